@@ -1,0 +1,120 @@
+"""A flow, compiled once: what the reader produces and the state machine walks."""
+
+import enum
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from schemas.errors import Problem
+from schemas.limits import DEFAULT_LOOP_WIDTH
+from schemas.nodes.base import NodeInputs
+
+Scope = Mapping[str, Any]
+"""Names in reach of an expression. Only `scope[name]` is used, and a KeyError means an unknown name."""
+
+Evaluate = Callable[[Scope], Any]
+"""Compiled text. It raises BadInput, and nothing else, when the values do not fit."""
+
+
+class Kind(enum.IntEnum):
+    PASS = enum.auto()  # start, plain end and plain intermediate events; plain and manual tasks
+    TERMINATE = enum.auto()
+    THROW = enum.auto()  # error end event
+    TIMER = enum.auto()  # intermediate
+    BOUNDARY = enum.auto()  # a timer if it has one, else an error boundary
+    EXCLUSIVE = enum.auto()
+    PARALLEL = enum.auto()
+    INCLUSIVE = enum.auto()
+    WAIT = enum.auto()  # user and receive tasks
+    TASK = enum.auto()  # service and script tasks
+    SUBPROCESS = enum.auto()
+    CALL = enum.auto()
+
+
+class Timer(Protocol):
+    def due(self, scope: Scope, now_ms: int, times_fired: int, timezone: str) -> int | None:
+        """When it next fires, in epoch milliseconds, or None if it has no fire left."""
+
+
+@dataclass(slots=True, eq=False)
+class Flow:
+    id: str
+    target: "Node"
+    condition: Callable[[Scope], bool] | None = None
+    condition_text: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Loop:
+    """Multi-instance characteristics. It has `items` or `count`."""
+
+    sequential: bool = False
+    items: Evaluate | None = None
+    count: Evaluate | None = None
+    item_name: str | None = None
+    completion: Callable[[Scope], bool] | None = None
+    width: int = DEFAULT_LOOP_WIDTH
+    collect_into: str | None = None  # the variable that gets a list, with one entry for each pass
+    collect: Evaluate | None = None
+
+
+@dataclass(slots=True, eq=False)
+class TaskSpec:
+    node_type: str
+    build_inputs: Callable[[Scope], NodeInputs]  # raises BadInput, naming the input
+    retries: int = 0
+    retry_delay_ms: int = 5000
+    retry_backoff: float = 2.0
+    timeout_ms: int | None = None
+    idempotent: bool = False
+    fail_on_unknown: bool = False
+    pool: str | None = None
+    needs: str = ""
+    touches_files: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    job: Evaluate
+    inputs: list[tuple[str, Evaluate]] = field(default_factory=list)
+    pass_all: bool = True  # give the child every variable, besides `inputs`
+    return_all: bool = True  # take back every variable that the child set, besides the node's outputs
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Node:
+    id: str
+    tag: str
+    kind: Kind
+    name: str = ""
+    line: int = 0
+    outgoing: list[Flow] = field(default_factory=list)  # in document order, without the default
+    default: Flow | None = None
+    incoming: int = 0
+    upstream: frozenset["Node"] = frozenset()  # inclusive join: the other nodes of its scope that can reach it
+    timers: list["Node"] = field(default_factory=list)  # timer boundaries
+    catchers: list["Node"] = field(default_factory=list)  # error boundaries, those with a code first
+    interrupting: bool = True
+    error_code: str | None = None  # thrown, or caught; a boundary with none catches everything
+    timer: Timer | None = None
+    start: "Node | None" = None  # of a subprocess
+    loop: Loop | None = None
+    task: TaskSpec | None = None
+    call: Call | None = None
+    # Local names, set on entry and seen by the node's inputs and outputs (and, for a subprocess, by all inside it).
+    locals: list[tuple[str, Evaluate]] = field(default_factory=list)
+    # These see `result`: a task's own, a child's variables, what completed a wait, or the error that was caught.
+    outputs: list[tuple[str, Evaluate]] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        name = f' "{self.name}"' if self.name else ""
+        return f"{self.tag}{name} ({self.id}, line {self.line})"
+
+
+@dataclass(slots=True, eq=False)
+class Plan:
+    process_id: str
+    name: str
+    start: Node
+    nodes: dict[str, Node]  # by id, at every depth
+    warnings: list[Problem] = field(default_factory=list)

@@ -1,0 +1,27 @@
+"""Connections: how to reach a database, file server or mail server."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+SQL_SCHEMES = ("postgresql", "mysql", "oracle", "mssql", "sqlite")
+FILE_SCHEMES = ("ftp", "ftps", "sftp")
+MAIL_SCHEMES = ("smtp", "smtps")
+
+
+class Connection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    url: Annotated[str, Meta(description="scheme://user@host:port/path")]
+    password: Annotated[str | None, Meta(description="Stored encrypted and never shown again")] = None
+    private_key: Annotated[str | None, Meta(description="SFTP: the key's text. Stored like the password")] = None
+    timeout: Annotated[int, Meta(gt=0, le=86_400, description="Seconds to wait for a silent server")] = 30
+    pool_size: Annotated[int, Meta(gt=0, le=1000, description="Most connections held by one executor")] = 10
+    encoding: Annotated[str, Meta(description="FTP and SFTP: the encoding of file names")] = "utf-8"
+    host_key: Annotated[str | None, Meta(description="SFTP: the server's public key or SHA256 fingerprint")] = None
+    ca_certificate: Annotated[str | None, Meta(description="PEM text to trust instead of the system's")] = None
+    implicit_tls: Annotated[bool, Meta(description="FTPS: start with TLS, as port 990 does")] = False
+    allow_plaintext: Annotated[bool, Meta(description="Mail: carry on when the server offers no TLS")] = False
+    sender: Annotated[str | None, Meta(description="Mail: the default sender, if it is not the account")] = None
+
+
+SECRET_FIELDS = ("password", "private_key")

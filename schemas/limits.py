@@ -1,0 +1,22 @@
+"""The limits on runs and requests. docs/limits.md lists them for users."""
+
+MIB = 1024 * 1024
+
+MAX_DIAGRAM_BYTES = 8 * MIB
+MAX_REQUEST_BYTES = 16 * MIB
+MAX_VARIABLES_BYTES = 16 * MIB  # all of one run's variables, as JSON
+MAX_RESULT_BYTES = 16 * MIB  # what one task hands back
+MAX_LOG_BYTES = 128 * MIB  # for each attempt
+MAX_VALUE_DEPTH = 64
+MAX_NUMBER_DIGITS = 1000
+MAX_NAME_LENGTH = 64
+MAX_KEY_LENGTH = 512
+
+MAX_VISITS = 1_000_000  # in one run; it stops a flow that spins
+MAX_LOOP_ITEMS = 500_000
+MAX_CALL_DEPTH = 32
+MAX_RETRIES = 1000
+DEFAULT_LOOP_WIDTH = 1000  # passes of a parallel loop that are open at once
+ATTEMPTS_AFTER_LOSS = 3
+
+MAX_WAIT_SECONDS = 600

@@ -1,0 +1,36 @@
+"""What an executor is given for one attempt, and what it hands back."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from schemas.connections import Connection
+from schemas.values import Variables
+
+Outcome = Literal["succeeded", "failed", "accepted", "lost", "cancelled"]
+"""`accepted`: an asynchronous call went out. `lost`: the work may or may not have happened."""
+
+
+class Grant(msgspec.Struct, array_like=True, gc=False):
+    """Leave to start one attempt, once. It holds secrets, so it is never stored or queued."""
+
+    run_id: str
+    visit: int
+    attempt: int
+    claim: str
+    node_id: str
+    node_type: str
+    inputs: Any  # the node type's struct; a map if it crossed the wire
+    key: str  # the Idempotency-Key
+    run: dict[str, Any]  # what expressions see as `run`
+    timeout_ms: int | None = None
+    variables: Variables | None = None
+    declared: list[str] | None = None  # the names that the job's author gave to parameters and outputs
+    secrets: dict[str, str] | None = None  # those that the node names
+    masked: list[str] | None = None  # texts to hide in logs, results and errors
+    connection: Connection | None = None
+    addresses: list[str] | None = None  # the project's, each with its context path and no trailing slash
+    snippet: str | None = None
+    callback_token: str | None = None
+    callback_base: str | None = None  # the public URL of the API
+    signing_key: str | None = None
