@@ -1,0 +1,27 @@
+"""Calendars: which dates count as working or trading days."""
+
+from datetime import date
+from typing import Annotated, Literal, get_args
+
+import msgspec
+from msgspec import Meta
+
+Weekday = Literal["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
+WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)  # in the order of date.weekday()
+
+MAX_CALENDAR_DATES = 100_000
+
+Dates = Annotated[tuple[date, ...], Meta(max_length=MAX_CALENDAR_DATES)]
+
+
+class CalendarDefinition(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    excluded_weekdays: Annotated[tuple[Weekday, ...], Meta(description="Days of the week that are closed")] = ()
+    excluded_dates: Annotated[Dates, Meta(description="Dates that are closed, such as holidays")] = ()
+    included_dates: Annotated[Dates, Meta(description="Dates that are open even if excluded above")] = ()
+    covers_from: Annotated[
+        date | None, Meta(description="The first date that the lists are complete for. Empty means no limit")
+    ] = None
+    covers_until: Annotated[
+        date | None,
+        Meta(description="The last date that the lists are complete for; triggers stop there. Empty means no limit"),
+    ] = None
