@@ -1,0 +1,33 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.servers import Nats, Postgres
+
+# The same examples on every run, and no failure that depends on how busy the machine is.
+settings.register_profile("repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Shared by every test in this process. A test that stops or kills PostgreSQL starts a `Postgres` of its own."""
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    url = postgres.create_database()
+    yield url
+    postgres.drop_database(url)
+
+
+@pytest.fixture
+def nats_server():
+    with Nats() as server:
+        yield server
+
+
+@pytest.fixture
+def nats_url(nats_server):
+    return nats_server.url

@@ -1,0 +1,251 @@
+"""Private servers for tests: on loopback, in a temporary folder, and gone when the test process is.
+
+Each class is a context manager that starts on entry and cleans up on exit. `start`, `stop`, `kill`, `pause` and
+`resume` block until done; from a running event loop that must keep going, call them through `asyncio.to_thread`.
+"""
+
+import collections
+import contextlib
+import itertools
+import os
+import pwd
+import random
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+
+from tests.support.programs import require
+
+HOST = "127.0.0.1"
+START_SECONDS = 60
+
+# The parent-death signal follows the thread that forked, so every child comes from one that lasts.
+_spawner = ThreadPoolExecutor(1, "spawner")
+_reservations = collections.deque()
+
+
+def free_port() -> int:
+    """A loopback port that stays free while its server is down.
+
+    It lies below the range that outgoing connections draw from, and a UDP socket on the same number keeps other
+    test processes from choosing it.
+    """
+    for port in random.SystemRandom().sample(range(15_000, 32_000), 200):
+        reservation = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            reservation.bind((HOST, port))
+            with socket.socket() as probe:
+                probe.bind((HOST, port))
+        except OSError:
+            reservation.close()
+            continue
+        _reservations.append(reservation)
+        if len(_reservations) > 200:
+            _reservations.popleft().close()
+        return port
+    raise RuntimeError("found no free loopback port")
+
+
+def accepts_connections(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+class Process:
+    """A child that starts at once and appends its output to `log`. Other options go to `subprocess.Popen`."""
+
+    def __init__(self, command, log, *, stop_signal=signal.SIGTERM, **options):
+        self.command = [str(part) for part in command]
+        self.log = Path(log)
+        self._stop_signal = stop_signal
+        die_with_parent = [require("setpriv"), "--pdeathsig", "KILL", "--"] if sys.platform == "linux" else []
+        with self.log.open("ab") as output:
+            options = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output, **options}
+            self.popen = _spawner.submit(subprocess.Popen, [*die_with_parent, *self.command], **options).result()
+        self.pid = self.popen.pid
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+
+    @property
+    def running(self) -> bool:
+        return self.popen.poll() is None
+
+    def output(self) -> str:
+        return self.log.read_text(errors="replace")
+
+    def wait_until(self, ready, seconds=START_SECONDS):
+        """Poll `ready()`. If the process exits or time runs out, kill it and raise with the end of its log."""
+        deadline = time.monotonic() + seconds
+        while not ready():
+            if not self.running or time.monotonic() > deadline:
+                self.kill()
+                raise RuntimeError(f"{self.command[0]} did not become ready:\n{self.output()[-4000:]}")
+            time.sleep(0.01)
+
+    def wait_for_port(self, port, seconds=START_SECONDS):
+        self.wait_until(lambda: accepts_connections(port), seconds)
+
+    def stop(self, seconds=15) -> int:
+        """Ask it to end, kill it if it does not, and return its exit code."""
+        self.resume()
+        self.popen.send_signal(self._stop_signal)
+        try:
+            self.popen.wait(seconds)
+        except subprocess.TimeoutExpired:
+            self.kill()
+        return self.popen.returncode
+
+    def kill(self, *, descendants=True):
+        """kill -9. With its descendants, as when the host dies; without, as when the process alone crashes."""
+        if descendants:
+            self.pause()  # so that it forks nothing more
+            for process in self._signal_tree(signal.SIGKILL):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    while process.status() != psutil.STATUS_ZOMBIE:
+                        time.sleep(0.005)
+        self.popen.kill()
+        self.popen.wait()
+
+    def pause(self):
+        self._signal_tree(signal.SIGSTOP)
+
+    def resume(self):
+        self._signal_tree(signal.SIGCONT)
+
+    def _signal_tree(self, number):
+        if not self.running:
+            return []
+        root = psutil.Process(self.pid)
+        tree = [root, *root.children(recursive=True)]
+        for process in tree:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+        return tree
+
+
+class Server:
+    """A server that keeps its port and folder across restarts. A subclass supplies `start`."""
+
+    def __init__(self):
+        self.port = free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix=f"batonflow-{type(self).__name__.lower()}-"))
+        self.process = None
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+    def start(self):
+        raise NotImplementedError
+
+    def stop(self):
+        if self.process:
+            self.process.stop()
+
+    def kill(self):
+        self.process.kill()
+
+    def pause(self):
+        self.process.pause()
+
+    def resume(self):
+        self.process.resume()
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+
+class Postgres(Server):
+    """PostgreSQL that trusts the user `postgres`. Keyword arguments are server settings."""
+
+    def __init__(self, **settings):
+        self._programs = Path(require("initdb")).resolve().parent
+        super().__init__()
+        self.url = self._url_of("postgres")
+        self._numbers = itertools.count(1)
+        # Commits survive kill -9 without fsync; only a power cut would lose them.
+        self._settings = {"fsync": "off", "max_connections": 300, "dynamic_shared_memory_type": "mmap", **settings}
+        self._run_as = {"cwd": self.folder}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+            self._run_as |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+    def start(self):
+        data = self.folder / "data"
+        if not data.exists():
+            self._run("initdb", "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        settings = [f"--{name}={value}" for name, value in self._settings.items()]
+        command = [self._programs / "postgres", "-D", data, "-h", HOST, "-p", self.port, "-k", "", *settings]
+        # SIGTERM would wait for every client to leave.
+        self.process = Process(command, self.folder / "log", stop_signal=signal.SIGINT, **self._run_as)
+        probe = [self._programs / "pg_isready", "-q", "-d", self.url]
+        self.process.wait_until(lambda: subprocess.run(probe).returncode == 0)
+
+    def sql(self, statement: str, url: str | None = None) -> str:
+        """Run a statement; the result has one line a row, with `|` between columns."""
+        return self._run("psql", "-XAtq", "-d", url or self.url, "-c", statement).strip()
+
+    def create_database(self) -> str:
+        name = f"test_{next(self._numbers)}"
+        self.sql(f"create database {name}")
+        return self._url_of(name)
+
+    def drop_database(self, url: str):
+        self.sql(f"drop database {url.rpartition('/')[2]} with (force)")
+
+    def _url_of(self, database):
+        return f"postgresql://postgres@{HOST}:{self.port}/{database}"
+
+    def _run(self, program, *arguments):
+        done = subprocess.run([self._programs / program, *arguments], capture_output=True, text=True, **self._run_as)
+        if done.returncode:
+            raise RuntimeError(f"{program} failed: {done.stderr}")
+        return done.stdout
+
+
+class Nats(Server):
+    """nats-server with JetStream. `config` is added to its configuration file at each start."""
+
+    def __init__(self, config: str = ""):
+        self._program = require("nats-server")
+        super().__init__()
+        self.config = config
+        self.url = f"nats://{HOST}:{self.port}"
+        self._store = self.folder / "store"
+
+    def start(self):
+        file = self.folder / "nats.conf"
+        file.write_text(f'listen: "{HOST}:{self.port}"\njetstream {{ store_dir: "{self._store}" }}\n{self.config}\n')
+        self.process = Process([self._program, "-c", file], self.folder / "log")
+        self.process.wait_for_port(self.port)
+
+    def wipe(self):
+        """Kill the server if it runs, and delete every stream. `start` then brings it back empty."""
+        self.kill()
+        if self._store.exists():
+            shutil.rmtree(self._store)
