@@ -1,0 +1,37 @@
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal
+
+from schemas.nodes.base import NodeInputs, described
+
+
+class FtpInputs(NodeInputs, kw_only=True):
+    """Uploads or downloads files over FTP, FTPS or SFTP. A file gets its final name only once it is whole."""
+
+    node_type = "ftp"
+
+    connection: Annotated[str, described("The ftp, ftps or sftp connection")]
+    action: Annotated[Literal["upload", "download"], described("Which way the files go")]
+    remote: Annotated[
+        str, described("On the server: a file, a folder or, for a download, a pattern with * or ?", "path")
+    ] = ""
+    local: Annotated[
+        str, described("On the executor: a file, a folder or, for an upload, a pattern with * or ?", "path")
+    ] = ""
+    missing_ok: Annotated[bool, described("Succeed when there is no file to transfer")] = False
+
+    @classmethod
+    def check(cls, written: Mapping[str, str]) -> Iterator[str]:
+        action = written.get("action", "").strip()
+        source = {"upload": "local", "download": "remote"}.get(action)
+        if source and not written.get(source, "").strip():
+            yield f"the input `{source}` must name the files to {action}"
+
+    @classmethod
+    def touches_files(cls, written: Mapping[str, str]) -> bool:
+        return True
+
+    def safe_to_repeat(self) -> bool:
+        return True
+
+    def connection_name(self) -> str:
+        return self.connection
