@@ -1,0 +1,62 @@
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from schemas.nodes.base import NodeInputs, described
+
+METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH")
+
+_CONDITION = msgspec.Meta(
+    description="A condition on `result`, such as ${result.body.code == 200}. By default, any 2xx status",
+    extra={"syntax": "literal", "checked_as": "condition"},
+    extra_json_schema={"x-syntax": "literal", "x-multiline": False},
+)
+
+
+def _method_problems(method: str) -> Iterator[str]:
+    if method.strip().upper() not in METHODS:
+        yield f"the method '{method}' is not one of {', '.join(METHODS)}"
+
+
+class HttpInputs(NodeInputs):
+    """Calls a web service, and either takes its reply or waits for it to call back."""
+
+    node_type = "http"
+    default_timeout_ms = 3_600_000
+
+    url: Annotated[str, described("Absolute, or relative to the project's address", "url")]
+    method: Annotated[
+        str,
+        described("GET, POST, PUT, DELETE or PATCH. By default GET, or POST if there is a body"),
+        msgspec.Meta(examples=list(METHODS)),
+    ] = ""
+    headers: Annotated[dict[str, Any], described("A JSON object of header names and values", "json")] = {}  # noqa: RUF012
+    query: Annotated[dict[str, Any], described("A JSON object of values to add to the URL", "json")] = {}  # noqa: RUF012
+    # Unset rather than None, so that an expression which comes out null does not send every variable.
+    body: Annotated[
+        Any, described("JSON or text. Without it, POST and PUT send the run's variables", "json", multiline=True)
+    ] = msgspec.UNSET
+    success: Annotated[str, _CONDITION] = ""
+    mode: Annotated[Literal["sync", "async"], described("With async, the node waits for a callback")] = "sync"
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            self.method = self.method.strip().upper() or ("GET" if self.body is msgspec.UNSET else "POST")
+            for problem in _method_problems(self.method):
+                raise ValueError(problem)
+
+    @classmethod
+    def check(cls, written: Mapping[str, str]) -> Iterator[str]:
+        method = written.get("method", "").strip()
+        if method and "{" not in method:
+            yield from _method_problems(method)
+
+    def awaits_callback(self) -> bool:
+        return self.mode == "async"
+
+    def sends_variables(self) -> bool:
+        return self.body is msgspec.UNSET and self.method in ("POST", "PUT")
+
+    def uses_variables(self) -> bool:
+        return self.sends_variables() or bool(self.success)

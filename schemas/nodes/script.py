@@ -1,0 +1,83 @@
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+from schemas.nodes.base import NodeInputs, described
+
+_ALIASES = {
+    "shell": "bash",
+    "bat": "cmd",
+    "batch": "cmd",
+    "py": "python",
+    "python3": "python",
+    "pl": "perl",
+    "rb": "ruby",
+}
+_EXPRESSION = re.compile(r"[$#]\{[^}]*\}")
+_SOURCES = ("source", "file", "snippet")
+
+
+def canonical_language(language: str) -> str:
+    name = language.strip().lower()
+    return _ALIASES.get(name, name)
+
+
+def encoding_problems(encoding: str) -> Iterator[str]:
+    try:
+        "".encode(encoding)
+    except (LookupError, ValueError):
+        yield f"the encoding '{encoding}' is not known; use a name such as utf-8 or gbk"
+
+
+class ScriptInputs(NodeInputs):
+    """Runs a script on an executor that has its interpreter."""
+
+    node_type = "script"
+
+    language: Annotated[
+        str, described("bash, sh, cmd, groovy, python, perl, ruby, or one configured on the executor", "literal")
+    ]
+    source: Annotated[str, described("The script itself", "literal", multiline=True)] = ""
+    file: Annotated[str, described("A script on the executor, instead of the source", "path")] = ""
+    snippet: Annotated[str, described("A stored script, as name or name@version", "literal")] = ""
+    args: Annotated[Any, described('A JSON list of arguments, such as ["--date", "${day}"]', "json")] = None
+    cwd: Annotated[str, described("The working folder. By default, the run's own", "path")] = ""
+    encoding: Annotated[str, described("The encoding of what the script prints and of its output file")] = "utf-8"
+    secrets: Annotated[str, described("Names of the secrets that the script gets, with commas between", "literal")] = ""
+    env: Annotated[dict[str, Any], described("A JSON object of further environment variables", "json")] = {}  # noqa: RUF012
+    continue_on_error: Annotated[bool, described("Bash and sh: carry on after a failing line")] = False
+    flatten: Annotated[bool, described("Also export lists as name_0, name_1 and maps as name_key")] = False
+
+    @classmethod
+    def check(cls, written: Mapping[str, str]) -> Iterator[str]:
+        given = [name for name in _SOURCES if written.get(name, "").strip()]
+        if not given:
+            yield "there is no script: write one, or give the input 'file' or 'snippet'"
+        elif len(given) > 1:
+            yield f"the script is given as {' and as '.join(given)}: keep one"
+        if "language" in written and not cls.needs(written):
+            yield "the script's language is empty: set scriptFormat, for example to bash"
+        encoding = written.get("encoding", "").strip()
+        if encoding and "{" not in encoding:
+            yield from encoding_problems(encoding)
+        # Splitting text into words after its expressions are filled in would let a value become several arguments.
+        args = _EXPRESSION.sub("x", written.get("args", "")).strip()
+        if not args.startswith("[") and len(args.split()) > 1:
+            yield 'write several arguments as a JSON list, such as ["--date", "${day}"]'
+
+    @classmethod
+    def touches_files(cls, written: Mapping[str, str]) -> bool:
+        return True
+
+    @classmethod
+    def needs(cls, written: Mapping[str, str]) -> str:
+        return canonical_language(written.get("language", ""))
+
+    def uses_variables(self) -> bool:
+        return True
+
+    def secret_names(self) -> list[str]:
+        return re.findall(r"""[^\s,;，；\[\]"']+""", self.secrets)
+
+    def snippet_name(self) -> str | None:
+        return self.snippet.strip() or None

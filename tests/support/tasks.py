@@ -1,0 +1,34 @@
+"""Tasks for testing a connector without an executor."""
+
+from schemas.tasks import Grant
+from transport.connectors.base import ConnectorSettings, Task
+
+
+class RecordedTask(Task):
+    def __init__(self, grant, inputs, settings):
+        super().__init__(grant, inputs, settings, RecordedTask._record)
+        self.log_parts = []
+
+    async def _record(self, text):
+        self.log_parts.append(text)
+
+
+def make_task(inputs, tmp_path, **grant_fields) -> Task:
+    """A task whose folder is `tmp_path / "run-1"`, unless `run` names another root."""
+    fields = {
+        "run_id": "run-1",
+        "visit": 1,
+        "attempt": 1,
+        "claim": "claim-1",
+        "node_id": "node",
+        "node_type": inputs.node_type,
+        "inputs": inputs,
+        "key": "key-1",
+        "run": {"id": "run-1", "root": "run-1", "job": "settle", "business_date": "2025-09-30"},
+        "variables": {},
+    }
+    return RecordedTask(Grant(**fields | grant_fields), inputs, ConnectorSettings(work_folder=tmp_path))
+
+
+def logged(task) -> str:
+    return "".join(task.log_parts)
