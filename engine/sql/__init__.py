@@ -1,0 +1,5 @@
+"""Users' SQL: where its statements end, where values go, and how values become a column's type."""
+
+from engine.sql.statements import check_sql
+
+__all__ = ["check_sql"]

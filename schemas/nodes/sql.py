@@ -1,0 +1,71 @@
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from schemas.nodes.base import NodeInputs, described
+
+QUERY_VERBS = frozenset({"select", "with", "values", "table", "show"})
+EXPORT_SUFFIXES = (".csv", ".xlsx")
+
+# A rough reading that suits every dialect. A mistake is harmless: the connector checks each statement again with the
+# database's own rules, and the database refuses a write in a read-only transaction.
+_NOT_CODE = re.compile(
+    r"""--[^\n]*|^[ \t]*\#[^\n]*|/\*.*?(?:\*/|\Z)|'[^']*'|"[^"]*"|`[^`]*`|(?<!\w)(\$\w*\$).*?(?:\1|\Z)""",
+    re.DOTALL | re.MULTILINE,
+)
+_WRITE_IN_WITH = re.compile(r"[()]\s*(?:insert|update|delete|merge|replace)\s+[^\s(]")
+
+
+class SqlInputs(NodeInputs):
+    """Runs SQL statements in one transaction. The result is the last one's rows, or the number of rows written."""
+
+    node_type = "sql"
+
+    connection: Annotated[str, described("The name of a database connection")]
+    sql: Annotated[
+        str, described("Statements. :name binds a value, and {{name}} is part of a name", "sql", multiline=True)
+    ]
+    params: Annotated[dict[str, Any] | None, described("More values to bind, as a JSON object", "json")] = None
+    shape: Annotated[Literal["value", "row", "rows"], described("One value, one map or a list of maps")] = "rows"
+    limit: Annotated[Annotated[int, Meta(gt=0)] | None, described("Take only the first so many rows")] = None
+    rows: Annotated[list[Any] | None, described("Run the last statement once for each of these", "json")] = None
+    file: Annotated[str | None, described("Stream the rows to this .csv or .xlsx file", "path")] = None
+    encoding: Annotated[str, described("The encoding of a CSV file. Excel wants utf-8-sig")] = "utf-8"
+    writes: Annotated[bool, described("Let a select change data, as through a function")] = False
+    autocommit: Annotated[bool, described("Run with no transaction, as VACUUM must")] = False
+    set_variables: Annotated[bool, described("With shape value or row, set a variable for each column")] = False
+
+    @classmethod
+    def check(cls, written: Mapping[str, str]) -> Iterator[str]:
+        if "rows" in written and "file" in written:
+            yield "`rows` and `file` cannot be used together, because a batch returns no rows"
+        file = written.get("file", "").strip()
+        if file and not file.endswith("}") and not file.lower().endswith(EXPORT_SUFFIXES):
+            yield "`file` must end in .csv or .xlsx"
+        if written.get("set_variables", "").strip() == "true" and written.get("shape", "rows").strip() == "rows":
+            yield "`set_variables` needs the shape `value` or `row`"
+
+    @classmethod
+    def touches_files(cls, written: Mapping[str, str]) -> bool:
+        return "file" in written
+
+    def safe_to_repeat(self) -> bool:
+        """True exactly when the connector runs everything in a read-only transaction."""
+        if self.writes or self.autocommit:
+            return False
+        for statement in _NOT_CODE.sub(" _ ", self.sql).lower().split(";"):
+            verb = re.search(r"[a-z]+", statement)
+            if verb and (verb[0] not in QUERY_VERBS or (verb[0] == "with" and _WRITE_IN_WITH.search(statement))):
+                return False
+        return True
+
+    def uses_variables(self) -> bool:
+        return ":" in self.sql or "{{" in self.sql
+
+    def secret_names(self) -> list[str]:
+        return list(dict.fromkeys(re.findall(r"(?<![:\w]):([^\W\d]\w*)", self.sql)))
+
+    def connection_name(self) -> str:
+        return self.connection
