@@ -1,0 +1,79 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS_VENV := .venv-peers
+EXTRAS := dev,mysql,oracle,mssql
+PIP_INSTALL := -m pip install -qq --disable-pip-version-check --no-compile
+RESTATE_SERVER_VERSION := 1.8.1
+
+# What `make bench` measures. A peer is NAME or NAME:MODE; benchmarks/README.md lists them, and the sizes.
+PEERS ?= batonflow restate dbos spiff
+WORKLOADS ?= W1 W2 W3 W4 W5 K
+SIZES = $(if $(SECONDS),--seconds $(SECONDS)) $(if $(REPEATS),--repeats $(REPEATS)) \
+	$(if $(SAMPLES),--samples $(SAMPLES)) $(if $(PARKED),--parked $(PARKED))
+
+.PHONY: help run test lint bench peers constraints
+.NOTPARALLEL:
+
+help:
+	@echo 'make run          run the example job; FLOW=path runs your own, with ARGS="-p name=value"'
+	@echo 'make test         install what the tests need and run them; ARGS goes to pytest'
+	@echo 'make lint         check style, types and the direction of imports'
+	@echo 'make bench        measure Batonflow beside other engines; see benchmarks/README.md'
+	@echo 'make constraints  pin the newest versions of all dependencies in constraints.txt'
+
+run: .venv/.installed
+ifdef FLOW
+	@$(BIN)/batonflow run "$(FLOW)" $(ARGS)
+else
+	@$(BIN)/python examples/first-job/play.py $(ARGS)
+endif
+
+test: .venv/.installed-dev
+	@sh scripts/install-packages.sh $$(sed 's/#.*//' scripts/debian-packages.txt) \
+		|| echo 'Tests that need a missing program will be skipped.'
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.installed $(if $(filter-out batonflow%,$(PEERS)),peers)
+	@sh scripts/install-packages.sh postgresql nats-server iproute2 || true
+	@$(BIN)/python benchmarks/compare.py --peers-python $(PEERS_VENV)/bin/python \
+		--peers $(PEERS) --workloads $(WORKLOADS) $(SIZES)
+
+peers: $(PEERS_VENV)/.installed $(PEERS_VENV)/.restate-$(RESTATE_SERVER_VERSION)
+
+# Resolved in an empty environment, so that nothing installed by hand gets pinned.
+constraints:
+	@set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	sh scripts/create-venv.sh "$(PYTHON)" "$$scratch"; \
+	"$$scratch/bin/python" $(PIP_INSTALL) --editable '.[$(EXTRAS)]'; \
+	"$$scratch/bin/python" -m pip freeze --exclude-editable > "$$scratch/pins"; \
+	{ echo '# The versions that the tests run on. Written by `make constraints`.'; cat "$$scratch/pins"; } > constraints.txt
+
+.venv/bin/pip $(PEERS_VENV)/bin/pip:
+	@sh scripts/create-venv.sh "$(PYTHON)" $(@:/bin/pip=)
+
+.venv/.installed: pyproject.toml constraints.txt | .venv/bin/pip
+	@echo 'Installing Batonflow into .venv' >&2
+	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | .venv/bin/pip
+	@echo 'Installing Batonflow and its development tools into .venv' >&2
+	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	@touch .venv/.installed $@
+
+$(PEERS_VENV)/.installed: benchmarks/requirements.txt constraints.txt | $(PEERS_VENV)/bin/pip
+	@echo 'Installing the other engines into $(PEERS_VENV)' >&2
+	@$(PEERS_VENV)/bin/python $(PIP_INSTALL) --constraint constraints.txt --requirement benchmarks/requirements.txt
+	@touch $@
+
+$(PEERS_VENV)/.restate-$(RESTATE_SERVER_VERSION): | $(PEERS_VENV)/bin/pip
+	@command -v npm > /dev/null || sh scripts/install-packages.sh npm
+	@npm install --loglevel=error --ignore-scripts --no-audit --no-fund --prefix $(PEERS_VENV) \
+		@restatedev/restate-server@$(RESTATE_SERVER_VERSION)
+	@touch $@
