@@ -1,0 +1,158 @@
+"""Batonflow with default settings, through its public HTTP API, with a token and an idempotency key on each start.
+
+--mode cluster is one server on PostgreSQL and NATS; remote moves its executor into another process; embedded is
+one server on SQLite.
+"""
+
+import asyncio
+import itertools
+import os
+import secrets
+import sys
+import time
+from pathlib import Path
+
+import harness as h
+import msgspec
+from yarl import URL
+
+COMMAND = Path(sys.executable).with_name("batonflow")
+COUNT = '<baton:output name="n">${n + 1}</baton:output>'
+
+
+class Variables(msgspec.Struct):
+    n: int
+
+
+class Outcome(msgspec.Struct):
+    """All that is decoded of a finished run."""
+
+    status: str
+    variables: Variables
+
+
+class Started(msgspec.Struct):
+    id: str
+
+
+read_outcome = msgspec.json.Decoder(Outcome).decode
+read_started = msgspec.json.Decoder(Started).decode
+
+
+def step(id, type="noop", inputs="", loop=""):
+    extensions = f"<extensionElements>{inputs}{COUNT}</extensionElements>"
+    return f'<serviceTask id="{id}" baton:type="{type}">{extensions}{loop}</serviceTask>'
+
+
+def nodes_of(kind):
+    """The flow's nodes by id, in order."""
+    ids = [f"step{i}" for i in range(h.STEPS[kind])]
+    if kind == "fanout":
+        passes = f"<loopCardinality>{len(ids)}</loopCardinality>"
+        loop = f'<multiInstanceLoopCharacteristics isSequential="false">{passes}</multiInstanceLoopCharacteristics>'
+        return {"each": step("each", loop=loop)}
+    if kind == "parked":
+        return {"before": step("before"), "callback": '<receiveTask id="callback"/>', "after": step("after")}
+    if kind == "http":
+        call = {
+            "url": f"http://{h.HOST}:{os.environ['SINK_PORT']}/",
+            "method": "POST",
+            "body": '{"job": "bench", "n": 1}',
+        }
+        inputs = "".join(f'<baton:input name="{name}">{value}</baton:input>' for name, value in call.items())
+        return {id: step(id, "http", inputs) for id in ids}
+    return {id: step(id) for id in ids}
+
+
+def bpmn(kind):
+    nodes = {"start": '<startEvent id="start"/>', **nodes_of(kind), "end": '<endEvent id="end"/>'}
+    flows = (f'<sequenceFlow id="to-{b}" sourceRef="{a}" targetRef="{b}"/>' for a, b in itertools.pairwise(nodes))
+    return (
+        '<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL" xmlns:baton="urn:batonflow:bpmn">'
+        f'<process id="{kind}" isExecutable="true">{"".join(nodes.values())}{"".join(flows)}</process></definitions>'
+    )
+
+
+class RefusedError(RuntimeError):
+    def __init__(self, url, status, reply):
+        super().__init__(f"{url}: {status} {reply[:500]!r}")
+        self.status = status
+
+
+def result_of(reply):
+    outcome = read_outcome(reply)
+    if outcome.status != "succeeded":
+        raise RuntimeError(f"the run is {outcome.status}: {reply[:2000]!r}")
+    return outcome.variables.n
+
+
+class Batonflow:
+    name, packages = "batonflow", ("batonflow",)
+
+    def __init__(self):
+        token = secrets.token_urlsafe()
+        self.env = {"BATONFLOW_TOKEN": token, "BATONFLOW_SECRET_KEY": secrets.token_urlsafe()}
+        self.headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self.parked = {}
+
+    async def start(self, stack):
+        # After the kill, the claims of the dead server would otherwise stand for a minute.
+        options = ["--claim-timeout", 3] if self.workload == "K" else []
+        if self.args.mode != "embedded":
+            options += ["--nats", await stack.nats()]
+            database = ["--database", await stack.postgres()]
+        if self.args.mode == "remote":
+            base = self.serve(stack, "server", *options, *database, "--roles", "api,engine")
+            self.serve(stack, "executor", *options, "--roles", "executor")
+        elif self.args.mode == "cluster":
+            base = self.serve(stack, "server", *options, *database)
+        else:
+            base = self.serve(stack, "server", *options)
+        self.api = f"{base}/api/v1"
+        self.run_urls = {kind: URL(f"{self.api}/jobs/{kind}/runs?wait=60") for kind in h.STEPS}
+
+        await h.retry(lambda: self.call("GET", f"{base}/readyz"))
+        for kind in h.STEPS:
+            if kind != "http" or stack.sink:
+                xml = {**self.headers, "Content-Type": "application/xml"}
+                await self.call("PUT", f"{self.api}/jobs/{kind}/flow", bpmn(kind).encode(), xml)
+        await h.expect("short", self.run("short", h.new_id()))
+
+    def serve(self, stack, folder, *options):
+        address = f"{h.HOST}:{h.free_port()}"
+        stack.spawn(COMMAND, "serve", "--data", f"{stack.dir}/{folder}", "--listen", address, *options, env=self.env)
+        return f"http://{address}"
+
+    async def call(self, method, url, body=None, headers=None):
+        async with h.http().request(method, url, data=body, headers=headers or self.headers) as response:
+            reply = await response.read()
+        if response.status >= 300:
+            raise RefusedError(url, response.status, reply)
+        return reply
+
+    def start_run(self, url, key):
+        return self.call("POST", url, msgspec.json.encode({"key": key, "variables": {"n": 0}}))
+
+    async def run(self, kind, id):
+        return result_of(await self.start_run(self.run_urls[kind], id))
+
+    async def park(self, id):
+        self.parked[id] = read_started(await self.start_run(f"{self.api}/jobs/parked/runs", id)).id
+
+    async def resume(self, id):
+        url = f"{self.api}/runs/{self.parked.pop(id)}/nodes/callback/complete?wait=60"
+        deadline = time.monotonic() + 60
+        while True:
+            try:
+                return result_of(await self.call("POST", url, b"{}"))
+            except RefusedError as refusal:
+                if refusal.status != 409 or time.monotonic() > deadline:  # 409: the token has not arrived yet
+                    raise
+            await asyncio.sleep(0.05)
+
+
+if __name__ == "__main__":
+    # The caller's settings would change what is measured, and could point at a real database.
+    for name in [name for name in os.environ if name.startswith("BATONFLOW_")]:
+        del os.environ[name]
+    h.main(Batonflow, modes=("cluster", "embedded", "remote"), workers=1, inflight=256)
