@@ -1,0 +1,154 @@
+"""Turns a tree into closures. They raise Fault, and `text` adds the place."""
+
+from collections import ChainMap
+from collections.abc import Iterator
+from typing import Any
+
+from engine.expressions.coercion import to_boolean
+from engine.expressions.faults import Fault, check_arguments, excerpt, suggestion
+from engine.expressions.functions import FUNCTIONS
+from engine.expressions.members import METHOD_NAMES, argument_range, find_method, get_member
+from engine.expressions.numbers import INTEGER_BOUND
+from engine.expressions.operators import BINARY, COMPARE_ALIKE, UNARY
+from engine.expressions.parser import Tree
+from engine.plan import Evaluate, Scope
+
+
+def walk(tree: Tree) -> Iterator[Tree]:
+    pending = [tree]
+    while pending:
+        yield (tree := pending.pop())
+        pending += tree.children
+
+
+def build(tree: Tree) -> Evaluate:
+    value = tree.value
+    parts = list(map(build, tree.children))
+    match tree.form:
+        case "constant":
+            return lambda scope: value
+        case "name":
+            return _variable(value)
+        case "member":
+            return _member(parts[0], parts[1], tree.children[1])
+        case "method":
+            return _method(value, parts[0], parts[1:])
+        case "function":
+            return _function(value, parts)
+        case "unary":
+            unary, (operand,) = UNARY[value], parts
+            return lambda scope: unary(operand(scope))
+        case "binary":
+            binary, (left, right) = BINARY[value], parts
+            return lambda scope: binary(left(scope), right(scope))
+        case "logic":
+            return _logic(parts, decisive=value == "||")
+        case "choice":
+            test, chosen, otherwise = parts
+            return lambda scope: chosen(scope) if to_boolean(test(scope)) else otherwise(scope)
+
+
+def with_shortcut(tree: Tree, general: Evaluate) -> Evaluate:
+    """Answer `${name}`, `${name + 1}` and `${name < 10}` in a single call. Any surprise falls back to `general`."""
+    if tree.form == "name":
+        return _lookup_shortcut(tree.value, general)
+    if tree.form != "binary" or [child.form for child in tree.children] != ["name", "constant"]:
+        return general
+    name, constant = (child.value for child in tree.children)
+    if tree.value in ("+", "-") and type(constant) is int:
+        return _step_shortcut(name, constant if tree.value == "+" else -constant, general)
+    if tree.value in COMPARE_ALIKE and type(constant) in (int, str):
+        return _comparison_shortcut(name, tree.value, constant, general)
+    return general
+
+
+def _lookup_shortcut(name: str, general: Evaluate) -> Evaluate:
+    def evaluate(scope: Scope) -> Any:
+        try:
+            return scope[name]
+        except KeyError:
+            return general(scope)
+
+    return evaluate
+
+
+def _step_shortcut(name: str, step: int, general: Evaluate) -> Evaluate:
+    lowest, highest = -INTEGER_BOUND - step, INTEGER_BOUND - step
+
+    def evaluate(scope: Scope) -> Any:
+        try:
+            value = scope[name]
+        except KeyError:
+            return general(scope)
+        return value + step if type(value) is int and lowest < value < highest else general(scope)
+
+    return evaluate
+
+
+def _comparison_shortcut(name: str, symbol: str, constant: int | str, general: Evaluate) -> Evaluate:
+    holds, kind = COMPARE_ALIKE[symbol], type(constant)
+
+    def evaluate(scope: Scope) -> Any:
+        try:
+            value = scope[name]
+        except KeyError:
+            return general(scope)
+        return holds(value, constant) if type(value) is kind else general(scope)
+
+    return evaluate
+
+
+def _variable(name: str) -> Evaluate:
+    def evaluate(scope: Scope) -> Any:
+        try:
+            return scope[name]
+        except KeyError:
+            known = scope if isinstance(scope, dict | ChainMap) else ()  # other scopes promise only look-up
+            raise Fault(f"there is no variable '{excerpt(name)}'{suggestion(name, known)}") from None
+
+    return evaluate
+
+
+def _member(base: Evaluate, key: Evaluate, key_tree: Tree) -> Evaluate:
+    if key_tree.form != "constant" or type(name := key_tree.value) is not str:
+        return lambda scope: None if (owner := base(scope)) is None else get_member(owner, key(scope))
+
+    def evaluate(scope: Scope) -> Any:
+        owner = base(scope)
+        return owner.get(name) if type(owner) is dict else get_member(owner, name)
+
+    return evaluate
+
+
+def _method(name: str, base: Evaluate, arguments: list[Evaluate]) -> Evaluate:
+    if name not in METHOD_NAMES:
+        raise Fault(f"there is no method {excerpt(name)}(){suggestion(name, METHOD_NAMES)}")
+
+    def evaluate(scope: Scope) -> Any:
+        owner = base(scope)
+        if owner is None:
+            return None
+        method = find_method(owner, name)
+        least, most = argument_range(method)
+        check_arguments(f"{name}()", len(arguments), least - 1, most - 1)
+        return method(owner, *[argument(scope) for argument in arguments])
+
+    return evaluate
+
+
+def _function(name: str, arguments: list[Evaluate]) -> Evaluate:
+    if name not in FUNCTIONS:
+        raise Fault(f"there is no function {excerpt(name)}(){suggestion(name, FUNCTIONS)}")
+    function = FUNCTIONS[name]
+    check_arguments(f"{name}()", len(arguments), *argument_range(function))
+    return lambda scope: function(*[argument(scope) for argument in arguments])
+
+
+def _logic(operands: list[Evaluate], *, decisive: bool) -> Evaluate:
+    def evaluate(scope: Scope) -> bool:
+        for operand in operands:
+            if to_boolean(operand(scope)) is decisive:
+                return decisive
+        return not decisive
+
+    return evaluate

@@ -1,0 +1,53 @@
+"""What goes wrong inside an expression or template, and the words for it."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from schemas.limits import MAX_VARIABLES_BYTES
+
+MAX_TEXT_LENGTH = MAX_VARIABLES_BYTES
+_LONGEST_QUOTED_VALUE = 60
+_LONGEST_QUOTED_SOURCE = 200
+
+
+class Fault(Exception):
+    """A cause without a place. Whoever knows the place turns it into BadInput."""
+
+
+def describe(value: Any) -> str:
+    """Name a value in a message. Text is quoted whole or not at all, so that a secret in it can still be masked."""
+    if value is None:
+        return "null"
+    if isinstance(value, bool):
+        return f"the boolean {str(value).lower()}"
+    if isinstance(value, str):
+        return f"the text '{value}'" if len(value) <= _LONGEST_QUOTED_VALUE else f"a text of {len(value)} characters"
+    if isinstance(value, int | float | Decimal):
+        return f"the number {value}" if len(str(Decimal(value))) <= _LONGEST_QUOTED_VALUE else "a very long number"
+    if isinstance(value, Mapping):
+        return "a map"
+    return "a list" if isinstance(value, list | tuple | range) else getattr(value, "description", "an unusable value")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A hint to append to a message, or nothing if no known name is near."""
+    by_folded = {candidate.lower(): candidate for candidate in known if len(candidate) <= _LONGEST_QUOTED_SOURCE}
+    nearest = difflib.get_close_matches(name[:_LONGEST_QUOTED_SOURCE].lower(), by_folded, n=1)
+    return f" (did you mean '{by_folded[nearest[0]]}'?)" if nearest else ""
+
+
+def excerpt(source: str) -> str:
+    return source if len(source) <= _LONGEST_QUOTED_SOURCE else f"{source[:_LONGEST_QUOTED_SOURCE]}..."
+
+
+def check_length(length: int) -> None:
+    if length > MAX_TEXT_LENGTH:
+        raise Fault(f"the text would be longer than {MAX_TEXT_LENGTH:,} characters")
+
+
+def check_arguments(name: str, given: int, least: int, most: int) -> None:
+    if not least <= given <= most:
+        wanted = str(least) if least == most else f"{least} to {most}"
+        raise Fault(f"{name} takes {wanted} argument{'' if wanted == '1' else 's'}, not {given}")

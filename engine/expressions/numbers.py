@@ -1,0 +1,57 @@
+"""Exact numbers within the limit on digits, for expressions and templates alike."""
+
+import decimal
+import re
+from decimal import Decimal
+
+from engine.expressions.faults import Fault, describe
+from schemas.limits import MAX_NUMBER_DIGITS
+
+INTEGER_BOUND = 10**MAX_NUMBER_DIGITS
+TOO_MANY_DIGITS = f"a number has more than {MAX_NUMBER_DIGITS} digits"
+DECIMAL_TEXT = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?")
+
+
+def _context(digits: int) -> decimal.Context:
+    traps: list[type[decimal.DecimalException]] = [
+        decimal.InvalidOperation,
+        decimal.DivisionByZero,
+        decimal.Overflow,
+        decimal.Subnormal,
+    ]
+    return decimal.Context(digits, decimal.ROUND_HALF_EVEN, 1 - MAX_NUMBER_DIGITS, MAX_NUMBER_DIGITS - 1, traps=traps)
+
+
+# What these trap is an ArithmeticError, which callers report as TOO_MANY_DIGITS.
+EXACT = _context(MAX_NUMBER_DIGITS)
+DIVISION = _context(34)
+
+
+def is_number(value: object) -> bool:
+    return type(value) in (int, Decimal, float)
+
+
+def bounded(number: int) -> int:
+    if -INTEGER_BOUND < number < INTEGER_BOUND:
+        return number
+    raise Fault(TOO_MANY_DIGITS)
+
+
+def exact(number: int | float | Decimal) -> Decimal:
+    """A double joins as the digits it prints as, so 0.1 is one tenth."""
+    result = Decimal(repr(number).removesuffix(".0") if isinstance(number, float) else number)
+    if abs(result.adjusted()) >= MAX_NUMBER_DIGITS:
+        raise Fault(TOO_MANY_DIGITS)
+    return result
+
+
+def parse_decimal(text: str) -> Decimal:
+    if not DECIMAL_TEXT.fullmatch(text):
+        raise Fault(f"{describe(text)} is not a number")
+    return exact(Decimal(text))
+
+
+def rounded(number: Decimal, places: int, rounding: str) -> Decimal:
+    if abs(places) >= MAX_NUMBER_DIGITS:
+        raise Fault(TOO_MANY_DIGITS)
+    return number.quantize(Decimal((0, (1,), -places)), rounding, EXACT)

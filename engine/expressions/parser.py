@@ -1,0 +1,207 @@
+"""Reads one expression into a tree."""
+
+import math
+import re
+from typing import Any, Literal, NamedTuple
+
+from engine.expressions.coercion import to_integer
+from engine.expressions.faults import Fault, excerpt
+
+MAX_TOKENS = 10_000
+MAX_DEPTH = 100
+
+_TOKEN = re.compile(
+    r"""\s*+(?:
+      (?P<double>(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[0-9]+[eE][+-]?[0-9]+)
+    | (?P<integer>[0-9]+)
+    | (?P<name>(?:[^\W\d]|\$)[\w$]*)
+    | (?P<text>'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")
+    | (?P<symbol>&&|\|\||[=!<>]=|[-+*/%<>!?:.,()\[\]}])
+    | (?P<stray>.|\Z))""",
+    re.VERBOSE | re.DOTALL,
+)
+_SYMBOL_OF_WORD = {
+    "and": "&&",
+    "or": "||",
+    "not": "!",
+    "div": "/",
+    "mod": "%",
+    "empty": "empty",
+    "instanceof": "instanceof",
+    "eq": "==",
+    "ne": "!=",
+    "lt": "<",
+    "le": "<=",
+    "gt": ">",
+    "ge": ">=",
+}
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_LEVELS = (("||",), ("&&",), ("==", "!="), ("<", "<=", ">", ">="), ("+", "-"), ("*", "/", "%"))
+_PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols}
+_STRAY = {
+    "": "the closing } is missing",
+    "=": "= is not an operator: compare with ==",
+    "&": "& is not an operator: write && or 'and'",
+    "|": "| is not an operator: write || or 'or'",
+    **dict.fromkeys("'\"", "a quote is not closed"),
+}
+
+Form = Literal["constant", "name", "member", "method", "function", "unary", "binary", "logic", "choice"]
+
+
+class Tree(NamedTuple):
+    form: Form
+    value: Any  # the constant, name or operator
+    children: tuple["Tree", ...] = ()
+    depth: int = 1
+
+
+def parse_expression(source: str, start: int) -> tuple[Tree, int]:
+    """Read from just after `${` to the closing brace. Also return the position after it."""
+    parser = _Parser(source, start)
+    tree = parser.expression()
+    parser.require("}")
+    return tree, parser.end
+
+
+def _check_depth(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise Fault(f"it is nested or chained more than {MAX_DEPTH} levels deep")
+
+
+def _branch(form: Form, value: Any, *children: Tree) -> Tree:
+    depth = 1 + max((child.depth for child in children), default=0)
+    _check_depth(depth)
+    return Tree(form, value, children, depth)
+
+
+def _unquote(quoted: str) -> str:
+    def unescape(match: re.Match[str]) -> str:
+        if match[1] not in ("\\", quoted[0]):
+            raise Fault(f"{match[0]} is not an escape: write a backslash as \\\\")
+        return match[1]
+
+    return re.sub(r"(?s)\\(.)", unescape, quoted[1:-1])
+
+
+class _Parser:
+    def __init__(self, source: str, start: int) -> None:
+        self.source = source
+        self.end = start
+        self.kind = self.text = ""  # of the next token; a symbol is its own kind
+        self.tokens = self.nesting = 0
+        self.advance()
+
+    def advance(self) -> str:
+        passed = self.text
+        match = _TOKEN.match(self.source, self.end)
+        assert match and match.lastgroup
+        self.kind, self.text, self.end = match.lastgroup, match[match.lastgroup], match.end()
+        self.tokens += 1
+        if self.tokens > MAX_TOKENS:
+            raise Fault(f"it has more than {MAX_TOKENS:,} words and symbols")
+        if self.kind == "stray":
+            raise Fault(_STRAY.get(self.text, f"the character {self.text!r} is not allowed here"))
+        if self.kind == "symbol":
+            self.kind = self.text
+        elif self.kind == "name":
+            self.kind = "constant" if self.text in _CONSTANTS else _SYMBOL_OF_WORD.get(self.text, "name")
+        return passed
+
+    def accept(self, kind: str) -> bool:
+        if self.kind != kind:
+            return False
+        self.advance()
+        return True
+
+    def require(self, kind: str) -> None:
+        if self.kind != kind:
+            raise self.unexpected(f"'{kind}'")
+
+    def expect(self, kind: str) -> None:
+        self.require(kind)
+        self.advance()
+
+    def unexpected(self, wanted: str) -> Fault:
+        miscased = self.kind == "name" and self.text.lower() in _SYMBOL_OF_WORD
+        hint = f" (did you mean '{self.text.lower()}'?)" if miscased else ""
+        return Fault(f"expected {wanted} but found '{excerpt(self.text)}'{hint}")
+
+    def expression(self) -> Tree:
+        self.nesting += 1
+        _check_depth(self.nesting)
+        tree = self.binary(0)
+        if self.accept("?"):
+            chosen = self.expression()
+            self.expect(":")
+            tree = _branch("choice", None, tree, chosen, self.expression())
+        self.nesting -= 1
+        return tree
+
+    def binary(self, lowest: int) -> Tree:
+        tree = self.unary()
+        while (level := _PRECEDENCE.get(symbol := self.kind, -1)) >= lowest:
+            if symbol in ("&&", "||"):
+                operands = [tree]
+                while self.accept(symbol):
+                    operands.append(self.binary(level + 1))
+                tree = _branch("logic", symbol, *operands)
+            else:
+                self.advance()
+                tree = _branch("binary", symbol, tree, self.binary(level + 1))
+        return tree
+
+    def unary(self) -> Tree:
+        symbols = []
+        while self.kind in ("-", "!", "empty"):
+            symbols.append(self.kind)
+            self.advance()
+        tree = self.members(self.primary())
+        for symbol in reversed(symbols):
+            tree = _branch("unary", symbol, tree)
+        return tree
+
+    def members(self, tree: Tree) -> Tree:
+        while True:
+            if self.accept("."):
+                if self.kind != "name":
+                    raise self.unexpected(f"a name, or ['{self.text}']," if self.text.isalpha() else "a name")
+                key = Tree("constant", self.advance())
+            elif self.accept("["):
+                key = self.expression()
+                self.expect("]")
+            else:
+                return tree
+            if key.form == "constant" and self.accept("("):
+                tree = _branch("method", str(key.value), tree, *self.arguments())
+            else:
+                tree = _branch("member", None, tree, key)
+
+    def arguments(self) -> list[Tree]:
+        trees = [] if self.kind == ")" else [self.expression()]
+        while self.accept(","):
+            trees.append(self.expression())
+        self.expect(")")
+        return trees
+
+    def primary(self) -> Tree:
+        match self.kind:
+            case "name":
+                name = self.advance()
+                return _branch("function", name, *self.arguments()) if self.accept("(") else Tree("name", name)
+            case "integer":
+                return Tree("constant", to_integer(self.advance()))
+            case "double":
+                if math.isinf(number := float(self.advance())):
+                    raise Fault("a number is too large for a double")
+                return Tree("constant", number)
+            case "text":
+                return Tree("constant", _unquote(self.advance()))
+            case "constant":
+                return Tree("constant", _CONSTANTS[self.advance()])
+            case "(":
+                self.advance()
+                tree = self.expression()
+                self.expect(")")
+                return tree
+        raise self.unexpected("a value")

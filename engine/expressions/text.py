@@ -1,0 +1,142 @@
+"""Text with expressions in it: finds them, compiles them, and says which one failed."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from engine.expressions.closures import build, walk, with_shortcut
+from engine.expressions.coercion import join_texts, to_text
+from engine.expressions.faults import Fault, describe, excerpt
+from engine.expressions.numbers import TOO_MANY_DIGITS
+from engine.expressions.operators import COMPARE_ALIKE
+from engine.expressions.parser import Tree, parse_expression
+from engine.plan import Evaluate, Scope
+from schemas.errors import BadInput
+
+FAILURES = (Fault, ArithmeticError, RecursionError)
+_OPENING = re.compile(r"(\\?)([$#]\{)")
+_UNESCAPED_OPENING = re.compile(r"(?<!\\)[$#]\{")
+
+
+class _Expression(NamedTuple):
+    source: str
+    tree: Tree
+
+
+def cause_of(error: Exception) -> str:
+    """The words for one of FAILURES."""
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    return TOO_MANY_DIGITS if isinstance(error, ArithmeticError) else str(error)
+
+
+def is_constant(source: str) -> bool:
+    return not _UNESCAPED_OPENING.search(source)
+
+
+def names_in(source: str) -> set[str]:
+    """The variables that the text may read."""
+    trees = (part.tree for part in _scan(source) if isinstance(part, _Expression))
+    return {branch.value for tree in trees for branch in walk(tree) if branch.form == "name"}
+
+
+def split_text(source: str, *, escapes: bool = True) -> list[str | Evaluate]:
+    """The text's plain parts, none empty, and its expressions, in order. `escapes` makes `\\${` plain text."""
+    return [part if isinstance(part, str) else _compile(part) for part in _scan(source, escapes)]
+
+
+def compile_text(source: str) -> Evaluate:
+    """A lone expression keeps its type. With any text around it, the result is text."""
+    parts = _scan(source)
+    if len(parts) == 1 and isinstance(parts[0], _Expression):
+        return _compile(parts[0])
+    if is_constant(source):
+        text = "".join(map(str, parts))
+        return lambda scope: text
+    pieces = [part if isinstance(part, str) else _compile(part, finite=False) for part in parts]
+    return _placed(
+        source, lambda scope: join_texts(piece if isinstance(piece, str) else to_text(piece(scope)) for piece in pieces)
+    )
+
+
+def compile_condition(source: str) -> Callable[[Scope], bool]:
+    source = source.strip()
+    evaluate = compile_text(source)
+    match _scan(source):
+        case [_Expression(tree=tree)] if tree.form == "logic" or (
+            tree.form == "binary" and tree.value in COMPARE_ALIKE
+        ):
+            return evaluate
+
+    def holds(scope: Scope) -> bool:
+        value = evaluate(scope)
+        if value is True or value is False:
+            return value
+        if isinstance(value, str) and value.lower() in ("true", "false"):
+            return value.lower() == "true"
+        remedy = "" if source.endswith("}") else ". Write the whole condition inside ${...}"
+        raise BadInput(f"the condition {excerpt(source)} gave {describe(value)}, not true or false{remedy}")
+
+    return holds
+
+
+def _refusal(source: str, error: Exception) -> BadInput:
+    return BadInput(f"in {excerpt(source)}: {cause_of(error)}")
+
+
+def _scan(source: str, escapes: bool = True) -> list[str | _Expression]:
+    parts: list[str | _Expression] = []
+    plain: list[str] = []
+    position, first_opening = 0, ""
+    while match := _OPENING.search(source, position):
+        if match[1] and escapes:
+            plain += source[position : match.start()], match[2]
+            position = match.end()
+            continue
+        start = match.start(2)
+        parts.append("".join([*plain, source[position:start]]))
+        plain = []
+        first_opening = first_opening or match[2]
+        try:
+            if match[2] != first_opening:
+                raise Fault(f"one text cannot mix ${{...}} and #{{...}}. For plain text, write \\{match[2]}")
+            tree, position = parse_expression(source, match.end())
+        except FAILURES as error:
+            raise _refusal(source[start:], error) from None
+        parts.append(_Expression(source[start:position], tree))
+    parts.append("".join([*plain, source[position:]]))
+    return [part for part in parts if part]
+
+
+def _compile(expression: _Expression, *, finite: bool = True) -> Evaluate:
+    source, tree = expression
+    try:
+        evaluate = build(tree)
+    except FAILURES as error:
+        raise _refusal(source, error) from None
+    if finite and any(branch.form == "binary" and branch.value in "/%" for branch in walk(tree)):
+        evaluate = _only_finite(evaluate)
+    return with_shortcut(tree, _placed(source, evaluate))
+
+
+def _only_finite(inner: Evaluate) -> Evaluate:
+    """An infinity may be compared, but no variable can hold one."""
+
+    def evaluate(scope: Scope) -> Any:
+        value = inner(scope)
+        if type(value) is float and not math.isfinite(value):
+            raise Fault("it divides by zero")
+        return value
+
+    return evaluate
+
+
+def _placed(source: str, inner: Evaluate) -> Evaluate:
+    def evaluate(scope: Scope) -> Any:
+        try:
+            return inner(scope)
+        except FAILURES as error:
+            raise _refusal(source, error) from None
+
+    return evaluate
