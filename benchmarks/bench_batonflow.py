@@ -68,7 +68,8 @@ def bpmn(kind):
     nodes = {"start": '<startEvent id="start"/>', **nodes_of(kind), "end": '<endEvent id="end"/>'}
     flows = (f'<sequenceFlow id="to-{b}" sourceRef="{a}" targetRef="{b}"/>' for a, b in itertools.pairwise(nodes))
     return (
-        '<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL" xmlns:baton="urn:batonflow:bpmn">'
+        '<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL" xmlns:baton="urn:batonflow:bpmn"'
+        ' targetNamespace="urn:batonflow:benchmarks">'
         f'<process id="{kind}" isExecutable="true">{"".join(nodes.values())}{"".join(flows)}</process></definitions>'
     )
 

@@ -71,7 +71,7 @@ def main():
     args.output.parent.mkdir(parents=True, exist_ok=True)
     args.output.write_text(json.dumps(results, indent=1))
     print(table(results, args.peers))
-    if BASELINE in args.peers:
+    if BASELINE in args.peers and len(args.peers) > 1:
         print("\nIn brackets: how many times better than Restate in this run.")
     print(f"Every repeat is in {args.output}.")
     return 0 if all(result for by_peer in results.values() for result in by_peer.values()) else 1
