@@ -1,0 +1,135 @@
+"""What tasks and call activities do: their inputs, outputs and settings."""
+
+import re
+
+from engine.bpmn import camunda
+from engine.bpmn.names import BATON, BPMN, Element, nearest
+from engine.bpmn.reading import Reading, quoted
+from engine.durations import parse_duration_ms
+from engine.inputs import compile_inputs
+from engine.plan import Call, Evaluate, Node, Scope, TaskSpec
+from schemas.errors import BadInput, Problem
+from schemas.limits import MAX_NAME_LENGTH, MAX_RETRIES
+from schemas.nodes import node_types
+from schemas.nodes.base import NodeInputs
+
+_POOL_NAME = re.compile(rf"[\w-]{{1,{MAX_NAME_LENGTH}}}")
+_STEEPEST_BACKOFF = 100
+
+
+def read_outputs(reading: Reading, element: Element) -> list[tuple[str, Evaluate]]:
+    return _compile_each(reading, _named(reading, element, "output"), "output")
+
+
+def read_call(reading: Reading, element: Element, node: Node) -> Call:
+    job = reading.attribute(element, "calledElement")
+    if not job:
+        reading.error(element, "has no calledElement", "Set it to the name of the job to call")
+    call = Call(
+        job=reading.expression(element, job, "calledElement"),
+        inputs=_compile_each(reading, _named(reading, element, "input"), "input"),
+        return_all=element.find(f"{BPMN}extensionElements/{BATON}output") is None,
+    )
+    camunda.read_call(reading, element, node, call)
+    return call
+
+
+def read_task(reading: Reading, element: Element) -> TaskSpec:
+    places = _named(reading, element, "input")
+    written = {name: reading.text(place) for name, place in places.items()}
+    if element.tag == BPMN + "scriptTask":
+        task = TaskSpec("script", _no_inputs)
+        _read_script(reading, element, written, places)
+    else:
+        task = TaskSpec(reading.attribute(element, BATON + "type"), _no_inputs)
+    if inputs_type := _inputs_type(reading, element, task.node_type):
+        task.timeout_ms = inputs_type.default_timeout_ms
+        try:
+            task.build_inputs = compile_inputs(inputs_type, written)
+        except BadInput as error:
+            for problem in error.problems or [Problem(str(error))]:
+                place = places.get(problem.element or "", element)
+                reading.error(place, f"has bad inputs: {problem.cause}", problem.remedy or "Correct the input")
+        else:
+            task.needs, task.touches_files = inputs_type.needs(written), inputs_type.touches_files(written)
+    task.retries = reading.integer(element, BATON + "retries", task.retries, 0, MAX_RETRIES)
+    task.retry_delay_ms = reading.setting(element, BATON + "retryDelay", parse_duration_ms, task.retry_delay_ms)
+    task.retry_backoff = reading.setting(element, BATON + "retryBackoff", _backoff, task.retry_backoff)
+    task.timeout_ms = reading.setting(element, BATON + "timeout", _timeout_ms, task.timeout_ms)
+    task.idempotent = reading.flag(element, BATON + "idempotent")
+    task.fail_on_unknown = reading.setting(element, BATON + "onUnknown", _fails_on_unknown, False)
+    task.pool = reading.setting(element, BATON + "pool", _pool, None)
+    return task
+
+
+def _named(reading: Reading, element: Element, tag: str) -> dict[str, Element]:
+    found: dict[str, Element] = {}
+    is_variable = tag == "output" or element.tag == BPMN + "callActivity"
+    for entry in reading.extensions(element, BATON + tag):
+        name = (reading.variable_name if is_variable else reading.attribute)(entry, "name")
+        if name in found:
+            reading.error(entry, f"repeats the name {quoted(name)}", "Keep one")
+        elif name:
+            found[name] = entry
+        elif not is_variable:
+            reading.error(entry, "has no name", "Say which input it is")
+    return found
+
+
+def _compile_each(reading: Reading, entries: dict[str, Element], what: str) -> list[tuple[str, Evaluate]]:
+    return [
+        (name, reading.expression(entry, reading.text(entry), f"{what} {quoted(name)}"))
+        for name, entry in entries.items()
+    ]
+
+
+def _read_script(reading: Reading, element: Element, written: dict[str, str], places: dict[str, Element]) -> None:
+    own = {"language": reading.attribute(element, "scriptFormat")}
+    if (script := reading.child(element, BPMN + "script")) is not None:
+        own["source"] = script.text or ""
+    for name, text in own.items():
+        if text.strip():
+            if name in written:
+                reading.error(places[name], f"gives the script's {name} a second time", "Remove the input")
+            written[name] = text
+    if "language" not in written:
+        reading.error(element, "has no scriptFormat", "Set it to the script's language, such as bash or python")
+        written["language"] = "bash"  # so that the other inputs are still checked
+
+
+def _inputs_type(reading: Reading, element: Element, node_type: str) -> type[NodeInputs] | None:
+    types = node_types()
+    if node_type not in types:
+        meant = nearest(node_type, types)
+        remedy = f"Did you mean {meant}?" if meant else f"Set baton:type to one of {', '.join(sorted(types))}"
+        cause = f"has the unknown baton:type {quoted(node_type)}" if node_type else "has no baton:type"
+        reading.error(element, cause, remedy)
+    return types.get(node_type)
+
+
+def _no_inputs(scope: Scope) -> NodeInputs:
+    raise BadInput("the task's inputs did not compile")
+
+
+def _backoff(text: str) -> float:
+    if not (re.fullmatch(r"[0-9]+(\.[0-9]*)?", text) and 1 <= float(text) <= _STEEPEST_BACKOFF):
+        raise BadInput(f"{quoted(text)} is not a number from 1 to {_STEEPEST_BACKOFF}")
+    return float(text)
+
+
+def _timeout_ms(text: str) -> int:
+    if not (timeout_ms := parse_duration_ms(text)):
+        raise BadInput("a timeout of zero would stop every attempt")
+    return timeout_ms
+
+
+def _fails_on_unknown(text: str) -> bool:
+    if text not in ("wait", "fail"):
+        raise BadInput(f"{quoted(text)} is neither wait nor fail")
+    return text == "fail"
+
+
+def _pool(text: str) -> str:
+    if not _POOL_NAME.fullmatch(text):
+        raise BadInput(f"{quoted(text)} is not a name of up to {MAX_NAME_LENGTH} letters, digits, - and _")
+    return text

@@ -1,0 +1,82 @@
+"""From bytes to the one <process> that is to be read."""
+
+from lxml import etree
+
+from engine.bpmn.names import BPMN, IGNORED, Element, split
+from schemas.errors import BadInput, Problem, TooLarge
+from schemas.limits import MAX_DIAGRAM_BYTES, MIB
+
+_PROBLEMS_IN_SUMMARY = 3
+
+
+def refusal(*problems: Problem) -> BadInput:
+    errors = [problem for problem in problems if problem.severity == "error"]
+    if len(errors) == 1:
+        return BadInput(str(errors[0]), problems)
+    listed = [f"{error.element} (line {error.line}): {error.cause}" for error in errors[:_PROBLEMS_IN_SUMMARY]]
+    if len(errors) > len(listed):
+        listed.append(f"and {len(errors) - len(listed)} more")
+    return BadInput(f"the diagram has {len(errors)} errors: {'; '.join(listed)}", problems)
+
+
+def parse(xml: bytes) -> Element:
+    """Return the <definitions> element."""
+    if len(xml) > MAX_DIAGRAM_BYTES:
+        raise TooLarge(
+            f"the diagram is {len(xml):,} bytes, and the limit is {MAX_DIAGRAM_BYTES // MIB} MiB. "
+            "Split it into jobs that call each other"
+        )
+    parser = etree.XMLParser(
+        resolve_entities=False, no_network=True, load_dtd=False, remove_comments=True, remove_pis=True
+    )
+    try:
+        root = etree.fromstring(xml, parser)
+    except etree.XMLSyntaxError as error:
+        remedy = "Save it as BPMN 2.0 XML in the encoding that it declares, with &lt; for < and &amp; for & in text"
+        raise refusal(Problem(f"this is not well-formed XML: {error.msg}", remedy, line=error.lineno or 1)) from None
+    if root.getroottree().docinfo.internalDTD is not None:
+        raise refusal(Problem("a diagram may not have a DOCTYPE (DTD)", "Remove the <!DOCTYPE> declaration", line=1))
+    if root.tag != BPMN + "definitions":
+        namespace, local = split(root.tag)
+        place = f"the namespace {namespace[1:-1]}" if namespace else "no namespace"
+        cause = f"this is not BPMN 2.0: the root element is <{local}>, in {place}"
+        raise refusal(Problem(cause, f'The root must be <definitions xmlns="{BPMN[1:-1]}">', line=line_of(root)))
+    return root
+
+
+def line_of(element: Element) -> int:
+    """The element's line or, for one that a translator added, that of its nearest written ancestor."""
+    line: int | None = element.sourceline  # type: ignore[assignment]
+    parent = element.getparent()
+    return line or (0 if parent is None else line_of(parent))
+
+
+def process_ids(xml: bytes) -> list[str]:
+    """The ids of the processes that `read_plan` could read, in document order."""
+    return [_id_of(process) for process in _candidates(parse(xml))]
+
+
+def choose_process(root: Element, job: str | None) -> Element:
+    candidates = _candidates(root)
+    chosen = [process for process in candidates if _id_of(process) == job] or candidates
+    if len(chosen) == 1:
+        return chosen[0]
+    if not chosen:
+        raise refusal(Problem("<definitions> holds no <process>", "Draw one, from a start event", line=line_of(root)))
+    ids = [_id_of(process) for process in chosen]
+    cause = f"there are several <process> elements ({', '.join(ids)})"
+    if job is not None and job not in ids:
+        cause += f", and none has the id {job!r}"
+    remedy = "Name the job after the process that it runs, or keep one process in the file"
+    raise refusal(Problem(cause, remedy, ids[1] or None, line_of(chosen[1])))
+
+
+def _candidates(root: Element) -> list[Element]:
+    """Empty processes stand behind pools that are only drawn. They count when there is nothing else."""
+    processes = root.findall(BPMN + "process")
+    inert = IGNORED | {BPMN + "extensionElements"}
+    return [process for process in processes if any(child.tag not in inert for child in process)] or processes[:1]
+
+
+def _id_of(process: Element) -> str:
+    return process.get("id", "").strip()

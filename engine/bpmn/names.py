@@ -1,0 +1,71 @@
+"""The XML vocabulary: namespaces, and which BPMN tags are run, refused or ignored."""
+
+import difflib
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from lxml import etree
+
+from engine.plan import Kind
+
+Element: TypeAlias = etree._Element
+
+# Each is the start of a name in lxml's notation, so BPMN + "task" is a tag.
+BPMN = "{http://www.omg.org/spec/BPMN/20100524/MODEL}"
+BATON = "{urn:batonflow:bpmn}"
+CAMUNDA = "{http://camunda.org/schema/1.0/bpmn}"
+ZEEBE = "{http://camunda.org/schema/zeebe/1.0}"
+
+_PREFIXES = {BPMN: "", BATON: "baton:", CAMUNDA: "camunda:", ZEEBE: "zeebe:"}
+
+
+def words(text: str, namespace: str = "") -> frozenset[str]:
+    return frozenset(namespace + word for word in text.split())
+
+
+ACTIVITIES = {
+    "task": Kind.PASS,
+    "manualTask": Kind.PASS,
+    "userTask": Kind.WAIT,
+    "receiveTask": Kind.WAIT,
+    "serviceTask": Kind.TASK,
+    "scriptTask": Kind.TASK,
+    "subProcess": Kind.SUBPROCESS,
+    "callActivity": Kind.CALL,
+}
+EVENTS = {
+    "startEvent": Kind.PASS,
+    "endEvent": Kind.PASS,
+    "intermediateThrowEvent": Kind.PASS,
+    "intermediateCatchEvent": Kind.TIMER,
+    "boundaryEvent": Kind.BOUNDARY,
+}
+GATEWAYS = {"exclusiveGateway": Kind.EXCLUSIVE, "parallelGateway": Kind.PARALLEL, "inclusiveGateway": Kind.INCLUSIVE}
+KINDS = ACTIVITIES | EVENTS | GATEWAYS
+
+# What only describes: notes, lanes, data, people, and the redundant lists of a node's flows.
+IGNORED = words(
+    """documentation textAnnotation association group laneSet incoming outgoing auditing monitoring categoryValueRef
+    dataObject dataObjectReference dataStoreReference dataInputAssociation dataOutputAssociation ioSpecification
+    ioBinding dataInput dataOutput inputSet outputSet property supportedInterfaceRef supports
+    resourceRole performer humanPerformer potentialOwner rendering""",
+    BPMN,
+)
+
+
+def split(name: str) -> tuple[str, str]:
+    """A tag or attribute name as its braced namespace (empty if it has none) and its local part."""
+    namespace, brace, local = name.rpartition("}")
+    return namespace + brace, local
+
+
+def display(name: str) -> str:
+    """A name as users write it."""
+    namespace, local = split(name)
+    return _PREFIXES.get(namespace, "") + local
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    by_folded = {candidate.lower(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name.lower(), by_folded, n=1, cutoff=0.7)
+    return by_folded[matches[0]] if matches else None

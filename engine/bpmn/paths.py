@@ -1,0 +1,82 @@
+"""What follows from the shape of a scope: who can reach whom, and the warnings that come of it."""
+
+from collections import defaultdict
+
+from engine.bpmn.reading import Reading
+from engine.bpmn.wiring import Level
+from engine.plan import Kind, Node
+
+# Each inclusive join lists the nodes before it, so a chain of them grows quadratically. This bounds the sum.
+MAX_UPSTREAM_FLOWS = 2_000_000
+
+
+def _targets(node: Node) -> list[Node]:
+    return [flow.target for flow in (*node.outgoing, node.default) if flow]
+
+
+def _successors(node: Node) -> list[Node]:
+    return [*_targets(node), *node.timers, *node.catchers]
+
+
+def check_paths(reading: Reading, level: Level) -> None:
+    if not level.starts:
+        return
+    order = [*level.starts, *(node for node in level.elements if node in level.unsupported)]
+    reached = set(order)
+    for node in order:  # grows as it goes: breadth first
+        for successor in _successors(node):
+            if successor not in reached:
+                reached.add(successor)
+                order.append(successor)
+    for node, element in level.elements.items():
+        if node not in reached:
+            reading.warn(element, "cannot be reached from the start, so it never runs", "Connect or remove it")
+    _check_parallel_joins(reading, level, order)
+
+
+def _check_parallel_joins(reading: Reading, level: Level, order: list[Node]) -> None:
+    """Warn where two of a join's flows come from one exclusive split, with no fork or merge between."""
+    split_before: dict[Node, Node] = {}
+    arrivals: dict[tuple[Node, Node], int] = defaultdict(int)
+    for node in order:
+        targets = _targets(node)
+        split = split_before.get(node)
+        if len(targets) > 1:
+            split = (split or node) if node.kind is Kind.EXCLUSIVE else None
+        if split is None:
+            continue
+        for target in targets:
+            if target.incoming == 1:
+                split_before[target] = split
+            elif target.kind is Kind.PARALLEL:
+                arrivals[target, split] += 1
+    for (join, split), count in arrivals.items():
+        if count > 1:
+            cause = f"waits for every incoming flow, but {split!r} takes only one of them"
+            reading.warn(level.elements[join], cause, "Merge with an exclusiveGateway, or split with a parallelGateway")
+
+
+def find_upstream(reading: Reading, levels: list[Level]) -> None:
+    """Give each inclusive join the nodes whose tokens it must wait for."""
+    allowance = MAX_UPSTREAM_FLOWS
+    for level in levels:
+        predecessors: dict[Node, set[Node]] = {node: set() for node in level.elements}
+        for node in level.elements:
+            for successor in _successors(node):
+                predecessors[successor].add(node)
+        for join, element in level.elements.items():
+            if join.kind is not Kind.INCLUSIVE or join.incoming < 2:
+                continue
+            seen, pending = {join}, [join]
+            while pending:
+                for node in predecessors[pending.pop()]:
+                    allowance -= 1
+                    if node not in seen:
+                        seen.add(node)
+                        pending.append(node)
+            seen.remove(join)
+            join.upstream = frozenset(seen)
+            if allowance < 0:
+                cause = f"is one inclusive join too many: together they watch over {MAX_UPSTREAM_FLOWS:,} flows"
+                reading.error(element, cause, "Group parts of the diagram into subprocesses")
+                return

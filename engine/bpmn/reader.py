@@ -1,0 +1,123 @@
+"""Compiles one process into a Plan, a scope at a time."""
+
+from collections.abc import Mapping
+
+from engine.bpmn import camunda
+from engine.bpmn.activities import read_call, read_outputs, read_task
+from engine.bpmn.document import choose_process, line_of, parse, refusal
+from engine.bpmn.events import declared_errors, has_definition, read_event
+from engine.bpmn.leftovers import refuse_leftovers
+from engine.bpmn.loops import read_loop
+from engine.bpmn.names import ACTIVITIES, BPMN, EVENTS, IGNORED, KINDS, Element, split
+from engine.bpmn.paths import check_paths, find_upstream
+from engine.bpmn.reading import Reading, quoted
+from engine.bpmn.wiring import Level, connect
+from engine.plan import Kind, Node, Plan
+
+
+def read_plan(xml: bytes, job: str | None = None) -> Plan:
+    """Compile the process whose id is `job`, else the only one.
+
+    Raises BadInput, whose `problems` are all the errors and warnings in line order, or TooLarge.
+    """
+    root = parse(xml)
+    process = choose_process(root, job)
+    camunda.unify_namespaces(process)
+    return _compile(process, declared_errors(root))
+
+
+def _compile(process: Element, errors: Mapping[str, str]) -> Plan:
+    reading = Reading(process)
+    process_id = reading.attribute(process, "id")
+    if not process_id:
+        reading.error(process, "has no id", "Give it the job's name as its id")
+    levels = [Level(process)]
+    subprocesses: list[tuple[Node, Level]] = []
+    for level in levels:  # grows as subprocesses are found
+        _read_nodes(reading, level, errors)
+        for node, element in level.elements.items():
+            if node.kind is Kind.SUBPROCESS:
+                levels.append(Level(element))
+                subprocesses.append((node, levels[-1]))
+    nodes = {node_id: node for level in levels for node_id, node in level.nodes.items()}
+    _check_ids(reading, levels)
+    for level in levels:
+        _check_starts(reading, level)
+        connect(reading, level, nodes)
+        check_paths(reading, level)
+    find_upstream(reading, levels)
+    refuse_leftovers(reading, process)
+
+    problems = sorted(reading.problems, key=lambda problem: problem.line or 0)
+    if any(problem.severity == "error" for problem in problems):
+        raise refusal(*problems)
+    for node, level in subprocesses:
+        node.start = level.starts[0]
+    return Plan(process_id, _name_of(process), levels[0].starts[0], nodes, problems)
+
+
+def _read_nodes(reading: Reading, level: Level, errors: Mapping[str, str]) -> None:
+    for element in level.container:
+        namespace, tag = split(element.tag)
+        node = Node(element.get("id", "").strip(), tag, Kind.PASS, _name_of(element), line_of(element))
+        if namespace == BPMN and tag in KINDS:
+            reading.take(element)
+            if tag == "subProcess" and reading.flag(element, "triggeredByEvent"):
+                remedy = "Use a subProcess with a timer or error boundary"
+                reading.refuse(element, "is an event subprocess (triggeredByEvent), which is not supported", remedy)
+                level.unsupported.add(node)
+            else:
+                _read_node(reading, element, node, errors)
+        elif node.id and element not in reading.taken and element.tag not in IGNORED and tag != "sequenceFlow":
+            level.unsupported.add(node)
+        else:
+            continue
+        level.elements[node] = element
+        if node.id:
+            level.nodes.setdefault(node.id, node)
+        if tag == "startEvent":
+            level.starts.append(node)
+
+
+def _read_node(reading: Reading, element: Element, node: Node, errors: Mapping[str, str]) -> None:
+    node.kind = KINDS[node.tag]
+    if not node.id:
+        reading.error(element, "has no id", "Give it one")
+    if node.tag in EVENTS:
+        read_event(reading, element, node, errors)
+    elif node.tag in ACTIVITIES:
+        node.loop = read_loop(reading, element)
+    camunda.read_parameters(reading, element, node)
+    if node.kind is Kind.TASK:
+        node.task = read_task(reading, element)
+    elif node.kind is Kind.CALL:
+        node.call = read_call(reading, element, node)
+    elif node.tag == "receiveTask" and reading.attribute(element, "messageRef"):
+        reading.warn(element, "names a message, but is completed by its id", "Signal the node, and remove messageRef")
+    if node.tag in ACTIVITIES or node.kind is Kind.BOUNDARY:
+        node.outputs.extend(read_outputs(reading, element))
+
+
+def _check_ids(reading: Reading, levels: list[Level]) -> None:
+    first_lines: dict[str, int] = {}
+    for level in levels:
+        for element in (*level.elements.values(), *level.container.iterfind(BPMN + "sequenceFlow")):
+            if (element_id := element.get("id", "").strip()) in first_lines:
+                cause = f"has the id {quoted(element_id)}, which line {first_lines[element_id]} also uses"
+                reading.error(element, cause, "Give each element an id of its own")
+            elif element_id:
+                first_lines[element_id] = line_of(element)
+
+
+def _check_starts(reading: Reading, level: Level) -> None:
+    if not level.starts:
+        reading.error(level.container, "has no startEvent", "Add one, and connect it to the first node")
+    # Those with a definition are refused for that.
+    plain = [start for start in level.starts if not has_definition(level.elements[start])]
+    for extra in plain[1:]:
+        cause = f"is a second start, after {plain[0]!r}"
+        reading.error(level.elements[extra], cause, "Keep one start event, and fork with a parallelGateway")
+
+
+def _name_of(element: Element) -> str:
+    return " ".join(element.get("name", "").split())

@@ -1,0 +1,148 @@
+"""One reading of a process: the problems found, and which markup was understood.
+
+Markup is taken through a Reading, which notes it. Whatever is left at the end is refused (see leftovers.py), so nothing
+that the author wrote can be skipped in silence.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Literal, TypeVar
+
+from engine.bpmn.document import line_of
+from engine.bpmn.names import BPMN, Element, display
+from engine.expressions import compile_condition, compile_text
+from engine.plan import Evaluate, Scope
+from schemas.errors import BadInput, Problem
+
+T = TypeVar("T")
+
+_CONTAINERS = (BPMN + "process", BPMN + "subProcess")
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+# Modellers stamp XPath, the standard's default, on whatever is typed.
+_EXPRESSION_LANGUAGES = ("juel", "el", "http://www.w3.org/1999/xpath")
+_LONGEST_QUOTE = 80
+
+
+def quoted(text: str) -> str:
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
+
+
+def nothing(scope: Scope) -> None:
+    """Evaluates to null. It also stands in for a faulty expression, in a plan that is about to be refused."""
+
+
+class Reading:
+    def __init__(self, process: Element) -> None:
+        self.problems: list[Problem] = []
+        self.taken: dict[Element, set[str]] = {process: set()}  # each with the attributes that were read
+        self.refused: set[Element] = set()  # reported as a whole, so what they hold needs no word
+
+    def error(self, element: Element, cause: str, remedy: str) -> None:
+        self._report(element, cause, remedy, "error")
+
+    def warn(self, element: Element, cause: str, remedy: str) -> None:
+        self._report(element, cause, remedy, "warning")
+
+    def refuse(self, element: Element, cause: str, remedy: str) -> None:
+        self.refused.add(element)
+        self.error(element, cause, remedy)
+
+    def _report(self, element: Element, cause: str, remedy: str, severity: Literal["error", "warning"]) -> None:
+        """`cause` continues a sentence that begins with the element's tag."""
+        owner = element
+        while owner.tag not in _CONTAINERS and (parent := owner.getparent()) is not None:
+            if parent.tag in _CONTAINERS and owner.tag != BPMN + "extensionElements":
+                break
+            owner = parent
+        subject = display(owner.tag)
+        if name := " ".join(owner.get("name", "").split()):
+            subject += f" {quoted(name)}"
+        if owner is not element:
+            subject = f"{display(element.tag)} in {subject}"
+        ids = (owner.get("id"), owner.get("sourceRef"), *(above.get("id") for above in owner.iterancestors()))
+        owner_id = next(filter(None, ids), None)
+        self.problems.append(Problem(f"{subject} {cause}", remedy, owner_id, line_of(element), severity=severity))
+
+    def take(self, element: Element) -> Element:
+        self.taken.setdefault(element, set())
+        return element
+
+    def children(self, parent: Element, *tags: str) -> Iterator[Element]:
+        return (self.take(child) for child in parent if child.tag in tags)
+
+    def child(self, parent: Element, *tags: str) -> Element | None:
+        """The one child with any of these tags."""
+        found = list(self.children(parent, *tags))
+        for extra in found[1:]:
+            self.refuse(extra, f"comes after a {display(found[0].tag)}, and only one is allowed", "Remove one")
+        return found[0] if found else None
+
+    def extensions(self, parent: Element, tag: str) -> Iterator[Element]:
+        for holder in self.children(parent, BPMN + "extensionElements"):
+            yield from self.children(holder, tag)
+
+    def attribute(self, element: Element, name: str) -> str:
+        """The attribute's trimmed value. Modellers write unfilled fields as empty, so empty means absent."""
+        self.taken[element].add(name)
+        return element.get(name, "").strip()
+
+    def text(self, element: Element) -> str:
+        return (element.text or "").strip()
+
+    def compiled(self, element: Element, what: str, compile_: Callable[[str], T], source: str) -> T | None:
+        """Return `compile_(source)`, or report its BadInput and return None."""
+        try:
+            return compile_(source)
+        except BadInput as error:
+            self.error(element, f"has a bad {what}: {error}", f"Correct the {what}")
+            return None
+
+    def setting(self, element: Element, name: str, parse: Callable[[str], T], default: T) -> T:
+        text = self.attribute(element, name)
+        value = self.compiled(element, display(name), parse, text) if text else None
+        return default if value is None else value
+
+    def flag(self, element: Element, name: str, default: bool = False) -> bool:
+        return self.setting(element, name, _boolean, default)
+
+    def integer(self, element: Element, name: str, default: int, least: int, most: int) -> int:
+        def parse(text: str) -> int:
+            if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
+                raise BadInput(f"{quoted(text)} is not a whole number from {least} to {most:,}")
+            return int(text)
+
+        return self.setting(element, name, parse, default)
+
+    def expression(self, element: Element, source: str, what: str = "expression") -> Evaluate:
+        return self.compiled(element, what, compile_text, source) or nothing
+
+    def formula(self, element: Element) -> str:
+        """The text of a BPMN expression element, or "" after reporting why it has none that can be used."""
+        language, source = self.attribute(element, "language"), self.text(element)
+        if language and language.lower() not in _EXPRESSION_LANGUAGES:
+            remedy = "Remove the language attribute and write a ${...} expression"
+            self.refuse(element, f"is in the language {quoted(language)}, which is not supported", remedy)
+            return ""
+        if not source:
+            self.error(element, "is empty", "Fill it in or remove it")
+        return source
+
+    def condition(self, element: Element) -> Callable[[Scope], bool] | None:
+        source = self.formula(element)
+        return self.compiled(element, "condition", compile_condition, source) if source else None
+
+    def variable_name(self, element: Element, attribute: str, *, required: bool = True) -> str:
+        """The name of a variable that is to be set."""
+        name = self.attribute(element, attribute)
+        if required and not name:
+            self.error(element, f"has no {display(attribute)}", "Name the variable to set")
+        elif name == "run":
+            self.error(element, "sets 'run', which is the name of the run's own facts", "Choose another name")
+        elif "{" in name:
+            self.error(element, f"has {quoted(name)} for {display(attribute)}", "Write a plain name, without ${...}")
+        return name
+
+
+def _boolean(text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
+        raise BadInput(f"{quoted(text)} is neither true nor false")
+    return _BOOLEANS[text.lower()]

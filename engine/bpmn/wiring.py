@@ -1,0 +1,121 @@
+"""Joins the nodes of one scope: sequence flows, default flows and boundary events."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from engine.bpmn.names import ACTIVITIES, BPMN, Element
+from engine.bpmn.reading import Reading, quoted
+from engine.plan import Flow, Kind, Node
+
+_CONDITION = BPMN + "conditionExpression"
+
+
+@dataclass(slots=True)
+class Level:
+    """The nodes that stand directly in one process or subprocess."""
+
+    container: Element
+    nodes: dict[str, Node] = field(default_factory=dict)
+    elements: dict[Node, Element] = field(default_factory=dict)
+    starts: list[Node] = field(default_factory=list)
+    unsupported: set[Node] = field(default_factory=set)  # stand-ins, so that flows to them cause no further errors
+
+
+@dataclass(slots=True)
+class _Exit:
+    flow: Flow
+    element: Element
+    conditional: bool  # as written, even if the condition did not compile
+
+
+def connect(reading: Reading, level: Level, all_nodes: dict[str, Node]) -> None:
+    def find(element: Element, attribute: str) -> Node | None:
+        reference = reading.attribute(element, attribute)
+        if node := level.nodes.get(reference) or level.nodes.get(reference.rpartition(":")[2]):  # it may be qualified
+            return node
+        if not reference:
+            reading.error(element, f"has no {attribute}", "Connect it to a node")
+        elif reference in all_nodes:
+            cause = f"crosses the border of a subprocess: its {attribute} is {quoted(reference)}"
+            reading.error(element, cause, "Connect it to a node beside it, such as the subprocess itself")
+        else:
+            reading.error(element, f"has the {attribute} {quoted(reference)}, which is no node", "Connect it to a node")
+        return None
+
+    exits: dict[Node, list[_Exit]] = defaultdict(list)
+    dangling: set[Node] = set()
+    for element in reading.children(level.container, BPMN + "sequenceFlow"):
+        source, target = find(element, "sourceRef"), find(element, "targetRef")
+        written = reading.child(element, _CONDITION)
+        condition = None if written is None else reading.condition(written)
+        if source is None or target is None:
+            dangling.update([source] if source else [])
+        elif _may_join(reading, element, source, target):
+            flow_id = reading.attribute(element, "id") or f"{source.id}->{target.id}#{len(exits[source]) + 1}"
+            flow = Flow(flow_id, target, condition, "" if written is None else reading.text(written))
+            exits[source].append(_Exit(flow, element, written is not None))
+            target.incoming += 1
+
+    for node, element in level.elements.items():
+        if node in level.unsupported:
+            node.outgoing = [way.flow for way in exits[node]]
+            continue
+        _set_exits(reading, element, node, exits[node], complete=node not in dangling)
+        if node.kind is Kind.BOUNDARY and (host := find(element, "attachedToRef")):
+            if host.tag in ACTIVITIES or host in level.unsupported:
+                (host.timers if node.timer else host.catchers).append(node)
+            else:
+                reading.error(element, f"is attached to {host!r}", "Attach it to a task, subprocess or call activity")
+    for node in level.elements:
+        node.catchers.sort(key=lambda catcher: catcher.error_code is None)
+
+
+def _may_join(reading: Reading, element: Element, source: Node, target: Node) -> bool:
+    if target.kind is Kind.BOUNDARY:
+        reading.error(element, f"leads into {target!r}", "Lead it to the activity; a boundary event only has exits")
+        return False
+    if source.tag == "endEvent":
+        reading.warn(element, f"leaves {source!r}, so it is never taken", "Remove it, or start it before the end")
+        return False
+    if target.tag == "startEvent":
+        reading.warn(element, f"leads into {target!r}", "Lead it to the node after the start")
+    return True
+
+
+def _set_exits(reading: Reading, element: Element, node: Node, exits: list[_Exit], *, complete: bool) -> None:
+    default_id = "" if node.kind is Kind.PARALLEL else reading.attribute(element, "default")
+    for way in exits:
+        is_default = way.flow.id == default_id
+        if way.conditional and (is_default or node.kind is Kind.PARALLEL):
+            way.flow.condition, way.flow.condition_text = None, ""
+            if node.kind is not Kind.EXCLUSIVE:
+                role = "the default flow" if is_default else "after a parallelGateway"
+                reading.warn(way.element, f"is {role}, so its condition is ignored", "Remove the condition")
+        if is_default:
+            node.default = way.flow
+        else:
+            node.outgoing.append(way.flow)
+    if not complete:  # one of its flows is already reported, and the rules below would only echo that
+        return
+    if default_id and node.default is None:
+        cause = f"has the default flow {quoted(default_id)}, which does not leave it"
+        reading.warn(element, cause, "Choose one of its outgoing flows")
+    if node.kind is Kind.EXCLUSIVE:
+        _check_choice(reading, element, exits, default_id)
+
+
+def _check_choice(reading: Reading, gateway: Element, exits: list[_Exit], default_id: str) -> None:
+    if not exits:
+        reading.error(gateway, "has no outgoing flow", "Draw one, or use an end event")
+    elif len(exits) == 1:
+        if exits[0].conditional:
+            cause = f"has a condition on its only outgoing flow, {quoted(exits[0].flow.id)}"
+            reading.error(gateway, cause, "Add a default flow for when it is false, or remove the condition")
+    else:
+        open_ways = [way for way in exits if not way.conditional and way.flow.id != default_id]
+        report = reading.error if default_id or len(open_ways) > 1 else reading.warn
+        for way in open_ways:
+            cause = f"has the flow {quoted(way.flow.id)}, with no condition, which is not its default"
+            report(gateway, cause, "Give the flow a condition, or make it the default")
+        if any(way.conditional and way.flow.id == default_id for way in exits):
+            reading.error(gateway, f"has a condition on its default flow {quoted(default_id)}", "Remove the condition")
