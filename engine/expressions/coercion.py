@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from engine.expressions.faults import Fault, check_length, describe
-from engine.expressions.numbers import DECIMAL_TEXT, TOO_MANY_DIGITS, exact, is_number, parse_decimal
+from engine.expressions.numbers import TOO_MANY_DIGITS, exact, is_number, parse_decimal
 from schemas.limits import MAX_NUMBER_DIGITS
 
 _INTEGER_TEXT = re.compile(r"[+-]?\d+")
@@ -38,11 +38,12 @@ def to_integer(value: Any) -> int:
 
 
 def to_double(value: Any) -> float:
-    if value is None or value == "":
-        return 0.0
-    if is_number(value) or (isinstance(value, str) and DECIMAL_TEXT.fullmatch(value.strip())):
-        return float(value)
-    raise Fault(f"{describe(value)} is not a number")
+    if type(value) is float:
+        return value
+    number = float(value if type(value) is int else to_decimal(value))
+    if math.isinf(number):
+        raise Fault(f"{describe(value)} is too large for a double")
+    return number
 
 
 def to_decimal(value: Any) -> Decimal:

@@ -9,7 +9,7 @@ from schemas.limits import MAX_NUMBER_DIGITS
 
 INTEGER_BOUND = 10**MAX_NUMBER_DIGITS
 TOO_MANY_DIGITS = f"a number has more than {MAX_NUMBER_DIGITS} digits"
-DECIMAL_TEXT = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?")
+_DECIMAL_TEXT = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?")
 
 
 def _context(digits: int) -> decimal.Context:
@@ -46,7 +46,7 @@ def exact(number: int | float | Decimal) -> Decimal:
 
 
 def parse_decimal(text: str) -> Decimal:
-    if not DECIMAL_TEXT.fullmatch(text):
+    if not _DECIMAL_TEXT.fullmatch(text):
         raise Fault(f"{describe(text)} is not a number")
     return exact(Decimal(text))
 

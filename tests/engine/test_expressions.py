@@ -138,7 +138,8 @@ def _combine(inner):
     )
 
 
-ATOMS = st.sampled_from([*SCOPE, "0", "0.0", "1e308", "''", "'1e999'", "'2.5'", "(0/0)", "(1/0)", "9" * 400])
+SCOPE["long"] = 10**400
+ATOMS = st.sampled_from([*SCOPE, "0", "0.0", "1e308", "''", "'1e999'", "'2.5'", "(0/0)", "(1/0)"])
 
 
 @settings(derandomize=True, deadline=None, max_examples=400)

@@ -1,0 +1,138 @@
+"""Pairs each written input with its field, and reports everything that is wrong at once."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import inspect
+
+from engine.expressions import compile_condition, compile_text, is_constant
+from engine.expressions.faults import excerpt, suggestion
+from engine.expressions.text import FAILURES, cause_of
+from engine.inputs.conversion import Convert, alternatives, converter
+from engine.inputs.json_text import compile_json
+from engine.inputs.paths import compile_path, compile_paths
+from engine.inputs.urls import compile_url
+from engine.plan import Evaluate, Scope
+from schemas.errors import BadInput, Problem
+from schemas.nodes.base import NodeInputs
+
+_FAILURES = (BadInput, *FAILURES)
+_PASSED_ON = ("literal", "template", "sql")
+
+
+class _Field(NamedTuple):
+    attribute: str
+    required: bool
+    syntax: str
+    checked_as: str
+    takes_text: bool
+    takes_list: bool
+    convert: Convert
+
+
+def compile_inputs(inputs_type: type[NodeInputs], written: Mapping[str, str]) -> Callable[[Scope], NodeInputs]:
+    fields = _fields(inputs_type)
+    given = {name: text for name, text in written.items() if text.strip()}
+    causes = [_unknown(name, inputs_type) for name in written if name not in fields]
+    causes += [f"the input '{name}' is required" for name in fields if fields[name].required and name not in given]
+    constants: dict[str, Any] = {}
+    computed: list[tuple[str, str, Evaluate, Convert]] = []
+    for name, text in given.items():
+        if (field := fields.get(name)) is None:
+            continue
+        try:
+            evaluate, constant = _compile(field, text)
+            if constant:
+                constants[field.attribute] = field.convert(evaluate({}))
+            else:
+                computed.append((name, field.attribute, evaluate, field.convert))
+        except _FAILURES as error:
+            causes.append(_naming(name, error))
+    causes += inputs_type.check(given)
+    if causes:
+        raise _refusal(causes)
+    if not computed:
+        shared = _construct(inputs_type, constants)
+        return lambda scope: shared
+
+    def build(scope: Scope) -> NodeInputs:
+        values = constants.copy()
+        for name, attribute, evaluate, convert in computed:
+            try:
+                values[attribute] = convert(evaluate(scope))
+            except _FAILURES as error:
+                raise _refusal([_naming(name, error)]) from None
+        return _construct(inputs_type, values)
+
+    return build
+
+
+def _compile(field: _Field, text: str) -> tuple[Evaluate, bool]:
+    """The input's value before conversion, and whether it is the same in every run."""
+    if field.syntax in _PASSED_ON:
+        source = text.strip() if field.syntax == "sql" else text
+        _check_source(field.checked_as, source)
+        return lambda scope: source, True
+    text = text.strip()
+    if field.syntax == "path":
+        # A backslash parts folders there, so it escapes nothing.
+        return (compile_paths if field.takes_list else compile_path)(text), is_constant(text.replace("\\", "/"))
+    if field.syntax == "json" or (not field.takes_text and text.startswith(("{", "["))):
+        return compile_json(text), is_constant(text.replace("\\\\", ""))
+    return (compile_url if field.syntax == "url" else compile_text)(text), is_constant(text)
+
+
+def _check_source(language: str, source: str) -> None:
+    if language == "condition":
+        compile_condition(source)
+    elif language == "template":
+        from engine.templates import compile_template
+
+        compile_template(source)
+    elif language == "sql":
+        from engine.sql import check_sql
+
+        check_sql(source)
+
+
+@functools.cache
+def _fields(inputs_type: type[NodeInputs]) -> dict[str, _Field]:
+    fields = {}
+    for field in msgspec.structs.fields(inputs_type):
+        info = inspect.type_info(field.type)
+        extra = (info.extra if isinstance(info, inspect.Metadata) else None) or {}
+        syntax = extra.get("syntax", "value")
+        kinds = {type(option) for option in alternatives(info)}
+        fields[field.encode_name] = _Field(
+            attribute=field.name,
+            required=field.required,
+            syntax=syntax,
+            checked_as=extra.get("checked_as", syntax),
+            takes_text=bool(kinds & {inspect.StrType, inspect.AnyType}),
+            takes_list=inspect.ListType in kinds,
+            convert=converter(field.type, required=field.required),
+        )
+    return fields
+
+
+def _construct(inputs_type: type[NodeInputs], values: dict[str, Any]) -> NodeInputs:
+    try:
+        return inputs_type(**values)
+    except ValueError as error:  # the struct's own __post_init__
+        raise _refusal([str(error)]) from None
+
+
+def _unknown(name: str, inputs_type: type[NodeInputs]) -> str:
+    known = _fields(inputs_type)
+    hint = suggestion(name, known) or f" (it takes {', '.join(known) or 'none'})"
+    return f"the {inputs_type.node_type} node has no input '{excerpt(name)}'{hint}"
+
+
+def _naming(name: str, error: Exception) -> str:
+    return f"input '{name}': {cause_of(error)}"
+
+
+def _refusal(causes: list[str]) -> BadInput:
+    return BadInput("; ".join(causes), [Problem(cause) for cause in causes])

@@ -1,0 +1,92 @@
+"""File paths with expressions in them. No value can climb out of the folder that the author wrote."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from engine.expressions import split_text
+from engine.expressions.coercion import join_texts
+from engine.expressions.faults import Fault, describe
+from engine.inputs.conversion import plain_text
+from engine.plan import Evaluate, Scope
+
+_Parts = list[str | Evaluate]
+_ABSOLUTE = re.compile(r"[\\/]|[A-Za-z]:")
+_ABSOLUTE_VALUE = re.compile(r"/|[A-Za-z]:/")
+_CONTROL = re.compile(r"[\x00\r\n]")
+# Windows drops the dots and blanks that end a name.
+_PARENT = re.compile(r"(?:(?<![^\\/])|(?<=^[A-Za-z]:))\.\.[. ]*+(?![^\\/])")
+
+
+def compile_path(text: str) -> Evaluate:
+    parts = split_text(text, escapes=False)
+    return lambda scope: _fill(parts, scope)
+
+
+def compile_paths(text: str) -> Evaluate:
+    """One path on each line. A line that is a lone expression may give a list, or several lines."""
+    lines = _lines(split_text(text, escapes=False))
+
+    def evaluate(scope: Scope) -> list[str]:
+        paths: list[str] = []
+        for line in lines:
+            if len(line) == 1 and not isinstance(line[0], str):
+                paths += (_join([(_text(item), True)]) for item in _items(line[0](scope)))
+            else:
+                paths.append(_fill(line, scope))
+        return paths
+
+    return evaluate
+
+
+def _items(value: Any) -> Iterable[Any]:
+    if isinstance(value, str):
+        return filter(None, map(str.strip, value.split("\n")))
+    return value if isinstance(value, list) else [value]
+
+
+def _lines(parts: _Parts) -> list[_Parts]:
+    lines: list[_Parts] = [[]]
+    for part in parts:
+        if isinstance(part, str) and "\n" in part:
+            first, *middle, last = part.split("\n")
+            lines[-1].append(first.rstrip())
+            lines += [*([line.strip()] for line in middle), [last.lstrip()]]
+        else:
+            lines[-1].append(part)
+    return [kept for line in lines if (kept := [part for part in line if part])]
+
+
+def _fill(parts: _Parts, scope: Scope) -> str:
+    return _join([(part, False) if isinstance(part, str) else (_text(part(scope)), True) for part in parts])
+
+
+def _text(value: Any) -> str:
+    if value is None or isinstance(value, list | dict):
+        raise Fault(f"{describe(value)} cannot be part of a path")
+    text = plain_text(value)
+    if _CONTROL.search(text):
+        raise Fault("a value in a path cannot hold a line break or NUL")
+    return text
+
+
+def _join(pieces: list[tuple[str, bool]]) -> str:
+    """Join the author's texts and the values, which are marked True."""
+    path = join_texts(text for text, _ in pieces)
+    if _ABSOLUTE.match(path) and not _ABSOLUTE.match(pieces[0][0]):
+        raise Fault(f"the path starts with {describe(pieces[0][0])}, and what follows would make it absolute")
+    end = 0
+    for index, (text, is_value) in enumerate(pieces):
+        start, end = end, end + len(text)
+        if not is_value:
+            continue
+        if index and ("\\" in text or _ABSOLUTE_VALUE.match(text)):
+            raise Fault(f"{describe(text)} is absolute or has a backslash, so it could leave its folder")
+        # A '..' of the author's own climbs further than was meant if the value before it names no folder.
+        names_no_folder = not text.strip("./ ")
+        for parent in _PARENT.finditer(path, max(path.rfind("/", 0, start), 0)):
+            if parent.end() >= start and (parent.start() <= end or names_no_folder):
+                raise Fault(f"{describe(text)} would lead out of its folder through '..'")
+    if not path:
+        raise Fault("the path came out empty")
+    return path
