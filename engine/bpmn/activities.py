@@ -14,6 +14,7 @@ from schemas.nodes import node_types
 from schemas.nodes.base import NodeInputs
 
 _POOL_NAME = re.compile(rf"[\w-]{{1,{MAX_NAME_LENGTH}}}")
+_NAMED_INPUT = re.compile(r"input '([^']*)'")
 _STEEPEST_BACKOFF = 100
 
 
@@ -48,8 +49,9 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
             task.build_inputs = compile_inputs(inputs_type, written)
         except BadInput as error:
             for problem in error.problems or [Problem(str(error))]:
-                place = places.get(problem.element or "", element)
-                reading.error(place, f"has bad inputs: {problem.cause}", problem.remedy or "Correct the input")
+                named = _NAMED_INPUT.search(problem.cause)
+                place = places.get(named[1], element) if named else element
+                reading.error(place, f"is not valid: {problem.cause}", problem.remedy or "Correct the input")
         else:
             task.needs, task.touches_files = inputs_type.needs(written), inputs_type.touches_files(written)
     task.retries = reading.integer(element, BATON + "retries", task.retries, 0, MAX_RETRIES)

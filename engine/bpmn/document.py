@@ -7,6 +7,7 @@ from schemas.errors import BadInput, Problem, TooLarge
 from schemas.limits import MAX_DIAGRAM_BYTES, MIB
 
 _PROBLEMS_IN_SUMMARY = 3
+_MOST_ATTRIBUTES = 200  # libxml2 searches them one by one
 
 
 def refusal(*problems: Problem) -> BadInput:
@@ -41,6 +42,10 @@ def parse(xml: bytes) -> Element:
         place = f"the namespace {namespace[1:-1]}" if namespace else "no namespace"
         cause = f"this is not BPMN 2.0: the root element is <{local}>, in {place}"
         raise refusal(Problem(cause, f'The root must be <definitions xmlns="{BPMN[1:-1]}">', line=line_of(root)))
+    for element in root.iter():
+        if len(element.attrib) > _MOST_ATTRIBUTES:
+            cause = f"<{split(element.tag)[1]}> has more than {_MOST_ATTRIBUTES} attributes"
+            raise refusal(Problem(cause, "Remove the extra ones", element.get("id"), line_of(element)))
     return root
 
 

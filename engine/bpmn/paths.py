@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from engine.bpmn.reading import Reading
+from engine.bpmn.reading import Reading, mention
 from engine.bpmn.wiring import Level
 from engine.plan import Kind, Node
 
@@ -52,7 +52,7 @@ def _check_parallel_joins(reading: Reading, level: Level, order: list[Node]) -> 
                 arrivals[target, split] += 1
     for (join, split), count in arrivals.items():
         if count > 1:
-            cause = f"waits for every incoming flow, but {split!r} takes only one of them"
+            cause = f"waits for every incoming flow, but {mention(split)} takes only one of them"
             reading.warn(level.elements[join], cause, "Merge with an exclusiveGateway, or split with a parallelGateway")
 
 

@@ -10,7 +10,7 @@ from engine.bpmn.leftovers import refuse_leftovers
 from engine.bpmn.loops import read_loop
 from engine.bpmn.names import ACTIVITIES, BPMN, EVENTS, IGNORED, KINDS, Element, split
 from engine.bpmn.paths import check_paths, find_upstream
-from engine.bpmn.reading import Reading, quoted
+from engine.bpmn.reading import Reading, mention, quoted
 from engine.bpmn.wiring import Level, connect
 from engine.plan import Kind, Node, Plan
 
@@ -115,7 +115,7 @@ def _check_starts(reading: Reading, level: Level) -> None:
     # Those with a definition are refused for that.
     plain = [start for start in level.starts if not has_definition(level.elements[start])]
     for extra in plain[1:]:
-        cause = f"is a second start, after {plain[0]!r}"
+        cause = f"is a second start, after {mention(plain[0])}"
         reading.error(level.elements[extra], cause, "Keep one start event, and fork with a parallelGateway")
 
 

@@ -9,8 +9,8 @@ from typing import Literal, TypeVar
 
 from engine.bpmn.document import line_of
 from engine.bpmn.names import BPMN, Element, display
-from engine.expressions import compile_condition, compile_text
-from engine.plan import Evaluate, Scope
+from engine.expressions import compile_condition, compile_text, is_constant
+from engine.plan import Evaluate, Node, Scope
 from schemas.errors import BadInput, Problem
 
 T = TypeVar("T")
@@ -24,6 +24,10 @@ _LONGEST_QUOTE = 80
 
 def quoted(text: str) -> str:
     return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "...")
+
+
+def mention(node: Node) -> str:
+    return f"{node.tag} {quoted(node.id)} (line {node.line})"
 
 
 def nothing(scope: Scope) -> None:
@@ -54,7 +58,7 @@ class Reading:
                 break
             owner = parent
         subject = display(owner.tag)
-        if name := " ".join(owner.get("name", "").split()):
+        if name := " ".join(owner.get("name", "")[:_LONGEST_QUOTE].split()):
             subject += f" {quoted(name)}"
         if owner is not element:
             subject = f"{display(element.tag)} in {subject}"
@@ -128,6 +132,8 @@ class Reading:
 
     def condition(self, element: Element) -> Callable[[Scope], bool] | None:
         source = self.formula(element)
+        if source and is_constant(source) and source.lower() not in ("true", "false"):
+            self.warn(element, f"is the plain text {quoted(source)}, so it will fail", "Write it inside ${...}")
         return self.compiled(element, "condition", compile_condition, source) if source else None
 
     def variable_name(self, element: Element, attribute: str, *, required: bool = True) -> str:

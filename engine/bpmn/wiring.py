@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from engine.bpmn.names import ACTIVITIES, BPMN, Element
-from engine.bpmn.reading import Reading, quoted
+from engine.bpmn.reading import Reading, mention, quoted
 from engine.plan import Flow, Kind, Node
 
 _CONDITION = BPMN + "conditionExpression"
@@ -65,20 +65,24 @@ def connect(reading: Reading, level: Level, all_nodes: dict[str, Node]) -> None:
             if host.tag in ACTIVITIES or host in level.unsupported:
                 (host.timers if node.timer else host.catchers).append(node)
             else:
-                reading.error(element, f"is attached to {host!r}", "Attach it to a task, subprocess or call activity")
+                reading.error(element, f"is attached to {mention(host)}", "Attach it to an activity")
     for node in level.elements:
         node.catchers.sort(key=lambda catcher: catcher.error_code is None)
 
 
 def _may_join(reading: Reading, element: Element, source: Node, target: Node) -> bool:
     if target.kind is Kind.BOUNDARY:
-        reading.error(element, f"leads into {target!r}", "Lead it to the activity; a boundary event only has exits")
+        reading.error(
+            element, f"leads into {mention(target)}", "Lead it to the activity; a boundary event only has exits"
+        )
         return False
     if source.tag == "endEvent":
-        reading.warn(element, f"leaves {source!r}, so it is never taken", "Remove it, or start it before the end")
+        reading.warn(
+            element, f"leaves {mention(source)}, so it is never taken", "Remove it, or start it before the end"
+        )
         return False
     if target.tag == "startEvent":
-        reading.warn(element, f"leads into {target!r}", "Lead it to the node after the start")
+        reading.warn(element, f"leads into {mention(target)}", "Lead it to the node after the start")
     return True
 
 
