@@ -51,6 +51,10 @@ class HttpInputs(NodeInputs):
         method = written.get("method", "").strip()
         if method and "{" not in method:
             yield from _method_problems(method)
+        body = written.get("body", "").strip()
+        is_form = "x-www-form-urlencoded" in written.get("headers", "").lower()
+        if is_form and "${" in body and not body.startswith(("{", "${")):
+            yield 'write a form\'s body as a JSON object, such as {"day": "${day}"}, so that its values are encoded'
 
     def awaits_callback(self) -> bool:
         return self.mode == "async"
