@@ -1,0 +1,76 @@
+"""A calendar: a weekly pattern, its exceptions, and the span of dates that it can answer for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property, lru_cache
+
+from schemas.calendars import WEEKDAYS, CalendarDefinition, Weekday
+from schemas.errors import BadInput
+
+
+class BeyondCalendar(BadInput):
+    """The answer depends on a date that the calendar does not cover."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calendar:
+    name: str
+    open_weekdays: frozenset[int] = frozenset(range(7))  # as date.weekday() counts
+    excluded_dates: frozenset[date] = frozenset()
+    included_dates: frozenset[date] = frozenset()
+    covers_from: date | None = None
+    covers_until: date | None = None
+
+    def includes(self, day: date) -> bool:
+        """Whether `day` is open. Raises BeyondCalendar if that is not known."""
+        if self.covers_until and day > self.covers_until:
+            raise self._beyond(f"ends on {self.covers_until}", day)
+        if self.covers_from and day < self.covers_from:
+            raise self._beyond(f"begins on {self.covers_from}", day)
+        return day in self.included_dates or (day.weekday() in self.open_weekdays and day not in self.excluded_dates)
+
+    @cached_property
+    def last_included_date(self) -> date | None:
+        return max(self.included_dates, default=None)
+
+    def _beyond(self, bound: str, day: date) -> BeyondCalendar:
+        return BeyondCalendar(
+            f"calendar {self.name} {bound}, so it is not known whether {day} is open. Load the dates for {day.year}"
+        )
+
+
+EVERY_DAY = Calendar("every day")
+
+
+def weekday_numbers(names: Iterable[Weekday]) -> frozenset[int]:
+    return frozenset(map(WEEKDAYS.index, names))
+
+
+def calendar_from(name: str, definition: CalendarDefinition) -> Calendar:
+    first, last = definition.covers_from, definition.covers_until
+    if first and last and last < first:
+        raise BadInput(f"covers_until: {last} is before covers_from, {first}")
+    return Calendar(
+        name,
+        EVERY_DAY.open_weekdays - weekday_numbers(definition.excluded_weekdays),
+        frozenset(definition.excluded_dates),
+        frozenset(definition.included_dates),
+        first,
+        last,
+    )
+
+
+@lru_cache(maxsize=8192)
+def nth_open_day(calendar: Calendar, origin: date, limit: date, position: int) -> date | None:
+    """The open day at a 0-based position on the way from `origin` to `limit`, which may be the earlier of the two.
+
+    It looks no further than it must, so a period that is only partly covered can still have an answer.
+    """
+    step = 1 if origin <= limit else -1
+    for day in map(date.fromordinal, range(origin.toordinal(), limit.toordinal() + step, step)):
+        if calendar.includes(day):
+            if position == 0:
+                return day
+            position -= 1
+    return None

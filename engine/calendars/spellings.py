@@ -1,0 +1,86 @@
+"""Dates as people write them. One that can be read in two ways is refused."""
+
+import re
+import unicodedata
+from datetime import date
+
+from schemas.errors import BadInput
+
+FIRST_YEAR, LAST_YEAR = 1900, 2199
+
+MONTH_NAMES = (
+    *("January", "February", "March", "April", "May", "June"),
+    *("July", "August", "September", "October", "November", "December"),
+)
+_MONTHS = {
+    spelling.lower(): number for number, name in enumerate(MONTH_NAMES, 1) for spelling in (name, name[:3], name[:4])
+}
+MONTH_PATTERN = "|".join(sorted(_MONTHS, key=len, reverse=True))
+
+_YEAR = r"(?P<year>\d{4})"
+_ANY_YEAR = r"(?P<year>\d{4}|\d\d)"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
+_NAMED_MONTH = rf"(?P<month>{MONTH_PATTERN})\.?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_SPELLINGS = [
+    re.compile(rf"{_WEEKDAY}{spelling}(?!\d)", re.IGNORECASE | re.ASCII)
+    for spelling in (
+        rf"{_YEAR}(?: ?[-/.年] ?| )(?P<month>\d\d?)(?: ?[-/.月] ?| ){_DAY}(?: ?[日号])?",
+        rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
+        rf"{_YEAR}[-/ ]{_NAMED_MONTH}[-/ ]{_DAY}",
+        rf"{_DAY}[-/. ]{{0,2}}{_NAMED_MONTH}[-/, ]{{0,2}}{_ANY_YEAR}",
+        rf"{_NAMED_MONTH}[-/ ]{_DAY}[-/, ]{{1,2}}{_ANY_YEAR}",
+        rf"(?P<day>\d\d?)[-/.](?P<month>\d\d?)(?P<either_order>[-/.]){_ANY_YEAR}",
+    )
+]
+_LOOK_ALIKES = str.maketrans("\u2010\u2011\u2012\u2013\u2014\u2212", "------", "\ufeff\u200b\u200e\u200f")
+
+
+def plain(text: str) -> str:
+    """`text` without what keyboards and word processors add: full-width forms, long dashes and odd spaces."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_LOOK_ALIKES)
+    return " ".join(text.split())
+
+
+def split_date(text: str) -> tuple[date, str] | None:
+    """The date that plain `text` begins with, and the rest. Raises BadInput if it is impossible or ambiguous."""
+    for spelling in _SPELLINGS:
+        if match := spelling.match(text):
+            return _date_of(match), text[match.end() :]
+    return None
+
+
+def holds_date(text: str) -> bool:
+    return any(spelling.search(text) for spelling in _SPELLINGS)
+
+
+def parse_date(text: str) -> date:
+    found = split_date(plain(text))
+    if not found or found[1]:
+        raise not_a_date(text)
+    return found[0]
+
+
+def not_a_date(text: str) -> BadInput:
+    return BadInput(f"{text[:60]!r} is not a date. Write it as year-month-day, such as 2027-01-04")
+
+
+def _date_of(match: re.Match[str]) -> date:
+    if len(match["year"]) == 2:
+        raise BadInput(f"{match[0]!r} is ambiguous: any two digits could be the year. Write it as year-month-day")
+    year, day = int(match["year"]), int(match["day"])
+    month = _MONTHS.get(match["month"].lower()) or int(match["month"])
+    if "either_order" in match.re.groupindex:
+        if day != month and 1 <= day <= 12 and 1 <= month <= 12:
+            raise BadInput(
+                f"{match[0]!r} is ambiguous: it could be {year}-{month:02}-{day:02} or {year}-{day:02}-{month:02}."
+                " Write it as year-month-day"
+            )
+        month, day = sorted((month, day))
+    if not FIRST_YEAR <= year <= LAST_YEAR:
+        raise BadInput(f"{match[0]!r} is not a date in the years {FIRST_YEAR} to {LAST_YEAR}")
+    try:
+        return date(year, month, day)
+    except ValueError:
+        raise BadInput(f"{match[0]!r} is not a date that exists") from None

@@ -1,0 +1,123 @@
+"""Checks a trigger and turns it into a schedule."""
+
+from datetime import date, timedelta
+from typing import assert_never
+from zoneinfo import ZoneInfo
+
+from engine.calendars.calendar import EVERY_DAY, Calendar, weekday_numbers
+from engine.calendars.spellings import FIRST_YEAR, LAST_YEAR
+from engine.schedules.clock import DAY, SECONDS_IN, day_clock
+from engine.schedules.cron_syntax import parse_cron
+from engine.schedules.fields import Moment, parse_dates, parse_moment, parse_time, parse_zone, read_field
+from engine.schedules.rules import (
+    LONGEST_PERIOD,
+    CronRule,
+    DailyWindowRule,
+    DateIntervalRule,
+    ElapsedTimeRule,
+    PeriodOffsetRule,
+    Rule,
+)
+from engine.schedules.schedule import Schedule
+from schemas.calendars import WEEKDAYS
+from schemas.errors import BadInput
+from schemas.triggers import CalendarIntervalTrigger, CalendarOffsetTrigger, CronTrigger, DailyIntervalTrigger, Trigger
+
+_FIRST_DAY, _LAST_DAY = date(FIRST_YEAR, 1, 1), date(LAST_YEAR, 12, 31)
+
+
+def compile_schedule(trigger: Trigger, calendar: Calendar | None, default_timezone: str) -> Schedule:
+    """Raises BadInput, whose message begins with the field at fault. `calendar` is the one that the trigger names.
+
+    `paused` and `misfire` play no part: a schedule says when fires are due, not what becomes of them.
+    """
+    if trigger.calendar and calendar is None:
+        raise BadInput(f"calendar: there is no calendar named {trigger.calendar!r}")
+    zone = read_field("timezone", parse_zone, trigger.timezone or default_timezone)
+    start = read_field("start", parse_moment, trigger.start, zone) if trigger.start else None
+    end = read_field("end", parse_moment, trigger.end, zone, True) if trigger.end else None
+    if start and end and end.instant < start.instant:
+        raise BadInput(f"end: {trigger.end} is before the start, {trigger.start}")
+    repeat_count = None if isinstance(trigger, CronTrigger) else trigger.repeat_count
+    if repeat_count is not None and repeat_count < 0:
+        raise BadInput("repeat_count: it cannot be negative. Leave it out for no limit")
+    if repeat_count is not None and not start:
+        raise BadInput("start: repeat_count is counted from the start, so give one")
+
+    rule = _rule(trigger, zone, calendar or EVERY_DAY, start)
+    first = start.instant if start else day_clock(zone, _FIRST_DAY).resolve(0)
+    last = day_clock(zone, _last_day_to_search(rule)).next_midnight - 1
+    return Schedule(rule, first, min(last, end.instant) if end else last, repeat_count)
+
+
+def _last_day_to_search(rule: Rule) -> date:
+    """Spares a search through two centuries for, say, a Saturday in a calendar of weekdays."""
+    calendar = rule.calendar
+    if calendar is EVERY_DAY or calendar.covers_until or rule.fits_open_weekdays():
+        return _LAST_DAY
+    day = max(_FIRST_DAY, min(calendar.last_included_date or _FIRST_DAY, _LAST_DAY))
+    if isinstance(rule, PeriodOffsetRule):
+        day += timedelta(days=LONGEST_PERIOD[rule.unit]) + rule.shift
+    return min(day + timedelta(days=1), _LAST_DAY)
+
+
+def _rule(trigger: Trigger, zone: ZoneInfo, calendar: Calendar, start: Moment | None) -> Rule:
+    match trigger:
+        case CronTrigger():
+            cron = read_field("expression", parse_cron, trigger.expression)
+            excluded = read_field("excluded_dates", parse_dates, tuple(trigger.excluded_dates))
+            return CronRule(zone, calendar, cron, excluded)
+        case DailyIntervalTrigger():
+            return _daily_interval(trigger, zone, calendar)
+        case CalendarIntervalTrigger():
+            return _calendar_interval(trigger, zone, calendar, start)
+        case CalendarOffsetTrigger():
+            return _calendar_offset(trigger, zone, calendar)
+        case _:
+            assert_never(trigger)
+
+
+def _daily_interval(trigger: DailyIntervalTrigger, zone: ZoneInfo, calendar: Calendar) -> Rule:
+    step = trigger.interval * SECONDS_IN[trigger.unit]
+    if not 1 <= step <= DAY:
+        raise BadInput(f"interval: it must be from 1 second to 24 hours, not {trigger.interval} {trigger.unit}s")
+    opening = read_field("start_time_of_day", parse_time, trigger.start_time_of_day)
+    closing = read_field("end_time_of_day", parse_time, trigger.end_time_of_day, True)
+    if closing < opening:
+        raise BadInput(
+            f"end_time_of_day: {trigger.end_time_of_day} is before start_time_of_day, {trigger.start_time_of_day}."
+            " For a window across midnight, use two triggers"
+        )
+    weekdays = EVERY_DAY.open_weekdays if trigger.days_of_week is None else weekday_numbers(trigger.days_of_week)
+    if not weekdays:
+        raise BadInput("days_of_week: name at least one day, or leave it out for every day")
+    return DailyWindowRule(zone, calendar, opening, closing, step, weekdays)
+
+
+def _calendar_interval(
+    trigger: CalendarIntervalTrigger, zone: ZoneInfo, calendar: Calendar, start: Moment | None
+) -> Rule:
+    if not start:
+        raise BadInput("start: the interval is counted from the start, so give one")
+    if trigger.interval < 1:
+        raise BadInput(f"interval: it must be at least 1, not {trigger.interval}")
+    if trigger.unit in SECONDS_IN:
+        return ElapsedTimeRule(zone, calendar, start.instant, trigger.interval * SECONDS_IN[trigger.unit])
+    skips = trigger.preserve_hour_of_day and trigger.skip_day_if_hour_missing
+    return DateIntervalRule(zone, calendar, start, trigger.interval, trigger.unit, skips)
+
+
+def _calendar_offset(trigger: CalendarOffsetTrigger, zone: ZoneInfo, calendar: Calendar) -> Rule:
+    length = LONGEST_PERIOD[trigger.unit]
+    if not 0 <= trigger.inner_offset < length:
+        raise BadInput(f"inner_offset: for a {trigger.unit} it must be 0 to {length - 1}, not {trigger.inner_offset}")
+    return PeriodOffsetRule(
+        zone,
+        calendar,
+        trigger.unit,
+        WEEKDAYS.index(trigger.week_start),
+        trigger.inner_offset,
+        trigger.reversed,
+        timedelta(days=trigger.outer_offset),
+        read_field("time_of_day", parse_time, trigger.time_of_day),
+    )

@@ -1,0 +1,81 @@
+"""A schedule: a rule's fires, cut to the trigger's start, end and repeat count."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from engine.calendars.calendar import BeyondCalendar
+from engine.schedules.rules import Rule
+
+
+class Schedule:
+    __slots__ = ("_allowed", "_counted", "_counted_until", "_end", "_rule", "_start", "timezone")
+
+    def __init__(self, rule: Rule, start: int, end: int, repeat_count: int | None) -> None:
+        self.timezone: ZoneInfo = rule.zone
+        self._rule = rule
+        self._start = start
+        self._end = end
+        self._allowed = None if repeat_count is None else repeat_count + 1
+        # Counting resumes where it stopped, so a schedule walks through its past at most once.
+        self._counted = 0
+        self._counted_until = start - 1
+
+    def next_after(self, after: datetime) -> datetime | None:
+        """The first fire strictly after `after`, or None if there is none."""
+        return next(self.fires_after(after), None)
+
+    def fires_after(self, after: datetime) -> Iterator[datetime]:
+        """Each fire strictly after `after`, in `timezone`. Raises BeyondCalendar on reaching an uncovered date.
+
+        Python compares datetimes of one zone by their readings, which repeat when the clocks go back. Convert fires
+        to UTC before comparing or subtracting them.
+        """
+        if after.tzinfo is None:
+            raise ValueError("`after` needs a time zone")
+        end = self._counted_until if self._counted == self._allowed else self._end
+        try:
+            for series in self._series(max(self._start, math.floor(after.timestamp()) + 1), end):
+                for fire in series:
+                    if not self._is_allowed(fire):
+                        return
+                    yield datetime.fromtimestamp(fire, self.timezone)
+        except BeyondCalendar:
+            if self._allowed is None:
+                raise
+            self._count_until(self._end)  # raises in turn, unless the last allowed fire comes first
+
+    def _series(self, first: int, last: int) -> Iterator[range]:
+        if first > last:
+            return
+        for series in self._rule.series(first, last):
+            if series and series[-1] >= first:
+                if series[0] > last:
+                    return
+                if series[0] < first or series[-1] > last:
+                    series = series[bisect_left(series, first) : bisect_right(series, last)]
+                if series:
+                    yield series
+                    first = series[-1] + 1  # two times that resolve to one instant fire once
+                if first > last:
+                    return
+
+    def _is_allowed(self, fire: int) -> bool:
+        if self._allowed is None or fire <= self._counted_until:
+            return True
+        if self._rule.most_fires(fire - self._start) <= self._allowed:
+            return True
+        self._count_until(fire)
+        return fire <= self._counted_until
+
+    def _count_until(self, last: int) -> None:
+        if self._allowed is None or self._counted == self._allowed:
+            return
+        for series in self._series(self._counted_until + 1, last):
+            fires = series[: self._allowed - self._counted]
+            self._counted += len(fires)
+            self._counted_until = fires[-1]
+            if self._counted == self._allowed:
+                return

@@ -1,0 +1,52 @@
+"""Answers recorded from Quartz, with our deliberate departures."""
+
+import json
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from engine.calendars import calendar_from
+from engine.schedules import compile_schedule, describe
+from schemas.calendars import CalendarDefinition
+from schemas.errors import BadInput
+from schemas.triggers import Trigger
+
+VECTORS = Path(__file__).parents[1] / "vectors"
+DEFINITIONS = msgspec.json.decode((VECTORS / "calendars.json").read_bytes(), type=dict[str, CalendarDefinition])
+CALENDARS = {name: calendar_from(name, definition) for name, definition in DEFINITIONS.items()}
+CASES = [
+    {"type": kind, **json.loads(line)}
+    for kind in ("cron", "daily_interval", "calendar_interval", "calendar_offset")
+    for line in (VECTORS / f"{kind}.jsonl").read_text(encoding="utf-8").splitlines()
+]
+NOT_TRIGGER_FIELDS = {"id", "after", "next", "error", "reference", "why"}
+VALID_CRONTAB = "0 12 * * *"  # Quartz refuses it for having five fields
+
+
+def trigger_of(case):
+    return msgspec.convert({name: case[name] for name in case.keys() - NOT_TRIGGER_FIELDS}, Trigger)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if "next" in case], ids=lambda case: case["id"])
+def test_fires(case):
+    trigger = trigger_of(case)
+    schedule = compile_schedule(trigger, CALENDARS.get(trigger.calendar), "UTC")
+    after = datetime.fromisoformat(case["after"])
+
+    assert [fire.isoformat() for fire in islice(schedule.fires_after(after), 8)] == case["next"]
+    for expected in case["next"]:
+        after = schedule.next_after(after)
+        assert after.isoformat() == expected
+    assert describe(trigger, "en") != describe(trigger, "zh")
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if "next" not in case], ids=lambda case: case["id"])
+def test_refusals(case):
+    if case.get("expression") == VALID_CRONTAB:
+        assert describe(trigger_of(case), "en") == "Every day at 12:00"
+        return
+    with pytest.raises((BadInput, msgspec.ValidationError)):
+        compile_schedule(trigger_of(case), None, "UTC")
