@@ -1,0 +1,116 @@
+"""A script's environment: a few basics from the executor, and the variables that are safe to export."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from schemas.nodes.script import ScriptInputs
+from schemas.values import Variables, as_text
+from transport.connectors.base import Task, TaskFailed
+
+_WINDOWS = sys.platform == "win32"
+MAX_VALUE_BYTES = 32_000 if _WINDOWS else 100_000
+MAX_TOTAL_BYTES = 500_000
+_ENTRY_OVERHEAD_BYTES = 10  # the kernel also counts a pointer, the = and a terminator
+
+_INHERITED = re.compile(
+    "PATH|HOME|USER|LOGNAME|TZ|TMPDIR|JAVA_HOME|GROOVY_HOME"
+    "|SYSTEMROOT|SYSTEMDRIVE|WINDIR|COMSPEC|PATHEXT|TEMP|TMP|USERNAME|USERPROFILE|COMPUTERNAME|(LOCAL)?APPDATA"
+    r"|PROGRAM(DATA|FILES|FILES\(X86\))"
+)
+_STEERING = re.compile(r".*_proxy|npm_config_.*", re.IGNORECASE)
+# Windows ignores the case of names, so there `perl5opt` steers as well as PERL5OPT does.
+_STEERING_ON_WINDOWS = re.compile(
+    r"(_|python|perl|ruby|gem_|bundle_|java_|jdk_|groovy|node_|dotnet_|cor_|coreclr_|complus_|git_|ssl_|openssl_).*"
+    r"|classpath|psmodulepath|bash_env|env|errorlevel|cd|copycmd|dircmd",
+    re.IGNORECASE,
+)
+
+
+def inherited() -> dict[str, str]:
+    """What every script on this executor starts with."""
+    environment = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+    locale = os.environ.get("LANG", "")
+    environment["LANG"] = locale if locale.lower().endswith(("utf-8", "utf8")) else "C.UTF-8"
+    # Debian's Groovy launcher otherwise looks only in a folder that most Java packages do not create.
+    if "JAVA_HOME" not in environment and not _WINDOWS and (java := shutil.which("java")):
+        environment["JAVA_HOME"] = str(Path(java).resolve().parent.parent)
+    return environment
+
+
+def build(task: Task[ScriptInputs], base: dict[str, str], language: str) -> tuple[dict[str, str], list[str]]:
+    """The environment, and the names of the variables that it leaves out."""
+    inputs, grant = task.inputs, task.grant
+    exported, left_out = _export_variables(task, ignores_case=_WINDOWS or language == "cmd")
+    environment = base | _language_settings(language, inputs.encoding) | exported
+    for name, value in inputs.env.items():
+        environment[name] = _checked(name, as_text(value))
+    if secret_names := inputs.secret_names():
+        for name in secret_names:
+            if name not in (grant.secrets or {}):
+                raise TaskFailed(f"the script asks for the secret '{name}', and the job has none such", "bad_input")
+            environment[name] = _checked(name, (grant.secrets or {})[name])
+        environment["BATONFLOW_SECRET_NAMES"] = ",".join(secret_names)
+    environment["BATONFLOW_RUN_ID"] = grant.run_id
+    environment["BATONFLOW_JOB"] = as_text(grant.run.get("job"))
+    environment["BATONFLOW_BUSINESS_DATE"] = as_text(grant.run.get("business_date"))
+    return environment, left_out
+
+
+def _language_settings(language: str, encoding: str) -> dict[str, str]:
+    if language == "python":
+        return {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": encoding, "PYTHONUTF8": "1"}
+    if language == "groovy":
+        return {"JAVA_OPTS": f"-Dfile.encoding={encoding} -Dstdout.encoding={encoding} -Dstderr.encoding={encoding}"}
+    return {}
+
+
+def _checked(name: str, text: str) -> str:
+    if not name or "=" in name or "\0" in name + text or len(text.encode()) > MAX_VALUE_BYTES:
+        raise TaskFailed(
+            f"{name!r} cannot be an environment variable: a name has no '=', "
+            f"and a value has no NUL and at most {MAX_VALUE_BYTES:,} bytes",
+            "bad_input",
+        )
+    return text
+
+
+def _export_variables(task: Task[ScriptInputs], *, ignores_case: bool) -> tuple[dict[str, str], list[str]]:
+    declared = task.grant.declared or ()
+    variables = task.grant.variables or {}
+    candidates = []
+    left_out = []
+    for name, value in (dict(_flattened(variables)) | variables if task.inputs.flatten else variables).items():
+        if _may_export(name, name in declared, ignores_case) and "\0" not in (text := as_text(value)):
+            candidates.append((len(name) + len(text.encode()) + _ENTRY_OVERHEAD_BYTES, name, text))
+        else:
+            left_out.append(name)
+    exported = {}
+    room = MAX_TOTAL_BYTES
+    for size, name, text in sorted(candidates):  # smallest first, so that bulky values do not crowd out a date
+        if size <= min(room, MAX_VALUE_BYTES):
+            exported[name] = text
+            room -= size
+        else:
+            left_out.append(name)
+    return exported, left_out
+
+
+def _may_export(name: str, declared: bool, ignores_case: bool) -> bool:
+    if not name.isidentifier() or name.upper().startswith("BATONFLOW_"):
+        return False
+    if ignores_case and not name.isupper() and _INHERITED.fullmatch(name.upper()):
+        return False  # whoever declared `path` did not mean PATH
+    steers = name.isupper() or _STEERING.fullmatch(name) or (ignores_case and _STEERING_ON_WINDOWS.fullmatch(name))
+    return declared or not steers
+
+
+def _flattened(variables: Variables) -> Iterator[tuple[str, Any]]:
+    for name, value in variables.items():
+        if isinstance(value, list | dict):
+            for key, item in enumerate(value) if isinstance(value, list) else value.items():
+                yield f"{name}_{key}", item

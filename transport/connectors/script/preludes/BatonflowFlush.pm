@@ -1,0 +1,3 @@
+package BatonflowFlush;
+$| = 1;
+1;
