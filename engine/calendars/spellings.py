@@ -26,7 +26,7 @@ _SPELLINGS = [
     re.compile(rf"{_WEEKDAY}{spelling}(?!\d)", re.IGNORECASE | re.ASCII)
     for spelling in (
         rf"{_YEAR}(?: ?[-/.年] ?| )(?P<month>\d\d?)(?: ?[-/.月] ?| ){_DAY}(?: ?[日号])?",
-        rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
+        rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)(?:\.0+)?",
         rf"{_YEAR}[-/ ]{_NAMED_MONTH}[-/ ]{_DAY}",
         rf"{_DAY}[-/. ]{{0,2}}{_NAMED_MONTH}[-/, ]{{0,2}}{_ANY_YEAR}",
         rf"{_NAMED_MONTH}[-/ ]{_DAY}[-/, ]{{1,2}}{_ANY_YEAR}",

@@ -152,7 +152,7 @@ def _cron_dates(cron: Cron, say: Words) -> str | None:
             days = None if all_weekdays or rule.either else say.on_weekdays(rule.weekdays)
             return say("{0} in {1}", "{1}的{0}").format(days or say.every(1, "day"), months) if months else days
     months = say(months, f"每年{months}") if months else say.every(1, "month")
-    text = say("{0} of {1}", "{1}的{0}").format(_day_of_month(rule, say), months)
+    text = say("{0} of {1}", "{1}{0}").format(_day_of_month(rule, say), months)
     if isinstance(rule, ListedDays) and len(rule.weekdays) < 7:
         weekdays = say.spans(rule.weekdays, say.weekday)
         if not rule.either:
