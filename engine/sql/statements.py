@@ -85,7 +85,7 @@ def check_sql(text: str) -> None:
 
 
 @functools.lru_cache(maxsize=512)
-def split_statements(text: str, dialect: Dialect) -> tuple[Statement, ...]:
+def split_statements(text: str, dialect: Dialect, autocommit: bool = False) -> tuple[Statement, ...]:
     text = text.removeprefix("\ufeff")
     if pasted := re.search(r"(?<!\$)\$\{", text):
         raise BadInput(
@@ -97,7 +97,7 @@ def split_statements(text: str, dialect: Dialect) -> tuple[Statement, ...]:
     code = re.sub("[A-Z]+", lambda word: word[0].lower(), mask(text, dialect))
     spans = [(start, end) for start, end in _spans(code, dialect) if _runs(text[start:end], code[start:end], dialect)]
     # The node is one transaction already, so a BEGIN and COMMIT around it add nothing.
-    if spans and _BEGIN.fullmatch(code[slice(*spans[0])].strip()):
+    if spans and not autocommit and _BEGIN.fullmatch(code[slice(*spans[0])].strip()):
         del spans[0]
     if spans and _COMMIT.fullmatch(code[slice(*spans[-1])].strip()):
         del spans[-1]
@@ -149,8 +149,8 @@ def _statement(text: str, code: str, line: int, dialect: Dialect) -> Statement:
     words = code.strip().lstrip("( \n")
     if _TRANSACTION_CONTROL.match(words):
         raise BadInput(
-            f"line {line} of the SQL begins or ends a transaction, but the node is one transaction. "
-            "Remove it and use a node for each transaction, or set `autocommit`"
+            f"line {line} of the SQL begins or ends a transaction, which is the node's job. "
+            "Remove it. A node is one transaction, or one for each statement if `autocommit` is set"
         )
     verb = re.split(r"\W", words, maxsplit=1)[0]
     # SQL Server has no read-only transaction and needs no semicolon before a write.

@@ -1,0 +1,104 @@
+"""Find the column that each parameter is stored in or compared with, for databases that will not say."""
+
+import functools
+import logging
+from typing import Any, NamedTuple
+
+from engine.sql.dialects import Dialect
+from engine.sql.statements import Parameter, Statement
+
+_PARSED_VERBS = ("select", "with", "insert", "replace", "update", "delete", "merge")
+
+
+class Table(NamedTuple):
+    schema: str
+    name: str
+
+
+class Target(NamedTuple):
+    tables: tuple[Table, ...]  # those that may have the column
+    column: str | int  # its name in lower case, or its position
+    stored: bool
+
+
+@functools.lru_cache(maxsize=512)
+def find_targets(statement: Statement, dialect: Dialect) -> dict[int, Target]:
+    """By the parameter's position. One inside an expression has none, nor has any in SQL that sqlglot cannot parse."""
+    import sqlglot
+    from sqlglot import exp
+
+    if statement.verb not in _PARSED_VERBS:
+        return {}
+    logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it would log users' SQL that it does not understand
+    try:
+        tree = sqlglot.parse_one(_numbered(statement), read=dialect.sqlglot_name)
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        return {}
+    placeholders = [node for node in tree.find_all(exp.Placeholder) if node.name.startswith("p")]
+    found = {int(node.name[1:]): _inserted(node, dialect) or _compared(node, dialect) for node in placeholders}
+    return {position: target for position, target in found.items() if target}
+
+
+def _numbered(statement: Statement) -> str:
+    pieces, position = [], 0
+    for part in statement.parts:
+        if isinstance(part, Parameter):
+            pieces.append(f"{part.role} (:p{position})" if part.takes_list else f":p{position}")
+            position += 1
+        else:
+            pieces.append(str(part))
+    text = "".join(pieces)
+    if statement.verb == "replace":  # sqlglot does not parse REPLACE
+        verb = text.lower().index("replace")
+        return text[:verb] + "insert" + text[verb + len("replace") :]
+    return text
+
+
+def _inserted(node: Any, dialect: Dialect) -> Target | None:
+    from sqlglot import exp
+
+    if isinstance(node.parent, exp.Alias):
+        node = node.parent
+    source = node.parent.parent if isinstance(node.parent, exp.Tuple) else node.parent
+    if not (isinstance(source, exp.Values | exp.Select) and isinstance(source.parent, exp.Insert)):
+        return None
+    if any(sibling.is_star for sibling in node.parent.expressions):
+        return None
+    into = source.parent.this
+    table = into.this if isinstance(into, exp.Schema) else into
+    columns = into.expressions or (table.args["alias"].columns if table.alias else [])
+    column = columns[node.index].name.lower() if node.index < len(columns) else node.index
+    return Target((_table(table, dialect),), column, stored=True)
+
+
+def _compared(node: Any, dialect: Dialect) -> Target | None:
+    from sqlglot import exp
+
+    test = node.parent
+    if not isinstance(
+        test, exp.EQ | exp.NEQ | exp.NullSafeEQ | exp.GT | exp.GTE | exp.LT | exp.LTE | exp.In | exp.Between
+    ):
+        return None
+    column = test.args.get("expression") if test.this is node else test.this
+    owner = test.find_ancestor(exp.Select, exp.Update, exp.Delete, exp.Insert, exp.Merge)
+    if not isinstance(column, exp.Column) or owner is None:
+        return None
+    derived = {cte.alias.lower() for cte in test.root().find_all(exp.CTE)}
+    tables = [
+        _table(table, dialect)
+        for table in owner.find_all(exp.Table)
+        if table.find_ancestor(exp.Select, type(owner)) is owner
+        and table.name.lower() not in derived
+        and column.table.lower() in ("", table.alias_or_name.lower())
+    ]
+    return Target(tuple(tables), column.name.lower(), stored=isinstance(test.parent, exp.Update | exp.OnConflict))
+
+
+def _table(table: Any, dialect: Dialect) -> Table:
+    def folded(name: Any) -> str:
+        text = str(name.name) if name else ""
+        if not dialect.folds_names or not name or name.args.get("quoted"):
+            return text
+        return text.lower() if dialect.folds_names == "lower" else text.upper()
+
+    return Table(folded(table.args.get("db")), folded(table.this))

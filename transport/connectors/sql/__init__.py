@@ -1,0 +1,53 @@
+"""The SQL node."""
+
+from typing import Any
+
+from engine.sql.statements import split_statements
+from schemas.connections import Connection
+from schemas.errors import BadInput
+from schemas.nodes.sql import SqlInputs
+from transport.connectors.base import Connector, ConnectorSettings, Task, TaskFailed
+from transport.connectors.sql.attempt import Attempt
+from transport.connectors.sql.failures import cause_of
+from transport.connectors.sql.pool import Pool
+
+
+class SqlConnector(Connector):
+    def __init__(self, settings: ConnectorSettings) -> None:
+        super().__init__(settings)
+        # By content, so an edited connection takes effect at once and tenants share nothing by name.
+        self._pools: dict[Connection, Pool] = {}
+
+    async def run(self, task: Task[SqlInputs]) -> Any:
+        connection = task.grant.connection
+        if connection is None:
+            raise TaskFailed(f'there is no connection named "{task.inputs.connection}"', "connection_failed")
+        try:
+            if connection not in self._pools:
+                self._pools[connection] = Pool(connection)
+            attempt = Attempt(task, self._pools[connection])
+        except BadInput as error:
+            raise TaskFailed(f'connection "{task.inputs.connection}": {error}', "sql_failed") from None
+        return await attempt.run()
+
+    async def test(self, connection: Connection) -> str:
+        try:
+            pool = Pool(connection)  # one of its own, so that the login is really tried
+            session = await pool.begin("read")
+            try:
+                [statement] = split_statements(session.version_query, session.dialect)
+                await session.prepare(session.version_query)
+                await session.execute(statement, session.version_query, [])
+                [[version]] = await session.fetch(2)
+            finally:
+                pool.release(session, healthy=False)
+        except Exception as error:
+            raise TaskFailed(cause_of(error, connection), "connection_failed") from None
+        return f"connected to {version}"
+
+    async def close(self) -> None:
+        while self._pools:
+            await self._pools.popitem()[1].close()
+
+
+connector = SqlConnector

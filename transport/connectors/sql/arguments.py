@@ -1,0 +1,77 @@
+"""Work out each parameter's type, and convert values to it."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from engine.sql.conversion import ColumnType, convert
+from engine.sql.statements import Statement
+from engine.sql.targets import Table, Target, find_targets
+from schemas.errors import BadInput
+from schemas.values import as_text
+from transport.connectors.sql.session import Session
+
+_LONGEST_SHOWN = 60
+_FRACTION = re.compile(r"\s*[+-]?\d*[.eE][\deE+-]+\s*")
+
+
+async def parameter_types(
+    session: Session, statement: Statement, sql: str, batch: Sequence[list[Any]]
+) -> list[ColumnType]:
+    """Prepare `sql`, and return a type for each of the statement's parameters."""
+    if not session.infers_types:
+        return await _declared_types(session, statement)
+    # An inferred type has no scale, so the catalogue is read only when a fraction might be rounded.
+    may_round = not statement.is_query or statement.verb == "with"
+    may_round = may_round and any(_is_fraction(value) for values in batch for value in values)
+    declared = await _declared_types(session, statement) if may_round else None
+    inferred = await session.prepare(sql)
+    if len(inferred) != len(statement.parameters):
+        raise BadInput("parameters are written :name, not $1")
+    if declared is None:
+        return inferred
+    return [dataclasses.replace(found, scale=column.scale) for found, column in zip(inferred, declared, strict=True)]
+
+
+def _is_fraction(value: Any) -> bool:
+    return isinstance(value, Decimal) or (isinstance(value, str) and bool(_FRACTION.fullmatch(value)))
+
+
+async def _declared_types(session: Session, statement: Statement) -> list[ColumnType]:
+    targets = find_targets(statement, session.dialect) if statement.parameters else {}
+    names = {table for target in targets.values() for table in target.tables}
+    tables = {table: await session.columns(table) for table in names}
+    return [_type_of(targets.get(position), tables) for position in range(len(statement.parameters))]
+
+
+def _type_of(target: Target | None, tables: dict[Table, dict[str, ColumnType]]) -> ColumnType:
+    if target is None:
+        return ColumnType()
+    for table in target.tables:
+        by_position = dict(enumerate(tables[table].values()))
+        found = tables[table].get(target.column) if isinstance(target.column, str) else by_position.get(target.column)
+        if found and target.stored:
+            return found
+        if found:  # a comparison stores nothing, so any number will do
+            return ColumnType("decimal" if found.kind in ("integer", "sqlite number") else found.kind)
+    return ColumnType()
+
+
+def converted(session: Session, statement: Statement, types: list[ColumnType], values: list[Any]) -> list[Any]:
+    """The driver's arguments for one execution."""
+    arguments = []
+    for parameter, column, value in zip(statement.parameters, types, values, strict=True):
+        try:
+            if not parameter.takes_list:
+                arguments.append(convert(value, column))
+            elif session.dialect.empty_list is None:
+                arguments.append(convert(value if isinstance(value, list) else [value], column))
+            else:
+                arguments += [convert(item, column) for item in (value if isinstance(value, list) else [value])]
+        except BadInput as wanted:
+            # Whole or not at all: the executor could not mask half of a secret.
+            shown = f' is "{text}", but' if len(text := as_text(value)) <= _LONGEST_SHOWN else ""
+            raise BadInput(f":{parameter.path}{shown} must {'each ' * parameter.takes_list}be {wanted}") from None
+    return arguments

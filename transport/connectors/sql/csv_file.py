@@ -1,0 +1,61 @@
+"""Write rows as CSV that a spreadsheet will not take for formulas."""
+
+import csv
+import datetime
+import re
+import uuid
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from schemas.errors import BadInput
+from schemas.values import as_text, normalise
+from transport.connectors.sql.session import Row
+
+_FORMULA_START = r"(?:[\t\r]|[ \n]*[=+\-@])"
+_FORMULA = re.compile(rf"(?!-\d+(?:\.\d+)?\Z){_FORMULA_START}")  # a negative number is harmless
+_ANY_FORMULA = re.compile(rf"\0{_FORMULA_START}")
+_WRITTEN_AS_IS = {int, datetime.date, datetime.datetime, datetime.time, uuid.UUID}
+
+
+class CsvFile:
+    def __init__(self, path: Path, encoding: str) -> None:
+        self._file = path.open("w", encoding=encoding, newline="")
+        self._writer = csv.writer(self._file)
+
+    def write(self, rows: Sequence[Row]) -> None:
+        columns = map(_column, zip(*rows, strict=True))
+        try:
+            self._writer.writerows(zip(*columns, strict=True))
+        except UnicodeEncodeError as error:
+            character = error.object[error.start]
+            raise BadInput(f"{character!r} cannot be written in {error.encoding}. Choose another `encoding`") from None
+
+    def finish(self) -> None:
+        self._file.close()
+
+    abandon = finish
+
+
+def _column(cells: Sequence[Any]) -> Sequence[Any]:
+    """Checking a whole column at once keeps the usual case out of Python's loops."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds <= _WRITTEN_AS_IS:
+        return cells
+    if kinds == {str} and not _ANY_FORMULA.search("\0" + "\0".join(filter(None, cells))):
+        return cells
+    if kinds <= {Decimal, float, int}:
+        texts = ["" if cell is None else str(cell) for cell in cells]
+        if "e" not in "".join(texts).lower():
+            return texts
+    return [_cell(cell) for cell in cells]
+
+
+def _cell(cell: Any) -> Any:
+    if type(cell) in _WRITTEN_AS_IS:
+        return cell
+    if isinstance(cell, Decimal | float):
+        return format(Decimal(str(cell)), "f")
+    text = as_text(normalise(cell))
+    return "'" + text if _FORMULA.match(text) else text

@@ -1,0 +1,114 @@
+"""What the SQL node needs from a database."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from engine.sql.conversion import ColumnType
+from engine.sql.dialects import Dialect
+from engine.sql.statements import Statement
+from engine.sql.targets import Table
+from schemas.connections import Connection
+from schemas.errors import BadInput
+
+Mode = Literal["read", "write", "autocommit"]
+Row = Sequence[Any]
+
+
+class Executed(NamedTuple):
+    columns: list[str] | None  # None if the statement returns no rows
+    written: int = 0
+
+
+class Session(ABC):
+    """One open connection, used by one task at a time."""
+
+    dialect: ClassVar[Dialect]
+    version_query: ClassVar[str]
+    reusable: ClassVar[bool] = False  # only where `reset` clears all of the session's state
+    infers_types: ClassVar[bool] = False
+
+    @classmethod
+    @abstractmethod
+    async def open(cls, connection: Connection) -> Self: ...
+
+    @abstractmethod
+    async def begin(self, mode: Mode) -> None: ...
+
+    @abstractmethod
+    async def columns(self, table: Table) -> dict[str, ColumnType]:
+        """By lower-case name, in the table's order. Empty if there is no such table."""
+
+    async def prepare(self, sql: str) -> list[ColumnType]:
+        """Called before each execution. Returns the placeholders' types if the database infers them."""
+        return []
+
+    @abstractmethod
+    async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed: ...
+
+    @abstractmethod
+    async def execute_many(self, statement: Statement, sql: str, batch: list[list[Any]]) -> int: ...
+
+    @abstractmethod
+    async def fetch(self, count: int) -> Sequence[Row]:
+        """The next rows. Fewer than `count` means that there are no more."""
+
+    def json_columns(self) -> list[int]:
+        """Positions in the current rows whose text is JSON."""
+        return []
+
+    @abstractmethod
+    async def commit(self) -> None: ...
+
+    @abstractmethod
+    async def abort(self) -> None:
+        """Stop any running statement and roll back. Returning confirms both."""
+
+    async def reset(self) -> None:
+        raise NotImplementedError
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @classmethod
+    @abstractmethod
+    def refused(cls, error: Exception) -> bool:
+        """Whether this is the database's own "no", as opposed to a broken link."""
+
+    @classmethod
+    def explain(cls, error: Exception) -> str:
+        return str(error) or type(error).__name__
+
+
+WRITES_HINT = "A select runs read-only; set the node's `writes` input to true to let it write"
+
+
+class Address(NamedTuple):
+    host: str
+    port: int | None
+    user: str
+    password: str
+    database: str
+    options: dict[str, str]
+
+
+def address_of(connection: Connection, *known_options: str) -> Address:
+    url = urlsplit(connection.url)
+    try:
+        port = url.port
+    except ValueError:  # its message would quote the text, which may be part of a password
+        raise BadInput("the URL's port is not a number. Put the password in the `password` field") from None
+    options = dict(parse_qsl(url.query))
+    if known_options and (unknown := sorted(options.keys() - known_options)):
+        raise BadInput(f"the URL has the option {unknown[0]}, but only these are known: {', '.join(known_options)}")
+    password = connection.password or unquote(url.password or "")
+    return Address(url.hostname or "", port, unquote(url.username or ""), password, unquote(url.path[1:]), options)
+
+
+def import_driver(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise BadInput(f"this executor lacks the driver {module}. Run: pip install 'batonflow[{extra}]'") from None
