@@ -11,6 +11,8 @@ from urllib.parse import parse_qs
 import pytest
 from aiohttp import web
 
+from engine.inputs import compile_inputs
+from schemas.errors import BadInput
 from schemas.limits import MAX_RESULT_BYTES
 from schemas.nodes.http import METHODS, HttpInputs
 from tests.support.tasks import logged, make_task
@@ -307,3 +309,17 @@ def test_mistakes_are_found_on_publishing():
     assert "not one of GET" in next(HttpInputs.check({"method": "FETCH"}))
     assert "JSON object" in next(HttpInputs.check({"headers": form, "body": "a=${x}&b=2"}))
     assert not list(HttpInputs.check({"method": "${verb}", "headers": form, "body": '{"a": ${x}}'}))
+
+
+def test_a_broken_success_rule_is_refused_on_publishing():
+    with pytest.raises(BadInput, match="success"):
+        compile_inputs(HttpInputs, {"url": "/", "success": "${result.status ==}"})
+
+
+async def test_inputs_as_written_reach_the_service(http, service, tmp_path):
+    written = {"url": "/fees/${v}", "method": "put", "body": '{"v": "${v}"}', "headers": '{"X-N": ${n}}'}
+    inputs = compile_inputs(HttpInputs, written)({"v": HOSTILE, "n": 1})
+    await http.run(make_task(inputs, tmp_path, addresses=[service.url]))
+    [request] = service.requests
+    assert (request.method, request.path, request.headers["X-N"]) == ("PUT", f"/fees/{HOSTILE}", "1")
+    assert json.loads(request.body) == {"v": HOSTILE}

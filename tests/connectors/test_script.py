@@ -51,7 +51,13 @@ async def test_s3_a_value_arrives_as_one_plain_value(run, language, tmp_path):
     assert result == {"exit_code": 0, "stdout": f"{HOSTILE}|--version|{HOSTILE}", "stdout_truncated": False}
     assert run.task.outputs == {"n": 7}
     assert not run.task.in_doubt
-    assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+    assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == [ECHOES[language]]
+
+
+@pytest.mark.parametrize("padding", [0, 100_000])
+async def test_a_script_that_removes_itself_runs_again(run, padding):
+    for _ in range(2):
+        assert (await run('rm "$0"; echo ran #' + "x" * padding))["stdout"] == "ran\n"
 
 
 @pytest.mark.parametrize("line", ["false", "false | cat"])

@@ -23,6 +23,8 @@ from transport.connectors.script.outputs import read_outputs
 from transport.connectors.script.process import ScriptProcess
 from transport.connectors.script.tree import MARKER, Watchdog
 
+_KEPT_SOURCES = 512
+_KEPT_SOURCE_BYTES = 16 * 1024
 _LINES_IN_ERROR = 20
 _RUN_BY_CMD = re.compile(r'["%^&|<>!\r\n]')
 
@@ -34,6 +36,7 @@ class ScriptConnector(Connector):
         self._inherited = environment.inherited()
         self._scratch = settings.work_folder.absolute() / f".scripts-{secrets.token_hex(8)}"
         self._watchdog = Watchdog(self._scratch)
+        self._kept: dict[tuple[bytes, str], str] = {}
 
     async def run(self, task: Task[ScriptInputs]) -> dict[str, Any]:
         inputs = task.inputs
@@ -91,8 +94,19 @@ class ScriptConnector(Connector):
             content = f"{source}\n".replace("\n", "\r\n").encode(inputs.encoding) if is_cmd else source.encode()
         except UnicodeError:
             raise TaskFailed(f"the script has characters that {inputs.encoding} lacks", "bad_input") from None
-        self._write(path, content)
-        return [path]
+        return [self._keep(content, interpreter.suffix, path)]
+
+    def _keep(self, content: bytes, suffix: str, passing_path: str) -> str:
+        """Creating a file is a fair part of a short script's time, so the first few hundred sources keep theirs."""
+        path = self._kept.get((content, suffix))
+        if path and os.path.exists(path):
+            return path
+        if not path and len(self._kept) < _KEPT_SOURCES and len(content) <= _KEPT_SOURCE_BYTES:
+            path = f"{self._scratch}{os.sep}script_{len(self._kept)}{suffix}"
+        self._write(path or passing_path, content)
+        if path:
+            self._kept[content, suffix] = path
+        return path or passing_path
 
     def _place_file(self, file: Path, interpreter: Interpreter, path: str) -> list[str]:
         try:
@@ -110,7 +124,7 @@ class ScriptConnector(Connector):
         return ["-c", f". {shlex.quote(path)}", str(file)]
 
     def _write(self, path: str, content: bytes) -> None:
-        if not self._scratch.is_dir():
+        if not os.path.isdir(self._scratch):
             self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
         with open(path, "wb") as file:
             file.write(content)

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -95,9 +96,17 @@ class Watchdog:
             process.communicate()
 
 
+def _messages() -> Iterator[str]:
+    unfinished = ""
+    while chunk := os.read(sys.stdin.fileno(), 65_536):
+        *lines, unfinished = (unfinished + chunk.decode()).split("\n")
+        yield from lines
+        time.sleep(0.02)  # waking for each line would slow every script
+
+
 def _keep_watch(scratch: str) -> None:
     running: dict[str, int] = {}
-    for line in sys.stdin:
+    for line in _messages():
         marker, *leader = line.split()
         if leader:
             running[marker] = int(leader[0])
