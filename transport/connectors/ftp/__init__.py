@@ -1,0 +1,60 @@
+"""The ftp node: uploads and downloads over FTP, FTPS and SFTP."""
+
+import asyncio
+import dataclasses
+from typing import Any
+
+from schemas.connections import FILE_SCHEMES, Connection
+from schemas.nodes.ftp import FtpInputs
+from transport.connectors.base import Connector, ConnectorSettings, Task
+from transport.connectors.endpoints import Endpoint, Turns
+from transport.connectors.file_patterns import FileInfo, find_local, select, select_local
+from transport.connectors.ftp.sessions import open_session
+from transport.connectors.ftp.transfers import download, upload
+
+__all__ = ["FileInfo", "FtpConnector", "connector", "find_local", "find_remote"]
+
+
+class FtpConnector(Connector):
+    def __init__(self, settings: ConnectorSettings) -> None:
+        super().__init__(settings)
+        self._turns = Turns()
+
+    async def run(self, task: Task[FtpInputs]) -> dict[str, Any]:
+        inputs = task.inputs
+        endpoint = Endpoint.of(task.grant.connection, FILE_SCHEMES, inputs.connection)
+        async with self._turns.at(endpoint.connection):
+            if inputs.action == "download":
+                written = await download(task, endpoint)
+            else:
+                selection = await asyncio.to_thread(select_local, inputs.local, task.folder())
+                written = await upload(task, endpoint, selection)
+        if not written:
+            source = f"{inputs.remote} on the server"
+            if inputs.action == "upload":
+                source = f"{task.folder() / inputs.local} on the executor"
+            elif not source.isascii():
+                source += f", with names read as {endpoint.connection.encoding} (the connection's `encoding`)"
+            if not inputs.missing_ok:
+                remedy = "If that is acceptable, set `missing_ok`"
+                raise endpoint.failure(f"no file matches {source}. {remedy}", "file_not_found")
+            await task.log(f"No file matches {source}\n")
+        return {"files": list(written), "bytes": sum(written.values())}
+
+    async def test(self, connection: Connection) -> str:
+        async with open_session(Endpoint.of(connection, FILE_SCHEMES)) as session:
+            # A listing also proves the data connection, which firewalls often block.
+            names = {entry.name for entry in await session.entries(session.home)} - {".", ".."}
+            return f"Logged in. Entries in {session.home}: {len(names)}"
+
+
+async def find_remote(connection: Connection, pattern: str, name: str | None = None) -> list[FileInfo]:
+    """The server's files that `pattern` names. Raises TaskFailed, calling the connection `name`, if it cannot look."""
+    async with open_session(Endpoint.of(connection, FILE_SCHEMES, name)) as session:
+        return [
+            file if file.modified else dataclasses.replace(file, modified=await session.modified(file.path))
+            for file in (await select(session, session.home, pattern)).files
+        ]
+
+
+connector = FtpConnector

@@ -1,0 +1,254 @@
+"""FTP and FTPS. aioftp holds the control connection; data connections are opened here.
+
+aioftp starts TLS on a data connection before it sends the command, and vsftpd answers the handshake only after.
+"""
+
+import asyncio
+import codecs
+import contextlib
+import posixpath
+import re
+import socket
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterator
+from datetime import datetime
+
+import aioftp
+from aioftp.common import SSLSessionBoundContext
+
+from transport.connectors.endpoints import Endpoint
+from transport.connectors.file_patterns import MAX_FILES, Entry, FileError
+from transport.connectors.ftp.base import Refused, Session
+from transport.connectors.ftp.listings import read_list_line, read_mlsd_line, read_time
+
+# Maps bytes to characters one to one, so that no reply can fail to decode inside aioftp.
+_WIRE = "latin-1"
+_READ_BYTES = 1024 * 1024
+_WRITE_BYTES = 256 * 1024
+_NOTHING_TO_LIST = re.compile(r"no files|not found|no such file", re.IGNORECASE)
+
+
+class _Reply(Refused):
+    def __init__(self, doing: str, status: str, text: str) -> None:
+        super().__init__(f"the server refused to {doing}: {status} {text}")
+        self.status = status
+        self.text = text
+
+
+class FtpSession(Session):
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        self._client = aioftp.Client(socket_timeout=self._timeout, connection_timeout=self._timeout, encoding=_WIRE)
+        self._passive = "EPSV"
+        self._has_mlsd = True
+
+    async def open(self) -> None:
+        endpoint, client = self._endpoint, self._client
+        tls = await endpoint.tls_context() if endpoint.scheme == "ftps" else None
+        implicit = endpoint.connection.implicit_tls
+        if implicit and not tls:
+            raise FileError("`implicit_tls` needs an ftps:// URL", "bad_connection")
+        client.ssl = tls if implicit else None
+        try:
+            await client.connect(endpoint.host, endpoint.port or (990 if implicit else 21))
+        except aioftp.StatusCodeError as error:
+            raise FileError(str(self._reply("start a session", error)), "connection_failed") from None
+        except ValueError as error:
+            raise FileError(f"cannot connect: {error}", "connection_failed") from None
+        if tls and not implicit:
+            await self._ask("start TLS", "AUTH TLS", expect="234")
+            await client.stream.start_tls(tls, endpoint.host)
+        await self._log_in()
+        if tls:
+            await self._ask("encrypt data connections", "PBSZ 0")
+            await self._ask("encrypt data connections", "PROT P")
+        with contextlib.suppress(Refused):
+            await self._ask(
+                "use UTF-8", f"OPTS UTF8 {'ON' if codecs.lookup(self._encoding).name == 'utf-8' else 'OFF'}"
+            )
+        await self._ask("use binary mode", "TYPE I")
+        self.home = str(client.parse_directory_response(await self._ask("name the login folder", "PWD")))
+
+    async def _log_in(self) -> None:
+        user, password = self._endpoint.user or "anonymous", self._endpoint.password
+        try:
+            await self._client.login(*(text.encode(self._encoding).decode(_WIRE) for text in (user, password)))
+        except aioftp.StatusCodeError as error:
+            raise FileError(str(self._reply(f"log in {user}", error)), "login_failed") from None
+        except (UnicodeError, aioftp.AIOFTPException):
+            raise FileError("the user or password holds a character that cannot be sent", "bad_connection") from None
+
+    async def close(self, *, politely: bool) -> None:
+        with contextlib.suppress(OSError):
+            writer = self._client.stream.writer
+            if politely and not writer.is_closing():
+                writer.write(b"QUIT\r\n")
+                writer.close()
+            else:
+                writer.transport.abort()
+
+    def _reply(self, doing: str, error: aioftp.StatusCodeError) -> _Reply:
+        text = " ".join(line.strip(" -") for line in error.info).encode(_WIRE).decode(self._encoding, "replace")
+        return _Reply(doing, error.received_codes[-1], text[:500])
+
+    async def _ask(self, doing: str, command: str | None, path: str | None = None, expect: str = "2xx") -> str:
+        """Send a command, or with None just wait, and return the last line of the reply."""
+        if path is not None:
+            if "\r" in path or "\n" in path:
+                raise FileError(f"the path {path!r} holds a line break, which FTP cannot carry", "bad_path")
+            command = f"{command} {self._encode(path).decode(_WIRE)}"
+        try:
+            _, lines = await self._client.command(command, expect, () if expect == "1xx" else "1xx")
+        except aioftp.StatusCodeError as error:
+            reply = self._reply(doing, error)
+            if reply.status == "421":  # it is hanging up, which says nothing about the file
+                raise FileError(str(reply)) from None
+            raise reply from None
+        except ValueError:
+            raise FileError(f"the server sent an overlong reply when asked to {doing}") from None
+        return self._decode(lines[-1].encode(_WIRE)).strip()
+
+    async def _ask_if_known(self, command: str, path: str) -> str | None:
+        """None for a lasting refusal. A passing one (4xx) must not be taken for an absent file."""
+        try:
+            return await self._ask(f"look at {path}", command, path)
+        except _Reply as reply:
+            if reply.status.startswith("5"):
+                return None
+            raise
+
+    async def _passive_port(self) -> int:
+        try:
+            reply = await self._ask("open a data connection", self._passive)
+        except Refused:
+            if self._passive == "PASV":
+                raise
+            self._passive = "PASV"
+            return await self._passive_port()
+        parse = self._client.parse_epsv_response if self._passive == "EPSV" else self._client.parse_pasv_response
+        with contextlib.suppress(ValueError, IndexError):
+            if 0 < (port := parse(reply)[1]) < 65536:
+                return port
+        raise FileError(f"the server named no data port in {reply!r}")
+
+    @contextlib.asynccontextmanager
+    async def _data(
+        self, doing: str, command: str, path: str | None = None
+    ) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
+        control = self._client.stream.writer
+        # The address in a PASV reply is often wrong behind NAT, and must not steer us to another host.
+        host, _, *scope = control.get_extra_info("peername")
+        port = await self._passive_port()
+        with contextlib.ExitStack() as unused:
+            link = unused.enter_context(socket.socket(control.get_extra_info("socket").family))
+            link.setblocking(False)
+            try:
+                async with asyncio.timeout(self._timeout):
+                    await asyncio.get_running_loop().sock_connect(link, (host, port, *scope))
+            except OSError as error:
+                cause = self._endpoint.explain(error)
+                raise FileError(f"cannot open a data connection to port {port}: {cause}") from None
+            await self._ask(doing, command, path, expect="1xx")
+            unused.pop_all()
+        tls = None
+        if secured := control.get_extra_info("ssl_object"):
+            tls = SSLSessionBoundContext(ssl.PROTOCOL_TLS_CLIENT, context=secured.context, session=secured.session)
+        async with asyncio.timeout(self._timeout):
+            name = self._endpoint.host if tls else None
+            reader, writer = await asyncio.open_connection(sock=link, ssl=tls, server_hostname=name, limit=_READ_BYTES)
+        try:
+            try:
+                yield reader, writer
+            except ConnectionError:
+                await self._ask(doing, None)  # its reply says why, such as a full disk
+                raise
+            writer.close()
+            await self._ask(doing, None)
+        finally:
+            writer.transport.abort()
+
+    async def _receive(self, doing: str, command: str, path: str | None = None) -> AsyncGenerator[bytes, None]:
+        async with self._data(doing, command, path) as (reader, _):
+            while True:
+                async with asyncio.timeout(self._timeout):
+                    block = await reader.read(_READ_BYTES)
+                if not block:
+                    return
+                yield block
+
+    def read(self, path: str, size: int) -> AsyncGenerator[bytes, None]:
+        return self._receive(f"send {path}", "RETR", path)
+
+    async def write(self, path: str, blocks: AsyncIterator[bytes]) -> None:
+        async with self._data(f"store a file in {posixpath.dirname(path)}", "STOR", path) as (_, writer):
+            async for block in blocks:
+                for start in range(0, len(block), _WRITE_BYTES):
+                    if writer.is_closing():
+                        raise ConnectionResetError
+                    writer.write(memoryview(block)[start : start + _WRITE_BYTES])
+                    async with asyncio.timeout(self._timeout):
+                        await writer.drain()
+
+    async def entries(self, folder: str) -> list[Entry]:
+        # Entering the folder keeps LIST from reading its name as a pattern, or listing a missing one as empty.
+        await self._ask(f"open the folder {folder}", "CWD", folder)
+        if self._has_mlsd:
+            try:
+                return await self._list(folder, "MLSD")
+            except _Reply:
+                self._has_mlsd = False
+        with contextlib.suppress(_Reply):  # some servers take the option for a file's name
+            if entries := await self._list(folder, "LIST -a"):
+                return entries
+        try:
+            return await self._list(folder, "LIST")
+        except _Reply as reply:
+            if _NOTHING_TO_LIST.search(reply.text):
+                return []
+            raise
+
+    async def _list(self, folder: str, command: str) -> list[Entry]:
+        read_line = read_mlsd_line if command == "MLSD" else read_list_line
+        entries: list[Entry] = []
+        rest = b""
+        async with contextlib.aclosing(self._receive(f"list {folder}", command)) as blocks:
+            async for block in blocks:
+                *lines, rest = (rest + block).split(b"\n")
+                texts = (self._decode(line.removesuffix(b"\r")) for line in lines)
+                entries.extend(filter(None, map(read_line, filter(None, texts))))
+                if len(entries) > MAX_FILES or len(rest) > _READ_BYTES:
+                    raise FileError(f"the listing of {folder} is too long: the limit is {MAX_FILES:,} entries")
+        last = read_line(self._decode(rest)) if rest.strip() else None
+        return [*entries, last] if last else entries
+
+    async def stat(self, path: str) -> Entry | None:
+        parent, name = posixpath.split(path)
+        if (size := await self.size(path)) is not None:
+            return Entry(name, "file", size)
+        if not name or await self.is_folder(path):
+            return Entry(name, "folder")
+        # Absent, forbidden and "no SIZE here" can all get the same reply. A listing tells them apart.
+        above = await self.stat(parent)
+        if above is None or above.kind != "folder":
+            return None
+        return next((each for each in await self.entries(parent) if each.name == name and each.kind != "link"), None)
+
+    async def is_folder(self, path: str) -> bool:
+        return await self._ask_if_known("CWD", path) is not None
+
+    async def size(self, path: str) -> int | None:
+        reply = await self._ask_if_known("SIZE", path)
+        return int(reply) if reply and reply.isdecimal() else None
+
+    async def modified(self, path: str) -> datetime | None:
+        return read_time(await self._ask_if_known("MDTM", path) or "")
+
+    async def make_folder(self, path: str) -> None:
+        await self._ask(f"create the folder {path}", "MKD", path)
+
+    async def rename(self, old: str, new: str) -> None:
+        await self._ask(f"rename {old} to {new}", "RNFR", old, expect="350")
+        await self._ask(f"rename {old} to {new}", "RNTO", new)
+
+    async def remove(self, path: str) -> None:
+        await self._ask(f"delete {path}", "DELE", path)
