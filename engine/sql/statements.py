@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -22,6 +23,9 @@ _PLACE = re.compile(
        | (?P<stray>\{{\{{)""",
     re.IGNORECASE | re.VERBOSE,
 )
+# Pasted from a page or typed in a Chinese input method. A database would take them for part of a name.
+_ODD_SPACE = re.compile("[\u00a0\u3000]")
+_ODD_PUNCTUATION = re.compile("[；，‘’“”]")
 _ROUTINE = re.compile(r"\s*create\b[^(;]{0,200}?\b(?:trigger|proc|procedure|function|event|package|type\s+body)\b")
 _BLOCK = re.compile(r"\s*(?:declare|if|while|begin(?!\s*(?:;|tran|work\b)))\b")
 _NESTING = re.compile(r";|(?<![.:\w])(?:begin|case|end(?:\s+(?:if|loop|while|repeat|for|case))?)\b")
@@ -94,7 +98,12 @@ def split_statements(text: str, dialect: Dialect, autocommit: bool = False) -> t
             "Compute other values in the `params` input"
         )
     # Lower-casing ASCII alone keeps every position.
-    code = re.sub("[A-Z]+", lambda word: word[0].lower(), mask(text, dialect))
+    code = re.sub("[A-Z]+", lambda word: word[0].lower(), mask(_ODD_SPACE.sub("；", text), dialect))
+    if odd := _ODD_PUNCTUATION.search(code):
+        character = unicodedata.name(text[odd.start()]).lower()
+        raise BadInput(
+            f"line {line_at(text, odd.start())} of the SQL has a {character} outside quotes. Retype it in plain ASCII"
+        )
     spans = [(start, end) for start, end in _spans(code, dialect) if _runs(text[start:end], code[start:end], dialect)]
     # The node is one transaction already, so a BEGIN and COMMIT around it add nothing.
     if spans and not autocommit and _BEGIN.fullmatch(code[slice(*spans[0])].strip()):

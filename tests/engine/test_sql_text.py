@@ -75,6 +75,8 @@ def test_any_text_is_accepted_or_refused_with_a_message(text):
     ("text", "message"),
     [
         ("select 1;\nselect '${operator}'", r"line 2.*Write :name"),
+        ("select '；' as a -- ，\n；", "line 2.*fullwidth semicolon"),
+        ("select\u00a01", "no-break space"),
         (" ; -- nothing\n", "no statement"),
         ("select 1;\nselect 'open", "line 2.*never closed"),
         ("insert into t values (1); commit; select 1", "ends a transaction"),

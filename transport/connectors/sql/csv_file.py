@@ -25,9 +25,14 @@ class CsvFile:
         self._writer = csv.writer(self._file)
 
     def write(self, rows: Sequence[Row]) -> None:
-        columns = map(_column, zip(*rows, strict=True))
+        columns = [_column(cells) for cells in zip(*rows, strict=True)]
+        everything = "".join(map("".join, columns))
+        lines = zip(*columns, strict=True)
         try:
-            self._writer.writerows(zip(*columns, strict=True))
+            if len(columns) == 1 or any(special in everything for special in ',"\r\n'):
+                self._writer.writerows(lines)
+            else:  # with nothing to quote, joining is much faster
+                self._file.write("\r\n".join(map(",".join, lines)) + "\r\n")
         except UnicodeEncodeError as error:
             character = error.object[error.start]
             raise BadInput(f"{character!r} cannot be written in {error.encoding}. Choose another `encoding`") from None
@@ -38,23 +43,24 @@ class CsvFile:
     abandon = finish
 
 
-def _column(cells: Sequence[Any]) -> Sequence[Any]:
+def _column(cells: Sequence[Any]) -> Sequence[str]:
     """Checking a whole column at once keeps the usual case out of Python's loops."""
-    kinds = set(map(type, cells)) - {type(None)}
-    if kinds <= _WRITTEN_AS_IS:
+    kinds = set(map(type, cells))
+    if type(None) in kinds:
+        kinds.remove(type(None))
+        cells = ["" if cell is None else cell for cell in cells]
+    if kinds == {str} and not _ANY_FORMULA.search("\0" + "\0".join(cells)):
         return cells
-    if kinds == {str} and not _ANY_FORMULA.search("\0" + "\0".join(filter(None, cells))):
-        return cells
-    if kinds <= {Decimal, float, int}:
-        texts = ["" if cell is None else str(cell) for cell in cells]
-        if "e" not in "".join(texts).lower():
+    if kinds <= _WRITTEN_AS_IS | {Decimal, float}:
+        texts = list(map(str, cells))
+        if kinds <= _WRITTEN_AS_IS or "e" not in "".join(texts).lower():
             return texts
     return [_cell(cell) for cell in cells]
 
 
-def _cell(cell: Any) -> Any:
+def _cell(cell: Any) -> str:
     if type(cell) in _WRITTEN_AS_IS:
-        return cell
+        return str(cell)
     if isinstance(cell, Decimal | float):
         return format(Decimal(str(cell)), "f")
     text = as_text(normalise(cell))

@@ -13,6 +13,7 @@ from engine.sql.dialects import POSTGRESQL
 from engine.sql.statements import Statement
 from engine.sql.targets import Table
 from schemas.connections import Connection
+from schemas.errors import BadInput
 from transport.connectors.sql.session import WRITES_HINT, Executed, Mode, Row, Session, address_of
 
 # asyncpg would turn a month into 30 days, and the others into objects that no variable can hold.
@@ -73,7 +74,11 @@ class PostgresSession(Session):
         return [dataclasses.replace(inferred, zone=zone) for inferred in types]
 
     async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
-        columns = [attribute.name for attribute in self._prepared.get_attributes()]
+        attributes = self._prepared.get_attributes()
+        # A record always comes in binary, which the text codecs would misread.
+        if records := [column.name for column in attributes if column.type.name in ("record", "record[]")]:
+            raise BadInput(f"column {records[0]} is a record. Select its fields, or wrap it in to_jsonb()")
+        columns = [attribute.name for attribute in attributes]
         self._commit_when_read = bool(columns) and statement.is_query and not self._link.is_in_transaction()
         if self._commit_when_read:  # a cursor needs a transaction
             await self.begin("write")
@@ -94,11 +99,10 @@ class PostgresSession(Session):
         return len(await self._prepared.fetchmany(batch))
 
     async def fetch(self, count: int) -> Sequence[Row]:
-        rows: list[Row]
         if self._cursor is None:
-            rows, self._unread = self._unread[:count], self._unread[count:]
-            return rows
-        rows = await self._cursor.fetch(count)
+            taken, self._unread = self._unread[:count], self._unread[count:]
+            return taken
+        rows: list[Row] = await self._cursor.fetch(count)
         if len(rows) < count:
             await self._cursor._close_portal(None)  # while it is open, a later statement cannot drop its table
             if self._commit_when_read:

@@ -1,0 +1,90 @@
+"""The SQL node: large results and files."""
+
+import asyncio
+import csv
+import datetime
+import tracemalloc
+
+import openpyxl
+from hypothesis import given
+from hypothesis import strategies as st
+
+from schemas.values import as_text
+from tests.support import databases
+from tests.support.databases import HOSTILE, cancelled, everywhere, numbers, on
+from transport.connectors.sql.csv_file import CsvFile
+
+db, mariadb = databases.db, databases.mariadb
+
+
+@everywhere
+async def test_large_results_are_exported_whole_or_refused(db, kind):
+    endless = f"select n, '{'x' * 5000}' as pad from {numbers(kind, 10**9)}"
+    if kind == "postgresql":  # in FROM, it would build the whole series first
+        endless = "select generate_series(1, 1000000000) n, repeat('x', 5000) pad"
+    await db.fails("16 MiB.*`file`", endless)
+    assert [row["n"] for row in await db.run(endless, limit=2)] == [1, 2]
+    assert await db.run(f"select n from {numbers(kind, 170_000)}", file="out/all.csv") == 170_000
+    assert (db.folder / "out/all.csv").read_text().split() == ["n", *map(str, range(1, 170_001))]
+    tracemalloc.start()
+    await db.run(endless, file="wide.csv", limit=10_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < (db.folder / "wide.csv").stat().st_size / 3
+
+    await cancelled(db, db.task(endless, file="out/all.csv"), asyncio.sleep(0.1))
+    assert [(path.name, path.read_text()[:4]) for path in (db.folder / "out").iterdir()] == [("all.csv", "n\n1\n")]
+
+
+@on("postgresql")
+async def test_exported_cells(db):
+    texts = ["=1+1", "+86", "-2+3", "@SUM(A1)", "\t=1", "<r><t>x</t></r>", "http://a", "000001", HOSTILE]
+    query = """select unnest(:texts::text[]) as "=text", -5.20 as loss, 1909198862420847982 as id,
+        1234567891011.1213141 as amount, 0.00000001 as tiny, date '2025-09-30' as day, null as nothing"""
+    for name in ("r.csv", "r.xlsx"):
+        assert await db.run(query, {"texts": texts}, file=name) == len(texts)
+
+    with (db.folder / "r.csv").open(newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file)
+    assert [header[0], *(row[0] for row in rows)] == ["'=text", *("'" + text for text in texts[:5]), *texts[5:]]
+    assert rows[0][1:] == ["-5.20", "1909198862420847982", "1234567891011.1213141", "0.00000001", "2025-09-30", ""]
+
+    rows = list(openpyxl.load_workbook(db.folder / "r.xlsx").active.rows)
+    assert [(row[0].value, row[0].data_type) for row in rows] == [(text, "s") for text in ["=text", *texts]]
+    day = datetime.datetime(2025, 9, 30)
+    assert [cell.value for cell in rows[1][1:]] == [
+        -5.2,
+        "1909198862420847982",
+        "1234567891011.1213141",
+        1e-8,
+        day,
+        None,
+    ]
+
+
+CELLS = st.none() | st.integers() | st.decimals(allow_nan=False, places=8) | st.text(st.sampled_from('ae清,"\n'))
+
+
+@given(st.integers(1, 3).flatmap(lambda width: st.lists(st.tuples(*[CELLS] * width), min_size=1, max_size=3)))
+def test_csv_reads_back_as_it_was_written(tmp_path_factory, rows):
+    path = tmp_path_factory.getbasetemp() / "round-trip.csv"
+    writer = CsvFile(path, "utf-8")
+    writer.write(rows)
+    writer.finish()
+    with path.open(newline="", encoding="utf-8") as file:
+        assert list(csv.reader(file)) == [[as_text(cell) for cell in row] for row in rows]
+
+
+@on("sqlite")
+async def test_export_edges(db, monkeypatch):
+    assert await db.run("select id, note from t", file="empty.csv") == 0
+    await db.run("select '清算' as a", file="gbk.csv", encoding="gbk")
+    await db.fails("cannot be written in gbk", "select '😀'", file="gbk.csv", encoding="gbk")
+    await db.fails("32,767", "select :x", {"x": "x" * 40_000}, file="long.xlsx")
+    monkeypatch.setattr("transport.connectors.sql.xlsx_file.MAX_ROWS", 10)
+    await db.fails("at most 10 rows", f"select n from {numbers('sqlite', 10)}", file="long.xlsx")
+    await db.fails(".csv or .xlsx", "select 1", file="a.txt")
+    await db.fails("cannot write", "select 1", file="empty.csv/a.csv")
+    await db.fails("no rows", "delete from t", file="a.csv")
+    files = {path.name: path.read_bytes() for path in db.folder.iterdir()}
+    assert files == {"empty.csv": b"id,note\r\n", "gbk.csv": "a\r\n清算\r\n".encode("gbk")}
