@@ -1,0 +1,98 @@
+"""The chat node: posts to a DingTalk, WeCom or Slack webhook and checks the answer."""
+
+import base64
+import functools
+import hmac
+import html
+import re
+import time
+from typing import Any
+from urllib.parse import urlencode
+
+from yarl import URL
+
+from engine.templates import compile_template
+from schemas.errors import BadInput
+from schemas.nodes.chat import ChatInputs
+from schemas.values import Variables, encode_json
+from transport.connectors.base import Task, TaskFailed
+from transport.connectors.excerpt import excerpt
+from transport.connectors.web import Reply, WebConnector, locate
+
+_SERVICES = {"dingtalk": "DingTalk", "wecom": "WeCom", "slack": "Slack"}
+_HEADERS = {"Content-Type": "application/json; charset=utf-8"}
+_LINE_BREAK = re.compile(r"<br\s*/?>", re.IGNORECASE)
+_SHORTEST_TOKEN = 8
+
+_compiled_template = functools.lru_cache(256)(compile_template)
+
+
+class ChatConnector(WebConnector):
+    async def run(self, task: Task[ChatInputs]) -> None:
+        inputs, grant = task.inputs, task.grant
+        service = _SERVICES[inputs.kind]
+        if "://" not in inputs.url:
+            raise TaskFailed(f"the {service} webhook's URL must start with https:// or http://", "bad_input")
+        try:
+            text = _render(inputs, {**(grant.variables or {}), "run": grant.run})
+        except BadInput as error:
+            raise TaskFailed(f"the message cannot be written: {error}", "bad_input") from None
+        if not text.strip():
+            raise TaskFailed("the message is empty", "bad_input")
+        secret = inputs.secret.strip()
+        urls = locate(inputs.url, query=_dingtalk_signature(secret) if secret and inputs.kind == "dingtalk" else "")
+
+        payload = encode_json(_payload(inputs, text))
+        reply = await self.client.send(task, "POST", urls, _HEADERS, payload, name=f"the {service} webhook")
+
+        if not _accepted(inputs, reply):
+            answer = excerpt(reply.text(), [*(grant.masked or ()), secret, *_secret_parts(reply.url)], length=500)
+            raise TaskFailed(f"{service} refused the message (status {reply.status}): {answer}", "chat_refused")
+
+
+def _render(inputs: ChatInputs, data: Variables) -> str:
+    # <br> is replaced in the template, not in its output, so that one in a value stays as it is.
+    template = _compiled_template(_LINE_BREAK.sub("\n\n" if inputs.kind == "dingtalk" else "\n", inputs.text))
+    if inputs.kind != "slack":
+        return template.render(data, html=False)
+    # Slack's mentions and links are in angle brackets, and it undoes HTML's escapes for & < > but not for quotes.
+    return template.render(data, html=True).replace("&quot;", '"').replace("&#39;", "'")
+
+
+def _payload(inputs: ChatInputs, text: str) -> dict[str, Any]:
+    title = inputs.title.strip()
+    match inputs.kind:
+        case "dingtalk":
+            title = title or text.strip().splitlines()[0][:64]  # DingTalk insists on one
+            return {"msgtype": "markdown", "markdown": {"title": title, "text": text}}
+        case "wecom":
+            return {"msgtype": "markdown", "markdown": {"content": f"{title}\n{text}" if title else text}}
+        case "slack":
+            # Slack has no escape for * _ ~ and `, so a value is only safe from them with formatting off.
+            text = f"{html.escape(title, quote=False)}\n{text}" if title else text
+            return {"text": text, "mrkdwn": inputs.formatting}
+
+
+def _dingtalk_signature(secret: str) -> str:
+    milliseconds = time.time_ns() // 1_000_000
+    digest = hmac.digest(secret.encode(), f"{milliseconds}\n{secret}".encode(), "sha256")
+    return urlencode({"timestamp": milliseconds, "sign": base64.b64encode(digest)})
+
+
+def _accepted(inputs: ChatInputs, reply: Reply) -> bool:
+    if not 200 <= reply.status < 300:
+        return False
+    body = reply.body()
+    if inputs.kind == "slack":
+        return body.get("ok") is True if isinstance(body, dict) else str(body).strip() == "ok"
+    return isinstance(body, dict) and body.get("errcode") in (0, "0")
+
+
+def _secret_parts(url: URL) -> list[str]:
+    """What an error page might repeat of the webhook's address."""
+    raw_values = (pair.partition("=")[2] for pair in url.raw_query_string.split("&"))
+    parts = (str(url), url.raw_path_qs, url.raw_path, *url.parts, *url.query.values(), *raw_values)
+    return [part for part in parts if len(part) >= _SHORTEST_TOKEN]
+
+
+connector = ChatConnector
