@@ -33,10 +33,12 @@ class _Field(NamedTuple):
 
 
 def compile_inputs(inputs_type: type[NodeInputs], written: Mapping[str, str]) -> Callable[[Scope], NodeInputs]:
+    """Raise one BadInput that lists every problem. A problem's `element` is the name of its input, if it has one."""
     fields = _fields(inputs_type)
     given = {name: text for name, text in written.items() if text.strip()}
-    causes = [_unknown(name, inputs_type) for name in written if name not in fields]
-    causes += [f"the input '{name}' is required" for name in fields if fields[name].required and name not in given]
+    missing = [name for name, field in fields.items() if field.required and name not in given]
+    problems = [_unknown(name, inputs_type) for name in written if name not in fields]
+    problems += [Problem(f"the input '{name}' is required", element=name) for name in missing]
     constants: dict[str, Any] = {}
     computed: list[tuple[str, str, Evaluate, Convert]] = []
     for name, text in given.items():
@@ -49,10 +51,10 @@ def compile_inputs(inputs_type: type[NodeInputs], written: Mapping[str, str]) ->
             else:
                 computed.append((name, field.attribute, evaluate, field.convert))
         except _FAILURES as error:
-            causes.append(_naming(name, error))
-    causes += inputs_type.check(given)
-    if causes:
-        raise _refusal(causes)
+            problems.append(_naming(name, error))
+    problems += map(Problem, inputs_type.check(given))
+    if problems:
+        raise _refusal(problems)
     if not computed:
         shared = _construct(inputs_type, constants)
         return lambda scope: shared
@@ -121,18 +123,18 @@ def _construct(inputs_type: type[NodeInputs], values: dict[str, Any]) -> NodeInp
     try:
         return inputs_type(**values)
     except ValueError as error:  # the struct's own __post_init__
-        raise _refusal([str(error)]) from None
+        raise _refusal([Problem(str(error))]) from None
 
 
-def _unknown(name: str, inputs_type: type[NodeInputs]) -> str:
+def _unknown(name: str, inputs_type: type[NodeInputs]) -> Problem:
     known = _fields(inputs_type)
     hint = suggestion(name, known) or f" (it takes {', '.join(known) or 'none'})"
-    return f"the {inputs_type.node_type} node has no input '{excerpt(name)}'{hint}"
+    return Problem(f"the {inputs_type.node_type} node has no input '{excerpt(name)}'{hint}", element=name)
 
 
-def _naming(name: str, error: Exception) -> str:
-    return f"input '{name}': {cause_of(error)}"
+def _naming(name: str, error: Exception) -> Problem:
+    return Problem(f"input '{name}': {cause_of(error)}", element=name)
 
 
-def _refusal(causes: list[str]) -> BadInput:
-    return BadInput("; ".join(causes), [Problem(cause) for cause in causes])
+def _refusal(problems: list[Problem]) -> BadInput:
+    return BadInput("; ".join(problem.cause for problem in problems), problems)

@@ -51,7 +51,7 @@ def _lines(parts: _Parts) -> list[_Parts]:
         if isinstance(part, str) and "\n" in part:
             first, *middle, last = part.split("\n")
             lines[-1].append(first.rstrip())
-            lines += [*([line.strip()] for line in middle), [last.lstrip()]]
+            lines.extend([line] for line in (*map(str.strip, middle), last.lstrip()))
         else:
             lines[-1].append(part)
     return [kept for line in lines if (kept := [part for part in line if part])]

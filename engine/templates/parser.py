@@ -1,0 +1,270 @@
+"""Reads the expressions inside one tag or interpolation."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from engine.expressions.faults import Fault, excerpt
+from engine.expressions.numbers import parse_decimal
+from engine.expressions.parser import MAX_TOKENS
+from engine.templates import terms
+from engine.templates.rendering import Compute, Rendering
+from engine.templates.terms import Term
+from engine.templates.values import (
+    ARITHMETIC,
+    LONGEST_RANGE,
+    as_boolean,
+    as_map,
+    as_number,
+    as_string,
+    concatenate,
+    item_of,
+)
+
+MAX_NESTING = 40
+
+_TOKEN = re.compile(
+    r"""\s*+(?:
+      (?P<number>[0-9]+(?:\.[0-9]+)?)
+    | (?P<raw>r"[^"]*+"|r'[^']*+')
+    | (?P<name>(?:[^\W\d]|[$@])(?:[\w$@]|\\[-.:])*+)
+    | (?P<text>'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")
+    | (?P<symbol>&[lg]t;=?|&amp;&amp;|\\(?:[lg]te?|and)|-&gt;|\.\.[<!*]?|\?\?|&&|\|\||->|/>|\+\+|--|[-+*/%=!<>]=
+        |[-+*/%<>=!?:;.,()\[\]{}&|])
+    | (?P<stray>.|\Z))""",
+    re.VERBOSE | re.DOTALL,
+)
+_KEYWORDS = ("true", "false", "as", "in", "using")
+_SPELLINGS = {
+    "lt": "<", "lte": "<=", "gt": ">", "gte": ">=", "\\lt": "<", "\\lte": "<=", "\\gt": ">", "\\gte": ">=",
+    "&lt;": "<", "&lt;=": "<=", "&gt;": ">", "&gt;=": ">=", "-&gt;": "->", "..!": "..<",
+    "&": "&&", "&amp;&amp;": "&&", "\\and": "&&", "|": "||",
+}
+_LEVELS = (
+    ("||",),
+    ("&&",),
+    ("==", "=", "!="),
+    ("<", "<=", ">", ">="),
+    ("..", "..<", "..*"),
+    ("+", "-"),
+    ("*", "/", "%"),
+)
+_PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols}
+_STARTS_A_VALUE = ("number", "raw", "name", "text", "true", "false", "(", "[", "{", "-", "+", "!")
+_ESCAPE = re.compile(r"\\(?:x([0-9A-Fa-f]{1,4})|(.))", re.DOTALL)
+_ESCAPED = dict(zip("\"'\\nrtbflga{=", "\"'\\\n\r\t\b\f<>&{=", strict=True))
+_LAMBDA = re.compile(r"(?:([^\W\d]\w*+)|\(\s*+([^\W\d]\w*+)\s*+\))\s*+(?:->|-&gt;)")
+_NAMED_ARGUMENT = re.compile(r"\s*+=(?!=)")
+_CAPITAL = re.compile(r"(?<=[a-z])[A-Z]")
+
+
+def snake_case(name: str) -> str:
+    return _CAPITAL.sub(lambda capital: f"_{capital[0].lower()}", name)
+
+
+def _unescape(match: re.Match[str]) -> str:
+    if match[1]:
+        return chr(int(match[1], 16))
+    if match[2] not in _ESCAPED:
+        raise Fault(f"{match[0]} is not an escape: write a backslash as \\\\")
+    return _ESCAPED[match[2]]
+
+
+def _constant(value: Any) -> Term:
+    return Term(lambda rendering: value, form="literal")
+
+
+class Parser:
+    def __init__(self, source: str, start: int, *, in_tag: bool) -> None:
+        self.source = source
+        self.in_tag = in_tag
+        self.names: set[str] = set()
+        self.kind = self.text = ""  # of the next token; a symbol is its own kind, and a tag's last is "end"
+        self.start = self.end = self.passed = start
+        self.tokens = self.brackets = self.nesting = 0
+        self.advance()
+
+    def advance(self) -> str:
+        passed, self.passed = self.text, self.end
+        match = _TOKEN.match(self.source, self.end)
+        assert match and match.lastgroup
+        self.kind, self.text = match.lastgroup, match[match.lastgroup]
+        self.start, self.end = match.span(match.lastgroup)
+        self.tokens += 1
+        if self.tokens > MAX_TOKENS:
+            raise Fault(f"an expression has more than {MAX_TOKENS:,} words and symbols")
+        if self.kind == "stray":
+            if self.text in ("", "'", '"'):
+                raise Fault(f"{'a quote' if self.text else 'a tag' if self.in_tag else '${'} is not closed")
+            raise Fault(f"the character {self.text!r} is not allowed here")
+        self.brackets += (self.text in ("(", "[")) - (self.text in (")", "]"))
+        if self.in_tag and not self.brackets and self.text in (">", ">=", "/>"):
+            self.kind, self.text = "end", self.text.removesuffix("=")
+            self.end = self.start + len(self.text)
+        elif self.kind == "symbol" or self.text in _KEYWORDS or self.text in _SPELLINGS:
+            self.kind = _SPELLINGS.get(self.text, self.text)
+        return passed
+
+    def accept(self, kind: str) -> bool:
+        if self.kind != kind:
+            return False
+        self.advance()
+        return True
+
+    def require(self, kind: str) -> None:
+        if self.kind != kind:
+            wanted = {"end": "the end of the tag", "name": "a name"}.get(kind, f"'{kind}'")
+            raise Fault(f"expected {wanted} but found '{excerpt(self.text)}'")
+
+    def expect(self, kind: str) -> str:
+        self.require(kind)
+        return self.advance()
+
+    def name(self) -> str:
+        return self.expect("name").replace("\\", "")
+
+    def at_named_argument(self) -> bool:
+        return self.kind == "name" and bool(_NAMED_ARGUMENT.match(self.source, self.end))
+
+    def located(self, start: int, compute: Compute, form: str = "") -> Term:
+        return Term(compute, excerpt(self.source[start : min(self.passed, start + 1000)]), form)
+
+    def expression(self, lowest: int = 0) -> Term:
+        start = self.start
+        self.nesting += 1
+        if self.nesting > MAX_NESTING:
+            raise Fault(f"an expression is nested more than {MAX_NESTING} levels deep")
+        term = self.unary()
+        while (level := _PRECEDENCE.get(symbol := self.kind, -1)) >= lowest:
+            self.advance()
+            is_open = symbol == ".." and self.kind not in _STARTS_A_VALUE
+            right = _constant(LONGEST_RANGE) if is_open else self.expression(level + 1)
+            compute = terms.binary("==" if symbol == "=" else symbol, term.required(), right.required())
+            term = self.located(start, compute, "open_range" if is_open or symbol == "..*" else "")
+        self.nesting -= 1
+        return term
+
+    def unary(self) -> Term:
+        start = self.start
+        if self.kind not in ("!", "-", "+"):
+            return self.suffixes()
+        symbol = self.advance()
+        operand = self.expression(len(_LEVELS)).required()
+        if symbol == "!":
+            return self.located(start, lambda rendering: not as_boolean(operand(rendering)))
+        return self.located(start, lambda rendering: ARITHMETIC[symbol](0, as_number(operand(rendering))))
+
+    def suffixes(self) -> Term:
+        start = self.start
+        term = self.primary()
+        term = self.located(start, term.compute, term.form)
+        while compute := self.suffix(term):
+            term = self.located(start, compute)
+        return term
+
+    def suffix(self, term: Term) -> Compute | None:
+        if self.accept("."):
+            base, name = term.required(), self.key()
+            return lambda rendering: (it if type(it := base(rendering)) is dict else as_map(it)).get(name)
+        if self.accept("["):
+            base, (key,) = term.required(), self.listed("]", self.expression, only_one=True)
+            index, clip = key.required(), key.form == "open_range"
+            return lambda rendering: item_of(rendering, base(rendering), index(rendering), clip=clip)
+        if self.accept("("):
+            return terms.call(term, self.listed(")", self.expression))
+        if self.accept("??"):
+            return terms.exists(term)
+        if self.accept("?"):
+            name = snake_case(self.name())
+            return terms.built_in(name, term, self.built_in_arguments(name))
+        if self.accept("!"):
+            # As in FreeMarker, the default reaches as far as it can: a!1 + 2 is a!(1 + 2).
+            is_bare = self.kind not in _STARTS_A_VALUE or self.at_named_argument()
+            return terms.with_default(term, None if is_bare else self.expression().compute)
+        return None
+
+    def key(self) -> str:
+        return self.advance() if self.text.isidentifier() else self.name()
+
+    def built_in_arguments(self, name: str) -> list[Term]:
+        if name in ("string", "date", "time", "datetime"):
+            if self.accept("."):
+                return [_constant(self.key())]
+            if self.accept("["):
+                return self.listed("]", self.expression, only_one=True)
+        return self.listed(")", self.argument) if self.accept("(") else []
+
+    def argument(self) -> Term:
+        start = self.start
+        if not (match := _LAMBDA.match(self.source, start)):
+            return self.expression()
+        while self.kind != "->":
+            self.advance()
+        self.advance()
+        parameter, outer, self.names = match[1] or match[2], self.names, set()
+        body = self.expression().required()
+        self.names = outer | (self.names - {parameter})
+        return self.located(start, lambda rendering: lambda item: rendering.within({parameter: item}, body), "lambda")
+
+    def listed(self, closing: str, read: Callable[[], Term], *, only_one: bool = False) -> list[Term]:
+        items = [read()] if only_one or self.kind != closing else []
+        while not only_one and self.accept(","):
+            items.append(read())
+        self.expect(closing)
+        return items
+
+    def primary(self) -> Term:
+        match self.kind:
+            case "name":
+                self.names.add(name := self.name())
+                return Term(terms.variable(name), form="name")
+            case "number":
+                number = parse_decimal(digits := self.advance())
+                return _constant(number if "." in digits else int(number))
+            case "true" | "false":
+                return _constant(self.advance() == "true")
+            case "raw":
+                return _constant(self.advance()[2:-1])
+            case "text":
+                return self.string(self.advance()[1:-1])
+            case "(":
+                self.advance()
+                return self.listed(")", self.expression, only_one=True)[0]._replace(form="parenthesised")
+            case "[":
+                self.advance()
+                items = [item.required() for item in self.listed("]", self.expression)]
+                return Term(lambda rendering: [rendering.keep(item(rendering)) for item in items])
+            case "{":
+                self.advance()
+                entries = self.listed("}", self.entry)
+                return Term(lambda rendering: dict(entry.compute(rendering) for entry in entries))
+            case ".":
+                self.advance()
+                raise Fault(f"the special variable .{excerpt(self.text)} is not supported")
+        raise Fault(f"expected a value but found '{excerpt(self.text)}'")
+
+    def entry(self) -> Term:
+        key = self.expression().required()
+        self.expect(":")
+        value = self.expression().required()
+        return Term(lambda rendering: (rendering.keep(as_string(key(rendering))), rendering.keep(value(rendering))))
+
+    def string(self, written: str) -> Term:
+        text = _ESCAPE.sub(_unescape, written)
+        if "${" not in written:
+            return _constant(text)
+        parts: list[Compute] = []
+        position = 0
+        while (opening := text.find("${", position)) >= 0:
+            inner = Parser(text, opening + 2, in_tag=False)
+            parts += _constant(text[position:opening]).compute, inner.expression().required()
+            inner.require("}")
+            self.names |= inner.names
+            self.tokens += inner.tokens
+            position = inner.end
+        parts.append(_constant(text[position:]).compute)
+
+        def interpolate(rendering: Rendering) -> str:
+            return concatenate(rendering, [part(rendering) for part in parts])
+
+        return Term(interpolate)

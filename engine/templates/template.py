@@ -1,0 +1,51 @@
+"""Compiles a template and renders it, turning every failure into BadInput with a line and a column."""
+
+import functools
+from dataclasses import dataclass
+
+from engine.plan import Scope
+from engine.templates.directives import Builder
+from engine.templates.markup import read_tokens
+from engine.templates.rendering import Macro, PlacedFault, Rendering, Step
+from engine.templates.white_space import strip_white_space
+from schemas.errors import BadInput
+from schemas.limits import MIB
+
+MAX_TEMPLATE_LENGTH = 2 * MIB
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    source: str
+    names: frozenset[str]  # the variables that it may read
+    _body: Step
+    _macros: dict[str, Macro]
+
+    def render(self, data: Scope, *, html: bool) -> str:
+        """With `html`, values are escaped unless they are marked ?no_esc."""
+        rendering = Rendering(data, dict(self._macros), html)
+        try:
+            self._body(rendering)
+        except PlacedFault as fault:
+            raise _refusal(self.source, fault) from None
+        return "".join(rendering.output)
+
+
+@functools.lru_cache(128)
+def compile_template(source: str) -> Template:
+    if len(source) > MAX_TEMPLATE_LENGTH:
+        raise BadInput(f"the template is longer than {MAX_TEMPLATE_LENGTH:,} characters")
+    try:
+        tokens = read_tokens(source)
+        strip_white_space(tokens)
+        builder = Builder(tokens)
+        body = builder.whole_template()
+    except PlacedFault as fault:
+        raise _refusal(source, fault) from None
+    return Template(source, frozenset(builder.names - builder.macros.keys()), body, builder.macros)
+
+
+def _refusal(source: str, fault: PlacedFault) -> BadInput:
+    line = source.count("\n", 0, fault.position) + 1
+    column = fault.position - source.rfind("\n", 0, fault.position)
+    return BadInput(f"line {line}, column {column} of the template: {fault}")

@@ -1,0 +1,205 @@
+"""A template's types, how they print, and the operators on them. Unlike expressions, templates never coerce."""
+
+import decimal
+import html
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, ClassVar
+
+from engine.expressions.coercion import join_texts
+from engine.expressions.dates import format_date
+from engine.expressions.faults import Fault, describe
+from engine.expressions.numbers import EXACT, bounded, exact, is_number, rounded
+from engine.expressions.operators import COMPARE_ALIKE, remainder
+from engine.templates.number_format import format_number
+from engine.templates.rendering import Rendering
+
+SEQUENCES = (list, tuple, range)
+LONGEST_RANGE = 2**31
+_QUOTIENT_PLACES = 12
+_ITEMS_COPIED_IN_A_STEP = 64
+_ISO_PATTERNS = {"date": "yyyy-MM-dd", "time": "HH:mm:ss", "datetime": "yyyy-MM-dd'T'HH:mm:ss"}
+
+
+class Markup(str):
+    """Text that is HTML already. It exists only while HTML is being rendered."""
+
+    __slots__ = ()
+
+
+class Nothing(str):
+    """What `missing!` gives: it serves as empty text, an empty list and an empty map."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    description: ClassVar[str] = "a date"
+
+    when: datetime
+    kind: str  # date, time or datetime
+
+    def formatted(self, pattern: str) -> str:
+        if pattern == "iso":
+            pattern = _ISO_PATTERNS[self.kind] + ("XXX" if self.when.tzinfo and self.kind != "date" else "")
+        return format_date(self.when, pattern)
+
+
+def escape(text: str) -> str:
+    return text if type(text) is Markup else html.escape(text).replace("&#x27;", "&#39;")
+
+
+def printed(rendering: Rendering, value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if is_number(value):
+        return format_number(value, rendering.settings["number_format"])
+    if isinstance(value, Moment):
+        return value.formatted(rendering.settings[f"{value.kind}_format"])
+    if not isinstance(value, bool):
+        raise Fault(f"{describe(value)} cannot be printed")
+    words = rendering.settings["boolean_format"]
+    yes, comma, no = ("true,false" if words == "c" else words).partition(",")
+    if not comma:
+        raise Fault('a boolean has no text of its own: write ?c or ?string("yes", "no")')
+    return yes if value else no
+
+
+def concatenate(rendering: Rendering, values: Iterable[Any], separator: str = "") -> str:
+    texts = [printed(rendering, value) for value in values]
+    if type(separator) is Markup or Markup in map(type, texts):
+        joined: str = Markup(join_texts(map(escape, texts), escape(separator)))
+    else:
+        joined = join_texts(texts, separator)
+    rendering.spend_on(joined)
+    return joined
+
+
+def as_boolean(value: Any) -> bool:
+    if value is True or value is False:
+        return value
+    hint = ". In a tag, write > and >= as gt and gte" if is_number(value) else ""
+    raise Fault(f"{describe(value)} is not true or false{hint}")
+
+
+def as_number(value: Any) -> int | Decimal:
+    if not is_number(value):
+        raise Fault(f"{describe(value)} is not a number")
+    return value if type(value) is int else exact(value)
+
+
+def as_integer(value: Any) -> int:
+    return int(as_number(value))
+
+
+def as_string(value: Any) -> str:
+    if not isinstance(value, str):
+        raise Fault(f"{describe(value)} is not text")
+    return value
+
+
+def as_sequence(value: Any) -> Sequence[Any]:
+    if not isinstance(value, (*SEQUENCES, Nothing)):
+        raise Fault(f"{describe(value)} is not a list")
+    return value
+
+
+def as_map(value: Any) -> Mapping[str, Any]:
+    if isinstance(value, Nothing):
+        return {}
+    if not isinstance(value, Mapping):
+        raise Fault(f"{describe(value)} is not a map")
+    return value
+
+
+def comparable(value: Any) -> tuple[str, Any]:
+    """A value's kind, which is empty if it cannot be compared, and what to compare it by."""
+    if isinstance(value, str):
+        return "text", value
+    if is_number(value):
+        return "number", as_number(value)
+    if isinstance(value, Moment):
+        return f"{value.kind}{' with an offset' if value.when.tzinfo else ''}", value.when
+    return "boolean" if isinstance(value, bool) else "", value
+
+
+def compare(symbol: str, left: Any, right: Any) -> bool:
+    (kind, first), (other_kind, second) = comparable(left), comparable(right)
+    if not kind or kind != other_kind or (kind in ("text", "boolean") and symbol not in ("==", "!=")):
+        raise Fault(f"{describe(left)} cannot be compared to {describe(right)} with {symbol}")
+    return bool(COMPARE_ALIKE[symbol](first, second))
+
+
+def add(rendering: Rendering, left: Any, right: Any) -> Any:
+    if is_number(left) and is_number(right):
+        return ARITHMETIC["+"](left, right)
+    if isinstance(left, SEQUENCES) and isinstance(right, SEQUENCES):
+        rendering.spend(
+            sum(len(side) // (1 if type(side) is range else _ITEMS_COPIED_IN_A_STEP) for side in (left, right))
+        )
+        rendering.spend(len(right))
+        return [*left, *right]
+    if isinstance(left, Mapping) and isinstance(right, Mapping):
+        rendering.spend(len(left) // _ITEMS_COPIED_IN_A_STEP + len(right))
+        return {**left, **right}
+    return concatenate(rendering, (left, right))
+
+
+def make_range(symbol: str, first: Any, last: Any) -> range:
+    start, limit = as_integer(first), as_integer(last)
+    end = start + limit if symbol == "..*" else limit
+    if max(abs(start), abs(end)) > LONGEST_RANGE:
+        raise Fault(f"a range cannot go beyond {LONGEST_RANGE:,}")
+    step = 1 if end >= start else -1
+    return range(start, end + step if symbol == ".." else end, step)
+
+
+def item_of(rendering: Rendering, base: Any, key: Any, *, clip: bool) -> Any:
+    """`base[key]`. With `clip`, a range may run past the end."""
+    if isinstance(key, str):
+        return as_map(base).get(key)
+    items = base if isinstance(base, str) else as_sequence(base)
+    if isinstance(key, range):
+        if clip and 0 <= key.start <= len(items):
+            key = range(key.start, max(min(key.stop, len(items)), -1), key.step)
+        if key and not (0 <= key[0] < len(items) and 0 <= key[-1] < len(items)):
+            raise Fault(f"positions {key[0]} to {key[-1]} are not all among the {len(items)} that there are")
+        if isinstance(items, str) and key.step < 0 and len(key) > 1:
+            if len(key) > 2:
+                raise Fault("a part of a text cannot run backwards")
+            return ""  # text[1..text?length - 1], when the text has one character
+        part = items[key.start : key.stop if key.stop >= 0 else None : key.step] if key else items[:0]
+        rendering.spend_on(part)
+        return Markup(part) if type(items) is Markup else part
+    index = as_integer(key)
+    return items[index] if 0 <= index < len(items) else None
+
+
+def _exactly(plain: Callable[[int, int], int], precise: Callable[[Any, Any], Decimal]) -> Callable[[Any, Any], Any]:
+    def apply(left: Any, right: Any) -> int | Decimal:
+        if type(left) is int and type(right) is int:
+            return bounded(plain(left, right))
+        return precise(as_number(left), as_number(right))
+
+    return apply
+
+
+def _divide(left: Any, right: Any) -> Decimal:
+    dividend, divisor = exact(as_number(left)), exact(as_number(right))
+    if not divisor:
+        raise Fault("it divides by zero")
+    places = max(_QUOTIENT_PLACES, *(-int(number.as_tuple().exponent) for number in (dividend, divisor)))
+    return rounded(EXACT.divide(dividend, divisor), places, decimal.ROUND_HALF_UP)
+
+
+ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "+": _exactly(operator.add, EXACT.add),
+    "-": _exactly(operator.sub, EXACT.subtract),
+    "*": _exactly(operator.mul, EXACT.multiply),
+    "/": _divide,
+    "%": lambda left, right: remainder(as_integer(left), as_integer(right)),
+}
