@@ -1,0 +1,108 @@
+"""An SMTP server for tests, in a thread of its own. It keeps what it accepts and passes nothing on."""
+
+import asyncio
+import email
+import email.policy
+from dataclasses import dataclass
+
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+
+from schemas.connections import Connection
+from tests.support.certificates import authority_pem, server_context
+from tests.support.servers import HOST, free_port
+
+USER = "batch@example.com"
+PASSWORD = "s3cret-Pa55"
+
+
+@dataclass
+class Received:
+    sender: str
+    recipients: list[str]
+    raw: bytes
+
+    @property
+    def message(self):
+        return email.message_from_bytes(self.raw, policy=email.policy.default)
+
+    def body(self, subtype="html") -> str:
+        return self.message.get_body([subtype]).get_content()
+
+
+class MailServer:
+    """A context manager. `tls` is "starttls", "implicit" or None; other options go to aiosmtpd's SMTP class.
+
+    `refusals` maps an address to its reply. `faults` maps "MAIL", "RCPT" or "DATA" (after the final dot) to a reply,
+    or to "drop" or "stall", which at DATA happen once the mail has been kept.
+    """
+
+    def __init__(self, tls="starttls", login=True, **options):
+        self.port = free_port()
+        self.received: list[Received] = []
+        self.logins: list[str] = []
+        self.refusals: dict[str, str] = {}
+        self.faults: dict[str, str] = {}
+        self._sessions = set()
+        account = f"{USER}@" if login else ""
+        self._fields = {"url": f"{'smtps' if tls == 'implicit' else 'smtp'}://{account}{HOST}:{self.port}"}
+        if login:
+            self._fields["password"] = PASSWORD
+            options |= {"authenticator": self._authenticate, "auth_require_tls": tls == "starttls"}
+        if tls:
+            self._fields["ca_certificate"] = authority_pem()
+            options["ssl_context" if tls == "implicit" else "tls_context"] = server_context()
+        self._login = login
+        self._controller = Controller(self, HOST, self.port, server_hostname="test", ready_timeout=30, **options)
+
+    def __enter__(self):
+        self._controller.start()
+        return self
+
+    def __exit__(self, *exception):
+        self.drop_sessions()
+        self._controller.stop()
+
+    def connection(self, **changes) -> Connection:
+        return Connection(**self._fields | changes)
+
+    def drop_sessions(self):
+        async def drop():
+            for server in self._sessions:
+                if server.transport:
+                    server.transport.abort()
+            await asyncio.sleep(0)
+
+        asyncio.run_coroutine_threadsafe(drop(), self._controller.loop).result()
+
+    def _authenticate(self, server, session, envelope, mechanism, credentials):
+        self.logins.append(credentials.login.decode())
+        return AuthResult(success=tuple(credentials) == (USER.encode(), PASSWORD.encode()), handled=False)
+
+    async def _fault(self, stage, server):
+        fault = self.faults.get(stage)
+        if fault == "drop":
+            server.transport.abort()
+        if fault in ("drop", "stall"):
+            await asyncio.sleep(60)  # cancelled when the connection ends
+        return fault
+
+    async def handle_MAIL(self, server, session, envelope, address, options):
+        self._sessions.add(server)
+        if self._login and not session.authenticated:
+            return "530 Authentication required"
+        if reply := await self._fault("MAIL", server):
+            return reply
+        envelope.mail_from = address
+        return "250 OK"
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if reply := await self._fault("RCPT", server) or self.refusals.get(address):
+            return reply
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):
+        if self.faults.get("DATA") in (None, "drop", "stall"):
+            self.received.append(Received(envelope.mail_from, envelope.rcpt_tos, envelope.original_content))
+        return await self._fault("DATA", server) or "250 OK"

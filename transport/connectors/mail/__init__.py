@@ -1,0 +1,43 @@
+"""The mail node."""
+
+import asyncio
+from typing import Any
+
+from schemas.connections import MAIL_SCHEMES, Connection
+from schemas.nodes.mail import MailInputs
+from transport.connectors.base import Connector, ConnectorSettings, Task
+from transport.connectors.endpoints import Endpoint
+from transport.connectors.mail.delivery import deliver
+from transport.connectors.mail.message import compose
+from transport.connectors.mail.pool import Pool, log_in
+
+
+class MailConnector(Connector):
+    def __init__(self, settings: ConnectorSettings) -> None:
+        super().__init__(settings)
+        self._pool = Pool()
+
+    async def run(self, task: Task[MailInputs]) -> dict[str, Any]:
+        endpoint = Endpoint.of(task.grant.connection, MAIL_SCHEMES, task.inputs.connection)
+        async with self._pool.turns.at(endpoint.connection):
+            # Always in a thread: a short template can loop over a long list, so its cost is not known beforehand.
+            mail = await asyncio.to_thread(compose, task, endpoint)
+            refused = await deliver(task, endpoint, self._pool, mail)
+        # Refusals are a result and never a failure, because a retry would mail the others again.
+        accepted = [address for address in mail.recipients if address not in refused]
+        return {"accepted": accepted, "refused": list(refused), "reasons": refused, "message_id": mail.message_id}
+
+    async def test(self, connection: Connection) -> str:
+        endpoint = Endpoint.of(connection, MAIL_SCHEMES)
+        client = await log_in(endpoint)
+        security = "with TLS" if client.get_transport_info("sslcontext") else "without TLS"
+        client.hang_up()
+        return f"Connected {security}, " + (
+            f"and logged in as {endpoint.user}" if endpoint.password else "with no login"
+        )
+
+    async def close(self) -> None:
+        self._pool.close()
+
+
+connector = MailConnector
