@@ -17,6 +17,7 @@ import aioftp
 from aioftp.common import SSLSessionBoundContext
 
 from transport.connectors.endpoints import Endpoint
+from transport.connectors.excerpt import excerpt
 from transport.connectors.file_patterns import MAX_FILES, Entry, FileError
 from transport.connectors.ftp.base import Refused, Session
 from transport.connectors.ftp.listings import read_list_line, read_mlsd_line, read_time
@@ -89,7 +90,7 @@ class FtpSession(Session):
 
     def _reply(self, doing: str, error: aioftp.StatusCodeError) -> _Reply:
         text = " ".join(line.strip(" -") for line in error.info).encode(_WIRE).decode(self._encoding, "replace")
-        return _Reply(doing, error.received_codes[-1], text[:500])
+        return _Reply(doing, error.received_codes[-1], excerpt(text, [self._endpoint.password]))
 
     async def _ask(self, doing: str, command: str | None, path: str | None = None, expect: str = "2xx") -> str:
         """Send a command, or with None just wait, and return the last line of the reply."""
