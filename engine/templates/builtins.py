@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
-from engine.expressions.coercion import replace_text, slice_text
+from engine.expressions.coercion import join_texts, replace_text, slice_text
 from engine.expressions.dates import parse_date, read_date
 from engine.expressions.faults import Fault, check_length, describe
 from engine.expressions.numbers import EXACT, exact, is_number, parse_decimal
@@ -29,6 +29,7 @@ from engine.templates.values import (
     comparable,
     compare,
     concatenate,
+    date_pattern,
     escape,
     printed,
 )
@@ -54,10 +55,16 @@ def _left_pad(text: str, width: Any, filler: Any = " ") -> str:
     return padding[: len(padding) - len(text)] + text
 
 
+def check_replace_flags(flags: Any) -> None:
+    if as_string(flags).strip("fi"):
+        raise Fault("?replace supports only the flags f and i, and no regular expressions")
+
+
 def _replace(text: str, old: Any, new: Any, flags: Any = "") -> str:
-    if flags not in ("", "f"):
-        raise Fault("?replace supports only the flag f, and no regular expressions")
-    return replace_text(text, as_string(old), as_string(new), 1 if flags else -1)
+    check_replace_flags(flags)
+    if "i" not in flags:
+        return replace_text(text, as_string(old), as_string(new), 1 if flags else -1)
+    return join_texts(re.split(re.escape(as_string(old)), text, maxsplit="f" in flags, flags=re.I), as_string(new))
 
 
 def _cut(text: str, separator: Any, *, last: bool) -> tuple[str, str]:
@@ -227,14 +234,16 @@ def _moment(kind: str) -> Callable[..., Moment]:
         if isinstance(value, Moment):
             when = value.when
         elif pattern not in (None, "iso"):
-            when = parse_date(str(value) if type(value) is int else as_string(value), as_string(pattern))
+            when = parse_date(
+                str(value) if type(value) is int else as_string(value), date_pattern(as_string(pattern), kind)
+            )
         else:
             try:
                 when = read_date(f"1970-01-01T{value}" if kind == "time" and ":" in str(value)[:3] else value)
             except Fault:
                 if pattern or not isinstance(value, str):
                     raise
-                when = parse_date(value, setting)
+                when = parse_date(value, date_pattern(setting, kind))
         return Moment(datetime(when.year, when.month, when.day) if kind == "date" else when, kind)
 
     return read

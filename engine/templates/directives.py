@@ -46,6 +46,9 @@ class Builder:
     def take(self) -> Token:
         token = self.pending.pop()
         self.names.update(name for name in token.reads if not self.is_bound(name))
+        for name in sorted(token.loops):
+            if not any(name in tag.binds for tag in self.open if tag.kind != "@"):
+                raise PlacedFault(token.position, f"{name} is not the variable of a <#list> around it")
         return token
 
     def is_bound(self, name: str) -> bool:
@@ -177,6 +180,8 @@ class Builder:
     def define(self, token: Token) -> None:
         if any(tag.kind in ("macro", "function") for tag in self.open):
             raise PlacedFault(token.position, "a macro or function cannot be defined inside another")
+        if token.loops:
+            raise PlacedFault(token.position, "a parameter's default cannot look at a loop")
         outer, self.open = self.open, []
         self.macros[token.text] = Macro(token.text, token.kind == "function", token.named, self.body(token))
         self.open = outer

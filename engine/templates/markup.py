@@ -29,6 +29,7 @@ class Token:
     assignments: list[tuple[str, Compute]] = field(default_factory=list)
     binds: list[str] = field(default_factory=list)  # loop variables
     reads: set[str] = field(default_factory=set)
+    loops: set[str] = field(default_factory=set)  # those that it reads as loop variables
     has_body: bool = False
     spans_lines: bool = False
     weight: int = 1  # in steps
@@ -78,7 +79,7 @@ def _read_markup(source: str, opening: re.Match[str]) -> tuple[Token, int]:
     parser.require("}" if name == "${" else "end")
     if name == "@" and parser.text == "/>":
         token.has_body = False
-    token.reads |= parser.names
+    token.reads, token.loops = parser.names, parser.loops
     token.weight += parser.tokens // _WORDS_IN_A_STEP
     return token, parser.end
 

@@ -36,9 +36,24 @@ _TOKEN = re.compile(
 )
 _KEYWORDS = ("true", "false", "as", "in", "using")
 _SPELLINGS = {
-    "lt": "<", "lte": "<=", "gt": ">", "gte": ">=", "\\lt": "<", "\\lte": "<=", "\\gt": ">", "\\gte": ">=",
-    "&lt;": "<", "&lt;=": "<=", "&gt;": ">", "&gt;=": ">=", "-&gt;": "->", "..!": "..<",
-    "&": "&&", "&amp;&amp;": "&&", "\\and": "&&", "|": "||",
+    "lt": "<",
+    "lte": "<=",
+    "gt": ">",
+    "gte": ">=",
+    "\\lt": "<",
+    "\\lte": "<=",
+    "\\gt": ">",
+    "\\gte": ">=",
+    "&lt;": "<",
+    "&lt;=": "<=",
+    "&gt;": ">",
+    "&gt;=": ">=",
+    "-&gt;": "->",
+    "..!": "..<",
+    "&": "&&",
+    "&amp;&amp;": "&&",
+    "\\and": "&&",
+    "|": "||",
 }
 _LEVELS = (
     ("||",),
@@ -79,6 +94,7 @@ class Parser:
         self.source = source
         self.in_tag = in_tag
         self.names: set[str] = set()
+        self.loops: set[str] = set()  # names that must be loop variables, as x in x?index
         self.kind = self.text = ""  # of the next token; a symbol is its own kind, and a tag's last is "end"
         self.start = self.end = self.passed = start
         self.tokens = self.brackets = self.nesting = 0
@@ -176,6 +192,8 @@ class Parser:
             return terms.exists(term)
         if self.accept("?"):
             name = snake_case(self.name())
+            if name in terms.LOOP_BUILT_INS:
+                self.loops.add(term.source)
             return terms.built_in(name, term, self.built_in_arguments(name))
         if self.accept("!"):
             # As in FreeMarker, the default reaches as far as it can: a!1 + 2 is a!(1 + 2).
@@ -260,6 +278,7 @@ class Parser:
             parts += _constant(text[position:opening]).compute, inner.expression().required()
             inner.require("}")
             self.names |= inner.names
+            self.loops |= inner.loops
             self.tokens += inner.tokens
             position = inner.end
         parts.append(_constant(text[position:]).compute)

@@ -9,15 +9,16 @@ from engine.plan import Scope
 
 MAX_STEPS = 3_000_000
 MAX_CALL_DEPTH = 50
-_CHARACTERS_COPIED_IN_A_STEP = 1024
+_CHARACTERS_COPIED_IN_A_STEP = 4096
+_CHARACTERS_READ_IN_A_STEP = 64
 _CHARACTERS_KEPT_IN_A_STEP = 32
 
 DEFAULT_SETTINGS = {
     "number_format": "number",
     "boolean_format": "",
-    "date_format": "MMM d, yyyy",
-    "time_format": "h:mm:ss a",
-    "datetime_format": "MMM d, yyyy, h:mm:ss a",
+    "date_format": "medium",
+    "time_format": "medium",
+    "datetime_format": "medium",
 }
 
 Compute = Callable[["Rendering"], Any]
@@ -132,7 +133,8 @@ class Rendering:
         outer, self.output = self.output, []
         try:
             step(self)
-            return "".join(self.output)
+            self.spend_on_copy(captured := "".join(self.output))
+            return captured
         finally:
             self.written -= sum(map(len, self.output))
             self.output = outer
@@ -153,9 +155,12 @@ class Rendering:
     def spend_on(self, value: Any) -> None:
         """Charge for going through a value once."""
         if isinstance(value, str):
-            self.spend(len(value) // _CHARACTERS_COPIED_IN_A_STEP)
+            self.spend(len(value) // _CHARACTERS_READ_IN_A_STEP)
         elif isinstance(value, list | tuple | range | Mapping):
             self.spend(len(value))
+
+    def spend_on_copy(self, text: str) -> None:
+        self.spend(len(text) // _CHARACTERS_COPIED_IN_A_STEP)
 
     def keep(self, value: Any, replacing: Any = None) -> Any:
         """Charge for text that stays in memory, so that the limit on steps also bounds memory."""

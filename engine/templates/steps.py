@@ -159,9 +159,7 @@ def assignment(assignments: list[tuple[str, Compute]], *, is_local: bool) -> Ste
     def run(rendering: Rendering) -> None:
         variables = rendering.frame.scopes[-1] if is_local else rendering.assigned
         for name, compute in assignments:
-            value = compute(rendering)
-            rendering.spend_on(value if isinstance(value, str) else None)
-            variables[name] = rendering.keep(value, replacing=variables.get(name))
+            variables[name] = rendering.keep(compute(rendering), replacing=variables.get(name))
 
     return run
 

@@ -23,6 +23,7 @@ from engine.templates.values import (
 )
 
 OLD_LOOP_NAME = re.compile(r"(.+?)_(index|has_next)")
+LOOP_BUILT_INS = frozenset({*builtins.LOOP, "item_cycle"})
 _SPECIAL = ("has_content", "exists", "default", "if_exists", "then", "switch", "item_cycle")
 _BUILT_INS = {*builtins.TEXT, *builtins.NUMBER, *builtins.SEQUENCE, *builtins.ANY, *builtins.LOOP, *_SPECIAL}
 _BUILT_INS |= builtins.WITH_FUNCTION.keys()
@@ -113,7 +114,7 @@ def built_in(name: str, base: Term, arguments: list[Term]) -> Compute:
         return _with_function(name, base.required(), arguments[0])
     if any(argument.form == "lambda" for argument in arguments):
         raise Fault(f"?{name} does not take a function")
-    if name in builtins.LOOP or name == "item_cycle":
+    if name in LOOP_BUILT_INS:
         return _of_loop(name, base, [argument.required() for argument in arguments])
     if name in _SPECIAL:
         return _special(name, base, arguments)
@@ -121,6 +122,8 @@ def built_in(name: str, base: Term, arguments: list[Term]) -> Compute:
     function, leading = table[name], 2 if table is builtins.ANY else 1
     least, most = argument_range(function)
     check_arguments(f"?{name}", len(arguments), least - leading, most - leading)
+    if name == "replace" and len(arguments) == most - leading and arguments[-1].form == "literal":
+        builtins.check_replace_flags(arguments[-1].compute(Rendering({}, {}, html=False)))
     apply: Callable[..., Any] = function
     if table is builtins.TEXT:
         apply = _on_text(function, [argument.form == "literal" for argument in arguments])
@@ -176,9 +179,9 @@ def _with_function(name: str, subject: Compute, function: Term) -> Compute:
 
 def _of_loop(name: str, base: Term, arguments: list[Compute]) -> Compute:
     def current(rendering: Rendering) -> Pass:
-        if at := rendering.pass_of(base.source):
-            return at
-        raise Fault(f"?{name} needs the variable of a <#list> around it, which {base.source} is not")
+        at = rendering.pass_of(base.source)
+        assert at  # checked when the directives are nested
+        return at
 
     if read := builtins.LOOP.get(name):
         check_arguments(f"?{name}", len(arguments), 0, 0)

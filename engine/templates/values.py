@@ -9,7 +9,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, ClassVar
 
-from engine.expressions.coercion import join_texts
+from engine.expressions.coercion import join_texts, slice_text
 from engine.expressions.dates import format_date
 from engine.expressions.faults import Fault, describe
 from engine.expressions.numbers import EXACT, bounded, exact, is_number, rounded
@@ -21,7 +21,13 @@ SEQUENCES = (list, tuple, range)
 LONGEST_RANGE = 2**31
 _QUOTIENT_PLACES = 12
 _ITEMS_COPIED_IN_A_STEP = 64
-_ISO_PATTERNS = {"date": "yyyy-MM-dd", "time": "HH:mm:ss", "datetime": "yyyy-MM-dd'T'HH:mm:ss"}
+_STYLES = {  # the date, what comes between, and the time
+    "iso": ("yyyy-MM-dd", "'T'", "HH:mm:ss"),
+    "short": ("M/d/yy", ", ", "h:mm a"),
+    "medium": ("MMM d, yyyy", ", ", "h:mm:ss a"),
+    "long": ("MMMM d, yyyy", " 'at' ", "h:mm:ss a"),
+    "full": ("EEEE, MMMM d, yyyy", " 'at' ", "h:mm:ss a"),
+}
 
 
 class Markup(str):
@@ -44,9 +50,14 @@ class Moment:
     kind: str  # date, time or datetime
 
     def formatted(self, pattern: str) -> str:
-        if pattern == "iso":
-            pattern = _ISO_PATTERNS[self.kind] + ("XXX" if self.when.tzinfo and self.kind != "date" else "")
-        return format_date(self.when, pattern)
+        offset = "XXX" if pattern == "iso" and self.when.tzinfo else ""
+        return format_date(self.when, date_pattern(pattern, self.kind) + offset)
+
+
+def date_pattern(pattern_or_style: str, kind: str) -> str:
+    if not (style := _STYLES.get(pattern_or_style)):
+        return pattern_or_style
+    return {"date": style[0], "time": style[2]}.get(kind) or "".join(style)
 
 
 def escape(text: str) -> str:
@@ -75,7 +86,7 @@ def concatenate(rendering: Rendering, values: Iterable[Any], separator: str = ""
         joined: str = Markup(join_texts(map(escape, texts), escape(separator)))
     else:
         joined = join_texts(texts, separator)
-    rendering.spend_on(joined)
+    rendering.spend_on_copy(joined)
     return joined
 
 
@@ -176,6 +187,8 @@ def item_of(rendering: Rendering, base: Any, key: Any, *, clip: bool) -> Any:
         rendering.spend_on(part)
         return Markup(part) if type(items) is Markup else part
     index = as_integer(key)
+    if isinstance(items, str) and type(items) is not Nothing:
+        return slice_text(items, index, index + 1)
     return items[index] if 0 <= index < len(items) else None
 
 

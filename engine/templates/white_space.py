@@ -17,8 +17,11 @@ class _Line:
 
 
 def strip_white_space(tokens: list[Token]) -> None:
+    if len(tokens) == 1:
+        return
     _drop_blanks_between_definitions(tokens)
-    cuts = [(line, *_cuts(line)) for line in _lines(tokens) if line.inner]
+    lines = _lines(tokens)
+    cuts = [(line, *_cuts(line)) for line in lines if line.inner or line is lines[-1]]
     for line, drops_indent, _ in cuts:
         if line.first and drops_indent:
             rest, line_break, start = line.first.text.rpartition("\n")
@@ -31,7 +34,7 @@ def strip_white_space(tokens: list[Token]) -> None:
 
 def _drop_blanks_between_definitions(tokens: list[Token]) -> None:
     for index, token in enumerate(tokens):
-        if token.kind != "text" or token.text.strip(_BLANKS) or len(tokens) == 1:
+        if token.kind != "text" or token.text.strip(_BLANKS):
             continue
         before, after = tokens[max(index - 1, 0) : index], tokens[index + 1 : index + 2]
         if all(it.kind.lstrip("/") in _SILENT and not it.has_body for it in before) and all(

@@ -11,6 +11,13 @@ from schemas.values import decode_json
 
 VECTOR_FOLDER = Path(__file__).parents[1] / "vectors"
 VECTORS = [decode_json(line) for line in (VECTOR_FOLDER / "freemarker.jsonl").read_bytes().splitlines()]
+# More answers of FreeMarker 2.3.31, all recorded with the same data.
+RECORDED = [decode_json(line) for line in (VECTOR_FOLDER / "freemarker_more.jsonl").read_bytes().splitlines()]
+RECORDED_DATA = decode_json("""{
+    "n": 3, "price": 1234.5, "ratio": 0.256, "s": "Li Lei", "ok": true, "xs": ["a", "b", "c"], "none": [],
+    "m": {"b": 1, "a": 2}
+}""")
+VECTORS += [case | {"id": f"more-{line}", "data": RECORDED_DATA} for line, case in enumerate(RECORDED, 1)]
 DATA = {"n": 3, "price": Decimal("2.665"), "raw": "<a\n&'b", "xs": ["a", "<"], "user": {"name": "Li"}, "ok": True}
 
 
@@ -65,6 +72,7 @@ def test_values_as_variables_hold_them(source, output):
         ("a\n  <#include 'x'>", "line 2, column 3 of the template: the directive <#include> is not supported"),
         ("<#if false>${n?eval}</#if>", "?eval is not supported"),
         ("${n?uppercase}", "did you mean 'upper_case'"),
+        ("${raw?replace('a+', '', 'r')}", "no regular expressions"),
         ("${.now}", ".now is not supported"),
         ("<#setting locale='de'>", "locale is not supported"),
         ("<#if ok>\n<#list xs as x></#if>", "line 2, column 16 of the template: found </#if> where <#list>"),
@@ -113,6 +121,11 @@ def test_a_long_table_is_well_within_the_limits(monkeypatch):
     output = render(source, html=True, rows=[{"amount": Decimal("1234.5")}] * 10_000)
     assert output.count("<tr>") == 10_000
     assert output.endswith("<td>10,000/10,000<td>1,234.50")
+
+
+def test_a_long_table_can_be_collected_in_a_variable():
+    source = "<#assign t = ''><#list 1..10000 as i><#assign t += ''?left_pad(50)></#list>${t?length}"
+    assert render(source) == "500,000"
 
 
 BUILT_INS = sorted({*builtins.TEXT, *builtins.NUMBER, *builtins.SEQUENCE, *builtins.ANY, *builtins.WITH_FUNCTION})
