@@ -1,0 +1,1 @@
+"""Actors: runs and what else lives in a partition, and executors."""

@@ -1,6 +1,7 @@
 """A flow, compiled once: what the reader produces and the state machine walks."""
 
 import enum
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -111,10 +112,17 @@ class Node:
         return f"{self.tag}{name} ({self.id}, line {self.line})"
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Plan:
     process_id: str
     name: str
     start: Node
     nodes: dict[str, Node]  # by id, at every depth
     warnings: list[Problem] = field(default_factory=list)
+
+    @functools.cached_property
+    def declared(self) -> list[str]:
+        """The names that the author gave to outputs, locals and loop items."""
+        names = {name for node in self.nodes.values() for name, _ in node.outputs + node.locals}
+        loops = [node.loop for node in self.nodes.values() if node.loop]
+        return sorted(names | {name for loop in loops for name in (loop.item_name, loop.collect_into) if name})

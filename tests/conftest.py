@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.servers import Nats, Postgres
+from tests.support.stacks import Stack
 
 # The same examples on every run, and no failure that depends on how busy the machine is.
 settings.register_profile("repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
@@ -31,3 +32,13 @@ def nats_server():
 @pytest.fixture
 def nats_url(nats_server):
     return nats_server.url
+
+
+@pytest.fixture(params=["embedded", "cluster"])
+async def stack(request, tmp_path):
+    """A running server with every role, once on each stack."""
+    urls = ("postgres_url", "nats_url") if request.param == "cluster" else ()
+    stack = Stack(tmp_path, *map(request.getfixturevalue, urls))
+    await stack.restart()
+    yield stack
+    await stack.close()

@@ -1,0 +1,1 @@
+"""The executor: it claims tasks, runs each at most once, and reports."""

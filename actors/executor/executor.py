@@ -1,0 +1,185 @@
+"""Runs granted tasks, keeps their claims alive, and repeats each result until it is acknowledged."""
+
+import asyncio
+import contextlib
+import functools
+import itertools
+from collections import deque
+from typing import Any
+
+import anyio
+
+from actors.background import Background
+from actors.executor.logs import LogSender
+from actors.executor.slots import Slots
+from actors.executor.work import Work
+from schemas.errors import NotFound
+from schemas.messages.servers import StopWork
+from schemas.messages.tasks import Beat, Claim, Report
+from schemas.settings import Settings
+from schemas.tasks import Grant
+from transport.bus.router import Router
+from transport.connectors import load_connector
+from transport.connectors.base import Connector, ConnectorSettings, Task
+
+_BEATS_PER_TIMEOUT = 4
+
+
+class Executor:
+    def __init__(self, settings: Settings, connector_settings: ConnectorSettings, router: Router) -> None:
+        self.id = f"{router.me.host}/{router.me.server}"
+        self.router = router
+        self.slots = Slots(router.me)
+        self.background = Background()
+        self.connector_settings = connector_settings
+        self._settings = settings
+        self._loop = asyncio.get_running_loop()
+        self._connectors: dict[str, Connector] = {}
+        self._claim_numbers = itertools.count(1)
+        self._held: dict[str, Work] = {}  # by claim, until its result is acknowledged
+        self._unstarted: deque[Work] = deque()
+        self._lane_is_coming = False
+        self._claim_timeout = settings.claim_timeout
+        router.serve(StopWork, self._stop_work)
+
+    def new_claim(self) -> str:
+        """Unique together with this executor's id, which is random and lives only as long as the process."""
+        return str(next(self._claim_numbers))
+
+    def connector(self, node_type: str) -> Connector:
+        if node_type not in self._connectors:
+            self._connectors[node_type] = load_connector(node_type, self.connector_settings)
+        return self._connectors[node_type]
+
+    def start(self, grant: Grant, granted_at: float) -> None:
+        """The grant is committed, and has a slot."""
+        work = self._held[grant.claim] = Work(grant, granted_at)
+        self._unstarted.append(work)
+        if not self._lane_is_coming:
+            self._open_lane()
+
+    def claim(self, message: Claim) -> None:
+        """Ask for a task, for which a slot is taken. Asking again with the same claim is safe."""
+        self.router.send(message, functools.partial(self._claim_answered, message, self._loop.time()))
+
+    def confirm(self, grant: Grant) -> None:
+        """Start on a grant only if its run still stands by it."""
+        self.claim(Claim(grant.run_id, grant.visit, self.id, grant.claim, grant.attempt, grant.node_id))
+
+    def _claim_answered(self, message: Claim, asked_at: float, answer: Any) -> None:
+        if isinstance(answer, Grant):
+            self.start(answer, asked_at)
+        elif answer is None or isinstance(answer, NotFound):
+            self.slots.give_back()
+        else:
+            self.background.spawn(self._claim_later(message))
+
+    async def _claim_later(self, message: Claim) -> None:
+        await asyncio.sleep(0.1)
+        self.claim(message)
+
+    def _open_lane(self) -> None:
+        self._lane_is_coming = True
+        self.background.spawn(self._lane())
+
+    async def _lane(self) -> None:
+        """Runs one task after another. A spare lane stands by, and takes over the rest as soon as this one waits."""
+        self._lane_is_coming = False
+        lane = asyncio.current_task()
+        while self._unstarted:
+            work = self._unstarted.popleft()
+            if self._unstarted and not self._lane_is_coming:
+                self._open_lane()
+            if self._loop.time() - work.granted_at > self._claim_timeout / 2:
+                del self._held[work.grant.claim]
+                self.confirm(work.grant)
+                continue
+            report = await self._perform(work, lane)
+            if work.log:
+                await work.log.close()
+            self.slots.give_back()
+            self._report(report)
+
+    async def _perform(self, work: Work, lane: asyncio.Task[Any] | None) -> Report:
+        grant, task = work.grant, None
+        if work.stopping:
+            return work.ended_by(self.id, asyncio.CancelledError(), False)
+        timer = self._loop.call_later(grant.timeout_ms / 1000, work.stop, "timeout") if grant.timeout_ms else None
+        work.lane = lane
+        try:
+            task = Task(grant, work.inputs(), self.connector_settings, self._write_log)
+            return work.succeeded(self.id, task, await self.connector(grant.node_type).run(task))
+        except (Exception, asyncio.CancelledError) as error:
+            if lane and lane.cancelling() > bool(work.stopping):
+                raise asyncio.CancelledError from None  # the server itself is going
+            return work.ended_by(self.id, error, bool(task and task.in_doubt))
+        finally:
+            work.lane = None
+            if timer:
+                timer.cancel()
+            if work.stopping and lane:
+                lane.uncancel()
+
+    async def _write_log(self, task: Task[Any], text: str) -> None:
+        work = self._held[task.grant.claim]
+        work.log = work.log or LogSender(task.grant, self.id, self.router, self.background)
+        await work.log.write(text)
+
+    def _report(self, report: Report) -> None:
+        self.router.send(report, functools.partial(self._report_answered, report))
+
+    def _report_answered(self, report: Report, answer: Any) -> None:
+        if answer is None or isinstance(answer, NotFound):
+            del self._held[report.claim]
+        else:
+            self.background.spawn(self._report_later(report))
+
+    async def _report_later(self, report: Report) -> None:
+        await asyncio.sleep(0.1)
+        self._report(report)
+
+    async def _stop_work(self, message: StopWork) -> None:
+        if work := self._held.get(message.claim):
+            work.stop()
+
+    async def run(self) -> None:
+        self.background.spawn(self._beat())
+        try:
+            await self.background.watch()
+        finally:
+            await self.background.close()
+            with anyio.move_on_after(5, shield=True):
+                for connector in self._connectors.values():
+                    await connector.close()
+
+    async def _beat(self) -> None:
+        while True:
+            timeouts = [server.claim_timeout for server in self.router.peers.everyone() if "engine" in server.roles]
+            self._claim_timeout = min(timeouts, default=self._claim_timeout)
+            await asyncio.sleep(min(self._claim_timeout / _BEATS_PER_TIMEOUT, 2 if timeouts else 0.1))
+            for work in list(self._held.values()):
+                work.beats += 1
+                if work.beats > 1:  # most tasks are over by then
+                    beat = Beat(work.grant.run_id, work.grant.visit, self.id, work.grant.claim)
+                    self.router.send(beat, functools.partial(_beat_answered, work))
+
+    def stop_taking(self) -> None:
+        self.router.me.slots, self.router.me.pools = 0, []
+
+    async def drain(self) -> None:
+        """Give running tasks the grace period, then stop them, and deliver every result."""
+        await self._idle_within(self._settings.grace)
+        for work in self._held.values():
+            work.stop()
+        await self._idle_within(15)
+
+    async def _idle_within(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._held or self.router.me.busy:
+                    await asyncio.sleep(0.01)
+
+
+def _beat_answered(work: Work, answer: Any) -> None:
+    if answer is False:
+        work.stop()

@@ -1,0 +1,74 @@
+"""Sends one attempt's log to its run while the task goes on."""
+
+import asyncio
+import contextlib
+import math
+
+from actors.background import Background
+from actors.executor.masking import Mask
+from schemas.errors import Refusal
+from schemas.limits import MAX_LOG_BYTES, MIB
+from schemas.messages.tasks import WriteLog
+from schemas.tasks import Grant
+from transport.bus.router import Router
+
+_CHUNK_CHARACTERS = 128 * 1024
+_MOST_UNSENT_CHARACTERS = 8 * _CHUNK_CHARACTERS
+_PAUSE_SECONDS = 0.05  # gathers a chatty task's lines into fewer rows
+
+
+class LogSender:
+    def __init__(self, grant: Grant, executor: str, router: Router, background: Background) -> None:
+        self._grant = grant
+        self._executor = executor
+        self._router = router
+        self._background = background
+        self._mask = Mask(grant.masked) if grant.masked else None
+        self._unsent: list[str] = []
+        self._unsent_size = 0
+        self._bytes = 0
+        self._sequence = 0
+        self._hurry = asyncio.Event()
+        self._sender: asyncio.Task[None] | None = None
+
+    async def write(self, text: str) -> None:
+        self._add(self._mask.stream(text) if self._mask else text)
+        if self._unsent_size > _MOST_UNSENT_CHARACTERS:
+            await self._sent()
+
+    async def close(self) -> None:
+        if self._mask:
+            self._add(self._mask.end_of_stream())
+        await self._sent()
+
+    def _add(self, text: str) -> None:
+        if not text or self._bytes > MAX_LOG_BYTES:
+            return
+        data = text.encode(errors="replace")
+        self._bytes += len(data)
+        over = self._bytes > MAX_LOG_BYTES
+        self._unsent.append(f"\n[the log is cut at {MAX_LOG_BYTES // MIB} MiB]\n" if over else data.decode())
+        self._unsent_size += len(text)
+        if self._sender is None:
+            self._sender = self._background.spawn(self._send())
+
+    async def _sent(self) -> None:
+        if self._sender:
+            self._hurry.set()
+            await asyncio.wait([self._sender])
+
+    async def _send(self) -> None:
+        grant = self._grant
+        while self._unsent:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_PAUSE_SECONDS):
+                    await self._hurry.wait()
+            text, self._unsent, self._unsent_size = "".join(self._unsent), [], 0
+            for start in range(0, len(text), _CHUNK_CHARACTERS):
+                self._sequence += 1
+                piece = text[start : start + _CHUNK_CHARACTERS]
+                message = WriteLog(grant.run_id, grant.visit, self._executor, grant.claim, self._sequence, piece)
+                with contextlib.suppress(Refusal):
+                    await self._router.ask(message, math.inf)
+        self._hurry.clear()
+        self._sender = None

@@ -1,0 +1,5 @@
+from actors.executor.executor import Executor
+
+
+def serve_probes(executor: Executor) -> None:
+    pass

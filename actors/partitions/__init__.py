@@ -1,0 +1,1 @@
+"""Owning partitions: the lease, the group commit and the outbox."""

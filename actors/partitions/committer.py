@@ -1,0 +1,89 @@
+"""The group commit. Whatever arrives during one commit forms the next, and nothing is released before its own."""
+
+import asyncio
+import functools
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from schemas.errors import Unavailable
+from transport.bus.router import Reply
+from transport.store.database import Batch, Database
+
+
+class LeaseLost(Exception):
+    pass
+
+
+class Writer(Protocol):
+    """An actor that turns all it has done since the last commit into rows, just before the next."""
+
+    def seal(self, batch: Batch) -> None: ...
+
+    def committed(self) -> None: ...
+
+
+class Committer:
+    def __init__(self, database: Database, holder: str) -> None:
+        self._database = database
+        self._holder = holder
+        self._loop = asyncio.get_running_loop()
+        self._wanted = asyncio.Event()
+        self._batch = Batch()
+        self._writers: list[Writer] = []
+        self._after: list[tuple[Reply, Any]] = []
+        self._after_in_flight: list[tuple[Reply, Any]] = []
+        self.lease_safe_until = 0.0  # no takeover can have happened before this time
+
+    @property
+    def batch(self) -> Batch:
+        """The next commit's rows. Do not keep it across an await."""
+        self._wanted.set()
+        return self._batch
+
+    def enlist(self, writer: Writer) -> None:
+        self._writers.append(writer)
+        self._wanted.set()
+
+    def reply_after(self, reply: Reply, answer: Any = None) -> None:
+        """Answer once all that is written so far is committed, or with Unavailable if it may not be."""
+        self._after.append((reply, answer))
+        self._wanted.set()
+
+    def after(self, effect: Callable[[], None]) -> None:
+        self.reply_after(functools.partial(_unless_refused, effect))
+
+    async def flushed(self) -> None:
+        done = asyncio.Event()
+        self.after(done.set)
+        await done.wait()
+
+    async def run(self) -> None:
+        while True:
+            await self._wanted.wait()
+            writers, self._writers = self._writers, []
+            for writer in writers:
+                writer.seal(self._batch)
+            if not self._writers:
+                self._wanted.clear()
+            batch, self._batch = self._batch, Batch()
+            self._after_in_flight, self._after = self._after, []
+            if batch or self._loop.time() > self.lease_safe_until:
+                if not await self._database.commit(batch, self._holder):
+                    raise LeaseLost("another server has taken over")
+            else:
+                await asyncio.sleep(0)
+            for writer in writers:
+                writer.committed()
+            while self._after_in_flight:
+                replies, self._after_in_flight = self._after_in_flight, []
+                for reply, answer in replies:
+                    reply(answer)
+
+    def abandon(self) -> None:
+        for reply, _ in self._after_in_flight + self._after:
+            reply(Unavailable("the server is recovering its state"))
+
+
+def _unless_refused(effect: Callable[[], None], answer: Any) -> None:
+    if answer is None:
+        effect()

@@ -1,0 +1,63 @@
+"""The engine role: one tenure after another, for as long as the server runs."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+from collections.abc import Sequence
+
+from actors.executor.executor import Executor
+from actors.partitions.committer import LeaseLost
+from actors.partitions.resident import Resident
+from actors.partitions.tenure import Tenure
+from transport.services import Services
+from transport.store import leases
+from transport.store.database import StoreDown
+
+log = logging.getLogger(__name__)
+
+
+class Engine:
+    def __init__(self, services: Services, executor: Executor | None, residents: Sequence[type[Resident]]) -> None:
+        self._services = services
+        self._executor = executor
+        self._residents = residents
+        self._holder = ""
+        self._leaving = False
+        self.tenure: Tenure | None = None
+
+    @property
+    def ready(self) -> bool:
+        return self.tenure is not None and self.tenure.settled.is_set()
+
+    async def run(self) -> None:
+        if self._services.settings.embedded:
+            await leases.end_all(self._services.database)  # the folder's lock shows that no other server is alive
+        for epoch in itertools.count(1):
+            self._holder = f"{self._services.router.me.server}.{epoch}"
+            self.tenure = Tenure(self._services, self._executor, self._residents, self._holder)
+            try:
+                await self.tenure.run()
+            except (StoreDown, LeaseLost) as error:
+                if not self._leaving:
+                    log.warning("dropping the state in memory, to load it again: %s", error)
+            self.tenure = None
+            await self._end_lease()
+            if self._leaving:
+                return
+
+    async def _end_lease(self) -> None:
+        """This settles the fate of any commit in flight: it has happened, or it never will."""
+        while True:
+            await asyncio.sleep(0.2)
+            with contextlib.suppress(StoreDown):
+                return await leases.end(self._services.database, self._holder)
+
+    async def leave(self) -> None:
+        """Hand every partition over at once. If the database is away, the lease just runs out."""
+        self._leaving = True
+        with contextlib.suppress(StoreDown, TimeoutError):
+            async with asyncio.timeout(5):
+                if self.tenure:
+                    await self.tenure.leave()
+                await leases.end(self._services.database, self._holder)

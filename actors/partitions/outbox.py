@@ -1,0 +1,85 @@
+"""Delivers what one actor owes another: stored with its cause, and repeated until the receiver has committed it."""
+
+import asyncio
+import functools
+import itertools
+import logging
+import random
+from collections import deque
+from typing import Any, NamedTuple
+
+import msgspec
+
+from actors.partitions.committer import Committer
+from schemas.errors import BadInput, Conflict, NotFound, Refusal
+from schemas.events import FORMAT
+from schemas.messages import decode_message
+from schemas.messages.base import Message
+from schemas.messages.runs import Act
+from schemas.values import encode_json
+from transport.services import Services
+from transport.store.outbox import OUTBOX, owed_by
+
+log = logging.getLogger(__name__)
+
+_MOST_IN_FLIGHT = 2000
+_LONGEST_PAUSE_SECONDS = 2
+
+
+class _Owed(NamedTuple):
+    id: str
+    partition: int
+    message: Message
+    pause: float = 0.02
+
+
+class Outbox:
+    def __init__(self, services: Services, committer: Committer, owned: set[int]) -> None:
+        self._services = services
+        self._committer = committer
+        self._owned = owned
+        self._numbers = itertools.count(random.getrandbits(56))
+        self._due: deque[_Owed] = deque()
+        self._in_flight = 0
+        self._sending = False
+
+    def owe(self, partition: int, message: Message) -> None:
+        """Store the message in the next commit, and deliver it after that."""
+        owed = _Owed(f"{self._services.clock.now():011x}{next(self._numbers):016x}", partition, message)
+        self._committer.batch.put(OUTBOX, (owed.id, partition, FORMAT, encode_json(message)))
+        self._committer.after(functools.partial(self._deliver, owed))
+
+    async def resume(self, partitions: list[int]) -> None:
+        for id, partition, body in await owed_by(self._services.database, partitions):
+            try:
+                self._deliver(_Owed(id, partition, decode_message(body)))
+            except msgspec.DecodeError as error:
+                log.error("outbox message %s cannot be read, and stays where it is: %s", id, error)
+
+    def _deliver(self, owed: _Owed) -> None:
+        self._due.append(owed)
+        self._send_due()
+
+    def _send_due(self) -> None:
+        if self._sending:  # a refusal can come back before send() returns
+            return
+        self._sending = True
+        while self._due and self._in_flight < _MOST_IN_FLIGHT:
+            owed = self._due.popleft()
+            if owed.partition in self._owned:
+                self._in_flight += 1
+                self._services.router.send(owed.message, functools.partial(self._answered, owed))
+        self._sending = False
+
+    def _answered(self, owed: _Owed, answer: Any) -> None:
+        self._in_flight -= 1
+        # A parent's cancellation can overtake the start of its child.
+        final = (Conflict, BadInput) if isinstance(owed.message, Act) else (Conflict, BadInput, NotFound)
+        if isinstance(answer, Refusal) and not isinstance(answer, final):
+            again = owed._replace(pause=min(owed.pause * 2, _LONGEST_PAUSE_SECONDS))
+            asyncio.get_running_loop().call_later(owed.pause, self._deliver, again)
+        else:
+            if isinstance(answer, BadInput):
+                log.warning("%s was refused: %s", type(owed.message).__name__, answer)
+            self._committer.batch.delete(OUTBOX, owed.id)
+        self._send_due()

@@ -1,0 +1,134 @@
+"""One lease, from its first partition to its last: balancing, takeover and handover."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import Sequence
+
+from actors.background import Background
+from actors.executor.executor import Executor
+from actors.partitions.committer import Committer, LeaseLost
+from actors.partitions.outbox import Outbox
+from actors.partitions.resident import Home, Resident
+from schemas.errors import Unavailable
+from schemas.messages.base import Message
+from transport.bus.router import Reply
+from transport.services import Services
+from transport.store import leases
+
+LEASE_MS = 3000
+_RENEW_SECONDS = 0.75
+
+
+class Tenure:
+    def __init__(
+        self, services: Services, executor: Executor | None, kinds: Sequence[type[Resident]], holder: str
+    ) -> None:
+        self._services = services
+        self._holder = holder
+        self._look_again = asyncio.Event()
+        self._leaving = False
+        self.settled = asyncio.Event()  # it has had its first chance to take partitions
+        self.owned: set[int] = set()
+        committer = Committer(services.database, holder)
+        outbox = Outbox(services, committer, self.owned)
+        self.home = Home(services, self.owned, committer, outbox, Background(), executor)
+        self.residents = [kind(self.home) for kind in kinds]
+        self._by_message = {kind: resident for resident in self.residents for kind in resident.handles}
+
+    def receive(self, message: Message, reply: Reply) -> None:
+        if resident := self._by_message.get(type(message)):
+            resident.receive(message, reply)
+        else:
+            reply(Unavailable(f"this server does not know {type(message).__name__} messages"))
+
+    async def run(self) -> None:
+        """Until cancelled, or until the database fails or the lease is lost."""
+        router, home = self._services.router, self.home
+        await leases.begin(self._services.database, self._holder, LEASE_MS)
+        router.owner = self
+        router.peers.listeners.append(self._look_again.set)
+        try:
+            for loop in (home.committer.run, self._renew, self._balance, *(each.run for each in self.residents)):
+                home.background.spawn(loop())
+            await home.background.watch()
+        finally:
+            router.owner = None
+            router.peers.listeners.remove(self._look_again.set)
+            self._drop(set(self.owned))
+            await home.background.close()
+            home.committer.abandon()
+            for resident in self.residents:
+                resident.abandon()
+
+    async def leave(self) -> None:
+        """Give up every partition cleanly. The caller then ends the lease."""
+        self._leaving = True
+        self._drop(set(self.owned))
+        await self.home.committer.flushed()
+
+    async def _renew(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            asked_at = loop.time()
+            if not await leases.renew(self._services.database, self._holder, LEASE_MS):
+                raise LeaseLost("another server has taken over")
+            self.home.committer.lease_safe_until = asked_at + LEASE_MS / 1000
+            await asyncio.sleep(_RENEW_SECONDS)
+
+    async def _balance(self) -> None:
+        while not self._leaving:
+            self._look_again.clear()
+            await self._take_fair_share()
+            self.settled.set()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_RENEW_SECONDS):
+                    await self._look_again.wait()
+
+    async def _take_fair_share(self) -> None:
+        database = self._services.database
+        live, holders = await leases.survey(database)
+        if any(left < 0 for holder, left in live.items() if holder != self._holder):
+            await leases.renew(database, self._holder, LEASE_MS)  # after a long stall, ours has run out too
+            await leases.end_expired(database)
+            live, holders = await leases.survey(database)
+        if self._holder not in live:
+            raise LeaseLost("another server has taken over")
+        share, extra = divmod(len(holders), len(live))
+        share += sorted(live).index(self._holder) < extra
+        if len(self.owned) > share:
+            await self._release(set(sorted(self.owned)[share:]))
+            return
+        free = defaultdict(list)
+        for partition in [each for each in sorted(holders) if holders[each] not in live][: share - len(self.owned)]:
+            free[holders[partition]].append(partition)
+        for holder, partitions in free.items():
+            if taken := await leases.hand_over(database, partitions, holder, self._holder):
+                await self._adopt(taken)
+
+    async def _adopt(self, partitions: list[int]) -> None:
+        await self._services.catalog.refresh()
+        for resident in self.residents:
+            await resident.adopt(partitions)
+        if self._leaving:
+            return
+        self.owned.update(partitions)
+        self._say()
+        for resident in self.residents:
+            resident.adopted(partitions)
+        await self.home.outbox.resume(partitions)
+
+    async def _release(self, partitions: set[int]) -> None:
+        self._drop(partitions)
+        await self.home.committer.flushed()
+        await leases.hand_over(self._services.database, sorted(partitions), self._holder, "")
+
+    def _drop(self, partitions: set[int]) -> None:
+        self.owned -= partitions
+        for resident in self.residents:
+            resident.drop(partitions)
+        self._say()
+
+    def _say(self) -> None:
+        self._services.router.me.partitions = sorted(self.owned)
+        self._services.router.peers.say()

@@ -1,0 +1,1 @@
+"""Run actors, and what loads, wakes and feeds them."""

@@ -1,0 +1,182 @@
+"""One live run: it feeds messages to the state machine, and holds effects and replies back until their commit."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from engine.machine.drive import settle
+from engine.machine.state import Visit
+from engine.machine.step import Effect, Step
+from engine.machine.view import view_of
+from schemas.errors import Refusal, Unavailable
+from schemas.events import FORMAT
+from schemas.messages.base import partition_of_run
+from schemas.messages.servers import StopWork
+from schemas.runs import LIVE
+from schemas.tasks import Grant
+from schemas.values import encode_json
+from transport.bus.router import Reply
+from transport.store.database import Batch
+from transport.store.runs import JOURNAL, RUN, run_row
+
+if TYPE_CHECKING:
+    from actors.runs.registry import Runs
+
+log = logging.getLogger(__name__)
+
+VIEW = object()
+"""As an answer, it stands for the run as it is committed."""
+
+
+class RunActor:
+    dropped = False  # it takes no more messages
+    summary: tuple[Any, ...] | None = None
+    silences: dict[tuple[int, int], float] | None = None  # seconds without a heartbeat, by visit and attempt
+    watchers: dict[Reply, asyncio.TimerHandle] | None = None
+    idle_since = 0.0
+    _damaged = False
+
+    def __init__(self, runs: "Runs", step: Step, sequence: int) -> None:
+        self._runs = runs
+        self._sequence = sequence
+        self._enlisted_at = 0.0  # 0 while it has nothing for the next commit
+        self._replies: list[tuple[Reply, Any]] = []
+        self._sealed: tuple[list[Effect], list[tuple[Reply, Any]], float] | None = None
+        self.step = step
+        self.run = step.run
+
+    @property
+    def unsettled(self) -> bool:
+        return bool(self._enlisted_at or self._sealed)
+
+    def feed(self, handle: Callable[[Step, Any], Any], message: Any) -> Any:
+        """Return the handler's answer or refusal. It must not be passed on before the commit."""
+        step = self.step
+        step.now = self._runs.now()
+        if not self._enlisted_at:
+            self._enlist()
+        before = len(step.events), len(step.effects), len(step.outbox)
+        try:
+            answer = handle(step, message)
+            settle(step)
+        except Exception as error:
+            if isinstance(error, Refusal) and len(step.events) == before[0]:
+                return error
+            self._undo(*before)
+            return Refusal(f"run {self.run.id} hit an internal error, and is unchanged")
+        return answer
+
+    def _undo(self, events: int, effects: int, outbox: int) -> None:
+        """The state in memory is half changed. Commit what came before, and load the run afresh."""
+        log.exception("the run could not handle a message", extra={"run": self.run.id})
+        step = self.step
+        for effect in step.effects[effects:]:
+            if type(effect) is Grant:
+                step.world.give_back_slot()
+        del step.events[events:], step.effects[effects:], step.outbox[outbox:]
+        self._damaged = True
+        self.drop()
+
+    def _enlist(self) -> None:
+        self._enlisted_at = self._runs.loop.time()
+        self._runs.home.committer.enlist(self)
+
+    def answer(self, reply: Reply, answer: Any) -> None:
+        self._replies.append((reply, answer))
+        if not self._enlisted_at:
+            self._enlist()
+
+    def show(self, reply: Reply, wait: float) -> None:
+        """Answer with the run: now, or once it has come to rest or `wait` seconds have passed."""
+        if wait > 0 and not self.dropped and not self._at_rest():
+            self.watchers = self.watchers or {}
+            self.watchers[reply] = self._runs.loop.call_later(wait, self._stop_watching, reply)
+        else:
+            self.answer(reply, VIEW)
+
+    def _at_rest(self) -> bool:
+        run = self.run
+        return run.status not in LIVE and (run.ending is None or run.ending.status == run.status)
+
+    def _stop_watching(self, reply: Reply) -> None:
+        assert self.watchers
+        self.watchers.pop(reply).cancel()
+        self.answer(reply, VIEW)
+
+    def seal(self, batch: Batch) -> None:
+        step, run = self.step, self.run
+        if step.events:
+            batch.insert(JOURNAL, (run.id, self._sequence, FORMAT, encode_json(step.events)))
+            self._sequence += 1
+            self._write_summary(batch)
+            for observe in self._runs.observers:
+                observe(step)
+            step.events = []
+        if step.outbox:
+            for message in step.outbox:
+                self._runs.home.outbox.owe(partition_of_run(run.id), message)
+            step.outbox = []
+        if self.watchers and self._at_rest():
+            for reply in list(self.watchers):
+                self._stop_watching(reply)
+        replies, view = self._replies, None
+        for position, (reply, answer) in enumerate(replies):
+            if answer is VIEW:
+                view = view or self._view()
+                replies[position] = reply, view
+        self._sealed = step.effects, replies, self._enlisted_at
+        step.effects, self._replies, self._enlisted_at = [], [], 0.0
+
+    def _view(self) -> msgspec.Raw | Refusal:
+        if self.dropped:
+            return Unavailable("the run is being loaded again")
+        return msgspec.Raw(encode_json(view_of(self.run, self._runs.dispatcher.why_queued)))
+
+    def _write_summary(self, batch: Batch) -> None:
+        run = self.run
+        if self._damaged and run.status not in LIVE:
+            run.status, run.ended_at = "running", None  # it is corrected when the run is loaded again
+        wake_at = 0 if self._damaged or run.has_work() else run.due_at()
+        summary = (run.turn, run.troubles, wake_at)
+        if summary != self.summary:
+            (batch.put if self._sequence > 1 else batch.insert)(RUN, run_row(run, wake_at))
+            self.summary = summary
+
+    def committed(self) -> None:
+        assert self._sealed
+        (effects, replies, since), runs = self._sealed, self._runs
+        self._sealed = None
+        for effect in effects:
+            if type(effect) is Grant:
+                assert runs.home.executor
+                runs.home.executor.start(effect, since)
+            elif isinstance(effect, Visit):
+                runs.dispatcher.offer(self.run, effect)
+            else:
+                assert not isinstance(effect, Grant)
+                server = effect.executor.rpartition("/")[2]
+                runs.home.services.router.send(StopWork(effect.claim), ignore, server)  # heartbeats repeat it
+        for reply, answer in replies:
+            reply(answer)
+        runs.after_commit(self)
+
+    def drop(self) -> None:
+        self.dropped = True
+        for reply in list(self.watchers or ()):
+            self._stop_watching(reply)
+
+    def abandon(self) -> None:
+        """Its last commit may or may not have happened."""
+        effects, replies, _ = self._sealed or ([], [], 0)
+        for effect in effects + self.step.effects:
+            if type(effect) is Grant and self._runs.home.executor:
+                self._runs.home.executor.confirm(effect)
+        for reply, _ in replies + self._replies:
+            reply(Unavailable("the server is recovering its state"))
+
+
+def ignore(answer: Any) -> None:
+    pass

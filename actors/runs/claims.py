@@ -1,0 +1,76 @@
+"""Claims on a run's tasks: the host that they must come from, their heartbeats, and their loss."""
+
+import asyncio
+import functools
+from typing import TYPE_CHECKING, Any
+
+from actors.runs.actor import RunActor
+from engine.machine import tasks
+from engine.machine.state import Visit
+from engine.machine.step import Step
+from schemas.errors import Refusal, Unavailable
+from schemas.events import HostPinned
+from schemas.messages.runs import PinHost
+from schemas.messages.tasks import Beat, Claim, host_of
+from transport.bus.router import Reply
+
+if TYPE_CHECKING:
+    from actors.runs.registry import Runs
+
+
+def pin_host(step: Step, message: PinHost) -> str:
+    if step.run.host is None:
+        step.record(HostPinned(message.host))
+    return step.run.host or message.host
+
+
+def on_claim(runs: "Runs", actor: RunActor, claim: Claim, reply: Reply) -> None:
+    run = actor.run
+    visit = run.open.get(claim.visit)
+    if run.spec.caller and not run.host and visit and visit.node.task and visit.node.task.touches_files:
+        ask = PinHost(run.spec.caller.root, host_of(claim.executor))
+        runs.home.services.router.send(ask, functools.partial(_root_answered, runs, actor, claim, reply))
+    else:
+        if actor.silences and tasks.attempt_number(run, claim):
+            actor.silences.pop((claim.visit, claim.attempt), None)
+        actor.answer(reply, actor.feed(tasks.on_claim, claim))
+
+
+def _root_answered(runs: "Runs", actor: RunActor, claim: Claim, reply: Reply, host: Any) -> None:
+    if isinstance(host, Refusal) or not runs.is_loaded(actor.run):
+        reply(Unavailable("the run's host is not known yet"))
+    else:
+        actor.feed(pin_host, PinHost(actor.run.id, host))
+        runs.receive(claim, reply)
+
+
+def on_beat(runs: "Runs", actor: RunActor, beat: Beat, reply: Reply) -> None:
+    if actor.silences:
+        actor.silences.pop((beat.visit, tasks.attempt_number(actor.run, beat) or 0), None)
+    actor.answer(reply, tasks.should_go_on(actor.run, beat))
+
+
+async def watch_claims(runs: "Runs") -> None:
+    """Silence is counted in ticks, so time that this server spent stalled or cut off does not count."""
+    services = runs.home.services
+    timeout = services.settings.claim_timeout
+    tick = min(1, timeout / 8)
+    while True:
+        await asyncio.sleep(tick)
+        if not services.router.bus.connected:
+            continue
+        for actor in list(runs.actors.values()):
+            running = [visit for visit in actor.run.open.values() if visit.state == "running"]
+            before, actor.silences = actor.silences or {}, {}
+            for visit in running:
+                key = (visit.id, len(visit.attempts))
+                silence = actor.silences[key] = before.get(key, -tick) + tick
+                # An embedded server's only executor is its own, so any other has died.
+                dead = services.settings.embedded and visit.attempts[-1].executor != runs.dispatcher.executor
+                if (dead or silence >= timeout) and not actor.dropped:
+                    actor.feed(_lose, visit)
+
+
+def _lose(step: Step, visit: Visit) -> None:
+    if visit.state == "running":
+        tasks.lose(step, visit, f"its executor ({visit.attempts[-1].executor}) went silent")

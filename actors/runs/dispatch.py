@@ -1,0 +1,162 @@
+"""Finds an executor for each queued task: this server's own if it has room soon, else any, through the queue."""
+
+import asyncio
+import heapq
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+
+from actors.partitions.resident import Home
+from actors.runs.grants import Grants
+from actors.runs.ids import RunIds
+from engine.machine.state import Run, Visit
+from schemas.errors import BadInput
+from schemas.messages.base import partition_of_text
+from schemas.messages.tasks import Announcement
+from transport.bus.bus import Queue
+from transport.catalog.kinds import FLOW
+
+_LOCAL_WAIT_SECONDS = 0.05
+_TASKS_PER_MESSAGE = 64
+_FIRST_REPEAT_SECONDS = 2.0
+_LONGEST_REPEAT_SECONDS = 30.0
+
+
+class _Offer(NamedTuple):
+    at: float
+    number: int
+    run: Run
+    visit: Visit
+    attempt: int
+    pause: float = _FIRST_REPEAT_SECONDS
+
+
+class Dispatcher:
+    """The state machine's world."""
+
+    def __init__(
+        self, home: Home, is_loaded: Callable[[Run], bool], claim_locally: Callable[[Run, Visit], bool]
+    ) -> None:
+        self._home = home
+        self._is_loaded = is_loaded
+        self._claim_locally = claim_locally
+        self._me = home.services.router.me
+        self._loop = asyncio.get_running_loop()
+        self._numbers = itertools.count()
+        self._for_here: deque[_Offer] = deque()  # waiting for one of our own slots
+        self._serving_backlog = False
+        self._backlog_is_due = False
+        self._unannounced: list[_Offer] = []
+        self._announced: list[_Offer] = []  # a heap, by when to say it again
+        self.grants = Grants(home.services)
+        self.ids = RunIds()
+        self.secrets = self.grants.secrets
+        self.equip = self.grants.equip
+        self.executor = home.executor.id if home.executor else ""
+        if home.executor:
+            home.executor.slots.on_free = self._slot_freed
+
+    def current_version(self, tenant: str, job: str) -> int:
+        published = self._home.services.catalog.get(FLOW, tenant, job)
+        if published is None:
+            raise BadInput(f"there is no published job named {job}")
+        return published.version
+
+    def new_child_id(self, cause: str) -> str:
+        return self.ids.new(self._home.services.clock.now(), partition_of_text(cause, self._home.services.partitions))
+
+    def queue_of(self, run: Run, visit: Visit) -> Queue:
+        task = visit.node.task
+        assert task
+        pool = task.pool or self.grants.pool(run.spec.tenant, run.spec.job)
+        return Queue(pool, task.needs, (task.touches_files and run.host) or "")
+
+    def why_queued(self, run: Run, visit: Visit) -> str:
+        queue = self.queue_of(run, visit)
+        if self._home.services.router.peers.serving(queue):
+            return "a free executor"
+        wanted = f"an executor in pool {queue.pool}" + (f" that has {queue.needs}" if queue.needs else "")
+        return wanted + (f" on {queue.host}, which has the run's files" if queue.host else "") + "; there is none"
+
+    def _runs_here(self, run: Run, visit: Visit) -> bool:
+        task, me = visit.node.task, self._me
+        assert task
+        if task.needs and task.needs not in me.offers:
+            return False
+        # A child asks the root of its tree for the host, which takes a claim by message.
+        if task.touches_files and run.host != me.host and (run.host or run.spec.caller):
+            return False
+        return (task.pool or self.grants.pool(run.spec.tenant, run.spec.job)) in me.pools
+
+    def take_slot(self, run: Run, visit: Visit) -> str | None:
+        executor = self._home.executor
+        if executor is None or (self._for_here and not self._serving_backlog):
+            return None
+        return executor.new_claim() if self._runs_here(run, visit) and executor.slots.take() else None
+
+    def give_back_slot(self) -> None:
+        assert self._home.executor
+        self._home.executor.slots.give_back()
+
+    def offer(self, run: Run, visit: Visit) -> None:
+        """The visit is queued, and that is committed."""
+        offer = _Offer(self._loop.time(), next(self._numbers), run, visit, len(visit.attempts) + 1)
+        if self._home.executor and self._runs_here(run, visit):
+            self._for_here.append(offer)
+            self._slot_freed()
+        else:
+            self._announce_soon(offer)
+
+    def _is_open(self, offer: _Offer) -> bool:
+        unclaimed = offer.visit.state == "queued" and len(offer.visit.attempts) < offer.attempt
+        return unclaimed and self._is_loaded(offer.run)
+
+    def _slot_freed(self) -> None:
+        if self._for_here and not self._backlog_is_due:
+            self._backlog_is_due = True
+            self._loop.call_soon(self._serve_backlog)
+
+    def _serve_backlog(self) -> None:
+        self._serving_backlog = True
+        while self._for_here and self._me.busy < self._me.slots:
+            offer = self._for_here.popleft()
+            if self._is_open(offer) and not self._claim_locally(offer.run, offer.visit):
+                self._announce_soon(offer)
+        self._serving_backlog = self._backlog_is_due = False
+
+    def _announce_soon(self, offer: _Offer) -> None:
+        if not self._unannounced:
+            self._loop.call_soon(self._announce_all)
+        self._unannounced.append(offer)
+
+    def _announce_all(self) -> None:
+        offers, self._unannounced = self._unannounced, []
+        self._publish(offers)
+
+    def _publish(self, offers: list[_Offer]) -> None:
+        by_queue, now = defaultdict(list), self._loop.time()
+        for offer in filter(self._is_open, offers):
+            by_queue[self.queue_of(offer.run, offer.visit)].append(offer)
+            pause = min(offer.pause * 2, _LONGEST_REPEAT_SECONDS)
+            heapq.heappush(self._announced, _Offer(now + offer.pause, *offer[1:5], pause))
+        for queue, queued in by_queue.items():
+            tasks = [Announcement(offer.run.id, offer.visit.id, offer.attempt) for offer in queued]
+            for start in range(0, len(tasks), _TASKS_PER_MESSAGE):
+                data = msgspec.json.encode(tasks[start : start + _TASKS_PER_MESSAGE])
+                self._home.services.router.bus.announce(queue, data)
+
+    async def run(self) -> None:
+        peers = self._home.services.router.peers
+        while True:
+            await asyncio.sleep(_LOCAL_WAIT_SECONDS if self._for_here else 0.25)
+            now = self._loop.time()
+            if not self._me.slots or any(peer.busy < peer.slots for peer in peers.others.values()):
+                while self._for_here and self._for_here[0].at < now - _LOCAL_WAIT_SECONDS:
+                    self._announce_soon(self._for_here.popleft())
+            unclaimed = []
+            while self._announced and self._announced[0].at < now:
+                unclaimed.append(heapq.heappop(self._announced))
+            self._publish(unclaimed)

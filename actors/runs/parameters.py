@@ -1,0 +1,8 @@
+from schemas.jobs import Job
+from schemas.messages.runs import StartRun
+from schemas.runs import RunSpec
+from transport.services import Services
+
+
+def pin_parameters(spec: RunSpec, start: StartRun, job: Job, services: Services) -> None:
+    pass

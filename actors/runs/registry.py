@@ -1,0 +1,218 @@
+"""All the run actors of one server: it brings each message to its run, loading and unloading runs as needed."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from actors.partitions.resident import Home, Resident
+from actors.runs import claims
+from actors.runs.actor import RunActor, ignore
+from actors.runs.dispatch import Dispatcher
+from actors.runs.loading import load_run
+from actors.runs.starts import Starts
+from actors.runs.wakes import Wakes
+from engine.machine import actions, calls, status, tasks
+from engine.machine.state import Run, Visit
+from engine.machine.step import Step
+from schemas.errors import NotFound, Overloaded, Refusal, Unavailable
+from schemas.messages.base import Message, partition_of_run
+from schemas.messages.runs import Act, Callback, ChildChanged, PassGate, PinHost, ReadRun, StartRun, Wake
+from schemas.messages.tasks import Beat, Claim, Report, WriteLog
+from schemas.runs import FINAL
+from transport.batching import Batcher
+from transport.bus.router import Reply
+from transport.store.database import StoreDown
+from transport.store.logs import LOG
+from transport.store.runs import read_journals
+
+log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 5
+_MOST_IDLE_RUNS = 2000
+_MOST_LOADING_RUNS = 20_000
+
+
+def _just_settle(step: Step, message: object) -> None:
+    pass
+
+
+def _carry_on(step: Step, message: object) -> None:
+    """Effects are not journalled, so a run that was just loaded offers its queued tasks again."""
+    step.effects.extend(visit for visit in step.run.open.values() if visit.state == "queued")
+
+
+def _read(runs: "Runs", actor: RunActor, message: ReadRun | Act, reply: Reply) -> None:
+    if message.tenant != actor.run.spec.tenant:
+        actor.answer(reply, NotFound(f"there is no run {message.run_id}"))
+    elif isinstance(message, Act) and (refusal := actor.feed(actions.on_act, message)):
+        actor.answer(reply, refusal)
+    else:
+        actor.show(reply, message.wait)
+
+
+def _write_log(runs: "Runs", actor: RunActor, message: WriteLog, reply: Reply) -> None:
+    if attempt := tasks.attempt_number(actor.run, message):
+        node = actor.run.visits[message.visit].node.id
+        row = (message.run_id, message.visit, attempt, message.sequence, node, message.text.encode())
+        runs.home.committer.batch.put(LOG, row)
+    actor.answer(reply, None)
+
+
+_TO_MACHINE: dict[type[Message], Callable[[Step, Any], Any]] = {
+    Report: tasks.on_report,
+    Callback: tasks.on_callback,
+    ChildChanged: calls.on_child_changed,
+    PassGate: status.on_pass_gate,
+    PinHost: claims.pin_host,
+    Wake: _just_settle,
+}
+_TO_ACTOR: dict[type[Message], Callable[["Runs", RunActor, Any, Reply], None]] = {
+    ReadRun: _read,
+    Act: _read,
+    Claim: claims.on_claim,
+    Beat: claims.on_beat,
+    WriteLog: _write_log,
+}
+
+
+class Runs(Resident):
+    handles = (StartRun, *_TO_MACHINE, *_TO_ACTOR)
+
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self.loop = asyncio.get_running_loop()
+        self.now = home.services.clock.now
+        self.actors: dict[str, RunActor] = {}
+        self.observers = home.observers
+        self.dispatcher = Dispatcher(home, self.is_loaded, self._claim_locally)
+        self._idle: dict[str, RunActor] = {}  # oldest first
+        self._mailboxes: dict[str, list[tuple[Any, Reply]]] = {}  # of runs that are being loaded
+        self._loader = Batcher(self._load_all)
+        self._starts = Starts(self)
+        self._wakes = Wakes(home, self._wake, lambda: len(self._mailboxes) > 1000)
+
+    @property
+    def working(self) -> int:
+        return len(self.actors) - len(self._idle)
+
+    def receive(self, message: Any, reply: Reply) -> None:
+        kind = type(message)
+        if kind is StartRun:
+            self._starts.add(message, reply)
+            return
+        actor = self.actors.get(message.run_id)
+        if actor is None:
+            self._load(message, reply)
+        elif actor.dropped:
+            reply(Unavailable("the run is being loaded again"))
+        elif handle := _TO_MACHINE.get(kind):
+            actor.answer(reply, actor.feed(handle, message))
+        else:
+            _TO_ACTOR[kind](self, actor, message, reply)
+
+    def is_loaded(self, run: Run) -> bool:
+        actor = self.actors.get(run.id)
+        return actor is not None and actor.run is run and not actor.dropped
+
+    def _claim_locally(self, run: Run, visit: Visit) -> bool:
+        return run.status == "running" and self.actors[run.id].feed(tasks.claim_locally, visit) is True
+
+    def _wake(self, run_id: str) -> None:
+        self.receive(Wake(run_id), ignore)
+
+    def settle_in(self, step: Step, sequence: int) -> RunActor:
+        actor = self.actors[step.run.id] = RunActor(self, step, sequence)
+        actor.feed(_carry_on if sequence else _just_settle, None)
+        for message, reply in self._mailboxes.pop(step.run.id, ()):
+            self.receive(message, reply)
+        return actor
+
+    def _load(self, message: Any, reply: Reply) -> None:
+        if message.run_id not in self._mailboxes:
+            if len(self._mailboxes) > _MOST_LOADING_RUNS:
+                reply(Overloaded("too many runs are being loaded. Try again shortly"))
+                return
+            self._mailboxes[message.run_id] = []
+            self._loader.add((message.run_id, self._mailboxes[message.run_id]))
+        self._mailboxes[message.run_id].append((message, reply))
+
+    async def _load_all(self, wanted: list[tuple[str, list[tuple[Any, Reply]]]]) -> None:
+        services = self.home.services
+        journals = await read_journals(services.database, [run_id for run_id, _ in wanted])
+        for run_id, mailbox in wanted:
+            loaded: Run | Refusal = NotFound(f"there is no run {run_id}")
+            try:
+                if run_id in journals:
+                    loaded = await load_run(run_id, journals[run_id], services.plans)
+            except StoreDown:
+                raise
+            except Exception as error:
+                log.error("the run cannot be read, and is set aside: %r", error, extra={"run": run_id})
+                loaded = Refusal(f"run {run_id} cannot be read, and is set aside: {error}")
+            if self._mailboxes.get(run_id) is not mailbox:
+                continue  # its partition has gone, and perhaps come back, or it has just been created
+            if isinstance(loaded, Run):
+                self.settle_in(Step(loaded, self.dispatcher, self.now()), len(journals[run_id]))
+            else:
+                for _, reply in self._mailboxes.pop(run_id):
+                    reply(loaded)
+
+    def after_commit(self, actor: RunActor) -> None:
+        run = actor.run
+        if actor.unsettled:
+            return
+        if actor.dropped or run.status in FINAL:
+            self._unload(actor)
+        elif run.ready and run.status == "running":
+            actor.feed(_just_settle, None)
+        else:
+            if (run.timer_heap or run.gate) and (due := run.due_at()) is not None:
+                self._wakes.add(due, run.id)
+            if self._idle:
+                self._idle.pop(run.id, None)
+            if not actor.watchers and not run.has_work():
+                actor.idle_since = self.loop.time()
+                self._idle[run.id] = actor
+                if len(self._idle) > _MOST_IDLE_RUNS:
+                    self._unload_idle(_MOST_IDLE_RUNS * 3 // 4)
+
+    def _unload(self, actor: RunActor) -> None:
+        actor.dropped = True
+        del self.actors[actor.run.id]
+        self._idle.pop(actor.run.id, None)
+
+    def _unload_idle(self, keep: int) -> None:
+        too_old = self.loop.time() - _IDLE_SECONDS
+        for actor in list(self._idle.values()):
+            if actor.idle_since > too_old and len(self._idle) <= keep:
+                break
+            del self._idle[actor.run.id]
+            if not actor.unsettled and not actor.watchers:
+                self._unload(actor)
+
+    def adopted(self, partitions: list[int]) -> None:
+        self._wakes.look_again()
+
+    def drop(self, partitions: set[int]) -> None:
+        self._starts.drop(partitions)
+        count = self.home.services.partitions
+        for run_id in [run_id for run_id in self._mailboxes if partition_of_run(run_id) % count in partitions]:
+            for _, reply in self._mailboxes.pop(run_id):
+                reply(Unavailable("the partition has moved to another server"))
+        for actor in [actor for actor in self.actors.values() if partition_of_run(actor.run.id) in partitions]:
+            actor.drop()
+            if not actor.unsettled:
+                self._unload(actor)
+
+    def abandon(self) -> None:
+        for actor in self.actors.values():
+            actor.abandon()
+
+    async def run(self) -> None:
+        for loop in (self._loader.run(), self._starts.run(), self._wakes.run(), self.dispatcher.run()):
+            self.home.background.spawn(loop)
+        self.home.background.spawn(claims.watch_claims(self))
+        while True:
+            await asyncio.sleep(1)
+            self._unload_idle(_MOST_IDLE_RUNS)

@@ -1,0 +1,109 @@
+"""Creates runs, one for each cause."""
+
+import functools
+import logging
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from actors.runs.specs import spec_for
+from engine.machine.drive import create
+from schemas.errors import Overloaded, Refusal, Unavailable
+from schemas.messages.runs import ReadRun, StartRun
+from transport.batching import Batcher
+from transport.bus.router import Reply
+from transport.store.database import StoreDown
+from transport.store.runs import CAUSE, cause_digest, runs_caused_by
+
+if TYPE_CHECKING:
+    from actors.runs.registry import Runs
+
+log = logging.getLogger(__name__)
+
+MOST_WAITING_STARTS = 20_000
+MOST_WORKING_RUNS = 20_000
+
+
+class _Start:
+    __slots__ = ("digest", "message", "partition", "reply")
+
+    def __init__(self, message: StartRun, reply: Reply, partition: int) -> None:
+        self.message = message
+        self.reply: Reply | None = reply  # None once it is answered or handed on
+        self.partition = partition
+        self.digest = cause_digest(message.tenant, message.job, message.cause)
+
+
+class Starts:
+    def __init__(self, runs: "Runs") -> None:
+        self._runs = runs
+        self._services = runs.home.services
+        self._batcher = Batcher(self._start_all)
+        self._recent: dict[bytes, str] = {}  # causes that a query begun before their commit would miss
+        self._committed: list[bytes] = []
+        self.run = self._batcher.run
+
+    def add(self, message: StartRun, reply: Reply) -> None:
+        if len(self._batcher.waiting) > MOST_WAITING_STARTS:
+            reply(Overloaded("too many runs are waiting to start. Try again shortly"))
+        else:
+            self._batcher.add(_Start(message, reply, message.partition(self._services.partitions)))
+
+    def drop(self, partitions: set[int]) -> None:
+        for start in self._batcher.waiting:
+            if start.reply and start.partition in partitions:
+                reply, start.reply = start.reply, None
+                reply(Unavailable("the partition has moved to another server"))
+
+    async def _start_all(self, starts: list[_Start]) -> None:
+        for digest in self._committed:
+            del self._recent[digest]
+        self._committed = []
+        stored = await runs_caused_by(self._services.database, [start.digest for start in starts])
+        for start in starts:
+            try:
+                if run_id := self._recent.get(start.digest) or stored.get(start.digest):
+                    self._repeat(start, run_id)
+                else:
+                    await self._create(start)
+            except StoreDown:
+                raise
+            except Exception as error:
+                if not isinstance(error, Refusal):
+                    log.exception("job %s cannot be started", start.message.job)
+                reply, start.reply = start.reply, None
+                if reply:
+                    reply(error if isinstance(error, Refusal) else Refusal(f"the job cannot be started: {error}"))
+
+    def _repeat(self, start: _Start, run_id: str) -> None:
+        reply, start.reply = start.reply, None
+        if reply and start.message.brief:
+            self._runs.home.committer.reply_after(reply, _brief(run_id))
+        elif reply:
+            self._runs.receive(ReadRun(run_id, start.message.tenant, start.message.wait), reply)
+
+    async def _create(self, start: _Start) -> None:
+        runs, message, now = self._runs, start.message, self._runs.now()
+        if runs.working > MOST_WORKING_RUNS:
+            raise Overloaded("too many runs have tasks waiting for an executor. Try again shortly")
+        spec = spec_for(message, self._services, now)
+        plan = await self._services.plans.get(spec.tenant, spec.job, spec.version)
+        if start.reply is None:
+            return
+        run_id = message.child_id or runs.dispatcher.ids.new(now, start.partition)
+        actor = runs.settle_in(create(run_id, plan, spec, runs.dispatcher, now), 0)
+        runs.home.committer.batch.insert(CAUSE, (start.digest, run_id))
+        runs.home.committer.after(functools.partial(self._note_committed, start.digest))
+        self._recent[start.digest] = run_id
+        reply, start.reply = start.reply, None
+        if message.brief:
+            actor.answer(reply, _brief(run_id))
+        else:
+            actor.show(reply, message.wait)
+
+    def _note_committed(self, digest: bytes) -> None:
+        self._committed.append(digest)
+
+
+def _brief(run_id: str) -> msgspec.Raw:
+    return msgspec.Raw(f'{{"id":"{run_id}"}}')

@@ -1,0 +1,60 @@
+"""Wakes runs when their time comes. Only the next minute is kept in memory; the rest waits in the database."""
+
+import asyncio
+import heapq
+from collections.abc import Callable
+
+from actors.partitions.resident import Home
+from schemas.messages.base import partition_of_run
+from transport.store.runs import waking_by
+
+_HORIZON_MS = 60_000
+_WAKES_AT_A_TIME = 500
+
+
+class Wakes:
+    def __init__(self, home: Home, wake: Callable[[str], None], is_busy: Callable[[], bool]) -> None:
+        self._home = home
+        self._wake = wake
+        self._is_busy = is_busy
+        self._heap: list[tuple[int, str]] = []
+        self._due: dict[str, int] = {}
+        self._horizon = 0
+        self._changed = asyncio.Event()
+
+    def add(self, due: int, run_id: str) -> None:
+        if due <= self._horizon and due < self._due.get(run_id, due + 1):
+            self._due[run_id] = due
+            heapq.heappush(self._heap, (due, run_id))
+            if self._heap[0][0] == due:
+                self._changed.set()
+
+    def look_again(self) -> None:
+        self._horizon = 0
+        self._changed.set()
+
+    async def run(self) -> None:
+        services = self._home.services
+        while True:
+            if services.clock.now() > self._horizon - _HORIZON_MS // 2:
+                horizon = self._horizon = services.clock.now() + _HORIZON_MS
+                for due, run_id in await waking_by(services.database, sorted(self._home.owned), horizon):
+                    self.add(due, run_id)
+            self._wake_due(services.clock.now())
+            if self._is_busy():
+                await asyncio.sleep(0.005)
+            else:
+                next_look = self._horizon - _HORIZON_MS // 2 + 1
+                await services.clock.sleep_until(
+                    min(self._heap[0][0], next_look) if self._heap else next_look, self._changed
+                )
+
+    def _wake_due(self, now: int) -> None:
+        for _ in range(0 if self._is_busy() else _WAKES_AT_A_TIME):
+            if not self._heap or self._heap[0][0] > now:
+                return
+            due, run_id = heapq.heappop(self._heap)
+            if self._due.get(run_id) == due:
+                del self._due[run_id]
+                if partition_of_run(run_id) in self._home.owned:
+                    self._wake(run_id)

@@ -1,0 +1,1 @@
+"""Trigger actors, which start runs on time."""

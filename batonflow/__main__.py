@@ -1,0 +1,3 @@
+from batonflow.cli import main
+
+main()

@@ -1,0 +1,49 @@
+"""An embedded server's folder: its lock, and the token and key that it generates."""
+
+import contextlib
+import dataclasses
+import os
+import secrets
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from schemas.errors import BadInput
+from schemas.settings import Settings
+
+DATABASE_FILE = "batonflow.db"
+TOKEN_FILE = "token"
+KEY_FILE = "secret-key"
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """SQLite's own lock works on every platform, and ends with the process."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = sqlite3.connect(folder / "lock", timeout=0, isolation_level=None)
+    except (OSError, sqlite3.Error) as error:
+        raise BadInput(f"cannot use {folder} as the data folder: {error}") from None
+    with contextlib.closing(lock):
+        try:
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            raise BadInput(f"another server is using {folder}. Stop it, or choose another --data") from None
+        yield
+
+
+def with_generated_secrets(settings: Settings) -> Settings:
+    (settings.data / DATABASE_FILE).touch(0o600)
+    token = settings.token or _kept_secret(settings.data / TOKEN_FILE)
+    return dataclasses.replace(
+        settings, token=token, secret_key=settings.secret_key or _kept_secret(settings.data / KEY_FILE)
+    )
+
+
+def _kept_secret(path: Path) -> str:
+    if not path.exists() or not path.stat().st_size:
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w", encoding="utf-8") as file:
+            file.write(secrets.token_urlsafe(32) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+    return path.read_text("utf-8").strip()

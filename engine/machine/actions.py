@@ -1,0 +1,180 @@
+"""What people and parent runs do to a run. An action that does not apply is refused before anything changes."""
+
+import difflib
+from collections.abc import Callable
+
+from engine.machine import timers
+from engine.machine.state import Run, Visit
+from engine.machine.status import revive
+from engine.machine.step import Step, StopTask
+from engine.machine.tokens import end_run, finish, move_on
+from engine.machine.view import PUBLIC_STATE
+from engine.plan import Kind
+from schemas.errors import Conflict, NotFound
+from schemas.events import Acted, AttemptEnded, HoldChanged, Retried, SignalHeld, State, StateChanged
+from schemas.messages.runs import Act
+from schemas.runs import FINAL, Failure
+
+Change = Callable[[], None]
+
+
+def on_act(step: Step, act: Act) -> None:
+    run = step.run
+    if act.request in run.actions:
+        return
+    if act.node is not None and act.node not in run.plan.nodes:
+        nearest = difflib.get_close_matches(act.node, run.plan.nodes, 1)
+        raise NotFound(f"the flow has no node {act.node}" + (f". Did you mean {nearest[0]}?" if nearest else ""))
+    if run.status in FINAL or (run.ending and act.action != "terminate"):
+        raise Conflict(f"the run is {'stopping' if run.status == 'running' else run.status} and can no longer change")
+    step.fit_variables(act.variables)
+    change = _PLANNERS[act.action](step, act)
+    step.record(Acted(step.now, act.request, act.action, act.node, act.user, act.reason))
+    change()
+
+
+def _set_variables(step: Step, act: Act) -> None:
+    if act.variables:
+        step.set_variables(act.variables)
+
+
+def _visits(run: Run, act: Act, *states: State) -> list[Visit]:
+    return [
+        visit
+        for visit in run.open.values()
+        if visit.node.id == act.node and visit.state in states and not visit.stop and act.visit in (None, visit.id)
+    ]
+
+
+def _refusal(run: Run, act: Act) -> Conflict:
+    seen = [visit for visit in run.visits[1:] if visit.node.id == act.node and act.visit in (None, visit.id)]
+    present = f"it is {PUBLIC_STATE[seen[-1].state]}" if seen else "no token has reached it"
+    return Conflict(f"cannot {act.action} {act.node}: {present}")
+
+
+def _first(run: Run, act: Act, *states: State) -> Visit:
+    for state in states:
+        if visits := _visits(run, act, state):
+            return visits[0]
+    raise _refusal(run, act)
+
+
+def _terminate(step: Step, act: Act) -> Change:
+    who = f" by {act.user}" if act.user else ""
+    error = Failure("terminated", f"terminated{who}" + (f": {act.reason}" if act.reason else ""))
+    return lambda: end_run(step, "terminated", error)
+
+
+def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> None:
+    _set_variables(step, act)
+    for visit in visits:
+        lost = bool(visit.attempts) and visit.attempts[-1].outcome == "lost"
+        if lost:
+            step.effects.append(StopTask(visit.attempts[-1].executor, visit.attempts[-1].claim))
+        # After a loss the key stays, so that a service which did get the call can tell.
+        step.record(Retried(visit.id, new_round=not lost))
+        step.record(StateChanged(visit.id, "ready"))
+    revive(step)
+
+
+def _resume(step: Step, act: Act) -> Change:
+    run = step.run
+    failed = [visit for visit in run.open.values() if visit.state == "failed" and not visit.stop]
+    if not failed and run.status != "failed":
+        raise Conflict(f"cannot resume: the run is {run.status} and no node has failed")
+    return lambda: _retry_visits(step, act, failed)
+
+
+def _retry(step: Step, act: Act) -> Change:
+    # Several unknown tokens are never retried at one stroke: each needs its own decision.
+    visits = _visits(step.run, act, "failed") or [_first(step.run, act, "unknown")]
+    return lambda: _retry_visits(step, act, visits)
+
+
+def _leave_by_hand(step: Step, act: Act, visit: Visit, state: State) -> None:
+    if visit.state == "waiting" and state == "succeeded":
+        if visit.attempts:
+            step.record(AttemptEnded(step.now, visit.id))
+        finish(step, visit, act.variables, act.variables)
+    else:
+        _set_variables(step, act)
+        move_on(step, visit, state)
+    revive(step)
+
+
+def _complete(step: Step, act: Act) -> Change:
+    visit = _first(step.run, act, "waiting", "unknown", "failed")
+    return lambda: _leave_by_hand(step, act, visit, "succeeded")
+
+
+def _skip(step: Step, act: Act) -> Change:
+    visit = _first(step.run, act, "failed", "unknown", "held", "waiting", "backoff", "queued")
+    return lambda: _leave_by_hand(step, act, visit, "skipped")
+
+
+def _signal(step: Step, act: Act) -> Change:
+    node = step.run.plan.nodes[act.node or ""]
+    if _visits(step.run, act, "waiting") and node.kind is not Kind.TIMER:
+        return _complete(step, act)
+    if node.kind is not Kind.WAIT:
+        raise _refusal(step.run, act)
+    return lambda: step.record(SignalHeld(node.id, act.variables))
+
+
+def _fire(step: Step, act: Act) -> Change:
+    run, node = step.run, act.node or ""
+    armed = [visit for visit in run.open.values() if visit.timers and node in visit.timers and not visit.stop]
+    armed = [visit for visit in armed if act.visit in (None, visit.id)]
+    if not armed or run.status != "running":
+        raise _refusal(run, act)
+
+    def change() -> None:
+        _set_variables(step, act)
+        timers.fire(step, armed[0], node)
+
+    return change
+
+
+def _hold(step: Step, act: Act) -> Change:
+    run, node = step.run, act.node or ""
+    if node in run.holds:
+        raise Conflict(f"cannot hold {node}: it is held")
+    visited = any(visit.node.id == node for visit in run.visits[1:])
+    if visited and not _visits(run, act, "ready", "queued", "backoff", "failed", "unknown", "open"):
+        raise _refusal(run, act)
+
+    def change() -> None:
+        step.record(HoldChanged(node, True))
+        for visit in _visits(run, act, "queued", "backoff"):
+            step.record(StateChanged(visit.id, "held"))
+
+    return change
+
+
+def _release(step: Step, act: Act) -> Change:
+    run, node = step.run, act.node or ""
+    if node not in run.holds:
+        raise Conflict(f"cannot release {node}: it is not held")
+
+    def change() -> None:
+        _set_variables(step, act)
+        step.record(HoldChanged(node, False))
+        for visit in run.open.values():
+            if visit.node.id == node and visit.state == "held":
+                step.record(StateChanged(visit.id, "ready"))
+
+    return change
+
+
+_PLANNERS: dict[str, Callable[[Step, Act], Change]] = {
+    "terminate": _terminate,
+    "resume": _resume,
+    "set_variables": lambda step, act: lambda: _set_variables(step, act),
+    "retry": _retry,
+    "complete": _complete,
+    "skip": _skip,
+    "signal": _signal,
+    "fire": _fire,
+    "hold": _hold,
+    "release": _release,
+}

@@ -1,0 +1,177 @@
+"""Moves a run's tokens until each one waits."""
+
+from collections.abc import Callable
+
+from engine.machine import calls, gateways, loops, tasks, timers
+from engine.machine.names import names_at
+from engine.machine.state import Run, Visit
+from engine.machine.status import admit, change_status
+from engine.machine.step import Step, World
+from engine.machine.tokens import close, end_run, fail, failure, finish, move_on, stop_inside, stopped, throw
+from engine.plan import Kind, Plan
+from schemas.errors import BadInput
+from schemas.events import Created, Entered, LocalsSet, SignalUsed, StateChanged
+from schemas.limits import MAX_VISITS
+from schemas.runs import FINAL, Failure, RunSpec
+from schemas.values import encode_json, normalise
+
+STEPS_AT_A_TIME = 2000  # then the run yields, so that a flow that spins cannot starve the others
+_STILL = ("joining", "open", "failed")
+
+
+def create(run_id: str, plan: Plan, spec: RunSpec, world: World, now: int) -> Step:
+    step = Step(Run(run_id, plan, spec, now), world, now)
+    step.run.variable_bytes = len(encode_json(spec.variables))
+    step.fit_variables({})
+    step.events.append(Created(now, spec))
+    admit(step)
+    return step
+
+
+def settle(step: Step) -> None:
+    """Take the steps that can be taken now. Any that are left over are in `run.ready`, or are timers now due."""
+    run, review, ready = step.run, step.review, step.run.ready
+    if run.status != "running":
+        _settle_at_rest(step)
+    budget = STEPS_AT_A_TIME
+    while run.status == "running":
+        if review:
+            _review(step, review.pop())
+        elif budget <= 0:
+            return
+        elif run.timer_heap and (timer := run.next_timer()) and timer[0] <= step.now:
+            budget -= 1
+            timers.fire(step, timer[1], timer[2])
+        elif ready:
+            budget -= 1
+            visit = ready.popleft()
+            if visit.state == "ready":
+                _begin(step, visit)
+        else:
+            for visit in run.open.values():
+                if visit.state not in _STILL or (visit.stop and visit.child):
+                    return
+            _fail_run(step)
+    review.clear()
+
+
+def _settle_at_rest(step: Step) -> None:
+    run = step.run
+    if run.ending:
+        while step.review:
+            _review(step, step.review.pop())
+    elif (due := run.due_at()) is not None and due <= step.now:
+        admit(step)
+
+
+def _fail_run(step: Step) -> None:
+    """Nothing can move. With no failed node to explain it, a join waits for a token that will never come."""
+    visits = step.run.open.values()
+    if not step.run.troubles:
+        join = next(visit for visit in visits if visit.state == "joining")
+        assert join.scope
+        arrived = len(join.scope.joins[join.node])
+        cause = f"{arrived} of its {join.node.incoming} tokens arrived, and no other can come"
+        fail(step, join, failure(join.node, "stuck_join", f"{cause}. Complete the node to go on without them"))
+    change_status(step, "failed", next(visit.error for visit in visits if visit.state == "failed"))
+
+
+def _review(step: Step, scope: Visit) -> None:
+    run = step.run
+    if scope.state != "open" or run.status in FINAL:
+        return
+    if scope.loop and not scope.stop:
+        loops.advance_loop(step, scope)
+    elif scope.inside:
+        if scope.joins and not scope.stop:
+            gateways.review_joins(step, scope)
+    elif scope.stop:
+        stopped(step, scope)
+    elif scope is not run.root:
+        finish(step, scope)
+    elif run.ending is None:
+        change_status(step, "succeeded")
+    elif run.status != run.ending.status:
+        change_status(step, run.ending.status, run.ending.error)
+
+
+def _begin(step: Step, visit: Visit) -> None:
+    run, node = step.run, visit.node
+    if visit.id > MAX_VISITS:
+        cause = f"the run has taken more than {MAX_VISITS:,} steps. Look for a loop that never ends"
+        end_run(step, "failed", failure(node, "too_many_steps", cause))
+    elif run.holds and node.id in run.holds:
+        step.record(StateChanged(visit.id, "held"))
+    elif visit.stage == "outputs":
+        finish(step, visit, visit.result)
+    elif visit.stage == "flows":
+        move_on(step, visit, result=visit.result)
+    else:
+        try:
+            if node.timers and visit.index is None:
+                for boundary in node.timers:
+                    timers.arm(step, visit, boundary)
+            if node.loop and visit.index is None:
+                loops.open_loop(step, visit)
+                return
+            if node.locals:
+                names = names_at(run, visit)
+                for name, evaluate in node.locals:
+                    names[name] = normalise(evaluate(names))
+                step.record(LocalsSet(visit.id, dict(names)))
+            _BEGIN[node.kind](step, visit)
+        except BadInput as error:
+            fail(step, visit, failure(node, "bad_expression", str(error)))
+
+
+def _terminate(step: Step, visit: Visit) -> None:
+    assert visit.scope
+    close(step, visit, "succeeded")
+    stop_inside(step, visit.scope)
+
+
+def _throw(step: Step, visit: Visit) -> None:
+    code = visit.node.error_code or "error"
+    throw(step, visit, Failure(code, f"{visit.node!r}: it threw the error {code}", visit.node.id))
+
+
+def _wait_for_timer(step: Step, visit: Visit) -> None:
+    if timers.arm(step, visit, visit.node):
+        step.record(StateChanged(visit.id, "waiting"))
+    else:
+        finish(step, visit)
+
+
+def _leave_boundary(step: Step, visit: Visit) -> None:
+    finish(step, visit, visit.locals and visit.locals.get("result"))
+
+
+def _wait(step: Step, visit: Visit) -> None:
+    if signals := step.run.signals.get(visit.node.id):
+        variables = signals[0]
+        step.record(SignalUsed(visit.node.id))
+        finish(step, visit, variables, variables)
+    else:
+        step.record(StateChanged(visit.id, "waiting"))
+
+
+def _open_subprocess(step: Step, visit: Visit) -> None:
+    assert visit.node.start
+    step.record(StateChanged(visit.id, "open"))
+    step.record(Entered(step.now, visit.node.start.id, visit.id))
+
+
+_BEGIN: dict[Kind, Callable[[Step, Visit], None]] = {
+    Kind.PASS: finish,
+    Kind.TERMINATE: _terminate,
+    Kind.THROW: _throw,
+    Kind.TIMER: _wait_for_timer,
+    Kind.BOUNDARY: _leave_boundary,
+    Kind.EXCLUSIVE: move_on,
+    Kind.PARALLEL: gateways.arrive,
+    Kind.INCLUSIVE: gateways.arrive,
+    Kind.WAIT: _wait,
+    Kind.TASK: tasks.queue,
+    Kind.SUBPROCESS: _open_subprocess,
+    Kind.CALL: calls.call,
+}

@@ -1,0 +1,226 @@
+"""Applying events to a run. Nothing here evaluates or decides."""
+
+import heapq
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from engine.machine.state import Attempt, LoopState, Run, Visit
+from engine.plan import Plan
+from schemas import events
+from schemas.limits import MAX_VARIABLES_BYTES
+from schemas.runs import LIVE
+
+_TROUBLE = ("failed", "unknown")
+
+
+def replay(run_id: str, plan: Plan, created: events.Created, later: Iterable[events.Event]) -> Run:
+    run = Run(run_id, plan, created.spec, created.at)
+    for event in later:
+        APPLY[type(event)](run, event)
+    run.ready = type(run.ready)(visit for visit in dict.fromkeys(run.ready) if visit.state == "ready")
+    run.variable_bytes = MAX_VARIABLES_BYTES
+    return run
+
+
+def _status_changed(run: Run, event: events.StatusChanged) -> None:
+    run.status, run.gate, run.error, run.awaited = event.status, event.gate, event.error, None
+    run.turn += 1
+    run.ended_at = None if event.status in LIVE else event.at
+    if event.status == "running" and run.started_at is None:
+        run.started_at = event.at
+
+
+def _variables_set(run: Run, event: events.VariablesSet) -> None:
+    run.variables.update(event.values)
+    if run.spec.caller:
+        run.changed.update(event.values)
+
+
+def _entered(run: Run, event: events.Entered) -> None:
+    scope, number = run.visits[event.scope], len(run.visits)
+    visit = Visit(number, run.plan.nodes[event.node], scope, event.index, event.at)
+    run.visits.append(visit)
+    run.open[number] = scope.inside[number] = visit
+    run.ready.append(visit)
+    if scope.loop:
+        scope.loop.started += 1
+
+
+def _state_changed(run: Run, event: events.StateChanged) -> None:
+    visit = run.visits[event.visit]
+    if visit.state in _TROUBLE:
+        run.troubles -= 1
+        visit.error = visit.ended_at = None
+    visit.state = event.state
+    if event.state == "ready":
+        run.ready.append(visit)
+    elif event.state == "open":
+        visit.open_scope()
+    elif event.state == "joining":
+        assert visit.scope
+        visit.scope.joins.setdefault(visit.node, []).append(visit)
+
+
+def _left(run: Run, event: events.Left) -> None:
+    visit = run.open.pop(event.visit)
+    scope = visit.scope
+    assert scope
+    del scope.inside[event.visit]
+    if visit.state == "joining":
+        _leave_join(visit)
+    elif visit.state in _TROUBLE:
+        run.troubles -= 1
+    visit.state, visit.ended_at = event.state, event.at
+    if visit.timers:
+        visit.timers = None
+
+
+def _leave_join(visit: Visit) -> None:
+    assert visit.scope
+    arrived = visit.scope.joins[visit.node]
+    arrived.remove(visit)
+    if not arrived:
+        del visit.scope.joins[visit.node]
+
+
+def _failed(run: Run, event: events.Failed) -> None:
+    visit = run.visits[event.visit]
+    if visit.state == "joining":
+        _leave_join(visit)
+    if visit.state not in _TROUBLE:
+        run.troubles += 1
+    visit.state, visit.error, visit.stage, visit.result = event.state, event.error, event.stage, event.result
+    if event.state == "failed":
+        visit.ended_at, visit.timers = event.at, None
+
+
+def _retried(run: Run, event: events.Retried) -> None:
+    visit = run.visits[event.visit]
+    visit.failures = visit.losses = 0
+    visit.round += event.new_round
+
+
+def _locals_set(run: Run, event: events.LocalsSet) -> None:
+    visit = run.visits[event.visit]
+    visit.locals = {**(visit.locals or {}), **event.values}
+
+
+def _timer_set(run: Run, event: events.TimerSet) -> None:
+    visit = run.visits[event.visit]
+    timers = visit.timers = visit.timers or {}
+    if event.due is None:
+        timers.pop(event.node, None)
+    else:
+        timers[event.node] = (event.due, event.times_fired)
+        heapq.heappush(run.timer_heap, (event.due, event.visit, event.node))
+
+
+def _claimed(run: Run, event: events.Claimed) -> None:
+    visit = run.visits[event.visit]
+    visit.state = "running"
+    visit.attempts = (*visit.attempts, Attempt(event.at, event.executor, event.claim, event.repeatable, visit.round))
+
+
+def _attempt_ended(run: Run, event: events.AttemptEnded) -> None:
+    visit = run.visits[event.visit]
+    attempt = visit.attempts[-1]
+    attempt.outcome, attempt.ended_at, attempt.error = event.outcome, event.at, event.error
+    if event.outcome == "failed":
+        visit.failures += 1
+        visit.round += 1
+    elif event.outcome == "lost":
+        visit.losses += 1
+
+
+def _late_result(run: Run, event: events.LateResult) -> None:
+    run.visits[event.visit].attempts[event.attempt - 1].late = event.summary
+
+
+def _stop_begun(run: Run, event: events.StopBegun) -> None:
+    run.visits[event.visit].stop = event
+
+
+def _end_begun(run: Run, event: events.EndBegun) -> None:
+    run.ending = event
+
+
+def _loop_opened(run: Run, event: events.LoopOpened) -> None:
+    run.visits[event.visit].loop = LoopState(event.total, event.items)
+
+
+def _pass_completed(run: Run, event: events.PassCompleted) -> None:
+    loop = run.visits[event.visit].loop
+    assert loop
+    loop.completed += 1
+    if event.value is not None:
+        loop.collected[event.index] = event.value
+
+
+def _loop_cut(run: Run, event: events.LoopCut) -> None:
+    loop = run.visits[event.visit].loop
+    assert loop
+    loop.cut = True
+
+
+def _called(run: Run, event: events.Called) -> None:
+    visit = run.visits[event.visit]
+    visit.child, visit.child_turn, visit.child_status = event.child, 0, "running"
+    run.children.append(event.child)
+
+
+def _child_heard(run: Run, event: events.ChildHeard) -> None:
+    visit = run.visits[event.visit]
+    visit.child_turn, visit.child_status = event.turn, event.status
+
+
+def _host_pinned(run: Run, event: events.HostPinned) -> None:
+    run.host = event.host
+
+
+def _acted(run: Run, event: events.Acted) -> None:
+    run.actions[event.request] = event
+
+
+def _hold_changed(run: Run, event: events.HoldChanged) -> None:
+    (run.holds.add if event.held else run.holds.discard)(event.node)
+
+
+def _signal_held(run: Run, event: events.SignalHeld) -> None:
+    run.signals.setdefault(event.node, []).append(event.variables)
+
+
+def _signal_used(run: Run, event: events.SignalUsed) -> None:
+    del run.signals[event.node][0]
+
+
+def _gate_noted(run: Run, event: events.GateNoted) -> None:
+    run.awaited = event.awaited
+
+
+APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
+    events.StatusChanged: _status_changed,
+    events.VariablesSet: _variables_set,
+    events.Entered: _entered,
+    events.StateChanged: _state_changed,
+    events.Left: _left,
+    events.Failed: _failed,
+    events.Retried: _retried,
+    events.LocalsSet: _locals_set,
+    events.TimerSet: _timer_set,
+    events.Claimed: _claimed,
+    events.AttemptEnded: _attempt_ended,
+    events.LateResult: _late_result,
+    events.StopBegun: _stop_begun,
+    events.EndBegun: _end_begun,
+    events.LoopOpened: _loop_opened,
+    events.PassCompleted: _pass_completed,
+    events.LoopCut: _loop_cut,
+    events.Called: _called,
+    events.ChildHeard: _child_heard,
+    events.HostPinned: _host_pinned,
+    events.Acted: _acted,
+    events.HoldChanged: _hold_changed,
+    events.SignalHeld: _signal_held,
+    events.SignalUsed: _signal_used,
+    events.GateNoted: _gate_noted,
+}

@@ -1,0 +1,52 @@
+"""Multi-instance activities: one visit for the whole loop, and one inside it for each pass."""
+
+from typing import Any
+
+from engine.machine.names import names_at
+from engine.machine.state import Visit
+from engine.machine.step import Step
+from engine.machine.tokens import finish
+from engine.plan import Loop, Scope
+from schemas.errors import BadInput
+from schemas.events import Entered, LoopOpened, StateChanged
+from schemas.limits import MAX_LOOP_ITEMS
+from schemas.values import as_text, normalise
+
+
+def open_loop(step: Step, visit: Visit) -> None:
+    assert visit.node.loop
+    total, items = _passes(visit.node.loop, names_at(step.run, visit))
+    if total > MAX_LOOP_ITEMS:
+        raise BadInput(f"the loop has {total:,} passes, and the limit is {MAX_LOOP_ITEMS:,}")
+    step.record(StateChanged(visit.id, "open"))
+    step.record(LoopOpened(visit.id, total, items))
+    step.review.append(visit)
+
+
+def _passes(loop: Loop, names: Scope) -> tuple[int, list[Any] | None]:
+    items = normalise(loop.items(names)) if loop.items else None
+    if loop.items and not isinstance(items, list):
+        raise BadInput(f"the loop needs a list, and got {as_text(items)[:80] or 'nothing'}")
+    if loop.count is None:
+        assert items is not None
+        return len(items), items
+    text = as_text(normalise(loop.count(names))).strip()
+    whole = text.partition(".")[0] if not text.partition(".")[2].strip("0") else text
+    if not (whole.isascii() and whole.isdigit()):
+        raise BadInput(f"the loop's cardinality must be a whole number, 0 or more, and is {text[:80] or 'nothing'}")
+    if items is not None and int(whole) > len(items):
+        raise BadInput(f"the loop's cardinality is {whole}, but its list has {len(items)} items")
+    return int(whole), items
+
+
+def advance_loop(step: Step, visit: Visit) -> None:
+    state, loop = visit.loop, visit.node.loop
+    assert state and loop
+    width = 1 if loop.sequential else loop.width
+    while not state.cut and state.started < state.total and len(visit.inside) < width:
+        step.record(Entered(step.now, visit.node.id, visit.id, state.started))
+    if not visit.inside:
+        collected = (
+            {loop.collect_into: [*map(state.collected.get, range(state.started))]} if loop.collect_into else None
+        )
+        finish(step, visit, None, collected)

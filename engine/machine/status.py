@@ -1,0 +1,69 @@
+"""A run's status: its way through the gates of admission, and who hears of each change."""
+
+from engine.machine.step import Step
+from schemas.errors import BadInput
+from schemas.events import Entered, GateNoted, StatusChanged
+from schemas.messages.runs import ChildChanged, PassGate, RunChanged
+from schemas.runs import Failure, Gate, Status
+
+
+def change_status(step: Step, status: Status, error: Failure | None = None, gate: Gate | None = None) -> None:
+    run, spec = step.run, step.run.spec
+    step.record(StatusChanged(step.now, status, gate, error))
+    if spec.caller and run.turn > 1:
+        news = ChildChanged(spec.caller.run_id, spec.caller.visit, run.id, run.turn, status, error)
+        if status == "succeeded":
+            news.variables, news.changed = run.variables, sorted(run.changed)
+        step.outbox.append(news)
+    if spec.watched:
+        change = RunChanged(spec.tenant, spec.job, run.id, run.turn, step.now, status, spec.business_date)
+        change.scheduled_at, change.gate = spec.scheduled_at, gate
+        if status == "pending":
+            change.admission = spec.admission
+            change.variables = dict(run.variables) if gate in ("parameters", "conditions") else {}
+        step.outbox.append(change)
+
+
+def admit(step: Step) -> None:
+    """Go to the next gate, or start if none is left."""
+    run, gates = step.run, step.run.spec.gates
+    position = gates.index(run.gate) + 1 if run.gate else 0
+    if position < len(gates):
+        change_status(step, "pending", gate=gates[position])
+        return
+    first_start = run.started_at is None
+    change_status(step, "running")
+    if first_start:
+        step.record(Entered(step.now, run.plan.start.id))
+    else:
+        step.review.extend(visit for visit in (run.root, *run.open.values()) if visit.state == "open")
+
+
+def revive(step: Step) -> None:
+    """A failed run can move again. It goes back to the gate it failed at, or queues for its place."""
+    run = step.run
+    if run.status != "failed":
+        return
+    gate = run.gate or ("place" if "place" in run.spec.gates else None)
+    change_status(step, "pending" if gate else "running", gate=gate)
+
+
+def on_pass_gate(step: Step, word: PassGate) -> None:
+    run = step.run
+    if run.status != "pending" or run.turn != word.turn or run.ending:
+        return
+    if word.verdict == "wait":
+        if word.awaited != run.awaited:
+            step.record(GateNoted(word.awaited))
+    elif word.verdict == "pass":
+        try:
+            if word.variables:
+                step.set_variables(word.variables)
+        except BadInput as error:
+            change_status(step, "failed", Failure("bad_parameter", str(error)), run.gate)
+        else:
+            admit(step)
+    elif word.verdict == "skip" and run.started_at is None:
+        change_status(step, "skipped", word.error)
+    else:
+        change_status(step, "failed", word.error, run.gate)

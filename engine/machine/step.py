@@ -1,0 +1,75 @@
+"""What the machine works with: one run, the time, and the events and effects that it has produced."""
+
+from typing import NamedTuple, Protocol
+
+from engine.machine.journal import APPLY
+from engine.machine.state import Run, Visit
+from schemas.errors import BadInput
+from schemas.events import Event, VariablesSet
+from schemas.limits import MAX_VARIABLES_BYTES, MIB
+from schemas.messages.base import Message
+from schemas.nodes.base import NodeInputs
+from schemas.tasks import Grant
+from schemas.values import Variables, encode_json, normalise
+
+
+class World(Protocol):
+    """What the machine may ask of its server. Every answer comes from memory."""
+
+    executor: str  # the id of this server's own executor
+
+    def take_slot(self, run: Run, visit: Visit) -> str | None:
+        """Reserve a slot on this server's executor and return the claim's id, if it can run this task now."""
+
+    def give_back_slot(self) -> None: ...
+
+    def secrets(self, run: Run) -> dict[str, str]: ...
+
+    def equip(self, grant: Grant, run: Run, inputs: NodeInputs) -> None:
+        """Add what the inputs refer to (connection, project, secrets), or raise BadInput."""
+
+    def current_version(self, tenant: str, job: str) -> int:
+        """Raise BadInput if the job is not published."""
+
+    def new_child_id(self, cause: str) -> str: ...
+
+
+class StopTask(NamedTuple):
+    executor: str
+    claim: str
+
+
+Effect = Grant | Visit | StopTask
+"""Start a task on this server, offer a queued visit to executors, or ask an executor to stop."""
+
+
+class Step:
+    __slots__ = ("effects", "events", "now", "outbox", "review", "run", "world")
+
+    def __init__(self, run: Run, world: World, now: int) -> None:
+        self.run = run
+        self.world = world
+        self.now = now
+        self.events: list[Event] = []
+        self.effects: list[Effect] = []  # released after the commit
+        self.outbox: list[Message] = []  # stored in the commit
+        self.review: list[Visit] = []  # scopes that a token has just left
+
+    def record(self, event: Event) -> None:
+        self.events.append(event)
+        APPLY[type(event)](self.run, event)
+
+    def set_variables(self, values: Variables) -> None:
+        self.record(VariablesSet(self.fit_variables(values)))
+
+    def fit_variables(self, values: Variables) -> Variables:
+        """Return the values normalised, or raise BadInput if the run cannot hold them."""
+        run = self.run
+        values = {name: normalise(value) for name, value in values.items()}
+        run.variable_bytes += len(encode_json(values))
+        if run.variable_bytes > MAX_VARIABLES_BYTES:
+            run.variable_bytes = len(encode_json({**run.variables, **values}))
+            if run.variable_bytes > MAX_VARIABLES_BYTES:
+                limit = MAX_VARIABLES_BYTES // MIB
+                raise BadInput(f"the run's variables would pass the limit of {limit} MiB. Pass large data in a file")
+        return values

@@ -1,0 +1,223 @@
+"""Tasks: claims, results, retries, and what happens when an outcome is lost."""
+
+import hashlib
+import hmac
+import re
+
+from engine.machine.names import names_at, variables_at
+from engine.machine.state import Attempt, Run, Visit
+from engine.machine.step import Step
+from engine.machine.tokens import failure, finish, stopped, throw
+from schemas.errors import BadInput, NotFound
+from schemas.events import AttemptEnded, Claimed, Failed, HostPinned, LateResult, StateChanged, TimerSet
+from schemas.limits import ATTEMPTS_AFTER_LOSS
+from schemas.messages.runs import Callback
+from schemas.messages.tasks import Claim, Report, TaskMessage, host_of
+from schemas.tasks import Grant
+
+CALLBACK_TOKEN = re.compile(r"([0-9a-f]{24})-([0-9]{1,9})-([0-9]{1,9})-[0-9a-f]{32}")
+CALLBACK_TIMEOUT_MS = 3_600_000
+LONGEST_BACKOFF_MS = 3_600_000
+_CALLED_BACK_WITH_FAILURE = "the called service reported a failure"
+
+
+def queue(step: Step, visit: Visit) -> None:
+    if not claim_locally(step, visit):
+        step.record(StateChanged(visit.id, "queued"))
+        step.effects.append(visit)
+
+
+def claim_locally(step: Step, visit: Visit) -> bool:
+    """Give the task to this server's executor if it has room, so that the claim rides in the same commit."""
+    world = step.world
+    claim = world.take_slot(step.run, visit)
+    if claim is None:
+        return False
+    if grant := _begin_attempt(step, visit, world.executor, claim):
+        step.effects.append(grant)
+    else:
+        world.give_back_slot()
+    return True
+
+
+def on_claim(step: Step, message: Claim) -> Grant | None:
+    run = step.run
+    visit = run.open.get(message.visit)
+    if visit is None or visit.stop or visit.node.task is None or message.node not in (None, visit.node.id):
+        return None
+    if visit.state == "running" and attempt_number(run, message) == len(visit.attempts):
+        try:
+            return _grant(step, visit, message.attempt, message.claim)
+        except BadInput as error:  # the variables changed since the first answer, which the executor never used
+            _attempt_failed(step, visit, "bad_input", _without_secrets(step, str(error)))
+            return None
+    if visit.state != "queued" or message.attempt != len(visit.attempts) + 1 or run.status != "running":
+        return None
+    if visit.node.task.touches_files and run.host not in (None, host_of(message.executor)):
+        step.effects.append(visit)
+        return None
+    return _begin_attempt(step, visit, message.executor, message.claim)
+
+
+def _begin_attempt(step: Step, visit: Visit, executor: str, claim: str) -> Grant | None:
+    task = visit.node.task
+    assert task
+    try:
+        grant = _grant(step, visit, len(visit.attempts) + 1, claim)
+    except BadInput as error:
+        throw(step, visit, failure(visit.node, "bad_input", _without_secrets(step, str(error))))
+        return None
+    if task.touches_files and step.run.host is None:
+        step.record(HostPinned(host_of(executor)))
+    step.record(Claimed(step.now, visit.id, executor, claim, task.idempotent or grant.inputs.safe_to_repeat()))
+    return grant
+
+
+def _without_secrets(step: Step, text: str) -> str:
+    """An error about an input may quote the values that went into it."""
+    secrets = step.world.secrets(step.run) if step.run.spec.secrets else {}
+    quoted = any(secret[:8] in text for secret in secrets.values() if secret)
+    return "an input that uses a secret has a value that does not fit it" if quoted else text
+
+
+def _grant(step: Step, visit: Visit, attempt: int, claim: str) -> Grant:
+    run, node, task = step.run, visit.node, visit.node.task
+    assert task
+    names = names_at(run, visit)
+    if run.spec.secrets:
+        names.update(step.world.secrets(run))
+    inputs = task.build_inputs(names)
+    key = f"{run.id}-{visit.id}-{visit.round}"
+    grant = Grant(run.id, visit.id, attempt, claim, node.id, task.node_type, inputs, key, run.facts(), task.timeout_ms)
+    if inputs.uses_variables():
+        grant.variables = variables_at(run, visit)
+    if inputs.awaits_callback():
+        grant.callback_token = _callback_token(run, key)
+    step.world.equip(grant, run, inputs)
+    return grant
+
+
+def _callback_token(run: Run, key: str) -> str:
+    return f"{key}-{hashlib.blake2b(key.encode(), key=run.spec.salt.encode(), digest_size=16).hexdigest()}"
+
+
+def _attempt_of(visit: Visit, message: TaskMessage) -> Attempt | None:
+    for attempt in reversed(visit.attempts):
+        if attempt.claim == message.claim and attempt.executor == message.executor:
+            return attempt
+    return None
+
+
+def attempt_number(run: Run, message: TaskMessage) -> int | None:
+    visit = run.visits[message.visit] if message.visit < len(run.visits) else run.root
+    attempt = _attempt_of(visit, message)
+    return visit.attempts.index(attempt) + 1 if attempt else None
+
+
+def should_go_on(run: Run, message: TaskMessage) -> bool:
+    """Whether the work under this claim is still wanted."""
+    number = attempt_number(run, message)
+    if number is None:
+        return False
+    visit = run.visits[message.visit]
+    attempt = visit.attempts[number - 1]
+    if attempt.outcome == "lost":
+        return visit.state == "unknown" and number == len(visit.attempts)
+    return attempt.outcome is not None or visit.stop is None  # a callback may come before the call has returned
+
+
+def on_report(step: Step, report: Report) -> None:
+    run = step.run
+    visit = run.visits[report.visit] if report.visit < len(run.visits) else run.root
+    attempt = _attempt_of(visit, report)
+    if attempt is None:
+        return
+    if attempt.outcome is not None:
+        if attempt.outcome != "lost" or report.outcome == "lost":
+            return
+        if visit.state != "unknown" or attempt is not visit.attempts[-1]:
+            _note_late(step, visit, attempt, report.outcome, report.error)
+            return
+    if visit.stop:
+        step.record(AttemptEnded(step.now, visit.id, report.outcome, report.error))
+        stopped(step, visit)
+    elif report.outcome == "succeeded":
+        step.record(AttemptEnded(step.now, visit.id))
+        finish(step, visit, report.result, report.outputs)
+    elif report.outcome == "accepted":
+        assert visit.node.task
+        step.record(AttemptEnded(step.now, visit.id, "accepted"))
+        step.record(StateChanged(visit.id, "waiting"))
+        step.record(TimerSet(visit.id, visit.node.id, step.now + (visit.node.task.timeout_ms or CALLBACK_TIMEOUT_MS)))
+    elif report.outcome == "failed":
+        _attempt_failed(step, visit, report.code, report.error or "it failed")
+    else:
+        lose(step, visit, report.error or "its executor stopped")
+
+
+def _note_late(step: Step, visit: Visit, attempt: Attempt, outcome: str, message: str | None) -> None:
+    if attempt.late is None:
+        summary = f"{outcome}: {message}" if message else outcome
+        step.record(LateResult(visit.id, visit.attempts.index(attempt) + 1, summary))
+
+
+def _attempt_failed(step: Step, visit: Visit, code: str, message: str) -> None:
+    task = visit.node.task
+    assert task
+    step.record(AttemptEnded(step.now, visit.id, "failed", message))
+    if visit.failures > task.retries:
+        throw(step, visit, failure(visit.node, code, message))
+        return
+    grown = task.retry_delay_ms * task.retry_backoff ** min(visit.failures - 1, 30)
+    delay = int(min(grown, max(LONGEST_BACKOFF_MS, task.retry_delay_ms)))
+    step.record(StateChanged(visit.id, "backoff"))
+    step.record(TimerSet(visit.id, visit.node.id, step.now + delay))
+
+
+def lose(step: Step, visit: Visit, cause: str) -> None:
+    """The running attempt's outcome cannot be known."""
+    step.record(AttemptEnded(step.now, visit.id, "lost", cause))
+    if visit.stop:
+        stopped(step, visit)
+    elif visit.attempts[-1].repeatable and visit.losses <= ATTEMPTS_AFTER_LOSS:
+        step.record(StateChanged(visit.id, "backoff"))
+        step.record(TimerSet(visit.id, visit.node.id, step.now + (visit.losses - 1) * 1000))
+    else:
+        _become_unknown(step, visit, cause)
+
+
+def on_own_timer(step: Step, visit: Visit) -> None:
+    if visit.state == "backoff":
+        queue(step, visit)
+    elif visit.state == "waiting":
+        _become_unknown(step, visit, "it timed out waiting for its callback")
+
+
+def _become_unknown(step: Step, visit: Visit, cause: str) -> None:
+    assert visit.node.task
+    error = failure(visit.node, "unknown_outcome", f"{cause}, so the work may or may not have happened")
+    if visit.node.task.fail_on_unknown:
+        throw(step, visit, error)
+    else:
+        step.record(Failed(step.now, visit.id, "unknown", error))
+
+
+def on_callback(step: Step, callback: Callback) -> None:
+    run = step.run
+    parts = CALLBACK_TOKEN.fullmatch(callback.token)
+    if not parts or not hmac.compare_digest(callback.token, _callback_token(run, callback.token.rpartition("-")[0])):
+        raise NotFound("no call has this callback token")
+    visit, round = run.visits[int(parts[2])], int(parts[3])
+    attempt = next(attempt for attempt in reversed(visit.attempts) if attempt.round == round)
+    if attempt.outcome == "succeeded":
+        return
+    if visit.id not in run.open or visit.stop or visit.round != round or visit.state == "failed":
+        if attempt.error != (callback.message or _CALLED_BACK_WITH_FAILURE):
+            _note_late(step, visit, attempt, "succeeded" if callback.success else "failed", callback.message)
+        return
+    if callback.success:
+        step.fit_variables(callback.variables)
+        step.record(AttemptEnded(step.now, visit.id))
+        finish(step, visit, callback.variables, callback.variables)
+    else:
+        _attempt_failed(step, visit, "callback_failed", callback.message or _CALLED_BACK_WITH_FAILURE)

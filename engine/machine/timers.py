@@ -1,0 +1,40 @@
+"""Arming and firing timers."""
+
+from engine.machine import tasks
+from engine.machine.names import names_at
+from engine.machine.state import Visit
+from engine.machine.step import Step
+from engine.machine.tokens import finish, stop
+from engine.plan import Kind, Node
+from schemas.errors import BadInput
+from schemas.events import Entered, TimerSet
+
+
+def arm(step: Step, visit: Visit, event: Node, times_fired: int = 0) -> bool:
+    """Return False if the timer has no fire left."""
+    assert event.timer
+    due = event.timer.due(names_at(step.run, visit), step.now, times_fired, step.run.spec.timezone)
+    if due is not None:
+        step.record(TimerSet(visit.id, event.id, due, times_fired))
+    return due is not None
+
+
+def fire(step: Step, visit: Visit, node_id: str) -> None:
+    assert visit.timers and visit.scope
+    times_fired = visit.timers[node_id][1] + 1
+    step.record(TimerSet(visit.id, node_id, None))
+    event = step.run.plan.nodes[node_id]
+    if visit.stop:
+        return
+    if event.kind is Kind.TASK:
+        tasks.on_own_timer(step, visit)
+    elif event.kind is Kind.TIMER:
+        finish(step, visit)
+    elif event.interrupting:
+        stop(step, visit, node_id)
+    else:
+        step.record(Entered(step.now, node_id, visit.scope.id))
+        try:
+            arm(step, visit, event, times_fired)
+        except BadInput:
+            return  # the variables no longer give a time, so the cycle ends

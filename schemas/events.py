@@ -1,0 +1,198 @@
+"""Journal events: the facts that make up a run. Tags never change, and fields are only ever appended."""
+
+from decimal import Decimal
+from typing import Any, Literal
+
+import msgspec
+
+from schemas.runs import Failure, Gate, RunSpec, Status
+from schemas.tasks import Outcome
+from schemas.values import Variables
+
+FORMAT = 1
+
+State = Literal[
+    "ready",  # entered, and not yet begun
+    "queued",
+    "running",
+    "backoff",
+    "waiting",
+    "joining",
+    "open",  # a subprocess or loop with tokens inside
+    "calling",
+    "held",
+    "succeeded",
+    "failed",
+    "unknown",
+    "skipped",
+    "cancelled",
+]
+Stage = Literal["work", "outputs", "flows"]
+"""How far a visit got before it failed. A retry takes up from there, so finished work never repeats."""
+
+
+class Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Created(Event, tag=1):
+    at: int
+    spec: RunSpec
+
+
+class StatusChanged(Event, tag=2):
+    at: int
+    status: Status
+    gate: Gate | None = None
+    error: Failure | None = None
+
+
+class VariablesSet(Event, tag=3):
+    values: Variables
+
+
+class Entered(Event, tag=4):
+    """A token arrived. Visits are numbered in this order; 0 is the process itself."""
+
+    at: int
+    node: str
+    scope: int = 0
+    index: int | None = None
+
+
+class StateChanged(Event, tag=5):
+    visit: int
+    state: State
+
+
+class Left(Event, tag=6):
+    at: int
+    visit: int
+    state: State = "succeeded"
+
+
+class Failed(Event, tag=7):
+    at: int
+    visit: int
+    state: Literal["failed", "unknown"]
+    error: Failure
+    stage: Stage = "work"
+    result: Any = None
+
+
+class Retried(Event, tag=8):
+    visit: int
+    new_round: bool
+
+
+class LocalsSet(Event, tag=9):
+    visit: int
+    values: Variables
+
+
+class TimerSet(Event, tag=10):
+    visit: int
+    node: str
+    due: int | None  # None takes it away
+    times_fired: int = 0
+
+
+class Claimed(Event, tag=11):
+    at: int
+    visit: int
+    executor: str
+    claim: str
+    repeatable: bool = False
+
+
+class AttemptEnded(Event, tag=12):
+    at: int
+    visit: int
+    outcome: Outcome = "succeeded"
+    error: str | None = None
+
+
+class LateResult(Event, tag=13):
+    visit: int
+    attempt: int
+    summary: str
+
+
+class StopBegun(Event, tag=14):
+    visit: int
+    then: str | None = None  # the boundary event to take once the work has stopped
+    error: Failure | None = None
+
+
+class EndBegun(Event, tag=15):
+    status: Status
+    error: Failure | None = None
+
+
+class LoopOpened(Event, tag=16):
+    visit: int
+    total: int
+    items: list[Any] | None = None
+
+
+class PassCompleted(Event, tag=17):
+    visit: int
+    index: int
+    value: Any = None
+
+
+class LoopCut(Event, tag=18):
+    visit: int
+
+
+class Called(Event, tag=19):
+    visit: int
+    child: str
+
+
+class ChildHeard(Event, tag=20):
+    visit: int
+    turn: int
+    status: Status
+
+
+class HostPinned(Event, tag=21):
+    host: str
+
+
+class Acted(Event, tag=22):
+    at: int
+    request: str
+    action: str
+    node: str | None
+    user: str
+    reason: str
+
+
+class HoldChanged(Event, tag=23):
+    node: str
+    held: bool
+
+
+class SignalHeld(Event, tag=24):
+    node: str
+    variables: Variables
+
+
+class SignalUsed(Event, tag=25):
+    node: str
+
+
+class GateNoted(Event, tag=26):
+    awaited: Any
+
+
+def any_of(kinds: list[Any]) -> Any:
+    """The union of these types."""
+    union = kinds[0]
+    for kind in kinds[1:]:
+        union |= kind
+    return union
+
+
+decode_events = msgspec.json.Decoder(list[any_of(Event.__subclasses__())], float_hook=Decimal).decode  # type: ignore[misc]

@@ -1,0 +1,43 @@
+"""Jobs and projects, as users define them."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from schemas.conditions import Condition
+from schemas.parameters import Parameter
+from schemas.triggers import Trigger
+
+Overlap = Literal["allow", "queue", "skip", "replace"]
+
+
+class Job(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    description: str = ""
+    project: Annotated[str | None, Meta(description="Gives addresses and a pool. The default is root")] = None
+    parameters: dict[str, Parameter] = {}
+    triggers: dict[str, Trigger] = {}
+    conditions: dict[str, Condition] = {}
+    overlap: Annotated[Overlap | None, Meta(description="The default is queue with triggers, else allow")] = None
+    once: Annotated[bool, Meta(description="One live run and one success for each business date")] = False
+    deadline: Annotated[str | None, Meta(description="Alert at this time of day if it has not succeeded")] = None
+    timezone: Annotated[str | None, Meta(description="An IANA zone. The default is the server's setting")] = None
+    day_starts: Annotated[str | None, Meta(description="Earlier times belong to the previous business date")] = None
+    alerts: Annotated[list[str] | None, Meta(description="Alert channels. The default is the tenant's")] = None
+    enabled: bool = True
+
+
+class Project(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    description: str = ""
+    parent: str | None = None
+    addresses: Annotated[list[str], Meta(description="Base URLs, tried in order while nothing has been sent")] = []
+    context_path: str = ""
+    pool: Annotated[str | None, Meta(description="The executors that run its jobs' tasks")] = None
+
+
+class Published(msgspec.Struct, frozen=True):
+    """The version of a job's flow that new runs use."""
+
+    version: int
+    name: str
+    digest: str

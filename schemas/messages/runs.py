@@ -1,0 +1,114 @@
+"""Messages that start, read and steer runs."""
+
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+from schemas.messages.base import JobMessage, Message, RunMessage, partition_of_text
+from schemas.runs import Caller, Failure, Gate, Status
+from schemas.values import Variables
+
+NodeAction = Literal["complete", "fire", "retry", "skip", "hold", "release"]
+RunAction = Literal["terminate", "resume"]
+
+
+class StartRun(Message, tag="start"):
+    """The reply is the run, as JSON."""
+
+    reply_type: ClassVar[Any] = msgspec.Raw
+
+    tenant: str
+    job: str
+    cause: str  # unique within the job: a repeat returns the run that the first one made
+    variables: Variables = {}
+    business_date: str | None = None
+    scheduled_at: int | None = None  # a time in the future delays the start
+    trigger: str | None = None
+    started_by: str | None = None
+    wait: float = 0
+    version: int | None = None
+    caller: Caller | None = None
+    child_id: str | None = None
+    host: str | None = None
+    rerun_of: str | None = None
+    sealed: dict[str, str] | None = None  # secrets given with the start, encrypted
+    brief: bool = False  # reply with the run's id alone
+
+    def partition(self, partitions: int) -> int:
+        return partition_of_text(self.cause, partitions)
+
+
+class ReadRun(RunMessage, tag="read"):
+    reply_type: ClassVar[Any] = msgspec.Raw
+
+    tenant: str
+    wait: float = 0
+
+
+class Wake(RunMessage, tag="wake"):
+    """Look at the clock."""
+
+
+class Act(RunMessage, tag="act"):
+    """An operator's or a parent's action. The reply is the run, as JSON."""
+
+    reply_type: ClassVar[Any] = msgspec.Raw
+
+    tenant: str
+    request: str  # tells a repeat from a second action
+    action: Literal[NodeAction, RunAction, "signal", "set_variables"]
+    node: str | None = None
+    variables: Variables = {}
+    user: str = ""
+    reason: str = ""
+    visit: int | None = None  # which token, where a node has several
+    wait: float = 0
+
+
+class Callback(RunMessage, tag="callback"):
+    token: str
+    success: bool = True
+    variables: Variables = {}
+    message: str = ""
+
+
+class ChildChanged(RunMessage, tag="child_changed"):
+    visit: int
+    child: str
+    turn: int  # counts the child's changes of status
+    status: Status
+    error: Failure | None = None
+    variables: Variables = {}
+    changed: list[str] = []
+
+
+class PinHost(RunMessage, tag="pin_host"):
+    """Ask the root of a call tree where its files are, offering a host in case it has none."""
+
+    reply_type: ClassVar[Any] = str
+
+    host: str
+
+
+class PassGate(RunMessage, tag="pass_gate"):
+    """The job actor's word on a pending run. It counts only while the run is still at `turn`."""
+
+    turn: int
+    verdict: Literal["pass", "skip", "fail", "wait"]
+    variables: Variables = {}
+    error: Failure | None = None
+    awaited: Any = None  # with "wait": what was seen
+
+
+class RunChanged(JobMessage, tag="run_changed"):
+    """Tells a job's actor that a watched run reached a gate or changed its status."""
+
+    run_id: str
+    turn: int
+    at: int
+    status: Status
+    business_date: str
+    scheduled_at: int | None = None
+    gate: Gate | None = None
+    admission: dict[str, Any] | None = None
+    variables: Variables = {}  # at the parameters and conditions gates only

@@ -1,0 +1,30 @@
+"""Messages for one server, whatever partitions it has, and what servers tell each other of themselves."""
+
+import msgspec
+
+from schemas.messages.base import Message
+
+
+class StopWork(Message, tag="stop_work"):
+    claim: str
+
+
+class RefreshCatalog(Message, tag="refresh_catalog"):
+    revision: int
+
+
+class Presence(msgspec.Struct):
+    server: str
+    roles: list[str]
+    host: str
+    started_at: int
+    partitions: list[int] = []
+    partition_count: int = 0
+    claim_timeout: float = 0
+    public_url: str | None = None
+    pools: list[str] = []
+    offers: list[str] = []
+    slots: int = 0
+    busy: int = 0
+    hello: bool = False  # asks every server to say who it is
+    leaving: bool = False

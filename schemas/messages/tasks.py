@@ -1,0 +1,53 @@
+"""What executors and runs say to each other."""
+
+from typing import Any, ClassVar
+
+import msgspec
+
+from schemas.messages.base import RunMessage
+from schemas.tasks import Grant, Outcome
+from schemas.values import Variables
+
+
+class TaskMessage(RunMessage):
+    visit: int
+    executor: str
+    claim: str
+
+
+class Claim(TaskMessage, tag="claim"):
+    reply_type: ClassVar[Any] = Grant | None
+
+    attempt: int  # the one that was announced
+    node: str | None = None  # given when confirming a grant, whose commit may never have happened
+
+
+class Beat(TaskMessage, tag="beat"):
+    """The reply is true if the work should go on."""
+
+    reply_type: ClassVar[Any] = bool
+
+
+class Report(TaskMessage, tag="report"):
+    outcome: Outcome
+    result: Any = None
+    outputs: Variables | None = None
+    error: str | None = None
+    code: str = "task_failed"
+
+
+class WriteLog(TaskMessage, tag="log"):
+    sequence: int
+    text: str
+
+
+class Announcement(msgspec.Struct, array_like=True, gc=False):
+    """All that the task queue carries."""
+
+    run_id: str
+    visit: int
+    attempt: int
+
+
+def host_of(executor: str) -> str:
+    return executor.rpartition("/")[0]

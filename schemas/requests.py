@@ -1,0 +1,104 @@
+"""Bodies and queries of the HTTP API for flows and runs."""
+
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from schemas.errors import Problem
+from schemas.limits import MAX_KEY_LENGTH, MAX_WAIT_SECONDS
+from schemas.runs import Status
+from schemas.values import Variables
+
+Item = TypeVar("Item")
+Reason = Annotated[str, Meta(max_length=2000)]
+
+
+class Request(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Page(msgspec.Struct, Generic[Item]):
+    items: list[Item]
+    next: Annotated[str | None, Meta(description="Pass it as `cursor` for the next page")] = None
+
+
+class PageQuery(Request):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 50
+    cursor: str | None = None
+
+
+class WaitQuery(Request):
+    wait: Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the run to end")] = 0
+
+
+class RunsQuery(PageQuery):
+    job: str | None = None
+    status: Status | None = None
+    business_date: str | None = None
+
+
+class LogQuery(Request):
+    node: str | None = None
+
+
+class VersionQuery(Request):
+    version: Annotated[int, Meta(ge=1, lt=2**31)] | None = None
+
+
+class StartRequest(Request):
+    variables: Variables | None = None
+    key: Annotated[str, Meta(min_length=1, max_length=MAX_KEY_LENGTH, description="Idempotency key")] | None = None
+    business_date: str | None = None
+    at: Annotated[str | None, Meta(description="A delayed start. With no offset, in the job's timezone")] = None
+
+
+class ActionRequest(Request):
+    variables: Variables | None = None
+    reason: Reason = ""
+    visit: Annotated[int | None, Meta(description="Which token, where the node has several")] = None
+
+
+class CallbackRequest(msgspec.Struct):
+    success: bool = True
+    variables: Variables | None = None
+    message: str | None = None
+
+
+class ExpressionRequest(Request):
+    expression: str
+    variables: Variables | None = None
+
+
+class ExpressionReply(msgspec.Struct):
+    value: Any
+
+
+class TemplateRequest(Request):
+    template: str
+    data: Variables | None = None
+    html: bool = False
+
+
+class TemplateReply(msgspec.Struct):
+    output: str
+
+
+class FlowReply(msgspec.Struct):
+    job: str
+    version: int
+    warnings: list[Problem]
+
+
+class Done(msgspec.Struct):
+    ok: bool = True
+
+
+class ProblemDocument(msgspec.Struct):
+    """RFC 9457."""
+
+    title: str
+    status: int
+    detail: str
+    problems: list[Problem]
+    type: str = "about:blank"

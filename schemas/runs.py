@@ -1,0 +1,120 @@
+"""A run: what it is created from, and how users see it."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from schemas.values import Variables
+
+Status = Literal["pending", "running", "succeeded", "failed", "terminated", "skipped"]
+VisitState = Literal["queued", "running", "waiting", "held", "succeeded", "failed", "unknown", "skipped", "cancelled"]
+Gate = Literal["start_time", "parameters", "conditions", "place"]
+"""What a pending run waits for, in the order of admission. A place is given by `once` and the overlap policy."""
+
+LIVE = ("pending", "running")
+FINAL = ("succeeded", "terminated", "skipped")
+
+
+class Failure(msgspec.Struct, frozen=True, gc=False):
+    code: str
+    message: str
+    node: str | None = None
+
+
+class Caller(msgspec.Struct, frozen=True, array_like=True):
+    """The call activity that a child run answers to."""
+
+    run_id: str
+    visit: int
+    root: str
+    depth: int
+    catches: list[str | None]  # error codes that an ancestor catches; None stands for all
+
+
+class RunSpec(msgspec.Struct, omit_defaults=True):
+    """All that is pinned when a run is created."""
+
+    tenant: str
+    job: str
+    version: int
+    business_date: str
+    timezone: str
+    variables: Variables
+    salt: str  # makes callback tokens unguessable
+    scheduled_at: int | None = None
+    trigger: str | None = None
+    started_by: str | None = None
+    caller: Caller | None = None
+    rerun_of: str | None = None
+    gates: tuple[Gate, ...] = ()
+    admission: dict[str, Any] | None = None  # what the job's actor needs at the gates, such as the conditions
+    watched: bool = False  # the job's actor hears of every change of status
+    secrets: tuple[str, ...] = ()  # the names of secret parameters; their values stay live
+    sealed: dict[str, str] | None = None  # secrets given with the start, encrypted
+    snippets: dict[str, int] | None = None  # name to version
+    declared: tuple[str, ...] = ()  # the parameters that the job's author named
+    holds: tuple[str, ...] = ()
+    host: str | None = None
+
+
+class AttemptView(msgspec.Struct, gc=False):
+    number: int
+    state: str
+    executor: str
+    started_at: str
+    ended_at: str | None
+    error: str | None
+    late_result: str | None
+
+
+class VisitView(msgspec.Struct, omit_defaults=True, gc=False):
+    id: str
+    type: str
+    name: str
+    visit: int
+    state: VisitState
+    attempts: list[AttemptView]
+    error: str | None
+    started_at: str
+    ended_at: str | None
+    error_code: str | None = None
+    index: int | None = None  # of a pass of a loop
+    waiting_for: str | None = None
+    due_at: str | None = None
+    child: str | None = None
+
+
+class ActionView(msgspec.Struct, gc=False):
+    at: str
+    action: str
+    node: str | None
+    user: str
+    reason: str
+
+
+class RunSummary(msgspec.Struct, gc=False):
+    id: str
+    job: str
+    version: int
+    status: Status
+    business_date: str
+    scheduled_at: str | None
+    created_at: str
+    started_at: str | None
+    ended_at: str | None
+    error: str | None
+    parent: str | None
+    trigger: str | None
+    rerun_of: str | None
+    waiting_for: Gate | None
+    needs_decision: bool  # a node is failed or unknown
+
+
+class RunView(RunSummary, gc=False):
+    variables: Variables
+    children: list[str]
+    nodes: list[VisitView]
+    holds: list[str]
+    actions: list[ActionView]
+    started_by: str | None
+    awaited: Any = None  # what the job's actor last saw at the gate

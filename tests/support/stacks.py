@@ -1,0 +1,149 @@
+"""Real servers inside the test's process, on either stack, and a client for their API."""
+
+import asyncio
+import contextlib
+import inspect
+
+import aiohttp
+import anyio
+import pytest
+
+from batonflow.server import Server
+from schemas.settings import Settings
+from schemas.values import decode_json, encode_json
+from transport.clock import Clock
+
+TOKEN = "test-token"
+SECRET_KEY = "a key that is long enough for the tests"
+
+embedded_only = pytest.mark.parametrize("stack", ["embedded"], indirect=True)
+cluster_only = pytest.mark.parametrize("stack", ["cluster"], indirect=True)
+
+
+async def eventually(check, seconds=20):
+    """Return the check's first truthy result."""
+    async with asyncio.timeout(seconds):
+        while True:
+            result = check()
+            if result := (await result if inspect.isawaitable(result) else result):
+                return result
+            await asyncio.sleep(0.02)
+
+
+def states(run, node):
+    return [visit["state"] for visit in run["nodes"] if visit["id"] == node]
+
+
+def visit_of(run, node):
+    return next(visit for visit in reversed(run["nodes"]) if visit["id"] == node)
+
+
+class Api:
+    def __init__(self, url, token=TOKEN):
+        self.url, self.token = url, token
+        self.session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+
+    async def call(self, method, path, body=None, status=200, headers=None, **query):
+        """Paths without a leading slash are under /api/v1. `status=None` returns (status, reply)."""
+        url = self.url + (path if path.startswith("/") else f"/api/v1/{path}")
+        data = body if body is None or isinstance(body, bytes) else encode_json(body)
+        headers = {"Authorization": f"Bearer {self.token}", **(headers or {})}
+        async with self.session.request(method, url, data=data, headers=headers, params=query) as response:
+            text = await response.text()
+        assert status in (None, response.status), f"{method} {path}: {response.status} {text[:2000]}"
+        reply = decode_json(text) if "json" in response.content_type else text
+        return reply if status else (response.status, reply)
+
+    async def get(self, path, **options):
+        return await self.call("GET", path, **options)
+
+    async def put(self, path, body=None, **options):
+        return await self.call("PUT", path, body, **options)
+
+    async def post(self, path, body=None, **options):
+        return await self.call("POST", path, body, **options)
+
+    async def publish(self, xml, job="job", **options):
+        return await self.put(f"jobs/{job}/flow", xml, **options)
+
+    async def start(self, job="job", variables=None, wait=0, **fields):
+        return await self.post(f"jobs/{job}/runs", {"variables": variables or {}, **fields}, wait=wait)
+
+    async def play(self, xml, variables=None, job="job"):
+        """Publish a diagram and run it until it comes to rest."""
+        await self.publish(xml, job)
+        return await self.start(job, variables, wait=30)
+
+    async def run(self, run, wait=0):
+        return await self.get(f"runs/{run['id']}", wait=wait)
+
+    async def act(self, run, action, node=None, wait=0, status=200, **fields):
+        path = f"runs/{run['id']}/nodes/{node}/{action}" if node else f"runs/{run['id']}/{action}"
+        return await self.post(path, fields, status=status, wait=wait)
+
+    async def until(self, run, check, seconds=20):
+        async def look():
+            seen = await self.run(run)
+            return check(seen) and seen
+
+        return await eventually(look, seconds)
+
+    async def reaches(self, run, node, state):
+        return await self.until(run, lambda seen: state in states(seen, node))
+
+
+class Stack(Api):
+    """`server` has every role. On the cluster, add_server() starts more."""
+
+    def __init__(self, folder, database=None, nats=None):
+        super().__init__(None)
+        self.folder, self.database, self.nats = folder, database, nats
+        self.clock = Clock()
+        self.server = None
+        self._tasks = {}
+
+    async def add_server(self, **overrides):
+        settings = {
+            "data": self.folder / "data",
+            "listen": "127.0.0.1:0",
+            "database": self.database,
+            "nats": self.nats,
+            "token": TOKEN,
+            "secret_key": SECRET_KEY,
+            "grace": 0,
+        }
+        server, started = Server(Settings(**settings | overrides), self.clock), asyncio.Event()
+
+        async def serve():
+            async with anyio.create_task_group() as group:
+                await group.start(server.run)
+                started.set()
+
+        task = asyncio.create_task(serve())
+        await eventually(lambda: started.is_set() or task.done())
+        if task.done():
+            task.result()
+        self._tasks[server] = task
+        return server
+
+    async def stop_server(self, server, crash=False):
+        task = self._tasks.pop(server)
+        task.cancel() if crash else server.stop()
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+
+    async def restart(self, crash=False, **overrides):
+        """Start the main server, stopping it first if it runs. It keeps its address."""
+        if self.server in self._tasks:
+            await self.stop_server(self.server, crash)
+        listen = self.url.removeprefix("http://") if self.url else "127.0.0.1:0"
+        self.server = await self.add_server(**{"listen": listen, **overrides})
+        self.url = self.server.url
+
+    def advance(self, seconds):
+        self.clock.move_to(self.clock.now() + int(seconds * 1000))
+
+    async def close(self):
+        await self.session.close()
+        for server in reversed(list(self._tasks)):
+            await self.stop_server(server)

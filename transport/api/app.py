@@ -1,0 +1,109 @@
+"""Serves the declared routes: checks the caller, reads the request, and writes the reply or the problem."""
+
+import codecs
+import logging
+import typing
+from collections.abc import Awaitable, Callable
+from decimal import Decimal
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from schemas.errors import BadInput, NotFound, Refusal, TooLarge, Unavailable
+from schemas.limits import MAX_REQUEST_BYTES, MAX_VALUE_DEPTH, MIB
+from schemas.requests import ProblemDocument
+from schemas.values import encode_json
+from transport.api.auth import authorise
+from transport.api.routing import Call, Route, all_routes
+from transport.services import Services
+from transport.store.database import StoreDown
+
+log = logging.getLogger(__name__)
+
+_HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+
+
+def create_app(services: Services) -> web.Application:
+    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+    for route in all_routes():
+        app.router.add_route(route.method, route.path, _handler_for(route, services))
+    app.router.add_route("*", "/{path:.*}", _no_such_route)
+    return app
+
+
+async def _no_such_route(request: web.Request) -> web.Response:
+    return problem(NotFound(f"there is no route {request.method} {request.raw_path}. See /api/v1/openapi.json"))
+
+
+def problem(refusal: Refusal) -> web.Response:
+    status = refusal.status
+    detail = str(refusal).encode(errors="replace").decode()
+    document = ProblemDocument(HTTPStatus(status).phrase, status, detail, refusal.problems)
+    headers = _HEADERS_BY_STATUS.get(status)
+    return web.Response(
+        body=encode_json(document), status=status, content_type="application/problem+json", headers=headers
+    )
+
+
+def _handler_for(route: Route, services: Services) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+    body_type, query_type = route.hints.get("body"), route.hints.get("query")
+    read_body = _body_reader(body_type) if body_type else None
+    choices = {name: typing.get_args(hint) for name, hint in route.hints.items() if f"{{{name}}}" in route.path}
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        try:
+            call = Call(request, services, authorise(request, services, route.role))
+            arguments: dict[str, Any] = dict(request.match_info)
+            for name, value in arguments.items():
+                if not value.isprintable() or (choices[name] and value not in choices[name]):
+                    raise NotFound(f"there is no {name} {value!r}")
+            if query_type:
+                arguments["query"] = _read_query(request, query_type)
+            if read_body:
+                arguments["body"] = read_body(await request.read())
+            reply = await route.handler(call, **arguments)
+        except Refusal as refusal:
+            return problem(refusal)
+        except web.HTTPRequestEntityTooLarge:
+            return problem(TooLarge(f"the request is over the limit of {MAX_REQUEST_BYTES // MIB} MiB"))
+        except StoreDown as error:
+            log.warning("%s", error)
+            return problem(Unavailable("the database is not answering"))
+        except ConnectionError:
+            return web.Response(status=499)  # the client has gone
+        except Exception:
+            log.exception("%s %s failed", route.method, route.path)
+            return problem(Refusal("an internal error occurred; the server's log has the details"))
+        if isinstance(reply, web.StreamResponse):
+            return reply
+        return web.Response(body=encode_json(reply), content_type="application/json")
+
+    return handle
+
+
+def _read_query(request: web.Request, query_type: Any) -> Any:
+    given = {name: value for name, value in request.query.items() if value}
+    if not all(map(str.isprintable, given.values())):
+        raise BadInput("the query holds a control character")
+    try:
+        return msgspec.convert(given, query_type, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"the query is not valid: {error}") from None
+
+
+def _body_reader(body_type: Any) -> Callable[[bytes], Any]:
+    if body_type is bytes:
+        return bytes
+    decode = msgspec.json.Decoder(body_type, float_hook=Decimal).decode
+
+    def read(data: bytes) -> Any:
+        try:
+            return decode(data.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
+        except RecursionError:
+            raise BadInput(f"the body is nested more than {MAX_VALUE_DEPTH} levels deep") from None
+        except (ValueError, ArithmeticError) as error:
+            raise BadInput(f"the body is not valid: {error}") from None
+
+    return read

@@ -1,0 +1,38 @@
+"""Steering runs and their nodes."""
+
+import secrets
+
+import msgspec
+
+from schemas.messages.runs import Act, NodeAction, RunAction
+from schemas.requests import ActionRequest, WaitQuery
+from schemas.runs import RunView
+from schemas.values import normalise
+from transport.api.routes.runs import known_run_id
+from transport.api.routing import Call, route
+
+_STOP_SECONDS = 20
+
+
+async def _act(
+    call: Call, id: str, action: NodeAction | RunAction, node: str | None, body: ActionRequest, wait: float
+) -> msgspec.Raw:
+    variables, who = normalise(body.variables or {}), call.who
+    request = secrets.token_hex(8)
+    act = Act(known_run_id(id), who.tenant, request, action, node, variables, who.user, body.reason, body.visit, wait)
+    view: msgspec.Raw = await call.services.router.ask(act)
+    return view
+
+
+@route("POST", "/api/v1/runs/{id}/nodes/{node}/{action}", "operator", RunView)
+async def act_on_node(
+    call: Call, id: str, node: str, action: NodeAction, body: ActionRequest, query: WaitQuery
+) -> msgspec.Raw:
+    """Complete, fire, retry, skip, hold or release a node. If that no longer applies, the reply is 409."""
+    return await _act(call, id, action, node, body, query.wait)
+
+
+@route("POST", "/api/v1/runs/{id}/{action}", "operator", RunView)
+async def act_on_run(call: Call, id: str, action: RunAction, body: ActionRequest, query: WaitQuery) -> msgspec.Raw:
+    """Terminate a run, waiting a little for its work to stop, or resume it by retrying every failed node."""
+    return await _act(call, id, action, None, body, query.wait or (_STOP_SECONDS if action == "terminate" else 0))

@@ -1,0 +1,80 @@
+"""Starting, listing and reading runs."""
+
+import secrets
+
+import msgspec
+from aiohttp import web
+
+from engine.starts import parse_business_date, parse_start_time
+from schemas.errors import NotFound
+from schemas.messages.runs import ReadRun, StartRun
+from schemas.names import is_run_id
+from schemas.requests import LogQuery, Page, RunsQuery, StartRequest, WaitQuery
+from schemas.runs import RunSummary, RunView
+from schemas.values import normalise
+from transport.api.routing import Call, route
+from transport.catalog.kinds import JOB
+from transport.services import Services
+from transport.store import runs
+from transport.store.logs import read_log
+
+
+def known_run_id(text: str) -> str:
+    if not is_run_id(text):
+        raise NotFound(f"there is no run {text}")
+    return text
+
+
+def start_message(services: Services, tenant: str, job: str, request: StartRequest, user: str) -> StartRun:
+    cause = f"key:{request.key}" if request.key else f"once:{secrets.token_hex(16)}"
+    start = StartRun(tenant, job, cause, normalise(request.variables) if request.variables else {}, started_by=user)
+    if request.business_date:
+        start.business_date = parse_business_date(request.business_date)
+    if request.at:
+        timezone = services.catalog.need(JOB, tenant, job).timezone or services.settings.timezone
+        start.scheduled_at = parse_start_time(request.at, timezone)
+    return start
+
+
+@route("POST", "/api/v1/jobs/{job}/runs", "operator", RunView)
+async def start_run(call: Call, job: str, body: StartRequest, query: WaitQuery) -> msgspec.Raw:
+    """Start a run, and reply once it is committed. The same key again returns the same run."""
+    start = start_message(call.services, call.who.tenant, job, body, call.who.user)
+    start.wait = query.wait
+    view: msgspec.Raw = await call.services.router.ask(start)
+    return view
+
+
+@route("GET", "/api/v1/runs", "viewer")
+async def list_runs(call: Call, query: RunsQuery) -> Page[RunSummary]:
+    """Runs, newest first."""
+    day = query.business_date and parse_business_date(query.business_date)
+    filters = {"tenant": call.who.tenant, "job": query.job, "status": query.status, "business_date": day}
+    equal = {column: value for column, value in filters.items() if value}
+    items = await runs.list_runs(call.services.database, equal, query.cursor, query.limit + 1)
+    return Page(items[: query.limit], items[query.limit - 1].id if len(items) > query.limit else None)
+
+
+@route("GET", "/api/v1/runs/{id}", "viewer", RunView)
+async def read_run(call: Call, id: str, query: WaitQuery) -> msgspec.Raw:
+    """A run. With `wait`, the reply comes once it is neither pending nor running, or the time is up."""
+    view: msgspec.Raw = await call.services.router.ask(ReadRun(known_run_id(id), call.who.tenant, query.wait))
+    return view
+
+
+@route("GET", "/api/v1/runs/{id}/logs", "viewer", "text/plain")
+async def read_logs(call: Call, id: str, query: LogQuery) -> web.StreamResponse:
+    """What the run's tasks have logged. A heading starts each attempt, except the first of a named node."""
+    if not await runs.read_summary(call.services.database, call.who.tenant, known_run_id(id)):
+        raise NotFound(f"there is no run {id}")
+    headers = {"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
+    response = web.StreamResponse(headers=headers)
+    await response.prepare(call.request)
+    previous = None
+    async for chunk in read_log(call.services.database, id, query.node):
+        if chunk.sequence == 1 and (previous or not query.node):
+            gap = "\n" if previous and not previous.content.endswith(b"\n") else ""
+            await response.write(f"{gap}== {chunk.node}, attempt {chunk.attempt} ==\n".encode())
+        await response.write(chunk.content)
+        previous = chunk
+    return response

@@ -1,0 +1,118 @@
+"""The mirror of all definitions, and the one way to change them."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from schemas.errors import NotFound
+from schemas.messages.servers import RefreshCatalog
+from schemas.values import encode_json
+from transport.bus.router import Router
+from transport.catalog.kinds import Body, Kind
+from transport.store.database import Batch, Database, Table, Transaction
+
+_DEFINITION = Table(
+    "definition", {"kind": "text", "tenant": "text", "name": "text", "body": "bytea", "revision": "bigint"}, 3
+)
+Key = tuple[str, str, str]
+"""Kind, tenant and name."""
+
+
+class Definitions:
+    """Read access, to the catalog or to a change in the making."""
+
+    def get(self, kind: Kind[Body], tenant: str, name: str) -> Body | None:
+        raise NotImplementedError
+
+    def names(self, kind: Kind[Any], tenant: str) -> list[str]:
+        raise NotImplementedError
+
+    def need(self, kind: Kind[Body], tenant: str, name: str) -> Body:
+        body = self.get(kind, tenant, name)
+        if body is None:
+            raise NotFound(f"there is no {kind.name} named {name}")
+        return body
+
+
+class Catalog(Definitions):
+    def __init__(self, database: Database, router: Router) -> None:
+        self._database = database
+        self._router = router
+        self._bodies: dict[tuple[str, str], dict[str, Any]] = {}  # JSON until first read
+        self._refreshing = asyncio.Lock()
+        self.revision = 0
+        self.listeners: list[Callable[[list[Key]], None]] = []
+        router.serve(RefreshCatalog, self._refresh_to)
+
+    def get(self, kind: Kind[Body], tenant: str, name: str) -> Body | None:
+        bodies = self._bodies.get((kind.name, tenant))
+        if not bodies:
+            return None
+        body = bodies.get(name)
+        if type(body) is bytes:
+            body = bodies[name] = kind.decode(body)
+        return body
+
+    def names(self, kind: Kind[Any], tenant: str) -> list[str]:
+        return sorted(self._bodies.get((kind.name, tenant), ()))
+
+    def tenants_with(self, kind: Kind[Any]) -> list[str]:
+        return sorted(tenant for (name, tenant), bodies in self._bodies.items() if name == kind.name and bodies)
+
+    async def refresh(self) -> None:
+        async with self._refreshing:
+            sql = "SELECT kind, tenant, name, body, revision FROM definition WHERE revision > $1"
+            rows = await self._database.fetch(sql, self.revision)
+            for kind, tenant, name, body, revision in rows:
+                bodies = self._bodies.setdefault((kind, tenant), {})
+                if body is None:
+                    bodies.pop(name, None)
+                else:
+                    bodies[name] = body
+                self.revision = max(self.revision, revision)
+            for listener in self.listeners if rows else ():
+                listener([(row[0], row[1], row[2]) for row in rows])
+
+    async def _refresh_to(self, message: RefreshCatalog) -> None:
+        if message.revision > self.revision:
+            await self.refresh()
+
+    @contextlib.asynccontextmanager
+    async def change(self) -> AsyncIterator["Change"]:
+        """All or nothing, one at a time across all servers. On return, every server that answers has seen it."""
+        async with self._database.transaction() as transaction:
+            revision = (await transaction.fetch("UPDATE catalog SET revision = revision + 1 RETURNING revision"))[0][0]
+            await self.refresh()
+            change = Change(self, transaction)
+            yield change
+            for key, body in change.bodies.items():
+                change.batch.put(_DEFINITION, (*key, None if body is None else encode_json(body), revision))
+            await transaction.write(change.batch)
+        await self.refresh()
+        await self._router.ask_everyone(RefreshCatalog(revision))
+
+
+class Change(Definitions):
+    """Reads see the catalog as it will be."""
+
+    def __init__(self, catalog: Catalog, transaction: Transaction) -> None:
+        self._catalog = catalog
+        self.transaction = transaction
+        self.batch = Batch()  # other rows that belong to the change
+        self.bodies: dict[Key, Any] = {}
+
+    def get(self, kind: Kind[Body], tenant: str, name: str) -> Body | None:
+        key = (kind.name, tenant, name)
+        return self.bodies[key] if key in self.bodies else self._catalog.get(kind, tenant, name)
+
+    def names(self, kind: Kind[Any], tenant: str) -> list[str]:
+        touched = {key[2]: body for key, body in self.bodies.items() if key[:2] == (kind.name, tenant)}
+        names = {*self._catalog.names(kind, tenant), *touched}
+        return sorted(name for name in names if touched.get(name, True) is not None)
+
+    def put(self, kind: Kind[Body], tenant: str, name: str, body: Body) -> None:
+        self.bodies[kind.name, tenant, name] = body
+
+    def delete(self, kind: Kind[Any], tenant: str, name: str) -> None:
+        self.bodies[kind.name, tenant, name] = None

@@ -1,0 +1,71 @@
+"""Versions of jobs' flows: publishing them, and keeping their plans compiled."""
+
+import asyncio
+import hashlib
+
+from engine.bpmn import read_plan
+from engine.plan import Plan
+from schemas.errors import NotFound
+from schemas.jobs import Job, Published
+from transport.catalog.catalog import Change
+from transport.catalog.kinds import FLOW, JOB
+from transport.store.database import Session, Table
+
+_FLOW = Table(
+    "flow",
+    {
+        "tenant": "text",
+        "job": "text",
+        "version": "integer",
+        "xml": "bytea",
+        "created_at": "bigint",
+        "created_by": "text",
+    },
+    3,
+)
+_PLANS_KEPT = 2000
+_LARGE_DIAGRAM_BYTES = 50_000
+
+
+async def compile_flow(xml: bytes, job: str) -> Plan:
+    if len(xml) > _LARGE_DIAGRAM_BYTES:
+        return await asyncio.to_thread(read_plan, xml, job)
+    return read_plan(xml, job)
+
+
+async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan, user: str, now: int) -> Published:
+    """Make `xml` the job's flow, creating the job if needed. The same bytes again make no new version."""
+    if change.get(JOB, tenant, job) is None:
+        change.put(JOB, tenant, job, Job())
+    digest = hashlib.sha256(xml).hexdigest()
+    current = change.get(FLOW, tenant, job)
+    if current and current.digest == digest:
+        return current
+    sql = "SELECT coalesce(max(version), 0) + 1 FROM flow WHERE tenant = $1 AND job = $2"
+    published = Published((await change.transaction.fetch(sql, tenant, job))[0][0], plan.name, digest)
+    change.batch.insert(_FLOW, (tenant, job, published.version, xml, now, user))
+    change.put(FLOW, tenant, job, published)
+    return published
+
+
+async def read_xml(session: Session, tenant: str, job: str, version: int) -> bytes:
+    rows = await session.fetch(
+        "SELECT xml FROM flow WHERE tenant = $1 AND job = $2 AND version = $3", tenant, job, version
+    )
+    if not rows:
+        raise NotFound(f"job {job} has no version {version}")
+    return bytes(rows[0][0])
+
+
+class Plans:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._plans: dict[tuple[str, str, int], Plan] = {}
+
+    async def get(self, tenant: str, job: str, version: int) -> Plan:
+        key = (tenant, job, version)
+        plan = self._plans.pop(key, None) or await compile_flow(await read_xml(self._session, *key), job)
+        self._plans[key] = plan
+        if len(self._plans) > _PLANS_KEPT:
+            del self._plans[next(iter(self._plans))]
+        return plan

@@ -1,0 +1,25 @@
+"""The kinds of definition that runs depend on. Other modules may declare more."""
+
+from decimal import Decimal
+from typing import Generic, TypeVar
+
+import msgspec
+
+from schemas.calendars import CalendarDefinition
+from schemas.connections import Connection
+from schemas.jobs import Job, Project, Published
+
+Body = TypeVar("Body")
+
+
+class Kind(Generic[Body]):
+    def __init__(self, name: str, body: type[Body]) -> None:
+        self.name = name
+        self.decode = msgspec.json.Decoder(body, float_hook=Decimal).decode
+
+
+JOB = Kind("job", Job)
+FLOW = Kind("flow", Published)
+PROJECT = Kind("project", Project)
+CONNECTION = Kind("connection", Connection)  # its secret fields are sealed
+CALENDAR = Kind("calendar", CalendarDefinition)

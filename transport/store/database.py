@@ -1,0 +1,89 @@
+"""What both databases offer.
+
+Queries number their parameters `$1`, may say `= ANY($1)` for a list, and read the database's clock as `now_ms()`.
+"""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+Row = Sequence[Any]
+Mode = Literal["insert", "put", "delete"]
+
+
+class StoreDown(Exception):
+    """The database did not answer. A write may or may not have happened."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A table that group commits write to. Its first `key_size` columns are its primary key."""
+
+    name: str
+    columns: dict[str, Literal["text", "bigint", "integer", "bytea"]]
+    key_size: int = 1
+
+    @property
+    def key(self) -> str:
+        return ", ".join(list(self.columns)[: self.key_size])
+
+    def insert_from(self, source: str, mode: Mode) -> str:
+        sql = f"INSERT INTO {self.name} ({', '.join(self.columns)}) {source}"
+        if mode == "insert":
+            return sql
+        changes = ", ".join(f"{name} = excluded.{name}" for name in list(self.columns)[self.key_size :])
+        return f"{sql} ON CONFLICT ({self.key}) DO " + (f"UPDATE SET {changes}" if changes else "NOTHING")
+
+
+class Batch:
+    """The rows of one group commit. Of several writes to one key, the last counts."""
+
+    def __init__(self) -> None:
+        self._inserts: dict[Table, list[Row]] = {}
+        self._keyed: dict[Table, dict[Row, Row | None]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._inserts or self._keyed)
+
+    def insert(self, table: Table, row: tuple[Any, ...]) -> None:
+        """Add a row that is known to be new."""
+        self._inserts.setdefault(table, []).append(row)
+
+    def put(self, table: Table, row: tuple[Any, ...]) -> None:
+        self._keyed.setdefault(table, {})[row[: table.key_size]] = row
+
+    def delete(self, table: Table, *key: Any) -> None:
+        self._keyed.setdefault(table, {})[key] = None
+
+    def writes(self) -> list[tuple[Table, Mode, list[Row]]]:
+        writes: list[tuple[Table, Mode, list[Row]]] = [(table, "insert", rows) for table, rows in self._inserts.items()]
+        for table, rows in self._keyed.items():
+            if puts := [row for row in rows.values() if row]:
+                writes.append((table, "put", puts))
+            if len(puts) < len(rows):
+                writes.append((table, "delete", [key for key, row in rows.items() if not row]))
+        return sorted(writes, key=lambda write: (write[0].name, write[1]))
+
+
+class Session(Protocol):
+    async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
+        """Run any one statement and return its rows."""
+
+
+class Transaction(Session, Protocol):
+    async def write(self, batch: Batch) -> None: ...
+
+
+class Database(Session, Protocol):
+    column_types: dict[str, str]
+
+    def transaction(self) -> AbstractAsyncContextManager[Transaction]: ...
+
+    def migrating(self) -> AbstractAsyncContextManager[Transaction]:
+        """A transaction that only one server is in at a time."""
+
+    async def commit(self, batch: Batch, holder: str) -> bool:
+        """Write the batch while holding the holder's lease. Return False, with nothing written, if it is gone."""
+
+    async def close(self) -> None: ...

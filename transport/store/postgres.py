@@ -1,0 +1,102 @@
+"""PostgreSQL, through asyncpg."""
+
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+import asyncpg
+
+from transport.store.database import Batch, Mode, Row, StoreDown, Table
+
+_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
+_MIGRATION_LOCK = 0x6261746F6E
+_NOW_MS = """
+    CREATE OR REPLACE FUNCTION now_ms() RETURNS bigint LANGUAGE sql
+    AS 'SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint'
+"""
+# Locking the row, not just reading it, makes a takeover wait for this commit or this commit see the takeover.
+FENCE = "SELECT 1 FROM lease WHERE holder = $1 FOR KEY SHARE"
+
+
+@functools.lru_cache(512)
+def _batch_statement(fence: str, shape: tuple[tuple[Table, Mode], ...]) -> str:
+    """One statement for a whole batch: one round trip, and no lock is held while a stalled client thinks."""
+    parts, number = [f"fence AS ({fence})"], 1
+    for index, (table, mode) in enumerate(shape):
+        types = list(table.columns.values())[: table.key_size if mode == "delete" else None]
+        arrays = ", ".join(f"${number + offset}::{kind}[]" for offset, kind in enumerate(types, 1))
+        number += len(types)
+        source = f"SELECT * FROM unnest({arrays}) WHERE EXISTS (SELECT FROM fence)"
+        delete = f"DELETE FROM {table.name} WHERE ({table.key}) IN ({source})"
+        parts.append(f"write{index} AS ({delete if mode == 'delete' else table.insert_from(source, mode)})")
+    return f"WITH {', '.join(parts)} SELECT count(*) FROM fence"
+
+
+def _batch_query(batch: Batch, fence: str, holder: str) -> tuple[Any, ...]:
+    writes = batch.writes()
+    statement = _batch_statement(fence, tuple((table, mode) for table, mode, _ in writes))
+    return statement, holder, *(column for _, _, rows in writes for column in zip(*rows, strict=True))
+
+
+class _Transaction:
+    def __init__(self, connection: Any) -> None:
+        self.fetch = connection.fetch
+
+    async def write(self, batch: Batch) -> None:
+        await self.fetch(*_batch_query(batch, "SELECT $1::text", ""))
+
+
+async def _nothing_to_reset(connection: Any) -> None:
+    """We keep no session state, so a release needs no round trip."""
+
+
+class Postgres:
+    def __init__(self, pool: "asyncpg.Pool[Any]") -> None:
+        self._pool = pool
+        self.column_types = {"bytes": "BYTEA", "key": 'TEXT COLLATE "C"', "clustered": ""}
+
+    @classmethod
+    async def open(cls, url: str) -> "Postgres":
+        try:
+            pool = await asyncpg.create_pool(
+                url,
+                min_size=1,
+                max_size=8,
+                timeout=10,
+                command_timeout=60,
+                max_queries=10**12,
+                max_inactive_connection_lifetime=20,
+                reset=_nothing_to_reset,
+            )
+        except (*_ERRORS, ValueError) as error:
+            raise StoreDown(f"cannot connect to PostgreSQL: {error}") from error
+        return cls(pool)
+
+    async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
+        try:
+            return await self._pool.fetch(sql, *arguments)
+        except _ERRORS as error:
+            raise StoreDown(f"PostgreSQL: {error!r}") from error
+
+    async def commit(self, batch: Batch, holder: str) -> bool:
+        return bool((await self.fetch(*_batch_query(batch, FENCE, holder)))[0][0])
+
+    @contextlib.asynccontextmanager
+    async def transaction(self) -> AsyncIterator[_Transaction]:
+        try:
+            async with self._pool.acquire() as connection, connection.transaction():
+                await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '30s'")
+                yield _Transaction(connection)
+        except _ERRORS as error:
+            raise StoreDown(f"PostgreSQL: {error!r}") from error
+
+    @contextlib.asynccontextmanager
+    async def migrating(self) -> AsyncIterator[_Transaction]:
+        async with self.transaction() as transaction:
+            await transaction.fetch("SELECT pg_advisory_xact_lock($1)", _MIGRATION_LOCK)
+            await transaction.fetch(_NOW_MS)
+            yield transaction
+
+    async def close(self) -> None:
+        self._pool.terminate()

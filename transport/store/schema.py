@@ -1,0 +1,34 @@
+"""Numbered migrations, and the settings that are fixed when a database is created."""
+
+import re
+from importlib import resources
+
+from schemas.errors import BadInput
+from transport.store.database import Database, Session
+
+_COMMENT = re.compile(r"--.*")
+
+
+def _migrations() -> dict[int, str]:
+    files = (resources.files("transport.store") / "migrations").iterdir()
+    return {int(file.name[:4]): file.read_text("utf-8") for file in files if file.name.endswith(".sql")}
+
+
+async def migrate(database: Database) -> None:
+    migrations = _migrations()
+    async with database.migrating() as transaction:
+        await transaction.fetch("CREATE TABLE IF NOT EXISTS migration (number INTEGER PRIMARY KEY)")
+        applied = {row[0] for row in await transaction.fetch("SELECT number FROM migration")}
+        if applied - migrations.keys():
+            raise BadInput("this database was written by a newer Batonflow. Upgrade this server")
+        for number in sorted(migrations.keys() - applied):
+            for statement in _COMMENT.sub("", migrations[number]).format(**database.column_types).split(";"):
+                if statement.strip():
+                    await transaction.fetch(statement)
+            await transaction.fetch("INSERT INTO migration VALUES ($1)", number)
+
+
+async def fixed_setting(session: Session, name: str, first_value: str) -> str:
+    """The stored value, which is `first_value` only if none was ever stored."""
+    await session.fetch("INSERT INTO setting VALUES ($1, $2) ON CONFLICT DO NOTHING", name, first_value)
+    return str((await session.fetch("SELECT value FROM setting WHERE name = $1", name))[0][0])
