@@ -1,29 +1,50 @@
 """Conditions: what must hold before a run starts."""
 
+from typing import Annotated
+
 import msgspec
+from msgspec import Meta
 
 
-class BaseCondition(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="type"):
-    every: str = "PT30S"
-    give_up_after: str = "PT24H"
+class BaseCondition(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, tag_field="type"
+):
+    every: Annotated[str, Meta(description="How often to check, as an ISO 8601 duration")] = "PT30S"
+    give_up_after: Annotated[str, Meta(description="Fail the run this long after its first check")] = "PT24H"
 
 
 class SqlCondition(BaseCondition, frozen=True, kw_only=True, tag="sql"):
-    connection: str
-    sql: str
+    """Met when a query returns a row, whatever is in it."""
+
+    connection: Annotated[str, Meta(description="The name of a database connection")]
+    sql: Annotated[str, Meta(description="A select. :name binds a variable, as in :run.business_date")]
 
 
-class FtpFileCondition(BaseCondition, frozen=True, kw_only=True, tag="ftp_file"):
-    connection: str
-    path: str
+class FileCondition(BaseCondition, frozen=True, kw_only=True):
+    path: Annotated[str, Meta(description="A file, a folder or a pattern with * or ?. It may hold ${...}")]
+    flag: Annotated[
+        str | None, Meta(description="A file that the sender writes last. A bare name lies beside the files")
+    ] = None
+    stable_for: Annotated[
+        str | None, Meta(description="How long the files must stay unchanged. The default is PT5S, or none with a flag")
+    ] = None
+    min_age: Annotated[str | None, Meta(description="How old every file's modification time must be")] = None
 
 
-class LocalFileCondition(BaseCondition, frozen=True, kw_only=True, tag="local_file"):
-    path: str
+class FtpFileCondition(FileCondition, frozen=True, kw_only=True, tag="ftp_file"):
+    """Met when a file is on an FTP, FTPS or SFTP server and has stopped changing."""
+
+    connection: Annotated[str, Meta(description="The name of an ftp, ftps or sftp connection")]
+
+
+class LocalFileCondition(FileCondition, frozen=True, kw_only=True, tag="local_file"):
+    """Met when a file is on an executor of the job's pool and has stopped changing. The run then keeps that host."""
 
 
 class JobCondition(BaseCondition, frozen=True, kw_only=True, tag="job"):
-    job: str
+    """Met when another job has succeeded for the same business date."""
+
+    job: Annotated[str, Meta(description="The other job's name")]
 
 
 Condition = SqlCondition | FtpFileCondition | LocalFileCondition | JobCondition

@@ -1,0 +1,103 @@
+"""Conditions as written: what is wrong with them, and what they mean for one run."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator
+
+from engine.durations import parse_duration_ms
+from engine.expressions.text import FAILURES, cause_of
+from engine.inputs.paths import compile_path
+from engine.plan import Scope
+from engine.sql import check_sql
+from schemas.conditions import Condition, FileCondition, FtpFileCondition, JobCondition, SqlCondition
+from schemas.errors import BadInput
+from schemas.nodes.sql import SqlInputs
+
+SHORTEST_EVERY_MS = 100
+DEFAULT_STABLE_MS = 5000
+
+_BARE_AGGREGATE = re.compile(
+    r"\s*select\s+(count|sum|min|max|avg)\s*\((?!.*\b(?:group\s+by|having|over)\b)", re.I | re.S
+)
+_SQL_COMMENT = re.compile(r"--[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_compiled_path = functools.lru_cache(1024)(compile_path)
+
+
+@contextlib.contextmanager
+def _naming(field: str) -> Iterator[None]:
+    try:
+        yield
+    except (BadInput, *FAILURES) as error:
+        raise BadInput(f"`{field}`: {cause_of(error)}") from None
+
+
+def check_condition(condition: Condition) -> None:
+    """Raise BadInput, naming the field. Whether its connection or job exists is for the caller to check."""
+    for field in ("connection", "sql", "path", "flag", "job"):
+        text = getattr(condition, field, None)
+        if text is not None and not text.strip():
+            raise BadInput(f"`{field}` is empty")
+    with _naming("every"):
+        if parse_duration_ms(condition.every) < SHORTEST_EVERY_MS:
+            raise BadInput(f"it must be at least PT{SHORTEST_EVERY_MS / 1000}S")
+    with _naming("give_up_after"):
+        parse_duration_ms(condition.give_up_after)
+    if isinstance(condition, SqlCondition):
+        with _naming("sql"):
+            check_sql(condition.sql)
+            if not SqlInputs(connection=condition.connection, sql=condition.sql).safe_to_repeat():
+                raise BadInput("a condition only reads, so it must be a select")
+    elif isinstance(condition, FileCondition):
+        for field in ("path", "flag"):
+            if text := getattr(condition, field):
+                with _naming(field):
+                    _compiled_path(text.strip())
+        for field in ("stable_for", "min_age"):
+            if (text := getattr(condition, field)) is not None:
+                with _naming(field):
+                    parse_duration_ms(text)
+
+
+def condition_warnings(condition: Condition) -> list[str]:
+    if isinstance(condition, SqlCondition) and (found := _BARE_AGGREGATE.match(_SQL_COMMENT.sub(" ", condition.sql))):
+        return [
+            f"{found[1].lower()}(...) always returns a row, so this condition is always met. "
+            "Write `select 1 from ... where ...`, or add `having count(*) > 0`"
+        ]
+    return []
+
+
+def stable_ms(condition: FileCondition) -> int:
+    """A flag is the sender's own word that the files are whole, so with one they need no watching."""
+    if condition.stable_for is not None:
+        return parse_duration_ms(condition.stable_for)
+    return 0 if condition.flag else DEFAULT_STABLE_MS
+
+
+def resolve_paths(condition: FileCondition, names: Scope) -> tuple[str, str | None]:
+    """The awaited path and its flag, for a run's variables and `run`. Raises BadInput."""
+    with _naming("path"):
+        path = _compiled_path(condition.path.strip())(names)
+    if not condition.flag:
+        return path, None
+    with _naming("flag"):
+        flag = _compiled_path(condition.flag.strip())(names)
+    if re.search(r"[\\/]", flag):
+        return path, flag
+    return path, path[: max(path.rfind("/"), path.rfind("\\")) + 1] + flag
+
+
+def describe_condition(condition: Condition, names: Scope) -> str:
+    """What a run with these variables and `run` waits for. A path that cannot be worked out yet stays as written."""
+    if isinstance(condition, JobCondition):
+        day = (names.get("run") or {}).get("business_date")
+        return f"job {condition.job} to succeed for {day or 'the same business date'}"
+    if isinstance(condition, SqlCondition):
+        return f"a row from connection {condition.connection}: {' '.join(condition.sql.split())}"
+    try:
+        path, flag = resolve_paths(condition, names)
+    except BadInput:
+        path, flag = condition.path, condition.flag
+    place = f"connection {condition.connection}" if isinstance(condition, FtpFileCondition) else "the executor"
+    return f"file {path} on {place}" + (f", with the flag {flag}" if flag else "")
