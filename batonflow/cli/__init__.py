@@ -1,13 +1,15 @@
 """The command line. Each module in commands/ is one command, named `command`, and is imported only when needed."""
 
 import importlib
+import io
+import os
 import pkgutil
 import sys
 
 import click
 
 from batonflow.cli import commands
-from schemas.errors import Refusal
+from batonflow.cli.output import print_problems, say
 
 
 class _Commands(click.Group):
@@ -29,8 +31,26 @@ def cli() -> None:
 
 
 def main() -> None:
+    if sys.getfilesystemencoding() == "ascii":  # which could hold neither arguments nor file names in other scripts
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     try:
         cli(prog_name="batonflow")
-    except Refusal as refusal:
-        click.echo(f"batonflow: {refusal}", err=True)
-        sys.exit(2)
+    except OSError as error:
+        _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except UnicodeEncodeError as error:
+        _refuse(f"{error.object!a} is not text in this locale's encoding. Use a UTF-8 locale")
+    except Exception as error:
+        from schemas.errors import Refusal
+
+        if not isinstance(error, Refusal):
+            raise
+        print_problems(problem for problem in error.problems if str(problem) not in str(error))
+        _refuse(str(error))
+
+
+def _refuse(message: str) -> None:
+    say(f"batonflow: {message}", err=True)
+    sys.exit(2)

@@ -1,0 +1,63 @@
+"""What commands are written with: calls to a server, and printing. Cheap to import, as `--help` loads every command.
+
+    @click.command("holidays")
+    @click.argument("name")
+    @json_option
+    def command(name: str, as_json: bool) -> None:
+        calendar = call("GET", api_path("calendars", name))
+        if as_json:
+            print_json(calendar)
+        else:
+            print_table(["date"], [[day] for day in calendar["excluded_dates"]])
+
+Let refusals and OSError rise: `main` prints them and exits with 2. For a failed check, `raise SystemExit(1)`.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import quote
+
+from batonflow.cli.output import json_option, print_json, print_problems, print_table, say
+
+__all__ = [
+    "api_path",
+    "call",
+    "call_raw",
+    "each_item",
+    "json_option",
+    "print_json",
+    "print_problems",
+    "print_table",
+    "say",
+]
+
+Query = Mapping[str, Any]
+
+
+def api_path(*segments: str) -> str:
+    """The path under /api/v1, each segment encoded so that a user's text cannot name another route."""
+    return "/api/v1/" + "/".join(quote(segment, safe="", errors="replace") for segment in segments)
+
+
+def call(method: str, path: str, body: Any = None, query: Query | None = None) -> Any:
+    """The reply's JSON, with fractions as Decimal. `body` is bytes, sent as they are, or a value or struct."""
+    from schemas.values import decode_json
+
+    reply = call_raw(method, path, body, query)
+    return decode_json(reply) if reply else None
+
+
+def call_raw(method: str, path: str, body: Any = None, query: Query | None = None) -> bytes:
+    """The reply's bytes. Query values of None are left out, and a problem document is raised as its refusal."""
+    from batonflow.cli.endpoint import find_endpoint
+
+    return b"".join(find_endpoint().request(method, path, body, query or {}))
+
+
+def each_item(path: str, query: Query | None = None) -> Iterator[Any]:
+    """The items of a paged list, fetched as they are needed."""
+    page = call("GET", path, query=query)
+    yield from page["items"]
+    while page.get("next"):
+        page = call("GET", path, query={**(query or {}), "cursor": page["next"]})
+        yield from page["items"]

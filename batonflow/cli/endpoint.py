@@ -1,0 +1,118 @@
+"""Which server a command talks to, with which token, and the HTTP exchange itself."""
+
+import contextlib
+import functools
+import http.client
+import os
+import urllib.request
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+import msgspec
+
+from batonflow import local_servers
+from batonflow.data_folder import TOKEN_FILE
+from schemas.errors import BadInput, Refusal, Unauthorized, Unavailable, refusal_for
+from schemas.requests import ProblemDocument
+from schemas.settings import Settings
+from schemas.values import encode_json
+
+_DEFAULT_URL = f"http://{Settings.listen}"
+_PATIENCE_SECONDS = 120  # a server may hold a request for a minute during a takeover
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    token: str | None = field(repr=False)
+
+    def request(self, method: str, path: str, body: Any, query: Mapping[str, Any]) -> Iterator[bytes]:
+        given = {name: _query_text(value) for name, value in query.items() if value is not None}
+        url = self.url + quote(path, safe="/%", errors="replace")
+        url += f"?{urlencode(given, errors='replace')}" if given else ""
+        headers = {"Content-Type": "application/octet-stream" if isinstance(body, bytes) else "application/json"}
+        if self.token:
+            headers["Authorization"] = f"Bearer {self.token}"
+        request = urllib.request.Request(url, _encoded(body), headers, method=method)
+        try:
+            with self._opener().open(request, timeout=_PATIENCE_SECONDS + float(given.get("wait", 0))) as reply:
+                if reply.status >= 300:
+                    raise self._refusal(reply)
+                while block := reply.read(1 << 16):
+                    yield block
+        except (OSError, http.client.HTTPException, UnicodeError) as error:
+            raise Unavailable(
+                f"no answer from {self.url} ({getattr(error, 'reason', error)}). "
+                "Start a server with `batonflow serve`, or set BATONFLOW_URL"
+            ) from None
+
+    def _opener(self) -> urllib.request.OpenerDirector:
+        """It has no handler for redirects, which would carry the token elsewhere."""
+        opener = urllib.request.OpenerDirector()
+        opener.add_handler(urllib.request.HTTPHandler())
+        opener.add_handler(urllib.request.HTTPSHandler())
+        opener.add_handler(urllib.request.UnknownHandler())
+        if not local_servers.is_loopback(self.url):
+            opener.add_handler(urllib.request.ProxyHandler())
+        return opener
+
+    def _refusal(self, reply: http.client.HTTPResponse) -> Refusal:
+        if location := reply.getheader("Location"):
+            return BadInput(f"{self.url} redirects to {location}. Set BATONFLOW_URL to the server's own address")
+        try:
+            document = msgspec.json.decode(reply.read(), type=ProblemDocument)
+        except ValueError:
+            return refusal_for(reply.status, f"{self.url} answered {reply.status} {reply.reason}")
+        if reply.status == Unauthorized.status:
+            return Unauthorized(f"{document.detail}. Set BATONFLOW_TOKEN to a token of {self.url}")
+        return refusal_for(reply.status, document.detail, document.problems)
+
+
+@functools.cache
+def find_endpoint() -> Endpoint:
+    url, token = (os.environ.get(name, "").strip() for name in ("BATONFLOW_URL", "BATONFLOW_TOKEN"))
+    url = url and _checked(url)
+    if not url or (not token and local_servers.is_loopback(url)):
+        local = _local_server(url)
+        url = local.url if local else url or _DEFAULT_URL
+        token = token or (local.token if local else _token_in_data_folder())
+    if not (token.isascii() and token.isprintable()):
+        raise BadInput("the token holds a character that no token has. Set BATONFLOW_TOKEN again")
+    return Endpoint(url, token)
+
+
+def _checked(url: str) -> str:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and "@" not in parts.netloc:
+            return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
+    raise BadInput(f"BATONFLOW_URL must be an address like {_DEFAULT_URL}, with no user or password")
+
+
+def _local_server(url: str) -> local_servers.LocalServer | None:
+    servers = {server.url: server for server in local_servers.running()}
+    if url:
+        return servers.get(url) or servers.get(url.replace("://localhost:", "://127.0.0.1:"))
+    if len(servers) > 1 and _DEFAULT_URL not in servers:
+        raise BadInput(f"several servers are running here. Set BATONFLOW_URL to one of {', '.join(sorted(servers))}")
+    return servers.get(_DEFAULT_URL) or next(iter(servers.values()), None)
+
+
+def _token_in_data_folder() -> str:
+    try:
+        return Path(os.environ.get("BATONFLOW_DATA") or "batonflow-data", TOKEN_FILE).read_text("utf-8").strip()
+    except OSError:
+        return ""
+
+
+def _encoded(body: Any) -> bytes | None:
+    if body is None or isinstance(body, bytes):
+        return body
+    return encode_json(body)
+
+
+def _query_text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
