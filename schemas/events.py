@@ -187,6 +187,10 @@ class GateNoted(Event, tag=26):
     awaited: Any
 
 
+class KeptUsed(Event, tag=27):
+    place: str
+
+
 def any_of(kinds: list[Any]) -> Any:
     """The union of these types."""
     union = kinds[0]

@@ -36,6 +36,7 @@ class RunsQuery(PageQuery):
     job: str | None = None
     status: Status | None = None
     business_date: str | None = None
+    rerun_of: str | None = None
 
 
 class LogQuery(Request):
@@ -57,6 +58,33 @@ class ActionRequest(Request):
     variables: Variables | None = None
     reason: Reason = ""
     visit: Annotated[int | None, Meta(description="Which token, where the node has several")] = None
+
+
+class RerunQuery(Request):
+    from_node: Annotated[str | None, Meta(description="The default is the start")] = msgspec.field(
+        default=None, name="from"
+    )
+
+
+class RerunRequest(RerunQuery):
+    variables: Variables | None = None
+    reason: Reason = ""
+    key: Annotated[str, Meta(min_length=1, max_length=MAX_KEY_LENGTH, description="Idempotency key")] | None = None
+    latest: Annotated[bool, Meta(description="Use the published flow, not the earlier run's version")] = False
+
+
+class Repeat(msgspec.Struct):
+    """A node with outside effects that has already run, and may run again."""
+
+    node: str
+    name: str
+    type: str
+    times: int
+
+
+class RerunPreview(msgspec.Struct):
+    repeats: list[Repeat]
+    kept: list[str]
 
 
 class CallbackRequest(msgspec.Struct):

@@ -31,6 +31,13 @@ class Caller(msgspec.Struct, frozen=True, array_like=True):
     catches: list[str | None]  # error codes that an ancestor catches; None stands for all
 
 
+class Kept(msgspec.Struct, frozen=True, array_like=True):
+    """How a visit ended in the run that this one repeats."""
+
+    went_to: list[str]
+    collected: Any = None
+
+
 class RunSpec(msgspec.Struct, omit_defaults=True):
     """All that is pinned when a run is created."""
 
@@ -55,6 +62,9 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     declared: tuple[str, ...] = ()  # the parameters that the job's author named
     holds: tuple[str, ...] = ()
     host: str | None = None
+    failure: Failure | None = None  # it could not be set up, and is created failed so that this is seen
+    kept: dict[str, list[Kept]] | None = None  # for a rerun: the visits that do not repeat, by their place
+    folder: str | None = None  # the run whose folder it works in: its tree's root, or the one whose results it keeps
 
 
 class AttemptView(msgspec.Struct, gc=False):
@@ -117,4 +127,5 @@ class RunView(RunSummary, gc=False):
     holds: list[str]
     actions: list[ActionView]
     started_by: str | None
+    revision: int  # grows with every change
     awaited: Any = None  # what the job's actor last saw at the gate

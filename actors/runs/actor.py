@@ -35,7 +35,7 @@ class RunActor:
     dropped = False  # it takes no more messages
     summary: tuple[Any, ...] | None = None
     silences: dict[tuple[int, int], float] | None = None  # seconds without a heartbeat, by visit and attempt
-    watchers: dict[Reply, asyncio.TimerHandle] | None = None
+    watchers: dict[Reply, tuple[asyncio.TimerHandle, bool]] | None = None
     idle_since = 0.0
     _damaged = False
 
@@ -89,11 +89,11 @@ class RunActor:
         if not self._enlisted_at:
             self._enlist()
 
-    def show(self, reply: Reply, wait: float) -> None:
-        """Answer with the run: now, or once it has come to rest or `wait` seconds have passed."""
-        if wait > 0 and not self.dropped and not self._at_rest():
+    def show(self, reply: Reply, wait: float, seen: int | None = None) -> None:
+        """Answer with the run within `wait` seconds: once it has come to rest or, given `seen`, once it has changed."""
+        if wait > 0 and not self.dropped and (not self._at_rest() if seen is None else seen == self._sequence):
             self.watchers = self.watchers or {}
-            self.watchers[reply] = self._runs.loop.call_later(wait, self._stop_watching, reply)
+            self.watchers[reply] = self._runs.loop.call_later(wait, self._stop_watching, reply), seen is not None
         else:
             self.answer(reply, VIEW)
 
@@ -103,12 +103,13 @@ class RunActor:
 
     def _stop_watching(self, reply: Reply) -> None:
         assert self.watchers
-        self.watchers.pop(reply).cancel()
+        self.watchers.pop(reply)[0].cancel()
         self.answer(reply, VIEW)
 
     def seal(self, batch: Batch) -> None:
         step, run = self.step, self.run
-        if step.events:
+        changed = bool(step.events)
+        if changed:
             batch.insert(JOURNAL, (run.id, self._sequence, FORMAT, encode_json(step.events)))
             self._sequence += 1
             self._write_summary(batch)
@@ -119,9 +120,10 @@ class RunActor:
             for message in step.outbox:
                 self._runs.home.outbox.owe(partition_of_run(run.id), message)
             step.outbox = []
-        if self.watchers and self._at_rest():
-            for reply in list(self.watchers):
-                self._stop_watching(reply)
+        if self.watchers and changed:
+            for reply, (_, any_change) in list(self.watchers.items()):
+                if any_change or self._at_rest():
+                    self._stop_watching(reply)
         replies, view = self._replies, None
         for position, (reply, answer) in enumerate(replies):
             if answer is VIEW:
@@ -133,7 +135,7 @@ class RunActor:
     def _view(self) -> msgspec.Raw | Refusal:
         if self.dropped:
             return Unavailable("the run is being loaded again")
-        return msgspec.Raw(encode_json(view_of(self.run, self._runs.dispatcher.why_queued)))
+        return msgspec.Raw(encode_json(view_of(self.run, self._sequence, self._runs.dispatcher.why_queued)))
 
     def _write_summary(self, batch: Batch) -> None:
         run = self.run

@@ -9,7 +9,6 @@ from actors.partitions.resident import Home, Resident
 from actors.runs import claims
 from actors.runs.actor import RunActor, ignore
 from actors.runs.dispatch import Dispatcher
-from actors.runs.loading import load_run
 from actors.runs.starts import Starts
 from actors.runs.wakes import Wakes
 from engine.machine import actions, calls, status, tasks
@@ -23,6 +22,7 @@ from schemas.runs import FINAL
 from transport.batching import Batcher
 from transport.bus.router import Reply
 from transport.store.database import StoreDown
+from transport.store.loading import load_run
 from transport.store.logs import LOG
 from transport.store.runs import read_journals
 
@@ -48,7 +48,7 @@ def _read(runs: "Runs", actor: RunActor, message: ReadRun | Act, reply: Reply) -
     elif isinstance(message, Act) and (refusal := actor.feed(actions.on_act, message)):
         actor.answer(reply, refusal)
     else:
-        actor.show(reply, message.wait)
+        actor.show(reply, message.wait, message.seen if isinstance(message, ReadRun) else None)
 
 
 def _write_log(runs: "Runs", actor: RunActor, message: WriteLog, reply: Reply) -> None:

@@ -38,6 +38,8 @@ def spec_for(start: StartRun, services: Services, now: int) -> RunSpec:
         start.rerun_of,
         gates=("start_time",) if when > now else (),
         host=start.host,
+        kept=start.kept,
+        folder=start.folder,
     )
     pin_parameters(spec, start, job, services)
     pin_admission(spec, start, job, services)

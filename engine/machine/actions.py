@@ -80,6 +80,8 @@ def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> None:
 def _resume(step: Step, act: Act) -> Change:
     run = step.run
     failed = [visit for visit in run.open.values() if visit.state == "failed" and not visit.stop]
+    if run.spec.failure:
+        raise Conflict("cannot resume: the run could not be set up. Correct its job, and rerun it")
     if not failed and run.status != "failed":
         raise Conflict(f"cannot resume: the run is {run.status} and no node has failed")
     return lambda: _retry_visits(step, act, failed)

@@ -9,16 +9,18 @@ from schemas.errors import BadInput
 from schemas.events import Called, ChildHeard, StateChanged
 from schemas.limits import MAX_CALL_DEPTH, MAX_VARIABLES_BYTES, MIB
 from schemas.messages.runs import Act, ChildChanged, StartRun
-from schemas.runs import FINAL, Caller
+from schemas.runs import FINAL, LIVE, Caller
 from schemas.values import as_text, encode_json, normalise
 
 
 def call(step: Step, visit: Visit) -> None:
     run, spec = step.run, step.run.spec
-    if visit.child and visit.child_status == "failed":
+    # A child whose first status was a failure could not be set up, so it has nothing to resume.
+    resumable = visit.child_status == "failed" and visit.child_turn > 1
+    if visit.child and resumable:
         request = f"resume:{visit.child_turn}"
         step.outbox.append(Act(visit.child, spec.tenant, request, "resume", reason=f"run {run.id} was resumed"))
-    elif not visit.child or visit.child_status in FINAL:
+    elif not visit.child or visit.child_status not in LIVE:
         try:
             _start_child(step, visit)
         except BadInput as error:
@@ -62,6 +64,7 @@ def _start_child(step: Step, visit: Visit) -> None:
             host=run.host,
             sealed=spec.sealed,
             brief=True,
+            folder=run.facts()["folder"],
         )
     )
 

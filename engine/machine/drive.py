@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from engine.machine import calls, gateways, loops, tasks, timers
+from engine.machine import calls, gateways, loops, reruns, tasks, timers
 from engine.machine.names import names_at
 from engine.machine.state import Run, Visit
 from engine.machine.status import admit, change_status
@@ -24,7 +24,10 @@ def create(run_id: str, plan: Plan, spec: RunSpec, world: World, now: int) -> St
     step.run.variable_bytes = len(encode_json(spec.variables))
     step.fit_variables({})
     step.events.append(Created(now, spec))
-    admit(step)
+    if spec.failure:
+        change_status(step, "failed", spec.failure)
+    else:
+        admit(step)
     return step
 
 
@@ -102,6 +105,8 @@ def _begin(step: Step, visit: Visit) -> None:
         end_run(step, "failed", failure(node, "too_many_steps", cause))
     elif run.holds and node.id in run.holds:
         step.record(StateChanged(visit.id, "held"))
+    elif run.spec.kept and reruns.pass_if_kept(step, visit):
+        pass
     elif visit.stage == "outputs":
         finish(step, visit, visit.result)
     elif visit.stage == "flows":

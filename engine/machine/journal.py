@@ -197,6 +197,11 @@ def _gate_noted(run: Run, event: events.GateNoted) -> None:
     run.awaited = event.awaited
 
 
+def _kept_used(run: Run, event: events.KeptUsed) -> None:
+    run.kept_used = run.kept_used or {}
+    run.kept_used[event.place] = run.kept_used.get(event.place, 0) + 1
+
+
 APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.StatusChanged: _status_changed,
     events.VariablesSet: _variables_set,
@@ -223,4 +228,5 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.SignalHeld: _signal_held,
     events.SignalUsed: _signal_used,
     events.GateNoted: _gate_noted,
+    events.KeptUsed: _kept_used,
 }

@@ -89,6 +89,7 @@ class Run:
     ended_at: int | None = None
     troubles = 0  # open visits that are failed or unknown
     variable_bytes = 0  # an upper bound, so that most writes need no measuring
+    kept_used: dict[str, int] | None = None
     _facts: dict[str, Any] | None = None
 
     def __init__(self, id: str, plan: Plan, spec: RunSpec, at: int) -> None:
@@ -125,6 +126,7 @@ class Run:
                 "trigger": spec.trigger,
                 "parent": caller.run_id if caller else None,
                 "root": caller.root if caller else self.id,
+                "folder": spec.folder or self.id,
             }
         return self._facts
 

@@ -2,7 +2,7 @@
 
 from engine.machine.step import Step
 from schemas.errors import BadInput
-from schemas.events import Entered, GateNoted, StatusChanged
+from schemas.events import Entered, GateNoted, HostPinned, StatusChanged
 from schemas.messages.runs import ChildChanged, PassGate, RunChanged
 from schemas.runs import Failure, Gate, Status
 
@@ -10,7 +10,7 @@ from schemas.runs import Failure, Gate, Status
 def change_status(step: Step, status: Status, error: Failure | None = None, gate: Gate | None = None) -> None:
     run, spec = step.run, step.run.spec
     step.record(StatusChanged(step.now, status, gate, error))
-    if spec.caller and run.turn > 1:
+    if spec.caller and (run.turn > 1 or status == "failed"):
         news = ChildChanged(spec.caller.run_id, spec.caller.visit, run.id, run.turn, status, error)
         if status == "succeeded":
             news.variables, news.changed = run.variables, sorted(run.changed)
@@ -62,6 +62,8 @@ def on_pass_gate(step: Step, word: PassGate) -> None:
         except BadInput as error:
             change_status(step, "failed", Failure("bad_parameter", str(error)), run.gate)
         else:
+            if word.host and not run.host:
+                step.record(HostPinned(word.host))
             admit(step)
     elif word.verdict == "skip" and run.started_at is None:
         change_status(step, "skipped", word.error)

@@ -39,7 +39,7 @@ def optional_iso(ms: int | None) -> str | None:
     return None if ms is None else iso(ms)
 
 
-def view_of(run: Run, why_queued: Callable[[Run, Visit], str]) -> RunView:
+def view_of(run: Run, revision: int, why_queued: Callable[[Run, Visit], str]) -> RunView:
     spec = run.spec
     nodes = []
     for visit in run.visits[1:]:
@@ -90,6 +90,7 @@ def view_of(run: Run, why_queued: Callable[[Run, Visit], str]) -> RunView:
         sorted(run.holds),
         [ActionView(iso(act.at), act.action, act.node, act.user, act.reason) for act in run.actions.values()],
         spec.started_by,
+        revision,
         run.awaited,
     )
 

@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from schemas.messages.base import JobMessage, Message, RunMessage, partition_of_text
-from schemas.runs import Caller, Failure, Gate, Status
+from schemas.runs import Caller, Failure, Gate, Kept, Status
 from schemas.values import Variables
 
 NodeAction = Literal["complete", "fire", "retry", "skip", "hold", "release"]
 RunAction = Literal["terminate", "resume"]
+Action = Literal[NodeAction, RunAction, "signal", "set_variables"]
 
 
 class StartRun(Message, tag="start"):
@@ -33,6 +34,8 @@ class StartRun(Message, tag="start"):
     rerun_of: str | None = None
     sealed: dict[str, str] | None = None  # secrets given with the start, encrypted
     brief: bool = False  # reply with the run's id alone
+    kept: dict[str, list[Kept]] | None = None
+    folder: str | None = None
 
     def partition(self, partitions: int) -> int:
         return partition_of_text(self.cause, partitions)
@@ -43,6 +46,7 @@ class ReadRun(RunMessage, tag="read"):
 
     tenant: str
     wait: float = 0
+    seen: int | None = None  # wait for a revision other than this one, rather than for the run's end
 
 
 class Wake(RunMessage, tag="wake"):
@@ -56,7 +60,7 @@ class Act(RunMessage, tag="act"):
 
     tenant: str
     request: str  # tells a repeat from a second action
-    action: Literal[NodeAction, RunAction, "signal", "set_variables"]
+    action: Action
     node: str | None = None
     variables: Variables = {}
     user: str = ""
@@ -98,6 +102,7 @@ class PassGate(RunMessage, tag="pass_gate"):
     variables: Variables = {}
     error: Failure | None = None
     awaited: Any = None  # with "wait": what was seen
+    host: str | None = None  # with "pass": where the awaited files are
 
 
 class RunChanged(JobMessage, tag="run_changed"):

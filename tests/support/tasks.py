@@ -24,7 +24,7 @@ def make_task(inputs, tmp_path, **grant_fields) -> Task:
         "node_type": inputs.node_type,
         "inputs": inputs,
         "key": "key-1",
-        "run": {"id": "run-1", "root": "run-1", "job": "settle", "business_date": "2025-09-30"},
+        "run": {"id": "run-1", "root": "run-1", "folder": "run-1", "job": "settle", "business_date": "2025-09-30"},
         "variables": {},
     }
     return RecordedTask(Grant(**fields | grant_fields), inputs, ConnectorSettings(work_folder=tmp_path))

@@ -57,7 +57,7 @@ class Task(Generic[Inputs]):
 
     def folder(self) -> Path:
         """Where relative paths lie. A run shares it with the runs that it calls."""
-        folder = self._settings.work_folder / str(self.grant.run["root"])
+        folder = self._settings.work_folder / str(self.grant.run["folder"])
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 

@@ -4,7 +4,7 @@ import secrets
 
 import msgspec
 
-from schemas.messages.runs import Act, NodeAction, RunAction
+from schemas.messages.runs import Act, Action, NodeAction, RunAction
 from schemas.requests import ActionRequest, WaitQuery
 from schemas.runs import RunView
 from schemas.values import normalise
@@ -14,9 +14,7 @@ from transport.api.routing import Call, route
 _STOP_SECONDS = 20
 
 
-async def _act(
-    call: Call, id: str, action: NodeAction | RunAction, node: str | None, body: ActionRequest, wait: float
-) -> msgspec.Raw:
+async def _act(call: Call, id: str, action: Action, node: str | None, body: ActionRequest, wait: float) -> msgspec.Raw:
     variables, who = normalise(body.variables or {}), call.who
     request = secrets.token_hex(8)
     act = Act(known_run_id(id), who.tenant, request, action, node, variables, who.user, body.reason, body.visit, wait)
@@ -36,3 +34,9 @@ async def act_on_node(
 async def act_on_run(call: Call, id: str, action: RunAction, body: ActionRequest, query: WaitQuery) -> msgspec.Raw:
     """Terminate a run, waiting a little for its work to stop, or resume it by retrying every failed node."""
     return await _act(call, id, action, None, body, query.wait or (_STOP_SECONDS if action == "terminate" else 0))
+
+
+@route("POST", "/api/v1/runs/{id}/variables", "operator", RunView)
+async def correct_variables(call: Call, id: str, body: ActionRequest) -> msgspec.Raw:
+    """Set variables on a run that is live or failed."""
+    return await _act(call, id, "set_variables", None, body, 0)

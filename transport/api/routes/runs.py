@@ -50,6 +50,7 @@ async def list_runs(call: Call, query: RunsQuery) -> Page[RunSummary]:
     """Runs, newest first."""
     day = query.business_date and parse_business_date(query.business_date)
     filters = {"tenant": call.who.tenant, "job": query.job, "status": query.status, "business_date": day}
+    filters["rerun_of"] = query.rerun_of
     equal = {column: value for column, value in filters.items() if value}
     items = await runs.list_runs(call.services.database, equal, query.cursor, query.limit + 1)
     return Page(items[: query.limit], items[query.limit - 1].id if len(items) > query.limit else None)
