@@ -1,0 +1,112 @@
+"""Users, tokens, tenants and the audit log, as the API takes and gives them."""
+
+import typing
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from schemas.requests import PageQuery, Request
+
+Role = Literal["viewer", "operator", "author", "admin"]
+RANK: dict[Role, int] = {role: rank for rank, role in enumerate(typing.get_args(Role))}
+
+Text = Annotated[str, Meta(max_length=200)]
+Password = Annotated[str, Meta(max_length=1000)]
+NewPassword = Annotated[str, Meta(min_length=8, max_length=1000)]
+
+
+class LoginRequest(Request):
+    name: Text
+    password: Password
+
+
+class SetupRequest(Request):
+    token: Annotated[Text, Meta(description="From the link that the server printed")]
+    name: Text
+    password: NewPassword
+
+
+class PasswordRequest(Request):
+    current: Password
+    new: NewPassword
+
+
+class Me(msgspec.Struct):
+    name: str
+    role: Role
+    tenant: str
+    manages_tenants: bool
+    has_password: Annotated[bool, Meta(description="False for a token that belongs to no user")]
+
+
+class UserRequest(Request):
+    """What is left out stays as it is. A new user needs a password, and starts as an enabled viewer."""
+
+    password: NewPassword | None = None
+    role: Role | None = None
+    enabled: bool | None = None
+    display_name: Text | None = None
+
+
+class UserView(msgspec.Struct):
+    name: str
+    display_name: str
+    role: Role
+    enabled: bool
+
+
+class TokenRequest(Request):
+    name: Annotated[Text, Meta(description="Says what it is for")]
+    role: Annotated[Role | None, Meta(description="The default is the caller's")] = None
+    days: Annotated[int, Meta(ge=1, le=36500, description="Days until it expires")] | None = None
+
+
+class TokenView(msgspec.Struct):
+    id: str
+    name: str
+    role: Role
+    user: str | None
+    created_at: str
+    expires_at: str | None
+
+
+class NewToken(TokenView):
+    token: Annotated[str, Meta(description="Shown only this once")]
+
+
+class TenantRequest(Request):
+    """What is left out stays as it is."""
+
+    display_name: Text | None = None
+    pools: Annotated[list[str], Meta(max_length=1000, description="Where it may run scripts and use files")] | None = (
+        None
+    )
+    enabled: bool | None = None
+
+
+class TenantView(msgspec.Struct):
+    name: str
+    display_name: str
+    pools: list[str]
+    enabled: bool
+
+
+class AuditQuery(PageQuery):
+    user: str | None = None
+    action: str | None = None
+    about: Annotated[str | None, Meta(description="Text in the request or the changes, such as a job's name")] = None
+    since: Annotated[str | None, Meta(description="A date or time. With no offset, in the server's timezone")] = None
+    until: Annotated[str | None, Meta(description="Entries before this date or time")] = None
+
+
+class AuditEntry(msgspec.Struct):
+    id: str
+    at: str
+    user: str
+    via: Annotated[str, Meta(description="The session or token that was used")]
+    address: str
+    action: Annotated[str, Meta(description="The route's operation id")]
+    request: Annotated[str, Meta(description="Method and path")]
+    changes: list[str]
+    reason: str
