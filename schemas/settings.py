@@ -6,27 +6,39 @@ from pathlib import Path
 from schemas.names import DEFAULT_POOL
 
 ROLES = ("api", "engine", "executor")
+DEFAULT_LISTEN = "127.0.0.1:5210"
+MAX_PARTITIONS = 256  # a run's id names its partition in two hex digits
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     data: Path
-    listen: str = "127.0.0.1:5210"
+    listen: str | None = None  # an api server defaults to DEFAULT_LISTEN, and any other to no port at all
     database: str | None = field(default=None, repr=False)
     nats: str | None = field(default=None, repr=False)
+    nats_credentials: Path | None = None
+    nats_ca: Path | None = None
+    nats_certificate: Path | None = None
+    nats_key: Path | None = None
+    nats_replicas: int | None = None  # the default is 3 on a NATS cluster, and 1 on a lone server
+    startup_wait: float = 30  # seconds to wait for PostgreSQL and NATS
     roles: tuple[str, ...] = ROLES
     pools: tuple[str, ...] = (DEFAULT_POOL,)
     slots: int = 256
     public_url: str | None = None
     claim_timeout: float = 60
     token: str | None = field(default=None, repr=False)
+    metrics_token: str | None = field(default=None, repr=False)
     secret_key: str | None = field(default=None, repr=False)
-    timezone: str = "UTC"
+    timezone: str = ""  # a server fills it in as it starts: the database's, and at first the machine's
+    retention_days: int = 90
     partitions: int = 64  # used only when the database is created
     grace: float = 30  # seconds that running tasks get to finish when the server stops
     shared_storage: str | None = None  # executors that give the same name here see the same files
     interpreters: dict[str, list[str]] = field(default_factory=dict)
     work_folder: Path | None = None  # holds the runs' folders; the default is inside `data`
+    log_format: str = "text"
+    log_level: str = "info"
 
     @property
     def embedded(self) -> bool:
