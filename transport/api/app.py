@@ -15,6 +15,7 @@ from schemas.errors import BadInput, NotFound, Refusal, TooLarge, Unavailable
 from schemas.limits import MAX_REQUEST_BYTES, MAX_VALUE_DEPTH, MIB
 from schemas.requests import ProblemDocument
 from schemas.values import encode_json
+from transport.api.auditing import call_audited
 from transport.api.auth import authorise
 from transport.api.routing import Call, Route, all_routes
 from transport.services import Services
@@ -25,15 +26,29 @@ log = logging.getLogger(__name__)
 _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 
 
+class WrongMethod(Refusal):
+    status = 405
+
+
 def create_app(services: Services) -> web.Application:
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     for route in all_routes():
         app.router.add_route(route.method, route.path, _handler_for(route, services))
     app.router.add_route("*", "/{path:.*}", _no_such_route)
+    app.on_response_prepare.append(_forbid_sniffing)
     return app
 
 
+async def _forbid_sniffing(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers["X-Content-Type-Options"] = "nosniff"
+
+
 async def _no_such_route(request: web.Request) -> web.Response:
+    methods = {method for resource in request.app.router.resources() for method in (await resource.resolve(request))[1]}
+    if allowed := ", ".join(sorted(methods - {"*"})):
+        response = problem(WrongMethod(f"{request.raw_path} takes {allowed}, not {request.method}"))
+        response.headers["Allow"] = allowed
+        return response
     return problem(NotFound(f"there is no route {request.method} {request.raw_path}. See /api/v1/openapi.json"))
 
 
@@ -54,7 +69,7 @@ def _handler_for(route: Route, services: Services) -> Callable[[web.Request], Aw
 
     async def handle(request: web.Request) -> web.StreamResponse:
         try:
-            call = Call(request, services, authorise(request, services, route.role))
+            call = Call(request, services, authorise(request, services, route))
             arguments: dict[str, Any] = dict(request.match_info)
             for name, value in arguments.items():
                 if not value.isprintable() or (choices[name] and value not in choices[name]):
@@ -63,11 +78,13 @@ def _handler_for(route: Route, services: Services) -> Callable[[web.Request], Aw
                 arguments["query"] = _read_query(request, query_type)
             if read_body:
                 arguments["body"] = read_body(await request.read())
-            reply = await route.handler(call, **arguments)
+            reply = await (call_audited(route, call, arguments) if route.audited else route.handler(call, **arguments))
         except Refusal as refusal:
             return problem(refusal)
         except web.HTTPRequestEntityTooLarge:
             return problem(TooLarge(f"the request is over the limit of {MAX_REQUEST_BYTES // MIB} MiB"))
+        except web.HTTPException:
+            raise
         except StoreDown as error:
             log.warning("%s", error)
             return problem(Unavailable("the database is not answering"))

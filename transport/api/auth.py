@@ -1,27 +1,64 @@
-"""Who is calling."""
+"""Who is calling, and whether they may."""
 
-import hmac
+import dataclasses
+from urllib.parse import unquote
 
 from aiohttp import web
 
-from schemas.errors import Unauthorized
-from schemas.names import DEFAULT_TENANT
-from transport.api.routing import Principal, Role
+from schemas.access import RANK
+from schemas.errors import Forbidden, Unauthorized
+from transport.access.principals import Principal, by_session, by_token
+from transport.access.tenants import need_tenant
+from transport.api.routing import Route
 from transport.services import Services
 
+SESSION_COOKIE = "batonflow_session"
+CSRF_HEADER = "Batonflow-CSRF"
+TENANT_HEADER = "Batonflow-Tenant"
+
 _NO_ONE = Principal("", "", "viewer")
-_FIRST_ADMIN = Principal("admin", DEFAULT_TENANT, "admin")
 
 
-def authorise(request: web.Request, services: Services, role: Role | None) -> Principal:
-    if role is None:
+def authorise(request: web.Request, services: Services, route: Route) -> Principal:
+    if route.role is None:
         return _NO_ONE
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    expected = services.settings.token
-    if (
-        scheme.lower() == "bearer"
-        and expected
-        and hmac.compare_digest(token.encode(errors="replace"), expected.encode())
-    ):
-        return _FIRST_ADMIN
-    raise Unauthorized("send a valid token, as Authorization: Bearer TOKEN")
+    who = (route.authenticate or identify)(request, services)
+    if RANK[who.role] < RANK[route.role]:
+        raise Forbidden(f"this needs the role {route.role}, and you have the role {who.role}")
+    if route.site_wide and not who.manages_tenants:
+        raise Forbidden("only an admin of tenant default may do this")
+    return who
+
+
+def identify(request: web.Request, services: Services) -> Principal:
+    """Read the bearer token or the session cookie. A reply that streams calls this again as it goes."""
+    if (header := request.headers.get("Authorization", ""))[:7].lower() == "bearer ":
+        who = by_token(services, header[7:].strip())
+        if who is None:
+            raise Unauthorized("the token is wrong, revoked or expired, or its user or tenant is disabled")
+    elif cookie := request.cookies.get(SESSION_COOKIE):
+        who = by_session(services, cookie)
+        if who is None:
+            raise Unauthorized("the session has ended. Log in again")
+        if request.method != "GET":
+            check_origin(request, services)
+            if CSRF_HEADER not in request.headers:
+                raise Forbidden(f"a change made with a session cookie needs the header {CSRF_HEADER}")
+    else:
+        raise Unauthorized("log in, or send a token as Authorization: Bearer TOKEN")
+    if (asked := request.headers.get(TENANT_HEADER)) and (tenant := unquote(asked)) != who.tenant:
+        if not who.manages_tenants:
+            raise Forbidden("only an admin of tenant default may act in another tenant")
+        need_tenant(services.catalog, tenant)
+        return dataclasses.replace(who, tenant=tenant)
+    return who
+
+
+def check_origin(request: web.Request, services: Services) -> None:
+    """Refuse what a page of another site, or of another port on this host, made a browser send."""
+    origin = request.headers.get("Origin")
+    if not origin or origin.partition("://")[2] == request.host:
+        return
+    if origin.split("/") != (services.settings.public_url or "").split("/")[:3]:
+        remedy = "Behind a proxy, pass the Host header on or set --public-url"
+        raise Forbidden(f"a page at {origin[:200]} may not use this server. {remedy}")

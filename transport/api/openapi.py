@@ -9,9 +9,14 @@ from typing import Any
 import msgspec
 
 from schemas.requests import ProblemDocument
+from transport.api.auth import SESSION_COOKIE
 from transport.api.routing import Route, all_routes
 
 _REFERENCE = "#/components/schemas/{name}"
+_SECURITY = {
+    "token": {"type": "http", "scheme": "bearer"},
+    "session": {"type": "apiKey", "in": "cookie", "name": SESSION_COOKIE},
+}
 
 
 @functools.cache
@@ -31,7 +36,7 @@ def document() -> dict[str, Any]:
         "openapi": "3.1.0",
         "info": {"title": "Batonflow", "version": version("batonflow")},
         "paths": paths,
-        "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "components": {"schemas": components, "securitySchemes": _SECURITY},
     }
 
 
@@ -40,6 +45,7 @@ def _operation(route: Route, schemas: dict[Any, Any], components: dict[str, Any]
         {"name": name, "in": "path", "required": True, "schema": schemas[route.hints[name]]}
         for name in re.findall(r"{(\w+)}", route.path)
     ]
+    parameters += [{"name": name, "in": "header", "schema": {"type": "string"}} for name in route.headers]
     if query := route.hints.get("query"):
         fields = components[schemas[query]["$ref"].rpartition("/")[2]]
         parameters += [
@@ -56,7 +62,8 @@ def _operation(route: Route, schemas: dict[Any, Any], components: dict[str, Any]
         "summary": inspect.getdoc(route.handler) or "",
         "tags": [route.handler.__module__.rpartition(".")[2]],
         "x-role": route.role,
-        "security": [{"token": []}] if route.role else [],
+        "x-site-wide": route.site_wide,
+        "security": [{scheme: []} for scheme in _SECURITY] if route.role else [],
         "parameters": parameters,
         "responses": {
             "200": {"description": "Done", "content": reply},

@@ -6,21 +6,19 @@ import pkgutil
 import typing
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from aiohttp import web
 
+from schemas.access import Role as Role
+from transport.access.principals import Principal as Principal
 from transport.services import Services
 
-Role = Literal["viewer", "operator", "author", "admin"]
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+Authenticate = Callable[[web.Request, Services], Principal]
 
-
-@dataclass(frozen=True, slots=True)
-class Principal:
-    user: str
-    tenant: str
-    role: Role
+_START = "/api/v1/jobs/{job}/runs"  # a run records who started it
+_PREVIEWS = "/api/v1/preview/"
 
 
 @dataclass(slots=True)
@@ -38,17 +36,39 @@ class Route:
     handler: Callable[..., Awaitable[Any]]
     hints: dict[str, Any]  # of `body` (a struct, or bytes), `query`, path parameters and `return`
     reply: Any  # a type, or a media type
+    audited: bool
+    site_wide: bool
+    authenticate: Authenticate | None
+    headers: tuple[str, ...]
 
 
 _routes: list[Route] = []
 
 
-def route(method: str, path: str, role: Role | None, reply: Any = None) -> Callable[[Handler], Handler]:
-    """`reply` is needed only where the handler returns ready-made JSON or a response of its own."""
+def route(
+    method: str,
+    path: str,
+    role: Role | None,
+    reply: Any = None,
+    *,
+    audited: bool | None = None,
+    site_wide: bool = False,
+    authenticate: Authenticate | None = None,
+    headers: tuple[str, ...] = (),
+) -> Callable[[Handler], Handler]:
+    """`reply` is needed only where the handler returns ready-made JSON or a response of its own.
+
+    Every route that needs a role and is not a GET, a start or a preview is `audited` unless it says otherwise.
+    A `site_wide` route is only for admins of the default tenant. `authenticate` replaces the check of the token or
+    cookie, and raises a Refusal or an aiohttp HTTPException. `headers` names those that the handler reads.
+    """
+    if audited is None:
+        audited = role is not None and method != "GET" and path != _START and not path.startswith(_PREVIEWS)
 
     def register(handler: Handler) -> Handler:
         hints = typing.get_type_hints(handler)
-        _routes.append(Route(method, path, role, handler, hints, reply or hints["return"]))
+        replies = reply or hints["return"]
+        _routes.append(Route(method, path, role, handler, hints, replies, audited, site_wide, authenticate, headers))
         return handler
 
     return register

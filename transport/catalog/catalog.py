@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from schemas.errors import NotFound
 from schemas.messages.servers import RefreshCatalog
+from schemas.names import DEFAULT_TENANT
 from schemas.values import encode_json
+from transport import audit
 from transport.bus.router import Router
 from transport.catalog.kinds import Body, Kind
 from transport.store.database import Batch, Database, Table, Transaction
@@ -80,7 +83,11 @@ class Catalog(Definitions):
 
     @contextlib.asynccontextmanager
     async def change(self) -> AsyncIterator["Change"]:
-        """All or nothing, one at a time across all servers. On return, every server that answers has seen it."""
+        """All or nothing with its audit entry, and one at a time across all servers.
+
+        On return, every server that answers has seen it.
+        """
+        intent = audit.current_intent()
         async with self._database.transaction() as transaction:
             revision = (await transaction.fetch("UPDATE catalog SET revision = revision + 1 RETURNING revision"))[0][0]
             await self.refresh()
@@ -89,6 +96,12 @@ class Catalog(Definitions):
             for key, body in change.bodies.items():
                 change.batch.put(_DEFINITION, (*key, None if body is None else encode_json(body), revision))
             await transaction.write(change.batch)
+            if changes := change.describe():
+                tenant = next(iter(change.bodies))[1] or DEFAULT_TENANT
+                by = intent or audit.Intent(tenant, "change_definitions", time.time_ns() // 1_000_000)
+                await audit.record(transaction, by, changes)
+        if intent and changes:
+            intent.recorded = True
         await self.refresh()
         await self._router.ask_everyone(RefreshCatalog(revision))
 
@@ -101,6 +114,7 @@ class Change(Definitions):
         self.transaction = transaction
         self.batch = Batch()  # other rows that belong to the change
         self.bodies: dict[Key, Any] = {}
+        self._kinds: dict[str, Kind[Any]] = {}
 
     def get(self, kind: Kind[Body], tenant: str, name: str) -> Body | None:
         key = (kind.name, tenant, name)
@@ -112,7 +126,16 @@ class Change(Definitions):
         return sorted(name for name in names if touched.get(name, True) is not None)
 
     def put(self, kind: Kind[Body], tenant: str, name: str, body: Body) -> None:
+        self._kinds[kind.name] = kind
         self.bodies[kind.name, tenant, name] = body
 
     def delete(self, kind: Kind[Any], tenant: str, name: str) -> None:
+        self._kinds[kind.name] = kind
         self.bodies[kind.name, tenant, name] = None
+
+    def describe(self) -> list[str]:
+        return [
+            audit.describe(kind, name, old, new)
+            for (kind, tenant, name), new in self.bodies.items()
+            if (old := self._catalog.get(self._kinds[kind], tenant, name)) != new
+        ]

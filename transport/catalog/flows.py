@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections.abc import Sequence
 
 from engine.bpmn import read_plan
 from engine.plan import Plan
@@ -9,7 +10,7 @@ from schemas.errors import NotFound
 from schemas.jobs import Job, Published
 from transport.catalog.catalog import Change
 from transport.catalog.kinds import FLOW, JOB
-from transport.store.database import Session, Table
+from transport.store.database import Row, Session, Table
 
 _FLOW = Table(
     "flow",
@@ -27,6 +28,10 @@ _PLANS_KEPT = 2000
 _LARGE_DIAGRAM_BYTES = 50_000
 
 
+def digest_of_xml(xml: bytes) -> str:
+    return hashlib.sha256(xml).hexdigest()
+
+
 async def compile_flow(xml: bytes, job: str) -> Plan:
     if len(xml) > _LARGE_DIAGRAM_BYTES:
         return await asyncio.to_thread(read_plan, xml, job)
@@ -37,7 +42,7 @@ async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan,
     """Make `xml` the job's flow, creating the job if needed. The same bytes again make no new version."""
     if change.get(JOB, tenant, job) is None:
         change.put(JOB, tenant, job, Job())
-    digest = hashlib.sha256(xml).hexdigest()
+    digest = digest_of_xml(xml)
     current = change.get(FLOW, tenant, job)
     if current and current.digest == digest:
         return current
@@ -55,6 +60,15 @@ async def read_xml(session: Session, tenant: str, job: str, version: int) -> byt
     if not rows:
         raise NotFound(f"job {job} has no version {version}")
     return bytes(rows[0][0])
+
+
+async def list_versions(session: Session, tenant: str, job: str, below: int, limit: int) -> Sequence[Row]:
+    """Each version with when it was made and by whom, newest first."""
+    sql = """
+        SELECT version, created_at, created_by FROM flow WHERE tenant = $1 AND job = $2 AND version < $3
+        ORDER BY version DESC LIMIT $4
+    """
+    return await session.fetch(sql, tenant, job, below, limit)
 
 
 class Plans:

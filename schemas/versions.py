@@ -1,0 +1,60 @@
+"""Bodies of the HTTP API for drafts, versions and copies of jobs."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from schemas.errors import Problem
+from schemas.requests import Request
+
+VersionNumber = Annotated[int, Meta(ge=1, lt=2**31)]
+
+
+class Draft(msgspec.Struct, frozen=True):
+    digest: str
+    based_on: Annotated[int, Meta(description="The version that was current when it was begun, or 0")]
+    saved_at: str
+    saved_by: str
+
+
+class FlowCheck(msgspec.Struct):
+    valid: bool
+    problems: list[Problem]
+
+
+class DraftReply(FlowCheck):
+    etag: Annotated[str, Meta(description="Send it as If-Match with the next save")]
+
+
+class PublishRequest(Request):
+    replaces: Annotated[
+        VersionNumber | None, Meta(description="Needed if a version was published since the draft was begun")
+    ] = None
+
+
+class RollBackRequest(Request):
+    version: VersionNumber
+
+
+class CopyRequest(Request):
+    name: str
+
+
+class VersionView(msgspec.Struct):
+    version: int
+    created_at: str
+    created_by: str
+    current: bool
+
+
+class Versions(msgspec.Struct):
+    items: list[VersionView]
+    next: str | None
+    draft: Draft | None
+
+
+class JobState(msgspec.Struct):
+    job: str
+    enabled: bool
+    version: int | None

@@ -1,0 +1,24 @@
+"""Reading the audit log."""
+
+from engine.starts import parse_start_time
+from schemas.access import AuditEntry, AuditQuery
+from schemas.errors import BadInput
+from schemas.requests import Page
+from transport import audit
+from transport.api.routing import Call, route
+
+
+def _moment(field: str, text: str | None, timezone: str) -> int | None:
+    try:
+        return None if text is None else parse_start_time(text, timezone)
+    except BadInput:
+        raise BadInput(f"{field} is not a date or time. Write it as 2027-01-04 or 2027-01-04T15:30:00+08:00") from None
+
+
+@route("GET", "/api/v1/audit", "admin")
+async def list_audit_entries(call: Call, query: AuditQuery) -> Page[AuditEntry]:
+    """The tenant's changes and interventions, newest first."""
+    zone = call.services.settings.timezone
+    since, until = _moment("since", query.since, zone), _moment("until", query.until, zone)
+    items = await audit.read(call.services.database, call.who.tenant, query, since, until)
+    return Page(items[: query.limit], items[query.limit - 1].id if len(items) > query.limit else None)

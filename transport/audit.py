@@ -1,0 +1,109 @@
+"""The audit log. An entry names what changed and never holds a text value, so no secret can reach it."""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from engine.machine.view import iso
+from schemas.access import AuditEntry, AuditQuery
+from schemas.values import encode_json, normalise
+from transport.store.database import Session
+
+SYSTEM_USER = "(system)"
+
+
+@dataclass(slots=True)
+class Intent:
+    """Who is doing what, and why."""
+
+    tenant: str
+    action: str
+    at: int
+    user: str = SYSTEM_USER
+    via: str = ""
+    address: str = ""
+    request: str = ""
+    reason: str = ""
+    notes: list[str] = field(default_factory=list)
+    recorded: bool = False
+    over: bool = False
+
+
+_intent: ContextVar[Intent | None] = ContextVar("intent", default=None)
+
+
+@contextlib.contextmanager
+def acting(intent: Intent) -> Iterator[None]:
+    """Catalog changes within the block are recorded as this intent's."""
+    previous = _intent.set(intent)
+    try:
+        yield
+    finally:
+        intent.over = True  # tasks that were started meanwhile keep a copy of the variable
+        _intent.reset(previous)
+
+
+def current_intent() -> Intent | None:
+    intent = _intent.get()
+    return None if intent is None or intent.over else intent
+
+
+def identify(user: str, tenant: str, via: str) -> None:
+    """Name a caller who was unknown when the request began, as at a login."""
+    if intent := current_intent():
+        intent.user, intent.tenant, intent.via = user, tenant, via
+
+
+def note(text: str) -> None:
+    """Add a detail that is known not to be secret to this request's entry."""
+    if intent := current_intent():
+        intent.notes.append(text)
+
+
+def describe(kind: str, name: str, old: Any, new: Any) -> str:
+    if old is None or new is None:
+        return f"{kind} {name}: {'deleted' if new is None else 'created'}"
+    if not isinstance(new, msgspec.Struct) or type(old) is not type(new):
+        return f"{kind} {name}: changed"
+    fields = [
+        f"{key} = {encode_json(value).decode()}" if isinstance(value, int) else key
+        for key, value in msgspec.structs.asdict(new).items()
+        if value != getattr(old, key)
+    ]
+    return f"{kind} {name}: changed {', '.join(fields)}"
+
+
+async def record(session: Session, intent: Intent, changes: list[str]) -> None:
+    id, changes = f"{time.time_ns():016x}{secrets.token_hex(4)}", normalise(changes + intent.notes)
+    request, reason = normalise(intent.request), normalise(intent.reason)
+    entry = AuditEntry(
+        id, iso(intent.at), intent.user, intent.via, intent.address, intent.action, request, changes, reason
+    )
+    subject = "\n".join([request, *changes]).replace("\0", "")
+    row = (intent.tenant, id, intent.at, intent.user, intent.action, subject, encode_json(entry))
+    await session.fetch("INSERT INTO audit VALUES ($1, $2, $3, $4, $5, $6, $7)", *row)
+
+
+async def read(
+    session: Session, tenant: str, query: AuditQuery, since: int | None, until: int | None
+) -> list[AuditEntry]:
+    """Newest first, and one more than the query's limit if there are more."""
+    filters = {
+        "tenant = {}": tenant,
+        "id < {}": query.cursor,
+        "who = {}": query.user,
+        "action = {}": query.action,
+        "replace(subject, {}, '') <> subject": query.about,
+        "made_at >= {}": since,
+        "made_at < {}": until,
+    }
+    given = {test: value for test, value in filters.items() if value is not None}
+    where = " AND ".join(test.format(f"${number}") for number, test in enumerate(given, 1))
+    sql = f"SELECT entry FROM audit WHERE {where} ORDER BY id DESC LIMIT {query.limit + 1}"
+    return [msgspec.json.decode(row[0], type=AuditEntry) for row in await session.fetch(sql, *given.values())]
