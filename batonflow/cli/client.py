@@ -41,17 +41,16 @@ def api_path(*segments: str) -> str:
 
 def call(method: str, path: str, body: Any = None, query: Query | None = None) -> Any:
     """The reply's JSON, with fractions as Decimal. `body` is bytes, sent as they are, or a value or struct."""
-    from schemas.values import decode_json
+    from batonflow.cli.endpoint import find_endpoint
 
-    reply = call_raw(method, path, body, query)
-    return decode_json(reply) if reply else None
+    return find_endpoint().call(method, path, body, query)
 
 
 def call_raw(method: str, path: str, body: Any = None, query: Query | None = None) -> bytes:
     """The reply's bytes. Query values of None are left out, and a problem document is raised as its refusal."""
     from batonflow.cli.endpoint import find_endpoint
 
-    return b"".join(find_endpoint().request(method, path, body, query or {}))
+    return find_endpoint().call_raw(method, path, body, query)
 
 
 def each_item(path: str, query: Query | None = None) -> Iterator[Any]:

@@ -5,7 +5,7 @@ import functools
 import http.client
 import os
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,10 @@ from batonflow import local_servers
 from batonflow.data_folder import TOKEN_FILE
 from schemas.errors import BadInput, Refusal, Unauthorized, Unavailable, refusal_for
 from schemas.requests import ProblemDocument
-from schemas.settings import Settings
-from schemas.values import encode_json
+from schemas.settings import DEFAULT_LISTEN
+from schemas.values import decode_json, encode_json
 
-_DEFAULT_URL = f"http://{Settings.listen}"
+_DEFAULT_URL = f"http://{DEFAULT_LISTEN}"
 _PATIENCE_SECONDS = 120  # a server may hold a request for a minute during a takeover
 
 
@@ -29,8 +29,12 @@ class Endpoint:
     url: str
     token: str | None = field(repr=False)
 
-    def request(self, method: str, path: str, body: Any, query: Mapping[str, Any]) -> Iterator[bytes]:
-        given = {name: _query_text(value) for name, value in query.items() if value is not None}
+    def call(self, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None) -> Any:
+        reply = self.call_raw(method, path, body, query)
+        return decode_json(reply) if reply else None
+
+    def call_raw(self, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None) -> bytes:
+        given = {name: _query_text(value) for name, value in (query or {}).items() if value is not None}
         url = self.url + quote(path, safe="/%", errors="replace")
         url += f"?{urlencode(given, errors='replace')}" if given else ""
         headers = {"Content-Type": "application/octet-stream" if isinstance(body, bytes) else "application/json"}
@@ -38,17 +42,17 @@ class Endpoint:
             headers["Authorization"] = f"Bearer {self.token}"
         request = urllib.request.Request(url, _encoded(body), headers, method=method)
         try:
-            with self._opener().open(request, timeout=_PATIENCE_SECONDS + float(given.get("wait", 0))) as reply:
+            with self._opener.open(request, timeout=_PATIENCE_SECONDS + float(given.get("wait", 0))) as reply:
                 if reply.status >= 300:
                     raise self._refusal(reply)
-                while block := reply.read(1 << 16):
-                    yield block
+                return bytes(reply.read())
         except (OSError, http.client.HTTPException, UnicodeError) as error:
             raise Unavailable(
                 f"no answer from {self.url} ({getattr(error, 'reason', error)}). "
                 "Start a server with `batonflow serve`, or set BATONFLOW_URL"
             ) from None
 
+    @functools.cached_property
     def _opener(self) -> urllib.request.OpenerDirector:
         """It has no handler for redirects, which would carry the token elsewhere."""
         opener = urllib.request.OpenerDirector()

@@ -29,14 +29,15 @@ def say(text: object = "", *, err: bool = False, end: str = "\n") -> None:
     print(plain(text), end=end, file=sys.stderr if err else sys.stdout, flush=True)
 
 
-def print_json(value: Any) -> None:
+def print_json(value: Any, indent: int = 2) -> None:
+    """A negative indent gives one line."""
     import json
 
     import msgspec
 
     from schemas.values import encode_json
 
-    text = msgspec.json.format(encode_json(value)).decode()
+    text = msgspec.json.format(encode_json(value), indent=indent).decode()
     escaped = _UNSAFE_IN_JSON if sys.stdout.encoding.lower() == "utf-8" else re.compile("[^\x00-\x7e]+")
     say(escaped.sub(lambda found: json.dumps(found[0])[1:-1], text))
 

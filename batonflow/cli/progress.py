@@ -1,0 +1,111 @@
+"""Follows a run and the runs that it calls, and tells a display what is new."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from batonflow.cli.client import api_path
+from batonflow.cli.endpoint import Endpoint
+from batonflow.cli.log_reader import LogReader
+from batonflow.cli.output import say
+from batonflow.cli.wording import View, duration, run_status, visit_detail, visit_label
+from schemas.errors import NotFound
+from schemas.runs import FINAL
+
+
+class PlainDisplay:
+    """One line for each change, for files and pipes."""
+
+    def __init__(self, err: bool) -> None:
+        self.err = err
+
+    def note(self, text: str) -> None:
+        self._line(text)
+
+    def changed(self, label: str, visit: View) -> None:
+        took = f" after {duration(visit)}" if visit["ended_at"] and visit["attempts"] else ""
+        self._line(f"{label}: {visit['state']}{took}" + (f" ({detail})" if (detail := visit_detail(visit)) else ""))
+
+    def logged(self, label: str, lines: list[str]) -> None:
+        self._line(*(f"{label} | {line}" for line in lines))
+
+    def refresh(self, open_visits: list[tuple[str, View]]) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+    def _line(self, *lines: str) -> None:
+        now = f"{datetime.now():%H:%M:%S}"
+        say("\n".join(f"{now} {line}" for line in lines), err=self.err)
+
+
+@dataclass
+class Followed:
+    run: View
+    prefix: str  # the call activities that lead to it
+    logs: LogReader
+    shown: dict[int, tuple[str, int]] = field(default_factory=dict)
+    children: dict[str, "Followed"] = field(default_factory=dict)
+
+    def tree(self) -> Iterator["Followed"]:
+        yield self
+        for child in self.children.values():
+            yield from child.tree()
+
+    def open_visits(self) -> list[tuple[str, View]]:
+        return [(self.prefix + visit_label(visit), visit) for visit in self.run["nodes"] if not visit["ended_at"]]
+
+
+class Progress:
+    def __init__(self, endpoint: Endpoint, display: PlainDisplay, run: View) -> None:
+        self._endpoint = endpoint
+        self._display = display
+        self._gate: str | None = None
+        self.root = Followed(run, "", LogReader(endpoint, run["id"]))
+
+    def look(self, wait: float) -> None:
+        run = self.root.run = self._read(self.root.run["id"], wait)
+        if run["waiting_for"] not in (None, self._gate):
+            self._gate = run["waiting_for"]
+            self._display.note(run_status(run))
+        self._show(self.root)
+        self._display.refresh([each for followed in self.root.tree() for each in followed.open_visits()])
+
+    def _read(self, run_id: str, wait: float = 0) -> View:
+        run: View = self._endpoint.call("GET", api_path("runs", run_id), query={"wait": wait})
+        return run
+
+    def _show(self, followed: Followed) -> None:
+        """Each visit's log and called run come before the line that says how it ended."""
+        visits = followed.run["nodes"]
+        logs = followed.logs.new_lines(visits)
+        logged = next(logs, None)
+        for visit in visits:
+            label = followed.prefix + visit_label(visit)
+            while logged and logged[0] is visit:
+                self._display.logged(label, logged[2])
+                logged = next(logs, None)
+            if "child" in visit:
+                self._show_child(followed, visit["child"], label)
+            state = visit["state"], len(visit["attempts"])
+            if followed.shown.get(visit["visit"]) != state:
+                followed.shown[visit["visit"]] = state
+                if visit["error"] or not is_gateway(visit):
+                    self._display.changed(label, visit)
+
+    def _show_child(self, parent: Followed, run_id: str, label: str) -> None:
+        child = parent.children.get(run_id)
+        if child and child.run["status"] in FINAL:
+            return
+        try:
+            run = self._read(run_id)
+        except NotFound:
+            return  # it is about to be created
+        child = parent.children[run_id] = child or Followed(run, f"{label}/", LogReader(self._endpoint, run_id))
+        child.run = run
+        self._show(child)
+
+
+def is_gateway(visit: View) -> bool:
+    return bool(visit["type"].endswith("Gateway"))

@@ -1,0 +1,54 @@
+"""The commands that act on a run or one of its nodes. They differ only in their action."""
+
+from typing import Any
+
+import click
+
+from batonflow.cli.client import api_path, call, json_option, print_json, say
+from batonflow.cli.variables import variables_for, variables_option
+from batonflow.cli.wording import View, run_line
+
+reason_option = click.option("--reason", default="", help="Why, for the run's history.")
+wait_option = click.option("--wait", is_flag=True, help="Wait for the run to end, and exit with 1 unless it succeeds.")
+
+
+def steering_command(action: str, help: str, *, on_node: bool = True, sets_variables: bool = True) -> click.Command:
+    def act(
+        run_id: str,
+        reason: str,
+        as_json: bool,
+        node: str | None = None,
+        visit: int | None = None,
+        texts: dict[str, str] | None = None,
+        wait: bool = False,
+    ) -> None:
+        body: dict[str, Any] = {"reason": reason, "visit": visit}
+        if texts:
+            body["variables"] = variables_for(call("GET", api_path("runs", run_id))["job"], texts)
+        target = () if node is None else ("nodes", node)
+        report_run(call("POST", api_path("runs", run_id, *target, action), body), wait, as_json)
+
+    decorators: list[Any] = [click.argument("run_id", metavar="RUN")]
+    if on_node:
+        visit_help = "Which token, where the node has several: its number in `show`."
+        decorators += [click.argument("node"), click.option("--visit", type=click.IntRange(1), help=visit_help)]
+    if sets_variables:
+        decorators += [variables_option, wait_option]
+    for decorate in reversed([*decorators, reason_option, json_option]):
+        decorate(act)
+    return click.command(action, help=help)(act)
+
+
+def report_run(run: View, wait: bool, as_json: bool) -> None:
+    from schemas.runs import LIVE
+
+    if wait and run["status"] in LIVE:
+        say(run_line(run), err=True)
+    while wait and run["status"] in LIVE:
+        run = call("GET", api_path("runs", run["id"]), query={"wait": 30})
+    if as_json:
+        print_json(run)
+    else:
+        say(run_line(run))
+    if wait and run["status"] != "succeeded":
+        raise SystemExit(1)

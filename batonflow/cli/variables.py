@@ -1,0 +1,34 @@
+"""`-p name=value`."""
+
+from collections.abc import Collection
+from typing import Any
+
+import click
+
+from batonflow.cli.client import api_path, call
+
+
+def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    pairs = {}
+    for text in given:
+        name, equals, value = text.partition("=")
+        if not equals or not name.strip():
+            raise click.BadParameter(f"write name=value, not {text!r}")
+        pairs[name.strip()] = value
+    return pairs
+
+
+variables_option = click.option(
+    "-p", "--param", "texts", multiple=True, metavar="NAME=VALUE", callback=_pairs, help="Set a variable. Repeatable."
+)
+
+
+def typed(texts: dict[str, str], declared: Collection[str]) -> dict[str, Any]:
+    """A declared parameter goes as text, for the server to read as its type."""
+    from engine.typed_text import typed_from_text
+
+    return {name: text if name in declared else typed_from_text(text) for name, text in texts.items()}
+
+
+def variables_for(job: str, texts: dict[str, str]) -> dict[str, Any]:
+    return typed(texts, call("GET", api_path("jobs", job)).get("parameters", ())) if texts else {}
