@@ -16,6 +16,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
     description: str = ""
     project: Annotated[str | None, Meta(description="Gives addresses and a pool. The default is root")] = None
     parameters: dict[str, Parameter] = {}
+    shared_parameters: Annotated[list[str], Meta(description="The shared parameters that it receives")] = []
     triggers: dict[str, Trigger] = {}
     conditions: dict[str, Condition] = {}
     overlap: Annotated[Overlap | None, Meta(description="The default is queue with triggers, else allow")] = None
@@ -29,10 +30,11 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
 
 class Project(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     description: str = ""
-    parent: str | None = None
+    parent: Annotated[str | None, Meta(description="Gives whatever this project leaves empty")] = None
     addresses: Annotated[list[str], Meta(description="Base URLs, tried in order while nothing has been sent")] = []
     context_path: str = ""
     pool: Annotated[str | None, Meta(description="The executors that run its jobs' tasks")] = None
+    signing_key: Annotated[str | None, Meta(description="Signs HTTP calls. Stored encrypted, never shown")] = None
 
 
 class Published(msgspec.Struct, frozen=True):

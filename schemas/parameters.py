@@ -1,8 +1,9 @@
 """Parameters: the variables that a run starts with."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import Meta
 
 ParameterType = Literal[
     "string",
@@ -23,7 +24,9 @@ ParameterType = Literal[
 
 class Parameter(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     type: ParameterType
-    value: Any = None
+    value: Annotated[Any, Meta(description="The default. A secret's is stored encrypted and never shown")] = None
     description: str = ""
-    calendar: str | None = None
-    connection: str | None = None
+    required: Annotated[bool, Meta(description="A run that has no value for it does not start")] = False
+    format: Annotated[str | None, Meta(description="Dates and times: a pattern such as yyyyMMdd")] = None
+    calendar: Annotated[str | None, Meta(description="Dates: the calendar in which T-1 is counted")] = None
+    connection: Annotated[str | None, Meta(description="sql: the database to ask")] = None

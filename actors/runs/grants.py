@@ -2,15 +2,23 @@
 
 import msgspec
 
+from actors.runs.parameters import EVERY_SNIPPET
+from engine.inputs import names_read
 from engine.machine.state import Run
+from engine.plan import TaskSpec
 from schemas.connections import SECRET_FIELDS, Connection
 from schemas.errors import BadInput
 from schemas.jobs import Project
-from schemas.names import DEFAULT_POOL, ROOT_PROJECT
+from schemas.names import DEFAULT_POOL, DEFAULT_TENANT, ROOT_PROJECT
 from schemas.nodes.base import NodeInputs
 from schemas.tasks import Grant
+from transport.access import check_pool
 from transport.catalog.kinds import CONNECTION, JOB, PROJECT
+from transport.catalog.parameters import parameters_of
+from transport.catalog.snippets import find_snippet
 from transport.services import Services
+
+_CALLING_PROJECTS = ("http", "bean")
 
 
 class Grants:
@@ -18,16 +26,30 @@ class Grants:
         self._services = services
 
     def project(self, tenant: str, job_name: str) -> Project | None:
+        """The job's project, with what it leaves empty taken from its ancestors."""
         catalog = self._services.catalog
         job = catalog.get(JOB, tenant, job_name)
-        return catalog.get(PROJECT, tenant, (job and job.project) or ROOT_PROJECT)
+        project = catalog.get(PROJECT, tenant, (job and job.project) or ROOT_PROJECT)
+        while project and project.parent and (parent := catalog.get(PROJECT, tenant, project.parent)):
+            project = Project(
+                parent=parent.parent,
+                addresses=project.addresses or parent.addresses,
+                context_path=project.context_path or ("" if project.addresses else parent.context_path),
+                pool=project.pool or parent.pool,
+                signing_key=project.signing_key or parent.signing_key,
+            )
+        return project
 
     def pool(self, tenant: str, job_name: str) -> str:
         project = self.project(tenant, job_name)
         return (project and project.pool) or DEFAULT_POOL
 
     def secrets(self, run: Run) -> dict[str, str]:
-        return {name: self._services.vault.unseal(sealed) for name, sealed in (run.spec.sealed or {}).items()}
+        """Those of the run's secret parameters that have a value. One given with the start comes first."""
+        spec = run.spec
+        parameters = parameters_of(self._services.catalog, spec.tenant, spec.job)
+        sealed = {name: each.value for name, each in parameters.items() if each.type == "secret"} | (spec.sealed or {})
+        return {name: self._services.vault.unseal(sealed[name]) for name in spec.secrets if sealed.get(name)}
 
     def connection(self, tenant: str, name: str) -> Connection:
         stored = self._services.catalog.get(CONNECTION, tenant, name)
@@ -42,9 +64,40 @@ class Grants:
             grant.declared = [*spec.declared, *run.plan.declared]
         if grant.callback_token:
             grant.callback_base = self._services.router.peers.public_url()
-        if project := self.project(spec.tenant, spec.job):
+        if grant.node_type in _CALLING_PROJECTS and (project := self.project(spec.tenant, spec.job)):
             path = f"/{project.context_path.strip('/')}".rstrip("/")
             grant.addresses = [address.rstrip("/") + path for address in project.addresses]
+            if project.signing_key:
+                grant.signing_key = self._services.vault.unseal(project.signing_key)
+                grant.masked = [grant.signing_key]
         if name := inputs.connection_name():
             grant.connection = self.connection(spec.tenant, name)
             grant.masked = [secret for field in SECRET_FIELDS if (secret := getattr(grant.connection, field))]
+        if reference := inputs.snippet_name():
+            edition = (spec.snippets or {}).get(EVERY_SNIPPET, 0)
+            grant.snippet = find_snippet(self._services.catalog, spec.tenant, reference, edition).text
+        if spec.secrets:
+            self._give_secrets(grant, run, inputs)
+        if spec.tenant != DEFAULT_TENANT:
+            task = _task_of(grant, run)
+            uses_host = task.touches_files or bool(grant.connection and grant.connection.url.startswith("sqlite:"))
+            check_pool(self._services.catalog, spec.tenant, task.pool or self.pool(spec.tenant, spec.job), uses_host)
+
+    def _give_secrets(self, grant: Grant, run: Run, inputs: NodeInputs) -> None:
+        """A task gets, and masks, only those that its node names."""
+        in_expressions, in_templates = names_read(_task_of(grant, run).build_inputs)
+        by_name = set(inputs.secret_names())
+        named = in_expressions | in_templates | by_name
+        if named.isdisjoint(run.spec.secrets):
+            return
+        secrets = {name: value for name, value in self.secrets(run).items() if name in named}
+        grant.secrets = {name: secrets[name] for name in by_name & secrets.keys()}
+        if grant.variables is not None:  # a template is rendered by the executor, from these
+            grant.variables.update((name, secrets[name]) for name in in_templates & secrets.keys())
+        grant.masked = [*(grant.masked or ()), *secrets.values()]
+
+
+def _task_of(grant: Grant, run: Run) -> TaskSpec:
+    task = run.plan.nodes[grant.node_id].task
+    assert task
+    return task

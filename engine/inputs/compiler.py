@@ -1,6 +1,8 @@
 """Pairs each written input with its field, and reports everything that is wrong at once."""
 
 import functools
+import re
+import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -20,6 +22,12 @@ from schemas.nodes.base import NodeInputs
 
 _FAILURES = (BadInput, *FAILURES)
 _PASSED_ON = ("literal", "template", "sql")
+_PATTERNS = {("ftp", "remote"), ("ftp", "local"), ("mail", "attachments")}
+_REFERRING = ("connection", "snippet")
+_WORD = re.compile(r"\w+")
+Build = Callable[[Scope], NodeInputs]
+# Kept beside each builder, so that the builder itself stays a plain function on the hot path.
+_written: "weakref.WeakKeyDictionary[Build, tuple[type[NodeInputs], dict[str, str]]]" = weakref.WeakKeyDictionary()
 
 
 class _Field(NamedTuple):
@@ -29,10 +37,11 @@ class _Field(NamedTuple):
     checked_as: str
     takes_text: bool
     takes_list: bool
+    takes_patterns: bool
     convert: Convert
 
 
-def compile_inputs(inputs_type: type[NodeInputs], written: Mapping[str, str]) -> Callable[[Scope], NodeInputs]:
+def compile_inputs(inputs_type: type[NodeInputs], written: Mapping[str, str]) -> Build:
     """Raise one BadInput that lists every problem. A problem's `element` is the name of its input, if it has one."""
     fields = _fields(inputs_type)
     given = {name: text for name, text in written.items() if text.strip()}
@@ -55,6 +64,38 @@ def compile_inputs(inputs_type: type[NodeInputs], written: Mapping[str, str]) ->
     problems += map(Problem, inputs_type.check(given))
     if problems:
         raise _refusal(problems)
+    build = _builder(inputs_type, constants, computed)
+    _written[build] = inputs_type, given
+    return build
+
+
+def written_references(build: Build) -> dict[str, str]:
+    """The `connection` and `snippet` that a node names outright, or by default."""
+    inputs_type, given = _written[build]
+    fields = [field for field in msgspec.structs.fields(inputs_type) if field.name in _REFERRING]
+    texts = {field.name: given.get(field.name, field.default) for field in fields}
+    return {name: text.strip() for name, text in texts.items() if isinstance(text, str) and text and is_constant(text)}
+
+
+def names_read(build: Build) -> tuple[set[str], set[str]]:
+    """The names that a node's expressions may read, and those that its templates may."""
+    inputs_type, given = _written[build]
+    in_expressions: set[str] = set()
+    in_templates: set[str] = set()
+    for name, text in given.items():
+        syntax = _fields(inputs_type)[name].syntax
+        if syntax == "template":
+            from engine.templates import compile_template
+
+            in_templates |= compile_template(text).names
+        elif syntax not in _PASSED_ON and not is_constant(text.replace("\\", "/")):
+            in_expressions.update(_WORD.findall(text))  # syntaxes differ in their escapes, so err towards more
+    return in_expressions, in_templates
+
+
+def _builder(
+    inputs_type: type[NodeInputs], constants: dict[str, Any], computed: list[tuple[str, str, Evaluate, Convert]]
+) -> Build:
     if not computed:
         shared = _construct(inputs_type, constants)
         return lambda scope: shared
@@ -79,8 +120,9 @@ def _compile(field: _Field, text: str) -> tuple[Evaluate, bool]:
         return lambda scope: source, True
     text = text.strip()
     if field.syntax == "path":
+        compiled = (compile_paths if field.takes_list else compile_path)(text, patterns=field.takes_patterns)
         # A backslash parts folders there, so it escapes nothing.
-        return (compile_paths if field.takes_list else compile_path)(text), is_constant(text.replace("\\", "/"))
+        return compiled, is_constant(text.replace("\\", "/"))
     if field.syntax == "json" or (not field.takes_text and text.startswith(("{", "["))):
         return compile_json(text), is_constant(text.replace("\\\\", ""))
     return (compile_url if field.syntax == "url" else compile_text)(text), is_constant(text)
@@ -114,6 +156,7 @@ def _fields(inputs_type: type[NodeInputs]) -> dict[str, _Field]:
             checked_as=extra.get("checked_as", syntax),
             takes_text=bool(kinds & {inspect.StrType, inspect.AnyType}),
             takes_list=inspect.ListType in kinds,
+            takes_patterns=(inputs_type.node_type, field.encode_name) in _PATTERNS,
             convert=converter(field.type, required=field.required),
         )
     return fields

@@ -14,16 +14,22 @@ _Parts = list[str | Evaluate]
 _ABSOLUTE = re.compile(r"[\\/]|[A-Za-z]:")
 _ABSOLUTE_VALUE = re.compile(r"/|[A-Za-z]:/")
 _CONTROL = re.compile(r"[\x00\r\n]")
+_WILDCARD = re.compile(r"[*?]")
 # Windows drops the dots and blanks that end a name.
 _PARENT = re.compile(r"(?:(?<![^\\/])|(?<=^[A-Za-z]:))\.\.[. ]*+(?![^\\/])")
 
 
-def compile_path(text: str) -> Evaluate:
+def compile_path(text: str, *, patterns: bool = False) -> Evaluate:
+    """With `patterns`, the result is a file pattern in which only the author's own * and ? are wildcards."""
     parts = split_text(text, escapes=False)
-    return lambda scope: _fill(parts, scope)
+    return lambda scope: _fill(parts, scope, patterns)
 
 
-def compile_paths(text: str) -> Evaluate:
+def compile_pattern(text: str) -> Evaluate:
+    return compile_path(text, patterns=True)
+
+
+def compile_paths(text: str, *, patterns: bool = False) -> Evaluate:
     """One path on each line. A line that is a lone expression may give a list, or several lines."""
     lines = _lines(split_text(text, escapes=False))
 
@@ -31,9 +37,9 @@ def compile_paths(text: str) -> Evaluate:
         paths: list[str] = []
         for line in lines:
             if len(line) == 1 and not isinstance(line[0], str):
-                paths += (_join([(_text(item), True)]) for item in _items(line[0](scope)))
+                paths += (_join([(_text(item), True)], patterns) for item in _items(line[0](scope)))
             else:
-                paths.append(_fill(line, scope))
+                paths.append(_fill(line, scope, patterns))
         return paths
 
     return evaluate
@@ -57,8 +63,8 @@ def _lines(parts: _Parts) -> list[_Parts]:
     return [kept for line in lines if (kept := [part for part in line if part])]
 
 
-def _fill(parts: _Parts, scope: Scope) -> str:
-    return _join([(part, False) if isinstance(part, str) else (_text(part(scope)), True) for part in parts])
+def _fill(parts: _Parts, scope: Scope, patterns: bool) -> str:
+    return _join([(part, False) if isinstance(part, str) else (_text(part(scope)), True) for part in parts], patterns)
 
 
 def _text(value: Any) -> str:
@@ -70,7 +76,7 @@ def _text(value: Any) -> str:
     return text
 
 
-def _join(pieces: list[tuple[str, bool]]) -> str:
+def _join(pieces: list[tuple[str, bool]], patterns: bool) -> str:
     """Join the author's texts and the values, which are marked True."""
     path = join_texts(text for text, _ in pieces)
     if _ABSOLUTE.match(path) and not _ABSOLUTE.match(pieces[0][0]):
@@ -89,4 +95,9 @@ def _join(pieces: list[tuple[str, bool]]) -> str:
                 raise Fault(f"{describe(text)} would lead out of its folder through '..'")
     if not path:
         raise Fault("the path came out empty")
-    return path
+    # Brackets are plain in a pattern, except around one wildcard, which they make plain too.
+    return (
+        "".join(_WILDCARD.sub(r"[\g<0>]", text) if is_value else text for text, is_value in pieces)
+        if patterns
+        else path
+    )

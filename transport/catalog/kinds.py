@@ -8,6 +8,8 @@ import msgspec
 from schemas.calendars import CalendarDefinition
 from schemas.connections import Connection
 from schemas.jobs import Job, Project, Published
+from schemas.parameters import Parameter
+from schemas.snippets import SnippetHead, SnippetVersion
 
 Body = TypeVar("Body")
 
@@ -23,3 +25,6 @@ FLOW = Kind("flow", Published)
 PROJECT = Kind("project", Project)
 CONNECTION = Kind("connection", Connection)  # its secret fields are sealed
 CALENDAR = Kind("calendar", CalendarDefinition)
+PARAMETER = Kind("parameter", Parameter)  # shared by the tenant; a secret's value is sealed, here and in jobs
+SNIPPET = Kind("snippet", SnippetHead)
+SNIPPET_VERSION = Kind("snippet version", SnippetVersion)  # named name@version

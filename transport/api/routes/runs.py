@@ -14,6 +14,7 @@ from schemas.runs import RunSummary, RunView
 from schemas.values import normalise
 from transport.api.routing import Call, route
 from transport.catalog.kinds import JOB
+from transport.catalog.parameters import parameters_of, seal_given
 from transport.services import Services
 from transport.store import runs
 from transport.store.logs import read_log
@@ -28,6 +29,11 @@ def known_run_id(text: str) -> str:
 def start_message(services: Services, tenant: str, job: str, request: StartRequest, user: str) -> StartRun:
     cause = f"key:{request.key}" if request.key else f"once:{secrets.token_hex(16)}"
     start = StartRun(tenant, job, cause, normalise(request.variables) if request.variables else {}, started_by=user)
+    if start.variables and (
+        sealed := seal_given(services.vault, parameters_of(services.catalog, tenant, job), start.variables)
+    ):
+        start.sealed = sealed
+        start.variables = {name: value for name, value in start.variables.items() if name not in sealed}
     if request.business_date:
         start.business_date = parse_business_date(request.business_date)
     if request.at:

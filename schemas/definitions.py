@@ -1,0 +1,109 @@
+"""Definitions as the API takes and lists them: one at a time, or many as a bundle."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from schemas.calendars import CalendarDefinition
+from schemas.connections import Connection
+from schemas.errors import Problem
+from schemas.jobs import Job, Project
+from schemas.parameters import Parameter
+from schemas.requests import PageQuery, Request
+from schemas.snippets import Snippet
+
+
+class Bundle(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Definitions by name. An element is the dotted way to one field, such as jobs.settle.timezone."""
+
+    jobs: dict[str, Job] = {}
+    flows: Annotated[dict[str, bytes], Meta(description="Each job's BPMN file, in base64")] = {}
+    projects: dict[str, Project] = {}
+    connections: dict[str, Connection] = {}
+    parameters: dict[str, Parameter] = {}
+    calendars: dict[str, CalendarDefinition] = {}
+    snippets: dict[str, Snippet] = {}
+    withheld: Annotated[
+        dict[str, str], Meta(description="Secrets left out, which the server must have: element to variable name")
+    ] = {}
+    places: Annotated[dict[str, tuple[str, int | None]], Meta(description="Element to file and line")] = {}
+    partial: Annotated[bool, Meta(description="Read from one file, so it may refer to what lies beside it")] = False
+
+
+class ApplyQuery(Request):
+    dry_run: Annotated[bool, Meta(description="Report the difference and change nothing")] = False
+
+
+class FieldChange(msgspec.Struct):
+    field: str
+    before: Any
+    after: Any
+
+
+class Difference(msgspec.Struct):
+    kind: str
+    name: str
+    action: Literal["create", "update"]
+    fields: list[FieldChange]
+
+
+class Applied(msgspec.Struct):
+    dry_run: bool
+    changes: list[Difference]
+    unchanged: int
+    warnings: list[Problem]
+
+
+class NamesQuery(PageQuery):
+    text: Annotated[str, Meta(description="Only those whose name or description holds this text")] = ""
+
+
+class JobsQuery(NamesQuery):
+    project: str | None = None
+
+
+class JobItem(msgspec.Struct):
+    name: str
+    display_name: str
+    description: str
+    version: int | None
+    enabled: bool
+    project: str
+    trigger_count: int
+
+
+class ProjectItem(msgspec.Struct):
+    name: str
+    description: str
+    parent: str | None
+    addresses: list[str]
+    context_path: str
+    pool: str | None
+    has_signing_key: bool
+
+
+class ConnectionItem(msgspec.Struct):
+    name: str
+    url: str
+    has_password: bool
+    has_private_key: bool
+
+
+class ParameterItem(msgspec.Struct):
+    name: str
+    type: str
+    value: Any
+    description: str
+    has_value: bool
+
+
+class SnippetItem(msgspec.Struct):
+    name: str
+    version: int
+    created_at: str
+    created_by: str
+
+
+class SnippetView(SnippetItem):
+    text: str

@@ -1,0 +1,24 @@
+"""Snippets: named texts, usually scripts, that keep every version."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from schemas.limits import MIB
+
+
+class Snippet(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    text: Annotated[str, Meta(max_length=MIB)]
+
+
+class SnippetHead(msgspec.Struct, frozen=True):
+    version: int
+
+
+class SnippetVersion(msgspec.Struct, frozen=True):
+    version: int
+    text: str
+    created_at: int
+    created_by: str
+    edition: int  # counts the changes to all of a tenant's snippets, so that one number pins them all

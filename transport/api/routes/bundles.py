@@ -1,0 +1,58 @@
+"""Many definitions at once: applying and exporting them."""
+
+import re
+
+from schemas.definitions import Applied, ApplyQuery, Bundle
+from schemas.snippets import Snippet
+from transport.api.routing import Call, route
+from transport.catalog.flows import read_xml
+from transport.catalog.kinds import FLOW, SNIPPET
+from transport.catalog.snippets import find_snippet
+from transport.definitions.saving import Saving
+from transport.definitions.secrets import redacted, secrets_in
+from transport.definitions.sections import SECTIONS
+
+
+@route("POST", "/api/v1/apply", "author")
+async def apply_bundle(call: Call, body: Bundle, query: ApplyQuery) -> Applied:
+    """Save all of the definitions or none, and reply with the difference. Others are left as they are."""
+    saving = Saving(call.services, call.who.tenant, call.who.user, body)
+    await saving.compile()
+    if query.dry_run:
+        await saving.prepare(call.services.catalog)
+    else:
+        async with call.services.catalog.change() as change:
+            await saving.prepare(change)
+            await saving.write(change)
+    return saving.outcome(dry_run=query.dry_run)
+
+
+@route("GET", "/api/v1/export", "viewer")
+async def export_bundle(call: Call) -> Bundle:
+    """Every definition, as `apply` takes it. Secrets are left out, and listed in `withheld`."""
+    catalog, tenant, bundle = call.services.catalog, call.who.tenant, Bundle()
+    variables: set[str] = set()
+    for section, kind in SECTIONS.items():
+        for name in catalog.names(kind, tenant):
+            stored = catalog.need(kind, tenant, name)
+            getattr(bundle, section)[name] = redacted(stored)
+            for field in secrets_in(stored):
+                short = field.removeprefix("parameters.").removesuffix("value")
+                bundle.withheld[f"{section}.{name}.{field}"] = _variable_for(f"{kind.name}.{name}.{short}", variables)
+    for name in catalog.names(SNIPPET, tenant):
+        bundle.snippets[name] = Snippet(find_snippet(catalog, tenant, name).text)
+    versions = {job: catalog.need(FLOW, tenant, job).version for job in catalog.names(FLOW, tenant)}
+    for job, version in versions.items():
+        bundle.flows[job] = await read_xml(call.services.database, tenant, job, version)
+    return bundle
+
+
+def _variable_for(words: str, taken: set[str]) -> str:
+    """A name that a shell can set, and that no other secret has."""
+    stem = variable = re.sub(r"[^A-Z0-9]+", "_", words.upper()).strip("_")
+    number = 1
+    while variable in taken:
+        number += 1
+        variable = f"{stem}_{number}"
+    taken.add(variable)
+    return variable

@@ -1,0 +1,39 @@
+"""Jobs' definitions: all but their diagrams."""
+
+from aiohttp import web
+
+from schemas.definitions import JobItem, JobsQuery
+from schemas.jobs import Job
+from schemas.names import ROOT_PROJECT
+from schemas.requests import Page
+from transport.api.definitions import PRECONDITIONS, page_of, reply_with, save
+from transport.api.routing import Call, route
+from transport.catalog.kinds import FLOW, JOB
+
+
+@route("GET", "/api/v1/jobs", "viewer")
+async def list_jobs(call: Call, query: JobsQuery) -> Page[JobItem]:
+    """Jobs, by name."""
+    catalog, tenant = call.services.catalog, call.who.tenant
+
+    def item(name: str) -> JobItem | None:
+        job, flow = catalog.need(JOB, tenant, name), catalog.get(FLOW, tenant, name)
+        project = job.project or ROOT_PROJECT
+        if query.project not in (None, project):
+            return None
+        title, version = (flow.name, flow.version) if flow else ("", None)
+        return JobItem(name, title or name, job.description, version, job.enabled, project, len(job.triggers))
+
+    return page_of(catalog.names(JOB, tenant), query, item)
+
+
+@route("GET", "/api/v1/jobs/{job}", "viewer", Job)
+async def read_job(call: Call, job: str) -> web.Response:
+    """A job, without its secrets' values. Send its ETag as If-Match to save it safely."""
+    return reply_with(call.services.catalog.need(JOB, call.who.tenant, job))
+
+
+@route("PUT", "/api/v1/jobs/{job}", "author", Job, headers=PRECONDITIONS)
+async def save_job(call: Call, job: str, body: Job) -> web.Response:
+    """Create or replace a job. A secret parameter with no value keeps the one that it has."""
+    return reply_with(await save(call, "jobs", job, body))

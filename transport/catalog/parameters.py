@@ -1,0 +1,55 @@
+"""The parameters that a job has, and their values on a business date."""
+
+import functools
+from collections.abc import Mapping
+from datetime import date
+
+from engine.parameters import Sources, convert_plain, resolve
+from engine.schedules.fields import read_field
+from schemas.errors import BadInput
+from schemas.jobs import Job
+from schemas.parameters import Parameter
+from schemas.values import Variables
+from transport.catalog.calendars import find_calendar
+from transport.catalog.catalog import Definitions
+from transport.catalog.kinds import JOB, PARAMETER
+from transport.catalog.snippets import find_snippet
+from transport.vault import Vault
+
+
+def parameters_of(definitions: Definitions, tenant: str, job: Job | str) -> dict[str, Parameter]:
+    """The shared parameters that the job lists, under its own. Do not change the result."""
+    if isinstance(job, str):
+        job = definitions.get(JOB, tenant, job) or Job()
+    if not job.shared_parameters:
+        return job.parameters
+    shared = {name: found for name in job.shared_parameters if (found := definitions.get(PARAMETER, tenant, name))}
+    return shared | job.parameters
+
+
+def resolve_parameters(
+    definitions: Definitions, tenant: str, job: Job | str, business_date: str, given: Mapping[str, object]
+) -> Variables:
+    """The variables that a run would start with. It does no I/O, and raises BadInput naming each parameter at fault.
+
+    Secrets are left out, and so are `sql` parameters unless they are given.
+    """
+    try:
+        day = date.fromisoformat(business_date)
+    except ValueError:
+        raise BadInput(f"{business_date!r} is not a business date") from None
+    sources = Sources(
+        day,
+        functools.partial(find_calendar, definitions, tenant),
+        lambda reference: find_snippet(definitions, tenant, reference).text,
+    )
+    return resolve(parameters_of(definitions, tenant, job), given, sources)
+
+
+def seal_given(vault: Vault, parameters: Mapping[str, Parameter], given: Mapping[str, object]) -> dict[str, str]:
+    """The secrets among the variables of a start, encrypted."""
+    sealed = {}
+    for name, parameter in parameters.items():
+        if parameter.type == "secret" and given.get(name) not in (None, ""):
+            sealed[name] = vault.seal(read_field(f"parameter {name}", convert_plain, "secret", given[name]))
+    return sealed

@@ -1,0 +1,143 @@
+"""Saves a bundle, all or nothing. A PUT of one definition is a bundle of one."""
+
+import asyncio
+from typing import Any
+
+from msgspec.structs import replace
+
+from engine.bpmn import read_plan
+from engine.parameters import convert_plain
+from engine.plan import Plan
+from schemas.connections import Connection
+from schemas.definitions import Applied, Bundle, Difference, FieldChange
+from schemas.errors import BadInput, Problem
+from schemas.jobs import Job
+from schemas.parameters import Parameter
+from schemas.values import encode_json
+from transport.catalog.catalog import Change, Definitions
+from transport.catalog.flows import digest_of_xml, publish
+from transport.catalog.kinds import FLOW, SNIPPET
+from transport.catalog.snippets import add_version, find_snippet
+from transport.definitions.checks import check_bundle
+from transport.definitions.differences import changed_fields
+from transport.definitions.secrets import map_secrets, secrets_in
+from transport.definitions.sections import SECTIONS, entries, placed
+from transport.definitions.urls import destination, without_password
+from transport.services import Services
+
+_PROBLEMS_IN_MESSAGE = 5
+
+
+def refuse_errors(problems: list[Problem]) -> None:
+    if errors := [problem for problem in problems if problem.severity == "error"]:
+        more = len(errors) - _PROBLEMS_IN_MESSAGE
+        shown = "; ".join(map(str, errors[:_PROBLEMS_IN_MESSAGE]))
+        raise BadInput(shown + (f"; and {more} more" if more > 0 else ""), problems)
+
+
+def compile_flows(bundle: Bundle) -> tuple[dict[str, Plan], list[Problem]]:
+    plans, problems = {}, []
+    for job, xml in bundle.flows.items():
+        try:
+            plans[job] = read_plan(xml, job)
+            found = plans[job].warnings
+        except BadInput as error:
+            found = error.problems or [Problem(str(error))]
+        file, _ = bundle.places.get(f"flows.{job}", (f"{job}.bpmn", None))
+        problems += (replace(problem, file=file) for problem in found)
+    return plans, problems
+
+
+class Saving:
+    """`prepare` works out what would change, and `write` puts that in a change."""
+
+    def __init__(self, services: Services, tenant: str, user: str, bundle: Bundle) -> None:
+        self._services = services
+        self._tenant = tenant
+        self._user = user
+        self._bundle = bundle
+        self._plans: dict[str, Plan] = {}
+        self._problems: list[Problem] = []
+        self._changed: dict[tuple[str, str], Any] = {}  # by section and name, as they will be stored
+        self._differences: list[Difference] = []
+        self._unchanged = 0
+
+    async def compile(self) -> None:
+        """Call it first, outside the change, since other changes wait for that."""
+        self._plans, self._problems = await asyncio.to_thread(compile_flows, self._bundle)
+
+    async def prepare(self, stored: Definitions) -> None:
+        self._problems += await asyncio.to_thread(check_bundle, self._bundle, stored, self._tenant)
+        refuse_errors(self._problems)
+        for section, name, body in entries(self._bundle):
+            before = stored.get(SECTIONS[section], self._tenant, name)
+            after = self._sealed(f"{section}.{name}", _tidied(body), before)
+            differs = encode_json(before) != encode_json(after)
+            self._note(section, name, before, after, changed_fields(before, after) if differs else None)
+        for name, snippet in self._bundle.snippets.items():
+            head = stored.get(SNIPPET, self._tenant, name)
+            text = head and find_snippet(stored, self._tenant, name).text
+            fields = None if text == snippet.text else [FieldChange("text", text, snippet.text)]
+            self._note("snippets", name, head, snippet.text, fields)
+        for name, xml in self._bundle.flows.items():
+            current = stored.get(FLOW, self._tenant, name)
+            same = current and current.digest == digest_of_xml(xml)
+            self._note("flows", name, current, xml, None if same else [])
+        refuse_errors(self._problems)
+
+    def _note(self, section: str, name: str, before: Any, after: Any, fields: list[FieldChange] | None) -> None:
+        if fields is None:
+            self._unchanged += 1
+            return
+        self._changed[section, name] = after
+        kind = section.removesuffix("s")
+        self._differences.append(Difference(kind, name, "create" if before is None else "update", fields))
+
+    def _sealed(self, at: str, body: Any, before: Any) -> Any:
+        vault, kept = self._services.vault, secrets_in(before)
+        moved = kept and isinstance(body, Connection) and destination(body.url) != destination(before.url)
+
+        def seal(field: str, given: str | None) -> str | None:
+            old: str | None = kept.get(field)
+            if given is not None:
+                return (old if old and vault.unseal(old) == given else vault.seal(given)) if given else None
+            variable = self._bundle.withheld.get(f"{at}.{field}")
+            if old and moved:
+                cause = f"the URL names another server, so give the {field} again, or an empty one to drop it"
+                self._report(Problem(cause, element=f"{at}.{field}"))
+            elif variable:
+                outcome = "so the stored secret is kept" if old else "and the server has no such secret yet"
+                cause = f"the environment variable {variable} is not set, {outcome}"
+                self._report(Problem(cause, element=f"{at}.{field}", severity="warning" if old else "error"))
+            return old
+
+        return map_secrets(body, seal)
+
+    def _report(self, problem: Problem) -> None:
+        self._problems.append(placed(self._bundle, problem))
+
+    async def write(self, change: Change) -> None:
+        tenant, now = self._tenant, self._services.clock.now()
+        for (section, name), body in self._changed.items():
+            if section == "flows":
+                await publish(change, tenant, name, body, self._plans[name], self._user, now)
+            elif section == "snippets":
+                add_version(change, tenant, name, body, self._user, now)
+            else:
+                change.put(SECTIONS[section], tenant, name, body)
+
+    def outcome(self, *, dry_run: bool) -> Applied:
+        return Applied(dry_run, self._differences, self._unchanged, self._problems)
+
+
+def _tidied(body: Any) -> Any:
+    """A checked definition in the form that is stored."""
+    match body:
+        case Connection():
+            url, typed = without_password(body.url)
+            return replace(body, url=url, password=typed or body.password)
+        case Parameter() if body.value is not None:
+            return replace(body, value=convert_plain(body.type, body.value))
+        case Job():
+            return replace(body, parameters={name: _tidied(each) for name, each in body.parameters.items()})
+    return body
