@@ -191,6 +191,11 @@ class KeptUsed(Event, tag=27):
     place: str
 
 
+class LeftByHand(Event, tag=28):
+    visit: int
+    user: str
+
+
 def any_of(kinds: list[Any]) -> Any:
     """The union of these types."""
     union = kinds[0]

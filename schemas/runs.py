@@ -92,6 +92,7 @@ class VisitView(msgspec.Struct, omit_defaults=True, gc=False):
     waiting_for: str | None = None
     due_at: str | None = None
     child: str | None = None
+    completed_by: str | None = None  # who approved, completed or skipped it
 
 
 class ActionView(msgspec.Struct, gc=False):

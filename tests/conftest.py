@@ -3,6 +3,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.servers import Nats, Postgres
 from tests.support.stacks import Stack
+from tests.support.web import Service
 
 # The same examples on every run, and no failure that depends on how busy the machine is.
 settings.register_profile("repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
@@ -42,3 +43,9 @@ async def stack(request, tmp_path):
     await stack.restart()
     yield stack
     await stack.close()
+
+
+@pytest.fixture
+async def service():
+    async with Service() as service:
+        yield service

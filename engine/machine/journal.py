@@ -130,6 +130,8 @@ def _attempt_ended(run: Run, event: events.AttemptEnded) -> None:
         visit.round += 1
     elif event.outcome == "lost":
         visit.losses += 1
+    elif visit.error:  # a late result has settled it
+        visit.error = None
 
 
 def _late_result(run: Run, event: events.LateResult) -> None:
@@ -202,6 +204,10 @@ def _kept_used(run: Run, event: events.KeptUsed) -> None:
     run.kept_used[event.place] = run.kept_used.get(event.place, 0) + 1
 
 
+def _left_by_hand(run: Run, event: events.LeftByHand) -> None:
+    run.visits[event.visit].completed_by = event.user
+
+
 APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.StatusChanged: _status_changed,
     events.VariablesSet: _variables_set,
@@ -229,4 +235,5 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.SignalUsed: _signal_used,
     events.GateNoted: _gate_noted,
     events.KeptUsed: _kept_used,
+    events.LeftByHand: _left_by_hand,
 }

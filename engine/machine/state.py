@@ -54,6 +54,7 @@ class Visit:
     losses = 0
     loop: LoopState | None = None
     child: str | None = None
+    completed_by: str | None = None
     child_turn = 0
     child_status: Status = "running"
     # A scope's own:

@@ -64,6 +64,7 @@ def view_of(run: Run, revision: int, why_queued: Callable[[Run, Visit], str]) ->
             error.code if error else None,
             visit.index,
             child=visit.child,
+            completed_by=visit.completed_by,
         )
         if not ended_at:
             _explain(view, run, visit, why_queued)

@@ -1,0 +1,233 @@
+"""For generated flows and message orders, the journal gives the live state, and no run gets stuck."""
+
+import itertools
+import random
+
+import pytest
+
+from engine.bpmn import read_plan
+from engine.machine import actions, calls, tasks
+from engine.machine.drive import create, settle
+from engine.machine.journal import replay
+from engine.machine.reruns import plan_rerun
+from engine.machine.state import Attempt, LoopState, Visit
+from engine.plan import Node
+from schemas.errors import Refusal
+from schemas.events import decode_events
+from schemas.messages.runs import Act, Callback, ChildChanged
+from schemas.messages.tasks import Claim, Report
+from schemas.runs import FINAL, Failure, RunSpec
+from schemas.tasks import Grant
+from schemas.values import encode_json
+from tests.support.diagrams import diagram, each, element, path, task, timer
+
+RUN_ID = "0" * 24
+ACTIONS = ["complete", "complete", "fire", "retry", "skip", "hold", "release", "signal", "resume", "set_variables"]
+
+
+class Flows:
+    """Nested blocks, each with one way in and one way out."""
+
+    def __init__(self, rng):
+        self.rng, self.ids = rng, (f"n{number}" for number in itertools.count())
+
+    def scope(self, depth):
+        start, end = next(self.ids), next(self.ids)
+        first, last, xml = self.block(depth)
+        return element("startEvent", start) + element("endEvent", end) + xml + path(start, first) + path(last, end)
+
+    def block(self, depth):
+        rng, id = self.rng, next(self.ids)
+        kind = rng.choice(["activity", "timer"] + ["chain", "split", "split", "sub", "exit"] * depth)
+        if kind == "chain":
+            (first, a, one), (b, last, two) = self.block(depth - 1), self.block(depth - 1)
+            return first, last, one + two + path(a, b)
+        if kind == "timer":
+            return id, id, element("intermediateCatchEvent", id, timer("PT1M"))
+        if kind == "split":
+            return self.split(id, depth)
+        if kind == "exit":
+            end, definition = (
+                next(self.ids),
+                rng.choice(["terminateEventDefinition", 'errorEventDefinition errorRef="e"']),
+            )
+            ending = element("endEvent", end, f"<{definition}/>") + path(id, end, when="${n % 3 == 0}")
+            return id, f"{id}x", element("task", id) + ending + element("task", f"{id}x") + path(id, f"{id}x")
+        loop = rng.choice(["", "", each("${items}", sequential=rng.random() < 0.5, width=2, collectInto="all")])
+        xml = element("subProcess", id, loop, self.scope(depth - 1)) if kind == "sub" else self.activity(id, loop)
+        return id, id, xml + "".join(self.boundary(id) for _ in range(rng.choice([0, 0, 1, 2])))
+
+    def activity(self, id, loop):
+        outputs = {"n": self.rng.choice(["${n + 1}", "${n + 1}", "${n + maybe}"])}
+        return self.rng.choice(
+            [
+                task(id, outputs=outputs, loop=loop, retries=1),
+                task(id, "http", {"url": "http://localhost/", "mode": "async"}, outputs, loop),
+                element("userTask", id, loop),
+                element("callActivity", id, loop, calledElement="child"),
+            ]
+        )
+
+    def boundary(self, host):
+        id, after = next(self.ids), next(self.ids)
+        options = [
+            (timer("PT2M"), "true"),
+            (timer("R2/PT1M", "timeCycle"), "false"),
+            ("<errorEventDefinition/>", "true"),
+        ]
+        definition, interrupts = self.rng.choice(options)
+        event = element("boundaryEvent", id, definition, attachedToRef=host, cancelActivity=interrupts)
+        return event + task(after) + path(id, after)
+
+    def split(self, id, depth):
+        tags = ["parallelGateway", "inclusiveGateway", "exclusiveGateway"]
+        tag, join = self.rng.choice(tags), next(self.ids)
+        xml = element(tag, id) + element(self.rng.choice([tag] * 8 + tags), join)
+        for branch in range(self.rng.randint(2, 3)):
+            first, last, inside = self.block(depth - 1)
+            when = None if tag == "parallelGateway" else f"${{n % 4 != {branch}}}"
+            xml += inside + path(id, first, when=when) + path(last, join)
+        return id, join, xml
+
+
+class World:
+    executor = "host/here"
+
+    def __init__(self, rng):
+        self.rng, self.numbers = rng, itertools.count()
+
+    def take_slot(self, run, visit):
+        return str(next(self.numbers)) if self.rng.random() < 0.5 else None
+
+    def give_back_slot(self):
+        pass
+
+    def equip(self, grant, run, inputs):
+        pass
+
+    def current_version(self, tenant, job):
+        return 1
+
+    def new_child_id(self, cause):
+        return cause
+
+
+class Driver:
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+        self.plan = read_plan(diagram(Flows(self.rng).scope(3)))
+        spec = RunSpec("default", "job", 1, "2025-09-30", "UTC", {"n": 1, "items": [1, 2, 3]}, "salt")
+        self.step = create(RUN_ID, self.plan, spec, World(self.rng), 1000)
+        self.run, self.grants, self.numbers = self.step.run, [], itertools.count(2)
+        self.feed(lambda step, _: None, None)
+
+    def feed(self, handle, message):
+        before = len(self.step.events)
+        try:
+            answer = handle(self.step, message)
+        except Refusal:
+            assert len(self.step.events) == before
+            return
+        settle(self.step)
+        self.grants += [(World.executor, effect) for effect in self.step.effects if isinstance(effect, Grant)]
+        self.grants += [(message.executor, answer)] if isinstance(answer, Grant) else []
+        self.step.effects.clear()
+
+    def act(self, action, node=None, **fields):
+        self.feed(actions.on_act, Act(RUN_ID, "default", str(next(self.numbers)), action, node, **fields))
+
+    def report(self, executor, grant, outcome):
+        outcome = "accepted" if outcome == "succeeded" and grant.callback_token else outcome
+        self.feed(tasks.on_report, Report(RUN_ID, grant.visit, executor, grant.claim, outcome, error="why"))
+
+    def child_changed(self, visit, status):
+        news = ChildChanged(RUN_ID, visit.id, visit.child, next(self.numbers), status, Failure("e", "why"))
+        self.feed(calls.on_child_changed, news)
+
+    def claim(self, visit):
+        self.feed(tasks.on_claim, Claim(RUN_ID, visit.id, "host/far", str(next(self.numbers)), len(visit.attempts) + 1))
+
+    def anything(self):
+        """Any message at all, including stale and repeated ones."""
+        rng, visit = self.rng, self.rng.choice(list(self.run.open.values()) or self.run.visits)
+        executor, grant = rng.choice(self.grants[-4:]) if self.grants else (None, None)
+        self.step.now += rng.choice([0, 0, 0, 1000, 70_000, 4_000_000])
+        roll = rng.random()
+        if roll < 0.35 and grant:
+            self.report(executor, grant, rng.choice(["succeeded"] * 4 + ["failed", "lost", "cancelled"]))
+        elif roll < 0.45 and grant and grant.callback_token:
+            self.feed(tasks.on_callback, Callback(RUN_ID, grant.callback_token, rng.random() < 0.7, {"cb": 1}))
+        elif roll < 0.6:
+            self.claim(visit)
+        elif roll < 0.75 and visit.child and visit.child_status not in FINAL:
+            self.child_changed(visit, rng.choice(["succeeded", "succeeded", "failed", "running", "terminated"]))
+        elif roll < 0.995:
+            self.act(rng.choice(ACTIONS), visit.node.id, variables=rng.choice([{}, {}, {"maybe": 1}]))
+        else:
+            self.act("terminate")
+
+    def help_along(self):
+        """Do the one thing that some open visit waits for."""
+        run = self.run
+        self.step.now += 70_000
+        if run.holds and not run.ending:
+            return self.act("release", min(run.holds))
+        for visit in list(run.open.values()):
+            if visit.state == "running":
+                attempt = visit.attempts[-1]
+                return self.report(
+                    *next(
+                        held for held in self.grants if held[1].claim == attempt.claim and held[0] == attempt.executor
+                    ),
+                    "succeeded",
+                )
+            if visit.child and (visit.stop or visit.state == "calling"):
+                return self.child_changed(visit, "terminated" if visit.stop else "succeeded")
+            if visit.state == "queued":
+                return self.claim(visit)
+            if visit.state in ("waiting", "unknown", "failed", "backoff"):
+                return self.act("skip", visit.node.id, visit=visit.id)
+        raise AssertionError(f"stuck: {[(visit.node, visit.state) for visit in run.open.values()]}")
+
+    def journal(self):
+        return decode_events(encode_json(self.step.events))
+
+    def check_replay(self):
+        created, *later = self.journal()
+        assert snapshot(replay(RUN_ID, self.plan, created, later)) == snapshot(self.run)
+
+
+def snapshot(run):
+    derived = ("plan", "ready", "timer_heap", "variable_bytes", "_facts", "visits")
+    state = {name: value for name, value in vars(run).items() if name not in derived}
+    ready = {visit.id for visit in run.ready if visit.state == "ready"}
+    return plain([state, [vars(visit) for visit in run.visits], ready, run.due_at()])
+
+
+def plain(value):
+    if isinstance(value, Visit | Node):
+        return value.id
+    if isinstance(value, Attempt | LoopState):
+        return plain([getattr(value, name) for name in value.__slots__])
+    if isinstance(value, dict):
+        return {plain(key): plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+@pytest.mark.parametrize("first_seed", range(0, 400, 50))
+def test_the_journal_gives_the_live_state_and_every_run_can_end(first_seed):
+    for seed in range(first_seed, first_seed + 50):
+        driver = Driver(seed)
+        run = driver.run
+        for number in range(60):
+            driver.anything()
+            if number % 10 == 0:
+                driver.check_replay()
+        for _ in range(5000):
+            if run.status in FINAL:
+                break
+            driver.help_along()
+        assert (run.status in FINAL, run.open, run.troubles) == (True, {}, 0), seed
+        driver.check_replay()
+        chosen = driver.rng.choice(run.visits[1:]).node.id
+        assert chosen not in plan_rerun(run, driver.journal(), chosen).kept_nodes
