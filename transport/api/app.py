@@ -17,7 +17,7 @@ from schemas.requests import ProblemDocument
 from schemas.values import encode_json
 from transport.api.auditing import call_audited
 from transport.api.auth import authorise
-from transport.api.routing import Call, Route, all_routes
+from transport.api.routing import COMMON_OPTIONS, Call, Route, all_routes
 from transport.services import Services
 from transport.store.database import StoreDown
 
@@ -101,7 +101,7 @@ def _handler_for(route: Route, services: Services) -> Callable[[web.Request], Aw
 
 
 def _read_query(request: web.Request, query_type: Any) -> Any:
-    given = {name: value for name, value in request.query.items() if value}
+    given = {name: value for name, value in request.query.items() if value and name not in COMMON_OPTIONS}
     if not all(map(str.isprintable, given.values())):
         raise BadInput("the query holds a control character")
     try:

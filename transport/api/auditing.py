@@ -2,22 +2,19 @@
 
 import logging
 from typing import Any
-from urllib.parse import unquote
 
 from transport import audit
-from transport.api.routing import Call, Route
+from transport.api.routing import Call, Route, common_option
 from transport.store.database import StoreDown
 
 log = logging.getLogger(__name__)
-
-REASON_HEADER = "Batonflow-Reason"
 
 
 async def call_audited(route: Route, call: Call, arguments: dict[str, Any]) -> Any:
     """A catalog change writes the entry in its own transaction. Anything else is recorded once it has succeeded."""
     request, who = call.request, call.who
     inputs = arguments.get("body"), arguments.get("query")
-    reason = getattr(inputs[0], "reason", "") or unquote(request.headers.get(REASON_HEADER, ""))
+    reason = getattr(inputs[0], "reason", "") or common_option(request, "reason")
     intent = audit.Intent(
         who.tenant,
         route.handler.__name__,

@@ -1,7 +1,6 @@
 """Who is calling, and whether they may."""
 
 import dataclasses
-from urllib.parse import unquote
 
 from aiohttp import web
 
@@ -9,12 +8,11 @@ from schemas.access import RANK
 from schemas.errors import Forbidden, Unauthorized
 from transport.access.principals import Principal, by_session, by_token
 from transport.access.tenants import need_tenant
-from transport.api.routing import Route
+from transport.api.routing import Route, common_option
 from transport.services import Services
 
 SESSION_COOKIE = "batonflow_session"
 CSRF_HEADER = "Batonflow-CSRF"
-TENANT_HEADER = "Batonflow-Tenant"
 
 _NO_ONE = Principal("", "", "viewer")
 
@@ -46,7 +44,8 @@ def identify(request: web.Request, services: Services) -> Principal:
                 raise Forbidden(f"a change made with a session cookie needs the header {CSRF_HEADER}")
     else:
         raise Unauthorized("log in, or send a token as Authorization: Bearer TOKEN")
-    if (asked := request.headers.get(TENANT_HEADER)) and (tenant := unquote(asked)) != who.tenant:
+    tenant = common_option(request, "tenant")
+    if tenant and tenant != who.tenant:
         if not who.manages_tenants:
             raise Forbidden("only an admin of tenant default may act in another tenant")
         need_tenant(services.catalog, tenant)

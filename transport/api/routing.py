@@ -7,6 +7,7 @@ import typing
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 from aiohttp import web
 
@@ -17,8 +18,15 @@ from transport.services import Services
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 Authenticate = Callable[[web.Request, Services], Principal]
 
+COMMON_OPTIONS = {"tenant": "Batonflow-Tenant", "reason": "Batonflow-Reason"}
 _START = "/api/v1/jobs/{job}/runs"  # a run records who started it
 _PREVIEWS = "/api/v1/preview/"
+
+
+def common_option(request: web.Request, name: str) -> str:
+    """Any route takes these, as a percent-encoded header or, where no header can be set, in the query."""
+    header = request.headers.get(COMMON_OPTIONS[name])
+    return unquote(header) if header else request.query.get(name, "")
 
 
 @dataclass(slots=True)

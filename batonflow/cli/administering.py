@@ -1,0 +1,27 @@
+"""What the commands for users, tokens, tenants, jobs and versions share."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import click
+
+from batonflow.cli.client import print_json, print_table
+
+role_choice = click.Choice(["viewer", "operator", "author", "admin"])
+tenant_option = click.option("--tenant", metavar="NAME", help="Act in this tenant, as an admin of tenant default.")
+
+
+def change_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `tenant` and `reason`, to be sent as the call's query."""
+    return tenant_option(click.option("--reason", help="Why, for the audit log.")(command))
+
+
+def print_items(items: Iterable[Any], as_json: bool, columns: dict[str, Callable[[Any], object]]) -> None:
+    if as_json:
+        print_json({"items": list(items)})
+    else:
+        print_table(list(columns), ([cell(item) for cell in columns.values()] for item in items))
+
+
+def state_of(item: Any) -> str:
+    return "enabled" if item["enabled"] else "disabled"

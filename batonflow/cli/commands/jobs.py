@@ -1,0 +1,65 @@
+import click
+
+from batonflow.cli.administering import change_options, print_items, state_of, tenant_option
+from batonflow.cli.client import api_path, call, each_item, json_option, say
+
+
+@click.group("jobs")
+def command() -> None:
+    """List, enable, disable, copy and delete jobs."""
+
+
+@command.command("list")
+@tenant_option
+@json_option
+def list_jobs(as_json: bool, **query: str | None) -> None:
+    """List jobs."""
+    print_items(
+        each_item(api_path("jobs"), query),
+        as_json,
+        {
+            "job": lambda job: job["name"],
+            "version": lambda job: job["version"],
+            "state": state_of,
+            "project": lambda job: job["project"],
+            "description": lambda job: job["description"],
+        },
+    )
+
+
+@command.command("enable")
+@click.argument("job")
+@change_options
+def enable(job: str, **query: str | None) -> None:
+    """Let a job start again."""
+    call("POST", api_path("jobs", job, "enable"), query=query)
+    say(f"{job} is enabled.")
+
+
+@command.command("disable")
+@click.argument("job")
+@change_options
+def disable(job: str, **query: str | None) -> None:
+    """Stop a job's triggers and refuse its starts. Live runs carry on."""
+    call("POST", api_path("jobs", job, "disable"), query=query)
+    say(f"{job} is disabled.")
+
+
+@command.command("copy")
+@click.argument("job")
+@click.argument("name")
+@change_options
+def copy(job: str, name: str, **query: str | None) -> None:
+    """Copy a job's settings and flow."""
+    call("POST", api_path("jobs", job, "copy"), {"name": name}, query)
+    say(f"Copied {job} to {name}. The copy's triggers are paused.")
+
+
+@command.command("delete")
+@click.argument("job")
+@click.confirmation_option(prompt="Delete the job's settings and draft?")
+@change_options
+def delete(job: str, **query: str | None) -> None:
+    """Delete a job. Live runs carry on, and its runs stay readable."""
+    call("DELETE", api_path("jobs", job), query=query)
+    say(f"Deleted {job}.")

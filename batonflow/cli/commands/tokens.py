@@ -1,0 +1,52 @@
+import click
+
+from batonflow.cli.administering import change_options, print_items, role_choice, tenant_option
+from batonflow.cli.client import api_path, call, each_item, json_option, print_json, say
+from batonflow.cli.wording import local_time
+
+
+@click.group("tokens")
+def command() -> None:
+    """Manage API tokens."""
+
+
+@command.command("list")
+@tenant_option
+@json_option
+def list_tokens(as_json: bool, **query: str | None) -> None:
+    """List your tokens or, as an admin, all of the tenant's."""
+    print_items(
+        each_item(api_path("tokens"), query),
+        as_json,
+        {
+            "id": lambda token: token["id"],
+            "name": lambda token: token["name"],
+            "role": lambda token: token["role"],
+            "user": lambda token: token["user"],
+            "expires": lambda token: local_time(token["expires_at"]),
+        },
+    )
+
+
+@command.command("create")
+@click.argument("name")
+@click.option("--role", type=role_choice, help="The default is your own.")
+@click.option("--days", type=click.IntRange(1), help="Days until it expires.")
+@change_options
+@json_option
+def create(name: str, role: str | None, days: int | None, as_json: bool, **query: str | None) -> None:
+    """Make a token and print it. It cannot be shown again."""
+    token = call("POST", api_path("tokens"), {"name": name, "role": role, "days": days}, query)
+    if as_json:
+        print_json(token)
+    else:
+        say(token["token"])
+
+
+@command.command("revoke")
+@click.argument("id")
+@change_options
+def revoke(id: str, **query: str | None) -> None:
+    """Revoke the token with this id."""
+    call("DELETE", api_path("tokens", id), query=query)
+    say(f"Revoked {id}.")

@@ -1,0 +1,80 @@
+"""Changing the secret key, straight in the database, while servers keep running."""
+
+import contextlib
+import os
+import secrets
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from batonflow.data_folder import DATABASE_FILE, KEY_FILE
+from schemas.errors import BadInput
+from schemas.names import DEFAULT_TENANT
+from transport import audit
+from transport.clock import Clock
+from transport.store.database import Database, Session
+from transport.store.postgres import Postgres
+from transport.store.sqlite import Sqlite
+from transport.vault import accept_only
+
+
+async def rotate_key(data: Path, url: str | None, current: str | None, new: str | None, finish: bool) -> str:
+    """Return what to tell the user."""
+    async with _opened(data, url) as database:
+        if url is None and current is None and (data / KEY_FILE).exists():
+            await _rotate_key_file(database, data / KEY_FILE, (new or "").strip() or secrets.token_urlsafe(32))
+            return f"The new key is in {data / KEY_FILE}, and the old one is no longer accepted. Back the file up."
+        if current is None:
+            raise BadInput("set BATONFLOW_SECRET_KEY to the key that the servers use")
+        if not finish and (new is None or new == current):
+            raise BadInput("set BATONFLOW_NEW_SECRET_KEY to a new key, or give --finish once the servers have it")
+        if finish and new not in (None, current):
+            raise BadInput("--finish keeps only BATONFLOW_SECRET_KEY. Set that to the new key")
+        async with database.transaction() as transaction:
+            await accept_only(transaction, current, [current] if finish or new is None else [current, new])
+            await _record(transaction, "other keys dropped" if finish else "new key added")
+    if finish:
+        return "Only the key in BATONFLOW_SECRET_KEY is accepted now."
+    return (
+        "Both keys are accepted now. Set BATONFLOW_SECRET_KEY to the new key on every server and here, "
+        "then run: batonflow rotate-key --finish"
+    )
+
+
+@contextlib.asynccontextmanager
+async def _opened(data: Path, url: str | None) -> AsyncIterator[Database]:
+    if url is None and not (data / DATABASE_FILE).exists():
+        raise BadInput(f"there is no database in {data}. Give the server's --data, or --database for a cluster")
+    database: Database = await Postgres.open(url) if url else Sqlite(data / DATABASE_FILE)
+    try:
+        yield database
+    finally:
+        await database.close()
+
+
+async def _rotate_key_file(database: Database, path: Path, new: str) -> None:
+    """Wherever this is cut short, the database accepts the key that the file holds."""
+    current = path.read_text("utf-8").strip()
+    await accept_only(database, current, [current, new])
+    async with database.transaction() as transaction:
+        await accept_only(transaction, new, [new])
+        await _record(transaction, "replaced")
+        _replace_durably(path.resolve(), new)
+
+
+def _replace_durably(path: Path, key: str) -> None:
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
+        file.write(key + "\n")
+        file.flush()
+        if os.name == "posix":  # root may be rotating the key of a server that runs as another user
+            os.fchown(file.fileno(), path.stat().st_uid, -1)
+        os.fsync(file.fileno())
+    os.replace(file.name, path)
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        os.fsync(folder)
+        os.close(folder)
+
+
+async def _record(session: Session, change: str) -> None:
+    await audit.record(session, audit.Intent(DEFAULT_TENANT, "rotate_key", Clock().now()), [f"secret key: {change}"])
