@@ -5,6 +5,7 @@ import contextlib
 import functools
 import itertools
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import anyio
@@ -13,7 +14,8 @@ from actors.background import Background
 from actors.executor.logs import LogSender
 from actors.executor.slots import Slots
 from actors.executor.work import Work
-from schemas.errors import NotFound
+from schemas.errors import NotFound, Overloaded, Refusal, Unavailable
+from schemas.messages.follow_ups import ReportAndClaim
 from schemas.messages.servers import StopWork
 from schemas.messages.tasks import Beat, Claim, Report
 from schemas.settings import Settings
@@ -23,6 +25,9 @@ from transport.connectors import load_connector
 from transport.connectors.base import Connector, ConnectorSettings, Task
 
 _BEATS_PER_TIMEOUT = 4
+_RETRY_SECONDS = 0.1
+_RETRY_SECONDS_FOR_BROKEN_RUN = 5
+_NEVER_STARTED = "its executor never got leave to start it"
 
 
 class Executor:
@@ -51,32 +56,39 @@ class Executor:
             self._connectors[node_type] = load_connector(node_type, self.connector_settings)
         return self._connectors[node_type]
 
-    def start(self, grant: Grant, granted_at: float) -> None:
+    def start(self, grant: Grant, granted_at: float, asked_for: bool = False) -> None:
         """The grant is committed, and has a slot."""
-        work = self._held[grant.claim] = Work(grant, granted_at)
+        work = self._held[grant.claim] = Work(grant, granted_at, asked_for)
         self._unstarted.append(work)
         if not self._lane_is_coming:
             self._open_lane()
 
-    def claim(self, message: Claim) -> None:
+    def claim(self, message: Claim, again: bool = False) -> None:
         """Ask for a task, for which a slot is taken. Asking again with the same claim is safe."""
-        self.router.send(message, functools.partial(self._claim_answered, message, self._loop.time()))
+        self.router.send(message, functools.partial(self._claim_answered, message, again, self._loop.time()))
 
     def confirm(self, grant: Grant) -> None:
         """Start on a grant only if its run still stands by it."""
-        self.claim(Claim(grant.run_id, grant.visit, self.id, grant.claim, grant.attempt, grant.node_id))
+        self.claim(Claim(grant.run_id, grant.visit, self.id, grant.claim, grant.attempt, grant.node_id), again=True)
 
-    def _claim_answered(self, message: Claim, asked_at: float, answer: Any) -> None:
+    def _claim_answered(self, message: Claim, again: bool, asked_at: float, answer: Any) -> None:
         if isinstance(answer, Grant):
-            self.start(answer, asked_at)
-        elif answer is None or isinstance(answer, NotFound):
-            self.slots.give_back()
+            self.start(answer, asked_at, True)
+        elif isinstance(answer, Unavailable | Overloaded):
+            self._retry(answer, functools.partial(self.claim, message, True))
         else:
-            self.background.spawn(self._claim_later(message))
+            self.slots.give_back()
+            if again and answer is None:  # the run may hold this claim, and be waiting for its work to stop
+                whose = (message.run_id, message.visit, self.id, message.claim)
+                self._report(Report(*whose, "failed", error=_NEVER_STARTED, code="not_started"))
 
-    async def _claim_later(self, message: Claim) -> None:
-        await asyncio.sleep(0.1)
-        self.claim(message)
+    def _retry(self, refusal: Refusal, ask: Callable[[], None]) -> None:
+        async def later() -> None:
+            passing = isinstance(refusal, Unavailable | Overloaded)
+            await asyncio.sleep(_RETRY_SECONDS if passing else _RETRY_SECONDS_FOR_BROKEN_RUN)
+            ask()
+
+        self.background.spawn(later())
 
     def _open_lane(self) -> None:
         self._lane_is_coming = True
@@ -98,7 +110,11 @@ class Executor:
             if work.log:
                 await work.log.close()
             self.slots.give_back()
-            self._report(report)
+            # The slot stays free only if no task from the queue was waiting for it.
+            if work.asked_for and report.outcome == "succeeded" and self.slots.take():
+                self._report_and_claim(ReportAndClaim(report.run_id, report, self.new_claim()))
+            else:
+                self._report(report)
 
     async def _perform(self, work: Work, lane: asyncio.Task[Any] | None) -> Report:
         grant, task = work.grant, None
@@ -130,13 +146,22 @@ class Executor:
 
     def _report_answered(self, report: Report, answer: Any) -> None:
         if answer is None or isinstance(answer, NotFound):
-            del self._held[report.claim]
+            self._held.pop(report.claim, None)
         else:
-            self.background.spawn(self._report_later(report))
+            self._retry(answer, functools.partial(self._report, report))
 
-    async def _report_later(self, report: Report) -> None:
-        await asyncio.sleep(0.1)
-        self._report(report)
+    def _report_and_claim(self, message: ReportAndClaim) -> None:
+        self.router.send(message, functools.partial(self._both_answered, message, self._loop.time()))
+
+    def _both_answered(self, message: ReportAndClaim, asked_at: float, answer: Any) -> None:
+        if type(answer) is Grant:
+            del self._held[message.report.claim]
+            self.start(answer, asked_at, True)
+        elif isinstance(answer, Unavailable | Overloaded):
+            self._retry(answer, functools.partial(self._report_and_claim, message))
+        else:
+            self.slots.give_back()
+            self._report_answered(message.report, answer)
 
     async def _stop_work(self, message: StopWork) -> None:
         if work := self._held.get(message.claim):

@@ -24,7 +24,8 @@ class Work:
     log: LogSender | None = None
     beats = 0
 
-    def __init__(self, grant: Grant, granted_at: float) -> None:
+    def __init__(self, grant: Grant, granted_at: float, asked_for: bool) -> None:
+        self.asked_for = asked_for  # by a claim message, rather than handed over by this server's own engine
         self.grant = grant
         self.granted_at = granted_at
 

@@ -31,27 +31,37 @@ class Engine:
         return self.tenure is not None and self.tenure.settled.is_set()
 
     async def run(self) -> None:
-        if self._services.settings.embedded:
-            await leases.end_all(self._services.database)  # the folder's lock shows that no other server is alive
         for epoch in itertools.count(1):
             self._holder = f"{self._services.router.me.server}.{epoch}"
             self.tenure = Tenure(self._services, self._executor, self._residents, self._holder)
             try:
+                if self._services.settings.embedded:  # the folder's lock shows that no other server is alive
+                    await leases.end_all(self._services.database)
                 await self.tenure.run()
             except (StoreDown, LeaseLost) as error:
                 if not self._leaving:
                     log.warning("dropping the state in memory, to load it again: %s", error)
             self.tenure = None
             await self._end_lease()
+            await self._stand_by_while_cut_off()
             if self._leaving:
                 return
+
+    async def _stand_by_while_cut_off(self) -> None:
+        """Off the bus, it takes partitions only if no other server does."""
+        while not self._services.router.bus.connected and not self._leaving:
+            with contextlib.suppress(StoreDown):
+                live, _ = await leases.survey(self._services.database.reserved)
+                if all(left < 0 for left in live.values()):
+                    return
+            await asyncio.sleep(0.5)
 
     async def _end_lease(self) -> None:
         """This settles the fate of any commit in flight: it has happened, or it never will."""
         while True:
             await asyncio.sleep(0.2)
             with contextlib.suppress(StoreDown):
-                return await leases.end(self._services.database, self._holder)
+                return await leases.end(self._services.database.reserved, self._holder)
 
     async def leave(self) -> None:
         """Hand every partition over at once. If the database is away, the lease just runs out."""
@@ -60,4 +70,5 @@ class Engine:
             async with asyncio.timeout(5):
                 if self.tenure:
                     await self.tenure.leave()
-                await leases.end(self._services.database, self._holder)
+                else:
+                    await leases.end(self._services.database.reserved, self._holder)

@@ -15,7 +15,8 @@ from schemas.errors import BadInput, Conflict, NotFound, Refusal
 from schemas.events import FORMAT
 from schemas.messages import decode_message
 from schemas.messages.base import Message
-from schemas.messages.runs import Act
+from schemas.messages.runs import Act, ChildChanged, StartRun
+from schemas.runs import Failure
 from schemas.values import encode_json
 from transport.services import Services
 from transport.store.outbox import OUTBOX, owed_by
@@ -39,7 +40,9 @@ class Outbox:
         self._committer = committer
         self._owned = owned
         self._numbers = itertools.count(random.getrandbits(56))
+        self._loaded: list[_Owed] = []
         self._due: deque[_Owed] = deque()
+        self._unborn: set[str] = set()  # children whose start is still owed
         self._in_flight = 0
         self._sending = False
 
@@ -50,14 +53,22 @@ class Outbox:
         self._committer.after(functools.partial(self._deliver, owed))
 
     async def resume(self, partitions: list[int]) -> None:
+        """Load what these partitions owe, before they are owned. deliver_resumed() then delivers it."""
         for id, partition, body in await owed_by(self._services.database, partitions):
             try:
-                self._deliver(_Owed(id, partition, decode_message(body)))
+                self._loaded.append(_Owed(id, partition, decode_message(body)))
             except msgspec.DecodeError as error:
                 log.error("outbox message %s cannot be read, and stays where it is: %s", id, error)
 
-    def _deliver(self, owed: _Owed) -> None:
-        self._due.append(owed)
+    def deliver_resumed(self) -> None:
+        loaded, self._loaded = self._loaded, []
+        self._deliver(*loaded)
+
+    def _deliver(self, *due: _Owed) -> None:
+        for owed in due:
+            if type(owed.message) is StartRun and owed.message.child_id:
+                self._unborn.add(owed.message.child_id)
+        self._due.extend(due)
         self._send_due()
 
     def _send_due(self) -> None:
@@ -66,20 +77,33 @@ class Outbox:
         self._sending = True
         while self._due and self._in_flight < _MOST_IN_FLIGHT:
             owed = self._due.popleft()
+            message = owed.message
             if owed.partition in self._owned:
                 self._in_flight += 1
-                self._services.router.send(owed.message, functools.partial(self._answered, owed))
+                early = type(message) is Act and message.run_id in self._unborn
+                self._services.router.send(message, functools.partial(self._answered, owed, early))
         self._sending = False
 
-    def _answered(self, owed: _Owed, answer: Any) -> None:
+    def _answered(self, owed: _Owed, early: bool, answer: Any) -> None:
         self._in_flight -= 1
         # A parent's cancellation can overtake the start of its child.
-        final = (Conflict, BadInput) if isinstance(owed.message, Act) else (Conflict, BadInput, NotFound)
+        final = (Conflict, BadInput) if early else (Conflict, BadInput, NotFound)
         if isinstance(answer, Refusal) and not isinstance(answer, final):
             again = owed._replace(pause=min(owed.pause * 2, _LONGEST_PAUSE_SECONDS))
             asyncio.get_running_loop().call_later(owed.pause, self._deliver, again)
         else:
             if isinstance(answer, BadInput):
                 log.warning("%s was refused: %s", type(owed.message).__name__, answer)
-            self._committer.batch.delete(OUTBOX, owed.id)
+            if owed.partition in self._owned:  # or else its next owner asks again
+                self._committer.batch.delete(OUTBOX, owed.id)
+                if type(owed.message) is StartRun:
+                    self._start_answered(owed.partition, owed.message, answer)
         self._send_due()
+
+    def _start_answered(self, partition: int, start: StartRun, answer: Any) -> None:
+        if start.caller and start.child_id:
+            self._unborn.discard(start.child_id)
+            if isinstance(answer, Refusal):  # its caller would otherwise wait for ever
+                error = Failure("bad_call", f"job {start.job} cannot be started: {answer}")
+                caller = start.caller
+                self.owe(partition, ChildChanged(caller.run_id, caller.visit, start.child_id, 1, "skipped", error))

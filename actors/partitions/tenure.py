@@ -18,6 +18,7 @@ from transport.store import leases
 
 LEASE_MS = 3000
 _RENEW_SECONDS = 0.75
+_LONGEST_CUT_OFF_SECONDS = 10
 
 
 class Tenure:
@@ -28,6 +29,8 @@ class Tenure:
         self._holder = holder
         self._look_again = asyncio.Event()
         self._leaving = False
+        self._leases = services.database.reserved
+        self._connected_at = asyncio.get_running_loop().time()
         self.settled = asyncio.Event()  # it has had its first chance to take partitions
         self.owned: set[int] = set()
         committer = Committer(services.database, holder)
@@ -45,7 +48,7 @@ class Tenure:
     async def run(self) -> None:
         """Until cancelled, or until the database fails or the lease is lost."""
         router, home = self._services.router, self.home
-        await leases.begin(self._services.database, self._holder, LEASE_MS)
+        await leases.begin(self._leases, self._holder, LEASE_MS)
         router.owner = self
         router.peers.listeners.append(self._look_again.set)
         try:
@@ -56,22 +59,25 @@ class Tenure:
             router.owner = None
             router.peers.listeners.remove(self._look_again.set)
             self._drop(set(self.owned))
+            self._say()
             await home.background.close()
             home.committer.abandon()
             for resident in self.residents:
                 resident.abandon()
 
     async def leave(self) -> None:
-        """Give up every partition cleanly. The caller then ends the lease."""
+        """Give up every partition cleanly, and end the lease."""
         self._leaving = True
         self._drop(set(self.owned))
         await self.home.committer.flushed()
+        await leases.end(self._leases, self._holder)
+        self._say()  # only now, as it makes the others look for free partitions
 
     async def _renew(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
             asked_at = loop.time()
-            if not await leases.renew(self._services.database, self._holder, LEASE_MS):
+            if not await leases.renew(self._leases, self._holder, LEASE_MS):
                 raise LeaseLost("another server has taken over")
             self.home.committer.lease_safe_until = asked_at + LEASE_MS / 1000
             await asyncio.sleep(_RENEW_SECONDS)
@@ -86,7 +92,7 @@ class Tenure:
                     await self._look_again.wait()
 
     async def _take_fair_share(self) -> None:
-        database = self._services.database
+        database = self._leases
         live, holders = await leases.survey(database)
         if any(left < 0 for holder, left in live.items() if holder != self._holder):
             await leases.renew(database, self._holder, LEASE_MS)  # after a long stall, ours has run out too
@@ -94,6 +100,7 @@ class Tenure:
             live, holders = await leases.survey(database)
         if self._holder not in live:
             raise LeaseLost("another server has taken over")
+        self._give_way_if_cut_off(len(live) > 1)
         share, extra = divmod(len(holders), len(live))
         share += sorted(live).index(self._holder) < extra
         if len(self.owned) > share:
@@ -106,28 +113,36 @@ class Tenure:
             if taken := await leases.hand_over(database, partitions, holder, self._holder):
                 await self._adopt(taken)
 
+    def _give_way_if_cut_off(self, others_live: bool) -> None:
+        now = asyncio.get_running_loop().time()
+        if self._services.router.bus.connected:
+            self._connected_at = now
+        elif others_live and now - self._connected_at > _LONGEST_CUT_OFF_SECONDS:
+            raise LeaseLost("no other server can reach this one")
+
     async def _adopt(self, partitions: list[int]) -> None:
         await self._services.catalog.refresh()
         for resident in self.residents:
             await resident.adopt(partitions)
+        await self.home.outbox.resume(partitions)
         if self._leaving:
             return
         self.owned.update(partitions)
         self._say()
         for resident in self.residents:
             resident.adopted(partitions)
-        await self.home.outbox.resume(partitions)
+        self.home.outbox.deliver_resumed()
 
     async def _release(self, partitions: set[int]) -> None:
         self._drop(partitions)
         await self.home.committer.flushed()
-        await leases.hand_over(self._services.database, sorted(partitions), self._holder, "")
+        await leases.hand_over(self._leases, sorted(partitions), self._holder, "")
+        self._say()
 
     def _drop(self, partitions: set[int]) -> None:
         self.owned -= partitions
         for resident in self.residents:
             resident.drop(partitions)
-        self._say()
 
     def _say(self) -> None:
         self._services.router.me.partitions = sorted(self.owned)

@@ -1,6 +1,7 @@
 """One live run: it feeds messages to the state machine, and holds effects and replies back until their commit."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -37,6 +38,7 @@ class RunActor:
     silences: dict[tuple[int, int], float] | None = None  # seconds without a heartbeat, by visit and attempt
     watchers: dict[Reply, tuple[asyncio.TimerHandle, bool]] | None = None
     idle_since = 0.0
+    weight = 0  # bytes of the variables that it was started with
     _damaged = False
 
     def __init__(self, runs: "Runs", step: Step, sequence: int) -> None:
@@ -65,13 +67,15 @@ class RunActor:
         except Exception as error:
             if isinstance(error, Refusal) and len(step.events) == before[0]:
                 return error
-            self._undo(*before)
+            self._undo(error, *before)
             return Refusal(f"run {self.run.id} hit an internal error, and is unchanged")
         return answer
 
-    def _undo(self, events: int, effects: int, outbox: int) -> None:
+    def _undo(self, error: Exception, events: int, effects: int, outbox: int) -> None:
         """The state in memory is half changed. Commit what came before, and load the run afresh."""
-        log.exception("the run could not handle a message", extra={"run": self.run.id})
+        # If the commit is fenced out, the cause was only that this server's state is out of date.
+        complain = functools.partial(log.error, exc_info=error, extra={"run": self.run.id})
+        self._runs.home.committer.after(functools.partial(complain, "the run could not handle a message"))
         step = self.step
         for effect in step.effects[effects:]:
             if type(effect) is Grant:
@@ -108,19 +112,22 @@ class RunActor:
 
     def seal(self, batch: Batch) -> None:
         step, run = self.step, self.run
-        changed = bool(step.events)
-        if changed:
-            batch.insert(JOURNAL, (run.id, self._sequence, FORMAT, encode_json(step.events)))
+        events = self._encode_events() if step.events else None
+        if events:
+            batch.insert(JOURNAL, (run.id, self._sequence, FORMAT, events))
             self._sequence += 1
             self._write_summary(batch)
             for observe in self._runs.observers:
-                observe(step)
+                try:
+                    observe(step)
+                except Exception:  # it must not fail the commit that other runs share
+                    log.exception("an observer could not handle the run's events", extra={"run": run.id})
             step.events = []
         if step.outbox:
             for message in step.outbox:
                 self._runs.home.outbox.owe(partition_of_run(run.id), message)
             step.outbox = []
-        if self.watchers and changed:
+        if self.watchers and events:
             for reply, (_, any_change) in list(self.watchers.items()):
                 if any_change or self._at_rest():
                     self._stop_watching(reply)
@@ -132,10 +139,23 @@ class RunActor:
         self._sealed = step.effects, replies, self._enlisted_at
         step.effects, self._replies, self._enlisted_at = [], [], 0.0
 
+    def _encode_events(self) -> bytes | None:
+        try:
+            return encode_json(self.step.events)
+        except Exception as error:
+            self._undo(error, 0, 0, 0)
+            refusal = Refusal(f"run {self.run.id} hit an internal error, and is unchanged")
+            self._replies = [(reply, refusal) for reply, _ in self._replies]
+            return None
+
     def _view(self) -> msgspec.Raw | Refusal:
         if self.dropped:
             return Unavailable("the run is being loaded again")
-        return msgspec.Raw(encode_json(view_of(self.run, self._sequence, self._runs.dispatcher.why_queued)))
+        try:
+            return msgspec.Raw(encode_json(view_of(self.run, self._sequence, self._runs.dispatcher.why_queued)))
+        except Exception as error:
+            log.exception("the run cannot be shown", extra={"run": self.run.id})
+            return Refusal(f"run {self.run.id} cannot be shown: {error!r}")
 
     def _write_summary(self, batch: Batch) -> None:
         run = self.run
@@ -156,7 +176,8 @@ class RunActor:
                 assert runs.home.executor
                 runs.home.executor.start(effect, since)
             elif isinstance(effect, Visit):
-                runs.dispatcher.offer(self.run, effect)
+                if effect.state == "queued":
+                    runs.dispatcher.offer(self.run, effect)
             else:
                 assert not isinstance(effect, Grant)
                 server = effect.executor.rpartition("/")[2]

@@ -10,8 +10,10 @@ from engine.machine.state import Visit
 from engine.machine.step import Step
 from schemas.errors import Refusal, Unavailable
 from schemas.events import HostPinned
+from schemas.messages.follow_ups import ReportAndClaim
 from schemas.messages.runs import PinHost
 from schemas.messages.tasks import Beat, Claim, host_of
+from schemas.tasks import Grant
 from transport.bus.router import Reply
 
 if TYPE_CHECKING:
@@ -44,6 +46,27 @@ def _root_answered(runs: "Runs", actor: RunActor, claim: Claim, reply: Reply, ho
         runs.receive(claim, reply)
 
 
+def on_report_and_claim(runs: "Runs", actor: RunActor, message: ReportAndClaim, reply: Reply) -> None:
+    report, run, step = message.report, actor.run, actor.step
+    executor, reported = report.executor, run.open.get(report.visit)
+    last = reported.attempts[-1] if reported and reported.state == "running" else None
+    effects = len(step.effects)
+    answer: Refusal | Grant | None = actor.feed(tasks.on_report, report)
+    if answer is None and last and last.claim == report.claim and last.executor == executor:
+        for visit in step.effects[effects:]:
+            if type(visit) is Visit and runs.dispatcher.runs_on(executor, run, visit):
+                claim = Claim(run.id, visit.id, executor, message.claim, len(visit.attempts) + 1)
+                answer = actor.feed(tasks.on_claim, claim)
+                break
+    elif answer is None:  # a repeat, which may only get what the first one got
+        for visit in run.open.values():
+            claim = Claim(run.id, visit.id, executor, message.claim, len(visit.attempts))
+            if visit.state == "running" and tasks.attempt_number(run, claim) == claim.attempt:
+                on_claim(runs, actor, claim, reply)
+                return
+    actor.answer(reply, answer)
+
+
 def on_beat(runs: "Runs", actor: RunActor, beat: Beat, reply: Reply) -> None:
     if actor.silences:
         actor.silences.pop((beat.visit, tasks.attempt_number(actor.run, beat) or 0), None)
@@ -68,9 +91,10 @@ async def watch_claims(runs: "Runs") -> None:
                 # An embedded server's only executor is its own, so any other has died.
                 dead = services.settings.embedded and visit.attempts[-1].executor != runs.dispatcher.executor
                 if (dead or silence >= timeout) and not actor.dropped:
-                    actor.feed(_lose, visit)
+                    actor.feed(_lose, (visit, key[1]))
 
 
-def _lose(step: Step, visit: Visit) -> None:
-    if visit.state == "running":
+def _lose(step: Step, silent: tuple[Visit, int]) -> None:
+    visit, attempt = silent
+    if visit.state == "running" and len(visit.attempts) == attempt:
         tasks.lose(step, visit, f"its executor ({visit.attempts[-1].executor}) went silent")

@@ -15,6 +15,7 @@ from actors.runs.ids import RunIds
 from engine.machine.state import Run, Visit
 from schemas.errors import BadInput
 from schemas.messages.base import partition_of_text
+from schemas.messages.servers import Presence
 from schemas.messages.tasks import Announcement
 from transport.bus.bus import Queue
 from transport.catalog.kinds import FLOW
@@ -81,21 +82,25 @@ class Dispatcher:
         wanted = f"an executor in pool {queue.pool}" + (f" that has {queue.needs}" if queue.needs else "")
         return wanted + (f" on {queue.host}, which has the run's files" if queue.host else "") + "; there is none"
 
-    def _runs_here(self, run: Run, visit: Visit) -> bool:
-        task, me = visit.node.task, self._me
+    def runs_on(self, executor: str, run: Run, visit: Visit) -> bool:
+        peer = self._home.services.router.peers.others.get(executor.rpartition("/")[2])
+        return peer is not None and self._suits(peer, run, visit)
+
+    def _suits(self, server: Presence, run: Run, visit: Visit) -> bool:
+        task = visit.node.task
         assert task
-        if task.needs and task.needs not in me.offers:
+        if task.needs and task.needs not in server.offers:
             return False
         # A child asks the root of its tree for the host, which takes a claim by message.
-        if task.touches_files and run.host != me.host and (run.host or run.spec.caller):
+        if task.touches_files and run.host != server.host and (run.host or run.spec.caller):
             return False
-        return (task.pool or self.grants.pool(run.spec.tenant, run.spec.job)) in me.pools
+        return (task.pool or self.grants.pool(run.spec.tenant, run.spec.job)) in server.pools
 
     def take_slot(self, run: Run, visit: Visit) -> str | None:
         executor = self._home.executor
         if executor is None or (self._for_here and not self._serving_backlog):
             return None
-        return executor.new_claim() if self._runs_here(run, visit) and executor.slots.take() else None
+        return executor.new_claim() if self._suits(self._me, run, visit) and executor.slots.take() else None
 
     def give_back_slot(self) -> None:
         assert self._home.executor
@@ -104,7 +109,7 @@ class Dispatcher:
     def offer(self, run: Run, visit: Visit) -> None:
         """The visit is queued, and that is committed."""
         offer = _Offer(self._loop.time(), next(self._numbers), run, visit, len(visit.attempts) + 1)
-        if self._home.executor and self._runs_here(run, visit):
+        if self._home.executor and self._suits(self._me, run, visit):
             self._for_here.append(offer)
             self._slot_freed()
         else:

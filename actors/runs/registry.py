@@ -10,12 +10,15 @@ from actors.runs import claims
 from actors.runs.actor import RunActor, ignore
 from actors.runs.dispatch import Dispatcher
 from actors.runs.starts import Starts
+from actors.runs.unserved import watch_unserved
 from actors.runs.wakes import Wakes
 from engine.machine import actions, calls, status, tasks
 from engine.machine.state import Run, Visit
 from engine.machine.step import Step
 from schemas.errors import NotFound, Overloaded, Refusal, Unavailable
+from schemas.messages.alerts import RaiseAlert
 from schemas.messages.base import Message, partition_of_run
+from schemas.messages.follow_ups import ReportAndClaim
 from schemas.messages.runs import Act, Callback, ChildChanged, PassGate, PinHost, ReadRun, StartRun, Wake
 from schemas.messages.tasks import Beat, Claim, Report, WriteLog
 from schemas.runs import FINAL
@@ -31,6 +34,7 @@ log = logging.getLogger(__name__)
 _IDLE_SECONDS = 5
 _MOST_IDLE_RUNS = 2000
 _MOST_LOADING_RUNS = 20_000
+_PAUSE_BETWEEN_TURNS_SECONDS = 0.002
 
 
 def _just_settle(step: Step, message: object) -> None:
@@ -71,6 +75,7 @@ _TO_ACTOR: dict[type[Message], Callable[["Runs", RunActor, Any, Reply], None]] =
     ReadRun: _read,
     Act: _read,
     Claim: claims.on_claim,
+    ReportAndClaim: claims.on_report_and_claim,
     Beat: claims.on_beat,
     WriteLog: _write_log,
 }
@@ -88,7 +93,11 @@ class Runs(Resident):
         self.dispatcher = Dispatcher(home, self.is_loaded, self._claim_locally)
         self._idle: dict[str, RunActor] = {}  # oldest first
         self._mailboxes: dict[str, list[tuple[Any, Reply]]] = {}  # of runs that are being loaded
+        self._set_aside: set[str] = set()  # already alerted
         self._loader = Batcher(self._load_all)
+        self._turns = Batcher(self._take_turns)  # runs that have more steps to take than they may at a time
+        self._awaiting_turn: set[RunActor] = set()
+        self.weight = 0
         self._starts = Starts(self)
         self._wakes = Wakes(home, self._wake, lambda: len(self._mailboxes) > 1000)
 
@@ -148,8 +157,8 @@ class Runs(Resident):
             except StoreDown:
                 raise
             except Exception as error:
-                log.error("the run cannot be read, and is set aside: %r", error, extra={"run": run_id})
                 loaded = Refusal(f"run {run_id} cannot be read, and is set aside: {error}")
+                await self._alert_unreadable(run_id, str(loaded))
             if self._mailboxes.get(run_id) is not mailbox:
                 continue  # its partition has gone, and perhaps come back, or it has just been created
             if isinstance(loaded, Run):
@@ -158,27 +167,50 @@ class Runs(Resident):
                 for _, reply in self._mailboxes.pop(run_id):
                     reply(loaded)
 
+    async def _alert_unreadable(self, run_id: str, text: str) -> None:
+        if run_id in self._set_aside:
+            return
+        log.error("%s", text, extra={"run": run_id})
+        rows = await self.home.services.database.fetch("SELECT tenant, job FROM run WHERE id = $1", run_id)
+        if (partition := partition_of_run(run_id)) in self.home.owned:
+            self._set_aside.add(run_id)
+            for tenant, job in rows:
+                alert = RaiseAlert(tenant, job, "unreadable_run", f"unreadable_run:{run_id}", text, run_id)
+                self.home.outbox.owe(partition, alert)
+
     def after_commit(self, actor: RunActor) -> None:
         run = actor.run
-        if actor.unsettled:
-            return
         if actor.dropped or run.status in FINAL:
-            self._unload(actor)
-        elif run.ready and run.status == "running":
-            actor.feed(_just_settle, None)
-        else:
-            if (run.timer_heap or run.gate) and (due := run.due_at()) is not None:
-                self._wakes.add(due, run.id)
-            if self._idle:
-                self._idle.pop(run.id, None)
-            if not actor.watchers and not run.has_work():
-                actor.idle_since = self.loop.time()
-                self._idle[run.id] = actor
-                if len(self._idle) > _MOST_IDLE_RUNS:
-                    self._unload_idle(_MOST_IDLE_RUNS * 3 // 4)
+            if not actor.unsettled:
+                self._unload(actor)
+            return
+        # A run that is read without a pause is never settled, and must move all the same.
+        if run.ready and run.status == "running" and actor not in self._awaiting_turn:
+            self._awaiting_turn.add(actor)
+            self._turns.add(actor)
+        if (run.timer_heap or run.gate) and (due := run.due_at()) is not None:
+            self._wakes.add(due, run.id)
+        if self._idle:
+            self._idle.pop(run.id, None)
+        if not actor.watchers and not run.has_work() and not actor.unsettled:
+            actor.idle_since = self.loop.time()
+            self._idle[run.id] = actor
+            if len(self._idle) > _MOST_IDLE_RUNS:
+                self._unload_idle(_MOST_IDLE_RUNS * 3 // 4)
+
+    async def _take_turns(self, actors: list[RunActor]) -> None:
+        """One at a time, so that however many flows spin, other runs and the lease wait for one turn at most."""
+        for actor in actors:
+            self._awaiting_turn.remove(actor)
+            if actor.run.ready and not actor.dropped:
+                actor.feed(_just_settle, None)
+                await asyncio.sleep(_PAUSE_BETWEEN_TURNS_SECONDS)
 
     def _unload(self, actor: RunActor) -> None:
+        if self.actors.get(actor.run.id) is not actor:
+            return  # a reply that its commit released has already led here
         actor.dropped = True
+        self.weight -= actor.weight
         del self.actors[actor.run.id]
         self._idle.pop(actor.run.id, None)
 
@@ -210,9 +242,10 @@ class Runs(Resident):
             actor.abandon()
 
     async def run(self) -> None:
-        for loop in (self._loader.run(), self._starts.run(), self._wakes.run(), self.dispatcher.run()):
-            self.home.background.spawn(loop)
+        for part in (self._loader, self._starts, self._wakes, self._turns, self.dispatcher):
+            self.home.background.spawn(part.run())
         self.home.background.spawn(claims.watch_claims(self))
+        self.home.background.spawn(watch_unserved(self))
         while True:
             await asyncio.sleep(1)
             self._unload_idle(_MOST_IDLE_RUNS)

@@ -9,6 +9,7 @@ import msgspec
 from actors.runs.specs import spec_for
 from engine.machine.drive import create
 from schemas.errors import Overloaded, Refusal, Unavailable
+from schemas.limits import MIB
 from schemas.messages.runs import ReadRun, StartRun
 from transport.batching import Batcher
 from transport.bus.router import Reply
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 MOST_WAITING_STARTS = 20_000
 MOST_WORKING_RUNS = 20_000
+MOST_WORKING_BYTES = 512 * MIB  # of the variables that the runs in memory were started with
 
 
 class _Start:
@@ -84,14 +86,18 @@ class Starts:
 
     async def _create(self, start: _Start) -> None:
         runs, message, now = self._runs, start.message, self._runs.now()
-        if runs.working > MOST_WORKING_RUNS:
+        if runs.working > MOST_WORKING_RUNS or runs.weight > MOST_WORKING_BYTES:
             raise Overloaded("too many runs have tasks waiting for an executor. Try again shortly")
         spec = spec_for(message, self._services, now)
         plan = await self._services.plans.get(spec.tenant, spec.job, spec.version)
         if start.reply is None:
             return
         run_id = message.child_id or runs.dispatcher.ids.new(now, start.partition)
-        actor = runs.settle_in(create(run_id, plan, spec, runs.dispatcher, now), 0)
+        step = create(run_id, plan, spec, runs.dispatcher, now)
+        weight = step.run.variable_bytes
+        actor = runs.settle_in(step, 0)
+        actor.weight = weight
+        runs.weight += weight
         runs.home.committer.batch.insert(CAUSE, (start.digest, run_id))
         runs.home.committer.after(functools.partial(self._note_committed, start.digest))
         self._recent[start.digest] = run_id

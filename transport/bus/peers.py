@@ -69,11 +69,11 @@ class Peers:
     def _update(self, server: str, peer: Presence | None) -> None:
         before = self.others.pop(server, None)
         self._silence.pop(server, None)
-        self.owners = {partition: owner for partition, owner in self.owners.items() if owner != server}
         if peer:
             self.others[server], self._silence[server] = peer, 0
-            self.owners.update(dict.fromkeys(peer.partitions, server))
             self.me.partition_count = self.me.partition_count or peer.partition_count
+        # Of two that claim a partition, the one heard last counts; when it takes that back, the other does again.
+        self.owners = {partition: other.server for other in self.others.values() for partition in other.partitions}
         if not before or not peer or before.partitions != peer.partitions:
             for listener in self.listeners:
                 listener()

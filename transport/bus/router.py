@@ -29,6 +29,8 @@ Reply = Callable[[Any], None]
 Kind = TypeVar("Kind", bound=Message)
 PATIENCE_SECONDS = 60
 _ANSWER_SECONDS = 3
+_LONGEST_ANSWER_SECONDS = 20
+_OVERDUE_KEPT = 1000
 
 
 class Owner(Protocol):
@@ -42,7 +44,7 @@ class _Asked(NamedTuple):
     reply: Reply
     server: str
     partition: int | None
-    deadline: float
+    due_from: float  # when it was sent, plus any time that it asks to wait
 
 
 @functools.cache
@@ -66,6 +68,8 @@ class Router:
         self._serving: set[asyncio.Task[None]] = set()
         self._numbers = itertools.count(1)
         self._asked: dict[int, _Asked] = {}
+        self._overdue: dict[int, float] = {}  # when each request that was given up on was sent
+        self._answer_seconds: float = _ANSWER_SECONDS  # longer while answers come late, or none would ever count
         self._unsent: dict[str, Envelope] = {}
         self._assembler = Assembler()
 
@@ -77,6 +81,7 @@ class Router:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(0.5)
+            self._answer_seconds = max(_ANSWER_SECONDS, self._answer_seconds * 0.98)
             self._give_up_on_stale()
 
     def serve(self, kind: type[Kind], handle: Callable[[Kind], Awaitable[Any]]) -> None:
@@ -98,9 +103,10 @@ class Router:
             self._dispatch(message, reply)
         else:
             number = next(self._numbers)
-            deadline = self._loop.time() + _ANSWER_SECONDS + getattr(message, "wait", 0)
-            self._asked[number] = _Asked(message, reply, server, partition, deadline)
-            self._envelope_to(server).requests.append((number, msgspec.Raw(encode_json(message))))
+            body = msgspec.Raw(encode_json(message))
+            due_from = self._loop.time() + getattr(message, "wait", 0)
+            self._asked[number] = _Asked(message, reply, server, partition, due_from)
+            self._envelope_to(server).requests.append((number, body))
 
     async def ask(self, message: Message, patience: float = PATIENCE_SECONDS, server: str | None = None) -> Any:
         """Return the answer or raise the refusal, asking again through takeovers for `patience` seconds."""
@@ -128,8 +134,12 @@ class Router:
         now, owners = self._loop.time(), self.peers.owners
         for number, asked in list(self._asked.items()):
             moved = asked.partition is not None and owners.get(asked.partition) != asked.server
-            if (moved or asked.deadline < now) and number in self._asked:
+            if (moved or asked.due_from + self._answer_seconds < now) and number in self._asked:
                 del self._asked[number]
+                if not moved:
+                    self._overdue[number] = asked.due_from
+                    if len(self._overdue) > _OVERDUE_KEPT:
+                        del self._overdue[next(iter(self._overdue))]
                 asked.reply(Unavailable("the server that has this run did not answer"))
 
     def _envelope_to(self, server: str) -> Envelope:
@@ -148,25 +158,33 @@ class Router:
     def _heard(self, frame: bytes) -> None:
         try:
             envelope = self._assembler.add(frame)
-        except (ValueError, struct.error) as error:
+        except (ValueError, KeyError, msgspec.DecodeError, struct.error) as error:
             log.warning("ignoring an unreadable message: %s", error)
             return
         if envelope is None:
             return
         for number, body in envelope.replies:
             if asked := self._asked.pop(number, None):
-                asked.reply(_reply_decoder(type(asked.message))(body))
+                try:
+                    answer = _reply_decoder(type(asked.message))(body)
+                except msgspec.DecodeError as error:
+                    answer = Unavailable(f"the answer of server {envelope.sender} cannot be read: {error}")
+                asked.reply(answer)
+            elif number in self._overdue:
+                took = self._loop.time() - self._overdue.pop(number)
+                self._answer_seconds = min(max(self._answer_seconds, took * 1.5), _LONGEST_ANSWER_SECONDS)
         for number, refused in envelope.refusals:
             if asked := self._asked.pop(number, None):
                 asked.reply(refusal_for(refused.status, refused.message, refused.problems))
         for number, body in envelope.requests:
             reply = functools.partial(self._answer, envelope.sender, number)
             try:
-                message = decode_message(body)
+                self._dispatch(decode_message(body), reply)
             except msgspec.DecodeError as error:
                 reply(Unavailable(f"server {self.me.server} cannot read the message: {error}"))
-            else:
-                self._dispatch(message, reply)
+            except Exception as error:  # the envelope's other messages are not to blame
+                log.exception("cannot handle a message from server %s", envelope.sender)
+                reply(Refusal(f"server {self.me.server} cannot handle the message: {error!r}"))
 
     def _dispatch(self, message: Message, reply: Reply) -> None:
         if handle := self._served.get(type(message)):

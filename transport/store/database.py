@@ -78,6 +78,10 @@ class Transaction(Session, Protocol):
 class Database(Session, Protocol):
     column_types: dict[str, str]
 
+    @property
+    def reserved(self) -> Session:
+        """For leases: slow queries elsewhere never leave it waiting for a connection."""
+
     def transaction(self) -> AbstractAsyncContextManager[Transaction]: ...
 
     def migrating(self) -> AbstractAsyncContextManager[Transaction]:

@@ -10,6 +10,7 @@ import asyncpg
 from transport.store.database import Batch, Mode, Row, StoreDown, Table
 
 _ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
+_PATIENCE_SECONDS = 60
 _MIGRATION_LOCK = 0x6261746F6E
 _NOW_MS = """
     CREATE OR REPLACE FUNCTION now_ms() RETURNS bigint LANGUAGE sql
@@ -51,20 +52,19 @@ async def _nothing_to_reset(connection: Any) -> None:
     """We keep no session state, so a release needs no round trip."""
 
 
-class Postgres:
+class _Pool:
     def __init__(self, pool: "asyncpg.Pool[Any]") -> None:
-        self._pool = pool
-        self.column_types = {"bytes": "BYTEA", "key": 'TEXT COLLATE "C"', "clustered": ""}
+        self.pool = pool
 
     @classmethod
-    async def open(cls, url: str) -> "Postgres":
+    async def open(cls, url: str, least: int, most: int) -> "_Pool":
         try:
             pool = await asyncpg.create_pool(
                 url,
-                min_size=1,
-                max_size=8,
+                min_size=least,
+                max_size=most,
                 timeout=10,
-                command_timeout=60,
+                command_timeout=_PATIENCE_SECONDS,
                 max_queries=10**12,
                 max_inactive_connection_lifetime=20,
                 reset=_nothing_to_reset,
@@ -75,17 +75,34 @@ class Postgres:
 
     async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
         try:
-            return await self._pool.fetch(sql, *arguments)
+            # The timeout also bounds the release, which would wait for ever to cancel a query on a silent host.
+            async with self.pool.acquire(timeout=_PATIENCE_SECONDS) as connection:
+                rows: Sequence[Row] = await connection.fetch(sql, *arguments)
+                return rows
         except _ERRORS as error:
             raise StoreDown(f"PostgreSQL: {error!r}") from error
 
+
+class Postgres:
+    def __init__(self, shared: _Pool, reserved: _Pool) -> None:
+        self._shared = shared
+        self.reserved = reserved  # one connection each for the commit, the renewal and the balancing
+        self.column_types = {"bytes": "BYTEA", "key": 'TEXT COLLATE "C"', "clustered": ""}
+
+    @classmethod
+    async def open(cls, url: str) -> "Postgres":
+        return cls(await _Pool.open(url, 1, 8), await _Pool.open(url, 0, 3))
+
+    async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
+        return await self._shared.fetch(sql, *arguments)
+
     async def commit(self, batch: Batch, holder: str) -> bool:
-        return bool((await self.fetch(*_batch_query(batch, FENCE, holder)))[0][0])
+        return bool((await self.reserved.fetch(*_batch_query(batch, FENCE, holder)))[0][0])
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[_Transaction]:
         try:
-            async with self._pool.acquire() as connection, connection.transaction():
+            async with self._shared.pool.acquire(timeout=_PATIENCE_SECONDS) as connection, connection.transaction():
                 await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '30s'")
                 yield _Transaction(connection)
         except _ERRORS as error:
@@ -99,4 +116,5 @@ class Postgres:
             yield transaction
 
     async def close(self) -> None:
-        self._pool.terminate()
+        self._shared.pool.terminate()
+        self.reserved.pool.terminate()

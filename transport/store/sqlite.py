@@ -17,6 +17,7 @@ from transport.store.database import Batch, Mode, Row, StoreDown, Table
 Result = TypeVar("Result")
 _LIST = re.compile(r"= ANY\(\$(\d+)\)|\$(\d+)")
 _LARGEST_INSERT = 256
+COLUMN_TYPES = {"bytes": "BLOB", "key": "TEXT", "clustered": " WITHOUT ROWID"}
 
 
 @functools.lru_cache(512)
@@ -41,30 +42,15 @@ def _write_statement(table: Table, mode: Mode, rows: int) -> str:
     return table.insert_from(values, mode)
 
 
-class _Worker:
-    """A connection and the one thread that uses it."""
+class Connection:
+    """The statements themselves, which block."""
 
-    def __init__(self, path: Path) -> None:
-        self._thread = ThreadPoolExecutor(1, "sqlite")
-        self.connection = sqlite3.connect(
-            path, 30, isolation_level=None, check_same_thread=False, cached_statements=512
-        )
-        self.connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
-        self.connection.create_function("now_ms", 0, lambda: time.time_ns() // 1_000_000)
+    def __init__(self, path: Path | str, now_ms: Callable[[], int]) -> None:
+        self.raw = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False, cached_statements=512)
+        self.raw.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        self.raw.create_function("now_ms", 0, now_ms)
 
-    async def call(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
-        except sqlite3.Error as error:
-            raise StoreDown(f"SQLite: {error}") from error
-
-    async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
-        return await self.call(self._fetch, sql, arguments)
-
-    async def write(self, batch: Batch) -> None:
-        await self.call(self._write, batch)
-
-    def _fetch(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
+    def fetch(self, sql: str, arguments: Sequence[Any]) -> list[Row]:
         flat, sizes = [], []
         for argument in arguments:
             if isinstance(argument, list):  # padded to a power of two, so that few statements are ever compiled
@@ -73,32 +59,55 @@ class _Worker:
             else:
                 flat.append(argument)
             sizes.append(size if isinstance(argument, list) else None)
-        return self.connection.execute(_translate(sql, tuple(sizes)), flat).fetchall()
+        return self.raw.execute(_translate(sql, tuple(sizes)), flat).fetchall()
 
-    def _write(self, batch: Batch) -> None:
+    def write(self, batch: Batch) -> None:
         # Many rows to a statement: executemany would queue for the interpreter's lock after every row.
         for table, mode, rows in batch.writes():
             done = 0
             while left := len(rows) - done:
                 count = min(1 << left.bit_length() - 1, _LARGEST_INSERT)
                 values = list(itertools.chain.from_iterable(rows[done : done + count]))
-                self.connection.execute(_write_statement(table, mode, count), values)
+                self.raw.execute(_write_statement(table, mode, count), values)
                 done += count
 
     def commit(self, batch: Batch, holder: str) -> bool:
-        with self.connection:
-            self.connection.execute("BEGIN IMMEDIATE")
-            held = bool(self.connection.execute("SELECT 1 FROM lease WHERE holder = ?", (holder,)).fetchall())
+        with self.raw:
+            self.raw.execute("BEGIN IMMEDIATE")
+            held = self.holds_lease(holder)
             if held:
-                self._write(batch)
+                self.write(batch)
         return held
 
+    def holds_lease(self, holder: str) -> bool:
+        return bool(self.raw.execute("SELECT 1 FROM lease WHERE holder = ?", (holder,)).fetchall())
+
+
+class _Worker:
+    """A connection and the one thread that uses it."""
+
+    def __init__(self, path: Path) -> None:
+        self._thread = ThreadPoolExecutor(1, "sqlite")
+        self.connection = Connection(path, lambda: time.time_ns() // 1_000_000)
+
+    async def call(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+        except sqlite3.Error as error:
+            raise StoreDown(f"SQLite: {error}") from error
+
+    async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
+        return await self.call(self.connection.fetch, sql, arguments)
+
+    async def write(self, batch: Batch) -> None:
+        await self.call(self.connection.write, batch)
+
     def roll_back_later(self) -> None:
-        self._thread.submit(self.connection.rollback)
+        self._thread.submit(self.connection.raw.rollback)
 
     def close(self) -> None:
         self._thread.shutdown()
-        self.connection.close()
+        self.connection.raw.close()
 
 
 class Sqlite:
@@ -109,7 +118,8 @@ class Sqlite:
         except sqlite3.Error as error:
             raise StoreDown(f"cannot open {path}: {error}") from error
         self._writing = asyncio.Lock()
-        self.column_types = {"bytes": "BLOB", "key": "TEXT", "clustered": " WITHOUT ROWID"}
+        self.reserved = self
+        self.column_types = COLUMN_TYPES
 
     async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
         if sql.lstrip().startswith("SELECT"):
@@ -119,7 +129,7 @@ class Sqlite:
 
     async def commit(self, batch: Batch, holder: str) -> bool:
         async with self._writing:
-            return await self._writer.call(self._writer.commit, batch, holder)
+            return await self._writer.call(self._writer.connection.commit, batch, holder)
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[_Worker]:

@@ -1,0 +1,51 @@
+"""Alerts on queued tasks that no executor can run."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from engine.machine.state import Run, Visit
+from schemas.messages.alerts import RaiseAlert
+from schemas.messages.base import partition_of_run
+from transport.bus.bus import Queue
+
+if TYPE_CHECKING:
+    from actors.runs.registry import Runs
+
+_LOOK_EVERY_MS = 5000
+_PATIENCE_MS = 60_000
+
+
+async def watch_unserved(runs: "Runs") -> None:
+    """One alert for each run and queue, however many of the run's tasks wait in it."""
+    clock = runs.home.services.clock
+    since: dict[tuple[str, Queue], int | None] = {}  # None once the alert is owed
+    nudge = asyncio.Event()
+    while True:
+        await clock.sleep_until(clock.now() + _LOOK_EVERY_MS, nudge)
+        before, since, now = since, {}, clock.now()
+        for key, (run, visit) in _unserved(runs).items():
+            first_seen = since[key] = before.get(key, now)
+            if first_seen is not None and now - first_seen >= _PATIENCE_MS:
+                since[key] = None
+                runs.home.outbox.owe(partition_of_run(run.id), _alert(runs, run, visit))
+
+
+def _unserved(runs: "Runs") -> dict[tuple[str, Queue], tuple[Run, Visit]]:
+    peers = runs.home.services.router.peers
+    served: dict[Queue, bool] = {}
+    found: dict[tuple[str, Queue], tuple[Run, Visit]] = {}
+    for actor in runs.actors.values():
+        for visit in () if actor.dropped else actor.run.open.values():
+            if visit.state == "queued":
+                queue = runs.dispatcher.queue_of(actor.run, visit)
+                if queue not in served:
+                    served[queue] = bool(peers.serving(queue))
+                if not served[queue]:
+                    found.setdefault((actor.run.id, queue), (actor.run, visit))
+    return found
+
+
+def _alert(runs: "Runs", run: Run, visit: Visit) -> RaiseAlert:
+    key = f"no_executor:{run.id}:{visit.id}:{len(visit.attempts)}"
+    text = f"{visit.node!r} has waited a minute for {runs.dispatcher.why_queued(run, visit)}"
+    return RaiseAlert(run.spec.tenant, run.spec.job, "no_executor", key, text, run.id, visit.node.id)
