@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from engine.calendars import Calendar, calendar_from
 from engine.conditions import check_condition, condition_warnings
 from engine.parameters import DATED, check_value, convert_plain
+from engine.plan import Plan
 from engine.schedules import compile_schedule
 from engine.schedules.fields import parse_time, parse_zone
 from schemas.conditions import Condition
@@ -25,6 +26,7 @@ from transport.catalog.catalog import Definitions
 from transport.catalog.kinds import CALENDAR, CONNECTION, PARAMETER, PROJECT, SNIPPET
 from transport.catalog.parameters import parameters_of
 from transport.catalog.snippets import find_snippet, split_reference
+from transport.definitions.diagrams import file_of, named_by
 from transport.definitions.sections import WithBundle, placed
 from transport.definitions.urls import check_address, scheme_of, without_password
 
@@ -38,10 +40,11 @@ class _Unknown(BadInput):
     """A name that refers to nothing."""
 
 
-def check_bundle(bundle: Bundle, stored: Definitions | None, tenant: str) -> list[Problem]:
-    """Everything wrong with the bundle but its diagrams. `stored` is None where there is no server to ask."""
+def check_bundle(bundle: Bundle, plans: dict[str, Plan], stored: Definitions | None, tenant: str) -> list[Problem]:
+    """All that compiling the diagrams does not find. `stored` is None where there is no server to ask."""
     checks = _Checks(bundle, stored, tenant)
     checks.everything()
+    checks.nodes(plans)
     return [placed(bundle, problem) for problem in checks.problems]
 
 
@@ -87,9 +90,20 @@ class _Checks:
         for name, job in bundle.jobs.items():
             self._job(self._named("jobs", name, "job"), job)
 
+    def nodes(self, plans: dict[str, Plan]) -> None:
+        """Only a warning, since a flow may be published before what it names exists."""
+        for job, plan in plans.items():
+            for node, kind, name in named_by(plan):
+                in_bundle = kind is SNIPPET and name in self._bundle.snippets
+                if not in_bundle and self._definitions.get(kind, self._tenant, name) is None:
+                    cause, file = f"there is no {kind.name} named {name[:100]}", file_of(self._bundle, job)
+                    self.problems.append(Problem(cause, "", node.id, node.line, file, "warning"))
+
     def _connection(self, at: str, connection: Connection) -> None:
         with self._at(f"{at}.url"):
-            _, typed = without_password(connection.url)
+            url, typed = without_password(connection.url)
+            if "${" in url:
+                raise BadInput("only a password can come from the environment. Write the rest of the URL out")
             if typed and connection.password not in (None, typed):
                 raise BadInput("it holds a password, and the `password` field holds another. Keep one")
         with self._at(f"{at}.encoding"):

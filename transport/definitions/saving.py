@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from engine.bpmn import read_plan
 from engine.parameters import convert_plain
 from engine.plan import Plan
 from schemas.connections import Connection
@@ -19,6 +18,7 @@ from transport.catalog.flows import digest_of_xml, publish
 from transport.catalog.kinds import FLOW, SNIPPET
 from transport.catalog.snippets import add_version, find_snippet
 from transport.definitions.checks import check_bundle
+from transport.definitions.diagrams import compile_flows
 from transport.definitions.differences import changed_fields
 from transport.definitions.secrets import map_secrets, secrets_in
 from transport.definitions.sections import SECTIONS, entries, placed
@@ -33,19 +33,6 @@ def refuse_errors(problems: list[Problem]) -> None:
         more = len(errors) - _PROBLEMS_IN_MESSAGE
         shown = "; ".join(map(str, errors[:_PROBLEMS_IN_MESSAGE]))
         raise BadInput(shown + (f"; and {more} more" if more > 0 else ""), problems)
-
-
-def compile_flows(bundle: Bundle) -> tuple[dict[str, Plan], list[Problem]]:
-    plans, problems = {}, []
-    for job, xml in bundle.flows.items():
-        try:
-            plans[job] = read_plan(xml, job)
-            found = plans[job].warnings
-        except BadInput as error:
-            found = error.problems or [Problem(str(error))]
-        file, _ = bundle.places.get(f"flows.{job}", (f"{job}.bpmn", None))
-        problems += (replace(problem, file=file) for problem in found)
-    return plans, problems
 
 
 class Saving:
@@ -67,7 +54,7 @@ class Saving:
         self._plans, self._problems = await asyncio.to_thread(compile_flows, self._bundle)
 
     async def prepare(self, stored: Definitions) -> None:
-        self._problems += await asyncio.to_thread(check_bundle, self._bundle, stored, self._tenant)
+        self._problems += await asyncio.to_thread(check_bundle, self._bundle, self._plans, stored, self._tenant)
         refuse_errors(self._problems)
         for section, name, body in entries(self._bundle):
             before = stored.get(SECTIONS[section], self._tenant, name)

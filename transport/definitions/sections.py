@@ -31,7 +31,7 @@ def placed(bundle: Bundle, problem: Problem) -> Problem:
     element = problem.element or ""
     while element and element not in bundle.places:
         element = element.rpartition(".")[0]
-    if not element:
+    if not element or problem.file:
         return problem
     file, line = bundle.places[element]
     return msgspec.structs.replace(problem, file=file, line=line)

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterator
 from typing import Any
 
-from engine.inputs import written_references
 from schemas.errors import Conflict
 from schemas.jobs import Job
 from schemas.names import ROOT_PROJECT
@@ -13,6 +12,7 @@ from transport.catalog.catalog import Definitions
 from transport.catalog.flows import Plans
 from transport.catalog.kinds import CALENDAR, CONNECTION, FLOW, JOB, PARAMETER, PROJECT, SNIPPET, Kind
 from transport.catalog.snippets import split_reference
+from transport.definitions.diagrams import named_by
 
 _USERS_SHOWN = 10
 _Reference = tuple[Kind[Any], str | None]
@@ -28,10 +28,7 @@ async def refuse_if_used(definitions: Definitions, plans: Plans, kind: Kind[Any]
     ]
     for job in definitions.names(FLOW, tenant) if kind in (CONNECTION, SNIPPET) else ():
         plan = await plans.get(tenant, job, definitions.need(FLOW, tenant, job).version)
-        for node in plan.nodes.values():
-            written = node.task and written_references(node.task.build_inputs).get(kind.name)
-            if written and split_reference(written)[0] == name:
-                users.append(f"node {node.id} of job {job}")
+        users += (f"node {node.id} of job {job}" for node, *named in named_by(plan) if named == [kind, name])
         await asyncio.sleep(0)
     if users:
         more = f" and {len(users) - _USERS_SHOWN} more" if len(users) > _USERS_SHOWN else ""

@@ -1,0 +1,8 @@
+"""Definitions as files: a folder of diagrams and YAML, kept in git."""
+
+from batonflow.definitions.offline import check_offline
+from batonflow.definitions.reading import read_folder
+from batonflow.definitions.writing import write_folder
+from schemas.definitions import Bundle
+
+__all__ = ["Bundle", "check_offline", "read_folder", "write_folder"]

@@ -1,0 +1,177 @@
+"""Reads a folder of diagrams and YAML files as a bundle."""
+
+import contextlib
+import os
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from batonflow.definitions.yaml_fields import FieldReader
+from batonflow.definitions.yaml_tree import parse_yaml
+from schemas.calendars import CalendarDefinition
+from schemas.connections import Connection
+from schemas.definitions import Bundle
+from schemas.errors import BadInput, Problem
+from schemas.jobs import Job, Project
+from schemas.limits import MAX_DIAGRAM_BYTES, MAX_NAME_LENGTH, MIB
+from schemas.parameters import Parameter
+from schemas.snippets import Snippet
+from transport.definitions.secrets import map_secrets
+from transport.definitions.urls import without_password
+
+SECTION_FILES: dict[str, Any] = {
+    "connections": Connection,
+    "projects": Project,
+    "parameters": Parameter,
+    "calendars": CalendarDefinition,
+}
+SNIPPETS_FOLDER = "snippets"
+JOB_MARK = ".job"  # connections.job.yaml is a job, though connections.yaml is not
+
+_DIAGRAM = re.compile(r"(.+?)\.(?:bpmn|bpmn20\.xml)", re.IGNORECASE)
+_YAML = re.compile(r"(.+)\.ya?ml", re.IGNORECASE)
+_FROM_ENVIRONMENT = re.compile(r"\$\{(\w+)\}")
+_ALMOST_FROM_ENVIRONMENT = re.compile(r"\$[A-Z_][A-Z0-9_]*|\$\{.*\}")
+_LITTER = ("node_modules", "__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def read_folder(path: Path, environment: Mapping[str, str] = os.environ) -> Bundle:
+    """`path` is a folder, or one file: a job's diagram and its YAML come together. BadInput lists every problem."""
+    reader = _Reader(environment)
+    if path.is_dir():
+        for file in definition_files(path):
+            reader.read(file)
+    elif path.exists():
+        reader.read_alone(path)
+    else:
+        reader.problems.append(Problem("there is no such file or folder", file=str(path)))
+    if not reader.problems and not reader.bundle.places:
+        reader.problems.append(Problem("it holds no .bpmn or .yaml definitions", file=str(path)))
+    if reader.problems:
+        raise BadInput("; ".join(map(str, reader.problems)), reader.problems)
+    return reader.bundle
+
+
+def definition_files(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    seen = set()
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(filter(_is_wanted, folders))
+        for name in sorted(filter(_is_wanted, files)):
+            if _DIAGRAM.fullmatch(name) or _YAML.fullmatch(name) or os.path.basename(parent) == SNIPPETS_FOLDER:
+                yield Path(parent, name)
+
+
+def _is_wanted(name: str) -> bool:
+    return not name.startswith((".", "~$", "#")) and not name.endswith("~") and name not in _LITTER
+
+
+def _stem(file: Path) -> str:
+    match = _DIAGRAM.fullmatch(file.name) or _YAML.fullmatch(file.name)
+    return unicodedata.normalize("NFC", match[1] if match else file.stem)
+
+
+class _Reader:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self._environment = environment
+        self.bundle = Bundle()
+        self.problems: list[Problem] = []
+
+    def read_alone(self, file: Path) -> None:
+        self.bundle.partial = True
+        stem = _stem(file)
+        if file.parent.name == SNIPPETS_FOLDER or (stem in SECTION_FILES and _YAML.fullmatch(file.name)):
+            return self.read(file)
+        stem = stem.removesuffix(JOB_MARK)
+        job = re.sub(r"[^\w-]+", "-", stem).strip("-")[:MAX_NAME_LENGTH] or "job"  # as from `diagram (1).bpmn`
+        beside = (each for each in sorted(file.parent.iterdir()) if _stem(each).removesuffix(JOB_MARK) == stem)
+        for each in beside:
+            if _YAML.fullmatch(each.name) and _stem(each) not in SECTION_FILES:
+                self._guarded(self._job, each, job)
+            elif _DIAGRAM.fullmatch(each.name) or each == file:
+                self._guarded(self._flow, each, job)
+
+    def read(self, file: Path) -> None:
+        stem = _stem(file)
+        if file.parent.name == SNIPPETS_FOLDER:
+            self._guarded(self._snippet, file, stem)
+        elif _DIAGRAM.fullmatch(file.name):
+            self._guarded(self._flow, file, stem)
+        elif stem in SECTION_FILES:
+            self._guarded(self._section, file, stem)
+        else:
+            self._guarded(self._job, file, stem.removesuffix(JOB_MARK))
+
+    def _guarded(self, read: Any, file: Path, name: str) -> None:
+        try:
+            if not file.is_file():
+                raise BadInput("it is not a file that can be read")
+            with file.open("rb") as stream:
+                data = stream.read(min(file.stat().st_size, MAX_DIAGRAM_BYTES) + 1)
+            if len(data) > MAX_DIAGRAM_BYTES:
+                raise BadInput(f"the file is larger than {MAX_DIAGRAM_BYTES // MIB} MiB")
+            read(str(file), name, data)
+        except BadInput as error:
+            self.problems += (replace(each, file=str(file)) for each in error.problems or [Problem(str(error))])
+        except OSError as error:
+            self.problems.append(Problem(f"it cannot be read: {error.strerror}", file=str(file)))
+
+    def _add(self, section: str, name: str, body: Any, file: str, line: int | None = None) -> None:
+        element, bodies = f"{section}.{name}", getattr(self.bundle, section)
+        first, _ = self.bundle.places.setdefault(element, (file, line))
+        if name in bodies:
+            self.problems.append(Problem(f"it is also defined in {first}", element=element, file=file, line=line))
+        else:
+            bodies[name] = self._with_secrets(body, element, file, line)
+
+    def _flow(self, file: str, job: str, data: bytes) -> None:
+        self._add("flows", job, data, file)
+
+    def _snippet(self, file: str, name: str, data: bytes) -> None:
+        if len(data) > MIB:
+            raise BadInput("a snippet can be at most 1 MiB")
+        try:
+            self._add("snippets", name, Snippet(data.decode("utf-8-sig")), file)
+        except UnicodeDecodeError:
+            raise BadInput("this is not UTF-8 text. Save the file as UTF-8") from None
+
+    def _job(self, file: str, name: str, data: bytes) -> None:
+        fields = FieldReader(file, self.problems, self.bundle.places)
+        self._add("jobs", name, fields.struct(parse_yaml(data), Job, f"jobs.{name}"), file)
+
+    def _section(self, file: str, section: str, data: bytes) -> None:
+        fields, tree = FieldReader(file, self.problems, self.bundle.places), parse_yaml(data)
+        for name, node in fields.entries(tree, section).items():
+            body = fields.struct(node, SECTION_FILES[section], f"{section}.{name}")
+            self._add(section, name, body, file, tree.key_lines.get(name))
+
+    def _with_secrets(self, body: Any, element: str, file: str, line: int | None) -> Any:
+        if isinstance(body, Connection) and body.password is None:
+            with contextlib.suppress(BadInput):  # the checks report it
+                url, password = without_password(body.url)
+                body = replace(body, url=url, password=password)
+
+        def fetch(field: str, written: Any) -> Any:
+            at = f"{element}.{field}"
+            if not isinstance(written, str):
+                return written
+            if match := _FROM_ENVIRONMENT.fullmatch(written.strip()):
+                if not self._environment.get(match[1]):
+                    self.bundle.withheld[at] = match[1]
+                return self._environment.get(match[1]) or None
+            if _ALMOST_FROM_ENVIRONMENT.fullmatch(written):
+                cause = "to read a secret from the environment, write exactly ${NAME}"
+                self.problems.append(Problem(cause, "", at, self.bundle.places.get(at, (file, line))[1], file))
+            return written
+
+        return map_secrets(body, fetch)

@@ -1,0 +1,69 @@
+"""Writes a bundle as the folder that `read_folder` reads."""
+
+import functools
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from batonflow.definitions.reading import JOB_MARK, SECTION_FILES, SNIPPETS_FOLDER, definition_files
+from schemas.definitions import Bundle
+from schemas.errors import BadInput
+from schemas.values import as_text, decode_json, encode_json
+from transport.definitions.secrets import map_secrets
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+
+
+def _represent_decimal(dumper: _Dumper, number: Decimal) -> yaml.ScalarNode:
+    text = as_text(number)
+    return dumper.represent_scalar(f"tag:yaml.org,2002:{'float' if '.' in text else 'int'}", text)
+
+
+_Dumper.add_representer(str, _represent_text)
+_Dumper.add_representer(Decimal, _represent_decimal)
+
+
+def _as_yaml(value: Any) -> bytes:
+    text = yaml.dump(decode_json(encode_json(value)), Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=120)
+    return text.encode()
+
+
+def write_folder(bundle: Bundle, folder: Path) -> list[Path]:
+    """Returns the files written. It replaces none, since a folder's own edits and comments would be lost."""
+    if folder.is_dir() and (found := next(definition_files(folder), None)):
+        raise BadInput(f"{folder} already holds definitions, such as {found}. Export to a new or empty folder")
+    files = {folder / name: data for name, data in _files(bundle).items()}
+    folder.mkdir(parents=True, exist_ok=True)
+    for file, data in files.items():
+        file.parent.mkdir(exist_ok=True)
+        with file.open("xb") as stream:  # where names ignore case, two jobs could share one
+            stream.write(data)
+    return list(files)
+
+
+def _files(bundle: Bundle) -> dict[str, bytes]:
+    def variable(element: str, field: str, value: None) -> str | None:
+        name = bundle.withheld.get(f"{element}.{field}")
+        return name and f"${{{name}}}"
+
+    def bodies(section: str) -> dict[str, Any]:
+        found = getattr(bundle, section).items()
+        return {name: map_secrets(body, functools.partial(variable, f"{section}.{name}")) for name, body in found}
+
+    files = {f"{section}.yaml": _as_yaml(bodies(section)) for section in SECTION_FILES if getattr(bundle, section)}
+    files |= {f"jobs/{name}.bpmn": xml for name, xml in bundle.flows.items()}
+    for name, job in bodies("jobs").items():
+        files[f"jobs/{name}{JOB_MARK if name in SECTION_FILES else ''}.yaml"] = _as_yaml(job)
+    for name, snippet in bundle.snippets.items():
+        encoding = "utf-8-sig" if snippet.text.startswith("\ufeff") else "utf-8"  # reading drops one mark
+        files[f"{SNIPPETS_FOLDER}/{name}.txt"] = snippet.text.encode(encoding)
+    return files

@@ -1,0 +1,135 @@
+"""Reads a YAML tree as a struct. Each scalar is read as the type of the field that it goes into."""
+
+import functools
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import inspect
+
+from batonflow.definitions.yaml_tree import Node
+from engine.calendars.spellings import parse_date
+from engine.expressions.faults import suggestion
+from engine.inputs.conversion import alternatives
+from engine.parameters import convert_plain
+from engine.typed_text import typed_from_text
+from schemas.errors import BadInput, Problem
+from schemas.parameters import Parameter
+
+_CAPITALISED = {"True": True, "TRUE": True, "False": False, "FALSE": False}
+
+
+class _Field(NamedTuple):
+    annotation: Any
+    info: inspect.Type
+    required: bool
+
+
+@functools.cache
+def _fields(struct: type[msgspec.Struct]) -> dict[str, _Field]:
+    return {
+        each.name: _Field(each.type, inspect.type_info(each.type), each.required)
+        for each in msgspec.structs.fields(struct)
+    }
+
+
+class FieldReader:
+    """Reads one file, and notes every problem and where each element is."""
+
+    def __init__(self, file: str, problems: list[Problem], places: dict[str, tuple[str, int | None]]) -> None:
+        self._file = file
+        self._problems = problems
+        self._places = places
+
+    def report(self, line: int, element: str, cause: str) -> None:
+        self._problems.append(Problem(cause, element=element, line=line, file=self._file))
+
+    def entries(self, node: Node, element: str) -> dict[str, Node]:
+        if not isinstance(node.value, dict):
+            if not node.is_null:
+                self.report(node.line, element, "write `name: value` lines here, with a plain colon and a space")
+            return {}
+        for name, child in node.value.items():
+            self._places.setdefault(f"{element}.{name}", (self._file, node.key_lines.get(name, child.line)))
+        return node.value
+
+    def struct(self, node: Node, struct: type[msgspec.Struct], element: str) -> Any:
+        """None if it has a problem."""
+        before, fields = len(self._problems), _fields(struct)
+        values, given = {}, self.entries(node, element)
+        for name, child in given.items():
+            at, line = f"{element}.{name}", node.key_lines.get(name, child.line)
+            if name in fields and not child.is_null:
+                as_typed = struct is Parameter and isinstance(child.value, str) and name == "value"
+                values[name] = child.value if as_typed else self._field(child, fields[name], at, line)
+            elif name not in fields and name != struct.__struct_config__.tag_field:
+                hint = suggestion(name, fields) or f" (the fields are {', '.join(fields)})"
+                self.report(line, at, f"there is no such field{hint}")
+        for name, field in fields.items():
+            if field.required and name not in values:
+                self.report(node.line, element, f"`{name}` is missing")
+        return struct(**values) if len(self._problems) == before else None
+
+    def _field(self, node: Node, field: _Field, element: str, line: int) -> Any:
+        before = len(self._problems)
+        value = self._value(node, field.info, element)
+        try:
+            return msgspec.convert(value, field.annotation) if len(self._problems) == before else None
+        except msgspec.ValidationError as error:
+            return self.report(line, element, str(error))
+
+    def _value(self, node: Node, info: inspect.Type, element: str) -> Any:
+        options = [option for option in alternatives(info) if not isinstance(option, inspect.NoneType)]
+        match options[0]:
+            case inspect.AnyType():
+                return _untyped(node)
+            case inspect.StructType(cls=struct, tag=None):
+                return self.struct(node, struct, element)
+            case inspect.StructType():
+                return self._tagged(node, options, element)
+            case inspect.DictType(value_type=held):
+                entries = self.entries(node, element).items()
+                return {name: self._value(child, held, f"{element}.{name}") for name, child in entries}
+            case inspect.ListType(item_type=held) | inspect.VarTupleType(item_type=held):
+                items = node.value if isinstance(node.value, list) else [node]
+                return [self._value(item, held, element) for item in items if not item.is_null]
+        try:
+            return _scalar(node, options[0])
+        except BadInput as error:
+            return self.report(node.line, element, str(error))
+
+    def _tagged(self, node: Node, options: list[inspect.Type], element: str) -> Any:
+        structs = {str(option.tag): option.cls for option in options if isinstance(option, inspect.StructType)}
+        tag = node.value.get("type") if isinstance(node.value, dict) else None
+        struct = structs.get(str(tag.value).lower()) if tag else None
+        if struct is None:
+            return self.report((tag or node).line, element, f"it needs a `type`, one of {', '.join(structs)}")
+        return self.struct(node, struct, element)
+
+
+def _scalar(node: Node, info: inspect.Type) -> Any:
+    text = node.value
+    if not isinstance(text, str):
+        raise BadInput("it takes one value, not a list or a map. Put quotes around text that starts with [ or {")
+    match info:
+        case inspect.BoolType():
+            return convert_plain("boolean", text)
+        case inspect.IntType():
+            return convert_plain("integer", text)
+        case inspect.DateType():
+            return parse_date(text)
+        case inspect.LiteralType(values=values):
+            choices = {str(choice).lower(): choice for choice in values}
+            if text.lower() not in choices:
+                raise BadInput(f"{text[:60]!r} is not one of {', '.join(map(str, values))}")
+            return choices[text.lower()]
+    return text
+
+
+def _untyped(node: Node) -> Any:
+    if isinstance(node.value, dict):
+        return {name: _untyped(child) for name, child in node.value.items()}
+    if isinstance(node.value, list):
+        return list(map(_untyped, node.value))
+    if node.quoted:
+        return node.value
+    return None if node.is_null else _CAPITALISED.get(node.value, typed_from_text(node.value))
