@@ -10,7 +10,14 @@ from engine.expressions.text import FAILURES, cause_of
 from engine.inputs.paths import compile_path
 from engine.plan import Scope
 from engine.sql import check_sql
-from schemas.conditions import Condition, FileCondition, FtpFileCondition, JobCondition, SqlCondition
+from schemas.conditions import (
+    Condition,
+    FileCondition,
+    FtpFileCondition,
+    JobCondition,
+    LocalFileCondition,
+    SqlCondition,
+)
 from schemas.errors import BadInput
 from schemas.nodes.sql import SqlInputs
 
@@ -20,6 +27,7 @@ DEFAULT_STABLE_MS = 5000
 _BARE_AGGREGATE = re.compile(
     r"\s*select\s+(count|sum|min|max|avg)\s*\((?!.*\b(?:group\s+by|having|over)\b)", re.I | re.S
 )
+_MAY_BE_ABSOLUTE = re.compile(r"[\\/]|[A-Za-z]:|[$#]\{")
 _SQL_COMMENT = re.compile(r"--[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _compiled_path = functools.lru_cache(1024)(compile_path)
 
@@ -53,6 +61,8 @@ def check_condition(condition: Condition) -> None:
             if text := getattr(condition, field):
                 with _naming(field):
                     _compiled_path(text.strip())
+        if isinstance(condition, LocalFileCondition) and not _MAY_BE_ABSOLUTE.match(condition.path.strip()):
+            raise BadInput("`path`: it must be absolute, as a run has no folder of its own before it starts")
         for field in ("stable_for", "min_age"):
             if (text := getattr(condition, field)) is not None:
                 with _naming(field):

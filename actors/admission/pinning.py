@@ -1,8 +1,35 @@
+"""Pins a new run's gates. A job with none stays unwatched, and its runs cost admission nothing."""
+
+import msgspec
+
+from schemas.admission import Ticket
 from schemas.jobs import Job
 from schemas.messages.runs import StartRun
+from schemas.parameters import Parameter
 from schemas.runs import RunSpec
+from schemas.values import Variables
+from transport.catalog.parameters import parameters_of
 from transport.services import Services
 
 
+def queries_of(services: Services, tenant: str, job: Job, given: Variables) -> dict[str, Parameter]:
+    parameters = parameters_of(services.catalog, tenant, job)
+    return {name: each for name, each in parameters.items() if each.type == "sql" and name not in given}
+
+
 def pin_admission(spec: RunSpec, start: StartRun, job: Job, services: Services) -> None:
-    pass
+    queries = queries_of(services, spec.tenant, job, spec.variables)
+    overlap = job.overlap or ("queue" if job.triggers else "allow")
+    if not queries and (spec.caller or not (job.conditions or job.once or overlap != "allow")):
+        return
+    if spec.caller:
+        ticket = Ticket(child=True, queries=queries)
+    else:
+        ticket = Ticket(overlap, job.once, bool(spec.rerun_of), queries=queries, conditions=job.conditions)
+    if queries:
+        spec.gates += ("parameters",)
+    if ticket.conditions:
+        spec.gates += ("conditions",)
+    if ticket.once or ticket.overlap != "allow":
+        spec.gates += ("place",)
+    spec.admission, spec.watched = msgspec.to_builtins(ticket), True

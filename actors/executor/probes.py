@@ -1,5 +1,92 @@
+"""Read-only checks for admission. They take no slot, so waiting runs never keep others from their work."""
+
+import asyncio
+import hashlib
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import urlsplit
+
 from actors.executor.executor import Executor
+from actors.executor.masking import Mask
+from schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SECRET_FIELDS
+from schemas.errors import BadInput
+from schemas.messages.admission import ConnectionProbe, FileProbe, FilesSeen, Probe, SqlProbe
+from schemas.nodes.sql import SqlInputs
+from schemas.tasks import Grant
+from schemas.values import normalise
+from transport.connectors.base import Task, TaskFailed
+from transport.connectors.file_patterns import FileInfo, find_local
+
+MOST_AT_ONCE = 64
+_LONGEST_ERROR = 1000
 
 
 def serve_probes(executor: Executor) -> None:
+    prober = _Prober(executor)
+    for kind in (ConnectionProbe, SqlProbe, FileProbe):
+        executor.router.serve(kind, prober.answer)
+
+
+class _Prober:
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._room = asyncio.Semaphore(MOST_AT_ONCE)
+
+    async def answer(self, probe: Probe) -> Any:
+        mask = Mask([getattr(probe.connection, field, None) or "" for field in SECRET_FIELDS])
+        try:
+            async with asyncio.timeout(probe.wait), self._room:
+                if isinstance(probe, FileProbe):
+                    return await _look_for_files(probe)
+                if isinstance(probe, SqlProbe):
+                    return normalise(await self._query(probe))
+                return mask.value(await self._connect(probe))
+        except TimeoutError:
+            cause = f"the check did not finish within {probe.wait:g} s"
+        except (TaskFailed, BadInput) as error:
+            cause = str(error)
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+        raise BadInput(normalise(mask.value(cause)[:_LONGEST_ERROR]))
+
+    async def _connect(self, probe: Probe) -> str:
+        assert probe.connection
+        scheme = urlsplit(probe.connection.url).scheme
+        node_type = "ftp" if scheme in FILE_SCHEMES else "mail" if scheme in MAIL_SCHEMES else "sql"
+        return await self._executor.connector(node_type).test(probe.connection)
+
+    async def _query(self, probe: SqlProbe) -> Any:
+        inputs = SqlInputs(connection=probe.name, sql=probe.sql, limit=probe.limit)
+        if not inputs.safe_to_repeat():
+            raise BadInput("it only reads, so it must be a select")
+        grant = Grant("", 0, 0, "", "", "sql", inputs, "", probe.run)
+        grant.variables, grant.connection = probe.variables, probe.connection
+        return await self._executor.connector("sql").run(
+            Task(grant, inputs, self._executor.connector_settings, _no_log)
+        )
+
+
+async def _no_log(task: Task[Any], text: str) -> None:
     pass
+
+
+async def _look_for_files(probe: FileProbe) -> FilesSeen:
+    # The flag comes first: files that were listed before it was seen could be incomplete.
+    flags = {file.path for file in await _find(probe, probe.flag)} if probe.flag else set()
+    files = [file for file in await _find(probe, probe.path) if file.path not in flags]
+    digest = hashlib.blake2b(digest_size=12)
+    for file in files:
+        digest.update(repr((file.name, file.size, file.modified)).encode())
+    times = [int(file.modified.timestamp() * 1000) for file in files if file.modified]
+    newest = max(times) if times and len(times) == len(files) else None
+    return FilesSeen(len(files), files[0].name if files else "", digest.hexdigest(), newest, bool(flags))
+
+
+async def _find(probe: FileProbe, pattern: str) -> list[FileInfo]:
+    if probe.connection:
+        from transport.connectors.ftp import find_remote
+
+        return await find_remote(probe.connection, pattern, probe.name)
+    if not PurePath(pattern).is_absolute():
+        raise BadInput(f"the path {pattern} is relative, and a run has no folder before it starts")
+    return await asyncio.to_thread(find_local, pattern)

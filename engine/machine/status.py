@@ -1,5 +1,8 @@
 """A run's status: its way through the gates of admission, and who hears of each change."""
 
+from typing import Any
+
+from engine.machine.state import Run
 from engine.machine.step import Step
 from schemas.errors import BadInput
 from schemas.events import Entered, GateNoted, HostPinned, StatusChanged
@@ -19,9 +22,28 @@ def change_status(step: Step, status: Status, error: Failure | None = None, gate
         change = RunChanged(spec.tenant, spec.job, run.id, run.turn, step.now, status, spec.business_date)
         change.scheduled_at, change.gate = spec.scheduled_at, gate
         if status == "pending":
-            change.admission = spec.admission
-            change.variables = dict(run.variables) if gate in ("parameters", "conditions") else {}
+            _add_ticket(change, run)
+        elif status == "succeeded" and spec.admission and spec.admission.get("once"):
+            change.admission = {"once": True}
         step.outbox.append(change)
+
+
+def _add_ticket(change: RunChanged, run: Run) -> None:
+    """The job's actor keeps this in memory while the run waits, so it gets only what this gate can use."""
+    ticket = dict(run.spec.admission or {}, resumed=run.started_at is not None)
+    queries, conditions = ticket.pop("queries", None), ticket.pop("conditions", None)
+    if change.gate == "parameters":
+        ticket.update(queries=queries, run=run.facts())
+    elif change.gate == "conditions":
+        ticket.update(conditions=conditions, run=run.facts(), host=run.host)
+    if "run" in ticket:
+        written = str((queries, conditions))
+        change.variables = {name: value for name, value in run.variables.items() if name in written}
+    change.admission = ticket
+
+
+def _last_check(awaited: Any) -> str:
+    return max((item["checked_at"] or "" for item in awaited or ()), default="")
 
 
 def admit(step: Step) -> None:
@@ -53,7 +75,7 @@ def on_pass_gate(step: Step, word: PassGate) -> None:
     if run.status != "pending" or run.turn != word.turn or run.ending:
         return
     if word.verdict == "wait":
-        if word.awaited != run.awaited:
+        if word.awaited != run.awaited and _last_check(word.awaited) >= _last_check(run.awaited):
             step.record(GateNoted(word.awaited))
     elif word.verdict == "pass":
         try:

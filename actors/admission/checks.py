@@ -1,0 +1,112 @@
+"""A condition with one run's values filled in. Runs whose checks are equal share a poll."""
+
+import asyncio
+import re
+from typing import NamedTuple
+
+from actors.admission.probing import Prober
+from engine.conditions import resolve_paths
+from engine.sightings import Sighting, files_sighting
+from schemas.conditions import Condition, FtpFileCondition, JobCondition, SqlCondition
+from schemas.errors import BadInput, Refusal
+from schemas.values import Variables, decode_json, encode_json
+from transport.catalog.kinds import FLOW
+from transport.services import Services
+from transport.store.admission import best_run
+
+_BOUND_NAME = re.compile(r"(?::|\{\{\s*)([^\W\d]\w*)(?:\.(\w+))?")
+
+
+class SqlCheck(NamedTuple):
+    tenant: str
+    pool: str
+    connection: str
+    sql: str
+    names: bytes  # JSON
+
+
+class FileCheck(NamedTuple):
+    tenant: str
+    pool: str
+    connection: str | None  # None for the executors' disks
+    host: str | None  # None for any
+    path: str
+    flag: str | None
+
+
+class JobCheck(NamedTuple):
+    tenant: str
+    job: str
+    business_date: str
+
+
+class BrokenCheck(NamedTuple):
+    cause: str
+
+
+Check = SqlCheck | FileCheck | JobCheck | BrokenCheck
+
+
+def bound_names(sql: str, names: Variables) -> Variables:
+    """Only the variables and the fields of `run` that the statement mentions."""
+    bound: Variables = {"run": {}}
+    for name, field in _BOUND_NAME.findall(sql):
+        if name == "run":
+            bound["run"].update({key: value for key, value in names["run"].items() if field in (key, "")})
+        elif name in names:
+            bound[name] = names[name]
+    return bound
+
+
+def check_for(condition: Condition, names: Variables, pool: str, host: str | None) -> Check:
+    tenant = names["run"]["tenant"]
+    if isinstance(condition, JobCondition):
+        return JobCheck(tenant, condition.job, names["run"]["business_date"])
+    if isinstance(condition, SqlCondition):
+        return SqlCheck(
+            tenant, pool, condition.connection, condition.sql, encode_json(bound_names(condition.sql, names))
+        )
+    try:
+        paths = resolve_paths(condition, names)
+    except BadInput as error:
+        return BrokenCheck(str(error))
+    if isinstance(condition, FtpFileCondition):
+        return FileCheck(tenant, pool, condition.connection, None, *paths)
+    return FileCheck(tenant, pool, None, host, *paths)
+
+
+class Checker:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self.prober = Prober(services)
+
+    async def look(self, check: Check, before: dict[str, Sighting]) -> dict[str, Sighting]:
+        """What each host sees. Only local files depend on the host; anything else is under ""."""
+        hosts = [""]
+        if isinstance(check, FileCheck) and check.connection is None:
+            hosts = [check.host] if check.host else await self.prober.hosts(check.pool) or hosts
+        sightings = await asyncio.gather(*(self._look_on(host, check, before.get(host)) for host in hosts))
+        return dict(zip(hosts, sightings, strict=True))
+
+    async def _look_on(self, host: str, check: Check, before: Sighting | None) -> Sighting:
+        try:
+            if isinstance(check, SqlCheck):
+                rows = await self.prober.rows(*check[:4], decode_json(check.names), limit=1)
+                return Sighting("met", "a row") if rows else Sighting("waiting", "no row")
+            if isinstance(check, FileCheck):
+                files = await self.prober.files(
+                    check.tenant, check.pool, check.connection, host, check.path, check.flag
+                )
+                return files_sighting(files, before, self._services.clock.now())
+            if isinstance(check, JobCheck):
+                return await self._look_at_job(check)
+            return Sighting("error", check.cause)
+        except Refusal as refusal:
+            return Sighting("error", str(refusal))
+
+    async def _look_at_job(self, check: JobCheck) -> Sighting:
+        if run := await best_run(self._services.database, *check):
+            return Sighting("met" if run[1] == "succeeded" else "waiting", f"run {run[0]}: {run[1]}")
+        if self._services.catalog.get(FLOW, check.tenant, check.job) is None:
+            return Sighting("error", f"there is no published job named {check.job}")
+        return Sighting("waiting", "no run for this date")

@@ -1,0 +1,156 @@
+"""Polls the conditions of waiting runs. One timer serves them all, and equal checks share one poll."""
+
+import asyncio
+import heapq
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from actors.admission.checks import Check, Checker, check_for
+from actors.partitions.resident import Home
+from engine.conditions import describe_condition
+from engine.durations import parse_duration_ms
+from engine.machine.view import iso
+from engine.sightings import Judgement, Sighting, judge_together
+from schemas.admission import Awaited, Ticket
+from schemas.messages.runs import PassGate, RunChanged
+from schemas.runs import Failure
+
+_SHORTEST_GAP_MS = 1000  # between the looks that newly arrived runs ask for
+_NEVER = 1 << 62
+_UNCHECKED = Judgement("waiting", "not checked yet")
+
+
+class _Poll:
+    def __init__(self, check: Check) -> None:
+        self.check = check
+        self.waits: dict[Wait, None] = {}
+        self.due = _NEVER
+        self.looking = False
+        self.began = 0  # of the last finished look
+        self.sightings: dict[str, Sighting] = {}
+
+
+class Wait:
+    """One run's stay at the conditions gate."""
+
+    def __init__(self, change: RunChanged, ticket: Ticket, since: int, tell: Callable[[PassGate], None]) -> None:
+        self.change = change
+        self.conditions = ticket.conditions
+        self.host = ticket.host
+        self.names = {**change.variables, "run": ticket.run}
+        self.tell = tell
+        self.since = since
+        self.every = {name: parse_duration_ms(each.every) for name, each in self.conditions.items()}
+        self.deadlines = {name: since + parse_duration_ms(each.give_up_after) for name, each in self.conditions.items()}
+        self.polls: dict[str, _Poll] = {}
+        self.judgements: dict[str, Judgement] = {}
+        self.all_met_at: int | None = None
+
+    def awaited(self) -> list[Awaited]:
+        return [
+            Awaited(
+                name,
+                describe_condition(condition, self.names),
+                *self.judgements.get(name, _UNCHECKED)[:2],
+                iso(self.polls[name].began) if name in self.judgements else None,
+                iso(self.deadlines[name]),
+            )
+            for name, condition in self.conditions.items()
+        ]
+
+
+class Polls:
+    def __init__(self, home: Home, checker: Checker) -> None:
+        self._home = home
+        self._clock = home.services.clock
+        self._checker = checker
+        self._polls: dict[Check, _Poll] = {}
+        self._timetable: list[tuple[int, int, _Poll]] = []  # a heap; an entry counts while it is its poll's `due`
+        self._numbers = itertools.count()
+        self._wake = asyncio.Event()
+
+    def join(self, wait: Wait) -> None:
+        pool = self._checker.prober.grants.pool(wait.change.tenant, wait.change.job)
+        for name, condition in wait.conditions.items():
+            check = check_for(condition, wait.names, pool, wait.host)
+            poll = wait.polls[name] = self._polls.get(check) or self._polls.setdefault(check, _Poll(check))
+            poll.waits[wait] = None
+            self._look_by(poll, poll.began + min(wait.every[name], _SHORTEST_GAP_MS))
+
+    def leave(self, wait: Wait) -> None:
+        for poll in wait.polls.values():
+            poll.waits.pop(wait, None)
+            if not poll.waits and self._polls.get(poll.check) is poll:
+                del self._polls[poll.check]
+
+    def _look_by(self, poll: _Poll, due: int) -> None:
+        """A look that is under way needs no booking: at its end, each run books the next."""
+        if due < poll.due and not poll.looking:
+            poll.due = due
+            heapq.heappush(self._timetable, (due, next(self._numbers), poll))
+            self._wake.set()
+
+    async def run(self) -> None:
+        while True:
+            now = self._clock.now()
+            while self._timetable and self._timetable[0][0] <= now:
+                due, _, poll = heapq.heappop(self._timetable)
+                if due == poll.due and poll.waits:
+                    poll.due, poll.looking = _NEVER, True
+                    self._home.background.spawn(self._look(poll, now))
+            await self._clock.sleep_until(self._timetable[0][0] if self._timetable else _NEVER, self._wake)
+
+    async def _look(self, poll: _Poll, began: int) -> None:
+        poll.sightings = await self._checker.look(poll.check, poll.sightings)
+        poll.began, poll.looking = began, False
+        for wait in list(poll.waits):
+            self._review(wait)
+
+    def _review(self, wait: Wait) -> None:
+        # What was seen before the run came is no evidence for it.
+        looks = {name: (poll.began, poll.sightings) for name, poll in wait.polls.items() if poll.began >= wait.since}
+        before, (judgements, host) = wait.judgements, judge_together(wait.conditions, looks)
+        wait.judgements = judgements
+        unmet = [name for name in wait.conditions if judgements.get(name, _UNCHECKED).state != "met"]
+        if unmet:
+            wait.all_met_at = None
+        else:
+            # They must hold together, so one that was met earlier is looked at once more.
+            starts = [began for began, _ in looks.values()]
+            wait.all_met_at = wait.all_met_at or max(starts)
+            if min(starts) >= wait.all_met_at:
+                self._end(wait, "pass", host=host or None)
+                return
+        for name in unmet:
+            if name in looks and looks[name][0] >= wait.deadlines[name] and not judgements[name].needs_second_look:
+                self._end(wait, "fail", error=_gave_up(wait, name))
+                return
+        for name, poll in wait.polls.items():
+            self._look_by(poll, _next_look(wait, name, poll.began))
+        if any(each[:2] != before.get(name, _UNCHECKED)[:2] for name, each in judgements.items()):
+            wait.tell(
+                PassGate(wait.change.run_id, wait.change.turn, "wait", awaited=msgspec.to_builtins(wait.awaited()))
+            )
+
+    def _end(self, wait: Wait, verdict: Any, **details: Any) -> None:
+        self.leave(wait)
+        wait.tell(PassGate(wait.change.run_id, wait.change.turn, verdict, **details))
+
+
+def _next_look(wait: Wait, name: str, last: int) -> int:
+    judgement = wait.judgements.get(name)
+    if judgement is None:
+        return last + min(wait.every[name], _SHORTEST_GAP_MS)
+    times = (last + wait.every[name], judgement.look_at, wait.deadlines[name], wait.all_met_at)
+    return min(time for time in times if time is not None and time > last)
+
+
+def _gave_up(wait: Wait, name: str) -> Failure:
+    condition, judgement = wait.conditions[name], wait.judgements[name]
+    last = "The last check failed" if judgement.state == "error" else "Last seen"
+    waited_for = describe_condition(condition, wait.names)
+    message = f"condition {name}: gave up after {condition.give_up_after} of waiting for {waited_for}"
+    return Failure("conditions_gave_up", f"{message}. {last}: {judgement.seen}")

@@ -1,0 +1,87 @@
+"""Takes a check to an executor of the right pool."""
+
+import asyncio
+import random
+import time
+from collections import defaultdict
+from typing import Any
+
+from actors.runs.grants import Grants
+from schemas.connections import FILE_SCHEMES, SQL_SCHEMES, Connection
+from schemas.errors import BadInput, Refusal, Unavailable
+from schemas.messages.admission import ConnectionProbe, FileProbe, FilesSeen, Probe, SqlProbe
+from schemas.messages.servers import Presence
+from schemas.values import Variables
+from transport.access import check_pool
+from transport.bus.bus import Queue
+from transport.services import Services
+
+TIMEOUT_SECONDS = 60
+_PER_CONNECTION = 4  # one server that hangs must not hold up the checks of others
+_SETTLING_SECONDS = 2  # a server that has just started has yet to hear of the executors
+
+
+class Prober:
+    """A failed check raises a Refusal with the cause: Unavailable if no executor took it."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._turns: dict[tuple[str, str], asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_PER_CONNECTION))
+        self._settled_at = time.monotonic() + _SETTLING_SECONDS
+        self.grants = Grants(services)
+
+    async def try_connection(self, tenant: str, pool: str, name: str) -> str:
+        return str(await self._ask(tenant, Queue(pool), ConnectionProbe(name, *self._reach(tenant, pool, name))))
+
+    async def rows(
+        self, tenant: str, pool: str, name: str, sql: str, names: Variables, limit: int | None = None
+    ) -> list[Variables]:
+        """`names` are the variables and `run`."""
+        probe = SqlProbe(name, *self._reach(tenant, pool, name, SQL_SCHEMES), sql, names, names.get("run", {}), limit)
+        rows: list[Variables] = await self._ask(tenant, Queue(pool), probe)
+        return rows
+
+    async def files(
+        self, tenant: str, pool: str, name: str | None, host: str, path: str, flag: str | None
+    ) -> FilesSeen:
+        """On the named connection, or else on the host's disks."""
+        if name is None:
+            check_pool(self._services.catalog, tenant, pool, True)
+            if not host:
+                raise Unavailable(f"there is no executor in pool {pool}")
+            probe = FileProbe("", None, TIMEOUT_SECONDS, path, flag)
+        else:
+            probe = FileProbe(name, *self._reach(tenant, pool, name, FILE_SCHEMES), path, flag)
+        seen: FilesSeen = await self._ask(tenant, Queue(pool, host=host), probe)
+        return seen
+
+    async def hosts(self, pool: str) -> list[str]:
+        return sorted({server.host for server in await self._executors(Queue(pool))})
+
+    async def _executors(self, queue: Queue) -> list[Presence]:
+        peers = self._services.router.peers
+        while not (servers := peers.serving(queue)) and time.monotonic() < self._settled_at:
+            await asyncio.sleep(0.05)
+        return servers
+
+    def _reach(self, tenant: str, pool: str, name: str, schemes: tuple[str, ...] = ()) -> tuple[Connection, float]:
+        connection = self.grants.connection(tenant, name)
+        scheme = connection.url.partition(":")[0].lower()
+        if schemes and scheme not in schemes:
+            raise BadInput(f"connection {name} is {scheme}, and this needs one of {', '.join(schemes)}")
+        check_pool(self._services.catalog, tenant, pool, scheme == "sqlite")
+        return connection, max(TIMEOUT_SECONDS, connection.timeout)
+
+    async def _ask(self, tenant: str, queue: Queue, probe: Probe) -> Any:
+        wanted = f"executor in pool {queue.pool}" + (f" on {queue.host}" if queue.host else "")
+        answers: asyncio.Queue[Any] = asyncio.Queue()
+        async with self._turns[tenant, probe.name or f"/{queue.host}"]:
+            servers = await self._executors(queue)
+            for server in random.sample(servers, min(len(servers), 2)):
+                self._services.router.send(probe, answers.put_nowait, server.server)
+                answer = await answers.get()
+                if not isinstance(answer, Refusal):
+                    return answer
+                if not isinstance(answer, Unavailable):
+                    raise answer
+        raise Unavailable(f"the {wanted} did not answer" if servers else f"there is no {wanted}")

@@ -1,0 +1,70 @@
+"""The values of a run's sql parameters."""
+
+import asyncio
+from collections.abc import Callable
+
+import msgspec
+
+from actors.admission.checks import bound_names
+from actors.admission.probing import Prober
+from engine.machine.view import iso
+from schemas.admission import Awaited, Ticket
+from schemas.errors import BadInput, Refusal, Unavailable
+from schemas.messages.runs import PassGate, RunChanged
+from schemas.parameters import Parameter
+from schemas.runs import Failure
+from schemas.values import Variables, as_text
+from transport.clock import Clock
+
+_RETRY_SECONDS = 1
+
+
+async def evaluate(prober: Prober, queries: dict[str, Parameter], names: Variables) -> Variables:
+    """One row gives its first column, and any other number a list of maps. A query may bind those before it."""
+    tenant, values = names["run"]["tenant"], dict[str, object]()
+    pool = prober.grants.pool(tenant, names["run"]["job"])
+    for name, parameter in queries.items():
+        sql = as_text(parameter.value)
+        try:
+            rows = await prober.rows(tenant, pool, parameter.connection or "", sql, bound_names(sql, values | names))
+        except Refusal as refusal:
+            raise type(refusal)(f"parameter {name}: {refusal}") from None
+        values[name] = next(iter(rows[0].values()), None) if len(rows) == 1 else rows
+        if parameter.required and values[name] in (None, "", []):
+            raise BadInput(f"parameter {name}: it is required, and its query gave no value")
+    return values
+
+
+class Evaluation:
+    """One run's stay at the parameters gate. Like a task, it waits for as long as there is no executor."""
+
+    def __init__(
+        self, change: RunChanged, ticket: Ticket, prober: Prober, clock: Clock, tell: Callable[[PassGate], None]
+    ) -> None:
+        self._change = change
+        self._ticket = ticket
+        self._prober = prober
+        self._clock = clock
+        self._tell = tell
+        self._seen = "the queries are running"
+        self._checked_at: str | None = None
+
+    def awaited(self) -> list[Awaited]:
+        waiting_for = f"the values of {', '.join(self._ticket.queries)}"
+        return [Awaited("parameters", waiting_for, "waiting", self._seen, self._checked_at)]
+
+    async def run(self) -> None:
+        run_id, turn = self._change.run_id, self._change.turn
+        names = {**self._change.variables, "run": self._ticket.run}
+        while True:
+            try:
+                return self._tell(
+                    PassGate(run_id, turn, "pass", await evaluate(self._prober, self._ticket.queries, names))
+                )
+            except Unavailable as refusal:
+                before, self._seen, self._checked_at = self._seen, str(refusal), iso(self._clock.now())
+                if self._seen != before:
+                    self._tell(PassGate(run_id, turn, "wait", awaited=msgspec.to_builtins(self.awaited())))
+            except Refusal as refusal:
+                return self._tell(PassGate(run_id, turn, "fail", error=Failure("bad_parameter", str(refusal))))
+            await asyncio.sleep(_RETRY_SECONDS)

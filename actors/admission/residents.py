@@ -1,0 +1,4 @@
+from actors.admission.keeper import Keeper
+from actors.admission.trials import Trials
+
+RESIDENTS = [Keeper, Trials]

@@ -1,0 +1,82 @@
+"""From what a check saw to whether a condition is met."""
+
+from typing import NamedTuple
+
+from engine.conditions import stable_ms
+from engine.durations import parse_duration_ms
+from schemas.admission import AwaitedState
+from schemas.conditions import Condition, FileCondition
+from schemas.messages.admission import FilesSeen
+
+
+class Sighting(NamedTuple):
+    """One look. `state` and `seen` say it all, unless there are `files` to judge."""
+
+    state: AwaitedState
+    seen: str
+    files: FilesSeen | None = None
+    unchanged_since: int = 0
+    has_changed: bool = False  # since the files were first seen
+
+
+class Judgement(NamedTuple):
+    state: AwaitedState
+    seen: str  # no sizes or times, so that it changes only when there is news
+    look_at: int | None = None  # when a look could find it met with nothing else changed
+    needs_second_look: bool = False  # the files may have been whole all along
+
+
+def files_sighting(files: FilesSeen, before: Sighting | None, ended: int) -> Sighting:
+    if not (before and before.files and before.files.count):
+        return Sighting("waiting", "", files, ended)
+    if before.files.digest == files.digest:
+        return before._replace(files=files)
+    return Sighting("waiting", "", files, ended, has_changed=True)
+
+
+def judge(condition: Condition, sighting: Sighting, began: int) -> Judgement:
+    files = sighting.files
+    if files is None or not isinstance(condition, FileCondition):
+        return Judgement(sighting.state, sighting.seen)
+    if not files.count:
+        return Judgement("waiting", "no file matches")
+    found = f"found {files.first}" + (" and more" if files.count > 1 else "")
+    if condition.flag and not files.flagged:
+        return Judgement("waiting", f"{found}, but not the flag")
+    if condition.min_age and (age := parse_duration_ms(condition.min_age)):
+        if files.newest is None:
+            return Judgement("error", f"{found}, but the server tells no modification time, which `min_age` needs")
+        if began < files.newest + age:
+            return Judgement("waiting", f"{found}, not yet {condition.min_age} old", files.newest + age)
+    if (stable := stable_ms(condition)) and began < (stable_at := sighting.unchanged_since + stable):
+        if sighting.has_changed:
+            return Judgement("waiting", f"{found}, still changing", stable_at)
+        return Judgement("waiting", f"{found}, watching it for changes", stable_at, needs_second_look=True)
+    return Judgement("met", found)
+
+
+def judge_together(
+    conditions: dict[str, Condition], looks: dict[str, tuple[int, dict[str, Sighting]]]
+) -> tuple[dict[str, Judgement], str]:
+    """Judge each look, given as its start and its sightings by host, or under "" if the host does not matter.
+
+    A run has one host, so local files count only on the one that is furthest along, which is also returned.
+    """
+    hosts = sorted({host for _, sightings in looks.values() for host in sightings if host}) or [""]
+    absent = Sighting("waiting", "not yet checked on this host")
+
+    def on(host: str) -> tuple[dict[str, Judgement], str]:
+        return {
+            name: judge(conditions[name], sightings.get(host) or sightings.get("") or absent, began)
+            for name, (began, sightings) in looks.items()
+        }, host
+
+    def progress(candidate: tuple[dict[str, Judgement], str]) -> tuple[int, ...]:
+        judgements = candidate[0].values()
+        return (
+            sum(each.state == "met" or each.look_at is not None for each in judgements),
+            sum(each.state == "met" for each in judgements),
+            sum(each.state == "error" for each in judgements),  # an error must not hide behind another host's "not yet"
+        )
+
+    return max(map(on, hosts), key=progress)

@@ -1,0 +1,62 @@
+"""What a run brings to the gates of admission, and what users are told while it waits there."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from schemas.conditions import Condition
+from schemas.jobs import Overlap
+from schemas.parameters import Parameter
+from schemas.runs import Gate
+from schemas.values import Variables
+
+AwaitedState = Literal["met", "waiting", "error"]
+
+
+class Ticket(msgspec.Struct, omit_defaults=True):
+    """Pinned when the run is created, but for the last three fields, which the run adds at each gate."""
+
+    overlap: Overlap = "allow"
+    once: bool = False
+    rerun: bool = False
+    child: bool = False
+    queries: dict[str, Parameter] = {}  # the sql parameters that the caller did not give
+    conditions: dict[str, Condition] = {}
+    resumed: bool = False  # it has run before
+    host: str | None = None
+    run: dict[str, Any] = {}  # what expressions see as `run`
+
+
+class Awaited(msgspec.Struct, frozen=True):
+    name: Annotated[str, Meta(description="The condition's name, or `overlap` or `parameters`")]
+    waiting_for: str
+    state: AwaitedState
+    seen: Annotated[str, Meta(description="What the check found, or its error")]
+    checked_at: str | None
+    gives_up_at: str | None = None
+
+
+class AwaitedList(msgspec.Struct):
+    gate: Annotated[Gate | None, Meta(description="Null if the run waits for nothing")]
+    items: list[Awaited]
+
+
+class CheckRequest(msgspec.Struct, forbid_unknown_fields=True):
+    business_date: Annotated[str | None, Meta(description="The default is today's")] = None
+    variables: Variables = {}
+
+
+class CheckResult(msgspec.Struct):
+    business_date: str
+    met: bool
+    items: list[Awaited]
+
+
+class ConnectionTestQuery(msgspec.Struct):
+    pool: Annotated[str | None, Meta(description="Whose executor tries it. The default is the root project's")] = None
+
+
+class ConnectionTestResult(msgspec.Struct):
+    ok: bool
+    message: str

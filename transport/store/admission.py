@@ -1,0 +1,77 @@
+"""What admission stores, and what it reads from the runs' own rows, which say best whether a run is still live."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from transport.store.database import Row, Session, Table
+
+APPLICANT = Table("applicant", {"run": "text", "part": "integer", "body": "bytea"})
+ONCE = Table(
+    "once", {"tenant": "text", "job": "text", "business_date": "text", "run": "text", "succeeded_at": "bigint"}, 3
+)
+
+JobKey = tuple[str, str]
+"""Tenant and job."""
+
+
+class Running(NamedTuple):
+    run_id: str
+    business_date: str
+    troubles: int
+
+
+async def applicants_of(session: Session, partitions: list[int]) -> Sequence[Row]:
+    """Rows of (run, body)."""
+    return await session.fetch("SELECT run, body FROM applicant WHERE part = ANY($1)", partitions)
+
+
+async def still_pending(session: Session, run_ids: Collection[str]) -> set[str]:
+    # The status is tested here, or a planner could walk all pending runs by their index.
+    rows = await session.fetch("SELECT id, status FROM run WHERE id = ANY($1)", list(run_ids)) if run_ids else ()
+    return {row[0] for row in rows if row[1] == "pending"}
+
+
+async def running_runs(session: Session, jobs: Collection[JobKey]) -> dict[JobKey, list[Running]]:
+    """Children are left out: they hold no place."""
+    names, found = defaultdict(list), defaultdict(list)
+    for tenant, job in jobs:
+        names[tenant].append(job)
+    sql = """
+        SELECT job, id, business_date, troubles FROM run
+        WHERE tenant = $1 AND job = ANY($2) AND status = 'running' AND parent IS NULL
+    """
+    for tenant, of_tenant in names.items():
+        for row in await session.fetch(sql, tenant, of_tenant):
+            found[tenant, row[0]].append(Running(row[1], row[2], row[3]))
+    return found
+
+
+async def successes(session: Session, wanted: Collection[tuple[JobKey, str]]) -> dict[tuple[JobKey, str], str]:
+    """A run, other than a child, that has succeeded for each job and business date that has one."""
+    names, found = defaultdict(list), {}
+    for (tenant, job), day in wanted:
+        names[tenant, day].append(job)
+    sql = """
+        SELECT job, min(id) FROM run
+        WHERE tenant = $1 AND job = ANY($2) AND status = 'succeeded' AND business_date = $3 AND parent IS NULL
+        GROUP BY job
+        UNION ALL SELECT job, run FROM once WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
+    """
+    for (tenant, day), jobs in names.items():
+        for row in await session.fetch(sql, tenant, jobs, day):
+            found[(tenant, row[0]), day] = row[1]
+    return found
+
+
+async def best_run(session: Session, tenant: str, job: str, business_date: str) -> tuple[str, str] | None:
+    """The id and status of a job's success for the date, else of its latest run for it that was not skipped."""
+    sql = """
+        SELECT max(id), status FROM run
+        WHERE tenant = $1 AND job = $2 AND business_date = $3
+            AND status IN ('succeeded', 'pending', 'running', 'failed', 'terminated')
+        GROUP BY status
+        UNION ALL SELECT run, 'succeeded' FROM once WHERE tenant = $1 AND job = $2 AND business_date = $3
+    """
+    runs = [(row[0], row[1]) for row in await session.fetch(sql, tenant, job, business_date)]
+    return max(runs, key=lambda run: (run[1] == "succeeded", run[0]), default=None)
