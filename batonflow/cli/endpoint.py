@@ -31,7 +31,10 @@ class Endpoint:
 
     def call(self, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None) -> Any:
         reply = self.call_raw(method, path, body, query)
-        return decode_json(reply) if reply else None
+        try:
+            return decode_json(reply) if reply else None
+        except BadInput:
+            raise BadInput(f"{self.url} is not a Batonflow server: its reply is not JSON") from None
 
     def call_raw(self, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None) -> bytes:
         given = {name: _query_text(value) for name, value in (query or {}).items() if value is not None}

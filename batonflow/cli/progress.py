@@ -64,6 +64,11 @@ class Progress:
         self._gate: str | None = None
         self.root = Followed(run, "", LogReader(endpoint, run["id"]))
 
+    @property
+    def size(self) -> int:
+        """About how many visits one look reads, counting a request as twenty."""
+        return sum(20 + len(each.run["nodes"]) for each in self.root.tree() if each.run["status"] not in FINAL)
+
     def look(self, wait: float) -> None:
         run = self.root.run = self._read(self.root.run["id"], wait)
         if run["waiting_for"] not in (None, self._gate):

@@ -1,6 +1,6 @@
 """`-p name=value`."""
 
-from collections.abc import Collection
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -23,12 +23,10 @@ variables_option = click.option(
 )
 
 
-def typed(texts: dict[str, str], declared: Collection[str]) -> dict[str, Any]:
+def variables_for(job: str, texts: dict[str, str], ask: Callable[[str, str], Any] = call) -> dict[str, Any]:
     """A declared parameter goes as text, for the server to read as its type."""
     from engine.typed_text import typed_from_text
 
+    definition = ask("GET", api_path("jobs", job)) if texts else {}
+    declared = {*definition.get("parameters", ()), *definition.get("shared_parameters", ())}
     return {name: text if name in declared else typed_from_text(text) for name, text in texts.items()}
-
-
-def variables_for(job: str, texts: dict[str, str]) -> dict[str, Any]:
-    return typed(texts, call("GET", api_path("jobs", job)).get("parameters", ())) if texts else {}

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import click
+
+from batonflow.cli.client import json_option
+from batonflow.cli.variables import variables_option
+
+
+@click.command("run")
+@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@click.option("--job", help="Which job, where PATH has several.")
+@variables_option
+@click.option("--business-date", metavar="DATE", help="The date that the run is about. The default is today.")
+@click.option("--pool", "pools", multiple=True, metavar="NAME", help="Also run this pool's tasks here. Repeatable.")
+@click.option("--no-conditions", is_flag=True, help="Start without waiting for the job's conditions.")
+@json_option
+def command(
+    path: Path,
+    job: str | None,
+    texts: dict[str, str],
+    business_date: str | None,
+    pools: tuple[str, ...],
+    no_conditions: bool,
+    as_json: bool,
+) -> None:
+    """Run a job to its end, with no server to set up.
+
+    PATH is a .bpmn file or a folder of definitions.
+    """
+    from batonflow.cli.trial.running import run_trial
+    from batonflow.cli.trial.selection import Selection
+
+    if not run_trial(Selection(path, job, with_conditions=not no_conditions), texts, business_date, pools, as_json):
+        raise SystemExit(1)

@@ -1,0 +1,1 @@
+"""`batonflow run`: one run, on a server that lasts no longer than it does."""

@@ -1,0 +1,40 @@
+import json
+import subprocess
+import sys
+import sysconfig
+import zipfile
+
+from tests.cli.support import REPOSITORY
+
+PLAY = REPOSITORY / "examples" / "first-job" / "play.py"
+
+
+def settled(cli, python):
+    done = subprocess.run([python, PLAY, "--json"], cwd=cli.folder, env=cli.environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["variables"]["settled"]
+
+
+def test_the_example_settles(cli):
+    assert settled(cli, sys.executable) == 21789000
+
+
+def test_the_wheel_is_whole_and_runs_the_example_outside_the_checkout(cli):
+    def run(*command):
+        subprocess.run([sys.executable, "-m", *command], cwd=REPOSITORY, check=True, capture_output=True)
+
+    run("hatchling", "build", "--target", "wheel", "--directory", cli.folder)
+    [wheel] = cli.folder.glob("*.whl")
+    shipped = zipfile.ZipFile(wheel).namelist()
+    for folder in ("transport/store/migrations", "transport/connectors/script/preludes"):
+        files = {f"{folder}/{file.name}" for file in (REPOSITORY / folder).iterdir() if file.is_file()}
+        assert files and files <= set(shipped)
+
+    home = cli.folder / "venv"
+    run("venv", "--without-pip", home)
+    run("pip", "--python", home / "bin" / "python", "install", "--no-deps", "--no-index", "--no-compile", wheel)
+    # This lends the dependencies but not the checkout, since .pth files in a folder added this way are not read.
+    [site_packages] = home.glob("lib/*/site-packages")
+    (site_packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    cli.environment.pop("PYTHONPATH", None)
+    assert settled(cli, home / "bin" / "python") == 21789000
