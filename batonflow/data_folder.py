@@ -14,6 +14,8 @@ from schemas.settings import Settings
 DATABASE_FILE = "batonflow.db"
 TOKEN_FILE = "token"
 KEY_FILE = "secret-key"
+MOVED_FILE = "moved"  # left by `batonflow copy`
+EMBEDDED_HOST = "local"
 
 
 @contextlib.contextmanager
@@ -32,6 +34,14 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def check_not_moved(folder: Path) -> None:
+    if (folder / MOVED_FILE).exists():
+        raise BadInput(
+            f"{folder} was copied to PostgreSQL, and serving both would run jobs twice. "
+            f"Give --database and --nats, or delete {folder / MOVED_FILE} if that copy is not in use"
+        )
+
+
 def with_generated_secrets(settings: Settings) -> Settings:
     (settings.data / DATABASE_FILE).touch(0o600)
     token = settings.token or _kept_secret(settings.data / TOKEN_FILE)
@@ -40,10 +50,18 @@ def with_generated_secrets(settings: Settings) -> Settings:
     )
 
 
+def read_secret(path: Path) -> str | None:
+    return (path.read_text("utf-8-sig").strip() or None) if path.exists() else None
+
+
+def write_secret(path: Path, secret: str) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
+        file.write(secret + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def _kept_secret(path: Path) -> str:
-    if not path.exists() or not path.stat().st_size:
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w", encoding="utf-8") as file:
-            file.write(secrets.token_urlsafe(32) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-    return path.read_text("utf-8").strip()
+    if not (secret := read_secret(path)):
+        write_secret(path, secret := secrets.token_urlsafe(32))
+    return secret

@@ -2,13 +2,16 @@
 
 import asyncio
 import contextlib
+import dataclasses
+import functools
 import hashlib
 import logging
 import secrets
 import socket
-from collections.abc import Callable, Coroutine
+import tempfile
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import anyio
 from aiohttp import web
@@ -17,12 +20,16 @@ from anyio.abc import TaskStatus
 from actors.executor.executor import Executor
 from actors.executor.probes import serve_probes
 from actors.executor.pulling import start_pulling
+from actors.intake.census import Census
 from actors.partitions.engine import Engine
 from actors.residents import all_residents
 from batonflow import data_folder
-from schemas.errors import BadInput
+from batonflow.checks import agree_on_timezone, check_settings, split_address, stored_timezone
+from batonflow.monitor.health import Monitor
+from schemas.errors import BadInput, Unavailable
+from schemas.messages.cluster import MeasureLoad
 from schemas.messages.servers import Presence
-from schemas.settings import Settings
+from schemas.settings import DEFAULT_LISTEN, Settings
 from transport.api.app import create_app
 from transport.bus.bus import Bus
 from transport.bus.memory import MemoryBus
@@ -32,15 +39,21 @@ from transport.catalog.flows import Plans
 from transport.clock import Clock
 from transport.connectors import interpreters
 from transport.connectors.base import ConnectorSettings
+from transport.monitoring import MONITOR
 from transport.services import Services
 from transport.store.database import Database, StoreDown
 from transport.store.leases import create_partitions
 from transport.store.schema import migrate
 from transport.vault import Vault
 
+if TYPE_CHECKING:
+    from actors.intake.intake import Intake
+
 log = logging.getLogger(__name__)
 
 Loop = Callable[[], Coroutine[Any, Any, None]]
+Opened = TypeVar("Opened")
+_NEWS_SECONDS = 0.05  # for word of a stop to go round
 
 
 class Server:
@@ -48,14 +61,21 @@ class Server:
     services: Services | None = None  # an executor alone has no database
     engine: Engine | None = None
     executor: Executor | None = None
-    url: str | None = None
+    intake: "Intake | None" = None
+    url: str | None = None  # of the API, or else of health checks and metrics
+    bound_url: str | None = None  # the same, but with a wildcard address left as it is
 
     def __init__(self, settings: Settings, clock: Clock | None = None) -> None:
-        _check(settings)
+        check_settings(settings)
         self.settings = settings
         self.clock = clock or Clock()
+        self.monitor = Monitor(self)
         self._stopping = asyncio.Event()
-        self._web: web.AppRunner | None = None
+        self._web = contextlib.AsyncExitStack()
+
+    @property
+    def stopping(self) -> bool:
+        return self._stopping.is_set()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -67,8 +87,8 @@ class Server:
             loops = await self._open(resources)
             async with anyio.create_task_group() as actors:
                 for loop in loops:
-                    actors.start_soon(loop)
-                while self.engine and not self.engine.ready and not self._stopping.is_set():
+                    actors.start_soon(self._keep, loop)
+                while self.engine and not self.engine.ready and not self.stopping:
                     await asyncio.sleep(0.002)
                 task_status.started()
                 await self._stopping.wait()
@@ -78,47 +98,62 @@ class Server:
             with anyio.CancelScope(shield=True):
                 await resources.aclose()
 
+    async def _keep(self, loop: Loop) -> None:
+        await loop()
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        if not self.stopping:
+            raise RuntimeError(f"{loop.__qualname__} has ended")
+
     async def _open(self, resources: contextlib.AsyncExitStack) -> list[Loop]:
         if self.settings.embedded:
             resources.enter_context(data_folder.locked(self.settings.data))
+            data_folder.check_not_moved(self.settings.data)
             self.settings = data_folder.with_generated_secrets(self.settings)
         settings = self.settings
-        bus = await self.open_bus()
+        bus = await self._when_there(self.open_bus)
         resources.push_async_callback(bus.close)
         work_folder = (settings.work_folder or settings.data / "runs").resolve()
         me = Presence(secrets.token_hex(6), list(settings.roles), _host(settings, work_folder), self.clock.now())
+        me.public_url = settings.public_url and settings.public_url.rstrip("/")
         router = self.router = Router(bus, me)
         loops: list[Loop] = [bus.run, router.run, router.peers.run]
         if "executor" in settings.roles:
-            connectors = ConnectorSettings(work_folder, settings.interpreters)
-            me.pools, me.slots, me.offers = (
-                list(settings.pools),
-                settings.slots,
-                sorted(interpreters.available(connectors)),
-            )
-            self.executor = Executor(settings, connectors, router)
+            self.executor = self._new_executor(work_folder)
             loops.append(self._run_executor)
-        me.public_url = settings.public_url and settings.public_url.rstrip("/")
         if settings.roles != ("executor",):
-            database = await self.open_database()
+            database = await self._when_there(self.open_database)
             resources.push_async_callback(database.close)
             self.services = await self._open_services(database)
             loops.append(self._keep_catalog_fresh)
         if self.services and "engine" in settings.roles:
-            me.claim_timeout = settings.claim_timeout
-            self.engine = Engine(self.services, self.executor, all_residents())
-            loops.append(self.engine.run)
-        if self.services and "api" in settings.roles:
-            await self._listen(self.services, resources)
+            loops += self._open_engine(self.services)
+        if settings.listen or "api" in settings.roles:
+            await resources.enter_async_context(self._web)
+            await self._listen()
         await router.join()
         return loops
+
+    async def _when_there(self, connect: Callable[[], Awaitable[Opened]]) -> Opened:
+        """Machines boot in any order, so PostgreSQL and NATS get a while to come up."""
+        clock, said = asyncio.get_running_loop().time, ""
+        deadline = clock() + self.settings.startup_wait
+        while True:
+            try:
+                return await connect()
+            except (Unavailable, StoreDown) as error:
+                if self.settings.embedded or self.stopping or clock() >= deadline or _is_refusal(error.__cause__):
+                    raise
+                if str(error) != said:
+                    said = str(error)
+                    log.warning("%s. Trying again for %.0f seconds", said, deadline - clock())
+            await asyncio.sleep(0.5)
 
     async def open_bus(self) -> Bus:
         if self.settings.nats is None:
             return MemoryBus()
         from transport.bus.nats import NatsBus
 
-        return await NatsBus.open(self.settings.nats)
+        return await NatsBus.open(self.settings)
 
     async def open_database(self) -> Database:
         if self.settings.database is None:
@@ -129,26 +164,59 @@ class Server:
 
         return await Postgres.open(self.settings.database)
 
+    def _new_executor(self, work_folder: Path) -> Executor:
+        try:
+            work_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=work_folder).close()
+        except OSError as error:
+            raise BadInput(f"cannot use {work_folder} as the work folder: {error.strerror}") from None
+        connectors, me = ConnectorSettings(work_folder, self.settings.interpreters), self.router.me
+        me.pools, me.slots = list(self.settings.pools), self.settings.slots
+        me.offers = sorted(interpreters.available(connectors))
+        return Executor(self.settings, connectors, self.router)
+
     async def _open_services(self, database: Database) -> Services:
         await migrate(database)
         vault = await Vault.open(database, self.settings.secret_key)
+        self.settings = dataclasses.replace(self.settings, timezone=await agree_on_timezone(database, self.settings))
         partitions = self.router.me.partition_count = await create_partitions(database, self.settings.partitions)
         catalog = Catalog(database, self.router)
         await catalog.refresh()
         return Services(self.settings, self.clock, self.router, database, catalog, Plans(database), vault, partitions)
 
-    async def _listen(self, services: Services, resources: contextlib.AsyncExitStack) -> None:
-        host, _, port = self.settings.listen.rpartition(":")
-        self._web = web.AppRunner(create_app(services), access_log=None, shutdown_timeout=0.5)
-        await self._web.setup()
-        resources.push_async_callback(self._web.cleanup)
+    def _open_engine(self, services: Services) -> list[Loop]:
+        self.router.me.claim_timeout = self.settings.claim_timeout
+        self.router.serve(MeasureLoad, self.monitor.measure_load)
+        census = cast(type[Census], functools.partial(Census, tally=self.monitor.tally))
+        self.engine = Engine(services, self.executor, [*all_residents(), census])
+        loops: list[Loop] = [self.engine.run, self.monitor.probe_engine]
+        if not self.settings.embedded:
+            from actors.intake.intake import Intake
+            from transport.bus.nats import NatsBus
+
+            if isinstance(self.router.bus, NatsBus):
+                self.intake = Intake(services, self.router.bus, functools.partial(self.monitor.pulse, "NATS intake"))
+                loops.append(self._run_intake)
+        return loops
+
+    async def _listen(self) -> None:
+        listen = self.settings.listen or DEFAULT_LISTEN
+        host, port = split_address(listen)
+        services = self.services if "api" in self.settings.roles else None
+        app = create_app(services) if services else self.monitor.application()
+        app[MONITOR] = self.monitor
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
+        await runner.setup()
+        self._web.push_async_callback(runner.cleanup)
         try:
-            await web.TCPSite(self._web, host.strip("[]") or "127.0.0.1", int(port), backlog=2048).start()
-        except (OSError, ValueError, OverflowError) as error:
-            raise BadInput(f"cannot listen on {self.settings.listen}: {error}") from None
-        name = socket.gethostname() if host in ("0.0.0.0", "[::]") else host or "127.0.0.1"
-        self.url = f"http://{name}:{self._web.addresses[0][1]}"
-        self.router.me.public_url = self.router.me.public_url or self.url
+            await web.TCPSite(runner, host.strip("[]"), port, backlog=2048).start()
+        except (OSError, ValueError) as error:
+            raise BadInput(f"cannot listen on {listen}: {error}") from None
+        port = runner.addresses[0][1]
+        self.bound_url = f"http://{host}:{port}"
+        self.url = f"http://{socket.gethostname()}:{port}" if host in ("0.0.0.0", "[::]") else self.bound_url
+        if services:
+            self.router.me.public_url = self.router.me.public_url or self.url
 
     async def _run_executor(self) -> None:
         assert self.executor
@@ -156,41 +224,65 @@ class Server:
         serve_probes(self.executor)
         await self.executor.run()
 
+    async def _run_intake(self) -> None:
+        assert self.engine and self.intake
+        while not self.engine.ready:  # or a backlog's first messages would be put off, and overtaken
+            await asyncio.sleep(0.01)
+        await self.intake.run()
+
     async def _keep_catalog_fresh(self) -> None:
         """A change is announced on the bus; this covers a server that missed it."""
         assert self.services
         while True:
+            self.monitor.pulse("definitions")
             await asyncio.sleep(2)
             with contextlib.suppress(StoreDown):
                 await self.services.catalog.refresh()
+                if (zone := await stored_timezone(self.services.database)) != self.settings.timezone:
+                    raise BadInput(f"the cluster's timezone is now {zone}. Start this server again")
 
     async def _wind_down(self) -> None:
-        # With no other engine to take over, this one must stay to record its own executor's last results.
-        others = any("engine" in peer.roles for peer in self.router.peers.others.values())
+        me = self.router.me
+        me.roles = [role for role in me.roles if role != "engine"]  # so that no one counts on it to take over
+        if self.intake:
+            self.intake.stop()
         if self.executor:
             self.executor.stop_taking()
-        if self.engine and others:
-            await self.engine.leave()
-        if self.executor:
-            await self.executor.drain()
-        if self.engine and not others:
-            await self.engine.leave()
+        self.router.peers.say()
+        drained = asyncio.Event()
+        async with anyio.create_task_group() as group:
+            group.start_soon(self._hand_over, drained)
+            if self.executor:
+                await self.executor.drain()
+            drained.set()
+        if self.router.peers.others:
+            await self._web.aclose()  # while the bus still carries the answers to its last requests
         self.router.peers.say(leaving=True)
 
+    async def _hand_over(self, drained: asyncio.Event) -> None:
+        """At once, if another engine can take over. The last one stays to record the results of stopping executors."""
+        if self.engine is None:
+            return
+        peers, clock = self.router.peers, asyncio.get_running_loop().time
+        deadline = clock() + self.settings.grace
+        await asyncio.sleep(_NEWS_SECONDS if peers.others else 0)
+        while not any("engine" in peer.roles for peer in peers.others.values()):
+            others_drain = any(peer.busy and not peer.slots for peer in peers.others.values())
+            if drained.is_set() and (not others_drain or clock() > deadline):
+                break
+            await asyncio.sleep(0.005)
+        await self.engine.leave()
 
-def _check(settings: Settings) -> None:
-    if settings.roles == ("executor",):
-        if settings.nats is None:
-            raise BadInput("an executor on its own needs --nats")
-    elif (settings.database is None) != (settings.nats is None):
-        raise BadInput("give --database and --nats together for a cluster, or neither for an embedded server")
-    elif settings.embedded and "engine" not in settings.roles:
-        raise BadInput("an embedded server needs the engine role. Give --database and --nats to split the roles")
+
+def _is_refusal(cause: BaseException | None) -> bool:
+    """PostgreSQL has answered that the user, password or database is wrong, or the URL is."""
+    return isinstance(cause, ValueError) or str(getattr(cause, "sqlstate", "")).startswith(("28", "3D"))
 
 
 def _host(settings: Settings, work_folder: Path) -> str:
     """Executors with the same host see the same run folders."""
-    if settings.embedded:
-        return "local"
-    digest = hashlib.blake2b(bytes(work_folder), digest_size=2).hexdigest()
-    return settings.shared_storage or f"{socket.gethostname()}-{digest}"
+    if settings.shared_storage:
+        return settings.shared_storage
+    if settings.embedded or (settings.data / data_folder.MOVED_FILE).exists():
+        return data_folder.EMBEDDED_HOST
+    return f"{socket.gethostname()}-{hashlib.blake2b(bytes(work_folder), digest_size=2).hexdigest()}"

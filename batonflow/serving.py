@@ -1,18 +1,23 @@
 """Runs a server as a process: its event loop, its signals and its log."""
 
 import asyncio
+import contextlib
 import gc
 import logging
+import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import anyio
 
+from batonflow.local_servers import advertised
+from batonflow.monitor.logs import set_up_logging
 from batonflow.server import Server
 from schemas.errors import Refusal, Unavailable
 from schemas.settings import Settings
+from transport.access import on_server_start
 from transport.store.database import StoreDown
 
 log = logging.getLogger(__name__)
@@ -36,17 +41,66 @@ def run_async(main: Callable[[], Awaitable[Result]]) -> Result:
 
 
 def serve(settings: Settings) -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    set_up_logging(settings.log_format, settings.log_level)
+    for name in [name for name in os.environ if name.startswith("BATONFLOW_")]:
+        del os.environ[name]  # no child process inherits them
     run_async(lambda: _serve(settings))
 
 
 async def _serve(settings: Settings) -> None:
-    server, loop = Server(settings), asyncio.get_running_loop()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(server.stop))
-    async with anyio.create_task_group() as group:
-        await group.start(server.run)
-        # What start-up built lives for ever, and most other objects die by reference count.
-        gc.freeze()
-        gc.set_threshold(50_000, 20, 20)
-        log.info("serving as %s%s", ", ".join(settings.roles), f" on {server.url}" if server.url else "")
+    server = Server(settings)
+    _stop_on_signals(server)
+    with contextlib.ExitStack() as advertisement:
+        async with anyio.create_task_group() as group:
+            await group.start(server.run)
+            if "api" in settings.roles:
+                advertisement.enter_context(advertised(server.bound_url, server.settings.token))
+            # What start-up built lives for ever, and most other objects die by reference count.
+            gc.freeze()
+            gc.set_threshold(50_000, 20, 20)
+            await _greet(server)
+    log.info("stopped")
+
+
+def _stop_on_signals(server: Server) -> None:
+    loop, interrupted = asyncio.get_running_loop(), False
+
+    def begin_stop() -> None:
+        log.info("stopping. Running tasks get %g seconds; Ctrl-C again stops at once", server.settings.grace)
+        server.stop()
+
+    def on_signal(number: int, frame: object) -> None:
+        nonlocal interrupted
+        if interrupted and number == signal.SIGINT:
+            _exit_at_once()
+        interrupted = True
+        loop.call_soon_threadsafe(begin_stop)
+
+    for name in ("SIGINT", "SIGTERM", "SIGBREAK"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), on_signal)
+
+
+def _exit_at_once() -> NoReturn:
+    """To runs this is a crash, which they survive. It works even if the event loop is stuck."""
+    import psutil
+
+    for script in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            script.kill()
+    os._exit(128 + signal.SIGINT)
+
+
+async def _greet(server: Server) -> None:
+    settings, services = server.settings, server.services
+    where = f" on {server.url}" if server.url else ""
+    log.info("serving as %s%s", ", ".join(settings.roles), where)
+    if services is None:
+        return
+    log.info("jobs that name no timezone run in %s", settings.timezone)
+    if settings.secret_key is None:
+        log.warning("BATONFLOW_SECRET_KEY is not set, so no password or secret can be stored")
+    if server.url and (line := await on_server_start(services, settings.public_url or server.url)):
+        if settings.token is None:
+            log.warning("no one can log in yet: there is no user, and BATONFLOW_TOKEN is not set")
+        log.log(max(logging.INFO, log.getEffectiveLevel()), "%s", line)

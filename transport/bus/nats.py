@@ -5,45 +5,60 @@ import contextlib
 import logging
 from collections.abc import Callable
 
-import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext, api
+from nats.js.errors import APIError
 
-from schemas.errors import Unavailable
+from schemas.errors import BadInput, Unavailable
+from schemas.settings import Settings
+from transport.bus import streams
 from transport.bus.bus import Queue
+from transport.bus.nats_client import RawClient, security_options
+from transport.bus.streams import NATS_ERRORS
 
 log = logging.getLogger(__name__)
 
-TASK_STREAM = "BATONFLOW_TASKS"
+TASK_STREAM = str(streams.TASKS.name)
 _TASKS = "batonflow.sys.task"
 _LONGEST_BACKLOG = 10_000
-_ERRORS = (nats.errors.Error, OSError)
+_OPENING_SECONDS = 5
+_HOPELESS = ("authorization violation", "certificate", "secure connection", "non-clustered")
 
 
 class NatsBus:
-    def __init__(self, urls: str) -> None:
-        self._urls = [url.strip() for url in urls.split(",")]
-        self.client = Client()
+    def __init__(self, settings: Settings) -> None:
+        assert settings.nats
+        self._urls = settings.nats.replace(",", " ").split()
+        self._security = security_options(settings)
+        self._replicas = settings.nats_replicas
+        self.client = RawClient()
         self._handlers: dict[str, Callable[[bytes], None]] = {}
         self._outgoing: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue(_LONGEST_BACKLOG)
         self._pulls: dict[Queue, JetStreamContext.PullSubscription] = {}
         self._last_error = ""
+        self._opened = False
 
     @classmethod
-    async def open(cls, urls: str) -> "NatsBus":
-        bus = cls(urls)
+    async def open(cls, settings: Settings) -> "NatsBus":
+        """Raise Unavailable if waiting may help, and BadInput if it cannot."""
+        bus = cls(settings)
         try:
-            async with asyncio.timeout(10):
+            async with asyncio.timeout(min(_OPENING_SECONDS, settings.startup_wait + 1)):
                 await bus._connect()
-                await bus._create_task_stream()
-        except (*_ERRORS, ValueError) as error:
+            bus._last_error = ""
+            public = () if settings.roles == ("executor",) else (streams.INCOMING, streams.EVENTS, streams.DEAD)
+            for stream in (streams.TASKS, *public):
+                await bus.ensure(stream)
+        except (*NATS_ERRORS, ValueError) as error:
+            reason = bus._last_error or _describe(error)
+            hopeless = isinstance(error, ValueError) or any(word in reason.lower() for word in _HOPELESS)
             await bus.close()
-            raise Unavailable(f"cannot use NATS with JetStream: {bus._last_error or repr(error)}") from error
+            raise (BadInput if hopeless else Unavailable)(f"cannot use NATS: {reason}") from error
+        bus._opened = True
         return bus
 
     async def _connect(self) -> None:
-        self.client = Client()
+        self.client = RawClient()
         self._pulls.clear()
         await self.client.connect(
             self._urls,
@@ -53,25 +68,24 @@ class NatsBus:
             ping_interval=2,
             no_echo=True,
             error_cb=self._note_error,
+            reconnected_cb=self._note_return,
+            **self._security,
         )
         for subject, handle in self._handlers.items():
             await self.subscribe(subject, handle)
 
     async def _note_error(self, error: Exception) -> None:
-        if repr(error) != self._last_error:
-            self._last_error = repr(error)
-            log.warning("NATS: %r", error)
+        reason = _describe(error)
+        if reason != self._last_error and self._opened:
+            log.warning("NATS: %s", reason)
+        self._last_error = reason
 
-    async def _create_task_stream(self) -> None:
-        # In memory and unreplicated: the database holds the tasks, and their owners announce them again.
-        await self.client.jetstream().add_stream(
-            name=TASK_STREAM,
-            subjects=[f"{_TASKS}.*"],
-            retention=api.RetentionPolicy.WORK_QUEUE,
-            storage=api.StorageType.MEMORY,
-            max_bytes=64 * 2**20,
-            max_age=3600,
-        )
+    async def _note_return(self) -> None:
+        self._last_error = ""
+        log.info("NATS is connected again")
+
+    async def ensure(self, stream: api.StreamConfig) -> None:
+        await streams.ensure_stream(self.client.jetstream(timeout=3), stream, self._replicas)
 
     @property
     def connected(self) -> bool:
@@ -103,13 +117,13 @@ class NatsBus:
                     continue
                 await message.ack()
                 return message.data
-            except _ERRORS:
+            except NATS_ERRORS:
                 await asyncio.sleep(0.25)
-                with contextlib.suppress(*_ERRORS):
+                with contextlib.suppress(*NATS_ERRORS):
                     await self._create_consumer(queue)
 
     async def _create_consumer(self, queue: Queue) -> None:
-        await self._create_task_stream()
+        await self.ensure(streams.TASKS)
         config = api.ConsumerConfig(durable_name=queue.token, filter_subject=f"{_TASKS}.{queue.token}", ack_wait=2)
         await self.client.jetstream().add_consumer(TASK_STREAM, config)
 
@@ -124,7 +138,7 @@ class NatsBus:
     async def _send(self) -> None:
         while True:
             subject, data = await self._outgoing.get()
-            with contextlib.suppress(*_ERRORS):
+            with contextlib.suppress(*NATS_ERRORS):
                 await self.client.publish(subject, data)
 
     async def _replace_closed_client(self) -> None:
@@ -132,12 +146,18 @@ class NatsBus:
         while True:
             await asyncio.sleep(1)
             if self.client.is_closed:
-                with contextlib.suppress(*_ERRORS):
+                with contextlib.suppress(*NATS_ERRORS):
                     await self._connect()
 
     async def close(self) -> None:
-        with contextlib.suppress(*_ERRORS, AssertionError):
+        with contextlib.suppress(*NATS_ERRORS, AssertionError):
             async with asyncio.timeout(2):
                 while self.connected and not self._outgoing.empty():
                     await self.client.publish(*self._outgoing.get_nowait())
                 await self.client.close()
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, APIError):
+        return error.description or "JetStream does not answer. Is nats-server running with --jetstream?"
+    return str(error) or "it does not answer"

@@ -1,40 +1,112 @@
 import os
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from schemas.settings import ROLES, Settings
+from schemas.settings import DEFAULT_LISTEN, ROLES, Settings
 
 
-def _option(name: str, help: str, **options: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+class _Lines(click.types.StringParamType):
+    envvar_list_splitter = ";"
+
+
+def setting(name: str, help: str, **options: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
     variable = f"BATONFLOW_{name.upper().replace('-', '_')}"
     field = options.pop("field", name.replace("-", "_"))
     options.setdefault("default", getattr(Settings, field, None))
-    return click.option(f"--{name}", field, envvar=variable, show_envvar=True, show_default=True, help=help, **options)
+    options.setdefault("show_default", True)
+    return click.option(f"--{name}", field, envvar=variable, show_envvar=True, help=help, **options)
+
+
+def _text(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+    """A value read from a file often ends in a newline."""
+    return (text or "").strip() or None
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(text.replace(",", " ").split()))
 
 
 def _roles(context: click.Context, parameter: click.Parameter, text: str) -> tuple[str, ...]:
-    given = {role.strip() for role in text.split(",")}
-    if not given <= set(ROLES):
+    if not _names(text) or not set(_names(text)) <= set(ROLES):
         raise click.BadParameter(f"choose from {', '.join(ROLES)}")
-    return tuple(role for role in ROLES if role in given)
+    return tuple(role for role in ROLES if role in _names(text))
+
+
+def _pools(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    if not (names := _names(" ".join(given))):
+        raise click.BadParameter("give a pool's name")
+    return names
+
+
+def _interpreters(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
+    commands = {}
+    for text in filter(str.strip, given):
+        name, _, command = text.partition("=")
+        words = shlex.shlex(command, posix=True)
+        words.whitespace_split, words.commenters, words.escape = True, "", "" if os.name == "nt" else "\\"
+        try:
+            commands[name.strip()] = list(words)
+        except ValueError as error:
+            raise click.BadParameter(f"{text!r}: {error}") from None
+        if len(name.split()) != 1 or not commands[name.strip()]:
+            raise click.BadParameter(f"{text!r} is not NAME=COMMAND, such as node=/usr/bin/node")
+    return commands
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+data_option = setting("data", "This server's folder.", type=_path, default="batonflow-data", metavar="DIR")
+database_option = setting("database", "PostgreSQL, for a cluster.", metavar="URL", callback=_text)
+secret_key_option = setting("secret-key", "Encrypts secrets. Prefer the variable.", callback=_text)
 
 
 @click.command("serve")
-@_option("data", "The folder for this server's files.", type=Path, default="batonflow-data")
-@_option("listen", "The HTTP address.", metavar="HOST:PORT")
-@_option("database", "PostgreSQL, for a cluster.", metavar="URL")
-@_option("nats", "NATS, for a cluster. Separate several with commas.", metavar="URL")
-@_option("roles", "What this server does.", default=",".join(ROLES), callback=_roles)
-@_option("pool", "A pool whose tasks this executor runs.", field="pools", multiple=True, metavar="NAME")
-@_option("slots", "How many tasks this executor runs at once.", type=click.IntRange(1))
-@_option("public-url", "Where called services reach the API.", metavar="URL")
-@_option("claim-timeout", "Seconds of silence before a task counts as lost.", type=click.FloatRange(0.1))
+@data_option
+@setting("listen", "The HTTP address.", metavar="HOST:PORT", show_default=f"{DEFAULT_LISTEN} with the api role")
+@setting("public-url", "Where called services and users reach the API.", metavar="URL", callback=_text)
+@setting("roles", "What this server does.", default=",".join(ROLES), callback=_roles)
+@setting("timezone", "For jobs that name none.", metavar="ZONE", show_default="the database's; at first the machine's")
+@setting("retention-days", "How long finished runs are kept.", type=int)
+@setting("token", "An admin's token. Prefer the variable.", callback=_text)
+@setting("metrics-token", "A token that opens only /metrics. Prefer the variable.", callback=_text)
+@secret_key_option
+@database_option
+@setting("partitions", "The most engines that can share the work. Fixed when the database is created.", type=int)
+@setting("nats", "NATS, for a cluster. Separate several with commas.", metavar="URL", callback=_text)
+@setting("nats-credentials", "A .creds file or an nkey seed.", type=_path, metavar="FILE")
+@setting("nats-ca", "The authority that signed NATS's certificate.", type=_path, metavar="FILE")
+@setting("nats-certificate", "This server's certificate, for NATS.", type=_path, metavar="FILE")
+@setting("nats-key", "The key of that certificate.", type=_path, metavar="FILE")
+@setting("nats-replicas", "Copies of each stream.", type=int, show_default="3 on a NATS cluster, else 1")
+@setting("startup-wait", "Seconds to wait for PostgreSQL and NATS at start.", type=float)
+@setting(
+    "pool", "A pool whose tasks this executor runs.", field="pools", multiple=True, metavar="NAME", callback=_pools
+)
+@setting("slots", "How many tasks this executor runs at once.", type=int)
+@setting("work-folder", "Holds the runs' files.", type=_path, metavar="DIR", show_default="runs, in the data folder")
+@setting("shared-storage", "Executors that give the same name see the same files.", metavar="NAME", callback=_text)
+@setting(
+    "interpreter",
+    "Adds or replaces a script language.",
+    field="interpreters",
+    multiple=True,
+    type=_Lines(),
+    default=(),
+    metavar="NAME=COMMAND",
+    callback=_interpreters,
+)
+@setting("claim-timeout", "Seconds of silence before a task counts as lost.", type=float)
+@setting("grace", "Seconds that running tasks get to finish when the server stops.", type=float)
+@setting("log-format", "How the log is written.", type=click.Choice(["text", "json"], case_sensitive=False))
+@setting("log-level", "The least that is logged.", type=click.Choice(["debug", "info", "warning", "error"], False))
 def command(**options: Any) -> None:
     """Run a server."""
     from batonflow.serving import serve
 
-    secrets = {"token": os.environ.get("BATONFLOW_TOKEN"), "secret_key": os.environ.get("BATONFLOW_SECRET_KEY")}
-    serve(Settings(**options, **{name: value or None for name, value in secrets.items()}))  # type: ignore[arg-type]
+    serve(Settings(**options))

@@ -1,0 +1,118 @@
+"""Publishes runs' changes of status, at least once: each commit stores its own in one row, until NATS has them."""
+
+import asyncio
+import functools
+import itertools
+import random
+from collections import deque
+
+import msgspec
+
+from actors.partitions.resident import Home
+from engine.machine.state import Run
+from engine.machine.view import iso
+from schemas.events import StatusChanged
+from schemas.limits import MIB
+from schemas.messages.base import partition_of_run
+from schemas.public import StatusEvent
+from transport.bus import streams
+from transport.bus.nats import NatsBus
+from transport.bus.public import StreamWriter
+from transport.store.database import Batch, Table
+
+_STATUS_EVENT = Table("status_event", {"id": "text", "part": "integer", "messages": "bytea"})
+_GATHER_SECONDS = 0.05  # makes few and large batches, and few commits just to delete them
+_MOST_HELD_BYTES = 4 * MIB
+_BATCH_BYTES = MIB // 2
+_PAGE_ROWS = 100
+_LONGEST_ERROR = 2000
+
+_encode = msgspec.json.Encoder().encode
+_iso = functools.lru_cache(16)(iso)
+Stored = tuple[str, bytes | bytearray]
+
+
+class EventPublisher:
+    def __init__(self, home: Home, bus: NatsBus) -> None:
+        self._home = home
+        self._writer = StreamWriter(bus, streams.EVENTS)
+        self._numbers = itertools.count(random.getrandbits(56))
+        self._batch: Batch | None = None
+        self._lines = bytearray()
+        self._held: deque[Stored] = deque()
+        self._held_bytes = 0
+        self._behind = False  # some rows are in the database alone
+        self._wanted = asyncio.Event()
+
+    def record(self, run: Run, change: StatusChanged, sequence: int) -> None:
+        """Call it while the run is being sealed."""
+        spec, committer = run.spec, self._home.committer
+        if committer.batch is not self._batch:
+            # The row's last column goes on growing until the commit's last run is sealed.
+            self._batch, self._lines = committer.batch, bytearray()
+            row_id = f"{change.at:011x}{next(self._numbers):016x}"
+            self._batch.insert(_STATUS_EVENT, (row_id, partition_of_run(run.id), self._lines))
+            committer.after(functools.partial(self._hold, row_id, self._lines))
+        event = StatusEvent(
+            run.id,
+            sequence,
+            spec.tenant,
+            spec.job,
+            change.status,
+            spec.business_date,
+            _iso(change.at),
+            change.gate if change.status == "pending" else None,
+            change.error.message[:_LONGEST_ERROR] if change.error else None,
+            spec.caller.run_id if spec.caller else None,
+        )
+        self._lines += f"batonflow.events.{spec.tenant}.{spec.job}.{change.status}\n".encode() + _encode(event) + b"\n"
+
+    def _hold(self, row_id: str, lines: bytearray) -> None:
+        if self._behind or self._held_bytes > _MOST_HELD_BYTES:
+            self._behind = True
+        else:
+            self._held.append((row_id, lines))
+            self._held_bytes += len(lines)
+        self._wanted.set()
+
+    def look_for_stored(self) -> None:
+        self._behind = True
+        self._wanted.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._wanted.wait()
+            await asyncio.sleep(_GATHER_SECONDS)
+            self._wanted.clear()
+            await self._publish_held()
+            if self._behind:
+                await self._catch_up()
+
+    async def _publish_held(self) -> None:
+        rows = list(self._held)
+        await self._publish(rows)
+        for _ in rows:
+            self._held_bytes -= len(self._held.popleft()[1])
+
+    async def _catch_up(self) -> None:
+        home, after = self._home, ""
+        await home.committer.flushed()  # so that what has just been published is not read back
+        self._behind = False
+        sql = f"SELECT id, messages FROM status_event WHERE part = ANY($1) AND id > $2 ORDER BY id LIMIT {_PAGE_ROWS}"
+        while home.owned:
+            rows = await home.services.database.fetch(sql, sorted(home.owned), after)
+            held = {row_id for row_id, _ in self._held}
+            await self._publish([(row_id, lines) for row_id, lines in rows if row_id not in held])
+            if len(rows) < _PAGE_ROWS:
+                return
+            after = rows[-1][0]
+
+    async def _publish(self, rows: list[Stored]) -> None:
+        lines = b"".join(lines for _, lines in rows).split(b"\n")
+        messages = list(zip(lines[::2], lines[1::2], strict=False))
+        count = _BATCH_BYTES // max(256, max(map(len, lines)))
+        for start in range(0, len(messages), count):
+            while not await self._writer.write(messages[start : start + count]):
+                await asyncio.sleep(0.25)
+        for row_id, _ in rows:
+            self._home.committer.batch.delete(_STATUS_EVENT, row_id)

@@ -1,0 +1,137 @@
+"""Turns messages on `batonflow.in.>` into starts and signals. Each is acknowledged only after its commit."""
+
+import codecs
+import functools
+import logging
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import anyio
+import msgspec
+
+from engine.machine.view import iso
+from schemas.errors import BadInput, Overloaded, Refusal, Unavailable
+from schemas.limits import MAX_VALUE_DEPTH
+from schemas.messages.runs import Act, StartRun
+from schemas.names import check_name
+from schemas.public import DeadLetter, SignalRequest
+from schemas.requests import StartRequest
+from schemas.values import normalise
+from transport.access import check_tenant
+from transport.api.routes.runs import known_run_id, start_message
+from transport.batching import Batcher
+from transport.bus import streams
+from transport.bus.nats import NatsBus
+from transport.bus.public import Delivery, StreamReader, StreamWriter
+from transport.services import Services
+
+log = logging.getLogger(__name__)
+
+_USER = "nats"
+_NO_TENANT = "~"  # no tenant can have this name
+_LONGEST_REASON = 2000
+_decode_start = msgspec.json.Decoder(StartRequest, float_hook=Decimal).decode
+_decode_signal = msgspec.json.Decoder(SignalRequest, float_hook=Decimal).decode
+
+
+class Intake:
+    def __init__(self, services: Services, bus: NatsBus, on_round: Callable[[], None]) -> None:
+        self._services = services
+        self._bus = bus
+        self._reader = StreamReader(bus, self._take, on_round)
+        self._dead_letters = StreamWriter(bus, streams.DEAD)
+        self._unusable: Batcher[tuple[Delivery, str]] = Batcher(self._bury, largest=100)
+        self.outcomes = {"accepted": 0, "postponed": 0, "dead": 0}
+        self.stop = self._reader.stop
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as group:
+            for loop in (self._reader.pull, self._reader.acknowledge, self._unusable.run):
+                group.start_soon(loop)
+
+    def _take(self, delivery: Delivery) -> None:
+        try:
+            self._services.router.send(self._message_for(delivery), functools.partial(self._answered, delivery))
+        except Refusal as refusal:
+            self._answered(delivery, refusal)
+        except Exception as error:
+            log.exception("cannot handle a message on %r", delivery.subject[:200])
+            self._answered(delivery, Refusal(f"an internal error occurred: {error!r}"))
+
+    def _message_for(self, delivery: Delivery) -> StartRun | Act:
+        try:
+            words = delivery.subject.decode().split(".", 5)[2:]
+        except UnicodeDecodeError:
+            raise BadInput("the subject is not UTF-8") from None
+        match words:
+            case [tenant, "start", job]:
+                self._check_tenant(tenant)
+                request = _read(_decode_start, delivery.body)
+                start = start_message(self._services, tenant, check_name(job, "job"), request, _USER)
+                start.brief = True
+                if not request.key:
+                    start.cause = f"nats:{delivery.identity}"
+                return start
+            case [tenant, "signal", run_id, node]:
+                self._check_tenant(tenant)
+                signal = _read(_decode_signal, delivery.body)
+                identity = f"key:{node}:{signal.key}" if signal.key else f"nats:{delivery.identity}"
+                variables = normalise(signal.variables or {})
+                run_id = known_run_id(run_id)
+                return Act(run_id, tenant, identity, "signal", node, variables, _USER, signal.reason, signal.visit)
+        raise BadInput("the subject must be batonflow.in.TENANT.start.JOB or batonflow.in.TENANT.signal.RUN.NODE")
+
+    def _check_tenant(self, tenant: str) -> None:
+        check_tenant(self._services.catalog, check_name(tenant, "tenant"))
+
+    def _answered(self, delivery: Delivery, answer: Any) -> None:
+        if isinstance(answer, Unavailable | Overloaded):
+            self._settle(delivery, "postponed")
+        elif isinstance(answer, Refusal):
+            self._unusable.add((delivery, "; ".join(map(str, (answer, *answer.problems)))))
+        else:
+            self._settle(delivery, "accepted")
+
+    def _settle(self, delivery: Delivery, outcome: str) -> None:
+        self.outcomes[outcome] += 1
+        self._reader.settle(delivery, done=outcome != "postponed")
+
+    async def _bury(self, unusable: list[tuple[Delivery, str]]) -> None:
+        letters = [self._dead_letter(delivery, reason) for delivery, reason in unusable]
+        stored = await self._dead_letters.write(letters)
+        if stored:
+            subject, reason = unusable[0][0].subject[:200], unusable[0][1][:_LONGEST_REASON]
+            log.warning(
+                "%d NATS message(s) went to the dead letters. The first, on %r: %s", len(letters), subject, reason
+            )
+        for delivery, _ in unusable:
+            self._settle(delivery, "dead" if stored else "postponed")
+
+    def _dead_letter(self, delivery: Delivery, reason: str) -> tuple[bytes, bytes]:
+        subject = delivery.subject.decode(errors="backslashreplace")
+        try:
+            tenant = check_name(subject.split(".")[2], "tenant")
+        except BadInput:
+            tenant = _NO_TENANT
+        reason = reason[:_LONGEST_REASON].encode(errors="replace").decode()
+        letter = DeadLetter(delivery.identity, subject, reason, iso(self._services.clock.now()))
+        body = delivery.body
+        while True:
+            try:
+                letter.body, letter.body_base64 = body.decode(), None
+            except UnicodeDecodeError:
+                letter.body, letter.body_base64 = None, body
+            data = msgspec.json.encode(letter)
+            if len(data) <= self._bus.client.max_payload or not body:  # a larger one would close the connection
+                return f"batonflow.dead.{tenant}".encode(), data
+            body, letter.truncated = body[: len(body) // 2], True
+
+
+def _read(decode: Callable[[bytes], Any], body: bytes) -> Any:
+    try:
+        return decode(body.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
+    except RecursionError:
+        raise BadInput(f"the body is nested more than {MAX_VALUE_DEPTH} levels deep") from None
+    except (ValueError, ArithmeticError) as error:
+        raise BadInput(f"the body is not valid: {error}") from None

@@ -1,0 +1,1 @@
+"""How a server is watched: its health, its metrics and its log."""

@@ -1,0 +1,119 @@
+"""Tells a server that hangs from one that only waits for PostgreSQL or NATS."""
+
+import asyncio
+import functools
+from typing import TYPE_CHECKING, Any
+
+from aiohttp import web
+
+from actors.intake.census import Tally, load_of
+from actors.partitions.tenure import Tenure
+from actors.runs.registry import Runs
+from schemas.cluster import Load
+from schemas.errors import Refusal, Unauthorized, Unavailable
+from schemas.messages.cluster import MeasureLoad
+from schemas.messages.runs import ReadRun
+from schemas.names import DEFAULT_TENANT
+from transport.bus.router import Reply
+from transport.monitoring import has_metrics_token
+from transport.store.database import StoreDown
+
+if TYPE_CHECKING:
+    from batonflow.server import Server
+
+HUNG_SECONDS = 150.0  # longer than any wait on a silent database can last
+PROBE_SECONDS = 5.0
+_READY_SECONDS = 2
+
+
+class Monitor:
+    def __init__(self, server: "Server") -> None:
+        self._server = server
+        self._pulses: dict[str, float] = {}
+        self.tally = Tally()
+
+    def pulse(self, loop: str) -> None:
+        """From its first pulse on, a loop must keep them coming."""
+        self._pulses[loop] = asyncio.get_running_loop().time()
+
+    def check_alive(self) -> None:
+        too_old = asyncio.get_running_loop().time() - HUNG_SECONDS
+        if hung := sorted(loop for loop, at in self._pulses.items() if at < too_old):
+            raise Unavailable(f"no progress for {HUNG_SECONDS:g} seconds in: {', '.join(hung)}")
+
+    async def check_ready(self) -> None:
+        server = self._server
+        self.check_alive()
+        if server.stopping:
+            raise Unavailable("the server is stopping")
+        if not server.router.bus.connected:
+            raise Unavailable("NATS is not connected")
+        if server.services:
+            try:
+                async with asyncio.timeout(_READY_SECONDS):
+                    await server.services.database.fetch("SELECT 1")
+            except (StoreDown, TimeoutError):
+                raise Unavailable("the database is not answering") from None
+            if len({*server.router.me.partitions, *server.router.peers.owners}) < server.services.partitions:
+                raise Unavailable("some partitions have no engine server yet")
+
+    async def metrics(self) -> web.Response:
+        from batonflow.monitor.metrics import exposition
+
+        text = exposition(self._server, self.tally, await self.measure_load(MeasureLoad()))
+        return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
+    async def measure_load(self, message: MeasureLoad) -> Load:
+        if tenure := self._tenure():
+            return load_of(next(resident for resident in tenure.residents if isinstance(resident, Runs)))
+        return Load(0, [])
+
+    def _tenure(self) -> Tenure | None:
+        return self._server.engine.tenure if self._server.engine else None
+
+    async def probe_engine(self) -> None:
+        """Any answer is progress, as is the end of the lease: an engine without one waits for its database."""
+        asked: dict[str, Tenure] = {}
+
+        def answered(loop: str, answer: Any) -> None:
+            asked.pop(loop, None)
+
+        while True:
+            tenure = self._tenure()
+            for loop, probe in (("commits", _probe_commits), ("loading runs", _probe_loading)):
+                if tenure is None or asked.get(loop) is not tenure:
+                    self.pulse(loop)
+                    if tenure and tenure.owned:
+                        asked[loop] = tenure
+                        probe(tenure, functools.partial(answered, loop))
+            await asyncio.sleep(PROBE_SECONDS)
+
+    def application(self) -> web.Application:
+        """Health and metrics alone, for a server without the api role."""
+
+        async def answer(request: web.Request) -> web.Response:
+            try:
+                if request.path == "/healthz":
+                    self.check_alive()
+                elif request.path == "/readyz":
+                    await self.check_ready()
+                elif has_metrics_token(request, self._server.settings):
+                    return await self.metrics()
+                else:
+                    raise Unauthorized("send this server's BATONFLOW_METRICS_TOKEN, as Authorization: Bearer TOKEN")
+            except Refusal as refusal:
+                problem = {"status": refusal.status, "detail": str(refusal)}
+                return web.json_response(problem, status=refusal.status, content_type="application/problem+json")
+            return web.json_response({"ok": True})
+
+        app = web.Application()
+        app.add_routes([web.get(path, answer) for path in ("/healthz", "/readyz", "/metrics")])
+        return app
+
+
+def _probe_commits(tenure: Tenure, answered: Reply) -> None:
+    tenure.home.committer.reply_after(answered)
+
+
+def _probe_loading(tenure: Tenure, answered: Reply) -> None:
+    tenure.receive(ReadRun(f"{min(tenure.owned):024x}", DEFAULT_TENANT), answered)  # no run has this id

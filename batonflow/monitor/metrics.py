@@ -1,0 +1,66 @@
+"""Prometheus metrics. They are read from plain integers at each scrape, so running a step costs nothing more."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from prometheus_client import PROCESS_COLLECTOR, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from actors.intake.census import Tally
+from schemas.cluster import Load
+
+if TYPE_CHECKING:
+    from batonflow.server import Server
+
+
+class _Snapshot(Collector):
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
+
+    def collect(self) -> list[Metric]:
+        return self._metrics
+
+
+def exposition(server: "Server", tally: Tally, load: Load) -> bytes:
+    return generate_latest(_Snapshot([*_metrics(server, tally, load), *PROCESS_COLLECTOR.collect()]))
+
+
+def _metrics(server: "Server", tally: Tally, load: Load) -> Iterator[Metric]:
+    me, peers = server.router.me, server.router.peers
+    yield _gauge("bus_connected", "1 while the bus is connected", server.router.bus.connected)
+    yield _gauge("servers", "Servers that this one hears, itself included", len(peers.everyone()))
+    if server.executor:
+        yield _gauge("slots", "Tasks that this executor can run at once", me.slots)
+        yield _gauge("slots_busy", "Tasks that this executor is running", me.busy)
+    if server.services:
+        unowned = server.services.partitions - len({*me.partitions, *peers.owners})
+        yield _gauge("partitions_unowned", "Partitions that no engine owns", unowned)
+    if server.intake:
+        yield _counter("nats_messages", "Incoming NATS messages", "outcome", server.intake.outcomes)
+    if server.engine:
+        yield _gauge("partitions_owned", "Partitions that this engine owns", len(me.partitions))
+        yield _gauge("runs_in_memory", "Runs that this engine has loaded", load.runs)
+        yield _counter("run_status_changes", "Times that a run took a status", "status", tally.statuses)
+        yield _counter("task_attempts", "Attempts that have ended", "outcome", tally.attempts)
+        depths = Counter({pool: 0 for peer in peers.everyone() for pool in peer.pools})
+        for queue in load.queues:
+            depths[queue.pool] += queue.queued
+        queued = GaugeMetricFamily(
+            "batonflow_tasks_queued", "This engine's tasks that no one has taken", labels=["pool"]
+        )
+        for pool, depth in sorted(depths.items()):
+            queued.add_metric([pool], depth)
+        yield queued
+
+
+def _gauge(name: str, help: str, value: int) -> Metric:
+    return GaugeMetricFamily(f"batonflow_{name}", help, value)
+
+
+def _counter(name: str, help: str, label: str, counts: Mapping[str, int]) -> Metric:
+    family = CounterMetricFamily(f"batonflow_{name}", help, labels=[label])
+    for value, count in counts.items():
+        family.add_metric([value], count)
+    return family

@@ -1,0 +1,36 @@
+"""Bodies on the public NATS subjects."""
+
+from typing import Annotated
+
+import msgspec
+
+from schemas.limits import MAX_KEY_LENGTH
+from schemas.requests import ActionRequest
+from schemas.runs import Gate, Status
+
+
+class SignalRequest(ActionRequest):
+    key: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_KEY_LENGTH)] | None = None
+
+
+class StatusEvent(msgspec.Struct, gc=False, omit_defaults=True):
+    id: str  # the run's
+    sequence: int  # counts the run's events from 1
+    tenant: str
+    job: str
+    status: Status
+    business_date: str
+    at: str
+    waiting_for: Gate | None = None
+    error: str | None = None
+    parent: str | None = None
+
+
+class DeadLetter(msgspec.Struct, omit_defaults=True):
+    id: str  # the same if the letter is repeated
+    subject: str
+    reason: str
+    at: str
+    body: str | None = None
+    body_base64: bytes | None = None  # instead of `body`, for one that is not UTF-8
+    truncated: bool = False

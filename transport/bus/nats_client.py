@@ -1,0 +1,62 @@
+"""nats-py's client, with the two things it lacks. This is the only module that touches its private parts."""
+
+import ssl
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from nats.aio.client import Client
+
+from schemas.errors import BadInput
+from schemas.settings import Settings
+
+RawHandler = Callable[[bytes, bytes, bytes, bytes], None]
+"""Takes the subject, the reply subject, the body and the headers."""
+
+
+class RawClient(Client):
+    def __init__(self) -> None:
+        super().__init__()
+        self._raw_handlers: dict[int, RawHandler] = {}
+
+    async def open_raw_inbox(self, handle: RawHandler) -> str:
+        """Return a prefix; whatever is sent to `prefix.anything` is handed over undecoded.
+
+        nats-py's own decoding ends its read loop for good at a subject or header that is not UTF-8.
+        """
+        inbox = self.new_inbox()
+        subscription = await self.subscribe(f"{inbox}.*")
+        self._raw_handlers[subscription._id] = handle
+        return inbox
+
+    async def _process_msg(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
+        if handle := self._raw_handlers.get(sid):
+            handle(subject, reply, data, headers)
+        else:
+            await super()._process_msg(sid, subject, reply, data, headers)
+
+    async def publish_many(self, messages: Iterable[tuple[bytes, bytes]], reply: bytes = b"") -> None:
+        """One write for all. The caller vouches for each subject and size."""
+        frames = [b"PUB %b %b %d\r\n%b\r\n" % (subject, reply, len(body), body) for subject, body in messages]
+        await self._send_command(b"".join(frames))
+        await self._flush_pending()
+
+
+def security_options(settings: Settings) -> dict[str, Any]:
+    """Arguments of `connect` for credentials and TLS. A password or token travels in the URL."""
+    options: dict[str, Any] = {}
+    try:
+        if settings.nats_credentials:
+            text = settings.nats_credentials.read_text("utf-8-sig").strip()
+            if "BEGIN NATS USER JWT" in text:
+                options["user_credentials"] = str(settings.nats_credentials)
+            elif text.startswith("SU"):
+                options["nkeys_seed_str"] = text.split()[0]
+            else:
+                raise BadInput(f"{settings.nats_credentials} is neither a NATS .creds file nor a user's nkey seed")
+        if settings.nats_ca or settings.nats_certificate:
+            options["tls"] = ssl.create_default_context(cafile=settings.nats_ca)
+            if settings.nats_certificate:
+                options["tls"].load_cert_chain(settings.nats_certificate, settings.nats_key, password="")
+    except (OSError, ValueError) as error:
+        raise BadInput(f"cannot read the credentials, certificates or key for NATS: {error}") from None
+    return options
