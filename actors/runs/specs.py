@@ -9,6 +9,7 @@ from schemas.errors import Conflict, NotFound
 from schemas.jobs import Job
 from schemas.messages.runs import StartRun
 from schemas.runs import RunSpec
+from transport.catalog.holds import HOLDS
 from transport.catalog.kinds import FLOW, JOB
 from transport.services import Services
 
@@ -41,6 +42,8 @@ def spec_for(start: StartRun, services: Services, now: int) -> RunSpec:
         kept=start.kept,
         folder=start.folder,
     )
+    if holds := services.catalog.get(HOLDS, start.tenant, start.job):
+        spec.holds = tuple(holds.by_date.get(spec.business_date, ()))
     pin_parameters(spec, start, job, services)
     pin_admission(spec, start, job, services)
     return spec

@@ -9,18 +9,16 @@ from schemas.errors import BadInput
 from schemas.events import Called, ChildHeard, StateChanged
 from schemas.limits import MAX_CALL_DEPTH, MAX_VARIABLES_BYTES, MIB
 from schemas.messages.runs import Act, ChildChanged, StartRun
-from schemas.runs import FINAL, LIVE, Caller
+from schemas.runs import FINAL, Caller
 from schemas.values import as_text, encode_json, normalise
 
 
 def call(step: Step, visit: Visit) -> None:
     run, spec = step.run, step.run.spec
-    # A child whose first status was a failure could not be set up, so it has nothing to resume.
-    resumable = visit.child_status == "failed" and visit.child_turn > 1
-    if visit.child and resumable:
+    if visit.child and visit.child_status == "failed":
         request = f"resume:{visit.child_turn}"
         step.outbox.append(Act(visit.child, spec.tenant, request, "resume", reason=f"run {run.id} was resumed"))
-    elif not visit.child or visit.child_status not in LIVE:
+    elif not visit.child or visit.child_status in FINAL:
         try:
             _start_child(step, visit)
         except BadInput as error:
@@ -73,9 +71,12 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
     visit = step.run.open.get(news.visit)
     if visit is None or visit.child != news.child or news.turn <= visit.child_turn:
         return
-    step.record(ChildHeard(visit.id, news.turn, news.status))
+    # To its caller, a child that cannot be resumed is over: a retry starts a new one.
+    step.record(
+        ChildHeard(visit.id, news.turn, "terminated" if news.status == "failed" and not news.resumable else news.status)
+    )
     if visit.stop:
-        if news.status in FINAL:
+        if visit.child_status in FINAL:
             stopped(step, visit)
         return
     if visit.state != "calling":
@@ -90,5 +91,7 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
     elif news.status == "failed":
         assert news.error
         throw(step, visit, failure(visit.node, news.error.code, f"run {news.child} failed at {news.error.message}"))
+    elif news.status == "skipped" and news.error:
+        throw(step, visit, failure(visit.node, news.error.code, news.error.message))
     elif news.status in FINAL:
         throw(step, visit, failure(visit.node, "child_terminated", f"run {news.child} was {news.status}"))

@@ -33,10 +33,14 @@ def claim_locally(step: Step, visit: Visit) -> bool:
     claim = world.take_slot(step.run, visit)
     if claim is None:
         return False
-    if grant := _begin_attempt(step, visit, world.executor, claim):
-        step.effects.append(grant)
-    else:
-        world.give_back_slot()
+    grant = None
+    try:
+        grant = _begin_attempt(step, visit, world.executor, claim)
+    finally:
+        if grant:
+            step.effects.append(grant)
+        else:
+            world.give_back_slot()
     return True
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from schemas.messages.base import JobMessage
+from schemas.messages.base import Message, partition_of_text
 
 AlertKind = Literal[
     "failure",
@@ -18,9 +18,15 @@ AlertKind = Literal[
 ]
 
 
-class RaiseAlert(JobMessage, tag="alert"):
+class RaiseAlert(Message, tag="alert"):
+    tenant: str
+    job: str
     alert: AlertKind
     key: str  # names the occurrence within the job, so that a repeat raises nothing
     text: str
     run_id: str | None = None
     node: str | None = None
+
+    def partition(self, partitions: int) -> int:
+        """One partition has all of a tenant's alerts, so that it can see a storm."""
+        return partition_of_text(self.tenant, partitions)

@@ -84,6 +84,7 @@ class ChildChanged(RunMessage, tag="child_changed"):
     error: Failure | None = None
     variables: Variables = {}
     changed: list[str] = []
+    resumable: bool = True  # false for a failure that leaves nothing to resume
 
 
 class PinHost(RunMessage, tag="pin_host"):

@@ -60,6 +60,14 @@ class Catalog(Definitions):
     def names(self, kind: Kind[Any], tenant: str) -> list[str]:
         return sorted(self._bodies.get((kind.name, tenant), ()))
 
+    def names_holding(self, kind: Kind[Any], tenant: str, field: str) -> list[str]:
+        """Those that may have set this field, found without decoding the others."""
+        mark = f'"{field}":'.encode()
+        bodies = self._bodies.get((kind.name, tenant), {})
+        return [
+            name for name, body in bodies.items() if (mark in body if type(body) is bytes else getattr(body, field))
+        ]
+
     def tenants_with(self, kind: Kind[Any]) -> list[str]:
         return sorted(tenant for (name, tenant), bodies in self._bodies.items() if name == kind.name and bodies)
 

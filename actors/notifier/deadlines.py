@@ -1,0 +1,170 @@
+"""Watches jobs' deadlines, each on its job's home partition."""
+
+import asyncio
+import heapq
+from dataclasses import dataclass
+
+from actors.partitions.resident import Home, Resident
+from engine.deadlines import date_due, next_deadline, what_blocks
+from engine.schedules import compile_schedule
+from schemas.errors import Refusal
+from schemas.jobs import Job
+from schemas.messages.alerts import AlertKind, RaiseAlert
+from schemas.messages.base import JobMessage
+from schemas.messages.runs import ReadRun
+from schemas.values import decode_json
+from transport.catalog.calendars import find_calendar
+from transport.catalog.catalog import Key
+from transport.catalog.kinds import JOB
+from transport.store import deadlines as store
+
+_LOOK_AGAIN_MS = 3_600_000  # how often the usual duration is read afresh
+_SHORTEST_WARNING_MS = 60_000
+_OLDEST_MISS_MS = 7 * 86_400_000
+
+
+@dataclass
+class _Watch:
+    partition: int
+    time_of_day: str
+    checked_until: int
+    look_at: int = 0
+
+
+class Deadlines(Resident):
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self._services = home.services
+        self._watches: dict[tuple[str, str], _Watch] = {}
+        self._looks: list[tuple[int, str, str]] = []
+        self._changed = asyncio.Event()
+
+    async def adopt(self, partitions: list[int]) -> None:
+        for tenant, job, *fields in await store.read_checked(self._services.database, partitions):
+            self._watches[tenant, job] = _Watch(*fields)
+
+    def adopted(self, partitions: list[int]) -> None:
+        catalog = self._services.catalog
+        jobs = [
+            (tenant, job)
+            for tenant in catalog.tenants_with(JOB)
+            for job in catalog.names_holding(JOB, tenant, "deadline")
+        ]
+        for tenant, job in dict.fromkeys([*self._watches, *jobs]):
+            self._follow(tenant, job)
+
+    def drop(self, partitions: set[int]) -> None:
+        self._watches = {key: watch for key, watch in self._watches.items() if watch.partition not in partitions}
+
+    def _catalog_changed(self, keys: list[Key]) -> None:
+        for kind, tenant, name in keys:
+            if kind == JOB.name:
+                self._follow(tenant, name)
+
+    def _follow(self, tenant: str, name: str) -> None:
+        partition = JobMessage(tenant, name).partition(self._services.partitions)
+        if partition not in self.home.owned:
+            return
+        job, watch = self._services.catalog.get(JOB, tenant, name), self._watches.get((tenant, name))
+        if not (job and job.deadline and job.enabled):
+            if self._watches.pop((tenant, name), None):
+                self.home.committer.batch.delete(store.DEADLINE, tenant, name)
+            return
+        if watch is None or watch.time_of_day != job.deadline:
+            watch = self._watches[tenant, name] = _Watch(partition, job.deadline, self._services.clock.now())
+            self._save(tenant, name, watch)
+        self._look_at(0, tenant, name, watch)
+
+    def _save(self, tenant: str, name: str, watch: _Watch) -> None:
+        self.home.committer.batch.put(
+            store.DEADLINE, (tenant, name, watch.partition, watch.time_of_day, watch.checked_until)
+        )
+
+    def _look_at(self, ms: int, tenant: str, name: str, watch: _Watch) -> None:
+        watch.look_at = ms
+        heapq.heappush(self._looks, (ms, tenant, name))
+        self._changed.set()
+
+    async def run(self) -> None:
+        clock, catalog = self._services.clock, self._services.catalog
+        catalog.listeners.append(self._catalog_changed)
+        try:
+            while True:
+                while self._looks and self._looks[0][0] <= clock.now():
+                    ms, tenant, name = heapq.heappop(self._looks)
+                    watch, job = self._watches.get((tenant, name)), catalog.get(JOB, tenant, name)
+                    if watch and job and watch.look_at == ms:
+                        await self._look(tenant, name, job, watch)
+                await clock.sleep_until(
+                    self._looks[0][0] if self._looks else clock.now() + _LOOK_AGAIN_MS, self._changed
+                )
+        finally:
+            catalog.listeners.remove(self._catalog_changed)
+
+    async def _look(self, tenant: str, name: str, job: Job, watch: _Watch) -> None:
+        now, timezone = self._services.clock.now(), job.timezone or self._services.settings.timezone
+        deadline = next_deadline(max(watch.checked_until, now - _OLDEST_MISS_MS), watch.time_of_day, timezone)
+        day = self._date_due(tenant, job, deadline, timezone)
+        alert, look_at = None, deadline
+        if day and deadline <= now:
+            alert = await self._missed(tenant, name, day, deadline, watch.time_of_day)
+        elif day:
+            usual = await store.usual_duration(self._services.database, tenant, name) or 0
+            last_start = deadline - usual if usual >= _SHORTEST_WARNING_MS else deadline
+            if last_start <= now:
+                alert = await self._running_late(tenant, name, day, last_start, usual, watch.time_of_day)
+            else:
+                look_at = min(last_start, now + _LOOK_AGAIN_MS)
+        if self._watches.get((tenant, name)) is not watch:
+            return
+        if alert:
+            self.home.outbox.owe(watch.partition, alert)
+        if deadline <= now:
+            watch.checked_until = deadline
+            self._save(tenant, name, watch)
+        self._look_at(look_at, tenant, name, watch)
+
+    def _date_due(self, tenant: str, job: Job, deadline: int, timezone: str) -> str | None:
+        try:
+            schedules = [
+                compile_schedule(
+                    trigger,
+                    find_calendar(self._services.catalog, tenant, trigger.calendar) if trigger.calendar else None,
+                    timezone,
+                )
+                for trigger in job.triggers.values()
+            ]
+            return date_due(deadline, schedules if job.triggers else None, timezone, job.day_starts)
+        except Refusal:  # a broken trigger has not fired, so the job may well be missing
+            return date_due(deadline, None, timezone, job.day_starts)
+
+    async def _missed(self, tenant: str, name: str, day: str, deadline: int, time: str) -> RaiseAlert | None:
+        ended = await store.succeeded_at(self._services.database, tenant, name, day)
+        if ended is not None and ended <= deadline:
+            return None
+        opening = f"The run for {day} was due by {time}"
+        if ended is not None:
+            return RaiseAlert(tenant, name, "deadline", day, f"{opening}, and succeeded only after that")
+        return await self._alert(tenant, name, "deadline", day, opening)
+
+    async def _running_late(
+        self, tenant: str, name: str, day: str, last_start: int, usual: int, time: str
+    ) -> RaiseAlert | None:
+        database = self._services.database
+        run = await store.furthest_run(database, tenant, name, day)
+        if (run and run[1] == "running" and run[2] <= last_start) or await store.succeeded_at(
+            database, tenant, name, day
+        ):
+            return None
+        opening = f"The run for {day} is due by {time} and usually takes {round(usual / 60_000)} min"
+        return await self._alert(tenant, name, "late", day, opening)
+
+    async def _alert(self, tenant: str, name: str, kind: AlertKind, day: str, opening: str) -> RaiseAlert:
+        run = await store.furthest_run(self._services.database, tenant, name, day)
+        if run is None:
+            return RaiseAlert(tenant, name, kind, day, f"{opening}, but it has not been started")
+        try:
+            blocker = what_blocks(decode_json(bytes(await self._services.router.ask(ReadRun(run[0], tenant), 10))))
+        except Refusal:
+            blocker = f"its run is {run[1]}"
+        return RaiseAlert(tenant, name, kind, day, f"{opening}, but {blocker}", run[0])

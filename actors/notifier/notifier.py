@@ -1,0 +1,140 @@
+"""Stores each alert once, and sends it down its channels until they have taken it."""
+
+import asyncio
+import hashlib
+import itertools
+import logging
+import random
+from dataclasses import dataclass, field
+from typing import Any
+
+from actors.notifier.troubles import raise_alerts
+from actors.partitions.resident import Home, Resident
+from engine.machine.view import iso
+from schemas.alerts import Alert
+from schemas.errors import Unavailable
+from schemas.messages.alerts import RaiseAlert
+from schemas.values import encode_json
+from transport.batching import Batcher
+from transport.bus.router import Reply
+from transport.catalog.channels import CHANNEL, channels_for
+from transport.store import alerts as store
+
+log = logging.getLogger(__name__)
+
+# A channel may send a few messages at once, and then one a minute, which holds all that has gathered.
+_BURST = 5
+_MESSAGE_EVERY_MS = 60_000
+_MOST_IN_A_MESSAGE = 1000
+_FIRST_RETRY_MS = 1000
+_LONGEST_RETRY_MS = 300_000
+_LONGEST_TEXT = 4000
+
+
+@dataclass
+class _Line:
+    partition: int
+    more: asyncio.Event = field(default_factory=asyncio.Event)
+    sender: asyncio.Task[None] | None = None
+
+
+class Notifier(Resident):
+    handles = (RaiseAlert,)
+
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        home.observers.append(raise_alerts)
+        self._services = home.services
+        self._raised: Batcher[tuple[RaiseAlert, Reply]] = Batcher(self._store_all)
+        self._unanswered: dict[Reply, int] = {}
+        self._lines: dict[tuple[str, str], _Line] = {}
+        self._owed_on_adoption: list[Any] = []
+        self._numbers = itertools.count(random.getrandbits(40))
+
+    def receive(self, message: Any, reply: Reply) -> None:
+        self._unanswered[reply] = message.partition(self._services.partitions)
+        self._raised.add((message, reply))
+
+    async def _store_all(self, raised: list[tuple[RaiseAlert, Reply]]) -> None:
+        digests = [
+            hashlib.sha256(f"{each.tenant}/{each.job}/{each.alert}/{each.key}".encode()).digest() for each, _ in raised
+        ]
+        known = await store.already_raised(self._services.database, digests)
+        lines = []
+        for digest, (message, reply) in zip(digests, raised, strict=True):
+            partition = self._unanswered.pop(reply, None)
+            if partition is None:
+                continue
+            if digest not in known:
+                known.add(digest)
+                lines += [(message.tenant, channel, partition) for channel in self._store(message, digest, partition)]
+            self.home.committer.reply_after(reply)
+        await self.home.committer.flushed()
+        for line in lines:
+            self._nudge(*line)
+
+    def _store(self, message: RaiseAlert, digest: bytes, partition: int) -> list[str]:
+        now, tenant, text = self._services.clock.now(), message.tenant, message.text[:_LONGEST_TEXT]
+        id = f"{now:011x}{next(self._numbers):011x}"
+        alert = Alert(id, message.job, message.alert, message.key, text, message.run_id, message.node, iso(now))
+        log.warning("alert for job %s: %s: %s", alert.job, alert.kind, text, extra={"run": alert.run})
+        self.home.committer.batch.insert(
+            store.ALERT, (tenant, id, digest, alert.job, now, alert.kind, encode_json(alert))
+        )
+        channels = channels_for(self._services.catalog, tenant, alert.job, alert.kind)
+        for channel in channels:
+            self.home.committer.batch.insert(store.DELIVERY, (tenant, channel, id, partition, None))
+        return channels
+
+    def _nudge(self, tenant: str, channel: str, partition: int) -> None:
+        if partition in self.home.owned:
+            line = self._lines.setdefault((tenant, channel), _Line(partition))
+            line.sender = line.sender or self.home.background.spawn(self._send(tenant, channel, line))
+            line.more.set()
+
+    async def _send(self, tenant: str, name: str, line: _Line) -> None:
+        from transport.alerting import send_alerts
+
+        clock, committer = self._services.clock, self.home.committer
+        paid_until, retry_ms = 0, _FIRST_RETRY_MS
+        while True:
+            line.more.clear()
+            await self._sleep_until(paid_until - (_BURST - 1) * _MESSAGE_EVERY_MS)
+            alerts = await store.unsent(self._services.database, tenant, name, _MOST_IN_A_MESSAGE)
+            if not alerts:
+                await line.more.wait()
+                continue
+            channel = self._services.catalog.get(CHANNEL, tenant, name)
+            if channel and (error := await send_alerts(self._services, tenant, channel, alerts)):
+                log.warning("channel %s did not take an alert: %s", name, error)
+                committer.batch.put(store.DELIVERY, (tenant, name, alerts[0].id, line.partition, error))
+                await self._sleep_until(clock.now() + retry_ms)
+                retry_ms = min(retry_ms * 2, _LONGEST_RETRY_MS)
+                continue
+            paid_until, retry_ms = max(paid_until, clock.now()) + _MESSAGE_EVERY_MS, _FIRST_RETRY_MS
+            for alert in alerts:
+                committer.batch.delete(store.DELIVERY, tenant, name, alert.id)
+            await committer.flushed()
+
+    async def _sleep_until(self, ms: int) -> None:
+        while self._services.clock.now() < ms:
+            await self._services.clock.sleep_until(ms, asyncio.Event())
+
+    async def adopt(self, partitions: list[int]) -> None:
+        self._owed_on_adoption = list(await store.channels_owed(self._services.database, partitions))
+
+    def adopted(self, partitions: list[int]) -> None:
+        for line in self._owed_on_adoption:
+            self._nudge(*line)
+
+    def drop(self, partitions: set[int]) -> None:
+        for reply in [reply for reply, partition in self._unanswered.items() if partition in partitions]:
+            del self._unanswered[reply]
+            reply(Unavailable("the partition has moved to another server"))
+        for key, line in list(self._lines.items()):
+            if line.partition in partitions and line.sender:
+                line.sender.cancel()
+                del self._lines[key]
+
+    async def run(self) -> None:
+        await self._raised.run()

@@ -1,0 +1,1 @@
+"""Retention: deleting old runs, with their logs and folders."""

@@ -1,0 +1,35 @@
+"""An executor removes the folders of runs that retention has deleted."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from schemas.errors import Refusal
+from schemas.messages.retention import FindDeleted
+from schemas.names import is_run_id
+from transport.bus.router import Router
+from transport.clock import Clock
+
+_FIRST_SWEEP_MS = 600_000
+_SWEEP_EVERY_MS = 3_600_000
+_FOLDERS_AT_A_TIME = 500
+
+
+async def sweep_folders(work_folder: Path, router: Router, clock: Clock) -> None:
+    sweep_at = clock.now() + _FIRST_SWEEP_MS
+    while True:
+        await clock.sleep_until(sweep_at, asyncio.Event())
+        if clock.now() >= sweep_at:
+            sweep_at = clock.now() + _SWEEP_EVERY_MS
+            with contextlib.suppress(Refusal, OSError):
+                await _sweep(work_folder, router)
+
+
+async def _sweep(work_folder: Path, router: Router) -> None:
+    names = [name for name in await asyncio.to_thread(os.listdir, work_folder) if is_run_id(name)]
+    for start in range(0, len(names), _FOLDERS_AT_A_TIME):
+        asked = names[start : start + _FOLDERS_AT_A_TIME]
+        for name in set(asked).intersection(await router.ask(FindDeleted(asked))):
+            await asyncio.to_thread(shutil.rmtree, work_folder / name, ignore_errors=True)

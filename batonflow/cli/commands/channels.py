@@ -1,0 +1,58 @@
+from typing import Any
+
+import click
+
+from batonflow.cli.client import api_path, call, json_option, print_json, print_table, say
+
+
+@click.group("channels")
+def command() -> None:
+    """Manage where alerts go."""
+
+
+@command.command("list")
+@json_option
+def list_channels(as_json: bool) -> None:
+    """List channels, with what each has yet to take."""
+    page = call("GET", api_path("channels"))
+    if as_json:
+        print_json(page)
+    else:
+        print_table(
+            ["name", "type", "default", "unsent", "last error"], [list(each.values()) for each in page["items"]]
+        )
+
+
+@command.command("set")
+@click.argument("name")
+@click.argument("type", type=click.Choice(["mail", "dingtalk", "wecom", "slack", "webhook"]))
+@click.option("--to", help="Mail: the recipients.")
+@click.option("--connection", help="Mail: the SMTP connection. The default is the one named mail.")
+@click.option("--url", envvar="BATONFLOW_CHANNEL_URL", show_envvar=True, help="Chat and webhook: the address.")
+@click.option(
+    "--secret", envvar="BATONFLOW_CHANNEL_SECRET", show_envvar=True, help="DingTalk and webhook: for signing."
+)
+@click.option("--kind", "kinds", multiple=True, help="An alert that it carries. The default is all.")
+@click.option("--default/--no-default", default=True, help="Whether it serves jobs that name no channels.")
+def set_channel(name: str, **fields: Any) -> None:
+    """Create or replace a channel."""
+    call(
+        "PUT", api_path("channels", name), {field: value for field, value in fields.items() if value not in (None, ())}
+    )
+    say(f"channel {name} is saved")
+
+
+@command.command("test")
+@click.argument("name")
+def test_channel(name: str) -> None:
+    """Send a sample alert."""
+    call("POST", api_path("channels", name, "test"))
+    say(f"channel {name} took the message")
+
+
+@command.command("delete")
+@click.argument("name")
+def delete_channel(name: str) -> None:
+    """Delete a channel."""
+    call("DELETE", api_path("channels", name))
+    say(f"channel {name} is deleted")

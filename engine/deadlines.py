@@ -1,0 +1,63 @@
+"""When a job's deadline falls, which business date it is for, and what stands in a run's way."""
+
+from collections.abc import Iterable
+from datetime import date, timedelta
+from typing import Any
+
+from engine.business_dates import business_date_of, first_instant
+from engine.calendars import BeyondCalendar
+from engine.schedules import Schedule
+
+_DAY_SECONDS = 86_400
+_GATES = {
+    "start_time": "its start time",
+    "parameters": "its SQL parameters",
+    "conditions": "its conditions",
+    "place": "an earlier run to end",
+}
+_NODES_NAMED = 10
+
+
+def next_deadline(after_ms: int, time_of_day: str, timezone: str) -> int:
+    day = date.fromisoformat(business_date_of(after_ms, timezone, time_of_day))
+    return first_instant(day + timedelta(days=1), timezone, time_of_day) * 1000
+
+
+def date_due(deadline_ms: int, schedules: list[Schedule] | None, timezone: str, day_starts: str | None) -> str | None:
+    """The business date that must have succeeded by then, or None if no fire was due in the day before it.
+
+    A job with no triggers, whose `schedules` are None, is due every day.
+    """
+    today, deadline = business_date_of(deadline_ms - 1, timezone, day_starts), deadline_ms // 1000
+    if schedules is None:
+        return today
+    for since in (first_instant(date.fromisoformat(today), timezone, day_starts), deadline - _DAY_SECONDS + 1):
+        if (fire := _first_fire(schedules, since, deadline)) is not None:
+            return business_date_of(fire * 1000, timezone, day_starts)
+    return None
+
+
+def _first_fire(schedules: Iterable[Schedule], first: int, last: int) -> int | None:
+    fires = []
+    for schedule in schedules:
+        try:
+            fires.append(next(schedule.instants(first, last), None))
+        except BeyondCalendar:
+            fires.append(last)  # it may have been due, and it cannot have fired
+    return min((fire for fire in fires if fire is not None), default=None)
+
+
+def what_blocks(run: dict[str, Any]) -> str:
+    """`run` is the run as the API gives it."""
+    if run["status"] == "pending":
+        unmet = [f"{item['name']} ({item['waiting_for']})" for item in run["awaited"] or () if item["state"] != "met"]
+        return f"it is waiting for {_GATES[run['waiting_for']]}" + (f": {', '.join(unmet)}" if unmet else "")
+    if run["status"] != "running":
+        return f"its run is {run['status']}" + (f": {run['error']}" if run["error"] else "")
+    places = dict.fromkeys(
+        f"{visit['name'] or visit['id']} ({visit['id']}) is {visit['state']}"
+        + (f", waiting for {visit['waiting_for']}" if visit.get("waiting_for") else "")
+        for visit in run["nodes"]
+        if visit["state"] in ("failed", "unknown") or not visit["ended_at"]
+    )
+    return "; ".join(list(places)[:_NODES_NAMED])

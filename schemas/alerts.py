@@ -1,0 +1,45 @@
+"""Alerts, and the channels that carry them."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from schemas.messages.alerts import AlertKind
+from schemas.requests import PageQuery
+
+SECRET_CHANNEL_FIELDS = ("url", "secret")
+
+
+class Channel(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    type: Literal["mail", "dingtalk", "wecom", "slack", "webhook"]
+    to: Annotated[str | None, Meta(description="Mail: the recipients")] = None
+    connection: Annotated[str, Meta(description="Mail: the SMTP connection")] = "mail"
+    url: Annotated[str | None, Meta(description="Chat and webhook: the address. Stored encrypted")] = None
+    secret: Annotated[str | None, Meta(description="DingTalk and webhook: signs each message. Stored encrypted")] = None
+    kinds: Annotated[list[AlertKind] | None, Meta(description="The alerts that it carries. The default is all")] = None
+    default: Annotated[bool, Meta(description="It serves every job that names no channels")] = True
+
+
+class ChannelItem(msgspec.Struct):
+    name: str
+    type: str
+    default: bool
+    unsent: int
+    last_error: str | None
+
+
+class AlertsQuery(PageQuery):
+    job: str | None = None
+    kind: AlertKind | None = None
+
+
+class Alert(msgspec.Struct):
+    id: str
+    job: str
+    kind: AlertKind
+    key: str
+    text: str
+    run: str | None
+    node: str | None
+    raised_at: str

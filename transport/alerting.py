@@ -1,0 +1,98 @@
+"""Sends alerts down a channel, through the connectors that nodes use."""
+
+import asyncio
+import hashlib
+from typing import Any
+
+import msgspec
+
+from schemas.alerts import Alert, Channel
+from schemas.connections import SECRET_FIELDS
+from schemas.errors import Refusal
+from schemas.nodes.base import NodeInputs
+from schemas.nodes.chat import ChatInputs
+from schemas.nodes.http import HttpInputs
+from schemas.nodes.mail import MailInputs
+from schemas.tasks import Grant
+from transport.catalog.kinds import CONNECTION
+from transport.connectors import load_connector
+from transport.connectors.base import ConnectorSettings, OutcomeLost, Task, TaskFailed
+from transport.services import Services
+
+_SEND_SECONDS = 60
+_LINES_SHOWN = 20
+_CHAT_BYTES = 3500  # WeCom takes 4,096
+_HEADINGS = {
+    "failure": "failed",
+    "unknown_outcome": "needs a decision",
+    "conditions_gave_up": "gave up waiting for its conditions",
+    "missed_fire": "missed its time",
+    "broken_trigger": "has a broken trigger",
+    "calendar_running_out": "has a calendar that is running out",
+    "no_executor": "has no executor",
+    "unreadable_run": "has a run that cannot be read",
+    "deadline": "missed its deadline",
+    "late": "is likely to miss its deadline",
+}
+
+
+def _heading(alert: Alert) -> str:
+    return f"{alert.job} {_HEADINGS[alert.kind]}"
+
+
+def _wording(alerts: list[Alert], console: str | None) -> tuple[str, list[str]]:
+    if len(alerts) == 1:
+        [alert] = alerts
+        link = f"{console}/#/runs/{alert.run}" if console else f"Run {alert.run}"
+        return f"Batonflow: {_heading(alert)}", [alert.text, *([link] if alert.run else [])]
+    lines = [f"{_heading(alert)}: {alert.text[:200]}" for alert in alerts[:_LINES_SHOWN]]
+    more = [f"And {len(alerts) - _LINES_SHOWN} more: see `batonflow alerts`."] if len(alerts) > _LINES_SHOWN else []
+    return f"Batonflow: {len(alerts)} alerts", lines + more
+
+
+def _grant(services: Services, tenant: str, channel: Channel, alerts: list[Alert]) -> Grant:
+    subject, lines = _wording(alerts, services.router.peers.public_url())
+    key = hashlib.blake2b(" ".join(alert.id for alert in alerts).encode(), digest_size=16).hexdigest()
+    grant = Grant("", 0, 1, "", "alert", "", None, key, {"id": "", "job": alerts[0].job})
+    url, secret = (services.vault.unseal(sealed) if sealed else "" for sealed in (channel.url, channel.secret))
+    inputs: NodeInputs
+    if channel.type == "mail":
+        body = "<#list lines as line><p style='white-space: pre-wrap'>${line}</p></#list>"
+        inputs = MailInputs(connection=channel.connection, to=channel.to or "", subject=subject, body=body)
+        stored = services.catalog.need(CONNECTION, tenant, channel.connection)
+        clear = {name: services.vault.unseal(getattr(stored, name)) for name in SECRET_FIELDS if getattr(stored, name)}
+        grant.connection = msgspec.structs.replace(stored, **clear)
+    elif channel.type == "webhook":
+        inputs = HttpInputs(url=url, body={"tenant": tenant, "subject": subject, "alerts": msgspec.to_builtins(alerts)})
+        grant.signing_key = secret or None
+    else:
+        inputs = ChatInputs(kind=channel.type, url=url, secret=secret, title=subject, text="${text}")
+    text = "\n\n".join(lines).encode()[:_CHAT_BYTES].decode(errors="ignore")
+    grant.node_type, grant.inputs, grant.variables = inputs.node_type, inputs, {"lines": lines, "text": text}
+    grant.masked = [hidden for hidden in (url, url.partition("?")[0], secret) if hidden]
+    return grant
+
+
+async def _no_log(task: Task[Any], text: str) -> None:
+    pass
+
+
+async def send_alerts(services: Services, tenant: str, channel: Channel, alerts: list[Alert]) -> str | None:
+    """Send them as one message. Return why that failed, if it did."""
+    try:
+        grant = _grant(services, tenant, channel, alerts)
+    except Refusal as refusal:
+        return str(refusal)
+    settings = ConnectorSettings(services.settings.data)
+    connector = load_connector(grant.node_type, settings)
+    try:
+        async with asyncio.timeout(_SEND_SECONDS):
+            await connector.run(Task(grant, grant.inputs, settings, _no_log))
+    except Exception as error:
+        cause = str(error) if isinstance(error, TaskFailed | OutcomeLost | Refusal) else repr(error)
+        for hidden in grant.masked or ():
+            cause = cause.replace(hidden, "(the channel's address)")
+        return cause[:1000].replace("\0", " ")
+    finally:
+        await connector.close()
+    return None
