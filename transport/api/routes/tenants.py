@@ -3,22 +3,23 @@
 from msgspec.structs import asdict, replace
 
 from schemas.access import TenantRequest, TenantView
+from schemas.definitions import NamesQuery
 from schemas.errors import Conflict
 from schemas.names import DEFAULT_TENANT, check_name
-from schemas.requests import Page, PageQuery
+from schemas.requests import Page
 from transport import audit
 from transport.access.records import SITE, TENANT, Tenant
 from transport.access.tenants import need_tenant
-from transport.api.paging import page_of
+from transport.api.definitions import page_of
 from transport.api.routing import Call, route
 
 
 @route("GET", "/api/v1/tenants", "admin", site_wide=True)
-async def list_tenants(call: Call, query: PageQuery) -> Page[TenantView]:
+async def list_tenants(call: Call, query: NamesQuery) -> Page[TenantView]:
     """Every tenant, by name."""
     catalog = call.services.catalog
     names = {DEFAULT_TENANT, *catalog.names(TENANT, SITE)}
-    return page_of({name: TenantView(name, **asdict(need_tenant(catalog, name))) for name in names}, query)
+    return page_of(sorted(names), query, lambda name: TenantView(name, **asdict(need_tenant(catalog, name))))
 
 
 @route("PUT", "/api/v1/tenants/{name}", "admin", site_wide=True)

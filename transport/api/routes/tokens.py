@@ -6,12 +6,13 @@ import msgspec
 
 from engine.machine.view import iso
 from schemas.access import RANK, NewToken, TokenRequest, TokenView
+from schemas.definitions import NamesQuery
 from schemas.errors import BadInput, Conflict, Forbidden, NotFound
-from schemas.requests import Done, Page, PageQuery
+from schemas.requests import Done, Page
 from transport import audit
 from transport.access.principals import TOKEN_PREFIX
 from transport.access.records import SITE, TOKEN, Token, digest_of
-from transport.api.paging import page_of
+from transport.api.definitions import page_of
 from transport.api.routing import Call, Principal, route
 from transport.catalog.catalog import Definitions
 
@@ -36,10 +37,10 @@ def _tokens_managed_by(who: Principal, definitions: Definitions) -> dict[str, To
 
 
 @route("GET", "/api/v1/tokens", "viewer")
-async def list_tokens(call: Call, query: PageQuery) -> Page[TokenView]:
+async def list_tokens(call: Call, query: NamesQuery) -> Page[TokenView]:
     """One's own tokens or, for an admin, all of the tenant's."""
     tokens = _tokens_managed_by(call.who, call.services.catalog)
-    return page_of({id: _view(id, token) for id, token in tokens.items()}, query)
+    return page_of(sorted(tokens), query, lambda id: _view(id, tokens[id]))
 
 
 @route("POST", "/api/v1/tokens", "viewer")

@@ -3,15 +3,16 @@
 from msgspec.structs import replace
 
 from schemas.access import UserRequest, UserView
+from schemas.definitions import NamesQuery
 from schemas.errors import BadInput, Conflict, NotFound
 from schemas.names import check_name
-from schemas.requests import Done, Page, PageQuery
+from schemas.requests import Done, Page
 from transport import audit
 from transport.access.logins import end_other_sessions
 from transport.access.passwords import hash_password
 from transport.access.records import SESSIONS, SITE, TOKEN, USER, User
 from transport.access.setup import end_links
-from transport.api.paging import page_of
+from transport.api.definitions import page_of
 from transport.api.routing import Call, route
 
 
@@ -20,11 +21,11 @@ def _view(name: str, user: User) -> UserView:
 
 
 @route("GET", "/api/v1/users", "admin")
-async def list_users(call: Call, query: PageQuery) -> Page[UserView]:
+async def list_users(call: Call, query: NamesQuery) -> Page[UserView]:
     """The tenant's users, by name."""
     catalog = call.services.catalog
-    users = {name: catalog.need(USER, SITE, name) for name in catalog.names(USER, SITE)}
-    return page_of({name: _view(name, user) for name, user in users.items() if user.tenant == call.who.tenant}, query)
+    names = [name for name in catalog.names(USER, SITE) if catalog.need(USER, SITE, name).tenant == call.who.tenant]
+    return page_of(names, query, lambda name: _view(name, catalog.need(USER, SITE, name)))
 
 
 @route("PUT", "/api/v1/users/{name}", "admin")

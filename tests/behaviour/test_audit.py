@@ -1,0 +1,68 @@
+from urllib.parse import quote
+
+from tests.support.callers import PASSWORD, new_user
+from tests.support.diagrams import chain, element, task
+from transport import audit
+from transport.store.database import StoreDown
+
+
+async def entries(caller, **filters):
+    return (await caller.get("audit", **filters))["items"]
+
+
+async def test_changes_and_interventions_say_who_what_and_why(stack):
+    ann = await new_user(stack, "ann", "author")
+    await ann.publish(chain(element("userTask", "approve")), headers={"Batonflow-Reason": quote("新费率")})
+    run = await ann.reaches(await ann.start(), "approve", "waiting")
+    await ann.post("preview/expression", {"expression": "${1}"})
+    await ann.act(run, "retry", "approve", status=409)
+    await ann.publish(b"not XML", status=422)
+    await ann.act(run, "complete", "approve", reason="checked\0")
+    await ann.post("jobs/job/disable", reason="holiday")
+    assert [(each["action"], each["changes"], each["reason"]) for each in await entries(stack, user="ann")] == [
+        ("disable_job", ["job job: changed enabled = false"], "holiday"),
+        ("act_on_node", [], "checked\0"),
+        ("publish_flow", ["job job: created", "flow job: created"], "新费率"),
+        ("log_in", ["sessions ann: created"], ""),
+    ]
+    [acted] = await entries(stack, about=run["id"])
+    assert acted["request"] == f"POST /api/v1/runs/{run['id']}/nodes/approve/complete"
+    assert (acted["via"], acted["address"]) == ("session", "127.0.0.1")
+
+
+async def test_no_secret_reaches_the_log(stack):
+    ann = await new_user(stack, "ann", "admin")
+    for secret in ("hunter2-a", "hunter2-b"):
+        await ann.put("connections/db", {"url": "postgresql://app@127.0.0.1/x", "password": secret})
+        await ann.put("parameters/key", {"type": "secret", "value": secret})
+    await ann.post("me/password", {"current": PASSWORD, "new": "hunter2-c"})
+    logged = await entries(stack)
+    assert ["connection db: changed password"] in [each["changes"] for each in logged]
+    for secret in ("hunter2", PASSWORD, "argon2", "gAAAA", ann.headers["Cookie"][-20:]):
+        assert secret not in str(logged)
+
+
+async def test_filters_and_pages(stack):
+    for number in range(5):
+        await stack.publish(chain(task("a")), f"job_{number}")
+        stack.advance(3600)
+    everything, paged, cursor = await entries(stack), [], ""
+    while cursor is not None:
+        page = await stack.get("audit", limit=2, cursor=cursor)
+        paged, cursor = paged + page["items"], page["next"]
+    assert paged == everything and len(paged) == 5
+    assert await entries(stack, since=everything[3]["at"], until=everything[1]["at"]) == everything[2:4]
+    assert await entries(stack, about="job_4", action="publish_flow") == everything[:1]
+    assert await entries(stack, about="job%") == await entries(stack, action="log_in") == []
+    await stack.get("audit", since="yesterday", status=422)
+
+
+async def test_a_change_that_cannot_be_recorded_is_not_made(stack, monkeypatch):
+    async def fail(*_):
+        raise StoreDown("the disk is full")
+
+    monkeypatch.setattr(audit, "record", fail)
+    await stack.publish(chain(task("a")), status=503)
+    await stack.restart()
+    await stack.get("jobs/job/flow", version=1, status=404)
+    await stack.get("jobs/job", status=404)

@@ -1,0 +1,62 @@
+import pytest
+
+from batonflow import key_rotation
+from batonflow.key_rotation import rotate_key
+from schemas.errors import BadInput
+from tests.support.diagrams import chain, element, script
+from tests.support.stacks import SECRET_KEY, Stack
+
+NEW_KEY = "another key, also long enough for the tests"
+
+
+async def refuses_to_start(stack, **settings):
+    with pytest.RaisesGroup(pytest.RaisesExc(BadInput, match="secret key"), flatten_subgroups=True):
+        await stack.restart(**settings)
+
+
+async def test_secrets_of_live_runs_survive_a_rotation(stack):
+    check = script("check", 'test "$1" = hunter2', inputs={"args": "${pin}"})
+    await stack.publish(chain(element("userTask", "approve"), check))
+    await stack.put("jobs/job", {"parameters": {"pin": {"type": "secret"}}})
+    run = await stack.reaches(await stack.start(variables={"pin": "hunter2"}), "approve", "waiting")
+    place = stack.folder / "data", stack.database
+    with pytest.raises(BadInput, match="not the one"):
+        await rotate_key(*place, "a guess", NEW_KEY, finish=False)
+
+    await rotate_key(*place, SECRET_KEY, NEW_KEY, finish=False)
+    sealed_meanwhile = stack.server.services.vault.seal("written by a server with the old key")
+    await stack.restart()
+    await stack.restart(secret_key=NEW_KEY)
+    await rotate_key(*place, NEW_KEY, None, finish=True)
+    await refuses_to_start(stack)
+    await stack.restart(secret_key=NEW_KEY)
+
+    assert stack.server.services.vault.unseal(sealed_meanwhile) == "written by a server with the old key"
+    assert (await stack.act(run, "complete", "approve", wait=30))["status"] == "succeeded"
+    assert len((await stack.get("audit", action="rotate_key"))["items"]) == 2
+
+
+@pytest.mark.parametrize("cut_short", [None, "before the file", "after the file"])
+async def test_a_generated_key_is_replaced_in_one_step(tmp_path, monkeypatch, cut_short):
+    stack, key_file, replace = Stack(tmp_path), tmp_path / "data/secret-key", key_rotation._replace_durably
+
+    def fail(*arguments):
+        if cut_short == "after the file":
+            replace(*arguments)
+        raise OSError("no power")
+
+    try:
+        await stack.restart(secret_key=None)
+        old, sealed = key_file.read_text().strip(), stack.server.services.vault.seal("kept")
+        if cut_short:
+            monkeypatch.setattr(key_rotation, "_replace_durably", fail)
+            with pytest.raises(OSError, match="no power"):
+                await rotate_key(key_file.parent, None, None, None, finish=False)
+        else:
+            await rotate_key(key_file.parent, None, None, None, finish=False)
+            assert key_file.stat().st_mode & 0o777 == 0o600
+            await refuses_to_start(stack, secret_key=old)
+        await stack.restart(secret_key=None)
+        assert stack.server.services.vault.unseal(sealed) == "kept"
+    finally:
+        await stack.close()

@@ -1,0 +1,45 @@
+import subprocess
+
+from tests.support.diagrams import chain, task
+
+
+def test_a_tenant_gets_a_user_and_a_token(served):
+    assert "pools: a, b" in served("tenants", "set", "east", "--pool", "b", "--pool", "a").stdout
+    assert "a,b" in served("tenants", "list").stdout
+    with served.spawn("users", "add", "ann", "--role", "author", "--tenant", "east", stdin=subprocess.PIPE) as adding:
+        assert "Added ann" in adding.communicate("a good password\r\n")[0]
+    assert "already" in served("users", "add", "ann", "--tenant", "east", exits=2).stderr
+    served("users", "set", "ann", "--disable", "--tenant", "east", "--reason", "on leave")
+    token = served.json("tokens", "create", "ci", "--tenant", "east")
+    east = {"BATONFLOW_TOKEN": token["token"]}
+    assert served("users", "list", env=east).stdout.split()[-3:] == ["ann", "author", "disabled"]
+    assert "on leave" in served("audit", "--about", "ann", env=east).stdout
+    served("users", "delete", "ann", env=east)
+    assert token["id"] in served("tokens", "list", env=east).stdout
+    served("tokens", "revoke", token["id"], env=east)
+    assert "revoked" in served("jobs", "list", env=east, exits=2).stderr
+
+
+def test_jobs_and_versions(served):
+    for node in ("first", "second"):
+        served.write("flows/fees.bpmn", chain(task(node), job="fees"))
+        served("apply", "flows")
+    assert "version 3" in served("versions", "rollback", "fees", "1").stdout
+    assert served("versions", "list", "fees").stdout.splitlines()[1].endswith("current")
+    served("versions", "save", "fees", "2", "two.bpmn")
+    assert (served.folder / "two.bpmn").read_bytes() == chain(task("second"), job="fees")
+    served("jobs", "copy", "fees", "spare")
+    served("jobs", "disable", "spare")
+    served("jobs", "delete", "fees", "--yes")
+    assert served("jobs", "list").stdout.split()[5:] == ["spare", "1", "disabled", "root"]
+    served("jobs", "enable", "spare")
+    assert served.json("jobs", "list")["items"][0]["enabled"]
+
+
+def test_the_key_is_rotated_beside_a_running_server(served):
+    key_file = served.folder / "elsewhere/secret-key"
+    old = key_file.read_text()
+    assert "no database" in served("rotate-key", exits=2).stderr
+    served("rotate-key", "--data", "elsewhere")
+    assert key_file.read_text() != old
+    assert "rotate_key" in served("audit").stdout
