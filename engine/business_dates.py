@@ -1,8 +1,32 @@
 """The one date that a run is about."""
 
-from datetime import datetime
-from zoneinfo import ZoneInfo
+from datetime import date, timedelta
+from functools import lru_cache
+
+from engine.schedules.clock import day_clock, local_date
+from engine.schedules.fields import parse_time, parse_zone, read_field
+
+_ONE_DAY = timedelta(days=1)
 
 
 def business_date_of(ms: int, timezone: str, day_starts: str | None) -> str:
-    return datetime.fromtimestamp(ms / 1000, ZoneInfo(timezone)).date().isoformat()
+    """The date in `timezone`, or the one before if the time is earlier than `day_starts`."""
+    return _date_at(ms // 1000, timezone, day_starts)
+
+
+@lru_cache(maxsize=256)
+def _date_at(instant: int, timezone: str, day_starts: str | None) -> str:
+    day = local_date(instant, parse_zone(timezone))
+    if day_starts and instant < first_instant(day, timezone, day_starts):
+        day -= _ONE_DAY
+    return day.isoformat()
+
+
+def first_instant(day: date, timezone: str, day_starts: str | None = None) -> int:
+    """When a business date begins, in seconds since 1970."""
+    opening = read_field("day_starts", parse_time, day_starts) if day_starts else 0
+    return day_clock(parse_zone(timezone), day).resolve(opening)
+
+
+def last_instant(day: date, timezone: str, day_starts: str | None = None) -> int:
+    return first_instant(day + _ONE_DAY, timezone, day_starts) - 1

@@ -23,5 +23,5 @@ class CalendarDefinition(msgspec.Struct, frozen=True, kw_only=True, forbid_unkno
     ] = None
     covers_until: Annotated[
         date | None,
-        Meta(description="The last date that the lists are complete for; triggers stop there. Empty means no limit"),
+        Meta(description="Triggers stop after this date. The default is the end of the last year that is listed"),
     ] = None

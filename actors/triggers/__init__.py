@@ -1,1 +1,1 @@
-"""Trigger actors, which start runs on time."""
+"""Triggers and backfills, on each job's home partition."""

@@ -47,8 +47,15 @@ def weekday_numbers(names: Iterable[Weekday]) -> frozenset[int]:
     return frozenset(map(WEEKDAYS.index, names))
 
 
+def end_of_last_year(days: Iterable[date]) -> date | None:
+    """A list of holidays speaks for the years that it names, and for no later one."""
+    last = max(days, default=None)
+    return last and date(last.year, 12, 31)
+
+
 def calendar_from(name: str, definition: CalendarDefinition) -> Calendar:
-    first, last = definition.covers_from, definition.covers_until
+    first = definition.covers_from
+    last = definition.covers_until or end_of_last_year((*definition.excluded_dates, *definition.included_dates))
     if first and last and last < first:
         raise BadInput(f"covers_until: {last} is before covers_from, {first}")
     return Calendar(

@@ -35,13 +35,20 @@ class Schedule:
         """
         if after.tzinfo is None:
             raise ValueError("`after` needs a time zone")
+        for fire in self.instants(math.floor(after.timestamp()) + 1):
+            yield datetime.fromtimestamp(fire, self.timezone)
+
+    def instants(self, first: int, last: int | None = None) -> Iterator[int]:
+        """Each fire from `first` to `last`, in seconds since 1970. Raises BeyondCalendar as `fires_after` does."""
         end = self._counted_until if self._counted == self._allowed else self._end
+        if last is not None and last < end:
+            end = last
         try:
-            for series in self._series(max(self._start, math.floor(after.timestamp()) + 1), end):
+            for series in self._series(max(self._start, first), end):
                 for fire in series:
                     if not self._is_allowed(fire):
                         return
-                    yield datetime.fromtimestamp(fire, self.timezone)
+                    yield fire
         except BeyondCalendar:
             if self._allowed is None:
                 raise

@@ -1,6 +1,7 @@
 """Answers recorded from Quartz, with our deliberate departures."""
 
 import json
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -16,7 +17,8 @@ from schemas.triggers import Trigger
 
 VECTORS = Path(__file__).parents[1] / "vectors"
 DEFINITIONS = msgspec.json.decode((VECTORS / "calendars.json").read_bytes(), type=dict[str, CalendarDefinition])
-CALENDARS = {name: calendar_from(name, definition) for name, definition in DEFINITIONS.items()}
+# Quartz's calendars answer for every date, and some of its answers lie after the last year that they list.
+CALENDARS = {name: replace(calendar_from(name, each), covers_until=None) for name, each in DEFINITIONS.items()}
 CASES = [
     {"type": kind, **json.loads(line)}
     for kind in ("cron", "daily_interval", "calendar_interval", "calendar_offset")

@@ -1,0 +1,142 @@
+"""One trigger in its owner's memory: when it is next due, and what it does then. Times are in seconds."""
+
+import logging
+
+import msgspec
+
+from actors.triggers.ledger import Address, Ledger
+from engine.business_dates import business_date_of, first_instant
+from engine.calendars import BeyondCalendar, Calendar
+from engine.schedules import Schedule
+from engine.schedules.coverage import coverage_warning, warning_time
+from engine.schedules.spans import count_fires, latest_fires
+from schemas.backfills import fire_cause
+from schemas.errors import Refusal
+from schemas.firing import MISFIRE_SECONDS, MOST_CAUGHT_UP, MOST_COUNTED, SWITCHED_OFF, TriggerRecord, TriggerStatus
+from schemas.messages.alerts import AlertKind
+from schemas.messages.runs import StartRun
+from schemas.triggers import Misfire
+from schemas.values import normalise
+from transport.catalog.catalog import Definitions
+from transport.catalog.schedules import schedule_of
+
+log = logging.getLogger(__name__)
+
+_RUNS_AFTER_A_MISS: dict[Misfire, int] = {"skip": 0, "once": 1, "all": MOST_CAUGHT_UP}
+
+
+class Armed(msgspec.Struct, eq=False, gc=False):  # out of the collector's sight, as there may be 100,000
+    address: Address
+    record: TriggerRecord
+    ledger: Ledger
+    dating_zone: str = "UTC"
+    day_starts: str | None = None
+    schedule: Schedule | None = None
+    calendar: Calendar | None = None
+    due: int | None = None
+    look_at: int | None = None  # when its calendar needs attention
+    queued_for: int | None = None
+    unsaved: bool = False
+
+    @property
+    def wake(self) -> int | None:
+        due, look_at = self.due, self.look_at
+        return due if look_at is None else look_at if due is None else min(due, look_at)
+
+    def set_status(self, status: TriggerStatus, reason: str = "") -> None:
+        record = self.record
+        if record.status != status or record.reason != reason:
+            record.status, record.reason, self.unsaved = status, reason, True
+        if status != "active":
+            self.due = None
+        if status in SWITCHED_OFF:
+            self.look_at = None
+
+    def compile(self, definitions: Definitions) -> None:
+        record = self.record
+        self.schedule, self.calendar = schedule_of(definitions, self.address[0], record.trigger, record.timezone)
+        self.look_at = warning_time(self.calendar)
+
+    def look_ahead(self) -> None:
+        assert self.schedule
+        try:
+            self.due = next(self.schedule.instants(self.record.cursor + 1), None)
+        except BeyondCalendar as error:
+            self.set_status("beyond_calendar", str(error))
+            self.look_at = 0
+        else:
+            self.set_status("finished" if self.due is None else "active")
+
+    def advance(self, until: int, now: int) -> None:
+        """Deal with every fire up to `until`."""
+        while self.due is not None and self.due <= until:
+            if now - self.due > MISFIRE_SECONDS:
+                self.catch_up(until, now, self.record.trigger.misfire, "no server could fire it in time", outage=True)
+            else:
+                self._fire(self.due)
+                self.record.cursor = self.due
+            self.look_ahead()
+
+    def catch_up(self, until: int, now: int, policy: Misfire, reason: str, *, outage: bool) -> None:
+        """Note the fires from the one that is due to `until` as missed, and start those that the policy asks for."""
+        assert self.schedule and self.due is not None
+        wanted = _RUNS_AFTER_A_MISS[policy]
+        latest = latest_fires(self.schedule, self.due, until, wanted + 2)
+        cursor = latest[-1]
+        on_time = [latest.pop()] if outage and now - latest[-1] <= MISFIRE_SECONDS else []
+        late = latest[-wanted:] if policy == "all" or (wanted and not on_time) else []
+        count = count_fires(self.schedule, self.due, latest[-1], MOST_COUNTED)
+        for instant in late + on_time:
+            self._fire(instant)
+        self.ledger.miss(self.address, self.due, latest[-1], count, len(late), reason, alert=outage)
+        self.record.cursor, self.unsaved = cursor, True
+
+    def _fire(self, instant: int) -> None:
+        tenant, job, name = self.address
+        variables, at = self.record.trigger.variables, instant * 1000
+        day = business_date_of(at, self.dating_zone, self.day_starts)
+        cause = fire_cause(name, instant)
+        start = StartRun(tenant, job, cause, normalise(variables) if variables else {}, day, at, name, brief=True)
+        self.ledger.starts.append(start)
+
+    def mind_calendar(self, now: int) -> None:
+        """Warn of the calendar's end, say that it has stopped the trigger, or go on where the calendar begins."""
+        calendar, record = self.calendar, self.record
+        if self.look_at is None or now < self.look_at or calendar is None or self.schedule is None:
+            return
+        self.look_at = None
+        near_end = warning_time(calendar)
+        if record.status != "beyond_calendar":
+            if near_end is not None and now < near_end:
+                self.look_at = near_end
+            elif warning := coverage_warning(self.schedule, calendar, now):
+                self._alert("calendar_running_out", f"ending:{calendar.covers_until}", f"will stop: {warning}")
+            return
+        begins = first_instant(calendar.covers_from, record.timezone) if calendar.covers_from else 0
+        if record.cursor + 1 < begins:
+            self._alert("calendar_running_out", f"before:{calendar.covers_from}", f"is not firing: {record.reason}")
+            self.look_at = begins
+            if now >= begins:
+                record.cursor = begins - 1
+                self.look_ahead()
+        elif near_end is not None and now < near_end:
+            self.look_at = near_end
+        else:
+            self._alert("calendar_running_out", f"ended:{calendar.covers_until}", f"has stopped: {record.reason}")
+
+    def flag(self, error: Exception) -> None:
+        """It stays broken until its job or its calendar is saved again, or its partition is next loaded."""
+        if not isinstance(error, Refusal):
+            log.error("trigger %s cannot be evaluated", "/".join(self.address), exc_info=error)
+        self.schedule = self.look_at = None
+        self.set_status("broken", str(error) if isinstance(error, Refusal) else f"it cannot be evaluated: {error!r}")
+        self._alert("broken_trigger", f"broken:{self.record.cursor}", f"is broken: {self.record.reason}")
+
+    def _alert(self, kind: AlertKind, key: str, text: str) -> None:
+        if self.record.alerted != key:
+            self.record.alerted, self.unsaved = key, True
+            self.ledger.alert(self.address, kind, key, text)
+
+    def save(self) -> None:
+        self.ledger.save(self.address, self.record)
+        self.unsaved = False

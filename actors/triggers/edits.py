@@ -1,0 +1,60 @@
+"""Brings a trigger into line with its definition. An edit takes effect from the second in which it was saved."""
+
+from contextlib import suppress
+
+import msgspec
+
+from actors.triggers.armed import Armed
+from schemas.errors import Refusal
+from schemas.firing import SWITCHED_OFF
+from schemas.jobs import Job
+from schemas.triggers import Misfire, Trigger
+from transport.catalog.calendars import find_calendar
+from transport.catalog.schedules import dating_zone, firing_zone, switched_off
+from transport.services import Services
+
+
+def _timing(trigger: Trigger) -> Trigger:
+    return msgspec.structs.replace(trigger, misfire="once", variables={}, paused=False)
+
+
+def finish_old(armed: Armed, services: Services, saved: int, now: int) -> None:
+    """Give the definition that is being replaced the fires that fell before the edit."""
+    record = armed.record
+    if record.status == "active":
+        with suppress(Refusal):  # its calendar may have gone with the edit
+            if armed.schedule is None:
+                armed.compile(services.catalog)
+                armed.look_ahead()
+            armed.advance(saved, now)
+    if record.status in ("active", "finished"):
+        record.cursor, armed.unsaved = max(record.cursor, saved), True
+
+
+def follow(armed: Armed, services: Services, job: Job, saved: int, now: int, catch_up: Misfire) -> None:
+    tenant, job_name, name = armed.address
+    catalog, record, trigger = services.catalog, armed.record, job.triggers[name]
+    timezone = firing_zone(job, trigger, services.settings.timezone)
+    armed.dating_zone, armed.day_starts = dating_zone(job, trigger, services.settings.timezone), job.day_starts
+    if record.timezone != timezone and not (trigger.timezone or job.timezone):
+        saved = now  # it may be the server's own zone that has changed
+    edited = record.trigger != trigger or record.timezone != timezone
+    retimed = edited and (record.timezone != timezone or _timing(record.trigger) != _timing(trigger))
+    off = switched_off(catalog, tenant, job_name, job, record.held or trigger.paused)
+    if retimed or off or (armed.calendar and armed.calendar is not find_calendar(catalog, tenant, armed.calendar.name)):
+        finish_old(armed, services, saved, now)
+    record.trigger, record.timezone = trigger, timezone
+    armed.unsaved |= edited
+    if retimed:
+        record.cursor = saved
+    if off:
+        armed.set_status(*off)
+        return
+    was, why = record.status, record.reason
+    armed.compile(catalog)
+    armed.look_ahead()
+    if was in SWITCHED_OFF:
+        if armed.due is not None and armed.due <= saved:
+            armed.catch_up(saved, now, catch_up, why.replace(" is ", " was ").replace(" has ", " had "), outage=False)
+        record.cursor = saved
+        armed.look_ahead()

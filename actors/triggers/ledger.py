@@ -1,0 +1,58 @@
+"""What one partition's triggers write: starts, misses, alerts and their own state, all for the same commit."""
+
+from actors.partitions.resident import Home
+from engine.machine.view import iso
+from schemas.firing import MOST_COUNTED, TriggerRecord
+from schemas.messages.alerts import AlertKind, RaiseAlert
+from schemas.messages.runs import StartRun
+from schemas.messages.triggers import DeliverFires
+from schemas.values import encode_json
+from transport.store.triggers import TRIGGER_CURSOR, TRIGGER_MISS, TRIGGER_STATE
+
+Address = tuple[str, str, str]
+"""Tenant, job and trigger."""
+
+_STARTS_IN_A_ROW = 250
+
+
+class Ledger:
+    def __init__(self, home: Home, partition: int) -> None:
+        self._home = home
+        self._partition = partition
+        self.starts: list[StartRun] = []
+
+    def post_starts(self) -> None:
+        """Call it before the next await, so that fires share a commit with the cursor that passes them."""
+        starts, self.starts = self.starts, []
+        for begin in range(0, len(starts), _STARTS_IN_A_ROW):
+            some = starts[begin : begin + _STARTS_IN_A_ROW]
+            self._home.outbox.owe(self._partition, DeliverFires(self._partition, self._home.services.clock.now(), some))
+
+    def save(self, address: Address, record: TriggerRecord) -> None:
+        self._home.committer.batch.put(TRIGGER_STATE, (*address, self._partition, record.status, encode_json(record)))
+
+    def forget(self, address: Address) -> None:
+        self._home.committer.batch.delete(TRIGGER_STATE, *address)
+
+    def save_cursor(self, instant: int) -> None:
+        self._home.committer.batch.put(TRIGGER_CURSOR, (self._partition, instant))
+
+    def alert(self, address: Address, kind: AlertKind, key: str, text: str) -> None:
+        tenant, job, name = address
+        self._home.outbox.owe(self._partition, RaiseAlert(tenant, job, kind, f"{name}:{key}", f"trigger {name} {text}"))
+
+    def miss(
+        self, address: Address, first: int, last: int, count: int, caught_up: int, reason: str, *, alert: bool
+    ) -> None:
+        tenant, job, name = address
+        reason = reason[:2000].replace("\0", "\ufffd")  # PostgreSQL refuses a NUL
+        row = (tenant, job, first * 1000, name, last * 1000, count, caught_up, reason)
+        self._home.committer.batch.put(TRIGGER_MISS, row)
+        if alert:
+            number = f"at least {count}" if count >= MOST_COUNTED else count
+            fires = f"its fire at {iso(first * 1000)}"
+            if count > 1:
+                fires = f"{number} fires from {iso(first * 1000)} to {iso(last * 1000)}"
+            self.alert(
+                address, "missed_fire", f"missed:{first}", f"missed {fires}: {reason}. Started late: {caught_up}"
+            )

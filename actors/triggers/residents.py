@@ -1,0 +1,4 @@
+from actors.triggers.backfills import Backfills
+from actors.triggers.scheduler import Scheduler
+
+RESIDENTS = [Scheduler, Backfills]

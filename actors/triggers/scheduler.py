@@ -1,0 +1,119 @@
+"""Fires the triggers of every job whose home partition this server owns."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+
+from actors.partitions.resident import Home, Resident
+from actors.triggers.delivery import Delivery
+from actors.triggers.timetable import JobKey, Timetable
+from schemas.errors import NotFound
+from schemas.messages.base import JobMessage, Message
+from schemas.messages.triggers import DeliverFires, ReadTriggers, SwitchTrigger
+from transport.bus.router import Reply
+from transport.catalog.catalog import Key
+from transport.catalog.kinds import CALENDAR, FLOW, JOB
+from transport.store.triggers import read_cursors, read_states, recent_saves
+
+_SLICE_SECONDS = 0.02  # of work, before the other actors get their turn
+_NO_FIRE_SECONDS = 3600
+
+
+class Scheduler(Resident):
+    handles = (DeliverFires, ReadTriggers, SwitchTrigger)
+
+    def __init__(self, home: Home) -> None:
+        super().__init__(home)
+        self._services = home.services
+        self._timetables: dict[int, Timetable] = {}
+        self._loaded: dict[int, Timetable] = {}  # of partitions that are being adopted
+        self._saved: dict[JobKey, int] = {}  # during an adoption, when jobs were last saved
+        self._wake = asyncio.Event()
+        self._services.catalog.listeners.append(self._on_saved)
+
+    def _now(self) -> int:
+        return self._services.clock.now() // 1000
+
+    def _partition_of(self, key: JobKey) -> int:
+        return JobMessage(*key).partition(self._services.partitions)
+
+    def receive(self, message: Message, reply: Reply) -> None:
+        if isinstance(message, DeliverFires):
+            Delivery(self.home, message, reply).send()
+            return
+        assert isinstance(message, JobMessage)
+        key = (message.tenant, message.job)
+        timetable, committer = self._timetables[self._partition_of(key)], self.home.committer
+        if not isinstance(message, SwitchTrigger):
+            committer.reply_after(reply, timetable.records(key, self._now()))
+        elif timetable.switch(key, message.name, message.held, message.catch_up, self._now()):
+            committer.reply_after(reply)
+        else:
+            reply(NotFound(f"job {message.job} has no trigger named {message.name}"))
+        self._wake.set()
+
+    def _on_saved(self, keys: list[Key]) -> None:
+        now = self._now()
+        for kind, tenant, name in keys:
+            if kind in (JOB.name, FLOW.name):
+                if timetable := self._timetables.get(self._partition_of((tenant, name))):
+                    timetable.edited[tenant, name] = now
+                elif self._loaded:
+                    self._saved[tenant, name] = now
+            elif kind == CALENDAR.name:
+                for timetable in self._timetables.values():
+                    timetable.edited.update(dict.fromkeys(timetable.jobs_using(tenant, name), now))
+        self._wake.set()
+
+    async def adopt(self, partitions: list[int]) -> None:
+        cursors = await read_cursors(self._services.database, partitions)
+        self._loaded = {each: Timetable(self.home, each, cursors.get(each, 0)) for each in partitions}
+        for partition, tenant, job, name, record in await read_states(self._services.database, partitions):
+            self._loaded[partition].stored.setdefault((tenant, job), {})[name] = record
+        for tenant in self._services.catalog.tenants_with(JOB):
+            for job, saved in (await recent_saves(self._services.database, tenant)).items():
+                self._saved.setdefault((tenant, job), saved // 1000)
+
+    def adopted(self, partitions: list[int]) -> None:
+        loaded, self._loaded, now = self._loaded, {}, self._now()
+        for timetable in loaded.values():
+            timetable.edited = dict.fromkeys(timetable.stored, now)
+        for key in self._all_jobs():
+            if found := loaded.get(self._partition_of(key)):
+                found.edited[key] = min(now, max(found.cursor_when_loaded, self._saved.get(key, now)))
+        self._saved = {}
+        self._timetables.update(loaded)
+        self._wake.set()
+
+    def _all_jobs(self) -> Iterator[JobKey]:
+        catalog = self._services.catalog
+        return ((tenant, job) for tenant in catalog.tenants_with(JOB) for job in catalog.names(JOB, tenant))
+
+    def drop(self, partitions: set[int]) -> None:
+        for partition in partitions:
+            self._timetables.pop(partition, None)
+
+    def abandon(self) -> None:
+        self._services.catalog.listeners.remove(self._on_saved)
+
+    async def run(self) -> None:
+        while True:
+            now = self._now()
+            if due := [partition for partition, timetable in self._timetables.items() if timetable.is_due(now)]:
+                # A stalled database holds the loop here or at the commit, so that fires are missed and not heaped up.
+                await self._services.database.fetch("SELECT 1")
+                await self._work(due)
+                await self.home.committer.flushed()
+            else:
+                seconds = (timetable.next_second for timetable in self._timetables.values())
+                second = min((each for each in seconds if each is not None), default=now + _NO_FIRE_SECONDS)
+                await self._services.clock.sleep_until(second * 1000, self._wake)
+
+    async def _work(self, partitions: list[int]) -> None:
+        pause_at = time.monotonic() + _SLICE_SECONDS
+        for partition in partitions:
+            if timetable := self._timetables.get(partition):
+                timetable.work(self._now(), time.monotonic() + _SLICE_SECONDS)
+            if time.monotonic() > pause_at:
+                await asyncio.sleep(0)
+                pause_at = time.monotonic() + _SLICE_SECONDS

@@ -1,0 +1,175 @@
+"""The triggers of one partition, in order of when they are due.
+
+A fire writes no row for its trigger. The partition has one cursor, which counts for each of its active triggers.
+"""
+
+import heapq
+import logging
+import time
+from decimal import Decimal
+
+import msgspec
+
+from actors.partitions.resident import Home
+from actors.triggers.armed import Armed
+from actors.triggers.edits import finish_old, follow
+from actors.triggers.ledger import Ledger
+from schemas.firing import TriggerRecord
+from schemas.jobs import Job
+from schemas.triggers import Misfire
+from transport.catalog.kinds import JOB
+from transport.catalog.schedules import firing_zone
+
+log = logging.getLogger(__name__)
+
+JobKey = tuple[str, str]
+"""Tenant and job."""
+
+_decode_record = msgspec.json.Decoder(TriggerRecord, float_hook=Decimal).decode
+
+
+class Timetable:
+    def __init__(self, home: Home, partition: int, cursor: int) -> None:
+        self._services = home.services
+        self.cursor_when_loaded = cursor
+        self._ledger = Ledger(home, partition)
+        self._seconds: list[int] = []  # a heap of the keys of _waking
+        self._waking: dict[int, dict[Armed, None]] = {}
+        self._jobs: dict[JobKey, dict[str, Armed]] = {}
+        self.stored: dict[JobKey, dict[str, bytes]] = {}  # records that are yet to be read
+        self.edited: dict[JobKey, int] = {}  # jobs to look at before anything else fires, and when each was saved
+
+    def is_due(self, now: int) -> bool:
+        return bool(self.edited or (self._seconds and self._seconds[0] <= now))
+
+    @property
+    def next_second(self) -> int | None:
+        return self._seconds[0] if self._seconds else None
+
+    def jobs_using(self, tenant: str, calendar: str) -> list[JobKey]:
+        return [
+            key
+            for key, triggers in self._jobs.items()
+            if key[0] == tenant and any(armed.record.trigger.calendar == calendar for armed in triggers.values())
+        ]
+
+    def work(self, now: int, deadline: float) -> None:
+        """Take in edits and then fire what is due, stopping early once `time.monotonic()` passes the deadline."""
+        while self.edited and time.monotonic() < deadline:
+            self._take_in(*self.edited.popitem(), now)
+        if not self.edited and self.is_due(now):
+            self._fire_due(now, deadline)
+        self._ledger.post_starts()
+
+    def _fire_due(self, now: int, deadline: float) -> None:
+        seconds, handled = self._seconds, []
+        while seconds and seconds[0] <= now:
+            waking = self._waking[seconds[0]]
+            if not waking:
+                del self._waking[heapq.heappop(seconds)]
+            elif time.monotonic() > deadline and handled:
+                for armed in handled:  # they are ahead of the partition's cursor
+                    armed.save()
+                return
+            else:
+                armed = waking.popitem()[0]
+                armed.queued_for = None
+                self._advance(armed, now)
+                handled.append(armed)
+        self._ledger.save_cursor(now)
+
+    def _advance(self, armed: Armed, now: int) -> None:
+        try:
+            armed.advance(now, now)
+            while armed.look_at is not None and armed.look_at <= now:
+                armed.mind_calendar(now)
+                armed.advance(now, now)
+        except Exception as error:
+            armed.flag(error)
+        if armed.unsaved:
+            armed.save()
+        self._queue(armed, armed.wake)
+
+    def _queue(self, armed: Armed, second: int | None) -> None:
+        if armed.queued_for is not None:
+            del self._waking[armed.queued_for][armed]
+        armed.queued_for = second
+        if second is not None:
+            if second not in self._waking:
+                self._waking[second] = {}
+                heapq.heappush(self._seconds, second)
+            self._waking[second][armed] = None
+
+    def records(self, key: JobKey, now: int) -> dict[str, TriggerRecord]:
+        """Copies of the job's triggers' records, with its latest edit taken in."""
+        if key in self.edited:
+            self._take_in(key, self.edited.pop(key), now)
+            self._ledger.post_starts()
+        return {name: msgspec.structs.replace(armed.record) for name, armed in self._jobs.get(key, {}).items()}
+
+    def switch(self, key: JobKey, name: str, held: bool, catch_up: Misfire, now: int) -> bool:
+        """Pause or resume a trigger. Return whether there is one."""
+        if name not in self.records(key, now):
+            return False
+        armed = self._jobs[key][name]
+        armed.record.held, armed.unsaved = held, True
+        self._take_in(key, now, now, {name: catch_up})
+        self._ledger.post_starts()
+        return True
+
+    def _take_in(self, key: JobKey, saved: int, now: int, catch_up: dict[str, Misfire] | None = None) -> None:
+        triggers = self._jobs.pop(key, None) or self._restore(key)
+        try:
+            job = self._services.catalog.get(JOB, *key)
+        except msgspec.DecodeError as error:
+            for armed in triggers.values():
+                armed.flag(error)
+                self._advance(armed, now)
+        else:
+            for name in triggers.keys() - (job.triggers if job else ()):
+                self._remove(triggers.pop(name), job, saved, now)
+            if job:
+                for name in job.triggers:
+                    if name not in triggers:
+                        triggers[name] = self._create(key, job, name, saved)
+                    self._follow(triggers[name], job, saved, now, catch_up.get(name, "skip") if catch_up else "skip")
+        if triggers:
+            self._jobs[key] = triggers
+
+    def _follow(self, armed: Armed, job: Job, saved: int, now: int, catch_up: Misfire) -> None:
+        cursor = armed.record.cursor
+        try:
+            follow(armed, self._services, job, saved, now, catch_up)
+        except Exception as error:
+            armed.flag(error)
+        # Its fires here may be ahead of the partition's cursor.
+        armed.unsaved |= armed.record.cursor != cursor or (armed.due is not None and armed.due <= now)
+        self._advance(armed, now)
+
+    def _create(self, key: JobKey, job: Job, name: str, saved: int) -> Armed:
+        trigger = job.triggers[name]
+        record = TriggerRecord(trigger, firing_zone(job, trigger, self._services.settings.timezone), saved, "finished")
+        return Armed((*key, name), record, self._ledger, unsaved=True)
+
+    def _remove(self, armed: Armed, job: Job | None, saved: int, now: int) -> None:
+        if job:
+            armed.dating_zone, armed.day_starts = job.timezone or armed.record.timezone, job.day_starts
+            try:
+                finish_old(armed, self._services, saved, now)
+            except Exception:
+                log.exception("trigger %s cannot be evaluated", "/".join(armed.address))
+        self._queue(armed, None)
+        self._ledger.forget(armed.address)
+
+    def _restore(self, key: JobKey) -> dict[str, Armed]:
+        triggers = {}
+        for name, stored in self.stored.pop(key, {}).items():
+            try:
+                record = _decode_record(stored)
+            except msgspec.DecodeError as error:
+                log.error("the state of trigger %s cannot be read, so it starts afresh: %s", (*key, name), error)
+                continue
+            if record.status == "active":
+                record.cursor = max(record.cursor, self.cursor_when_loaded)
+            triggers[name] = Armed((*key, name), record, self._ledger)
+        return triggers

@@ -1,0 +1,75 @@
+import operator
+import time
+from typing import Any
+
+import click
+
+from batonflow.cli.administering import change_options, print_items
+from batonflow.cli.client import api_path, call, each_item, json_option, print_json, print_table, say
+
+
+def _progress(view: Any) -> str:
+    counts = ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in sorted(view["counts"].items()))
+    return f"{view['total']} runs" + (f": {counts}" if counts else "")
+
+
+def _follow(view: Any, tenant: str | None) -> Any:
+    from schemas.errors import Unavailable
+
+    path, shown = api_path("jobs", view["job"], "backfills", view["id"]), None
+    say(f"Backfill {view['id']} runs on the server, and carries on if you stop watching.", err=True)
+    while view["status"] == "running":
+        if _progress(view) != shown:
+            say(shown := _progress(view), err=True)
+        time.sleep(0.2 + view["total"] / 2000)
+        try:
+            view = call("GET", path, query={"tenant": tenant})
+        except Unavailable as error:
+            raise Unavailable(f"{error}. To watch it again, use --watch {view['id']}") from None
+    return view
+
+
+def _print(view: Any) -> None:
+    fields = ("business_date", "scheduled_at", "trigger", "run", "status")
+    print_table([name.replace("_", " ") for name in fields], ([run[name] for name in fields] for run in view["runs"]))
+    title = f"Backfill {view['id']} is {view['status']}" if view["id"] else "Dry run"
+    say(". ".join(filter(None, [title, _progress(view), view["error"]])))
+
+
+@click.command("backfill")
+@click.argument("job")
+@click.option("--from", "first", metavar="DATE", help="The first business date.")
+@click.option("--to", "last", metavar="DATE", help="The last business date.")
+@click.option("--trigger", metavar="NAME", help="Only this trigger's fires.")
+@click.option("--parallel", type=int, default=1, show_default=True, help="How many runs may be live at once.")
+@click.option("--keep-going", is_flag=True, help="Go on after a run that fails.")
+@click.option("--key", help="Run again the fires that already have a run, once for each key.")
+@click.option("--dry-run", is_flag=True, help="List the runs and start none.")
+@click.option("--detach", is_flag=True, help="Return at once.")
+@click.option("--list", "listing", is_flag=True, help="List the job's backfills.")
+@click.option("--watch", metavar="ID", help="Follow a backfill.")
+@click.option("--cancel", metavar="ID", help="Start no more of a backfill's runs.")
+@change_options
+@json_option
+def command(job: str, as_json: bool, tenant: str | None, reason: str | None, **given: Any) -> None:
+    """Start the runs that a job's triggers would have on past business dates."""
+    query = {"tenant": tenant, "reason": reason}
+    if given["listing"]:
+        columns = {name: operator.itemgetter(name) for name in ("id", "from", "to", "status", "error")}
+        print_items(each_item(api_path("jobs", job, "backfills"), query), as_json, dict(columns))
+        return
+    if given["cancel"]:
+        view = call("POST", api_path("jobs", job, "backfills", given["cancel"], "cancel"), query=query)
+    elif given["watch"]:
+        view = call("GET", api_path("jobs", job, "backfills", given["watch"]), query=query)
+    elif given["first"] and given["last"]:
+        body = {name: given[name] for name in ("trigger", "parallel", "keep_going", "key", "dry_run")}
+        body |= {"from": given["first"], "to": given["last"]}
+        view = call("POST", api_path("jobs", job, "backfills"), body, query)
+    else:
+        raise click.UsageError("give --from and --to, or one of --list, --watch and --cancel")
+    if view["status"] == "running" and not given["detach"]:
+        view = _follow(view, tenant)
+    (print_json if as_json else _print)(view)
+    if view["status"] in ("failed", "cancelled") and not given["cancel"]:
+        raise SystemExit(1)

@@ -1,0 +1,70 @@
+"""Adding a list of dates to a calendar."""
+
+from datetime import date
+
+from engine.calendars.calendar import Calendar, end_of_last_year
+from schemas.calendar_requests import Listed
+from schemas.calendars import MAX_CALENDAR_DATES, WEEKDAYS, CalendarDefinition, Weekday
+from schemas.errors import BadInput
+
+_WEEKEND = WEEKDAYS[5:]
+_WEEKEND_DAYS_IN_A_YEAR = 104
+
+
+def definition_of(calendar: Calendar) -> CalendarDefinition:
+    return CalendarDefinition(
+        excluded_weekdays=tuple(name for number, name in enumerate(WEEKDAYS) if number not in calendar.open_weekdays),
+        excluded_dates=tuple(sorted(calendar.excluded_dates)),
+        included_dates=tuple(sorted(calendar.included_dates)),
+        covers_from=calendar.covers_from,
+        covers_until=calendar.covers_until,
+    )
+
+
+def parse_weekdays(text: str) -> tuple[Weekday, ...]:
+    names = set(text.upper().replace(",", " ").split()) - {"NONE"}
+    if unknown := names.difference(WEEKDAYS):
+        raise BadInput(f"excluded_weekdays: {min(unknown)[:20]!r} is not a weekday. Write SAT,SUN or none")
+    return tuple(name for name in WEEKDAYS if name in names)
+
+
+def with_dates(
+    calendar: Calendar | None,
+    dates: list[date],
+    listed: Listed,
+    weekdays: tuple[Weekday, ...] | None,
+    covers_until: date | None,
+) -> CalendarDefinition:
+    old = CalendarDefinition(excluded_weekdays=_unlisted_days_off(dates, listed))
+    old = definition_of(calendar) if calendar else old
+    closed, opened = set(old.excluded_dates).difference(dates), set(old.included_dates).difference(dates)
+    (closed if listed == "closed" else opened).update(dates)
+    if max(len(closed), len(opened)) > MAX_CALENDAR_DATES:
+        raise BadInput(f"a calendar may list at most {MAX_CALENDAR_DATES:,} {listed} dates")
+    return CalendarDefinition(
+        excluded_weekdays=old.excluded_weekdays if weekdays is None else weekdays,
+        excluded_dates=tuple(sorted(closed)),
+        included_dates=tuple(sorted(opened)),
+        covers_from=old.covers_from and min(old.covers_from, date(min(dates).year, 1, 1)),
+        covers_until=covers_until or _extended(old.covers_until, dates),
+    )
+
+
+def _unlisted_days_off(dates: list[date], listed: Listed) -> tuple[Weekday, ...]:
+    """A list that spells out its weekends leaves out those that are worked, so no weekly rule may close them."""
+    if listed == "open":
+        return WEEKDAYS
+    weekend_days = sum(day.weekday() > 4 for day in dates)
+    return () if weekend_days * 2 > _WEEKEND_DAYS_IN_A_YEAR * len({day.year for day in dates}) else _WEEKEND
+
+
+def _extended(covered: date | None, dates: list[date]) -> date | None:
+    last = end_of_last_year(dates)
+    if covered is None or last is None:
+        return last
+    if skipped := set(range(covered.year + 1, last.year)) - {day.year for day in dates}:
+        raise BadInput(
+            f"the calendar ends on {covered}, and the file has no date in {min(skipped)}."
+            " Import that year first, or give covers_until if it has no such days"
+        )
+    return max(covered, last)

@@ -1,0 +1,41 @@
+"""A schedule's fires within a span of time: those that were missed, and those of a range of business dates."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
+from itertools import islice
+
+from engine.business_dates import business_date_of, first_instant, last_instant
+from engine.calendars.calendar import BeyondCalendar
+from engine.schedules.schedule import Schedule
+from schemas.backfills import Fire
+
+
+def _known_fires(schedule: Schedule, first: int, last: int) -> Iterator[int]:
+    with suppress(BeyondCalendar):
+        yield from schedule.instants(first, last)
+
+
+def count_fires(schedule: Schedule, first: int, last: int, most: int) -> int:
+    return sum(1 for _ in islice(_known_fires(schedule, first, last), most))
+
+
+def latest_fires(schedule: Schedule, first: int, last: int, count: int) -> list[int]:
+    """The last `count` fires that the calendar covers. It looks back from the end, so a long span costs no more."""
+    found: list[int] = []
+    width = 1
+    while last >= first and len(found) < count:
+        begin = max(first, last - width + 1)
+        found[:0] = deque(_known_fires(schedule, begin, last), count - len(found))
+        last, width = begin - 1, width * 2
+    return found
+
+
+def fires_of_dates(
+    name: str, schedule: Schedule, first: date, last: date, timezone: str, day_starts: str | None
+) -> Iterator[Fire]:
+    """Raises BeyondCalendar if any of the dates is not covered."""
+    span = first_instant(first, timezone, day_starts), last_instant(last, timezone, day_starts)
+    for instant in schedule.instants(*span):
+        yield Fire(business_date_of(instant * 1000, timezone, day_starts), instant, name)

@@ -1,0 +1,82 @@
+"""Backfills: the runs that a job's triggers would have started on past business dates."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from schemas.limits import MAX_KEY_LENGTH
+from schemas.requests import Request
+from schemas.values import Variables
+
+BackfillStatus = Literal["planned", "running", "succeeded", "failed", "cancelled"]
+
+
+class BackfillRequest(Request):
+    first: Annotated[str, Meta(description="The first business date")] = msgspec.field(name="from")
+    last: Annotated[str, Meta(description="The last business date")] = msgspec.field(name="to")
+    trigger: Annotated[str | None, Meta(description="Only this trigger's fires")] = None
+    parallel: Annotated[int, Meta(ge=1, le=100, description="How many runs may be live at once")] = 1
+    keep_going: Annotated[bool, Meta(description="Go on after a run that fails or is terminated")] = False
+    key: Annotated[
+        Annotated[str, Meta(min_length=1, max_length=MAX_KEY_LENGTH)] | None,
+        Meta(description="Run fires again that already have a run, once for each key"),
+    ] = None
+    dry_run: bool = False
+
+
+class Backfill(msgspec.Struct, kw_only=True):
+    """What is pinned when a backfill is asked for."""
+
+    first: str
+    last: str
+    trigger: str | None
+    key: str | None
+    parallel: int
+    keep_going: bool
+    variables: dict[str, Variables]  # by trigger
+    user: str
+    created_at: int
+
+    def repeats(self, other: "Backfill") -> bool:
+        return (self.first, self.last, self.trigger, self.key) == (other.first, other.last, other.trigger, other.key)
+
+
+class Fire(msgspec.Struct, array_like=True, frozen=True, order=True, gc=False):
+    business_date: str
+    instant: int
+    trigger: str
+
+    def cause(self, key: str | None = None) -> str:
+        return fire_cause(self.trigger, self.instant) + (f":{key}" if key else "")
+
+
+def fire_cause(trigger: str, instant: int) -> str:
+    """A backfill names its runs as the trigger does, so neither doubles the other's."""
+    return f"fire:{trigger}:{instant}"
+
+
+class BackfillRun(msgspec.Struct):
+    business_date: str
+    scheduled_at: str
+    trigger: str
+    run: str | None
+    status: Annotated[str, Meta(description="The run's status, not_started, or deleted once retention has removed it")]
+
+
+class BackfillSummary(msgspec.Struct):
+    id: Annotated[str | None, Meta(description="A dry run has none")]
+    job: str
+    first: str = msgspec.field(name="from")
+    last: str = msgspec.field(name="to")
+    status: BackfillStatus
+    error: str | None
+    parallel: int
+    started_by: str
+    created_at: str
+
+
+class BackfillView(BackfillSummary):
+    total: int
+    counts: Annotated[dict[str, int], Meta(description="How many runs have each status")]
+    runs: list[BackfillRun]

@@ -1,0 +1,122 @@
+"""Backfills and forecasts."""
+
+import pytest
+
+from tests.support.diagrams import element, script
+from tests.support.firing import cron, define, move, runs_of
+from tests.support.stacks import embedded_only, eventually
+
+TRADING = {"t": cron("30 15 * * *", calendar="XSHG", variables={"market": "SH"})}
+RANGE = {"from": "2025-09-26", "to": "2025-10-09"}
+DAYS = ["2025-09-26", "2025-09-29", "2025-09-30", "2025-10-09"]
+WAIT = element("receiveTask", "wait")
+
+
+async def ended(stack, backfill):
+    async def look():
+        view = await stack.get(f"jobs/job/backfills/{backfill['id']}")
+        return view["status"] != "running" and view
+
+    return await eventually(look)
+
+
+async def started(stack, count):
+    async def look():
+        runs = await runs_of(stack)
+        return len(runs) >= count and runs
+
+    return await eventually(look)
+
+
+async def finish(stack, run):
+    await stack.reaches(run, "wait", "waiting")
+    await stack.act(run, "complete", "wait", wait=10)
+
+
+async def test_it_runs_the_fired_dates_in_order_and_never_twice(stack):
+    await move(stack, "2025-10-09T00:00Z")
+    await define(stack, TRADING)
+    await move(stack, "2025-10-09T15:30Z")
+    plan = await stack.post("jobs/job/backfills", RANGE | {"dry_run": True})
+    assert [(run["business_date"], bool(run["run"])) for run in plan["runs"]] == [(day, day == DAYS[3]) for day in DAYS]
+    assert len(await runs_of(stack)) == 1
+
+    for _ in range(2):
+        view = await ended(stack, await stack.post("jobs/job/backfills", RANGE))
+        assert (view["status"], view["counts"]) == ("succeeded", {"succeeded": 4})
+
+    runs = await runs_of(stack)
+    assert [run["business_date"] for run in runs] == DAYS
+    assert runs[0]["ended_at"] <= runs[1]["created_at"] and runs[1]["ended_at"] <= runs[2]["created_at"]
+    assert (await stack.run(runs[0]))["variables"] == {"market": "SH"}
+    assert len((await stack.get("jobs/job/backfills"))["items"]) == 2
+
+
+async def test_it_keeps_its_bound_across_a_crash_and_can_be_cancelled(stack):
+    await define(stack, TRADING, node=WAIT, overlap="allow")
+    backfill = await stack.post("jobs/job/backfills", RANGE | {"parallel": 2})
+    await started(stack, 2)
+    await stack.restart(crash=True)
+    assert (await stack.post("jobs/job/backfills", RANGE | {"parallel": 2}))["id"] == backfill["id"]
+    await finish(stack, (await runs_of(stack))[1])
+    runs = await started(stack, 3)
+
+    view = await stack.post(f"jobs/job/backfills/{backfill['id']}/cancel")
+    assert (view["status"], view["counts"]) == ("cancelled", {"running": 2, "succeeded": 1, "not_started": 1})
+    await finish(stack, runs[0])
+    await stack.restart()
+    await finish(stack, runs[2])
+    assert len(await runs_of(stack)) == 3
+
+    again = await stack.post("jobs/job/backfills", RANGE)
+    await finish(stack, (await started(stack, 4))[3])
+    assert (await ended(stack, again))["counts"] == {"succeeded": 4}
+
+
+@pytest.mark.parametrize(("keep_going", "rest"), [(False, "not_started"), (True, "succeeded")])
+async def test_a_failed_date_stops_it_unless_told_otherwise(stack, keep_going, rest):
+    parameters = {"day": {"type": "trade_date", "value": "T"}}
+    await define(stack, TRADING, node=script("work", '[ "$day" != 20250929 ]'), parameters=parameters)
+    view = await ended(stack, await stack.post("jobs/job/backfills", RANGE | {"keep_going": keep_going}))
+    assert [run["status"] for run in view["runs"]] == ["succeeded", "failed", rest, rest]
+    assert view["status"] == "failed" and "2025-09-29" in view["error"]
+
+
+@embedded_only
+async def test_a_range_that_cannot_be_run_is_refused(stack):
+    await move(stack, "2025-10-20T00:00Z")
+    await stack.put("calendars/ours", {"covers_until": "2025-09-30"})
+    await define(stack, {"t": cron("* * * * *"), "short": cron("@daily", calendar="ours")})
+    for fields, words in [
+        ({"from": "03/04/2025"}, "from: "),
+        ({"to": "2025-01-01"}, "before"),
+        ({"to": "2025-10-21"}, "future"),
+        ({"trigger": "other"}, "no trigger"),
+        ({"trigger": "t"}, "at most 10,000"),
+        ({"trigger": "short"}, "ends on 2025-09-30"),
+    ]:
+        assert words in (await stack.post("jobs/job/backfills", RANGE | fields, status=422))["detail"]
+    assert await runs_of(stack) == []
+
+
+async def test_a_forecast_resolves_everything_but_secrets_and_starts_nothing(stack):
+    await move(stack, "2025-09-01T00:00Z")
+    parameters = {
+        "previous": {"type": "trade_date", "value": "T-1", "calendar": "XSHG"},
+        "password": {"type": "secret", "value": "hunter2-hunter2"},
+    }
+    conditions = {"file": {"type": "local_file", "path": "/in/${market}_${previous}.csv"}}
+    await define(stack, TRADING, parameters=parameters, conditions=conditions)
+    await define(stack, TRADING, "paused")
+    await stack.post("jobs/paused/triggers/t/pause")
+
+    forecast = await stack.get("forecast/2025-10-09")
+
+    (run,) = forecast["runs"]
+    assert (run["job"], run["scheduled_at"][:16]) == ("job", "2025-10-09T15:30")
+    assert run["parameters"] == {"market": "SH", "previous": 20250930}
+    assert "/in/SH_20250930.csv" in run["awaits"]["file"]
+    assert forecast["left_out"] == [{"job": "paused", "trigger": "t", "reason": "it is paused"}]
+    assert (await stack.get("forecast/2025-10-01"))["runs"] == []
+    assert "ends on" in (await stack.get("forecast/2150-01-05", job="job"))["left_out"][0]["reason"]
+    assert await runs_of(stack) == []

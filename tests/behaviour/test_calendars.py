@@ -1,0 +1,86 @@
+"""Keeping calendars through the API."""
+
+import io
+from datetime import date, timedelta
+
+import openpyxl
+
+from tests.support.firing import cron, define
+from tests.support.stacks import embedded_only
+
+
+async def test_a_calendar_is_kept_until_nothing_uses_it(stack):
+    saved = await stack.put("calendars/ours", {"excluded_weekdays": ["SUN"], "excluded_dates": ["2027-10-01"]})
+    assert saved["covers_until"] == "2027-12-31"
+    assert await stack.get("calendars/ours") == saved
+    items = (await stack.get("calendars"))["items"]
+    assert items[0] == {"name": "ours", "builtin": False, "covers_until": "2027-12-31"}
+    assert {"weekdays", "CN", "XSHG"} < {item["name"] for item in items if item["builtin"]}
+    year = await stack.get("calendars/ours/years/2027")
+    assert (len(year["open"]), len(year["closed"])) == (312, 53)
+    assert (await stack.get("calendars/ours/years/2028"))["open"] == []
+
+    await define(stack, {"t": cron("@daily", calendar="ours")})
+    assert "job job" in (await stack.call("DELETE", "calendars/ours", status=409))["detail"]
+    await define(stack, {})
+    await stack.call("DELETE", "calendars/ours")
+    await stack.get("calendars/ours", status=404)
+    await stack.call("DELETE", "calendars/XSHG", status=409)
+
+
+async def test_imports_add_to_what_is_there(stack):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["日期"])
+    book.active.append([date(2028, 1, 3)])
+    book.save(file)
+
+    await stack.post("calendars/ours/import", "20271001|国庆\r\n".encode("gb18030"), encoding="gb18030")
+    await stack.post("calendars/ours/import", file.getvalue(), filename="2028.xlsx")
+    reply = await stack.post("calendars/ours/import", b"date\n2027/10/9\n", days="open")
+
+    assert reply["calendar"] == {
+        "excluded_weekdays": ["SAT", "SUN"],
+        "excluded_dates": ["2027-10-01", "2028-01-03"],
+        "included_dates": ["2027-10-09"],
+        "covers_from": None,
+        "covers_until": "2028-12-31",
+    }
+    assert (await stack.post("calendars/ours/import", b"2027-10-09"))["calendar"]["included_dates"] == []
+
+
+@embedded_only
+async def test_the_weekly_pattern_of_a_new_calendar_fits_its_file(stack):
+    await stack.post("calendars/listed/import", b"2027-01-04\n2027-01-09", days="open")
+    assert (await stack.get("calendars/listed/years/2027"))["open"] == ["2027-01-04", "2027-01-09"]
+
+    days = (date(2027, 1, 1) + timedelta(number) for number in range(365))
+    weekends = [day.isoformat() for day in days if day.weekday() > 4 and day != date(2027, 10, 9)]
+    await stack.post("calendars/spelt/import", "\n".join(weekends).encode())
+    assert (await stack.get("calendars/spelt/years/2027"))["closed"] == weekends
+
+    await stack.post("calendars/daily/import", b"2027-01-04", excluded_weekdays="none")
+    assert (await stack.get("calendars/daily/years/2027"))["closed"] == ["2027-01-04"]
+
+
+@embedded_only
+async def test_an_import_extends_a_built_in_calendar(stack):
+    before = await stack.get("calendars/XSHG")
+    year = int(before["covers_until"][:4]) + 1
+    after = (await stack.post("calendars/XSHG/import", f"{year}-10-01".encode()))["calendar"]
+    assert after["excluded_dates"] == [*before["excluded_dates"], f"{year}-10-01"]
+    assert after["covers_until"] == f"{year}-12-31"
+
+
+@embedded_only
+async def test_a_bad_file_is_refused_and_changes_nothing(stack):
+    saved = (await stack.post("calendars/ours/import", b"2027-10-01"))["calendar"]
+    for file, query, words in [
+        (b"2027-01-04\n03/04/2027\n", {"filename": "days.csv"}, "days.csv: row 2"),
+        (b"2027-01-04\n2027-02-30\n", {}, "row 2"),
+        ("2027-01-04|元旦".encode("gb18030"), {}, "encoding"),
+        (b"", {}, "no dates"),
+        (b"2029-01-01", {}, "no date in 2028"),
+        (b"2027-01-04", {"excluded_weekdays": "SAT,SON"}, "excluded_weekdays"),
+    ]:
+        assert words in (await stack.post("calendars/ours/import", file, status=422, **query))["detail"]
+    assert await stack.get("calendars/ours") == saved

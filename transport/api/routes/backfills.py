@@ -1,0 +1,97 @@
+"""Backfills: starting, watching and cancelling them."""
+
+import secrets
+from datetime import date
+from itertools import islice, takewhile
+
+from engine.business_dates import business_date_of
+from engine.calendars.spellings import parse_date
+from engine.schedules.fields import read_field
+from schemas.backfills import Backfill, BackfillRequest, BackfillSummary, BackfillView, Fire
+from schemas.errors import BadInput, Conflict
+from schemas.firing import MOST_LISTED_RUNS
+from schemas.jobs import Job
+from schemas.messages.triggers import CancelBackfill, StartBackfill
+from schemas.requests import Page, PageQuery
+from schemas.values import normalise
+from transport.api.routing import Call, route
+from transport.catalog.kinds import JOB
+from transport.catalog.schedules import dating_zone, fires_between, switched_off
+from transport.store import backfills
+
+
+def _trigger_names(name: str, job: Job, wanted: str | None) -> list[str]:
+    if wanted and wanted not in job.triggers:
+        raise BadInput(f"trigger: job {name} has no trigger named {wanted[:100]}")
+    names = [wanted] if wanted else [each for each, trigger in job.triggers.items() if not trigger.paused]
+    if not job.triggers:
+        raise BadInput(f"job {name} has no trigger to say which dates it runs on. Add one, paused if it must not fire")
+    if not names:
+        raise BadInput(f"trigger: every trigger of job {name} is paused in its definition. Name the one to follow")
+    return names
+
+
+def _past_fires(call: Call, job: Job, names: list[str], first: date, last: date) -> list[Fire]:
+    now, zone = call.services.clock.now(), call.services.settings.timezone
+    if last < first:
+        raise BadInput(f"to: {last} is before from, {first}")
+    today = max(business_date_of(now, dating_zone(job, job.triggers[name], zone), job.day_starts) for name in names)
+    if last.isoformat() > today:
+        raise BadInput(f"to: {last} is in the future. The business date is now {today}")
+    fires: list[Fire] = []
+    for name in names:
+        found = fires_between(call.services.catalog, call.who.tenant, job, name, first, last, zone)
+        fires += islice(takewhile(lambda fire: fire.instant * 1000 <= now, found), MOST_LISTED_RUNS + 1)
+        if len(fires) > MOST_LISTED_RUNS:
+            raise BadInput(f"a backfill may start at most {MOST_LISTED_RUNS:,} runs. Choose fewer dates")
+    return sorted(fires)
+
+
+@route("POST", "/api/v1/jobs/{job}/backfills", "operator")
+async def start_backfill(call: Call, job: str, body: BackfillRequest) -> BackfillView:
+    """Start the runs that the job's triggers would have, in order. A fire that already has a run gets no second."""
+    services, tenant, now = call.services, call.who.tenant, call.services.clock.now()
+    definition = services.catalog.need(JOB, tenant, job)
+    first, last = read_field("from", parse_date, body.first), read_field("to", parse_date, body.last)
+    names = _trigger_names(job, definition, body.trigger)
+    fires = _past_fires(call, definition, names, first, last)
+    backfill = Backfill(
+        first=first.isoformat(),
+        last=last.isoformat(),
+        trigger=body.trigger,
+        key=body.key,
+        parallel=1 if definition.overlap in ("skip", "replace") else body.parallel,  # or its runs would end each other
+        keep_going=body.keep_going,
+        variables={name: normalise(definition.triggers[name].variables) for name in names},
+        user=call.who.user,
+        created_at=now,
+    )
+    if body.dry_run:
+        planned = backfills.StoredBackfill("", tenant, job, 0, "planned", None, backfill, fires)
+        return await backfills.view_of(services.database, planned)
+    if off := switched_off(services.catalog, tenant, job, definition, paused=False):
+        raise Conflict(f"job {job} is {off[0]}")
+    id = await services.router.ask(StartBackfill(tenant, job, f"{now:011x}{secrets.token_hex(5)}", backfill, fires))
+    return await read_backfill(call, job, id)
+
+
+@route("GET", "/api/v1/jobs/{job}/backfills", "viewer")
+async def list_backfills(call: Call, job: str, query: PageQuery) -> Page[BackfillSummary]:
+    """A job's backfills, newest first."""
+    items = await backfills.list_backfills(call.services.database, call.who.tenant, job, query.cursor, query.limit + 1)
+    return Page(items[: query.limit], items[-2].id if len(items) > query.limit else None)
+
+
+@route("GET", "/api/v1/jobs/{job}/backfills/{id}", "viewer")
+async def read_backfill(call: Call, job: str, id: str) -> BackfillView:
+    """A backfill and its runs."""
+    database = call.services.database
+    return await backfills.view_of(database, await backfills.read_backfill(database, call.who.tenant, job, id))
+
+
+@route("POST", "/api/v1/jobs/{job}/backfills/{id}/cancel", "operator")
+async def cancel_backfill(call: Call, job: str, id: str) -> BackfillView:
+    """Start no more of its runs. Those that are live carry on."""
+    await backfills.read_backfill(call.services.database, call.who.tenant, job, id)
+    await call.services.router.ask(CancelBackfill(call.who.tenant, job, id))
+    return await read_backfill(call, job, id)

@@ -1,0 +1,69 @@
+"""What a business date will bring."""
+
+import asyncio
+from datetime import date
+from itertools import islice
+
+from engine.calendars.spellings import parse_date
+from engine.conditions import describe_condition
+from engine.machine.view import iso
+from schemas.errors import BadInput
+from schemas.firing import MOST_LISTED_RUNS, Forecast, ForecastGap, ForecastQuery, ForecastRun
+from schemas.jobs import Job
+from schemas.values import normalise
+from transport.api.routing import Call, route
+from transport.catalog.kinds import FLOW, JOB
+from transport.catalog.parameters import resolve_parameters
+from transport.catalog.schedules import fires_between, switched_off
+from transport.store.triggers import paused_triggers
+
+
+def _runs_of(call: Call, job_name: str, job: Job, name: str, day: date) -> list[ForecastRun]:
+    catalog, tenant, zone = call.services.catalog, call.who.tenant, call.services.settings.timezone
+    fires = list(islice(fires_between(catalog, tenant, job, name, day, day, zone), MOST_LISTED_RUNS + 1))
+    if not fires:
+        return []
+    try:
+        given = normalise(job.triggers[name].variables)
+        parameters, error = resolve_parameters(catalog, tenant, job, day.isoformat(), given), None
+    except BadInput as refusal:
+        parameters, error = {}, str(refusal)
+    published = catalog.get(FLOW, tenant, job_name)
+    run = {
+        "job": job_name,
+        "version": published and published.version,
+        "tenant": tenant,
+        "business_date": day.isoformat(),
+        "timezone": job.timezone or zone,
+        "trigger": name,
+    }
+    awaits = {key: describe_condition(each, {**parameters, "run": run}) for key, each in job.conditions.items()}
+    return [ForecastRun(job_name, name, iso(fire.instant * 1000), parameters, awaits, error) for fire in fires]
+
+
+@route("GET", "/api/v1/forecast/{business_date}", "viewer")
+async def read_forecast(call: Call, business_date: str, query: ForecastQuery) -> Forecast:
+    """Every run that triggers would start for a business date, with its parameters and what it would wait for."""
+    catalog, tenant, day = call.services.catalog, call.who.tenant, parse_date(business_date)
+    paused = await paused_triggers(call.services.database, tenant)
+    forecast = Forecast(day.isoformat(), [], [])
+    if query.job:
+        catalog.need(JOB, tenant, query.job)
+    for job_name in [query.job] if query.job else catalog.names(JOB, tenant):
+        job = catalog.get(JOB, tenant, job_name) or Job()
+        for name, trigger in job.triggers.items():
+            off = switched_off(catalog, tenant, job_name, job, trigger.paused or (job_name, name) in paused)
+            try:
+                runs = _runs_of(call, job_name, job, name, day)
+            except BadInput as error:
+                forecast.left_out.append(ForecastGap(job_name, name, str(error)))
+                continue
+            if off and runs:
+                forecast.left_out.append(ForecastGap(job_name, name, off[1]))
+            else:
+                forecast.runs += runs
+            if len(forecast.runs) > MOST_LISTED_RUNS:
+                raise BadInput(f"the date brings more than {MOST_LISTED_RUNS:,} runs. Ask for one job at a time")
+        await asyncio.sleep(0)
+    forecast.runs.sort(key=lambda run: (run.scheduled_at, run.job, run.trigger))
+    return forecast

@@ -1,0 +1,146 @@
+"""Triggers: their state, next fires and misses; pausing and resuming; and previews."""
+
+import asyncio
+import bisect
+from datetime import datetime
+from itertools import islice
+
+from msgspec.structs import replace
+
+from engine.calendars import BeyondCalendar
+from engine.schedules import Schedule, describe
+from engine.schedules.coverage import coverage_warning
+from engine.schedules.fields import parse_moment, read_field
+from schemas.errors import BadInput, NotFound
+from schemas.firing import (
+    AllTriggersQuery,
+    Description,
+    Miss,
+    Preview,
+    PreviewRequest,
+    ResumeRequest,
+    TriggerRecord,
+    TriggersQuery,
+    TriggerView,
+)
+from schemas.messages.triggers import ReadTriggers, SwitchTrigger
+from schemas.requests import Page, PageQuery
+from schemas.triggers import Trigger
+from transport.api.routing import Call, route
+from transport.catalog.kinds import JOB
+from transport.catalog.schedules import schedule_of
+from transport.store.triggers import list_misses
+
+_MISSES_SHOWN = 10
+
+
+def _description(trigger: Trigger) -> Description:
+    return Description(describe(trigger, "en"), describe(trigger, "zh"))
+
+
+def _next_fires(schedule: Schedule, after: int, count: int) -> tuple[list[str], str | None]:
+    """The fires, and why they stop short if the calendar does."""
+    times: list[str] = []
+    try:
+        for instant in islice(schedule.instants(after + 1), count):
+            times.append(datetime.fromtimestamp(instant, schedule.timezone).isoformat())
+    except BeyondCalendar as error:
+        return times, str(error)
+    return times, None
+
+
+async def _view(call: Call, job: str, name: str, record: TriggerRecord, count: int) -> TriggerView:
+    services, tenant = call.services, call.who.tenant
+    misses = [miss for _, miss in await list_misses(services.database, tenant, job, name, None, _MISSES_SHOWN)]
+    view = TriggerView(job, name, record.trigger, record.status, record.reason or None, None, None, [], misses)
+    if record.status != "broken":
+        view.description = _description(record.trigger)
+    if record.status == "active":
+        now = services.clock.now() // 1000
+        schedule, calendar = schedule_of(services.catalog, tenant, record.trigger, record.timezone)
+        view.next, _ = _next_fires(schedule, max(now, record.cursor), count)
+        view.warning = coverage_warning(schedule, calendar, now)
+    return view
+
+
+async def _records(call: Call, job: str) -> dict[str, TriggerRecord]:
+    records: dict[str, TriggerRecord] = await call.services.router.ask(ReadTriggers(call.who.tenant, job))
+    return records
+
+
+async def _views(call: Call, job: str, count: int) -> list[TriggerView]:
+    records = await _records(call, job)
+    return [await _view(call, job, name, records[name], count) for name in sorted(records)]
+
+
+async def _one_view(call: Call, job: str, name: str) -> TriggerView:
+    record = (await _records(call, job)).get(name)
+    if record is None:
+        raise NotFound(f"job {job} has no trigger named {name}")
+    return await _view(call, job, name, record, TriggersQuery().count)
+
+
+@route("GET", "/api/v1/triggers", "viewer")
+async def list_all_triggers(call: Call, query: AllTriggersQuery) -> Page[TriggerView]:
+    """Every job's triggers, by job. `limit` counts jobs."""
+    catalog, tenant = call.services.catalog, call.who.tenant
+    names = catalog.names(JOB, tenant)
+    later = names[bisect.bisect_right(names, query.cursor or "") :]
+    jobs = list(islice((name for name in later if catalog.need(JOB, tenant, name).triggers), query.limit + 1))
+    views = await asyncio.gather(*(_views(call, job, query.count) for job in jobs[: query.limit]))
+    return Page([view for some in views for view in some], jobs[-2] if len(jobs) > query.limit else None)
+
+
+@route("GET", "/api/v1/jobs/{job}/triggers", "viewer")
+async def list_triggers(call: Call, job: str, query: TriggersQuery) -> Page[TriggerView]:
+    """A job's triggers, each with its state, next fires and latest misses."""
+    call.services.catalog.need(JOB, call.who.tenant, job)
+    return Page(await _views(call, job, query.count))
+
+
+@route("GET", "/api/v1/jobs/{job}/triggers/{name}/misses", "viewer")
+async def list_trigger_misses(call: Call, job: str, name: str, query: PageQuery) -> Page[Miss]:
+    """A trigger's misses, newest first."""
+    if query.cursor and not (query.cursor.isdecimal() and len(query.cursor) < 18):
+        raise BadInput("cursor: pass the `next` of the previous page")
+    before = int(query.cursor) if query.cursor else None
+    found = await list_misses(call.services.database, call.who.tenant, job, name, before, query.limit + 1)
+    if not found:
+        await _one_view(call, job, name)
+    return Page([miss for _, miss in found[: query.limit]], str(found[-2][0]) if len(found) > query.limit else None)
+
+
+@route("POST", "/api/v1/jobs/{job}/triggers/{name}/pause", "operator")
+async def pause_trigger(call: Call, job: str, name: str) -> TriggerView:
+    """Pause a trigger. It stays paused when its job is saved again."""
+    await call.services.router.ask(SwitchTrigger(call.who.tenant, job, name, held=True))
+    return await _one_view(call, job, name)
+
+
+@route("POST", "/api/v1/jobs/{job}/triggers/{name}/resume", "operator")
+async def resume_trigger(call: Call, job: str, name: str, body: ResumeRequest) -> TriggerView:
+    """Resume a trigger, clearing `paused` in its definition too. By default the fires of the pause are skipped."""
+    catalog, router, tenant = call.services.catalog, call.services.router, call.who.tenant
+    trigger = catalog.need(JOB, tenant, job).triggers.get(name)
+    if trigger and trigger.paused:
+        await router.ask(SwitchTrigger(tenant, job, name, held=True))  # so that the edit alone does not resume it
+        async with catalog.change() as change:
+            stored = change.need(JOB, tenant, job)
+            triggers = {
+                key: replace(each, paused=False) if key == name else each for key, each in stored.triggers.items()
+            }
+            change.put(JOB, tenant, job, replace(stored, triggers=triggers))
+    await router.ask(SwitchTrigger(tenant, job, name, held=False, catch_up=body.catch_up))
+    return await _one_view(call, job, name)
+
+
+@route("POST", "/api/v1/preview/trigger", "viewer")
+async def preview_trigger(call: Call, body: PreviewRequest) -> Preview:
+    """A trigger's next fires, and its description in English and Chinese."""
+    services = call.services
+    schedule, _ = schedule_of(services.catalog, call.who.tenant, body.trigger, services.settings.timezone)
+    after = services.clock.now() // 1000
+    if body.after:
+        after = read_field("after", parse_moment, body.after, schedule.timezone).instant
+    times, stopped = await asyncio.to_thread(_next_fires, schedule, after, body.count)
+    return Preview(times, _description(body.trigger), stopped)
