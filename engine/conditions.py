@@ -56,7 +56,10 @@ def check_condition(condition: Condition) -> None:
             check_sql(condition.sql)
             if not SqlInputs(connection=condition.connection, sql=condition.sql).safe_to_repeat():
                 raise BadInput("a condition only reads, so it must be a select")
-    elif isinstance(condition, FileCondition):
+    elif isinstance(condition, JobCondition):
+        if not condition.job.isprintable():
+            raise BadInput("`job`: a name holds no control character")
+    else:
         for field in ("path", "flag"):
             if text := getattr(condition, field):
                 with _naming(field):

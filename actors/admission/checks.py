@@ -4,7 +4,7 @@ import asyncio
 import re
 from typing import NamedTuple
 
-from actors.admission.probing import Prober
+from actors.admission.probing import Prober, internal_error
 from engine.conditions import resolve_paths
 from engine.sightings import Sighting, files_sighting
 from schemas.conditions import Condition, FtpFileCondition, JobCondition, SqlCondition
@@ -13,6 +13,7 @@ from schemas.values import Variables, decode_json, encode_json
 from transport.catalog.kinds import FLOW
 from transport.services import Services
 from transport.store.admission import best_run
+from transport.store.database import StoreDown
 
 _BOUND_NAME = re.compile(r"(?::|\{\{\s*)([^\W\d]\w*)(?:\.(\w+))?")
 
@@ -103,6 +104,10 @@ class Checker:
             return Sighting("error", check.cause)
         except Refusal as refusal:
             return Sighting("error", str(refusal))
+        except StoreDown:
+            raise
+        except Exception as error:
+            return Sighting("error", str(internal_error(error)))
 
     async def _look_at_job(self, check: JobCheck) -> Sighting:
         if run := await best_run(self._services.database, *check):

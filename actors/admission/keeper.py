@@ -82,7 +82,8 @@ class Keeper(Resident):
         self._wanted.set()
 
     def drop(self, partitions: set[int]) -> None:
-        count, refused = self.home.services.partitions, []
+        count = self.home.services.partitions
+        refused: list[Reply] = []
         for key in [key for key in self._lines if self._home_of(key) in partitions]:
             line = self._lines.pop(key)
             for run_id in (*line.applicants, *line.changed):

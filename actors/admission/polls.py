@@ -26,7 +26,7 @@ _UNCHECKED = Judgement("waiting", "not checked yet")
 class _Poll:
     def __init__(self, check: Check) -> None:
         self.check = check
-        self.waits: dict[Wait, None] = {}
+        self.waits: dict[tuple[Wait, str], int] = {}  # the turning point of each run's condition, or 0 until judged
         self.due = _NEVER
         self.looking = False
         self.began = 0  # of the last finished look
@@ -77,12 +77,12 @@ class Polls:
         for name, condition in wait.conditions.items():
             check = check_for(condition, wait.names, pool, wait.host)
             poll = wait.polls[name] = self._polls.get(check) or self._polls.setdefault(check, _Poll(check))
-            poll.waits[wait] = None
+            poll.waits[wait, name] = 0
             self._look_by(poll, poll.began + min(wait.every[name], _SHORTEST_GAP_MS))
 
     def leave(self, wait: Wait) -> None:
-        for poll in wait.polls.values():
-            poll.waits.pop(wait, None)
+        for name, poll in wait.polls.items():
+            poll.waits.pop((wait, name), None)
             if not poll.waits and self._polls.get(poll.check) is poll:
                 del self._polls[poll.check]
 
@@ -104,10 +104,14 @@ class Polls:
             await self._clock.sleep_until(self._timetable[0][0] if self._timetable else _NEVER, self._wake)
 
     async def _look(self, poll: _Poll, began: int) -> None:
-        poll.sightings = await self._checker.look(poll.check, poll.sightings)
-        poll.began, poll.looking = began, False
-        for wait in list(poll.waits):
-            self._review(wait)
+        sightings = await self._checker.look(poll.check, poll.sightings)
+        is_news = sightings != poll.sightings
+        poll.sightings, poll.began, poll.looking = sightings, began, False
+        for (wait, name), turning_point in list(poll.waits.items()):
+            if not is_news and began < turning_point:
+                self._look_by(poll, min(began + wait.every[name], turning_point))
+            elif (wait, name) in poll.waits:
+                self._review(wait)
 
     def _review(self, wait: Wait) -> None:
         # What was seen before the run came is no evidence for it.
@@ -129,7 +133,9 @@ class Polls:
                 self._end(wait, "fail", error=_gave_up(wait, name))
                 return
         for name, poll in wait.polls.items():
-            self._look_by(poll, _next_look(wait, name, poll.began))
+            turning_point = _turning_point(wait, name, poll.began)
+            poll.waits[wait, name] = turning_point if name in judgements else 0
+            self._look_by(poll, min(poll.began + wait.every[name], turning_point))
         if any(each[:2] != before.get(name, _UNCHECKED)[:2] for name, each in judgements.items()):
             wait.tell(
                 PassGate(wait.change.run_id, wait.change.turn, "wait", awaited=msgspec.to_builtins(wait.awaited()))
@@ -140,12 +146,13 @@ class Polls:
         wait.tell(PassGate(wait.change.run_id, wait.change.turn, verdict, **details))
 
 
-def _next_look(wait: Wait, name: str, last: int) -> int:
+def _turning_point(wait: Wait, name: str, last_look: int) -> int:
+    """The next time at which a look must be judged even if it sees nothing new."""
     judgement = wait.judgements.get(name)
     if judgement is None:
-        return last + min(wait.every[name], _SHORTEST_GAP_MS)
-    times = (last + wait.every[name], judgement.look_at, wait.deadlines[name], wait.all_met_at)
-    return min(time for time in times if time is not None and time > last)
+        return last_look + min(wait.every[name], _SHORTEST_GAP_MS)
+    times = (judgement.look_at, wait.deadlines[name], wait.all_met_at, _NEVER)
+    return min(time for time in times if time is not None and time > last_look)
 
 
 def _gave_up(wait: Wait, name: str) -> Failure:

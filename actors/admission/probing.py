@@ -1,6 +1,7 @@
 """Takes a check to an executor of the right pool."""
 
 import asyncio
+import logging
 import random
 import time
 from collections import defaultdict
@@ -16,9 +17,17 @@ from transport.access import check_pool
 from transport.bus.bus import Queue
 from transport.services import Services
 
+log = logging.getLogger(__name__)
+
 TIMEOUT_SECONDS = 60
 _PER_CONNECTION = 4  # one server that hangs must not hold up the checks of others
 _SETTLING_SECONDS = 2  # a server that has just started has yet to hear of the executors
+
+
+def internal_error(error: Exception) -> Refusal:
+    """One check's bug must not end the lease that every other run depends on."""
+    log.error("a check could not be made", exc_info=error)
+    return Refusal("an internal error occurred; the server's log has the details")
 
 
 class Prober:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from actors.admission.checks import bound_names
-from actors.admission.probing import Prober
+from actors.admission.probing import Prober, internal_error
 from engine.machine.view import iso
 from schemas.admission import Awaited, Ticket
 from schemas.errors import BadInput, Refusal, Unavailable
@@ -29,6 +29,8 @@ async def evaluate(prober: Prober, queries: dict[str, Parameter], names: Variabl
             rows = await prober.rows(tenant, pool, parameter.connection or "", sql, bound_names(sql, values | names))
         except Refusal as refusal:
             raise type(refusal)(f"parameter {name}: {refusal}") from None
+        except Exception as error:
+            raise internal_error(error) from None
         values[name] = next(iter(rows[0].values()), None) if len(rows) == 1 else rows
         if parameter.required and values[name] in (None, "", []):
             raise BadInput(f"parameter {name}: it is required, and its query gave no value")

@@ -5,6 +5,7 @@ from typing import Any
 
 from actors.admission.checks import Checker, check_for
 from actors.admission.pinning import queries_of
+from actors.admission.probing import internal_error
 from actors.admission.queries import evaluate
 from actors.partitions.resident import Home, Resident
 from engine.business_dates import business_date_of
@@ -46,6 +47,8 @@ class Trials(Resident):
             answer = BadInput(str(error))  # the person is told at once, where Unavailable would be asked again
         except Refusal as refusal:
             answer = refusal
+        except Exception as error:
+            answer = internal_error(error)
         finally:
             self._under_way -= 1
             reply(answer)

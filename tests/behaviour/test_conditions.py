@@ -152,6 +152,8 @@ async def test_giving_up_counts_from_the_first_check_and_a_resumed_run_waits_afr
     stack.advance(600)
     failed = await becomes(stack, run, "failed")
     assert "gave up after PT1H" in failed["error"] and "no file matches" in failed["error"]
+    journal = await stack.server.services.database.fetch("SELECT events FROM journal WHERE run = $1", run["id"])
+    assert any(b'"conditions_gave_up"' in row[0] for row in journal)
     await stack.act(run, "resume")
     assert (await awaits(stack, run, "no file"))["gives_up_at"] > first["gives_up_at"]
 
@@ -242,6 +244,15 @@ async def test_sql_parameters_are_read_before_conditions_and_for_children(stack,
     await stack.act(parent, "resume")
     await becomes(stack, parent, "succeeded")
     assert (await stack.get(f"runs/{parent['children'][0]}"))["variables"]["one"] == 1
+
+
+async def test_sql_parameters_wait_for_an_executor_across_a_restart(stack, books):
+    await stack.put("projects/root", {"pool": "books"})
+    await define(stack, parameters={"one": {"type": "sql", "connection": "books", "value": "select 1"}})
+    run = await stack.start()
+    await awaits(stack, run, "no executor in pool books")
+    await stack.restart(pools=("books",))
+    assert (await becomes(stack, run, "succeeded"))["variables"] == {"one": 1}
 
 
 async def test_conditions_can_be_checked_by_hand(stack, books, tmp_path):

@@ -25,7 +25,7 @@ async def read_awaited(call: Call, id: str) -> AwaitedList:
 @route("POST", "/api/v1/jobs/{job}/conditions/check", "operator")
 async def check_conditions(call: Call, job: str, body: CheckRequest) -> CheckResult:
     """Check a job's conditions for a business date now, without starting a run."""
-    day = parse_business_date(body.business_date) if body.business_date else None
+    day = parse_business_date(body.business_date) if body.business_date is not None else None
     result: CheckResult = await call.services.router.ask(CheckNow(call.who.tenant, job, day, normalise(body.variables)))
     return result
 
