@@ -1,0 +1,100 @@
+"""Those who use the cluster: callers, the called service and an operator. They note what they were promised."""
+
+import asyncio
+from collections import Counter
+
+from engine.machine.tasks import CALLBACK_TOKEN
+from schemas.errors import Conflict
+from schemas.messages.runs import Act, Callback, StartRun
+from schemas.names import DEFAULT_TENANT
+from schemas.values import decode_json
+from tests.simulation.flows import FLOWS, VARIABLES
+from transport.connectors.base import TaskFailed
+
+
+class Service:
+    """Stands in for the HTTP connector and what it calls."""
+
+    def __init__(self, world):
+        self._world = world
+        self.attempts = set()
+        self._effects = Counter()
+
+    async def run(self, task):
+        world, grant, url = self._world, task.grant, task.inputs.url
+        attempt = (grant.run_id, grant.visit, grant.attempt)
+        world.note("task", *attempt)
+        if attempt in self.attempts:
+            world.violated(f"a task was started twice: {attempt}")
+        self.attempts.add(attempt)
+        fails = "/flaky/" in url and world.random.random() < 0.4
+        if not fails and not world.plans[grant.run["job"]].nodes[grant.node_id].task.idempotent:
+            self._effects[grant.run_id, url] += 1
+            if self._effects[grant.run_id, url] > 1:
+                world.violated(f"an effect was repeated: {url} in {grant.run_id}")
+        if grant.callback_token:
+            world.spawn(self._call_back(grant), world.outside)
+        task.in_doubt = True
+        await asyncio.sleep(world.random.uniform(0, 2 if "/slow/" in url else 0.2))
+        task.in_doubt = False
+        if fails:
+            raise TaskFailed("the service said no")
+
+    async def _call_back(self, grant):
+        world, token = self._world, grant.callback_token
+        await asyncio.sleep(world.random.uniform(0, 1))
+        for _ in range(world.random.choice((1, 1, 2))):
+            await world.ask(Callback(CALLBACK_TOKEN.fullmatch(token)[1], token))
+            attempt = world.stored(grant.run_id).visits[grant.visit].attempts[grant.attempt - 1]
+            if attempt.outcome != "succeeded" and not attempt.late:
+                world.violated(f"an acknowledged callback is not stored: {token}")
+            world.seen["callback"] += 1
+
+
+class Users:
+    def __init__(self, world):
+        self._world = world
+        self.started = {}  # by key
+        self.terminated = []
+
+    async def start(self, key, within):
+        """Start a run, perhaps from two places at once, and perhaps terminate it."""
+        random = self._world.random
+        start = StartRun(DEFAULT_TENANT, random.choice(list(FLOWS)), f"key:{key}", {"key": key, **VARIABLES})
+        await asyncio.sleep(random.uniform(0, within))
+        await asyncio.gather(*(self._ask_to_start(start, key) for _ in range(random.choice((1, 2, 3)))))
+        if random.random() < 0.25:
+            await asyncio.sleep(random.uniform(0, 2))
+            if await self._act(self.started[key], "terminate"):
+                self.terminated.append(self.started[key])
+
+    async def _ask_to_start(self, start, key):
+        await asyncio.sleep(self._world.random.choice((0, 0, 0.01, 2)))
+        run_id = decode_json(await self._world.ask(start))["id"]
+        if self._world.stored(run_id) is None:
+            self._world.violated(f"an acknowledged run is not stored: {run_id}")
+        if self.started.setdefault(key, run_id) != run_id:
+            self._world.violated(f"one key made two runs: {key}")
+
+    async def _act(self, run_id, action, node=None, visit=None):
+        request = f"{self._world.random.getrandbits(48):x}"
+        try:
+            await self._world.ask(Act(run_id, DEFAULT_TENANT, request, action, node, visit=visit))
+        except Conflict:
+            return False
+        self._world.seen[action] += 1
+        return True
+
+    async def operate(self):
+        """Decide on troubled nodes. No other run is touched, as a message would wake one that is stuck."""
+        world = self._world
+        while True:
+            await asyncio.sleep(1)
+            decisions = []
+            for (run_id,) in world.rows("SELECT id FROM run WHERE troubles > 0 ORDER BY id"):
+                for visit in world.stored(run_id).open.values():
+                    if visit.state == "unknown":
+                        decisions.append(self._act(run_id, "complete", visit.node.id, visit.id))
+                    elif visit.state == "failed" and world.random.random() < 0.7:
+                        decisions.append(self._act(run_id, "retry", visit.node.id, visit.id))
+            await asyncio.gather(*decisions)

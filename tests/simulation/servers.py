@@ -1,0 +1,95 @@
+"""A simulated server: the real router, engine and executor, wired to the faulty network and database."""
+
+import asyncio
+from pathlib import Path
+
+from actors.executor.executor import Executor
+from actors.executor.pulling import start_pulling
+from actors.partitions.engine import Engine
+from actors.partitions.resident import Resident
+from actors.runs.registry import Runs
+from schemas.messages.alerts import RaiseAlert
+from schemas.messages.servers import Presence
+from schemas.settings import Settings
+from tests.simulation.loop import Process, VirtualClock
+from tests.simulation.network import Link
+from tests.simulation.store import Faulty
+from transport.bus.router import Router
+from transport.catalog.catalog import Catalog
+from transport.connectors.base import ConnectorSettings
+from transport.services import Services
+from transport.vault import Vault
+
+PARTITIONS = 6
+CLAIM_TIMEOUT = 8
+
+
+class Alerts(Resident):
+    handles = (RaiseAlert,)
+
+    def receive(self, message, reply):
+        reply(None)
+
+
+class Plans:
+    """Compiled once for all seeds. As on a real server, the first use of each takes a while."""
+
+    def __init__(self, compiled):
+        self._compiled = compiled
+        self._used = set()
+
+    async def get(self, tenant, job, version):
+        if job not in self._used:
+            await asyncio.sleep(0.01)
+            self._used.add(job)
+        return self._compiled[job]
+
+
+class Server:
+    engine = executor = router = None
+    stopping = False
+
+    def __init__(self, world, name, roles):
+        self._world = world
+        self.roles = roles
+        self.process = Process(name)
+        self.link = Link(world, self.process)
+        self.spawn(self._run())
+
+    def spawn(self, work):
+        self._world.spawn(work, self.process)
+
+    async def _run(self):
+        world, cluster = self._world, None if self._world.embedded else "simulated"
+        settings = Settings(
+            data=Path(), database=cluster, nats=cluster, timezone="UTC", claim_timeout=CLAIM_TIMEOUT, grace=1
+        )
+        clock = VirtualClock(world.loop, world.random.randint(-500, 500))
+        me = Presence(self.process.name, list(self.roles), "host", clock.now(), claim_timeout=CLAIM_TIMEOUT)
+        router = self.router = Router(self.link, me)
+        loops = [router.run, router.peers.run]
+        if "executor" in self.roles:
+            me.pools, me.slots = list(settings.pools), world.slots
+            self.executor = Executor(settings, ConnectorSettings(Path()), router)
+            self.executor.connector = lambda node_type: world.service
+            start_pulling(self.executor)
+            loops.append(self.executor.run)
+        if "engine" in self.roles:
+            me.partition_count = PARTITIONS
+            database = Faulty(world, self)
+            catalog, plans = Catalog(world.direct, router), Plans(world.plans)
+            services = Services(settings, clock, router, database, catalog, plans, Vault(None), PARTITIONS)
+            self.engine = Engine(services, self.executor, [Runs, Alerts])
+            loops.append(self.engine.run)
+        await router.join()
+        for loop in loops:
+            self.spawn(loop())
+
+    async def wind_down(self):
+        if self.executor:
+            self.executor.stop_taking()
+        if self.engine:
+            await self.engine.leave()
+        if self.executor:
+            await self.executor.drain()
+        self.router.peers.say(leaving=True)

@@ -1,0 +1,52 @@
+import hashlib
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from engine.machine import tasks
+from tests.simulation.world import ODDS, simulate
+from transport.store.sqlite import Connection
+
+SEEDS_AT_A_TIME = 100
+
+
+@pytest.mark.parametrize("first", range(0, 400, SEEDS_AT_A_TIME))
+def test_no_seed_breaks_a_guarantee(first):
+    seen = Counter()
+    for seed in range(first, first + SEEDS_AT_A_TIME):
+        outcome = simulate(seed)
+        assert not outcome.violations, f"python -m tests.simulation --first {seed} --seeds 1 --trace"
+        seen += outcome.seen
+    assert set(seen) >= {*ODDS, "commit landing late", "fenced commit", "callback", "terminate", "complete", "retry"}
+
+
+def digest_of_traces():
+    return hashlib.sha256(repr([simulate(seed).trace for seed in range(12)]).encode()).hexdigest()
+
+
+def test_a_seed_replays_exactly_here_and_in_other_processes():
+    assert simulate(1).trace == simulate(1).trace != simulate(2).trace
+    code = "from tests.simulation.test_simulation import digest_of_traces; print(digest_of_traces())"
+    here = digest_of_traces()
+    for hash_seed in ("1", "2"):
+        environment = {**os.environ, "PYTHONHASHSEED": hash_seed}
+        there = subprocess.check_output([sys.executable, "-c", code], env=environment, cwd=Path(__file__).parents[2])
+        assert there.decode().strip() == here
+
+
+def some_seed_finds(violation):
+    return any(violation in found for seed in range(400) for found in simulate(seed).violations)
+
+
+def test_it_fails_without_the_fence(monkeypatch):
+    monkeypatch.setattr(Connection, "holds_lease", lambda connection, holder: True)
+    assert some_seed_finds("two writers")
+
+
+def test_it_fails_without_the_claim_id(monkeypatch):
+    monkeypatch.setattr(tasks, "_attempt_of", lambda visit, message: visit.attempts[-1] if visit.attempts else None)
+    assert some_seed_finds("started twice")
