@@ -164,4 +164,4 @@ def _date_and_time(parameter: Parameter, text: str, sources: Sources) -> datetim
         return datetime.fromisoformat(text)
     clock = _CLOCK_AT_END.search(text)
     day = _day(parameter, (text[: clock.start()] or "T") if clock else text, sources)
-    return day and datetime.combine(day, _clock(clock[1]) if clock else time())
+    return datetime.combine(day, _clock(clock[1]) if clock else time()) if day else None

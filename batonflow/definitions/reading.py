@@ -91,7 +91,8 @@ class _Reader:
         self.bundle.partial = True
         stem = _stem(file)
         if file.parent.name == SNIPPETS_FOLDER or (stem in SECTION_FILES and _YAML.fullmatch(file.name)):
-            return self.read(file)
+            self.read(file)
+            return
         stem = stem.removesuffix(JOB_MARK)
         job = re.sub(r"[^\w-]+", "-", stem).strip("-")[:MAX_NAME_LENGTH] or "job"  # as from `diagram (1).bpmn`
         beside = (each for each in sorted(file.parent.iterdir()) if _stem(each).removesuffix(JOB_MARK) == stem)
@@ -146,8 +147,10 @@ class _Reader:
             raise BadInput("this is not UTF-8 text. Save the file as UTF-8") from None
 
     def _job(self, file: str, name: str, data: bytes) -> None:
-        fields = FieldReader(file, self.problems, self.bundle.places)
-        self._add("jobs", name, fields.struct(parse_yaml(data), Job, f"jobs.{name}"), file)
+        fields, tree = FieldReader(file, self.problems, self.bundle.places), parse_yaml(data)
+        if tree.is_null:  # applied, a file that was cut short would drop all the job's triggers
+            raise BadInput("the file is empty. Delete it, or write {} for a job with no fields")
+        self._add("jobs", name, fields.struct(tree, Job, f"jobs.{name}"), file)
 
     def _section(self, file: str, section: str, data: bytes) -> None:
         fields, tree = FieldReader(file, self.problems, self.bundle.places), parse_yaml(data)

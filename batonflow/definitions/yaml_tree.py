@@ -1,5 +1,6 @@
 """YAML as a tree of text with line numbers. No type is guessed here, so `no`, `15:30` and `000001` stay as typed."""
 
+import re
 from dataclasses import dataclass, field
 
 import yaml
@@ -14,6 +15,12 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _PLAIN_TAGS = (None, *(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")))
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _QUOTE = "Put quotes around a value that starts with * & ! @ ` % { or [, or that holds a colon and a space"
+_SLIPS = {
+    "^ *\t": "Indent with spaces, not tabs",
+    "^```": "Remove the ``` lines",
+    "(^ *|:)[\u00a0\u3000]": "Here or just above is a no-break or full-width space. Type a plain one",
+    "^ *\\w+\uff1a": "Here or just above is a full-width colon. Type a plain one, and a space",
+}
 
 
 @dataclass(slots=True)
@@ -43,9 +50,13 @@ def parse_yaml(data: bytes) -> Node:
         raise _refusal(line, "this is not UTF-8 text, or has a control character", "Save the file as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        indented_with_tab = any(each.lstrip(b" ").startswith(b"\t") for each in data.splitlines()[line - 1 : line])
-        remedy = "Indent with spaces, not tabs" if indented_with_tab else f"Check its indent. {_QUOTE}"
-        raise _refusal(line, f"this is not valid YAML: {error.problem}", remedy) from None
+        raise _refusal(line, f"this is not valid YAML: {error.problem}", _remedy(data, line)) from None
+
+
+def _remedy(data: bytes, line: int) -> str:
+    nearby = b"\n".join(data.splitlines()[max(line - 2, 0) : line]).decode(errors="replace")
+    found = (remedy for pattern, remedy in _SLIPS.items() if re.search(pattern, nearby, re.MULTILINE))
+    return next(found, f"Check its indent. {_QUOTE}")
 
 
 class _Parser:

@@ -40,21 +40,15 @@ class _Unknown(BadInput):
     """A name that refers to nothing."""
 
 
-def check_bundle(bundle: Bundle, plans: dict[str, Plan], stored: Definitions | None, tenant: str) -> list[Problem]:
-    """All that compiling the diagrams does not find. `stored` is None where there is no server to ask."""
-    checks = _Checks(bundle, stored, tenant)
-    checks.everything()
-    checks.nodes(plans)
-    return [placed(bundle, problem) for problem in checks.problems]
+class Checks:
+    """Finds all that compiling the diagrams does not. `stored` is None where there is no server to ask."""
 
-
-class _Checks:
     def __init__(self, bundle: Bundle, stored: Definitions | None, tenant: str) -> None:
         self._bundle = bundle
         self._offline = stored is None
         self._definitions = WithBundle(bundle, stored)
         self._tenant = tenant
-        self.problems: list[Problem] = []
+        self._problems: list[Problem] = []
 
     @contextlib.contextmanager
     def _at(self, element: str) -> Iterator[None]:
@@ -65,14 +59,29 @@ class _Checks:
             if field := _LEADING_FIELD.fullmatch(cause):
                 element, cause = f"{element}.{field[1]}", field[2]
             excused = isinstance(error, _Unknown) and self._offline and self._bundle.partial
-            self.problems.append(Problem(cause, element=element, severity="warning" if excused else "error"))
+            self._problems.append(Problem(cause, element=element, severity="warning" if excused else "error"))
 
     def _named(self, section: str, name: str, what: str) -> str:
         with self._at(f"{section}.{name}"):
             check_name(name, what)
         return f"{section}.{name}"
 
-    def everything(self) -> None:
+    def in_steps(self, plans: dict[str, Plan]) -> Iterator[list[Problem]]:
+        """A job at a time, so that a server can do other work in between."""
+        self._all_but_jobs()
+        yield self._found()
+        for name, job in self._bundle.jobs.items():
+            self._job(self._named("jobs", name, "job"), job)
+            yield self._found()
+        for name, plan in plans.items():
+            self._nodes(name, plan)
+            yield self._found()
+
+    def _found(self) -> list[Problem]:
+        problems, self._problems = self._problems, []
+        return [placed(self._bundle, problem) for problem in problems]
+
+    def _all_but_jobs(self) -> None:
         bundle = self._bundle
         for name in bundle.flows.keys() - bundle.jobs.keys():
             self._named("flows", name, "job")
@@ -87,17 +96,14 @@ class _Checks:
             self._project(self._named("projects", name, "project"), name, project)
         for name, parameter in bundle.parameters.items():
             self._parameter(f"parameters.{name}", name, parameter)
-        for name, job in bundle.jobs.items():
-            self._job(self._named("jobs", name, "job"), job)
 
-    def nodes(self, plans: dict[str, Plan]) -> None:
+    def _nodes(self, job: str, plan: Plan) -> None:
         """Only a warning, since a flow may be published before what it names exists."""
-        for job, plan in plans.items():
-            for node, kind, name in named_by(plan):
-                in_bundle = kind is SNIPPET and name in self._bundle.snippets
-                if not in_bundle and self._definitions.get(kind, self._tenant, name) is None:
-                    cause, file = f"there is no {kind.name} named {name[:100]}", file_of(self._bundle, job)
-                    self.problems.append(Problem(cause, "", node.id, node.line, file, "warning"))
+        for node, kind, name in named_by(plan):
+            in_bundle = kind is SNIPPET and name in self._bundle.snippets
+            if not in_bundle and self._definitions.get(kind, self._tenant, name) is None:
+                cause, file = f"there is no {kind.name} named {name[:100]}", file_of(self._bundle, job)
+                self._problems.append(Problem(cause, "", node.id, node.line, file, "warning"))
 
     def _connection(self, at: str, connection: Connection) -> None:
         with self._at(f"{at}.url"):
@@ -178,12 +184,12 @@ class _Checks:
         with self._at(f"{at}.connection"):
             if parameter.type == "sql":
                 self._find_connection(parameter.connection, SQL_SCHEMES)
-        before = len(self.problems)
+        before = len(self._problems)
         with self._at(f"{at}.format"):
             if parameter.format and parameter.type in _OPTIONS["format"]:
                 check_value(parameter, "00:00" if parameter.type == "time" else "T")
         with self._at(f"{at}.value"):
-            if len(self.problems) == before:
+            if len(self._problems) == before:
                 self._default(parameter)
 
     def _default(self, parameter: Parameter) -> None:
@@ -241,7 +247,7 @@ class _Checks:
     def _condition(self, at: str, condition: Condition) -> None:
         with self._at(at):
             check_condition(condition)
-        self.problems += (Problem(cause, element=at, severity="warning") for cause in condition_warnings(condition))
+        self._problems += (Problem(cause, element=at, severity="warning") for cause in condition_warnings(condition))
         with self._at(f"{at}.connection"):
             if hasattr(condition, "connection"):
                 self._find_connection(condition.connection, SQL_SCHEMES if hasattr(condition, "sql") else FILE_SCHEMES)

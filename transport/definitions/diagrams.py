@@ -19,7 +19,8 @@ def file_of(bundle: Bundle, job: str) -> str:
 
 
 def compile_flows(bundle: Bundle) -> tuple[dict[str, Plan], list[Problem]]:
-    plans, problems = {}, []
+    plans: dict[str, Plan] = {}
+    problems: list[Problem] = []
     for job, xml in bundle.flows.items():
         try:
             plans[job] = read_plan(xml, job)

@@ -17,7 +17,7 @@ from transport.catalog.catalog import Change, Definitions
 from transport.catalog.flows import digest_of_xml, publish
 from transport.catalog.kinds import FLOW, SNIPPET
 from transport.catalog.snippets import add_version, find_snippet
-from transport.definitions.checks import check_bundle
+from transport.definitions.checks import Checks
 from transport.definitions.diagrams import compile_flows
 from transport.definitions.differences import changed_fields
 from transport.definitions.secrets import map_secrets, secrets_in
@@ -54,13 +54,16 @@ class Saving:
         self._plans, self._problems = await asyncio.to_thread(compile_flows, self._bundle)
 
     async def prepare(self, stored: Definitions) -> None:
-        self._problems += await asyncio.to_thread(check_bundle, self._bundle, self._plans, stored, self._tenant)
+        for problems in Checks(self._bundle, stored, self._tenant).in_steps(self._plans):
+            self._problems += problems
+            await asyncio.sleep(0)
         refuse_errors(self._problems)
         for section, name, body in entries(self._bundle):
             before = stored.get(SECTIONS[section], self._tenant, name)
             after = self._sealed(f"{section}.{name}", _tidied(body), before)
             differs = encode_json(before) != encode_json(after)
             self._note(section, name, before, after, changed_fields(before, after) if differs else None)
+            await asyncio.sleep(0)
         for name, snippet in self._bundle.snippets.items():
             head = stored.get(SNIPPET, self._tenant, name)
             text = head and find_snippet(stored, self._tenant, name).text

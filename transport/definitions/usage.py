@@ -15,6 +15,7 @@ from transport.catalog.snippets import split_reference
 from transport.definitions.diagrams import named_by
 
 _USERS_SHOWN = 10
+_REFERRING: tuple[Kind[Any], ...] = (JOB, PARAMETER, PROJECT)
 _Reference = tuple[Kind[Any], str | None]
 
 
@@ -22,7 +23,7 @@ async def refuse_if_used(definitions: Definitions, plans: Plans, kind: Kind[Any]
     """A diagram counts if its published version names the definition outright."""
     users = [
         f"{user.name} {each}"
-        for user in (JOB, PARAMETER, PROJECT)
+        for user in _REFERRING
         for each in definitions.names(user, tenant)
         if (kind, name) in _references(definitions.need(user, tenant, each))
     ]
