@@ -33,6 +33,10 @@ def cli() -> None:
 def main() -> None:
     if sys.getfilesystemencoding() == "ascii":  # which could hold neither arguments nor file names in other scripts
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass  # a standard stream was closed, and no socket or database may take its number
+    os.close(descriptor)
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -47,8 +51,10 @@ def main() -> None:
 
         if not isinstance(error, Refusal):
             raise
-        print_problems(problem for problem in error.problems if str(problem) not in str(error))
-        _refuse(str(error))
+        errors = [problem for problem in error.problems if problem.severity == "error"]
+        if len(errors) > 1:
+            print_problems(error.problems)
+        _refuse(f"{len(errors)} errors" if len(errors) > 1 else str(error))
 
 
 def _refuse(message: str) -> None:

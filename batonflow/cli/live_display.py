@@ -73,7 +73,7 @@ def _row(mark: Text, label: str, visit: View, style: str) -> Text:
     row = Text.assemble(mark, " ", (label, "bold"), " ", one_line(visit["name"]))
     row.pad_right(max(2, 44 - row.cell_len))
     if visit["state"] != "succeeded":
-        row.append(f"{visit['state']} ", style)
-    took = "" if visit["started_at"] == visit["ended_at"] else duration(visit)
+        row.append(visit["state"] + (" " if "waiting_for" in visit else "  "), style)
+    took = "" if visit["type"] in ("startEvent", "endEvent") else duration(visit)
     row.append("  ".join(filter(None, [visit_detail(visit), took])), "dim")
     return row

@@ -1,5 +1,7 @@
 """Follows a run and the runs that it calls, and tells a display what is new."""
 
+import os
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -37,7 +39,11 @@ class PlainDisplay:
 
     def _line(self, *lines: str) -> None:
         now = f"{datetime.now():%H:%M:%S}"
-        say("\n".join(f"{now} {line}" for line in lines), err=self.err)
+        try:
+            say("\n".join(f"{now} {line}" for line in lines), err=self.err)
+        except BrokenPipeError:  # a reader such as `head` has had enough, which is no reason to cut a job in half
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), (sys.stderr if self.err else sys.stdout).fileno())
 
 
 @dataclass

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from batonflow.cli.client import api_path, call, json_option, print_json, say
-from batonflow.cli.variables import variables_for, variables_option
+from batonflow.cli.variables import corrections_for, variables_option
 from batonflow.cli.wording import View, run_line
 
 reason_option = click.option("--reason", default="", help="Why, for the run's history.")
@@ -24,7 +24,7 @@ def steering_command(action: str, help: str, *, on_node: bool = True, sets_varia
     ) -> None:
         body: dict[str, Any] = {"reason": reason, "visit": visit}
         if texts:
-            body["variables"] = variables_for(call("GET", api_path("runs", run_id))["job"], texts)
+            body["variables"] = corrections_for(run_id, texts)
         target = () if node is None else ("nodes", node)
         report_run(call("POST", api_path("runs", run_id, *target, action), body), wait, as_json)
 

@@ -44,6 +44,18 @@ def test_a_failed_run_is_retried_resumed_and_skipped(served):
     assert served("logs", run, "--node", "a").stdout == "try 0\n== a, attempt 2 ==\ntry 1\n"
 
 
+def test_an_action_reads_values_as_their_declared_types(served):
+    declared = "parameters: {code: {type: string}, count: {type: integer}, day: {type: date}, pin: {type: secret}}"
+    served.write("typed/typed.yaml", declared)
+    served.write("typed/typed.bpmn", chain(element("userTask", "approve")))
+    served("apply", "typed")
+    run = served.json("start", "typed", "--business-date", "2026-03-02")["id"]
+    assert "parameter count" in served("complete", run, "approve", "-p", "count=many", exits=2).stderr
+    assert "secret" in served("complete", run, "approve", "-p", "pin=1234", exits=2).stderr
+    done = served.json("complete", run, "approve", "-p", "code=600519", "-p", "count=007", "-p", "day=20260227")
+    assert done["variables"] == {"code": "600519", "count": 7, "day": "2026-02-27"}
+
+
 def test_waits_are_completed_fired_held_and_released(served):
     pause = element("intermediateCatchEvent", "pause", timer("PT1H"))
     run = served.json("start", publish(served, "steer", element("userTask", "approve"), pause, task("post")))["id"]

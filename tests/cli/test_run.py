@@ -4,12 +4,14 @@ import pty
 import re
 import signal
 import socket
+import subprocess
 from decimal import Decimal
 from pathlib import Path
 
 import psutil
 import pytest
 
+from tests.cli.support import BATONFLOW
 from tests.support.diagrams import END, START, chain, diagram, element, path, script, task, timer
 
 
@@ -59,7 +61,16 @@ def test_a_job_whose_name_is_computed_is_found_beside_its_caller(cli):
 
 
 def test_a_failed_run_exits_with_1(cli):
-    assert "exit code 3" in cli("run", cli.write("job.bpmn", chain(script("post", "exit 3"))), exits=1).stdout
+    done = cli("run", cli.write("job.bpmn", chain(script("post", "exit 3"))), exits=1)
+    assert "exit code 3" in done.stdout and done.stderr == ""
+
+
+@pytest.mark.parametrize("redirection", ["| true", ">&-"])
+def test_a_closed_output_does_not_cut_the_run_short(cli, redirection):
+    cli.write("job.bpmn", chain(script("post", f"echo begun; sleep 0.3; touch {cli.folder}/posted")))
+    command = ["bash", "-o", "pipefail", "-c", f'"$0" run job.bpmn {redirection}', BATONFLOW]
+    done = subprocess.run(command, cwd=cli.folder, env=cli.environment, capture_output=True)
+    assert (done.returncode, done.stderr, (cli.folder / "posted").exists()) == (0, b"", True)
 
 
 @pytest.mark.parametrize(
@@ -74,8 +85,17 @@ def test_a_wait_that_cannot_end_is_explained(cli, node, reason):
     assert reason in cli("run", cli.write("job.bpmn", chain(node)), exits=1).stderr
 
 
-def test_a_pool_can_be_served_here(cli):
-    assert cli.json("run", cli.write("j.bpmn", chain(task("a", pool="night"))), "--pool", "night")["error"] is None
+def test_a_pool_and_an_interpreter_can_be_added(cli):
+    flow = cli.write("job.bpmn", chain(script("a", "hello", "cobol", pool="night")))
+    assert "a | hello" in cli("run", flow, "--pool", "night", "--interpreter", "cobol=cat").stdout
+
+
+def test_a_script_file_gets_its_secret_and_the_log_hides_it(cli):
+    cli.write("job.yaml", "parameters: {pin: {type: secret}}")
+    cli.write("check.sh", 'test "$pin" = 00123456; echo "pin $pin"')
+    flow = cli.write("job.bpmn", chain(script("a", "", inputs={"file": "check.sh", "secrets": "pin"})))
+    out = cli("run", flow, "-p", "pin=00123456").stdout
+    assert "a | pin" in out and "00123456" not in out
 
 
 def test_an_unknown_outcome_exits_with_1(cli):

@@ -1,9 +1,12 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
 from batonflow.cli.client import json_option
+from batonflow.cli.commands import serve
 from batonflow.cli.variables import variables_option
+from schemas.settings import Settings
 
 
 @click.command("run")
@@ -22,6 +25,7 @@ def command(
     pools: tuple[str, ...],
     no_conditions: bool,
     as_json: bool,
+    **settings: Any,
 ) -> None:
     """Run a job to its end, with no server to set up.
 
@@ -30,5 +34,9 @@ def command(
     from batonflow.cli.trial.running import run_trial
     from batonflow.cli.trial.selection import Selection
 
-    if not run_trial(Selection(path, job, with_conditions=not no_conditions), texts, business_date, pools, as_json):
+    selection = Selection(path, job, with_conditions=not no_conditions)
+    if not run_trial(selection, texts, business_date, as_json, pools=(*Settings.pools, *pools), **settings):
         raise SystemExit(1)
+
+
+command.params += [option for option in serve.command.params if option.name in ("timezone", "interpreters")]

@@ -5,10 +5,10 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 from batonflow.cli.client import api_path, print_json, print_problems, say
 from batonflow.cli.progress import PlainDisplay, Progress
-from batonflow.cli.trial.script_files import find_scripts_in
 from batonflow.cli.trial.selection import Selection
 from batonflow.cli.trial.server import TrialServer, trial_server
 from batonflow.cli.trial.standstill import why_stuck
@@ -22,14 +22,12 @@ _LONGEST_PAUSE_SECONDS = 2
 
 
 def run_trial(
-    selection: Selection, texts: dict[str, str], business_date: str | None, pools: tuple[str, ...], as_json: bool
+    selection: Selection, texts: dict[str, str], business_date: str | None, as_json: bool, **settings: Any
 ) -> bool:
     """Whether the run succeeded."""
-    with _caught_signals() as signals, trial_server(pools) as server:
+    with _caught_signals() as signals, trial_server(selection.script_folders, **settings) as server:
         call = server.endpoint.call
         print_problems(call("POST", api_path("apply"), selection.bundle)["warnings"])
-        for job in selection.bundle.flows:
-            find_scripts_in(selection.script_folders(job), server.plan(job), server.work_folder)
         request = {"variables": variables_for(selection.job, texts, call), "business_date": business_date}
         if signals:
             return False

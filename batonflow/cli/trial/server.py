@@ -1,18 +1,21 @@
 """The throwaway server. It runs on a thread, and the command talks to it as it would to any other."""
 
 import contextlib
+import logging
 import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from batonflow.cli.endpoint import Endpoint
 from batonflow.cli.output import say
+from batonflow.cli.trial.script_files import also_find_scripts
 from batonflow.server import Server
 from engine.plan import Plan
 from schemas.names import DEFAULT_TENANT
@@ -22,7 +25,6 @@ from schemas.settings import Settings
 @dataclass(frozen=True)
 class TrialServer:
     endpoint: Endpoint
-    work_folder: Path
     _server: Server
     _portal: BlockingPortal
 
@@ -31,15 +33,22 @@ class TrialServer:
         assert self._server.services
         return self._server.services.settings.timezone
 
-    def plan(self, job: str, version: int = 1) -> Plan:
-        """The very object that the server runs."""
+    def plan(self, job: str, version: int) -> Plan:
         assert self._server.services
         return self._portal.call(self._server.services.plans.get, DEFAULT_TENANT, job, version)
 
 
+class _ServerErrors(logging.Handler):
+    """Anything milder, such as an alert, only repeats what the progress shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(self.format(record), err=True)
+
+
 @contextlib.contextmanager
-def trial_server(pools: tuple[str, ...]) -> Iterator[TrialServer]:
+def trial_server(script_folders: Callable[[str], list[Path]], **settings: Any) -> Iterator[TrialServer]:
     """Leaving it stops every task at once."""
+    logging.basicConfig(handlers=[_ServerErrors(logging.ERROR)], format="batonflow: %(message)s")
     with (
         _work_folder() as work_folder,
         tempfile.TemporaryDirectory(prefix="batonflow-") as data,
@@ -50,18 +59,19 @@ def trial_server(pools: tuple[str, ...]) -> Iterator[TrialServer]:
             Settings(
                 data=Path(data),
                 listen="127.0.0.1:0",
-                pools=(*Settings.pools, *pools),
                 token=token,
                 secret_key=secrets.token_urlsafe(32),
                 partitions=1,
                 grace=0,
                 work_folder=work_folder,
+                **settings,
             )
         )
         serving, _ = portal.start_task(server.run)
         try:
-            assert server.url
-            yield TrialServer(Endpoint(server.url, token), work_folder, server, portal)
+            assert server.url and server.executor
+            portal.call(also_find_scripts, server.executor, script_folders)
+            yield TrialServer(Endpoint(server.url, token), server, portal)
         finally:
             portal.call(server.stop)
             serving.result()

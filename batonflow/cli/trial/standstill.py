@@ -48,7 +48,9 @@ def _reason(visit: View) -> str | None:
     if state == "waiting" and visit["type"] in ("userTask", "receiveTask"):
         return f"waits for {waiting_for}, and none can come here. {_ON_A_SERVER} `batonflow complete`"
     if state == "queued" and waiting_for.endswith(_NO_EXECUTOR):
-        return f"needs {waiting_for}. Install the interpreter that it names, or serve its pool here with --pool"
+        return (
+            f"needs {waiting_for}. Install the interpreter or name it with --interpreter, or serve the pool with --pool"
+        )
     return None
 
 
