@@ -11,6 +11,7 @@ from schemas.runs import Status
 from schemas.values import Variables
 
 Item = TypeVar("Item")
+Key = Annotated[str, Meta(min_length=1, max_length=MAX_KEY_LENGTH, description="Idempotency key")]
 Reason = Annotated[str, Meta(max_length=2000)]
 
 
@@ -49,7 +50,7 @@ class VersionQuery(Request):
 
 class StartRequest(Request):
     variables: Variables | None = None
-    key: Annotated[str, Meta(min_length=1, max_length=MAX_KEY_LENGTH, description="Idempotency key")] | None = None
+    key: Key | None = None
     business_date: str | None = None
     at: Annotated[str | None, Meta(description="A delayed start. With no offset, in the job's timezone")] = None
 
@@ -58,6 +59,11 @@ class ActionRequest(Request):
     variables: Variables | None = None
     reason: Reason = ""
     visit: Annotated[int | None, Meta(description="Which token, where the node has several")] = None
+
+
+class SignalRequest(Request):
+    variables: Variables | None = None
+    key: Key | None = None
 
 
 class RerunQuery(Request):
@@ -69,7 +75,7 @@ class RerunQuery(Request):
 class RerunRequest(RerunQuery):
     variables: Variables | None = None
     reason: Reason = ""
-    key: Annotated[str, Meta(min_length=1, max_length=MAX_KEY_LENGTH, description="Idempotency key")] | None = None
+    key: Key | None = None
     latest: Annotated[bool, Meta(description="Use the published flow, not the earlier run's version")] = False
 
 

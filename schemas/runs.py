@@ -129,4 +129,5 @@ class RunView(RunSummary, gc=False):
     actions: list[ActionView]
     started_by: str | None
     revision: int  # grows with every change
+    error_code: str | None
     awaited: Any = None  # what the job's actor last saw at the gate

@@ -92,6 +92,7 @@ def view_of(run: Run, revision: int, why_queued: Callable[[Run, Visit], str]) ->
         [ActionView(iso(act.at), act.action, act.node, act.user, act.reason) for act in run.actions.values()],
         spec.started_by,
         revision,
+        run.error.code if run.error else None,
         run.awaited,
     )
 

@@ -5,7 +5,7 @@ import secrets
 import msgspec
 
 from schemas.messages.runs import Act, Action, NodeAction, RunAction
-from schemas.requests import ActionRequest, WaitQuery
+from schemas.requests import ActionRequest, SignalRequest, WaitQuery
 from schemas.runs import RunView
 from schemas.values import normalise
 from transport.api.routes.runs import known_run_id
@@ -14,9 +14,11 @@ from transport.api.routing import Call, route
 _STOP_SECONDS = 20
 
 
-async def _act(call: Call, id: str, action: Action, node: str | None, body: ActionRequest, wait: float) -> msgspec.Raw:
+async def _act(
+    call: Call, id: str, action: Action, node: str | None, body: ActionRequest, wait: float, key: str | None = None
+) -> msgspec.Raw:
     variables, who = normalise(body.variables or {}), call.who
-    request = secrets.token_hex(8)
+    request = f"{node}:{key}" if key else secrets.token_hex(8)
     act = Act(known_run_id(id), who.tenant, request, action, node, variables, who.user, body.reason, body.visit, wait)
     view: msgspec.Raw = await call.services.router.ask(act)
     return view
@@ -40,3 +42,9 @@ async def act_on_run(call: Call, id: str, action: RunAction, body: ActionRequest
 async def correct_variables(call: Call, id: str, body: ActionRequest) -> msgspec.Raw:
     """Set variables on a run that is live or failed."""
     return await _act(call, id, "set_variables", None, body, 0)
+
+
+@route("POST", "/api/v1/runs/{id}/signals/{node}", "operator", RunView)
+async def signal_node(call: Call, id: str, node: str, body: SignalRequest, query: WaitQuery) -> msgspec.Raw:
+    """Complete a waiting node. If its token has not arrived, the run keeps the signal until it does."""
+    return await _act(call, id, "signal", node, ActionRequest(variables=body.variables), query.wait, body.key)

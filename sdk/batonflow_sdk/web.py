@@ -1,0 +1,51 @@
+"""Requests to Batonflow, repeated while it cannot be reached. Each one that the SDK makes is safe to repeat."""
+
+import asyncio
+import time
+from decimal import Decimal
+from typing import Any
+
+import aiohttp
+import msgspec
+
+encode = msgspec.json.Encoder(decimal_format="number").encode
+decode = msgspec.json.Decoder(float_hook=Decimal).decode
+
+_WORTH_REPEATING = (429, 502, 503, 504)
+_LONGEST_PAUSE_SECONDS = 15
+_TIMEOUT = aiohttp.ClientTimeout(total=120)  # a server may hold a request for a minute during a takeover
+
+
+class BatonflowError(Exception):
+    """`status` is the HTTP status, or None if there was no answer."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+async def request(method: str, url: str, body: Any, headers: dict[str, str], patience: float) -> Any:
+    give_up_at, pause = time.monotonic() + patience, 0.1
+    while True:
+        try:
+            return await _request_once(method, url, body, headers)
+        except BatonflowError as error:
+            if error.status not in (None, *_WORTH_REPEATING) or time.monotonic() + pause > give_up_at:
+                raise
+        await asyncio.sleep(pause)
+        pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+
+
+async def _request_once(method: str, url: str, body: Any, headers: dict[str, str]) -> Any:
+    data, headers = None if body is None else encode(body), {"Content-Type": "application/json", **headers}
+    try:
+        async with aiohttp.request(
+            method, url, data=data, headers=headers, allow_redirects=False, timeout=_TIMEOUT
+        ) as reply:
+            content = await reply.read()
+    except (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, TimeoutError) as error:
+        raise BatonflowError(f"Batonflow did not answer: {error or type(error).__name__}") from error
+    if reply.status == 200:
+        return decode(content)
+    is_problem = reply.content_type == "application/problem+json"
+    raise BatonflowError(decode(content)["detail"] if is_problem else f"HTTP {reply.status}", reply.status)
