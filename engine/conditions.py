@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from engine.durations import parse_duration_ms
 from engine.expressions.text import FAILURES, cause_of
-from engine.inputs.paths import compile_path
+from engine.inputs import compile_pattern
 from engine.plan import Scope
 from engine.sql import check_sql
 from schemas.conditions import (
@@ -29,7 +29,7 @@ _BARE_AGGREGATE = re.compile(
 )
 _MAY_BE_ABSOLUTE = re.compile(r"[\\/]|[A-Za-z]:|[$#]\{")
 _SQL_COMMENT = re.compile(r"--[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_compiled_path = functools.lru_cache(1024)(compile_path)
+_compiled_path = functools.lru_cache(1024)(compile_pattern)
 
 
 @contextlib.contextmanager

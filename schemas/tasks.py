@@ -27,10 +27,12 @@ class Grant(msgspec.Struct, array_like=True, gc=False):
     variables: Variables | None = None
     declared: list[str] | None = None  # the names that the job's author gave to parameters and outputs
     secrets: dict[str, str] | None = None  # those that the node names
-    masked: list[str] | None = None  # texts to hide in logs, results and errors
+    masked: list[str] | None = None  # texts to hide in logs and errors
     connection: Connection | None = None
     addresses: list[str] | None = None  # the project's, each with its context path and no trailing slash
     snippet: str | None = None
     callback_token: str | None = None
     callback_base: str | None = None  # the public URL of the API
     signing_key: str | None = None
+    # The secrets that the node names. Not a connection's password: data that happens to hold it must stay whole.
+    masked_in_results: list[str] | None = None

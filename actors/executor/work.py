@@ -48,8 +48,8 @@ class Work:
             report.outcome = "accepted"
         elif result is not None or task.outputs:
             report.result, report.outputs = normalise(result), normalise(task.outputs)
-            if grant.masked:
-                report.result, report.outputs = Mask(grant.masked).value([report.result, report.outputs])
+            if grant.masked_in_results:
+                report.result, report.outputs = Mask(grant.masked_in_results).value([report.result, report.outputs])
         return report
 
     def ended_by(self, executor: str, error: BaseException, in_doubt: bool) -> Report:

@@ -2,7 +2,6 @@
 
 import msgspec
 
-from actors.runs.parameters import EVERY_SNIPPET
 from engine.inputs import names_read
 from engine.machine.state import Run
 from engine.plan import TaskSpec
@@ -74,8 +73,7 @@ class Grants:
             grant.connection = self.connection(spec.tenant, name)
             grant.masked = [secret for field in SECRET_FIELDS if (secret := getattr(grant.connection, field))]
         if reference := inputs.snippet_name():
-            edition = (spec.snippets or {}).get(EVERY_SNIPPET, 0)
-            grant.snippet = find_snippet(self._services.catalog, spec.tenant, reference, edition).text
+            grant.snippet = find_snippet(self._services.catalog, spec.tenant, reference, spec.snippet_edition).text
         if spec.secrets:
             self._give_secrets(grant, run, inputs)
         if spec.tenant != DEFAULT_TENANT:
@@ -95,6 +93,7 @@ class Grants:
         if grant.variables is not None:  # a template is rendered by the executor, from these
             grant.variables.update((name, secrets[name]) for name in in_templates & secrets.keys())
         grant.masked = [*(grant.masked or ()), *secrets.values()]
+        grant.masked_in_results = list(secrets.values())
 
 
 def _task_of(grant: Grant, run: Run) -> TaskSpec:

@@ -9,13 +9,11 @@ from transport.catalog.parameters import parameters_of, resolve_parameters, seal
 from transport.catalog.snippets import snippet_edition
 from transport.services import Services
 
-EVERY_SNIPPET = "*"  # in RunSpec.snippets, where it holds the tenant's edition
-
 
 def pin_parameters(spec: RunSpec, start: StartRun, job: Job, services: Services) -> None:
     """A caller who is there to hear it is refused. A trigger or a parent is not, so its run is created failed."""
     if edition := snippet_edition(services.catalog, spec.tenant):
-        spec.snippets = {EVERY_SNIPPET: edition}
+        spec.snippet_edition = edition
     spec.sealed = start.sealed
     parameters = parameters_of(services.catalog, spec.tenant, job)
     if not parameters:

@@ -9,6 +9,7 @@ from schemas.errors import Conflict, NotFound
 from schemas.jobs import Job
 from schemas.messages.runs import StartRun
 from schemas.runs import RunSpec
+from transport.access import check_tenant
 from transport.catalog.holds import HOLDS
 from transport.catalog.kinds import FLOW, JOB
 from transport.services import Services
@@ -22,6 +23,8 @@ def spec_for(start: StartRun, services: Services, now: int) -> RunSpec:
         raise NotFound(f"there is no published job named {start.job}")
     if not job.enabled and not start.caller:
         raise Conflict(f"job {start.job} is disabled")
+    if not start.caller:
+        check_tenant(services.catalog, start.tenant)
     timezone = job.timezone or services.settings.timezone
     when = start.scheduled_at or now
     spec = RunSpec(

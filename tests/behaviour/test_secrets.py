@@ -6,21 +6,13 @@ import logging
 import asyncpg
 import msgspec
 import nats
-import pytest
 
 from tests.support.diagrams import chain, element, script, task
 from tests.support.mail_server import PASSWORD, MailServer
 from tests.support.stacks import embedded_only
-from tests.support.web import Service
 from transport.catalog.kinds import CONNECTION
 
 OWN, SHARED, GIVEN, SIGNING = (f"{kind}-Zq7x9" for kind in ("own", "shared", "given", "signing"))
-
-
-@pytest.fixture
-async def service():
-    async with Service() as running:
-        yield running
 
 
 async def stored_bytes(stack):
@@ -123,3 +115,23 @@ async def test_a_password_does_not_follow_a_connection_to_another_server(stack):
     assert password() == "p@s@s"
     await stack.put("connections/books", {"url": "postgresql://me@other/b", "password": ""})
     assert password() is None
+
+
+@embedded_only
+async def test_data_that_happens_to_hold_a_connections_password_stays_whole(stack, postgres_url):
+    await stack.put("connections/books", {"url": postgres_url, "password": "123456"})
+    query = task(
+        "read",
+        "sql",
+        {"connection": "books", "sql": "select '62123456789'", "shape": "value"},
+        {"account": "${result}"},
+    )
+    assert (await stack.play(chain(query)))["variables"] == {"account": "62123456789"}
+
+
+@embedded_only
+async def test_an_operator_cannot_put_a_secret_into_a_runs_variables(stack):
+    await stack.put("jobs/job", {"parameters": {"own": {"type": "secret", "value": OWN}}})
+    await stack.publish(chain(element("userTask", "wait")))
+    await stack.act(await stack.start(), "complete", "wait", variables={"own": GIVEN}, status=422)
+    assert GIVEN not in await stored_bytes(stack)

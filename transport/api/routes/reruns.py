@@ -12,7 +12,7 @@ from schemas.messages.runs import StartRun
 from schemas.requests import Repeat, RerunPreview, RerunQuery, RerunRequest, WaitQuery
 from schemas.runs import LIVE, RunView
 from schemas.values import normalise
-from transport.api.routes.runs import known_run_id
+from transport.api.routes.runs import known_run_id, seal_secrets
 from transport.api.routing import Call, route
 from transport.store.loading import load_run
 from transport.store.runs import read_journals, read_summary
@@ -63,5 +63,6 @@ async def rerun(call: Call, id: str, body: RerunRequest, query: WaitQuery) -> ms
         kept=plan.kept or None,
         folder=earlier.facts()["folder"] if plan.kept else None,
     )
+    seal_secrets(call.services, start)
     view: msgspec.Raw = await call.services.router.ask(start)
     return view

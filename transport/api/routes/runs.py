@@ -26,14 +26,19 @@ def known_run_id(text: str) -> str:
     return text
 
 
+def seal_secrets(services: Services, start: StartRun) -> None:
+    """Take secrets out of the start's variables, before it travels."""
+    if start.variables:
+        parameters = parameters_of(services.catalog, start.tenant, start.job)
+        if sealed := seal_given(services.vault, parameters, start.variables):
+            start.sealed = (start.sealed or {}) | sealed
+            start.variables = {name: value for name, value in start.variables.items() if name not in sealed}
+
+
 def start_message(services: Services, tenant: str, job: str, request: StartRequest, user: str) -> StartRun:
     cause = f"key:{request.key}" if request.key else f"once:{secrets.token_hex(16)}"
     start = StartRun(tenant, job, cause, normalise(request.variables) if request.variables else {}, started_by=user)
-    if start.variables and (
-        sealed := seal_given(services.vault, parameters_of(services.catalog, tenant, job), start.variables)
-    ):
-        start.sealed = sealed
-        start.variables = {name: value for name, value in start.variables.items() if name not in sealed}
+    seal_secrets(services, start)
     if request.business_date:
         start.business_date = parse_business_date(request.business_date)
     if request.at:
