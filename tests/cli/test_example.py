@@ -21,7 +21,9 @@ def test_the_example_settles(cli):
 
 def test_the_wheel_is_whole_and_runs_the_example_outside_the_checkout(cli):
     def run(*command):
-        subprocess.run([sys.executable, "-m", *command], cwd=REPOSITORY, check=True, capture_output=True)
+        # With npm out of reach, the build leaves the checkout's console alone.
+        env = cli.environment | {"PATH": str(cli.folder)}
+        subprocess.run([sys.executable, "-m", *command], cwd=REPOSITORY, env=env, check=True, capture_output=True)
 
     run("hatchling", "build", "--target", "wheel", "--directory", cli.folder)
     [wheel] = cli.folder.glob("*.whl")
