@@ -22,6 +22,10 @@ def canonical_language(language: str) -> str:
     return _ALIASES.get(name, name)
 
 
+def listed_names(text: str) -> list[str]:
+    return re.findall(r"""[^\s,;，；\[\]"']+""", text)
+
+
 def encoding_problems(encoding: str) -> Iterator[str]:
     try:
         "".encode(encoding)
@@ -77,7 +81,7 @@ class ScriptInputs(NodeInputs):
         return True
 
     def secret_names(self) -> list[str]:
-        return re.findall(r"""[^\s,;，；\[\]"']+""", self.secrets)
+        return listed_names(self.secrets)
 
     def snippet_name(self) -> str | None:
         return self.snippet.strip() or None

@@ -1,0 +1,34 @@
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal
+
+from schemas.nodes.base import NodeInputs, described
+from schemas.nodes.script import listed_names
+
+
+class BeanInputs(NodeInputs):
+    """Calls a method of a service that uses Batonflow's SDK or Attemper's, with the run's variables."""
+
+    node_type = "bean"
+    default_timeout_ms = 3_600_000
+
+    bean: Annotated[str, described("The name that the service gives it. By default, the job's name")] = ""
+    method: Annotated[str, described("By default `execute`, or else the one named like the node's id")] = ""
+    mode: Annotated[Literal["sync", "async"], described("With async, the node waits for a callback")] = "sync"
+    path: Annotated[str, described("A route of the service's own, instead of a bean and method", "url")] = ""
+    http_method: Annotated[Literal["POST", "GET", "PUT", "DELETE"], described("The SDKs take only POST")] = "POST"
+    secrets: Annotated[str, described("Names of the secrets to send too, with commas between", "literal")] = ""
+    label: Annotated[str, described("What the service is told as the node's name", "literal")] = ""
+
+    @classmethod
+    def check(cls, written: Mapping[str, str]) -> Iterator[str]:
+        if "path" in written and ("bean" in written or "method" in written):
+            yield "`path` takes the place of `bean` and `method`: keep one or the other"
+
+    def awaits_callback(self) -> bool:
+        return self.mode == "async"
+
+    def uses_variables(self) -> bool:
+        return True
+
+    def secret_names(self) -> list[str]:
+        return listed_names(self.secrets)

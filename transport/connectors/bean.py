@@ -1,0 +1,81 @@
+"""The bean node: one envelope out, one result back. Services may map the envelope strictly, so it has no spare key."""
+
+import time
+from typing import Any
+
+import msgspec
+
+from schemas.errors import BadInput
+from schemas.nodes.bean import BeanInputs
+from schemas.task_results import TaskResult
+from schemas.values import Variables, decode_json, encode_json
+from transport.connectors.base import Task, TaskFailed
+from transport.connectors.excerpt import excerpt
+from transport.connectors.http import signature
+from transport.connectors.web import Reply, WebConnector, locate, shown
+
+
+class BeanConnector(WebConnector):
+    async def run(self, task: Task[BeanInputs]) -> Variables | None:
+        inputs, grant = task.inputs, task.grant
+        if not grant.addresses:
+            raise TaskFailed("the job's project has no address. Give it the service's", "bad_input")
+        if inputs.awaits_callback() and not grant.callback_base:
+            raise TaskFailed(
+                "an async call needs an address to call back to. Start the server with --public-url", "bad_input"
+            )
+        # With its slash a path cannot be taken for a URL, so the variables go to the project's service alone.
+        urls = locate("/" + (inputs.path or f"api/router/{inputs.mode}").removeprefix("/"), grant.addresses)
+        body = encode_json(_envelope(task))
+        headers = {"Content-Type": "application/json", "Accept": "application/json", "Idempotency-Key": grant.key}
+        if grant.signing_key:
+            headers["Batonflow-Signature"] = signature(grant.signing_key, int(time.time()), body)
+
+        reply = await self.client.send(task, inputs.http_method, urls, headers, body)
+
+        if not 200 <= reply.status < 300:
+            raise _failure(task, reply, "", f"http_{reply.status}")
+        if inputs.awaits_callback():
+            return None
+        result = _result(task, reply)
+        if result.failed:
+            message = excerpt(result.message, grant.masked) or "the called service reported a failure"
+            raise TaskFailed(message, "bean_failed")
+        if result.message:
+            await task.log(result.message + "\n")
+        task.outputs = result.param_map
+        return result.param_map or {}
+
+
+def _envelope(task: Task[BeanInputs]) -> dict[str, Any]:
+    inputs, grant = task.inputs, task.grant
+    variables = (grant.variables or {}) | (grant.secrets or {})
+    meta = {
+        "requestPath": grant.callback_base,
+        "executionId": grant.run_id,
+        "actInstId": grant.callback_token or grant.key,
+        "parentActInstId": grant.run_id,
+        "procInstId": grant.run_id,
+        "jobName": None,
+        "actId": grant.node_id,
+        "actName": inputs.label or None,
+    }
+    if inputs.path:
+        return {"metaParam": meta, "bizParam": variables}
+    bean = {"beanName": inputs.bean or grant.run["job"], "methodName": inputs.method or None}
+    return {"beanParam": bean, "metaParam": meta, "bizParamMap": variables}
+
+
+def _result(task: Task[BeanInputs], reply: Reply) -> TaskResult:
+    try:
+        return msgspec.convert(decode_json(reply.text().strip() or "{}"), TaskResult, strict=False)
+    except (BadInput, msgspec.ValidationError) as error:
+        raise _failure(task, reply, f", but not with a task's result ({error})", "bad_reply") from None
+
+
+def _failure(task: Task[BeanInputs], reply: Reply, why: str, code: str) -> TaskFailed:
+    message = f"{task.inputs.http_method} {shown(reply.url)} answered {reply.status}{why}"
+    return TaskFailed(": ".join(filter(None, [message, excerpt(reply.text(), task.grant.masked)])), code)
+
+
+connector = BeanConnector
