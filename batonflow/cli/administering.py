@@ -1,6 +1,6 @@
 """What the commands for users, tokens, tenants, jobs and versions share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import click
@@ -16,7 +16,7 @@ def change_options(command: Callable[..., None]) -> Callable[..., None]:
     return tenant_option(click.option("--reason", help="Why, for the audit log.")(command))
 
 
-def print_items(items: Iterable[Any], as_json: bool, columns: dict[str, Callable[[Any], object]]) -> None:
+def print_items(items: Iterable[Any], as_json: bool, columns: Mapping[str, Callable[[Any], object]]) -> None:
     if as_json:
         print_json({"items": list(items)})
     else:

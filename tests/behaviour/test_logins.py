@@ -1,10 +1,11 @@
 import asyncio
 
+import aiohttp
 import pytest
 
 from schemas.errors import Unauthorized
 from tests.support.callers import PASSWORD, Caller, bearer, logged_in, new_user, with_token, within
-from tests.support.diagrams import chain, task
+from tests.support.diagrams import chain, element, task
 from tests.support.stacks import cluster_only, embedded_only
 from transport.access import on_server_start
 from transport.access.logins import SESSION_SECONDS, log_in
@@ -166,3 +167,15 @@ async def test_an_admin_cannot_lock_themselves_out(stack):
     await ann.call("DELETE", "users/ann", status=409)
     await ann.put("tenants/default", {"enabled": False}, status=409)
     await ann.put("users/bob", {"role": "viewer"}, status=422)
+
+
+@embedded_only
+async def test_disabling_a_user_ends_the_stream_that_they_are_reading(stack):
+    ann = await new_user(stack, "ann", "viewer")
+    await stack.publish(chain(element("userTask", "approve")))
+    run = await stack.reaches(await stack.start(), "approve", "waiting")
+    async with stack.session.get(f"{stack.url}/api/v1/runs/{run['id']}/events", headers=ann.headers) as stream:
+        assert await stream.content.readline() == b"event: run\n"
+        await stack.put("users/ann", {"enabled": False})
+        with pytest.raises(aiohttp.ClientPayloadError):
+            await stream.read()

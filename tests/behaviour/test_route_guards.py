@@ -2,13 +2,16 @@
 
 import asyncio
 import contextlib
+import dataclasses
 
 import pytest
+from aiohttp import web
 
 from schemas.access import RANK
 from tests.support.callers import Caller, new_user, with_token
 from tests.support.diagrams import chain, element, script
-from tests.support.stacks import embedded_only
+from tests.support.stacks import cluster_only, embedded_only
+from transport.access.principals import Principal
 from transport.api.openapi import document
 from transport.api.routing import all_routes
 
@@ -132,3 +135,28 @@ async def test_a_wrong_method_gets_405(stack):
     assert caller.last.headers["Allow"] == "GET, PUT"
     await caller.post("nothing/here", status=404)
     assert caller.last.headers["X-Content-Type-Options"] == "nosniff"
+
+
+@embedded_only
+async def test_a_route_may_authenticate_in_its_own_way(stack, monkeypatch):
+    def by_header(request, services):
+        if "role" not in request.headers:
+            raise web.HTTPUnauthorized(text="its own reply")
+        return Principal("service", "default", request.headers["role"])
+
+    [users] = [route for route in all_routes() if route.path == "/api/v1/users"]
+    monkeypatch.setattr("transport.api.app.all_routes", lambda: [dataclasses.replace(users, authenticate=by_header)])
+    await stack.restart()
+    assert await stack.get("users", status=401) == "its own reply"
+    await Caller(stack, {"role": "viewer"}).get("users", status=403)
+    await Caller(stack, {"role": "admin"}).get("users")
+
+
+@pytest.mark.parametrize("text", ["%00", "%ff%fe", "%ED%A0%80", "é", "bf__.", "x" * 4000], ids=range(6))
+@cluster_only
+async def test_odd_credentials_and_options_get_a_plain_answer(stack, text):
+    await Caller(stack, {"Cookie": f"batonflow_session={text}.x"}).get("me", status=401)
+    await Caller(stack, {"Authorization": f"Bearer bf_{text}"}).get("me", status=401)
+    await stack.get("me", headers={"Batonflow-Tenant": text}, status=404)
+    await stack.put("tenants/east", {}, headers={"Batonflow-Reason": text})
+    assert len((await stack.get("audit"))["items"]) == 1

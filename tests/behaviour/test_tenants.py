@@ -46,3 +46,11 @@ async def test_only_admins_of_default_act_in_other_tenants(stack):
     await confined.call("DELETE", "users/ann", status=404)
     await stack.put("users/root", {"role": "author"})
     await confined.get("me", status=401)
+
+
+async def test_a_disabled_tenant_starts_no_runs(stack):
+    await stack.put("tenants/east", {"enabled": False})
+    await stack.publish(chain(task("a")), tenant="east")
+    assert "disabled" in (await stack.post("jobs/job/runs", tenant="east", status=409))["detail"]
+    await stack.put("tenants/east", {"enabled": True})
+    await stack.post("jobs/job/runs", tenant="east")

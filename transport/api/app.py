@@ -16,7 +16,7 @@ from schemas.limits import MAX_REQUEST_BYTES, MAX_VALUE_DEPTH, MIB
 from schemas.requests import ProblemDocument
 from schemas.values import encode_json
 from transport.api.auditing import call_audited
-from transport.api.auth import authorise
+from transport.api.auth import authorise, while_authorised
 from transport.api.routing import COMMON_OPTIONS, Call, Route, all_routes
 from transport.services import Services
 from transport.store.database import StoreDown
@@ -65,6 +65,7 @@ def problem(refusal: Refusal) -> web.Response:
 def _handler_for(route: Route, services: Services) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
     body_type, query_type = route.hints.get("body"), route.hints.get("query")
     read_body = _body_reader(body_type) if body_type else None
+    streams = route.reply == "text/event-stream"
     choices = {name: typing.get_args(hint) for name, hint in route.hints.items() if f"{{{name}}}" in route.path}
 
     async def handle(request: web.Request) -> web.StreamResponse:
@@ -78,7 +79,13 @@ def _handler_for(route: Route, services: Services) -> Callable[[web.Request], Aw
                 arguments["query"] = _read_query(request, query_type)
             if read_body:
                 arguments["body"] = read_body(await request.read())
-            reply = await (call_audited(route, call, arguments) if route.audited else route.handler(call, **arguments))
+            if route.audited:
+                reply = await call_audited(route, call, arguments)
+            elif streams:
+                with while_authorised(request, services, route):
+                    reply = await route.handler(call, **arguments)
+            else:
+                reply = await route.handler(call, **arguments)
         except Refusal as refusal:
             return problem(refusal)
         except web.HTTPRequestEntityTooLarge:

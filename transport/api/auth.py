@@ -1,11 +1,13 @@
 """Who is calling, and whether they may."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 
 from aiohttp import web
 
 from schemas.access import RANK
-from schemas.errors import Forbidden, Unauthorized
+from schemas.errors import Forbidden, Refusal, Unauthorized
 from transport.access.principals import Principal, by_session, by_token
 from transport.access.tenants import need_tenant
 from transport.api.routing import Route, common_option
@@ -28,8 +30,26 @@ def authorise(request: web.Request, services: Services, route: Route) -> Princip
     return who
 
 
+@contextlib.contextmanager
+def while_authorised(request: web.Request, services: Services, route: Route) -> Iterator[None]:
+    """Cut a stream off as soon as its reader is logged out, revoked or disabled."""
+
+    def check_again(_: object) -> None:
+        try:
+            authorise(request, services, route)
+        except Refusal:
+            if request.transport:
+                request.transport.close()
+
+    services.catalog.listeners.append(check_again)
+    try:
+        yield
+    finally:
+        services.catalog.listeners.remove(check_again)
+
+
 def identify(request: web.Request, services: Services) -> Principal:
-    """Read the bearer token or the session cookie. A reply that streams calls this again as it goes."""
+    """Read the bearer token or the session cookie."""
     if (header := request.headers.get("Authorization", ""))[:7].lower() == "bearer ":
         who = by_token(services, header[7:].strip())
         if who is None:
