@@ -23,6 +23,7 @@ from actors.executor.pulling import start_pulling
 from actors.intake.census import Census
 from actors.partitions.engine import Engine
 from actors.residents import all_residents
+from actors.retention.folders import sweep_folders
 from batonflow import data_folder
 from batonflow.checks import agree_on_timezone, check_settings, split_address, stored_timezone
 from batonflow.monitor.health import Monitor
@@ -222,6 +223,8 @@ class Server:
         assert self.executor
         start_pulling(self.executor)
         serve_probes(self.executor)
+        work_folder = self.executor.connector_settings.work_folder
+        self.executor.background.spawn(sweep_folders(work_folder, self.router, self.clock))
         await self.executor.run()
 
     async def _run_intake(self) -> None:

@@ -66,7 +66,7 @@ class Intake:
             raise BadInput("the subject is not UTF-8") from None
         match words:
             case [tenant, "start", job]:
-                self._check_tenant(tenant)
+                check_name(tenant, "tenant")
                 request = _read(_decode_start, delivery.body)
                 start = start_message(self._services, tenant, check_name(job, "job"), request, _USER)
                 start.brief = True
@@ -74,16 +74,13 @@ class Intake:
                     start.cause = f"nats:{delivery.identity}"
                 return start
             case [tenant, "signal", run_id, node]:
-                self._check_tenant(tenant)
+                check_tenant(self._services.catalog, check_name(tenant, "tenant"))
                 signal = _read(_decode_signal, delivery.body)
                 identity = f"key:{node}:{signal.key}" if signal.key else f"nats:{delivery.identity}"
                 variables = normalise(signal.variables or {})
                 run_id = known_run_id(run_id)
                 return Act(run_id, tenant, identity, "signal", node, variables, _USER, signal.reason, signal.visit)
         raise BadInput("the subject must be batonflow.in.TENANT.start.JOB or batonflow.in.TENANT.signal.RUN.NODE")
-
-    def _check_tenant(self, tenant: str) -> None:
-        check_tenant(self._services.catalog, check_name(tenant, "tenant"))
 
     def _answered(self, delivery: Delivery, answer: Any) -> None:
         if isinstance(answer, Unavailable | Overloaded):

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 TASK_STREAM = str(streams.TASKS.name)
 _TASKS = "batonflow.sys.task"
 _LONGEST_BACKLOG = 10_000
-_OPENING_SECONDS = 5
+_OPENING_SECONDS = 3
 _HOPELESS = ("authorization violation", "certificate", "secure connection", "non-clustered")
 
 

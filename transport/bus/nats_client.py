@@ -1,8 +1,10 @@
-"""nats-py's client, with the two things it lacks. This is the only module that touches its private parts."""
+"""nats-py's client, with what it lacks. This is the only module that touches its private parts."""
 
+import asyncio
 import ssl
 from collections.abc import Callable, Iterable
 from typing import Any
+from urllib.parse import unquote
 
 from nats.aio.client import Client
 
@@ -33,6 +35,23 @@ class RawClient(Client):
             handle(subject, reply, data, headers)
         else:
             await super()._process_msg(sid, subject, reply, data, headers)
+
+    def _setup_server_pool(self, connect_url: list[str]) -> None:
+        """A password in a URL is percent-encoded, and nats-py would send it so."""
+        super()._setup_server_pool(connect_url)
+        for server in self._server_pool:
+            if server.url_credentials:
+                user, password = server.url_credentials
+                server.url_credentials = unquote(user), password and unquote(password)
+
+    async def _flush_pending(self, force_flush: bool = False) -> None:
+        """nats-py swallows a cancellation that comes while it waits for a stalled server."""
+        task = asyncio.current_task()
+        assert task
+        before = task.cancelling()
+        await super()._flush_pending(force_flush)
+        if task.cancelling() > before:
+            raise asyncio.CancelledError
 
     async def publish_many(self, messages: Iterable[tuple[bytes, bytes]], reply: bytes = b"") -> None:
         """One write for all. The caller vouches for each subject and size."""

@@ -1,0 +1,198 @@
+import asyncio
+import base64
+import json
+
+import nats
+import pytest
+
+from tests.support.diagrams import chain, element, task
+from tests.support.stacks import cluster_only, eventually
+
+pytestmark = cluster_only
+START = "batonflow.in.default.start.job"
+WAITING = chain(element("userTask", "first"), element("userTask", "second"))
+
+
+@pytest.fixture
+async def client(nats_url):
+    client = await nats.connect(nats_url, max_reconnect_attempts=-1, reconnect_time_wait=0.05)
+    yield client
+    await client.close()
+
+
+async def send(client, subject, body=b""):
+    await client.jetstream().publish(subject, body if isinstance(body, bytes) else json.dumps(body).encode())
+
+
+async def count(client, stream):
+    try:
+        return (await client.jetstream(timeout=1).stream_info(f"BATONFLOW_{stream}")).state.messages
+    except (nats.errors.Error, TimeoutError):
+        return -1
+
+
+async def drained(client):
+    async def empty():
+        return await count(client, "IN") == 0
+
+    await eventually(empty)
+
+
+async def stored(client, stream, least):
+    async def enough():
+        return await count(client, stream) >= least
+
+    await eventually(enough)
+    numbers = range(1, await count(client, stream) + 1)
+    messages = [await client.jetstream().get_msg(f"BATONFLOW_{stream}", number) for number in numbers]
+    return [(message.subject, json.loads(message.data)) for message in messages]
+
+
+async def runs(stack):
+    return (await stack.get("runs", limit=1000))["items"]
+
+
+async def test_a_start_waits_for_a_server_and_a_key_is_shared_with_http(stack, client):
+    await stack.publish(chain(task("a"), job="清算"), "清算")
+    await stack.stop_server(stack.server)
+    body = b'\xef\xbb\xbf{"key": "k", "business_date": "2027-01-04", "variables": {"fee": 0.10000000000000000001}}'
+    for _ in range(3):
+        await send(client, "batonflow.in.default.start.清算", body)
+    await stack.restart()
+    await drained(client)
+    [run] = await runs(stack)
+    again = await stack.start("清算", key="k", wait=10)
+    assert (again["id"], again["status"], again["business_date"]) == (run["id"], "succeeded", "2027-01-04")
+    assert str(again["variables"]["fee"]) == "0.10000000000000000001"
+
+
+async def test_a_redelivery_starts_no_second_run(stack, client, monkeypatch):
+    await stack.publish(chain(task("a")))
+    reader, deliveries = stack.server.intake._reader, []
+    settle = reader.settle
+
+    def lose_the_first_acknowledgement(delivery, done):
+        deliveries.append(delivery)
+        settle(delivery, done=len(deliveries) > 1)
+
+    monkeypatch.setattr(reader, "settle", lose_the_first_acknowledgement)
+    await send(client, START)
+    await drained(client)
+    assert len(deliveries) == 2 and len(await runs(stack)) == 1
+
+
+async def test_a_start_is_not_acknowledged_before_its_commit(stack, client):
+    await stack.publish(chain(task("a")))
+    async with stack.server.services.database.transaction() as transaction:
+        await transaction.fetch("LOCK TABLE journal IN SHARE MODE")
+        await send(client, START)
+        await asyncio.sleep(0.5)
+        assert await count(client, "IN") == 1
+    await drained(client)
+    assert len(await runs(stack)) == 1
+
+
+async def test_many_starts_across_two_engines_each_make_one_run(stack, client):
+    await stack.publish(chain(task("a")))
+    await stack.add_server()
+    await asyncio.gather(*(send(client, START) for _ in range(700)))
+    await drained(client)
+    assert len(await runs(stack)) == 700
+
+
+async def test_signals_complete_a_node_and_are_held_for_one_not_yet_reached(stack, client):
+    await stack.publish(WAITING)
+    run = await stack.start()
+    for _ in range(2):
+        await send(client, f"batonflow.in.default.signal.{run['id']}.second", {"variables": {"b": 2}, "key": "k"})
+    await drained(client)
+    await send(client, f"batonflow.in.default.signal.{run['id']}.first", {"variables": {"a": 1}, "key": "k"})
+    run = await stack.run(run, wait=10)
+    assert (run["status"], run["variables"], len(run["actions"])) == ("succeeded", {"a": 1, "b": 2}, 2)
+
+
+async def test_unusable_messages_become_dead_letters_and_block_nothing(stack, client):
+    await stack.publish(WAITING)
+    run = await stack.start()
+    cases = [
+        (START, b"{", "not valid"),
+        (START, b'{"varaibles": {}}', "varaibles"),
+        (START, b'{"business_date": "soon"}', "date"),
+        (START, b'{"variables": {"a": ' + b"[" * 100_000, "nested"),
+        (START, '{"key": "清算"}'.encode("gbk"), "not valid"),
+        (START, b"\x01" * 1_000_000, "not valid"),
+        ("batonflow.in.default.start.nothing", b"", "no published job"),
+        ("batonflow.in.default.stop.job", b"", "the subject must be"),
+        ("batonflow.in.a+b.start.job", b"", "tenant name"),
+        ("batonflow.in.default.signal.123.first", b"", "no run"),
+        (f"batonflow.in.default.signal.{run['id']}.frist", b"", "no node"),
+        (f"batonflow.in.other.signal.{run['id']}.first", b"", "no run"),
+    ]
+    for number, (subject, body, _) in enumerate(cases, 1):
+        await send(client, subject, body)
+        await stored(client, "DEAD", number)
+    await send(client, START)
+    await drained(client)
+    letters = await stored(client, "DEAD", len(cases))
+    for (subject, _, reason), (_, letter) in zip(cases, letters, strict=True):
+        assert letter["subject"] == subject and reason in letter["reason"]
+    assert {subject.rpartition(".")[2] for subject, _ in letters} == {"default", "other", "~"}
+    assert letters[0][1]["body"] == "{" and letters[5][1]["truncated"]
+    assert base64.b64decode(letters[4][1]["body_base64"]) == cases[4][1]
+    assert len(await runs(stack)) == 2
+
+
+async def test_a_subject_in_another_encoding_blocks_nothing(stack, client):
+    await stack.publish(WAITING)
+    await stack.server.router.bus.client.publish_many([("batonflow.in.default.start.清算".encode("gbk"), b"{}")])
+    [(_, letter)] = await stored(client, "DEAD", 1)
+    assert "UTF-8" in letter["reason"]
+    await send(client, START)
+    await eventually(lambda: runs(stack))
+
+
+async def test_every_change_of_status_is_an_event_and_its_row_then_goes(stack, client):
+    await stack.publish(WAITING)
+    started = await asyncio.gather(*(stack.start() for _ in range(20)))
+    await asyncio.gather(*(stack.act(run, "terminate", reason="line\nbreak") for run in started))
+    events = await stored(client, "EVENTS", 40)
+    assert sorted((body["id"], body["sequence"], subject) for subject, body in events) == [
+        (run_id, sequence, f"batonflow.events.default.job.{status}")
+        for run_id in sorted(run["id"] for run in started)
+        for sequence, status in ((1, "running"), (2, "terminated"))
+    ]
+    assert events[-1][1]["error"].endswith("line\nbreak")
+
+    async def no_rows():
+        return not await stack.server.services.database.fetch("SELECT 1 FROM status_event")
+
+    await eventually(no_rows)
+
+
+@pytest.mark.parametrize("crash", [True, False])
+async def test_events_outlive_a_wipe_and_a_crash(stack, client, nats_server, crash, monkeypatch):
+    monkeypatch.setattr("actors.intake.events._MOST_HELD_BYTES", 500)
+    monkeypatch.setattr("actors.intake.events._PAGE_ROWS", 2)
+    await stack.publish(chain(task("a")))
+    nats_server.wipe()
+    started = [await stack.start(wait=10) for _ in range(5)]
+    if crash:
+        await stack.stop_server(stack.server, crash=True)
+    nats_server.start()
+    if crash:
+        await stack.restart()
+    events = await stored(client, "EVENTS", 10)
+    assert {(body["id"], body["status"]) for _, body in events} == {
+        (run["id"], status) for run in started for status in ("running", "succeeded")
+    }
+
+
+async def test_a_sequence_used_again_after_a_wipe_is_a_new_start(stack, client, nats_server):
+    await stack.publish(chain(task("a")))
+    for expected in (1, 2):
+        await drained(client)
+        await send(client, START)
+        await drained(client)
+        assert len(await runs(stack)) == expected
+        nats_server.wipe()
+        nats_server.start()
