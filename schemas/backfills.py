@@ -37,6 +37,7 @@ class Backfill(msgspec.Struct, kw_only=True):
     variables: dict[str, Variables]  # by trigger
     user: str
     created_at: int
+    left_out: dict[str, str] = {}
 
     def repeats(self, other: "Backfill") -> bool:
         return (self.first, self.last, self.trigger, self.key) == (other.first, other.last, other.trigger, other.key)
@@ -80,3 +81,4 @@ class BackfillView(BackfillSummary):
     total: int
     counts: Annotated[dict[str, int], Meta(description="How many runs have each status")]
     runs: list[BackfillRun]
+    left_out: Annotated[dict[str, str], Meta(description="Dates that were run some other way, each with that run")]

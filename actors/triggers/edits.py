@@ -41,7 +41,8 @@ def follow(armed: Armed, services: Services, job: Job, saved: int, now: int, cat
     edited = record.trigger != trigger or record.timezone != timezone
     retimed = edited and (record.timezone != timezone or _timing(record.trigger) != _timing(trigger))
     off = switched_off(catalog, tenant, job_name, job, record.held or trigger.paused)
-    if retimed or off or (armed.calendar and armed.calendar is not find_calendar(catalog, tenant, armed.calendar.name)):
+    calendar = find_calendar(catalog, tenant, trigger.calendar) if trigger.calendar and armed.calendar else None
+    if retimed or off or armed.calendar is not calendar:
         finish_old(armed, services, saved, now)
     record.trigger, record.timezone = trigger, timezone
     armed.unsaved |= edited

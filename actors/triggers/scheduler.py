@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from actors.partitions.resident import Home, Resident
 from actors.triggers.delivery import Delivery
 from actors.triggers.timetable import JobKey, Timetable
-from schemas.errors import NotFound
+from schemas.errors import NotFound, Refusal
 from schemas.messages.base import JobMessage, Message
 from schemas.messages.triggers import DeliverFires, ReadTriggers, SwitchTrigger
 from transport.bus.router import Reply
@@ -17,6 +18,8 @@ from transport.store.triggers import read_cursors, read_states, recent_saves
 
 _SLICE_SECONDS = 0.02  # of work, before the other actors get their turn
 _NO_FIRE_SECONDS = 3600
+_WARM_UP_SECONDS = 5
+_MOST_WARMED_UP = 2000
 
 
 class Scheduler(Resident):
@@ -107,7 +110,21 @@ class Scheduler(Resident):
             else:
                 seconds = (timetable.next_second for timetable in self._timetables.values())
                 second = min((each for each in seconds if each is not None), default=now + _NO_FIRE_SECONDS)
+                if second - now <= _WARM_UP_SECONDS:
+                    await self._load_plans(second)
+                else:
+                    second -= _WARM_UP_SECONDS
                 await self._services.clock.sleep_until(second * 1000, self._wake)
+
+    async def _load_plans(self, second: int) -> None:
+        """Ahead of their fires, as each plan that is not in memory holds up every start behind it for a query."""
+        jobs = [key for timetable in self._timetables.values() for key in timetable.jobs_waking(second)]
+        for tenant, job in jobs[:_MOST_WARMED_UP]:
+            if self._wake.is_set() or self._now() >= second:
+                return
+            if published := self._services.catalog.get(FLOW, tenant, job):
+                with suppress(Refusal):  # its start will report it
+                    await self._services.plans.get(tenant, job, published.version)
 
     async def _work(self, partitions: list[int]) -> None:
         pause_at = time.monotonic() + _SLICE_SECONDS

@@ -46,6 +46,9 @@ class Timetable:
     def next_second(self) -> int | None:
         return self._seconds[0] if self._seconds else None
 
+    def jobs_waking(self, second: int) -> set[JobKey]:
+        return {armed.address[:2] for armed in self._waking.get(second, ())}
+
     def jobs_using(self, tenant: str, calendar: str) -> list[JobKey]:
         return [
             key
@@ -62,7 +65,8 @@ class Timetable:
         self._ledger.post_starts()
 
     def _fire_due(self, now: int, deadline: float) -> None:
-        seconds, handled = self._seconds, []
+        seconds = self._seconds
+        handled: list[Armed] = []
         while seconds and seconds[0] <= now:
             waking = self._waking[seconds[0]]
             if not waking:

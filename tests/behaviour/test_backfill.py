@@ -52,6 +52,19 @@ async def test_it_runs_the_fired_dates_in_order_and_never_twice(stack):
     assert len((await stack.get("jobs/job/backfills"))["items"]) == 2
 
 
+async def test_a_date_that_ran_by_hand_or_before_an_edit_is_left_out(stack):
+    await move(stack, "2025-10-09T00:00Z")
+    await define(stack, {"t": cron("0 9 * * *")})
+    await move(stack, "2025-10-09T09:00Z", "2025-10-09T20:00Z")
+    await stack.start(business_date=DAYS[1])
+    await define(stack, TRADING)
+
+    view = await ended(stack, await stack.post("jobs/job/backfills", RANGE))
+
+    assert list(view["left_out"]) == [DAYS[1], DAYS[3]]
+    assert sorted(run["business_date"] for run in await runs_of(stack)) == DAYS
+
+
 async def test_it_keeps_its_bound_across_a_crash_and_can_be_cancelled(stack):
     await define(stack, TRADING, node=WAIT, overlap="allow")
     backfill = await stack.post("jobs/job/backfills", RANGE | {"parallel": 2})

@@ -15,8 +15,8 @@ def test_from_a_holiday_file_to_a_backfill(served):
     assert "2025-12-31T12:00:00+00:00\nNo more fires: calendar ours ends" in shown
 
     trigger = {"type": "cron", "expression": "0 12 * * *", "calendar": "ours", "variables": {"market": "SH"}}
-    served.write("defs/eod.bpmn", chain(task("work"), job="eod"))
-    served.write("defs/jobs.yaml", json.dumps({"jobs": {"eod": {"triggers": {"noon": trigger}}}}))
+    served.write("defs/jobs/eod.bpmn", chain(task("work"), job="eod"))
+    served.write("defs/jobs/eod.yaml", json.dumps({"triggers": {"noon": trigger}}))
     served("apply", "defs")
     assert "beyond_calendar" in served("triggers", "list").stdout
     assert "market = SH" in served("forecast", "2025-06-02").stdout

@@ -104,7 +104,25 @@ async def runs_of(session: Session, stored: StoredBackfill) -> list[BackfillRun]
     ]
 
 
+async def dates_run_otherwise(session: Session, stored: StoredBackfill, other_triggers: set[str]) -> dict[str, str]:
+    """Dates that it would start a run for, with one that they already have: started by hand, or before an edit."""
+    runs = await runs_of(session, stored)
+    own, wanted = {run.run for run in runs}, {run.business_date for run in runs if run.run is None}
+    sql = """
+        SELECT business_date, id, trigger_name FROM run WHERE tenant = $1 AND job = $2
+        AND business_date BETWEEN $3 AND $4 AND status NOT IN ('skipped', 'terminated') ORDER BY business_date, id
+    """
+    rows = await session.fetch(sql, stored.tenant, stored.job, stored.backfill.first, stored.backfill.last)
+    return {day: id for day, id, trigger in rows if day in wanted and id not in own and trigger not in other_triggers}
+
+
 async def view_of(session: Session, stored: StoredBackfill) -> BackfillView:
     runs = await runs_of(session, stored)
     counts = dict(Counter(run.status for run in runs))
-    return BackfillView(**msgspec.structs.asdict(stored.summary()), total=len(runs), counts=counts, runs=runs)
+    return BackfillView(
+        **msgspec.structs.asdict(stored.summary()),
+        total=len(runs),
+        counts=counts,
+        runs=runs,
+        left_out=stored.backfill.left_out,
+    )

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -17,7 +18,7 @@ def _note(view: Any) -> str:
 
 
 def _print_views(views: Any, as_json: bool) -> None:
-    columns = {
+    columns: dict[str, Callable[[Any], object]] = {
         "job": lambda view: view["job"],
         "trigger": lambda view: view["name"],
         "state": lambda view: view["state"],

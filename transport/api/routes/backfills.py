@@ -66,8 +66,12 @@ async def start_backfill(call: Call, job: str, body: BackfillRequest) -> Backfil
         user=call.who.user,
         created_at=now,
     )
+    planned = backfills.StoredBackfill("", tenant, job, 0, "planned", None, backfill, fires)
+    if not body.key:
+        others = definition.triggers.keys() - names
+        backfill.left_out = await backfills.dates_run_otherwise(services.database, planned, others)
+        fires = planned.fires = [fire for fire in fires if fire.business_date not in backfill.left_out]
     if body.dry_run:
-        planned = backfills.StoredBackfill("", tenant, job, 0, "planned", None, backfill, fires)
         return await backfills.view_of(services.database, planned)
     if off := switched_off(services.catalog, tenant, job, definition, paused=False):
         raise Conflict(f"job {job} is {off[0]}")
