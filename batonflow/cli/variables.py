@@ -33,32 +33,4 @@ def variables_for(job: str, texts: dict[str, str], ask: Callable[[str, str], Any
 
 
 def corrections_for(run_id: str, texts: dict[str, str]) -> dict[str, Any]:
-    """An action's variables are stored as they are sent, so declared ones are converted here."""
-    from datetime import date
-
-    import msgspec
-
-    from engine.parameters import Sources, convert
-    from engine.typed_text import typed_from_text
-    from schemas.errors import BadInput
-    from schemas.parameters import Parameter
-
-    def no_calendar(name: str) -> Any:
-        raise BadInput(f"it counts days on calendar {name}. Write the date itself")
-
-    run = call("GET", api_path("runs", run_id))
-    job = call("GET", api_path("jobs", run["job"]))
-    sources = Sources(date.fromisoformat(run["business_date"]), no_calendar, str)
-    shared = texts.keys() & job.get("shared_parameters", ())
-    declared = {name: call("GET", api_path("parameters", name)) for name in shared} | job.get("parameters", {})
-    variables = {name: typed_from_text(text) for name, text in texts.items()}
-    for name in texts.keys() & declared.keys():
-        parameter = msgspec.convert(declared[name], Parameter)
-        try:
-            if parameter.type == "secret":
-                raise BadInput("it is a secret, which the run's history would keep. Change it in its definition")
-            if parameter.type != "sql":
-                variables[name] = convert(parameter, texts[name], sources)
-        except BadInput as error:
-            raise BadInput(f"parameter {name}: {error}") from None
-    return variables
+    return variables_for(call("GET", api_path("runs", run_id))["job"], texts) if texts else {}

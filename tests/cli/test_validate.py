@@ -5,12 +5,12 @@ def test_every_problem_is_listed_with_its_file_line_and_element(cli):
     flow = chain(task("a", "htp"), element("complexGateway", "b")).replace(b"<serviceTask", b"\n<serviceTask")
     cli.write("jobs/bad.bpmn", flow.replace(b"<complexGateway", b"\n<complexGateway"))
     cli.write("good.bpmn", chain(task("a")))
-    problems = cli.json("validate", "good.bpmn", "jobs", exits=1)["problems"]
+    problems = cli.json("validate", "good.bpmn", "jobs", exits=2)["problems"]
     assert [(each["file"], each["line"], each["element"]) for each in problems] == [
         ("jobs/bad.bpmn", 2, "a"),
         ("jobs/bad.bpmn", 3, "b"),
     ]
-    assert "jobs/bad.bpmn:3: b: " in cli("validate", "jobs/bad.bpmn", exits=1).stdout
+    assert "jobs/bad.bpmn:3: b: " in cli("validate", "jobs/bad.bpmn", exits=2).stdout
 
 
 def test_warnings_alone_pass(cli):

@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 from engine.machine.state import Run
 from engine.machine.view import iso, optional_iso
 from schemas.messages.base import partition_of_run
-from schemas.runs import RunSummary
+from schemas.runs import RunSummary, Status
 from transport.store.database import Row, Session, Table
 
 JOURNAL = Table("journal", {"run": "text", "sequence": "integer", "format": "integer", "events": "bytea"}, 2)
@@ -107,6 +107,14 @@ async def read_summary(session: Session, tenant: str, run_id: str) -> RunSummary
 
 async def list_runs(session: Session, equal: dict[str, str], before: str | None, limit: int) -> list[RunSummary]:
     """Newest first. The keys of `equal` are column names, never users' text."""
-    tests = [f"{column} = ${number}" for number, column in enumerate(equal, 3)]
-    sql = f"SELECT {SUMMARY_COLUMNS} FROM run WHERE id < $1 AND {' AND '.join(tests)} ORDER BY id DESC LIMIT $2"
+    tests = " AND ".join(f"{column} = ${number}" for number, column in enumerate(equal, 3))
+    statuses = (
+        [""] if equal.keys() & {"status", "rerun_of"} else [f"AND status = '{each}'" for each in get_args(Status)]
+    )
+    newest = "ORDER BY id DESC LIMIT $2"
+    pages = " UNION ALL ".join(
+        f"SELECT id FROM (SELECT id FROM run WHERE id < $1 AND {tests} {status} {newest}) AS page"
+        for status in statuses
+    )
+    sql = f"SELECT {SUMMARY_COLUMNS} FROM run WHERE id IN ({pages} {newest}) ORDER BY id DESC"
     return [summary_of(row) for row in await session.fetch(sql, before or "g", limit, *equal.values())]

@@ -2,7 +2,7 @@ import click
 
 from batonflow.cli.client import api_path, call, json_option, print_json, print_table, say
 from batonflow.cli.steering import reason_option, report_run, wait_option
-from batonflow.cli.variables import variables_for, variables_option
+from batonflow.cli.variables import corrections_for, variables_option
 
 
 @click.command("rerun")
@@ -35,6 +35,6 @@ def command(
     elif not as_json:
         say("Nothing that has already run will run again.")
     if not dry_run:
-        variables = variables_for(call("GET", api_path("runs", run_id))["job"], texts) if texts else None
+        variables = corrections_for(run_id, texts)
         body = {"from": from_node, "latest": latest, "variables": variables, "reason": reason}
         report_run(call("POST", path, body), wait, as_json)

@@ -2,7 +2,7 @@ import click
 
 from batonflow.cli.client import api_path, call, json_option
 from batonflow.cli.steering import reason_option, report_run
-from batonflow.cli.variables import variables_for, variables_option
+from batonflow.cli.variables import corrections_for, variables_option
 
 
 @click.command("set")
@@ -14,7 +14,7 @@ def command(run_id: str, texts: dict[str, str], reason: str, as_json: bool) -> N
     """Correct the variables of a live or failed run."""
     if not texts:
         raise click.UsageError("give at least one -p name=value")
-    variables = variables_for(call("GET", api_path("runs", run_id))["job"], texts)
+    variables = corrections_for(run_id, texts)
     report_run(
         call("POST", api_path("runs", run_id, "variables"), {"variables": variables, "reason": reason}), False, as_json
     )

@@ -42,7 +42,7 @@ def _facts(run: View) -> dict[str, Any]:
         "Called by": run["parent"],
         "Rerun of": run["rerun_of"],
         "Holds": ", ".join(run["holds"]),
-        "Last seen": run.get("awaited") and _json(run["awaited"]),
+        "Awaits": "; ".join(f"{item['name']}: {item['waiting_for']} ({item['seen']})" for item in run["awaited"] or ()),
     }
 
 

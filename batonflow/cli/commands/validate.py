@@ -29,7 +29,7 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
         print_problems(problems, err=False)
         say(f"{_count(errors, 'error')}, {_count(len(problems) - errors, 'warning')}")
     if errors:
-        raise SystemExit(1)
+        raise SystemExit(2)
 
 
 def _count(number: int, noun: str) -> str:

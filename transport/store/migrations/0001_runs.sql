@@ -61,8 +61,11 @@ CREATE TABLE run (
     part INTEGER NOT NULL,
     wake_at BIGINT  -- 0 while it has open tasks
 ){clustered};
-CREATE INDEX run_by_job ON run (tenant, job, id);
+-- One index for each mix of a list's filters. A list with no status merges the six statuses.
 CREATE INDEX run_by_status ON run (tenant, status, id);
+CREATE INDEX run_by_job ON run (tenant, job, status, id);
+CREATE INDEX run_by_date ON run (tenant, business_date, status, id);
+CREATE INDEX run_by_outcome ON run (tenant, job, status, business_date, id);
 CREATE INDEX run_by_wake ON run (part, wake_at) WHERE wake_at IS NOT NULL;
 
 CREATE TABLE journal (

@@ -1,6 +1,3 @@
--- A job's running runs, and its successes on a date, whether or not it had a policy when they started.
-CREATE INDEX run_by_outcome ON run (tenant, job, status, business_date);
-
 -- A pending run, as its job's home partition knows it.
 CREATE TABLE applicant (
     run {key} PRIMARY KEY,

@@ -30,4 +30,3 @@ CREATE TABLE deadline (
 
 CREATE INDEX run_by_root ON run (root) WHERE root IS NOT NULL;
 CREATE INDEX run_by_original ON run (rerun_of, id) WHERE rerun_of IS NOT NULL;
-CREATE INDEX run_by_date ON run (tenant, business_date, id);

@@ -1,0 +1,39 @@
+from tests.cli.test_commands import publish, states
+from tests.support.diagrams import element, script, task
+from tests.support.web import closed_port
+
+
+def test_a_failure_is_seen_corrected_resumed_in_bulk_and_rerun(served):
+    job = publish(served, "night", task("load"), script("check", 'test "$n" = 2'))
+    run = served.json("start", job, "--business-date", "2026-03-02", "--wait", exits=1)["id"]
+    assert served.json("set", run, "-p", "n=2")["variables"] == {"n": 2}
+    assert run in served("bulk", "resume", "--job", job, "--dry-run").stdout
+    assert "no token" in served("bulk", "skip", "end", "--job", job, exits=1).stdout
+    assert "done" in served("bulk", "resume", "--job", job, "--reason", "n was missing").stdout
+    while served.json("show", run)["status"] != "succeeded":
+        pass
+
+    listed = served("rerun", run, "--from", "check", "--dry-run").stdout
+    assert "check" in listed and "load" not in listed
+    again = served.json("rerun", run, "--from", "check", "--wait")
+    assert (again["rerun_of"], states(again)["load"]) == (run, "skipped")
+    assert served("stats", job, "--until", "2026-03-02").stdout.splitlines()[1].split()[:2] == ["2026-03-02", "2"]
+    assert run in served("alerts", "--job", job).stdout
+
+
+def test_holds_are_placed_and_released_for_a_date(served):
+    job = publish(served, "pay", task("send"), element("userTask", "wait"))
+    served("holds", "add", job, "2026-03-02", "send", "--reason", "audit")
+    assert served.json("holds", "list", job) == {"by_date": {"2026-03-02": ["send"]}}
+    run = served.json("start", job, "--business-date", "2026-03-02")
+    assert states(run)["send"] == "held"
+    assert f"run {run['id']}: released" in served("holds", "release", job, "2026-03-02", "send").stdout
+
+
+def test_channels_are_set_tested_and_deleted(served):
+    with closed_port() as url:
+        served("channels", "set", "ops", "webhook", "--kind", "deadline", env={"BATONFLOW_CHANNEL_URL": url})
+        assert "did not take" in served("channels", "test", "ops", exits=2).stderr
+    assert "webhook" in served("channels", "list").stdout
+    served("channels", "delete", "ops")
+    assert served.json("channels", "list")["items"] == []
