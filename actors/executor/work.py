@@ -47,7 +47,10 @@ class Work:
         if grant.callback_token:
             report.outcome = "accepted"
         elif result is not None or task.outputs:
-            report.result, report.outputs = normalise(result), normalise(task.outputs)
+            try:
+                report.result, report.outputs = normalise(result), normalise(task.outputs)
+            except BadInput as error:
+                raise TaskFailed(f"the work was done, but its result cannot be kept: {error}", "bad_output") from None
             if grant.masked_in_results:
                 report.result, report.outputs = Mask(grant.masked_in_results).value([report.result, report.outputs])
         return report

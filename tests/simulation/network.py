@@ -11,12 +11,13 @@ class Network:
         self._world = world
         self.subscribers = defaultdict(list)
         self.queues = MemoryBus()
+        self.latency = 0
 
     def carry(self, deliver, *arguments, context=None):
         world = self._world
         copies = 0 if world.happens("drop") else 2 if world.happens("repeat") else 1
         for _ in range(copies):
-            delay = world.random.uniform(0, 5 if world.happens("delay") else 0.004)
+            delay = self.latency + world.random.uniform(0, 5 if world.happens("delay") else 0.004)
             world.loop.call_later(delay, deliver, *arguments, context=context or world.outside.context)
 
     def wipe(self):

@@ -86,6 +86,7 @@ def _new_database():
 class World(logging.Handler):
     def __init__(self, seed):
         super().__init__(logging.ERROR)
+        self._seed = seed
         self.random = random.Random(seed)
         self.loop = VirtualLoop()
         self.loop.set_exception_handler(lambda loop, context: self.violated(f"a callback failed: {context}"))
@@ -191,13 +192,16 @@ class World(logging.Handler):
                 self._later(15, setattr, server.link, "connected", True)
         self.stormy = False
 
-    async def play(self):
+    async def open(self):
         self._router = Router(Link(self, self.outside), Presence("outside", ["api"], "", 0))
         await self._router.join()
         for roles in self.layout:
             self._add_server(roles)
         for loop in (self._router.run, self._router.peers.run, self.users.operate):
             self.spawn(loop(), self.outside)
+
+    async def play(self):
+        await self.open()
         callers = [self.spawn(self.users.start(key, STORM_SECONDS * 0.7), self.outside) for key in range(RUNS)]
         await self._storm()
         while not self.outcome.violations:
@@ -213,20 +217,24 @@ class World(logging.Handler):
             await asyncio.sleep(0.5)
         self.note("end", self.rows("SELECT * FROM journal ORDER BY run, sequence"))
 
+    def run(self, play):
+        state = random.getstate()
+        random.seed(self._seed)  # the actors draw ids from it
+        with (
+            mock.patch("secrets.token_hex", lambda size: random.randbytes(size).hex()),
+            mock.patch.object(logging.getLogger(), "handlers", [self]),
+        ):
+            try:
+                self.loop.run_until_complete(self.loop.create_task(play, context=self.outside.context.copy()))
+                return self.outcome
+            finally:
+                self.stormy, self.outcome = False, Outcome([], [], Counter())  # the dead now run, to be cancelled
+                self.seen = self.outcome.seen
+                self.loop.end(self.processes)
+                self.connection.raw.close()
+                random.setstate(state)
+
 
 def simulate(seed):
-    world, log, state = World(seed), logging.getLogger(), random.getstate()
-    random.seed(seed)  # the actors draw ids from it
-    with (
-        mock.patch("secrets.token_hex", lambda size: random.randbytes(size).hex()),
-        mock.patch.object(log, "handlers", [world]),
-    ):
-        try:
-            world.loop.run_until_complete(world.loop.create_task(world.play(), context=world.outside.context.copy()))
-            return world.outcome
-        finally:
-            world.stormy, world.outcome = False, Outcome([], [], Counter())  # the dead now run, to be cancelled
-            world.seen = world.outcome.seen
-            world.loop.end(world.processes)
-            world.connection.raw.close()
-            random.setstate(state)
+    world = World(seed)
+    return world.run(world.play())

@@ -1,0 +1,69 @@
+"""What the simulation takes on trust from PostgreSQL."""
+
+import asyncio
+
+import asyncpg
+import pytest
+
+from tests.support.stacks import eventually
+from transport.store import leases
+from transport.store.database import Batch
+from transport.store.postgres import Postgres
+from transport.store.runs import CAUSE
+from transport.store.schema import migrate
+
+
+@pytest.fixture
+async def database(postgres_url):
+    database = await Postgres.open(postgres_url)
+    await migrate(database)
+    await leases.begin(database, "owner", 60_000)
+    yield database
+    await database.close()
+
+
+@pytest.fixture
+async def blocker(postgres_url):
+    connection = await asyncpg.connect(postgres_url)
+    yield connection
+    await connection.close()
+
+
+def batch_of(digest):
+    batch = Batch()
+    batch.insert(CAUSE, (digest, "run"))
+    return batch
+
+
+async def blocked(blocker, count):
+    async def enough():
+        return await blocker.fetchval("SELECT count(*) FROM pg_locks WHERE NOT granted") >= count
+
+    await eventually(enough)
+
+
+async def test_a_takeover_waits_for_the_commit_in_flight_and_shuts_out_the_next(database, blocker):
+    await blocker.execute("BEGIN; INSERT INTO cause (digest, run) VALUES ('first', 'other')")
+    commit = asyncio.create_task(database.commit(batch_of(b"first"), "owner"))
+    await blocked(blocker, 1)
+    takeover = asyncio.create_task(leases.end(database, "owner"))
+    await blocked(blocker, 2)
+
+    await blocker.execute("ROLLBACK")
+    await takeover
+
+    assert await commit
+    assert not await database.commit(batch_of(b"second"), "owner")
+    assert [row[0] for row in await database.fetch("SELECT digest FROM cause")] == [b"first"]
+
+
+async def test_slow_queries_hold_up_no_commit_or_lease(database, blocker):
+    await blocker.execute("BEGIN; LOCK TABLE run")
+    queries = asyncio.gather(*(database.fetch("SELECT 1 FROM run") for _ in range(20)))
+    await blocked(blocker, 8)
+
+    assert await database.commit(batch_of(b"first"), "owner")
+    assert await leases.renew(database.reserved, "owner", 60_000)
+
+    await blocker.execute("ROLLBACK")
+    await queries

@@ -1,0 +1,55 @@
+"""Chosen faults, on the virtual clock."""
+
+import asyncio
+
+from schemas.messages.runs import StartRun
+from schemas.names import DEFAULT_TENANT
+from tests.simulation.servers import PARTITIONS
+from tests.simulation.world import BOTH, World
+
+
+def staged(scene):
+    """Make a test of a scene, which gets a calm world with two servers that share the partitions."""
+
+    def test():
+        world = World(0)
+        world.layout, world.embedded, world.odds = [BOTH, BOTH], False, {}
+
+        async def play():
+            await world.open()
+            await asyncio.sleep(3)
+            await scene(world, *world.servers)
+
+        assert not world.run(play()).violations
+
+    return test
+
+
+def shares(*servers):
+    return [len(server.router.me.partitions) for server in servers]
+
+
+@staged
+async def test_a_server_that_is_cut_off_from_the_bus_gives_way_until_it_is_back(world, lost, other):
+    lost.link.connected = False
+    await asyncio.sleep(13)
+    assert shares(lost, other) == [0, PARTITIONS]
+
+    lost.link.connected = True
+    await asyncio.sleep(3)
+    assert shares(lost, other) == [PARTITIONS // 2] * 2
+
+
+@staged
+async def test_a_clean_stop_hands_over_without_waiting_for_the_next_look(world, leaving, other):
+    leaving.spawn(leaving.wind_down())
+    await asyncio.sleep(0.2)
+    assert shares(other) == [PARTITIONS]
+
+
+@staged
+async def test_a_request_gets_through_when_every_answer_is_slow(world, *servers):
+    world.network.latency = 3
+    async with asyncio.timeout(60):
+        await world.ask(StartRun(DEFAULT_TENANT, "chain", "key:slow"))
+    assert len(world.rows("SELECT id FROM run")) == 1
