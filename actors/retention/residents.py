@@ -14,7 +14,7 @@ from transport.store.database import StoreDown
 
 CAUSE_DAYS = 400
 _DAY_MS = 86_400_000
-_FIRST_SWEEP_MS = 60_000
+FIRST_SWEEP_MS = 60_000
 _SWEEP_EVERY_MS = 3_600_000
 _REST_PER_WORK = 20  # it keeps the database busy for a twentieth of the time at most
 
@@ -39,7 +39,7 @@ class Retention(Resident):
 
     async def run(self) -> None:
         clock = self.home.services.clock
-        sweep_at, causes_at = clock.now() + _FIRST_SWEEP_MS, 0
+        sweep_at, causes_at = clock.now() + FIRST_SWEEP_MS, 0
         while True:
             await clock.sleep_until(sweep_at, asyncio.Event())
             if clock.now() < sweep_at:

@@ -110,7 +110,8 @@ async def dates_run_otherwise(session: Session, stored: StoredBackfill, other_tr
     own, wanted = {run.run for run in runs}, {run.business_date for run in runs if run.run is None}
     sql = """
         SELECT business_date, id, trigger_name FROM run WHERE tenant = $1 AND job = $2
-        AND business_date BETWEEN $3 AND $4 AND status NOT IN ('skipped', 'terminated') ORDER BY business_date, id
+        AND business_date BETWEEN $3 AND $4 AND status IN ('pending', 'running', 'succeeded', 'failed')
+        ORDER BY business_date, id
     """
     rows = await session.fetch(sql, stored.tenant, stored.job, stored.backfill.first, stored.backfill.last)
     return {day: id for day, id, trigger in rows if day in wanted and id not in own and trigger not in other_triggers}
