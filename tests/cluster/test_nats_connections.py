@@ -16,6 +16,7 @@ from schemas.settings import Settings
 from tests.support.diagrams import chain, task
 from tests.support.servers import HOST, Nats, free_port
 from tests.support.stacks import Stack, eventually
+from transport.bus.bus import Queue
 from transport.bus.nats import NatsBus
 
 DOCS = Path(__file__).parents[2] / "docs" / "nats.md"
@@ -78,6 +79,24 @@ async def test_the_documented_permissions_confine_a_publisher(tmp_path, postgres
         assert "wrong" not in str(refused.value)
 
 
+async def test_the_documented_extra_permissions_allow_a_durable_consumer(tmp_path, postgres_url):
+    docs = DOCS.read_text()
+    extra = "".join(f', "{subject}"' for subject in re.findall(r"`(\$JS\.[\w.]+\.NAME[.>]*)`", docs))
+    example = re.search(r"```conf\n(.*?)```", docs, re.DOTALL)[1].replace('in.default.>"', f'in.default.>"{extra}')
+    with Nats(f'BATONFLOW_PASSWORD: "one"\nTRADING_PASSWORD: "two"\n{example}') as server:
+        async with serving(tmp_path, postgres_url, f"nats://batonflow:one@{HOST}:{server.port}") as stack:
+            admin = stack.server.router.bus.client.jetstream()
+            await admin.add_consumer(
+                "BATONFLOW_EVENTS", durable_name="NAME", filter_subject="batonflow.events.default.>"
+            )
+            run = await stack.start()
+            client = await nats.connect(server.url, user="trading", password="two", inbox_prefix="_TRADING")
+            [event] = await (await client.jetstream().pull_subscribe_bind("NAME", "BATONFLOW_EVENTS")).fetch(1)
+            await event.ack_sync()
+            await client.close()
+            assert run["id"].encode() in event.data
+
+
 async def test_tls_with_a_private_authority_and_a_client_certificate(tmp_path, nats_server):
     authority, ca, pem = trustme.CA(), tmp_path / "ca.pem", tmp_path / "both.pem"
     authority.cert_pem.write_to_path(ca)
@@ -110,6 +129,23 @@ async def test_a_publish_to_a_stalled_server_can_be_cancelled(nats_server):
             for _ in range(100):
                 await bus.client.publish_many([(b"nobody", bytes(1_000_000))])
     nats_server.resume()
+    await bus.close()
+
+
+async def test_a_pull_ends_even_if_the_client_loses_its_cancellation(nats_url, monkeypatch):
+    bus, asked = await NatsBus.open(Settings(data=Path(), nats=nats_url)), asyncio.Event()
+
+    async def lose_it(stream):
+        monkeypatch.undo()
+        asked.set()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+
+    monkeypatch.setattr(bus, "ensure", lose_it)
+    pull = asyncio.create_task(bus.pull(Queue("default")))
+    await asked.wait()
+    pull.cancel()
+    await eventually(pull.cancelled)
     await bus.close()
 
 

@@ -13,7 +13,7 @@ from schemas.errors import BadInput, Unavailable
 from schemas.settings import Settings
 from transport.bus import streams
 from transport.bus.bus import Queue
-from transport.bus.nats_client import RawClient, security_options
+from transport.bus.nats_client import RawClient, security_options, stop_if_cancelled
 from transport.bus.streams import NATS_ERRORS
 
 log = logging.getLogger(__name__)
@@ -79,6 +79,8 @@ class NatsBus:
         if reason != self._last_error and self._opened:
             log.warning("NATS: %s", reason)
         self._last_error = reason
+        if not self._opened:
+            stop_if_cancelled()  # the first connect() retries for ever
 
     async def _note_return(self) -> None:
         self._last_error = ""
@@ -107,8 +109,10 @@ class NatsBus:
 
     async def pull(self, queue: Queue) -> bytes:
         while True:
+            stop_if_cancelled()
             try:
                 subscription = self._pulls.get(queue) or await self._bind(queue)
+                stop_if_cancelled()
                 try:
                     # One at a time, as fetch(n) can sit on a message. Each holds many tasks.
                     [message] = await subscription.fetch(1, timeout=5)

@@ -12,7 +12,7 @@ from nats.js import api
 
 from transport.bus import streams
 from transport.bus.nats import NatsBus
-from transport.bus.nats_client import RawClient
+from transport.bus.nats_client import RawClient, stop_if_cancelled
 from transport.bus.streams import NATS_ERRORS
 
 log = logging.getLogger(__name__)
@@ -42,6 +42,7 @@ class StreamWriter:
 
     async def write(self, messages: Sequence[tuple[bytes, bytes]]) -> bool:
         """True if every (subject, body) was stored. Otherwise any number were, and it is worth trying again."""
+        stop_if_cancelled()
         client = self._bus.client
         if not client.is_connected:
             return False
