@@ -11,11 +11,12 @@ WORKLOADS ?= W1 W2 W3 W4 W5 K
 SIZES = $(if $(SECONDS),--seconds $(SECONDS)) $(if $(REPEATS),--repeats $(REPEATS)) \
 	$(if $(SAMPLES),--samples $(SAMPLES)) $(if $(PARKED),--parked $(PARKED))
 
-.PHONY: help run test lint bench peers constraints
+.PHONY: help run console test lint bench peers constraints
 .NOTPARALLEL:
 
 help:
 	@echo 'make run          run the example job; FLOW=path runs your own, with ARGS="-p name=value"'
+	@echo 'make console      build the web console, which needs Node.js 18 or later'
 	@echo 'make test         install what the tests need and run them; ARGS goes to pytest'
 	@echo 'make lint         check style, types and the direction of imports'
 	@echo 'make bench        measure Batonflow beside other engines; see benchmarks/README.md'
@@ -28,16 +29,22 @@ else
 	@$(BIN)/python examples/first-job/play.py $(ARGS)
 endif
 
+console: console/node_modules/.installed
+	@rm -rf transport/api/static
+	@cd console && npm run --silent build
+
 test: .venv/.installed-dev
+	@$(MAKE) --no-print-directory console || echo 'The console was not built.'
 	@sh scripts/install-packages.sh $$(sed 's/#.*//' scripts/debian-packages.txt) \
 		|| echo 'Tests that need a missing program will be skipped.'
 	$(BIN)/pytest -n 2 $(ARGS)
 
-lint: .venv/.installed-dev
+lint: .venv/.installed-dev console/node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	cd console && npm run --silent lint
 
 bench: .venv/.installed $(if $(filter-out batonflow%,$(PEERS)),peers)
 	@sh scripts/install-packages.sh postgresql nats-server iproute2 || true
@@ -66,6 +73,12 @@ constraints:
 	@echo 'Installing Batonflow and its development tools into .venv' >&2
 	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	@touch .venv/.installed $@
+
+console/node_modules/.installed: console/package.json console/package-lock.json
+	@command -v npm > /dev/null || sh scripts/install-packages.sh nodejs npm
+	@echo "Installing the console's libraries into console/node_modules" >&2
+	@cd console && npm ci --include=dev > /dev/null
+	@touch $@
 
 $(PEERS_VENV)/.installed: benchmarks/requirements.txt constraints.txt | $(PEERS_VENV)/bin/pip
 	@echo 'Installing the other engines into $(PEERS_VENV)' >&2

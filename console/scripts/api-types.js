@@ -1,0 +1,9 @@
+// Writes the API's types from the server's OpenAPI document.
+import { execFileSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import openapiTS, { astToString } from "openapi-typescript";
+
+const program = "import json; from transport.api.openapi import document; print(json.dumps(document()))";
+const document = execFileSync(process.env.PYTHON ?? ".venv/bin/python", ["-c", program], { cwd: "..", maxBuffer: 1e8 });
+const types = await openapiTS(JSON.parse(document), { defaultNonNullable: false, emptyObjectsUnknown: true });
+writeFileSync("src/api/schema.d.ts", astToString(types));

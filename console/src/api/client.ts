@@ -1,0 +1,92 @@
+import { t } from "@/i18n";
+import { parseJson, toJson } from "./json";
+import type { components, paths } from "./schema";
+
+export type Schemas = components["schemas"];
+export type Problem = Schemas["Problem"];
+
+type Method = "get" | "put" | "post" | "delete";
+type FullPath<P extends string> = `/api/v1/${P}` & keyof paths;
+type Short<P> = P extends `/api/v1/${infer Rest}` ? Rest : never;
+/** The paths under /api/v1/ that have this method. */
+export type PathOf<M extends Method> = Short<
+  { [P in keyof paths]: paths[P][M] extends { responses: unknown } ? P : never }[keyof paths]
+>;
+type Operation<M extends Method, P extends string> = paths[FullPath<P>][M];
+type Json<Content> = Content extends { "application/json": infer Value } ? Value : string;
+export type Reply<M extends Method, P extends string> =
+  Operation<M, P> extends { responses: { 200: { content: infer Content } } } ? Json<Content> : never;
+export type Options<M extends Method, P extends string> = {
+  path?: Operation<M, P> extends { parameters: { path: infer Path } } ? Path : never;
+  query?: Operation<M, P> extends { parameters: { query?: infer Query } } ? Query : never;
+  body?: Operation<M, P> extends { requestBody?: { content: infer Content } } ? Json<Content> : never;
+  headers?: Record<string, string>;
+};
+type LooseOptions = { path?: unknown; query?: unknown; body?: unknown; headers?: Record<string, string>; signal?: AbortSignal };
+
+/** A refusal. Status 0 means that the server could not be reached. */
+export class ApiError extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+    readonly problems: Problem[] = [],
+  ) {
+    super(message);
+  }
+}
+
+export const hasStatus = (error: unknown, ...statuses: number[]) =>
+  error instanceof ApiError && statuses.includes(error.status);
+
+/** How the shell follows the login and the connection. */
+export const link = {
+  onUnauthorized: () => {},
+  onReachable: (reachable: boolean): void => void reachable,
+};
+
+/** Relative, so that the console also works under a proxy's prefix. */
+export function apiUrl(template: string, { path, query }: LooseOptions = {}): string {
+  const filled = template.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent((path as Record<string, string>)[name]));
+  const given = Object.entries(query ?? {}).filter(([, value]) => value != null && value !== "");
+  return `api/v1/${filled}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
+}
+
+/** The raw response, for when its headers matter. A string body is sent as it is. */
+export async function request(method: Method, template: string, options: LooseOptions = {}): Promise<Response> {
+  const { body } = options;
+  const isText = typeof body === "string";
+  const response = await fetch(apiUrl(template, options), {
+    method: method.toUpperCase(),
+    cache: "no-store",
+    signal: options.signal,
+    body: isText || body === undefined ? body : toJson(body),
+    headers: {
+      "Content-Type": isText ? "application/octet-stream" : "application/json",
+      "Batonflow-CSRF": "1",
+      ...options.headers,
+    },
+  }).catch(() => null);
+  options.signal?.throwIfAborted();
+  link.onReachable(response !== null);
+  if (!response) throw new ApiError(0, t("The server cannot be reached"));
+  if (response.ok) return response;
+  if (response.status === 401) link.onUnauthorized();
+  if (!isJson(response)) throw new ApiError(response.status, `${response.status} ${response.statusText}`);
+  const refusal = parseJson<Schemas["ProblemDocument"]>(await response.text());
+  throw new ApiError(response.status, refusal.detail, refusal.problems);
+}
+
+const isJson = (response: Response) => response.headers.get("Content-Type")?.includes("json");
+
+export async function send(method: Method, template: string, options?: LooseOptions): Promise<unknown> {
+  const response = await request(method, template, options);
+  const text = await response.text();
+  return isJson(response) ? parseJson(text) : text;
+}
+
+function caller<M extends Method>(method: M) {
+  return <P extends PathOf<M>>(path: P, options?: Options<M, P>) => send(method, path, options) as Promise<Reply<M, P>>;
+}
+
+/** `api.get("runs/{id}", { path: { id } })`, typed by the OpenAPI document. */
+export const api = { get: caller("get"), put: caller("put"), post: caller("post"), delete: caller("delete") };

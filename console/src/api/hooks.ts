@@ -1,0 +1,53 @@
+import { notifications } from "@mantine/notifications";
+import { QueryClient, useMutation, useQuery } from "@tanstack/react-query";
+import { t } from "@/i18n";
+import { send, type Options, type PathOf, type Reply } from "./client";
+
+export const queries = new QueryClient({
+  defaultOptions: { queries: { retry: false, networkMode: "always" }, mutations: { networkMode: "always" } },
+});
+
+type Polling = { enabled?: boolean; refetchInterval?: number; staleTime?: number };
+
+export function useGet<P extends PathOf<"get">>(path: P, options?: Options<"get", P>, polling?: Polling) {
+  const queryFn = () => send("get", path, options) as Promise<Reply<"get", P>>;
+  return useQuery({ queryKey: [path, options], queryFn, ...polling });
+}
+
+type ItemOf<P extends string> = Reply<"get", P> extends { items: (infer Item)[] } ? Item : never;
+
+/** Every item of a paged list. For definitions, which are few; not for runs. */
+export function useAll<P extends PathOf<"get">>(path: P, options?: Options<"get", P>, polling?: Polling) {
+  async function readAll() {
+    const items: ItemOf<P>[] = [];
+    let cursor: string | null | undefined;
+    do {
+      const query = { ...(options?.query as object), limit: 1000, cursor };
+      const page = (await send("get", path, { ...options, query })) as { items: ItemOf<P>[]; next?: string | null };
+      items.push(...page.items);
+      cursor = page.next;
+    } while (cursor);
+    return items;
+  }
+  return useQuery({ queryKey: [path, options, "all"], queryFn: readAll, ...polling });
+}
+
+export const notify = (message: string) => notifications.show({ message, color: "teal" });
+export const notifyError = (error: Error) =>
+  notifications.show({ title: t("That did not work"), message: t(error.message), color: "red", autoClose: 10_000 });
+
+/** A change on the server. What is on screen is then read again. With `inline`, the caller shows `error` itself. */
+export function useAction<Result, Input = void>(
+  act: (input: Input) => Promise<Result>,
+  { done, inline, onSuccess }: { done?: string; inline?: boolean; onSuccess?: (result: Result) => void } = {},
+) {
+  return useMutation({
+    mutationFn: act,
+    onError: (error) => inline || notifyError(error),
+    onSuccess(result) {
+      void queries.invalidateQueries();
+      if (done) notify(done);
+      onSuccess?.(result);
+    },
+  });
+}

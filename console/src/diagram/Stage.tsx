@@ -1,0 +1,33 @@
+import { Group } from "@mantine/core";
+import { IconFocusCentered, IconZoomIn, IconZoomOut } from "@tabler/icons-react";
+import type BaseViewer from "bpmn-js/lib/BaseViewer";
+import { useEffect, type ReactNode, type RefObject } from "react";
+import { t } from "@/i18n";
+import { IconButton } from "@/ui/controls";
+import { canvasOf, fit } from "./canvas";
+import { IconSprites } from "./icons";
+
+type Props = { host: RefObject<HTMLDivElement | null>; viewer: BaseViewer | undefined; children?: ReactNode };
+
+/** The canvas and its zoom buttons. Nothing may cover the bottom right corner: bpmn.io's licence needs its mark seen. */
+export function Stage({ host, viewer, children }: Props) {
+  useEffect(() => {
+    if (!viewer) return;
+    const observer = new ResizeObserver(() => canvasOf(viewer).resized());
+    observer.observe(host.current!);
+    return () => observer.disconnect();
+  }, [host, viewer]);
+  const zoom = (factor: number) => viewer && canvasOf(viewer).zoom(canvasOf(viewer).zoom() * factor);
+  return (
+    <div className="stage" data-ready={viewer ? "" : undefined}>
+      <IconSprites />
+      <div ref={host} className="stage-canvas" />
+      <Group gap={0} className="stage-tools">
+        {children}
+        <IconButton label={t("Zoom out")} icon={IconZoomOut} onClick={() => zoom(0.8)} />
+        <IconButton label={t("Zoom in")} icon={IconZoomIn} onClick={() => zoom(1.25)} />
+        <IconButton label={t("Fit to the window")} icon={IconFocusCentered} onClick={() => viewer && fit(viewer, 0)} />
+      </Group>
+    </div>
+  );
+}

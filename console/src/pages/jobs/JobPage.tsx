@@ -1,0 +1,71 @@
+import { ActionIcon, Badge, Button, Menu } from "@mantine/core";
+import { IconDots, IconPlayerPlay } from "@tabler/icons-react";
+import { Suspense, useState } from "react";
+import { Link, useParams } from "wouter";
+import { api } from "@/api/client";
+import { useAction, useGet } from "@/api/hooks";
+import { t } from "@/i18n";
+import { StartDialog } from "@/pages/runs/StartDialog";
+import { jobTabs } from "@/shell/registry";
+import { useCan } from "@/shell/session";
+import { Page } from "@/ui/Page";
+import { Loaded, Loading } from "@/ui/states";
+import { DeleteJobDialog, NewJobDialog } from "./dialogs";
+
+export function JobPage() {
+  const { job, tab } = useParams<{ job: string; tab?: string }>();
+  const path = { job };
+  const definition = useGet("jobs/{job}", { path });
+  const published = useGet("jobs/{job}/versions", { path }).data?.items.some(({ current }) => current);
+  const enabled = definition.data?.enabled !== false;
+  const toggle = useAction(() => api.post(enabled ? "jobs/{job}/disable" : "jobs/{job}/enable", { path }));
+  const [canOperate, canAuthor] = [useCan("operator"), useCan("author")];
+  const [dialog, setDialog] = useState<"start" | "copy" | "delete">();
+  const close = () => setDialog(undefined);
+  const active = jobTabs.find(({ id }) => id === tab) ?? jobTabs[0];
+
+  return (
+    <Page
+      flush
+      title={job}
+      parent={{ label: t("Jobs"), href: "/jobs" }}
+      beside={
+        <>
+          {!enabled && <Badge color="gray">{t("Disabled")}</Badge>}
+          <nav className="header-tabs">
+            {jobTabs.map(({ id, label }) => (
+              <Link key={id} href={`/jobs/${job}/${id}`} className="nav-link" aria-current={id === active.id ? "page" : undefined}>{label}</Link>
+            ))}
+          </nav>
+        </>
+      }
+      actions={
+        canOperate && definition.data && (
+          <>
+            <Button variant="default" leftSection={<IconPlayerPlay size={14} />} disabled={!published || !enabled} title={published ? undefined : t("Not published")} onClick={() => setDialog("start")}>
+              {t("Run now")}
+            </Button>
+            <Menu position="bottom-end" width={160}>
+              <Menu.Target>
+                <ActionIcon variant="default" size={30} aria-label={t("More")}><IconDots size={16} /></ActionIcon>
+              </Menu.Target>
+              <Menu.Dropdown>
+                <Menu.Item onClick={() => toggle.mutate()}>{enabled ? t("Disable") : t("Enable")}</Menu.Item>
+                {canAuthor && <Menu.Item onClick={() => setDialog("copy")}>{t("Copy")}</Menu.Item>}
+                {canAuthor && <Menu.Item color="red" onClick={() => setDialog("delete")}>{t("Delete")}</Menu.Item>}
+              </Menu.Dropdown>
+            </Menu>
+          </>
+        )
+      }
+    >
+      <Suspense fallback={<Loading />}>
+        {/* A deleted job's runs stay readable. */}
+        {active.id === "runs" ? <active.component job={job} /> : <Loaded query={definition}>{() => <active.component job={job} />}</Loaded>}
+      </Suspense>
+      {dialog === "start" && <StartDialog job={job} onClose={close} />}
+      {dialog === "copy" && <NewJobDialog copyOf={job} onClose={close} />}
+      {dialog === "delete" && <DeleteJobDialog job={job} onClose={close} />}
+    </Page>
+  );
+}

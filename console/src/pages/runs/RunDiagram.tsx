@@ -1,0 +1,72 @@
+import type { Connection, Element } from "bpmn-js/lib/model/Types";
+import Viewer from "bpmn-js/lib/NavigatedViewer";
+import Outline from "bpmn-js/lib/features/outline";
+import { useEffect, useEffectEvent, useRef, useState } from "react";
+import { canvasOptions, elementsOf, findElement, load, reveal, selectionOf } from "@/diagram/canvas";
+import { Marks, type Mark } from "@/diagram/marks";
+import { Stage } from "@/diagram/Stage";
+import { realId } from "@/diagram/xml";
+import { ErrorNote } from "@/ui/states";
+import { STATES, type State } from "@/ui/status";
+import { foremost, visitsByNode, type Run } from "./run";
+
+export type Picked = { id: string; name: string; type: string };
+type Props = { run: Run; xml: string; selected?: string; onSelect: (node: Picked | undefined) => void };
+
+// So that colour is not the only sign of a state.
+const SIGNS: Partial<Record<State, string>> = { failed: "✕", unknown: "?", held: "‖", waiting: "…", skipped: "»" };
+
+export function RunDiagram({ run, xml, selected, onSelect }: Props) {
+  const host = useRef<HTMLDivElement>(null);
+  const [shown, setShown] = useState<{ viewer: Viewer; marks: Marks }>();
+  const [error, setError] = useState<Error>();
+  const clicked = useEffectEvent(({ element }: { element: Element }) => {
+    const model = element.businessObject;
+    onSelect(model.$instanceOf("bpmn:FlowNode") ? { id: realId(model.id), name: model.name, type: model.$type } : undefined);
+  });
+
+  useEffect(() => {
+    const viewer = new Viewer(canvasOptions(host.current!, Outline));
+    viewer.on("element.click", (event: { element: Element }) => clicked(event));
+    load(viewer, xml, run.job).then(() => setShown({ viewer, marks: new Marks(viewer) }), setError);
+    return () => viewer.destroy();
+  }, [xml, run.job]);
+
+  useEffect(() => shown?.marks.update(marksOf(run, shown.viewer)), [shown, run]);
+
+  useEffect(() => {
+    if (!shown) return;
+    if (selected) reveal(shown.viewer, selected);
+    else selectionOf(shown.viewer).select(null);
+  }, [shown, selected]);
+
+  return (
+    <>
+      <ErrorNote error={error} />
+      <Stage host={host} viewer={shown?.viewer} />
+    </>
+  );
+}
+
+function marksOf(run: Run, viewer: Viewer): Map<string, Mark> {
+  const marks = new Map<string, Mark>();
+  const visits = visitsByNode(run);
+  const mark = (state: State, badge = SIGNS[state]) => ({ tone: STATES[state].color, badge, title: STATES[state].label });
+  for (const id of run.holds) marks.set(id, mark("held"));
+  for (const [id, own] of visits) {
+    const done = own.filter(({ state }) => state === "succeeded").length;
+    const counted = own.length > 1 && !findElement(viewer, id)?.type.endsWith("Gateway");
+    marks.set(id, mark(foremost(own)!.state, counted ? `${done}/${own.length}` : undefined));
+  }
+
+  // A run records nodes, not flows, so a flow is coloured only where no other reading is possible.
+  const visitsAt = (node: Connection["source"]) => visits.get(realId(node!.id)) ?? [];
+  const left = (node: Connection["source"]) => visitsAt(node).some(({ state }) => state === "succeeded" || state === "skipped");
+  for (const { id, source, target } of elementsOf(viewer).filter(({ type }) => type === "bpmn:SequenceFlow") as Connection[]) {
+    if (!left(source) || !visitsAt(target).length) continue;
+    const onlyWayIn = target!.incoming.filter((flow) => left(flow.source)).length === 1;
+    const onlyWayOut = source!.outgoing.filter((flow) => visitsAt(flow.target).length).length === 1;
+    if (onlyWayIn || onlyWayOut || source!.type === "bpmn:ParallelGateway") marks.set(realId(id), { tone: "teal" });
+  }
+  return marks;
+}

@@ -1,0 +1,142 @@
+import "./run.css";
+import { Alert, Anchor, Badge, Button, Stack, Tabs, Text } from "@mantine/core";
+import { IconArrowsVertical } from "@tabler/icons-react";
+import { useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { Link, useParams } from "wouter";
+import { t } from "@/i18n";
+import { readFlow } from "@/diagram/flows";
+import { useCan } from "@/shell/session";
+import { IconButton } from "@/ui/controls";
+import { Page } from "@/ui/Page";
+import { Empty, Failed, Loaded, Loading } from "@/ui/states";
+import { StatusBadge } from "@/ui/status";
+import { Duration, Time } from "@/ui/time";
+import { History, Related, Variables } from "./details";
+import { RerunDialog, RunActionDialog } from "./dialogs";
+import { Facts } from "./Facts";
+import { Log } from "./Log";
+import { NodePanel } from "./NodePanel";
+import { canChange, foremost, isLive, isTroubled, useLiveRun, type Run, type Visit } from "./run";
+import { RunDiagram, type Picked } from "./RunDiagram";
+import { RunLink, shortId } from "./RunTable";
+import { Timeline } from "./Timeline";
+import { Waiting } from "./Waiting";
+
+type Choice = { node?: Picked; visit?: number };
+type Dialog = { action: "terminate" | "resume" } | { action: "rerun"; from?: string };
+
+export default function RunPage() {
+  const { id } = useParams<{ id: string }>();
+  const { run, error } = useLiveRun(id);
+  if (run) return <LiveRun run={run} stale={!!error} />;
+  return error ? <Failed error={error} retry={() => location.reload()} /> : <Loading />;
+}
+
+function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
+  const { job, version } = run;
+  const flow = useQuery({ queryKey: ["flow", job, version], queryFn: () => readFlow(job, version), staleTime: "static" });
+  const canOperate = useCan("operator");
+  const [dialog, setDialog] = useState<Dialog>();
+  const [tall, setTall] = useState(false);
+  const [choice, setChoice] = useState<Choice>();
+  const choose = (visit: Visit) => setChoice({ node: visit, visit: visit.visit });
+  const trouble = run.nodes.findLast(isTroubled);
+  if (!choice && trouble) choose(trouble);
+
+  const node = choice?.node;
+  const visits = run.nodes.filter(({ id }) => id === node?.id);
+  const visit = visits.find((each) => each.visit === choice?.visit) ?? foremost(visits);
+  const logged = node ? visit : foremost(run.nodes.filter(({ attempts }) => attempts.length));
+  const close = () => setDialog(undefined);
+
+  return (
+    <Page
+      flush
+      title={shortId(run.id)}
+      parent={{ label: job, href: `/jobs/${job}/runs` }}
+      beside={
+        <>
+          <StatusBadge state={run.status} />
+          {run.needs_decision && isLive(run) && <Badge color="orange">{t("Needs a decision")}</Badge>}
+          {stale && <Badge color="gray">{t("Not updating")}</Badge>}
+        </>
+      }
+      actions={
+        canOperate && (
+          <>
+            {canChange(run) && (run.status === "failed" || run.nodes.some(({ state }) => state === "failed")) && (
+              <Button variant="default" onClick={() => setDialog({ action: "resume" })}>{t("Resume")}</Button>
+            )}
+            {!isLive(run) && <Button variant="default" onClick={() => setDialog({ action: "rerun" })}>{t("Rerun")}</Button>}
+            {canChange(run) && <Button variant="default" c="var(--mantine-color-red-text)" onClick={() => setDialog({ action: "terminate" })}>{t("Terminate")}</Button>}
+          </>
+        )
+      }
+    >
+      <div className="workbench">
+        <div className="fills">
+          <Loaded query={flow}>
+            {(xml) => <RunDiagram run={run} xml={xml} selected={node?.id} onSelect={(picked) => setChoice({ node: picked })} />}
+          </Loaded>
+          <Tabs defaultValue="timeline" keepMounted={false} className="run-tabs" h={tall ? "78%" : "42%"}>
+            <Tabs.List>
+              <Tabs.Tab value="timeline">{t("Timeline")}</Tabs.Tab>
+              <Tabs.Tab value="log">{t("Log")}</Tabs.Tab>
+              <Tabs.Tab value="variables">{t("Variables")}</Tabs.Tab>
+              <Tabs.Tab value="related">{t("Related runs")}</Tabs.Tab>
+              <Tabs.Tab value="history">{t("Interventions")}</Tabs.Tab>
+            </Tabs.List>
+            <div className="run-tabs-resize">
+              <IconButton label={tall ? t("Show less") : t("Show more")} icon={IconArrowsVertical} onClick={() => setTall(!tall)} />
+            </div>
+            <Tabs.Panel value="timeline"><Timeline run={run} selected={visit} onSelect={choose} /></Tabs.Panel>
+            <Tabs.Panel value="log">
+              {logged ? <Log key={logged.visit} runId={run.id} visit={logged} /> : <Empty title={t("Nothing has been logged")} />}
+            </Tabs.Panel>
+            <Tabs.Panel value="variables"><Variables run={run} /></Tabs.Panel>
+            <Tabs.Panel value="related"><Related run={run} /></Tabs.Panel>
+            <Tabs.Panel value="history"><History run={run} /></Tabs.Panel>
+          </Tabs>
+        </div>
+        <aside className="inspector">
+          {node ? (
+            <NodePanel {...{ run, node, visits, visit }} onVisit={choose} onClose={() => setChoice({})} onRerun={() => setDialog({ action: "rerun", from: node.id })} />
+          ) : (
+            <Overview run={run} />
+          )}
+        </aside>
+      </div>
+      {dialog && (dialog.action === "rerun" ? <RerunDialog run={run} from={dialog.from} onClose={close} /> : <RunActionDialog run={run} action={dialog.action} onClose={close} />)}
+    </Page>
+  );
+}
+
+function Overview({ run }: { run: Run }) {
+  return (
+    <Stack gap="sm" p="md">
+      <Text fw={600}>{t("Overview")}</Text>
+      {run.error && (
+        <Alert color={run.status === "failed" ? "red" : "gray"} p="xs"><div className="wraps mono error-text">{run.error}</div></Alert>
+      )}
+      <Waiting run={run} />
+      <Facts
+        rows={[
+          [t("Job"), <Anchor component={Link} href={`/jobs/${run.job}`}>{run.job}</Anchor>],
+          [t("Version"), run.version],
+          [t("Business date"), run.business_date],
+          [t("Scheduled"), run.scheduled_at && <Time at={run.scheduled_at} />],
+          [t("Started"), <Time at={run.started_at} />],
+          [t("Ended"), <Time at={run.ended_at} />],
+          [t("Duration"), <Duration from={run.started_at} to={run.ended_at} />],
+          [t("Trigger"), run.trigger],
+          [t("Started by"), run.started_by],
+          [t("Parent run"), run.parent && <RunLink id={run.parent} />],
+          [t("Rerun of"), run.rerun_of && <RunLink id={run.rerun_of} />],
+          [t("Run id"), <span className="mono">{run.id}</span>],
+        ]}
+      />
+      <Text size="sm" c="dimmed">{t("Select a node in the diagram or the timeline to see its attempts.")}</Text>
+    </Stack>
+  );
+}

@@ -1,0 +1,45 @@
+import { Alert, Paper, Text } from "@mantine/core";
+import { useGet } from "@/api/hooks";
+import { t } from "@/i18n";
+import { labelOf } from "@/ui/schema";
+import { Time } from "@/ui/time";
+import { Facts } from "./Facts";
+import { nameOf, type Run } from "./run";
+import { GATES } from "./RunTable";
+
+const MOST_NODES = 8;
+
+/** Why the run, or any of its nodes, is not moving. */
+export function Waiting({ run }: { run: Run }) {
+  const gate = run.waiting_for;
+  const checks = useGet("runs/{id}/conditions", { path: { id: run.id } }, { enabled: !!gate, refetchInterval: 2000 });
+  const stalled = run.nodes.filter((visit) => visit.waiting_for && !visit.type.endsWith("Gateway"));
+  return (
+    <>
+      {gate && <Alert color="yellow" p="xs">{GATES[gate]}</Alert>}
+      {gate &&
+        checks.data?.items.map((item) => (
+          <Paper key={item.name} withBorder p="xs">
+            <Text size="sm" fw={600} mb={4} className="wraps">{item.name}</Text>
+            <Facts
+              rows={[
+                [t("Status"), labelOf(item.state)],
+                [t("Waiting for"), item.waiting_for],
+                [t("Last seen"), item.seen],
+                [t("Checked"), item.checked_at && <Time at={item.checked_at} />],
+                [t("Gives up"), item.gives_up_at && <Time at={item.gives_up_at} />],
+              ]}
+            />
+          </Paper>
+        ))}
+      {stalled.length > 0 && (
+        <Alert color="yellow" p="xs" className="wraps">
+          {stalled.slice(0, MOST_NODES).map((visit) => (
+            <div key={visit.visit}>{t("{node} waits for {what}", { node: nameOf(visit), what: t(visit.waiting_for!) })}</div>
+          ))}
+          {stalled.length > MOST_NODES && t("The timeline lists the rest.")}
+        </Alert>
+      )}
+    </>
+  );
+}

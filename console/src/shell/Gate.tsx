@@ -1,0 +1,58 @@
+import { Center, Modal } from "@mantine/core";
+import { useEffect, useState, type ReactNode } from "react";
+import { useLocation } from "wouter";
+import { api, hasStatus, link } from "@/api/client";
+import { queries } from "@/api/hooks";
+import { t } from "@/i18n";
+import { Failed, Loading } from "@/ui/states";
+import { navigate } from "./location";
+import { LoginForm, Welcome } from "./Login";
+import { SessionContext, type Session } from "./session";
+
+const PROBE_MS = 2000;
+
+/** Shows its children to someone who is logged in. When the login expires they stay mounted, so nothing is lost. */
+export function Gate({ children }: { children: ReactNode }) {
+  const [path] = useLocation();
+  const [session, setSession] = useState<Session>();
+  const [error, setError] = useState<Error>();
+  const [expired, setExpired] = useState(false);
+  const [reachable, setReachable] = useState(true);
+
+  useEffect(() => {
+    link.onUnauthorized = () => setExpired(true);
+    link.onReachable = setReachable;
+    api.get("me").then(setSession, setError);
+  }, []);
+
+  useEffect(() => {
+    if (reachable) return;
+    const probe = setInterval(() => api.get("me").catch(() => {}), PROBE_MS);
+    return () => {
+      clearInterval(probe);
+      void queries.invalidateQueries();
+    };
+  }, [reachable]);
+
+  function enter(next: Session) {
+    if (session && (session.name !== next.name || session.tenant !== next.tenant)) return location.reload();
+    if (path === "/setup") navigate("/", { replace: true });
+    setSession(next);
+    setExpired(false);
+    void queries.invalidateQueries();
+  }
+
+  if (path === "/setup" || (!session && hasStatus(error, 401))) return <Welcome setUp={path === "/setup"} onDone={enter} />;
+  if (!session) return <Center h="100dvh">{error ? <Failed error={error} retry={() => location.reload()} /> : <Loading />}</Center>;
+  return (
+    <SessionContext value={session}>
+      {children}
+      {!reachable && <div className="offline" role="alert">{t("The server cannot be reached. Trying again…")}</div>}
+      {expired && (
+        <Modal opened onClose={() => {}} withCloseButton={false} size="sm" zIndex={300} title={t("Your login has expired. Your work is still here.")}>
+          <LoginForm knownName={session.name} onDone={enter} />
+        </Modal>
+      )}
+    </SessionContext>
+  );
+}

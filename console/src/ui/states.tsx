@@ -1,0 +1,76 @@
+import { Alert, Button, Center, Loader, Stack, Text, ThemeIcon } from "@mantine/core";
+import { IconAlertTriangle, IconInbox, type Icon } from "@tabler/icons-react";
+import type { UseQueryResult } from "@tanstack/react-query";
+import { Component, type ReactNode } from "react";
+import { ApiError, hasStatus } from "@/api/client";
+import { t } from "@/i18n";
+
+export function Loading() {
+  return (
+    <Center p="xl" flex={1} className="appears-late" role="status" aria-label={t("Loading")}>
+      <Loader size="sm" />
+    </Center>
+  );
+}
+
+type EmptyProps = { title: string; hint?: string; icon?: Icon; children?: ReactNode };
+
+export function Empty({ title, hint, icon: Picture = IconInbox, children }: EmptyProps) {
+  return (
+    <Stack align="center" justify="center" gap={8} p="xl" flex={1} ta="center">
+      <ThemeIcon variant="light" color="gray" size={44} radius="xl">
+        <Picture size={22} stroke={1.5} />
+      </ThemeIcon>
+      <Text fw={600}>{title}</Text>
+      {hint && (
+        <Text c="dimmed" size="sm" maw={440} className="wraps">
+          {hint}
+        </Text>
+      )}
+      {children}
+    </Stack>
+  );
+}
+
+export function Failed({ error, retry }: { error: Error; retry: () => void }) {
+  const title = hasStatus(error, 404) ? t("Not found") : t("This could not be loaded");
+  return (
+    <Empty icon={IconAlertTriangle} title={title} hint={error.message}>
+      <Button variant="default" onClick={retry}>
+        {t("Try again")}
+      </Button>
+    </Empty>
+  );
+}
+
+/** A query's data, or its loading or error state. Data stays on screen when a refresh fails. */
+export function Loaded<T>({ query, children }: { query: UseQueryResult<T>; children: (data: T) => ReactNode }) {
+  if (query.data !== undefined) return children(query.data);
+  return query.error ? <Failed error={query.error} retry={() => void query.refetch()} /> : <Loading />;
+}
+
+/** Why the server refused a form. */
+export function ErrorNote({ error }: { error: Error | null | undefined }) {
+  if (!error) return null;
+  const problems = error instanceof ApiError ? error.problems : [];
+  return (
+    <Alert color="red" p="xs" className="wraps">
+      {t(error.message)}
+      {problems
+        .filter((problem) => !error.message.includes(problem.cause))
+        .map((problem, index) => (
+          <div key={index}>{[problem.element, problem.cause, problem.remedy].filter(Boolean).join(" · ")}</div>
+        ))}
+    </Alert>
+  );
+}
+
+export class Boundary extends Component<{ children: ReactNode }, { error?: Error }> {
+  state: { error?: Error } = {};
+  static getDerivedStateFromError = (error: Error) => ({ error });
+
+  render() {
+    const { error } = this.state;
+    return error ? <Failed error={error} retry={() => location.reload()} /> : this.props.children;
+  }
+}

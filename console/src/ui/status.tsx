@@ -1,0 +1,28 @@
+import { Badge } from "@mantine/core";
+import type { Schemas } from "@/api/client";
+import { t } from "@/i18n";
+
+export type State = Schemas["RunSummary"]["status"] | Schemas["VisitView"]["state"];
+
+/** The name and Mantine colour of each run status and node state. */
+export const STATES: Record<State, { label: string; color: string }> = {
+  pending: { label: t("Pending"), color: "yellow" },
+  queued: { label: t("Queued"), color: "cyan" },
+  running: { label: t("Running"), color: "blue" },
+  waiting: { label: t("Waiting"), color: "yellow" },
+  held: { label: t("Held"), color: "grape" },
+  succeeded: { label: t("Succeeded"), color: "teal" },
+  failed: { label: t("Failed"), color: "red" },
+  unknown: { label: t("Outcome unknown"), color: "orange" },
+  terminated: { label: t("Terminated"), color: "gray" },
+  skipped: { label: t("Skipped"), color: "gray" },
+  cancelled: { label: t("Cancelled"), color: "gray" },
+};
+
+export function StatusBadge({ state }: { state: State }) {
+  return (
+    <Badge color={STATES[state].color} data-status={state} leftSection={<span className="dot" />}>
+      {STATES[state].label}
+    </Badge>
+  );
+}

@@ -1,0 +1,91 @@
+"""The built console, served by a real server, in the system's Chromium."""
+
+import fcntl
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import pytest_asyncio
+from playwright.async_api import async_playwright, expect
+
+from tests.support.programs import require
+from tests.support.stacks import Stack
+from transport.api.routes.console import STATIC
+
+SOURCE = Path(__file__).parents[2] / "console"
+PASSWORD = "a long password"
+PATIENCE_MS = 20_000
+
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="session")
+def built_console():
+    """Builds it again if a source file is newer."""
+    npm, page = require("npm"), STATIC / "index.html"
+    with open(SOURCE / "package.json") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        newest = max(path.stat().st_mtime for path in (SOURCE / "src").rglob("*") if path.name != "schema.d.ts")
+        if not (SOURCE / "node_modules").exists():
+            subprocess.run([npm, "ci", "--include=dev"], cwd=SOURCE, check=True)
+        if not page.exists() or page.stat().st_mtime < newest:
+            subprocess.run([npm, "run", "--silent", "build"], cwd=SOURCE, check=True)
+
+
+class Console:
+    """`stack` is the server and its API client. Each open() is another person's browser."""
+
+    def __init__(self, stack, browser):
+        self.stack, self.browser = stack, browser
+        self.faults = []
+
+    async def open(self, path="/", role="admin", user=None, language="en", theme="light"):
+        """A page at `path`, logged in as a user named after the role. With `role=None`, not logged in."""
+        context = await self.browser.new_context(
+            viewport={"width": 1440, "height": 860}, locale=language, color_scheme=theme, timezone_id="Asia/Shanghai"
+        )
+        context.set_default_timeout(PATIENCE_MS)
+        if role:
+            account = {"name": await self.add_user(user or role, role), "password": PASSWORD}
+            assert (await context.request.post(f"{self.stack.url}/api/v1/login", data=account)).ok
+        page = await context.new_page()
+        page.on("pageerror", lambda error: self.faults.append(error.stack or error.message))
+        page.on("console", lambda line: "Content Security Policy" in line.text and self.faults.append(line.text))
+        await self.go(page, path)
+        return page
+
+    async def add_user(self, name, role):
+        if name not in [user["name"] for user in (await self.stack.get("users"))["items"]]:
+            await self.stack.put(f"users/{name}", {"password": PASSWORD, "role": role})
+        return name
+
+    async def go(self, page, path):
+        await page.goto(f"{self.stack.url}/#{path}")
+
+    async def log_in(self, page, name, password=PASSWORD):
+        await page.get_by_label("User name").fill(name)
+        await page.get_by_label("Password", exact=True).fill(password)
+        await page.keyboard.press("Enter")
+
+    async def photograph(self, page, name):
+        """Saves a screenshot if SCREENSHOTS names a folder."""
+        if folder := os.environ.get("SCREENSHOTS"):
+            await page.screenshot(path=Path(folder, f"{name}.png"), animations="disabled")
+
+
+@pytest_asyncio.fixture
+async def console(built_console, tmp_path):
+    """The test fails if a page throws an exception or breaks the Content-Security-Policy."""
+    chromium = require("chromium")
+    stack = Stack(tmp_path)
+    await stack.restart()
+    try:
+        async with async_playwright() as playwright:
+            browser = await playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+            opened = Console(stack, browser)
+            yield opened
+            await browser.close()
+    finally:
+        await stack.close()
+    assert opened.faults == []
