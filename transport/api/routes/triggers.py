@@ -2,13 +2,14 @@
 
 import asyncio
 import bisect
+import dataclasses
 from datetime import datetime
 from itertools import islice
 
 from msgspec.structs import replace
 
 from engine.calendars import BeyondCalendar
-from engine.schedules import Schedule, describe
+from engine.schedules import Schedule, compile_schedule, describe
 from engine.schedules.coverage import coverage_warning
 from engine.schedules.fields import parse_moment, read_field
 from schemas.errors import BadInput, NotFound
@@ -27,7 +28,7 @@ from schemas.messages.triggers import ReadTriggers, SwitchTrigger
 from schemas.requests import Page, PageQuery
 from schemas.triggers import Trigger
 from transport.api.routing import Call, route
-from transport.catalog.kinds import JOB
+from transport.catalog.kinds import CALENDAR, JOB
 from transport.catalog.schedules import schedule_of
 from transport.store.triggers import list_misses
 
@@ -138,9 +139,16 @@ async def resume_trigger(call: Call, job: str, name: str, body: ResumeRequest) -
 async def preview_trigger(call: Call, body: PreviewRequest) -> Preview:
     """A trigger's next fires, and its description in English and Chinese."""
     services = call.services
-    schedule, _ = schedule_of(services.catalog, call.who.tenant, body.trigger, services.settings.timezone)
+    schedule, calendar = schedule_of(services.catalog, call.who.tenant, body.trigger, services.settings.timezone)
     after = services.clock.now() // 1000
     if body.after:
         after = read_field("after", parse_moment, body.after, schedule.timezone).instant
     times, stopped = await asyncio.to_thread(_next_fires, schedule, after, body.count)
+    own = services.catalog.get(CALENDAR, call.who.tenant, calendar.name) if calendar else None
+    if stopped and calendar and own and not own.covers_until:
+        # Its end is only inferred, so show what the calendar gives as written. `stopped` still says where it ends.
+        as_written = compile_schedule(
+            body.trigger, dataclasses.replace(calendar, covers_until=None), services.settings.timezone
+        )
+        times, _ = await asyncio.to_thread(_next_fires, as_written, after, body.count)
     return Preview(times, _description(body.trigger), stopped)
