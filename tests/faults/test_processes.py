@@ -29,6 +29,7 @@ async def test_a_killed_executors_task_becomes_unknown_and_is_not_repeated(servi
         run = await deployment.api.reaches(run, "post", "unknown")
 
         assert run["needs_decision"] and "went silent" in visit_of(run, "post")["error"]
+        await eventually(lambda: "alert for job job: unknown_outcome" in deployment.nodes[0].process.output())
         assert service.paths == ["/post"]
 
 
