@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from schemas.errors import BadInput
-from transport.store.schema import _COMMENT, _migrations
+from transport.store.schema import SQL_COMMENT, read_migrations
 
 SQLITE_TYPES = {"bytes": "BLOB", "key": "TEXT", "clustered": " WITHOUT ROWID"}
 _NOT_COPIED = ("lease",)  # its holders are the source's servers
@@ -28,12 +28,12 @@ def quoted(name: str) -> str:
 
 def schema_statements(numbers: Collection[int], column_types: dict[str, str]) -> Iterator[str]:
     """A backup is loaded into the schema that it was taken from. The next server to start upgrades it."""
-    migrations = _migrations()
+    migrations = read_migrations()
     if set(numbers) - migrations.keys():
         raise BadInput("this data was written by a newer Batonflow. Upgrade this one")
     yield "CREATE TABLE migration (number INTEGER PRIMARY KEY)"
     for number in sorted(numbers):
-        yield from filter(str.strip, _COMMENT.sub("", migrations[number]).format(**column_types).split(";"))
+        yield from filter(str.strip, SQL_COMMENT.sub("", migrations[number]).format(**column_types).split(";"))
 
 
 def tables_of(numbers: Collection[int]) -> list[TableLayout]:

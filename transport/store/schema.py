@@ -6,23 +6,23 @@ from importlib import resources
 from schemas.errors import BadInput
 from transport.store.database import Database, Session
 
-_COMMENT = re.compile(r"--.*")
+SQL_COMMENT = re.compile(r"--.*")
 
 
-def _migrations() -> dict[int, str]:
+def read_migrations() -> dict[int, str]:
     files = (resources.files("transport.store") / "migrations").iterdir()
     return {int(file.name[:4]): file.read_text("utf-8") for file in files if file.name.endswith(".sql")}
 
 
 async def migrate(database: Database) -> None:
-    migrations = _migrations()
+    migrations = read_migrations()
     async with database.migrating() as transaction:
         await transaction.fetch("CREATE TABLE IF NOT EXISTS migration (number INTEGER PRIMARY KEY)")
         applied = {row[0] for row in await transaction.fetch("SELECT number FROM migration")}
         if applied - migrations.keys():
             raise BadInput("this database was written by a newer Batonflow. Upgrade this server")
         for number in sorted(migrations.keys() - applied):
-            for statement in _COMMENT.sub("", migrations[number]).format(**database.column_types).split(";"):
+            for statement in SQL_COMMENT.sub("", migrations[number]).format(**database.column_types).split(";"):
                 if statement.strip():
                     await transaction.fetch(statement)
             await transaction.fetch("INSERT INTO migration VALUES ($1)", number)
