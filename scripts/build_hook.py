@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
@@ -17,8 +18,14 @@ class ConsoleHook(BuildHookInterface):
         if not npm:
             self.app.display_warning("npm is not installed, so this wheel has no web console.")
             return
-        console = Path(self.root, "console")
-        shutil.rmtree(Path(self.root, STATIC), ignore_errors=True)
+        # Built from a copy, so that a clone's own libraries and bundle are neither used nor disturbed.
+        self.scratch = tempfile.TemporaryDirectory()
+        console = Path(self.scratch.name, "console")
+        shutil.copytree(Path(self.root, "console"), console, ignore=shutil.ignore_patterns("node_modules"))
         subprocess.run([npm, "ci", "--include=dev"], cwd=console, check=True)
         subprocess.run([npm, "run", "build"], cwd=console, check=True)
-        build_data["artifacts"].append(f"/{STATIC}/")
+        build_data["force_include"][str(Path(self.scratch.name, STATIC))] = STATIC
+
+    def finalize(self, version, build_data, artifact_path):
+        if STATIC in build_data["force_include"].values():
+            self.scratch.cleanup()

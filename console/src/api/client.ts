@@ -22,7 +22,13 @@ export type Options<M extends Method, P extends string> = {
   body?: Operation<M, P> extends { requestBody?: { content: infer Content } } ? Json<Content> : never;
   headers?: Record<string, string>;
 };
-type LooseOptions = { path?: unknown; query?: unknown; body?: unknown; headers?: Record<string, string>; signal?: AbortSignal };
+type LooseOptions = {
+  path?: unknown;
+  query?: unknown;
+  body?: unknown;
+  headers?: Record<string, string>;
+  signal?: AbortSignal;
+};
 
 /** A refusal. Status 0 means that the server could not be reached. */
 export class ApiError extends Error {
@@ -46,7 +52,9 @@ export const link = {
 
 /** Relative, so that the console also works under a proxy's prefix. */
 export function apiUrl(template: string, { path, query }: LooseOptions = {}): string {
-  const filled = template.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent((path as Record<string, string>)[name]));
+  const filled = template.replace(/\{(\w+)\}/g, (_, name) =>
+    encodeURIComponent((path as Record<string, string>)[name]),
+  );
   const given = Object.entries(query ?? {}).filter(([, value]) => value != null && value !== "");
   return `api/v1/${filled}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
 }

@@ -25,7 +25,8 @@ export function watch(template: string, { options, onEvent, onError }: Watch): (
         const response = await request("get", template, { ...options(), signal });
         const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
         const parser = createParser({ onEvent: ({ event, data }) => onEvent(event ?? "", parseJson(data)) });
-        for (let read = await reader.read(); !read.done && !signal.aborted; read = await reader.read()) parser.feed(read.value);
+        for (let read = await reader.read(); !read.done && !signal.aborted; read = await reader.read())
+          parser.feed(read.value);
       } catch (error) {
         if (error instanceof ApiError && !signal.aborted) onError(error);
       }

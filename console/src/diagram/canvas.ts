@@ -16,7 +16,11 @@ import { lookOf } from "./icons";
 import { baton, type Model } from "./moddle";
 import { canvasId, toCanvas } from "./xml";
 
-const TYPE_BY_TAG: Record<string, string> = { "bpmn:ScriptTask": "script", "bpmn:UserTask": "wait", "bpmn:CallActivity": "call" };
+const TYPE_BY_TAG: Record<string, string> = {
+  "bpmn:ScriptTask": "script",
+  "bpmn:UserTask": "wait",
+  "bpmn:CallActivity": "call",
+};
 
 /** http, sql, script and so on, for the elements that have an icon. */
 export const nodeTypeOf = (model: Model): string | undefined =>
@@ -42,7 +46,11 @@ export function canvasOptions(container: HTMLElement, ...modules: object[]) {
     container,
     moddleExtensions: { baton },
     additionalModules: [{ __init__: [drawIcons], translate: ["value", t] }, ...modules] as never[],
-    bpmnRenderer: { defaultFillColor: "var(--node-fill)", defaultStrokeColor: "var(--node-line)", defaultLabelColor: "var(--mantine-color-text)" },
+    bpmnRenderer: {
+      defaultFillColor: "var(--node-fill)",
+      defaultStrokeColor: "var(--node-line)",
+      defaultLabelColor: "var(--mantine-color-text)",
+    },
     textRenderer: { defaultStyle: font, externalStyle: font },
   };
 }
@@ -50,7 +58,8 @@ export function canvasOptions(container: HTMLElement, ...modules: object[]) {
 export const canvasOf = (viewer: BaseViewer) => viewer.get<Canvas>("canvas");
 export const selectionOf = (viewer: BaseViewer) => viewer.get<Selection>("selection");
 export const elementsOf = (viewer: BaseViewer) => viewer.get<ElementRegistry>("elementRegistry");
-export const findElement = (viewer: BaseViewer, id: string) => elementsOf(viewer).get(canvasId(id)) as Element | undefined;
+export const findElement = (viewer: BaseViewer, id: string) =>
+  elementsOf(viewer).get(canvasId(id)) as Element | undefined;
 
 /** Shows the diagram, and returns what bpmn-js could not keep of it. */
 export async function load(viewer: BaseViewer, xml: string, job: string): Promise<string[]> {

@@ -1,4 +1,17 @@
-import { IconCircleDashed, IconDatabase, IconFolderShare, IconMail, IconMessage, IconPlug, IconPuzzle, IconSubtask, IconTerminal2, IconUser, IconWorld, type Icon } from "@tabler/icons-react";
+import {
+  IconCircleDashed,
+  IconDatabase,
+  IconFolderShare,
+  IconMail,
+  IconMessage,
+  IconPlug,
+  IconPuzzle,
+  IconSubtask,
+  IconTerminal2,
+  IconUser,
+  IconWorld,
+  type Icon,
+} from "@tabler/icons-react";
 import { t } from "@/i18n";
 import { labelOf } from "@/ui/schema";
 
@@ -19,7 +32,8 @@ const LOOKS: Look[] = [
 ];
 
 /** A node type that has no look of its own gets a plain one. */
-export const lookOf = (type: string): Look => LOOKS.find(({ key }) => key === type) ?? { ...OTHER, label: labelOf(type) };
+export const lookOf = (type: string): Look =>
+  LOOKS.find(({ key }) => key === type) ?? { ...OTHER, label: labelOf(type) };
 
 /** What the canvas's shapes refer to. */
 export function IconSprites() {
@@ -27,7 +41,13 @@ export function IconSprites() {
     <svg width={0} height={0} style={{ position: "absolute" }} aria-hidden>
       <defs>
         {[...LOOKS, OTHER].map(({ key, icon: Picture, color }) => (
-          <Picture key={key} id={`node-icon-${key}`} size={17} stroke={1.8} color={`var(--mantine-color-${color}-text)`} />
+          <Picture
+            key={key}
+            id={`node-icon-${key}`}
+            size={17}
+            stroke={1.8}
+            color={`var(--mantine-color-${color}-text)`}
+          />
         ))}
       </defs>
     </svg>

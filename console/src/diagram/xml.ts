@@ -5,7 +5,16 @@ import { BATON } from "./moddle";
 
 const BPMN = "http://www.omg.org/spec/BPMN/20100524/MODEL";
 const BPMNDI = "http://www.omg.org/spec/BPMN/20100524/DI";
-const ID_ATTRIBUTES = ["id", "sourceRef", "targetRef", "attachedToRef", "default", "errorRef", "processRef", "bpmnElement"];
+const ID_ATTRIBUTES = [
+  "id",
+  "sourceRef",
+  "targetRef",
+  "attachedToRef",
+  "default",
+  "errorRef",
+  "processRef",
+  "bpmnElement",
+];
 const ID_HOLDERS = ["incoming", "outgoing", "flowNodeRef", "sourceRef", "targetRef"];
 
 const all = (root: Document | Element, tag: string) => [...root.getElementsByTagNameNS(BPMN, tag)];
@@ -35,7 +44,8 @@ const unalias = (text: string, write: (id: string) => string) =>
   );
 
 export const realId = (id: string) => unalias(id, String);
-export const fromCanvas = (xml: string) => unalias(xml, (id) => id.replace(/[<>&"]/g, (sign) => `&#${sign.charCodeAt(0)};`));
+export const fromCanvas = (xml: string) =>
+  unalias(xml, (id) => id.replace(/[<>&"]/g, (sign) => `&#${sign.charCodeAt(0)};`));
 
 function parse(xml: string): Document {
   const document = new DOMParser().parseFromString(xml, "application/xml");
@@ -71,7 +81,8 @@ function spellOutShorthands(document: Document) {
     ids.add(`${stem}_${number}`);
     return `${stem}_${number}`;
   }
-  for (const element of [...all(document, "sequenceFlow"), ...all(document, "process")]) element.id ||= freshId(element.localName);
+  for (const element of [...all(document, "sequenceFlow"), ...all(document, "process")])
+    element.id ||= freshId(element.localName);
   const errors = new Set(all(document, "error").map((error) => error.id));
   for (const definition of all(document, "errorEventDefinition")) {
     const code = definition.getAttribute("errorRef");
@@ -112,7 +123,10 @@ function listFlowsOnNodes(document: Document) {
   const nodes = new Map(all(document, "*").map((element) => [element.id, element]));
   for (const entry of [...all(document, "incoming"), ...all(document, "outgoing")]) entry.remove();
   for (const flow of all(document, "sequenceFlow")) {
-    for (const [tag, end] of [["incoming", "targetRef"], ["outgoing", "sourceRef"]]) {
+    for (const [tag, end] of [
+      ["incoming", "targetRef"],
+      ["outgoing", "sourceRef"],
+    ]) {
       const node = flow.getAttribute(end) && nodes.get(flow.getAttribute(end)!);
       if (node) node.appendChild(create(node, tag)).textContent = flow.id;
     }

@@ -42,14 +42,27 @@ export function Gate({ children }: { children: ReactNode }) {
     void queries.invalidateQueries();
   }
 
-  if (path === "/setup" || (!session && hasStatus(error, 401))) return <Welcome setUp={path === "/setup"} onDone={enter} />;
-  if (!session) return <Center h="100dvh">{error ? <Failed error={error} retry={() => location.reload()} /> : <Loading />}</Center>;
+  if (path === "/setup" || (!session && hasStatus(error, 401)))
+    return <Welcome setUp={path === "/setup"} onDone={enter} />;
+  if (!session)
+    return <Center h="100dvh">{error ? <Failed error={error} retry={() => location.reload()} /> : <Loading />}</Center>;
   return (
     <SessionContext value={session}>
       {children}
-      {!reachable && <div className="offline" role="alert">{t("The server cannot be reached. Trying again…")}</div>}
+      {!reachable && (
+        <div className="offline" role="alert">
+          {t("The server cannot be reached. Trying again…")}
+        </div>
+      )}
       {expired && (
-        <Modal opened onClose={() => {}} withCloseButton={false} size="sm" zIndex={300} title={t("Your login has expired. Your work is still here.")}>
+        <Modal
+          opened
+          onClose={() => {}}
+          withCloseButton={false}
+          size="sm"
+          zIndex={300}
+          title={t("Your login has expired. Your work is still here.")}
+        >
           <LoginForm knownName={session.name} onDone={enter} />
         </Modal>
       )}

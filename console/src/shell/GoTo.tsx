@@ -42,9 +42,19 @@ export function GoTo({ links, onClose }: { links: Place[]; onClose: () => void }
         }}
       />
       {places.map((place, index) => (
-        <NavLink key={place.href} component="button" label={place.label} active={index === chosen} onClick={() => go(place)} />
+        <NavLink
+          key={place.href}
+          component="button"
+          label={place.label}
+          active={index === chosen}
+          onClick={() => go(place)}
+        />
       ))}
-      {!places.length && <Text c="dimmed" p="xs">{t("Nothing matches")}</Text>}
+      {!places.length && (
+        <Text c="dimmed" p="xs">
+          {t("Nothing matches")}
+        </Text>
+      )}
     </Modal>
   );
 }

@@ -35,7 +35,14 @@ export function LoginForm({ setUp, knownName = "", onDone }: Props) {
         submit.mutate();
       }}
     >
-      <TextInput {...field} label={t("User name")} autoComplete="username" autoFocus={!knownName} value={name} onChange={(event) => setName(event.target.value)} />
+      <TextInput
+        {...field}
+        label={t("User name")}
+        autoComplete="username"
+        autoFocus={!knownName}
+        value={name}
+        onChange={(event) => setName(event.target.value)}
+      />
       <PasswordInput
         {...secret}
         label={t("Password")}
@@ -45,9 +52,18 @@ export function LoginForm({ setUp, knownName = "", onDone }: Props) {
         value={password}
         onChange={(event) => setPassword(event.target.value)}
       />
-      {setUp && <PasswordInput {...secret} label={t("Repeat the password")} value={repeated} onChange={(event) => setRepeated(event.target.value)} />}
+      {setUp && (
+        <PasswordInput
+          {...secret}
+          label={t("Repeat the password")}
+          value={repeated}
+          onChange={(event) => setRepeated(event.target.value)}
+        />
+      )}
       <ErrorNote error={submit.error} />
-      <Button type="submit" size="sm" mt={4} loading={submit.isPending}>{setUp ? t("Create the admin") : t("Log in")}</Button>
+      <Button type="submit" size="sm" mt={4} loading={submit.isPending}>
+        {setUp ? t("Create the admin") : t("Log in")}
+      </Button>
     </Stack>
   );
 }
@@ -57,14 +73,26 @@ export function Welcome({ setUp, onDone }: Props) {
     <Stack component="main" mih="100dvh" align="center" justify="center" bg="var(--sunken)" p="md">
       <Group gap={10}>
         <img src={logo} width={30} height={30} alt="" />
-        <Title order={1} fz={22}>Batonflow</Title>
+        <Title order={1} fz={22}>
+          Batonflow
+        </Title>
       </Group>
       <Paper withBorder p="lg" w={360} maw="100%" radius="md">
-        {setUp && <Text fw={600} mb="sm">{t("Welcome. Create the first admin.")}</Text>}
+        {setUp && (
+          <Text fw={600} mb="sm">
+            {t("Welcome. Create the first admin.")}
+          </Text>
+        )}
         <LoginForm setUp={setUp} onDone={onDone} />
       </Paper>
-      {!setUp && <Text size="sm" c="dimmed" ta="center">{t("New server? Open the link that it printed when it started.")}</Text>}
-      <Group gap={4} c="dimmed"><Preferences /></Group>
+      {!setUp && (
+        <Text size="sm" c="dimmed" ta="center">
+          {t("New server? Open the link that it printed when it started.")}
+        </Text>
+      )}
+      <Group gap={4} c="dimmed">
+        <Preferences />
+      </Group>
     </Stack>
   );
 }

@@ -42,7 +42,13 @@ export function Shell() {
             <Fragment key={group}>
               {heading && members.length > 0 && <div className="nav-group">{heading}</div>}
               {members.map(({ href, label, icon: Picture }) => (
-                <Link key={href} href={href} title={label} className="nav-link" aria-current={`${path}/`.startsWith(`${href}/`) ? "page" : undefined}>
+                <Link
+                  key={href}
+                  href={href}
+                  title={label}
+                  className="nav-link"
+                  aria-current={`${path}/`.startsWith(`${href}/`) ? "page" : undefined}
+                >
                   <Picture size={17} stroke={1.7} />
                   <span>{label}</span>
                 </Link>
@@ -82,7 +88,11 @@ export function Shell() {
                 <Redirect to={links[0].href} replace />
               </Route>
               <Route>
-                <Empty icon={IconMapOff} title={t("Not found")} hint={t("There is no such page, or your role cannot see it.")} />
+                <Empty
+                  icon={IconMapOff}
+                  title={t("Not found")}
+                  hint={t("There is no such page, or your role cannot see it.")}
+                />
               </Route>
             </Switch>
           </Suspense>

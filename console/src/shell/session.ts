@@ -6,7 +6,12 @@ export type Session = Schemas["Me"];
 export type Role = Session["role"];
 
 /** From the least to the most. */
-export const ROLE_NAMES: Record<Role, string> = { viewer: t("Viewer"), operator: t("Operator"), author: t("Author"), admin: t("Admin") };
+export const ROLE_NAMES: Record<Role, string> = {
+  viewer: t("Viewer"),
+  operator: t("Operator"),
+  author: t("Author"),
+  admin: t("Admin"),
+};
 const RANKED = Object.keys(ROLE_NAMES);
 
 export const SessionContext = createContext<Session>(null!);

@@ -2,7 +2,8 @@ import { createTheme, type CSSVariablesResolver } from "@mantine/core";
 import { t } from "@/i18n";
 
 const small = { defaultProps: { size: "xs" } };
-const SMALL = "Button Input TextInput PasswordInput NumberInput Textarea Select NativeSelect MultiSelect Autocomplete TagsInput Checkbox Radio Switch SegmentedControl";
+const SMALL =
+  "Button Input TextInput PasswordInput NumberInput Textarea Select NativeSelect MultiSelect Autocomplete TagsInput Checkbox Radio Switch SegmentedControl";
 
 export const theme = createTheme({
   primaryColor: "indigo",
@@ -14,7 +15,18 @@ export const theme = createTheme({
   fontSizes: { xs: "13px", sm: "13px", md: "14px", lg: "16px", xl: "20px" },
   headings: { fontWeight: "600" },
   colors: {
-    dark: ["#d9dce3", "#b6bbc7", "#969cab", "#666d7d", "#383d4a", "#2c303b", "#22252e", "#191b22", "#14161b", "#0f1014"],
+    dark: [
+      "#d9dce3",
+      "#b6bbc7",
+      "#969cab",
+      "#666d7d",
+      "#383d4a",
+      "#2c303b",
+      "#22252e",
+      "#191b22",
+      "#14161b",
+      "#0f1014",
+    ],
   },
   components: {
     ...Object.fromEntries(SMALL.split(" ").map((name) => [name, small])),

@@ -30,7 +30,15 @@ const highlighting = HighlightStyle.define([
 ]);
 const fromOutside = Annotation.define<boolean>();
 
-export default function CodeMirror({ label, value, onChange, language, readOnly, minHeight, maxHeight = 360 }: CodeProps) {
+export default function CodeMirror({
+  label,
+  value,
+  onChange,
+  language,
+  readOnly,
+  minHeight,
+  maxHeight = 360,
+}: CodeProps) {
   const host = useRef<HTMLDivElement>(null);
   const view = useRef<EditorView>(null);
   const changed = useEffectEvent((text: string) => onChange?.(text));
@@ -63,7 +71,10 @@ export default function CodeMirror({ label, value, onChange, language, readOnly,
   useEffect(() => {
     const editor = view.current!;
     if (editor.state.doc.toString() === value) return;
-    editor.dispatch({ changes: { from: 0, to: editor.state.doc.length, insert: value }, annotations: fromOutside.of(true) });
+    editor.dispatch({
+      changes: { from: 0, to: editor.state.doc.length, insert: value },
+      annotations: fromOutside.of(true),
+    });
   }, [value]);
 
   return <div ref={host} style={{ minHeight, maxHeight }} />;

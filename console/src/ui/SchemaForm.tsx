@@ -1,4 +1,15 @@
-import { Autocomplete, Checkbox, Fieldset, MultiSelect, PasswordInput, Select, Stack, TagsInput, Textarea, TextInput } from "@mantine/core";
+import {
+  Autocomplete,
+  Checkbox,
+  Fieldset,
+  MultiSelect,
+  PasswordInput,
+  Select,
+  Stack,
+  TagsInput,
+  Textarea,
+  TextInput,
+} from "@mantine/core";
 import { isNumber } from "lossless-json";
 import { Fragment, useState, type ReactNode } from "react";
 import { exactNumber, parseJson, toJson } from "@/api/json";
@@ -41,7 +52,15 @@ interface Props<T> {
 }
 
 /** A form for an object, from its JSON Schema. Labels and descriptions go through `t`. */
-export function SchemaForm<T extends object>({ schema, definitions, value, onChange, only, hints, readOnly }: Props<T>) {
+export function SchemaForm<T extends object>({
+  schema,
+  definitions,
+  value,
+  onChange,
+  only,
+  hints,
+  readOnly,
+}: Props<T>) {
   const { properties = {}, required = [] } = resolve(schema, definitions);
   const names = (only ?? Object.keys(properties)).filter((name) => name in properties && !hints?.[name]?.hidden);
   function set(name: string, next: unknown) {
@@ -62,7 +81,9 @@ export function SchemaForm<T extends object>({ schema, definitions, value, onCha
           value: (value as Values)[name],
           onChange: (next) => set(name, next),
         };
-        return <Fragment key={name}>{hint.render ? hint.render(field) : control(field, own, hint, definitions)}</Fragment>;
+        return (
+          <Fragment key={name}>{hint.render ? hint.render(field) : control(field, own, hint, definitions)}</Fragment>
+        );
       })}
     </Stack>
   );
@@ -78,7 +99,15 @@ function control(field: Field, schema: JsonSchema, hint: FieldHint, definitions?
 
   if (schema.enum) {
     const pick = (chosen: string | null) => onChange(schema.enum!.find((each) => String(each) === chosen));
-    return <Select {...text} value={text.value || null} data={schema.enum.map(String)} clearable={!field.required} onChange={pick} />;
+    return (
+      <Select
+        {...text}
+        value={text.value || null}
+        data={schema.enum.map(String)}
+        clearable={!field.required}
+        onChange={pick}
+      />
+    );
   }
   if (schema.type === "boolean") {
     const { label, description, readOnly } = field;
@@ -90,14 +119,24 @@ function control(field: Field, schema: JsonSchema, hint: FieldHint, definitions?
     return <ParsedInput {...field} placeholder={placeholder} read={read} complaint={t("Enter a number")} />;
   }
   if (schema.type === "string") {
-    if (hint.multiline ?? schema["x-multiline"]) return <Textarea {...text} autosize minRows={3} maxRows={12} onChange={(event) => setText(event.target.value)} />;
-    if (hint.secret) return <PasswordInput {...text} autoComplete="new-password" onChange={(event) => setText(event.target.value)} />;
+    if (hint.multiline ?? schema["x-multiline"])
+      return <Textarea {...text} autosize minRows={3} maxRows={12} onChange={(event) => setText(event.target.value)} />;
+    if (hint.secret)
+      return <PasswordInput {...text} autoComplete="new-password" onChange={(event) => setText(event.target.value)} />;
     if (suggestions) return <Autocomplete {...text} data={suggestions} onChange={setText} />;
     return <TextInput {...text} onChange={(event) => setText(event.target.value)} />;
   }
   if (items?.type === "string" || items?.enum?.every((each) => typeof each === "string")) {
-    const list = { ...common, value: (value ?? []) as string[], onChange: (next: string[]) => onChange(next.length ? next : undefined) };
-    return items.enum ? <MultiSelect {...list} data={items.enum as string[]} /> : <TagsInput {...list} data={suggestions} splitChars={[]} />;
+    const list = {
+      ...common,
+      value: (value ?? []) as string[],
+      onChange: (next: string[]) => onChange(next.length ? next : undefined),
+    };
+    return items.enum ? (
+      <MultiSelect {...list} data={items.enum as string[]} />
+    ) : (
+      <TagsInput {...list} data={suggestions} splitChars={[]} />
+    );
   }
   if (schema.properties) {
     return (
@@ -121,7 +160,12 @@ export function JsonInput(field: Field & { placeholder?: string }) {
   return <ParsedInput {...field} multiline read={read} complaint={t("This is not valid JSON")} />;
 }
 
-type ParsedProps = Field & { read: (typed: string) => unknown; complaint: string; placeholder?: string; multiline?: boolean };
+type ParsedProps = Field & {
+  read: (typed: string) => unknown;
+  complaint: string;
+  placeholder?: string;
+  multiline?: boolean;
+};
 
 /** Shows what was typed until the value changes from outside. Text that cannot be read stops its <form> from submitting. */
 function ParsedInput({ value, onChange, read, complaint, multiline, ...common }: ParsedProps) {
@@ -131,7 +175,8 @@ function ParsedInput({ value, onChange, read, complaint, multiline, ...common }:
     ...common,
     value: current?.text ?? (value == null ? "" : toJson(value, 2)),
     error: current?.bad && complaint,
-    ref: (input: HTMLInputElement | HTMLTextAreaElement | null) => input?.setCustomValidity(current?.bad ? complaint : ""),
+    ref: (input: HTMLInputElement | HTMLTextAreaElement | null) =>
+      input?.setCustomValidity(current?.bad ? complaint : ""),
     onChange({ target: { value: text } }: { target: { value: string } }) {
       const next = read(text);
       const bad = next === undefined && text.trim() !== "";

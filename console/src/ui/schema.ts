@@ -34,6 +34,8 @@ export function resolve(schema: JsonSchema, definitions: Definitions = {}): Json
 
 /** pool_size is labelled "Pool size", or that text's translation. */
 export function labelOf(name: string): string {
-  const words = name.replaceAll("_", " ").replace(/\b(url|sql|tls|ca|id|http|ftp|cc|bcc)\b/g, (word) => word.toUpperCase());
+  const words = name
+    .replaceAll("_", " ")
+    .replace(/\b(url|sql|tls|ca|id|http|ftp|cc|bcc)\b/g, (word) => word.toUpperCase());
   return t(words.charAt(0).toUpperCase() + words.slice(1));
 }

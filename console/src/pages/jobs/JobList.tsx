@@ -21,14 +21,28 @@ export function JobList() {
   const [creating, setCreating] = useState(false);
   const canAuthor = useCan("author");
   const matches = (job: Schemas["JobItem"]) =>
-    [job.name, job.display_name, job.description, job.project].join("\n").toLowerCase().includes(text.trim().toLowerCase());
+    [job.name, job.display_name, job.description, job.project]
+      .join("\n")
+      .toLowerCase()
+      .includes(text.trim().toLowerCase());
   return (
     <Page
       title={t("Jobs")}
       actions={
         <>
-          <TextInput w={240} aria-label={t("Search")} placeholder={t("Search")} leftSection={<IconSearch size={14} />} value={text} onChange={(event) => setText(event.target.value)} />
-          {canAuthor && <Button leftSection={<IconPlus size={15} />} onClick={() => setCreating(true)}>{t("New job")}</Button>}
+          <TextInput
+            w={240}
+            aria-label={t("Search")}
+            placeholder={t("Search")}
+            leftSection={<IconSearch size={14} />}
+            value={text}
+            onChange={(event) => setText(event.target.value)}
+          />
+          {canAuthor && (
+            <Button leftSection={<IconPlus size={15} />} onClick={() => setCreating(true)}>
+              {t("New job")}
+            </Button>
+          )}
         </>
       }
     >
@@ -37,7 +51,11 @@ export function JobList() {
           items.length ? (
             <JobTable jobs={items.filter(matches)} />
           ) : (
-            <Empty icon={IconSitemap} title={t("No jobs yet")} hint={t("A job is a flow of HTTP calls, SQL, scripts, file transfers and mail, drawn as a diagram.")} />
+            <Empty
+              icon={IconSitemap}
+              title={t("No jobs yet")}
+              hint={t("A job is a flow of HTTP calls, SQL, scripts, file transfers and mail, drawn as a diagram.")}
+            />
           )
         }
       </Loaded>
@@ -66,21 +84,43 @@ function JobTable({ jobs }: { jobs: Schemas["JobItem"][] }) {
         </Table.Thead>
         <Table.Tbody>
           {jobs.slice(0, shown).map((job) => {
-            const about = [job.display_name !== job.name && job.display_name, job.description].filter(Boolean).join(" · ");
+            const about = [job.display_name !== job.name && job.display_name, job.description]
+              .filter(Boolean)
+              .join(" · ");
             return (
               <Table.Tr key={job.name}>
                 <Table.Td>
-                  <Anchor component={Link} href={`/jobs/${job.name}`} fw={500}>{job.name}</Anchor>
-                  {!job.enabled && <Badge color="gray" ml="xs">{t("Disabled")}</Badge>}
+                  <Anchor component={Link} href={`/jobs/${job.name}`} fw={500}>
+                    {job.name}
+                  </Anchor>
+                  {!job.enabled && (
+                    <Badge color="gray" ml="xs">
+                      {t("Disabled")}
+                    </Badge>
+                  )}
                 </Table.Td>
-                <Table.Td maw={0}><Text size="sm" c="dimmed" truncate title={about}>{about}</Text></Table.Td>
+                <Table.Td maw={0}>
+                  <Text size="sm" c="dimmed" truncate title={about}>
+                    {about}
+                  </Text>
+                </Table.Td>
                 <Table.Td>{job.project}</Table.Td>
                 <Table.Td>{job.trigger_count || "–"}</Table.Td>
-                <Table.Td>{job.version ? `v${job.version}` : <Badge color="yellow">{t("Not published")}</Badge>}</Table.Td>
+                <Table.Td>
+                  {job.version ? `v${job.version}` : <Badge color="yellow">{t("Not published")}</Badge>}
+                </Table.Td>
                 <Table.Td py={0}>
                   <Group gap="xs" wrap="nowrap">
-                    <Anchor component={Link} href={`/jobs/${job.name}/runs`} c="dimmed">{t("Runs")}</Anchor>
-                    {canOperate && job.version && job.enabled && <IconButton label={t("Run {job}", { job: job.name })} icon={IconPlayerPlay} onClick={() => setStarting(job.name)} />}
+                    <Anchor component={Link} href={`/jobs/${job.name}/runs`} c="dimmed">
+                      {t("Runs")}
+                    </Anchor>
+                    {canOperate && job.version && job.enabled && (
+                      <IconButton
+                        label={t("Run {job}", { job: job.name })}
+                        icon={IconPlayerPlay}
+                        onClick={() => setStarting(job.name)}
+                      />
+                    )}
                   </Group>
                 </Table.Td>
               </Table.Tr>
@@ -88,7 +128,11 @@ function JobTable({ jobs }: { jobs: Schemas["JobItem"][] }) {
           })}
         </Table.Tbody>
       </Table>
-      {jobs.length > shown && <Button variant="default" mx="auto" onClick={() => setShown(shown + PAGE)}>{t("Show more")}</Button>}
+      {jobs.length > shown && (
+        <Button variant="default" mx="auto" onClick={() => setShown(shown + PAGE)}>
+          {t("Show more")}
+        </Button>
+      )}
       {starting && <StartDialog job={starting} onClose={() => setStarting(undefined)} />}
     </>
   );

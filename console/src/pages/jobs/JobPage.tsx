@@ -34,25 +34,45 @@ export function JobPage() {
           {!enabled && <Badge color="gray">{t("Disabled")}</Badge>}
           <nav className="header-tabs">
             {jobTabs.map(({ id, label }) => (
-              <Link key={id} href={`/jobs/${job}/${id}`} className="nav-link" aria-current={id === active.id ? "page" : undefined}>{label}</Link>
+              <Link
+                key={id}
+                href={`/jobs/${job}/${id}`}
+                className="nav-link"
+                aria-current={id === active.id ? "page" : undefined}
+              >
+                {label}
+              </Link>
             ))}
           </nav>
         </>
       }
       actions={
-        canOperate && definition.data && (
+        canOperate &&
+        definition.data && (
           <>
-            <Button variant="default" leftSection={<IconPlayerPlay size={14} />} disabled={!published || !enabled} title={published ? undefined : t("Not published")} onClick={() => setDialog("start")}>
+            <Button
+              variant="default"
+              leftSection={<IconPlayerPlay size={14} />}
+              disabled={!published || !enabled}
+              title={published ? undefined : t("Not published")}
+              onClick={() => setDialog("start")}
+            >
               {t("Run now")}
             </Button>
             <Menu position="bottom-end" width={160}>
               <Menu.Target>
-                <ActionIcon variant="default" size={30} aria-label={t("More")}><IconDots size={16} /></ActionIcon>
+                <ActionIcon variant="default" size={30} aria-label={t("More")}>
+                  <IconDots size={16} />
+                </ActionIcon>
               </Menu.Target>
               <Menu.Dropdown>
                 <Menu.Item onClick={() => toggle.mutate()}>{enabled ? t("Disable") : t("Enable")}</Menu.Item>
                 {canAuthor && <Menu.Item onClick={() => setDialog("copy")}>{t("Copy")}</Menu.Item>}
-                {canAuthor && <Menu.Item color="red" onClick={() => setDialog("delete")}>{t("Delete")}</Menu.Item>}
+                {canAuthor && (
+                  <Menu.Item color="red" onClick={() => setDialog("delete")}>
+                    {t("Delete")}
+                  </Menu.Item>
+                )}
               </Menu.Dropdown>
             </Menu>
           </>
@@ -61,7 +81,11 @@ export function JobPage() {
     >
       <Suspense fallback={<Loading />}>
         {/* A deleted job's runs stay readable. */}
-        {active.id === "runs" ? <active.component job={job} /> : <Loaded query={definition}>{() => <active.component job={job} />}</Loaded>}
+        {active.id === "runs" ? (
+          <active.component job={job} />
+        ) : (
+          <Loaded query={definition}>{() => <active.component job={job} />}</Loaded>
+        )}
       </Suspense>
       {dialog === "start" && <StartDialog job={job} onClose={close} />}
       {dialog === "copy" && <NewJobDialog copyOf={job} onClose={close} />}

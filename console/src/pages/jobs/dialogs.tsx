@@ -14,24 +14,47 @@ export function NewJobDialog({ copyOf, onClose }: { copyOf?: string; onClose: ()
   const create = useAction(
     async () => {
       if (copyOf) await api.post("jobs/{job}/copy", { path: { job: copyOf }, body: { name } });
-      else await api.put("jobs/{job}", { path: { job: name }, body: { description }, headers: { "If-None-Match": "*" } });
+      else
+        await api.put("jobs/{job}", { path: { job: name }, body: { description }, headers: { "If-None-Match": "*" } });
     },
     { inline: true, onSuccess: () => navigate(`/jobs/${name}`) },
   );
   return (
-    <FormDialog title={copyOf ? t("Copy {job}", { job: copyOf }) : t("New job")} submit={t("Create")} action={create} disabled={!name} onClose={onClose}>
-      <TextInput data-autofocus required label={t("Name")} description={t("Letters, digits, - and _")} value={typed} onChange={(event) => setTyped(event.target.value)} />
+    <FormDialog
+      title={copyOf ? t("Copy {job}", { job: copyOf }) : t("New job")}
+      submit={t("Create")}
+      action={create}
+      disabled={!name}
+      onClose={onClose}
+    >
+      <TextInput
+        data-autofocus
+        required
+        label={t("Name")}
+        description={t("Letters, digits, - and _")}
+        value={typed}
+        onChange={(event) => setTyped(event.target.value)}
+      />
       {copyOf ? (
-        <Text size="sm" c="dimmed">{t("The copy's triggers are paused.")}</Text>
+        <Text size="sm" c="dimmed">
+          {t("The copy's triggers are paused.")}
+        </Text>
       ) : (
-        <TextInput label={t("Description")} value={description} onChange={(event) => setDescription(event.target.value)} />
+        <TextInput
+          label={t("Description")}
+          value={description}
+          onChange={(event) => setDescription(event.target.value)}
+        />
       )}
     </FormDialog>
   );
 }
 
 export function DeleteJobDialog({ job, onClose }: { job: string; onClose: () => void }) {
-  const remove = useAction(() => api.delete("jobs/{job}", { path: { job } }), { inline: true, onSuccess: () => navigate("/jobs") });
+  const remove = useAction(() => api.delete("jobs/{job}", { path: { job } }), {
+    inline: true,
+    onSuccess: () => navigate("/jobs"),
+  });
   return (
     <FormDialog danger title={t("Delete {job}", { job })} submit={t("Delete")} action={remove} onClose={onClose}>
       <Text size="sm">{t("Its settings, triggers and draft are deleted. Its runs stay readable.")}</Text>

@@ -4,12 +4,14 @@ import { Fragment, type ReactNode } from "react";
 export function Facts({ rows }: { rows: [string, ReactNode][] }) {
   return (
     <dl className="facts">
-      {rows.filter(([, value]) => value).map(([label, value]) => (
-        <Fragment key={label}>
-          <dt>{label}</dt>
-          <dd className="wraps">{value}</dd>
-        </Fragment>
-      ))}
+      {rows
+        .filter(([, value]) => value)
+        .map(([label, value]) => (
+          <Fragment key={label}>
+            <dt>{label}</dt>
+            <dd className="wraps">{value}</dd>
+          </Fragment>
+        ))}
     </dl>
   );
 }

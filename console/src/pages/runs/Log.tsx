@@ -39,7 +39,12 @@ export function Log({ runId, visit }: { runId: string; visit: Visit }) {
   const lines = sought ? log.lines.filter(({ text }) => text.toLowerCase().includes(sought)) : log.lines;
   const scroller = useRef<HTMLDivElement>(null);
   const atEnd = useRef(true);
-  const rows = useVirtualizer({ count: lines.length, getScrollElement: () => scroller.current, estimateSize: () => LINE_HEIGHT, overscan: 20 });
+  const rows = useVirtualizer({
+    count: lines.length,
+    getScrollElement: () => scroller.current,
+    estimateSize: () => LINE_HEIGHT,
+    overscan: 20,
+  });
   useLayoutEffect(() => {
     if (atEnd.current) scroller.current!.scrollTop = scroller.current!.scrollHeight;
   }, [lines.length]);
@@ -48,12 +53,25 @@ export function Log({ runId, visit }: { runId: string; visit: Visit }) {
   return (
     <>
       <div className="toolbar">
-        <Text size="sm" fw={500}>{nameOf(visit)}</Text>
+        <Text size="sm" fw={500}>
+          {nameOf(visit)}
+        </Text>
         <Text size="sm" c="dimmed" mr="auto">
           {log.dropped > 0 && t("The first {count} lines are only in the download", { count: log.dropped })}
         </Text>
-        <TextInput aria-label={t("Filter lines")} placeholder={t("Filter lines")} leftSection={<IconSearch size={14} />} value={typed} onChange={(event) => setTyped(event.target.value)} />
-        <Anchor fz="sm" px={6} download={`${runId}-${visit.id}.log`} href={apiUrl("runs/{id}/logs", { path: { id: runId }, query: { node: visit.id } })}>
+        <TextInput
+          aria-label={t("Filter lines")}
+          placeholder={t("Filter lines")}
+          leftSection={<IconSearch size={14} />}
+          value={typed}
+          onChange={(event) => setTyped(event.target.value)}
+        />
+        <Anchor
+          fz="sm"
+          px={6}
+          download={`${runId}-${visit.id}.log`}
+          href={apiUrl("runs/{id}/logs", { path: { id: runId }, query: { node: visit.id } })}
+        >
           {t("Download")}
         </Anchor>
       </div>
@@ -64,12 +82,20 @@ export function Log({ runId, visit }: { runId: string; visit: Visit }) {
         role="log"
         aria-live="off"
         tabIndex={0}
-        onScroll={({ currentTarget: box }) => (atEnd.current = box.scrollHeight - box.scrollTop - box.clientHeight < 2 * LINE_HEIGHT)}
+        onScroll={({ currentTarget: box }) =>
+          (atEnd.current = box.scrollHeight - box.scrollTop - box.clientHeight < 2 * LINE_HEIGHT)
+        }
       >
         {!lines.length && (ended || sought || visit.state === "running" ? <Empty title={nothing} /> : <Loading />)}
         <div style={{ height: rows.getTotalSize(), position: "relative" }}>
           {rows.getVirtualItems().map(({ index, start }) => (
-            <div key={index} className="log-line" data-number={lines[index].number} data-heading={lines[index].heading} style={{ top: start }}>
+            <div
+              key={index}
+              className="log-line"
+              data-number={lines[index].number}
+              data-heading={lines[index].heading}
+              style={{ top: start }}
+            >
               {lines[index].text}
             </div>
           ))}

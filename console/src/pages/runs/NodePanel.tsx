@@ -55,9 +55,13 @@ export function NodePanel({ run, node, visits, visit, onVisit, onRerun, onClose 
   return (
     <Stack gap="sm" p="md">
       <Group gap="xs" wrap="nowrap">
-        <Text fw={600} className="wraps">{node.name || node.id}</Text>
+        <Text fw={600} className="wraps">
+          {node.name || node.id}
+        </Text>
         {visit && <StatusBadge state={visit.state} />}
-        <Group ml="auto"><IconButton label={t("Close")} icon={IconX} onClick={onClose} /></Group>
+        <Group ml="auto">
+          <IconButton label={t("Close")} icon={IconX} onClick={onClose} />
+        </Group>
       </Group>
       {visits.length > 1 && (
         <Select
@@ -65,18 +69,37 @@ export function NodePanel({ run, node, visits, visit, onVisit, onRerun, onClose 
           searchable
           limit={200}
           allowDeselect={false}
-          data={visits.map((each, index) => ({ value: String(index), label: `${index + 1} · ${nameOf(each)} · ${STATES[each.state].label}` }))}
+          data={visits.map((each, index) => ({
+            value: String(index),
+            label: `${index + 1} · ${nameOf(each)} · ${STATES[each.state].label}`,
+          }))}
           value={String(visits.indexOf(visit!))}
           onChange={(index) => onVisit(visits[Number(index)])}
         />
       )}
-      {!visit && <Text size="sm" c="dimmed">{run.holds.includes(node.id) ? t("The run will stop here until it is released.") : t("The run has not reached this node.")}</Text>}
-      {visit?.error && <Alert color="red" p="xs"><div className="wraps mono error-text">{visit.error}</div></Alert>}
+      {!visit && (
+        <Text size="sm" c="dimmed">
+          {run.holds.includes(node.id)
+            ? t("The run will stop here until it is released.")
+            : t("The run has not reached this node.")}
+        </Text>
+      )}
+      {visit?.error && (
+        <Alert color="red" p="xs">
+          <div className="wraps mono error-text">{visit.error}</div>
+        </Alert>
+      )}
       {visit?.state === "unknown" && (
-        <Alert color="orange" p="xs">{t("The work may or may not have happened. Check the other system first: a retry could do it twice.")}</Alert>
+        <Alert color="orange" p="xs">
+          {t("The work may or may not have happened. Check the other system first: a retry could do it twice.")}
+        </Alert>
       )}
       {actions.length > 0 && <Recovery key={`${node.id} ${visit?.visit}`} {...{ run, node, visit, actions }} />}
-      {canOperate && visit && !isLive(run) && <Button variant="default" onClick={onRerun}>{t("Rerun from here…")}</Button>}
+      {canOperate && visit && !isLive(run) && (
+        <Button variant="default" onClick={onRerun}>
+          {t("Rerun from here…")}
+        </Button>
+      )}
       {visit && <VisitFacts visit={visit} />}
     </Stack>
   );
@@ -96,8 +119,21 @@ function Recovery({ run, node, visit, actions }: Pick<Props, "run" | "node" | "v
   );
   return (
     <Stack gap="xs" component="form" onSubmit={(event) => event.preventDefault()}>
-      <TextInput aria-label={t("Reason")} placeholder={t("Reason, for the record")} maxLength={2000} value={reason} onChange={(event) => setReason(event.target.value)} />
-      {withVariables && <JsonInput label={t("Variables to set")} placeholder='{"name": "value"}' value={variables} onChange={setVariables} />}
+      <TextInput
+        aria-label={t("Reason")}
+        placeholder={t("Reason, for the record")}
+        maxLength={2000}
+        value={reason}
+        onChange={(event) => setReason(event.target.value)}
+      />
+      {withVariables && (
+        <JsonInput
+          label={t("Variables to set")}
+          placeholder='{"name": "value"}'
+          value={variables}
+          onChange={setVariables}
+        />
+      )}
       <Group gap={6}>
         {actions.map((action, index) => (
           <Button
@@ -112,7 +148,11 @@ function Recovery({ run, node, visit, actions }: Pick<Props, "run" | "node" | "v
           </Button>
         ))}
       </Group>
-      {visit && !withVariables && <Anchor component="button" type="button" fz={12} ta="left" onClick={() => setWithVariables(true)}>{t("Set variables too")}</Anchor>}
+      {visit && !withVariables && (
+        <Anchor component="button" type="button" fz={12} ta="left" onClick={() => setWithVariables(true)}>
+          {t("Set variables too")}
+        </Anchor>
+      )}
       <ErrorNote error={act.error} />
     </Stack>
   );
@@ -127,7 +167,16 @@ function VisitFacts({ visit }: { visit: Visit }) {
           [t("Waiting for"), visit.waiting_for && t(visit.waiting_for)],
           [t("Due"), visit.due_at && <Time at={visit.due_at} />],
           [t("Started"), <Time at={visit.started_at} />],
-          [t("Duration"), <Duration from={visit.started_at} to={visit.ended_at ?? (visit.state === "failed" ? (visit.attempts.at(-1)?.ended_at ?? visit.started_at) : null)} />],
+          [
+            t("Duration"),
+            <Duration
+              from={visit.started_at}
+              to={
+                visit.ended_at ??
+                (visit.state === "failed" ? (visit.attempts.at(-1)?.ended_at ?? visit.started_at) : null)
+              }
+            />,
+          ],
           [t("Error code"), visit.error_code],
           [t("Child run"), visit.child && <RunLink id={visit.child} />],
         ]}
@@ -135,8 +184,12 @@ function VisitFacts({ visit }: { visit: Visit }) {
       {visit.attempts.toReversed().map((attempt) => (
         <Paper key={attempt.number} withBorder p="xs">
           <Group justify="space-between" mb={4}>
-            <Text size="sm" fw={600}>{t("Attempt {number}", { number: attempt.number })}</Text>
-            <Text size="sm" c="dimmed">{labelOf(attempt.state)}</Text>
+            <Text size="sm" fw={600}>
+              {t("Attempt {number}", { number: attempt.number })}
+            </Text>
+            <Text size="sm" c="dimmed">
+              {labelOf(attempt.state)}
+            </Text>
           </Group>
           <Facts
             rows={[

@@ -22,7 +22,9 @@ export function RunDiagram({ run, xml, selected, onSelect }: Props) {
   const [error, setError] = useState<Error>();
   const clicked = useEffectEvent(({ element }: { element: Element }) => {
     const model = element.businessObject;
-    onSelect(model.$instanceOf("bpmn:FlowNode") ? { id: realId(model.id), name: model.name, type: model.$type } : undefined);
+    onSelect(
+      model.$instanceOf("bpmn:FlowNode") ? { id: realId(model.id), name: model.name, type: model.$type } : undefined,
+    );
   });
 
   useEffect(() => {
@@ -51,7 +53,11 @@ export function RunDiagram({ run, xml, selected, onSelect }: Props) {
 function marksOf(run: Run, viewer: Viewer): Map<string, Mark> {
   const marks = new Map<string, Mark>();
   const visits = visitsByNode(run);
-  const mark = (state: State, badge = SIGNS[state]) => ({ tone: STATES[state].color, badge, title: STATES[state].label });
+  const mark = (state: State, badge = SIGNS[state]) => ({
+    tone: STATES[state].color,
+    badge,
+    title: STATES[state].label,
+  });
   for (const id of run.holds) marks.set(id, mark("held"));
   for (const [id, own] of visits) {
     const done = own.filter(({ state }) => state === "succeeded").length;
@@ -61,8 +67,11 @@ function marksOf(run: Run, viewer: Viewer): Map<string, Mark> {
 
   // A run records nodes, not flows, so a flow is coloured only where no other reading is possible.
   const visitsAt = (node: Connection["source"]) => visits.get(realId(node!.id)) ?? [];
-  const left = (node: Connection["source"]) => visitsAt(node).some(({ state }) => state === "succeeded" || state === "skipped");
-  for (const { id, source, target } of elementsOf(viewer).filter(({ type }) => type === "bpmn:SequenceFlow") as Connection[]) {
+  const left = (node: Connection["source"]) =>
+    visitsAt(node).some(({ state }) => state === "succeeded" || state === "skipped");
+  for (const { id, source, target } of elementsOf(viewer).filter(
+    ({ type }) => type === "bpmn:SequenceFlow",
+  ) as Connection[]) {
     if (!left(source) || !visitsAt(target).length) continue;
     const onlyWayIn = target!.incoming.filter((flow) => left(flow.source)).length === 1;
     const onlyWayOut = source!.outgoing.filter((flow) => visitsAt(flow.target).length).length === 1;

@@ -35,11 +35,32 @@ export function JobRuns({ job: fixedJob }: { job?: string }) {
           data={[{ value: "", label: t("All") }, ...STATUSES.map((value) => ({ value, label: STATES[value].label }))]}
         />
         {!fixedJob && (
-          <Select aria-label={t("Job")} placeholder={t("Any job")} searchable clearable limit={100} data={jobs.map(({ name }) => name)} value={job || null} onChange={setJob} />
+          <Select
+            aria-label={t("Job")}
+            placeholder={t("Any job")}
+            searchable
+            clearable
+            limit={100}
+            data={jobs.map(({ name }) => name)}
+            value={job || null}
+            onChange={setJob}
+          />
         )}
-        <TextInput type="date" max="9999-12-31" aria-label={t("Business date")} title={t("Business date")} value={date} onChange={(event) => setDate(event.target.value)} />
+        <TextInput
+          type="date"
+          max="9999-12-31"
+          aria-label={t("Business date")}
+          title={t("Business date")}
+          value={date}
+          onChange={(event) => setDate(event.target.value)}
+        />
       </Group>
-      <PagedRuns key={JSON.stringify(filters)} filters={filters} hideJob={!!fixedJob} filtered={!!(job || status || date)} />
+      <PagedRuns
+        key={JSON.stringify(filters)}
+        filters={filters}
+        hideJob={!!fixedJob}
+        filtered={!!(job || status || date)}
+      />
     </div>
   );
 }
@@ -58,12 +79,20 @@ function PagedRuns({ filters, hideJob, filtered }: PagedProps) {
           ) : filtered ? (
             <Empty icon={IconActivity} title={t("Nothing matches")} />
           ) : (
-            <Empty icon={IconActivity} title={t("No runs yet")} hint={t("Runs appear here when a job is started, by hand or by a trigger.")} />
+            <Empty
+              icon={IconActivity}
+              title={t("No runs yet")}
+              hint={t("Runs appear here when a job is started, by hand or by a trigger.")}
+            />
           )}
           {(next || cursors.length > 0) && (
             <Group gap="xs" justify="end">
-              <Button variant="default" disabled={!cursors.length} onClick={() => setCursors(cursors.slice(0, -1))}>{t("Newer")}</Button>
-              <Button variant="default" disabled={!next} onClick={() => setCursors([...cursors, next!])}>{t("Older")}</Button>
+              <Button variant="default" disabled={!cursors.length} onClick={() => setCursors(cursors.slice(0, -1))}>
+                {t("Newer")}
+              </Button>
+              <Button variant="default" disabled={!next} onClick={() => setCursors([...cursors, next!])}>
+                {t("Older")}
+              </Button>
             </Group>
           )}
         </>

@@ -35,7 +35,11 @@ export default function RunPage() {
 
 function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
   const { job, version } = run;
-  const flow = useQuery({ queryKey: ["flow", job, version], queryFn: () => readFlow(job, version), staleTime: "static" });
+  const flow = useQuery({
+    queryKey: ["flow", job, version],
+    queryFn: () => readFlow(job, version),
+    staleTime: "static",
+  });
   const canOperate = useCan("operator");
   const [dialog, setDialog] = useState<Dialog>();
   const [tall, setTall] = useState(false);
@@ -66,10 +70,24 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
         canOperate && (
           <>
             {canChange(run) && (run.status === "failed" || run.nodes.some(({ state }) => state === "failed")) && (
-              <Button variant="default" onClick={() => setDialog({ action: "resume" })}>{t("Resume")}</Button>
+              <Button variant="default" onClick={() => setDialog({ action: "resume" })}>
+                {t("Resume")}
+              </Button>
             )}
-            {!isLive(run) && <Button variant="default" onClick={() => setDialog({ action: "rerun" })}>{t("Rerun")}</Button>}
-            {canChange(run) && <Button variant="default" c="var(--mantine-color-red-text)" onClick={() => setDialog({ action: "terminate" })}>{t("Terminate")}</Button>}
+            {!isLive(run) && (
+              <Button variant="default" onClick={() => setDialog({ action: "rerun" })}>
+                {t("Rerun")}
+              </Button>
+            )}
+            {canChange(run) && (
+              <Button
+                variant="default"
+                c="var(--mantine-color-red-text)"
+                onClick={() => setDialog({ action: "terminate" })}
+              >
+                {t("Terminate")}
+              </Button>
+            )}
           </>
         )
       }
@@ -77,7 +95,9 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
       <div className="workbench">
         <div className="fills">
           <Loaded query={flow}>
-            {(xml) => <RunDiagram run={run} xml={xml} selected={node?.id} onSelect={(picked) => setChoice({ node: picked })} />}
+            {(xml) => (
+              <RunDiagram run={run} xml={xml} selected={node?.id} onSelect={(picked) => setChoice({ node: picked })} />
+            )}
           </Loaded>
           <Tabs defaultValue="timeline" keepMounted={false} className="run-tabs" h={tall ? "78%" : "42%"}>
             <Tabs.List>
@@ -88,26 +108,52 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
               <Tabs.Tab value="history">{t("Interventions")}</Tabs.Tab>
             </Tabs.List>
             <div className="run-tabs-resize">
-              <IconButton label={tall ? t("Show less") : t("Show more")} icon={IconArrowsVertical} onClick={() => setTall(!tall)} />
+              <IconButton
+                label={tall ? t("Show less") : t("Show more")}
+                icon={IconArrowsVertical}
+                onClick={() => setTall(!tall)}
+              />
             </div>
-            <Tabs.Panel value="timeline"><Timeline run={run} selected={visit} onSelect={choose} /></Tabs.Panel>
-            <Tabs.Panel value="log">
-              {logged ? <Log key={logged.visit} runId={run.id} visit={logged} /> : <Empty title={t("Nothing has been logged")} />}
+            <Tabs.Panel value="timeline">
+              <Timeline run={run} selected={visit} onSelect={choose} />
             </Tabs.Panel>
-            <Tabs.Panel value="variables"><Variables run={run} /></Tabs.Panel>
-            <Tabs.Panel value="related"><Related run={run} /></Tabs.Panel>
-            <Tabs.Panel value="history"><History run={run} /></Tabs.Panel>
+            <Tabs.Panel value="log">
+              {logged ? (
+                <Log key={logged.visit} runId={run.id} visit={logged} />
+              ) : (
+                <Empty title={t("Nothing has been logged")} />
+              )}
+            </Tabs.Panel>
+            <Tabs.Panel value="variables">
+              <Variables run={run} />
+            </Tabs.Panel>
+            <Tabs.Panel value="related">
+              <Related run={run} />
+            </Tabs.Panel>
+            <Tabs.Panel value="history">
+              <History run={run} />
+            </Tabs.Panel>
           </Tabs>
         </div>
         <aside className="inspector">
           {node ? (
-            <NodePanel {...{ run, node, visits, visit }} onVisit={choose} onClose={() => setChoice({})} onRerun={() => setDialog({ action: "rerun", from: node.id })} />
+            <NodePanel
+              {...{ run, node, visits, visit }}
+              onVisit={choose}
+              onClose={() => setChoice({})}
+              onRerun={() => setDialog({ action: "rerun", from: node.id })}
+            />
           ) : (
             <Overview run={run} />
           )}
         </aside>
       </div>
-      {dialog && (dialog.action === "rerun" ? <RerunDialog run={run} from={dialog.from} onClose={close} /> : <RunActionDialog run={run} action={dialog.action} onClose={close} />)}
+      {dialog &&
+        (dialog.action === "rerun" ? (
+          <RerunDialog run={run} from={dialog.from} onClose={close} />
+        ) : (
+          <RunActionDialog run={run} action={dialog.action} onClose={close} />
+        ))}
     </Page>
   );
 }
@@ -117,12 +163,19 @@ function Overview({ run }: { run: Run }) {
     <Stack gap="sm" p="md">
       <Text fw={600}>{t("Overview")}</Text>
       {run.error && (
-        <Alert color={run.status === "failed" ? "red" : "gray"} p="xs"><div className="wraps mono error-text">{run.error}</div></Alert>
+        <Alert color={run.status === "failed" ? "red" : "gray"} p="xs">
+          <div className="wraps mono error-text">{run.error}</div>
+        </Alert>
       )}
       <Waiting run={run} />
       <Facts
         rows={[
-          [t("Job"), <Anchor component={Link} href={`/jobs/${run.job}`}>{run.job}</Anchor>],
+          [
+            t("Job"),
+            <Anchor component={Link} href={`/jobs/${run.job}`}>
+              {run.job}
+            </Anchor>,
+          ],
           [t("Version"), run.version],
           [t("Business date"), run.business_date],
           [t("Scheduled"), run.scheduled_at && <Time at={run.scheduled_at} />],
@@ -136,7 +189,9 @@ function Overview({ run }: { run: Run }) {
           [t("Run id"), <span className="mono">{run.id}</span>],
         ]}
       />
-      <Text size="sm" c="dimmed">{t("Select a node in the diagram or the timeline to see its attempts.")}</Text>
+      <Text size="sm" c="dimmed">
+        {t("Select a node in the diagram or the timeline to see its attempts.")}
+      </Text>
     </Stack>
   );
 }

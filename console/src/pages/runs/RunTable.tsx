@@ -49,23 +49,35 @@ export function RunTable({ runs, hideJob }: { runs: Summary[]; hideJob?: boolean
       <Table.Tbody>
         {runs.map((run) => (
           <Table.Tr key={run.id}>
-            <Table.Td><RunLink id={run.id} /></Table.Td>
+            <Table.Td>
+              <RunLink id={run.id} />
+            </Table.Td>
             {!hideJob && (
               <Table.Td>
-                <Anchor component={Link} href={`/runs/${run.id}`} c="inherit" fw={500} tabIndex={-1}>{run.job}</Anchor>
+                <Anchor component={Link} href={`/runs/${run.id}`} c="inherit" fw={500} tabIndex={-1}>
+                  {run.job}
+                </Anchor>
               </Table.Td>
             )}
             <Table.Td>
               <Group gap={6} wrap="nowrap">
                 <StatusBadge state={run.status} />
-                {run.needs_decision && run.status === "running" && <Badge color="orange">{t("Needs a decision")}</Badge>}
+                {run.needs_decision && run.status === "running" && (
+                  <Badge color="orange">{t("Needs a decision")}</Badge>
+                )}
               </Group>
             </Table.Td>
             <Table.Td>{run.business_date}</Table.Td>
-            <Table.Td><Time at={run.started_at} /></Table.Td>
-            <Table.Td><Duration from={run.started_at} to={run.ended_at} /></Table.Td>
+            <Table.Td>
+              <Time at={run.started_at} />
+            </Table.Td>
+            <Table.Td>
+              <Duration from={run.started_at} to={run.ended_at} />
+            </Table.Td>
             <Table.Td maw={0}>
-              <Text size="sm" c="dimmed" truncate title={noteOf(run)}>{noteOf(run)}</Text>
+              <Text size="sm" c="dimmed" truncate title={noteOf(run)}>
+                {noteOf(run)}
+              </Text>
             </Table.Td>
           </Table.Tr>
         ))}

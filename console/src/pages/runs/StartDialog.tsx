@@ -10,7 +10,8 @@ import type { JsonSchema } from "@/ui/schema";
 import { JsonInput, SchemaForm } from "@/ui/SchemaForm";
 
 /** One for each opening of a dialog, so that sending it again after a lost reply starts no second run. */
-export const useIdempotencyKey = () => useState(() => `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`)[0];
+export const useIdempotencyKey = () =>
+  useState(() => `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`)[0];
 
 /** Text is read by the server as the parameter's type. The default shows as a placeholder. */
 function schemaOf({ type, value, description }: Schemas["Parameter"]): JsonSchema {
@@ -30,19 +31,37 @@ export function StartDialog({ job, onClose }: { job: string; onClose: () => void
   const key = useIdempotencyKey();
   const start = useAction(
     async () => {
-      if (extra !== undefined && !toJson(extra).startsWith("{")) throw new Error(t("Other variables must be a JSON object"));
-      return api.post("jobs/{job}/runs", { path, body: { key, business_date: date || null, variables: { ...(extra as object), ...given } } });
+      if (extra !== undefined && !toJson(extra).startsWith("{"))
+        throw new Error(t("Other variables must be a JSON object"));
+      return api.post("jobs/{job}/runs", {
+        path,
+        body: { key, business_date: date || null, variables: { ...(extra as object), ...given } },
+      });
     },
     { inline: true, onSuccess: ({ id }) => navigate(`/runs/${id}`) },
   );
   const schema = {
     properties: Object.fromEntries(parameters.map(([name, parameter]) => [name, schemaOf(parameter)])),
   };
-  const hints = Object.fromEntries(parameters.map(([name, { type }]) => [name, { label: name, secret: type === "secret" }]));
+  const hints = Object.fromEntries(
+    parameters.map(([name, { type }]) => [name, { label: name, secret: type === "secret" }]),
+  );
   return (
     <FormDialog title={t("Run {job}", { job })} submit={t("Start")} action={start} onClose={onClose}>
-      {version && <Text size="sm" c="dimmed">{t("This runs version {version}, without any unpublished changes.", { version })}</Text>}
-      <TextInput data-autofocus type="date" max="9999-12-31" label={t("Business date")} description={t("Leave it empty for today's")} value={date} onChange={(event) => setDate(event.target.value)} />
+      {version && (
+        <Text size="sm" c="dimmed">
+          {t("This runs version {version}, without any unpublished changes.", { version })}
+        </Text>
+      )}
+      <TextInput
+        data-autofocus
+        type="date"
+        max="9999-12-31"
+        label={t("Business date")}
+        description={t("Leave it empty for today's")}
+        value={date}
+        onChange={(event) => setDate(event.target.value)}
+      />
       {parameters.length > 0 && <SchemaForm schema={schema} hints={hints} value={given} onChange={setGiven} />}
       <JsonInput label={t("Other variables")} placeholder='{"name": "value"}' value={extra} onChange={setExtra} />
     </FormDialog>

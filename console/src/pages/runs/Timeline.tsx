@@ -8,12 +8,25 @@ import { isLive, nameOf, type Run, type Visit } from "./run";
 
 const ROW_HEIGHT = 30;
 
-export function Timeline({ run, selected, onSelect }: { run: Run; selected?: Visit; onSelect: (visit: Visit) => void }) {
+export function Timeline({
+  run,
+  selected,
+  onSelect,
+}: {
+  run: Run;
+  selected?: Visit;
+  onSelect: (visit: Visit) => void;
+}) {
   const scroller = useRef<HTMLDivElement>(null);
   const now = useNow(isLive(run));
   // A gateway that was passed says nothing that the diagram does not.
   const visits = run.nodes.filter(({ type, state }) => !(type.endsWith("Gateway") && state === "succeeded"));
-  const rows = useVirtualizer({ count: visits.length, getScrollElement: () => scroller.current, estimateSize: () => ROW_HEIGHT, overscan: 10 });
+  const rows = useVirtualizer({
+    count: visits.length,
+    getScrollElement: () => scroller.current,
+    estimateSize: () => ROW_HEIGHT,
+    overscan: 10,
+  });
   const first = Date.parse(run.started_at ?? run.created_at);
   const last = run.ended_at ? Date.parse(run.ended_at) : now;
   const percent = (ms: number) => `${Math.max(0, Math.min(100, (100 * ms) / Math.max(1, last - first)))}%`;
@@ -27,12 +40,21 @@ export function Timeline({ run, selected, onSelect }: { run: Run; selected?: Vis
           const visit = visits[index];
           const began = Date.parse(visit.started_at);
           return (
-            <button key={visit.visit} className="timeline-row" style={{ top: start }} aria-pressed={visit.visit === selected?.visit} onClick={() => onSelect(visit)}>
+            <button
+              key={visit.visit}
+              className="timeline-row"
+              style={{ top: start }}
+              aria-pressed={visit.visit === selected?.visit}
+              onClick={() => onSelect(visit)}
+            >
               <span className="timeline-name">{nameOf(visit)}</span>
               <StatusBadge state={visit.state} />
               <span className="timeline-figure">{formatTime(visit.started_at).slice(11)}</span>
               <span className="timeline-track">
-                <span className={`tone-${STATES[visit.state].color}`} style={{ left: percent(began - first), width: percent(endOf(visit) - began) }} />
+                <span
+                  className={`tone-${STATES[visit.state].color}`}
+                  style={{ left: percent(began - first), width: percent(endOf(visit) - began) }}
+                />
               </span>
               <span className="timeline-figure">{formatDuration(endOf(visit) - began)}</span>
             </button>

@@ -16,11 +16,17 @@ export function Waiting({ run }: { run: Run }) {
   const stalled = run.nodes.filter((visit) => visit.waiting_for && !visit.type.endsWith("Gateway"));
   return (
     <>
-      {gate && <Alert color="yellow" p="xs">{GATES[gate]}</Alert>}
+      {gate && (
+        <Alert color="yellow" p="xs">
+          {GATES[gate]}
+        </Alert>
+      )}
       {gate &&
         checks.data?.items.map((item) => (
           <Paper key={item.name} withBorder p="xs">
-            <Text size="sm" fw={600} mb={4} className="wraps">{item.name}</Text>
+            <Text size="sm" fw={600} mb={4} className="wraps">
+              {item.name}
+            </Text>
             <Facts
               rows={[
                 [t("Status"), labelOf(item.state)],
@@ -35,7 +41,9 @@ export function Waiting({ run }: { run: Run }) {
       {stalled.length > 0 && (
         <Alert color="yellow" p="xs" className="wraps">
           {stalled.slice(0, MOST_NODES).map((visit) => (
-            <div key={visit.visit}>{t("{node} waits for {what}", { node: nameOf(visit), what: t(visit.waiting_for!) })}</div>
+            <div key={visit.visit}>
+              {t("{node} waits for {what}", { node: nameOf(visit), what: t(visit.waiting_for!) })}
+            </div>
           ))}
           {stalled.length > MOST_NODES && t("The timeline lists the rest.")}
         </Alert>

@@ -31,7 +31,9 @@ export function Variables({ run }: { run: Run }) {
             const json = toJson(value, 2);
             return (
               <Table.Tr key={name} style={{ verticalAlign: "top" }}>
-                <Table.Td w={220} className="mono wraps">{name}</Table.Td>
+                <Table.Td w={220} className="mono wraps">
+                  {name}
+                </Table.Td>
                 <Table.Td className="mono wraps">
                   <Spoiler maxHeight={76} showLabel={t("Show more")} hideLabel={t("Show less")}>
                     {json.length > MOST_CHARACTERS ? `${json.slice(0, MOST_CHARACTERS)}…` : json}
@@ -39,7 +41,11 @@ export function Variables({ run }: { run: Run }) {
                 </Table.Td>
                 {editable && (
                   <Table.Td w={50} py={2}>
-                    <IconButton label={t("Change {name}", { name })} icon={IconPencil} onClick={() => setEditing(name)} />
+                    <IconButton
+                      label={t("Change {name}", { name })}
+                      icon={IconPencil}
+                      onClick={() => setEditing(name)}
+                    />
                   </Table.Td>
                 )}
               </Table.Tr>
@@ -47,7 +53,11 @@ export function Variables({ run }: { run: Run }) {
           })}
         </Table.Tbody>
       </Table>
-      {editable && <Button variant="default" m="sm" onClick={() => setEditing("")}>{t("Set a variable")}</Button>}
+      {editable && (
+        <Button variant="default" m="sm" onClick={() => setEditing("")}>
+          {t("Set a variable")}
+        </Button>
+      )}
       {editing !== undefined && <VariableDialog run={run} name={editing} onClose={() => setEditing(undefined)} />}
     </div>
   );
@@ -59,7 +69,11 @@ export function Related({ run }: { run: Run }) {
   if (!calls.length && !reruns.length) return <Empty title={t("No child runs or reruns")} />;
   return (
     <div className="scrolls">
-      {calls.length > 0 && <Text size="sm" fw={600} p="sm" pb={4}>{t("Child runs")} · {calls.length}</Text>}
+      {calls.length > 0 && (
+        <Text size="sm" fw={600} p="sm" pb={4}>
+          {t("Child runs")} · {calls.length}
+        </Text>
+      )}
       {calls.slice(0, MOST_CHILDREN).map((visit) => (
         <Group key={visit.visit} px="sm" py={4} fz="sm">
           <RunLink id={visit.child!} />
@@ -67,10 +81,16 @@ export function Related({ run }: { run: Run }) {
           {nameOf(visit)}
         </Group>
       ))}
-      {calls.length > MOST_CHILDREN && <Text size="sm" c="dimmed" p="sm">{t("The timeline lists the rest.")}</Text>}
+      {calls.length > MOST_CHILDREN && (
+        <Text size="sm" c="dimmed" p="sm">
+          {t("The timeline lists the rest.")}
+        </Text>
+      )}
       {reruns.length > 0 && (
         <>
-          <Text size="sm" fw={600} p="sm" pb={0}>{t("Reruns")}</Text>
+          <Text size="sm" fw={600} p="sm" pb={0}>
+            {t("Reruns")}
+          </Text>
           <RunTable runs={reruns} hideJob />
         </>
       )}

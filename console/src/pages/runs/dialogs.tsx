@@ -14,18 +14,31 @@ type Props = { run: Run; onClose: () => void };
 
 function useReason() {
   const [reason, setReason] = useState("");
-  const input = <TextInput data-autofocus label={t("Reason")} maxLength={2000} value={reason} onChange={(event) => setReason(event.target.value)} />;
+  const input = (
+    <TextInput
+      data-autofocus
+      label={t("Reason")}
+      maxLength={2000}
+      value={reason}
+      onChange={(event) => setReason(event.target.value)}
+    />
+  );
   return [reason, input] as const;
 }
 
 export function RunActionDialog({ run, action, onClose }: Props & { action: "terminate" | "resume" }) {
   const [reason, reasonInput] = useReason();
-  const act = useAction(() => api.post("runs/{id}/{action}", { path: { id: run.id, action }, body: { reason } }), { inline: true, onSuccess: onClose });
+  const act = useAction(() => api.post("runs/{id}/{action}", { path: { id: run.id, action }, body: { reason } }), {
+    inline: true,
+    onSuccess: onClose,
+  });
   const ending = action === "terminate";
   const label = ending ? t("Terminate") : t("Resume");
   return (
     <FormDialog title={label} submit={label} danger={ending} action={act} onClose={onClose}>
-      <Text size="sm">{ending ? t("Its work is stopped, and the run cannot be resumed.") : t("Every failed node is tried again.")}</Text>
+      <Text size="sm">
+        {ending ? t("Its work is stopped, and the run cannot be resumed.") : t("Every failed node is tried again.")}
+      </Text>
       {reasonInput}
     </FormDialog>
   );
@@ -42,7 +55,13 @@ export function RerunDialog({ run, from, onClose }: Props & { from?: string }) {
     onSuccess: ({ id }) => navigate(`/runs/${id}`),
   });
   return (
-    <FormDialog title={from ? t("Rerun from {node}", { node: from }) : t("Rerun")} submit={t("Rerun")} action={act} disabled={!preview.data} onClose={onClose}>
+    <FormDialog
+      title={from ? t("Rerun from {node}", { node: from }) : t("Rerun")}
+      submit={t("Rerun")}
+      action={act}
+      disabled={!preview.data}
+      onClose={onClose}
+    >
       <Text size="sm">{t("This starts a new run for {date}.", { date: run.business_date })}</Text>
       <Loaded query={preview}>
         {({ repeats }) =>
@@ -50,16 +69,22 @@ export function RerunDialog({ run, from, onClose }: Props & { from?: string }) {
             <Alert color="orange" p="xs" title={t("These have already run, and may run again")}>
               <List size="sm" mah={200} style={{ overflow: "auto" }}>
                 {repeats.map(({ node, name, type, times }) => (
-                  <List.Item key={node}>{name || node} ({type}){times > 1 && ` × ${times}`}</List.Item>
+                  <List.Item key={node}>
+                    {name || node} ({type}){times > 1 && ` × ${times}`}
+                  </List.Item>
                 ))}
               </List>
             </Alert>
           ) : (
-            <Text size="sm" c="dimmed">{t("No outside effect will be repeated.")}</Text>
+            <Text size="sm" c="dimmed">
+              {t("No outside effect will be repeated.")}
+            </Text>
           )
         }
       </Loaded>
-      {!from && <Checkbox label={t("Use the latest published version")} checked={latest} onChange={() => setLatest(!latest)} />}
+      {!from && (
+        <Checkbox label={t("Use the latest published version")} checked={latest} onChange={() => setLatest(!latest)} />
+      )}
       {reasonInput}
     </FormDialog>
   );
@@ -70,13 +95,28 @@ export function VariableDialog({ run, name: given, onClose }: Props & { name: st
   const [name, setName] = useState(given);
   const [value, setValue] = useState<unknown>(run.variables[given]);
   const act = useAction(
-    () => api.post("runs/{id}/variables", { path: { id: run.id }, body: { reason, variables: { [name.trim()]: value ?? null } } }),
+    () =>
+      api.post("runs/{id}/variables", {
+        path: { id: run.id },
+        body: { reason, variables: { [name.trim()]: value ?? null } },
+      }),
     { inline: true, onSuccess: onClose },
   );
   return (
     <FormDialog title={t("Set a variable")} submit={t("Save")} action={act} onClose={onClose}>
-      <TextInput label={t("Name")} required readOnly={!!given} value={name} onChange={(event) => setName(event.target.value)} />
-      <JsonInput label={t("Value")} description={t("As JSON: text goes in double quotes")} value={value} onChange={setValue} />
+      <TextInput
+        label={t("Name")}
+        required
+        readOnly={!!given}
+        value={name}
+        onChange={(event) => setName(event.target.value)}
+      />
+      <JsonInput
+        label={t("Value")}
+        description={t("As JSON: text goes in double quotes")}
+        value={value}
+        onChange={setValue}
+      />
       {reasonInput}
     </FormDialog>
   );

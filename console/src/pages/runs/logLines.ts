@@ -30,7 +30,8 @@ export class LogLines {
       if (part || !last) this.append(part);
       if (!last) this.unfinished = undefined;
     });
-    if (this.lines.length > MOST_LINES) this.dropped += this.lines.splice(0, this.lines.length - MOST_LINES * 0.9).length;
+    if (this.lines.length > MOST_LINES)
+      this.dropped += this.lines.splice(0, this.lines.length - MOST_LINES * 0.9).length;
   }
 
   private append(part: string) {

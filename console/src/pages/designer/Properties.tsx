@@ -1,0 +1,126 @@
+import { Alert, Stack, Text, UnstyledButton } from "@mantine/core";
+import type Modeler from "bpmn-js/lib/Modeler";
+import type { Element } from "bpmn-js/lib/model/Types";
+import { useEffect, useState } from "react";
+import type { Problem, Schemas } from "@/api/client";
+import { useAll, useGet } from "@/api/hooks";
+import { canvasOf, elementsOf, findElement, nodeTypeOf, reveal, selectionOf } from "@/diagram/canvas";
+import { lookOf } from "@/diagram/icons";
+import type { Model } from "@/diagram/moddle";
+import { canvasId, realId } from "@/diagram/xml";
+import { t } from "@/i18n";
+import { labelOf } from "@/ui/schema";
+import { Editor } from "./editor";
+import { Entries, PanelContext, Section, SettledField, TextField } from "./fields";
+import { CallForm, EventForm, FlowForm, LoopForm, NextSteps, NodePicker } from "./forms";
+import { TaskForm } from "./TaskForm";
+
+type Props = { job: string; modeler: Modeler; types: Schemas["NodeType"][]; problems: Problem[]; readOnly: boolean };
+
+const RUN_FACTS = ["run.business_date", "run.id", "run.job"];
+const MOST_PROBLEMS = 50;
+
+export function Properties({ job, modeler, types, problems, readOnly }: Props) {
+  const [, redraw] = useState({});
+  useEffect(() => {
+    const events = ["selection.changed", "commandStack.changed", "import.done", "root.set"];
+    const changed = () => redraw({});
+    modeler.on(events, changed);
+    return () => modeler.off(events, changed);
+  }, [modeler]);
+  const own = Object.keys(useGet("jobs/{job}", { path: { job } }).data?.parameters ?? {});
+  const shared = useAll("parameters").data?.map(({ name }) => name) ?? [];
+  const outputs = elementsOf(modeler)
+    .getAll()
+    .flatMap((each) => each.businessObject?.extensionElements?.values ?? [])
+    .flatMap((entry: Model) => (entry.$type === "baton:Output" && entry.name) || []);
+
+  const selected = selectionOf(modeler).get() as Element[];
+  const element =
+    selected.length === 1 ? (selected[0].labelTarget ?? selected[0]) : (canvasOf(modeler).getRootElement() as Element);
+  if (!element.businessObject) return null;
+  const editor = new Editor(modeler, element);
+  const isRoot = !element.parent;
+  const shown = problems.filter((problem) => isRoot || problem.element === realId(element.id));
+
+  return (
+    <PanelContext value={{ readOnly, names: [...own, ...outputs, ...shared, ...RUN_FACTS] }}>
+      <Stack key={element.di?.id ?? element.id} gap="sm" p="md">
+        <Text fw={600}>{isRoot ? t("Diagram") : kindOf(editor.model)}</Text>
+        {editor.is("FlowElement", "Process") && <TextField label={t("Name")} {...editor.attribute("name")} />}
+        {isRoot ? (
+          <NodePicker editor={editor} label={t("Find a node")} onPick={({ id }) => reveal(modeler, realId(id))} />
+        ) : (
+          <ElementForm editor={editor} types={types} />
+        )}
+        {isRoot && !readOnly && (
+          <Text size="sm" c="dimmed">
+            {t("Drag a node from the palette, or click it to add it after the selected one.")}
+          </Text>
+        )}
+        {shown.length > 0 && (
+          <Stack gap={6} className="problems">
+            {shown.slice(0, MOST_PROBLEMS).map(({ element: id, cause, remedy, severity }, index) => (
+              <UnstyledButton key={index} onClick={() => id && reveal(modeler, id)}>
+                <Alert color={severity === "warning" ? "yellow" : "red"} p="xs" className="wraps">
+                  {isRoot && id && <b>{findElement(modeler, id)?.businessObject.name || id}: </b>}
+                  {cause}
+                  {remedy && `. ${remedy}`}
+                </Alert>
+              </UnstyledButton>
+            ))}
+          </Stack>
+        )}
+      </Stack>
+    </PanelContext>
+  );
+}
+
+function kindOf(model: Model): string {
+  const type = nodeTypeOf(model);
+  return type
+    ? lookOf(type).label
+    : labelOf(
+        model.$type
+          .slice("bpmn:".length)
+          .replace(/\B[A-Z]/g, "_$&")
+          .toLowerCase(),
+      );
+}
+
+function ElementForm({ editor, types }: { editor: Editor; types: Props["types"] }) {
+  const [definition] = editor.model.eventDefinitions ?? [];
+  function rename(id: string) {
+    if (!/^[\p{L}\d_.-]+$/u.test(id)) return t("Letters, digits, - and _");
+    if (editor.modeler.get<Model>("moddle").ids.assigned(canvasId(id))) return t("Another element has this id");
+    editor.set({ id: canvasId(id) });
+  }
+  return (
+    <>
+      {editor.is("ServiceTask", "ScriptTask") && <TaskForm editor={editor} types={types} />}
+      {editor.is("CallActivity") && <CallForm editor={editor} />}
+      {editor.is("SequenceFlow") && <FlowForm editor={editor} />}
+      {definition && <EventForm editor={editor} definition={definition} />}
+      {editor.is("Activity", "BoundaryEvent") && (
+        <Section title={t("Outputs")} open={editor.entries("baton:Output").length > 0}>
+          <Entries
+            editor={editor}
+            kind="baton:Output"
+            example="${result}"
+            hint={t("Variables to set when the node ends, from its result")}
+          />
+        </Section>
+      )}
+      {editor.is("Activity") && <LoopForm editor={editor} />}
+      {editor.is("FlowNode") && !editor.is("EndEvent") && <NextSteps editor={editor} />}
+      <Section title={t("Id")}>
+        <SettledField
+          aria-label={t("Id")}
+          description={t("Names it in logs, the API and the command line")}
+          value={realId(editor.element.id)}
+          onChange={rename}
+        />
+      </Section>
+    </>
+  );
+}

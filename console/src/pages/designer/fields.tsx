@@ -1,0 +1,151 @@
+import { Autocomplete, Button, Group, Input, Select, Stack, TextInput } from "@mantine/core";
+import { IconPlus, IconX } from "@tabler/icons-react";
+import { createContext, useContext, useState, type ReactNode } from "react";
+import { t } from "@/i18n";
+import { IconButton } from "@/ui/controls";
+import type { Editor, EntryKind } from "./editor";
+
+/** `names` are what an expression may use: parameters, outputs and `run`. */
+export const PanelContext = createContext({ readOnly: false, names: [] as string[] });
+
+export interface TextProps {
+  value: string;
+  onChange: (text: string) => void;
+  label?: string;
+  "aria-label"?: string;
+  description?: string;
+  placeholder?: string;
+  required?: boolean;
+}
+
+/** Suggests `options`, or after "${" the names that an expression may use. */
+export function TextField({ options = [], ...field }: TextProps & { options?: string[] }) {
+  const { readOnly, names } = useContext(PanelContext);
+  const [, before, begun] = /^(.*\$\{)([\p{L}\d_.]*)$/u.exec(field.value) ?? [];
+  const suggested = before
+    ? names.filter((name) => name.startsWith(begun)).map((name) => `${before}${name}}`)
+    : options.filter(
+        (option) => options.includes(field.value) || option.toLowerCase().includes(field.value.toLowerCase()),
+      );
+  return (
+    <Autocomplete
+      {...field}
+      readOnly={readOnly}
+      spellCheck={false}
+      data={[...new Set(suggested)]}
+      filter={({ options }) => options}
+      limit={50}
+    />
+  );
+}
+
+/** One of `options`. A value that is none of them, such as an expression, is shown and kept. */
+export function Choice({ options, value, onChange, ...field }: TextProps & { options: Record<string, string> }) {
+  const { readOnly } = useContext(PanelContext);
+  const data = Object.entries({ ...(value && !(value in options) && { [value]: value }), ...options });
+  return (
+    <Select
+      {...field}
+      readOnly={readOnly}
+      allowDeselect={!field.required}
+      data={data.map(([value, label]) => ({ value, label }))}
+      value={value || null}
+      onChange={(chosen) => onChange(chosen ?? "")}
+    />
+  );
+}
+
+/** For a value whose half-typed forms must not be applied. `onChange` may return a complaint. */
+export function SettledField({
+  value,
+  onChange,
+  ...field
+}: Omit<TextProps, "onChange"> & { onChange: (text: string) => string | void }) {
+  const { readOnly } = useContext(PanelContext);
+  const [typed, setTyped] = useState<string>();
+  const [error, setError] = useState<string>();
+  function settle() {
+    const complaint = (typed !== undefined && typed.trim() !== value && onChange(typed.trim())) || undefined;
+    setError(complaint);
+    if (!complaint) setTyped(undefined);
+  }
+  return (
+    <TextInput
+      {...field}
+      {...{ readOnly, error }}
+      value={typed ?? value}
+      onChange={(event) => setTyped(event.target.value)}
+      onBlur={settle}
+      onKeyDown={(event) => event.key === "Enter" && settle()}
+    />
+  );
+}
+
+export function Section({ title, open, children }: { title: string; open?: boolean; children: ReactNode }) {
+  const [startsOpen] = useState(open);
+  return (
+    <details className="section" open={startsOpen}>
+      <summary>{title}</summary>
+      <Stack gap="sm" pb="sm">
+        {children}
+      </Stack>
+    </details>
+  );
+}
+
+export function Entries({
+  editor,
+  kind,
+  example,
+  hint,
+}: {
+  editor: Editor;
+  kind: EntryKind;
+  example: string;
+  hint: string;
+}) {
+  const { readOnly } = useContext(PanelContext);
+  const entries = editor.entries(kind);
+  const change = (index: number, part: object) =>
+    editor.setEntries(kind, entries.with(index, { ...entries[index], ...part }));
+  return (
+    <Stack gap={6}>
+      <Input.Description>{hint}</Input.Description>
+      {entries.map(({ name, value }, index) => (
+        <div key={index} className="entry">
+          <TextField
+            aria-label={t("Variable")}
+            placeholder={t("Variable")}
+            value={name}
+            onChange={(name) => change(index, { name })}
+          />
+          <TextField
+            aria-label={t("Value")}
+            placeholder={example}
+            value={value}
+            onChange={(value) => change(index, { value })}
+          />
+          {!readOnly && (
+            <IconButton
+              label={t("Remove")}
+              icon={IconX}
+              onClick={() => editor.setEntries(kind, entries.toSpliced(index, 1))}
+            />
+          )}
+        </div>
+      ))}
+      {!readOnly && (
+        <Group>
+          <Button
+            variant="default"
+            size="compact-sm"
+            leftSection={<IconPlus size={13} />}
+            onClick={() => editor.setEntries(kind, [...entries, { name: "", value: "" }])}
+          >
+            {t("Add")}
+          </Button>
+        </Group>
+      )}
+    </Stack>
+  );
+}

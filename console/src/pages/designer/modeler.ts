@@ -1,0 +1,61 @@
+/** bpmn-js's modeller, offering only what the engine runs. */
+
+import "bpmn-js/dist/assets/bpmn-font/css/bpmn.css";
+import Modeler from "bpmn-js/lib/Modeler";
+import type ContextPad from "diagram-js/lib/features/context-pad/ContextPad";
+import type PopupMenu from "diagram-js/lib/features/popup-menu/PopupMenu";
+import type EventBus from "diagram-js/lib/core/EventBus";
+import { canvasOptions } from "@/diagram/canvas";
+
+const REPLACEMENTS = new Set(
+  `none-start none-end none-intermediate-throw none-intermediate-throwing timer-intermediate-catch error-end terminate-end
+  timer-boundary error-boundary non-interrupting-timer-boundary exclusive-gateway parallel-gateway inclusive-gateway
+  task user-task service-task receive-task manual-task script-task call-activity subprocess collapsed-subprocess
+  expanded-subprocess sequence-flow default-flow`
+    .split(/\s+/)
+    .map((name) => `replace-with-${name}`),
+);
+const PAD_ENTRIES = new Set([
+  "append.end-event",
+  "append.gateway",
+  "append.text-annotation",
+  "replace",
+  "delete",
+  "connect",
+]);
+const AFTER_THE_OTHERS = 100;
+
+const keeping = (allowed: Set<string>) => () => (entries: object) =>
+  Object.fromEntries(Object.entries(entries).filter(([name]) => allowed.has(name)));
+
+function narrowMenus(popupMenu: PopupMenu, contextPad: ContextPad) {
+  popupMenu.registerProvider("bpmn-replace", AFTER_THE_OTHERS, {
+    getPopupMenuEntries: keeping(REPLACEMENTS),
+    getPopupMenuHeaderEntries: keeping(new Set()),
+  } as never);
+  contextPad.registerProvider(AFTER_THE_OTHERS, { getContextPadEntries: keeping(PAD_ENTRIES) });
+}
+narrowMenus.$inject = ["popupMenu", "contextPad"];
+
+function forbidEditing(eventBus: EventBus) {
+  const gestures = [
+    "shape.move.start",
+    "resize.start",
+    "bendpoint.move.start",
+    "connectionSegment.move.start",
+    "element.dblclick",
+    "keyboard.keydown",
+  ];
+  eventBus.on([...gestures, "contextPad.open.allowed"], 10_000, () => false);
+}
+forbidEditing.$inject = ["eventBus"];
+
+export function createModeler(container: HTMLElement, readOnly: boolean): Modeler {
+  const ours = {
+    __init__: [readOnly ? forbidEditing : narrowMenus],
+    palette: ["value", null],
+    paletteProvider: ["value", null],
+  };
+  const noPad = { contextPadProvider: ["value", null], alignElementsContextPadProvider: ["value", null] };
+  return new Modeler(canvasOptions(container, ours, readOnly ? noPad : {}));
+}
