@@ -1,0 +1,2 @@
+clearing:
+  addresses: [http://services.broker.example]

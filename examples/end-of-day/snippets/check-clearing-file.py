@@ -1,0 +1,24 @@
+"""Checks the clearing file against its own last line, and hands on its trades with amounts in cents."""
+
+import csv
+import json
+import os
+import sys
+from decimal import Decimal
+
+with open(f"清算_{os.environ['day']}.csv", encoding="utf-8", newline="") as file:
+    *rows, control = csv.DictReader(file)
+
+for row in rows:
+    if int(row["quantity"]) * Decimal(row["price"]) != Decimal(row["amount"]):
+        sys.exit(f"The amount of trade {row['id']} is not its quantity times its price")
+if control["id"] != "TOTAL":
+    sys.exit("The file is cut short: its last line is not the total")
+total = sum(Decimal(row["amount"]) for row in rows)
+if total != Decimal(control["amount"]):
+    sys.exit(f"The trades come to {total}, but the file's total is {control['amount']}")
+
+print(f"{len(rows)} trades come to {total:,}, as the file says")
+trades = [{"id": row["id"], "account": row["account"], "cents": int(Decimal(row["amount"]) * 100)} for row in rows]
+with open(os.environ["BATONFLOW_OUTPUT"], "w", encoding="utf-8") as file:
+    json.dump({"trades": trades}, file)

@@ -1,0 +1,2 @@
+parameters:
+  symbol: {type: string, value: "600519"}

@@ -1,0 +1,4 @@
+parameters:
+  webhook:
+    type: secret
+    value: ${CHAT_WEBHOOK}

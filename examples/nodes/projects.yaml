@@ -1,0 +1,2 @@
+root:
+  addresses: [http://services.broker.example]

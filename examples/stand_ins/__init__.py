@@ -1,0 +1,1 @@
+"""Stand-ins, on free loopback ports, for all that the examples talk to."""
