@@ -11,11 +11,12 @@ WORKLOADS ?= W1 W2 W3 W4 W5 K
 SIZES = $(if $(SECONDS),--seconds $(SECONDS)) $(if $(REPEATS),--repeats $(REPEATS)) \
 	$(if $(SAMPLES),--samples $(SAMPLES)) $(if $(PARKED),--parked $(PARKED))
 
-.PHONY: help run console test lint bench peers constraints
+.PHONY: help run demo console test lint bench peers constraints
 .NOTPARALLEL:
 
 help:
-	@echo 'make run          run the example job; FLOW=path runs your own, with ARGS="-p name=value"'
+	@echo 'make run          play the end-of-day example; FLOW=path runs your own, with ARGS="-p name=value"'
+	@echo 'make demo         serve that example with the console, and some runs to explore'
 	@echo 'make console      build the web console, which needs Node.js 18 or later'
 	@echo 'make test         install what the tests need and run them; ARGS goes to pytest'
 	@echo 'make lint         check style, types and the direction of imports'
@@ -26,8 +27,11 @@ run: .venv/.installed
 ifdef FLOW
 	@$(BIN)/batonflow run "$(FLOW)" $(ARGS)
 else
-	@$(BIN)/python examples/first-job/play.py $(ARGS)
+	@$(BIN)/python examples/play.py $(ARGS)
 endif
+
+demo: .venv/.installed console
+	@$(BIN)/python examples/demo.py $(ARGS)
 
 console: console/node_modules/.installed
 	@rm -rf transport/api/static
