@@ -64,6 +64,7 @@ export const findElement = (viewer: BaseViewer, id: string) =>
 /** Shows the diagram, and returns what bpmn-js could not keep of it. */
 export async function load(viewer: BaseViewer, xml: string, job: string): Promise<string[]> {
   const prepared = await toCanvas(xml, job);
+  await document.fonts.ready; // labels are wrapped by measuring them
   const { warnings } = await viewer.importXML(prepared.xml);
   const messages = (warnings as unknown as Error[]).map(({ message }) => message.split("\n")[0]);
   const lost = messages.filter((message) => /^(unparsable content|unresolved reference)/.test(message));

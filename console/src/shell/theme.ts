@@ -3,7 +3,7 @@ import { t } from "@/i18n";
 
 const small = { defaultProps: { size: "xs" } };
 const SMALL =
-  "Button Input TextInput PasswordInput NumberInput Textarea Select NativeSelect MultiSelect Autocomplete TagsInput Checkbox Radio Switch SegmentedControl";
+  "Button Input TextInput PasswordInput NumberInput Textarea Select NativeSelect MultiSelect Autocomplete TagsInput Checkbox Radio Switch";
 
 export const theme = createTheme({
   primaryColor: "indigo",
@@ -33,6 +33,10 @@ export const theme = createTheme({
     InputWrapper: { defaultProps: { size: "xs", inputWrapperOrder: ["label", "input", "error", "description"] } },
     Badge: { defaultProps: { variant: "light", radius: "sm", tt: "none", fw: 600, fz: 12, px: 7, miw: "max-content" } },
     Table: { defaultProps: { highlightOnHover: true, verticalSpacing: 7, horizontalSpacing: "sm", fz: "sm" } },
+    SegmentedControl: {
+      defaultProps: { size: "xs", withItemsBorders: false },
+      styles: { label: { paddingInline: 10 } },
+    },
     Tooltip: { defaultProps: { openDelay: 400, fz: 12 } },
     Modal: { defaultProps: { closeButtonProps: { "aria-label": t("Close") } }, styles: { title: { fontWeight: 600 } } },
   },

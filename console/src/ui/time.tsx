@@ -21,7 +21,7 @@ export function formatDuration(ms: number): string {
   const seconds = Math.floor(ms / 1000);
   const minutes = Math.floor(seconds / 60);
   if (seconds < 1) return t("{ms} ms", { ms: Math.max(0, Math.round(ms)) });
-  if (minutes < 1) return t("{s} s", { s: seconds < 10 ? (ms / 1000).toFixed(1) : seconds });
+  if (minutes < 1) return t("{s} s", { s: seconds < 10 ? (Math.floor(ms / 100) / 10).toFixed(1) : seconds });
   if (minutes < 60) return t("{m} min {s} s", { m: minutes, s: seconds % 60 });
   return t("{h} h {m} min", { h: Math.floor(minutes / 60), m: minutes % 60 });
 }

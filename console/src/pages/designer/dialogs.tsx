@@ -90,7 +90,9 @@ export function VersionsDrawer({
     title: t("Roll back to version {version}", { version }),
     text: t("It is published again as the next version, and new runs use it."),
     act: () =>
-      api.post("jobs/{job}/rollback", { path, body: { version } }).then(() => draft.isUnsaved || draft.reload()),
+      api
+        .post("jobs/{job}/rollback", { path, body: { version } })
+        .then(() => (draft.isUnsaved ? undefined : draft.reload())),
   });
   const discard = {
     title: t("Discard the draft"),

@@ -26,7 +26,11 @@ export async function readDraft(job: string): Promise<Copy> {
   }
 }
 
-const xmlOf = async (modeler: Modeler) => fromCanvas((await modeler.saveXML({ format: true })).xml!);
+async function xmlOf(modeler: Modeler): Promise<string> {
+  const { xml } = await modeler.saveXML({ format: true });
+  return fromCanvas(xml!).replace(/\n *<bpmndi:BPMNLabel \/>/g, ""); // which an undone renaming leaves behind
+}
+
 const KEEP_AFTER_MS = 120;
 
 export function useDraft(job: string, fromServer: Copy, readOnly: boolean) {

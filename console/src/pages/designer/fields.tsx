@@ -112,7 +112,7 @@ export function Entries({
     <Stack gap={6}>
       <Input.Description>{hint}</Input.Description>
       {entries.map(({ name, value }, index) => (
-        <div key={index} className="entry">
+        <div key={index} className="named-value">
           <TextField
             aria-label={t("Variable")}
             placeholder={t("Variable")}

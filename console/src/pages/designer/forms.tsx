@@ -38,7 +38,7 @@ export function NodePicker({ editor, label, onPick }: Props & { label: string; o
 
 export function FlowForm({ editor }: Props) {
   const { readOnly } = useContext(PanelContext);
-  const source = new Editor(editor.modeler, (editor.element as Connection).source!);
+  const source = new Editor(editor.modeler, (editor.element as Connection).source as Element);
   const isDefault = source.model.default === editor.model;
   if (source.is("ParallelGateway")) return null;
   function toggleDefault() {
@@ -82,7 +82,7 @@ export function NextSteps({ editor }: Props) {
             className="wraps"
             onClick={() => selectionOf(modeler).select(flow)}
           >
-            → {titleOf(flow.target!)}{" "}
+            → {titleOf(flow.target as Element)}{" "}
             {editor.model.default === flow.businessObject
               ? `(${t("Default flow")})`
               : flow.businessObject.conditionExpression?.body}

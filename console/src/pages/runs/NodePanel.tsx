@@ -135,11 +135,11 @@ function Recovery({ run, node, visit, actions }: Pick<Props, "run" | "node" | "v
         />
       )}
       <Group gap={6}>
-        {actions.map((action, index) => (
+        {actions.map((action) => (
           <Button
             key={action}
             px={10}
-            variant={index === 0 && visit && visit.state !== "unknown" ? "filled" : "default"}
+            variant={action === "release" || (action === "retry" && visit?.state === "failed") ? "filled" : "default"}
             disabled={act.isPending}
             // The second half of a double click would land on whichever button has taken this one's place.
             onClick={(event) => event.detail < 2 && event.currentTarget.form!.reportValidity() && act.mutate(action)}

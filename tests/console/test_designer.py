@@ -1,0 +1,168 @@
+import re
+
+from lxml import etree
+from playwright.async_api import expect
+
+from tests.console.canvas import button, connect, drag_out, field, pick, ready, shape
+from tests.support.diagrams import chain, script, task
+
+
+async def test_draw_publish_run_fail_and_retry(console, tmp_path):
+    page = await console.open(role=None)
+    await console.log_in(page, await console.add_user("lin", "admin"))
+    await page.get_by_role("link", name="Jobs").click()
+    await button(page, "New job").click()
+    await field(page, "Name").fill("settle")
+    await page.keyboard.press("Enter")
+    await ready(page)
+
+    fork = await drag_out(page, "Fork or join", 140, 380)
+    fees = await drag_out(page, "Script", 260, 240)
+    await field(page, "Name").fill("Fees")
+    await field(page, "Script").fill('echo fee=5 > "$BATONFLOW_OUTPUT"')
+    load = await drag_out(page, "Script", 260, 520)
+    await expect(shape(page, load)).to_have_class(re.compile("tone-red"))
+    await expect(page.locator(".problems")).to_contain_text("there is no script")
+    await field(page, "Script").fill(f"echo looking for trades; cat {tmp_path}/trades")
+    join = await drag_out(page, "Fork or join", 380, 380)
+    branch = await drag_out(page, "Branch", 530, 380)
+    paid = await drag_out(page, "End", 660, 240)
+    free = await drag_out(page, "End", 660, 520)
+    for source, target in [("start", fork), (fork, fees), (fork, load), (fees, join), (load, join), (join, branch)]:
+        await connect(page, source, target)
+    await connect(page, branch, paid)
+    await field(page, "Condition").fill("${fee > 0}")
+    await connect(page, branch, free)
+    await page.get_by_label("Default flow").check()
+    await expect(page.get_by_text("Problems:")).to_have_count(0)
+    await button(page, "Publish").click()
+    await expect(page.get_by_text("Published v1")).to_be_visible()
+
+    await button(page, "Run now").click()
+    await button(page, "Start").last.click()
+    await expect(shape(page, load)).to_have_class(re.compile("tone-red"))
+    await page.get_by_role("tab", name="Log").click()
+    await expect(page.get_by_role("log")).to_contain_text("No such file")
+    (tmp_path / "trades").write_text("600519\n")
+    await field(page, "Reason").fill("the file came late")
+    await button(page, "Retry").click()
+    await expect(page.locator("header [data-status]")).to_have_text("Succeeded")
+    await expect(page.get_by_role("log")).to_contain_text("600519")
+    await expect(shape(page, paid)).to_have_class(re.compile("tone-teal"))
+    await expect(shape(page, free)).not_to_have_class(re.compile("tone-"))
+    run = await console.stack.get("runs/" + page.url.rpartition("/")[2])
+    assert [(each["action"], each["user"], each["reason"]) for each in run["actions"]] == [
+        ("retry", "lin", "the file came late")
+    ]
+
+
+async def rename(page, node, name):
+    await ready(page)
+    await pick(page, node)
+    await field(page, "Name").fill(name)
+    await expect(page.get_by_text("Unsaved changes")).to_be_visible()
+
+
+async def test_the_second_to_save_keeps_their_work_and_overwrites_nothing(console):
+    await console.stack.publish(chain(task("step")))
+    first, second = [await console.open("/jobs/job", "author", user) for user in ("ann", "bo")]
+    await rename(first, "step", "By Ann")
+    await rename(second, "step", "By Bo")
+    await first.keyboard.press("Control+s")
+    await expect(first.get_by_text("Draft saved")).to_be_visible()
+    await button(second, "Publish").click()
+    await expect(second.get_by_role("dialog")).to_contain_text("ann saved another draft")
+    assert "By Ann" in await console.stack.get("jobs/job/draft")
+    await second.reload()
+    await expect(shape(second, "step")).to_contain_text("By Bo")
+    await button(second, "Save draft").click()
+    await button(second, "Replace theirs with mine").click()
+    await expect(second.get_by_text("Draft saved")).to_be_visible()
+    assert "By Bo" in await console.stack.get("jobs/job/draft")
+
+
+async def test_unsaved_work_survives_a_reload_and_an_expired_login(console):
+    await console.stack.publish(chain(task("step")))
+    page = await console.open("/jobs/job", "author")
+    await rename(page, "step", "Undone")
+    await button(page, "Undo").click()
+    await expect(page.get_by_text("Published v1")).to_be_visible()
+    await field(page, "Name").fill("Kept")
+    await page.reload()
+    await expect(shape(page, "step")).to_contain_text("Kept")
+    await page.context.clear_cookies()
+    await page.get_by_role("button", name="Versions").dispatch_event("click")
+    await expect(page.get_by_text("Your login has expired")).to_be_visible()
+    await console.log_in(page, "author")
+    await expect(page.get_by_text("Your login has expired")).to_have_count(0)
+    await page.keyboard.press("Control+s")
+    await expect(page.get_by_text("Draft saved")).to_be_visible()
+    assert "Kept" in await console.stack.get("jobs/job/draft")
+
+
+HANDWRITTEN = """<?xml version="1.0" encoding="GBK"?>
+<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL" xmlns:b="urn:batonflow:bpmn" xmlns:x="urn:other">
+  <process id="清算">
+    <startEvent id="1st"/><sequenceFlow sourceRef="1st" targetRef="对账"/>
+    <scriptTask id="对账" scriptFormat="python" b:retries="2" x:owner="ops">
+      <extensionElements><x:note level="2">留下</x:note><b:input name="args">["a"]</b:input></extensionElements>
+      <multiInstanceLoopCharacteristics><loopDataInputRef>markets</loopDataInputRef></multiInstanceLoopCharacteristics>
+      <script><![CDATA[if 1 < 2:
+    print("a & b")
+]]></script>
+    </scriptTask>
+    <boundaryEvent id="caught" attachedToRef="对账"><errorEventDefinition errorRef="LATE"/></boundaryEvent>
+    <sequenceFlow sourceRef="对账" targetRef="end"/><sequenceFlow sourceRef="caught" targetRef="end"/>
+    <endEvent id="end"/>
+  </process>
+</definitions>"""
+
+
+async def test_an_imported_file_is_laid_out_and_keeps_its_meaning(console):
+    await console.stack.put("jobs/清算", {})
+    page = await console.open("/jobs/清算", "author")
+    await ready(page)
+    file = {"name": "a.bpmn", "mimeType": "text/xml", "buffer": HANDWRITTEN.encode("gbk")}
+    await page.locator("input[type=file]").set_input_files(file)
+    await expect(page.locator(".djs-connection")).to_have_count(3)
+    await button(page, "Publish").click()
+    await expect(page.get_by_text("Published v1")).to_be_visible()
+    saved = etree.fromstring((await console.stack.get("jobs/清算/flow")).encode())
+    node = saved.find("{*}process[@id='清算']/{*}scriptTask[@id='对账']")
+    assert (node.get("{urn:other}owner"), node.get("{urn:batonflow:bpmn}retries")) == ("ops", "2")
+    assert node.findtext(".//{urn:other}note[@level='2']") == "留下"
+    assert node.findtext("{*}script") == 'if 1 < 2:\n    print("a & b")\n'
+    assert node.find("{*}multiInstanceLoopCharacteristics").get("{urn:batonflow:bpmn}collection") == "markets"
+    assert saved.find("{*}error[@errorCode='LATE']").get("id") == saved.find(".//{*}errorEventDefinition").get(
+        "errorRef"
+    )
+    assert saved.find(".//{*}startEvent").get("id") == "1st"
+
+
+async def test_every_palette_item_can_be_added_by_keyboard_and_has_a_form(console):
+    await console.stack.publish(chain(script("step", "true")))
+    page = await console.open("/jobs/job", "author")
+    await ready(page)
+    await pick(page, "step")
+    shapes = page.locator(".djs-shape")
+    for item in await page.get_by_role("group", name="Palette").get_by_role("button").all():
+        before = await shapes.count()
+        await item.press("Enter")
+        await expect(shapes).to_have_count(before + 1)
+        await expect(field(page, "Name")).to_be_visible()
+        await page.keyboard.press("Escape")
+        await button(page, "Undo").press("Enter")
+        await expect(shapes, await item.inner_text()).to_have_count(before)
+        await field(page, "Find a node").fill("step")
+        await page.get_by_role("option", name="step").click()
+
+
+async def test_a_mail_preview_escapes_values_and_runs_no_script(console):
+    body = "<h1>Hello ${who}</h1><p>end</p>"
+    await console.stack.publish(chain(task("tell", "mail", {"to": "a@example.com", "body": body})))
+    page = await console.open("/jobs/job", "author")
+    await ready(page)
+    await pick(page, "tell")
+    await button(page, "Preview").click()
+    await field(page, "Sample variables").fill('{"who": "<b>you</b>"}')
+    await expect(page.frame_locator("iframe[sandbox='']").locator("h1")).to_have_text("Hello <b>you</b>")
