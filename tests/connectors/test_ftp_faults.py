@@ -232,7 +232,11 @@ async def test_a_server_that_will_not_rename_onto_a_file_still_gets_it_replaced(
         raise asyncssh.SFTPOpUnsupported("no")
 
     write_tree(node.folder, {"a": b"new"})
-    for start in (lambda: Pyftpdlib(abstracted_fs=Windows), lambda: AsyncSsh(posix_rename=posix_rename)):
+    for start in (
+        lambda: Pyftpdlib(abstracted_fs=Windows),
+        lambda: Pyftpdlib(abstracted_fs=Windows, proto_cmds=without("SIZE")),
+        lambda: AsyncSsh(posix_rename=posix_rename),
+    ):
         with start() as server:
             write_tree(server.root, {"a": b"old"})
             await node.copy(server.connection(), "upload", "a")

@@ -201,7 +201,10 @@ async def _upload_file(session: Session, file: FileInfo, temporary: str, final: 
     try:
         await session.rename(temporary, final)
     except Refused:
-        if await session.size(final) is None:
+        existing = None
+        with contextlib.suppress(Refused):  # the first refusal is the one to report
+            existing = await session.stat(final)
+        if existing is None or existing.kind != "file":
             raise
         await _replace_remote(session, temporary, final)
 
