@@ -22,6 +22,10 @@ def command(run_id: str, as_json: bool) -> None:
     for name, fact in _facts(run).items():
         if fact:
             say(f"{name:15}{one_line(fact)}")
+    _section(
+        ["condition", "state", "awaits", "seen"],
+        [[item["name"], item["state"], item["waiting_for"], item["seen"]] for item in run["awaited"] or ()],
+    )
     _section(["visit", "node", "name", "state", "took", "detail"], [_visit_row(visit) for visit in run["nodes"]])
     _section(["variable", "value"], [[name, _short(value)] for name, value in run["variables"].items()])
     _section(
@@ -42,7 +46,6 @@ def _facts(run: View) -> dict[str, Any]:
         "Called by": run["parent"],
         "Rerun of": run["rerun_of"],
         "Holds": ", ".join(run["holds"]),
-        "Awaits": "; ".join(f"{item['name']}: {item['waiting_for']} ({item['seen']})" for item in run["awaited"] or ()),
     }
 
 
