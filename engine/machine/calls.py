@@ -90,7 +90,8 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
         finish(step, visit, news.variables, returned)
     elif news.status == "failed":
         assert news.error
-        throw(step, visit, failure(visit.node, news.error.code, f"run {news.child} failed at {news.error.message}"))
+        error = failure(visit.node, news.error.code, f"run {news.child} failed at {news.error.message}")
+        throw(step, visit, error, relayed=not news.resumable)
     elif news.status == "skipped" and news.error:
         throw(step, visit, failure(visit.node, news.error.code, news.error.message))
     elif news.status in FINAL:

@@ -15,11 +15,12 @@ from schemas.values import as_text, normalise
 
 def open_loop(step: Step, visit: Visit) -> None:
     assert visit.node.loop
-    total, items = _passes(visit.node.loop, names_at(step.run, visit))
-    if total > MAX_LOOP_ITEMS:
-        raise BadInput(f"the loop has {total:,} passes, and the limit is {MAX_LOOP_ITEMS:,}")
+    if visit.loop is None:  # else this is a retry after its passes, which never repeat
+        total, items = _passes(visit.node.loop, names_at(step.run, visit))
+        if total > MAX_LOOP_ITEMS:
+            raise BadInput(f"the loop has {total:,} passes, and the limit is {MAX_LOOP_ITEMS:,}")
+        step.record(LoopOpened(visit.id, total, items))
     step.record(StateChanged(visit.id, "open"))
-    step.record(LoopOpened(visit.id, total, items))
     step.review.append(visit)
 
 

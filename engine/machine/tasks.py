@@ -7,8 +7,8 @@ import re
 from engine.machine.names import names_at, variables_at
 from engine.machine.state import Attempt, Run, Visit
 from engine.machine.step import Step
-from engine.machine.tokens import failure, finish, stopped, throw
-from schemas.errors import BadInput, NotFound
+from engine.machine.tokens import fail, failure, finish, stopped, throw
+from schemas.errors import BadInput, NotFound, Unavailable
 from schemas.events import AttemptEnded, Claimed, Failed, HostPinned, LateResult, StateChanged, TimerSet
 from schemas.limits import ATTEMPTS_AFTER_LOSS
 from schemas.messages.runs import Callback
@@ -169,6 +169,9 @@ def _attempt_failed(step: Step, visit: Visit, code: str, message: str) -> None:
     task = visit.node.task
     assert task
     step.record(AttemptEnded(step.now, visit.id, "failed", message))
+    if code == "bad_output":  # the work was done, so neither a retry nor a boundary's way back may repeat it
+        fail(step, visit, failure(visit.node, code, message))
+        return
     if visit.failures > task.retries:
         throw(step, visit, failure(visit.node, code, message))
         return
@@ -191,7 +194,9 @@ def lose(step: Step, visit: Visit, cause: str) -> None:
 
 
 def on_own_timer(step: Step, visit: Visit) -> None:
-    if visit.state == "backoff":
+    if visit.state == "backoff" and visit.node.id in step.run.holds:
+        step.record(StateChanged(visit.id, "held"))
+    elif visit.state == "backoff":
         queue(step, visit)
     elif visit.state == "waiting":
         _become_unknown(step, visit, "it timed out waiting for its callback")
@@ -211,8 +216,11 @@ def on_callback(step: Step, callback: Callback) -> None:
     parts = CALLBACK_TOKEN.fullmatch(callback.token)
     if not parts or not hmac.compare_digest(callback.token, _callback_token(run, callback.token.rpartition("-")[0])):
         raise NotFound("no call has this callback token")
-    visit, round = run.visits[int(parts[2])], int(parts[3])
-    attempt = next(attempt for attempt in reversed(visit.attempts) if attempt.round == round)
+    number, round = int(parts[2]), int(parts[3])
+    visit = run.visits[number] if number < len(run.visits) else run.root
+    attempt = next((attempt for attempt in reversed(visit.attempts) if attempt.round == round), None)
+    if attempt is None:  # the token is ours, so a later owner of the run gave it out
+        raise Unavailable("the run has moved to another server. Try again")
     if attempt.outcome == "succeeded":
         return
     if visit.id not in run.open or visit.stop or visit.round != round or visit.state == "failed":

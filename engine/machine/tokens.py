@@ -128,8 +128,11 @@ def fail(step: Step, visit: Visit, error: Failure, stage: Stage = "work", result
     step.record(Failed(step.now, visit.id, "failed", error, stage, result))
 
 
-def throw(step: Step, visit: Visit, error: Failure) -> None:
-    """Hand an error to the nearest boundary that catches it. With none, the node has failed."""
+def throw(step: Step, visit: Visit, error: Failure, *, relayed: bool = False) -> None:
+    """Hand an error to the nearest boundary that catches it. With none, the node has failed.
+
+    An error that ended a child is `relayed`: like an error end's, it ends this run too if a caller will catch it.
+    """
     thrown_on_purpose = visit.node.kind is Kind.THROW
     host = visit
     while host.scope is not None:
@@ -146,7 +149,7 @@ def throw(step: Step, visit: Visit, error: Failure) -> None:
         host = host.scope
     fail(step, visit, error)
     caller = step.run.spec.caller
-    if thrown_on_purpose and caller and (None in caller.catches or error.code in caller.catches):
+    if (thrown_on_purpose or relayed) and caller and (None in caller.catches or error.code in caller.catches):
         close(step, visit, "failed")
         end_run(step, "failed", error)
 

@@ -158,7 +158,7 @@ class WebClient:
                     raise TaskFailed(
                         f"{name or shown(url)} answered {response.status} with more than "
                         f"{MAX_RESULT_BYTES // MIB} MiB, the limit for a reply",
-                        "reply_too_large",
+                        "bad_output" if 200 <= response.status < 300 else "reply_too_large",
                     )
                 return Reply(response.status, response.headers, content, url)
         finally:
