@@ -15,6 +15,7 @@ from engine.expressions.text import FAILURES, cause_of
 from engine.inputs.conversion import Convert, alternatives, converter
 from engine.inputs.json_text import compile_json
 from engine.inputs.paths import compile_path, compile_paths
+from engine.inputs.shorthands import compile_shorthand
 from engine.inputs.urls import compile_url
 from engine.plan import Evaluate, Scope
 from schemas.errors import BadInput, Problem
@@ -23,6 +24,8 @@ from schemas.nodes.base import NodeInputs
 _FAILURES = (BadInput, *FAILURES)
 _PASSED_ON = ("literal", "template", "sql")
 _PATTERNS = {("ftp", "remote"), ("ftp", "local"), ("mail", "attachments")}
+_SHORTHANDS = {("http", "headers"), ("http", "query"), ("script", "args")}
+_JSON_LIST = re.compile(r'\[\s*["$\]]')
 _REFERRING = ("connection", "snippet")
 _WORD = re.compile(r"\w+")
 Build = Callable[[Scope], NodeInputs]
@@ -38,6 +41,7 @@ class _Field(NamedTuple):
     takes_text: bool
     takes_list: bool
     takes_patterns: bool
+    shorthand: str | None
     convert: Convert
 
 
@@ -123,7 +127,13 @@ def _compile(field: _Field, text: str) -> tuple[Evaluate, bool]:
         compiled = (compile_paths if field.takes_list else compile_path)(text, patterns=field.takes_patterns)
         # A backslash parts folders there, so it escapes nothing.
         return compiled, is_constant(text.replace("\\", "/"))
-    if field.syntax == "json" or (not field.takes_text and text.startswith(("{", "["))):
+    if field.shorthand and (shorthand := compile_shorthand(field.shorthand, text)):
+        return shorthand, is_constant(text)
+    if (
+        field.syntax == "json"
+        or (field.takes_list and _JSON_LIST.match(text))
+        or (not field.takes_text and text.startswith(("{", "[")))
+    ):
         return compile_json(text), is_constant(text.replace("\\\\", ""))
     return (compile_url if field.syntax == "url" else compile_text)(text), is_constant(text)
 
@@ -157,6 +167,7 @@ def _fields(inputs_type: type[NodeInputs]) -> dict[str, _Field]:
             takes_text=bool(kinds & {inspect.StrType, inspect.AnyType}),
             takes_list=inspect.ListType in kinds,
             takes_patterns=(inputs_type.node_type, field.encode_name) in _PATTERNS,
+            shorthand=field.encode_name if (inputs_type.node_type, field.encode_name) in _SHORTHANDS else None,
             convert=converter(field.type, required=field.required),
         )
     return fields

@@ -1,5 +1,7 @@
 """File paths with expressions in them. No value can climb out of the folder that the author wrote."""
 
+import contextlib
+import json
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -8,6 +10,7 @@ from engine.expressions import split_text
 from engine.expressions.coercion import join_texts
 from engine.expressions.faults import Fault, describe
 from engine.inputs.conversion import plain_text
+from engine.inputs.shorthands import split_written
 from engine.plan import Evaluate, Scope
 
 _Parts = list[str | Evaluate]
@@ -30,8 +33,9 @@ def compile_pattern(text: str) -> Evaluate:
 
 
 def compile_paths(text: str, *, patterns: bool = False) -> Evaluate:
-    """One path on each line. A line that is a lone expression may give a list, or several lines."""
-    lines = _lines(split_text(text, escapes=False))
+    """One path on each line, or a JSON list. A path that is a lone expression may give a list, or several lines."""
+    parts = split_text(text, escapes=False)
+    lines = split_written(parts, _listed) if re.match(r'\[\s*"', text) else _lines(parts)
 
     def evaluate(scope: Scope) -> list[str]:
         paths: list[str] = []
@@ -43,6 +47,14 @@ def compile_paths(text: str, *, patterns: bool = False) -> Evaluate:
         return paths
 
     return evaluate
+
+
+def _listed(text: str) -> list[str]:
+    with contextlib.suppress(ValueError):
+        paths: list[str] = json.loads(text, strict=False)
+        if all(isinstance(path, str) for path in paths):
+            return paths
+    raise Fault('write a list of paths as ["a.csv", "${day}.csv"], or put one on each line')
 
 
 def _items(value: Any) -> Iterable[Any]:

@@ -1,0 +1,44 @@
+import pytest
+
+from engine.inputs import compile_inputs
+from schemas.errors import BadInput
+from schemas.nodes.http import HttpInputs
+from schemas.nodes.mail import MailInputs
+
+HOSTILE = "a&b=c: 'd\" ${x}%41+"
+NAMES = {"v": HOSTILE, "map": {"a": "1"}, "to": "b@example.com", "up": "../secret"}
+REQUIRED = {HttpInputs: {"url": "/"}, MailInputs: {"to": "a@example.com"}}
+
+
+def read(inputs_type, name, text):
+    return getattr(compile_inputs(inputs_type, REQUIRED[inputs_type] | {name: text})(NAMES), name)
+
+
+@pytest.mark.parametrize(
+    ("inputs_type", "name", "text", "expected"),
+    [
+        (HttpInputs, "query", "?a=1&a=x%20y&b=${v}&c=", {"a": ["1", "x y"], "b": [HOSTILE], "c": [""]}),
+        (HttpInputs, "query", "${v == '=' ? null : map}", {"a": "1"}),
+        (HttpInputs, "headers", "X-A: ${v}\r\n  Referer: http://a/\n", {"X-A": HOSTILE, "Referer": "http://a/"}),
+        (HttpInputs, "headers", "${true ? map : null}", {"a": "1"}),
+        (MailInputs, "cc", '["a@example.com", "${to}"]', ["a@example.com", "b@example.com"]),
+        (MailInputs, "cc", "[Ops] <a@example.com>", "[Ops] <a@example.com>"),
+        (MailInputs, "attachments", '["a, b.csv", "out/${map.a}.csv"]', ["a, b.csv", "out/1.csv"]),
+    ],
+)
+def test_an_input_is_read_as_people_type_it(inputs_type, name, text, expected):
+    assert read(inputs_type, name, text) == expected
+
+
+@pytest.mark.parametrize(
+    ("inputs_type", "name", "text", "cause"),
+    [
+        (HttpInputs, "headers", "A: 1\nB ${v}", "name:value"),
+        (HttpInputs, "query", "a=%00&b=${v}", "NUL"),
+        (MailInputs, "attachments", '["out/${up}"]', "out of its folder"),
+        (MailInputs, "attachments", '["a.csv", 1]', "list of paths"),
+    ],
+)
+def test_a_shorthand_that_is_wrong_says_why(inputs_type, name, text, cause):
+    with pytest.raises(BadInput, match=cause):
+        read(inputs_type, name, text)
