@@ -257,7 +257,7 @@ def _join(rendering: Rendering, items: Any, separator: Any, if_empty: Any = "", 
 
 
 def _escaped(rendering: Rendering, value: Any) -> str:
-    text = escape(printed(rendering, value))
+    text = escape(rendering, printed(rendering, value))
     return Markup(text) if rendering.html else text
 
 

@@ -1,5 +1,6 @@
 """The state of one rendering: variables, output, and what is left of its limits."""
 
+import html
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -97,10 +98,17 @@ class Macro:
         return None
 
 
-class Rendering:
-    __slots__ = ("assigned", "data", "depth", "frame", "html", "output", "settings", "steps", "written")
+def escape_html(text: str) -> str:
+    return html.escape(text).replace("&#x27;", "&#39;")
 
-    def __init__(self, data: Scope, assigned: dict[str, Any], html: bool) -> None:
+
+class Rendering:
+    __slots__ = ("assigned", "data", "depth", "escape", "frame", "html", "output", "settings", "steps", "written")
+
+    def __init__(
+        self, data: Scope, assigned: dict[str, Any], html: bool, escape: Callable[[str], str] = escape_html
+    ) -> None:
+        self.escape = escape
         self.data = data
         self.assigned = assigned
         self.html = html

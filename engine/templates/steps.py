@@ -50,7 +50,7 @@ def interpolation(token: Token) -> Step:
 
     def run(rendering: Rendering) -> None:
         content = printed(rendering, compute(rendering))
-        rendering.write(escape(content) if rendering.html else content)
+        rendering.write(escape(rendering, content) if rendering.html else content)
 
     return run
 

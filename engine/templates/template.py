@@ -1,12 +1,13 @@
 """Compiles a template and renders it, turning every failure into BadInput with a line and a column."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from engine.plan import Scope
 from engine.templates.directives import Builder
 from engine.templates.markup import read_tokens
-from engine.templates.rendering import Macro, PlacedFault, Rendering, Step
+from engine.templates.rendering import Macro, PlacedFault, Rendering, Step, escape_html
 from engine.templates.white_space import strip_white_space
 from schemas.errors import BadInput
 from schemas.limits import MIB
@@ -21,9 +22,9 @@ class Template:
     _body: Step
     _macros: dict[str, Macro]
 
-    def render(self, data: Scope, *, html: bool) -> str:
-        """With `html`, values are escaped unless they are marked ?no_esc."""
-        rendering = Rendering(data, dict(self._macros), html)
+    def render(self, data: Scope, *, html: bool, escape: Callable[[str], str] = escape_html) -> str:
+        """With `html`, values are escaped unless they are marked ?no_esc. `escape` suits that to other markup."""
+        rendering = Rendering(data, dict(self._macros), html, escape)
         try:
             self._body(rendering)
         except PlacedFault as fault:

@@ -155,7 +155,9 @@ def _on_text(function: Callable[..., Any], are_literals: list[bool]) -> Callable
         is_markup = type(text) is Markup
         if is_markup:  # as in x?html?replace("\n", "<br>"): the author's literals are HTML, and data is not
             pairs = zip(arguments, are_literals, strict=True)
-            arguments = tuple(escape(it) if isinstance(it, str) and not literal else it for it, literal in pairs)
+            arguments = tuple(
+                escape(rendering, it) if isinstance(it, str) and not literal else it for it, literal in pairs
+            )
         result = function(text, *arguments)
         if isinstance(result, list):
             rendering.spend(len(result))

@@ -1,7 +1,6 @@
 """A template's types, how they print, and the operators on them. Unlike expressions, templates never coerce."""
 
 import decimal
-import html
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -60,8 +59,8 @@ def date_pattern(pattern_or_style: str, kind: str) -> str:
     return {"date": style[0], "time": style[2]}.get(kind) or "".join(style)
 
 
-def escape(text: str) -> str:
-    return text if type(text) is Markup else html.escape(text).replace("&#x27;", "&#39;")
+def escape(rendering: Rendering, text: str) -> str:
+    return text if type(text) is Markup else rendering.escape(text)
 
 
 def printed(rendering: Rendering, value: Any) -> str:
@@ -83,7 +82,7 @@ def printed(rendering: Rendering, value: Any) -> str:
 def concatenate(rendering: Rendering, values: Iterable[Any], separator: str = "") -> str:
     texts = [printed(rendering, value) for value in values]
     if type(separator) is Markup or Markup in map(type, texts):
-        joined: str = Markup(join_texts(map(escape, texts), escape(separator)))
+        joined: str = Markup(join_texts((escape(rendering, text) for text in texts), escape(rendering, separator)))
     else:
         joined = join_texts(texts, separator)
     rendering.spend_on_copy(joined)

@@ -3,6 +3,7 @@
 import csv
 import html
 import json
+import re
 from decimal import Decimal
 
 import asyncpg
@@ -91,7 +92,7 @@ json.dump({"relayed": row["note"], "from_environment": os.environ["note"]}, open
     assert "<b>" not in letter.body() and HOSTILE in html.unescape(letter.body()).replace("\r\n", "\n")
     assert [part.get_filename() for part in letter.message.iter_attachments()] == ["back.csv"]
     chat, post = service.requests
-    assert f"[{HOSTILE}]" in json.loads(chat.body)["markdown"]["content"]
+    assert f"[{HOSTILE}]" in re.sub(r"\\([`<&])", r"\1", json.loads(chat.body)["markdown"]["content"])
     assert (post.path, post.query["q"]) == ("/app/notes", HOSTILE)
     assert json.loads(post.body, parse_float=Decimal) == {"row": row, "text": f"[{HOSTILE}]"}
 

@@ -1,11 +1,13 @@
 import base64
 import hashlib
 import hmac
+import html
 import json
 import time
 
 import pytest
 from aiohttp import web
+from markdown_it import MarkdownIt
 
 from schemas.nodes.chat import ChatInputs
 from tests.support.tasks import make_task
@@ -15,6 +17,7 @@ from transport.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
 
 HOOK = "/services/path-token?access_token=query-token"
 HOSTILE = "a \"b\" 'c'\n../<br>${x} 清算"
+ESCAPED = HOSTILE.replace("<", "\\<")
 
 
 @pytest.fixture
@@ -38,7 +41,7 @@ async def post(service, tmp_path):
 
 async def test_dingtalk_gets_a_signed_markdown_message(post, service):
     sent = await post("dingtalk", "${run.job}<br>${v}", {"v": HOSTILE}, secret="SECabc")
-    assert sent == {"msgtype": "markdown", "markdown": {"title": "settle", "text": f"settle\n\n{HOSTILE}"}}
+    assert sent == {"msgtype": "markdown", "markdown": {"title": "settle", "text": f"settle\n\n{ESCAPED}"}}
     query = service.requests[0].query
     digest = hmac.new(b"SECabc", f"{query['timestamp']}\nSECabc".encode(), hashlib.sha256).digest()
     assert (query["access_token"], query["sign"]) == ("query-token", base64.b64encode(digest).decode())
@@ -47,8 +50,28 @@ async def test_dingtalk_gets_a_signed_markdown_message(post, service):
 
 async def test_wecom_gets_markdown_under_its_title(post, service):
     sent = await post("wecom", "Rows<br>${v}", {"v": HOSTILE}, title="Night")
-    assert sent == {"msgtype": "markdown", "markdown": {"content": f"Night\nRows\n{HOSTILE}"}}
+    assert sent == {"msgtype": "markdown", "markdown": {"content": f"Night\nRows\n{ESCAPED}"}}
     assert service.requests[0].raw_path == HOOK
+
+
+@pytest.mark.parametrize("kind", ["dingtalk", "wecom"])
+@pytest.mark.parametrize(
+    "value", ["[pay](http://127.0.0.1) ![](x) <@all> *a* __b__ `c` \\*d\\* &lt; C:\\", "# 1", "> a"]
+)
+async def test_only_the_author_writes_markdown(post, kind, value):
+    def shown(sent):
+        return MarkdownIt().render(sent["markdown"]["text" if kind == "dingtalk" else "content"]).strip()
+
+    plain = html.escape(value, quote=False)
+    assert shown(await post(kind, "${v}", {"v": value})) == f"<p>{plain}</p>"
+    assert shown(await post(kind, "**${v}a**${w?no_esc}", {"v": value, "w": " *b*"})) == (
+        f"<p><strong>{plain}a</strong> <em>b</em></p>"
+    )
+
+
+async def test_ordinary_values_are_sent_as_they_are(post):
+    value = "end_of_day 2027-01-04 -1,200.50 a<1 R&D #7 C:\\in (ok)"
+    assert (await post("wecom", "${v}", {"v": value}))["markdown"]["content"] == value
 
 
 async def test_in_slack_only_the_author_can_mention_or_link(post, service):

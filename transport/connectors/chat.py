@@ -22,6 +22,11 @@ from transport.connectors.web import Reply, WebConnector, locate
 _SERVICES = {"dingtalk": "DingTalk", "wecom": "WeCom", "slack": "Slack"}
 _HEADERS = {"Content-Type": "application/json; charset=utf-8"}
 _LINE_BREAK = re.compile(r"<br\s*/?>", re.IGNORECASE)
+# Only what can start markup, so that dates, amounts and names such as end_of_day go out as they are.
+_MARKDOWN = re.compile(
+    r"[*`\[\]]|~(?=~)|<(?=[A-Za-z/@!])|&(?=#?\w+;)|\\(?![\w ])|\\(?=_)|(?<![^\W_])_|_(?![^\W_])|^>|^#(?=#* )",
+    re.MULTILINE,
+)
 _SHORTEST_TOKEN = 8
 
 _compiled_template = functools.lru_cache(256)(compile_template)
@@ -53,10 +58,16 @@ class ChatConnector(WebConnector):
 def _render(inputs: ChatInputs, data: Variables) -> str:
     # <br> is replaced in the template, not in its output, so that one in a value stays as it is.
     template = _compiled_template(_LINE_BREAK.sub("\n\n" if inputs.kind == "dingtalk" else "\n", inputs.text))
-    if inputs.kind != "slack":
-        return template.render(data, html=False)
-    # Slack's mentions and links are in angle brackets, and it undoes HTML's escapes for & < > but not for quotes.
-    return template.render(data, html=True).replace("&quot;", '"').replace("&#39;", "'")
+    return template.render(data, html=True, escape=_escape_slack if inputs.kind == "slack" else _escape_markdown)
+
+
+def _escape_slack(text: str) -> str:
+    """Slack's mentions and links are in angle brackets, and it undoes HTML's escapes for & < > but not for quotes."""
+    return html.escape(text, quote=False)
+
+
+def _escape_markdown(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", text)
 
 
 def _payload(inputs: ChatInputs, text: str) -> dict[str, Any]:
@@ -66,10 +77,13 @@ def _payload(inputs: ChatInputs, text: str) -> dict[str, Any]:
             title = title or text.strip().splitlines()[0][:64]  # DingTalk insists on one
             return {"msgtype": "markdown", "markdown": {"title": title, "text": text}}
         case "wecom":
-            return {"msgtype": "markdown", "markdown": {"content": f"{title}\n{text}" if title else text}}
+            return {
+                "msgtype": "markdown",
+                "markdown": {"content": f"{_escape_markdown(title)}\n{text}" if title else text},
+            }
         case "slack":
             # Slack has no escape for * _ ~ and `, so a value is only safe from them with formatting off.
-            text = f"{html.escape(title, quote=False)}\n{text}" if title else text
+            text = f"{_escape_slack(title)}\n{text}" if title else text
             return {"text": text, "mrkdwn": inputs.formatting}
 
 
