@@ -129,7 +129,14 @@ async def test_m2_a_refused_recipient_is_reported_and_gives_no_cause_to_retry(no
     assert len(server.received) == 1
 
 
-async def test_m3_a_plain_relay_is_used_only_when_the_connection_says_so(node):
+async def test_a_plain_relay_on_this_host_needs_no_option(node):
+    with MailServer(tls=None, login=False) as relay:
+        await node.send(relay.connection(), sender=USER)
+        assert len(relay.received) == 1
+
+
+async def test_m3_a_plain_relay_is_used_only_when_the_connection_says_so(node, monkeypatch):
+    monkeypatch.setattr("transport.connectors.mail.pool._on_this_host", lambda client: False)
     with MailServer(tls=None, login=False) as relay:
         with pytest.raises(TaskFailed, match="`allow_plaintext`"):
             await node.send(relay.connection(), sender=USER)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ipaddress
 from typing import cast
 
 import aiosmtplib
@@ -60,7 +61,7 @@ async def log_in(endpoint: Endpoint) -> Client:
             await client.connect()
             if implicit or client.get_transport_info("sslcontext"):
                 await client.ehlo()
-            elif not connection.allow_plaintext:
+            elif not connection.allow_plaintext and (endpoint.password or not _on_this_host(client)):
                 cause = "the server offers no TLS. To use it unencrypted, set the connection's `allow_plaintext`"
                 raise endpoint.failure(cause, "tls_required")
         except (aiosmtplib.SMTPException, OSError, ValueError) as error:
@@ -74,6 +75,11 @@ async def log_in(endpoint: Endpoint) -> Client:
             raise endpoint.failure(cause, "login_failed") from None
         on_failure.pop_all()
     return client
+
+
+def _on_this_host(client: Client) -> bool:
+    peer = client.get_transport_info("peername")
+    return bool(peer) and ipaddress.ip_address(peer[0]).is_loopback
 
 
 class Pool:
