@@ -6,7 +6,9 @@ import os
 import sys
 from decimal import Decimal
 
-with open(f"清算_{os.environ['day']}.csv", encoding="utf-8", newline="") as file:
+with open(os.environ["BATONFLOW_INPUT"], encoding="utf-8") as file:
+    day = json.load(file)["day"]
+with open(f"清算_{day}.csv", encoding="utf-8", newline="") as file:
     *rows, control = csv.DictReader(file)
 
 for row in rows:
