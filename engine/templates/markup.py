@@ -37,12 +37,13 @@ class Token:
 
 def read_tokens(source: str) -> list[Token]:
     tokens = []
-    position = 0
+    position = tags = 0
     while match := _OPENING.search(source, position):
+        tags += 1
         if match.start() > position:
             tokens.append(Token("text", position, source[position : match.start()]))
         try:
-            if len(tokens) > 2 * MAX_TAGS:
+            if tags > MAX_TAGS:
                 raise Fault(f"the template has more than {MAX_TAGS:,} tags and interpolations")
             token, position = _read_markup(source, match)
             token.spans_lines = "\n" in source[match.start() : position]

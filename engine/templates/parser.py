@@ -85,6 +85,14 @@ def _unescape(match: re.Match[str]) -> str:
     return _ESCAPED[match[2]]
 
 
+def _unescaped(written: str) -> str:
+    """As in Java, \\x gives a UTF-16 unit, and a pair of them may make one character."""
+    try:
+        return _ESCAPE.sub(_unescape, written).encode("utf-16-le", "surrogatepass").decode("utf-16-le")
+    except UnicodeError:
+        raise Fault("an escape from \\xD800 to \\xDFFF is half of a character. Write the character itself") from None
+
+
 def _constant(value: Any) -> Term:
     return Term(lambda rendering: value, form="literal")
 
@@ -268,7 +276,7 @@ class Parser:
         return Term(lambda rendering: (rendering.keep(as_string(key(rendering))), rendering.keep(value(rendering))))
 
     def string(self, written: str) -> Term:
-        text = _ESCAPE.sub(_unescape, written)
+        text = _unescaped(written)
         if "${" not in written:
             return _constant(text)
         parts: list[Compute] = []
