@@ -151,7 +151,8 @@ async def test_every_palette_item_can_be_added_by_keyboard_and_has_a_form(consol
         await expect(shapes).to_have_count(before + 1)
         await expect(field(page, "Name")).to_be_visible()
         await page.keyboard.press("Escape")
-        await button(page, "Undo").press("Enter")
+        for _ in ("its label", "the element"):
+            await button(page, "Undo").press("Enter")
         await expect(shapes, await item.inner_text()).to_have_count(before)
         await field(page, "Find a node").fill("step")
         await page.get_by_role("option", name="step").click()

@@ -57,5 +57,7 @@ export function createModeler(container: HTMLElement, readOnly: boolean): Modele
     paletteProvider: ["value", null],
   };
   const noPad = { contextPadProvider: ["value", null], alignElementsContextPadProvider: ["value", null] };
-  return new Modeler(canvasOptions(container, ours, readOnly ? noPad : {}));
+  // Every node from the palette is dragged in over the left edge, which must not scroll the diagram away.
+  const autoScroll = { scrollThresholdIn: [0, 20, 20, 20] };
+  return new Modeler({ ...canvasOptions(container, ours, readOnly ? noPad : {}), autoScroll });
 }
