@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections import OrderedDict
 from collections.abc import Sequence
 
 from engine.bpmn import read_plan
@@ -24,7 +25,7 @@ _FLOW = Table(
     },
     3,
 )
-_PLANS_KEPT = 2000
+_NODES_KEPT = 100_000
 _LARGE_DIAGRAM_BYTES = 50_000
 
 
@@ -74,12 +75,16 @@ async def list_versions(session: Session, tenant: str, job: str, below: int, lim
 class Plans:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._plans: dict[tuple[str, str, int], Plan] = {}
+        self._plans: OrderedDict[tuple[str, str, int], Plan] = OrderedDict()  # the least recently used first
+        self._nodes = 0
 
     async def get(self, tenant: str, job: str, version: int) -> Plan:
         key = (tenant, job, version)
-        plan = self._plans.pop(key, None) or await compile_flow(await read_xml(self._session, *key), job)
-        self._plans[key] = plan
-        if len(self._plans) > _PLANS_KEPT:
-            del self._plans[next(iter(self._plans))]
-        return plan
+        if key not in self._plans:
+            plan = await compile_flow(await read_xml(self._session, *key), job)
+            if self._plans.setdefault(key, plan) is plan:  # another caller may have loaded it meanwhile
+                self._nodes += len(plan.nodes)
+                while self._nodes > _NODES_KEPT and len(self._plans) > 1:
+                    self._nodes -= len(self._plans.popitem(last=False)[1].nodes)
+        self._plans.move_to_end(key)
+        return self._plans[key]
