@@ -74,7 +74,12 @@ class Retention(Resident):
         while position is not None:
             async with self._gently():
                 position = await retention.delete_old_causes(database, cutoff, position)
-        for delete in (retention.delete_old_once_records, retention.delete_old_alerts):
+        for delete in (
+            retention.delete_old_once_records,
+            retention.delete_old_alerts,
+            retention.delete_old_misses,
+            retention.delete_old_backfills,
+        ):
             more = True
             while more:
                 async with self._gently():

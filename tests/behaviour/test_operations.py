@@ -1,6 +1,7 @@
 """Actions by filter, holds ahead of time, statistics and retention."""
 
 from tests.support.diagrams import chain, element, script, task
+from tests.support.firing import cron, define, move
 from tests.support.stacks import eventually, states
 
 DAY = 86_400
@@ -78,7 +79,7 @@ async def test_retention_deletes_only_whole_trees_of_final_runs_with_their_logs_
     assert (folders / failed["id"] / "file").exists()
 
     # Its cause lasts 400 days, so until then the key starts nothing.
-    assert (await stack.post("jobs/job/runs", {"key": "eod"}, status=None))[0] != 200
+    assert done["id"] in (await stack.post("jobs/job/runs", {"key": "eod"}, status=409))["detail"]
     stack.advance(310 * DAY)
 
     async def key_is_free():
@@ -86,3 +87,25 @@ async def test_retention_deletes_only_whole_trees_of_final_runs_with_their_logs_
         return (await stack.post("jobs/job/runs", {"key": "eod"}, status=None))[0] == 200
 
     await eventually(key_is_free)
+
+
+async def test_retention_deletes_old_misses_and_backfills(stack):
+    await move(stack, "2025-06-01T00:00Z")
+    await define(stack, {"t": cron("0 12 * * *", end="2025-06-02")})
+    await move(stack, "2025-06-03T00:00Z")
+    await stack.post("jobs/job/backfills", {"from": "2025-05-30", "to": "2025-05-30"})
+
+    async def rows():
+        sql = "SELECT 'miss' FROM trigger_miss UNION SELECT status FROM backfill"
+        return {row[0] for row in await stack.server.services.database.fetch(sql)}
+
+    async def ended():
+        return await rows() == {"miss", "succeeded"}
+
+    async def gone():
+        stack.advance(DAY)
+        return not await rows()
+
+    await eventually(ended)
+    stack.advance(400 * DAY)
+    await eventually(gone)

@@ -67,6 +67,22 @@ async def delete_old_alerts(session: Session, before_ms: int) -> bool:
     return bool(await session.fetch(sql, before_ms))
 
 
+async def delete_old_misses(session: Session, before_ms: int) -> bool:
+    sql = f"""
+        DELETE FROM trigger_miss WHERE (tenant, job, first_at, name) IN
+        (SELECT tenant, job, first_at, name FROM trigger_miss WHERE last_at < $1 LIMIT {_ROWS_AT_A_TIME}) RETURNING 1
+    """
+    return bool(await session.fetch(sql, before_ms))
+
+
+async def delete_old_backfills(session: Session, before_ms: int) -> bool:
+    sql = f"""
+        DELETE FROM backfill WHERE id IN
+        (SELECT id FROM backfill WHERE id < $1 AND status <> 'running' LIMIT {_RUNS_AT_A_TIME}) RETURNING 1
+    """
+    return bool(await session.fetch(sql, _id_at(before_ms)))
+
+
 async def deleted_among(session: Session, run_ids: list[str], before_ms: int) -> list[str]:
     """Those that are old enough to have been deleted, and are gone."""
     old = [id for id in run_ids if id < _id_at(before_ms)]

@@ -6,7 +6,7 @@ import msgspec
 from aiohttp import web
 
 from engine.starts import parse_business_date, parse_start_time
-from schemas.errors import NotFound
+from schemas.errors import Conflict, NotFound
 from schemas.messages.runs import ReadRun, StartRun
 from schemas.names import is_run_id
 from schemas.requests import LogQuery, Page, RunsQuery, StartRequest, WaitQuery
@@ -47,13 +47,27 @@ def start_message(services: Services, tenant: str, job: str, request: StartReque
     return start
 
 
+async def run_caused_by(services: Services, start: StartRun) -> str | None:
+    digest = runs.cause_digest(start.tenant, start.job, start.cause)
+    return (await runs.runs_caused_by(services.database, [digest])).get(digest)
+
+
+async def ask_to_start(services: Services, start: StartRun) -> msgspec.Raw:
+    try:
+        view: msgspec.Raw = await services.router.ask(start)
+    except NotFound:
+        if run_id := await run_caused_by(services, start):
+            raise Conflict(f"this key started run {run_id}, which retention has since deleted. Use a new key") from None
+        raise
+    return view
+
+
 @route("POST", "/api/v1/jobs/{job}/runs", "operator", RunView)
 async def start_run(call: Call, job: str, body: StartRequest, query: WaitQuery) -> msgspec.Raw:
     """Start a run, and reply once it is committed. The same key again returns the same run."""
     start = start_message(call.services, call.who.tenant, job, body, call.who.user)
     start.wait = query.wait
-    view: msgspec.Raw = await call.services.router.ask(start)
-    return view
+    return await ask_to_start(call.services, start)
 
 
 @route("GET", "/api/v1/runs", "viewer")
