@@ -35,7 +35,7 @@ class Applicant(msgspec.Struct, omit_defaults=True, eq=False):
 
     @property
     def obeys_once(self) -> bool:
-        return self.ticket.once and not self.ticket.rerun
+        return self.ticket.once
 
     @property
     def policy(self) -> str:
@@ -138,10 +138,9 @@ class Line:
     def _passes_once(self, applicant: Applicant, running: list[Running], succeeded: dict[str, str]) -> bool:
         day = applicant.change.business_date
         if applicant.obeys_once:
-            if day in succeeded:
+            if day in succeeded and not applicant.ticket.rerun:
                 return self._turn_away(applicant, "once", f"run {succeeded[day]} has already succeeded for {day}")
             live = [*self._by_date.get(day, ()), *(run.run_id for run in running if run.business_date == day)]
-            # One that has the date keeps it, even if an operator's rerun has come since.
             if live and not applicant.has_date:
                 return self._turn_away(applicant, "once", f"run {live[0]} is already under way for {day}")
         if not applicant.ticket.child:

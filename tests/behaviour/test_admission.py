@@ -174,3 +174,23 @@ async def test_runs_never_overlap_on_two_servers_while_partitions_move(stack, tm
     ended = sorted([await stack.run(run, wait=30) for run in runs], key=lambda run: run["started_at"])
     assert {run["status"] for run in ended} == {"succeeded"}
     assert all(ended[index]["ended_at"] <= run["started_at"] for index, run in enumerate(ended[1:]))
+
+
+async def test_replace_leaves_a_run_whose_child_has_an_unknown_node(stack):
+    async def hang_up(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.close()
+
+    async def child_in_doubt():
+        runs = (await stack.get("runs", job="child"))["items"]
+        return runs and await stack.reaches(runs[0], "post", "unknown")
+
+    async with await asyncio.start_server(hang_up, "127.0.0.1") as service:
+        url = f"http://127.0.0.1:{service.sockets[0].getsockname()[1]}"
+        await define(stack, "child", task("post", "http", {"url": url, "method": "POST"}))
+        await define(stack, "job", element("callActivity", "call", calledElement="child"), overlap="replace")
+        first = await stack.start()
+        child = await eventually(child_in_doubt)
+        await queues(stack, await stack.start())
+        assert (await stack.run(first, wait=0.3))["status"] == "running"
+        assert states(await stack.run(child), "post") == ["unknown"]

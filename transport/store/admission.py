@@ -33,12 +33,14 @@ async def still_pending(session: Session, run_ids: Collection[str]) -> set[str]:
 
 
 async def running_runs(session: Session, jobs: Collection[JobKey]) -> dict[JobKey, list[Running]]:
-    """Children are left out: they hold no place."""
+    """Children hold no place, but their troubles count as their root's."""
     names, found = defaultdict(list), defaultdict(list)
     for tenant, job in jobs:
         names[tenant].append(job)
     sql = """
-        SELECT job, id, business_date, troubles FROM run
+        SELECT job, id, business_date,
+            troubles + (SELECT count(*) FROM run WHERE root = top.id AND troubles > 0 AND ended_at IS NULL)
+        FROM run AS top
         WHERE tenant = $1 AND job = ANY($2) AND status = 'running' AND parent IS NULL
     """
     for tenant, of_tenant in names.items():

@@ -12,6 +12,7 @@ from schemas.runs import RunView
 from schemas.values import Variables, normalise
 from transport.api.routes.runs import known_run_id
 from transport.api.routing import Call, route
+from transport.api.steering import steer
 from transport.catalog.parameters import parameters_of, resolve_parameters
 from transport.store.runs import read_summary
 
@@ -34,8 +35,7 @@ async def _act(
     variables, who = await _as_declared(call, id, normalise(body.variables)) if body.variables else {}, call.who
     request = f"{node}:{key}" if key else secrets.token_hex(8)
     act = Act(known_run_id(id), who.tenant, request, action, node, variables, who.user, body.reason, body.visit, wait)
-    view: msgspec.Raw = await call.services.router.ask(act)
-    return view
+    return await steer(call.services, act)
 
 
 @route("POST", "/api/v1/runs/{id}/nodes/{node}/{action}", "operator", RunView)

@@ -20,6 +20,7 @@ from schemas.operations import (
 )
 from schemas.runs import RunSummary
 from transport.api.routing import Call, route
+from transport.api.steering import steer
 from transport.catalog.holds import HOLDS
 from transport.catalog.kinds import FLOW
 from transport.store import runs
@@ -55,8 +56,8 @@ async def act_on_many(call: Call, body: BulkRequest) -> BulkReply:
 
     async def act(outcome: BulkOutcome) -> None:
         try:
-            await call.services.router.ask(
-                Act(outcome.id, who.tenant, request, body.action, body.node, {}, who.user, body.reason)
+            await steer(
+                call.services, Act(outcome.id, who.tenant, request, body.action, body.node, {}, who.user, body.reason)
             )
         except Refusal as refusal:
             outcome.refusal = str(refusal)

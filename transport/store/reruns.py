@@ -1,0 +1,18 @@
+"""The reruns that have taken over from a run."""
+
+from transport.store.database import Row, Session
+
+
+async def successors(session: Session, tenant: str, run_id: str) -> list[Row]:
+    """Rows of (id, status, rerun_of), for those that have done work or still may.
+
+    They are reruns of the run or of its root and, if it is itself a rerun that failed, later ones of its original.
+    """
+    sql = """
+        SELECT again.id, again.status, again.rerun_of, again.started_at FROM run AS old
+        JOIN run AS again ON again.rerun_of IN (old.id, old.root, old.rerun_of)
+        WHERE old.id = $1 AND old.tenant = $2
+            AND (again.rerun_of IN (old.id, old.root) OR (old.status = 'failed' AND again.created_at > old.ended_at))
+    """
+    rows = await session.fetch(sql, run_id, tenant)
+    return sorted(tuple(row)[:3] for row in rows if row[3] is not None or row[1] in ("pending", "failed"))
