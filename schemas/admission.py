@@ -23,6 +23,7 @@ class Ticket(msgspec.Struct, omit_defaults=True):
     child: bool = False
     queries: dict[str, Parameter] = {}  # the sql parameters that the caller did not give
     conditions: dict[str, Condition] = {}
+    secrets: dict[str, str | None] = {}  # each of the job's, with the sealed value that came with the start
     resumed: bool = False  # it has run before
     host: str | None = None
     run: dict[str, Any] = {}  # what expressions see as `run`

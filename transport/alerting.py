@@ -7,14 +7,13 @@ from typing import Any
 import msgspec
 
 from schemas.alerts import Alert, Channel
-from schemas.connections import SECRET_FIELDS
 from schemas.errors import Refusal
 from schemas.nodes.base import NodeInputs
 from schemas.nodes.chat import ChatInputs
 from schemas.nodes.http import HttpInputs
 from schemas.nodes.mail import MailInputs
 from schemas.tasks import Grant
-from transport.catalog.kinds import CONNECTION
+from transport.catalog.connections import unsealed_connection
 from transport.connectors import load_connector
 from transport.connectors.base import ConnectorSettings, OutcomeLost, Task, TaskFailed
 from transport.services import Services
@@ -59,9 +58,7 @@ def _grant(services: Services, tenant: str, channel: Channel, alerts: list[Alert
     if channel.type == "mail":
         body = "<#list lines as line><p style='white-space: pre-wrap'>${line}</p></#list>"
         inputs = MailInputs(connection=channel.connection, to=channel.to or "", subject=subject, body=body)
-        stored = services.catalog.need(CONNECTION, tenant, channel.connection)
-        clear = {name: services.vault.unseal(getattr(stored, name)) for name in SECRET_FIELDS if getattr(stored, name)}
-        grant.connection = msgspec.structs.replace(stored, **clear)
+        grant.connection = unsealed_connection(services.catalog, services.vault, tenant, channel.connection)
     elif channel.type == "webhook":
         inputs = HttpInputs(url=url, body={"tenant": tenant, "subject": subject, "alerts": msgspec.to_builtins(alerts)})
         grant.signing_key = secret or None

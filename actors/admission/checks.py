@@ -4,11 +4,12 @@ import asyncio
 import re
 from typing import NamedTuple
 
-from actors.admission.probing import Prober, internal_error
+from actors.admission.probing import Prober, Secrets, internal_error
 from engine.conditions import resolve_paths
 from engine.sightings import Sighting, files_sighting
 from schemas.conditions import Condition, FtpFileCondition, JobCondition, SqlCondition
 from schemas.errors import BadInput, Refusal
+from schemas.nodes.sql import SqlInputs
 from schemas.values import Variables, decode_json, encode_json
 from transport.catalog.kinds import FLOW
 from transport.services import Services
@@ -24,6 +25,7 @@ class SqlCheck(NamedTuple):
     connection: str
     sql: str
     names: bytes  # JSON
+    secrets: Secrets | None
 
 
 class FileCheck(NamedTuple):
@@ -59,14 +61,23 @@ def bound_names(sql: str, names: Variables) -> Variables:
     return bound
 
 
-def check_for(condition: Condition, names: Variables, pool: str, host: str | None) -> Check:
+def bound_secrets(sql: str, job: str, secrets: dict[str, str | None]) -> Secrets | None:
+    """None if it binds none, so that other jobs can share the poll."""
+    named = SqlInputs(connection="", sql=sql).secret_names() if secrets else []
+    given = tuple((name, secrets[name]) for name in named if name in secrets)
+    return Secrets(job, given) if given else None
+
+
+def check_for(
+    condition: Condition, names: Variables, secrets: dict[str, str | None], pool: str, host: str | None
+) -> Check:
     tenant = names["run"]["tenant"]
     if isinstance(condition, JobCondition):
         return JobCheck(tenant, condition.job, names["run"]["business_date"])
     if isinstance(condition, SqlCondition):
-        return SqlCheck(
-            tenant, pool, condition.connection, condition.sql, encode_json(bound_names(condition.sql, names))
-        )
+        sql, job = condition.sql, names["run"]["job"]
+        bound = encode_json(bound_names(sql, names)), bound_secrets(sql, job, secrets)
+        return SqlCheck(tenant, pool, condition.connection, sql, *bound)
     try:
         paths = resolve_paths(condition, names)
     except BadInput as error:
@@ -92,7 +103,7 @@ class Checker:
     async def _look_on(self, host: str, check: Check, before: Sighting | None) -> Sighting:
         try:
             if isinstance(check, SqlCheck):
-                rows = await self.prober.rows(*check[:4], decode_json(check.names), limit=1)
+                rows = await self.prober.rows(*check[:4], decode_json(check.names), check.secrets, limit=1)
                 return Sighting("met", "a row") if rows else Sighting("waiting", "no row")
             if isinstance(check, FileCheck):
                 files = await self.prober.files(

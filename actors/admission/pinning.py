@@ -26,6 +26,8 @@ def pin_admission(spec: RunSpec, start: StartRun, job: Job, services: Services) 
         ticket = Ticket(child=True, queries=queries)
     else:
         ticket = Ticket(overlap, job.once, bool(spec.rerun_of), queries=queries, conditions=job.conditions)
+    if queries or ticket.conditions:
+        ticket.secrets = {name: (spec.sealed or {}).get(name) for name in spec.secrets}
     if queries:
         spec.gates += ("parameters",)
     if ticket.conditions:

@@ -40,6 +40,7 @@ class Wait:
         self.change = change
         self.conditions = ticket.conditions
         self.host = ticket.host
+        self.secrets = ticket.secrets
         self.names = {**change.variables, "run": ticket.run}
         self.tell = tell
         self.since = since
@@ -75,7 +76,7 @@ class Polls:
     def join(self, wait: Wait) -> None:
         pool = self._checker.prober.grants.pool(wait.change.tenant, wait.change.job)
         for name, condition in wait.conditions.items():
-            check = check_for(condition, wait.names, pool, wait.host)
+            check = check_for(condition, wait.names, wait.secrets, pool, wait.host)
             poll = wait.polls[name] = self._polls.get(check) or self._polls.setdefault(check, _Poll(check))
             poll.waits[wait, name] = 0
             self._look_by(poll, poll.began + min(wait.every[name], _SHORTEST_GAP_MS))

@@ -5,7 +5,7 @@ import logging
 import random
 import time
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from actors.runs.grants import Grants
 from schemas.connections import FILE_SCHEMES, SQL_SCHEMES, Connection
@@ -15,6 +15,8 @@ from schemas.messages.servers import Presence
 from schemas.values import Variables
 from transport.access import check_pool
 from transport.bus.bus import Queue
+from transport.catalog.connections import unsealed_connection
+from transport.catalog.parameters import unseal_secrets
 from transport.services import Services
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,13 @@ def internal_error(error: Exception) -> Refusal:
     return Refusal("an internal error occurred; the server's log has the details")
 
 
+class Secrets(NamedTuple):
+    """Those that one query binds. They are unsealed at each look, so a changed one applies at once."""
+
+    job: str
+    given: tuple[tuple[str, str | None], ...]
+
+
 class Prober:
     """A failed check raises a Refusal with the cause: Unavailable if no executor took it."""
 
@@ -43,10 +52,20 @@ class Prober:
         return str(await self._ask(tenant, Queue(pool), ConnectionProbe(name, *self._reach(tenant, pool, name))))
 
     async def rows(
-        self, tenant: str, pool: str, name: str, sql: str, names: Variables, limit: int | None = None
+        self,
+        tenant: str,
+        pool: str,
+        name: str,
+        sql: str,
+        names: Variables,
+        secrets: Secrets | None,
+        limit: int | None = None,
     ) -> list[Variables]:
         """`names` are the variables and `run`."""
         probe = SqlProbe(name, *self._reach(tenant, pool, name, SQL_SCHEMES), sql, names, names.get("run", {}), limit)
+        if secrets:
+            services = self._services
+            probe.secrets = unseal_secrets(services.catalog, services.vault, tenant, secrets.job, dict(secrets.given))
         rows: list[Variables] = await self._ask(tenant, Queue(pool), probe)
         return rows
 
@@ -74,7 +93,7 @@ class Prober:
         return servers
 
     def _reach(self, tenant: str, pool: str, name: str, schemes: tuple[str, ...] = ()) -> tuple[Connection, float]:
-        connection = self.grants.connection(tenant, name)
+        connection = unsealed_connection(self._services.catalog, self._services.vault, tenant, name)
         scheme = connection.url.partition(":")[0].lower()
         if schemes and scheme not in schemes:
             raise BadInput(f"connection {name} is {scheme}, and this needs one of {', '.join(schemes)}")

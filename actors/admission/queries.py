@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from actors.admission.checks import bound_names
+from actors.admission.checks import bound_names, bound_secrets
 from actors.admission.probing import Prober, internal_error
 from engine.machine.view import iso
 from schemas.admission import Awaited, Ticket
@@ -19,14 +19,17 @@ from transport.clock import Clock
 _RETRY_SECONDS = 1
 
 
-async def evaluate(prober: Prober, queries: dict[str, Parameter], names: Variables) -> Variables:
+async def evaluate(
+    prober: Prober, queries: dict[str, Parameter], names: Variables, secrets: dict[str, str | None]
+) -> Variables:
     """One row gives its first column, and any other number a list of maps. A query may bind those before it."""
     tenant, values = names["run"]["tenant"], dict[str, object]()
     pool = prober.grants.pool(tenant, names["run"]["job"])
     for name, parameter in queries.items():
         sql = as_text(parameter.value)
+        bound = bound_names(sql, values | names), bound_secrets(sql, names["run"]["job"], secrets)
         try:
-            rows = await prober.rows(tenant, pool, parameter.connection or "", sql, bound_names(sql, values | names))
+            rows = await prober.rows(tenant, pool, parameter.connection or "", sql, *bound)
         except Refusal as refusal:
             raise type(refusal)(f"parameter {name}: {refusal}") from None
         except Exception as error:
@@ -60,9 +63,8 @@ class Evaluation:
         names = {**self._change.variables, "run": self._ticket.run}
         while True:
             try:
-                return self._tell(
-                    PassGate(run_id, turn, "pass", await evaluate(self._prober, self._ticket.queries, names))
-                )
+                values = await evaluate(self._prober, self._ticket.queries, names, self._ticket.secrets)
+                return self._tell(PassGate(run_id, turn, "pass", values))
             except Unavailable as refusal:
                 before, self._seen, self._checked_at = self._seen, str(refusal), iso(self._clock.now())
                 if self._seen != before:

@@ -17,7 +17,7 @@ from schemas.errors import BadInput, Overloaded, Refusal, Unavailable
 from schemas.messages.admission import CheckNow, TryConnection
 from transport.bus.router import Reply
 from transport.catalog.kinds import CONNECTION, FLOW, JOB
-from transport.catalog.parameters import resolve_parameters
+from transport.catalog.parameters import parameters_of, resolve_parameters, seal_given
 from transport.store.database import StoreDown
 
 _MOST_AT_ONCE = 100
@@ -70,9 +70,12 @@ class Trials(Resident):
         names = resolve_parameters(services.catalog, tenant, job, day, message.variables)
         names["run"] = {"tenant": tenant, "job": message.job, "business_date": day, "timezone": timezone}
         names["run"] |= {"version": flow and flow.version, "trigger": None, "parent": None}
-        names |= await evaluate(prober, queries_of(services, tenant, job, names), names)
+        parameters = parameters_of(services.catalog, tenant, job)
+        given = seal_given(services.vault, parameters, message.variables)
+        secrets = {name: given.get(name) for name, each in parameters.items() if each.type == "secret"}
+        names |= await evaluate(prober, queries_of(services, tenant, job, names), names, secrets)
         pool = prober.grants.pool(tenant, message.job)
-        checks = {name: check_for(condition, names, pool, None) for name, condition in job.conditions.items()}
+        checks = {name: check_for(condition, names, secrets, pool, None) for name, condition in job.conditions.items()}
         seen: list[dict[str, Sighting]] = [{} for _ in checks]
         for is_first in (True, False):
             began = services.clock.now()

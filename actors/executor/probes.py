@@ -33,13 +33,15 @@ class _Prober:
         self._room = asyncio.Semaphore(MOST_AT_ONCE)
 
     async def answer(self, probe: Probe) -> Any:
-        mask = Mask([getattr(probe.connection, field, None) or "" for field in SECRET_FIELDS])
+        bound = list(probe.secrets.values()) if isinstance(probe, SqlProbe) else []
+        mask = Mask([*bound, *(getattr(probe.connection, field, None) or "" for field in SECRET_FIELDS)])
         try:
             async with asyncio.timeout(probe.wait), self._room:
                 if isinstance(probe, FileProbe):
                     return await _look_for_files(probe)
                 if isinstance(probe, SqlProbe):
-                    return normalise(await self._query(probe))
+                    rows = normalise(await self._query(probe))
+                    return Mask(bound).value(rows) if bound else rows
                 return mask.value(await self._connect(probe))
         except TimeoutError:
             cause = f"the check did not finish within {probe.wait:g} s"
@@ -60,7 +62,7 @@ class _Prober:
         if not inputs.safe_to_repeat():
             raise BadInput("it only reads, so it must be a select")
         grant = Grant("", 0, 0, "", "", "sql", inputs, "", probe.run)
-        grant.variables, grant.connection = probe.variables, probe.connection
+        grant.variables, grant.secrets, grant.connection = probe.variables, probe.secrets, probe.connection
         return await self._executor.connector("sql").run(
             Task(grant, inputs, self._executor.connector_settings, _no_log)
         )

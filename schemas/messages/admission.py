@@ -57,6 +57,7 @@ class SqlProbe(Probe, tag="sql_probe"):
     variables: Variables
     run: dict[str, Any]
     limit: int | None = None
+    secrets: dict[str, str] = {}
 
 
 class FilesSeen(msgspec.Struct, frozen=True):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import time
+from urllib.parse import unquote
 
 import asyncpg
 import pytest
@@ -274,3 +275,37 @@ async def test_a_connection_can_be_tried(stack, books, ftp):
     refused = await stack.post("connections/exchange/test")
     assert not refused["ok"] and PASSWORD not in refused["message"]
     await stack.post("connections/nothing/test", status=404)
+
+
+async def test_queries_bind_secrets_and_never_show_them(stack, books):
+    await books.execute(f"insert into ready values ('{DAY}', 'open-sesame')")
+    parameters = {
+        "key": {"type": "secret", "value": "wrong-sesame"},
+        "echo": {"type": "sql", "connection": "books", "value": "select 'is ' || cast(:key as text)"},
+    }
+    conditions = {"row": sql("select 1 from ready where note = :key")}
+    await define(stack, parameters=parameters, conditions=conditions)
+    waiting = await stack.start()
+    await awaits(stack, waiting, "no row")
+    given = await stack.start(variables={"key": "open-sesame"}, wait=10)
+    assert (given["status"], given["variables"]) == ("succeeded", {"echo": "is ******"})
+
+    parameters["key"]["value"] = "open-sesame"
+    conditions["bad"] = sql("select cast(cast(:key as text) as integer)")
+    await stack.put("jobs/job", {"parameters": parameters, "conditions": conditions})
+    stack.advance(31)
+    await becomes(stack, waiting, "succeeded")
+    checked = await stack.post("jobs/job/conditions/check", {})
+    assert [item["state"] for item in checked["items"]] == ["met", "error"]
+    stored = await stack.server.services.database.fetch("SELECT events FROM journal")
+    assert "sesame" not in str([checked, *(bytes(row[0]) for row in stored)])
+
+
+@embedded_only
+async def test_saving_a_query_that_always_returns_a_row_warns(stack, books):
+    job = {"conditions": {"到账": sql("select count(*) from ready")}}
+    headers = {"Authorization": f"Bearer {stack.token}"}
+    async with stack.session.put(f"{stack.url}/api/v1/jobs/job", json=job, headers=headers) as reply:
+        warning = unquote(reply.headers["Batonflow-Warning"])
+    [listed] = (await stack.post("apply", {"jobs": {"job": job}}))["warnings"]
+    assert warning == f"jobs.job.conditions.到账: {listed['cause']}"

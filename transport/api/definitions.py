@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 
 from schemas.definitions import Bundle, NamesQuery
-from schemas.errors import BadInput, Conflict
+from schemas.errors import BadInput, Conflict, Problem
 from schemas.requests import Page
 from schemas.values import encode_json
 from transport.api.routing import Call
@@ -61,6 +61,12 @@ def _check_unchanged(call: Call, kind: Kind[Any], name: str, stored: object) -> 
 
 async def save(call: Call, section: str, name: str, body: object, unsaved: object = None) -> Any:
     """Returns it as stored. `unsaved` is what a GET shows while there is none."""
+    return (await save_with_warnings(call, section, name, body, unsaved))[0]
+
+
+async def save_with_warnings(
+    call: Call, section: str, name: str, body: object, unsaved: object = None
+) -> tuple[Any, list[Problem]]:
     tenant, kind = call.who.tenant, SECTIONS.get(section, SNIPPET)
     sections: dict[str, Any] = {section: {name: body}}
     saving = Saving(call.services, tenant, call.who.user, Bundle(**sections))
@@ -74,7 +80,7 @@ async def save(call: Call, section: str, name: str, body: object, unsaved: objec
             refuse_errors([msgspec.structs.replace(problem, element=field) for problem, field in fields])
             raise
         await saving.write(change)
-        return change.need(kind, tenant, name)
+        return change.need(kind, tenant, name), saving.outcome(dry_run=False).warnings
 
 
 async def delete(

@@ -53,3 +53,13 @@ def seal_given(vault: Vault, parameters: Mapping[str, Parameter], given: Mapping
         if parameter.type == "secret" and given.get(name) not in (None, ""):
             sealed[name] = vault.seal(read_field(f"parameter {name}", convert_plain, "secret", given[name]))
     return sealed
+
+
+def unseal_secrets(
+    definitions: Definitions, vault: Vault, tenant: str, job: str, given: Mapping[str, str | None]
+) -> dict[str, str]:
+    """Those of the named secrets that have a value: the sealed one that came with the start, else the job's."""
+    stored = {
+        name: each.value for name, each in parameters_of(definitions, tenant, job).items() if each.type == "secret"
+    }
+    return {name: vault.unseal(sealed) for name in given if (sealed := given[name] or stored.get(name))}

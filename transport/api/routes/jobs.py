@@ -1,14 +1,18 @@
 """Jobs' definitions: all but their diagrams."""
 
+from urllib.parse import quote
+
 from aiohttp import web
 
 from schemas.definitions import JobItem, JobsQuery
 from schemas.jobs import Job
 from schemas.names import ROOT_PROJECT
 from schemas.requests import Page
-from transport.api.definitions import PRECONDITIONS, page_of, reply_with, save
+from transport.api.definitions import PRECONDITIONS, page_of, reply_with, save_with_warnings
 from transport.api.routing import Call, route
 from transport.catalog.kinds import FLOW, JOB
+
+_MOST_WARNINGS = 10  # proxies limit the size of headers
 
 
 @route("GET", "/api/v1/jobs", "viewer")
@@ -35,5 +39,12 @@ async def read_job(call: Call, job: str) -> web.Response:
 
 @route("PUT", "/api/v1/jobs/{job}", "author", Job, headers=PRECONDITIONS)
 async def save_job(call: Call, job: str, body: Job) -> web.Response:
-    """Create or replace a job. A secret parameter with no value keeps the one that it has."""
-    return reply_with(await save(call, "jobs", job, body))
+    """Create or replace a job. A secret parameter with no value keeps the one that it has.
+
+    Each warning comes as a percent-encoded Batonflow-Warning header.
+    """
+    stored, warnings = await save_with_warnings(call, "jobs", job, body)
+    reply = reply_with(stored)
+    for warning in warnings[:_MOST_WARNINGS]:
+        reply.headers.add("Batonflow-Warning", quote(f"{warning.element}: {warning.cause}", safe=" :,`()*>"))
+    return reply
