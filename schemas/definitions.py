@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from schemas.alerts import Channel
 from schemas.calendars import CalendarDefinition
 from schemas.connections import Connection
 from schemas.errors import Problem
@@ -23,6 +24,7 @@ class Bundle(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defa
     connections: dict[str, Connection] = {}
     parameters: dict[str, Parameter] = {}
     calendars: dict[str, CalendarDefinition] = {}
+    channels: dict[str, Channel] = {}
     snippets: dict[str, Snippet] = {}
     withheld: Annotated[
         dict[str, str], Meta(description="Secrets left out, which the server must have: element to variable name")

@@ -6,16 +6,15 @@ from dataclasses import dataclass
 
 from actors.partitions.resident import Home, Resident
 from engine.deadlines import date_due, next_deadline, what_blocks
-from engine.schedules import compile_schedule
 from schemas.errors import Refusal
 from schemas.jobs import Job
 from schemas.messages.alerts import AlertKind, RaiseAlert
 from schemas.messages.base import JobMessage
 from schemas.messages.runs import ReadRun
 from schemas.values import decode_json
-from transport.catalog.calendars import find_calendar
 from transport.catalog.catalog import Key
 from transport.catalog.kinds import JOB
+from transport.catalog.schedules import dating_zone, firing_zone, schedule_of
 from transport.store import deadlines as store
 
 _LOOK_AGAIN_MS = 3_600_000  # how often the usual duration is read afresh
@@ -125,16 +124,15 @@ class Deadlines(Resident):
         self._look_at(look_at, tenant, name, watch)
 
     def _date_due(self, tenant: str, job: Job, deadline: int, timezone: str) -> str | None:
+        catalog, default = self._services.catalog, self._services.settings.timezone
+        if not job.triggers:
+            return date_due(deadline, None, timezone, job.day_starts)
         try:
-            schedules = [
-                compile_schedule(
-                    trigger,
-                    find_calendar(self._services.catalog, tenant, trigger.calendar) if trigger.calendar else None,
-                    timezone,
-                )
-                for trigger in job.triggers.values()
-            ]
-            return date_due(deadline, schedules if job.triggers else None, timezone, job.day_starts)
+            days = []
+            for trigger in job.triggers.values():
+                schedule, _ = schedule_of(catalog, tenant, trigger, firing_zone(job, trigger, default))
+                days.append(date_due(deadline, [schedule], dating_zone(job, trigger, default), job.day_starts))
+            return max(filter(None, days), default=None)
         except Refusal:  # a broken trigger has not fired, so the job may well be missing
             return date_due(deadline, None, timezone, job.day_starts)
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from batonflow.definitions.yaml_fields import FieldReader
 from batonflow.definitions.yaml_tree import parse_yaml
+from schemas.alerts import Channel
 from schemas.calendars import CalendarDefinition
 from schemas.connections import Connection
 from schemas.definitions import Bundle
@@ -28,6 +29,7 @@ SECTION_FILES: dict[str, Any] = {
     "projects": Project,
     "parameters": Parameter,
     "calendars": CalendarDefinition,
+    "channels": Channel,
 }
 SNIPPETS_FOLDER = "snippets"
 JOB_MARK = ".job"  # connections.job.yaml is a job, though connections.yaml is not

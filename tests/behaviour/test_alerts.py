@@ -8,6 +8,8 @@ import msgspec
 import pytest
 from aiohttp import web
 
+from batonflow.definitions import read_folder, write_folder
+from schemas.definitions import Bundle
 from tests.support.diagrams import chain, each, element, path, script, task
 from tests.support.mail_server import MailServer
 from tests.support.stacks import embedded_only, eventually
@@ -192,3 +194,40 @@ async def test_a_run_that_starts_too_late_for_its_usual_duration_is_warned_of(st
     move_to(stack, "2025-09-29T17:01")
     [alert] = await raised(stack, 1)
     assert alert["kind"] == "late" and "usually takes 60 min" in alert["text"]
+
+
+async def test_a_deadline_looks_for_the_date_that_the_trigger_gives_its_run(stack):
+    move_to(stack, "2025-09-30T06:00")
+    await stack.publish(WAITING)
+    trigger = {"type": "cron", "expression": "0 0 7 * * ?", "timezone": "Asia/Shanghai"}
+    await stack.restart(timezone="UTC")
+    await stack.put("jobs/job", {"deadline": "23:30", "triggers": {"open": trigger}})
+    move_to(stack, "2025-09-30T07:00")
+    await eventually(lambda: stack.server.services.database.fetch("SELECT 1 FROM run WHERE status = 'running'"))
+    move_to(stack, "2025-09-30T07:30")
+    [alert] = await raised(stack, 1)
+    assert alert["key"] == "2025-09-30" and "approve" in alert["text"]
+
+
+async def test_channels_are_applied_and_exported_and_jobs_name_only_those_that_exist(stack, service, tmp_path):
+    refused = await stack.put("jobs/job", {"alerts": ["night"]}, status=422)
+    assert "no alert channel named night" in refused["detail"]
+    url = f"{service.url}/hook?key=s3cret"
+    channels = {"night": {"type": "webhook", "url": url}}
+    applied = await stack.post("apply", {"channels": channels, "jobs": {"job": {"alerts": ["night"]}}})
+    exported = await stack.get("export")
+    assert "s3cret" not in str([applied, exported])
+
+    write_folder(msgspec.convert(exported, Bundle), tmp_path / "out")
+    for environment in ({}, {"CHANNEL_NIGHT_URL": url}):
+        assert (await stack.post("apply", read_folder(tmp_path / "out", environment)))["changes"] == []
+    await stack.post("channels/night/test")
+    assert len(service.requests) == 1
+    await stack.call("DELETE", "channels/night", status=409)
+    await stack.put("channels/night", {"type": "slack"}, status=422)
+
+
+async def test_a_connection_that_carries_alerts_cannot_be_deleted(stack):
+    await stack.put("connections/mail", {"url": "smtp://127.0.0.1:1"})
+    await stack.put("channels/ops", {"type": "mail", "to": "ops@example.com"})
+    assert "channel ops" in (await stack.call("DELETE", "connections/mail", status=409))["detail"]

@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator
+from urllib.parse import urlsplit
 
 from engine.calendars import Calendar, calendar_from
 from engine.conditions import check_condition, condition_warnings
@@ -10,8 +11,9 @@ from engine.parameters import DATED, check_value, convert_plain
 from engine.plan import Plan
 from engine.schedules import compile_schedule
 from engine.schedules.fields import parse_time, parse_zone
+from schemas.alerts import Channel
 from schemas.conditions import Condition
-from schemas.connections import FILE_SCHEMES, SQL_SCHEMES, Connection
+from schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SQL_SCHEMES, Connection
 from schemas.definitions import Bundle
 from schemas.errors import BadInput, Problem
 from schemas.jobs import Job, Project
@@ -23,6 +25,7 @@ from schemas.triggers import Trigger
 from schemas.values import normalise
 from transport.catalog.calendars import find_calendar
 from transport.catalog.catalog import Definitions
+from transport.catalog.channels import CHANNEL
 from transport.catalog.kinds import CALENDAR, CONNECTION, PARAMETER, PROJECT, SNIPPET
 from transport.catalog.parameters import parameters_of
 from transport.catalog.snippets import find_snippet, split_reference
@@ -38,6 +41,14 @@ _OPTIONS = {"format": (*DATED, "time"), "calendar": DATED, "connection": ("sql",
 
 class _Unknown(BadInput):
     """A name that refers to nothing."""
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    return parts.scheme in ("http", "https") and bool(parts.hostname)
 
 
 class Checks:
@@ -94,6 +105,8 @@ class Checks:
             self._connection(self._named("connections", name, "connection"), connection)
         for name, project in bundle.projects.items():
             self._project(self._named("projects", name, "project"), name, project)
+        for name, channel in bundle.channels.items():
+            self._channel(self._named("channels", name, "channel"), channel)
         for name, parameter in bundle.parameters.items():
             self._parameter(f"parameters.{name}", name, parameter)
 
@@ -115,6 +128,17 @@ class Checks:
         with self._at(f"{at}.encoding"):
             for problem in encoding_problems(connection.encoding):
                 raise BadInput(problem)
+
+    def _channel(self, at: str, channel: Channel) -> None:
+        """It may lack a URL, to keep the one that is stored."""
+        with self._at(at):
+            if channel.type == "mail" and not channel.to:
+                raise BadInput("to: a mail channel needs recipients")
+            if channel.type != "mail" and channel.url is not None and not _is_web_address(channel.url):
+                raise BadInput("url: write the whole address, starting with https:// or http://")
+        with self._at(f"{at}.connection"):
+            if channel.type == "mail":
+                self._find_connection(channel.connection, MAIL_SCHEMES)
 
     def _project(self, at: str, name: str, project: Project) -> None:
         for index, address in enumerate(project.addresses):
@@ -214,7 +238,8 @@ class Checks:
                     parse(getattr(job, field))
         for channel in job.alerts or ():
             with self._at(f"{at}.alerts"):
-                check_name(channel, "alert channel")
+                if self._definitions.get(CHANNEL, self._tenant, channel) is None:
+                    raise _Unknown(f"there is no alert channel named {channel[:100]}")
         for name in job.shared_parameters:
             with self._at(f"{at}.shared_parameters"):
                 if self._definitions.get(PARAMETER, self._tenant, name) is None:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from engine.parameters import convert_plain
 from engine.plan import Plan
+from schemas.alerts import Channel
 from schemas.connections import Connection
 from schemas.definitions import Applied, Bundle, Difference, FieldChange
 from schemas.errors import BadInput, Problem
@@ -85,6 +86,12 @@ class Saving:
 
     def _sealed(self, at: str, body: Any, before: Any) -> Any:
         vault, kept = self._services.vault, secrets_in(before)
+        if isinstance(body, Channel):
+            same_address = body.url is None or ("url" in kept and vault.unseal(kept["url"]) == body.url)
+            if not (before and before.type == body.type and same_address):
+                kept = {}  # its secret belongs to its address
+            if body.type != "mail" and not (body.url or "url" in kept or f"{at}.url" in self._bundle.withheld):
+                self._report(Problem(f"a {body.type} channel needs its address", element=f"{at}.url"))
         moved = kept and isinstance(body, Connection) and destination(body.url) != destination(before.url)
 
         def seal(field: str, given: str | None) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
+from schemas.alerts import SECRET_CHANNEL_FIELDS, Channel
 from schemas.connections import SECRET_FIELDS, Connection
 from schemas.jobs import Job, Project
 from schemas.parameters import Parameter
@@ -18,6 +19,8 @@ def map_secrets(body: Body, change: Callable[[str, Any], Any]) -> Body:
     match body:
         case Connection():
             changed = replace(body, **{field: change(field, getattr(body, field)) for field in SECRET_FIELDS})
+        case Channel():
+            changed = replace(body, **{field: change(field, getattr(body, field)) for field in SECRET_CHANNEL_FIELDS})
         case Project():
             changed = replace(body, signing_key=change("signing_key", body.signing_key))
         case Parameter(type="secret"):

@@ -8,6 +8,7 @@ import msgspec
 from schemas.definitions import Bundle
 from schemas.errors import Problem
 from transport.catalog.catalog import Definitions
+from transport.catalog.channels import CHANNEL
 from transport.catalog.kinds import CALENDAR, CONNECTION, JOB, PARAMETER, PROJECT, Body, Kind
 
 SECTIONS: dict[str, Kind[Any]] = {
@@ -15,6 +16,7 @@ SECTIONS: dict[str, Kind[Any]] = {
     "connections": CONNECTION,
     "projects": PROJECT,
     "parameters": PARAMETER,
+    "channels": CHANNEL,
     "jobs": JOB,
 }
 """Those that are stored as they are. Flows and snippets are stored by version."""

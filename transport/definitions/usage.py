@@ -4,18 +4,20 @@ import asyncio
 from collections.abc import Iterator
 from typing import Any
 
+from schemas.alerts import Channel
 from schemas.errors import Conflict
 from schemas.jobs import Job
 from schemas.names import ROOT_PROJECT
 from schemas.parameters import Parameter
 from transport.catalog.catalog import Definitions
+from transport.catalog.channels import CHANNEL
 from transport.catalog.flows import Plans
 from transport.catalog.kinds import CALENDAR, CONNECTION, FLOW, JOB, PARAMETER, PROJECT, SNIPPET, Kind
 from transport.catalog.snippets import split_reference
 from transport.definitions.diagrams import named_by
 
 _USERS_SHOWN = 10
-_REFERRING: tuple[Kind[Any], ...] = (JOB, PARAMETER, PROJECT)
+_REFERRING: tuple[Kind[Any], ...] = (JOB, PARAMETER, PROJECT, CHANNEL)
 _Reference = tuple[Kind[Any], str | None]
 
 
@@ -40,6 +42,7 @@ def _references(body: Any) -> Iterator[_Reference]:
     if isinstance(body, Job):
         yield PROJECT, body.project or ROOT_PROJECT
         yield from ((PARAMETER, name) for name in body.shared_parameters)
+        yield from ((CHANNEL, name) for name in body.alerts or ())
         yield from ((CALENDAR, trigger.calendar) for trigger in body.triggers.values())
         yield from ((CONNECTION, getattr(each, "connection", None)) for each in body.conditions.values())
         for parameter in body.parameters.values():
@@ -49,5 +52,7 @@ def _references(body: Any) -> Iterator[_Reference]:
         yield CONNECTION, body.connection
         if body.type == "snippet" and body.value:
             yield SNIPPET, split_reference(body.value)[0]
+    elif isinstance(body, Channel):
+        yield CONNECTION, body.connection if body.type == "mail" else None
     else:
         yield PROJECT, body.parent

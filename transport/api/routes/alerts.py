@@ -1,15 +1,13 @@
 """Alerts and their channels."""
 
-import msgspec
-
 from engine.machine.view import iso
-from schemas.alerts import SECRET_CHANNEL_FIELDS, Alert, AlertsQuery, Channel, ChannelItem
-from schemas.errors import BadInput, Conflict
-from schemas.names import check_name
+from schemas.alerts import Alert, AlertsQuery, Channel, ChannelItem
+from schemas.errors import BadInput
 from schemas.requests import Done, Page
+from transport.api.definitions import delete, save
 from transport.api.routing import Call, route
-from transport.catalog.channels import CHANNEL, check_channel, without_secrets
-from transport.catalog.kinds import JOB
+from transport.catalog.channels import CHANNEL
+from transport.definitions.secrets import redacted
 from transport.store import alerts as store
 
 
@@ -35,37 +33,20 @@ async def list_channels(call: Call) -> Page[ChannelItem]:
 @route("GET", "/api/v1/channels/{name}", "viewer")
 async def read_channel(call: Call, name: str) -> Channel:
     """A channel, without its address or secret."""
-    return without_secrets(call.services.catalog.need(CHANNEL, call.who.tenant, name))
+    return redacted(call.services.catalog.need(CHANNEL, call.who.tenant, name))
 
 
 @route("PUT", "/api/v1/channels/{name}", "author")
 async def save_channel(call: Call, name: str, body: Channel) -> Channel:
     """Create or replace a channel. With no `url` it keeps the address and secret that it has."""
-    tenant, vault = call.who.tenant, call.services.vault
-    async with call.services.catalog.change() as change:
-        check_channel(body, change, tenant)
-        stored = change.get(CHANNEL, tenant, check_name(name, "channel"))
-        kept = stored if stored and stored.type == body.type and body.url is None else body
-        sealed = {
-            field: vault.seal(given) if (given := getattr(body, field)) else getattr(kept, field)
-            for field in SECRET_CHANNEL_FIELDS
-        }
-        if body.type != "mail" and not sealed["url"]:
-            raise BadInput(f"url: a {body.type} channel needs its address")
-        change.put(CHANNEL, tenant, name, msgspec.structs.replace(body, **sealed))
-    return without_secrets(body)
+    await save(call, "channels", name, body)
+    return redacted(body)
 
 
 @route("DELETE", "/api/v1/channels/{name}", "author")
 async def delete_channel(call: Call, name: str) -> Done:
     """Delete a channel that no job names."""
-    tenant = call.who.tenant
-    async with call.services.catalog.change() as change:
-        change.need(CHANNEL, tenant, name)
-        for job in call.services.catalog.names_holding(JOB, tenant, "alerts"):
-            if name in (change.need(JOB, tenant, job).alerts or ()):
-                raise Conflict(f"job {job} sends its alerts to {name}")
-        change.delete(CHANNEL, tenant, name)
+    await delete(call, CHANNEL, name)
     return Done()
 
 
