@@ -13,6 +13,7 @@ TriggerStatus = Literal["active", "paused", "disabled", "unpublished", "finished
 SWITCHED_OFF = ("paused", "disabled", "unpublished")
 
 MISFIRE_SECONDS = 60  # a fire that is later than this has been missed
+HANDOVER_SECONDS = 2  # and so has one that came longer than this before any server had its trigger
 MOST_CAUGHT_UP = 100  # runs that `misfire: all` starts after one outage
 MOST_COUNTED = 1000  # missed fires that are counted one by one
 CALENDAR_WARNING_DAYS = 60
@@ -89,11 +90,12 @@ class ForecastQuery(Request):
 
 class ForecastRun(msgspec.Struct):
     job: str
-    trigger: str
+    trigger: Annotated[str, Meta(description="Empty for a delayed start")]
     scheduled_at: str
     parameters: Variables
     awaits: Annotated[dict[str, str], Meta(description="What each condition waits for")]
     error: Annotated[str | None, Meta(description="Why its parameters cannot be worked out")]
+    run: Annotated[str | None, Meta(description="A delayed start's pending run")] = None
 
 
 class ForecastGap(msgspec.Struct):

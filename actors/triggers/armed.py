@@ -12,7 +12,15 @@ from engine.schedules.coverage import coverage_warning, warning_time
 from engine.schedules.spans import count_fires, latest_fires
 from schemas.backfills import fire_cause
 from schemas.errors import Refusal
-from schemas.firing import MISFIRE_SECONDS, MOST_CAUGHT_UP, MOST_COUNTED, SWITCHED_OFF, TriggerRecord, TriggerStatus
+from schemas.firing import (
+    HANDOVER_SECONDS,
+    MISFIRE_SECONDS,
+    MOST_CAUGHT_UP,
+    MOST_COUNTED,
+    SWITCHED_OFF,
+    TriggerRecord,
+    TriggerStatus,
+)
 from schemas.messages.alerts import AlertKind
 from schemas.messages.runs import StartRun
 from schemas.triggers import Misfire
@@ -69,8 +77,9 @@ class Armed(msgspec.Struct, eq=False, gc=False):  # out of the collector's sight
 
     def advance(self, until: int, now: int) -> None:
         """Deal with every fire up to `until`."""
+        owned_since = self.ledger.owned_since = min(self.ledger.owned_since, now)  # the clock may have been set back
         while self.due is not None and self.due <= until:
-            if now - self.due > MISFIRE_SECONDS:
+            if self.due < max(now - MISFIRE_SECONDS, owned_since - HANDOVER_SECONDS):
                 self.catch_up(until, now, self.record.trigger.misfire, "no server could fire it in time", outage=True)
             else:
                 self._fire(self.due)
@@ -83,7 +92,7 @@ class Armed(msgspec.Struct, eq=False, gc=False):  # out of the collector's sight
         wanted = _RUNS_AFTER_A_MISS[policy]
         latest = latest_fires(self.schedule, self.due, until, wanted + 2)
         cursor = latest[-1]
-        on_time = [latest.pop()] if outage and now - latest[-1] <= MISFIRE_SECONDS else []
+        on_time = [latest.pop()] if outage and cursor >= max(now - MISFIRE_SECONDS, self.ledger.owned_since + 1) else []
         late = latest[-wanted:] if policy == "all" or (wanted and not on_time) else []
         count = count_fires(self.schedule, self.due, latest[-1], MOST_COUNTED)
         for instant in late + on_time:

@@ -20,6 +20,7 @@ class Ledger:
         self._home = home
         self._partition = partition
         self.starts: list[StartRun] = []
+        self.owned_since = home.services.clock.now() // 1000
 
     def post_starts(self) -> None:
         """Call it before the next await, so that fires share a commit with the cursor that passes them."""

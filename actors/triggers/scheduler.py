@@ -11,15 +11,16 @@ from actors.triggers.timetable import JobKey, Timetable
 from schemas.errors import NotFound, Refusal
 from schemas.messages.base import JobMessage, Message
 from schemas.messages.triggers import DeliverFires, ReadTriggers, SwitchTrigger
+from transport.access.records import TENANT
 from transport.bus.router import Reply
 from transport.catalog.catalog import Key
 from transport.catalog.kinds import CALENDAR, FLOW, JOB
-from transport.store.triggers import read_cursors, read_states, recent_saves
+from transport.store.triggers import last_saves, read_cursors, read_states
 
 _SLICE_SECONDS = 0.02  # of work, before the other actors get their turn
 _NO_FIRE_SECONDS = 3600
 _WARM_UP_SECONDS = 5
-_MOST_WARMED_UP = 2000
+_MOST_WARMED_UP = 20_000
 
 
 class Scheduler(Resident):
@@ -59,23 +60,28 @@ class Scheduler(Resident):
         now = self._now()
         for kind, tenant, name in keys:
             if kind in (JOB.name, FLOW.name):
-                if timetable := self._timetables.get(self._partition_of((tenant, name))):
-                    timetable.edited[tenant, name] = now
-                elif self._loaded:
-                    self._saved[tenant, name] = now
+                self._note_edit((tenant, name), now)
+            elif kind == TENANT.name:
+                for job in self._services.catalog.names(JOB, name):
+                    self._note_edit((name, job), now)
             elif kind == CALENDAR.name:
                 for timetable in self._timetables.values():
                     timetable.edited.update(dict.fromkeys(timetable.jobs_using(tenant, name), now))
         self._wake.set()
+
+    def _note_edit(self, key: JobKey, now: int) -> None:
+        if timetable := self._timetables.get(self._partition_of(key)):
+            timetable.edited[key] = now
+        elif self._loaded:
+            self._saved[key] = now
 
     async def adopt(self, partitions: list[int]) -> None:
         cursors = await read_cursors(self._services.database, partitions)
         self._loaded = {each: Timetable(self.home, each, cursors.get(each, 0)) for each in partitions}
         for partition, tenant, job, name, record in await read_states(self._services.database, partitions):
             self._loaded[partition].stored.setdefault((tenant, job), {})[name] = record
-        for tenant in self._services.catalog.tenants_with(JOB):
-            for job, saved in (await recent_saves(self._services.database, tenant)).items():
-                self._saved.setdefault((tenant, job), saved // 1000)
+        for tenant, job, saved in await last_saves(self._services.database):
+            self._saved.setdefault((tenant, job), saved // 1000)
 
     def adopted(self, partitions: list[int]) -> None:
         loaded, self._loaded, now = self._loaded, {}, self._now()

@@ -133,3 +133,20 @@ async def test_a_forecast_resolves_everything_but_secrets_and_starts_nothing(sta
     assert (await stack.get("forecast/2025-10-01"))["runs"] == []
     assert "ends on" in (await stack.get("forecast/2150-01-05", job="job"))["left_out"][0]["reason"]
     assert await runs_of(stack) == []
+
+
+async def test_a_forecast_lists_delayed_starts_until_they_are_cancelled(stack):
+    await move(stack, "2025-09-01T00:00Z")
+    await define(stack, {}, conditions={"file": {"type": "local_file", "path": "/in/${market}.csv"}})
+    await define(stack, {}, "other")
+    run = await stack.start(variables={"market": "SZ"}, at="2025-10-09T10:00:00Z")
+    (listed,) = (await stack.get("forecast/2025-10-09"))["runs"]
+    assert (listed["run"], listed["scheduled_at"], listed["parameters"]) == (
+        run["id"],
+        run["scheduled_at"],
+        {"market": "SZ"},
+    )
+    assert "/in/SZ.csv" in listed["awaits"]["file"]
+    assert (await stack.get("forecast/2025-10-09", job="other"))["runs"] == []
+    await stack.act(run, "terminate")
+    assert (await stack.get("forecast/2025-10-09"))["runs"] == []

@@ -8,6 +8,7 @@ from actors.partitions.outbox import Outbox
 from engine.schedules import Schedule
 from schemas.errors import BadInput
 from schemas.messages.alerts import RaiseAlert
+from tests.support.diagrams import chain, task
 from tests.support.firing import cron, define, fired, home_of, move, ms, runs_of, settle, trigger_view
 from tests.support.servers import Postgres
 from tests.support.stacks import Stack, cluster_only, embedded_only, eventually
@@ -269,6 +270,7 @@ async def test_an_edit_with_no_engine_up_counts_from_when_it_was_saved(stack):
     await stack.restart(roles=("api",))
     stack.clock.move_to(ms("2025-06-01T10:00Z"))
     await define(stack, {"t": cron("0 8,12 * * *", misfire="all"), "new": cron("0 7,13 * * *", misfire="all")})
+    await stack.server.services.database.fetch("DELETE FROM audit")
     stack.clock.move_to(ms("2025-06-01T14:00Z"))
     await stack.restart()
     await settle(stack)
@@ -393,3 +395,32 @@ async def test_a_preview_describes_and_stops_at_the_calendar(stack):
     assert preview["next"] == ["2025-06-02T12:00:00+00:00"]
     assert "ends on 2025-06-02" in preview["stopped"]
     assert "Every day" in preview["description"]["en"] and "每天" in preview["description"]["zh"]
+
+
+async def test_an_outage_of_seconds_is_met_by_each_policy_too(stack):
+    await move(stack, "2025-06-01T00:00:01Z")
+    for policy in ("skip", "once", "all"):
+        await define(stack, {"t": cron("20,25,30 0 0 * * ?", misfire=policy)}, policy)
+    await settle(stack)
+    await stack.stop_server(stack.server)
+    stack.clock.move_to(ms("2025-06-01T00:00:31Z"))
+    await stack.restart()
+    await settle(stack)
+    for policy, seconds in {"skip": [], "once": ["30"], "all": ["20", "25", "30"]}.items():
+        assert sorted(run["scheduled_at"][17:19] for run in await runs_of(stack, policy)) == seconds
+        assert [miss["count"] for miss in (await trigger_view(stack, job=policy))["misses"]] == [3]
+
+
+async def test_a_disabled_tenants_triggers_rest_and_raise_no_alerts(stack, alerts):
+    await move(stack, "2025-06-01T00:00Z")
+    theirs = {"tenant": "acme"}
+    await stack.put("tenants/acme", {})
+    await stack.publish(chain(task("work")), **theirs)
+    await stack.put("jobs/job", {"triggers": {"t": cron(NOON)}}, **theirs)
+    for enabled, day in ((False, "01"), (True, "02")):
+        await stack.put("tenants/acme", {"enabled": enabled})
+        await move(stack, f"2025-06-{day}T12:00Z", f"2025-06-{day}T13:00Z")
+        view = await stack.get("jobs/job/triggers", **theirs)
+        assert [each["state"] for each in view["items"]] == ["active" if enabled else "disabled"]
+    assert [run["business_date"] for run in (await stack.get("runs", **theirs))["items"]] == ["2025-06-02"]
+    assert alerts == []

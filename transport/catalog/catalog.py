@@ -16,7 +16,9 @@ from transport.catalog.kinds import Body, Kind
 from transport.store.database import Batch, Database, Table, Transaction
 
 _DEFINITION = Table(
-    "definition", {"kind": "text", "tenant": "text", "name": "text", "body": "bytea", "revision": "bigint"}, 3
+    "definition",
+    {"kind": "text", "tenant": "text", "name": "text", "body": "bytea", "revision": "bigint", "saved_at": "bigint"},
+    3,
 )
 Key = tuple[str, str, str]
 """Kind, tenant and name."""
@@ -101,12 +103,13 @@ class Catalog(Definitions):
             await self.refresh()
             change = Change(self, transaction)
             yield change
+            now = intent.at if intent else time.time_ns() // 1_000_000
             for key, body in change.bodies.items():
-                change.batch.put(_DEFINITION, (*key, None if body is None else encode_json(body), revision))
+                change.batch.put(_DEFINITION, (*key, None if body is None else encode_json(body), revision, now))
             await transaction.write(change.batch)
             if changes := change.describe():
                 tenant = next(iter(change.bodies))[1] or DEFAULT_TENANT
-                by = intent or audit.Intent(tenant, "change_definitions", time.time_ns() // 1_000_000)
+                by = intent or audit.Intent(tenant, "change_definitions", now)
                 await audit.record(transaction, by, changes)
         if intent and changes:
             intent.recorded = True

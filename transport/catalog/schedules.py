@@ -10,6 +10,7 @@ from schemas.backfills import Fire
 from schemas.firing import TriggerStatus
 from schemas.jobs import Job
 from schemas.triggers import Trigger
+from transport.access.tenants import is_disabled
 from transport.catalog.calendars import find_calendar
 from transport.catalog.catalog import Definitions
 from transport.catalog.kinds import FLOW
@@ -48,6 +49,8 @@ def switched_off(
         return "paused", "it is paused"
     if not job.enabled:
         return "disabled", "its job is disabled"
+    if is_disabled(definitions, tenant):
+        return "disabled", "its tenant is disabled"
     if definitions.get(FLOW, tenant, name) is None:
         return "unpublished", "its job has no published flow"
     return None

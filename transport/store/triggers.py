@@ -1,6 +1,5 @@
 """Triggers' state and misses."""
 
-import re
 from collections.abc import Sequence
 
 from engine.machine.view import iso
@@ -28,14 +27,11 @@ TRIGGER_MISS = Table(
     4,
 )
 
-_SAVED = re.compile(r"^(?:job|flow) ([\w-]+): ", re.MULTILINE)
-_RECENT_ENTRIES = 2000
 
-
-async def recent_saves(session: Session, tenant: str) -> dict[str, int]:
-    """When jobs were last saved or published, from the audit entries that were committed with those changes."""
-    sql = f"SELECT made_at, subject FROM audit WHERE tenant = $1 ORDER BY id DESC LIMIT {_RECENT_ENTRIES}"
-    return {job: at for at, subject in reversed(await session.fetch(sql, tenant)) for job in _SAVED.findall(subject)}
+async def last_saves(session: Session) -> Sequence[Row]:
+    """Rows of (tenant, job, when it was last saved or published)."""
+    sql = "SELECT tenant, name, max(saved_at) FROM definition WHERE kind IN ('job', 'flow') GROUP BY tenant, name"
+    return await session.fetch(sql)
 
 
 async def read_states(session: Session, partitions: list[int]) -> Sequence[Row]:
@@ -53,6 +49,15 @@ async def paused_triggers(session: Session, tenant: str) -> set[tuple[str, str]]
     """Pairs of job and trigger."""
     rows = await session.fetch("SELECT job, name FROM trigger_state WHERE tenant = $1 AND status = 'paused'", tenant)
     return {(row[0], row[1]) for row in rows}
+
+
+async def delayed_starts(session: Session, tenant: str, business_date: str, job: str, limit: int) -> list[str]:
+    """An empty `job` stands for all."""
+    sql = """
+        SELECT id FROM run WHERE tenant = $1 AND business_date = $2 AND status = 'pending' AND gate = 'start_time'
+        AND $3 IN ('', job) LIMIT $4
+    """
+    return [row[0] for row in await session.fetch(sql, tenant, business_date, job, limit)]
 
 
 async def list_misses(

@@ -20,7 +20,7 @@ def command(date: str, as_json: bool, **query: str | None) -> None:
         print_json(forecast)
     else:
         for run in forecast["runs"]:
-            say(f"{local_time(run['scheduled_at'])}  {run['job']}  ({run['trigger']})")
+            say(f"{local_time(run['scheduled_at'])}  {run['job']}  ({run['trigger'] or 'delayed start'})")
             details = [f"{name} = {as_text(value)}" for name, value in run["parameters"].items()]
             details += [f"waits for {awaited}" for awaited in run["awaits"].values()]
             for line in details + ([f"would fail: {run['error']}"] if run["error"] else []):

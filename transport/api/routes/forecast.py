@@ -4,9 +4,12 @@ import asyncio
 from datetime import date
 from itertools import islice
 
+import msgspec
+
 from engine.calendars.spellings import parse_date
 from engine.conditions import describe_condition
 from engine.machine.view import iso
+from schemas.admission import Ticket
 from schemas.errors import BadInput
 from schemas.firing import MOST_LISTED_RUNS, Forecast, ForecastGap, ForecastQuery, ForecastRun
 from schemas.jobs import Job
@@ -15,7 +18,9 @@ from transport.api.routing import Call, route
 from transport.catalog.kinds import FLOW, JOB
 from transport.catalog.parameters import resolve_parameters
 from transport.catalog.schedules import fires_between, switched_off
-from transport.store.triggers import paused_triggers
+from transport.store.loading import load_run
+from transport.store.runs import read_journals
+from transport.store.triggers import delayed_starts, paused_triggers
 
 
 def _runs_of(call: Call, job_name: str, job: Job, name: str, day: date) -> list[ForecastRun]:
@@ -41,14 +46,35 @@ def _runs_of(call: Call, job_name: str, job: Job, name: str, day: date) -> list[
     return [ForecastRun(job_name, name, iso(fire.instant * 1000), parameters, awaits, error) for fire in fires]
 
 
+async def _delayed_runs(call: Call, day: date, job: str | None) -> list[ForecastRun]:
+    """As they were pinned when they were asked for."""
+    database, found = call.services.database, []
+    ids = await delayed_starts(database, call.who.tenant, day.isoformat(), job or "", MOST_LISTED_RUNS + 1)
+    for id, journal in (await read_journals(database, ids)).items():
+        run = await load_run(id, journal, call.services.plans)
+        names = {**run.variables, "run": run.facts()}
+        conditions = msgspec.convert(run.spec.admission or {}, Ticket).conditions
+        awaits = {key: describe_condition(each, names) for key, each in conditions.items()}
+        found.append(ForecastRun(run.spec.job, "", iso(run.spec.scheduled_at or 0), run.variables, awaits, None, id))
+        await asyncio.sleep(0)
+    return found
+
+
+def _check_size(forecast: Forecast) -> None:
+    if len(forecast.runs) > MOST_LISTED_RUNS:
+        raise BadInput(f"the date brings more than {MOST_LISTED_RUNS:,} runs. Ask for one job at a time")
+
+
 @route("GET", "/api/v1/forecast/{business_date}", "viewer")
 async def read_forecast(call: Call, business_date: str, query: ForecastQuery) -> Forecast:
-    """Every run that triggers would start for a business date, with its parameters and what it would wait for."""
+    """What triggers and delayed starts would run for a business date, with parameters and what each waits for."""
     catalog, tenant, day = call.services.catalog, call.who.tenant, parse_date(business_date)
     paused = await paused_triggers(call.services.database, tenant)
     forecast = Forecast(day.isoformat(), [], [])
     if query.job:
         catalog.need(JOB, tenant, query.job)
+    forecast.runs += await _delayed_runs(call, day, query.job)
+    _check_size(forecast)
     for job_name in [query.job] if query.job else catalog.names(JOB, tenant):
         job = catalog.get(JOB, tenant, job_name) or Job()
         for name, trigger in job.triggers.items():
@@ -62,8 +88,7 @@ async def read_forecast(call: Call, business_date: str, query: ForecastQuery) ->
                 forecast.left_out.append(ForecastGap(job_name, name, off[1]))
             else:
                 forecast.runs += runs
-            if len(forecast.runs) > MOST_LISTED_RUNS:
-                raise BadInput(f"the date brings more than {MOST_LISTED_RUNS:,} runs. Ask for one job at a time")
+            _check_size(forecast)
         await asyncio.sleep(0)
     forecast.runs.sort(key=lambda run: (run.scheduled_at, run.job, run.trigger))
     return forecast
