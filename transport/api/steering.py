@@ -20,9 +20,8 @@ def turn_at(run_id: str) -> asyncio.Lock:
 
 
 async def steer(services: Services, act: Act) -> msgspec.Raw:
-    view: msgspec.Raw
     if act.action not in _REVIVING:
-        view = await services.router.ask(act)
+        view: msgspec.Raw = await services.router.ask(act)
         return view
     async with turn_at(act.run_id):
         if reruns := await successors(services.database, act.tenant, act.run_id):
@@ -32,4 +31,6 @@ async def steer(services: Services, act: Act) -> msgspec.Raw:
                 " Go on with that run, and terminate this one"
             )
         view = await services.router.ask(msgspec.structs.replace(act, wait=0))
-    return await services.router.ask(ReadRun(act.run_id, act.tenant, act.wait)) if act.wait else view
+    if act.wait:
+        view = await services.router.ask(ReadRun(act.run_id, act.tenant, act.wait))
+    return view

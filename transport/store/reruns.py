@@ -1,9 +1,9 @@
 """The reruns that have taken over from a run."""
 
-from transport.store.database import Row, Session
+from transport.store.database import Session
 
 
-async def successors(session: Session, tenant: str, run_id: str) -> list[Row]:
+async def successors(session: Session, tenant: str, run_id: str) -> list[tuple[str, str, str]]:
     """Rows of (id, status, rerun_of), for those that have done work or still may.
 
     They are reruns of the run or of its root and, if it is itself a rerun that failed, later ones of its original.
@@ -15,4 +15,4 @@ async def successors(session: Session, tenant: str, run_id: str) -> list[Row]:
             AND (again.rerun_of IN (old.id, old.root) OR (old.status = 'failed' AND again.created_at > old.ended_at))
     """
     rows = await session.fetch(sql, run_id, tenant)
-    return sorted(tuple(row)[:3] for row in rows if row[3] is not None or row[1] in ("pending", "failed"))
+    return sorted((row[0], row[1], row[2]) for row in rows if row[3] is not None or row[1] in ("pending", "failed"))
