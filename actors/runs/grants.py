@@ -2,6 +2,7 @@
 
 import msgspec
 
+from actors.runs.stored_inputs import READING_PARAMETERS, take_stored_inputs
 from engine.inputs import names_read
 from engine.machine.state import Run
 from engine.plan import TaskSpec
@@ -59,9 +60,12 @@ class Grants:
 
     def equip(self, grant: Grant, run: Run, inputs: NodeInputs) -> None:
         spec = run.spec
+        if grant.node_type in READING_PARAMETERS:
+            take_stored_inputs(grant, run, self._services.catalog, self.secrets)
+            inputs = grant.inputs
         if grant.variables is not None:
             grant.declared = [*spec.declared, *run.plan.declared]
-        if grant.callback_token:
+        if grant.callback_token or grant.node_type == "bean":
             grant.callback_base = self._services.router.peers.public_url()
         if grant.node_type in _CALLING_PROJECTS and (project := self.project(spec.tenant, spec.job)):
             path = f"/{project.context_path.strip('/')}".rstrip("/")

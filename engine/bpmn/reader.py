@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from engine.bpmn import camunda
+from engine.bpmn import attemper, camunda
 from engine.bpmn.activities import read_call, read_outputs, read_task
 from engine.bpmn.document import choose_process, line_of, parse, refusal
 from engine.bpmn.events import declared_errors, has_definition, read_event
@@ -28,6 +28,7 @@ def read_plan(xml: bytes, job: str | None = None) -> Plan:
 
 def _compile(process: Element, errors: Mapping[str, str]) -> Plan:
     reading = Reading(process)
+    attemper.translate(reading, process)
     process_id = reading.attribute(process, "id")
     if not process_id:
         reading.error(process, "has no id", "Give it the job's name as its id")
@@ -88,6 +89,7 @@ def _read_node(reading: Reading, element: Element, node: Node, errors: Mapping[s
     elif node.tag in ACTIVITIES:
         node.loop = read_loop(reading, element)
     camunda.read_parameters(reading, element, node)
+    node.locals += reading.added_locals.get(element, ())
     if node.kind is Kind.TASK:
         node.task = read_task(reading, element)
     elif node.kind is Kind.CALL:

@@ -39,6 +39,7 @@ class Reading:
         self.problems: list[Problem] = []
         self.taken: dict[Element, set[str]] = {process: set()}  # each with the attributes that were read
         self.refused: set[Element] = set()  # reported as a whole, so what they hold needs no word
+        self.added_locals: dict[Element, list[tuple[str, Evaluate]]] = {}  # by a translator
 
     def error(self, element: Element, cause: str, remedy: str) -> None:
         self._report(element, cause, remedy, "error")

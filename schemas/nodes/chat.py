@@ -17,6 +17,7 @@ class ChatInputs(NodeInputs):
     title: Annotated[str, described("DingTalk shows it in notifications; the others as the first line")] = ""
     secret: Annotated[str, described("DingTalk: the robot's signing secret")] = ""
     formatting: Annotated[bool, described("Slack: read * _ ~ and ` as formatting, in values too")] = False
+    text_parameter: Annotated[str, described("A parameter whose stored text is the template", "literal")] = ""
 
     def uses_variables(self) -> bool:
         return True

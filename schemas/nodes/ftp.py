@@ -9,7 +9,7 @@ class FtpInputs(NodeInputs, kw_only=True):
 
     node_type = "ftp"
 
-    connection: Annotated[str, described("The ftp, ftps or sftp connection")]
+    connection: Annotated[str, described("The ftp, ftps or sftp connection")] = ""
     action: Annotated[Literal["upload", "download"], described("Which way the files go")]
     remote: Annotated[
         str, described("On the server: a file, a folder or, for a download, a pattern with * or ?", "path")
@@ -18,9 +18,15 @@ class FtpInputs(NodeInputs, kw_only=True):
         str, described("On the executor: a file, a folder or, for an upload, a pattern with * or ?", "path")
     ] = ""
     missing_ok: Annotated[bool, described("Succeed when there is no file to transfer")] = False
+    mirror: Annotated[bool, described("`local` is a folder of the executor's, with the remote path under it")] = False
+    from_parameters: Annotated[bool, described("Take the server from Attemper's parameters, not a connection")] = False
+    prefix: Annotated[str, described("With from_parameters: what their names start with")] = ""
+    password: Annotated[str, described("With from_parameters: the password, if no parameter holds it")] = ""
 
     @classmethod
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
+        if "connection" not in written and "from_parameters" not in written:
+            yield "the input 'connection' is required"
         action = written.get("action", "").strip()
         source = {"upload": "local", "download": "remote"}.get(action)
         if source and not written.get(source, "").strip():
@@ -33,5 +39,8 @@ class FtpInputs(NodeInputs, kw_only=True):
     def safe_to_repeat(self) -> bool:
         return True
 
-    def connection_name(self) -> str:
-        return self.connection
+    def uses_variables(self) -> bool:
+        return self.from_parameters
+
+    def connection_name(self) -> str | None:
+        return None if self.from_parameters else self.connection

@@ -25,10 +25,14 @@ class MailInputs(NodeInputs, kw_only=True):
     attachments: Annotated[
         str | list[str], described("Files, folders or patterns: one on each line, or a list", "path", multiline=True)
     ] = ""
+    unaddressed_ok: Annotated[bool, described("With no recipient, send nothing and succeed")] = False
+    text_parameter: Annotated[str, described("A parameter whose stored text is the template", "literal")] = ""
+    from_parameters: Annotated[bool, described("Take the server from Attemper's parameters, if there are any")] = False
+    password: Annotated[str, described("With from_parameters: the password, if no parameter holds it")] = ""
 
     @classmethod
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
-        if not any(written.get(name, "").strip() for name in _RECIPIENT_INPUTS):
+        if "unaddressed_ok" not in written and not any(written.get(name, "").strip() for name in _RECIPIENT_INPUTS):
             yield "the mail has no recipient: give `to`, `cc` or `bcc`"
 
     @classmethod
@@ -38,5 +42,8 @@ class MailInputs(NodeInputs, kw_only=True):
     def uses_variables(self) -> bool:
         return True
 
-    def connection_name(self) -> str:
-        return self.connection
+    def sends_nothing(self) -> bool:
+        return self.unaddressed_ok and not "".join([*self.to, *self.cc, *self.bcc]).strip()
+
+    def connection_name(self) -> str | None:
+        return None if self.from_parameters or self.sends_nothing() else self.connection

@@ -14,7 +14,7 @@ _ALIASES = {
     "rb": "ruby",
 }
 _EXPRESSION = re.compile(r"[$#]\{[^}]*\}")
-_SOURCES = ("source", "file", "snippet")
+_SOURCES = ("source", "file", "snippet", "text_parameter")
 
 
 def canonical_language(language: str) -> str:
@@ -51,6 +51,10 @@ class ScriptInputs(NodeInputs):
     env: Annotated[dict[str, Any], described("A JSON object of further environment variables", "json")] = {}  # noqa: RUF012
     continue_on_error: Annotated[bool, described("Bash and sh: carry on after a failing line")] = False
     flatten: Annotated[bool, described("Also export lists as name_0, name_1 and maps as name_key")] = False
+    text_parameter: Annotated[str, described("A snippet parameter whose stored text is the source", "literal")] = ""
+    extension: Annotated[str, described("A file extension, such as .py, that picks another interpreter")] = ""
+    mentioned_secrets: Annotated[bool, described("Also give it each secret whose name is in its source")] = False
+    in_executor_folder: Annotated[bool, described("Start from the executor's working folder, not the run's")] = False
 
     @classmethod
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
@@ -81,7 +85,7 @@ class ScriptInputs(NodeInputs):
         return True
 
     def secret_names(self) -> list[str]:
-        return listed_names(self.secrets)
+        return listed_names(self.secrets) + (re.findall(r"\w+", self.source) if self.mentioned_secrets else [])
 
     def snippet_name(self) -> str | None:
         return self.snippet.strip() or None

@@ -26,7 +26,7 @@ class SqlInputs(NodeInputs):
     connection: Annotated[str, described("The name of a database connection")]
     sql: Annotated[
         str, described("Statements. :name binds a value, and {{name}} is part of a name", "sql", multiline=True)
-    ]
+    ] = ""
     params: Annotated[dict[str, Any] | None, described("More values to bind, as a JSON object", "json")] = None
     shape: Annotated[Literal["value", "row", "rows"], described("One value, one map or a list of maps")] = "rows"
     limit: Annotated[Annotated[int, Meta(gt=0)] | None, described("Take only the first so many rows")] = None
@@ -36,9 +36,13 @@ class SqlInputs(NodeInputs):
     writes: Annotated[bool, described("Let a select change data, as through a function")] = False
     autocommit: Annotated[bool, described("Run with no transaction, as VACUUM must")] = False
     set_variables: Annotated[bool, described("With shape value or row, set a variable for each column")] = False
+    into: Annotated[str, described("Variables to set to the result, with commas between")] = ""
+    text_parameter: Annotated[str, described("A parameter whose stored text is the SQL", "literal")] = ""
 
     @classmethod
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
+        if "sql" not in written and "text_parameter" not in written:
+            yield "the input 'sql' is required"
         if "rows" in written and "file" in written:
             yield "`rows` and `file` cannot be used together, because a batch returns no rows"
         file = written.get("file", "").strip()
@@ -62,7 +66,7 @@ class SqlInputs(NodeInputs):
         return True
 
     def uses_variables(self) -> bool:
-        return ":" in self.sql or "{{" in self.sql
+        return ":" in self.sql or "{{" in self.sql or bool(self.text_parameter)
 
     def secret_names(self) -> list[str]:
         return list(dict.fromkeys(re.findall(r"(?<![:\w]):([^\W\d]\w*)", self.sql)))

@@ -22,6 +22,9 @@ OPEN = {
     "GET /readyz",
     "POST /api/v1/login",
     "POST /api/v1/setup",
+    "POST /api/signal",
+    "POST /api/sys/login",
+    "POST /api/sys/login/encoded",
     "POST /callbacks/{token}",
 }
 ONES_OWN_ACCOUNT = {
@@ -30,7 +33,12 @@ ONES_OWN_ACCOUNT = {
     "POST /api/v1/tokens",
     "DELETE /api/v1/tokens/{id}",
 }
-UNAUDITED = {"POST /api/v1/jobs/{job}/runs", "POST /callbacks/{token}", "POST /api/v1/jobs/{job}/flow/check"}
+UNAUDITED = {
+    "POST /api/signal",
+    "POST /api/v1/jobs/{job}/runs",
+    "POST /callbacks/{token}",
+    "POST /api/v1/jobs/{job}/flow/check",
+}
 MARK = "confidential"
 
 

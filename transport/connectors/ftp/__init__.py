@@ -2,7 +2,10 @@
 
 import asyncio
 import dataclasses
+from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from schemas.connections import FILE_SCHEMES, Connection
 from schemas.nodes.ftp import FtpInputs
@@ -21,7 +24,7 @@ class FtpConnector(Connector):
         self._turns = Turns()
 
     async def run(self, task: Task[FtpInputs]) -> dict[str, Any]:
-        inputs = task.inputs
+        inputs = task.inputs = _mirrored(task.inputs) if task.inputs.mirror else task.inputs
         endpoint = Endpoint.of(task.grant.connection, FILE_SCHEMES, inputs.connection)
         async with self._turns.at(endpoint.connection):
             if inputs.action == "download":
@@ -46,6 +49,11 @@ class FtpConnector(Connector):
             # A listing also proves the data connection, which firewalls often block.
             names = {entry.name for entry in await session.entries(session.home)} - {".", ".."}
             return f"Logged in. Entries in {session.home}: {len(names)}"
+
+
+def _mirrored(inputs: FtpInputs) -> FtpInputs:
+    local = Path(inputs.local).expanduser().absolute() / inputs.remote.lstrip("/\\")
+    return msgspec.structs.replace(inputs, local=local.as_posix(), mirror=False)
 
 
 async def find_remote(connection: Connection, pattern: str, name: str | None = None) -> list[FileInfo]:

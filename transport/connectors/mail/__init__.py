@@ -18,7 +18,10 @@ class MailConnector(Connector):
         self._pool = Pool()
 
     async def run(self, task: Task[MailInputs]) -> dict[str, Any]:
-        endpoint = Endpoint.of(task.grant.connection, MAIL_SCHEMES, task.inputs.connection)
+        if task.inputs.sends_nothing():
+            await task.log("There is no recipient, so nothing was sent\n")
+            return {"accepted": [], "refused": [], "reasons": {}, "message_id": None}
+        endpoint = Endpoint.of(task.grant.connection, MAIL_SCHEMES, task.inputs.connection_name())
         async with self._pool.turns.at(endpoint.connection):
             # Always in a thread: a short template can loop over a long list, so its cost is not known beforehand.
             mail = await asyncio.to_thread(compose, task, endpoint)

@@ -40,10 +40,10 @@ class ScriptConnector(Connector):
 
     async def run(self, task: Task[ScriptInputs]) -> dict[str, Any]:
         inputs = task.inputs
-        interpreter = self._interpreter(inputs.language)
+        interpreter = self._interpreter(_language(inputs))
         for problem in encoding_problems(inputs.encoding):
             raise TaskFailed(problem, "bad_input")
-        cwd = task.folder().absolute()
+        cwd = Path.cwd() if inputs.in_executor_folder else task.folder().absolute()
         if inputs.cwd and not (cwd := cwd / inputs.cwd).is_dir():
             raise TaskFailed(f"the working folder {cwd} does not exist", "bad_input")
         exported, left_out = environment.build(task, self._inherited, interpreter.language)
@@ -132,6 +132,11 @@ class ScriptConnector(Connector):
     async def close(self) -> None:
         await asyncio.to_thread(self._watchdog.close)
         shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+def _language(inputs: ScriptInputs) -> str:
+    extension = inputs.extension.strip().removeprefix(".").lower()
+    return "bash" if extension == "sh" else extension or inputs.language
 
 
 def _arguments(args: Any, interpreter: Interpreter) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from schemas.nodes.script import ScriptInputs
+from schemas.nodes.script import ScriptInputs, listed_names
 from schemas.values import Variables, as_text
 from transport.connectors.base import Task, TaskFailed
 
@@ -49,13 +49,16 @@ def build(task: Task[ScriptInputs], base: dict[str, str], language: str) -> tupl
     environment = base | _language_settings(language, inputs.encoding) | exported
     for name, value in inputs.env.items():
         environment[name] = _checked(name, as_text(value))
-    if secret_names := inputs.secret_names():
+    mentioned = (grant.secrets or {}).keys() & inputs.secret_names()
+    if secret_names := list(dict.fromkeys([*listed_names(inputs.secrets), *sorted(mentioned)])):
         for name in secret_names:
             if name not in (grant.secrets or {}):
                 raise TaskFailed(f"the script asks for the secret '{name}', and the job has none such", "bad_input")
             environment[name] = _checked(name, (grant.secrets or {})[name])
         environment["BATONFLOW_SECRET_NAMES"] = ",".join(secret_names)
     environment["BATONFLOW_RUN_ID"] = grant.run_id
+    if language == "groovy":
+        environment["BATONFLOW_TENANT"] = as_text(grant.run.get("tenant"))
     environment["BATONFLOW_JOB"] = as_text(grant.run.get("job"))
     environment["BATONFLOW_BUSINESS_DATE"] = as_text(grant.run.get("business_date"))
     return environment, left_out

@@ -5,6 +5,7 @@ from typing import Any
 from engine.sql.statements import split_statements
 from schemas.connections import Connection
 from schemas.errors import BadInput
+from schemas.nodes.script import listed_names
 from schemas.nodes.sql import SqlInputs
 from transport.connectors.base import Connector, ConnectorSettings, Task, TaskFailed
 from transport.connectors.sql.attempt import Attempt
@@ -28,7 +29,10 @@ class SqlConnector(Connector):
             attempt = Attempt(task, self._pools[connection])
         except BadInput as error:
             raise TaskFailed(f'connection "{task.inputs.connection}": {error}', "sql_failed") from None
-        return await attempt.run()
+        result = await attempt.run()
+        if task.inputs.into:
+            task.outputs = (task.outputs or {}) | dict.fromkeys(listed_names(task.inputs.into), result)
+        return result
 
     async def test(self, connection: Connection) -> str:
         try:

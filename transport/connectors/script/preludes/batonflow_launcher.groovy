@@ -7,6 +7,12 @@ class BatonflowExecution {
     final Map changed = [:]
     final Binding scope = new Binding()
 
+    String getId() { System.getenv('BATONFLOW_RUN_ID') }
+
+    String getProcessInstanceId() { id }
+
+    String getTenantId() { System.getenv('BATONFLOW_TENANT') }
+
     def getVariable(String name) { variables.get(name) }
 
     boolean hasVariable(String name) { variables.containsKey(name) }

@@ -1,0 +1,1 @@
+"""Starts that services have ordered for later."""

@@ -1,0 +1,1 @@
+"""Turns what Attemper exports into a bundle of our definitions."""
