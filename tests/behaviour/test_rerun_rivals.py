@@ -25,7 +25,7 @@ async def test_a_rerun_takes_over_from_a_failed_run(stack, settings):
     assert (await stack.act(failed, "terminate"))["status"] == "terminated"
 
 
-async def test_the_old_runs_child_cannot_revive_it(stack):
+async def failed_family(stack):
     await define_held(stack, "child")
     await define(stack, "job", element("callActivity", "call", calledElement="child"))
     parent = await stack.start()
@@ -34,8 +34,21 @@ async def test_the_old_runs_child_cannot_revive_it(stack):
         return (await stack.get("runs", job="child"))["items"]
 
     child = await finish(stack, (await eventually(children))[0], "failed")
-    await stack.act(await becomes(stack, parent, "failed"), "rerun")
+    return await becomes(stack, parent, "failed"), child
+
+
+async def test_the_old_runs_child_cannot_revive_it(stack):
+    parent, child = await failed_family(stack)
+    await stack.act(parent, "rerun")
     await stack.act(child, "resume", status=409)
+
+
+async def test_a_parent_cannot_resume_a_child_that_was_rerun(stack):
+    parent, child = await failed_family(stack)
+    again = await finish(stack, await stack.act(child, "rerun"))
+    assert again["id"] in (await stack.act(parent, "resume", status=409))["detail"]
+    await stack.act(parent, "retry", "call", status=409)
+    assert (await stack.act(parent, "complete", "call", wait=10))["status"] == "succeeded"
 
 
 async def test_of_a_racing_resume_and_rerun_one_is_refused(stack):
