@@ -89,8 +89,7 @@ class Server:
             async with anyio.create_task_group() as actors:
                 for loop in loops:
                     actors.start_soon(self._keep, loop)
-                while self.engine and not self.engine.ready and not self.stopping:
-                    await asyncio.sleep(0.002)
+                await self._engine_ready()
                 task_status.started()
                 await self._stopping.wait()
                 await self._wind_down()
@@ -98,6 +97,13 @@ class Server:
         finally:
             with anyio.CancelScope(shield=True):
                 await resources.aclose()
+
+    async def _engine_ready(self) -> None:
+        give_up_at = anyio.current_time() + self.settings.startup_wait
+        while self.engine and not self.engine.ready and not self.stopping:
+            if self.engine.trouble and anyio.current_time() > give_up_at:
+                raise Unavailable(f"the engine cannot start: {self.engine.trouble}")
+            await asyncio.sleep(0.002)
 
     async def _keep(self, loop: Loop) -> None:
         await loop()

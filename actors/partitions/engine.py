@@ -25,6 +25,7 @@ class Engine:
         self._holder = ""
         self._leaving = False
         self.tenure: Tenure | None = None
+        self.trouble: Exception | None = None  # what ended the last tenure
 
     @property
     def ready(self) -> bool:
@@ -39,6 +40,7 @@ class Engine:
                     await leases.end_all(self._services.database)
                 await self.tenure.run()
             except (StoreDown, LeaseLost) as error:
+                self.trouble = error
                 if not self._leaving:
                     log.warning("dropping the state in memory, to load it again: %s", error)
             self.tenure = None
