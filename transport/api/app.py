@@ -1,8 +1,10 @@
 """Serves the declared routes: checks the caller, reads the request, and writes the reply or the problem."""
 
 import codecs
+import contextlib
 import logging
 import typing
+import zlib
 from collections.abc import Awaitable, Callable
 from decimal import Decimal
 from http import HTTPStatus
@@ -24,6 +26,9 @@ from transport.store.database import StoreDown
 log = logging.getLogger(__name__)
 
 _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+_PLAIN_JSON = (
+    "Send plain JSON in UTF-8: not a form, UTF-16 or GBK, with no comments, single quotes or full-width digits"
+)
 
 
 class WrongMethod(Refusal):
@@ -31,7 +36,8 @@ class WrongMethod(Refusal):
 
 
 def create_app(services: Services) -> web.Application:
-    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+    # aiohttp would hand over the first part of a gzip body that was cut short, as if it were all.
+    app = web.Application(client_max_size=MAX_REQUEST_BYTES, handler_args={"auto_decompress": False})
     for route in all_routes():
         app.router.add_route(route.method, route.path, _handler_for(route, services))
     app.router.add_route("*", "/{path:.*}", _no_such_route)
@@ -78,7 +84,7 @@ def _handler_for(route: Route, services: Services) -> Callable[[web.Request], Aw
             if query_type:
                 arguments["query"] = _read_query(request, query_type)
             if read_body:
-                arguments["body"] = read_body(await request.read())
+                arguments["body"] = read_body(await _whole_body(request))
             if route.audited:
                 reply = await call_audited(route, call, arguments)
             elif streams:
@@ -117,6 +123,22 @@ def _read_query(request: web.Request, query_type: Any) -> Any:
         raise BadInput(f"the query is not valid: {error}") from None
 
 
+async def _whole_body(request: web.Request) -> bytes:
+    data, coding = await request.read(), request.headers.get("Content-Encoding", "").lower()
+    if coding in ("", "identity"):
+        return data
+    if coding not in ("gzip", "deflate"):
+        raise BadInput(f"the Content-Encoding {coding!r} is not supported. Use gzip, or leave the header out")
+    stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # either one's header
+    with contextlib.suppress(zlib.error):
+        data = stream.decompress(data, MAX_REQUEST_BYTES + 1)
+    if len(data) > MAX_REQUEST_BYTES:
+        raise web.HTTPRequestEntityTooLarge(MAX_REQUEST_BYTES, len(data))
+    if not stream.eof or stream.unused_data:
+        raise BadInput(f"the body is not one whole {coding} stream, as its Content-Encoding says")
+    return data
+
+
 def _body_reader(body_type: Any) -> Callable[[bytes], Any]:
     if body_type is bytes:
         return bytes
@@ -127,7 +149,9 @@ def _body_reader(body_type: Any) -> Callable[[bytes], Any]:
             return decode(data.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
         except RecursionError:
             raise BadInput(f"the body is nested more than {MAX_VALUE_DEPTH} levels deep") from None
-        except (ValueError, ArithmeticError) as error:
+        except (msgspec.ValidationError, ArithmeticError) as error:
             raise BadInput(f"the body is not valid: {error}") from None
+        except ValueError as error:
+            raise BadInput(f"the body is not valid: {error}. {_PLAIN_JSON}") from None
 
     return read
