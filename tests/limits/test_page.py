@@ -1,0 +1,61 @@
+"""Every figure on the page is a constant of the code, or is tried as it stands by another test here."""
+
+import pkgutil
+
+import pytest
+
+from tests.limits.page import FIGURES
+from tests.limits.test_fields import FIELDS
+from tests.limits.test_parsers import EDGES
+
+CONSTANTS = {
+    "Request body": "schemas.limits:MAX_REQUEST_BYTES",
+    "Runs in one bulk action": "schemas.operations:MAX_RUNS_AT_ONCE",
+    "Runs in a backfill or forecast": "schemas.firing:MOST_LISTED_RUNS",
+    "NATS message": "transport.bus.streams:INCOMING.max_msg_size",
+    "A run's variables": "schemas.limits:MAX_VARIABLES_BYTES",
+    "Steps in a run": "schemas.limits:MAX_VISITS",
+    "Depth of jobs calling jobs": "schemas.limits:MAX_CALL_DEPTH",
+    # tests/behaviour/test_admission.py fills a queue, and test_triggers.py catches up.
+    "Queued runs of a job": "actors.admission.line:LONGEST_QUEUE",
+    "Missed fires caught up": "schemas.firing:MOST_CAUGHT_UP",
+    "Starts waiting on an engine": "actors.runs.starts:MOST_WAITING_STARTS",
+    # tests/faults/test_isolation.py overloads an engine.
+    "Runs with open tasks on an engine": "actors.runs.starts:MOST_WORKING_RUNS MOST_WORKING_BYTES",
+    # tests/connectors/test_http.py and test_sql_exports.py have the large replies and rows.
+    "Result: HTTP reply, SQL rows or script output file": "schemas.limits:MAX_RESULT_BYTES",
+    "Log of an attempt": "schemas.limits:MAX_LOG_BYTES",
+    "Error text of an attempt": "actors.executor.work:_LONGEST_ERROR",
+    "A script's `stdout` in its result": "transport.connectors.script.process:MAX_STDOUT_CHARACTERS",
+    "A value in a script's environment": "transport.connectors.script.environment:MAX_VALUE_BYTES",
+    "Variables in a script's environment": "transport.connectors.script.environment:MAX_TOTAL_BYTES",
+    "Rows of an xlsx export": "transport.connectors.sql.xlsx_file:MAX_ROWS",
+    "Cell of an xlsx export": "transport.connectors.sql.xlsx_file:MAX_CELL_LENGTH",
+    "Files in a folder or selection": "transport.connectors.file_patterns:MAX_FILES",
+    "Depth of folders": "transport.connectors.file_patterns:MAX_FOLDER_DEPTH",
+    "Addresses in `to`, `cc` or `bcc`": "transport.connectors.mail.addresses:MAX_RECIPIENTS",
+    "Mail subject": "transport.connectors.mail.message:MAX_SUBJECT_LENGTH",
+    "Attachments of a mail": "transport.connectors.mail.message:MAX_ATTACHMENT_BYTES",
+    "Flows upstream of inclusive joins, summed over the joins": "engine.bpmn.paths:MAX_UPSTREAM_FLOWS",
+    "Text that YAML aliases add to a file": "batonflow.definitions.yaml_tree:MAX_REPEATED_SIZE",
+    "Years of triggers and calendar files": "engine.calendars.spellings:FIRST_YEAR LAST_YEAR",
+    "Calendar file": "transport.calendar_files:MAX_FILE_BYTES MAX_UNPACKED_BYTES",
+    "Rows of a calendar file": "transport.calendar_files:MAX_CALENDAR_DATES",
+    "Time between a condition's checks": "engine.conditions:SHORTEST_EVERY_MS",
+    "Steps of a template": "engine.templates.rendering:MAX_STEPS",
+    "Failed logins": "transport.access.logins:_MOST_FOR_NAME_AND_ADDRESS _MOST_FOR_NAME _MOST_FOR_ADDRESS"
+    " _WINDOW_MINUTES",
+    "Sessions of a user": "transport.access.logins:_MOST_SESSIONS",
+    "Tokens of a user": "transport.api.routes.tokens:_MOST_TOKENS",
+}
+
+
+@pytest.mark.parametrize("what", CONSTANTS)
+def test_the_page_gives_the_constant(what):
+    module, names = CONSTANTS[what].split(":")
+    values = [pkgutil.resolve_name(f"{module}:{name}") for name in names.split()]
+    assert FIGURES[what][: len(values)] == values
+
+
+def test_no_row_goes_unchecked():
+    assert FIGURES.keys() == CONSTANTS.keys() | EDGES.keys() | FIELDS.keys()
