@@ -1,0 +1,64 @@
+import { Anchor, Badge, Text } from "@mantine/core";
+import { Link } from "wouter";
+import type { Schemas } from "@/api/client";
+import { useGet } from "@/api/hooks";
+import { t } from "@/i18n";
+import { Panel } from "@/pages/today/Panel";
+import { Loaded } from "@/ui/states";
+import { Time } from "@/ui/time";
+
+type Alert = Schemas["Alert"];
+
+const KINDS: Record<Alert["kind"], { label: string; color: string; tab: string }> = {
+  failure: { label: t("Failed"), color: "red", tab: "runs" },
+  unknown_outcome: { label: t("Outcome unknown"), color: "orange", tab: "runs" },
+  conditions_gave_up: { label: t("Gave up waiting"), color: "red", tab: "conditions" },
+  deadline: { label: t("Deadline missed"), color: "pink", tab: "runs" },
+  late: { label: t("Running late"), color: "yellow", tab: "runs" },
+  missed_fire: { label: t("Missed fire"), color: "orange", tab: "triggers" },
+  broken_trigger: { label: t("Broken trigger"), color: "red", tab: "triggers" },
+  calendar_running_out: { label: t("Calendar running out"), color: "yellow", tab: "triggers" },
+  no_executor: { label: t("No executor"), color: "orange", tab: "runs" },
+  unreadable_run: { label: t("Unreadable run"), color: "red", tab: "runs" },
+};
+export const KIND_OPTIONS = Object.entries(KINDS).map(([value, { label }]) => ({ value, label }));
+
+export const alertHref = ({ run, job, kind }: Alert) => (run ? `/runs/${run}` : `/jobs/${job}/${KINDS[kind].tab}`);
+
+export const KindBadge = ({ kind }: Pick<Alert, "kind">) => (
+  <Badge color={KINDS[kind].color}>{KINDS[kind].label}</Badge>
+);
+
+export function RecentAlerts() {
+  const alerts = useGet("alerts", { query: { limit: 5 } }, { refetchInterval: 5000 });
+  return (
+    <Panel
+      title={t("Recent alerts")}
+      beside={
+        <Anchor component={Link} href="/alerts">
+          {t("All")}
+        </Anchor>
+      }
+    >
+      <Loaded query={alerts}>
+        {({ items }) =>
+          !items.length ? (
+            <Text size="sm" c="dimmed" ta="center" py="lg">
+              {t("No alerts")}
+            </Text>
+          ) : (
+            items.map((alert) => (
+              <Link key={alert.id} href={alertHref(alert)} className="day-row" data-narrow>
+                <b>{alert.job}</b>
+                <KindBadge kind={alert.kind} />
+                <span className="day-row-note">
+                  <Time at={alert.raised_at} /> · {alert.text}
+                </span>
+              </Link>
+            ))
+          )
+        }
+      </Loaded>
+    </Panel>
+  );
+}

@@ -1,0 +1,218 @@
+import { Alert, Badge, Button, Group, NativeSelect, Table, Text, TextInput } from "@mantine/core";
+import { useDebouncedValue } from "@mantine/hooks";
+import { IconChecklist } from "@tabler/icons-react";
+import { keepPreviousData, useQuery } from "@tanstack/react-query";
+import { useState } from "react";
+import { api, type Schemas } from "@/api/client";
+import { useAction } from "@/api/hooks";
+import { toJson } from "@/api/json";
+import { t } from "@/i18n";
+import { useCan } from "@/shell/session";
+import type { FieldHint } from "@/ui/SchemaForm";
+import { Empty, ErrorNote } from "@/ui/states";
+import { useJob } from "./editing";
+import { AddEntry, EntryActions, EntryDialog, useEntries, type Entries, type Entry } from "./entries";
+import { duration, durationInWords, Heading, optionsOf, picker, sqlField, StructFields } from "./fields";
+
+type Condition = Entry<"conditions">;
+
+const KINDS: Record<Condition["type"], string> = {
+  ftp_file: t("A file on an FTP server"),
+  local_file: t("A file on an executor"),
+  sql: t("A row in a database"),
+  job: t("Another job's success"),
+};
+const STRUCTS = {
+  ftp_file: "FtpFileCondition",
+  local_file: "LocalFileCondition",
+  sql: "SqlCondition",
+  job: "JobCondition",
+};
+const RESULTS = {
+  met: { label: t("Met"), color: "teal" },
+  waiting: { label: t("Unmet"), color: "yellow" },
+  error: { label: t("Error"), color: "red" },
+};
+const [EVERY, GIVE_UP_AFTER] = ["PT30S", "PT24H"];
+const FIELDS: Record<string, FieldHint> = {
+  connection: picker(t("Connection"), "connections", ""),
+  job: picker(t("Job"), "jobs", t("It must succeed for the same business date")),
+  sql: sqlField(t("SQL query"), t("Met when it returns a row. :run.business_date and :name bind values")),
+  path: { label: t("Path") },
+  flag: { label: t("Flag file") },
+  stable_for: duration(t("Unchanged for"), "", t("By default 5 seconds, or none with a flag file")),
+  min_age: duration(t("At least as old as"), ""),
+};
+const TIMING = {
+  every: duration(t("Check every"), EVERY),
+  give_up_after: duration(t("Give up after"), GIVE_UP_AFTER, t("The run then fails")),
+};
+
+function QueryWarning({ sql }: { sql: string }) {
+  const [settled] = useDebouncedValue(sql, 250);
+  const advice = useQuery({
+    queryKey: ["preview/condition", settled],
+    queryFn: () =>
+      api.post("preview/condition", { body: { condition: { type: "sql", connection: "", sql: settled } } }),
+    placeholderData: keepPreviousData,
+  });
+  // The server's text names the aggregate, so it cannot be a key for translation.
+  const inWords = (warning: string) => {
+    const [, aggregate] = /^(\w+\(\.\.\.\)) always returns a row/.exec(warning) ?? [];
+    return aggregate
+      ? t("{aggregate} always returns a row, so this is always met. Write: select 1 from … where …", { aggregate })
+      : warning;
+  };
+  return advice.data?.warnings.map((warning) => (
+    <Alert key={warning} color="yellow" p={6} mt={4}>
+      {inWords(warning)}
+    </Alert>
+  ));
+}
+
+function ConditionDialog({ entries }: { entries: Entries<"conditions"> }) {
+  const draft = entries.draft!;
+  const { value } = draft;
+  const set = (next: Condition) => entries.setDraft({ ...draft, value: next });
+  const setKind = (type: string) => set({ type, every: value.every, give_up_after: value.give_up_after } as Condition);
+  return (
+    <EntryDialog
+      entries={entries}
+      newTitle={t("New condition")}
+      size="680px"
+      kind={
+        <NativeSelect
+          label={t("Waits for")}
+          data={optionsOf(KINDS)}
+          value={value.type}
+          onChange={(event) => setKind(event.target.value)}
+        />
+      }
+    >
+      <StructFields key={value.type} struct={STRUCTS[value.type]} fields={FIELDS} value={value} onChange={set} />
+      {value.type === "sql" && <QueryWarning sql={value.sql ?? ""} />}
+      <StructFields struct={STRUCTS[value.type]} fields={TIMING} value={value} onChange={set} />
+    </EntryDialog>
+  );
+}
+
+function subjectOf(condition: Condition): string {
+  if (condition.type === "job") return condition.job;
+  if (condition.type === "sql") return condition.sql;
+  return [condition.path, condition.flag].filter(Boolean).join(" + ");
+}
+
+function ConditionRow({
+  entries,
+  name,
+  result,
+}: {
+  entries: Entries<"conditions">;
+  name: string;
+  result?: Schemas["Awaited"];
+}) {
+  const condition = entries.all.get(name)!;
+  return (
+    <Table.Tr style={{ verticalAlign: "top" }}>
+      <Table.Td fw={600} className="wraps">
+        {name}
+      </Table.Td>
+      <Table.Td className="wraps">
+        {KINDS[condition.type]}
+        {"connection" in condition && ` · ${condition.connection}`}
+        <Text className="mono" fz={12} c="dimmed" lineClamp={4}>
+          {subjectOf(condition)}
+        </Text>
+        {condition.type === "sql" && <QueryWarning sql={condition.sql} />}
+      </Table.Td>
+      <Table.Td>{durationInWords(condition.every ?? EVERY)}</Table.Td>
+      <Table.Td>{durationInWords(condition.give_up_after ?? GIVE_UP_AFTER)}</Table.Td>
+      <Table.Td className="wraps">
+        {result && <Badge color={RESULTS[result.state].color}>{RESULTS[result.state].label}</Badge>}
+        <Text size="sm" c="dimmed" title={result?.waiting_for}>
+          {result ? t(result.seen) : "–"}
+        </Text>
+      </Table.Td>
+      <Table.Td py={3}>
+        <EntryActions entries={entries} name={name} />
+      </Table.Td>
+    </Table.Tr>
+  );
+}
+
+export default function Conditions({ job }: { job: string }) {
+  const entries = useEntries(job, "conditions");
+  const [date, setDate] = useState("");
+  const canOperate = useCan("operator");
+  // A result is shown only beside the definition and date that it was for.
+  const subject = toJson([useJob(job), date]);
+  const check = useAction(
+    async () => ({
+      subject,
+      ...(await api.post("jobs/{job}/conditions/check", { path: { job }, body: { business_date: date || null } })),
+    }),
+    { inline: true },
+  );
+  const result = check.data?.subject === subject ? check.data : undefined;
+  return (
+    <div className="page-body">
+      <Heading title={t("Conditions")} hint={t("A run waits until all of these hold.")}>
+        {canOperate && entries.all.size > 0 && (
+          <Group gap="xs">
+            <TextInput
+              type="date"
+              max="2199-12-31"
+              aria-label={t("Business date")}
+              title={t("Leave it empty for today's")}
+              value={date}
+              onChange={(event) => setDate(event.target.value)}
+            />
+            <Button variant="default" loading={check.isPending} onClick={() => check.mutate()}>
+              {t("Check now")}
+            </Button>
+          </Group>
+        )}
+        <AddEntry entries={entries} label={t("New condition")} blank={{ type: "ftp_file" } as Condition} />
+      </Heading>
+      <ErrorNote error={check.error} />
+      {result && (
+        <Alert color={result.met ? "teal" : "yellow"} p="xs">
+          {result.met
+            ? t("All conditions hold for {date}.", { date: result.business_date })
+            : t("A run for {date} would wait.", { date: result.business_date })}
+        </Alert>
+      )}
+      {entries.all.size ? (
+        <Table layout="fixed">
+          <Table.Thead>
+            <Table.Tr>
+              <Table.Th w="14%">{t("Name")}</Table.Th>
+              <Table.Th>{t("Waits for")}</Table.Th>
+              <Table.Th w={100}>{t("Check every")}</Table.Th>
+              <Table.Th w={110}>{t("Give up after")}</Table.Th>
+              <Table.Th w="22%">{t("Last seen")}</Table.Th>
+              <Table.Th w={84} />
+            </Table.Tr>
+          </Table.Thead>
+          <Table.Tbody>
+            {[...entries.all.keys()].map((name) => (
+              <ConditionRow
+                key={name}
+                entries={entries}
+                name={name}
+                result={result?.items.find((item) => item.name === name)}
+              />
+            ))}
+          </Table.Tbody>
+        </Table>
+      ) : (
+        <Empty
+          icon={IconChecklist}
+          title={t("No conditions")}
+          hint={t("A run can wait for a file, a row in a database or another job.")}
+        />
+      )}
+      {entries.draft && <ConditionDialog entries={entries} />}
+    </div>
+  );
+}

@@ -1,0 +1,120 @@
+import { Button, NativeSelect, Paper, Stack, Table, Text, TextInput } from "@mantine/core";
+import { useState } from "react";
+import { api, hasStatus } from "@/api/client";
+import { useAction, useGet } from "@/api/hooks";
+import { t } from "@/i18n";
+import { useCan } from "@/shell/session";
+import { FormDialog } from "@/ui/controls";
+import { Loaded } from "@/ui/states";
+import { Heading } from "./fields";
+
+type Hold = { day: string; node: string };
+type DialogProps = { job: string; nodes: { value: string; label: string }[]; held?: Hold; onClose: () => void };
+
+/** It releases `held`, or else places a new hold. */
+function HoldDialog({ job, nodes, held, onClose }: DialogProps) {
+  const [hold, setHold] = useState(held ?? { day: "", node: "" });
+  const [reason, setReason] = useState("");
+  const options = { path: { job, ...hold }, body: { reason } };
+  const action = useAction(
+    () =>
+      held ? api.delete("jobs/{job}/holds/{day}/{node}", options) : api.put("jobs/{job}/holds/{day}/{node}", options),
+    { inline: true, onSuccess: onClose },
+  );
+  return (
+    <FormDialog
+      title={held ? t("Release {node} for {day}", held) : t("Hold a node")}
+      submit={held ? t("Release") : t("Hold")}
+      action={action}
+      onClose={onClose}
+    >
+      {!held && (
+        <TextInput
+          required
+          data-autofocus
+          type="date"
+          max="2199-12-31"
+          label={t("Business date")}
+          value={hold.day}
+          onChange={(event) => setHold({ ...hold, day: event.target.value })}
+        />
+      )}
+      {!held && (
+        <NativeSelect
+          required
+          label={t("Node")}
+          data={[{ value: "", label: t("Choose…") }, ...nodes]}
+          value={hold.node}
+          onChange={(event) => setHold({ ...hold, node: event.target.value })}
+        />
+      )}
+      <TextInput
+        data-autofocus
+        label={t("Reason, for the record")}
+        value={reason}
+        onChange={(event) => setReason(event.target.value)}
+      />
+    </FormDialog>
+  );
+}
+
+export function Holds({ job }: { job: string }) {
+  const holds = useGet("jobs/{job}/holds", { path: { job } });
+  const items = useGet("jobs/{job}/nodes", { path: { job } }, { enabled: !!holds.data }).data?.items ?? [];
+  const nodes = items.map(({ id, name }) => ({ value: id, label: name && name !== id ? `${name} (${id})` : id }));
+  const [dialog, setDialog] = useState<{ held?: Hold }>();
+  const canOperate = useCan("operator");
+  const note = (text: string) => (
+    <Text size="sm" c="dimmed" ta="center" py="md">
+      {text}
+    </Text>
+  );
+  return (
+    <Paper withBorder p="sm">
+      <Stack gap="xs">
+        <Heading title={t("Holds ahead of time")} hint={t("That date's runs stop at the node until it is released.")}>
+          {canOperate && holds.data && (
+            <Button variant="default" onClick={() => setDialog({})}>
+              {t("Hold a node")}
+            </Button>
+          )}
+        </Heading>
+        {hasStatus(holds.error, 404) ? (
+          note(t("Publish the flow first."))
+        ) : (
+          <Loaded query={holds}>
+            {({ by_date = {} }) => {
+              const rows = Object.entries(by_date).flatMap(([day, held]) => held.map((node) => ({ day, node })));
+              return !rows.length ? (
+                note(t("Nothing is held."))
+              ) : (
+                <Table>
+                  <Table.Tbody>
+                    {rows.map((held) => (
+                      <Table.Tr key={`${held.day}/${held.node}`}>
+                        <Table.Td w={105}>
+                          <time>{held.day}</time>
+                        </Table.Td>
+                        <Table.Td className="wraps">
+                          {nodes.find(({ value }) => value === held.node)?.label ?? held.node}
+                        </Table.Td>
+                        <Table.Td py={0} ta="right">
+                          {canOperate && (
+                            <Button variant="subtle" onClick={() => setDialog({ held })}>
+                              {t("Release")}
+                            </Button>
+                          )}
+                        </Table.Td>
+                      </Table.Tr>
+                    ))}
+                  </Table.Tbody>
+                </Table>
+              );
+            }}
+          </Loaded>
+        )}
+      </Stack>
+      {dialog && <HoldDialog job={job} nodes={nodes} held={dialog.held} onClose={() => setDialog(undefined)} />}
+    </Paper>
+  );
+}

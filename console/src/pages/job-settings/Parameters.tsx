@@ -1,0 +1,276 @@
+import {
+  Badge,
+  Button,
+  Checkbox,
+  Group,
+  MultiSelect,
+  NativeSelect,
+  PasswordInput,
+  Stack,
+  Table,
+  Text,
+  Textarea,
+  TextInput,
+} from "@mantine/core";
+import { IconVariable } from "@tabler/icons-react";
+import { useState } from "react";
+import { useAll } from "@/api/hooks";
+import { toJson } from "@/api/json";
+import { t } from "@/i18n";
+import { JsonInput, type FieldHint } from "@/ui/SchemaForm";
+import { Empty, ErrorNote } from "@/ui/states";
+import { useUnsaved } from "@/ui/unsaved";
+import { useJob, useJobSave } from "./editing";
+import { AddEntry, EntryActions, EntryDialog, useEntries, type Entries, type Entry } from "./entries";
+import { choice, Heading, optionsOf, picker, sqlField, StructFields } from "./fields";
+
+type Parameter = Entry<"parameters">;
+
+const TYPES: Record<Parameter["type"], string> = {
+  string: t("Text"),
+  boolean: t("True or false"),
+  integer: t("Integer"),
+  decimal: t("Decimal"),
+  date: t("Date"),
+  trade_date: t("Trade date"),
+  time: t("Time"),
+  datetime: t("Date and time"),
+  list: t("List"),
+  map: t("Map"),
+  sql: t("SQL query"),
+  snippet: t("Snippet"),
+  secret: t("Secret"),
+};
+const DATED = ["date", "trade_date", "datetime"];
+const EXAMPLES: Record<string, string> = {
+  integer: "100",
+  decimal: "12.50",
+  date: "T-1, M -1, 2027-01-04",
+  trade_date: "T-1, M -1, 2027-01-04",
+  time: "15:30",
+  datetime: "T-1 15:30",
+};
+
+const valueInWords = (value: unknown) => (typeof value === "string" ? value : value == null ? "" : toJson(value));
+
+/** The server reads text as the parameter's type, so a number keeps every digit. */
+function valueField(type: Parameter["type"]): FieldHint {
+  const label = t("Default value");
+  if (type === "sql")
+    return sqlField(t("SQL query"), t("One row gives its first column. None or several give a list of maps"));
+  if (type === "snippet") return picker(t("Snippet"), "snippets", t("A name, or name@version"));
+  if (type === "boolean") return choice(label, { "": t("None"), true: "true", false: "false" });
+  if (type === "list" || type === "map")
+    return {
+      label,
+      description: "JSON",
+      render: (field) => <JsonInput {...field} placeholder={type === "list" ? '["a", "b"]' : '{"name": "value"}'} />,
+    };
+  const Input = type === "string" ? Textarea : TextInput;
+  return {
+    label,
+    description: type in EXAMPLES ? t("Such as {example}", { example: EXAMPLES[type] }) : "",
+    render: ({ value, onChange, ...field }) => (
+      <Input
+        {...field}
+        value={valueInWords(value)}
+        onChange={({ target }: { target: { value: string } }) => onChange(target.value || undefined)}
+      />
+    ),
+  };
+}
+
+function ParameterDialog({ entries }: { entries: Entries<"parameters"> }) {
+  const draft = entries.draft!;
+  const { type, description, required } = draft.value;
+  const set = (value: Parameter) => entries.setDraft({ ...draft, value });
+  const [secret, setSecret] = useState<string>();
+  const stored = draft.before?.type === "secret";
+  const fields: Record<string, FieldHint> = {
+    connection: { ...picker(t("Connection"), "connections", ""), hidden: type !== "sql" },
+    value: { ...valueField(type), hidden: type === "secret" },
+    calendar: { ...picker(t("Calendar"), "calendars", t("T-1 counts its open days")), hidden: !DATED.includes(type) },
+    format: {
+      label: t("Format"),
+      description: t("Such as {example}", { example: type === "time" ? "HHmm" : "yyyyMMdd" }),
+      hidden: ![...DATED, "time"].includes(type),
+    },
+    description: { label: t("Description") },
+    required: { label: t("Required") },
+  };
+  return (
+    <EntryDialog
+      entries={entries}
+      newTitle={t("New parameter")}
+      size="600px"
+      secret={type === "secret" ? { value: secret } : undefined}
+      kind={
+        <NativeSelect
+          label={t("Type")}
+          data={optionsOf(TYPES)}
+          value={type}
+          onChange={(event) => set({ type: event.target.value as Parameter["type"], description, required })}
+        />
+      }
+    >
+      {type === "secret" && (
+        <PasswordInput
+          label={t("Value")}
+          autoComplete="new-password"
+          description={
+            stored ? t("Leave it empty to keep the stored value") : t("It is stored encrypted and never shown again")
+          }
+          disabled={secret === ""}
+          value={secret ?? ""}
+          onChange={(event) => setSecret(event.target.value || undefined)}
+        />
+      )}
+      {type === "secret" && stored && (
+        <Checkbox
+          label={t("Remove the stored value")}
+          checked={secret === ""}
+          onChange={(event) => setSecret(event.target.checked ? "" : undefined)}
+        />
+      )}
+      <StructFields key={type} struct="Parameter" fields={fields} value={draft.value} onChange={set} />
+    </EntryDialog>
+  );
+}
+
+type Row = {
+  name: string;
+  type: string;
+  value?: unknown;
+  description?: string;
+  required?: boolean;
+  calendar?: string | null;
+  overridden?: boolean;
+};
+
+function ParameterTable({ rows, entries }: { rows: Row[]; entries?: Entries<"parameters"> }) {
+  return (
+    <Table layout="fixed">
+      <Table.Thead>
+        <Table.Tr>
+          <Table.Th w="24%">{t("Name")}</Table.Th>
+          <Table.Th w={130}>{t("Type")}</Table.Th>
+          <Table.Th>{t("Default value")}</Table.Th>
+          <Table.Th>{t("Description")}</Table.Th>
+          <Table.Th w={84} />
+        </Table.Tr>
+      </Table.Thead>
+      <Table.Tbody>
+        {rows.map((row) => (
+          <Table.Tr key={row.name}>
+            <Table.Td className="wraps">
+              <b className="mono">{row.name}</b>
+              {row.required && <Badge ml="xs">{t("Required")}</Badge>}
+              {row.overridden && (
+                <Badge ml="xs" color="gray">
+                  {t("Overridden above")}
+                </Badge>
+              )}
+            </Table.Td>
+            <Table.Td>{TYPES[row.type as Parameter["type"]]}</Table.Td>
+            <Table.Td>
+              {row.type === "secret" ? (
+                <Text size="sm" c="dimmed">
+                  {t("Never shown")}
+                </Text>
+              ) : (
+                <Text size="sm" truncate title={valueInWords(row.value)}>
+                  {valueInWords(row.value) || (DATED.includes(row.type) ? t("Business date") : "–")}
+                  {row.calendar && ` · ${row.calendar}`}
+                </Text>
+              )}
+            </Table.Td>
+            <Table.Td c="dimmed" className="wraps">
+              {row.description}
+            </Table.Td>
+            <Table.Td py={0}>{entries && <EntryActions entries={entries} name={row.name} />}</Table.Td>
+          </Table.Tr>
+        ))}
+      </Table.Tbody>
+    </Table>
+  );
+}
+
+function Shared({ entries: { job, all, canEdit } }: { entries: Entries<"parameters"> }) {
+  const saved = useJob(job).shared_parameters;
+  const shared = useAll("parameters");
+  const [draft, setDraft] = useUnsaved<{ before?: string[]; names: string[] }>(`job/${job}/shared`);
+  const { action, conflict, reset } = useJobSave(
+    job,
+    () => ({
+      before: draft?.before,
+      read: (latest) => latest.shared_parameters,
+      write: (latest) => ({ ...latest, shared_parameters: draft?.names }),
+    }),
+    () => setDraft(undefined),
+  );
+  function discard() {
+    setDraft(undefined);
+    reset();
+  }
+  const names = (canEdit && draft?.names) || saved || [];
+  const rows = (shared.data ?? [])
+    .filter(({ name }) => names.includes(name))
+    .map((item) => ({ ...item, overridden: all.has(item.name) }));
+  return (
+    <Stack gap="xs" mt="lg">
+      <Heading title={t("Shared parameters")} hint={t("The job receives only those that are listed here.")} />
+      {canEdit && (
+        <Group gap="xs">
+          <MultiSelect
+            w={480}
+            searchable
+            hidePickedOptions
+            aria-label={t("Shared parameters")}
+            placeholder={t("Choose…")}
+            nothingFoundMessage={t("Nothing matches")}
+            data={shared.data?.map(({ name }) => name)}
+            value={names}
+            onChange={(next) => setDraft({ before: draft ? draft.before : saved, names: next })}
+          />
+          {draft && (
+            <Button loading={action.isPending} onClick={action.mutate}>
+              {t("Save")}
+            </Button>
+          )}
+          {draft && (
+            <Button variant="default" onClick={discard}>
+              {t("Discard")}
+            </Button>
+          )}
+        </Group>
+      )}
+      {conflict}
+      <ErrorNote error={action.error ?? shared.error} />
+      {rows.length > 0 ? <ParameterTable rows={rows} /> : !canEdit && <Text size="sm">{t("None")}</Text>}
+    </Stack>
+  );
+}
+
+export default function Parameters({ job }: { job: string }) {
+  const entries = useEntries(job, "parameters");
+  const rows = [...entries.all].map(([name, parameter]) => ({ name, ...parameter }));
+  return (
+    <div className="page-body">
+      <Heading
+        title={t("Parameters")}
+        hint={t("Each run starts with these variables. A trigger or a start may give other values.")}
+      >
+        <AddEntry entries={entries} label={t("New parameter")} blank={{ type: "string" }} />
+      </Heading>
+      {rows.length ? (
+        <ParameterTable rows={rows} entries={entries} />
+      ) : (
+        <div>
+          <Empty icon={IconVariable} title={t("No parameters yet")} />
+        </div>
+      )}
+      <Shared entries={entries} />
+      {entries.draft && <ParameterDialog entries={entries} />}
+    </div>
+  );
+}

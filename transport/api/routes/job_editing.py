@@ -1,0 +1,87 @@
+"""What an editor of a job's settings asks as the user types."""
+
+import asyncio
+from calendar import monthrange
+from datetime import date, datetime
+from itertools import islice
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+from engine.business_dates import first_instant, last_instant
+from engine.calendars import BeyondCalendar, Calendar
+from engine.calendars.spellings import FIRST_YEAR, LAST_YEAR
+from engine.conditions import condition_warnings
+from engine.schedules import Schedule
+from schemas.conditions import Condition
+from schemas.firing import MOST_COUNTED
+from schemas.requests import Page, Request
+from schemas.triggers import Trigger
+from transport.api.routing import Call, route
+from transport.catalog.kinds import FLOW
+from transport.catalog.schedules import schedule_of
+
+
+class MonthRequest(Request):
+    trigger: Trigger
+    year: Annotated[int, Meta(ge=FIRST_YEAR, le=LAST_YEAR)]
+    month: Annotated[int, Meta(ge=1, le=12)]
+
+
+class FiringDay(msgspec.Struct):
+    day: date
+    open: Annotated[bool | None, Meta(description="Null if the calendar does not cover it")]
+    count: Annotated[int, Meta(description=f"Of the fires still to come. Counting stops at {MOST_COUNTED}")] = 0
+    first: Annotated[str | None, Meta(description="The time of day of the first of them")] = None
+
+
+class ConditionRequest(Request):
+    condition: Condition
+
+
+class ConditionAdvice(msgspec.Struct):
+    warnings: list[str]
+
+
+class FlowNode(msgspec.Struct):
+    id: str
+    name: str
+    type: str
+
+
+def _firing_day(schedule: Schedule, calendar: Calendar | None, zone: str, day: date, now: int) -> FiringDay:
+    found = FiringDay(day, None)
+    try:
+        found.open = calendar is None or calendar.includes(day)
+        first, last = max(first_instant(day, zone), now + 1), last_instant(day, zone)
+        fires = list(islice(schedule.instants(first, last), MOST_COUNTED))
+    except BeyondCalendar:
+        return found
+    if fires:
+        found.count, found.first = len(fires), datetime.fromtimestamp(fires[0], schedule.timezone).time().isoformat()
+    return found
+
+
+@route("POST", "/api/v1/preview/trigger/month", "viewer")
+async def preview_month(call: Call, body: MonthRequest) -> Page[FiringDay]:
+    """Each day of a month in the trigger's zone: whether its calendar is open, and the fires still to come."""
+    services = call.services
+    zone, now = body.trigger.timezone or services.settings.timezone, services.clock.now() // 1000
+    schedule, calendar = schedule_of(services.catalog, call.who.tenant, body.trigger, zone)
+    days = [date(body.year, body.month, day + 1) for day in range(monthrange(body.year, body.month)[1])]
+    return Page(await asyncio.to_thread(lambda: [_firing_day(schedule, calendar, zone, day, now) for day in days]))
+
+
+@route("POST", "/api/v1/preview/condition", "viewer")
+async def preview_condition(call: Call, body: ConditionRequest) -> ConditionAdvice:
+    """What is allowed in a condition but probably not meant. Nothing is checked or run."""
+    return ConditionAdvice(condition_warnings(body.condition))
+
+
+@route("GET", "/api/v1/jobs/{job}/nodes", "viewer")
+async def list_nodes(call: Call, job: str) -> Page[FlowNode]:
+    """The nodes of the job's published flow, at every depth."""
+    services, tenant = call.services, call.who.tenant
+    plan = await services.plans.get(tenant, job, services.catalog.need(FLOW, tenant, job).version)
+    return Page([FlowNode(node.id, node.name, node.tag) for node in plan.nodes.values()])
