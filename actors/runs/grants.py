@@ -1,20 +1,18 @@
 """Gives a task what its inputs refer to. Connections, projects and secrets are read as they are now."""
 
-import msgspec
-
 from actors.runs.stored_inputs import READING_PARAMETERS, take_stored_inputs
 from engine.inputs import names_read
 from engine.machine.state import Run
 from engine.plan import TaskSpec
-from schemas.connections import SECRET_FIELDS, Connection
-from schemas.errors import BadInput
+from schemas.connections import SECRET_FIELDS
 from schemas.jobs import Project
 from schemas.names import DEFAULT_POOL, DEFAULT_TENANT, ROOT_PROJECT
 from schemas.nodes.base import NodeInputs
 from schemas.tasks import Grant
 from transport.access import check_pool
-from transport.catalog.kinds import CONNECTION, JOB, PROJECT
-from transport.catalog.parameters import parameters_of
+from transport.catalog.connections import unsealed_connection
+from transport.catalog.kinds import JOB, PROJECT
+from transport.catalog.parameters import unseal_secrets
 from transport.catalog.snippets import find_snippet
 from transport.services import Services
 
@@ -46,17 +44,9 @@ class Grants:
 
     def secrets(self, run: Run) -> dict[str, str]:
         """Those of the run's secret parameters that have a value. One given with the start comes first."""
-        spec = run.spec
-        parameters = parameters_of(self._services.catalog, spec.tenant, spec.job)
-        sealed = {name: each.value for name, each in parameters.items() if each.type == "secret"} | (spec.sealed or {})
-        return {name: self._services.vault.unseal(sealed[name]) for name in spec.secrets if sealed.get(name)}
-
-    def connection(self, tenant: str, name: str) -> Connection:
-        stored = self._services.catalog.get(CONNECTION, tenant, name)
-        if stored is None:
-            raise BadInput(f"there is no connection named {name}")
-        sealed = {field: getattr(stored, field) for field in SECRET_FIELDS if getattr(stored, field)}
-        return msgspec.structs.replace(stored, **{k: self._services.vault.unseal(v) for k, v in sealed.items()})
+        spec, services = run.spec, self._services
+        given = {name: (spec.sealed or {}).get(name) for name in spec.secrets}
+        return unseal_secrets(services.catalog, services.vault, spec.tenant, spec.job, given)
 
     def equip(self, grant: Grant, run: Run, inputs: NodeInputs) -> None:
         spec = run.spec
@@ -74,7 +64,7 @@ class Grants:
                 grant.signing_key = self._services.vault.unseal(project.signing_key)
                 grant.masked = [grant.signing_key]
         if name := inputs.connection_name():
-            grant.connection = self.connection(spec.tenant, name)
+            grant.connection = unsealed_connection(self._services.catalog, self._services.vault, spec.tenant, name)
             grant.masked = [secret for field in SECRET_FIELDS if (secret := getattr(grant.connection, field))]
         if reference := inputs.snippet_name():
             grant.snippet = find_snippet(self._services.catalog, spec.tenant, reference, spec.snippet_edition).text
