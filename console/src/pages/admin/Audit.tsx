@@ -1,0 +1,141 @@
+import { Autocomplete, Button, Group, Select, Text, TextInput } from "@mantine/core";
+import { useDebouncedValue } from "@mantine/hooks";
+import { IconHistory, IconSearch } from "@tabler/icons-react";
+import { useState } from "react";
+import type { Schemas } from "@/api/client";
+import { useAll, useGet } from "@/api/hooks";
+import { t } from "@/i18n";
+import { DataTable, type Column } from "@/pages/collection/DataTable";
+import { useHashSearch, useQueryParam } from "@/shell/location";
+import { Page } from "@/ui/Page";
+import { labelOf } from "@/ui/schema";
+import { Empty, Loaded } from "@/ui/states";
+import { Time } from "@/ui/time";
+
+const actionName = (operation: string) => labelOf(operation.replace(/^put_/, "save_"));
+
+const COLUMNS: Column<Schemas["AuditEntry"]>[] = [
+  { label: t("Time"), cell: (entry) => <Time at={entry.at} /> },
+  { label: t("User"), cell: (entry) => <span title={entry.via}>{entry.user}</span> },
+  { label: t("Action"), cell: (entry) => actionName(entry.action) },
+  {
+    label: t("Changes"),
+    width: "42%",
+    cell: (entry) => (
+      <>
+        {entry.changes.join("\n")}
+        <Text c="dimmed" className="mono" fz={12}>
+          {entry.request}
+        </Text>
+      </>
+    ),
+  },
+  { label: t("Reason"), width: "16%", cell: (entry) => entry.reason },
+  { label: t("Address"), cell: (entry) => entry.address },
+];
+
+/** The operations that change something, which are the actions that an entry can have. */
+function useActions() {
+  const paths = useGet("openapi.json", {}, { staleTime: Infinity }).data?.paths ?? {};
+  return Object.values(paths as Record<string, Record<string, { operationId: string }>>)
+    .flatMap((path) =>
+      Object.entries(path).flatMap(([method, { operationId }]) => (method === "get" ? [] : [operationId])),
+    )
+    .filter((id) => !/^(preview_|start_run|call_back|check_flow)/.test(id))
+    .map((value) => ({ value, label: actionName(value) }))
+    .sort((a, b) => a.label.localeCompare(b.label));
+}
+
+/** Midnight in the browser's timezone, in which the times are shown. */
+function midnight(date: string | null, daysLater = 0) {
+  const moment = new Date(`${date}T00:00`);
+  moment.setDate(moment.getDate() + daysLater);
+  return moment.getFullYear() >= 1970 ? moment.toISOString() : undefined;
+}
+
+export default function Audit() {
+  const [about, setAbout] = useQueryParam("about");
+  const [user, setUser] = useQueryParam("user");
+  const [action, setAction] = useQueryParam("action");
+  const [from, setFrom] = useQueryParam("from");
+  const [to, setTo] = useQueryParam("to");
+  const [search] = useDebouncedValue(useHashSearch(), 200);
+  const users = useAll("users").data?.map(({ name }) => name);
+  return (
+    <Page title={t("Audit log")}>
+      <Group gap="xs" align="end">
+        <TextInput
+          w={220}
+          label={t("About")}
+          placeholder={t("A job or other name")}
+          leftSection={<IconSearch size={14} />}
+          value={about}
+          onChange={(event) => setAbout(event.target.value)}
+        />
+        <Autocomplete w={150} label={t("User")} limit={50} data={users} value={user} onChange={setUser} />
+        <Select
+          w={200}
+          label={t("Action")}
+          placeholder={t("All")}
+          searchable
+          clearable
+          data={useActions()}
+          value={action || null}
+          onChange={setAction}
+        />
+        <TextInput
+          type="date"
+          max="9998-12-31"
+          label={t("First day")}
+          value={from}
+          onChange={(event) => setFrom(event.target.value)}
+        />
+        <TextInput
+          type="date"
+          max="9998-12-31"
+          label={t("Last day")}
+          value={to}
+          onChange={(event) => setTo(event.target.value)}
+        />
+      </Group>
+      <Entries key={search} filters={new URLSearchParams(search)} />
+    </Page>
+  );
+}
+
+function Entries({ filters }: { filters: URLSearchParams }) {
+  const [cursors, setCursors] = useState<string[]>([]);
+  const [about, user, action] = ["about", "user", "action"].map((name) => filters.get(name)?.trim());
+  const query = {
+    about,
+    user,
+    action,
+    since: midnight(filters.get("from")),
+    until: midnight(filters.get("to"), 1),
+    cursor: cursors.at(-1),
+  };
+  const entries = useGet("audit", { query });
+  return (
+    <Loaded query={entries}>
+      {({ items, next }) => (
+        <>
+          {items.length ? (
+            <DataTable rows={items} columns={COLUMNS} keyOf={({ id }) => id} />
+          ) : (
+            <Empty icon={IconHistory} title={t("Nothing matches")} />
+          )}
+          {(next || cursors.length > 0) && (
+            <Group gap="xs" justify="end">
+              <Button variant="default" disabled={!cursors.length} onClick={() => setCursors(cursors.slice(0, -1))}>
+                {t("Newer")}
+              </Button>
+              <Button variant="default" disabled={!next} onClick={() => setCursors([...cursors, next!])}>
+                {t("Older")}
+              </Button>
+            </Group>
+          )}
+        </>
+      )}
+    </Loaded>
+  );
+}

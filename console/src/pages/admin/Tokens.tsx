@@ -1,0 +1,159 @@
+import { Alert, Badge, Button, Group, Modal, Select, Stack, Text, TextInput } from "@mantine/core";
+import { useClipboard } from "@mantine/hooks";
+import { IconKey, IconPlus } from "@tabler/icons-react";
+import { useState, type ReactNode } from "react";
+import { api, type Schemas } from "@/api/client";
+import { useAction, useAll } from "@/api/hooks";
+import { t } from "@/i18n";
+import { DataTable, type Column } from "@/pages/collection/DataTable";
+import { labelled } from "@/pages/collection/fields";
+import { allows, ROLE_NAMES, useSession, type Role } from "@/shell/session";
+import { FormDialog } from "@/ui/controls";
+import { Page } from "@/ui/Page";
+import { Empty, Loaded } from "@/ui/states";
+import { Time } from "@/ui/time";
+
+type Token = Schemas["TokenView"];
+
+const NEVER = "never";
+const LIFETIMES = [
+  ...[7, 30, 90, 365].map((days) => ({ value: String(days), label: t("In {days} days", { days }) })),
+  { value: NEVER, label: t("Never") },
+];
+
+const COLUMNS: Column<Token>[] = [
+  { label: t("Name"), width: "28%", cell: (token) => token.name },
+  { label: "ID", cell: (token) => <span className="mono">{token.id}</span> },
+  { label: t("Role"), cell: (token) => ROLE_NAMES[token.role] },
+  { label: t("User"), cell: (token) => token.user },
+  { label: t("Created"), cell: (token) => <Time at={token.created_at} /> },
+  {
+    label: t("Expires"),
+    cell: ({ expires_at: at }) =>
+      !at ? t("Never") : Date.parse(at) < Date.now() ? <Badge color="red">{t("Expired")}</Badge> : <Time at={at} />,
+  },
+];
+
+export function Tokens({ tabs }: { tabs: ReactNode }) {
+  const tokens = useAll("tokens");
+  const [creating, setCreating] = useState(false);
+  const [revoking, setRevoking] = useState<Token>();
+  const revokeButton = (token: Token) => (
+    <Button
+      variant="subtle"
+      color="red"
+      size="compact-xs"
+      aria-label={t("Revoke {name}", { name: token.name })}
+      onClick={() => setRevoking(token)}
+    >
+      {t("Revoke")}
+    </Button>
+  );
+  return (
+    <Page
+      title={t("System")}
+      beside={tabs}
+      actions={
+        <Button leftSection={<IconPlus size={15} />} onClick={() => setCreating(true)}>
+          {t("New token")}
+        </Button>
+      }
+    >
+      <Loaded query={tokens}>
+        {(items) =>
+          items.length ? (
+            <DataTable
+              rows={items.toSorted((a, b) => b.created_at.localeCompare(a.created_at))}
+              columns={COLUMNS}
+              keyOf={({ id }) => id}
+              actions={revokeButton}
+            />
+          ) : (
+            <Empty
+              icon={IconKey}
+              title={t("No tokens yet")}
+              hint={t("A token lets a script or the command line use the API, with your role or a lower one.")}
+            />
+          )
+        }
+      </Loaded>
+      {creating && <NewToken onClose={() => setCreating(false)} />}
+      {revoking && <Revoke token={revoking} onClose={() => setRevoking(undefined)} />}
+    </Page>
+  );
+}
+
+function NewToken({ onClose }: { onClose: () => void }) {
+  const session = useSession();
+  const [name, setName] = useState("");
+  const [role, setRole] = useState<Role>("viewer");
+  const [days, setDays] = useState("90");
+  const clipboard = useClipboard();
+  const create = useAction(
+    () => api.post("tokens", { body: { name, role, days: days === NEVER ? null : Number(days) } }),
+    { inline: true },
+  );
+  const token = create.data?.token;
+  if (token) {
+    return (
+      <Modal opened size="lg" title={name} onClose={onClose} closeOnClickOutside={false}>
+        <Stack gap="sm">
+          <Alert color="yellow" p="xs">
+            {t("Copy the token now. It is shown only this once.")}
+          </Alert>
+          <TextInput
+            data-autofocus
+            readOnly
+            aria-label={t("Token")}
+            classNames={{ input: "mono" }}
+            value={token}
+            error={clipboard.error && t("Select it and copy it by hand")}
+            onFocus={(event) => event.target.select()}
+          />
+          <Group justify="end" gap="xs">
+            <Button variant="default" onClick={() => clipboard.copy(token)}>
+              {clipboard.copied ? t("Copied") : t("Copy")}
+            </Button>
+            <Button onClick={onClose}>{t("Done")}</Button>
+          </Group>
+        </Stack>
+      </Modal>
+    );
+  }
+  const roles = labelled(ROLE_NAMES).filter(({ value }) => allows(session, value as Role));
+  return (
+    <FormDialog title={t("New token")} submit={t("Create")} action={create} disabled={!name.trim()} onClose={onClose}>
+      <TextInput
+        data-autofocus
+        required
+        label={t("Name")}
+        description={t("Says what it is for")}
+        value={name}
+        onChange={(event) => setName(event.target.value)}
+      />
+      <Select
+        label={t("Role")}
+        allowDeselect={false}
+        data={roles}
+        value={role}
+        onChange={(chosen) => setRole(chosen as Role)}
+      />
+      <Select
+        label={t("Expires")}
+        allowDeselect={false}
+        data={LIFETIMES}
+        value={days}
+        onChange={(chosen) => setDays(chosen!)}
+      />
+    </FormDialog>
+  );
+}
+
+function Revoke({ token: { id, name }, onClose }: { token: Token; onClose: () => void }) {
+  const revoke = useAction(() => api.delete("tokens/{id}", { path: { id } }), { inline: true, onSuccess: onClose });
+  return (
+    <FormDialog danger title={t("Revoke {name}", { name })} submit={t("Revoke")} action={revoke} onClose={onClose}>
+      <Text size="sm">{t("Whatever uses this token loses access at once.")}</Text>
+    </FormDialog>
+  );
+}

@@ -1,0 +1,114 @@
+import { Autocomplete, Button, FileInput, Select, Text, TextInput } from "@mantine/core";
+import { IconUpload } from "@tabler/icons-react";
+import { useState } from "react";
+import { ApiError, apiUrl, link, type Schemas } from "@/api/client";
+import { notify, useAction } from "@/api/hooks";
+import { t } from "@/i18n";
+import { labelled } from "@/pages/collection/fields";
+import { navigate } from "@/shell/location";
+import { FormDialog } from "@/ui/controls";
+import { calendars } from "./kind";
+
+const DAYS = labelled({ closed: t("Closed dates"), open: t("Open dates") });
+const WEEKLY = labelled({
+  "SAT,SUN": t("Saturday and Sunday"),
+  "FRI,SAT": t("Friday and Saturday"),
+  none: t("No day"),
+});
+
+/** The file goes as its own bytes, which only the server decodes. */
+async function upload(name: string, file: File, query: object): Promise<Schemas["Imported"]> {
+  const url = apiUrl("calendars/{name}/import", { path: { name }, query: { ...query, filename: file.name } });
+  const response = await fetch(url, { method: "POST", body: file, headers: { "Batonflow-CSRF": "1" } }).catch(() => {
+    throw new Error(t("The file could not be sent. If it has changed, choose it again."));
+  });
+  if (response.status === 401) link.onUnauthorized();
+  const reply = await response.json().catch(() => ({ detail: `${response.status} ${response.statusText}` }));
+  if (!response.ok) throw new ApiError(response.status, reply.detail, reply.problems);
+  return reply;
+}
+
+/** With no `into`, it asks for the calendar's name. */
+export function ImportButton({ into }: { into?: string }) {
+  const [open, setOpen] = useState(false);
+  return (
+    <>
+      <Button variant="default" leftSection={<IconUpload size={14} />} onClick={() => setOpen(true)}>
+        {t("Import dates")}
+      </Button>
+      {open && <ImportDialog into={into} onClose={() => setOpen(false)} />}
+    </>
+  );
+}
+
+function ImportDialog({ into, onClose }: { into?: string; onClose: () => void }) {
+  const [typed, setTyped] = useState("");
+  const [file, setFile] = useState<File | null>(null);
+  const [query, setQuery] = useState({ encoding: "", days: "closed", excluded_weekdays: "", covers_until: "" });
+  const set = (field: keyof typeof query) => (value: string | null) => setQuery({ ...query, [field]: value ?? "" });
+  const name = into ?? typed.trim();
+  const send = useAction(() => upload(name, file!, query), {
+    inline: true,
+    onSuccess({ dates }) {
+      notify(t("Dates imported: {dates}", { dates }));
+      onClose();
+      if (!into) navigate(calendars.href!(name));
+    },
+  });
+  return (
+    <FormDialog
+      title={t("Import dates")}
+      submit={t("Import")}
+      action={send}
+      disabled={!name || !file}
+      onClose={onClose}
+    >
+      <Text size="sm" c="dimmed">
+        {t("Text, CSV or xlsx, one date a row. Every date in the file is added, whatever stands beside it.")}
+      </Text>
+      {!into && (
+        <TextInput
+          data-autofocus
+          required
+          label={t("Calendar")}
+          description={t("It is created if need be")}
+          value={typed}
+          onChange={(event) => setTyped(event.target.value)}
+        />
+      )}
+      <FileInput
+        size="xs"
+        required
+        label={t("File")}
+        placeholder={t("Choose a file")}
+        value={file}
+        onChange={setFile}
+      />
+      <Autocomplete
+        label={t("Encoding")}
+        placeholder="utf-8"
+        description={t("Attemper's files, and CSV from Chinese Excel, need gb18030")}
+        data={["gb18030", "big5", "utf-16", "shift_jis", "cp1252"]}
+        value={query.encoding}
+        onChange={set("encoding")}
+      />
+      <Select label={t("The file lists")} allowDeselect={false} data={DAYS} value={query.days} onChange={set("days")} />
+      <Select
+        label={t("Closed every week")}
+        placeholder={t("As now or, if new, as the file implies")}
+        clearable
+        data={WEEKLY}
+        value={query.excluded_weekdays || null}
+        onChange={set("excluded_weekdays")}
+      />
+      <TextInput
+        type="date"
+        max="9999-12-31"
+        label={t("Covers until")}
+        description={t("Empty means the end of the last year listed")}
+        value={query.covers_until}
+        onChange={(event) => set("covers_until")(event.target.value)}
+      />
+    </FormDialog>
+  );
+}

@@ -1,0 +1,115 @@
+import { Badge, Checkbox, Group, Textarea, TextInput } from "@mantine/core";
+import type { Schemas } from "@/api/client";
+import { locale, t } from "@/i18n";
+import type { FormProps, Kind } from "@/pages/collection/kind";
+
+type Item = Schemas["CalendarItem"];
+type Definition = Schemas["CalendarDefinition"];
+
+const WEEKDAYS = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"] as const;
+const WARNING_DAYS = 60;
+
+/** Day 0 is Monday, as was 1 January 2024. */
+export const weekdayName = (day: number, weekday: "short" | "narrow") =>
+  new Date(2024, 0, 1 + day).toLocaleDateString(locale, { weekday });
+
+export function CoveredUntil({ date }: { date: string | null | undefined }) {
+  if (!date) return <Badge color="gray">{t("No end date")}</Badge>;
+  const daysLeft = (Date.parse(`${date}T23:59:59`) - Date.now()) / 86_400_000;
+  if (daysLeft < 0) return <Badge color="red">{t("Ended on {date}", { date })}</Badge>;
+  return <Badge color={daysLeft < WARNING_DAYS ? "yellow" : "teal"}>{t("Covered until {date}", { date })}</Badge>;
+}
+
+function Form({ value, onChange, item, readOnly }: FormProps<Item, Definition>) {
+  const dates = (field: "excluded_dates" | "included_dates", label: string, description: string) => (
+    <Textarea
+      {...{ label, description, readOnly }}
+      rows={8}
+      classNames={{ input: "mono" }}
+      value={value[field]?.join("\n") ?? ""}
+      onChange={(event) => onChange({ ...value, [field]: event.target.value.split("\n") })}
+    />
+  );
+  const limit = (field: "covers_from" | "covers_until", label: string, description: string) => (
+    <TextInput
+      {...{ label, description, readOnly }}
+      type="date"
+      max="9999-12-31"
+      value={value[field] ?? ""}
+      onChange={(event) => onChange({ ...value, [field]: event.target.value || null })}
+    />
+  );
+  return (
+    <>
+      {item?.builtin && (
+        <Badge color="yellow">{t("Saving makes your own copy, which replaces the built-in one")}</Badge>
+      )}
+      <Checkbox.Group
+        label={t("Closed every week")}
+        readOnly={readOnly}
+        value={value.excluded_weekdays ?? []}
+        onChange={(days) => onChange({ ...value, excluded_weekdays: WEEKDAYS.filter((day) => days.includes(day)) })}
+      >
+        <Group gap="sm" mt={4}>
+          {WEEKDAYS.map((day, index) => (
+            <Checkbox
+              key={day}
+              value={day}
+              label={weekdayName(index, "short")}
+              styles={{ label: { paddingLeft: 5 } }}
+            />
+          ))}
+        </Group>
+      </Checkbox.Group>
+      <Group grow align="start">
+        {dates("excluded_dates", t("Closed dates"), t("One a line, such as 2027-10-01"))}
+        {dates("included_dates", t("Open dates"), t("Open even if otherwise closed"))}
+      </Group>
+      <Group grow align="start">
+        {limit("covers_from", t("Covers from"), t("Empty means no limit"))}
+        {limit("covers_until", t("Covers until"), t("Empty means the end of the last year listed"))}
+      </Group>
+    </>
+  );
+}
+
+function checkedDates(lines: string[] = []) {
+  const dates = lines.map((line) => line.trim()).filter(Boolean);
+  const bad = dates.find((date) => new Date(date).toJSON()?.slice(0, 10) !== date);
+  if (bad) throw new Error(t("{text} is not a date such as 2027-10-01", { text: bad }));
+  return dates;
+}
+
+/** Listed before the hundreds of other countries and exchanges. */
+const isCommon = ({ name, builtin }: Item) => !builtin || ["weekdays", "CN", "XSHG", "XSHE"].includes(name);
+
+export const calendars: Kind<Item, Definition> = {
+  path: "calendars",
+  title: t("Calendars"),
+  newLabel: t("New calendar"),
+  role: "author",
+  columns: [
+    {
+      label: t("Source"),
+      width: "35%",
+      cell: (item) =>
+        item.builtin ? [t("Built in"), countryOf(item.name)].filter(Boolean).join(" · ") : t("Your own"),
+    },
+    { label: t("Coverage"), width: "35%", cell: (item) => !item.builtin && <CoveredUntil date={item.covers_until} /> },
+  ],
+  blank: { excluded_weekdays: ["SAT", "SUN"] },
+  Form,
+  withoutSecrets: (value) => value,
+  toBody: (value) => ({
+    ...value,
+    excluded_dates: checkedDates(value.excluded_dates),
+    included_dates: checkedDates(value.included_dates),
+  }),
+  removable: ({ builtin }) => !builtin,
+  arrange: (items) =>
+    new Map(items.toSorted((a, b) => Number(isCommon(b)) - Number(isCommon(a))).map((item) => [item, 0])),
+  href: (name) => `/calendars/${encodeURIComponent(name)}`,
+};
+
+const countries = new Intl.DisplayNames(locale, { type: "region", fallback: "none" });
+const countryOf = (code: string) => /^[A-Z]{2}$/.test(code) && countries.of(code);

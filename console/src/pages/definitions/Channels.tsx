@@ -1,0 +1,131 @@
+import { Badge, MultiSelect, Text } from "@mantine/core";
+import { IconBellRinging } from "@tabler/icons-react";
+import { api, type Schemas } from "@/api/client";
+import { useAll } from "@/api/hooks";
+import { t } from "@/i18n";
+import { Collection } from "@/pages/collection/Collection";
+import { choice, labelled, secret, StructForm } from "@/pages/collection/fields";
+import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
+import { labelOf } from "@/ui/schema";
+import { TestButton } from "./TestButton";
+
+type Item = Schemas["ChannelItem"];
+type Channel = Schemas["Channel"];
+
+const TYPES: Record<string, string> = {
+  mail: t("Mail"),
+  dingtalk: t("DingTalk"),
+  wecom: t("WeCom"),
+  slack: "Slack",
+  webhook: "Webhook",
+};
+const OPTIONS: Record<Channel["type"], string[]> = {
+  mail: ["to", "connection"],
+  dingtalk: ["url", "secret"],
+  wecom: ["url"],
+  slack: ["url"],
+  webhook: ["url", "secret"],
+};
+const KINDS =
+  "failure unknown_outcome conditions_gave_up missed_fire broken_trigger calendar_running_out no_executor unreadable_run deadline late"
+    .split(" ")
+    .map((value) => ({ value, label: labelOf(value) }));
+
+function Form(props: FormProps<Item, Channel>) {
+  const { type, url } = props.value;
+  const stored = props.item?.type === type;
+  const mailServers = useAll("connections").data?.filter(({ url }) => url.startsWith("smtp")) ?? [];
+  return (
+    <StructForm
+      {...props}
+      value={{ connection: "mail", ...props.value }}
+      struct="Channel"
+      only={["type", ...OPTIONS[type], "kinds", "default"]}
+      hints={{
+        type: choice(labelled(TYPES), true),
+        to: { label: t("Recipients"), description: t("Separated by commas") },
+        connection: {
+          ...choice(
+            mailServers.map(({ name }) => name),
+            true,
+          ),
+          description: t("An SMTP connection"),
+        },
+        url: { ...secret({ stored, removable: false }), description: t("Stored encrypted and never shown again") },
+        secret: {
+          ...secret({}),
+          label: t("Signing key"),
+          description:
+            stored && url
+              ? t("A new URL drops the stored key, so give it again")
+              : t("Signs each message. Empty keeps any that is stored"),
+        },
+        kinds: {
+          label: t("Alerts that it carries"),
+          description: "",
+          render: ({ value, onChange, ...field }) => (
+            <MultiSelect
+              {...field}
+              data={KINDS}
+              placeholder={value ? "" : t("All")}
+              value={(value as string[]) ?? []}
+              onChange={(kinds) => onChange(kinds.length ? kinds : undefined)}
+            />
+          ),
+        },
+        default: { label: t("Serves every job that names no channels"), description: "" },
+      }}
+    />
+  );
+}
+
+async function sendSample(name: string) {
+  await api.post("channels/{name}/test", { path: { name } });
+  return { ok: true, message: t("A sample alert was sent.") };
+}
+
+const delivery = ({ unsent, last_error }: Item) => (
+  <>
+    <Badge color={last_error ? "red" : unsent ? "yellow" : "teal"}>
+      {unsent ? t("{count} unsent", { count: unsent }) : t("Nothing unsent")}
+    </Badge>
+    {last_error && (
+      <Text size="sm" c="dimmed">
+        {last_error}
+      </Text>
+    )}
+  </>
+);
+
+const channels: Kind<Item, Channel> = {
+  path: "channels",
+  title: t("Alert channels"),
+  newLabel: t("New channel"),
+  empty: {
+    icon: IconBellRinging,
+    title: t("No alert channels yet"),
+    hint: t("A channel sends alerts by mail, DingTalk, WeCom, Slack or a webhook."),
+  },
+  role: "author",
+  columns: [
+    { label: t("Type"), cell: ({ type }) => TYPES[type] },
+    { label: t("Serves"), cell: (item) => (item.default ? t("Jobs by default") : t("Jobs that name it")) },
+    { label: t("Delivery"), width: "38%", cell: delivery },
+  ],
+  blank: { type: "mail" },
+  Form,
+  withoutSecrets: (value) => omit(value, "url", "secret"),
+  toBody: (value) =>
+    omit(
+      value,
+      ...Object.values(OPTIONS)
+        .flat()
+        .filter((option) => !OPTIONS[value.type].includes(option)),
+    ),
+  removable: () => true,
+  rowActions: ({ name }) => <TestButton name={name} role="author" attempt={() => sendSample(name)} />,
+};
+
+export default function Channels() {
+  return <Collection kind={channels} />;
+}

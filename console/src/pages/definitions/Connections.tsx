@@ -1,0 +1,104 @@
+import { Badge, Select, TextInput } from "@mantine/core";
+import { IconPlugConnected } from "@tabler/icons-react";
+import { useState } from "react";
+import { api, type Schemas } from "@/api/client";
+import { t } from "@/i18n";
+import { Collection } from "@/pages/collection/Collection";
+import { secret, StructForm } from "@/pages/collection/fields";
+import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
+import { OPTIONS, SCHEMES, schemeOf, withoutPassword } from "./schemes";
+import { TestButton } from "./TestButton";
+
+type Item = Schemas["ConnectionItem"];
+type Connection = Schemas["Connection"];
+
+function Form(props: FormProps<Item, Connection>) {
+  const { value, onChange, item, readOnly } = props;
+  const url = value.url ?? "";
+  const scheme = schemeOf(url);
+  return (
+    <>
+      <Select
+        label={t("Type")}
+        readOnly={readOnly}
+        allowDeselect={false}
+        data={[...SCHEMES].map(([value, { label }]) => ({ value, label }))}
+        value={scheme?.name ?? null}
+        onChange={(chosen) => onChange({ ...value, url: `${chosen}://${url.replace(/^[^/]*\/\//, "")}` })}
+      />
+      <StructForm
+        {...props}
+        struct="Connection"
+        only={["url", ...(scheme?.options ?? ["password"])]}
+        hints={{
+          url: { description: scheme && t("Such as {example}", { example: scheme.example }) },
+          password: secret({ stored: item?.has_password }),
+          private_key: secret({ stored: item?.has_private_key, multiline: true }),
+          ca_certificate: { multiline: true },
+          encoding: { suggestions: ["utf-8", "gb18030", "big5", "shift_jis", "cp1252"] },
+        }}
+      />
+    </>
+  );
+}
+
+/** What the form hides is not saved, and a hidden secret is dropped. */
+function toBody(value: Connection) {
+  const used = schemeOf(value.url)?.options ?? OPTIONS;
+  const hidden = OPTIONS.filter((option) => !used.includes(option));
+  const dropped = hidden
+    .filter((option) => option === "password" || option === "private_key")
+    .map((option) => [option, ""]);
+  return { ...omit(value, ...hidden), ...Object.fromEntries(dropped), url: value.url.trim() };
+}
+
+function Test({ name }: { name: string }) {
+  const [pool, setPool] = useState("");
+  return (
+    <TestButton
+      name={name}
+      role="operator"
+      attempt={() => api.post("connections/{name}/test", { path: { name }, query: { pool: pool.trim() } })}
+    >
+      <TextInput
+        label={t("Pool")}
+        description={t("Whose executor tries it. The default is the root project's")}
+        value={pool}
+        onChange={(event) => setPool(event.target.value)}
+      />
+    </TestButton>
+  );
+}
+
+const connections: Kind<Item, Connection> = {
+  path: "connections",
+  title: t("Connections"),
+  newLabel: t("New connection"),
+  empty: {
+    icon: IconPlugConnected,
+    title: t("No connections yet"),
+    hint: t("A connection says how to reach a database, a file server or a mail server."),
+  },
+  role: "author",
+  columns: [
+    { label: t("Type"), cell: ({ url }) => schemeOf(url)?.label },
+    { label: "URL", width: "50%", cell: ({ url }) => <span className="mono">{url}</span> },
+    {
+      label: t("Credentials"),
+      cell: (item) =>
+        (item.has_private_key || item.has_password) && (
+          <Badge color="gray">{item.has_private_key ? t("Private key") : t("Password")}</Badge>
+        ),
+    },
+  ],
+  blank: { url: "" },
+  Form,
+  withoutSecrets: (value) => ({ ...omit(value, "password", "private_key"), url: withoutPassword(value.url ?? "") }),
+  toBody,
+  removable: () => true,
+  rowActions: ({ name }) => <Test name={name} />,
+};
+
+export default function Connections() {
+  return <Collection kind={connections} />;
+}

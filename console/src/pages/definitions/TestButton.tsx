@@ -1,0 +1,58 @@
+import { Alert, Button, Group, Modal, Stack } from "@mantine/core";
+import { useState, type ReactNode } from "react";
+import { useAction } from "@/api/hooks";
+import { t } from "@/i18n";
+import { useCan, type Role } from "@/shell/session";
+import { Loading } from "@/ui/states";
+
+type Props = {
+  name: string;
+  role: Role;
+  attempt: () => Promise<{ ok: boolean; message: string }>;
+  children?: ReactNode;
+};
+
+/** Tries at once, and shows the outcome in a dialog. `children` are options for another try. */
+export function TestButton({ name, role, attempt, children }: Props) {
+  const [open, setOpen] = useState(false);
+  const test = useAction(attempt, { inline: true });
+  if (!useCan(role)) return null;
+  const title = t("Test {name}", { name });
+  const ok = test.data?.ok;
+  function run(event: { preventDefault: () => void }) {
+    event.preventDefault();
+    setOpen(true);
+    if (!test.isPending) test.mutate();
+  }
+  return (
+    <>
+      <Button variant="subtle" size="compact-xs" aria-label={title} onClick={run}>
+        {t("Test")}
+      </Button>
+      {open && (
+        <Modal opened title={title} onClose={() => setOpen(false)}>
+          <Stack component="form" gap="sm" onSubmit={run}>
+            {test.isPending ? (
+              <Loading />
+            ) : (
+              <Alert
+                color={ok ? "teal" : "red"}
+                p="xs"
+                className="wraps"
+                title={ok ? t("It works") : t("That did not work")}
+              >
+                {test.error?.message ?? test.data?.message}
+              </Alert>
+            )}
+            {children}
+            <Group justify="end">
+              <Button type="submit" variant="default">
+                {t("Try again")}
+              </Button>
+            </Group>
+          </Stack>
+        </Modal>
+      )}
+    </>
+  );
+}
