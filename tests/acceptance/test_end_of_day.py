@@ -11,6 +11,11 @@ import re
 import tarfile
 from datetime import datetime
 
+import pytest
+from click.testing import CliRunner
+
+from batonflow.cli import cli as batonflow
+from batonflow.cli.endpoint import find_endpoint
 from examples.stand_ins.broker import Broker
 from examples.stand_ins.exchange import clearing_file
 from tests.acceptance.cluster import SHANGHAI, Cluster
@@ -22,9 +27,10 @@ TRADES = 5
 PATIENCE_SECONDS = 60
 
 
+@pytest.mark.timeout(300)
 async def test_a_quarter_end_night(cli):
     async with Broker(cli.folder).serving() as broker, Cluster(cli, "2025-09-28 09:00") as cluster:
-        night = Night(cli, broker, cluster)
+        night = Night(broker, cluster)
         await night.set_up()
         await night.the_trigger_follows_the_exchange()
         await night.one_run_awaits_its_inputs()
@@ -52,14 +58,18 @@ def text_of(mail):
 
 
 class Night:
-    def __init__(self, cli, broker, cluster):
-        self.cli, self.broker, self.cluster, self.api = cli, broker, cluster, cluster.api
+    def __init__(self, broker, cluster):
+        self.broker, self.cluster, self.api = broker, cluster, cluster.api
         self.exchange, self.services = broker.exchange, broker.services
 
     async def command(self, *arguments, token=TOKEN):
         server = next(node for node in self.cluster.nodes if node.process.running)
         env = {"BATONFLOW_URL": server.url, "BATONFLOW_TOKEN": token, **self.broker.secrets}
-        return (await asyncio.to_thread(self.cli, *arguments, env=env)).stdout
+        find_endpoint.cache_clear()
+        # In this process, since a new one for each command would take longer than the night itself.
+        result = await asyncio.to_thread(CliRunner().invoke, batonflow, list(map(str, arguments)), env=env)
+        assert result.exit_code == 0, (result.output, result.exception)
+        return result.stdout
 
     async def operate(self, *arguments):
         return await self.command(*arguments, token=self.operator_token)

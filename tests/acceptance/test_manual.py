@@ -21,7 +21,7 @@ SURROUNDINGS = {
     "parameters.yaml": "market: {type: string, value: SH}",
     "clearing.yaml": "description: Another job",
 }
-KEYS_OF_OTHER_PROGRAMS = {"scrape_configs", "services"}  # Prometheus and Compose
+KEYS_OF_OTHER_PROGRAMS = {"scrape_configs", "services", "eureka.client.enabled"}  # Prometheus, Compose and Spring
 FLAGS_OF_OTHER_PROGRAMS = {"--target"}  # docker build
 NODE = re.compile(r'<(?:\w+Task|callActivity|subProcess) id="(\w+)"')
 INVOCATION = re.compile(r"(?m)(?:^ *(?:\$ |\w+=\S+ )*|\$\(|\| |/bin/)batonflow +((?:.*\\\n)*.*)")
