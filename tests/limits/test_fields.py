@@ -4,6 +4,7 @@ import msgspec
 import pytest
 
 from schemas import access, backfills, calendars, connections, firing, operations, requests, snippets, triggers
+from schemas.attemper import DelayIds
 from tests.limits.page import FIGURES
 
 
@@ -20,6 +21,7 @@ FIELDS = {
     "Fires in a preview": (firing.PreviewRequest, "count", int),
     "Days of statistics": (operations.StatisticsQuery, "days", int),
     "Parallel runs of a backfill": (backfills.BackfillRequest, "parallel", int),
+    "Delays in one request of Attemper's SDK": (DelayIds, "ids", lambda count: ["a"] * count),
     "Snippet": (snippets.Snippet, "text", text),
     "Cron expression": (triggers.CronTrigger, "expression", text),
     "A trigger's `interval` or `repeat_count`": (triggers.CalendarIntervalTrigger, "interval repeat_count", int),

@@ -38,6 +38,7 @@ CONSTANTS = {
     "Attachments of a mail": "transport.connectors.mail.message:MAX_ATTACHMENT_BYTES",
     "Flows upstream of inclusive joins, summed over the joins": "engine.bpmn.paths:MAX_UPSTREAM_FLOWS",
     "Text that YAML aliases add to a file": "batonflow.definitions.yaml_tree:MAX_REPEATED_SIZE",
+    "An export from Attemper": "batonflow.attemper.export:MAX_BYTES MAX_FILES",
     "Years of triggers and calendar files": "engine.calendars.spellings:FIRST_YEAR LAST_YEAR",
     "Calendar file": "transport.calendar_files:MAX_FILE_BYTES MAX_UNPACKED_BYTES",
     "Rows of a calendar file": "transport.calendar_files:MAX_CALENDAR_DATES",

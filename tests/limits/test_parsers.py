@@ -7,6 +7,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
+from batonflow.attemper.export import read_export
 from batonflow.checks import check_settings
 from batonflow.definitions.yaml_tree import parse_yaml
 from engine.bpmn import read_plan
@@ -162,3 +163,16 @@ def test_calendar_files():
 def test_rows_of_a_calendar_file(monkeypatch):
     monkeypatch.setattr("transport.calendar_files.MAX_CALENDAR_DATES", 500)
     check_edge(lambda n: read_calendar_dates(b"2025-10-01\n" * n, "a.txt"), 500, 501, "500 rows")
+
+
+def test_an_export_from_attemper(tmp_path):
+    def read(size, files):
+        with zipfile.ZipFile(tmp_path / "jobs.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("job.json", b"[]".ljust(size))
+            for number in range(1, files):
+                archive.writestr(f"{number}/", b"")
+        return read_export(tmp_path / "jobs.zip").jobs == []
+
+    size, files = FIGURES["An export from Attemper"]
+    check_edge(lambda n: read(n, 1), size, size + 1, "12 MiB")
+    check_edge(lambda n: read(2, n), files, files + 1, "10,000 files")
