@@ -79,10 +79,10 @@ class References:
             self.lacking.snippets[name] = self._bundle.snippets[name] = _NO_TEXT
         return name
 
-    def add_calendar_file(self, path: Path) -> None:
+    def add_calendar_file(self, path: Path, encoding: str) -> None:
         name = re.sub(r"[ _-]*[0-9]{4}$", "", path.stem) or path.stem
         with path.open("rb") as stream:
-            dates = read_calendar_dates(stream.read(MAX_FILE_BYTES + 1), path.name, "gb18030")
+            dates = read_calendar_dates(stream.read(MAX_FILE_BYTES + 1), path.name, encoding)
         old = self._own_calendar(name)
         self._bundle.calendars[name] = with_dates(old, dates, "closed", None if old else (), None)
         self._notes[f"Calendar {name}: {len(dates)} closed days from {path.name}."] = None

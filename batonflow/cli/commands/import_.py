@@ -20,6 +20,7 @@ def command() -> None:
 @click.option("--with", "supplied", type=click.Path(exists=True, path_type=Path), help="Definitions to apply with it.")
 @click.option("--write-lacking", type=click.Path(path_type=Path), help="Write what it lacks to this new folder.")
 @click.option("--timezone", help="That of Attemper's server, such as Asia/Shanghai.")
+@click.option("--encoding", default="gb18030", help="Of the calendar files, if it is not GB18030.")
 @click.option("--dry-run", is_flag=True, help="Report, and change nothing.")
 @change_options
 @json_option
@@ -28,6 +29,7 @@ def attemper(
     supplied: Path | None,
     write_lacking: Path | None,
     timezone: str | None,
+    encoding: str,
     dry_run: bool,
     as_json: bool,
     **query: str | None,
@@ -50,7 +52,7 @@ def attemper(
     bundle = check_filled(read_folder(supplied)) if supplied else Bundle()
     work = Import(bundle, msgspec.convert(call("GET", api_path("export"), query=query), Bundle))
     for file in sorted(file for file in files if file.suffix.lower() != ".zip"):
-        work.references.add_calendar_file(file)
+        work.references.add_calendar_file(file, encoding)
     for export in exports:
         work.add(export, timezone)
     lacking = _as_files(work.references.lacking)
