@@ -13,7 +13,6 @@ _ALIASES = {
     "pl": "perl",
     "rb": "ruby",
 }
-_EXPRESSION = re.compile(r"[$#]\{[^}]*\}")
 _SOURCES = ("source", "file", "snippet", "text_parameter")
 
 
@@ -44,11 +43,11 @@ class ScriptInputs(NodeInputs):
     source: Annotated[str, described("The script itself", "literal", multiline=True)] = ""
     file: Annotated[str, described("A script on the executor, instead of the source", "path")] = ""
     snippet: Annotated[str, described("A stored script, as name or name@version", "literal")] = ""
-    args: Annotated[Any, described('A JSON list of arguments, such as ["--date", "${day}"]', "json")] = None
+    args: Annotated[Any, described("Words, such as --date ${day}, or a JSON list", "json")] = None
     cwd: Annotated[str, described("The working folder. By default, the run's own", "path")] = ""
     encoding: Annotated[str, described("The encoding of what the script prints and of its output file")] = "utf-8"
     secrets: Annotated[str, described("Names of the secrets that the script gets, with commas between", "literal")] = ""
-    env: Annotated[dict[str, Any], described("A JSON object of further environment variables", "json")] = {}  # noqa: RUF012
+    env: Annotated[dict[str, Any], described("A JSON object of further environment variables", "json")] = {}
     continue_on_error: Annotated[bool, described("Bash and sh: carry on after a failing line")] = False
     flatten: Annotated[bool, described("Also export lists as name_0, name_1 and maps as name_key")] = False
     text_parameter: Annotated[str, described("A snippet parameter whose stored text is the source", "literal")] = ""
@@ -68,10 +67,6 @@ class ScriptInputs(NodeInputs):
         encoding = written.get("encoding", "").strip()
         if encoding and "{" not in encoding:
             yield from encoding_problems(encoding)
-        # Splitting text into words after its expressions are filled in would let a value become several arguments.
-        args = _EXPRESSION.sub("x", written.get("args", "")).strip()
-        if not args.startswith("[") and len(args.split()) > 1:
-            yield 'write several arguments as a JSON list, such as ["--date", "${day}"]'
 
     @classmethod
     def touches_files(cls, written: Mapping[str, str]) -> bool:

@@ -97,3 +97,9 @@ async def test_an_executor_with_only_nats_runs_its_pools_tasks(stack, tmp_path):
     await stack.add_server(roles=("executor",), pools=("far",), database=None, data=tmp_path / "far")
     run = await stack.run(run, wait=20)
     assert (run["variables"], await stack.get(f"runs/{run['id']}/logs", node="work")) == ({"n": 1}, "far\n")
+
+
+async def test_python_may_be_indented_with_its_diagram(stack):
+    source = "\n      if True:\n          print('in')\n    "
+    run = await stack.play(chain(script("py", source, "python", outputs={"said": "${result.stdout}"})))
+    assert run["variables"] == {"said": "in\n"}

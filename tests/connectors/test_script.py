@@ -232,7 +232,6 @@ async def test_a_script_that_cannot_start_says_why(run, inputs, cause):
         ({}, "there is no script"),
         ({"source": "x", "file": "y"}, "keep one"),
         ({"source": "x", "encoding": "gkb"}, "'gkb' is not known"),
-        ({"source": "x", "args": "--day ${day}"}, "JSON list"),
     ],
 )
 def test_mistakes_are_found_on_publishing(written, problem):

@@ -4,10 +4,15 @@ from engine.inputs import compile_inputs
 from schemas.errors import BadInput
 from schemas.nodes.http import HttpInputs
 from schemas.nodes.mail import MailInputs
+from schemas.nodes.script import ScriptInputs
 
 HOSTILE = "a&b=c: 'd\" ${x}%41+"
 NAMES = {"v": HOSTILE, "map": {"a": "1"}, "to": "b@example.com", "up": "../secret"}
-REQUIRED = {HttpInputs: {"url": "/"}, MailInputs: {"to": "a@example.com"}}
+REQUIRED = {
+    HttpInputs: {"url": "/"},
+    MailInputs: {"to": "a@example.com"},
+    ScriptInputs: {"language": "sh", "source": "x"},
+}
 
 
 def read(inputs_type, name, text):
@@ -22,6 +27,7 @@ def read(inputs_type, name, text):
         (HttpInputs, "headers", "X-A: ${v}\r\n  Referer: http://a/\n", {"X-A": HOSTILE, "Referer": "http://a/"}),
         (HttpInputs, "headers", "${true ? map : null}", {"a": "1"}),
         (MailInputs, "cc", '["a@example.com", "${to}"]', ["a@example.com", "b@example.com"]),
+        (ScriptInputs, "args", '--note=${v} "a b" C:\\in', [f"--note={HOSTILE}", "a b", "C:\\in"]),
         (MailInputs, "cc", "[Ops] <a@example.com>", "[Ops] <a@example.com>"),
         (MailInputs, "attachments", '["a, b.csv", "out/${map.a}.csv"]', ["a, b.csv", "out/1.csv"]),
     ],

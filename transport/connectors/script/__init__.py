@@ -9,6 +9,7 @@ import secrets
 import shlex
 import shutil
 import sys
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +90,8 @@ class ScriptConnector(Connector):
         if not source.strip():
             raise TaskFailed("the script is empty, or the name of its file is", "bad_input")
         source = source.removeprefix("\ufeff").replace("\r\n", "\n")
+        if interpreter.language == "python" and source.lstrip("\n")[0] in " \t":  # indented along with its XML
+            source = textwrap.dedent(source)
         try:
             is_cmd = interpreter.language == "cmd"
             content = f"{source}\n".replace("\n", "\r\n").encode(inputs.encoding) if is_cmd else source.encode()
