@@ -32,7 +32,7 @@ class SqlInputs(NodeInputs):
     limit: Annotated[Annotated[int, Meta(gt=0)] | None, described("Take only the first so many rows")] = None
     rows: Annotated[list[Any] | None, described("Run the last statement once for each of these", "json")] = None
     file: Annotated[str | None, described("Stream the rows to this .csv or .xlsx file", "path")] = None
-    encoding: Annotated[str, described("The encoding of a CSV file. Excel wants utf-8-sig")] = "utf-8"
+    encoding: Annotated[str, described("Of a CSV file. By default UTF-8, marked for Excel unless it is ASCII")] = ""
     writes: Annotated[bool, described("Let a select change data, as through a function")] = False
     autocommit: Annotated[bool, described("Run with no transaction, as VACUUM must")] = False
     set_variables: Annotated[bool, described("With shape value or row, set a variable for each column")] = False

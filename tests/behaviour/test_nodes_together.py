@@ -63,7 +63,7 @@ async def test_results_feed_the_next_node_and_a_hostile_value_stays_plain(stack,
     await stack.put("jobs/job", {"parameters": {"day": {"type": "trade_date"}, "amount": {"type": "decimal"}}})
     relay = """
 import csv, json, os
-[row] = csv.DictReader(open("back.csv", newline="", encoding="utf-8"))
+[row] = csv.DictReader(open("back.csv", newline="", encoding="utf-8-sig"))
 json.dump({"relayed": row["note"], "from_environment": os.environ["note"]}, open(os.environ["BATONFLOW_OUTPUT"], "w"))
 """
     flow = chain(
@@ -85,7 +85,7 @@ json.dump({"relayed": row["note"], "from_environment": os.environ["note"]}, open
     row = {"note": HOSTILE, "amount": Decimal("1234567891011.1213141"), "serial": 1909198862420847982}
     variables = run["variables"]
     assert dict(await books.fetchrow("select * from t")) == variables["row"] == row
-    with (files.root / "20270104/out.csv").open(newline="") as exported:
+    with (files.root / "20270104/out.csv").open(newline="", encoding="utf-8-sig") as exported:
         assert list(csv.DictReader(exported)) == [{name: str(value) for name, value in row.items()}]
     assert variables["relayed"] == variables["from_environment"] == variables["printed"][1:-1] == HOSTILE
     [letter] = mail.received

@@ -44,7 +44,7 @@ async def test_exported_cells(db):
     for name in ("r.csv", "r.xlsx"):
         assert await db.run(query, {"texts": texts}, file=name) == len(texts)
 
-    with (db.folder / "r.csv").open(newline="", encoding="utf-8") as file:
+    with (db.folder / "r.csv").open(newline="", encoding="utf-8-sig") as file:
         header, *rows = csv.reader(file)
     assert [header[0], *(row[0] for row in rows)] == ["'=text", *("'" + text for text in texts[:5]), *texts[5:]]
     assert rows[0][1:] == ["-5.20", "1909198862420847982", "1234567891011.1213141", "0.00000001", "2025-09-30", ""]
@@ -88,3 +88,10 @@ async def test_export_edges(db, monkeypatch):
     await db.fails("no rows", "delete from t", file="a.csv")
     files = {path.name: path.read_bytes() for path in db.folder.iterdir()}
     assert files == {"empty.csv": b"id,note\r\n", "gbk.csv": "a\r\n清算\r\n".encode("gbk")}
+
+
+@on("sqlite")
+async def test_csv_is_marked_for_excel_unless_an_encoding_is_given(db):
+    for options, mark in (({}, "\ufeff"), ({"encoding": "utf-8"}, "")):
+        await db.run("select '清算' as a", file="r.csv", **options)
+        assert (db.folder / "r.csv").read_bytes() == f"{mark}a\r\n清算\r\n".encode()

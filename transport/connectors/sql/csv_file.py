@@ -3,6 +3,7 @@
 import csv
 import datetime
 import re
+import shutil
 import uuid
 from collections.abc import Sequence
 from decimal import Decimal
@@ -21,12 +22,29 @@ _WRITTEN_AS_IS = {int, datetime.date, datetime.datetime, datetime.time, uuid.UUI
 
 class CsvFile:
     def __init__(self, path: Path, encoding: str) -> None:
-        self._file = path.open("w", encoding=encoding, newline="")
+        self._path = path
+        self._unmarked = not encoding
+        self._open(encoding or "utf-8")
+
+    def _open(self, encoding: str) -> None:
+        self._file = self._path.open("w", encoding=encoding, newline="")
         self._writer = csv.writer(self._file)
+
+    def _mark(self) -> None:
+        """Without a byte-order mark Excel reads UTF-8 as the local code page. An ASCII file needs none."""
+        self._file.close()
+        earlier = self._path.replace(self._path.with_suffix(".ascii"))
+        self._open("utf-8-sig")
+        with earlier.open(encoding="ascii", newline="") as written:
+            shutil.copyfileobj(written, self._file)
+        earlier.unlink()
+        self._unmarked = False
 
     def write(self, rows: Sequence[Row]) -> None:
         columns = [_column(cells) for cells in zip(*rows, strict=True)]
         everything = "".join(map("".join, columns))
+        if self._unmarked and not everything.isascii():
+            self._mark()
         lines = zip(*columns, strict=True)
         try:
             if len(columns) == 1 or any(special in everything for special in ',"\r\n'):

@@ -29,7 +29,7 @@ class Export:
         if path.suffix.lower() not in EXPORT_SUFFIXES:
             raise BadInput(f"`file` must end in .csv or .xlsx, and {path.name} does not")
         try:
-            "".encode(encoding)
+            "".encode(encoding or "utf-8")
         except LookupError:
             raise BadInput(f"there is no encoding called {encoding}") from None
         self._path = path
