@@ -3,10 +3,10 @@ import { IconBellRinging } from "@tabler/icons-react";
 import { api, type Schemas } from "@/api/client";
 import { useAll } from "@/api/hooks";
 import { t } from "@/i18n";
+import { KIND_OPTIONS } from "@/pages/alerts/alerts";
 import { Collection } from "@/pages/collection/Collection";
 import { choice, labelled, secret, StructForm } from "@/pages/collection/fields";
 import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
-import { labelOf } from "@/ui/schema";
 import { TestButton } from "./TestButton";
 
 type Item = Schemas["ChannelItem"];
@@ -26,10 +26,6 @@ const OPTIONS: Record<Channel["type"], string[]> = {
   slack: ["url"],
   webhook: ["url", "secret"],
 };
-const KINDS =
-  "failure unknown_outcome conditions_gave_up missed_fire broken_trigger calendar_running_out no_executor unreadable_run deadline late"
-    .split(" ")
-    .map((value) => ({ value, label: labelOf(value) }));
 
 function Form(props: FormProps<Item, Channel>) {
   const { type, url } = props.value;
@@ -66,7 +62,7 @@ function Form(props: FormProps<Item, Channel>) {
           render: ({ value, onChange, ...field }) => (
             <MultiSelect
               {...field}
-              data={KINDS}
+              data={KIND_OPTIONS}
               placeholder={value ? "" : t("All")}
               value={(value as string[]) ?? []}
               onChange={(kinds) => onChange(kinds.length ? kinds : undefined)}
