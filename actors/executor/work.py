@@ -18,16 +18,14 @@ StopReason = Literal["timeout", "stop"]
 _LONGEST_ERROR = 8000
 
 
-class Work:
+class Work(msgspec.Struct, eq=False):
+    grant: Grant
+    granted_at: float
+    asked_for: bool  # by a claim message, rather than handed over by this server's own engine
     lane: asyncio.Task[Any] | None = None  # set while the connector runs
     stopping: StopReason | None = None
     log: LogSender | None = None
-    beats = 0
-
-    def __init__(self, grant: Grant, granted_at: float, asked_for: bool) -> None:
-        self.asked_for = asked_for  # by a claim message, rather than handed over by this server's own engine
-        self.grant = grant
-        self.granted_at = granted_at
+    beats: int = 0
 
     def stop(self, reason: StopReason = "stop") -> None:
         if self.stopping is None:

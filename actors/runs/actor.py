@@ -28,27 +28,25 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-VIEW = object()
-"""As an answer, it stands for the run as it is committed."""
-
 
 class RunActor:
-    dropped = False  # it takes no more messages
-    summary: tuple[Any, ...] | None = None
-    silences: dict[tuple[int, int], float] | None = None  # seconds without a heartbeat, by visit and attempt
-    watchers: dict[Reply, tuple[asyncio.TimerHandle, bool]] | None = None
-    idle_since = 0.0
-    weight = 0  # bytes of the variables that it was started with
-    _damaged = False
-
     def __init__(self, runs: "Runs", step: Step, sequence: int) -> None:
         self._runs = runs
         self._sequence = sequence
         self._enlisted_at = 0.0  # 0 while it has nothing for the next commit
         self._replies: list[tuple[Reply, Any]] = []
+        self._viewers: list[Reply] = []  # they get the run as the next commit leaves it
         self._sealed: tuple[list[Effect], list[tuple[Reply, Any]], float] | None = None
         self.step = step
         self.run = step.run
+        self.dropped = False  # it takes no more messages
+        self.summary: tuple[Any, ...] | None = None
+        self.silences: dict[tuple[int, int], float] | None = None  # seconds without a heartbeat, by visit and attempt
+        self.watchers: dict[Reply, tuple[asyncio.TimerHandle, bool]] | None = None
+        self.idle_since = 0.0
+        self.weight = 0  # bytes of the variables that it was started with
+        self._damaged = False
+        self._follows_changes = False  # some watcher has asked for every change
 
     @property
     def unsettled(self) -> bool:
@@ -98,8 +96,14 @@ class RunActor:
         if wait > 0 and not self.dropped and (not self._at_rest() if seen is None else seen == self._sequence):
             self.watchers = self.watchers or {}
             self.watchers[reply] = self._runs.loop.call_later(wait, self._stop_watching, reply), seen is not None
+            self._follows_changes |= seen is not None
         else:
-            self.answer(reply, VIEW)
+            self._answer_with_view(reply)
+
+    def _answer_with_view(self, reply: Reply) -> None:
+        self._viewers.append(reply)
+        if not self._enlisted_at:
+            self._enlist()
 
     def _at_rest(self) -> bool:
         run = self.run
@@ -108,7 +112,7 @@ class RunActor:
     def _stop_watching(self, reply: Reply) -> None:
         assert self.watchers
         self.watchers.pop(reply)[0].cancel()
-        self.answer(reply, VIEW)
+        self._answer_with_view(reply)
 
     def seal(self, batch: Batch) -> None:
         step, run = self.step, self.run
@@ -127,16 +131,15 @@ class RunActor:
             for message in step.outbox:
                 self._runs.home.outbox.owe(partition_of_run(run.id), message)
             step.outbox = []
-        if self.watchers and events:
+        if self.watchers and events and (self._follows_changes or run.status not in LIVE):
             for reply, (_, any_change) in list(self.watchers.items()):
                 if any_change or self._at_rest():
                     self._stop_watching(reply)
-        replies, view = self._replies, None
-        for position, (reply, answer) in enumerate(replies):
-            if answer is VIEW:
-                view = view or self._view()
-                replies[position] = reply, view
-        self._sealed = step.effects, replies, self._enlisted_at
+        if self._viewers:
+            view = self._view()
+            self._replies += [(reply, view) for reply in self._viewers]
+            self._viewers = []
+        self._sealed = step.effects, self._replies, self._enlisted_at
         step.effects, self._replies, self._enlisted_at = [], [], 0.0
 
     def _encode_events(self) -> bytes | None:
@@ -145,8 +148,12 @@ class RunActor:
         except Exception as error:
             self._undo(error, 0, 0, 0)
             refusal = Refusal(f"run {self.run.id} hit an internal error, and is unchanged")
-            self._replies = [(reply, refusal) for reply, _ in self._replies]
+            self._replies = [(reply, refusal) for reply in self._unanswered()]
+            self._viewers = []
             return None
+
+    def _unanswered(self) -> list[Reply]:
+        return [reply for reply, _ in self._replies] + self._viewers
 
     def _view(self) -> msgspec.Raw | Refusal:
         if self.dropped:
@@ -197,7 +204,7 @@ class RunActor:
         for effect in effects + self.step.effects:
             if type(effect) is Grant and self._runs.home.executor:
                 self._runs.home.executor.confirm(effect)
-        for reply, _ in replies + self._replies:
+        for reply in [reply for reply, _ in replies] + self._unanswered():
             reply(Unavailable("the server is recovering its state"))
 
 

@@ -22,6 +22,8 @@ _CALLING_PROJECTS = ("http", "bean")
 class Grants:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._pools: dict[tuple[str, str], str] = {}  # every task asks
+        self._pools_revision = 0
 
     def project(self, tenant: str, job_name: str) -> Project | None:
         """The job's project, with what it leaves empty taken from its ancestors."""
@@ -39,8 +41,13 @@ class Grants:
         return project
 
     def pool(self, tenant: str, job_name: str) -> str:
-        project = self.project(tenant, job_name)
-        return (project and project.pool) or DEFAULT_POOL
+        if self._pools_revision != self._services.catalog.revision:
+            self._pools, self._pools_revision = {}, self._services.catalog.revision
+        pool = self._pools.get((tenant, job_name))
+        if pool is None:
+            project = self.project(tenant, job_name)
+            pool = self._pools[tenant, job_name] = (project and project.pool) or DEFAULT_POOL
+        return pool
 
     def secrets(self, run: Run) -> dict[str, str]:
         """Those of the run's secret parameters that have a value. One given with the start comes first."""

@@ -2,7 +2,10 @@
 
 import heapq
 from collections import deque
+from types import MappingProxyType
 from typing import Any
+
+import msgspec
 
 from engine.plan import Node, Plan
 from schemas.events import Acted, EndBegun, Stage, State, StopBegun
@@ -11,36 +14,39 @@ from schemas.tasks import Outcome
 from schemas.values import Variables
 
 
-class Attempt:
-    __slots__ = ("claim", "ended_at", "error", "executor", "late", "outcome", "repeatable", "round", "started_at")
-
-    def __init__(self, at: int, executor: str, claim: str, repeatable: bool, round: int) -> None:
-        self.started_at = at
-        self.executor = executor
-        self.claim = claim
-        self.repeatable = repeatable
-        self.round = round
-        self.outcome: Outcome | None = None
-        self.ended_at: int | None = None
-        self.error: str | None = None
-        self.late: str | None = None
+class Attempt(msgspec.Struct, eq=False, gc=False):
+    started_at: int
+    executor: str
+    claim: str
+    repeatable: bool
+    round: int
+    outcome: Outcome | None = None
+    ended_at: int | None = None
+    error: str | None = None
+    late: str | None = None
 
 
-class LoopState:
-    __slots__ = ("collected", "completed", "cut", "items", "started", "total")
-
-    def __init__(self, total: int, items: list[Any] | None) -> None:
-        self.total = total
-        self.items = items
-        self.started = 0
-        self.completed = 0
-        self.cut = False
-        self.collected: dict[int, Any] = {}
+class LoopState(msgspec.Struct, eq=False):
+    total: int
+    items: list[Any] | None
+    started: int = 0
+    completed: int = 0
+    cut: bool = False
+    collected: dict[int, Any] = {}
 
 
-class Visit:
-    """One token's stay at a node. What few visits need defaults on the class, which keeps a step cheap."""
+_NOTHING: Any = MappingProxyType({})
 
+
+class Visit(msgspec.Struct, eq=False):
+    """One token's stay at a node."""
+
+    id: int
+    node: Node
+    scope: "Visit | None"
+    index: int | None
+    started_at: int
+    state: State = "ready"
     ended_at: int | None = None
     attempts: tuple[Attempt, ...] = ()
     locals: Variables | None = None
@@ -49,25 +55,17 @@ class Visit:
     error: Failure | None = None
     stage: Stage = "work"
     result: Any = None  # kept only while its outputs cannot be evaluated
-    round = 0  # names the Idempotency-Key and the callback token
-    failures = 0
-    losses = 0
+    round: int = 0  # names the Idempotency-Key and the callback token
+    failures: int = 0
+    losses: int = 0
     loop: LoopState | None = None
     child: str | None = None
     completed_by: str | None = None
-    child_turn = 0
+    child_turn: int = 0
     child_status: Status = "running"
     # A scope's own:
-    inside: dict[int, "Visit"]
-    joins: dict[Node, list["Visit"]]
-
-    def __init__(self, id: int, node: Node, scope: "Visit | None", index: int | None, at: int) -> None:
-        self.id = id
-        self.node = node
-        self.scope = scope
-        self.index = index
-        self.started_at = at
-        self.state: State = "ready"
+    inside: dict[int, "Visit"] = _NOTHING
+    joins: dict[Node, list["Visit"]] = _NOTHING
 
     @property
     def is_loop(self) -> bool:
@@ -80,19 +78,6 @@ class Visit:
 
 
 class Run:
-    status: Status = "pending"
-    gate: Gate | None = None
-    awaited: Any = None
-    turn = 0
-    error: Failure | None = None
-    ending: EndBegun | None = None
-    started_at: int | None = None
-    ended_at: int | None = None
-    troubles = 0  # open visits that are failed or unknown
-    variable_bytes = 0  # an upper bound, so that most writes need no measuring
-    kept_used: dict[str, int] | None = None
-    _facts: dict[str, Any] | None = None
-
     def __init__(self, id: str, plan: Plan, spec: RunSpec, at: int) -> None:
         self.id = id
         self.plan = plan
@@ -112,6 +97,18 @@ class Run:
         self.actions: dict[str, Acted] = {}
         self.children: list[str] = []
         self.changed: set[str] = set()
+        self.status: Status = "pending"
+        self.gate: Gate | None = None
+        self.awaited: Any = None
+        self.turn = 0
+        self.error: Failure | None = None
+        self.ending: EndBegun | None = None
+        self.started_at: int | None = None
+        self.ended_at: int | None = None
+        self.troubles = 0  # open visits that are failed or unknown
+        self.variable_bytes = 0  # an upper bound, so that most writes need no measuring
+        self.kept_used: dict[str, int] | None = None
+        self._facts: dict[str, Any] | None = None
 
     def facts(self) -> dict[str, Any]:
         """What expressions see as `run`."""

@@ -65,7 +65,9 @@ class Step:
     def fit_variables(self, values: Variables) -> Variables:
         """Return the values normalised, or raise BadInput if the run cannot hold them."""
         run = self.run
-        values = {name: normalise(value) for name, value in values.items()}
+        given, values = values, {}
+        for name, value in given.items():
+            values[name] = normalise(value)
         run.variable_bytes += len(encode_json(values))
         if run.variable_bytes > MAX_VARIABLES_BYTES:
             run.variable_bytes = len(encode_json({**run.variables, **values}))

@@ -106,7 +106,7 @@ def _callback_token(run: Run, key: str) -> str:
 
 
 def _attempt_of(visit: Visit, message: TaskMessage) -> Attempt | None:
-    for attempt in reversed(visit.attempts):
+    for attempt in visit.attempts:
         if attempt.claim == message.claim and attempt.executor == message.executor:
             return attempt
     return None

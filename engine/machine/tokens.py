@@ -33,7 +33,7 @@ def finish(step: Step, visit: Visit, result: Any = None, variables: Variables | 
     except BadInput as error:
         fail(step, visit, failure(node, "bad_output", str(error)))
         return
-    if node.outputs and not visit.is_loop:
+    if node.outputs and not (node.loop and visit.is_loop):
         names = names_at(step.run, visit)
         names["result"] = result
         values = {}

@@ -4,6 +4,7 @@ import itertools
 import random
 
 import pytest
+from msgspec.structs import astuple
 
 from engine.bpmn import read_plan
 from engine.machine import actions, calls, tasks
@@ -201,14 +202,14 @@ def snapshot(run):
     derived = ("plan", "ready", "timer_heap", "variable_bytes", "_facts", "visits")
     state = {name: value for name, value in vars(run).items() if name not in derived}
     ready = {visit.id for visit in run.ready if visit.state == "ready"}
-    return plain([state, [vars(visit) for visit in run.visits], ready, run.due_at()])
+    return plain([state, [astuple(visit) for visit in run.visits], ready, run.due_at()])
 
 
 def plain(value):
     if isinstance(value, Visit | Node):
         return value.id
     if isinstance(value, Attempt | LoopState):
-        return plain([getattr(value, name) for name in value.__slots__])
+        return plain(astuple(value))
     if isinstance(value, dict):
         return {plain(key): plain(item) for key, item in value.items()}
     return [plain(item) for item in value] if isinstance(value, list | tuple) else value
