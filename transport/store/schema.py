@@ -11,7 +11,10 @@ SQL_COMMENT = re.compile(r"--.*")
 
 def read_migrations() -> dict[int, str]:
     files = (resources.files("transport.store") / "migrations").iterdir()
-    return {int(file.name[:4]): file.read_text("utf-8") for file in files if file.name.endswith(".sql")}
+    scripts = [file for file in files if file.name.endswith(".sql")]
+    migrations = {int(file.name[:4]): file.read_text("utf-8") for file in scripts}
+    assert len(migrations) == len(scripts), "two migrations have the same number"
+    return migrations
 
 
 async def migrate(database: Database) -> None:
