@@ -56,6 +56,12 @@ class BadInput(Refusal):
     status = 422
 
 
+class CheckFirst(Refusal):
+    """Between actors only: the sender must make a check that it hoped to save, and ask again."""
+
+    status = 428
+
+
 class Overloaded(Refusal):
     status = 429
 

@@ -1,5 +1,6 @@
 """The audit log. An entry names what changed and never holds a text value, so no secret can reach it."""
 
+import asyncio
 import contextlib
 import secrets
 import time
@@ -13,9 +14,22 @@ import msgspec
 from engine.machine.view import iso
 from schemas.access import AuditEntry, AuditQuery
 from schemas.values import encode_json, normalise
-from transport.store.database import Session
+from transport.store.database import Batch, Database, Session, Table
 
 SYSTEM_USER = "(system)"
+_AUDIT = Table(
+    "audit",
+    {
+        "tenant": "text",
+        "id": "text",
+        "made_at": "bigint",
+        "who": "text",
+        "action": "text",
+        "subject": "text",
+        "entry": "bytea",
+    },
+    2,
+)
 
 
 @dataclass(slots=True)
@@ -79,15 +93,39 @@ def describe(kind: str, name: str, old: Any, new: Any) -> str:
     return f"{kind} {name}: changed {', '.join(fields)}"
 
 
-async def record(session: Session, intent: Intent, changes: list[str]) -> None:
+def _row(intent: Intent, changes: list[str]) -> tuple[Any, ...]:
     id, changes = f"{time.time_ns():016x}{secrets.token_hex(4)}", normalise(changes + intent.notes)
     request, reason = normalise(intent.request), normalise(intent.reason)
     entry = AuditEntry(
         id, iso(intent.at), intent.user, intent.via, intent.address, intent.action, request, changes, reason
     )
     subject = "\n".join([request, *changes]).replace("\0", "")
-    row = (intent.tenant, id, intent.at, intent.user, intent.action, subject, encode_json(entry))
-    await session.fetch("INSERT INTO audit VALUES ($1, $2, $3, $4, $5, $6, $7)", *row)
+    return intent.tenant, id, intent.at, intent.user, intent.action, subject, encode_json(entry)
+
+
+async def record(session: Session, intent: Intent, changes: list[str]) -> None:
+    await session.fetch("INSERT INTO audit VALUES ($1, $2, $3, $4, $5, $6, $7)", *_row(intent, changes))
+
+
+class AuditWriter:
+    """Entries that arrive during one write share the next."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._batch = Batch()
+        self._turn = asyncio.Lock()
+        self._next: asyncio.Task[None] | None = None
+
+    async def record(self, intent: Intent) -> None:
+        self._batch.insert(_AUDIT, _row(intent, []))
+        self._next = self._next or asyncio.create_task(self._write())
+        await asyncio.shield(self._next)
+
+    async def _write(self) -> None:
+        async with self._turn:
+            batch, self._batch, self._next = self._batch, Batch(), None
+            async with self._database.transaction() as transaction:
+                await transaction.write(batch)
 
 
 async def read(

@@ -10,7 +10,7 @@ from engine.machine.step import Step, StopTask
 from engine.machine.tokens import end_run, finish, move_on
 from engine.machine.view import PUBLIC_STATE
 from engine.plan import Kind
-from schemas.errors import BadInput, Conflict, NotFound
+from schemas.errors import BadInput, CheckFirst, Conflict, NotFound
 from schemas.events import Acted, AttemptEnded, HoldChanged, LeftByHand, Retried, SignalHeld, State, StateChanged
 from schemas.messages.runs import Act
 from schemas.runs import FINAL, Failure
@@ -27,6 +27,8 @@ def on_act(step: Step, act: Act) -> None:
         raise NotFound(f"the flow has no node {act.node}" + (f". Did you mean {nearest[0]}?" if nearest else ""))
     if run.status in FINAL or (run.ending and act.action != "terminate"):
         raise Conflict(f"the run is {'stopping' if run.status == 'running' else run.status} and can no longer change")
+    if act.unless_failed and run.status == "failed":
+        raise CheckFirst("the run has failed")
     if secret := next((name for name in run.spec.secrets if name in act.variables), None):
         raise BadInput(f"{secret} is a secret, which a run never stores. Change the job's parameter instead")
     step.fit_variables(act.variables)

@@ -67,6 +67,7 @@ class Act(RunMessage, tag="act"):
     reason: str = ""
     visit: int | None = None  # which token, where a node has several
     wait: float = 0
+    unless_failed: bool = False  # a failed run answers CheckFirst, as a rerun may have taken over from it
 
 
 class Callback(RunMessage, tag="callback"):

@@ -31,8 +31,8 @@ class HttpInputs(NodeInputs):
         described("GET, POST, PUT, DELETE or PATCH. By default GET, or POST if there is a body"),
         msgspec.Meta(examples=list(METHODS)),
     ] = ""
-    headers: Annotated[dict[str, Any], described("A JSON object of header names and values", "json")] = {}  # noqa: RUF012
-    query: Annotated[dict[str, Any], described("A JSON object of values to add to the URL", "json")] = {}  # noqa: RUF012
+    headers: Annotated[dict[str, Any], described("A JSON object of header names and values", "json")] = {}
+    query: Annotated[dict[str, Any], described("A JSON object of values to add to the URL", "json")] = {}
     # Unset rather than None, so that an expression which comes out null does not send every variable.
     body: Annotated[
         Any, described("JSON or text. Without it, POST and PUT send the run's variables", "json", multiline=True)

@@ -17,9 +17,10 @@ from schemas.errors import BadInput, NotFound, Refusal, TooLarge, Unavailable
 from schemas.limits import MAX_REQUEST_BYTES, MAX_VALUE_DEPTH, MIB
 from schemas.requests import ProblemDocument
 from schemas.values import encode_json
-from transport.api.auditing import call_audited
+from transport.api.auditing import AUDIT_WRITER, call_audited
 from transport.api.auth import authorise, while_authorised
 from transport.api.routing import COMMON_OPTIONS, Call, Route, all_routes
+from transport.audit import AuditWriter
 from transport.services import Services
 from transport.store.database import StoreDown
 
@@ -38,6 +39,7 @@ class WrongMethod(Refusal):
 def create_app(services: Services) -> web.Application:
     # aiohttp would hand over the first part of a gzip body that was cut short, as if it were all.
     app = web.Application(client_max_size=MAX_REQUEST_BYTES, handler_args={"auto_decompress": False})
+    app[AUDIT_WRITER] = AuditWriter(services.database)
     for route in all_routes():
         app.router.add_route(route.method, route.path, _handler_for(route, services))
     app.router.add_route("*", "/{path:.*}", _no_such_route)

@@ -3,11 +3,15 @@
 import logging
 from typing import Any
 
+from aiohttp import web
+
 from transport import audit
 from transport.api.routing import Call, Route, common_option
 from transport.store.database import StoreDown
 
 log = logging.getLogger(__name__)
+
+AUDIT_WRITER = web.AppKey("audit_writer", audit.AuditWriter)
 
 
 async def call_audited(route: Route, call: Call, arguments: dict[str, Any]) -> Any:
@@ -29,7 +33,7 @@ async def call_audited(route: Route, call: Call, arguments: dict[str, Any]) -> A
         reply = await route.handler(call, **arguments)
     if not intent.recorded and not any(getattr(given, "dry_run", False) for given in inputs):
         try:
-            await audit.record(call.services.database, intent, [])
+            await call.request.app[AUDIT_WRITER].record(intent)
         except StoreDown as error:  # it has happened, so the caller must not be told to try again
             log.error("cannot write to the audit log (%s): %r", error, intent)
     return reply

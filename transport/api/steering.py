@@ -1,11 +1,12 @@
 """Keeps a failed run and its rerun from both doing the same work."""
 
 import asyncio
+import contextlib
 from weakref import WeakValueDictionary
 
 import msgspec
 
-from schemas.errors import Conflict
+from schemas.errors import CheckFirst, Conflict
 from schemas.messages.runs import Act, ReadRun
 from schemas.values import decode_json
 from transport.services import Services
@@ -23,6 +24,9 @@ def turn_at(run_id: str) -> asyncio.Lock:
 async def steer(services: Services, act: Act) -> msgspec.Raw:
     if act.action not in _REVIVING:
         return await _view_after(services, act)
+    if act.action in ("complete", "skip"):  # most are of live runs, which no rerun can have taken over from
+        with contextlib.suppress(CheckFirst):
+            return await _view_after(services, msgspec.structs.replace(act, unless_failed=True))
     async with turn_at(act.run_id):
         if reruns := await successors(services.database, act.tenant, act.run_id):
             id, status, original = reruns[-1]

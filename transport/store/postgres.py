@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import time
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from transport.store.database import Batch, Mode, Row, StoreDown, Table
 
 _ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 _PATIENCE_SECONDS = 60
+_IDLE_SECONDS = 20
 _MIGRATION_LOCK = 0x6261746F6E
 _NOW_MS = """
     CREATE OR REPLACE FUNCTION now_ms() RETURNS bigint LANGUAGE sql
@@ -52,6 +54,16 @@ async def _nothing_to_reset(connection: Any) -> None:
     """We keep no session state, so a release needs no round trip."""
 
 
+async def _prefer_indexes(connection: Any) -> None:
+    """A plan made while a table is still empty is kept until its first ANALYZE, and would scan it as it fills."""
+    await connection.execute("SET enable_seqscan = off; SET jit = off")
+
+
+def _discard(connection: Any) -> None:
+    with contextlib.suppress(*_ERRORS):  # one that has closed is back in the pool already
+        connection.terminate()
+
+
 class _Pool:
     def __init__(self, pool: "asyncpg.Pool[Any]") -> None:
         self.pool = pool
@@ -66,7 +78,8 @@ class _Pool:
                 timeout=10,
                 command_timeout=_PATIENCE_SECONDS,
                 max_queries=10**12,
-                max_inactive_connection_lifetime=20,
+                max_inactive_connection_lifetime=_IDLE_SECONDS,
+                init=_prefer_indexes,
                 reset=_nothing_to_reset,
             )
         except (*_ERRORS, ValueError) as error:
@@ -87,6 +100,8 @@ class Postgres:
     def __init__(self, shared: _Pool, reserved: _Pool) -> None:
         self._shared = shared
         self.reserved = reserved  # one connection each for the commit, the renewal and the balancing
+        self._committing: Any = None
+        self._committed_at = 0.0
         self.column_types = {"bytes": "BYTEA", "key": 'TEXT COLLATE "C"', "clustered": ""}
 
     @classmethod
@@ -97,7 +112,22 @@ class Postgres:
         return await self._shared.fetch(sql, *arguments)
 
     async def commit(self, batch: Batch, holder: str) -> bool:
-        return bool((await self.reserved.fetch(*_batch_query(batch, FENCE, holder)))[0][0])
+        """It keeps its connection from one commit to the next: taking one from the pool costs as much as a step."""
+        connection, self._committing = self._committing, None
+        if connection and time.monotonic() - self._committed_at > _IDLE_SECONDS:
+            _discard(connection)  # a firewall may have forgotten it
+            connection = None
+        try:
+            connection = connection or await self.reserved.pool.acquire(timeout=_PATIENCE_SECONDS)
+            held = await connection.fetchval(*_batch_query(batch, FENCE, holder))
+        except BaseException as error:
+            if connection:
+                _discard(connection)
+            if isinstance(error, _ERRORS):
+                raise StoreDown(f"PostgreSQL: {error!r}") from error
+            raise
+        self._committing, self._committed_at = connection, time.monotonic()
+        return bool(held)
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[_Transaction]:
