@@ -92,7 +92,7 @@ function TriggerCard({ entries, view }: { entries: Entries<"triggers">; view: Vi
       aria-label={name}
       withBorder
       p="sm"
-      maw={1080}
+
       className="trigger-columns"
       display="grid"
     >
