@@ -22,7 +22,7 @@ SURROUNDINGS = {
     "clearing.yaml": "description: Another job",
 }
 KEYS_OF_OTHER_PROGRAMS = {"scrape_configs", "services", "eureka.client.enabled"}  # Prometheus, Compose and Spring
-FLAGS_OF_OTHER_PROGRAMS = {"--target"}  # docker build
+FLAGS_OF_OTHER_PROGRAMS = {"--target", "--day"}  # docker build, and a user's script
 NODE = re.compile(r'<(?:\w+Task|callActivity|subProcess) id="(\w+)"')
 INVOCATION = re.compile(r"(?m)(?:^ *(?:\$ |\w+=\S+ )*|\$\(|\| |/bin/)batonflow +((?:.*\\\n)*.*)")
 FLAG = re.compile(r"(?<![\w-])--?[a-z][\w-]*")
