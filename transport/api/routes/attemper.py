@@ -64,7 +64,7 @@ def _by_token_header(request: web.Request, services: Services) -> Principal:
 
 
 @route("POST", "/api/signal", None)
-async def signal_node(call: Call, body: ServiceSignal) -> Envelope:
+async def signal_from_attemper_service(call: Call, body: ServiceSignal) -> Envelope:
     """Finish an asynchronous node. Its actInstId is the credential, and an unknown or repeated one changes nothing."""
     answer, result = _Answer(call.services), body.task_result or TaskResult()
     token = (body.base_execution_param and body.base_execution_param.act_inst_id) or ""
