@@ -96,7 +96,7 @@ async def log(deployment, api, size):
 
 
 async def mail(deployment, api, size):
-    body = "<table><#list rows as row><tr><td>${row.name}</td><td>${row.amount?string('#,##0.00')}</td></tr></#list></table>"
+    body = "<#list rows as row><tr><td>${row.name}</td><td>${row.amount?string('#,##0.00')}</td></tr></#list>"
     await api.publish(chain(task("send", "mail", {"to": "ops@example.com", "subject": "Report", "body": body})))
     with MailServer() as server:
         await api.put("connections/mail", msgspec.to_builtins(server.connection()))

@@ -52,7 +52,8 @@ async def copy_run(deployment, original, count):
     await sql(
         deployment,
         f"""{numbers}
-        INSERT INTO run (id, tenant, job, version, status, business_date, created_at, started_at, ended_at, troubles, part)
+        INSERT INTO run
+            (id, tenant, job, version, status, business_date, created_at, started_at, ended_at, troubles, part)
         SELECT {id}, 'default', 'job' || (n % 2 * (n % 997 % 500)), 1,
             CASE WHEN n % 101 = 0 THEN 'failed' ELSE 'succeeded' END, {day}, {when}, {when}, {when} + 50, 0, n % 64
         FROM copy""",

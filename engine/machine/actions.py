@@ -81,14 +81,27 @@ def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> None:
     revive(step)
 
 
+def _lost_its_result(visit: Visit) -> bool:
+    did_work = bool(visit.attempts or visit.child)
+    return did_work and visit.stage == "work" and visit.error is not None and visit.error.code == "bad_output"
+
+
 def _resume(step: Step, act: Act) -> Change:
     run = step.run
     failed = [visit for visit in run.open.values() if visit.state == "failed" and not visit.stop]
     if run.spec.failure:
         raise Conflict("cannot resume: the run could not be set up. Correct its job, and rerun it")
+    # Its work is done and only its result was lost, so repeating it takes a decision about that very node.
+    # A parent, which has no user, is never refused: it hears of the failure again instead.
+    repeatable = [visit for visit in failed if not _lost_its_result(visit)]
+    if failed and not repeatable and act.user:
+        raise Conflict(
+            f"cannot resume: {failed[0].node.id} did its work, but its result could not be kept. "
+            "Complete it by hand, or retry that node to do the work again"
+        )
     if not failed and run.status != "failed":
         raise Conflict(f"cannot resume: the run is {run.status} and no node has failed")
-    return lambda: _retry_visits(step, act, failed)
+    return lambda: _retry_visits(step, act, repeatable)
 
 
 def _retry(step: Step, act: Act) -> Change:

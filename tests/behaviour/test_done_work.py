@@ -18,7 +18,17 @@ async def test_a_reply_that_cannot_be_kept_takes_no_retry_and_no_boundary(stack,
         post = task("post", "http", {"url": service.url, "method": "POST"}, retries=2, retryDelay="PT0S")
         run = await stack.play(chain(post, extra=catching("post")))
         assert (run["status"], run["error_code"], states(run, "caught")) == ("failed", "bad_output", [])
+        assert "did its work" in (await stack.act(run, "resume", status=409))["detail"]
         assert len(service.requests) == 1
+
+
+@embedded_only
+async def test_resuming_a_parent_does_not_repeat_its_childs_done_work(stack, service):
+    service.answer(text="[" * 99 + "]" * 99)
+    await stack.publish(chain(task("post", "http", {"url": service.url, "method": "POST"})), "child")
+    run = await stack.play(chain(element("callActivity", "call", calledElement="child")))
+    assert (await stack.act(run, "resume", wait=10))["status"] == "failed"
+    assert len(service.requests) == 1
 
 
 @embedded_only
