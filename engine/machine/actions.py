@@ -82,7 +82,7 @@ def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> None:
 
 
 def _lost_its_result(visit: Visit) -> bool:
-    did_work = bool(visit.attempts or visit.child)
+    did_work = bool(visit.attempts) or visit.child_status == "succeeded"
     return did_work and visit.stage == "work" and visit.error is not None and visit.error.code == "bad_output"
 
 
