@@ -34,3 +34,4 @@ class DeadLetter(msgspec.Struct, omit_defaults=True):
     body: str | None = None
     body_base64: bytes | None = None  # instead of `body`, for one that is not UTF-8
     truncated: bool = False
+    masked: bool = False  # the value of a secret was hidden

@@ -10,6 +10,7 @@ from typing import Any
 import anyio
 import msgspec
 
+from actors.intake.masking import mask_secrets
 from engine.machine.view import iso
 from schemas.errors import BadInput, Overloaded, Refusal, Unavailable
 from schemas.limits import MAX_VALUE_DEPTH
@@ -113,7 +114,8 @@ class Intake:
             tenant = _NO_TENANT
         reason = reason[:_LONGEST_REASON].encode(errors="replace").decode()
         letter = DeadLetter(delivery.identity, subject, reason, iso(self._services.clock.now()))
-        body = delivery.body
+        body = mask_secrets(self._services.catalog, tenant, delivery.body)
+        letter.masked = body != delivery.body
         while True:
             try:
                 letter.body, letter.body_base64 = body.decode(), None

@@ -142,6 +142,30 @@ async def test_unusable_messages_become_dead_letters_and_block_nothing(stack, cl
     assert len(await runs(stack)) == 2
 
 
+async def test_a_dead_letter_hides_secrets(stack, client, caplog):
+    await stack.publish(WAITING)
+    secret = {"type": "secret", "value": "stored-one"}
+    await stack.put("parameters/密码", secret)
+    await stack.put("jobs/job", {"parameters": {"pin": secret}})
+    run = await stack.start()
+    cases = [
+        (START, {"variables": {"pin": 'a"hunter2', "spin": "kept"}, "business_date": "soon"}),
+        (START, {"variables": {"pin": ["hunter2"]}}),
+        (START, b'{"variables": {"pin": "hunter2",}}'),
+        (START, b'{"variables": {"pin": "hunter2'),
+        (START, b"{'variables': {'pin': 'a,hunter2'}}"),
+        (START, b"{variables: {pin: hunter2}}"),
+        (START + "x", {"variables": {"密码": "hunter2"}}),
+        (START + "x", '{"variables": {"密码": "hunter2"}}'.encode()),
+        (f"batonflow.in.default.signal.{run['id']}.first", {"variables": {"pin": "hunter2"}}),
+    ]
+    for number, (subject, body) in enumerate(cases, 1):
+        await send(client, subject, body)
+        letters = [letter for _, letter in await stored(client, "DEAD", number)]
+    assert "hunter2" not in f"{letters} {caplog.text}" and all(letter["masked"] for letter in letters)
+    assert json.loads(letters[0]["body"])["variables"] == {"pin": "******", "spin": "kept"}
+
+
 async def test_a_subject_in_another_encoding_blocks_nothing(stack, client):
     await stack.publish(WAITING)
     await stack.server.router.bus.client.publish_many([("batonflow.in.default.start.清算".encode("gbk"), b"{}")])
