@@ -19,7 +19,7 @@ from transport.backup.archive import read_archive, write_archive
 from transport.backup.loading import load, postgres_target, sqlite_target
 from transport.backup.snapshots import postgres_snapshot, sqlite_snapshot
 from transport.store.database import Session
-from transport.vault import Vault
+from transport.vault import Vault, opens
 
 
 async def back_up(file: Path, data: Path, database: str | None, secret_key: str | None, with_key: bool) -> list[str]:
@@ -32,17 +32,21 @@ async def back_up(file: Path, data: Path, database: str | None, secret_key: str 
     else:
         check_not_moved(data)
     kept_key = None if database or secret_key else read_secret(data / KEY_FILE)
-    if with_key and not (secret_key or kept_key):
+    key, place = secret_key or kept_key, data / KEY_FILE if kept_key else "BATONFLOW_SECRET_KEY"
+    if with_key and not key:
         raise BadInput("--with-key needs the key. Set BATONFLOW_SECRET_KEY to the one that the servers use")
     async with postgres_snapshot(database) if database else sqlite_snapshot(data / DATABASE_FILE) as snapshot:
-        rows = await write_archive(file, snapshot, (secret_key or kept_key) if with_key else None)
-    place = data / KEY_FILE if kept_key else "BATONFLOW_SECRET_KEY"
-    return [
-        f"Wrote {file}: {rows['run']:,} runs, {rows.total():,} rows.",
-        "It holds the secret key, so whoever has the file can read every secret."
-        if with_key
-        else f"It cannot be restored without the secret key in {place}. Keep that too, in another place.",
-    ]
+        wrong_key = key and snapshot.data_key and not opens(snapshot.data_key, key)
+        if with_key and wrong_key:
+            raise BadInput(f"the key in {place} is not this database's. Give the one that the servers use")
+        rows = await write_archive(file, snapshot, key if with_key else None)
+    if with_key:
+        advice = "It holds the secret key, so whoever has the file can read every secret."
+    elif wrong_key:
+        advice = f"It cannot be restored without the servers' secret key, which is NOT the one in {place}."
+    else:
+        advice = f"It cannot be restored without the secret key in {place}. Keep that too, in another place."
+    return [f"Wrote {file}: {rows['run']:,} runs, {rows.total():,} rows.", advice]
 
 
 async def restore(file: Path, data: Path, database: str | None, secret_key: str | None) -> list[str]:

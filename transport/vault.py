@@ -66,6 +66,15 @@ async def _read_stored(session: Session) -> str | None:
     return str(rows[0][0]) if rows else None
 
 
+def opens(stored: str, secret_key: str) -> bool:
+    """Whether a database whose `data_key` setting is `stored` accepts the key."""
+    try:
+        _unwrap(stored, secret_key)
+    except BadInput:
+        return False
+    return True
+
+
 async def accept_only(session: Session, current_key: str, secret_keys: Sequence[str]) -> None:
     """From now on, servers start with these secret keys and no others. Running servers are not affected."""
     stored = await _read_stored(session)

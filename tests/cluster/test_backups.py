@@ -90,6 +90,14 @@ async def test_the_commands_carry_a_generated_key(stack, tmp_path, batonflow):
     assert (tmp_path / "new/secret-key").read_text() == (tmp_path / "batonflow-data/secret-key").read_text()
 
 
+async def test_a_backup_never_vouches_for_a_key_that_cannot_restore_it(stack, tmp_path):
+    file, data = tmp_path / "backup", tmp_path / "data"
+    with pytest.raises(BadInput, match="not this database's"):
+        await backups.back_up(file, data, stack.database, "an older key", True)
+    assert not file.exists()
+    assert "NOT the one in" in (await backups.back_up(file, data, stack.database, "an older key", False))[1]
+
+
 @embedded_only
 async def test_a_damaged_file_is_refused_and_nothing_is_written(stack, tmp_path):
     await stack.play(chain(task("a")))

@@ -25,6 +25,7 @@ class Chunk(msgspec.Struct, array_like=True):
 class Snapshot(NamedTuple):
     migrations: list[int]
     chunks: AsyncIterator[Chunk]
+    data_key: str | None = None  # as stored, wrapped in the secret key. Known only when read from a database
 
 
 Query = Callable[[str], AsyncIterator[Any]]
@@ -72,6 +73,7 @@ async def postgres_connection(url: str) -> AsyncIterator[Any]:
 async def _snapshot(query: Query) -> Snapshot:
     migrations = sorted([row[0] async for row in query("SELECT number FROM migration")])
     tables = tables_of(migrations)
+    settings = {row[0]: row[1] async for row in query("SELECT name, value FROM setting")}
 
     async def chunks() -> AsyncIterator[Chunk]:
         for table in tables:
@@ -88,4 +90,4 @@ async def _snapshot(query: Query) -> Snapshot:
             if rows:
                 yield Chunk(table.name, rows)
 
-    return Snapshot(migrations, chunks())
+    return Snapshot(migrations, chunks(), settings.get("data_key"))
