@@ -12,7 +12,7 @@ from batonflow.data_folder import (
     check_not_moved,
     locked,
     read_secret,
-    write_secret,
+    write_synced,
 )
 from schemas.errors import BadInput
 from transport.backup.archive import read_archive, write_archive
@@ -68,7 +68,7 @@ async def restore(file: Path, data: Path, database: str | None, secret_key: str 
             rows = await load(snapshot, target, check_key)
             if key_file and key:
                 data.mkdir(0o700, parents=True, exist_ok=True)
-                write_secret(key_file, key)
+                write_synced(key_file, key)
     lines = [f"Restored {rows['run']:,} runs, {rows.total():,} rows."]
     if secret_key:
         lines.append("Start the server with the same BATONFLOW_SECRET_KEY.")
@@ -91,7 +91,7 @@ async def copy_to_postgres(data: Path, database: str, secret_key: str | None) ->
         async with sqlite_snapshot(data / DATABASE_FILE) as snapshot, postgres_target(database) as target:
             rows = await load(snapshot, target, check_key)
             # Before the commit: should this process die now, one copy too few is the safe mistake.
-            (data / MOVED_FILE).write_text("This folder's database was copied to PostgreSQL.\n", "utf-8")
+            write_synced(data / MOVED_FILE, "This folder's database was copied to PostgreSQL.")
     lines = [
         f"Copied {rows['run']:,} runs, {rows.total():,} rows. {data} will no longer serve on its own.",
         f"Start one server with --data {data} as well as --database and --nats: it has the unfinished runs' files.",

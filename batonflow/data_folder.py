@@ -54,14 +54,14 @@ def read_secret(path: Path) -> str | None:
     return (path.read_text("utf-8-sig").strip() or None) if path.exists() else None
 
 
-def write_secret(path: Path, secret: str) -> None:
+def write_synced(path: Path, text: str) -> None:
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
-        file.write(secret + "\n")
+        file.write(text + "\n")
         file.flush()
         os.fsync(file.fileno())
 
 
 def _kept_secret(path: Path) -> str:
     if not (secret := read_secret(path)):
-        write_secret(path, secret := secrets.token_urlsafe(32))
+        write_synced(path, secret := secrets.token_urlsafe(32))
     return secret
