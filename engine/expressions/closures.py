@@ -29,6 +29,8 @@ def build(tree: Tree) -> Evaluate:
             return lambda scope: value
         case "name":
             return _variable(value)
+        case "look-up":
+            return _look_up(tree.children[0].value, only_presence=value == "hasVariable")
         case "member":
             return _member(parts[0], parts[1], tree.children[1])
         case "method":
@@ -105,6 +107,17 @@ def _variable(name: str) -> Evaluate:
         except KeyError:
             known = scope if isinstance(scope, dict | ChainMap) else ()  # other scopes promise only look-up
             raise Fault(f"there is no variable '{excerpt(name)}'{suggestion(name, known)}") from None
+
+    return evaluate
+
+
+def _look_up(name: str, *, only_presence: bool) -> Evaluate:
+    def evaluate(scope: Scope) -> Any:
+        try:
+            value = scope[name]
+        except KeyError:
+            return False if only_presence else None
+        return True if only_presence else value
 
     return evaluate
 

@@ -46,7 +46,9 @@ _STRAY = {
     **dict.fromkeys("'\"", "a quote is not closed"),
 }
 
-Form = Literal["constant", "name", "member", "method", "function", "unary", "binary", "logic", "choice"]
+_LOOK_UPS = ("getVariable", "hasVariable")
+
+Form = Literal["constant", "name", "look-up", "member", "method", "function", "unary", "binary", "logic", "choice"]
 
 
 class Tree(NamedTuple):
@@ -73,6 +75,15 @@ def _branch(form: Form, value: Any, *children: Tree) -> Tree:
     depth = 1 + max((child.depth for child in children), default=0)
     _check_depth(depth)
     return Tree(form, value, children, depth)
+
+
+def _method(name: str, owner: Tree, arguments: list[Tree]) -> Tree:
+    if name not in _LOOK_UPS or owner != Tree("name", "execution"):
+        return _branch("method", name, owner, *arguments)
+    match arguments:
+        case [Tree("constant", str(variable))]:  # a computed name would let a run's values pick a secret
+            return _branch("look-up", name, Tree("name", variable))
+    raise Fault(f"execution.{name}() takes one name, written in quotes")
 
 
 def _unquote(quoted: str) -> str:
@@ -173,7 +184,7 @@ class _Parser:
             else:
                 return tree
             if key.form == "constant" and self.accept("("):
-                tree = _branch("method", str(key.value), tree, *self.arguments())
+                tree = _method(str(key.value), tree, self.arguments())
             else:
                 tree = _branch("member", None, tree, key)
 

@@ -49,6 +49,9 @@ def test_juel_vector(case):
         ("${-7 % 3} ${7 % -3}", '"-1 1"'),
         ("${9223372036854775807 + n}", "9223372036854775812"),
         ("${nil.size()}", "null"),
+        ("${execution.getVariable('user').name}", '"Li"'),
+        ('${execution.getVariable("unset")}', "null"),
+        ("${execution.hasVariable('nil') && !execution.hasVariable('unset')}", "true"),
         ("${nil >= nil}", "true"),
         ("${items.contains(true)}", "false"),
         ("${items} ${user} ${1e7} ${1 / 0}", '"[1, 2] {name=Li} 1.0E7 Infinity"'),
@@ -150,3 +153,9 @@ def test_any_expression_gives_a_json_value_or_bad_input(body):
     except BadInput:
         return
     assert (encode_json(value) == b"null") == (value is None)
+
+
+@pytest.mark.parametrize("arguments", ["", "s", "1", "'a', 'b'"])
+def test_a_look_up_needs_its_name_written_out(arguments):
+    with pytest.raises(BadInput, match="one name, written in quotes"):
+        compile_text(f"${{execution.getVariable({arguments})}}")
