@@ -2,25 +2,24 @@
 
 import asyncio
 import contextlib
-import logging
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from actors.partitions.resident import Resident
 from schemas.delays import SHORTEST_DELAY_MS, Delay
 from schemas.errors import Overloaded, Refusal, Unavailable
+from schemas.messages.alerts import RaiseAlert
 from schemas.messages.runs import StartRun
 from transport.catalog.calendars import find_calendar
 from transport.catalog.kinds import JOB
 from transport.store import delays
 from transport.store.database import StoreDown
 
-log = logging.getLogger(__name__)
-
 _PARTITION = 0
 _LOOK_EVERY_MS = SHORTEST_DELAY_MS - 1000  # so a new delay is seen before it is due, with no message to lose
 _AT_ONCE = 200
 _MISFIRE_MS = 10_000
+_DAY_MS = 86_400_000
 
 
 class Delays(Resident):
@@ -53,11 +52,11 @@ class Delays(Resident):
                 if (is_last or not missed or delay.misfire == "once") and self._is_open(due, delay):
                     await services.router.ask(_start(due, delay))
             except (Unavailable, Overloaded):
-                return False
+                raise
             except Refusal as refusal:
-                log.warning("delay %s of tenant %s started no run of %s: %s", due.id, due.tenant, delay.job, refusal)
+                await services.router.ask(_missed(due, delay, refusal))
             await delays.move_on(services.database, due, None if is_last else next_at)
-        except StoreDown:
+        except (Unavailable, Overloaded, StoreDown):
             return False
         return True
 
@@ -80,6 +79,12 @@ def _start(due: delays.Due, delay: Delay) -> StartRun:
         started_by=delay.started_by,
         brief=True,
     )
+
+
+def _missed(due: delays.Due, delay: Delay, refusal: Refusal) -> RaiseAlert:
+    """One a day, however often the delay repeats."""
+    key = f"delay:{delay.nonce}:{due.at // _DAY_MS}"
+    return RaiseAlert(due.tenant, delay.job, "missed_fire", key, f"delay {due.id} started no run: {refusal}")
 
 
 RESIDENTS = [Delays]

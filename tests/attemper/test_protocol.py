@@ -1,6 +1,9 @@
 """The wire protocol of Attemper's Java SDK."""
 
+import asyncio
 import json
+import os
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +11,7 @@ from tests.support import diagrams
 from tests.support.attemper import chain, node, secret
 from tests.support.callers import Caller, within
 from tests.support.firing import ms
+from tests.support.programs import require
 from tests.support.stacks import cluster_only, embedded_only, eventually, states
 from transport.access.passwords import encode_password
 
@@ -158,3 +162,32 @@ async def test_a_delay_that_cannot_be_added_gets_its_code(stack, job, code):
     await stack.publish(diagrams.chain(diagrams.task("n")), "off")
     assert (await stack.post(DELAY, {"jobName": job}))["code"] == code
     assert (await stack.call("DELETE", DELAY, {"ids": []}))["code"] == 6300
+
+
+@embedded_only
+async def test_a_delay_whose_job_is_disabled_or_deleted_raises_an_alert(stack):
+    for job in ("off", "gone"):
+        await stack.publish(diagrams.chain(diagrams.task("n"), job=job), job)
+        await stack.post(DELAY, {"id": job, "jobName": job, "startTime": stack.clock.now() + 60_000})
+    await stack.put("jobs/off", {"enabled": False})
+    await stack.call("DELETE", "jobs/gone")
+    stack.advance(61)
+    await none_left(stack)
+    alerts = (await stack.get("alerts"))["items"]
+    assert {(each["job"], each["kind"], each["text"]) for each in alerts} == {
+        ("off", "missed_fire", "delay off started no run: job off is disabled"),
+        ("gone", "missed_fire", "delay gone started no run: there is no published job named gone"),
+    }
+
+
+@embedded_only
+@pytest.mark.parametrize(("example", "error"), [(0, None), (1, "the ledger is closed")])
+async def test_the_manuals_curl_commands_finish_a_node(stack, java, example, error):
+    require("curl")
+    manual = (Path(__file__).parents[2] / "docs/called-services.md").read_text()
+    command = [line for line in manual.splitlines() if line.startswith("curl ")][example]
+    run, meta = await waiting(stack, java)
+    environment = os.environ | {"callback": f"{meta['requestPath']}/callbacks/{meta['actInstId']}", "no_proxy": "*"}
+    assert await (await asyncio.create_subprocess_shell(command, env=environment)).wait() == 0
+    run = await stack.run(run, wait=20)
+    assert error in run["error"] if error else run["variables"] == {"posted": 1250}
