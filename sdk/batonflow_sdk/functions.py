@@ -56,5 +56,7 @@ class Exposed:
             result = await self._function(**arguments)
         else:
             result = await asyncio.to_thread(self._function, **arguments)
+        if inspect.isawaitable(result):  # an async function behind a plain decorator
+            result = await result
         value = decode(encode(result))
         return value if isinstance(value, dict) else {} if value is None else {"result": value}

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import hmac
 import os
 import subprocess
@@ -109,6 +110,14 @@ async def test_a_failure_reaches_the_node_with_its_cause(stack, tasks, mode):
     ]:
         run = await stack.play(chain(bean("call", bean=name, mode=mode)), variables)
         assert run["status"] == "failed" and cause in run["error"]
+
+
+async def test_an_async_function_behind_a_plain_decorator_is_awaited(stack, tasks):
+    async def fees(trade: Trade):
+        return trade.amount + 1
+
+    tasks.task(functools.wraps(fees)(lambda **arguments: fees(**arguments)))
+    assert (await stack.play(chain(bean("call", bean="fees")), {"amount": 1}))["variables"]["result"] == 2
 
 
 async def test_only_a_fresh_signed_call_runs_and_only_once(tasks):
