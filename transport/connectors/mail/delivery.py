@@ -15,7 +15,7 @@ async def deliver(task: Task[MailInputs], endpoint: Endpoint, pool: Pool, mail: 
     """Returns the reason for each recipient who was refused while others were accepted."""
     with contextlib.ExitStack() as on_failure:
         try:
-            client = await _begin(endpoint, pool, mail, on_failure)
+            client = await _begin(task, endpoint, pool, mail, on_failure)
             refused = await _name_recipients(client, endpoint, mail)
             # Logged first: once the mail is out, nothing may wait, lest a timeout make it look unsent.
             for address, reason in refused.items():
@@ -32,7 +32,9 @@ async def deliver(task: Task[MailInputs], endpoint: Endpoint, pool: Pool, mail: 
     return refused
 
 
-async def _begin(endpoint: Endpoint, pool: Pool, mail: Mail, on_failure: contextlib.ExitStack) -> Client:
+async def _begin(
+    task: Task[MailInputs], endpoint: Endpoint, pool: Pool, mail: Mail, on_failure: contextlib.ExitStack
+) -> Client:
     if client := pool.take(endpoint.connection):
         on_failure.callback(client.abort)
         with contextlib.suppress(SMTPException, OSError):  # it was dropped, or has had its quota of mails
@@ -40,7 +42,8 @@ async def _begin(endpoint: Endpoint, pool: Pool, mail: Mail, on_failure: context
                 await _name_sender(client, endpoint, mail)
                 return client
         client.abort()
-    client = await log_in(endpoint)
+    # Attemper always has a password, and its JavaMail sends without one where none is asked for.
+    client = await log_in(endpoint, only_if_offered=task.inputs.from_parameters)
     on_failure.callback(client.abort)
     try:
         await _name_sender(client, endpoint, mail)

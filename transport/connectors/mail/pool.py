@@ -43,7 +43,7 @@ def explain(endpoint: Endpoint, error: Exception) -> str:
     return endpoint.masked(endpoint.explain(error))
 
 
-async def log_in(endpoint: Endpoint) -> Client:
+async def log_in(endpoint: Endpoint, *, only_if_offered: bool = False) -> Client:
     connection, implicit = endpoint.connection, endpoint.scheme == "smtps"
     if endpoint.password and not endpoint.user:
         raise endpoint.failure("it has a password, but its URL names no user", "bad_connection")
@@ -68,7 +68,9 @@ async def log_in(endpoint: Endpoint) -> Client:
             hint = ". Port 465 usually needs smtps://" if endpoint.port == 465 and not implicit else ""
             raise endpoint.failure(f"cannot connect: {explain(endpoint, error)}{hint}", "connection_failed") from None
         try:
-            if endpoint.password:
+            if endpoint.password and only_if_offered and client.is_ehlo_or_helo_needed:
+                await client.ehlo()
+            if endpoint.password and (client.supports_extension("auth") or not only_if_offered):
                 await client.login(endpoint.user, endpoint.password)
         except (aiosmtplib.SMTPException, OSError) as error:
             cause = f"cannot log in as {endpoint.user}: {explain(endpoint, error)}"
