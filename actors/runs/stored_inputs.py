@@ -33,9 +33,8 @@ def take_stored_inputs(grant: Grant, run: Run, catalog: Definitions, secrets: Ca
 def _take_text(grant: Grant, run: Run, catalog: Definitions, name: str) -> None:
     spec = run.spec
     parameter = parameters_of(catalog, spec.tenant, spec.job).get(name)
-    kinds = ("snippet",) if grant.node_type == "script" else ("snippet", "string")
     text = None
-    if parameter and parameter.value and parameter.type in kinds:
+    if parameter and parameter.value and parameter.type in ("snippet", "string"):
         text = convert_plain("string", parameter.value)
         if parameter.type == "snippet":
             text = find_snippet(catalog, spec.tenant, text, spec.snippet_edition).text
@@ -43,7 +42,7 @@ def _take_text(grant: Grant, run: Run, catalog: Definitions, name: str) -> None:
         grant.inputs = replace(grant.inputs, **{_TEXT_INPUTS[grant.node_type]: text})
     elif grant.node_type in ("script", "sql"):  # a message has its own template, which shows the value as text
         raise BadInput(
-            f"the node runs the text of {name}, which must be a {' or '.join(kinds)} parameter of job {spec.job} "
+            f"the node runs the text of {name}, which must be a snippet or string parameter of job {spec.job} "
             "and still have its stored value. A run's own values are never run"
         )
 

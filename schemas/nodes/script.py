@@ -50,7 +50,7 @@ class ScriptInputs(NodeInputs):
     env: Annotated[dict[str, Any], described("A JSON object of further environment variables", "json")] = {}
     continue_on_error: Annotated[bool, described("Bash and sh: carry on after a failing line")] = False
     flatten: Annotated[bool, described("Also export lists as name_0, name_1 and maps as name_key")] = False
-    text_parameter: Annotated[str, described("A snippet parameter whose stored text is the source", "literal")] = ""
+    text_parameter: Annotated[str, described("A parameter whose stored text is the source", "literal")] = ""
     extension: Annotated[str, described("A file extension, such as .py, that picks another interpreter")] = ""
     mentioned_secrets: Annotated[bool, described("Also give it each secret whose name is in its source")] = False
     in_executor_folder: Annotated[bool, described("Start from the executor's working folder, not the run's")] = False

@@ -30,7 +30,7 @@ def script_task(node: Rewrite) -> None:
             )
         element.remove(script)
         node.give(text_parameter=parameter)
-        node.differs("a script that is ${name} runs only a snippet parameter's stored text", "Keep it in a snippet")
+        node.differs("a script that is ${name} runs only a parameter's stored text", "Keep it in a snippet")
     elif script is not None and language == "groovy" and (names_file or _GROOVY_FILE.fullmatch(source.strip())):
         element.remove(script)
         node.give(file=source.strip())
