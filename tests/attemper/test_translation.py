@@ -34,6 +34,7 @@ def bound(sql):
             "update `{{name}}` set {{name}} = :literal where {{name}} = 'x'",
         ),
         ("insert into t (${c}, b) values (${a}, N'${b}')", "insert into t ({{name}}, b) values ( :literal, :text)"),
+        ("select ${d} from DUAL", "select :literal from DUAL"),
         ("insert into t select a, ${d} from u", "insert into t select a, :literal from u"),
         ("where d = date '${d}' -- it's ${old}", "where d = cast( :text as date) -- it's"),
         ("insert into t values (?, '?', ?)", "insert into t values ( :1, '?', :2)"),
@@ -124,6 +125,35 @@ async def test_w13_w15_sql_means_what_it_meant_and_no_value_becomes_sql(stack, d
 
 
 @embedded_only
+async def test_a_selected_value_outlives_later_sql_nodes_except_in_the_older_generation(stack, database):
+    await database("books", "create table t (id int); insert into t values (40), (2)")
+    value, write = node("value", "sqlTask", sql="select sum(id) from t"), "update t set id = id"
+    update, stored = node("update", "sqlTask", sql=write), node("stored", "sqlTask", sql="${write}")
+    row = node("row", "sqlTask", sql="select min(id) from t", resultType="1")
+    rows = node("rows", "sqlTask", sql="select id from t where id = 2", resultType="2")
+    older = node("older", "sqlTask", sql=write, resultType="")
+    later = node("later", "sqlTask", sql="select 1 where ${resultList.size()} = 0", resultType="1")
+
+    def call(job):
+        return diagrams.element("callActivity", "call", calledElement=job)
+
+    for job, child in [("selects", value), ("writes", update)]:
+        await stack.publish(chain(child, job=job), job)
+    for nodes, expected in [
+        ((value, row, rows, update, stored), 42),
+        ((value, call("writes")), 42),
+        ((call("selects"), update), 42),
+        ((value, older, rows, later), 42),
+        ((value, older), 2),
+        ((value, older, rows), [{"id": 2}]),
+        ((rows, update), 2),
+        ((update, node("count", "sqlTask", sql="select ${resultData} + 1")), 3),
+    ]:
+        run = await play(stack, *nodes, dbName="books", write=write)
+        assert (run["error"], run["variables"].get("resultData")) == (None, expected), nodes
+
+
+@embedded_only
 async def test_w19_ftp_fields_come_from_parameters_and_a_stored_password_stays_with_its_server(stack, files, tmp_path):
     (files.root / "flag").write_text("1")
     values = {
@@ -175,6 +205,15 @@ async def test_mail_content_in_each_form(stack, smtp):
 
 
 @embedded_only
+async def test_as_with_javamail_a_server_that_offers_no_login_gets_none(stack):
+    values = {"alarm_0_host": "127.0.0.1", "alarm_0_username": mail_server.USER, "alarm_0_password": "unasked"}
+    mail = node("n", "customMailTask", customMailTo="ops@example.com", customMailContent="Done")
+    with mail_server.MailServer(tls=None, login=False) as relay:
+        run = await play(stack, mail, alarm_0_properties={"mail.smtp.port": relay.port}, **values)
+        assert (run["error"], len(relay.received)) == (None, 1)
+
+
+@embedded_only
 async def test_omitted_chat_fields_come_from_parameters(stack, service):
     service.answer(text='{"errcode": 0}')
     values = {"customDingTalkUrl": secret(service.url), "customDingTalkSecret": secret("SEC-1")}
@@ -190,11 +229,12 @@ async def test_a_script_runs_a_snippet_and_never_a_value(stack, tmp_path):
         "snippets/code", {"text": f'false\nprintf "$token,$other" > {mark}; env | grep -c ^spar.= >> {mark} || :'}
     )
     values = {"code": {"type": "snippet", "value": "code"}, "token": secret("t-1"), "spare": secret("unused-1")}
-    for start, changed in [({"code": f"touch {mark}"}, {}), ({}, {"code": f"touch {mark}"})]:
-        run = await play(stack, script("n", "${code}"), given=start, **values | changed)
+    for changed in ({}, {"code": "true"}):
+        run = await play(stack, script("n", "${code}"), given={"code": f"touch {mark}"}, **values | changed)
         assert "never run" in run["error"] and not mark.exists()
     assert (await play(stack, script("n", "${code}", other="${execution.id == null}"), **values))["error"] is None
     assert mark.read_text() == "t-1,false0\n"
+    assert (await play(stack, script("n", "${code}"), code=f"rm {mark}"))["error"] is None and not mark.exists()
     assert (await play(stack, script("n", "import os"), shell_language=".py"))["error"] is None
 
 

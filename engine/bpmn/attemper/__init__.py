@@ -6,6 +6,7 @@ from functools import partial
 
 from engine.bpmn.attemper.markup import Rewrite
 from engine.bpmn.attemper.pasting import lone_name, with_run_facts
+from engine.bpmn.attemper.result_data import ResultData
 from engine.bpmn.attemper.scripts import script_task
 from engine.bpmn.attemper.sql import sql_task
 from engine.bpmn.attemper.tasks import chat_task, ftp_task, http_task, mail_task
@@ -17,7 +18,6 @@ _DELEGATE, _TEMPLATE = CAMUNDA + "delegateExpression", CAMUNDA + "modelerTemplat
 _TASKS: dict[str | None, Callable[[Rewrite], str]] = {
     "syncHttpTask": partial(http_task, mode="sync"),
     "asyncHttpTask": partial(http_task, mode="async"),
-    "sqlTask": sql_task,
     "ftp2LocalTask": partial(ftp_task, action="download"),
     "local2FtpTask": partial(ftp_task, action="upload"),
     "customMailTask": mail_task,
@@ -32,6 +32,7 @@ def translate(reading: Reading, process: Element) -> None:
     is_ours = BATON[1:-1] in process.nsmap.values() and not any(map(_is_marked, process.iter()))
     if not is_ours:
         _name_run_facts(process)
+    tasks = _TASKS if is_ours else _TASKS | {"sqlTask": partial(sql_task, result_data=ResultData(process))}
     warned: set[str] = set()
     for element in list(process.iter(BPMN + "serviceTask", BPMN + "scriptTask")):
         node = Rewrite(reading, element, warned)
@@ -39,7 +40,7 @@ def translate(reading: Reading, process: Element) -> None:
             if element.tag == BPMN + "scriptTask":
                 if _is_attempers_script(node, is_ours):
                     script_task(node)
-            elif rewrite := _TASKS.get(lone_name(element.get(_DELEGATE, ""))):
+            elif rewrite := tasks.get(lone_name(element.get(_DELEGATE, ""))):
                 del element.attrib[_DELEGATE]
                 if not element.get(BATON + "type"):
                     element.set(BATON + "type", rewrite(node))
@@ -52,7 +53,7 @@ def translate(reading: Reading, process: Element) -> None:
 
 def _is_marked(element: Element) -> bool:
     is_script = element.get(_TEMPLATE, "").startswith(_SCRIPT_TEMPLATES)
-    return is_script or lone_name(element.get(_DELEGATE, "")) in _TASKS
+    return is_script or lone_name(element.get(_DELEGATE, "")) in (*_TASKS, "sqlTask")
 
 
 def _is_attempers_script(node: Rewrite, is_ours: bool) -> bool:

@@ -7,15 +7,15 @@ from typing import Any
 
 from engine.bpmn.attemper.markup import Rewrite, variable
 from engine.bpmn.attemper.pasting import Expression, lone_name
-from engine.bpmn.attemper.sql_text import Bound, Role, as_literal, as_literals, as_texts, bind
+from engine.bpmn.attemper.result_data import ResultData
+from engine.bpmn.attemper.sql_text import Bound, Role, as_literal, as_literals, as_texts, bind, is_query
 from engine.bpmn.names import words
 from engine.expressions import compile_text
 from engine.plan import Scope
 from schemas.errors import BadInput
-from schemas.nodes.sql import QUERY_VERBS
 from schemas.values import as_text, normalise
 
-_RESULTS = {"0": ("value", "resultData"), "1": ("row", "resultData,resultMap"), "2": ("rows", "resultData,resultList")}
+_RESULTS = {"0": ("value", "resultData"), "1": ("row", "resultMap"), "2": ("rows", "resultList")}
 _READERS: dict[Role, Callable[[Any], Any]] = {
     "literal": as_literal,
     "literals": as_literals,
@@ -30,12 +30,13 @@ _HARMLESS = words(
 )
 
 
-def sql_task(node: Rewrite) -> str:
+def sql_task(node: Rewrite, result_data: ResultData) -> str:
     text = node.written("sql")
     node.give(connection=node.field("dbName"))
     if parameter := "sql" if text is None else lone_name(text):
         node.give(text_parameter=parameter, writes=True)
-        _give_results(node, returns_rows=True)
+        statement = variable(parameter, "")
+        _give_results(node, result_data, lambda scope: is_query(as_text(statement(scope))))
         node.differs(
             "SQL that comes whole from a variable runs only if it is the stored text of a string or snippet parameter",
             "Keep it in one, or write it in the node",
@@ -49,16 +50,13 @@ def sql_task(node: Rewrite) -> str:
         rows = variable("resultList")
         node.local("sqlHasRows", lambda scope: rows(scope) is not None)
         node.give(rows="${sqlHasRows ? resultList : '[]'}")
-    _give_results(node, returns_rows=verb in QUERY_VERBS)
+    returns_rows = is_query(bound.sql)
+    _give_results(node, result_data, lambda scope: returns_rows)
     if places.count:
         node.differs(
             "values are bound and names are checked, not pasted in, so a value that holds SQL fails the node",
             "Write any such SQL in the statement",
         )
-    node.differs(
-        "every SQL node sets resultData (a write to its row count, no rows to null), as up to Attemper 1.1.0",
-        "To keep one select's value past a later SQL node, read it by its column's name",
-    )
     return "sql"
 
 
@@ -67,18 +65,26 @@ def _may_write(bound: Bound) -> bool:
     return any(word not in _HARMLESS for word in calls) or not {"into", "for", "lock"}.isdisjoint(bound.code)
 
 
-def _give_results(node: Rewrite, *, returns_rows: bool) -> None:
-    if not returns_rows:
-        node.take("resultType")
-        node.give(into="resultData")
-        return
+def _give_results(node: Rewrite, result_data: ResultData, returns_rows: Callable[[Scope], bool]) -> None:
     result_type = compile_text(node.field("resultType", "0"))
+    run, present = variable("run", {}), variable("resultData")
+    follows_a_value = result_data.may_hold_a_value(node.element.get("id", ""))
+    if follows_a_value and result_data.is_older:
+        node.differs(
+            "the older designer drew this, so every SQL node sets resultData, as up to Attemper 1.1.0 but not in 1.1.1",
+            "To keep one select's value past a later SQL node, read it by its column's name",
+        )
 
     def results(scope: Scope) -> tuple[str, str]:
-        written = as_text(normalise(result_type(scope))).strip() or "0"
-        if written not in _RESULTS:
-            raise BadInput(f"resultType is {written[:20]!r}, and must be 0, 1 or 2")
-        return _RESULTS[written]
+        shape, name = "rows", ""
+        if returns_rows(scope):
+            written = as_text(normalise(result_type(scope))).strip() or "0"
+            if written not in _RESULTS:
+                raise BadInput(f"resultType is {written[:20]!r}, and must be 0, 1 or 2")
+            shape, name = _RESULTS[written]
+        may_be_the_callers = run(scope).get("parent") and present(scope) is not None
+        is_taken = (follows_a_value or may_be_the_callers) and not result_data.is_older
+        return shape, name if is_taken else f"resultData,{name}"
 
     node.local("sqlResult", results)
     node.give(shape="${sqlResult[0]}", into="${sqlResult[1]}", set_variables="${sqlResult[0] != 'rows'}")

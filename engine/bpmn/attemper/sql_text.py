@@ -10,6 +10,7 @@ from engine.bpmn.attemper.pasting import Expression, pieces
 from engine.bpmn.names import words
 from engine.expressions.faults import describe
 from schemas.errors import BadInput
+from schemas.nodes.sql import QUERY_VERBS
 from schemas.values import normalise
 
 Role = Literal["text", "texts", "literal", "literals", "name"]
@@ -81,6 +82,11 @@ def bind(text: str, place: Place) -> Bound:
     return Bound("".join(written), code, is_batch)
 
 
+def is_query(text: str) -> bool:
+    tokens = (found[0] for found in _TOKEN.finditer(text))
+    return next((token.lower() for token in tokens if _is_code(token) and token != "("), "") in QUERY_VERBS
+
+
 class _Around(NamedTuple):
     earlier: str
     before: str
@@ -129,7 +135,7 @@ def _is_name(around: _Around, clause: str) -> bool:
     if around.before in ("by", "set") or (around.before in ("(", ",") and clause in ("by", "set", "from", "columns")):
         return True
     if around.before in ("select", "distinct") and around.after == "from":
-        return True
+        return around.later != "dual"
     if around.earlier in _AGGREGATES and (around.before, around.after) == ("(", ")"):
         return True
     is_left_side = around.before in _BEFORE_TEST and around.after in _COMPARISONS - {"between"}
