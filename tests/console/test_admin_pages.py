@@ -5,8 +5,10 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from tests.console.canvas import pick
 from tests.console.conftest import PASSWORD
 from tests.console.editing import browser_storage, button, choose, delete, field, fill, row, submit
+from tests.support.diagrams import chain, script
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -92,6 +94,28 @@ async def test_a_site_admin_works_in_another_tenant(console):
     local = await console.open("/system/tenants", role=None)
     await console.log_in(local, "li")
     await expect(local.locator(".header-tabs a")).to_have_text(["API tokens", "My password"])
+
+
+async def test_streams_and_links_follow_the_tenant_until_logout(console):
+    stack = console.stack
+    await stack.put("tenants/east", {"pools": ["default"]})
+    await stack.publish(chain(script("step", "echo from the east")), tenant="east")
+    run = await stack.post("jobs/job/runs", {}, tenant="east")
+    page = await console.open("/system/tenants")
+    await button(page, "Switch to east").click()
+    await expect(page.get_by_role("link", name="Tenant: east")).to_be_visible()
+    await console.go(page, f"/runs/{run['id']}")
+    await pick(page, "step")
+    await page.get_by_role("tab", name="Log").click()
+    await expect(page.get_by_role("log")).to_contain_text("from the east")
+    async with page.expect_download() as download:
+        await page.get_by_role("link", name="Download").click()
+    assert "from the east" in (await (await download.value).path()).read_text()
+    await button(page, "admin").click()
+    await page.get_by_role("menuitem", name="Log out").click()
+    await console.log_in(page, "admin")
+    await button(page, "admin").click()
+    await expect(page.get_by_text("Admin · default")).to_be_visible()
 
 
 async def test_the_audit_log_is_filtered(console):

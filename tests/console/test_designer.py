@@ -151,11 +151,21 @@ async def test_every_palette_item_can_be_added_by_keyboard_and_has_a_form(consol
         await expect(shapes).to_have_count(before + 1)
         await expect(field(page, "Name")).to_be_visible()
         await page.keyboard.press("Escape")
-        for _ in ("its label", "the element"):
-            await button(page, "Undo").press("Enter")
+        await button(page, "Undo").press("Enter")
         await expect(shapes, await item.inner_text()).to_have_count(before)
         await field(page, "Find a node").fill("step")
         await page.get_by_role("option", name="step").click()
+
+
+async def test_one_undo_removes_what_was_just_dragged_in(console):
+    await console.stack.publish(chain(task("step")))
+    page = await console.open("/jobs/job", "author")
+    await ready(page)
+    for item in ("Subprocess", "Script", "Branch"):
+        added = await drag_out(page, item, 300, 620)
+        await button(page, "Undo").press("Enter")
+        await expect(shape(page, added)).to_have_count(0)
+        await expect(page.get_by_text("Published v1")).to_be_visible()
 
 
 async def test_a_mail_preview_escapes_values_and_runs_no_script(console):

@@ -50,26 +50,39 @@ export const link = {
   onReachable: (reachable: boolean): void => void reachable,
 };
 
-/** Relative, so that the console also works under a proxy's prefix. */
+const TENANT_KEY = "batonflow.tenant";
+
+/** The other tenant that a site admin has chosen for this browser tab. */
+export const actingIn = () => sessionStorage.getItem(TENANT_KEY);
+
+/** With null, the user's own. What is already on screen is not read again. */
+export function actIn(tenant: string | null) {
+  if (tenant) sessionStorage.setItem(TENANT_KEY, tenant);
+  else sessionStorage.removeItem(TENANT_KEY);
+}
+
+/** Relative, so that it works under a proxy's prefix. The tenant is in the query, since a link can set no header. */
 export function apiUrl(template: string, { path, query }: LooseOptions = {}): string {
   const filled = template.replace(/\{(\w+)\}/g, (_, name) =>
     encodeURIComponent((path as Record<string, string>)[name]),
   );
-  const given = Object.entries(query ?? {}).filter(([, value]) => value != null && value !== "");
-  return `api/v1/${filled}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
+  const given = Object.entries({ tenant: actingIn(), ...(query as object) }).filter(
+    ([, value]) => value != null && value !== "",
+  );
+  return `api/v1/${filled}${given.length ? `?${new URLSearchParams(given as string[][])}` : ""}`;
 }
 
-/** The raw response, for when its headers matter. A string body is sent as it is. */
+/** The raw response, for when its headers matter. A string or Blob body is sent as it is. */
 export async function request(method: Method, template: string, options: LooseOptions = {}): Promise<Response> {
   const { body } = options;
-  const isText = typeof body === "string";
+  const isRaw = typeof body === "string" || body instanceof Blob;
   const response = await fetch(apiUrl(template, options), {
     method: method.toUpperCase(),
     cache: "no-store",
     signal: options.signal,
-    body: isText || body === undefined ? body : toJson(body),
+    body: isRaw || body === undefined ? body : toJson(body),
     headers: {
-      "Content-Type": isText ? "application/octet-stream" : "application/json",
+      "Content-Type": isRaw ? "application/octet-stream" : "application/json",
       "Batonflow-CSRF": "1",
       ...options.headers,
     },

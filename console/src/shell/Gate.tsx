@@ -1,13 +1,13 @@
 import { Center, Modal } from "@mantine/core";
 import { useEffect, useState, type ReactNode } from "react";
 import { useLocation } from "wouter";
-import { api, hasStatus, link } from "@/api/client";
+import { actingIn, api, hasStatus, link } from "@/api/client";
 import { queries } from "@/api/hooks";
 import { t } from "@/i18n";
 import { Failed, Loading } from "@/ui/states";
 import { navigate } from "./location";
 import { LoginForm, Welcome } from "./Login";
-import { SessionContext, type Session } from "./session";
+import { SessionContext, switchTenant, type Session } from "./session";
 
 const PROBE_MS = 2000;
 
@@ -22,7 +22,10 @@ export function Gate({ children }: { children: ReactNode }) {
   useEffect(() => {
     link.onUnauthorized = () => setExpired(true);
     link.onReachable = setReachable;
-    api.get("me").then(setSession, setError);
+    api.get("me").then(setSession, (error) => {
+      if (actingIn() && hasStatus(error, 403, 404)) switchTenant(null);
+      else setError(error);
+    });
   }, []);
 
   useEffect(() => {
@@ -35,6 +38,7 @@ export function Gate({ children }: { children: ReactNode }) {
   }, [reachable]);
 
   function enter(next: Session) {
+    if (actingIn()) return switchTenant(null);
     if (session && (session.name !== next.name || session.tenant !== next.tenant)) return location.reload();
     if (path === "/setup") navigate("/", { replace: true });
     setSession(next);

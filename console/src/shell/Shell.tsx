@@ -1,9 +1,9 @@
 import { Menu, UnstyledButton } from "@mantine/core";
 import { useHotkeys } from "@mantine/hooks";
-import { IconLogout, IconMapOff, IconSearch, IconUserCircle } from "@tabler/icons-react";
+import { IconBuilding, IconLogout, IconMapOff, IconSearch, IconUserCircle } from "@tabler/icons-react";
 import { Fragment, Suspense, useState } from "react";
 import { Link, Redirect, Route, Switch, useLocation } from "wouter";
-import { api } from "@/api/client";
+import { actingIn, api } from "@/api/client";
 import { useAction } from "@/api/hooks";
 import { t } from "@/i18n";
 import { Boundary, Empty, Loading } from "@/ui/states";
@@ -11,7 +11,7 @@ import { GoTo } from "./GoTo";
 import logo from "./logo.svg";
 import { Preferences } from "./Preferences";
 import { pages } from "./registry";
-import { allows, ROLE_NAMES, useSession } from "./session";
+import { allows, ROLE_NAMES, switchTenant, useSession } from "./session";
 
 const GROUPS = { work: "", define: t("Definitions"), admin: t("Administration") };
 
@@ -20,7 +20,7 @@ export function Shell() {
   const [path] = useLocation();
   const [searching, setSearching] = useState(false);
   useHotkeys([["mod+K", () => setSearching(true)]], []);
-  const logOut = useAction(() => api.post("logout"), { onSuccess: () => location.reload() });
+  const logOut = useAction(() => api.post("logout"), { onSuccess: () => switchTenant(null) });
   const visible = pages.filter((page) => allows(session, page.role ?? "viewer"));
   const links = visible.flatMap((page) => (page.nav ? [{ ...page.nav, href: page.path.replace(/\/:.*/, "") }] : []));
   links.sort((a, b) => a.order - b.order);
@@ -32,6 +32,12 @@ export function Shell() {
           <img src={logo} width={22} height={22} alt="" />
           <span>Batonflow</span>
         </div>
+        {actingIn() && (
+          <Link href="/system/tenants" className="nav-link">
+            <IconBuilding size={17} stroke={1.7} color="var(--mantine-color-orange-text)" />
+            <span>{t("Tenant: {name}", { name: session.tenant })}</span>
+          </Link>
+        )}
         <UnstyledButton className="nav-link" c="dimmed" onClick={() => setSearching(true)}>
           <IconSearch size={17} stroke={1.7} />
           <span>{t("Go to…")} Ctrl K</span>

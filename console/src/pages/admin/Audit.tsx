@@ -4,7 +4,7 @@ import { IconHistory, IconSearch } from "@tabler/icons-react";
 import { useState } from "react";
 import type { Schemas } from "@/api/client";
 import { useAll, useGet } from "@/api/hooks";
-import { t } from "@/i18n";
+import { language, t } from "@/i18n";
 import { DataTable, type Column } from "@/pages/collection/DataTable";
 import { useHashSearch, useQueryParam } from "@/shell/location";
 import { Page } from "@/ui/Page";
@@ -13,6 +13,13 @@ import { Empty, Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
 
 const actionName = (operation: string) => labelOf(operation.replace(/^put_/, "save_"));
+
+const CHANGE = /^(snippet (?:edition|version)|[a-z]+) (.*): (created|changed|deleted)$/;
+
+function changeInWords(change: string) {
+  const [, kind, name, verb] = (language === "zh" && CHANGE.exec(change)) || [];
+  return kind ? t(`{kind} {name}: ${verb}`, { kind: labelOf(kind === "flow" ? "diagram" : kind), name }) : change;
+}
 
 const COLUMNS: Column<Schemas["AuditEntry"]>[] = [
   { label: t("Time"), cell: (entry) => <Time at={entry.at} /> },
@@ -23,7 +30,7 @@ const COLUMNS: Column<Schemas["AuditEntry"]>[] = [
     width: "42%",
     cell: (entry) => (
       <>
-        {entry.changes.join("\n")}
+        {entry.changes.map(changeInWords).join("\n")}
         <Text c="dimmed" className="mono" fz={12}>
           {entry.request}
         </Text>

@@ -6,8 +6,7 @@ import { t } from "@/i18n";
 import { Collection } from "@/pages/collection/Collection";
 import { StructForm } from "@/pages/collection/fields";
 import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
-import { useSession } from "@/shell/session";
-import { switchTenant } from "./acting";
+import { switchTenant, useSession } from "@/shell/session";
 import { ENABLED_COLUMN } from "./Enabled";
 
 type Item = Schemas["TenantView"];
@@ -40,7 +39,7 @@ function Switch({ name }: { name: string }) {
       variant="subtle"
       size="compact-xs"
       aria-label={t("Switch to {name}", { name })}
-      onClick={() => switchTenant(name)}
+      onClick={() => switchTenant(name === "default" ? null : name)}
     >
       {t("Switch")}
     </Button>

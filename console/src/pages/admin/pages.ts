@@ -1,10 +1,7 @@
-import { IconBuilding, IconHistory, IconSettings, IconUsers } from "@tabler/icons-react";
+import { IconHistory, IconSettings, IconUsers } from "@tabler/icons-react";
 import { lazy } from "react";
 import { t } from "@/i18n";
 import type { PageEntry } from "@/shell/registry";
-import { actingIn } from "./acting";
-
-const System = lazy(() => import("./System"));
 
 const pages: PageEntry[] = [
   {
@@ -21,15 +18,9 @@ const pages: PageEntry[] = [
   },
   {
     path: "/system/:tab?",
-    component: System,
+    component: lazy(() => import("./System")),
     nav: { label: t("System"), icon: IconSettings, order: 230, group: "admin" },
   },
 ];
-
-// Every page then says whose data it shows.
-if (actingIn) {
-  const nav = { label: t("Tenant: {name}", { name: actingIn }), icon: IconBuilding, order: 99 };
-  pages.push({ path: "/system/tenants", component: System, nav });
-}
 
 export default pages;

@@ -4,6 +4,7 @@ import { useState } from "react";
 import { api, type Schemas } from "@/api/client";
 import { useAction, useGet } from "@/api/hooks";
 import { t } from "@/i18n";
+import { translated } from "@/sentences";
 import { useJob } from "@/pages/job-settings/editing";
 import { Heading } from "@/pages/job-settings/fields";
 import { useQueryParam } from "@/shell/location";
@@ -59,7 +60,7 @@ function Backfill({ job, id }: { job: string; id: string }) {
             </Progress.Root>
             {backfill.error && (
               <Alert color={backfill.status === "failed" ? "red" : "gray"} p="xs" className="wraps">
-                {backfill.error}
+                {translated(backfill.error)}
               </Alert>
             )}
             <BackfillRuns backfill={backfill} pageSize={50} />

@@ -1,7 +1,7 @@
 import { Autocomplete, Button, FileInput, Select, Text, TextInput } from "@mantine/core";
 import { IconUpload } from "@tabler/icons-react";
 import { useState } from "react";
-import { ApiError, apiUrl, link, type Schemas } from "@/api/client";
+import { send, type Schemas } from "@/api/client";
 import { notify, useAction } from "@/api/hooks";
 import { t } from "@/i18n";
 import { labelled } from "@/pages/collection/fields";
@@ -18,14 +18,12 @@ const WEEKLY = labelled({
 
 /** The file goes as its own bytes, which only the server decodes. */
 async function upload(name: string, file: File, query: object): Promise<Schemas["Imported"]> {
-  const url = apiUrl("calendars/{name}/import", { path: { name }, query: { ...query, filename: file.name } });
-  const response = await fetch(url, { method: "POST", body: file, headers: { "Batonflow-CSRF": "1" } }).catch(() => {
+  // Read first, or a file that has changed since it was chosen would look like a lost connection.
+  const bytes = await file.arrayBuffer().catch(() => {
     throw new Error(t("The file could not be sent. If it has changed, choose it again."));
   });
-  if (response.status === 401) link.onUnauthorized();
-  const reply = await response.json().catch(() => ({ detail: `${response.status} ${response.statusText}` }));
-  if (!response.ok) throw new ApiError(response.status, reply.detail, reply.problems);
-  return reply;
+  const options = { path: { name }, query: { ...query, filename: file.name }, body: new Blob([bytes]) };
+  return (await send("post", "calendars/{name}/import", options)) as Schemas["Imported"];
 }
 
 /** With no `into`, it asks for the calendar's name. */
@@ -47,7 +45,7 @@ function ImportDialog({ into, onClose }: { into?: string; onClose: () => void })
   const [query, setQuery] = useState({ encoding: "", days: "closed", excluded_weekdays: "", covers_until: "" });
   const set = (field: keyof typeof query) => (value: string | null) => setQuery({ ...query, [field]: value ?? "" });
   const name = into ?? typed.trim();
-  const send = useAction(() => upload(name, file!, query), {
+  const action = useAction(() => upload(name, file!, query), {
     inline: true,
     onSuccess({ dates }) {
       notify(t("Dates imported: {dates}", { dates }));
@@ -59,7 +57,7 @@ function ImportDialog({ into, onClose }: { into?: string; onClose: () => void })
     <FormDialog
       title={t("Import dates")}
       submit={t("Import")}
-      action={send}
+      action={action}
       disabled={!name || !file}
       onClose={onClose}
     >

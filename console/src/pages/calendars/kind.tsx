@@ -92,8 +92,7 @@ export const calendars: Kind<Item, Definition> = {
     {
       label: t("Source"),
       width: "35%",
-      cell: (item) =>
-        item.builtin ? [t("Built in"), countryOf(item.name)].filter(Boolean).join(" · ") : t("Your own"),
+      cell: (item) => (item.builtin ? [t("Built in"), titleOf(item.name)].filter(Boolean).join(" · ") : t("Your own")),
     },
     { label: t("Coverage"), width: "35%", cell: (item) => !item.builtin && <CoveredUntil date={item.covers_until} /> },
   ],
@@ -112,4 +111,9 @@ export const calendars: Kind<Item, Definition> = {
 };
 
 const countries = new Intl.DisplayNames(locale, { type: "region", fallback: "none" });
-const countryOf = (code: string) => /^[A-Z]{2}$/.test(code) && countries.of(code);
+const OTHERS: Record<string, string> = {
+  weekdays: t("Monday to Friday"),
+  XSHG: t("Shanghai Stock Exchange"),
+  XSHE: t("Shenzhen Stock Exchange"),
+};
+const titleOf = (code: string) => (/^[A-Z]{2}$/.test(code) ? countries.of(code) : OTHERS[code]);

@@ -1,4 +1,5 @@
-import { Alert, Stack, Text, UnstyledButton } from "@mantine/core";
+import { Alert, Group, Stack, Text, UnstyledButton } from "@mantine/core";
+import { IconX } from "@tabler/icons-react";
 import type Modeler from "bpmn-js/lib/Modeler";
 import type { Element } from "bpmn-js/lib/model/Types";
 import { useEffect, useState } from "react";
@@ -9,6 +10,8 @@ import { lookOf } from "@/diagram/icons";
 import type { Model } from "@/diagram/moddle";
 import { canvasId, realId } from "@/diagram/xml";
 import { t } from "@/i18n";
+import { translated } from "@/sentences";
+import { IconButton } from "@/ui/controls";
 import { labelOf } from "@/ui/schema";
 import { Editor } from "./editor";
 import { Entries, PanelContext, Section, SettledField, TextField } from "./fields";
@@ -46,7 +49,16 @@ export function Properties({ job, modeler, types, problems, readOnly }: Props) {
   return (
     <PanelContext value={{ readOnly, names: [...own, ...outputs, ...shared, ...RUN_FACTS] }}>
       <Stack key={element.di?.id ?? element.id} gap="sm" p="md">
-        <Text fw={600}>{isRoot ? t("Diagram") : kindOf(editor.model)}</Text>
+        <Group justify="space-between" h={22} align="center">
+          <Text fw={600}>{isRoot ? t("Diagram") : kindOf(editor.model)}</Text>
+          {!isRoot && (
+            <IconButton
+              label={t("Back to the diagram")}
+              icon={IconX}
+              onClick={() => selectionOf(modeler).select(null)}
+            />
+          )}
+        </Group>
         {editor.is("FlowElement", "Process") && <TextField label={t("Name")} {...editor.attribute("name")} />}
         {isRoot ? (
           <NodePicker editor={editor} label={t("Find a node")} onPick={({ id }) => reveal(modeler, realId(id))} />
@@ -59,13 +71,13 @@ export function Properties({ job, modeler, types, problems, readOnly }: Props) {
           </Text>
         )}
         {shown.length > 0 && (
-          <Stack gap={6} className="problems">
+          <Stack gap={6} className={isRoot ? "problems" : "problems in-view"}>
             {shown.slice(0, MOST_PROBLEMS).map(({ element: id, cause, remedy, severity }, index) => (
               <UnstyledButton key={index} onClick={() => id && reveal(modeler, id)}>
                 <Alert color={severity === "warning" ? "yellow" : "red"} p="xs" className="wraps">
                   {isRoot && id && <b>{findElement(modeler, id)?.businessObject.name || id}: </b>}
-                  {cause}
-                  {remedy && `. ${remedy}`}
+                  {translated(cause)}
+                  {remedy && `. ${translated(remedy)}`}
                 </Alert>
               </UnstyledButton>
             ))}

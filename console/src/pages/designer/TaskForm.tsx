@@ -10,6 +10,7 @@ import { CodeEditor } from "@/ui/CodeEditor";
 import { IconButton } from "@/ui/controls";
 import { labelOf, resolve, type Definitions, type JsonSchema } from "@/ui/schema";
 import { formatDuration } from "@/ui/time";
+import { AttemperInputs, delegateOf } from "./AttemperInputs";
 import type { Editor } from "./editor";
 import { Choice, PanelContext, Section, TextField, type TextProps } from "./fields";
 import { TemplatePreview } from "./TemplatePreview";
@@ -18,7 +19,7 @@ const LANGUAGES = ["bash", "sh", "python", "groovy", "perl", "ruby", "cmd"];
 const SCHEMES: Record<string, RegExp> = { sql: /^(postgres|mysql|oracle|mssql|sqlite)/, ftp: /^s?ftp/, mail: /^smtp/ };
 /** A scriptTask holds these two in BPMN's own places. */
 const SCRIPT_ATTRIBUTES: Record<string, string> = { language: "scriptFormat", source: "script" };
-/** A type with more inputs than this shows the rest only on request. */
+/** A type with more inputs than this shows the first few, and any up to its main text, and the rest on request. */
 const MOST_SHOWN = 8;
 const SHOWN_OF_MANY = 4;
 
@@ -65,12 +66,15 @@ export function TaskForm({ editor, types }: { editor: Editor; types: Schemas["No
     );
   }
   const names = Object.keys(properties);
-  const shown = names.length > MOST_SHOWN ? SHOWN_OF_MANY : names.length;
+  const mainText = names.findIndex((name) => properties[name]["x-multiline"]);
+  const shown = names.length > MOST_SHOWN ? Math.max(SHOWN_OF_MANY, mainText + 1) : names.length;
   const offered = Object.fromEntries(types.map(({ type }) => [type, lookOf(type).label]));
 
   return (
     <>
-      {!type && <Choice label={t("Node type")} required options={offered} {...editor.attribute("baton:type")} />}
+      {!type && !delegateOf(editor.model) && (
+        <Choice label={t("Node type")} required options={offered} {...editor.attribute("baton:type")} />
+      )}
       {names.slice(0, shown).map(field)}
       {[...new Set(written)].filter((name) => !names.includes(name)).map(field)}
       {names.length > shown && (
@@ -78,6 +82,7 @@ export function TaskForm({ editor, types }: { editor: Editor; types: Schemas["No
           {names.slice(shown).map(field)}
         </Section>
       )}
+      <AttemperInputs editor={editor} />
       <Attempts editor={editor} timeoutMs={type?.timeout_ms} />
     </>
   );

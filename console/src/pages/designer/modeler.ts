@@ -2,6 +2,8 @@
 
 import "bpmn-js/dist/assets/bpmn-font/css/bpmn.css";
 import Modeler from "bpmn-js/lib/Modeler";
+import type LabelEditingProvider from "bpmn-js/lib/features/label-editing/LabelEditingProvider";
+import { getLabel } from "bpmn-js/lib/util/LabelUtil";
 import type ContextPad from "diagram-js/lib/features/context-pad/ContextPad";
 import type PopupMenu from "diagram-js/lib/features/popup-menu/PopupMenu";
 import type EventBus from "diagram-js/lib/core/EventBus";
@@ -37,6 +39,16 @@ function narrowMenus(popupMenu: PopupMenu, contextPad: ContextPad) {
 }
 narrowMenus.$inject = ["popupMenu", "contextPad"];
 
+/** A new element's label opens for typing, and bpmn-js would record closing it unchanged as a step to undo. */
+function ignoreUnchangedLabels(labels: LabelEditingProvider) {
+  const update = labels.update.bind(labels);
+  labels.update = (element, text, ...rest) => {
+    const mayBeResized = element.type === "bpmn:TextAnnotation";
+    if (mayBeResized || text.trim() !== (getLabel(element) ?? "").trim()) update(element, text, ...rest);
+  };
+}
+ignoreUnchangedLabels.$inject = ["labelEditingProvider"];
+
 function forbidEditing(eventBus: EventBus) {
   const gestures = [
     "shape.move.start",
@@ -52,7 +64,7 @@ forbidEditing.$inject = ["eventBus"];
 
 export function createModeler(container: HTMLElement, readOnly: boolean): Modeler {
   const ours = {
-    __init__: [readOnly ? forbidEditing : narrowMenus],
+    __init__: readOnly ? [forbidEditing] : [narrowMenus, ignoreUnchangedLabels],
     palette: ["value", null],
     paletteProvider: ["value", null],
   };

@@ -7,6 +7,7 @@ import { api, type Schemas } from "@/api/client";
 import { useAction } from "@/api/hooks";
 import { toJson } from "@/api/json";
 import { t } from "@/i18n";
+import { translated } from "@/sentences";
 import { useCan } from "@/shell/session";
 import type { FieldHint } from "@/ui/SchemaForm";
 import { Empty, ErrorNote } from "@/ui/states";
@@ -129,8 +130,8 @@ function ConditionRow({
       <Table.Td>{durationInWords(condition.give_up_after ?? GIVE_UP_AFTER)}</Table.Td>
       <Table.Td className="wraps">
         {result && <Badge color={RESULTS[result.state].color}>{RESULTS[result.state].label}</Badge>}
-        <Text size="sm" c="dimmed" title={result?.waiting_for}>
-          {result ? t(result.seen) : "–"}
+        <Text size="sm" c="dimmed" title={result && translated(result.waiting_for)}>
+          {result ? translated(result.seen) : "–"}
         </Text>
       </Table.Td>
       <Table.Td py={3}>

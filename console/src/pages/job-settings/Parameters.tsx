@@ -9,76 +9,20 @@ import {
   Stack,
   Table,
   Text,
-  Textarea,
-  TextInput,
 } from "@mantine/core";
 import { IconVariable } from "@tabler/icons-react";
 import { useState } from "react";
 import { useAll } from "@/api/hooks";
-import { toJson } from "@/api/json";
 import { t } from "@/i18n";
-import { JsonInput, type FieldHint } from "@/ui/SchemaForm";
+import { type FieldHint } from "@/ui/SchemaForm";
 import { Empty, ErrorNote } from "@/ui/states";
 import { useUnsaved } from "@/ui/unsaved";
 import { useJob, useJobSave } from "./editing";
 import { AddEntry, EntryActions, EntryDialog, useEntries, type Entries, type Entry } from "./entries";
-import { choice, Heading, optionsOf, picker, sqlField, StructFields } from "./fields";
+import { Heading, picker, StructFields } from "./fields";
+import { hasOption, TYPE_CHOICES, TYPES, valueField, valueInWords } from "./parameterTypes";
 
 type Parameter = Entry<"parameters">;
-
-const TYPES: Record<Parameter["type"], string> = {
-  string: t("Text"),
-  boolean: t("True or false"),
-  integer: t("Integer"),
-  decimal: t("Decimal"),
-  date: t("Date"),
-  trade_date: t("Trade date"),
-  time: t("Time"),
-  datetime: t("Date and time"),
-  list: t("List"),
-  map: t("Map"),
-  sql: t("SQL query"),
-  snippet: t("Snippet"),
-  secret: t("Secret"),
-};
-const DATED = ["date", "trade_date", "datetime"];
-const EXAMPLES: Record<string, string> = {
-  integer: "100",
-  decimal: "12.50",
-  date: "T-1, M -1, 2027-01-04",
-  trade_date: "T-1, M -1, 2027-01-04",
-  time: "15:30",
-  datetime: "T-1 15:30",
-};
-
-const valueInWords = (value: unknown) => (typeof value === "string" ? value : value == null ? "" : toJson(value));
-
-/** The server reads text as the parameter's type, so a number keeps every digit. */
-function valueField(type: Parameter["type"]): FieldHint {
-  const label = t("Default value");
-  if (type === "sql")
-    return sqlField(t("SQL query"), t("One row gives its first column. None or several give a list of maps"));
-  if (type === "snippet") return picker(t("Snippet"), "snippets", t("A name, or name@version"));
-  if (type === "boolean") return choice(label, { "": t("None"), true: "true", false: "false" });
-  if (type === "list" || type === "map")
-    return {
-      label,
-      description: "JSON",
-      render: (field) => <JsonInput {...field} placeholder={type === "list" ? '["a", "b"]' : '{"name": "value"}'} />,
-    };
-  const Input = type === "string" ? Textarea : TextInput;
-  return {
-    label,
-    description: type in EXAMPLES ? t("Such as {example}", { example: EXAMPLES[type] }) : "",
-    render: ({ value, onChange, ...field }) => (
-      <Input
-        {...field}
-        value={valueInWords(value)}
-        onChange={({ target }: { target: { value: string } }) => onChange(target.value || undefined)}
-      />
-    ),
-  };
-}
 
 function ParameterDialog({ entries }: { entries: Entries<"parameters"> }) {
   const draft = entries.draft!;
@@ -87,13 +31,16 @@ function ParameterDialog({ entries }: { entries: Entries<"parameters"> }) {
   const [secret, setSecret] = useState<string>();
   const stored = draft.before?.type === "secret";
   const fields: Record<string, FieldHint> = {
-    connection: { ...picker(t("Connection"), "connections", ""), hidden: type !== "sql" },
-    value: { ...valueField(type), hidden: type === "secret" },
-    calendar: { ...picker(t("Calendar"), "calendars", t("T-1 counts its open days")), hidden: !DATED.includes(type) },
+    connection: { ...picker(t("Connection"), "connections", ""), hidden: !hasOption(type, "connection") },
+    value: { ...valueField(type, t("Default value")), hidden: type === "secret" },
+    calendar: {
+      ...picker(t("Calendar"), "calendars", t("T-1 counts its open days")),
+      hidden: !hasOption(type, "calendar"),
+    },
     format: {
       label: t("Format"),
       description: t("Such as {example}", { example: type === "time" ? "HHmm" : "yyyyMMdd" }),
-      hidden: ![...DATED, "time"].includes(type),
+      hidden: !hasOption(type, "format"),
     },
     description: { label: t("Description") },
     required: { label: t("Required") },
@@ -107,7 +54,7 @@ function ParameterDialog({ entries }: { entries: Entries<"parameters"> }) {
       kind={
         <NativeSelect
           label={t("Type")}
-          data={optionsOf(TYPES)}
+          data={TYPE_CHOICES}
           value={type}
           onChange={(event) => set({ type: event.target.value as Parameter["type"], description, required })}
         />
@@ -171,7 +118,7 @@ function ParameterTable({ rows, entries }: { rows: Row[]; entries?: Entries<"par
                 </Badge>
               )}
             </Table.Td>
-            <Table.Td>{TYPES[row.type as Parameter["type"]]}</Table.Td>
+            <Table.Td>{TYPES[row.type as Parameter["type"]].label}</Table.Td>
             <Table.Td>
               {row.type === "secret" ? (
                 <Text size="sm" c="dimmed">
@@ -179,7 +126,7 @@ function ParameterTable({ rows, entries }: { rows: Row[]; entries?: Entries<"par
                 </Text>
               ) : (
                 <Text size="sm" truncate title={valueInWords(row.value)}>
-                  {valueInWords(row.value) || (DATED.includes(row.type) ? t("Business date") : "–")}
+                  {valueInWords(row.value) || (hasOption(row.type, "calendar") ? t("Business date") : "–")}
                   {row.calendar && ` · ${row.calendar}`}
                 </Text>
               )}

@@ -1,6 +1,7 @@
 import { Alert, Paper, Text } from "@mantine/core";
 import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
+import { translated } from "@/sentences";
 import { labelOf } from "@/ui/schema";
 import { Time } from "@/ui/time";
 import { Facts } from "./Facts";
@@ -30,8 +31,8 @@ export function Waiting({ run }: { run: Run }) {
             <Facts
               rows={[
                 [t("Status"), labelOf(item.state)],
-                [t("Waiting for"), item.waiting_for],
-                [t("Last seen"), item.seen],
+                [t("Waiting for"), translated(item.waiting_for)],
+                [t("Last seen"), translated(item.seen)],
                 [t("Checked"), item.checked_at && <Time at={item.checked_at} />],
                 [t("Gives up"), item.gives_up_at && <Time at={item.gives_up_at} />],
               ]}

@@ -6,6 +6,7 @@ import type { Schemas } from "@/api/client";
 import { useAll, useGet } from "@/api/hooks";
 import { toJson } from "@/api/json";
 import { t } from "@/i18n";
+import { translated } from "@/sentences";
 import { useQueryParam } from "@/shell/location";
 import { Page } from "@/ui/Page";
 import { Empty, Loaded } from "@/ui/states";
@@ -83,7 +84,7 @@ function Runs({ forecast: { runs, left_out, business_date: day } }: { forecast: 
                   <Table.Td c="dimmed">
                     {Object.entries(run.awaits).map(([name, what]) => (
                       <div key={name}>
-                        {name}: {what}
+                        {name}: {translated(what)}
                       </div>
                     ))}
                   </Table.Td>

@@ -4,6 +4,7 @@ import { Link } from "wouter";
 import type { Schemas } from "@/api/client";
 import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
+import { translated } from "@/sentences";
 import { alertHref } from "@/pages/alerts/alerts";
 import { GATES } from "@/pages/runs/RunTable";
 import { Duration, Time } from "@/ui/time";
@@ -55,7 +56,7 @@ function Awaited({ run }: { run: Run }) {
   if (!unmet.length) return run.waiting_for && GATES[run.waiting_for];
   return unmet.map(({ name, waiting_for, state, seen }) => (
     <div key={name} title={seen}>
-      {name}: {state === "error" ? `${t("Error")} · ${seen}` : waiting_for}
+      {name}: {state === "error" ? `${t("Error")} · ${translated(seen)}` : translated(waiting_for)}
     </div>
   ));
 }
