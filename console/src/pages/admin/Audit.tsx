@@ -14,11 +14,13 @@ import { Time } from "@/ui/time";
 
 const actionName = (operation: string) => labelOf(operation.replace(/^put_/, "save_"));
 
-const CHANGE = /^(snippet (?:edition|version)|[a-z]+) (.*): (created|changed|deleted)$/;
+const CHANGE = /^(snippet (?:edition|version)|[a-z]+) (.*): (created|changed|deleted)( .*)?$/;
 
 function changeInWords(change: string) {
-  const [, kind, name, verb] = (language === "zh" && CHANGE.exec(change)) || [];
-  return kind ? t(`{kind} {name}: ${verb}`, { kind: labelOf(kind === "flow" ? "diagram" : kind), name }) : change;
+  const [, kind, name, verb, fields = ""] = (language === "zh" && CHANGE.exec(change)) || [];
+  return kind
+    ? t(`{kind} {name}: ${verb}`, { kind: labelOf(kind === "flow" ? "diagram" : kind), name }) + fields
+    : change;
 }
 
 const COLUMNS: Column<Schemas["AuditEntry"]>[] = [

@@ -20,7 +20,10 @@ export function AttemperInputs({ editor }: { editor: Editor }) {
   const { readOnly } = useContext(PanelContext);
   const delegate = delegateOf(editor.model);
   const inputs = named(editor.model.extensionElements?.values, "inputOutput").flatMap(({ $children }) =>
-    named($children, "inputParameter"),
+    named($children, "inputParameter").map((input) => ({
+      name: input.name,
+      holder: named(input.$children, "script")[0] ?? input,
+    })),
   );
   if (!delegate && !inputs.length) return null;
   return (
@@ -30,17 +33,17 @@ export function AttemperInputs({ editor }: { editor: Editor }) {
           {delegate}
         </Text>
       )}
-      {inputs.map((input, index) => (
+      {inputs.map(({ name, holder }, index) => (
         <Textarea
           key={index}
-          label={input.name}
+          label={name}
           autosize
           maxRows={10}
           spellCheck={false}
-          readOnly={readOnly || !!input.$children}
-          placeholder={input.$children && t("A list or a map, which is kept as it is")}
-          value={input.$body ?? ""}
-          onChange={(event) => editor.set({ $body: event.target.value || undefined }, input)}
+          readOnly={readOnly || !!holder.$children}
+          placeholder={holder.$children && t("A list or a map, which is kept as it is")}
+          value={holder.$body ?? ""}
+          onChange={(event) => editor.set({ $body: event.target.value || undefined }, holder)}
         />
       ))}
     </Section>

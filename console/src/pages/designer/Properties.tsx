@@ -90,6 +90,7 @@ export function Properties({ job, modeler, types, problems, readOnly }: Props) {
 
 function kindOf(model: Model): string {
   const type = nodeTypeOf(model);
+  if (model.eventDefinitions?.[0]?.$type === "bpmn:TimerEventDefinition") return t("Timer");
   return type
     ? lookOf(type).label
     : labelOf(
