@@ -40,7 +40,7 @@ async def stack(request, tmp_path):
     """A running server with every role, once on each stack."""
     urls = ("postgres_url", "nats_url") if request.param == "cluster" else ()
     stack = Stack(tmp_path, *map(request.getfixturevalue, urls))
-    await stack.restart()
+    await stack.restart(timezone="UTC")  # the database keeps it for later servers
     yield stack
     await stack.close()
 

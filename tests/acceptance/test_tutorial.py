@@ -35,6 +35,7 @@ def test_the_tutorial_does_what_it_says(cli):
     require("make")
     address = f"{HOST}:{free_port()}"  # the default port may be someone's
     env = cli.environment | {"BATONFLOW_LISTEN": address, "BATONFLOW_URL": f"http://{address}", "LC_ALL": "C.UTF-8"}
+    env |= {"ARGS": "", "MAKEFLAGS": ""}  # those of `make test` are not for the tutorial's make
     bash = [require("bash"), "-e", "-o", "pipefail"]
     blocks = [code.text for code in code_in(TUTORIAL) if code.language == "sh"]
     [serve] = [number for number, block in enumerate(blocks) if "batonflow serve" in block]

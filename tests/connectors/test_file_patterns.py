@@ -81,7 +81,7 @@ def test_any_name_survives_a_listing(name, size):
 
 
 def test_a_node_must_name_its_source():
-    assert list(FtpInputs.check({"action": "upload", "remote": "a"})) == [
+    assert list(FtpInputs.check({"connection": "exchange", "action": "upload", "remote": "a"})) == [
         "the input `local` must name the files to upload"
     ]
-    assert list(FtpInputs.check({"action": "download", "remote": "a"})) == []
+    assert list(FtpInputs.check({"connection": "exchange", "action": "download", "remote": "a"})) == []

@@ -46,7 +46,7 @@ async def test_a_server_with_no_console_says_how_to_build_it(stack, tmp_path, mo
 async def test_every_node_type_is_described(stack):
     described = {each["type"]: each["inputs"] for each in await stack.get("node-types")}
     assert described.keys() == node_types().keys()
-    assert described["sql"]["required"] == ["connection", "sql"]
+    assert (described["sql"]["required"], described["http"]["required"]) == (["connection"], ["url"])
 
 
 async def events(stack, path):

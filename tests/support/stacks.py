@@ -111,7 +111,6 @@ class Stack(Api):
             "token": TOKEN,
             "secret_key": SECRET_KEY,
             "grace": 0,
-            "timezone": "UTC",
         }
         server, started = Server(Settings(**settings | overrides), self.clock), asyncio.Event()
 
