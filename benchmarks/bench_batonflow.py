@@ -1,7 +1,7 @@
 """Batonflow with default settings, through its public HTTP API, with a token and an idempotency key on each start.
 
 --mode cluster is one server on PostgreSQL and NATS; remote moves its executor into another process; embedded is
-one server on SQLite.
+one server on SQLite; slow-disk is cluster with 2 ms added to every commit.
 """
 
 import asyncio
@@ -17,6 +17,7 @@ import msgspec
 from yarl import URL
 
 COMMAND = Path(sys.executable).with_name("batonflow")
+SLOW_DISK = ("-c", "commit_delay=2000", "-c", "commit_siblings=0")
 COUNT = '<baton:output name="n">${n + 1}</baton:output>'
 
 
@@ -101,11 +102,11 @@ class Batonflow:
         options = ["--claim-timeout", 3] if self.workload == "K" else []
         if self.args.mode != "embedded":
             options += ["--nats", await stack.nats()]
-            database = ["--database", await stack.postgres()]
+            database = ["--database", await stack.postgres(*(SLOW_DISK if self.args.mode == "slow-disk" else ()))]
         if self.args.mode == "remote":
             base = self.serve(stack, "server", *options, *database, "--roles", "api,engine")
             self.serve(stack, "executor", *options, "--roles", "executor")
-        elif self.args.mode == "cluster":
+        elif self.args.mode != "embedded":
             base = self.serve(stack, "server", *options, *database)
         else:
             base = self.serve(stack, "server", *options)
@@ -156,4 +157,4 @@ if __name__ == "__main__":
     # The caller's settings would change what is measured, and could point at a real database.
     for name in [name for name in os.environ if name.startswith("BATONFLOW_")]:
         del os.environ[name]
-    h.main(Batonflow, modes=("cluster", "embedded", "remote"), workers=1, inflight=256)
+    h.main(Batonflow, modes=("cluster", "embedded", "remote", "slow-disk"), workers=1, inflight=256)

@@ -54,7 +54,7 @@ class Stack:
             )
         )
 
-    async def postgres(self):
+    async def postgres(self, *options):
         bindir = os.path.dirname(os.path.realpath(program("initdb")))
         port, data = str(free_port()), f"{self.dir}/pg"
         who = {"user": "nobody"} if os.geteuid() == 0 else {}  # PostgreSQL refuses to run as root
@@ -83,6 +83,7 @@ class Stack:
             "fsync=on",
             "-c",
             "log_min_messages=panic",
+            *options,
             **who,
         )
 
