@@ -10,6 +10,7 @@ import nats
 import nkeys
 import pytest
 import trustme
+import uvloop
 
 from schemas.errors import BadInput, Unavailable
 from schemas.settings import Settings
@@ -18,6 +19,8 @@ from tests.support.servers import HOST, Nats, free_port
 from tests.support.stacks import Stack, eventually
 from transport.bus.bus import Queue
 from transport.bus.nats import NatsBus
+from transport.bus.nats_client import RawClient
+from transport.bus.streams import NATS_ERRORS
 
 DOCS = Path(__file__).parents[2] / "docs" / "nats.md"
 
@@ -178,3 +181,19 @@ async def test_streams_are_replicated_and_outlive_the_server_in_use(tmp_path, po
                 return (await stack.get("runs"))["items"]
 
             assert len(await eventually(started, 60)) == 1
+
+
+def test_a_write_to_a_connection_that_has_just_closed_does_not_crash_under_uvloop(nats_url):
+    async def publish_through_a_break():
+        client = RawClient()
+        await client.connect(nats_url, reconnect_time_wait=0.01)
+        # The state between the socket's closing and the client's noticing, with the flusher ended by its own write.
+        client._flusher_task.cancel()
+        client._reading_task.cancel()
+        client._transport._io_writer.transport.abort()
+        await asyncio.sleep(0.01)
+        with pytest.raises(NATS_ERRORS):
+            await client.publish("anything", b"")
+        await client.close()
+
+    uvloop.run(publish_through_a_break())

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from nats.aio.client import Client
+from nats.aio.transport import TcpTransport
 
 from schemas.errors import BadInput
 from schemas.settings import Settings
@@ -15,10 +16,26 @@ RawHandler = Callable[[bytes, bytes, bytes, bytes], None]
 """Takes the subject, the reply subject, the body and the headers."""
 
 
+class _Transport(TcpTransport):
+    """A write to a connection that has just closed is dropped, as asyncio does. uvloop would raise RuntimeError."""
+
+    def write(self, payload: bytes) -> None:
+        self.writelines([payload])
+
+    def writelines(self, payload: list[bytes]) -> None:
+        if self._io_writer and not self._io_writer.is_closing():
+            self._io_writer.writelines(payload)
+
+
 class RawClient(Client):
     def __init__(self) -> None:
         super().__init__()
         self._raw_handlers: dict[int, RawHandler] = {}
+
+    async def _process_connect_init(self) -> None:
+        if type(self._transport) is TcpTransport:  # nats-py makes a new one for each connection
+            self._transport.__class__ = _Transport
+        await super()._process_connect_init()
 
     async def open_raw_inbox(self, handle: RawHandler) -> str:
         """Return a prefix; whatever is sent to `prefix.anything` is handed over undecoded.
