@@ -128,3 +128,12 @@ async def test_a_server_whose_database_keeps_failing_says_so_instead_of_hanging(
     await stack.server.services.database.fetch("DROP TABLE outbox")
     with pytest.RaisesGroup(pytest.RaisesExc(Unavailable, match="no such table: outbox"), flatten_subgroups=True):
         await stack.restart(startup_wait=0.5)
+
+
+async def test_any_text_survives_a_shared_commit(stack):
+    await stack.publish(chain(element("userTask", "wait")))
+    reasons = ["plain", "NULL", 'a "b", {c}', "back\\slash \\u0041", "two\nlines\t\x01", "清算 \u2028 '"]
+    runs = [await stack.start() for _ in reasons]
+    await asyncio.gather(*(stack.act(run, "terminate", reason=why) for run, why in zip(runs, reasons, strict=True)))
+    listed = [run["error"] for run in (await stack.get("runs"))["items"]]
+    assert listed[::-1] == [f"terminated by admin: {why}" for why in reasons]

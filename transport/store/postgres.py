@@ -7,12 +7,14 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 import asyncpg
+import msgspec
 
 from transport.store.database import Batch, Mode, Row, StoreDown, Table
 
 _ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 _PATIENCE_SECONDS = 60
 _IDLE_SECONDS = 20
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"'})
 _MIGRATION_LOCK = 0x6261746F6E
 _NOW_MS = """
     CREATE OR REPLACE FUNCTION now_ms() RETURNS bigint LANGUAGE sql
@@ -28,7 +30,8 @@ def _batch_statement(fence: str, shape: tuple[tuple[Table, Mode], ...]) -> str:
     parts, number = [f"fence AS ({fence})"], 1
     for index, (table, mode) in enumerate(shape):
         types = list(table.columns.values())[: table.key_size if mode == "delete" else None]
-        arrays = ", ".join(f"${number + offset}::{kind}[]" for offset, kind in enumerate(types, 1))
+        casts = ["bytea[]" if kind == "bytea" else f"text::{kind}[]" for kind in types]
+        arrays = ", ".join(f"${number + offset}::{cast}" for offset, cast in enumerate(casts, 1))
         number += len(types)
         source = f"SELECT * FROM unnest({arrays}) WHERE EXISTS (SELECT FROM fence)"
         delete = f"DELETE FROM {table.name} WHERE ({table.key}) IN ({source})"
@@ -39,7 +42,20 @@ def _batch_statement(fence: str, shape: tuple[tuple[Table, Mode], ...]) -> str:
 def _batch_query(batch: Batch, fence: str, holder: str) -> tuple[Any, ...]:
     writes = batch.writes()
     statement = _batch_statement(fence, tuple((table, mode) for table, mode, _ in writes))
-    return statement, holder, *(column for _, _, rows in writes for column in zip(*rows, strict=True))
+    columns = [
+        column if kind == "bytea" else _array_literal(column)
+        for table, _, rows in writes
+        for kind, column in zip(table.columns.values(), zip(*rows, strict=True), strict=False)  # a delete has only keys
+    ]
+    return statement, holder, *columns
+
+
+def _array_literal(column: tuple[Any, ...]) -> str:
+    """asyncpg's own arrays cost a call into Python for each item. JSON with no escapes differs only in its brackets."""
+    items = msgspec.json.encode(column).decode()[1:-1]
+    if "\\" in items:
+        items = ",".join("null" if text is None else f'"{text.translate(_ESCAPES)}"' for text in column)
+    return f"{{{items}}}"
 
 
 class _Transaction:
