@@ -23,6 +23,8 @@ from transport.connectors.ftp.base import Refused, Session
 from transport.connectors.ftp.listings import read_list_line, read_mlsd_line, read_time
 
 # Maps bytes to characters one to one, so that no reply can fail to decode inside aioftp.
+from transport.connectors.hanging_up import abort
+
 _WIRE = "latin-1"
 _READ_BYTES = 1024 * 1024
 _WRITE_BYTES = 256 * 1024
@@ -86,7 +88,7 @@ class FtpSession(Session):
                 writer.write(b"QUIT\r\n")
                 writer.close()
             else:
-                writer.transport.abort()
+                abort(writer.transport)
 
     def _reply(self, doing: str, error: aioftp.StatusCodeError) -> _Reply:
         text = " ".join(line.strip(" -") for line in error.info).encode(_WIRE).decode(self._encoding, "replace")
@@ -166,7 +168,7 @@ class FtpSession(Session):
             writer.close()
             await self._ask(doing, None)
         finally:
-            writer.transport.abort()
+            abort(writer.transport)
 
     async def _receive(self, doing: str, command: str, path: str | None = None) -> AsyncGenerator[bytes, None]:
         async with self._data(doing, command, path) as (reader, _):

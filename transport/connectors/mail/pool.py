@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 import ipaddress
-from typing import cast
 
 import aiosmtplib
 
 from schemas.connections import Connection
 from transport.connectors.endpoints import Endpoint, Turns
+from transport.connectors.hanging_up import abort
 
 _IDLE_SECONDS = 5
 _CHUNK_BYTES = 64 * 1024
@@ -33,7 +33,7 @@ class Client(aiosmtplib.SMTP):
 
     def abort(self) -> None:
         if self.transport:
-            cast(asyncio.Transport, self.transport).abort()
+            abort(self.transport)
         self.close()
 
 
