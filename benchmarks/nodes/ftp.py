@@ -32,8 +32,13 @@ CASES = [f"{scheme}-{action}" for scheme in SERVER_FOR for action in ("upload", 
 BLOCK = 1024 * 1024
 
 
+def remote_name(action, local):
+    """Each upload is to a new name. Renaming over an old file makes ext4 flush the new one first."""
+    return f"{local.name}-{os.getpid()}" if action == "upload" else local.name
+
+
 async def with_node(connection, action, local):
-    inputs = FtpInputs(connection="bench", action=action, local=str(local), remote=local.name)
+    inputs = FtpInputs(connection="bench", action=action, local=str(local), remote=remote_name(action, local))
     connector = load_connector("ftp", ConnectorSettings(local.parent))
     await connector.run(make_task(inputs, local.parent, connection=connection))
 
@@ -41,7 +46,7 @@ async def with_node(connection, action, local):
 async def bare_ftp(connection, url, action, local):
     async with aioftp.Client.context(url.hostname, url.port, url.username, connection.password) as client:
         if action == "upload":
-            await client.upload(local, local.name, write_into=True, block_size=BLOCK)
+            await client.upload(local, remote_name(action, local), write_into=True, block_size=BLOCK)
         else:
             await client.download(local.name, local, write_into=True, block_size=BLOCK)
 
@@ -60,7 +65,7 @@ async def bare_ftps(connection, url, action, local):
         client.prot_p()
         with local.open("rb" if action == "upload" else "wb") as file:
             if action == "upload":
-                client.storbinary(f"STOR {local.name}", file, BLOCK)
+                client.storbinary(f"STOR {remote_name(action, local)}", file, BLOCK)
             else:
                 client.retrbinary(f"RETR {local.name}", file.write, BLOCK)
 
@@ -74,7 +79,7 @@ async def bare_sftp(connection, url, action, local):
         "agent_path": None,
     }
     async with asyncssh.connect(url.hostname, url.port, **options) as ssh, ssh.start_sftp_client() as sftp:
-        await (sftp.put(local, local.name) if action == "upload" else sftp.get(local.name, local))
+        await (sftp.put(local, remote_name(action, local)) if action == "upload" else sftp.get(local.name, local))
 
 
 async def with_library(connection, action, local):
