@@ -4,6 +4,6 @@ import { writeFileSync } from "node:fs";
 import openapiTS, { astToString } from "openapi-typescript";
 
 const program = "import json; from transport.api.openapi import document; print(json.dumps(document()))";
-const document = execFileSync(process.env.PYTHON ?? ".venv/bin/python", ["-c", program], { cwd: "..", maxBuffer: 1e8 });
+const document = execFileSync(".venv/bin/python", ["-c", program], { cwd: "..", maxBuffer: 1e8 });
 const types = await openapiTS(JSON.parse(document), { defaultNonNullable: false, emptyObjectsUnknown: true });
 writeFileSync("src/api/schema.d.ts", astToString(types));
