@@ -11,6 +11,7 @@ from aiosmtpd.smtp import AuthResult
 from schemas.connections import Connection
 from tests.support.certificates import authority_pem, server_context
 from tests.support.servers import HOST, free_port
+from transport.connectors.hanging_up import abort
 
 USER = "batch@example.com"
 PASSWORD = "s3cret-Pa55"
@@ -70,7 +71,7 @@ class MailServer:
         async def drop():
             for server in self._sessions:
                 if server.transport:
-                    server.transport.abort()
+                    abort(server.transport)
             await asyncio.sleep(0)
 
         asyncio.run_coroutine_threadsafe(drop(), self._controller.loop).result()
@@ -82,7 +83,7 @@ class MailServer:
     async def _fault(self, stage, server):
         fault = self.faults.get(stage)
         if fault == "drop":
-            server.transport.abort()
+            abort(server.transport)
         if fault in ("drop", "stall"):
             await asyncio.sleep(60)  # cancelled when the connection ends
         return fault
