@@ -1,4 +1,4 @@
-import { Autocomplete, Button, Group, Select, Text, TextInput } from "@mantine/core";
+import { Autocomplete, Group, Select, Text, TextInput } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
 import { IconHistory, IconSearch } from "@tabler/icons-react";
 import { useState } from "react";
@@ -9,6 +9,7 @@ import { DataTable, type Column } from "@/pages/collection/DataTable";
 import { useHashSearch, useQueryParam } from "@/shell/location";
 import { Page } from "@/ui/Page";
 import { labelOf } from "@/ui/schema";
+import { Pager } from "@/ui/Pager";
 import { Empty, Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
 
@@ -133,16 +134,7 @@ function Entries({ filters }: { filters: URLSearchParams }) {
           ) : (
             <Empty icon={IconHistory} title={t("Nothing matches")} />
           )}
-          {(next || cursors.length > 0) && (
-            <Group gap="xs" justify="end">
-              <Button variant="default" disabled={!cursors.length} onClick={() => setCursors(cursors.slice(0, -1))}>
-                {t("Newer")}
-              </Button>
-              <Button variant="default" disabled={!next} onClick={() => setCursors([...cursors, next!])}>
-                {t("Older")}
-              </Button>
-            </Group>
-          )}
+          <Pager cursors={cursors} next={next} onChange={setCursors} />
         </>
       )}
     </Loaded>

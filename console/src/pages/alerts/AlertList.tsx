@@ -1,4 +1,4 @@
-import { Anchor, Button, Group, Select, Table, Text } from "@mantine/core";
+import { Anchor, Button, Select, Table, Text } from "@mantine/core";
 import { IconBell } from "@tabler/icons-react";
 import { useState } from "react";
 import { Link } from "wouter";
@@ -7,6 +7,7 @@ import { useAll, useGet } from "@/api/hooks";
 import { t } from "@/i18n";
 import { useQueryParam } from "@/shell/location";
 import { Page } from "@/ui/Page";
+import { Pager } from "@/ui/Pager";
 import { Empty, Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { alertHref, KIND_OPTIONS, KindBadge } from "./alerts";
@@ -65,16 +66,7 @@ function PagedAlerts({ job, kind }: { job: string; kind: string }) {
                 ))}
               </Table.Tbody>
             </Table>
-            {(next || cursors.length > 0) && (
-              <Group gap="xs" justify="end">
-                <Button variant="default" disabled={!cursors.length} onClick={() => setCursors(cursors.slice(0, -1))}>
-                  {t("Newer")}
-                </Button>
-                <Button variant="default" disabled={!next} onClick={() => setCursors([...cursors, next!])}>
-                  {t("Older")}
-                </Button>
-              </Group>
-            )}
+            <Pager cursors={cursors} next={next} onChange={setCursors} />
           </>
         )
       }

@@ -1,4 +1,4 @@
-import { Button, Group, SegmentedControl, Select, TextInput } from "@mantine/core";
+import { Group, SegmentedControl, Select, TextInput } from "@mantine/core";
 import { IconActivity } from "@tabler/icons-react";
 import { useState } from "react";
 import type { Schemas } from "@/api/client";
@@ -6,6 +6,7 @@ import { useAll, useGet } from "@/api/hooks";
 import { t } from "@/i18n";
 import { useQueryParam } from "@/shell/location";
 import { Page } from "@/ui/Page";
+import { Pager } from "@/ui/Pager";
 import { Empty, Loaded } from "@/ui/states";
 import { STATES } from "@/ui/status";
 import { RunTable } from "./RunTable";
@@ -85,16 +86,7 @@ function PagedRuns({ filters, hideJob, filtered }: PagedProps) {
               hint={t("Runs appear here when a job is started, by hand or by a trigger.")}
             />
           )}
-          {(next || cursors.length > 0) && (
-            <Group gap="xs" justify="end">
-              <Button variant="default" disabled={!cursors.length} onClick={() => setCursors(cursors.slice(0, -1))}>
-                {t("Newer")}
-              </Button>
-              <Button variant="default" disabled={!next} onClick={() => setCursors([...cursors, next!])}>
-                {t("Older")}
-              </Button>
-            </Group>
-          )}
+          <Pager cursors={cursors} next={next} onChange={setCursors} />
         </>
       )}
     </Loaded>
