@@ -25,10 +25,10 @@ def _save(folder, kind, text, details):
         file.with_suffix(".txt").write_text(details, "utf-8", "backslashreplace")
 
 
-def _work(target, seed, seconds, folder, current, inputs, edges):
+def _work(target, seed, seconds, folder, current, inputs, edges, stopped):
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     search, seeds, parent = Search(target, seed), target.seeds(), os.getppid()
-    while time.process_time() < seconds and os.getppid() == parent:
+    while time.process_time() < seconds and os.getppid() == parent and not stopped.value:
         text = seeds.pop() if seeds else search.next_input()
         encoded = text.encode()
         current.raw = len(encoded).to_bytes(4) + encoded
@@ -57,10 +57,13 @@ def main():
     processes = multiprocessing.get_context("fork")
     current = processes.RawArray(ctypes.c_char, 1024**2)
     inputs, edges = processes.RawValue(ctypes.c_long), processes.RawValue(ctypes.c_long)
-    seed, began = options.seed, _spent()
-    while (left := options.seconds - (_spent() - began)) > 0:
+    stopped = processes.RawValue(ctypes.c_bool)
+    for number in (signal.SIGINT, signal.SIGTERM):  # stopped early, it still gives its summary
+        signal.signal(number, lambda *_: setattr(stopped, "value", True))
+    seed, began, began_at = options.seed, _spent(), time.monotonic()
+    while not stopped.value and (left := options.seconds - (_spent() - began)) > 0:
         worker = processes.Process(
-            target=_work, args=(TARGETS[options.name], seed, left, folder, current, inputs, edges)
+            target=_work, args=(TARGETS[options.name], seed, left, folder, current, inputs, edges, stopped)
         )
         worker.start()
         worker.join()
@@ -71,7 +74,8 @@ def main():
         seed += 1
 
     findings = sorted(file.stem for file in folder.glob("*.input"))
-    counts = {"cpu_seconds": round(_spent() - began), "inputs": inputs.value, "edges": edges.value}
+    times = {"wall_seconds": round(time.monotonic() - began_at), "cpu_seconds": round(_spent() - began)}
+    counts = {**times, "inputs": inputs.value, "edges": edges.value}
     summary = json.dumps({"name": options.name, "seed": options.seed, **counts, "findings": findings})
     (folder / "summary.json").write_text(summary + "\n")
     print(summary)

@@ -106,15 +106,10 @@ class Search:
         start, end = self._span(text)
         before, old, after = text[:start], text[start:end], text[end:]
         if self._random.random() < 0.02:  # finds recursion, and work that grows faster than the input
-            times = min(choice((50, 1200, 20_000)), _LONGEST_INPUT // 3 // max(1, len(old)))
-            closing = slice(*self._span(after))
-            return (
-                before
-                + old * times
-                + after[: closing.start]
-                + after[closing] * choice((1, times))
-                + after[closing.stop :]
-            )
+            cut, resume = self._span(after)
+            closing = after[cut:resume]
+            times = min(choice((50, 1200, 20_000)), _LONGEST_INPUT // 3 // max(1, len(old), len(closing)))
+            return before + old * times + after[:cut] + closing * choice((1, times)) + after[resume:]
         other = choice(self.kept)
         borrowed = other[slice(*self._span(other))]
         new = choice(

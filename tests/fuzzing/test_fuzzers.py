@@ -1,5 +1,7 @@
 """A moment of each fuzzer, and proof that the search notices faults."""
 
+import tracemalloc
+
 import pytest
 
 from tests.fuzzing import search
@@ -30,3 +32,15 @@ def test_a_crash_and_a_hang_are_findings(monkeypatch):
     assert fuzzer.attempt("1") is None
     assert fuzzer.attempt("x")[0].startswith("ValueError")
     assert fuzzer.attempt("hang")[0].startswith("TooSlow")
+
+
+def test_mutating_a_long_input_takes_little_memory():
+    fuzzer = Search(TARGETS["cron"], seed=1)
+    fuzzer.kept.append("a " + "9" * 5000)
+    tracemalloc.start()
+    try:
+        for _ in range(2000):
+            fuzzer.next_input()
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
