@@ -9,8 +9,9 @@ from schemas.alerts import Alert
 from schemas.requests import Request
 from schemas.runs import RunSummary
 
-RunGroup = Literal["decision", "failed", "waiting", "running", "succeeded"]
-"""A run is in one at most. `decision` is for one that is still running, with a failed or unknown node."""
+RunGroup = Literal["decision", "person", "failed", "waiting", "running", "succeeded"]
+"""A run is in one at most. Of those still running, `decision` has the ones with a failed or unknown node, and `person`
+the others that stand at an approval or a hold."""
 
 
 class OverviewQuery(Request):

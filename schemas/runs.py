@@ -119,6 +119,7 @@ class RunSummary(msgspec.Struct, gc=False):
     rerun_of: str | None
     waiting_for: Gate | None
     needs_decision: bool  # a node is failed or unknown
+    needs_person: bool  # a node is held, or waits for an approval
 
 
 class RunView(RunSummary, gc=False):

@@ -169,7 +169,7 @@ class RunActor:
         if self._damaged and run.status not in LIVE:
             run.status, run.ended_at = "running", None  # it is corrected when the run is loaded again
         wake_at = 0 if self._damaged or run.has_work() else run.due_at()
-        summary = (run.turn, run.troubles, wake_at)
+        summary = (run.turn, run.troubles, run.standing > 0, wake_at)
         if summary != self.summary:
             (batch.put if self._sequence > 1 else batch.insert)(RUN, run_row(run, wake_at))
             self.summary = summary

@@ -51,6 +51,8 @@ def _state_changed(run: Run, event: events.StateChanged) -> None:
     if visit.state in _TROUBLE:
         run.troubles -= 1
         visit.error = visit.ended_at = None
+    elif run.standing:
+        run.standing -= visit.needs_person
     visit.state = event.state
     if event.state == "ready":
         run.ready.append(visit)
@@ -59,6 +61,8 @@ def _state_changed(run: Run, event: events.StateChanged) -> None:
     elif event.state == "joining":
         assert visit.scope
         visit.scope.joins.setdefault(visit.node, []).append(visit)
+    elif event.state != "queued":
+        run.standing += visit.needs_person
 
 
 def _left(run: Run, event: events.Left) -> None:
@@ -70,6 +74,8 @@ def _left(run: Run, event: events.Left) -> None:
         _leave_join(visit)
     elif visit.state in _TROUBLE:
         run.troubles -= 1
+    elif run.standing:
+        run.standing -= visit.needs_person
     visit.state, visit.ended_at = event.state, event.at
     if visit.timers:
         visit.timers = None
@@ -89,6 +95,7 @@ def _failed(run: Run, event: events.Failed) -> None:
         _leave_join(visit)
     if visit.state not in _TROUBLE:
         run.troubles += 1
+        run.standing -= visit.needs_person
     visit.state, visit.error, visit.stage, visit.result = event.state, event.error, event.stage, event.result
     if event.state == "failed":
         visit.ended_at, visit.timers = event.at, None

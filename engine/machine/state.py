@@ -72,6 +72,10 @@ class Visit(msgspec.Struct, eq=False):
         """True for the visit that stands for a whole multi-instance activity, rather than one pass."""
         return self.node.loop is not None and self.index is None
 
+    @property
+    def needs_person(self) -> bool:
+        return self.state == "held" or (self.state == "waiting" and self.node.tag == "userTask")
+
     def open_scope(self) -> None:
         self.inside = {}
         self.joins = {}
@@ -106,6 +110,7 @@ class Run:
         self.started_at: int | None = None
         self.ended_at: int | None = None
         self.troubles = 0  # open visits that are failed or unknown
+        self.standing = 0  # open visits that need a person
         self.variable_bytes = 0  # an upper bound, so that most writes need no measuring
         self.kept_used: dict[str, int] | None = None
         self._facts: dict[str, Any] | None = None

@@ -85,6 +85,7 @@ def view_of(run: Run, revision: int, why_queued: Callable[[Run, Visit], str]) ->
         spec.rerun_of,
         run.gate if run.status == "pending" else None,
         run.troubles > 0,
+        run.standing > 0,
         run.variables,
         run.children,
         nodes,

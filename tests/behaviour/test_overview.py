@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from tests.support.diagrams import chain, diagram, element, path, script, task
+from tests.support.diagrams import chain, diagram, element, path, script, task, timer
 from tests.support.stacks import embedded_only, eventually
 
 DAY = "2030-03-05"
@@ -26,11 +26,12 @@ async def test_each_run_is_in_one_group_and_counts_go_past_the_limit(stack):
         path("start", "fork", "bad"),
         path("fork", "approve"),
     )
-    flows = {"good": chain(task("a")), "bad": chain(script("a", "exit 1")), "slow": WAITS, "half": half_failed}
-    for job, xml in {**flows, "gated": WAITS, "never": WAITS}.items():
+    flows = {"good": chain(task("a")), "bad": chain(script("a", "exit 1")), "half": half_failed}
+    flows["slow"] = chain(element("intermediateCatchEvent", "pause", timer("PT1H")))
+    for job, xml in {**flows, "asks": WAITS, "gated": WAITS, "never": WAITS}.items():
         await stack.publish(xml, job)
     await stack.put("jobs/gated", {"conditions": {"first": {"type": "job", "job": "never"}}})
-    for job in ("good", "good", "good", "bad", "slow", "half", "gated"):
+    for job in ("good", "good", "good", "bad", "slow", "half", "asks", "gated"):
         await stack.start(job, business_date=DAY)
     for day in ("2030-03-01", "2030-03-06"):
         await stack.start("bad", business_date=day, wait=20)
@@ -42,6 +43,7 @@ async def test_each_run_is_in_one_group_and_counts_go_past_the_limit(stack):
     overview = await eventually(settled)
     assert {group: [run["job"] for run in runs] for group, runs in overview["runs"].items()} == {
         "decision": ["half"],
+        "person": ["asks"],
         "failed": ["bad"],
         "waiting": ["gated"],
         "running": ["slow"],
@@ -49,6 +51,27 @@ async def test_each_run_is_in_one_group_and_counts_go_past_the_limit(stack):
     }
     assert overview["earlier"] == {"2030-03-01": 1}
     await stack.get("overview", business_date="soon", status=422)
+
+
+async def test_a_run_needs_a_person_at_an_approval_or_a_hold_but_not_for_a_signal(stack):
+    await stack.publish(chain(element("userTask", "approve"), task("pay"), element("receiveTask", "paid")))
+    run = await stack.start(business_date=DAY)
+
+    async def seen_at(node, state):
+        view = await stack.reaches(run, node, state)
+        [listed] = (await stack.get("runs"))["items"]
+        assert listed["needs_person"] == view["needs_person"]
+        counts = (await stack.get("overview", business_date=DAY))["counts"]
+        earlier = (await stack.get("overview", business_date="2030-03-06"))["earlier"]
+        return listed["needs_person"], counts["person"], counts["running"], earlier
+
+    assert await seen_at("approve", "waiting") == (True, 1, 0, {DAY: 1})
+    await stack.act(run, "hold", "pay")
+    await stack.act(run, "complete", "approve")
+    assert await seen_at("pay", "held") == (True, 1, 0, {DAY: 1})
+    await stack.restart()
+    await stack.act(run, "release", "pay")
+    assert await seen_at("paid", "waiting") == (False, 0, 1, {})
 
 
 async def test_a_job_is_expected_until_its_last_fire_and_late_until_it_succeeds(stack):

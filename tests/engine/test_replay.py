@@ -222,6 +222,7 @@ def test_the_journal_gives_the_live_state_and_every_run_can_end(first_seed):
         run = driver.run
         for number in range(60):
             driver.anything()
+            assert run.standing == sum(visit.needs_person for visit in run.open.values()), seed
             if number % 10 == 0:
                 driver.check_replay()
         for _ in range(5000):

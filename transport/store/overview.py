@@ -10,7 +10,8 @@ from transport.store.database import Session
 from transport.store.runs import SUMMARY_COLUMNS, summary_of
 
 _GROUP = """
-    CASE WHEN status = 'pending' THEN 'waiting' WHEN status = 'running' AND troubles > 0 THEN 'decision' ELSE status END
+    CASE WHEN status = 'pending' THEN 'waiting' WHEN status <> 'running' THEN status
+    WHEN troubles > 0 THEN 'decision' WHEN needs_person > 0 THEN 'person' ELSE status END
 """
 _DAY_MS = 86_400_000
 _ALERT_DAYS = (-2, 11)  # around a date: zones differ, and a server that was down alerts up to a week late
@@ -35,7 +36,7 @@ async def troubled_before(session: Session, tenant: str, day: str) -> dict[str, 
     sql = """
         SELECT business_date, count(*) FROM (
             SELECT business_date FROM run WHERE tenant = $1 AND status = 'failed' UNION ALL
-            SELECT business_date FROM run WHERE tenant = $1 AND status = 'running' AND troubles > 0
+            SELECT business_date FROM run WHERE tenant = $1 AND status = 'running' AND troubles + needs_person > 0
         ) AS troubled GROUP BY business_date
     """
     earlier = [(row[0], row[1]) for row in await session.fetch(sql, tenant) if row[0] < day]

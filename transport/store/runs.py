@@ -31,6 +31,7 @@ RUN = Table(
         "rerun_of": "text",
         "gate": "text",
         "troubles": "integer",
+        "needs_person": "integer",
         "root": "text",
         "part": "integer",
         "wake_at": "bigint",
@@ -38,7 +39,7 @@ RUN = Table(
 )
 SUMMARY_COLUMNS = """
     id, job, version, status, business_date, scheduled_at, created_at, started_at, ended_at,
-    error, parent, trigger_name, rerun_of, gate, troubles
+    error, parent, trigger_name, rerun_of, gate, troubles, needs_person
 """
 
 
@@ -63,6 +64,7 @@ def run_row(run: Run, wake_at: int | None) -> tuple[Any, ...]:
         spec.rerun_of,
         run.gate if run.status == "pending" else None,
         run.troubles,
+        1 if run.standing else 0,
         caller and caller.root,
         partition_of_run(run.id),
         wake_at,
@@ -70,9 +72,9 @@ def run_row(run: Run, wake_at: int | None) -> tuple[Any, ...]:
 
 
 def summary_of(row: Row) -> RunSummary:
-    id, job, version, status, day, scheduled, created, started, ended, error, parent, trigger, rerun, gate, bad = row
+    id, job, version, status, day, scheduled, created, started, ended, error, parent, trigger, rerun, gate, *needs = row
     times = optional_iso(scheduled), iso(created), optional_iso(started), optional_iso(ended)
-    return RunSummary(id, job, version, status, day, *times, error, parent, trigger, rerun, gate, bad > 0)
+    return RunSummary(id, job, version, status, day, *times, error, parent, trigger, rerun, gate, needs[0] > 0, needs[1] > 0)
 
 
 def cause_digest(tenant: str, job: str, cause: str) -> bytes:
