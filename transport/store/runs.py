@@ -74,7 +74,7 @@ def run_row(run: Run, wake_at: int | None) -> tuple[Any, ...]:
 def summary_of(row: Row) -> RunSummary:
     id, job, version, status, day, scheduled, created, started, ended, error, parent, trigger, rerun, gate, *needs = row
     times = optional_iso(scheduled), iso(created), optional_iso(started), optional_iso(ended)
-    return RunSummary(id, job, version, status, day, *times, error, parent, trigger, rerun, gate, needs[0] > 0, needs[1] > 0)
+    return RunSummary(id, job, version, status, day, *times, error, parent, trigger, rerun, gate, *map(bool, needs))
 
 
 def cause_digest(tenant: str, job: str, cause: str) -> bytes:
