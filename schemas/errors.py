@@ -57,7 +57,7 @@ class BadInput(Refusal):
 
 
 class CheckFirst(Refusal):
-    """Between actors only: the sender must make a check that it hoped to save, and ask again."""
+    """Between actors only: the sender must settle the bids of reruns, and ask again."""
 
     status = 428
 

@@ -196,6 +196,18 @@ class LeftByHand(Event, tag=28):
     user: str
 
 
+class Bid(msgspec.Struct, frozen=True, array_like=True):
+    """A rerun's claim on a run's work. It names the rerun, which may not exist yet, by its start."""
+
+    job: str
+    cause: str
+
+
+class BidChanged(Event, tag=29):
+    bid: Bid
+    stands: bool
+
+
 def any_of(kinds: list[Any]) -> Any:
     """The union of these types."""
     union = kinds[0]

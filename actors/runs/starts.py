@@ -10,7 +10,7 @@ from actors.runs.specs import spec_for
 from engine.machine.drive import create
 from schemas.errors import Overloaded, Refusal, Unavailable
 from schemas.limits import MIB
-from schemas.messages.runs import ReadRun, StartRun
+from schemas.messages.runs import WITHDRAWN, ReadRun, StartRun
 from transport.batching import Batcher
 from transport.bus.router import Reply
 from transport.store.database import StoreDown
@@ -66,6 +66,8 @@ class Starts:
             try:
                 if run_id := self._recent.get(start.digest) or stored.get(start.digest):
                     self._repeat(start, run_id)
+                elif start.message.withdraw:
+                    self._withdraw(start)
                 else:
                     await self._create(start)
             except StoreDown:
@@ -98,14 +100,24 @@ class Starts:
         actor = runs.settle_in(step, 0)
         actor.weight = weight
         runs.weight += weight
-        runs.home.committer.batch.insert(CAUSE, (start.digest, run_id))
-        runs.home.committer.after(functools.partial(self._note_committed, start.digest))
-        self._recent[start.digest] = run_id
+        self._record_cause(start, run_id)
         reply, start.reply = start.reply, None
         if message.brief:
             actor.answer(reply, _brief(run_id))
         else:
             actor.show(reply, message.wait)
+
+    def _withdraw(self, start: _Start) -> None:
+        if start.reply:
+            no_run = self._runs.dispatcher.ids.new(self._runs.now(), start.partition) + WITHDRAWN
+            self._record_cause(start, no_run)
+            self._repeat(start, no_run)
+
+    def _record_cause(self, start: _Start, run_id: str) -> None:
+        committer = self._runs.home.committer
+        committer.batch.insert(CAUSE, (start.digest, run_id))
+        committer.after(functools.partial(self._note_committed, start.digest))
+        self._recent[start.digest] = run_id
 
     def _note_committed(self, digest: bytes) -> None:
         self._committed.append(digest)

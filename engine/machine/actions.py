@@ -16,6 +16,7 @@ from schemas.messages.runs import Act
 from schemas.runs import FINAL, Failure
 
 Change = Callable[[], None]
+_REVIVING = ("resume", "retry", "complete", "skip")
 
 
 def on_act(step: Step, act: Act) -> None:
@@ -27,8 +28,8 @@ def on_act(step: Step, act: Act) -> None:
         raise NotFound(f"the flow has no node {act.node}" + (f". Did you mean {nearest[0]}?" if nearest else ""))
     if run.status in FINAL or (run.ending and act.action != "terminate"):
         raise Conflict(f"the run is {'stopping' if run.status == 'running' else run.status} and can no longer change")
-    if act.unless_failed and run.status == "failed":
-        raise CheckFirst("the run has failed")
+    if run.bids and act.user and act.action in _REVIVING:
+        raise CheckFirst("a rerun may have taken over")
     if secret := next((name for name in run.spec.secrets if name in act.variables), None):
         raise BadInput(f"{secret} is a secret, which a run never stores. Change the job's parameter instead")
     step.fit_variables(act.variables)
@@ -93,7 +94,8 @@ def _resume(step: Step, act: Act) -> Change:
         raise Conflict("cannot resume: the run could not be set up. Correct its job, and rerun it")
     # Its work is done and only its result was lost, so repeating it takes a decision about that very node.
     # A parent, which has no user, is never refused: it hears of the failure again instead.
-    repeatable = [visit for visit in failed if not _lost_its_result(visit)]
+    # The same goes for a run that a rerun has bid for.
+    repeatable = [visit for visit in failed if not _lost_its_result(visit) and not run.bids]
     if failed and not repeatable and act.user:
         raise Conflict(
             f"cannot resume: {failed[0].node.id} did its work, but its result could not be kept. "

@@ -215,6 +215,10 @@ def _left_by_hand(run: Run, event: events.LeftByHand) -> None:
     run.visits[event.visit].completed_by = event.user
 
 
+def _bid_changed(run: Run, event: events.BidChanged) -> None:
+    run.bids = (*run.bids, event.bid) if event.stands else tuple(bid for bid in run.bids if bid != event.bid)
+
+
 APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.StatusChanged: _status_changed,
     events.VariablesSet: _variables_set,
@@ -243,4 +247,5 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.GateNoted: _gate_noted,
     events.KeptUsed: _kept_used,
     events.LeftByHand: _left_by_hand,
+    events.BidChanged: _bid_changed,
 }

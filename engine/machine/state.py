@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from engine.plan import Node, Plan
-from schemas.events import Acted, EndBegun, Stage, State, StopBegun
+from schemas.events import Acted, Bid, EndBegun, Stage, State, StopBegun
 from schemas.runs import Failure, Gate, RunSpec, Status
 from schemas.tasks import Outcome
 from schemas.values import Variables
@@ -82,6 +82,8 @@ class Visit(msgspec.Struct, eq=False):
 
 
 class Run:
+    bids: tuple[Bid, ...] = ()
+
     def __init__(self, id: str, plan: Plan, spec: RunSpec, at: int) -> None:
         self.id = id
         self.plan = plan

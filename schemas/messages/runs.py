@@ -12,6 +12,8 @@ NodeAction = Literal["complete", "fire", "retry", "skip", "hold", "release"]
 RunAction = Literal["terminate", "resume"]
 Action = Literal[NodeAction, RunAction, "signal", "set_variables"]
 
+WITHDRAWN = "-withdrawn"  # ends the id that a withdrawn cause has instead of a run's
+
 
 class StartRun(Message, tag="start"):
     """The reply is the run, as JSON."""
@@ -36,6 +38,7 @@ class StartRun(Message, tag="start"):
     brief: bool = False  # reply with the run's id alone
     kept: dict[str, list[Kept]] | None = None
     folder: str | None = None
+    withdraw: bool = False  # start nothing, and see that this cause never does unless it already has
 
     def partition(self, partitions: int) -> int:
         return partition_of_text(self.cause, partitions)
@@ -67,7 +70,6 @@ class Act(RunMessage, tag="act"):
     reason: str = ""
     visit: int | None = None  # which token, where a node has several
     wait: float = 0
-    unless_failed: bool = False  # a failed run answers CheckFirst, as a rerun may have taken over from it
 
 
 class Callback(RunMessage, tag="callback"):

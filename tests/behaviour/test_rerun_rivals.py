@@ -1,12 +1,13 @@
 """A failed run and its rerun never both do the work."""
 
 import asyncio
+import itertools
 
 import pytest
 
 from tests.support.diagrams import element, script
 from tests.support.gates import DAY, becomes, define, define_held, finish
-from tests.support.stacks import eventually
+from tests.support.stacks import Api, cluster_only, eventually, visit_of
 
 
 @pytest.mark.parametrize("settings", [{}, {"overlap": "queue"}, {"once": True}])
@@ -31,7 +32,7 @@ async def failed_family(stack):
     parent = await stack.start()
 
     async def children():
-        return (await stack.get("runs", job="child"))["items"]
+        return (await stack.get("runs?job=child&status=running"))["items"]
 
     child = await finish(stack, (await eventually(children))[0], "failed")
     return await becomes(stack, parent, "failed"), child
@@ -78,3 +79,80 @@ async def test_a_later_rerun_takes_over_from_one_that_failed(stack):
     second = await finish(stack, await stack.act(original, "rerun"), "failed")
     await stack.act(first, "resume", status=409)
     assert (await stack.act(second, "resume", variables={"code": 0}, wait=10))["status"] == "succeeded"
+
+
+async def lone_run(stack):
+    await define_held(stack)
+    failed = await finish(stack, await stack.start(), "failed")
+    return failed, failed
+
+
+async def original_and_rerun(stack):
+    original, _ = await lone_run(stack)
+    return original, await finish(stack, await stack.act(original, "rerun"), "failed")
+
+
+def stall(monkeypatch, server, messages):
+    """The server sends this many messages, and holds the next until `go` is set."""
+    router, stalled, go = server.services.router, asyncio.Event(), asyncio.Event()
+    numbers = itertools.count()
+
+    async def ask(message, *arguments):
+        if next(numbers) == messages:
+            stalled.set()
+            await go.wait()
+        return await type(router).ask(router, message, *arguments)
+
+    monkeypatch.setattr(router, "ask", ask)
+    return stalled, go
+
+
+async def workers_once_at_rest(stack, job):
+    """The runs that are doing the work, once no parent has anything left to tell its child."""
+
+    async def at_rest():
+        return not await stack.server.services.database.fetch("SELECT 1 FROM outbox")
+
+    await eventually(at_rest)
+    return (await stack.get(f"runs?job={job}&status=running"))["items"]
+
+
+@cluster_only
+@pytest.mark.parametrize("rivals", [lone_run, failed_family, original_and_rerun])
+async def test_two_servers_never_both_take_up_failed_work(stack, monkeypatch, rivals):
+    """One request stalls before each of its messages in turn, while the other server handles a rival request."""
+    server = await stack.add_server(roles=("api",))
+    slow = Api(server.url)
+    pairs = [("resume", "rerun"), ("rerun", "resume"), ("rerun", "rerun")]
+    async with slow.session:
+        for (first, second), order in itertools.product(pairs, [1] if rivals is lone_run else [1, -1]):
+            for messages in itertools.count():
+                family = await rivals(stack)
+                runs = family[::order]
+                await stack.act(family[-1], "hold", "last")
+                if rivals is original_and_rerun and (first, second)[::order][0] == "resume":
+                    break  # the original can never be resumed
+                stalled, go = stall(monkeypatch, server, messages)
+                request = asyncio.create_task(slow.act(runs[0], first, status=None))
+                await eventually(lambda: stalled.is_set() or request.done())  # noqa: B023
+                await stack.act(runs[1], second, status=None)
+                go.set()
+                assert (await request)[0] in (200, 409)
+                workers = await workers_once_at_rest(stack, family[-1]["job"])
+                assert len(workers) == 1, (first, second, order, messages)
+                await stack.act(workers[0], "terminate")
+                if not stalled.is_set():
+                    break
+
+
+async def test_a_refused_rerun_takes_nothing_over(stack):
+    parent, _ = await failed_family(stack)
+    await stack.post("jobs/job/disable")
+    assert "disabled" in (await stack.act(parent, "rerun", key="fix", status=409))["detail"]
+    await stack.restart(crash=True)
+    await stack.post("jobs/job/enable")
+    resumed = await stack.act(parent, "resume", wait=10)
+    [child] = (await stack.get("runs", job="child"))["items"]
+    assert (resumed["status"], len(visit_of(await stack.run(child), "last")["attempts"])) == ("failed", 2)
+    again = await stack.act(parent, "rerun", key="fix")
+    assert (await stack.act(parent, "rerun", key="fix"))["id"] == again["id"]

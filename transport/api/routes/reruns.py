@@ -7,18 +7,17 @@ import msgspec
 from engine.machine.reruns import Rerun, plan_rerun
 from engine.machine.state import Run
 from schemas.errors import BadInput, Conflict, NotFound
-from schemas.events import decode_events
-from schemas.messages.runs import ReadRun, StartRun
+from schemas.events import Bid, decode_events
+from schemas.messages.runs import WITHDRAWN, StartRun
 from schemas.requests import Repeat, RerunPreview, RerunQuery, RerunRequest, WaitQuery
 from schemas.runs import LIVE, RunView
 from schemas.values import decode_json, normalise
 from transport.api.routes.runs import ask_to_start, known_run_id, run_caused_by, seal_secrets
 from transport.api.routing import Call, route
-from transport.api.steering import turn_at
+from transport.api.steering import take_over
 from transport.catalog.kinds import JOB
 from transport.store.admission import successes
 from transport.store.loading import load_run
-from transport.store.reruns import successors
 from transport.store.runs import read_journals, read_summary
 
 
@@ -50,43 +49,44 @@ async def rerun(call: Call, id: str, body: RerunRequest, query: WaitQuery) -> ms
     """Run it again as a new, linked run: all of it, or from one node, keeping the results before that."""
     if body.latest and body.from_node:
         raise BadInput("a rerun from a node uses the earlier run's version of the flow. Leave out `latest` or `from`")
-    async with turn_at(id):
-        view = await _start_rerun(call, id, body)
-    if query.wait:
-        view = await call.services.router.ask(ReadRun(decode_json(bytes(view))["id"], call.who.tenant, query.wait))
-    return view
+    earlier, plan = await _plan(call, id, body.from_node)
+    services, start = call.services, _start_message(call, earlier, plan, body)
+    # A key whose earlier request was withdrawn has started nothing, so it may be used again.
+    while (existing := await run_caused_by(services, start)) and existing.endswith(WITHDRAWN):
+        start.cause = f"again:{start.cause}"
+    if not existing:
+        if earlier.status != "succeeded":  # whoever reruns such a run means to get its work done once
+            await _refuse_if_date_is_done(call, earlier)
+            await take_over(services, earlier, Bid(start.job, start.cause))
+        if decode_json(bytes(await services.router.ask(start)))["id"].endswith(WITHDRAWN):
+            raise Conflict("cannot rerun: another action on the run came first. Look at it again")
+    return await ask_to_start(services, msgspec.structs.replace(start, brief=False, wait=query.wait))
 
 
-async def _refuse_if_taken_over(call: Call, earlier: Run) -> None:
-    """Whoever reruns a run that did not succeed means to get its work done once."""
-    database, spec = call.services.database, earlier.spec
-    for id, status, _ in await successors(database, spec.tenant, earlier.id):
-        if status in LIVE:
-            raise Conflict(f"cannot rerun: its rerun {id} is still {status}")
+async def _refuse_if_date_is_done(call: Call, earlier: Run) -> None:
+    spec = earlier.spec
     job = call.services.catalog.get(JOB, spec.tenant, spec.job)
     if job and job.once and not spec.caller:
-        for id in (await successes(database, [((spec.tenant, spec.job), spec.business_date)])).values():
+        for id in (await successes(call.services.database, [((spec.tenant, spec.job), spec.business_date)])).values():
             raise Conflict(f"run {id} has already succeeded for {spec.business_date}. To repeat the date, rerun that")
 
 
-async def _start_rerun(call: Call, id: str, body: RerunRequest) -> msgspec.Raw:
-    earlier, plan = await _plan(call, id, body.from_node)
+def _start_message(call: Call, earlier: Run, plan: Rerun, body: RerunRequest) -> StartRun:
     spec = earlier.spec
     start = StartRun(
         spec.tenant,
         spec.job,
-        f"rerun:{id}:{body.key or secrets.token_hex(16)}",
+        f"rerun:{earlier.id}:{body.key or secrets.token_hex(16)}",
         plan.variables | normalise(body.variables or {}),
         spec.business_date,
         started_by=call.who.user,
         version=None if body.latest else spec.version,
         host=earlier.host if plan.kept else None,
-        rerun_of=id,
+        rerun_of=earlier.id,
         sealed=spec.sealed,
+        brief=True,
         kept=plan.kept or None,
         folder=earlier.facts()["folder"] if plan.kept else None,
     )
     seal_secrets(call.services, start)
-    if earlier.status != "succeeded" and not await run_caused_by(call.services, start):
-        await _refuse_if_taken_over(call, earlier)
-    return await ask_to_start(call.services, start)
+    return start
