@@ -1,12 +1,11 @@
 """The one date that a run is about."""
 
-from datetime import date, timedelta
+from datetime import date
 from functools import lru_cache
 
+from engine.calendars.periods import ONE_DAY
 from engine.schedules.clock import day_clock, local_date
 from engine.schedules.fields import parse_time, parse_zone, read_field
-
-_ONE_DAY = timedelta(days=1)
 
 
 def business_date_of(ms: int, timezone: str, day_starts: str | None) -> str:
@@ -18,7 +17,7 @@ def business_date_of(ms: int, timezone: str, day_starts: str | None) -> str:
 def _date_at(instant: int, timezone: str, day_starts: str | None) -> str:
     day = local_date(instant, parse_zone(timezone))
     if day_starts and instant < first_instant(day, timezone, day_starts):
-        day -= _ONE_DAY
+        day -= ONE_DAY
     return day.isoformat()
 
 
@@ -29,4 +28,4 @@ def first_instant(day: date, timezone: str, day_starts: str | None = None) -> in
 
 
 def last_instant(day: date, timezone: str, day_starts: str | None = None) -> int:
-    return first_instant(day + _ONE_DAY, timezone, day_starts) - 1
+    return first_instant(day + ONE_DAY, timezone, day_starts) - 1

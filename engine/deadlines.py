@@ -7,8 +7,8 @@ from typing import Any
 from engine.business_dates import business_date_of, first_instant
 from engine.calendars import BeyondCalendar
 from engine.schedules import Schedule
+from engine.schedules.clock import DAY
 
-_DAY_SECONDS = 86_400
 _GATES = {
     "start_time": "its start time",
     "parameters": "its SQL parameters",
@@ -31,7 +31,7 @@ def date_due(deadline_ms: int, schedules: list[Schedule] | None, timezone: str, 
     today, deadline = business_date_of(deadline_ms - 1, timezone, day_starts), deadline_ms // 1000
     if schedules is None:
         return today
-    for since in (first_instant(date.fromisoformat(today), timezone, day_starts), deadline - _DAY_SECONDS + 1):
+    for since in (first_instant(date.fromisoformat(today), timezone, day_starts), deadline - DAY + 1):
         if (fire := _first_fire(schedules, since, deadline)) is not None:
             return business_date_of(fire * 1000, timezone, day_starts)
     return None

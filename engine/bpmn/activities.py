@@ -9,11 +9,11 @@ from engine.durations import parse_duration_ms
 from engine.inputs import compile_inputs
 from engine.plan import Call, Evaluate, Node, Scope, TaskSpec
 from schemas.errors import BadInput, Problem
-from schemas.limits import MAX_NAME_LENGTH, MAX_RETRIES
+from schemas.limits import MAX_RETRIES
+from schemas.names import check_name
 from schemas.nodes import node_types
 from schemas.nodes.base import NodeInputs
 
-_POOL_NAME = re.compile(rf"[\w-]{{1,{MAX_NAME_LENGTH}}}")
 _NAMED_INPUT = re.compile(r"input '([^']*)'")
 _STEEPEST_BACKOFF = 100
 
@@ -60,7 +60,7 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
     task.timeout_ms = reading.setting(element, BATON + "timeout", _timeout_ms, task.timeout_ms)
     task.idempotent = reading.flag(element, BATON + "idempotent")
     task.fail_on_unknown = reading.setting(element, BATON + "onUnknown", _fails_on_unknown, False)
-    task.pool = reading.setting(element, BATON + "pool", _pool, None)
+    task.pool = reading.setting(element, BATON + "pool", lambda name: check_name(name, "pool"), None)
     return task
 
 
@@ -129,9 +129,3 @@ def _fails_on_unknown(text: str) -> bool:
     if text not in ("wait", "fail"):
         raise BadInput(f"{quoted(text)} is neither wait nor fail")
     return text == "fail"
-
-
-def _pool(text: str) -> str:
-    if not _POOL_NAME.fullmatch(text):
-        raise BadInput(f"{quoted(text)} is not a name of up to {MAX_NAME_LENGTH} letters, digits, - and _")
-    return text

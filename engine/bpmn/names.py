@@ -1,11 +1,11 @@
 """The XML vocabulary: namespaces, and which BPMN tags are run, refused or ignored."""
 
-import difflib
 from collections.abc import Iterable
 from typing import TypeAlias
 
 from lxml import etree
 
+from engine.expressions import faults
 from engine.plan import Kind
 
 Element: TypeAlias = etree._Element
@@ -66,6 +66,4 @@ def display(name: str) -> str:
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    by_folded = {candidate.lower(): candidate for candidate in known}
-    matches = difflib.get_close_matches(name.lower(), by_folded, n=1, cutoff=0.7)
-    return by_folded[matches[0]] if matches else None
+    return faults.nearest(name, known, likeness=0.7)  # BPMN's names share many of their letters

@@ -1,7 +1,6 @@
 """Timer events: when a duration, a date or a cycle is next due."""
 
 import bisect
-import calendar
 import datetime
 import re
 import zoneinfo
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 
 from engine.bpmn.names import BPMN, Element, display
 from engine.bpmn.reading import Reading, quoted
+from engine.calendars.periods import add_units
 from engine.durations import parse_period
 from engine.expressions import compile_text, is_constant
 from engine.plan import Evaluate, Scope, Timer
@@ -58,9 +58,7 @@ class _Schedule:
 
     def _periods_after(self, moment: datetime.datetime, count: int) -> int:
         if self.months:
-            year, month = divmod(moment.year * 12 + moment.month - 1 + self.months * count, 12)
-            day = min(moment.day, calendar.monthrange(year, month + 1)[1])
-            moment = moment.replace(year=year, month=month + 1, day=day)
+            moment = add_units(moment, self.months * count, "month")
         return (moment - _EPOCH) // _MILLISECOND + self.milliseconds * count
 
 

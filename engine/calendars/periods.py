@@ -2,18 +2,21 @@
 
 from calendar import monthrange
 from datetime import date, timedelta
+from typing import TypeVar
 
 ONE_DAY = timedelta(days=1)
 MONTHS_IN = {"month": 1, "quarter": 3, "half_year": 6, "year": 12}
 DAYS_IN = {"day": 1, "week": 7}
 
+Dated = TypeVar("Dated", bound=date)
 
-def add_units(day: date, count: int, unit: str) -> date:
-    """Move by whole units. A day that the month lacks becomes the month's last."""
+
+def add_units(day: Dated, count: int, unit: str) -> Dated:
+    """Move by whole units. A day that the month lacks becomes the month's last. A time of day stays as it is."""
     if unit in DAYS_IN:
         return day + timedelta(days=count * DAYS_IN[unit])
     year, month = divmod(day.year * 12 + day.month - 1 + count * MONTHS_IN[unit], 12)
-    return date(year, month + 1, day.day if day.day <= 28 else min(day.day, monthrange(year, month + 1)[1]))
+    return day.replace(year, month + 1, day.day if day.day <= 28 else min(day.day, monthrange(year, month + 1)[1]))
 
 
 def units_between(earlier: date, later: date, unit: str) -> int:

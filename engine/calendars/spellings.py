@@ -12,6 +12,7 @@ MONTH_NAMES = (
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),
 )
+WEEKDAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _MONTHS = {
     spelling.lower(): number for number, name in enumerate(MONTH_NAMES, 1) for spelling in (name, name[:3], name[:4])
 }

@@ -1,4 +1,4 @@
-"""JUEL's rules for reading a value as another type."""
+"""Reading a value as another type: by JUEL's rules, or strictly."""
 
 import math
 import re
@@ -54,6 +54,23 @@ def to_decimal(value: Any) -> Decimal:
     if isinstance(value, str):
         return parse_decimal(value.strip())
     raise Fault(f"{describe(value)} is not a number")
+
+
+def strict_decimal(value: Any) -> Decimal:
+    """Stricter than the operators: a missing amount is not zero."""
+    if value is None or value == "":
+        raise Fault(f"{describe(value)} is not a number")
+    number = to_decimal(value)
+    if not number.is_finite():
+        raise Fault("it divides by zero")
+    return number
+
+
+def strict_integer(value: Any) -> int:
+    number = strict_decimal(value)
+    if number != int(number):
+        raise Fault(f"{describe(value)} is not a whole number")
+    return int(number)
 
 
 def to_text(value: Any) -> str:

@@ -7,14 +7,10 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
+from engine.calendars.spellings import MONTH_NAMES, WEEKDAY_NAMES
 from engine.expressions.faults import Fault, describe
 
 MAX_PATTERN_LENGTH = 200
-_MONTHS = (
-    *("January", "February", "March", "April", "May", "June"),
-    *("July", "August", "September", "October", "November", "December"),
-)
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _TRAVELLING = re.compile(r"[0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ].{2,40})?")
 _PATTERN_PART = re.compile(r"([A-Za-z])\1*|''|'(?:[^']|'')+'|[^A-Za-z']+|'")
 _NUMERIC: dict[str, Callable[[datetime], int]] = {
@@ -88,7 +84,7 @@ def _field(moment: datetime, letter: str, width: int) -> str:
         number = _NUMERIC[letter](moment)
         return str(number % 100 if letter == "y" and width == 2 else number).zfill(width)
     if letter in "ME":
-        name = _MONTHS[moment.month - 1] if letter == "M" else _WEEKDAYS[moment.weekday()]
+        name = MONTH_NAMES[moment.month - 1] if letter == "M" else WEEKDAY_NAMES[moment.weekday()]
         return name if width > 3 else name[:3]
     if letter == "a":
         return "AM" if moment.hour < 12 else "PM"
@@ -124,7 +120,7 @@ def _assemble(fields: dict[str, str]) -> datetime:
     year = datetime.strptime(fields["y"], "%y").year if len(fields.get("y", "")) == 2 else number("y", 1970)
     month = fields.get("M", "1").capitalize()
     if not month.isdigit():
-        month = str([month in (name, name[:3]) for name in _MONTHS].index(True) + 1)
+        month = str([month in (name, name[:3]) for name in MONTH_NAMES].index(True) + 1)
     if number("h") > 12:
         raise ValueError("no such hour")
     hour = number("H") if "H" in fields else number("h") % 12 + (12 if fields.get("a", "").upper() == "PM" else 0)

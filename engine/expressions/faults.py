@@ -31,11 +31,16 @@ def describe(value: Any) -> str:
     return "a list" if isinstance(value, list | tuple | range) else getattr(value, "description", "an unusable value")
 
 
+def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The known name that was probably meant, whatever its case."""
+    by_folded = {candidate.lower(): candidate for candidate in known if len(candidate) <= _LONGEST_QUOTED_SOURCE}
+    matches = difflib.get_close_matches(name[:_LONGEST_QUOTED_SOURCE].lower(), by_folded, 1, likeness)
+    return by_folded[matches[0]] if matches else None
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A hint to append to a message, or nothing if no known name is near."""
-    by_folded = {candidate.lower(): candidate for candidate in known if len(candidate) <= _LONGEST_QUOTED_SOURCE}
-    nearest = difflib.get_close_matches(name[:_LONGEST_QUOTED_SOURCE].lower(), by_folded, n=1)
-    return f" (did you mean '{by_folded[nearest[0]]}'?)" if nearest else ""
+    return f" (did you mean '{meant}'?)" if (meant := nearest(name, known)) else ""
 
 
 def excerpt(source: str) -> str:

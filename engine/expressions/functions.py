@@ -4,10 +4,11 @@ import calendar
 import decimal
 import functools
 from collections.abc import Callable, Sequence
-from datetime import MAXYEAR, MINYEAR, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Any
 
-from engine.expressions.coercion import join_texts, to_decimal, to_integer, to_text
+from engine.calendars.periods import add_units
+from engine.expressions.coercion import join_texts, strict_decimal, strict_integer, to_integer, to_text
 from engine.expressions.dates import format_date, has_time, parse_date, read_date
 from engine.expressions.faults import Fault, describe
 from engine.expressions.members import get_member
@@ -18,20 +19,8 @@ _OUT_OF_RANGE = f"the date would lie outside the years {MINYEAR} to {MAXYEAR}"
 
 
 def _number(value: Any) -> int | decimal.Decimal:
-    """Stricter than the operators: a missing amount is not zero, and text keeps every digit."""
-    if value is None or value == "":
-        raise Fault(f"{describe(value)} is not a number")
-    number = to_decimal(value)
-    if not number.is_finite():
-        raise Fault("it divides by zero")
+    number = strict_decimal(value)
     return int(number) if int(number.as_tuple().exponent) >= 0 else number
-
-
-def _count(value: Any) -> int:
-    number = _number(value)
-    if number != int(number):
-        raise Fault(f"{describe(value)} is not a whole number")
-    return int(number)
 
 
 def _in_form_of(original: str | int, moment: datetime) -> str | int:
@@ -42,20 +31,11 @@ def _in_form_of(original: str | int, moment: datetime) -> str | int:
     return day.replace("-", "") if original.isdigit() else day + original[len(day) :]
 
 
-def _add_days(date: Any, days: Any) -> str | int:
+def _moved(date: Any, count: Any, unit: str) -> str | int:
     try:
-        return _in_form_of(date, read_date(date) + timedelta(_count(days)))
-    except OverflowError:
+        return _in_form_of(date, add_units(read_date(date), strict_integer(count), unit))
+    except (OverflowError, ValueError):
         raise Fault(_OUT_OF_RANGE) from None
-
-
-def _add_months(date: Any, months: Any) -> str | int:
-    moment = read_date(date)
-    year, month = divmod(moment.year * 12 + moment.month - 1 + _count(months), 12)
-    if not MINYEAR <= year <= MAXYEAR:
-        raise Fault(_OUT_OF_RANGE)
-    day = min(moment.day, calendar.monthrange(year, month + 1)[1])
-    return _in_form_of(date, moment.replace(year, month + 1, day))
 
 
 def _end_of_month(date: Any) -> str | int:
@@ -69,8 +49,8 @@ def _parse_date(text: Any, pattern: Any) -> str:
 
 
 def _round(amount: Any, places: Any = 0) -> int | decimal.Decimal:
-    result = rounded(decimal.Decimal(_number(amount)), _count(places), decimal.ROUND_HALF_UP)
-    if _count(places) <= 0:
+    result = rounded(decimal.Decimal(_number(amount)), strict_integer(places), decimal.ROUND_HALF_UP)
+    if strict_integer(places) <= 0:
         return int(result)
     return result or result.copy_abs()
 
@@ -105,8 +85,8 @@ def _extreme(symbol: str) -> Callable[..., Any]:
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "formatDate": lambda date, pattern: format_date(read_date(date), to_text(pattern)),
     "parseDate": _parse_date,
-    "addDays": _add_days,
-    "addMonths": _add_months,
+    "addDays": lambda date, days: _moved(date, days, "day"),
+    "addMonths": lambda date, months: _moved(date, months, "month"),
     "startOfMonth": lambda date: _in_form_of(date, read_date(date).replace(day=1)),
     "endOfMonth": _end_of_month,
     "daysBetween": lambda start, end: (read_date(end).date() - read_date(start).date()).days,

@@ -5,9 +5,9 @@ import re
 from typing import Any, Literal, NamedTuple
 
 from engine.expressions.coercion import to_integer
-from engine.expressions.faults import Fault, excerpt
+from engine.expressions.faults import Fault
+from engine.expressions.tokens import TokenReader
 
-MAX_TOKENS = 10_000
 MAX_DEPTH = 100
 
 _TOKEN = re.compile(
@@ -43,7 +43,6 @@ _STRAY = {
     "=": "= is not an operator: compare with ==",
     "&": "& is not an operator: write && or 'and'",
     "|": "| is not an operator: write || or 'or'",
-    **dict.fromkeys("'\"", "a quote is not closed"),
 }
 
 _LOOK_UPS = ("getVariable", "hasVariable")
@@ -95,48 +94,22 @@ def _unquote(quoted: str) -> str:
     return re.sub(r"(?s)\\(.)", unescape, quoted[1:-1])
 
 
-class _Parser:
-    def __init__(self, source: str, start: int) -> None:
-        self.source = source
-        self.end = start
-        self.kind = self.text = ""  # of the next token; a symbol is its own kind
-        self.tokens = self.nesting = 0
-        self.advance()
+class _Parser(TokenReader):
+    pattern = _TOKEN
 
-    def advance(self) -> str:
-        passed = self.text
-        match = _TOKEN.match(self.source, self.end)
-        assert match and match.lastgroup
-        self.kind, self.text, self.end = match.lastgroup, match[match.lastgroup], match.end()
-        self.tokens += 1
-        if self.tokens > MAX_TOKENS:
-            raise Fault(f"it has more than {MAX_TOKENS:,} words and symbols")
-        if self.kind == "stray":
-            raise Fault(_STRAY.get(self.text, f"the character {self.text!r} is not allowed here"))
+    def classify(self) -> None:
         if self.kind == "symbol":
             self.kind = self.text
         elif self.kind == "name":
             self.kind = "constant" if self.text in _CONSTANTS else _SYMBOL_OF_WORD.get(self.text, "name")
-        return passed
 
-    def accept(self, kind: str) -> bool:
-        if self.kind != kind:
-            return False
-        self.advance()
-        return True
-
-    def require(self, kind: str) -> None:
-        if self.kind != kind:
-            raise self.unexpected(f"'{kind}'")
-
-    def expect(self, kind: str) -> None:
-        self.require(kind)
-        self.advance()
+    def cause_of_stray(self) -> str | None:
+        return _STRAY.get(self.text)
 
     def unexpected(self, wanted: str) -> Fault:
+        fault = super().unexpected(wanted)
         miscased = self.kind == "name" and self.text.lower() in _SYMBOL_OF_WORD
-        hint = f" (did you mean '{self.text.lower()}'?)" if miscased else ""
-        return Fault(f"expected {wanted} but found '{excerpt(self.text)}'{hint}")
+        return Fault(f"{fault} (did you mean '{self.text.lower()}'?)") if miscased else fault
 
     def expression(self) -> Tree:
         self.nesting += 1
@@ -179,8 +152,7 @@ class _Parser:
                     raise self.unexpected(f"a name, or ['{self.text}']," if self.text.isalpha() else "a name")
                 key = Tree("constant", self.advance())
             elif self.accept("["):
-                key = self.expression()
-                self.expect("]")
+                key = self.enclosed("]", self.expression)
             else:
                 return tree
             if key.form == "constant" and self.accept("("):
@@ -189,11 +161,7 @@ class _Parser:
                 tree = _branch("member", None, tree, key)
 
     def arguments(self) -> list[Tree]:
-        trees = [] if self.kind == ")" else [self.expression()]
-        while self.accept(","):
-            trees.append(self.expression())
-        self.expect(")")
-        return trees
+        return self.listed(")", self.expression)
 
     def primary(self) -> Tree:
         match self.kind:
@@ -212,7 +180,5 @@ class _Parser:
                 return Tree("constant", _CONSTANTS[self.advance()])
             case "(":
                 self.advance()
-                tree = self.expression()
-                self.expect(")")
-                return tree
+                return self.enclosed(")", self.expression)
         raise self.unexpected("a value")

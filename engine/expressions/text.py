@@ -16,7 +16,7 @@ from schemas.errors import BadInput
 
 FAILURES = (Fault, ArithmeticError, RecursionError)
 _OPENING = re.compile(r"(\\?)([$#]\{)")
-_UNESCAPED_OPENING = re.compile(r"(?<!\\)[$#]\{")
+UNESCAPED_OPENING = re.compile(r"(?<!\\)[$#]\{")
 
 
 class _Expression(NamedTuple):
@@ -32,7 +32,7 @@ def cause_of(error: Exception) -> str:
 
 
 def is_constant(source: str) -> bool:
-    return not _UNESCAPED_OPENING.search(source)
+    return not UNESCAPED_OPENING.search(source)
 
 
 def names_in(source: str) -> set[str]:

@@ -6,11 +6,13 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from engine.expressions.coercion import to_decimal
+from engine.expressions.coercion import join_texts, strict_decimal, strict_integer
 from engine.expressions.faults import Fault, describe
+from engine.plan import Evaluate, Scope
 from schemas.errors import BadInput
 from schemas.values import as_text, decode_json, normalise
 
+Parts = list[str | Evaluate]  # the author's texts, and the expressions among them
 Convert = Callable[[Any], Any]
 _ALREADY_PLAIN = (str, int, bool, list, dict, type(None))
 _HOLDS: dict[type, type[inspect.Type]] = {
@@ -29,6 +31,10 @@ def plain(value: Any) -> Any:
 
 def plain_text(value: Any) -> str:
     return as_text(plain(value))
+
+
+def filled(parts: Parts, scope: Scope) -> str:
+    return join_texts(part if isinstance(part, str) else plain_text(part(scope)) for part in parts)
 
 
 def alternatives(info: inspect.Type) -> list[inspect.Type]:
@@ -85,11 +91,11 @@ def _coercer_of_one(option: inspect.Type) -> Convert:
             choices = {as_text(choice): choice for choice in values}
             return lambda value: _choose(value, choices)
         case inspect.IntType():
-            return _whole_number
+            return strict_integer
         case inspect.FloatType():
-            return lambda value: float(_number(value))
+            return lambda value: float(strict_decimal(value))
         case inspect.DecimalType():
-            return _number
+            return strict_decimal
         case inspect.ListType(item_type=item_type):
             item = _coercer(item_type)
             return lambda value: list(map(item, _container(value, list, "a list, such as [1, 2]")))
@@ -108,19 +114,6 @@ def _choose(value: Any, choices: Mapping[str, Any]) -> Any:
         if name.lower() == wanted:
             return choice
     raise Fault(f"{describe(value)} is not one of {', '.join(choices)}")
-
-
-def _number(value: Any) -> Any:
-    if value is None or value == "":
-        raise Fault(f"{describe(value)} is not a number")
-    return to_decimal(value)
-
-
-def _whole_number(value: Any) -> int:
-    number = _number(value)
-    if number != int(number):
-        raise Fault(f"{describe(value)} is not a whole number")
-    return int(number)
 
 
 def _container(value: Any, kind: type, wanted: str) -> Any:

@@ -5,9 +5,8 @@ import re
 from typing import Any
 
 from engine.expressions import compile_text, split_text
-from engine.expressions.coercion import join_texts
 from engine.expressions.faults import Fault, describe
-from engine.inputs.conversion import plain, plain_text
+from engine.inputs.conversion import Parts, filled, plain
 from engine.plan import Evaluate, Scope
 from schemas.errors import BadInput
 from schemas.values import decode_json, normalise
@@ -39,7 +38,7 @@ class _Template:
         self.expressions: list[Evaluate] = []
         self.whole_values: dict[str, Evaluate] = {}
 
-    def stand_in_for(self, parts: list[str | Evaluate]) -> str:
+    def stand_in_for(self, parts: Parts) -> str:
         """The text as real JSON, with a marked number in place of each expression."""
         pieces = []
         in_string = False
@@ -83,6 +82,4 @@ class _Template:
             return lambda scope: text
         split = enumerate(text.split(f"<{self.marker}>"))
         pieces = [self.expressions[int(piece)] if index % 2 else piece for index, piece in split]
-        return lambda scope: join_texts(
-            piece if isinstance(piece, str) else plain_text(piece(scope)) for piece in pieces
-        )
+        return lambda scope: filled(pieces, scope)

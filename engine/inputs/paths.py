@@ -9,11 +9,10 @@ from typing import Any
 from engine.expressions import split_text
 from engine.expressions.coercion import join_texts
 from engine.expressions.faults import Fault, describe
-from engine.inputs.conversion import plain_text
+from engine.inputs.conversion import Parts, plain_text
 from engine.inputs.shorthands import split_written
 from engine.plan import Evaluate, Scope
 
-_Parts = list[str | Evaluate]
 _ABSOLUTE = re.compile(r"[\\/]|[A-Za-z]:")
 _ABSOLUTE_VALUE = re.compile(r"/|[A-Za-z]:/")
 _CONTROL = re.compile(r"[\x00\r\n]")
@@ -63,8 +62,8 @@ def _items(value: Any) -> Iterable[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _lines(parts: _Parts) -> list[_Parts]:
-    lines: list[_Parts] = [[]]
+def _lines(parts: Parts) -> list[Parts]:
+    lines: list[Parts] = [[]]
     for part in parts:
         if isinstance(part, str) and "\n" in part:
             first, *middle, last = part.split("\n")
@@ -75,7 +74,7 @@ def _lines(parts: _Parts) -> list[_Parts]:
     return [kept for line in lines if (kept := [part for part in line if part])]
 
 
-def _fill(parts: _Parts, scope: Scope, patterns: bool) -> str:
+def _fill(parts: Parts, scope: Scope, patterns: bool) -> str:
     return _join([(part, False) if isinstance(part, str) else (_text(part(scope)), True) for part in parts], patterns)
 
 

@@ -6,12 +6,10 @@ from typing import Any
 from urllib.parse import unquote_plus
 
 from engine.expressions import split_text
-from engine.expressions.coercion import join_texts
 from engine.expressions.faults import Fault
-from engine.inputs.conversion import plain_text
-from engine.plan import Evaluate, Scope
+from engine.inputs.conversion import Parts, filled
+from engine.plan import Evaluate
 
-Parts = list[str | Evaluate]
 Split = Callable[[str], Iterable[str]]
 _HOLE = "\0"  # stands for an expression; XML cannot hold it
 
@@ -40,11 +38,7 @@ def compile_shorthand(form: str, text: str) -> Evaluate | None:
     if not any(separator in part for part in parts if isinstance(part, str) for separator in separators):
         return None
     pieces = split_written(parts, split)
-    return lambda scope: gather([_fill(piece, scope) for piece in pieces])
-
-
-def _fill(piece: Parts, scope: Scope) -> str:
-    return join_texts(part if isinstance(part, str) else plain_text(part(scope)) for part in piece)
+    return lambda scope: gather([filled(piece, scope) for piece in pieces])
 
 
 def _words(text: str) -> list[str]:

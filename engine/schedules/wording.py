@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Literal
 
-from engine.calendars.spellings import MONTH_NAMES
+from engine.calendars.spellings import MONTH_NAMES, WEEKDAY_NAMES
 
 Language = Literal["en", "zh"]
 
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _CHINESE_LENGTHS = {
     "second": "秒",
     "minute": "分钟",
@@ -61,7 +60,7 @@ class Words:
         return self.listed(items)
 
     def weekday(self, number: int) -> str:
-        return self(_WEEKDAYS[number], "周" + "一二三四五六日"[number])
+        return self(WEEKDAY_NAMES[number], "周" + "一二三四五六日"[number])
 
     def month(self, number: int) -> str:
         return self(MONTH_NAMES[number - 1], f"{number}月")

@@ -1,12 +1,11 @@
 """Reads the expressions inside one tag or interpolation."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
 from engine.expressions.faults import Fault, excerpt
 from engine.expressions.numbers import parse_decimal
-from engine.expressions.parser import MAX_TOKENS
+from engine.expressions.tokens import TokenReader
 from engine.templates import terms
 from engine.templates.rendering import Compute, Rendering
 from engine.templates.terms import Term
@@ -97,52 +96,26 @@ def _constant(value: Any) -> Term:
     return Term(lambda rendering: value, form="literal")
 
 
-class Parser:
+class Parser(TokenReader):
+    pattern = _TOKEN
+
     def __init__(self, source: str, start: int, *, in_tag: bool) -> None:
-        self.source = source
         self.in_tag = in_tag
         self.names: set[str] = set()
         self.loops: set[str] = set()  # names that must be loop variables, as x in x?index
-        self.kind = self.text = ""  # of the next token; a symbol is its own kind, and a tag's last is "end"
-        self.start = self.end = self.passed = start
-        self.tokens = self.brackets = self.nesting = 0
-        self.advance()
+        self.brackets = 0
+        super().__init__(source, start)
 
-    def advance(self) -> str:
-        passed, self.passed = self.text, self.end
-        match = _TOKEN.match(self.source, self.end)
-        assert match and match.lastgroup
-        self.kind, self.text = match.lastgroup, match[match.lastgroup]
-        self.start, self.end = match.span(match.lastgroup)
-        self.tokens += 1
-        if self.tokens > MAX_TOKENS:
-            raise Fault(f"an expression has more than {MAX_TOKENS:,} words and symbols")
-        if self.kind == "stray":
-            if self.text in ("", "'", '"'):
-                raise Fault(f"{'a quote' if self.text else 'a tag' if self.in_tag else '${'} is not closed")
-            raise Fault(f"the character {self.text!r} is not allowed here")
+    def classify(self) -> None:
         self.brackets += (self.text in ("(", "[")) - (self.text in (")", "]"))
         if self.in_tag and not self.brackets and self.text in (">", ">=", "/>"):
             self.kind, self.text = "end", self.text.removesuffix("=")
             self.end = self.start + len(self.text)
         elif self.kind == "symbol" or self.text in _KEYWORDS or self.text in _SPELLINGS:
             self.kind = _SPELLINGS.get(self.text, self.text)
-        return passed
 
-    def accept(self, kind: str) -> bool:
-        if self.kind != kind:
-            return False
-        self.advance()
-        return True
-
-    def require(self, kind: str) -> None:
-        if self.kind != kind:
-            wanted = {"end": "the end of the tag", "name": "a name"}.get(kind, f"'{kind}'")
-            raise Fault(f"expected {wanted} but found '{excerpt(self.text)}'")
-
-    def expect(self, kind: str) -> str:
-        self.require(kind)
-        return self.advance()
+    def cause_of_stray(self) -> str | None:
+        return None if self.text else f"{'a tag' if self.in_tag else '${'} is not closed"
 
     def name(self) -> str:
         return self.expect("name").replace("\\", "")
@@ -191,7 +164,7 @@ class Parser:
             base, name = term.required(), self.key()
             return lambda rendering: (it if type(it := base(rendering)) is dict else as_map(it)).get(name)
         if self.accept("["):
-            base, (key,) = term.required(), self.listed("]", self.expression, only_one=True)
+            base, key = term.required(), self.enclosed("]", self.expression)
             index, clip = key.required(), key.form == "open_range"
             return lambda rendering: item_of(rendering, base(rendering), index(rendering), clip=clip)
         if self.accept("("):
@@ -217,7 +190,7 @@ class Parser:
             if self.accept("."):
                 return [_constant(self.key())]
             if self.accept("["):
-                return self.listed("]", self.expression, only_one=True)
+                return [self.enclosed("]", self.expression)]
         return self.listed(")", self.argument) if self.accept("(") else []
 
     def argument(self) -> Term:
@@ -231,13 +204,6 @@ class Parser:
         body = self.expression().required()
         self.names = outer | (self.names - {parameter})
         return self.located(start, lambda rendering: lambda item: rendering.within({parameter: item}, body), "lambda")
-
-    def listed(self, closing: str, read: Callable[[], Term], *, only_one: bool = False) -> list[Term]:
-        items = [read()] if only_one or self.kind != closing else []
-        while not only_one and self.accept(","):
-            items.append(read())
-        self.expect(closing)
-        return items
 
     def primary(self) -> Term:
         match self.kind:
@@ -255,7 +221,7 @@ class Parser:
                 return self.string(self.advance()[1:-1])
             case "(":
                 self.advance()
-                return self.listed(")", self.expression, only_one=True)[0]._replace(form="parenthesised")
+                return self.enclosed(")", self.expression)._replace(form="parenthesised")
             case "[":
                 self.advance()
                 items = [item.required() for item in self.listed("]", self.expression)]
@@ -267,7 +233,7 @@ class Parser:
             case ".":
                 self.advance()
                 raise Fault(f"the special variable .{excerpt(self.text)} is not supported")
-        raise Fault(f"expected a value but found '{excerpt(self.text)}'")
+        raise self.unexpected("a value")
 
     def entry(self) -> Term:
         key = self.expression().required()

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from engine.expressions import split_text
 from engine.expressions.parser import parse_expression
+from engine.expressions.text import UNESCAPED_OPENING
 
-_OPENING = re.compile(r"(?<!\\)[$#]\{")
 _ESCAPED_OPENING = re.compile(r"\\([$#]\{)")
 _LONE_NAME = re.compile(r"[$#]\{\s*([^\W\d]\w*)\s*\}")
 _EXECUTION = re.compile(
@@ -29,7 +29,7 @@ def pieces(text: str) -> list[str | Expression]:
     split_text(text)
     found: list[str | Expression] = []
     position = 0
-    while opening := _OPENING.search(text, position):
+    while opening := UNESCAPED_OPENING.search(text, position):
         _, end = parse_expression(text, opening.end())
         found += text[position : opening.start()], Expression(text[opening.end() : end - 1].strip())
         position = end
@@ -45,7 +45,7 @@ def unescaped(text: str) -> str:
 
 
 def starts_with_expression(text: str) -> bool:
-    return bool(_OPENING.match(text.lstrip()))
+    return bool(UNESCAPED_OPENING.match(text.lstrip()))
 
 
 def lone_name(text: str) -> str | None:
