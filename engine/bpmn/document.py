@@ -10,14 +10,15 @@ _PROBLEMS_IN_SUMMARY = 3
 _MOST_ATTRIBUTES = 200  # libxml2 searches them one by one
 
 
-def refusal(*problems: Problem) -> BadInput:
+def refusal(*problems: Problem, cut_short: bool = False) -> BadInput:
     errors = [problem for problem in problems if problem.severity == "error"]
     if len(errors) == 1:
         return BadInput(str(errors[0]), problems)
     listed = [f"{error.element} (line {error.line}): {error.cause}" for error in errors[:_PROBLEMS_IN_SUMMARY]]
     if len(errors) > len(listed):
         listed.append(f"and {len(errors) - len(listed)} more")
-    return BadInput(f"the diagram has {len(errors)} errors: {'; '.join(listed)}", problems)
+    count = f"more than {len(errors):,}" if cut_short else len(errors)
+    return BadInput(f"the diagram has {count} errors: {'; '.join(listed)}", problems)
 
 
 def parse(xml: bytes) -> Element:

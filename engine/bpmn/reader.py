@@ -49,7 +49,7 @@ def _compile(process: Element, errors: Mapping[str, str]) -> Plan:
     find_upstream(reading, levels)
     refuse_leftovers(reading, process)
 
-    problems = sorted(reading.problems, key=lambda problem: problem.line or 0)
+    problems = reading.in_line_order()
     if any(problem.severity == "error" for problem in problems):
         raise refusal(*problems)
     for node, level in subprocesses:

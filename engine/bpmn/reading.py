@@ -7,7 +7,7 @@ that the author wrote can be skipped in silence.
 from collections.abc import Callable, Iterator
 from typing import Literal, TypeVar
 
-from engine.bpmn.document import line_of
+from engine.bpmn.document import line_of, refusal
 from engine.bpmn.names import BPMN, Element, display
 from engine.expressions import compile_condition, compile_text, is_constant
 from engine.plan import Evaluate, Node, Scope
@@ -20,6 +20,7 @@ _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 # Modellers stamp XPath, the standard's default, on whatever is typed.
 _EXPRESSION_LANGUAGES = ("juel", "el", "http://www.w3.org/1999/xpath")
 _LONGEST_QUOTE = 80
+MAX_ERRORS = 1000
 
 
 def quoted(text: str) -> str:
@@ -40,8 +41,13 @@ class Reading:
         self.taken: dict[Element, set[str]] = {process: set()}  # each with the attributes that were read
         self.refused: set[Element] = set()  # reported as a whole, so what they hold needs no word
         self.added_locals: dict[Element, list[tuple[str, Evaluate]]] = {}  # by a translator
+        self._errors = 0
 
     def error(self, element: Element, cause: str, remedy: str) -> None:
+        """Raises BadInput once there are more errors than anyone would read."""
+        self._errors += 1
+        if self._errors > MAX_ERRORS:
+            raise refusal(*self.in_line_order(), cut_short=True)
         self._report(element, cause, remedy, "error")
 
     def warn(self, element: Element, cause: str, remedy: str) -> None:
@@ -66,6 +72,9 @@ class Reading:
         ids = (owner.get("id"), owner.get("sourceRef"), *(above.get("id") for above in owner.iterancestors()))
         owner_id = next(filter(None, ids), None)
         self.problems.append(Problem(f"{subject} {cause}", remedy, owner_id, line_of(element), severity=severity))
+
+    def in_line_order(self) -> list[Problem]:
+        return sorted(self.problems, key=lambda problem: problem.line or 0)
 
     def take(self, element: Element) -> Element:
         self.taken.setdefault(element, set())

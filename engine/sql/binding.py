@@ -1,13 +1,13 @@
 """Find the values that a statement names, and write the statement with a driver's placeholders."""
 
 import dataclasses
-import difflib
 import itertools
 import re
 import string
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from engine.expressions.faults import excerpt, nearest
 from engine.sql.dialects import Dialect
 from engine.sql.statements import NAME_SLOT, ComputedName, Parameter, Statement
 from schemas.errors import BadInput
@@ -16,6 +16,7 @@ _FOLDS = {
     "lower": str.maketrans(string.ascii_uppercase, string.ascii_lowercase),
     "upper": str.maketrans(string.ascii_lowercase, string.ascii_uppercase),
 }
+_POSITION = re.compile(r"\d{1,9}")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -25,12 +26,12 @@ def look_up(path: str, scope: Mapping[str, Any]) -> Any:
     for step in path.split("."):
         if isinstance(value, Mapping) and step in value:
             value = value[step]
-        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+        elif isinstance(value, list) and _POSITION.fullmatch(step) and int(step) < len(value):
             value = value[int(step)]
         else:
-            nearest = difflib.get_close_matches(step, list(value), 1) if isinstance(value, Mapping) else []
-            hint = f"Did you mean {nearest[0]}?" if nearest else "Set that variable, or add it to `params`"
-            raise BadInput(f"there is no value for {path}. {hint}")
+            meant = nearest(step, value) if isinstance(value, Mapping) else None
+            hint = f"Did you mean {meant}?" if meant else "Set that variable, or add it to `params`"
+            raise BadInput(f"there is no value for {excerpt(path)}. {hint}")
     return value
 
 
@@ -56,7 +57,7 @@ def _row_value(path: str, row: Any, number: int) -> Any:
         cells = list(row.values()) if isinstance(row, dict) else row if isinstance(row, list) else [row]
         return look_up(path, {str(position): cell for position, cell in enumerate(cells, 1)})
     except BadInput:
-        raise BadInput(f"row {number} of `rows` has no value for :{path}") from None
+        raise BadInput(f"row {number} of `rows` has no value for :{excerpt(path)}") from None
 
 
 def with_names(statement: Statement, scope: Mapping[str, Any], dialect: Dialect) -> Statement:

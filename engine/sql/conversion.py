@@ -25,7 +25,7 @@ _KINDS = {
     "binary": r"bytea|(?:tiny|medium|long)?blob|(?:var)?binary",
     "text": r"n?(?:var|bp)?char2?|(?:tiny|medium|long|n)?text|n?clob|enum|jsonb?",
 }
-_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,9})?")
+_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,9})?")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))(?:[T ]?(\d.*))?")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 

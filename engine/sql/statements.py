@@ -28,6 +28,7 @@ _ODD_SPACE = re.compile("[\u00a0\u3000]")
 _ODD_PUNCTUATION = re.compile("[；，‘’“”]")
 _ROUTINE = re.compile(r"\s*create\b[^(;]{0,200}?\b(?:trigger|proc|procedure|function|event|package|type\s+body)\b")
 _BLOCK = re.compile(r"\s*(?:declare|if|while|begin(?!\s*(?:;|tran|work\b)))\b")
+_ANONYMOUS_ROUTINE = re.compile(r"\s*begin\s+not\s+atomic")
 _NESTING = re.compile(r";|(?<![.:\w])(?:begin|case|end(?:\s+(?:if|loop|while|repeat|for|case))?)\b")
 _BEGIN = re.compile(r"(?:begin|start)(?:\s+(?:transaction|tran|work|deferred|immediate))*")
 _COMMIT = re.compile(r"(?:commit|end)(?:\s+(?:transaction|tran|work))?")
@@ -140,7 +141,7 @@ def _spans(code: str, dialect: Dialect) -> Iterator[tuple[int, int]]:
 
 def _semicolon(code: str, start: int, is_block: bool) -> int:
     """Where the statement at `start` ends. A routine's body keeps the semicolons between its BEGIN and END."""
-    if not is_block or (_BLOCK.match(code, start) and not re.compile(r"\s*begin\s+not\s+atomic").match(code, start)):
+    if not is_block or (_BLOCK.match(code, start) and not _ANONYMOUS_ROUTINE.match(code, start)):
         found = code.find(";", start)
         return len(code) if found < 0 else found
     depth = 0

@@ -1,6 +1,7 @@
 """The `?name` built-ins that work on values, in one table for each type of value."""
 
 import decimal
+import functools
 import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -60,11 +61,19 @@ def check_replace_flags(flags: Any) -> None:
         raise Fault("?replace supports only the flags f and i, and no regular expressions")
 
 
+def _folded(text: str) -> str:
+    """In lower case, at the same length, and with one form of sigma."""
+    return text.replace("İ", "i").lower().replace("ς", "σ")
+
+
 def _replace(text: str, old: Any, new: Any, flags: Any = "") -> str:
     check_replace_flags(flags)
-    if "i" not in flags:
-        return replace_text(text, as_string(old), as_string(new), 1 if flags else -1)
-    return join_texts(re.split(re.escape(as_string(old)), text, maxsplit="f" in flags, flags=re.I), as_string(new))
+    count = 1 if "f" in flags else -1
+    if not as_string(old) or "i" not in flags:
+        return replace_text(text, old, as_string(new), count)
+    lengths = map(len, _folded(text).split(_folded(old), count))
+    starts = itertools.accumulate(lengths, lambda start, length: start + length + len(old), initial=0)
+    return join_texts((text[start : end - len(old)] for start, end in itertools.pairwise(starts)), as_string(new))
 
 
 def _cut(text: str, separator: Any, *, last: bool) -> tuple[str, str]:
@@ -144,13 +153,14 @@ def _collation_key(text: str) -> tuple[str, str]:
 
 def _sort_by(items: Sequence[Any], path: Any) -> list[Any]:
     values = list(items)
-    for name in [path] if isinstance(path, str) else as_sequence(path):
-        values = [as_map(value).get(as_string(name)) for value in values]
+    for name in [path] if isinstance(path, str) else map(as_string, as_sequence(path)):
+        values = [as_map(value).get(name) for value in values]
     keys = list(map(comparable, values))
     for (kind, _), value in zip(keys, values, strict=True):
         if not kind or kind != keys[0][0]:
             raise Fault(f"a list cannot be sorted by both {describe(values[0])} and {describe(value)}")
-    order = [_collation_key(key) if kind == "text" else key for kind, key in keys]
+    collated = functools.cache(_collation_key)  # a list may hold one long text many times
+    order = [collated(key) if kind == "text" else key for kind, key in keys]
     return [items[index] for index in sorted(range(len(items)), key=order.__getitem__)]
 
 

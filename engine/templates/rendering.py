@@ -166,6 +166,8 @@ class Rendering:
             self.spend(len(value) // _CHARACTERS_READ_IN_A_STEP)
         elif isinstance(value, list | tuple | range | Mapping):
             self.spend(len(value))
+            if isinstance(value, list):
+                self.spend(sum(len(item) for item in value if isinstance(item, str)) // _CHARACTERS_COPIED_IN_A_STEP)
 
     def spend_on_copy(self, text: str) -> None:
         self.spend(len(text) // _CHARACTERS_COPIED_IN_A_STEP)

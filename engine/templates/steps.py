@@ -8,7 +8,7 @@ from engine.expressions.faults import Fault, describe
 from engine.expressions.text import FAILURES, cause_of
 from engine.templates.markup import Token
 from engine.templates.rendering import Compute, Frame, Macro, Pass, PlacedFault, Rendering, Return, Step
-from engine.templates.values import Markup, as_boolean, as_map, as_sequence, as_string, compare, escape, printed
+from engine.templates.values import Markup, as_boolean, as_map, as_sequence, as_string, escape, holds, printed
 
 _BLANK_RUN = re.compile(r"[ \t\r\n\f\v]+")
 _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
@@ -59,10 +59,10 @@ def choice(branches: list[tuple[Token, Step]]) -> Step:
     def run(rendering: Rendering) -> None:
         for token, body in branches:
             try:
-                holds = not token.values or as_boolean(token.values[0](rendering))
+                is_chosen = not token.values or as_boolean(token.values[0](rendering))
             except FAILURES as error:
                 raise PlacedFault(token.position, cause_of(error)) from None
-            if holds:
+            if is_chosen:
                 body(rendering)
                 return
 
@@ -77,7 +77,7 @@ def switch(token: Token, cases: list[tuple[Token, Step]]) -> Step:
         matching = (
             index
             for index, (case, _) in enumerate(cases)
-            if case.values and compare("==", value, case.values[0](rendering))
+            if case.values and holds(rendering, "==", value, case.values[0](rendering))
         )
         first = next(matching, None)
         try:

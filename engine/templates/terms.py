@@ -16,8 +16,8 @@ from engine.templates.values import (
     as_boolean,
     as_number,
     as_sequence,
-    compare,
     escape,
+    holds,
     make_range,
     printed,
 )
@@ -90,7 +90,7 @@ def binary(symbol: str, left: Compute, right: Compute) -> Compute:
         return lambda rendering: make_range(symbol, left(rendering), right(rendering))
     if apply := ARITHMETIC.get(symbol):
         return lambda rendering: apply(left(rendering), right(rendering))
-    return lambda rendering: compare(symbol, left(rendering), right(rendering))
+    return lambda rendering: holds(rendering, symbol, left(rendering), right(rendering))
 
 
 def call(function: Term, arguments: list[Term]) -> Compute:
@@ -215,7 +215,7 @@ def _special(name: str, base: Term, arguments: list[Term]) -> Compute:
     def switch(rendering: Rendering) -> Any:
         value = subject(rendering)
         for case, result in zip(options[::2], options[1::2], strict=False):
-            if compare("==", value, case(rendering)):
+            if holds(rendering, "==", value, case(rendering)):
                 return result(rendering)
         if len(options) % 2 == 0:
             raise Fault(f"?switch has no case for {describe(value)}")

@@ -144,6 +144,13 @@ def compare(symbol: str, left: Any, right: Any) -> bool:
     return bool(COMPARE_ALIKE[symbol](first, second))
 
 
+def holds(rendering: Rendering, symbol: str, left: Any, right: Any) -> bool:
+    """`compare`, charging for two texts that may have to be read to their ends."""
+    if isinstance(left, str) and isinstance(right, str) and len(left) == len(right):
+        rendering.spend_on_copy(left)
+    return compare(symbol, left, right)
+
+
 def add(rendering: Rendering, left: Any, right: Any) -> Any:
     if is_number(left) and is_number(right):
         return ARITHMETIC["+"](left, right)

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engine.bpmn.attemper.sql_text import as_literal
 from engine.sql import check_sql
-from engine.sql.binding import render, with_names
+from engine.sql.binding import look_up, render, with_names
 from engine.sql.conversion import ColumnType, column_type, convert
 from engine.sql.dialects import MSSQL, MYSQL, ORACLE, POSTGRESQL, SQLITE
 from engine.sql.statements import split_statements
@@ -172,3 +173,16 @@ def test_dates_as_people_type_them(value):
 def test_a_value_that_would_not_arrive_whole_is_refused(value, declared):
     with pytest.raises(BadInput):
         convert(value, column_type(declared))
+
+
+def test_a_position_of_any_length_is_only_a_missing_value():
+    with pytest.raises(BadInput, match=r"^there is no value for items\.9{194}\.\.\."):
+        look_up("items." + "9" * 5000, {"items": [1]})
+
+
+def test_a_long_text_that_is_almost_a_number_is_refused_without_backtracking():
+    text = "1" * 1_000_000 + "x"
+    with pytest.raises(BadInput, match="a number"):
+        convert(text, ColumnType("decimal"))
+    with pytest.raises(BadInput, match="only values"):
+        as_literal(text)

@@ -37,6 +37,7 @@ CONSTANTS = {
     "Mail subject": "transport.connectors.mail.message:MAX_SUBJECT_LENGTH",
     "Attachments of a mail": "transport.connectors.mail.message:MAX_ATTACHMENT_BYTES",
     "Flows upstream of inclusive joins, summed over the joins": "engine.bpmn.paths:MAX_UPSTREAM_FLOWS",
+    "Errors listed for a diagram; reading stops there": "engine.bpmn.reading:MAX_ERRORS",
     "Text that YAML aliases add to a file": "batonflow.definitions.yaml_tree:MAX_REPEATED_SIZE",
     "An export from Attemper": "batonflow.attemper.export:MAX_BYTES MAX_FILES",
     "Years of triggers and calendar files": "engine.calendars.spellings:FIRST_YEAR LAST_YEAR",

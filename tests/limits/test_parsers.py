@@ -176,3 +176,11 @@ def test_an_export_from_attemper(tmp_path):
     size, files = FIGURES["An export from Attemper"]
     check_edge(lambda n: read(n, 1), size, size + 1, "12 MiB")
     check_edge(lambda n: read(2, n), files, files + 1, "10,000 files")
+
+
+@pytest.mark.parametrize(("extra", "count"), [(0, "1000"), (1, "more than 1,000")])
+def test_errors_listed_for_a_diagram(extra, count):
+    most = stated("Errors listed for a diagram; reading stops there")
+    with pytest.raises(BadInput, match=f"has {count} errors") as refusal:
+        read_plan(chain(task("a"), extra="<tsak/>" * (most + extra)))
+    assert len(refusal.value.problems) == most
