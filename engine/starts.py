@@ -1,16 +1,15 @@
 """Reading the times that people give when they start a run."""
 
-from datetime import date, datetime
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from engine.calendars.spellings import parse_date
+from engine.schedules.fields import read_field
 from schemas.errors import BadInput
 
 
 def parse_business_date(text: str) -> str:
-    try:
-        return date.fromisoformat(text.strip()).isoformat()
-    except ValueError:
-        raise BadInput(f"business_date: {text[:40]!r} is not a date. Write it as 2027-01-04") from None
+    return read_field("business_date", parse_date, text).isoformat()
 
 
 def parse_start_time(text: str, timezone: str) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from engine.calendars.spellings import LAST_YEAR, MONTH_NAMES
+from engine.calendars.spellings import LAST_YEAR, MONTH_NAMES, plain
 from engine.schedules.cron_days import DayRule, ListedDays, NthWeekday, OneDay
 from schemas.errors import BadInput
 
@@ -96,7 +96,7 @@ _CRONTAB_WEEKDAY = replace(_WEEKDAY, low=0)
 
 @lru_cache(maxsize=16_384)
 def parse_cron(expression: str) -> Cron:
-    text = expression.strip().upper()
+    text = plain(expression).upper()
     if text.startswith("@") and text not in _NICKNAMES:
         raise BadInput(f"{expression[:40]!r} is not one of {', '.join(_NICKNAMES).lower()}")
     fields = _NICKNAMES.get(text, text).split()

@@ -23,10 +23,6 @@ class Schedule:
         self._counted = 0
         self._counted_until = start - 1
 
-    def next_after(self, after: datetime) -> datetime | None:
-        """The first fire strictly after `after`, or None if there is none."""
-        return next(self.fires_after(after), None)
-
     def fires_after(self, after: datetime) -> Iterator[datetime]:
         """Each fire strictly after `after`, in `timezone`. Raises BeyondCalendar on reaching an uncovered date.
 

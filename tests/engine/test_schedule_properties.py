@@ -63,8 +63,8 @@ def check(kind, fields, zone, calendar, start, candidates, repeat_count=None):
     schedule = compile_schedule(trigger, calendar, zone.key)
     for index in reversed(range(0, len(expected), len(expected) // 40 + 1)):
         just_before, at = (datetime.fromtimestamp(expected[index] - early, UTC) for early in (0.5, 0))
-        assert schedule.next_after(just_before).timestamp() == expected[index]
-        following = schedule.next_after(at)
+        assert next(schedule.fires_after(just_before)).timestamp() == expected[index]
+        following = next(schedule.fires_after(at), None)
         assert ([following.timestamp()] if following else []) == expected[index + 1 : index + 2]
     for walked in (schedule, compile_schedule(trigger, calendar, zone.key)):
         assert [fire.timestamp() for fire in walked.fires_after(datetime(2000, 1, 1, tzinfo=UTC))] == expected

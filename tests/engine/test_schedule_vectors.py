@@ -25,7 +25,7 @@ CASES = [
     for line in (VECTORS / f"{kind}.jsonl").read_text(encoding="utf-8").splitlines()
 ]
 NOT_TRIGGER_FIELDS = {"id", "after", "next", "error", "reference", "why"}
-VALID_CRONTAB = "0 12 * * *"  # Quartz refuses it for having five fields
+NOON_THOUGH_QUARTZ_REFUSES = ("0 12 * * *", "0 0 12 * * ？")  # a crontab line, and a full-width question mark
 
 
 def trigger_of(case):
@@ -40,14 +40,14 @@ def test_fires(case):
 
     assert [fire.isoformat() for fire in islice(schedule.fires_after(after), 8)] == case["next"]
     for expected in case["next"]:
-        after = schedule.next_after(after)
+        after = next(schedule.fires_after(after))
         assert after.isoformat() == expected
     assert describe(trigger, "en") != describe(trigger, "zh")
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if "next" not in case], ids=lambda case: case["id"])
 def test_refusals(case):
-    if case.get("expression") == VALID_CRONTAB:
+    if case.get("expression") in NOON_THOUGH_QUARTZ_REFUSES:
         assert describe(trigger_of(case), "en") == "Every day at 12:00"
         return
     with pytest.raises((BadInput, msgspec.ValidationError)):

@@ -238,3 +238,10 @@ def test_a_bad_trigger_is_refused_by_field(fields, message):
 def test_descriptions(fields, english, chinese):
     trigger = msgspec.convert(fields, Trigger)
     assert (describe(trigger, "en"), describe(trigger, "zh")) == (english, chinese)
+
+
+@pytest.mark.parametrize(
+    "typed", ["0 30 15 ？ ＊ MON，TUE", "０　３０　１５ ? * MON\u2013TUE", "\ufeff30\u00a015 * * 1-2"]
+)
+def test_cron_typed_with_a_chinese_keyboard_or_pasted_from_a_document(typed):
+    assert fires(cron(typed), "2025-09-28") == ["09-29 15:30", "09-30 15:30", "10-06 15:30"]
