@@ -1,6 +1,6 @@
 import json
 
-from tests.engine.test_schedule_vectors import CASES, NOT_TRIGGER_FIELDS, VALID_CRONTAB, VECTORS
+from tests.engine.test_schedule_vectors import CASES, NOON_THOUGH_QUARTZ_REFUSES, NOT_TRIGGER_FIELDS, VECTORS
 from tests.support.stacks import embedded_only
 
 
@@ -10,7 +10,7 @@ async def test_the_preview_gives_the_reference_answers(stack):
         await stack.put(f"calendars/{name}", calendar)
     for case in CASES:
         trigger = {name: case[name] for name in case.keys() - NOT_TRIGGER_FIELDS}
-        refused = "error" in case and case.get("expression") != VALID_CRONTAB
+        refused = "error" in case and case.get("expression") not in NOON_THOUGH_QUARTZ_REFUSES
         body = {"trigger": trigger, "after": case.get("after"), "count": 8}
         reply = await stack.post("preview/trigger", body, status=422 if refused else 200)
         assert "error" in case or reply["next"] == case["next"], case["id"]
