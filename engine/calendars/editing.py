@@ -45,7 +45,7 @@ def with_dates(
         excluded_weekdays=old.excluded_weekdays if weekdays is None else weekdays,
         excluded_dates=tuple(sorted(closed)),
         included_dates=tuple(sorted(opened)),
-        covers_from=old.covers_from and min(old.covers_from, date(min(dates).year, 1, 1)),
+        covers_from=_extended_back(old, dates),
         covers_until=covers_until or _extended(old.covers_until, dates),
     )
 
@@ -56,6 +56,19 @@ def _unlisted_days_off(dates: list[date], listed: Listed) -> tuple[Weekday, ...]
         return WEEKDAYS
     weekend_days = sum(day.weekday() > 4 for day in dates)
     return () if weekend_days * 2 > _WEEKEND_DAYS_IN_A_YEAR * len({day.year for day in dates}) else _WEEKEND
+
+
+def _extended_back(old: CalendarDefinition, dates: list[date]) -> date | None:
+    """A file says nothing of the years before its first, in which a backfill would otherwise run on holidays."""
+    first = date(min(dates).year, 1, 1)
+    if old.covers_from is None:
+        return None if old.excluded_dates or old.included_dates else first
+    if skipped := set(range(first.year, old.covers_from.year)) - {day.year for day in dates}:
+        raise BadInput(
+            f"the calendar begins on {old.covers_from}, and the file has no date in {max(skipped)}."
+            " Import that year first, or change covers_from if it has no such days"
+        )
+    return min(old.covers_from, first)
 
 
 def _extended(covered: date | None, dates: list[date]) -> date | None:

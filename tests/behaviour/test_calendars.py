@@ -42,7 +42,7 @@ async def test_imports_add_to_what_is_there(stack):
         "excluded_weekdays": ["SAT", "SUN"],
         "excluded_dates": ["2027-10-01", "2028-01-03"],
         "included_dates": ["2027-10-09"],
-        "covers_from": None,
+        "covers_from": "2027-01-01",
         "covers_until": "2028-12-31",
     }
     assert (await stack.post("calendars/ours/import", b"2027-10-09"))["calendar"]["included_dates"] == []
@@ -63,6 +63,17 @@ async def test_the_weekly_pattern_of_a_new_calendar_fits_its_file(stack):
 
 
 @embedded_only
+async def test_a_file_says_nothing_of_earlier_years(stack):
+    await stack.post("calendars/ours/import", b"2026-12-25")
+    await define(stack, {"t": cron("@daily", calendar="ours")})
+    christmas = {"from": "2025-12-24", "to": "2025-12-26", "dry_run": True}
+    assert "begins on 2026-01-01" in (await stack.post("jobs/job/backfills", christmas, status=422))["detail"]
+    await stack.post("calendars/ours/import", b"2025-12-25")
+    runs = (await stack.post("jobs/job/backfills", christmas))["runs"]
+    assert [run["business_date"] for run in runs] == ["2025-12-24", "2025-12-26"]
+
+
+@embedded_only
 async def test_an_import_extends_a_built_in_calendar(stack):
     before = await stack.get("calendars/XSHG")
     year = int(before["covers_until"][:4]) + 1
@@ -80,6 +91,7 @@ async def test_a_bad_file_is_refused_and_changes_nothing(stack):
         ("2027-01-04|元旦".encode("gb18030"), {}, "encoding"),
         (b"", {}, "no dates"),
         (b"2029-01-01", {}, "no date in 2028"),
+        (b"2025-01-01", {}, "no date in 2026"),
         (b"2027-01-04", {"excluded_weekdays": "SAT,SON"}, "excluded_weekdays"),
     ]:
         assert words in (await stack.post("calendars/ours/import", file, status=422, **query))["detail"]

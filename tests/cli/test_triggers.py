@@ -8,7 +8,8 @@ from tests.support.diagrams import chain, task
 def test_from_a_holiday_file_to_a_backfill(served):
     served.write("days.txt", "20250603|端午\r\n".encode("gb18030"))
     assert "--encoding" in served("calendar", "import", "ours", "days.txt", exits=2).stderr
-    assert "until: 2025-12-31" in served("calendar", "import", "ours", "days.txt", "--encoding", "gb18030").stdout
+    imported = served("calendar", "import", "ours", "days.txt", "--encoding", "gb18030").stdout
+    assert "from 2025-01-01 until 2025-12-31" in imported
     assert "ours" in served("calendar", "list").stdout
     assert "2025-06  01 03 07" in served("calendar", "show", "ours", "--year", "2025").stdout
     shown = served("triggers", "preview", "0 12 * * *", "--calendar", "ours", "--after", "2025-12-31").stdout

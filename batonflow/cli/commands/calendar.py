@@ -13,10 +13,15 @@ def command() -> None:
     """List, show and import calendars."""
 
 
+def _span(calendar: Any) -> str:
+    ends = [f"{word} {day}" for word in ("from", "until") if (day := calendar[f"covers_{word}"])]
+    return " ".join(ends) or "every date"
+
+
 def _say_outline(calendar: Any) -> None:
     say(f"Closed every week: {', '.join(calendar['excluded_weekdays']) or 'no day'}")
     say(f"Listed dates: {len(calendar['excluded_dates'])} closed, {len(calendar['included_dates'])} open")
-    say(f"Covers dates until: {calendar['covers_until'] or 'no limit'}")
+    say(f"Covers: {_span(calendar)}")
 
 
 @command.command("list")
@@ -50,7 +55,7 @@ def show(name: str, year: int | None, as_json: bool, **query: str | None) -> Non
     else:
         months = itertools.groupby(reply["closed"], lambda day: day[:7])
         print_table(["month", "closed days"], ([month, " ".join(day[8:] for day in days)] for month, days in months))
-        say(f"{len(reply['open'])} open days. It covers dates until: {reply['covers_until'] or 'no limit'}")
+        say(f"{len(reply['open'])} open days. Covers: {_span(reply)}")
 
 
 @command.command("import")
