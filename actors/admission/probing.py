@@ -102,14 +102,23 @@ class Prober:
 
     async def _ask(self, tenant: str, queue: Queue, probe: Probe) -> Any:
         wanted = f"executor in pool {queue.pool}" + (f" on {queue.host}" if queue.host else "")
-        answers: asyncio.Queue[Any] = asyncio.Queue()
         async with self._turns[tenant, probe.name or f"/{queue.host}"]:
             servers = await self._executors(queue)
             for server in random.sample(servers, min(len(servers), 2)):
-                self._services.router.send(probe, answers.put_nowait, server.server)
-                answer = await answers.get()
+                answer = await self._answer_of(server.server, probe)
                 if not isinstance(answer, Refusal):
                     return answer
                 if not isinstance(answer, Unavailable):
                     raise answer
         raise Unavailable(f"the {wanted} did not answer" if servers else f"there is no {wanted}")
+
+    async def _answer_of(self, server: str, probe: Probe) -> Any:
+        """A probe changes nothing, so one whose executor has left the bus need not be waited out."""
+        router = self._services.router
+        answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        router.send(probe, answer.set_result, server)
+        while not answer.done():
+            if server not in (peer.server for peer in router.peers.everyone()):
+                return Unavailable("the executor has gone")
+            await asyncio.wait([answer], timeout=1)
+        return answer.result()
