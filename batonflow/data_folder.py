@@ -45,9 +45,16 @@ def check_not_moved(folder: Path) -> None:
 def with_generated_secrets(settings: Settings) -> Settings:
     (settings.data / DATABASE_FILE).touch(0o600)
     token = settings.token or _kept_secret(settings.data / TOKEN_FILE)
-    return dataclasses.replace(
-        settings, token=token, secret_key=settings.secret_key or _kept_secret(settings.data / KEY_FILE)
-    )
+    key = settings.secret_key or read_secret(settings.data / KEY_FILE)
+    if key is None and not _has_key(settings.data / DATABASE_FILE):  # else a new one would be wrong, and look right
+        key = _kept_secret(settings.data / KEY_FILE)
+    return dataclasses.replace(settings, token=token, secret_key=key)
+
+
+def _has_key(database_file: Path) -> bool:
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(database_file)) as database:
+        return bool(database.execute("SELECT 1 FROM setting WHERE name = 'data_key'").fetchone())
+    return False
 
 
 def read_secret(path: Path) -> str | None:

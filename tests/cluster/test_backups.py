@@ -87,7 +87,12 @@ async def test_the_commands_carry_a_generated_key(stack, tmp_path, batonflow):
     assert "holds the secret key" in batonflow("backup", "keyed", "--with-key")
     assert "no database in" in batonflow("backup", "x", "--data", "typo", code=2)
     batonflow("restore", "keyed", "--data", "new")
-    assert (tmp_path / "new/secret-key").read_text() == (tmp_path / "batonflow-data/secret-key").read_text()
+    key = (tmp_path / "batonflow-data/secret-key").read_text()
+    assert (tmp_path / "new/secret-key").read_text() == key
+
+    batonflow("restore", "plain", "--data", "bare", BATONFLOW_SECRET_KEY=key.strip())
+    assert "Set BATONFLOW_SECRET_KEY" in batonflow("serve", "--data", "bare", "--listen", "127.0.0.1:0", code=2)
+    assert not (tmp_path / "bare/secret-key").exists()
 
 
 async def test_a_backup_never_vouches_for_a_key_that_cannot_restore_it(stack, tmp_path):
