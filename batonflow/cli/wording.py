@@ -11,7 +11,7 @@ _GATES = {
     "start_time": "its start time",
     "parameters": "its parameters",
     "conditions": "its conditions",
-    "place": "an earlier run to finish",
+    "place": "its turn",
 }
 
 

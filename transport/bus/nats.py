@@ -163,5 +163,5 @@ class NatsBus:
 
 def _describe(error: Exception) -> str:
     if isinstance(error, APIError):
-        return error.description or "JetStream does not answer. Is nats-server running with --jetstream?"
+        return error.description or "JetStream does not answer. Start nats-server with --jetstream"
     return str(error) or "it does not answer"

@@ -34,7 +34,7 @@ def _print(view: Any) -> None:
     print_table([name.replace("_", " ") for name in fields], ([run[name] for name in fields] for run in view["runs"]))
     for day, run in view["left_out"].items():
         say(f"Left out {day}, which already has run {run}. Give --key to run it again.")
-    title = f"Backfill {view['id']} is {view['status']}" if view["id"] else "Dry run"
+    title = f"Backfill {view['id']}: {view['status']}" if view["id"] else "Dry run"
     say(". ".join(filter(None, [title, _progress(view), view["error"]])))
 
 
