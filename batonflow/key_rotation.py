@@ -1,5 +1,6 @@
 """Changing the secret key, straight in the database, while servers keep running."""
 
+import asyncio
 import contextlib
 import os
 import secrets
@@ -7,7 +8,8 @@ import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from batonflow.data_folder import DATABASE_FILE, KEY_FILE
+from batonflow.checks import check_database_url
+from batonflow.data_folder import DATABASE_FILE, KEY_FILE, check_not_moved, read_secret
 from schemas.errors import BadInput
 from schemas.names import DEFAULT_TENANT
 from transport import audit
@@ -15,35 +17,45 @@ from transport.clock import Clock
 from transport.store.database import Database, Session
 from transport.store.postgres import Postgres
 from transport.store.sqlite import Sqlite
-from transport.vault import accept_only
+from transport.vault import FOLLOW_SECONDS, accept_only
+
+_SETTLING_SECONDS = FOLLOW_SECONDS + 1
 
 
 async def rotate_key(data: Path, url: str | None, current: str | None, new: str | None, finish: bool) -> str:
-    """Return what to tell the user."""
+    """Return what to tell the user, once the running servers have had time to follow."""
     async with _opened(data, url) as database:
-        if url is None and current is None and (data / KEY_FILE).exists():
-            await _rotate_key_file(database, data / KEY_FILE, (new or "").strip() or secrets.token_urlsafe(32))
-            return f"The new key is in {data / KEY_FILE}, and the old one is no longer accepted. Back the file up."
-        if current is None:
+        if url is None and current is None and (kept := read_secret(data / KEY_FILE)):
+            if new == kept:
+                raise BadInput(f"BATONFLOW_NEW_SECRET_KEY is the key in {data / KEY_FILE}. Unset it, or give a new one")
+            await _rotate_key_file(database, data / KEY_FILE, kept, new or secrets.token_urlsafe(32))
+            done = f"The new key is in {data / KEY_FILE}, and the old one is no longer accepted. Back the file up."
+        elif current is None:
             raise BadInput("set BATONFLOW_SECRET_KEY to the key that the servers use")
-        if not finish and (new is None or new == current):
-            raise BadInput("set BATONFLOW_NEW_SECRET_KEY to a new key, or give --finish once the servers have it")
-        if finish and new not in (None, current):
-            raise BadInput("--finish keeps only BATONFLOW_SECRET_KEY. Set that to the new key")
-        async with database.transaction() as transaction:
-            await accept_only(transaction, current, [current] if finish or new is None else [current, new])
-            await _record(transaction, "other keys dropped" if finish else "new key added")
-    if finish:
-        return "Only the key in BATONFLOW_SECRET_KEY is accepted now."
-    return (
-        "Both keys are accepted now. Set BATONFLOW_SECRET_KEY to the new key on every server and here, "
-        "then run: batonflow rotate-key --finish"
-    )
+        elif finish:
+            if new not in (None, current):
+                raise BadInput("--finish keeps only BATONFLOW_SECRET_KEY. Set that to the new key")
+            await _accept(database, "other keys dropped", current)
+            done = "Only the key in BATONFLOW_SECRET_KEY is accepted now."
+        else:
+            if new in (None, current):
+                raise BadInput("set BATONFLOW_NEW_SECRET_KEY to a new key, or give --finish once the servers have it")
+            await _accept(database, "new key added", current, new)
+            return (
+                "Both keys are accepted now. Set BATONFLOW_SECRET_KEY to the new key here and on every server, "
+                "restart each, then run: batonflow rotate-key --finish"
+            )
+    await asyncio.sleep(_SETTLING_SECONDS)  # the user's next step may be to save a new password
+    return done
 
 
 @contextlib.asynccontextmanager
 async def _opened(data: Path, url: str | None) -> AsyncIterator[Database]:
-    if url is None and not (data / DATABASE_FILE).exists():
+    if url:
+        check_database_url(url)
+    elif (data / DATABASE_FILE).exists():
+        check_not_moved(data)
+    else:
         raise BadInput(f"there is no database in {data}. Give the server's --data, or --database for a cluster")
     database: Database = await Postgres.open(url) if url else Sqlite(data / DATABASE_FILE)
     try:
@@ -52,12 +64,17 @@ async def _opened(data: Path, url: str | None) -> AsyncIterator[Database]:
         await database.close()
 
 
-async def _rotate_key_file(database: Database, path: Path, new: str) -> None:
-    """Wherever this is cut short, the database accepts the key that the file holds."""
-    current = path.read_text("utf-8").strip()
-    await accept_only(database, current, [current, new])
+async def _accept(database: Database, change: str, current: str, new: str | None = None) -> None:
     async with database.transaction() as transaction:
-        await accept_only(transaction, new, [new])
+        await accept_only(transaction, current, new)
+        await _record(transaction, change)
+
+
+async def _rotate_key_file(database: Database, path: Path, current: str, new: str) -> None:
+    """Wherever this is cut short, the database accepts the key that the file holds."""
+    await accept_only(database, current, new)
+    async with database.transaction() as transaction:
+        await accept_only(transaction, new)
         await _record(transaction, "replaced")
         _replace_durably(path.resolve(), new)
 

@@ -45,7 +45,7 @@ from transport.services import Services
 from transport.store.database import Database, StoreDown
 from transport.store.leases import create_partitions
 from transport.store.schema import migrate
-from transport.vault import Vault
+from transport.vault import FOLLOW_SECONDS, Vault
 
 if TYPE_CHECKING:
     from actors.intake.intake import Intake
@@ -171,6 +171,12 @@ class Server:
 
         return await Postgres.open(self.settings.database)
 
+    async def open_vault(self, database: Database) -> Vault:
+        return await Vault.open(database, self.settings.secret_key)
+
+    def _read_key_file(self) -> str | None:
+        return data_folder.read_secret(self.settings.data / data_folder.KEY_FILE) if self.settings.embedded else None
+
     def _new_executor(self, work_folder: Path) -> Executor:
         try:
             work_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -184,7 +190,7 @@ class Server:
 
     async def _open_services(self, database: Database) -> Services:
         await migrate(database)
-        vault = await Vault.open(database, self.settings.secret_key)
+        vault = await self.open_vault(database)
         self.settings = dataclasses.replace(self.settings, timezone=await agree_on_timezone(database, self.settings))
         partitions = self.router.me.partition_count = await create_partitions(database, self.settings.partitions)
         catalog = Catalog(database, self.router)
@@ -244,8 +250,9 @@ class Server:
         assert self.services
         while True:
             self.monitor.pulse("definitions")
-            await asyncio.sleep(2)
+            await asyncio.sleep(FOLLOW_SECONDS)
             with contextlib.suppress(StoreDown):
+                await self.services.vault.follow_rotation(self.services.database, self._read_key_file)
                 await self.services.catalog.refresh()
                 if (zone := await stored_timezone(self.services.database)) != self.settings.timezone:
                     raise BadInput(f"the cluster's timezone is now {zone}. Start this server again")

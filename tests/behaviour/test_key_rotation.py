@@ -1,12 +1,32 @@
 import pytest
+from cryptography.fernet import InvalidToken
 
-from batonflow import key_rotation
+from batonflow import key_rotation, server
 from batonflow.key_rotation import rotate_key
 from schemas.errors import BadInput
 from tests.support.diagrams import chain, element, script
-from tests.support.stacks import SECRET_KEY, Stack
+from tests.support.stacks import SECRET_KEY, Stack, eventually
+from transport.vault import Vault
 
 NEW_KEY = "another key, also long enough for the tests"
+
+
+@pytest.fixture(autouse=True)
+def servers_follow_quickly(monkeypatch):
+    monkeypatch.setattr(server, "FOLLOW_SECONDS", 0.02)
+    monkeypatch.setattr(key_rotation, "_SETTLING_SECONDS", 0)
+
+
+async def followed(vault, old):
+    """A secret that the running server has sealed, once `old` can no longer read such ones."""
+
+    def unreadable():
+        try:
+            old.unseal(sealed := vault.seal("later"))
+        except InvalidToken:
+            return sealed
+
+    return await eventually(unreadable)
 
 
 async def refuses_to_start(stack, **settings):
@@ -34,6 +54,38 @@ async def test_secrets_of_live_runs_survive_a_rotation(stack):
     assert stack.server.services.vault.unseal(sealed_meanwhile) == "written by a server with the old key"
     assert (await stack.act(run, "complete", "approve", wait=30))["status"] == "succeeded"
     assert len((await stack.get("audit", action="rotate_key"))["items"]) == 2
+
+
+async def test_a_dropped_key_and_its_backup_open_nothing_saved_later(stack):
+    place = stack.folder / "data", stack.database
+    await rotate_key(*place, SECRET_KEY, NEW_KEY, finish=False)
+    with_old_key = await Vault.open(stack.server.services.database, SECRET_KEY)
+    await stack.restart(secret_key=NEW_KEY)
+    running = stack.server.services.vault
+    assert with_old_key.unseal(running.seal("between the steps")) == "between the steps"
+    yet_to_hear = await Vault.open(stack.server.services.database, NEW_KEY)
+
+    await rotate_key(*place, SECRET_KEY, NEW_KEY, finish=False)  # repeating a step changes nothing
+    await rotate_key(*place, NEW_KEY, None, finish=True)
+    later = await followed(running, with_old_key)
+    assert yet_to_hear.unseal(later) == "later" and running.unseal(with_old_key.seal("earlier")) == "earlier"
+    with pytest.raises(BadInput, match="Start this server again"):
+        await with_old_key.follow_rotation(stack.server.services.database, lambda: None)
+
+
+async def test_a_running_server_follows_its_key_file(tmp_path):
+    stack, data, sealed = Stack(tmp_path), tmp_path / "data", []
+    try:
+        await stack.restart(secret_key=None)
+        for _ in range(2):
+            services = stack.server.services
+            with_old_key = await Vault.open(services.database, (data / "secret-key").read_text().strip())
+            await rotate_key(data, None, None, None, finish=False)
+            sealed.append(await followed(services.vault, with_old_key))
+        await stack.restart(secret_key=None)
+        assert list(map(stack.server.services.vault.unseal, sealed)) == ["later", "later"]
+    finally:
+        await stack.close()
 
 
 @pytest.mark.parametrize("cut_short", [None, "before the file", "after the file"])

@@ -43,3 +43,10 @@ def test_the_key_is_rotated_beside_a_running_server(served):
     served("rotate-key", "--data", "elsewhere")
     assert key_file.read_text() != old
     assert "rotate_key" in served("audit").stdout
+
+
+def test_a_new_key_is_trimmed_as_a_server_trims_it(served):
+    current = (served.folder / "elsewhere/secret-key").read_text()
+    keys = {"BATONFLOW_SECRET_KEY": current, "BATONFLOW_NEW_SECRET_KEY": "read from a file\n"}
+    served("rotate-key", "--data", "elsewhere", env=keys)
+    served("backup", "kept.bak", "--data", "elsewhere", "--with-key", env={"BATONFLOW_SECRET_KEY": "read from a file"})
