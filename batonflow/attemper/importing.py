@@ -13,6 +13,7 @@ from batonflow.attemper.parameters import GIST, SQL, TRADE_DATE, plain_parameter
 from batonflow.attemper.references import References, as_name
 from batonflow.attemper.triggers import trigger_from, zone_of
 from engine.bpmn.attemper.pasting import Expression, pieces
+from engine.bpmn.attemper.result_data import depends_on_version, with_version
 from engine.bpmn.attemper.servers import SERVER_VARIABLE, ftp_server
 from engine.bpmn.attemper.sql_text import Role, bind
 from engine.inputs import names_read, written_references
@@ -50,7 +51,7 @@ class Import:
     def _note(self, text: str) -> None:
         self.notes[text] = None
 
-    def add(self, export: Export, timezone: str | None) -> None:
+    def add(self, export: Export, timezone: str | None, version: str | None) -> None:
         """Raises BadInput, listing every problem."""
         webhooks = webhook_parameters(export.diagrams.values())
         for arg in export.args:
@@ -62,6 +63,7 @@ class Import:
         for name, xml in export.diagrams.items():
             self.bundle.flows.setdefault(name, xml)
             self.bundle.places.setdefault(f"flows.{name}", (f"{name}.bpmn20.xml", None))
+        self._state_version(version)
         plans, problems = compile_flows(self.bundle)
         self._problems += (problem for problem in problems if problem.severity == "error")
         timezone = timezone or self._usual_zone(export)
@@ -73,6 +75,20 @@ class Import:
             self._find_lacking(self.bundle.jobs.get(name) or Job(), plan)
         if self._problems:
             raise BadInput("; ".join(map(str, self._problems)), self._problems)
+
+    def _state_version(self, version: str | None) -> None:
+        flows, in_doubt = self.bundle.flows, []
+        for name, xml in flows.items():
+            with contextlib.suppress(BadInput):  # compiling it says why
+                if version:
+                    flows[name] = with_version(xml, version)
+                elif depends_on_version(xml):
+                    in_doubt.append(name)
+        if in_doubt:
+            raise BadInput(
+                f"job {in_doubt[0]} has SQL that sets resultData up to Attemper 1.1.0, but not in later versions. "
+                "Give that of your server, as in --attemper-version 1.1.0"
+            )
 
     def _usual_zone(self, export: Export) -> str | None:
         triggers = (trigger for entry in export.jobs if entry.trigger for _, trigger in entry.trigger.each())

@@ -72,6 +72,17 @@ async def test_w11_w17_parameters_keep_their_values_and_passwords_become_secrets
     assert "pass-1" not in shown and "hook-1" not in shown
 
 
+async def test_sql_that_may_mean_two_things_needs_attempers_version(stack, importing, tmp_path):
+    await stack.put("connections/books", {"url": f"sqlite://{tmp_path}/books.db?mode=rwc"})
+    value, row = (node(f"n{shape}", "sqlTask", sql=f"select {shape} as n", resultType=shape) for shape in "01")
+    files = export([arg("dbName", 0, "books")], xml=chain(value, row, job="eod"))
+    assert "job eod has SQL that sets resultData" in await importing(files, exits=2)
+    assert "like 1.1.0" in await importing(files, "--attemper-version", "old", exits=2)
+    for version, expected in [("1.1.0", {"n": 1}), ("1.1.1", 0)]:
+        await importing(files, "--attemper-version", version)
+        assert (await stack.start("eod", wait=20))["variables"]["resultData"] == expected
+
+
 async def test_the_calendars_import_with_their_counts(stack, importing):
     await importing(None, *corpus_path("attemper/calendars").iterdir())
     for name, count in [("A_Stock", 123), ("China_Legal", 117), ("Working", 104)]:

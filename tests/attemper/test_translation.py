@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.bpmn import read_plan
+from engine.bpmn.attemper.result_data import with_version
 from engine.bpmn.attemper.sql_text import as_literal, as_literals, bind
 from schemas.errors import BadInput
 from tests.support import diagrams, ftp_servers, mail_server
@@ -124,33 +125,75 @@ async def test_w13_w15_sql_means_what_it_meant_and_no_value_becomes_sql(stack, d
     assert run["variables"]["four"] == 4
 
 
-@embedded_only
-async def test_a_selected_value_outlives_later_sql_nodes_except_in_the_older_generation(stack, database):
+WRITE = "update t set id = id"
+VALUE = node("value", "sqlTask", sql="select sum(id) from t")
+UPDATE = node("update", "sqlTask", sql=WRITE)
+UNFILLED = node("unfilled", "sqlTask", sql=WRITE, resultType="")  # as only the older designer writes
+ROWS = node("rows", "sqlTask", sql="select id from t where id = 2", resultType="2")
+
+
+def call(job):
+    return diagrams.element("callActivity", "call", calledElement=job)
+
+
+@pytest.fixture
+async def books(database):
     await database("books", "create table t (id int); insert into t values (40), (2)")
-    value, write = node("value", "sqlTask", sql="select sum(id) from t"), "update t set id = id"
-    update, stored = node("update", "sqlTask", sql=write), node("stored", "sqlTask", sql="${write}")
+
+
+@embedded_only
+async def test_a_selected_value_outlives_later_sql_nodes(stack, books):
+    stored = node("stored", "sqlTask", sql="${write}")
     row = node("row", "sqlTask", sql="select min(id) from t", resultType="1")
-    rows = node("rows", "sqlTask", sql="select id from t where id = 2", resultType="2")
-    older = node("older", "sqlTask", sql=write, resultType="")
     later = node("later", "sqlTask", sql="select 1 where ${resultList.size()} = 0", resultType="1")
-
-    def call(job):
-        return diagrams.element("callActivity", "call", calledElement=job)
-
-    for job, child in [("selects", value), ("writes", update)]:
+    for job, child in [("selects", VALUE), ("writes", UPDATE)]:
         await stack.publish(chain(child, job=job), job)
     for nodes, expected in [
-        ((value, row, rows, update, stored), 42),
-        ((value, call("writes")), 42),
-        ((call("selects"), update), 42),
-        ((value, older, rows, later), 42),
-        ((value, older), 2),
-        ((value, older, rows), [{"id": 2}]),
-        ((rows, update), 2),
-        ((update, node("count", "sqlTask", sql="select ${resultData} + 1")), 3),
+        ((VALUE, row, ROWS, UPDATE, stored), 42),
+        ((VALUE, call("writes")), 42),
+        ((call("selects"), UPDATE), 42),
+        ((VALUE, UNFILLED, ROWS, later), 42),
+        ((ROWS, UPDATE), 2),
+        ((UNFILLED, VALUE, node("count", "sqlTask", sql="select ${resultData} + 1")), 43),
+        ((UPDATE, node("count", "sqlTask", sql="select ${resultData} + 1")), 3),
     ]:
-        run = await play(stack, *nodes, dbName="books", write=write)
+        run = await play(stack, *nodes, dbName="books", write=WRITE)
         assert (run["error"], run["variables"].get("resultData")) == (None, expected), nodes
+
+
+@embedded_only
+async def test_the_stated_version_decides_what_sets_result_data(stack, books):
+    await stack.put("jobs/job", {"parameters": parameters(dbName="books")})
+    for version, nodes, expected in [
+        ("1.1.0", (VALUE, UNFILLED), 2),
+        ("v1.0.0", (VALUE, UPDATE, ROWS), [{"id": 2}]),
+        ("1.1.1", (VALUE, UNFILLED, ROWS), 42),
+        ("1.1.2-SNAPSHOT", (UPDATE,), None),
+    ]:
+        run = await stack.play(with_version(chain(*nodes), version))
+        assert (run["error"], run["variables"].get("resultData")) == (None, expected), version
+
+
+@embedded_only
+async def test_a_called_diagram_of_either_version_fails_before_it_could_lose_its_callers_value(stack, database):
+    books = await database("books", "create table t (id int); insert into t values (1)")
+    await stack.publish(chain(node("n", "sqlTask", sql="delete from t", resultType=""), job="child"), "child")
+    assert "--attemper-version" in (await play(stack, VALUE, call("child"), dbName="books"))["error"]
+    assert await books.fetchval("select count(*) from t") == 1
+
+
+def test_a_diagram_of_either_version_is_refused_where_that_matters():
+    for xml, remedy in [
+        (chain(VALUE, UNFILLED), "attemperVersion"),
+        (chain(call("other"), UNFILLED), "--attemper-version"),
+        (with_version(chain(UNFILLED), "old"), "like 1.1.0"),
+    ]:
+        with pytest.raises(BadInput) as refusal:
+            read_plan(xml)
+        [problem] = refusal.value.problems
+        assert problem.element == "unfilled" and remedy in problem.remedy
+    into = '<input xmlns="urn:batonflow:bpmn" name="into">written</input></extensionElements>'
+    assert not read_plan(chain(VALUE, UNFILLED.replace("</extensionElements>", into))).warnings
 
 
 @embedded_only

@@ -15,11 +15,24 @@ def command() -> None:
     """Bring jobs over from another scheduler."""
 
 
+def _version(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+    from engine.bpmn.attemper.result_data import is_older_version
+    from schemas.errors import BadInput
+
+    try:
+        if text is not None:
+            is_older_version(text)
+    except BadInput as error:
+        raise click.BadParameter(f"it {error}") from None
+    return text
+
+
 @command.command("attemper")
 @click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--with", "supplied", type=click.Path(exists=True, path_type=Path), help="Definitions to apply with it.")
 @click.option("--write-lacking", type=click.Path(path_type=Path), help="Write what it lacks to this new folder.")
 @click.option("--timezone", help="That of Attemper's server, such as Asia/Shanghai.")
+@click.option("--attemper-version", metavar="X.Y.Z", callback=_version, help="That of its server. SQL nodes need it.")
 @click.option("--encoding", default="gb18030", help="Of the calendar files, if it is not GB18030.")
 @click.option("--dry-run", is_flag=True, help="Report, and change nothing.")
 @change_options
@@ -29,6 +42,7 @@ def attemper(
     supplied: Path | None,
     write_lacking: Path | None,
     timezone: str | None,
+    attemper_version: str | None,
     encoding: str,
     dry_run: bool,
     as_json: bool,
@@ -54,7 +68,7 @@ def attemper(
     for file in sorted(file for file in files if file.suffix.lower() != ".zip"):
         work.references.add_calendar_file(file, encoding)
     for export in exports:
-        work.add(export, timezone)
+        work.add(export, timezone, attemper_version)
     lacking = _as_files(work.references.lacking)
     if write_lacking and lacking:
         write_folder(work.references.lacking, write_lacking)

@@ -10,7 +10,7 @@ from engine.plan import Evaluate, Scope
 from schemas.errors import BadInput
 
 INPUT_PARAMETERS = f"{BPMN}extensionElements/{CAMUNDA}inputOutput/{CAMUNDA}inputParameter"
-_PROPERTIES = f"{BPMN}extensionElements/{CAMUNDA}properties/{CAMUNDA}property"
+PROPERTIES = f"{BPMN}extensionElements/{CAMUNDA}properties/{CAMUNDA}property"
 
 
 def variable(name: str, default: object = None) -> Evaluate:
@@ -32,7 +32,7 @@ class Rewrite:
         self.parameters = {each.get("name", "").strip(): each for each in element.iterfind(INPUT_PARAMETERS)}
 
     def property(self, name: str) -> str:
-        values = (each.get("value", "") for each in self.element.iterfind(_PROPERTIES) if each.get("name") == name)
+        values = (each.get("value", "") for each in self.element.iterfind(PROPERTIES) if each.get("name") == name)
         return next(values, "").strip()
 
     def take(self, name: str) -> Element | None:

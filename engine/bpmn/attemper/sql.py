@@ -68,12 +68,7 @@ def _may_write(bound: Bound) -> bool:
 def _give_results(node: Rewrite, result_data: ResultData, returns_rows: Callable[[Scope], bool]) -> None:
     result_type = compile_text(node.field("resultType", "0"))
     run, present = variable("run", {}), variable("resultData")
-    follows_a_value = result_data.may_hold_a_value(node.element.get("id", ""))
-    if follows_a_value and result_data.is_older:
-        node.differs(
-            "the older designer drew this, so every SQL node sets resultData, as up to Attemper 1.1.0 but not in 1.1.1",
-            "To keep one select's value past a later SQL node, read it by its column's name",
-        )
+    sets_result_data = result_data.rule_for(node.element)
 
     def results(scope: Scope) -> tuple[str, str]:
         shape, name = "rows", ""
@@ -82,9 +77,8 @@ def _give_results(node: Rewrite, result_data: ResultData, returns_rows: Callable
             if written not in _RESULTS:
                 raise BadInput(f"resultType is {written[:20]!r}, and must be 0, 1 or 2")
             shape, name = _RESULTS[written]
-        may_be_the_callers = run(scope).get("parent") and present(scope) is not None
-        is_taken = (follows_a_value or may_be_the_callers) and not result_data.is_older
-        return shape, name if is_taken else f"resultData,{name}"
+        is_the_callers = bool(run(scope).get("parent")) and present(scope) is not None
+        return shape, f"resultData,{name}" if shape != "value" and sets_result_data(is_the_callers) else name
 
     node.local("sqlResult", results)
     node.give(shape="${sqlResult[0]}", into="${sqlResult[1]}", set_variables="${sqlResult[0] != 'rows'}")
