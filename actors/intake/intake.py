@@ -5,7 +5,7 @@ import functools
 import logging
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 import msgspec
@@ -26,6 +26,7 @@ from transport.bus import streams
 from transport.bus.nats import NatsBus
 from transport.bus.public import Delivery, StreamReader, StreamWriter
 from transport.services import Services
+from transport.store.database import StoreDown
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +37,19 @@ _decode_start = msgspec.json.Decoder(StartRequest, float_hook=Decimal).decode
 _decode_signal = msgspec.json.Decoder(SignalRequest, float_hook=Decimal).decode
 
 
+class _Unusable(NamedTuple):
+    delivery: Delivery
+    reason: str
+    revision: int  # of this server's catalog when the message was read
+
+
 class Intake:
     def __init__(self, services: Services, bus: NatsBus, on_round: Callable[[], None]) -> None:
         self._services = services
         self._bus = bus
         self._reader = StreamReader(bus, self._take, on_round)
         self._dead_letters = StreamWriter(bus, streams.DEAD)
-        self._unusable: Batcher[tuple[Delivery, str]] = Batcher(self._bury, largest=100)
+        self._unusable: Batcher[_Unusable] = Batcher(self._bury, largest=100)
         self.outcomes = {"accepted": 0, "postponed": 0, "dead": 0}
         self.stop = self._reader.stop
 
@@ -52,13 +59,14 @@ class Intake:
                 group.start_soon(loop)
 
     def _take(self, delivery: Delivery) -> None:
+        answered = functools.partial(self._answered, delivery, self._services.catalog.revision)
         try:
-            self._services.router.send(self._message_for(delivery), functools.partial(self._answered, delivery))
+            self._services.router.send(self._message_for(delivery), answered)
         except Refusal as refusal:
-            self._answered(delivery, refusal)
+            answered(refusal)
         except Exception as error:
             log.exception("cannot handle a message on %r", delivery.subject[:200])
-            self._answered(delivery, Refusal(f"an internal error occurred: {error!r}"))
+            answered(Refusal(f"an internal error occurred: {error!r}"))
 
     def _message_for(self, delivery: Delivery) -> StartRun | Act:
         try:
@@ -83,11 +91,11 @@ class Intake:
                 return Act(run_id, tenant, identity, "signal", node, variables, _USER, signal.reason, signal.visit)
         raise BadInput("the subject must be batonflow.in.TENANT.start.JOB or batonflow.in.TENANT.signal.RUN.NODE")
 
-    def _answered(self, delivery: Delivery, answer: Any) -> None:
+    def _answered(self, delivery: Delivery, revision: int, answer: Any) -> None:
         if isinstance(answer, Unavailable | Overloaded):
             self._settle(delivery, "postponed")
         elif isinstance(answer, Refusal):
-            self._unusable.add((delivery, "; ".join(map(str, (answer, *answer.problems)))))
+            self._unusable.add(_Unusable(delivery, "; ".join(map(str, (answer, *answer.problems))), revision))
         else:
             self._settle(delivery, "accepted")
 
@@ -95,16 +103,31 @@ class Intake:
         self.outcomes[outcome] += 1
         self._reader.settle(delivery, done=outcome != "postponed")
 
-    async def _bury(self, unusable: list[tuple[Delivery, str]]) -> None:
-        letters = [self._dead_letter(delivery, reason) for delivery, reason in unusable]
+    async def _bury(self, refused: list[_Unusable]) -> None:
+        """A message that was judged by definitions since replaced is read again instead."""
+        catalog = self._services.catalog
+        try:
+            await catalog.refresh()
+        except StoreDown:
+            for each in refused:
+                self._settle(each.delivery, "postponed")
+            return
+        for each in refused:
+            if each.revision < catalog.revision:
+                self._take(each.delivery)
+        if unusable := [each for each in refused if each.revision == catalog.revision]:
+            await self._write_dead_letters(unusable)
+
+    async def _write_dead_letters(self, unusable: list[_Unusable]) -> None:
+        letters = [self._dead_letter(each.delivery, each.reason) for each in unusable]
         stored = await self._dead_letters.write(letters)
         if stored:
-            subject, reason = unusable[0][0].subject[:200], unusable[0][1][:_LONGEST_REASON]
+            subject, reason = unusable[0].delivery.subject[:200], unusable[0].reason[:_LONGEST_REASON]
             log.warning(
                 "%d NATS message(s) went to the dead letters. The first, on %r: %s", len(letters), subject, reason
             )
-        for delivery, _ in unusable:
-            self._settle(delivery, "dead" if stored else "postponed")
+        for each in unusable:
+            self._settle(each.delivery, "dead" if stored else "postponed")
 
     def _dead_letter(self, delivery: Delivery, reason: str) -> tuple[bytes, bytes]:
         subject = delivery.subject.decode(errors="backslashreplace")

@@ -43,6 +43,7 @@ class Starts:
         self._batcher = Batcher(self._start_all)
         self._recent: dict[bytes, str] = {}  # causes that a query begun before their commit would miss
         self._committed: list[bytes] = []
+        self._catalog_is_fresh = False  # it has been read since this batch was formed
         self.run = self._batcher.run
 
     def add(self, message: StartRun, reply: Reply) -> None:
@@ -60,7 +61,7 @@ class Starts:
     async def _start_all(self, starts: list[_Start]) -> None:
         for digest in self._committed:
             del self._recent[digest]
-        self._committed = []
+        self._committed, self._catalog_is_fresh = [], False
         stored = await runs_caused_by(self._services.database, [start.digest for start in starts])
         for start in starts:
             try:
@@ -90,7 +91,13 @@ class Starts:
         runs, message, now = self._runs, start.message, self._runs.now()
         if runs.working > MOST_WORKING_RUNS or runs.weight > MOST_WORKING_BYTES:
             raise Overloaded("too many runs have tasks waiting for an executor. Try again shortly")
-        spec = spec_for(message, self._services, now)
+        try:
+            spec = spec_for(message, self._services, now)
+        except Refusal:
+            if not self._catalog_is_fresh:  # this server may have missed the change that makes the start valid
+                await self._services.catalog.refresh()
+                self._catalog_is_fresh = True
+            spec = spec_for(message, self._services, now)
         plan = await self._services.plans.get(spec.tenant, spec.job, spec.version)
         if start.reply is None:
             return

@@ -5,8 +5,9 @@ import json
 import nats
 import pytest
 
+from tests.support.callers import bearer
 from tests.support.diagrams import chain, element, task
-from tests.support.stacks import cluster_only, eventually
+from tests.support.stacks import TOKEN, cluster_only, eventually
 
 pytestmark = cluster_only
 START = "batonflow.in.default.start.job"
@@ -220,3 +221,30 @@ async def test_a_sequence_used_again_after_a_wipe_is_a_new_start(stack, client, 
         assert len(await runs(stack)) == expected
         nats_server.wipe()
         nats_server.start()
+
+
+async def test_a_key_is_for_one_job_and_a_dropped_message_id_is_told_to_its_publisher(stack, client):
+    for job in ("job", "other"):
+        await stack.publish(chain(task("a"), job=job), job)
+        await send(client, f"batonflow.in.default.start.{job}", {"key": "2027-01-04"})
+    receipts = [await client.jetstream().publish(START, headers={"Nats-Msg-Id": "one"}) for _ in range(2)]
+    await drained(client)
+    assert [bool(receipt.duplicate) for receipt in receipts] == [False, True]
+    assert sorted(run["job"] for run in await runs(stack)) == ["job", "job", "other"]
+
+
+@pytest.mark.parametrize("body", [{}, {"at": "2020-01-06T09:00"}], ids=["refused by the run's owner", "by the reader"])
+@pytest.mark.parametrize("over", ["nats", "http"])
+async def test_a_server_that_missed_a_change_refuses_no_valid_start(stack, client, monkeypatch, body, over):
+    monkeypatch.setattr("batonflow.server.FOLLOW_SECONDS", 600)
+    await stack.restart()
+    informed = await stack.add_server(roles=("api",))
+
+    async def lose(message):
+        pass
+
+    monkeypatch.setattr(informed.router, "ask_everyone", lose)
+    await bearer(stack, TOKEN).at(informed).publish(chain(task("a")))
+    await (send(client, START, body) if over == "nats" else stack.start(**body))
+    await drained(client)
+    assert (len(await runs(stack)), await count(client, "DEAD")) == (1, 0)

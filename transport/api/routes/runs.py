@@ -65,6 +65,8 @@ async def ask_to_start(services: Services, start: StartRun) -> msgspec.Raw:
 @route("POST", "/api/v1/jobs/{job}/runs", "operator", RunView)
 async def start_run(call: Call, job: str, body: StartRequest, query: WaitQuery) -> msgspec.Raw:
     """Start a run, and reply once it is committed. The same key again returns the same run."""
+    if body.at:  # it is read in the job's timezone, and this server may have missed a change
+        await call.services.catalog.refresh()
     start = start_message(call.services, call.who.tenant, job, body, call.who.user)
     start.wait = query.wait
     return await ask_to_start(call.services, start)
