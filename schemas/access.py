@@ -1,6 +1,5 @@
 """Users, tokens, tenants and the audit log, as the API takes and gives them."""
 
-import typing
 from typing import Annotated, Literal
 
 import msgspec
@@ -8,8 +7,14 @@ from msgspec import Meta
 
 from schemas.requests import PageQuery, Request
 
-Role = Literal["viewer", "operator", "author", "admin"]
-RANK: dict[Role, int] = {role: rank for rank, role in enumerate(typing.get_args(Role))}
+Role = Literal["viewer", "auditor", "operator", "author", "admin"]
+INCLUDES: dict[Role, tuple[Role, ...]] = {  # the roles whose rights each one has, the strongest first
+    "viewer": ("viewer",),
+    "auditor": ("auditor", "viewer"),
+    "operator": ("operator", "viewer"),
+    "author": ("author", "operator", "viewer"),
+    "admin": ("admin", "author", "operator", "auditor", "viewer"),
+}
 
 Text = Annotated[str, Meta(max_length=200)]
 Password = Annotated[str, Meta(max_length=1000)]

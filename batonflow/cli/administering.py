@@ -7,7 +7,7 @@ import click
 
 from batonflow.cli.client import print_json, print_table
 
-role_choice = click.Choice(["viewer", "operator", "author", "admin"])
+role_choice = click.Choice(["viewer", "auditor", "operator", "author", "admin"])
 tenant_option = click.option("--tenant", metavar="NAME", help="Act in this tenant, as an admin of tenant default.")
 
 

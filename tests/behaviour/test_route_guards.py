@@ -7,7 +7,7 @@ import dataclasses
 import pytest
 from aiohttp import web
 
-from schemas.access import RANK
+from schemas.access import INCLUDES
 from tests.support.callers import Caller, new_user, with_token
 from tests.support.diagrams import chain, element, script
 from tests.support.stacks import cluster_only, embedded_only
@@ -86,10 +86,11 @@ def test_what_is_open_unaudited_or_changed_by_viewers_is_listed():
     changing = {name: route for name, route in routes.items() if route.method != "GET" and "/preview/" not in name}
     assert {name for name, route in changing.items() if not route.audited} == UNAUDITED
     assert {name for name, route in changing.items() if route.role == "viewer"} - UNAUDITED == ONES_OWN_ACCOUNT
+    assert all(route.role != "auditor" for route in changing.values())
 
 
 @embedded_only
-@pytest.mark.parametrize("role", [None, *RANK])
+@pytest.mark.parametrize("role", [None, *INCLUDES])
 async def test_every_route_needs_its_role(stack, role):
     caller = await with_token(await new_user(stack, "ann", role)) if role else Caller(stack)
     for method, path, operation in operations():
@@ -99,7 +100,7 @@ async def test_every_route_needs_its_role(stack, role):
         elif role is None:
             assert status == 401, (method, path)
         else:
-            assert status != 401 and (status == 403) == (RANK[role] < RANK[operation["x-role"]]), (method, path)
+            assert status != 401 and (status == 403) == (operation["x-role"] not in INCLUDES[role]), (method, path)
 
 
 async def test_no_route_shows_or_changes_another_tenants_things(stack):

@@ -4,7 +4,7 @@ import hmac
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from schemas.access import RANK, Role
+from schemas.access import INCLUDES, Role
 from schemas.names import DEFAULT_TENANT
 from transport.access.records import SESSIONS, SITE, TOKEN, USER, User, digest_of
 from transport.access.tenants import is_disabled
@@ -53,7 +53,7 @@ def by_token(services: Services, text: str) -> Principal | None:
         user = active_user(catalog, token.user)
         if user is None or (user.tenant != token.tenant and not _manages_tenants(user.tenant, user.role)):
             return None
-        role = role if RANK[role] <= RANK[user.role] else user.role
+        role = next(shared for shared in INCLUDES[role] if shared in INCLUDES[user.role])
     name, manages = token.user or f"token:{token.name}", _manages_tenants(token.tenant, role)
     return Principal(name, token.tenant, role, manages, token.user, f"token {id}", None, token.expires_at)
 

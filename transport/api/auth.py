@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from aiohttp import web
 
-from schemas.access import RANK
+from schemas.access import INCLUDES
 from schemas.errors import Forbidden, Refusal, Unauthorized
 from transport.access.principals import Principal, by_session, by_token
 from transport.access.tenants import need_tenant
@@ -23,7 +23,7 @@ def authorise(request: web.Request, services: Services, route: Route) -> Princip
     if route.role is None:
         return _NO_ONE
     who = (route.authenticate or identify)(request, services)
-    if RANK[who.role] < RANK[route.role]:
+    if route.role not in INCLUDES[who.role]:
         raise Forbidden(f"this needs the role {route.role}, and you have the role {who.role}")
     if route.site_wide and not who.manages_tenants:
         raise Forbidden("only an admin of tenant default may do this")

@@ -15,7 +15,7 @@ def _moment(field: str, text: str | None, timezone: str) -> int | None:
         raise BadInput(f"{field} is not a date or time. Write it as 2027-01-04 or 2027-01-04T15:30:00+08:00") from None
 
 
-@route("GET", "/api/v1/audit", "admin")
+@route("GET", "/api/v1/audit", "auditor")
 async def list_audit_entries(call: Call, query: AuditQuery) -> Page[AuditEntry]:
     """The tenant's changes and interventions, newest first."""
     zone = call.services.settings.timezone

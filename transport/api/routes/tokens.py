@@ -5,7 +5,7 @@ import secrets
 import msgspec
 
 from engine.machine.view import iso
-from schemas.access import RANK, NewToken, TokenRequest, TokenView
+from schemas.access import INCLUDES, NewToken, TokenRequest, TokenView
 from schemas.definitions import NamesQuery
 from schemas.errors import BadInput, Conflict, Forbidden, NotFound
 from schemas.requests import Done, Page
@@ -30,7 +30,7 @@ def _tokens_managed_by(who: Principal, definitions: Definitions) -> dict[str, To
 
     def manages(token: Token) -> bool:
         own = who.account is not None and token.user == who.account
-        return who.role == "admin" or (own and (who.session is not None or RANK[token.role] <= RANK[who.role]))
+        return who.role == "admin" or (own and (who.session is not None or token.role in INCLUDES[who.role]))
 
     tokens = {id: definitions.need(TOKEN, SITE, id) for id in definitions.names(TOKEN, SITE)}
     return {id: token for id, token in tokens.items() if token.tenant == who.tenant and manages(token)}
@@ -45,12 +45,12 @@ async def list_tokens(call: Call, query: NamesQuery) -> Page[TokenView]:
 
 @route("POST", "/api/v1/tokens", "viewer")
 async def create_token(call: Call, body: TokenRequest) -> NewToken:
-    """Make a token, with the caller's role or a lower one. Only this reply shows it."""
+    """Make a token, with the caller's role or one that it includes. Only this reply shows it."""
     who, now, name = call.who, call.services.clock.now(), body.name.strip()
     role = body.role or who.role
     if not name or not name.isprintable():
         raise BadInput("a token needs a name, on one line, that says what it is for")
-    if RANK[role] > RANK[who.role]:
+    if role not in INCLUDES[who.role]:
         raise Forbidden(f"you have the role {who.role}, so you cannot make a token with the role {role}")
     if who.account is None and who.role != "admin":
         raise Forbidden("a token that belongs to no user needs the role admin to make another")
