@@ -13,11 +13,13 @@ import msgspec
 
 from engine.machine.view import iso
 from schemas.access import AuditEntry, AuditQuery
+from schemas.messages.runs import AuditRow
 from schemas.values import encode_json, normalise
 from transport.store.database import Batch, Database, Session, Table
 
 SYSTEM_USER = "(system)"
-_AUDIT = Table(
+UNCONFIRMED = "outcome not confirmed"
+AUDIT = Table(
     "audit",
     {
         "tenant": "text",
@@ -45,7 +47,7 @@ class Intent:
     request: str = ""
     reason: str = ""
     notes: list[str] = field(default_factory=list)
-    recorded: bool = False
+    unconfirmed: str | None = None  # the id of the entry that was written ahead, while that stands
     over: bool = False
 
 
@@ -93,7 +95,7 @@ def describe(kind: str, name: str, old: Any, new: Any) -> str:
     return f"{kind} {name}: changed {', '.join(fields)}"
 
 
-def _row(intent: Intent, changes: list[str]) -> tuple[Any, ...]:
+def _row(intent: Intent, changes: list[str]) -> AuditRow:
     id, changes = f"{time.time_ns():016x}{secrets.token_hex(4)}", normalise(changes + intent.notes)
     request, reason = normalise(intent.request), normalise(intent.reason)
     entry = AuditEntry(
@@ -103,7 +105,17 @@ def _row(intent: Intent, changes: list[str]) -> tuple[Any, ...]:
     return intent.tenant, id, intent.at, intent.user, intent.action, subject, encode_json(entry)
 
 
+def current_row() -> AuditRow:
+    """The entry of the request in hand."""
+    intent = current_intent()
+    assert intent
+    return _row(intent, [])
+
+
 async def record(session: Session, intent: Intent, changes: list[str]) -> None:
+    """It takes the place of the unconfirmed entry. Clear `intent.unconfirmed` once this is committed."""
+    if intent.unconfirmed:
+        await session.fetch("DELETE FROM audit WHERE tenant = $1 AND id = $2", intent.tenant, intent.unconfirmed)
     await session.fetch("INSERT INTO audit VALUES ($1, $2, $3, $4, $5, $6, $7)", *_row(intent, changes))
 
 
@@ -116,8 +128,20 @@ class AuditWriter:
         self._turn = asyncio.Lock()
         self._next: asyncio.Task[None] | None = None
 
-    async def record(self, intent: Intent) -> None:
-        self._batch.insert(_AUDIT, _row(intent, []))
+    async def record(self, intent: Intent, *, confirmed: bool) -> None:
+        row = _row(intent, [] if confirmed else [UNCONFIRMED])
+        self._batch.insert(AUDIT, row)
+        if intent.unconfirmed:
+            self._batch.delete(AUDIT, intent.tenant, intent.unconfirmed)
+        intent.unconfirmed = None if confirmed else row[1]
+        await self._written()
+
+    async def take_back(self, intent: Intent) -> None:
+        if intent.unconfirmed:
+            self._batch.delete(AUDIT, intent.tenant, intent.unconfirmed)
+            await self._written()
+
+    async def _written(self) -> None:
         self._next = self._next or asyncio.create_task(self._write())
         await asyncio.shield(self._next)
 

@@ -23,6 +23,7 @@ from schemas.messages.reruns import ChangeBids
 from schemas.messages.runs import Act, Callback, ChildChanged, PassGate, PinHost, ReadRun, StartRun, Wake
 from schemas.messages.tasks import Beat, Claim, Report, WriteLog
 from schemas.runs import FINAL
+from transport.audit import AUDIT
 from transport.batching import Batcher
 from transport.bus.router import Reply
 from transport.store.database import StoreDown
@@ -53,6 +54,8 @@ def _read(runs: "Runs", actor: RunActor, message: ReadRun | Act, reply: Reply) -
     elif isinstance(message, Act) and (refusal := actor.feed(actions.on_act, message)):
         actor.answer(reply, refusal)
     else:
+        if isinstance(message, Act) and message.audit:
+            runs.home.committer.batch.put(AUDIT, message.audit)
         actor.show(reply, message.wait, message.seen if isinstance(message, ReadRun) else None)
 
 

@@ -11,6 +11,7 @@ from schemas.values import Variables
 NodeAction = Literal["complete", "fire", "retry", "skip", "hold", "release"]
 RunAction = Literal["terminate", "resume"]
 Action = Literal[NodeAction, RunAction, "signal", "set_variables"]
+AuditRow = tuple[str, str, int, str, str, str, bytes]
 
 WITHDRAWN = "-withdrawn"  # ends the id that a withdrawn cause has instead of a run's
 
@@ -70,6 +71,7 @@ class Act(RunMessage, tag="act"):
     reason: str = ""
     visit: int | None = None  # which token, where a node has several
     wait: float = 0
+    audit: AuditRow | None = None  # it is committed with the action
 
 
 class Callback(RunMessage, tag="callback"):

@@ -1,7 +1,11 @@
+import asyncio
 from urllib.parse import quote
 
-from tests.support.callers import PASSWORD, new_user
+import pytest
+
+from tests.support.callers import PASSWORD, new_user, with_token
 from tests.support.diagrams import chain, element, task
+from tests.support.gates import define_held, finish
 from transport import audit
 from transport.store.database import StoreDown
 
@@ -66,3 +70,60 @@ async def test_a_change_that_cannot_be_recorded_is_not_made(stack, monkeypatch):
     await stack.restart()
     await stack.get("jobs/job/flow", version=1, status=404)
     await stack.get("jobs/job", status=404)
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "message"),
+    [
+        ("runs/{id}/resume", {}, "Act"),
+        ("runs/{id}/rerun", {}, "StartRun"),
+        ("runs/actions", {"action": "terminate", "job": "job"}, "Act"),
+    ],
+)
+async def test_an_action_has_its_entry_even_if_the_server_gets_no_further(stack, monkeypatch, path, body, message):
+    await define_held(stack)
+    run = await finish(stack, await stack.start(), "failed")
+    ask, done = stack.server.router.ask, asyncio.Event()
+
+    async def hang_after_the_commit(sent, *arguments):
+        answer = await ask(sent, *arguments)
+        if type(sent).__name__ == message:
+            done.set()
+            await asyncio.Future()
+        return answer
+
+    monkeypatch.setattr(stack.server.router, "ask", hang_after_the_commit)
+    request = asyncio.create_task(stack.post(path.format(**run), body | {"reason": "the file is in"}))
+    await done.wait()
+    entry = (await entries(stack))[0]
+    request.cancel()
+    assert (entry["user"], entry["reason"]) == ("admin", "the file is in")
+    assert entry["changes"] == ([] if path.endswith("resume") else [audit.UNCONFIRMED])
+
+
+async def test_an_action_that_cannot_be_recorded_is_not_taken(stack, monkeypatch):
+    async def fail(*_, **__):
+        raise StoreDown("the disk is full")
+
+    await define_held(stack)
+    run = await finish(stack, await stack.start(), "failed")
+    with monkeypatch.context() as patch:
+        patch.setattr(audit.AuditWriter, "record", fail)
+        await stack.act(run, "rerun", status=503)
+    await stack.act(run, "rerun", variables={"code": 0}, key="first")
+    await stack.act(run, "rerun", status=409)
+    assert len((await stack.get("runs"))["items"]) == 2
+    assert [entry["changes"] for entry in await entries(stack, action="rerun")] == [[]]
+
+
+async def test_an_auditor_reads_the_log_and_changes_nothing(stack):
+    await stack.publish(chain(task("a")), headers={"Batonflow-Reason": "new"})
+    auditor = await new_user(stack, "ann", "auditor")
+    token = await with_token(auditor)
+    assert [each["reason"] for each in await entries(token, action="publish_flow")] == ["new"]
+    await auditor.post("jobs/job/runs", status=403)
+    await auditor.post("tokens", {"name": "more", "role": "operator"}, status=403)
+    await stack.put("users/ann", {"role": "author"})
+    await auditor.get("audit", status=403)
+    await token.get("audit", status=403)
+    assert (await token.get("me"))["role"] == "viewer"

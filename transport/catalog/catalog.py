@@ -112,7 +112,7 @@ class Catalog(Definitions):
                 by = intent or audit.Intent(tenant, "change_definitions", now)
                 await audit.record(transaction, by, changes)
         if intent and changes:
-            intent.recorded = True
+            intent.unconfirmed = None
         await self.refresh()
         await self._router.ask_everyone(RefreshCatalog(revision))
 

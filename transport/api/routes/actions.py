@@ -10,6 +10,8 @@ from schemas.messages.runs import Act, Action, NodeAction, RunAction
 from schemas.requests import ActionRequest, SignalRequest, WaitQuery
 from schemas.runs import RunView
 from schemas.values import Variables, normalise
+from transport import audit
+from transport.api.auditing import commits_its_entry
 from transport.api.routes.runs import known_run_id
 from transport.api.routing import Call, route
 from transport.api.steering import steer
@@ -35,10 +37,12 @@ async def _act(
     variables, who = await _as_declared(call, id, normalise(body.variables)) if body.variables else {}, call.who
     request = f"{node}:{key}" if key else secrets.token_hex(8)
     act = Act(known_run_id(id), who.tenant, request, action, node, variables, who.user, body.reason, body.visit, wait)
+    act.audit = audit.current_row()
     return await steer(call.services, act)
 
 
 @route("POST", "/api/v1/runs/{id}/nodes/{node}/{action}", "operator", RunView)
+@commits_its_entry
 async def act_on_node(
     call: Call, id: str, node: str, action: NodeAction, body: ActionRequest, query: WaitQuery
 ) -> msgspec.Raw:
@@ -47,18 +51,21 @@ async def act_on_node(
 
 
 @route("POST", "/api/v1/runs/{id}/{action}", "operator", RunView)
+@commits_its_entry
 async def act_on_run(call: Call, id: str, action: RunAction, body: ActionRequest, query: WaitQuery) -> msgspec.Raw:
     """Terminate a run, waiting a little for its work to stop, or resume it by retrying every failed node."""
     return await _act(call, id, action, None, body, query.wait or (_STOP_SECONDS if action == "terminate" else 0))
 
 
 @route("POST", "/api/v1/runs/{id}/variables", "operator", RunView)
+@commits_its_entry
 async def correct_variables(call: Call, id: str, body: ActionRequest) -> msgspec.Raw:
     """Set variables on a run that is live or failed."""
     return await _act(call, id, "set_variables", None, body, 0)
 
 
 @route("POST", "/api/v1/runs/{id}/signals/{node}", "operator", RunView)
+@commits_its_entry
 async def signal_node(call: Call, id: str, node: str, body: SignalRequest, query: WaitQuery) -> msgspec.Raw:
     """Complete a waiting node. If its token has not arrived, the run keeps the signal until it does."""
     return await _act(call, id, "signal", node, ActionRequest(variables=body.variables), query.wait, body.key)
