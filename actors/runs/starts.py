@@ -89,7 +89,7 @@ class Starts:
 
     async def _create(self, start: _Start) -> None:
         runs, message, now = self._runs, start.message, self._runs.now()
-        if runs.working > MOST_WORKING_RUNS or runs.weight > MOST_WORKING_BYTES:
+        if runs.working >= MOST_WORKING_RUNS or runs.weight > MOST_WORKING_BYTES:
             raise Overloaded("too many runs have tasks waiting for an executor. Try again shortly")
         try:
             spec = spec_for(message, self._services, now)
