@@ -63,6 +63,8 @@ def check_condition(condition: Condition) -> None:
         for field in ("path", "flag"):
             if text := getattr(condition, field):
                 with _naming(field):
+                    if re.search(r"[\x00-\x1f]", text.strip()):
+                        raise BadInput("it holds a control character, as when a backslash is read as an escape")
                     _compiled_path(text.strip())
         if isinstance(condition, LocalFileCondition) and not _MAY_BE_ABSOLUTE.match(condition.path.strip()):
             raise BadInput("`path`: it must be absolute, as a run has no folder of its own before it starts")

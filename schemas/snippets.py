@@ -7,9 +7,11 @@ from msgspec import Meta
 
 from schemas.limits import MIB
 
+MAX_SNIPPET_LENGTH = MIB
+
 
 class Snippet(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    text: Annotated[str, Meta(max_length=MIB)]
+    text: Annotated[str, Meta(max_length=MAX_SNIPPET_LENGTH)]
 
 
 class SnippetHead(msgspec.Struct, frozen=True):

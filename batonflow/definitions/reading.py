@@ -20,7 +20,7 @@ from schemas.errors import BadInput, Problem
 from schemas.jobs import Job, Project
 from schemas.limits import MAX_DIAGRAM_BYTES, MAX_NAME_LENGTH, MIB
 from schemas.parameters import Parameter
-from schemas.snippets import Snippet
+from schemas.snippets import MAX_SNIPPET_LENGTH, Snippet
 from transport.definitions.secrets import map_secrets
 from transport.definitions.urls import without_password
 
@@ -141,12 +141,13 @@ class _Reader:
         self._add("flows", job, data, file)
 
     def _snippet(self, file: str, name: str, data: bytes) -> None:
-        if len(data) > MIB:
-            raise BadInput("a snippet can be at most 1 MiB")
         try:
-            self._add("snippets", name, Snippet(data.decode("utf-8-sig")), file)
+            text = data.decode("utf-8-sig")
         except UnicodeDecodeError:
             raise BadInput("this is not UTF-8 text. Save the file as UTF-8") from None
+        if len(text) > MAX_SNIPPET_LENGTH:
+            raise BadInput(f"a snippet can have at most {MAX_SNIPPET_LENGTH:,} characters")
+        self._add("snippets", name, Snippet(text), file)
 
     def _job(self, file: str, name: str, data: bytes) -> None:
         fields, tree = FieldReader(file, self.problems, self.bundle.places), parse_yaml(data)

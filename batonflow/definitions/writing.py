@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from batonflow.definitions.reading import JOB_MARK, SECTION_FILES, SNIPPETS_FOLDER, definition_files
+from batonflow.definitions.yaml_tree import MANGLED_PATH
 from schemas.definitions import Bundle
 from schemas.errors import BadInput
 from schemas.values import as_text, decode_json, encode_json
@@ -20,7 +21,8 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
+    tag = "!" if MANGLED_PATH.match(text) else "tag:yaml.org,2002:str"  # ! says that its escapes are meant
+    return dumper.represent_scalar(tag, text, "|" if "\n" in text else None)
 
 
 def _represent_decimal(dumper: _Dumper, number: Decimal) -> yaml.ScalarNode:

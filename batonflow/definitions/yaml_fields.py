@@ -45,7 +45,9 @@ class FieldReader:
 
     def entries(self, node: Node, element: str) -> dict[str, Node]:
         if not isinstance(node.value, dict):
-            if not node.is_null:
+            if isinstance(node.value, list):
+                self.report(node.line, element, "this is a list. Write `name: value` lines here, with no - before them")
+            elif not node.is_null:
                 self.report(node.line, element, "write `name: value` lines here, with a plain colon and a space")
             return {}
         for name, child in node.value.items():
@@ -90,8 +92,7 @@ class FieldReader:
                 entries = self.entries(node, element).items()
                 return {name: self._value(child, held, f"{element}.{name}") for name, child in entries}
             case inspect.ListType(item_type=held) | inspect.VarTupleType(item_type=held):
-                items = node.value if isinstance(node.value, list) else [node]
-                return [self._value(item, held, element) for item in items if not item.is_null]
+                return [self._value(item, held, element) for item in _items(node, held) if not item.is_null]
         try:
             return _scalar(node, options[0])
         except BadInput as error:
@@ -104,6 +105,13 @@ class FieldReader:
         if struct is None:
             return self.report((tag or node).line, element, f"it needs a `type`, one of {', '.join(structs)}")
         return self.struct(node, struct, element)
+
+
+def _items(node: Node, held: inspect.Type) -> list[Node]:
+    """A lone value is a list of one. Fixed words hold no comma, so `MON, TUE` needs no brackets."""
+    if isinstance(node.value, str) and isinstance(held, inspect.LiteralType):
+        return [Node(word.strip(), node.line) for word in node.value.split(",")]
+    return node.value if isinstance(node.value, list) else [node]
 
 
 def _scalar(node: Node, info: inspect.Type) -> Any:

@@ -15,12 +15,18 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _PLAIN_TAGS = (None, *(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")))
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _QUOTE = "Put quotes around a value that starts with * & ! @ ` % { or [, or that holds a colon and a space"
+_BACKSLASH = "Between double quotes a backslash starts an escape, so put a Windows path in single quotes"
+_INSIDE_BRACES = "Inside {...} or [...], put quotes around a value that holds a comma or ${...}"
 _SLIPS = {
     "^ *\t": "Indent with spaces, not tabs",
     "^```": "Remove the ``` lines",
     "(^ *|:)[\u00a0\u3000]": "Here or just above is a no-break or full-width space. Type a plain one",
     "^ *\\w+\uff1a": "Here or just above is a full-width colon. Type a plain one, and a space",
+    r'"[^"\n]*\\[^"\\nt]': _BACKSLASH,
+    r"(?<!\$)[{\[].*\$\{": _INSIDE_BRACES,
 }
+# What "C:\temp" and "D:\new" come to, once YAML has read their escapes.
+MANGLED_PATH = re.compile(r"[A-Za-z]:[\x00-\x1f\x85\xa0\u2028\u2029]\S")
 
 
 @dataclass(slots=True)
@@ -85,12 +91,17 @@ class _Parser:
         if isinstance(event, yaml.ScalarEvent):
             if event.anchor and not event.value and not event.style:
                 raise _refusal(line, "an anchor has no value", _QUOTE)
+            if event.style == '"' and tag is None and MANGLED_PATH.match(event.value):
+                raise _refusal(line, "a backslash here is read as an escape", _BACKSLASH)
             node = Node(event.value, line, bool(event.style) or tag in _TEXT_TAGS, _SIZE_OF_A_NODE + len(event.value))
         else:
             children = []
             while not isinstance(inner := next(self._events), yaml.CollectionEndEvent):
                 children.append(self._node(inner, depth + 1))
-            node = Node(children, line) if isinstance(event, yaml.SequenceStartEvent) else _mapping(children, line)
+            is_map = isinstance(event, yaml.MappingStartEvent)
+            node = (
+                _mapping(children, line, bool(getattr(event, "flow_style", False))) if is_map else Node(children, line)
+            )
             node.size += sum(child.size for child in children)
             node.height += max((child.height for child in children), default=0)
         if event.anchor:
@@ -107,13 +118,15 @@ class _Parser:
         return node
 
 
-def _mapping(children: list[Node], line: int) -> Node:
+def _mapping(children: list[Node], line: int, in_braces: bool) -> Node:
     entries: dict[str, Node] = {}
     merged: dict[str, Node] = {}
     lines: dict[str, int] = {}
     for key, value in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key.value, str):
             raise _refusal(key.line, "a key must be text", _QUOTE)
+        if in_braces and value.value == "" and not value.quoted:  # {amount: 1,000} has the keys amount and 000
+            raise _refusal(key.line, "an entry in {...} has no value", f"{_INSIDE_BRACES}. For no value, write null")
         if key.value in lines:
             raise _refusal(key.line, f"{key.value[:60]!r} is given twice, here and on line {lines[key.value]}")
         lines[key.value] = key.line

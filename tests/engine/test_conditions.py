@@ -23,6 +23,7 @@ QUERY = {"type": "sql", "connection": "books", "sql": "select 1"}
         (FILE, "min_age", "-PT1S"),
         (FILE, "path", "in/a"),
         (FILE, "path", "/in/${a +}"),
+        (FILE, "path", "\\server\new.ok"),
         (FILE, "flag", " "),
         (QUERY, "sql", "delete from t"),
         (QUERY, "sql", "select ${day}"),
