@@ -56,9 +56,10 @@ def _normalise_scalar(value: Any) -> Any:
         number = Decimal(repr(value) if isinstance(value, float) else value)
         if not number.is_finite():
             return str(number)
-        if abs(number.adjusted()) >= MAX_NUMBER_DIGITS:
+        _, digits, exponent = number.as_tuple()
+        if abs(number.adjusted()) >= MAX_NUMBER_DIGITS or len(digits) > MAX_NUMBER_DIGITS:
             raise BadInput(f"a number has more than {MAX_NUMBER_DIGITS} digits")
-        return int(number) if number.as_tuple().exponent == 0 else number
+        return int(number) if exponent == 0 else number
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, bytes | bytearray | memoryview):

@@ -6,7 +6,7 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
-from engine.expressions.faults import Fault, excerpt
+from engine.expressions.faults import Fault
 from engine.expressions.numbers import EXACT, exact, rounded
 
 _NAMED = {"number": "#,##0.###", "currency": "¤#,##0.00", "percent": "#,##0%"}
@@ -60,10 +60,12 @@ def format_number(number: int | float | Decimal, pattern: str) -> str:
 
 @functools.lru_cache(256)
 def _read_pattern(pattern: str) -> _Format:
-    match = _PATTERN.fullmatch(pattern) if len(pattern) <= _LONGEST_PATTERN else None
+    if len(pattern) > _LONGEST_PATTERN:
+        raise Fault(f"a number pattern has at most {_LONGEST_PATTERN} characters")
+    match = _PATTERN.fullmatch(pattern)
     rounding = match and _ROUNDING.get(match["rounding"] or "halfEven")
     if not match or not rounding or match["whole"].endswith(",") or not (match["whole"] or match["fraction"]):
-        raise Fault(f"'{excerpt(pattern)}' is not a supported number pattern, such as #,##0.00")
+        raise Fault(f"'{pattern}' is not a supported number pattern, such as #,##0.00")
     whole, fraction = match["whole"], match["fraction"] or ""
     least_whole, least_fraction = whole.count("0"), fraction.count("0")
     if fraction and not least_whole and not least_fraction:  # Java reads #.## as 0.##, and .## as .0#

@@ -70,9 +70,16 @@ async def test_stdout_and_log(stack, monkeypatch, extra):
 
 @embedded_only
 async def test_error_text(stack):
+    async def error_naming(length):
+        sql = f"select {'x' * (length - 1)}z"
+        run = await stack.play(chain(task("a", "sql", {"connection": "books", "sql": sql})))
+        return run["error"].partition("line 1): ")[2]
+
+    await stack.put("connections/books", {"url": f"sqlite://{stack.folder}/books.db?mode=rwc"})
     most = stated("Error text of an attempt")
-    run = await stack.play(chain(script("a", f"printf '%0{2 * most}d' 0 >&2; exit 1")))
-    assert len(run["error"]) < most + 100
+    room = most - len(await error_naming(1)) + 1
+    whole, cut = await error_naming(room), await error_naming(room + 1)
+    assert len(whole) == len(cut) == most and whole.endswith("z") and cut.endswith("x")
 
 
 @embedded_only

@@ -16,7 +16,7 @@ CONSTANTS = {
     "A run's variables": "schemas.limits:MAX_VARIABLES_BYTES",
     "Steps in a run": "schemas.limits:MAX_VISITS",
     "Depth of jobs calling jobs": "schemas.limits:MAX_CALL_DEPTH",
-    # tests/behaviour/test_admission.py fills a queue, and test_triggers.py catches up.
+    # tests/behaviour/test_admission.py fills a queue.
     "Queued runs of a job": "actors.admission.line:LONGEST_QUEUE",
     "Missed fires caught up": "schemas.firing:MOST_CAUGHT_UP",
     "Starts waiting on an engine": "actors.runs.starts:MOST_WAITING_STARTS",

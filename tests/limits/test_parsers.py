@@ -4,12 +4,14 @@ import io
 import zipfile
 from pathlib import Path
 
+import msgspec
 import openpyxl
 import pytest
 
 from batonflow.attemper.export import read_export
 from batonflow.checks import check_settings
-from batonflow.definitions.yaml_tree import parse_yaml
+from batonflow.definitions import read_folder
+from batonflow.definitions.yaml_tree import _SIZE_OF_A_NODE, parse_yaml
 from engine.bpmn import read_plan
 from engine.durations import parse_duration_ms
 from engine.expressions import compile_text
@@ -18,7 +20,7 @@ from engine.templates import compile_template
 from schemas.errors import BadInput, TooLarge
 from schemas.names import check_name
 from schemas.settings import Settings
-from schemas.triggers import CronTrigger
+from schemas.triggers import CalendarOffsetTrigger, CronTrigger
 from schemas.values import decode_json, normalise
 from tests.limits.page import FIGURES, stated
 from tests.support.diagrams import END, START, chain, diagram, element, path, task
@@ -78,7 +80,7 @@ EDGES = {
     ),
     "Text that an expression or template builds": (lambda n: compile_text("${a}!")({"a": "x" * (n - 1)}), "16,777,216"),
     "Date pattern": (lambda n: render("${day?date.iso?string(p)}", day="2025-09-30", p="-" * n), "at most 200"),
-    "Number pattern": (lambda n: render("${1?string(p)}", p="0" * n), "format|pattern"),
+    "Number pattern": (lambda n: render("${1?string(p)}", p="0" * n), "at most 200"),
     "Template": (lambda n: render("x" * n), "2,097,152"),
     "Tags and interpolations in a template": (lambda n: render("<#---->" * (n - 1) + "${1}"), "50,000"),
     "Nesting of directives": (lambda n: render("<#if true>" * n + "x" + "</#if>" * n), "40 levels"),
@@ -127,7 +129,12 @@ def test_flows_upstream_of_inclusive_joins(monkeypatch):
 
 def test_yaml_aliases():
     most = stated("Text that YAML aliases add to a file")
-    check_edge(lambda n: parse_yaml(b"a: &a " + b"x" * n + b"\nb: *a"), most - 100, most + 1, "repeat too much")
+    check_edge(
+        lambda n: parse_yaml(b"a: &a " + b"x" * n + b"\nb: *a"),
+        most - _SIZE_OF_A_NODE,
+        most - _SIZE_OF_A_NODE + 1,
+        "repeat too much",
+    )
 
 
 @pytest.mark.parametrize(
@@ -184,3 +191,31 @@ def test_errors_listed_for_a_diagram(extra, count):
     with pytest.raises(BadInput, match=f"has {count} errors") as refusal:
         read_plan(chain(task("a"), extra="<tsak/>" * (most + extra)))
     assert len(refusal.value.problems) == most
+
+
+@pytest.mark.parametrize(
+    ("what", "name", "make", "cause"),
+    [
+        ("Diagram, or file in a definitions folder", "job.yaml", lambda n: "{}".ljust(n), "8 MiB"),
+        ("Snippet", "snippets/tidy.sh", lambda n: "清" * n, "1,048,576 characters"),
+    ],
+)
+def test_files_of_a_definitions_folder(tmp_path, what, name, make, cause):
+    def read(size):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(make(size), "utf-8")
+        return read_folder(tmp_path).places
+
+    check_edge(read, stated(what), stated(what) + 1, cause)
+
+
+def test_digits_of_a_fraction():
+    most = stated("Digits in a number")
+    check_edge(lambda n: normalise(decode_json("1." + "5" * (n - 1))), most, most + 1, "more than 1000 digits")
+
+
+def test_an_offset_to_earlier_days():
+    most = stated("A trigger's `outer_offset`")
+    assert msgspec.convert({"outer_offset": -most}, CalendarOffsetTrigger).outer_offset == -most
+    with pytest.raises(msgspec.ValidationError, match=f">= -{most}"):
+        msgspec.convert({"outer_offset": -most - 1}, CalendarOffsetTrigger)

@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+from datetime import datetime, timedelta
 
 import nats
 import pytest
@@ -134,3 +135,23 @@ async def test_nats_messages(tmp_path):
             assert (await client.jetstream().publish("batonflow.in.any", bytes(most))).seq == 1
             with pytest.raises(APIError, match="exceeds maximum"):
                 await client.jetstream().publish("batonflow.in.any", bytes(most + 1))
+
+
+@embedded_only
+@pytest.mark.parametrize("extra", [0, 1])
+async def test_missed_fires_caught_up(stack, extra):
+    most = stated("Missed fires caught up")
+    await firing.move(stack, "2025-01-01T00:00:01Z")
+    last = datetime(2025, 1, 1) + timedelta(minutes=most + extra)
+    await firing.define(stack, {"t": firing.cron("* * * * *", misfire="all", end=last.isoformat())}, overlap="allow")
+    await firing.move(stack, "2025-01-02T00:00Z")
+    times = await firing.fired(stack)
+    assert (len(times), times[0]) == (most, f"2025-01-01T00:0{1 + extra}")
+
+
+@embedded_only
+async def test_runs_with_open_tasks(stack, monkeypatch):
+    monkeypatch.setattr("actors.runs.starts.MOST_WORKING_RUNS", 3)
+    await stack.publish(chain(task("a", pool="nowhere")))
+    for status in (200, 200, 200, 429):
+        await stack.post("jobs/job/runs", {}, status=status)
