@@ -20,6 +20,7 @@ from schemas.messages.tasks import Claim, Report
 from schemas.runs import FINAL, Failure, RunSpec
 from schemas.tasks import Grant
 from schemas.values import encode_json
+from tests.engine.world import World
 from tests.support.diagrams import diagram, each, element, path, task, timer
 
 RUN_ID = "0" * 24
@@ -91,34 +92,12 @@ class Flows:
         return id, join, xml
 
 
-class World:
-    executor = "host/here"
-
-    def __init__(self, rng):
-        self.rng, self.numbers = rng, itertools.count()
-
-    def take_slot(self, run, visit):
-        return str(next(self.numbers)) if self.rng.random() < 0.5 else None
-
-    def give_back_slot(self):
-        pass
-
-    def equip(self, grant, run, inputs):
-        pass
-
-    def current_version(self, tenant, job):
-        return 1
-
-    def new_child_id(self, cause):
-        return cause
-
-
 class Driver:
     def __init__(self, seed):
         self.rng = random.Random(seed)
         self.plan = read_plan(diagram(Flows(self.rng).scope(3)))
         spec = RunSpec("default", "job", 1, "2025-09-30", "UTC", {"n": 1, "items": [1, 2, 3]}, "salt")
-        self.step = create(RUN_ID, self.plan, spec, World(self.rng), 1000)
+        self.step = create(RUN_ID, self.plan, spec, World(lambda: self.rng.random() < 0.5), 1000)
         self.run, self.grants, self.numbers = self.step.run, [], itertools.count(2)
         self.feed(lambda step, _: None, None)
 

@@ -23,6 +23,7 @@ from schemas.runs import RunSpec
 from schemas.tasks import Grant
 from schemas.triggers import CronTrigger
 from schemas.values import decode_json, encode_json
+from tests.engine.world import World
 from tests.support.diagrams import END, START, chain, diagram, each, element, path, script, task, timer
 
 REFUSALS = (BadInput, TooLarge)
@@ -106,34 +107,15 @@ def _diagram(text):
     process_ids(text.encode())
     plan = read_plan(text.encode())
     spec = RunSpec("default", "job", 1, "2025-09-30", "UTC", dict(SCOPE), "salt")
-    step = create("0" * 24, plan, spec, _World(), 1_759_200_000_000)
+    step = create("0" * 24, plan, spec, World(lambda: True), 1_759_200_000_000)
     for _ in range(6):  # each task succeeds, and an hour passes
         settle(step)
         grants = [effect for effect in step.effects if isinstance(effect, Grant)]
         step.effects.clear()
         for grant in grants:
-            tasks.on_report(step, Report(step.run.id, grant.visit, _World.executor, grant.claim, "succeeded"))
+            tasks.on_report(step, Report(step.run.id, grant.visit, World.executor, grant.claim, "succeeded"))
         step.now += 3_600_000
     encode_json(step.events)
-
-
-class _World:
-    executor = "host/here"
-
-    def take_slot(self, run, visit):
-        return str(visit.id)
-
-    def give_back_slot(self):
-        pass
-
-    def equip(self, grant, run, inputs):
-        pass
-
-    def current_version(self, tenant, job):
-        return 1
-
-    def new_child_id(self, cause):
-        return cause
 
 
 def _diagram_seeds():

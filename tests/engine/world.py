@@ -1,0 +1,25 @@
+"""What the state machine asks of its surroundings, with no server."""
+
+import itertools
+
+
+class World:
+    executor = "host/here"
+
+    def __init__(self, has_slot):
+        self.has_slot, self.numbers = has_slot, itertools.count()
+
+    def take_slot(self, run, visit):
+        return str(next(self.numbers)) if self.has_slot() else None
+
+    def give_back_slot(self):
+        pass
+
+    def equip(self, grant, run, inputs):
+        pass
+
+    def current_version(self, tenant, job):
+        return 1
+
+    def new_child_id(self, cause):
+        return cause
