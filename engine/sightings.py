@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from engine.conditions import stable_ms
 from engine.durations import parse_duration_ms
 from schemas.admission import AwaitedState
@@ -48,7 +50,9 @@ def judge(condition: Condition, sighting: Sighting, began: int) -> Judgement:
             return Judgement("error", f"{found}, but the server tells no modification time, which `min_age` needs")
         if began < files.newest + age:
             return Judgement("waiting", f"{found}, not yet {condition.min_age} old", files.newest + age)
-    if (stable := stable_ms(condition)) and began < (stable_at := sighting.unchanged_since + stable):
+    # A flag that is left over from an earlier delivery does not vouch for this one.
+    stable = stable_ms(replace(condition, flag=None) if files.flag_is_older else condition)
+    if stable and began < (stable_at := sighting.unchanged_since + stable):
         if sighting.has_changed:
             return Judgement("waiting", f"{found}, still changing", stable_at)
         return Judgement("waiting", f"{found}, watching it for changes", stable_at, needs_second_look=True)

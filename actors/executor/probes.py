@@ -74,14 +74,16 @@ async def _no_log(task: Task[Any], text: str) -> None:
 
 async def _look_for_files(probe: FileProbe) -> FilesSeen:
     # The flag comes first: files that were listed before it was seen could be incomplete.
-    flags = {file.path for file in await _find(probe, probe.flag)} if probe.flag else set()
+    flags = {file.path: file.modified for file in await _find(probe, probe.flag)} if probe.flag else {}
     files = [file for file in await _find(probe, probe.path) if file.path not in flags]
     digest = hashlib.blake2b(digest_size=12)
     for file in files:
         digest.update(repr((file.name, file.size, file.modified)).encode())
     times = [int(file.modified.timestamp() * 1000) for file in files if file.modified]
     newest = max(times) if times and len(times) == len(files) else None
-    return FilesSeen(len(files), files[0].name if files else "", digest.hexdigest(), newest, bool(flags))
+    flagged_at = max(filter(None, flags.values()), default=None)
+    outdated = flagged_at is not None and any(file.modified and file.modified > flagged_at for file in files)
+    return FilesSeen(len(files), files[0].name if files else "", digest.hexdigest(), newest, bool(flags), outdated)
 
 
 async def _find(probe: FileProbe, pattern: str) -> list[FileInfo]:

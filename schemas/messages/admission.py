@@ -66,6 +66,7 @@ class FilesSeen(msgspec.Struct, frozen=True):
     digest: str  # of every name, size and time
     newest: int | None  # None if the server tells no times
     flagged: bool
+    flag_is_older: bool = False  # than one of the files
 
 
 class FileProbe(Probe, tag="file_probe"):

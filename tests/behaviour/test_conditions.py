@@ -72,6 +72,17 @@ async def test_a_flag_says_that_the_files_are_whole(stack, ftp):
     await becomes(stack, run, "succeeded")
 
 
+async def test_yesterdays_flag_does_not_vouch_for_todays_file(stack, tmp_path):
+    for name, age in (("done", 86400), ("a.csv", 0)):
+        (tmp_path / name).touch()
+        os.utime(tmp_path / name, (time.time() - age,) * 2)
+    await define(stack, conditions={"trades": local(tmp_path / "a.csv", flag="done")})
+    run = await stack.start()
+    await awaits(stack, run, "watching")
+    stack.advance(5)
+    await becomes(stack, run, "succeeded")
+
+
 async def test_a_local_file_is_watched_by_default_and_may_have_a_minimum_age(stack, tmp_path):
     for name, age in (("old", 7200), ("new", 0)):
         (tmp_path / name).touch()
