@@ -9,6 +9,7 @@ from schemas.errors import BadInput
 
 _WEEKEND = WEEKDAYS[5:]
 _WEEKEND_DAYS_IN_A_YEAR = 104
+_DAYS_IN_A_QUARTER = 90
 
 
 def definition_of(calendar: Calendar) -> CalendarDefinition:
@@ -35,6 +36,7 @@ def with_dates(
     weekdays: tuple[Weekday, ...] | None,
     covers_until: date | None,
 ) -> CalendarDefinition:
+    _refuse_every_day(dates, listed)
     old = CalendarDefinition(excluded_weekdays=_unlisted_days_off(dates, listed))
     old = definition_of(calendar) if calendar else old
     closed, opened = set(old.excluded_dates).difference(dates), set(old.included_dates).difference(dates)
@@ -48,6 +50,16 @@ def with_dates(
         covers_from=_extended_back(old, dates),
         covers_until=covers_until or _extended(old.covers_until, dates),
     )
+
+
+def _refuse_every_day(dates: list[date], listed: Listed) -> None:
+    """Data vendors list every date, with a column that says whether it is open. Only the dates are read."""
+    first, last = min(dates), max(dates)
+    if len(set(dates)) == (last - first).days + 1 >= _DAYS_IN_A_QUARTER:
+        raise BadInput(
+            f"the file lists every day from {first} to {last}, and all would be {listed}."
+            f" Keep only the rows of {listed} days"
+        )
 
 
 def _unlisted_days_off(dates: list[date], listed: Listed) -> tuple[Weekday, ...]:
