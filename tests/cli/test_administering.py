@@ -36,6 +36,18 @@ def test_jobs_and_versions(served):
     assert served.json("jobs", "list")["items"][0]["enabled"]
 
 
+def test_a_disabled_job_stays_so_until_its_file_says_otherwise(served):
+    def enabled_after(fields):
+        served.write("stopped/stopped.yaml", fields)
+        served("apply", "stopped")
+        return next(job["enabled"] for job in served.json("jobs", "list")["items"] if job["name"] == "stopped")
+
+    assert enabled_after("description: first")
+    served("jobs", "disable", "stopped")
+    assert not enabled_after("description: second")
+    assert enabled_after("enabled: true")
+
+
 def test_the_key_is_rotated_beside_a_running_server(served):
     key_file = served.folder / "elsewhere/secret-key"
     old = key_file.read_text()

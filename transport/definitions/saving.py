@@ -62,6 +62,8 @@ class Saving:
         for section, name, body in entries(self._bundle):
             before = stored.get(SECTIONS[section], self._tenant, name)
             after = self._sealed(f"{section}.{name}", _tidied(body), before)
+            if isinstance(before, Job) and not before.enabled and self._file_omits(f"jobs.{name}", "enabled"):
+                after = replace(after, enabled=False)  # a routine deployment must not restart what an operator stopped
             differs = encode_json(before) != encode_json(after)
             self._note(section, name, before, after, changed_fields(before, after) if differs else None)
             await asyncio.sleep(0)
@@ -75,6 +77,9 @@ class Saving:
             same = current and current.digest == digest_of_xml(xml)
             self._note("flows", name, current, xml, None if same else [])
         refuse_errors(self._problems)
+
+    def _file_omits(self, element: str, field: str) -> bool:
+        return element in self._bundle.places and f"{element}.{field}" not in self._bundle.places
 
     def _note(self, section: str, name: str, before: Any, after: Any, fields: list[FieldChange] | None) -> None:
         if fields is None:
