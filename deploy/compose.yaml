@@ -32,8 +32,10 @@ services:
 
   nats:
     image: nats:2
-    command: [--jetstream, --store_dir, /data, --user, batonflow, --pass, "${NATS_PASSWORD:?}"]
-    volumes: [nats:/data]
+    command: [--config, /etc/nats/batonflow.conf, --jetstream, --store_dir, /data]
+    environment:
+      NATS_PASSWORD: '"${NATS_PASSWORD:?}"' # without the inner quotes, NATS may read it as a number
+    volumes: [nats:/data, "./nats.conf:/etc/nats/batonflow.conf:ro"]
     restart: unless-stopped
 
   engine-1:

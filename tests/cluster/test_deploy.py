@@ -95,7 +95,10 @@ async def test_compose(launch, tmp_path, postgres_url):
 
     services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
     options = [filled(word).replace("/data", str(tmp_path / "nats")) for word in services["nats"]["command"]]
-    with Process([require("nats-server"), *options, "--addr", HOST, "--port", nats_port], tmp_path / "nats.log"):
+    options[options.index("--config") + 1] = DEPLOY / "nats.conf"
+    command = [require("nats-server"), *options, "--addr", HOST, "--port", nats_port]
+    environment = {name: filled(value) for name, value in services["nats"]["environment"].items()}
+    with Process(command, tmp_path / "nats.log", env=environment):
         processes = [
             launch(
                 name, service["command"], IMAGE_VARIABLES | {k: filled(v) for k, v in service["environment"].items()}
