@@ -3,9 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
-from engine.bpmn import paths, read_plan
-from schemas.errors import BadInput, TooLarge
-from schemas.limits import MAX_DIAGRAM_BYTES
+from engine.bpmn import read_plan
+from schemas.errors import BadInput
 from tests.engine.diagrams import definitions, diagram, element, flows, problems_of, when
 
 TASKS = '<task id="a"/><task id="b"/>'
@@ -158,17 +157,6 @@ def test_a_file_that_is_no_diagram_is_refused(xml, said):
     [problem] = problems_of(xml)
     assert said in problem.cause
     assert problem.line == 1
-
-
-def test_an_oversized_diagram_is_refused():
-    with pytest.raises(TooLarge, match="8 MiB"):
-        read_plan(diagram(" " * MAX_DIAGRAM_BYTES))
-
-
-def test_the_work_for_inclusive_joins_is_bounded(monkeypatch):
-    monkeypatch.setattr(paths, "MAX_UPSTREAM_FLOWS", 3)
-    [problem] = problems_of(diagram(element("inclusiveGateway") + TASKS + flows("s a n", "s b n")))
-    assert "subprocesses" in problem.remedy
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

@@ -1,5 +1,3 @@
-import random
-
 import pytest
 
 from engine.bpmn import read_plan
@@ -8,7 +6,7 @@ from engine.machine.drive import create, settle
 from schemas.errors import Unavailable
 from schemas.messages.runs import Callback
 from schemas.runs import RunSpec
-from tests.engine.test_replay import RUN_ID, World
+from tests.engine.world import World
 from tests.support.diagrams import chain, task
 
 
@@ -16,11 +14,10 @@ from tests.support.diagrams import chain, task
 def test_a_stale_owner_refuses_a_token_from_its_successor(steps_seen):
     plan = read_plan(chain(task("call", "http", {"url": "http://localhost/", "mode": "async"})))
     spec = RunSpec("default", "job", 1, "2025-09-30", "UTC", {}, "salt")
-    stale, current = (create(RUN_ID, plan, spec, World(random.Random(0)), 1000) for _ in range(2))
-    stale.world.take_slot = lambda run, visit: None
-    current.world.take_slot = lambda run, visit: "claim"
+    stale = create("0" * 24, plan, spec, World(has_slot=lambda: False), 1000)
+    current = create(stale.run.id, plan, spec, World(has_slot=lambda: True), 1000)
     for step in [current, stale][: steps_seen + 1]:
         settle(step)
     [grant] = current.effects
     with pytest.raises(Unavailable):
-        tasks.on_callback(stale, Callback(RUN_ID, grant.callback_token, True, {}))
+        tasks.on_callback(stale, Callback(stale.run.id, grant.callback_token, True, {}))

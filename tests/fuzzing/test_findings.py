@@ -16,7 +16,7 @@ def test_half_a_character_is_refused(text):
         compile_template(f'${{"{text}"}}')
 
 
-LONG_TEXTS = '<#assign a = ""?left_pad(8000000) b = ""?left_pad(8000000) xs = [a]>'
+LONG_TEXTS = '<#assign a = ""?left_pad(800000) b = ""?left_pad(800000) xs = [a]>'
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,8 @@ LONG_TEXTS = '<#assign a = ""?left_pad(8000000) b = ""?left_pad(8000000) xs = [a
     ],
 )
 def test_going_through_long_texts_counts_as_steps(step, monkeypatch):
-    monkeypatch.setattr("engine.templates.rendering.MAX_STEPS", 1_020_000)  # the texts themselves take a million
+    monkeypatch.setattr("engine.templates.rendering.MAX_STEPS", 102_000)  # the texts themselves take 100,000
+    compile_template(f"{LONG_TEXTS}<#list 1..20 as i><#if a == ''></#if></#list>").render({}, html=False)
     with pytest.raises(BadInput, match="steps"):
         compile_template(f"{LONG_TEXTS}<#list 1..20 as i>{step}</#list>").render({}, html=False)
 

@@ -40,7 +40,7 @@ CONSTANTS = {
     "Errors listed for a diagram; reading stops there": "engine.bpmn.reading:MAX_ERRORS",
     "Text that YAML aliases add to a file": "batonflow.definitions.yaml_tree:MAX_REPEATED_SIZE",
     "An export from Attemper": "batonflow.attemper.export:MAX_BYTES MAX_FILES",
-    "Years of triggers and calendar files": "engine.calendars.spellings:FIRST_YEAR LAST_YEAR",
+    "Years of triggers, business dates and calendar files": "engine.calendars.spellings:FIRST_YEAR LAST_YEAR",
     "Calendar file": "transport.calendar_files:MAX_FILE_BYTES MAX_UNPACKED_BYTES",
     "Rows of a calendar file": "transport.calendar_files:MAX_CALENDAR_DATES",
     "Time between a condition's checks": "engine.conditions:SHORTEST_EVERY_MS",

@@ -16,6 +16,7 @@ from engine.bpmn import read_plan
 from engine.durations import parse_duration_ms
 from engine.expressions import compile_text
 from engine.schedules import compile_schedule
+from engine.starts import parse_business_date
 from engine.templates import compile_template
 from schemas.errors import BadInput, TooLarge
 from schemas.names import check_name
@@ -140,12 +141,13 @@ def test_yaml_aliases():
 @pytest.mark.parametrize(
     "read",
     [
+        lambda year: parse_business_date(f"{year}-06-01"),
         lambda year: read_calendar_dates(b"%d-06-01" % year, "a.txt"),
         lambda year: compile_schedule(CronTrigger(expression="@daily", start=f"{year}-06-01"), None, "UTC"),
     ],
 )
 def test_years(read):
-    first, last = FIGURES["Years of triggers and calendar files"]
+    first, last = FIGURES["Years of triggers, business dates and calendar files"]
     check_edge(read, first, first - 1, str(first))
     check_edge(read, last, last + 1, str(last))
 
