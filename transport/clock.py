@@ -20,6 +20,11 @@ class Clock:
         for wake in self._sleepers:
             wake.set()
 
+    async def reach(self, ms: int) -> None:
+        """Return at `ms`, and no sooner."""
+        while self.now() < ms:
+            await self.sleep_until(ms, asyncio.Event())
+
     async def sleep_until(self, ms: int, wake: asyncio.Event) -> None:
         """Return at `ms` or when `wake` is set, and possibly sooner. `wake` is left clear."""
         self._sleepers.add(wake)

@@ -17,6 +17,7 @@ from transport.access import check_pool
 from transport.bus.bus import Queue
 from transport.catalog.connections import unsealed_connection
 from transport.catalog.parameters import unseal_secrets
+from transport.definitions.urls import scheme_of
 from transport.services import Services
 
 log = logging.getLogger(__name__)
@@ -94,7 +95,7 @@ class Prober:
 
     def _reach(self, tenant: str, pool: str, name: str, schemes: tuple[str, ...] = ()) -> tuple[Connection, float]:
         connection = unsealed_connection(self._services.catalog, self._services.vault, tenant, name)
-        scheme = connection.url.partition(":")[0].lower()
+        scheme = scheme_of(connection.url)
         if schemes and scheme not in schemes:
             raise BadInput(f"connection {name} is {scheme}, and this needs one of {', '.join(schemes)}")
         check_pool(self._services.catalog, tenant, pool, scheme == "sqlite")

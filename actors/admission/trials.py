@@ -85,8 +85,7 @@ class Trials(Resident):
             pause = max((each.look_at or 0 for each in judgements.values() if each.needs_second_look), default=0)
             if not is_first or not pause or pause - began > _LONGEST_WATCH_MS:
                 break
-            while services.clock.now() < pause:
-                await services.clock.sleep_until(pause, asyncio.Event())
+            await services.clock.reach(pause)
         items = [
             Awaited(name, describe_condition(job.conditions[name], names), each.state, each.seen, iso(began))
             for name, each in judgements.items()

@@ -1,10 +1,8 @@
 """Turns messages on `batonflow.in.>` into starts and signals. Each is acknowledged only after its commit."""
 
-import codecs
 import functools
 import logging
 from collections.abc import Callable
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import anyio
@@ -13,8 +11,7 @@ import msgspec
 from actors.intake.masking import mask_secrets
 from engine.machine.view import iso
 from schemas.errors import BadInput, Overloaded, Refusal, Unavailable
-from schemas.limits import MAX_VALUE_DEPTH
-from schemas.messages.runs import Act, StartRun
+from schemas.messages.runs import Act, StartRun, keyed_request
 from schemas.names import check_name
 from schemas.public import DeadLetter, SignalRequest
 from schemas.requests import StartRequest
@@ -25,6 +22,7 @@ from transport.batching import Batcher
 from transport.bus import streams
 from transport.bus.nats import NatsBus
 from transport.bus.public import Delivery, StreamReader, StreamWriter
+from transport.json_bodies import json_reader
 from transport.services import Services
 from transport.store.database import StoreDown
 
@@ -33,8 +31,8 @@ log = logging.getLogger(__name__)
 _USER = "nats"
 _NO_TENANT = "~"  # no tenant can have this name
 _LONGEST_REASON = 2000
-_decode_start = msgspec.json.Decoder(StartRequest, float_hook=Decimal).decode
-_decode_signal = msgspec.json.Decoder(SignalRequest, float_hook=Decimal).decode
+_read_start = json_reader(StartRequest)
+_read_signal = json_reader(SignalRequest)
 
 
 class _Unusable(NamedTuple):
@@ -76,7 +74,7 @@ class Intake:
         match words:
             case [tenant, "start", job]:
                 check_name(tenant, "tenant")
-                request = _read(_decode_start, delivery.body)
+                request = _read_start(delivery.body)
                 start = start_message(self._services, tenant, check_name(job, "job"), request, _USER)
                 start.brief = True
                 if not request.key:
@@ -84,8 +82,8 @@ class Intake:
                 return start
             case [tenant, "signal", run_id, node]:
                 check_tenant(self._services.catalog, check_name(tenant, "tenant"))
-                signal = _read(_decode_signal, delivery.body)
-                identity = f"key:{node}:{signal.key}" if signal.key else f"nats:{delivery.identity}"
+                signal = _read_signal(delivery.body)
+                identity = keyed_request(node, signal.key) if signal.key else f"nats:{delivery.identity}"
                 variables = normalise(signal.variables or {})
                 run_id = known_run_id(run_id)
                 return Act(run_id, tenant, identity, "signal", node, variables, _USER, signal.reason, signal.visit)
@@ -148,12 +146,3 @@ class Intake:
             if len(data) <= self._bus.client.max_payload or not body:  # a larger one would close the connection
                 return f"batonflow.dead.{tenant}".encode(), data
             body, letter.truncated = body[: len(body) // 2], True
-
-
-def _read(decode: Callable[[bytes], Any], body: bytes) -> Any:
-    try:
-        return decode(body.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
-    except RecursionError:
-        raise BadInput(f"the body is nested more than {MAX_VALUE_DEPTH} levels deep") from None
-    except (ValueError, ArithmeticError) as error:
-        raise BadInput(f"the body is not valid: {error}") from None

@@ -99,7 +99,7 @@ class Notifier(Resident):
         paid_until, retry_ms = 0, _FIRST_RETRY_MS
         while True:
             line.more.clear()
-            await self._sleep_until(paid_until - (_BURST - 1) * _MESSAGE_EVERY_MS)
+            await clock.reach(paid_until - (_BURST - 1) * _MESSAGE_EVERY_MS)
             alerts = await store.unsent(self._services.database, tenant, name, _MOST_IN_A_MESSAGE)
             if not alerts:
                 await line.more.wait()
@@ -108,17 +108,13 @@ class Notifier(Resident):
             if channel and (error := await send_alerts(self._services, tenant, channel, alerts)):
                 log.warning("channel %s did not take an alert: %s", name, error)
                 committer.batch.put(store.DELIVERY, (tenant, name, alerts[0].id, line.partition, error))
-                await self._sleep_until(clock.now() + retry_ms)
+                await clock.reach(clock.now() + retry_ms)
                 retry_ms = min(retry_ms * 2, _LONGEST_RETRY_MS)
                 continue
             paid_until, retry_ms = max(paid_until, clock.now()) + _MESSAGE_EVERY_MS, _FIRST_RETRY_MS
             for alert in alerts:
                 committer.batch.delete(store.DELIVERY, tenant, name, alert.id)
             await committer.flushed()
-
-    async def _sleep_until(self, ms: int) -> None:
-        while self._services.clock.now() < ms:
-            await self._services.clock.sleep_until(ms, asyncio.Event())
 
     async def adopt(self, partitions: list[int]) -> None:
         self._owed_on_adoption = list(await store.channels_owed(self._services.database, partitions))

@@ -20,11 +20,10 @@ _FOLDERS_AT_A_TIME = 500
 async def sweep_folders(work_folder: Path, router: Router, clock: Clock) -> None:
     sweep_at = clock.now() + _FIRST_SWEEP_MS
     while True:
-        await clock.sleep_until(sweep_at, asyncio.Event())
-        if clock.now() >= sweep_at:
-            sweep_at = clock.now() + _SWEEP_EVERY_MS
-            with contextlib.suppress(Refusal, OSError):
-                await _sweep(work_folder, router)
+        await clock.reach(sweep_at)
+        sweep_at = clock.now() + _SWEEP_EVERY_MS
+        with contextlib.suppress(Refusal, OSError):
+            await _sweep(work_folder, router)
 
 
 async def _sweep(work_folder: Path, router: Router) -> None:

@@ -41,9 +41,7 @@ class Retention(Resident):
         clock = self.home.services.clock
         sweep_at, causes_at = clock.now() + FIRST_SWEEP_MS, 0
         while True:
-            await clock.sleep_until(sweep_at, asyncio.Event())
-            if clock.now() < sweep_at:
-                continue
+            await clock.reach(sweep_at)
             sweep_at = clock.now() + _SWEEP_EVERY_MS
             if RETENTION_PARTITION in self.home.owned:
                 with contextlib.suppress(StoreDown):  # the next sweep takes it up

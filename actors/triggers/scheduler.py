@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from actors.partitions.resident import Home, Resident
 from actors.triggers.delivery import Delivery
-from actors.triggers.timetable import JobKey, Timetable
+from actors.triggers.timetable import Timetable
 from schemas.errors import NotFound, Refusal
 from schemas.messages.base import JobMessage, Message
 from schemas.messages.triggers import DeliverFires, ReadTriggers, SwitchTrigger
@@ -15,6 +15,7 @@ from transport.access.records import TENANT
 from transport.bus.router import Reply
 from transport.catalog.catalog import Key
 from transport.catalog.kinds import CALENDAR, FLOW, JOB
+from transport.store.admission import JobKey
 from transport.store.triggers import last_saves, read_cursors, read_states
 
 _SLICE_SECONDS = 0.02  # of work, before the other actors get their turn

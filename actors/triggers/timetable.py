@@ -19,11 +19,9 @@ from schemas.jobs import Job
 from schemas.triggers import Misfire
 from transport.catalog.kinds import JOB
 from transport.catalog.schedules import firing_zone
+from transport.store.admission import JobKey
 
 log = logging.getLogger(__name__)
-
-JobKey = tuple[str, str]
-"""Tenant and job."""
 
 _decode_record = msgspec.json.Decoder(TriggerRecord, float_hook=Decimal).decode
 

@@ -74,6 +74,11 @@ class Act(RunMessage, tag="act"):
     audit: AuditRow | None = None  # it is committed with the action
 
 
+def keyed_request(node: str | None, key: str) -> str:
+    """The same over HTTP and NATS, and unlike the request of any parent or actor."""
+    return f"key:{node}:{key}"
+
+
 class Callback(RunMessage, tag="callback"):
     token: str
     success: bool = True

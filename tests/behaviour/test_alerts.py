@@ -10,9 +10,10 @@ from aiohttp import web
 
 from batonflow.definitions import read_folder, write_folder
 from schemas.definitions import Bundle
+from tests.support.callers import bearer
 from tests.support.diagrams import chain, each, element, path, script, task
 from tests.support.mail_server import MailServer
-from tests.support.stacks import embedded_only, eventually
+from tests.support.stacks import TOKEN, embedded_only, eventually
 
 FAILING = chain(script("settle", "echo '<b>ledger</b> locked'; exit 1", retries=1, retryDelay="PT0S"))
 WAITING = chain(element("userTask", "approve", name="Approve totals"))
@@ -231,3 +232,12 @@ async def test_a_connection_that_carries_alerts_cannot_be_deleted(stack):
     await stack.put("connections/mail", {"url": "smtp://127.0.0.1:1"})
     await stack.put("channels/ops", {"type": "mail", "to": "ops@example.com"})
     assert "channel ops" in (await stack.call("DELETE", "connections/mail", status=409))["detail"]
+
+
+@embedded_only
+async def test_two_people_cannot_overwrite_each_others_channel(stack, hook):
+    author = bearer(stack, TOKEN)
+    channel = await author.get("channels/ops")
+    as_read = {"If-Match": author.last.headers["ETag"]}
+    assert "url" not in await author.put("channels/ops", channel | {"default": False}, headers=as_read)
+    await author.put("channels/ops", channel, headers=as_read, status=409)

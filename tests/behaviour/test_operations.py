@@ -2,7 +2,7 @@
 
 from tests.support.diagrams import chain, element, script, task
 from tests.support.firing import cron, define, move
-from tests.support.stacks import eventually, states
+from tests.support.stacks import eventually, states, visit_of
 
 DAY = 86_400
 
@@ -109,3 +109,14 @@ async def test_retention_deletes_old_misses_and_backfills(stack):
     await eventually(ended)
     stack.advance(400 * DAY)
     await eventually(gone)
+
+
+async def test_a_signals_key_is_never_taken_for_a_parents_request(stack):
+    await stack.publish(chain(element("userTask", "stop"), element("userTask", "then"), job="child"), "child")
+    await stack.publish(chain(element("callActivity", "call", calledElement="child")))
+    parent = await stack.reaches(await stack.start(), "call", "running")
+    child = {"id": parent["children"][0]}
+    await eventually(lambda: stack.server.services.database.fetch("SELECT 1 FROM run WHERE id = $1", child["id"]))
+    await stack.post(f"runs/{child['id']}/signals/stop", {"key": str(visit_of(parent, "call")["visit"])})
+    await stack.act(parent, "terminate", wait=2)
+    assert (await stack.run(child))["status"] == "terminated"

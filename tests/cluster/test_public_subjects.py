@@ -107,6 +107,7 @@ async def test_signals_complete_a_node_and_are_held_for_one_not_yet_reached(stac
     for _ in range(2):
         await send(client, f"batonflow.in.default.signal.{run['id']}.second", {"variables": {"b": 2}, "key": "k"})
     await drained(client)
+    await stack.post(f"runs/{run['id']}/signals/second", {"variables": {"b": 2}, "key": "k"})
     await send(client, f"batonflow.in.default.signal.{run['id']}.first", {"variables": {"a": 1}, "key": "k"})
     run = await stack.run(run, wait=10)
     assert (run["status"], run["variables"], len(run["actions"])) == ("succeeded", {"a": 1, "b": 2}, 2)

@@ -1,12 +1,10 @@
 """Serves the declared routes: checks the caller, reads the request, and writes the reply or the problem."""
 
-import codecs
 import contextlib
 import logging
 import typing
 import zlib
 from collections.abc import Awaitable, Callable
-from decimal import Decimal
 from http import HTTPStatus
 from typing import Any
 
@@ -14,22 +12,20 @@ import msgspec
 from aiohttp import web
 
 from schemas.errors import BadInput, NotFound, Refusal, TooLarge, Unavailable
-from schemas.limits import MAX_REQUEST_BYTES, MAX_VALUE_DEPTH, MIB
+from schemas.limits import MAX_REQUEST_BYTES, MIB
 from schemas.requests import ProblemDocument
 from schemas.values import encode_json
 from transport.api.auditing import AUDIT_WRITER, call_audited
 from transport.api.auth import authorise, while_authorised
 from transport.api.routing import COMMON_OPTIONS, Call, Route, all_routes
 from transport.audit import AuditWriter
+from transport.json_bodies import json_reader
 from transport.services import Services
 from transport.store.database import StoreDown
 
 log = logging.getLogger(__name__)
 
 _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
-_PLAIN_JSON = (
-    "Send plain JSON in UTF-8: not a form, UTF-16 or GBK, with no comments, single quotes or full-width digits"
-)
 
 
 class WrongMethod(Refusal):
@@ -72,7 +68,7 @@ def problem(refusal: Refusal) -> web.Response:
 
 def _handler_for(route: Route, services: Services) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
     body_type, query_type = route.hints.get("body"), route.hints.get("query")
-    read_body = _body_reader(body_type) if body_type else None
+    read_body = bytes if body_type is bytes else body_type and json_reader(body_type)
     streams = route.reply == "text/event-stream"
     choices = {name: typing.get_args(hint) for name, hint in route.hints.items() if f"{{{name}}}" in route.path}
 
@@ -139,21 +135,3 @@ async def _whole_body(request: web.Request) -> bytes:
     if not stream.eof or stream.unused_data:
         raise BadInput(f"the body is not one whole {coding} stream, as its Content-Encoding says")
     return data
-
-
-def _body_reader(body_type: Any) -> Callable[[bytes], Any]:
-    if body_type is bytes:
-        return bytes
-    decode = msgspec.json.Decoder(body_type, float_hook=Decimal).decode
-
-    def read(data: bytes) -> Any:
-        try:
-            return decode(data.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
-        except RecursionError:
-            raise BadInput(f"the body is nested more than {MAX_VALUE_DEPTH} levels deep") from None
-        except (msgspec.ValidationError, ArithmeticError) as error:
-            raise BadInput(f"the body is not valid: {error}") from None
-        except ValueError as error:
-            raise BadInput(f"the body is not valid: {error}. {_PLAIN_JSON}") from None
-
-    return read

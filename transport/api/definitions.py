@@ -10,10 +10,11 @@ from aiohttp import web
 
 from schemas.definitions import Bundle, NamesQuery
 from schemas.errors import BadInput, Conflict, Problem
-from schemas.requests import Page
+from schemas.requests import Done, Page
 from schemas.values import encode_json
-from transport.api.routing import Call
+from transport.api.routing import Call, route
 from transport.catalog.catalog import Change
+from transport.catalog.drafts import etag, matches
 from transport.catalog.kinds import SNIPPET, Kind
 from transport.definitions.saving import Saving, refuse_errors
 from transport.definitions.secrets import redacted
@@ -38,25 +39,24 @@ def page_of(names: list[str], query: NamesQuery, item_for: Callable[[str], Item 
     return Page(list(items.values()))
 
 
-def etag_of(stored: object) -> str:
-    return f'"{hashlib.sha256(encode_json(stored)).hexdigest()[:32]}"'
+def _digest_of(stored: object) -> str:
+    return hashlib.sha256(encode_json(stored)).hexdigest()[:32]
 
 
 def reply_with(stored: Any, shown: object = None) -> web.Response:
     """By default it shows every field but the secrets, in a form that can be PUT again."""
     if shown is None:
         shown = {name: value for name, value in msgspec.structs.asdict(redacted(stored)).items() if value is not None}
-    return web.Response(body=encode_json(shown), content_type="application/json", headers={"ETag": etag_of(stored)})
+    headers = {"ETag": etag(_digest_of(stored))}
+    return web.Response(body=encode_json(shown), content_type="application/json", headers=headers)
 
 
 def _check_unchanged(call: Call, kind: Kind[Any], name: str, stored: object) -> None:
     headers = call.request.headers
     if stored is not None and headers.get("If-None-Match") == "*":
         raise Conflict(f"there is already a {kind.name} named {name}")
-    if "If-Match" in headers:
-        tags = {tag.strip().removeprefix("W/").strip('"') for tag in headers["If-Match"].split(",")}
-        if not tags & {etag_of(stored).strip('"'), *("*" if stored is not None else ())}:
-            raise Conflict(f"{kind.name} {name} has changed since you read it. Read it again, and redo your change")
+    if "If-Match" in headers and not matches(headers["If-Match"], None if stored is None else _digest_of(stored)):
+        raise Conflict(f"{kind.name} {name} has changed since you read it. Read it again, and redo your change")
 
 
 async def save(call: Call, section: str, name: str, body: object, unsaved: object = None) -> Any:
@@ -93,3 +93,26 @@ async def delete(
         if also:
             also(change, tenant, name)
         change.delete(kind, tenant, name)
+
+
+def declare_routes(section: str, body_type: type, *, reading: str, saving: str, deleting: str) -> None:
+    """GET, PUT and DELETE for a kind that needs nothing of its own, each with its description."""
+    kind, path = SECTIONS[section], f"/api/v1/{section}/{{name}}"
+
+    async def read_one(call: Call, name: str) -> web.Response:
+        return reply_with(call.services.catalog.need(kind, call.who.tenant, name))
+
+    async def save_one(call: Call, name: str, body: object) -> web.Response:
+        return reply_with(await save(call, section, name, body))
+
+    async def delete_one(call: Call, name: str) -> Done:
+        await delete(call, kind, name)
+        return Done()
+
+    save_one.__annotations__["body"] = body_type
+    for handler, description in ((read_one, reading), (save_one, saving), (delete_one, deleting)):
+        handler.__name__ = handler.__name__.replace("_one", f"_{kind.name}")  # the operation's id
+        handler.__module__, handler.__doc__ = section, description  # its tag and summary
+    route("GET", path, "viewer", body_type)(read_one)
+    route("PUT", path, "author", body_type, headers=PRECONDITIONS)(save_one)
+    route("DELETE", path, "author", headers=PRECONDITIONS)(delete_one)

@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from schemas.errors import BadInput
-from transport.store.schema import SQL_COMMENT, read_migrations
+from transport.store.schema import SQLITE_TYPES, read_migrations, statements_of
 
-SQLITE_TYPES = {"bytes": "BLOB", "key": "TEXT", "clustered": " WITHOUT ROWID"}
 _NOT_COPIED = ("lease",)  # its holders are the source's servers
 
 
@@ -33,7 +32,7 @@ def schema_statements(numbers: Collection[int], column_types: dict[str, str]) ->
         raise BadInput("this data was written by a newer Batonflow. Upgrade this one")
     yield "CREATE TABLE migration (number INTEGER PRIMARY KEY)"
     for number in sorted(numbers):
-        yield from filter(str.strip, SQL_COMMENT.sub("", migrations[number]).format(**column_types).split(";"))
+        yield from statements_of(migrations[number], column_types)
 
 
 def tables_of(numbers: Collection[int]) -> list[TableLayout]:

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from schemas.errors import BadInput
-from transport.backup.layout import SQLITE_TYPES, TableLayout, quoted, schema_statements, tables_of
+from transport.backup.layout import TableLayout, quoted, schema_statements, tables_of
 from transport.backup.snapshots import Snapshot, postgres_connection
 from transport.store.database import Row, Session
-
-_POSTGRES_TYPES = {"bytes": "BYTEA", "key": 'TEXT COLLATE "C"', "clustered": ""}
+from transport.store.schema import POSTGRES_TYPES, SQLITE_TYPES
 
 
 class Target(Session, Protocol):
@@ -37,7 +36,7 @@ class _SqliteTarget:
 
 
 class _PostgresTarget:
-    column_types = _POSTGRES_TYPES
+    column_types = POSTGRES_TYPES
 
     def __init__(self, connection: Any) -> None:
         self._connection = connection

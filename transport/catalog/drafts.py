@@ -17,14 +17,14 @@ def etag(digest: str) -> str:
     return f'"{digest}"'
 
 
-def _matches(if_match: str, digest: str | None) -> bool:
+def matches(if_match: str, digest: str | None) -> bool:
     tags = {tag.strip().removeprefix("W/").strip('"') for tag in if_match.split(",")}  # a proxy may weaken a tag
     return digest is not None and bool(tags & {digest, "*"})
 
 
 def check_flow_unchanged(definitions: Definitions, tenant: str, job: str, if_match: str | None) -> None:
     published = definitions.get(FLOW, tenant, job)
-    if if_match is not None and not _matches(if_match, published.digest if published else None):
+    if if_match is not None and not matches(if_match, published.digest if published else None):
         now = f"is now at version {published.version}" if published else "has no published flow"
         raise Conflict(f"job {job} {now}, which is not what you read. Nothing was changed")
 
@@ -34,7 +34,7 @@ def check_draft_unchanged(definitions: Definitions, tenant: str, job: str, if_ma
     draft = definitions.get(DRAFT, tenant, job)
     if draft is None:
         check_flow_unchanged(definitions, tenant, job, if_match)
-    elif if_match is not None and not _matches(if_match, draft.digest):
+    elif if_match is not None and not matches(if_match, draft.digest):
         raise Conflict(
             f"{draft.saved_by} saved another draft of job {job} at {draft.saved_at}, since you read it. "
             "Nothing was changed"

@@ -10,6 +10,7 @@ import asyncpg
 import msgspec
 
 from transport.store.database import Batch, Mode, Row, StoreDown, Table
+from transport.store.schema import POSTGRES_TYPES
 
 _ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 _PATIENCE_SECONDS = 60
@@ -118,7 +119,7 @@ class Postgres:
         self.reserved = reserved  # one connection each for the commit, the renewal and the balancing
         self._committing: Any = None
         self._committed_at = 0.0
-        self.column_types = {"bytes": "BYTEA", "key": 'TEXT COLLATE "C"', "clustered": ""}
+        self.column_types = POSTGRES_TYPES
 
     @classmethod
     async def open(cls, url: str) -> "Postgres":

@@ -6,7 +6,9 @@ from importlib import resources
 from schemas.errors import BadInput
 from transport.store.database import Database, Session
 
-SQL_COMMENT = re.compile(r"--.*")
+SQLITE_TYPES = {"bytes": "BLOB", "key": "TEXT", "clustered": " WITHOUT ROWID"}
+POSTGRES_TYPES = {"bytes": "BYTEA", "key": 'TEXT COLLATE "C"', "clustered": ""}
+_COMMENT = re.compile(r"--.*")
 
 
 def read_migrations() -> dict[int, str]:
@@ -17,6 +19,10 @@ def read_migrations() -> dict[int, str]:
     return migrations
 
 
+def statements_of(migration: str, column_types: dict[str, str]) -> list[str]:
+    return list(filter(str.strip, _COMMENT.sub("", migration).format(**column_types).split(";")))
+
+
 async def migrate(database: Database) -> None:
     migrations = read_migrations()
     async with database.migrating() as transaction:
@@ -25,9 +31,8 @@ async def migrate(database: Database) -> None:
         if applied - migrations.keys():
             raise BadInput("this database was written by a newer Batonflow. Upgrade this server")
         for number in sorted(migrations.keys() - applied):
-            for statement in SQL_COMMENT.sub("", migrations[number]).format(**database.column_types).split(";"):
-                if statement.strip():
-                    await transaction.fetch(statement)
+            for statement in statements_of(migrations[number], database.column_types):
+                await transaction.fetch(statement)
             await transaction.fetch("INSERT INTO migration VALUES ($1)", number)
 
 

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from transport.store.database import Batch, Mode, Row, StoreDown, Table
+from transport.store.schema import SQLITE_TYPES
 
 Result = TypeVar("Result")
 _LIST = re.compile(r"= ANY\(\$(\d+)\)|\$(\d+)")
 _LARGEST_INSERT = 256
-COLUMN_TYPES = {"bytes": "BLOB", "key": "TEXT", "clustered": " WITHOUT ROWID"}
 
 
 @functools.lru_cache(512)
@@ -119,7 +119,7 @@ class Sqlite:
             raise StoreDown(f"cannot open {path}: {error}") from error
         self._writing = asyncio.Lock()
         self.reserved = self
-        self.column_types = COLUMN_TYPES
+        self.column_types = SQLITE_TYPES
 
     async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
         if sql.lstrip().startswith("SELECT"):

@@ -4,19 +4,18 @@ import secrets
 
 import msgspec
 
-from schemas.errors import NotFound
 from schemas.jobs import Job
-from schemas.messages.runs import Act, Action, NodeAction, RunAction
+from schemas.messages.runs import Act, Action, NodeAction, RunAction, keyed_request
 from schemas.requests import ActionRequest, SignalRequest, WaitQuery
 from schemas.runs import RunView
 from schemas.values import Variables, normalise
 from transport import audit
 from transport.api.auditing import commits_its_entry
+from transport.api.lookups import need_run
 from transport.api.routes.runs import known_run_id
 from transport.api.routing import Call, route
 from transport.api.steering import steer
 from transport.catalog.parameters import parameters_of, resolve_parameters
-from transport.store.runs import read_summary
 
 _STOP_SECONDS = 20
 
@@ -24,9 +23,7 @@ _STOP_SECONDS = 20
 async def _as_declared(call: Call, id: str, given: Variables) -> Variables:
     """Values for the job's parameters are read as their types, as at a start. The run itself refuses a secret."""
     catalog, tenant = call.services.catalog, call.who.tenant
-    run = await read_summary(call.services.database, tenant, known_run_id(id))
-    if run is None:
-        raise NotFound(f"there is no run {id}")
+    run = await need_run(call, id)
     declared = {name: each for name, each in parameters_of(catalog, tenant, run.job).items() if name in given}
     return given | resolve_parameters(catalog, tenant, Job(parameters=declared), run.business_date, given)
 
@@ -35,7 +32,7 @@ async def _act(
     call: Call, id: str, action: Action, node: str | None, body: ActionRequest, wait: float, key: str | None = None
 ) -> msgspec.Raw:
     variables, who = await _as_declared(call, id, normalise(body.variables)) if body.variables else {}, call.who
-    request = f"{node}:{key}" if key else secrets.token_hex(8)
+    request = keyed_request(node, key) if key else secrets.token_hex(8)
     act = Act(known_run_id(id), who.tenant, request, action, node, variables, who.user, body.reason, body.visit, wait)
     act.audit = audit.current_row()
     return await steer(call.services, act)

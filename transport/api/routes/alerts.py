@@ -4,10 +4,10 @@ from engine.machine.view import iso
 from schemas.alerts import Alert, AlertsQuery, Channel, ChannelItem
 from schemas.errors import BadInput
 from schemas.requests import Done, Page
-from transport.api.definitions import delete, save
+from transport.api.definitions import declare_routes
+from transport.api.lookups import first_page
 from transport.api.routing import Call, route
 from transport.catalog.channels import CHANNEL
-from transport.definitions.secrets import redacted
 from transport.store import alerts as store
 
 
@@ -16,7 +16,7 @@ async def list_alerts(call: Call, query: AlertsQuery) -> Page[Alert]:
     """Alerts, newest first."""
     database, tenant = call.services.database, call.who.tenant
     items = await store.list_alerts(database, tenant, query.job or "", query.kind or "", query.cursor, query.limit + 1)
-    return Page(items[: query.limit], items[query.limit - 1].id if len(items) > query.limit else None)
+    return first_page(items, query.limit, lambda item: item.id)
 
 
 @route("GET", "/api/v1/channels", "viewer")
@@ -30,24 +30,13 @@ async def list_channels(call: Call) -> Page[ChannelItem]:
     )
 
 
-@route("GET", "/api/v1/channels/{name}", "viewer")
-async def read_channel(call: Call, name: str) -> Channel:
-    """A channel, without its address or secret."""
-    return redacted(call.services.catalog.need(CHANNEL, call.who.tenant, name))
-
-
-@route("PUT", "/api/v1/channels/{name}", "author")
-async def save_channel(call: Call, name: str, body: Channel) -> Channel:
-    """Create or replace a channel. With no `url` it keeps the address and secret that it has."""
-    await save(call, "channels", name, body)
-    return redacted(body)
-
-
-@route("DELETE", "/api/v1/channels/{name}", "author")
-async def delete_channel(call: Call, name: str) -> Done:
-    """Delete a channel that no job names."""
-    await delete(call, CHANNEL, name)
-    return Done()
+declare_routes(
+    "channels",
+    Channel,
+    reading="A channel, without its address or secret.",
+    saving="Create or replace a channel. With no `url` it keeps the address and secret that it has.",
+    deleting="Delete a channel that no job names.",
+)
 
 
 @route("POST", "/api/v1/channels/{name}/test", "author")

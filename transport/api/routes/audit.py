@@ -5,6 +5,7 @@ from schemas.access import AuditEntry, AuditQuery
 from schemas.errors import BadInput
 from schemas.requests import Page
 from transport import audit
+from transport.api.lookups import first_page
 from transport.api.routing import Call, route
 
 
@@ -21,4 +22,4 @@ async def list_audit_entries(call: Call, query: AuditQuery) -> Page[AuditEntry]:
     zone = call.services.settings.timezone
     since, until = _moment("since", query.since, zone), _moment("until", query.until, zone)
     items = await audit.read(call.services.database, call.who.tenant, query, since, until)
-    return Page(items[: query.limit], items[query.limit - 1].id if len(items) > query.limit else None)
+    return first_page(items, query.limit, lambda item: item.id)

@@ -14,6 +14,7 @@ from schemas.jobs import Job
 from schemas.messages.triggers import CancelBackfill, StartBackfill
 from schemas.requests import Page, PageQuery
 from schemas.values import normalise
+from transport.api.lookups import first_page
 from transport.api.routing import Call, route
 from transport.catalog.kinds import JOB
 from transport.catalog.schedules import dating_zone, fires_between, switched_off
@@ -83,7 +84,7 @@ async def start_backfill(call: Call, job: str, body: BackfillRequest) -> Backfil
 async def list_backfills(call: Call, job: str, query: PageQuery) -> Page[BackfillSummary]:
     """A job's backfills, newest first."""
     items = await backfills.list_backfills(call.services.database, call.who.tenant, job, query.cursor, query.limit + 1)
-    return Page(items[: query.limit], items[-2].id if len(items) > query.limit else None)
+    return first_page(items, query.limit, lambda item: item.id)
 
 
 @route("GET", "/api/v1/jobs/{job}/backfills/{id}", "viewer")

@@ -2,20 +2,16 @@
 
 from engine.starts import parse_business_date
 from schemas.admission import AwaitedList, CheckRequest, CheckResult, ConnectionTestQuery, ConnectionTestResult
-from schemas.errors import NotFound
 from schemas.messages.admission import CheckNow, ReadAwaited, TryConnection
 from schemas.values import normalise
-from transport.api.routes.runs import known_run_id
+from transport.api.lookups import need_run
 from transport.api.routing import Call, route
-from transport.store.runs import read_summary
 
 
 @route("GET", "/api/v1/runs/{id}/conditions", "viewer")
 async def read_awaited(call: Call, id: str) -> AwaitedList:
     """What a pending run waits for, when each thing was last checked, and what was seen."""
-    run = await read_summary(call.services.database, call.who.tenant, known_run_id(id))
-    if run is None:
-        raise NotFound(f"there is no run {id}")
+    run = await need_run(call, id)
     if run.waiting_for in (None, "start_time"):
         return AwaitedList(run.waiting_for, [])
     awaited: AwaitedList = await call.services.router.ask(ReadAwaited(call.who.tenant, run.job, id))

@@ -8,6 +8,7 @@ from schemas.names import check_name
 from schemas.requests import Done, FlowReply, PageQuery, VersionQuery
 from schemas.versions import DraftReply, FlowCheck, PublishRequest, RollBackRequest, Versions, VersionView
 from transport import audit
+from transport.api.lookups import first_page
 from transport.api.routing import Call, route
 from transport.catalog import drafts
 from transport.catalog.drafts import DRAFT
@@ -118,8 +119,9 @@ async def list_flow_versions(call: Call, job: str, query: PageQuery) -> Versions
     rows = await list_versions(call.services.database, tenant, job, below, query.limit + 1)
     published = catalog.get(FLOW, tenant, job)
     current = published.version if published else None
-    items = [VersionView(version, iso(at), by, version == current) for version, at, by in rows[: query.limit]]
-    return Versions(items, str(items[-1].version) if len(rows) > query.limit else None, catalog.get(DRAFT, tenant, job))
+    items = [VersionView(version, iso(at), by, version == current) for version, at, by in rows]
+    page = first_page(items, query.limit, lambda item: item.version)
+    return Versions(page.items, page.next, catalog.get(DRAFT, tenant, job))
 
 
 @route("POST", "/api/v1/jobs/{job}/rollback", "author", headers=(_IF_MATCH,))

@@ -1,11 +1,9 @@
 """Following tasks' logs while they grow."""
 
-from schemas.errors import NotFound
 from schemas.log_tail import LogPiece, LogTail, TailQuery
-from transport.api.routes.runs import known_run_id
+from transport.api.lookups import need_run
 from transport.api.routing import Call, route
 from transport.store.log_tail import read_tail
-from transport.store.runs import read_summary
 
 _MOST_PIECES = 64
 
@@ -14,8 +12,7 @@ _MOST_PIECES = 64
 async def read_log_tail(call: Call, id: str, query: TailQuery) -> LogTail:
     """What the given visits have logged since the given positions."""
     database = call.services.database
-    if not await read_summary(database, call.who.tenant, known_run_id(id)):
-        raise NotFound(f"there is no run {id}")
+    await need_run(call, id)
     pieces: list[LogPiece] = []
     for position in query.after.split(","):
         visit, attempt, sequence = map(int, position.split("."))

@@ -1,11 +1,9 @@
 """Parameters that a tenant's jobs share."""
 
-from aiohttp import web
-
 from schemas.definitions import NamesQuery, ParameterItem
 from schemas.parameters import Parameter
-from schemas.requests import Done, Page
-from transport.api.definitions import PRECONDITIONS, delete, page_of, reply_with, save
+from schemas.requests import Page
+from transport.api.definitions import declare_routes, page_of
 from transport.api.routing import Call, route
 from transport.catalog.kinds import PARAMETER
 from transport.definitions.secrets import redacted
@@ -23,20 +21,10 @@ async def list_parameters(call: Call, query: NamesQuery) -> Page[ParameterItem]:
     return page_of(catalog.names(PARAMETER, tenant), query, item)
 
 
-@route("GET", "/api/v1/parameters/{name}", "viewer", Parameter)
-async def read_parameter(call: Call, name: str) -> web.Response:
-    """A shared parameter. A secret comes without its value."""
-    return reply_with(call.services.catalog.need(PARAMETER, call.who.tenant, name))
-
-
-@route("PUT", "/api/v1/parameters/{name}", "author", Parameter, headers=PRECONDITIONS)
-async def save_parameter(call: Call, name: str, body: Parameter) -> web.Response:
-    """Create or replace a shared parameter. A secret with no value keeps the one that it has."""
-    return reply_with(await save(call, "parameters", name, body))
-
-
-@route("DELETE", "/api/v1/parameters/{name}", "author", headers=PRECONDITIONS)
-async def delete_parameter(call: Call, name: str) -> Done:
-    """Delete a shared parameter that no job lists."""
-    await delete(call, PARAMETER, name)
-    return Done()
+declare_routes(
+    "parameters",
+    Parameter,
+    reading="A shared parameter. A secret comes without its value.",
+    saving="Create or replace a shared parameter. A secret with no value keeps the one that it has.",
+    deleting="Delete a shared parameter that no job lists.",
+)

@@ -12,20 +12,20 @@ from schemas.messages.runs import WITHDRAWN, StartRun
 from schemas.requests import Repeat, RerunPreview, RerunQuery, RerunRequest, WaitQuery
 from schemas.runs import LIVE, RunView
 from schemas.values import decode_json, normalise
-from transport.api.routes.runs import ask_to_start, known_run_id, run_caused_by, seal_secrets
+from transport.api.lookups import need_run
+from transport.api.routes.runs import ask_to_start, run_caused_by, seal_secrets
 from transport.api.routing import Call, route
 from transport.api.steering import take_over
 from transport.catalog.kinds import JOB
 from transport.store.admission import successes
 from transport.store.loading import load_run
-from transport.store.runs import read_journals, read_summary
+from transport.store.runs import read_journals
 
 
 async def _plan(call: Call, id: str, from_node: str | None) -> tuple[Run, Rerun]:
-    database = call.services.database
-    found = await read_summary(database, call.who.tenant, known_run_id(id))
-    rows = found and (await read_journals(database, [id])).get(id)
-    if not rows:
+    await need_run(call, id)
+    rows = (await read_journals(call.services.database, [id])).get(id)
+    if not rows:  # retention has just deleted it
         raise NotFound(f"there is no run {id}")
     run = await load_run(id, rows, call.services.plans)
     if run.status in LIVE:

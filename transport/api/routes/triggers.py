@@ -27,6 +27,7 @@ from schemas.firing import (
 from schemas.messages.triggers import ReadTriggers, SwitchTrigger
 from schemas.requests import Page, PageQuery
 from schemas.triggers import Trigger
+from transport.api.lookups import first_page
 from transport.api.routing import Call, route
 from transport.catalog.kinds import CALENDAR, JOB
 from transport.catalog.schedules import schedule_of
@@ -88,8 +89,9 @@ async def list_all_triggers(call: Call, query: AllTriggersQuery) -> Page[Trigger
     names = catalog.names(JOB, tenant)
     later = names[bisect.bisect_right(names, query.cursor or "") :]
     jobs = list(islice((name for name in later if catalog.need(JOB, tenant, name).triggers), query.limit + 1))
-    views = await asyncio.gather(*(_views(call, job, query.count) for job in jobs[: query.limit]))
-    return Page([view for some in views for view in some], jobs[-2] if len(jobs) > query.limit else None)
+    page = first_page(jobs, query.limit, str)
+    views = await asyncio.gather(*(_views(call, job, query.count) for job in page.items))
+    return Page([view for some in views for view in some], page.next)
 
 
 @route("GET", "/api/v1/jobs/{job}/triggers", "viewer")
@@ -108,7 +110,8 @@ async def list_trigger_misses(call: Call, job: str, name: str, query: PageQuery)
     found = await list_misses(call.services.database, call.who.tenant, job, name, before, query.limit + 1)
     if not found:
         await _one_view(call, job, name)
-    return Page([miss for _, miss in found[: query.limit]], str(found[-2][0]) if len(found) > query.limit else None)
+    page = first_page(found, query.limit, lambda row: row[0])
+    return Page([miss for _, miss in page.items], page.next)
 
 
 @route("POST", "/api/v1/jobs/{job}/triggers/{name}/pause", "operator")
