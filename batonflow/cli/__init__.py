@@ -1,5 +1,7 @@
 """The command line. Each module in commands/ is one command, named `command`, and is imported only when needed."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -40,6 +42,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    gc.set_threshold(50_000, 20, 20)  # imports make many objects, and next to no garbage
+    atexit.register(gc.freeze)  # or Python would spend longer tearing modules down than most commands take
     try:
         cli(prog_name="batonflow")
     except OSError as error:

@@ -25,6 +25,13 @@ def test_progress_and_logs_are_plain_lines_and_nothing_is_left_behind(cli):
     assert not list((cli.folder / "tmp").iterdir())
 
 
+def test_a_small_job_loads_no_library_that_it_does_not_use(cli):
+    flow = cli.write("job.bpmn", chain(script("greet", "true")))
+    imported = set(cli("run", flow, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.split())
+    unused = "argon2 asyncpg asyncssh cryptography holidays nats openpyxl prometheus_client rich sqlglot"
+    assert "aiohttp" in imported and not imported & set(unused.split())
+
+
 def test_json_is_alone_on_stdout_and_values_get_their_types(cli):
     flow = cli.write("job.bpmn", chain(script("greet", "echo hello")))
     run = cli.json("run", flow, "-p", "code=000001", "-p", "fee=1.10", "-p", 'markets=["SH"]')

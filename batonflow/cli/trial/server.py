@@ -20,6 +20,8 @@ from batonflow.server import Server
 from engine.plan import Plan
 from schemas.names import DEFAULT_TENANT
 from schemas.settings import Settings
+from transport.store.database import Database
+from transport.vault import Vault
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,12 @@ class TrialServer:
     def plan(self, job: str, version: int) -> Plan:
         assert self._server.services
         return self._portal.call(self._server.services.plans.get, DEFAULT_TENANT, job, version)
+
+
+class _Throwaway(Server):
+    async def open_vault(self, database: Database) -> Vault:
+        """Its key is never stored, which also spares the time that wrapping one takes."""
+        return Vault(secrets.token_bytes(32))
 
 
 class _ServerErrors(logging.Handler):
@@ -55,7 +63,7 @@ def trial_server(script_folders: Callable[[str], list[Path]], **settings: Any) -
         start_blocking_portal(backend_options={"use_uvloop": sys.platform != "win32"}) as portal,
     ):
         token = secrets.token_urlsafe(32)
-        server = Server(
+        server = _Throwaway(
             Settings(
                 data=Path(data),
                 listen="127.0.0.1:0",
