@@ -14,6 +14,7 @@ from schemas.errors import BadInput
 from schemas.names import DEFAULT_TENANT
 from transport import audit
 from transport.clock import Clock
+from transport.durable_files import replace_durably
 from transport.store.database import Database, Session
 from transport.store.postgres import Postgres
 from transport.store.sqlite import Sqlite
@@ -86,11 +87,8 @@ def _replace_durably(path: Path, key: str) -> None:
         if os.name == "posix":  # root may be rotating the key of a server that runs as another user
             os.fchown(file.fileno(), path.stat().st_uid, -1)
         os.fsync(file.fileno())
-    os.replace(file.name, path)
-    if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+    path.chmod(0o600)  # which the new file takes over
+    replace_durably(Path(file.name), path)
 
 
 async def _record(session: Session, change: str) -> None:

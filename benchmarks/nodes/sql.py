@@ -9,20 +9,15 @@ import argparse
 import asyncio
 import contextlib
 import csv
-import json
-import multiprocessing
-import resource
 import sqlite3
-import statistics
 import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
+from benchmarks.nodes.side_by_side import compare
 from schemas.connections import Connection
 from schemas.nodes.sql import SqlInputs
 from tests.support.mariadb import MariaDB
@@ -31,7 +26,6 @@ from tests.support.tasks import make_task
 from transport.connectors import load_connector
 from transport.connectors.base import ConnectorSettings
 
-TARGET_RATIO = 1.3
 CASES = ("postgresql-csv", "postgresql-xlsx", "mysql-csv", "sqlite-csv")
 COLUMNS = ["id", "account", "side", "amount", "day"]
 BATCH = 5000
@@ -98,40 +92,23 @@ async def with_library(url, sql, path):
                 sheet.write_row(number, 0, row)
 
 
-def measure(export, url, path):
-    """Seconds, and the process's peak memory in MiB."""
-    asyncio.run(export(url, "select * from trade limit 10", path))
-    started = time.perf_counter()
-    asyncio.run(export(url, "select * from trade", path))
-    seconds = time.perf_counter() - started
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 1024)
-
-
 def run_case(case, rows, repeats):
     kind, suffix = case.split("-")
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         server = {"postgresql": Postgres, "mysql": MariaDB}.get(kind)
         url = stack.enter_context(server()).create_database() if server else f"sqlite://{folder}/bench.db?mode=rwc"
-        fresh = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1))
-        fill = f"{TABLE}; insert into trade {FILL[kind].format(rows)}"
-        asyncio.run(with_node(url, fill))
+        asyncio.run(with_node(url, f"{TABLE}; insert into trade {FILL[kind].format(rows)}"))
         asyncio.run(with_node(url, "select count(*) from trade"))  # so that neither side pays for the first scan
-        runs = {with_library: [], with_node: []}
-        for _ in range(repeats):
-            for export, results in runs.items():
-                results.append(fresh.submit(measure, export, url, folder / f"out.{suffix}").result())
-    bare, node = ([statistics.median(column) for column in zip(*results, strict=True)] for results in runs.values())
-    return {
-        "case": f"sql-export-{case}",
-        "rows": rows,
-        "node_seconds": round(node[0], 3),
-        "bare_seconds": round(bare[0], 3),
-        "ratio": round(node[0] / bare[0], 2),
-        "target": TARGET_RATIO,
-        "node_peak_mib": round(node[1]),
-        "bare_peak_mib": round(bare[1]),
-    }
+        path = folder / f"out.{suffix}"
+        compare(
+            {"case": f"sql-export-{case}", "rows": rows},
+            with_node,
+            with_library,
+            warm_up=(url, "select * from trade limit 10", path),
+            arguments=(url, "select * from trade", path),
+            repeats=repeats,
+        )
 
 
 if __name__ == "__main__":
@@ -141,4 +118,4 @@ if __name__ == "__main__":
     parser.add_argument("--case", action="append", choices=CASES)
     options = parser.parse_args()
     for name in options.case or CASES:
-        print(json.dumps(run_case(name, options.rows, options.repeats)), flush=True)
+        run_case(name, options.rows, options.repeats)

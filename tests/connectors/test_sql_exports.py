@@ -4,6 +4,7 @@ import asyncio
 import csv
 import datetime
 import tracemalloc
+from decimal import Decimal
 
 import openpyxl
 from hypothesis import given
@@ -73,6 +74,23 @@ def test_csv_reads_back_as_it_was_written(tmp_path_factory, rows):
     writer.finish()
     with path.open(newline="", encoding="utf-8") as file:
         assert list(csv.reader(file)) == [[as_text(cell) for cell in row] for row in rows]
+
+
+@given(st.lists(st.integers() | st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=3))
+def test_numbers_are_written_in_full(tmp_path_factory, cells):
+    path = tmp_path_factory.getbasetemp() / "numbers.csv"
+    writer = CsvFile(path, "utf-8")
+    writer.write([(cell,) for cell in cells])
+    writer.finish()
+    assert path.read_text().split() == [format(Decimal(str(cell)), "f") for cell in cells]
+
+
+@on("sqlite")
+async def test_an_export_over_a_private_file_stays_private(db):
+    await db.run("select 1 as n", file="r.csv")
+    (db.folder / "r.csv").chmod(0o600)
+    await db.run("select 9e999 as n", file="r.csv")
+    assert (db.folder / "r.csv").read_text() == "n\ninf\n" and (db.folder / "r.csv").stat().st_mode & 0o777 == 0o600
 
 
 @on("sqlite")

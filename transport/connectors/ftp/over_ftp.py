@@ -21,10 +21,9 @@ from transport.connectors.excerpt import excerpt
 from transport.connectors.file_patterns import MAX_FILES, Entry, FileError
 from transport.connectors.ftp.base import Refused, Session
 from transport.connectors.ftp.listings import read_list_line, read_mlsd_line, read_time
-
-# Maps bytes to characters one to one, so that no reply can fail to decode inside aioftp.
 from transport.connectors.hanging_up import abort
 
+# Maps bytes to characters one to one, so that no reply can fail to decode inside aioftp.
 _WIRE = "latin-1"
 _READ_BYTES = 1024 * 1024
 _WRITE_BYTES = 256 * 1024

@@ -25,6 +25,7 @@ from transport.connectors.file_patterns import (
 )
 from transport.connectors.ftp.base import Refused, Session
 from transport.connectors.ftp.sessions import open_session
+from transport.durable_files import replace_durably
 
 _BLOCK_BYTES = 4 * 1024 * 1024
 _CLEAN_UP_SECONDS = 3
@@ -112,7 +113,7 @@ async def _download_file(session: Session, file: FileInfo, temporary: Path, fina
                         unsaved, saved = [], copied
             _check_size(file, copied, await session.size(file.path))
             await asyncio.to_thread(_finish, output, unsaved)
-        await asyncio.to_thread(_replace_local, temporary, final)
+        await asyncio.to_thread(replace_durably, temporary, final)
     except BaseException:
         with contextlib.suppress(OSError):
             temporary.unlink()
@@ -124,18 +125,6 @@ def _finish(output: BinaryIO, blocks: list[bytes]) -> None:
     output.writelines(blocks)
     output.flush()
     os.fsync(output.fileno())
-
-
-def _replace_local(temporary: Path, final: Path) -> None:
-    with contextlib.suppress(OSError):  # a file that was private stays private
-        temporary.chmod(final.stat().st_mode & 0o777)
-    temporary.replace(final)
-    with contextlib.suppress(OSError):  # Windows and some network disks cannot sync a folder
-        folder = os.open(final.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
 
 
 async def upload(task: Task[FtpInputs], endpoint: Endpoint, selection: Selection) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import operator
 import re
 import shutil
 import uuid
@@ -9,6 +10,8 @@ from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from schemas.errors import BadInput
 from schemas.values import as_text, normalise
@@ -41,7 +44,7 @@ class CsvFile:
         self._unmarked = False
 
     def write(self, rows: Sequence[Row]) -> None:
-        columns = [_column(cells) for cells in zip(*rows, strict=True)]
+        columns = [_column(list(map(operator.itemgetter(at), rows))) for at in range(len(rows[0]))]
         everything = "".join(map("".join, columns))
         if self._unmarked and not everything.isascii():
             self._mark()
@@ -64,6 +67,10 @@ class CsvFile:
 def _column(cells: Sequence[Any]) -> Sequence[str]:
     """Checking a whole column at once keeps the usual case out of Python's loops."""
     kinds = set(map(type, cells))
+    if kinds <= {int, float}:  # several times faster than str(), with the same digits
+        numbers = msgspec.json.encode(cells).decode()
+        if "e" not in numbers and "null" not in numbers:
+            return numbers[1:-1].split(",")
     if type(None) in kinds:
         kinds.remove(type(None))
         cells = ["" if cell is None else cell for cell in cells]

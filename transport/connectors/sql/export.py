@@ -14,6 +14,7 @@ from schemas.nodes.sql import EXPORT_SUFFIXES
 from transport.connectors.sql.csv_file import CsvFile
 from transport.connectors.sql.results import Rows
 from transport.connectors.sql.session import Row
+from transport.durable_files import replace_durably
 
 
 class Writer(Protocol):
@@ -53,7 +54,7 @@ class Export:
 
     def publish(self) -> None:
         assert self._scratch
-        os.replace(self._scratch / "part", self._path)
+        replace_durably(self._scratch / "part", self._path)
         self._writer = None
         self._clean()
 
