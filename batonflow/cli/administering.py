@@ -8,12 +8,6 @@ import click
 from batonflow.cli.client import print_json, print_table
 
 role_choice = click.Choice(["viewer", "auditor", "operator", "author", "admin"])
-tenant_option = click.option("--tenant", metavar="NAME", help="Act in this tenant, as an admin of tenant default.")
-
-
-def change_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds `tenant` and `reason`, to be sent as the call's query."""
-    return tenant_option(click.option("--reason", help="Why, for the audit log.")(command))
 
 
 def print_items(items: Iterable[Any], as_json: bool, columns: Mapping[str, Callable[[Any], object]]) -> None:

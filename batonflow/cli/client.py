@@ -13,6 +13,7 @@
 Let refusals and OSError rise: `main` prints them and exits with 2. For a failed check, `raise SystemExit(1)`.
 """
 
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
@@ -24,6 +25,7 @@ __all__ = [
     "call",
     "call_raw",
     "each_item",
+    "first_items",
     "json_option",
     "print_json",
     "print_problems",
@@ -32,6 +34,7 @@ __all__ = [
 ]
 
 Query = Mapping[str, Any]
+_LARGEST_PAGE = 1000
 
 
 def api_path(*segments: str) -> str:
@@ -60,3 +63,7 @@ def each_item(path: str, query: Query | None = None) -> Iterator[Any]:
     while page.get("next"):
         page = call("GET", path, query={**(query or {}), "cursor": page["next"]})
         yield from page["items"]
+
+
+def first_items(path: str, query: Query, limit: int) -> list[Any]:
+    return list(itertools.islice(each_item(path, {**query, "limit": min(limit, _LARGEST_PAGE)}), limit))

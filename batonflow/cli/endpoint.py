@@ -14,7 +14,7 @@ from urllib.parse import quote, urlencode, urlsplit
 import msgspec
 
 from batonflow import local_servers
-from batonflow.data_folder import TOKEN_FILE
+from batonflow.data_folder import TOKEN_FILE, read_secret
 from schemas.errors import BadInput, Refusal, Unauthorized, Unavailable, refusal_for
 from schemas.requests import ProblemDocument
 from schemas.settings import DEFAULT_LISTEN
@@ -110,7 +110,7 @@ def _local_server(url: str) -> local_servers.LocalServer | None:
 
 def _token_in_data_folder() -> str:
     try:
-        return Path(os.environ.get("BATONFLOW_DATA") or "batonflow-data", TOKEN_FILE).read_text("utf-8").strip()
+        return read_secret(Path(os.environ.get("BATONFLOW_DATA") or "batonflow-data", TOKEN_FILE).expanduser()) or ""
     except OSError:
         return ""
 

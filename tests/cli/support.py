@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
+from tests.support.diagrams import chain
+
 BATONFLOW = Path(sys.executable).with_name("batonflow")
 REPOSITORY = Path(__file__).parents[2]
 
@@ -37,3 +39,12 @@ class Cli:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return name
+
+
+def publish(cli, job, *nodes):
+    cli("apply", cli.write(f"{job}/{job}.bpmn", chain(*nodes, job=job)))
+    return job
+
+
+def states(run):
+    return {visit["id"]: visit["state"] for visit in run["nodes"]}

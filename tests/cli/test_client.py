@@ -6,12 +6,15 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import click
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from batonflow.cli import cli as commands
 from batonflow.cli.output import plain
 from batonflow.local_servers import advertised, running
+from tests.support.web import closed_port
 
 
 @contextlib.contextmanager
@@ -69,7 +72,7 @@ def test_a_killed_server_is_forgotten(cli):
 
 def test_the_token_in_a_data_folder_is_the_fallback(cli):
     cli.write("batonflow-data/token", "here\n")
-    cli.write("other/token", "there\n")
+    cli.write("other/token", "\ufeffthere\r\n")
     with stand_in() as (url, seen):
         cli("runs", env={"BATONFLOW_URL": url})
         cli("runs", env={"BATONFLOW_URL": url, "BATONFLOW_DATA": "other"})
@@ -104,6 +107,23 @@ def test_json_keeps_digits_and_stays_json_in_any_encoding(cli):
             out = cli("show", "x", "--json", env={"BATONFLOW_URL": url, "PYTHONIOENCODING": encoding}).stdout
             assert json.loads(out, parse_float=str) == json.loads(body, parse_float=str)
             assert "\x9b" not in out
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "start job --at",
+        "bulk terminate --status running --job",
+        "jobs delete job --yes --tenant",
+        "rerun run --from",
+        "triggers pause job",
+        "backfill job --from 2026-03-02 --to 2026-03-03 --trigger",
+    ],
+)
+def test_an_unset_shell_variable_does_not_widen_a_command(line, monkeypatch):
+    with closed_port() as url, pytest.raises(click.BadParameter, match="it is empty"):
+        monkeypatch.setenv("BATONFLOW_URL", url)
+        commands.main([*line.split(), ""], standalone_mode=False)
 
 
 def test_help_loads_no_heavy_library(cli):

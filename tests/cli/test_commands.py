@@ -2,16 +2,8 @@ import json
 import os
 from decimal import Decimal
 
+from tests.cli.support import publish, states
 from tests.support.diagrams import chain, element, script, task, timer
-
-
-def publish(cli, job, *nodes):
-    cli("apply", cli.write(f"{job}/{job}.bpmn", chain(*nodes, job=job)))
-    return job
-
-
-def states(run):
-    return {visit["id"]: visit["state"] for visit in run["nodes"]}
 
 
 def test_start_wait_show_and_list(served):
@@ -86,5 +78,4 @@ def test_bad_input_gets_a_message(served):
     assert "there is no run" in served("show", "../jobs", exits=2).stderr
     assert "absent" in served("start", "absent", exits=2).stderr
     assert "name=value" in served("start", "absent", "-p", "oops", exits=2).stderr
-    assert "--at" in served("start", "absent", "--at", "", exits=2).stderr
     assert "BATONFLOW_TOKEN" in served("runs", env={"BATONFLOW_TOKEN": "wrong"}, exits=2).stderr

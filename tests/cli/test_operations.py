@@ -1,4 +1,4 @@
-from tests.cli.test_commands import publish, states
+from tests.cli.support import publish, states
 from tests.support.diagrams import element, script, task
 from tests.support.web import closed_port
 

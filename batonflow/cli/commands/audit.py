@@ -1,9 +1,8 @@
-import itertools
-
 import click
 
-from batonflow.cli.administering import print_items, tenant_option
-from batonflow.cli.client import api_path, each_item, json_option
+from batonflow.cli.administering import print_items
+from batonflow.cli.client import api_path, first_items, json_option
+from batonflow.cli.options import limit_option, tenant_option
 from batonflow.cli.wording import local_time
 
 
@@ -13,13 +12,13 @@ from batonflow.cli.wording import local_time
 @click.option("--about", metavar="TEXT", help="Only those that name this job, run or other thing.")
 @click.option("--since", metavar="TIME", help="Only from this date or time.")
 @click.option("--until", metavar="TIME", help="Only before this date or time.")
-@click.option("--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True, help="How many at most.")
+@limit_option
 @tenant_option
 @json_option
 def command(limit: int, as_json: bool, **filters: str | None) -> None:
     """List changes and interventions, newest first."""
     print_items(
-        itertools.islice(each_item(api_path("audit"), {**filters, "limit": min(limit, 1000)}), limit),
+        first_items(api_path("audit"), filters, limit),
         as_json,
         {
             "time": lambda entry: local_time(entry["at"]),

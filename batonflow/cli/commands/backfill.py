@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
-from batonflow.cli.administering import change_options, print_items
+from batonflow.cli.administering import print_items
 from batonflow.cli.client import api_path, call, each_item, json_option, print_json, print_table, say
+from batonflow.cli.options import FILLED, change_options
 
 
 def _progress(view: Any) -> str:
@@ -42,10 +43,10 @@ def _print(view: Any) -> None:
 @click.argument("job")
 @click.option("--from", "first", metavar="DATE", help="The first business date.")
 @click.option("--to", "last", metavar="DATE", help="The last business date.")
-@click.option("--trigger", metavar="NAME", help="Only this trigger's fires.")
+@click.option("--trigger", type=FILLED, metavar="NAME", help="Only this trigger's fires.")
 @click.option("--parallel", type=int, default=1, show_default=True, help="How many runs may be live at once.")
 @click.option("--keep-going", is_flag=True, help="Go on after a run that fails.")
-@click.option("--key", help="Run again the fires that already have a run, once for each key.")
+@click.option("--key", type=FILLED, help="Run again the fires that already have a run, once for each key.")
 @click.option("--dry-run", is_flag=True, help="List the runs and start none.")
 @click.option("--detach", is_flag=True, help="Return at once.")
 @click.option("--list", "listing", is_flag=True, help="List the job's backfills.")

@@ -3,15 +3,16 @@ from typing import Any
 import click
 
 from batonflow.cli.client import api_path, call, json_option, print_json, print_table
+from batonflow.cli.options import FILLED
 from batonflow.cli.steering import reason_option
 
 
 @click.command("bulk")
 @click.argument("action", type=click.Choice(["terminate", "resume", "retry", "skip", "complete", "hold", "release"]))
 @click.argument("node", required=False)
-@click.option("--job")
-@click.option("--status", help="The default is pending, running and failed.")
-@click.option("--business-date", metavar="DATE")
+@click.option("--job", type=FILLED)
+@click.option("--status", type=FILLED, help="The default is pending, running and failed.")
+@click.option("--business-date", type=FILLED, metavar="DATE")
 @click.option("--dry-run", is_flag=True, help="Only list the runs that match.")
 @reason_option
 @json_option

@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
-from batonflow.cli.administering import change_options, print_items, tenant_option
+from batonflow.cli.administering import print_items
 from batonflow.cli.client import api_path, call, each_item, json_option, print_json, print_table, say
+from batonflow.cli.options import change_options, tenant_option
 
 
 @click.group("calendar")

@@ -1,13 +1,14 @@
 import click
 
 from batonflow.cli.client import api_path, call, json_option, print_json, print_table
+from batonflow.cli.options import business_date_option
 from batonflow.cli.variables import variables_for, variables_option
 
 
 @click.command("conditions")
 @click.argument("job")
 @variables_option
-@click.option("--business-date", metavar="DATE", help="The date to check for. The default is today.")
+@business_date_option
 @json_option
 def command(job: str, texts: dict[str, str], business_date: str | None, as_json: bool) -> None:
     """Check a job's conditions now, without starting a run."""

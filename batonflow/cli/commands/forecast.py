@@ -1,7 +1,9 @@
 import click
 
-from batonflow.cli.administering import tenant_option
 from batonflow.cli.client import api_path, call, json_option, print_json, say
+from batonflow.cli.options import tenant_option
+from batonflow.cli.output import one_line
+from batonflow.cli.wording import local_time
 
 
 @click.command("forecast")
@@ -11,8 +13,6 @@ from batonflow.cli.client import api_path, call, json_option, print_json, say
 @json_option
 def command(date: str, as_json: bool, **query: str | None) -> None:
     """List the runs that a business date would bring. It starts nothing."""
-    from batonflow.cli.output import one_line
-    from batonflow.cli.wording import local_time
     from schemas.values import as_text
 
     forecast = call("GET", api_path("forecast", date), query=query)

@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from batonflow.cli.administering import change_options
 from batonflow.cli.client import api_path, call, json_option, print_json, print_problems, say
+from batonflow.cli.options import change_options
 
 if TYPE_CHECKING:
     from schemas.definitions import Bundle

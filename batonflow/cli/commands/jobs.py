@@ -1,7 +1,8 @@
 import click
 
-from batonflow.cli.administering import change_options, print_items, state_of, tenant_option
+from batonflow.cli.administering import print_items, state_of
 from batonflow.cli.client import api_path, call, each_item, json_option, say
+from batonflow.cli.options import change_options, tenant_option
 
 
 @click.group("jobs")
@@ -27,22 +28,17 @@ def list_jobs(as_json: bool, **query: str | None) -> None:
     )
 
 
-@command.command("enable")
-@click.argument("job")
-@change_options
-def enable(job: str, **query: str | None) -> None:
-    """Let a job start again."""
-    call("POST", api_path("jobs", job, "enable"), query=query)
-    say(f"{job} is enabled.")
+def _switching(action: str, help: str) -> None:
+    @command.command(action, help=help)
+    @click.argument("job")
+    @change_options
+    def switch(job: str, **query: str | None) -> None:
+        call("POST", api_path("jobs", job, action), query=query)
+        say(f"{job} is {action}d.")
 
 
-@command.command("disable")
-@click.argument("job")
-@change_options
-def disable(job: str, **query: str | None) -> None:
-    """Stop a job's triggers and refuse its starts. Live runs carry on."""
-    call("POST", api_path("jobs", job, "disable"), query=query)
-    say(f"{job} is disabled.")
+_switching("enable", "Let a job start again.")
+_switching("disable", "Stop a job's triggers and refuse its starts. Live runs carry on.")
 
 
 @command.command("copy")

@@ -1,13 +1,14 @@
 import click
 
 from batonflow.cli.client import api_path, call, json_option, print_json, print_table, say
+from batonflow.cli.options import FILLED
 from batonflow.cli.steering import reason_option, report_run, wait_option
 from batonflow.cli.variables import corrections_for, variables_option
 
 
 @click.command("rerun")
 @click.argument("run_id", metavar="RUN")
-@click.option("--from", "from_node", metavar="NODE", help="Keep the results before this node.")
+@click.option("--from", "from_node", type=FILLED, metavar="NODE", help="Keep the results before this node.")
 @click.option("--latest", is_flag=True, help="Use the published flow, not the run's own version.")
 @click.option("--dry-run", is_flag=True, help="Only list the outside effects that would happen again.")
 @variables_option

@@ -5,15 +5,16 @@ import click
 
 from batonflow.cli.client import json_option
 from batonflow.cli.commands import serve
+from batonflow.cli.options import FILLED, business_date_option
 from batonflow.cli.variables import variables_option
 from schemas.settings import Settings
 
 
 @click.command("run")
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
-@click.option("--job", help="Which job, where PATH has several.")
+@click.option("--job", type=FILLED, help="Which job, where PATH has several.")
 @variables_option
-@click.option("--business-date", metavar="DATE", help="The date that the run is about. The default is today.")
+@business_date_option
 @click.option("--pool", "pools", multiple=True, metavar="NAME", help="Also run this pool's tasks here. Repeatable.")
 @click.option("--no-conditions", is_flag=True, help="Start without waiting for the job's conditions.")
 @json_option

@@ -1,8 +1,7 @@
-import itertools
-
 import click
 
-from batonflow.cli.client import api_path, each_item, json_option, print_json, print_table
+from batonflow.cli.client import api_path, first_items, json_option, print_json, print_table
+from batonflow.cli.options import limit_option
 from batonflow.cli.wording import duration, local_time, run_status
 
 
@@ -10,11 +9,11 @@ from batonflow.cli.wording import duration, local_time, run_status
 @click.option("--job", help="Only this job's.")
 @click.option("--status", help="Only pending, running, succeeded, failed, terminated or skipped ones.")
 @click.option("--business-date", metavar="DATE", help="Only this date's.")
-@click.option("--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True, help="How many at most.")
+@limit_option
 @json_option
 def command(limit: int, as_json: bool, **filters: str | None) -> None:
     """List runs, newest first."""
-    runs = list(itertools.islice(each_item(api_path("runs"), {**filters, "limit": min(limit, 1000)}), limit))
+    runs = first_items(api_path("runs"), filters, limit)
     if as_json:
         print_json({"items": runs})
         return

@@ -54,14 +54,10 @@ def _visit_row(visit: View) -> list[object]:
     return [visit["visit"], visit_label(visit), visit["name"], visit["state"], duration(visit), detail]
 
 
-def _json(value: Any) -> str:
+def _short(value: Any) -> str:
     from schemas.values import encode_json
 
-    return encode_json(value).decode()
-
-
-def _short(value: Any) -> str:
-    text = _json(value)
+    text = encode_json(value).decode()
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}... (--json shows it whole)"
 
 

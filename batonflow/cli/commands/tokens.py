@@ -1,7 +1,8 @@
 import click
 
-from batonflow.cli.administering import change_options, print_items, role_choice, tenant_option
+from batonflow.cli.administering import print_items, role_choice
 from batonflow.cli.client import api_path, call, each_item, json_option, print_json, say
+from batonflow.cli.options import change_options, tenant_option
 from batonflow.cli.wording import local_time
 
 

@@ -3,8 +3,9 @@ from typing import Any
 
 import click
 
-from batonflow.cli.administering import change_options, print_items, tenant_option
+from batonflow.cli.administering import print_items
 from batonflow.cli.client import api_path, call, each_item, json_option, print_json, say
+from batonflow.cli.options import FILLED, change_options, tenant_option
 
 
 @click.group("triggers")
@@ -48,7 +49,7 @@ def list_triggers(job: str | None, as_json: bool, **query: str | None) -> None:
 
 @command.command("pause")
 @click.argument("job")
-@click.argument("name", required=False)
+@click.argument("name", type=FILLED, required=False)
 @change_options
 @json_option
 def pause(job: str, name: str | None, as_json: bool, **query: str | None) -> None:
@@ -58,7 +59,7 @@ def pause(job: str, name: str | None, as_json: bool, **query: str | None) -> Non
 
 @command.command("resume")
 @click.argument("job")
-@click.argument("name", required=False)
+@click.argument("name", type=FILLED, required=False)
 @click.option(
     "--catch-up", type=click.Choice(["skip", "once", "all"]), default="skip", help="For the fires of the pause."
 )

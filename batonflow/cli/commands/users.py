@@ -2,8 +2,9 @@ import sys
 
 import click
 
-from batonflow.cli.administering import change_options, print_items, role_choice, state_of, tenant_option
+from batonflow.cli.administering import print_items, role_choice, state_of
 from batonflow.cli.client import api_path, call, each_item, json_option, say
+from batonflow.cli.options import change_options, tenant_option
 
 
 @click.group("users")
