@@ -32,7 +32,8 @@ class AsyncClient:
 
     def __init__(self, url: str | None = None, token: str | None = None, *, patience: float = 60) -> None:
         self._url = (url or os.environ.get("BATONFLOW_URL") or "http://127.0.0.1:5210").rstrip("/")
-        self._headers = {"Authorization": f"Bearer {token or os.environ.get('BATONFLOW_TOKEN', '')}"}
+        token = token or os.environ.get("BATONFLOW_TOKEN", "")
+        self._headers = {"Authorization": f"Bearer {token.strip()}"}  # one read from a file ends in a newline
         self._patience = patience
 
     async def _call(self, method: str, *path: str, body: Any = None, wait: float = 0) -> Run:

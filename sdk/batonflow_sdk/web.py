@@ -44,7 +44,7 @@ async def _request_once(method: str, url: str, body: Any, headers: dict[str, str
         ) as reply:
             content = await reply.read()
     except (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, TimeoutError) as error:
-        raise BatonflowError(f"Batonflow did not answer: {error or type(error).__name__}") from error
+        raise BatonflowError(f"Batonflow did not answer: {str(error) or type(error).__name__}") from error
     if reply.status == 200:
         return decode(content)
     is_problem = reply.content_type == "application/problem+json"

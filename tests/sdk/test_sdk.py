@@ -150,7 +150,7 @@ async def test_a_callback_is_repeated_until_the_server_is_back(stack, tasks):
 
 async def test_the_client_starts_delays_signals_and_awaits(stack):
     await stack.publish(chain(element("receiveTask", "first"), element("receiveTask", "second")))
-    client = AsyncClient(stack.url, TOKEN)
+    client = AsyncClient(stack.url, f"{TOKEN}\n")
     run = await client.start("job", Trade(Decimal("1.10")), key="k", business_date="2025-09-30")
     assert (await client.start("job", key="k")).id == run.id
     await client.signal(run.id, "second", {"early": True})
