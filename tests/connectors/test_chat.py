@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from schemas.nodes.chat import ChatInputs
 from tests.support.tasks import make_task
-from tests.support.web import Service, closed_port
+from tests.support.web import closed_port
 from transport.connectors import load_connector
 from transport.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
 
@@ -21,10 +21,9 @@ ESCAPED = HOSTILE.replace("<", "\\<")
 
 
 @pytest.fixture
-async def service():
-    async with Service() as running:
-        running.answer(text='{"errcode":0,"errmsg":"ok"}')
-        yield running
+def service(service):
+    service.answer(text='{"errcode":0,"errmsg":"ok"}')
+    return service
 
 
 @pytest.fixture

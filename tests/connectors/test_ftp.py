@@ -10,11 +10,9 @@ import pytest
 
 from tests.support.ftp_servers import PASSWORD, SERVERS
 from tests.support.tasks import logged
-from tests.support.transfers import FtpNode, read_tree, write_tree
+from tests.support.transfers import FtpNode, both_ways, read_tree, write_tree
 from transport.connectors.base import TaskFailed
 from transport.connectors.ftp import find_remote
-
-both_ways = pytest.mark.parametrize("action", ["upload", "download"])
 
 
 @pytest.fixture(scope="module", params=SERVERS)

@@ -13,11 +13,10 @@ from pyftpdlib.handlers import FTPHandler
 from schemas.connections import Connection
 from tests.support.ftp_servers import PASSWORD, SERVERS, AsyncSsh, OpenSsh, Pyftpdlib, Vsftpd
 from tests.support.servers import HOST, free_port
-from tests.support.transfers import FtpNode, read_tree, write_tree
+from tests.support.transfers import FtpNode, both_ways, read_tree, write_tree
 from transport.connectors.base import TaskFailed
 from transport.connectors.ftp import find_remote
 
-both_ways = pytest.mark.parametrize("action", ["upload", "download"])
 real_servers = pytest.mark.parametrize("kind", ["vsftpd", "vsftpd-tls", "openssh"])
 
 

@@ -16,18 +16,12 @@ from schemas.errors import BadInput
 from schemas.limits import MAX_RESULT_BYTES
 from schemas.nodes.http import METHODS, HttpInputs
 from tests.support.tasks import logged, make_task
-from tests.support.web import Service, closed_port
+from tests.support.web import closed_port
 from transport.connectors import load_connector
 from transport.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
 from transport.connectors.web import KEEP_ALIVE_SECONDS
 
 HOSTILE = "a b \"c\"; 'd' & e=f?#%41 + ../<i>${x}\n清算 héhé"
-
-
-@pytest.fixture
-async def service():
-    async with Service() as running:
-        yield running
 
 
 @pytest.fixture

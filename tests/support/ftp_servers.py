@@ -35,6 +35,27 @@ class FileServer(Server):
     def connection(self, **changes) -> Connection:
         return Connection(**self.fields | changes)
 
+    def stop(self):
+        if self.process:
+            self.kill()  # its sessions too
+
+
+class _InThread(FileServer):
+    def __init__(self):
+        super().__init__()
+        self._stopping = threading.Event()
+        self._thread = None
+
+    def _begin(self, serve):
+        self._stopping.clear()
+        self._thread = threading.Thread(target=serve, daemon=True)
+        self._thread.start()
+
+    def stop(self):
+        self._stopping.set()
+        if self._thread:
+            self._thread.join()
+
 
 class Vsftpd(FileServer):
     """`tls` is None, "explicit" or "implicit". With TLS, data connections must resume the control session."""
@@ -64,10 +85,6 @@ class Vsftpd(FileServer):
         file.write_text("".join(f"{name}={value}\n" for name, value in self._settings.items()))
         self.process = Process([self._program, file], self.folder / "log")
         self.process.wait_for_port(self.port)
-
-    def stop(self):
-        if self.process:
-            self.kill()  # its sessions too
 
 
 class OpenSsh(FileServer):
@@ -107,12 +124,8 @@ class OpenSsh(FileServer):
         self.process = Process([self._program, "-D", "-e", "-f", self.folder / "sshd.conf"], self.folder / "log")
         self.process.wait_for_port(self.port)
 
-    def stop(self):
-        if self.process:
-            self.kill()  # its sessions too
 
-
-class Pyftpdlib(FileServer):
+class Pyftpdlib(_InThread):
     """Keyword arguments become attributes of its handler class, such as `encoding` or an `ftp_STOR` method."""
 
     def __init__(self, tls=False, permissions="elradfmw", **handler_attributes):
@@ -126,8 +139,6 @@ class Pyftpdlib(FileServer):
             attributes |= {"tls_control_required": True, "tls_data_required": True}
             self.fields["ca_certificate"] = authority_pem()
         self.handler = type("Handler", (TLS_FTPHandler if tls else FTPHandler,), attributes | handler_attributes)
-        self._stopping = threading.Event()
-        self._thread = None
 
     def start(self):
         server = FTPServer((HOST, self.port), self.handler, ioloop=IOLoop())
@@ -137,14 +148,7 @@ class Pyftpdlib(FileServer):
                 server.ioloop.loop(timeout=0.01, blocking=False)
             server.close_all()
 
-        self._stopping.clear()
-        self._thread = threading.Thread(target=serve, daemon=True)
-        self._thread.start()
-
-    def stop(self):
-        self._stopping.set()
-        if self._thread:
-            self._thread.join()
+        self._begin(serve)
 
 
 class _PasswordLogin(asyncssh.SSHServer):
@@ -155,7 +159,7 @@ class _PasswordLogin(asyncssh.SSHServer):
         return (username, password) == (USER, PASSWORD)
 
 
-class AsyncSsh(FileServer):
+class AsyncSsh(_InThread):
     """SFTP with a password. Keyword arguments become methods of its SFTPServer class."""
 
     def __init__(self, **methods):
@@ -164,8 +168,6 @@ class AsyncSsh(FileServer):
         self._key = asyncssh.generate_private_key("ssh-ed25519")
         url = f"sftp://{USER}@{HOST}:{self.port}"
         self.fields = {"url": url, "password": PASSWORD, "host_key": self._key.get_fingerprint()}
-        self._stopping = threading.Event()
-        self._thread = None
 
     def start(self):
         listening = threading.Event()
@@ -184,16 +186,9 @@ class AsyncSsh(FileServer):
                 await asyncio.sleep(0.01)
             server.close()
 
-        self._stopping.clear()
-        self._thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)
-        self._thread.start()
+        self._begin(lambda: asyncio.run(serve()))
         if not listening.wait(30):
             raise RuntimeError("the SFTP server did not start")
-
-    def stop(self):
-        self._stopping.set()
-        if self._thread:
-            self._thread.join()
 
 
 SERVERS = {

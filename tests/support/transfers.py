@@ -2,10 +2,14 @@
 
 import os
 
+import pytest
+
 from schemas.nodes.ftp import FtpInputs
 from tests.support.tasks import make_task
 from transport.connectors import load_connector
 from transport.connectors.base import ConnectorSettings
+
+both_ways = pytest.mark.parametrize("action", ["upload", "download"])
 
 
 def write_tree(root, files):
