@@ -5,13 +5,13 @@ import contextlib
 import sqlite3
 
 from transport.store.database import StoreDown
-from transport.store.sqlite import COLUMN_TYPES
+from transport.store.schema import SQLITE_TYPES
 
 
 class Direct:
     """A connection that never fails or waits, for setting up and for checking."""
 
-    column_types = COLUMN_TYPES
+    column_types = SQLITE_TYPES
 
     def __init__(self, connection):
         self.connection = connection
