@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from actors.partitions.outbox import Outbox
+from schemas.messages.alerts import RaiseAlert
 from tests.support.servers import Nats, Postgres
 from tests.support.stacks import Stack
 from tests.support.web import Service
@@ -49,3 +51,17 @@ async def stack(request, tmp_path):
 async def service():
     async with Service() as service:
         yield service
+
+
+@pytest.fixture
+def owed_alerts(monkeypatch):
+    """Every alert that an actor comes to owe, as its message."""
+    owed, owe = [], Outbox.owe
+
+    def note(outbox, partition, message):
+        if isinstance(message, RaiseAlert):
+            owed.append(message)
+        owe(outbox, partition, message)
+
+    monkeypatch.setattr(Outbox, "owe", note)
+    return owed

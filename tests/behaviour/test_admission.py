@@ -14,6 +14,11 @@ from tests.support.stacks import cluster_only, eventually, states
 YEARLY = {"new-year": {"type": "cron", "expression": "0 0 0 1 1 ?"}}
 
 
+async def hang_up(reader, writer):
+    await reader.readuntil(b"\r\n\r\n")
+    writer.close()
+
+
 async def test_a_job_with_no_policy_overlaps_and_is_not_watched(stack):
     await define_held(stack)
     assert [(await stack.start())["status"] for _ in range(2)] == ["running", "running"]
@@ -71,10 +76,6 @@ async def test_replace_starts_only_once_the_old_run_has_stopped(stack, tmp_path)
 
 @pytest.mark.parametrize("overlap", ["queue", "replace"])
 async def test_a_run_keeps_its_place_while_a_node_is_unknown(stack, overlap):
-    async def hang_up(reader, writer):
-        await reader.readuntil(b"\r\n\r\n")
-        writer.close()
-
     async with await asyncio.start_server(hang_up, "127.0.0.1") as service:
         url = f"http://127.0.0.1:{service.sockets[0].getsockname()[1]}"
         await define(stack, "job", task("post", "http", {"url": url, "method": "POST"}), overlap=overlap)
@@ -177,10 +178,6 @@ async def test_runs_never_overlap_on_two_servers_while_partitions_move(stack, tm
 
 
 async def test_replace_leaves_a_run_whose_child_has_an_unknown_node(stack):
-    async def hang_up(reader, writer):
-        await reader.readuntil(b"\r\n\r\n")
-        writer.close()
-
     async def child_in_doubt():
         runs = (await stack.get("runs", job="child"))["items"]
         return runs and await stack.reaches(runs[0], "post", "unknown")

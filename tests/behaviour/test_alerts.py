@@ -10,10 +10,9 @@ from aiohttp import web
 
 from batonflow.definitions import read_folder, write_folder
 from schemas.definitions import Bundle
-from tests.support.callers import bearer
 from tests.support.diagrams import chain, each, element, path, script, task
 from tests.support.mail_server import MailServer
-from tests.support.stacks import TOKEN, embedded_only, eventually
+from tests.support.stacks import embedded_only, eventually
 
 FAILING = chain(script("settle", "echo '<b>ledger</b> locked'; exit 1", retries=1, retryDelay="PT0S"))
 WAITING = chain(element("userTask", "approve", name="Approve totals"))
@@ -146,7 +145,7 @@ async def test_a_channel_keeps_its_address_to_itself(stack, hook):
     ("state", "blocker"),
     [("never started", "not been started"), ("running", "Approve totals (approve)"), ("blocked", "never.flag")],
 )
-async def test_t7_a_deadline_alerts_once_at_its_time_and_names_what_blocks_it(stack, tmp_path, state, blocker):
+async def test_a_deadline_alerts_once_at_its_time_and_names_what_blocks_it(stack, tmp_path, state, blocker):
     move_to(stack, "2025-09-30T15:00")
     await stack.publish(WAITING)
     conditions = {"flag": {"type": "local_file", "path": f"{tmp_path}/never.flag"}} if state == "blocked" else {}
@@ -232,12 +231,3 @@ async def test_a_connection_that_carries_alerts_cannot_be_deleted(stack):
     await stack.put("connections/mail", {"url": "smtp://127.0.0.1:1"})
     await stack.put("channels/ops", {"type": "mail", "to": "ops@example.com"})
     assert "channel ops" in (await stack.call("DELETE", "connections/mail", status=409))["detail"]
-
-
-@embedded_only
-async def test_two_people_cannot_overwrite_each_others_channel(stack, hook):
-    author = bearer(stack, TOKEN)
-    channel = await author.get("channels/ops")
-    as_read = {"If-Match": author.last.headers["ETag"]}
-    assert "url" not in await author.put("channels/ops", channel | {"default": False}, headers=as_read)
-    await author.put("channels/ops", channel, headers=as_read, status=409)

@@ -57,6 +57,7 @@ async def test_a_live_run_keeps_its_version(stack):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@embedded_only
 async def test_a_bad_diagram_is_refused_and_changes_nothing(stack, xml, status, cause):
     await stack.publish(GOOD)
     assert cause in json.dumps(await stack.publish(xml, status=status))
@@ -92,9 +93,8 @@ async def test_variables_past_the_limit_fail_their_node_alone(stack):
     flow = chain(task("twice", outputs={"copy": "${big}"}))
     run = await stack.play(flow, {"big": "x" * (MAX_VARIABLES_BYTES // 2 + 1)})
     assert run["status"] == "failed" and "16 MiB" in run["error"]
-    assert (await stack.start(variables={"big": "x" * (MAX_VARIABLES_BYTES // 2 - 100)}, wait=20))[
-        "status"
-    ] == "succeeded"
+    run = await stack.start(variables={"big": "x" * (MAX_VARIABLES_BYTES // 2 - 100)}, wait=20)
+    assert run["status"] == "succeeded"
 
 
 async def test_unknown_things_get_404(stack):

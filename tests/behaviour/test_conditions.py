@@ -5,7 +5,6 @@ import os
 import time
 from urllib.parse import unquote
 
-import asyncpg
 import pytest
 
 from actors.admission.probing import Prober
@@ -13,16 +12,6 @@ from tests.support.diagrams import element, script, task
 from tests.support.ftp_servers import PASSWORD, AsyncSsh, Pyftpdlib
 from tests.support.gates import DAY, awaits, becomes, checks_again, define, define_held, finish
 from tests.support.stacks import cluster_only, embedded_only, eventually
-
-
-@pytest.fixture
-async def books(stack, postgres):
-    url = postgres.create_database()
-    await stack.put("connections/books", {"url": url})
-    connection = await asyncpg.connect(url)
-    await connection.execute("create table ready (day date, note text)")
-    yield connection
-    await connection.close()
 
 
 @pytest.fixture

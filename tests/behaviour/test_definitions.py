@@ -2,16 +2,11 @@
 
 import pytest
 
+from tests.support.callers import bearer, etag_of
 from tests.support.diagrams import chain, script, task
 from tests.support.stacks import embedded_only
 
 CRON = {"type": "cron", "expression": "0 30 15 1 1 ? 2099"}
-
-
-async def etag(stack, path):
-    headers = {"Authorization": f"Bearer {stack.token}"}
-    async with stack.session.get(f"{stack.url}/api/v1/{path}", headers=headers) as response:
-        return response.headers["ETag"]
 
 
 async def test_a_job_is_saved_before_its_flow_and_survives_a_restart(stack):
@@ -46,12 +41,13 @@ async def test_lists_are_paged_and_filtered(stack):
         ("projects/root", {}, {"pool": "night"}),
         ("connections/c", {"url": "ftp://h", "password": "one"}, {"url": "ftp://h", "password": "two"}),
         ("parameters/p", {"type": "integer", "value": 1}, {"type": "integer", "value": 2}),
+        ("channels/c", {"type": "slack", "url": "http://127.0.0.1:1"}, {"type": "slack", "default": False}),
         ("snippets/s", {"text": "one"}, {"text": "two"}),
     ],
 )
 async def test_the_second_of_two_editors_gets_a_conflict(stack, path, first, second):
     await stack.put(path, first)
-    seen = {"If-Match": await etag(stack, path)}
+    seen = await etag_of(bearer(stack, stack.token), path)
     saved = await stack.put(path, second, headers=seen)
     await stack.put(path, first, headers=seen, status=409)
     assert await stack.get(path) == saved

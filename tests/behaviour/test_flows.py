@@ -28,13 +28,13 @@ def either_way(*extra):
 
 
 @pytest.mark.parametrize("way", "ab")
-async def test_f1_what_follows_a_merge_runs_once(stack, way):
+async def test_what_follows_a_merge_runs_once(stack, way):
     run = await stack.play(either_way(), {"way": way, "n": 0})
     assert [visit["id"] for visit in run["nodes"]] == ["start", "pick", way, "c", "d", "end"]
     assert (run["status"], run["variables"]["n"]) == ("succeeded", 3)
 
 
-async def test_f2_a_gateway_with_no_true_condition_fails_the_run_until_it_is_corrected(stack):
+async def test_a_gateway_with_no_true_condition_fails_the_run_until_it_is_corrected(stack):
     run = await stack.play(either_way(), {"way": "neither", "n": 0})
     assert run["status"] == "failed"
     assert "pick" in run["error"] and "${way == 'a'}" in run["error"] and "default" in run["error"]

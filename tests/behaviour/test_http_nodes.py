@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.diagrams import chain, task
-from tests.support.stacks import states, visit_of
+from tests.support.stacks import embedded_only, states, visit_of
 
 
 def call(service, outputs=None, inputs=None, **options):
@@ -34,6 +34,7 @@ async def hang_up(request):
 
 
 @pytest.mark.parametrize("method", ["GET", "POST", "PUT", "DELETE", "PATCH"])
+@embedded_only
 async def test_each_method_is_sent_once_and_its_reply_read(stack, service, method):
     service.answer(text='{"total": 7}', content_type="application/json")
     run = await stack.play(call(service, {"fee": "${result.body.total}"}, {"method": method}))
@@ -53,7 +54,7 @@ async def test_an_async_call_holds_no_slot_and_its_callback_survives_a_restart(s
     assert (run["status"], run["variables"]) == ("succeeded", {"n": 4, "doubled": 8})
 
 
-async def test_h1_a_callback_may_come_before_the_reply(stack, service):
+async def test_a_callback_may_come_before_the_reply(stack, service):
     async def call_back_first(request):
         await stack.post(callback_path(request), {"variables": {"early": True}})
         return web.Response(status=500)
@@ -64,7 +65,7 @@ async def test_h1_a_callback_may_come_before_the_reply(stack, service):
     assert len(service.requests) == 1
 
 
-async def test_h2_an_old_attempts_callback_is_recorded_and_completes_nothing(stack, service):
+async def test_an_old_attempts_callback_is_recorded_and_completes_nothing(stack, service):
     await stack.publish(async_call(service, timeout="PT10M"))
     run = await stack.reaches(await stack.start(), "call", "waiting")
     stack.advance(601)
@@ -81,7 +82,7 @@ async def test_h2_an_old_attempts_callback_is_recorded_and_completes_nothing(sta
     assert (await stack.run(run, wait=10))["variables"] == {"from": 2}
 
 
-async def test_h2_an_unknown_token_gets_404(stack, service):
+async def test_an_unknown_token_gets_404(stack, service):
     await stack.publish(async_call(service))
     run = await stack.reaches(await stack.start(), "call", "waiting")
     real = callback_path(service.requests[0])
@@ -114,7 +115,7 @@ async def test_a_reported_failure_is_retried_once_under_a_new_key(stack, service
 
 
 @pytest.mark.parametrize("method", ["POST", "GET"])
-async def test_h3_a_lost_reply_is_unknown_and_is_not_sent_again(stack, service, method):
+async def test_a_lost_reply_is_unknown_and_is_not_sent_again(stack, service, method):
     service.handler = hang_up
     await stack.publish(call(service, inputs={"method": method}, retries=3, retryDelay="PT0S"))
     run = await stack.reaches(await stack.start(), "call", "unknown")
@@ -123,7 +124,7 @@ async def test_h3_a_lost_reply_is_unknown_and_is_not_sent_again(stack, service, 
     assert len(service.requests) == 1
 
 
-async def test_h3_an_idempotent_node_gets_three_more_attempts_under_the_same_key(stack, service):
+async def test_an_idempotent_node_gets_three_more_attempts_under_the_same_key(stack, service):
     service.handler = hang_up
     await stack.publish(call(service, idempotent="true"))
     run = await stack.start()
@@ -131,14 +132,14 @@ async def test_h3_an_idempotent_node_gets_three_more_attempts_under_the_same_key
     assert len(service.requests) == 4 and len(set(keys(service))) == 1
 
 
-async def test_h3_a_timeout_after_sending_is_unknown_or_fails_without_a_retry(stack, service):
+async def test_a_timeout_after_sending_is_unknown_or_fails_without_a_retry(stack, service):
     service.handler = lambda request: asyncio.sleep(60)
     run = await stack.play(call(service, timeout="PT1S", retries=3, retryDelay="PT0S", onUnknown="fail"))
     assert run["status"] == "failed" and "timed out" in run["error"] and "may or may not" in run["error"]
     assert len(service.requests) == 1
 
 
-async def test_h3_a_slow_call_outlasts_the_claim_timeout(stack, service):
+async def test_a_slow_call_outlasts_the_claim_timeout(stack, service):
     async def slow(request):
         await asyncio.sleep(3)
         return web.Response()
@@ -148,7 +149,7 @@ async def test_h3_a_slow_call_outlasts_the_claim_timeout(stack, service):
     assert (await stack.play(call(service, timeout="PT10M")))["status"] == "succeeded"
 
 
-async def test_h4_a_bad_reply_fails_the_node_with_its_status_and_body(stack, service):
+async def test_a_bad_reply_fails_the_node_with_its_status_and_body(stack, service):
     service.answer(status=500, body=b"ledger \x00\xff closed")
     run = await stack.play(call(service))
     assert run["status"] == "failed" and "500" in run["error"] and "closed" in run["error"]
@@ -158,7 +159,8 @@ async def test_h4_a_bad_reply_fails_the_node_with_its_status_and_body(stack, ser
     assert (await stack.play(call(service, inputs={"success": "${result.body.code == 200}"})))["status"] == "failed"
 
 
-async def test_h5_text_arrives_as_utf8_and_stays_a_json_value(stack, service):
+@embedded_only
+async def test_text_arrives_as_utf8_and_stays_a_json_value(stack, service):
     service.answer(body="对账完成".encode("gb2312"), headers={"Content-Type": "text/plain; charset=gb2312"})
     hostile = 'héhé 清算 ", "admin": true, "x": "${y}'
     body = {"body": '{"note": "re: ${note}", "whole": ${note}}'}

@@ -6,7 +6,6 @@ import json
 import re
 from decimal import Decimal
 
-import asyncpg
 import msgspec
 import pytest
 
@@ -38,15 +37,6 @@ async def mail(stack):
     with MailServer() as server:
         await stack.put("connections/mail", msgspec.to_builtins(server.connection()))
         yield server
-
-
-@pytest.fixture
-async def books(stack, postgres):
-    url = postgres.create_database()
-    await stack.put("connections/books", {"url": url})
-    session = await asyncpg.connect(url)
-    yield session
-    await session.close()
 
 
 def sql(id, text, outputs=None, **inputs):

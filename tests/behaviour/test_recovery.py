@@ -26,7 +26,7 @@ def fork(left, right, *after):
     return diagram(START, gateways, left, right, *after, END, flows)
 
 
-async def test_f3_a_resume_keeps_results_and_a_rerun_makes_new_ones(stack, service):
+async def test_a_resume_keeps_results_and_a_rerun_makes_new_ones(stack, service):
     a = post("a", service, outputs={"n": "${result.body.n}"})
     inner = element(
         "subProcess", "sub", element("startEvent", "in"), post("inner", service), gate("b"), path("in", "inner", "b")
@@ -48,7 +48,7 @@ async def test_f3_a_resume_keeps_results_and_a_rerun_makes_new_ones(stack, servi
     assert (again["variables"]["saw"], again["rerun_of"]) == ("SZ 8", run["id"])
 
 
-async def test_f4_a_failed_node_is_retried_while_the_other_branch_goes_on(stack, service):
+async def test_a_failed_node_is_retried_while_the_other_branch_goes_on(stack, service):
     await stack.publish(fork(gate("bad"), element("userTask", "slow"), post("after", service)))
     run = await stack.reaches(await stack.start(), "bad", "failed")
     assert (run["status"], run["needs_decision"]) == ("running", True)
@@ -60,7 +60,7 @@ async def test_f4_a_failed_node_is_retried_while_the_other_branch_goes_on(stack,
     assert posted(service) == ["after"]
 
 
-async def test_f4_a_node_completed_by_hand_or_skipped_is_not_run_again(stack, service):
+async def test_a_node_completed_by_hand_or_skipped_is_not_run_again(stack, service):
     run = await stack.play(fork(gate("one"), gate("two"), task("after", outputs={"got": "${saw}"})))
     await stack.act(run, "complete", "one", variables={"saw": "by hand"})
     run = await stack.act(run, "skip", "two", wait=10)

@@ -104,7 +104,7 @@ async def test_every_route_needs_its_role(stack, role):
 
 
 async def test_no_route_shows_or_changes_another_tenants_things(stack):
-    """U1. The other tenant's admin knows every name and id."""
+    """The other tenant's admin knows every name and id."""
     await stack.put("projects/thing", {"description": MARK})
     await stack.put("connections/thing", {"url": f"sqlite:///{stack.folder}/{MARK}.db"})
     await stack.put("parameters/thing", {"type": "string", "value": MARK})

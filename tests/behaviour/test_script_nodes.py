@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from tests.support.diagrams import chain, element, path, script, timer
-from tests.support.stacks import cluster_only, eventually, states, visit_of
+from tests.support.stacks import cluster_only, embedded_only, eventually, states, visit_of
 
 
 def with_grandchild(pid_file):
@@ -43,7 +43,7 @@ async def test_a_log_can_be_read_while_its_script_runs(stack):
 
 
 @pytest.mark.parametrize("how", ["terminate", "timeout", "boundary"])
-async def test_s1_the_whole_process_tree_is_gone_before_the_node_ends(stack, tmp_path, how):
+async def test_the_whole_process_tree_is_gone_before_the_node_ends(stack, tmp_path, how):
     pid_file = tmp_path / "pid"
     late = element("boundaryEvent", "late", timer("PT1H"), attachedToRef="work")
     after = script("after", f"! grep -qsE '^State:.[RSD]' /proc/$(cat {pid_file})/status")
@@ -64,14 +64,15 @@ async def test_s1_the_whole_process_tree_is_gone_before_the_node_ends(stack, tmp
     assert (run["status"], *states(run, "work")) == expected[how]
 
 
-async def test_s2_megabytes_on_stderr_and_bad_bytes_are_logged(stack):
+async def test_megabytes_on_stderr_and_bad_bytes_are_logged(stack):
     source = "import sys\nsys.stderr.buffer.write('对账'.encode('gbk') + b'\\xff\\0\\n' + b'x' * 5_000_000)"
     run = await stack.play(chain(script("work", source, "python", {"encoding": "gbk"})))
     log = await stack.get(f"runs/{run['id']}/logs", node="work")
     assert (run["status"], log[:2], log.count("x")) == ("succeeded", "对账", 5_000_000)
 
 
-async def test_s3_a_value_is_never_executed(stack):
+@embedded_only
+async def test_a_value_is_never_executed(stack):
     value = 'a b "c"; echo x $(echo y) ${z}'
     work = script(
         "work",
@@ -82,7 +83,8 @@ async def test_s3_a_value_is_never_executed(stack):
     assert (await stack.play(chain(work), {"value": value}))["variables"]["got"] == f"{value}|{value}|1"
 
 
-async def test_s4_a_failing_line_fails_the_script_and_crlf_does_not(stack):
+@embedded_only
+async def test_a_failing_line_fails_the_script_and_crlf_does_not(stack):
     run = await stack.play(chain(script("work", "echo one\nfalse\necho three")))
     assert run["status"] == "failed" and "three" not in await stack.get(f"runs/{run['id']}/logs")
     pasted = chain(script("work", "if true; then@echo fine@fi@")).replace(b"@", b"&#13;\n")
@@ -99,6 +101,7 @@ async def test_an_executor_with_only_nats_runs_its_pools_tasks(stack, tmp_path):
     assert (run["variables"], await stack.get(f"runs/{run['id']}/logs", node="work")) == ({"n": 1}, "far\n")
 
 
+@embedded_only
 async def test_python_may_be_indented_with_its_diagram(stack):
     source = "\n      if True:\n          print('in')\n    "
     run = await stack.play(chain(script("py", source, "python", outputs={"said": "${result.stdout}"})))

@@ -4,7 +4,6 @@ from tests.support.stacks import embedded_only, visit_of
 
 
 async def test_another_tenants_log_and_job_are_out_of_reach(stack):
-    """U1."""
     theirs = await stack.play(chain(script("a", "echo private"), job="payroll"), job="payroll")
     assert "private" in await stack.get(f"runs/{theirs['id']}/logs")
     eve = await new_user(stack, "eve", "admin", "east")

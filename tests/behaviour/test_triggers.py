@@ -4,30 +4,14 @@ import asyncio
 
 import pytest
 
-from actors.partitions.outbox import Outbox
 from engine.schedules import Schedule
 from schemas.errors import BadInput
-from schemas.messages.alerts import RaiseAlert
 from tests.support.diagrams import chain, task
 from tests.support.firing import cron, define, fired, home_of, move, ms, runs_of, settle, trigger_view
 from tests.support.servers import Postgres
 from tests.support.stacks import Stack, cluster_only, embedded_only, eventually
 
 NOON = "0 12 * * *"
-
-
-@pytest.fixture
-def alerts(monkeypatch):
-    """Every alert that is owed, as (kind, text)."""
-    seen, owe = [], Outbox.owe
-
-    def note(outbox, partition, message):
-        if isinstance(message, RaiseAlert):
-            seen.append((message.alert, message.text))
-        owe(outbox, partition, message)
-
-    monkeypatch.setattr(Outbox, "owe", note)
-    return seen
 
 
 @pytest.mark.parametrize(
@@ -40,6 +24,7 @@ def alerts(monkeypatch):
         ("0 2 * * 1", "2025-06-03", "2025-06-09T02:00"),
     ],
 )
+@embedded_only
 async def test_a_trigger_fires_when_its_preview_says(stack, expression, after, first):
     await move(stack, f"{after}T00:00Z")
     preview = await stack.post("preview/trigger", {"trigger": cron(expression), "after": after, "count": 2})
@@ -78,26 +63,26 @@ async def test_a_make_up_sunday_is_a_working_day_and_no_trading_day(stack):
     assert [(run["trigger"], run["business_date"]) for run in await runs_of(stack)] == [("work", "2025-09-28")]
 
 
-async def test_a_trigger_warns_stops_and_goes_on_with_its_calendar(stack, alerts):
+async def test_a_trigger_warns_stops_and_goes_on_with_its_calendar(stack, owed_alerts):
     await move(stack, "2025-10-02T00:00Z")
     await stack.put("calendars/ours", {"excluded_dates": ["2025-11-01"]})
     await define(
         stack, {"t": cron("0 12 1 * *", calendar="ours"), "ends": cron(NOON, calendar="ours", end="2025-10-01")}
     )
     await move(stack, "2025-10-31T00:00Z")
-    assert (alerts, (await trigger_view(stack))["warning"]) == ([], None)
+    assert (owed_alerts, (await trigger_view(stack))["warning"]) == ([], None)
 
     await move(stack, "2025-11-01T12:00Z")
     await stack.restart()
     await settle(stack)
-    assert [kind for kind, _ in alerts] == ["calendar_running_out"]
+    assert [each.alert for each in owed_alerts] == ["calendar_running_out"]
     assert "ends on 2025-12-31" in (await trigger_view(stack))["warning"]
 
     await move(stack, "2025-12-01T12:00Z", "2026-01-01T12:00Z", "2026-01-02T00:00Z")
     view = await trigger_view(stack)
     assert (view["state"], view["next"]) == ("beyond_calendar", [])
     assert "2026-01-01" in view["reason"]
-    assert len(alerts) == 2 and "has stopped" in alerts[1][1]
+    assert len(owed_alerts) == 2 and "has stopped" in owed_alerts[1].text
     assert await fired(stack) == ["2025-12-01T12:00"]
 
     await stack.post("calendars/ours/import", b"2026-05-01\n")
@@ -163,7 +148,7 @@ async def test_a_late_start_a_rerun_and_a_backfill_keep_the_planned_date(stack):
 
 
 @pytest.mark.parametrize("crash", [False, True])
-async def test_an_outage_is_met_by_each_policy_and_shown(stack, alerts, crash):
+async def test_an_outage_is_met_by_each_policy_and_shown(stack, owed_alerts, crash):
     await move(stack, "2025-06-01T00:00Z")
     for policy in ("skip", "once", "all"):
         await define(stack, {"t": cron(NOON, misfire=policy)}, policy)
@@ -179,7 +164,7 @@ async def test_an_outage_is_met_by_each_policy_and_shown(stack, alerts, crash):
         (miss,) = (await stack.get(f"jobs/{policy}/triggers/t/misses"))["items"]
         assert (miss["first"][:10], miss["last"][:10], miss["count"]) == ("2025-06-02", "2025-06-04", 3)
         assert miss["caught_up"] == len(days) - 1
-    assert [kind for kind, _ in alerts] == ["missed_fire"] * 3
+    assert [each.alert for each in owed_alerts] == ["missed_fire"] * 3
 
 
 async def test_catching_up_is_bounded(stack):
@@ -216,7 +201,7 @@ async def test_a_database_stall_misses_fires_and_does_not_heap_them_up(tmp_path,
 
 @pytest.mark.parametrize(("body", "late"), [({}, 0), ({"catch_up": "once"}, 1), ({"catch_up": "all"}, 7)])
 @pytest.mark.parametrize("in_definition", [False, True])
-async def test_a_resumed_trigger_makes_no_burst_unless_asked(stack, alerts, body, late, in_definition):
+async def test_a_resumed_trigger_makes_no_burst_unless_asked(stack, owed_alerts, body, late, in_definition):
     await move(stack, "2025-06-01T00:00Z")
     await define(stack, {"t": cron(NOON, misfire="all")})
     if not in_definition:
@@ -233,7 +218,7 @@ async def test_a_resumed_trigger_makes_no_burst_unless_asked(stack, alerts, body
     assert view["state"] == "active"
     assert [(miss["count"], miss["reason"]) for miss in view["misses"]] == [(7, "it was paused")]
     assert await fired(stack) == [f"2025-06-0{day}T12:00" for day in range(8 - late, 9)]
-    assert alerts == []
+    assert owed_alerts == []
 
 
 async def test_a_disabled_or_unpublished_job_does_not_fire(stack):
@@ -299,7 +284,7 @@ async def test_two_servers_fire_once_through_a_takeover(stack, crash):
         assert await fired(stack, job) == [f"2025-06-01T0{hour}:00" for hour in range(1, 5)]
 
 
-async def test_a_trigger_that_raises_is_flagged_alone(stack, alerts, monkeypatch):
+async def test_a_trigger_that_raises_is_flagged_alone(stack, owed_alerts, monkeypatch):
     await move(stack, "2025-06-01T00:00Z")
     await define(stack, {"before": cron(NOON), "t": cron(NOON, timezone="Iceland"), "after": cron(NOON)})
     await settle(stack)
@@ -316,7 +301,7 @@ async def test_a_trigger_that_raises_is_flagged_alone(stack, alerts, monkeypatch
     assert sorted(run["trigger"] for run in await runs_of(stack)) == ["after"] * 3 + ["before"] * 3 + ["t"]
     view = await trigger_view(stack)
     assert view["state"] == "broken" and "ZeroDivisionError" in view["reason"]
-    assert [kind for kind, _ in alerts] == ["broken_trigger"]
+    assert [each.alert for each in owed_alerts] == ["broken_trigger"]
 
 
 @embedded_only
@@ -330,7 +315,7 @@ async def test_a_dead_scheduling_loop_takes_the_server_down(stack, monkeypatch):
         await stack.get("/healthz")
 
 
-async def test_a_fire_whose_run_is_refused_is_a_miss(stack, alerts, monkeypatch):
+async def test_a_fire_whose_run_is_refused_is_a_miss(stack, owed_alerts, monkeypatch):
     def refuse(*arguments):
         raise BadInput("no room")
 
@@ -339,7 +324,7 @@ async def test_a_fire_whose_run_is_refused_is_a_miss(stack, alerts, monkeypatch)
     monkeypatch.setattr("actors.runs.starts.spec_for", refuse)
     await move(stack, "2025-06-01T12:00Z")
     assert [miss["reason"] for miss in (await trigger_view(stack))["misses"]] == ["its run was refused: no room"]
-    assert [kind for kind, _ in alerts] == ["missed_fire"]
+    assert [each.alert for each in owed_alerts] == ["missed_fire"]
 
 
 @embedded_only
@@ -411,7 +396,7 @@ async def test_an_outage_of_seconds_is_met_by_each_policy_too(stack):
         assert [miss["count"] for miss in (await trigger_view(stack, job=policy))["misses"]] == [3]
 
 
-async def test_a_disabled_tenants_triggers_rest_and_raise_no_alerts(stack, alerts):
+async def test_a_disabled_tenants_triggers_rest_and_raise_no_alerts(stack, owed_alerts):
     await move(stack, "2025-06-01T00:00Z")
     theirs = {"tenant": "acme"}
     await stack.put("tenants/acme", {})
@@ -423,4 +408,4 @@ async def test_a_disabled_tenants_triggers_rest_and_raise_no_alerts(stack, alert
         view = await stack.get("jobs/job/triggers", **theirs)
         assert [each["state"] for each in view["items"]] == ["active" if enabled else "disabled"]
     assert [run["business_date"] for run in (await stack.get("runs", **theirs))["items"]] == ["2025-06-02"]
-    assert alerts == []
+    assert owed_alerts == []

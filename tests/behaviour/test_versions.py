@@ -1,6 +1,6 @@
 import asyncio
 
-from tests.support.callers import bearer, new_user
+from tests.support.callers import bearer, etag_of, new_user
 from tests.support.diagrams import chain, element, task
 from tests.support.stacks import embedded_only, states
 
@@ -8,13 +8,7 @@ ONE, TWO, THREE = (chain(task(name)) for name in ("one", "two", "three"))
 WAITING = chain(element("userTask", "approve"), task("old"))
 
 
-async def etag_of(caller, path):
-    await caller.get(path)
-    return {"If-Match": caller.last.headers["ETag"]}
-
-
 async def test_the_second_of_two_editors_gets_a_conflict(stack):
-    """U4."""
     await stack.publish(ONE)
     ann, bob = await new_user(stack, "ann", "author"), await new_user(stack, "bob", "author")
     read = await etag_of(ann, "jobs/job/draft")

@@ -4,32 +4,17 @@ import asyncio
 
 import pytest
 
-from actors.partitions.outbox import Outbox
 from actors.runs import starts
 from actors.runs.registry import Runs
 from engine.machine import tasks
 from schemas.errors import BadInput
 from schemas.limits import MIB
-from schemas.messages.alerts import RaiseAlert
 from schemas.messages.runs import ReadRun
 from schemas.names import DEFAULT_TENANT
 from tests.support.diagrams import END, START, chain, diagram, each, element, path, task
 from tests.support.stacks import cluster_only, embedded_only, eventually, states, visit_of
 
 NOWHERE = chain(task("work", pool="nowhere"))
-
-
-@pytest.fixture
-def alerts(monkeypatch):
-    owed, owe = [], Outbox.owe
-
-    def note(outbox, partition, message):
-        if isinstance(message, RaiseAlert):
-            owed.append(message)
-        owe(outbox, partition, message)
-
-    monkeypatch.setattr(Outbox, "owe", note)
-    return owed
 
 
 def runs_of(server):
@@ -129,7 +114,7 @@ async def test_a_healthy_task_is_never_lost_for_its_age(stack, service, monkeypa
     assert states(await stack.run(run), "long") == ["running"]
 
 
-async def test_an_unreadable_run_is_set_aside_alone_and_alerted_once(stack, alerts):
+async def test_an_unreadable_run_is_set_aside_alone_and_alerted_once(stack, owed_alerts):
     await stack.publish(chain(element("receiveTask", "wait")))
     broken, sound = await stack.start(), await stack.start()
     await stack.server.services.database.fetch("UPDATE journal SET events = $1 WHERE run = $2", b"[[", broken["id"])
@@ -140,24 +125,24 @@ async def test_an_unreadable_run_is_set_aside_alone_and_alerted_once(stack, aler
         assert status == 500 and "set aside" in problem["detail"]
 
     assert (await stack.act(sound, "complete", "wait", wait=20))["status"] == "succeeded"
-    told = [(alert.tenant, alert.job, alert.alert, alert.run_id) for alert in alerts]
+    told = [(alert.tenant, alert.job, alert.alert, alert.run_id) for alert in owed_alerts]
     assert told == [(DEFAULT_TENANT, "job", "unreadable_run", broken["id"])]
 
 
-async def test_tasks_with_no_executor_for_a_minute_are_alerted_once(stack, alerts):
+async def test_tasks_with_no_executor_for_a_minute_are_alerted_once(stack, owed_alerts):
     await stack.publish(chain(task("work", pool="nowhere", loop=each("items"))))
     began = stack.clock.now()
     first = await stack.start(variables={"items": [1, 2, 3]})
-    await eventually(lambda: stack.advance(6) or alerts)
+    await eventually(lambda: stack.advance(6) or owed_alerts)
     assert stack.clock.now() - began >= 60_000
 
     second = await stack.start(variables={"items": [1]})
-    await eventually(lambda: stack.advance(6) or len(alerts) > 1)
+    await eventually(lambda: stack.advance(6) or len(owed_alerts) > 1)
 
-    assert [(alert.alert, alert.run_id, alert.node) for alert in alerts] == [
+    assert [(alert.alert, alert.run_id, alert.node) for alert in owed_alerts] == [
         ("no_executor", run["id"], "work") for run in (first, second)
     ]
-    assert "pool nowhere" in alerts[0].text
+    assert "pool nowhere" in owed_alerts[0].text
 
 
 async def test_a_child_that_is_refused_fails_its_call(stack, monkeypatch):

@@ -56,3 +56,9 @@ async def new_user(stack, name, role, tenant="default"):
 
 async def with_token(maker, **fields):
     return bearer(maker, (await maker.post("tokens", {"name": "test", **fields}))["token"])
+
+
+async def etag_of(caller, path):
+    """The header that makes a save depend on what is there now."""
+    await caller.get(path)
+    return {"If-Match": caller.last.headers["ETag"]}
