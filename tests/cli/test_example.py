@@ -6,17 +6,7 @@ import zipfile
 
 from tests.cli.support import REPOSITORY
 
-PLAY = REPOSITORY / "examples" / "first-job" / "play.py"
-
-
-def settled(cli, python):
-    done = subprocess.run([python, PLAY, "--json"], cwd=cli.folder, env=cli.environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)["variables"]["settled"]
-
-
-def test_the_example_settles(cli):
-    assert settled(cli, sys.executable) == 21789000
+PLAY = REPOSITORY / "examples" / "play.py"
 
 
 def test_the_wheel_is_whole_and_runs_the_example_outside_the_checkout(cli):
@@ -39,4 +29,7 @@ def test_the_wheel_is_whole_and_runs_the_example_outside_the_checkout(cli):
     [site_packages] = home.glob("lib/*/site-packages")
     (site_packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     cli.environment.pop("PYTHONPATH", None)
-    assert settled(cli, home / "bin" / "python") == 21789000
+    command = [home / "bin" / "python", PLAY, "--json"]
+    done = subprocess.run(command, cwd=cli.folder, env=cli.environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["variables"]["amount_cents"] == 467240149
