@@ -6,4 +6,3 @@ exchange:
 mail:
   url: smtp://smtp.broker.example
   sender: batch@broker.example
-  allow_plaintext: true  # the stand-in has no TLS

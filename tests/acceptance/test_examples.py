@@ -53,6 +53,8 @@ def test_end_of_day_plays_on_an_ordinary_day(cli):
 @pytest.mark.parametrize(
     ("damage", "complaint"),
     [
+        (lambda content: b"", "cut short"),
+        (lambda content: content[:80], "cut short"),
         (lambda content: content.partition(b"TOTAL")[0], "cut short"),
         (lambda content: content.replace(b"26082.00", b"26082.01"), "trade T20250930002"),
         (lambda content: content.replace(b"4672401.49", b"4672401.50"), "come to 4672401.49"),

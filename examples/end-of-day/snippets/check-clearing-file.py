@@ -8,14 +8,15 @@ from decimal import Decimal
 
 with open(os.environ["BATONFLOW_INPUT"], encoding="utf-8") as file:
     day = json.load(file)["day"]
-with open(f"清算_{day}.csv", encoding="utf-8", newline="") as file:
-    *rows, control = csv.DictReader(file)
+with open(f"清算_{day}.csv", encoding="utf-8-sig", newline="") as file:
+    lines = list(csv.DictReader(file))
+if not lines or lines[-1]["id"] != "TOTAL":
+    sys.exit("The file is cut short: its last line is not the total")
 
+*rows, control = lines
 for row in rows:
     if int(row["quantity"]) * Decimal(row["price"]) != Decimal(row["amount"]):
         sys.exit(f"The amount of trade {row['id']} is not its quantity times its price")
-if control["id"] != "TOTAL":
-    sys.exit("The file is cut short: its last line is not the total")
 total = sum(Decimal(row["amount"]) for row in rows)
 if total != Decimal(control["amount"]):
     sys.exit(f"The trades come to {total}, but the file's total is {control['amount']}")
