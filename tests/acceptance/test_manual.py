@@ -1,6 +1,10 @@
-"""The manual's diagrams and YAML validate, and its commands and flags exist."""
+"""The manual's definitions validate, its worked examples are right, and its links, commands and flags exist."""
 
+import json
 import re
+import subprocess
+import sys
+from datetime import date
 
 import click
 import pytest
@@ -8,7 +12,11 @@ import yaml
 from click.testing import CliRunner
 
 from batonflow.cli import cli as batonflow
-from tests.acceptance.manual import PAGES, code_in
+from engine.calendars.builtin import builtin_calendar
+from engine.calendars.trade_dates import trade_date
+from engine.expressions import compile_text
+from tests.acceptance.manual import DOCS, PAGES, code_in, rows_of, tokens_of
+from tests.support.diagrams import chain, task
 
 CODE = list(code_in(*PAGES))
 PROCESS = """<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL" xmlns:baton="urn:batonflow:bpmn">
@@ -45,6 +53,60 @@ def test_a_definition_validates(code, tmp_path):
         (tmp_path / name).write_text(text, "utf-8")
     result = CliRunner().invoke(batonflow, ["validate", str(tmp_path)])
     assert result.exit_code == 0, result.output
+
+
+def test_the_functions_give_what_the_table_says():
+    scope = {"run": {"business_date": "2025-03-03"}, "names": ["ann", "bob"]}
+    worked = [row for row in rows_of(DOCS / "expressions.md", "Functions") if row[2].startswith("`")]
+    assert len(worked) > 10
+    for _, example, result in worked:
+        value = compile_text(f"${{{example.strip('`')}}}")(scope)
+        assert (repr(value) if isinstance(value, str) else str(value)) == result.split("`")[1], example
+
+
+def test_the_trade_dates_are_what_the_table_says():
+    rows = rows_of(DOCS / "parameters.md", "Trade dates")
+    assert rows
+    for written, _, results in rows:
+        days = [trade_date(each, date(2020, 1, 23), builtin_calendar("XSHG")) for each in written.split("`")[1::2]]
+        assert ", ".join(map(str, days)) == results
+
+
+def test_the_new_node_type_runs(cli):
+    inputs, connector = (code.text for code in code_in(DOCS / "architecture.md") if code.language == "python")
+    cli.write("nodes/checksum.py", inputs)
+    cli.write("connectors/checksum.py", connector)
+    abc = cli.folder / cli.write("abc", "abc")
+    cli.write("job.bpmn", chain(task("sum", "checksum", {"file": str(abc)}, {"sha": "${result}"})))
+    with_the_new_modules = """
+import schemas.nodes, transport.connectors, batonflow.cli
+schemas.nodes.__path__.append("nodes")
+transport.connectors.__path__.append("connectors")
+batonflow.cli.main()"""
+    command = [sys.executable, "-c", with_the_new_modules, "run", "job.bpmn", "--json"]
+    done = subprocess.run(command, cwd=cli.folder, env=cli.environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["variables"]["sha"].startswith("ba7816bf8f01cfea")
+
+
+def links_in(page):
+    spans = (span for token in tokens_of(page) for span in token.children or ())
+    targets = (span.attrGet("href") or span.attrGet("src") for span in spans if span.type in ("link_open", "image"))
+    for path, _, anchor in (target.partition("#") for target in targets if "://" not in target):
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors_in(page):
+    headings = re.findall(r"(?m)^#+ (.+)", page.read_text("utf-8"))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+    links = [(page, *link) for page in PAGES for link in links_in(page)]
+    broken = [link for link in links if not link[1].exists() or (link[2] and link[2] not in anchors_in(link[1]))]
+    assert broken == []
+    readme, *others = PAGES
+    assert set(others) <= {target for target, _ in links_in(readme)}
 
 
 def flags_of(command):

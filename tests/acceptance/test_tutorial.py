@@ -4,17 +4,17 @@ import shutil
 import subprocess
 import sys
 
-from tests.acceptance.manual import code_in
+from tests.acceptance.manual import DOCS, code_in
 from tests.cli.support import BATONFLOW, REPOSITORY
 from tests.support.programs import require
 from tests.support.servers import HOST, Process, free_port
 
-TUTORIAL = REPOSITORY / "docs" / "tutorial.md"
+TUTORIAL = DOCS / "tutorial.md"
 PROMISED = [
     "pending, waiting for its conditions",
-    "The payments come to 1545",
+    "The payments come to 1545.25",
     "ledger/totals.csv: No such file or directory",
-    "20260302,1545",
+    "20260302,1545.25",
 ]
 
 
@@ -61,4 +61,4 @@ def test_the_tutorial_does_what_it_says(cli):
         assert f"`{words}`" in TUTORIAL.read_text("utf-8") and words in output
     for words in ("Quarter-end settlement of 20250930", "T18:00:00", "It failed", "made the ledger folder"):
         assert words in output
-    assert (cli.folder / "tutorial" / "ledger" / "totals.csv").read_text() == "20260302,1545\n"
+    assert (cli.folder / "tutorial" / "ledger" / "totals.csv").read_text() == "20260302,1545.25\n"
