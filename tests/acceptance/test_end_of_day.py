@@ -80,6 +80,10 @@ class Night:
     async def runs(self, **filters):
         return (await self.api.get("runs", job=JOB, **filters))["items"]
 
+    async def first_fire(self, **trigger):
+        preview = await self.api.post("preview/trigger", {"trigger": {**trigger, "timezone": "Asia/Shanghai"}})
+        return in_shanghai(preview["next"][0])
+
     def mails_to(self, name):
         return [mail for mail in self.broker.mail.received if f"{name}@broker.example" in mail["To"]]
 
@@ -91,22 +95,24 @@ class Night:
     def rows_ever_loaded(self):
         return self.broker.books.execute("select count(*) from loaded where day = ?", DAY)[0][0]
 
+    async def hire(self, name, role):
+        user = await new_user(self.api.at(self.cluster.nodes[0]), name, role)
+        return user, (await user.post("tokens", {"name": "desk"}))["token"]
+
     async def set_up(self):
         books = self.broker.books
         books.execute("create table loaded (day)")
         books.execute("create trigger spy after insert on trade begin insert into loaded values (new.day); end")
         await self.command("apply", self.broker.definitions(JOB))
         await self.command("channels", "set", "on-call", "mail", "--to", "on-call@broker.example")
-        li = await new_user(self.api.at(self.cluster.nodes[0]), "li", "operator")
-        self.operator_token = (await li.post("tokens", {"name": "night shift"}))["token"]
+        _, self.operator_token = await self.hire("li", "operator")
 
     async def the_trigger_follows_the_exchange(self):
         [trigger] = (await self.api.get(f"jobs/{JOB}/triggers", count=3))["items"]
         assert list(map(in_shanghai, trigger["next"])) == ["2025-09-29 15:30", "2025-09-30 15:30", "2025-10-09 15:30"]
+        assert await self.first_fire(type="cron", expression="30 15 * * *", calendar="CN") == "2025-09-28 15:30"
         last_of_quarter = {"type": "calendar_offset", "unit": "quarter", "reversed": True, "time_of_day": "15:30"}
-        last_of_quarter |= {"calendar": "XSHG", "timezone": "Asia/Shanghai"}
-        preview = await self.api.post("preview/trigger", {"trigger": last_of_quarter, "count": 1})
-        assert list(map(in_shanghai, preview["next"])) == ["2025-09-30 15:30"]
+        assert await self.first_fire(**last_of_quarter, calendar="XSHG") == "2025-09-30 15:30"
 
         # Sunday's 15:30 passes with the trigger active. Monday is sat out, which leaves it to the backfill.
         self.cluster.set_clock("2025-09-28 15:30")
@@ -182,6 +188,8 @@ class Night:
         assert (order["day"], order["opening_day"], order["value_day"]) == (DAY, 20250929, 20251009)
         await asyncio.gather(self.services.settle(order), self.services.settle(order))
         await self.until(lambda run: states(run, "upload") == ["held"])
+        await self.services.settle(order)  # and once more, long after
+        assert (await self.api.run(self.run))["nodes"] == self.run["nodes"]
         assert attempts(self.run, "settle") == attempts(self.run, "reconcile") == ["succeeded"]
         assert self.services.settlement_requests == [order]
 
@@ -205,6 +213,8 @@ class Night:
         await self.until(lambda run: run["status"] != "running")  # the other server finishes the night
         assert self.run["status"] == "succeeded"
         assert attempts(self.run, "upload") == ["lost", "succeeded"]
+        retry = visit_of(self.run, "upload")["attempts"][-1]
+        assert in_shanghai(retry["started_at"]).startswith("2025-10-01 00:2")
         assert [file.name for file in inbox.iterdir()] == ["results_20250930.tar.gz"]
         with tarfile.open(inbox / "results_20250930.tar.gz") as archive:
             assert archive.getnames() == ["清算_20250930.csv", "结算报告_20250930.csv"]
@@ -230,7 +240,8 @@ class Night:
         rerun = ("rerun", self.run["id"], "--from", "download")
         preview = json.loads(await self.operate(*rerun, "--dry-run", "--json"))
         repeated = {repeat["node"] for repeat in preview["repeats"]}
-        assert {"download", "load", "fees", "settle", "upload", "report"} <= repeated and "escalate" not in repeated
+        assert repeated == {visit["id"] for visit in self.run["nodes"] if visit["attempts"]}
+        assert {"download", "load", "fees", "settle", "upload", "report"} <= repeated
         assert len(await self.runs()) == 1
 
         await self.operate(*rerun, "--wait", "--reason", "the exchange sent the file again")
@@ -248,6 +259,7 @@ class Night:
         monday, friday = [await self.api.run(run) for run in await self.runs() if run["business_date"] != DATE]
         assert (friday["business_date"], monday["business_date"]) == ("2025-09-26", "2025-09-29")
         assert friday["ended_at"] <= monday["started_at"]
+        assert [run["variables"]["day"] for run in (friday, monday)] == [20250926, 20250929]
         assert visit_of(friday, "done") and visit_of(monday, "escalated") and not states(monday, "upload")
         assert [mail["Subject"] for mail in self.mails_to("operations")] == ["Settlement of 20250929 has breaks"]
 
@@ -261,7 +273,8 @@ class Night:
         assert len(self.mails_to("on-call")) == len(alerts)
 
     async def an_auditor_sees_it_all(self):
-        audit = await self.command("audit", "--json")
+        auditor, token = await self.hire("wang", "auditor")
+        audit = await self.command("audit", "--json", token=token)
         entries = list(reversed(json.loads(audit)["items"]))
         assert [(entry["user"], entry["reason"]) for entry in entries if entry["reason"]] == [
             ("li", "the books are being moved"),
@@ -274,13 +287,12 @@ class Night:
         [retry] = [entry for entry in entries if entry["reason"] == "the fee schedule is unlocked"]
         assert retry["request"].endswith(f"/runs/{self.run['id']}/nodes/fees/retry")
 
-        viewer = await new_user(self.api.at(self.cluster.nodes[0]), "wang", "viewer")
-        run = await viewer.run(self.run)
+        run = await auditor.run(self.run)
         assert [(action["user"], action["action"], action["node"]) for action in run["actions"]] == [
             ("li", "retry", "fees"),
             ("li", "release", "upload"),
         ]
-        read = [await viewer.get(path) for path in ("connections", "export", "alerts", f"runs/{run['id']}/logs")]
+        read = [await auditor.get(path) for path in ("connections", "export", "alerts", f"runs/{run['id']}/logs")]
         logs = [node.process.output() for node in self.cluster.nodes]
         everything = repr([audit, run, read, logs])
         assert "exchange" in everything

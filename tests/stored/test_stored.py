@@ -45,6 +45,7 @@ async def finish(stack, service, runs, callback):
     await stack.put("projects/root", {"addresses": [service.url]})
     listed = (await ann.get("runs"))["items"]
     assert {run["job"]: {"id": run["id"], "status": run["status"]} for run in listed} == runs
+    assert {run["status"] for run in listed} == {"pending", "running", "failed", "succeeded"}
     assert "对账 differs" in await ann.get(f"runs/{runs['failed']['id']}/logs")
     assert (await ann.start("finished", key="finished"))["id"] == runs["finished"]["id"]
 
