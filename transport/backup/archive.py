@@ -16,6 +16,7 @@ import msgspec
 from schemas.errors import BadInput
 from schemas.limits import MIB
 from transport.backup.snapshots import Chunk, Snapshot
+from transport.durable_files import replace_durably
 
 _MAGIC = b"Batonflow backup, format 1\n"
 _LENGTH = struct.Struct("!I")
@@ -43,7 +44,7 @@ async def write_archive(path: Path, snapshot: Snapshot, secret_key: str | None) 
                 packed.write(_frame(None))
             file.flush()
             os.fsync(descriptor)
-        os.replace(partial, path)
+        replace_durably(Path(partial), path)
     finally:
         Path(partial).unlink(missing_ok=True)
     return rows
