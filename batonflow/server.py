@@ -11,7 +11,7 @@ import socket
 import tempfile
 from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
 from aiohttp import web
@@ -200,8 +200,7 @@ class Server:
     def _open_engine(self, services: Services) -> list[Loop]:
         self.router.me.claim_timeout = self.settings.claim_timeout
         self.router.serve(MeasureLoad, self.monitor.measure_load)
-        census = cast(type[Census], functools.partial(Census, tally=self.monitor.tally))
-        self.engine = Engine(services, self.executor, [*all_residents(), census])
+        self.engine = Engine(services, self.executor, [*all_residents(), Census])
         loops: list[Loop] = [self.engine.run, self.monitor.probe_engine]
         if not self.settings.embedded:
             from actors.intake.intake import Intake
@@ -235,7 +234,7 @@ class Server:
         assert self.executor
         start_pulling(self.executor)
         serve_probes(self.executor)
-        work_folder = self.executor.connector_settings.work_folder
+        work_folder = self.executor.connectors.settings.work_folder
         self.executor.background.spawn(sweep_folders(work_folder, self.router, self.clock))
         await self.executor.run()
 

@@ -70,10 +70,6 @@ def _grant(services: Services, tenant: str, channel: Channel, alerts: list[Alert
     return grant
 
 
-async def _no_log(task: Task[Any], text: str) -> None:
-    pass
-
-
 async def send_alerts(services: Services, tenant: str, channel: Channel, alerts: list[Alert]) -> str | None:
     """Send them as one message. Return why that failed, if it did."""
     try:
@@ -84,7 +80,7 @@ async def send_alerts(services: Services, tenant: str, channel: Channel, alerts:
     connector = load_connector(grant.node_type, settings)
     try:
         async with asyncio.timeout(_SEND_SECONDS):
-            await connector.run(Task(grant, grant.inputs, settings, _no_log))
+            await connector.run(Task(grant, grant.inputs, settings))
     except Exception as error:
         cause = str(error) if isinstance(error, TaskFailed | OutcomeLost | Refusal) else repr(error)
         for hidden in grant.masked or ():

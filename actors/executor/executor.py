@@ -9,22 +9,24 @@ from collections.abc import Callable
 from typing import Any
 
 import anyio
+import msgspec
 
 from actors.background import Background
-from actors.executor.logs import LogSender
 from actors.executor.slots import Slots
-from actors.executor.work import Work
+from actors.executor.work import Deliver, Work
 from schemas.errors import NotFound, Overloaded, Refusal, Unavailable
 from schemas.messages.follow_ups import ReportAndClaim
 from schemas.messages.servers import StopWork
 from schemas.messages.tasks import Beat, Claim, Report
+from schemas.nodes import node_types
 from schemas.settings import Settings
 from schemas.tasks import Grant
 from transport.bus.router import Router
-from transport.connectors import load_connector
-from transport.connectors.base import Connector, ConnectorSettings, Task
+from transport.connectors import Connectors
+from transport.connectors.base import ConnectorSettings
 
 _BEATS_PER_TIMEOUT = 4
+_LONG_TIMEOUT_MS = 10_000  # such a timer is set at the first heartbeat, by when most tasks are over
 _RETRY_SECONDS = 0.1
 _RETRY_SECONDS_FOR_BROKEN_RUN = 5
 _NEVER_STARTED = "its executor never got leave to start it"
@@ -36,29 +38,22 @@ class Executor:
         self.router = router
         self.slots = Slots(router.me)
         self.background = Background()
-        self.connector_settings = connector_settings
+        self.connectors = Connectors(connector_settings)
+        # Unique together with this executor's id, which is random and lives only as long as the process.
+        self.new_claim = map(str, itertools.count(1)).__next__
         self._settings = settings
         self._loop = asyncio.get_running_loop()
-        self._connectors: dict[str, Connector] = {}
-        self._claim_numbers = itertools.count(1)
         self._held: dict[str, Work] = {}  # by claim, until its result is acknowledged
         self._unstarted: deque[Work] = deque()
         self._lane_is_coming = False
         self._claim_timeout = settings.claim_timeout
         router.serve(StopWork, self._stop_work)
 
-    def new_claim(self) -> str:
-        """Unique together with this executor's id, which is random and lives only as long as the process."""
-        return str(next(self._claim_numbers))
-
-    def connector(self, node_type: str) -> Connector:
-        if node_type not in self._connectors:
-            self._connectors[node_type] = load_connector(node_type, self.connector_settings)
-        return self._connectors[node_type]
-
-    def start(self, grant: Grant, granted_at: float, asked_for: bool = False) -> None:
+    def start(self, grant: Grant, granted_at: float, deliver: Deliver | None = None) -> None:
         """The grant is committed, and has a slot."""
-        work = self._held[grant.claim] = Work(grant, granted_at, asked_for)
+        work = self._held[grant.claim] = Work(
+            grant, grant.inputs, self.connectors.settings, executor=self, granted_at=granted_at, deliver=deliver
+        )
         self._unstarted.append(work)
         if not self._lane_is_coming:
             self._open_lane()
@@ -73,7 +68,7 @@ class Executor:
 
     def _claim_answered(self, message: Claim, again: bool, asked_at: float, answer: Any) -> None:
         if isinstance(answer, Grant):
-            self.start(answer, asked_at, True)
+            self.start(answer, asked_at)
         elif isinstance(answer, Unavailable | Overloaded):
             self._retry(answer, functools.partial(self.claim, message, True))
         else:
@@ -97,49 +92,48 @@ class Executor:
     async def _lane(self) -> None:
         """Runs one task after another. A spare lane stands by, and takes over the rest as soon as this one waits."""
         self._lane_is_coming = False
-        lane = asyncio.current_task()
-        while self._unstarted:
-            work = self._unstarted.popleft()
-            if self._unstarted and not self._lane_is_coming:
+        lane, unstarted, clock = asyncio.current_task(), self._unstarted, self._loop.time
+        while unstarted:
+            work = unstarted.popleft()
+            if unstarted and not self._lane_is_coming:
                 self._open_lane()
-            if self._loop.time() - work.granted_at > self._claim_timeout / 2:
+            work.started_at = clock()
+            if work.started_at - work.granted_at > self._claim_timeout / 2:
                 del self._held[work.grant.claim]
                 self.confirm(work.grant)
                 continue
             report = await self._perform(work, lane)
-            if work.log:
-                await work.log.close()
+            if work.log_sender:
+                await work.log_sender.close()
             self.slots.give_back()
-            # The slot stays free only if no task from the queue was waiting for it.
-            if work.asked_for and report.outcome == "succeeded" and self.slots.take():
+            if work.deliver:
+                work.deliver(report, functools.partial(self._report_answered, report))
+            elif report.outcome == "succeeded" and self.slots.take():  # unless a task from the queue was waiting for it
                 self._report_and_claim(ReportAndClaim(report.run_id, report, self.new_claim()))
             else:
                 self._report(report)
 
     async def _perform(self, work: Work, lane: asyncio.Task[Any] | None) -> Report:
-        grant, task = work.grant, None
         if work.stopping:
-            return work.ended_by(self.id, asyncio.CancelledError(), False)
-        timer = self._loop.call_later(grant.timeout_ms / 1000, work.stop, "timeout") if grant.timeout_ms else None
-        work.lane = lane
+            return work.ended_by(asyncio.CancelledError())
+        grant, work.lane = work.grant, lane
         try:
-            task = Task(grant, work.inputs(), self.connector_settings, self._write_log)
-            return work.succeeded(self.id, task, await self.connector(grant.node_type).run(task))
+            if grant.timeout_ms and grant.timeout_ms < _LONG_TIMEOUT_MS:
+                work.set_timer()
+            if type(work.inputs) is dict:  # they have crossed the wire
+                work.inputs = msgspec.convert(work.inputs, node_types()[grant.node_type])
+            return work.succeeded(await self.connectors[grant.node_type].run(work))
         except (Exception, asyncio.CancelledError) as error:
             if lane and lane.cancelling() > bool(work.stopping):
                 raise asyncio.CancelledError from None  # the server itself is going
-            return work.ended_by(self.id, error, bool(task and task.in_doubt))
+            return work.ended_by(error)
         finally:
             work.lane = None
-            if timer:
-                timer.cancel()
+            if work.timer:
+                work.timer.cancel()
+                work.timer = None
             if work.stopping and lane:
                 lane.uncancel()
-
-    async def _write_log(self, task: Task[Any], text: str) -> None:
-        work = self._held[task.grant.claim]
-        work.log = work.log or LogSender(task.grant, self.id, self.router, self.background)
-        await work.log.write(text)
 
     def _report(self, report: Report) -> None:
         self.router.send(report, functools.partial(self._report_answered, report))
@@ -156,7 +150,7 @@ class Executor:
     def _both_answered(self, message: ReportAndClaim, asked_at: float, answer: Any) -> None:
         if type(answer) is Grant:
             del self._held[message.report.claim]
-            self.start(answer, asked_at, True)
+            self.start(answer, asked_at)
         elif isinstance(answer, Unavailable | Overloaded):
             self._retry(answer, functools.partial(self._report_and_claim, message))
         else:
@@ -174,7 +168,7 @@ class Executor:
         finally:
             await self.background.close()
             with anyio.move_on_after(5, shield=True):
-                for connector in self._connectors.values():
+                for connector in self.connectors.values():
                     await connector.close()
 
     async def _beat(self) -> None:
@@ -183,6 +177,7 @@ class Executor:
             self._claim_timeout = min(timeouts, default=self._claim_timeout)
             await asyncio.sleep(min(self._claim_timeout / _BEATS_PER_TIMEOUT, 2 if timeouts else 0.1))
             for work in list(self._held.values()):
+                work.set_timer()
                 work.beats += 1
                 if work.beats > 1:  # most tasks are over by then
                     beat = Beat(work.grant.run_id, work.grant.visit, self.id, work.grant.claim)

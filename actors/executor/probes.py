@@ -55,7 +55,7 @@ class _Prober:
         assert probe.connection
         scheme = urlsplit(probe.connection.url).scheme
         node_type = "ftp" if scheme in FILE_SCHEMES else "mail" if scheme in MAIL_SCHEMES else "sql"
-        return await self._executor.connector(node_type).test(probe.connection)
+        return await self._executor.connectors[node_type].test(probe.connection)
 
     async def _query(self, probe: SqlProbe) -> Any:
         inputs = SqlInputs(connection=probe.name, sql=probe.sql, limit=probe.limit)
@@ -63,13 +63,7 @@ class _Prober:
             raise BadInput("it only reads, so it must be a select")
         grant = Grant("", 0, 0, "", "", "sql", inputs, "", probe.run)
         grant.variables, grant.secrets, grant.connection = probe.variables, probe.secrets, probe.connection
-        return await self._executor.connector("sql").run(
-            Task(grant, inputs, self._executor.connector_settings, _no_log)
-        )
-
-
-async def _no_log(task: Task[Any], text: str) -> None:
-    pass
+        return await self._executor.connectors["sql"].run(Task(grant, inputs, self._executor.connectors.settings))
 
 
 async def _look_for_files(probe: FileProbe) -> FilesSeen:

@@ -29,10 +29,12 @@ class Slots:
             if not waiter.done():
                 waiter.set_result(None)
                 return
-        self._me.busy -= 1
-        self._freed.set()
-        if self.on_free:
-            self.on_free()
+        me = self._me
+        me.busy -= 1
+        if me.busy >= me.slots - 1:  # else no one is waiting for a slot
+            self._freed.set()
+            if self.on_free:
+                self.on_free()
 
     async def one_has_been_free(self) -> None:
         if self._me.busy >= self._me.slots:

@@ -1,31 +1,42 @@
-"""One granted attempt: running its connector, and saying truthfully how it ended."""
+"""One granted attempt: its log, its time limit, and saying truthfully how it ended."""
 
 import asyncio
-from typing import Any, Literal
-
-import msgspec
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
 
 from actors.executor.logs import LogSender
 from actors.executor.masking import Mask
 from schemas.errors import BadInput
 from schemas.messages.tasks import Report
-from schemas.nodes import node_types
-from schemas.tasks import Grant, Outcome
+from schemas.tasks import Outcome
 from schemas.values import normalise
+from transport.bus.router import Reply
 from transport.connectors.base import OutcomeLost, Task, TaskFailed
 
+if TYPE_CHECKING:
+    from actors.executor.executor import Executor
+
+Deliver = Callable[[Report, Reply], None]
 StopReason = Literal["timeout", "stop"]
 _LONGEST_ERROR = 8000
 
 
-class Work(msgspec.Struct, eq=False):
-    grant: Grant
+class Work(Task[Any], kw_only=True):
+    executor: "Executor"
     granted_at: float
-    asked_for: bool  # by a claim message, rather than handed over by this server's own engine
+    deliver: Deliver | None  # to the run's actor, if this server's own engine handed the task over
+    started_at: float = 0.0
     lane: asyncio.Task[Any] | None = None  # set while the connector runs
+    timer: asyncio.TimerHandle | None = None
     stopping: StopReason | None = None
-    log: LogSender | None = None
+    log_sender: LogSender | None = None
     beats: int = 0
+
+    async def log(self, text: str) -> None:
+        if self.log_sender is None:
+            executor = self.executor
+            self.log_sender = LogSender(self.grant, executor.id, executor.router, executor.background)
+        await self.log_sender.write(text)
 
     def stop(self, reason: StopReason = "stop") -> None:
         if self.stopping is None:
@@ -33,28 +44,27 @@ class Work(msgspec.Struct, eq=False):
             if self.lane:
                 self.lane.cancel()
 
-    def inputs(self) -> Any:
-        grant = self.grant
-        return (
-            msgspec.convert(grant.inputs, node_types()[grant.node_type]) if type(grant.inputs) is dict else grant.inputs
-        )
+    def set_timer(self) -> None:
+        if self.lane and self.grant.timeout_ms and not self.timer:
+            due = self.started_at + self.grant.timeout_ms / 1000
+            self.timer = self.lane.get_loop().call_at(due, self.stop, "timeout")
 
-    def succeeded(self, executor: str, task: Task[Any], result: Any) -> Report:
+    def succeeded(self, result: Any) -> Report:
         grant = self.grant
-        report = Report(grant.run_id, grant.visit, executor, grant.claim, "succeeded")
+        report = Report(grant.run_id, grant.visit, self.executor.id, grant.claim, "succeeded")
         if grant.callback_token:
             report.outcome = "accepted"
-        elif result is not None or task.outputs:
+        elif result is not None or self.outputs:
             try:
-                report.result, report.outputs = normalise(result), normalise(task.outputs)
+                report.result, report.outputs = normalise(result), normalise(self.outputs)
             except BadInput as error:
                 raise TaskFailed(f"the work was done, but its result cannot be kept: {error}", "bad_output") from None
             if grant.masked_in_results:
                 report.result, report.outputs = Mask(grant.masked_in_results).value([report.result, report.outputs])
         return report
 
-    def ended_by(self, executor: str, error: BaseException, in_doubt: bool) -> Report:
-        outcome: Outcome = "lost" if in_doubt else "failed"
+    def ended_by(self, error: BaseException) -> Report:
+        outcome: Outcome = "lost" if self.in_doubt else "failed"
         code, text = "task_failed", str(error)
         if isinstance(error, TaskFailed):
             outcome, code = "failed", error.code
@@ -63,9 +73,9 @@ class Work(msgspec.Struct, eq=False):
         elif isinstance(error, asyncio.CancelledError) and self.stopping == "timeout":
             code, text = "timeout", f"it timed out after {(self.grant.timeout_ms or 0) / 1000:g} s"
         elif isinstance(error, asyncio.CancelledError):
-            outcome, text = "lost" if in_doubt else "cancelled", "it was stopped before it finished"
+            outcome, text = "lost" if self.in_doubt else "cancelled", "it was stopped before it finished"
         elif not isinstance(error, BadInput):
             text = f"{type(error).__name__}: {error}"
         grant = self.grant
         text = normalise(Mask(grant.masked or []).value(text)[:_LONGEST_ERROR])
-        return Report(grant.run_id, grant.visit, executor, grant.claim, outcome, error=text, code=code)
+        return Report(grant.run_id, grant.visit, self.executor.id, grant.claim, outcome, error=text, code=code)

@@ -1,29 +1,17 @@
 """Watches what an engine's runs do, for metrics and status events, and counts their queued tasks when asked."""
 
 from collections import Counter
-from typing import get_args
 
 from actors.partitions.resident import Home, Resident
 from actors.runs.registry import Runs
 from engine.machine.step import Step
 from schemas.cluster import Load, QueueView
-from schemas.events import AttemptEnded, StatusChanged
-from schemas.runs import Status
-from schemas.tasks import Outcome
-
-
-class Tally:
-    """Plain integers that outlast a lease."""
-
-    def __init__(self) -> None:
-        self.statuses: dict[str, int] = dict.fromkeys(get_args(Status), 0)
-        self.attempts: dict[str, int] = dict.fromkeys(get_args(Outcome), 0)
+from schemas.events import StatusChanged
 
 
 class Census(Resident):
-    def __init__(self, home: Home, tally: Tally) -> None:
+    def __init__(self, home: Home) -> None:
         super().__init__(home)
-        self._tally = tally
         self._events = None
         if not home.services.settings.embedded:
             from actors.intake.events import EventPublisher
@@ -34,15 +22,10 @@ class Census(Resident):
         home.observers.append(self._observe)
 
     def _observe(self, step: Step) -> None:
-        changes: tuple[StatusChanged, ...] = ()
-        for event in step.events:
-            if type(event) is AttemptEnded:
-                self._tally.attempts[event.outcome] += 1
-            elif type(event) is StatusChanged:
-                self._tally.statuses[event.status] += 1
-                changes += (event,)
-        if changes and self._events:
-            for sequence, change in enumerate(changes, step.run.turn - len(changes) + 1):
+        changes = [event for event in step.events if type(event) is StatusChanged]
+        for sequence, change in enumerate(changes, step.run.turn - len(changes) + 1):
+            self.home.tally.statuses[change.status] += 1
+            if self._events:
                 self._events.record(step.run, change, sequence)
 
     def adopted(self, partitions: list[int]) -> None:

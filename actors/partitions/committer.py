@@ -19,7 +19,8 @@ class Writer(Protocol):
 
     def seal(self, batch: Batch) -> None: ...
 
-    def committed(self) -> None: ...
+    def committed(self, since: float) -> None:
+        """Nothing that the commit holds was decided before `since`, by the event loop's clock."""
 
 
 class Committer:
@@ -30,6 +31,7 @@ class Committer:
         self._wanted = asyncio.Event()
         self._batch = Batch()
         self._writers: list[Writer] = []
+        self._first_enlisted_at = 0.0
         self._after: list[tuple[Reply, Any]] = []
         self._after_in_flight: list[tuple[Reply, Any]] = []
         self.lease_safe_until = 0.0  # no takeover can have happened before this time
@@ -41,8 +43,10 @@ class Committer:
         return self._batch
 
     def enlist(self, writer: Writer) -> None:
+        if not self._writers:
+            self._first_enlisted_at = self._loop.time()
+            self._wanted.set()
         self._writers.append(writer)
-        self._wanted.set()
 
     def reply_after(self, reply: Reply, answer: Any = None) -> None:
         """Answer once all that is written so far is committed, or with Unavailable if it may not be."""
@@ -60,12 +64,12 @@ class Committer:
     async def run(self) -> None:
         while True:
             await self._wanted.wait()
-            writers, self._writers = self._writers, []
+            writers, self._writers, since, batch = self._writers, [], self._first_enlisted_at, self._batch
             for writer in writers:
-                writer.seal(self._batch)
+                writer.seal(batch)
             if not self._writers:
                 self._wanted.clear()
-            batch, self._batch = self._batch, Batch()
+            self._batch = Batch()
             self._after_in_flight, self._after = self._after, []
             if batch or self._loop.time() > self.lease_safe_until:
                 if not await self._database.commit(batch, self._holder):
@@ -73,7 +77,7 @@ class Committer:
             else:
                 await asyncio.sleep(0)
             for writer in writers:
-                writer.committed()
+                writer.committed(since)
             while self._after_in_flight:
                 replies, self._after_in_flight = self._after_in_flight, []
                 for reply, answer in replies:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from actors.executor.executor import Executor
 from actors.partitions.committer import LeaseLost
 from actors.partitions.resident import Resident
+from actors.partitions.tally import Tally
 from actors.partitions.tenure import Tenure
 from transport.services import Services
 from transport.store import leases
@@ -24,6 +25,7 @@ class Engine:
         self._residents = residents
         self._holder = ""
         self._leaving = False
+        self.tally = Tally()
         self.tenure: Tenure | None = None
         self.trouble: Exception | None = None  # what ended the last tenure
 
@@ -34,7 +36,7 @@ class Engine:
     async def run(self) -> None:
         for epoch in itertools.count(1):
             self._holder = f"{self._services.router.me.server}.{epoch}"
-            self.tenure = Tenure(self._services, self._executor, self._residents, self._holder)
+            self.tenure = Tenure(self._services, self._executor, self._residents, self._holder, self.tally)
             try:
                 if self._services.settings.embedded:  # the folder's lock shows that no other server is alive
                     await leases.end_all(self._services.database)

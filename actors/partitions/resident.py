@@ -7,6 +7,7 @@ from actors.background import Background
 from actors.executor.executor import Executor
 from actors.partitions.committer import Committer
 from actors.partitions.outbox import Outbox
+from actors.partitions.tally import Tally
 from engine.machine.step import Step
 from schemas.messages.base import Message
 from transport.bus.router import Reply
@@ -23,7 +24,9 @@ class Home:
     outbox: Outbox
     background: Background
     executor: Executor | None
-    # Each sees a run's new events as they are sealed, and may add to its outbox or to the commit.
+    tally: Tally
+    # Each sees a run's new events as they are sealed, if its status has changed or a node is in trouble. It may add to
+    # the run's outbox or to the commit.
     observers: list[Callable[[Step], None]] = field(default_factory=list)
 
 

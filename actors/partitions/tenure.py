@@ -10,6 +10,7 @@ from actors.executor.executor import Executor
 from actors.partitions.committer import Committer, LeaseLost
 from actors.partitions.outbox import Outbox
 from actors.partitions.resident import Home, Resident
+from actors.partitions.tally import Tally
 from schemas.errors import Unavailable
 from schemas.messages.base import Message
 from transport.bus.router import Reply
@@ -23,7 +24,7 @@ _LONGEST_CUT_OFF_SECONDS = 10
 
 class Tenure:
     def __init__(
-        self, services: Services, executor: Executor | None, kinds: Sequence[type[Resident]], holder: str
+        self, services: Services, executor: Executor | None, kinds: Sequence[type[Resident]], holder: str, tally: Tally
     ) -> None:
         self._services = services
         self._holder = holder
@@ -35,7 +36,7 @@ class Tenure:
         self.owned: set[int] = set()
         committer = Committer(services.database, holder)
         outbox = Outbox(services, committer, self.owned)
-        self.home = Home(services, self.owned, committer, outbox, Background(), executor)
+        self.home = Home(services, self.owned, committer, outbox, Background(), executor, tally)
         self.residents = [kind(self.home) for kind in kinds]
         self._by_message = {kind: resident for resident in self.residents for kind in resident.handles}
 

@@ -11,11 +11,13 @@ import msgspec
 from engine.machine.drive import settle
 from engine.machine.state import Visit
 from engine.machine.step import Effect, Step
+from engine.machine.tasks import on_report
 from engine.machine.view import view_of
 from schemas.errors import Refusal, Unavailable
 from schemas.events import FORMAT
 from schemas.messages.base import partition_of_run
 from schemas.messages.servers import StopWork
+from schemas.messages.tasks import Report
 from schemas.runs import LIVE
 from schemas.tasks import Grant
 from schemas.values import encode_json
@@ -30,17 +32,38 @@ log = logging.getLogger(__name__)
 
 
 class RunActor:
+    __slots__ = (
+        "_committer",
+        "_damaged",
+        "_enlisted",
+        "_follows_changes",
+        "_replies",
+        "_runs",
+        "_sealed",
+        "_sequence",
+        "_summary",
+        "_viewers",
+        "dropped",
+        "idle_since",
+        "run",
+        "silences",
+        "step",
+        "watchers",
+        "weight",
+    )
+
     def __init__(self, runs: "Runs", step: Step, sequence: int) -> None:
         self._runs = runs
+        self._committer = runs.home.committer
         self._sequence = sequence
-        self._enlisted_at = 0.0  # 0 while it has nothing for the next commit
+        self._enlisted = False  # it has something for the next commit
         self._replies: list[tuple[Reply, Any]] = []
         self._viewers: list[Reply] = []  # they get the run as the next commit leaves it
-        self._sealed: tuple[list[Effect], list[tuple[Reply, Any]], float] | None = None
+        self._sealed: tuple[list[Effect], list[tuple[Reply, Any]]] | None = None
+        self._summary: tuple[int, int, int | None] | None = None  # what its row was last written from
         self.step = step
         self.run = step.run
         self.dropped = False  # it takes no more messages
-        self.summary: tuple[Any, ...] | None = None
         self.silences: dict[tuple[int, int], float] | None = None  # seconds without a heartbeat, by visit and attempt
         self.watchers: dict[Reply, tuple[asyncio.TimerHandle, bool]] | None = None
         self.idle_since = 0.0
@@ -50,30 +73,38 @@ class RunActor:
 
     @property
     def unsettled(self) -> bool:
-        return bool(self._enlisted_at or self._sealed)
+        return self._enlisted or self._sealed is not None
 
     def feed(self, handle: Callable[[Step, Any], Any], message: Any) -> Any:
         """Return the handler's answer or refusal. It must not be passed on before the commit."""
         step = self.step
         step.now = self._runs.now()
-        if not self._enlisted_at:
-            self._enlist()
-        before = len(step.events), len(step.effects), len(step.outbox)
+        if not self._enlisted:
+            self._enlisted = True
+            self._committer.enlist(self)
+        events, effects, outbox = len(step.events), len(step.effects), len(step.outbox)
         try:
             answer = handle(step, message)
             settle(step)
         except Exception as error:
-            if isinstance(error, Refusal) and len(step.events) == before[0]:
+            if isinstance(error, Refusal) and len(step.events) == events:
                 return error
-            self._undo(error, *before)
+            self._undo(error, events, effects, outbox)
             return Refusal(f"run {self.run.id} hit an internal error, and is unchanged")
         return answer
+
+    def take_report(self, report: Report, reply: Reply) -> None:
+        """This server's executor reports straight to the actor that gave it the task, for as long as that lives."""
+        if self.dropped:
+            self._runs.home.services.router.send(report, reply)
+        else:
+            self._replies.append((reply, self.feed(on_report, report)))
 
     def _undo(self, error: Exception, events: int, effects: int, outbox: int) -> None:
         """The state in memory is half changed. Commit what came before, and load the run afresh."""
         # If the commit is fenced out, the cause was only that this server's state is out of date.
         complain = functools.partial(log.error, exc_info=error, extra={"run": self.run.id})
-        self._runs.home.committer.after(functools.partial(complain, "the run could not handle a message"))
+        self._committer.after(functools.partial(complain, "the run could not handle a message"))
         step = self.step
         for effect in step.effects[effects:]:
             if type(effect) is Grant:
@@ -83,13 +114,13 @@ class RunActor:
         self.drop()
 
     def _enlist(self) -> None:
-        self._enlisted_at = self._runs.loop.time()
-        self._runs.home.committer.enlist(self)
+        if not self._enlisted:
+            self._enlisted = True
+            self._committer.enlist(self)
 
     def answer(self, reply: Reply, answer: Any) -> None:
         self._replies.append((reply, answer))
-        if not self._enlisted_at:
-            self._enlist()
+        self._enlist()
 
     def show(self, reply: Reply, wait: float, seen: int | None = None) -> None:
         """Answer with the run within `wait` seconds: once it has come to rest or, given `seen`, once it has changed."""
@@ -102,8 +133,7 @@ class RunActor:
 
     def _answer_with_view(self, reply: Reply) -> None:
         self._viewers.append(reply)
-        if not self._enlisted_at:
-            self._enlist()
+        self._enlist()
 
     def _at_rest(self) -> bool:
         run = self.run
@@ -115,42 +145,60 @@ class RunActor:
         self._answer_with_view(reply)
 
     def seal(self, batch: Batch) -> None:
-        step, run = self.step, self.run
-        events = self._encode_events() if step.events else None
-        if events:
-            batch.insert(JOURNAL, (run.id, self._sequence, FORMAT, events))
-            self._sequence += 1
-            self._write_summary(batch)
-            for observe in self._runs.observers:
-                try:
-                    observe(step)
-                except Exception:  # it must not fail the commit that other runs share
-                    log.exception("an observer could not handle the run's events", extra={"run": run.id})
-            step.events = []
+        step = self.step
+        if step.events:
+            self._write_events(batch)
         if step.outbox:
             for message in step.outbox:
-                self._runs.home.outbox.owe(partition_of_run(run.id), message)
+                self._runs.home.outbox.owe(partition_of_run(self.run.id), message)
             step.outbox = []
-        if self.watchers and events and (self._follows_changes or run.status not in LIVE):
-            for reply, (_, any_change) in list(self.watchers.items()):
-                if any_change or self._at_rest():
-                    self._stop_watching(reply)
         if self._viewers:
             view = self._view()
-            self._replies += [(reply, view) for reply in self._viewers]
+            for reply in self._viewers:
+                self._replies.append((reply, view))
             self._viewers = []
-        self._sealed = step.effects, self._replies, self._enlisted_at
-        step.effects, self._replies, self._enlisted_at = [], [], 0.0
+        self._sealed = step.effects, self._replies
+        step.effects, self._replies, self._enlisted = [], [], False
 
-    def _encode_events(self) -> bytes | None:
+    def _write_events(self, batch: Batch) -> None:
+        step, run = self.step, self.run
         try:
-            return encode_json(self.step.events)
+            events = encode_json(step.events)
         except Exception as error:
             self._undo(error, 0, 0, 0)
-            refusal = Refusal(f"run {self.run.id} hit an internal error, and is unchanged")
+            refusal = Refusal(f"run {run.id} hit an internal error, and is unchanged")
             self._replies = [(reply, refusal) for reply in self._unanswered()]
             self._viewers = []
-            return None
+            return
+        batch.insert(JOURNAL, (run.id, self._sequence, FORMAT, events))
+        self._sequence += 1
+        summary = (run.turn, run.troubles, 0 if self._damaged or run.has_work() else run.due_at())
+        if summary != self._summary or run.troubles:
+            self._spread_news(batch, summary)
+        if self._follows_changes:
+            self._tell_watchers()
+        step.events.clear()
+
+    def _spread_news(self, batch: Batch, summary: tuple[int, int, int | None]) -> None:
+        """Most steps change neither the run's status nor its troubles, and concern only its journal."""
+        run = self.run
+        if self._damaged and run.status not in LIVE:
+            run.status, run.ended_at = "running", None  # it is corrected when the run is loaded again
+        if summary != self._summary:
+            (batch.put if self._sequence > 1 else batch.insert)(RUN, run_row(run, summary[2]))
+            self._summary = summary
+        for observe in self._runs.observers:
+            try:
+                observe(self.step)
+            except Exception:  # it must not fail the commit that other runs share
+                log.exception("an observer could not handle the run's events", extra={"run": run.id})
+        if run.status not in LIVE:
+            self._tell_watchers()
+
+    def _tell_watchers(self) -> None:
+        for reply, (_, any_change) in list(self.watchers.items()) if self.watchers else ():
+            if any_change or self._at_rest():
+                self._stop_watching(reply)
 
     def _unanswered(self) -> list[Reply]:
         return [reply for reply, _ in self._replies] + self._viewers
@@ -164,24 +212,14 @@ class RunActor:
             log.exception("the run cannot be shown", extra={"run": self.run.id})
             return Refusal(f"run {self.run.id} cannot be shown: {error!r}")
 
-    def _write_summary(self, batch: Batch) -> None:
-        run = self.run
-        if self._damaged and run.status not in LIVE:
-            run.status, run.ended_at = "running", None  # it is corrected when the run is loaded again
-        wake_at = 0 if self._damaged or run.has_work() else run.due_at()
-        summary = (run.turn, run.troubles, run.standing > 0, wake_at)
-        if summary != self.summary:
-            (batch.put if self._sequence > 1 else batch.insert)(RUN, run_row(run, wake_at))
-            self.summary = summary
-
-    def committed(self) -> None:
+    def committed(self, since: float) -> None:
         assert self._sealed
-        (effects, replies, since), runs = self._sealed, self._runs
+        (effects, replies), runs = self._sealed, self._runs
         self._sealed = None
         for effect in effects:
             if type(effect) is Grant:
-                assert runs.home.executor
-                runs.home.executor.start(effect, since)
+                assert runs.executor
+                runs.executor.start(effect, since, self.take_report)
             elif isinstance(effect, Visit):
                 if effect.state == "queued":
                     runs.dispatcher.offer(self.run, effect)
@@ -200,10 +238,10 @@ class RunActor:
 
     def abandon(self) -> None:
         """Its last commit may or may not have happened."""
-        effects, replies, _ = self._sealed or ([], [], 0)
+        effects, replies = self._sealed or ([], [])
         for effect in effects + self.step.effects:
-            if type(effect) is Grant and self._runs.home.executor:
-                self._runs.home.executor.confirm(effect)
+            if type(effect) is Grant and self._runs.executor:
+                self._runs.executor.confirm(effect)
         for reply in [reply for reply, _ in replies] + self._unanswered():
             reply(Unavailable("the server is recovering its state"))
 

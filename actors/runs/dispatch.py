@@ -54,6 +54,7 @@ class Dispatcher:
         self._announced: list[_Offer] = []  # a heap, by when to say it again
         self.grants = Grants(home.services)
         self.ids = RunIds()
+        self.outcomes = home.tally.attempts
         self.secrets = self.grants.secrets
         self.equip = self.grants.equip
         self.executor = home.executor.id if home.executor else ""

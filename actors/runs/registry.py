@@ -95,6 +95,7 @@ class Runs(Resident):
         self.now = home.services.clock.now
         self.actors: dict[str, RunActor] = {}
         self.observers = home.observers
+        self.executor = home.executor
         self.dispatcher = Dispatcher(home, self.is_loaded, self._claim_locally)
         self._idle: dict[str, RunActor] = {}  # oldest first
         self._mailboxes: dict[str, list[tuple[Any, Reply]]] = {}  # of runs that are being loaded

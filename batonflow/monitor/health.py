@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
-from actors.intake.census import Tally, load_of
+from actors.intake.census import load_of
 from actors.partitions.tenure import Tenure
 from actors.runs.registry import Runs
 from schemas.cluster import Load
@@ -30,7 +30,6 @@ class Monitor:
     def __init__(self, server: "Server") -> None:
         self._server = server
         self._pulses: dict[str, float] = {}
-        self.tally = Tally()
 
     def pulse(self, loop: str) -> None:
         """From its first pulse on, a loop must keep them coming."""
@@ -60,7 +59,7 @@ class Monitor:
     async def metrics(self) -> web.Response:
         from batonflow.monitor.metrics import exposition
 
-        text = exposition(self._server, self.tally, await self.measure_load(MeasureLoad()))
+        text = exposition(self._server, await self.measure_load(MeasureLoad()))
         return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def measure_load(self, message: MeasureLoad) -> Load:

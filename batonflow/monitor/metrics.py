@@ -8,7 +8,6 @@ from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from actors.intake.census import Tally
 from schemas.cluster import Load
 
 if TYPE_CHECKING:
@@ -23,11 +22,11 @@ class _Snapshot(Collector):
         return self._metrics
 
 
-def exposition(server: "Server", tally: Tally, load: Load) -> bytes:
-    return generate_latest(_Snapshot([*_metrics(server, tally, load), *PROCESS_COLLECTOR.collect()]))
+def exposition(server: "Server", load: Load) -> bytes:
+    return generate_latest(_Snapshot([*_metrics(server, load), *PROCESS_COLLECTOR.collect()]))
 
 
-def _metrics(server: "Server", tally: Tally, load: Load) -> Iterator[Metric]:
+def _metrics(server: "Server", load: Load) -> Iterator[Metric]:
     me, peers = server.router.me, server.router.peers
     yield _gauge("bus_connected", "1 while the bus is connected", server.router.bus.connected)
     yield _gauge("servers", "Servers that this one hears, itself included", len(peers.everyone()))
@@ -40,6 +39,7 @@ def _metrics(server: "Server", tally: Tally, load: Load) -> Iterator[Metric]:
     if server.intake:
         yield _counter("nats_messages", "Incoming NATS messages", "outcome", server.intake.outcomes)
     if server.engine:
+        tally = server.engine.tally
         yield _gauge("partitions_owned", "Partitions that this engine owns", len(me.partitions))
         yield _gauge("runs_in_memory", "Runs that this engine has loaded", load.runs)
         yield _counter("run_status_changes", "Times that a run took a status", "status", tally.statuses)

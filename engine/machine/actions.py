@@ -11,7 +11,7 @@ from engine.machine.tokens import end_run, finish, move_on
 from engine.machine.view import PUBLIC_STATE
 from engine.plan import Kind
 from schemas.errors import BadInput, CheckFirst, Conflict, NotFound
-from schemas.events import Acted, AttemptEnded, HoldChanged, LeftByHand, Retried, SignalHeld, State, StateChanged
+from schemas.events import Acted, HoldChanged, LeftByHand, Retried, SignalHeld, State, StateChanged
 from schemas.messages.runs import Act
 from schemas.runs import FINAL, Failure
 
@@ -116,7 +116,7 @@ def _leave_by_hand(step: Step, act: Act, visit: Visit, state: State) -> None:
     step.record(LeftByHand(visit.id, act.user))
     if visit.state == "waiting" and state == "succeeded":
         if visit.attempts:
-            step.record(AttemptEnded(step.now, visit.id))
+            step.end_attempt(visit)
         finish(step, visit, act.variables, act.variables)
     else:
         _set_variables(step, act)

@@ -5,11 +5,11 @@ from typing import NamedTuple, Protocol
 from engine.machine.journal import APPLY
 from engine.machine.state import Run, Visit
 from schemas.errors import BadInput
-from schemas.events import Event, VariablesSet
+from schemas.events import AttemptEnded, Event, VariablesSet
 from schemas.limits import MAX_VARIABLES_BYTES, MIB
 from schemas.messages.base import Message
 from schemas.nodes.base import NodeInputs
-from schemas.tasks import Grant
+from schemas.tasks import Grant, Outcome
 from schemas.values import Variables, encode_json, normalise
 
 
@@ -17,6 +17,7 @@ class World(Protocol):
     """What the machine may ask of its server. Every answer comes from memory."""
 
     executor: str  # the id of this server's own executor
+    outcomes: dict[str, int]  # counts the attempts that end
 
     def take_slot(self, run: Run, visit: Visit) -> str | None:
         """Reserve a slot on this server's executor and return the claim's id, if it can run this task now."""
@@ -58,6 +59,10 @@ class Step:
     def record(self, event: Event) -> None:
         self.events.append(event)
         APPLY[type(event)](self.run, event)
+
+    def end_attempt(self, visit: Visit, outcome: Outcome = "succeeded", error: str | None = None) -> None:
+        self.world.outcomes[outcome] += 1
+        self.record(AttemptEnded(self.now, visit.id, outcome, error))
 
     def set_variables(self, values: Variables) -> None:
         self.record(VariablesSet(self.fit_variables(values)))

@@ -9,7 +9,7 @@ from engine.machine.state import Attempt, Run, Visit
 from engine.machine.step import Step
 from engine.machine.tokens import fail, failure, finish, stopped, throw
 from schemas.errors import BadInput, NotFound, Unavailable
-from schemas.events import AttemptEnded, Claimed, Failed, HostPinned, LateResult, StateChanged, TimerSet
+from schemas.events import Claimed, Failed, HostPinned, LateResult, StateChanged, TimerSet
 from schemas.limits import ATTEMPTS_AFTER_LOSS
 from schemas.messages.runs import Callback
 from schemas.messages.tasks import Claim, Report, TaskMessage, host_of
@@ -143,14 +143,14 @@ def on_report(step: Step, report: Report) -> None:
             _note_late(step, visit, attempt, report.outcome, report.error)
             return
     if visit.stop:
-        step.record(AttemptEnded(step.now, visit.id, report.outcome, report.error))
+        step.end_attempt(visit, report.outcome, report.error)
         stopped(step, visit)
     elif report.outcome == "succeeded":
-        step.record(AttemptEnded(step.now, visit.id))
+        step.end_attempt(visit)
         finish(step, visit, report.result, report.outputs)
     elif report.outcome == "accepted":
         assert visit.node.task
-        step.record(AttemptEnded(step.now, visit.id, "accepted"))
+        step.end_attempt(visit, "accepted")
         step.record(StateChanged(visit.id, "waiting"))
         step.record(TimerSet(visit.id, visit.node.id, step.now + (visit.node.task.timeout_ms or CALLBACK_TIMEOUT_MS)))
     elif report.outcome == "failed":
@@ -168,7 +168,7 @@ def _note_late(step: Step, visit: Visit, attempt: Attempt, outcome: str, message
 def _attempt_failed(step: Step, visit: Visit, code: str, message: str) -> None:
     task = visit.node.task
     assert task
-    step.record(AttemptEnded(step.now, visit.id, "failed", message))
+    step.end_attempt(visit, "failed", message)
     if code == "bad_output":  # the work was done, so neither a retry nor a boundary's way back may repeat it
         fail(step, visit, failure(visit.node, code, message))
         return
@@ -183,7 +183,7 @@ def _attempt_failed(step: Step, visit: Visit, code: str, message: str) -> None:
 
 def lose(step: Step, visit: Visit, cause: str) -> None:
     """The running attempt's outcome cannot be known."""
-    step.record(AttemptEnded(step.now, visit.id, "lost", cause))
+    step.end_attempt(visit, "lost", cause)
     if visit.stop:
         stopped(step, visit)
     elif visit.attempts[-1].repeatable and visit.losses <= ATTEMPTS_AFTER_LOSS:
@@ -229,7 +229,7 @@ def on_callback(step: Step, callback: Callback) -> None:
         return
     if callback.success:
         step.fit_variables(callback.variables)
-        step.record(AttemptEnded(step.now, visit.id))
+        step.end_attempt(visit)
         finish(step, visit, callback.variables, callback.variables)
     else:
         _attempt_failed(step, visit, "callback_failed", callback.message or _CALLED_BACK_WITH_FAILURE)

@@ -1,5 +1,6 @@
 """What the state machine asks of its surroundings, with no server."""
 
+import collections
 import itertools
 
 
@@ -8,6 +9,7 @@ class World:
 
     def __init__(self, has_slot):
         self.has_slot, self.numbers = has_slot, itertools.count()
+        self.outcomes = collections.Counter()
 
     def take_slot(self, run, visit):
         return str(next(self.numbers)) if self.has_slot() else None

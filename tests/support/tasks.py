@@ -5,11 +5,9 @@ from transport.connectors.base import ConnectorSettings, Task
 
 
 class RecordedTask(Task):
-    def __init__(self, grant, inputs, settings):
-        super().__init__(grant, inputs, settings, RecordedTask._record)
-        self.log_parts = []
+    log_parts: list[str] = []  # noqa: RUF012 (a struct copies its default)
 
-    async def _record(self, text):
+    async def log(self, text):
         self.log_parts.append(text)
 
 

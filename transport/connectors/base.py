@@ -1,9 +1,11 @@
 """The contract between an executor and a connector."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
+
+import msgspec
 
 from schemas.connections import Connection
 from schemas.tasks import Grant
@@ -30,34 +32,26 @@ class ConnectorSettings:
     interpreters: Mapping[str, list[str]] = field(default_factory=dict)  # configured, beyond the built-in ones
 
 
-class Task(Generic[Inputs]):
+class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
     """One attempt, as a connector sees it."""
 
-    __slots__ = ("_settings", "_write_log", "grant", "in_doubt", "inputs", "outputs")
-
-    def __init__(
-        self,
-        grant: Grant,
-        inputs: Inputs,
-        settings: ConnectorSettings,
-        write_log: Callable[["Task[Any]", str], Awaitable[None]],
-    ) -> None:
-        self.grant = grant
-        self.inputs = inputs
-        self._settings = settings
-        self._write_log = write_log
-        # True while a timeout, cancellation or unexpected error would leave the work's outcome unknown.
-        self.in_doubt = False
-        # Variables to set in the run, besides the node's declared outputs.
-        self.outputs: Variables | None = None
+    grant: Grant
+    inputs: Inputs
+    settings: ConnectorSettings
+    # True while a timeout, cancellation or unexpected error would leave the work's outcome unknown.
+    in_doubt: bool = False
+    # Variables to set in the run, besides the node's declared outputs.
+    outputs: Variables | None = None
 
     async def log(self, text: str) -> None:
-        """Add to the node's log. The executor masks secrets, bounds the size and waits when the store is behind."""
-        await self._write_log(self, text)
+        """Add to the node's log. The executor masks secrets, bounds the size and waits when the store is behind.
+
+        Work outside a run, such as a probe or an alert, has no log.
+        """
 
     def folder(self) -> Path:
         """Where relative paths lie. A run shares it with the runs that it calls."""
-        folder = self._settings.work_folder / str(self.grant.run["folder"])
+        folder = self.settings.work_folder / str(self.grant.run["folder"])
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 

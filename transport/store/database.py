@@ -3,6 +3,7 @@
 Queries number their parameters `$1`, may say `= ANY($1)` for a list, and read the database's clock as `now_ms()`.
 """
 
+import itertools
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -64,6 +65,13 @@ class Batch:
             if len(puts) < len(rows):
                 writes.append((table, "delete", [key for key, row in rows.items() if not row]))
         return sorted(writes, key=lambda write: (write[0].name, write[1]))
+
+
+def join_blobs(column: Sequence[bytes | None]) -> tuple[bytes, list[int], list[int | None]]:
+    """A column of bytes as one value, with where each item starts, counting from 1, and its size. Null has none."""
+    sizes = [None if item is None else len(item) for item in column]
+    starts = list(itertools.accumulate([size or 0 for size in sizes[:-1]], initial=1))
+    return b"".join(filter(None, column)), starts, sizes
 
 
 class Session(Protocol):

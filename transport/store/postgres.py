@@ -2,14 +2,15 @@
 
 import contextlib
 import functools
+import itertools
 import time
 from collections.abc import AsyncIterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import asyncpg
 import msgspec
 
-from transport.store.database import Batch, Mode, Row, StoreDown, Table
+from transport.store.database import Batch, Mode, Row, StoreDown, Table, join_blobs
 from transport.store.schema import POSTGRES_TYPES
 
 _ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
@@ -28,31 +29,39 @@ FENCE = "SELECT 1 FROM lease WHERE holder = $1 FOR KEY SHARE"
 @functools.lru_cache(512)
 def _batch_statement(fence: str, shape: tuple[tuple[Table, Mode], ...]) -> str:
     """One statement for a whole batch: one round trip, and no lock is held while a stalled client thinks."""
-    parts, number = [f"fence AS ({fence})"], 1
+    parts, numbers = [f"fence AS ({fence})"], itertools.count(2)
     for index, (table, mode) in enumerate(shape):
-        types = list(table.columns.values())[: table.key_size if mode == "delete" else None]
-        casts = ["bytea[]" if kind == "bytea" else f"text::{kind}[]" for kind in types]
-        arrays = ", ".join(f"${number + offset}::{cast}" for offset, cast in enumerate(casts, 1))
-        number += len(types)
-        source = f"SELECT * FROM unnest({arrays}) WHERE EXISTS (SELECT FROM fence)"
+        values, arrays = [], {}
+        for name, kind in list(table.columns.items())[: table.key_size if mode == "delete" else None]:
+            if kind == "bytea":
+                values.append(f"substring(${next(numbers)}::bytea FROM {name}_from FOR {name}_size)")
+                arrays |= {f"{name}_{part}": f"${next(numbers)}::text::integer[]" for part in ("from", "size")}
+            else:
+                values.append(name)
+                arrays[name] = f"${next(numbers)}::text::{kind}[]"
+        rows = f"unnest({', '.join(arrays.values())}) AS rows ({', '.join(arrays)})"
+        source = f"SELECT {', '.join(values)} FROM {rows} WHERE EXISTS (SELECT FROM fence)"
         delete = f"DELETE FROM {table.name} WHERE ({table.key}) IN ({source})"
         parts.append(f"write{index} AS ({delete if mode == 'delete' else table.insert_from(source, mode)})")
     return f"WITH {', '.join(parts)} SELECT count(*) FROM fence"
 
 
-def _batch_query(batch: Batch, fence: str, holder: str) -> tuple[Any, ...]:
+def _batch_query(batch: Batch, fence: str, holder: str) -> list[Any]:
+    """asyncpg's own arrays cost a call into Python for each item, so each column goes as one value."""
     writes = batch.writes()
-    statement = _batch_statement(fence, tuple((table, mode) for table, mode, _ in writes))
-    columns = [
-        column if kind == "bytea" else _array_literal(column)
-        for table, _, rows in writes
-        for kind, column in zip(table.columns.values(), zip(*rows, strict=True), strict=False)  # a delete has only keys
-    ]
-    return statement, holder, *columns
+    query: list[Any] = [_batch_statement(fence, tuple((table, mode) for table, mode, _ in writes)), holder]
+    for table, _, rows in writes:
+        for kind, column in zip(table.columns.values(), zip(*rows, strict=True), strict=False):  # a delete has only keys
+            if kind == "bytea":
+                joined, starts, sizes = join_blobs(column)
+                query += joined, _array_literal(starts), _array_literal(sizes)
+            else:
+                query.append(_array_literal(column))
+    return query
 
 
-def _array_literal(column: tuple[Any, ...]) -> str:
-    """asyncpg's own arrays cost a call into Python for each item. JSON with no escapes differs only in its brackets."""
+def _array_literal(column: Sequence[Any]) -> str:
+    """JSON with no escapes differs from an array only in its brackets."""
     items = msgspec.json.encode(column).decode()[1:-1]
     if "\\" in items:
         items = ",".join("null" if text is None else f'"{text.translate(_ESCAPES)}"' for text in column)
@@ -84,6 +93,9 @@ def _discard(connection: Any) -> None:
 class _Pool:
     def __init__(self, pool: "asyncpg.Pool[Any]") -> None:
         self.pool = pool
+        self._spare: Any = None  # the last one used: asyncpg's acquire and release cost as much as a small query
+        self._spare_since = 0.0
+        self._waiting = 0
 
     @classmethod
     async def open(cls, url: str, least: int, most: int) -> "_Pool":
@@ -103,22 +115,43 @@ class _Pool:
             raise StoreDown(f"cannot connect to PostgreSQL: {error}") from error
         return cls(pool)
 
-    async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
+    async def take(self) -> Any:
+        spare, self._spare = self._spare, None
+        if spare:
+            with contextlib.suppress(*_ERRORS):
+                if time.monotonic() - self._spare_since < _IDLE_SECONDS and not spare.is_closed():
+                    return spare
+            _discard(spare)  # a firewall may have forgotten it
+        self._waiting += 1
         try:
             # The timeout also bounds the release, which would wait for ever to cancel a query on a silent host.
-            async with self.pool.acquire(timeout=_PATIENCE_SECONDS) as connection:
+            return await self.pool.acquire(timeout=_PATIENCE_SECONDS)
+        finally:
+            self._waiting -= 1
+
+    async def fetch(self, sql: str, *arguments: Any, on_error: Literal["release", "discard"] = "release") -> Sequence[Row]:
+        try:
+            connection = await self.take()
+            try:
                 rows: Sequence[Row] = await connection.fetch(sql, *arguments)
-                return rows
+            except BaseException:
+                if on_error == "discard":
+                    _discard(connection)
+                await self.pool.release(connection)
+                raise
+            if self._spare or self._waiting:
+                await self.pool.release(connection)
+            else:
+                self._spare, self._spare_since = connection, time.monotonic()
         except _ERRORS as error:
             raise StoreDown(f"PostgreSQL: {error!r}") from error
+        return rows
 
 
 class Postgres:
     def __init__(self, shared: _Pool, reserved: _Pool) -> None:
         self._shared = shared
         self.reserved = reserved  # one connection each for the commit, the renewal and the balancing
-        self._committing: Any = None
-        self._committed_at = 0.0
         self.column_types = POSTGRES_TYPES
 
     @classmethod
@@ -129,29 +162,19 @@ class Postgres:
         return await self._shared.fetch(sql, *arguments)
 
     async def commit(self, batch: Batch, holder: str) -> bool:
-        """It keeps its connection from one commit to the next: taking one from the pool costs as much as a step."""
-        connection, self._committing = self._committing, None
-        if connection and time.monotonic() - self._committed_at > _IDLE_SECONDS:
-            _discard(connection)  # a firewall may have forgotten it
-            connection = None
-        try:
-            connection = connection or await self.reserved.pool.acquire(timeout=_PATIENCE_SECONDS)
-            held = await connection.fetchval(*_batch_query(batch, FENCE, holder))
-        except BaseException as error:
-            if connection:
-                _discard(connection)
-            if isinstance(error, _ERRORS):
-                raise StoreDown(f"PostgreSQL: {error!r}") from error
-            raise
-        self._committing, self._committed_at = connection, time.monotonic()
-        return bool(held)
+        rows = await self.reserved.fetch(*_batch_query(batch, FENCE, holder), on_error="discard")
+        return bool(rows[0][0])
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[_Transaction]:
         try:
-            async with self._shared.pool.acquire(timeout=_PATIENCE_SECONDS) as connection, connection.transaction():
-                await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '30s'")
-                yield _Transaction(connection)
+            connection = await self._shared.take()
+            try:
+                async with connection.transaction():
+                    await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '30s'")
+                    yield _Transaction(connection)
+            finally:
+                await self._shared.pool.release(connection)
         except _ERRORS as error:
             raise StoreDown(f"PostgreSQL: {error!r}") from error
 

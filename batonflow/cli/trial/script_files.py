@@ -13,7 +13,7 @@ from transport.connectors.base import Task
 
 
 def also_find_scripts(executor: Executor, folders_of_job: Callable[[str], list[Path]]) -> None:
-    connector = executor.connector(ScriptInputs.node_type)
+    connector = executor.connectors[ScriptInputs.node_type]
     run_script = connector.run
 
     async def run(task: Task[ScriptInputs]) -> Any:
