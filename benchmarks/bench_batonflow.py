@@ -18,7 +18,6 @@ from yarl import URL
 
 COMMAND = Path(sys.executable).with_name("batonflow")
 SLOW_DISK = ("-c", "commit_delay=2000", "-c", "commit_siblings=0")
-COUNT = '<baton:output name="n">${n + 1}</baton:output>'
 
 
 class Variables(msgspec.Struct):
@@ -40,8 +39,8 @@ read_outcome = msgspec.json.Decoder(Outcome).decode
 read_started = msgspec.json.Decoder(Started).decode
 
 
-def step(id, type="noop", inputs="", loop=""):
-    extensions = f"<extensionElements>{inputs}{COUNT}</extensionElements>"
+def step(id, type="noop", inputs="", loop="", adds="1"):
+    extensions = f'<extensionElements>{inputs}<baton:output name="n">${{n + {adds}}}</baton:output></extensionElements>'
     return f'<serviceTask id="{id}" baton:type="{type}">{extensions}{loop}</serviceTask>'
 
 
@@ -61,7 +60,7 @@ def nodes_of(kind):
             "body": '{"job": "bench", "n": 1}',
         }
         inputs = "".join(f'<baton:input name="{name}">{value}</baton:input>' for name, value in call.items())
-        return {id: step(id, "http", inputs) for id in ids}
+        return {id: step(id, "http", inputs, adds="result.body.n") for id in ids}
     return {id: step(id) for id in ids}
 
 

@@ -63,6 +63,7 @@ class Loop:
 class TaskSpec:
     node_type: str
     build_inputs: Callable[[Scope], NodeInputs]  # raises BadInput, naming the input
+    fixed_inputs: NodeInputs | None = None  # what that builds, if it is the same in every run
     retries: int = 0
     retry_delay_ms: int = 5000
     retry_backoff: float = 2.0

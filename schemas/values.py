@@ -45,7 +45,11 @@ def normalise(value: Any, depth: int = 0) -> Any:
     if depth >= MAX_VALUE_DEPTH:
         raise BadInput(f"a value is nested more than {MAX_VALUE_DEPTH} levels deep")
     if kind is dict or isinstance(value, Mapping):
-        return {normalise(str(key)): normalise(item, depth + 1) for key, item in value.items()}
+        normal = {}
+        for key, item in value.items():  # most keys and many items are plain text, and are spared a call
+            name = key if type(key) is str and key.isascii() else normalise(str(key))
+            normal[name] = item if type(item) is str and item.isascii() else normalise(item, depth + 1)
+        return normal
     if isinstance(value, list | tuple):
         return [normalise(item, depth + 1) for item in value]
     return _normalise_scalar(value)

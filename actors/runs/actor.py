@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+Summary = tuple[int, int, int, int | None]
+"""The run's row is written again only when one of these changes. The last is when to wake it."""
+
 
 class RunActor:
     __slots__ = (
@@ -60,7 +63,7 @@ class RunActor:
         self._replies: list[tuple[Reply, Any]] = []
         self._viewers: list[Reply] = []  # they get the run as the next commit leaves it
         self._sealed: tuple[list[Effect], list[tuple[Reply, Any]]] | None = None
-        self._summary: tuple[int, int, int | None] | None = None  # what its row was last written from
+        self._summary: Summary | None = None
         self.step = step
         self.run = step.run
         self.dropped = False  # it takes no more messages
@@ -172,20 +175,20 @@ class RunActor:
             return
         batch.insert(JOURNAL, (run.id, self._sequence, FORMAT, events))
         self._sequence += 1
-        summary = (run.turn, run.troubles, 0 if self._damaged or run.has_work() else run.due_at())
+        summary = (run.turn, run.troubles, run.standing, 0 if self._damaged or run.has_work() else run.due_at())
         if summary != self._summary or run.troubles:
             self._spread_news(batch, summary)
         if self._follows_changes:
             self._tell_watchers()
         step.events.clear()
 
-    def _spread_news(self, batch: Batch, summary: tuple[int, int, int | None]) -> None:
+    def _spread_news(self, batch: Batch, summary: Summary) -> None:
         """Most steps change neither the run's status nor its troubles, and concern only its journal."""
         run = self.run
         if self._damaged and run.status not in LIVE:
             run.status, run.ended_at = "running", None  # it is corrected when the run is loaded again
         if summary != self._summary:
-            (batch.put if self._sequence > 1 else batch.insert)(RUN, run_row(run, summary[2]))
+            (batch.put if self._sequence > 1 else batch.insert)(RUN, run_row(run, summary[-1]))
             self._summary = summary
         for observe in self._runs.observers:
             try:

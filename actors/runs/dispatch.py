@@ -13,6 +13,7 @@ from actors.partitions.resident import Home
 from actors.runs.grants import Grants
 from actors.runs.ids import RunIds
 from engine.machine.state import Run, Visit
+from engine.plan import Node
 from schemas.errors import BadInput
 from schemas.messages.base import partition_of_text
 from schemas.messages.servers import Presence
@@ -46,6 +47,8 @@ class Dispatcher:
         self._claim_locally = claim_locally
         self._me = home.services.router.me
         self._loop = asyncio.get_running_loop()
+        self._catalog = home.services.catalog
+        self._suiting: dict[Node, int] = {}  # tasks that suit this server in any run, as of a revision of the catalog
         self._numbers = itertools.count()
         self._for_here: deque[_Offer] = deque()  # waiting for one of our own slots
         self._serving_backlog = False
@@ -62,7 +65,7 @@ class Dispatcher:
             home.executor.slots.on_free = self._slot_freed
 
     def current_version(self, tenant: str, job: str) -> int:
-        published = self._home.services.catalog.get(FLOW, tenant, job)
+        published = self._catalog.get(FLOW, tenant, job)
         if published is None:
             raise BadInput(f"there is no published job named {job}")
         return published.version
@@ -101,7 +104,14 @@ class Dispatcher:
         executor = self._home.executor
         if executor is None or (self._for_here and not self._serving_backlog):
             return None
-        return executor.new_claim() if self._suits(self._me, run, visit) and executor.slots.take() else None
+        suits = self._suiting.get(visit.node) == self._catalog.revision or self._suits_this_server(run, visit)
+        return executor.new_claim() if suits and executor.slots.take() else None
+
+    def _suits_this_server(self, run: Run, visit: Visit) -> bool:
+        suits = self._suits(self._me, run, visit)
+        if suits and visit.node.task and not visit.node.task.touches_files:
+            self._suiting[visit.node] = self._catalog.revision
+        return suits
 
     def give_back_slot(self) -> None:
         assert self._home.executor
@@ -159,6 +169,7 @@ class Dispatcher:
         while True:
             await asyncio.sleep(_LOCAL_WAIT_SECONDS if self._for_here else 0.25)
             now = self._loop.time()
+            self._suiting.clear()
             if not self._me.slots or any(peer.busy < peer.slots for peer in peers.others.values()):
                 while self._for_here and self._for_here[0].at < now - _LOCAL_WAIT_SECONDS:
                     self._announce_soon(self._for_here.popleft())

@@ -1,5 +1,7 @@
 """Gives a task what its inputs refer to. Connections, projects and secrets are read as they are now."""
 
+import functools
+
 from actors.runs.stored_inputs import READING_PARAMETERS, take_stored_inputs
 from engine.inputs import names_read
 from engine.machine.state import Run
@@ -22,11 +24,13 @@ _CALLING_PROJECTS = ("http", "bean")
 class Grants:
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._pools: dict[tuple[str, str], str] = {}  # every task asks
-        self._pools_revision = 0
+        self._project_at = functools.lru_cache(1024)(self._find_project)  # every task asks
 
     def project(self, tenant: str, job_name: str) -> Project | None:
         """The job's project, with what it leaves empty taken from its ancestors."""
+        return self._project_at(tenant, job_name, self._services.catalog.revision)
+
+    def _find_project(self, tenant: str, job_name: str, revision: int) -> Project | None:
         catalog = self._services.catalog
         job = catalog.get(JOB, tenant, job_name)
         project = catalog.get(PROJECT, tenant, (job and job.project) or ROOT_PROJECT)
@@ -41,13 +45,8 @@ class Grants:
         return project
 
     def pool(self, tenant: str, job_name: str) -> str:
-        if self._pools_revision != self._services.catalog.revision:
-            self._pools, self._pools_revision = {}, self._services.catalog.revision
-        pool = self._pools.get((tenant, job_name))
-        if pool is None:
-            project = self.project(tenant, job_name)
-            pool = self._pools[tenant, job_name] = (project and project.pool) or DEFAULT_POOL
-        return pool
+        project = self.project(tenant, job_name)
+        return (project and project.pool) or DEFAULT_POOL
 
     def secrets(self, run: Run) -> dict[str, str]:
         """Those of the run's secret parameters that have a value. One given with the start comes first."""

@@ -6,7 +6,7 @@ from engine.bpmn import camunda
 from engine.bpmn.names import BATON, BPMN, Element, nearest
 from engine.bpmn.reading import Reading, quoted
 from engine.durations import parse_duration_ms
-from engine.inputs import compile_inputs
+from engine.inputs import FixedInputs, compile_inputs
 from engine.plan import Call, Evaluate, Node, Scope, TaskSpec
 from schemas.errors import BadInput, Problem
 from schemas.limits import MAX_RETRIES
@@ -53,6 +53,7 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
                 place = places.get(named[1], element) if named else element
                 reading.error(place, f"is not valid: {problem.cause}", problem.remedy or "Correct the input")
         else:
+            task.fixed_inputs = task.build_inputs.inputs if isinstance(task.build_inputs, FixedInputs) else None
             task.needs, task.touches_files = inputs_type.needs(written), inputs_type.touches_files(written)
     task.retries = reading.integer(element, BATON + "retries", task.retries, 0, MAX_RETRIES)
     task.retry_delay_ms = reading.setting(element, BATON + "retryDelay", parse_duration_ms, task.retry_delay_ms)

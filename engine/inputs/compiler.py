@@ -45,6 +45,16 @@ class _Field(NamedTuple):
     convert: Convert
 
 
+class FixedInputs:
+    """The builder of inputs that are the same in every run."""
+
+    def __init__(self, inputs: NodeInputs) -> None:
+        self.inputs = inputs
+
+    def __call__(self, scope: Scope) -> NodeInputs:
+        return self.inputs
+
+
 def compile_inputs(inputs_type: type[NodeInputs], written: Mapping[str, str]) -> Build:
     """Raise one BadInput that lists every problem. A problem's `element` is the name of its input, if it has one."""
     fields = _fields(inputs_type)
@@ -101,8 +111,7 @@ def _builder(
     inputs_type: type[NodeInputs], constants: dict[str, Any], computed: list[tuple[str, str, Evaluate, Convert]]
 ) -> Build:
     if not computed:
-        shared = _construct(inputs_type, constants)
-        return lambda scope: shared
+        return FixedInputs(_construct(inputs_type, constants))
 
     def build(scope: Scope) -> NodeInputs:
         values = constants.copy()

@@ -37,10 +37,10 @@ def claim_locally(step: Step, visit: Visit) -> bool:
     try:
         grant = _begin_attempt(step, visit, world.executor, claim)
     finally:
-        if grant:
-            step.effects.append(grant)
-        else:
+        if grant is None:
             world.give_back_slot()
+        else:
+            step.effects.append(grant)
     return True
 
 
@@ -87,10 +87,12 @@ def _without_secrets(step: Step, text: str) -> str:
 def _grant(step: Step, visit: Visit, attempt: int, claim: str) -> Grant:
     run, node, task = step.run, visit.node, visit.node.task
     assert task
-    names = names_at(run, visit)
-    if run.spec.secrets:
-        names.update(step.world.secrets(run))
-    inputs = task.build_inputs(names)
+    inputs = task.fixed_inputs
+    if inputs is None:
+        names = names_at(run, visit)
+        if run.spec.secrets:
+            names.update(step.world.secrets(run))
+        inputs = task.build_inputs(names)
     key = f"{run.id}-{visit.id}-{visit.round}"
     grant = Grant(run.id, visit.id, attempt, claim, node.id, task.node_type, inputs, key, run.facts(), task.timeout_ms)
     if inputs.uses_variables():

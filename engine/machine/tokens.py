@@ -27,12 +27,12 @@ from schemas.values import Variables, normalise
 def finish(step: Step, visit: Visit, result: Any = None, variables: Variables | None = None) -> None:
     """The node's work is done: set its outputs and move on."""
     node = visit.node
-    try:
-        if variables:
+    if variables:
+        try:
             step.set_variables(variables)
-    except BadInput as error:
-        fail(step, visit, failure(node, "bad_output", str(error)))
-        return
+        except BadInput as error:
+            fail(step, visit, failure(node, "bad_output", str(error)))
+            return
     if node.outputs and not (node.loop and visit.is_loop):
         names = names_at(step.run, visit)
         names["result"] = result

@@ -63,8 +63,10 @@ def view_of(run: Run, revision: int, why_queued: Callable[[Run, Visit], str]) ->
             iso(ended_at) if ended_at else None,
             error.code if error else None,
             visit.index,
-            child=visit.child,
-            completed_by=visit.completed_by,
+            None,
+            None,
+            visit.child,
+            visit.completed_by,
         )
         if not ended_at:
             _explain(view, run, visit, why_queued)
