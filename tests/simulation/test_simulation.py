@@ -9,7 +9,7 @@ import pytest
 
 from engine.machine import tasks
 from tests.simulation.world import ODDS, simulate
-from transport.store.sqlite import Connection
+from transport.store import sqlite_connection
 
 SEEDS_AT_A_TIME = 100
 
@@ -43,7 +43,7 @@ def some_seed_finds(violation):
 
 
 def test_it_fails_without_the_fence(monkeypatch):
-    monkeypatch.setattr(Connection, "holds_lease", lambda connection, holder: True)
+    monkeypatch.setattr(sqlite_connection, "FENCE", "SELECT 1")
     assert some_seed_finds("two writers")
 
 

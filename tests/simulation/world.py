@@ -28,7 +28,7 @@ from transport.catalog.catalog import Catalog
 from transport.catalog.kinds import FLOW, JOB
 from transport.store.leases import create_partitions
 from transport.store.schema import migrate
-from transport.store.sqlite import Connection
+from transport.store.sqlite_connection import Connection
 
 RUNS = 8
 STORM_SECONDS = 10

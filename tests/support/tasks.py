@@ -5,7 +5,7 @@ from transport.connectors.base import ConnectorSettings, Task
 
 
 class RecordedTask(Task):
-    log_parts: list[str] = []  # noqa: RUF012 (a struct copies its default)
+    log_parts: list[str] = []
 
     async def log(self, text):
         self.log_parts.append(text)

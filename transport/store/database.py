@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol
 
 Row = Sequence[Any]
 Mode = Literal["insert", "put", "delete"]
+ColumnType = Literal["text", "bigint", "integer", "bytea"]
 
 
 class StoreDown(Exception):
@@ -22,14 +23,19 @@ class Table:
     """A table that group commits write to. Its first `key_size` columns are its primary key."""
 
     name: str
-    columns: dict[str, Literal["text", "bigint", "integer", "bytea"]]
+    columns: dict[str, ColumnType]
     key_size: int = 1
 
     @property
     def key(self) -> str:
         return ", ".join(list(self.columns)[: self.key_size])
 
-    def insert_from(self, source: str, mode: Mode) -> str:
+    def columns_for(self, mode: Mode) -> dict[str, ColumnType]:
+        return dict(list(self.columns.items())[: self.key_size if mode == "delete" else None])
+
+    def write_from(self, source: str, mode: Mode) -> str:
+        if mode == "delete":
+            return f"DELETE FROM {self.name} WHERE ({self.key}) IN ({source})"
         sql = f"INSERT INTO {self.name} ({', '.join(self.columns)}) {source}"
         if mode == "insert":
             return sql
@@ -67,10 +73,10 @@ class Batch:
         return sorted(writes, key=lambda write: (write[0].name, write[1]))
 
 
-def join_blobs(column: Sequence[bytes | None]) -> tuple[bytes, list[int], list[int | None]]:
-    """A column of bytes as one value, with where each item starts, counting from 1, and its size. Null has none."""
+def join_blobs(column: Sequence[bytes | None], offset: int = 0) -> tuple[bytes, list[int], list[int | None]]:
+    """A column of bytes as one value, with where each item starts, as SQL counts, and its size. Null has none."""
     sizes = [None if item is None else len(item) for item in column]
-    starts = list(itertools.accumulate([size or 0 for size in sizes[:-1]], initial=1))
+    starts = list(itertools.accumulate([size or 0 for size in sizes[:-1]], initial=offset + 1))
     return b"".join(filter(None, column)), starts, sizes
 
 

@@ -32,7 +32,7 @@ def _batch_statement(fence: str, shape: tuple[tuple[Table, Mode], ...]) -> str:
     parts, numbers = [f"fence AS ({fence})"], itertools.count(2)
     for index, (table, mode) in enumerate(shape):
         values, arrays = [], {}
-        for name, kind in list(table.columns.items())[: table.key_size if mode == "delete" else None]:
+        for name, kind in table.columns_for(mode).items():
             if kind == "bytea":
                 values.append(f"substring(${next(numbers)}::bytea FROM {name}_from FOR {name}_size)")
                 arrays |= {f"{name}_{part}": f"${next(numbers)}::text::integer[]" for part in ("from", "size")}
@@ -41,8 +41,7 @@ def _batch_statement(fence: str, shape: tuple[tuple[Table, Mode], ...]) -> str:
                 arrays[name] = f"${next(numbers)}::text::{kind}[]"
         rows = f"unnest({', '.join(arrays.values())}) AS rows ({', '.join(arrays)})"
         source = f"SELECT {', '.join(values)} FROM {rows} WHERE EXISTS (SELECT FROM fence)"
-        delete = f"DELETE FROM {table.name} WHERE ({table.key}) IN ({source})"
-        parts.append(f"write{index} AS ({delete if mode == 'delete' else table.insert_from(source, mode)})")
+        parts.append(f"write{index} AS ({table.write_from(source, mode)})")
     return f"WITH {', '.join(parts)} SELECT count(*) FROM fence"
 
 
@@ -51,7 +50,9 @@ def _batch_query(batch: Batch, fence: str, holder: str) -> list[Any]:
     writes = batch.writes()
     query: list[Any] = [_batch_statement(fence, tuple((table, mode) for table, mode, _ in writes)), holder]
     for table, _, rows in writes:
-        for kind, column in zip(table.columns.values(), zip(*rows, strict=True), strict=False):  # a delete has only keys
+        for kind, column in zip(
+            table.columns.values(), zip(*rows, strict=True), strict=False
+        ):  # a delete has only keys
             if kind == "bytea":
                 joined, starts, sizes = join_blobs(column)
                 query += joined, _array_literal(starts), _array_literal(sizes)
@@ -129,7 +130,9 @@ class _Pool:
         finally:
             self._waiting -= 1
 
-    async def fetch(self, sql: str, *arguments: Any, on_error: Literal["release", "discard"] = "release") -> Sequence[Row]:
+    async def fetch(
+        self, sql: str, *arguments: Any, on_error: Literal["release", "discard"] = "release"
+    ) -> Sequence[Row]:
         try:
             connection = await self.take()
             try:
