@@ -10,6 +10,7 @@ from actors.partitions.resident import Resident
 from actors.runs.registry import Runs
 from schemas.messages.alerts import RaiseAlert
 from schemas.messages.servers import Presence
+from schemas.nodes import node_types
 from schemas.settings import Settings
 from tests.simulation.loop import Process, VirtualClock
 from tests.simulation.network import Link
@@ -71,7 +72,7 @@ class Server:
         if "executor" in self.roles:
             me.pools, me.slots = list(settings.pools), world.slots
             self.executor = Executor(settings, ConnectorSettings(Path()), router)
-            self.executor.connector = lambda node_type: world.service
+            self.executor.connectors.update(dict.fromkeys(node_types(), world.service))
             start_pulling(self.executor)
             loops.append(self.executor.run)
         if "engine" in self.roles:

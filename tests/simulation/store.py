@@ -6,6 +6,7 @@ import sqlite3
 
 from transport.store.database import StoreDown
 from transport.store.schema import SQLITE_TYPES
+from transport.store.sqlite_connection import pack
 
 
 class Direct:
@@ -20,7 +21,7 @@ class Direct:
         return self.connection.fetch(sql, arguments)
 
     async def write(self, batch):
-        self.connection.write(batch)
+        self.connection.write(pack(batch))
 
     @contextlib.asynccontextmanager
     async def transaction(self):
@@ -43,7 +44,7 @@ class Faulty:
 
         def write():
             try:
-                held = world.connection.commit(batch, holder)
+                held = world.connection.commit(pack(batch), holder)
             except sqlite3.IntegrityError as error:
                 world.violated(f"a run had two writers, or a cause two runs: {error}")
                 return False

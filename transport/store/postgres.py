@@ -5,7 +5,7 @@ import functools
 import itertools
 import time
 from collections.abc import AsyncIterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import asyncpg
 import msgspec
@@ -31,7 +31,8 @@ def _batch_statement(fence: str, shape: tuple[tuple[Table, Mode], ...]) -> str:
     """One statement for a whole batch: one round trip, and no lock is held while a stalled client thinks."""
     parts, numbers = [f"fence AS ({fence})"], itertools.count(2)
     for index, (table, mode) in enumerate(shape):
-        values, arrays = [], {}
+        values: list[str] = []
+        arrays: dict[str, str] = {}
         for name, kind in table.columns_for(mode).items():
             if kind == "bytea":
                 values.append(f"substring(${next(numbers)}::bytea FROM {name}_from FOR {name}_size)")
@@ -49,10 +50,8 @@ def _batch_query(batch: Batch, fence: str, holder: str) -> list[Any]:
     """asyncpg's own arrays cost a call into Python for each item, so each column goes as one value."""
     writes = batch.writes()
     query: list[Any] = [_batch_statement(fence, tuple((table, mode) for table, mode, _ in writes)), holder]
-    for table, _, rows in writes:
-        for kind, column in zip(
-            table.columns.values(), zip(*rows, strict=True), strict=False
-        ):  # a delete has only keys
+    for table, mode, rows in writes:
+        for kind, column in zip(table.columns_for(mode).values(), zip(*rows, strict=True), strict=True):
             if kind == "bytea":
                 joined, starts, sizes = join_blobs(column)
                 query += joined, _array_literal(starts), _array_literal(sizes)
@@ -130,15 +129,13 @@ class _Pool:
         finally:
             self._waiting -= 1
 
-    async def fetch(
-        self, sql: str, *arguments: Any, on_error: Literal["release", "discard"] = "release"
-    ) -> Sequence[Row]:
+    async def fetch(self, sql: str, *arguments: Any, hang_up_on_error: bool = False) -> Sequence[Row]:
         try:
             connection = await self.take()
             try:
                 rows: Sequence[Row] = await connection.fetch(sql, *arguments)
             except BaseException:
-                if on_error == "discard":
+                if hang_up_on_error:
                     _discard(connection)
                 await self.pool.release(connection)
                 raise
@@ -165,7 +162,7 @@ class Postgres:
         return await self._shared.fetch(sql, *arguments)
 
     async def commit(self, batch: Batch, holder: str) -> bool:
-        rows = await self.reserved.fetch(*_batch_query(batch, FENCE, holder), on_error="discard")
+        rows = await self.reserved.fetch(*_batch_query(batch, FENCE, holder), hang_up_on_error=True)
         return bool(rows[0][0])
 
     @contextlib.asynccontextmanager

@@ -58,13 +58,13 @@ class Write(NamedTuple):
 
 
 def pack(batch: Batch) -> list[Write]:
-    return [Write(*_action(table, mode), *_encode(table, rows)) for table, mode, rows in batch.writes()]
+    return [Write(*_action(table, mode), *_encode(table, mode, rows)) for table, mode, rows in batch.writes()]
 
 
-def _encode(table: Table, rows: list[Row]) -> tuple[str, bytes]:
+def _encode(table: Table, mode: Mode, rows: list[Row]) -> tuple[str, bytes]:
     columns: list[Sequence[Any]] = []
     blobs = b"\0"  # any part of an empty blob would be null
-    for kind, column in zip(table.columns.values(), zip(*rows, strict=True), strict=False):  # a delete has only keys
+    for kind, column in zip(table.columns_for(mode).values(), zip(*rows, strict=True), strict=True):
         if kind == "bytea":
             joined, starts, sizes = join_blobs(column, len(blobs))
             blobs += joined
