@@ -9,10 +9,6 @@ def shape(page, id):
     return page.locator(f'.djs-element[data-element-id="{id}"]')
 
 
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
 def field(page, label):
     return page.get_by_role("textbox", name=label, exact=True)
 

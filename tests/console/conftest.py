@@ -43,7 +43,11 @@ class Console:
     async def open(self, path="/", role="admin", user=None, language="en", theme="light"):
         """A page at `path`, logged in as a user named after the role. With `role=None`, not logged in."""
         context = await self.browser.new_context(
-            viewport={"width": 1440, "height": 860}, locale=language, color_scheme=theme, timezone_id="Asia/Shanghai"
+            viewport={"width": 1440, "height": 860},
+            locale=language,
+            color_scheme=theme,
+            reduced_motion="reduce",
+            timezone_id="Asia/Shanghai",
         )
         context.set_default_timeout(PATIENCE_MS)
         if role:

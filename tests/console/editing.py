@@ -1,8 +1,10 @@
-"""Steps that the list-and-edit pages share."""
+"""Steps that the tests of forms and lists share."""
 
 import re
 
 from playwright.async_api import expect
+
+MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 
 
 def button(page, name):
@@ -24,7 +26,7 @@ async def fill(page, **values):
 
 
 async def choose(page, name, option):
-    await field(page, name).click()
+    await page.get_by_role("textbox", name=name, exact=True).click()
     await page.get_by_role("option", name=option, exact=True).click()
 
 

@@ -7,10 +7,8 @@ from playwright.async_api import expect
 
 from tests.console.canvas import pick
 from tests.console.conftest import PASSWORD
-from tests.console.editing import browser_storage, button, choose, delete, field, fill, row, submit
+from tests.console.editing import MARKUP, browser_storage, button, choose, delete, field, fill, row, submit
 from tests.support.diagrams import chain, script
-
-MARKUP = "<img src=x onerror=alert(1)>"
 
 
 async def test_users_are_managed_without_overwriting_one(console):
@@ -45,7 +43,9 @@ async def test_a_token_is_shown_once_and_a_password_is_changed(console):
     page = await console.open("/system/tokens", "operator")
     await button(page, "New token").click()
     await fill(page, Name="nightly")
-    await choose(page, "Role", "Operator")
+    await field(page, "Role").click()
+    await expect(page.get_by_role("option")).to_have_text(["Viewer", "Operator"])
+    await page.get_by_role("option", name="Operator").click()
     await button(page, "Create").click()
     token = await field(page, "Token").input_value()
     as_token = {"Authorization": f"Bearer {token}"}
@@ -118,10 +118,10 @@ async def test_streams_and_links_follow_the_tenant_until_logout(console):
     await expect(page.get_by_text("Admin · default")).to_be_visible()
 
 
-async def test_the_audit_log_is_filtered(console):
+async def test_an_auditor_filters_the_log_and_changes_nothing(console):
     await console.stack.put("projects/clearing", {}, reason=MARKUP)
     await console.stack.put("snippets/close", {"text": "select 1"})
-    page = await console.open("/audit", user="ann")
+    page = await console.open("/audit", "auditor", "ann")
     rows = page.locator("tbody tr")
     await page.get_by_label("About").fill("clearing")
     await expect(rows).to_have_text([re.compile(f"project clearing: created.*{re.escape(MARKUP)}")])
@@ -131,6 +131,10 @@ async def test_the_audit_log_is_filtered(console):
     await expect(page.get_by_text("Nothing matches")).to_be_visible()
     await console.go(page, "/audit?user=ann")
     await expect(rows).to_have_text([re.compile("Log in")])
+    await expect(page.get_by_role("link", name="Users")).to_have_count(0)
+    await console.go(page, "/snippets")
+    await expect(row(page, "close")).to_be_visible()
+    await expect(page.locator("main button")).to_have_count(0)
 
 
 async def add_examples(stack):

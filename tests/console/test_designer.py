@@ -3,7 +3,8 @@ import re
 from lxml import etree
 from playwright.async_api import expect
 
-from tests.console.canvas import button, connect, drag_out, field, pick, ready, shape
+from tests.console.canvas import connect, drag_out, field, pick, ready, shape
+from tests.console.editing import button
 from tests.support.diagrams import chain, script, task
 
 

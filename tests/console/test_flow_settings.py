@@ -6,17 +6,13 @@ import pytest
 from lxml import etree
 from playwright.async_api import expect
 
-from tests.console.canvas import button, field, pick, ready, shape
+from tests.console.canvas import field, pick, ready, shape
+from tests.console.editing import button, choose
 from tests.support.corpus import corpus_path
 from tests.support.diagrams import chain, element, script, task, timer
 
 CAMUNDA = "{http://camunda.org/schema/1.0/bpmn}"
 ATTEMPER = ["branch_notify", "ftp_scripts", "http_serial", "parallel_join", "parent_child", "sql_copy"]
-
-
-async def choose(page, label, option):
-    await field(page, label).click()
-    await page.get_by_role("option", name=option, exact=True).click()
 
 
 async def publish(page, version):

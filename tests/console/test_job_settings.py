@@ -7,12 +7,8 @@ from decimal import Decimal
 
 from playwright.async_api import expect
 
+from tests.console.editing import MARKUP, button, submit
 from tests.support.diagrams import chain, script, task
-
-
-async def save(page):
-    await page.get_by_role("dialog").get_by_role("button", name="Save").click()
-    await expect(page.get_by_role("dialog")).to_have_count(0)
 
 
 async def begin(page, what, name, label, type):
@@ -29,7 +25,7 @@ async def test_parameters_reach_a_run_and_a_secret_is_write_only(console):
     await begin(page, "parameter", "key", "Type", "secret")
     await page.get_by_label("Value", exact=True).fill("hunter2-hunter2")
     assert "hunter2" not in await page.evaluate("JSON.stringify(localStorage)")
-    await save(page)
+    await submit(page, "Save")
     for name, type, text in [
         ("cap", "decimal", "12345678901234567890.10"),
         ("day", "trade_date", "T-1"),
@@ -37,10 +33,10 @@ async def test_parameters_reach_a_run_and_a_secret_is_write_only(console):
     ]:
         await begin(page, "parameter", name, "Type", type)
         await page.get_by_label("Default value").fill(text)
-        await save(page)
+        await submit(page, "Save")
     await page.get_by_role("button", name="Edit key").click()
     await expect(page.get_by_label("Value", exact=True)).to_have_value("")
-    await save(page)
+    await submit(page, "Save")
     await page.get_by_placeholder("Choose…").click()
     await page.get_by_role("option", name="market").click()
     await page.get_by_role("button", name="Save").click()
@@ -57,7 +53,7 @@ async def test_parameters_reach_a_run_and_a_secret_is_write_only(console):
     assert set((await stack.get("jobs/job"))["parameters"]) == {"key", "day", "ids"}
 
 
-async def test_check_now_and_the_warning_about_count(console, tmp_path):
+async def test_check_now_and_warnings_while_typing_and_on_saving(console, tmp_path):
     stack = console.stack
     with closing(sqlite3.connect(tmp_path / "books.db")) as books:
         books.executescript("create table closed (day text); insert into closed values ('2027-03-01')")
@@ -71,7 +67,7 @@ async def test_check_now_and_the_warning_about_count(console, tmp_path):
     await page.get_by_role("textbox", name="SQL query").fill("select 1 from closed where day = :run.business_date")
     await expect(page.get_by_text("always returns a row")).to_have_count(0)
     await page.get_by_label("Give up after").fill("6")
-    await save(page)
+    await submit(page, "Save")
     assert (await stack.get("jobs/job"))["conditions"]["closed"]["give_up_after"] == "PT6H"
 
     for day, verdict in [("2027-03-02", "A run for 2027-03-02 would wait."), ("2027-03-01", "All conditions hold")]:
@@ -79,6 +75,16 @@ async def test_check_now_and_the_warning_about_count(console, tmp_path):
         await page.get_by_role("button", name="Check now").click()
         await expect(page.get_by_role("alert").filter(has_text=verdict)).to_be_visible()
     assert (await stack.get("runs"))["items"] == []
+
+    always = {"type": "sql", "connection": "books", "sql": "select count(*) from closed"}
+    await stack.put("jobs/job", {"conditions": {"closed": always, "已清算": always}})
+    await console.go(page, "/jobs/job/settings")
+    await page.get_by_label("Deadline").fill("18:00")
+    await button(page, "Save").click()
+    cause = r"count\(\.\.\.\) always returns a row, so this condition is always met\. Write .*> 0`$"
+    await expect(page.get_by_role("alert").filter(has_text="Warning")).to_have_text(
+        [re.compile(rf"^Warning about \S+\.{name}{cause}") for name in ("closed", "已清算")]
+    )
 
 
 async def test_settings_survive_a_reload_and_a_stale_save_is_a_conflict(console):
@@ -116,11 +122,10 @@ async def test_a_node_is_held_and_released_for_a_date(console):
 
 
 async def test_a_viewer_sees_no_actions_and_text_stays_text(console):
-    markup = "<img src=x onerror=alert(1)>"
     await console.stack.publish(chain(task("pay")))
     await console.stack.publish(chain(task("a")), "other")
     job = {
-        "parameters": {"note": {"type": "string", "value": markup}},
+        "parameters": {"note": {"type": "string", "value": MARKUP}},
         "triggers": {"close": {"type": "cron", "expression": "0 0 1 1 *"}},
         "conditions": {"after": {"type": "job", "job": "other"}},
     }
@@ -128,7 +133,7 @@ async def test_a_viewer_sees_no_actions_and_text_stays_text(console):
     await console.stack.put("jobs/job/holds/2099-01-08/pay", {})
     page = await console.open(role="viewer")
     tabs = {
-        "parameters": markup,
+        "parameters": MARKUP,
         "triggers": "Armed",
         "conditions": "other",
         "settings": "2099-01-08",

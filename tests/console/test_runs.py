@@ -1,12 +1,12 @@
+import json
 import re
 
 from playwright.async_api import expect
 
-from tests.console.canvas import button, field, pick, ready, shape
+from tests.console.canvas import field, pick, ready, shape
+from tests.console.editing import MARKUP, button
 from tests.support.diagrams import chain, element, script, task
 from tests.support.web import Service
-
-MARKUP = "<img src=x onerror=\"location='/gone'\"><script>location='/gone'</script>"
 
 
 async def test_a_viewer_sees_no_actions(console):
@@ -51,10 +51,48 @@ async def test_numbers_keep_every_digit_on_the_way_in_and_out(console):
     await button(page, "Run now").click()
     await field(page, "Other variables").fill('{"id": 12345678901234567890123, "sum": 0.12345678901234567890}')
     await button(page, "Start").click()
-    await expect(page.locator(".inspector")).to_contain_text("approve waits for a person")
+    await expect(page.locator("header")).to_contain_text("Waits for a person")
+    await expect(shape(page, "approve")).to_have_text("approve")
+    await page.get_by_role("button", name="approve waits for a person").click()
+    await expect(button(page, "Mark done")).to_be_visible()
     await page.get_by_role("tab", name="Variables").click()
     await expect(page.get_by_role("tabpanel")).to_contain_text("12345678901234567890123")
     await expect(page.get_by_role("tabpanel")).to_contain_text("0.1234567890123456789")
+
+    trades = [{"id": 2**53 + number, "account": "清算"} for number in range(2000)]
+    run = await console.stack.start(variables={"trades": trades})
+    await page.keyboard.press("Control+k")
+    await field(page, "Go to…").fill(run["id"][-8:])
+    await button(page, f"job / {run['id'][-8:]}").click()
+    await expect(page.get_by_role("heading")).to_have_text(run["id"][-8:])
+    await page.get_by_role("tab", name="Variables").click()
+    await expect(page.get_by_role("tabpanel")).to_contain_text(str(2**53 + 1))
+    await console.photograph(page, "variables")
+    async with page.expect_download() as download:
+        await button(page, "Download trades").click()
+    assert json.loads((await (await download.value).path()).read_bytes()) == trades
+
+
+async def test_a_list_is_paged_and_a_filter_starts_it_again(console):
+    stack = console.stack
+    await stack.publish(chain(task("a")))
+    ids = sorted([(await stack.start(wait=20))["id"] for _ in range(102)], reverse=True)
+    page = await console.open("/runs", "viewer")
+
+    async def shows(first, last):
+        await expect(page.locator("tbody td:first-child")).to_have_text([id[-8:] for id in ids[first:last]])
+
+    await shows(0, 50)
+    await expect(button(page, "Newer")).to_be_disabled()
+    await button(page, "Older").click()
+    await shows(50, 100)
+    await button(page, "Older").click()
+    await shows(100, 102)
+    await expect(button(page, "Older")).to_be_disabled()
+    await button(page, "Newer").click()
+    await shows(50, 100)
+    await console.go(page, "/runs?status=succeeded")
+    await shows(0, 50)
 
 
 async def test_a_run_is_followed_through_a_restart_and_can_be_rerun(console):
@@ -80,8 +118,20 @@ async def test_a_large_diagram_and_a_long_log_are_shown_in_part(console):
     run = await console.stack.play(chain(*nodes, script("chatty", "seq -f 'line %.0f' 100000; exit 1")))
     page = await console.open(f"/runs/{run['id']}")
     await expect(page.locator(".djs-shape.tone-teal")).to_have_count(300)
+    await expect(shape(page, "step298")).to_be_visible()
+    await expect(shape(page, "step0")).to_be_hidden()
+    await button(page, "Fit to the window").click()
+    for node in ("start", "step150", "end"):
+        await expect(shape(page, node)).to_be_in_viewport()
     await page.get_by_role("tab", name="Log").click()
     await expect(page.get_by_role("log")).to_contain_text("line 100000")
     assert await page.locator(".log-line").count() < 100
     await field(page, "Filter lines").fill("line 54321")
     await expect(page.locator(".log-line")).to_have_text(["line 54321"])
+
+    await console.stack.publish(chain(element("userTask", "approve"), *(task(f"step{n}") for n in range(3000))))
+    await console.go(page, f"/runs/{(await console.stack.start())['id']}")
+    await expect(button(page, "Draw it")).to_be_visible()
+    await page.locator(".timeline-row", has_text="approve").click()
+    await button(page, "Mark done").click()
+    await expect(page.locator("header [data-status]")).to_have_text("Succeeded")

@@ -4,7 +4,8 @@ import msgspec
 from playwright.async_api import expect
 
 from schemas.nodes import node_types
-from tests.console.canvas import button, field
+from tests.console.canvas import field
+from tests.console.editing import button
 from tests.support.diagrams import chain, element, script
 from tests.support.stacks import embedded_only
 from transport.access.setup import on_server_start

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 from playwright.async_api import expect
 
-from tests.support.diagrams import chain, script, task
+from tests.console.editing import button
+from tests.support.diagrams import chain, element, script, task
 
 
 async def test_today_is_home_and_follows_the_date_as_it_goes(console):
@@ -17,10 +18,13 @@ async def test_today_is_home_and_follows_the_date_as_it_goes(console):
     for job in ("clearing", "settle", "report", "good"):
         await stack.publish(chain(task("a")), job)
     await stack.publish(chain(script("a", "exit 3")), "bad")
+    await stack.publish(chain(element("userTask", "approve")), "asks")
+    await stack.publish(chain(task("pay")), "held")
+    await stack.put("jobs/held/holds/2030-03-05/pay", {})
     await stack.put("jobs/settle", {"conditions": {"cleared": {"type": "job", "job": "clearing"}}, "deadline": "12:30"})
     trigger, day = {"type": "cron", "expression": "0 20 * * *"}, {"type": "trade_date", "value": "T-1"}
     await stack.put("jobs/report", {"triggers": {"evening": trigger}, "parameters": {"day": day}})
-    for job in ["settle", "bad", *["good"] * 8]:
+    for job in ["settle", "bad", "asks", "held", *["good"] * 8]:
         await stack.start(job)
     stack.advance(3600)
 
@@ -28,10 +32,16 @@ async def test_today_is_home_and_follows_the_date_as_it_goes(console):
         return page.get_by_role("region", name=name, exact=True)
 
     await expect(panel("Waiting")).to_contain_text("job clearing to succeed for 2030-03-05")
+    await expect(panel("Waits for a person").locator("b")).to_have_text(["held", "asks"])
+    await expect(button(page, "Running 0")).to_be_visible()
     await expect(panel("Late")).to_contain_text("due by 12:30")
     await expect(panel("Expected")).to_contain_text("report")
+    await page.reload()  # the side panels are renewed far less often
     await expect(panel("Recent alerts")).to_contain_text("Deadline missed")
-    await expect(page.get_by_role("button", name="2030-03-05 · Succeeded 8 · Failed 1 · Pending 1")).to_be_visible()
+    await expect(
+        page.get_by_role("button", name="2030-03-05 · Succeeded 8 · Failed 1 · Running 2 · Pending 1")
+    ).to_be_visible()
+    await console.photograph(page, "today")
     await page.get_by_role("button", name="All 8").click()
     await expect(panel("Succeeded").get_by_role("link")).to_have_count(8)
     await page.get_by_role("button", name="Failed 1", exact=True).click()

@@ -1,5 +1,5 @@
 import { t } from "@/i18n";
-import { parseJson, toJson } from "./json";
+import { parseJson, parseReply, toJson } from "./json";
 import type { components, paths } from "./schema";
 
 export type Schemas = components["schemas"];
@@ -44,10 +44,11 @@ export class ApiError extends Error {
 export const hasStatus = (error: unknown, ...statuses: number[]) =>
   error instanceof ApiError && statuses.includes(error.status);
 
-/** How the shell follows the login and the connection. */
+/** How the shell follows the login, the connection and the server's warnings. */
 export const link = {
   onUnauthorized: () => {},
   onReachable: (reachable: boolean): void => void reachable,
+  onWarning: (warning: string): void => void warning,
 };
 
 const TENANT_KEY = "batonflow.tenant";
@@ -90,6 +91,8 @@ export async function request(method: Method, template: string, options: LooseOp
   options.signal?.throwIfAborted();
   link.onReachable(response !== null);
   if (!response) throw new ApiError(0, t("The server cannot be reached"));
+  for (const warning of response.headers.get("Batonflow-Warning")?.split(",") ?? [])
+    link.onWarning(decodeURIComponent(warning.trim()));
   if (response.ok) return response;
   if (response.status === 401) link.onUnauthorized();
   if (!isJson(response)) throw new ApiError(response.status, `${response.status} ${response.statusText}`);
@@ -102,7 +105,7 @@ const isJson = (response: Response) => response.headers.get("Content-Type")?.inc
 export async function send(method: Method, template: string, options?: LooseOptions): Promise<unknown> {
   const response = await request(method, template, options);
   const text = await response.text();
-  return isJson(response) ? parseJson(text) : text;
+  return isJson(response) ? parseReply(text) : text;
 }
 
 function caller<M extends Method>(method: M) {

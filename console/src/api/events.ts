@@ -1,6 +1,6 @@
 import { createParser } from "eventsource-parser";
 import { ApiError, request } from "./client";
-import { parseJson } from "./json";
+import { parseReply } from "./json";
 
 interface Watch {
   /** Read again for each connection, so that a stream can resume where it stopped. */
@@ -24,7 +24,7 @@ export function watch(template: string, { options, onEvent, onError }: Watch): (
       try {
         const response = await request("get", template, { ...options(), signal });
         const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader();
-        const parser = createParser({ onEvent: ({ event, data }) => onEvent(event ?? "", parseJson(data)) });
+        const parser = createParser({ onEvent: ({ event, data }) => onEvent(event ?? "", parseReply(data)) });
         for (let read = await reader.read(); !read.done && !signal.aborted; read = await reader.read())
           parser.feed(read.value);
       } catch (error) {

@@ -1,20 +1,21 @@
 import { notifications } from "@mantine/notifications";
 import { QueryClient, useMutation, useQuery } from "@tanstack/react-query";
 import { t } from "@/i18n";
+import { translated } from "@/sentences";
 import { send, type Options, type PathOf, type Reply } from "./client";
 
 export const queries = new QueryClient({
   defaultOptions: { queries: { retry: false, networkMode: "always" }, mutations: { networkMode: "always" } },
 });
 
-type Polling = { enabled?: boolean; refetchInterval?: number; staleTime?: number };
+type Polling = { enabled?: boolean; refetchInterval?: number; staleTime?: "static" };
 
 export function useGet<P extends PathOf<"get">>(path: P, options?: Options<"get", P>, polling?: Polling) {
   const queryFn = () => send("get", path, options) as Promise<Reply<"get", P>>;
   return useQuery({ queryKey: [path, options], queryFn, ...polling });
 }
 
-type ItemOf<P extends string> = Reply<"get", P> extends { items: (infer Item)[] } ? Item : never;
+export type ItemOf<P extends string> = Reply<"get", P> extends { items: (infer Item)[] } ? Item : never;
 
 /** Every item of a paged list. For definitions, which are few; not for runs. */
 export function useAll<P extends PathOf<"get">>(path: P, options?: Options<"get", P>, polling?: Polling) {
@@ -35,6 +36,19 @@ export function useAll<P extends PathOf<"get">>(path: P, options?: Options<"get"
 export const notify = (message: string) => notifications.show({ message, color: "teal" });
 export const notifyError = (error: Error) =>
   notifications.show({ title: t("That did not work"), message: t(error.message), color: "red", autoClose: 10_000 });
+
+/** It stays until it is closed, or it would be missed beside the news that the request succeeded. */
+export function notifyWarning(warning: string) {
+  const [place, ...cause] = warning.split(": ");
+  notifications.show({
+    id: warning,
+    title: t("Warning about {place}", { place }),
+    message: translated(cause.join(": ")),
+    color: "yellow",
+    autoClose: false,
+    closeButtonProps: { "aria-label": t("Close") },
+  });
+}
 
 /** A change on the server. What is on screen is then read again. With `inline`, the caller shows `error` itself. */
 export function useAction<Result, Input = void>(

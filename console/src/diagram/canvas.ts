@@ -10,8 +10,10 @@ import type Canvas from "diagram-js/lib/core/Canvas";
 import type ElementRegistry from "diagram-js/lib/core/ElementRegistry";
 import type EventBus from "diagram-js/lib/core/EventBus";
 import type Selection from "diagram-js/lib/features/selection/Selection";
+import { getBBox } from "diagram-js/lib/util/Elements";
 import { t } from "@/i18n";
 import { theme } from "@/shell/theme";
+import { hideWhatIsOutOfView } from "./culling";
 import { lookOf } from "./icons";
 import { baton, type Model } from "./moddle";
 import { canvasId, toCanvas } from "./xml";
@@ -45,7 +47,7 @@ export function canvasOptions(container: HTMLElement, ...modules: object[]) {
   return {
     container,
     moddleExtensions: { baton },
-    additionalModules: [{ __init__: [drawIcons], translate: ["value", t] }, ...modules] as never[],
+    additionalModules: [{ __init__: [drawIcons, hideWhatIsOutOfView], translate: ["value", t] }, ...modules] as never[],
     bpmnRenderer: {
       defaultFillColor: "var(--node-fill)",
       defaultStrokeColor: "var(--node-line)",
@@ -78,7 +80,10 @@ const MARGIN = 40;
 export function fit(viewer: BaseViewer, smallest = 0.45) {
   const canvas = canvasOf(viewer);
   canvas.resized();
-  const { inner, outer } = canvas.viewbox();
+  const { outer } = canvas.viewbox();
+  // The canvas would measure only what is displayed.
+  const drawn = canvas.getRootElement().children as Element[];
+  const inner = drawn.length ? getBBox(drawn) : { x: 0, y: 0, width: 0, height: 0 };
   if (!outer.width || !outer.height) return;
   const fitting = Math.min(1, outer.width / (inner.width + 2 * MARGIN), outer.height / (inner.height + 2 * MARGIN));
   const scale = Math.max(smallest, fitting);

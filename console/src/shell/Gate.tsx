@@ -2,7 +2,7 @@ import { Center, Modal } from "@mantine/core";
 import { useEffect, useState, type ReactNode } from "react";
 import { useLocation } from "wouter";
 import { actingIn, api, hasStatus, link } from "@/api/client";
-import { queries } from "@/api/hooks";
+import { notifyWarning, queries } from "@/api/hooks";
 import { t } from "@/i18n";
 import { Failed, Loading } from "@/ui/states";
 import { navigate } from "./location";
@@ -22,6 +22,7 @@ export function Gate({ children }: { children: ReactNode }) {
   useEffect(() => {
     link.onUnauthorized = () => setExpired(true);
     link.onReachable = setReachable;
+    link.onWarning = notifyWarning;
     api.get("me").then(setSession, (error) => {
       if (actingIn() && hasStatus(error, 403, 404)) switchTenant(null);
       else setError(error);

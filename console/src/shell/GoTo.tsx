@@ -1,6 +1,6 @@
 import { Modal, NavLink, Text, TextInput } from "@mantine/core";
 import { useState, type KeyboardEvent } from "react";
-import { useAll } from "@/api/hooks";
+import { useAll, useGet } from "@/api/hooks";
 import { t } from "@/i18n";
 import { navigate } from "./location";
 
@@ -12,9 +12,15 @@ export function GoTo({ links, onClose }: { links: Place[]; onClose: () => void }
   const [chosen, setChosen] = useState(0);
   const jobs = (useAll("jobs").data ?? []).map(({ name }) => ({ label: name, href: `/jobs/${name}` }));
   const sought = typed.trim().toLowerCase();
+  // Lists show only the end of a run's id, and the API cannot search by that.
+  const recent =
+    useGet("runs", { query: { limit: 1000 } }, { enabled: /^[0-9a-f]{8}$/.test(sought) }).data?.items ?? [];
+  const runs = recent
+    .filter(({ id }) => id.slice(-8) === sought)
+    .map(({ id, job }) => ({ label: `${job} / ${sought}`, href: `/runs/${id}` }));
   const places: Place[] = /^[0-9a-f]{24}$/.test(sought)
     ? [{ label: sought, href: `/runs/${sought}` }]
-    : [...links, ...jobs].filter(({ label }) => label.toLowerCase().includes(sought)).slice(0, 12);
+    : [...links, ...jobs, ...runs].filter(({ label }) => label.toLowerCase().includes(sought)).slice(0, 12);
 
   function go(place: Place) {
     navigate(place.href);

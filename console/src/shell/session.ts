@@ -5,18 +5,25 @@ import { t } from "@/i18n";
 export type Session = Schemas["Me"];
 export type Role = Session["role"];
 
-/** From the least to the most. */
 export const ROLE_NAMES: Record<Role, string> = {
   viewer: t("Viewer"),
+  auditor: t("Auditor"),
   operator: t("Operator"),
   author: t("Author"),
   admin: t("Admin"),
 };
-const RANKED = Object.keys(ROLE_NAMES);
+/** The other roles whose rights each one has. */
+const INCLUDES: Record<Role, Role[]> = {
+  viewer: [],
+  auditor: ["viewer"],
+  operator: ["viewer"],
+  author: ["operator", "viewer"],
+  admin: ["author", "operator", "auditor", "viewer"],
+};
 
 export const SessionContext = createContext<Session>(null!);
 export const useSession = () => useContext(SessionContext);
-export const allows = (session: Session, role: Role) => RANKED.indexOf(session.role) >= RANKED.indexOf(role);
+export const allows = (session: Session, role: Role) => session.role === role || INCLUDES[session.role].includes(role);
 
 /** Starts again from the home page, so that nothing of one tenant is shown or saved in another. Null is the user's own. */
 export function switchTenant(tenant: string | null) {

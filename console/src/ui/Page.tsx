@@ -39,3 +39,17 @@ export function Page({ title, parent, beside, actions, flush, children }: Props)
     </>
   );
 }
+
+type TabsProps = { base: string; tabs: { id: string; label: string }[]; active: string };
+
+export function HeaderTabs({ base, tabs, active }: TabsProps) {
+  return (
+    <nav className="header-tabs">
+      {tabs.map(({ id, label }) => (
+        <Link key={id} href={`${base}/${id}`} className="nav-link" aria-current={id === active ? "page" : undefined}>
+          {label}
+        </Link>
+      ))}
+    </nav>
+  );
+}

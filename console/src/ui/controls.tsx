@@ -1,6 +1,7 @@
-import { ActionIcon, Button, Group, Modal, Stack, Tooltip } from "@mantine/core";
-import type { Icon } from "@tabler/icons-react";
+import { ActionIcon, Button, Group, Modal, Stack, Text, Tooltip } from "@mantine/core";
+import { IconPlus, type Icon } from "@tabler/icons-react";
 import type { ReactNode } from "react";
+import { useAction } from "@/api/hooks";
 import { t } from "@/i18n";
 import { ErrorNote } from "./states";
 
@@ -15,6 +16,10 @@ export function IconButton({ label, icon: Picture, ...rest }: IconButtonProps) {
     </Tooltip>
   );
 }
+
+export const NewButton = (props: { onClick: () => void; disabled?: boolean; children: ReactNode }) => (
+  <Button leftSection={<IconPlus size={15} />} {...props} />
+);
 
 interface DialogProps {
   title: string;
@@ -53,5 +58,17 @@ export function FormDialog({ title, submit, action, onClose, danger, disabled, s
         </Stack>
       </form>
     </Modal>
+  );
+}
+
+export type Question = { title: string; text: string; submit?: string; act: () => Promise<unknown> };
+
+/** Asks before something that cannot be undone. */
+export function Confirm({ title, text, submit = title, act, onClose }: Question & { onClose: () => void }) {
+  const action = useAction(act, { inline: true, onSuccess: onClose });
+  return (
+    <FormDialog danger title={title} submit={submit} action={action} onClose={onClose}>
+      <Text size="sm">{text}</Text>
+    </FormDialog>
   );
 }

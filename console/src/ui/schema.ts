@@ -20,7 +20,7 @@ export type Definitions = Record<string, JsonSchema>;
 
 /** The API's structs by name, such as `Connection`. */
 export function useApiSchemas(): Definitions | undefined {
-  const document = useGet("openapi.json", {}, { staleTime: Infinity }).data;
+  const document = useGet("openapi.json", {}, { staleTime: "static" }).data;
   return (document?.components as { schemas: Definitions } | undefined)?.schemas;
 }
 

@@ -32,6 +32,13 @@ export function Empty({ title, hint, icon: Picture = IconInbox, children }: Empt
   );
 }
 
+/** What `Empty` is to a page, for a small panel. */
+export const Nothing = ({ children }: { children: ReactNode }) => (
+  <Text size="sm" c="dimmed" ta="center" py="lg">
+    {children}
+  </Text>
+);
+
 export function Failed({ error, retry }: { error: Error; retry: () => void }) {
   const title = hasStatus(error, 404) ? t("Not found") : t("This could not be loaded");
   return (

@@ -2,10 +2,11 @@ import { Badge } from "@mantine/core";
 import type { Schemas } from "@/api/client";
 import { t } from "@/i18n";
 
+export type Look = { label: string; color: string };
 export type State = Schemas["RunSummary"]["status"] | Schemas["VisitView"]["state"];
 
 /** The name and Mantine colour of each run status and node state. */
-export const STATES: Record<State, { label: string; color: string }> = {
+export const STATES: Record<State, Look> = {
   pending: { label: t("Pending"), color: "yellow" },
   queued: { label: t("Queued"), color: "cyan" },
   running: { label: t("Running"), color: "blue" },
@@ -19,10 +20,12 @@ export const STATES: Record<State, { label: string; color: string }> = {
   cancelled: { label: t("Cancelled"), color: "gray" },
 };
 
-export function StatusBadge({ state }: { state: State }) {
+export function DotBadge({ label, ...look }: Look) {
   return (
-    <Badge color={STATES[state].color} data-status={state} leftSection={<span className="dot" />}>
-      {STATES[state].label}
+    <Badge leftSection={<span className="dot" />} {...look}>
+      {label}
     </Badge>
   );
 }
+
+export const StatusBadge = ({ state }: { state: State }) => <DotBadge {...STATES[state]} data-status={state} />;

@@ -41,10 +41,10 @@ async def read_job(call: Call, job: str) -> web.Response:
 async def save_job(call: Call, job: str, body: Job) -> web.Response:
     """Create or replace a job. A secret parameter with no value keeps the one that it has.
 
-    Each warning comes as a percent-encoded Batonflow-Warning header.
+    Each warning comes as a Batonflow-Warning header, percent-encoded so that a comma only ever parts two of them.
     """
     stored, warnings = await save_with_warnings(call, "jobs", job, body)
     reply = reply_with(stored)
     for warning in warnings[:_MOST_WARNINGS]:
-        reply.headers.add("Batonflow-Warning", quote(f"{warning.element}: {warning.cause}", safe=" :,`()*>"))
+        reply.headers.add("Batonflow-Warning", quote(f"{warning.element}: {warning.cause}", safe=" :`()*>"))
     return reply

@@ -1,16 +1,17 @@
-import { Autocomplete, Group, Select, Text, TextInput } from "@mantine/core";
+import { Autocomplete, Group, Select, Text } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
-import { IconHistory, IconSearch } from "@tabler/icons-react";
-import { useState } from "react";
+import { IconHistory } from "@tabler/icons-react";
 import type { Schemas } from "@/api/client";
 import { useAll, useGet } from "@/api/hooks";
 import { language, t } from "@/i18n";
-import { DataTable, type Column } from "@/pages/collection/DataTable";
 import { useHashSearch, useQueryParam } from "@/shell/location";
+import { useCan } from "@/shell/session";
+import { DataTable, type Column } from "@/ui/DataTable";
+import { DateInput, SearchInput } from "@/ui/inputs";
 import { Page } from "@/ui/Page";
 import { labelOf } from "@/ui/schema";
-import { Pager } from "@/ui/Pager";
-import { Empty, Loaded } from "@/ui/states";
+import { Paged } from "@/ui/Paged";
+import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
 
 const actionName = (operation: string) => labelOf(operation.replace(/^put_/, "save_"));
@@ -46,7 +47,7 @@ const COLUMNS: Column<Schemas["AuditEntry"]>[] = [
 
 /** The operations that change something, which are the actions that an entry can have. */
 function useActions() {
-  const paths = useGet("openapi.json", {}, { staleTime: Infinity }).data?.paths ?? {};
+  const paths = useGet("openapi.json", {}, { staleTime: "static" }).data?.paths ?? {};
   return Object.values(paths as Record<string, Record<string, { operationId: string }>>)
     .flatMap((path) =>
       Object.entries(path).flatMap(([method, { operationId }]) => (method === "get" ? [] : [operationId])),
@@ -70,18 +71,11 @@ export default function Audit() {
   const [from, setFrom] = useQueryParam("from");
   const [to, setTo] = useQueryParam("to");
   const [search] = useDebouncedValue(useHashSearch(), 200);
-  const users = useAll("users").data?.map(({ name }) => name);
+  const users = useAll("users", {}, { enabled: useCan("admin") }).data?.map(({ name }) => name);
   return (
     <Page title={t("Audit log")}>
       <Group gap="xs" align="end">
-        <TextInput
-          w={220}
-          label={t("About")}
-          placeholder={t("A job or other name")}
-          leftSection={<IconSearch size={14} />}
-          value={about}
-          onChange={(event) => setAbout(event.target.value)}
-        />
+        <SearchInput label={t("About")} placeholder={t("A job or other name")} value={about} onChange={setAbout} />
         <Autocomplete w={150} label={t("User")} limit={50} data={users} value={user} onChange={setUser} />
         <Select
           w={200}
@@ -93,28 +87,15 @@ export default function Audit() {
           value={action || null}
           onChange={setAction}
         />
-        <TextInput
-          type="date"
-          max="9998-12-31"
-          label={t("First day")}
-          value={from}
-          onChange={(event) => setFrom(event.target.value)}
-        />
-        <TextInput
-          type="date"
-          max="9998-12-31"
-          label={t("Last day")}
-          value={to}
-          onChange={(event) => setTo(event.target.value)}
-        />
+        <DateInput label={t("First day")} value={from} onChange={setFrom} />
+        <DateInput label={t("Last day")} value={to} onChange={setTo} />
       </Group>
-      <Entries key={search} filters={new URLSearchParams(search)} />
+      <Entries filters={new URLSearchParams(search)} />
     </Page>
   );
 }
 
 function Entries({ filters }: { filters: URLSearchParams }) {
-  const [cursors, setCursors] = useState<string[]>([]);
   const [about, user, action] = ["about", "user", "action"].map((name) => filters.get(name)?.trim());
   const query = {
     about,
@@ -122,21 +103,10 @@ function Entries({ filters }: { filters: URLSearchParams }) {
     action,
     since: midnight(filters.get("from")),
     until: midnight(filters.get("to"), 1),
-    cursor: cursors.at(-1),
   };
-  const entries = useGet("audit", { query });
   return (
-    <Loaded query={entries}>
-      {({ items, next }) => (
-        <>
-          {items.length ? (
-            <DataTable rows={items} columns={COLUMNS} keyOf={({ id }) => id} />
-          ) : (
-            <Empty icon={IconHistory} title={t("Nothing matches")} />
-          )}
-          <Pager cursors={cursors} next={next} onChange={setCursors} />
-        </>
-      )}
-    </Loaded>
+    <Paged path="audit" query={query} empty={<Empty icon={IconHistory} title={t("Nothing matches")} />}>
+      {(entries) => <DataTable rows={entries} columns={COLUMNS} keyOf={({ id }) => id} />}
+    </Paged>
   );
 }

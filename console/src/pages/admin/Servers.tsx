@@ -3,7 +3,7 @@ import type { ReactNode } from "react";
 import type { Schemas } from "@/api/client";
 import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
-import { DataTable, type Column } from "@/pages/collection/DataTable";
+import { DataTable, type Column } from "@/ui/DataTable";
 import { Page } from "@/ui/Page";
 import { Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";

@@ -1,6 +1,7 @@
-import { Link, Redirect, useParams } from "wouter";
+import { Redirect, useParams } from "wouter";
 import { t } from "@/i18n";
 import { useSession } from "@/shell/session";
+import { HeaderTabs } from "@/ui/Page";
 import { Password } from "./Password";
 import { Servers } from "./Servers";
 import { Tenants } from "./Tenants";
@@ -18,14 +19,5 @@ export default function System() {
   ].filter(({ allowed }) => allowed);
   const active = tabs.find(({ id }) => id === tab);
   if (!active) return <Redirect to={`/system/${tabs[0].id}`} replace />;
-  const links = (
-    <nav className="header-tabs">
-      {tabs.map(({ id, label }) => (
-        <Link key={id} href={`/system/${id}`} className="nav-link" aria-current={id === tab ? "page" : undefined}>
-          {label}
-        </Link>
-      ))}
-    </nav>
-  );
-  return <active.Content tabs={links} />;
+  return <active.Content tabs={<HeaderTabs base="/system" tabs={tabs} active={active.id} />} />;
 }

@@ -1,14 +1,14 @@
-import { Alert, Badge, Button, Group, Modal, Select, Stack, Text, TextInput } from "@mantine/core";
+import { Alert, Badge, Button, Group, Modal, Select, Stack, TextInput } from "@mantine/core";
 import { useClipboard } from "@mantine/hooks";
-import { IconKey, IconPlus } from "@tabler/icons-react";
+import { IconKey } from "@tabler/icons-react";
 import { useState, type ReactNode } from "react";
 import { api, type Schemas } from "@/api/client";
 import { useAction, useAll } from "@/api/hooks";
 import { t } from "@/i18n";
-import { DataTable, type Column } from "@/pages/collection/DataTable";
-import { labelled } from "@/pages/collection/fields";
 import { allows, ROLE_NAMES, useSession, type Role } from "@/shell/session";
-import { FormDialog } from "@/ui/controls";
+import { Confirm, FormDialog, NewButton } from "@/ui/controls";
+import { DataTable, type Column } from "@/ui/DataTable";
+import { optionsOf } from "@/ui/inputs";
 import { Page } from "@/ui/Page";
 import { Empty, Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
@@ -53,11 +53,7 @@ export function Tokens({ tabs }: { tabs: ReactNode }) {
     <Page
       title={t("System")}
       beside={tabs}
-      actions={
-        <Button leftSection={<IconPlus size={15} />} onClick={() => setCreating(true)}>
-          {t("New token")}
-        </Button>
-      }
+      actions={<NewButton onClick={() => setCreating(true)}>{t("New token")}</NewButton>}
     >
       <Loaded query={tokens}>
         {(items) =>
@@ -78,7 +74,15 @@ export function Tokens({ tabs }: { tabs: ReactNode }) {
         }
       </Loaded>
       {creating && <NewToken onClose={() => setCreating(false)} />}
-      {revoking && <Revoke token={revoking} onClose={() => setRevoking(undefined)} />}
+      {revoking && (
+        <Confirm
+          title={t("Revoke {name}", { name: revoking.name })}
+          text={t("Whatever uses this token loses access at once.")}
+          submit={t("Revoke")}
+          act={() => api.delete("tokens/{id}", { path: { id: revoking.id } })}
+          onClose={() => setRevoking(undefined)}
+        />
+      )}
     </Page>
   );
 }
@@ -120,7 +124,7 @@ function NewToken({ onClose }: { onClose: () => void }) {
       </Modal>
     );
   }
-  const roles = labelled(ROLE_NAMES).filter(({ value }) => allows(session, value as Role));
+  const roles = optionsOf(ROLE_NAMES).filter(({ value }) => allows(session, value as Role));
   return (
     <FormDialog title={t("New token")} submit={t("Create")} action={create} disabled={!name.trim()} onClose={onClose}>
       <TextInput
@@ -145,15 +149,6 @@ function NewToken({ onClose }: { onClose: () => void }) {
         value={days}
         onChange={(chosen) => setDays(chosen!)}
       />
-    </FormDialog>
-  );
-}
-
-function Revoke({ token: { id, name }, onClose }: { token: Token; onClose: () => void }) {
-  const revoke = useAction(() => api.delete("tokens/{id}", { path: { id } }), { inline: true, onSuccess: onClose });
-  return (
-    <FormDialog danger title={t("Revoke {name}", { name })} submit={t("Revoke")} action={revoke} onClose={onClose}>
-      <Text size="sm">{t("Whatever uses this token loses access at once.")}</Text>
     </FormDialog>
   );
 }

@@ -1,9 +1,10 @@
 import type { Schemas } from "@/api/client";
 import { t } from "@/i18n";
 import { Collection } from "@/pages/collection/Collection";
-import { choice, labelled, secret, StructForm } from "@/pages/collection/fields";
+import { choice, secret, StructForm } from "@/pages/collection/fields";
 import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
 import { ROLE_NAMES, useSession, type Role } from "@/shell/session";
+import { optionsOf } from "@/ui/inputs";
 import { ENABLED_COLUMN } from "./Enabled";
 
 type Item = Schemas["UserView"];
@@ -11,7 +12,8 @@ type User = Schemas["UserRequest"];
 
 const MAY: Record<Role, string> = {
   viewer: t("Reads jobs, runs, logs and definitions"),
-  operator: t("Also starts and steers runs"),
+  auditor: t("Reads all that a viewer does, and the audit log"),
+  operator: t("Reads all that a viewer does, and starts and steers runs"),
   author: t("Also changes definitions, and so can use any secret and run scripts"),
   admin: t("Also manages users and tokens, and reads the audit log"),
 };
@@ -23,7 +25,7 @@ function Form(props: FormProps<Item, User>) {
       struct="UserRequest"
       only={["display_name", "role", "password", "enabled"]}
       hints={{
-        role: { ...choice(labelled(ROLE_NAMES), true), description: MAY[props.value.role ?? "viewer"] },
+        role: { ...choice(optionsOf(ROLE_NAMES), true), description: MAY[props.value.role ?? "viewer"] },
         password: { ...secret({ stored: !!props.item, removable: false }), description: t("At least 8 characters") },
       }}
     />

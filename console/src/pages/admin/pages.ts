@@ -12,7 +12,7 @@ const pages: PageEntry[] = [
   },
   {
     path: "/audit",
-    role: "admin",
+    role: "auditor",
     component: lazy(() => import("./Audit")),
     nav: { label: t("Audit log"), icon: IconHistory, order: 220, group: "admin" },
   },

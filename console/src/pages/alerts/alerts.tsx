@@ -1,10 +1,10 @@
-import { Anchor, Badge, Text } from "@mantine/core";
+import { Anchor, Badge } from "@mantine/core";
 import { Link } from "wouter";
 import type { Schemas } from "@/api/client";
 import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
 import { Panel } from "@/pages/today/Panel";
-import { Loaded } from "@/ui/states";
+import { Loaded, Nothing } from "@/ui/states";
 import { Time } from "@/ui/time";
 
 type Alert = Schemas["Alert"];
@@ -43,9 +43,7 @@ export function RecentAlerts() {
       <Loaded query={alerts}>
         {({ items }) =>
           !items.length ? (
-            <Text size="sm" c="dimmed" ta="center" py="lg">
-              {t("No alerts")}
-            </Text>
+            <Nothing>{t("No alerts")}</Nothing>
           ) : (
             items.map((alert) => (
               <Link key={alert.id} href={alertHref(alert)} className="day-row" data-narrow>

@@ -1,4 +1,4 @@
-import { Alert, Checkbox, Divider, NativeSelect, TextInput } from "@mantine/core";
+import { Alert, Checkbox, Divider, NativeSelect } from "@mantine/core";
 import { useState } from "react";
 import { api, type Schemas } from "@/api/client";
 import { useAction } from "@/api/hooks";
@@ -6,6 +6,7 @@ import { t } from "@/i18n";
 import { useJob } from "@/pages/job-settings/editing";
 import { useIdempotencyKey } from "@/pages/runs/StartDialog";
 import { FormDialog } from "@/ui/controls";
+import { DateInput } from "@/ui/inputs";
 import { BackfillRuns } from "./BackfillRuns";
 
 export type Asked = Schemas["BackfillRequest"];
@@ -38,23 +39,14 @@ export function BackfillDialog({ job, asked, setAsked, onStarted }: Props) {
       onClose={() => setAsked()}
     >
       <div className="two-columns">
-        <TextInput
+        <DateInput
           required
           data-autofocus
-          type="date"
-          max="2199-12-31"
           label={t("First business date")}
           value={asked.from}
-          onChange={(event) => set({ from: event.target.value })}
+          onChange={(day) => set({ from: day })}
         />
-        <TextInput
-          required
-          type="date"
-          max="2199-12-31"
-          label={t("Last business date")}
-          value={asked.to}
-          onChange={(event) => set({ to: event.target.value })}
-        />
+        <DateInput required label={t("Last business date")} value={asked.to} onChange={(day) => set({ to: day })} />
         <NativeSelect
           label={t("Trigger")}
           data={[{ value: "", label: t("All") }, ...triggers]}

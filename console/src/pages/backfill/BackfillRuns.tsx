@@ -1,24 +1,30 @@
-import { Badge, Group, Pagination, Stack, Table } from "@mantine/core";
+import { Group, Pagination, Stack } from "@mantine/core";
 import { useState } from "react";
 import type { Schemas } from "@/api/client";
 import { t } from "@/i18n";
 import { RunLink } from "@/pages/runs/RunTable";
-import { STATES } from "@/ui/status";
+import { DataTable, type Column } from "@/ui/DataTable";
+import { DotBadge, STATES, type Look } from "@/ui/status";
 import { Time } from "@/ui/time";
 
-export const STATUSES: Record<string, { label: string; color: string }> = {
+export const STATUSES: Record<string, Look> = {
   ...STATES,
   not_started: { label: t("Not started"), color: "gray" },
   deleted: { label: t("Deleted"), color: "gray" },
 };
 
 export function Status({ status, count }: { status: string; count?: number }) {
-  return (
-    <Badge color={STATUSES[status].color} leftSection={<span className="dot" />}>
-      {STATUSES[status].label} {count}
-    </Badge>
-  );
+  const { label, color } = STATUSES[status];
+  return <DotBadge color={color} label={count === undefined ? label : `${label} ${count}`} />;
 }
+
+const COLUMNS: Column<Schemas["BackfillView"]["runs"][number]>[] = [
+  { label: t("Business date"), cell: (run) => <time>{run.business_date}</time> },
+  { label: t("Scheduled"), cell: (run) => <Time at={run.scheduled_at} /> },
+  { label: t("Trigger"), width: "25%", cell: (run) => run.trigger },
+  { label: t("Status"), cell: (run) => <Status status={run.status} /> },
+  { label: t("Run"), cell: ({ run, status }) => run && status !== "deleted" && <RunLink id={run} /> },
+];
 
 export function BackfillRuns({
   backfill: { runs, counts },
@@ -35,34 +41,11 @@ export function BackfillRuns({
           <Status key={status} status={status} count={count} />
         ))}
       </Group>
-      <Table verticalSpacing={4}>
-        <Table.Thead>
-          <Table.Tr>
-            <Table.Th>{t("Business date")}</Table.Th>
-            <Table.Th>{t("Scheduled")}</Table.Th>
-            <Table.Th>{t("Trigger")}</Table.Th>
-            <Table.Th>{t("Status")}</Table.Th>
-            <Table.Th>{t("Run")}</Table.Th>
-          </Table.Tr>
-        </Table.Thead>
-        <Table.Tbody>
-          {runs.slice((page - 1) * pageSize, page * pageSize).map((run) => (
-            <Table.Tr key={run.trigger + run.scheduled_at}>
-              <Table.Td>
-                <time>{run.business_date}</time>
-              </Table.Td>
-              <Table.Td>
-                <Time at={run.scheduled_at} />
-              </Table.Td>
-              <Table.Td className="wraps">{run.trigger}</Table.Td>
-              <Table.Td>
-                <Status status={run.status} />
-              </Table.Td>
-              <Table.Td>{run.run && run.status !== "deleted" ? <RunLink id={run.run} /> : "–"}</Table.Td>
-            </Table.Tr>
-          ))}
-        </Table.Tbody>
-      </Table>
+      <DataTable
+        rows={runs.slice((page - 1) * pageSize, page * pageSize)}
+        columns={COLUMNS}
+        keyOf={(run) => run.trigger + run.scheduled_at}
+      />
       <Pagination
         size="sm"
         hideWithOnePage

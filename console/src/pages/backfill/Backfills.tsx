@@ -1,15 +1,15 @@
 import { Alert, Button, Group, NavLink, Paper, Progress, Stack, Text } from "@mantine/core";
-import { IconHistory, IconPlus } from "@tabler/icons-react";
+import { IconHistory } from "@tabler/icons-react";
 import { useState } from "react";
 import { api, type Schemas } from "@/api/client";
-import { useAction, useGet } from "@/api/hooks";
+import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
 import { translated } from "@/sentences";
 import { useJob } from "@/pages/job-settings/editing";
 import { Heading } from "@/pages/job-settings/fields";
 import { useQueryParam } from "@/shell/location";
 import { useCan } from "@/shell/session";
-import { FormDialog } from "@/ui/controls";
+import { Confirm, NewButton } from "@/ui/controls";
 import { Empty, Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { useUnsaved } from "@/ui/unsaved";
@@ -22,11 +22,7 @@ function Backfill({ job, id }: { job: string; id: string }) {
   const path = { job, id };
   const query = useGet("jobs/{job}/backfills/{id}", { path }, { refetchInterval: 1500 });
   const [cancelling, setCancelling] = useState(false);
-  const close = () => setCancelling(false);
-  const cancel = useAction(() => api.post("jobs/{job}/backfills/{id}/cancel", { path }), {
-    inline: true,
-    onSuccess: close,
-  });
+
   const canOperate = useCan("operator");
   return (
     <Paper component="section" aria-label={t("Progress")} withBorder p="sm" flex={1} maw={860}>
@@ -68,15 +64,13 @@ function Backfill({ job, id }: { job: string; id: string }) {
         )}
       </Loaded>
       {cancelling && (
-        <FormDialog
-          danger
+        <Confirm
           title={t("Cancel the backfill")}
+          text={t("Its runs that are live carry on.")}
           submit={t("Start no more runs")}
-          action={cancel}
-          onClose={close}
-        >
-          <Text size="sm">{t("Its runs that are live carry on.")}</Text>
-        </FormDialog>
+          act={() => api.post("jobs/{job}/backfills/{id}/cancel", { path })}
+          onClose={() => setCancelling(false)}
+        />
       )}
     </Paper>
   );
@@ -99,13 +93,9 @@ export default function Backfills({ job }: { job: string }) {
         hint={t("Start the runs that the triggers would have started on past business dates.")}
       >
         {canOperate && (
-          <Button
-            leftSection={<IconPlus size={15} />}
-            disabled={!hasTriggers}
-            onClick={() => setAsked({ from: "", to: "" })}
-          >
+          <NewButton disabled={!hasTriggers} onClick={() => setAsked({ from: "", to: "" })}>
             {t("New backfill")}
-          </Button>
+          </NewButton>
         )}
       </Heading>
       <Loaded query={list}>

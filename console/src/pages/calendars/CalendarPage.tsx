@@ -10,8 +10,9 @@ import { useCan } from "@/shell/session";
 import { IconButton } from "@/ui/controls";
 import { Page } from "@/ui/Page";
 import { Loaded } from "@/ui/states";
+import { weekdayName } from "@/ui/weekdays";
 import { ImportButton } from "./Import";
-import { calendars, CoveredUntil, weekdayName } from "./kind";
+import { calendars, CoveredUntil } from "./kind";
 import "./year.css";
 
 const STATES = { open: t("Open day"), closed: t("Closed day"), uncovered: t("Not covered") };

@@ -4,13 +4,13 @@ import { useState } from "react";
 import { send, type Schemas } from "@/api/client";
 import { notify, useAction } from "@/api/hooks";
 import { t } from "@/i18n";
-import { labelled } from "@/pages/collection/fields";
 import { navigate } from "@/shell/location";
 import { FormDialog } from "@/ui/controls";
+import { DateInput, optionsOf } from "@/ui/inputs";
 import { calendars } from "./kind";
 
-const DAYS = labelled({ closed: t("Closed dates"), open: t("Open dates") });
-const WEEKLY = labelled({
+const DAYS = optionsOf({ closed: t("Closed dates"), open: t("Open dates") });
+const WEEKLY = optionsOf({
   "SAT,SUN": t("Saturday and Sunday"),
   "FRI,SAT": t("Friday and Saturday"),
   none: t("No day"),
@@ -99,13 +99,11 @@ function ImportDialog({ into, onClose }: { into?: string; onClose: () => void })
         value={query.excluded_weekdays || null}
         onChange={set("excluded_weekdays")}
       />
-      <TextInput
-        type="date"
-        max="9999-12-31"
+      <DateInput
         label={t("Covers until")}
         description={t("Empty means the end of the last year listed")}
         value={query.covers_until}
-        onChange={(event) => set("covers_until")(event.target.value)}
+        onChange={set("covers_until")}
       />
     </FormDialog>
   );

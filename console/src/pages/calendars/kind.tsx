@@ -1,17 +1,14 @@
-import { Badge, Checkbox, Group, Textarea, TextInput } from "@mantine/core";
+import { Badge, Checkbox, Group, Textarea } from "@mantine/core";
 import type { Schemas } from "@/api/client";
 import { locale, t } from "@/i18n";
 import type { FormProps, Kind } from "@/pages/collection/kind";
+import { DateInput } from "@/ui/inputs";
+import { WEEKDAY_NAMES, WEEKDAYS } from "@/ui/weekdays";
 
 type Item = Schemas["CalendarItem"];
 type Definition = Schemas["CalendarDefinition"];
 
-const WEEKDAYS = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"] as const;
 const WARNING_DAYS = 60;
-
-/** Day 0 is Monday, as was 1 January 2024. */
-export const weekdayName = (day: number, weekday: "short" | "narrow") =>
-  new Date(2024, 0, 1 + day).toLocaleDateString(locale, { weekday });
 
 export function CoveredUntil({ date }: { date: string | null | undefined }) {
   if (!date) return <Badge color="gray">{t("No end date")}</Badge>;
@@ -31,12 +28,10 @@ function Form({ value, onChange, item, readOnly }: FormProps<Item, Definition>) 
     />
   );
   const limit = (field: "covers_from" | "covers_until", label: string, description: string) => (
-    <TextInput
+    <DateInput
       {...{ label, description, readOnly }}
-      type="date"
-      max="9999-12-31"
       value={value[field] ?? ""}
-      onChange={(event) => onChange({ ...value, [field]: event.target.value || null })}
+      onChange={(day) => onChange({ ...value, [field]: day || null })}
     />
   );
   return (
@@ -48,16 +43,16 @@ function Form({ value, onChange, item, readOnly }: FormProps<Item, Definition>) 
         label={t("Closed every week")}
         readOnly={readOnly}
         value={value.excluded_weekdays ?? []}
-        onChange={(days) => onChange({ ...value, excluded_weekdays: WEEKDAYS.filter((day) => days.includes(day)) })}
+        onChange={(days) =>
+          onChange({
+            ...value,
+            excluded_weekdays: WEEKDAYS.filter((day) => days.includes(day)) as Definition["excluded_weekdays"],
+          })
+        }
       >
         <Group gap="sm" mt={4}>
-          {WEEKDAYS.map((day, index) => (
-            <Checkbox
-              key={day}
-              value={day}
-              label={weekdayName(index, "short")}
-              styles={{ label: { paddingLeft: 5 } }}
-            />
+          {WEEKDAYS.map((day) => (
+            <Checkbox key={day} value={day} label={WEEKDAY_NAMES[day]} styles={{ label: { paddingLeft: 5 } }} />
           ))}
         </Group>
       </Checkbox.Group>

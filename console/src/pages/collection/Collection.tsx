@@ -1,16 +1,16 @@
-import { Anchor, Button, Text, TextInput } from "@mantine/core";
-import { IconCornerDownRight, IconPencil, IconPlus, IconSearch, IconTrash } from "@tabler/icons-react";
+import { Anchor } from "@mantine/core";
+import { IconCornerDownRight, IconPencil, IconTrash } from "@tabler/icons-react";
 import { useState, type ReactNode } from "react";
-import { Link } from "wouter";
+import { Link, useLocation } from "wouter";
 import { request } from "@/api/client";
-import { useAction } from "@/api/hooks";
 import { t } from "@/i18n";
 import { useQueryParam } from "@/shell/location";
 import { useCan } from "@/shell/session";
-import { FormDialog, IconButton } from "@/ui/controls";
+import { Confirm, IconButton, NewButton } from "@/ui/controls";
+import { DataTable } from "@/ui/DataTable";
+import { SearchInput } from "@/ui/inputs";
 import { Page } from "@/ui/Page";
 import { Empty, Loaded } from "@/ui/states";
-import { DataTable } from "./DataTable";
 import { Editor, NEW, useItems } from "./Editor";
 import type { Kind, Named } from "./kind";
 
@@ -19,6 +19,7 @@ type Props<Item extends Named, Value> = { kind: Kind<Item, Value>; beside?: Reac
 /** A searchable list, with an editor for the name in the address. */
 export function Collection<Item extends Named, Value>({ kind, beside, actions }: Props<Item, Value>) {
   const items = useItems(kind);
+  const [here] = useLocation();
   const [text, setText] = useQueryParam("text");
   const [, edit] = useQueryParam("edit");
   const [removing, setRemoving] = useState<string>();
@@ -35,18 +36,14 @@ export function Collection<Item extends Named, Value>({ kind, beside, actions }:
     if (!rows.length) return <Empty title={t("Nothing matches")} />;
     const nameCell = (item: Item) => {
       const depth = depths?.get(item) ?? 0;
-      const href = kind.href?.(item.name) ?? `?${new URLSearchParams({ ...(text && { text }), edit: item.name })}`;
+      const href =
+        kind.href?.(item.name) ?? `${here}?${new URLSearchParams({ ...(text && { text }), edit: item.name })}`;
       return (
         <>
           {depth > 0 && (
             <IconCornerDownRight size={13} opacity={0.5} style={{ marginLeft: (depth - 1) * 18, marginRight: 5 }} />
           )}
-          <Anchor
-            component={Link}
-            href={kind.href ? href : location.hash.slice(1).split("?")[0] + href}
-            fw={500}
-            data-depth={depth}
-          >
+          <Anchor component={Link} href={href} fw={500} data-depth={depth}>
             {item.name}
           </Anchor>
         </>
@@ -85,38 +82,23 @@ export function Collection<Item extends Named, Value>({ kind, beside, actions }:
       beside={beside}
       actions={
         <>
-          <TextInput
-            w={200}
-            aria-label={t("Search")}
-            placeholder={t("Search")}
-            leftSection={<IconSearch size={14} />}
-            value={text}
-            onChange={(event) => setText(event.target.value)}
-          />
+          <SearchInput value={text} onChange={setText} />
           {canChange && actions}
-          {canChange && (
-            <Button leftSection={<IconPlus size={15} />} onClick={() => edit(NEW)}>
-              {kind.newLabel}
-            </Button>
-          )}
+          {canChange && <NewButton onClick={() => edit(NEW)}>{kind.newLabel}</NewButton>}
         </>
       }
     >
       <Loaded query={items}>{table}</Loaded>
       <Editor kind={kind} />
-      {removing && <DeleteDialog path={kind.path} name={removing} onClose={() => setRemoving(undefined)} />}
+      {removing && (
+        <Confirm
+          title={t("Delete {name}", { name: removing })}
+          text={t("This cannot be undone.")}
+          submit={t("Delete")}
+          act={() => request("delete", `${kind.path}/{name}`, { path: { name: removing } })}
+          onClose={() => setRemoving(undefined)}
+        />
+      )}
     </Page>
-  );
-}
-
-function DeleteDialog({ path, name, onClose }: { path: string; name: string; onClose: () => void }) {
-  const remove = useAction(() => request("delete", `${path}/{name}`, { path: { name } }), {
-    inline: true,
-    onSuccess: onClose,
-  });
-  return (
-    <FormDialog danger title={t("Delete {name}", { name })} submit={t("Delete")} action={remove} onClose={onClose}>
-      <Text size="sm">{t("This cannot be undone.")}</Text>
-    </FormDialog>
   );
 }

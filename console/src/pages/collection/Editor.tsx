@@ -1,3 +1,4 @@
+import "./collection.css";
 import { Alert, Button, Drawer, Group, Text, TextInput } from "@mantine/core";
 import { useQuery, type UseQueryResult } from "@tanstack/react-query";
 import { useEffect, useState } from "react";

@@ -43,9 +43,6 @@ export const choice = (data: Choice[], required = false): FieldHint => ({
   ),
 });
 
-export const labelled = (names: Record<string, string>) =>
-  Object.entries(names).map(([value, label]) => ({ value, label }));
-
 type SecretOptions = { stored?: boolean; multiline?: boolean; removable?: boolean };
 
 /** A value that the server never shows. Leaving it out keeps the stored one, and an empty one drops it. */

@@ -4,7 +4,7 @@ import { ApiError, hasStatus, request } from "@/api/client";
 import { parseJson, toJson } from "@/api/json";
 import { t } from "@/i18n";
 import type { Role } from "@/shell/session";
-import type { Column } from "./DataTable";
+import { type Column } from "@/ui/DataTable";
 
 export type Named = { name: string };
 

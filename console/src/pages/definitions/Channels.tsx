@@ -5,8 +5,9 @@ import { useAll } from "@/api/hooks";
 import { t } from "@/i18n";
 import { KIND_OPTIONS } from "@/pages/alerts/alerts";
 import { Collection } from "@/pages/collection/Collection";
-import { choice, labelled, secret, StructForm } from "@/pages/collection/fields";
+import { choice, secret, StructForm } from "@/pages/collection/fields";
 import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
+import { optionsOf } from "@/ui/inputs";
 import { TestButton } from "./TestButton";
 
 type Item = Schemas["ChannelItem"];
@@ -38,7 +39,7 @@ function Form(props: FormProps<Item, Channel>) {
       struct="Channel"
       only={["type", ...OPTIONS[type], "kinds", "default"]}
       hints={{
-        type: choice(labelled(TYPES), true),
+        type: choice(optionsOf(TYPES), true),
         to: { label: t("Recipients"), description: t("Separated by commas") },
         connection: {
           ...choice(

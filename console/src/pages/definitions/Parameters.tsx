@@ -2,11 +2,12 @@ import { Badge, Text } from "@mantine/core";
 import { IconVariable } from "@tabler/icons-react";
 import type { Schemas } from "@/api/client";
 import { useAll } from "@/api/hooks";
+import { valueInWords } from "@/api/json";
 import { t } from "@/i18n";
 import { Collection } from "@/pages/collection/Collection";
 import { choice, secret, StructForm } from "@/pages/collection/fields";
 import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
-import { TYPE_CHOICES, TYPES, valueField, valueInWords } from "@/pages/job-settings/parameterTypes";
+import { TYPE_CHOICES, TYPES, valueField } from "@/pages/job-settings/parameterTypes";
 import { schemeOf } from "./schemes";
 
 type Item = Schemas["ParameterItem"];

@@ -19,7 +19,7 @@ import { Properties } from "./Properties";
 import { Toolbar } from "./Toolbar";
 
 export default function Designer({ job }: { job: string }) {
-  const types = useGet("node-types", {}, { staleTime: Infinity });
+  const types = useGet("node-types", {}, { staleTime: "static" });
   const copy = useQuery({ queryKey: ["draft", job], queryFn: () => readDraft(job), gcTime: 0, staleTime: "static" });
   return (
     <Loaded query={types}>

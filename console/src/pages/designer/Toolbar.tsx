@@ -6,7 +6,8 @@ import { notify, useAction, useGet } from "@/api/hooks";
 import { selectionOf } from "@/diagram/canvas";
 import { decodeXml } from "@/diagram/xml";
 import { t } from "@/i18n";
-import { Confirm, ConflictDialog, download, VersionsDrawer, type Question } from "./dialogs";
+import { Confirm, type Question } from "@/ui/controls";
+import { ConflictDialog, exportDiagram, VersionsDrawer } from "./dialogs";
 import { ifMatch, type Draft } from "./draft";
 
 const LARGEST_FILE = 8 * 1024 * 1024;
@@ -104,7 +105,7 @@ export function Toolbar({ job, draft, readOnly }: { job: string; draft: Draft; r
           )}
         </FileButton>
       )}
-      <Button {...quiet} onClick={async () => download(job, await draft.current())}>
+      <Button {...quiet} onClick={async () => exportDiagram(job, await draft.current())}>
         {t("Export")}
       </Button>
       <Button {...quiet} onClick={() => setShowsVersions(true)}>

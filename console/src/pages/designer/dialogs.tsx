@@ -5,27 +5,13 @@ import { api } from "@/api/client";
 import { useAction, useAll } from "@/api/hooks";
 import { readFlow } from "@/diagram/flows";
 import { t } from "@/i18n";
-import { FormDialog } from "@/ui/controls";
+import { Confirm, FormDialog, type Question } from "@/ui/controls";
+import { download } from "@/ui/download";
 import { Empty, Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { ifMatch, readDraft, type Draft } from "./draft";
 
-export type Question = { title: string; text: string; act: () => Promise<unknown> };
-
-export function download(job: string, xml: string) {
-  const href = URL.createObjectURL(new Blob([xml], { type: "application/xml" }));
-  Object.assign(document.createElement("a"), { href, download: `${job}.bpmn` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
-
-export function Confirm({ title, text, act, onClose }: Question & { onClose: () => void }) {
-  const action = useAction(act, { inline: true, onSuccess: onClose });
-  return (
-    <FormDialog danger title={title} submit={title} action={action} onClose={onClose}>
-      <Text size="sm">{text}</Text>
-    </FormDialog>
-  );
-}
+export const exportDiagram = (name: string, xml: string) => download(`${name}.bpmn`, xml);
 
 type Props = { job: string; draft: Draft; onClose: () => void };
 
@@ -54,10 +40,10 @@ export function ConflictDialog({ job, draft, detail, onClose }: Props & { detail
         {detail}
       </Text>
       <Group gap="xs">
-        <Button variant="default" onClick={async () => download(job, await draft.current())}>
+        <Button variant="default" onClick={async () => exportDiagram(job, await draft.current())}>
           {t("Export mine")}
         </Button>
-        <Button variant="default" disabled={!theirs} onClick={() => download(`${job}-theirs`, theirs!.xml)}>
+        <Button variant="default" disabled={!theirs} onClick={() => exportDiagram(`${job}-theirs`, theirs!.xml)}>
           {t("Export theirs")}
         </Button>
         <Button variant="default" onClick={() => takeTheirs.mutate()}>
@@ -79,7 +65,7 @@ export function VersionsDrawer({
   const versions = useAll("jobs/{job}/versions", { path });
   const [question, ask] = useState<Question>();
   const exportVersion = useAction(async (version: number) =>
-    download(`${job}-v${version}`, await readFlow(job, version)),
+    exportDiagram(`${job}-v${version}`, await readFlow(job, version)),
   );
   const open = (version: number) => ({
     title: t("Open version {version}", { version }),

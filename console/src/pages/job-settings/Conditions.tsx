@@ -1,4 +1,4 @@
-import { Alert, Badge, Button, Group, NativeSelect, Table, Text, TextInput } from "@mantine/core";
+import { Alert, Badge, Button, Group, NativeSelect, Text } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
 import { IconChecklist } from "@tabler/icons-react";
 import { keepPreviousData, useQuery } from "@tanstack/react-query";
@@ -9,11 +9,13 @@ import { toJson } from "@/api/json";
 import { t } from "@/i18n";
 import { translated } from "@/sentences";
 import { useCan } from "@/shell/session";
+import { DataTable, type Column } from "@/ui/DataTable";
+import { DateInput, optionsOf } from "@/ui/inputs";
 import type { FieldHint } from "@/ui/SchemaForm";
 import { Empty, ErrorNote } from "@/ui/states";
 import { useJob } from "./editing";
 import { AddEntry, EntryActions, EntryDialog, useEntries, type Entries, type Entry } from "./entries";
-import { duration, durationInWords, Heading, optionsOf, picker, sqlField, StructFields } from "./fields";
+import { duration, durationInWords, Heading, picker, sqlField, StructFields } from "./fields";
 
 type Condition = Entry<"conditions">;
 
@@ -57,16 +59,10 @@ function QueryWarning({ sql }: { sql: string }) {
       api.post("preview/condition", { body: { condition: { type: "sql", connection: "", sql: settled } } }),
     placeholderData: keepPreviousData,
   });
-  // The server's text names the aggregate, so it cannot be a key for translation.
-  const inWords = (warning: string) => {
-    const [, aggregate] = /^(\w+\(\.\.\.\)) always returns a row/.exec(warning) ?? [];
-    return aggregate
-      ? t("{aggregate} always returns a row, so this is always met. Write: select 1 from … where …", { aggregate })
-      : warning;
-  };
+
   return advice.data?.warnings.map((warning) => (
     <Alert key={warning} color="yellow" p={6} mt={4}>
-      {inWords(warning)}
+      {translated(warning)}
     </Alert>
   ));
 }
@@ -103,43 +99,40 @@ function subjectOf(condition: Condition): string {
   return [condition.path, condition.flag].filter(Boolean).join(" + ");
 }
 
-function ConditionRow({
-  entries,
-  name,
-  result,
-}: {
-  entries: Entries<"conditions">;
-  name: string;
-  result?: Schemas["Awaited"];
-}) {
-  const condition = entries.all.get(name)!;
-  return (
-    <Table.Tr style={{ verticalAlign: "top" }}>
-      <Table.Td fw={600} className="wraps">
-        {name}
-      </Table.Td>
-      <Table.Td className="wraps">
+type Row = { name: string; condition: Condition; result?: Schemas["Awaited"] };
+
+const COLUMNS: Column<Row>[] = [
+  { label: t("Name"), width: "14%", cell: ({ name }) => <b>{name}</b> },
+  {
+    label: t("Waits for"),
+    width: "40%",
+    cell: ({ condition }) => (
+      <>
         {KINDS[condition.type]}
         {"connection" in condition && ` · ${condition.connection}`}
         <Text className="mono" fz={12} c="dimmed" lineClamp={4}>
           {subjectOf(condition)}
         </Text>
         {condition.type === "sql" && <QueryWarning sql={condition.sql} />}
-      </Table.Td>
-      <Table.Td>{durationInWords(condition.every ?? EVERY)}</Table.Td>
-      <Table.Td>{durationInWords(condition.give_up_after ?? GIVE_UP_AFTER)}</Table.Td>
-      <Table.Td className="wraps">
-        {result && <Badge color={RESULTS[result.state].color}>{RESULTS[result.state].label}</Badge>}
-        <Text size="sm" c="dimmed" title={result && translated(result.waiting_for)}>
-          {result ? translated(result.seen) : "–"}
-        </Text>
-      </Table.Td>
-      <Table.Td py={3}>
-        <EntryActions entries={entries} name={name} />
-      </Table.Td>
-    </Table.Tr>
-  );
-}
+      </>
+    ),
+  },
+  { label: t("Check every"), cell: ({ condition }) => durationInWords(condition.every ?? EVERY) },
+  { label: t("Give up after"), cell: ({ condition }) => durationInWords(condition.give_up_after ?? GIVE_UP_AFTER) },
+  {
+    label: t("Last seen"),
+    width: "22%",
+    cell: ({ result }) =>
+      result && (
+        <>
+          <Badge color={RESULTS[result.state].color}>{RESULTS[result.state].label}</Badge>
+          <Text size="sm" c="dimmed" title={translated(result.waiting_for)}>
+            {translated(result.seen)}
+          </Text>
+        </>
+      ),
+  },
+];
 
 export default function Conditions({ job }: { job: string }) {
   const entries = useEntries(job, "conditions");
@@ -155,18 +148,21 @@ export default function Conditions({ job }: { job: string }) {
     { inline: true },
   );
   const result = check.data?.subject === subject ? check.data : undefined;
+  const rows = [...entries.all].map(([name, condition]) => ({
+    name,
+    condition,
+    result: result?.items.find((item) => item.name === name),
+  }));
   return (
     <div className="page-body">
       <Heading title={t("Conditions")} hint={t("A run waits until all of these hold.")}>
         {canOperate && entries.all.size > 0 && (
           <Group gap="xs">
-            <TextInput
-              type="date"
-              max="2199-12-31"
+            <DateInput
               aria-label={t("Business date")}
               title={t("Leave it empty for today's")}
               value={date}
-              onChange={(event) => setDate(event.target.value)}
+              onChange={setDate}
             />
             <Button variant="default" loading={check.isPending} onClick={() => check.mutate()}>
               {t("Check now")}
@@ -184,28 +180,12 @@ export default function Conditions({ job }: { job: string }) {
         </Alert>
       )}
       {entries.all.size ? (
-        <Table layout="fixed">
-          <Table.Thead>
-            <Table.Tr>
-              <Table.Th w="14%">{t("Name")}</Table.Th>
-              <Table.Th>{t("Waits for")}</Table.Th>
-              <Table.Th w={100}>{t("Check every")}</Table.Th>
-              <Table.Th w={110}>{t("Give up after")}</Table.Th>
-              <Table.Th w="22%">{t("Last seen")}</Table.Th>
-              <Table.Th w={84} />
-            </Table.Tr>
-          </Table.Thead>
-          <Table.Tbody>
-            {[...entries.all.keys()].map((name) => (
-              <ConditionRow
-                key={name}
-                entries={entries}
-                name={name}
-                result={result?.items.find((item) => item.name === name)}
-              />
-            ))}
-          </Table.Tbody>
-        </Table>
+        <DataTable
+          rows={rows}
+          columns={COLUMNS}
+          keyOf={({ name }) => name}
+          actions={({ name }) => <EntryActions entries={entries} name={name} />}
+        />
       ) : (
         <Empty
           icon={IconChecklist}

@@ -1,11 +1,12 @@
-import { Button, NativeSelect, Paper, Stack, Table, Text, TextInput } from "@mantine/core";
+import { Button, NativeSelect, Paper, Stack, Table, TextInput } from "@mantine/core";
 import { useState } from "react";
 import { api, hasStatus } from "@/api/client";
 import { useAction, useGet } from "@/api/hooks";
 import { t } from "@/i18n";
 import { useCan } from "@/shell/session";
 import { FormDialog } from "@/ui/controls";
-import { Loaded } from "@/ui/states";
+import { DateInput } from "@/ui/inputs";
+import { Loaded, Nothing } from "@/ui/states";
 import { Heading } from "./fields";
 
 type Hold = { day: string; node: string };
@@ -29,14 +30,12 @@ function HoldDialog({ job, nodes, held, onClose }: DialogProps) {
       onClose={onClose}
     >
       {!held && (
-        <TextInput
+        <DateInput
           required
           data-autofocus
-          type="date"
-          max="2199-12-31"
           label={t("Business date")}
           value={hold.day}
-          onChange={(event) => setHold({ ...hold, day: event.target.value })}
+          onChange={(day) => setHold({ ...hold, day: day })}
         />
       )}
       {!held && (
@@ -64,11 +63,7 @@ export function Holds({ job }: { job: string }) {
   const nodes = items.map(({ id, name }) => ({ value: id, label: name && name !== id ? `${name} (${id})` : id }));
   const [dialog, setDialog] = useState<{ held?: Hold }>();
   const canOperate = useCan("operator");
-  const note = (text: string) => (
-    <Text size="sm" c="dimmed" ta="center" py="md">
-      {text}
-    </Text>
-  );
+
   return (
     <Paper withBorder p="sm">
       <Stack gap="xs">
@@ -80,13 +75,13 @@ export function Holds({ job }: { job: string }) {
           )}
         </Heading>
         {hasStatus(holds.error, 404) ? (
-          note(t("Publish the flow first."))
+          <Nothing>{t("Publish the flow first.")}</Nothing>
         ) : (
           <Loaded query={holds}>
             {({ by_date = {} }) => {
               const rows = Object.entries(by_date).flatMap(([day, held]) => held.map((node) => ({ day, node })));
               return !rows.length ? (
-                note(t("Nothing is held."))
+                <Nothing>{t("Nothing is held.")}</Nothing>
               ) : (
                 <Table>
                   <Table.Tbody>

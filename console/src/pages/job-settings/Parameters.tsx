@@ -1,26 +1,17 @@
-import {
-  Badge,
-  Button,
-  Checkbox,
-  Group,
-  MultiSelect,
-  NativeSelect,
-  PasswordInput,
-  Stack,
-  Table,
-  Text,
-} from "@mantine/core";
+import { Badge, Button, Checkbox, Group, MultiSelect, NativeSelect, PasswordInput, Stack, Text } from "@mantine/core";
 import { IconVariable } from "@tabler/icons-react";
 import { useState } from "react";
 import { useAll } from "@/api/hooks";
+import { valueInWords } from "@/api/json";
 import { t } from "@/i18n";
+import { DataTable, noteColumn, type Column } from "@/ui/DataTable";
 import { type FieldHint } from "@/ui/SchemaForm";
 import { Empty, ErrorNote } from "@/ui/states";
 import { useUnsaved } from "@/ui/unsaved";
 import { useJob, useJobSave } from "./editing";
 import { AddEntry, EntryActions, EntryDialog, useEntries, type Entries, type Entry } from "./entries";
 import { Heading, picker, StructFields } from "./fields";
-import { hasOption, TYPE_CHOICES, TYPES, valueField, valueInWords } from "./parameterTypes";
+import { hasOption, TYPE_CHOICES, TYPES, valueField } from "./parameterTypes";
 
 type Parameter = Entry<"parameters">;
 
@@ -94,52 +85,36 @@ type Row = {
   overridden?: boolean;
 };
 
+function defaultOf({ type, value, calendar }: Row): string {
+  if (type === "secret") return t("Never shown");
+  const words = valueInWords(value) || (hasOption(type, "calendar") ? t("Business date") : "–");
+  return calendar ? `${words} · ${calendar}` : words;
+}
+
+const COLUMNS: Column<Row>[] = [
+  {
+    label: t("Name"),
+    width: "24%",
+    cell: (row) => (
+      <>
+        <b className="mono">{row.name}</b>
+        {row.required && <Badge ml="xs">{t("Required")}</Badge>}
+        {row.overridden && (
+          <Badge ml="xs" color="gray">
+            {t("Overridden above")}
+          </Badge>
+        )}
+      </>
+    ),
+  },
+  { label: t("Type"), width: "12%", cell: (row) => TYPES[row.type as Parameter["type"]].label },
+  noteColumn(t("Default value"), "28%", defaultOf),
+  { label: t("Description"), width: "28%", cell: (row) => row.description },
+];
+
 function ParameterTable({ rows, entries }: { rows: Row[]; entries?: Entries<"parameters"> }) {
-  return (
-    <Table layout="fixed">
-      <Table.Thead>
-        <Table.Tr>
-          <Table.Th w="24%">{t("Name")}</Table.Th>
-          <Table.Th w={130}>{t("Type")}</Table.Th>
-          <Table.Th>{t("Default value")}</Table.Th>
-          <Table.Th>{t("Description")}</Table.Th>
-          <Table.Th w={84} />
-        </Table.Tr>
-      </Table.Thead>
-      <Table.Tbody>
-        {rows.map((row) => (
-          <Table.Tr key={row.name}>
-            <Table.Td className="wraps">
-              <b className="mono">{row.name}</b>
-              {row.required && <Badge ml="xs">{t("Required")}</Badge>}
-              {row.overridden && (
-                <Badge ml="xs" color="gray">
-                  {t("Overridden above")}
-                </Badge>
-              )}
-            </Table.Td>
-            <Table.Td>{TYPES[row.type as Parameter["type"]].label}</Table.Td>
-            <Table.Td>
-              {row.type === "secret" ? (
-                <Text size="sm" c="dimmed">
-                  {t("Never shown")}
-                </Text>
-              ) : (
-                <Text size="sm" truncate title={valueInWords(row.value)}>
-                  {valueInWords(row.value) || (hasOption(row.type, "calendar") ? t("Business date") : "–")}
-                  {row.calendar && ` · ${row.calendar}`}
-                </Text>
-              )}
-            </Table.Td>
-            <Table.Td c="dimmed" className="wraps">
-              {row.description}
-            </Table.Td>
-            <Table.Td py={0}>{entries && <EntryActions entries={entries} name={row.name} />}</Table.Td>
-          </Table.Tr>
-        ))}
-      </Table.Tbody>
-    </Table>
-  );
+  const actions = ({ name }: Row) => entries && <EntryActions entries={entries} name={name} />;
+  return <DataTable rows={rows} columns={COLUMNS} keyOf={({ name }) => name} actions={actions} />;
 }
 
 function Shared({ entries: { job, all, canEdit } }: { entries: Entries<"parameters"> }) {

@@ -4,11 +4,12 @@ import { useAll } from "@/api/hooks";
 import { toJson } from "@/api/json";
 import { t } from "@/i18n";
 import { useCan } from "@/shell/session";
+import { optionsOf } from "@/ui/inputs";
 import type { Field, FieldHint } from "@/ui/SchemaForm";
 import { ErrorNote } from "@/ui/states";
 import { useUnsaved } from "@/ui/unsaved";
 import { useJob, useJobSave, type Job } from "./editing";
-import { choice, Heading, optionsOf, picker, StructFields, ZONES } from "./fields";
+import { choice, Heading, picker, StructFields, ZONES } from "./fields";
 import { Holds } from "./Holds";
 
 const OVERLAPS = {

@@ -1,11 +1,11 @@
 /** A job's named entries: its parameters, triggers and conditions. */
 
-import { Button, Group, Text, TextInput } from "@mantine/core";
-import { IconPencil, IconPlus, IconTrash } from "@tabler/icons-react";
+import { Group, Text, TextInput } from "@mantine/core";
+import { IconPencil, IconTrash } from "@tabler/icons-react";
 import { useState, type ReactNode } from "react";
 import { t } from "@/i18n";
 import { useCan } from "@/shell/session";
-import { FormDialog, IconButton } from "@/ui/controls";
+import { FormDialog, IconButton, NewButton } from "@/ui/controls";
 import { useUnsaved } from "@/ui/unsaved";
 import { useJob, useJobSave, type Job } from "./editing";
 
@@ -45,11 +45,7 @@ export function AddEntry<S extends Section>({
   blank: Entry<S>;
 }) {
   if (!entries.canEdit) return null;
-  return (
-    <Button leftSection={<IconPlus size={15} />} onClick={() => entries.setDraft({ name: "", value: blank })}>
-      {label}
-    </Button>
-  );
+  return <NewButton onClick={() => entries.setDraft({ name: "", value: blank })}>{label}</NewButton>;
 }
 
 export function EntryActions<S extends Section>({ entries, name }: { entries: Entries<S>; name: string }) {

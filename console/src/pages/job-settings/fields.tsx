@@ -4,6 +4,7 @@ import { useState, type ReactNode } from "react";
 import { useAll } from "@/api/hooks";
 import { t } from "@/i18n";
 import { CodeEditor } from "@/ui/CodeEditor";
+import { optionsOf } from "@/ui/inputs";
 import { useApiSchemas } from "@/ui/schema";
 import { SchemaForm, type Field, type FieldHint } from "@/ui/SchemaForm";
 import { Loading } from "@/ui/states";
@@ -32,9 +33,6 @@ export function StructFields<T extends object>({ struct, fields, ...form }: Stru
     </div>
   );
 }
-
-export const optionsOf = (labels: Record<string, string>) =>
-  Object.entries(labels).map(([value, label]) => ({ value, label }));
 
 /** One of `labels`. An absent value is shown as `fallback`. */
 export const choice = (label: string, labels: Record<string, string>, fallback = "", description = ""): FieldHint => ({

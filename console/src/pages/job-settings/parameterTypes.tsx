@@ -2,7 +2,7 @@
 
 import { Textarea, TextInput } from "@mantine/core";
 import type { Schemas } from "@/api/client";
-import { toJson } from "@/api/json";
+import { valueInWords } from "@/api/json";
 import { t } from "@/i18n";
 import { JsonInput, type FieldHint } from "@/ui/SchemaForm";
 import { choice, picker, sqlField } from "./fields";
@@ -29,8 +29,6 @@ export const TYPES: Record<ParameterType, { label: string; example?: string; opt
 
 export const TYPE_CHOICES = Object.entries(TYPES).map(([value, { label }]) => ({ value, label }));
 export const hasOption = (type: string, option: string) => !!TYPES[type as ParameterType].options?.includes(option);
-export const valueInWords = (value: unknown) =>
-  typeof value === "string" ? value : value == null ? "" : toJson(value);
 
 /** For any type but a secret. The server reads text as the parameter's type, so a number keeps every digit. */
 export function valueField(type: ParameterType, label: string): FieldHint {

@@ -1,5 +1,5 @@
-import { Anchor, Badge, Button, Group, Table, Text, TextInput } from "@mantine/core";
-import { IconPlayerPlay, IconPlus, IconSearch, IconSitemap } from "@tabler/icons-react";
+import { Anchor, Badge } from "@mantine/core";
+import { IconPlayerPlay, IconSitemap } from "@tabler/icons-react";
 import { useState } from "react";
 import { Link } from "wouter";
 import type { Schemas } from "@/api/client";
@@ -8,19 +8,48 @@ import { t } from "@/i18n";
 import { StartDialog } from "@/pages/runs/StartDialog";
 import { useQueryParam } from "@/shell/location";
 import { useCan } from "@/shell/session";
-import { IconButton } from "@/ui/controls";
+import { IconButton, NewButton } from "@/ui/controls";
+import { DataTable, noteColumn, type Column } from "@/ui/DataTable";
+import { SearchInput } from "@/ui/inputs";
 import { Page } from "@/ui/Page";
 import { Empty, Loaded } from "@/ui/states";
-import { NewJobDialog } from "./dialogs";
+import { NewJobDialog } from "./NewJobDialog";
 
-const PAGE = 200;
+type Job = Schemas["JobItem"];
+
+const COLUMNS: Column<Job>[] = [
+  {
+    label: t("Job"),
+    cell: (job) => (
+      <>
+        <Anchor component={Link} href={`/jobs/${job.name}`} fw={500}>
+          {job.name}
+        </Anchor>
+        {!job.enabled && (
+          <Badge color="gray" ml="xs">
+            {t("Disabled")}
+          </Badge>
+        )}
+      </>
+    ),
+  },
+  noteColumn(t("Description"), "50%", (job) =>
+    [job.display_name !== job.name && job.display_name, job.description].filter(Boolean).join(" · "),
+  ),
+  { label: t("Project"), cell: (job) => job.project },
+  { label: t("Triggers"), cell: (job) => job.trigger_count || null },
+  {
+    label: t("Version"),
+    cell: (job) => (job.version ? `v${job.version}` : <Badge color="yellow">{t("Not published")}</Badge>),
+  },
+];
 
 export function JobList() {
   const jobs = useAll("jobs");
   const [text, setText] = useQueryParam("text");
   const [creating, setCreating] = useState(false);
   const canAuthor = useCan("author");
-  const matches = (job: Schemas["JobItem"]) =>
+  const matches = (job: Job) =>
     [job.name, job.display_name, job.description, job.project]
       .join("\n")
       .toLowerCase()
@@ -30,19 +59,8 @@ export function JobList() {
       title={t("Jobs")}
       actions={
         <>
-          <TextInput
-            w={240}
-            aria-label={t("Search")}
-            placeholder={t("Search")}
-            leftSection={<IconSearch size={14} />}
-            value={text}
-            onChange={(event) => setText(event.target.value)}
-          />
-          {canAuthor && (
-            <Button leftSection={<IconPlus size={15} />} onClick={() => setCreating(true)}>
-              {t("New job")}
-            </Button>
-          )}
+          <SearchInput value={text} onChange={setText} />
+          {canAuthor && <NewButton onClick={() => setCreating(true)}>{t("New job")}</NewButton>}
         </>
       }
     >
@@ -64,75 +82,28 @@ export function JobList() {
   );
 }
 
-function JobTable({ jobs }: { jobs: Schemas["JobItem"][] }) {
-  const [shown, setShown] = useState(PAGE);
+function JobTable({ jobs }: { jobs: Job[] }) {
   const [starting, setStarting] = useState<string>();
   const canOperate = useCan("operator");
   if (!jobs.length) return <Empty title={t("Nothing matches")} />;
+  const actions = ({ name, version, enabled }: Job) => (
+    <>
+      <Anchor component={Link} href={`/jobs/${name}/runs`} c="dimmed" mr={6}>
+        {t("Runs")}
+      </Anchor>
+      {canOperate && (
+        <IconButton
+          label={t("Run {job}", { job: name })}
+          icon={IconPlayerPlay}
+          disabled={!version || !enabled}
+          onClick={() => setStarting(name)}
+        />
+      )}
+    </>
+  );
   return (
     <>
-      <Table style={{ whiteSpace: "nowrap" }}>
-        <Table.Thead>
-          <Table.Tr>
-            <Table.Th>{t("Job")}</Table.Th>
-            <Table.Th w="50%">{t("Description")}</Table.Th>
-            <Table.Th>{t("Project")}</Table.Th>
-            <Table.Th>{t("Triggers")}</Table.Th>
-            <Table.Th>{t("Version")}</Table.Th>
-            <Table.Th w={90} />
-          </Table.Tr>
-        </Table.Thead>
-        <Table.Tbody>
-          {jobs.slice(0, shown).map((job) => {
-            const about = [job.display_name !== job.name && job.display_name, job.description]
-              .filter(Boolean)
-              .join(" · ");
-            return (
-              <Table.Tr key={job.name}>
-                <Table.Td>
-                  <Anchor component={Link} href={`/jobs/${job.name}`} fw={500}>
-                    {job.name}
-                  </Anchor>
-                  {!job.enabled && (
-                    <Badge color="gray" ml="xs">
-                      {t("Disabled")}
-                    </Badge>
-                  )}
-                </Table.Td>
-                <Table.Td maw={0}>
-                  <Text size="sm" c="dimmed" truncate title={about}>
-                    {about}
-                  </Text>
-                </Table.Td>
-                <Table.Td>{job.project}</Table.Td>
-                <Table.Td>{job.trigger_count || "–"}</Table.Td>
-                <Table.Td>
-                  {job.version ? `v${job.version}` : <Badge color="yellow">{t("Not published")}</Badge>}
-                </Table.Td>
-                <Table.Td py={0}>
-                  <Group gap="xs" wrap="nowrap">
-                    <Anchor component={Link} href={`/jobs/${job.name}/runs`} c="dimmed">
-                      {t("Runs")}
-                    </Anchor>
-                    {canOperate && job.version && job.enabled && (
-                      <IconButton
-                        label={t("Run {job}", { job: job.name })}
-                        icon={IconPlayerPlay}
-                        onClick={() => setStarting(job.name)}
-                      />
-                    )}
-                  </Group>
-                </Table.Td>
-              </Table.Tr>
-            );
-          })}
-        </Table.Tbody>
-      </Table>
-      {jobs.length > shown && (
-        <Button variant="default" mx="auto" onClick={() => setShown(shown + PAGE)}>
-          {t("Show more")}
-        </Button>
-      )}
+      <DataTable rows={jobs} columns={COLUMNS} keyOf={({ name }) => name} actions={actions} />
       {starting && <StartDialog job={starting} onClose={() => setStarting(undefined)} />}
     </>
   );

@@ -1,16 +1,18 @@
 import { ActionIcon, Badge, Button, Menu } from "@mantine/core";
 import { IconDots, IconPlayerPlay } from "@tabler/icons-react";
 import { Suspense, useState } from "react";
-import { Link, useParams } from "wouter";
+import { useParams } from "wouter";
 import { api } from "@/api/client";
 import { useAction, useGet } from "@/api/hooks";
 import { t } from "@/i18n";
 import { StartDialog } from "@/pages/runs/StartDialog";
+import { navigate } from "@/shell/location";
 import { jobTabs } from "@/shell/registry";
 import { useCan } from "@/shell/session";
-import { Page } from "@/ui/Page";
+import { Confirm } from "@/ui/controls";
+import { HeaderTabs, Page } from "@/ui/Page";
 import { Loaded, Loading } from "@/ui/states";
-import { DeleteJobDialog, NewJobDialog } from "./dialogs";
+import { NewJobDialog } from "./NewJobDialog";
 
 export function JobPage() {
   const { job, tab } = useParams<{ job: string; tab?: string }>();
@@ -32,18 +34,7 @@ export function JobPage() {
       beside={
         <>
           {!enabled && <Badge color="gray">{t("Disabled")}</Badge>}
-          <nav className="header-tabs">
-            {jobTabs.map(({ id, label }) => (
-              <Link
-                key={id}
-                href={`/jobs/${job}/${id}`}
-                className="nav-link"
-                aria-current={id === active.id ? "page" : undefined}
-              >
-                {label}
-              </Link>
-            ))}
-          </nav>
+          <HeaderTabs base={`/jobs/${job}`} tabs={jobTabs} active={active.id} />
         </>
       }
       actions={
@@ -89,7 +80,15 @@ export function JobPage() {
       </Suspense>
       {dialog === "start" && <StartDialog job={job} onClose={close} />}
       {dialog === "copy" && <NewJobDialog copyOf={job} onClose={close} />}
-      {dialog === "delete" && <DeleteJobDialog job={job} onClose={close} />}
+      {dialog === "delete" && (
+        <Confirm
+          title={t("Delete {job}", { job })}
+          text={t("Its settings, triggers and draft are deleted. Its runs stay readable.")}
+          submit={t("Delete")}
+          act={() => api.delete("jobs/{job}", { path }).then(() => navigate("/jobs"))}
+          onClose={close}
+        />
+      )}
     </Page>
   );
 }

@@ -1,10 +1,10 @@
-import { Anchor, Text, TextInput } from "@mantine/core";
-import { IconSearch } from "@tabler/icons-react";
+import { Anchor, Text } from "@mantine/core";
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { useDeferredValue, useEffect, useLayoutEffect, useRef, useState } from "react";
 import { apiUrl } from "@/api/client";
 import { watch } from "@/api/events";
 import { t } from "@/i18n";
+import { SearchInput } from "@/ui/inputs";
 import { Empty, ErrorNote, Loading } from "@/ui/states";
 import { LogLines, type Piece } from "./logLines";
 import { nameOf, type Visit } from "./run";
@@ -59,13 +59,7 @@ export function Log({ runId, visit }: { runId: string; visit: Visit }) {
         <Text size="sm" c="dimmed" mr="auto">
           {log.dropped > 0 && t("The first {count} lines are only in the download", { count: log.dropped })}
         </Text>
-        <TextInput
-          aria-label={t("Filter lines")}
-          placeholder={t("Filter lines")}
-          leftSection={<IconSearch size={14} />}
-          value={typed}
-          onChange={(event) => setTyped(event.target.value)}
-        />
+        <SearchInput placeholder={t("Filter lines")} value={typed} onChange={setTyped} />
         <Anchor
           fz="sm"
           px={6}

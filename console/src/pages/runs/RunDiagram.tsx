@@ -1,3 +1,5 @@
+import { Button } from "@mantine/core";
+import { IconSitemap } from "@tabler/icons-react";
 import type { Connection, Element } from "bpmn-js/lib/model/Types";
 import Viewer from "bpmn-js/lib/NavigatedViewer";
 import Outline from "bpmn-js/lib/features/outline";
@@ -6,7 +8,8 @@ import { canvasOptions, elementsOf, findElement, load, reveal, selectionOf } fro
 import { Marks, type Mark } from "@/diagram/marks";
 import { Stage } from "@/diagram/Stage";
 import { realId } from "@/diagram/xml";
-import { ErrorNote } from "@/ui/states";
+import { t } from "@/i18n";
+import { Empty, ErrorNote } from "@/ui/states";
 import { STATES, type State } from "@/ui/status";
 import { foremost, visitsByNode, type Run } from "./run";
 
@@ -16,7 +19,26 @@ type Props = { run: Run; xml: string; selected?: string; onSelect: (node: Picked
 // So that colour is not the only sign of a state.
 const SIGNS: Partial<Record<State, string>> = { failed: "✕", unknown: "?", held: "‖", waiting: "…", skipped: "»" };
 
-export function RunDiagram({ run, xml, selected, onSelect }: Props) {
+/** Drawing holds up the page for about a second for each thousand flows. */
+const MOST_FLOWS_UNASKED = 3000;
+
+export function RunDiagram(props: Props) {
+  const [wanted, setWanted] = useState(() => props.xml.split("sourceRef=").length <= MOST_FLOWS_UNASKED);
+  if (wanted) return <Drawing {...props} />;
+  return (
+    <Empty
+      icon={IconSitemap}
+      title={t("This diagram is very large")}
+      hint={t("Drawing it may take a while. The timeline lists every node that has started.")}
+    >
+      <Button variant="default" onClick={() => setWanted(true)}>
+        {t("Draw it")}
+      </Button>
+    </Empty>
+  );
+}
+
+function Drawing({ run, xml, selected, onSelect }: Props) {
   const host = useRef<HTMLDivElement>(null);
   const [shown, setShown] = useState<{ viewer: Viewer; marks: Marks }>();
   const [error, setError] = useState<Error>();
@@ -30,6 +52,9 @@ export function RunDiagram({ run, xml, selected, onSelect }: Props) {
   useEffect(() => {
     const viewer = new Viewer(canvasOptions(host.current!, Outline));
     viewer.on("element.click", (event: { element: Element }) => clicked(event));
+    viewer.on("shape.add", ({ element: { businessObject: model } }: { element: Element }) => {
+      if (model.$instanceOf("bpmn:Activity")) model.name ||= realId(model.id); // as the timeline names it
+    });
     load(viewer, xml, run.job).then(() => setShown({ viewer, marks: new Marks(viewer) }), setError);
     return () => viewer.destroy();
   }, [xml, run.job]);
@@ -69,12 +94,11 @@ function marksOf(run: Run, viewer: Viewer): Map<string, Mark> {
   const visitsAt = (node: Connection["source"]) => visits.get(realId(node!.id)) ?? [];
   const left = (node: Connection["source"]) =>
     visitsAt(node).some(({ state }) => state === "succeeded" || state === "skipped");
-  for (const { id, source, target } of elementsOf(viewer).filter(
-    ({ type }) => type === "bpmn:SequenceFlow",
-  ) as Connection[]) {
+  for (const flow of elementsOf(viewer).filter(({ type }) => type === "bpmn:SequenceFlow") as Connection[]) {
+    const { id, source, target } = flow;
     if (!left(source) || !visitsAt(target).length) continue;
-    const onlyWayIn = target!.incoming.filter((flow) => left(flow.source)).length === 1;
-    const onlyWayOut = source!.outgoing.filter((flow) => visitsAt(flow.target).length).length === 1;
+    const onlyWayIn = target!.incoming.every((other) => other === flow || !left(other.source));
+    const onlyWayOut = source!.outgoing.every((other) => other === flow || !visitsAt(other.target).length);
     if (onlyWayIn || onlyWayOut || source!.type === "bpmn:ParallelGateway") marks.set(realId(id), { tone: "teal" });
   }
   return marks;

@@ -10,17 +10,17 @@ import { useCan } from "@/shell/session";
 import { IconButton } from "@/ui/controls";
 import { Page } from "@/ui/Page";
 import { Empty, Failed, Loaded, Loading } from "@/ui/states";
-import { StatusBadge } from "@/ui/status";
 import { Duration, Time } from "@/ui/time";
-import { History, Related, Variables } from "./details";
+import { History, Related } from "./details";
 import { RerunDialog, RunActionDialog } from "./dialogs";
 import { Facts } from "./Facts";
 import { Log } from "./Log";
 import { NodePanel } from "./NodePanel";
 import { canChange, foremost, isLive, isTroubled, useLiveRun, type Run, type Visit } from "./run";
 import { RunDiagram, type Picked } from "./RunDiagram";
-import { RunLink, shortId } from "./RunTable";
+import { RunLink, RunStatus, shortId } from "./RunTable";
 import { Timeline } from "./Timeline";
+import { Variables } from "./Variables";
 import { Waiting } from "./Waiting";
 
 type Choice = { node?: Picked; visit?: number };
@@ -61,8 +61,10 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
       parent={{ label: job, href: `/jobs/${job}/runs` }}
       beside={
         <>
-          <StatusBadge state={run.status} />
-          {run.needs_decision && isLive(run) && <Badge color="orange">{t("Needs a decision")}</Badge>}
+          <Text size="sm" c="dimmed" title={t("Business date")}>
+            <time>{run.business_date}</time>
+          </Text>
+          <RunStatus run={run} />
           {stale && <Badge color="gray">{t("Not updating")}</Badge>}
         </>
       }
@@ -144,7 +146,7 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
               onRerun={() => setDialog({ action: "rerun", from: node.id })}
             />
           ) : (
-            <Overview run={run} />
+            <Overview run={run} onSelect={choose} />
           )}
         </aside>
       </div>
@@ -158,7 +160,7 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
   );
 }
 
-function Overview({ run }: { run: Run }) {
+function Overview({ run, onSelect }: { run: Run; onSelect: (visit: Visit) => void }) {
   return (
     <Stack gap="sm" p="md">
       <Text fw={600}>{t("Overview")}</Text>
@@ -167,7 +169,7 @@ function Overview({ run }: { run: Run }) {
           <div className="wraps mono error-text">{run.error}</div>
         </Alert>
       )}
-      <Waiting run={run} />
+      <Waiting run={run} onSelect={onSelect} />
       <Facts
         rows={[
           [

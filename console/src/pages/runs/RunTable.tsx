@@ -1,7 +1,8 @@
-import { Anchor, Badge, Group, Table, Text } from "@mantine/core";
+import { Anchor, Badge, Group } from "@mantine/core";
 import { Link } from "wouter";
 import type { Schemas } from "@/api/client";
 import { t } from "@/i18n";
+import { DataTable, noteColumn, type Column } from "@/ui/DataTable";
 import { StatusBadge } from "@/ui/status";
 import { Duration, Time } from "@/ui/time";
 
@@ -24,7 +25,7 @@ export function RunLink({ id }: { id: string }) {
   );
 }
 
-function noteOf(run: Summary): string {
+export function noteOf(run: Summary): string {
   if (run.waiting_for) return GATES[run.waiting_for];
   if (run.error) return run.error;
   if (run.rerun_of) return t("Rerun");
@@ -32,56 +33,37 @@ function noteOf(run: Summary): string {
   return run.trigger ? t("Trigger {name}", { name: run.trigger }) : "";
 }
 
-export function RunTable({ runs, hideJob }: { runs: Summary[]; hideJob?: boolean }) {
+/** The status, and whether the run will stand still unless someone acts. */
+export function RunStatus({ run }: { run: Summary }) {
+  const running = run.status === "running";
   return (
-    <Table style={{ whiteSpace: "nowrap" }}>
-      <Table.Thead>
-        <Table.Tr>
-          <Table.Th>{t("Run")}</Table.Th>
-          {!hideJob && <Table.Th>{t("Job")}</Table.Th>}
-          <Table.Th>{t("Status")}</Table.Th>
-          <Table.Th>{t("Business date")}</Table.Th>
-          <Table.Th>{t("Started")}</Table.Th>
-          <Table.Th>{t("Duration")}</Table.Th>
-          <Table.Th w="40%">{t("Note")}</Table.Th>
-        </Table.Tr>
-      </Table.Thead>
-      <Table.Tbody>
-        {runs.map((run) => (
-          <Table.Tr key={run.id}>
-            <Table.Td>
-              <RunLink id={run.id} />
-            </Table.Td>
-            {!hideJob && (
-              <Table.Td>
-                <Anchor component={Link} href={`/runs/${run.id}`} c="inherit" fw={500} tabIndex={-1}>
-                  {run.job}
-                </Anchor>
-              </Table.Td>
-            )}
-            <Table.Td>
-              <Group gap={6} wrap="nowrap">
-                <StatusBadge state={run.status} />
-                {run.needs_decision && run.status === "running" && (
-                  <Badge color="orange">{t("Needs a decision")}</Badge>
-                )}
-              </Group>
-            </Table.Td>
-            <Table.Td>{run.business_date}</Table.Td>
-            <Table.Td>
-              <Time at={run.started_at} />
-            </Table.Td>
-            <Table.Td>
-              <Duration from={run.started_at} to={run.ended_at} />
-            </Table.Td>
-            <Table.Td maw={0}>
-              <Text size="sm" c="dimmed" truncate title={noteOf(run)}>
-                {noteOf(run)}
-              </Text>
-            </Table.Td>
-          </Table.Tr>
-        ))}
-      </Table.Tbody>
-    </Table>
+    <Group gap={6} wrap="nowrap">
+      <StatusBadge state={run.status} />
+      {running && run.needs_decision && <Badge color="orange">{t("Needs a decision")}</Badge>}
+      {running && run.needs_person && <Badge color="grape">{t("Waits for a person")}</Badge>}
+    </Group>
   );
+}
+
+const JOB: Column<Summary> = {
+  label: t("Job"),
+  cell: (run) => (
+    <Anchor component={Link} href={`/runs/${run.id}`} c="inherit" fw={500} tabIndex={-1}>
+      {run.job}
+    </Anchor>
+  ),
+};
+const COLUMNS: Column<Summary>[] = [
+  { label: t("Run"), cell: (run) => <RunLink id={run.id} /> },
+  JOB,
+  { label: t("Status"), cell: (run) => <RunStatus run={run} /> },
+  { label: t("Business date"), cell: (run) => run.business_date },
+  { label: t("Started"), cell: (run) => <Time at={run.started_at} /> },
+  { label: t("Duration"), cell: (run) => <Duration from={run.started_at} to={run.ended_at} /> },
+  noteColumn(t("Note"), "40%", noteOf),
+];
+
+export function RunTable({ runs, hideJob }: { runs: Summary[]; hideJob?: boolean }) {
+  const columns = hideJob ? COLUMNS.filter((column) => column !== JOB) : COLUMNS;
+  return <DataTable rows={runs} columns={columns} keyOf={({ id }) => id} />;
 }

@@ -1,11 +1,12 @@
-import { Text, TextInput } from "@mantine/core";
+import { Text } from "@mantine/core";
 import { useState } from "react";
 import { api, type Schemas } from "@/api/client";
 import { useAction, useGet } from "@/api/hooks";
-import { toJson } from "@/api/json";
+import { toJson, valueInWords } from "@/api/json";
 import { t } from "@/i18n";
 import { navigate } from "@/shell/location";
 import { FormDialog } from "@/ui/controls";
+import { DateInput } from "@/ui/inputs";
 import type { JsonSchema } from "@/ui/schema";
 import { JsonInput, SchemaForm } from "@/ui/SchemaForm";
 
@@ -15,7 +16,7 @@ export const useIdempotencyKey = () =>
 
 /** Text is read by the server as the parameter's type. The default shows as a placeholder. */
 function schemaOf({ type, value, description }: Schemas["Parameter"]): JsonSchema {
-  const common = { description, default: typeof value === "string" ? value : value == null ? "" : toJson(value) };
+  const common = { description, default: valueInWords(value) };
   if (type === "boolean") return { ...common, enum: [true, false] };
   return type === "list" || type === "map" ? common : { ...common, type: "string" };
 }
@@ -53,14 +54,12 @@ export function StartDialog({ job, onClose }: { job: string; onClose: () => void
           {t("This runs version {version}, without any unpublished changes.", { version })}
         </Text>
       )}
-      <TextInput
+      <DateInput
         data-autofocus
-        type="date"
-        max="9999-12-31"
         label={t("Business date")}
         description={t("Leave it empty for today's")}
         value={date}
-        onChange={(event) => setDate(event.target.value)}
+        onChange={setDate}
       />
       {parameters.length > 0 && <SchemaForm schema={schema} hints={hints} value={given} onChange={setGiven} />}
       <JsonInput label={t("Other variables")} placeholder='{"name": "value"}' value={extra} onChange={setExtra} />

@@ -1,17 +1,17 @@
-import { Alert, Paper, Text } from "@mantine/core";
+import { Alert, Anchor, Paper, Text } from "@mantine/core";
 import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
 import { translated } from "@/sentences";
 import { labelOf } from "@/ui/schema";
 import { Time } from "@/ui/time";
 import { Facts } from "./Facts";
-import { nameOf, type Run } from "./run";
+import { nameOf, type Run, type Visit } from "./run";
 import { GATES } from "./RunTable";
 
 const MOST_NODES = 8;
 
 /** Why the run, or any of its nodes, is not moving. */
-export function Waiting({ run }: { run: Run }) {
+export function Waiting({ run, onSelect }: { run: Run; onSelect: (visit: Visit) => void }) {
   const gate = run.waiting_for;
   const checks = useGet("runs/{id}/conditions", { path: { id: run.id } }, { enabled: !!gate, refetchInterval: 2000 });
   const stalled = run.nodes.filter((visit) => visit.waiting_for && !visit.type.endsWith("Gateway"));
@@ -42,9 +42,9 @@ export function Waiting({ run }: { run: Run }) {
       {stalled.length > 0 && (
         <Alert color="yellow" p="xs" className="wraps">
           {stalled.slice(0, MOST_NODES).map((visit) => (
-            <div key={visit.visit}>
+            <Anchor key={visit.visit} component="button" display="block" ta="left" onClick={() => onSelect(visit)}>
               {t("{node} waits for {what}", { node: nameOf(visit), what: t(visit.waiting_for!) })}
-            </div>
+            </Anchor>
           ))}
           {stalled.length > MOST_NODES && t("The timeline lists the rest.")}
         </Alert>

@@ -1,67 +1,16 @@
-import { Button, Group, Spoiler, Table, Text } from "@mantine/core";
-import { IconPencil } from "@tabler/icons-react";
-import { useState } from "react";
+import { Group, Text } from "@mantine/core";
 import { useGet } from "@/api/hooks";
-import { toJson } from "@/api/json";
 import { t } from "@/i18n";
-import { useCan } from "@/shell/session";
-import { IconButton } from "@/ui/controls";
+import { DataTable, type Column } from "@/ui/DataTable";
 import { labelOf } from "@/ui/schema";
 import { Empty } from "@/ui/states";
 import { StatusBadge } from "@/ui/status";
 import { Time } from "@/ui/time";
-import { VariableDialog } from "./dialogs";
 import { ACTIONS } from "./NodePanel";
-import { canChange, nameOf, type Run } from "./run";
+import { nameOf, type Run } from "./run";
 import { RunLink, RunTable } from "./RunTable";
 
-const MOST_CHARACTERS = 100_000;
 const MOST_CHILDREN = 500;
-
-export function Variables({ run }: { run: Run }) {
-  const editable = useCan("operator") && canChange(run);
-  const [editing, setEditing] = useState<string>();
-  const entries = Object.entries(run.variables);
-  return (
-    <div className="scrolls">
-      {!entries.length && <Empty title={t("No variables")} />}
-      <Table>
-        <Table.Tbody>
-          {entries.map(([name, value]) => {
-            const json = toJson(value, 2);
-            return (
-              <Table.Tr key={name} style={{ verticalAlign: "top" }}>
-                <Table.Td w={220} className="mono wraps">
-                  {name}
-                </Table.Td>
-                <Table.Td className="mono wraps">
-                  <Spoiler maxHeight={76} showLabel={t("Show more")} hideLabel={t("Show less")}>
-                    {json.length > MOST_CHARACTERS ? `${json.slice(0, MOST_CHARACTERS)}…` : json}
-                  </Spoiler>
-                </Table.Td>
-                {editable && (
-                  <Table.Td w={50} py={2}>
-                    <IconButton
-                      label={t("Change {name}", { name })}
-                      icon={IconPencil}
-                      onClick={() => setEditing(name)}
-                    />
-                  </Table.Td>
-                )}
-              </Table.Tr>
-            );
-          })}
-        </Table.Tbody>
-      </Table>
-      {editable && (
-        <Button variant="default" m="sm" onClick={() => setEditing("")}>
-          {t("Set a variable")}
-        </Button>
-      )}
-      {editing !== undefined && <VariableDialog run={run} name={editing} onClose={() => setEditing(undefined)} />}
-    </div>
-  );
-}
 
 export function Related({ run }: { run: Run }) {
   const reruns = useGet("runs", { query: { rerun_of: run.id } }, { refetchInterval: 3000 }).data?.items ?? [];
@@ -98,22 +47,19 @@ export function Related({ run }: { run: Run }) {
   );
 }
 
+const INTERVENTIONS: Column<Run["actions"][number]>[] = [
+  { label: t("Time"), cell: ({ at }) => <Time at={at} /> },
+  { label: t("User"), cell: ({ user }) => user },
+  { label: t("Action"), cell: ({ action }) => ACTIONS[action as keyof typeof ACTIONS] ?? labelOf(action) },
+  { label: t("Node"), cell: ({ node }) => node },
+  { label: t("Reason"), width: "45%", cell: ({ reason }) => reason },
+];
+
 export function History({ run }: { run: Run }) {
   if (!run.actions.length) return <Empty title={t("No one has intervened")} />;
   return (
     <div className="scrolls">
-      <Table
-        data={{
-          head: [t("Time"), t("User"), t("Action"), t("Node"), t("Reason")],
-          body: run.actions.map(({ at, user, action, node, reason }) => [
-            <Time at={at} />,
-            user,
-            ACTIONS[action as keyof typeof ACTIONS] ?? labelOf(action),
-            node,
-            <span className="wraps">{reason}</span>,
-          ]),
-        }}
-      />
+      <DataTable rows={run.actions} columns={INTERVENTIONS} keyOf={(_, index) => index} />
     </div>
   );
 }

@@ -1,8 +1,8 @@
-import { Text, Tooltip } from "@mantine/core";
+import { Tooltip } from "@mantine/core";
 import type { Schemas } from "@/api/client";
 import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
-import { Loaded } from "@/ui/states";
+import { Loaded, Nothing } from "@/ui/states";
 import { STATES } from "@/ui/status";
 import { formatDuration } from "@/ui/time";
 import { addDays } from "./dates";
@@ -39,12 +39,7 @@ function Bars({ days, series: all, stacked, format, onPick }: BarsProps) {
   const top = Math.max(
     ...days.map((day) => series.reduce((sum, { of }) => (stacked ? sum + of(day) : Math.max(sum, of(day))), 0)),
   );
-  if (!top)
-    return (
-      <Text size="sm" c="dimmed" ta="center" py="lg">
-        {t("No data for these {count} days", { count: DAYS })}
-      </Text>
-    );
+  if (!top) return <Nothing>{t("No data for these {count} days", { count: DAYS })}</Nothing>;
   const paint = (color: string) => `var(--mantine-color-${color})`;
   return (
     <div className="chart">

@@ -26,7 +26,7 @@ function Day({ overview, only, setOnly }: DayProps) {
     <Stack gap="sm" miw={0}>
       {Object.keys(earlier).length > 0 && (
         <Alert color="orange" p="xs">
-          {t("Earlier dates still have runs that need help:")}
+          {t("Earlier dates have unfinished runs:")}
           {Object.entries(earlier).map(([date, count]) => (
             <Anchor key={date} component={Link} href={`/today?date=${date}`} ml="sm">
               <time>

@@ -1,8 +1,9 @@
-import { Group, Text, TextInput } from "@mantine/core";
+import { Group, Text } from "@mantine/core";
 import { IconChevronLeft, IconChevronRight } from "@tabler/icons-react";
 import { useState } from "react";
 import { locale, t } from "@/i18n";
 import { IconButton } from "@/ui/controls";
+import { DateInput } from "@/ui/inputs";
 
 const DAY_MS = 86_400_000;
 const isDate = (text: string) => /^(19|20|21)\d\d-\d\d-\d\d$/.test(text) && !Number.isNaN(Date.parse(text));
@@ -27,12 +28,10 @@ export function DateStepper({ value, onChange }: { value: string; onChange: (day
         disabled={!known}
         onClick={() => onChange(addDays(value, -1))}
       />
-      <TextInput
-        type="date"
-        max="2199-12-31"
+      <DateInput
         aria-label={t("Business date")}
         value={typing ?? value}
-        onChange={(event) => type(event.target.value)}
+        onChange={type}
         onBlur={() => setTyping(undefined)}
       />
       <IconButton

@@ -6,7 +6,7 @@ import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
 import { translated } from "@/sentences";
 import { alertHref } from "@/pages/alerts/alerts";
-import { GATES } from "@/pages/runs/RunTable";
+import { GATES, noteOf } from "@/pages/runs/RunTable";
 import { Duration, Time } from "@/ui/time";
 import { Panel } from "./Panel";
 
@@ -15,6 +15,7 @@ type Run = Schemas["RunSummary"];
 /** The most urgent first. `status` is the filter that lists all of them among the runs. */
 export const GROUPS = {
   decision: { label: t("Needs a decision"), color: "orange", status: "running" },
+  person: { label: t("Waits for a person"), color: "grape", status: "running" },
   failed: { label: t("Failed"), color: "red", status: "failed" },
   late: { label: t("Late"), color: "pink", status: "" },
   waiting: { label: t("Waiting"), color: "yellow", status: "pending" },
@@ -61,13 +62,10 @@ function Awaited({ run }: { run: Run }) {
   ));
 }
 
-function noteOf(run: Run, group: GroupName, explained: boolean): ReactNode {
-  if (run.waiting_for)
-    return explained && run.waiting_for === "conditions" ? <Awaited run={run} /> : GATES[run.waiting_for];
+function explanation(run: Run, group: GroupName, inFull: boolean): ReactNode {
+  if (inFull && run.waiting_for === "conditions") return <Awaited run={run} />;
   if (group === "decision") return t("A node has failed, or its outcome is unknown");
-  return (
-    run.error ?? (run.parent ? t("Called by another job") : run.trigger && t("Trigger {name}", { name: run.trigger }))
-  );
+  return group === "person" ? t("A node is held, or waits for an approval") : noteOf(run);
 }
 
 function rowsOf(name: GroupName, overview: Schemas["Overview"]) {
@@ -98,7 +96,7 @@ function rowsOf(name: GroupName, overview: Schemas["Overview"]) {
       at={run.started_at ?? run.scheduled_at ?? run.created_at}
       end={run.started_at && <Duration from={run.started_at} to={run.ended_at} />}
     >
-      {noteOf(run, name, index < MOST_EXPLAINED)}
+      {explanation(run, name, index < MOST_EXPLAINED)}
     </Row>
   ));
 }

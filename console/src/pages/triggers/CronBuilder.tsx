@@ -1,7 +1,8 @@
 import { Button, Group, Input, NativeSelect, SegmentedControl, Stack, TextInput } from "@mantine/core";
 import { t } from "@/i18n";
-import { optionsOf } from "@/pages/job-settings/fields";
-import { fromCron, STEPS, toCron, USUAL, WEEKDAY_NAMES, WEEKDAYS, type Recipe } from "./cron";
+import { optionsOf } from "@/ui/inputs";
+import { WEEKDAY_NAMES, WEEKDAYS } from "@/ui/weekdays";
+import { fromCron, STEPS, toCron, USUAL, type Recipe } from "./cron";
 
 const PERIODS = { minutes: t("By the minute"), hour: t("Hourly"), day: t("Daily or weekly"), month: t("Monthly") };
 const upTo = (count: number) =>

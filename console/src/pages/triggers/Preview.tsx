@@ -9,7 +9,7 @@ import { parseJson, toJson } from "@/api/json";
 import { language, locale, t } from "@/i18n";
 import { IconButton } from "@/ui/controls";
 import { ErrorNote, Loading } from "@/ui/states";
-import { WEEKDAY_NAMES } from "./cron";
+import { WEEKDAY_NAMES } from "@/ui/weekdays";
 
 export type Trigger = Schemas["TriggerView"]["trigger"];
 

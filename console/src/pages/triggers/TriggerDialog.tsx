@@ -2,9 +2,11 @@ import { NativeSelect, Stack } from "@mantine/core";
 import { t } from "@/i18n";
 import { useJob } from "@/pages/job-settings/editing";
 import { EntryDialog, type Entries } from "@/pages/job-settings/entries";
-import { choice, optionsOf, picker, StructFields, ZONES } from "@/pages/job-settings/fields";
+import { choice, picker, StructFields, ZONES } from "@/pages/job-settings/fields";
+import { optionsOf } from "@/ui/inputs";
 import type { FieldHint } from "@/ui/SchemaForm";
-import { toCron, USUAL, WEEKDAY_NAMES, WEEKDAYS } from "./cron";
+import { WEEKDAY_NAMES, WEEKDAYS } from "@/ui/weekdays";
+import { toCron, USUAL } from "./cron";
 import { CronBuilder, WeekdayPicker } from "./CronBuilder";
 import { Preview, type Trigger } from "./Preview";
 

@@ -1,4 +1,4 @@
-import { Alert, Badge, Button, Code, Group, Paper, Radio, Stack, Table, Text } from "@mantine/core";
+import { Alert, Button, Code, Group, Paper, Radio, Stack, Text } from "@mantine/core";
 import { IconCalendarTime } from "@tabler/icons-react";
 import { useState } from "react";
 import { api, type Schemas } from "@/api/client";
@@ -6,17 +6,20 @@ import { useAction, useGet } from "@/api/hooks";
 import { language, t } from "@/i18n";
 import { useJob } from "@/pages/job-settings/editing";
 import { AddEntry, EntryActions, useEntries, type Entries } from "@/pages/job-settings/entries";
-import { Heading, optionsOf } from "@/pages/job-settings/fields";
+import { Heading } from "@/pages/job-settings/fields";
 import { useCan } from "@/shell/session";
 import { FormDialog } from "@/ui/controls";
+import { DataTable, type Column } from "@/ui/DataTable";
+import { optionsOf } from "@/ui/inputs";
 import { Empty, Loaded } from "@/ui/states";
+import { DotBadge, type Look } from "@/ui/status";
 import { Time } from "@/ui/time";
 import { Month, NextFires } from "./Preview";
 import { BLANK, CATCH_UPS, KINDS, TriggerDialog } from "./TriggerDialog";
 
 type View = Schemas["TriggerView"];
 
-const STATES: Record<View["state"], { label: string; color: string }> = {
+const STATES: Record<View["state"], Look> = {
   active: { label: t("Armed"), color: "teal" },
   paused: { label: t("Paused"), color: "yellow" },
   disabled: { label: t("Disabled"), color: "gray" },
@@ -46,38 +49,25 @@ function ResumeDialog({ job, name, onClose }: { job: string; name: string; onClo
   );
 }
 
-function Misses({ misses }: { misses: View["misses"] }) {
-  return (
-    <Table horizontalSpacing={6} verticalSpacing={4}>
-      <Table.Thead>
-        <Table.Tr>
-          <Table.Th>{t("Recent misses")}</Table.Th>
-          <Table.Th>{t("Missed")}</Table.Th>
-          <Table.Th>{t("Started late")}</Table.Th>
-          <Table.Th>{t("Reason")}</Table.Th>
-        </Table.Tr>
-      </Table.Thead>
-      <Table.Tbody>
-        {misses.map((miss) => (
-          <Table.Tr key={miss.first}>
-            <Table.Td>
-              <Time at={miss.first} />
-              {miss.count > 1 && (
-                <>
-                  {" "}
-                  – <Time at={miss.last} />
-                </>
-              )}
-            </Table.Td>
-            <Table.Td>{miss.count}</Table.Td>
-            <Table.Td>{miss.caught_up}</Table.Td>
-            <Table.Td className="wraps">{t(miss.reason)}</Table.Td>
-          </Table.Tr>
-        ))}
-      </Table.Tbody>
-    </Table>
-  );
-}
+const MISSES: Column<View["misses"][number]>[] = [
+  {
+    label: t("Recent misses"),
+    cell: ({ first, last, count }) => (
+      <>
+        <Time at={first} />
+        {count > 1 && (
+          <>
+            {" "}
+            – <Time at={last} />
+          </>
+        )}
+      </>
+    ),
+  },
+  { label: t("Missed"), cell: (miss) => miss.count },
+  { label: t("Started late"), cell: (miss) => miss.caught_up },
+  { label: t("Reason"), width: "40%", cell: (miss) => t(miss.reason) },
+];
 
 function TriggerCard({ entries, view }: { entries: Entries<"triggers">; view: View }) {
   const { job, name, trigger, state, next } = view;
@@ -87,23 +77,13 @@ function TriggerCard({ entries, view }: { entries: Entries<"triggers">; view: Vi
   const pause = useAction(() => api.post("jobs/{job}/triggers/{name}/pause", { path: { job, name } }));
   const problem = view.warning ?? (state !== "paused" && view.reason);
   return (
-    <Paper
-      component="section"
-      aria-label={name}
-      withBorder
-      p="sm"
-
-      className="trigger-columns"
-      display="grid"
-    >
+    <Paper component="section" aria-label={name} withBorder p="sm" className="trigger-columns" display="grid">
       <Stack gap="xs">
         <Group gap="xs">
           <Text fw={600} className="wraps">
             {name}
           </Text>
-          <Badge color={STATES[state].color} leftSection={<span className="dot" />}>
-            {STATES[state].label}
-          </Badge>
+          <DotBadge {...STATES[state]} />
           <Group gap={6} ml="auto">
             {canOperate &&
               (state === "paused" ? (
@@ -135,7 +115,7 @@ function TriggerCard({ entries, view }: { entries: Entries<"triggers">; view: Vi
             <NextFires times={next} />
           </div>
         )}
-        {view.misses.length > 0 && <Misses misses={view.misses} />}
+        {view.misses.length > 0 && <DataTable rows={view.misses} columns={MISSES} keyOf={({ first }) => first} />}
       </Stack>
       {next.length > 0 && <Month trigger={{ ...trigger, timezone: trigger.timezone || zone }} from={next[0]} />}
       {resuming && <ResumeDialog job={job} name={name} onClose={() => setResuming(false)} />}

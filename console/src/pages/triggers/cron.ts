@@ -1,13 +1,6 @@
 /** The cron expressions that the builder can show as choices. The server alone decides what an expression means. */
 
-import { locale } from "@/i18n";
-
-export const WEEKDAYS = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"];
-const weekdayFormat = new Intl.DateTimeFormat(locale, { weekday: "short", timeZone: "UTC" });
-/** 2024 began on a Monday. */
-export const WEEKDAY_NAMES = Object.fromEntries(
-  WEEKDAYS.map((day, index) => [day, weekdayFormat.format(Date.UTC(2024, 0, index + 1))]),
-);
+import { WEEKDAYS } from "@/ui/weekdays";
 
 /** Steps that divide the hour, so that the gaps are even. */
 export const STEPS = [1, 2, 3, 5, 10, 15, 20, 30];

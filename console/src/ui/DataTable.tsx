@@ -1,7 +1,6 @@
 import { Button, Table } from "@mantine/core";
 import { useState, type ReactNode } from "react";
 import { t } from "@/i18n";
-import "./collection.css";
 
 export interface Column<Row> {
   label: string;
@@ -10,14 +9,25 @@ export interface Column<Row> {
   width?: string;
 }
 
+/** A column of dimmed text that is cut to one line, and shown whole on hover. */
+export const noteColumn = <Row,>(label: string, width: string, text: (row: Row) => string): Column<Row> => ({
+  label,
+  width,
+  cell: (row) => (
+    <div className="one-line" title={text(row)}>
+      {text(row)}
+    </div>
+  ),
+});
+
 interface Props<Row> {
   rows: Row[];
   columns: Column<Row>[];
-  keyOf: (row: Row) => string;
+  keyOf: (row: Row, index: number) => string | number;
   actions?: (row: Row) => ReactNode;
 }
 
-const STEP = 200;
+const STEP = 100;
 const orDash = (content: ReactNode) => (content || content === 0 ? content : "–");
 
 export function DataTable<Row>({ rows, columns, keyOf, actions }: Props<Row>) {
@@ -36,8 +46,8 @@ export function DataTable<Row>({ rows, columns, keyOf, actions }: Props<Row>) {
           </Table.Tr>
         </Table.Thead>
         <Table.Tbody>
-          {rows.slice(0, shown).map((row) => (
-            <Table.Tr key={keyOf(row)}>
+          {rows.slice(0, shown).map((row, index) => (
+            <Table.Tr key={keyOf(row, index)}>
               {columns.map(({ label, cell, width }) => (
                 <Table.Td key={label} className={width && "wraps"}>
                   {orDash(cell(row))}
@@ -53,7 +63,7 @@ export function DataTable<Row>({ rows, columns, keyOf, actions }: Props<Row>) {
         </Table.Tbody>
       </Table>
       {rows.length > shown && (
-        <Button variant="default" mx="auto" onClick={() => setShown(shown + STEP)}>
+        <Button variant="default" display="block" mx="auto" onClick={() => setShown(shown + STEP)}>
           {t("Show more")}
         </Button>
       )}

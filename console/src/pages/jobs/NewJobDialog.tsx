@@ -49,15 +49,3 @@ export function NewJobDialog({ copyOf, onClose }: { copyOf?: string; onClose: ()
     </FormDialog>
   );
 }
-
-export function DeleteJobDialog({ job, onClose }: { job: string; onClose: () => void }) {
-  const remove = useAction(() => api.delete("jobs/{job}", { path: { job } }), {
-    inline: true,
-    onSuccess: () => navigate("/jobs"),
-  });
-  return (
-    <FormDialog danger title={t("Delete {job}", { job })} submit={t("Delete")} action={remove} onClose={onClose}>
-      <Text size="sm">{t("Its settings, triggers and draft are deleted. Its runs stay readable.")}</Text>
-    </FormDialog>
-  );
-}
