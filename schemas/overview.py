@@ -33,4 +33,4 @@ class Overview(msgspec.Struct):
     runs: Annotated[dict[str, list[RunSummary]], Meta(description="By group, newest first")]
     expected: Annotated[list[ExpectedJob], Meta(description="Jobs that a trigger has yet to fire, soonest first")]
     late: Annotated[list[Alert], Meta(description="The last deadline or late alert of each job with no success yet")]
-    earlier: Annotated[dict[str, int], Meta(description="Recent earlier dates, with how many of their runs need help")]
+    earlier: Annotated[dict[str, int], Meta(description="Recent earlier dates, with how many runs are live or failed")]

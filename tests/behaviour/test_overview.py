@@ -50,6 +50,7 @@ async def test_each_run_is_in_one_group_and_counts_go_past_the_limit(stack):
         "succeeded": ["good", "good"],
     }
     assert overview["earlier"] == {"2030-03-01": 1}
+    assert (await stack.get("overview", business_date="2030-03-06"))["earlier"] == {DAY: 5, "2030-03-01": 1}
     await stack.get("overview", business_date="soon", status=422)
 
 
@@ -62,16 +63,15 @@ async def test_a_run_needs_a_person_at_an_approval_or_a_hold_but_not_for_a_signa
         [listed] = (await stack.get("runs"))["items"]
         assert listed["needs_person"] == view["needs_person"]
         counts = (await stack.get("overview", business_date=DAY))["counts"]
-        earlier = (await stack.get("overview", business_date="2030-03-06"))["earlier"]
-        return listed["needs_person"], counts["person"], counts["running"], earlier
+        return listed["needs_person"], counts["person"], counts["running"]
 
-    assert await seen_at("approve", "waiting") == (True, 1, 0, {DAY: 1})
+    assert await seen_at("approve", "waiting") == (True, 1, 0)
     await stack.act(run, "hold", "pay")
     await stack.act(run, "complete", "approve")
-    assert await seen_at("pay", "held") == (True, 1, 0, {DAY: 1})
+    assert await seen_at("pay", "held") == (True, 1, 0)
     await stack.restart()
     await stack.act(run, "release", "pay")
-    assert await seen_at("paid", "waiting") == (False, 0, 1, {})
+    assert await seen_at("paid", "waiting") == (False, 0, 1)
 
 
 async def test_a_job_is_expected_until_its_last_fire_and_late_until_it_succeeds(stack):

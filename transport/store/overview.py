@@ -31,13 +31,14 @@ async def list_group(session: Session, tenant: str, day: str, group: RunGroup, l
     return [summary_of(row) for row in await session.fetch(sql, tenant, day, group, limit)]
 
 
-async def troubled_before(session: Session, tenant: str, day: str) -> dict[str, int]:
-    # A test of the date here would invite a walk through every earlier run. These few are found by status.
+async def unfinished_before(session: Session, tenant: str, day: str) -> dict[str, int]:
+    # A test of the date here would invite a walk through every earlier run. These are found by status.
     sql = """
         SELECT business_date, count(*) FROM (
             SELECT business_date FROM run WHERE tenant = $1 AND status = 'failed' UNION ALL
-            SELECT business_date FROM run WHERE tenant = $1 AND status = 'running' AND troubles + needs_person > 0
-        ) AS troubled GROUP BY business_date
+            SELECT business_date FROM run WHERE tenant = $1 AND status = 'pending' UNION ALL
+            SELECT business_date FROM run WHERE tenant = $1 AND status = 'running'
+        ) AS unfinished GROUP BY business_date
     """
     earlier = [(row[0], row[1]) for row in await session.fetch(sql, tenant) if row[0] < day]
     return dict(sorted(earlier, reverse=True)[:_EARLIER_DATES])

@@ -60,5 +60,5 @@ async def read_overview(call: Call, query: OverviewQuery) -> Overview:
         for group, count in counts.items()
     }
     counts |= {"expected": len(expected), "late": len(late)}
-    earlier = await store.troubled_before(database, tenant, day)
+    earlier = await store.unfinished_before(database, tenant, day)
     return Overview(day, today, counts, runs, expected[:limit], late[:limit], earlier)
