@@ -22,7 +22,9 @@ from transport.store.runs import read_summary
 _STREAM_SECONDS = 30
 _QUIET_SECONDS = 10
 _VIEW_PAUSE_SECONDS = 0.05
-_VIEW_BYTES_PER_SECOND = 2 * MIB  # a huge, busy run is shown less often, so that watching does not slow it
+# A huge, busy run is shown less often, so that watching does not slow it. Visits cost more to show than variables.
+_VISIT_BYTES_PER_SECOND = 2 * MIB
+_VIEW_BYTES_PER_SECOND = 10 * MIB
 _LOG_PAUSE_SECONDS = 0.15
 _PIECES_AT_ONCE = 16
 _HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
@@ -37,8 +39,9 @@ class LogEventsQuery(Request):
     follow: Annotated[bool, msgspec.Meta(description="Wait for more. Otherwise the last event is `end`")] = True
 
 
-class _Revised(msgspec.Struct):
+class _Shown(msgspec.Struct):
     revision: int
+    nodes: msgspec.Raw
 
 
 def _event(name: str, json: bytes) -> bytes:
@@ -67,9 +70,10 @@ async def watch_run(call: Call, id: str) -> web.StreamResponse:
         while True:
             yield b":\n\n" if view == sent else _event("run", view)
             sent = view
-            await asyncio.sleep(max(_VIEW_PAUSE_SECONDS, len(view) / _VIEW_BYTES_PER_SECOND))
-            seen = msgspec.json.decode(view, type=_Revised).revision
-            view = bytes(await ask(ReadRun(id, tenant, _QUIET_SECONDS, seen=seen)))
+            shown = msgspec.json.decode(view, type=_Shown)
+            pause = max(len(shown.nodes) / _VISIT_BYTES_PER_SECOND, len(view) / _VIEW_BYTES_PER_SECOND)
+            await asyncio.sleep(max(_VIEW_PAUSE_SECONDS, pause))
+            view = bytes(await ask(ReadRun(id, tenant, _QUIET_SECONDS, seen=shown.revision)))
 
     return await _stream(call, views())
 
