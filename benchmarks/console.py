@@ -6,6 +6,7 @@ Each time ends at the frame after the page has changed. Every page is opened wit
 import argparse
 import asyncio
 import contextlib
+import functools
 import itertools
 import json
 import os
@@ -21,6 +22,8 @@ from playwright.async_api import async_playwright
 from stack import HOST, Stack, free_port, program, retry
 
 NODES, LINES, JOBS = 300, 100_000, 50
+PASSES, MANY_JOBS, TRADES, MANY_NODES = 10_000, 1000, 50_000, 2000  # the trades are 5 MB of JSON
+APPROVE = {"approve": '<userTask id="approve"/>'}
 
 # The page keeps its own time, so that the driver's round trips are not counted.
 WATCHER = """
@@ -78,19 +81,21 @@ class Bench:
         async with self.session.request(method, f"{self.url}/api/v1/{path}", **options) as response:
             return await response.json()
 
-    async def play(self, job, wait=60):
-        return (await self.call("POST", f"jobs/{job}/runs?wait={wait}", json={}))["id"]
+    async def publish(self, job, nodes):
+        await self.call("PUT", f"jobs/{job}/flow", data=chain(job, nodes).encode())
+
+    async def play(self, job, wait=60, **variables):
+        return (await self.call("POST", f"jobs/{job}/runs?wait={wait}", json={"variables": variables}))["id"]
 
     async def prepare(self):
         await retry(
             lambda: self.call("PUT", "users/bench", json={"password": self.account["password"], "role": "admin"})
         )
         chatty = f'<scriptTask id="chatty" scriptFormat="bash"><script>seq -f "line %.0f" {LINES}</script></scriptTask>'
-        approve = {"approve": '<userTask id="approve"/>'}
         flows = {f"job{n}": steps(3) for n in range(JOBS)}
-        flows |= {"small": approve | steps(3), "large": approve | steps(NODES - 1), "log": {"chatty": chatty}}
+        flows |= {"small": APPROVE | steps(3), "log": {"chatty": chatty}}
         for job, nodes in flows.items():
-            await self.call("PUT", f"jobs/{job}/flow", data=chain(job, nodes).encode())
+            await self.publish(job, nodes)
             await self.play(job, wait=0)
 
     @contextlib.asynccontextmanager
@@ -126,7 +131,8 @@ class Bench:
     async def live_status(self):
         return {"on_screen": (await self.status_change("small"))[1]}
 
-    async def large_diagram(self):
+    async def large_diagram(self, nodes):
+        await self.publish("large", APPROVE | steps(nodes - 1))
         times = dict(zip(("open_run", "status_on_screen"), await self.status_change("large"), strict=True))
         async with self.opened("/jobs/large", ".stage[data-ready]") as (page, times["open_designer"]):
             node, name = shape("step1"), page.get_by_role("textbox", name="Name", exact=True)
@@ -147,9 +153,66 @@ class Bench:
             )
         return times
 
+    async def long_run(self, nodes, drawn, text="", **variables):
+        """Opening a run that has ended, and picking one of its visits."""
+        await self.publish("long", nodes)
+        run, times = await self.play("long", **variables), {}
+        async with self.opened(f"/runs/{run}", drawn, text) as (page, times["open"]):
+            visit = page.locator(".timeline-row").nth(3)
+            times["select"] = await self.reaction(page, visit.click, ".inspector", "Attempt 1")
+        return times
 
-async def report(name, measure, repeats, **facts):
-    samples = [await asyncio.wait_for(measure(), 120) for _ in range(repeats)]
+    async def long_loop(self):
+        loop = '<multiInstanceLoopCharacteristics baton:collection="${items}" baton:item="item"/>'
+        work = f'<serviceTask id="work" baton:type="noop">{loop}</serviceTask>'
+        return await self.long_run({"work": work}, f"{shape('work')}.tone-teal", items=list(range(PASSES)))
+
+    async def long_chain(self):
+        return await self.long_run(steps(PASSES), "main button", "Draw it")
+
+    async def large_variables(self):
+        trades = [
+            {"id": n, "account": f"account-{n:08}", "symbol": "600519.SH", "price": 1712.25, "side": "buy", "lots": 100}
+            for n in range(TRADES)
+        ]
+        run, times = await self.play("small", wait=0, trades=trades), {}
+        async with self.opened(f"/runs/{run}", f"{shape('approve')}.tone-yellow") as (page, times["open"]):
+            tab = page.get_by_role("tab", name="Variables")
+            times["show"] = await self.reaction(page, tab.click, "[role=tabpanel]", "account-00000000")
+            times["select"] = await self.reaction(page, page.locator(shape("approve")).click, ".inspector", "Mark done")
+            times["complete"] = await self.reaction(
+                page, page.get_by_role("button", name="Mark done").click, "header [data-status=succeeded]"
+            )
+        return times
+
+    async def many_jobs(self):
+        times, last = {}, f"job{MANY_JOBS - 1}"
+        if not (await self.call("GET", f"jobs?text={last}"))["items"]:
+            for n in range(JOBS, MANY_JOBS):
+                await self.publish(f"job{n}", steps(3))
+        async with self.opened("/jobs", "tbody a", "job0") as (page, times["open"]):
+            sought = page.get_by_role("textbox", name="Search")
+            times["search"] = await self.reaction(page, lambda: sought.fill(last), "tbody tr:only-child", last)
+            times["clear_search"] = await self.reaction(page, sought.clear, "tbody a", "job0")
+        return times
+
+
+MEASURES = {
+    "first_page": (Bench.first_page, {"target_ms": 1000}),
+    "status_change": (Bench.live_status, {"target_ms": 250}),
+    "large_diagram": (functools.partial(Bench.large_diagram, nodes=NODES), {"nodes": NODES}),
+    "long_log": (Bench.long_log, {"lines": LINES}),
+    "long_loop": (Bench.long_loop, {"items": PASSES}),
+    "long_chain": (Bench.long_chain, {"nodes": PASSES}),
+    "large_variables": (Bench.large_variables, {"megabytes": 5}),
+    "huge_diagram": (functools.partial(Bench.large_diagram, nodes=MANY_NODES), {"nodes": MANY_NODES}),
+    "many_jobs": (Bench.many_jobs, {"jobs": MANY_JOBS}),
+}
+
+
+async def report(bench, name, repeats):
+    measure, facts = MEASURES[name]
+    samples = [await asyncio.wait_for(measure(bench), 120) for _ in range(repeats)]
     line = {"measure": name, **facts, "repeats": repeats}
     for key in samples[0]:
         values = [sample[key] for sample in samples]
@@ -157,7 +220,7 @@ async def report(name, measure, repeats, **facts):
     print(json.dumps(line), flush=True)
 
 
-async def main(repeats):
+async def main(names, repeats):
     stack, token, address = Stack(), secrets.token_urlsafe(), f"{HOST}:{free_port()}"
     command = Path(sys.executable).with_name("batonflow")
     try:
@@ -172,10 +235,8 @@ async def main(repeats):
             bench = Bench(f"http://{address}", session, browser)
             await bench.prepare()
             await stack.settle()
-            await report("first_page", bench.first_page, repeats, target_ms=1000)
-            await report("status_change", bench.live_status, repeats, target_ms=250)
-            await report("large_diagram", bench.large_diagram, repeats, nodes=NODES)
-            await report("long_log", bench.long_log, repeats, lines=LINES)
+            for name in names:
+                await report(bench, name, repeats)
     finally:
         stack.kill()
         shutil.rmtree(stack.dir)
@@ -187,4 +248,6 @@ if __name__ == "__main__":
         del os.environ[name]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=5)
-    asyncio.run(main(parser.parse_args().repeats))
+    parser.add_argument("--measures", nargs="+", choices=MEASURES, default=list(MEASURES))
+    options = parser.parse_args()
+    asyncio.run(main(options.measures, options.repeats))
