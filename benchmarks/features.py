@@ -62,7 +62,11 @@ async def finish(api, variables):
 async def run_and_reload(api, variables):
     ran = await seconds(finish(api, variables))
     [run] = (await api.get("runs"))["items"]
-    return {"run_s": ran, "show_s": await seconds(command("show", run["id"], "--json", url=api.url))}
+    return {
+        "run_s": ran,
+        "show_s": await seconds(command("show", run["id"], url=api.url)),
+        "show_json_s": await seconds(command("show", run["id"], "--json", url=api.url)),
+    }
 
 
 async def publish(deployment, api, size):

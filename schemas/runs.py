@@ -87,8 +87,8 @@ class VisitView(msgspec.Struct, omit_defaults=True, gc=False):
     error: str | None
     started_at: str
     ended_at: str | None
-    error_code: str | None = None
     index: int | None = None  # of a pass of a loop
+    error_code: str | None = None
     waiting_for: str | None = None
     due_at: str | None = None
     child: str | None = None

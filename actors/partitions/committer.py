@@ -64,24 +64,27 @@ class Committer:
     async def run(self) -> None:
         while True:
             await self._wanted.wait()
-            writers, self._writers, since, batch = self._writers, [], self._first_enlisted_at, self._batch
-            for writer in writers:
-                writer.seal(batch)
-            if not self._writers:
-                self._wanted.clear()
-            self._batch = Batch()
-            self._after_in_flight, self._after = self._after, []
-            if batch or self._loop.time() > self.lease_safe_until:
-                if not await self._database.commit(batch, self._holder):
-                    raise LeaseLost("another server has taken over")
-            else:
-                await asyncio.sleep(0)
-            for writer in writers:
-                writer.committed(since)
-            while self._after_in_flight:
-                replies, self._after_in_flight = self._after_in_flight, []
-                for reply, answer in replies:
-                    reply(answer)
+            await self._commit()  # in a frame of its own, so that an idle server holds on to nothing from it
+
+    async def _commit(self) -> None:
+        writers, self._writers, since, batch = self._writers, [], self._first_enlisted_at, self._batch
+        for writer in writers:
+            writer.seal(batch)
+        if not self._writers:
+            self._wanted.clear()
+        self._batch = Batch()
+        self._after_in_flight, self._after = self._after, []
+        if batch or self._loop.time() > self.lease_safe_until:
+            if not await self._database.commit(batch, self._holder):
+                raise LeaseLost("another server has taken over")
+        else:
+            await asyncio.sleep(0)
+        for writer in writers:
+            writer.committed(since)
+        while self._after_in_flight:
+            replies, self._after_in_flight = self._after_in_flight, []
+            for reply, answer in replies:
+                reply(answer)
 
     def abandon(self) -> None:
         for reply, _ in self._after_in_flight + self._after:

@@ -12,7 +12,7 @@ from engine.machine.drive import settle
 from engine.machine.state import Visit
 from engine.machine.step import Effect, Step
 from engine.machine.tasks import on_report
-from engine.machine.view import view_of
+from engine.machine.view import encode_view
 from schemas.errors import Refusal, Unavailable
 from schemas.events import FORMAT
 from schemas.messages.base import partition_of_run
@@ -210,7 +210,7 @@ class RunActor:
         if self.dropped:
             return Unavailable("the run is being loaded again")
         try:
-            return msgspec.Raw(encode_json(view_of(self.run, self._sequence, self._runs.dispatcher.why_queued)))
+            return msgspec.Raw(encode_view(self.run, self._sequence, self._runs.dispatcher.why_queued))
         except Exception as error:
             log.exception("the run cannot be shown", extra={"run": self.run.id})
             return Refusal(f"run {self.run.id} cannot be shown: {error!r}")

@@ -76,22 +76,25 @@ def on_beat(runs: "Runs", actor: RunActor, beat: Beat, reply: Reply) -> None:
 async def watch_claims(runs: "Runs") -> None:
     """Silence is counted in ticks, so time that this server spent stalled or cut off does not count."""
     services = runs.home.services
-    timeout = services.settings.claim_timeout
-    tick = min(1, timeout / 8)
+    tick = min(1, services.settings.claim_timeout / 8)
     while True:
         await asyncio.sleep(tick)
-        if not services.router.bus.connected:
-            continue
-        for actor in list(runs.actors.values()):
-            running = [visit for visit in actor.run.open.values() if visit.state == "running"]
-            before, actor.silences = actor.silences or {}, {}
-            for visit in running:
-                key = (visit.id, len(visit.attempts))
-                silence = actor.silences[key] = before.get(key, -tick) + tick
-                # An embedded server's only executor is its own, so any other has died.
-                dead = services.settings.embedded and visit.attempts[-1].executor != runs.dispatcher.executor
-                if (dead or silence >= timeout) and not actor.dropped:
-                    actor.feed(_lose, (visit, key[1]))
+        if services.router.bus.connected:
+            _count_silences(runs, tick)
+
+
+def _count_silences(runs: "Runs", tick: float) -> None:
+    settings = runs.home.services.settings
+    for actor in list(runs.actors.values()):
+        running = [visit for visit in actor.run.open.values() if visit.state == "running"]
+        before, actor.silences = actor.silences or {}, {}
+        for visit in running:
+            key = (visit.id, len(visit.attempts))
+            silence = actor.silences[key] = before.get(key, -tick) + tick
+            # An embedded server's only executor is its own, so any other has died.
+            dead = settings.embedded and visit.attempts[-1].executor != runs.dispatcher.executor
+            if (dead or silence >= settings.claim_timeout) and not actor.dropped:
+                actor.feed(_lose, (visit, key[1]))
 
 
 def _lose(step: Step, silent: tuple[Visit, int]) -> None:

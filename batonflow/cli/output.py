@@ -22,7 +22,8 @@ def plain(text: object) -> str:
 
 
 def one_line(value: object) -> str:
-    return "" if value is None else re.sub(r"[\n\t]+", " ", plain(value))
+    text = "" if value is None else str(value)
+    return text if text.isprintable() else re.sub(r"[\n\t]+", " ", plain(text))
 
 
 def say(text: object = "", *, err: bool = False, end: str = "\n") -> None:
@@ -39,15 +40,16 @@ def print_json(value: Any, indent: int = 2) -> None:
 
     text = msgspec.json.format(encode_json(value), indent=indent).decode()
     escaped = _UNSAFE_IN_JSON if sys.stdout.encoding.lower() == "utf-8" else re.compile("[^\x00-\x7e]+")
-    say(escaped.sub(lambda found: json.dumps(found[0])[1:-1], text))
+    print(escaped.sub(lambda found: json.dumps(found[0])[1:-1], text), flush=True)  # JSON escapes the other controls
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """One line a row and nothing cut short, so that grep and cut work on it."""
-    lines = [[heading.upper() for heading in headings], *([one_line(cell) for cell in row] for row in rows)]
+    lines = [[one_line(heading).upper() for heading in headings], *([one_line(cell) for cell in row] for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     for line in lines:
-        say("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
+        print("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)).rstrip())
+    sys.stdout.flush()
 
 
 def print_problems(problems: Iterable[object], *, err: bool = True) -> None:

@@ -3,11 +3,15 @@
 import functools
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
 
 from engine.machine.state import Run, Visit
 from engine.plan import Kind
 from schemas.events import State
 from schemas.runs import ActionView, AttemptView, RunView, VisitState, VisitView
+from schemas.values import encode_json
 
 PUBLIC_STATE: dict[State, VisitState] = {
     "ready": "queued",
@@ -28,6 +32,9 @@ PUBLIC_STATE: dict[State, VisitState] = {
 _WAITS_FOR = {Kind.TIMER: "its time", Kind.TASK: "its callback", Kind.WAIT: "a person or a signal"}
 _REASONS = {"backoff": "its next attempt", "joining": "the other branches", "held": "a release"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_VISITS_AT_A_TIME = 1000
+
+WhyQueued = Callable[[Run, Visit], str]
 
 
 @functools.lru_cache(4096)
@@ -39,38 +46,47 @@ def optional_iso(ms: int | None) -> str | None:
     return None if ms is None else iso(ms)
 
 
-def view_of(run: Run, revision: int, why_queued: Callable[[Run, Visit], str]) -> RunView:
-    spec = run.spec
-    nodes = []
-    for visit in run.visits[1:]:
+def encode_view(run: Run, revision: int, why_queued: WhyQueued) -> bytes:
+    """A long run's visits are turned to JSON a stretch at a time, so that their views never all exist at once."""
+    visits = run.visits
+    if len(visits) <= _VISITS_AT_A_TIME:
+        return encode_json(_run_view(run, revision, _visit_views(run, visits[1:], why_queued)))
+    stretches: list[Any] = []
+    for start in range(1, len(visits), _VISITS_AT_A_TIME):
+        if views := _visit_views(run, visits[start : start + _VISITS_AT_A_TIME], why_queued):
+            stretches.append(msgspec.Raw(encode_json(views)[1:-1]))
+    return encode_json(_run_view(run, revision, stretches))
+
+
+def _visit_views(run: Run, visits: list[Visit], why_queued: WhyQueued) -> list[VisitView]:
+    views = []
+    for visit in visits:
         if visit.loop and visit.loop.started and visit.state != "failed":
             continue  # its passes stand for it
-        node, error, ended_at = visit.node, visit.error, visit.ended_at
-        attempts = []
-        for number, attempt in enumerate(visit.attempts, 1):
-            ended = iso(attempt.ended_at) if attempt.ended_at else None
-            state, started = attempt.outcome or "running", iso(attempt.started_at)
-            attempts.append(AttemptView(number, state, attempt.executor, started, ended, attempt.error, attempt.late))
-        view = VisitView(
-            node.id,
-            node.tag,
-            node.name,
-            visit.id,
-            PUBLIC_STATE[visit.state],
-            attempts,
-            error.message if error else None,
-            iso(visit.started_at),
-            iso(ended_at) if ended_at else None,
-            error.code if error else None,
-            visit.index,
-            None,
-            None,
-            visit.child,
-            visit.completed_by,
-        )
-        if not ended_at:
+        node, ended_at = visit.node, visit.ended_at
+        attempts: list[AttemptView] = []
+        for attempt in visit.attempts:
+            attempts.append(
+                AttemptView(
+                    len(attempts) + 1,
+                    attempt.outcome or "running",
+                    attempt.executor,
+                    iso(attempt.started_at),
+                    iso(attempt.ended_at) if attempt.ended_at else None,
+                    attempt.error,
+                    attempt.late,
+                )
+            )
+        state, started, ended = PUBLIC_STATE[visit.state], iso(visit.started_at), iso(ended_at) if ended_at else None
+        view = VisitView(node.id, node.tag, node.name, visit.id, state, attempts, None, started, ended, visit.index)
+        if visit.error or visit.child or visit.completed_by or not ended_at:
             _explain(view, run, visit, why_queued)
-        nodes.append(view)
+        views.append(view)
+    return views
+
+
+def _run_view(run: Run, revision: int, nodes: list[VisitView]) -> RunView:
+    spec = run.spec
     return RunView(
         run.id,
         spec.job,
@@ -100,7 +116,12 @@ def view_of(run: Run, revision: int, why_queued: Callable[[Run, Visit], str]) ->
     )
 
 
-def _explain(view: VisitView, run: Run, visit: Visit, why_queued: Callable[[Run, Visit], str]) -> None:
+def _explain(view: VisitView, run: Run, visit: Visit, why_queued: WhyQueued) -> None:
+    view.child, view.completed_by = visit.child, visit.completed_by
+    if visit.error:
+        view.error, view.error_code = visit.error.message, visit.error.code
+    if visit.ended_at:
+        return
     if visit.stop:
         view.waiting_for = "its work to stop"
     elif visit.state == "queued":

@@ -25,6 +25,7 @@ from transport.store.database import StoreDown
 
 log = logging.getLogger(__name__)
 
+_PIECE_BYTES = MIB
 _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 
 
@@ -104,11 +105,24 @@ def _handler_for(route: Route, services: Services) -> Callable[[web.Request], Aw
         except Exception:
             log.exception("%s %s failed", route.method, route.path)
             return problem(Refusal("an internal error occurred; the server's log has the details"))
-        if isinstance(reply, web.StreamResponse):
+        if type(reply) is msgspec.Raw:
+            if len(reply) > _PIECE_BYTES:
+                return await _send_in_pieces(request, memoryview(reply))
+        elif isinstance(reply, web.StreamResponse):
             return reply
         return web.Response(body=encode_json(reply), content_type="application/json")
 
     return handle
+
+
+async def _send_in_pieces(request: web.Request, json: memoryview) -> web.StreamResponse:
+    """Handed over whole, a large reply would be copied several times."""
+    response = web.StreamResponse(headers={"Content-Type": "application/json", "Content-Length": str(len(json))})
+    with contextlib.suppress(ConnectionError):
+        await response.prepare(request)
+        for start in range(0, len(json), _PIECE_BYTES):
+            await response.write(json[start : start + _PIECE_BYTES])
+    return response
 
 
 def _read_query(request: web.Request, query_type: Any) -> Any:
