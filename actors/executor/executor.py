@@ -45,7 +45,7 @@ class Executor:
         self._loop = asyncio.get_running_loop()
         self._held: dict[str, Work] = {}  # by claim, until its result is acknowledged
         self._unstarted: deque[Work] = deque()
-        self._lane_is_coming = False
+        self._lanes_coming = 0
         self._claim_timeout = settings.claim_timeout
         router.serve(StopWork, self._stop_work)
 
@@ -55,7 +55,7 @@ class Executor:
             grant, grant.inputs, self.connectors.settings, executor=self, granted_at=granted_at, deliver=deliver
         )
         self._unstarted.append(work)
-        if not self._lane_is_coming:
+        if not self._lanes_coming:
             self._open_lane()
 
     def claim(self, message: Claim, again: bool = False) -> None:
@@ -85,18 +85,24 @@ class Executor:
 
         self.background.spawn(later())
 
-    def _open_lane(self) -> None:
-        self._lane_is_coming = True
-        self.background.spawn(self._lane())
+    def _open_lane(self, spare: bool = False) -> None:
+        self._lanes_coming += 1
+        self.background.spawn(self._lane(spare))
 
-    async def _lane(self) -> None:
-        """Runs one task after another. A spare lane stands by, and takes over the rest as soon as this one waits."""
-        self._lane_is_coming = False
+    async def _lane(self, spare: bool) -> None:
+        """Runs one task after another, for as long as none has to wait.
+
+        A spare lane gets its turn as soon as one does. It takes it that the rest will wait too, and opens a lane for
+        each, so that they all start in one round of the event loop.
+        """
+        self._lanes_coming -= 1
         lane, unstarted, clock = asyncio.current_task(), self._unstarted, self._loop.time
+        for _ in range(len(unstarted) - 1 if spare else 0):
+            self._open_lane()
         while unstarted:
             work = unstarted.popleft()
-            if unstarted and not self._lane_is_coming:
-                self._open_lane()
+            if unstarted and not self._lanes_coming:
+                self._open_lane(spare=True)
             work.started_at = clock()
             if work.started_at - work.granted_at > self._claim_timeout / 2:
                 del self._held[work.grant.claim]
