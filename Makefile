@@ -6,12 +6,12 @@ PIP_INSTALL := -m pip install -qq --disable-pip-version-check --no-compile
 RESTATE_SERVER_VERSION := 1.8.1
 
 # What `make bench` measures. A peer is NAME or NAME:MODE; benchmarks/README.md lists them, and the sizes.
-PEERS ?= batonflow restate dbos spiff
+PEERS ?= batonflow batonflow:embedded restate dbos spiff
 WORKLOADS ?= W1 W2 W3 W4 W5 K
 SIZES = $(if $(SECONDS),--seconds $(SECONDS)) $(if $(REPEATS),--repeats $(REPEATS)) \
 	$(if $(SAMPLES),--samples $(SAMPLES)) $(if $(PARKED),--parked $(PARKED))
 
-.PHONY: help run demo console test lint bench peers constraints
+.PHONY: help run demo console test lint bench chart peers constraints
 .NOTPARALLEL:
 
 help:
@@ -21,6 +21,7 @@ help:
 	@echo 'make test         install what the tests need and run them; ARGS goes to pytest'
 	@echo 'make lint         check style, types and the direction of imports'
 	@echo 'make bench        measure Batonflow beside other engines; see benchmarks/README.md'
+	@echo 'make chart        draw the last `make bench` for the manual'
 	@echo 'make constraints  pin the newest versions of all dependencies in constraints.txt'
 
 run: .venv/.installed
@@ -54,6 +55,9 @@ bench: .venv/.installed $(if $(filter-out batonflow%,$(PEERS)),peers)
 	@sh scripts/install-packages.sh postgresql nats-server iproute2 || true
 	@$(BIN)/python benchmarks/compare.py --peers-python $(PEERS_VENV)/bin/python \
 		--peers $(PEERS) --workloads $(WORKLOADS) $(SIZES)
+
+chart: $(PEERS_VENV)/.installed
+	@$(PEERS_VENV)/bin/python benchmarks/chart.py build/bench.json docs/images/performance.svg
 
 peers: $(PEERS_VENV)/.installed $(PEERS_VENV)/.restate-$(RESTATE_SERVER_VERSION)
 

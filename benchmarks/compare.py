@@ -31,11 +31,15 @@ def measure(peer, workload, python, options):
     return json.loads(done.stdout) if done.returncode == 0 else None
 
 
+def figure(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def cell(result, baseline, field, more_is_better):
     if result is None:
         return "failed"
     value = result[field]
-    text = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    text = figure(value)
     if baseline is None or baseline is result or not value or not baseline[field]:
         return text
     return f"{text} ({value / baseline[field] if more_is_better else baseline[field] / value:.2f}x)"
