@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from schemas.limits import MAX_KEY_LENGTH
-from schemas.requests import Request
+from schemas.requests import Filled, Request
 from schemas.values import Variables
 
 BackfillStatus = Literal["planned", "running", "succeeded", "failed", "cancelled"]
@@ -15,7 +15,7 @@ BackfillStatus = Literal["planned", "running", "succeeded", "failed", "cancelled
 class BackfillRequest(Request):
     first: Annotated[str, Meta(description="The first business date")] = msgspec.field(name="from")
     last: Annotated[str, Meta(description="The last business date")] = msgspec.field(name="to")
-    trigger: Annotated[str | None, Meta(description="Only this trigger's fires")] = None
+    trigger: Annotated[Filled | None, Meta(description="Only this trigger's fires")] = None
     parallel: Annotated[int, Meta(ge=1, le=100, description="How many runs may be live at once")] = 1
     keep_going: Annotated[bool, Meta(description="Go on after a run that fails or is terminated")] = False
     key: Annotated[

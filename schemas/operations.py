@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from schemas.requests import Reason, Request
+from schemas.requests import Filled, Reason, Request
 from schemas.runs import Status
 
 MAX_RUNS_AT_ONCE = 10_000
@@ -21,10 +21,10 @@ class ReasonRequest(Request):
 
 class BulkRequest(ReasonRequest, kw_only=True):
     action: Literal["terminate", "resume", "retry", "skip", "complete", "hold", "release"]
-    node: str | None = None
-    job: str | None = None
+    node: Filled | None = None
+    job: Filled | None = None
     status: Status | None = None
-    business_date: str | None = None
+    business_date: Filled | None = None
     dry_run: Annotated[bool, Meta(description="Only list the runs that match")] = False
 
 

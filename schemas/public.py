@@ -1,16 +1,8 @@
 """Bodies on the public NATS subjects."""
 
-from typing import Annotated
-
 import msgspec
 
-from schemas.limits import MAX_KEY_LENGTH
-from schemas.requests import ActionRequest
 from schemas.runs import Gate, Status
-
-
-class SignalRequest(ActionRequest):
-    key: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_KEY_LENGTH)] | None = None
 
 
 class StatusEvent(msgspec.Struct, gc=False, omit_defaults=True):

@@ -13,6 +13,8 @@ from schemas.values import Variables
 Item = TypeVar("Item")
 Key = Annotated[str, Meta(min_length=1, max_length=MAX_KEY_LENGTH, description="Idempotency key")]
 Reason = Annotated[str, Meta(max_length=2000)]
+# For text whose absence means "all" or "now", which a script's unset variable must not come to mean.
+Filled = Annotated[str, Meta(min_length=1)]
 
 
 class Request(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -51,8 +53,8 @@ class VersionQuery(Request):
 class StartRequest(Request):
     variables: Variables | None = None
     key: Key | None = None
-    business_date: str | None = None
-    at: Annotated[str | None, Meta(description="A delayed start. With no offset, in the job's timezone")] = None
+    business_date: Filled | None = None
+    at: Annotated[Filled | None, Meta(description="A delayed start. With no offset, in the job's timezone")] = None
 
 
 class ActionRequest(Request):
@@ -61,13 +63,12 @@ class ActionRequest(Request):
     visit: Annotated[int | None, Meta(description="Which token, where the node has several")] = None
 
 
-class SignalRequest(Request):
-    variables: Variables | None = None
+class SignalRequest(ActionRequest):
     key: Key | None = None
 
 
 class RerunQuery(Request):
-    from_node: Annotated[str | None, Meta(description="The default is the start")] = msgspec.field(
+    from_node: Annotated[Filled | None, Meta(description="The default is the start")] = msgspec.field(
         default=None, name="from"
     )
 

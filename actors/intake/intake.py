@@ -13,8 +13,8 @@ from engine.machine.view import iso
 from schemas.errors import BadInput, Overloaded, Refusal, Unavailable
 from schemas.messages.runs import Act, StartRun, keyed_request
 from schemas.names import check_name
-from schemas.public import DeadLetter, SignalRequest
-from schemas.requests import StartRequest
+from schemas.public import DeadLetter
+from schemas.requests import SignalRequest, StartRequest
 from schemas.values import normalise
 from transport.access import check_tenant
 from transport.api.routes.runs import known_run_id, start_message

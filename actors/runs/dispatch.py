@@ -18,8 +18,10 @@ from schemas.errors import BadInput
 from schemas.messages.base import partition_of_text
 from schemas.messages.servers import Presence
 from schemas.messages.tasks import Announcement
+from schemas.values import Variables
 from transport.bus.bus import Queue
 from transport.catalog.kinds import FLOW
+from transport.catalog.parameters import convert_given
 
 _LOCAL_WAIT_SECONDS = 0.05
 _TASKS_PER_MESSAGE = 64
@@ -72,6 +74,9 @@ class Dispatcher:
 
     def new_child_id(self, cause: str) -> str:
         return self.ids.new(self._home.services.clock.now(), partition_of_text(cause, self._home.services.partitions))
+
+    def as_declared(self, run: Run, given: Variables) -> Variables:
+        return convert_given(self._catalog, run.spec.tenant, run.spec.job, run.spec.business_date, given)
 
     def queue_of(self, run: Run, visit: Visit) -> Queue:
         task = visit.node.task

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from engine.machine import timers
 from engine.machine.state import Run, Visit
 from engine.machine.status import revive
@@ -32,7 +34,7 @@ def on_act(step: Step, act: Act) -> None:
         raise CheckFirst("a rerun may have taken over")
     if secret := next((name for name in run.spec.secrets if name in act.variables), None):
         raise BadInput(f"{secret} is a secret, which a run never stores. Change the job's parameter instead")
-    step.fit_variables(act.variables)
+    act = replace(act, variables=step.accept_variables(act.variables))
     change = _PLANNERS[act.action](step, act)
     step.record(Acted(step.now, act.request, act.action, act.node, act.user, act.reason))
     change()

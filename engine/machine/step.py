@@ -34,6 +34,9 @@ class World(Protocol):
 
     def new_child_id(self, cause: str) -> str: ...
 
+    def as_declared(self, run: Run, given: Variables) -> Variables:
+        """Read values for the job's parameters as their types, as at a start, or raise BadInput."""
+
 
 class StopTask(NamedTuple):
     executor: str
@@ -66,6 +69,10 @@ class Step:
 
     def set_variables(self, values: Variables) -> None:
         self.record(VariablesSet(self.fit_variables(values)))
+
+    def accept_variables(self, given: Variables) -> Variables:
+        """Values from outside the run, as it would keep them. Raises BadInput."""
+        return self.fit_variables(self.world.as_declared(self.run, given)) if given else given
 
     def fit_variables(self, values: Variables) -> Variables:
         """Return the values normalised, or raise BadInput if the run cannot hold them."""

@@ -230,8 +230,10 @@ def on_callback(step: Step, callback: Callback) -> None:
             _note_late(step, visit, attempt, "succeeded" if callback.success else "failed", callback.message)
         return
     if callback.success:
-        step.fit_variables(callback.variables)
+        # A service may echo a secret that it was sent. Its work is done, so that is no cause to refuse it.
+        given = {name: value for name, value in callback.variables.items() if name not in run.spec.secrets}
+        variables = step.accept_variables(given)
         step.end_attempt(visit)
-        finish(step, visit, callback.variables, callback.variables)
+        finish(step, visit, variables, variables)
     else:
         _attempt_failed(step, visit, "callback_failed", callback.message or _CALLED_BACK_WITH_FAILURE)

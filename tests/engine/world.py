@@ -23,5 +23,8 @@ class World:
     def current_version(self, tenant, job):
         return 1
 
+    def as_declared(self, run, given):
+        return given
+
     def new_child_id(self, cause):
         return cause

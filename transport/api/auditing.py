@@ -9,7 +9,7 @@ from aiohttp import web
 
 from schemas.errors import BadInput, Conflict, Forbidden, NotFound, TooLarge
 from transport import audit
-from transport.api.routing import Call, Handler, Route, common_option
+from transport.api.routing import Call, Handler, Route, common_option, refuse_empty_options
 from transport.store.database import StoreDown
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ async def call_audited(route: Route, call: Call, arguments: dict[str, Any]) -> A
     entry ahead, and strangers cannot fill the log.
     """
     request, who = call.request, call.who
+    refuse_empty_options(request)
     inputs = arguments.get("body"), arguments.get("query")
     reason = getattr(inputs[0], "reason", "") or common_option(request, "reason")
     intent = audit.Intent(

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from aiohttp import web
 
 from schemas.access import Role as Role
+from schemas.errors import BadInput
 from transport.access.principals import Principal as Principal
 from transport.services import Services
 
@@ -27,6 +28,14 @@ def common_option(request: web.Request, name: str) -> str:
     """Any route takes these, as a percent-encoded header or, where no header can be set, in the query."""
     header = request.headers.get(COMMON_OPTIONS[name])
     return unquote(header) if header else request.query.get(name, "")
+
+
+def refuse_empty_options(request: web.Request) -> None:
+    """For a change. An empty value counts as left out, so `?dry_run` would make it, and `?tenant=` in one's own."""
+    tenant = COMMON_OPTIONS["tenant"]
+    for name, value in (*request.query.items(), (tenant, request.headers.get(tenant))):
+        if value == "" and name not in ("reason", "wait"):
+            raise BadInput(f"{name[:50]!r} is empty. Give it a value, or leave it out")
 
 
 @dataclass(slots=True)

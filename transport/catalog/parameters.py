@@ -46,6 +46,12 @@ def resolve_parameters(
     return resolve(parameters_of(definitions, tenant, job), given, sources)
 
 
+def convert_given(definitions: Definitions, tenant: str, job: str, business_date: str, given: Variables) -> Variables:
+    """Values for a run under way, read as they would be at its start. No default is added."""
+    declared = {name: each for name, each in parameters_of(definitions, tenant, job).items() if name in given}
+    return resolve_parameters(definitions, tenant, Job(parameters=declared), business_date, given)
+
+
 def seal_given(vault: Vault, parameters: Mapping[str, Parameter], given: Mapping[str, object]) -> dict[str, str]:
     """The secrets among the variables of a start, encrypted."""
     sealed = {}

@@ -4,34 +4,23 @@ import secrets
 
 import msgspec
 
-from schemas.jobs import Job
 from schemas.messages.runs import Act, Action, NodeAction, RunAction, keyed_request
 from schemas.requests import ActionRequest, SignalRequest, WaitQuery
 from schemas.runs import RunView
-from schemas.values import Variables, normalise
+from schemas.values import normalise
 from transport import audit
 from transport.api.auditing import commits_its_entry
-from transport.api.lookups import need_run
 from transport.api.routes.runs import known_run_id
 from transport.api.routing import Call, route
 from transport.api.steering import steer
-from transport.catalog.parameters import parameters_of, resolve_parameters
 
 _STOP_SECONDS = 20
-
-
-async def _as_declared(call: Call, id: str, given: Variables) -> Variables:
-    """Values for the job's parameters are read as their types, as at a start. The run itself refuses a secret."""
-    catalog, tenant = call.services.catalog, call.who.tenant
-    run = await need_run(call, id)
-    declared = {name: each for name, each in parameters_of(catalog, tenant, run.job).items() if name in given}
-    return given | resolve_parameters(catalog, tenant, Job(parameters=declared), run.business_date, given)
 
 
 async def _act(
     call: Call, id: str, action: Action, node: str | None, body: ActionRequest, wait: float, key: str | None = None
 ) -> msgspec.Raw:
-    variables, who = await _as_declared(call, id, normalise(body.variables)) if body.variables else {}, call.who
+    variables, who = normalise(body.variables or {}), call.who
     request = keyed_request(node, key) if key else secrets.token_hex(8)
     act = Act(known_run_id(id), who.tenant, request, action, node, variables, who.user, body.reason, body.visit, wait)
     act.audit = audit.current_row()
@@ -65,4 +54,4 @@ async def correct_variables(call: Call, id: str, body: ActionRequest) -> msgspec
 @commits_its_entry
 async def signal_node(call: Call, id: str, node: str, body: SignalRequest, query: WaitQuery) -> msgspec.Raw:
     """Complete a waiting node. If its token has not arrived, the run keeps the signal until it does."""
-    return await _act(call, id, "signal", node, ActionRequest(variables=body.variables), query.wait, body.key)
+    return await _act(call, id, "signal", node, body, query.wait, body.key)
