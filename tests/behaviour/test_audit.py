@@ -110,10 +110,10 @@ async def test_an_action_that_cannot_be_recorded_is_not_taken(stack, monkeypatch
     with monkeypatch.context() as patch:
         patch.setattr(audit.AuditWriter, "record", fail)
         await stack.act(run, "rerun", status=503)
-    await stack.act(run, "rerun", variables={"code": 0}, key="first")
+    again = await stack.act(run, "rerun", variables={"code": 0}, key="first")
     await stack.act(run, "rerun", status=409)
     assert len((await stack.get("runs"))["items"]) == 2
-    assert [entry["changes"] for entry in await entries(stack, action="rerun")] == [[]]
+    assert [entry["changes"] for entry in await entries(stack, action="rerun")] == [[f"run {again['id']}: started"]]
 
 
 async def test_an_auditor_reads_the_log_and_changes_nothing(stack):
@@ -127,3 +127,14 @@ async def test_an_auditor_reads_the_log_and_changes_nothing(stack):
     await auditor.get("audit", status=403)
     await token.get("audit", status=403)
     assert (await token.get("me"))["role"] == "viewer"
+
+
+async def test_an_entry_says_what_a_bulk_action_or_a_rerun_did(stack):
+    await define_held(stack)
+    run = await finish(stack, await stack.start(), "failed")
+    again = await stack.act(run, "rerun", **{"from": "work"})
+    await stack.reaches(again, "work", "waiting")
+    await stack.post("runs/actions", {"action": "skip", "node": "work", "job": "job"})
+    bulk, rerun = (await entries(stack))[:2]
+    assert bulk["changes"] == ["action: skip, node: work, job: job", "runs changed: 1"]
+    assert rerun["changes"] == [f"run {again['id']}: started from work"]

@@ -13,6 +13,7 @@ from schemas.operations import (
     BulkRequest,
 )
 from schemas.runs import RunSummary
+from transport import audit
 from transport.api.routing import Call, route
 from transport.api.steering import steer
 from transport.store import runs
@@ -55,4 +56,7 @@ async def act_on_many(call: Call, body: BulkRequest) -> BulkReply:
 
     for start in range(0, 0 if body.dry_run else len(outcomes), _ACTIONS_IN_FLIGHT):
         await asyncio.gather(*map(act, outcomes[start : start + _ACTIONS_IN_FLIGHT]))
+    asked = {field: getattr(body, field) for field in ("action", "node", "job", "status", "business_date")}
+    audit.note(", ".join(f"{field}: {value}" for field, value in asked.items() if value))
+    audit.note(f"runs changed: {sum(not outcome.refusal for outcome in outcomes)}")
     return BulkReply(outcomes)

@@ -12,6 +12,7 @@ from schemas.messages.runs import WITHDRAWN, StartRun
 from schemas.requests import Repeat, RerunPreview, RerunQuery, RerunRequest, WaitQuery
 from schemas.runs import LIVE, RunView
 from schemas.values import decode_json, normalise
+from transport import audit
 from transport.api.lookups import need_run
 from transport.api.routes.runs import ask_to_start, run_caused_by, seal_secrets
 from transport.api.routing import Call, route
@@ -58,8 +59,9 @@ async def rerun(call: Call, id: str, body: RerunRequest, query: WaitQuery) -> ms
         if earlier.status != "succeeded":  # whoever reruns such a run means to get its work done once
             await _refuse_if_date_is_done(call, earlier)
             await take_over(services, earlier, Bid(start.job, start.cause))
-        if decode_json(bytes(await services.router.ask(start)))["id"].endswith(WITHDRAWN):
+        if (started := decode_json(bytes(await services.router.ask(start)))["id"]).endswith(WITHDRAWN):
             raise Conflict("cannot rerun: another action on the run came first. Look at it again")
+        audit.note(f"run {started}: started" + (f" from {body.from_node}" if body.from_node else ""))
     return await ask_to_start(services, msgspec.structs.replace(start, brief=False, wait=query.wait))
 
 
