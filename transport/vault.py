@@ -85,6 +85,8 @@ async def accept_only(session: Session, current_key: str, new_key: str | None = 
         raise BadInput("this database has no secret key yet. Start a server with BATONFLOW_SECRET_KEY to set one")
     if (data_keys := _unwrap(stored, current_key)) is None:
         raise BadInput(_WRONG_KEY)
+    if new_key is None and any(len(wrapped.padded) > len(data_keys) for wrapped in _entries(stored)):
+        raise BadInput("BATONFLOW_SECRET_KEY is the old key, so servers with the new one would stop. Set it to that")
     entries = [_wrap(data_keys, current_key)]
     if new_key is not None:
         # One that is accepted already keeps its data keys, as servers may have them.

@@ -73,6 +73,15 @@ async def test_a_dropped_key_and_its_backup_open_nothing_saved_later(stack):
         await with_old_key.follow_rotation(stack.server.services.database, lambda: None)
 
 
+async def test_finishing_with_the_old_key_is_refused_rather_than_stop_every_server(stack):
+    place = stack.folder / "data", stack.database
+    await rotate_key(*place, SECRET_KEY, NEW_KEY, finish=False)
+    await stack.restart(secret_key=NEW_KEY)
+    with pytest.raises(BadInput, match="is the old key"):
+        await rotate_key(*place, SECRET_KEY, None, finish=True)
+    await stack.restart(secret_key=NEW_KEY)
+
+
 async def test_a_running_server_follows_its_key_file(tmp_path):
     stack, data, sealed = Stack(tmp_path), tmp_path / "data", []
     try:
