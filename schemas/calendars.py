@@ -19,7 +19,8 @@ class CalendarDefinition(msgspec.Struct, frozen=True, kw_only=True, forbid_unkno
     excluded_dates: Annotated[Dates, Meta(description="Dates that are closed, such as holidays")] = ()
     included_dates: Annotated[Dates, Meta(description="Dates that are open even if excluded above")] = ()
     covers_from: Annotated[
-        date | None, Meta(description="The first date that the lists are complete for. Empty means no limit")
+        date | None,
+        Meta(description="Earlier dates are not known. The default is the start of the first year that is listed"),
     ] = None
     covers_until: Annotated[
         date | None,

@@ -5,10 +5,10 @@ import logging
 import msgspec
 
 from actors.triggers.ledger import Address, Ledger
-from engine.business_dates import business_date_of, first_instant
+from engine.business_dates import business_date_of
 from engine.calendars import BeyondCalendar, Calendar
 from engine.schedules import Schedule
-from engine.schedules.coverage import coverage_warning, warning_time
+from engine.schedules.coverage import coverage_warning, first_known, needs_earlier_dates, warning_time
 from engine.schedules.spans import count_fires, latest_fires
 from schemas.backfills import fire_cause
 from schemas.errors import Refusal
@@ -121,12 +121,11 @@ class Armed(msgspec.Struct, eq=False, gc=False):  # out of the collector's sight
             elif warning := coverage_warning(self.schedule, calendar, now):
                 self._alert("calendar_running_out", f"ending:{calendar.covers_until}", f"will stop: {warning}")
             return
-        begins = first_instant(calendar.covers_from, record.timezone) if calendar.covers_from else 0
-        if record.cursor + 1 < begins:
+        if calendar.covers_from and needs_earlier_dates(self.schedule, record.cursor + 1):
             self._alert("calendar_running_out", f"before:{calendar.covers_from}", f"is not firing: {record.reason}")
-            self.look_at = begins
-            if now >= begins:
-                record.cursor = begins - 1
+            self.look_at = known = first_known(self.schedule, calendar.covers_from, record.cursor + 1)
+            if known is not None and now >= known:
+                record.cursor = known - 1
                 self.look_ahead()
         elif near_end is not None and now < near_end:
             self.look_at = near_end

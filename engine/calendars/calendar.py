@@ -13,6 +13,10 @@ class BeyondCalendar(BadInput):
     """The answer depends on a date that the calendar does not cover."""
 
 
+class BeforeCalendar(BeyondCalendar):
+    """That date comes before the calendar's first."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Calendar:
     name: str
@@ -25,19 +29,17 @@ class Calendar:
     def includes(self, day: date) -> bool:
         """Whether `day` is open. Raises BeyondCalendar if that is not known."""
         if self.covers_until and day > self.covers_until:
-            raise self._beyond(f"ends on {self.covers_until}", day)
+            raise BeyondCalendar(self._unknown(f"ends on {self.covers_until}", day))
         if self.covers_from and day < self.covers_from:
-            raise self._beyond(f"begins on {self.covers_from}", day)
+            raise BeforeCalendar(self._unknown(f"begins on {self.covers_from}", day))
         return day in self.included_dates or (day.weekday() in self.open_weekdays and day not in self.excluded_dates)
 
     @cached_property
     def last_included_date(self) -> date | None:
         return max(self.included_dates, default=None)
 
-    def _beyond(self, bound: str, day: date) -> BeyondCalendar:
-        return BeyondCalendar(
-            f"calendar {self.name} {bound}, so it is not known whether {day} is open. Load the dates for {day.year}"
-        )
+    def _unknown(self, bound: str, day: date) -> str:
+        return f"calendar {self.name} {bound}, so it is not known whether {day} is open. Load the dates for {day.year}"
 
 
 EVERY_DAY = Calendar("every day")
@@ -47,17 +49,23 @@ def weekday_numbers(names: Iterable[Weekday]) -> frozenset[int]:
     return frozenset(map(WEEKDAYS.index, names))
 
 
+def start_of_first_year(days: Iterable[date]) -> date | None:
+    first = min(days, default=None)
+    return first and date(first.year, 1, 1)
+
+
 def end_of_last_year(days: Iterable[date]) -> date | None:
-    """A list of holidays speaks for the years that it names, and for no later one."""
     last = max(days, default=None)
     return last and date(last.year, 12, 31)
 
 
 def calendar_from(name: str, definition: CalendarDefinition) -> Calendar:
-    first = definition.covers_from
-    last = definition.covers_until or end_of_last_year((*definition.excluded_dates, *definition.included_dates))
+    """Unless it says otherwise, a list of holidays speaks for the years that it names, and for no others."""
+    listed = (*definition.excluded_dates, *definition.included_dates)
+    first = definition.covers_from or start_of_first_year(listed)
+    last = definition.covers_until or end_of_last_year(listed)
     if first and last and last < first:
-        raise BadInput(f"covers_until: {last} is before covers_from, {first}")
+        raise BadInput(f"covers_until: {last} is before the first date that the calendar covers, {first}")
     return Calendar(
         name,
         EVERY_DAY.open_weekdays - weekday_numbers(definition.excluded_weekdays),

@@ -74,7 +74,7 @@ def _extended_back(old: CalendarDefinition, dates: list[date]) -> date | None:
     """A file says nothing of the years before its first, in which a backfill would otherwise run on holidays."""
     first = date(min(dates).year, 1, 1)
     if old.covers_from is None:
-        return None if old.excluded_dates or old.included_dates else first
+        return first
     if skipped := set(range(first.year, old.covers_from.year)) - {day.year for day in dates}:
         raise BadInput(
             f"the calendar begins on {old.covers_from}, and the file has no date in {max(skipped)}."

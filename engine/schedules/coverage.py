@@ -1,14 +1,17 @@
-"""When a schedule will run off the end of its calendar."""
+"""When a schedule will run off the end of its calendar, and when it gets clear of the beginning."""
 
+from bisect import bisect_left
+from contextlib import suppress
 from datetime import date
 
-from engine.business_dates import last_instant
-from engine.calendars.calendar import BeyondCalendar, Calendar
-from engine.schedules.clock import DAY
+from engine.business_dates import first_instant, last_instant
+from engine.calendars.calendar import BeforeCalendar, BeyondCalendar, Calendar
+from engine.schedules.clock import DAY, local_date
 from engine.schedules.schedule import Schedule
 from schemas.firing import CALENDAR_WARNING_DAYS
 
 _EPOCH = date(1970, 1, 1)
+_FARTHEST_REACH_DAYS = 3 * 366  # from a fire to the dates that decide it: its period, and its offset
 
 
 def warning_time(calendar: Calendar | None) -> int | None:
@@ -28,3 +31,28 @@ def coverage_warning(schedule: Schedule, calendar: Calendar | None, now: int) ->
     except BeyondCalendar:
         return f"calendar {calendar.name} ends on {calendar.covers_until}, and the trigger stops there. Load more dates"
     return None
+
+
+def needs_earlier_dates(schedule: Schedule, first: int) -> bool:
+    """Whether the next fire from `first` on depends on a date before the calendar's first."""
+    with suppress(BeyondCalendar):
+        try:
+            next(schedule.instants(first), None)
+        except BeforeCalendar:
+            return True
+    return False
+
+
+def first_known(schedule: Schedule, begins: date, after: int) -> int | None:
+    """The first midnight from which the schedule needs no date before `begins`.
+
+    That need not be the calendar's first: a week can straddle it, and an offset can carry a fire past it.
+    """
+    tomorrow = local_date(after, schedule.timezone).toordinal() + 1
+    days = range(max(tomorrow, begins.toordinal() - _FARTHEST_REACH_DAYS), begins.toordinal() + _FARTHEST_REACH_DAYS)
+
+    def midnight(day: int) -> int:
+        return first_instant(date.fromordinal(day), schedule.timezone.key)
+
+    found = bisect_left(days, True, key=lambda day: not needs_earlier_dates(schedule, midnight(day)))
+    return midnight(days[found]) if found < len(days) else None

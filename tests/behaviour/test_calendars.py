@@ -4,6 +4,7 @@ import io
 from datetime import date, timedelta
 
 import openpyxl
+import pytest
 
 from tests.support.firing import cron, define
 from tests.support.stacks import embedded_only
@@ -63,8 +64,16 @@ async def test_the_weekly_pattern_of_a_new_calendar_fits_its_file(stack):
 
 
 @embedded_only
-async def test_a_file_says_nothing_of_earlier_years(stack):
-    await stack.post("calendars/ours/import", b"2026-12-25")
+@pytest.mark.parametrize(
+    "saving",
+    [
+        ("POST", "calendars/ours/import", b"2026-12-25"),
+        ("PUT", "calendars/ours", {"excluded_dates": ["2026-12-25"]}),
+        ("POST", "apply", {"calendars": {"ours": {"excluded_dates": ["2026-12-25"]}}}),
+    ],
+)
+async def test_a_list_says_nothing_of_earlier_years(stack, saving):
+    await stack.call(*saving)
     await define(stack, {"t": cron("@daily", calendar="ours")})
     christmas = {"from": "2025-12-24", "to": "2025-12-26", "dry_run": True}
     assert "begins on 2026-01-01" in (await stack.post("jobs/job/backfills", christmas, status=422))["detail"]

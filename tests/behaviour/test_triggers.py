@@ -100,6 +100,26 @@ async def test_a_trigger_waits_for_its_calendar_to_begin(stack):
     assert await fired(stack) == ["2026-01-01T12:00"]
 
 
+@embedded_only
+@pytest.mark.parametrize("saved", ["2025-12-20T00:00Z", "2026-01-02T00:00Z"])
+@pytest.mark.parametrize(
+    ("period", "fire"),
+    [
+        ({"unit": "week"}, "2026-01-05T12:00"),
+        ({"unit": "month", "reversed": True, "outer_offset": 5}, "2026-02-04T12:00"),
+    ],
+)
+async def test_a_period_that_begins_before_the_calendar_is_passed_over_with_an_alert(
+    stack, owed_alerts, saved, period, fire
+):
+    await move(stack, saved)
+    await stack.post("calendars/ours/import", b"2026-01-01")
+    await define(stack, {"t": {"type": "calendar_offset", "time_of_day": "12:00", "calendar": "ours", **period}})
+    await move(stack, "2026-01-03T00:00Z", f"{fire}Z")
+    assert await fired(stack) == [fire]
+    assert ["begins on 2026-01-01" in alert.text for alert in owed_alerts] == [True]
+
+
 async def test_a_calendar_edit_counts_from_when_it_is_saved(stack):
     await move(stack, "2025-06-02T00:00Z")
     await stack.put("calendars/ours", {"excluded_dates": ["2025-06-02"]})

@@ -17,8 +17,10 @@ from schemas.triggers import Trigger
 
 VECTORS = Path(__file__).parents[1] / "vectors"
 DEFINITIONS = msgspec.json.decode((VECTORS / "calendars.json").read_bytes(), type=dict[str, CalendarDefinition])
-# Quartz's calendars answer for every date, and some of its answers lie after the last year that they list.
-CALENDARS = {name: replace(calendar_from(name, each), covers_until=None) for name, each in DEFINITIONS.items()}
+# Quartz's calendars answer for every date, and some of its answers lie outside the years that they list.
+CALENDARS = {
+    name: replace(calendar_from(name, each), covers_from=None, covers_until=None) for name, each in DEFINITIONS.items()
+}
 CASES = [
     {"type": kind, **json.loads(line)}
     for kind in ("cron", "daily_interval", "calendar_interval", "calendar_offset")

@@ -148,10 +148,9 @@ async def preview_trigger(call: Call, body: PreviewRequest) -> Preview:
         after = read_field("after", parse_moment, body.after, schedule.timezone).instant
     times, stopped = await asyncio.to_thread(_next_fires, schedule, after, body.count)
     own = services.catalog.get(CALENDAR, call.who.tenant, calendar.name) if calendar else None
-    if stopped and calendar and own and not own.covers_until:
-        # Its end is only inferred, so show what the calendar gives as written. `stopped` still says where it ends.
-        as_written = compile_schedule(
-            body.trigger, dataclasses.replace(calendar, covers_until=None), services.settings.timezone
-        )
+    if stopped and calendar and own and not (own.covers_from and own.covers_until):
+        # A bound is only inferred, so show what the calendar gives as written. `stopped` still names that bound.
+        stated = dataclasses.replace(calendar, covers_from=own.covers_from, covers_until=own.covers_until)
+        as_written = compile_schedule(body.trigger, stated, services.settings.timezone)
         times, _ = await asyncio.to_thread(_next_fires, as_written, after, body.count)
     return Preview(times, _description(body.trigger), stopped)

@@ -61,7 +61,7 @@ function Form({ value, onChange, item, readOnly }: FormProps<Item, Definition>) 
         {dates("included_dates", t("Open dates"), t("Open even if otherwise closed"))}
       </Group>
       <Group grow align="start">
-        {limit("covers_from", t("Covers from"), t("Empty means no limit"))}
+        {limit("covers_from", t("Covers from"), t("Empty means the start of the first year listed"))}
         {limit("covers_until", t("Covers until"), t("Empty means the end of the last year listed"))}
       </Group>
     </>
