@@ -13,7 +13,7 @@ from batonflow.attemper.parameters import GIST, SQL, TRADE_DATE, plain_parameter
 from batonflow.attemper.references import References, as_name
 from batonflow.attemper.triggers import trigger_from, zone_of
 from engine.bpmn.attemper.pasting import Expression, pieces
-from engine.bpmn.attemper.result_data import depends_on_version, with_version
+from engine.bpmn.attemper.result_data import calls_jobs, depends_on_version, with_version
 from engine.bpmn.attemper.servers import SERVER_VARIABLE, ftp_server
 from engine.bpmn.attemper.sql_text import Role, bind
 from engine.inputs import names_read, written_references
@@ -78,12 +78,12 @@ class Import:
 
     def _state_version(self, version: str | None) -> None:
         flows, in_doubt = self.bundle.flows, []
-        for name, xml in flows.items():
-            with contextlib.suppress(BadInput):  # compiling it says why
-                if version:
-                    flows[name] = with_version(xml, version)
-                elif depends_on_version(xml):
-                    in_doubt.append(name)
+        with contextlib.suppress(BadInput):  # compiling the diagram says why
+            if version:
+                flows.update({name: with_version(xml, version) for name, xml in flows.items()})
+            else:
+                has_calls = any(map(calls_jobs, flows.values()))
+                in_doubt = [name for name, xml in flows.items() if depends_on_version(xml, has_calls)]
         if in_doubt:
             raise BadInput(
                 f"job {in_doubt[0]} has SQL that sets resultData up to Attemper 1.1.0, but not in later versions. "

@@ -83,6 +83,17 @@ async def test_sql_that_may_mean_two_things_needs_attempers_version(stack, impor
         assert (await stack.start("eod", wait=20))["variables"]["resultData"] == expected
 
 
+async def test_sql_that_can_lose_no_value_needs_no_version_until_a_job_may_call_it(stack, importing, tmp_path):
+    await stack.put("connections/books", {"url": f"sqlite://{tmp_path}/books.db?mode=rwc"})
+    write, value = node("write", "sqlTask", sql="create table t (n)"), node("value", "sqlTask", sql="select 7 as n")
+    files = export([arg("dbName", 0, "books")], xml=chain(write, value, job="eod"))
+    await importing(files)
+    assert (await stack.start("eod", wait=20))["variables"]["resultData"] == 7
+    files["parent.bpmn20.xml"] = chain('<callActivity id="call" calledElement="eod"/>', job="parent")
+    files["job.json"].append({"job": {"jobName": "parent"}})
+    assert "--attemper-version" in await importing(files, exits=2)
+
+
 async def test_the_calendars_import_with_their_counts(stack, importing):
     await importing(None, *corpus_path("attemper/calendars").iterdir())
     for name, count in [("A_Stock", 123), ("China_Legal", 117), ("Working", 104)]:

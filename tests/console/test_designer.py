@@ -3,8 +3,11 @@ import re
 from lxml import etree
 from playwright.async_api import expect
 
+from engine.bpmn.attemper.markup import PROPERTIES
+from engine.bpmn.attemper.result_data import with_version
 from tests.console.canvas import connect, drag_out, field, pick, ready, shape
 from tests.console.editing import button
+from tests.support import attemper
 from tests.support.diagrams import chain, script, task
 
 
@@ -178,3 +181,15 @@ async def test_a_mail_preview_escapes_values_and_runs_no_script(console):
     await button(page, "Preview").click()
     await field(page, "Sample variables").fill('{"who": "<b>you</b>"}')
     await expect(page.frame_locator("iframe[sandbox='']").locator("h1")).to_have_text("Hello <b>you</b>")
+
+
+async def test_a_diagram_keeps_attempers_version(console):
+    xml = attemper.chain(attemper.node("rows", "sqlTask", sql="select 1", resultType="2"))
+    await console.stack.publish(with_version(xml, "1.1.0"))
+    page = await console.open("/jobs/job", "author")
+    await rename(page, "rows", "Renamed")
+    await button(page, "Publish").click()
+    await expect(page.get_by_text("Published v2")).to_be_visible()
+    saved = etree.fromstring((await console.stack.get("jobs/job/flow")).encode())
+    stated = saved.find(f"{{*}}process/{PROPERTIES}")
+    assert dict(stated.attrib) == {"name": "attemperVersion", "value": "1.1.0"}

@@ -32,7 +32,7 @@ def _version(context: click.Context, parameter: click.Parameter, text: str | Non
 @click.option("--with", "supplied", type=click.Path(exists=True, path_type=Path), help="Definitions to apply with it.")
 @click.option("--write-lacking", type=click.Path(path_type=Path), help="Write what it lacks to this new folder.")
 @click.option("--timezone", help="That of Attemper's server, such as Asia/Shanghai.")
-@click.option("--attemper-version", metavar="X.Y.Z", callback=_version, help="That of its server. SQL nodes need it.")
+@click.option("--attemper-version", metavar="X.Y.Z", callback=_version, help="That of its server. Some SQL needs it.")
 @click.option("--encoding", default="gb18030", help="Of the calendar files, if it is not GB18030.")
 @click.option("--dry-run", is_flag=True, help="Report, and change nothing.")
 @change_options

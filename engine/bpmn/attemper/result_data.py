@@ -38,10 +38,16 @@ def is_older_version(version: str) -> bool:
     return tuple(map(int, numbers.groups())) <= _LAST_OLDER_VERSION
 
 
-def depends_on_version(xml: bytes) -> bool:
-    """Whether its SQL may mean two things, alone or when it is called."""
+def calls_jobs(xml: bytes) -> bool:
+    return parse(xml).find(f".//{BPMN}callActivity") is not None
+
+
+def depends_on_version(xml: bytes, may_be_called: bool) -> bool:
+    """Whether its SQL may or may not overwrite a selected value, its own or a caller's."""
     return any(
-        not _stated_version(process) and not _uses_later_results(process) and any(map(_may_overwrite, process.iter()))
+        not _stated_version(process)
+        and not _uses_later_results(process)
+        and ResultData(process).may_lose_a_value(may_be_called)
         for process in parse(xml).iterfind(BPMN + "process")
     )
 
@@ -73,6 +79,12 @@ class ResultData:
         sources |= {each.get("id", "") for each in process.iter() if _may_select_a_value(each)}
         self._before_all = _before_all(process, sources) if sources else None
 
+    def _follows_a_value(self, task: Element) -> bool:
+        return self._before_all is not None and task.get("id") not in self._before_all
+
+    def may_lose_a_value(self, may_be_called: bool) -> bool:
+        return any(may_be_called or self._follows_a_value(task) for task in self._overwriters)
+
     def rule_for(self, task: Element) -> Callable[[bool], bool]:
         """Whether the task sets resultData to what is not a selected value, given whether a caller has set it.
 
@@ -81,7 +93,7 @@ class ResultData:
         if self._version:
             is_older = is_older_version(self._version)
             return lambda is_the_callers: is_older
-        follows_a_value = self._before_all is not None and task.get("id") not in self._before_all
+        follows_a_value = self._follows_a_value(task)
         in_doubt = self._may_be_older and task in self._overwriters
         if in_doubt and follows_a_value:
             raise BadInput(_IN_DOUBT)
