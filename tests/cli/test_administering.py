@@ -45,6 +45,8 @@ def test_a_disabled_job_stays_so_until_its_file_says_otherwise(served):
     assert enabled_after("description: first")
     served("jobs", "disable", "stopped")
     assert not enabled_after("description: second")
+    again = served("apply", "stopped")
+    assert "it stays disabled" in again.stdout + again.stderr
     assert enabled_after("enabled: true")
 
 

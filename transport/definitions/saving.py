@@ -64,6 +64,8 @@ class Saving:
             after = self._sealed(f"{section}.{name}", _tidied(body), before)
             if isinstance(before, Job) and not before.enabled and self._file_omits(f"jobs.{name}", "enabled"):
                 after = replace(after, enabled=False)  # a routine deployment must not restart what an operator stopped
+                cause = "it stays disabled. Enable it, or write enabled: true"
+                self._report(Problem(cause, element=f"jobs.{name}", severity="warning"))
             differs = encode_json(before) != encode_json(after)
             self._note(section, name, before, after, changed_fields(before, after) if differs else None)
             await asyncio.sleep(0)
