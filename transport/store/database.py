@@ -44,7 +44,10 @@ class Table:
 
 
 class Batch:
-    """The rows of one group commit. Of several writes to one key, the last counts."""
+    """The rows of one group commit. Of several writes to one key, the last counts.
+
+    A NUL in text is stored as U+FFFD: PostgreSQL refuses one, and one row must not fail the commit that it shares.
+    """
 
     def __init__(self) -> None:
         self._inserts: dict[Table, list[Row]] = {}

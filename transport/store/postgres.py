@@ -16,7 +16,7 @@ from transport.store.schema import POSTGRES_TYPES
 _ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 _PATIENCE_SECONDS = 60
 _IDLE_SECONDS = 20
-_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"'})
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\0": "\ufffd"})
 _MIGRATION_LOCK = 0x6261746F6E
 _NOW_MS = """
     CREATE OR REPLACE FUNCTION now_ms() RETURNS bigint LANGUAGE sql

@@ -45,8 +45,6 @@ SUMMARY_COLUMNS = """
 
 def run_row(run: Run, wake_at: int | None) -> tuple[Any, ...]:
     spec, caller = run.spec, run.spec.caller
-    # PostgreSQL refuses a NUL, and one run's text must not fail the commit that it shares.
-    error = run.error.message[:2000].replace("\0", "\ufffd") if run.error else None
     return (
         run.id,
         spec.tenant,
@@ -58,7 +56,7 @@ def run_row(run: Run, wake_at: int | None) -> tuple[Any, ...]:
         run.created_at,
         run.started_at,
         run.ended_at,
-        error,
+        run.error.message[:2000] if run.error else None,
         caller and caller.run_id,
         spec.trigger,
         spec.rerun_of,

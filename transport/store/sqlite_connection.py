@@ -71,13 +71,17 @@ def _encode(table: Table, mode: Mode, rows: list[Row]) -> tuple[str, bytes]:
             columns += starts, sizes
         else:
             columns.append(column)
-    return msgspec.json.encode(list(zip(*columns, strict=True))).decode(), blobs
+    json = msgspec.json.encode(list(zip(*columns, strict=True))).decode()
+    if "\\" in json:  # a backslash of the text's own is respelled first, so that it cannot pass for a NUL's
+        json = json.replace(r"\\", r"\u005c").replace(r"\u0000", r"\ufffd")
+    return json, blobs
 
 
 class Connection:
     def __init__(self, path: Path | str, now_ms: Callable[[], int]) -> None:
         self.raw = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False, cached_statements=512)
-        self.raw.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        # A batch passes through a temporary table, which would otherwise spill into the system's temporary folder.
+        self.raw.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")
         self.under_way = threading.Event()  # a commit has got to where it needs the interpreter no more
         self.raw.create_function("now_ms", 0, now_ms)
         self.raw.create_function("under_way", 0, self.under_way.set)
