@@ -29,7 +29,8 @@ async def _pull(executor: Executor, queue: Queue) -> None:
         while announced:
             if slots.take() or (router.me.slots and await slots.take_within(_HOLD_SECONDS)):
                 task = announced.pop()
-                executor.claim(Claim(task.run_id, task.visit, executor.id, executor.new_claim(), task.attempt))
+                claim = executor.new_claim()
+                executor.claim(Claim(task.run_id, task.visit, executor.id, claim, task.attempt, pool=queue.pool))
             elif router.peers.serving(queue) != [router.me]:
                 router.bus.announce(queue, msgspec.json.encode(announced[::-1]))  # another may have room
                 break

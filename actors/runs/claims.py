@@ -29,7 +29,10 @@ def pin_host(step: Step, message: PinHost) -> str:
 def on_claim(runs: "Runs", actor: RunActor, claim: Claim, reply: Reply) -> None:
     run = actor.run
     visit = run.open.get(claim.visit)
-    if run.spec.caller and not run.host and visit and visit.node.task and visit.node.task.touches_files:
+    if visit and visit.state == "queued" and claim.pool and claim.pool != runs.dispatcher.queue_of(run, visit).pool:
+        actor.step.effects.append(visit)  # its project has moved since it was announced, so it is offered afresh
+        actor.answer(reply, None)
+    elif run.spec.caller and not run.host and visit and visit.node.task and visit.node.task.touches_files:
         ask = PinHost(run.spec.caller.root, host_of(claim.executor))
         runs.home.services.router.send(ask, functools.partial(_root_answered, runs, actor, claim, reply))
     else:

@@ -20,6 +20,7 @@ class Claim(TaskMessage, tag="claim"):
 
     attempt: int  # the one that was announced
     node: str | None = None  # given when confirming a grant, whose commit may never have happened
+    pool: str | None = None  # in whose queue it was announced
 
 
 class Beat(TaskMessage, tag="beat"):
