@@ -182,12 +182,15 @@ class Executor:
             timeouts = [server.claim_timeout for server in self.router.peers.everyone() if "engine" in server.roles]
             self._claim_timeout = min(timeouts, default=self._claim_timeout)
             await asyncio.sleep(min(self._claim_timeout / _BEATS_PER_TIMEOUT, 2 if timeouts else 0.1))
-            for work in list(self._held.values()):
-                work.set_timer()
-                work.beats += 1
-                if work.beats > 1:  # most tasks are over by then
-                    beat = Beat(work.grant.run_id, work.grant.visit, self.id, work.grant.claim)
-                    self.router.send(beat, functools.partial(_beat_answered, work))
+            self._send_beats()  # in a frame of its own, so that an idle server holds on to no task or run
+
+    def _send_beats(self) -> None:
+        for work in list(self._held.values()):
+            work.set_timer()
+            work.beats += 1
+            if work.beats > 1:  # most tasks are over by then
+                beat = Beat(work.grant.run_id, work.grant.visit, self.id, work.grant.claim)
+                self.router.send(beat, functools.partial(_beat_answered, work))
 
     def stop_taking(self) -> None:
         self.router.me.slots, self.router.me.pools = 0, []

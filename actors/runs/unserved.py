@@ -14,20 +14,28 @@ if TYPE_CHECKING:
 _LOOK_EVERY_MS = 5000
 _PATIENCE_MS = 60_000
 
+_Since = dict[tuple[str, Queue], int | None]
+"""When each run was first seen to wait in a queue that no one serves. None once the alert is owed."""
+
 
 async def watch_unserved(runs: "Runs") -> None:
     """One alert for each run and queue, however many of the run's tasks wait in it."""
     clock = runs.home.services.clock
-    since: dict[tuple[str, Queue], int | None] = {}  # None once the alert is owed
+    since: _Since = {}
     nudge = asyncio.Event()
     while True:
         await clock.sleep_until(clock.now() + _LOOK_EVERY_MS, nudge)
-        before, since, now = since, {}, clock.now()
-        for key, (run, visit) in _unserved(runs).items():
-            first_seen = since[key] = before.get(key, now)
-            if first_seen is not None and now - first_seen >= _PATIENCE_MS:
-                since[key] = None
-                runs.home.outbox.owe(partition_of_run(run.id), _alert(runs, run, visit))
+        since = _look(runs, since, clock.now())
+
+
+def _look(runs: "Runs", before: _Since, now: int) -> _Since:
+    since: _Since = {}
+    for key, (run, visit) in _unserved(runs).items():
+        first_seen = since[key] = before.get(key, now)
+        if first_seen is not None and now - first_seen >= _PATIENCE_MS:
+            since[key] = None
+            runs.home.outbox.owe(partition_of_run(run.id), _alert(runs, run, visit))
+    return since
 
 
 def _unserved(runs: "Runs") -> dict[tuple[str, Queue], tuple[Run, Visit]]:

@@ -1,0 +1,72 @@
+"""A large run is shown whole, and is let go of once it has ended."""
+
+import gc
+import weakref
+
+from actors.runs.registry import Runs
+from engine.machine import view
+from schemas.limits import MIB
+from tests.support.diagrams import chain, each, element, script, task
+from tests.support.stacks import embedded_only, eventually, states
+
+
+@embedded_only
+async def test_a_run_of_many_visits_is_shown_as_if_built_whole(stack, monkeypatch):
+    share = task("share", outputs={"rest": "${10 % item}"}, loop=each("items"))
+    run = await stack.play(chain(task("first"), share), {"items": [1] * 1200 + [0] + [1] * 1000})
+    assert states(run, "share") == ["succeeded"] * 1200 + ["failed"] + ["succeeded"] * 1000
+
+    # With stretches of 1, the loop's own visit makes an empty one.
+    for visits_at_a_time in (10_000, 1, 2203, 2204):
+        monkeypatch.setattr(view, "_VISITS_AT_A_TIME", visits_at_a_time)
+        assert await stack.run(run) == run
+
+
+async def test_a_reply_of_several_mib_arrives_whole_and_leaves_its_connection_usable(stack):
+    text = "".join(f"{number}数" for number in range(MIB // 2))
+    await stack.publish(chain(element("receiveTask", "wait")))
+    run = await stack.start(variables={"text": text})
+    url, headers = f"{stack.url}/api/v1/runs/{run['id']}", {"Authorization": f"Bearer {stack.token}"}
+
+    async with stack.session.get(url, headers=headers) as response:
+        assert response.content_length == len(await response.read()) > 4 * MIB
+        assert response.headers["X-Content-Type-Options"] == "nosniff"
+        assert await response.json() == run
+
+    assert run["variables"]["text"] == text
+    assert (await stack.act(run, "complete", "wait", wait=20))["variables"]["text"] == text
+
+
+def state_of(stack, run):
+    runs = next(resident for resident in stack.server.engine.tenure.residents if isinstance(resident, Runs))
+    return weakref.ref(runs.actors[run["id"]].run)
+
+
+async def is_freed(state):
+    def gone():
+        gc.collect()
+        return state() is None
+
+    return await eventually(gone, 10)
+
+
+@embedded_only
+async def test_an_idle_server_lets_go_of_a_run_that_had_a_heartbeat(stack):
+    await stack.restart(claim_timeout=1)
+    await stack.publish(chain(script("work", "sleep 0.7")))
+    run = await stack.start()
+    state = state_of(stack, run)
+
+    assert (await stack.run(run, wait=20))["status"] == "succeeded"
+    assert await is_freed(state)
+
+
+@embedded_only
+async def test_an_idle_server_lets_go_of_a_run_that_had_no_executor(stack, owed_alerts):
+    await stack.publish(chain(task("work", pool="nowhere")))
+    run = await stack.start()
+    state = state_of(stack, run)
+    await eventually(lambda: stack.advance(61) or owed_alerts)
+
+    assert (await stack.act(run, "terminate", wait=20))["status"] == "terminated"
+    assert await is_freed(state)
