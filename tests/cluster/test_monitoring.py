@@ -36,6 +36,29 @@ async def test_metrics_count_runs_and_need_a_token(stack):
     await stack.get("cluster", status=401, headers={"Authorization": "Bearer scraper"})
 
 
+@embedded_only
+async def test_each_attempt_is_counted_once_under_its_outcome(stack, service):
+    await stack.restart(metrics_token="scraper")
+    await stack.play(chain(task("a"), task("b"), script("c", "exit 1", retries=2, retryDelay="PT0.01S")))
+    await stack.publish(chain(task("call", "http", {"url": service.url, "mode": "async"})))
+    called = await stack.reaches(await stack.start(), "call", "waiting")
+    await stack.act(called, "complete", "call", wait=20)
+    service.handler = lambda request: asyncio.Future()
+    lost = await stack.start()
+    await service.received(2)
+    service.requests[-1].transport.close()
+    await stack.reaches(lost, "call", "unknown")
+
+    async def attempts():
+        seen = await scrape(stack, "scraper")
+        return {key[1]: count for key, count in seen.items() if key[0] == "batonflow_task_attempts_total" and count}
+
+    assert await attempts() == {"succeeded": 3, "failed": 3, "accepted": 1, "lost": 1}
+    await stack.restart(metrics_token="scraper")
+    await stack.run(lost)  # its journal is replayed
+    assert await attempts() == {}
+
+
 @cluster_only
 async def test_the_cluster_view_adds_up_every_engine(stack, batonflow):
     second = await stack.add_server(roles=("engine",), listen=None)

@@ -3,11 +3,12 @@
 import asyncio
 
 import asyncpg
+import psutil
 import pytest
 
 from tests.support.stacks import eventually
 from transport.store import leases
-from transport.store.database import Batch
+from transport.store.database import Batch, StoreDown
 from transport.store.postgres import Postgres
 from transport.store.runs import CAUSE
 from transport.store.schema import migrate
@@ -67,3 +68,30 @@ async def test_slow_queries_hold_up_no_commit_or_lease(database, blocker):
 
     await blocker.execute("ROLLBACK")
     await queries
+
+
+async def test_a_connection_that_died_while_at_hand_is_not_used_again(database, blocker):
+    others = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    for number in range(10):  # more than either pool holds
+        assert await database.fetch("SELECT 1")
+        assert await database.commit(batch_of(b"%d" % number), "owner")
+        pids = [pid for (pid,) in await blocker.fetch(others)]
+        await blocker.execute("SELECT pg_terminate_backend(pid) FROM unnest($1::integer[]) AS pid", pids)
+        await eventually(lambda pids=pids: not any(map(psutil.pid_exists, pids)))
+        await blocker.execute("SELECT 1")  # the event loop reads the closed sockets meanwhile
+
+
+async def test_queries_that_fail_or_are_cancelled_use_up_no_connection(database, blocker):
+    await blocker.execute("BEGIN; LOCK TABLE cause")
+    for _ in range(10):
+        with pytest.raises(StoreDown):
+            await database.fetch("SELECT 1 / 0")
+        for query in (database.fetch("SELECT 1 FROM cause"), database.commit(batch_of(b"cut off"), "nobody")):
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(query, 0.02)
+    await blocker.execute("ROLLBACK")
+
+    async with asyncio.timeout(20):
+        rows = await asyncio.gather(*(database.fetch("SELECT $1::integer", number) for number in range(50)))
+        assert [row[0] for (row,) in rows] == list(range(50))
+        assert await database.commit(batch_of(b"first"), "owner")

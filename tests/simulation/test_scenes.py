@@ -1,6 +1,9 @@
 """Chosen faults, on the virtual clock."""
 
 import asyncio
+from types import SimpleNamespace
+
+import pytest
 
 from schemas.messages.runs import StartRun
 from schemas.names import DEFAULT_TENANT
@@ -53,3 +56,26 @@ async def test_a_request_gets_through_when_every_answer_is_slow(world, *servers)
     async with asyncio.timeout(60):
         await world.ask(StartRun(DEFAULT_TENANT, "chain", "key:slow"))
     assert len(world.rows("SELECT id FROM run")) == 1
+
+
+@staged
+async def test_a_long_timeout_fires_on_time(world, *servers):
+    lasted = []
+
+    async def hang(task):
+        began = world.loop.time()
+        try:
+            await asyncio.Future()
+        finally:
+            lasted.append(world.loop.time() - began)
+
+    for server in servers:
+        server.executor.connectors["http"] = SimpleNamespace(run=hang)
+    for number in range(4):  # each at another point between two heartbeats
+        await world.ask(StartRun(DEFAULT_TENANT, "callbacks", f"key:{number}"))
+        await asyncio.sleep(0.6)
+    await asyncio.sleep(13)
+
+    assert lasted == pytest.approx([12] * 4, abs=0.01)
+    runs = [world.stored(run_id) for (run_id,) in world.rows("SELECT id FROM run")]
+    assert [run.visits[-1].attempts[0].error for run in runs] == ["it timed out after 12 s"] * 4
