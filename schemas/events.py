@@ -1,5 +1,7 @@
 """Journal events: the facts that make up a run. Tags never change, and fields are only ever appended."""
 
+import functools
+import operator
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -210,10 +212,7 @@ class BidChanged(Event, tag=29):
 
 def any_of(kinds: list[Any]) -> Any:
     """The union of these types."""
-    union = kinds[0]
-    for kind in kinds[1:]:
-        union |= kind
-    return union
+    return functools.reduce(operator.or_, kinds)
 
 
 decode_events = msgspec.json.Decoder(list[any_of(Event.__subclasses__())], float_hook=Decimal).decode  # type: ignore[misc]

@@ -95,8 +95,7 @@ async def read_logs(call: Call, id: str, query: LogQuery) -> web.StreamResponse:
     """What the run's tasks have logged. A heading starts each attempt, except the first of a named node."""
     if not await runs.read_summary(call.services.database, call.who.tenant, known_run_id(id)):
         raise NotFound(f"there is no run {id}")
-    headers = {"Content-Type": "text/plain; charset=utf-8", "X-Content-Type-Options": "nosniff"}
-    response = web.StreamResponse(headers=headers)
+    response = web.StreamResponse(headers={"Content-Type": "text/plain; charset=utf-8"})
     await response.prepare(call.request)
     previous = None
     async for chunk in read_log(call.services.database, id, query.node):
