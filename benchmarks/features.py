@@ -71,7 +71,11 @@ async def run_and_reload(api, variables):
 
 async def publish(deployment, api, size):
     xml = chain(*(task(f"call{number}", "http", {"url": "/fees/${market}"}, COUNT) for number in range(size)))
-    return {"publish_s": await seconds(api.publish(xml))}
+    (deployment.folder / "job.bpmn").write_bytes(xml)
+    return {
+        "publish_s": await seconds(api.publish(xml)),
+        "validate_s": await seconds(command("validate", deployment.folder / "job.bpmn")),
+    }
 
 
 async def loop(deployment, api, size):
@@ -126,20 +130,36 @@ async def apply(deployment, api, size):
     }
 
 
-async def nats_starts(deployment, api, size):
-    await api.publish(chain(task("work")))
+async def nats_rate(deployment, messages, status):
+    """Publish them all, and return how many a second brought their run to `status`."""
     client = await nats.connect(deployment.nats[0].url)
 
-    async def all_have_succeeded():
+    async def all_are_there():
         await asyncio.sleep(0.05)
-        return (await deployment.sql("SELECT count(*) FROM run WHERE status = 'succeeded'"))[0][0] == size
+        return (await deployment.sql("SELECT count(*) FROM run WHERE status = $1", status))[0][0] == len(messages)
 
     began = time.perf_counter()
-    for number in range(size):
-        await client.publish("batonflow.in.default.start.job", b'{"key": "%d"}' % number)
-    await eventually(all_have_succeeded, 120)
+    for subject, body in messages:
+        await client.publish(f"batonflow.in.default.{subject}", body)
+    await eventually(all_are_there, 120)
     await client.close()
-    return {"runs_per_s": round(size / (time.perf_counter() - began))}
+    return round(len(messages) / (time.perf_counter() - began))
+
+
+def starts(size):
+    return [("start.job", b'{"key": "%d"}' % number) for number in range(size)]
+
+
+async def nats_starts(deployment, api, size):
+    await api.publish(chain(task("work")))
+    return {"runs_per_s": await nats_rate(deployment, starts(size), "succeeded")}
+
+
+async def nats_signals(deployment, api, size):
+    await api.publish(chain(element("receiveTask", "wait"), task("work")))
+    await nats_rate(deployment, starts(size), "running")
+    signals = [(f"signal.{run['id']}.wait", b"{}") for run in await deployment.sql("SELECT id FROM run")]
+    return {"signals_per_s": await nats_rate(deployment, signals, "succeeded")}
 
 
 async def command_line(deployment, api, size):
@@ -161,6 +181,7 @@ CASES = {
     "mail": (mail, 1000),
     "apply": (apply, 100),
     "nats_starts": (nats_starts, 2000),
+    "nats_signals": (nats_signals, 2000),
 }
 
 
@@ -177,6 +198,6 @@ if __name__ == "__main__":
     parser.add_argument("cases", nargs="*", metavar="CASE", help=" ".join(CASES))
     parser.add_argument("--stack", choices=["cluster", "embedded"], default="cluster")
     arguments = parser.parse_args()
-    for case in arguments.cases or [name for name in CASES if arguments.stack == "cluster" or name != "nats_starts"]:
+    for case in arguments.cases or [name for name in CASES if arguments.stack == "cluster" or "nats" not in name]:
         for scale in (1, 10):
             uvloop.run(measure(case, arguments.stack, CASES[case][1] * scale))
