@@ -14,7 +14,7 @@ import uvloop
 
 from schemas.nodes.script import ScriptInputs
 from tests.support.programs import require
-from tests.support.tasks import logged, make_task
+from tests.support.tasks import RecordedTask, logged, make_task
 from transport.connectors import load_connector
 from transport.connectors.base import ConnectorSettings, TaskFailed
 from transport.connectors.script import process
@@ -157,15 +157,15 @@ async def test_the_log_streams_while_the_script_runs(scripts, language, source):
 
 
 @on_each_loop
-async def test_a_slow_log_holds_the_script_back_and_loses_nothing(scripts):
+async def test_a_slow_log_holds_the_script_back_and_loses_nothing(scripts, monkeypatch):
     running = scripts.start("head -c 8000000 /dev/zero; touch finished")
-    caught_up, record = asyncio.Event(), scripts.task._write_log
+    caught_up, record = asyncio.Event(), RecordedTask.log
 
     async def slow_log(task, text):
         await caught_up.wait()
         await record(task, text)
 
-    scripts.task._write_log = slow_log
+    monkeypatch.setattr(RecordedTask, "log", slow_log)
     await asyncio.sleep(0.3)
     assert not (scripts.folder / "run-1" / "finished").exists()
     caught_up.set()
@@ -184,7 +184,7 @@ async def show(task, text):
 
 folder = pathlib.Path(sys.argv[1])
 task = make_task(ScriptInputs(language="bash", source=sys.argv[2]), folder)
-task._write_log = show
+type(task).log = show
 asyncio.run(load_connector("script", ConnectorSettings(folder)).run(task))
 """
 
