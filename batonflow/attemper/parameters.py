@@ -13,7 +13,7 @@ SQL, GIST, TRADE_DATE = 40, 41, 50
 _BOOLEAN, _INTEGER, _DOUBLE, _LONG, _LIST, _MAP = 1, 2, 3, 4, 30, 31
 _TYPES: dict[type, ParameterType] = {bool: "boolean", int: "integer", Decimal: "decimal", list: "list", dict: "map"}
 _WHOLE = re.compile(r"[+-]?[0-9]{1,19}")
-_FRACTION = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?")
+_FRACTION = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?")
 _SECRET_NAME = re.compile(
     r"(?:passw(?:or)?d|passphrase|pwd|secret|token|(?:api|app|access|secret|private)_?key|credentials?|密码|密钥)_?\d*$"
     r"|^alarm_[12]_url$|^custom(?:DingTalk|WxWork)Url$",
