@@ -149,20 +149,21 @@ class _Pool:
 
 
 class Postgres:
-    def __init__(self, shared: _Pool, reserved: _Pool) -> None:
+    def __init__(self, shared: _Pool, reserved: _Pool, committing: _Pool) -> None:
         self._shared = shared
-        self.reserved = reserved  # one connection each for the commit, the renewal and the balancing
+        self.reserved = reserved  # one connection each for the renewal and the balancing
+        self._committing = committing  # always the same one, which has the plans and the pages at hand
         self.column_types = POSTGRES_TYPES
 
     @classmethod
     async def open(cls, url: str) -> "Postgres":
-        return cls(await _Pool.open(url, 1, 8), await _Pool.open(url, 0, 3))
+        return cls(await _Pool.open(url, 1, 8), await _Pool.open(url, 0, 2), await _Pool.open(url, 0, 1))
 
     async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
         return await self._shared.fetch(sql, *arguments)
 
     async def commit(self, batch: Batch, holder: str) -> bool:
-        rows = await self.reserved.fetch(*_batch_query(batch, FENCE, holder), hang_up_on_error=True)
+        rows = await self._committing.fetch(*_batch_query(batch, FENCE, holder), hang_up_on_error=True)
         return bool(rows[0][0])
 
     @contextlib.asynccontextmanager
@@ -186,5 +187,5 @@ class Postgres:
             yield transaction
 
     async def close(self) -> None:
-        self._shared.pool.terminate()
-        self.reserved.pool.terminate()
+        for connections in (self._shared, self.reserved, self._committing):
+            connections.pool.terminate()
