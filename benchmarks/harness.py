@@ -35,7 +35,9 @@ def http():
     loop = asyncio.get_running_loop()
     if loop not in _sessions:
         _sessions[loop] = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), timeout=aiohttp.ClientTimeout(total=60)
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(),  # running() bounds the whole workload
+            cookie_jar=aiohttp.DummyCookieJar(),
         )
     return _sessions[loop]
 

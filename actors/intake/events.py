@@ -28,7 +28,6 @@ _PAGE_ROWS = 100
 _LONGEST_ERROR = 2000
 
 _encode = msgspec.json.Encoder().encode
-_iso = functools.lru_cache(16)(iso)
 Stored = tuple[str, bytes | bytearray]
 
 
@@ -47,9 +46,9 @@ class EventPublisher:
     def record(self, run: Run, change: StatusChanged, sequence: int) -> None:
         """Call it while the run is being sealed."""
         spec, committer = run.spec, self._home.committer
-        if committer.batch is not self._batch:
+        if (batch := committer.batch) is not self._batch:
             # The row's last column goes on growing until the commit's last run is sealed.
-            self._batch, self._lines = committer.batch, bytearray()
+            self._batch, self._lines = batch, bytearray()
             row_id = f"{change.at:011x}{next(self._numbers):016x}"
             self._batch.insert(_STATUS_EVENT, (row_id, partition_of_run(run.id), self._lines))
             committer.after(functools.partial(self._hold, row_id, self._lines))
@@ -60,7 +59,7 @@ class EventPublisher:
             spec.job,
             change.status,
             spec.business_date,
-            _iso(change.at),
+            iso(change.at),
             change.gate if change.status == "pending" else None,
             change.error.message[:_LONGEST_ERROR] if change.error else None,
             spec.caller.run_id if spec.caller else None,

@@ -16,8 +16,8 @@ class Names(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
         if name == "run":
             return self.run.facts()
-        visit: Visit | None = self.visit
-        while visit is not None and visit.id:  # the process itself has no locals
+        visit = self.visit
+        while visit.scope is not None:  # the process itself has no locals
             if visit.locals and name in visit.locals:
                 return visit.locals[name]
             if (visit.loop or visit.index is not None) and name in (counters := _loop_names(visit)):

@@ -4,6 +4,7 @@ Queries number their parameters `$1`, may say `= ANY($1)` for a list, and read t
 """
 
 import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -50,21 +51,21 @@ class Batch:
     """
 
     def __init__(self) -> None:
-        self._inserts: dict[Table, list[Row]] = {}
-        self._keyed: dict[Table, dict[Row, Row | None]] = {}
+        self._inserts: defaultdict[Table, list[Row]] = defaultdict(list)
+        self._keyed: defaultdict[Table, dict[Row, Row | None]] = defaultdict(dict)
 
     def __bool__(self) -> bool:
         return bool(self._inserts or self._keyed)
 
     def insert(self, table: Table, row: tuple[Any, ...]) -> None:
         """Add a row that is known to be new."""
-        self._inserts.setdefault(table, []).append(row)
+        self._inserts[table].append(row)
 
     def put(self, table: Table, row: tuple[Any, ...]) -> None:
-        self._keyed.setdefault(table, {})[row[: table.key_size]] = row
+        self._keyed[table][row[: table.key_size]] = row
 
     def delete(self, table: Table, *key: Any) -> None:
-        self._keyed.setdefault(table, {})[key] = None
+        self._keyed[table][key] = None
 
     def writes(self) -> list[tuple[Table, Mode, list[Row]]]:
         writes: list[tuple[Table, Mode, list[Row]]] = [(table, "insert", rows) for table, rows in self._inserts.items()]
