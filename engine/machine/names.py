@@ -5,6 +5,8 @@ from typing import Any
 from engine.machine.state import Run, Visit
 from schemas.values import Variables
 
+_FEW_VARIABLES = 30  # a copy of so few costs less than one look-up through Names
+
 
 class Names(dict[str, Any]):
     """Its own entries (`result`, secrets) come first, then `run`, locals from the inside out, and variables."""
@@ -29,6 +31,14 @@ class Names(dict[str, Any]):
 def names_at(run: Run, visit: Visit) -> Names:
     names = Names()
     names.run, names.visit = run, visit
+    return names
+
+
+def names_with_result(run: Run, visit: Visit, result: Any) -> Variables:
+    if visit.scope is run.root and visit.locals is None and visit.loop is None and len(run.variables) < _FEW_VARIABLES:
+        return {**run.variables, "run": run.facts(), "result": result}
+    names = names_at(run, visit)
+    names["result"] = result
     return names
 
 

@@ -76,14 +76,15 @@ class Step:
 
     def fit_variables(self, values: Variables) -> Variables:
         """Return the values normalised, or raise BadInput if the run cannot hold them."""
+        values = {name: normalise(value) for name, value in values.items()}
+        self.make_room(values)
+        return values
+
+    def make_room(self, values: Variables) -> None:
         run = self.run
-        given, values = values, {}
-        for name, value in given.items():
-            values[name] = normalise(value)
         run.variable_bytes += len(encode_json(values))
         if run.variable_bytes > MAX_VARIABLES_BYTES:
             run.variable_bytes = len(encode_json({**run.variables, **values}))
             if run.variable_bytes > MAX_VARIABLES_BYTES:
                 limit = MAX_VARIABLES_BYTES // MIB
                 raise BadInput(f"the run's variables would pass the limit of {limit} MiB. Pass large data in a file")
-        return values

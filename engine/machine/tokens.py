@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from engine.machine.names import Names, names_at
+from engine.machine.names import Names, names_at, names_with_result
 from engine.machine.state import Visit
 from engine.machine.step import Step, StopTask
 from engine.plan import Flow, Kind, Node
@@ -18,6 +18,7 @@ from schemas.events import (
     Stage,
     State,
     StopBegun,
+    VariablesSet,
 )
 from schemas.messages.runs import Act
 from schemas.runs import FINAL, Failure, Status
@@ -34,14 +35,14 @@ def finish(step: Step, visit: Visit, result: Any = None, variables: Variables | 
             fail(step, visit, failure(node, "bad_output", str(error)))
             return
     if node.outputs and not (node.loop and visit.is_loop):
-        names = names_at(step.run, visit)
-        names["result"] = result
+        names = names_with_result(step.run, visit, result)
         values = {}
         name = ""
         try:
             for name, evaluate in node.outputs:
-                values[name] = evaluate(names)
-            step.set_variables(values)
+                values[name] = normalise(evaluate(names))
+            step.make_room(values)
+            step.record(VariablesSet(values))
         except BadInput as error:
             fail(step, visit, failure(node, "bad_output", f"output {name}: {error}"), "outputs", result)
             return
@@ -93,8 +94,7 @@ def _end_pass(step: Step, visit: Visit, state: State, result: Any) -> None:
     assert body and body.loop and loop and visit.index is not None
     value, enough = None, False
     if loop.collect or loop.completion:
-        names = names_at(step.run, visit)
-        names["result"] = result
+        names = names_with_result(step.run, visit, result)
         names["nrOfCompletedInstances"] = body.loop.completed + 1
         names["nrOfActiveInstances"] = body.loop.started - body.loop.completed - 1
         try:

@@ -63,7 +63,8 @@ def _visit_views(run: Run, visits: list[Visit], why_queued: WhyQueued) -> list[V
     for visit in visits:
         if visit.loop and visit.loop.started and visit.state != "failed":
             continue  # its passes stand for it
-        node, ended_at = visit.node, visit.ended_at
+        node, started_at, ended_at = visit.node, visit.started_at, visit.ended_at
+        started, ended = iso(started_at), iso(ended_at) if ended_at else None
         attempts: list[AttemptView] = []
         for attempt in visit.attempts:
             attempts.append(
@@ -71,13 +72,13 @@ def _visit_views(run: Run, visits: list[Visit], why_queued: WhyQueued) -> list[V
                     len(attempts) + 1,
                     attempt.outcome or "running",
                     attempt.executor,
-                    iso(attempt.started_at),
-                    iso(attempt.ended_at) if attempt.ended_at else None,
+                    started if attempt.started_at == started_at else iso(attempt.started_at),
+                    ended if attempt.ended_at == ended_at else optional_iso(attempt.ended_at),
                     attempt.error,
                     attempt.late,
                 )
             )
-        state, started, ended = PUBLIC_STATE[visit.state], iso(visit.started_at), iso(ended_at) if ended_at else None
+        state = PUBLIC_STATE[visit.state]
         view = VisitView(node.id, node.tag, node.name, visit.id, state, attempts, None, started, ended, visit.index)
         if visit.error or visit.child or visit.completed_by or not ended_at:
             _explain(view, run, visit, why_queued)
