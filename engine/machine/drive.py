@@ -50,8 +50,8 @@ def settle(step: Step) -> None:
             visit = ready.popleft()
             if visit.state == "ready":
                 _begin(step, visit)
-                if visit.state == "running" and not (ready or review or run.timer_heap):
-                    return
+            if visit.state == "running" and not (ready or review or run.timer_heap):
+                return
         else:
             for visit in run.open.values():
                 if visit.state not in _STILL or (visit.stop and visit.child):
