@@ -142,7 +142,7 @@ class Stack:
 
     def kill(self):
         tree = self.tree()
-        for p in tree:  # parents first, or PostgreSQL would begin to recover
+        for p in [*reversed(self.procs), *tree]:  # clients before their servers, and PostgreSQL before its children
             with contextlib.suppress(psutil.NoSuchProcess):
                 p.kill()
         for p in self.procs:

@@ -46,6 +46,7 @@ class Executor:
         self._held: dict[str, Work] = {}  # by claim, until its result is acknowledged
         self._unstarted: deque[Work] = deque()
         self._lanes_coming = 0
+        self._resting_lanes: list[asyncio.Future[bool]] = []
         self._claim_timeout = settings.claim_timeout
         router.serve(StopWork, self._stop_work)
 
@@ -87,16 +88,30 @@ class Executor:
 
     def _open_lane(self, spare: bool = False) -> None:
         self._lanes_coming += 1
-        self.background.spawn(self._lane(spare))
+        if self._resting_lanes and not (call := self._resting_lanes.pop()).cancelled():
+            call.set_result(spare)
+        else:
+            self.background.spawn(self._lane(spare))
 
     async def _lane(self, spare: bool) -> None:
+        """A lane is kept for later tasks, as waking one costs less than making one."""
+        lane = asyncio.current_task()
+        assert lane
+        while True:
+            await self._work_through(lane, spare)
+            if lane.cancelling():  # a connector has swallowed it
+                return
+            self._resting_lanes.append(call := self._loop.create_future())
+            spare = await call
+
+    async def _work_through(self, lane: asyncio.Task[Any], spare: bool) -> None:
         """Runs one task after another, for as long as none has to wait.
 
         A spare lane gets its turn as soon as one does. It takes it that the rest will wait too, and opens a lane for
         each, so that they all start in one round of the event loop.
         """
         self._lanes_coming -= 1
-        lane, unstarted, clock = asyncio.current_task(), self._unstarted, self._loop.time
+        unstarted, clock = self._unstarted, self._loop.time
         for _ in range(len(unstarted) - 1 if spare else 0):
             self._open_lane()
         while unstarted:
@@ -119,7 +134,7 @@ class Executor:
             else:
                 self._report(report)
 
-    async def _perform(self, work: Work, lane: asyncio.Task[Any] | None) -> Report:
+    async def _perform(self, work: Work, lane: asyncio.Task[Any]) -> Report:
         if work.stopping:
             return work.ended_by(asyncio.CancelledError())
         grant, work.lane = work.grant, lane
@@ -130,7 +145,7 @@ class Executor:
                 work.inputs = msgspec.convert(work.inputs, node_types()[grant.node_type])
             return work.succeeded(await self.connectors[grant.node_type].run(work))
         except (Exception, asyncio.CancelledError) as error:
-            if lane and lane.cancelling() > bool(work.stopping):
+            if lane.cancelling() > bool(work.stopping):
                 raise asyncio.CancelledError from None  # the server itself is going
             return work.ended_by(error)
         finally:
@@ -138,7 +153,7 @@ class Executor:
             if work.timer:
                 work.timer.cancel()
                 work.timer = None
-            if work.stopping and lane:
+            if work.stopping:
                 lane.uncancel()
 
     def _report(self, report: Report) -> None:

@@ -6,10 +6,11 @@ import re
 import socket
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 from urllib.parse import quote
 
 import aiohttp
+import msgspec
 from aiohttp.connector import Connection
 from multidict import MultiMapping
 from yarl import URL
@@ -52,7 +53,7 @@ class _SendOnce(aiohttp.TCPConnector):
         return connection
 
 
-class Reply(NamedTuple):
+class Reply(msgspec.Struct, frozen=True, gc=False):
     status: int
     headers: MultiMapping[str]
     content: bytes
@@ -138,13 +139,14 @@ class WebClient:
         session = self._session or self._open()
         attempt.in_doubt = False
         unreached = []
+        payload = None if body is None else aiohttp.BytesPayload(body)
         token = _attempt.set(attempt)
         try:
             for url in urls:
                 timeout = _NO_TIMEOUT if url is urls[-1] else _BEFORE_NEXT_ADDRESS
                 try:
                     async with session.request(
-                        method, url, headers=headers, data=body, allow_redirects=False, timeout=timeout
+                        method, url, headers=headers, data=payload, allow_redirects=False, timeout=timeout
                     ) as response:
                         content = await _read_within_limit(response)
                 except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
