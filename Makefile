@@ -42,7 +42,7 @@ test: .venv/.installed-dev
 	@$(MAKE) --no-print-directory console || echo 'The console was not built.'
 	@sh scripts/install-packages.sh $$(sed 's/#.*//' scripts/debian-packages.txt) \
 		|| echo 'Tests that need a missing program will be skipped.'
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 $(ARGS)
 
 lint: .venv/.installed-dev console/node_modules/.installed
 	$(BIN)/ruff check .
