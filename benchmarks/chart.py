@@ -21,7 +21,7 @@ OURS, OTHERS = "#1c7ed6", "#adb5bd"
 
 def draw(results):
     measures = [measure for measure in MEASURES if measure[2] in SHOWN and measure[1] in results]
-    chart = Figure(figsize=(10, 5.4), layout="constrained")
+    chart = Figure(figsize=(11.5, 5.4), layout="constrained")
     panels = chart.subplots(3, 2).flat
     for panel, (heading, workload, field, more_is_better) in zip(panels, measures, strict=False):
         values = {peer: result[field] for peer, result in results[workload].items() if result}
