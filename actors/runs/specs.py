@@ -1,6 +1,6 @@
 """Turns a request to start a job into all that its run pins."""
 
-import os
+import secrets
 
 from actors.admission.pinning import pin_admission
 from actors.runs.parameters import pin_parameters
@@ -34,7 +34,7 @@ def spec_for(start: StartRun, services: Services, now: int) -> RunSpec:
         start.business_date or business_date_of(when, timezone, job.day_starts),
         timezone,
         start.variables,
-        os.urandom(16).hex(),
+        secrets.token_hex(16),
         when,
         start.trigger,
         start.started_by,
