@@ -82,9 +82,7 @@ class RunActor:
         """Return the handler's answer or refusal. It must not be passed on before the commit."""
         step = self.step
         step.now = self._runs.now()
-        if not self._enlisted:
-            self._enlisted = True
-            self._committer.enlist(self)
+        self._enlist()
         events, effects, outbox = len(step.events), len(step.effects), len(step.outbox)
         try:
             answer = handle(step, message)
