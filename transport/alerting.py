@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from typing import NamedTuple
 
 import msgspec
 
@@ -31,7 +32,13 @@ _HEADINGS = {
     "unreadable_run": "has a run that cannot be read",
     "deadline": "missed its deadline",
     "late": "is likely to miss its deadline",
+    "undelivered": "has a mail that did not reach everyone",
 }
+
+
+class Sent(NamedTuple):
+    error: str | None = None  # why the channel did not take the message
+    undelivered: str | None = None  # whom it missed, if it took it
 
 
 def _heading(alert: Alert) -> str:
@@ -69,22 +76,23 @@ def _grant(services: Services, tenant: str, channel: Channel, alerts: list[Alert
     return grant
 
 
-async def send_alerts(services: Services, tenant: str, channel: Channel, alerts: list[Alert]) -> str | None:
-    """Send them as one message. Return why that failed, if it did."""
+async def send_alerts(services: Services, tenant: str, channel: Channel, alerts: list[Alert]) -> Sent:
+    """Send them as one message."""
     try:
         grant = _grant(services, tenant, channel, alerts)
     except Refusal as refusal:
-        return str(refusal)
+        return Sent(str(refusal))
     settings = ConnectorSettings(services.settings.data)
     connector = load_connector(grant.node_type, settings)
+    task = Task(grant, grant.inputs, settings)
     try:
         async with asyncio.timeout(_SEND_SECONDS):
-            await connector.run(Task(grant, grant.inputs, settings))
+            await connector.run(task)
     except Exception as error:
         cause = str(error) if isinstance(error, TaskFailed | OutcomeLost | Refusal) else repr(error)
         for hidden in grant.masked or ():
             cause = cause.replace(hidden, "(the channel's address)")
-        return cause[:1000].replace("\0", " ")
+        return Sent(cause[:1000].replace("\0", " "))
     finally:
         await connector.close()
-    return None
+    return Sent(undelivered=task.undelivered)

@@ -52,6 +52,8 @@ class Work(Task[Any], kw_only=True):
     def succeeded(self, result: Any) -> Report:
         grant = self.grant
         report = Report(grant.run_id, grant.visit, self.executor.id, grant.claim, "succeeded")
+        if self.undelivered:
+            report.undelivered = normalise(Mask(grant.masked or []).value(self.undelivered))
         if grant.callback_token:
             report.outcome = "accepted"
         elif result is not None or self.outputs:

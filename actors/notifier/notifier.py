@@ -29,6 +29,7 @@ _MOST_IN_A_MESSAGE = 1000
 _FIRST_RETRY_MS = 1000
 _LONGEST_RETRY_MS = 300_000
 _LONGEST_TEXT = 4000
+_OF_A_CHANNEL = "channel:"  # starts the key of an alert about an alert mail
 
 
 @dataclass
@@ -105,16 +106,31 @@ class Notifier(Resident):
                 await line.more.wait()
                 continue
             channel = self._services.catalog.get(CHANNEL, tenant, name)
-            if channel and (error := await send_alerts(self._services, tenant, channel, alerts)):
+            error, undelivered = await send_alerts(self._services, tenant, channel, alerts) if channel else (None, None)
+            if error:
                 log.warning("channel %s did not take an alert: %s", name, error)
                 committer.batch.put(store.DELIVERY, (tenant, name, alerts[0].id, line.partition, error))
                 await clock.reach(clock.now() + retry_ms)
                 retry_ms = min(retry_ms * 2, _LONGEST_RETRY_MS)
                 continue
+            if undelivered:
+                await self._report_undelivered(tenant, name, alerts, undelivered)
             paid_until, retry_ms = max(paid_until, clock.now()) + _MESSAGE_EVERY_MS, _FIRST_RETRY_MS
             for alert in alerts:
                 committer.batch.delete(store.DELIVERY, tenant, name, alert.id)
             await committer.flushed()
+
+    async def _report_undelivered(self, tenant: str, channel: str, alerts: list[Alert], whom: str) -> None:
+        """Raise an alert about an alert mail. Its own mail will miss the same people, and raises no further one."""
+        cause = next((alert for alert in alerts if not alert.key.startswith(_OF_A_CHANNEL)), None)
+        if cause:
+            more = f" and {len(alerts) - 1} more" if len(alerts) > 1 else ""
+            text = f"In channel {channel}, {whom}. It carried this {cause.kind} alert{more}: {cause.text}"
+            key = f"{_OF_A_CHANNEL}{channel}:{cause.id}"
+            stored = asyncio.Event()
+            message = RaiseAlert(tenant, cause.job, "undelivered", key, text, cause.run, cause.node)
+            self.receive(message, lambda answer: stored.set())
+            await stored.wait()
 
     async def adopt(self, partitions: list[int]) -> None:
         self._owed_on_adoption = list(await store.channels_owed(self._services.database, partitions))

@@ -11,6 +11,7 @@ from engine.machine.tokens import fail, failure, finish, stopped, throw
 from schemas.errors import BadInput, NotFound, Unavailable
 from schemas.events import Claimed, Failed, HostPinned, LateResult, StateChanged, TimerSet
 from schemas.limits import ATTEMPTS_AFTER_LOSS
+from schemas.messages.alerts import RaiseAlert
 from schemas.messages.runs import Callback
 from schemas.messages.tasks import Claim, Report, TaskMessage, host_of
 from schemas.tasks import Grant
@@ -138,6 +139,10 @@ def on_report(step: Step, report: Report) -> None:
     attempt = _attempt_of(visit, report)
     if attempt is None:
         return
+    if report.undelivered:
+        spec, key = run.spec, f"{run.id}:{visit.id}:{visit.attempts.index(attempt)}"
+        text = f"For {spec.business_date}: in node {visit.node.id}, {report.undelivered}"
+        step.outbox.append(RaiseAlert(spec.tenant, spec.job, "undelivered", key, text, run.id, visit.node.id))
     if attempt.outcome is not None:
         if attempt.outcome != "lost" or report.outcome == "lost":
             return

@@ -15,6 +15,7 @@ AlertKind = Literal[
     "unreadable_run",
     "deadline",
     "late",
+    "undelivered",
 ]
 
 

@@ -118,6 +118,71 @@ async def test_bad_input_fails_before_anything_is_sent(node, server):
     assert server.logins == []
 
 
+CLIENTS = [f"client{number}@example.com" for number in range(150)]
+
+
+def reached(server):
+    return [address for mail in server.received for address in mail.recipients]
+
+
+@pytest.mark.parametrize(
+    "reply", ["452 4.5.3 Try later", "552 Over the limit", "550 5.5.3 No", "451 Too many recipients"]
+)
+async def test_recipients_past_the_servers_limit_go_in_further_transactions(node, server, reply):
+    server.most_recipients, server.too_many = 100, reply
+    result = await node.send(server.connection(), to=CLIENTS)
+    assert reached(server) == result["accepted"] == CLIENTS
+    first, second = server.received
+    assert first.raw == second.raw and len(server.logins) == 1
+    assert (result["refused"], node.task.undelivered, node.task.in_doubt) == ([], None, False)
+
+
+async def test_a_limit_on_a_sessions_recipients_is_met_with_new_sessions(node, server):
+    server.most_in_session = 60
+    await node.send(server.connection(), to=CLIENTS)
+    assert reached(server) == CLIENTS and len(server.logins) == 3
+
+
+async def test_a_full_mailbox_is_not_taken_for_the_servers_limit(node, server):
+    server.most_recipients = 100
+    server.refusals = {CLIENTS[7]: "452 4.2.2 Mailbox full", CLIENTS[120]: "550 Unknown", CLIENTS[149]: "452 Full"}
+    result = await node.send(server.connection(), to=CLIENTS)
+    assert reached(server) == [address for address in CLIENTS if address not in server.refusals]
+    assert result["reasons"] == server.refusals
+    assert f"3 of its 150 recipients ({CLIENTS[7]}: 452 4.2.2 Mailbox full; " in node.task.undelivered
+
+
+@pytest.mark.parametrize("faults", [{"MAIL": "drop"}, {"RCPT": "421 Closing"}, {"RCPT": "452 No"}, {"DATA": "451 No"}])
+async def test_a_failed_further_transaction_names_who_was_left_out_and_mails_nobody_twice(node, server, faults):
+    server.most_recipients, server.faults, server.faults_after = 100, faults, 1
+    result = await node.send(server.connection(), to=CLIENTS)
+    assert reached(server) == result["accepted"] == CLIENTS[:100]
+    assert result["refused"] == CLIENTS[100:] and CLIENTS[-1] in logged(node.task)
+    assert "50 of its 150" in node.task.undelivered and not node.task.in_doubt
+
+
+async def test_an_unconfirmed_further_transaction_says_who_has_the_mail(node, server):
+    server.most_recipients, server.faults, server.faults_after = 2, {"DATA": "drop"}, 1
+    standing = "Sent to 2: client0.*client1.*In doubt for 2: client2.*client3.*Not sent to 1: client4"
+    with pytest.raises(OutcomeLost, match=standing):
+        await node.send(server.connection(), to=CLIENTS[:5])
+    assert reached(server) == CLIENTS[:4]
+
+
+async def test_a_stop_between_transactions_leaves_doubt_so_that_nothing_retries(node, server):
+    server.most_recipients, server.faults, server.faults_after = 2, {"MAIL": "451 Wait"}, 1
+
+    async def stopped_at_login(*arguments, **options):
+        raise asyncio.CancelledError
+
+    await node.send(server.connection())  # leaves a session, so that only the second transaction logs in
+    server.faults_after = 2
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(asyncio.CancelledError):
+        patch.setattr("transport.connectors.mail.delivery.log_in", stopped_at_login)
+        await node.send(server.connection(), to=CLIENTS[:3])
+    assert node.task.in_doubt and reached(server)[1:] == CLIENTS[:2]
+
+
 async def test_m2_a_refused_recipient_is_reported_and_gives_no_cause_to_retry(node, server):
     server.refusals["b@example.com"] = "550 No such user"
     result = await node.send(server.connection(), to="a@example.com, b@example.com, c@example.com")

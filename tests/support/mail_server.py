@@ -3,6 +3,8 @@
 import asyncio
 import email
 import email.policy
+import math
+from collections import Counter
 from dataclasses import dataclass
 
 from aiosmtpd.controller import Controller
@@ -35,7 +37,8 @@ class MailServer:
     """A context manager. `tls` is "starttls", "implicit" or None; other options go to aiosmtpd's SMTP class.
 
     `refusals` maps an address to its reply. `faults` maps "MAIL", "RCPT" or "DATA" (after the final dot) to a reply,
-    or to "drop" or "stall", which at DATA happen once the mail has been kept.
+    or to "drop" or "stall", which at DATA happen once the mail has been kept. They begin once `faults_after` mails
+    have been kept. Past `most_recipients` in a transaction, or `most_in_session`, the reply is `too_many`.
     """
 
     def __init__(self, tls="starttls", login=True, **options):
@@ -44,6 +47,10 @@ class MailServer:
         self.logins: list[str] = []
         self.refusals: dict[str, str] = {}
         self.faults: dict[str, str] = {}
+        self.faults_after = 0
+        self.most_recipients = self.most_in_session = math.inf
+        self.too_many = "452 4.5.3 Too many recipients"
+        self._named = Counter()
         self._sessions = set()
         account = f"{USER}@" if login else ""
         self._fields = {"url": f"{'smtps' if tls == 'implicit' else 'smtp'}://{account}{HOST}:{self.port}"}
@@ -80,8 +87,10 @@ class MailServer:
         self.logins.append(credentials.login.decode())
         return AuthResult(success=tuple(credentials) == (USER.encode(), PASSWORD.encode()), handled=False)
 
-    async def _fault(self, stage, server):
-        fault = self.faults.get(stage)
+    def _fault_at(self, stage):
+        return self.faults.get(stage) if len(self.received) >= self.faults_after else None
+
+    async def _fault(self, fault, server):
         if fault == "drop":
             abort(server.transport)
         if fault in ("drop", "stall"):
@@ -92,18 +101,21 @@ class MailServer:
         self._sessions.add(server)
         if self._login and not session.authenticated:
             return "530 Authentication required"
-        if reply := await self._fault("MAIL", server):
+        if reply := await self._fault(self._fault_at("MAIL"), server):
             return reply
         envelope.mail_from = address
         return "250 OK"
 
     async def handle_RCPT(self, server, session, envelope, address, options):
-        if reply := await self._fault("RCPT", server) or self.refusals.get(address):
+        if reply := await self._fault(self._fault_at("RCPT"), server) or self.refusals.get(address):
             return reply
+        if len(envelope.rcpt_tos) >= self.most_recipients or self._named[server] >= self.most_in_session:
+            return self.too_many
+        self._named[server] += 1
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
-        if self.faults.get("DATA") in (None, "drop", "stall"):
+        if (fault := self._fault_at("DATA")) in (None, "drop", "stall"):
             self.received.append(Received(envelope.mail_from, envelope.rcpt_tos, envelope.original_content))
-        return await self._fault("DATA", server) or "250 OK"
+        return await self._fault(fault, server) or "250 OK"

@@ -42,6 +42,8 @@ class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
     in_doubt: bool = False
     # Variables to set in the run, besides the node's declared outputs.
     outputs: Variables | None = None
+    # Whom a message missed although the task succeeded. It raises an alert.
+    undelivered: str | None = None
 
     async def log(self, text: str) -> None:
         """Add to the node's log. The executor masks secrets, bounds the size and waits when the store is behind.

@@ -47,6 +47,9 @@ async def test_channel(call: Call, name: str) -> Done:
     channel, now = call.services.catalog.need(CHANNEL, call.who.tenant, name), call.services.clock.now()
     text = f"This is a test of the channel {name}, by {call.who.user}. Nothing has failed."
     sample = Alert(f"{now:011x}", "(test)", "failure", "test", text, None, None, iso(now))
-    if error := await send_alerts(call.services, call.who.tenant, channel, [sample]):
+    error, undelivered = await send_alerts(call.services, call.who.tenant, channel, [sample])
+    if error:
         raise BadInput(f"channel {name} did not take the message: {error}")
+    if undelivered:
+        raise BadInput(f"in channel {name}, {undelivered}")
     return Done()

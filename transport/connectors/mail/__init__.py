@@ -7,7 +7,7 @@ from schemas.connections import MAIL_SCHEMES, Connection
 from schemas.nodes.mail import MailInputs
 from transport.connectors.base import Connector, ConnectorSettings, Task
 from transport.connectors.endpoints import Endpoint
-from transport.connectors.mail.delivery import deliver
+from transport.connectors.mail.delivery import Delivery
 from transport.connectors.mail.message import compose
 from transport.connectors.mail.pool import Pool, log_in
 
@@ -25,9 +25,9 @@ class MailConnector(Connector):
         async with self._pool.turns.at(endpoint.connection):
             # Always in a thread: a short template can loop over a long list, so its cost is not known beforehand.
             mail = await asyncio.to_thread(compose, task, endpoint)
-            refused = await deliver(task, endpoint, self._pool, mail)
-        # Refusals are a result and never a failure, because a retry would mail the others again.
-        accepted = [address for address in mail.recipients if address not in refused]
+            delivery = Delivery(task, endpoint, self._pool, mail)
+            await delivery.run()
+        accepted, refused = delivery.accepted, delivery.refused
         return {"accepted": accepted, "refused": list(refused), "reasons": refused, "message_id": mail.message_id}
 
     async def test(self, connection: Connection) -> str:
