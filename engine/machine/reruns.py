@@ -19,6 +19,7 @@ class Rerun:
     kept: dict[str, list[Kept]]
     kept_nodes: list[str]
     repeats: Counter[Node]
+    repeated: set[int]  # the earlier run's visits that it does again; all others are kept
 
 
 def _place(visit: Visit) -> str:
@@ -64,6 +65,7 @@ def plan_rerun(run: Run, journal: list[Event], from_node: str | None) -> Rerun:
         kept,
         list(dict.fromkeys(visit.node.id for visit in has_effects if visit not in again)),
         Counter(visit.node for visit in has_effects if visit in again),
+        {visit.id for visit in again},
     )
 
 

@@ -35,6 +35,7 @@ class Report(TaskMessage, tag="report"):
     outputs: Variables | None = None
     error: str | None = None
     code: str = "task_failed"
+    locals: Variables | None = None  # set with setVariableLocal
     undelivered: str | None = None
 
 
