@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from engine.durations import parse_duration_ms
+from engine.expressions import names_in
 from engine.expressions.text import FAILURES, cause_of
 from engine.inputs import compile_pattern
 from engine.plan import Scope
@@ -20,6 +21,8 @@ from schemas.conditions import (
 )
 from schemas.errors import BadInput
 from schemas.nodes.sql import SqlInputs
+from schemas.parameters import Parameter
+from schemas.values import as_text
 
 SHORTEST_EVERY_MS = 100
 DEFAULT_STABLE_MS = 5000
@@ -27,6 +30,8 @@ DEFAULT_STABLE_MS = 5000
 _BARE_AGGREGATE = re.compile(
     r"\s*select\s+(count|sum|min|max|avg)\s*\((?!.*\b(?:group\s+by|having|over)\b)", re.I | re.S
 )
+BOUND_NAME = re.compile(r"(?::|\{\{\s*)([^\W\d]\w*)(?:\.(\w+))?")  # it also finds casts, and text in quotes
+_LOOKED_UP = re.compile(r"""Variable\(\s*['"](\w+)""")
 _MAY_BE_ABSOLUTE = re.compile(r"[\\/]|[A-Za-z]:|[$#]\{")
 _SQL_COMMENT = re.compile(r"--[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _compiled_path = functools.lru_cache(1024)(compile_pattern)
@@ -81,6 +86,27 @@ def condition_warnings(condition: Condition) -> list[str]:
             "Write `select 1 from ... where ...`, or add `having count(*) > 0`"
         ]
     return []
+
+
+def path_names(condition: FileCondition) -> set[str]:
+    """The variables in its path and flag. There, a backslash parts folders and escapes nothing."""
+    return {
+        name for text in (condition.path, condition.flag or "") for name in names_in(re.sub(r"\\(?=[$#]\{)", "/", text))
+    }
+
+
+def queries_used(conditions: Iterable[Condition], queries: dict[str, Parameter]) -> dict[str, Parameter]:
+    """The sql parameters that the conditions may read, with those that these bind in turn."""
+    used: set[str] = set()
+    for condition in conditions:
+        if isinstance(condition, SqlCondition):
+            used.update(name for name, _ in BOUND_NAME.findall(condition.sql))
+        elif isinstance(condition, FileCondition):
+            used.update(path_names(condition), _LOOKED_UP.findall(f"{condition.path} {condition.flag}"))
+    for name in reversed(queries):
+        if name in used:
+            used.update(bound for bound, _ in BOUND_NAME.findall(as_text(queries[name].value)))
+    return {name: query for name, query in queries.items() if name in used}
 
 
 def stable_ms(condition: FileCondition) -> int:

@@ -22,6 +22,7 @@ class Ticket(msgspec.Struct, omit_defaults=True):
     rerun: bool = False
     child: bool = False
     queries: dict[str, Parameter] = {}  # the sql parameters that the caller did not give
+    late: tuple[str, ...] = ()  # those of them that no condition uses, which are read only once it has its place
     conditions: dict[str, Condition] = {}
     secrets: dict[str, str | None] = {}  # each of the job's, with the sealed value that came with the start
     resumed: bool = False  # it has run before

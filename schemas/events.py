@@ -174,6 +174,7 @@ class Acted(Event, tag=22):
 class HoldChanged(Event, tag=23):
     node: str
     held: bool
+    for_date: bool = False  # it comes from a hold on the whole business date
 
 
 class SignalHeld(Event, tag=24):
@@ -208,6 +209,12 @@ class Bid(msgspec.Struct, frozen=True, array_like=True):
 class BidChanged(Event, tag=29):
     bid: Bid
     stands: bool
+
+
+class QueriesReplaced(Event, tag=40):
+    """An action gave these sql parameters their values before the run started."""
+
+    names: list[str]
 
 
 def any_of(kinds: list[Any]) -> Any:

@@ -65,6 +65,7 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     failure: Failure | None = None  # it could not be set up, and is created failed so that this is seen
     kept: dict[str, list[Kept]] | None = None  # for a rerun: the visits that do not repeat, by their place
     folder: str | None = None  # the run whose folder it works in: its tree's root, or the one whose results it keeps
+    own_holds: tuple[str, ...] = ()  # those of `holds` that were placed on the run that this one repeats
 
 
 class AttemptView(msgspec.Struct, gc=False):

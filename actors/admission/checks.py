@@ -1,11 +1,10 @@
 """A condition with one run's values filled in. Runs whose checks are equal share a poll."""
 
 import asyncio
-import re
 from typing import NamedTuple
 
 from actors.admission.probing import Prober, Secrets, internal_error
-from engine.conditions import resolve_paths
+from engine.conditions import BOUND_NAME, resolve_paths
 from engine.sightings import Sighting, files_sighting
 from schemas.conditions import Condition, FtpFileCondition, JobCondition, SqlCondition
 from schemas.errors import BadInput, Refusal
@@ -15,8 +14,6 @@ from transport.catalog.kinds import FLOW
 from transport.services import Services
 from transport.store.admission import best_run
 from transport.store.database import StoreDown
-
-_BOUND_NAME = re.compile(r"(?::|\{\{\s*)([^\W\d]\w*)(?:\.(\w+))?")
 
 
 class SqlCheck(NamedTuple):
@@ -53,7 +50,7 @@ Check = SqlCheck | FileCheck | JobCheck | BrokenCheck
 def bound_names(sql: str, names: Variables) -> Variables:
     """Only the variables and the fields of `run` that the statement mentions."""
     bound: Variables = {"run": {}}
-    for name, field in _BOUND_NAME.findall(sql):
+    for name, field in BOUND_NAME.findall(sql):
         if name == "run":
             bound["run"].update({key: value for key, value in names["run"].items() if field in (key, "")})
         elif name in names:

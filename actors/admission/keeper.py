@@ -157,7 +157,8 @@ class Keeper(Resident):
                 home.committer.batch.delete(APPLICANT, run_id)
                 continue
             home.committer.batch.put(APPLICANT, (run_id, partition, encode_json(applicant)))
-            if not applicant.answered and applicant.change.gate != "place" and run_id not in self._work:
+            has_work = applicant.has_place or applicant.change.gate != "place"
+            if has_work and not applicant.answered and run_id not in self._work:
                 self._start_work(applicant, partition)
         for word in line.words:
             home.outbox.owe(partition, word)
@@ -176,9 +177,7 @@ class Keeper(Resident):
             self._work[applicant.id] = applicant, wait, functools.partial(self._polls.leave, wait)
             self._polls.join(wait)
         else:
-            evaluation = Evaluation(
-                applicant.change, applicant.ticket, self._checker.prober, self.home.services.clock, tell
-            )
+            evaluation = Evaluation(applicant.change, applicant.ticket, self._checker, self.home.services.clock, tell)
             self._work[applicant.id] = applicant, evaluation, self.home.background.spawn(evaluation.run()).cancel
 
     def _stop_work(self, run_id: str) -> None:

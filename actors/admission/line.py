@@ -28,6 +28,7 @@ class Applicant(msgspec.Struct, omit_defaults=True, eq=False):
     has_date: bool = False  # it is the live run of its business date
     answered: bool = False  # it has the word to go on. At the last gate, that is the place
     noted: bool = False  # it has been told that it must queue
+    has_place: bool = False  # it is answered once its last checks are made
 
     @property
     def id(self) -> str:
@@ -77,7 +78,7 @@ class Line:
         self.applicants[applicant.id] = self.newcomers[applicant.id] = applicant
         if applicant.has_date:
             self._by_date[applicant.change.business_date][applicant.id] = applicant
-        if applicant.answered and applicant.change.gate == "place":
+        if applicant.has_place or (applicant.answered and applicant.change.gate == "place"):
             self.placed[applicant.id] = applicant
 
     def remove(self, run_id: str) -> None:
@@ -108,7 +109,11 @@ class Line:
         """`succeeded` has a run for each of dates_to_check() that has a success."""
         for applicant in sorted(self.newcomers.values(), key=_arrival):
             self.newcomers.pop(applicant.id, None)
-            if not applicant.answered and self._passes_once(applicant, running, succeeded):
+            if applicant.answered:
+                continue
+            if applicant.has_place:  # its last checks began on another server
+                self.changed.add(applicant.id)
+            elif self._passes_once(applicant, running, succeeded):
                 self.changed.add(applicant.id)
                 if applicant.change.gate == "place":
                     self._apply_overlap(applicant, running)
@@ -177,9 +182,12 @@ class Line:
     def _give_place(self, applicant: Applicant) -> None:
         self.queue.pop(applicant.id, None)
         self.placed[applicant.id] = applicant
-        applicant.answered = True
         self.changed.add(applicant.id)
-        self.words.append(PassGate(applicant.id, applicant.change.turn, "pass"))
+        if applicant.ticket.queries or applicant.ticket.conditions:
+            applicant.has_place = True
+        else:
+            applicant.answered = True
+            self.words.append(PassGate(applicant.id, applicant.change.turn, "pass"))
 
     def _turn_away(
         self, applicant: Applicant, code: str, cause: str, verdict: Literal["skip", "fail"] = "skip"

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from engine.conditions import queries_used
 from schemas.admission import Ticket
 from schemas.jobs import Job
 from schemas.messages.runs import StartRun
@@ -28,10 +29,15 @@ def pin_admission(spec: RunSpec, start: StartRun, job: Job, services: Services) 
         ticket = Ticket(overlap, job.once, bool(spec.rerun_of), queries=queries, conditions=job.conditions)
     if queries or ticket.conditions:
         ticket.secrets = {name: (spec.sealed or {}).get(name) for name in spec.secrets}
-    if queries:
+    # Whatever the run waits for may change what its queries find, so they are read once it has its place.
+    needs_place = ticket.once or ticket.overlap != "allow" or bool(queries and ticket.conditions)
+    if needs_place:
+        early = queries_used(ticket.conditions.values(), queries)
+        ticket.late = tuple(name for name in queries if name not in early)
+    if len(ticket.late) < len(queries):
         spec.gates += ("parameters",)
     if ticket.conditions:
         spec.gates += ("conditions",)
-    if ticket.once or ticket.overlap != "allow":
+    if needs_place:
         spec.gates += ("place",)
     spec.admission, spec.watched = msgspec.to_builtins(ticket), True

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from actors.admission.checks import bound_names, bound_secrets
+from actors.admission.checks import Checker, bound_names, bound_secrets, check_for
 from actors.admission.probing import Prober, internal_error
 from engine.machine.view import iso
 from schemas.admission import Awaited, Ticket
@@ -27,7 +27,7 @@ async def evaluate(
     pool = prober.grants.pool(tenant, names["run"]["job"])
     for name, parameter in queries.items():
         sql = as_text(parameter.value)
-        bound = bound_names(sql, values | names), bound_secrets(sql, names["run"]["job"], secrets)
+        bound = bound_names(sql, names | values), bound_secrets(sql, names["run"]["job"], secrets)
         try:
             rows = await prober.rows(tenant, pool, parameter.connection or "", sql, *bound)
         except Refusal as refusal:
@@ -41,14 +41,17 @@ async def evaluate(
 
 
 class Evaluation:
-    """One run's stay at the parameters gate. Like a task, it waits for as long as there is no executor."""
+    """Reads one run's sql parameters. Like a task, it waits for as long as there is no executor.
+
+    For a run that has just got its place, it then checks that the jobs which it awaited have not been rerun meanwhile.
+    """
 
     def __init__(
-        self, change: RunChanged, ticket: Ticket, prober: Prober, clock: Clock, tell: Callable[[PassGate], None]
+        self, change: RunChanged, ticket: Ticket, checker: Checker, clock: Clock, tell: Callable[[PassGate], None]
     ) -> None:
         self._change = change
         self._ticket = ticket
-        self._prober = prober
+        self._checker = checker
         self._clock = clock
         self._tell = tell
         self._seen = "the queries are running"
@@ -63,7 +66,11 @@ class Evaluation:
         names = {**self._change.variables, "run": self._ticket.run}
         while True:
             try:
-                values = await evaluate(self._prober, self._ticket.queries, names, self._ticket.secrets)
+                values = await evaluate(self._checker.prober, self._ticket.queries, names, self._ticket.secrets)
+                for condition in self._ticket.conditions.values():
+                    seen = await self._checker.look(check_for(condition, names, {}, "", None), {})
+                    if seen[""].state != "met":
+                        return self._tell(PassGate(run_id, turn, "again"))
                 return self._tell(PassGate(run_id, turn, "pass", values))
             except Unavailable as refusal:
                 before, self._seen, self._checked_at = self._seen, str(refusal), iso(self._clock.now())

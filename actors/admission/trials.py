@@ -9,7 +9,7 @@ from actors.admission.probing import internal_error
 from actors.admission.queries import evaluate
 from actors.partitions.resident import Home, Resident
 from engine.business_dates import business_date_of
-from engine.conditions import describe_condition
+from engine.conditions import describe_condition, queries_used
 from engine.machine.view import iso
 from engine.sightings import Sighting, judge_together
 from schemas.admission import Awaited, CheckResult, ConnectionTestResult
@@ -73,7 +73,8 @@ class Trials(Resident):
         parameters = parameters_of(services.catalog, tenant, job)
         given = seal_given(services.vault, parameters, message.variables)
         secrets = {name: given.get(name) for name, each in parameters.items() if each.type == "secret"}
-        names |= await evaluate(prober, queries_of(services, tenant, job, names), names, secrets)
+        queries = queries_used(job.conditions.values(), queries_of(services, tenant, job, names))
+        names |= await evaluate(prober, queries, names, secrets)
         pool = prober.grants.pool(tenant, message.job)
         checks = {name: check_for(condition, names, secrets, pool, None) for name, condition in job.conditions.items()}
         seen: list[dict[str, Sighting]] = [{} for _ in checks]

@@ -45,8 +45,9 @@ def spec_for(start: StartRun, services: Services, now: int) -> RunSpec:
         kept=start.kept,
         folder=start.folder,
     )
+    spec.holds = spec.own_holds = start.holds
     if holds := services.catalog.get(HOLDS, start.tenant, start.job):
-        spec.holds = tuple(holds.by_date.get(spec.business_date, ()))
+        spec.holds += tuple(holds.by_date.get(spec.business_date, ()))
     pin_parameters(spec, start, job, services)
     pin_admission(spec, start, job, services)
     return spec

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from engine.machine import timers
 from engine.machine.state import Run, Visit
-from engine.machine.status import revive
+from engine.machine.status import reconsider, revive
 from engine.machine.step import Step, StopTask
 from engine.machine.tokens import end_run, finish, move_on
 from engine.machine.view import PUBLIC_STATE
@@ -25,7 +25,8 @@ def on_act(step: Step, act: Act) -> None:
     run = step.run
     if act.request in run.actions:
         return
-    if act.node is not None and act.node not in run.plan.nodes:
+    is_about_hold = act.action in ("hold", "release") and (act.for_date or act.node in run.holds)
+    if act.node is not None and act.node not in run.plan.nodes and not is_about_hold:
         nearest = difflib.get_close_matches(act.node, run.plan.nodes, 1)
         raise NotFound(f"the flow has no node {act.node}" + (f". Did you mean {nearest[0]}?" if nearest else ""))
     if run.status in FINAL or (run.ending and act.action != "terminate"):
@@ -38,6 +39,8 @@ def on_act(step: Step, act: Act) -> None:
     change = _PLANNERS[act.action](step, act)
     step.record(Acted(step.now, act.request, act.action, act.node, act.user, act.reason))
     change()
+    if act.variables and run.started_at is None:
+        reconsider(step, act.variables)
 
 
 def _set_variables(step: Step, act: Act) -> None:
@@ -168,23 +171,28 @@ def _hold(step: Step, act: Act) -> Change:
         raise _refusal(run, act)
 
     def change() -> None:
-        step.record(HoldChanged(node, True))
-        for visit in _visits(run, act, "queued", "backoff"):
-            step.record(StateChanged(visit.id, "held"))
+        step.record(HoldChanged(node, True, act.for_date))
+        for visit in run.open.values():
+            if visit.state in ("queued", "backoff") and not visit.stop and run.is_held(visit.node):
+                step.record(StateChanged(visit.id, "held"))
 
     return change
 
 
 def _release(step: Step, act: Act) -> Change:
     run, node = step.run, act.node or ""
-    if node not in run.holds:
+    # A node that has no hold of its own is held by the strays.
+    strays = run.stray_holds() if _visits(run, act, "held") and not act.for_date else []
+    released = [node] if node in run.holds else strays
+    if not released:
         raise Conflict(f"cannot release {node}: it is not held")
 
     def change() -> None:
         _set_variables(step, act)
-        step.record(HoldChanged(node, False))
+        for each in released:
+            step.record(HoldChanged(each, False))
         for visit in run.open.values():
-            if visit.node.id == node and visit.state == "held":
+            if visit.state == "held" and not run.is_held(visit.node):
                 step.record(StateChanged(visit.id, "ready"))
 
     return change

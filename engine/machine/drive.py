@@ -105,7 +105,7 @@ def _begin(step: Step, visit: Visit) -> None:
     if visit.id > MAX_VISITS:
         cause = f"the run has taken more than {MAX_VISITS:,} steps. Look for a loop that never ends"
         end_run(step, "failed", failure(node, "too_many_steps", cause))
-    elif run.holds and node.id in run.holds:
+    elif run.holds and run.is_held(node):
         step.record(StateChanged(visit.id, "held"))
     elif run.spec.kept and reruns.pass_if_kept(step, visit):
         pass

@@ -192,6 +192,12 @@ def _acted(run: Run, event: events.Acted) -> None:
 
 def _hold_changed(run: Run, event: events.HoldChanged) -> None:
     (run.holds.add if event.held else run.holds.discard)(event.node)
+    others = tuple(node for node in run.own_holds if node != event.node)
+    run.own_holds = (*others, event.node) if event.held and not event.for_date else others
+
+
+def _queries_replaced(run: Run, event: events.QueriesReplaced) -> None:
+    run.replaced_queries += tuple(event.names)
 
 
 def _signal_held(run: Run, event: events.SignalHeld) -> None:
@@ -242,6 +248,7 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.HostPinned: _host_pinned,
     events.Acted: _acted,
     events.HoldChanged: _hold_changed,
+    events.QueriesReplaced: _queries_replaced,
     events.SignalHeld: _signal_held,
     events.SignalUsed: _signal_used,
     events.GateNoted: _gate_noted,

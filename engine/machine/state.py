@@ -83,6 +83,7 @@ class Visit(msgspec.Struct, eq=False):
 
 class Run:
     bids: tuple[Bid, ...] = ()
+    replaced_queries: tuple[str, ...] = ()
 
     def __init__(self, id: str, plan: Plan, spec: RunSpec, at: int) -> None:
         self.id = id
@@ -99,6 +100,7 @@ class Run:
         self.ready: deque[Visit] = deque()
         self.timer_heap: list[tuple[int, int, str]] = []  # may hold timers that are gone
         self.holds = set(spec.holds)
+        self.own_holds = spec.own_holds  # placed on this run and not on its date, so a rerun takes them over
         self.signals: dict[str, list[Variables]] = {}
         self.actions: dict[str, Acted] = {}
         self.children: list[str] = []
@@ -134,6 +136,13 @@ class Run:
                 "folder": spec.folder or self.id,
             }
         return self._facts
+
+    def stray_holds(self) -> list[str]:
+        """Holds on nodes that this version of the flow lacks. Any node may be the one meant, so they stop all."""
+        return sorted(node for node in self.holds if node not in self.plan.nodes)
+
+    def is_held(self, node: Node) -> bool:
+        return node.id in self.holds or bool(self.stray_holds())
 
     def next_timer(self) -> tuple[int, Visit, str] | None:
         while self.timer_heap:

@@ -1,13 +1,17 @@
 """A run's status: its way through the gates of admission, and who hears of each change."""
 
+import re
 from typing import Any
 
 from engine.machine.state import Run
 from engine.machine.step import Step
 from schemas.errors import BadInput
-from schemas.events import Entered, GateNoted, HostPinned, StatusChanged
+from schemas.events import Entered, GateNoted, HostPinned, QueriesReplaced, StatusChanged
 from schemas.messages.runs import ChildChanged, PassGate, RunChanged
 from schemas.runs import Failure, Gate, Status
+from schemas.values import Variables
+
+_TEXTS_WITH_NAMES = ("value", "sql", "path", "flag")
 
 
 def change_status(step: Step, status: Status, error: Failure | None = None, gate: Gate | None = None) -> None:
@@ -32,11 +36,16 @@ def change_status(step: Step, status: Status, error: Failure | None = None, gate
 def _add_ticket(change: RunChanged, run: Run) -> None:
     """The job's actor keeps this in memory while the run waits, so it gets only what this gate can use."""
     ticket = dict(run.spec.admission or {}, resumed=run.started_at is not None)
-    queries, conditions = ticket.pop("queries", None), ticket.pop("conditions", None)
+    queries = {name: each for name, each in ticket.pop("queries", {}).items() if name not in run.replaced_queries}
+    conditions, late = ticket.pop("conditions", {}), ticket.pop("late", ())
     if change.gate == "parameters":
-        ticket.update(queries=queries, run=run.facts())
+        ticket.update(queries={name: each for name, each in queries.items() if name not in late}, run=run.facts())
     elif change.gate == "conditions":
         ticket.update(conditions=conditions, run=run.facts(), host=run.host)
+    elif change.gate == "place" and run.started_at is None:
+        on_jobs = {name: each for name, each in conditions.items() if each["type"] == "job"}
+        if queries or on_jobs:
+            ticket.update(queries=queries, conditions=on_jobs, run=run.facts())
     if "run" in ticket:
         written = str((queries, conditions))
         change.variables = {name: value for name, value in run.variables.items() if name in written}
@@ -62,13 +71,29 @@ def admit(step: Step) -> None:
         step.review.extend(visit for visit in (run.root, *run.open.values()) if visit.state == "open")
 
 
+def _first_gate(run: Run) -> Gate | None:
+    return next((gate for gate in run.spec.gates if gate != "start_time"), None)
+
+
 def revive(step: Step) -> None:
-    """A failed run can move again. It goes back to the gate it failed at, or queues for its place."""
+    """A failed run can move again. It queues for its place or, if it never started, passes every gate afresh."""
     run = step.run
     if run.status != "failed":
         return
-    gate = run.gate or ("place" if "place" in run.spec.gates else None)
+    gate = _first_gate(run) if run.started_at is None else "place" if "place" in run.spec.gates else None
     change_status(step, "pending" if gate else "running", gate=gate)
+
+
+def reconsider(step: Step, given: Variables) -> None:
+    """An action has set variables before the start. What the gates made of the old values no longer counts."""
+    run, admission = step.run, step.run.spec.admission or {}
+    queries, conditions = admission.get("queries", {}), admission.get("conditions", {})
+    if replaced := [name for name in given if name in queries]:
+        step.record(QueriesReplaced(replaced))
+    texts = [each.get(key) for each in (*queries.values(), *conditions.values()) for key in _TEXTS_WITH_NAMES]
+    mentioned = re.findall(r"\w+", " ".join(map(str, filter(None, texts))))
+    if run.status == "pending" and run.gate != "start_time" and (replaced or given.keys() & mentioned):
+        change_status(step, "pending", gate=_first_gate(run))
 
 
 def on_pass_gate(step: Step, word: PassGate) -> None:
@@ -88,6 +113,8 @@ def on_pass_gate(step: Step, word: PassGate) -> None:
             if word.host and not run.host:
                 step.record(HostPinned(word.host))
             admit(step)
+    elif word.verdict == "again":
+        change_status(step, "pending", gate=_first_gate(run))
     elif word.verdict == "skip" and run.started_at is None:
         change_status(step, "skipped", word.error)
     else:

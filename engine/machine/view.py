@@ -127,6 +127,8 @@ def _explain(view: VisitView, run: Run, visit: Visit, why_queued: WhyQueued) -> 
         view.waiting_for = "its work to stop"
     elif visit.state == "queued":
         view.waiting_for = why_queued(run, visit)
+    elif visit.state == "held" and (strays := run.stray_holds()):
+        view.waiting_for = f"a release of the hold on {', '.join(strays)}, which this version of the flow lacks"
     else:
         view.waiting_for = _WAITS_FOR[visit.node.kind] if visit.state == "waiting" else _REASONS.get(visit.state)
     if view.state == "waiting" and visit.timers and visit.node.id in visit.timers:

@@ -40,6 +40,7 @@ class StartRun(Message, tag="start"):
     kept: dict[str, list[Kept]] | None = None
     folder: str | None = None
     withdraw: bool = False  # start nothing, and see that this cause never does unless it already has
+    holds: tuple[str, ...] = ()
 
     def partition(self, partitions: int) -> int:
         return partition_of_text(self.cause, partitions)
@@ -72,6 +73,7 @@ class Act(RunMessage, tag="act"):
     visit: int | None = None  # which token, where a node has several
     wait: float = 0
     audit: AuditRow | None = None  # it is committed with the action
+    for_date: bool = False  # a hold on the whole business date, whose node this run's version may lack
 
 
 def keyed_request(node: str | None, key: str) -> str:
@@ -109,7 +111,7 @@ class PassGate(RunMessage, tag="pass_gate"):
     """The job actor's word on a pending run. It counts only while the run is still at `turn`."""
 
     turn: int
-    verdict: Literal["pass", "skip", "fail", "wait"]
+    verdict: Literal["pass", "skip", "fail", "wait", "again"]  # "again" sends it back to the first gate
     variables: Variables = {}
     error: Failure | None = None
     awaited: Any = None  # with "wait": what was seen

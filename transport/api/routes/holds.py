@@ -8,7 +8,7 @@ from schemas.operations import (
     Holds,
     ReasonRequest,
 )
-from transport.api.routes.operations import act_on_many
+from transport.api.routes.operations import act_on_matching
 from transport.api.routing import Call, route
 from transport.catalog.holds import HOLDS
 from transport.catalog.kinds import FLOW
@@ -32,7 +32,7 @@ async def _change_hold(call: Call, job: str, day: str, node: str, reason: str, *
         by_date = {**by_date, day: sorted(nodes | {node} if held else nodes - {node})}
         change.put(HOLDS, tenant, job, Holds({each: names for each, names in sorted(by_date.items()) if names}))
     bulk = BulkRequest(action="hold" if held else "release", node=node, job=job, business_date=day, reason=reason)
-    return await act_on_many(call, bulk)
+    return await act_on_matching(call, bulk, for_date=True)
 
 
 @route("PUT", "/api/v1/jobs/{job}/holds/{day}/{node}", "operator")

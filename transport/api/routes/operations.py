@@ -37,6 +37,10 @@ async def _matching(call: Call, bulk: BulkRequest) -> list[RunSummary]:
 @route("POST", "/api/v1/runs/actions", "operator")
 async def act_on_many(call: Call, body: BulkRequest) -> BulkReply:
     """Take one action on every run that matches, oldest first. A run that it does not apply to is left alone."""
+    return await act_on_matching(call, body)
+
+
+async def act_on_matching(call: Call, body: BulkRequest, *, for_date: bool = False) -> BulkReply:
     if not (body.job or body.status or body.business_date):
         raise BadInput("give at least one of job, status and business_date")
     if not f"{body.job}".isprintable():
@@ -47,10 +51,10 @@ async def act_on_many(call: Call, body: BulkRequest) -> BulkReply:
     request, who = secrets.token_hex(8), call.who
 
     async def act(outcome: BulkOutcome) -> None:
+        asked = Act(outcome.id, who.tenant, request, body.action, body.node, {}, who.user, body.reason)
+        asked.for_date = for_date
         try:
-            await steer(
-                call.services, Act(outcome.id, who.tenant, request, body.action, body.node, {}, who.user, body.reason)
-            )
+            await steer(call.services, asked)
         except Refusal as refusal:
             outcome.refusal = str(refusal)
 

@@ -87,6 +87,7 @@ def _start_message(call: Call, earlier: Run, plan: Rerun, body: RerunRequest) ->
         rerun_of=earlier.id,
         sealed=spec.sealed,
         brief=True,
+        holds=earlier.own_holds,
         kept=plan.kept or None,
         folder=earlier.facts()["folder"] if plan.kept else None,
     )

@@ -4,6 +4,7 @@ import { useState } from "react";
 import { api } from "@/api/client";
 import { useAction } from "@/api/hooks";
 import { t } from "@/i18n";
+import { translated } from "@/sentences";
 import { useCan } from "@/shell/session";
 import { IconButton } from "@/ui/controls";
 import { ErrorNote } from "@/ui/states";
@@ -32,7 +33,8 @@ function actionsFor(run: Run, node: Picked, visit: Visit | undefined): Action[] 
   const hold = held ? "release" : "hold";
   if (!visit) return [node.type === "bpmn:BoundaryEvent" ? "fire" : hold];
   if (visit.state === "failed" || visit.state === "unknown") return ["retry", "complete", "skip", hold];
-  if (visit.state === "queued" || visit.state === "held") return [hold, "skip"];
+  if (visit.state === "held") return ["release", "skip"];
+  if (visit.state === "queued") return [hold, "skip"];
   if (visit.state !== "waiting" || visit.type.endsWith("Gateway")) return held ? ["release"] : [];
   if (visit.type === "intermediateCatchEvent") return ["fire", "skip"];
   const betweenAttempts = !!visit.attempts.at(-1)?.error;
@@ -164,7 +166,7 @@ function VisitFacts({ visit }: { visit: Visit }) {
       <Facts
         rows={[
           [t("Node"), visit.id],
-          [t("Waiting for"), visit.waiting_for && t(visit.waiting_for)],
+          [t("Waiting for"), visit.waiting_for && translated(visit.waiting_for)],
           [t("Due"), visit.due_at && <Time at={visit.due_at} />],
           [t("Started"), <Time at={visit.started_at} />],
           [

@@ -43,7 +43,7 @@ export function Waiting({ run, onSelect }: { run: Run; onSelect: (visit: Visit) 
         <Alert color="yellow" p="xs" className="wraps">
           {stalled.slice(0, MOST_NODES).map((visit) => (
             <Anchor key={visit.visit} component="button" display="block" ta="left" onClick={() => onSelect(visit)}>
-              {t("{node} waits for {what}", { node: nameOf(visit), what: t(visit.waiting_for!) })}
+              {t("{node} waits for {what}", { node: nameOf(visit), what: translated(visit.waiting_for!) })}
             </Anchor>
           ))}
           {stalled.length > MOST_NODES && t("The timeline lists the rest.")}
