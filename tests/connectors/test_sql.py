@@ -30,6 +30,15 @@ async def test_shapes_and_counts(db):
 
 
 @everywhere
+async def test_variables_are_null_when_there_is_no_row(db):
+    for columns, shape in (("id, note", "row"), ("note", "value")):
+        task = db.task(f"select {columns} from t", shape=shape, set_variables=True)
+        assert await db.connector.run(task) is None
+        assert task.outputs == dict.fromkeys(columns.split(", "))
+    await db.fails("returns no columns", "delete from t", shape="row", set_variables=True)
+
+
+@everywhere
 async def test_statements_share_one_transaction(db):
     script = "insert into t (id, note) values (1, ';'); -- a; b\r\ninsert into t (id) values (:id);\r\n"
     await db.fails("statement at line 2", script, {"id": 1})

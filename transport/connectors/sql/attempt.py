@@ -14,11 +14,13 @@ from transport.connectors.base import OutcomeLost, Task, TaskFailed
 from transport.connectors.sql.arguments import converted, parameter_types
 from transport.connectors.sql.export import Export
 from transport.connectors.sql.failures import cause_of
+from transport.connectors.sql.notices import Notices
 from transport.connectors.sql.pool import Pool
 from transport.connectors.sql.results import Rows, collect
 from transport.connectors.sql.session import WRITES_HINT, Mode, Session
 
 BATCH_ROWS = 2000
+_WRITE_VERBS = ("insert", "update", "delete", "merge", "replace")
 
 
 class Attempt:
@@ -37,6 +39,7 @@ class Attempt:
         ]
         self._check()
         self._export = Export(task.folder() / inputs.file, inputs.encoding) if inputs.file is not None else None
+        self._notices = Notices(task.log)
         self._current: Statement | None = None
         self._written = 0
         self._wrote = False  # a statement that changes rows has finished
@@ -54,9 +57,10 @@ class Attempt:
 
     async def run(self) -> Any:
         try:
-            session = await self._pool.begin(self._mode)
+            session = await self._pool.begin(self._mode, self._task.grant.run.get("timezone") or "UTC")
         except Exception as error:
             raise TaskFailed(self._message(error), "connection_failed") from None
+        session.on_notice = self._notices.add
         healthy = False
         try:
             result = await self._work(session)
@@ -64,6 +68,9 @@ class Attempt:
             return result
         except BaseException as error:
             healthy = await self._stop(session)
+            self._partly_committed |= session.kept_work
+            self._task.in_doubt |= session.kept_work
+            await self._notices.flush()
             if isinstance(error, Exception):
                 raise self._failure(error) from None
             self._task.in_doubt |= not healthy
@@ -87,12 +94,14 @@ class Attempt:
                 result = await self._run_once(session, statement, is_last)
             self._wrote |= self._written > 0 or statement.verb in ("call", "do", "exec", "begin")
         self._current = None
+        await self._notices.flush()
         if self._mode == "read":
             await session.abort()
         else:
             self._task.in_doubt = True
             await session.commit()
             self._partly_committed = True
+        await self._notices.flush()  # those of deferred triggers
         # Nothing is awaited from here on, so a commit that is known is also reported.
         if self._export:
             self._export.publish()
@@ -111,20 +120,43 @@ class Attempt:
             self._written += count
             if is_last and self._export:
                 raise BadInput("`file` is set, but the last statement returns no rows")
+            if is_last and self._inputs.set_variables and not statement.is_query:
+                self._partly_committed |= self._task.in_doubt
+                raise BadInput("`set_variables` is set, but the last statement returns no columns")
             return self._written
-        rows = Rows(session, columns, self._inputs.limit)
         if not is_last:
-            skipped = await rows.drain()
-            self._written += 0 if statement.is_query else skipped
+            while columns is not None:
+                skipped = await Rows(session, columns).drain()
+                self._written += skipped if statement.verb in _WRITE_VERBS else 0
+                columns = await session.next_result()
             return None
         try:
-            result = await self._deliver(rows)
+            return await self._last_result(session, statement, columns)
         except BadInput:  # the statement ran, and only its rows are unusable
             self._partly_committed |= self._task.in_doubt
             raise
-        if self._mode != "read":
+
+    async def _last_result(self, session: Session, statement: Statement, columns: list[str]) -> Any:
+        """A procedure may return several sets of rows, and which is the last is known only once it has been read."""
+        while True:
+            rows = Rows(session, columns, self._inputs.limit)
+            result = unusable = None
+            try:
+                result = await self._deliver(rows)
+            except BadInput as error:
+                if statement.is_query:
+                    raise
+                unusable = error
+            if self._mode == "read" and not rows.exhausted:
+                return result
             await rows.drain()  # `limit` cuts the result, never the work
-        return result
+            if (following := await session.next_result()) is None:
+                if unusable:
+                    raise unusable
+                return result
+            columns = following
+            if self._export:
+                await self._export.discard()
 
     async def _deliver(self, rows: Rows) -> Any:
         if self._export:
@@ -133,10 +165,10 @@ class Attempt:
         maps = await collect(rows, self._inputs.shape)
         if self._inputs.shape == "rows":
             return maps
+        if self._inputs.set_variables:
+            self._task.outputs = maps[0] if maps else dict.fromkeys(rows.columns)
         if not maps:
             return None
-        if self._inputs.set_variables:
-            self._task.outputs = maps[0]
         return maps[0] if self._inputs.shape == "row" else maps[0][rows.columns[0]]
 
     async def _run_batch(self, session: Session, statement: Statement, rows: Sequence[Any]) -> int:

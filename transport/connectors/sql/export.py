@@ -98,5 +98,6 @@ class Export:
             if self._writer:
                 self._writer.abandon()
         finally:
+            self._writer = None
             if self._scratch:
                 shutil.rmtree(self._scratch, ignore_errors=True)

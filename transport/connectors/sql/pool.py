@@ -26,7 +26,7 @@ class Pool:
         self._idle: dict[Session, asyncio.TimerHandle] = {}
         self._resets: set[asyncio.Task[None]] = set()
 
-    async def begin(self, mode: Mode) -> Session:
+    async def begin(self, mode: Mode, zone: str = "UTC") -> Session:
         """A clean session with its transaction begun. Hand it back with `release`."""
         await self._places.acquire()
         try:
@@ -34,17 +34,18 @@ class Pool:
                 session, expiry = self._idle.popitem()
                 expiry.cancel()
                 try:
-                    return await self._begun(session, mode)
+                    return await self._begun(session, mode, zone)
                 except Exception:  # the server has closed it since; none of the task's work was sent
                     continue
             async with asyncio.timeout(self.connection.timeout):
                 session = await self.sessions.open(self.connection)
-            return await self._begun(session, mode)
+            return await self._begun(session, mode, zone)
         except BaseException:
             self._places.release()
             raise
 
-    async def _begun(self, session: Session, mode: Mode) -> Session:
+    async def _begun(self, session: Session, mode: Mode, zone: str) -> Session:
+        session.zone, session.kept_work = zone, False
         try:
             async with asyncio.timeout(self.connection.timeout + 1):  # after SQLite's own wait for a lock
                 await session.begin(mode)
@@ -55,6 +56,7 @@ class Pool:
 
     def release(self, session: Session, *, healthy: bool) -> None:
         """Never waits, so that no cancellation can fall between a commit and the task's result."""
+        session.on_notice = None
         if healthy and session.reusable:
             reset = asyncio.create_task(self._keep(session))
             self._resets.add(reset)

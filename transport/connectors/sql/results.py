@@ -21,11 +21,11 @@ class Rows:
         self.count = 0
         self._limit = limit
         self._batch_size = _FIRST_BATCH
-        self._exhausted = False
+        self.exhausted = False
 
     async def next_batch(self) -> Sequence[Row]:
         """Empty at the end."""
-        if self._exhausted or self.count == self._limit:
+        if self.exhausted or self.count == self._limit:
             return []
         # One more than the limit shows whether the database has finished, which spares stopping it.
         wanted = min(self._batch_size, self._limit - self.count + 1) if self._limit else self._batch_size
@@ -37,13 +37,13 @@ class Rows:
     async def drain(self) -> int:
         """Let the statement run to its end. Returns how many rows were passed over."""
         skipped = 0
-        while not self._exhausted:
+        while not self.exhausted:
             skipped += len(await self._fetch(self._batch_size))
         return skipped
 
     async def _fetch(self, wanted: int) -> Sequence[Row]:
         batch = await self.session.fetch(wanted)
-        self._exhausted = len(batch) < wanted
+        self.exhausted = len(batch) < wanted
         sample = batch[:: len(batch) // 8 + 1]
         widest = max(
             (sum(len(cell) if isinstance(cell, str | bytes) else 16 for cell in row) for row in sample), default=0

@@ -2,7 +2,7 @@
 
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -30,6 +30,10 @@ class Session(ABC):
     reusable: ClassVar[bool] = False  # only where `reset` clears all of the session's state
     infers_types: ClassVar[bool] = False
 
+    zone = "UTC"  # the job's, set before `begin`
+    on_notice: Callable[[str], None] | None = None
+    kept_work = False  # a statement that failed left work which no rollback undoes
+
     @classmethod
     @abstractmethod
     async def open(cls, connection: Connection) -> Self: ...
@@ -54,6 +58,15 @@ class Session(ABC):
     @abstractmethod
     async def fetch(self, count: int) -> Sequence[Row]:
         """The next rows. Fewer than `count` means that there are no more."""
+
+    async def next_result(self) -> list[str] | None:
+        """Once the rows are all fetched: the columns of the statement's next rows, or None when it has ended."""
+        return None
+
+    def notice(self, text: str) -> None:
+        """Put a line from the database in the node's log. May be called from any thread."""
+        if self.on_notice:
+            self.on_notice(text)
 
     def json_columns(self) -> list[int]:
         """Positions in the current rows whose text is JSON."""
@@ -83,6 +96,7 @@ class Session(ABC):
 
 
 WRITES_HINT = "A select runs read-only; set the node's `writes` input to true to let it write"
+_FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
 class Address(NamedTuple):
@@ -93,6 +107,14 @@ class Address(NamedTuple):
     database: str
     options: dict[str, str]
 
+    def flag(self, name: str) -> bool | None:
+        """A yes-or-no option, or None if the URL does not have it."""
+        if name not in self.options:
+            return None
+        if (truth := _FLAGS.get(self.options[name].strip().lower())) is None:
+            raise BadInput(f"the URL's option {name} must be true or false")
+        return truth
+
 
 def address_of(connection: Connection, *known_options: str) -> Address:
     url = urlsplit(connection.url)
@@ -100,7 +122,7 @@ def address_of(connection: Connection, *known_options: str) -> Address:
         port = url.port
     except ValueError:  # its message would quote the text, which may be part of a password
         raise BadInput("the URL's port is not a number. Put the password in the `password` field") from None
-    options = dict(parse_qsl(url.query))
+    options = dict(parse_qsl(url.query, keep_blank_values=True))
     if known_options and (unknown := sorted(options.keys() - known_options)):
         raise BadInput(f"the URL has the option {unknown[0]}, but only these are known: {', '.join(known_options)}")
     password = connection.password or unquote(url.password or "")
