@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from engine.expressions.faults import excerpt, nearest
-from engine.sql.dialects import Dialect
+from engine.sql.dialects import ORACLE, Dialect
 from engine.sql.statements import NAME_SLOT, ComputedName, Parameter, Statement
 from schemas.errors import BadInput
 
@@ -17,6 +17,8 @@ _FOLDS = {
     "upper": str.maketrans(string.ascii_lowercase, string.ascii_uppercase),
 }
 _POSITION = re.compile(r"\d{1,9}")
+_LONGEST_ORACLE_LIST = 1000
+_TESTED_COLUMN = re.compile(r'(?:\b(?:where|and|or|not|on|when|having|if)\s|\()\s*([\w$#."]+)\s+$', re.IGNORECASE)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -109,7 +111,21 @@ def render(statement: Statement, sizes: Sequence[int], dialect: Dialect) -> str:
             pieces.append(next(markers) + ("::text" if part.role == "null test" and dialect.empty_list is None else ""))
         elif dialect.empty_list is None:
             pieces.append(f"{'= any' if part.role == 'in' else '<> all'}({next(markers)})")
+        elif (size := next(remaining)) > _LONGEST_ORACLE_LIST and dialect is ORACLE:
+            pieces = [_long_list("".join(pieces), part.role, list(itertools.islice(markers, size)))]
         else:
-            listed = ", ".join(itertools.islice(markers, next(remaining)))
+            listed = ", ".join(itertools.islice(markers, size))
             pieces.append(f"{part.role} " + (f"({listed})" if listed else dialect.empty_list))
     return "".join(pieces).strip()
+
+
+def _long_list(before: str, role: str, markers: list[str]) -> str:
+    """`before`, and an IN test that Oracle takes: several lists for a column, and a subquery for an expression."""
+    column = _TESTED_COLUMN.search(before)
+    if not column:
+        return f"{before}{role} ({' union all '.join(f'select {marker} from dual' for marker in markers)})"
+    tests = [
+        f"{column[1]} {role} ({', '.join(markers[start : start + _LONGEST_ORACLE_LIST])})"
+        for start in range(0, len(markers), _LONGEST_ORACLE_LIST)
+    ]
+    return f"{before[: column.start(1)]}({(' or ' if role == 'in' else ' and ').join(tests)})"

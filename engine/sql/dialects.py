@@ -21,6 +21,7 @@ MYSQL = Dialect("mysql", "%s", "``", "(select null from dual where 1 = 0)", max_
 # SQLite takes a double-quoted name that matches no column for a string, so computed names get backticks.
 SQLITE = Dialect("sqlite", "?", "``", "()")
 ORACLE = Dialect("oracle", ":{}", '""', "(select null from dual where 1 = 0)", "upper", block_end="/", ddl_commits=True)
-MSSQL = Dialect("tsql", "%s", "[]", "(select null where 1 = 0)", block_end="go")
+# Named markers, because pymssql has no escape for a % that is followed by s or d.
+MSSQL = Dialect("tsql", "%({})s", "[]", "(select null where 1 = 0)")
 
 DIALECTS = {"postgresql": POSTGRESQL, "mysql": MYSQL, "sqlite": SQLITE, "oracle": ORACLE, "mssql": MSSQL}

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from engine.sql.batches import batch_spans, nests_transactions
 from engine.sql.dialects import DIALECTS, MSSQL, ORACLE, Dialect
 from engine.sql.masking import line_at, mask
 from schemas.errors import BadInput
@@ -40,7 +41,10 @@ _TRANSACTION_CONTROL = re.compile(
 _UNCOMMITTED = re.compile(
     r"(?:insert|update|delete|merge|replace|set|savepoint|release|rollback|(?:create|drop)\s+temporary)\b"
 )
-_MSSQL_WRITE = re.compile(r"(?<![:.@\w])(?:insert|update|delete|merge|into|exec|execute|commit|next\s+value)\b")
+_MSSQL_WRITE = re.compile(
+    r"(?<![:.@#\w])(?:insert|update|delete|merge|into|exec|execute|commit|next\s+value"
+    r"|create|alter|drop|truncate|grant|revoke|deny)\b"
+)
 
 
 @dataclass(frozen=True)
@@ -106,19 +110,20 @@ def split_statements(text: str, dialect: Dialect, autocommit: bool = False) -> t
             f"line {line_at(text, odd.start())} of the SQL has a {character} outside quotes. Retype it in plain ASCII"
         )
     spans = [(start, end) for start, end in _spans(code, dialect) if _runs(text[start:end], code[start:end], dialect)]
+    nests = dialect is MSSQL and nests_transactions([code[start:end] for start, end in spans])
     # The node is one transaction already, so a BEGIN and COMMIT around it add nothing.
-    if spans and not autocommit and _BEGIN.fullmatch(code[slice(*spans[0])].strip()):
+    if spans and not (autocommit or nests) and _BEGIN.fullmatch(code[slice(*spans[0])].strip()):
         del spans[0]
-    if spans and _COMMIT.fullmatch(code[slice(*spans[-1])].strip()):
+    if spans and not nests and _COMMIT.fullmatch(code[slice(*spans[-1])].strip()):
         del spans[-1]
     if not spans:
         raise BadInput("the SQL has no statement")
     statements, line, counted = [], 1, 0
     for start, end in spans:
         first_word = end - len(code[start:end].lstrip())
-        line += text.count("\n", counted, first_word)
+        line += text.count("\n", counted, first_word) - text.count("\n", first_word, counted)  # GO may repeat
         counted = first_word
-        statements.append(_statement(text[start:end], code[start:end], line, dialect))
+        statements.append(_statement(text[start:end], code[start:end], line, dialect, nests))
     return tuple(statements)
 
 
@@ -127,6 +132,9 @@ def _runs(text: str, code: str, dialect: Dialect) -> bool:
 
 
 def _spans(code: str, dialect: Dialect) -> Iterator[tuple[int, int]]:
+    if dialect is MSSQL:
+        yield from batch_spans(code)
+        return
     block_end = dialect.block_end and re.compile(rf"^[ \t]*{dialect.block_end}[ \t]*$", re.MULTILINE)
     start = 0
     while start < len(code):
@@ -155,9 +163,9 @@ def _semicolon(code: str, start: int, is_block: bool) -> int:
     return len(code)
 
 
-def _statement(text: str, code: str, line: int, dialect: Dialect) -> Statement:
+def _statement(text: str, code: str, line: int, dialect: Dialect, nests: bool) -> Statement:
     words = code.strip().lstrip("( \n")
-    if _TRANSACTION_CONTROL.match(words):
+    if _TRANSACTION_CONTROL.match(words) and not (nests and words.startswith(("begin", "commit"))):
         raise BadInput(
             f"line {line} of the SQL begins or ends a transaction, which is the node's job. "
             "Remove it. A node is one transaction, or one for each statement if `autocommit` is set"

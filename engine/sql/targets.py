@@ -4,7 +4,7 @@ import functools
 import logging
 from typing import Any, NamedTuple
 
-from engine.sql.dialects import Dialect
+from engine.sql.dialects import MSSQL, Dialect
 from engine.sql.statements import Parameter, Statement
 
 _PARSED_VERBS = ("select", "with", "insert", "replace", "update", "delete", "merge")
@@ -35,7 +35,7 @@ def find_targets(statement: Statement, dialect: Dialect) -> dict[int, Target]:
     except (sqlglot.errors.SqlglotError, RecursionError):
         return {}
     placeholders = [node for node in tree.find_all(exp.Placeholder) if node.name.startswith("p")]
-    found = {int(node.name[1:]): _inserted(node, dialect) or _compared(node, dialect) for node in placeholders}
+    found = {int(node.name[1:]): _target(node, dialect) for node in placeholders}
     return {position: target for position, target in found.items() if target}
 
 
@@ -54,12 +54,38 @@ def _numbered(statement: Statement) -> str:
     return text
 
 
+def _target(node: Any, dialect: Dialect) -> Target | None:
+    found = [_inserted(use, dialect) or _compared(use, dialect) for use in (node, *_uses_in_merge(node))]
+    return max(filter(None, found), key=lambda target: target.stored, default=None)
+
+
+def _uses_in_merge(node: Any) -> list[Any]:
+    """Where a MERGE names the column of its source that is this parameter, as in `using (select :a as a) s`."""
+    from sqlglot import exp
+
+    merge = node.find_ancestor(exp.Merge)
+    source = merge.args.get("using") if merge else None
+    if not source or not source.alias or all(node is not inner for inner in source.find_all(exp.Placeholder)):
+        return []
+    item = node.parent if isinstance(node.parent, exp.Alias) else node
+    if item.arg_key != "expressions" or not isinstance(item.parent, exp.Select | exp.Tuple):
+        return []
+    names = source.alias_column_names
+    wanted = source.alias.lower(), (names[item.index] if item.index < len(names) else item.alias).lower()
+    return [use for use in merge.find_all(exp.Column) if (use.table.lower(), use.name.lower()) == wanted]
+
+
 def _inserted(node: Any, dialect: Dialect) -> Target | None:
     from sqlglot import exp
 
     if isinstance(node.parent, exp.Alias):
         node = node.parent
     source = node.parent.parent if isinstance(node.parent, exp.Tuple) else node.parent
+    if isinstance(source, exp.Insert) and node.parent is source.expression and (merge := node.find_ancestor(exp.Merge)):
+        names = [column.name.lower() for column in source.this.expressions] if source.this else []
+        return Target(
+            (_table(merge.this, dialect),), names[node.index] if node.index < len(names) else node.index, True
+        )
     if not (isinstance(source, exp.Values | exp.Select) and isinstance(source.parent, exp.Insert)):
         return None
     if any(sibling.is_star for sibling in node.parent.expressions):
@@ -81,6 +107,8 @@ def _compared(node: Any, dialect: Dialect) -> Target | None:
         return None
     column = test.args.get("expression") if test.this is node else test.this
     owner = test.find_ancestor(exp.Select, exp.Update, exp.Delete, exp.Insert, exp.Merge)
+    if owner and isinstance(owner.parent, exp.When):
+        owner = owner.find_ancestor(exp.Merge)
     if not isinstance(column, exp.Column) or owner is None:
         return None
     derived = {cte.alias.lower() for cte in test.root().find_all(exp.CTE)}
@@ -101,4 +129,8 @@ def _table(table: Any, dialect: Dialect) -> Table:
             return text
         return text.lower() if dialect.folds_names == "lower" else text.upper()
 
-    return Table(folded(table.args.get("db")), folded(table.this))
+    schema, name = folded(table.args.get("db")), folded(table.this)
+    if dialect is MSSQL and table.this:  # sqlglot takes the # off a temporary table's name
+        name = "#" * bool(table.this.args.get("temporary")) + "##" * bool(table.this.args.get("global_")) + name
+        schema = f"{table.catalog}.{schema}" if table.catalog else schema
+    return Table(schema, name)
