@@ -1,6 +1,5 @@
 """The SQL node: statements, parameters and results."""
 
-import time
 from decimal import Decimal
 
 from tests.support import databases
@@ -121,16 +120,6 @@ async def test_mysql_types(db):
     assert await db.value("call p(:x)", {"x": 4}) == await db.value("select id from t") == 4
     await db.fails("Duplicate", "call p(4)")
     await db.fails("more than 1 row", "select (select seq from seq_1_to_2 where s.seq > 999) from seq_1_to_1000 s")
-
-
-@on("postgresql")
-async def test_a_naive_time_is_read_in_the_databases_zone(db, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setenv("TZ", "America/New_York")
-        time.tzset()
-        read = await db.value("set time zone 'Asia/Shanghai'; select :t::timestamptz", {"t": "2025-09-30 15:00"})
-    time.tzset()
-    assert read == "2025-09-30T07:00:00+00:00"
 
 
 @everywhere

@@ -162,6 +162,8 @@ def test_dates_as_people_type_them(value):
         ("1e999999999", "int"),
         ("", "numeric"),
         ("1.234", "decimal(10,2)"),
+        ("1.234", "double(10,2)"),
+        (150, "numeric(5,-2)"),
         (20250231, "date"),
         ("09/10/2025", "date"),
         (1701011200, "timestamp"),

@@ -28,9 +28,11 @@ class Database:
         self.folder = tmp_path / "run-1"
         self.connector = load_connector("sql", ConnectorSettings(tmp_path))
 
-    def task(self, sql, variables=None, *, secrets=None, via=None, **inputs):
+    def task(self, sql, variables=None, *, secrets=None, via=None, zone="UTC", **inputs):
         inputs = SqlInputs(connection="books", sql=sql, **inputs)
-        return make_task(inputs, self.tmp_path, connection=via or self.connection, variables=variables, secrets=secrets)
+        task = make_task(inputs, self.tmp_path, connection=via or self.connection, variables=variables, secrets=secrets)
+        task.grant.run["timezone"] = zone
+        return task
 
     async def run(self, sql, variables=None, **options):
         return await self.connector.run(self.task(sql, variables, **options))

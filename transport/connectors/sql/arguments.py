@@ -11,10 +11,11 @@ from engine.sql.statements import Statement
 from engine.sql.targets import Table, Target, find_targets
 from schemas.errors import BadInput
 from schemas.values import as_text
-from transport.connectors.sql.session import Session
+from transport.connectors.sql.session import UNBOUND_HINT, Session
 
 _LONGEST_SHOWN = 60
-_FRACTION = re.compile(r"\s*[+-]?\d*[.eE][\deE+-]+\s*")
+_COMPARED_AS = {"integer": "decimal", "sqlite number": "decimal", "sqlite real": "float"}
+_FRACTION = re.compile(r"\s*[+-]?\d*[.eE][\deE+-]+\s*|[\d/T :-]+[.,]\d[\dZ:+-]*\s*")
 
 
 async def parameter_types(
@@ -29,13 +30,19 @@ async def parameter_types(
     declared = await _declared_types(session, statement) if may_round else None
     inferred = await session.prepare(sql)
     if len(inferred) != len(statement.parameters):
-        raise BadInput("parameters are written :name, not $1")
+        too_many = len(inferred) > len(statement.parameters)
+        raise BadInput("parameters are written :name, not $1" if too_many else UNBOUND_HINT)
     if declared is None:
         return inferred
-    return [dataclasses.replace(found, scale=column.scale) for found, column in zip(inferred, declared, strict=True)]
+    return [
+        found if column.scale is None else dataclasses.replace(found, scale=column.scale)
+        for found, column in zip(inferred, declared, strict=True)
+    ]
 
 
 def _is_fraction(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(_is_fraction, value))
     return isinstance(value, Decimal) or (isinstance(value, str) and bool(_FRACTION.fullmatch(value)))
 
 
@@ -55,7 +62,7 @@ def _type_of(target: Target | None, tables: dict[Table, dict[str, ColumnType]]) 
         if found and target.stored:
             return found
         if found:  # a comparison stores nothing, so any number will do
-            return ColumnType("decimal" if found.kind in ("integer", "sqlite number") else found.kind)
+            return dataclasses.replace(found, kind=_COMPARED_AS.get(found.kind, found.kind), scale=None)
     return ColumnType()
 
 

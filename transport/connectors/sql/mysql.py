@@ -1,9 +1,11 @@
 """MySQL and MariaDB, through asyncmy."""
 
 import asyncio
+import dataclasses
+import logging
 import re
 import ssl
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from engine.sql.conversion import ColumnType, column_type
@@ -11,24 +13,49 @@ from engine.sql.dialects import MYSQL
 from engine.sql.statements import Statement
 from engine.sql.targets import Table
 from schemas.connections import Connection
-from transport.connectors.sql.session import WRITES_HINT, Executed, Mode, Row, Session, address_of, import_driver
+from transport.connectors.sql.mysql_zone import SessionZone
+from transport.connectors.sql.session import (
+    WRITES_HINT,
+    Executed,
+    Mode,
+    Row,
+    Session,
+    address_of,
+    import_driver,
+    tls_wanted,
+)
 
 asyncmy = import_driver("asyncmy", "mysql")
 _cursors = import_driver("asyncmy.cursors", "mysql")
+logging.getLogger("asyncmy").setLevel(logging.ERROR)  # it would copy warnings, with users' values, to the server's log
 
 _FOUND_ROWS = 2  # count the rows that an UPDATE matches, as other databases do
-_TIME_FIELD = 11  # left as text; the driver would make it a timedelta
-_DECODERS = {
-    key: read for key, read in import_driver("asyncmy.converters", "mysql").conversions.items() if key != _TIME_FIELD
-}
+_TIMESTAMP_FIELD, _TIME_FIELD, _BIT_FIELD, _JSON_FIELD = 7, 11, 16, 245
+_DECODERS = import_driver("asyncmy.converters", "mysql").conversions.copy()
+del _DECODERS[_TIME_FIELD]  # left as text; the driver would make it a timedelta
+_COMPUTED = 128  # the flag on a BIT field that holds digits instead of bits
+_SPATIAL = re.compile(r"geom|(?:multi)?(?:point|linestring|polygon)")
+_PARTIAL_DATE = re.compile(r"\d{4}-(?:00-\d\d|\d\d-00)(?: [\d:.]+)?")
 _SET_OPTION, _MULTI_STATEMENTS_OFF, _RESET_CONNECTION = 0x1B, b"\x01\x00", 0x1F
-_READ_ONLY, _NO_SUCH_THREAD = 1792, 1094
+_READ_ONLY, _NO_SUCH_THREAD, _NOT_ROLLED_BACK, _DEADLOCK = 1792, 1094, 1196, 1213
 _SESSION_ENDED = (1053, 1152, 1158, 1159, 1160, 1161, 1180, 1927, 4031)
-# Outside strict mode the server cuts a value to fit and only warns. The last mode would change where strings end.
+# Outside strict mode the server cuts a value to fit and only warns, as GROUP_CONCAT does in any mode.
+# The last mode would change where strings end.
 _SESSION_SETTINGS = """
-    set names utf8mb4, autocommit = {autocommit},
+    set names utf8mb4, autocommit = {autocommit}, time_zone = {zone}, group_concat_max_len = 1073741824,
     sql_mode = replace(concat(@@sql_mode, ',STRICT_ALL_TABLES'), 'NO_BACKSLASH_ESCAPES', '')
 """
+_COUNTERS = """
+    show session status
+    where variable_name in ('Com_commit', 'Com_rollback', 'Handler_write', 'Handler_update', 'Handler_delete')
+"""
+
+
+class _BatchCursor(_cursors.Cursor):  # type: ignore[misc,name-defined]
+    """A batch is several statements, and the driver calls this after each one that has warnings."""
+
+    async def _show_warnings(self, link: Any) -> None:
+        await self.log_warnings()
 
 
 class MysqlSession(Session):
@@ -41,12 +68,18 @@ class MysqlSession(Session):
         self._connection = connection
         self._thread = int(link.thread_id())
         self._cursor: Any = None  # while rows are unread
+        self._read_out: Any = None  # the same cursor, between one set of rows and the next
         self._switched = False
+        self._zone = SessionZone(self._rows)
+        self._readers: dict[int, Callable[[Any], Any]] = {}  # by position, for cells that the driver leaves unfinished
+        self._json_columns: list[int] = []
+        self._autocommit = False
+        self._before_call: dict[str, int] | None = None  # the session's counters, while a procedure runs
 
     @classmethod
     async def open(cls, connection: Connection) -> Self:
-        address = address_of(connection, "ssl")
-        secure = connection.ca_certificate or address.options.get("ssl", "false") != "false"
+        address = address_of(connection, "ssl", "timezone")
+        secure = tls_wanted(connection, address)
         link = await asyncmy.connect(
             host=address.host,
             port=address.port or 3306,
@@ -64,7 +97,9 @@ class MysqlSession(Session):
         return cls(link, connection)
 
     async def begin(self, mode: Mode) -> None:
-        await self._link.query(_SESSION_SETTINGS.format(autocommit=int(mode == "autocommit")))
+        self._autocommit = mode == "autocommit"
+        zone = await self._zone.setting(address_of(self._connection).options.get("timezone") or self.zone)
+        await self._link.query(_SESSION_SETTINGS.format(autocommit=int(self._autocommit), zone=zone))
         if mode != "autocommit":
             await self._link.query("start transaction read only" if mode == "read" else "start transaction")
 
@@ -76,39 +111,125 @@ class MysqlSession(Session):
             if self.refused(error):
                 return {}
             raise
-        return {row[0].lower(): column_type(row[1].decode() if isinstance(row[1], bytes) else row[1]) for row in rows}
+        return {row[0].lower(): self._type(row[1].decode() if isinstance(row[1], bytes) else row[1]) for row in rows}
+
+    def _type(self, declared: str) -> ColumnType:
+        if declared.startswith("bit"):
+            return ColumnType("integer")
+        found = column_type(declared, otherwise="binary" if _SPATIAL.match(declared) else "unknown")
+        if found.kind in ("date", "time", "timestamp"):
+            found = dataclasses.replace(found, scale=found.scale or 0, verbatim=_PARTIAL_DATE)
+        if declared.startswith("timestamp") and self._zone.job:
+            return dataclasses.replace(found, kind="timestamptz", zone=self._zone.job.key)
+        return found
 
     async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
         self._switched |= statement.verb == "use" or (statement.verb == "set" and "role" in sql.lower())
+        await self._note_call(statement)
         cursor = self._link.cursor(_cursors.SSCursor)
-        await cursor.execute(sql, arguments if statement.parameters else None)
+        await cursor.execute(sql, self._zone.for_session(arguments) if statement.parameters else None)
         if cursor.description:
-            self._hold(cursor)
-            return Executed([column[0] for column in cursor.description])
+            return Executed(self._open_result(cursor))
         count = cursor.rowcount
-        await cursor.close()
+        await self._finish(cursor)
+        if statement.verb == "set":
+            await self._follow_settings(sql.lower())
         return Executed(None, count)
 
+    async def _follow_settings(self, sql: str) -> None:
+        if "time_zone" in sql:
+            self._zone.job = None
+        if "names" in sql or "char" in sql:  # whatever a script was once saved in, it and its values are sent as UTF-8
+            query = "select @@character_set_client, @@character_set_connection, @@character_set_results"
+            if set((await self._rows(query))[0]) != {"utf8mb4"}:
+                await self._link.query("set names utf8mb4")
+
     async def execute_many(self, statement: Statement, sql: str, batch: list[list[Any]]) -> int:
-        async with self._link.cursor() as cursor:
-            # The driver joins inserts into one, and then binds nothing after the VALUES.
-            if not re.search(r"\bduplicate\b.*%", sql, re.IGNORECASE | re.DOTALL):
+        batch = [self._zone.for_session(arguments) for arguments in batch]
+        # The driver joins inserts into one, and then binds nothing after the VALUES.
+        if statement.verb in ("insert", "replace") and not re.search(r"(?is)\bduplicate\b.*%", sql):
+            async with self._link.cursor(_BatchCursor) as cursor:
+                cursor.log_warnings = self._log_warnings
                 return int(await cursor.executemany(sql, batch))
-            count = 0
-            for arguments in batch:
-                await cursor.execute(sql, arguments)
-                count += cursor.rowcount
-            return count
+        await self._note_call(statement)
+        count = 0
+        for arguments in batch:
+            cursor = self._link.cursor()
+            count += await cursor.execute(sql, arguments)
+            await self._finish(cursor, ends_call=False)
+        self._before_call = None
+        return count
+
+    def _open_result(self, cursor: Any) -> list[str]:
+        self._hold(cursor)
+        self._readers, self._json_columns = {}, []
+        for position, field in enumerate(cursor._result.fields):
+            if field.type_code == _BIT_FIELD:
+                self._readers[position] = int if field.flags & _COMPUTED else int.from_bytes
+            elif field.type_code == _TIMESTAMP_FIELD and self._zone.is_shifted:
+                self._readers[position] = self._zone.for_job
+            elif field.type_code == _JSON_FIELD:
+                self._json_columns.append(position)
+        return [column[0] for column in cursor.description]
+
+    def json_columns(self) -> list[int]:
+        return self._json_columns
 
     async def fetch(self, count: int) -> Sequence[Row]:
         cursor, self._cursor = self._cursor, None
         self._link._transport.resume_reading()
-        rows: Sequence[Row] = await cursor.fetchmany(count)
+        rows: list[Any] = await cursor.fetchmany(count)
         if len(rows) < count:
-            await cursor.close()  # reads a procedure's later results, and raises its later errors
+            self._read_out = cursor
         else:
             self._hold(cursor)
+        if self._readers:
+            rows = [list(row) for row in rows]
+            for position, read in self._readers.items():
+                for row in rows:
+                    row[position] = None if row[position] is None else read(row[position])
         return rows
+
+    async def next_result(self) -> list[str] | None:
+        cursor, self._read_out = self._read_out, None
+        while await cursor.nextset():
+            if cursor.description:
+                return self._open_result(cursor)
+        await self._finish(cursor)
+        return None
+
+    async def _finish(self, cursor: Any, *, ends_call: bool = True) -> None:
+        await cursor.close()
+        if cursor._result.warning_count:
+            await self._log_warnings()
+        if ends_call:
+            self._before_call = None
+
+    async def _log_warnings(self) -> None:
+        for level, code, message in await self._link.show_warnings() or ():
+            self.notice(f"{level} {code}: {message}")
+
+    async def _note_call(self, statement: Statement) -> None:
+        """A procedure may commit and then fail, and only what it leaves behind shows whether it did."""
+        if statement.verb in ("call", "execute", "begin", "if", "while"):
+            await self._link.query("savepoint batonflow_call")
+            self._before_call = await self._counters()
+
+    async def _counters(self) -> dict[str, int]:
+        return {name: int(count) for name, count in await self._rows(_COUNTERS)}
+
+    async def _call_committed(self, before: dict[str, int]) -> bool:
+        deadlocked = any(code == _DEADLOCK for _, code, _ in await self._link.show_warnings() or ())
+        grown = {name for name, count in (await self._counters()).items() if count > before[name]}
+        if not grown - {"Com_commit", "Com_rollback"}:
+            return False
+        if self._autocommit or "Com_commit" in grown:
+            return True
+        try:
+            await self._link.query("release savepoint batonflow_call")
+        except asyncmy.errors.MySQLError:  # the transaction has ended: by a rollback, or by the commit that DDL implies
+            return not (deadlocked or "Com_rollback" in grown)
+        return False
 
     def _hold(self, cursor: Any) -> None:
         """Between fetches the driver would buffer all that the server can send, up to a gigabyte."""
@@ -119,8 +240,13 @@ class MysqlSession(Session):
         await self._link.commit()
 
     async def abort(self) -> None:
-        if self._link.connected and self._cursor is None:
-            await self._link.rollback()
+        read_out, self._read_out = self._read_out, None
+        if self._link.connected and self._cursor is None and not (read_out and read_out._result.has_next):
+            before, self._before_call = self._before_call, None
+            self.kept_work = before is not None and await self._call_committed(before)
+            await self._link.query("rollback")
+            if self._link._result.warning_count:  # a table such as MyISAM's has no transactions
+                self.kept_work |= any(code == _NOT_ROLLED_BACK for _, code, _ in await self._link.show_warnings())
             return
         # A cancelled call breaks the link while the statement runs on, so a second session has to end it.
         self.close()

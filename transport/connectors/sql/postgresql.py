@@ -1,9 +1,9 @@
 """PostgreSQL, through asyncpg."""
 
 import dataclasses
+import re
 import ssl
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any, Self
 
 import asyncpg
@@ -14,16 +14,25 @@ from engine.sql.statements import Statement
 from engine.sql.targets import Table
 from schemas.connections import Connection
 from schemas.errors import BadInput
-from transport.connectors.sql.session import WRITES_HINT, Executed, Mode, Row, Session, address_of
+from transport.connectors.sql.postgresql_types import TypedConnection
+from transport.connectors.sql.session import (
+    UNBOUND_HINT,
+    WRITES_HINT,
+    Executed,
+    Mode,
+    Row,
+    Session,
+    address_of,
+    tls_wanted,
+)
 
-# asyncpg would turn a month into 30 days, and the others into objects that no variable can hold.
-_TYPES_AS_TEXT = "interval time timetz inet cidr bit varbit point line lseg box path polygon circle tid char"
 _COLUMNS = """
     select lower(attname), format_type(atttypid, atttypmod) from pg_attribute
     where attrelid = to_regclass(concat(quote_ident(nullif($1, '')) || '.', quote_ident($2)))
       and attnum > 0 and not attisdropped
     order by attnum
 """
+_SSL_OPTION = re.compile(r"(?<=[?&])ssl=[^&]*&?")
 _CAST_HINT = "Give the parameter a type, as in :amount::numeric"
 _HINTS = {"25006": WRITES_HINT, "42P18": _CAST_HINT, "42725": _CAST_HINT}
 _HINTS |= dict.fromkeys(("25001", "2D000"), "Set the node's `autocommit` input to true to run without a transaction")
@@ -35,8 +44,10 @@ class PostgresSession(Session):
     reusable = True
     infers_types = True
 
-    def __init__(self, link: Any) -> None:
+    def __init__(self, link: Any, *, has_own_zone: bool) -> None:
         self._link = link
+        self._has_own_zone = has_own_zone
+        link.add_log_listener(self._log)
         self._prepared: Any = None
         self._cursor: Any = None
         self._unread: list[Row] = []
@@ -45,38 +56,51 @@ class PostgresSession(Session):
     @classmethod
     async def open(cls, connection: Connection) -> Self:
         address = address_of(connection)
+        secure: ssl.SSLContext | bool | None = address.flag("ssl")  # None leaves it to sslmode
+        if secure is not None and "sslmode" in address.options:
+            raise BadInput("the URL has both ssl and sslmode. Remove one of them")
+        if tls_wanted(connection, address):
+            secure = ssl.create_default_context(cadata=connection.ca_certificate)
         link = await asyncpg.connect(
-            connection.url,
+            _SSL_OPTION.sub("", connection.url).rstrip("?&"),  # asyncpg would send it as a setting
             # Never None, or asyncpg would offer the executor's own PGPASSWORD or ~/.pgpass to this server.
             password=address.password or address.options.get("password", ""),
-            ssl=ssl.create_default_context(cadata=connection.ca_certificate) if connection.ca_certificate else None,
+            ssl=secure,
             timeout=connection.timeout,
             statement_cache_size=0,
+            connection_class=TypedConnection,
             server_settings={"application_name": address.options.get("application_name", "batonflow")},
         )
-        for name in _TYPES_AS_TEXT.split():
-            await link.set_type_codec(name, schema="pg_catalog", encoder=str, decoder=str)
-        # In binary, 10000 comes back as 1E+4 and a real 0.1 as 0.10000000149.
-        for name in ("numeric", "float4"):
-            await link.set_type_codec(name, schema="pg_catalog", encoder=str, decoder=Decimal)
-        return cls(link)
+        await link.set_codecs()
+        return cls(link, has_own_zone=any(name.lower() == "timezone" for name in address.options))
 
     async def begin(self, mode: Mode) -> None:
-        await self._link.execute({"read": "begin read only", "write": "begin", "autocommit": "select"}[mode])
+        commands = {"read": ["begin read only"], "write": ["begin"], "autocommit": []}[mode]
+        settings = self._link.get_settings()
+        if not self._has_own_zone and self.zone != settings.TimeZone:
+            commands.append("set time zone '{}'".format(self.zone.replace("'", "''")))
+        if not settings.DateStyle.startswith("ISO"):
+            commands.append("set datestyle = iso")
+        await self._link.execute(";".join(commands) or "select")
+
+    def _log(self, link: Any, message: Any) -> None:
+        details = [f"{name.upper()}: {text}" for name in ("detail", "hint") if (text := getattr(message, name))]
+        self.notice("\n".join([f"{message.severity}: {message.message}", *details]))
 
     async def columns(self, table: Table) -> dict[str, ColumnType]:
         return {name: column_type(declared) for name, declared in await self._link.fetch(_COLUMNS, *table)}
 
     async def prepare(self, sql: str) -> list[ColumnType]:
+        self._link.forget_composites()
         self._prepared = await self._link.prepare(sql, name="")  # a named one would outlive PgBouncer's transaction
         zone = self._link.get_settings().TimeZone
-        types = [column_type(parameter.name, otherwise="text") for parameter in self._prepared.get_parameters()]
+        types = map(self._link.type_of, self._prepared.get_parameters())
         return [dataclasses.replace(inferred, zone=zone) for inferred in types]
 
     async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
         attributes = self._prepared.get_attributes()
-        # A record always comes in binary, which the text codecs would misread.
-        if records := [column.name for column in attributes if column.type.name in ("record", "record[]")]:
+        # A record does not say what types its fields have.
+        if records := [column.name for column in attributes if column.type.name in ("record", "_record")]:
             raise BadInput(f"column {records[0]} is a record. Select its fields, or wrap it in to_jsonb()")
         columns = [attribute.name for attribute in attributes]
         self._commit_when_read = bool(columns) and statement.is_query and not self._link.is_in_transaction()
@@ -87,10 +111,15 @@ class PostgresSession(Session):
             self._cursor = await self._prepared.cursor(*arguments)
             return Executed(columns)
         self._cursor, self._unread = None, await self._prepared.fetch(*arguments)
-        count = (self._prepared.get_statusmsg() or "").rpartition(" ")[2]
-        return Executed(columns or None, int(count) if count.isdecimal() else 0)
+        return Executed(columns or None, _count(self._prepared.get_statusmsg()))
 
     async def execute_many(self, statement: Statement, sql: str, batch: list[list[Any]]) -> int:
+        if statement.verb in ("merge", "with"):  # only one at a time do these say how many rows they wrote
+            written = 0
+            for arguments in batch:
+                await self._prepared.fetch(*arguments)
+                written += _count(self._prepared.get_statusmsg())
+            return written
         if statement.verb not in ("insert", "update", "delete"):
             await self._prepared.executemany(batch)
             return len(batch)
@@ -136,7 +165,14 @@ class PostgresSession(Session):
     @classmethod
     def explain(cls, error: Exception) -> str:
         hint = _HINTS.get(getattr(error, "sqlstate", ""))
+        if getattr(error, "sqlstate", "") in ("42601", "42P02") and re.search(r"\$\d", str(error)):
+            hint = UNBOUND_HINT
         return super().explain(error) + (f". {hint}" if hint else "")
+
+
+def _count(status: str | None) -> int:
+    count = (status or "").rpartition(" ")[2]
+    return int(count) if count.isdecimal() else 0
 
 
 session = PostgresSession

@@ -96,6 +96,10 @@ class Session(ABC):
 
 
 WRITES_HINT = "A select runs read-only; set the node's `writes` input to true to let it write"
+UNBOUND_HINT = (
+    "PostgreSQL binds :name only where a query, a change of rows or a CALL takes a value. "
+    "Write {{name}} for a table or column, and set_config('name', :name, true) for a setting"
+)
 _FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
@@ -127,6 +131,14 @@ def address_of(connection: Connection, *known_options: str) -> Address:
         raise BadInput(f"the URL has the option {unknown[0]}, but only these are known: {', '.join(known_options)}")
     password = connection.password or unquote(url.password or "")
     return Address(url.hostname or "", port, unquote(url.username or ""), password, unquote(url.path[1:]), options)
+
+
+def tls_wanted(connection: Connection, address: Address) -> bool:
+    """A `ca_certificate` or ?ssl=true asks for verified TLS."""
+    asked = address.flag("ssl")
+    if asked is False and connection.ca_certificate:
+        raise BadInput("the URL turns ssl off, but the connection has a `ca_certificate`. Remove one of them")
+    return bool(asked or connection.ca_certificate)
 
 
 def import_driver(module: str, extra: str) -> Any:

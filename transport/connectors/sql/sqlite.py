@@ -20,7 +20,8 @@ from transport.connectors.sql.session import WRITES_HINT, Executed, address_of
 from transport.connectors.sql.threaded import Result, ThreadedSession
 
 # SQLite has no type for a moment, so one is stored as it was written.
-_KINDS = {"decimal": "sqlite number", "float": "sqlite number", "timestamp": "unknown", "timestamptz": "unknown"}
+_UNTYPED = ("timestamp", "timestamptz", "time", "json", "unknown")
+_INFINITE = re.compile("-?Infinity")
 _LOCK_POLL_SECONDS = 0.05
 
 
@@ -78,10 +79,7 @@ class SqliteSession(ThreadedSession):
     async def columns(self, table: Table) -> dict[str, ColumnType]:
         query = "select name, type from pragma_table_info(?, ?)"
         rows = await self._call(self._rows, query, table.name, table.schema or None)
-        types = {name.lower(): column_type(declared) for name, declared in rows}
-        return {
-            name: dataclasses.replace(found, kind=_KINDS.get(found.kind, found.kind)) for name, found in types.items()
-        }
+        return {name.lower(): _type(declared.lower()) for name, declared in rows}
 
     async def commit(self) -> None:
         await self._call(self._when_unlocked, self._link.commit)
@@ -102,6 +100,20 @@ class SqliteSession(ThreadedSession):
     @classmethod
     def explain(cls, error: Exception) -> str:
         return super().explain(error) + (f". {WRITES_HINT}" if _code(error) == sqlite3.SQLITE_READONLY else "")
+
+
+def _type(declared: str) -> ColumnType:
+    """SQLite decides by a few letters of the declared type whether a column turns text into numbers."""
+    found = column_type(declared)
+    if found.kind in ("decimal", "float"):
+        return dataclasses.replace(
+            found, kind="sqlite real" if found.kind == "float" else "sqlite number", verbatim=_INFINITE
+        )
+    if found.kind not in _UNTYPED:
+        return found
+    if "int" not in declared and re.search("char|clob|text", declared):
+        return ColumnType("text")
+    return ColumnType("unknown" if declared in ("", "any") or "blob" in declared else "sqlite other")
 
 
 def _code(error: Exception) -> int:
