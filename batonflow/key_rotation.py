@@ -14,11 +14,12 @@ from schemas.errors import BadInput
 from schemas.names import DEFAULT_TENANT
 from transport import audit
 from transport.clock import Clock
+from transport.definitions.resealing import reseal_definitions
 from transport.durable_files import replace_durably
 from transport.store.database import Database, Session
 from transport.store.postgres import Postgres
 from transport.store.sqlite import Sqlite
-from transport.vault import FOLLOW_SECONDS, accept_only
+from transport.vault import FOLLOW_SECONDS, Vault, accept_only
 
 _SETTLING_SECONDS = FOLLOW_SECONDS + 1
 
@@ -29,7 +30,8 @@ async def rotate_key(data: Path, url: str | None, current: str | None, new: str 
         if url is None and current is None and (kept := read_secret(data / KEY_FILE)):
             if new == kept:
                 raise BadInput(f"BATONFLOW_NEW_SECRET_KEY is the key in {data / KEY_FILE}. Unset it, or give a new one")
-            await _rotate_key_file(database, data / KEY_FILE, kept, new or secrets.token_urlsafe(32))
+            current = new or secrets.token_urlsafe(32)
+            await _rotate_key_file(database, data / KEY_FILE, kept, current)
             done = f"The new key is in {data / KEY_FILE}, and the old one is no longer accepted. Back the file up."
         elif current is None:
             raise BadInput("set BATONFLOW_SECRET_KEY to the key that the servers use")
@@ -46,8 +48,9 @@ async def rotate_key(data: Path, url: str | None, current: str | None, new: str 
                 "Both keys are accepted now. Set BATONFLOW_SECRET_KEY to the new key here and on every server, "
                 "restart each, then run: batonflow rotate-key --finish"
             )
-    await asyncio.sleep(_SETTLING_SECONDS)  # the user's next step may be to save a new password
-    return done
+        await asyncio.sleep(_SETTLING_SECONDS)  # until the servers have the new data key, and seal with it
+        count = await reseal_definitions(database, await Vault.open(database, current))
+    return f"{done} The secrets of {count} definition(s) were encrypted again."
 
 
 @contextlib.asynccontextmanager

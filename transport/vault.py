@@ -2,8 +2,8 @@
 
 Secrets are sealed with random data keys. The database keeps them only in wrapped form, once for each secret key that it
 accepts. A new secret key gets the data keys so far and a new one, and secrets are sealed with the newest data key that
-every accepted secret key has. So a rotation rewrites no definition and no journal, every server can read what any
-other seals, and a key that has been dropped opens nothing sealed since.
+every accepted secret key has. So a rotation rewrites no journal, every server can read what any other seals, and a
+key that has been dropped opens nothing sealed since.
 """
 
 import base64
