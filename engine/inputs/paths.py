@@ -17,6 +17,8 @@ _ABSOLUTE = re.compile(r"[\\/]|[A-Za-z]:")
 _ABSOLUTE_VALUE = re.compile(r"/|[A-Za-z]:/")
 _CONTROL = re.compile(r"[\x00\r\n]")
 _WILDCARD = re.compile(r"[*?]")
+_SEPARATOR = re.compile(r"[\\/]")
+_NO_NAME = re.compile(r"[./\s]*")
 # Windows drops the dots and blanks that end a name.
 _PARENT = re.compile(r"(?:(?<![^\\/])|(?<=^[A-Za-z]:))\.\.[. ]*+(?![^\\/])")
 
@@ -90,6 +92,8 @@ def _text(value: Any) -> str:
 def _join(pieces: list[tuple[str, bool]], patterns: bool) -> str:
     """Join the author's texts and the values, which are marked True."""
     path = join_texts(text for text, _ in pieces)
+    if not path.strip():
+        raise Fault("the path came out empty")
     if _ABSOLUTE.match(path) and not _ABSOLUTE.match(pieces[0][0]):
         raise Fault(f"the path starts with {describe(pieces[0][0])}, and what follows would make it absolute")
     end = 0
@@ -104,11 +108,19 @@ def _join(pieces: list[tuple[str, bool]], patterns: bool) -> str:
         for parent in _PARENT.finditer(path, max(path.rfind("/", 0, start), 0)):
             if parent.end() >= start and (parent.start() <= end or names_no_folder):
                 raise Fault(f"{describe(text)} would lead out of its folder through '..'")
-    if not path:
-        raise Fault("the path came out empty")
+        if (index and _NO_NAME.fullmatch(text)) or not text.strip():
+            _check_segment(text, _SEPARATOR.split(path[:start])[-1] + _SEPARATOR.split(path[end:])[0], patterns)
     # Brackets are plain in a pattern, except around one wildcard, which they make plain too.
     return (
         "".join(_WILDCARD.sub(r"[\g<0>]", text) if is_value else text for text, is_value in pieces)
         if patterns
         else path
     )
+
+
+def _check_segment(value: str, rest: str, patterns: bool) -> None:
+    """`value` names nothing, and `rest` is what else its segment holds."""
+    if _NO_NAME.fullmatch(rest):
+        raise Fault(f"{describe(value)} leaves a segment of the path empty, so it would name the folder above")
+    if patterns and not value.strip() and _WILDCARD.search(rest):
+        raise Fault(f"an empty value leaves the pattern '{rest}', which would match other files too")
