@@ -73,6 +73,7 @@ class TaskSpec:
     pool: str | None = None
     needs: str = ""
     touches_files: bool = False
+    reads_body: bool = True  # false if nothing looks at the body of an HTTP reply
 
 
 @dataclass(slots=True, eq=False)

@@ -1,4 +1,4 @@
-"""What Attemper's Java SDK sends and expects. Keys that we do not use are ignored, and replies have no spare ones."""
+"""What Attemper's Java SDK sends and expects. Replies have no spare keys."""
 
 from typing import Annotated
 
@@ -30,15 +30,17 @@ class ServiceLogin(msgspec.Struct, rename="camel"):
 
 
 class SignalledCall(msgspec.Struct, rename="camel"):
-    act_inst_id: str | None = None
+    """Services echo the call's whole `metaParam`, of which this one key counts."""
+
+    act_inst_id: str | None
 
 
-class ServiceSignal(msgspec.Struct, rename="camel"):
-    base_execution_param: SignalledCall | None = None
+class ServiceSignal(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    base_execution_param: SignalledCall
     task_result: TaskResult | None = None
 
 
-class DelayOrder(msgspec.Struct, rename="camel"):
+class DelayOrder(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     id: DelayId | None = None
     job_name: str | None = None
     start_time: Moment | None = None
@@ -49,5 +51,5 @@ class DelayOrder(msgspec.Struct, rename="camel"):
     calendar_names: list[str] | None = None
 
 
-class DelayIds(msgspec.Struct):
+class DelayIds(msgspec.Struct, forbid_unknown_fields=True):
     ids: Annotated[list[DelayId], Meta(max_length=10_000)] | None = None

@@ -94,7 +94,7 @@ class RerunPreview(msgspec.Struct):
     kept: list[str]
 
 
-class CallbackRequest(msgspec.Struct):
+class CallbackRequest(Request):
     success: bool = True
     variables: Variables | None = None
     message: str | None = None

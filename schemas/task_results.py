@@ -9,7 +9,7 @@ from schemas.values import Variables, as_text
 _LONGEST_LOG = 50_000
 
 
-class TaskResult(msgspec.Struct, rename="camel"):
+class TaskResult(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     success: bool | None = None
     log_key: Any = None
     log_text: Any = None

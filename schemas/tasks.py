@@ -36,3 +36,4 @@ class Grant(msgspec.Struct, array_like=True, gc=False):
     signing_key: str | None = None
     # The secrets that the node names. Not a connection's password: data that happens to hold it must stay whole.
     masked_in_results: list[str] | None = None
+    reads_body: bool = True  # false if the flow has no use for the body of an HTTP reply

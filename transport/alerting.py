@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from engine.masking import Mask
 from schemas.alerts import Alert, Channel
 from schemas.errors import Refusal
 from schemas.nodes.base import NodeInputs
@@ -72,7 +73,7 @@ def _grant(services: Services, tenant: str, channel: Channel, alerts: list[Alert
         inputs = ChatInputs(kind=channel.type, url=url, secret=secret, title=subject, text="${text}")
     text = "\n\n".join(lines).encode()[:_CHAT_BYTES].decode(errors="ignore")
     grant.node_type, grant.inputs, grant.variables = inputs.node_type, inputs, {"lines": lines, "text": text}
-    grant.masked = [hidden for hidden in (url, url.partition("?")[0], secret) if hidden]
+    grant.masked = [url, secret]
     return grant
 
 
@@ -90,9 +91,7 @@ async def send_alerts(services: Services, tenant: str, channel: Channel, alerts:
             await connector.run(task)
     except Exception as error:
         cause = str(error) if isinstance(error, TaskFailed | OutcomeLost | Refusal) else repr(error)
-        for hidden in grant.masked or ():
-            cause = cause.replace(hidden, "(the channel's address)")
-        return Sent(cause[:1000].replace("\0", " "))
+        return Sent(Mask(grant.masked or ()).text(cause, "(the channel's address)")[:1000].replace("\0", " "))
     finally:
         await connector.close()
     return Sent(undelivered=task.undelivered)

@@ -5,7 +5,7 @@ import contextlib
 import math
 
 from actors.background import Background
-from actors.executor.masking import Mask
+from engine.masking import Mask
 from schemas.errors import Refusal
 from schemas.limits import MAX_LOG_BYTES, MIB
 from schemas.messages.tasks import WriteLog
@@ -23,7 +23,7 @@ class LogSender:
         self._executor = executor
         self._router = router
         self._background = background
-        self._mask = Mask(grant.masked) if grant.masked else None
+        self._mask = Mask(grant.masked, grant.masked_in_results) if grant.masked else None
         self._unsent: list[str] = []
         self._unsent_size = 0
         self._bytes = 0
@@ -35,6 +35,10 @@ class LogSender:
         self._add(self._mask.stream(text) if self._mask else text)
         if self._unsent_size > _MOST_UNSENT_CHARACTERS:
             await self._sent()
+
+    def note(self, line: str) -> None:
+        """A line of the executor's own."""
+        self._add(f"[{line}]\n")
 
     async def close(self) -> None:
         if self._mask:

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from actors.executor.executor import Executor
-from actors.executor.masking import Mask
+from engine.masking import DataMask, Mask
 from schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SECRET_FIELDS
 from schemas.errors import BadInput
 from schemas.messages.admission import ConnectionProbe, FileProbe, FilesSeen, Probe, SqlProbe
@@ -34,22 +34,22 @@ class _Prober:
 
     async def answer(self, probe: Probe) -> Any:
         bound = list(probe.secrets.values()) if isinstance(probe, SqlProbe) else []
-        mask = Mask([*bound, *(getattr(probe.connection, field, None) or "" for field in SECRET_FIELDS)])
+        mask = Mask([*bound, *(getattr(probe.connection, field, None) or "" for field in SECRET_FIELDS)], bound)
         try:
             async with asyncio.timeout(probe.wait), self._room:
                 if isinstance(probe, FileProbe):
                     return await _look_for_files(probe)
                 if isinstance(probe, SqlProbe):
                     rows = normalise(await self._query(probe))
-                    return Mask(bound).value(rows) if bound else rows
-                return mask.value(await self._connect(probe))
+                    return DataMask(bound).value(rows) if bound else rows
+                return mask.text(await self._connect(probe))
         except TimeoutError:
             cause = f"the check did not finish within {probe.wait:g} s"
         except (TaskFailed, BadInput) as error:
             cause = str(error)
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
-        raise BadInput(normalise(mask.value(cause)[:_LONGEST_ERROR]))
+        raise BadInput(normalise(mask.text(cause)[:_LONGEST_ERROR]))
 
     async def _connect(self, probe: Probe) -> str:
         assert probe.connection

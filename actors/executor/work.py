@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 from actors.executor.logs import LogSender
-from actors.executor.masking import Mask
+from engine.masking import DataMask, Mask
 from schemas.errors import BadInput
 from schemas.messages.tasks import Report
 from schemas.tasks import Outcome
@@ -33,10 +33,13 @@ class Work(Task[Any], kw_only=True):
     beats: int = 0
 
     async def log(self, text: str) -> None:
+        await self._log_sender().write(text)
+
+    def _log_sender(self) -> LogSender:
         if self.log_sender is None:
             executor = self.executor
             self.log_sender = LogSender(self.grant, executor.id, executor.router, executor.background)
-        await self.log_sender.write(text)
+        return self.log_sender
 
     def stop(self, reason: StopReason = "stop") -> None:
         if self.stopping is None:
@@ -62,7 +65,10 @@ class Work(Task[Any], kw_only=True):
             except BadInput as error:
                 raise TaskFailed(f"the work was done, but its result cannot be kept: {error}", "bad_output") from None
             if grant.masked_in_results:
-                report.result, report.outputs = Mask(grant.masked_in_results).value([report.result, report.outputs])
+                mask = DataMask(grant.masked_in_results)
+                report.result, report.outputs = mask.value([report.result, report.outputs])
+                if mask.has_hidden:
+                    self._log_sender().note("the result held a secret, which is hidden there")
         return report
 
     def ended_by(self, error: BaseException) -> Report:
@@ -79,5 +85,5 @@ class Work(Task[Any], kw_only=True):
         elif not isinstance(error, BadInput):
             text = f"{type(error).__name__}: {error}"
         grant = self.grant
-        text = normalise(Mask(grant.masked or []).value(text)[:_LONGEST_ERROR])
+        text = normalise(Mask(grant.masked or (), grant.masked_in_results).text(text)[:_LONGEST_ERROR])
         return Report(grant.run_id, grant.visit, self.executor.id, grant.claim, outcome, error=text, code=code)

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,12 +12,14 @@ import msgspec
 from actors.intake.masking import mask_secrets
 from engine.machine.view import iso
 from schemas.errors import BadInput, Overloaded, Refusal, Unavailable
+from schemas.messages.callbacks import FindWaitingCall
 from schemas.messages.runs import Act, StartRun, keyed_request
 from schemas.names import check_name
 from schemas.public import DeadLetter
 from schemas.requests import SignalRequest, StartRequest
 from schemas.values import normalise
 from transport.access import check_tenant
+from transport.api.refused_outcomes import log_refusal
 from transport.api.routes.runs import known_run_id, start_message
 from transport.batching import Batcher
 from transport.bus import streams
@@ -31,6 +34,7 @@ log = logging.getLogger(__name__)
 _USER = "nats"
 _NO_TENANT = "~"  # no tenant can have this name
 _LONGEST_REASON = 2000
+_SIGNAL_SUBJECT = re.compile(r"batonflow\.in\.(?P<tenant>[^.]+)\.signal\.(?P<run>[0-9a-f]{24})\.(?P<node>.+)")
 _read_start = json_reader(StartRequest)
 _read_signal = json_reader(SignalRequest)
 
@@ -125,6 +129,9 @@ class Intake:
                 "%d NATS message(s) went to the dead letters. The first, on %r: %s", len(letters), subject, reason
             )
         for each in unusable:
+            if signal := _SIGNAL_SUBJECT.fullmatch(each.delivery.subject.decode(errors="replace")):
+                wanted = FindWaitingCall(signal["run"], tenant=signal["tenant"], node=signal["node"])
+                await log_refusal(self._services, wanted, each.reason)
             self._settle(each.delivery, "dead" if stored else "postponed")
 
     def _dead_letter(self, delivery: Delivery, reason: str) -> tuple[bytes, bytes]:

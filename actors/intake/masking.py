@@ -4,7 +4,7 @@ import functools
 import json
 import re
 
-from actors.executor.masking import MASK
+from engine.masking import MASK
 from transport.catalog.catalog import Catalog
 from transport.catalog.kinds import JOB, PARAMETER
 

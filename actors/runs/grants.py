@@ -3,7 +3,9 @@
 import functools
 
 from actors.runs.stored_inputs import READING_PARAMETERS, take_stored_inputs
-from engine.inputs import names_read
+from engine.derived_secrets import derived_values
+from engine.inputs import expressions_naming, names_read
+from engine.machine.names import names_at
 from engine.machine.state import Run
 from engine.plan import TaskSpec
 from schemas.connections import SECRET_FIELDS
@@ -63,6 +65,8 @@ class Grants:
             grant.declared = [*spec.declared, *run.plan.declared]
         if grant.callback_token or grant.node_type == "bean":
             grant.callback_base = self._services.router.peers.public_url()
+        if grant.node_type == "http":
+            grant.reads_body = _task_of(grant, run).reads_body
         if grant.node_type in _CALLING_PROJECTS and (project := self.project(spec.tenant, spec.job)):
             path = f"/{project.context_path.strip('/')}".rstrip("/")
             grant.addresses = [address.rstrip("/") + path for address in project.addresses]
@@ -83,7 +87,8 @@ class Grants:
 
     def _give_secrets(self, grant: Grant, run: Run, inputs: NodeInputs) -> None:
         """A task gets, and masks, only those that its node names."""
-        in_expressions, in_templates = names_read(_task_of(grant, run).build_inputs)
+        build = _task_of(grant, run).build_inputs
+        in_expressions, in_templates = names_read(build)
         by_name = set(inputs.secret_names())
         named = in_expressions | in_templates | by_name
         if named.isdisjoint(run.spec.secrets):
@@ -92,8 +97,11 @@ class Grants:
         grant.secrets = {name: secrets[name] for name in by_name & secrets.keys()}
         if grant.variables is not None:  # a template is rendered by the executor, from these
             grant.variables.update((name, secrets[name]) for name in in_templates & secrets.keys())
-        grant.masked = [*(grant.masked or ()), *secrets.values()]
-        grant.masked_in_results = list(secrets.values())
+        scope = names_at(run, run.visits[grant.visit])
+        scope.update(secrets)
+        derived = derived_values(expressions_naming(build, frozenset(secrets)), scope, secrets)
+        grant.masked_in_results = list({*secrets.values(), *derived})
+        grant.masked = [*(grant.masked or ()), *grant.masked_in_results]
 
 
 def _task_of(grant: Grant, run: Run) -> TaskSpec:

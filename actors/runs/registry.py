@@ -18,6 +18,7 @@ from engine.machine.step import Step
 from schemas.errors import NotFound, Overloaded, Refusal, Unavailable
 from schemas.messages.alerts import RaiseAlert
 from schemas.messages.base import Message, partition_of_run
+from schemas.messages.callbacks import FindWaitingCall
 from schemas.messages.follow_ups import ReportAndClaim
 from schemas.messages.reruns import ChangeBids
 from schemas.messages.runs import Act, Callback, ChildChanged, PassGate, PinHost, ReadRun, StartRun, Wake
@@ -70,6 +71,7 @@ def _write_log(runs: "Runs", actor: RunActor, message: WriteLog, reply: Reply) -
 _TO_MACHINE: dict[type[Message], Callable[[Step, Any], Any]] = {
     Report: tasks.on_report,
     Callback: tasks.on_callback,
+    FindWaitingCall: tasks.find_waiting_call,
     ChildChanged: calls.on_child_changed,
     ChangeBids: bids.on_change_bids,
     PassGate: status.on_pass_gate,

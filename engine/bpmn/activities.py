@@ -2,6 +2,8 @@
 
 import re
 
+from lxml import etree
+
 from engine.bpmn import camunda
 from engine.bpmn.names import BATON, BPMN, Element, nearest
 from engine.bpmn.reading import Reading, quoted
@@ -16,6 +18,7 @@ from schemas.nodes.base import NodeInputs
 
 _NAMED_INPUT = re.compile(r"input '([^']*)'")
 _STEEPEST_BACKOFF = 100
+_READS_BODY = re.compile(r"\bresult\b(?!\.(?:status|headers)\b)|collectInto=")
 
 
 def read_outputs(reading: Reading, element: Element) -> list[tuple[str, Evaluate]]:
@@ -55,6 +58,8 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
         else:
             task.fixed_inputs = task.build_inputs.inputs if isinstance(task.build_inputs, FixedInputs) else None
             task.needs, task.touches_files = inputs_type.needs(written), inputs_type.touches_files(written)
+    if task.node_type == "http":
+        task.reads_body = bool(_READS_BODY.search(etree.tostring(element, encoding="unicode")))
     task.retries = reading.integer(element, BATON + "retries", task.retries, 0, MAX_RETRIES)
     task.retry_delay_ms = reading.setting(element, BATON + "retryDelay", parse_duration_ms, task.retry_delay_ms)
     task.retry_backoff = reading.setting(element, BATON + "retryBackoff", _backoff, task.retry_backoff)

@@ -1,5 +1,6 @@
 """Pairs each written input with its field, and reports everything that is wrong at once."""
 
+import contextlib
 import functools
 import re
 import weakref
@@ -9,11 +10,12 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import inspect
 
-from engine.expressions import compile_condition, compile_text, is_constant
+from engine.expressions import compile_condition, compile_text, is_constant, split_text
 from engine.expressions.faults import excerpt, suggestion
 from engine.expressions.text import FAILURES, cause_of
+from engine.inputs.bodies import compile_body
 from engine.inputs.conversion import Convert, alternatives, converter
-from engine.inputs.json_text import compile_json
+from engine.inputs.json_text import compile_json, is_json
 from engine.inputs.paths import compile_path, compile_paths
 from engine.inputs.shorthands import compile_shorthand
 from engine.inputs.urls import compile_url
@@ -69,6 +71,8 @@ def compile_inputs(inputs_type: type[NodeInputs], written: Mapping[str, str]) ->
             continue
         try:
             evaluate, constant = _compile(field, text)
+            if (inputs_type.node_type, name) == ("http", "body") and not (constant or is_json(text.strip())):
+                evaluate = compile_body(text.strip(), _headers(fields["headers"], given.get("headers", "{}")))
             if constant:
                 constants[field.attribute] = field.convert(evaluate({}))
             else:
@@ -107,6 +111,26 @@ def names_read(build: Build) -> tuple[set[str], set[str]]:
     return in_expressions, in_templates
 
 
+def expressions_naming(build: Build, names: frozenset[str]) -> list[Evaluate]:
+    """The expressions of those inputs that may read one of the names."""
+    inputs_type, given = _written[build]
+    fields = _fields(inputs_type)
+    return [
+        expression
+        for name, text in given.items()
+        if fields[name].syntax not in _PASSED_ON and not names.isdisjoint(_WORD.findall(text))
+        for expression in _expressions_in(text)
+    ]
+
+
+@functools.lru_cache(1024)
+def _expressions_in(text: str) -> list[Evaluate]:
+    for escapes in (False, True):  # syntaxes differ in their escapes, so err towards more
+        with contextlib.suppress(BadInput):
+            return [part for part in split_text(text, escapes=escapes) if not isinstance(part, str)]
+    return []
+
+
 def _builder(
     inputs_type: type[NodeInputs], constants: dict[str, Any], computed: list[tuple[str, str, Evaluate, Convert]]
 ) -> Build:
@@ -141,10 +165,25 @@ def _compile(field: _Field, text: str) -> tuple[Evaluate, bool]:
     if (
         field.syntax == "json"
         or (field.takes_list and _JSON_LIST.match(text))
-        or (not field.takes_text and text.startswith(("{", "[")))
+        or (not field.takes_text and is_json(text))
     ):
         return compile_json(text), is_constant(text.replace("\\\\", ""))
     return (compile_url if field.syntax == "url" else compile_text)(text), is_constant(text)
+
+
+def _headers(field: _Field, text: str) -> Evaluate:
+    """For a body, which they give a type. What is wrong with them is reported for their own input."""
+    try:
+        evaluate, _ = _compile(field, text)
+    except _FAILURES:
+        return lambda scope: {}
+
+    def headers(scope: Scope) -> Any:
+        with contextlib.suppress(*_FAILURES):
+            return field.convert(evaluate(scope))
+        return {}
+
+    return headers
 
 
 def _check_source(language: str, source: str) -> None:

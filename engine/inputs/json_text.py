@@ -16,8 +16,12 @@ _ESCAPE = re.compile(r"(\\\\(?=[$#]\{))|\\.", re.DOTALL)
 _BYTE_POSITION = re.compile(r" \(byte \d+\)")
 
 
+def is_json(text: str) -> bool:
+    return text.startswith(("{", "["))
+
+
 def compile_json(text: str) -> Evaluate:
-    if not text.startswith(("{", "[")):
+    if not is_json(text):
         return compile_text(text)
     # In "C:\\${folder}" the second backslash is JSON's own, and does not escape the expression.
     parts = split_text(_ESCAPE.sub(lambda match: r"\u005c" if match[1] else match[0], text))

@@ -4,14 +4,17 @@ import hashlib
 import hmac
 import re
 
+from engine.derived_secrets import without_secrets
 from engine.machine.names import names_at, variables_at
 from engine.machine.state import Attempt, Run, Visit
 from engine.machine.step import Step
 from engine.machine.tokens import fail, failure, finish, stopped, throw
+from engine.masking import DataMask, Mask, is_token
 from schemas.errors import BadInput, NotFound, Unavailable
 from schemas.events import Claimed, Failed, HostPinned, LateResult, StateChanged, TimerSet
 from schemas.limits import ATTEMPTS_AFTER_LOSS
 from schemas.messages.alerts import RaiseAlert
+from schemas.messages.callbacks import FindWaitingCall, WaitingCall
 from schemas.messages.runs import Callback
 from schemas.messages.tasks import Claim, Report, TaskMessage, host_of
 from schemas.tasks import Grant
@@ -54,7 +57,7 @@ def on_claim(step: Step, message: Claim) -> Grant | None:
         try:
             return _grant(step, visit, message.attempt, message.claim)
         except BadInput as error:  # the variables changed since the first answer, which the executor never used
-            _attempt_failed(step, visit, "bad_input", _without_secrets(step, str(error)))
+            _attempt_failed(step, visit, "bad_input", str(error))
             return None
     if visit.state != "queued" or message.attempt != len(visit.attempts) + 1 or run.status != "running":
         return None
@@ -70,19 +73,12 @@ def _begin_attempt(step: Step, visit: Visit, executor: str, claim: str) -> Grant
     try:
         grant = _grant(step, visit, len(visit.attempts) + 1, claim)
     except BadInput as error:
-        throw(step, visit, failure(visit.node, "bad_input", _without_secrets(step, str(error))))
+        throw(step, visit, failure(visit.node, "bad_input", str(error)))
         return None
     if task.touches_files and step.run.host is None:
         step.record(HostPinned(host_of(executor)))
     step.record(Claimed(step.now, visit.id, executor, claim, task.idempotent or grant.inputs.safe_to_repeat()))
     return grant
-
-
-def _without_secrets(step: Step, text: str) -> str:
-    """An error about an input may quote the values that went into it."""
-    secrets = step.world.secrets(step.run) if step.run.spec.secrets else {}
-    quoted = any(secret[:8] in text for secret in secrets.values() if secret)
-    return "an input that uses a secret has a value that does not fit it" if quoted else text
 
 
 def _grant(step: Step, visit: Visit, attempt: int, claim: str) -> Grant:
@@ -91,9 +87,12 @@ def _grant(step: Step, visit: Visit, attempt: int, claim: str) -> Grant:
     inputs = task.fixed_inputs
     if inputs is None:
         names = names_at(run, visit)
-        if run.spec.secrets:
-            names.update(step.world.secrets(run))
-        inputs = task.build_inputs(names)
+        if secrets := step.world.secrets(run) if run.spec.secrets else None:
+            names.update(secrets)
+        try:
+            inputs = task.build_inputs(names)
+        except BadInput as error:
+            raise BadInput(without_secrets(error, task.build_inputs, names, secrets)) if secrets else error from None
     key = f"{run.id}-{visit.id}-{visit.round}"
     grant = Grant(run.id, visit.id, attempt, claim, node.id, task.node_type, inputs, key, run.facts(), task.timeout_ms)
     if inputs.uses_variables():
@@ -218,6 +217,18 @@ def _become_unknown(step: Step, visit: Visit, cause: str) -> None:
         step.record(Failed(step.now, visit.id, "unknown", error))
 
 
+def find_waiting_call(step: Step, wanted: FindWaitingCall) -> WaitingCall | None:
+    run = step.run
+    for visit in run.open.values():
+        if wanted.token:
+            found = hmac.compare_digest(wanted.token, _callback_token(run, f"{run.id}-{visit.id}-{visit.round}"))
+        else:
+            found = (wanted.tenant, wanted.node) == (run.spec.tenant, visit.node.id) and visit.state == "waiting"
+        if found and visit.attempts:
+            return WaitingCall(visit.id, len(visit.attempts), visit.node.id)
+    return None
+
+
 def on_callback(step: Step, callback: Callback) -> None:
     run = step.run
     parts = CALLBACK_TOKEN.fullmatch(callback.token)
@@ -230,12 +241,16 @@ def on_callback(step: Step, callback: Callback) -> None:
         raise Unavailable("the run has moved to another server. Try again")
     if attempt.outcome == "succeeded":
         return
+    if run.spec.secrets:  # a service may echo one that it was sent
+        secrets = list(step.world.secrets(run).values())
+        callback.message = Mask(secrets).text(callback.message)
+        callback.variables = DataMask(filter(is_token, secrets)).value(callback.variables)
     if visit.id not in run.open or visit.stop or visit.round != round or visit.state == "failed":
         if attempt.error != (callback.message or _CALLED_BACK_WITH_FAILURE):
             _note_late(step, visit, attempt, "succeeded" if callback.success else "failed", callback.message)
         return
     if callback.success:
-        # A service may echo a secret that it was sent. Its work is done, so that is no cause to refuse it.
+        # The service's work is done, so a secret's name among the variables is no cause to refuse them.
         given = {name: value for name, value in callback.variables.items() if name not in run.spec.secrets}
         variables = step.accept_variables(given)
         step.end_attempt(visit)

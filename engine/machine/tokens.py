@@ -44,7 +44,10 @@ def finish(step: Step, visit: Visit, result: Any = None, variables: Variables | 
             step.make_room(values)
             step.record(VariablesSet(values))
         except BadInput as error:
-            fail(step, visit, failure(node, "bad_output", f"output {name}: {error}"), "outputs", result)
+            cause = f"output {name}: {error}"
+            if node.task and node.task.node_type == "http" and isinstance(result, dict) and "warning" in result:
+                cause += f"; {result['warning']}"
+            fail(step, visit, failure(node, "bad_output", cause), "outputs", result)
             return
     move_on(step, visit, "succeeded", result)
 

@@ -2,6 +2,7 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
 
 from schemas.nodes.base import NodeInputs, described
+from schemas.nodes.http import ReplyEncoding, check_reply_encoding, refuse_unknown_encoding
 from schemas.nodes.script import listed_names
 
 
@@ -18,11 +19,17 @@ class BeanInputs(NodeInputs):
     http_method: Annotated[Literal["POST", "GET", "PUT", "DELETE"], described("The SDKs take only POST")] = "POST"
     secrets: Annotated[str, described("Names of the secrets to send too, with commas between", "literal")] = ""
     label: Annotated[str, described("What the service is told as the node's name", "literal")] = ""
+    other_fields_ok: Annotated[bool, described("Take a reply with other fields and no `success` as a success")] = False
+    encoding: ReplyEncoding = ""
+
+    def __post_init__(self) -> None:
+        refuse_unknown_encoding(self.encoding)
 
     @classmethod
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
         if "path" in written and ("bean" in written or "method" in written):
             yield "`path` takes the place of `bean` and `method`: keep one or the other"
+        yield from check_reply_encoding(written)
 
     def awaits_callback(self) -> bool:
         return self.mode == "async"

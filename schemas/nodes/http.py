@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from schemas.nodes.base import NodeInputs, described
+from schemas.nodes.script import encoding_problems
 
 METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH")
 
@@ -12,6 +13,18 @@ _CONDITION = msgspec.Meta(
     extra={"syntax": "literal", "checked_as": "condition"},
     extra_json_schema={"x-syntax": "literal", "x-multiline": False},
 )
+
+ReplyEncoding = Annotated[str, described("The reply's encoding, such as gbk, if it declares none or a wrong one")]
+
+
+def check_reply_encoding(written: Mapping[str, str]) -> Iterator[str]:
+    if (encoding := written.get("encoding", "").strip()) and "{" not in encoding:
+        yield from encoding_problems(encoding)
+
+
+def refuse_unknown_encoding(encoding: str) -> None:
+    for problem in encoding_problems(encoding) if encoding else ():
+        raise ValueError(problem)
 
 
 def _method_problems(method: str) -> Iterator[str]:
@@ -39,22 +52,21 @@ class HttpInputs(NodeInputs):
     ] = msgspec.UNSET
     success: Annotated[str, _CONDITION] = ""
     mode: Annotated[Literal["sync", "async"], described("With async, the node waits for a callback")] = "sync"
+    encoding: ReplyEncoding = ""
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             self.method = self.method.strip().upper() or ("GET" if self.body is msgspec.UNSET else "POST")
             for problem in _method_problems(self.method):
                 raise ValueError(problem)
+        refuse_unknown_encoding(self.encoding)
 
     @classmethod
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
         method = written.get("method", "").strip()
         if method and "{" not in method:
             yield from _method_problems(method)
-        body = written.get("body", "").strip()
-        is_form = "x-www-form-urlencoded" in written.get("headers", "").lower()
-        if is_form and "${" in body and not body.startswith(("{", "${")):
-            yield 'write a form\'s body as a JSON object, such as {"day": "${day}"}, so that its values are encoded'
+        yield from check_reply_encoding(written)
 
     def awaits_callback(self) -> bool:
         return self.mode == "async"

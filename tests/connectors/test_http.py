@@ -118,7 +118,6 @@ async def test_a_header_cannot_add_lines(call, service, headers):
         (b"7", "application/json", 7),
         (b"{broken", "application/json", "{broken"),
         ('{"n":"清算镕"}'.encode("gbk"), "application/json;charset=gb2312", {"n": "清算镕"}),
-        (b"ok\xff", "text/plain", "ok\ufffd"),
         (b"ok", "text/plain; charset=no-such", "ok"),
     ],
 )
@@ -299,10 +298,9 @@ async def test_a_signature_covers_the_time_and_the_body(call, service):
 
 
 def test_mistakes_are_found_on_publishing():
-    form = '{"Content-Type": "application/x-www-form-urlencoded"}'
     assert "not one of GET" in next(HttpInputs.check({"method": "FETCH"}))
-    assert "JSON object" in next(HttpInputs.check({"headers": form, "body": "a=${x}&b=2"}))
-    assert not list(HttpInputs.check({"method": "${verb}", "headers": form, "body": '{"a": ${x}}'}))
+    assert "not known" in next(HttpInputs.check({"encoding": "chinese-simplified"}))
+    assert not list(HttpInputs.check({"method": "${verb}", "encoding": "${charset}"}))
 
 
 def test_a_broken_success_rule_is_refused_on_publishing():

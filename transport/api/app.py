@@ -13,7 +13,7 @@ from aiohttp import web
 
 from schemas.errors import BadInput, NotFound, Refusal, TooLarge, Unavailable
 from schemas.limits import MAX_REQUEST_BYTES, MIB
-from schemas.requests import ProblemDocument
+from schemas.requests import ProblemDocument, Request, WaitQuery
 from schemas.values import encode_json
 from transport.api.auditing import AUDIT_WRITER, call_audited
 from transport.api.auth import authorise, while_authorised
@@ -26,6 +26,7 @@ from transport.store.database import StoreDown
 log = logging.getLogger(__name__)
 
 _PIECE_BYTES = MIB
+_read_no_fields = json_reader(Request | None)
 _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 
 
@@ -70,6 +71,7 @@ def problem(refusal: Refusal) -> web.Response:
 def _handler_for(route: Route, services: Services) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
     body_type, query_type = route.hints.get("body"), route.hints.get("query")
     read_body = bytes if body_type is bytes else body_type and json_reader(body_type)
+    changes = route.method != "GET"
     streams = route.reply == "text/event-stream"
     choices = {name: typing.get_args(hint) for name, hint in route.hints.items() if f"{{{name}}}" in route.path}
 
@@ -82,8 +84,12 @@ def _handler_for(route: Route, services: Services) -> Callable[[web.Request], Aw
                     raise NotFound(f"there is no {name} {value!r}")
             if query_type:
                 arguments["query"] = _read_query(request, query_type)
+            elif changes and request.query_string:
+                _read_query(request, WaitQuery)  # ?dry_run=true or ?success=false must not go unread
             if read_body:
                 arguments["body"] = read_body(await _whole_body(request))
+            elif changes and request.body_exists:
+                _read_no_fields(await _whole_body(request))
             if route.audited:
                 reply = await call_audited(route, call, arguments)
             elif streams:
@@ -92,6 +98,8 @@ def _handler_for(route: Route, services: Services) -> Callable[[web.Request], Aw
             else:
                 reply = await route.handler(call, **arguments)
         except Refusal as refusal:
+            if route.on_bad_input and isinstance(refusal, BadInput):
+                await route.on_bad_input(request, services, refusal)
             return problem(refusal)
         except web.HTTPRequestEntityTooLarge:
             return problem(TooLarge(f"the request is over the limit of {MAX_REQUEST_BYTES // MIB} MiB"))

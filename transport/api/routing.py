@@ -18,6 +18,7 @@ from transport.services import Services
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 Authenticate = Callable[[web.Request, Services], Principal]
+OnBadInput = Callable[[web.Request, Services, BadInput], Awaitable[None]]
 
 COMMON_OPTIONS = {"tenant": "Batonflow-Tenant", "reason": "Batonflow-Reason"}
 _START = "/api/v1/jobs/{job}/runs"  # a run records who started it
@@ -57,6 +58,7 @@ class Route:
     site_wide: bool
     authenticate: Authenticate | None
     headers: tuple[str, ...]
+    on_bad_input: OnBadInput | None
 
 
 _routes: list[Route] = []
@@ -72,12 +74,14 @@ def route(
     site_wide: bool = False,
     authenticate: Authenticate | None = None,
     headers: tuple[str, ...] = (),
+    on_bad_input: OnBadInput | None = None,
 ) -> Callable[[Handler], Handler]:
     """`reply` is needed only where the handler returns ready-made JSON or a response of its own.
 
     Every route that needs a role and is not a GET, a start or a preview is `audited` unless it says otherwise.
     A `site_wide` route is only for admins of the default tenant. `authenticate` replaces the check of the token or
     cookie, and raises a Refusal or an aiohttp HTTPException. `headers` names those that the handler reads.
+    `on_bad_input` is told of a request that gets 422.
     """
     if audited is None:
         audited = role is not None and method != "GET" and path != _START and not path.startswith(_PREVIEWS)
@@ -85,7 +89,9 @@ def route(
     def register(handler: Handler) -> Handler:
         hints = typing.get_type_hints(handler)
         replies = reply or hints["return"]
-        _routes.append(Route(method, path, role, handler, hints, replies, audited, site_wide, authenticate, headers))
+        _routes.append(
+            Route(method, path, role, handler, hints, replies, audited, site_wide, authenticate, headers, on_bad_input)
+        )
         return handler
 
     return register

@@ -5,14 +5,18 @@ from typing import Any
 
 import msgspec
 
+from engine.expressions.faults import nearest
 from schemas.errors import BadInput
 from schemas.nodes.bean import BeanInputs
 from schemas.task_results import TaskResult
 from schemas.values import Variables, decode_json, encode_json
-from transport.connectors.base import Task, TaskFailed
+from transport.connectors.base import OutcomeLost, Task, TaskFailed
 from transport.connectors.excerpt import excerpt
 from transport.connectors.http import signature
-from transport.connectors.web import Reply, WebConnector, locate, shown
+from transport.connectors.replies import Reply
+from transport.connectors.web import WebConnector, locate, shown
+
+_FIELDS = [field.encode_name for field in msgspec.structs.fields(TaskResult)]
 
 
 class BeanConnector(WebConnector):
@@ -33,7 +37,7 @@ class BeanConnector(WebConnector):
 
         reply = await self.client.send(task, inputs.http_method, urls, headers, body)
 
-        if not 200 <= reply.status < 300:
+        if not reply.ok:
             raise _failure(task, reply, "", f"http_{reply.status}")
         if inputs.awaits_callback():
             return None
@@ -68,14 +72,31 @@ def _envelope(task: Task[BeanInputs]) -> dict[str, Any]:
 
 def _result(task: Task[BeanInputs], reply: Reply) -> TaskResult:
     try:
-        return msgspec.convert(decode_json(reply.text().strip() or "{}"), TaskResult, strict=False)
+        fields = decode_json(reply.text(task.inputs.encoding).strip() or "{}")
+        if isinstance(fields, dict):
+            fields = _known(fields, others_ok=task.inputs.other_fields_ok or "success" in fields)
+        return msgspec.convert(fields, TaskResult, strict=False)
     except (BadInput, msgspec.ValidationError) as error:
-        raise _failure(task, reply, f", but not with a task's result ({error})", "bad_reply") from None
+        # The work may well have been done, and this code keeps it from being done again.
+        raise _failure(task, reply, f", but not with a task's result ({error})", "bad_output") from None
 
 
-def _failure(task: Task[BeanInputs], reply: Reply, why: str, code: str) -> TaskFailed:
+def _known(fields: dict[str, Any], *, others_ok: bool) -> dict[str, Any]:
+    """Left unread, {"Success": false} and {"status": "failed"} would count as successes."""
+    for name in fields:
+        if name in _FIELDS:
+            continue
+        if (meant := nearest(name, _FIELDS, 0.8)) and meant not in fields:
+            raise BadInput(f"it has the field `{name}`, where `{meant}` belongs")
+        if not others_ok:
+            raise BadInput(f"it has the unknown field `{name[:100]}`, and no `success`")
+    return {name: fields[name] for name in _FIELDS if name in fields}
+
+
+def _failure(task: Task[BeanInputs], reply: Reply, why: str, code: str) -> TaskFailed | OutcomeLost:
     message = f"{task.inputs.http_method} {shown(reply.url)} answered {reply.status}{why}"
-    return TaskFailed(": ".join(filter(None, [message, excerpt(reply.text(), task.grant.masked)])), code)
+    body = reply.quoted(task.grant.masked, task.inputs.encoding)
+    return reply.failure(f"{message}: {body}" if body else message, code)
 
 
 connector = BeanConnector

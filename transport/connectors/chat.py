@@ -1,6 +1,7 @@
 """The chat node: posts to a DingTalk, WeCom or Slack webhook and checks the answer."""
 
 import base64
+import contextlib
 import functools
 import hmac
 import html
@@ -9,15 +10,15 @@ import time
 from typing import Any
 from urllib.parse import urlencode
 
-from yarl import URL
-
+from engine.plan import Scope
 from engine.templates import compile_template
 from schemas.errors import BadInput
 from schemas.nodes.chat import ChatInputs
-from schemas.values import Variables, encode_json
+from schemas.values import decode_json, encode_json
 from transport.connectors.base import Task, TaskFailed
-from transport.connectors.excerpt import excerpt
-from transport.connectors.web import Reply, WebConnector, locate
+from transport.connectors.replies import Reply
+from transport.connectors.templates import fill_in
+from transport.connectors.web import WebConnector, locate
 
 _SERVICES = {"dingtalk": "DingTalk", "wecom": "WeCom", "slack": "Slack"}
 _HEADERS = {"Content-Type": "application/json; charset=utf-8"}
@@ -27,7 +28,6 @@ _MARKDOWN = re.compile(
     r"[*`\[\]]|~(?=~)|<(?=[A-Za-z/@!])|&(?=#?\w+;)|\\(?![\w ])|\\(?=_)|(?<![^\W_])_|_(?![^\W_])|^>|^#(?=#* )",
     re.MULTILINE,
 )
-_SHORTEST_TOKEN = 8
 
 _compiled_template = functools.lru_cache(256)(compile_template)
 
@@ -39,7 +39,7 @@ class ChatConnector(WebConnector):
         if "://" not in inputs.url:
             raise TaskFailed(f"the {service} webhook's URL must start with https:// or http://", "bad_input")
         try:
-            text = _render(inputs, {**(grant.variables or {}), "run": grant.run})
+            text = fill_in(functools.partial(_render, inputs), grant)
         except BadInput as error:
             raise TaskFailed(f"the message cannot be written: {error}", "bad_input") from None
         if not text.strip():
@@ -51,11 +51,12 @@ class ChatConnector(WebConnector):
         reply = await self.client.send(task, "POST", urls, _HEADERS, payload, name=f"the {service} webhook")
 
         if not _accepted(inputs, reply):
-            answer = excerpt(reply.text(), [*(grant.masked or ()), secret, *_secret_parts(reply.url)], length=500)
-            raise TaskFailed(f"{service} refused the message (status {reply.status}): {answer}", "chat_refused")
+            answer = reply.quoted([*(grant.masked or ()), secret, str(reply.url)], length=500)
+            verdict = "refused" if reply.status < 500 else "did not confirm"
+            raise reply.failure(f"{service} {verdict} the message (status {reply.status}): {answer}", "chat_refused")
 
 
-def _render(inputs: ChatInputs, data: Variables) -> str:
+def _render(inputs: ChatInputs, data: Scope) -> str:
     # <br> is replaced in the template, not in its output, so that one in a value stays as it is.
     template = _compiled_template(_LINE_BREAK.sub("\n\n" if inputs.kind == "dingtalk" else "\n", inputs.text))
     return template.render(data, html=True, escape=_escape_slack if inputs.kind == "slack" else _escape_markdown)
@@ -94,19 +95,14 @@ def _dingtalk_signature(secret: str) -> str:
 
 
 def _accepted(inputs: ChatInputs, reply: Reply) -> bool:
-    if not 200 <= reply.status < 300:
+    if not reply.ok:
         return False
-    body = reply.body()
+    body: Any = reply.text(errors="backslashreplace")
+    with contextlib.suppress(BadInput):
+        body = decode_json(body)
     if inputs.kind == "slack":
         return body.get("ok") is True if isinstance(body, dict) else str(body).strip() == "ok"
     return isinstance(body, dict) and body.get("errcode") in (0, "0")
-
-
-def _secret_parts(url: URL) -> list[str]:
-    """What an error page might repeat of the webhook's address."""
-    raw_values = (pair.partition("=")[2] for pair in url.raw_query_string.split("&"))
-    parts = (str(url), url.raw_path_qs, url.raw_path, *url.parts, *url.query.values(), *raw_values)
-    return [part for part in parts if len(part) >= _SHORTEST_TOKEN]
 
 
 connector = ChatConnector

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
+from engine.masking import Mask
 from schemas.connections import Connection
 from transport.connectors.base import TaskFailed
 
@@ -45,7 +46,7 @@ class Endpoint:
 
     def masked(self, text: str) -> str:
         """Servers sometimes echo what they were sent."""
-        return text.replace(self.password, "***") if self.password else text
+        return Mask([self.password]).text(text)
 
     def failure(self, cause: str, code: str) -> TaskFailed:
         return TaskFailed(f"{self.label}: {self.masked(cause)}", code)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from engine.masking import Mask
+
 
 def excerpt(text: str, masked: Sequence[str] | None, *, from_end: bool = False, length: int = 2000) -> str:
     """Secrets are hidden before the cut, because half of one would no longer be recognised."""
-    for secret in sorted(filter(None, masked or ()), key=len, reverse=True):
-        text = text.replace(secret, "***")
-    text = text.strip()
+    text = (Mask(masked).text(text) if masked else text).strip()
     if len(text) <= length:
         return text
     return f"...{text[-length:]}" if from_end else f"{text[:length]}..."

@@ -1,5 +1,6 @@
 """The http node: builds a request from the inputs, and judges the reply."""
 
+import contextlib
 import functools
 import hmac
 import re
@@ -12,13 +13,14 @@ import aiohttp
 import msgspec
 from multidict import CIMultiDict
 
+from engine.charsets import charset_to_write
 from engine.expressions import compile_condition
-from schemas.errors import Refusal
+from schemas.errors import BadInput, Refusal
 from schemas.nodes.http import HttpInputs
-from schemas.values import as_text, encode_json
-from transport.connectors.base import Task, TaskFailed
-from transport.connectors.excerpt import excerpt
-from transport.connectors.web import Reply, WebConnector, charset_of, locate, shown
+from schemas.values import as_text, decode_json, encode_json
+from transport.connectors.base import OutcomeLost, Task, TaskFailed
+from transport.connectors.replies import Reply
+from transport.connectors.web import WebConnector, locate, shown
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
@@ -41,11 +43,15 @@ class HttpConnector(WebConnector):
 
         reply = await self.client.send(task, inputs.method, urls, headers, body)
 
-        result = {"status": reply.status, "headers": _result_headers(reply), "body": reply.body()}
+        if not reply.ok and not inputs.success:
+            raise _failure(task, reply)
+        result: dict[str, Any] = {"status": reply.status, "headers": _result_headers(reply, inputs.encoding)}
+        if grant.reads_body and (inputs.success or not inputs.awaits_callback()):
+            _read_body(task, reply, result)
         if inputs.success:
             _apply_success_rule(task, reply, result)
-        elif not 200 <= reply.status < 300:
-            raise _failure(task, reply, "", f"http_{reply.status}")
+        if "warning" in result and not inputs.awaits_callback():
+            await task.log(f"{result['warning']}\n")
         return result
 
 
@@ -81,7 +87,9 @@ def _fields(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 async def _encode_body(value: Any, headers: CIMultiDict[str]) -> bytes:
-    default_type = "text/plain; charset=utf-8" if isinstance(value, str) else "application/json"
+    default_type = (
+        f"text/plain; charset={charset_to_write('', value)}" if isinstance(value, str) else "application/json"
+    )
     content_type = headers.setdefault("Content-Type", default_type)
     if content_type == "application/json":
         return encode_json(value)
@@ -90,7 +98,7 @@ async def _encode_body(value: Any, headers: CIMultiDict[str]) -> bytes:
         form = aiohttp.FormData(list(_fields(value)), default_to_multipart=True)()
         headers["Content-Type"] = form.content_type
         return await form.as_bytes()
-    charset = charset_of(content_type)
+    charset = charset_to_write(content_type, value if isinstance(value, str) else "")
     try:
         if isinstance(value, dict) and media_type == "application/x-www-form-urlencoded":
             return urlencode(list(_fields(value)), encoding=charset, errors="strict").encode()
@@ -106,33 +114,61 @@ def _spellings(name: str) -> tuple[str, ...]:
     return (usual,) if usual == name else (usual, str(name))
 
 
-def _result_headers(reply: Reply) -> dict[str, str]:
+def _result_headers(reply: Reply, encoding: str) -> dict[str, str]:
     """Each header under its usual spelling, and under the server's if that differs."""
     headers: dict[str, str] = {}
     for name, value in reply.headers.items():
+        if not value.isascii():
+            value = _header_text(value.encode(errors="surrogateescape"), encoding)
         for spelling in _spellings(name):
             headers[spelling] = f"{headers[spelling]}, {value}" if spelling in headers else value
     return headers
 
 
+def _header_text(value: bytes, encoding: str) -> str:
+    for charset in filter(None, ("utf-8", encoding)):
+        with contextlib.suppress(UnicodeError):
+            return value.decode(charset)
+    return value.decode("latin-1")  # which is HTTP's own, and keeps every byte
+
+
+def _read_body(task: Task[HttpInputs], reply: Reply, result: dict[str, Any]) -> None:
+    """JSON as its value, even where the service mislabels an object or list; anything else as text."""
+    try:
+        text = result["body"] = reply.text(task.inputs.encoding)
+    except BadInput as error:
+        raise _failure(task, reply, f", but {error}", judged=False) from None
+    if ("json" in reply.headers.get("Content-Type", "").lower() and text) or text.lstrip().startswith(("{", "[")):
+        try:
+            result["body"] = decode_json(text)
+        except BadInput as error:
+            start = reply.quoted(task.grant.masked, task.inputs.encoding, length=300)
+            result["warning"] = f"the reply's body is kept as text, since {error}: {start}"
+
+
 def _apply_success_rule(task: Task[HttpInputs], reply: Reply, result: dict[str, Any]) -> None:
     rule = task.inputs.success
     scope = {**(task.grant.variables or {}), "run": task.grant.run, "result": result}
-    code = "http_rejected" if 200 <= reply.status < 300 else f"http_{reply.status}"
     try:
         met = _compiled_condition(rule)(scope)
     except Refusal as error:
-        raise _failure(task, reply, f", and the success rule {rule} cannot be applied ({error})", code) from None
+        cause = "; ".join(filter(None, (str(error), result.get("warning"))))
+        raise _failure(
+            task, reply, f", and the success rule {rule} cannot be applied ({cause})", judged=False
+        ) from None
     if not met:
-        raise _failure(task, reply, f", which does not meet the success rule {rule}", code)
+        raise _failure(task, reply, f", which does not meet the success rule {rule}")
 
 
-def _failure(task: Task[HttpInputs], reply: Reply, why: str, code: str) -> TaskFailed:
+def _failure(task: Task[HttpInputs], reply: Reply, why: str = "", *, judged: bool = True) -> TaskFailed | OutcomeLost:
+    """A 2xx that could not be `judged` may stand for work that was done, so that call is not made again."""
     if 300 <= reply.status < 400 and "Location" in reply.headers:
         why += f" (a redirect to {reply.headers['Location'].partition('?')[0]}; redirects are not followed)"
-    body = excerpt(reply.text(), task.grant.masked)
+    body = reply.quoted(task.grant.masked, task.inputs.encoding)
     message = f"{task.inputs.method} {shown(reply.url)} answered {reply.status}{why}"
-    return TaskFailed(f"{message}: {body}" if body else message, code)
+    only_reads = task.inputs.method == "GET"
+    code = f"http_{reply.status}" if not reply.ok else "http_rejected" if judged or only_reads else "bad_output"
+    return reply.failure(f"{message}: {body}" if body else message, code, changes_nothing=only_reads)
 
 
 connector = HttpConnector

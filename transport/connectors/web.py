@@ -1,5 +1,6 @@
 """The HTTP client of every node that calls a web service. It sends a request at most once, and knows if it did."""
 
+import asyncio
 import functools
 import os
 import re
@@ -10,15 +11,14 @@ from typing import Any, Protocol
 from urllib.parse import quote
 
 import aiohttp
-import msgspec
 from aiohttp.connector import Connection
-from multidict import MultiMapping
 from yarl import URL
 
-from schemas.errors import BadInput
+from engine.masking import URL_PUNCTUATION
 from schemas.limits import MAX_RESULT_BYTES, MIB
-from schemas.values import decode_json
 from transport.connectors.base import Connector, ConnectorSettings, OutcomeLost, TaskFailed
+from transport.connectors.replies import Reply
+from transport.connectors.sloppy_headers import TidyingHandler
 
 # A request that crosses the server's closing of an idle connection has an unknown outcome. Common servers wait two
 # seconds or more, so letting go sooner avoids it.
@@ -29,7 +29,6 @@ _BEFORE_NEXT_ADDRESS = aiohttp.ClientTimeout(sock_connect=10)
 _HAS_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 _WEB_URL = re.compile(r"(https?://[^/?#]+)([^#]*)", re.IGNORECASE)
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
-_CHARSET = re.compile(r"""charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 
 
 class Attempt(Protocol):
@@ -44,6 +43,10 @@ _attempt: ContextVar[Attempt] = ContextVar("attempt")
 class _SendOnce(aiohttp.TCPConnector):
     """Notes the moment that a request may leave, and denies aiohttp the connection for its silent second try."""
 
+    def __init__(self) -> None:
+        super().__init__(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
+        self._factory = functools.partial(TidyingHandler, loop=asyncio.get_running_loop())
+
     async def connect(self, *args: Any, **kwargs: Any) -> Connection:
         attempt = _attempt.get()
         if attempt.in_doubt:
@@ -51,37 +54,6 @@ class _SendOnce(aiohttp.TCPConnector):
         connection = await super().connect(*args, **kwargs)
         attempt.in_doubt = True
         return connection
-
-
-class Reply(msgspec.Struct, frozen=True, gc=False):
-    status: int
-    headers: MultiMapping[str]
-    content: bytes
-    url: URL
-
-    def text(self) -> str:
-        try:
-            text = self.content.decode(charset_of(self.headers.get("Content-Type", "")), "replace")
-        except (LookupError, ValueError):
-            text = self.content.decode(errors="replace")
-        return text.removeprefix("\ufeff")
-
-    def body(self) -> Any:
-        """JSON as its value, even where the service mislabels an object or list; anything else as text."""
-        text = self.text()
-        if "json" in self.headers.get("Content-Type", "").lower() or text.lstrip().startswith(("{", "[")):
-            try:
-                return decode_json(text)
-            except BadInput:
-                pass
-        return text
-
-
-@functools.lru_cache(256)
-def charset_of(content_type: str) -> str:
-    declared = _CHARSET.search(content_type)
-    charset = declared[1].lower() if declared else "utf-8"
-    return "gb18030" if charset in ("gb2312", "gbk") else charset  # the superset that these labels mean on the web
 
 
 def locate(url: str, addresses: Sequence[str] | None = None, query: str = "") -> list[URL]:
@@ -105,7 +77,7 @@ def _parse(url: str, query: str) -> URL:
     if not parts:
         raise TaskFailed("the URL must start with http:// or https:// and a host", "bad_input")
     # Left to itself, yarl rewrites escapes: that breaks signed URLs and turns %2E%2E into a step up the path.
-    rest = quote(_STRAY_PERCENT.sub("%25", parts[2]), safe="%/?:@!$&'()*+,;=")
+    rest = quote(_STRAY_PERCENT.sub("%25", parts[2]), safe=URL_PUNCTUATION)
     if query:
         rest += ("&" if "?" in rest else "?") + query
     try:
@@ -169,7 +141,7 @@ class WebClient:
 
     def _open(self) -> aiohttp.ClientSession:
         self._session = aiohttp.ClientSession(
-            connector=_SendOnce(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS),
+            connector=_SendOnce(),
             cookie_jar=aiohttp.DummyCookieJar(),
             max_field_size=65_536,
         )
@@ -221,7 +193,7 @@ def _cause(error: Exception) -> str:
         case aiohttp.ClientPayloadError():
             return "the reply's body was cut short or damaged"
         case aiohttp.ClientResponseError() | aiohttp.http.HttpProcessingError():
-            return "the reply is not valid HTTP"
+            return f"the reply is not valid HTTP ({' '.join(error.message.split()).removesuffix(' ^')[:300]})"
         case aiohttp.InvalidURL():
             return "the URL is not valid"
         case OSError():

@@ -18,6 +18,7 @@ LOG = Table(
     4,
 )
 _PAGE = 32
+_MOST_NOTES = 20
 
 
 class LogChunk(NamedTuple):
@@ -43,3 +44,16 @@ async def read_log(
         if len(rows) < _PAGE:
             return
         after = (rows[-1][0], rows[-1][1], rows[-1][2])
+
+
+async def append_note(session: Session, run_id: str, visit: int, attempt: int, node: str, text: str) -> None:
+    """For an attempt whose executor logs nothing. A note is not repeated, and a log takes only so many."""
+    content = text.encode(errors="replace")
+    sql = "SELECT sequence, content FROM log WHERE run = $1 AND visit = $2 AND attempt = $3"
+    notes = {row[0]: row[1] for row in await session.fetch(sql, run_id, visit, attempt)}
+    if content not in notes.values() and len(notes) < _MOST_NOTES:
+        sql = """
+            INSERT INTO log (run, visit, attempt, sequence, node, content) VALUES ($1, $2, $3, $4, $5, $6)
+            ON CONFLICT DO NOTHING RETURNING sequence
+        """
+        await session.fetch(sql, run_id, visit, attempt, max(notes, default=0) + 1, node, content)

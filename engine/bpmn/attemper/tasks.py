@@ -20,6 +20,7 @@ def http_task(node: Rewrite, mode: str) -> str:
     else:
         node.give(bean=escaped(node.property("beanName")), method=escaped(node.property("methodName")))
     node.give(mode=mode, http_method=node.property("requestMethod"), label=node.element.get("name"))
+    node.give(other_fields_ok=True)
     timeout = node.property("timeout")
     seconds = (re.fullmatch(r"[0-9]{1,9}", timeout) and int(timeout)) or _DEFAULT_TIMEOUT_SECONDS
     if not node.element.get(BATON + "timeout"):

@@ -26,6 +26,7 @@ from transport.access import logins
 from transport.access.passwords import encode_password
 from transport.access.principals import by_session, by_token
 from transport.api.auth import identify
+from transport.api.refused_outcomes import log_refused_callback
 from transport.api.routes.callbacks import call_back
 from transport.api.routing import Call, Principal, route
 from transport.catalog.calendars import find_calendar
@@ -63,11 +64,11 @@ def _by_token_header(request: web.Request, services: Services) -> Principal:
     raise _Answer(services).refusal(1001, "the token is wrong or has expired", web.HTTPUnauthorized)
 
 
-@route("POST", "/api/signal", None)
+@route("POST", "/api/signal", None, on_bad_input=log_refused_callback)
 async def signal_from_attemper_service(call: Call, body: ServiceSignal) -> Envelope:
     """Finish an asynchronous node. Its actInstId is the credential, and an unknown or repeated one changes nothing."""
     answer, result = _Answer(call.services), body.task_result or TaskResult()
-    token = (body.base_execution_param and body.base_execution_param.act_inst_id) or ""
+    token = body.base_execution_param.act_inst_id or ""
     if CALLBACK_TOKEN.fullmatch(token):
         outcome = CallbackRequest(success=not result.failed, variables=result.param_map, message=result.message)
         with contextlib.suppress(NotFound):

@@ -25,6 +25,7 @@ from transport.connectors.endpoints import Endpoint
 from transport.connectors.file_patterns import FileInfo, find_local
 from transport.connectors.mail.addresses import Mailbox, read_mailboxes
 from transport.connectors.mail.plain_text import plain_text
+from transport.connectors.templates import fill_in
 
 MAX_ATTACHMENT_BYTES = 100 * MIB  # in one mail
 MAX_SUBJECT_LENGTH = 10_000
@@ -116,9 +117,8 @@ def _address_header(mailboxes: list[Mailbox]) -> str:
 
 
 def _render(task: Task[MailInputs]) -> str:
-    data = {**(task.grant.variables or {}), "run": task.grant.run}
     try:
-        html = compile_template(task.inputs.body).render(data, html=True)
+        html = fill_in(lambda data: compile_template(task.inputs.body).render(data, html=True), task.grant)
     except BadInput as error:
         raise TaskFailed(f"`body` cannot be filled in: {error}", "template_failed") from None
     # A body with no markup was typed as text, and its lines are meant as lines.
