@@ -43,6 +43,7 @@ class ColumnType:
     zone: str = ""  # the database session's, for a time that has no offset
     verbatim: re.Pattern[str] | None = None  # the database's own words for values that Python lacks, such as infinity
     fields: tuple[tuple[str, "ColumnType"], ...] = ()  # of a composite
+    compared: bool = False  # the value is only compared with the column, and not stored in it
 
 
 def column_type(declared: str, otherwise: str = "unknown") -> ColumnType:

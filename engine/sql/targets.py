@@ -130,6 +130,8 @@ def _table(table: Any, dialect: Dialect) -> Table:
         return text.lower() if dialect.folds_names == "lower" else text.upper()
 
     schema, name = folded(table.args.get("db")), folded(table.this)
+    if len(table.parts) > 3 or (table.this and table.this.key == "parameter"):  # on another server, or a variable
+        return Table("", "")
     if dialect is MSSQL and table.this:  # sqlglot takes the # off a temporary table's name
         name = "#" * bool(table.this.args.get("temporary")) + "##" * bool(table.this.args.get("global_")) + name
         schema = f"{table.catalog}.{schema}" if table.catalog else schema

@@ -199,5 +199,6 @@ async def test_unusable_connections(db, tmp_path, monkeypatch):
     await db.fails("not a database", "select 1", via=Connection(url=f"ftp://{HOST}"))
     for scheme, driver in (("oracle", "oracledb"), ("mssql", "pymssql")):
         monkeypatch.setitem(sys.modules, driver, None)
+        monkeypatch.delitem(sys.modules, f"transport.connectors.sql.{scheme}", raising=False)
         missing = Connection(url=f"{scheme}://{HOST}:{free_port()}/books")
         await db.fails(rf"pip install 'batonflow\[{scheme}\]'", "select 1", via=missing)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from engine.sql.conversion import ColumnType, convert
+from engine.sql.conversion import ColumnType
 from engine.sql.statements import Statement
-from engine.sql.targets import Table, Target, find_targets
+from engine.sql.targets import Table, Target
 from schemas.errors import BadInput
 from schemas.values import as_text
 from transport.connectors.sql.session import UNBOUND_HINT, Session
@@ -47,7 +47,7 @@ def _is_fraction(value: Any) -> bool:
 
 
 async def _declared_types(session: Session, statement: Statement) -> list[ColumnType]:
-    targets = find_targets(statement, session.dialect) if statement.parameters else {}
+    targets = session.targets(statement) if statement.parameters else {}
     names = {table for target in targets.values() for table in target.tables}
     tables = {table: await session.columns(table) for table in names}
     return [_type_of(targets.get(position), tables) for position in range(len(statement.parameters))]
@@ -62,7 +62,7 @@ def _type_of(target: Target | None, tables: dict[Table, dict[str, ColumnType]]) 
         if found and target.stored:
             return found
         if found:  # a comparison stores nothing, so any number will do
-            return dataclasses.replace(found, kind=_COMPARED_AS.get(found.kind, found.kind), scale=None)
+            return dataclasses.replace(found, kind=_COMPARED_AS.get(found.kind, found.kind), scale=None, compared=True)
     return ColumnType()
 
 
@@ -72,11 +72,11 @@ def converted(session: Session, statement: Statement, types: list[ColumnType], v
     for parameter, column, value in zip(statement.parameters, types, values, strict=True):
         try:
             if not parameter.takes_list:
-                arguments.append(convert(value, column))
+                arguments.append(session.convert(value, column))
             elif session.dialect.empty_list is None:
-                arguments.append(convert(value if isinstance(value, list) else [value], column))
+                arguments.append(session.convert(value if isinstance(value, list) else [value], column))
             else:
-                arguments += [convert(item, column) for item in (value if isinstance(value, list) else [value])]
+                arguments += [session.convert(item, column) for item in (value if isinstance(value, list) else [value])]
         except BadInput as wanted:
             # Whole or not at all: the executor could not mask half of a secret.
             shown = f' is "{text}", but' if len(text := as_text(value)) <= _LONGEST_SHOWN else ""

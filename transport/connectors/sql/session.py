@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from engine.sql.conversion import ColumnType
+from engine.sql.conversion import ColumnType, convert
 from engine.sql.dialects import Dialect
 from engine.sql.statements import Statement
-from engine.sql.targets import Table
+from engine.sql.targets import Table, Target, find_targets
 from schemas.connections import Connection
 from schemas.errors import BadInput
 
@@ -44,6 +44,14 @@ class Session(ABC):
     @abstractmethod
     async def columns(self, table: Table) -> dict[str, ColumnType]:
         """By lower-case name, in the table's order. Empty if there is no such table."""
+
+    def targets(self, statement: Statement) -> dict[int, Target]:
+        """The column that each parameter meets, where the text shows it."""
+        return find_targets(statement, self.dialect)
+
+    def convert(self, value: Any, column: ColumnType) -> Any:
+        """The driver's argument. Raises BadInput, whose message is what the value should have been."""
+        return convert(value, column)
 
     async def prepare(self, sql: str) -> list[ColumnType]:
         """Called before each execution. Returns the placeholders' types if the database infers them."""

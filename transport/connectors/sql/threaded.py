@@ -1,6 +1,7 @@
 """Sessions over blocking DB-API drivers. Each has a thread of its own, so its calls keep their order."""
 
 import asyncio
+import threading
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ class ThreadedSession(Session):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._thread = ThreadPoolExecutor(1, "sql")
+        self._interrupting = threading.Lock()  # closing a link in the middle of that could crash a C driver
         self._link: Any = None
         self._cursor: Any = None
         self._mode: Mode = "read"
@@ -83,9 +85,13 @@ class ThreadedSession(Session):
     async def abort(self) -> None:
         idle = asyncio.wrap_future(self._thread.submit(lambda: None))
         while not (await asyncio.wait([idle], timeout=0.02))[0]:
-            await asyncio.to_thread(self._interrupt)
+            await asyncio.to_thread(self._alone, self._interrupt)
         await self._call(self._link.rollback)
 
+    def _alone(self, work: Callable[[], Any]) -> None:
+        with self._interrupting:
+            work()
+
     def close(self) -> None:
-        self._thread.submit(lambda: self._link and self._link.close())
+        self._thread.submit(self._alone, lambda: self._link and self._link.close())
         self._thread.shutdown(wait=False)
