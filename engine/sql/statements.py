@@ -4,12 +4,15 @@ import functools
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from engine.sql.batches import batch_spans, nests_transactions
-from engine.sql.dialects import DIALECTS, MSSQL, ORACLE, Dialect
+from engine.sql.dialects import DIALECTS, MSSQL, MYSQL, ORACLE, POSTGRESQL, Dialect
 from engine.sql.masking import line_at, mask
+from engine.sql.mysql_script import read_mysql
+from engine.sql.psql_script import read_psql
+from engine.sql.scripts import Script, Unrunnable
 from schemas.errors import BadInput
 from schemas.nodes.sql import QUERY_VERBS
 
@@ -19,18 +22,21 @@ NAME_SLOT = re.compile(rf"\{{\{{ *({_PATH}) *\}}\}}")
 _PLACE = re.compile(
     rf"""\b(?P<negated>not\s+)?in(?:\s*(?P<open>\()\s*|\s+):(?P<list>{_PATH})(?(open)\s*\))
        | (?<![\w:)\]'"]):(?P<value>{_PATH})(?P<null_test>(?=\s+is\s+(?:not\s+)?null\b))?
+       | (?<![\w:)\]'"]):(?P<quoted_value>'+)
        | (?<!\w)(?P<name>\w*(?:\{{\{{[ ]*{_PATH}[ ]*\}}\}}\w*)+)
        | (?P<quoted>"+)
        | (?P<stray>\{{\{{)""",
     re.IGNORECASE | re.VERBOSE,
 )
+_PSQL_VALUE = re.compile(rf":'{_PATH}'")
 # Pasted from a page or typed in a Chinese input method. A database would take them for part of a name.
 _ODD_SPACE = re.compile("[\u00a0\u3000]")
 _ODD_PUNCTUATION = re.compile("[；，‘’“”]")
 _ROUTINE = re.compile(r"\s*create\b[^(;]{0,200}?\b(?:trigger|proc|procedure|function|event|package|type\s+body)\b")
 _BLOCK = re.compile(r"\s*(?:declare|if|while|begin(?!\s*(?:;|tran|work\b)))\b")
-_ANONYMOUS_ROUTINE = re.compile(r"\s*begin\s+not\s+atomic")
-_NESTING = re.compile(r";|(?<![.:\w])(?:begin|case|end(?:\s+(?:if|loop|while|repeat|for|case))?)\b")
+_SQLITE_TRIGGER = re.compile(r"\s*create\s+(?:temp\w*\s+)?trigger\b.*?(?:;\s*end\b|\Z)", re.DOTALL)
+_SETTING = re.compile(r"\s*(?:set|use|pragma)\b")
+_MYSQL_SIGNS = re.compile(r"^\s*delimiter\s|`", re.IGNORECASE | re.MULTILINE)
 _BEGIN = re.compile(r"(?:begin|start)(?:\s+(?:transaction|tran|work|deferred|immediate))*")
 _COMMIT = re.compile(r"(?:commit|end)(?:\s+(?:transaction|tran|work))?")
 _TRANSACTION_CONTROL = re.compile(
@@ -39,7 +45,7 @@ _TRANSACTION_CONTROL = re.compile(
     re.DOTALL,
 )
 _UNCOMMITTED = re.compile(
-    r"(?:insert|update|delete|merge|replace|set|savepoint|release|rollback|(?:create|drop)\s+temporary)\b"
+    r"(?:insert|update|delete|merge|replace|load|set|savepoint|release|rollback|(?:create|drop)\s+temporary)\b"
 )
 _MSSQL_WRITE = re.compile(
     r"(?<![:.@#\w])(?:insert|update|delete|merge|into|exec|execute|commit|next\s+value"
@@ -74,6 +80,7 @@ class Statement:
     verb: str
     is_query: bool
     may_commit: bool  # the database may commit the open transaction when it runs this
+    copy_data: str | None = None  # the lines that follow COPY ... FROM STDIN
 
     @functools.cached_property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -81,16 +88,30 @@ class Statement:
 
 
 def check_sql(text: str) -> None:
-    """Raise BadInput if no database could run `text`. Which one will is not known until the node runs."""
-    refusals = []
+    """Raise BadInput if no database could read `text`. Which one will is not known until the node runs."""
+    refusals = {}
     for dialect in DIALECTS.values():
         try:
             split_statements(text, dialect)
+        except Unrunnable:  # for `check_runnable`, so that a flow stored with it still loads
+            return
         except BadInput as refusal:
-            refusals.append(refusal)
+            refusals[dialect] = refusal
         else:
             return
-    raise refusals[0]
+    raise refusals[MYSQL if _MYSQL_SIGNS.search(text) else POSTGRESQL]
+
+
+def check_runnable(text: str) -> None:
+    """Raise BadInput if `text` needs something of psql or mysql that a node cannot give it."""
+    for dialect in (POSTGRESQL, MYSQL):
+        try:
+            if any(statement.copy_data is not None for statement in split_statements(text, dialect)):
+                return
+        except Unrunnable:
+            raise
+        except BadInput:
+            continue
 
 
 @functools.lru_cache(maxsize=512)
@@ -102,20 +123,17 @@ def split_statements(text: str, dialect: Dialect, autocommit: bool = False) -> t
             "Write :name, with no quotes, for a value, or {{name}} for part of a table or column name. "
             "Compute other values in the `params` input"
         )
-    # Lower-casing ASCII alone keeps every position.
-    code = re.sub("[A-Z]+", lambda word: word[0].lower(), mask(_ODD_SPACE.sub("；", text), dialect))
+    script = _read(_ODD_SPACE.sub("；", text), dialect)
+    code = script.code()
     if odd := _ODD_PUNCTUATION.search(code):
         character = unicodedata.name(text[odd.start()]).lower()
         raise BadInput(
             f"line {line_at(text, odd.start())} of the SQL has a {character} outside quotes. Retype it in plain ASCII"
         )
-    spans = [(start, end) for start, end in _spans(code, dialect) if _runs(text[start:end], code[start:end], dialect)]
+    spans = [(start, end) for start, end in script.spans if code[start:end].strip()]
     nests = dialect is MSSQL and nests_transactions([code[start:end] for start, end in spans])
-    # The node is one transaction already, so a BEGIN and COMMIT around it add nothing.
-    if spans and not (autocommit or nests) and _BEGIN.fullmatch(code[slice(*spans[0])].strip()):
-        del spans[0]
-    if spans and not nests and _COMMIT.fullmatch(code[slice(*spans[-1])].strip()):
-        del spans[-1]
+    if not nests:
+        spans = _without_wrapping(spans, code, autocommit)
     if not spans:
         raise BadInput("the SQL has no statement")
     statements, line, counted = [], 1, 0
@@ -123,23 +141,28 @@ def split_statements(text: str, dialect: Dialect, autocommit: bool = False) -> t
         first_word = end - len(code[start:end].lstrip())
         line += text.count("\n", counted, first_word) - text.count("\n", first_word, counted)  # GO may repeat
         counted = first_word
-        statements.append(_statement(text[start:end], code[start:end], line, dialect, nests))
+        statement = _statement(text[start:end], code[start:end], line, dialect, nests)
+        data = script.copy_data.get(start)
+        statements.append(replace(statement, copy_data=text[slice(*data)]) if data else statement)
     return tuple(statements)
 
 
-def _runs(text: str, code: str, dialect: Dialect) -> bool:
-    return bool(code.strip()) or (dialect.sqlglot_name == "mysql" and text.lstrip().startswith("/*!"))
+def _read(text: str, dialect: Dialect) -> Script:
+    if dialect is POSTGRESQL:
+        return read_psql(text)
+    if dialect is MYSQL:
+        return read_mysql(text)
+    script = Script(mask(text, dialect))
+    script.spans += batch_spans(script.code()) if dialect is MSSQL else _spans(script.code(), dialect)
+    return script
 
 
 def _spans(code: str, dialect: Dialect) -> Iterator[tuple[int, int]]:
-    if dialect is MSSQL:
-        yield from batch_spans(code)
-        return
     block_end = dialect.block_end and re.compile(rf"^[ \t]*{dialect.block_end}[ \t]*$", re.MULTILINE)
     start = 0
     while start < len(code):
         is_block = bool(_ROUTINE.match(code, start) or _BLOCK.match(code, start))
-        end = len(code) if is_block and block_end else _semicolon(code, start, is_block)
+        end = len(code) if is_block and block_end else _semicolon(code, start)
         after = end + 1
         if block_end and (line := block_end.search(code, start, end)):
             end, after = line.span()
@@ -147,20 +170,22 @@ def _spans(code: str, dialect: Dialect) -> Iterator[tuple[int, int]]:
         start = after
 
 
-def _semicolon(code: str, start: int, is_block: bool) -> int:
-    """Where the statement at `start` ends. A routine's body keeps the semicolons between its BEGIN and END."""
-    if not is_block or (_BLOCK.match(code, start) and not _ANONYMOUS_ROUTINE.match(code, start)):
-        found = code.find(";", start)
-        return len(code) if found < 0 else found
-    depth = 0
-    for word in _NESTING.finditer(code, start):
-        if word[0] == ";" and depth <= 0:
-            return word.start()
-        if word[0] in ("begin", "case"):
-            depth += 1
-        elif word[0].split() in (["end"], ["end", "case"]):
-            depth -= 1
-    return len(code)
+def _semicolon(code: str, start: int) -> int:
+    """Where the statement at `start` ends. A SQLite trigger keeps its semicolons until its END."""
+    trigger = _SQLITE_TRIGGER.match(code, start)
+    found = code.find(";", trigger.end() if trigger else start)
+    return len(code) if found < 0 else found
+
+
+def _without_wrapping(spans: list[tuple[int, int]], code: str, autocommit: bool) -> list[tuple[int, int]]:
+    """The node is one transaction already, so a BEGIN and COMMIT around all but its settings add nothing."""
+    work = [span for span in spans if not _SETTING.match(code, *span)]
+    dropped = []
+    if work and not autocommit and _BEGIN.fullmatch(code[slice(*work[0])].strip()):
+        dropped.append(work[0])
+    if work and _COMMIT.fullmatch(code[slice(*work[-1])].strip()):
+        dropped.append(work[-1])
+    return [span for span in spans if span not in dropped]
 
 
 def _statement(text: str, code: str, line: int, dialect: Dialect, nests: bool) -> Statement:
@@ -193,6 +218,8 @@ def _parts(text: str, code: str, line: int, binds: bool) -> Iterator[str | Param
             part = Parameter(text[slice(*place.span("list"))], "not in" if place["negated"] else "in")
         elif place["value"] and binds:
             part = Parameter(source[1:], "value" if place["null_test"] is None else "null test")
+        elif place["quoted_value"] and binds and _PSQL_VALUE.fullmatch(source):
+            part = Parameter(source[2:-1])
         else:
             continue
         yield text[taken : place.start()]

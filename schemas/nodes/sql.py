@@ -69,7 +69,7 @@ class SqlInputs(NodeInputs):
         return ":" in self.sql or "{{" in self.sql or bool(self.text_parameter)
 
     def secret_names(self) -> list[str]:
-        return list(dict.fromkeys(re.findall(r"(?<![:\w]):([^\W\d]\w*)", self.sql)))
+        return list(dict.fromkeys(re.findall(r"(?<![:\w]):'?([^\W\d]\w*)", self.sql)))
 
     def connection_name(self) -> str:
         return self.connection

@@ -51,6 +51,8 @@ class Attempt:
         for statement in self._statements:
             if self._mode == "read" and not statement.is_query:
                 raise BadInput(f"the statement at line {statement.line} is not a plain select. {WRITES_HINT}")
+        if self._inputs.rows is not None and self._statements[-1].copy_data is not None:
+            raise BadInput("COPY takes the lines that follow it. To load `rows`, write an insert")
         # A missing value is found before anything runs, since some statements cannot be rolled back.
         for statement in self._statements[: None if self._inputs.rows is None else -1]:
             self._values(statement)

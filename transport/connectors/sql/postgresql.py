@@ -32,6 +32,11 @@ _COLUMNS = """
       and attnum > 0 and not attisdropped
     order by attnum
 """
+_TRANSACTION_NUMBER = """
+    select split_part(virtualtransaction, '/', 2)::bigint from pg_locks where pid = pg_backend_pid() limit 1
+"""
+_TRANSACTIONS_OF_FAILED_CALL = 3  # the call's own, the rollback's and the second count's
+_NO_TRANSACTION = "25P01"
 _SSL_OPTION = re.compile(r"(?<=[?&])ssl=[^&]*&?")
 _CAST_HINT = "Give the parameter a type, as in :amount::numeric"
 _HINTS = {"25006": WRITES_HINT, "42P18": _CAST_HINT, "42725": _CAST_HINT}
@@ -52,6 +57,7 @@ class PostgresSession(Session):
         self._cursor: Any = None
         self._unread: list[Row] = []
         self._commit_when_read = False
+        self._before_call: int | None = None  # the transaction's number, while a procedure that may commit runs
 
     @classmethod
     async def open(cls, connection: Connection) -> Self:
@@ -84,6 +90,8 @@ class PostgresSession(Session):
         await self._link.execute(";".join(commands) or "select")
 
     def _log(self, link: Any, message: Any) -> None:
+        if message.sqlstate == _NO_TRANSACTION:  # the answer to `abort`, under autocommit
+            return
         details = [f"{name.upper()}: {text}" for name in ("detail", "hint") if (text := getattr(message, name))]
         self.notice("\n".join([f"{message.severity}: {message.message}", *details]))
 
@@ -98,6 +106,8 @@ class PostgresSession(Session):
         return [dataclasses.replace(inferred, zone=zone) for inferred in types]
 
     async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
+        if statement.copy_data is not None:
+            return Executed(None, _count(await self._link._copy_in(sql, self._encoded(statement.copy_data), None)))
         attributes = self._prepared.get_attributes()
         # A record does not say what types its fields have.
         if records := [column.name for column in attributes if column.type.name in ("record", "_record")]:
@@ -107,11 +117,22 @@ class PostgresSession(Session):
         if self._commit_when_read:  # a cursor needs a transaction
             await self.begin("write")
             await self.prepare(sql)
+        await self._note_call(statement, sql)
         if columns and self._link.is_in_transaction():
             self._cursor = await self._prepared.cursor(*arguments)
             return Executed(columns)
         self._cursor, self._unread = None, await self._prepared.fetch(*arguments)
+        self._before_call = None
         return Executed(columns or None, _count(self._prepared.get_statusmsg()))
+
+    async def _note_call(self, statement: Statement, sql: str) -> None:
+        """A procedure may commit and then fail, and only the count of the session's transactions shows if it did."""
+        if statement.verb in ("call", "do") and not self._link.is_in_transaction():
+            self._before_call = await self._link.fetchval(_TRANSACTION_NUMBER)
+            self._prepared = await self._link.prepare(sql, name="")
+
+    def _encoded(self, text: str) -> memoryview:
+        return memoryview(text.encode(self._link.get_settings().get_text_codec().name))
 
     async def execute_many(self, statement: Statement, sql: str, batch: list[list[Any]]) -> int:
         if statement.verb in ("merge", "with"):  # only one at a time do these say how many rows they wrote
@@ -149,6 +170,9 @@ class PostgresSession(Session):
     async def abort(self) -> None:
         # asyncpg has asked the server to cancel, and sends nothing more until the statement has ended.
         await self._link.execute("rollback")
+        before, self._before_call = self._before_call, None
+        if before is not None:
+            self.kept_work = await self._link.fetchval(_TRANSACTION_NUMBER) - before != _TRANSACTIONS_OF_FAILED_CALL
 
     async def reset(self) -> None:
         self._prepared, self._cursor, self._unread = None, None, []
@@ -167,7 +191,10 @@ class PostgresSession(Session):
         hint = _HINTS.get(getattr(error, "sqlstate", ""))
         if getattr(error, "sqlstate", "") in ("42601", "42P02") and re.search(r"\$\d", str(error)):
             hint = UNBOUND_HINT
-        return super().explain(error) + (f". {hint}" if hint else "")
+        place = re.match(r"COPY .*?, (line \d+)", getattr(error, "context", None) or "")
+        return (
+            super().explain(error) + (f", in {place[1]} of the data" if place else "") + (f". {hint}" if hint else "")
+        )
 
 
 def _count(status: str | None) -> int:

@@ -13,6 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from engine.sql.conversion import ColumnType, column_type, native_number
 from engine.sql.dialects import SQLITE
+from engine.sql.statements import Statement
 from engine.sql.targets import Table
 from schemas.errors import BadInput
 from schemas.values import as_text
@@ -22,6 +23,7 @@ from transport.connectors.sql.threaded import Result, ThreadedSession
 # SQLite has no type for a moment, so one is stored as it was written.
 _UNTYPED = ("timestamp", "timestamptz", "time", "json", "unknown")
 _INFINITE = re.compile("-?Infinity")
+_FOREIGN_KEYS = re.compile(r"\bforeign_keys\s*[=(]\s*['\"]?(\w+)", re.IGNORECASE)
 _LOCK_POLL_SECONDS = 0.05
 
 
@@ -30,6 +32,7 @@ class SqliteSession(ThreadedSession):
     version_query = "select 'SQLite ' || sqlite_version() from (select count(*) from sqlite_master)"
 
     _stopping = False
+    _has_worked = False
 
     def _connect(self) -> None:
         address, url = address_of(self._connection, "mode"), urlsplit(self._connection.url)
@@ -72,6 +75,21 @@ class SqliteSession(ThreadedSession):
             return executed
         # Python counts nothing for a write that starts with WITH.
         return Executed(None, self._link.execute("select changes()").fetchone()[0])
+
+    async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
+        if statement.verb == "pragma" and self._mode == "write" and (asked := _FOREIGN_KEYS.search(sql)):
+            await self._call(self._set_foreign_keys, asked[1].lower() in ("on", "true", "yes", "1"))
+        self._has_worked |= statement.verb != "pragma"
+        return await super().execute(statement, sql, arguments)
+
+    def _set_foreign_keys(self, enforced: bool) -> None:
+        """SQLite ignores this pragma in a transaction, and dropping a table would then cascade after all."""
+        if not self._has_worked:
+            self._link.commit()
+            self._link.execute(f"pragma foreign_keys = {enforced}")
+            self._execute("begin immediate", [])
+        elif not enforced:
+            raise BadInput("foreign keys can be turned off only before the node's first statement")
 
     def _adapt(self, arguments: list[Any]) -> Sequence[Any]:
         return [_storable(value) for value in arguments]
