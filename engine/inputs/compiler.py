@@ -95,6 +95,10 @@ def written_references(build: Build) -> dict[str, str]:
     return {name: text.strip() for name, text in texts.items() if isinstance(text, str) and text and is_constant(text)}
 
 
+def written_input(build: Build, name: str) -> str:
+    return _written[build][1].get(name, "")
+
+
 def names_read(build: Build) -> tuple[set[str], set[str]]:
     """The names that a node's expressions may read, and those that its templates may."""
     inputs_type, given = _written[build]

@@ -24,7 +24,7 @@ _PASSED_OVER = re.compile(
     r"|set\s+ON_ERROR_STOP(?i:\s+'?(?:on|true|1)'?)?\s*$)"
 )
 _OTHER_LANGUAGE = re.compile(r"\blanguage\s+(?!plpgsql\b|sql\b)\w")
-_IN_BODY = re.compile(r"\[[^\[\]]*\]|(?<![\w:)\]'\"])(:[^\W\d][\w.]*|\{\{ *[^\W\d][\w.]* *\}\})")
+_IN_BODY = re.compile(r"\[[^\[\]]*\]|((?<![\w:)\]'\"]):[^\W\d][\w.]*|\{\{ *[^\W\d][\w.]* *\}\})")
 
 
 def read_psql(text: str) -> Script:

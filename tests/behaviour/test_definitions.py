@@ -90,6 +90,7 @@ BAD = [
     ("connections/c", {"url": "ftp://me:hunter2/x@host"}, "url"),
     ("connections/c", {"url": "ftp://me:12/hunter2@host"}, "url"),
     ("connections/c", {"url": "ftp://me:12?hunter2@host"}, "url"),
+    ("connections/c", {"url": "ftp://me@host?ssl=true"}, "url"),
     ("connections/c", {"url": "mssql://host/db;password=hunter2"}, "url"),
     ("connections/c", {"url": "sqlite://books.db"}, "url"),
     ("connections/c", {"url": "ftp://host", "encoding": "klingon"}, "encoding"),

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engine.bpmn import read_plan
 from engine.bpmn.attemper.sql_text import as_literal
 from engine.sql import check_sql
 from engine.sql.binding import look_up, render, with_names
@@ -12,8 +13,11 @@ from engine.sql.conversion import ColumnType, column_type, convert
 from engine.sql.dialects import MSSQL, MYSQL, ORACLE, POSTGRESQL, SQLITE
 from engine.sql.statements import split_statements
 from engine.sql.targets import find_targets
+from schemas.definitions import Bundle
 from schemas.errors import BadInput
 from schemas.nodes.sql import SqlInputs
+from tests.support.diagrams import chain, task
+from transport.definitions.diagrams import compile_flows
 
 
 def rendered(text, dialect, sizes=(), **scope):
@@ -87,6 +91,46 @@ def test_any_text_is_accepted_or_refused_with_a_message(text):
 def test_publishing_refuses(text, message):
     with pytest.raises(BadInput, match=message):
         check_sql(text)
+
+
+def published(text):
+    xml = chain(task("load", "sql", {"connection": "books", "sql": text}))
+    assert "load" in read_plan(xml).nodes  # a version that is already stored still loads
+    return [str(problem) for problem in compile_flows(Bundle(flows={"job": xml}))[1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("truncate t; copy t from stdin; select 1", "line 1 of the SQL copies from STDIN"),
+        ("copy t from stdin;\n  1\n  \\.", "is not indented"),
+        ("copy (select 1) to stdout", "set the `file` input"),
+        ("select 1;\n\\copy t from 'a.csv' csv", "line 2 of the SQL has \\copy"),
+        ("\\set day 20270104\nselect :day", "has \\set, which only psql knows"),
+        ("do $$ begin\n  delete from t where id = :n; end $$", "line 2 of the SQL has :n inside a DO block"),
+        ("do $$ begin truncate t_{{day}}; end $$", "has {{day}} inside a DO block"),
+        ("truncate t;\nLOAD DATA LOCAL INFILE 'a.csv' INTO TABLE t escaped by '\\\\'", "has LOAD DATA LOCAL"),
+        ("source schema.sql", "has SOURCE"),
+    ],
+)
+def test_publishing_refuses_what_needs_the_databases_own_client(text, cause):
+    [problem] = published(text)
+    assert cause in problem and "load" in problem
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "copy t from stdin;\n1;\nload data local\n\\.",
+        "copy t from '/srv/stdin'",
+        "load data infile '/srv/a.csv' into table t",
+        "do $$ declare a int[]; source int; begin source := 1; a := a[:source]; raise notice ':n'; end $$",
+        "do $$\nif a :b\n$$ language plpython3u",
+        "delimiter $$\ncreate procedure p() begin select 'it\\'s'; end$$\ndelimiter ;\ncall p(:a)",
+    ],
+)
+def test_publishing_accepts_what_only_looks_like_that(text):
+    assert published(text) == []
 
 
 @pytest.mark.parametrize(

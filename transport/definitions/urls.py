@@ -55,6 +55,8 @@ def without_password(url: str) -> tuple[str, str | None]:
         raise BadInput(f"it takes no options after a semicolon. {_PASSWORD_ADVICE}")
     if not parts.hostname and not (parts.scheme in SQL_SCHEMES and query):
         raise BadInput(f"it names no host. Write it as {parts.scheme}://user@host:port")
+    if query and parts.scheme not in SQL_SCHEMES:  # ?ssl=true would be ignored, and the password sent in clear
+        raise BadInput("it takes no options after a ?. For TLS, begin it with ftps:// or smtps://")
     user = f"{parts.username}@" if parts.username else ""
     bare = f"{parts.scheme}://{user}{parts.netloc.rpartition('@')[2]}{parts.path}{'?' * bool(query)}{query}"
     return bare, unquote(parts.password or "") or unquote_plus("".join(in_query[:1])) or None
