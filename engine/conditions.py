@@ -25,7 +25,7 @@ from schemas.parameters import Parameter
 from schemas.values import as_text
 
 SHORTEST_EVERY_MS = 100
-DEFAULT_STABLE_MS = 5000
+DEFAULT_STABLE_MS = 60_000
 
 _BARE_AGGREGATE = re.compile(
     r"\s*select\s+(count|sum|min|max|avg)\s*\((?!.*\b(?:group\s+by|having|over)\b)", re.I | re.S

@@ -1,6 +1,7 @@
 """From what a check saw to whether a condition is met."""
 
-from typing import NamedTuple
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -9,6 +10,14 @@ from engine.durations import parse_duration_ms
 from schemas.admission import AwaitedState
 from schemas.conditions import Condition, FileCondition
 from schemas.messages.admission import FilesSeen
+from schemas.values import Variables, encode_json
+
+if TYPE_CHECKING:
+    from engine.query_shapes import ValueQuery
+
+_FALSE_TEXT = re.compile(r"|[-+]?[0.]+(?:e[-+]?\d+)?|f|false|n|no|off|null|nan|00:00:00")
+_TRUE_TEXT = re.compile(r"[-+]?[\d.]+(?:e[-+]?\d+)?|t|true|y|yes|on")
+_LONGEST_SHOWN = 100
 
 
 class Sighting(NamedTuple):
@@ -28,6 +37,25 @@ class Judgement(NamedTuple):
     needs_second_look: bool = False  # the files may have been whole all along
 
 
+def rows_sighting(rows: list[Variables], query: "ValueQuery | None") -> Sighting:
+    """`query` is given for one that always returns a row, which therefore says nothing by being there."""
+    if not rows or query is None:
+        return Sighting("met", "a row") if rows else Sighting("waiting", "no row")
+    sightings = [_value_sighting(list(row.values())[query.column], query.picks) for row in rows]
+    deciding = (each for each in sightings if (each.state == "met") != query.every_row)
+    return next(deciding, sightings[0])
+
+
+def _value_sighting(value: Any, is_from_row: bool) -> Sighting:
+    shown = encode_json(value).decode()[:_LONGEST_SHOWN]
+    text = value.strip().lower() if isinstance(value, str) else None
+    if not value or (text is not None and _FALSE_TEXT.fullmatch(text)):
+        return Sighting("waiting", f"the value {shown}")
+    if text is None or is_from_row or _TRUE_TEXT.fullmatch(text):
+        return Sighting("met", "a true or non-zero value")
+    return Sighting("error", f"the value {shown} is neither true, false nor a number. Compare it in the query")
+
+
 def files_sighting(files: FilesSeen, before: Sighting | None, ended: int) -> Sighting:
     if not (before and before.files and before.files.count):
         return Sighting("waiting", "", files, ended)
@@ -45,13 +73,15 @@ def judge(condition: Condition, sighting: Sighting, began: int) -> Judgement:
     found = f"found {files.first}" + (" and more" if files.count > 1 else "")
     if condition.flag and not files.flagged:
         return Judgement("waiting", f"{found}, but not the flag")
+    if condition.flag and files.flag_is_older:  # it is left over from an earlier delivery
+        return Judgement("waiting", f"{found}, but the flag is older")
     if condition.min_age and (age := parse_duration_ms(condition.min_age)):
         if files.newest is None:
             return Judgement("error", f"{found}, but the server tells no modification time, which `min_age` needs")
         if began < files.newest + age:
             return Judgement("waiting", f"{found}, not yet {condition.min_age} old", files.newest + age)
-    # A flag that is left over from an earlier delivery does not vouch for this one.
-    stable = stable_ms(replace(condition, flag=None) if files.flag_is_older else condition)
+    # Where the server tells no times, the flag may be an earlier delivery's.
+    stable = stable_ms(replace(condition, flag=None) if files.flag_is_undated else condition)
     if stable and began < (stable_at := sighting.unchanged_since + stable):
         if sighting.has_changed:
             return Judgement("waiting", f"{found}, still changing", stable_at)

@@ -14,7 +14,7 @@ class BaseCondition(
 
 
 class SqlCondition(BaseCondition, frozen=True, kw_only=True, tag="sql"):
-    """Met when a query returns a row, whatever is in it."""
+    """Met when a query returns a row. One that always does, such as a count, must give a true or non-zero value."""
 
     connection: Annotated[str, Meta(description="The name of a database connection")]
     sql: Annotated[str, Meta(description="A select. :name binds a variable, as in :run.business_date")]
@@ -26,7 +26,7 @@ class FileCondition(BaseCondition, frozen=True, kw_only=True):
         str | None, Meta(description="A file that the sender writes last. A bare name lies beside the files")
     ] = None
     stable_for: Annotated[
-        str | None, Meta(description="How long the files must stay unchanged. The default is PT5S, or none with a flag")
+        str | None, Meta(description="How long the files must stay unchanged. The default is PT1M, or none with a flag")
     ] = None
     min_age: Annotated[str | None, Meta(description="How old every file's modification time must be")] = None
 

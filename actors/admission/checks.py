@@ -5,15 +5,19 @@ from typing import NamedTuple
 
 from actors.admission.probing import Prober, Secrets, internal_error
 from engine.conditions import BOUND_NAME, resolve_paths
-from engine.sightings import Sighting, files_sighting
+from engine.sightings import Sighting, files_sighting, rows_sighting
+from engine.sql.dialects import DIALECTS
 from schemas.conditions import Condition, FtpFileCondition, JobCondition, SqlCondition
 from schemas.errors import BadInput, Refusal
 from schemas.nodes.sql import SqlInputs
 from schemas.values import Variables, decode_json, encode_json
-from transport.catalog.kinds import FLOW
+from transport.catalog.kinds import CONNECTION, FLOW
+from transport.definitions.urls import scheme_of
 from transport.services import Services
 from transport.store.admission import best_run
 from transport.store.database import StoreDown
+
+_MOST_JUDGED_ROWS = 1000
 
 
 class SqlCheck(NamedTuple):
@@ -100,8 +104,7 @@ class Checker:
     async def _look_on(self, host: str, check: Check, before: Sighting | None) -> Sighting:
         try:
             if isinstance(check, SqlCheck):
-                rows = await self.prober.rows(*check[:4], decode_json(check.names), check.secrets, limit=1)
-                return Sighting("met", "a row") if rows else Sighting("waiting", "no row")
+                return await self._look_at_rows(check)
             if isinstance(check, FileCheck):
                 files = await self.prober.files(
                     check.tenant, check.pool, check.connection, host, check.path, check.flag
@@ -116,6 +119,16 @@ class Checker:
             raise
         except Exception as error:
             return Sighting("error", str(internal_error(error)))
+
+    async def _look_at_rows(self, check: SqlCheck) -> Sighting:
+        from engine.query_shapes import value_query  # sqlglot is slow to import
+
+        connection = self._services.catalog.need(CONNECTION, check.tenant, check.connection)
+        dialect = DIALECTS.get(scheme_of(connection.url))  # the prober refuses a connection that has none
+        query = value_query(check.sql, dialect) if dialect else None
+        limit = _MOST_JUDGED_ROWS if query else 1
+        rows = await self.prober.rows(*check[:4], decode_json(check.names), check.secrets, limit=limit)
+        return rows_sighting(rows, query)
 
     async def _look_at_job(self, check: JobCheck) -> Sighting:
         if run := await best_run(self._services.database, *check):

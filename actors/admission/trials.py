@@ -21,7 +21,7 @@ from transport.catalog.parameters import parameters_of, resolve_parameters, seal
 from transport.store.database import StoreDown
 
 _MOST_AT_ONCE = 100
-_LONGEST_WATCH_MS = 10_000
+_LONGEST_WATCH_MS = 60_000
 
 
 class Trials(Resident):
@@ -84,7 +84,7 @@ class Trials(Resident):
             looks = {name: (began, sightings) for name, sightings in zip(checks, seen, strict=True)}
             judgements, _ = judge_together(job.conditions, looks)
             pause = max((each.look_at or 0 for each in judgements.values() if each.needs_second_look), default=0)
-            if not is_first or not pause or pause - began > _LONGEST_WATCH_MS:
+            if not is_first or not pause or pause - services.clock.now() > _LONGEST_WATCH_MS:
                 break
             await services.clock.reach(pause)
         items = [

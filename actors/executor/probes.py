@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from datetime import datetime
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import urlsplit
@@ -76,8 +77,15 @@ async def _look_for_files(probe: FileProbe) -> FilesSeen:
     times = [int(file.modified.timestamp() * 1000) for file in files if file.modified]
     newest = max(times) if times and len(times) == len(files) else None
     flagged_at = max(filter(None, flags.values()), default=None)
-    outdated = flagged_at is not None and any(file.modified and file.modified > flagged_at for file in files)
-    return FilesSeen(len(files), files[0].name if files else "", digest.hexdigest(), newest, bool(flags), outdated)
+    outdated = flagged_at is not None and any(file.modified and _is_after(file.modified, flagged_at) for file in files)
+    undated = flagged_at is None or newest is None
+    first = files[0].name if files else ""
+    return FilesSeen(len(files), first, digest.hexdigest(), newest, bool(flags), outdated, undated)
+
+
+def _is_after(modified: datetime, flagged_at: datetime) -> bool:
+    """A server may give fractions of a second in its listings, and none for a single file."""
+    return (modified if flagged_at.microsecond else modified.replace(microsecond=0)) > flagged_at
 
 
 async def _find(probe: FileProbe, pattern: str) -> list[FileInfo]:

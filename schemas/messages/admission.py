@@ -67,6 +67,7 @@ class FilesSeen(msgspec.Struct, frozen=True):
     newest: int | None  # None if the server tells no times
     flagged: bool
     flag_is_older: bool = False  # than one of the files
+    flag_is_undated: bool = False  # or one of the files is
 
 
 class FileProbe(Probe, tag="file_probe"):
