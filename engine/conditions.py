@@ -27,13 +27,9 @@ from schemas.values import as_text
 SHORTEST_EVERY_MS = 100
 DEFAULT_STABLE_MS = 60_000
 
-_BARE_AGGREGATE = re.compile(
-    r"\s*select\s+(count|sum|min|max|avg)\s*\((?!.*\b(?:group\s+by|having|over)\b)", re.I | re.S
-)
 BOUND_NAME = re.compile(r"(?::|\{\{\s*)([^\W\d]\w*)(?:\.(\w+))?")  # it also finds casts, and text in quotes
 _LOOKED_UP = re.compile(r"""Variable\(\s*['"](\w+)""")
 _MAY_BE_ABSOLUTE = re.compile(r"[\\/]|[A-Za-z]:|[$#]\{")
-_SQL_COMMENT = re.compile(r"--[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _compiled_path = functools.lru_cache(1024)(compile_pattern)
 
 
@@ -77,15 +73,6 @@ def check_condition(condition: Condition) -> None:
             if (text := getattr(condition, field)) is not None:
                 with _naming(field):
                     parse_duration_ms(text)
-
-
-def condition_warnings(condition: Condition) -> list[str]:
-    if isinstance(condition, SqlCondition) and (found := _BARE_AGGREGATE.match(_SQL_COMMENT.sub(" ", condition.sql))):
-        return [
-            f"{found[1].lower()}(...) always returns a row, so this condition is always met. "
-            "Write `select 1 from ... where ...`, or add `having count(*) > 0`"
-        ]
-    return []
 
 
 def path_names(condition: FileCondition) -> set[str]:

@@ -1,4 +1,4 @@
-"""Where a condition's query puts its answer: in whether it returns a row, or in a value of the row it always returns."""
+"""Where a condition's query puts its answer: in returning a row, or in a value of the row that it always returns."""
 
 import functools
 from typing import NamedTuple
@@ -119,7 +119,9 @@ def _is_aggregate(call: exp.Func) -> bool:
 
 def _answer(columns: list[exp.Expr], *, picks: bool = False) -> ValueQuery:
     """The first column that reads data answers, so a label or a date before it does not."""
-    reading = (at for at, column in enumerate(columns) if column.find(exp.AggFunc, exp.Select, exp.Column, exp.Anonymous))
+    reading = (
+        at for at, column in enumerate(columns) if column.find(exp.AggFunc, exp.Select, exp.Column, exp.Anonymous)
+    )
     at = next(reading, 0)
     column = columns[at]
     if isinstance(column, exp.Subquery) and isinstance(column.this, exp.Select):

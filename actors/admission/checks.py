@@ -4,6 +4,7 @@ import asyncio
 from typing import NamedTuple
 
 from actors.admission.probing import Prober, Secrets, internal_error
+from actors.admission.upstream import Upstream
 from engine.conditions import BOUND_NAME, resolve_paths
 from engine.sightings import Sighting, files_sighting, rows_sighting
 from engine.sql.dialects import DIALECTS
@@ -14,7 +15,6 @@ from schemas.values import Variables, decode_json, encode_json
 from transport.catalog.kinds import CONNECTION, FLOW
 from transport.definitions.urls import scheme_of
 from transport.services import Services
-from transport.store.admission import best_run
 from transport.store.database import StoreDown
 
 _MOST_JUDGED_ROWS = 1000
@@ -131,8 +131,8 @@ class Checker:
         return rows_sighting(rows, query)
 
     async def _look_at_job(self, check: JobCheck) -> Sighting:
-        if run := await best_run(self._services.database, *check):
-            return Sighting("met" if run[1] == "succeeded" else "waiting", f"run {run[0]}: {run[1]}")
+        if outcome := await Upstream(self._services, *check).deciding_outcome():
+            return Sighting("met" if outcome.succeeded else "waiting", outcome.seen)
         if self._services.catalog.get(FLOW, check.tenant, check.job) is None:
             return Sighting("error", f"there is no published job named {check.job}")
         return Sighting("waiting", "no run for this date")

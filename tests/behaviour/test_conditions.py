@@ -3,11 +3,11 @@
 import asyncio
 import os
 import time
-from urllib.parse import unquote
 
 import pytest
 
 from actors.admission.probing import Prober
+from tests.support.databases import db, everywhere, mariadb  # noqa: F401
 from tests.support.diagrams import element, script, task
 from tests.support.ftp_servers import PASSWORD, AsyncSsh, Pyftpdlib
 from tests.support.gates import DAY, awaits, becomes, checks_again, define, define_held, finish
@@ -61,14 +61,17 @@ async def test_a_flag_says_that_the_files_are_whole(stack, ftp):
     await becomes(stack, run, "succeeded")
 
 
-async def test_yesterdays_flag_does_not_vouch_for_todays_file(stack, tmp_path):
+@pytest.mark.parametrize("ftp", [Pyftpdlib, AsyncSsh], indirect=True)
+async def test_yesterdays_flag_does_not_vouch_for_todays_file(stack, ftp):
     for name, age in (("done", 86400), ("a.csv", 0)):
-        (tmp_path / name).touch()
-        os.utime(tmp_path / name, (time.time() - age,) * 2)
-    await define(stack, conditions={"trades": local(tmp_path / "a.csv", flag="done")})
+        (ftp.root / name).touch()
+        os.utime(ftp.root / name, (time.time() - age,) * 2)
+    await define(stack, conditions={"here": local(ftp.root / "a.csv", flag="done"), "there": remote("*", flag="done")})
     run = await stack.start()
-    await awaits(stack, run, "watching")
-    stack.advance(5)
+    await stack.until(run, lambda seen: str(seen["awaited"]).count("flag is older") == 2)
+    assert {item["seen"] for item in await checks_again(stack, run, 3600)} == {"found a.csv, but the flag is older"}
+    (ftp.root / "done").touch()
+    stack.advance(30)
     await becomes(stack, run, "succeeded")
 
 
@@ -80,7 +83,7 @@ async def test_a_local_file_is_watched_by_default_and_may_have_a_minimum_age(sta
     old, new = [await stack.start(variables={"name": name}) for name in ("old", "new")]
     await awaits(stack, old, "watching")
     await awaits(stack, new, "not yet PT1H old")
-    stack.advance(5)
+    stack.advance(60)
     await becomes(stack, old, "succeeded")
     stack.advance(3600)
     await becomes(stack, new, "succeeded")
@@ -168,7 +171,7 @@ async def test_a_file_that_came_in_time_counts_after_an_outage(stack, tmp_path):
     stack.advance(7200)
     await stack.restart()
     await awaits(stack, run, "watching")
-    stack.advance(5)
+    stack.advance(60)
     await becomes(stack, run, "succeeded")
 
 
@@ -302,10 +305,29 @@ async def test_queries_bind_secrets_and_never_show_them(stack, books):
 
 
 @embedded_only
-async def test_saving_a_query_that_always_returns_a_row_warns(stack, books):
-    job = {"conditions": {"到账": sql("select count(*) from ready")}}
-    headers = {"Authorization": f"Bearer {stack.token}"}
-    async with stack.session.put(f"{stack.url}/api/v1/jobs/job", json=job, headers=headers) as reply:
-        warning = unquote(reply.headers["Batonflow-Warning"])
-    [listed] = (await stack.post("apply", {"jobs": {"job": job}}))["warnings"]
-    assert warning == f"jobs.job.conditions.到账: {listed['cause']}"
+@everywhere
+async def test_a_query_that_always_returns_a_row_is_met_by_its_value(stack, db, kind):  # noqa: F811
+    await stack.put("connections/books", {"url": db.connection.url})
+    queries = [
+        "select count(*) from t where day = :run.business_date",
+        "select sum(amount) from t",
+        "select max(day) from t",
+        "select exists (select 1 from t)",
+        "select case when count(*) > 0 then '1' else '0' end from t",
+        "with n as (select count(*) c from t) select c from n",
+        "select 'rows' as label, count(*) from t",
+        "select 0 from t",
+    ]
+    if kind == "mysql":
+        await db.run("create table bits (flag bit(1)); insert into bits values (0)")
+        queries.append("select (select flag from bits)")
+    await define(stack, conditions={f"c{number}": sql(text) for number, text in enumerate(queries)})
+
+    async def states():
+        return [
+            item["state"] for item in (await stack.post("jobs/job/conditions/check", {"business_date": DAY}))["items"]
+        ]
+
+    assert await states() == ["waiting"] * len(queries)
+    await db.run(f"insert into t values (1, 'a', '{DAY}', 0.01)" + "; update bits set flag = 1" * (kind == "mysql"))
+    assert await states() == ["met"] * len(queries)

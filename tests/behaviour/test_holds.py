@@ -53,3 +53,19 @@ async def test_a_rerun_takes_over_the_runs_own_holds_but_not_one_whose_date_was_
     await stack.publish(NEW)
     assert states(await stack.act(own, "rerun", latest=True), "start") == ["held"]
     assert (await stack.act(dated, "rerun", latest=True))["holds"] == []
+
+
+@embedded_only
+async def test_every_way_of_publishing_warns_of_a_hold_whose_node_is_gone(stack):
+    await stack.publish(NEW)
+    await stack.publish(OLD)
+    await hold(stack, "pay")
+    assert not (await stack.publish(OLD))["warnings"]
+    warnings = [
+        (await stack.put("jobs/job/draft", NEW))["problems"],
+        (await stack.post("jobs/job/draft/publish", {}))["warnings"],
+        (await stack.publish(NEW))["warnings"],
+        (await stack.post("jobs/job/rollback", {"version": 1}))["warnings"],
+        (await stack.post("apply", {"flows": {"job": NEW}}))["warnings"],
+    ]
+    assert all(f"pay is held for {DAY}" in warning["cause"] for [warning] in warnings)

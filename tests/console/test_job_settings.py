@@ -62,10 +62,10 @@ async def test_check_now_and_warnings_while_typing_and_on_saving(console, tmp_pa
     page = await console.open("/jobs/job/conditions")
     await begin(page, "condition", "closed", "Waits for", "sql")
     await page.get_by_role("textbox", name="Connection").fill("books")
-    await page.get_by_role("textbox", name="SQL query").fill("select count(*) from closed")
-    await expect(page.get_by_text("count(...) always returns a row")).to_be_visible()
+    await page.get_by_role("textbox", name="SQL query").fill("select count(*) from closed where day = :dya")
+    await expect(page.get_by_text("no parameter named dya")).to_be_visible()
     await page.get_by_role("textbox", name="SQL query").fill("select 1 from closed where day = :run.business_date")
-    await expect(page.get_by_text("always returns a row")).to_have_count(0)
+    await expect(page.get_by_text("no parameter named")).to_have_count(0)
     await page.get_by_label("Give up after").fill("6")
     await submit(page, "Save")
     assert (await stack.get("jobs/job"))["conditions"]["closed"]["give_up_after"] == "PT6H"
@@ -76,12 +76,12 @@ async def test_check_now_and_warnings_while_typing_and_on_saving(console, tmp_pa
         await expect(page.get_by_role("alert").filter(has_text=verdict)).to_be_visible()
     assert (await stack.get("runs"))["items"] == []
 
-    always = {"type": "sql", "connection": "books", "sql": "select count(*) from closed"}
-    await stack.put("jobs/job", {"conditions": {"closed": always, "已清算": always}})
+    absent = {"type": "job", "job": "absent"}
+    await stack.put("jobs/job", {"conditions": {"closed": absent, "已清算": absent}})
     await console.go(page, "/jobs/job/settings")
     await page.get_by_label("Deadline").fill("18:00")
     await button(page, "Save").click()
-    cause = r"count\(\.\.\.\) always returns a row, so this condition is always met\. Write .*> 0`$"
+    cause = "there is no job named absent$"
     await expect(page.get_by_role("alert").filter(has_text="Warning")).to_have_text(
         [re.compile(rf"^Warning about \S+\.{name}{cause}") for name in ("closed", "已清算")]
     )

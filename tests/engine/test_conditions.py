@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.conditions import check_condition, condition_warnings, describe_condition
+from engine.conditions import check_condition, describe_condition
 from engine.sightings import files_sighting, judge
-from schemas.conditions import Condition, LocalFileCondition, SqlCondition
+from schemas.conditions import Condition, LocalFileCondition
 from schemas.errors import BadInput
 from schemas.messages.admission import FilesSeen
 
@@ -36,18 +36,10 @@ def test_a_bad_condition_is_refused_by_its_field(condition, field, value):
         check_condition(msgspec.convert(condition | {field: value}, Condition))
 
 
-@pytest.mark.parametrize(
-    ("sql", "warns"),
-    [
-        ("-- any?\nSELECT COUNT(*) FROM t", True),
-        ("select max(day) from t", True),
-        ("select count(*) from t having count(*) > 0", False),
-        ("select count(*) from t group by day", False),
-        ("select 1 where (select count(*) from t) > 0", False),
-    ],
-)
-def test_a_query_that_always_returns_a_row_gets_a_warning(sql, warns):
-    assert bool(condition_warnings(SqlCondition(connection="books", sql=sql))) == warns
+def test_a_flag_whose_time_is_unknown_does_not_spare_the_files_their_minute():
+    condition = LocalFileCondition(path="/in/a", flag="done")
+    sighting = files_sighting(FilesSeen(1, "a", "", None, True, flag_is_undated=True), None, 0)
+    assert [judge(condition, sighting, now).state for now in (59_999, 60_000)] == ["waiting", "met"]
 
 
 def test_a_description_has_the_file_name_if_it_can_be_worked_out():
@@ -56,11 +48,11 @@ def test_a_description_has_the_file_name_if_it_can_be_worked_out():
     assert "${day}.csv" in describe_condition(condition, {})
 
 
-@given(st.lists(st.tuples(st.integers(1, 8000), st.sampled_from(["", "a", "a", "b"])), max_size=20))
-def test_a_file_is_met_exactly_when_every_look_for_five_seconds_saw_the_same(looks):
+@given(st.lists(st.tuples(st.integers(1, 80_000), st.sampled_from(["", "a", "a", "b"])), max_size=20))
+def test_a_file_is_met_exactly_when_every_look_for_a_minute_saw_the_same(looks):
     condition, now, sighting, history = LocalFileCondition(path="/a"), 0, None, []
     for gap, digest in looks:
         now += gap
         history = [*history, (now, digest)] if history and history[-1][1] == digest else [(now, digest)]
         sighting = files_sighting(FilesSeen(len(digest), "a", digest, 0, False), sighting, now)
-        assert (judge(condition, sighting, now).state == "met") == (bool(digest) and now - history[0][0] >= 5000)
+        assert (judge(condition, sighting, now).state == "met") == (bool(digest) and now - history[0][0] >= 60_000)

@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from engine.calendars import Calendar, calendar_from
-from engine.conditions import check_condition, condition_warnings
+from engine.conditions import check_condition
 from engine.parameters import DATED, check_value, convert_plain
 from engine.plan import Plan
 from engine.schedules import compile_schedule
@@ -29,7 +31,8 @@ from transport.catalog.channels import CHANNEL
 from transport.catalog.kinds import CALENDAR, CONNECTION, PARAMETER, PROJECT, SNIPPET
 from transport.catalog.parameters import parameters_of
 from transport.catalog.snippets import find_snippet, split_reference
-from transport.definitions.diagrams import file_of, named_by
+from transport.definitions.diagrams import file_of
+from transport.definitions.references import References
 from transport.definitions.sections import WithBundle, placed
 from transport.definitions.urls import check_address, scheme_of, without_password
 
@@ -58,6 +61,7 @@ class Checks:
         self._bundle = bundle
         self._offline = stored is None
         self._definitions = WithBundle(bundle, stored)
+        self._references = References(self._definitions, tenant, bundle)
         self._tenant = tenant
         self._problems: list[Problem] = []
 
@@ -82,7 +86,7 @@ class Checks:
         self._all_but_jobs()
         yield self._found()
         for name, job in self._bundle.jobs.items():
-            self._job(self._named("jobs", name, "job"), job)
+            self._job(self._named("jobs", name, "job"), name, job)
             yield self._found()
         for name, plan in plans.items():
             self._nodes(name, plan)
@@ -111,12 +115,8 @@ class Checks:
             self._parameter(f"parameters.{name}", name, parameter)
 
     def _nodes(self, job: str, plan: Plan) -> None:
-        """Only a warning, since a flow may be published before what it names exists."""
-        for node, kind, name in named_by(plan):
-            in_bundle = kind is SNIPPET and name in self._bundle.snippets
-            if not in_bundle and self._definitions.get(kind, self._tenant, name) is None:
-                cause, file = f"there is no {kind.name} named {name[:100]}", file_of(self._bundle, job)
-                self._problems.append(Problem(cause, "", node.id, node.line, file, "warning"))
+        file = file_of(self._bundle, job)
+        self._problems += (replace(problem, file=file) for problem in self._references.of_flow(job, plan))
 
     def _connection(self, at: str, connection: Connection) -> None:
         with self._at(f"{at}.url"):
@@ -229,7 +229,7 @@ class Checks:
         else:
             check_value(parameter, parameter.value)
 
-    def _job(self, at: str, job: Job) -> None:
+    def _job(self, at: str, job_name: str, job: Job) -> None:
         with self._at(f"{at}.project"):
             self._find_project(job.project or ROOT_PROJECT)
         for field, parse in (("timezone", parse_zone), ("deadline", parse_time), ("day_starts", parse_time)):
@@ -250,7 +250,10 @@ class Checks:
         for name, trigger in job.triggers.items():
             self._trigger(self._named(f"{at}.triggers", name, "trigger"), trigger, job, parameters)
         for name, condition in job.conditions.items():
-            self._condition(self._named(f"{at}.conditions", name, "condition"), condition)
+            self._condition(self._named(f"{at}.conditions", name, "condition"), job_name, condition)
+        if not any(problem.severity == "error" for problem in self._problems):
+            for element, cause in self._references.of_job(job):
+                self._problems.append(Problem(cause, element=f"{at}.{element}", severity="warning"))
 
     def _trigger(self, at: str, trigger: Trigger, job: Job, parameters: dict[str, Parameter]) -> None:
         calendar, timezone = Calendar(""), "UTC"
@@ -269,10 +272,11 @@ class Checks:
                 if name in parameters:
                     check_value(parameters[name], value)
 
-    def _condition(self, at: str, condition: Condition) -> None:
+    def _condition(self, at: str, job_name: str, condition: Condition) -> None:
         with self._at(at):
             check_condition(condition)
-        self._problems += (Problem(cause, element=at, severity="warning") for cause in condition_warnings(condition))
+        with self._at(f"{at}.job"):
+            self._references.refuse_cycle(job_name, condition)
         with self._at(f"{at}.connection"):
             if hasattr(condition, "connection"):
                 self._find_connection(condition.connection, SQL_SCHEMES if hasattr(condition, "sql") else FILE_SCHEMES)

@@ -21,6 +21,16 @@ class Running(NamedTuple):
     troubles: int
 
 
+class DatedRun(NamedTuple):
+    id: str
+    job: str
+    status: str
+    ended_at: int | None
+    parent: str | None
+    rerun_of: str | None
+    trigger: str | None
+
+
 async def applicants_of(session: Session, partitions: list[int]) -> Sequence[Row]:
     """Rows of (run, body)."""
     return await session.fetch("SELECT run, body FROM applicant WHERE part = ANY($1)", partitions)
@@ -66,14 +76,22 @@ async def successes(session: Session, wanted: Collection[tuple[JobKey, str]]) ->
     return found
 
 
-async def best_run(session: Session, tenant: str, job: str, business_date: str) -> tuple[str, str] | None:
-    """The id and status of a job's success for the date, else of its latest run for it that was not skipped."""
+async def runs_for_date(session: Session, tenant: str, jobs: Collection[str], business_date: str) -> list[DatedRun]:
+    """All but those that were skipped."""
     sql = """
-        SELECT max(id), status FROM run
-        WHERE tenant = $1 AND job = $2 AND business_date = $3
+        SELECT id, job, status, ended_at, parent, rerun_of, trigger_name FROM run
+        WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
             AND status IN ('succeeded', 'pending', 'running', 'failed', 'terminated')
-        GROUP BY status
-        UNION ALL SELECT run, 'succeeded' FROM once WHERE tenant = $1 AND job = $2 AND business_date = $3
     """
-    runs = [(row[0], row[1]) for row in await session.fetch(sql, tenant, job, business_date)]
-    return max(runs, key=lambda run: (run[1] == "succeeded", run[0]), default=None)
+    return [DatedRun(*row) for row in await session.fetch(sql, tenant, list(jobs), business_date)]
+
+
+async def jobs_of(session: Session, run_ids: Collection[str]) -> set[str]:
+    rows = await session.fetch("SELECT DISTINCT job FROM run WHERE id = ANY($1)", list(run_ids)) if run_ids else ()
+    return {row[0] for row in rows}
+
+
+async def remembered_success(session: Session, tenant: str, job: str, business_date: str) -> Sequence[Row]:
+    """The row of (run, succeeded_at), if `once` keeps one."""
+    sql = "SELECT run, succeeded_at FROM once WHERE tenant = $1 AND job = $2 AND business_date = $3"
+    return await session.fetch(sql, tenant, job, business_date)

@@ -3,6 +3,7 @@
 from aiohttp import web
 
 from engine.machine.view import iso
+from engine.plan import Plan
 from schemas.errors import BadInput, Conflict, NotFound, Problem
 from schemas.names import check_name
 from schemas.requests import Done, FlowReply, PageQuery, VersionQuery
@@ -14,6 +15,7 @@ from transport.catalog import drafts
 from transport.catalog.drafts import DRAFT
 from transport.catalog.flows import compile_flow, digest_of_xml, list_versions, publish, read_xml
 from transport.catalog.kinds import FLOW, JOB
+from transport.definitions.references import References
 
 _IF_MATCH = "If-Match"
 _BEYOND_ANY_VERSION = 10**9
@@ -29,12 +31,16 @@ def _xml_reply(xml: bytes, is_draft: bool = False) -> web.Response:
     return web.Response(body=xml, content_type="application/xml", headers=headers)
 
 
+def _warnings(call: Call, job: str, plan: Plan) -> list[Problem]:
+    return [*plan.warnings, *References(call.services.catalog, call.who.tenant).of_flow(job, plan)]
+
+
 async def _publish(call: Call, job: str, xml: bytes) -> FlowReply:
     plan, tenant = await compile_flow(xml, job), call.who.tenant
     async with call.services.catalog.change() as change:
         drafts.check_flow_unchanged(change, tenant, job, call.request.headers.get(_IF_MATCH))
         published = await publish(change, tenant, job, xml, plan, call.who.user, call.services.clock.now())
-    return FlowReply(job, published.version, plan.warnings)
+    return FlowReply(job, published.version, _warnings(call, job, plan))
 
 
 @route("PUT", "/api/v1/jobs/{job}/flow", "author", headers=(_IF_MATCH,))
@@ -54,7 +60,7 @@ async def read_flow(call: Call, job: str, query: VersionQuery) -> web.Response:
 async def check_flow(call: Call, job: str, body: bytes) -> FlowCheck:
     """Every problem that publishing this XML as the job would meet. Nothing is stored, and the job need not exist."""
     try:
-        return FlowCheck(True, (await compile_flow(body, job)).warnings)
+        return FlowCheck(True, _warnings(call, job, await compile_flow(body, job)))
     except BadInput as refusal:
         return FlowCheck(False, refusal.problems or [Problem(str(refusal))])
 
@@ -105,7 +111,7 @@ async def publish_draft(call: Call, job: str, body: PublishRequest) -> FlowReply
             )
         published = await publish(change, tenant, job, xml, plan, call.who.user, call.services.clock.now())
         drafts.drop_draft(change, tenant, job)
-    return FlowReply(job, published.version, plan.warnings)
+    return FlowReply(job, published.version, _warnings(call, job, plan))
 
 
 @route("GET", "/api/v1/jobs/{job}/versions", "viewer")

@@ -12,15 +12,17 @@ from msgspec import Meta
 from engine.business_dates import first_instant, last_instant
 from engine.calendars import BeyondCalendar, Calendar
 from engine.calendars.spellings import FIRST_YEAR, LAST_YEAR
-from engine.conditions import condition_warnings
+from engine.conditions import check_condition
 from engine.schedules import Schedule
 from schemas.conditions import Condition
+from schemas.errors import BadInput
 from schemas.firing import MOST_COUNTED
 from schemas.requests import Page, Request
 from schemas.triggers import Trigger
 from transport.api.routing import Call, route
-from transport.catalog.kinds import FLOW
+from transport.catalog.kinds import FLOW, JOB
 from transport.catalog.schedules import schedule_of
+from transport.definitions.references import References
 
 
 class MonthRequest(Request):
@@ -38,6 +40,7 @@ class FiringDay(msgspec.Struct):
 
 class ConditionRequest(Request):
     condition: Condition
+    job: Annotated[str | None, Meta(description="The job that it is for, whose variables it may use")] = None
 
 
 class ConditionAdvice(msgspec.Struct):
@@ -76,7 +79,13 @@ async def preview_month(call: Call, body: MonthRequest) -> Page[FiringDay]:
 @route("POST", "/api/v1/preview/condition", "viewer")
 async def preview_condition(call: Call, body: ConditionRequest) -> ConditionAdvice:
     """What is allowed in a condition but probably not meant. Nothing is checked or run."""
-    return ConditionAdvice(condition_warnings(body.condition))
+    catalog, tenant = call.services.catalog, call.who.tenant
+    try:
+        check_condition(body.condition)
+    except BadInput:  # it is still being typed
+        return ConditionAdvice([])
+    job = catalog.get(JOB, tenant, body.job or "")
+    return ConditionAdvice(list(References(catalog, tenant).of_condition(body.condition, job)))
 
 
 @route("GET", "/api/v1/jobs/{job}/nodes", "viewer")

@@ -14,6 +14,7 @@ from transport.catalog.catalog import Definitions
 from transport.catalog.drafts import drop_draft, read_draft_xml, save_draft
 from transport.catalog.flows import compile_flow, publish, read_xml
 from transport.catalog.kinds import FLOW, JOB
+from transport.definitions.references import References
 
 
 def _state(definitions: Definitions, tenant: str, job: str) -> JobState:
@@ -53,6 +54,8 @@ async def copy_job(call: Call, job: str, body: CopyRequest) -> JobState:
         original = change.need(JOB, tenant, job)
         if change.get(JOB, tenant, name):
             raise Conflict(f"there is already a job named {name}")
+        for condition in original.conditions.values():
+            References(change, tenant).refuse_cycle(name, condition)
         paused = {key: replace(trigger, paused=True) for key, trigger in original.triggers.items()}
         change.put(JOB, tenant, name, replace(original, triggers=paused))
         if published:

@@ -40,10 +40,13 @@ const [EVERY, GIVE_UP_AFTER] = ["PT30S", "PT24H"];
 const FIELDS: Record<string, FieldHint> = {
   connection: picker(t("Connection"), "connections", ""),
   job: picker(t("Job"), "jobs", t("It must succeed for the same business date")),
-  sql: sqlField(t("SQL query"), t("Met when it returns a row. :run.business_date and :name bind values")),
+  sql: sqlField(
+    t("SQL query"),
+    t("Met by a row, or by a count that is not zero. :run.business_date and :name bind values"),
+  ),
   path: { label: t("Path") },
   flag: { label: t("Flag file") },
-  stable_for: duration(t("Unchanged for"), "", t("By default 5 seconds, or none with a flag file")),
+  stable_for: duration(t("Unchanged for"), "", t("By default 1 minute, or none with a flag file")),
   min_age: duration(t("At least as old as"), ""),
 };
 const TIMING = {
@@ -51,13 +54,13 @@ const TIMING = {
   give_up_after: duration(t("Give up after"), GIVE_UP_AFTER, t("The run then fails")),
 };
 
-function QueryWarning({ sql }: { sql: string }) {
-  const [settled] = useDebouncedValue(sql, 250);
+function Advice({ job, condition }: { job: string; condition: Condition }) {
+  const [settled] = useDebouncedValue(condition, 250);
   const advice = useQuery({
-    queryKey: ["preview/condition", settled],
-    queryFn: () =>
-      api.post("preview/condition", { body: { condition: { type: "sql", connection: "", sql: settled } } }),
+    queryKey: ["preview/condition", job, settled],
+    queryFn: () => api.post("preview/condition", { body: { job, condition: settled } }),
     placeholderData: keepPreviousData,
+    retry: false,
   });
 
   return advice.data?.warnings.map((warning) => (
@@ -67,7 +70,13 @@ function QueryWarning({ sql }: { sql: string }) {
   ));
 }
 
-function ConditionDialog({ entries }: { entries: Entries<"conditions"> }) {
+function isComplete(condition: Condition): boolean {
+  if (condition.type === "job") return !!condition.job;
+  if (condition.type === "sql") return !!(condition.connection && condition.sql);
+  return !!condition.path && (condition.type === "local_file" || !!condition.connection);
+}
+
+function ConditionDialog({ job, entries }: { job: string; entries: Entries<"conditions"> }) {
   const draft = entries.draft!;
   const { value } = draft;
   const set = (next: Condition) => entries.setDraft({ ...draft, value: next });
@@ -87,7 +96,7 @@ function ConditionDialog({ entries }: { entries: Entries<"conditions"> }) {
       }
     >
       <StructFields key={value.type} struct={STRUCTS[value.type]} fields={FIELDS} value={value} onChange={set} />
-      {value.type === "sql" && <QueryWarning sql={value.sql ?? ""} />}
+      {isComplete(value) && <Advice job={job} condition={value} />}
       <StructFields struct={STRUCTS[value.type]} fields={TIMING} value={value} onChange={set} />
     </EntryDialog>
   );
@@ -99,21 +108,21 @@ function subjectOf(condition: Condition): string {
   return [condition.path, condition.flag].filter(Boolean).join(" + ");
 }
 
-type Row = { name: string; condition: Condition; result?: Schemas["Awaited"] };
+type Row = { job: string; name: string; condition: Condition; result?: Schemas["Awaited"] };
 
 const COLUMNS: Column<Row>[] = [
   { label: t("Name"), width: "14%", cell: ({ name }) => <b>{name}</b> },
   {
     label: t("Waits for"),
     width: "40%",
-    cell: ({ condition }) => (
+    cell: ({ job, condition }) => (
       <>
         {KINDS[condition.type]}
         {"connection" in condition && ` · ${condition.connection}`}
         <Text className="mono" fz={12} c="dimmed" lineClamp={4}>
           {subjectOf(condition)}
         </Text>
-        {condition.type === "sql" && <QueryWarning sql={condition.sql} />}
+        <Advice job={job} condition={condition} />
       </>
     ),
   },
@@ -149,6 +158,7 @@ export default function Conditions({ job }: { job: string }) {
   );
   const result = check.data?.subject === subject ? check.data : undefined;
   const rows = [...entries.all].map(([name, condition]) => ({
+    job,
     name,
     condition,
     result: result?.items.find((item) => item.name === name),
@@ -193,7 +203,7 @@ export default function Conditions({ job }: { job: string }) {
           hint={t("A run can wait for a file, a row in a database or another job.")}
         />
       )}
-      {entries.draft && <ConditionDialog entries={entries} />}
+      {entries.draft && <ConditionDialog job={job} entries={entries} />}
     </div>
   );
 }

@@ -1,0 +1,116 @@
+"""Looks at the runs of a job that another waits for."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from engine.call_reach import may_still_call
+from engine.dependencies import Outcome, deciding_outcome
+from engine.machine.state import Run
+from transport.catalog.kinds import JOB
+from transport.services import Services
+from transport.store import admission as store
+from transport.store.admission import DatedRun
+from transport.store.loading import load_run, read_specs
+from transport.store.runs import read_journals
+
+
+class Upstream:
+    """One look at a job's business date."""
+
+    def __init__(self, services: Services, tenant: str, job: str, business_date: str) -> None:
+        self._services = services
+        self._tenant = tenant
+        self._job = job
+        self._day = business_date
+        self._runs: dict[str, DatedRun] = {}  # the job's, and those of the jobs that called it
+        self._jobs: set[str] = set()
+
+    async def deciding_outcome(self) -> Outcome | None:
+        await self._read_runs()
+        trees, outcomes = defaultdict(list), {}
+        for run in self._runs.values():
+            top = self._top(run)
+            trees[top if top.job == self._job else self._origin(top)].append(run)
+        for top, members in trees.items():
+            if top.job == self._job and len(members) == 1:
+                outcomes[top.id] = _outcome_of(top)
+            elif outcome := await self._outcome_of_calls(top, members):
+                outcomes[outcome.run_id] = outcome
+        if len({each.succeeded for each in outcomes.values()}) == 2:
+            outcomes = await self._with_causes(outcomes)
+        return deciding_outcome(list(outcomes.values()))
+
+    async def _read_runs(self) -> None:
+        database, wanted = self._services.database, {self._job}
+        while wanted:
+            self._jobs |= wanted
+            found = await store.runs_for_date(database, self._tenant, wanted, self._day)
+            self._runs |= {run.id: run for run in found}
+            wanted = await store.jobs_of(database, {run.parent for run in found if run.parent}) - self._jobs
+        for id, succeeded_at in await store.remembered_success(database, self._tenant, self._job, self._day):
+            self._runs.setdefault(id, DatedRun(id, self._job, "succeeded", succeeded_at, None, None, None))
+
+    def _origin(self, run: DatedRun) -> DatedRun:
+        """The first run of a line of reruns."""
+        while earlier := self._runs.get(run.rerun_of or ""):
+            run = earlier
+        return run
+
+    def _top(self, run: DatedRun) -> DatedRun:
+        """The rerun of a child takes the child's place in its tree."""
+        while parent := self._runs.get(self._origin(run).parent or ""):
+            run = parent
+        return run
+
+    async def _outcome_of_calls(self, top: DatedRun, members: list[DatedRun]) -> Outcome | None:
+        """Of a run, its reruns and all below them. Every call must have succeeded, with none still to come."""
+        latest = {self._origin(run).id: run for run in sorted(members)}
+        unfinished = [run for run in latest.values() if run.status != "succeeded"]
+        parents = await self._load({run.parent for run in unfinished if run.parent})
+        # A retry of a call starts another child if the first cannot be resumed.
+        retried = {id for run in parents.values() for id in {*run.children} - {visit.child for visit in run.visits}}
+
+        def is_superseded(run: DatedRun) -> bool:
+            origin = self._origin(run)
+            parent = self._runs.get(origin.parent or "")
+            return latest[origin.id] is not run or origin.id in retried or bool(parent and is_superseded(parent))
+
+        calls = [run for run in latest.values() if run.job == self._job]
+        last_success = max((run.id for run in calls if run.status == "succeeded"), default="")
+        missing = [
+            run for run in calls if run.status != "succeeded" and not (run.id < last_success and is_superseded(run))
+        ]
+        if not missing:
+            callers = await self._load([run.id for run in unfinished if not is_superseded(run)])
+            missing = [self._runs[id] for id, run in callers.items() if may_still_call(run, self._jobs, self._runs)]
+        if not missing and not calls:
+            return None
+        shown, ends = max(missing or calls), [run.ended_at for run in missing or calls]
+        seen = _outcome_of(shown).seen if shown.job == self._job else f"run {shown.id} has not made all its calls"
+        ended_at = None if None in ends else max(filter(None, ends))
+        return Outcome(latest[self._origin(top).id].id, not missing, ended_at, seen, top.job, len(calls))
+
+    async def _load(self, ids: Collection[str]) -> dict[str, Run]:
+        journals = await read_journals(self._services.database, list(ids)) if ids else {}
+        return {id: await load_run(id, journal, self._services.plans) for id, journal in journals.items()}
+
+    async def _with_causes(self, outcomes: dict[str, Outcome]) -> dict[str, Outcome]:
+        """Say who started each, and for what. That matters only where some succeeded and others did not."""
+        origins = {id: self._origin(self._runs[id]) for id in outcomes}
+        wanted = {origins[id].id for id, each in outcomes.items() if each.calls or not each.succeeded}
+        specs = await read_specs(self._services.database, list(wanted))
+        for id, origin in origins.items():
+            job, spec = self._services.catalog.get(JOB, self._tenant, origin.job), specs.get(origin.id)
+            trigger = job and job.triggers.get(origin.trigger or "")
+            is_rerun = self._runs[id].rerun_of is not None
+            outcomes[id] = outcomes[id]._replace(
+                fired=bool(origin.trigger and not is_rerun and spec and not spec.started_by),
+                rerun=is_rerun,
+                trigger_variables=trigger.variables if trigger else None,
+                start_variables=spec.variables if spec and outcomes[id].calls and not origin.trigger else None,
+            )
+        return outcomes
+
+
+def _outcome_of(run: DatedRun) -> Outcome:
+    return Outcome(run.id, run.status == "succeeded", run.ended_at, f"run {run.id}: {run.status}")
