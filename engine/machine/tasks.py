@@ -200,7 +200,7 @@ def lose(step: Step, visit: Visit, cause: str) -> None:
 
 
 def on_own_timer(step: Step, visit: Visit) -> None:
-    if visit.state == "backoff" and visit.node.id in step.run.holds:
+    if visit.state == "backoff" and step.run.is_held(visit.node):
         step.record(StateChanged(visit.id, "held"))
     elif visit.state == "backoff":
         queue(step, visit)

@@ -181,7 +181,10 @@ async def test_what_the_export_lacks_is_reported_fails_loudly_and_can_be_filled_
     (tmp_path / "lacking/projects.yaml").unlink()
     report = await importing(everything, "--with", "lacking")
     assert "# projects.yaml" in report and "# connections.yaml" not in report
-    run = await stack.start("eod", wait=30)
+    run = await stack.start("eod")
+    await stack.until(run, lambda seen: str(seen["awaited"]).count("watching") == 2)
+    stack.advance(60)
+    run = await stack.run(run, wait=30)
     assert run["variables"]["next"] == 8 and "project has no address" in run["error"]
 
 
