@@ -297,3 +297,24 @@ async def test_a_scripts_own_character_set_garbles_nothing(db):
     await db.run("set names latin1; insert into t (id, note) values (1, :note), (2, '清算')", {"note": "清算😀"})
     assert await db.value("select group_concat(note order by id) from t") == "清算😀,清算"
     assert await db.value("select length(group_concat(repeat('x', 999))) from seq_1_to_2000") == 1_999_999
+
+
+@on("mysql")
+async def test_a_mysql_procedures_arguments_take_its_parameters_types(db):
+    await db.run("create procedure t(n int, amount decimal(9,2), data blob) select n, amount, data")
+    good = {"n": 1, "amount": Decimal("1.50"), "data": "AP8="}
+    assert await db.run("call `t`(:n, :amount, :data)", good) == [good]
+    await db.fails("a whole number", "call t(:n, :amount, :data)", good | {"n": Decimal("1.9")})
+    await db.fails("2 decimal places", "call t(1, :amount, null)", {"amount": Decimal("1.005")})
+
+
+@on("mysql")
+async def test_every_way_to_name_a_mysql_column_gives_its_type(db):
+    for statement in (
+        "insert into t set id = 1, amount = :x",
+        "replace t set id = 1, amount = :x",
+        "insert ignore t (id, amount) value (1, :x)",
+        "insert into t (id) values (1) on duplicate key update amount = :x",
+        "update t a join t b using (id) set a.amount = :x",
+    ):
+        await db.fails("2 decimal places", statement, {"x": Decimal("1.005")})

@@ -8,11 +8,13 @@ import ssl
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+from engine.sql.blocks import block_targets
 from engine.sql.conversion import ColumnType, column_type
 from engine.sql.dialects import MYSQL
 from engine.sql.statements import Statement
-from engine.sql.targets import Table
+from engine.sql.targets import Table, Target
 from schemas.connections import Connection
+from transport.connectors.sql.mysql_calls import CallWatch
 from transport.connectors.sql.mysql_zone import SessionZone
 from transport.connectors.sql.session import (
     WRITES_HINT,
@@ -37,7 +39,7 @@ _COMPUTED = 128  # the flag on a BIT field that holds digits instead of bits
 _SPATIAL = re.compile(r"geom|(?:multi)?(?:point|linestring|polygon)")
 _PARTIAL_DATE = re.compile(r"\d{4}-(?:00-\d\d|\d\d-00)(?: [\d:.]+)?")
 _SET_OPTION, _MULTI_STATEMENTS_OFF, _RESET_CONNECTION = 0x1B, b"\x01\x00", 0x1F
-_READ_ONLY, _NO_SUCH_THREAD, _NOT_ROLLED_BACK, _DEADLOCK = 1792, 1094, 1196, 1213
+_READ_ONLY, _NO_SUCH_THREAD, _NOT_ROLLED_BACK = 1792, 1094, 1196
 _SESSION_ENDED = (1053, 1152, 1158, 1159, 1160, 1161, 1180, 1927, 4031)
 # Outside strict mode the server cuts a value to fit and only warns, as GROUP_CONCAT does in any mode.
 # The last mode would change where strings end.
@@ -45,10 +47,12 @@ _SESSION_SETTINGS = """
     set names utf8mb4, autocommit = {autocommit}, time_zone = {zone}, group_concat_max_len = 1073741824,
     sql_mode = replace(concat(@@sql_mode, ',STRICT_ALL_TABLES'), 'NO_BACKSLASH_ESCAPES', '')
 """
-_COUNTERS = """
-    show session status
-    where variable_name in ('Com_commit', 'Com_rollback', 'Handler_write', 'Handler_update', 'Handler_delete')
+_PARAMETERS = """
+    select parameter_name, dtd_identifier from information_schema.parameters
+    where specific_schema = coalesce(nullif(%s, ''), database()) and specific_name = %s and routine_type = 'PROCEDURE'
+    order by ordinal_position
 """
+_PROCEDURE = "()"  # after a name, to tell it from a table's
 
 
 class _BatchCursor(_cursors.Cursor):  # type: ignore[misc,name-defined]
@@ -74,7 +78,7 @@ class MysqlSession(Session):
         self._readers: dict[int, Callable[[Any], Any]] = {}  # by position, for cells that the driver leaves unfinished
         self._json_columns: list[int] = []
         self._autocommit = False
-        self._before_call: dict[str, int] | None = None  # the session's counters, while a procedure runs
+        self._call = CallWatch(self._rows, self.refused)
 
     @classmethod
     async def open(cls, connection: Connection) -> Self:
@@ -103,10 +107,22 @@ class MysqlSession(Session):
         if mode != "autocommit":
             await self._link.query("start transaction read only" if mode == "read" else "start transaction")
 
+    def targets(self, statement: Statement) -> dict[int, Target]:
+        if statement.verb != "call":
+            return super().targets(statement)
+        return {
+            position: target._replace(tables=(Table(schema.strip("`"), name.strip("`") + _PROCEDURE),))
+            for position, target in block_targets(statement, MYSQL).items()
+            for schema, name in target.tables
+        }
+
     async def columns(self, table: Table) -> dict[str, ColumnType]:
         name = ".".join("`" + part.replace("`", "``") + "`" for part in table if part)
         try:
-            rows = await self._rows(f"show columns from {name}")
+            if table.name.endswith(_PROCEDURE):
+                rows = await self._rows(_PARAMETERS, table.schema, table.name.removesuffix(_PROCEDURE))
+            else:
+                rows = await self._rows(f"show columns from {name}")
         except Exception as error:
             if self.refused(error):
                 return {}
@@ -125,13 +141,14 @@ class MysqlSession(Session):
 
     async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
         self._switched |= statement.verb == "use" or (statement.verb == "set" and "role" in sql.lower())
-        await self._note_call(statement)
+        await self._call.start(statement)
         cursor = self._link.cursor(_cursors.SSCursor)
         await cursor.execute(sql, self._zone.for_session(arguments) if statement.parameters else None)
         if cursor.description:
             return Executed(self._open_result(cursor))
         count = cursor.rowcount
         await self._finish(cursor)
+        self._call.end()
         if statement.verb == "set":
             await self._follow_settings(sql.lower())
         return Executed(None, count)
@@ -151,13 +168,13 @@ class MysqlSession(Session):
             async with self._link.cursor(_BatchCursor) as cursor:
                 cursor.log_warnings = self._log_warnings
                 return int(await cursor.executemany(sql, batch))
-        await self._note_call(statement)
+        await self._call.start(statement)
         count = 0
         for arguments in batch:
             cursor = self._link.cursor()
             count += await cursor.execute(sql, arguments)
-            await self._finish(cursor, ends_call=False)
-        self._before_call = None
+            await self._finish(cursor)
+        self._call.end()
         return count
 
     def _open_result(self, cursor: Any) -> list[str]:
@@ -196,40 +213,17 @@ class MysqlSession(Session):
             if cursor.description:
                 return self._open_result(cursor)
         await self._finish(cursor)
+        self._call.end()
         return None
 
-    async def _finish(self, cursor: Any, *, ends_call: bool = True) -> None:
+    async def _finish(self, cursor: Any) -> None:
         await cursor.close()
         if cursor._result.warning_count:
             await self._log_warnings()
-        if ends_call:
-            self._before_call = None
 
     async def _log_warnings(self) -> None:
         for level, code, message in await self._link.show_warnings() or ():
             self.notice(f"{level} {code}: {message}")
-
-    async def _note_call(self, statement: Statement) -> None:
-        """A procedure may commit and then fail, and only what it leaves behind shows whether it did."""
-        if statement.verb in ("call", "execute", "begin", "if", "while"):
-            await self._link.query("savepoint batonflow_call")
-            self._before_call = await self._counters()
-
-    async def _counters(self) -> dict[str, int]:
-        return {name: int(count) for name, count in await self._rows(_COUNTERS)}
-
-    async def _call_committed(self, before: dict[str, int]) -> bool:
-        deadlocked = any(code == _DEADLOCK for _, code, _ in await self._link.show_warnings() or ())
-        grown = {name for name, count in (await self._counters()).items() if count > before[name]}
-        if not grown - {"Com_commit", "Com_rollback"}:
-            return False
-        if self._autocommit or "Com_commit" in grown:
-            return True
-        try:
-            await self._link.query("release savepoint batonflow_call")
-        except asyncmy.errors.MySQLError:  # the transaction has ended: by a rollback, or by the commit that DDL implies
-            return not (deadlocked or "Com_rollback" in grown)
-        return False
 
     def _hold(self, cursor: Any) -> None:
         """Between fetches the driver would buffer all that the server can send, up to a gigabyte."""
@@ -242,8 +236,7 @@ class MysqlSession(Session):
     async def abort(self) -> None:
         read_out, self._read_out = self._read_out, None
         if self._link.connected and self._cursor is None and not (read_out and read_out._result.has_next):
-            before, self._before_call = self._before_call, None
-            self.kept_work = before is not None and await self._call_committed(before)
+            self.kept_work = await self._call.failed_after_commit(autocommit=self._autocommit)
             await self._link.query("rollback")
             if self._link._result.warning_count:  # a table such as MyISAM's has no transactions
                 self.kept_work |= any(code == _NOT_ROLLED_BACK for _, code, _ in await self._link.show_warnings())
@@ -271,9 +264,9 @@ class MysqlSession(Session):
     def close(self) -> None:
         self._link.close()
 
-    async def _rows(self, sql: str) -> list[Row]:
+    async def _rows(self, sql: str, *arguments: Any) -> list[Row]:
         async with self._link.cursor() as cursor:
-            await cursor.execute(sql)
+            await cursor.execute(sql, arguments or None)
             return list(await cursor.fetchall())
 
     @classmethod
