@@ -46,7 +46,7 @@ class TextType(NamedTuple):
     has_fields: bool = False
 
 
-class TypedConnection(asyncpg.Connection):  # type: ignore[type-arg]
+class TypedConnection(asyncpg.Connection):
     """Learns each array, enum, domain, range and composite type when a statement first uses it."""
 
     _types: dict[int, TextType]
