@@ -1,5 +1,6 @@
 """Connections: how to reach a database, file server or mail server."""
 
+import re
 from typing import Annotated
 
 import msgspec
@@ -22,6 +23,19 @@ class Connection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     implicit_tls: Annotated[bool, Meta(description="FTPS: start with TLS, as port 990 does")] = False
     allow_plaintext: Annotated[bool, Meta(description="Mail: carry on when the server offers no TLS")] = False
     sender: Annotated[str | None, Meta(description="Mail: the default sender, if it is not the account")] = None
+    temporary_name: Annotated[
+        str | None, Meta(description="FTP and SFTP: a file's name while it is uploaded, such as {name}.part, or none")
+    ] = None
+
+    def __post_init__(self) -> None:
+        pattern = (self.temporary_name or "").strip()
+        if pattern.lower() in ("", "none"):
+            return
+        plain = re.sub(r"\{name}|\{id}", "", pattern)
+        if plain == pattern or pattern == "{name}" or re.search(r"[{}$*?/\\\0-\x1f]", plain):
+            raise ValueError(
+                "`temporary_name` is none, or a file name with {name} or {id} in it and no folder, such as {name}.part"
+            )
 
 
 SECRET_FIELDS = ("password", "private_key")

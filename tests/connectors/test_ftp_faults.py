@@ -4,6 +4,7 @@ import asyncio
 import io
 import os
 import socket
+import subprocess
 
 import asyncssh
 import pytest
@@ -11,7 +12,8 @@ from pyftpdlib.filesystems import AbstractedFS
 from pyftpdlib.handlers import FTPHandler
 
 from schemas.connections import Connection
-from tests.support.ftp_servers import PASSWORD, SERVERS, AsyncSsh, OpenSsh, Pyftpdlib, Vsftpd
+from tests.support.ftp_servers import PASSWORD, SERVERS, AsyncSsh, OpenSsh, Pyftpdlib, Vsftpd, without
+from tests.support.programs import require
 from tests.support.servers import HOST, free_port
 from tests.support.transfers import FtpNode, both_ways, read_tree, write_tree
 from transport.connectors.base import TaskFailed
@@ -36,10 +38,6 @@ async def begin_long_transfer(node, server, action, **changes):
         assert not transfer.done(), transfer.result()
         await asyncio.sleep(0.001)
     return transfer, source, target
-
-
-def without(*commands):
-    return {name: spec for name, spec in FTPHandler.proto_cmds.items() if name not in commands}
 
 
 @real_servers
@@ -184,6 +182,17 @@ async def test_an_encrypted_key_takes_the_password_as_its_passphrase(node):
             await node.connector.test(server.connection(private_key=key))
 
 
+async def test_a_key_from_ssh_keygen_may_have_a_passphrase(node, tmp_path):
+    file = tmp_path / "key"
+    subprocess.run([require("ssh-keygen"), "-q", "-t", "ed25519", "-a", "2", "-N", PASSWORD, "-f", file], check=True)
+    with OpenSsh() as server:
+        (server.folder / "authorized").write_text(file.with_suffix(".pub").read_text())
+        for key in (file.read_text(), file.read_text().replace("\n", "\r\n")):
+            assert "Logged in" in await node.connector.test(server.connection(private_key=key, password=PASSWORD))
+        with pytest.raises(TaskFailed, match="Incorrect passphrase"):
+            await node.connector.test(server.connection(private_key=key, password="wrong"))
+
+
 @pytest.mark.parametrize("name", ["../escaped", "sub/../../escaped", "{outside}/escaped"])
 async def test_a_listed_name_cannot_climb_out_of_the_target(node, tmp_path, name):
     name = name.format(outside=tmp_path).encode()
@@ -279,7 +288,7 @@ async def test_relative_paths_start_at_the_folder_in_the_url(node):
 
 async def test_a_password_that_the_server_echoes_is_masked(node):
     echoing = Pyftpdlib(ftp_PASS=lambda self, line: self.respond(f"530 {line} is wrong"))
-    with echoing as server, pytest.raises(TaskFailed, match=r"530 \*\*\* is wrong"):
+    with echoing as server, pytest.raises(TaskFailed, match=r"530 \*+ is wrong"):
         await node.connector.test(server.connection())
 
 

@@ -125,6 +125,11 @@ class OpenSsh(FileServer):
         self.process.wait_for_port(self.port)
 
 
+def without(*commands):
+    """For Pyftpdlib's `proto_cmds`."""
+    return {name: spec for name, spec in FTPHandler.proto_cmds.items() if name not in commands}
+
+
 class Pyftpdlib(_InThread):
     """Keyword arguments become attributes of its handler class, such as `encoding` or an `ftp_STOR` method."""
 

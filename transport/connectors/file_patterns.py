@@ -25,7 +25,7 @@ _ESCAPED_WILDCARD = re.compile(r"\[([*?])]")
 _PLAIN_BRACKET = re.compile(r"\[(?![*?]])")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
-Kind = Literal["file", "folder", "link", "other"]
+Kind = Literal["file", "folder", "link", "other", "unknown"]  # "unknown": a listing gave only the name
 
 
 class FileError(Exception):
@@ -103,7 +103,7 @@ async def _collect(tree: Tree, folder: str, prefix: str, wildcards: list[str], f
     for listed in _matching(await tree.entries(folder), wildcards[0] if wildcards else None):
         _check_name(listed.name, folder)
         path = posixpath.join(folder, listed.name)
-        entry = await tree.stat(path) if listed.kind == "link" else listed
+        entry = await tree.stat(path) if listed.kind in ("link", "unknown") else listed
         if entry is None:
             continue
         if entry.kind == "file" and len(wildcards) <= 1:

@@ -11,9 +11,11 @@ from schemas.connections import FILE_SCHEMES, Connection
 from schemas.nodes.ftp import FtpInputs
 from transport.connectors.base import Connector, ConnectorSettings, Task
 from transport.connectors.endpoints import Endpoint, Turns
-from transport.connectors.file_patterns import FileInfo, find_local, select, select_local
+from transport.connectors.file_patterns import FileError, FileInfo, find_local, select_local
+from transport.connectors.ftp.base import UNKNOWN_SIZE
 from transport.connectors.ftp.sessions import open_session
-from transport.connectors.ftp.transfers import download, upload
+from transport.connectors.ftp.transfers import download
+from transport.connectors.ftp.uploads import upload
 
 __all__ = ["FileInfo", "FtpConnector", "connector", "find_local", "find_remote"]
 
@@ -59,10 +61,16 @@ def _mirrored(inputs: FtpInputs) -> FtpInputs:
 async def find_remote(connection: Connection, pattern: str, name: str | None = None) -> list[FileInfo]:
     """The server's files that `pattern` names. Raises TaskFailed, calling the connection `name`, if it cannot look."""
     async with open_session(Endpoint.of(connection, FILE_SCHEMES, name)) as session:
-        return [
+        files = [
             file if file.modified else dataclasses.replace(file, modified=await session.modified(file.path))
-            for file in (await select(session, session.home, pattern)).files
+            for file in (await session.select(pattern)).files
         ]
+        for file in files:
+            if file.size == UNKNOWN_SIZE and not file.modified:
+                raise FileError(
+                    f"the server tells neither the size nor the time of {file.path}, so it may be unfinished"
+                )
+        return files
 
 
 connector = FtpConnector

@@ -1,11 +1,15 @@
 """What transfers need from a server, whichever protocol it speaks."""
 
+import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import datetime
 
 from transport.connectors.endpoints import Endpoint
-from transport.connectors.file_patterns import Entry, FileError
+from transport.connectors.file_patterns import Entry, FileError, Selection, select
+from transport.connectors.ftp.temporary_names import DEFAULT_PATTERN, pattern_of, shape_of
+
+UNKNOWN_SIZE = -1  # of a file on an FTP server that has no SIZE command and lists only names
 
 
 class Refused(FileError):
@@ -38,6 +42,14 @@ class Session(ABC):
     def _decode(self, name: bytes) -> str:
         """One name in another encoding must not hide the others, so it is an error only once it is selected."""
         return name.decode(self._encoding, "surrogateescape")
+
+    async def select(self, pattern: str) -> Selection:
+        """The files that `pattern` names, without those that are still being uploaded."""
+        selection = await select(self, self.home, pattern)
+        if selection.single:
+            return selection
+        unfinished = shape_of(pattern_of(self._endpoint.connection) or DEFAULT_PATTERN)
+        return Selection([file for file in selection.files if not unfinished.fullmatch(posixpath.basename(file.path))])
 
     @abstractmethod
     async def open(self) -> None: ...

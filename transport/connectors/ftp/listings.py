@@ -16,10 +16,14 @@ _UNIX = re.compile(
 _WINDOWS = re.compile(
     r"\d[-/.\d]{7,9} +\d{1,2}:\d\d ?(?:[AP]M)? +(?:<(?P<folder>[A-Z]+)>|(?P<size>\d[\d,]*)) +(?P<name>.+)"
 )
-_SUMMARY = re.compile(r"\S+ +\d+")
+_SUMMARY = re.compile(r"total +\d+", re.IGNORECASE)
 _UNIX_KINDS: dict[str, Kind] = {"-": "file", "d": "folder", "l": "link"}
 _MLSD_KINDS: dict[str, Kind] = {"file": "file", "dir": "folder"}
 _LONGEST_LINE = 4096
+
+
+class UnknownForm(FileError):
+    pass
 
 
 def read_list_line(line: str) -> Entry | None:
@@ -34,7 +38,7 @@ def read_list_line(line: str) -> Entry | None:
             return Entry(found["name"], "file", int(found["size"].replace(",", "")))
         if _SUMMARY.fullmatch(line):
             return None
-    raise FileError(f"the server lists files in an unknown form: {line[:200]!r}")
+    raise UnknownForm(f"the server lists files in an unknown form: {line[:200]!r}")
 
 
 def read_mlsd_line(line: str) -> Entry | None:
@@ -44,10 +48,17 @@ def read_mlsd_line(line: str) -> Entry | None:
     if kind in ("cdir", "pdir"):
         return None
     size = facts.get("size", "")
-    if not kind or "link" in kind or (kind == "file" and not size.isdecimal()):
-        return Entry(name, "link")  # which has it looked up by name
+    if "link" in kind:
+        return Entry(name, "link")
+    if not (kind == "dir" or kind.startswith("os.unix") or (kind == "file" and size.isdecimal())):
+        return Entry(name, "unknown")
     modified = read_time(facts.get("modify", ""))
     return Entry(name, _MLSD_KINDS.get(kind, "other"), int(size) if size.isdecimal() else 0, modified)
+
+
+def read_nlst_line(line: str, folder: str) -> Entry:
+    """Some servers put the folder before a name, or a slash after a folder's."""
+    return Entry(line.removeprefix(f"{folder.rstrip('/')}/").removeprefix("./").removesuffix("/"), "unknown")
 
 
 def read_time(text: str) -> datetime | None:

@@ -19,8 +19,8 @@ from aioftp.common import SSLSessionBoundContext
 from transport.connectors.endpoints import Endpoint
 from transport.connectors.excerpt import excerpt
 from transport.connectors.file_patterns import MAX_FILES, Entry, FileError
-from transport.connectors.ftp.base import Refused, Session
-from transport.connectors.ftp.listings import read_list_line, read_mlsd_line, read_time
+from transport.connectors.ftp.base import UNKNOWN_SIZE, Refused, Session
+from transport.connectors.ftp.listings import UnknownForm, read_list_line, read_mlsd_line, read_nlst_line, read_time
 from transport.connectors.hanging_up import abort
 
 # Maps bytes to characters one to one, so that no reply can fail to decode inside aioftp.
@@ -28,6 +28,10 @@ _WIRE = "latin-1"
 _READ_BYTES = 1024 * 1024
 _WRITE_BYTES = 256 * 1024
 _NOTHING_TO_LIST = re.compile(r"no files|not found|no such file", re.IGNORECASE)
+# Pure-FTPd and vsftpd say these in a reply of success.
+_CUT_SHORT = re.compile(r"\btruncated\b", re.IGNORECASE)
+_NOT_LISTED = re.compile(r"failed to open|unable to read|permission denied|out of memory", re.IGNORECASE)
+_NOT_IMPLEMENTED = ("500", "502", "504")
 
 
 class _Reply(Refused):
@@ -37,12 +41,24 @@ class _Reply(Refused):
         self.text = text
 
 
+class _CutShort(FileError):
+    def __init__(self, folder: str, reply: str, entries: list[Entry]) -> None:
+        super().__init__(
+            f"the server cut the listing of {folder} short ({reply}), so files could be missed. "
+            "Name the file in full, move old files away, or have the server's limit raised"
+        )
+        self.entries = entries
+
+
 class FtpSession(Session):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         self._client = aioftp.Client(socket_timeout=self._timeout, connection_timeout=self._timeout, encoding=_WIRE)
         self._passive = "EPSV"
         self._has_mlsd = True
+        self._has_size = True
+        self._listed: set[str] = set()  # paths that a listing showed with no kind or size
+        self._last_reply = ""  # all of its lines
 
     async def open(self) -> None:
         endpoint, client = self._endpoint, self._client
@@ -108,6 +124,7 @@ class FtpSession(Session):
             raise reply from None
         except ValueError:
             raise FileError(f"the server sent an overlong reply when asked to {doing}") from None
+        self._last_reply = self._decode(" ".join(line.strip(" -") for line in lines).encode(_WIRE))
         return self._decode(lines[-1].encode(_WIRE)).strip()
 
     async def _ask_if_known(self, command: str, path: str) -> str | None:
@@ -115,6 +132,8 @@ class FtpSession(Session):
         try:
             return await self._ask(f"look at {path}", command, path)
         except _Reply as reply:
+            if command == "SIZE" and reply.status in _NOT_IMPLEMENTED:
+                self._has_size = False
             if reply.status.startswith("5"):
                 return None
             raise
@@ -199,29 +218,49 @@ class FtpSession(Session):
                 return await self._list(folder, "MLSD")
             except _Reply:
                 self._has_mlsd = False
-        with contextlib.suppress(_Reply):  # some servers take the option for a file's name
-            if entries := await self._list(folder, "LIST -a"):
-                return entries
         try:
-            return await self._list(folder, "LIST")
+            return await self._list_with_hidden(folder, "LIST")
+        except UnknownForm:
+            return await self._list_with_hidden(folder, "NLST")
+
+    async def _list_with_hidden(self, folder: str, command: str) -> list[Entry]:
+        try:
+            if entries := await self._list(folder, f"{command} -a"):
+                return entries
+        except _Reply as reply:  # some servers take the option for a file's name
+            if reply.status in ("425", "426", "451"):  # it broke off, and the next listing would lack hidden files
+                raise
+        try:
+            return await self._list(folder, command)
         except _Reply as reply:
             if _NOTHING_TO_LIST.search(reply.text):
                 return []
             raise
 
     async def _list(self, folder: str, command: str) -> list[Entry]:
-        read_line = read_mlsd_line if command == "MLSD" else read_list_line
-        entries: list[Entry] = []
+        lines = await self._lines(folder, command)
+        reply = self._last_reply.replace(f'"{folder}"', "")
+        if command.startswith("NLST"):
+            entries = [read_nlst_line(line, folder) for line in lines]
+        else:
+            entries = list(filter(None, map(read_mlsd_line if command == "MLSD" else read_list_line, lines)))
+        if _CUT_SHORT.search(reply):
+            raise _CutShort(folder, excerpt(reply, [self._endpoint.password]), entries)
+        if _NOT_LISTED.search(reply):
+            raise Refused(f"the server refused to list {folder}: {excerpt(reply, [self._endpoint.password])}")
+        self._listed.update(posixpath.join(folder, each.name) for each in entries if each.kind == "unknown")
+        return entries
+
+    async def _lines(self, folder: str, command: str) -> list[str]:
+        lines: list[bytes] = []
         rest = b""
         async with contextlib.aclosing(self._receive(f"list {folder}", command)) as blocks:
             async for block in blocks:
-                *lines, rest = (rest + block).split(b"\n")
-                texts = (self._decode(line.removesuffix(b"\r")) for line in lines)
-                entries.extend(filter(None, map(read_line, filter(None, texts))))
-                if len(entries) > MAX_FILES or len(rest) > _READ_BYTES:
+                *whole, rest = (rest + block).split(b"\n")
+                lines += whole
+                if len(lines) > MAX_FILES or len(rest) > _READ_BYTES:
                     raise FileError(f"the listing of {folder} is too long: the limit is {MAX_FILES:,} entries")
-        last = read_line(self._decode(rest)) if rest.strip() else None
-        return [*entries, last] if last else entries
+        return [self._decode(line.removesuffix(b"\r")) for line in (*lines, rest) if line.strip()]
 
     async def stat(self, path: str) -> Entry | None:
         parent, name = posixpath.split(path)
@@ -229,11 +268,27 @@ class FtpSession(Session):
             return Entry(name, "file", size)
         if not name or await self.is_folder(path):
             return Entry(name, "folder")
+        if path in self._listed:
+            return Entry(name, "file", UNKNOWN_SIZE)
         # Absent, forbidden and "no SIZE here" can all get the same reply. A listing tells them apart.
         above = await self.stat(parent)
         if above is None or above.kind != "folder":
             return None
-        return next((each for each in await self.entries(parent) if each.name == name and each.kind != "link"), None)
+        entry = await self._find_in_listing(parent, name)
+        if entry and entry.kind == "link" and self._has_size:
+            return None  # it leads nowhere
+        return Entry(name, "file", UNKNOWN_SIZE) if entry and entry.kind in ("link", "unknown") else entry
+
+    async def _find_in_listing(self, folder: str, name: str) -> Entry | None:
+        try:
+            entries = await self.entries(folder)
+        except _CutShort as cut:
+            entries = cut.entries
+            # If SIZE answers for a neighbour, its refusal did mean that the file is absent.
+            neighbour = next((each.name for each in entries if each.kind == "file"), None)
+            if neighbour is None or await self.size(posixpath.join(folder, neighbour)) is None:
+                raise
+        return next((each for each in entries if each.name == name), None)
 
     async def is_folder(self, path: str) -> bool:
         return await self._ask_if_known("CWD", path) is not None

@@ -27,7 +27,7 @@ _KINDS: dict[int, Kind] = {
     constants.FILEXFER_TYPE_REGULAR: "file",
     constants.FILEXFER_TYPE_DIRECTORY: "folder",
     constants.FILEXFER_TYPE_SYMLINK: "link",
-    constants.FILEXFER_TYPE_UNKNOWN: "link",  # which has it looked up by name
+    constants.FILEXFER_TYPE_UNKNOWN: "unknown",
 }
 
 

@@ -7,15 +7,17 @@ function scheme(name: string, label: string, address: string, ...options: string
   ] as const;
 }
 
+const FILES = ["encoding", "temporary_name"];
+
 export const SCHEMES = new Map([
   scheme("postgresql", "PostgreSQL", "user@host:5432/database", "password", "ca_certificate"),
   scheme("mysql", "MySQL / MariaDB", "user@host:3306/database", "password", "ca_certificate"),
   scheme("oracle", "Oracle", "user@host:1521/service", "password"),
   scheme("mssql", "SQL Server", "user@host:1433/database", "password"),
   scheme("sqlite", "SQLite", "/var/data/books.db"),
-  scheme("ftp", "FTP", "user@host:21", "password", "encoding"),
-  scheme("ftps", "FTPS", "user@host:21", "password", "implicit_tls", "ca_certificate", "encoding"),
-  scheme("sftp", "SFTP", "user@host:22", "password", "private_key", "host_key", "encoding"),
+  scheme("ftp", "FTP", "user@host:21", "password", ...FILES),
+  scheme("ftps", "FTPS", "user@host:21", "password", "implicit_tls", "ca_certificate", ...FILES),
+  scheme("sftp", "SFTP", "user@host:22", "password", "private_key", "host_key", ...FILES),
   scheme("smtp", "SMTP", "user@host:587", "password", "sender", "allow_plaintext", "ca_certificate"),
   scheme("smtps", "SMTPS", "user@host:465", "password", "sender", "ca_certificate"),
 ]);
