@@ -17,7 +17,7 @@ SIZES = $(if $(SECONDS),--seconds $(SECONDS)) $(if $(REPEATS),--repeats $(REPEAT
 help:
 	@echo 'make run          play the end-of-day example; FLOW=path runs your own, with ARGS="-p name=value"'
 	@echo 'make demo         serve that example with the console, and some runs to explore'
-	@echo 'make console      build the web console, which needs Node.js 18 or later'
+	@echo 'make console      install Batonflow into .venv and build its web console, which needs Node.js 18 or later'
 	@echo 'make test         install what the tests need and run them; ARGS goes to pytest'
 	@echo 'make lint         check style, types and the direction of imports'
 	@echo 'make bench        measure Batonflow beside other engines; see benchmarks/README.md'
@@ -31,10 +31,10 @@ else
 	@$(BIN)/python examples/play.py $(ARGS)
 endif
 
-demo: .venv/.installed console
+demo: console
 	@$(BIN)/python examples/demo.py $(ARGS)
 
-console: console/node_modules/.installed
+console: .venv/.installed console/node_modules/.installed
 	@rm -rf transport/api/static
 	@cd console && npm run --silent build
 
