@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -22,6 +23,8 @@ _NICKNAMES = {
 _TERM = re.compile(r"(?:\*|(?P<low>\w+)(?:-(?P<high>\w+))?|(?=/))(?:/(?P<step>\d{1,4}))?", re.ASCII)
 _ONE_DAY = re.compile(r"L(?:-(?P<back>\d\d?))?W?|(?P<day>\d\d?)W", re.ASCII)
 _NTH_WEEKDAY = re.compile(r"(?P<weekday>\w+)(?:L|#(?P<nth>[1-5]))", re.ASCII)
+# More likely a weekday or a year, even a mistyped one, than a command.
+_FURTHER_FIELD = re.compile(r"[-\d*?/,#L]+|(?:SUN|MON|TUE|WED|THU|FRI|SAT)(?:[A-Z]{0,3}DAY|[LSR]{0,2})(?:[-,#/].*)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,11 +58,12 @@ class _Field:
     names: tuple[str, ...] = ()
 
     def number(self, text: str) -> int:
-        if text in self.names:
-            return self.low + self.names.index(text)
+        for value, name in enumerate(self.names, self.low):
+            if len(text) >= 3 and name.startswith(text):
+                return value
         if text.isdecimal() and len(text) <= 4 and self.low <= int(text) <= self.high:
             return int(text)
-        names = f" or {self.names[0]} to {self.names[-1]}" if self.names else ""
+        names = f" or {self.names[0][:3]} to {self.names[-1][:3]}" if self.names else ""
         raise BadInput(f"the {self.label} must be {self.low} to {self.high}{names}, not {text!r}")
 
     def term(self, text: str) -> list[int]:
@@ -81,12 +85,12 @@ class _Field:
         return [self.low + (value - self.low) % self.cycle for value in values]
 
 
-_WEEKDAY_NAMES = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+_WEEKDAY_NAMES = ("SUNDAY", "MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY")
 _SECOND = _Field("second", 0, 59, 59, 60)
 _MINUTE = _Field("minute", 0, 59, 59, 60)
 _HOUR = _Field("hour", 0, 23, 23, 24)
 _DAY = _Field("day of the month", 1, 31, 31, 31)
-_MONTH = _Field("month", 1, 12, 12, 12, tuple(name[:3].upper() for name in MONTH_NAMES))
+_MONTH = _Field("month", 1, 12, 12, 12, tuple(name.upper() for name in MONTH_NAMES))
 _WEEKDAY = _Field("day of the week", 1, 7, 7, 7, _WEEKDAY_NAMES)
 _YEAR = _Field("year", 1970, LAST_YEAR, LAST_YEAR - 1970, None)
 _CRONTAB_MINUTE = replace(_MINUTE, longest_step=60)
@@ -96,6 +100,28 @@ _CRONTAB_WEEKDAY = replace(_WEEKDAY, low=0)
 
 @lru_cache(maxsize=16_384)
 def parse_cron(expression: str) -> Cron:
+    try:
+        return _parse(expression)
+    except BadInput:
+        if schedule := _before_command(expression):
+            raise BadInput(
+                f"drop the command, and keep only the schedule: {schedule!r}. The job's flow says what runs"
+            ) from None
+        raise
+
+
+def _before_command(line: str) -> str | None:
+    """The schedule of a whole line from a crontab, or of a Quartz expression that has words after it."""
+    words = plain(line).split()
+    for count in (7, 6, 5, 1):
+        if len(words) > count and not _FURTHER_FIELD.fullmatch(words[count].upper()):
+            with suppress(BadInput):
+                _parse(schedule := " ".join(words[:count]))
+                return schedule
+    return None
+
+
+def _parse(expression: str) -> Cron:
     text = plain(expression).upper()
     if text.startswith("@") and text not in _NICKNAMES:
         raise BadInput(f"{expression[:40]!r} is not one of {', '.join(_NICKNAMES).lower()}")

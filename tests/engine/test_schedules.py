@@ -245,3 +245,33 @@ def test_descriptions(fields, english, chinese):
 )
 def test_cron_typed_with_a_chinese_keyboard_or_pasted_from_a_document(typed):
     assert fires(cron(typed), "2025-09-28") == ["09-29 15:30", "09-30 15:30", "10-06 15:30"]
+
+
+def test_cron_reads_whole_names():
+    assert fires(cron("0 9 * * MONDAY,Tuesday"), "2027-01-03", shown="%a") == ["Mon", "Tue", "Mon"]
+    assert fires(cron("0 9 * * tues-thurs"), "2027-01-03", shown="%a") == ["Tue", "Wed", "Thu"]
+    assert fires(cron("0 0 9 ? April,JULY-sept FRIDAY#1"), "2027-01-03", shown="%m-%d") == ["04-02", "07-02", "08-06"]
+    assert fires(cron("0 0 9 ? * WEDNESDAYL"), "2027-01-03", 1) == ["01-27 09:00"]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "command"),
+    [
+        ("30 15 * * 1-5", "/opt/settle.sh"),
+        ("30 15 * * mon", "root /opt/settle.sh"),
+        ("*/5 * * * *", "cd /opt && ./settle.sh >> log 2>&1"),
+        ("0 2 * * *", "monitor.sh"),
+        ("@daily", "backup"),
+        ("0 30 15 ? * MON-FRI", "./settle"),
+    ],
+)
+def test_a_crontab_line_is_told_to_drop_its_command(schedule, command):
+    with pytest.raises(BadInput, match="drop the command") as refused:
+        schedule_of(cron(f"{schedule} {command}"))
+    assert repr(schedule) in str(refused.value)
+
+
+@pytest.mark.parametrize("expression", ["0 30 15 * * MON-FRI", "0 0 9 * * *", "0 0 9 * * FRIL", "0 0 9 ? * MON 1800"])
+def test_a_faulty_quartz_field_is_not_taken_for_a_command(expression):
+    with pytest.raises(BadInput, match=r"must be (\?|1970)"):
+        schedule_of(cron(expression))
