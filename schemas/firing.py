@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from schemas.jobs import Job
 from schemas.requests import PageQuery, Request
 from schemas.triggers import Misfire, Trigger
 from schemas.values import Variables
@@ -30,6 +31,9 @@ class TriggerRecord(msgspec.Struct, omit_defaults=True, gc=False):
     reason: str = ""
     held: bool = False  # paused by an operator, whatever the definition says
     alerted: str = ""  # the key of the last alert about its state
+    judging_zone: str = ""  # with `day_starts`, it gives the dates that the calendar judges
+    day_starts: str | None = None
+    since: int = 0  # when it was created, or its job was last enabled or first published
 
 
 class Miss(msgspec.Struct):
@@ -72,8 +76,17 @@ class ResumeRequest(Request):
     catch_up: Annotated[Misfire, Meta(description="What becomes of the fires that fell in the pause")] = "skip"
 
 
-class PreviewRequest(Request):
+class TriggerInJob(Request, kw_only=True):
     trigger: Trigger
+    timezone: Annotated[str | None, Meta(description="The job's, if it has one")] = None
+    day_starts: Annotated[str | None, Meta(description="The job's, if it has one")] = None
+
+    @property
+    def job(self) -> Job:
+        return Job(timezone=self.timezone, day_starts=self.day_starts)
+
+
+class PreviewRequest(TriggerInJob):
     after: Annotated[str | None, Meta(description="The default is now. With no offset, in the trigger's zone")] = None
     count: Annotated[int, Meta(ge=1, le=1000)] = 10
 
@@ -82,6 +95,7 @@ class Preview(msgspec.Struct):
     next: list[str]
     description: Description
     stopped: Annotated[str | None, Meta(description="Why the list ends early, if its calendar does")]
+    warning: Annotated[str | None, Meta(description="What is allowed but probably not meant")]
 
 
 class ForecastQuery(Request):

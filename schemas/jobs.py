@@ -22,7 +22,9 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
     overlap: Annotated[Overlap | None, Meta(description="The default is queue with triggers, else allow")] = None
     once: Annotated[bool, Meta(description="One live run and one success for each business date")] = False
     deadline: Annotated[str | None, Meta(description="Alert at this time of day if it has not succeeded")] = None
-    timezone: Annotated[str | None, Meta(description="An IANA zone. The default is the server's setting")] = None
+    timezone: Annotated[
+        str | None, Meta(description="An IANA zone. The default is its triggers', else the server's")
+    ] = None
     day_starts: Annotated[str | None, Meta(description="Earlier times belong to the previous business date")] = None
     alerts: Annotated[list[str] | None, Meta(description="Alert channels. The default is the tenant's")] = None
     enabled: bool = True

@@ -2,16 +2,17 @@
 
 import asyncio
 import contextlib
-from datetime import datetime
-from zoneinfo import ZoneInfo
 
 from actors.partitions.resident import Resident
+from engine.schedules.business_days import business_days
 from schemas.delays import SHORTEST_DELAY_MS, Delay
 from schemas.errors import Overloaded, Refusal, Unavailable
+from schemas.jobs import Job
 from schemas.messages.alerts import RaiseAlert
 from schemas.messages.runs import StartRun
 from transport.catalog.calendars import find_calendar
 from transport.catalog.kinds import JOB
+from transport.catalog.schedules import job_zone
 from transport.store import delays
 from transport.store.database import StoreDown
 
@@ -62,9 +63,8 @@ class Delays(Resident):
 
     def _is_open(self, due: delays.Due, delay: Delay) -> bool:
         services = self.home.services
-        job = services.catalog.get(JOB, due.tenant, delay.job)
-        zone = ZoneInfo((job and job.timezone) or services.settings.timezone)
-        day = datetime.fromtimestamp(due.at // 1000, zone).date()
+        job = services.catalog.get(JOB, due.tenant, delay.job) or Job()
+        day = business_days(job_zone(job, services.settings.timezone), job.day_starts).date_of(due.at // 1000)
         return all(find_calendar(services.catalog, due.tenant, name).includes(day) for name in delay.calendars)
 
 

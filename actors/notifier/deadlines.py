@@ -3,18 +3,23 @@
 import asyncio
 import heapq
 from dataclasses import dataclass
+from datetime import date
 
 from actors.partitions.resident import Home, Resident
 from engine.deadlines import date_due, next_deadline, what_blocks
+from engine.schedules.business_days import business_days
 from schemas.errors import Refusal
+from schemas.firing import TriggerRecord
 from schemas.jobs import Job
 from schemas.messages.alerts import AlertKind, RaiseAlert
 from schemas.messages.base import JobMessage
 from schemas.messages.runs import ReadRun
+from schemas.messages.triggers import ReadTriggers
 from schemas.values import decode_json
+from transport.access.tenants import is_disabled
 from transport.catalog.catalog import Key
 from transport.catalog.kinds import JOB
-from transport.catalog.schedules import dating_zone, firing_zone, schedule_of
+from transport.catalog.schedules import job_zone, schedule_in
 from transport.store import deadlines as store
 
 _LOOK_AGAIN_MS = 3_600_000  # how often the usual duration is read afresh
@@ -101,7 +106,7 @@ class Deadlines(Resident):
             catalog.listeners.remove(self._catalog_changed)
 
     async def _look(self, tenant: str, name: str, job: Job, watch: _Watch) -> None:
-        now, timezone = self._services.clock.now(), job.timezone or self._services.settings.timezone
+        now, timezone = self._services.clock.now(), job_zone(job, self._services.settings.timezone)
         deadline = next_deadline(max(watch.checked_until, now - _OLDEST_MISS_MS), watch.time_of_day, timezone)
         day = self._date_due(tenant, job, deadline, timezone)
         alert, look_at = None, deadline
@@ -114,6 +119,8 @@ class Deadlines(Resident):
                 alert = await self._running_late(tenant, name, day, last_start, usual, watch.time_of_day)
             else:
                 look_at = min(last_start, now + _LOOK_AGAIN_MS)
+        if alert and day and not await self._is_owed(tenant, name, job, day, deadline):
+            alert = None
         if self._watches.get((tenant, name)) is not watch:
             return
         if alert:
@@ -128,13 +135,32 @@ class Deadlines(Resident):
         if not job.triggers:
             return date_due(deadline, None, timezone, job.day_starts)
         try:
-            days = []
-            for trigger in job.triggers.values():
-                schedule, _ = schedule_of(catalog, tenant, trigger, firing_zone(job, trigger, default))
-                days.append(date_due(deadline, [schedule], dating_zone(job, trigger, default), job.day_starts))
-            return max(filter(None, days), default=None)
+            schedules = [schedule_in(catalog, tenant, job, trigger, default) for trigger in job.triggers.values()]
+            return date_due(deadline, schedules, timezone, job.day_starts)
         except Refusal:  # a broken trigger has not fired, so the job may well be missing
             return date_due(deadline, None, timezone, job.day_starts)
+
+    async def _is_owed(self, tenant: str, name: str, job: Job, day: str, deadline: int) -> bool:
+        """False if the date's fires all fell before their triggers existed, or while the job could not run."""
+        services = self._services
+        if is_disabled(services.catalog, tenant):
+            return False
+        if not job.triggers:
+            return True
+        default, parsed = services.settings.timezone, date.fromisoformat(day)
+        days = business_days(job_zone(job, default), job.day_starts)
+        first, last = days.first_instant(parsed), days.last_instant(parsed)
+        try:
+            records: dict[str, TriggerRecord] = await services.router.ask(ReadTriggers(tenant, name))
+            since = {key: records[key].since if key in records else deadline // 1000 for key in job.triggers}
+            for key, trigger in job.triggers.items():
+                schedule = schedule_in(services.catalog, tenant, job, trigger, default)
+                if any(schedule.instants(max(first, since[key] + 1), min(last, deadline // 1000))):
+                    return True
+        except Refusal:  # it may have been due
+            return True
+        # A run that was started by hand on the day, or by a trigger since renamed, is still held to the deadline.
+        return await store.has_run_from_before(services.database, tenant, name, day, max(last, *since.values()) * 1000)
 
     async def _missed(self, tenant: str, name: str, day: str, deadline: int, time: str) -> RaiseAlert | None:
         ended = await store.succeeded_at(self._services.database, tenant, name, day)

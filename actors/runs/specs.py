@@ -12,6 +12,7 @@ from schemas.runs import RunSpec
 from transport.access import check_tenant
 from transport.catalog.holds import HOLDS
 from transport.catalog.kinds import FLOW, JOB
+from transport.catalog.schedules import job_zone
 from transport.services import Services
 
 
@@ -25,7 +26,7 @@ def spec_for(start: StartRun, services: Services, now: int) -> RunSpec:
         raise Conflict(f"job {start.job} is disabled")
     if not start.caller:
         check_tenant(services.catalog, start.tenant)
-    timezone = job.timezone or services.settings.timezone
+    timezone = job_zone(job, services.settings.timezone)
     when = start.scheduled_at or now
     spec = RunSpec(
         start.tenant,

@@ -26,7 +26,7 @@ from schemas.messages.runs import StartRun
 from schemas.triggers import Misfire
 from schemas.values import normalise
 from transport.catalog.catalog import Definitions
-from transport.catalog.schedules import schedule_of
+from transport.catalog.schedules import recorded_schedule
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,6 @@ class Armed(msgspec.Struct, eq=False, gc=False):  # out of the collector's sight
     record: TriggerRecord
     ledger: Ledger
     dating_zone: str = "UTC"
-    day_starts: str | None = None
     schedule: Schedule | None = None
     calendar: Calendar | None = None
     due: int | None = None
@@ -61,8 +60,7 @@ class Armed(msgspec.Struct, eq=False, gc=False):  # out of the collector's sight
             self.look_at = None
 
     def compile(self, definitions: Definitions) -> None:
-        record = self.record
-        self.schedule, self.calendar = schedule_of(definitions, self.address[0], record.trigger, record.timezone)
+        self.schedule, self.calendar = recorded_schedule(definitions, self.address[0], self.record)
         self.look_at = warning_time(self.calendar)
 
     def look_ahead(self) -> None:
@@ -103,7 +101,7 @@ class Armed(msgspec.Struct, eq=False, gc=False):  # out of the collector's sight
     def _fire(self, instant: int) -> None:
         tenant, job, name = self.address
         variables, at = self.record.trigger.variables, instant * 1000
-        day = business_date_of(at, self.dating_zone, self.day_starts)
+        day = business_date_of(at, self.dating_zone, self.record.day_starts)
         cause = fire_cause(name, instant)
         start = StartRun(tenant, job, cause, normalise(variables) if variables else {}, day, at, name, brief=True)
         self.ledger.starts.append(start)

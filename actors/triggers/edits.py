@@ -10,7 +10,7 @@ from schemas.firing import SWITCHED_OFF
 from schemas.jobs import Job
 from schemas.triggers import Misfire, Trigger
 from transport.catalog.calendars import find_calendar
-from transport.catalog.schedules import dating_zone, firing_zone, switched_off
+from transport.catalog.schedules import firing_zone, job_zone, judging_zone, switched_off
 from transport.services import Services
 
 
@@ -18,9 +18,12 @@ def _timing(trigger: Trigger) -> Trigger:
     return msgspec.structs.replace(trigger, misfire="once", variables={}, paused=False)
 
 
-def finish_old(armed: Armed, services: Services, saved: int, now: int) -> None:
+def finish_old(armed: Armed, services: Services, job: Job, saved: int, now: int) -> None:
     """Give the definition that is being replaced the fires that fell before the edit."""
     record = armed.record
+    if not record.judging_zone:
+        record.judging_zone, record.day_starts = job.timezone or record.timezone, job.day_starts
+    armed.dating_zone = record.judging_zone
     if record.status == "active":
         with suppress(Refusal):  # its calendar may have gone with the edit
             if armed.schedule is None:
@@ -35,19 +38,24 @@ def follow(armed: Armed, services: Services, job: Job, saved: int, now: int, cat
     tenant, job_name, name = armed.address
     catalog, record, trigger = services.catalog, armed.record, job.triggers[name]
     timezone = firing_zone(job, trigger, services.settings.timezone)
-    armed.dating_zone, armed.day_starts = dating_zone(job, trigger, services.settings.timezone), job.day_starts
+    dating = judging_zone(job, trigger, services.settings.timezone), job.day_starts
+    redated = (record.judging_zone, record.day_starts) != dating
     if record.timezone != timezone and not (trigger.timezone or job.timezone):
         saved = now  # it may be the server's own zone that has changed
     edited = record.trigger != trigger or record.timezone != timezone
     retimed = edited and (record.timezone != timezone or _timing(record.trigger) != _timing(trigger))
     off = switched_off(catalog, tenant, job_name, job, record.held or trigger.paused)
     calendar = find_calendar(catalog, tenant, trigger.calendar) if trigger.calendar and armed.calendar else None
-    if retimed or off or armed.calendar is not calendar:
-        finish_old(armed, services, saved, now)
+    if retimed or redated or off or armed.calendar is not calendar:
+        finish_old(armed, services, job, saved, now)
     record.trigger, record.timezone = trigger, timezone
-    armed.unsaved |= edited
+    record.judging_zone, record.day_starts = dating
+    armed.dating_zone = job_zone(job, services.settings.timezone)
+    armed.unsaved |= edited or redated
     if retimed:
         record.cursor = saved
+    if record.status in ("disabled", "unpublished") and (not off or off[0] == "paused"):
+        record.since = saved
     if off:
         armed.set_status(*off)
         return

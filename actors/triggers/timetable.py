@@ -150,14 +150,14 @@ class Timetable:
 
     def _create(self, key: JobKey, job: Job, name: str, saved: int) -> Armed:
         trigger = job.triggers[name]
-        record = TriggerRecord(trigger, firing_zone(job, trigger, self._services.settings.timezone), saved, "finished")
+        timezone = firing_zone(job, trigger, self._services.settings.timezone)
+        record = TriggerRecord(trigger, timezone, saved, "finished", since=saved)
         return Armed((*key, name), record, self._ledger, unsaved=True)
 
     def _remove(self, armed: Armed, job: Job | None, saved: int, now: int) -> None:
         if job:
-            armed.dating_zone, armed.day_starts = job.timezone or armed.record.timezone, job.day_starts
             try:
-                finish_old(armed, self._services, saved, now)
+                finish_old(armed, self._services, job, saved, now)
             except Exception:
                 log.exception("trigger %s cannot be evaluated", "/".join(armed.address))
         self._queue(armed, None)

@@ -24,6 +24,7 @@ from schemas.errors import BadInput, Problem
 from schemas.jobs import Job
 from schemas.parameters import Parameter
 from schemas.triggers import Trigger
+from transport.catalog.schedules import job_zone
 from transport.definitions.diagrams import compile_flows
 
 _SQL_CONDITION, _FTP_CONDITION, _LOCAL_CONDITION = 0, 10, 11
@@ -94,7 +95,9 @@ class Import:
         triggers = (trigger for entry in export.jobs if entry.trigger for _, trigger in entry.trigger.each())
         zones = set(filter(None, map(zone_of, triggers)))
         zone = zones.pop() if len(zones) == 1 else None
-        chosen = f"{zone}, the zone that the triggers name" if zone else "this server's timezone"
+        chosen = (
+            f"{zone}, the zone that the triggers name" if zone else "their own triggers' zone, or else this server's"
+        )
         self._note(f"Jobs use {chosen}. If Attemper's server had another, import again with --timezone.")
         return zone
 
@@ -128,7 +131,7 @@ class Import:
                 if found is None:
                     raise BadInput(f"job {fields.job_name} has this condition, but the export lacks it")
                 conditions[as_name(name)] = self._timed(self._condition(found, values), once=bool(fields.once))
-        return replace(
+        job = replace(
             old,
             description=fields.remark or fields.display_name or "",
             enabled=not fields.status,
@@ -139,6 +142,7 @@ class Import:
             conditions=conditions,
             triggers=self._triggers(entry) if entry.trigger else old.triggers,
         )
+        return replace(job, timezone=job_zone(job, "") or None)
 
     def _triggers(self, entry: JobEntry) -> dict[str, Trigger]:
         triggers: dict[str, Trigger] = {}

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from engine.calendars.calendar import EVERY_DAY, Calendar, weekday_numbers
 from engine.calendars.spellings import FIRST_YEAR, LAST_YEAR
+from engine.schedules.business_days import BusinessDays
 from engine.schedules.clock import DAY, SECONDS_IN, day_clock
 from engine.schedules.cron_syntax import parse_cron
 from engine.schedules.fields import Moment, parse_dates, parse_moment, parse_time, parse_zone, read_field
@@ -26,9 +27,12 @@ from schemas.triggers import CalendarIntervalTrigger, CalendarOffsetTrigger, Cro
 _FIRST_DAY, _LAST_DAY = date(FIRST_YEAR, 1, 1), date(LAST_YEAR, 12, 31)
 
 
-def compile_schedule(trigger: Trigger, calendar: Calendar | None, default_timezone: str) -> Schedule:
+def compile_schedule(
+    trigger: Trigger, calendar: Calendar | None, default_timezone: str, days: BusinessDays | None = None
+) -> Schedule:
     """Raises BadInput, whose message begins with the field at fault. `calendar` is the one that the trigger names.
 
+    `days` are the job's business dates, which by default are the dates on the trigger's clock.
     `paused` and `misfire` play no part: a schedule says when fires are due, not what becomes of them.
     """
     if trigger.calendar and calendar is None:
@@ -44,7 +48,7 @@ def compile_schedule(trigger: Trigger, calendar: Calendar | None, default_timezo
     if repeat_count is not None and not start:
         raise BadInput("start: repeat_count is counted from the start, so give one")
 
-    rule = _rule(trigger, zone, calendar or EVERY_DAY, start)
+    rule = _rule(trigger, zone, calendar or EVERY_DAY, days or BusinessDays(zone), start)
     first = start.instant if start else day_clock(zone, _FIRST_DAY).resolve(0)
     last = day_clock(zone, _last_day_to_search(rule)).next_midnight - 1
     return Schedule(rule, first, min(last, end.instant) if end else last, repeat_count)
@@ -58,26 +62,26 @@ def _last_day_to_search(rule: Rule) -> date:
     day = max(_FIRST_DAY, min(calendar.last_included_date or _FIRST_DAY, _LAST_DAY))
     if isinstance(rule, PeriodOffsetRule):
         day += timedelta(days=LONGEST_PERIOD[rule.unit]) + rule.shift
-    return min(day + timedelta(days=1), _LAST_DAY)
+    return min(day + timedelta(days=3), _LAST_DAY)  # the trigger's clock may be ahead of the business date
 
 
-def _rule(trigger: Trigger, zone: ZoneInfo, calendar: Calendar, start: Moment | None) -> Rule:
+def _rule(trigger: Trigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDays, start: Moment | None) -> Rule:
     match trigger:
         case CronTrigger():
             cron = read_field("expression", parse_cron, trigger.expression)
             excluded = read_field("excluded_dates", parse_dates, tuple(trigger.excluded_dates))
-            return CronRule(zone, calendar, cron, excluded)
+            return CronRule(zone, calendar, days, cron, excluded)
         case DailyIntervalTrigger():
-            return _daily_interval(trigger, zone, calendar)
+            return _daily_interval(trigger, zone, calendar, days)
         case CalendarIntervalTrigger():
-            return _calendar_interval(trigger, zone, calendar, start)
+            return _calendar_interval(trigger, zone, calendar, days, start)
         case CalendarOffsetTrigger():
-            return _calendar_offset(trigger, zone, calendar)
+            return _calendar_offset(trigger, zone, calendar, days)
         case _:
             assert_never(trigger)
 
 
-def _daily_interval(trigger: DailyIntervalTrigger, zone: ZoneInfo, calendar: Calendar) -> Rule:
+def _daily_interval(trigger: DailyIntervalTrigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDays) -> Rule:
     step = trigger.interval * SECONDS_IN[trigger.unit]
     if not 1 <= step <= DAY:
         raise BadInput(f"interval: it must be from 1 second to 24 hours, not {trigger.interval} {trigger.unit}s")
@@ -91,29 +95,30 @@ def _daily_interval(trigger: DailyIntervalTrigger, zone: ZoneInfo, calendar: Cal
     weekdays = EVERY_DAY.open_weekdays if trigger.days_of_week is None else weekday_numbers(trigger.days_of_week)
     if not weekdays:
         raise BadInput("days_of_week: name at least one day, or leave it out for every day")
-    return DailyWindowRule(zone, calendar, opening, closing, step, weekdays)
+    return DailyWindowRule(zone, calendar, days, opening, closing, step, weekdays)
 
 
 def _calendar_interval(
-    trigger: CalendarIntervalTrigger, zone: ZoneInfo, calendar: Calendar, start: Moment | None
+    trigger: CalendarIntervalTrigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDays, start: Moment | None
 ) -> Rule:
     if not start:
         raise BadInput("start: the interval is counted from the start, so give one")
     if trigger.interval < 1:
         raise BadInput(f"interval: it must be at least 1, not {trigger.interval}")
     if trigger.unit in SECONDS_IN:
-        return ElapsedTimeRule(zone, calendar, start.instant, trigger.interval * SECONDS_IN[trigger.unit])
+        return ElapsedTimeRule(zone, calendar, days, start.instant, trigger.interval * SECONDS_IN[trigger.unit])
     skips = trigger.preserve_hour_of_day and trigger.skip_day_if_hour_missing
-    return DateIntervalRule(zone, calendar, start, trigger.interval, trigger.unit, skips)
+    return DateIntervalRule(zone, calendar, days, start, trigger.interval, trigger.unit, skips)
 
 
-def _calendar_offset(trigger: CalendarOffsetTrigger, zone: ZoneInfo, calendar: Calendar) -> Rule:
+def _calendar_offset(trigger: CalendarOffsetTrigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDays) -> Rule:
     length = LONGEST_PERIOD[trigger.unit]
     if not 0 <= trigger.inner_offset < length:
         raise BadInput(f"inner_offset: for a {trigger.unit} it must be 0 to {length - 1}, not {trigger.inner_offset}")
     return PeriodOffsetRule(
         zone,
         calendar,
+        days,
         trigger.unit,
         WEEKDAYS.index(trigger.week_start),
         trigger.inner_offset,

@@ -4,9 +4,8 @@ from bisect import bisect_left
 from contextlib import suppress
 from datetime import date
 
-from engine.business_dates import first_instant, last_instant
 from engine.calendars.calendar import BeforeCalendar, BeyondCalendar, Calendar
-from engine.schedules.clock import DAY, local_date
+from engine.schedules.clock import DAY
 from engine.schedules.schedule import Schedule
 from schemas.firing import CALENDAR_WARNING_DAYS
 
@@ -27,7 +26,7 @@ def coverage_warning(schedule: Schedule, calendar: Calendar | None, now: int) ->
     if calendar is None or calendar.covers_until is None or from_when is None or now < from_when:
         return None
     try:
-        next(schedule.instants(last_instant(calendar.covers_until, schedule.timezone.key) + 1), None)
+        next(schedule.instants(schedule.rule.days.last_instant(calendar.covers_until) + 1), None)
     except BeyondCalendar:
         return f"calendar {calendar.name} ends on {calendar.covers_until}, and the trigger stops there. Load more dates"
     return None
@@ -44,15 +43,15 @@ def needs_earlier_dates(schedule: Schedule, first: int) -> bool:
 
 
 def first_known(schedule: Schedule, begins: date, after: int) -> int | None:
-    """The first midnight from which the schedule needs no date before `begins`.
+    """The first start of a business date from which the schedule needs no date before `begins`.
 
     That need not be the calendar's first: a week can straddle it, and an offset can carry a fire past it.
     """
-    tomorrow = local_date(after, schedule.timezone).toordinal() + 1
+    tomorrow = schedule.rule.days.date_of(after).toordinal() + 1
     days = range(max(tomorrow, begins.toordinal() - _FARTHEST_REACH_DAYS), begins.toordinal() + _FARTHEST_REACH_DAYS)
 
-    def midnight(day: int) -> int:
-        return first_instant(date.fromordinal(day), schedule.timezone.key)
+    def opening(day: int) -> int:
+        return schedule.rule.days.first_instant(date.fromordinal(day))
 
-    found = bisect_left(days, True, key=lambda day: not needs_earlier_dates(schedule, midnight(day)))
-    return midnight(days[found]) if found < len(days) else None
+    found = bisect_left(days, True, key=lambda day: not needs_earlier_dates(schedule, opening(day)))
+    return opening(days[found]) if found < len(days) else None

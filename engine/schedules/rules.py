@@ -1,17 +1,18 @@
 """The rules that produce fires, one for each way of counting time."""
 
 from abc import ABC, abstractmethod
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from calendar import monthrange
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 from engine.calendars.calendar import EVERY_DAY, Calendar, nth_open_day
 from engine.calendars.periods import DAYS_IN, MONTHS_IN, ONE_DAY, add_units, period_holding, units_between
+from engine.schedules.business_days import BusinessDays
 from engine.schedules.clock import DAY, DayClock, dates_of, day_clock, local_date
-from engine.schedules.cron_days import days_of_month
+from engine.schedules.cron_days import ListedDays, NthWeekday, days_of_month
 from engine.schedules.cron_syntax import Cron
 from engine.schedules.fields import Moment
 
@@ -21,7 +22,13 @@ LONGEST_PERIOD = {"week": 7, "month": 31, "quarter": 92, "half_year": 184, "year
 @dataclass(slots=True)
 class Rule(ABC):
     zone: ZoneInfo
-    calendar: Calendar
+    calendar: Calendar  # it judges a fire's business date
+    days: BusinessDays
+
+    @property
+    def dates_follow_clock(self) -> bool:
+        """Whether a fire's business date is the date on the trigger's own clock."""
+        return self.days == (self.zone, 0)
 
     @abstractmethod
     def series(self, first: int, last: int) -> Iterator[range]:
@@ -35,9 +42,47 @@ class Rule(ABC):
     def fits_open_weekdays(self) -> bool:
         """False if it can fire only thanks to the calendar's included dates."""
 
+    def weekly_times(self) -> tuple[Collection[int], Collection[int]]:
+        """The weekdays that it keeps to, by its own clock, and its first and last time of day on them."""
+        return range(7), ()
+
     def most_fires(self, seconds: int) -> int:
         """A cheap bound on the fires within so many seconds, which saves counting while repeats are plentiful."""
         return seconds + 1
+
+
+@dataclass(slots=True)
+class ClockRule(Rule):
+    """Its times come from the clock alone, and the calendar drops those of closed business dates."""
+
+    @abstractmethod
+    def _times(self, first: int, last: int) -> Iterator[range]:
+        """As `series`, whatever the calendar says."""
+
+    @abstractmethod
+    def _falls_on_open_weekdays(self) -> bool: ...
+
+    def series(self, first: int, last: int) -> Iterator[range]:
+        return self._times(first, last) if self.calendar is EVERY_DAY else self._on_open_days(first, last)
+
+    def fits_open_weekdays(self) -> bool:
+        return self._falls_on_open_weekdays() if self.dates_follow_clock else bool(self.calendar.open_weekdays)
+
+    def _on_open_days(self, first: int, last: int) -> Iterator[range]:
+        upcoming = self._times(first, last)
+        while (times := next(upcoming, None)) is not None:
+            while (times := times[bisect_left(times, first) :]) and times[0] <= last:
+                day = self.days.date_of(times[0])
+                day_ends = max(times[0], self.days.last_instant(day))  # clocks can go back across midnight
+                if not self.calendar.includes(day):
+                    first = day_ends + 1
+                    if first > last:
+                        return
+                    upcoming = self._times(first, last)  # rather than walk through the closed day
+                    break
+                fires = times[: bisect_right(times, day_ends)]
+                first = fires[-1] + 1
+                yield fires
 
 
 def _once(instant: int) -> range:
@@ -49,22 +94,27 @@ def _shortest_days(unit: str) -> int:
 
 
 @dataclass(slots=True)
-class CronRule(Rule):
+class CronRule(ClockRule):
     cron: Cron
     excluded_dates: frozenset[date]
 
-    def series(self, first: int, last: int) -> Iterator[range]:
+    def _times(self, first: int, last: int) -> Iterator[range]:
         for day in self._dates(*dates_of(first, last, self.zone)):
             if day in self.excluded_dates:
                 continue
             for fire in self._fires_on(day_clock(self.zone, day), first):
                 if fire > last:
                     return
-                if not self.calendar.includes(day):
-                    break
                 yield _once(fire)
 
-    def fits_open_weekdays(self) -> bool:
+    def weekly_times(self) -> tuple[Collection[int], Collection[int]]:
+        cron = self.cron
+        times = [cron.hours[end] * 3600 + cron.minutes[end] * 60 + cron.seconds[end] for end in (0, -1)]
+        if isinstance(cron.days, NthWeekday):
+            return [cron.days.weekday], times
+        return set(cron.days.weekdays) if isinstance(cron.days, ListedDays) else range(7), times
+
+    def _falls_on_open_weekdays(self) -> bool:
         return any(
             (first_weekday + day - 1) % 7 in self.calendar.open_weekdays
             for length in (31, 30, 29, 28)
@@ -101,23 +151,24 @@ class CronRule(Rule):
 
 
 @dataclass(slots=True)
-class DailyWindowRule(Rule):
+class DailyWindowRule(ClockRule):
     opening: int
     closing: int
     step: int
     weekdays: frozenset[int]
 
-    def series(self, first: int, last: int) -> Iterator[range]:
+    def _times(self, first: int, last: int) -> Iterator[range]:
         day, last_day = dates_of(first, last, self.zone)
         while day <= last_day:
             if day.weekday() in self.weekdays:
                 clock = day_clock(self.zone, day)
-                fires = range(clock.resolve(self.opening), clock.resolve(self.closing) + 1, self.step)
-                if fires[-1] >= first and fires[0] <= last and self.calendar.includes(day):
-                    yield fires
+                yield range(clock.resolve(self.opening), clock.resolve(self.closing) + 1, self.step)
             day += ONE_DAY
 
-    def fits_open_weekdays(self) -> bool:
+    def weekly_times(self) -> tuple[Collection[int], Collection[int]]:
+        return self.weekdays, (self.opening, range(self.opening, self.closing + 1, self.step)[-1])
+
+    def _falls_on_open_weekdays(self) -> bool:
         return not self.weekdays.isdisjoint(self.calendar.open_weekdays)
 
     def most_fires(self, seconds: int) -> int:
@@ -127,21 +178,14 @@ class DailyWindowRule(Rule):
 
 
 @dataclass(slots=True)
-class ElapsedTimeRule(Rule):
+class ElapsedTimeRule(ClockRule):
     origin: int
     step: int
 
-    def series(self, first: int, last: int) -> Iterator[range]:
-        while (fire := first + (self.origin - first) % self.step) <= last:
-            if self.calendar is EVERY_DAY:
-                yield range(fire, last + 1, self.step)
-                return
-            day = local_date(fire, self.zone)
-            first = day_clock(self.zone, day).next_midnight
-            if self.calendar.includes(day):
-                yield range(fire, first, self.step)
+    def _times(self, first: int, last: int) -> Iterator[range]:
+        yield range(first + (self.origin - first) % self.step, last + 1, self.step)
 
-    def fits_open_weekdays(self) -> bool:
+    def _falls_on_open_weekdays(self) -> bool:
         if self.step % (7 * DAY):
             return bool(self.calendar.open_weekdays)
         # It keeps to one weekday, unless a clock change moves it across midnight.
@@ -153,13 +197,13 @@ class ElapsedTimeRule(Rule):
 
 
 @dataclass(slots=True)
-class DateIntervalRule(Rule):
+class DateIntervalRule(ClockRule):
     origin: Moment
     interval: int
     unit: str
     skips_missing_time: bool
 
-    def series(self, first: int, last: int) -> Iterator[range]:
+    def _times(self, first: int, last: int) -> Iterator[range]:
         start, start_day, time_of_day = self.origin
         passed, final = (units_between(start_day, day, self.unit) for day in dates_of(first, last, self.zone))
         for units in range(max(0, passed - passed % self.interval), final + 1, self.interval):
@@ -168,11 +212,17 @@ class DateIntervalRule(Rule):
             if self.skips_missing_time and time_of_day in clock.gap:
                 continue
             fire = clock.resolve(time_of_day) if units else start
-            if first <= fire <= last and self.calendar.includes(day):
-                yield _once(fire)
+            yield _once(fire)
 
-    def fits_open_weekdays(self) -> bool:
-        if self.unit in DAYS_IN and self.interval * DAYS_IN[self.unit] % 7 == 0:
+    def weekly_times(self) -> tuple[Collection[int], Collection[int]]:
+        return [self.origin.day.weekday()] if self._is_weekly else range(7), [self.origin.time_of_day]
+
+    @property
+    def _is_weekly(self) -> bool:
+        return self.unit in DAYS_IN and self.interval * DAYS_IN[self.unit] % 7 == 0
+
+    def _falls_on_open_weekdays(self) -> bool:
+        if self._is_weekly:
             return self.origin.day.weekday() in self.calendar.open_weekdays
         return bool(self.calendar.open_weekdays)
 
@@ -190,7 +240,10 @@ class PeriodOffsetRule(Rule):
     time_of_day: int
 
     def series(self, first: int, last: int) -> Iterator[range]:
-        earliest, latest = dates_of(first, last, self.zone)
+        if self.dates_follow_clock:
+            earliest, latest = dates_of(first, last, self.zone)
+        else:
+            earliest, latest = self.days.date_of(first), self.days.date_of(last)
         if self._fire_on(earliest) < first:
             earliest += ONE_DAY
         day, latest = earliest - self.shift, latest - self.shift
@@ -210,4 +263,12 @@ class PeriodOffsetRule(Rule):
         return (seconds + DAY) // (_shortest_days(self.unit) * DAY) + 2
 
     def _fire_on(self, day: date) -> int:
-        return day_clock(self.zone, day).resolve(self.time_of_day)
+        """When its time of day comes within that business date."""
+        if self.dates_follow_clock:
+            return day_clock(self.zone, day).resolve(self.time_of_day)
+        begins = self.days.first_instant(day)
+        on_clock = local_date(begins, self.zone)
+        fire = day_clock(self.zone, on_clock).resolve(self.time_of_day)
+        if fire < begins:
+            fire = day_clock(self.zone, on_clock + ONE_DAY).resolve(self.time_of_day)
+        return min(fire, self.days.last_instant(day))  # a date that a clock change shortens may lack the time

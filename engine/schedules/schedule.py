@@ -11,11 +11,11 @@ from engine.schedules.rules import Rule
 
 
 class Schedule:
-    __slots__ = ("_allowed", "_counted", "_counted_until", "_end", "_rule", "_start", "timezone")
+    __slots__ = ("_allowed", "_counted", "_counted_until", "_end", "_start", "rule", "timezone")
 
     def __init__(self, rule: Rule, start: int, end: int, repeat_count: int | None) -> None:
         self.timezone: ZoneInfo = rule.zone
-        self._rule = rule
+        self.rule = rule
         self._start = start
         self._end = end
         self._allowed = None if repeat_count is None else repeat_count + 1
@@ -53,7 +53,7 @@ class Schedule:
     def _series(self, first: int, last: int) -> Iterator[range]:
         if first > last:
             return
-        for series in self._rule.series(first, last):
+        for series in self.rule.series(first, last):
             if series and series[-1] >= first:
                 if series[0] > last:
                     return
@@ -68,7 +68,7 @@ class Schedule:
     def _is_allowed(self, fire: int) -> bool:
         if self._allowed is None or fire <= self._counted_until:
             return True
-        if self._rule.most_fires(fire - self._start) <= self._allowed:
+        if self.rule.most_fires(fire - self._start) <= self._allowed:
             return True
         self._count_until(fire)
         return fire <= self._counted_until

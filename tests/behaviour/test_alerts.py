@@ -201,7 +201,7 @@ async def test_a_deadline_looks_for_the_date_that_the_trigger_gives_its_run(stac
     await stack.publish(WAITING)
     trigger = {"type": "cron", "expression": "0 0 7 * * ?", "timezone": "Asia/Shanghai"}
     await stack.restart(timezone="UTC")
-    await stack.put("jobs/job", {"deadline": "23:30", "triggers": {"open": trigger}})
+    await stack.put("jobs/job", {"deadline": "07:30", "triggers": {"open": trigger}})
     move_to(stack, "2025-09-30T07:00")
     await eventually(lambda: stack.server.services.database.fetch("SELECT 1 FROM run WHERE status = 'running'"))
     move_to(stack, "2025-09-30T07:30")

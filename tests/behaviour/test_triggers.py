@@ -306,7 +306,9 @@ async def test_two_servers_fire_once_through_a_takeover(stack, crash):
 
 async def test_a_trigger_that_raises_is_flagged_alone(stack, owed_alerts, monkeypatch):
     await move(stack, "2025-06-01T00:00Z")
-    await define(stack, {"before": cron(NOON), "t": cron(NOON, timezone="Iceland"), "after": cron(NOON)})
+    await define(
+        stack, {"before": cron(NOON), "t": cron(NOON, timezone="Iceland"), "after": cron(NOON)}, timezone="UTC"
+    )
     await settle(stack)
     instants = Schedule.instants
 

@@ -5,9 +5,10 @@ from datetime import date
 
 from engine.calendars import Calendar
 from engine.schedules import Schedule, compile_schedule
+from engine.schedules.business_days import BusinessDays, business_days
 from engine.schedules.spans import fires_of_dates
 from schemas.backfills import Fire
-from schemas.firing import TriggerStatus
+from schemas.firing import TriggerRecord, TriggerStatus
 from schemas.jobs import Job
 from schemas.triggers import Trigger
 from transport.access.tenants import is_disabled
@@ -16,29 +17,53 @@ from transport.catalog.catalog import Definitions
 from transport.catalog.kinds import FLOW
 
 
+def job_zone(job: Job, default: str) -> str:
+    """The one zone of all its dates and times: its own, else the one that its triggers name, else `default`."""
+    named = (job.triggers[name].timezone for name in sorted(job.triggers))
+    return (job.timezone or next(filter(None, named), default)).strip()
+
+
 def firing_zone(job: Job, trigger: Trigger, default: str) -> str:
     return trigger.timezone or job.timezone or default
 
 
-def dating_zone(job: Job, trigger: Trigger, default: str) -> str:
-    """The zone that gives a fire its business date."""
-    return job.timezone or trigger.timezone or default
+def judging_zone(job: Job, trigger: Trigger, default: str) -> str:
+    """The zone of the dates that its calendar judges. It is the job's, but for a job whose triggers disagree."""
+    return job.timezone or firing_zone(job, trigger, default)
+
+
+def zone_conflict(job: Job, default: str) -> str | None:
+    """Why the job's triggers cannot give it a zone."""
+    zones = sorted({judging_zone(job, trigger, default).strip() for trigger in job.triggers.values()})
+    if len(zones) < 2:
+        return None
+    return f"the triggers fire in {' and '.join(zones)}, and a job has one zone for its dates. Give the job a timezone"
 
 
 def schedule_of(
-    definitions: Definitions, tenant: str, trigger: Trigger, timezone: str
+    definitions: Definitions, tenant: str, trigger: Trigger, timezone: str, days: BusinessDays
 ) -> tuple[Schedule, Calendar | None]:
     calendar = find_calendar(definitions, tenant, trigger.calendar) if trigger.calendar else None
-    return compile_schedule(trigger, calendar, timezone), calendar
+    return compile_schedule(trigger, calendar, timezone, days), calendar
+
+
+def schedule_in(definitions: Definitions, tenant: str, job: Job, trigger: Trigger, default_zone: str) -> Schedule:
+    """The schedule that a trigger has as one of this job's."""
+    days = business_days(judging_zone(job, trigger, default_zone), job.day_starts)
+    return schedule_of(definitions, tenant, trigger, firing_zone(job, trigger, default_zone), days)[0]
+
+
+def recorded_schedule(definitions: Definitions, tenant: str, record: TriggerRecord) -> tuple[Schedule, Calendar | None]:
+    days = business_days(record.judging_zone or record.timezone, record.day_starts)
+    return schedule_of(definitions, tenant, record.trigger, record.timezone, days)
 
 
 def fires_between(
     definitions: Definitions, tenant: str, job: Job, name: str, first: date, last: date, default_zone: str
 ) -> Iterator[Fire]:
     """The named trigger's fires for a range of business dates."""
-    trigger = job.triggers[name]
-    schedule, _ = schedule_of(definitions, tenant, trigger, firing_zone(job, trigger, default_zone))
-    return fires_of_dates(name, schedule, first, last, dating_zone(job, trigger, default_zone), job.day_starts)
+    schedule = schedule_in(definitions, tenant, job, job.triggers[name], default_zone)
+    return fires_of_dates(name, schedule, first, last, job_zone(job, default_zone), job.day_starts)
 
 
 def switched_off(

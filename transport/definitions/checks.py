@@ -12,6 +12,8 @@ from engine.conditions import check_condition
 from engine.parameters import DATED, check_value, convert_plain
 from engine.plan import Plan
 from engine.schedules import compile_schedule
+from engine.schedules.business_days import business_days
+from engine.schedules.closed_weekdays import closed_weekday_warning
 from engine.schedules.fields import parse_time, parse_zone
 from schemas.alerts import Channel
 from schemas.conditions import Condition
@@ -30,6 +32,7 @@ from transport.catalog.catalog import Definitions
 from transport.catalog.channels import CHANNEL
 from transport.catalog.kinds import CALENDAR, CONNECTION, PARAMETER, PROJECT, SNIPPET
 from transport.catalog.parameters import parameters_of
+from transport.catalog.schedules import judging_zone, zone_conflict
 from transport.catalog.snippets import find_snippet, split_reference
 from transport.definitions.diagrams import file_of
 from transport.definitions.references import References
@@ -57,12 +60,13 @@ def _is_web_address(url: str) -> bool:
 class Checks:
     """Finds all that compiling the diagrams does not. `stored` is None where there is no server to ask."""
 
-    def __init__(self, bundle: Bundle, stored: Definitions | None, tenant: str) -> None:
+    def __init__(self, bundle: Bundle, stored: Definitions | None, tenant: str, timezone: str | None = None) -> None:
         self._bundle = bundle
         self._offline = stored is None
         self._definitions = WithBundle(bundle, stored)
         self._references = References(self._definitions, tenant, bundle)
         self._tenant = tenant
+        self._timezone = timezone  # the server's
         self._problems: list[Problem] = []
 
     @contextlib.contextmanager
@@ -247,6 +251,10 @@ class Checks:
         for name, parameter in job.parameters.items():
             self._parameter(f"{at}.parameters.{name}", name, parameter)
         parameters = parameters_of(self._definitions, self._tenant, job)
+        named = (trigger.timezone for trigger in job.triggers.values() if trigger.timezone)
+        with self._at(f"{at}.timezone"):
+            if conflict := zone_conflict(job, self._timezone or next(named, "UTC")):
+                raise BadInput(conflict)
         for name, trigger in job.triggers.items():
             self._trigger(self._named(f"{at}.triggers", name, "trigger"), trigger, job, parameters)
         for name, condition in job.conditions.items():
@@ -256,14 +264,16 @@ class Checks:
                 self._problems.append(Problem(cause, element=f"{at}.{element}", severity="warning"))
 
     def _trigger(self, at: str, trigger: Trigger, job: Job, parameters: dict[str, Parameter]) -> None:
-        calendar, timezone = Calendar(""), "UTC"
-        with contextlib.suppress(BadInput):  # reported at the job's own field
-            timezone = parse_zone(job.timezone or timezone).key
+        calendar, days = Calendar(""), business_days("UTC", None)
+        with contextlib.suppress(BadInput):  # reported at its own field
+            days = business_days(judging_zone(job, trigger, self._timezone or "UTC"), job.day_starts)
         with self._at(f"{at}.calendar"):
             if trigger.calendar:
                 calendar = self._find_calendar(trigger.calendar)
         with self._at(at):
-            compile_schedule(trigger, calendar if trigger.calendar else None, timezone)
+            schedule = compile_schedule(trigger, calendar if trigger.calendar else None, days.zone.key, days)
+            if warning := closed_weekday_warning(schedule):
+                self._problems.append(Problem(warning, element=at, severity="warning"))
         for name, value in trigger.variables.items():
             with self._at(f"{at}.variables.{name}"):
                 normalise(value)

@@ -55,7 +55,8 @@ class Saving:
         self._plans, self._problems = await asyncio.to_thread(compile_flows, self._bundle)
 
     async def prepare(self, stored: Definitions) -> None:
-        for problems in Checks(self._bundle, stored, self._tenant).in_steps(self._plans):
+        checks = Checks(self._bundle, stored, self._tenant, self._services.settings.timezone)
+        for problems in checks.in_steps(self._plans):
             self._problems += problems
             await asyncio.sleep(0)
         refuse_errors(self._problems)

@@ -38,6 +38,14 @@ async def furthest_run(session: Session, tenant: str, job: str, business_date: s
     return None
 
 
+async def has_run_from_before(session: Session, tenant: str, job: str, business_date: str, ms: int) -> bool:
+    sql = """
+        SELECT 1 FROM run WHERE tenant = $1 AND job = $2 AND business_date = $3 AND created_at <= $4
+        AND status IN ('pending', 'running', 'succeeded', 'failed', 'terminated') LIMIT 1
+    """
+    return bool(await session.fetch(sql, tenant, job, business_date, ms))
+
+
 async def usual_duration(session: Session, tenant: str, job: str) -> int | None:
     """The median of its recent successes, in milliseconds."""
     sql = f"""

@@ -74,19 +74,26 @@ def resume(job: str, name: str | None, catch_up: str, as_json: bool, **query: st
 @click.argument("trigger")
 @click.option("--timezone", metavar="ZONE")
 @click.option("--calendar", metavar="NAME")
+@click.option("--day-starts", metavar="TIME", help="That of the job, such as 08:00.")
 @click.option("--after", metavar="TIME", help="The default is now.")
 @click.option("--count", type=int, default=10, show_default=True)
 @tenant_option
 @json_option
 def preview(
-    trigger: str, after: str | None, count: int, tenant: str | None, as_json: bool, **given: str | None
+    trigger: str,
+    day_starts: str | None,
+    after: str | None,
+    count: int,
+    tenant: str | None,
+    as_json: bool,
+    **given: str | None,
 ) -> None:
     """Describe a trigger and list its next fires. TRIGGER is a cron expression, or a trigger as JSON."""
     from schemas.values import decode_json
 
     fields = decode_json(trigger) if trigger.lstrip().startswith("{") else {"type": "cron", "expression": trigger}
     fields |= {name: value for name, value in given.items() if value}
-    body = {"trigger": fields, "after": after, "count": count}
+    body = {"trigger": fields, "day_starts": day_starts, "after": after, "count": count}
     reply = call("POST", api_path("preview", "trigger"), body, {"tenant": tenant})
     if as_json:
         print_json(reply)
@@ -95,3 +102,5 @@ def preview(
         say(line)
     if reply["stopped"] or not reply["next"]:
         say(f"No more fires: {reply['stopped'] or 'its schedule has none left'}")
+    if reply["warning"]:
+        say(f"Warning: {reply['warning']}", err=True)

@@ -17,7 +17,7 @@ from schemas.values import normalise
 from transport.api.lookups import first_page
 from transport.api.routing import Call, route
 from transport.catalog.kinds import JOB
-from transport.catalog.schedules import dating_zone, fires_between, switched_off
+from transport.catalog.schedules import fires_between, job_zone, switched_off
 from transport.store import backfills
 
 
@@ -36,7 +36,7 @@ def _past_fires(call: Call, job: Job, names: list[str], first: date, last: date)
     now, zone = call.services.clock.now(), call.services.settings.timezone
     if last < first:
         raise BadInput(f"to: {last} is before from, {first}")
-    today = max(business_date_of(now, dating_zone(job, job.triggers[name], zone), job.day_starts) for name in names)
+    today = business_date_of(now, job_zone(job, zone), job.day_starts)
     if last.isoformat() > today:
         raise BadInput(f"to: {last} is in the future. The business date is now {today}")
     fires: list[Fire] = []

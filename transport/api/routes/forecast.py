@@ -17,7 +17,7 @@ from schemas.values import normalise
 from transport.api.routing import Call, route
 from transport.catalog.kinds import FLOW, JOB
 from transport.catalog.parameters import resolve_parameters
-from transport.catalog.schedules import fires_between, switched_off
+from transport.catalog.schedules import fires_between, job_zone, switched_off
 from transport.store.loading import load_run
 from transport.store.runs import read_journals
 from transport.store.triggers import delayed_starts, paused_triggers
@@ -39,7 +39,7 @@ def _runs_of(call: Call, job_name: str, job: Job, name: str, day: date) -> list[
         "version": published and published.version,
         "tenant": tenant,
         "business_date": day.isoformat(),
-        "timezone": job.timezone or zone,
+        "timezone": job_zone(job, zone),
         "trigger": name,
     }
     awaits = {key: describe_condition(each, {**parameters, "run": run}) for key, each in job.conditions.items()}

@@ -10,23 +10,21 @@ import msgspec
 from msgspec import Meta
 
 from engine.business_dates import first_instant, last_instant
-from engine.calendars import BeyondCalendar, Calendar
+from engine.calendars import BeyondCalendar
 from engine.calendars.spellings import FIRST_YEAR, LAST_YEAR
 from engine.conditions import check_condition
 from engine.schedules import Schedule
 from schemas.conditions import Condition
 from schemas.errors import BadInput
-from schemas.firing import MOST_COUNTED
+from schemas.firing import MOST_COUNTED, TriggerInJob
 from schemas.requests import Page, Request
-from schemas.triggers import Trigger
 from transport.api.routing import Call, route
 from transport.catalog.kinds import FLOW, JOB
-from transport.catalog.schedules import schedule_of
+from transport.catalog.schedules import schedule_in
 from transport.definitions.references import References
 
 
-class MonthRequest(Request):
-    trigger: Trigger
+class MonthRequest(TriggerInJob):
     year: Annotated[int, Meta(ge=FIRST_YEAR, le=LAST_YEAR)]
     month: Annotated[int, Meta(ge=1, le=12)]
 
@@ -53,10 +51,10 @@ class FlowNode(msgspec.Struct):
     type: str
 
 
-def _firing_day(schedule: Schedule, calendar: Calendar | None, zone: str, day: date, now: int) -> FiringDay:
-    found = FiringDay(day, None)
+def _firing_day(schedule: Schedule, day: date, now: int) -> FiringDay:
+    found, zone = FiringDay(day, None), schedule.timezone.key
     try:
-        found.open = calendar is None or calendar.includes(day)
+        found.open = schedule.rule.calendar.includes(day)
         first, last = max(first_instant(day, zone), now + 1), last_instant(day, zone)
         fires = list(islice(schedule.instants(first, last), MOST_COUNTED))
     except BeyondCalendar:
@@ -70,10 +68,10 @@ def _firing_day(schedule: Schedule, calendar: Calendar | None, zone: str, day: d
 async def preview_month(call: Call, body: MonthRequest) -> Page[FiringDay]:
     """Each day of a month in the trigger's zone: whether its calendar is open, and the fires still to come."""
     services = call.services
-    zone, now = body.trigger.timezone or services.settings.timezone, services.clock.now() // 1000
-    schedule, calendar = schedule_of(services.catalog, call.who.tenant, body.trigger, zone)
+    now = services.clock.now() // 1000
+    schedule = schedule_in(services.catalog, call.who.tenant, body.job, body.trigger, services.settings.timezone)
     days = [date(body.year, body.month, day + 1) for day in range(monthrange(body.year, body.month)[1])]
-    return Page(await asyncio.to_thread(lambda: [_firing_day(schedule, calendar, zone, day, now) for day in days]))
+    return Page(await asyncio.to_thread(lambda: [_firing_day(schedule, day, now) for day in days]))
 
 
 @route("POST", "/api/v1/preview/condition", "viewer")

@@ -14,7 +14,7 @@ from schemas.jobs import Job
 from schemas.overview import ExpectedJob, Overview, OverviewQuery, RunGroup
 from transport.api.routing import Call, route
 from transport.catalog.kinds import JOB
-from transport.catalog.schedules import dating_zone, firing_zone, schedule_of, switched_off
+from transport.catalog.schedules import job_zone, schedule_in, switched_off
 from transport.store import overview as store
 from transport.store.triggers import paused_triggers
 
@@ -26,9 +26,9 @@ def _next_fires(call: Call, name: str, job: Job, day: date, paused: set[tuple[st
         if switched_off(catalog, tenant, name, job, trigger.paused or (name, key) in paused):
             continue
         with suppress(BadInput):  # it is broken or beyond its calendar, and raises alerts of its own
-            zone = dating_zone(job, trigger, default)
+            zone = job_zone(job, default)
             first = max(first_instant(day, zone, job.day_starts), call.services.clock.now() // 1000 + 1)
-            schedule, _ = schedule_of(catalog, tenant, trigger, firing_zone(job, trigger, default))
+            schedule = schedule_in(catalog, tenant, job, trigger, default)
             if instant := next(schedule.instants(first, last_instant(day, zone, job.day_starts)), None):
                 yield instant, key
 

@@ -15,6 +15,7 @@ from schemas.values import normalise
 from transport.api.routing import Call, route
 from transport.catalog.kinds import JOB
 from transport.catalog.parameters import parameters_of, seal_given
+from transport.catalog.schedules import job_zone
 from transport.services import Services
 from transport.store import runs
 from transport.store.logs import read_log
@@ -42,7 +43,7 @@ def start_message(services: Services, tenant: str, job: str, request: StartReque
     if request.business_date:
         start.business_date = parse_business_date(request.business_date)
     if request.at:
-        timezone = services.catalog.need(JOB, tenant, job).timezone or services.settings.timezone
+        timezone = job_zone(services.catalog.need(JOB, tenant, job), services.settings.timezone)
         start.scheduled_at = parse_start_time(request.at, timezone)
     return start
 

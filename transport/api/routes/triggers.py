@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from engine.calendars import BeyondCalendar
 from engine.schedules import Schedule, compile_schedule, describe
+from engine.schedules.closed_weekdays import closed_weekday_warning
 from engine.schedules.coverage import coverage_warning
 from engine.schedules.fields import parse_moment, read_field
 from schemas.errors import BadInput, NotFound
@@ -30,7 +31,7 @@ from schemas.triggers import Trigger
 from transport.api.lookups import first_page
 from transport.api.routing import Call, route
 from transport.catalog.kinds import CALENDAR, JOB
-from transport.catalog.schedules import schedule_of
+from transport.catalog.schedules import recorded_schedule, schedule_in
 from transport.store.triggers import list_misses
 
 _MISSES_SHOWN = 10
@@ -59,9 +60,9 @@ async def _view(call: Call, job: str, name: str, record: TriggerRecord, count: i
         view.description = _description(record.trigger)
     if record.status == "active":
         now = services.clock.now() // 1000
-        schedule, calendar = schedule_of(services.catalog, tenant, record.trigger, record.timezone)
+        schedule, calendar = recorded_schedule(services.catalog, tenant, record)
         view.next, _ = _next_fires(schedule, max(now, record.cursor), count)
-        view.warning = coverage_warning(schedule, calendar, now)
+        view.warning = coverage_warning(schedule, calendar, now) or closed_weekday_warning(schedule)
     return view
 
 
@@ -142,15 +143,16 @@ async def resume_trigger(call: Call, job: str, name: str, body: ResumeRequest) -
 async def preview_trigger(call: Call, body: PreviewRequest) -> Preview:
     """A trigger's next fires, and its description in English and Chinese."""
     services = call.services
-    schedule, calendar = schedule_of(services.catalog, call.who.tenant, body.trigger, services.settings.timezone)
+    schedule = schedule_in(services.catalog, call.who.tenant, body.job, body.trigger, services.settings.timezone)
+    calendar = schedule.rule.calendar
     after = services.clock.now() // 1000
     if body.after:
         after = read_field("after", parse_moment, body.after, schedule.timezone).instant
     times, stopped = await asyncio.to_thread(_next_fires, schedule, after, body.count)
-    own = services.catalog.get(CALENDAR, call.who.tenant, calendar.name) if calendar else None
-    if stopped and calendar and own and not (own.covers_from and own.covers_until):
+    own = services.catalog.get(CALENDAR, call.who.tenant, calendar.name) if body.trigger.calendar else None
+    if stopped and own and not (own.covers_from and own.covers_until):
         # A bound is only inferred, so show what the calendar gives as written. `stopped` still names that bound.
         stated = dataclasses.replace(calendar, covers_from=own.covers_from, covers_until=own.covers_until)
-        as_written = compile_schedule(body.trigger, stated, services.settings.timezone)
+        as_written = compile_schedule(body.trigger, stated, schedule.timezone.key, schedule.rule.days)
         times, _ = await asyncio.to_thread(_next_fires, as_written, after, body.count)
-    return Preview(times, _description(body.trigger), stopped)
+    return Preview(times, _description(body.trigger), stopped, closed_weekday_warning(schedule))

@@ -13,6 +13,9 @@ import { WEEKDAY_NAMES } from "@/ui/weekdays";
 
 export type Trigger = Schemas["TriggerView"]["trigger"];
 
+/** A trigger, with the settings of its job that decide when it fires. */
+type Planned = { trigger: Trigger; timezone?: string | null; day_starts?: string | null };
+
 const MOST_COUNTED = 1000;
 const monthFormat = new Intl.DateTimeFormat(locale, { year: "numeric", month: "long", timeZone: "UTC" });
 
@@ -48,10 +51,10 @@ function Day({ day, open, count = 0, first }: Schemas["FiringDay"]) {
 }
 
 /** It opens at the month of `from`. */
-export function Month({ trigger, from }: { trigger: Trigger; from: string }) {
+export function Month({ planned, from }: { planned: Planned; from: string }) {
   const [moved, setMoved] = useState(0);
   const first = new Date(Date.UTC(Number(from.slice(0, 4)), Number(from.slice(5, 7)) - 1 + moved));
-  const body = { trigger, year: first.getUTCFullYear(), month: first.getUTCMonth() + 1 };
+  const body = { ...planned, year: first.getUTCFullYear(), month: first.getUTCMonth() + 1 };
   const month = useQuery({
     queryKey: ["preview/trigger/month", toJson(body)],
     queryFn: () => api.post("preview/trigger/month", { body }),
@@ -87,7 +90,7 @@ export function Month({ trigger, from }: { trigger: Trigger; from: string }) {
       <ErrorNote error={month.error} />
       <div className="month-legend">
         <i className="month-day" data-fires /> {t("Firing day")}
-        {trigger.calendar && (
+        {planned.trigger.calendar && (
           <>
             <i className="month-day" data-open="false" /> {t("Closed day")}
           </>
@@ -103,13 +106,13 @@ export function Month({ trigger, from }: { trigger: Trigger; from: string }) {
 }
 
 /** What a trigger that is being edited would do. */
-export function Preview({ trigger }: { trigger: Trigger }) {
-  const [json] = useDebouncedValue(toJson(trigger), 200);
+export function Preview(planned: Planned) {
+  const [json] = useDebouncedValue(toJson(planned), 200);
   const preview = useQuery({
     queryKey: ["preview/trigger", json],
     async queryFn() {
-      const asked = parseJson<Trigger>(json);
-      return { asked, ...(await api.post("preview/trigger", { body: { trigger: asked, count: 4 } })) };
+      const asked = parseJson<Planned>(json);
+      return { asked, ...(await api.post("preview/trigger", { body: { ...asked, count: 4 } })) };
     },
     placeholderData: keepPreviousData,
   });
@@ -139,7 +142,12 @@ export function Preview({ trigger }: { trigger: Trigger }) {
               {data.stopped}
             </Alert>
           )}
-          <Month trigger={data.asked} from={data.next[0] ?? new Date().toISOString()} />
+          {data.warning && (
+            <Alert color="yellow" p="xs">
+              {data.warning}
+            </Alert>
+          )}
+          <Month planned={data.asked} from={data.next[0] ?? new Date().toISOString()} />
         </>
       )}
     </Stack>

@@ -92,7 +92,7 @@ const rareFields = (trigger: Trigger): Fields => ({
 export function TriggerDialog({ entries }: { entries: Entries<"triggers"> }) {
   const draft = entries.draft!;
   const trigger = draft.value;
-  const zone = useJob(entries.job).timezone;
+  const job = useJob(entries.job);
   const set = (value: Trigger) => entries.setDraft({ ...draft, value });
   function setKind(type: string) {
     const { timezone, start, end, calendar, misfire, variables, paused } = trigger;
@@ -135,7 +135,7 @@ export function TriggerDialog({ entries }: { entries: Entries<"triggers"> }) {
             <StructFields {...form} fields={rareFields(trigger)} />
           </details>
         </Stack>
-        <Preview trigger={{ ...trigger, timezone: trigger.timezone || zone }} />
+        <Preview trigger={trigger} timezone={job.timezone} day_starts={job.day_starts} />
       </div>
     </EntryDialog>
   );

@@ -71,7 +71,7 @@ const MISSES: Column<View["misses"][number]>[] = [
 
 function TriggerCard({ entries, view }: { entries: Entries<"triggers">; view: View }) {
   const { job, name, trigger, state, next } = view;
-  const zone = useJob(job).timezone;
+  const { timezone, day_starts } = useJob(job);
   const canOperate = useCan("operator");
   const [resuming, setResuming] = useState(false);
   const pause = useAction(() => api.post("jobs/{job}/triggers/{name}/pause", { path: { job, name } }));
@@ -117,7 +117,7 @@ function TriggerCard({ entries, view }: { entries: Entries<"triggers">; view: Vi
         )}
         {view.misses.length > 0 && <DataTable rows={view.misses} columns={MISSES} keyOf={({ first }) => first} />}
       </Stack>
-      {next.length > 0 && <Month trigger={{ ...trigger, timezone: trigger.timezone || zone }} from={next[0]} />}
+      {next.length > 0 && <Month planned={{ trigger, timezone, day_starts }} from={next[0]} />}
       {resuming && <ResumeDialog job={job} name={name} onClose={() => setResuming(false)} />}
     </Paper>
   );
