@@ -82,6 +82,18 @@ async def test_the_documented_permissions_confine_a_publisher(tmp_path, postgres
         assert "wrong" not in str(refused.value)
 
 
+async def test_a_wrong_password_is_never_reported_as_a_reset_connection():
+    errors = []
+
+    async def note(error):
+        errors.append(str(error))
+
+    with Nats("authorization { user: batonflow, password: right }") as server, pytest.raises(NATS_ERRORS):
+        url = f"nats://batonflow:wrong@{HOST}:{server.port}"
+        await RawClient().connect(url, max_reconnect_attempts=200, reconnect_time_wait=0.005, error_cb=note)
+    assert set(errors) == {"nats: 'Authorization Violation'"}
+
+
 async def test_the_documented_extra_permissions_allow_a_durable_consumer(tmp_path, postgres_url):
     docs = DOCS.read_text()
     extra = "".join(f', "{subject}"' for subject in re.findall(r"`(\$JS\.[\w.]+\.NAME[.>]*)`", docs))

@@ -51,7 +51,7 @@ class NatsBus:
                 await bus.ensure(stream)
         except (*NATS_ERRORS, ValueError) as error:
             reason = bus._last_error or _describe(error)
-            hopeless = isinstance(error, ValueError) or any(word in reason.lower() for word in _HOPELESS)
+            hopeless = isinstance(error, ValueError) or _is_hopeless(reason)
             await bus.close()
             raise (BadInput if hopeless else Unavailable)(f"cannot use NATS: {reason}") from error
         bus._opened = True
@@ -78,7 +78,8 @@ class NatsBus:
         reason = _describe(error)
         if reason != self._last_error and self._opened:
             log.warning("NATS: %s", reason)
-        self._last_error = reason
+        if self._opened or not _is_hopeless(self._last_error):  # a later try that is cut short must not hide the cause
+            self._last_error = reason
         if not self._opened:
             stop_if_cancelled()  # the first connect() retries for ever
 
@@ -159,6 +160,10 @@ class NatsBus:
                 while self.connected and not self._outgoing.empty():
                     await self.client.publish(*self._outgoing.get_nowait())
                 await self.client.close()
+
+
+def _is_hopeless(reason: str) -> bool:
+    return any(word in reason.lower() for word in _HOPELESS)
 
 
 def _describe(error: Exception) -> str:

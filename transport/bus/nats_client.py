@@ -19,8 +19,16 @@ RawHandler = Callable[[bytes, bytes, bytes, bytes], None]
 class _Transport(TcpTransport):
     """A write to a connection that has just closed is dropped, as asyncio does. uvloop would raise RuntimeError."""
 
+    _greeting = b""
+
     def write(self, payload: bytes) -> None:
-        self.writelines([payload])
+        # CONNECT waits for the PING that follows it. A server that refuses the login hangs up, and a PING that it
+        # has not read by then resets the connection, which loses the reason.
+        if payload.startswith(b"CONNECT "):
+            self._greeting = payload
+        else:
+            payload, self._greeting = self._greeting + payload, b""
+            self.writelines([payload])
 
     def writelines(self, payload: list[bytes]) -> None:
         if self._io_writer and not self._io_writer.is_closing():
