@@ -28,6 +28,7 @@ from transport.bus.public import Delivery, StreamReader, StreamWriter
 from transport.json_bodies import json_reader
 from transport.services import Services
 from transport.store.database import StoreDown
+from transport.store.message_ids import Labelled, first_identities
 
 log = logging.getLogger(__name__)
 
@@ -52,25 +53,44 @@ class Intake:
         self._reader = StreamReader(bus, self._take, on_round)
         self._dead_letters = StreamWriter(bus, streams.DEAD)
         self._unusable: Batcher[_Unusable] = Batcher(self._bury, largest=100)
+        self._labelled: Batcher[Delivery] = Batcher(self._match_repeats)
         self.outcomes = {"accepted": 0, "postponed": 0, "dead": 0}
         self.stop = self._reader.stop
 
     async def run(self) -> None:
         async with anyio.create_task_group() as group:
-            for loop in (self._reader.pull, self._reader.acknowledge, self._unusable.run):
+            for loop in (self._reader.pull, self._reader.acknowledge, self._unusable.run, self._labelled.run):
                 group.start_soon(loop)
 
     def _take(self, delivery: Delivery) -> None:
+        if delivery.message_id:
+            self._labelled.add(delivery)
+        else:
+            self._send(delivery, delivery.identity)
+
+    async def _match_repeats(self, deliveries: list[Delivery]) -> None:
+        """A message that repeats another's Nats-Msg-Id is handled as a redelivery of that one."""
+        labelled = [Labelled(each.subject, each.message_id, each.identity, each.stored_at_ms) for each in deliveries]
+        try:
+            identities = await first_identities(self._services.database, labelled)
+        except StoreDown:
+            for delivery in deliveries:
+                self._settle(delivery, "postponed")
+            return
+        for delivery, identity in zip(deliveries, identities, strict=True):
+            self._send(delivery, identity)
+
+    def _send(self, delivery: Delivery, identity: str) -> None:
         answered = functools.partial(self._answered, delivery, self._services.catalog.revision)
         try:
-            self._services.router.send(self._message_for(delivery), answered)
+            self._services.router.send(self._message_for(delivery, identity), answered)
         except Refusal as refusal:
             answered(refusal)
         except Exception as error:
             log.exception("cannot handle a message on %r", delivery.subject[:200])
             answered(Refusal(f"an internal error occurred: {error!r}"))
 
-    def _message_for(self, delivery: Delivery) -> StartRun | Act:
+    def _message_for(self, delivery: Delivery, identity: str) -> StartRun | Act:
         try:
             words = delivery.subject.decode().split(".", 5)[2:]
         except UnicodeDecodeError:
@@ -82,15 +102,15 @@ class Intake:
                 start = start_message(self._services, tenant, check_name(job, "job"), request, _USER)
                 start.brief = True
                 if not request.key:
-                    start.cause = f"nats:{delivery.identity}"
+                    start.cause = f"nats:{identity}"
                 return start
             case [tenant, "signal", run_id, node]:
                 check_tenant(self._services.catalog, check_name(tenant, "tenant"))
                 signal = _read_signal(delivery.body)
-                identity = keyed_request(node, signal.key) if signal.key else f"nats:{delivery.identity}"
+                cause = keyed_request(node, signal.key) if signal.key else f"nats:{identity}"
                 variables = normalise(signal.variables or {})
                 run_id = known_run_id(run_id)
-                return Act(run_id, tenant, identity, "signal", node, variables, _USER, signal.reason, signal.visit)
+                return Act(run_id, tenant, cause, "signal", node, variables, _USER, signal.reason, signal.visit)
         raise BadInput("the subject must be batonflow.in.TENANT.start.JOB or batonflow.in.TENANT.signal.RUN.NODE")
 
     def _answered(self, delivery: Delivery, revision: int, answer: Any) -> None:

@@ -8,6 +8,7 @@ import pytest
 from tests.support.callers import bearer
 from tests.support.diagrams import chain, element, task
 from tests.support.stacks import TOKEN, cluster_only, eventually
+from transport.store.message_ids import Labelled, first_identities
 
 pytestmark = cluster_only
 START = "batonflow.in.default.start.job"
@@ -224,14 +225,49 @@ async def test_a_sequence_used_again_after_a_wipe_is_a_new_start(stack, client, 
         nats_server.start()
 
 
-async def test_a_key_is_for_one_job_and_a_dropped_message_id_is_told_to_its_publisher(stack, client):
+async def test_a_key_is_for_one_job(stack, client):
     for job in ("job", "other"):
         await stack.publish(chain(task("a"), job=job), job)
         await send(client, f"batonflow.in.default.start.{job}", {"key": "2027-01-04"})
-    receipts = [await client.jetstream().publish(START, headers={"Nats-Msg-Id": "one"}) for _ in range(2)]
     await drained(client)
-    assert [bool(receipt.duplicate) for receipt in receipts] == [False, True]
-    assert sorted(run["job"] for run in await runs(stack)) == ["job", "job", "other"]
+    assert sorted(run["job"] for run in await runs(stack)) == ["job", "other"]
+
+
+async def send_with_id(client, subject, id):
+    """Again and again, until the stream's own short memory of the id has passed."""
+
+    async def is_stored():
+        return not (await client.jetstream().publish(subject, headers={"Nats-Msg-Id": id})).duplicate
+
+    await eventually(is_stored, 10)
+    await drained(client)
+
+
+async def test_a_message_id_is_for_one_subject_even_on_a_stream_with_the_default_window(stack, client):
+    for job in ("job", "other"):
+        await stack.publish(chain(task("a"), job=job), job)
+    config = (await client.jetstream().stream_info("BATONFLOW_IN")).config
+    await client.jetstream().update_stream(config, duplicate_window=120, max_bytes=10**7)
+    for job in ("job", "other", "job"):
+        await stack.restart()
+        await send_with_id(client, f"batonflow.in.default.start.{job}", "2027-01-04")
+    assert sorted(run["job"] for run in await runs(stack)) == ["job", "other"]
+    assert (await client.jetstream().stream_info("BATONFLOW_IN")).config.max_bytes == 10**7
+
+
+async def test_a_signal_that_repeats_a_message_id_acts_once(stack, client):
+    await stack.publish(chain(element("userTask", "first"), element("userTask", "second")))
+    run = await stack.start()
+    for node in ("first", "first", "second"):
+        await send_with_id(client, f"batonflow.in.default.signal.{run['id']}.{node}", "one")
+    assert (await stack.run(run, wait=10))["status"] == "succeeded" and await count(client, "DEAD") == 0
+
+
+async def test_a_message_id_can_be_used_again_after_two_minutes(stack):
+    seconds = {"first": 0, "repeat": 119, "anew": 121, "its repeat": 125}
+    messages = [Labelled(b"subject", b"id", name, at * 1000) for name, at in seconds.items()]
+    for _ in range(2):  # the second time, they are redelivered
+        assert await first_identities(stack.server.services.database, messages) == ["first", "first", "anew", "anew"]
 
 
 @pytest.mark.parametrize("body", [{}, {"at": "2020-01-06T09:00"}], ids=["refused by the run's owner", "by the reader"])

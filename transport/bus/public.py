@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ _PULL_COUNT = 256
 _PULL = msgspec.json.encode({"batch": _PULL_COUNT, "max_bytes": 2 * streams.LARGEST_MESSAGE_BYTES, "expires": 10**9})
 _MOST_UNSETTLED = 1024
 _MOST_UNSETTLED_BYTES = 2 * streams.LARGEST_MESSAGE_BYTES
+_MESSAGE_ID = re.compile(rb"\r\nNats-Msg-Id:([^\r\n]*)")
 
 
 class StreamWriter:
@@ -78,6 +80,7 @@ class Delivery(NamedTuple):
     body: bytes
     receipt: bytes  # the subject that takes its acknowledgement
     connection: tuple[RawClient, int]
+    message_id: bytes  # its Nats-Msg-Id, if the publisher gave one
 
     @property
     def identity(self) -> str:
@@ -85,6 +88,10 @@ class Delivery(NamedTuple):
         parts = self.receipt.decode().split(".")
         sequence, _, stored_at = parts[5:8] if len(parts) == 9 else parts[7:10]  # newer servers add a domain
         return f"{stored_at}.{sequence}"
+
+    @property
+    def stored_at_ms(self) -> int:
+        return int(self.identity.partition(".")[0]) // 1_000_000
 
 
 class StreamReader:
@@ -159,7 +166,8 @@ class StreamReader:
                 self._pull_over.set()
             self._unsettled += 1
             self._unsettled_bytes += len(data)
-            self._handle(Delivery(subject, data, reply, self._connection()))
+            found = _MESSAGE_ID.search(headers) if headers else None
+            self._handle(Delivery(subject, data, reply, self._connection(), found[1].strip() if found else b""))
         elif subject == self._pull_inbox.encode():
             self._pull_status = headers
             self._pull_over.set()

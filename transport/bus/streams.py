@@ -30,6 +30,8 @@ INCOMING = api.StreamConfig(
     discard=api.DiscardPolicy.NEW,
     max_bytes=256 * MIB,
     max_msg_size=LARGEST_MESSAGE_BYTES,
+    # The least that NATS allows. It drops a repeated Nats-Msg-Id whatever the subject, so the intake sees to repeats.
+    duplicate_window=0.1,
 )
 EVENTS = api.StreamConfig(
     name="BATONFLOW_EVENTS", subjects=["batonflow.events.>"], max_bytes=256 * MIB, max_age=7 * _DAY_SECONDS
@@ -40,7 +42,7 @@ DEAD = api.StreamConfig(
 
 
 async def ensure_stream(jetstream: JetStreamContext, config: api.StreamConfig, replicas: int | None) -> None:
-    """An existing stream keeps whatever limits its operator has given it."""
+    """An existing stream keeps whatever limits its operator has given it, but not a wider window for repeats."""
     assert config.name
     try:
         present = (await jetstream.stream_info(config.name)).config
@@ -52,5 +54,10 @@ async def ensure_stream(jetstream: JetStreamContext, config: api.StreamConfig, r
                 raise
             await jetstream.add_stream(dataclasses.replace(config, num_replicas=1))
     else:
-        if replicas and present.num_replicas != replicas:
-            await jetstream.update_stream(dataclasses.replace(present, num_replicas=replicas))
+        wanted = dataclasses.replace(
+            present,
+            num_replicas=replicas or present.num_replicas,
+            duplicate_window=config.duplicate_window or present.duplicate_window,
+        )
+        if wanted != present:
+            await jetstream.update_stream(wanted)
