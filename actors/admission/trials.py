@@ -18,6 +18,7 @@ from schemas.messages.admission import CheckNow, TryConnection
 from transport.bus.router import Reply
 from transport.catalog.kinds import CONNECTION, FLOW, JOB
 from transport.catalog.parameters import parameters_of, resolve_parameters, seal_given
+from transport.catalog.schedules import job_zone
 from transport.store.database import StoreDown
 
 _MOST_AT_ONCE = 100
@@ -65,7 +66,7 @@ class Trials(Resident):
     async def _check(self, message: CheckNow) -> CheckResult:
         services, prober, tenant = self.home.services, self._checker.prober, message.tenant
         job, flow = services.catalog.need(JOB, tenant, message.job), services.catalog.get(FLOW, tenant, message.job)
-        timezone = job.timezone or services.settings.timezone
+        timezone = job_zone(job, services.settings.timezone)
         day = message.business_date or business_date_of(services.clock.now(), timezone, job.day_starts)
         names = resolve_parameters(services.catalog, tenant, job, day, message.variables)
         names["run"] = {"tenant": tenant, "job": message.job, "business_date": day, "timezone": timezone}
