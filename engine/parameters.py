@@ -58,6 +58,10 @@ def resolve(parameters: Mapping[str, Parameter], given: Mapping[str, Any], sourc
     return variables
 
 
+def has_default(parameter: Parameter) -> bool:
+    return parameter.type != "secret" and _default(parameter) is not None
+
+
 def _default(parameter: Parameter) -> Any:
     is_business_date = parameter.value is None and parameter.type in DATED and not parameter.required
     return "T" if is_business_date else parameter.value

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from schemas.errors import Problem
 from schemas.limits import DEFAULT_LOOP_WIDTH
 from schemas.nodes.base import NodeInputs
+from schemas.runs import Change
 
 Scope = Mapping[str, Any]
 """Names in reach of an expression. Only `scope[name]` is used, and a KeyError means an unknown name."""
@@ -57,6 +58,7 @@ class Loop:
     width: int = DEFAULT_LOOP_WIDTH
     collect_into: str | None = None  # the variable that gets a list, with one entry for each pass
     collect: Evaluate | None = None
+    reads: frozenset[str] = frozenset()  # the names that decide its passes
 
 
 @dataclass(slots=True, eq=False)
@@ -108,6 +110,8 @@ class Node:
     locals: list[tuple[str, Evaluate]] = field(default_factory=list)
     # These see `result`: a task's own, a child's variables, what completed a wait, or the error that was caught.
     outputs: list[tuple[str, Evaluate]] = field(default_factory=list)
+    output_reads: dict[str, frozenset[str]] = field(default_factory=dict)
+    running_values: dict[str, Change] = field(default_factory=dict)  # the outputs that read the name they set
 
     def __repr__(self) -> str:
         name = f' "{self.name}"' if self.name else ""

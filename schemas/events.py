@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from schemas.runs import Failure, Gate, RunSpec, Status
+from schemas.runs import Change, Failure, Gate, RunSpec, Status
 from schemas.tasks import Outcome
 from schemas.values import Variables
 
@@ -23,6 +23,7 @@ State = Literal[
     "open",  # a subprocess or loop with tokens inside
     "calling",
     "held",
+    "parked",  # retried, and waiting for a place in its loop
     "succeeded",
     "failed",
     "unknown",
@@ -31,6 +32,10 @@ State = Literal[
 ]
 Stage = Literal["work", "outputs", "flows"]
 """How far a visit got before it failed. A retry takes up from there, so finished work never repeats."""
+
+
+Layer = Literal["variable", "local", "carried"]
+"""A variable of the run or of a parallel pass, a local of a scope, or a local that goes on with the token."""
 
 
 class Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
@@ -60,6 +65,7 @@ class Entered(Event, tag=4):
     node: str
     scope: int = 0
     index: int | None = None
+    follows: int | None = None  # the visit whose carried locals the token brings
 
 
 class StateChanged(Event, tag=5):
@@ -145,11 +151,13 @@ class PassCompleted(Event, tag=17):
 
 class LoopCut(Event, tag=18):
     visit: int
+    by: int | None = None  # the index of the pass that ended it
 
 
 class Called(Event, tag=19):
     visit: int
     child: str
+    job: str = ""
 
 
 class ChildHeard(Event, tag=20):
@@ -192,6 +200,7 @@ class GateNoted(Event, tag=26):
 
 class KeptUsed(Event, tag=27):
     place: str
+    visit: int | None = None
 
 
 class LeftByHand(Event, tag=28):
@@ -209,6 +218,40 @@ class Bid(msgspec.Struct, frozen=True, array_like=True):
 class BidChanged(Event, tag=29):
     bid: Bid
     stands: bool
+
+
+class Assigned(Event, tag=30):
+    """Values for one scope. `VariablesSet` is the short form, for the outputs of a node at the top of the flow."""
+
+    holder: int
+    values: Variables
+    layer: Layer = "variable"
+    change: Literal[Change, "corrected", "inherited"] = "set"  # inherited: it follows from a correction further out
+    source: int | None = None  # the call whose child returned them
+    order: int = 0  # in a rerun, where the earlier run's journal has them
+
+
+class PlaceChanged(Event, tag=31):
+    """A pass of a parallel loop gave up its place, waits for one, or has one again."""
+
+    visit: int
+    place: Literal["freed", "wanted", "taken"]
+
+
+class ItemsCorrected(Event, tag=32):
+    visit: int
+    total: int
+    items: list[Any] | None = None
+
+
+class StopWithdrawn(Event, tag=33):
+    visit: int
+
+
+class ScopeCut(Event, tag=34):
+    """A terminate end was reached, so no token in the scope goes on."""
+
+    visit: int
 
 
 class QueriesReplaced(Event, tag=40):

@@ -11,6 +11,9 @@ VisitState = Literal["queued", "running", "waiting", "held", "succeeded", "faile
 Gate = Literal["start_time", "parameters", "conditions", "place"]
 """What a pending run waits for, in the order of admission. A place is given by `once` and the overlap policy."""
 
+Change = Literal["set", "added", "revised"]
+"""How a variable got its value: afresh, by adding to the value before, or from that value in some other way."""
+
 LIVE = ("pending", "running")
 FINAL = ("succeeded", "terminated", "skipped")
 
@@ -29,13 +32,30 @@ class Caller(msgspec.Struct, frozen=True, array_like=True):
     root: str
     depth: int
     catches: list[str | None]  # error codes that an ancestor catches; None stands for all
+    unshared: list[str] = []  # names whose starting value in the child is not the parent's variable
 
 
-class Kept(msgspec.Struct, frozen=True, array_like=True):
-    """How a visit ended in the run that this one repeats."""
+class KeptWrite(msgspec.Struct, array_like=True, omit_defaults=True):
+    """What a kept visit did to a variable."""
+
+    name: str
+    change: Change
+    values: list[Any]  # the value or the amount added; if revised, one for each parallel pass outwards, and the run's
+    order: int  # its position in the earlier run's journal
+    returned: bool = False  # it came from a child
+
+
+class Kept(msgspec.Struct, array_like=True, omit_defaults=True):
+    """What a rerun takes from a visit of the run that it repeats."""
 
     went_to: list[str]
     collected: Any = None
+    writes: list[KeptWrite] = []
+    carried: Variables | None = None
+    ends_loop: bool = False  # this pass met the completion condition
+    repeats: bool = False  # the visit is done again, and takes only the two below
+    locals: Variables | None = None
+    items: str | None = None  # a digest of the loop's list, whose passes are kept by their position
 
 
 class RunSpec(msgspec.Struct, omit_defaults=True):
@@ -94,6 +114,8 @@ class VisitView(msgspec.Struct, omit_defaults=True, gc=False):
     due_at: str | None = None
     child: str | None = None
     completed_by: str | None = None  # who approved, completed or skipped it
+    item: str | None = None  # the item of each loop around it, in words
+    locals: Variables | None = None  # while it waits for a decision: the values that it sees and the run lacks
 
 
 class ActionView(msgspec.Struct, gc=False):

@@ -13,6 +13,7 @@ from actors.partitions.resident import Home
 from actors.runs.grants import Grants
 from actors.runs.ids import RunIds
 from engine.machine.state import Run, Visit
+from engine.parameters import has_default
 from engine.plan import Node
 from schemas.errors import BadInput
 from schemas.messages.base import partition_of_text
@@ -21,7 +22,7 @@ from schemas.messages.tasks import Announcement
 from schemas.values import Variables
 from transport.bus.bus import Queue
 from transport.catalog.kinds import FLOW
-from transport.catalog.parameters import convert_given
+from transport.catalog.parameters import convert_given, parameters_of
 
 _LOCAL_WAIT_SECONDS = 0.05
 _TASKS_PER_MESSAGE = 64
@@ -71,6 +72,9 @@ class Dispatcher:
         if published is None:
             raise BadInput(f"there is no published job named {job}")
         return published.version
+
+    def defaults_of(self, tenant: str, job: str) -> list[str]:
+        return [name for name, each in parameters_of(self._catalog, tenant, job).items() if has_default(each)]
 
     def new_child_id(self, cause: str) -> str:
         return self.ids.new(self._home.services.clock.now(), partition_of_text(cause, self._home.services.partitions))

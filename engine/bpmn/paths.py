@@ -10,12 +10,12 @@ from engine.plan import Kind, Node
 MAX_UPSTREAM_FLOWS = 2_000_000
 
 
-def _targets(node: Node) -> list[Node]:
+def targets(node: Node) -> list[Node]:
     return [flow.target for flow in (*node.outgoing, node.default) if flow]
 
 
-def _successors(node: Node) -> list[Node]:
-    return [*_targets(node), *node.timers, *node.catchers]
+def successors(node: Node) -> list[Node]:
+    return [*targets(node), *node.timers, *node.catchers]
 
 
 def check_paths(reading: Reading, level: Level) -> None:
@@ -24,7 +24,7 @@ def check_paths(reading: Reading, level: Level) -> None:
     order = [*level.starts, *(node for node in level.elements if node in level.unsupported)]
     reached = set(order)
     for node in order:  # grows as it goes: breadth first
-        for successor in _successors(node):
+        for successor in successors(node):
             if successor not in reached:
                 reached.add(successor)
                 order.append(successor)
@@ -39,13 +39,13 @@ def _check_parallel_joins(reading: Reading, level: Level, order: list[Node]) -> 
     split_before: dict[Node, Node] = {}
     arrivals: dict[tuple[Node, Node], int] = defaultdict(int)
     for node in order:
-        targets = _targets(node)
+        following = targets(node)
         split = split_before.get(node)
-        if len(targets) > 1:
+        if len(following) > 1:
             split = (split or node) if node.kind is Kind.EXCLUSIVE else None
         if split is None:
             continue
-        for target in targets:
+        for target in following:
             if target.incoming == 1:
                 split_before[target] = split
             elif target.kind is Kind.PARALLEL:
@@ -62,7 +62,7 @@ def find_upstream(reading: Reading, levels: list[Level]) -> None:
     for level in levels:
         predecessors: dict[Node, set[Node]] = {node: set() for node in level.elements}
         for node in level.elements:
-            for successor in _successors(node):
+            for successor in successors(node):
                 predecessors[successor].add(node)
         for join, element in level.elements.items():
             if join.kind is not Kind.INCLUSIVE or join.incoming < 2:

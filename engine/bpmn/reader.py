@@ -11,6 +11,7 @@ from engine.bpmn.loops import read_loop
 from engine.bpmn.names import ACTIVITIES, BPMN, EVENTS, IGNORED, KINDS, Element, split
 from engine.bpmn.paths import check_paths, find_upstream
 from engine.bpmn.reading import Reading, mention, quoted
+from engine.bpmn.variables import check_parallel_writes, note_reads
 from engine.bpmn.wiring import Level, connect
 from engine.plan import Kind, Node, Plan
 
@@ -47,6 +48,7 @@ def _compile(process: Element, errors: Mapping[str, str]) -> Plan:
         connect(reading, level, nodes)
         check_paths(reading, level)
     find_upstream(reading, levels)
+    check_parallel_writes(reading, levels)
     refuse_leftovers(reading, process)
 
     problems = reading.in_line_order()
@@ -98,6 +100,7 @@ def _read_node(reading: Reading, element: Element, node: Node, errors: Mapping[s
         reading.warn(element, "names a message, but is completed by its id", "Signal the node, and remove messageRef")
     if node.tag in ACTIVITIES or node.kind is Kind.BOUNDARY:
         node.outputs.extend(read_outputs(reading, element))
+    note_reads(element, node)
 
 
 def _check_ids(reading: Reading, levels: list[Level]) -> None:

@@ -6,14 +6,16 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from engine.machine import timers
+from engine.machine.by_hand import plan_leaving
+from engine.machine.corrections import plan_correction
 from engine.machine.state import Run, Visit
-from engine.machine.status import reconsider, revive
+from engine.machine.status import change_status, reconsider, revive
 from engine.machine.step import Step, StopTask
-from engine.machine.tokens import end_run, finish, move_on
+from engine.machine.stops import end_run
 from engine.machine.view import PUBLIC_STATE
 from engine.plan import Kind
 from schemas.errors import BadInput, CheckFirst, Conflict, NotFound
-from schemas.events import Acted, HoldChanged, LeftByHand, Retried, SignalHeld, State, StateChanged
+from schemas.events import Acted, HoldChanged, Retried, SignalHeld, State, StateChanged, StopWithdrawn
 from schemas.messages.runs import Act
 from schemas.runs import FINAL, Failure
 
@@ -29,13 +31,36 @@ def on_act(step: Step, act: Act) -> None:
     if act.node is not None and act.node not in run.plan.nodes and not is_about_hold:
         nearest = difflib.get_close_matches(act.node, run.plan.nodes, 1)
         raise NotFound(f"the flow has no node {act.node}" + (f". Did you mean {nearest[0]}?" if nearest else ""))
-    if run.status in FINAL or (run.ending and act.action != "terminate"):
+    decides_doubt = act.action in ("complete", "skip") and _visits(run, act, "unknown")
+    if run.status in FINAL or (run.ending and act.action != "terminate" and not decides_doubt):
         raise Conflict(f"the run is {'stopping' if run.status == 'running' else run.status} and can no longer change")
     if run.bids and act.user and act.action in _REVIVING:
         raise CheckFirst("a rerun may have taken over")
+    if act.action == "resume" and not act.user:
+        _resume_for_parent(step, act)
+        return
     if secret := next((name for name in run.spec.secrets if name in act.variables), None):
         raise BadInput(f"{secret} is a secret, which a run never stores. Change the job's parameter instead")
-    act = replace(act, variables=step.accept_variables(act.variables))
+    _carry_out(step, replace(act, variables=step.accept_variables(act.variables)))
+
+
+def _resume_for_parent(step: Step, act: Act) -> None:
+    """A parent is never refused for its corrections, as it would wait for ever. It hears of a failure instead."""
+    run = step.run
+    # What the child adds to a running value is added to the parent's, corrected or not.
+    given = {name: value for name, value in act.variables.items() if run.changed.get(name) != "added"}
+    given = {name: value for name, value in given.items() if name not in run.spec.secrets}
+    before = len(step.events)
+    try:
+        _carry_out(step, replace(act, variables=step.accept_variables(given)))
+    except (BadInput, Conflict) as error:
+        if run.status != "failed" or len(step.events) > before:
+            raise
+        change_status(step, "failed", Failure("bad_correction", f"a correction from its parent: {error}"), run.gate)
+
+
+def _carry_out(step: Step, act: Act) -> None:
+    run = step.run
     change = _PLANNERS[act.action](step, act)
     step.record(Acted(step.now, act.request, act.action, act.node, act.user, act.reason))
     change()
@@ -43,16 +68,23 @@ def on_act(step: Step, act: Act) -> None:
         reconsider(step, act.variables)
 
 
-def _set_variables(step: Step, act: Act) -> None:
-    if act.variables:
-        step.set_variables(act.variables)
+def _set_variables(step: Step, act: Act) -> Change:
+    """The variables are meant for the chosen visit, else for those that need a decision, else for all."""
+    run = step.run
+    visits = [visit for visit in run.open.values() if act.visit in (None, visit.id) and not visit.inside]
+    if act.visit is not None and not visits:
+        raise Conflict(f"cannot set variables for visit {act.visit}: no token is there")
+    stalled = [visit for visit in visits if visit.state in ("failed", "unknown")]
+    return plan_correction(step, stalled or visits, act.variables, revives=False)
 
 
 def _visits(run: Run, act: Act, *states: State) -> list[Visit]:
+    """A visit that is being stopped takes no action, unless it was stopped in doubt."""
     return [
         visit
         for visit in run.open.values()
-        if visit.node.id == act.node and visit.state in states and not visit.stop and act.visit in (None, visit.id)
+        if visit.node.id == act.node and visit.state in states and act.visit in (None, visit.id)
+        if not visit.stop or visit.state == "unknown"
     ]
 
 
@@ -75,16 +107,23 @@ def _terminate(step: Step, act: Act) -> Change:
     return lambda: end_run(step, "terminated", error)
 
 
-def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> None:
-    _set_variables(step, act)
-    for visit in visits:
-        lost = bool(visit.attempts) and visit.attempts[-1].outcome == "lost"
-        if lost:
-            step.effects.append(StopTask(visit.attempts[-1].executor, visit.attempts[-1].claim))
-        # After a loss the key stays, so that a service which did get the call can tell.
-        step.record(Retried(visit.id, new_round=not lost))
-        step.record(StateChanged(visit.id, "ready"))
-    revive(step)
+def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> Change:
+    correct = plan_correction(step, visits, act.variables, inherited=not act.user and act.action == "resume")
+
+    def change() -> None:
+        correct()
+        for visit in visits:
+            lost = bool(visit.attempts) and visit.attempts[-1].outcome == "lost"
+            if lost:
+                step.effects.append(StopTask(visit.attempts[-1].executor, visit.attempts[-1].claim))
+            if visit.stop:
+                step.record(StopWithdrawn(visit.id))
+            # After a loss the key stays, so that a service which did get the call can tell.
+            step.record(Retried(visit.id, new_round=not lost))
+            step.record(StateChanged(visit.id, "ready"))
+        revive(step)
+
+    return change
 
 
 def _lost_its_result(visit: Visit) -> bool:
@@ -108,35 +147,24 @@ def _resume(step: Step, act: Act) -> Change:
         )
     if not failed and run.status != "failed":
         raise Conflict(f"cannot resume: the run is {run.status} and no node has failed")
-    return lambda: _retry_visits(step, act, repeatable)
+    return _retry_visits(step, act, repeatable)
 
 
 def _retry(step: Step, act: Act) -> Change:
     # Several unknown tokens are never retried at one stroke: each needs its own decision.
     visits = _visits(step.run, act, "failed") or [_first(step.run, act, "unknown")]
-    return lambda: _retry_visits(step, act, visits)
-
-
-def _leave_by_hand(step: Step, act: Act, visit: Visit, state: State) -> None:
-    step.record(LeftByHand(visit.id, act.user))
-    if visit.state == "waiting" and state == "succeeded":
-        if visit.attempts:
-            step.end_attempt(visit)
-        finish(step, visit, act.variables, act.variables)
-    else:
-        _set_variables(step, act)
-        move_on(step, visit, state)
-    revive(step)
+    if (stop := visits[0].stop) and not stop.then:
+        raise Conflict(f"cannot retry {act.node}: all around it has been stopped. Skip it if the work did not happen")
+    return _retry_visits(step, act, visits)
 
 
 def _complete(step: Step, act: Act) -> Change:
-    visit = _first(step.run, act, "waiting", "unknown", "failed")
-    return lambda: _leave_by_hand(step, act, visit, "succeeded")
+    return plan_leaving(step, act, _first(step.run, act, "waiting", "unknown", "failed"), "succeeded")
 
 
 def _skip(step: Step, act: Act) -> Change:
-    visit = _first(step.run, act, "failed", "unknown", "held", "waiting", "backoff", "queued")
-    return lambda: _leave_by_hand(step, act, visit, "skipped")
+    visit = _first(step.run, act, "failed", "unknown", "held", "waiting", "backoff", "queued", "parked")
+    return plan_leaving(step, act, visit, "skipped")
 
 
 def _signal(step: Step, act: Act) -> Change:
@@ -154,9 +182,10 @@ def _fire(step: Step, act: Act) -> Change:
     armed = [visit for visit in armed if act.visit in (None, visit.id)]
     if not armed or run.status != "running":
         raise _refusal(run, act)
+    correct = plan_correction(step, armed[:1], act.variables)
 
     def change() -> None:
-        _set_variables(step, act)
+        correct()
         timers.fire(step, armed[0], node)
 
     return change
@@ -167,7 +196,7 @@ def _hold(step: Step, act: Act) -> Change:
     if node in run.holds:
         raise Conflict(f"cannot hold {node}: it is held")
     visited = any(visit.node.id == node for visit in run.visits[1:])
-    if visited and not _visits(run, act, "ready", "queued", "backoff", "failed", "unknown", "open"):
+    if visited and not _visits(run, act, "ready", "parked", "queued", "backoff", "failed", "unknown", "open"):
         raise _refusal(run, act)
 
     def change() -> None:
@@ -186,9 +215,10 @@ def _release(step: Step, act: Act) -> Change:
     released = [node] if node in run.holds else strays
     if not released:
         raise Conflict(f"cannot release {node}: it is not held")
+    correct = plan_correction(step, _visits(run, replace(act, visit=None), "held"), act.variables)
 
     def change() -> None:
-        _set_variables(step, act)
+        correct()
         for each in released:
             step.record(HoldChanged(each, False))
         for visit in run.open.values():
@@ -201,7 +231,7 @@ def _release(step: Step, act: Act) -> Change:
 _PLANNERS: dict[str, Callable[[Step, Act], Change]] = {
     "terminate": _terminate,
     "resume": _resume,
-    "set_variables": lambda step, act: lambda: _set_variables(step, act),
+    "set_variables": _set_variables,
     "retry": _retry,
     "complete": _complete,
     "skip": _skip,

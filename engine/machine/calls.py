@@ -1,23 +1,34 @@
 """Call activities: a child run for each visit, and what its changes of status mean for the caller."""
 
-from engine.machine.names import names_at, variables_at
-from engine.machine.state import Visit
+from typing import Any
+
+from engine.machine.corrections import reads, with_derived_locals
+from engine.machine.names import look_up, names_at, variables_at
+from engine.machine.places import take_places
+from engine.machine.siblings import value_over_default
+from engine.machine.state import ABSENT, Visit
 from engine.machine.status import revive
 from engine.machine.step import Step
-from engine.machine.tokens import failure, finish, stopped, throw
+from engine.machine.stops import become_unknown, fail, failure, stopped, stopped_in_doubt, throw
+from engine.machine.tokens import finish, outruns_stop
+from engine.machine.variables import adding, difference, evaluate_outputs, write
+from engine.plan import Evaluate, Scope
 from schemas.errors import BadInput
-from schemas.events import Called, ChildHeard, StateChanged
+from schemas.events import Called, ChildHeard, StateChanged, StopWithdrawn
 from schemas.limits import MAX_CALL_DEPTH, MAX_VARIABLES_BYTES, MIB
 from schemas.messages.runs import Act, ChildChanged, StartRun
-from schemas.runs import FINAL, Caller
-from schemas.values import as_text, encode_json, normalise
+from schemas.runs import FINAL, Caller, Change
+from schemas.values import Variables, as_text, encode_json, normalise
 
 
 def call(step: Step, visit: Visit) -> None:
     run, spec = step.run, step.run.spec
     if visit.child and visit.child_status == "failed":
         request = f"resume:{visit.child_turn}"
-        step.outbox.append(Act(visit.child, spec.tenant, request, "resume", reason=f"run {run.id} was resumed"))
+        reason = f"run {run.id} was resumed"
+        step.outbox.append(
+            Act(visit.child, spec.tenant, request, "resume", None, _corrections(step, visit), reason=reason)
+        )
     elif not visit.child or visit.child_status in FINAL:
         try:
             _start_child(step, visit)
@@ -25,6 +36,21 @@ def call(step: Step, visit: Visit) -> None:
             throw(step, visit, failure(visit.node, "bad_call", str(error)))
             return
     step.record(StateChanged(visit.id, "calling"))
+
+
+def _corrections(step: Step, visit: Visit) -> Variables:
+    """What the child would have been given, of the values that were corrected after it started."""
+    run, call = step.run, visit.node.call
+    assert call
+    if not visit.corrected:
+        return {}
+    names, corrected = names_at(run, visit), with_derived_locals(run, visit, visit.corrected)
+    if corrected & reads(run, visit, call.job) and as_text(normalise(call.job(names))) != visit.child_job:
+        raise BadInput(f"it now calls another job than its child's. Terminate run {visit.child}, and retry")
+    inputs = dict(call.inputs)
+    passed = {name: look_up(run, visit, name) for name in sorted(corrected - inputs.keys())} if call.pass_all else {}
+    passed |= {name: normalise(each(names)) for name, each in inputs.items() if corrected & reads(run, visit, each)}
+    return {name: value for name, value in passed.items() if value is not ABSENT}
 
 
 def _start_child(step: Step, visit: Visit) -> None:
@@ -37,18 +63,21 @@ def _start_child(step: Step, visit: Visit) -> None:
     if depth > MAX_CALL_DEPTH:
         raise BadInput(f"jobs call each other more than {MAX_CALL_DEPTH} deep")
     variables = variables_at(run, visit) if call.pass_all else {}
+    unshared = [name for name, _ in call.inputs]
+    for name in step.world.defaults_of(spec.tenant, job) if call.pass_all else ():
+        variables[name] = value_over_default(run, visit, job, name)
+        if variables[name] is ABSENT:
+            del variables[name]
+            unshared.append(name)
     variables.update((name, normalise(evaluate(names))) for name, evaluate in call.inputs)
     if len(encode_json(variables)) > MAX_VARIABLES_BYTES:
         raise BadInput(f"the variables for the called job pass the limit of {MAX_VARIABLES_BYTES // MIB} MiB")
     catches = set(spec.caller.catches if spec.caller else ())
-    host: Visit | None = visit
-    while host is not None:
-        catches.update(boundary.error_code for boundary in host.node.catchers)
-        host = host.scope
+    catches.update(boundary.error_code for host in visit.outwards() for boundary in host.node.catchers)
     cause = f"call:{run.id}:{len(run.children)}"
     child = step.world.new_child_id(cause)
-    step.record(Called(visit.id, child))
-    caller = Caller(run.id, visit.id, run.facts()["root"], depth, sorted(catches, key=str))
+    step.record(Called(visit.id, child, job))
+    caller = Caller(run.id, visit.id, run.facts()["root"], depth, sorted(catches, key=str), unshared)
     step.outbox.append(
         StartRun(
             spec.tenant,
@@ -75,19 +104,20 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
     step.record(
         ChildHeard(visit.id, news.turn, "terminated" if news.status == "failed" and not news.resumable else news.status)
     )
-    if visit.stop:
-        if visit.child_status in FINAL:
-            stopped(step, visit)
+    if visit.stop and not (news.status == "succeeded" and outruns_stop(step, visit)):
+        if visit.child_status in FINAL and news.status != "succeeded":
+            _child_stopped(step, visit, news)
         return
     if visit.state != "calling":
-        if news.status in ("failed", "terminated"):
+        if news.status in ("failed", "terminated") and news.unresolved != "unknown":
             return
         step.record(StateChanged(visit.id, "calling"))  # the child was resumed
+        take_places(step, visit, may_wait=False)
         revive(step)
-    assert visit.node.call
     if news.status == "succeeded":
-        returned = {name: news.variables[name] for name in news.changed} if visit.node.call.return_all else None
-        finish(step, visit, news.variables, returned)
+        _take_results(step, visit, news)
+    elif news.unresolved == "unknown":
+        become_unknown(step, visit, f"run {news.child} was terminated with work under way")
     elif news.status == "failed":
         assert news.error
         error = failure(visit.node, news.error.code, f"run {news.child} failed at {news.error.message}")
@@ -96,3 +126,54 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
         throw(step, visit, failure(visit.node, news.error.code, news.error.message))
     elif news.status in FINAL:
         throw(step, visit, failure(visit.node, "child_terminated", f"run {news.child} was {news.status}"))
+
+
+def _child_stopped(step: Step, visit: Visit, news: ChildChanged) -> None:
+    assert visit.scope
+    if news.unresolved == "unknown":
+        stopped_in_doubt(step, visit)
+    elif news.unresolved == "failed" and visit.scope.cut and not (step.run.ending or visit.scope.stop):
+        step.record(StopWithdrawn(visit.id))
+        cause = f"a terminate end stopped run {news.child}, in which a node had failed"
+        fail(step, visit, failure(visit.node, "child_terminated", cause))
+    else:
+        stopped(step, visit)
+
+
+def _take_results(step: Step, visit: Visit, news: ChildChanged) -> None:
+    call = visit.node.call
+    assert call
+    if call.return_all:
+        running = news.running if call.pass_all else {}
+        updates = {name: _update(name, *running[name], news.variables[name]) for name in running}
+        try:
+            plain = step.fit_variables({name: news.variables[name] for name in news.changed if name not in running})
+            outputs = [(name, evaluate) for name, (_, evaluate) in updates.items()]
+            events = evaluate_outputs(step, visit, None, outputs, {name: how for name, (how, _) in updates.items()})
+        except BadInput as error:
+            fail(step, visit, failure(visit.node, "bad_output", str(error)))
+            return
+        write(step, visit, plain, visit)
+        for event in events:
+            step.record(event)
+    finish(step, visit, news.variables)
+
+
+def _update(name: str, change: Change, before: Any, after: Any) -> tuple[Change, Evaluate]:
+    """Carry over a child's change to one of the parent's variables, which other children may have changed since."""
+    if change == "added" and (amount := difference(after, before)) is not None:
+        return "added", adding(name, amount)
+
+    def revised(names: Scope) -> Any:
+        try:
+            now = names[name]
+        except KeyError:
+            return after
+        if now != before and as_text(now) != as_text(before):
+            raise BadInput(
+                "the child built on a value that was changed while it ran, so one of the two changes would be lost. "
+                f"Run the calls one after another, or set {name} in an output of the call"
+            )
+        return after
+
+    return "revised", revised

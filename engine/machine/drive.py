@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from engine.machine import calls, gateways, loops, reruns, tasks, timers
+from engine.machine import calls, gateways, kept, loops, places, tasks, timers
 from engine.machine.names import names_at
 from engine.machine.state import Run, Visit
 from engine.machine.status import admit, change_status
 from engine.machine.step import Step, World
-from engine.machine.tokens import close, end_run, fail, failure, finish, move_on, stop_inside, stopped, throw
+from engine.machine.stops import close, cut, end_run, fail, failure, stopped, throw
+from engine.machine.tokens import finish, move_on
 from engine.plan import Kind, Plan
 from schemas.errors import BadInput
 from schemas.events import Created, Entered, LocalsSet, SignalUsed, StateChanged
@@ -83,9 +84,13 @@ def _fail_run(step: Step) -> None:
 
 def _review(step: Step, scope: Visit) -> None:
     run = step.run
+    if run.troubles:
+        places.free_places(step, scope)
     if scope.state != "open" or run.status in FINAL:
         return
-    if scope.loop and not scope.stop:
+    if scope.cut and scope.scope and scope.scope.cut and not scope.inside:
+        stopped(step, scope)
+    elif scope.loop and not scope.stop:
         loops.advance_loop(step, scope)
     elif scope.inside:
         if scope.joins and not scope.stop:
@@ -107,7 +112,7 @@ def _begin(step: Step, visit: Visit) -> None:
         end_run(step, "failed", failure(node, "too_many_steps", cause))
     elif run.holds and run.is_held(node):
         step.record(StateChanged(visit.id, "held"))
-    elif run.spec.kept and reruns.pass_if_kept(step, visit):
+    elif run.has_freed_places and not places.take_places(step, visit):
         pass
     elif visit.stage == "outputs":
         finish(step, visit, visit.result)
@@ -115,6 +120,8 @@ def _begin(step: Step, visit: Visit) -> None:
         move_on(step, visit, result=visit.result)
     else:
         try:
+            if run.spec.kept and kept.pass_if_kept(step, visit):
+                return
             if node.timers and visit.index is None:
                 for boundary in node.timers:
                     timers.arm(step, visit, boundary)
@@ -124,7 +131,8 @@ def _begin(step: Step, visit: Visit) -> None:
             if node.locals:
                 names = names_at(run, visit)
                 for name, evaluate in node.locals:
-                    names[name] = normalise(evaluate(names))
+                    if visit.mark(name) != "corrected":
+                        names[name] = normalise(evaluate(names))
                 step.record(LocalsSet(visit.id, dict(names)))
             _BEGIN[node.kind](step, visit)
         except BadInput as error:
@@ -134,7 +142,7 @@ def _begin(step: Step, visit: Visit) -> None:
 def _terminate(step: Step, visit: Visit) -> None:
     assert visit.scope
     close(step, visit, "succeeded")
-    stop_inside(step, visit.scope)
+    cut(step, visit.scope)
 
 
 def _throw(step: Step, visit: Visit) -> None:

@@ -4,7 +4,7 @@ from engine.machine.state import Visit
 from engine.machine.step import Step
 from engine.machine.tokens import move_on
 from engine.plan import Kind, Node
-from schemas.events import Left, StateChanged
+from schemas.events import Assigned, Left, StateChanged
 
 
 def arrive(step: Step, visit: Visit) -> None:
@@ -15,6 +15,8 @@ def arrive(step: Step, visit: Visit) -> None:
         return
     step.record(StateChanged(visit.id, "joining"))
     _try_join(step, scope, node)
+    if step.run.troubles:  # its pass may now wait only for a branch that has failed
+        step.review.append(scope)
 
 
 def review_joins(step: Step, scope: Visit) -> None:
@@ -29,12 +31,14 @@ def _try_join(step: Step, scope: Visit, node: Node) -> None:
         return
     *others, last = arrived[: node.incoming]
     for visit in others:
+        if visit.carried:
+            step.record(Assigned(last.id, visit.carried, "carried"))
         step.record(Left(step.now, visit.id))
     move_on(step, last)
 
 
 def _more_can_come(scope: Visit, join: Node) -> bool:
     return any(
-        visit.state in ("ready", "held") if visit.node is join else visit.node in join.upstream
+        visit.state in ("ready", "held", "parked") if visit.node is join else visit.node in join.upstream
         for visit in scope.inside.values()
     )

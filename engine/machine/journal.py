@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from engine.machine import assignments
 from engine.machine.state import Attempt, LoopState, Run, Visit
 from engine.plan import Plan
 from schemas import events
@@ -30,12 +31,6 @@ def _status_changed(run: Run, event: events.StatusChanged) -> None:
         run.started_at = event.at
 
 
-def _variables_set(run: Run, event: events.VariablesSet) -> None:
-    run.variables.update(event.values)
-    if run.spec.caller:
-        run.changed.update(event.values)
-
-
 def _entered(run: Run, event: events.Entered) -> None:
     scope, number = run.visits[event.scope], len(run.visits)
     visit = Visit(number, run.plan.nodes[event.node], scope, event.index, event.at)
@@ -44,6 +39,8 @@ def _entered(run: Run, event: events.Entered) -> None:
     run.ready.append(visit)
     if scope.loop:
         scope.loop.started += 1
+    elif event.follows is not None:
+        visit.carried = run.visits[event.follows].carried
 
 
 def _state_changed(run: Run, event: events.StateChanged) -> None:
@@ -56,6 +53,10 @@ def _state_changed(run: Run, event: events.StateChanged) -> None:
     visit.state = event.state
     if event.state == "ready":
         run.ready.append(visit)
+        if visit.node.locals and visit.stage == "work":
+            assignments.forget_inputs(visit)
+    elif event.state == "calling":
+        visit.corrected = frozenset()
     elif event.state == "open":
         visit.open_scope()
     elif event.state == "joining":
@@ -79,6 +80,11 @@ def _left(run: Run, event: events.Left) -> None:
     visit.state, visit.ended_at = event.state, event.at
     if visit.timers:
         visit.timers = None
+    if scope.loop:
+        scope.loop.placeless.discard(visit.id)
+        scope.loop.queue.pop(visit.id, None)
+        if visit.marks:
+            assignments.end_pass(visit)
 
 
 def _leave_join(visit: Visit) -> None:
@@ -105,11 +111,6 @@ def _retried(run: Run, event: events.Retried) -> None:
     visit = run.visits[event.visit]
     visit.failures = visit.losses = 0
     visit.round += event.new_round
-
-
-def _locals_set(run: Run, event: events.LocalsSet) -> None:
-    visit = run.visits[event.visit]
-    visit.locals = {**(visit.locals or {}), **event.values}
 
 
 def _timer_set(run: Run, event: events.TimerSet) -> None:
@@ -149,6 +150,10 @@ def _stop_begun(run: Run, event: events.StopBegun) -> None:
     run.visits[event.visit].stop = event
 
 
+def _stop_withdrawn(run: Run, event: events.StopWithdrawn) -> None:
+    run.visits[event.visit].stop = None
+
+
 def _end_begun(run: Run, event: events.EndBegun) -> None:
     run.ending = event
 
@@ -168,12 +173,39 @@ def _pass_completed(run: Run, event: events.PassCompleted) -> None:
 def _loop_cut(run: Run, event: events.LoopCut) -> None:
     loop = run.visits[event.visit].loop
     assert loop
-    loop.cut = True
+    loop.cut, loop.cut_by = True, event.by
+
+
+def _items_corrected(run: Run, event: events.ItemsCorrected) -> None:
+    visit = run.visits[event.visit]
+    assert visit.loop
+    visit.loop.total, visit.loop.items, visit.corrected = event.total, event.items, frozenset()
+
+
+def _place_changed(run: Run, event: events.PlaceChanged) -> None:
+    visit = run.visits[event.visit]
+    assert visit.scope and visit.scope.loop
+    loop, run.has_freed_places = visit.scope.loop, True
+    if event.place == "freed":
+        loop.placeless.add(visit.id)
+    elif event.place == "wanted":
+        loop.queue[visit.id] = visit
+    else:
+        loop.placeless.remove(visit.id)
+        loop.queue.pop(visit.id, None)
+
+
+def _scope_cut(run: Run, event: events.ScopeCut) -> None:
+    scope = run.visits[event.visit]
+    scope.cut = True
+    if scope.loop:
+        scope.loop.cut = True
 
 
 def _called(run: Run, event: events.Called) -> None:
     visit = run.visits[event.visit]
     visit.child, visit.child_turn, visit.child_status = event.child, 0, "running"
+    visit.child_job = event.job
     run.children.append(event.child)
 
 
@@ -214,7 +246,10 @@ def _gate_noted(run: Run, event: events.GateNoted) -> None:
 
 def _kept_used(run: Run, event: events.KeptUsed) -> None:
     run.kept_used = run.kept_used or {}
-    run.kept_used[event.place] = run.kept_used.get(event.place, 0) + 1
+    used = run.kept_used.get(event.place, 0)
+    run.kept_used[event.place] = used + 1
+    if event.visit is not None and run.spec.kept:
+        run.visits[event.visit].kept = run.spec.kept[event.place][used]
 
 
 def _left_by_hand(run: Run, event: events.LeftByHand) -> None:
@@ -227,13 +262,13 @@ def _bid_changed(run: Run, event: events.BidChanged) -> None:
 
 APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.StatusChanged: _status_changed,
-    events.VariablesSet: _variables_set,
+    events.VariablesSet: assignments.variables_set,
     events.Entered: _entered,
     events.StateChanged: _state_changed,
     events.Left: _left,
     events.Failed: _failed,
     events.Retried: _retried,
-    events.LocalsSet: _locals_set,
+    events.LocalsSet: assignments.locals_set,
     events.TimerSet: _timer_set,
     events.Claimed: _claimed,
     events.AttemptEnded: _attempt_ended,
@@ -255,4 +290,9 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.KeptUsed: _kept_used,
     events.LeftByHand: _left_by_hand,
     events.BidChanged: _bid_changed,
+    events.Assigned: assignments.assigned,
+    events.PlaceChanged: _place_changed,
+    events.ItemsCorrected: _items_corrected,
+    events.StopWithdrawn: _stop_withdrawn,
+    events.ScopeCut: _scope_cut,
 }

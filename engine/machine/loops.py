@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from engine.machine.kept import digest_of
 from engine.machine.names import names_at
-from engine.machine.state import Visit
+from engine.machine.places import give_place, has_free_place
+from engine.machine.state import LoopState, Visit
 from engine.machine.step import Step
 from engine.machine.tokens import finish
+from engine.machine.variables import publish_passes
 from engine.plan import Loop, Scope
 from schemas.errors import BadInput
 from schemas.events import Entered, LoopOpened, StateChanged
@@ -16,12 +19,19 @@ from schemas.values import as_text, normalise
 def open_loop(step: Step, visit: Visit) -> None:
     assert visit.node.loop
     if visit.loop is None:  # else this is a retry after its passes, which never repeat
-        total, items = _passes(visit.node.loop, names_at(step.run, visit))
-        if total > MAX_LOOP_ITEMS:
-            raise BadInput(f"the loop has {total:,} passes, and the limit is {MAX_LOOP_ITEMS:,}")
+        total, items = read_passes(visit.node.loop, names_at(step.run, visit))
+        if visit.kept and visit.kept.items not in (None, digest_of(LoopState(total, items))):
+            raise BadInput("its list is not the earlier run's, whose results this rerun keeps. Rerun from this node")
         step.record(LoopOpened(visit.id, total, items))
     step.record(StateChanged(visit.id, "open"))
     step.review.append(visit)
+
+
+def read_passes(loop: Loop, names: Scope) -> tuple[int, list[Any] | None]:
+    total, items = _passes(loop, names)
+    if total > MAX_LOOP_ITEMS:
+        raise BadInput(f"the loop has {total:,} passes, and the limit is {MAX_LOOP_ITEMS:,}")
+    return total, items
 
 
 def _passes(loop: Loop, names: Scope) -> tuple[int, list[Any] | None]:
@@ -43,10 +53,12 @@ def _passes(loop: Loop, names: Scope) -> tuple[int, list[Any] | None]:
 def advance_loop(step: Step, visit: Visit) -> None:
     state, loop = visit.loop, visit.node.loop
     assert state and loop
-    width = 1 if loop.sequential else loop.width
-    while not state.cut and state.started < state.total and len(visit.inside) < width:
+    while state.queue and has_free_place(visit):
+        give_place(step, next(iter(state.queue.values())))
+    while not state.cut and state.started < state.total and has_free_place(visit):
         step.record(Entered(step.now, visit.node.id, visit.id, state.started))
     if not visit.inside:
+        publish_passes(step, visit)
         collected = (
             {loop.collect_into: [*map(state.collected.get, range(state.started))]} if loop.collect_into else None
         )

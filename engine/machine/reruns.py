@@ -1,14 +1,15 @@
-"""Reruns from a chosen node. The new run walks the flow from its start, passing over the visits that it keeps."""
+"""Plans a rerun from a chosen node: which of the earlier run's visits are done again, and which are kept."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from engine.machine.history import History, read_history
+from engine.machine.kept import digest_of, place_of
+from engine.machine.rewinding import Rewind
 from engine.machine.state import Run, Visit
-from engine.machine.step import Step
-from engine.machine.tokens import close
 from engine.plan import Kind, Node
 from schemas.errors import Conflict, NotFound
-from schemas.events import Acted, AttemptEnded, Entered, Event, Failed, KeptUsed, Left, PassCompleted, VariablesSet
+from schemas.events import Event
 from schemas.runs import Kept
 from schemas.values import Variables
 
@@ -22,46 +23,31 @@ class Rerun:
     repeated: set[int]  # the earlier run's visits that it does again; all others are kept
 
 
-def _place(visit: Visit) -> str:
-    """The node, and which pass of each loop around it."""
-    passes = []
-    at: Visit | None = visit
-    while at is not None:
-        passes += [] if at.index is None else [str(at.index)]
-        at = at.scope
-    return " ".join([visit.node.id, *passes])
+@dataclass
+class _Choice:
+    """Each visit is done again or is in `units`."""
+
+    chosen: list[Visit]
+    again: set[Visit]
+    afresh: set[Visit]  # of those: they follow the chosen node, so nothing that they saw holds any longer
+    units: dict[Visit, Visit]  # the outermost kept visit around each kept one
 
 
-def pass_if_kept(step: Step, visit: Visit) -> bool:
-    run, place = step.run, _place(visit)
-    assert run.spec.kept and visit.scope
-    entries, used = run.spec.kept.get(place, []), (run.kept_used or {}).get(place, 0)
-    if used >= len(entries):
-        return False
-    step.record(KeptUsed(place))
-    if visit.index is not None:
-        step.record(PassCompleted(visit.scope.id, visit.index, entries[used].collected))
-    close(step, visit, "skipped")
-    for target in entries[used].went_to:
-        step.record(Entered(step.now, target, visit.scope.id))
-    return True
-
-
-def plan_rerun(run: Run, journal: list[Event], from_node: str | None) -> Rerun:
-    """`journal` is all of the run's events."""
-    visits = run.visits[1:]
-    went_to = _moves(run, journal)
-    again = set(visits) if from_node is None else _visits_to_repeat(run, from_node, went_to)
-    kept: dict[str, list[Kept]] = {}
-    for visit in visits:
-        is_join = visit.node.incoming > 1 and visit.node.kind in (Kind.PARALLEL, Kind.INCLUSIVE)
-        if visit not in again and not is_join and visit.node.kind not in (Kind.TERMINATE, Kind.THROW):
-            loop = visit.scope.loop if visit.scope else None
-            collected = loop.collected.get(visit.index) if loop and visit.index is not None else None
-            kept.setdefault(_place(visit), []).append(Kept(went_to.get(visit.id, []), collected))
+def plan_rerun(run: Run, journal: list[Event], from_node: str | None, given: Variables | None = None) -> Rerun:
+    """`journal` is all of the run's events, and `given` the variables that the rerun is asked to change."""
+    visits, given = run.visits[1:], given or {}
+    if from_node is None:
+        again, variables, kept = set(visits), run.spec.variables | given, {}
+    else:
+        history = read_history(run, journal)
+        choice = _choose(run, from_node, history)
+        rewind = Rewind(run, history, choice.units, given)
+        rewind.check_running_values([visit for visit in visits if visit in choice.again])
+        rewind.hide_later_writes(choice.chosen[0])
+        again, variables, kept = choice.again, rewind.variables, _kept_entries(run, history, choice, rewind, given)
     has_effects = [visit for visit in visits if visit.attempts or visit.child or _was_kept(run, visit)]
     return Rerun(
-        dict(run.spec.variables) if from_node is None else _variables_without(run, journal, again),
+        variables,
         kept,
         list(dict.fromkeys(visit.node.id for visit in has_effects if visit not in again)),
         Counter(visit.node for visit in has_effects if visit in again),
@@ -72,52 +58,104 @@ def plan_rerun(run: Run, journal: list[Event], from_node: str | None) -> Rerun:
 def _was_kept(run: Run, visit: Visit) -> bool:
     """Its effects happened in an earlier run still."""
     acts = visit.node.kind in (Kind.TASK, Kind.CALL, Kind.SUBPROCESS)
-    return acts and visit.state == "skipped" and _place(visit) in (run.kept_used or {})
+    return acts and visit.state == "skipped" and place_of(visit) in (run.kept_used or {})
 
 
-def _moves(run: Run, journal: list[Event]) -> dict[int, list[str]]:
-    """The nodes that each visit's token went on to."""
-    went_to: dict[int, list[str]] = {}
-    leaving = None
-    for event in journal:
-        if isinstance(event, Entered) and leaving is not None and event.index is None:
-            went_to.setdefault(leaving, []).append(event.node)
-        else:
-            leaving = event.visit if isinstance(event, Left) and run.visits[event.visit].index is None else None
-    return went_to
+def _kept_entries(
+    run: Run, history: History, choice: _Choice, rewind: Rewind, given: Variables
+) -> dict[str, list[Kept]]:
+    differing = {name: value for name, value in given.items() if value != run.variables.get(name)}
+    changed = {loop for loop in choice.again - choice.afresh if _has_new_list(loop, history, rewind, differing)}
+    bound: set[Visit | None] = set()  # the scopes whose passes must be those of the earlier run
+    by_place: dict[str, list[tuple[Visit, Kept]]] = defaultdict(list)
+    for visit in run.visits[1:]:
+        node, scope = visit.node, visit.scope
+        is_join = node.incoming > 1 and node.kind in (Kind.PARALLEL, Kind.INCLUSIVE)
+        if choice.units.get(visit, visit) is not visit or is_join or node.kind in (Kind.TERMINATE, Kind.THROW):
+            continue
+        entry = Kept([], repeats=True)
+        if visit in choice.units:
+            went_to = history.went_to.get(visit.id, []) + history.set_off.get(visit.id, [])
+            entry = Kept(went_to, writes=rewind.writes_of(visit), carried=visit.carried)
+            if scope and scope.loop and visit.index is not None:
+                entry.collected, entry.ends_loop = (
+                    scope.loop.collected.get(visit.index),
+                    scope.loop.cut_by == visit.index,
+                )
+        elif visit not in choice.afresh and changed.isdisjoint(visit.outwards()):
+            caught = visit.locals if node.kind is Kind.BOUNDARY else None
+            entry.locals = {**(caught or {}), **rewind.locals.get(visit, {})} or None
+        if entry.locals or not entry.repeats:
+            bound.update(at.scope for at in visit.outwards())
+        by_place[place_of(visit)].append((visit, entry))
+    _check_loops(choice, changed & bound, given)
+    for entries in by_place.values():
+        for visit, entry in entries:
+            entry.items = digest_of(visit.loop) if visit.loop and visit in bound else None
+        while entries and entries[-1][1] == Kept([], repeats=True):
+            entries.pop()
+    return {place: [entry for _, entry in entries] for place, entries in by_place.items() if entries}
 
 
-def _visits_to_repeat(run: Run, from_node: str, went_to: dict[int, list[str]]) -> set[Visit]:
-    """The chosen node, all that follows it, and whatever never finished."""
+def _has_new_list(visit: Visit, history: History, rewind: Rewind, given: Variables) -> bool:
+    if not (visit.loop and visit.node.loop):
+        return False
+    return visit.id in history.corrected_loops or any(
+        name in given or rewind.corrected.get(name, 0) > history.began[visit.id] for name in visit.node.loop.reads
+    )
+
+
+def _check_loops(choice: _Choice, changed: set[Visit], given: Variables) -> None:
+    for loop in changed:
+        raise Conflict(
+            f"cannot rerun from {choice.chosen[0].node.id}: the list of the loop {loop.node.id} was corrected, so the "
+            f"results that would be kept may be other items'. Rerun from {loop.node.id}"
+        )
+    for visit in choice.chosen:
+        for at in visit.outwards():
+            if at.node.loop and at.node.loop.item_name in given:
+                raise Conflict(f"cannot rerun with {at.node.loop.item_name} given: it is a loop's item")
+
+
+def _choose(run: Run, from_node: str, history: History) -> _Choice:
+    """The chosen node is done again, with all that follows it and whatever never finished."""
     if from_node not in run.plan.nodes:
         raise NotFound(f"the flow has no node {from_node}")
     chosen = [visit for visit in run.visits[1:] if visit.node.id == from_node]
     if not chosen:
         raise Conflict(f"cannot rerun from {from_node}: no token reached it")
-    around: set[Visit] = set()
-    for visit in chosen:
-        while visit.scope is not None and visit.scope is not run.root:
-            visit = visit.scope
-            around.add(visit)
+    around = {at for visit in chosen for at in visit.outwards() if at is not visit}
     following = _downstream({chosen[0].node, *(visit.node for visit in around)})
-    again: set[Visit] = set()
-    inside_repeated: set[Visit | None] = set()
-    settled: set[Visit | None] = set()  # scopes that are kept whole
+    choice = _Choice(chosen, set(), set(), {})
+    whole: set[Visit | None] = set()  # scopes in which nothing is kept
     for visit in run.visits[1:]:
-        if visit.scope in settled:
-            settled.add(visit)
-        elif (
-            visit.node is chosen[0].node
-            or visit.scope in inside_repeated
-            or (visit.node in following and visit.id > chosen[0].id and visit not in around)
-        ):
-            inside_repeated.add(visit)
-            again.add(visit)
-        elif visit in around or not (visit.state in ("succeeded", "skipped") or visit.id in went_to):
-            again.add(visit)
+        assert visit.scope
+        finished = visit.id in history.went_to or (visit.state in ("succeeded", "skipped") and not visit.stop)
+        is_chosen = visit.node is chosen[0].node
+        follows = visit.node in following and visit.id > chosen[0].id and visit not in around
+        if visit.scope in choice.units:
+            choice.units[visit] = choice.units[visit.scope]
+        elif is_chosen or follows or visit.scope in whole:
+            whole.add(visit)
+            choice.again.add(visit)
+            if visit.scope in choice.afresh or not (is_chosen or visit.scope in whole):
+                choice.afresh.add(visit)
+        elif visit in around or not finished:
+            choice.again.add(visit)
         else:
-            settled.add(visit)
-    return again
+            choice.units[visit] = visit
+            _check_not_ending(visit, from_node, chosen)
+    return choice
+
+
+def _check_not_ending(visit: Visit, from_node: str, chosen: list[Visit]) -> None:
+    if visit.node.kind in (Kind.TERMINATE, Kind.THROW):
+        scope = visit.scope
+        if scope and (scope.scope is None or any(scope in each.outwards() for each in chosen)):
+            raise Conflict(
+                f"cannot rerun from {from_node}: another branch reached {visit.node.id}, which would stop it at once. "
+                "Rerun from a node before the two branches part"
+            )
 
 
 def _downstream(nodes: set[Node]) -> set[Node]:
@@ -130,23 +168,3 @@ def _downstream(nodes: set[Node]) -> set[Node]:
             found.add(after)
             frontier.append(after)
     return found
-
-
-def _variables_without(run: Run, journal: list[Event], again: set[Visit]) -> Variables:
-    """The variables as they would be had those visits never finished. Operators' corrections stay."""
-    variables, unowned = dict(run.spec.variables), []
-    previous: Event | None = None
-    for event in journal:
-        if isinstance(event, VariablesSet):
-            corrected = isinstance(previous, Acted) and previous.action in ("set_variables", "retry", "resume")
-            unowned.append(event.values)
-            if not corrected:
-                previous = event
-                continue
-        owner = run.visits[event.visit] if isinstance(event, Left | Failed) else None
-        if not isinstance(event, PassCompleted | AttemptEnded):
-            for values in unowned if owner not in again else ():
-                variables.update(values)
-            unowned = []
-        previous = event
-    return variables

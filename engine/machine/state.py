@@ -2,16 +2,31 @@
 
 import heapq
 from collections import deque
+from collections.abc import Iterator
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from engine.plan import Node, Plan
 from schemas.events import Acted, Bid, EndBegun, Stage, State, StopBegun
-from schemas.runs import Failure, Gate, RunSpec, Status
+from schemas.runs import Change, Failure, Gate, Kept, RunSpec, Status
 from schemas.tasks import Outcome
 from schemas.values import Variables
+
+ABSENT: Any = object()
+"""Stands for a name that has no value."""
+
+Mark = Literal["set", "running", "corrected"]
+"""Why a visit holds a name: its parallel pass has set it or added to it, or a person gave it."""
+
+
+class Returned(NamedTuple):
+    """A variable's value came from the child of this call."""
+
+    call: "Visit"
+    before: Any
+    earlier: "Returned | None"  # where the value before came from
 
 
 class Attempt(msgspec.Struct, eq=False, gc=False):
@@ -32,7 +47,13 @@ class LoopState(msgspec.Struct, eq=False):
     started: int = 0
     completed: int = 0
     cut: bool = False
+    cut_by: int | None = None
     collected: dict[int, Any] = {}
+    # For parallel passes:
+    outside: Variables = {}  # running values as they were before any pass added to them
+    written: dict[str, tuple[tuple[bool, bool, int], Any, "Visit | None"]] = {}  # by name: rank, value and call
+    placeless: set[int] = set()  # the passes that have failed, and do not count towards the width
+    queue: dict[int, "Visit"] = {}  # those of them that wait for a place
 
 
 _NOTHING: Any = MappingProxyType({})
@@ -50,6 +71,11 @@ class Visit(msgspec.Struct, eq=False):
     ended_at: int | None = None
     attempts: tuple[Attempt, ...] = ()
     locals: Variables | None = None
+    marks: dict[str, Mark] | None = None
+    carried: Variables | None = None  # locals that go on with the token
+    returned: dict[str, Returned] | None = None
+    corrected: frozenset[str] = frozenset()  # since this loop or call read its inputs
+    kept: Kept | None = None
     timers: dict[str, tuple[int, int]] | None = None  # node id to (due, times fired)
     stop: StopBegun | None = None
     error: Failure | None = None
@@ -61,9 +87,11 @@ class Visit(msgspec.Struct, eq=False):
     loop: LoopState | None = None
     child: str | None = None
     completed_by: str | None = None
+    child_job: str = ""
     child_turn: int = 0
     child_status: Status = "running"
     # A scope's own:
+    cut: bool = False  # by a terminate end
     inside: dict[int, "Visit"] = _NOTHING
     joins: dict[Node, list["Visit"]] = _NOTHING
 
@@ -71,6 +99,30 @@ class Visit(msgspec.Struct, eq=False):
     def is_loop(self) -> bool:
         """True for the visit that stands for a whole multi-instance activity, rather than one pass."""
         return self.node.loop is not None and self.index is None
+
+    @property
+    def is_parallel_pass(self) -> bool:
+        return self.index is not None and self.node.loop is not None and not self.node.loop.sequential
+
+    @property
+    def sees_only_variables(self) -> bool:
+        return self.scope is not None and self.scope.id == 0 and not (self.locals or self.carried or self.loop)
+
+    def outwards(self) -> Iterator["Visit"]:
+        """This visit and the scopes around it, without the process itself."""
+        visit = self
+        while visit.scope is not None:
+            yield visit
+            visit = visit.scope
+
+    def mark(self, name: str) -> Mark | None:
+        return self.marks.get(name) if self.marks else None
+
+    def has_local(self, name: str) -> bool:
+        """Whether the name is the pass's item or one of the visit's locals, and so ends with the visit."""
+        if self.locals and name in self.locals:
+            return self.mark(name) in (None, "corrected")
+        return self.index is not None and self.node.loop is not None and name == self.node.loop.item_name
 
     @property
     def needs_person(self) -> bool:
@@ -83,6 +135,7 @@ class Visit(msgspec.Struct, eq=False):
 
 class Run:
     bids: tuple[Bid, ...] = ()
+    has_freed_places = False
     replaced_queries: tuple[str, ...] = ()
 
     def __init__(self, id: str, plan: Plan, spec: RunSpec, at: int) -> None:
@@ -104,7 +157,8 @@ class Run:
         self.signals: dict[str, list[Variables]] = {}
         self.actions: dict[str, Acted] = {}
         self.children: list[str] = []
-        self.changed: set[str] = set()
+        self.changed: dict[str, Change] = {}  # kept by a child, for its parent
+        self.inherited: Variables = {}  # its parent's corrections
         self.status: Status = "pending"
         self.gate: Gate | None = None
         self.awaited: Any = None
@@ -117,6 +171,7 @@ class Run:
         self.standing = 0  # open visits that need a person
         self.variable_bytes = 0  # an upper bound, so that most writes need no measuring
         self.kept_used: dict[str, int] | None = None
+        self.kept_order: dict[tuple[int, str], int] = {}  # by holder and name, of the latest kept value
         self._facts: dict[str, Any] | None = None
 
     def facts(self) -> dict[str, Any]:

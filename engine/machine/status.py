@@ -22,6 +22,15 @@ def change_status(step: Step, status: Status, error: Failure | None = None, gate
         news.resumable = not (run.ending or spec.failure)
         if status == "succeeded":
             news.variables, news.changed = run.variables, sorted(run.changed)
+            given = spec.variables | run.inherited
+            news.running = {
+                name: (change, given.get(name))
+                for name, change in run.changed.items()
+                if change != "set" and name not in spec.caller.unshared
+            }
+        elif status == "terminated":
+            states = {visit.state for visit in run.visits if visit.stop}
+            news.unresolved = "unknown" if "unknown" in states else "failed" if "failed" in states else None
         step.outbox.append(news)
     if spec.watched:
         change = RunChanged(spec.tenant, spec.job, run.id, run.turn, step.now, status, spec.business_date)

@@ -32,6 +32,9 @@ class World(Protocol):
     def current_version(self, tenant: str, job: str) -> int:
         """Raise BadInput if the job is not published."""
 
+    def defaults_of(self, tenant: str, job: str) -> list[str]:
+        """The job's parameters that have a value even if none is given."""
+
     def new_child_id(self, cause: str) -> str: ...
 
     def as_declared(self, run: Run, given: Variables) -> Variables:

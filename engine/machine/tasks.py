@@ -8,10 +8,12 @@ from engine.derived_secrets import without_secrets
 from engine.machine.names import names_at, variables_at
 from engine.machine.state import Attempt, Run, Visit
 from engine.machine.step import Step
-from engine.machine.tokens import fail, failure, finish, stopped, throw
+from engine.machine.stops import become_unknown, fail, failure, interrupted_scope, task_stopped, throw, unknown_outcome
+from engine.machine.tokens import finish, outruns_stop
+from engine.machine.variables import set_locals
 from engine.masking import DataMask, Mask, is_token
 from schemas.errors import BadInput, NotFound, Unavailable
-from schemas.events import Claimed, Failed, HostPinned, LateResult, StateChanged, TimerSet
+from schemas.events import Claimed, HostPinned, LateResult, StateChanged, TimerSet
 from schemas.limits import ATTEMPTS_AFTER_LOSS
 from schemas.messages.alerts import RaiseAlert
 from schemas.messages.callbacks import FindWaitingCall, WaitingCall
@@ -128,7 +130,7 @@ def should_go_on(run: Run, message: TaskMessage) -> bool:
     visit = run.visits[message.visit]
     attempt = visit.attempts[number - 1]
     if attempt.outcome == "lost":
-        return visit.state == "unknown" and number == len(visit.attempts)
+        return visit.state == "unknown" and visit.stop is None and number == len(visit.attempts)
     return attempt.outcome is not None or visit.stop is None  # a callback may come before the call has returned
 
 
@@ -145,15 +147,26 @@ def on_report(step: Step, report: Report) -> None:
     if attempt.outcome is not None:
         if attempt.outcome != "lost" or report.outcome == "lost":
             return
-        if visit.state != "unknown" or attempt is not visit.attempts[-1]:
+        if (
+            visit.id not in run.open
+            or visit.state != "unknown"
+            or attempt is not visit.attempts[-1]
+            or (
+                report.outcome == "succeeded"
+                and interrupted_scope(visit)  # a person decides whether its boundary is taken
+            )
+        ):
             _note_late(step, visit, attempt, report.outcome, report.error)
             return
-    if visit.stop:
-        step.end_attempt(visit, report.outcome, report.error)
-        stopped(step, visit)
-    elif report.outcome == "succeeded":
+    if report.outcome == "succeeded":
         step.end_attempt(visit)
-        finish(step, visit, report.result, report.outputs)
+        if visit.stop is None or outruns_stop(step, visit):
+            if report.locals:
+                set_locals(step, visit, report.locals)
+            finish(step, visit, report.result, report.outputs)
+    elif visit.stop:
+        step.end_attempt(visit, report.outcome, report.error)
+        task_stopped(step, visit)
     elif report.outcome == "accepted":
         assert visit.node.task
         step.end_attempt(visit, "accepted")
@@ -191,7 +204,7 @@ def lose(step: Step, visit: Visit, cause: str) -> None:
     """The running attempt's outcome cannot be known."""
     step.end_attempt(visit, "lost", cause)
     if visit.stop:
-        stopped(step, visit)
+        task_stopped(step, visit)
     elif visit.attempts[-1].repeatable and visit.losses <= ATTEMPTS_AFTER_LOSS:
         step.record(StateChanged(visit.id, "backoff"))
         step.record(TimerSet(visit.id, visit.node.id, step.now + (visit.losses - 1) * 1000))
@@ -210,11 +223,10 @@ def on_own_timer(step: Step, visit: Visit) -> None:
 
 def _become_unknown(step: Step, visit: Visit, cause: str) -> None:
     assert visit.node.task
-    error = failure(visit.node, "unknown_outcome", f"{cause}, so the work may or may not have happened")
     if visit.node.task.fail_on_unknown:
-        throw(step, visit, error)
+        throw(step, visit, unknown_outcome(visit, cause))
     else:
-        step.record(Failed(step.now, visit.id, "unknown", error))
+        become_unknown(step, visit, cause)
 
 
 def find_waiting_call(step: Step, wanted: FindWaitingCall) -> WaitingCall | None:
@@ -245,7 +257,8 @@ def on_callback(step: Step, callback: Callback) -> None:
         secrets = list(step.world.secrets(run).values())
         callback.message = Mask(secrets).text(callback.message)
         callback.variables = DataMask(filter(is_token, secrets)).value(callback.variables)
-    if visit.id not in run.open or visit.stop or visit.round != round or visit.state == "failed":
+    is_over = visit.id not in run.open or visit.round != round or visit.state == "failed"
+    if is_over or (visit.stop and callback.success and interrupted_scope(visit)):
         if attempt.error != (callback.message or _CALLED_BACK_WITH_FAILURE):
             _note_late(step, visit, attempt, "succeeded" if callback.success else "failed", callback.message)
         return
@@ -254,6 +267,10 @@ def on_callback(step: Step, callback: Callback) -> None:
         given = {name: value for name, value in callback.variables.items() if name not in run.spec.secrets}
         variables = step.accept_variables(given)
         step.end_attempt(visit)
-        finish(step, visit, variables, variables)
+        if visit.stop is None or outruns_stop(step, visit):
+            finish(step, visit, variables, variables)
+    elif visit.stop:
+        step.end_attempt(visit, "failed", callback.message or _CALLED_BACK_WITH_FAILURE)
+        task_stopped(step, visit)
     else:
         _attempt_failed(step, visit, "callback_failed", callback.message or _CALLED_BACK_WITH_FAILURE)

@@ -4,10 +4,11 @@ from engine.machine import tasks
 from engine.machine.names import names_at
 from engine.machine.state import Visit
 from engine.machine.step import Step
-from engine.machine.tokens import finish, stop
+from engine.machine.stops import enter_after, stop
+from engine.machine.tokens import finish
 from engine.plan import Kind, Node
 from schemas.errors import BadInput
-from schemas.events import Entered, TimerSet
+from schemas.events import TimerSet
 
 
 def arm(step: Step, visit: Visit, event: Node, times_fired: int = 0) -> bool:
@@ -24,7 +25,7 @@ def fire(step: Step, visit: Visit, node_id: str) -> None:
     times_fired = visit.timers[node_id][1] + 1
     step.record(TimerSet(visit.id, node_id, None))
     event = step.run.plan.nodes[node_id]
-    if visit.stop:
+    if visit.stop or (visit.scope.cut and event.kind is Kind.BOUNDARY):
         return
     if event.kind is Kind.TASK:
         tasks.on_own_timer(step, visit)
@@ -33,7 +34,7 @@ def fire(step: Step, visit: Visit, node_id: str) -> None:
     elif event.interrupting:
         stop(step, visit, node_id)
     else:
-        step.record(Entered(step.now, node_id, visit.scope.id))
+        enter_after(step, visit, node_id)
         try:
             arm(step, visit, event, times_fired)
         except BadInput:

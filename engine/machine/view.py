@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from engine.machine.names import describe_item, locals_at
 from engine.machine.state import Run, Visit
 from engine.plan import Kind
 from schemas.events import State
@@ -23,6 +24,7 @@ PUBLIC_STATE: dict[State, VisitState] = {
     "open": "running",
     "calling": "running",
     "held": "held",
+    "parked": "queued",
     "succeeded": "succeeded",
     "failed": "failed",
     "unknown": "unknown",
@@ -30,7 +32,12 @@ PUBLIC_STATE: dict[State, VisitState] = {
     "cancelled": "cancelled",
 }
 _WAITS_FOR = {Kind.TIMER: "its time", Kind.TASK: "its callback", Kind.WAIT: "a person or a signal"}
-_REASONS = {"backoff": "its next attempt", "joining": "the other branches", "held": "a release"}
+_REASONS = {
+    "backoff": "its next attempt",
+    "joining": "the other branches",
+    "held": "a release",
+    "parked": "a place in its loop",
+}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _VISITS_AT_A_TIME = 1000
 
@@ -80,6 +87,8 @@ def _visit_views(run: Run, visits: list[Visit], why_queued: WhyQueued) -> list[V
             )
         state = PUBLIC_STATE[visit.state]
         view = VisitView(node.id, node.tag, node.name, visit.id, state, attempts, None, started, ended, visit.index)
+        if visit.scope is not run.root:
+            view.item = describe_item(visit)
         if visit.error or visit.child or visit.completed_by or not ended_at:
             _explain(view, run, visit, why_queued)
         views.append(view)
@@ -121,9 +130,13 @@ def _explain(view: VisitView, run: Run, visit: Visit, why_queued: WhyQueued) -> 
     view.child, view.completed_by = visit.child, visit.completed_by
     if visit.error:
         view.error, view.error_code = visit.error.message, visit.error.code
+    if visit.id in run.open and (visit.error or visit.needs_person):
+        view.locals = locals_at(run, visit) or None
     if visit.ended_at:
         return
-    if visit.stop:
+    if visit.stop and visit.state == "unknown":
+        view.waiting_for = "a decision: complete it if the work happened, or skip it if it did not"
+    elif visit.stop:
         view.waiting_for = "its work to stop"
     elif visit.state == "queued":
         view.waiting_for = why_queued(run, visit)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from schemas.messages.base import JobMessage, Message, RunMessage, partition_of_text
-from schemas.runs import Caller, Failure, Gate, Kept, Status
+from schemas.runs import Caller, Change, Failure, Gate, Kept, Status
 from schemas.values import Variables
 
 NodeAction = Literal["complete", "fire", "retry", "skip", "hold", "release"]
@@ -97,6 +97,8 @@ class ChildChanged(RunMessage, tag="child_changed"):
     variables: Variables = {}
     changed: list[str] = []
     resumable: bool = True  # false for a failure that leaves nothing to resume
+    running: dict[str, tuple[Change, Any]] = {}  # of `changed`, those made from the parent's value, with that value
+    unresolved: Literal["failed", "unknown"] | None = None  # it was terminated with such a node
 
 
 class PinHost(RunMessage, tag="pin_host"):

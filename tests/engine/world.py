@@ -23,6 +23,9 @@ class World:
     def current_version(self, tenant, job):
         return 1
 
+    def defaults_of(self, tenant, job):
+        return []
+
     def as_declared(self, run, given):
         return given
 

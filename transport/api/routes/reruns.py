@@ -11,7 +11,7 @@ from schemas.events import Bid, decode_events
 from schemas.messages.runs import WITHDRAWN, StartRun
 from schemas.requests import Repeat, RerunPreview, RerunQuery, RerunRequest, WaitQuery
 from schemas.runs import LIVE, RunView
-from schemas.values import decode_json, normalise
+from schemas.values import Variables, decode_json, normalise
 from transport import audit
 from transport.api.lookups import need_run
 from transport.api.routes.runs import ask_to_start, run_caused_by, seal_secrets
@@ -23,7 +23,7 @@ from transport.store.loading import load_run
 from transport.store.runs import read_journals
 
 
-async def _plan(call: Call, id: str, from_node: str | None) -> tuple[Run, Rerun]:
+async def _plan(call: Call, id: str, from_node: str | None, given: Variables | None = None) -> tuple[Run, Rerun]:
     await need_run(call, id)
     rows = (await read_journals(call.services.database, [id])).get(id)
     if not rows:  # retention has just deleted it
@@ -31,7 +31,7 @@ async def _plan(call: Call, id: str, from_node: str | None) -> tuple[Run, Rerun]
     run = await load_run(id, rows, call.services.plans)
     if run.status in LIVE:
         raise Conflict(f"cannot rerun: the run is {run.status}. Let it end, or terminate it")
-    return run, plan_rerun(run, [event for row in rows for event in decode_events(row[2])], from_node)
+    return run, plan_rerun(run, [event for row in rows for event in decode_events(row[2])], from_node, given)
 
 
 @route("GET", "/api/v1/runs/{id}/rerun", "viewer")
@@ -50,7 +50,7 @@ async def rerun(call: Call, id: str, body: RerunRequest, query: WaitQuery) -> ms
     """Run it again as a new, linked run: all of it, or from one node, keeping the results before that."""
     if body.latest and body.from_node:
         raise BadInput("a rerun from a node uses the earlier run's version of the flow. Leave out `latest` or `from`")
-    earlier, plan = await _plan(call, id, body.from_node)
+    earlier, plan = await _plan(call, id, body.from_node, normalise(body.variables or {}))
     services, start = call.services, _start_message(call, earlier, plan, body)
     # A key whose earlier request was withdrawn has started nothing, so it may be used again.
     while (existing := await run_caused_by(services, start)) and existing.endswith(WITHDRAWN):
@@ -79,7 +79,7 @@ def _start_message(call: Call, earlier: Run, plan: Rerun, body: RerunRequest) ->
         spec.tenant,
         spec.job,
         f"rerun:{earlier.id}:{body.key or secrets.token_hex(16)}",
-        plan.variables | normalise(body.variables or {}),
+        plan.variables,
         spec.business_date,
         started_by=call.who.user,
         version=None if body.latest else spec.version,

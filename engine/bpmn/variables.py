@@ -1,0 +1,108 @@
+"""Which variables a node reads and sets, and the warning for parallel branches that set the same one."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterable
+
+from engine.bpmn import camunda
+from engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
+from engine.bpmn.paths import successors, targets
+from engine.bpmn.reading import Reading, mention, quoted
+from engine.bpmn.wiring import Level
+from engine.expressions import names_in
+from engine.expressions.sums import adds_to
+from engine.plan import Kind, Node
+from schemas.errors import BadInput
+
+_MOST_STEPS = 200_000  # of the search for parallel branches, which is quadratic in a chain of forks
+_OUTPUTS = (f"{BPMN}extensionElements/{BATON}output", f"{BPMN}extensionElements/*/{CAMUNDA}outputParameter")
+
+
+def note_reads(element: Element, node: Node) -> None:
+    """Record the names that the node's outputs and its loop's list read."""
+    for output in (found for path in _OUTPUTS for found in element.iterfind(path)):
+        name, texts = output.get("name", "").strip(), [str(text).strip() for text in output.itertext()]
+        with contextlib.suppress(BadInput):  # it was reported when the output was compiled
+            node.output_reads[name] = _names(texts)
+            if name in node.output_reads[name] and name != "result":
+                node.running_values[name] = "added" if adds_to(name, texts[0]) else "revised"
+    if node.loop and (loop := element.find(BPMN + "multiInstanceLoopCharacteristics")) is not None:
+        sources = [loop.get(BATON + "collection"), loop.get(camunda.COLLECTION)]
+        sources += [loop.findtext(BPMN + "loopDataInputRef"), loop.findtext(BPMN + "loopCardinality")]
+        with contextlib.suppress(BadInput):
+            node.loop.reads = _names(text if "{" in text else f"${{{text}}}" for text in filter(None, sources))
+
+
+def _names(sources: Iterable[str]) -> frozenset[str]:
+    return frozenset(name for source in sources for name in names_in(source))
+
+
+def check_parallel_writes(reading: Reading, levels: list[Level]) -> None:
+    """`levels` has each subprocess after the scope that holds it."""
+    inside: dict[Element, dict[str, bool]] = {}
+    steps = _MOST_STEPS
+    for level in reversed(levels):
+        writes = {node: _writes(node, element, inside.get(element, {})) for node, element in level.elements.items()}
+        writers: dict[str, list[Node]] = defaultdict(list)
+        for node, written in writes.items():
+            for what in written:
+                writers[what].append(node)
+        inside[level.container] = {what: any(writes[node][what] for node in nodes) for what, nodes in writers.items()}
+        shared = {what: nodes for what, nodes in writers.items() if len(nodes) > 1 and inside[level.container][what]}
+        for fork in level.elements if shared else ():
+            if steps > 0 and len(branches := _parallel_branches(fork)) > 1:
+                reached = _reached_by(fork, branches)
+                steps -= sum(mask.bit_count() for mask in reached.values()) + sum(map(len, shared.values()))
+                for what, nodes in list(shared.items()):
+                    if pair := _on_different_branches({node: writes[node][what] for node in nodes}, reached):
+                        del shared[what]
+                        cause = f"sets {what}, and so does {mention(pair[0])} on a parallel branch"
+                        remedy = "The branch that ends last would win. Give each its own name, in a baton:output"
+                        reading.warn(level.elements[pair[1]], cause, remedy)
+
+
+def _writes(node: Node, element: Element, inside: dict[str, bool]) -> dict[str, bool]:
+    """What the node sets, in words, and whether it overwrites it. Adding to a running value overwrites nothing."""
+    own = {quoted(name) for name, _ in node.locals} | {quoted((node.loop and node.loop.item_name) or "")}
+    writes = {what: overwrites for what, overwrites in inside.items() if what not in own}
+    for name, _ in node.outputs:
+        writes[quoted(name)] = writes.get(quoted(name), False) or name not in node.running_values
+    if node.loop and node.loop.collect_into:
+        writes[quoted(node.loop.collect_into)] = True
+    if node.call and node.call.return_all:
+        writes[f"the variables that job {quoted(element.get('calledElement', '').strip())} returns"] = True
+    return writes
+
+
+def _parallel_branches(node: Node) -> list[Node]:
+    if node.kind in (Kind.PARALLEL, Kind.INCLUSIVE):
+        return [flow.target for flow in node.outgoing]
+    if node.kind is Kind.EXCLUSIVE:
+        return []
+    beside = [boundary for boundary in node.timers if not boundary.interrupting]
+    return [*(flow.target for flow in node.outgoing if flow.condition is None), *beside] if targets(node) else beside
+
+
+def _reached_by(fork: Node, branches: list[Node]) -> dict[Node, int]:
+    """For each node, a bit for every branch that leads to it."""
+    reached: dict[Node, int] = defaultdict(int)
+    for number, first in enumerate(branches):
+        pending = [first]
+        while pending:
+            node = pending.pop()
+            if node is not fork and not reached[node] >> number & 1:
+                reached[node] |= 1 << number
+                pending += successors(node)
+    return reached
+
+
+def _on_different_branches(writers: dict[Node, bool], reached: dict[Node, int]) -> tuple[Node, Node] | None:
+    """Two writers that no branch shares, of which at least one overwrites."""
+    seen: dict[tuple[int, bool], Node] = {}
+    for node, overwrites in writers.items():
+        if branches := reached.get(node):
+            for (those, other_overwrites), other in seen.items():
+                if not those & branches and (overwrites or other_overwrites):
+                    return other, node
+            seen.setdefault((branches, overwrites), node)
+    return None

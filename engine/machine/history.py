@@ -1,0 +1,80 @@
+"""What a run's journal says about its visits: where each token went, and what each visit set."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from engine.machine.journal import APPLY
+from engine.machine.names import look_up
+from engine.machine.state import Run, Visit
+from schemas import events
+from schemas.events import Assigned, Event, Layer
+
+# These may stand between a visit's writes and its end, and tell nothing about whose the writes are.
+_BETWEEN = (events.PassCompleted, events.LoopCut, events.AttemptEnded, events.StopWithdrawn)
+_CORRECTING = ("set_variables", "retry", "resume")
+
+
+@dataclass(slots=True)
+class Write:
+    order: int  # its position in the journal
+    name: str
+    value: Any
+    before: Any
+    holder: Visit
+    layer: Layer
+    change: str | None
+    returned: bool
+    writer: Visit | None = None  # none for a correction, or a value that came before the start
+
+
+@dataclass
+class History:
+    writes: list[Write] = field(default_factory=list)
+    went_to: dict[int, list[str]] = field(default_factory=dict)  # the nodes that each visit's token went on to
+    set_off: dict[int, list[str]] = field(default_factory=dict)  # its non-interrupting timers that fired
+    entered: dict[int, int] = field(default_factory=dict)  # positions in the journal
+    began: dict[int, int] = field(default_factory=dict)  # where it last read its inputs
+    corrected_loops: set[int] = field(default_factory=set)
+
+
+def read_history(run: Run, journal: list[Event]) -> History:
+    history, then = History(), Run(run.id, run.plan, run.spec, run.created_at)
+    unowned: list[Write] = []
+    previous, leaving = journal[0], None
+    for order, event in enumerate(journal[1:], 1):
+        if isinstance(event, events.VariablesSet | Assigned):
+            writes = _writes(run, then, order, event, previous)
+            history.writes += writes
+            unowned += [write for write in writes if write.change not in ("corrected", "inherited")]
+        elif not isinstance(event, _BETWEEN):
+            for write in unowned if isinstance(event, events.Left | events.Failed) else ():
+                write.writer = run.visits[event.visit]  # type: ignore[attr-defined]
+                write.change = write.change or write.writer.node.running_values.get(write.name, "set")
+            unowned = []
+        if isinstance(event, events.Entered):
+            history.entered[len(then.visits)] = history.began[len(then.visits)] = order
+            if leaving is not None and event.index is None:
+                history.went_to.setdefault(leaving, []).append(event.node)
+            elif isinstance(previous, events.TimerSet) and previous.node == event.node:
+                history.set_off.setdefault(previous.visit, []).append(event.node)
+        else:
+            leaving = event.visit if isinstance(event, events.Left) and run.visits[event.visit].index is None else None
+        if isinstance(event, events.Claimed | events.Called):
+            history.began[event.visit] = order
+        elif isinstance(event, events.ItemsCorrected):
+            history.corrected_loops.add(event.visit)
+        APPLY[type(event)](then, event)
+        previous = event
+    return history
+
+
+def _writes(run: Run, then: Run, order: int, event: events.VariablesSet | Assigned, previous: Event) -> list[Write]:
+    holder, layer, change, returned = 0, "variable", None, False
+    if isinstance(event, Assigned):
+        holder, layer, change, returned = event.holder, event.layer, event.change, event.source is not None
+    elif isinstance(previous, events.Acted) and previous.action in _CORRECTING:  # as format 1 has a correction
+        change = "corrected"
+    return [
+        Write(order, name, value, look_up(then, then.visits[holder], name), run.visits[holder], layer, change, returned)  # type: ignore[arg-type]
+        for name, value in event.values.items()
+    ]

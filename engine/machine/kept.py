@@ -1,0 +1,67 @@
+"""A rerun walks the flow from its start. At each visit that it keeps, it sets what that visit set, and passes on."""
+
+import hashlib
+from typing import Any
+
+from engine.machine.state import LoopState, Run, Visit
+from engine.machine.step import Step
+from engine.machine.tokens import complete_pass, leave
+from engine.machine.variables import adding, evaluate_outputs, holder_of, holders_of_running, write
+from schemas.events import Assigned, KeptUsed
+from schemas.runs import KeptWrite
+from schemas.values import encode_json
+
+
+def place_of(visit: Visit) -> str:
+    """The node, and which pass of each loop around it."""
+    return " ".join([visit.node.id, *(str(at.index) for at in visit.outwards() if at.index is not None)])
+
+
+def digest_of(loop: LoopState) -> str:
+    return hashlib.sha256(encode_json([loop.total, loop.items])).hexdigest()
+
+
+def pass_if_kept(step: Step, visit: Visit) -> bool:
+    """Raises BadInput if what the visit added to can no longer be added to."""
+    run, place = step.run, place_of(visit)
+    assert run.spec.kept
+    if visit.kept is None and (run.kept_used or {}).get(place, 0) < len(run.spec.kept.get(place, ())):
+        step.record(KeptUsed(place, visit.id))
+        if visit.kept and visit.kept.locals:
+            step.record(Assigned(visit.id, visit.kept.locals, "local", "corrected"))
+    kept = visit.kept
+    if kept is None or kept.repeats:
+        return False
+    for each in kept.writes:
+        _write_again(step, visit, each)
+    if kept.carried:
+        step.record(Assigned(visit.id, kept.carried, "carried"))
+    if visit.index is None:
+        leave(step, visit, "skipped", kept.went_to)
+    else:
+        complete_pass(step, visit, "skipped", kept.collected, ends_loop=kept.ends_loop)
+    return True
+
+
+def _is_overtaken(run: Run, holder: Visit, kept: KeptWrite) -> bool:
+    """Parallel visits are passed in another order than they ended in, and the value that was set last must stay."""
+    return run.kept_order.get((holder.id, kept.name), 0) > kept.order
+
+
+def _write_again(step: Step, visit: Visit, kept: KeptWrite) -> None:
+    run, name = step.run, kept.name
+    if kept.change == "set":
+        if not _is_overtaken(run, holder_of(visit, name)[0], kept):
+            write(step, visit, step.fit_variables({name: kept.values[0]}), visit if kept.returned else None, kept.order)
+        return
+    holders = iter(holders_of_running(visit, name))
+    values = iter(kept.values)
+
+    def revised(names: Any) -> Any:
+        value = next(values, kept.values[-1])
+        return names[name] if _is_overtaken(run, next(holders)[0], kept) else value
+
+    evaluate = adding(name, kept.values[0]) if kept.change == "added" else revised
+    for event in evaluate_outputs(step, visit, None, [(name, evaluate)], {name: kept.change}):
+        event.order = kept.order if kept.change == "revised" else 0
+        step.record(event)

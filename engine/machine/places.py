@@ -1,0 +1,63 @@
+"""The places in a parallel loop. A pass that has failed gives its place up, and needs one again to be retried."""
+
+from collections.abc import Iterator
+
+from engine.machine.state import Visit
+from engine.machine.step import Step
+from schemas.events import PlaceChanged, StateChanged
+
+
+def has_free_place(visit: Visit) -> bool:
+    state, loop = visit.loop, visit.node.loop
+    assert state and loop
+    return len(visit.inside) - len(state.placeless) < (1 if loop.sequential else loop.width)
+
+
+def free_places(step: Step, visit: Visit) -> None:
+    """Each parallel pass around the visit gives its place up, if only a person can move it on."""
+    for at in visit.outwards():
+        if not _has_failed(at):
+            return
+        if at.is_parallel_pass and not _is_placeless(at):
+            assert at.scope
+            step.record(PlaceChanged(at.id, "freed"))
+            step.review.append(at.scope)
+
+
+def _has_failed(visit: Visit) -> bool:
+    if visit.state != "open" or visit.stop or not visit.inside:
+        return visit.state == "failed"
+    if (loop := visit.loop) and visit.node.loop and not visit.node.loop.sequential:
+        return len(loop.placeless) == len(visit.inside) and not loop.queue and (loop.cut or loop.started == loop.total)
+    return all(inner.state == "joining" or _has_failed(inner) for inner in visit.inside.values()) and any(
+        inner.state != "joining" for inner in visit.inside.values()
+    )
+
+
+def _is_placeless(visit: Visit) -> bool:
+    return bool(visit.scope and visit.scope.loop and visit.id in visit.scope.loop.placeless)
+
+
+def take_places(step: Step, visit: Visit, *, may_wait: bool = True) -> bool:
+    """Get a place for each pass around the visit that has none. If one must wait, park the visit and return False."""
+    for at in reversed([at for at in visit.outwards() if _is_placeless(at)]):
+        assert at.scope
+        if may_wait and not has_free_place(at.scope):
+            step.record(PlaceChanged(at.id, "wanted"))
+            step.record(StateChanged(visit.id, "parked"))
+            return False
+        step.record(PlaceChanged(at.id, "taken"))
+    return True
+
+
+def give_place(step: Step, waiting: Visit) -> None:
+    step.record(PlaceChanged(waiting.id, "taken"))
+    for visit in list(_parked_in(waiting)):
+        step.record(StateChanged(visit.id, "ready"))
+
+
+def _parked_in(visit: Visit) -> Iterator[Visit]:
+    if visit.state == "parked":
+        yield visit
+    for inner in visit.inside.values():
+        yield from _parked_in(inner)

@@ -1,0 +1,125 @@
+"""The values that a rerun starts with and that its kept visits set, which repeated visits see as they were."""
+
+from collections import defaultdict
+
+from engine.machine.history import History, Write
+from engine.machine.state import ABSENT, Run, Visit
+from engine.machine.variables import difference, plus
+from engine.plan import Kind
+from schemas.errors import Conflict
+from schemas.runs import Change, KeptWrite
+from schemas.values import Variables
+
+
+def _loops_around(visit: Visit) -> list[Visit]:
+    return [at.scope for at in visit.outwards() if at.index is not None and at.scope]
+
+
+class Rewind:
+    """`units` gives, for each visit that is kept, the outermost kept visit around it, which is passed as a whole."""
+
+    def __init__(self, run: Run, history: History, units: dict[Visit, Visit], given: Variables) -> None:
+        self.variables = dict(run.spec.variables)
+        self.locals: dict[Visit, Variables] = defaultdict(dict)  # for visits that are done again
+        self.corrected: dict[str, int] = {}  # the last correction of each of the run's variables
+        self._run, self._history, self._units, self._given = run, history, units, given
+        self._writes: dict[Visit, list[KeptWrite]] = defaultdict(list)
+        self._latest: dict[tuple[Visit, str], KeptWrite | None] = {}  # none if that write is not kept
+        self._revised: list[tuple[Visit, Write]] = []
+        self._repeated_writers: dict[str, list[Visit]] = defaultdict(list)
+        for write in history.writes:
+            if write.writer is None:
+                self._correct(write)
+            elif unit := units.get(write.writer):
+                self._keep(unit, write)
+            else:
+                self._latest[write.holder, write.name] = None
+                self._repeated_writers[write.name].append(write.writer)
+        self.variables |= given
+
+    def writes_of(self, unit: Visit) -> list[KeptWrite]:
+        """The visit's writes, with each stretch of like changes to a name made one."""
+        merged: list[KeptWrite] = []
+        last: dict[str, KeptWrite] = {}
+        for write in self._writes.get(unit, ()):
+            earlier = last.get(write.name)
+            if earlier and earlier.change == write.change:
+                added = write.change == "added"
+                earlier.values = [plus(earlier.values[0], write.values[0])] if added else write.values
+                earlier.order, earlier.returned = write.order, write.returned
+            else:
+                merged.append(write)
+                last[write.name] = write
+        return merged
+
+    def _keep(self, unit: Visit, write: Write) -> None:
+        scopes = [*unit.outwards(), self._run.root]
+        if write.holder not in scopes or (write.holder is unit and write.layer != "variable"):
+            return  # it ended with the visit, or goes on with its token
+        if write.name in self._given:
+            if _loops_around(unit):
+                raise Conflict(
+                    f"cannot rerun with {write.name} given: each pass of the loop has a value of its own, "
+                    f"from {unit.node.id}. Rerun from that node, or leave {write.name} out"
+                )
+            self._latest[write.holder, write.name] = None
+            return
+        writes = self._writes[unit]
+        is_outer = any(at.is_parallel_pass for at in scopes[: scopes.index(write.holder)])
+        if is_outer and write.change != "set":  # the same running value again, for a scope further out
+            kept = next(each for each in reversed(writes) if each.name == write.name)
+            kept.values += [write.value] if kept.change == "revised" else []
+        else:
+            amount = difference(write.value, write.before) if write.change == "added" else None
+            change: Change = "set" if write.change == "set" else "revised" if amount is None else "added"
+            value = write.value if amount is None else amount
+            writes.append(kept := KeptWrite(write.name, change, [value], write.order, write.returned))
+        self._latest[write.holder, write.name] = kept
+        if kept.change == "revised":
+            self._revised.append((unit, write))
+
+    def _correct(self, write: Write) -> None:
+        """A correction takes the place of the value that it corrected. If that is worked out again, it lapses."""
+        key = (write.holder, write.name)
+        if write.holder is self._run.root:
+            self.corrected[write.name] = write.order
+        if key not in self._latest:
+            if write.holder is self._run.root:
+                self.variables[write.name] = write.value
+            elif write.change == "corrected" and write.holder not in self._units:
+                self.locals[write.holder][write.name] = write.value
+        elif kept := self._latest[key]:
+            amount = difference(write.value, write.before) if kept.change == "added" else None
+            if amount is None:
+                kept.values[-1], kept.change = write.value, "revised" if kept.change == "added" else kept.change
+            else:
+                kept.values[0] = plus(kept.values[0], amount)
+
+    def check_running_values(self, repeated: list[Visit]) -> None:
+        """A kept sum can be added again to anything. Any other kept running value holds the shares before it."""
+        for visit in repeated if self._revised else ():
+            for name, _ in () if visit.is_loop else visit.node.outputs:
+                self._repeated_writers[name].append(visit)
+        for unit, write in self._revised:
+            loops = set(_loops_around(unit))
+            for visit in self._repeated_writers.get(write.name, ()):
+                reaches = write.holder is self._run.root or write.holder in visit.outwards()
+                mingles = self._history.entered[visit.id] < write.order or loops.intersection(_loops_around(visit))
+                if reaches and mingles and not visit.is_loop:
+                    raise Conflict(
+                        f"cannot rerun from there: {unit.node.id}, which would be kept, built {write.name} on what "
+                        f"{visit.node.id} set, which would be repeated. Rerun from an earlier node"
+                    )
+
+    def hide_later_writes(self, chosen: Visit) -> None:
+        """The chosen node does not see what a parallel branch set only after it had begun."""
+        if chosen.node.kind is Kind.SUBPROCESS or chosen.is_loop or _loops_around(chosen):
+            return
+        began, own = self._history.began[chosen.id], {name for name, _ in chosen.node.outputs}
+        for write in self._history.writes:
+            is_later = write.order > began and write.holder is self._run.root and write.writer in self._units
+            if is_later and write.name not in own:
+                own.add(write.name)
+                is_corrected = write.name in self._given or self.corrected.get(write.name, 0) > began
+                if write.before is not ABSENT and not is_corrected:
+                    self.locals[chosen].setdefault(write.name, write.before)

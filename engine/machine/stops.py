@@ -1,0 +1,176 @@
+"""How a token ends without its node having finished: it fails, throws an error, or is stopped."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from engine.machine.names import describe_item
+from engine.machine.state import Visit
+from engine.machine.step import Step, StopTask
+from engine.machine.variables import publish_passes
+from engine.plan import Kind, Node
+from schemas.events import EndBegun, Entered, Failed, Left, LocalsSet, LoopCut, ScopeCut, Stage, State, StopBegun
+from schemas.messages.alerts import RaiseAlert
+from schemas.messages.runs import Act
+from schemas.runs import FINAL, Failure, Status
+
+
+def close(step: Step, visit: Visit, state: State) -> None:
+    """End a token without taking any flow."""
+    assert visit.scope
+    step.record(Left(step.now, visit.id, state))
+    step.review.append(visit.scope)
+
+
+def failure(node: Node, code: str, cause: str) -> Failure:
+    return Failure(code, f"{node!r}: {cause}", node.id)
+
+
+def _with_item(visit: Visit, error: Failure) -> Failure:
+    item, subject = describe_item(visit), repr(visit.node)
+    return replace(error, message=error.message.replace(subject, f"{subject}, for {item}", 1)) if item else error
+
+
+def fail(step: Step, visit: Visit, error: Failure, stage: Stage = "work", result: Any = None) -> None:
+    """Leave the token where it is, for a person to decide. Other branches carry on."""
+    step.record(Failed(step.now, visit.id, "failed", _with_item(visit, error), stage, result))
+    step.review.append(visit)
+
+
+def unknown_outcome(visit: Visit, cause: str) -> Failure:
+    return failure(visit.node, "unknown_outcome", f"{cause}, so the work may or may not have happened")
+
+
+def become_unknown(step: Step, visit: Visit, cause: str) -> None:
+    step.record(Failed(step.now, visit.id, "unknown", _with_item(visit, unknown_outcome(visit, cause))))
+
+
+def throw(step: Step, visit: Visit, error: Failure, *, relayed: bool = False) -> None:
+    """Hand an error to the nearest boundary that catches it. With none, the node has failed.
+
+    An error that ended a child is `relayed`: like an error end's, it ends this run too if a caller will catch it.
+    """
+    thrown_on_purpose = visit.node.kind is Kind.THROW
+    passes: list[Visit] = []
+    for host in visit.outwards():
+        assert host.scope
+        if host.scope.cut:
+            break
+        if host.index is not None:
+            passes.append(host)
+        elif boundary := next((each for each in host.node.catchers if each.error_code in (None, error.code)), None):
+            for ending in passes:
+                assert ending.scope
+                step.record(LoopCut(ending.scope.id, ending.index))
+            if not thrown_on_purpose:
+                fail(step, visit, error)
+            close(step, visit, "succeeded" if thrown_on_purpose else "failed")
+            if host is visit:
+                _take_boundary(step, host, boundary.id, error)
+            else:
+                stop(step, host, boundary.id, error)
+            return
+    fail(step, visit, error)
+    caller = step.run.spec.caller
+    if (thrown_on_purpose or relayed) and caller and (None in caller.catches or error.code in caller.catches):
+        close(step, visit, "failed")
+        end_run(step, "failed", error)
+
+
+def enter_after(step: Step, visit: Visit, node_id: str) -> None:
+    assert visit.scope
+    step.record(Entered(step.now, node_id, visit.scope.id, None, visit.id if visit.carried else None))
+
+
+def _take_boundary(step: Step, host: Visit, boundary: str, error: Failure | None) -> None:
+    enter_after(step, host, boundary)
+    if error:
+        caught = {"code": error.code, "message": error.message, "node": error.node}
+        step.record(LocalsSet(step.run.visits[-1].id, {"result": caught}))
+
+
+def stop(step: Step, visit: Visit, then: str | None = None, error: Failure | None = None) -> None:
+    """Cancel a visit and all inside it. It closes, and `then` is taken, only when its work has really stopped."""
+    run, first_time = step.run, visit.stop is None
+    step.record(StopBegun(visit.id, then, error))
+    if visit.state == "open":
+        stop_inside(step, visit)
+        step.review.append(visit)
+    elif visit.state == "running":
+        step.effects.append(StopTask(visit.attempts[-1].executor, visit.attempts[-1].claim))
+    elif visit.child and visit.child_status not in FINAL:
+        if first_time:
+            reason = f"its call in run {run.id} was cancelled"
+            step.outbox.append(Act(visit.child, run.spec.tenant, f"stop:{visit.id}", "terminate", reason=reason))
+    elif visit.child and visit.state == "unknown":
+        stopped_in_doubt(step, visit)
+    else:
+        if visit.state == "unknown" and visit.attempts:  # its executor may be alive after all
+            step.effects.append(StopTask(visit.attempts[-1].executor, visit.attempts[-1].claim))
+        task_stopped(step, visit)
+
+
+def stop_inside(step: Step, scope: Visit) -> None:
+    for visit in list(scope.inside.values()):
+        stop(step, visit)
+
+
+def task_stopped(step: Step, visit: Visit) -> None:
+    (stopped_in_doubt if _may_have_taken_effect(visit) else stopped)(step, visit)
+
+
+def _may_have_taken_effect(visit: Visit) -> bool:
+    if not visit.attempts or not visit.node.task or visit.state == "failed":
+        return False
+    last = visit.attempts[-1]
+    if last.outcome == "accepted" and last.round == visit.round:
+        return True
+    if last.repeatable and not visit.node.task.idempotent:  # it only reads
+        return False
+    # A person's retry has reset the losses, and says that the lost attempt did nothing.
+    return visit.losses > 0 and any(each.outcome == "lost" and each.round == visit.round for each in visit.attempts)
+
+
+def stopped_in_doubt(step: Step, visit: Visit) -> None:
+    """Nothing takes the work's place until a person has decided, unless its author or the run's end says otherwise."""
+    run, task = step.run, visit.node.task
+    alerted = visit.state == "unknown"
+    if not alerted:
+        become_unknown(step, visit, "it was stopped while under way")
+    if (run.ending and run.ending.status == "terminated") or (task and task.fail_on_unknown):
+        if not alerted and visit.error:  # no incident stays open to raise it
+            spec, node = run.spec, visit.node.id
+            key, text = f"{run.id}:{node}:stopped", f"For {spec.business_date}: {visit.error.message}"
+            step.outbox.append(RaiseAlert(spec.tenant, spec.job, "unknown_outcome", key, text, run.id, node))
+        stopped(step, visit, "unknown")
+
+
+def stopped(step: Step, visit: Visit, state: State = "cancelled") -> None:
+    if visit.loop:
+        publish_passes(step, visit)
+    close(step, visit, "failed" if visit.state == "failed" else state)
+    if visit.stop and visit.stop.then:
+        _take_boundary(step, visit, visit.stop.then, visit.stop.error)
+
+
+def interrupted_scope(visit: Visit) -> Visit | None:
+    """The subprocess or loop around the visit whose boundary is taken once the visit has stopped."""
+    hosts = [at for at in visit.outwards() if at.stop]
+    return hosts[-1] if hosts and hosts[-1] is not visit and hosts[-1].stop and hosts[-1].stop.then else None
+
+
+def cut(step: Step, scope: Visit) -> None:
+    """A terminate end stops all in its scope, except what has failed or is unknown: that still needs a decision."""
+    step.record(ScopeCut(scope.id))
+    for visit in list(scope.inside.values()):
+        if visit.state == "open" and not visit.stop:
+            cut(step, visit)
+        elif visit.stop or visit.state not in ("failed", "unknown"):
+            stop(step, visit)
+    step.review.append(scope)
+
+
+def end_run(step: Step, status: Status, error: Failure | None) -> None:
+    step.record(EndBegun(status, error))
+    stop_inside(step, step.run.root)
+    step.review.append(step.run.root)

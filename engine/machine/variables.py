@@ -1,0 +1,165 @@
+"""Setting variables: which scope gets a value, and how running values add up.
+
+A value goes to the nearest scope that has a local of that name, else to the nearest parallel pass, else to the run.
+A pass keeps its values to itself until its loop ends. A running value, which an output makes from the value before,
+is worked out once for the pass and once more for each scope around it, so that no pass's share is lost.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from engine.expressions import compile_text
+from engine.machine.names import look_up, names_with_result
+from engine.machine.state import ABSENT, Visit
+from engine.machine.step import Step
+from engine.plan import Evaluate
+from schemas.errors import BadInput
+from schemas.events import Assigned, Layer, VariablesSet
+from schemas.runs import Change
+from schemas.values import Variables, normalise
+
+Holder = tuple[Visit, Layer]
+_difference = compile_text("${after - before}")
+_sum = compile_text("${value + amount}")
+
+
+def difference(after: Any, before: Any) -> Any:
+    """What was added, or None if these are not numbers."""
+    try:
+        return (
+            None if before is ABSENT or before is None else normalise(_difference({"after": after, "before": before}))
+        )
+    except BadInput:
+        return None
+
+
+def plus(value: Any, amount: Any) -> Any:
+    return normalise(_sum({"value": value, "amount": amount}))
+
+
+def holder_of(visit: Visit, name: str) -> Holder:
+    """Where a value that this visit sets is kept. Its own locals end with it, so they never get one."""
+    at = visit
+    while at.scope is not None:
+        if at is not visit and at.has_local(name):
+            return at, "local"
+        if at.carried and name in at.carried:
+            return at, "carried"
+        if at.is_parallel_pass:
+            break
+        at = at.scope
+    return at, "variable"
+
+
+def holders_of_running(visit: Visit, name: str) -> list[Holder]:
+    """Each parallel pass that has not set the name itself shares the running value with the scope around it."""
+    holders = [holder_of(visit, name)]
+    while not visit.has_local(name):
+        holder, layer = holders[-1]
+        if layer != "variable" or holder.scope is None or holder.mark(name) == "set":
+            break
+        holders.append(holder_of(holder.scope, name))
+    return holders
+
+
+def write(step: Step, visit: Visit, values: Variables, source: Visit | None = None, order: int = 0) -> None:
+    """Set normalised values, for which there is room. `source` is the call whose child returned them."""
+    by_holder: dict[Holder, Variables] = defaultdict(dict)
+    for name, value in values.items():
+        by_holder[holder_of(visit, name)][name] = value
+    for (holder, layer), held in by_holder.items():
+        step.record(Assigned(holder.id, held, layer, "set", source.id if source else None, order))
+
+
+def set_outputs(step: Step, visit: Visit, result: Any, outputs: Sequence[tuple[str, Evaluate]]) -> None:
+    """Set all of these outputs or, raising BadInput, none. Each sees those before it."""
+    run, running = step.run, visit.node.running_values
+    if not visit.sees_only_variables or (running and run.spec.caller):
+        for event in evaluate_outputs(step, visit, result, outputs, running):
+            step.record(event)
+        return
+    values = _evaluate(names_with_result(run, visit, result), outputs)
+    step.make_room(values)
+    step.record(VariablesSet(values))
+
+
+def evaluate_outputs(
+    step: Step, visit: Visit, result: Any, outputs: Sequence[tuple[str, Evaluate]], running: Mapping[str, Change]
+) -> list[Assigned]:
+    """The events that set these outputs, innermost scope first. It changes nothing, and raises BadInput."""
+    holders = {
+        name: holders_of_running(visit, name) if name in running else [holder_of(visit, name)] for name, _ in outputs
+    }
+    events: dict[tuple[Holder, Change], Assigned] = {}
+    values: Variables = {}
+    for depth in range(max(map(len, holders.values()), default=0)):
+        due = [(name, each if depth < len(holders[name]) else constant(values[name])) for name, each in outputs]
+        values = _evaluate(names_with_result(step.run, visit, result, depth), due)
+        for name, value in values.items():
+            if depth < len(holders[name]):
+                holder, layer = holders[name][depth]
+                change = "set" if visit.has_local(name) else running.get(name, "set")
+                events.setdefault(((holder, layer), change), Assigned(holder.id, {}, layer, change)).values[name] = (
+                    value
+                )
+    step.make_room(values)
+    return list(events.values())
+
+
+def constant(value: Any) -> Evaluate:
+    return lambda names: value
+
+
+def adding(name: str, amount: Any) -> Evaluate:
+    def add(names: Mapping[str, Any]) -> Any:
+        try:
+            return plus(names[name], amount)
+        except KeyError:
+            raise BadInput(f"there is no variable '{name}' to add to") from None
+
+    return add
+
+
+def _evaluate(names: Variables, outputs: Sequence[tuple[str, Evaluate]]) -> Variables:
+    values = {}
+    for name, evaluate in outputs:
+        try:
+            values[name] = normalise(evaluate(names))
+        except BadInput as error:
+            raise BadInput(f"output {name}: {error}") from None
+        if name != "result":
+            names[name] = values[name]
+    return values
+
+
+def set_locals(step: Step, visit: Visit, values: Variables) -> None:
+    """A script's locals go on with its token, unless an output of the same name makes a variable of one."""
+    own = {name: value for name, value in values.items() if name in visit.node.output_reads or visit.has_local(name)}
+    if own:
+        step.record(Assigned(visit.id, own, "local"))
+    if carried := {name: value for name, value in values.items() if name not in own}:
+        step.record(Assigned(visit.id, carried, "carried"))
+
+
+def publish_passes(step: Step, visit: Visit) -> None:
+    """A parallel loop has ended. It leaves each variable as its passes would have, had they run in order."""
+    assert visit.loop
+    by_source: dict[Visit | None, Variables] = defaultdict(dict)
+    for name, (_, value, source) in visit.loop.written.items():
+        by_source[source][name] = value
+    for source, values in by_source.items():
+        write(step, visit, values, source)
+
+
+def clear_stale_outputs(step: Step, visit: Visit, given: Collection[str]) -> None:
+    """A node that is passed by hand in a loop must not leave its outputs as an earlier pass set them."""
+    node, run = visit.node, step.run
+    names = [name for name, _ in node.outputs if name not in given and name not in node.running_values]
+    if not names or visit.is_loop:
+        return
+    repeating = next((at.scope for at in visit.outwards() if at.index and not at.is_parallel_pass), None)
+    if repeating and any(
+        earlier.node is node and earlier.ended_at for earlier in run.visits[repeating.id + 1 : visit.id]
+    ):
+        write(step, visit, {name: None for name in names if look_up(run, visit, name) is not ABSENT})
