@@ -107,6 +107,14 @@ async def test_a_stop_reaches_the_server_and_nothing_more_runs(db, server, reply
     assert (server.stops, server.batches[1:], task.in_doubt) == (1, [ROLLBACK], False)
 
 
+async def test_a_stop_while_rows_stream_in_is_confirmed(db, server):
+    server.replies["exec p"] = [NOTE] * 200
+    for delay in range(8):
+        task = db.task("update t set a = :1 exec p", rows=[1] * 1000)
+        await cancelled(db, task, asyncio.sleep(delay / 100))
+        assert not task.in_doubt and COMMIT not in server.batches
+
+
 async def test_only_a_link_lost_at_commit_leaves_doubt(db, server):
     server.replies["delete t"] = server.replies[COMMIT] = [HANG_UP]
     await db.fails("(?i)unexpected EOF|connection", "delete t")

@@ -1,6 +1,7 @@
 """SQL Server, through pymssql. It has no read-only transaction, so a read is simply never committed."""
 
 import re
+import time
 from typing import Any
 
 from engine.sql.blocks import block_targets
@@ -43,6 +44,8 @@ _CHECK_TRANSACTIONS = """
     if @@trancount < {expected} raiserror('The SQL ended the node''s own transaction', 16, {ended})
 """
 _ENDED = 2
+_WAITING_AFTER_SECONDS = 0.25
+_ROWS_AT_ONCE = 1000
 _FIRST_CLIENT_ERROR, _FIRST_USER_ERROR = 20_000, 50_000
 _MILDEST_ERROR, _FATAL = 11, 20  # severities
 _CHANGES_OF_CONTEXT = (5701, 5703)  # of database and language
@@ -56,6 +59,7 @@ class MssqlSession(ThreadedSession):
 
     _day_first = False
     _stopping = False
+    _quiet_since = 0.0
 
     def _connect(self) -> None:
         address = address_of(self._connection, "encryption", "charset")
@@ -87,8 +91,12 @@ class MssqlSession(ThreadedSession):
         self._day_first = not reads_month_first
 
     def _interrupt(self) -> None:
-        self._stopping = True
-        self._link._conn.cancel()
+        """The driver can be cancelled safely only while it waits. One that is reading rows stops by itself."""
+        if not self._stopping:
+            self._stopping, self._quiet_since = True, time.monotonic()
+        elif time.monotonic() - self._quiet_since > _WAITING_AFTER_SECONDS:
+            self._link._conn.cancel()
+            self._quiet_since = time.monotonic()
 
     def targets(self, statement: Statement) -> dict[int, Target]:
         # Reading the catalogue in between would change what @@ROWCOUNT says.
@@ -140,7 +148,7 @@ class MssqlSession(ThreadedSession):
                 break
             columns, count = self._execute(sql, arguments)
             if columns:
-                count = len(self._cursor.fetchall())
+                count = self._skip_rows()
                 self._finish()
             written += count
         return written
@@ -156,8 +164,17 @@ class MssqlSession(ThreadedSession):
         return self._read_all(sql, arguments or pymssql.NoParams)
 
     def _finish(self) -> None:
-        while self._cursor.nextset():
-            pass
+        while not self._stopping and self._cursor.nextset():
+            self._skip_rows()
+
+    def _skip_rows(self) -> int:
+        """Left to skip them, the driver would hold the GIL while it waits for the server."""
+        skipped = 0
+        while not self._stopping:
+            skipped += (count := len(self._cursor.fetchmany(_ROWS_AT_ONCE)))
+            if count < _ROWS_AT_ONCE:
+                break
+        return skipped
 
     def _names(self) -> list[str] | None:
         return [column[0] or f"column{n}" for n, column in enumerate(self._cursor.description or (), 1)] or None
