@@ -1,6 +1,7 @@
 """Requests to Batonflow, repeated while it cannot be reached. Each one that the SDK makes is safe to repeat."""
 
 import asyncio
+import math
 import time
 from decimal import Decimal
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import aiohttp
 import msgspec
 
-encode = msgspec.json.Encoder(decimal_format="number").encode
+_encode = msgspec.json.Encoder(decimal_format="number").encode
 decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 _WORTH_REPEATING = (429, 502, 503, 504)
@@ -22,6 +23,23 @@ class BatonflowError(Exception):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
+
+
+def encode(value: Any) -> bytes:
+    """Raises ValueError for NaN and infinity, which would arrive as null."""
+    _check_numbers(msgspec.to_builtins(value, builtin_types=(Decimal,)), "the value")
+    return _encode(value)
+
+
+def _check_numbers(value: Any, name: str) -> None:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _check_numbers(item, repr(key))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            _check_numbers(item, name)
+    elif isinstance(value, float | Decimal) and not math.isfinite(value):
+        raise ValueError(f"{name} holds {value}, which is not a number that a variable can keep")
 
 
 async def request(method: str, url: str, body: Any, headers: dict[str, str], patience: float) -> Any:
