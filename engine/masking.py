@@ -1,7 +1,9 @@
 """Hiding secrets in what a task prints and returns."""
 
 import base64
+import bisect
 import contextlib
+import functools
 import html
 import json
 import re
@@ -24,9 +26,8 @@ class Mask:
     """For logs and errors. A part of one of the `named` secrets is hidden too, where a message quotes it."""
 
     def __init__(self, secrets: Iterable[str], named: Iterable[str] | None = None) -> None:
-        forms = {form for secret in secrets for form in (secret, secret.strip(), *_parts(secret)) if form.strip()}
-        self._spellings = _longest_first(spelling for form in forms for spelling in _spellings(form))
-        self._pattern = _any_of(map(_outside_numbers, self._spellings))
+        self._spellings, self._pattern = _sought_in_text(frozenset(secrets))
+        self._longest = max(map(len, self._spellings), default=0)
         self._named = [secret.lower() for secret in named or ()]
         self._held_back = ""
 
@@ -39,11 +40,11 @@ class Mask:
     def stream(self, text: str) -> str:
         """Mask the next piece of a log, holding back an ending that could be the start of a secret."""
         text = self._held_back + text
-        longest = len(self._spellings[0]) if self._spellings else 0
         cut = len(text)
-        for start in range(max(0, len(text) - longest + 1), len(text)):
+        for start in range(max(0, len(text) - self._longest + 1), len(text)):
             ending = text[start:]
-            if any(spelling.startswith(ending) for spelling in self._spellings):
+            at = bisect.bisect_left(self._spellings, ending)
+            if at < len(self._spellings) and self._spellings[at].startswith(ending):
                 cut = start
                 break
         for match in self._pattern.finditer(text):
@@ -60,10 +61,8 @@ class DataMask:
     """For results, which must arrive whole: a secret that data could hold by chance is hidden only as a whole text."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        forms = {secret.strip() for secret in secrets} - {""}
-        self._whole = forms
-        self._tokens = _longest_first(spelling for form in filter(is_token, forms) for spelling in _spellings(form))
-        self._pattern = _any_of(map(re.escape, self._tokens))
+        self._whole = frozenset(secret.strip() for secret in secrets) - {""}
+        self._tokens, self._pattern = _sought_in_data(self._whole)
         self.has_hidden = False
 
     def value(self, value: Any) -> Any:
@@ -79,6 +78,24 @@ class DataMask:
         return shown
 
 
+@functools.lru_cache(256)
+def _sought_in_text(secrets: frozenset[str]) -> tuple[list[str], re.Pattern[str]]:
+    forms = {form for secret in secrets for form in (secret, secret.strip(), *_parts(secret)) if form.strip()}
+    return _sought(forms)
+
+
+@functools.lru_cache(256)
+def _sought_in_data(secrets: frozenset[str]) -> tuple[list[str], re.Pattern[str]]:
+    return _sought(filter(is_token, secrets))
+
+
+def _sought(forms: Iterable[str]) -> tuple[list[str], re.Pattern[str]]:
+    """Every spelling, in order, and a pattern that finds the longest."""
+    spellings = sorted({spelling for form in forms for spelling in _spellings(form)})
+    longest_first = sorted(spellings, key=len, reverse=True)
+    return spellings, re.compile("|".join(map(_outside_numbers, longest_first)) or "(?!)")
+
+
 def is_token(text: str) -> bool:
     """Whether it is unlikely to turn up in data by chance."""
     return len(text) >= (_SHORTEST_PLAIN_TOKEN if text.isdigit() or text.isalpha() else _SHORTEST_TOKEN)
@@ -88,7 +105,7 @@ def _parts(secret: str) -> Iterator[str]:
     """What is left of a secret once a shell has split it, or a client has taken its URL apart."""
     yield " ".join(secret.split())
     yield from filter(is_token, _PIECE.findall(secret))
-    yield from (line.strip() for line in secret.splitlines() if len(line.strip()) >= _SHORTEST_TOKEN)
+    yield from (line.strip() for line in secret.splitlines() if len(line.strip()) >= SHORTEST_PART)
     if "://" not in secret and not secret.startswith("/"):
         return
     with contextlib.suppress(ValueError):
@@ -122,11 +139,3 @@ def _outside_numbers(spelling: str) -> str:
     if not spelling.isdigit() or is_token(spelling):
         return re.escape(spelling)
     return rf"(?:(?<!\d)|(?<=%\d\d)){spelling}(?!\d)"
-
-
-def _longest_first(texts: Iterable[str]) -> list[str]:
-    return sorted(set(texts), key=len, reverse=True)
-
-
-def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
-    return re.compile("|".join(patterns) or "(?!)")

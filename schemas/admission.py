@@ -55,7 +55,7 @@ class CheckResult(msgspec.Struct):
     items: list[Awaited]
 
 
-class ConnectionTestQuery(msgspec.Struct):
+class ConnectionTestQuery(msgspec.Struct, forbid_unknown_fields=True):
     pool: Annotated[str | None, Meta(description="Whose executor tries it. The default is the root project's")] = None
 
 

@@ -26,7 +26,9 @@ _MARKUP = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _IN_TAG = re.compile(r"""("[^"]*+"|'[^']*+')|[^"']+|.""", re.DOTALL)
-_HTML_CODE = re.compile(r"<(?:script|style)\b", re.IGNORECASE)
+_HTML = re.compile(
+    r"(?P<code><(?P<name>script|style)\b.*?(?:</(?P=name)|\Z)) |" + _MARKUP.pattern, _MARKUP.flags | re.IGNORECASE
+)
 # A parser turns a plain carriage return into a line feed and, in an attribute, any white space into a blank.
 _TEXT_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"})
 _ATTRIBUTE_ESCAPES = _TEXT_ESCAPES | str.maketrans({'"': "&quot;", "'": "&#39;", "\n": "&#10;", "\t": "&#9;"})
@@ -82,16 +84,13 @@ def _escapes(content_type: str, skeleton: str) -> list[Escape] | None:
 
 
 def _markup_escapes(skeleton: str, *, html: bool) -> Iterator[Escape]:
-    in_code = False
-    for token in _MARKUP.finditer(skeleton):
+    by_place = {"text": _in_text, "cdata": _in_cdata, "comment": _in_comment, "code": _as_word}
+    for token in (_HTML if html else _MARKUP).finditer(skeleton):
         if token.lastgroup == "tag":
             for piece in _IN_TAG.finditer(token[0]):
                 yield from [_in_attribute if piece[1] else _as_word] * piece[0].count(_HOLE)
         else:
-            escape = {"cdata": _in_cdata, "comment": _in_comment}.get(token.lastgroup or "", _in_text)
-            yield from [_as_word if in_code else escape] * token[0].count(_HOLE)
-        if html and token.lastgroup == "tag":
-            in_code = bool(_HTML_CODE.match(token[0])) or (in_code and not token[0].startswith("</"))
+            yield from [by_place[str(token.lastgroup)]] * token[0].count(_HOLE)
 
 
 def _checked(text: str) -> str:
@@ -115,7 +114,7 @@ def _in_comment(text: str) -> str:
 def _in_cdata(text: str) -> str:
     """Only ]]> ends the section, but the text on either side could supply a part of it."""
     text = _checked(text).replace("]]>", f"]]{_CDATA_BREAK}>").replace("\r", "]]>&#13;<![CDATA[")
-    return _CDATA_BREAK * text.startswith((">", "]>")) + text + _CDATA_BREAK * text.endswith("]")
+    return _CDATA_BREAK * text.startswith((">", "]>")) + text + _CDATA_BREAK * (text[-1:] in ("", "]"))
 
 
 def _as_word(text: str) -> str:

@@ -3,11 +3,12 @@
 import asyncio
 import json
 
+import nats
 import pytest
 from aiohttp import web
 
 from tests.support.diagrams import chain, task
-from tests.support.stacks import embedded_only, states, visit_of
+from tests.support.stacks import cluster_only, embedded_only, eventually, states, visit_of
 
 
 def call(service, outputs=None, inputs=None, **options):
@@ -176,3 +177,77 @@ async def test_a_broken_output_is_retried_without_calling_again(stack, service):
     await stack.restart()
     run = await stack.act(run, "resume", variables={"rate": 2}, wait=10)
     assert (run["variables"]["fee"], len(service.requests)) == (14, 1)
+
+
+async def test_a_callback_that_is_not_understood_is_refused_and_logged(stack, service):
+    await stack.put("jobs/job", {"parameters": {"count": {"type": "integer"}}})
+    await stack.publish(async_call(service))
+    run = await stack.reaches(await stack.start(), "call", "waiting")
+    path = callback_path(service.requests[0])
+    signal = {"baseExecutionParam": {"actInstId": path.rpartition("/")[2], "actId": "call"}}
+    refused = [
+        ("`status`", path, {"status": "failed"}),
+        ("`Success`", path, {"Success": False}),
+        ("`outcome`", f"{path}?outcome=failed", None),
+        ("not a form", path, b"success=false"),
+        ("count", path, {"variables": {"count": "many"}}),
+        ("`sucess`", "/api/signal", signal | {"taskResult": {"sucess": False}}),
+        ("`taskresult`", "/api/signal", signal | {"taskresult": {"success": False}}),
+    ]
+    for cause, to, body in refused * 2:
+        assert cause in (await stack.post(to, body, status=422))["detail"]
+    assert states(await stack.run(run), "call") == ["waiting"]
+    lines = (await stack.get(f"runs/{run['id']}/logs", node="call")).splitlines()
+    assert all(cause in line and "goes on waiting" in line for (cause, _, _), line in zip(refused, lines, strict=True))
+    await stack.post(path, {"variables": {"count": 3}})
+    assert (await stack.run(run, wait=10))["variables"] == {"count": 3}
+
+
+@cluster_only
+async def test_a_signal_over_nats_that_is_not_understood_is_logged(stack, service):
+    await stack.publish(async_call(service))
+    run = await stack.reaches(await stack.start(), "call", "waiting")
+    async with await nats.connect(stack.nats) as client:
+        await client.jetstream().publish(f"batonflow.in.default.signal.{run['id']}.call", b'{"success": false}')
+    assert "`success`" in await eventually(lambda: stack.get(f"runs/{run['id']}/logs"))
+    assert states(await stack.run(run), "call") == ["waiting"]
+
+
+@embedded_only
+async def test_no_change_ignores_a_part_of_its_request(stack):
+    await stack.publish(chain(task("n")))
+    assert "dry_run" in (await stack.call("DELETE", "jobs/job", status=422, dry_run="true"))["detail"]
+    assert "until" in (await stack.post("jobs/job/disable", {"until": "2030-01-01"}, status=422))["detail"]
+    order = {"jobName": "job", "starttime": stack.clock.now() + 60_000}
+    assert "starttime" in (await stack.post("/api/dispatch/delay", order, status=422))["detail"]
+    assert (await stack.start(wait=10))["status"] == "succeeded"
+
+
+async def test_a_post_that_a_proxy_answers_is_unknown_and_keeps_its_key(stack, service):
+    service.answer(status=504)
+    await stack.publish(call(service, retries=3, retryDelay="PT0S"))
+    run = await stack.reaches(await stack.start(), "call", "unknown")
+    service.answer(status=200)
+    assert (await stack.act(run, "retry", "call", wait=10))["status"] == "succeeded"
+    assert len(service.requests) == 2 and len(set(keys(service))) == 1
+
+
+@embedded_only
+async def test_an_idempotent_post_that_a_proxy_answers_is_sent_again_under_its_key(stack, service):
+    async def second_time_lucky(request):
+        return web.Response(status=502 if len(service.requests) == 1 else 200)
+
+    service.handler = second_time_lucky
+    assert (await stack.play(call(service, idempotent="true")))["status"] == "succeeded"
+    assert len(service.requests) == 2 and len(set(keys(service))) == 1
+
+
+@embedded_only
+async def test_a_body_that_cannot_be_read_fails_only_a_node_that_reads_it(stack, service):
+    service.answer(body="成功".encode("gbk"))
+    assert (await stack.play(call(service, {"status": "${result.status}"})))["variables"] == {"status": 200}
+    run = await stack.play(call(service, {"reply": "${result.body}"}, retries=2, retryDelay="PT0S"))
+    assert "`encoding`" in run["error"] and len(service.requests) == 2
+
+    service.answer(text='{"code": 200,}', content_type="application/json")
+    assert "not valid JSON" in (await stack.play(call(service, {"code": "${result.body.code}"})))["error"]

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from cryptography.fernet import InvalidToken
 
@@ -6,6 +8,7 @@ from batonflow.key_rotation import rotate_key
 from schemas.errors import BadInput
 from tests.support.diagrams import chain, element, script
 from tests.support.stacks import SECRET_KEY, Stack, eventually
+from transport.catalog.kinds import PROJECT
 from transport.vault import Vault
 
 NEW_KEY = "another key, also long enough for the tests"
@@ -121,3 +124,37 @@ async def test_a_generated_key_is_replaced_in_one_step(tmp_path, monkeypatch, cu
         assert stack.server.services.vault.unseal(sealed) == "kept"
     finally:
         await stack.close()
+
+
+async def test_a_rotation_encrypts_every_definitions_secrets_again(stack):
+    data, key, generated = stack.folder / "data", SECRET_KEY, not stack.database
+    if generated:
+        (data / "secret-key").write_text(key)
+        await stack.restart(secret_key=None)
+    await stack.put("tenants/east", {})
+    await stack.put("connections/books", {"url": "postgresql://me@db/a", "password": "one"}, tenant="east")
+    await stack.put("projects/root", {"signing_key": "two"})
+    await stack.put("parameters/shared", {"type": "secret", "value": "three"})
+    await stack.put("channels/ops", {"type": "webhook", "url": "http://127.0.0.1:1/four", "kinds": ["late"]})
+    await stack.put("jobs/job", {"parameters": {"pin": {"type": "secret", "value": "five"}, "n": {"type": "secret"}}})
+    await stack.publish(chain(script("check", 'test "$1" = five', inputs={"args": "${pin}"})))
+    exported, with_old_key = await stack.get("export"), await Vault.open(stack.server.services.database, key)
+
+    if generated:
+        await rotate_key(data, None, None, None, finish=False)
+    else:
+        await rotate_key(data, stack.database, key, NEW_KEY, finish=False)
+        await stack.restart(secret_key=NEW_KEY)
+        await rotate_key(data, stack.database, NEW_KEY, None, finish=True)
+
+    services = stack.server.services
+    stored = b" ".join(row[0] or b"" for row in await services.database.fetch("SELECT body FROM definition"))
+    sealed = re.findall(r"gAAAA[\w=-]+", stored.decode())
+    await followed(services.vault, with_old_key)
+    await services.catalog.refresh()
+    assert set(map(services.vault.unseal, sealed)) == {"one", "two", "three", "http://127.0.0.1:1/four", "five"}
+    for each in sealed:
+        with pytest.raises(InvalidToken):
+            with_old_key.unseal(each)
+    assert services.catalog.need(PROJECT, "default", "root").signing_key in sealed
+    assert await stack.get("export") == exported and (await stack.start(wait=30))["status"] == "succeeded"

@@ -123,3 +123,9 @@ async def test_a_template_that_fails_sends_nothing(post, service):
     with pytest.raises(TaskFailed, match="missing"):
         await post("wecom", "${missing}")
     assert not service.requests
+
+
+async def test_a_message_that_slack_would_cut_is_not_sent(post, service):
+    with pytest.raises(TaskFailed, match="40,000 characters"):
+        await post("slack", "${v}", {"v": "a" * 40_001})
+    assert not service.requests

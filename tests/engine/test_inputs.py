@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from engine.inputs import compile_inputs
 from schemas.errors import BadInput
 from schemas.nodes.base import described
+from schemas.nodes.ftp import FtpInputs
 from schemas.nodes.http import HttpInputs
 from schemas.nodes.mail import MailInputs
 
@@ -100,6 +101,9 @@ def test_an_input_goes_by_its_public_name_and_a_template_is_checked():
         ("path", r"C:\in\${v}", 20250303, r"C:\in\20250303"),
         ("paths", "a.csv\r\n\n  out/${v}.csv \n${v}", "b", ["a.csv", "out/b.csv", "b"]),
         ("paths", "${v}", ["/a", "b"], ["/a", "b"]),
+        ("path", "out/report${v}.csv", "", "out/report.csv"),
+        ("path", "out/${v}", "ann/", "out/ann/"),
+        ("path", "${v}/a.csv", ".", "./a.csv"),
     ],
 )
 def test_value(name, text, v, expected):
@@ -134,6 +138,15 @@ def test_value(name, text, v, expected):
         ("path", "/in/${v}${v}/b", "."),
         ("path", "/in/${v}/../b", ""),
         ("path", "${v}/b", ""),
+        ("path", "${v}/b", " "),
+        ("path", "${v}", ""),
+        ("path", "/out/${v}", ""),
+        ("path", "/out/${v}", "\u3000"),
+        ("path", "/out/${v}", "./"),
+        ("path", "/out/${v}${v}/b.csv", ""),
+        ("path", r"C:\out\${v}", ""),
+        ("paths", "a.csv\nout/${v}/", ""),
+        ("paths", '["out/${v}"]', "."),
         ("path", "${v}", "/in/../b"),
         ("paths", "${v}", ["a", "../b"]),
         ("paths", "out/${v}", "a\n/b"),
@@ -142,6 +155,18 @@ def test_value(name, text, v, expected):
 def test_a_refusal_names_the_input(name, text, v):
     with pytest.raises(BadInput, match=f"input '{name}': "):
         value_of(name, text, v=v)
+
+
+@pytest.mark.parametrize("text", ["out/${v}", "out/${v}/*.pdf", "out/${v}*.pdf", "*${v}*"])
+def test_an_empty_value_widens_no_pattern(text):
+    builders = [
+        compile_inputs(MailInputs, {"to": "a@x.test", "attachments": text}),
+        compile_inputs(FtpInputs, {"connection": "c", "action": "download", "remote": text}),
+        compile_inputs(FtpInputs, {"connection": "c", "action": "upload", "local": text}),
+    ]
+    for build in builders:
+        with pytest.raises(BadInput, match="empty"):
+            build({"v": ""})
 
 
 AWKWARD = st.text("./\\a \n\"'%?#&=${}上", max_size=6)

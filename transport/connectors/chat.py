@@ -28,6 +28,7 @@ _MARKDOWN = re.compile(
     r"[*`\[\]]|~(?=~)|<(?=[A-Za-z/@!])|&(?=#?\w+;)|\\(?![\w ])|\\(?=_)|(?<![^\W_])_|_(?![^\W_])|^>|^#(?=#* )",
     re.MULTILINE,
 )
+_SLACK_CUTS_AT = 40_000
 
 _compiled_template = functools.lru_cache(256)(compile_template)
 
@@ -44,6 +45,10 @@ class ChatConnector(WebConnector):
             raise TaskFailed(f"the message cannot be written: {error}", "bad_input") from None
         if not text.strip():
             raise TaskFailed("the message is empty", "bad_input")
+        if inputs.kind == "slack" and len(inputs.title + text) > _SLACK_CUTS_AT:
+            raise TaskFailed(
+                f"the message is over {_SLACK_CUTS_AT:,} characters, where Slack would cut it", "bad_input"
+            )
         secret = inputs.secret.strip()
         urls = locate(inputs.url, query=_dingtalk_signature(secret) if secret and inputs.kind == "dingtalk" else "")
 

@@ -11,10 +11,11 @@ _INTERIM = re.compile(rb"HTTP/\S+ 1")
 _NAME = rb"[\w!#$%&'*+.^`|~-]++"
 _SLOPPY_LINE = re.compile(rb"\n(?!%b:|[ \t])([^\n]*)" % _NAME)
 _SPACED_HEADER = re.compile(rb"(%b)[ \t]+(:.*)" % _NAME)
+_REPEATED_LENGTH = re.compile(rb"\n(content-length:[^\r\n]*+)\r?(?=(?s:.*)\n\1\r?(?:\n|\Z))", re.IGNORECASE)
 
 
 class TidyingHandler(ResponseHandler):
-    """Closes the gap in `Name : value`, and drops a line that is no header at all."""
+    """Closes the gap in `Name : value`, and drops a line that is no header or that repeats the Content-Length."""
 
     _head: bytes | None = None  # what has come of it so far; None once the body has begun
 
@@ -37,8 +38,9 @@ class TidyingHandler(ResponseHandler):
             self._head = b""
             self.data_received(data[end.end() :])
         else:
-            head, changes = _SLOPPY_LINE.subn(_tidied, data[: end.start()])
-            super().data_received(head + data[end.start() :] if changes else data)
+            head, tidied = _SLOPPY_LINE.subn(_tidied, data[: end.start()])
+            head, repeats = _REPEATED_LENGTH.subn(b"", head)
+            super().data_received(head + data[end.start() :] if tidied or repeats else data)
 
 
 def _tidied(line: re.Match[bytes]) -> bytes:

@@ -2,9 +2,12 @@
 
 import asyncio
 import functools
+import gzip
+import io
 import os
 import re
 import socket
+import zlib
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -144,6 +147,8 @@ class WebClient:
             connector=_SendOnce(),
             cookie_jar=aiohttp.DummyCookieJar(),
             max_field_size=65_536,
+            headers={"Accept-Encoding": "gzip, deflate"},
+            auto_decompress=False,  # aiohttp would hand over the first part of a gzip body as if it were all
         )
         return self._session
 
@@ -173,7 +178,27 @@ async def _read_within_limit(response: aiohttp.ClientResponse) -> bytes | None:
             response.close()
             return None
         chunks.append(chunk)
-    return b"".join(chunks)
+    content = b"".join(chunks)
+    if content and (coding := response.headers.get("Content-Encoding")):
+        content = _decompressed(content, coding.lower())
+    return content if len(content) <= MAX_RESULT_BYTES else None
+
+
+def _decompressed(content: bytes, coding: str) -> bytes:
+    """Stops one byte past the limit."""
+    if coding in ("br", "zstd"):
+        raise ValueError(f"its body is compressed with {coding}. Take Accept-Encoding out of the node's headers")
+    try:
+        if coding in ("gzip", "x-gzip"):
+            return gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_RESULT_BYTES + 1)
+        if coding == "deflate":  # which servers send with zlib's header or without
+            stream = zlib.decompressobj(zlib.MAX_WBITS if content[0] & 0xF == zlib.DEFLATED else -zlib.MAX_WBITS)
+            content = stream.decompress(content, MAX_RESULT_BYTES + 1)
+            if not stream.eof and len(content) <= MAX_RESULT_BYTES:
+                raise EOFError
+    except (EOFError, OSError, zlib.error):
+        raise aiohttp.ClientPayloadError from None
+    return content
 
 
 def _cause(error: Exception) -> str:
