@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 
 from engine.bpmn import read_plan
+from engine.bpmn.publishing import read_new_plan
 from engine.plan import Plan
 from schemas.errors import NotFound
 from schemas.jobs import Job, Published
@@ -33,10 +34,11 @@ def digest_of_xml(xml: bytes) -> str:
     return hashlib.sha256(xml).hexdigest()
 
 
-async def compile_flow(xml: bytes, job: str) -> Plan:
+async def compile_flow(xml: bytes, job: str, *, stored: bool = False) -> Plan:
+    read = read_plan if stored else read_new_plan
     if len(xml) > _LARGE_DIAGRAM_BYTES:
-        return await asyncio.to_thread(read_plan, xml, job)
-    return read_plan(xml, job)
+        return await asyncio.to_thread(read, xml, job)
+    return read(xml, job)
 
 
 async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan, user: str, now: int) -> Published:
@@ -81,7 +83,7 @@ class Plans:
     async def get(self, tenant: str, job: str, version: int) -> Plan:
         key = (tenant, job, version)
         if key not in self._plans:
-            plan = await compile_flow(await read_xml(self._session, *key), job)
+            plan = await compile_flow(await read_xml(self._session, *key), job, stored=True)
             if self._plans.setdefault(key, plan) is plan:  # another caller may have loaded it meanwhile
                 self._nodes += len(plan.nodes)
                 while self._nodes > _NODES_KEPT and len(self._plans) > 1:
