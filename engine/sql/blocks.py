@@ -35,7 +35,7 @@ def block_targets(statement: Statement, dialect: Dialect) -> dict[int, Target]:
         text += f"{_HOLE} " if isinstance(part, Parameter) else str(part)
     code = mask(text, dialect)
     positions = {offset: position for position, offset in enumerate(holes)}
-    targets = {}
+    targets: dict[int, Target] = {}
     for plain in _PLAIN.finditer(code):
         inside = [offset for offset in holes if plain.start() <= offset < plain.end()]
         parts: list[str | Parameter] = []

@@ -70,8 +70,8 @@ def _uses_in_merge(node: Any) -> list[Any]:
     item = node.parent if isinstance(node.parent, exp.Alias) else node
     if item.arg_key != "expressions" or not isinstance(item.parent, exp.Select | exp.Tuple):
         return []
-    names = source.alias_column_names
-    wanted = source.alias.lower(), (names[item.index] if item.index < len(names) else item.alias).lower()
+    names, position = source.alias_column_names, item.index or 0
+    wanted = source.alias.lower(), (names[position] if position < len(names) else item.alias).lower()
     return [use for use in merge.find_all(exp.Column) if (use.table.lower(), use.name.lower()) == wanted]
 
 

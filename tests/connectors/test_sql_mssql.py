@@ -89,6 +89,14 @@ async def test_a_late_error_with_no_transaction_leaves_doubt(db, server):
         await db.run("exec p", autocommit=True)
 
 
+async def test_a_procedure_that_committed_before_it_failed_leaves_doubt(db, server):
+    server.replies["exec p"] = [error("too late")]
+    await db.fails("too late", "exec p")
+    server.replies["witness') is not null"] = [error("Work was kept")]
+    with pytest.raises(OutcomeLost, match=r"too late.*Earlier work"):
+        await db.run("exec p")
+
+
 async def test_a_transaction_left_open_or_ended_is_no_success(db, server):
     server.replies["@@trancount > 1"] = [error("did not end it")]
     await db.fails("did not end it", "begin tran delete t")

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.databases import Database
 from tests.support.servers import HOST
+from transport.connectors.base import OutcomeLost
 
 oracledb = pytest.importorskip("oracledb")
 
@@ -21,6 +22,7 @@ class Link:
         self.objects = {"T": ("OPS", "TABLE", None, None, None)}
         self.columns = {}
         self.results = {}
+        self.failing = []
         self.settings = []
         self.sent = []
 
@@ -48,7 +50,9 @@ class Cursor:
             self.rows = [link.objects[values[0]]] if values[0] in link.objects else []
         elif "all_tab_columns" in sql or "all_arguments" in sql:
             self.rows = link.columns[tuple(filter(None, values))]
-        elif "alter session" in sql or "set transaction" in sql:
+        elif any(map(sql.startswith, link.failing)):
+            raise oracledb.DatabaseError(SimpleNamespace(code=20001, is_session_dead=False))
+        elif "alter session" in sql or "set transaction" in sql or "savepoint" in sql:
             link.settings.append(sql)
         else:
             link.sent.append((sql, list(values), self.types))
@@ -166,6 +170,14 @@ async def test_a_procedures_last_rows_are_the_result(db, link):
     note, total = {"columns": {"NOTE": None}, "rows": [["hi"]]}, {"columns": {"TOTAL": None}, "rows": [[42]]}
     link.results["call"] = {"implicit": [note, total]}
     assert await db.run("call p()") == [{"TOTAL": 42}]
+
+
+async def test_a_procedure_that_committed_before_it_failed_leaves_doubt(db, link):
+    link.failing = ["call"]
+    await db.fails("20001", "call p()")
+    link.failing.append("rollback to savepoint")
+    with pytest.raises(OutcomeLost, match="Earlier work"):
+        await db.run("call p()")
 
 
 async def test_a_routine_that_does_not_compile_fails_the_node(db, link):

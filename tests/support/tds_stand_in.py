@@ -15,7 +15,7 @@ _BATCH, _REPLY, _ATTENTION, _LOGIN, _PRELOGIN = 0x01, 0x04, 0x06, 0x10, 0x12
 _MORE, _FAILED, _COUNTED, _STOPPED = 0x01, 0x02, 0x10, 0x20
 _PAYLOAD = 4088
 _VERSION = bytes([15, 0, 7, 208])
-_HOUSEKEEPING = re.compile(r"SET ARITHABORT|use |BEGIN TRAN$|\s*if @@trancount >")
+_HOUSEKEEPING = re.compile(r"SET ARITHABORT|use |BEGIN TRAN$|\s*if @@trancount >|if object_id\('tempdb")
 
 WAIT = b"wait"  # in a reply: the statement works until the client stops it
 HANG_UP = b"hang up"

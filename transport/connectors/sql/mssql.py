@@ -43,6 +43,9 @@ _CHECK_TRANSACTIONS = """
     if @@trancount > {expected} raiserror('The SQL began a transaction and did not end it', 16, 1)
     if @@trancount < {expected} raiserror('The SQL ended the node''s own transaction', 16, {ended})
 """
+# A table made in the node's transaction outlives a rollback only if a procedure has committed that transaction.
+_CREATE_WITNESS = "create table #batonflow_witness (a int)"
+_CHECK_WITNESS = "if object_id('tempdb..#batonflow_witness') is not null raiserror('Work was kept', 16, 1)"
 _ENDED = 2
 _WAITING_AFTER_SECONDS = 0.25
 _ROWS_AT_ONCE = 1000
@@ -87,7 +90,8 @@ class MssqlSession(ThreadedSession):
 
     def _begin(self) -> None:
         self._link.autocommit(self._mode == "autocommit")
-        [[reads_month_first]] = self._rows("select isdate('2000-01-13') set xact_abort on")
+        witness = _CREATE_WITNESS if self._mode == "write" else ""
+        [[reads_month_first]] = self._rows(f"select isdate('2000-01-13') set xact_abort on {witness}")
         self._day_first = not reads_month_first
 
     def _interrupt(self) -> None:
@@ -126,6 +130,14 @@ class MssqlSession(ThreadedSession):
         is_one_step = not statement.may_commit or statement.verb in ("create", "alter", "drop", "truncate")
         self.kept_work |= self._mode == "autocommit" and not is_one_step
         return await super().execute(statement, sql, arguments)
+
+    def _rollback(self) -> None:
+        super()._rollback()
+        if self._mode == "write":
+            try:
+                self._rows(_CHECK_WITNESS)
+            except pymssql.DatabaseError:
+                self.kept_work = True
 
     def _execute(self, sql: str, arguments: list[Any]) -> Executed:
         if _MERGE.search(sql) and not sql.endswith(";"):

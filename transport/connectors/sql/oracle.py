@@ -46,6 +46,7 @@ _ARGUMENTS = """
         and data_level = 0 and argument_name is not null
     order by overload, position
 """
+_CALLS = ("call", "exec", "execute", "begin", "declare")
 _MOST_SYNONYMS = 10  # in a chain
 _MOST_BINDS = 65_535
 _OUTCOME_UNKNOWN = (2050, 2053, 2054, 25405, 25408)  # a distributed transaction in doubt, or a failover
@@ -59,6 +60,7 @@ class OracleSession(ThreadedSession):
     version_query = "select max(product || version) from product_component_version"
 
     _results: Sequence[Any] = ()  # those that a procedure returned and that are still unread
+    _has_savepoint = False
     _caller: Any = None  # the cursor that returned them, which must stay open meanwhile
 
     def _connect(self) -> None:
@@ -147,10 +149,30 @@ class OracleSession(ThreadedSession):
         return sql
 
     async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
+        await self._watch_for_commits(statement)
         return await super().execute(statement, _without_exec(statement, sql), arguments)
 
     async def execute_many(self, statement: Statement, sql: str, batch: list[list[Any]]) -> int:
+        await self._watch_for_commits(statement)
         return await super().execute_many(statement, _without_exec(statement, sql), batch)
+
+    async def _watch_for_commits(self, statement: Statement) -> None:
+        """A procedure may commit and then fail. A commit erases savepoints, so one that is still there rules that out."""
+        if statement.verb not in _CALLS or self._has_savepoint:
+            return
+        if self._mode == "autocommit":
+            self.kept_work = True
+        else:
+            await self._call(lambda: self._link.cursor().execute("savepoint batonflow"))
+            self._has_savepoint = True
+
+    def _rollback(self) -> None:
+        if self._has_savepoint:
+            try:
+                self._link.cursor().execute("rollback to savepoint batonflow")
+            except oracledb.Error:
+                self.kept_work = True
+        super()._rollback()
 
     def _execute(self, sql: str, arguments: list[Any]) -> Executed:
         self._run(sql, arguments)

@@ -86,7 +86,10 @@ class ThreadedSession(Session):
         idle = asyncio.wrap_future(self._thread.submit(lambda: None))
         while not (await asyncio.wait([idle], timeout=0.02))[0]:
             await asyncio.to_thread(self._alone, self._interrupt)
-        await self._call(self._link.rollback)
+        await self._call(self._rollback)
+
+    def _rollback(self) -> None:
+        self._link.rollback()
 
     def _alone(self, work: Callable[[], Any]) -> None:
         with self._interrupting:
