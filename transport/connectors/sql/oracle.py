@@ -157,7 +157,7 @@ class OracleSession(ThreadedSession):
         return await super().execute_many(statement, _without_exec(statement, sql), batch)
 
     async def _watch_for_commits(self, statement: Statement) -> None:
-        """A procedure may commit and then fail. A commit erases savepoints, so one that is still there rules that out."""
+        """A procedure may commit and then fail. A savepoint that survives rules that out."""
         if statement.verb not in _CALLS or self._has_savepoint:
             return
         if self._mode == "autocommit":
