@@ -165,7 +165,7 @@ def _compile(field: _Field, text: str) -> tuple[Evaluate, bool]:
         # A backslash parts folders there, so it escapes nothing.
         return compiled, is_constant(text.replace("\\", "/"))
     if field.shorthand and (shorthand := compile_shorthand(field.shorthand, text)):
-        return shorthand, is_constant(text)
+        return shorthand, is_constant(text) and "%" not in text  # a bad escape fails its node, not the whole flow
     if (
         field.syntax == "json"
         or (field.takes_list and _JSON_LIST.match(text))

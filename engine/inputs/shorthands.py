@@ -2,13 +2,13 @@
 
 import shlex
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import unquote_plus
 
 from engine.expressions import split_text
 from engine.expressions.faults import Fault
 from engine.inputs.conversion import Parts, filled
-from engine.plan import Evaluate
+from engine.plan import Evaluate, Scope
 
 Split = Callable[[str], Iterable[str]]
 _HOLE = "\0"  # stands for an expression; XML cannot hold it
@@ -37,8 +37,15 @@ def compile_shorthand(form: str, text: str) -> Evaluate | None:
     parts = split_text(text)
     if not any(separator in part for part in parts if isinstance(part, str) for separator in separators):
         return None
-    pieces = split_written(parts, split)
+    try:
+        pieces = split_written(parts, split)
+    except UnicodeDecodeError:
+        return _refuse_escapes
     return lambda scope: gather([filled(piece, scope) for piece in pieces])
+
+
+def _refuse_escapes(scope: Scope) -> NoReturn:
+    raise Fault("it has %-escapes that are not UTF-8. Put them in the URL, which is sent as it is written")
 
 
 def _words(text: str) -> list[str]:
@@ -65,7 +72,8 @@ def _header_lines(text: str) -> Iterable[str]:
 def _query_fields(text: str) -> Iterable[str]:
     if "%00" in text:
         raise Fault("it cannot hold a NUL")
-    return map(unquote_plus, _names_and_values(text.removeprefix("?").replace("\n", "&").split("&"), "="))
+    texts = _names_and_values(text.removeprefix("?").replace("\n", "&").split("&"), "=")
+    return (unquote_plus(each, errors="strict") for each in texts)
 
 
 def _as_lists(texts: list[str]) -> dict[str, list[str]]:

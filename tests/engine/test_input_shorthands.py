@@ -48,3 +48,9 @@ def test_an_input_is_read_as_people_type_it(inputs_type, name, text, expected):
 def test_a_shorthand_that_is_wrong_says_why(inputs_type, name, text, cause):
     with pytest.raises(BadInput, match=cause):
         read(inputs_type, name, text)
+
+
+def test_a_querys_escapes_are_never_replaced():
+    build = compile_inputs(HttpInputs, {"url": "/", "query": "firm=%C7%E5%CB%E3"})
+    with pytest.raises(BadInput, match="not UTF-8"):
+        build({})

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 from urllib.parse import quote
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from yarl import URL
 
@@ -48,7 +49,8 @@ class _SendOnce(aiohttp.TCPConnector):
 
     def __init__(self) -> None:
         super().__init__(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
-        self._factory = functools.partial(TidyingHandler, loop=asyncio.get_running_loop())
+        handler: type[ResponseHandler] = TidyingHandler
+        self._factory = functools.partial(handler, loop=asyncio.get_running_loop())
 
     async def connect(self, *args: Any, **kwargs: Any) -> Connection:
         attempt = _attempt.get()
