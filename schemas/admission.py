@@ -21,6 +21,7 @@ class Ticket(msgspec.Struct, omit_defaults=True):
     once: bool = False
     rerun: bool = False
     child: bool = False
+    backfill: bool = False
     queries: dict[str, Parameter] = {}  # the sql parameters that the caller did not give
     late: tuple[str, ...] = ()  # those of them that no condition uses, which are read only once it has its place
     conditions: dict[str, Condition] = {}

@@ -38,6 +38,7 @@ class Backfill(msgspec.Struct, kw_only=True):
     user: str
     created_at: int
     left_out: dict[str, str] = {}
+    once: bool = False  # the job's
 
     def repeats(self, other: "Backfill") -> bool:
         return (self.first, self.last, self.trigger, self.key) == (other.first, other.last, other.trigger, other.key)
@@ -57,11 +58,21 @@ def fire_cause(trigger: str, instant: int) -> str:
     return f"fire:{trigger}:{instant}"
 
 
+def cause_after_skip(run_id: str) -> str:
+    """A skipped run has done nothing, so a backfill gives its fire another."""
+    return f"after:{run_id}"
+
+
+def is_backfill(cause: str, started_by: str | None) -> bool:
+    """A trigger gives its runs the same causes, but no user."""
+    return started_by is not None and cause.startswith(("fire:", "after:"))
+
+
 class BackfillRun(msgspec.Struct):
     business_date: str
     scheduled_at: str
     trigger: str
-    run: str | None
+    run: Annotated[str | None, Meta(description="The fire's run, or the rerun or later start that took over its work")]
     status: Annotated[str, Meta(description="The run's status, not_started, or deleted once retention has removed it")]
 
 

@@ -40,12 +40,18 @@ class Applicant(msgspec.Struct, omit_defaults=True, eq=False):
 
     @property
     def policy(self) -> str:
-        """A resumed run has work behind it: it is not skipped, and it does not replace a newer one."""
-        return "queue" if self.ticket.resumed and self.ticket.overlap != "allow" else self.ticket.overlap
+        """A resumed run has work behind it, and a backfill's is owed: neither is skipped or replaces a newer run."""
+        ticket = self.ticket
+        return "queue" if (ticket.resumed or ticket.backfill) and ticket.overlap != "allow" else ticket.overlap
 
 
 def _arrival(applicant: Applicant) -> tuple[int, int, str]:
     return applicant.change.at, applicant.change.scheduled_at or 0, applicant.id
+
+
+def _turn(applicant: Applicant) -> tuple[bool, tuple[int, int, str]]:
+    """Under `replace`, a backfill's run that went first would only be terminated by the live one behind it."""
+    return applicant.ticket.backfill and applicant.ticket.overlap == "replace", _arrival(applicant)
 
 
 class Line:
@@ -118,7 +124,7 @@ class Line:
                 if applicant.change.gate == "place":
                     self._apply_overlap(applicant, running)
         while self.queue and not running and not self.placed:
-            first = min(self.queue.values(), key=_arrival)
+            first = min(self.queue.values(), key=_turn)
             if self._passes_once(first, running, succeeded):
                 self._give_place(first)
         self.ahead, self.reviewed_at = next(self._holders(running), None), now
@@ -140,6 +146,11 @@ class Line:
         yield from (run.run_id for run in running)
         yield from self.placed
 
+    def _live_rivals(self, running: list[Running]) -> Iterator[str]:
+        """Those that hold the place or wait for it. A backfill's are left out, so that it costs no live run."""
+        yield from (run.run_id for run in running if not run.backfill)
+        yield from (each.id for each in (*self.placed.values(), *self.queue.values()) if not each.ticket.backfill)
+
     def _passes_once(self, applicant: Applicant, running: list[Running], succeeded: dict[str, str]) -> bool:
         day = applicant.change.business_date
         if applicant.obeys_once:
@@ -156,12 +167,11 @@ class Line:
     def _apply_overlap(self, applicant: Applicant, running: list[Running]) -> None:
         if applicant.policy == "allow":
             self._give_place(applicant)
-        elif applicant.policy == "skip" and (
-            other := next(self._holders(running), None) or next(iter(self.queue), None)
-        ):
+        elif applicant.policy == "skip" and (other := next(self._live_rivals(running), None)):
             self._turn_away(applicant, "overlap", f"run {other} has not ended, and the job's overlap policy is skip")
         elif applicant.policy == "replace":
-            *older, newest = sorted((*self.queue.values(), applicant), key=_arrival)
+            queued = (each for each in self.queue.values() if not each.ticket.backfill)
+            *older, newest = sorted((*queued, applicant), key=_arrival)
             for each in older:
                 self._turn_away(each, "replaced", f"replaced by run {newest.id}")
             self.queue[newest.id] = newest

@@ -4,6 +4,7 @@ import msgspec
 
 from engine.conditions import queries_used
 from schemas.admission import Ticket
+from schemas.backfills import is_backfill
 from schemas.jobs import Job
 from schemas.messages.runs import StartRun
 from schemas.parameters import Parameter
@@ -27,6 +28,7 @@ def pin_admission(spec: RunSpec, start: StartRun, job: Job, services: Services) 
         ticket = Ticket(child=True, queries=queries)
     else:
         ticket = Ticket(overlap, job.once, bool(spec.rerun_of), queries=queries, conditions=job.conditions)
+        ticket.backfill = is_backfill(start.cause, start.started_by)
     if queries or ticket.conditions:
         ticket.secrets = {name: (spec.sealed or {}).get(name) for name in spec.secrets}
     # Whatever the run waits for may change what its queries find, so they are read once it has its place.

@@ -7,18 +7,18 @@ from typing import Any
 import msgspec
 
 from actors.partitions.resident import Home, Resident
-from schemas.backfills import BackfillStatus, Fire
-from schemas.errors import NotFound, Overloaded, Refusal, Unavailable
+from engine.backfills import DONE, Standing
+from schemas.backfills import BackfillStatus, Fire, cause_after_skip
+from schemas.errors import Overloaded, Refusal, Unavailable
 from schemas.messages.base import Message
 from schemas.messages.runs import ReadRun, StartRun
 from schemas.messages.triggers import CancelBackfill, StartBackfill
 from schemas.runs import LIVE
 from transport.bus.router import Reply
-from transport.store.backfills import BACKFILL, StoredBackfill, running_backfills, runs_of
+from transport.store.backfills import BACKFILL, StoredBackfill, running_backfills, standings_of
 
 _MOST_RUNNING = 1000
 _WATCH_SECONDS = 60
-_DONE = ("succeeded", "skipped", "deleted")
 
 
 class _Run(msgspec.Struct):
@@ -71,35 +71,69 @@ class Backfills(Resident):
     async def _drive(self, stored: StoredBackfill) -> None:
         """After a restart this begins again, and a fire that has a run finds it by its cause."""
         await self.home.committer.flushed()
-        runs = await runs_of(self.home.services.database, stored)
-        waiting = deque(fire for fire, run in zip(stored.fires, runs, strict=True) if run.status not in _DONE)
-        errors: list[str] = []
+        database = self.home.services.database
+        waiting = deque(each for each in await standings_of(database, stored) if each.status not in DONE)
+        refusals: list[str] = []
+        has_failed = False
         in_order = asyncio.Lock()
 
         async def lane() -> None:
+            nonlocal has_failed
             while True:
                 async with in_order:
-                    if not waiting or (errors and not stored.backfill.keep_going):
+                    if not waiting or (has_failed and not stored.backfill.keep_going):
                         return
-                    fire = waiting.popleft()
+                    turn = waiting.popleft()
                     try:
-                        run = await self._ask(_start_of(stored, fire))
+                        run_id = await self._run_for(stored, turn)
                     except Refusal as refusal:
-                        errors.append(f"the run for {fire.business_date} was refused: {refusal}")
+                        refusals.append(f"the run for {turn.business_date} was refused: {refusal}")
+                        has_failed = True
                         continue
-                if (status := await self._outcome(stored.tenant, run)) not in _DONE:
-                    errors.append(f"run {run.id} for {fire.business_date} is {status}")
+                if run_id and await self._has_succeeded(stored.tenant, run_id):
+                    continue
+                found = await self._once_ended(stored, turn.business_date, turn.fire)
+                may_yet_run = bool(waiting) and waiting[0].business_date == turn.business_date
+                excused = (*DONE, "skipped") if may_yet_run else DONE
+                has_failed |= any(each.status not in excused for each in found)
 
         await asyncio.gather(*(lane() for _ in range(stored.backfill.parallel)))
-        self._end(stored, "failed" if errors else "succeeded", errors[0] if errors else None)
+        undone = [each for each in await self._once_ended(stored) if each.status not in DONE]
+        if not undone:
+            self._end(stored, "succeeded", None)
+        elif not refusals and not any(each.decider for each in undone):
+            self._spawn(stored)  # what stopped it has been put right meanwhile
+        else:
+            self._end(stored, "failed", next((each.fault for each in undone if each.decider), None) or refusals[0])
 
-    async def _outcome(self, tenant: str, run: _Run) -> str:
+    async def _run_for(self, stored: StoredBackfill, turn: Standing) -> str | None:
+        """Start the fire's run, unless it has one that did some work."""
+        if turn.fire is None or turn.status not in ("not_started", "skipped"):
+            return None
+        cause = cause_after_skip(turn.run.id) if turn.run else turn.fire.cause(stored.backfill.key)
+        return (await self._ask(_start_of(stored, turn.fire, cause))).id
+
+    async def _once_ended(
+        self, stored: StoredBackfill, day: str | None = None, fire: Fire | None = None
+    ) -> list[Standing]:
+        """The standings of a fire, a date or the whole backfill, when no live run is left to decide them."""
+        while True:
+            found = await standings_of(self.home.services.database, stored, day)
+            found = [each for each in found if fire in (None, each.fire)]
+            live = next((each.decider for each in found if each.status in LIVE), None)
+            if live is None:
+                return found
+            await self._has_succeeded(stored.tenant, live.id)
+
+    async def _has_succeeded(self, tenant: str, run_id: str) -> bool:
+        """Waits for its end."""
+        run = _Run(run_id)
         try:
             while run.status in LIVE:
-                run = await self._ask(ReadRun(run.id, tenant, _WATCH_SECONDS))
-        except Refusal as refusal:
-            return "deleted" if isinstance(refusal, NotFound) else "unreadable"
-        return run.status
+                run = await self._ask(ReadRun(run_id, tenant, _WATCH_SECONDS))
+        except Refusal:
+            await asyncio.sleep(1)  # it is deleted or unreadable, and its row will tell
+        return run.status == "succeeded"
 
     async def _ask(self, message: Message) -> _Run:
         while True:
@@ -120,10 +154,8 @@ class Backfills(Resident):
             self._running.pop(id)[1].cancel()
 
 
-def _start_of(stored: StoredBackfill, fire: Fire) -> StartRun:
+def _start_of(stored: StoredBackfill, fire: Fire, cause: str) -> StartRun:
     asked = stored.backfill
     variables: dict[str, Any] = dict(asked.variables[fire.trigger])
     when = fire.business_date, fire.instant * 1000
-    return StartRun(
-        stored.tenant, stored.job, fire.cause(asked.key), variables, *when, fire.trigger, asked.user, brief=True
-    )
+    return StartRun(stored.tenant, stored.job, cause, variables, *when, fire.trigger, asked.user, brief=True)

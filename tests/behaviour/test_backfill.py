@@ -95,6 +95,101 @@ async def test_a_failed_date_stops_it_unless_told_otherwise(stack, keep_going, r
     assert view["status"] == "failed" and "2025-09-29" in view["error"]
 
 
+async def backfilled(stack, **fields):
+    return await ended(stack, await stack.post("jobs/job/backfills", RANGE | fields))
+
+
+def needing(flag):
+    """A node that fails for the second date until the flag exists."""
+    parameters = {"day": {"type": "trade_date", "value": "T"}}
+    return {"node": script("work", f'[ "$day" != 20250929 ] || [ -e "{flag}" ]'), "parameters": parameters}
+
+
+@pytest.mark.parametrize("keep_going", [False, True])
+@pytest.mark.parametrize("remedy", ["rerun", "start"])
+async def test_it_follows_the_run_that_puts_a_failed_date_right(stack, tmp_path, remedy, keep_going):
+    await define(stack, TRADING, **needing(tmp_path / "flag"))
+    first = await backfilled(stack, keep_going=keep_going)
+    failed = await stack.act({"id": first["runs"][1]["run"]}, "rerun", wait=10)
+    assert failed["id"] in (await backfilled(stack))["error"]
+    (tmp_path / "flag").touch()
+    again = stack.act(failed, "rerun", wait=10) if remedy == "rerun" else stack.start(business_date=DAYS[1], wait=10)
+    good = await again
+
+    view = await backfilled(stack)
+
+    assert (view["status"], view["counts"], view["runs"][1]["run"]) == ("succeeded", {"succeeded": 4}, good["id"])
+    assert len(await runs_of(stack)) == 6
+    assert {each["status"] for each in (await stack.get("jobs/job/backfills"))["items"]} == {"succeeded"}
+
+
+@embedded_only
+async def test_a_date_that_failed_by_hand_or_in_a_later_rerun_fails_it(stack, tmp_path):
+    await define(stack, TRADING, **needing(flag := tmp_path / "flag"))
+    by_hand = await stack.start(business_date=DAYS[1], wait=10)
+    view = await backfilled(stack, keep_going=True)
+    assert view["status"] == "failed" and by_hand["id"] in view["error"]
+    flag.touch()
+    good = await stack.act(by_hand, "rerun", wait=10)
+    assert (await backfilled(stack))["status"] == "succeeded"
+    flag.unlink()
+    await stack.act(good, "rerun", wait=10)
+    assert (await backfilled(stack))["status"] == "failed"
+
+
+async def test_fires_that_were_all_skipped_are_run_and_not_taken_for_done(stack):
+    await move(stack, "2025-09-26T00:00Z")
+    await define(stack, TRADING, node=WAIT, overlap="skip")
+    stuck = await stack.start(business_date="2025-09-25")
+    await stack.reaches(stuck, "wait", "waiting")
+    await move(stack, *(f"{day}T15:30Z" for day in DAYS))
+    assert {(await stack.run(run, wait=10))["status"] for run in (await runs_of(stack))[1:]} == {"skipped"}
+    await finish(stack, stuck)
+    await define(stack, TRADING, overlap="skip")
+    for _ in range(2):
+        view = await backfilled(stack)
+        assert (view["status"], view["counts"], len(await runs_of(stack))) == ("succeeded", {"succeeded": 4}, 9)
+
+
+@embedded_only
+async def test_under_once_a_date_needs_one_success_and_a_key_needs_a_new_one(stack):
+    await define(stack, {"t": cron("0 9,15 * * *", calendar="XSHG")}, once=True)
+    for _ in range(2):
+        view = await backfilled(stack)
+        assert (view["status"], view["counts"]) == ("succeeded", {"succeeded": 4, "skipped": 4})
+    view = await backfilled(stack, key="again")
+    assert view["status"] == "failed" and "has already succeeded" in view["error"]
+
+
+@pytest.mark.parametrize("overlap", ["replace", "skip"])
+async def test_it_waits_for_a_live_run_whatever_the_overlap_policy(stack, overlap):
+    await define(stack, TRADING, node=WAIT, overlap=overlap)
+    live = await stack.start()
+    await stack.reaches(live, "wait", "waiting")
+    backfill = await stack.post("jobs/job/backfills", RANGE | {"to": DAYS[0]})
+    past = (await started(stack, 2))[0]
+    await stack.until(past, lambda run: run["awaited"])
+    if overlap == "replace":  # a newer run replaces the live one, and the backfill's keeps its place in the queue
+        live = await stack.start()
+    await finish(stack, live)
+    await finish(stack, past)
+    assert [(await stack.run(live))["status"], (await ended(stack, backfill))["status"]] == ["succeeded"] * 2
+
+
+async def test_a_live_run_is_not_skipped_because_of_a_backfill(stack):
+    await define(stack, TRADING, node=WAIT, overlap="skip")
+    await stack.post("jobs/job/backfills", RANGE | {"to": DAYS[0]})
+    [past] = await started(stack, 1)
+    await stack.reaches(past, "wait", "waiting")
+    await stack.restart()
+    live = await stack.start()
+    await stack.until(live, lambda run: run["awaited"])
+    assert (await stack.start(wait=10))["status"] == "skipped"
+    await finish(stack, past)
+    await finish(stack, live)
+    assert (await stack.run(live))["status"] == "succeeded"
+
+
 @embedded_only
 async def test_a_range_that_cannot_be_run_is_refused(stack):
     await move(stack, "2025-10-20T00:00Z")

@@ -19,6 +19,7 @@ class Running(NamedTuple):
     run_id: str
     business_date: str
     troubles: int
+    backfill: bool = False
 
 
 class DatedRun(NamedTuple):
@@ -49,13 +50,14 @@ async def running_runs(session: Session, jobs: Collection[JobKey]) -> dict[JobKe
         names[tenant].append(job)
     sql = """
         SELECT job, id, business_date,
-            troubles + (SELECT count(*) FROM run WHERE root = top.id AND troubles > 0 AND ended_at IS NULL)
+            troubles + (SELECT count(*) FROM run WHERE root = top.id AND troubles > 0 AND ended_at IS NULL),
+            backfill
         FROM run AS top
         WHERE tenant = $1 AND job = ANY($2) AND status = 'running' AND parent IS NULL
     """
     for tenant, of_tenant in names.items():
         for row in await session.fetch(sql, tenant, of_tenant):
-            found[tenant, row[0]].append(Running(row[1], row[2], row[3]))
+            found[tenant, row[0]].append(Running(row[1], row[2], row[3], bool(row[4])))
     return found
 
 

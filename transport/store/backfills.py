@@ -7,12 +7,21 @@ from typing import Any
 
 import msgspec
 
+from engine.backfills import DONE, History, KnownRun, Standing, runs_otherwise, standing_of_left_out, standings
 from engine.machine.view import iso
-from schemas.backfills import Backfill, BackfillRun, BackfillStatus, BackfillSummary, BackfillView, Fire
+from schemas.backfills import (
+    Backfill,
+    BackfillRun,
+    BackfillStatus,
+    BackfillSummary,
+    BackfillView,
+    Fire,
+    cause_after_skip,
+)
 from schemas.errors import NotFound
 from schemas.values import encode_json
 from transport.store.database import Row, Session, Table
-from transport.store.runs import cause_digest
+from transport.store.runs import cause_digest, runs_caused_by
 
 BACKFILL = Table(
     "backfill",
@@ -46,6 +55,11 @@ class StoredBackfill:
     def row(self) -> tuple[Any, ...]:
         body, fires = encode_json(self.backfill), encode_json(self.fires)
         return self.id, self.tenant, self.job, self.partition, self.status, self.error, body, fires
+
+    def follow(self, found: list[Standing]) -> None:
+        """One that failed has succeeded once reruns have put every date right."""
+        if self.status == "failed" and all(each.status in DONE for each in found):
+            self.status, self.error = "succeeded", None
 
     def summary(self) -> BackfillSummary:
         asked = self.backfill
@@ -85,45 +99,74 @@ async def list_backfills(
     session: Session, tenant: str, job: str, before: str | None, limit: int
 ) -> list[BackfillSummary]:
     sql = f"SELECT {_COLUMNS} FROM backfill WHERE tenant = $1 AND job = $2 AND id < $3 ORDER BY id DESC LIMIT $4"
-    return [_stored(row).summary() for row in await session.fetch(sql, tenant, job, before or "g", limit)]
+    summaries = []
+    for stored in map(_stored, await session.fetch(sql, tenant, job, before or "g", limit)):
+        if stored.status == "failed":
+            stored = await read_backfill(session, tenant, job, stored.id)
+            stored.follow(await standings_of(session, stored))
+        summaries.append(stored.summary())
+    return summaries
 
 
-async def runs_of(session: Session, stored: StoredBackfill) -> list[BackfillRun]:
-    """One for each fire, in order."""
-    digests = [cause_digest(stored.tenant, stored.job, fire.cause(stored.backfill.key)) for fire in stored.fires]
+async def _read_history(session: Session, stored: StoredBackfill, first: str, last: str) -> History:
     sql = """
-        SELECT digest, cause.run, coalesce(status, 'deleted') FROM cause LEFT JOIN run ON run.id = cause.run
-        WHERE digest = ANY($1)
+        SELECT id, status, business_date, trigger_name, rerun_of, parent, error FROM run
+        WHERE tenant = $1 AND job = $2 AND business_date BETWEEN $3 AND $4
+        AND status IN ('pending', 'running', 'succeeded', 'failed', 'terminated', 'skipped')
     """
-    found = {row[0]: (row[1], row[2]) for row in await session.fetch(sql, digests)}
-    return [
-        BackfillRun(
-            fire.business_date, iso(fire.instant * 1000), fire.trigger, *found.get(digest, (None, "not_started"))
-        )
-        for fire, digest in zip(stored.fires, digests, strict=True)
-    ]
+    return History(KnownRun(*row) for row in await session.fetch(sql, stored.tenant, stored.job, first, last))
+
+
+async def _attempts(session: Session, stored: StoredBackfill, fires: list[Fire]) -> list[list[str]]:
+    """Each fire's runs: the one that it caused, and any that followed because that was skipped."""
+    attempts: list[list[str]] = [[] for _ in fires]
+    causes = {fire.cause(stored.backfill.key): runs for fire, runs in zip(fires, attempts, strict=True)}
+    while causes:
+        wanted = {cause_digest(stored.tenant, stored.job, cause): runs for cause, runs in causes.items()}
+        causes = {}
+        for digest, run_id in (await runs_caused_by(session, list(wanted))).items():
+            wanted[digest].append(run_id)
+            causes[cause_after_skip(run_id)] = wanted[digest]
+    return attempts
+
+
+async def standings_of(session: Session, stored: StoredBackfill, day: str | None = None) -> list[Standing]:
+    """In order, for one business date or for all."""
+    asked = stored.backfill
+    fires = [fire for fire in stored.fires if day in (None, fire.business_date)]
+    # Read first, so that a run which the history lacks has been deleted, and is not merely new.
+    caused = [runs[-1] if runs else None for runs in await _attempts(session, stored, fires)]
+    history = await _read_history(session, stored, day or asked.first, day or asked.last)
+    left_out = [standing_of_left_out(*each, history) for each in asked.left_out.items() if day in (None, each[0])]
+    return sorted(standings(asked, fires, caused, history) + left_out, key=lambda each: each.business_date)
 
 
 async def dates_run_otherwise(session: Session, stored: StoredBackfill, other_triggers: set[str]) -> dict[str, str]:
-    """Dates that it would start a run for, with one that they already have: started by hand, or before an edit."""
-    runs = await runs_of(session, stored)
-    own, wanted = {run.run for run in runs}, {run.business_date for run in runs if run.run is None}
-    sql = """
-        SELECT business_date, id, trigger_name FROM run WHERE tenant = $1 AND job = $2
-        AND business_date BETWEEN $3 AND $4 AND status IN ('pending', 'running', 'succeeded', 'failed')
-        ORDER BY business_date, id
-    """
-    rows = await session.fetch(sql, stored.tenant, stored.job, stored.backfill.first, stored.backfill.last)
-    return {day: id for day, id, trigger in rows if day in wanted and id not in own and trigger not in other_triggers}
+    """Dates that it would start a run for, with one that they already have."""
+    history = await _read_history(session, stored, stored.backfill.first, stored.backfill.last)
+    attempts = await _attempts(session, stored, stored.fires)
+    wanted = {
+        fire.business_date
+        for fire, runs in zip(stored.fires, attempts, strict=True)
+        if not runs or history.latest(runs[-1]).status == "skipped"
+    }
+    found = runs_otherwise(history, {run for runs in attempts for run in runs}, other_triggers)
+    return {day: found[day] for day in sorted(wanted & found.keys())}
 
 
 async def view_of(session: Session, stored: StoredBackfill) -> BackfillView:
-    runs = await runs_of(session, stored)
-    counts = dict(Counter(run.status for run in runs))
+    found = await standings_of(session, stored)
+    stored.follow(found)
+    runs = []
+    for day, fire, own, decider in found:
+        if fire:
+            run = own if own and own.status == "skipped" else decider
+            shown = (run.id, run.status) if run else (None, "not_started")
+            runs.append(BackfillRun(day, iso(fire.instant * 1000), fire.trigger, *shown))
     return BackfillView(
         **msgspec.structs.asdict(stored.summary()),
         total=len(runs),
-        counts=counts,
+        counts=dict(Counter(run.status for run in runs)),
         runs=runs,
         left_out=stored.backfill.left_out,
     )

@@ -35,6 +35,7 @@ RUN = Table(
         "root": "text",
         "part": "integer",
         "wake_at": "bigint",
+        "backfill": "integer",
     },
 )
 SUMMARY_COLUMNS = """
@@ -66,6 +67,7 @@ def run_row(run: Run, wake_at: int | None) -> tuple[Any, ...]:
         caller and caller.root,
         partition_of_run(run.id),
         wake_at,
+        1 if spec.admission and "backfill" in spec.admission else 0,
     )
 
 

@@ -61,11 +61,12 @@ async def start_backfill(call: Call, job: str, body: BackfillRequest) -> Backfil
         last=last.isoformat(),
         trigger=body.trigger,
         key=body.key,
-        parallel=1 if definition.overlap in ("skip", "replace") else body.parallel,  # or its runs would end each other
+        parallel=1 if definition.overlap in ("skip", "replace") else body.parallel,  # such a job keeps no queue
         keep_going=body.keep_going,
         variables={name: normalise(definition.triggers[name].variables) for name in names},
         user=call.who.user,
         created_at=now,
+        once=definition.once,
     )
     planned = backfills.StoredBackfill("", tenant, job, 0, "planned", None, backfill, fires)
     if not body.key:
