@@ -5,6 +5,7 @@ import heapq
 from dataclasses import dataclass
 from datetime import date
 
+from actors.admission.upstream import Upstream
 from actors.partitions.resident import Home, Resident
 from engine.deadlines import date_due, next_deadline, what_blocks
 from engine.schedules.business_days import business_days
@@ -162,8 +163,13 @@ class Deadlines(Resident):
         # A run that was started by hand on the day, or by a trigger since renamed, is still held to the deadline.
         return await store.has_run_from_before(services.database, tenant, name, day, max(last, *since.values()) * 1000)
 
+    async def _succeeded_at(self, tenant: str, name: str, day: str) -> int | None:
+        """As a job that waits for this one would judge it, so a failed rerun or second market is no success."""
+        outcome = await Upstream(self._services, tenant, name, day).deciding_outcome()
+        return outcome.ended_at if outcome and outcome.succeeded else None
+
     async def _missed(self, tenant: str, name: str, day: str, deadline: int, time: str) -> RaiseAlert | None:
-        ended = await store.succeeded_at(self._services.database, tenant, name, day)
+        ended = await self._succeeded_at(tenant, name, day)
         if ended is not None and ended <= deadline:
             return None
         opening = f"The run for {day} was due by {time}"
@@ -176,9 +182,7 @@ class Deadlines(Resident):
     ) -> RaiseAlert | None:
         database = self._services.database
         run = await store.furthest_run(database, tenant, name, day)
-        if (run and run[1] == "running" and run[2] <= last_start) or await store.succeeded_at(
-            database, tenant, name, day
-        ):
+        if (run and run[1] == "running" and run[2] <= last_start) or await self._succeeded_at(tenant, name, day):
             return None
         opening = f"The run for {day} is due by {time} and usually takes {round(usual / 60_000)} min"
         return await self._alert(tenant, name, "late", day, opening)

@@ -24,7 +24,9 @@ _TERM = re.compile(r"(?:\*|(?P<low>\w+)(?:-(?P<high>\w+))?|(?=/))(?:/(?P<step>\d
 _ONE_DAY = re.compile(r"L(?:-(?P<back>\d\d?))?W?|(?P<day>\d\d?)W", re.ASCII)
 _NTH_WEEKDAY = re.compile(r"(?P<weekday>\w+)(?:L|#(?P<nth>[1-5]))", re.ASCII)
 # More likely a weekday or a year, even a mistyped one, than a command.
-_FURTHER_FIELD = re.compile(r"[-\d*?/,#L]+|(?:SUN|MON|TUE|WED|THU|FRI|SAT)(?:[A-Z]{0,3}DAY|[LSR]{0,2})(?:[-,#/].*)?")
+_FURTHER_FIELD = re.compile(
+    r"[\d*?L][-\d*?/,#L]*|(?:SUN|MON|TUE|WED|THU|FRI|SAT)(?:[A-Z]{0,3}DAY|[LSR]{0,2})(?:[-,#/].*)?"
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -50,6 +50,10 @@ class Schedule:
                 raise
             self._count_until(self._end)  # raises in turn, unless the last allowed fire comes first
 
+    def is_in_force(self, first: int, last: int) -> bool:
+        """Whether any of that time lies between its start and end."""
+        return self._start <= last and first <= self._end
+
     def _series(self, first: int, last: int) -> Iterator[range]:
         if first > last:
             return

@@ -194,12 +194,16 @@ async def test_a_live_run_is_not_skipped_because_of_a_backfill(stack):
 async def test_a_range_that_cannot_be_run_is_refused(stack):
     await move(stack, "2025-10-20T00:00Z")
     await stack.put("calendars/ours", {"covers_until": "2025-09-30"})
-    await define(stack, {"t": cron("* * * * *"), "short": cron("@daily", calendar="ours")})
+    await define(
+        stack,
+        {"t": cron("* * * * *"), "short": cron("@daily", calendar="ours"), "new": cron("@daily", start="2025-10-15")},
+    )
     for fields, words in [
         ({"from": "03/04/2025"}, "from: "),
         ({"to": "2025-01-01"}, "before"),
         ({"to": "2025-10-21"}, "future"),
         ({"trigger": "other"}, "no trigger"),
+        ({"trigger": "new"}, "outside the `start`"),
         ({"trigger": "t"}, "at most 10,000"),
         ({"trigger": "short"}, "ends on 2025-09-30"),
     ]:

@@ -4,7 +4,7 @@ import pytest
 
 from schemas.jobs import Job
 from schemas.triggers import CronTrigger
-from tests.support.diagrams import chain, element
+from tests.support.diagrams import chain, element, script
 from tests.support.firing import cron, define, fired, move, ms, runs_of, trigger_view
 from tests.support.stacks import embedded_only, eventually
 from transport.catalog.kinds import JOB
@@ -135,3 +135,13 @@ async def test_a_backfill_of_a_new_job_misses_no_deadline(stack):
     await stack.post("jobs/job/backfills", {"from": "2025-09-29", "to": "2025-09-29"})
     await eventually(lambda: runs_of(stack))
     assert await deadline_alerts(stack, "2025-09-30T06:00Z") == []
+
+
+@embedded_only
+async def test_one_markets_success_does_not_meet_the_deadline_for_anothers_failure(stack):
+    await move(stack, "2025-09-29T12:00Z")
+    triggers = {market: cron("0 15 * * *", variables={"market": market}) for market in ("SH", "SZ")}
+    await define(stack, triggers, node=script("work", '[ "$market" = SH ]'), deadline="18:00")
+    await move(stack, "2025-09-29T15:00Z")
+    assert {(await stack.run(run, wait=10))["status"] for run in await runs_of(stack)} == {"succeeded", "failed"}
+    assert await deadline_alerts(stack, "2025-09-29T18:00Z") == ["2025-09-29"]

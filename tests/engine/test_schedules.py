@@ -262,6 +262,7 @@ def test_cron_reads_whole_names():
         ("*/5 * * * *", "cd /opt && ./settle.sh >> log 2>&1"),
         ("0 2 * * *", "monitor.sh"),
         ("@daily", "backup"),
+        ("0 2 * * *", "# nightly"),
         ("0 30 15 ? * MON-FRI", "./settle"),
     ],
 )

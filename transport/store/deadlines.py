@@ -20,12 +20,6 @@ async def read_checked(session: Session, partitions: list[int]) -> list[Row]:
     )
 
 
-async def succeeded_at(session: Session, tenant: str, job: str, business_date: str) -> int | None:
-    sql = "SELECT min(ended_at) FROM run WHERE tenant = $1 AND job = $2 AND status = 'succeeded' AND business_date = $3"
-    ended: int | None = (await session.fetch(sql, tenant, job, business_date))[0][0]
-    return ended
-
-
 async def furthest_run(session: Session, tenant: str, job: str, business_date: str) -> Row | None:
     """The (id, status, started_at) of the date's run that has the best chance."""
     for status in ("running", "pending", "failed", "terminated"):

@@ -6,6 +6,7 @@ from itertools import islice, takewhile
 
 from engine.business_dates import business_date_of
 from engine.calendars.spellings import parse_date
+from engine.schedules.business_days import business_days
 from engine.schedules.fields import read_field
 from schemas.backfills import Backfill, BackfillRequest, BackfillSummary, BackfillView, Fire
 from schemas.errors import BadInput, Conflict
@@ -17,7 +18,7 @@ from schemas.values import normalise
 from transport.api.lookups import first_page
 from transport.api.routing import Call, route
 from transport.catalog.kinds import JOB
-from transport.catalog.schedules import fires_between, job_zone, switched_off
+from transport.catalog.schedules import fires_between, job_zone, schedule_in, switched_off
 from transport.store import backfills
 
 
@@ -39,6 +40,10 @@ def _past_fires(call: Call, job: Job, names: list[str], first: date, last: date)
     today = business_date_of(now, job_zone(job, zone), job.day_starts)
     if last.isoformat() > today:
         raise BadInput(f"to: {last} is in the future. The business date is now {today}")
+    days = business_days(job_zone(job, zone), job.day_starts)
+    schedules = (schedule_in(call.services.catalog, call.who.tenant, job, job.triggers[name], zone) for name in names)
+    if not any(each.is_in_force(days.first_instant(first), days.last_instant(last)) for each in schedules):
+        raise BadInput(f"{first} to {last} lies outside the `start` and `end` of {', '.join(names)}. Widen them")
     fires: list[Fire] = []
     for name in names:
         found = fires_between(call.services.catalog, call.who.tenant, job, name, first, last, zone)
