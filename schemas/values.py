@@ -18,7 +18,16 @@ from schemas.limits import MAX_NUMBER_DIGITS, MAX_VALUE_DEPTH
 
 Variables = dict[str, Any]
 
-encode_json = msgspec.json.Encoder(decimal_format="number").encode
+
+def _json_number(number: Decimal) -> msgspec.Raw | str:
+    """Digits with no exponent, which not every reader of an amount understands."""
+    text = str(number)
+    if not number.is_finite():
+        return text
+    return msgspec.Raw(format(number, "f") if "E" in text and abs(number.adjusted()) < MAX_NUMBER_DIGITS else text)
+
+
+encode_json = msgspec.json.Encoder(decimal_format=_json_number).encode
 _decode_json = msgspec.json.Decoder(float_hook=Decimal).decode
 _LARGEST_INTEGER = 10**MAX_NUMBER_DIGITS
 
@@ -63,7 +72,7 @@ def _normalise_scalar(value: Any) -> Any:
         _, digits, exponent = number.as_tuple()
         if abs(number.adjusted()) >= MAX_NUMBER_DIGITS or len(digits) > MAX_NUMBER_DIGITS:
             raise BadInput(f"a number has more than {MAX_NUMBER_DIGITS} digits")
-        return int(number) if exponent == 0 else number
+        return int(number) if int(exponent) >= 0 else number
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, bytes | bytearray | memoryview):
@@ -79,6 +88,6 @@ def as_text(value: Any) -> str:
     """A value as plain text, for an environment, header or query: null is empty, and lists and maps are JSON."""
     if isinstance(value, str):
         return value
-    if isinstance(value, Decimal):
-        return format(value, "f")
+    if isinstance(value, Decimal | float):
+        return format(Decimal(str(value)), "f")
     return "" if value is None else encode_json(value).decode()

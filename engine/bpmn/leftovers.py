@@ -22,6 +22,7 @@ _DESCRIPTIVE_ATTRIBUTES = words(
 _NEUTRAL_VALUES = {
     "isForCompensation": ("false", "0"),
     "instantiate": ("false", "0"),
+    "autoStoreVariables": ("false", "0"),  # which Activiti's and Flowable's modellers write on every script task
     "startQuantity": ("1",),
     "completionQuantity": ("1",),
     "behavior": ("All",),

@@ -1,15 +1,16 @@
 """Turns a tree into closures. They raise Fault, and `text` adds the place."""
 
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from engine.expressions.arithmetic import ARITHMETIC, negate, settle, settle_for_comparing
 from engine.expressions.coercion import to_boolean
+from engine.expressions.comparison import COMPARE_ALIKE, equal, in_order, is_empty
 from engine.expressions.faults import Fault, check_arguments, excerpt, suggestion
 from engine.expressions.functions import FUNCTIONS
 from engine.expressions.members import METHOD_NAMES, argument_range, find_method, get_member
 from engine.expressions.numbers import INTEGER_BOUND
-from engine.expressions.operators import BINARY, COMPARE_ALIKE, UNARY
 from engine.expressions.parser import Tree
 from engine.plan import Evaluate, Scope
 
@@ -21,8 +22,14 @@ def walk(tree: Tree) -> Iterator[Tree]:
         pending += tree.children
 
 
-def build(tree: Tree) -> Evaluate:
+def build(tree: Tree, finish: Callable[[Any], Any] = settle) -> Evaluate:
     value = tree.value
+    if _is_arithmetic(tree):
+        calculate = _calculation(tree)
+        divides = any(branch.form == "binary" and branch.value == "/" for branch in walk(tree))
+        return (lambda scope: finish(calculate(scope))) if divides else calculate
+    if tree.form == "binary":
+        return _comparison(value, *(build(child, settle_for_comparing) for child in tree.children))
     parts = list(map(build, tree.children))
     match tree.form:
         case "constant":
@@ -38,16 +45,41 @@ def build(tree: Tree) -> Evaluate:
         case "function":
             return _function(value, parts)
         case "unary":
-            unary, (operand,) = UNARY[value], parts
-            return lambda scope: unary(operand(scope))
-        case "binary":
-            binary, (left, right) = BINARY[value], parts
-            return lambda scope: binary(left(scope), right(scope))
+            (operand,) = parts
+            if value == "empty":
+                return lambda scope: is_empty(operand(scope))
+            return lambda scope: not to_boolean(operand(scope))
         case "logic":
             return _logic(parts, decisive=value == "||")
         case "choice":
             test, chosen, otherwise = parts
             return lambda scope: chosen(scope) if to_boolean(test(scope)) else otherwise(scope)
+
+
+def _is_arithmetic(tree: Tree) -> bool:
+    return tree.form in ("unary", "binary") and tree.value in ARITHMETIC
+
+
+def _calculation(tree: Tree) -> Evaluate:
+    """Arithmetic whose result may still be a ratio."""
+    if not _is_arithmetic(tree):
+        return build(tree)
+    if tree.form == "unary":
+        operand = _calculation(tree.children[0])
+        return lambda scope: negate(operand(scope))
+    apply, (left, right) = ARITHMETIC[tree.value], map(_calculation, tree.children)
+    if tree.value in "+-" and (first := tree.children[0]).form == "look-up" and first.value == "getVariable":
+        left = _look_up(first.children[0].value, only_presence=False, unset=0)  # how a counter starts
+    return lambda scope: apply(left(scope), right(scope))
+
+
+def _comparison(symbol: str, left: Evaluate, right: Evaluate) -> Evaluate:
+    if symbol == "==":
+        return lambda scope: equal(left(scope), right(scope))
+    if symbol == "!=":
+        return lambda scope: not equal(left(scope), right(scope))
+    holds = COMPARE_ALIKE[symbol]
+    return lambda scope: in_order(holds, left(scope), right(scope), scope)
 
 
 def with_shortcut(tree: Tree, general: Evaluate) -> Evaluate:
@@ -59,7 +91,9 @@ def with_shortcut(tree: Tree, general: Evaluate) -> Evaluate:
     name, constant = (child.value for child in tree.children)
     if tree.value in ("+", "-") and type(constant) is int:
         return _step_shortcut(name, constant if tree.value == "+" else -constant, general)
-    if tree.value in COMPARE_ALIKE and type(constant) in (int, str):
+    if (tree.value in COMPARE_ALIKE and type(constant) is int) or (
+        tree.value in ("==", "!=") and type(constant) is str
+    ):
         return _comparison_shortcut(name, tree.value, constant, general)
     return general
 
@@ -111,12 +145,12 @@ def _variable(name: str) -> Evaluate:
     return evaluate
 
 
-def _look_up(name: str, *, only_presence: bool) -> Evaluate:
+def _look_up(name: str, *, only_presence: bool, unset: int | None = None) -> Evaluate:
     def evaluate(scope: Scope) -> Any:
         try:
             value = scope[name]
         except KeyError:
-            return False if only_presence else None
+            return False if only_presence else unset
         return True if only_presence else value
 
     return evaluate
@@ -153,8 +187,9 @@ def _function(name: str, arguments: list[Evaluate]) -> Evaluate:
     if name not in FUNCTIONS:
         raise Fault(f"there is no function {excerpt(name)}(){suggestion(name, FUNCTIONS)}")
     function = FUNCTIONS[name]
-    check_arguments(f"{name}()", len(arguments), *argument_range(function))
-    return lambda scope: function(*[argument(scope) for argument in arguments])
+    least, most = argument_range(function)
+    check_arguments(f"{name}()", len(arguments), least - 1, most - 1)
+    return lambda scope: function(scope, *[argument(scope) for argument in arguments])
 
 
 def _logic(operands: list[Evaluate], *, decisive: bool) -> Evaluate:

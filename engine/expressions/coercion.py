@@ -1,6 +1,5 @@
-"""Reading a value as another type: by JUEL's rules, or strictly."""
+"""Reading a value as another type."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -11,6 +10,9 @@ from engine.expressions.numbers import TOO_MANY_DIGITS, exact, is_number, parse_
 from schemas.limits import MAX_NUMBER_DIGITS
 
 _INTEGER_TEXT = re.compile(r"[+-]?\d+")
+_TRUTHS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "n", "off", "0", ""), False
+)
 
 
 def to_boolean(value: Any) -> bool:
@@ -18,63 +20,39 @@ def to_boolean(value: Any) -> bool:
         return value
     if value is None:
         return False
-    if isinstance(value, str):
-        return value.lower() == "true"
+    if isinstance(value, str) and (truth := _TRUTHS.get(value.strip().lower())) is not None:
+        return truth
     raise Fault(f"{describe(value)} is not true or false")
 
 
-def to_integer(value: Any) -> int:
+def to_number(value: Any) -> int | Decimal:
+    """A number, or text that holds one. A missing amount is not zero."""
     if type(value) is int:
         return value
-    if value is None or value == "":
-        return 0
-    if isinstance(value, str) and _INTEGER_TEXT.fullmatch(value):
-        if len(value) > MAX_NUMBER_DIGITS:
-            raise Fault(TOO_MANY_DIGITS)
-        return int(value)
-    if is_number(value) and exact(value).is_finite():
-        return int(value)
-    raise Fault(f"{describe(value)} is not a whole number")
-
-
-def to_double(value: Any) -> float:
-    if type(value) is float:
-        return value
-    number = float(value if type(value) is int else to_decimal(value))
-    if math.isinf(number):
-        raise Fault(f"{describe(value)} is too large for a double")
-    return number
-
-
-def to_decimal(value: Any) -> Decimal:
-    if is_number(value):
-        return exact(value)
-    if value is None or value == "":
-        return Decimal(0)
     if isinstance(value, str):
-        return parse_decimal(value.strip())
+        if not _INTEGER_TEXT.fullmatch(text := value.strip()):
+            return parse_decimal(text)
+        if len(text) > MAX_NUMBER_DIGITS:
+            raise Fault(TOO_MANY_DIGITS)
+        return int(text)
+    if is_number(value) and (number := exact(value)).is_finite():
+        return number
     raise Fault(f"{describe(value)} is not a number")
 
 
 def strict_decimal(value: Any) -> Decimal:
-    """Stricter than the operators: a missing amount is not zero."""
-    if value is None or value == "":
-        raise Fault(f"{describe(value)} is not a number")
-    number = to_decimal(value)
-    if not number.is_finite():
-        raise Fault("it divides by zero")
-    return number
+    return Decimal(to_number(value))
 
 
 def strict_integer(value: Any) -> int:
-    number = strict_decimal(value)
+    number = to_number(value)
     if number != int(number):
         raise Fault(f"{describe(value)} is not a whole number")
     return int(number)
 
 
 def to_text(value: Any) -> str:
-    """A value as it reads inside a longer text. Lists, maps and doubles read as they do in Java."""
+    """A value as it reads inside a longer text. Lists and maps read as they do in Java."""
     if isinstance(value, str):
         return value
     if value is None:
@@ -83,10 +61,8 @@ def to_text(value: Any) -> str:
         return "true" if value else "false"
     if isinstance(value, int):
         return str(value)
-    if isinstance(value, Decimal):
+    if isinstance(value, Decimal | float):
         return format(exact(value), "f")
-    if isinstance(value, float):
-        return _double_text(value)
     if isinstance(value, Mapping):
         return "{" + join_texts((f"{key}={_item_text(item)}" for key, item in value.items()), ", ") + "}"
     if isinstance(value, list | tuple):
@@ -119,13 +95,3 @@ def slice_text(text: str, start: int, end: int | None = None) -> str:
 
 def _item_text(value: Any) -> str:
     return "null" if value is None else to_text(value)
-
-
-def _double_text(value: float) -> str:
-    if not math.isfinite(value):
-        return str(Decimal(value))
-    if value == 0 or 1e-3 <= abs(value) < 1e7:
-        return repr(value)
-    number = Decimal(repr(value))
-    digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
-    return f"{'-' if value < 0 else ''}{digits[0]}.{digits[1:] or '0'}E{number.adjusted()}"

@@ -4,11 +4,14 @@ import contextlib
 import functools
 import re
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from engine.calendars.spellings import MONTH_NAMES, WEEKDAY_NAMES
 from engine.expressions.faults import Fault, describe
+from engine.plan import Scope
+from engine.schedules.fields import parse_zone
+from schemas.errors import BadInput
 
 MAX_PATTERN_LENGTH = 200
 _TRAVELLING = re.compile(r"[0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ].{2,40})?")
@@ -37,6 +40,30 @@ def read_date(value: Any) -> datetime:
         with contextlib.suppress(ValueError):
             return datetime.fromisoformat(text)
     raise Fault(f"{describe(value)} is not a date such as 2025-03-03, 2025-03-03T15:04:05 or 20250303")
+
+
+def zone_named(name: str) -> tzinfo:
+    try:
+        return parse_zone(name)
+    except BadInput as error:
+        raise Fault(str(error)) from None
+
+
+def zone_of(scope: Scope) -> tzinfo | None:
+    """The job's zone, or None outside a run."""
+    try:
+        name = scope["run"]["timezone"]
+    except (KeyError, TypeError):
+        return None
+    return zone_named(name) if isinstance(name, str) else None
+
+
+def in_zone(moment: datetime, zone: tzinfo | None) -> datetime:
+    """An instant on the zone's clock. A time without an offset is on that clock already."""
+    if moment.tzinfo and zone:
+        with contextlib.suppress(OverflowError):  # 9999-12-31T23:59:59Z stands for "never" in every zone
+            return moment.astimezone(zone)
+    return moment
 
 
 def has_time(pattern: str) -> bool:
@@ -72,6 +99,11 @@ def _split_pattern(pattern: str) -> list[tuple[str, str]]:
         if text.startswith("'"):
             text = "'" if text == "''" else text[1:-1].replace("''", "'")
         parts.append((letter, text))
+    letters = {letter for letter, _ in parts}
+    if letters >= {"y", "m"} and letters.isdisjoint("MDHh"):
+        raise Fault(f"m is the minute in the date pattern {pattern}: the month is MM")
+    if letters >= {"M", "D"} and "d" not in letters:
+        raise Fault(f"D is the day of the year in the date pattern {pattern}: the day of the month is dd")
     return parts
 
 

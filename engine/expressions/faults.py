@@ -25,7 +25,9 @@ def describe(value: Any) -> str:
     if isinstance(value, str):
         return f"the text '{value}'" if len(value) <= _LONGEST_QUOTED_VALUE else f"a text of {len(value)} characters"
     if isinstance(value, int | float | Decimal):
-        return f"the number {value}" if len(str(Decimal(value))) <= _LONGEST_QUOTED_VALUE else "a very long number"
+        number = Decimal(repr(value) if isinstance(value, float) else value)
+        is_short = max(len(str(number)), abs(number.adjusted())) <= _LONGEST_QUOTED_VALUE
+        return f"the number {number:f}" if is_short else "a very long number"
     if isinstance(value, Mapping):
         return "a map"
     return "a list" if isinstance(value, list | tuple | range) else getattr(value, "description", "an unusable value")

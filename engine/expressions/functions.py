@@ -1,4 +1,4 @@
-"""The functions that expressions can call: dates, money and lists."""
+"""The functions that expressions can call: dates, money, lists and JSON."""
 
 import calendar
 import decimal
@@ -8,12 +8,16 @@ from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Any
 
 from engine.calendars.periods import add_units
-from engine.expressions.coercion import join_texts, strict_decimal, strict_integer, to_integer, to_text
-from engine.expressions.dates import format_date, has_time, parse_date, read_date
+from engine.expressions.arithmetic import add, negate
+from engine.expressions.coercion import join_texts, strict_decimal, strict_integer, to_text
+from engine.expressions.comparison import extreme
+from engine.expressions.dates import format_date, has_time, in_zone, parse_date, read_date, zone_named, zone_of
 from engine.expressions.faults import Fault, describe
 from engine.expressions.members import get_member
 from engine.expressions.numbers import rounded
-from engine.expressions.operators import BINARY, negate
+from engine.plan import Scope
+from schemas.errors import BadInput
+from schemas.values import decode_json, normalise
 
 _OUT_OF_RANGE = f"the date would lie outside the years {MINYEAR} to {MAXYEAR}"
 
@@ -23,24 +27,48 @@ def _number(value: Any) -> int | decimal.Decimal:
     return int(number) if int(number.as_tuple().exponent) >= 0 else number
 
 
-def _in_form_of(original: str | int, moment: datetime) -> str | int:
-    """The date of `moment`, written as `original` was, with the same time of day."""
-    day = moment.date().isoformat()
-    if isinstance(original, int):
-        return to_integer(day.replace("-", ""))
-    return day.replace("-", "") if original.isdigit() else day + original[len(day) :]
+def _local(scope: Scope, date: Any) -> datetime:
+    moment = read_date(date)
+    return in_zone(moment, zone_of(scope)) if moment.tzinfo else moment
 
 
-def _moved(date: Any, count: Any, unit: str) -> str | int:
+def _changed(scope: Scope, date: Any, change: Callable[[datetime], datetime]) -> str | int:
+    """Move a date to another day, and write it as it was written, with the same time of day on the job's clock."""
     try:
-        return _in_form_of(date, add_units(read_date(date), strict_integer(count), unit))
+        moment = change(_local(scope, date))
     except (OverflowError, ValueError):
         raise Fault(_OUT_OF_RANGE) from None
+    day = moment.date().isoformat()
+    if isinstance(date, int):
+        return int(day.replace("-", ""))
+    written: str = day.replace("-", "") if date.isdigit() else day + date[len(day) :]
+    return written if read_date(written).isoformat() == moment.isoformat() else moment.isoformat()
 
 
-def _end_of_month(date: Any) -> str | int:
-    moment = read_date(date)
-    return _in_form_of(date, moment.replace(day=calendar.monthrange(moment.year, moment.month)[1]))
+def _moved(unit: str) -> Callable[..., str | int]:
+    return lambda scope, date, count: _changed(scope, date, lambda at: add_units(at, strict_integer(count), unit))
+
+
+def _last_day(moment: datetime) -> datetime:
+    return moment.replace(day=calendar.monthrange(moment.year, moment.month)[1])
+
+
+def _format_date(scope: Scope, date: Any, pattern: Any, zone: Any = ...) -> str:
+    moment = _local(scope, date)
+    if zone is not ...:
+        if not moment.tzinfo:
+            moment = moment.replace(tzinfo=zone_of(scope))
+        moment = in_zone(moment, zone_named(to_text(zone)))
+    return format_date(moment, to_text(pattern))
+
+
+def _parse_json(text: Any) -> Any:
+    if not isinstance(text, str):
+        raise Fault(f"parseJson() takes text, not {describe(text)}")
+    try:
+        return normalise(decode_json(text.removeprefix("\ufeff")))
+    except BadInput as error:
+        raise Fault(f"{describe(text)} cannot be read: {error}") from None
 
 
 def _parse_date(text: Any, pattern: Any) -> str:
@@ -48,7 +76,7 @@ def _parse_date(text: Any, pattern: Any) -> str:
     return moment.isoformat() if has_time(to_text(pattern)) else moment.date().isoformat()
 
 
-def _round(amount: Any, places: Any = 0) -> int | decimal.Decimal:
+def _round(amount: Any, places: Any) -> int | decimal.Decimal:
     result = rounded(decimal.Decimal(_number(amount)), strict_integer(places), decimal.ROUND_HALF_UP)
     if strict_integer(places) <= 0:
         return int(result)
@@ -72,30 +100,31 @@ def _present(items: Any, key: Any = None) -> Sequence[Any]:
     return [item for item in items if item is not None]
 
 
-def _extreme(symbol: str) -> Callable[..., Any]:
-    beats = BINARY[symbol]
+def _extreme(pick: Callable[..., int]) -> Callable[..., Any]:
+    def find(scope: Scope, first: Any, second: Any = None) -> Any:
+        names_a_column = first is None and isinstance(second, str) and second.isidentifier()
+        is_list = isinstance(first, list | tuple) or names_a_column
+        return extreme(pick, _present(first, second) if is_list else _present([first, second]), scope)
 
-    def pick(first: Any, second: Any = None) -> Any:
-        items = _present(first, second) if isinstance(first, list | tuple) else _present([first, second])
-        return functools.reduce(lambda best, item: item if beats(item, best) else best, items) if items else None
-
-    return pick
+    return find
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "formatDate": lambda date, pattern: format_date(read_date(date), to_text(pattern)),
-    "parseDate": _parse_date,
-    "addDays": lambda date, days: _moved(date, days, "day"),
-    "addMonths": lambda date, months: _moved(date, months, "month"),
-    "startOfMonth": lambda date: _in_form_of(date, read_date(date).replace(day=1)),
-    "endOfMonth": _end_of_month,
-    "daysBetween": lambda start, end: (read_date(end).date() - read_date(start).date()).days,
-    "weekday": lambda date: read_date(date).isoweekday(),
-    "number": _number,
-    "round": _round,
-    "abs": _abs,
-    "sum": lambda items, key=None: functools.reduce(BINARY["+"], map(_number, _present(items, key)), 0),
-    "min": _extreme("<"),
-    "max": _extreme(">"),
-    "join": lambda items, separator=",": join_texts(map(to_text, _present(items)), to_text(separator)),
+    "formatDate": _format_date,
+    "parseDate": lambda _, text, pattern: _parse_date(text, pattern),
+    "addDays": _moved("day"),
+    "addMonths": _moved("month"),
+    "startOfMonth": lambda scope, date: _changed(scope, date, lambda moment: moment.replace(day=1)),
+    "endOfMonth": lambda scope, date: _changed(scope, date, _last_day),
+    "daysBetween": lambda scope, start, end: (_local(scope, end).date() - _local(scope, start).date()).days,
+    "weekday": lambda scope, date: _local(scope, date).isoweekday(),
+    "number": lambda _, value: _number(value),
+    "round": lambda _, amount, places=0: _round(amount, places),
+    "abs": lambda _, amount: _abs(amount),
+    "sum": lambda _, items, key=None: functools.reduce(add, map(_number, _present(items, key)), 0),
+    "min": _extreme(min),
+    "max": _extreme(max),
+    "join": lambda _, items, separator=",": join_texts(map(to_text, _present(items)), to_text(separator)),
+    "parseJson": lambda _, text: _parse_json(text),
 }
+"""Each gets the scope first, for the job's zone."""

@@ -3,37 +3,47 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from engine.expressions.coercion import join_texts, replace_text, slice_text, to_decimal, to_double, to_integer, to_text
+from engine.expressions.coercion import join_texts, replace_text, slice_text, strict_decimal, strict_integer, to_text
+from engine.expressions.comparison import matches, same
 from engine.expressions.faults import Fault, describe
-from engine.expressions.numbers import is_number
-from engine.expressions.operators import same
+from engine.expressions.numbers import as_fraction, is_number
 
 Method = Callable[..., Any]
 _JAVA_BLANKS = "".join(map(chr, range(33)))
+
+
+def key_in(entries: Mapping[str, Any], key: Any) -> str | None:
+    """The key as the map holds it. Keys are text, so 600519 and 600519.00 find '600519'."""
+    if key is None or isinstance(key, str):
+        return key
+    if not is_number(key) and not isinstance(key, bool):
+        raise Fault(f"{describe(key)} cannot be a key")
+    written = to_text(key)
+    return written if written in entries or "." not in written else written.rstrip("0").removesuffix(".")
 
 
 def get_member(base: Any, key: Any) -> Any:
     if base is None or key is None:
         return None
     if isinstance(base, Mapping):
-        return base.get(key) if isinstance(key, str) else None
+        return base.get(key_in(base, key))
     if isinstance(base, list | tuple):
         if key == "" or (isinstance(key, str) and key.isidentifier()):
             raise Fault(f"a list has no property '{key}': use an index such as [0], or size()")
-        index = int(key) if isinstance(key, bool) else to_integer(key)
+        index = int(key) if isinstance(key, bool) else strict_integer(key)
         return base[index] if 0 <= index < len(base) else None
     raise Fault(f"{describe(base)} has no property '{to_text(key)}'")
 
 
 def _item(items: Sequence[Any], position: Any) -> Any:
-    index = to_integer(position)
+    index = strict_integer(position)
     if not 0 <= index < len(items):
         raise Fault(f"there is no position {index} among {len(items)}")
     return items[index]
 
 
 def _position(items: Sequence[Any], wanted: Any) -> int:
-    return next((index for index, item in enumerate(items) if same(item, wanted)), -1)
+    return next((index for index, item in enumerate(items) if matches(item, wanted)), -1)
 
 
 _ANY: dict[str, Method] = {"equals": same, "toString": to_text}
@@ -43,13 +53,13 @@ _TEXT: dict[str, Method] = _ANY | {
     "isBlank": lambda text: not text.strip(),
     "charAt": _item,
     "contains": lambda text, part: to_text(part) in text,
-    "indexOf": lambda text, part, start=0: text.find(to_text(part), max(to_integer(start), 0)),
+    "indexOf": lambda text, part, start=0: text.find(to_text(part), max(strict_integer(start), 0)),
     "lastIndexOf": lambda text, part: text.rfind(to_text(part)),
     "equalsIgnoreCase": lambda text, other: text.lower() == to_text(other).lower(),
     "startsWith": lambda text, part: text.startswith(to_text(part)),
     "endsWith": lambda text, part: text.endswith(to_text(part)),
     "substring": lambda text, start, end=...: slice_text(
-        text, to_integer(start), None if end is ... else to_integer(end)
+        text, strict_integer(start), None if end is ... else strict_integer(end)
     ),
     "concat": lambda text, other: join_texts((text, to_text(other))),
     "replace": lambda text, old, new: replace_text(text, to_text(old), to_text(new)),
@@ -68,17 +78,17 @@ _MAP: dict[str, Method] = _ANY | {
     "size": lambda entries: len(entries),
     "isEmpty": lambda entries: not entries,
     "get": get_member,
-    "getOrDefault": lambda entries, key, default: entries.get(key, default) if isinstance(key, str) else default,
-    "containsKey": lambda entries, key: isinstance(key, str) and key in entries,
-    "containsValue": lambda entries, wanted: any(same(item, wanted) for item in entries.values()),
+    "getOrDefault": lambda entries, key, default: entries.get(key_in(entries, key), default),
+    "containsKey": lambda entries, key: key_in(entries, key) in entries,
+    "containsValue": lambda entries, wanted: any(matches(item, wanted) for item in entries.values()),
     "keySet": lambda entries: list(entries),
     "values": lambda entries: list(entries.values()),
 }
 _NUMBER: dict[str, Method] = _ANY | {
-    "intValue": to_integer,
-    "longValue": to_integer,
-    "doubleValue": to_double,
-    "toPlainString": lambda number: format(to_decimal(number), "f"),
+    "intValue": lambda number: int(number),
+    "longValue": lambda number: int(number),
+    "doubleValue": lambda number: as_fraction(strict_decimal(number)),
+    "toPlainString": to_text,
 }
 METHOD_NAMES = frozenset({*_TEXT, *_LIST, *_MAP, *_NUMBER})
 

@@ -3,12 +3,14 @@
 import decimal
 import re
 from decimal import Decimal
+from fractions import Fraction
 
 from engine.expressions.faults import Fault, describe
 from schemas.limits import MAX_NUMBER_DIGITS
 
 INTEGER_BOUND = 10**MAX_NUMBER_DIGITS
 TOO_MANY_DIGITS = f"a number has more than {MAX_NUMBER_DIGITS} digits"
+_TENTH = Decimal("0.1")
 _DECIMAL_TEXT = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,9})?")
 
 
@@ -35,6 +37,20 @@ def bounded(number: int) -> int:
     if -INTEGER_BOUND < number < INTEGER_BOUND:
         return number
     raise Fault(TOO_MANY_DIGITS)
+
+
+def bounded_ratio(ratio: Fraction) -> Fraction | Decimal:
+    """A ratio whose terms have grown too long to work with is rounded."""
+    if max(abs(ratio.numerator), ratio.denominator) < INTEGER_BOUND:
+        return ratio
+    return as_fraction(DIVISION.divide(ratio.numerator, ratio.denominator))
+
+
+def as_fraction(number: Decimal) -> Decimal:
+    """Keep a fraction digit, so that the number is still a fraction when it is read back from JSON."""
+    if not number:
+        number = number.copy_abs()
+    return number if int(number.as_tuple().exponent) < 0 else EXACT.quantize(number, _TENTH)
 
 
 def exact(number: int | float | Decimal) -> Decimal:

@@ -1,18 +1,18 @@
 """Reads one expression into a tree."""
 
-import math
 import re
 from typing import Any, Literal, NamedTuple
 
-from engine.expressions.coercion import to_integer
+from engine.expressions.coercion import strict_integer
 from engine.expressions.faults import Fault
+from engine.expressions.numbers import as_fraction, parse_decimal
 from engine.expressions.tokens import TokenReader
 
 MAX_DEPTH = 100
 
 _TOKEN = re.compile(
     r"""\s*+(?:
-      (?P<double>(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[0-9]+[eE][+-]?[0-9]+)
+      (?P<decimal>(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[0-9]+[eE][+-]?[0-9]+)
     | (?P<integer>[0-9]+)
     | (?P<name>(?:[^\W\d]|\$)[\w$]*)
     | (?P<text>'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")
@@ -169,11 +169,9 @@ class _Parser(TokenReader):
                 name = self.advance()
                 return _branch("function", name, *self.arguments()) if self.accept("(") else Tree("name", name)
             case "integer":
-                return Tree("constant", to_integer(self.advance()))
-            case "double":
-                if math.isinf(number := float(self.advance())):
-                    raise Fault("a number is too large for a double")
-                return Tree("constant", number)
+                return Tree("constant", strict_integer(self.advance()))
+            case "decimal":
+                return Tree("constant", as_fraction(parse_decimal(self.advance())))
             case "text":
                 return Tree("constant", _unquote(self.advance()))
             case "constant":

@@ -1,15 +1,14 @@
 """Text with expressions in it: finds them, compiles them, and says which one failed."""
 
-import math
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from engine.expressions.closures import build, walk, with_shortcut
 from engine.expressions.coercion import join_texts, to_text
+from engine.expressions.comparison import COMPARE_ALIKE
 from engine.expressions.faults import Fault, describe, excerpt
 from engine.expressions.numbers import TOO_MANY_DIGITS
-from engine.expressions.operators import COMPARE_ALIKE
 from engine.expressions.parser import Tree, parse_expression
 from engine.plan import Evaluate, Scope
 from schemas.errors import BadInput
@@ -54,7 +53,7 @@ def compile_text(source: str) -> Evaluate:
     if is_constant(source):
         text = "".join(map(str, parts))
         return lambda scope: text
-    pieces = [part if isinstance(part, str) else _compile(part, finite=False) for part in parts]
+    pieces = [part if isinstance(part, str) else _compile(part) for part in parts]
     return _placed(
         source, lambda scope: join_texts(piece if isinstance(piece, str) else to_text(piece(scope)) for piece in pieces)
     )
@@ -109,27 +108,13 @@ def _scan(source: str, escapes: bool = True) -> list[str | _Expression]:
     return [part for part in parts if part]
 
 
-def _compile(expression: _Expression, *, finite: bool = True) -> Evaluate:
+def _compile(expression: _Expression) -> Evaluate:
     source, tree = expression
     try:
         evaluate = build(tree)
     except FAILURES as error:
         raise _refusal(source, error) from None
-    if finite and any(branch.form == "binary" and branch.value in "/%" for branch in walk(tree)):
-        evaluate = _only_finite(evaluate)
     return with_shortcut(tree, _placed(source, evaluate))
-
-
-def _only_finite(inner: Evaluate) -> Evaluate:
-    """An infinity may be compared, but no variable can hold one."""
-
-    def evaluate(scope: Scope) -> Any:
-        value = inner(scope)
-        if type(value) is float and not math.isfinite(value):
-            raise Fault("it divides by zero")
-        return value
-
-    return evaluate
 
 
 def _placed(source: str, inner: Evaluate) -> Evaluate:

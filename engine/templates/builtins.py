@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from engine.expressions.coercion import join_texts, replace_text, slice_text
+from engine.expressions.comparison import extreme, is_numeral, matches, order_keys
 from engine.expressions.dates import parse_date, read_date
 from engine.expressions.faults import Fault, check_length, describe
 from engine.expressions.numbers import EXACT, exact, is_number, parse_decimal
@@ -32,6 +33,7 @@ from engine.templates.values import (
     concatenate,
     date_pattern,
     escape,
+    on_the_clock,
     printed,
 )
 from schemas.values import encode_json
@@ -143,33 +145,38 @@ NUMBER: Table = {
 
 def _positions(items: Sequence[Any], wanted: Any) -> list[int]:
     key = comparable(wanted)
-    return [index for index, item in enumerate(items) if key[0] and comparable(item) == key]
+    return [index for index, item in enumerate(items) if key[0] and (comparable(item) == key or matches(item, wanted))]
 
 
-def _collation_key(text: str) -> tuple[str, str]:
-    """As in a dictionary: blanks, hyphens and case only break ties, and lower case comes first."""
-    return _SPLIT_FOR_SORTING.sub("", text).casefold(), text.swapcase()
+def _collation_key(text: str) -> tuple[Any, ...]:
+    """Numbers come first. Then, as in a dictionary, blanks, hyphens and case only break ties, with lower case first."""
+    if is_numeral(text):
+        return 0, parse_decimal(text.strip())
+    return 1, _SPLIT_FOR_SORTING.sub("", text).casefold(), text.swapcase()
 
 
-def _sort_by(items: Sequence[Any], path: Any) -> list[Any]:
-    values = list(items)
+def _sort_by(rendering: Rendering, items: Any, path: Any) -> list[Any]:
+    values = list(as_sequence(items))
     for name in [path] if isinstance(path, str) else map(as_string, as_sequence(path)):
         values = [as_map(value).get(name) for value in values]
+    order = order_keys(values, rendering.data) or _order_within_a_kind(values)
+    return [items[index] for index in sorted(range(len(items)), key=order.__getitem__)]
+
+
+def _order_within_a_kind(values: list[Any]) -> list[Any]:
     keys = list(map(comparable, values))
     for (kind, _), value in zip(keys, values, strict=True):
         if not kind or kind != keys[0][0]:
             raise Fault(f"a list cannot be sorted by both {describe(values[0])} and {describe(value)}")
     collated = functools.cache(_collation_key)  # a list may hold one long text many times
-    order = [collated(key) if kind == "text" else key for kind, key in keys]
-    return [items[index] for index in sorted(range(len(items)), key=order.__getitem__)]
+    return [collated(key) if kind == "text" else key for kind, key in keys]
 
 
-def _extreme(items: Sequence[Any], symbol: str) -> Any:
-    best = None
-    for item in items:
-        if item is not None and (best is None or compare(symbol, item, best)):
-            best = item
-    return best
+def _extreme(rendering: Rendering, items: Any, symbol: str) -> Any:
+    present = [item for item in as_sequence(items) if item is not None]
+    if order_keys(present, rendering.data) is not None:
+        return extreme(min if symbol == "<" else max, present, rendering.data)
+    return functools.reduce(lambda best, item: item if compare(symbol, item, best) else best, present)
 
 
 def _chunk(items: Sequence[Any], size: Any) -> list[Sequence[Any]]:
@@ -185,10 +192,6 @@ SEQUENCE: Table = {
     "seq_contains": lambda items, wanted: bool(_positions(items, wanted)),
     "seq_index_of": lambda items, wanted: next(iter(_positions(items, wanted)), -1),
     "seq_last_index_of": lambda items, wanted: max(_positions(items, wanted), default=-1),
-    "sort": lambda items: _sort_by(items, []),
-    "sort_by": _sort_by,
-    "min": lambda items: _extreme(items, "<"),
-    "max": lambda items: _extreme(items, ">"),
     "chunk": _chunk,
     "sequence": lambda items: items,
 }
@@ -231,7 +234,8 @@ def _string(rendering: Rendering, value: Any, first: Any = None, second: Any = N
     if is_number(value):
         return format_number(value, as_string(first))
     # Variables hold dates as text.
-    return (value if isinstance(value, Moment) else Moment(read_date(value), "datetime")).formatted(as_string(first))
+    moment = value if isinstance(value, Moment) else Moment(on_the_clock(rendering, read_date(value)), "datetime")
+    return moment.formatted(as_string(first))
 
 
 def _computer(rendering: Rendering, value: Any) -> str:
@@ -254,6 +258,8 @@ def _moment(kind: str) -> Callable[..., Moment]:
                 if pattern or not isinstance(value, str):
                     raise
                 when = parse_date(value, date_pattern(setting, kind))
+        if kind != "time" or when.year != 1970:  # a time of day alone has no date by which to find the zone's offset
+            when = on_the_clock(rendering, when)
         return Moment(datetime(when.year, when.month, when.day) if kind == "date" else when, kind)
 
     return read
@@ -282,6 +288,10 @@ ANY: Table = {
     "keys": lambda _, value: list(as_map(value)),
     "values": lambda _, value: list(as_map(value).values()),
     "join": _join,
+    "sort": lambda rendering, items: _sort_by(rendering, items, []),
+    "sort_by": _sort_by,
+    "min": lambda rendering, items: _extreme(rendering, items, "<"),
+    "max": lambda rendering, items: _extreme(rendering, items, ">"),
     "html": _escaped,
     "xhtml": _escaped,
     "esc": _escaped,

@@ -138,10 +138,11 @@ def _assigned_value(parser: Parser, name: str) -> Compute:
         return parser.expression().required()
     parser.advance()
     parser.names.add(name)
-    current = Term(terms.variable(name), name).required()
+    current = Term(terms.variable(name), name)
     if symbol in ("++", "--"):
-        return lambda rendering: ARITHMETIC[symbol[0]](current(rendering), 1)
-    return terms.binary(symbol[0], current, parser.expression().required())
+        read = current.required()
+        return lambda rendering: ARITHMETIC[symbol[0]](read(rendering), 1)
+    return terms.arithmetic(symbol[0], current, parser.expression()).compute
 
 
 def _definition(parser: Parser, token: Token) -> None:

@@ -27,6 +27,7 @@ _ROUNDING = {
     "floor": decimal.ROUND_FLOOR,
 }
 _LONGEST_PATTERN = 200
+_MOST_PLACES_OF_A_RATE = 10
 
 
 class _Format(NamedTuple):
@@ -42,8 +43,10 @@ class _Format(NamedTuple):
 
 
 def format_number(number: int | float | Decimal, pattern: str) -> str:
-    if pattern == "number" and type(number) is int:
+    if pattern in ("", "number") and type(number) is int:
         return f"{number:,}"
+    if not pattern:
+        return _grouped(EXACT.normalize(exact(number) or Decimal(0)))
     if pattern in ("computer", "c"):
         return format(EXACT.normalize(exact(number) or Decimal(0)), "f")
     form = _read_pattern(_NAMED.get(pattern, pattern))
@@ -56,6 +59,13 @@ def format_number(number: int | float | Decimal, pattern: str) -> str:
     digits = (whole or ("" if fraction else "0")) + ("." if fraction or form.always_point else "") + fraction
     prefix, suffix = form.negative if number < 0 else form.positive
     return prefix + digits + suffix
+
+
+def _grouped(number: Decimal) -> str:
+    """Every digit of a price or rate. Only the long tail of a quotient is rounded, and never to nothing."""
+    if -int(number.as_tuple().exponent) > _MOST_PLACES_OF_A_RATE:
+        number = EXACT.normalize(rounded(number, max(3, 2 - number.adjusted()), decimal.ROUND_HALF_EVEN))
+    return format(number, ",f")
 
 
 @functools.lru_cache(256)

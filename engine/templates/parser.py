@@ -126,6 +126,9 @@ class Parser(TokenReader):
     def located(self, start: int, compute: Compute, form: str = "") -> Term:
         return Term(compute, excerpt(self.source[start : min(self.passed, start + 1000)]), form)
 
+    def placed(self, start: int, term: Term) -> Term:
+        return self.located(start, term.compute, term.form)._replace(unsettled=term.unsettled)
+
     def expression(self, lowest: int = 0) -> Term:
         start = self.start
         self.nesting += 1
@@ -136,6 +139,9 @@ class Parser(TokenReader):
             self.advance()
             is_open = symbol == ".." and self.kind not in _STARTS_A_VALUE
             right = _constant(LONGEST_RANGE) if is_open else self.expression(level + 1)
+            if symbol in ARITHMETIC:
+                term = self.placed(start, terms.arithmetic(symbol, term, right))
+                continue
             compute = terms.binary("==" if symbol == "=" else symbol, term.required(), right.required())
             term = self.located(start, compute, "open_range" if is_open or symbol == "..*" else "")
         self.nesting -= 1
@@ -153,8 +159,7 @@ class Parser(TokenReader):
 
     def suffixes(self) -> Term:
         start = self.start
-        term = self.primary()
-        term = self.located(start, term.compute, term.form)
+        term = self.placed(start, self.primary())
         while compute := self.suffix(term):
             term = self.located(start, compute)
         return term

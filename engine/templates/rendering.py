@@ -15,11 +15,12 @@ _CHARACTERS_READ_IN_A_STEP = 64
 _CHARACTERS_KEPT_IN_A_STEP = 32
 
 DEFAULT_SETTINGS = {
-    "number_format": "number",
+    "number_format": "",
     "boolean_format": "",
     "date_format": "medium",
     "time_format": "medium",
     "datetime_format": "medium",
+    "time_zone": "",
 }
 
 Compute = Callable[["Rendering"], Any]

@@ -20,6 +20,7 @@ from engine.templates.values import (
     holds,
     make_range,
     printed,
+    settle,
 )
 
 OLD_LOOP_NAME = re.compile(r"(.+?)_(index|has_next)")
@@ -33,6 +34,7 @@ class Term(NamedTuple):
     compute: Compute
     source: str = ""
     form: str = ""  # name, literal, parenthesised, open_range or lambda, where it matters
+    unsettled: Compute | None = None  # of arithmetic: its result before a quotient is rounded
 
     def required(self) -> Compute:
         compute, source = self.compute, self.source
@@ -79,17 +81,24 @@ def exists(term: Term) -> Compute:
     return lambda rendering: compute(rendering) is not None
 
 
+def arithmetic(symbol: str, left: Term, right: Term) -> Term:
+    apply, first, second = ARITHMETIC[symbol], left.unsettled or left.required(), right.unsettled or right.required()
+
+    def calculate(rendering: Rendering) -> Any:
+        if symbol == "+":
+            return add(rendering, first(rendering), second(rendering))
+        return apply(first(rendering), second(rendering))
+
+    return Term(lambda rendering: settle(calculate(rendering)), unsettled=calculate)
+
+
 def binary(symbol: str, left: Compute, right: Compute) -> Compute:
     if symbol == "||":
         return lambda rendering: as_boolean(left(rendering)) or as_boolean(right(rendering))
     if symbol == "&&":
         return lambda rendering: as_boolean(left(rendering)) and as_boolean(right(rendering))
-    if symbol == "+":
-        return lambda rendering: add(rendering, left(rendering), right(rendering))
     if symbol.startswith(".."):
         return lambda rendering: make_range(symbol, left(rendering), right(rendering))
-    if apply := ARITHMETIC.get(symbol):
-        return lambda rendering: apply(left(rendering), right(rendering))
     return lambda rendering: holds(rendering, symbol, left(rendering), right(rendering))
 
 

@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any, ClassVar
 
+from engine.expressions.arithmetic import remainder
 from engine.expressions.coercion import join_texts, slice_text
-from engine.expressions.dates import format_date
+from engine.expressions.comparison import COMPARE_ALIKE, is_numeral
+from engine.expressions.dates import format_date, in_zone, zone_named, zone_of
 from engine.expressions.faults import Fault, describe
-from engine.expressions.numbers import EXACT, bounded, exact, is_number, rounded
-from engine.expressions.operators import COMPARE_ALIKE, remainder
+from engine.expressions.members import key_in
+from engine.expressions.numbers import EXACT, bounded, bounded_ratio, exact, is_number, rounded
 from engine.templates.number_format import format_number
 from engine.templates.rendering import Rendering
 
@@ -51,6 +54,12 @@ class Moment:
     def formatted(self, pattern: str) -> str:
         offset = "XXX" if pattern == "iso" and self.when.tzinfo else ""
         return format_date(self.when, date_pattern(pattern, self.kind) + offset)
+
+
+def on_the_clock(rendering: Rendering, when: datetime) -> datetime:
+    """An instant in the zone that the template sets, or else in the job's."""
+    name = rendering.settings["time_zone"]
+    return in_zone(when, zone_named(name) if name else zone_of(rendering.data)) if when.tzinfo else when
 
 
 def date_pattern(pattern_or_style: str, kind: str) -> str:
@@ -152,8 +161,12 @@ def holds(rendering: Rendering, symbol: str, left: Any, right: Any) -> bool:
 
 
 def add(rendering: Rendering, left: Any, right: Any) -> Any:
-    if is_number(left) and is_number(right):
+    if all(is_number(side) or type(side) is Fraction for side in (left, right)):
         return ARITHMETIC["+"](left, right)
+    left, right = settle(left), settle(right)
+    for number, text in ((left, right), (right, left)):
+        if is_number(number) and is_numeral(text) and "." in text.strip(" ."):
+            raise Fault(f"{describe(text)} would be joined to a number, not added to it. Write ?number after it")
     if isinstance(left, SEQUENCES) and isinstance(right, SEQUENCES):
         rendering.spend(
             sum(len(side) // (1 if type(side) is range else _ITEMS_COPIED_IN_A_STEP) for side in (left, right))
@@ -179,6 +192,8 @@ def item_of(rendering: Rendering, base: Any, key: Any, *, clip: bool) -> Any:
     """`base[key]`. With `clip`, a range may run past the end."""
     if isinstance(key, str):
         return as_map(base).get(key)
+    if isinstance(base, Mapping) and is_number(key):
+        return base.get(key_in(base, key))
     items = base if isinstance(base, str) else as_sequence(base)
     if isinstance(key, range):
         if clip and 0 <= key.start <= len(items):
@@ -198,21 +213,35 @@ def item_of(rendering: Rendering, base: Any, key: Any, *, clip: bool) -> Any:
     return items[index] if 0 <= index < len(items) else None
 
 
-def _exactly(plain: Callable[[int, int], int], precise: Callable[[Any, Any], Decimal]) -> Callable[[Any, Any], Any]:
-    def apply(left: Any, right: Any) -> int | Decimal:
+def _ratio(value: Any) -> Fraction:
+    return value if type(value) is Fraction else Fraction(as_number(value))
+
+
+def _exactly(plain: Callable[[Any, Any], Any], precise: Callable[[Any, Any], Decimal]) -> Callable[[Any, Any], Any]:
+    def apply(left: Any, right: Any) -> int | Decimal | Fraction:
         if type(left) is int and type(right) is int:
             return bounded(plain(left, right))
+        if Fraction in (type(left), type(right)):
+            return bounded_ratio(plain(_ratio(left), _ratio(right)))
         return precise(as_number(left), as_number(right))
 
     return apply
 
 
-def _divide(left: Any, right: Any) -> Decimal:
-    dividend, divisor = exact(as_number(left)), exact(as_number(right))
-    if not divisor:
+def _divide(left: Any, right: Any) -> Decimal | Fraction:
+    if not (divisor := _ratio(right)):
         raise Fault("it divides by zero")
-    places = max(_QUOTIENT_PLACES, *(-int(number.as_tuple().exponent) for number in (dividend, divisor)))
-    return rounded(EXACT.divide(dividend, divisor), places, decimal.ROUND_HALF_UP)
+    return bounded_ratio(_ratio(left) / divisor)
+
+
+def settle(value: Any) -> Any:
+    """A quotient stays a ratio until the arithmetic around it is done, and is rounded only if it never ends."""
+    if type(value) is not Fraction:
+        return value
+    quotient = EXACT.divide(value.numerator, value.denominator)
+    if quotient == value:
+        return quotient
+    return rounded(quotient, max(_QUOTIENT_PLACES, 2 - quotient.adjusted()), decimal.ROUND_HALF_UP)
 
 
 ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
@@ -220,5 +249,6 @@ ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "-": _exactly(operator.sub, EXACT.subtract),
     "*": _exactly(operator.mul, EXACT.multiply),
     "/": _divide,
-    "%": lambda left, right: remainder(as_integer(left), as_integer(right)),
+    "%": lambda left, right: remainder(as_number(settle(left)), as_number(settle(right))),
 }
+"""Their results need `settle`."""

@@ -35,6 +35,11 @@ def test_the_job_picks_among_processes_and_empty_pools_do_not_count():
     assert "(one, two)" in problems_of(definitions(pool + one + two), "other")[0].cause
 
 
+def test_a_script_task_may_say_that_it_stores_no_variables_by_itself():
+    script = '<scriptTask id="n" scriptFormat="bash" autoStoreVariables="false"><script>true</script></scriptTask>'
+    assert read_node(script).task.node_type == "script"
+
+
 def test_notes_lanes_data_and_other_modellers_extensions_are_ignored():
     note = '<x:style xmlns:x="urn:other" fill="red"/><camunda:properties/>'
     task = element("userTask", 'camunda:assignee="a" startQuantity="1"', note, "<documentation>x</documentation>")

@@ -41,7 +41,7 @@ def test_juel_vector(case):
     ("source", "encoded"),
     [
         ("${cent + 0.02}", "0.03"),
-        ("${price * 2.0}", "39.0"),
+        ("${price * 2.0}", "39.00"),
         ("${price / 9.75}", "2.0"),
         ("${price / cent}", "1950.0"),
         ("${cent / 3}", "0." + "00" + "3" * 34),
@@ -54,7 +54,7 @@ def test_juel_vector(case):
         ("${execution.hasVariable('nil') && !execution.hasVariable('unset')}", "true"),
         ("${nil >= nil}", "true"),
         ("${items.contains(true)}", "false"),
-        ("${items} ${user} ${1e7} ${1 / 0}", '"[1, 2] {name=Li} 1.0E7 Infinity"'),
+        ("${items} ${user} ${1e7}", '"[1, 2] {name=Li} 10000000.0"'),
         ("${addMonths(day, 1)}", '"2025-02-28"'),
         ("${addDays(20241231, 1)}", "20250101"),
         ("${addDays('20240301', -1)}", '"20240229"'),
