@@ -30,3 +30,6 @@ class Parameter(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     format: Annotated[str | None, Meta(description="Dates and times: a pattern such as yyyyMMdd")] = None
     calendar: Annotated[str | None, Meta(description="Dates: the calendar in which T-1 is counted")] = None
     connection: Annotated[str | None, Meta(description="sql: the database to ask")] = None
+    shape: Annotated[
+        Literal["value", "row", "rows"] | None, Meta(description="One value, one map or a list of maps")
+    ] = None

@@ -52,8 +52,8 @@ Check = SqlCheck | FileCheck | JobCheck | BrokenCheck
 
 
 def bound_names(sql: str, names: Variables) -> Variables:
-    """Only the variables and the fields of `run` that the statement mentions."""
-    bound: Variables = {"run": {}}
+    """Only the variables and the fields of `run` that the statement mentions, and the zone that it runs in."""
+    bound: Variables = {"run": {"timezone": names["run"]["timezone"]}}
     for name, field in BOUND_NAME.findall(sql):
         if name == "run":
             bound["run"].update({key: value for key, value in names["run"].items() if field in (key, "")})

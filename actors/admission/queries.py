@@ -19,10 +19,21 @@ from transport.clock import Clock
 _RETRY_SECONDS = 1
 
 
+def _shaped(rows: list[Variables], shape: str | None) -> object:
+    """With no shape, one row gives its first column, and any other number a list of maps."""
+    if shape == "rows" or (shape is None and len(rows) != 1):
+        return rows
+    if len(rows) > 1:
+        raise BadInput(f"the shape `{shape}` needs at most one row, but there are {len(rows):,}")
+    if not rows:
+        return None
+    return rows[0] if shape == "row" else next(iter(rows[0].values()), None)
+
+
 async def evaluate(
     prober: Prober, queries: dict[str, Parameter], names: Variables, secrets: dict[str, str | None]
 ) -> Variables:
-    """One row gives its first column, and any other number a list of maps. A query may bind those before it."""
+    """A query may bind those before it."""
     tenant, values = names["run"]["tenant"], dict[str, object]()
     pool = prober.grants.pool(tenant, names["run"]["job"])
     for name, parameter in queries.items():
@@ -30,11 +41,11 @@ async def evaluate(
         bound = bound_names(sql, names | values), bound_secrets(sql, names["run"]["job"], secrets)
         try:
             rows = await prober.rows(tenant, pool, parameter.connection or "", sql, *bound)
+            values[name] = _shaped(rows, parameter.shape)
         except Refusal as refusal:
             raise type(refusal)(f"parameter {name}: {refusal}") from None
         except Exception as error:
             raise internal_error(error) from None
-        values[name] = next(iter(rows[0].values()), None) if len(rows) == 1 else rows
         if parameter.required and values[name] in (None, "", []):
             raise BadInput(f"parameter {name}: it is required, and its query gave no value")
     return values

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from engine.call_reach import may_still_call
 from engine.dependencies import Outcome, deciding_outcome
+from engine.machine.reach import may_still_call
 from engine.machine.state import Run
 from transport.catalog.kinds import JOB
 from transport.services import Services

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from engine.machine import timers
 from engine.machine.by_hand import plan_leaving
 from engine.machine.corrections import plan_correction
+from engine.machine.reach import nodes_ahead
 from engine.machine.state import Run, Visit
 from engine.machine.status import change_status, reconsider, revive
 from engine.machine.step import Step, StopTask
@@ -196,7 +197,8 @@ def _hold(step: Step, act: Act) -> Change:
     if node in run.holds:
         raise Conflict(f"cannot hold {node}: it is held")
     visited = any(visit.node.id == node for visit in run.visits[1:])
-    if visited and not _visits(run, act, "ready", "parked", "queued", "backoff", "failed", "unknown", "open"):
+    is_past = visited and node not in {each.id for each in nodes_ahead(run, lambda visit: visit.node.id == node)}
+    if is_past and not _visits(run, act, "ready", "parked", "queued", "backoff", "failed", "unknown", "open"):
         raise _refusal(run, act)
 
     def change() -> None:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.diagrams import chain, element, task
+from tests.support.diagrams import chain, each, element, path, task
 from tests.support.gates import DAY, becomes
 from tests.support.stacks import embedded_only, states, visit_of
 
@@ -69,3 +69,19 @@ async def test_every_way_of_publishing_warns_of_a_hold_whose_node_is_gone(stack)
         (await stack.post("apply", {"flows": {"job": NEW}}))["warnings"],
     ]
     assert all(f"pay is held for {DAY}" in warning["cause"] for [warning] in warnings)
+
+
+@embedded_only
+async def test_a_hold_that_comes_between_two_passes_stops_the_rest(stack):
+    inside = (
+        element("startEvent", "begin"),
+        element("userTask", "approve"),
+        task("pay"),
+        path("begin", "approve", "pay"),
+    )
+    await stack.publish(chain(element("subProcess", "clients", each("${clients}", sequential=True), *inside)))
+    run = await stack.start(variables={"clients": ["ann", "bob"]}, business_date=DAY)
+    await stack.act(run, "complete", "approve")
+    await stack.until(run, lambda seen: states(seen, "approve") == ["succeeded", "waiting"])
+    await hold(stack, "pay")
+    assert states(await stack.act(run, "complete", "approve"), "pay") == ["succeeded", "held"]

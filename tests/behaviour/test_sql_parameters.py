@@ -97,3 +97,23 @@ async def test_a_variable_that_is_corrected_while_the_run_waits_reaches_its_cond
     await awaits(stack, run, "no row")
     await stack.post(f"runs/{run['id']}/variables", {"variables": {"note": "a"}})
     await becomes(stack, run, "succeeded")
+
+
+@embedded_only
+async def test_queries_and_conditions_run_in_the_jobs_zone(stack, books):
+    day = "cast(timestamptz '2027-01-04 00:30+08' as date)"
+    conditions = {"day": condition(f"select {day} = date '2027-01-04'", give_up_after="PT0S")}
+    await define(stack, timezone="Asia/Shanghai", parameters={"day": query(f"select {day}")}, conditions=conditions)
+    run = await stack.start(wait=10)
+    assert (run["status"], run["variables"]) == ("succeeded", {"day": "2027-01-04"})
+
+
+@embedded_only
+async def test_a_shape_keeps_a_list_of_one_row_a_list(stack, books):
+    shaped = {shape: query("select note from ready", shape=shape) for shape in ("rows", "row", "value")}
+    await define(stack, parameters=shaped)
+    assert (await stack.start(wait=10))["variables"] == {"rows": [], "row": None, "value": None}
+    await add_row(books)
+    assert (await stack.start(wait=10))["variables"] == {"rows": [{"note": "a"}], "row": {"note": "a"}, "value": "a"}
+    await add_row(books)
+    assert "parameter row: the shape `row` needs at most one row" in (await stack.start(wait=10))["error"]

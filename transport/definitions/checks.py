@@ -42,7 +42,7 @@ from transport.definitions.urls import check_address, scheme_of, without_passwor
 _VARIABLE = re.compile(rf"[^\W\d]\w{{0,{MAX_NAME_LENGTH - 1}}}")
 _RESERVED = ("run", "result")
 _LEADING_FIELD = re.compile(r"`?([a-z_]+)`?: (.*)", re.DOTALL)
-_OPTIONS = {"format": (*DATED, "time"), "calendar": DATED, "connection": ("sql",)}
+_OPTIONS = {"format": (*DATED, "time"), "calendar": DATED, "connection": ("sql",), "shape": ("sql",)}
 
 
 class _Unknown(BadInput):

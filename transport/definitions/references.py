@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from engine.call_reach import called_job
 from engine.conditions import path_names
+from engine.machine.reach import called_job
 from engine.plan import Plan
 from engine.sql.dialects import DIALECTS
 from engine.sql.statements import NAME_SLOT, ComputedName, split_statements

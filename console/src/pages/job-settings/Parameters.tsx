@@ -11,7 +11,7 @@ import { useUnsaved } from "@/ui/unsaved";
 import { useJob, useJobSave } from "./editing";
 import { AddEntry, EntryActions, EntryDialog, useEntries, type Entries, type Entry } from "./entries";
 import { Heading, picker, StructFields } from "./fields";
-import { hasOption, TYPE_CHOICES, TYPES, valueField } from "./parameterTypes";
+import { hasOption, shapeField, TYPE_CHOICES, TYPES, valueField } from "./parameterTypes";
 
 type Parameter = Entry<"parameters">;
 
@@ -24,6 +24,7 @@ function ParameterDialog({ entries }: { entries: Entries<"parameters"> }) {
   const fields: Record<string, FieldHint> = {
     connection: { ...picker(t("Connection"), "connections", ""), hidden: !hasOption(type, "connection") },
     value: { ...valueField(type, t("Default value")), hidden: type === "secret" },
+    shape: { ...shapeField(), hidden: !hasOption(type, "shape") },
     calendar: {
       ...picker(t("Calendar"), "calendars", t("T-1 counts its open days")),
       hidden: !hasOption(type, "calendar"),

@@ -22,7 +22,7 @@ export const TYPES: Record<ParameterType, { label: string; example?: string; opt
   datetime: { label: t("Date and time"), example: "T-1 15:30", options: DATED },
   list: { label: t("List") },
   map: { label: t("Map") },
-  sql: { label: t("SQL query"), options: ["connection"] },
+  sql: { label: t("SQL query"), options: ["connection", "shape"] },
   snippet: { label: t("Snippet") },
   secret: { label: t("Secret") },
 };
@@ -33,7 +33,7 @@ export const hasOption = (type: string, option: string) => !!TYPES[type as Param
 /** For any type but a secret. The server reads text as the parameter's type, so a number keeps every digit. */
 export function valueField(type: ParameterType, label: string): FieldHint {
   if (type === "sql")
-    return sqlField(t("SQL query"), t("One row gives its first column. None or several give a list of maps"));
+    return sqlField(t("SQL query"), t("With no shape, one row gives its first column, and others a list of maps"));
   if (type === "snippet") return picker(t("Snippet"), "snippets", t("A name, or name@version"));
   if (type === "boolean") return choice(label, { "": t("None"), true: "true", false: "false" });
   if (type === "list" || type === "map")
@@ -58,3 +58,11 @@ export function valueField(type: ParameterType, label: string): FieldHint {
     ),
   };
 }
+
+export const shapeField = (): FieldHint =>
+  choice(
+    t("Shape"),
+    { "": t("None"), value: "value", row: "row", rows: "rows" },
+    "",
+    t("One value, one map or a list of maps"),
+  );

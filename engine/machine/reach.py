@@ -1,6 +1,6 @@
-"""Which jobs a flow calls, and whether a run still has such a call before it."""
+"""What a run still has before it, and which jobs it calls there."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from engine.machine.state import Run, Visit
 from engine.plan import Node
@@ -28,22 +28,23 @@ def called_job(node: Node) -> str | None:
 
 def may_still_call(run: Run, jobs: Collection[str], children: Collection[str]) -> bool:
     """Whether it could make, or was kept from making, a call of one of the jobs besides those of `children`."""
-    if run.status in ("succeeded", "skipped"):
-        return False
-    ahead = [run.plan.start] if run.started_at is None else []
+    ahead = nodes_ahead(run, lambda visit: visit.child in children)
+    return any(node.call and called_job(node) in (None, *jobs) for node in ahead)
+
+
+def nodes_ahead(run: Run, is_past: Callable[[Visit], bool]) -> set[Node]:
+    """Those that a token is at or could still reach. `is_past` leaves out the node that a visit is at."""
+    frontier = [run.plan.start] if run.started_at is None else []
     for visit in run.visits[1:]:
         if visit.id in run.open or _was_cut_short(run, visit):
-            is_begun = visit.child in children or _has_begun_all(visit)
-            ahead += _after(visit.node) if is_begun else [visit.node]
-    seen: set[Node] = set()
-    while ahead:
-        node = ahead.pop()
-        if node.call and ((job := called_job(node)) is None or job in jobs):
-            return True
-        if node not in seen:
-            seen.add(node)
-            ahead += [*_after(node), node.start] if node.start else _after(node)
-    return False
+            is_begun = is_past(visit) or _has_begun_all(visit)
+            frontier += _after(visit.node) if is_begun else [visit.node]
+    found: set[Node] = set()
+    while frontier:
+        if (node := frontier.pop()) not in found:
+            found.add(node)
+            frontier += [*_after(node), node.start] if node.start else _after(node)
+    return found
 
 
 def _was_cut_short(run: Run, visit: Visit) -> bool:
