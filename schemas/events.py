@@ -260,6 +260,12 @@ class QueriesReplaced(Event, tag=40):
     names: list[str]
 
 
+class FilesNoted(Event, tag=50):
+    """The history of the run's folder holds this many records."""
+
+    records: int
+
+
 def any_of(kinds: list[Any]) -> Any:
     """The union of these types."""
     return functools.reduce(operator.or_, kinds)

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from schemas.files import FileRewind, Place
 from schemas.values import Variables
 
 Status = Literal["pending", "running", "succeeded", "failed", "terminated", "skipped"]
@@ -33,6 +34,7 @@ class Caller(msgspec.Struct, frozen=True, array_like=True):
     depth: int
     catches: list[str | None]  # error codes that an ancestor catches; None stands for all
     unshared: list[str] = []  # names whose starting value in the child is not the parent's variable
+    place: Place | None = None  # of the call, among all that share the folder
 
 
 class KeptWrite(msgspec.Struct, array_like=True, omit_defaults=True):
@@ -84,8 +86,10 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     host: str | None = None
     failure: Failure | None = None  # it could not be set up, and is created failed so that this is seen
     kept: dict[str, list[Kept]] | None = None  # for a rerun: the visits that do not repeat, by their place
-    folder: str | None = None  # the run whose folder it works in: its tree's root, or the one whose results it keeps
+    folder: str | None = None  # the run whose folder it works in: its tree's root
     own_holds: tuple[str, ...] = ()  # those of `holds` that were placed on the run that this one repeats
+    rewind: FileRewind | None = None  # for a rerun: where its files come from
+    file_history: bool = False  # false if it began before folders had histories
 
 
 class AttemptView(msgspec.Struct, gc=False):

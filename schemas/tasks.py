@@ -5,6 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from schemas.connections import Connection
+from schemas.files import FileAccess
 from schemas.values import Variables
 
 Outcome = Literal["succeeded", "failed", "accepted", "lost", "cancelled"]
@@ -37,3 +38,4 @@ class Grant(msgspec.Struct, array_like=True, gc=False):
     # The secrets that the node names. Not a connection's password: data that happens to hold it must stay whole.
     masked_in_results: list[str] | None = None
     reads_body: bool = True  # false if the flow has no use for the body of an HTTP reply
+    files: FileAccess | None = None  # if it touches files

@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import msgspec
@@ -15,6 +15,7 @@ from actors.background import Background
 from actors.executor.slots import Slots
 from actors.executor.work import Deliver, Work
 from schemas.errors import NotFound, Overloaded, Refusal, Unavailable
+from schemas.messages.files import CheckRewind
 from schemas.messages.follow_ups import ReportAndClaim
 from schemas.messages.servers import StopWork
 from schemas.messages.tasks import Beat, Claim, Report
@@ -24,6 +25,9 @@ from schemas.tasks import Grant
 from transport.bus.router import Router
 from transport.connectors import Connectors
 from transport.connectors.base import ConnectorSettings
+
+if TYPE_CHECKING:
+    from actors.executor.files import RunFiles
 
 _BEATS_PER_TIMEOUT = 4
 _LONG_TIMEOUT_MS = 10_000  # such a timer is set at the first heartbeat, by when most tasks are over
@@ -49,6 +53,13 @@ class Executor:
         self._resting_lanes: list[asyncio.Future[bool]] = []
         self._claim_timeout = settings.claim_timeout
         router.serve(StopWork, self._stop_work)
+        router.serve(CheckRewind, lambda message: self._files.check(message))
+
+    @functools.cached_property
+    def _files(self) -> "RunFiles":
+        from actors.executor.files import RunFiles
+
+        return RunFiles(self.connectors.settings.work_folder, self.router, self.background)
 
     def start(self, grant: Grant, granted_at: float, deliver: Deliver | None = None) -> None:
         """The grant is committed, and has a slot."""
@@ -143,6 +154,8 @@ class Executor:
                 work.set_timer()
             if type(work.inputs) is dict:  # they have crossed the wire
                 work.inputs = msgspec.convert(work.inputs, node_types()[grant.node_type])
+            if grant.files:
+                return work.succeeded(await self._files.run(work, self.connectors[grant.node_type].run))
             return work.succeeded(await self.connectors[grant.node_type].run(work))
         except (Exception, asyncio.CancelledError) as error:
             if lane.cancelling() > bool(work.stopping):

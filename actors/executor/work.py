@@ -31,6 +31,10 @@ class Work(Task[Any], kw_only=True):
     stopping: StopReason | None = None
     log_sender: LogSender | None = None
     beats: int = 0
+    screen: Callable[[str], bool] | None = None
+
+    def may_send(self, file: str) -> bool:
+        return self.screen is None or self.screen(file)
 
     async def log(self, text: str) -> None:
         await self._log_sender().write(text)

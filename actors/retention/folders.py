@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 from schemas.errors import Refusal
+from schemas.files import HISTORY_SUFFIX
 from schemas.messages.retention import FindDeleted
 from schemas.names import is_run_id
 from transport.bus.router import Router
@@ -27,8 +28,10 @@ async def sweep_folders(work_folder: Path, router: Router, clock: Clock) -> None
 
 
 async def _sweep(work_folder: Path, router: Router) -> None:
-    names = [name for name in await asyncio.to_thread(os.listdir, work_folder) if is_run_id(name)]
+    listed = await asyncio.to_thread(os.listdir, work_folder)
+    names = sorted(filter(is_run_id, {name.removesuffix(HISTORY_SUFFIX) for name in listed}))
     for start in range(0, len(names), _FOLDERS_AT_A_TIME):
         asked = names[start : start + _FOLDERS_AT_A_TIME]
         for name in set(asked).intersection(await router.ask(FindDeleted(asked))):
-            await asyncio.to_thread(shutil.rmtree, work_folder / name, ignore_errors=True)
+            for folder in (name, name + HISTORY_SUFFIX):
+                await asyncio.to_thread(shutil.rmtree, work_folder / folder, ignore_errors=True)

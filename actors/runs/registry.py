@@ -12,13 +12,14 @@ from actors.runs.dispatch import Dispatcher
 from actors.runs.starts import Starts
 from actors.runs.unserved import watch_unserved
 from actors.runs.wakes import Wakes
-from engine.machine import actions, bids, calls, status, tasks
+from engine.machine import actions, bids, calls, files, status, tasks
 from engine.machine.state import Run, Visit
 from engine.machine.step import Step
 from schemas.errors import NotFound, Overloaded, Refusal, Unavailable
 from schemas.messages.alerts import RaiseAlert
 from schemas.messages.base import Message, partition_of_run
 from schemas.messages.callbacks import FindWaitingCall
+from schemas.messages.files import NoteFiles
 from schemas.messages.follow_ups import ReportAndClaim
 from schemas.messages.reruns import ChangeBids
 from schemas.messages.runs import Act, Callback, ChildChanged, PassGate, PinHost, ReadRun, StartRun, Wake
@@ -75,6 +76,7 @@ _TO_MACHINE: dict[type[Message], Callable[[Step, Any], Any]] = {
     ChildChanged: calls.on_child_changed,
     ChangeBids: bids.on_change_bids,
     PassGate: status.on_pass_gate,
+    NoteFiles: files.on_note_files,
     PinHost: claims.pin_host,
     Wake: _just_settle,
 }

@@ -45,6 +45,8 @@ def spec_for(start: StartRun, services: Services, now: int) -> RunSpec:
         host=start.host,
         kept=start.kept,
         folder=start.folder,
+        rewind=start.rewind,
+        file_history=True,
     )
     spec.holds = spec.own_holds = start.holds
     if holds := services.catalog.get(HOLDS, start.tenant, start.job):

@@ -260,6 +260,10 @@ def _bid_changed(run: Run, event: events.BidChanged) -> None:
     run.bids = (*run.bids, event.bid) if event.stands else tuple(bid for bid in run.bids if bid != event.bid)
 
 
+def _files_noted(run: Run, event: events.FilesNoted) -> None:
+    run.file_records = event.records
+
+
 APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.StatusChanged: _status_changed,
     events.VariablesSet: assignments.variables_set,
@@ -281,6 +285,7 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.Called: _called,
     events.ChildHeard: _child_heard,
     events.HostPinned: _host_pinned,
+    events.FilesNoted: _files_noted,
     events.Acted: _acted,
     events.HoldChanged: _hold_changed,
     events.QueriesReplaced: _queries_replaced,

@@ -135,6 +135,7 @@ class Visit(msgspec.Struct, eq=False):
 
 class Run:
     bids: tuple[Bid, ...] = ()
+    file_records = 0
     has_freed_places = False
     replaced_queries: tuple[str, ...] = ()
 

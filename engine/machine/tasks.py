@@ -5,6 +5,7 @@ import hmac
 import re
 
 from engine.derived_secrets import without_secrets
+from engine.machine.files import access_for
 from engine.machine.names import names_at, variables_at
 from engine.machine.state import Attempt, Run, Visit
 from engine.machine.step import Step
@@ -14,6 +15,7 @@ from engine.machine.variables import set_locals
 from engine.masking import DataMask, Mask, is_token
 from schemas.errors import BadInput, NotFound, Unavailable
 from schemas.events import Claimed, HostPinned, LateResult, StateChanged, TimerSet
+from schemas.files import FILES_LOST
 from schemas.limits import ATTEMPTS_AFTER_LOSS
 from schemas.messages.alerts import RaiseAlert
 from schemas.messages.callbacks import FindWaitingCall, WaitingCall
@@ -97,6 +99,8 @@ def _grant(step: Step, visit: Visit, attempt: int, claim: str) -> Grant:
             raise BadInput(without_secrets(error, task.build_inputs, names, secrets)) if secrets else error from None
     key = f"{run.id}-{visit.id}-{visit.round}"
     grant = Grant(run.id, visit.id, attempt, claim, node.id, task.node_type, inputs, key, run.facts(), task.timeout_ms)
+    if task.touches_files:
+        grant.files = access_for(step, visit, attempt)
     if inputs.uses_variables():
         grant.variables = variables_at(run, visit)
     if inputs.awaits_callback():
@@ -188,7 +192,8 @@ def _attempt_failed(step: Step, visit: Visit, code: str, message: str) -> None:
     task = visit.node.task
     assert task
     step.end_attempt(visit, "failed", message)
-    if code == "bad_output":  # the work was done, so neither a retry nor a boundary's way back may repeat it
+    # After a bad output the work is done, and must not repeat. Without its files, no way on is safe either.
+    if code in ("bad_output", FILES_LOST):
         fail(step, visit, failure(visit.node, code, message))
         return
     if visit.failures > task.retries:

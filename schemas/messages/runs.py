@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Literal
 
 import msgspec
 
+from schemas.files import FileRewind
 from schemas.messages.base import JobMessage, Message, RunMessage, partition_of_text
 from schemas.runs import Caller, Change, Failure, Gate, Kept, Status
 from schemas.values import Variables
@@ -41,6 +42,7 @@ class StartRun(Message, tag="start"):
     folder: str | None = None
     withdraw: bool = False  # start nothing, and see that this cause never does unless it already has
     holds: tuple[str, ...] = ()
+    rewind: FileRewind | None = None
 
     def partition(self, partitions: int) -> int:
         return partition_of_text(self.cause, partitions)

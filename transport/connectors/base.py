@@ -44,6 +44,7 @@ class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
     outputs: Variables | None = None
     # Whom a message missed although the task succeeded. It raises an alert.
     undelivered: str | None = None
+    workspace: Path | None = None  # the folder that the executor has made ready for it
 
     async def log(self, text: str) -> None:
         """Add to the node's log. The executor masks secrets, bounds the size and waits when the store is behind.
@@ -52,10 +53,16 @@ class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
         """
 
     def folder(self) -> Path:
-        """Where relative paths lie. A run shares it with the runs that it calls."""
+        """Where relative paths lie. It has the run's files, as this task should see them."""
+        if self.workspace:
+            return self.workspace
         folder = self.settings.work_folder / str(self.grant.run["folder"])
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
+
+    def may_send(self, file: str) -> bool:
+        """False if the file is another item's. Raises TaskFailed if that cannot be told."""
+        return True
 
 
 class Connector:

@@ -20,7 +20,8 @@ async def delete_old_runs(database: Database, before_ms: int, after_id: str) -> 
     sql = f"""
         SELECT id FROM run AS top WHERE id = ANY($1) AND root IS NULL AND status IN {_FINAL} AND ended_at < $2
         AND NOT EXISTS (SELECT 1 FROM run WHERE root = top.id AND (status NOT IN {_FINAL} OR ended_at >= $2))
-        AND NOT EXISTS (SELECT 1 FROM run WHERE rerun_of = top.id)  -- a rerun may work in its folder
+        AND NOT EXISTS (SELECT 1 FROM run WHERE rerun_of = top.id)  -- a rerun may need its files
+        AND NOT EXISTS (SELECT 1 FROM run AS child JOIN run ON run.rerun_of = child.id WHERE child.root = top.id)
     """
     if roots := [row[0] for row in await database.fetch(sql, page, before_ms)]:
         # Children first: if this is cut short, the root is still there to be found again.

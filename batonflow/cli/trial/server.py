@@ -18,6 +18,7 @@ from batonflow.cli.output import say
 from batonflow.cli.trial.script_files import also_find_scripts
 from batonflow.server import Server
 from engine.plan import Plan
+from schemas.files import HISTORY_SUFFIX
 from schemas.names import DEFAULT_TENANT
 from schemas.settings import Settings
 from transport.store.database import Database
@@ -91,6 +92,8 @@ def _work_folder() -> Iterator[Path]:
     try:
         yield folder
     finally:
+        for history in folder.glob(f"*{HISTORY_SUFFIX}"):
+            shutil.rmtree(history, ignore_errors=True)
         used = [
             run for run in folder.iterdir() if not run.name.startswith(".") and (run.is_file() or any(run.iterdir()))
         ]

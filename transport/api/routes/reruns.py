@@ -14,6 +14,7 @@ from schemas.runs import LIVE, RunView
 from schemas.values import Variables, decode_json, normalise
 from transport import audit
 from transport.api.lookups import need_run
+from transport.api.rewinds import rewind_for
 from transport.api.routes.runs import ask_to_start, run_caused_by, seal_secrets
 from transport.api.routing import Call, route
 from transport.api.steering import take_over
@@ -37,7 +38,8 @@ async def _plan(call: Call, id: str, from_node: str | None, given: Variables | N
 @route("GET", "/api/v1/runs/{id}/rerun", "viewer")
 async def preview_rerun(call: Call, id: str, query: RerunQuery) -> RerunPreview:
     """The outside effects that a rerun would make happen again, and the nodes whose results it would keep."""
-    _, rerun = await _plan(call, id, query.from_node)
+    earlier, rerun = await _plan(call, id, query.from_node)
+    await rewind_for(call.services, earlier, rerun.repeated)
     repeats = [
         Repeat(node.id, node.name, node.task.node_type if node.task else node.tag, times)
         for node, times in rerun.repeats.items()
@@ -56,6 +58,8 @@ async def rerun(call: Call, id: str, body: RerunRequest, query: WaitQuery) -> ms
     while (existing := await run_caused_by(services, start)) and existing.endswith(WITHDRAWN):
         start.cause = f"again:{start.cause}"
     if not existing:
+        start.rewind, host = await rewind_for(services, earlier, plan.repeated)
+        start.host = host or start.host
         if earlier.status != "succeeded":  # whoever reruns such a run means to get its work done once
             await _refuse_if_date_is_done(call, earlier)
             await take_over(services, earlier, Bid(start.job, start.cause))
@@ -89,7 +93,6 @@ def _start_message(call: Call, earlier: Run, plan: Rerun, body: RerunRequest) ->
         brief=True,
         holds=earlier.own_holds,
         kept=plan.kept or None,
-        folder=earlier.facts()["folder"] if plan.kept else None,
     )
     seal_secrets(call.services, start)
     return start

@@ -11,11 +11,12 @@ from schemas.connections import FILE_SCHEMES, Connection
 from schemas.nodes.ftp import FtpInputs
 from transport.connectors.base import Connector, ConnectorSettings, Task
 from transport.connectors.endpoints import Endpoint, Turns
-from transport.connectors.file_patterns import FileError, FileInfo, find_local, select_local
+from transport.connectors.file_patterns import FileError, FileInfo, find_local
 from transport.connectors.ftp.base import UNKNOWN_SIZE
 from transport.connectors.ftp.sessions import open_session
 from transport.connectors.ftp.transfers import download
 from transport.connectors.ftp.uploads import upload
+from transport.connectors.own_files import select_own
 
 __all__ = ["FileInfo", "FtpConnector", "connector", "find_local", "find_remote"]
 
@@ -32,7 +33,7 @@ class FtpConnector(Connector):
             if inputs.action == "download":
                 written = await download(task, endpoint)
             else:
-                selection = await asyncio.to_thread(select_local, inputs.local, task.folder())
+                selection = await asyncio.to_thread(select_own, task, inputs.local, inputs.missing_ok)
                 written = await upload(task, endpoint, selection)
         if not written:
             source = f"{inputs.remote} on the server"

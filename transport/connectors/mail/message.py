@@ -22,9 +22,10 @@ from schemas.limits import MIB
 from schemas.nodes.mail import MailInputs
 from transport.connectors.base import Task, TaskFailed
 from transport.connectors.endpoints import Endpoint
-from transport.connectors.file_patterns import FileInfo, find_local
+from transport.connectors.file_patterns import FileInfo
 from transport.connectors.mail.addresses import Mailbox, read_mailboxes
 from transport.connectors.mail.plain_text import plain_text
+from transport.connectors.own_files import select_own
 from transport.connectors.templates import fill_in
 
 MAX_ATTACHMENT_BYTES = 100 * MIB  # in one mail
@@ -130,7 +131,7 @@ def _attached_files(task: Task[MailInputs]) -> list[FileInfo]:
     patterns = [line.strip() for line in written.splitlines()] if isinstance(written, str) else written
     files: dict[str, FileInfo] = {}
     for pattern in filter(None, patterns):
-        if not (found := find_local(pattern, task.folder())):
+        if not (found := select_own(task, pattern).files):
             raise TaskFailed(f"no file matches the attachment {task.folder() / pattern}", "file_not_found")
         files.update((file.path, file) for file in found)
     if (total := sum(file.size for file in files.values())) > MAX_ATTACHMENT_BYTES:

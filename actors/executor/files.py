@@ -1,0 +1,210 @@
+"""Runs a task in the folder that it should see, and has its changes recorded."""
+
+import asyncio
+import contextlib
+import functools
+import posixpath
+import re
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from actors.background import Background
+from actors.executor.work import Work
+from schemas.errors import Refusal
+from schemas.files import FileAccess
+from schemas.messages.files import CheckRewind, NoteFiles
+from schemas.nodes.script import ScriptInputs
+from schemas.values import decode_json, encode_json
+from transport.bus.router import Router
+from transport.connectors.base import TaskFailed
+from transport.connectors.excerpt import excerpt
+from transport.run_files import rewinding
+from transport.run_files.folder import Folder, Use, contested
+from transport.run_files.records import FilesLost
+from transport.run_files.versions import apart, is_contested
+
+_IDLE_SECONDS = 5
+_PATIENCE_SECONDS = 60
+Result = TypeVar("Result")
+
+
+class _Open:
+    """A folder that tasks have used lately."""
+
+    def __init__(self) -> None:
+        self.folder: Folder | None = None
+        self.turn = asyncio.Lock()
+        # Tasks that begin queue here first, so those that end get their turn soon, and free their workspaces.
+        self.door = asyncio.Lock()
+        self.users = 0
+        self.uses = 0
+
+    async def forget(self) -> None:
+        """The next task then looks at everything afresh."""
+        if self.folder and self.users <= 1:
+            self.folder, stale = None, self.folder
+            await _in_thread(stale.close)
+
+
+class RunFiles:
+    def __init__(self, work_folder: Path, router: Router, background: Background) -> None:
+        self._work_folder = work_folder.absolute()
+        self._router = router
+        self._background = background
+        self._open: dict[str, _Open] = {}
+
+    async def check(self, message: CheckRewind) -> str:
+        try:
+            await asyncio.to_thread(rewinding.check, self._work_folder, message.rewind)
+        except FilesLost as error:
+            return str(error)
+        return ""
+
+    async def run(self, work: Work, connector: Callable[[Work], Awaitable[Any]]) -> Any:
+        name = str(work.grant.run["folder"])
+        opened = self._open.setdefault(name, _Open())
+        opened.users += 1
+        opened.uses += 1
+        try:
+            return await self._run(name, opened, work, connector)
+        finally:
+            opened.users -= 1
+            if not opened.users:
+                self._background.spawn(self._close_if_idle(name, opened, opened.uses))
+
+    async def _run(self, name: str, opened: _Open, work: Work, connector: Callable[[Work], Awaitable[Any]]) -> Any:
+        grant, inputs = work.grant, work.inputs
+        assert grant.files
+        script = isinstance(inputs, ScriptInputs)
+        source = (grant.snippet or inputs.source or "") if script else ""
+        use = Use(grant.files, (grant.run_id, grant.attempt), script, functools.partial(_only_appends, source))
+        async with opened.door, opened.turn:
+            try:
+                if opened.folder is None:
+                    opened.folder = Folder(self._work_folder, name, await self._note(name, 0))
+                folder = opened.folder
+                workspace = await _in_thread(folder.enter, use)
+            except (FilesLost, OSError) as error:
+                await opened.forget()
+                if isinstance(error, FilesLost):
+                    raise
+                raise TaskFailed(f"cannot prepare the run's files: {error}", "not_started") from None
+        home, rewind = folder.main.root, folder.facts.rewind
+        leave, left_out = functools.partial(folder.leave, use, workspace), set[str]()
+        try:
+            if (lane := asyncio.current_task()) and lane.cancelling():
+                raise asyncio.CancelledError
+            work.workspace = workspace.root
+            work.screen = functools.partial(_is_own, folder, workspace.root, grant.files, left_out)
+            names = [name] * (workspace.root != home) + (rewind.aliases if rewind else [])
+            if names:
+                _point_inputs(work, [home.with_name(each) for each in names], workspace.root)
+            result = await connector(work)
+            if workspace.root != home:
+                result, work.outputs = _repointed([result, work.outputs], [workspace.root], home)
+            if left_out:
+                await work.log(
+                    f"Left out, as earlier passes wrote them: {excerpt(', '.join(sorted(left_out)), None)}\n"
+                )
+        except BaseException:
+            with contextlib.suppress(TaskFailed):  # its own error says more
+                await self._leave(name, opened, folder, leave)
+            raise
+        await self._leave(name, opened, folder, leave)
+        return result
+
+    async def _leave(self, name: str, opened: _Open, folder: Folder, leave: Callable[[], None]) -> None:
+        async def in_turn() -> None:
+            async with opened.turn:
+                await asyncio.to_thread(leave)
+
+        try:
+            await _to_the_end(in_turn())
+        except OSError as error:
+            await opened.forget()
+            raise TaskFailed(f"the work was done, but its files cannot be kept: {error}", "bad_output") from None
+        facts, records = folder.facts, len(folder.versions.records)
+        if records > facts.records:
+            self._router.send(NoteFiles(name, records), lambda _: None)
+            # The run must know of its first file. A later note that goes astray is made good by the next.
+            if not facts.records and not ((lane := asyncio.current_task()) and lane.cancelling()):
+                with contextlib.suppress(TaskFailed, asyncio.CancelledError):
+                    await self._note(name, records)
+            facts.records = max(facts.records, records)
+
+    async def _note(self, name: str, records: int) -> Any:
+        try:
+            return await self._router.ask(NoteFiles(name, records), _PATIENCE_SECONDS)
+        except Refusal as refusal:
+            raise TaskFailed(f"cannot ask run {name} about its files: {refusal}", "not_started") from None
+
+    async def _close_if_idle(self, name: str, opened: _Open, uses: int) -> None:
+        try:
+            await asyncio.sleep(_IDLE_SECONDS)
+        finally:
+            if opened.uses == uses:
+                del self._open[name]
+                await opened.forget()
+
+
+async def _in_thread(work: Callable[..., Result], *arguments: Any) -> Result:
+    return await _to_the_end(asyncio.to_thread(work, *arguments))
+
+
+async def _to_the_end(work: Awaitable[Result]) -> Result:
+    """A stop or a timeout must not leave a folder half recorded, so it waits."""
+    task = asyncio.ensure_future(work)
+    while not task.done():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.wait([task])
+    return task.result()
+
+
+def _only_appends(source: str, path: str) -> bool:
+    """A new file looks the same after `>` and `>>`. What parallel passes plainly append to adds up."""
+    if path not in source:
+        return False
+    name = re.escape(path)
+    appends = rf"""(?:>>|\btee -a)\s*["']?(?:\./)?{name}(?![\w.-])|\bopen\(["']{name}["'],\s*["']ab?["']"""
+    return len(re.findall(appends, source)) == source.count(path)
+
+
+def _point_inputs(work: Work, others: list[Path], root: Path) -> None:
+    """A variable may hold the full path of one of the run's files, which for this task lies elsewhere."""
+    work.grant.variables = _repointed(work.grant.variables, others, root)
+    given = msgspec.structs.asdict(work.inputs)
+    texts = {name: value for name, value in given.items() if isinstance(value, str | list | dict)}
+    if (moved := _repointed(texts, others, root)) is not texts:
+        work.inputs = msgspec.structs.replace(work.inputs, **moved)
+
+
+def _repointed(value: Any, folders: list[Path], root: Path) -> Any:
+    try:
+        text = moved = encode_json(value)
+    except (TypeError, ValueError):  # the result is refused later, with the cause
+        return value
+    for folder in folders:
+        for spell in (str, Path.as_posix):
+            old, new = (encode_json(spell(path))[1:-1] for path in (folder, root))
+            if old in moved:
+                moved = re.sub(re.escape(old) + rb"(?![\w.])", lambda _, new=new: new, moved)  # type: ignore[misc]
+    return value if moved == text else decode_json(moved)
+
+
+def _is_own(folder: Folder, root: Path, access: FileAccess, left_out: set[str], file: str) -> bool:
+    """False for what an earlier pass of a sequential loop wrote, which is another item's."""
+    path, lane = posixpath.normpath(file).removeprefix(f"{root.as_posix()}/"), access.place.lane
+    version = folder.versions.read(path, apart(lane))
+    if version is None:
+        return True
+    if is_contested(version):
+        raise contested(path)
+    passes = {split.group: split.member for split in lane if split.kind == "sequential"}
+    record = version.record
+    if record.of_earlier_pass or any(split.member < passes.get(split.group, 0) for split in record.place.lane):
+        left_out.add(path)
+        return False
+    return True

@@ -1,0 +1,60 @@
+"""Which nodes of a flow may work on files at the same time, because they lie on different branches."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from engine.plan import Kind, Node
+
+Branches = dict[Node, list[tuple[Node, int]]]
+"""For a node: each fork of its scope that it lies behind, the outermost first, and the number of its branch."""
+
+
+def may_touch_files(node: Node) -> bool:
+    if node.start:
+        return any(map(may_touch_files, _reached([node.start])))
+    return bool(node.call or (node.task and node.task.touches_files))
+
+
+def find_branches(nodes: Iterable[Node]) -> Branches:
+    forks = []
+    for fork in nodes:
+        if len(starts := _starts(fork)) > 1:
+            reached = [_reached(start, fork) for start in starts]
+            times = Counter(node for branch in reached for node in branch)
+            # What several branches reach lies after their join.
+            branches = [[node for node in branch if times[node] == 1 and may_touch_files(node)] for branch in reached]
+            for index in range(len(starts)):
+                if fork in starts[index]:  # a timer's branch runs beside the very node that it is attached to
+                    branches[index] += [fork] if may_touch_files(fork) else []
+            if sum(map(bool, branches)) > 1:
+                forks.append((fork, branches))
+    found: Branches = {}
+    for fork, branches in sorted(forks, key=lambda each: -sum(map(len, each[1]))):
+        for index, branch in enumerate(branches):
+            for node in branch:
+                found.setdefault(node, []).append((fork, index))
+    return found
+
+
+def _targets(node: Node) -> list[Node]:
+    return [flow.target for flow in [*node.outgoing, *filter(None, [node.default])]]
+
+
+def _starts(node: Node) -> list[list[Node]]:
+    """The first nodes of each branch that may leave this one."""
+    targets = _targets(node)
+    starts = [targets] if node.kind is Kind.EXCLUSIVE or len(targets) < 2 else [[target] for target in targets]
+    if beside := [[timer] for timer in node.timers if not timer.interrupting]:
+        starts[0] = [*starts[0], node]
+    return starts + beside
+
+
+def _reached(starts: list[Node], avoiding: Node | None = None) -> set[Node]:
+    found: set[Node] = set()
+    frontier = list(starts)
+    while frontier:
+        node = frontier.pop()
+        if node is not avoiding and node not in found:
+            found.add(node)
+            frontier += [*_targets(node), *node.timers, *node.catchers]
+    return found

@@ -1,0 +1,22 @@
+"""Messages about runs' folders."""
+
+from typing import Any, ClassVar
+
+from schemas.files import FileRewind, FolderFacts
+from schemas.messages.base import Message, RunMessage
+
+
+class NoteFiles(RunMessage, tag="note_files"):
+    """Tells the run that owns a folder how long the folder's history is, so that a loss can be noticed."""
+
+    reply_type: ClassVar[Any] = FolderFacts | None  # given when `records` is 0, which only asks
+
+    records: int = 0
+
+
+class CheckRewind(Message, tag="check_rewind"):
+    """For an executor. The reply says why it could not give a rerun these files, or is empty."""
+
+    reply_type: ClassVar[Any] = str
+
+    rewind: FileRewind

@@ -1,0 +1,352 @@
+"""One run's folder, as one executor serves it. Every method blocks, and only one may run at a time.
+
+A task that runs alone works in the folder itself. One in a parallel pass or on a parallel branch gets a workspace of
+its own, and what it changed is merged into the folder afterwards. Executors that share a disk take turns by a lock.
+"""
+
+import contextlib
+import json
+import posixpath
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from schemas.files import FileAccess, FolderFacts, Lane, Place
+from schemas.limits import MIB
+from transport.connectors.base import TaskFailed
+from transport.run_files import rewinding
+from transport.run_files.history import History, lineage, link_or_copy
+from transport.run_files.records import Change, FilesLost, Record
+from transport.run_files.versions import Version, Versions, apart, is_contested
+from transport.run_files.workspace import Workspace
+
+_COPIED_FOR_ONE = 32 * MIB  # beyond these, workspaces get hard links to the files that they have in common
+_COPIED_FOR_ALL = 512 * MIB
+_BLOCK = 4096
+
+
+@dataclass
+class Use:
+    """One attempt's use of the folder."""
+
+    access: FileAccess
+    attempt: tuple[str, int]
+    is_script: bool  # it may read any file, and change one in place
+    appends: Callable[[str], bool]
+
+
+def contested(path: str) -> TaskFailed:
+    return TaskFailed(
+        f"parallel passes, branches or children wrote different files called {path}, and this node would get one of "
+        "them. Put the item in the name, or delete the file before its pass ends",
+        "file_conflict",
+    )
+
+
+class Folder:
+    def __init__(self, work_folder: Path, name: str, facts: FolderFacts) -> None:
+        self.facts = facts
+        self.history = History(work_folder, name)
+        self.versions = Versions()
+        self.main = Workspace(self.history.folder, self.history)
+        self._lock = FileLock(self.history.path / "lock", thread_local=False)
+        self._main_lock = FileLock(self.history.path / "in-use", thread_local=False)
+        self._waiting: rewinding.Waiting | None = None
+        self._released: set[int | None] = set()
+        self._spare: list[Workspace] = []
+        self._copied_bytes = 0
+        self._missing: set[str] = set()
+        self._unchecked: set[str] = set()  # paths that other executors have changed in the folder itself
+
+    def enter(self, use: Use) -> Workspace:
+        """Give the task a folder with the files that it should see."""
+        self.history.path.mkdir(0o700, parents=True, exist_ok=True)
+        with self._lock.acquire(poll_interval=0.002):
+            self._catch_up()
+            lane, has_main = apart(use.access.place.lane), self._take_main()
+            try:
+                self._forget_the_future(use)
+                if has_main:
+                    self._adopt_changes_from_outside(use)
+                self._prepare(use)
+                if has_main:
+                    self._update_main(None if lane else use.access.place)
+                if use.is_script:
+                    for path in sorted(self.versions.contested):
+                        if is_contested(self.versions.read(path, lane)):
+                            raise contested(path)
+                if has_main and not lane:
+                    if use.is_script:
+                        self._unlink_large_files()
+                    has_main = False  # it stays taken until the task leaves
+                    return self.main
+                return self._set_apart(use, lane)
+            finally:
+                if has_main:
+                    self._main_lock.release()
+
+    def leave(self, use: Use, workspace: Workspace) -> None:
+        """Record what the task changed, whether or not it succeeded."""
+        is_main, place = workspace is self.main, use.access.place
+        has_main = is_main
+        try:
+            changed = sorted(workspace.scanner.changes().items())
+            shared = [
+                path
+                for path, (before, now) in changed
+                if path in workspace.borrowed
+                and before
+                and now
+                and before.inode == now.st_ino
+                and before.modified != now.st_mtime_ns
+            ]
+            with self._lock.acquire(poll_interval=0.002):
+                self._catch_up()
+                if changes := [workspace.describe(path, *states, use.appends) for path, states in changed]:
+                    self._record(Record(place, changes, use.access.at, use.attempt), workspace)
+                if is_main and use.is_script:
+                    self._link_large_files()
+                if has_main := is_main or (bool(changes) and self._take_main()):
+                    self._update_main(None)
+        finally:
+            if has_main:
+                self._main_lock.release()
+        if not is_main:
+            self._spare.append(workspace)
+            if shared and any(split.kind == "parallel" for split in place.lane):
+                raise TaskFailed(
+                    f"{shared[0]} was changed in place, and is too large for each parallel pass to have a copy. "
+                    "Write a new file, and put the item in its name",
+                    "bad_output",
+                )
+
+    def close(self) -> None:
+        self._drop_spare()
+        self.main.scanner.close()
+
+    def _catch_up(self) -> None:
+        history, facts = self.history, self.facts
+        if facts.rewind and not facts.records and not history.exists():
+            rewinding.fill(history, facts.rewind)
+        for record in history.read_on():
+            self._add(record)
+            for change in record.changes:
+                self._unchecked.add(change.path)
+                if not self._main_lock.is_locked:
+                    self.main.shown.pop(change.path, None)
+        is_gone = not history.folder.is_dir()
+        if is_gone and not self.versions.records and facts.predates_history:
+            raise self._lost(str(history.folder))
+        if history.has_shrunk() or len(self.versions.records) < facts.records:
+            raise self._lost(f"both {history.folder} and {history.path}")
+        if is_gone:
+            if self._read_state()[0] and any(map(self.versions.read, self.versions.paths())):
+                raise self._lost(str(history.folder))
+            history.folder.mkdir(0o700)
+
+    def _lost(self, what: str) -> FilesLost:
+        return FilesLost(
+            f"the run has lost its files, as after a restore on another host. Put back {what} and retry this node, "
+            "or rerun the run from its start"
+        )
+
+    def _add(self, record: Record) -> None:
+        self.versions.add(record)
+        self._released.add(record.number)
+
+    def _record(self, record: Record, workspace: Workspace | None = None) -> None:
+        """`workspace` has the changes already."""
+        self.history.append([record])
+        self._add(record)
+        for change in record.changes if workspace else ():
+            assert workspace
+            workspace.borrowed.discard(change.path)
+            version = self.versions.read(change.path, workspace.lane)
+            found = workspace.scanner.stamps.get(change.path)
+            if version and found and version.change is change and (not version.is_text or version.size == found.size):
+                workspace.shown[change.path] = version
+            else:
+                workspace.shown.pop(change.path, None)
+
+    def _take_main(self) -> bool:
+        if self._main_lock.is_locked:
+            return False
+        try:
+            self._main_lock.acquire(blocking=False)
+        except Timeout:
+            return False
+        return True
+
+    def _read_state(self) -> tuple[int, Place | None]:
+        """How many records the folder itself reflects, and the task that last began in it, unless that ended."""
+        try:
+            line = (self.history.path / "state").read_bytes().partition(b"\n")[0]
+            return msgspec.convert(json.loads(line), tuple[int, Place | None])
+        except (FileNotFoundError, ValueError):
+            return 0, None
+
+    def _write_state(self, shown: int, busy: Place | None) -> None:
+        file = self.history.path / "state"
+        with file.open("r+b" if file.exists() else "wb") as state:  # truncating would make ext4 wait for the disk
+            state.write(msgspec.json.encode((shown, busy)) + b"\n")
+
+    def _update_main(self, busy: Place | None) -> None:
+        self._show(self.main, self.versions.changed_since(self._read_state()[0]), self._lender_for_main)
+        self._write_state(len(self.versions.records), busy)
+
+    def _lender_for_main(self, path: str, version: Version) -> Path | None:
+        return self.history.find(version.change) if version.change.kind == "large" else None
+
+    def _show(self, workspace: Workspace, paths: Iterable[str], lender: Callable[[str, Version], Path | None]) -> None:
+        wanted = {path: self.versions.read(path, workspace.lane) for path in sorted(paths)}
+        for path, version in reversed(wanted.items()):
+            if version is None and (workspace is self.main or path in workspace.scanner.stamps):
+                workspace.remove(path)
+        for path, version in wanted.items():
+            if version and version is not workspace.shown.get(path):
+                workspace.put(path, version, lender(path, version))
+
+    def _adopt_changes_from_outside(self, use: Use) -> None:
+        """A person or a called service may change the folder, and a task that was cut short has recorded nothing."""
+        main, versions = self.main, self.versions
+        shown, crashed = self._read_state()
+        behind = versions.changed_since(shown)
+        unchecked, self._unchecked = (self._unchecked | self._missing) - behind, set()
+        main.scanner.suspect(unchecked)
+        for path in unchecked:
+            main.scanner.stamps.pop(path, None)
+            main.shown.pop(path, None)
+        found = dict.fromkeys(unchecked) | {path: now for path, (_, now) in main.scanner.changes().items()}
+        changes, self._missing = [], set()
+        for path, now in sorted(found.items()):
+            version = versions.read(path)
+            if path in behind:
+                main.shown.pop(path, None)
+            elif version and now and main.holds(path, now, version):
+                main.shown[path] = version
+            elif version or now:
+                changes.append(main.describe(path, None, now, None))
+                if version and not now and not crashed and not is_contested(version):
+                    self._missing.add(path)
+        if self._missing and (not use.access.retried or not main.scanner.stamps):
+            self._unchecked.update(found)
+            raise self._some_lost()
+        self._missing = set()
+        if changes:
+            place = crashed or Place(self._last_writer(use))
+            self._record(Record(place, changes, use.access.at, outside=not crashed), main)
+
+    def _some_lost(self) -> FilesLost:
+        if not self.main.scanner.stamps:
+            return self._lost(f"the files in {self.main.root}")
+        names = ", ".join(sorted(self._missing)[:5]) + (" and more" if len(self._missing) > 5 else "")
+        return FilesLost(
+            f"the run has lost {names} from {self.main.root}. Put back what is missing, if it is needed, "
+            "and retry this node"
+        )
+
+    def _last_writer(self, use: Use) -> str:
+        """A change from outside stays in a rerun for as long as the work that came before it does."""
+        paths = (record.place.path for record in reversed(self.versions.records))
+        return next((path for path in paths if path != use.access.place.path), "")
+
+    def _forget_the_future(self, use: Use) -> None:
+        """After a restore, the folder may be newer than the run, and hold what this very attempt is about to do."""
+        run, number = use.attempt
+        done = self.versions.by_place.get(use.access.place.path, ())
+        if any(each.attempt and each.attempt[0] == run and each.attempt[1] >= number for each in done):
+            self._undo(use, [record for record in done if record.attempt and record.attempt >= use.attempt])
+
+    def _prepare(self, use: Use) -> None:
+        if self._waiting is None:
+            self._waiting = rewinding.Waiting(self.history.waiting())
+        if due := [each for each in self._waiting.take(use.access.place.lane) if each.number not in self._released]:
+            self.history.append(due)
+            for record in due:
+                self._add(record)
+        # A script's retry finds what it left, which may be its note of how far it got. A transfer starts afresh.
+        if not use.is_script and (earlier := self.versions.by_place.get(use.access.place.path)):
+            self._undo(use, [record for record in earlier if record.attempt])
+
+    def _undo(self, use: Use, records: list[Record]) -> None:
+        undone, lane = set(map(id, records)), apart(use.access.place.lane)
+        paths = {change.path for record in records for change in record.changes}
+        without = Versions(record for record in self.versions.records if id(record) not in undone)
+        changes: list[Change] = []
+        for path in sorted(paths):
+            version = without.read(path, lane)
+            changes += [Change(path, "gone"), *(each.change for each in (lineage(version) if version else ()))]
+        if changes:
+            self._record(Record(use.access.place, changes, use.access.at, (use.attempt[0], 0)))
+
+    def _set_apart(self, use: Use, lane: Lane) -> Workspace:
+        versions = self.versions
+        if self._spare:
+            workspace = self._spare.pop()
+            paths = versions.changed_since(workspace.records) | versions.may_differ(workspace.lane, lane)
+        else:
+            workspace = Workspace(Path(tempfile.mkdtemp(prefix="apart-", dir=self.history.path)), self.history)
+            paths = set(versions.paths())
+        items = [split.item for split in use.access.place.lane if split.item]
+
+        def is_own(path: str, version: Version) -> bool:
+            written_in = apart(version.record.place.lane)
+            same = (
+                written_in
+                and lane
+                and (written_in[-1].group, written_in[-1].member) == (lane[-1].group, lane[-1].member)
+            )
+            return bool(same) or any(posixpath.basename(path) in item for item in items)
+
+        def lender(path: str, version: Version) -> Path | None:
+            size = version.size + _BLOCK
+            if not version.size or (use.is_script and is_own(path, version)):
+                return None
+            if version.change.kind == "large":
+                return self.history.find(version.change)
+            room = min(_COPIED_FOR_ONE - workspace.copied_bytes, _COPIED_FOR_ALL - self._copied_bytes)
+            if size > room and size > 16 * _BLOCK and self.main.shown.get(path) is version:
+                return self.main.root / path
+            if path not in workspace.shown:
+                workspace.copied_bytes += size
+                self._copied_bytes += size
+            return None
+
+        for path in list(workspace.borrowed) if use.is_script else ():
+            if is_own(path, workspace.shown[path]):
+                del workspace.shown[path]
+                paths.add(path)
+        workspace.lane, workspace.records = lane, len(versions.records)
+        self._show(workspace, paths, lender)
+        return workspace
+
+    def _unlink_large_files(self) -> None:
+        """gzip and its like refuse a file that has a second link."""
+        self._drop_spare()
+        for path, version in self._large_files():
+            with contextlib.suppress(FileNotFoundError):
+                if (blob := self.history.path / version.change.content).samefile(self.main.root / path):
+                    blob.unlink()
+
+    def _link_large_files(self) -> None:
+        for path, version in self._large_files():
+            with contextlib.suppress(FileNotFoundError):
+                link_or_copy(self.main.root / path, self.history.path / version.change.content)
+
+    def _large_files(self) -> list[tuple[str, Version]]:
+        shown = self.main.shown
+        return [
+            (path, shown[path]) for path in self.versions.large if path in shown and shown[path].change.kind == "large"
+        ]
+
+    def _drop_spare(self) -> None:
+        while self._spare:
+            workspace = self._spare.pop()
+            self._copied_bytes -= workspace.copied_bytes
+            workspace.scanner.close()
+            shutil.rmtree(workspace.root, ignore_errors=True)

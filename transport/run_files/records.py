@@ -1,0 +1,46 @@
+"""The lines of a folder's history."""
+
+import json
+from typing import Literal
+
+import msgspec
+
+from schemas.files import FILES_LOST, Place
+from transport.connectors.base import TaskFailed
+
+Kind = Literal["file", "append", "large", "folder", "link", "gone", "contested"]
+
+
+class Change(msgspec.Struct, frozen=True, array_like=True):
+    path: str  # from the top of the folder, with slashes
+    kind: Kind
+    content: str = ""  # the name of a blob, or a link's target. An append's blob holds only what was added
+    size: int = 0
+    modified: int = 0  # in nanoseconds
+    mode: int = 0
+
+
+class Record(msgspec.Struct, omit_defaults=True):
+    """What one attempt changed, or what was found changed from outside."""
+
+    place: Place  # with no path, every rerun keeps it
+    changes: list[Change]
+    at: int = 0  # 0 if it comes from the run that this one repeats
+    attempt: tuple[str, int] | None = None  # its run and number
+    outside: bool = False
+    of_earlier_pass: bool = False  # of a loop that a child, now rerun alone, was called in
+    number: int | None = None  # its place among the records that waited for their pass
+
+
+class FilesLost(TaskFailed):
+    def __init__(self, message: str) -> None:
+        super().__init__(message, FILES_LOST)
+
+
+def encode(records: list[Record]) -> bytes:
+    # The standard library, unlike msgspec, carries file names that are not valid Unicode.
+    return "".join(json.dumps(msgspec.to_builtins(record)) + "\n" for record in records).encode()
+
+
+def decode(lines: bytes) -> list[Record]:
+    return msgspec.convert([json.loads(line) for line in lines.splitlines()], list[Record])
