@@ -60,7 +60,7 @@ class Work(Task[Any], kw_only=True):
         grant = self.grant
         report = Report(grant.run_id, grant.visit, self.executor.id, grant.claim, "succeeded")
         if self.undelivered:
-            report.undelivered = normalise(Mask(grant.masked or []).value(self.undelivered))
+            report.undelivered = normalise(Mask(grant.masked or ()).text(self.undelivered))
         if grant.callback_token:
             report.outcome = "accepted"
         elif result is not None or self.outputs:
