@@ -15,6 +15,7 @@ from engine.expressions.dates import format_date, has_time, in_zone, parse_date,
 from engine.expressions.faults import Fault, describe
 from engine.expressions.members import get_member
 from engine.expressions.numbers import rounded
+from engine.expressions.raw import Raw
 from engine.plan import Scope
 from schemas.errors import BadInput
 from schemas.values import decode_json, normalise
@@ -124,6 +125,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sum": lambda _, items, key=None: functools.reduce(add, map(_number, _present(items, key)), 0),
     "min": _extreme(min),
     "max": _extreme(max),
+    "raw": lambda _, text: Raw(to_text(text)),
     "join": lambda _, items, separator=",": join_texts(map(to_text, _present(items)), to_text(separator)),
     "parseJson": lambda _, text: _parse_json(text),
 }

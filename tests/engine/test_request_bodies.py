@@ -50,6 +50,8 @@ def test_html_reads_the_same_escapes():
     ("content_type", "text", "v", "expected"),
     [
         ("text/xml", "${v}", "<a>&amp;</a>", "<a>&amp;</a>"),
+        ("text/xml", "<rows>${raw(v)}</rows>", "<row/>", "<rows><row/></rows>"),
+        ("text/xml", "${raw(v)}", "<row/>", "<row/>"),
         ("text/xml", "<${v} n=${v}/>", "a:b", "<a:b n=a:b/>"),
         ("text/xml", "<a>${v}</a>", None, "<a></a>"),
         ("text/plain", "<a>${v}</a>", "&", "<a>&</a>"),
