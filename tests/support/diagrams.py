@@ -66,5 +66,29 @@ END = element("endEvent", "end")
 
 def chain(*nodes, extra="", job="job"):
     """The nodes one after another, between a start and an end."""
-    ids = [node.split('id="', 1)[1].split('"', 1)[0] for node in nodes]
+    ids = [id_of(node) for node in nodes]
     return diagram(START, *nodes, END, path("start", *ids, "end"), extra, job=job)
+
+
+def subprocess(id, *nodes, loop="", extra="", inside=""):
+    """The nodes one after another, in a subprocess. `extra` is for its own markup, `inside` for further nodes."""
+    ids = [f"{id}_start", *map(id_of, nodes), f"{id}_end"]
+    ends = element("startEvent", ids[0]) + element("endEvent", ids[-1])
+    return element("subProcess", id, extra, loop, ends, *nodes, path(*ids), inside)
+
+
+def call(id, job="child", inputs=None, outputs=None, loop=""):
+    return element("callActivity", id, extensions(inputs, outputs), loop, calledElement=job)
+
+
+def local(name, text):
+    """A Camunda input parameter."""
+    return (
+        '<extensionElements xmlns:camunda="http://camunda.org/schema/1.0/bpmn"><camunda:inputOutput>'
+        f'<camunda:inputParameter name="{name}">{escape(text)}</camunda:inputParameter>'
+        "</camunda:inputOutput></extensionElements>"
+    )
+
+
+def id_of(node):
+    return node.split('id="', 1)[1].split('"', 1)[0]

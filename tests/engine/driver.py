@@ -1,0 +1,187 @@
+"""Runs flows and their children on the state machine alone, with a virtual clock and a seeded order of events."""
+
+import itertools
+import random
+
+from engine.bpmn import read_plan
+from engine.machine import actions, calls, tasks
+from engine.machine.drive import create, settle
+from engine.machine.journal import replay
+from engine.machine.reruns import plan_rerun
+from engine.machine.step import Step, StopTask
+from engine.machine.view import encode_view
+from schemas.errors import Refusal
+from schemas.events import decode_events
+from schemas.messages.alerts import RaiseAlert
+from schemas.messages.runs import Act, Callback, ChildChanged, StartRun
+from schemas.messages.tasks import Report
+from schemas.runs import RunSpec
+from schemas.tasks import Grant
+from schemas.values import decode_json, encode_json
+from tests.engine.world import World
+from tests.support.diagrams import task
+
+SERVICE = "http://service/"
+
+
+def request(id, path=None, outputs=None, loop="", **options):
+    """A node that calls the driver's service. `path` is what the service is told, and its answer is `result`."""
+    return task(id, "http", {"url": SERVICE + (path or id), "method": "POST"}, outputs, loop, **options)
+
+
+class Fails(Exception):
+    """Raised by a service to fail the node."""
+
+
+class Hangs(Exception):
+    """Raised by a service to leave the call under way."""
+
+
+class Engine(World):
+    """Every run is loaded afresh from its journal before each message, unless `reloads` is off."""
+
+    def __init__(self, service=lambda path: None, seed=0, reloads=True):
+        super().__init__(lambda: True)
+        self.service, self.rng, self.reloads = service, random.Random(seed), reloads
+        self.now, self.ids = 1000, (f"{number:024x}" for number in itertools.count(1))
+        self.plans, self.defaults, self.runs = {}, {}, {}
+        self.pending, self.hanging, self.sent, self.alerts = [], {}, [], []
+        self.most_at_once = 0
+
+    def publish(self, xml, job="job", **defaults):
+        self.plans[job], self.defaults[job] = read_plan(xml), defaults
+        return self
+
+    def defaults_of(self, tenant, job):
+        return list(self.defaults[job])
+
+    def new_child_id(self, cause):
+        return next(self.ids)
+
+    def start(self, xml=None, job="job", **variables):
+        if xml:
+            self.publish(xml, job)
+        run = self.create(next(self.ids), job, variables)
+        self.play()
+        return run
+
+    def create(self, id, job, variables, **pinned):
+        spec = RunSpec("default", job, 1, "2025-09-30", "UTC", self.defaults[job] | variables, "salt", **pinned)
+        run = self.runs[id] = DrivenRun(self, create(id, self.plans[job], spec, self, self.now))
+        run.feed(lambda step, _: None, None)
+        return run
+
+    def advance(self, minutes):
+        self.now += minutes * 60_000
+        for run in list(self.runs.values()):
+            run.feed(lambda step, _: None, None)
+        self.play()
+
+    def play(self):
+        while self.pending:
+            self.most_at_once = max(self.most_at_once, sum(isinstance(each, Grant) for each in self.pending))
+            self.deliver(self.pending.pop(self.rng.randrange(len(self.pending))))
+
+    def deliver(self, message):
+        match message:
+            case Grant():
+                self.perform(message)
+            case StopTask(claim=claim) if claim in self.hanging:
+                self.report(self.hanging.pop(claim), "lost", error="it was stopped before it finished")
+            case StartRun():
+                self.create(message.child_id, message.job, message.variables, caller=message.caller)
+            case ChildChanged():
+                self.runs[message.run_id].feed(calls.on_child_changed, message)
+            case Act():
+                self.runs[message.run_id].feed(actions.on_act, message, may_refuse=True)
+            case RaiseAlert():
+                self.alerts.append(message)
+
+    def perform(self, grant):
+        if grant.node_type != "http":
+            return self.report(grant, "succeeded")
+        path = grant.inputs.url.removeprefix(SERVICE)
+        self.sent.append(path)
+        try:
+            result = self.service(path)
+        except Fails:
+            return self.report(grant, "failed", error="refused")
+        except Hangs:
+            self.hanging[grant.claim] = grant
+            return None
+        if grant.callback_token:
+            self.callback_token = grant.callback_token
+        return self.report(grant, "accepted" if grant.callback_token else "succeeded", result=result)
+
+    def report(self, grant, outcome, **fields):
+        report = Report(grant.run_id, grant.visit, self.executor, grant.claim, outcome, **fields)
+        self.runs[grant.run_id].feed(tasks.on_report, report)
+
+    def take_sent(self):
+        sent, self.sent = self.sent, []
+        return sorted(sent)
+
+
+class DrivenRun:
+    def __init__(self, engine, step):
+        self.engine, self.step, self.journal = engine, step, []
+
+    def feed(self, handle, message, may_refuse=False):
+        step, engine = self.step, self.engine
+        step.now, before = engine.now, len(step.events)
+        try:
+            handle(step, message)
+        except Refusal:
+            assert len(step.events) == before
+            if may_refuse:
+                return
+            raise
+        settle(step)
+        while step.run.ready and step.run.status == "running":
+            settle(step)
+        engine.pending += step.effects + step.outbox
+        self.journal += decode_events(encode_json(step.events))
+        run = step.run
+        if engine.reloads:
+            run = replay(run.id, run.plan, self.journal[0], decode_events(encode_json(self.journal[1:])))
+        self.step = Step(run, engine, engine.now)
+
+    def act(self, action, node=None, visit=None, **variables):
+        request = str(next(self.engine.numbers))
+        self.feed(actions.on_act, Act(self.id, "default", request, action, node, variables, "operator", visit=visit))
+        self.engine.play()
+        return self
+
+    def call_back(self, success=True):
+        self.feed(tasks.on_callback, Callback(self.id, self.engine.callback_token, success))
+        self.engine.play()
+
+    def rerun(self, from_node=None, **given):
+        run, engine = self.step.run, self.engine
+        plan = plan_rerun(run, self.journal, from_node, given)
+        rerun = engine.create(next(engine.ids), run.spec.job, plan.variables, kept=plan.kept or None)
+        engine.play()
+        return rerun
+
+    @property
+    def id(self):
+        return self.step.run.id
+
+    @property
+    def status(self):
+        return self.step.run.status
+
+    @property
+    def variables(self):
+        return self.step.run.variables
+
+    @property
+    def children(self):
+        return [self.engine.runs[id] for id in self.step.run.children]
+
+    def visits(self, node):
+        view = decode_json(encode_view(self.step.run, 0, lambda run, visit: "an executor"))
+        return [visit for visit in view["nodes"] if visit["id"] == node]
+
+    def states(self, node):
+        return [visit["state"] for visit in self.visits(node)]
