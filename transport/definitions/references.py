@@ -1,5 +1,6 @@
 """What a job or flow refers to and cannot find. That is only a warning, since it may be saved before the rest."""
 
+import functools
 from collections import deque
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +21,7 @@ from transport.catalog.holds import HOLDS
 from transport.catalog.kinds import CONNECTION, JOB, SNIPPET, Kind
 from transport.catalog.parameters import parameters_of
 from transport.definitions.diagrams import named_by
+from transport.definitions.overridden_dates import overridden_dates
 from transport.definitions.urls import scheme_of
 
 
@@ -38,6 +40,9 @@ class References:
         calls = ((node, JOB, name) for node in plan.nodes.values() if (name := called_job(node)) and name != job)
         for node, kind, name in (*named_by(plan), *calls):
             yield from (Problem(cause, "", node.id, node.line, None, "warning") for cause in self._missing(kind, name))
+        parameters = functools.partial(parameters_of, self._definitions, self._tenant)
+        for node, _, cause in overridden_dates(job, plan, parameters):
+            yield Problem(cause, "", node.id, node.line, None, "warning")
         for day, nodes in (self._definitions.get(HOLDS, self._tenant, job) or Holds()).by_date.items():
             for held in nodes:
                 if held not in plan.nodes:

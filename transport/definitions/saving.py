@@ -16,11 +16,13 @@ from schemas.parameters import Parameter
 from schemas.values import encode_json
 from transport.catalog.catalog import Change, Definitions
 from transport.catalog.flows import digest_of_xml, publish
-from transport.catalog.kinds import FLOW, SNIPPET
+from transport.catalog.kinds import FLOW, JOB, SNIPPET
+from transport.catalog.parameters import parameters_of
 from transport.catalog.snippets import add_version, find_snippet
 from transport.definitions.checks import Checks
 from transport.definitions.diagrams import compile_flows
 from transport.definitions.differences import changed_fields
+from transport.definitions.overridden_dates import overridden_dates, possible_parents
 from transport.definitions.secrets import map_secrets, secrets_in
 from transport.definitions.sections import SECTIONS, entries, placed
 from transport.definitions.urls import destination, without_password
@@ -53,6 +55,20 @@ class Saving:
     async def compile(self) -> None:
         """Call it first, outside the change, since other changes wait for that."""
         self._plans, self._problems = await asyncio.to_thread(compile_flows, self._bundle)
+        await self._check_stored_calls()
+
+    async def _check_stored_calls(self) -> None:
+        """A job's dates may clash with those of a parent or child whose flow is not in the bundle."""
+        catalog, tenant, saved = self._services.catalog, self._tenant, self._bundle.jobs
+        if not any(job.parameters or job.shared_parameters for job in saved.values()):
+            return
+        everyone = {name: parameters_of(catalog, tenant, saved.get(name, name)) for name in {*catalog.names(JOB, tenant), *saved}}
+        for parent in sorted(possible_parents({name: everyone[name] for name in saved}, everyone) - self._bundle.flows.keys()):
+            if flow := catalog.get(FLOW, tenant, parent):
+                plan = await self._services.plans.get(tenant, parent, flow.version)
+                for _, child, cause in overridden_dates(parent, plan, lambda name: everyone.get(name, {})):
+                    if changed := next((name for name in (parent, child) if name in saved), None):
+                        self._report(Problem(cause, element=f"jobs.{changed}.parameters", severity="warning"))
 
     async def prepare(self, stored: Definitions) -> None:
         checks = Checks(self._bundle, stored, self._tenant, self._services.settings.timezone)

@@ -29,6 +29,10 @@ def command(run_id: str, as_json: bool) -> None:
     _section(["visit", "node", "name", "state", "took", "detail"], [_visit_row(visit) for visit in run["nodes"]])
     _section(["variable", "value"], [[name, _short(value)] for name, value in run["variables"].items()])
     _section(
+        ["visit", "local", "value"],
+        [[visit["visit"], name, _short(value)] for visit in run["nodes"] for name, value in visit.get("locals", {}).items()],
+    )
+    _section(
         ["at", "action", "node", "user", "reason"],
         [[local_time(act["at"]), act["action"], act["node"], act["user"], act["reason"]] for act in run["actions"]],
     )
@@ -51,6 +55,8 @@ def _facts(run: View) -> dict[str, Any]:
 
 def _visit_row(visit: View) -> list[object]:
     detail = visit_detail(visit) or (f"run {visit['child']}" if "child" in visit else "")
+    if "item" in visit and visit["item"] not in detail:
+        detail = f"{visit['item']}: {detail}".removesuffix(": ")
     return [visit["visit"], visit_label(visit), visit["name"], visit["state"], duration(visit), detail]
 
 

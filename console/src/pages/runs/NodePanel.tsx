@@ -3,6 +3,7 @@ import { IconX } from "@tabler/icons-react";
 import { useState } from "react";
 import { api } from "@/api/client";
 import { useAction } from "@/api/hooks";
+import { toJson } from "@/api/json";
 import { t } from "@/i18n";
 import { translated } from "@/sentences";
 import { useCan } from "@/shell/session";
@@ -73,7 +74,7 @@ export function NodePanel({ run, node, visits, visit, onVisit, onRerun, onClose 
           allowDeselect={false}
           data={visits.map((each, index) => ({
             value: String(index),
-            label: `${index + 1} · ${nameOf(each)} · ${STATES[each.state].label}`,
+            label: `${index + 1} · ${each.item ?? nameOf(each)} · ${STATES[each.state].label}`,
           }))}
           value={String(visits.indexOf(visit!))}
           onChange={(index) => onVisit(visits[Number(index)])}
@@ -166,6 +167,7 @@ function VisitFacts({ visit }: { visit: Visit }) {
       <Facts
         rows={[
           [t("Node"), visit.id],
+          [t("Item"), visit.item],
           [t("Waiting for"), visit.waiting_for && translated(visit.waiting_for)],
           [t("Due"), visit.due_at && <Time at={visit.due_at} />],
           [t("Started"), <Time at={visit.started_at} />],
@@ -183,6 +185,14 @@ function VisitFacts({ visit }: { visit: Visit }) {
           [t("Child run"), visit.child && <RunLink id={visit.child} />],
         ]}
       />
+      {visit.locals && (
+        <Paper withBorder p="xs">
+          <Text size="sm" fw={600} mb={4}>
+            {t("Local values")}
+          </Text>
+          <Facts rows={Object.entries(visit.locals).map(([name, value]) => [name, toJson(value)])} />
+        </Paper>
+      )}
       {visit.attempts.toReversed().map((attempt) => (
         <Paper key={attempt.number} withBorder p="xs">
           <Group justify="space-between" mb={4}>
