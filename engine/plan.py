@@ -75,6 +75,7 @@ class TaskSpec:
     pool: str | None = None
     needs: str = ""
     touches_files: bool = False
+    adds_to: frozenset[str] = frozenset()  # names that its script adds to, and does not first set to a number
     reads_body: bool = True  # false if nothing looks at the body of an HTTP reply
 
 

@@ -35,6 +35,7 @@ class Caller(msgspec.Struct, frozen=True, array_like=True):
     catches: list[str | None]  # error codes that an ancestor catches; None stands for all
     unshared: list[str] = []  # names whose starting value in the child is not the parent's variable
     place: Place | None = None  # of the call, among all that share the folder
+    item: str | None = None  # of each loop around the call and its callers, in words
 
 
 class KeptWrite(msgspec.Struct, array_like=True, omit_defaults=True):
@@ -55,7 +56,8 @@ class Kept(msgspec.Struct, array_like=True, omit_defaults=True):
     writes: list[KeptWrite] = []
     carried: Variables | None = None
     ends_loop: bool = False  # this pass met the completion condition
-    repeats: bool = False  # the visit is done again, and takes only the two below
+    repeats: bool = False  # the visit is done again, and takes only what follows
+    holds_kept: bool = False
     locals: Variables | None = None
     items: str | None = None  # a digest of the loop's list, whose passes are kept by their position
 

@@ -85,7 +85,8 @@ class Work(Task[Any], kw_only=True):
         elif isinstance(error, asyncio.CancelledError) and self.stopping == "timeout":
             code, text = "timeout", f"it timed out after {(self.grant.timeout_ms or 0) / 1000:g} s"
         elif isinstance(error, asyncio.CancelledError):
-            outcome, text = "lost" if self.in_doubt else "cancelled", "it was stopped before it finished"
+            in_doubt = self.in_doubt and not (self.stopping == "stop" and self.inputs.only_reads())
+            outcome, text = "lost" if in_doubt else "cancelled", "it was stopped before it finished"
         elif not isinstance(error, BadInput):
             text = f"{type(error).__name__}: {error}"
         grant = self.grant

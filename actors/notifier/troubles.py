@@ -35,7 +35,8 @@ def raise_alerts(step: Step) -> None:
                 found[str(run.turn)] = "conditions_gave_up" if gave_up else "failure", event.error
     spec = run.spec
     for key, (kind, error) in found.items():
-        text = f"For {spec.business_date}: {error.message}"
+        item = f", {spec.caller.item}" if spec.caller and spec.caller.item else ""
+        text = f"For {spec.business_date}{item}: {error.message}"
         step.outbox.append(RaiseAlert(spec.tenant, spec.job, kind, f"{run.id}:{key}", text, run.id, error.node))
 
 

@@ -1,6 +1,7 @@
 """Which variables a node reads and sets, and the warning for parallel branches that set the same one."""
 
 import contextlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -15,17 +16,21 @@ from engine.plan import Kind, Node
 from schemas.errors import BadInput
 
 _MOST_STEPS = 200_000  # of the search for parallel branches, which is quadratic in a chain of forks
+_ADDED_TO = re.compile(r"""\b([A-Za-z_]\w{0,99})["'\])}%]{0,4} {0,2}(?:\+|-[ =$])""")
+_BEGUN = re.compile(r"""\b([A-Za-z_]\w{0,99}) {0,2}= {0,2}(?:[\w.]{1,40}\()?["']?-?[0-9]""")
 _OUTPUTS = (f"{BPMN}extensionElements/{BATON}output", f"{BPMN}extensionElements/*/{CAMUNDA}outputParameter")
 
 
 def note_reads(element: Element, node: Node) -> None:
-    """Record the names that the node's outputs and its loop's list read."""
+    """Record the names that the node's outputs, its script's sums and its loop's list read."""
     for output in (found for path in _OUTPUTS for found in element.iterfind(path)):
         name, texts = output.get("name", "").strip(), [str(text).strip() for text in output.itertext()]
         with contextlib.suppress(BadInput):  # it was reported when the output was compiled
             node.output_reads[name] = _names(texts)
             if name in node.output_reads[name] and name != "result":
                 node.running_values[name] = "added" if adds_to(name, texts[0]) else "revised"
+    if node.task and (source := element.findtext(BPMN + "script")):
+        node.task.adds_to = frozenset(_ADDED_TO.findall(source)).difference(_BEGUN.findall(source))
     if node.loop and (loop := element.find(BPMN + "multiInstanceLoopCharacteristics")) is not None:
         sources = [loop.get(BATON + "collection"), loop.get(camunda.COLLECTION)]
         sources += [loop.findtext(BPMN + "loopDataInputRef"), loop.findtext(BPMN + "loopCardinality")]

@@ -4,7 +4,7 @@ from typing import Any
 
 from engine.machine.corrections import reads, with_derived_locals
 from engine.machine.files import place_of_call
-from engine.machine.names import look_up, names_at, variables_at
+from engine.machine.names import describe_item, look_up, names_at, variables_at
 from engine.machine.places import take_places
 from engine.machine.siblings import value_over_default
 from engine.machine.state import ABSENT, Visit
@@ -78,9 +78,9 @@ def _start_child(step: Step, visit: Visit) -> None:
     cause = f"call:{run.id}:{len(run.children)}"
     child = step.world.new_child_id(cause)
     step.record(Called(visit.id, child, job))
-    caller = Caller(
-        run.id, visit.id, run.facts()["root"], depth, sorted(catches, key=str), unshared, place_of_call(run, visit)
-    )
+    item = ", ".join(filter(None, [spec.caller and spec.caller.item, describe_item(visit)])) or None
+    root, place = run.facts()["root"], place_of_call(run, visit)
+    caller = Caller(run.id, visit.id, root, depth, sorted(catches, key=str), unshared, place, item)
     step.outbox.append(
         StartRun(
             spec.tenant,

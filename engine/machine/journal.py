@@ -6,7 +6,7 @@ from typing import Any
 
 from engine.machine import assignments
 from engine.machine.state import Attempt, LoopState, Run, Visit
-from engine.plan import Plan
+from engine.plan import Kind, Plan
 from schemas import events
 from schemas.limits import MAX_VARIABLES_BYTES
 from schemas.runs import LIVE
@@ -36,11 +36,23 @@ def _entered(run: Run, event: events.Entered) -> None:
     visit = Visit(number, run.plan.nodes[event.node], scope, event.index, event.at)
     run.visits.append(visit)
     run.open[number] = scope.inside[number] = visit
-    run.ready.append(visit)
+    if run.spec.kept and _is_only_passed(run, visit):
+        run.ready.appendleft(visit)
+    else:
+        run.ready.append(visit)
     if scope.loop:
         scope.loop.started += 1
     elif event.follows is not None:
         visit.carried = run.visits[event.follows].carried
+
+
+def _is_only_passed(run: Run, visit: Visit) -> bool:
+    """In a rerun such visits go first, so that a repeated one finds all that the kept ones set."""
+    assert run.spec.kept
+    entries, used = run.spec.kept.get(visit.rerun_key, ()), (run.kept_used or {}).get(visit.rerun_key, 0)
+    if used < len(entries):
+        return not entries[used].ends_loop and (not entries[used].repeats or entries[used].holds_kept)
+    return visit.node.incoming > 1 and visit.node.kind is Kind.PARALLEL
 
 
 def _state_changed(run: Run, event: events.StateChanged) -> None:

@@ -12,18 +12,13 @@ from schemas.runs import KeptWrite
 from schemas.values import encode_json
 
 
-def place_of(visit: Visit) -> str:
-    """The node, and which pass of each loop around it."""
-    return " ".join([visit.node.id, *(str(at.index) for at in visit.outwards() if at.index is not None)])
-
-
 def digest_of(loop: LoopState) -> str:
     return hashlib.sha256(encode_json([loop.total, loop.items])).hexdigest()
 
 
 def pass_if_kept(step: Step, visit: Visit) -> bool:
     """Raises BadInput if what the visit added to can no longer be added to."""
-    run, place = step.run, place_of(visit)
+    run, place = step.run, visit.rerun_key
     assert run.spec.kept
     if visit.kept is None and (run.kept_used or {}).get(place, 0) < len(run.spec.kept.get(place, ())):
         step.record(KeptUsed(place, visit.id))

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from engine.machine.history import History, read_history
-from engine.machine.kept import digest_of, place_of
+from engine.machine.kept import digest_of
 from engine.machine.rewinding import Rewind
 from engine.machine.state import Run, Visit
 from engine.plan import Kind, Node
@@ -58,7 +58,7 @@ def plan_rerun(run: Run, journal: list[Event], from_node: str | None, given: Var
 def _was_kept(run: Run, visit: Visit) -> bool:
     """Its effects happened in an earlier run still."""
     acts = visit.node.kind in (Kind.TASK, Kind.CALL, Kind.SUBPROCESS)
-    return acts and visit.state == "skipped" and place_of(visit) in (run.kept_used or {})
+    return acts and visit.state == "skipped" and visit.rerun_key in (run.kept_used or {})
 
 
 def _kept_entries(
@@ -87,10 +87,11 @@ def _kept_entries(
             entry.locals = {**(caught or {}), **rewind.locals.get(visit, {})} or None
         if entry.locals or not entry.repeats:
             bound.update(at.scope for at in visit.outwards())
-        by_place[place_of(visit)].append((visit, entry))
+        by_place[visit.rerun_key].append((visit, entry))
     _check_loops(choice, changed & bound, given)
     for entries in by_place.values():
         for visit, entry in entries:
+            entry.holds_kept = visit in bound
             entry.items = digest_of(visit.loop) if visit.loop and visit in bound else None
         while entries and entries[-1][1] == Kept([], repeats=True):
             entries.pop()

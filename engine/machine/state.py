@@ -115,6 +115,11 @@ class Visit(msgspec.Struct, eq=False):
             yield visit
             visit = visit.scope
 
+    @property
+    def rerun_key(self) -> str:
+        """The node, and which pass of each loop around it. It names the visit in a rerun."""
+        return " ".join([self.node.id, *(str(at.index) for at in self.outwards() if at.index is not None)])
+
     def mark(self, name: str) -> Mark | None:
         return self.marks.get(name) if self.marks else None
 

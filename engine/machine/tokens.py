@@ -7,7 +7,7 @@ from engine.machine.names import Names, names_at, names_with_result
 from engine.machine.state import Visit
 from engine.machine.step import Step
 from engine.machine.stops import close, enter_after, fail, failure, stop_inside
-from engine.machine.variables import set_outputs, write
+from engine.machine.variables import set_outputs, write_results
 from engine.plan import Flow, Kind, Node
 from schemas.errors import BadInput
 from schemas.events import Entered, Left, LocalsSet, LoopCut, PassCompleted, State, StopWithdrawn
@@ -19,7 +19,7 @@ def finish(step: Step, visit: Visit, result: Any = None, variables: Variables | 
     node = visit.node
     if variables:
         try:
-            write(step, visit, step.fit_variables(variables))
+            write_results(step, visit, step.fit_variables(variables))
         except BadInput as error:
             fail(step, visit, failure(node, "bad_output", str(error)))
             return

@@ -7,6 +7,7 @@ is worked out once for the pass and once more for each scope around it, so that 
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from engine.expressions import compile_text
@@ -70,6 +71,19 @@ def write(step: Step, visit: Visit, values: Variables, source: Visit | None = No
         by_holder[holder_of(visit, name)][name] = value
     for (holder, layer), held in by_holder.items():
         step.record(Assigned(holder.id, held, layer, "set", source.id if source else None, order))
+
+
+def write_results(step: Step, visit: Visit, values: Variables) -> None:
+    """Set what a node's work has set. What a script added to a number counts as it would in an output."""
+    sums = {}
+    for name in visit.node.task.adds_to.intersection(values) if visit.node.task else ():
+        before = look_up(step.run, visit, name)
+        if {type(before), type(values[name])} <= {int, Decimal}:
+            sums[name] = adding(name, difference(values[name], before))
+    events = evaluate_outputs(step, visit, None, sorted(sums.items()), dict.fromkeys(sums, "added")) if sums else []
+    write(step, visit, {name: value for name, value in values.items() if name not in sums})
+    for event in events:
+        step.record(event)
 
 
 def set_outputs(step: Step, visit: Visit, result: Any, outputs: Sequence[tuple[str, Evaluate]]) -> None:

@@ -49,6 +49,10 @@ class NodeInputs(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         """Whether a second attempt does no harm when the first one's outcome is lost."""
         return False
 
+    def only_reads(self) -> bool:
+        """Whether stopping it half-way leaves nothing in doubt."""
+        return False
+
     def awaits_callback(self) -> bool:
         return False
 

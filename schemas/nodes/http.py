@@ -68,6 +68,9 @@ class HttpInputs(NodeInputs):
             yield from _method_problems(method)
         yield from check_reply_encoding(written)
 
+    def only_reads(self) -> bool:
+        return self.method == "GET" and self.mode == "sync"
+
     def awaits_callback(self) -> bool:
         return self.mode == "async"
 

@@ -25,7 +25,9 @@ def _overridden(parent: Parameters, child: Parameters) -> list[str]:
     ]
 
 
-def overridden_dates(job: str, plan: Plan, parameters_of: Callable[[str], Parameters]) -> Iterator[tuple[Node, str, str]]:
+def overridden_dates(
+    job: str, plan: Plan, parameters_of: Callable[[str], Parameters]
+) -> Iterator[tuple[Node, str, str]]:
     """Each such call in the job's flow, with the job that it calls and the warning."""
     for node in plan.nodes.values():
         if node.call and node.call.pass_all and (child := called_job(node)):

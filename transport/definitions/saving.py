@@ -62,8 +62,13 @@ class Saving:
         catalog, tenant, saved = self._services.catalog, self._tenant, self._bundle.jobs
         if not any(job.parameters or job.shared_parameters for job in saved.values()):
             return
-        everyone = {name: parameters_of(catalog, tenant, saved.get(name, name)) for name in {*catalog.names(JOB, tenant), *saved}}
-        for parent in sorted(possible_parents({name: everyone[name] for name in saved}, everyone) - self._bundle.flows.keys()):
+        everyone = {
+            name: parameters_of(catalog, tenant, saved.get(name, name))
+            for name in {*catalog.names(JOB, tenant), *saved}
+        }
+        for parent in sorted(
+            possible_parents({name: everyone[name] for name in saved}, everyone) - self._bundle.flows.keys()
+        ):
             if flow := catalog.get(FLOW, tenant, parent):
                 plan = await self._services.plans.get(tenant, parent, flow.version)
                 for _, child, cause in overridden_dates(parent, plan, lambda name: everyone.get(name, {})):

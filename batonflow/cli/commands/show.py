@@ -30,7 +30,11 @@ def command(run_id: str, as_json: bool) -> None:
     _section(["variable", "value"], [[name, _short(value)] for name, value in run["variables"].items()])
     _section(
         ["visit", "local", "value"],
-        [[visit["visit"], name, _short(value)] for visit in run["nodes"] for name, value in visit.get("locals", {}).items()],
+        [
+            [visit["visit"], name, _short(value)]
+            for visit in run["nodes"]
+            for name, value in visit.get("locals", {}).items()
+        ],
     )
     _section(
         ["at", "action", "node", "user", "reason"],

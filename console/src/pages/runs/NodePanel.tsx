@@ -3,7 +3,7 @@ import { IconX } from "@tabler/icons-react";
 import { useState } from "react";
 import { api } from "@/api/client";
 import { useAction } from "@/api/hooks";
-import { toJson } from "@/api/json";
+import { valueInWords } from "@/api/json";
 import { t } from "@/i18n";
 import { translated } from "@/sentences";
 import { useCan } from "@/shell/session";
@@ -190,7 +190,7 @@ function VisitFacts({ visit }: { visit: Visit }) {
           <Text size="sm" fw={600} mb={4}>
             {t("Local values")}
           </Text>
-          <Facts rows={Object.entries(visit.locals).map(([name, value]) => [name, toJson(value)])} />
+          <Facts rows={Object.entries(visit.locals).map(([name, value]) => [name, valueInWords(value)])} />
         </Paper>
       )}
       {visit.attempts.toReversed().map((attempt) => (
