@@ -11,6 +11,9 @@ from schemas.values import Variables
 Outcome = Literal["succeeded", "failed", "accepted", "lost", "cancelled"]
 """`accepted`: an asynchronous call went out. `lost`: the work may or may not have happened."""
 
+StdoutUse = Literal["start", "whole"]
+"""How much of what a script prints its flow relies on."""
+
 
 class Grant(msgspec.Struct, array_like=True, gc=False):
     """Leave to start one attempt, once. It holds secrets, so it is never stored or queued."""
@@ -39,3 +42,5 @@ class Grant(msgspec.Struct, array_like=True, gc=False):
     masked_in_results: list[str] | None = None
     reads_body: bool = True  # false if the flow has no use for the body of an HTTP reply
     files: FileAccess | None = None  # if it touches files
+    declared_as_text: list[str] | None = None  # parameters for which a script's `600519` is not a number
+    stdout_use: StdoutUse | None = None

@@ -66,11 +66,14 @@ class Work(Task[Any], kw_only=True):
         elif result is not None or self.outputs:
             try:
                 report.result, report.outputs = normalise(result), normalise(self.outputs)
+                report.locals = normalise(self.locals) if self.locals else None
             except BadInput as error:
                 raise TaskFailed(f"the work was done, but its result cannot be kept: {error}", "bad_output") from None
             if grant.masked_in_results:
                 mask = DataMask(grant.masked_in_results)
-                report.result, report.outputs = mask.value([report.result, report.outputs])
+                report.result, report.outputs, report.locals = mask.value(
+                    [report.result, report.outputs, report.locals]
+                )
                 if mask.has_hidden:
                     self._log_sender().note("the result held a secret, which is hidden there")
         return report

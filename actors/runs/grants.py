@@ -16,11 +16,12 @@ from schemas.tasks import Grant
 from transport.access import check_pool
 from transport.catalog.connections import unsealed_connection
 from transport.catalog.kinds import JOB, PROJECT
-from transport.catalog.parameters import unseal_secrets
+from transport.catalog.parameters import parameters_of, unseal_secrets
 from transport.catalog.snippets import find_snippet
 from transport.services import Services
 
 _CALLING_PROJECTS = ("http", "bean")
+_TEXT_TYPES = ("string", "snippet")
 
 
 class Grants:
@@ -65,6 +66,11 @@ class Grants:
             grant.declared = [*spec.declared, *run.plan.declared]
         if grant.callback_token or grant.node_type == "bean":
             grant.callback_base = self._services.router.peers.public_url()
+        if grant.node_type == "script":
+            grant.stdout_use = _task_of(grant, run).stdout_use
+            if spec.declared:
+                parameters = parameters_of(self._services.catalog, spec.tenant, spec.job)
+                grant.declared_as_text = [name for name, each in parameters.items() if each.type in _TEXT_TYPES]
         if grant.node_type == "http":
             grant.reads_body = _task_of(grant, run).reads_body
         if grant.node_type in _CALLING_PROJECTS and (project := self.project(spec.tenant, spec.job)):

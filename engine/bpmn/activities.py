@@ -18,6 +18,7 @@ from schemas.nodes.base import NodeInputs
 
 _NAMED_INPUT = re.compile(r"input '([^']*)'")
 _STEEPEST_BACKOFF = 100
+_READS_STDOUT = re.compile(r"""[$#]\{[^}]*\bresult(\??\.|\[['"])stdout\b""")
 _READS_BODY = re.compile(r"\bresult\b(?!\.(?:status|headers)\b)|collectInto=")
 
 
@@ -60,6 +61,8 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
             task.needs, task.touches_files = inputs_type.needs(written), inputs_type.touches_files(written)
     if task.node_type == "http":
         task.reads_body = bool(_READS_BODY.search(etree.tostring(element, encoding="unicode")))
+    if task.node_type == "script" and _READS_STDOUT.search(xml := etree.tostring(element, encoding="unicode")):
+        task.stdout_use = "start" if "stdout_truncated" in xml else "whole"
     task.retries = reading.integer(element, BATON + "retries", task.retries, 0, MAX_RETRIES)
     task.retry_delay_ms = reading.setting(element, BATON + "retryDelay", parse_duration_ms, task.retry_delay_ms)
     task.retry_backoff = reading.setting(element, BATON + "retryBackoff", _backoff, task.retry_backoff)

@@ -165,9 +165,7 @@ def on_report(step: Step, report: Report) -> None:
     if report.outcome == "succeeded":
         step.end_attempt(visit)
         if visit.stop is None or outruns_stop(step, visit):
-            if report.locals:
-                set_locals(step, visit, report.locals)
-            finish(step, visit, report.result, report.outputs)
+            _succeed(step, visit, report)
     elif visit.stop:
         step.end_attempt(visit, report.outcome, report.error)
         task_stopped(step, visit)
@@ -186,6 +184,21 @@ def _note_late(step: Step, visit: Visit, attempt: Attempt, outcome: str, message
     if attempt.late is None:
         summary = f"{outcome}: {message}" if message else outcome
         step.record(LateResult(visit.id, visit.attempts.index(attempt) + 1, summary))
+
+
+def _succeed(step: Step, visit: Visit, report: Report) -> None:
+    outputs, task = report.outputs, visit.node.task
+    if report.locals:
+        set_locals(step, visit, report.locals)
+    if outputs and step.run.spec.declared and task and task.node_type == "script":  # which writes mostly bare text
+        try:
+            for name in outputs.keys() & step.run.spec.secrets:
+                raise BadInput(f"{name} is a secret, which a script cannot set")
+            outputs = step.world.as_declared(step.run, outputs)
+        except BadInput as error:
+            fail(step, visit, failure(visit.node, "bad_output", f"what the script set cannot be kept: {error}"))
+            return
+    finish(step, visit, report.result, outputs)
 
 
 def _attempt_failed(step: Step, visit: Visit, code: str, message: str) -> None:

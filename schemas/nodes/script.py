@@ -48,7 +48,7 @@ class ScriptInputs(NodeInputs):
     encoding: Annotated[str, described("The encoding of what the script prints and of its output file")] = "utf-8"
     secrets: Annotated[str, described("Names of the secrets that the script gets, with commas between", "literal")] = ""
     env: Annotated[dict[str, Any], described("A JSON object of further environment variables", "json")] = {}
-    continue_on_error: Annotated[bool, described("Bash and sh: carry on after a failing line")] = False
+    continue_on_error: Annotated[bool, described("Bash, sh, PowerShell: carry on after a failing line")] = False
     flatten: Annotated[bool, described("Also export lists as name_0, name_1 and maps as name_key")] = False
     text_parameter: Annotated[str, described("A parameter whose stored text is the source", "literal")] = ""
     extension: Annotated[str, described("A file extension, such as .py, that picks another interpreter")] = ""

@@ -3,7 +3,8 @@
 import psutil
 import pytest
 
-from tests.support.diagrams import chain, element, path, script, timer
+from tests.support.diagrams import END, START, chain, diagram, element, path, script, task, timer
+from tests.support.programs import require
 from tests.support.stacks import cluster_only, embedded_only, eventually, states, visit_of
 
 
@@ -106,3 +107,40 @@ async def test_python_may_be_indented_with_its_diagram(stack):
     source = "\n      if True:\n          print('in')\n    "
     run = await stack.play(chain(script("py", source, "python", outputs={"said": "${result.stdout}"})))
     assert run["variables"] == {"said": "in\n"}
+
+
+async def test_what_a_script_sets_keeps_the_declared_type(stack):
+    types = {"code": "string", "note": "string", "n": "integer", "ok": "boolean", "day": "date", "key": "secret"}
+    await stack.put("jobs/job", {"parameters": {name: {"type": kind} for name, kind in types.items()}})
+    await stack.publish(chain(script("work", 'printf %b "$lines" > "$BATONFLOW_OUTPUT"')))
+
+    async def play(lines):
+        return await stack.start(variables={"lines": lines}, wait=30)
+
+    found = (await play(r"code=600519\nnote=[1, 2]\nn=007\nok=yes\nday=20270104\nother=600519"))["variables"]
+    del found["lines"]
+    assert found == {"code": "600519", "note": "[1, 2]", "n": 7, "ok": True, "day": "2027-01-04", "other": 600519}
+    assert (await play('{"code": 600519}'))["variables"]["code"] == "600519"
+    for lines, cause in [("n=1,250", "parameter n:"), ("key=x", "key is a secret")]:
+        run = await play(lines)
+        assert run["status"] == "failed" and cause in str(visit_of(run, "work")["error"])
+
+
+@embedded_only
+@pytest.mark.parametrize(
+    ("source", "cause"), [(r"printf '\xc7\xe5'", "not utf-8 text"), ("seq 200000", "over 1,048,576 characters")]
+)
+async def test_a_flow_never_reads_damaged_stdout(stack, source, cause):
+    run = await stack.play(chain(script("work", source, outputs={"said": "${result.stdout}"})))
+    assert run["status"] == "failed" and cause in str(visit_of(run, "work")["error"])
+    assert (await stack.play(chain(script("work", source))))["status"] == "succeeded"
+
+
+async def test_a_groovy_local_goes_with_its_token_and_leaves_the_variable_alone(stack):
+    require("groovy")
+    source = "execution.with { setVariableLocal('fee', 2); setVariablesLocal(go: true); setVariable('fee', 3) }"
+    work = script("work", source, "groovy", outputs={"total": "${fee * 10}"})
+    after = task("after", outputs={"seen": "${fee}"})
+    flows = path("start", "work") + path("work", "after", "end", when="${go}")
+    run = await stack.play(diagram(START, work, after, END, flows), {"fee": 1})
+    assert (run["status"], run["variables"]) == ("succeeded", {"fee": 1, "total": 30, "seen": 3})

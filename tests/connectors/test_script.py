@@ -12,6 +12,7 @@ from tests.support.tasks import logged, make_task
 from transport.connectors import interpreters, load_connector
 from transport.connectors.base import ConnectorSettings, TaskFailed
 from transport.connectors.script.process import MAX_STDOUT_CHARACTERS
+from transport.connectors.script.references import names_read
 
 HOSTILE = "a b \"c\"; echo x $(touch ran) `touch ran` 'd'\n../<i>${x} * 清算"
 
@@ -74,6 +75,28 @@ async def test_s4_a_script_saved_on_windows_runs(run, tmp_path):
     assert (await run(source, args="a"))["stdout"].startswith("a script_")
     (tmp_path / "night's job.sh").write_bytes(source.encode())
     assert (await run(file=str(tmp_path / "night's job.sh"), args=["a"]))["stdout"] == "a night's job.sh\n"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        '[[ "${BASH_SOURCE[0]}" == "$0" ]] && main "$@"',
+        'if [ "$BASH_SOURCE" = "$0" ]; then main "$@"; fi',
+        '(return 0 2>/dev/null) || main "$@"',
+        '[[ ${#BASH_SOURCE[@]} -eq 1 ]] && main "$@"',
+    ],
+)
+async def test_a_bash_file_behaves_the_same_however_it_was_saved(run, tmp_path, start):
+    (tmp_path / "lib.sh").write_text('lib=${BASH_SOURCE[0]##*/}\n[[ "${BASH_SOURCE[0]}" != "$0" ]] || echo wrong\n')
+    source = (
+        '#!/bin/bash\n. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"\n'
+        f'main() {{\n  echo "$0 ${{BASH_SOURCE[0]##*/}} $lib $1 $LINENO"\n}}\n{start}\n'
+    )
+    file = tmp_path / "night's job.sh"
+    crlf = source.replace("\n", "\r\n")
+    for saved in (source, crlf, f"\ufeff{source}", crlf.replace("\r", "", 1), source.replace("\n", "\r")):
+        file.write_bytes(saved.encode())
+        assert (await run(file=str(file), args=["a"]))["stdout"] == f"{file} night's job.sh lib.sh a 4\n"
 
 
 async def test_files_lie_in_the_folder_of_the_run(run, tmp_path):
@@ -153,9 +176,63 @@ async def test_flattening_obeys_the_same_rule(run):
 async def test_what_the_environment_cannot_hold_is_in_the_input_file(run):
     variables = {f"part{n}": "x" * 90_000 for n in range(40)} | {"big": "x" * 200_000, "nul": "\0", "a=b": 1, "n": 1}
     source = (
-        "import json, os\nprint(len(json.load(open(os.environ['BATONFLOW_INPUT']))), os.getenv('big'), os.getenv('n'))"
+        "import json, os\ngiven = json.load(open(os.environ['BATONFLOW_INPUT']))\n"
+        "print(len(given), 'big' in os.environ, os.getenv('n'))"
     )
-    assert (await run(source, "python", {"variables": variables}))["stdout"] == "44 None 1\n"
+    assert (await run(source, "python", {"variables": variables}))["stdout"] == "44 False 1\n"
+
+
+async def test_a_script_that_reads_what_was_left_out_does_not_start(run, tmp_path):
+    grant = {"variables": {"ids": " ".join(["6228888001"] * 10_000), "TOTAL": 5, "HOME": "/x"}}
+    with pytest.raises(TaskFailed, match=r"'ids'.*over 100,000 bytes.*BATONFLOW_INPUT"):
+        await run("touch ran; for id in $ids; do echo $id; done", grant=grant)
+    assert not list(tmp_path.rglob("ran"))
+    with pytest.raises(TaskFailed, match=r"'TOTAL'.*does not declare it"):
+        await run(snippet="report", grant=grant | {"snippet": "echo $TOTAL"})
+    (tmp_path / "main.sh").write_text('. "$(dirname "$0")/lib.sh"')
+    (tmp_path / "lib.sh").write_text("echo $ids")
+    for inputs in ({"file": str(tmp_path / "main.sh")}, {"source": f"bash {tmp_path}/main.sh"}):
+        with pytest.raises(TaskFailed, match="'ids'"):
+            await run(grant=grant, **inputs)
+    from_file = 'ids=$(cut -d\\" -f4 "$BATONFLOW_INPUT"); set -- $ids; echo $# $TOTAL; : $HOME'
+    assert (await run(from_file, grant=grant, env={"TOTAL": 6}))["stdout"] == "10000 6\n"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "source", "reads"),
+    [
+        (".sh", 'echo "${ids:-}"', True),
+        (".sh", "echo $((ids + 1))", True),
+        (".sh", "printenv ids", True),
+        (".sh", "ids=$(echo $ids | tr , ' ')", True),
+        (".sh", 'IFS=, read -ra all <<< "$ids"', True),
+        (".sh", "awk 'BEGIN { print ENVIRON[\"ids\"] }'", True),
+        (".sh", "name=ids_$n; echo ${!name}", "ids_0"),
+        (".sh", "# loops over $ids\necho $ids_file ids", False),
+        (".sh", "while read -r ids; do echo $ids; done", False),
+        (".py", "os.getenv('ids', '')", True),
+        (".py", 'os.environ.get(\n"ids")', True),
+        (".py", "env = os.environ\nenv.get('ids')", True),
+        (".py", "ids = json.load(open(os.environ['BATONFLOW_INPUT']))['ids']", False),
+        (".py", "ids = {'ids': os.environ['day']}", False),
+        (".pl", "split ' ', $ENV{ids}", True),
+        (".pl", "my $ids = 1; print $ids", False),
+        (".rb", "ENV.fetch('ids', '')", True),
+        (".rb", 'ENV["ids"]', True),
+        (".groovy", "System.getenv('ids')", True),
+        (".groovy", "System.env.ids", True),
+        (".groovy", 'println "$ids"', False),
+        (".js", "process.env.ids", True),
+        (".php", "$_ENV['ids']", True),
+        (".ps1", "$Env:IDS -split ' '", True),
+        (".cmd", "for %%i in (%IDS%) do echo %%i", True),
+        (".cmd", "echo !ids:~0,5!", True),
+        (".cmd", "set ids=1\necho %ids%", False),
+    ],
+)
+def test_how_each_language_reads_its_environment(tmp_path, suffix, source, reads):
+    found = names_read(source, suffix, [tmp_path], ["ids", "ids_0"], ignores_case=suffix in (".ps1", ".cmd"))
+    assert found == {True: ["ids"], False: []}.get(reads, [reads])
 
 
 async def test_u2_only_named_secrets_are_given_and_never_on_disk(run):
@@ -173,6 +250,7 @@ async def test_u2_only_named_secrets_are_given_and_never_on_disk(run):
         ),
         (r'\xef\xbb\xbf {"n": "7", "big": 1909198862420847982.5}', {"n": "7", "big": Decimal("1909198862420847982.5")}),
         ("", {}),
+        (r"\xff\xfen\x00=\x00\x05\x6e\r\x00\n\x00m\x00=\x001\x00", {"n": "清", "m": 1}),  # UTF-16
     ],
 )
 async def test_outputs(run, written, outputs):
@@ -186,6 +264,8 @@ async def test_outputs(run, written, outputs):
         (r"printf 'a=1\nstray'", "line 2 is not name=value"),
         ("echo '{broken'", "not valid JSON"),
         (r"printf 'a=\xc7\xe5'", "not utf-8 text"),
+        (r"printf 'a=1\nb\0=\0002\0'", "UTF-16 is added to other text"),
+        ("""echo '{"huge": 1e9999}'""", "'huge' cannot be kept"),
         ("head -c 17000000 /dev/zero", "larger than 16 MiB"),
     ],
 )
@@ -261,6 +341,56 @@ async def test_groovy_reads_and_sets_typed_variables(run):
     assert result["stdout"] == f"{note}\n"
 
 
+async def test_groovy_keeps_java_values_and_names_those_that_it_cannot(run):
+    require("groovy")
+    source = """
+        import java.time.*
+        class Trade { String code; LocalDate day }
+        TimeZone.default = TimeZone.getTimeZone('Asia/Shanghai')
+        def day = LocalDate.of(2027, 1, 4)
+        execution.setVariables(day: day, at: day.atTime(9, 30), zoned: day.atStartOfDay(ZoneId.systemDefault()))
+        execution.setVariable('old', [Date.parse('yyyyMMdd', '20270104'), java.sql.Date.valueOf(day)])
+        execution.setVariable('trades', [(day): [new Trade(code: '600519', day: day)] as Set, (null): 1..2])
+        execution.setVariable('odd', [day.dayOfWeek, new File('a/b').toPath(), 'x'.bytes, 0.1f, 1.10, [7] as int[]])
+        new File(System.getenv('BATONFLOW_OUTPUT')) << 'n=1'
+        def loop = []
+        loop << loop
+        for (bad in [new Object(), { 1 }, Double.NaN, loop]) {
+            try { execution.setVariable('bad', bad) } catch (IllegalArgumentException error) { println error.message }
+        }
+    """
+    assert (await run(source, "groovy"))["stdout"].count("the variable 'bad' cannot be kept") == 4
+    assert run.task.outputs == {
+        "day": "2027-01-04",
+        "at": "2027-01-04T09:30:00",
+        "zoned": "2027-01-04T00:00:00+08:00",
+        "old": ["2027-01-04T00:00:00+08:00", "2027-01-04"],
+        "trades": {"2027-01-04": [{"code": "600519", "day": "2027-01-04"}], "null": [1, 2]},
+        "odd": ["MONDAY", "a/b", "eA==", Decimal("0.1"), Decimal("1.10"), [7]],
+        "n": 1,
+    }
+
+
+class TestWindowsPowerShell:
+    """Debian has no PowerShell, so a program of that name prints the script that it was given."""
+
+    @pytest.fixture
+    def configured(self, tmp_path):
+        program = tmp_path / "powershell"
+        program.write_text('#!/bin/sh\ntest -f "$2" && cat "$3"')
+        program.chmod(0o755)
+        return {"powershell": [str(program), "-File"]}
+
+    async def test_source_is_never_read_in_the_code_page_by_mistake(self, run, tmp_path):
+        assert (await run("'清算'", "powershell"))["stdout"] == "\ufeff'清算'"
+        file = tmp_path / "job.ps1"
+        file.write_text("'清算'", "utf-8")
+        with pytest.raises(TaskFailed, match="UTF-8 with BOM"):
+            await run(language="powershell", file=str(file))
+        file.write_text("'清算'", "gbk")
+        assert (await run(language="powershell", file=str(file), encoding="gbk"))["stdout"] == "'清算'"
+
+
 async def test_a_groovy_exception_is_shown(run):
     require("groovy")
     with pytest.raises(TaskFailed, match=r"(?s)exit code 1.*no ledger"):
@@ -285,13 +415,16 @@ class TestCmd:
 
     async def test_cmd_under_wine(self, run):
         source = (
-            "@echo off\nsetlocal EnableDelayedExpansion\necho !value!,%~1,!perl5opt!\n"
+            "@echo off\nsetlocal EnableDelayedExpansion\necho !value!,%~1\nset > env.txt\n"
             'echo code=000001 > "%BATONFLOW_OUTPUT%"\necho n=7 >> "%BATONFLOW_OUTPUT%"'
         )
         variables = {"value": 'a b "c" & echo x', "perl5opt": "steered"}
         result = await run(source, "bat", {"variables": variables}, args=["one two"])
-        assert result["stdout"] == 'a b "c" & echo x,one two,\r\n'
+        assert result["stdout"] == 'a b "c" & echo x,one two\r\n'
         assert run.task.outputs == {"code": "000001", "n": 7}
+        assert b"steered" not in (run.task.folder() / "env.txt").read_bytes()
+        with pytest.raises(TaskFailed, match="differs only in case"):
+            await run("@echo %day%", "cmd", {"variables": {"day": 1, "Day": 2}})
         with pytest.raises(TaskFailed, match="exit code 3"):
             await run("@exit /b 3", "cmd")
         with pytest.raises(TaskFailed, match="from the environment instead"):

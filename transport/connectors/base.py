@@ -42,6 +42,8 @@ class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
     in_doubt: bool = False
     # Variables to set in the run, besides the node's declared outputs.
     outputs: Variables | None = None
+    # Set with setVariableLocal. They never become variables of the run.
+    locals: Variables | None = None
     # Whom a message missed although the task succeeded. It raises an alert.
     undelivered: str | None = None
     workspace: Path | None = None  # the folder that the executor has made ready for it

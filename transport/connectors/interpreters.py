@@ -36,10 +36,19 @@ class Interpreter:
     def is_shell(self) -> bool:
         return self.language in _STOP_ON_ERROR
 
+    @property
+    def is_powershell(self) -> bool:
+        return self.suffix == ".ps1"
+
+    @property
+    def ignores_case(self) -> bool:
+        """In the names of environment variables."""
+        return sys.platform == "win32" or self.language == "cmd"
+
     def launch(self, *, continue_on_error: bool) -> list[str]:
         """The command line, up to the script's path."""
-        if self.language == "groovy":
-            return [*self.command, str(_PRELUDES / "batonflow_launcher.groovy")]
+        if self.language == "groovy" or self.is_powershell:
+            return [*self.command, str(_PRELUDES / f"batonflow_launcher{self.suffix}")]
         return [*self.command, *(() if continue_on_error else _STOP_ON_ERROR.get(self.language, ()))]
 
 

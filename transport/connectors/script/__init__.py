@@ -1,7 +1,6 @@
 """The script node: writes the script and its input to files, runs it, and reads back what it set."""
 
 import asyncio
-import codecs
 import contextlib
 import os
 import re
@@ -9,7 +8,6 @@ import secrets
 import shlex
 import shutil
 import sys
-import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +17,10 @@ from transport.connectors import interpreters
 from transport.connectors.base import Connector, ConnectorSettings, Task, TaskFailed
 from transport.connectors.excerpt import excerpt
 from transport.connectors.interpreters import Interpreter
-from transport.connectors.script import environment
-from transport.connectors.script.outputs import read_outputs
-from transport.connectors.script.process import ScriptProcess
+from transport.connectors.script import environment, sources
+from transport.connectors.script.outputs import EXECUTION_SUFFIX, read_execution, read_outputs
+from transport.connectors.script.process import MAX_STDOUT_CHARACTERS, Output, ScriptProcess
+from transport.connectors.script.references import names_read
 from transport.connectors.script.tree import MARKER, Watchdog
 
 _KEPT_SOURCES = 512
@@ -47,8 +46,10 @@ class ScriptConnector(Connector):
         cwd = Path.cwd() if inputs.in_executor_folder else task.folder().absolute()
         if inputs.cwd and not (cwd := cwd / inputs.cwd).is_dir():
             raise TaskFailed(f"the working folder {cwd} does not exist", "bad_input")
-        exported, left_out = environment.build(task, self._inherited, interpreter.language)
+        exported, left_out = environment.build(task, self._inherited, interpreter)
+        script = _script(task, interpreter, cwd)
         if left_out:
+            await asyncio.to_thread(_refuse_if_needed, task, interpreter, cwd, script, left_out)
             names = excerpt(", ".join(left_out), None, length=500)
             await task.log(f"Only in $BATONFLOW_INPUT, because of their name or size: {names}\n")
 
@@ -56,19 +57,27 @@ class ScriptConnector(Connector):
         stem = f"{self._scratch}{os.sep}script_{marker}"
         script_path, input_path, output_path = stem + interpreter.suffix, f"{stem}_input.json", f"{stem}_output"
         exported |= {MARKER: marker, "BATONFLOW_INPUT": input_path, "BATONFLOW_OUTPUT": output_path}
+        passing = [script_path, input_path, output_path]
+        if interpreter.language == "groovy":
+            passing.append(output_path + EXECUTION_SUFFIX)
         process = ScriptProcess(task, marker, inputs.encoding)
         try:
             command = [
                 *interpreter.launch(continue_on_error=inputs.continue_on_error),
-                *self._place_script(task, interpreter, cwd, script_path),
+                *self._place_script(task, interpreter, cwd, script, script_path),
                 *_arguments(inputs.args, interpreter),
             ]
             self._write(input_path, encode_json(task.grant.variables or {}))
             if exit_code := await process.run(command, cwd, exported, self._watchdog):
                 raise _failure(task, exit_code, process.output.tail)
-            task.outputs = read_outputs(output_path, inputs.encoding, trim=interpreter.language == "cmd")
+            _check_stdout(task, process.output)
+            texts = task.grant.declared_as_text or ()
+            task.outputs = read_outputs(output_path, inputs.encoding, texts, trim=interpreter.language == "cmd")
+            if interpreter.language == "groovy":
+                variables, task.locals = read_execution(output_path)
+                task.outputs = (task.outputs or {}) | variables or None
         finally:
-            for path in (script_path, input_path, output_path):
+            for path in passing:
                 with contextlib.suppress(OSError):
                     os.unlink(path)
         return {"exit_code": 0, "stdout": process.output.stdout, "stdout_truncated": process.output.truncated}
@@ -79,25 +88,19 @@ class ScriptConnector(Connector):
         offered = ", ".join(sorted(self._interpreters))
         raise TaskFailed(f"this executor has no interpreter for '{language}'. It has {offered}", "script_not_started")
 
-    def _place_script(self, task: Task[ScriptInputs], interpreter: Interpreter, cwd: Path, path: str) -> list[str]:
+    def _place_script(
+        self, task: Task[ScriptInputs], interpreter: Interpreter, cwd: Path, script: bytes, path: str
+    ) -> list[str]:
         """Return the words that name the script to its interpreter, having written it to `path` if need be."""
-        inputs = task.inputs
-        if inputs.file:
-            return self._place_file(cwd / inputs.file, interpreter, path)
-        source = task.grant.snippet if inputs.snippet_name() else inputs.source
-        if source is None:
-            raise TaskFailed(f"there is no snippet '{inputs.snippet}'", "bad_input")
-        if not source.strip():
-            raise TaskFailed("the script is empty, or the name of its file is", "bad_input")
-        source = source.removeprefix("\ufeff").replace("\r\n", "\n")
-        if interpreter.language == "python" and source.lstrip("\n")[0] in " \t":  # indented along with its XML
-            source = textwrap.dedent(source)
-        try:
-            is_cmd = interpreter.language == "cmd"
-            content = f"{source}\n".replace("\n", "\r\n").encode(inputs.encoding) if is_cmd else source.encode()
-        except UnicodeError:
-            raise TaskFailed(f"the script has characters that {inputs.encoding} lacks", "bad_input") from None
-        return [self._keep(content, interpreter.suffix, path)]
+        if not task.inputs.file:
+            return [self._keep(script, interpreter.suffix, path)]
+        file = cwd / task.inputs.file
+        sources.refuse_if_misread(file, script, interpreter)
+        if (clean := sources.clean_copy(file, script, interpreter)) is None:
+            return _arguments(str(file), interpreter)
+        self._write(path, clean)
+        # Bash's copy sets its own $0. Sourcing it would show to a script that asks whether it is being run.
+        return [path] if interpreter.language == "bash" else ["-c", f". {shlex.quote(path)}", str(file)]
 
     def _keep(self, content: bytes, suffix: str, passing_path: str) -> str:
         """Creating a file is a fair part of a short script's time, so the first few hundred sources keep theirs."""
@@ -110,21 +113,6 @@ class ScriptConnector(Connector):
         if path:
             self._kept[content, suffix] = path
         return path or passing_path
-
-    def _place_file(self, file: Path, interpreter: Interpreter, path: str) -> list[str]:
-        try:
-            with file.open("rb") as script:
-                start = script.readline(4096)
-                if not interpreter.is_shell or not (start.startswith(codecs.BOM_UTF8) or start.endswith(b"\r\n")):
-                    return _arguments(str(file), interpreter)
-                content = start + script.read()
-        except (OSError, ValueError) as error:
-            raise TaskFailed(
-                f"cannot read the script {file}: {getattr(error, 'strerror', error)}", "bad_input"
-            ) from None
-        # A shell cannot read a file saved on Windows. It runs a clean copy, with $0 still naming the original.
-        self._write(path, content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n"))
-        return ["-c", f". {shlex.quote(path)}", str(file)]
 
     def _write(self, path: str, content: bytes) -> None:
         if not os.path.isdir(self._scratch):
@@ -140,6 +128,43 @@ class ScriptConnector(Connector):
 def _language(inputs: ScriptInputs) -> str:
     extension = inputs.extension.strip().removeprefix(".").lower()
     return "bash" if extension == "sh" else extension or inputs.language
+
+
+def _script(task: Task[ScriptInputs], interpreter: Interpreter, cwd: Path) -> bytes:
+    inputs = task.inputs
+    if inputs.file:
+        return sources.read_script(cwd / inputs.file)
+    source = task.grant.snippet if inputs.snippet_name() else inputs.source
+    if source is None:
+        raise TaskFailed(f"there is no snippet '{inputs.snippet}'", "bad_input")
+    if not source.strip("\ufeff").strip():
+        raise TaskFailed("the script is empty, or the name of its file is", "bad_input")
+    return sources.inline_content(source, interpreter, inputs.encoding)
+
+
+def _refuse_if_needed(
+    task: Task[ScriptInputs], interpreter: Interpreter, cwd: Path, script: bytes, left_out: dict[str, str]
+) -> None:
+    folders = [cwd, (cwd / task.inputs.file).parent] if task.inputs.file else [cwd]
+    source = script.decode(errors="replace")
+    if needed := names_read(source, interpreter.suffix, folders, left_out, interpreter.ignores_case):
+        raise TaskFailed(
+            f"the script reads the variable '{needed[0]}', which is not in its environment: {left_out[needed[0]]}. "
+            "Read it from the JSON file $BATONFLOW_INPUT",
+            "bad_input",
+        )
+
+
+def _check_stdout(task: Task[ScriptInputs], output: Output) -> None:
+    """A log can do with a part of the text, or with a mark for a bad byte. A flow that reads it cannot."""
+    use = task.grant.stdout_use
+    if use == "whole" and output.truncated:
+        cause = f"it is over {MAX_STDOUT_CHARACTERS:,} characters. Write it to a file or to $BATONFLOW_OUTPUT"
+    elif use and output.garbled:
+        cause = f"it is not {task.inputs.encoding} text. Set the node's input 'encoding'"
+    else:
+        return
+    raise TaskFailed(f"the script ended well, but result.stdout cannot be read: {cause}", "bad_output")
 
 
 def _arguments(args: Any, interpreter: Interpreter) -> list[str]:

@@ -1,9 +1,11 @@
 """A script's environment: a few basics from the executor, and the variables that are safe to export."""
 
+import codecs
 import os
 import re
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,7 @@ from typing import Any
 from schemas.nodes.script import ScriptInputs, listed_names
 from schemas.values import Variables, as_text
 from transport.connectors.base import Task, TaskFailed
+from transport.connectors.interpreters import Interpreter
 
 _WINDOWS = sys.platform == "win32"
 MAX_VALUE_BYTES = 32_000 if _WINDOWS else 100_000
@@ -42,11 +45,13 @@ def inherited() -> dict[str, str]:
     return environment
 
 
-def build(task: Task[ScriptInputs], base: dict[str, str], language: str) -> tuple[dict[str, str], list[str]]:
-    """The environment, and the names of the variables that it leaves out."""
-    inputs, grant = task.inputs, task.grant
-    exported, left_out = _export_variables(task, ignores_case=_WINDOWS or language == "cmd")
-    environment = base | _language_settings(language, inputs.encoding) | exported
+def build(
+    task: Task[ScriptInputs], base: dict[str, str], interpreter: Interpreter
+) -> tuple[dict[str, str], dict[str, str]]:
+    """The environment, and the variables that it leaves out, each with the reason."""
+    inputs, grant, language = task.inputs, task.grant, interpreter.language
+    exported, left_out = _export_variables(task, ignores_case=interpreter.ignores_case)
+    environment = base | _language_settings(interpreter, inputs) | exported
     for name, value in inputs.env.items():
         environment[name] = _checked(name, as_text(value))
     mentioned = (grant.secrets or {}).keys() & inputs.secret_names()
@@ -61,10 +66,18 @@ def build(task: Task[ScriptInputs], base: dict[str, str], language: str) -> tupl
         environment["BATONFLOW_TENANT"] = as_text(grant.run.get("tenant"))
     environment["BATONFLOW_JOB"] = as_text(grant.run.get("job"))
     environment["BATONFLOW_BUSINESS_DATE"] = as_text(grant.run.get("business_date"))
-    return environment, left_out
+    # Such a name has another value, which is the one that the script means.
+    taken = environment.keys() | {"BATONFLOW_INPUT", "BATONFLOW_OUTPUT"} if left_out else set()
+    if interpreter.ignores_case:
+        taken |= {name for name in left_out if name.upper() in base}
+    return environment, {name: reason for name, reason in left_out.items() if name not in taken}
 
 
-def _language_settings(language: str, encoding: str) -> dict[str, str]:
+def _language_settings(interpreter: Interpreter, inputs: ScriptInputs) -> dict[str, str]:
+    language, encoding = interpreter.language, inputs.encoding
+    if interpreter.is_powershell:
+        carry_on = {"BATONFLOW_CONTINUE_ON_ERROR": "true"} if inputs.continue_on_error else {}
+        return {"BATONFLOW_ENCODING": codecs.lookup(encoding).name, "NO_COLOR": "1"} | carry_on
     if language == "python":
         return {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": encoding, "PYTHONUTF8": "1"}
     if language == "groovy":
@@ -82,34 +95,48 @@ def _checked(name: str, text: str) -> str:
     return text
 
 
-def _export_variables(task: Task[ScriptInputs], *, ignores_case: bool) -> tuple[dict[str, str], list[str]]:
+def _export_variables(task: Task[ScriptInputs], *, ignores_case: bool) -> tuple[dict[str, str], dict[str, str]]:
     declared = task.grant.declared or ()
     variables = task.grant.variables or {}
+    if task.inputs.flatten:
+        variables = dict(_flattened(variables)) | variables
+    spellings = Counter(map(str.upper, variables)) if ignores_case else None
     candidates = []
-    left_out = []
-    for name, value in (dict(_flattened(variables)) | variables if task.inputs.flatten else variables).items():
-        if _may_export(name, name in declared, ignores_case) and "\0" not in (text := as_text(value)):
-            candidates.append((len(name) + len(text.encode()) + _ENTRY_OVERHEAD_BYTES, name, text))
+    left_out = {}
+    for name, value in variables.items():
+        if reason := _fault_of_name(name, name in declared, ignores_case):
+            left_out[name] = reason
+        elif spellings and spellings[name.upper()] > 1:
+            left_out[name] = "another's name differs only in case, which Windows ignores"
+        elif "\0" in (text := as_text(value)):
+            left_out[name] = "it holds a NUL character"
         else:
-            left_out.append(name)
+            candidates.append((len(name) + len(text.encode()) + _ENTRY_OVERHEAD_BYTES, name, text))
     exported = {}
     room = MAX_TOTAL_BYTES
     for size, name, text in sorted(candidates):  # smallest first, so that bulky values do not crowd out a date
-        if size <= min(room, MAX_VALUE_BYTES):
+        if size > MAX_VALUE_BYTES:
+            left_out[name] = f"it is over {MAX_VALUE_BYTES:,} bytes"
+        elif size > room:
+            left_out[name] = f"the variables are over {MAX_TOTAL_BYTES:,} bytes in all"
+        else:
             exported[name] = text
             room -= size
-        else:
-            left_out.append(name)
     return exported, left_out
 
 
-def _may_export(name: str, declared: bool, ignores_case: bool) -> bool:
-    if not name.isidentifier() or name.upper().startswith("BATONFLOW_"):
-        return False
-    if ignores_case and not name.isupper() and _INHERITED.fullmatch(name.upper()):
-        return False  # whoever declared `path` did not mean PATH
+def _fault_of_name(name: str, declared: bool, ignores_case: bool) -> str | None:
+    if not name.isidentifier():
+        return "its name is not letters, digits and _"
+    # Whoever declared `path` did not mean PATH.
+    if name.upper().startswith("BATONFLOW_") or (
+        ignores_case and not name.isupper() and _INHERITED.fullmatch(name.upper())
+    ):
+        return "its name is reserved"
     steers = name.isupper() or _STEERING.fullmatch(name) or (ignores_case and _STEERING_ON_WINDOWS.fullmatch(name))
-    return declared or not steers
+    if steers and not declared:
+        return "its name could steer a program, and the job does not declare it as a parameter or an output"
+    return None
 
 
 def _flattened(variables: Variables) -> Iterator[tuple[str, Any]]:

@@ -4,6 +4,7 @@ import asyncio
 import codecs
 import contextlib
 import subprocess
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,6 +23,11 @@ _STDOUT, _STDERR = 1, 2
 _BUFFER_BYTES = 256 * 1024
 _LONGEST_LINE = 64 * 1024
 _TAIL_CHARACTERS = 32 * 1024
+# Ctrl-C and Ctrl-Break are for the executor, which gives its scripts time to finish. Windows sends them to every
+# process on a console, so there each script gets a hidden console of its own.
+_APART: dict[str, Any] = {"start_new_session": True}
+if sys.platform == "win32":
+    _APART = {"creationflags": subprocess.CREATE_NO_WINDOW}
 
 
 class Output:
@@ -33,6 +39,8 @@ class Output:
         self._unfinished = {_STDOUT: "", _STDERR: ""}
         self.stdout = ""
         self.truncated = False
+        self.garbled = False  # some bytes of `stdout` are not text in the encoding
+        self._strict = decoder()
         self.tail = ""
 
     def lines(self, stream: int, data: bytes) -> str:
@@ -42,6 +50,10 @@ class Output:
             room = MAX_STDOUT_CHARACTERS - len(self.stdout)
             self.stdout += text[:room]
             self.truncated = len(text) > room
+            try:
+                self._strict.decode(data, final=not data)
+            except UnicodeError:
+                self.garbled = True
         text = self._unfinished[stream] + text
         end = max(text.rfind("\n"), text.rfind("\r")) + 1
         if not data or len(text) - end > _LONGEST_LINE:
@@ -115,7 +127,7 @@ class ScriptProcess(asyncio.SubprocessProtocol):
         self._task.in_doubt = True
         starting = asyncio.ensure_future(
             asyncio.get_running_loop().subprocess_exec(
-                lambda: self, *command, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, start_new_session=True
+                lambda: self, *command, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, **_APART
             )
         )
         try:
