@@ -28,14 +28,20 @@ class CalendarYear(msgspec.Struct):
     covers_until: date | None
 
 
-class ImportQuery(Request):
-    filename: Annotated[str, Meta(max_length=500, description="Its extension tells a workbook from text")] = "the file"
+class ImportOptions(Request):
     encoding: Annotated[str, Meta(max_length=50)] = "utf-8-sig"
-    days: Annotated[Listed, Meta(description="Whether the file lists closed or open days")] = "closed"
+    days: Annotated[Listed, Meta(description="Whether a date with no status is closed or open")] = "closed"
     excluded_weekdays: Annotated[str | None, Meta(description="Such as SAT,SUN, or none")] = None
     covers_until: Annotated[date | None, Meta(description="The default is the end of the last year listed")] = None
+    date_format: Annotated[str, Meta(max_length=50, description="Such as dd/MM/yyyy")] = ""
+    statuses: Annotated[str, Meta(max_length=2000, description="Such as h=open,c=closed")] = ""
+
+
+class ImportQuery(ImportOptions):
+    filename: Annotated[str, Meta(max_length=500, description="Its extension tells a workbook from text")] = "the file"
 
 
 class Imported(msgspec.Struct):
     dates: Annotated[int, Meta(description="How many the file lists")]
     calendar: CalendarDefinition
+    open_dates: Annotated[int, Meta(description="How many of them are open")] = 0

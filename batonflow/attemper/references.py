@@ -5,7 +5,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from engine.calendars import Calendar, builtin_calendar, calendar_from
-from engine.calendars.editing import definition_of, with_dates
+from engine.calendars.editing import Listing, definition_of, with_dates
 from schemas.attemper import BUILT_IN_CALENDARS
 from schemas.connections import Connection
 from schemas.definitions import Bundle
@@ -84,7 +84,9 @@ class References:
         with path.open("rb") as stream:
             dates = read_calendar_dates(stream.read(MAX_FILE_BYTES + 1), path.name, encoding)
         old = self._own_calendar(name)
-        self._bundle.calendars[name] = with_dates(old, dates, "closed", None if old else (), None)
+        self._bundle.calendars[name] = with_dates(
+            old, Listing(dict.fromkeys(dates, "closed")), "closed", None if old else (), None
+        )
         self._notes[f"Calendar {name}: {len(dates)} closed days from {path.name}."] = None
 
     def _own_calendar(self, name: str) -> Calendar | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from batonflow.definitions.calendars import CalendarFiles
 from batonflow.definitions.yaml_fields import FieldReader
 from batonflow.definitions.yaml_tree import parse_yaml
 from schemas.alerts import Channel
@@ -158,7 +159,11 @@ class _Reader:
     def _section(self, file: str, section: str, data: bytes) -> None:
         fields, tree = FieldReader(file, self.problems, self.bundle.places), parse_yaml(data)
         for name, node in fields.entries(tree, section).items():
-            body = fields.struct(node, SECTION_FILES[section], f"{section}.{name}")
+            if section == "calendars" and isinstance(node.value, dict) and "file" in node.value:
+                source = fields.struct(node, CalendarFiles, f"{section}.{name}")
+                body = source and source.definition(name, Path(file).parent)
+            else:
+                body = fields.struct(node, SECTION_FILES[section], f"{section}.{name}")
             self._add(section, name, body, file, tree.key_lines.get(name))
 
     def _with_secrets(self, body: Any, element: str, file: str, line: int | None) -> Any:

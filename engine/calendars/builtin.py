@@ -10,13 +10,14 @@ from datetime import date, timedelta
 from functools import cache
 from typing import TYPE_CHECKING
 
+from engine.calendars import corrections
 from engine.calendars.calendar import Calendar
 
 if TYPE_CHECKING:
     from holidays import HolidayBase
 
 _WEEKDAYS = Calendar("weekdays", frozenset(range(5)))
-_CODE = re.compile("[A-Z]{2,4}")
+_CODE = re.compile("[A-Z]{2,4}(?:-[A-Z]{2,3})?")
 _FIRST_YEAR = 2001  # China's yearly notices are on record from then
 _ESTIMATE_MARGIN = timedelta(days=3)  # a feast may come early, and bring its eve with it
 
@@ -36,23 +37,42 @@ def _codes() -> frozenset[str]:
     from holidays.registry import EntityLoader
 
     countries = EntityLoader.get_country_codes(include_aliases=False)
-    return frozenset((*countries, *EntityLoader.get_financial_codes(include_aliases=False)))
+    regions = (f"{country}-{region}" for country, names in corrections.REGIONS.items() for region in names.split())
+    codes = frozenset((*countries, *regions, *EntityLoader.get_financial_codes(include_aliases=False)))
+    return codes.difference(corrections.AMBIGUOUS)
 
 
-def _source(code: str) -> "HolidayBase":
+def _source(code: str, category: str | None = None) -> "HolidayBase":
     import holidays
 
-    load = holidays.country_holidays if len(code) == 2 else holidays.financial_holidays
-    return load(code, language="en_US")
+    place, _, region = corrections.STANDS_FOR.get(code, code).partition("-")
+    load = holidays.country_holidays if len(place) == 2 else holidays.financial_holidays
+    return load(place, subdiv=region or None, language="en_US", categories=category and (category,))
+
+
+def _closed_days(code: str, source: "HolidayBase", days: list[date]) -> set[date]:
+    closed = {day for day in days if not source.is_working_day(day)}
+    if code in corrections.ALSO_CLOSED:
+        category, names = corrections.ALSO_CLOSED[code]
+        more = _source(code, category)
+        closed.update(day for day in days if day in more and (not names or more[day] in names))
+    if since := corrections.WEEKENDS_CLOSED_SINCE.get(code):
+        closed.update(day for day in days if day.year >= since and not _WEEKDAYS.includes(day))
+    if code in corrections.WEEKEND_HOLIDAYS_MOVE:
+        for day in sorted(day for day in source if not _WEEKDAYS.includes(day)):
+            while day in closed:
+                day += timedelta(days=1)
+            closed.add(day)
+    return closed.union(corrections.CLOSED_ON.get(code, ())).difference(corrections.OPEN_ON.get(code, ()))
 
 
 @cache
 def _load(code: str) -> Calendar:
     source = _source(code)
-    years = _known_years(source)
+    years = _known_years(code, source)
     first, last = date(years[0], 1, 1), date(years[-1], 12, 31)
     days = list(map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1)))
-    closed = {day for day in days if not source.is_working_day(day)}
+    closed = _closed_days(code, source, days)
     # Older feasts often keep the label long after they were held, so only recent ones count.
     estimates = [day for day, name in source.items() if day.year >= _edition_year() and "estimated" in name]
     return Calendar(
@@ -65,10 +85,10 @@ def _load(code: str) -> Calendar:
     )
 
 
-def _known_years(source: "HolidayBase") -> list[int]:
+def _known_years(code: str, source: "HolidayBase") -> list[int]:
     """The latest unbroken run of years for which `source` has the official days."""
     last = min(source.end_year, _edition_year())
-    decreed = _last_year_with_moved_days(source)
+    decreed = 0 if code in corrections.NO_LONGER_SWAPS else _last_year_with_moved_days(source)
     if decreed and decreed >= last - 2:  # it still moves days by yearly decree, so a year without one is unknown
         last = min(last, decreed)
     known: list[int] = []

@@ -1,8 +1,10 @@
 """Adding a list of dates to a calendar."""
 
 from datetime import date
+from typing import NamedTuple
 
-from engine.calendars.calendar import Calendar, end_of_last_year
+from engine.calendars.calendar import Calendar
+from engine.calendars.spellings import FIRST_YEAR, LAST_YEAR
 from schemas.calendar_requests import Listed
 from schemas.calendars import MAX_CALENDAR_DATES, WEEKDAYS, CalendarDefinition, Weekday
 from schemas.errors import BadInput
@@ -10,6 +12,23 @@ from schemas.errors import BadInput
 _WEEKEND = WEEKDAYS[5:]
 _WEEKEND_DAYS_IN_A_YEAR = 104
 _DAYS_IN_A_QUARTER = 90
+_EARLIEST, _LATEST = date(FIRST_YEAR, 1, 1), date(LAST_YEAR, 12, 31)
+
+
+class Listing(NamedTuple):
+    """What a file says of its dates."""
+
+    days: dict[date, Listed]
+    year: int | None = None  # the one year that it speaks for, although a holiday may begin in the year before
+
+    def dates(self, listed: Listed) -> list[date]:
+        return sorted(day for day, state in self.days.items() if state == listed)
+
+    def span(self) -> tuple[date, date]:
+        first, last = min(self.days), max(self.days)
+        if _is_every_day(list(self.days)):
+            return first, last
+        return date(self.year or first.year, 1, 1), date(self.year or last.year, 12, 31)
 
 
 def definition_of(calendar: Calendar) -> CalendarDefinition:
@@ -31,34 +50,44 @@ def parse_weekdays(text: str) -> tuple[Weekday, ...]:
 
 def with_dates(
     calendar: Calendar | None,
-    dates: list[date],
+    listing: Listing,
     listed: Listed,
     weekdays: tuple[Weekday, ...] | None,
     covers_until: date | None,
 ) -> CalendarDefinition:
-    _refuse_every_day(dates, listed)
-    old = CalendarDefinition(excluded_weekdays=_unlisted_days_off(dates, listed))
+    """`listed` says what the file mainly lists, from which a new calendar's weekly pattern follows."""
+    _refuse_every_day(listing.dates(listed), listed)
+    old = CalendarDefinition(excluded_weekdays=_unlisted_days_off(listing.dates(listed), listed))
     old = definition_of(calendar) if calendar else old
-    closed, opened = set(old.excluded_dates).difference(dates), set(old.included_dates).difference(dates)
-    (closed if listed == "closed" else opened).update(dates)
+    closed = set(old.excluded_dates).difference(listing.days).union(listing.dates("closed"))
+    opened = set(old.included_dates).difference(listing.days).union(listing.dates("open"))
     if max(len(closed), len(opened)) > MAX_CALENDAR_DATES:
         raise BadInput(f"a calendar may list at most {MAX_CALENDAR_DATES:,} {listed} dates")
+    if covers_until and old.covers_until and covers_until < old.covers_until < _LATEST:
+        raise BadInput(f"covers_until: the calendar already covers the dates until {old.covers_until}. Leave it out")
+    first, last = listing.span()
+    if calendar:  # with no bounds written out, one that had none would shrink to the years that it now lists
+        first = _extended_back(calendar.covers_from or _EARLIEST, listing)
+        last = covers_until or _extended(calendar.covers_until or _LATEST, listing)
     return CalendarDefinition(
         excluded_weekdays=old.excluded_weekdays if weekdays is None else weekdays,
         excluded_dates=tuple(sorted(closed)),
         included_dates=tuple(sorted(opened)),
-        covers_from=_extended_back(old, dates),
-        covers_until=covers_until or _extended(old.covers_until, dates),
+        covers_from=first,
+        covers_until=covers_until or last,
     )
 
 
+def _is_every_day(dates: list[date]) -> bool:
+    return len(dates) >= _DAYS_IN_A_QUARTER and len(dates) == (max(dates) - min(dates)).days + 1
+
+
 def _refuse_every_day(dates: list[date], listed: Listed) -> None:
-    """Data vendors list every date, with a column that says whether it is open. Only the dates are read."""
-    first, last = min(dates), max(dates)
-    if len(set(dates)) == (last - first).days + 1 >= _DAYS_IN_A_QUARTER:
+    """Data vendors list every date, with a column that says whether it is open, which was not understood."""
+    if _is_every_day(dates):
         raise BadInput(
-            f"the file lists every day from {first} to {last}, and all would be {listed}."
-            f" Keep only the rows of {listed} days"
+            f"the file lists every day from {dates[0]} to {dates[-1]}, and all would be {listed}."
+            f" Keep only the rows of {listed} days, or say with --statuses what its words mean"
         )
 
 
@@ -70,24 +99,20 @@ def _unlisted_days_off(dates: list[date], listed: Listed) -> tuple[Weekday, ...]
     return () if weekend_days * 2 > _WEEKEND_DAYS_IN_A_YEAR * len({day.year for day in dates}) else _WEEKEND
 
 
-def _extended_back(old: CalendarDefinition, dates: list[date]) -> date | None:
+def _extended_back(covered: date, listing: Listing) -> date:
     """A file says nothing of the years before its first, in which a backfill would otherwise run on holidays."""
-    first = date(min(dates).year, 1, 1)
-    if old.covers_from is None:
-        return first
-    if skipped := set(range(first.year, old.covers_from.year)) - {day.year for day in dates}:
+    first, _ = listing.span()
+    if skipped := set(range(first.year, covered.year)) - {day.year for day in listing.days}:
         raise BadInput(
-            f"the calendar begins on {old.covers_from}, and the file has no date in {max(skipped)}."
+            f"the calendar begins on {covered}, and the file has no date in {max(skipped)}."
             " Import that year first, or change covers_from if it has no such days"
         )
-    return min(old.covers_from, first)
+    return min(covered, first)
 
 
-def _extended(covered: date | None, dates: list[date]) -> date | None:
-    last = end_of_last_year(dates)
-    if covered is None or last is None:
-        return last
-    if skipped := set(range(covered.year + 1, last.year)) - {day.year for day in dates}:
+def _extended(covered: date, listing: Listing) -> date:
+    _, last = listing.span()
+    if skipped := set(range(covered.year + 1, last.year)) - {day.year for day in listing.days}:
         raise BadInput(
             f"the calendar ends on {covered}, and the file has no date in {min(skipped)}."
             " Import that year first, or give covers_until if it has no such days"

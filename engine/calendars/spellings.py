@@ -1,5 +1,6 @@
 """Dates as people write them. One that can be read in two ways is refused."""
 
+import contextlib
 import re
 import unicodedata
 from datetime import date
@@ -34,6 +35,13 @@ _SPELLINGS = [
         rf"(?P<day>\d\d?)[-/.](?P<month>\d\d?)(?P<either_order>[-/.]){_ANY_YEAR}",
     )
 ]
+_PARTS = {"d": r"(?P<day>\d\d|\d(?!\d))", "m": rf"(?P<month>\d\d|\d(?!\d)|{MONTH_PATTERN})", "y": _ANY_YEAR}
+_IN_ORDER = {
+    order: re.compile(
+        rf"{_WEEKDAY}(?!\d{{4}}\D|\d{{5,7}}(?!\d)){'[-/. ]?'.join(map(_PARTS.__getitem__, order))}(?!\d)", re.I | re.A
+    )
+    for order in ("dmy", "mdy", "ymd")
+}
 _LOOK_ALIKES = str.maketrans("\u2010\u2011\u2012\u2013\u2014\u2212", "------", "\ufeff\u200b\u200e\u200f")
 
 
@@ -44,10 +52,27 @@ def plain(text: str) -> str:
     return " ".join(text.split())
 
 
-def split_date(text: str) -> tuple[date, str] | None:
+class AmbiguousDate(BadInput):
+    """It could be read if the order of its parts were known."""
+
+
+def order_of(date_format: str) -> str:
+    """`dmy`, `mdy` or `ymd`, from a format such as dd/MM/yyyy or %d/%m/%Y."""
+    order = "".join(dict.fromkeys(re.findall("[dmy]", date_format.lower().replace("%b", "m"))))
+    if order not in _IN_ORDER:
+        raise BadInput(f"{date_format[:60]!r} is not a date format. Write dd/MM/yyyy, MM/dd/yyyy or yyyy/MM/dd")
+    return order
+
+
+def split_date(text: str, order: str | None = None) -> tuple[date, str] | None:
     """The date that plain `text` begins with, and the rest. Raises BadInput if it is impossible or ambiguous."""
+    if order and (match := _IN_ORDER[order].match(text)):
+        with contextlib.suppress(BadInput):  # 20270104 is not the 20th day of the 27th month
+            return _date_of(match, century=2000), text[match.end() :]
     for spelling in _SPELLINGS:
         if match := spelling.match(text):
+            if order and "either_order" in spelling.groupindex:
+                raise BadInput(f"{match[0]!r} is not a date in the order that the date format gives")
             return _date_of(match), text[match.end() :]
     return None
 
@@ -56,8 +81,8 @@ def holds_date(text: str) -> bool:
     return any(spelling.search(text) for spelling in _SPELLINGS)
 
 
-def parse_date(text: str) -> date:
-    found = split_date(plain(text))
+def parse_date(text: str, order: str | None = None) -> date:
+    found = split_date(plain(text), order)
     if not found or found[1]:
         raise not_a_date(text)
     return found[0]
@@ -67,14 +92,14 @@ def not_a_date(text: str) -> BadInput:
     return BadInput(f"{text[:60]!r} is not a date. Write it as year-month-day, such as 2027-01-04")
 
 
-def _date_of(match: re.Match[str]) -> date:
-    if len(match["year"]) == 2:
-        raise BadInput(f"{match[0]!r} is ambiguous: any two digits could be the year. Write it as year-month-day")
-    year, day = int(match["year"]), int(match["day"])
+def _date_of(match: re.Match[str], century: int = 0) -> date:
+    if len(match["year"]) == 2 and not century:
+        raise AmbiguousDate(f"{match[0]!r} is ambiguous: any two digits could be the year. Write it as year-month-day")
+    year, day = int(match["year"]) + (century if len(match["year"]) == 2 else 0), int(match["day"])
     month = _MONTHS.get(match["month"].lower()) or int(match["month"])
     if "either_order" in match.re.groupindex:
         if day != month and 1 <= day <= 12 and 1 <= month <= 12:
-            raise BadInput(
+            raise AmbiguousDate(
                 f"{match[0]!r} is ambiguous: it could be {year}-{month:02}-{day:02} or {year}-{day:02}-{month:02}."
                 " Write it as year-month-day"
             )

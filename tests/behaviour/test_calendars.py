@@ -109,3 +109,34 @@ async def test_a_bad_file_is_refused_and_changes_nothing(stack):
     ]:
         assert words in (await stack.post("calendars/ours/import", file, status=422, **query))["detail"]
     assert await stack.get("calendars/ours") == saved
+
+
+@embedded_only
+async def test_an_import_never_shrinks_what_a_calendar_covers(stack):
+    await stack.put("calendars/ours", {"excluded_weekdays": ["SUN"]})
+    for name in ("weekdays", "ours"):
+        await stack.post(f"calendars/{name}/import", b"2027-10-01")
+        assert "2027-10-01" in (await stack.get(f"calendars/{name}/years/2027"))["closed"]
+        for year in (2020, 2030):
+            assert f"{year}-10-01" in (await stack.get(f"calendars/{name}/years/{year}"))["open"]
+    refusal = await stack.post("calendars/XSHG/import", b"2026-03-02", covers_until="2026-12-31", status=422)
+    assert "already covers" in refusal["detail"]
+
+
+@embedded_only
+async def test_an_import_honours_statuses_and_a_date_format(stack):
+    file = b"03/05/2027,c\n24/12/2027,h\n"
+    reply = await stack.post("calendars/ours/import", file, date_format="dd/MM/yyyy", statuses="h=open,c=closed")
+    assert (reply["calendar"]["excluded_dates"], reply["open_dates"]) == (["2027-05-03"], 1)
+
+    half_year = [date(2027, 1, 1) + timedelta(number) for number in range(181)]
+    daily = "\n".join(["cal_date,is_open", *(f"{day:%Y%m%d},{int(day.weekday() < 4)}" for day in half_year)])
+    await stack.post("calendars/daily/import", daily.encode())
+    days = await stack.get("calendars/daily/years/2027")
+    assert days["open"] == [str(day) for day in half_year if day.weekday() < 4]
+
+
+@embedded_only
+async def test_an_ambiguous_built_in_name_says_what_to_use(stack):
+    assert "AU-NSW" in (await stack.get("calendars/AU", status=404))["detail"]
+    assert "2027-01-26" in (await stack.get("calendars/AU-NSW/years/2027"))["closed"]

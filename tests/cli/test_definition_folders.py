@@ -154,6 +154,15 @@ def test_any_value_survives_writing_and_reading(tmp_path_factory, value, text):
     assert encode_json(read_folder(folder).jobs["j"]) == encode_json(job)
 
 
+def test_a_calendar_may_be_kept_as_its_files(tmp_path):
+    entry = "desk:\n  file: [a.csv, b.json]\n  date_format: dd/MM/yyyy\n  statuses: h=open\n"
+    files = {"calendars.yaml": entry, "a.csv": "03/05/2027\n24/12/2027,h\n", "b.json": '["2028-01-03"]'}
+    desk = read_folder(write(tmp_path, files)).calendars["desk"]
+    assert list(map(str, (*desk.excluded_dates, desk.covers_until))) == ["2027-05-03", "2028-01-03", "2028-12-31"]
+    with pytest.raises(BadInput, match=r"calendars\.yaml.*a\.csv: row 1: .* ambiguous"):
+        read_folder(write(tmp_path, {"calendars.yaml": "desk: {file: a.csv}"}))
+
+
 async def test_apply_is_all_or_nothing(stack, tmp_path):
     bundle = read_folder(write(tmp_path / "good", FOLDER), SECRETS)
     assert len((await stack.post("apply", bundle, dry_run="true"))["changes"]) == 8

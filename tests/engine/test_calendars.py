@@ -114,3 +114,44 @@ def test_a_trade_date_beyond_the_calendar_is_not_guessed():
 def test_a_malformed_trade_date_is_refused(expression):
     with pytest.raises(BadInput, match="not a trade date"):
         check_trade_date(expression)
+
+
+# As exchange_calendars, QuantLib or workalendar has them.
+@pytest.mark.parametrize(
+    ("name", "year", "closed"),
+    [
+        ("GB", 2027, "0101 0326 0329 0503 0531 0830 1227 1228"),
+        ("HK", 2027, "0101 0208 0209 0326 0329 0405 0513 0609 0701 0916 1001 1008 1227"),
+        ("SE", 2027, "0101 0106 0326 0329 0506 0625 1224 1231"),
+        ("BR", 2027, "0101 0208 0209 0326 0421 0527 0907 1012 1102 1115"),
+        ("XLON", 2027, "0101 0326 0329 0503 0531 0830 1227 1228"),
+        ("XNYS", 2027, "0101 0118 0215 0326 0531 0618 0705 0906 1125 1224"),
+    ],
+)
+def test_a_year_of_office_days(name, year, closed):
+    calendar, days = builtin_calendar(name), [date(year, 1, 1) + timedelta(offset) for offset in range(365)]
+    assert [f"{day:%m%d}" for day in days if calendar.includes(day) != (day.weekday() < 5)] == closed.split()
+
+
+@pytest.mark.parametrize(
+    ("name", "day", "is_open"),
+    [
+        ("TW", "2027-01-04", True),
+        ("TW", "2027-02-05", False),
+        ("TW", "2025-02-08", True),
+        ("XTAI", "2025-02-08", False),
+        ("XTAI", "2027-01-04", True),
+        ("GB-SCT", "2027-01-04", False),
+        ("IE", "2027-12-28", False),
+        ("JP", "2027-12-31", False),
+        ("KR", "2025-05-01", False),
+        ("CL", "2027-12-31", False),
+        ("DK", "2027-12-24", False),
+        ("PY", "2027-01-09", False),
+        ("CA-ON", "2027-08-02", False),
+        ("CH-ZH", "2026-01-02", False),
+        ("XNSE", "2026-02-01", True),
+    ],
+)
+def test_a_day_that_statute_alone_gets_wrong(name, day, is_open):
+    assert builtin_calendar(name).includes(date.fromisoformat(day)) is is_open

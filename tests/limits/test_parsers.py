@@ -170,7 +170,7 @@ def test_calendar_files():
 
 
 def test_rows_of_a_calendar_file(monkeypatch):
-    monkeypatch.setattr("transport.calendar_files.MAX_CALENDAR_DATES", 500)
+    monkeypatch.setattr("transport.calendar_files.tables.MAX_CALENDAR_DATES", 500)
     check_edge(lambda n: read_calendar_dates(b"2025-10-01\n" * n, "a.txt"), 500, 501, "500 rows")
 
 

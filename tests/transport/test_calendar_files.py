@@ -7,8 +7,9 @@ import openpyxl
 import pytest
 
 from engine.calendars import builtin_calendar
+from schemas.calendar_requests import ImportOptions
 from schemas.errors import BadInput, TooLarge
-from transport.calendar_files import MAX_FILE_BYTES, MAX_UNPACKED_BYTES, read_calendar_dates
+from transport.calendar_files import MAX_FILE_BYTES, MAX_UNPACKED_BYTES, read_calendar_dates, read_calendar_file
 
 CORPUS = Path(__file__).parents[3] / "shared/corpus/attemper/calendars"
 DATES = [date(2027, 1, 4), date(2027, 2, 15)]
@@ -85,6 +86,97 @@ def test_a_file_reads_the_same_however_it_was_saved(text):
 def test_a_bad_file_is_refused_by_row(text, message):
     with pytest.raises(BadInput, match=rf"^days\.csv: .*{message}"):
         read(text)
+
+
+def ics(*events):
+    bodies = "".join(f"BEGIN:VEVENT\n{event}\nEND:VEVENT\n" for event in events)
+    return f"BEGIN:VCALENDAR\nVERSION:2.0\n{bodies}END:VCALENDAR\n".replace("\n", "\r\n")
+
+
+ON = "DTSTART;VALUE=DATE:"
+HOLIDAY_CN = """{"year": 2027, "papers": [], "days": [
+    {"name": "元旦", "date": "2026-12-31", "isOffDay": true},
+    {"name": "元旦", "date": "2027-01-03", "isOffDay": false}]}"""
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "closed", "opened"),
+    [
+        ("20261224,h\n20261225,\n", {"statuses": "H=open"}, "20261225", "20261224"),
+        ("2026-12-24,Christmas Eve (half day)\n2026-12-25,Christmas\n", {}, "20261225", "20261224"),
+        ("2026-12-24 Early close 1pm\n2026-12-25\n", {}, "20261225", "20261224"),
+        ("日期,类型\n2027-02-05,休\n2027-02-14,班\n", {}, "20270205", "20270214"),
+        ("2027-02-05,春节（2月14日上班）\n2027-02-14,春节补班\n", {}, "20270205", "20270214"),
+        ("date,isHoliday\n2027-02-05,Y\n2027-02-14,N\n", {}, "20270205", "20270214"),
+        ("date,is_open\n2027-02-05,0\n2027-02-14,1\n", {"days": "open"}, "20270205", "20270214"),
+        ("25/12/2027\n03/04/2027\n", {"date_format": "dd/MM/yyyy"}, "20270403 20271225", ""),
+        (
+            "12/25/27\n3/4/27\n2027-01-04\n20110112\n",
+            {"date_format": "%m/%d/%y"},
+            "20110112 20270104 20270304 20271225",
+            "",
+        ),
+        ("04-Jan-27\n25122027\n", {"date_format": "DD-MMM-YY"}, "20270104 20271225", ""),
+        (HOLIDAY_CN, {}, "20261231", "20270103"),
+        ('["2027-01-04"]', {}, "20270104", ""),
+        (ics(f"{ON}20270205\nDTEND;VALUE=DATE:20270207", f"{ON}20270101"), {}, "20270101 20270205 20270206", ""),
+        (ics(f"{ON}20270326", f"{ON}20001225\nRRULE:FREQ=YEARLY"), {}, "20270326 20271225", ""),
+        (
+            ics(f"{ON}20261126\nRRULE:FREQ=YEARLY;BYMONTH=11;BYDAY=4TH;COUNT=3\nEXDATE;VALUE=DATE:20281123"),
+            {},
+            "20261126 20271125",
+            "",
+        ),
+        (
+            ics(f"{ON}20270101", f"{ON}20270214\nDESCRIPTION:Observance", f"{ON}20270301\nSTATUS:CANCELLED"),
+            {},
+            "20270101",
+            "",
+        ),
+        (
+            ics(
+                f"{ON}20270205\nSUMMARY:春节（休）", f"{ON}20270204\nSUMMARY:立春", f"{ON}20270214\nSUMMARY:春节（班）"
+            ),
+            {},
+            "20270205",
+            "20270214",
+        ),
+        (ics("DTSTART;TZID=Asia/Shanghai:20270101T000000\nDURATION:P1D"), {}, "20270101", ""),
+    ],
+)
+def test_what_a_file_says_of_each_date(text, options, closed, opened):
+    listing = read_calendar_file(text.encode(), "days", ImportOptions(**options))
+    found = [" ".join(f"{day:%Y%m%d}" for day in listing.dates(state)) for state in ("closed", "open")]
+    assert found == [closed, opened]
+
+
+def test_holiday_cn_speaks_only_for_its_own_year():
+    listing = read_calendar_file(HOLIDAY_CN.encode(), "2027.json", ImportOptions())
+    assert listing.span() == (date(2027, 1, 1), date(2027, 12, 31))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("20261224,h\n", {}, "row 1: the status 'h' could mean open or closed"),
+        ("20261225\n20261224 h\n", {}, "row 2: the status 'h'"),
+        ("20261224,1\n20261225,0\n", {}, "row 1: the status '1'"),
+        ("date,status\n20261225,closed\n20261224,reduced\n", {}, "row 3: the status 'reduced'"),
+        ("20261224,open\n20261224,closed\n", {}, "row 2: .* both as open and as closed"),
+        ("20261224", {"statuses": "h"}, "gives no meaning"),
+        ("25/12/2027\n03/04/2027\n", {}, "row 2: .* --date-format"),
+        ("03/04/2027\n12/25/2027\n", {"date_format": "dd/MM/yyyy"}, "row 2: .* not a date in the order"),
+        ("03/04/2027", {"date_format": "UK"}, "not a date format"),
+        ('{"days": [{"date": "2027-01-01"}]}', {}, "isOffDay"),
+        (ics("DTSTART:20261231T160000Z\nDTEND:20270101T160000Z"), {}, "part of a day"),
+        (ics(f"{ON}20271225\nRRULE:FREQ=YEARLY"), {}, "--covers-until"),
+        (ics(f"{ON}20270101", f"{ON}2027-13"), {}, "not a valid iCalendar"),
+        (ics(f"{ON}20270101", f"{ON}20270104")[:-20], {}, "not a valid iCalendar"),
+    ],
+)
+def test_what_could_be_misread_is_asked_about(text, options, message):
+    with pytest.raises(BadInput, match=message):
+        read_calendar_file(text.encode(), "days", ImportOptions(**options))
 
 
 def test_another_encoding_must_be_named():

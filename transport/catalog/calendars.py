@@ -3,6 +3,7 @@
 import functools
 
 from engine.calendars import Calendar, builtin_calendar, calendar_from
+from engine.calendars.corrections import why_not_built_in
 from schemas.calendars import CalendarDefinition
 from schemas.errors import BadInput
 from transport.catalog.catalog import Definitions
@@ -32,5 +33,5 @@ def find_calendar(definitions: Definitions, tenant: str, name: str) -> Calendar:
     own = definitions.get(CALENDAR, tenant, name)
     calendar = builtin_calendar(name) if own is None else _compiled(name, _Same(own))
     if calendar is None:
-        raise BadInput(f"there is no calendar named {name[:100]}")
+        raise BadInput(f"there is no calendar named {name[:100]}{why_not_built_in(name)}")
     return calendar

@@ -64,12 +64,14 @@ def show(name: str, year: int | None, as_json: bool, **query: str | None) -> Non
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--days", type=click.Choice(["closed", "open"]), default="closed", help="What the file lists.")
 @click.option("--encoding", help="Of a text file, if it is not UTF-8.")
+@click.option("--date-format", metavar="FORMAT", help="The order of day, month and year, such as dd/MM/yyyy.")
+@click.option("--statuses", metavar="MEANINGS", help="What a status column's words mean, such as h=open,c=closed.")
 @click.option("--excluded-weekdays", metavar="DAYS", help="Days closed every week: SAT,SUN or none.")
 @click.option("--covers-until", metavar="DATE", help="The default is the end of the last year in the file.")
 @change_options
 @json_option
 def import_file(name: str, file: Path, as_json: bool, **query: str | None) -> None:
-    """Add the dates in a text, CSV or xlsx file to a calendar, creating it if need be."""
+    """Add the dates in a text, CSV, xlsx, iCalendar or JSON file to a calendar, creating it if need be."""
     from schemas.limits import MAX_REQUEST_BYTES
 
     with file.open("rb") as stream:
@@ -78,5 +80,6 @@ def import_file(name: str, file: Path, as_json: bool, **query: str | None) -> No
     if as_json:
         print_json(reply)
     else:
-        say(f"Read {reply['dates']} {query['days']} days into {name}.")
+        counts = {"closed": reply["dates"] - reply["open_dates"], "open": reply["open_dates"]}
+        say(f"Read {' and '.join(f'{count} {state}' for state, count in counts.items() if count)} days into {name}.")
         _say_outline(reply["calendar"])

@@ -15,7 +15,7 @@ from schemas.names import check_name
 from schemas.requests import Done, Page
 from transport.api.definitions import PRECONDITIONS, delete, reply_with, save
 from transport.api.routing import Call, route
-from transport.calendar_files import read_calendar_dates
+from transport.calendar_files import read_calendar_file
 from transport.catalog.calendars import find_calendar
 from transport.catalog.kinds import CALENDAR
 
@@ -76,14 +76,14 @@ async def read_calendar_year(call: Call, name: str, year: str) -> CalendarYear:
 
 @route("POST", "/api/v1/calendars/{name}/import", "author")
 async def import_calendar(call: Call, name: str, body: bytes, query: ImportQuery) -> Imported:
-    """Add the dates of a text, CSV or xlsx file, which is the body, to a calendar. It is created if need be."""
+    """Add the dates of the body, a text, CSV, xlsx, iCalendar or JSON file, to a calendar, which may be new."""
     tenant = call.who.tenant
     check_name(name, "calendar")
     weekdays = None if query.excluded_weekdays is None else parse_weekdays(query.excluded_weekdays)
-    dates = await asyncio.to_thread(read_calendar_dates, body, query.filename, query.encoding)
+    listing = await asyncio.to_thread(read_calendar_file, body, query.filename, query)
     async with call.services.catalog.change() as change:
         old = find_calendar(change, tenant, name) if change.get(CALENDAR, tenant, name) else builtin_calendar(name)
-        definition = with_dates(old, dates, query.days, weekdays, query.covers_until)
+        definition = with_dates(old, listing, query.days, weekdays, query.covers_until)
         calendar_from(name, definition)
         change.put(CALENDAR, tenant, name, definition)
-    return Imported(len(dates), definition)
+    return Imported(len(listing.days), definition, len(listing.dates("open")))

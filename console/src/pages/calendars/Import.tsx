@@ -42,7 +42,14 @@ export function ImportButton({ into }: { into?: string }) {
 function ImportDialog({ into, onClose }: { into?: string; onClose: () => void }) {
   const [typed, setTyped] = useState("");
   const [file, setFile] = useState<File | null>(null);
-  const [query, setQuery] = useState({ encoding: "", days: "closed", excluded_weekdays: "", covers_until: "" });
+  const [query, setQuery] = useState({
+    encoding: "",
+    days: "closed",
+    date_format: "",
+    statuses: "",
+    excluded_weekdays: "",
+    covers_until: "",
+  });
   const set = (field: keyof typeof query) => (value: string | null) => setQuery({ ...query, [field]: value ?? "" });
   const name = into ?? typed.trim();
   const action = useAction(() => upload(name, file!, query), {
@@ -62,7 +69,7 @@ function ImportDialog({ into, onClose }: { into?: string; onClose: () => void })
       onClose={onClose}
     >
       <Text size="sm" c="dimmed">
-        {t("Text, CSV or xlsx, one date a row. Every date in the file is added, whatever stands beside it.")}
+        {t("Text, CSV or xlsx with one date a row, an iCalendar file, or holiday-cn's JSON.")}
       </Text>
       {!into && (
         <TextInput
@@ -91,6 +98,20 @@ function ImportDialog({ into, onClose }: { into?: string; onClose: () => void })
         onChange={set("encoding")}
       />
       <Select label={t("The file lists")} allowDeselect={false} data={DAYS} value={query.days} onChange={set("days")} />
+      <Autocomplete
+        label={t("Date format")}
+        description={t("Needed only for dates such as 03/04/2027")}
+        data={["dd/MM/yyyy", "MM/dd/yyyy", "yy/MM/dd"]}
+        value={query.date_format}
+        onChange={set("date_format")}
+      />
+      <TextInput
+        label={t("Statuses")}
+        placeholder="h=open,c=closed"
+        description={t("What the words in a status column mean")}
+        value={query.statuses}
+        onChange={(event) => set("statuses")(event.target.value)}
+      />
       <Select
         label={t("Closed every week")}
         placeholder={t("As now or, if new, as the file implies")}

@@ -1,4 +1,4 @@
-"""Reads the dates in a text, CSV or xlsx file: one date a row, with any titles above and remarks beside it."""
+"""Reads a text, CSV or xlsx file: one date a row, with any titles above and remarks beside it."""
 
 import csv
 import io
@@ -14,12 +14,12 @@ from functools import lru_cache
 from itertools import islice, zip_longest
 from typing import Literal, NamedTuple
 
-from engine.calendars.spellings import MONTH_PATTERN, holds_date, not_a_date, plain, split_date
+from engine.calendars.spellings import MONTH_PATTERN, AmbiguousDate, holds_date, not_a_date, plain, split_date
 from schemas.calendars import MAX_CALENDAR_DATES
 from schemas.errors import BadInput, TooLarge
 from schemas.limits import MIB
+from transport.calendar_files.statuses import Entry, Meanings, StatusColumns, at_place
 
-MAX_FILE_BYTES = 8 * MIB
 MAX_UNPACKED_BYTES = 32 * MIB
 MAX_COLUMNS = 256
 _SHEET_ROWS = 1_048_576  # all that Excel has
@@ -42,39 +42,21 @@ class _Row(NamedTuple):
     cells: dict[int, str]  # those that are not blank, by column
 
 
-def read_calendar_dates(data: bytes, filename: str, encoding: str = "utf-8-sig") -> list[date]:
-    """The file's dates, in order and without repeats. Raises BadInput naming the first bad row, or TooLarge."""
-    try:
-        if len(data) > MAX_FILE_BYTES:
-            raise TooLarge(f"a calendar file may be at most {MAX_FILE_BYTES // MIB} MiB")
-        if filename.lower().endswith((".xls", ".ods", ".numbers")):
-            raise BadInput("this kind of spreadsheet cannot be read. Save it as .xlsx or .csv")
-        if filename.lower().endswith((".xlsx", ".xlsm")):
-            return _dates_in(_workbook_rows(data))
-        return _dates_in(_text_rows(_decode(data, encoding)))
-    except (BadInput, TooLarge) as error:
-        raise type(error)(f"{filename}: {error}") from None
+def text_entries(text: str, order: str | None, meanings: Meanings) -> Iterator[Entry]:
+    return _entries_in(_text_rows(text, order), order, meanings)
 
 
-def _decode(data: bytes, encoding: str) -> str:
-    try:
-        return data.decode(encoding)
-    except LookupError:
-        raise BadInput(f"--encoding {encoding!r} is not a known text encoding") from None
-    except ValueError:
-        raise BadInput(
-            f"it is not {encoding.removesuffix('-sig')} text. Name its encoding with --encoding, such as gb18030 or"
-            " utf-16"
-        ) from None
+def workbook_entries(data: bytes, order: str | None, meanings: Meanings) -> Iterator[Entry]:
+    return _entries_in(_workbook_rows(data, order), order, meanings)
 
 
-def _text_rows(text: str) -> list[_Row]:
+def _text_rows(text: str, order: str | None) -> list[_Row]:
     def dates_found(delimiter: str) -> tuple[int, int, int]:
         cells: list[str] = []
         with suppress(BadInput):
             for row in islice(_split(text, delimiter), _SAMPLE_ROWS):
-                cells += filter(_read_cell, row.cells.values())
-        return sum(isinstance(_read_cell(cell), date) for cell in cells), len(cells), -sum(map(len, cells))
+                cells += (cell for cell in row.cells.values() if _read_cell(cell, order))
+        return sum(isinstance(_read_cell(cell, order), date) for cell in cells), len(cells), -sum(map(len, cells))
 
     # The right delimiter lays bare the most dates, with the least attached: "Jan 4, 2027" is not cut at its comma.
     return list(_split(text, max(_DELIMITERS, key=dates_found)))
@@ -108,12 +90,12 @@ def _is_comment(text: str) -> bool:
     return text.startswith("#") and not re.fullmatch(r"#(?:[A-Z/0]+[!?]|N/A|#+)", text)
 
 
-def _workbook_rows(data: bytes) -> list[_Row]:
+def _workbook_rows(data: bytes, order: str | None) -> list[_Row]:
     try:
         sheets = _read_sheets(data)
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, ValueError, TypeError, SyntaxError):
         raise BadInput("it is not a readable xlsx workbook. Save it again, without a password") from None
-    with_dates = [name for name, rows in sheets.items() if _date_columns(rows)]
+    with_dates = [name for name, rows in sheets.items() if _date_columns(rows, order)]
     if len(with_dates) > 1:
         raise BadInput(f"several sheets hold dates ({', '.join(with_dates)}). Keep only the one to import")
     return sheets[with_dates[0]] if with_dates else next(iter(sheets.values()), [])
@@ -141,10 +123,12 @@ def _read_sheets(data: bytes) -> dict[str, list[_Row]]:
 
 
 @lru_cache(maxsize=1024)
-def _read_cell(text: str) -> date | BadInput | None:
+def _read_cell(text: str, order: str | None) -> date | BadInput | None:
     """The cell's date, what is wrong with it, or None if the cell does not begin with a date."""
     try:
-        found = split_date(text[:_LONGEST_CELL])
+        found = split_date(text[:_LONGEST_CELL], order)
+    except AmbiguousDate as error:
+        return BadInput(f"{error}, or give --date-format, such as dd/MM/yyyy")
     except BadInput as error:
         return error.with_traceback(None)
     if not found:
@@ -159,53 +143,65 @@ def _read_cell(text: str) -> date | BadInput | None:
     return day if _REMARK.match(rest) else not_a_date(text)
 
 
-def _date_columns(rows: list[_Row]) -> Counter[int]:
+def _date_columns(rows: list[_Row], order: str | None) -> Counter[int]:
     """Columns by how many dates they hold, bad dates counting only if there are no good ones."""
-    cells = [(column, _read_cell(text)) for row in rows[:_SAMPLE_ROWS] for column, text in row.cells.items()]
+    cells = [(column, _read_cell(text, order)) for row in rows[:_SAMPLE_ROWS] for column, text in row.cells.items()]
     good = Counter(column for column, reading in cells if isinstance(reading, date))
     return good or Counter(column for column, reading in cells if reading)
 
 
-def _dates_in(rows: list[_Row]) -> list[date]:
-    columns = _date_columns(rows)
+def _entries_in(rows: list[_Row], order: str | None, meanings: Meanings) -> Iterator[Entry]:
+    columns = _date_columns(rows, order)
     column = max(sorted(columns), key=columns.__getitem__, default=0)
-    dates: set[date] = set()
+    dated: list[tuple[_Row, date]] = []
+    headings: dict[int, str] = {}
     in_titles = True
     for row, following in zip_longest(rows, rows[1:]):
         if row.cells.get(column, "").lower() in _HEADINGS:
+            in_titles, headings = False, row.cells
+        elif in_titles and _is_title(row, following, column, order):
+            headings = row.cells
+        else:
             in_titles = False
-        elif not (in_titles and _is_title(row, following, column)):
-            in_titles = False
-            try:
-                dates.add(_date_of(row, column))
-            except BadInput as error:
-                raise BadInput(f"row {row.number}: {error}") from None
-    if not dates:
-        raise BadInput("it holds no dates. Put one on each row, such as 2027-01-04")
-    return sorted(dates)
+            with at_place(f"row {row.number}"):
+                dated.append((row, _date_of(row, column, order)))
+    remarks = [row.cells | {column: _remark_in(row.cells[column], order)} for row, _ in dated]
+    statuses = StatusColumns(remarks, headings | {column: ""}, meanings)
+    for (row, day), cells in zip(dated, remarks, strict=True):
+        with at_place(place := f"row {row.number}"):
+            state = statuses.of(cells)
+        yield Entry(place, day, state)
 
 
-def _is_title(row: _Row, following: _Row | None, column: int) -> bool:
+def _remark_in(text: str, order: str | None) -> str:
+    """What follows the date in its own cell."""
+    found = split_date(text[:_LONGEST_CELL], order)
+    return _TIME.sub("", found[1], 1).strip(" ,;|():#") if found else ""
+
+
+def _is_title(row: _Row, following: _Row | None, column: int, order: str | None) -> bool:
     """Whether a row above the first date is a title or header, and not a first date gone wrong."""
     text = row.cells.get(column, "")
-    if _read_cell(text) or _PLACEHOLDER.fullmatch(text):
+    if _read_cell(text, order) or _PLACEHOLDER.fullmatch(text):
         return False
     if _MEANT_AS_DATE.match(text) and re.search(r"\d", _YEAR.sub("", text)):
         return False
-    if not text and any(isinstance(_read_cell(cell), date) for cell in row.cells.values()):
+    if not text and any(isinstance(_read_cell(cell, order), date) for cell in row.cells.values()):
         return False
-    tops_the_dates = following and following.number == row.number + 1 and _read_cell(following.cells.get(column, ""))
+    tops_the_dates = (
+        following and following.number == row.number + 1 and _read_cell(following.cells.get(column, ""), order)
+    )
     return not (tops_the_dates and (holds_date(text) or min(row.cells) > column))
 
 
-def _date_of(row: _Row, column: int) -> date:
+def _date_of(row: _Row, column: int, order: str | None) -> date:
     if column not in row.cells:
         raise BadInput(f"column {column + 1}, which holds the dates, is empty")
-    day = _read_cell(row.cells[column]) or not_a_date(row.cells[column])
+    day = _read_cell(row.cells[column], order) or not_a_date(row.cells[column])
     if isinstance(day, BadInput):
         is_serial = re.fullmatch(r"[3-7]\d{4}", row.cells[column])
         raise BadInput(f"{day}, or format the spreadsheet's column as dates" if is_serial else str(day))
     for text in row.cells.values():
-        if isinstance(other := _read_cell(text), date) and other != day:
+        if isinstance(other := _read_cell(text, order), date) and other != day:
             raise BadInput(f"it holds two dates, {day} and {other}. Put each date on a row of its own")
     return day
