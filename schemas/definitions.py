@@ -26,6 +26,11 @@ class Bundle(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defa
     calendars: dict[str, CalendarDefinition] = {}
     channels: dict[str, Channel] = {}
     snippets: dict[str, Snippet] = {}
+    snippet_versions: Annotated[
+        dict[str, Snippet], Meta(description="As name@1, name@2 and so on, up to the last version that is pinned")
+    ] = {}
+    timezone: Annotated[str | None, Meta(description="The zone of its jobs that name none, if not the server's")] = None
+    left_behind: Annotated[list[str], Meta(description="What operators have stopped, which apply does not stop")] = []
     withheld: Annotated[
         dict[str, str], Meta(description="Secrets left out, which the server must have: element to variable name")
     ] = {}

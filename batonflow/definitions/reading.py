@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from batonflow.definitions.calendars import CalendarFiles
 from batonflow.definitions.yaml_fields import FieldReader
 from batonflow.definitions.yaml_tree import parse_yaml
+from engine.schedules.fields import parse_zone
 from schemas.alerts import Channel
 from schemas.calendars import CalendarDefinition
 from schemas.connections import Connection
@@ -32,7 +33,9 @@ SECTION_FILES: dict[str, Any] = {
     "calendars": CalendarDefinition,
     "channels": Channel,
 }
+JOBS_FOLDER = "jobs"
 SNIPPETS_FOLDER = "snippets"
+ZONE_FILE = "timezone.txt"
 JOB_MARK = ".job"  # connections.job.yaml is a job, though connections.yaml is not
 
 _DIAGRAM = re.compile(r"(.+?)\.(?:bpmn|bpmn20\.xml)", re.IGNORECASE)
@@ -48,8 +51,10 @@ def read_folder(path: Path, environment: Mapping[str, str] = os.environ) -> Bund
     if path.is_dir():
         for file in definition_files(path):
             reader.read(file)
+        reader.read_zone(path)
     elif path.exists():
         reader.read_alone(path)
+        reader.read_zone(path.parent)
     else:
         reader.problems.append(Problem("there is no such file or folder", file=str(path)))
     if not reader.problems and not reader.bundle.places:
@@ -105,6 +110,15 @@ class _Reader:
             elif _DIAGRAM.fullmatch(each.name) or each == file:
                 self._guarded(self._flow, each, job)
 
+    def read_zone(self, folder: Path) -> None:
+        """An export's zone also holds when only its jobs folder, or one job, is read."""
+        above = [folder.resolve().parent] if folder.resolve().name == JOBS_FOLDER else []
+        if file := next(filter(Path.exists, (each / ZONE_FILE for each in (folder, *above))), None):
+            self._guarded(self._zone, file, "")
+
+    def _zone(self, file: str, name: str, data: bytes) -> None:
+        self.bundle.timezone = parse_zone(data.decode("utf-8-sig", "replace")).key
+
     def read(self, file: Path) -> None:
         stem = _stem(file)
         if file.parent.name == SNIPPETS_FOLDER:
@@ -148,7 +162,7 @@ class _Reader:
             raise BadInput("this is not UTF-8 text. Save the file as UTF-8") from None
         if len(text) > MAX_SNIPPET_LENGTH:
             raise BadInput(f"a snippet can have at most {MAX_SNIPPET_LENGTH:,} characters")
-        self._add("snippets", name, Snippet(text), file)
+        self._add("snippet_versions" if "@" in name else "snippets", name, Snippet(text), file)
 
     def _job(self, file: str, name: str, data: bytes) -> None:
         fields, tree = FieldReader(file, self.problems, self.bundle.places), parse_yaml(data)

@@ -7,7 +7,14 @@ from typing import Any
 
 import yaml
 
-from batonflow.definitions.reading import JOB_MARK, SECTION_FILES, SNIPPETS_FOLDER, definition_files
+from batonflow.definitions.reading import (
+    JOB_MARK,
+    JOBS_FOLDER,
+    SECTION_FILES,
+    SNIPPETS_FOLDER,
+    ZONE_FILE,
+    definition_files,
+)
 from batonflow.definitions.yaml_tree import MANGLED_PATH
 from schemas.definitions import Bundle
 from schemas.errors import BadInput
@@ -62,10 +69,12 @@ def _files(bundle: Bundle) -> dict[str, bytes]:
         return {name: map_secrets(body, functools.partial(variable, f"{section}.{name}")) for name, body in found}
 
     files = {f"{section}.yaml": _as_yaml(bodies(section)) for section in SECTION_FILES if getattr(bundle, section)}
-    files |= {f"jobs/{name}.bpmn": xml for name, xml in bundle.flows.items()}
+    files |= {f"{JOBS_FOLDER}/{name}.bpmn": xml for name, xml in bundle.flows.items()}
     for name, job in bodies("jobs").items():
-        files[f"jobs/{name}{JOB_MARK if name in SECTION_FILES else ''}.yaml"] = _as_yaml(job)
-    for name, snippet in bundle.snippets.items():
+        files[f"{JOBS_FOLDER}/{name}{JOB_MARK if name in SECTION_FILES else ''}.yaml"] = _as_yaml(job)
+    for name, snippet in (bundle.snippets | bundle.snippet_versions).items():
         encoding = "utf-8-sig" if snippet.text.startswith("\ufeff") else "utf-8"  # reading drops one mark
         files[f"{SNIPPETS_FOLDER}/{name}.txt"] = snippet.text.encode(encoding)
+    if bundle.timezone:
+        files[ZONE_FILE] = f"{bundle.timezone}\n".encode()
     return files

@@ -18,6 +18,7 @@ from transport.catalog.catalog import Change, Definitions
 from transport.catalog.flows import digest_of_xml, publish
 from transport.catalog.kinds import FLOW, JOB, SNIPPET
 from transport.catalog.parameters import parameters_of
+from transport.catalog.schedules import job_zone
 from transport.catalog.snippets import add_version, find_snippet
 from transport.definitions.checks import Checks
 from transport.definitions.diagrams import compile_flows
@@ -25,6 +26,7 @@ from transport.definitions.differences import changed_fields
 from transport.definitions.overridden_dates import overridden_dates, possible_parents
 from transport.definitions.secrets import map_secrets, secrets_in
 from transport.definitions.sections import SECTIONS, entries, placed
+from transport.definitions.snippets import NewVersions
 from transport.definitions.urls import destination, without_password
 from transport.services import Services
 
@@ -45,7 +47,7 @@ class Saving:
         self._services = services
         self._tenant = tenant
         self._user = user
-        self._bundle = bundle
+        self._bundle = _in_its_own_zone(bundle, services.settings.timezone)
         self._plans: dict[str, Plan] = {}
         self._problems: list[Problem] = []
         self._changed: dict[tuple[str, str], Any] = {}  # by section and name, as they will be stored
@@ -91,11 +93,14 @@ class Saving:
             differs = encode_json(before) != encode_json(after)
             self._note(section, name, before, after, changed_fields(before, after) if differs else None)
             await asyncio.sleep(0)
+        versions = NewVersions(self._bundle, self._plans, stored, self._tenant)
+        for problem in versions.problems:
+            self._report(problem)
         for name, snippet in self._bundle.snippets.items():
             head = stored.get(SNIPPET, self._tenant, name)
             text = head and find_snippet(stored, self._tenant, name).text
-            fields = None if text == snippet.text else [FieldChange("text", text, snippet.text)]
-            self._note("snippets", name, head, snippet.text, fields)
+            added = versions.texts.get(name)
+            self._note("snippets", name, head, added, [FieldChange("text", text, snippet.text)] if added else None)
         for name, xml in self._bundle.flows.items():
             current = stored.get(FLOW, self._tenant, name)
             same = current and current.digest == digest_of_xml(xml)
@@ -148,12 +153,20 @@ class Saving:
             if section == "flows":
                 await publish(change, tenant, name, body, self._plans[name], self._user, now)
             elif section == "snippets":
-                add_version(change, tenant, name, body, self._user, now)
+                for text in body:
+                    add_version(change, tenant, name, text, self._user, now)
             else:
                 change.put(SECTIONS[section], tenant, name, body)
 
     def outcome(self, *, dry_run: bool) -> Applied:
         return Applied(dry_run, self._differences, self._unchanged, self._problems)
+
+
+def _in_its_own_zone(bundle: Bundle, default: str) -> Bundle:
+    """Jobs that come from a server in another zone keep that zone."""
+    zone = bundle.timezone or default
+    moved = {name: job for name, job in bundle.jobs.items() if job_zone(job, zone) != job_zone(job, default)}
+    return replace(bundle, jobs=bundle.jobs | {name: replace(job, timezone=zone) for name, job in moved.items()})
 
 
 def _tidied(body: Any) -> Any:

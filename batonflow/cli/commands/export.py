@@ -22,8 +22,10 @@ def command(folder: Path, as_json: bool) -> None:
     bundle = msgspec.json.Decoder(Bundle, float_hook=Decimal).decode(call_raw("GET", api_path("export")))
     files = write_folder(bundle, folder)
     if as_json:
-        print_json({"files": list(map(str, files)), "secrets": bundle.withheld})
+        print_json({"files": list(map(str, files)), "secrets": bundle.withheld, "left_behind": bundle.left_behind})
         return
     say(f"Files written to {folder}: {len(files)}")
+    for note in bundle.left_behind:
+        say(f"Not exported: {note}")
     if bundle.withheld:
         say(f"To apply them to another server, set {', '.join(bundle.withheld.values())}")

@@ -3,14 +3,19 @@
 import re
 
 from schemas.definitions import Applied, ApplyQuery, Bundle
+from schemas.operations import Holds
 from schemas.snippets import Snippet
 from transport.api.routing import Call, route
 from transport.catalog.flows import read_xml
+from transport.catalog.holds import HOLDS
 from transport.catalog.kinds import FLOW, SNIPPET
+from transport.catalog.schedules import job_zone
 from transport.catalog.snippets import find_snippet
 from transport.definitions.saving import Saving
 from transport.definitions.secrets import redacted, secrets_in
 from transport.definitions.sections import SECTIONS
+from transport.definitions.snippets import pins
+from transport.store.triggers import paused_triggers
 
 
 @route("POST", "/api/v1/apply", "author")
@@ -44,7 +49,29 @@ async def export_bundle(call: Call) -> Bundle:
     versions = {job: catalog.need(FLOW, tenant, job).version for job in catalog.names(FLOW, tenant)}
     for job, version in versions.items():
         bundle.flows[job] = await read_xml(call.services.database, tenant, job, version)
+    plans = {job: await call.services.plans.get(tenant, job, version) for job, version in versions.items()}
+    for name, pinned in sorted({(name, number) for _, name, number in pins(bundle, plans) if name in bundle.snippets}):
+        for number in range(1, min(pinned, catalog.need(SNIPPET, tenant, name).version) + 1):
+            bundle.snippet_versions[f"{name}@{number}"] = Snippet(
+                find_snippet(catalog, tenant, f"{name}@{number}").text
+            )
+    if any(not job_zone(job, "") for job in bundle.jobs.values()):
+        bundle.timezone = call.services.settings.timezone
+    bundle.left_behind = await _left_behind(call, bundle)
     return bundle
+
+
+async def _left_behind(call: Call, bundle: Bundle) -> list[str]:
+    tenant = call.who.tenant
+    paused = await paused_triggers(call.services.database, tenant)
+    notes = []
+    for name, job in bundle.jobs.items():
+        for key, trigger in job.triggers.items():
+            if (name, key) in paused and not trigger.paused:
+                notes.append(f"trigger {key} of job {name} is paused here, and would fire on another server")
+        for day, nodes in (call.services.catalog.get(HOLDS, tenant, name) or Holds()).by_date.items():
+            notes.append(f"job {name} has {', '.join(nodes)} held for {day} here, and not on another server")
+    return notes
 
 
 def _variable_for(words: str, taken: set[str]) -> str:
