@@ -100,7 +100,7 @@ async def populate(stack, draw):
             "conditions": {"after": {"type": "job", "job": "first"}} if name != "first" and draw.random() < 0.5 else {},
         }
         day = task("day", outputs={"day": "${formatDate('2027-01-04T02:00:00Z', 'yyyyMMdd HH')}"})
-        bundle["flows"][name] = chain(runs_snippet(snippet()), day, job=name).encode()
+        bundle["flows"][name] = chain(runs_snippet(snippet()), day, job=name)
     await stack.post("apply", bundle)
     return list(bundle["jobs"])
 
@@ -139,7 +139,7 @@ async def test_a_pinned_snippet_keeps_its_text_or_the_apply_is_refused(stack, el
     assert (await elsewhere.start(wait=30))["variables"]["said"] == "one"
     assert (await elsewhere.get("snippets/rate"))["text"] == "printf two"
 
-    bundle.flows["job"] = chain(runs_snippet("rate@3")).encode()
+    bundle.flows["job"] = chain(runs_snippet("rate@3"))
     assert "has no version 3" in (await elsewhere.post("apply", bundle, status=422))["detail"]
 
 

@@ -21,7 +21,7 @@ class _Year(msgspec.Struct):
 def json_entries(text: str, order: str | None) -> tuple[list[Entry], int | None]:
     """The dates, and the year that the file says it is for."""
     try:
-        found = msgspec.convert(decode_json(text), _Year | list[str | _Day])
+        found = msgspec.convert(decode_json(text), _Year | list[str | _Day], strict=False)
     except msgspec.ValidationError as error:
         wanted = 'a list of dates, or {"days": [{"date": "2027-01-01", "isOffDay": true}]}'
         raise BadInput(f"its JSON must be {wanted}: {error}") from None

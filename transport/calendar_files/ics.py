@@ -18,7 +18,8 @@ _YEARLY_PARTS = {"FREQ", "INTERVAL", "COUNT", "UNTIL", "BYMONTH", "BYMONTHDAY", 
 def event_entries(text: str, meanings: Meanings, until: date | None) -> Iterator[Entry]:
     try:
         # As bytes, because the library takes one line of text for the name of a file.
-        calendars = icalendar.Calendar.from_ical(text.strip().encode(), multiple=True)
+        lines = b"\n".join(map(bytes.rstrip, text.strip().encode(errors="replace").splitlines()))
+        calendars = icalendar.Calendar.from_ical(lines, multiple=True)
         if not calendars:
             raise ValueError("it is cut short")
         yield from _entries([event for each in calendars for event in each.walk("VEVENT")], meanings, until)

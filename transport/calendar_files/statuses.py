@@ -71,6 +71,7 @@ class StatusColumns:
         self._meanings = meanings
         self._yes_means: dict[int, Listed] = {}
         self._to_understand: set[int] = set()
+        self._counting: set[int] = set()  # such as row numbers, in which a 1 is no status
         columns: dict[int, list[str]] = {}
         for cells in rows:
             for column, text in cells.items():
@@ -79,14 +80,19 @@ class StatusColumns:
             heading, distinct = headings.get(column, "").lower(), set(texts)
             tells_rows_apart = len(distinct) > 1 or len(texts) < len(rows)
             for state, pattern in _FLAG_HEADINGS.items():
-                if pattern.fullmatch(heading) and distinct <= _FLAGS.keys():
+                if pattern.fullmatch(heading) and not distinct.isdisjoint(_FLAGS):
                     self._yes_means[column] = state
-            is_status = _STATUS_HEADING.fullmatch(heading) or (distinct <= _CODES and distinct != {"c"})
-            if "h" in distinct or (is_status and tells_rows_apart):
+            is_coded = 2 * sum(text in _CODES for text in texts) > len(texts) and distinct != {"c"}
+            is_status = is_coded or _STATUS_HEADING.fullmatch(heading)
+            if "h" in distinct or column in self._yes_means or (is_status and tells_rows_apart):
                 self._to_understand.add(column)
+            elif len(distinct) > 1 and all(map(str.isdigit, distinct)) and not distinct <= meanings.keys():
+                self._counting.add(column)
 
     def of(self, cells: Cells) -> Listed | None:
-        states = {self._of_cell(column, text) for column, text in cells.items() if text} - {None}
+        if empty := self._yes_means.keys() - cells.keys():
+            raise BadInput(f"column {min(empty) + 1}, which says whether the day is open, is empty")
+        states = {self._of_cell(at, text) for at, text in cells.items() if text and at not in self._counting} - {None}
         if len(states) > 1:
             raise BadInput("it is marked both as open and as closed. Keep only the column that counts")
         return states.pop() if states else None
@@ -94,7 +100,7 @@ class StatusColumns:
     def _of_cell(self, column: int, text: str) -> Listed | None:
         if state := meaning_of(text, self._meanings):
             return state
-        if yes_means := self._yes_means.get(column):
+        if (yes_means := self._yes_means.get(column)) and text.lower() in _FLAGS:
             return "open" if _FLAGS[text.lower()] == (yes_means == "open") else "closed"
         if column in self._to_understand:
             status = text[:60]
