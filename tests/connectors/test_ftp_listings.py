@@ -6,7 +6,7 @@ import pytest
 from pyftpdlib.filesystems import AbstractedFS
 from pyftpdlib.handlers import FTPHandler
 
-from tests.support.ftp_servers import Pyftpdlib, without
+from tests.support.ftp_servers import USER, Pyftpdlib, without
 from tests.support.transfers import FtpNode, read_tree, write_tree
 from transport.connectors.base import TaskFailed
 from transport.connectors.ftp import find_remote
@@ -89,6 +89,14 @@ async def test_an_unknown_form_is_read_through_the_standard_commands(node, form,
         assert await find_remote(server.connection(), "in/absent") == []
         await node.copy(server.connection(), "upload", "in", "back")
         assert read_tree(server.root / "back") == read_tree(server.root / "in")
+
+
+async def test_a_forbidden_folder_in_an_unknown_form_is_not_an_empty_one():
+    with listing_as("{kind} {name}") as server:
+        write_tree(server.root, FILES)
+        server.handler.authorizer.override_perm(USER, str(server.root / "in/sub"), "l")
+        with pytest.raises(TaskFailed, match="refused to open /in/sub"):
+            await find_remote(server.connection(), "in/sub/*.csv")
 
 
 async def test_a_condition_cannot_watch_a_file_with_no_size_or_time():

@@ -210,6 +210,11 @@ async def test_a_script_that_reads_what_was_left_out_does_not_start(run, tmp_pat
         (".sh", "name=ids_$n; echo ${!name}", "ids_0"),
         (".sh", "# loops over $ids\necho $ids_file ids", False),
         (".sh", "while read -r ids; do echo $ids; done", False),
+        (".sh", 'echo "looking for ids"; echo "ids=0" >> log; curl "x?a=1&ids=2"; echo $ids', True),
+        (".sh", "if true; then n=1 ids=2; fi; echo $ids", False),
+        (".sh", "case $1 in\n  a) export ids=2;;\nesac; echo $ids", False),
+        (".sh", 'mapfile -t ids < <(jq -r ".ids[]" "$BATONFLOW_INPUT"); echo "${ids[@]}"', False),
+        (".py", "os.system('notify $ids')", True),
         (".py", "os.getenv('ids', '')", True),
         (".py", 'os.environ.get(\n"ids")', True),
         (".py", "env = os.environ\nenv.get('ids')", True),
@@ -369,6 +374,17 @@ async def test_groovy_keeps_java_values_and_names_those_that_it_cannot(run):
         "odd": ["MONDAY", "a/b", "eA==", Decimal("0.1"), Decimal("1.10"), [7]],
         "n": 1,
     }
+
+
+async def test_a_groovy_file_keeps_its_text_however_it_was_saved(run, tmp_path):
+    require("groovy")
+    file = tmp_path / "job.groovy"
+    for saved, encoding in [("utf-8-sig", "utf-8"), ("gbk", "gbk")]:
+        file.write_text("execution.setVariable('name', '清算')\r\n", saved)
+        await run(language="groovy", file=str(file), encoding=encoding)
+        assert run.task.outputs == {"name": "清算"}
+    with pytest.raises(TaskFailed, match="is not utf-8 text"):
+        await run(language="groovy", file=str(file))
 
 
 class TestWindowsPowerShell:

@@ -18,7 +18,7 @@ from aioftp.common import SSLSessionBoundContext
 
 from transport.connectors.endpoints import Endpoint
 from transport.connectors.excerpt import excerpt
-from transport.connectors.file_patterns import MAX_FILES, Entry, FileError
+from transport.connectors.file_patterns import MAX_FILES, Entry, FileError, Selection
 from transport.connectors.ftp.base import UNKNOWN_SIZE, Refused, Session
 from transport.connectors.ftp.listings import UnknownForm, read_list_line, read_mlsd_line, read_nlst_line, read_time
 from transport.connectors.hanging_up import abort
@@ -58,6 +58,7 @@ class FtpSession(Session):
         self._has_mlsd = True
         self._has_size = True
         self._listed: set[str] = set()  # paths that a listing showed with no kind or size
+        self._unexplained: set[str] = set()  # those of them that refused both SIZE and CWD
         self._last_reply = ""  # all of its lines
 
     async def open(self) -> None:
@@ -244,11 +245,11 @@ class FtpSession(Session):
             entries = [read_nlst_line(line, folder) for line in lines]
         else:
             entries = list(filter(None, map(read_mlsd_line if command == "MLSD" else read_list_line, lines)))
+        self._listed.update(posixpath.join(folder, each.name) for each in entries if each.kind == "unknown")
         if _CUT_SHORT.search(reply):
             raise _CutShort(folder, excerpt(reply, [self._endpoint.password]), entries)
         if _NOT_LISTED.search(reply):
             raise Refused(f"the server refused to list {folder}: {excerpt(reply, [self._endpoint.password])}")
-        self._listed.update(posixpath.join(folder, each.name) for each in entries if each.kind == "unknown")
         return entries
 
     async def _lines(self, folder: str, command: str) -> list[str]:
@@ -269,15 +270,23 @@ class FtpSession(Session):
         if not name or await self.is_folder(path):
             return Entry(name, "folder")
         if path in self._listed:
+            if self._has_size:
+                self._unexplained.add(path)
             return Entry(name, "file", UNKNOWN_SIZE)
         # Absent, forbidden and "no SIZE here" can all get the same reply. A listing tells them apart.
         above = await self.stat(parent)
         if above is None or above.kind != "folder":
             return None
         entry = await self._find_in_listing(parent, name)
-        if entry and entry.kind == "link" and self._has_size:
-            return None  # it leads nowhere
-        return Entry(name, "file", UNKNOWN_SIZE) if entry and entry.kind in ("link", "unknown") else entry
+        if entry and entry.kind == "link":  # which leads nowhere, if SIZE could have told
+            return None if self._has_size else Entry(name, "file", UNKNOWN_SIZE)
+        return await self.stat(path) if entry and entry.kind == "unknown" else entry
+
+    async def select(self, pattern: str) -> Selection:
+        selection = await super().select(pattern)
+        for path in self._unexplained.difference(file.path for file in selection.files):
+            raise Refused(f"the server refused to open {path}, which may be a folder with files in it")
+        return selection
 
     async def _find_in_listing(self, folder: str, name: str) -> Entry | None:
         try:

@@ -96,11 +96,11 @@ class ScriptConnector(Connector):
             return [self._keep(script, interpreter.suffix, path)]
         file = cwd / task.inputs.file
         sources.refuse_if_misread(file, script, interpreter)
-        if (clean := sources.clean_copy(file, script, interpreter)) is None:
+        if (clean := sources.clean_copy(file, script, interpreter, task.inputs.encoding)) is None:
             return _arguments(str(file), interpreter)
         self._write(path, clean)
         # Bash's copy sets its own $0. Sourcing it would show to a script that asks whether it is being run.
-        return [path] if interpreter.language == "bash" else ["-c", f". {shlex.quote(path)}", str(file)]
+        return ["-c", f". {shlex.quote(path)}", str(file)] if interpreter.language == "sh" else [path]
 
     def _keep(self, content: bytes, suffix: str, passing_path: str) -> str:
         """Creating a file is a fair part of a short script's time, so the first few hundred sources keep theirs."""

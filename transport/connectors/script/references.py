@@ -21,7 +21,11 @@ _IN_SHELL = re.compile(r"(?<!\\)\$\{?[#!]?(\w+)")
 _IN_ARITHMETIC = re.compile(r"\(\((.*?)\)\)")
 _IN_CMD = re.compile(r"[%!](\w+)(?=[%!:])")
 _BUILT_UP = re.compile(r"""\b(\w+)_(?=[$%!{"']|#\{)""")  # such as ids_$n, for a flattened list
-_SET_IN_SHELL = r"(?:(?<![\w$-]){0}=|\b(?:for|read|mapfile|readarray|local)\b[^\n;<|$]*?(?<![\w-]){0}\b)"
+_SET_IN_SHELL = (
+    r"(?m)(?:^|[;|({{]|&&|\) )[ \t]*(?:(?:then|do|else|if|while|!|\w+=\S*)[ \t]+)*"  # where a command starts
+    r"(?:{0}=|(?:export|readonly|declare|typeset|local)\b[^\n;]*? {0}=|(?:for|getopts \S+|printf -v) +{0}\b"
+    r"|(?:read|mapfile|readarray)\b[^\n;<|]*? {0}\b)"
+)
 _SET_IN_CMD = r'(?i:\bset +(?:/[ap] +)?"?{0}=)'
 
 
@@ -63,6 +67,8 @@ def _looked_up(text: str, suffix: str) -> Iterator[str]:
     if suffix in _SHELL_SUFFIXES:
         yield from _IN_SHELL.findall(text)
         yield from re.findall(r"\w+", " ".join(_IN_ARITHMETIC.findall(text)))
+    elif suffix == ".py":  # in a command for a shell, or in expandvars()
+        yield from _IN_SHELL.findall(text)
     elif suffix in (".cmd", ".bat"):
         yield from _IN_CMD.findall(text)
 

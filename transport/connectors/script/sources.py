@@ -38,8 +38,10 @@ def read_script(file: Path) -> bytes:
         raise TaskFailed(f"cannot read the script {file}: {getattr(error, 'strerror', error)}", "bad_input") from None
 
 
-def clean_copy(file: Path, content: bytes, interpreter: Interpreter) -> bytes | None:
-    """What a shell must run instead of a file that was saved on Windows. To the script, it is still that file."""
+def clean_copy(file: Path, content: bytes, interpreter: Interpreter, encoding: str) -> bytes | None:
+    """What must be run instead of a file that was saved on Windows. To a shell script, it is still that file."""
+    if interpreter.language == "groovy":
+        return _in_utf8(file, content, encoding)
     line_end = b"\r\n" if b"\n" in content else b"\r"
     if not interpreter.is_shell or b"\0" in content or not (content.startswith(codecs.BOM_UTF8) or line_end in content):
         return None
@@ -48,6 +50,15 @@ def clean_copy(file: Path, content: bytes, interpreter: Interpreter) -> bytes | 
     if interpreter.language == "bash":  # on the first line, to keep the numbers of the others
         return f"BASH_ARGV0={shlex.quote(str(file))}; ".encode(errors="surrogateescape") + clean
     return clean
+
+
+def _in_utf8(file: Path, content: bytes, encoding: str) -> bytes | None:
+    """Groovy would replace other bytes without a word."""
+    for candidate in ("utf-8-sig", encoding):
+        with contextlib.suppress(UnicodeError):
+            clean = content.decode(candidate).encode()
+            return None if clean == content else clean
+    raise TaskFailed(f"{file} is not {encoding} text. Save it as UTF-8, or set the input 'encoding'", "bad_input")
 
 
 def refuse_if_misread(file: Path, content: bytes, interpreter: Interpreter) -> None:
