@@ -100,7 +100,6 @@ async def test_a_bad_file_is_refused_and_changes_nothing(stack):
         (with_open_column, {}, "the status '1' could mean open or closed"),
         (with_open_column, {"statuses": "0=closed,1=closed"}, "Keep only the rows of closed days"),
         (with_open_column, {"days": "open", "statuses": "0=open,1=open"}, "Keep only the rows of open days"),
-        (with_open_column, {"statuses": "0=closed,1=closed"}, "Keep only the rows of closed days"),
         (b"2027-01-04\n03/04/2027\n", {"filename": "days.csv"}, "days.csv: row 2"),
         (b"2027-01-04\n2027-02-30\n", {}, "row 2"),
         ("2027-01-04|元旦".encode("gb18030"), {}, "encoding"),
