@@ -33,6 +33,7 @@ class Sources(NamedTuple):
     business_date: date
     calendar: Callable[[str], Calendar]
     snippet: Callable[[str], str]
+    timezone: str | None = None  # in which a given instant is formatted
 
 
 def resolve(parameters: Mapping[str, Parameter], given: Mapping[str, Any], sources: Sources) -> Variables:
@@ -135,7 +136,7 @@ def _moment(parameter: Parameter, text: str, sources: Sources) -> Any:
     if moment is None:
         return None
     if pattern:
-        return _format({"moment": moment.isoformat(), "pattern": pattern})
+        return _format({"moment": moment.isoformat(), "pattern": pattern, "run": {"timezone": sources.timezone}})
     if parameter.type == "trade_date":
         return int(moment.strftime("%Y%m%d"))
     return moment.isoformat().partition("T")[2] if parameter.type == "time" else moment.isoformat()

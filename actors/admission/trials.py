@@ -68,7 +68,7 @@ class Trials(Resident):
         job, flow = services.catalog.need(JOB, tenant, message.job), services.catalog.get(FLOW, tenant, message.job)
         timezone = job_zone(job, services.settings.timezone)
         day = message.business_date or business_date_of(services.clock.now(), timezone, job.day_starts)
-        names = resolve_parameters(services.catalog, tenant, job, day, message.variables)
+        names = resolve_parameters(services.catalog, tenant, job, day, message.variables, timezone)
         names["run"] = {"tenant": tenant, "job": message.job, "business_date": day, "timezone": timezone}
         names["run"] |= {"version": flow and flow.version, "trigger": None, "parent": None}
         parameters = parameters_of(services.catalog, tenant, job)

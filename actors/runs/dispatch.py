@@ -80,7 +80,8 @@ class Dispatcher:
         return self.ids.new(self._home.services.clock.now(), partition_of_text(cause, self._home.services.partitions))
 
     def as_declared(self, run: Run, given: Variables) -> Variables:
-        return convert_given(self._catalog, run.spec.tenant, run.spec.job, run.spec.business_date, given)
+        spec = run.spec
+        return convert_given(self._catalog, spec.tenant, spec.job, spec.business_date, given, spec.timezone)
 
     def queue_of(self, run: Run, visit: Visit) -> Queue:
         task = visit.node.task

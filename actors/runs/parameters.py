@@ -23,7 +23,9 @@ def pin_parameters(spec: RunSpec, start: StartRun, job: Job, services: Services)
     spec.variables = {name: value for name, value in start.variables.items() if name not in spec.secrets}
     try:
         spec.sealed = (start.sealed or {}) | seal_given(services.vault, parameters, start.variables) or None
-        spec.variables = resolve_parameters(services.catalog, spec.tenant, job, spec.business_date, spec.variables)
+        spec.variables = resolve_parameters(
+            services.catalog, spec.tenant, job, spec.business_date, spec.variables, spec.timezone
+        )
         _check_required_secrets(spec, parameters)
     except BadInput as error:
         if not start.trigger and not start.caller:

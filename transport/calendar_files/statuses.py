@@ -1,7 +1,7 @@
 """What the words beside a date say about it. A half day is open. A code that could mean either is asked about."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
 from typing import NamedTuple
@@ -67,7 +67,7 @@ def meaning_of(text: str, meanings: Meanings) -> Listed | None:
 
 
 class StatusColumns:
-    def __init__(self, rows: list[Cells], headings: Cells, meanings: Meanings) -> None:
+    def __init__(self, rows: Sequence[Cells], headings: Cells, meanings: Meanings) -> None:
         self._meanings = meanings
         self._yes_means: dict[int, Listed] = {}
         self._to_understand: set[int] = set()

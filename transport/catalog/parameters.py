@@ -28,7 +28,12 @@ def parameters_of(definitions: Definitions, tenant: str, job: Job | str) -> dict
 
 
 def resolve_parameters(
-    definitions: Definitions, tenant: str, job: Job | str, business_date: str, given: Mapping[str, object]
+    definitions: Definitions,
+    tenant: str,
+    job: Job | str,
+    business_date: str,
+    given: Mapping[str, object],
+    timezone: str,
 ) -> Variables:
     """The variables that a run would start with. It does no I/O, and raises BadInput naming each parameter at fault.
 
@@ -42,14 +47,17 @@ def resolve_parameters(
         day,
         functools.partial(find_calendar, definitions, tenant),
         lambda reference: find_snippet(definitions, tenant, reference).text,
+        timezone,
     )
     return resolve(parameters_of(definitions, tenant, job), given, sources)
 
 
-def convert_given(definitions: Definitions, tenant: str, job: str, business_date: str, given: Variables) -> Variables:
+def convert_given(
+    definitions: Definitions, tenant: str, job: str, business_date: str, given: Variables, timezone: str
+) -> Variables:
     """Values for a run under way, read as they would be at its start. No default is added."""
     declared = {name: each for name, each in parameters_of(definitions, tenant, job).items() if name in given}
-    return resolve_parameters(definitions, tenant, Job(parameters=declared), business_date, given)
+    return resolve_parameters(definitions, tenant, Job(parameters=declared), business_date, given, timezone)
 
 
 def seal_given(vault: Vault, parameters: Mapping[str, Parameter], given: Mapping[str, object]) -> dict[str, str]:

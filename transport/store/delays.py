@@ -1,13 +1,15 @@
 """The rows of delays."""
 
+from decimal import Decimal
 from typing import NamedTuple
 
 import msgspec
 
 from schemas.delays import Delay
+from schemas.values import encode_json
 from transport.store.database import Session
 
-_decode = msgspec.json.Decoder(Delay).decode
+_decode = msgspec.json.Decoder(Delay, float_hook=Decimal).decode
 _AS_READ = "tenant = $1 AND id = $2 AND next_at = $3 AND body = $4"
 
 
@@ -25,7 +27,7 @@ class Due(NamedTuple):
 async def add(session: Session, tenant: str, id: str, first_at: int, delay: Delay) -> bool:
     """False if the id is in use."""
     sql = "INSERT INTO delay VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING id"
-    return bool(await session.fetch(sql, tenant, id, first_at, msgspec.json.encode(delay)))
+    return bool(await session.fetch(sql, tenant, id, first_at, encode_json(delay)))
 
 
 async def delete(session: Session, tenant: str, ids: list[str]) -> None:

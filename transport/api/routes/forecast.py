@@ -30,7 +30,7 @@ def _runs_of(call: Call, job_name: str, job: Job, name: str, day: date) -> list[
         return []
     try:
         given = normalise(job.triggers[name].variables)
-        parameters, error = resolve_parameters(catalog, tenant, job, day.isoformat(), given), None
+        parameters, error = resolve_parameters(catalog, tenant, job, day.isoformat(), given, job_zone(job, zone)), None
     except BadInput as refusal:
         parameters, error = {}, str(refusal)
     published = catalog.get(FLOW, tenant, job_name)
