@@ -78,7 +78,7 @@ def _start_child(step: Step, visit: Visit) -> None:
     cause = f"call:{run.id}:{len(run.children)}"
     child = step.world.new_child_id(cause)
     step.record(Called(visit.id, child, job))
-    item = ", ".join(filter(None, [spec.caller and spec.caller.item, describe_item(visit)])) or None
+    item = ", ".join(filter(None, [spec.caller.item if spec.caller else None, describe_item(visit)])) or None
     root, place = run.facts()["root"], place_of_call(run, visit)
     caller = Caller(run.id, visit.id, root, depth, sorted(catches, key=str), unshared, place, item)
     step.outbox.append(
