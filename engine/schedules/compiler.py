@@ -70,7 +70,7 @@ def _rule(trigger: Trigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDa
         case CronTrigger():
             cron = read_field("expression", parse_cron, trigger.expression)
             excluded = read_field("excluded_dates", parse_dates, tuple(trigger.excluded_dates))
-            return CronRule(zone, calendar, days, cron, excluded)
+            return CronRule(zone, calendar, days, cron, excluded_dates=excluded)
         case DailyIntervalTrigger():
             return _daily_interval(trigger, zone, calendar, days)
         case CalendarIntervalTrigger():

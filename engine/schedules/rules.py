@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from calendar import monthrange
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
@@ -55,6 +55,8 @@ class Rule(ABC):
 class ClockRule(Rule):
     """Its times come from the clock alone, and the calendar drops those of closed business dates."""
 
+    excluded_dates: frozenset[date] = field(default=frozenset(), kw_only=True)
+
     @abstractmethod
     def _times(self, first: int, last: int) -> Iterator[range]:
         """As `series`, whatever the calendar says."""
@@ -63,7 +65,9 @@ class ClockRule(Rule):
     def _falls_on_open_weekdays(self) -> bool: ...
 
     def series(self, first: int, last: int) -> Iterator[range]:
-        return self._times(first, last) if self.calendar is EVERY_DAY else self._on_open_days(first, last)
+        if self.calendar is EVERY_DAY and not self.excluded_dates:
+            return self._times(first, last)
+        return self._on_open_days(first, last)
 
     def fits_open_weekdays(self) -> bool:
         return self._falls_on_open_weekdays() if self.dates_follow_clock else bool(self.calendar.open_weekdays)
@@ -74,7 +78,7 @@ class ClockRule(Rule):
             while (times := times[bisect_left(times, first) :]) and times[0] <= last:
                 day = self.days.date_of(times[0])
                 day_ends = max(times[0], self.days.last_instant(day))  # clocks can go back across midnight
-                if not self.calendar.includes(day):
+                if day in self.excluded_dates or not self.calendar.includes(day):
                     first = day_ends + 1
                     if first > last:
                         return
@@ -96,12 +100,9 @@ def _shortest_days(unit: str) -> int:
 @dataclass(slots=True)
 class CronRule(ClockRule):
     cron: Cron
-    excluded_dates: frozenset[date]
 
     def _times(self, first: int, last: int) -> Iterator[range]:
         for day in self._dates(*dates_of(first, last, self.zone)):
-            if day in self.excluded_dates:
-                continue
             for fire in self._fires_on(day_clock(self.zone, day), first):
                 if fire > last:
                     return

@@ -39,6 +39,14 @@ def fires(fields, first, last, days=NIGHTS):
     ]
 
 
+@pytest.mark.parametrize("calendar", [None, "XSHG"])
+@pytest.mark.parametrize("days", [NIGHTS, business_days("America/New_York", None)])
+def test_an_excluded_date_is_a_business_date(days, calendar):
+    schedule = compiled(cron("0 2 * * *", excluded_dates=["2025-09-24"]), days, calendar)
+    span = days.first_instant(date(2025, 9, 23)), days.last_instant(date(2025, 9, 25))
+    assert [days.date_of(fire).day for fire in schedule.instants(*span)] == [23, 25]
+
+
 @pytest.mark.parametrize("fields", AT_TWO)
 @pytest.mark.parametrize("days", [NIGHTS, business_days("America/New_York", None)])
 def test_friday_runs_on_saturday_morning_and_closed_dates_never(fields, days):
