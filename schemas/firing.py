@@ -31,7 +31,7 @@ class TriggerRecord(msgspec.Struct, omit_defaults=True, gc=False):
     reason: str = ""
     held: bool = False  # paused by an operator, whatever the definition says
     alerted: str = ""  # the key of the last alert about its state
-    judging_zone: str = ""  # with `day_starts`, it gives the dates that the calendar judges
+    judging_zone: str = ""  # with `day_starts`, it gives its fires' business dates
     day_starts: str | None = None
     since: int = 0  # when it was created, or its job was last enabled or first published
 

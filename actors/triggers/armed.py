@@ -37,7 +37,6 @@ class Armed(msgspec.Struct, eq=False, gc=False):  # out of the collector's sight
     address: Address
     record: TriggerRecord
     ledger: Ledger
-    dating_zone: str = "UTC"
     schedule: Schedule | None = None
     calendar: Calendar | None = None
     due: int | None = None
@@ -101,7 +100,7 @@ class Armed(msgspec.Struct, eq=False, gc=False):  # out of the collector's sight
     def _fire(self, instant: int) -> None:
         tenant, job, name = self.address
         variables, at = self.record.trigger.variables, instant * 1000
-        day = business_date_of(at, self.dating_zone, self.record.day_starts)
+        day = business_date_of(at, self.record.judging_zone, self.record.day_starts)
         cause = fire_cause(name, instant)
         start = StartRun(tenant, job, cause, normalise(variables) if variables else {}, day, at, name, brief=True)
         self.ledger.starts.append(start)

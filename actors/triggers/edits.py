@@ -10,7 +10,7 @@ from schemas.firing import SWITCHED_OFF
 from schemas.jobs import Job
 from schemas.triggers import Misfire, Trigger
 from transport.catalog.calendars import find_calendar
-from transport.catalog.schedules import firing_zone, job_zone, judging_zone, switched_off
+from transport.catalog.schedules import firing_zone, judging_zone, switched_off
 from transport.services import Services
 
 
@@ -23,7 +23,6 @@ def finish_old(armed: Armed, services: Services, job: Job, saved: int, now: int)
     record = armed.record
     if not record.judging_zone:
         record.judging_zone, record.day_starts = job.timezone or record.timezone, job.day_starts
-    armed.dating_zone = record.judging_zone
     if record.status == "active":
         with suppress(Refusal):  # its calendar may have gone with the edit
             if armed.schedule is None:
@@ -50,7 +49,6 @@ def follow(armed: Armed, services: Services, job: Job, saved: int, now: int, cat
         finish_old(armed, services, job, saved, now)
     record.trigger, record.timezone = trigger, timezone
     record.judging_zone, record.day_starts = dating
-    armed.dating_zone = job_zone(job, services.settings.timezone)
     armed.unsaved |= edited or redated
     if retimed:
         record.cursor = saved

@@ -4,7 +4,7 @@ import pytest
 
 from schemas.jobs import Job
 from schemas.triggers import CronTrigger
-from tests.support.diagrams import chain, element, script
+from tests.support.diagrams import chain, element, script, timer
 from tests.support.firing import cron, define, fired, move, ms, runs_of, trigger_view
 from tests.support.stacks import embedded_only, eventually
 from transport.catalog.kinds import JOB
@@ -65,12 +65,14 @@ async def test_a_zone_on_the_trigger_alone_is_the_jobs(stack):
 @pytest.mark.parametrize("other", [{}, {"timezone": "America/New_York"}])
 async def test_triggers_in_two_zones_need_the_job_to_name_one(stack, other):
     triggers = {"a": cron("0 7 * * *", timezone=SHANGHAI), "b": cron("0 7 * * *", **other)}
-    assert "Give the job a timezone" in (await stack.put("jobs/job", {"triggers": triggers}, status=422))["detail"]
+    refusal = (await stack.put("jobs/job", {"triggers": triggers}, status=422))["detail"]
+    assert "Give the job a timezone" in refusal
+    assert ("keep their zones" if other else "moves b to the job's zone, unless given the timezone UTC") in refusal
     await stack.put("jobs/job", {"triggers": triggers, "timezone": SHANGHAI})
 
 
 @embedded_only
-async def test_a_stored_job_whose_triggers_disagree_fires_when_it_did(stack):
+async def test_a_stored_job_whose_triggers_disagree_keeps_its_times_and_dates(stack):
     await move(stack, "2025-09-26T12:00Z")  # a Friday
     await define(stack, {})
     triggers = {
@@ -81,6 +83,30 @@ async def test_a_stored_job_whose_triggers_disagree_fires_when_it_did(stack):
         change.put(JOB, "default", "job", Job(triggers=triggers))
     await move(stack, *(f"2025-09-{day}T{hour}:00Z" for day in (26, 27, 28) for hour in (20, 23)))
     assert await fired(stack) == ["2025-09-26T20:00", "2025-09-28T23:00"]
+    assert await dates(stack) == ["2025-09-26", "2025-09-29"]
+    assert [run["trigger"] for run in (await stack.get("forecast/2025-10-03"))["runs"]] == ["a", "b"]
+
+
+@embedded_only
+async def test_timers_and_conditions_follow_a_zone_on_the_trigger_alone(stack, tmp_path):
+    await move(stack, "2025-06-02T22:00Z")
+    (tmp_path / "2025-06-03").touch()
+    file = {"type": "local_file", "path": f"{tmp_path}/${{run.business_date}}", "stable_for": "PT0S"}
+    conditions = {"file": file, "up": {"type": "job", "job": "up"}}
+    wait = element("intermediateCatchEvent", "wait", timer("${run.business_date}T09:00", "timeDate"))
+    triggers = {"t": cron("0 7 * * *", timezone=SHANGHAI)}
+    await define(stack, triggers, "up")
+    await stack.start("up", wait=10)
+    await define(stack, triggers, node=wait, conditions=conditions)
+    run = await stack.start()
+    await stack.reaches(run, "wait", "waiting")
+    await move(stack, "2025-06-03T01:00Z")
+    run = await stack.run(run, wait=10)
+    assert (run["status"], run["business_date"], run["ended_at"][:16]) == (
+        "succeeded",
+        "2025-06-03",
+        "2025-06-03T01:00",
+    )
 
 
 async def deadline_alerts(stack, *times):

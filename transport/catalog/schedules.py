@@ -28,7 +28,7 @@ def firing_zone(job: Job, trigger: Trigger, default: str) -> str:
 
 
 def judging_zone(job: Job, trigger: Trigger, default: str) -> str:
-    """The zone of the dates that its calendar judges. It is the job's, but for a job whose triggers disagree."""
+    """The zone of its fires' business dates. It is the job's, but for a job whose triggers disagree."""
     return job.timezone or firing_zone(job, trigger, default)
 
 
@@ -37,7 +37,10 @@ def zone_conflict(job: Job, default: str) -> str | None:
     zones = sorted({judging_zone(job, trigger, default).strip() for trigger in job.triggers.values()})
     if len(zones) < 2:
         return None
-    return f"the triggers fire in {' and '.join(zones)}, and a job has one zone for its dates. Give the job a timezone"
+    cause = f"the triggers fire in {' and '.join(zones)}, and a job has one zone for its dates. Give the job a timezone"
+    if unnamed := [name for name, trigger in job.triggers.items() if not trigger.timezone]:
+        return f"{cause}. That moves {', '.join(unnamed)} to the job's zone, unless given the timezone {default}"
+    return f"{cause}. The triggers keep their zones and times. For a date in each zone, use a job for each"
 
 
 def schedule_of(
@@ -63,7 +66,7 @@ def fires_between(
 ) -> Iterator[Fire]:
     """The named trigger's fires for a range of business dates."""
     schedule = schedule_in(definitions, tenant, job, job.triggers[name], default_zone)
-    return fires_of_dates(name, schedule, first, last, job_zone(job, default_zone), job.day_starts)
+    return fires_of_dates(name, schedule, first, last, schedule.rule.days.zone.key, job.day_starts)
 
 
 def switched_off(
