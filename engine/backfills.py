@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from schemas.backfills import Backfill, Fire
 
-DONE = ("succeeded", "deleted")  # retention deletes no run that is failed or live
+DONE = ("succeeded", "deleted")  # the second is a success that retention has deleted
 
 
 class KnownRun(NamedTuple):
@@ -51,7 +51,11 @@ class History:
             if original == run.id:
                 self.originals[run.id] = run
             if original == run.id or run.status != "skipped":
-                self._latest[original] = run
+                self._latest[original] = run._replace(trigger=self.originals[original].trigger)
+        self.by_date: defaultdict[str, list[KnownRun]] = defaultdict(list)  # without calls and skipped runs
+        for original, latest in self._latest.items():
+            if not self.originals[original].parent and latest.status != "skipped":
+                self.by_date[latest.business_date].append(latest)
 
     def latest(self, run_id: str) -> KnownRun:
         return self._latest.get(self._original_of.get(run_id, "")) or KnownRun(run_id, "deleted")
@@ -61,10 +65,7 @@ def standings(
     backfill: Backfill, fires: Sequence[Fire], caused: Sequence[str | None], history: History
 ) -> list[Standing]:
     """One for each fire. `caused` has the id of each fire's run."""
-    others: defaultdict[str, list[KnownRun]] = defaultdict(list)
-    for original in history.originals.values():
-        if not original.parent and (latest := history.latest(original.id)).status != "skipped":
-            others[original.business_date].append(latest._replace(trigger=original.trigger))
+    others = history.by_date
     by_date: defaultdict[str, list[tuple[Fire, KnownRun | None]]] = defaultdict(list)
     for fire, run_id in zip(fires, caused, strict=True):
         by_date[fire.business_date].append((fire, history.latest(run_id) if run_id else None))
@@ -75,7 +76,7 @@ def _of_date(backfill: Backfill, own: list[tuple[Fire, KnownRun | None]], others
     if backfill.key:  # it asks for the date again, so what ran before it counts for nothing
         began = min((run.id for _, run in own if run), default="")
         others = [run for run in others if run.id >= began]
-    successes = {run.trigger: run for run in others if run.status == "succeeded"}
+    successes = {run.trigger: run for run in others if run.status in DONE}
     # One run does the whole date's work under `once`, and a start by hand does that of a date's only fire.
     whole = max((run for run in others if backfill.once or (len(own) == 1 and not run.trigger)), default=None)
     for fire, run in own:
@@ -87,11 +88,18 @@ def _of_date(backfill: Backfill, own: list[tuple[Fire, KnownRun | None]], others
         yield Standing(fire.business_date, fire, run, decider)
 
 
-def standing_of_left_out(day: str, run_id: str, history: History) -> Standing:
-    run = history.latest(run_id)
-    by_hand = (each for each in history.originals.values() if each.business_date == day and not each.parent)
-    later = (history.latest(each.id) for each in by_hand if each.id > run.id and not each.trigger)
-    return Standing(day, None, run, max((each for each in later if each.status != "skipped"), default=run))
+def standing_of_left_out(backfill: Backfill, day: str, history: History) -> Standing:
+    """The last run of each trigger must have succeeded, as for two markets, unless a start by hand came after it."""
+    run = history.latest(backfill.left_out[day])
+    others = history.by_date[day]
+    by_hand = max((each for each in others if not each.trigger and each.id > run.id), default=None)
+    decider = by_hand or run
+    if decider.status in DONE and not backfill.once:
+        since = "" if decider.trigger or decider.parent else decider.id
+        fired = (each for each in others if each.trigger and backfill.trigger in (None, each.trigger))
+        last = {each.trigger: each for each in sorted(fired, key=lambda each: (each.status != "terminated", each.id))}
+        decider = max((each for each in last.values() if each.id > since and each.status not in DONE), default=decider)
+    return Standing(day, None, run, decider)
 
 
 def runs_otherwise(history: History, own: set[str], other_triggers: set[str]) -> dict[str, str]:

@@ -73,6 +73,7 @@ class Retention(Resident):
             async with self._gently():
                 position = await retention.delete_old_causes(database, cutoff, position)
         for delete in (
+            retention.forget_deleted_runs,
             retention.delete_old_once_records,
             retention.delete_old_alerts,
             retention.delete_old_misses,

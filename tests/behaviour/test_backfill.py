@@ -5,6 +5,7 @@ import pytest
 from tests.support.diagrams import element, script
 from tests.support.firing import cron, define, move, runs_of
 from tests.support.stacks import embedded_only, eventually
+from transport.store.retention import delete_old_runs
 
 TRADING = {"t": cron("30 15 * * *", calendar="XSHG", variables={"market": "SH"})}
 RANGE = {"from": "2025-09-26", "to": "2025-10-09"}
@@ -149,6 +150,51 @@ async def test_fires_that_were_all_skipped_are_run_and_not_taken_for_done(stack)
     for _ in range(2):
         view = await backfilled(stack)
         assert (view["status"], view["counts"], len(await runs_of(stack))) == ("succeeded", {"succeeded": 4}, 9)
+
+
+async def test_it_knows_how_the_runs_that_retention_has_deleted_ended(stack):
+    await move(stack, "2025-09-26T00:00Z")
+    await define(stack, TRADING, node=WAIT, overlap="skip")
+    await move(stack, f"{DAYS[0]}T15:30Z")
+    [terminated] = await started(stack, 1)
+    await stack.reaches(terminated, "wait", "waiting")
+    await move(stack, f"{DAYS[1]}T15:30Z")
+    assert (await stack.run((await started(stack, 2))[1], wait=10))["status"] == "skipped"
+    await stack.act(terminated, "terminate", wait=10)
+    await stack.post("jobs/job/triggers/t/pause")
+    await define(stack, TRADING, overlap="skip")
+    await move(stack, "2025-10-10T00:00Z")
+    await stack.start(business_date=DAYS[2], wait=10)
+    await delete_old_runs(stack.server.services.database, stack.clock.now() + 1000, "")
+    assert await runs_of(stack) == []
+
+    view = await backfilled(stack, keep_going=True)
+
+    assert view["status"] == "failed" and f"{DAYS[0]} is terminated" in view["error"]
+    assert [run["business_date"] for run in await runs_of(stack)] == [DAYS[1], DAYS[3]]
+    await stack.start(business_date=DAYS[0], wait=10)
+    await delete_old_runs(stack.server.services.database, stack.clock.now() + 1000, "")
+    assert (await backfilled(stack))["status"] == "succeeded" and await runs_of(stack) == []
+
+
+@embedded_only
+@pytest.mark.parametrize("edited", [["SZ"], ["SH", "SZ"]])
+async def test_one_markets_success_does_not_hide_anothers_failure_after_an_edit(stack, tmp_path, edited):
+    def triggers(moved):
+        hours = {"SH": 15, "SZ": 16}
+        return {key: cron(f"{5 * (key in moved)} {hours[key]} * * *", variables={"market": key}) for key in hours}
+
+    node = script("work", f'[ "$market" = SZ ] || [ -e "{tmp_path}/flag" ]')
+    await move(stack, "2025-09-26T00:00Z")
+    await define(stack, triggers([]), node=node)
+    await move(stack, "2025-09-26T15:00Z", "2025-09-26T16:00Z", "2025-09-26T20:00Z")
+    failed, _ = [await stack.run(run, wait=10) for run in await started(stack, 2)]
+    await define(stack, triggers(edited), node=node)
+    view = await backfilled(stack, to=DAYS[0])
+    assert view["status"] == "failed" and failed["id"] in view["error"]
+    (tmp_path / "flag").touch()
+    await stack.act(failed, "rerun", wait=10)
+    assert (await backfilled(stack, to=DAYS[0]))["status"] == "succeeded" and len(await runs_of(stack)) == 3
 
 
 @embedded_only

@@ -113,6 +113,10 @@ async def _read_history(session: Session, stored: StoredBackfill, first: str, la
         SELECT id, status, business_date, trigger_name, rerun_of, parent, error FROM run
         WHERE tenant = $1 AND job = $2 AND business_date BETWEEN $3 AND $4
         AND status IN ('pending', 'running', 'succeeded', 'failed', 'terminated', 'skipped')
+        UNION ALL
+        SELECT id, CASE status WHEN 'succeeded' THEN 'deleted' ELSE status END, business_date, trigger_name, rerun_of,
+            parent, 'retention has deleted it. Start the date by hand, or give the backfill a key'
+        FROM deleted_run WHERE tenant = $1 AND job = $2 AND business_date BETWEEN $3 AND $4
     """
     return History(KnownRun(*row) for row in await session.fetch(sql, stored.tenant, stored.job, first, last))
 
@@ -137,7 +141,7 @@ async def standings_of(session: Session, stored: StoredBackfill, day: str | None
     # Read first, so that a run which the history lacks has been deleted, and is not merely new.
     caused = [runs[-1] if runs else None for runs in await _attempts(session, stored, fires)]
     history = await _read_history(session, stored, day or asked.first, day or asked.last)
-    left_out = [standing_of_left_out(*each, history) for each in asked.left_out.items() if day in (None, each[0])]
+    left_out = [standing_of_left_out(asked, each, history) for each in asked.left_out if day in (None, each)]
     return sorted(standings(asked, fires, caused, history) + left_out, key=lambda each: each.business_date)
 
 

@@ -36,6 +36,11 @@ async def _delete_runs(database: Database, ids: list[str]) -> None:
     await database.fetch("DELETE FROM log WHERE run = ANY($1)", ids)
     async with database.transaction() as transaction:
         await transaction.fetch("DELETE FROM journal WHERE run = ANY($1)", ids)
+        sql = """
+            INSERT INTO deleted_run SELECT id, tenant, job, business_date, status, trigger_name, rerun_of, parent
+            FROM run WHERE id = ANY($1) ON CONFLICT DO NOTHING
+        """
+        await transaction.fetch(sql, ids)
         await transaction.fetch("DELETE FROM run WHERE id = ANY($1)", ids)
 
 
@@ -47,6 +52,14 @@ async def delete_old_causes(session: Session, before_ms: int, after: bytes) -> b
         sql = "DELETE FROM cause WHERE digest = ANY($1) AND NOT EXISTS (SELECT 1 FROM run WHERE id = cause.run)"
         await session.fetch(sql, old)
     return page[-1][0] if page else None
+
+
+async def forget_deleted_runs(session: Session, before_ms: int) -> bool:
+    sql = f"""
+        DELETE FROM deleted_run WHERE id IN (SELECT id FROM deleted_run WHERE id < $1 LIMIT {_ROWS_AT_A_TIME})
+        RETURNING 1
+    """
+    return bool(await session.fetch(sql, _id_at(before_ms)))
 
 
 async def delete_old_once_records(session: Session, before_ms: int) -> bool:
