@@ -150,7 +150,9 @@ class Executor:
             return work.ended_by(asyncio.CancelledError())
         grant, work.lane = work.grant, lane
         try:
-            if grant.timeout_ms and grant.timeout_ms < _LONG_TIMEOUT_MS:
+            if grant.files:
+                work.is_timed = False  # until its folder is ready
+            elif grant.timeout_ms and grant.timeout_ms < _LONG_TIMEOUT_MS:
                 work.set_timer()
             if type(work.inputs) is dict:  # they have crossed the wire
                 work.inputs = msgspec.convert(work.inputs, node_types()[grant.node_type])

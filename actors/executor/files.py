@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import posixpath
 import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -12,9 +11,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from actors.background import Background
+from actors.executor.file_guard import FileGuard
 from actors.executor.work import Work
 from schemas.errors import Refusal
-from schemas.files import FileAccess
 from schemas.messages.files import CheckRewind, NoteFiles
 from schemas.nodes.script import ScriptInputs
 from schemas.values import decode_json, encode_json
@@ -22,9 +21,8 @@ from transport.bus.router import Router
 from transport.connectors.base import TaskFailed
 from transport.connectors.excerpt import excerpt
 from transport.run_files import rewinding
-from transport.run_files.folder import Folder, Use, contested
+from transport.run_files.folder import Folder, Use
 from transport.run_files.records import FilesLost
-from transport.run_files.versions import apart, is_contested
 
 _IDLE_SECONDS = 5
 _PATIENCE_SECONDS = 60
@@ -44,8 +42,8 @@ class _Open:
 
     async def forget(self) -> None:
         """The next task then looks at everything afresh."""
-        if self.folder and self.users <= 1:
-            self.folder, stale = None, self.folder
+        if (stale := self.folder) and self.users <= 1:
+            self.folder = None
             await _in_thread(stale.close)
 
 
@@ -93,22 +91,27 @@ class RunFiles:
                     raise
                 raise TaskFailed(f"cannot prepare the run's files: {error}", "not_started") from None
         home, rewind = folder.main.root, folder.facts.rewind
-        leave, left_out = functools.partial(folder.leave, use, workspace), set[str]()
+        leave = functools.partial(folder.leave, use, workspace)
+
+        async def claim(path: str) -> None:
+            async with opened.turn:
+                await _in_thread(folder.claim, use, path)
+            _stop_if_cancelled()
+
         try:
-            if (lane := asyncio.current_task()) and lane.cancelling():
-                raise asyncio.CancelledError
+            _stop_if_cancelled()
             work.workspace = workspace.root
-            work.screen = functools.partial(_is_own, folder, workspace.root, grant.files, left_out)
+            guard = work.files = FileGuard(folder.versions, workspace.root, grant.files.place.lane, claim)
+            work.is_timed, work.started_at = True, asyncio.get_running_loop().time()
+            work.set_timer()
             names = [name] * (workspace.root != home) + (rewind.aliases if rewind else [])
             if names:
                 _point_inputs(work, [home.with_name(each) for each in names], workspace.root)
             result = await connector(work)
             if workspace.root != home:
                 result, work.outputs = _repointed([result, work.outputs], [workspace.root], home)
-            if left_out:
-                await work.log(
-                    f"Left out, as earlier passes wrote them: {excerpt(', '.join(sorted(left_out)), None)}\n"
-                )
+            if left_out := excerpt(", ".join(sorted(guard.left_out)), None):
+                await work.log(f"Left out, as other passes wrote them: {left_out}\n")
         except BaseException:
             with contextlib.suppress(TaskFailed):  # its own error says more
                 await self._leave(name, opened, folder, leave)
@@ -130,8 +133,9 @@ class RunFiles:
         if records > facts.records:
             self._router.send(NoteFiles(name, records), lambda _: None)
             # The run must know of its first file. A later note that goes astray is made good by the next.
-            if not facts.records and not ((lane := asyncio.current_task()) and lane.cancelling()):
+            if not facts.records:
                 with contextlib.suppress(TaskFailed, asyncio.CancelledError):
+                    _stop_if_cancelled()
                     await self._note(name, records)
             facts.records = max(facts.records, records)
 
@@ -148,6 +152,11 @@ class RunFiles:
             if opened.uses == uses:
                 del self._open[name]
                 await opened.forget()
+
+
+def _stop_if_cancelled() -> None:
+    if (lane := asyncio.current_task()) and lane.cancelling():
+        raise asyncio.CancelledError
 
 
 async def _in_thread(work: Callable[..., Result], *arguments: Any) -> Result:
@@ -192,19 +201,3 @@ def _repointed(value: Any, folders: list[Path], root: Path) -> Any:
             if old in moved:
                 moved = re.sub(re.escape(old) + rb"(?![\w.])", lambda _, new=new: new, moved)  # type: ignore[misc]
     return value if moved == text else decode_json(moved)
-
-
-def _is_own(folder: Folder, root: Path, access: FileAccess, left_out: set[str], file: str) -> bool:
-    """False for what an earlier pass of a sequential loop wrote, which is another item's."""
-    path, lane = posixpath.normpath(file).removeprefix(f"{root.as_posix()}/"), access.place.lane
-    version = folder.versions.read(path, apart(lane))
-    if version is None:
-        return True
-    if is_contested(version):
-        raise contested(path)
-    passes = {split.group: split.member for split in lane if split.kind == "sequential"}
-    record = version.record
-    if record.of_earlier_pass or any(split.member < passes.get(split.group, 0) for split in record.place.lane):
-        left_out.add(path)
-        return False
-    return True

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from actors.executor.logs import LogSender
@@ -15,6 +16,7 @@ from transport.connectors.base import OutcomeLost, Task, TaskFailed
 
 if TYPE_CHECKING:
     from actors.executor.executor import Executor
+    from actors.executor.file_guard import FileGuard
 
 Deliver = Callable[[Report, Reply], None]
 StopReason = Literal["timeout", "stop"]
@@ -31,10 +33,15 @@ class Work(Task[Any], kw_only=True):
     stopping: StopReason | None = None
     log_sender: LogSender | None = None
     beats: int = 0
-    screen: Callable[[str], bool] | None = None
+    files: "FileGuard | None" = None
+    is_timed: bool = True
 
     def may_send(self, file: str) -> bool:
-        return self.screen is None or self.screen(file)
+        return self.files is None or self.files.may_send(file)
+
+    async def will_write(self, file: Path) -> None:
+        if self.files:
+            await self.files.will_write(file)
 
     async def log(self, text: str) -> None:
         await self._log_sender().write(text)
@@ -52,7 +59,7 @@ class Work(Task[Any], kw_only=True):
                 self.lane.cancel()
 
     def set_timer(self) -> None:
-        if self.lane and self.grant.timeout_ms and not self.timer:
+        if self.lane and self.is_timed and self.grant.timeout_ms and not self.timer:
             due = self.started_at + self.grant.timeout_ms / 1000
             self.timer = self.lane.get_loop().call_at(due, self.stop, "timeout")
 

@@ -5,12 +5,16 @@ import shutil
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
+from actors.runs import starts
+from actors.runs.specs import spec_for
+from engine.machine import tasks
 from tests.support.diagrams import END, START, chain, diagram, each, element, path, script, task
 from tests.support.ftp_servers import SERVERS
 from tests.support.mail_server import MailServer
 from tests.support.stacks import cluster_only, embedded_only, states
-from transport.run_files import folder, scanning, workspace
+from transport.run_files import folder, history, scanning
 
 CLIENTS = {"clients": ["ann", "bob", "cy"]}
 SHOW = 'for f in $(find . -type f | sort); do echo "${f#./}=$(paste -sd, "$f")"; done'
@@ -171,7 +175,7 @@ async def test_a_child_rerun_alone_gets_the_files_that_it_was_called_with(stack)
 
 @embedded_only
 async def test_a_large_file_is_not_copied_and_a_rerun_that_needs_a_lost_version_is_refused(stack, monkeypatch):
-    monkeypatch.setattr(workspace, "MAX_KEPT_FILE_BYTES", 3)
+    monkeypatch.setattr(history, "MAX_KEPT_FILE_BYTES", 3)
     make, move = script("make", "echo large > a"), script("move", "mv a b")
     first = await stack.play(chain(make, move, look()))
     assert seen(await rerun(stack, first, "move")) == {"b": "large"}
@@ -285,7 +289,7 @@ async def test_each_child_mails_its_own_file(stack, mail):
 async def test_a_sequential_pass_that_wrote_nothing_sends_nothing(stack, mail, remote):
     (remote / "ann").write_text("ann")
     flow = chain(loop(download("${item}", "s.csv", missing_ok="true"), send("s.csv"), sequential=True))
-    assert "s.csv is an earlier pass's" in (await stack.play(flow, CLIENTS))["error"]
+    assert "s.csv is another pass's" in (await stack.play(flow, CLIENTS))["error"]
     assert letters(mail) == OWN[:1]
 
 
@@ -312,7 +316,7 @@ async def test_a_name_that_passes_fought_over_stops_whoever_would_read_it(stack,
 
 @embedded_only
 async def test_passes_borrow_large_files_and_may_change_only_their_own(stack, monkeypatch):
-    monkeypatch.setattr(workspace, "MAX_KEPT_FILE_BYTES", 3)
+    monkeypatch.setattr(history, "MAX_KEPT_FILE_BYTES", 3)
     monkeypatch.setattr(folder, "_COPIED_FOR_ONE", 0)
     setup = script("setup", "for c in ann bob cy common; do echo large > $c; done")
     pack = script("pack", "test $(stat -c %h common) -gt 1; gzip $item; gunzip $item.gz; echo $item >> $item")
@@ -344,3 +348,59 @@ async def test_executors_that_share_a_disk_keep_one_history(stack):
     assert len({visit["attempts"][0]["executor"] for visit in run["nodes"] if visit["attempts"]}) == 2
     expected = {"log": "0" + ",x" * 6} | {name: name for name in "abcdef"}
     assert seen(run) == seen(await rerun(stack, run, "keep")) == expected
+
+
+@embedded_only
+@pytest.mark.parametrize("writer", ["sql", "ftp"])
+async def test_passes_do_not_mix_up_a_file_outside_the_runs_folder(stack, mail, remote, writer):
+    for client in CLIENTS["clients"]:
+        (remote / client).write_text(client)
+    await stack.put("connections/books", {"url": f"sqlite:///{stack.folder}/books.db"})
+    (stack.folder / "books.db").touch()
+
+    async def play(name, attachments, sequential=False):
+        file, inputs = f"{stack.folder}/out/{name}", {"connection": "books", "sql": "select :item as who"}
+        write = task("write", "sql", inputs | {"file": file}) if writer == "sql" else download("${item}", file)
+        passes = loop(write, send(f"{stack.folder}/out/{attachments}"), sequential=sequential)
+        return await stack.play(chain(passes), CLIENTS)
+
+    await play("own/${item}.csv", "own/*.csv")
+    assert letters(mail) == OWN
+    assert "Put the item in the name" in (await play("s.csv", "s.csv"))["error"]
+    [letter] = letters(mail)
+    assert letter in OWN
+    run = await play("s.csv", "s.csv", sequential=True)
+    assert letters(mail) == OWN
+    assert "each pass wrote over" in (await rerun(stack, run, "send", 409))["detail"]
+
+
+@embedded_only
+async def test_a_history_stops_growing_at_its_limit(stack, monkeypatch):
+    monkeypatch.setattr(folder, "MAX_HISTORY_BYTES", 250_000)
+    write = script("write", "head -c 100000 /dev/urandom > new; mv new big")
+    for sequential in (True, False):
+        passes = loop(write, script("use", "rm big"), sequential=sequential, width=1)
+        run = await stack.play(chain(passes), {"clients": list(range(12))})
+        kept = contents(folder_of(stack, run).with_suffix(".history"))
+        assert run["status"] == "succeeded" and sum(map(len, kept.values())) < 700_000
+        assert "too large to keep" in (await rerun(stack, run, "use", 409))["detail"]
+
+
+@embedded_only
+async def test_a_run_from_before_folders_had_histories(stack, monkeypatch):
+    async def old_run(*nodes):
+        with monkeypatch.context() as patch:
+            patch.setattr(tasks, "access_for", lambda *_: None)
+            patch.setattr(starts, "spec_for", lambda *given: replace(spec_for(*given), file_history=False))
+            await stack.publish(chain(script("make", "echo 1 > a; sleep 0.02"), *nodes))
+            return await stack.until(await stack.start(), lambda run: run["ended_at"] or states(run, "wait"))
+
+    assert seen(await rerun(stack, await old_run(look()), "look")) == {"a": "1"}
+    changed = await old_run(look(then="sleep 0.02; echo 2 >> a"))
+    assert "kept no record" in (await rerun(stack, changed, "look", 409))["detail"]
+    assert seen(await rerun(stack, changed, "make")) == {"a": "1"}
+    waiting, moved = await old_run(element("userTask", "wait"), look()), stack.folder / "moved"
+    folder_of(stack, waiting).rename(moved)
+    assert (await stack.act(waiting, "complete", "wait", wait=30))["error_code"] == "files_lost"
+    moved.rename(folder_of(stack, waiting))
+    assert seen(await stack.act(waiting, "resume", wait=30)) == {"a": "1"}

@@ -66,6 +66,9 @@ class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
         """False if the file is another item's. Raises TaskFailed if that cannot be told."""
         return True
 
+    async def will_write(self, file: Path) -> None:
+        """Raises TaskFailed if a parallel pass writes that very file too."""
+
 
 class Connector:
     """One instance serves all of an executor's tasks of its type, and keeps their pools.

@@ -7,12 +7,12 @@ from transport.connectors.file_patterns import Selection, select_local
 
 
 def select_own(task: Task[Any], pattern: str, missing_ok: bool = False) -> Selection:
-    """`select_local`, without what earlier passes of a sequential loop wrote. It blocks, and raises TaskFailed."""
+    """`select_local`, without what other passes of a loop wrote. It blocks, and raises TaskFailed."""
     selection = select_local(pattern, task.folder())
     own = [file for file in selection.files if task.may_send(file.path)]
     if selection.files and not own and not missing_ok:
         raise TaskFailed(
-            f"this pass wrote nothing that matches {pattern}, and {selection.files[0].name} is an earlier pass's. "
+            f"this pass wrote nothing that matches {pattern}, and {selection.files[0].name} is another pass's. "
             "Put the item in the name",
             "file_not_found",
         )

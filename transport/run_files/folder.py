@@ -7,6 +7,7 @@ its own, and what it changed is merged into the folder afterwards. Executors tha
 import contextlib
 import json
 import posixpath
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable
@@ -17,17 +18,18 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from schemas.files import FileAccess, FolderFacts, Lane, Place
-from schemas.limits import MIB
+from schemas.limits import MAX_HISTORY_BYTES, MIB
 from transport.connectors.base import TaskFailed
 from transport.run_files import rewinding
 from transport.run_files.history import History, lineage, link_or_copy
 from transport.run_files.records import Change, FilesLost, Record
-from transport.run_files.versions import Version, Versions, apart, is_contested
+from transport.run_files.versions import Version, Versions, apart, are_rivals, is_contested
 from transport.run_files.workspace import Workspace
 
 _COPIED_FOR_ONE = 32 * MIB  # beyond these, workspaces get hard links to the files that they have in common
 _COPIED_FOR_ALL = 512 * MIB
 _BLOCK = 4096
+_SMALL = 64 * 1024  # such a file is always copied
 
 
 @dataclass
@@ -108,7 +110,9 @@ class Folder:
             with self._lock.acquire(poll_interval=0.002):
                 self._catch_up()
                 if changes := [workspace.describe(path, *states, use.appends) for path, states in changed]:
+                    replaced = [workspace.shown[change.path] for change in changes if change.path in workspace.shown]
                     self._record(Record(place, changes, use.access.at, use.attempt), workspace)
+                    self._free_space(replaced, changes, workspace.lane)
                 if is_main and use.is_script:
                     self._link_large_files()
                 if has_main := is_main or (bool(changes) and self._take_main()):
@@ -124,6 +128,16 @@ class Folder:
                     "Write a new file, and put the item in its name",
                     "bad_output",
                 )
+
+    def claim(self, use: Use, path: str) -> None:
+        place = use.access.place
+        with self._lock.acquire(poll_interval=0.002):
+            self._catch_up()
+            if (other := self.versions.claims.get(path)) and are_rivals(other.place.lane, place.lane):
+                raise TaskFailed(
+                    f"a parallel pass or child writes {path} too. Put the item in the name", "file_conflict"
+                )
+            self._record(Record(place, [], use.access.at, claims=path))
 
     def close(self) -> None:
         self._drop_spare()
@@ -141,7 +155,7 @@ class Folder:
                     self.main.shown.pop(change.path, None)
         is_gone = not history.folder.is_dir()
         if is_gone and not self.versions.records and facts.predates_history:
-            raise self._lost(str(history.folder))
+            raise self._lost(f"{history.folder} (an empty folder will do, if the run had made no files)")
         if history.has_shrunk() or len(self.versions.records) < facts.records:
             raise self._lost(f"both {history.folder} and {history.path}")
         if is_gone:
@@ -158,6 +172,8 @@ class Folder:
     def _add(self, record: Record) -> None:
         self.versions.add(record)
         self._released.add(record.number)
+        if self.versions.copied_bytes > MAX_HISTORY_BYTES:
+            self.history.largest_copy = min(self.history.largest_copy, _SMALL)
 
     def _record(self, record: Record, workspace: Workspace | None = None) -> None:
         """`workspace` has the changes already."""
@@ -172,6 +188,19 @@ class Folder:
                 workspace.shown[change.path] = version
             else:
                 workspace.shown.pop(change.path, None)
+
+    def _free_space(self, replaced: list[Version], changes: list[Change], lane: Lane) -> None:
+        """A loop that makes and deletes a large file in each pass must not fill the disk with them."""
+        if self.versions.linked_bytes > MAX_HISTORY_BYTES:
+            renamed = {change.content for change in changes}
+            for version in replaced:
+                change = version.change
+                if (
+                    change.kind == "large"
+                    and change.content not in renamed
+                    and apart(version.record.place.lane) == lane
+                ):
+                    (self.history.path / change.content).unlink(missing_ok=True)
 
     def _take_main(self) -> bool:
         if self._main_lock.is_locked:
@@ -238,7 +267,11 @@ class Folder:
             raise self._some_lost()
         self._missing = set()
         if changes:
-            place = crashed or Place(self._last_writer(use))
+            # A correction of one pass's file belongs to the pass that is under way.
+            earlier = filter(None, (versions.read(change.path) for change in changes))
+            in_pass = any(version.record.place.lane for version in earlier)
+            lane = tuple(split for split in use.access.place.lane if in_pass and split.kind == "sequential")
+            place = crashed or Place(self._last_writer(use), lane)
             self._record(Record(place, changes, use.access.at, outside=not crashed), main)
 
     def _some_lost(self) -> FilesLost:
@@ -274,6 +307,8 @@ class Folder:
             self._undo(use, [record for record in earlier if record.attempt])
 
     def _undo(self, use: Use, records: list[Record]) -> None:
+        if not records:
+            return
         undone, lane = set(map(id, records)), apart(use.access.place.lane)
         paths = {change.path for record in records for change in record.changes}
         without = Versions(record for record in self.versions.records if id(record) not in undone)
@@ -301,7 +336,7 @@ class Folder:
                 and lane
                 and (written_in[-1].group, written_in[-1].member) == (lane[-1].group, lane[-1].member)
             )
-            return bool(same) or any(posixpath.basename(path) in item for item in items)
+            return bool(same) or _names_any(path, items)
 
         def lender(path: str, version: Version) -> Path | None:
             size = version.size + _BLOCK
@@ -310,7 +345,7 @@ class Folder:
             if version.change.kind == "large":
                 return self.history.find(version.change)
             room = min(_COPIED_FOR_ONE - workspace.copied_bytes, _COPIED_FOR_ALL - self._copied_bytes)
-            if size > room and size > 16 * _BLOCK and self.main.shown.get(path) is version:
+            if size > room and version.size > _SMALL and self.main.shown.get(path) is version:
                 return self.main.root / path
             if path not in workspace.shown:
                 workspace.copied_bytes += size
@@ -350,3 +385,9 @@ class Folder:
             self._copied_bytes -= workspace.copied_bytes
             workspace.scanner.close()
             shutil.rmtree(workspace.root, ignore_errors=True)
+
+
+def _names_any(path: str, items: list[str]) -> bool:
+    """Whether the file seems to be for one of these loop items. It only decides between a copy and a link."""
+    name = posixpath.basename(path)
+    return any(name in item or item in (name.partition(".")[0], *re.split(r"[\W_]", path)) for item in items)

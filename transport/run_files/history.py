@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from schemas.files import HISTORY_SUFFIX
-from schemas.limits import MAX_KEPT_FILE_BYTES, MIB
+from schemas.limits import MAX_KEPT_FILE_BYTES
 from transport.run_files.records import Change, FilesLost, Record, decode, encode
 from transport.run_files.versions import Version
 
@@ -29,6 +29,7 @@ class History:
         self.folder = work_folder / name
         self.path = work_folder / (name + HISTORY_SUFFIX)
         self._journal = self.path / "journal"
+        self.largest_copy = MAX_KEPT_FILE_BYTES
         self._read_to = 0
 
     def exists(self) -> bool:
@@ -100,8 +101,8 @@ class History:
                 if stat.S_ISREG(found.st_mode) and (found.st_size, found.st_mtime_ns) == (change.size, change.modified):
                     return file
         raise FilesLost(
-            f"{change.path} was later changed or deleted by a script, and no copy is kept of a file over "
-            f"{MAX_KEPT_FILE_BYTES // MIB} MiB. Rerun from the node that made it"
+            f"{change.path} was later changed or deleted, and it was too large to keep a copy of. "
+            "Rerun from the node that made it"
         )
 
     def find(self, change: Change) -> Path:

@@ -29,6 +29,7 @@ class Record(msgspec.Struct, omit_defaults=True):
     attempt: tuple[str, int] | None = None  # its run and number
     outside: bool = False
     of_earlier_pass: bool = False  # of a loop that a child, now rerun alone, was called in
+    claims: str = ""  # a file outside the run's folder, which the attempt is about to write
     number: int | None = None  # its place among the records that waited for their pass
 
 

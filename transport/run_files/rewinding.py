@@ -52,6 +52,7 @@ class Waiting:
 def check(work_folder: Path, rewind: FileRewind) -> None:
     """Raise FilesLost if the files cannot be had."""
     source, at_once, waiting = _kept(work_folder, rewind, None)
+    _check_claims(waiting)
     for change in _needed(at_once, waiting):
         source.find(change)
 
@@ -59,6 +60,7 @@ def check(work_folder: Path, rewind: FileRewind) -> None:
 def fill(history: History, rewind: FileRewind) -> None:
     """Begin a rerun's history. The earlier folder is only read."""
     source, at_once, waiting = _kept(history.folder.parent, rewind, history)
+    _check_claims(waiting)
     needed = {change.content for change in _needed(at_once, waiting) if source.find(change)}
     changes = {change.content: change for record in (*at_once, *waiting) for change in record.changes}
     for name, change in changes.items() if source is not history else ():
@@ -101,6 +103,16 @@ def _kept(work_folder: Path, rewind: FileRewind, target: History | None) -> tupl
     return source, at_once, waiting
 
 
+def _check_claims(waiting: list[Record]) -> None:
+    claimed: dict[str, Lane] = {}
+    for record in waiting:
+        if record.claims and claimed.setdefault(record.claims, record.place.lane) != record.place.lane:
+            raise FilesLost(
+                f"each pass wrote over {record.claims}, which lies outside the run's folder and cannot be put back. "
+                "Rerun from the node that writes it"
+            )
+
+
 def _outer_paths(path: str) -> Iterator[str]:
     while path:
         yield path
@@ -108,7 +120,8 @@ def _outer_paths(path: str) -> Iterator[str]:
 
 
 def _own(record: Record, rewind: FileRewind) -> Lane:
-    return record.place.lane[len(rewind.child.lane) if rewind.child else 0 :]
+    call = rewind.child.path if rewind.child else ""
+    return tuple(split for split in record.place.lane if split.group.startswith(f"{call}/"))
 
 
 def _as_own(record: Record, rewind: FileRewind) -> Place:

@@ -73,7 +73,7 @@ class Scanner:
             return found
         self.close()
         if self._may_watch and len(self.stamps) >= _WATCH_FROM_ENTRIES:
-            from inotify_simple import INotify
+            from inotify_simple import INotify  # type: ignore[import-untyped]
 
             with contextlib.suppress(OSError):  # the user has too many
                 self._inotify = INotify()

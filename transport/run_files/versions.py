@@ -9,7 +9,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from schemas.files import Lane, Split
+from schemas.limits import MIB
 from transport.run_files.records import Change, Record
+
+_CHEAP_TO_READ = 4 * MIB
 
 
 @dataclass(slots=True, eq=False)
@@ -33,6 +36,12 @@ def is_contested(version: Version | None) -> bool:
 def apart(lane: Lane) -> Lane:
     """The splits that keep tasks apart. Sequential passes share their files."""
     return tuple(split for split in lane if split.kind != "sequential")
+
+
+def are_rivals(one: Lane, other: Lane) -> bool:
+    """They lie in different parallel passes, or in children on different branches."""
+    members = {split.group: split.member for split in one if split.kind in ("parallel", "called")}
+    return any(members.get(split.group, split.member) != split.member for split in other if split.kind != "branch")
 
 
 def _content(version: Version | None) -> object:
@@ -125,6 +134,9 @@ class Versions:
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.records: list[Record] = []
         self.by_place: dict[str, list[Record]] = {}
+        self.claims: dict[str, Record] = {}
+        self.copied_bytes = 0
+        self.linked_bytes = 0
         self.contested: set[str] = set()
         self.large: set[str] = set()
         self._cells: dict[str, _Cell] = {}
@@ -136,12 +148,18 @@ class Versions:
         self.records.append(record)
         self.by_place.setdefault(record.place.path, []).append(record)
         lane = apart(record.place.lane)
+        if record.claims:
+            self.claims[record.claims] = record
         for change in record.changes:
             cell = self._cells.get(change.path)
             # A person's correction is for every pass, unless each has its own file of that name.
             if cell is None or (record.outside and not is_contested(cell.version)):
                 cell = self._cells[change.path] = _Cell(None)
             cell.write(lane, change, record)
+            if change.kind == "large":
+                self.linked_bytes += change.size
+            elif version := cell.read(lane):  # to notice an append, the whole file is read
+                self.copied_bytes += version.size if version.size > _CHEAP_TO_READ else change.size
             kind = cell.version and cell.version.change.kind
             (self.contested.add if kind == "contested" else self.contested.discard)(change.path)
             (self.large.add if kind == "large" else self.large.discard)(change.path)

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from schemas.files import Lane
-from schemas.limits import MAX_KEPT_FILE_BYTES
 from transport.connectors.file_patterns import TEMPORARY_PREFIX
 from transport.run_files.history import History, lineage, link_or_copy
 from transport.run_files.records import Change
@@ -44,13 +43,17 @@ class Workspace:
     def put(self, path: str, version: Version, lender: Path | None = None) -> None:
         """Make the path show the version: by a link to `lender`, if given, or else by a copy."""
         file, change, held = self.root / path, version.change, self.shown.get(path)
+        own = not lender and path not in self.borrowed and change.mode & stat.S_IWUSR
         self._make_parents(path)
         if change.kind == "folder":
             if file.is_symlink() or not file.is_dir():
                 file.unlink(missing_ok=True)
                 file.mkdir()
             file.chmod(change.mode | stat.S_IRWXU)
-        elif not lender and path not in self.borrowed and held and lineage(version, held)[0].base is held:
+        elif own and held and held.size > version.size and lineage(held, version)[0].base is version:
+            os.truncate(file, version.size)
+            self._write(file, version, version)
+        elif own and held and lineage(version, held)[0].base is held:
             self._write(file, version, held)
         else:
             self._replace(file, version, lender)
@@ -120,7 +123,7 @@ class Workspace:
             if target.startswith(f"{self.root}{os.sep}"):  # it must hold in another workspace too
                 target = os.path.relpath(target, file.parent)
             return Change(path, "link", target)
-        if found.st_size > MAX_KEPT_FILE_BYTES or not os.access(file, os.R_OK):
+        if found.st_size > history.largest_copy or not os.access(file, os.R_OK):
             return Change(path, "large", history.keep_large(file, found), found.st_size, found.st_mtime_ns, mode)
         content, held = file.read_bytes(), self.shown.get(path)
         appended = bool(appends and before is None and appends(path))

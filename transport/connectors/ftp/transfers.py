@@ -66,6 +66,7 @@ async def download(task: Task[FtpInputs], endpoint: Endpoint) -> dict[str, int]:
         renamed = may_name_a_file(local, selection) and not await asyncio.to_thread(target.is_dir)
         for file in selection.files:
             final = target if renamed else target / file.name
+            await task.will_write(final)
             with naming("download", file, endpoint):
                 if final.parent not in prepared:
                     await asyncio.to_thread(_prepare_local_folder, final.parent, names.earlier(final.name))

@@ -23,6 +23,8 @@ class SqlConnector(Connector):
         connection = task.grant.connection
         if connection is None:
             raise TaskFailed(f'there is no connection named "{task.inputs.connection}"', "connection_failed")
+        if task.inputs.file:
+            await task.will_write(task.folder() / task.inputs.file)
         try:
             if connection not in self._pools:
                 self._pools[connection] = Pool(connection)

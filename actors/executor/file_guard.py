@@ -1,0 +1,39 @@
+"""Keeps a pass of a loop from sending, or writing over, another pass's file."""
+
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from schemas.files import Lane
+from transport.run_files.folder import contested
+from transport.run_files.versions import Versions, apart, are_rivals, is_contested
+
+
+class FileGuard:
+    def __init__(self, versions: Versions, root: Path, lane: Lane, claim: Callable[[str], Awaitable[None]]) -> None:
+        self.left_out: set[str] = set()
+        self._versions = versions
+        self._root = root
+        self._lane = lane
+        self._claim = claim
+
+    async def will_write(self, file: Path) -> None:
+        """Outside the run's folder a pass cannot have a file of its own, so it claims the name."""
+        path = Path(os.path.normpath(file))
+        if not path.is_relative_to(self._root) and any(split.kind != "branch" for split in self._lane):
+            await self._claim(path.as_posix())
+
+    def may_send(self, file: str) -> bool:
+        path = Path(os.path.normpath(file)).as_posix().removeprefix(f"{self._root.as_posix()}/")
+        version = self._versions.read(path, apart(self._lane))
+        if is_contested(version):
+            raise contested(path)
+        record = version.record if version else self._versions.claims.get(path)
+        if record is None:
+            return True
+        passes = {split.group: split.member for split in self._lane if split.kind == "sequential"}
+        earlier = any(split.member < passes.get(split.group, 0) for split in record.place.lane)
+        if earlier or record.of_earlier_pass or (not version and are_rivals(record.place.lane, self._lane)):
+            self.left_out.add(path)
+            return False
+        return True
