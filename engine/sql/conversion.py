@@ -12,7 +12,7 @@ from typing import Any
 
 from schemas.errors import BadInput
 from schemas.limits import MAX_NUMBER_DIGITS
-from schemas.values import as_text
+from schemas.values import as_text, encode_json
 
 _KINDS = {
     "integer": r"(?:tiny|small|medium|big)?int(?:eger|[248])?|oid|xid8?|year",
@@ -31,6 +31,7 @@ _NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,9})?")
 _YEAR_FIRST = re.compile(r"(\d{4})(?:[-/.](\d\d?)[-/.](\d\d?)|(\d\d)(\d\d))(?:[T ]?(\d.*))?")
 _FRACTION_OF_SECOND = re.compile(r"(?::\d\d|\d{6})[.,](\d+)")
 _DATE_OR_OFFSET = re.compile(r"\d\s*[-+/Zz]")
+_JSON_TEXT = re.compile(r'[\ufeff\s]*(?:[{\[]|"(?:[^"\\]|\\.)*+"\s*\Z)')  # any other text is a JSON string
 _SQLITE_DIGITS = "a number of at most 15 digits. SQLite keeps longer ones only in a TEXT column"
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -44,6 +45,7 @@ class ColumnType:
     verbatim: re.Pattern[str] | None = None  # the database's own words for values that Python lacks, such as infinity
     fields: tuple[tuple[str, "ColumnType"], ...] = ()  # of a composite
     compared: bool = False  # the value is only compared with the column, and not stored in it
+    point: str = "."  # the decimal point of PostgreSQL's money, which follows the locale
 
 
 def column_type(declared: str, otherwise: str = "unknown") -> ColumnType:
@@ -121,6 +123,16 @@ def _decimal(value: Any, column: ColumnType) -> Decimal:
     return number
 
 
+def _money(value: Any, column: ColumnType) -> str:
+    """A number, or the database's own text, such as $1,234.50."""
+    text = as_text(value).strip()
+    if _NUMBER.fullmatch(text):
+        return as_text(_decimal(text, column)).replace(".", column.point)
+    if places := re.search(re.escape(column.point) + r"(\d+)", text):
+        _decimal("0." + places[1], column)
+    return text
+
+
 def _float(value: Any, column: ColumnType) -> float:
     number = float(_decimal(value, column))
     if math.isinf(number):
@@ -141,6 +153,10 @@ def _sqlite_number(value: Any, column: ColumnType) -> int | float:
     if (number := native_number(_number(value))) is None:
         raise BadInput(_SQLITE_DIGITS)
     return number
+
+
+def _sqlite_integer(value: Any, column: ColumnType) -> int | float:
+    return _sqlite_number(_integer(value, column), column)
 
 
 def _sqlite_real(value: Any, column: ColumnType) -> float:
@@ -178,9 +194,17 @@ def _check_seconds(value: Any, column: ColumnType) -> None:
 def _time(value: Any, column: ColumnType) -> Any:
     if isinstance(value, list | dict) or _DATE_OR_OFFSET.search(as_text(value)):
         raise BadInput("a time of day, with no date or offset")
+    if isinstance(value, str) and re.fullmatch(r"\d{4}", value):  # MySQL would read minutes and seconds
+        return f"{value[:2]}:{value[2:]}"
+    if re.fullmatch(r"[1-9]\d{0,3}", as_text(value)):
+        raise BadInput("a time such as 15:00, as these digits may be hours and minutes, or minutes and seconds")
     if column.scale is not None:
         _check_seconds(value, column)
     return value
+
+
+def _json(value: Any, column: ColumnType) -> str:
+    return value if isinstance(value, str) and _JSON_TEXT.match(value) else encode_json(value).decode()
 
 
 def _moment(value: Any) -> datetime.datetime:
@@ -230,7 +254,9 @@ def _binary(value: Any, column: ColumnType) -> bytes:
 _CONVERTERS: dict[str, Callable[[Any, ColumnType], Any]] = {
     "integer": _integer,
     "decimal": _decimal,
+    "money": _money,
     "float": _float,
+    "sqlite integer": _sqlite_integer,
     "sqlite number": _sqlite_number,
     "sqlite real": _sqlite_real,
     "sqlite other": _sqlite_other,
@@ -241,7 +267,7 @@ _CONVERTERS: dict[str, Callable[[Any, ColumnType], Any]] = {
     "time": _time,
     "binary": _binary,
     "composite": _composite,
-    "json": lambda value, column: as_text(value),
+    "json": _json,
     "text": lambda value, column: as_text(value),
     "unknown": lambda value, column: as_text(value) if isinstance(value, list | dict) else value,
 }

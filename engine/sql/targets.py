@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from engine.sql.dialects import MSSQL, Dialect
@@ -21,9 +22,12 @@ class Target(NamedTuple):
     stored: bool
 
 
+NUMBER = Target((), "", stored=False)  # a sum, count or product, whatever its columns are
+
+
 @functools.lru_cache(maxsize=512)
 def find_targets(statement: Statement, dialect: Dialect) -> dict[int, Target]:
-    """By the parameter's position. One inside an expression has none, nor has any in SQL that sqlglot cannot parse."""
+    """By the parameter's position. One inside a calculation has none, nor has any in SQL that sqlglot cannot parse."""
     import sqlglot
     from sqlglot import exp
 
@@ -55,8 +59,26 @@ def _numbered(statement: Statement) -> str:
 
 
 def _target(node: Any, dialect: Dialect) -> Target | None:
-    found = [_inserted(use, dialect) or _compared(use, dialect) for use in (node, *_uses_in_merge(node))]
+    uses = map(_whole_value, (node, *_uses_in_merge(node)))
+    found = [_inserted(use, dialect) or _compared(use, dialect) for use in uses]
     return max(filter(None, found), key=lambda target: target.stored, default=None)
+
+
+def _whole_value(node: Any) -> Any:
+    """The outermost expression that passes this one on unchanged, such as a COALESCE or a CASE."""
+    from sqlglot import exp
+
+    while isinstance(node.parent, exp.Paren | exp.Coalesce | exp.If | exp.Case):
+        outer = node.parent
+        # A choice that tests a parameter may be there to keep an unfit value from the column.
+        if any(
+            choice.this and choice.this.find(exp.Placeholder)
+            for choice in (outer, *outer.args.get("ifs", ()))
+            if isinstance(choice, exp.If | exp.Case)
+        ):
+            break
+        node = outer
+    return node
 
 
 def _uses_in_merge(node: Any) -> list[Any]:
@@ -86,7 +108,9 @@ def _inserted(node: Any, dialect: Dialect) -> Target | None:
         return Target(
             (_table(merge.this, dialect),), names[node.index] if node.index < len(names) else node.index, True
         )
-    if not (isinstance(source, exp.Values | exp.Select) and isinstance(source.parent, exp.Insert)):
+    while isinstance(source, exp.Select | exp.Union) and isinstance(source.parent, exp.Union):
+        source = source.parent
+    if not (isinstance(source, exp.Values | exp.Select | exp.Union) and isinstance(source.parent, exp.Insert)):
         return None
     if any(sibling.is_star for sibling in node.parent.expressions):
         return None
@@ -100,26 +124,50 @@ def _inserted(node: Any, dialect: Dialect) -> Target | None:
 def _compared(node: Any, dialect: Dialect) -> Target | None:
     from sqlglot import exp
 
-    test = node.parent
+    side = node.parent if isinstance(node.parent, exp.Tuple) else node  # as in (day, id) = (:day, :id)
+    test = side.parent
     if not isinstance(
         test, exp.EQ | exp.NEQ | exp.NullSafeEQ | exp.GT | exp.GTE | exp.LT | exp.LTE | exp.In | exp.Between
     ):
         return None
-    column = test.args.get("expression") if test.this is node else test.this
+    column = test.args.get("expression") if test.this is side else test.this
+    if side is not node:
+        column = column.expressions[node.index] if column and node.index < len(column.expressions) else None
+    while isinstance(column, exp.Paren | exp.Max | exp.Min):
+        column = column.this
+    if isinstance(column, exp.Sum | exp.Avg | exp.Count | exp.Mul | exp.Div):
+        return NUMBER
     owner = test.find_ancestor(exp.Select, exp.Update, exp.Delete, exp.Insert, exp.Merge)
     if owner and isinstance(owner.parent, exp.When):
         owner = owner.find_ancestor(exp.Merge)
     if not isinstance(column, exp.Column) or owner is None:
         return None
-    derived = {cte.alias.lower() for cte in test.root().find_all(exp.CTE)}
-    tables = [
-        _table(table, dialect)
-        for table in owner.find_all(exp.Table)
-        if table.find_ancestor(exp.Select, type(owner)) is owner
-        and table.name.lower() not in derived
-        and column.table.lower() in ("", table.alias_or_name.lower())
-    ]
-    return Target(tuple(tables), column.name.lower(), stored=isinstance(test.parent, exp.Update | exp.OnConflict))
+    name = column.name.lower()
+    named = {cte.alias.lower(): cte for cte in test.root().find_all(exp.CTE)}
+    tables = tuple(_table(table, dialect) for table in _sources(owner, column.table.lower(), name, named))
+    return Target(tables, name, stored=isinstance(test.parent, exp.Update | exp.OnConflict))
+
+
+def _sources(owner: Any, alias: str, name: str, named: dict[str, Any]) -> Iterator[Any]:
+    """The tables that a column may come from, also through a subquery or a WITH that selects it as it is."""
+    from sqlglot import exp
+
+    for source in owner.find_all(exp.Table, exp.Subquery):
+        if source.find_ancestor(exp.Select, type(owner)) is not owner or alias not in (
+            "",
+            source.alias_or_name.lower(),
+        ):
+            continue
+        derived = source if isinstance(source, exp.Subquery) else named.get(source.name.lower())
+        if derived is None:
+            yield source
+        elif derived.alias and isinstance(derived.this, exp.Select) and not derived.alias_column_names:
+            selected = derived.this.expressions
+            items = [item for item in selected if item.alias_or_name.lower() == name]
+            others = {key: cte for key, cte in named.items() if cte is not derived}
+            for item in items or [item for item in selected if item.is_star]:
+                if isinstance(item, exp.Column | exp.Star):
+                    yield from _sources(derived.this, item.text("table").lower(), name, others)
 
 
 def _table(table: Any, dialect: Dialect) -> Table:

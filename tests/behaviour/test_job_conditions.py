@@ -67,6 +67,31 @@ async def test_a_later_start_by_hand_withdraws_it_unless_it_is_skipped(stack):
 
 
 @embedded_only
+async def test_a_backfill_withdraws_it_until_its_run_succeeds(stack):
+    await define_both(stack, timezone="UTC", triggers={"t": {"type": "cron", "expression": "0 9 1 1 *"}})
+    day = "2025-01-01"
+
+    async def met():
+        return (await stack.post("jobs/down/conditions/check", {"business_date": day}))["met"]
+
+    async def backfill(key):
+        id = (await stack.post("jobs/up/backfills", {"from": day, "to": day, "key": key}))["id"]
+
+        async def look():
+            return (await stack.get(f"jobs/up/backfills/{id}"))["runs"][0]["run"]
+
+        return await stack.reaches({"id": await eventually(look)}, "work", "waiting")
+
+    await finish(stack, await stack.start("up", business_date=day))
+    assert await met()
+    for status in ("failed", "succeeded"):
+        run = await backfill(status)
+        assert not await met()
+        await finish(stack, run, status)
+        assert await met() == (status == "succeeded")
+
+
+@embedded_only
 async def test_a_later_fire_withdraws_nothing_unless_it_is_for_other_variables(stack):
     def daily(hour, market):
         return {"type": "cron", "expression": f"0 {hour} * * *", "variables": {"market": market}}

@@ -200,6 +200,22 @@ async def test_a_failure_after_a_write_with_no_transactions_is_in_doubt(db):
         await db.run("insert into old values (1); insert into old values (1)")
 
 
+@on("mysql")
+@pytest.mark.parametrize("table", ["old", "feeds_old"])
+async def test_a_stop_after_a_write_with_no_transactions_is_in_doubt(db, mariadb, table):
+    await db.run("""create table old (id int) engine = MyISAM; create table feeds_old (id int);
+        create trigger copy after insert on feeds_old for each row insert into old values (new.id)""")
+
+    async def sleeping():
+        while not mariadb.sql("select 1 from information_schema.processlist where info = 'do sleep(60)'"):
+            await asyncio.sleep(0.01)
+
+    task = db.task(f"insert into {table} values (1); do sleep(60)")
+    await cancelled(db, task, sleeping())
+    assert task.in_doubt
+    assert await db.value("select count(*) from old") == 1
+
+
 @on("postgresql")
 async def test_notices_reach_the_log_as_they_come(db):
     task = db.task("do $$ begin raise notice 'step %', 1; raise warning 'low' using hint = 'top up'; end $$")

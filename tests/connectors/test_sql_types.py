@@ -52,6 +52,7 @@ DOCUMENTS = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(TEXT, inner, max_size=2),
     max_leaves=4,
 ).map(lambda value: {"a": value})
+STRINGS = one_of("abc", "", "123", "007", "true", "null", '"a" b', HOSTILE)
 SIDES = one_of("buy", "sell short", "NULL")
 LEGS = st.fixed_dictionaries(
     {
@@ -96,7 +97,10 @@ TYPES = {
         "interval": one_of("1 mon", "1 year 2 mons -3 days +04:05:06.000007", "100:00:00"),
         "uuid": st.uuids().map(str),
         "json": DOCUMENTS,
-        "jsonb": DOCUMENTS | st.lists(DOCUMENTS, max_size=2) | st.booleans() | st.integers(),
+        "jsonb": DOCUMENTS | st.lists(DOCUMENTS, max_size=2) | st.booleans() | st.integers() | STRINGS,
+        "money": one_of("$1,234.50", "-$0.01"),
+        '"char"': one_of("r"),
+        "character(3)": one_of("abc", "007"),
         "varbit": st.text("01", max_size=9),
         "inet": one_of("10.0.0.1", "10.0.0.1/8", "::1"),
         "macaddr": one_of("08:00:2b:01:02:03"),
@@ -316,5 +320,63 @@ async def test_every_way_to_name_a_mysql_column_gives_its_type(db):
         "insert ignore t (id, amount) value (1, :x)",
         "insert into t (id) values (1) on duplicate key update amount = :x",
         "update t a join t b using (id) set a.amount = :x",
+    ):
+        await db.fails("2 decimal places", statement, {"x": Decimal("1.005")})
+
+
+@on("postgresql")
+async def test_whole_numbers_and_money_are_not_rounded(db):
+    await db.run("create table o (n numeric(5,-2), m money, list money[], doc jsonb)")
+    for value in (1234, "1234"):
+        await db.fails("a multiple of 100", "insert into o (n) values (:x)", {"x": value})
+    for column, value in (("m", Decimal("1.005")), ("m", "$1,000.005"), ("list", [Decimal("1.005")])):
+        await db.fails("2 decimal places", f"insert into o ({column}) values (:x)", {"x": value})
+    given = {"n": 1200, "m": Decimal("1234.500"), "doc": ' {"a": 1}'}
+    stored = await db.run("insert into o values (:n, :m, null, :doc) returning n, m::numeric, doc", given)
+    assert stored == [given | {"doc": {"a": 1}}]
+    assert await db.value("select :x::jsonb", {"x": '"abc"'}) == "abc"
+
+
+@on("sqlite")
+async def test_sqlite_does_not_turn_a_long_integer_into_a_float(db):
+    await db.fails("15 digits", "create table o (n bigint); insert into o values (:x)", {"x": 2**63})
+
+
+@servers
+async def test_four_digits_are_hours_and_minutes(db):
+    await db.run("create table o (at time); insert into o values (:x)", {"x": "0930"})
+    assert await db.value("select at from o") == "09:30:00"
+    await db.fails("a time such as 15:00", "insert into o values (:x)", {"x": 930})
+
+
+@everywhere
+async def test_a_value_takes_its_columns_type_however_it_reaches_it(db, kind):
+    await db.run("insert into t values (1, 'a', '2027-01-04', 1), (2, 'b', '2027-01-05', 2)")
+    given = {"day": 20270105, "least": "1.5"}
+    for query in (
+        "select id from t where day = (:day)",
+        "select id from t where day = coalesce(:day, day)",
+        "select id from t where day = case when id > 0 then :day else day end",
+        "select id from t where (id, day) = (2, :day)",
+        "select id from (select * from t) s where s.day = :day",
+        "with a as (select t.* from t), b as (select id, day from a) select id from b where day >= :day",
+        "with t2 as (select id, 20270103 + id as day from t) select id from t2 where day = :day",
+        "select id from t group by id having max(day) >= :day",
+        "select id from t group by id having sum(amount) > :least",
+        "select id from t where amount * 1 > :least",
+    ):
+        assert await db.run(query, given) == [{"id": 2}], query
+    await db.run("update t set day = coalesce(:day, day)", given)
+    assert await db.value("select min(day) from t") == "2027-01-05"
+    if kind != "postgresql":
+        assert await db.run("update t set day = case when :day = '' then null else :day end", {"day": ""}) == 2
+
+
+@servers
+async def test_an_amount_is_not_rounded_however_it_reaches_its_column(db):
+    for statement in (
+        "update t set amount = coalesce(:x, amount)",
+        "update t set amount = case when id = 1 then amount else :x end",
+        "insert into t (id, amount) select 1, 0.5 union all select 2, 0.5 union all select 3, :x",
     ):
         await db.fails("2 decimal places", statement, {"x": Decimal("1.005")})

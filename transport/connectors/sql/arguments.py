@@ -8,13 +8,13 @@ from typing import Any
 
 from engine.sql.conversion import ColumnType
 from engine.sql.statements import Statement
-from engine.sql.targets import Table, Target
+from engine.sql.targets import NUMBER, Table, Target
 from schemas.errors import BadInput
 from schemas.values import as_text
 from transport.connectors.sql.session import UNBOUND_HINT, Session
 
 _LONGEST_SHOWN = 60
-_COMPARED_AS = {"integer": "decimal", "sqlite number": "decimal", "sqlite real": "float"}
+_COMPARED_AS = dict.fromkeys(("integer", "sqlite integer", "sqlite number"), "decimal") | {"sqlite real": "float"}
 _FRACTION = re.compile(r"\s*[+-]?\d*[.eE][\deE+-]+\s*|[\d/T :-]+[.,]\d[\dZ:+-]*\s*")
 
 
@@ -24,11 +24,14 @@ async def parameter_types(
     """Prepare `sql`, and return a type for each of the statement's parameters."""
     if not session.infers_types:
         return await _declared_types(session, statement)
-    # An inferred type has no scale, so the catalogue is read only when a fraction might be rounded.
-    may_round = not statement.is_query or statement.verb == "with"
-    may_round = may_round and any(_is_fraction(value) for values in batch for value in values)
-    declared = await _declared_types(session, statement) if may_round else None
-    inferred = await session.prepare(sql)
+    # An inferred type has no scale, so the catalogue is read only when a value might be rounded.
+    stores = not statement.is_query or statement.verb == "with"
+    may_round = stores and any(_is_fraction(value) for values in batch for value in values)
+    inferred = [] if may_round else await session.prepare(sql)
+    declared = None
+    if may_round or (stores and any(found.kind == "decimal" for found in inferred)):  # numeric(5,-2) rounds integers
+        declared = await _declared_types(session, statement)
+        inferred = await session.prepare(sql)
     if len(inferred) != len(statement.parameters):
         too_many = len(inferred) > len(statement.parameters)
         raise BadInput("parameters are written :name, not $1" if too_many else UNBOUND_HINT)
@@ -56,6 +59,8 @@ async def _declared_types(session: Session, statement: Statement) -> list[Column
 def _type_of(target: Target | None, tables: dict[Table, dict[str, ColumnType]]) -> ColumnType:
     if target is None:
         return ColumnType()
+    if target is NUMBER:
+        return ColumnType("decimal", compared=True)
     for table in target.tables:
         by_position = dict(enumerate(tables[table].values()))
         found = tables[table].get(target.column) if isinstance(target.column, str) else by_position.get(target.column)

@@ -5,6 +5,7 @@ import dataclasses
 import logging
 import re
 import ssl
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -52,6 +53,11 @@ _PARAMETERS = """
     where specific_schema = coalesce(nullif(%s, ''), database()) and specific_name = %s and routine_type = 'PROCEDURE'
     order by ordinal_position
 """
+_WITHOUT_TRANSACTIONS = """
+    select lower(table_name), table_schema = database() and update_time >= now() - interval %s second
+    from information_schema.tables join information_schema.engines using (engine)
+    where transactions = 'NO' and table_type = 'BASE TABLE' and (table_schema = database() or locate(table_schema, %s))
+"""
 _PROCEDURE = "()"  # after a name, to tell it from a table's
 
 
@@ -78,6 +84,8 @@ class MysqlSession(Session):
         self._readers: dict[int, Callable[[Any], Any]] = {}  # by position, for cells that the driver leaves unfinished
         self._json_columns: list[int] = []
         self._autocommit = False
+        self._writes: list[str] | None = None  # the task's statements so far, unless it is read-only
+        self._began = 0.0
         self._call = CallWatch(self._rows, self.refused)
 
     @classmethod
@@ -102,6 +110,7 @@ class MysqlSession(Session):
 
     async def begin(self, mode: Mode) -> None:
         self._autocommit = mode == "autocommit"
+        self._writes, self._began = None if mode == "read" else [], time.monotonic()
         zone = await self._zone.setting(address_of(self._connection).options.get("timezone") or self.zone)
         await self._link.query(_SESSION_SETTINGS.format(autocommit=int(self._autocommit), zone=zone))
         if mode != "autocommit":
@@ -141,6 +150,8 @@ class MysqlSession(Session):
 
     async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
         self._switched |= statement.verb == "use" or (statement.verb == "set" and "role" in sql.lower())
+        if self._writes is not None:
+            self._writes.append(sql)
         await self._call.start(statement)
         cursor = self._link.cursor(_cursors.SSCursor)
         await cursor.execute(sql, self._zone.for_session(arguments) if statement.parameters else None)
@@ -162,6 +173,8 @@ class MysqlSession(Session):
                 await self._link.query("set names utf8mb4")
 
     async def execute_many(self, statement: Statement, sql: str, batch: list[list[Any]]) -> int:
+        if self._writes is not None:
+            self._writes.append(sql)
         batch = [self._zone.for_session(arguments) for arguments in batch]
         # The driver joins inserts into one, and then binds nothing after the VALUES.
         if statement.verb in ("insert", "replace") and not re.search(r"(?is)\bduplicate\b.*%", sql):
@@ -252,8 +265,17 @@ class MysqlSession(Session):
                     raise
             while await other._rows(f"select 1 from information_schema.processlist where id = {self._thread}"):
                 await asyncio.sleep(0.02)
+            if self._writes:
+                self.kept_work = await self._may_have_kept_rows(other, " ".join(set(self._writes)))
         finally:
             other.close()
+
+    async def _may_have_kept_rows(self, other: Self, sql: str) -> bool:
+        """An ended session gives no warning, so look for a table such as MyISAM's that it named or that has changed."""
+        words = set(re.findall(r"[\w$]+", sql.lower())) | set(re.findall(r"`([^`]+)`", sql.lower()))
+        schemas = " ".join(set(re.findall(r"([\w$-]+)`?\.", sql)))
+        tables = await other._rows(_WITHOUT_TRANSACTIONS, int(time.monotonic() - self._began) + 1, schemas)
+        return any(changed or name in words for name, changed in tables)
 
     async def reset(self) -> None:
         if self._switched:

@@ -35,6 +35,7 @@ _COLUMNS = """
 _TRANSACTION_NUMBER = """
     select split_part(virtualtransaction, '/', 2)::bigint from pg_locks where pid = pg_backend_pid() limit 1
 """
+_MONEY_FORMAT = "select scale(0::money::numeric), coalesce(substring(0::money::text from '0(.)0'), '.')"
 _TRANSACTIONS_OF_FAILED_CALL = 3  # the call's own, the rollback's and the second count's
 _NO_TRANSACTION = "25P01"
 _SSL_OPTION = re.compile(r"(?<=[?&])ssl=[^&]*&?")
@@ -102,7 +103,11 @@ class PostgresSession(Session):
         self._link.forget_composites()
         self._prepared = await self._link.prepare(sql, name="")  # a named one would outlive PgBouncer's transaction
         zone = self._link.get_settings().TimeZone
-        types = map(self._link.type_of, self._prepared.get_parameters())
+        types = list(map(self._link.type_of, self._prepared.get_parameters()))
+        if any(inferred.kind == "money" for inferred in types):
+            [(scale, point)] = await self._link.fetch(_MONEY_FORMAT)
+            types = [dataclasses.replace(t, scale=scale, point=point) if t.kind == "money" else t for t in types]
+            self._prepared = await self._link.prepare(sql, name="")
         return [dataclasses.replace(inferred, zone=zone) for inferred in types]
 
     async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:

@@ -18,12 +18,12 @@ from schemas.values import decode_json
 # asyncpg would turn 9999-12-31 into infinity, a month into 30 days, 10000 into 1E+4, a real 0.1 into 0.10000000149,
 # and the others into objects that no variable can hold.
 _AS_TEXT = """date timestamp timestamptz interval numeric float4 time timetz inet cidr bit varbit point line lseg box
-    path polygon circle tid char pg_lsn txid_snapshot pg_snapshot"""
+    path polygon circle tid pg_lsn txid_snapshot pg_snapshot"""
 _BEYOND_PYTHON = re.compile(r"(?i:[+-]?infinity)|\d{5,7}-\d\d-\d\d(?: [\d:.+-]+)?|\d{4}-\d\d-\d\d(?: [\d:.+-]+)? BC")
 _NOT_FINITE = re.compile(r"NaN|-?Infinity")
 _VERBATIM = dict.fromkeys(("date", "timestamp", "timestamptz"), _BEYOND_PYTHON)
 _VERBATIM |= dict.fromkeys(("decimal", "float"), _NOT_FINITE)
-_FIRST_USER_TYPE = 16_384
+_CHAR, _FIRST_USER_TYPE = 18, 16_384
 _DESCRIPTION = """
     select typname::text, typbasetype, format_type(typbasetype, typtypmod),
         case when typinput = 'array_in'::regproc then typelem end,
@@ -56,6 +56,8 @@ class TypedConnection(asyncpg.Connection):
         for name in _AS_TEXT.split():
             plain = _scalar(name)
             await self.set_type_codec(name, schema="pg_catalog", encoder=plain.write, decoder=plain.read)
+        # By name, asyncpg would take "char" for char(n).
+        self._settings().add_python_codec(_CHAR, "char", "", [], "scalar", str, str, "text")
 
     def type_of(self, parameter: Any) -> ColumnType:
         return (self._types.get(parameter.oid) or _scalar(parameter.name)).column
@@ -87,12 +89,14 @@ class TypedConnection(asyncpg.Connection):
             fields = await self.fetch(_FIELDS, relation)
             return name, _composite({field: (await self._describe(*rest))[1] for field, *rest in fields})
         plain = _scalar(name if oid < _FIRST_USER_TYPE else "text")
-        return name, plain._replace(column=dataclasses.replace(plain.column, scale=column_type(declared).scale))
+        if (scale := column_type(declared).scale) is not None:
+            plain = plain._replace(column=dataclasses.replace(plain.column, scale=scale))
+        return name, plain
 
 
 @functools.cache
 def _scalar(name: str) -> TextType:
-    column = column_type(name, otherwise="text")
+    column = ColumnType("money", scale=2) if name == "money" else column_type(name, otherwise="text")
     read = float if name == "float8" else _READERS.get(column.kind, str)
     return TextType(dataclasses.replace(column, verbatim=_VERBATIM.get(column.kind)), read, _write_scalar)
 

@@ -127,6 +127,8 @@ def _type(declared: str) -> ColumnType:
         return dataclasses.replace(
             found, kind="sqlite real" if found.kind == "float" else "sqlite number", verbatim=_INFINITE
         )
+    if found.kind == "integer":
+        return ColumnType("sqlite integer")
     if found.kind not in _UNTYPED:
         return found
     if "int" not in declared and re.search("char|clob|text", declared):
