@@ -49,6 +49,10 @@ class Upstream:
             wanted = await store.jobs_of(database, {run.parent for run in found if run.parent}) - self._jobs
         for id, succeeded_at in await store.remembered_success(database, self._tenant, self._job, self._day):
             self._runs.setdefault(id, DatedRun(id, self._job, "succeeded", succeeded_at, None, None, None))
+        job = self._services.catalog.get(JOB, self._tenant, self._job)
+        if job and not job.once and len(job.triggers) > 1:  # one market's run may have cost another's its turn
+            skipped = await store.skipped_fires(database, self._tenant, self._job, self._day)
+            self._runs |= {run.id: run for run in skipped}
 
     def _origin(self, run: DatedRun) -> DatedRun:
         """The first run of a line of reruns."""

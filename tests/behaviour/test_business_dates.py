@@ -171,3 +171,24 @@ async def test_one_markets_success_does_not_meet_the_deadline_for_anothers_failu
     await move(stack, "2025-09-29T15:00Z")
     assert {(await stack.run(run, wait=10))["status"] for run in await runs_of(stack)} == {"succeeded", "failed"}
     assert await deadline_alerts(stack, "2025-09-29T18:00Z") == ["2025-09-29"]
+
+
+async def test_a_market_that_overlap_skipped_meets_no_condition_or_deadline(stack):
+    await move(stack, "2025-09-29T12:00Z")
+    times = {"SH": "0,20 15 * * *", "SZ": "10 15 * * *"}
+    triggers = {market: cron(times[market], variables={"market": market}) for market in times}
+    await define(stack, triggers, node=element("userTask", "wait"), overlap="skip", deadline="18:00")
+    await define(stack, {}, "down", conditions={"up": {"type": "job", "job": "job"}})
+
+    async def is_met_after(run):
+        await stack.reaches(run, "wait", "waiting")
+        await stack.act(run, "complete", "wait", wait=10)
+        return (await stack.post("jobs/down/conditions/check", {"business_date": "2025-09-29"}))["met"]
+
+    await move(stack, "2025-09-29T15:00Z", "2025-09-29T15:10Z", "2025-09-29T15:20Z")
+    sh, sz, again = await runs_of(stack)
+    assert [(await stack.run(run, wait=10))["status"] for run in (sz, again)] == ["skipped"] * 2
+    assert not await is_met_after(sh)
+    assert await deadline_alerts(stack, "2025-09-29T18:00Z") == ["2025-09-29"]
+    assert "its run is skipped" in (await stack.get("alerts", kind="deadline"))["items"][0]["text"]
+    assert await is_met_after(await stack.act(sz, "rerun"))

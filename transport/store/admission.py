@@ -88,6 +88,17 @@ async def runs_for_date(session: Session, tenant: str, jobs: Collection[str], bu
     return [DatedRun(*row) for row in await session.fetch(sql, tenant, list(jobs), business_date)]
 
 
+async def skipped_fires(session: Session, tenant: str, job: str, business_date: str) -> list[DatedRun]:
+    """The last of each trigger."""
+    sql = """
+        SELECT id, job, status, ended_at, parent, rerun_of, trigger_name FROM run WHERE id IN (
+            SELECT max(id) FROM run WHERE tenant = $1 AND job = $2 AND status = 'skipped' AND business_date = $3
+            AND rerun_of IS NULL AND trigger_name IS NOT NULL GROUP BY trigger_name
+        )
+    """
+    return [DatedRun(*row) for row in await session.fetch(sql, tenant, job, business_date)]
+
+
 async def jobs_of(session: Session, run_ids: Collection[str]) -> set[str]:
     rows = await session.fetch("SELECT DISTINCT job FROM run WHERE id = ANY($1)", list(run_ids)) if run_ids else ()
     return {row[0] for row in rows}

@@ -22,7 +22,7 @@ async def read_checked(session: Session, partitions: list[int]) -> list[Row]:
 
 async def furthest_run(session: Session, tenant: str, job: str, business_date: str) -> Row | None:
     """The (id, status, started_at) of the date's run that has the best chance."""
-    for status in ("running", "pending", "failed", "terminated"):
+    for status in ("running", "pending", "failed", "terminated", "skipped"):
         sql = """
             SELECT id, status, started_at FROM run
             WHERE tenant = $1 AND job = $2 AND status = $3 AND business_date = $4 ORDER BY id LIMIT 1
