@@ -1,6 +1,5 @@
 """The HTTP client of every node that calls a web service. It sends a request at most once, and knows if it did."""
 
-import asyncio
 import functools
 import gzip
 import io
@@ -14,7 +13,6 @@ from typing import Any, Protocol
 from urllib.parse import quote
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 from yarl import URL
 
@@ -22,7 +20,7 @@ from engine.masking import URL_PUNCTUATION
 from schemas.limits import MAX_RESULT_BYTES, MIB
 from transport.connectors.base import Connector, ConnectorSettings, OutcomeLost, TaskFailed
 from transport.connectors.replies import Reply
-from transport.connectors.sloppy_headers import TidyingHandler
+from transport.connectors.sloppy_headers import tidy_next_reply
 
 # A request that crosses the server's closing of an idle connection has an unknown outcome. Common servers wait two
 # seconds or more, so letting go sooner avoids it.
@@ -49,14 +47,14 @@ class _SendOnce(aiohttp.TCPConnector):
 
     def __init__(self) -> None:
         super().__init__(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
-        handler: type[ResponseHandler] = TidyingHandler
-        self._factory = functools.partial(handler, loop=asyncio.get_running_loop())
 
     async def connect(self, *args: Any, **kwargs: Any) -> Connection:
         attempt = _attempt.get()
         if attempt.in_doubt:
             raise aiohttp.ServerDisconnectedError
         connection = await super().connect(*args, **kwargs)
+        if connection.transport:
+            tidy_next_reply(connection.transport)
         attempt.in_doubt = True
         return connection
 
