@@ -10,7 +10,6 @@ from schemas.errors import Problem
 from schemas.limits import DEFAULT_LOOP_WIDTH
 from schemas.nodes.base import NodeInputs
 from schemas.runs import Change
-from schemas.tasks import StdoutUse
 
 Scope = Mapping[str, Any]
 """Names in reach of an expression. Only `scope[name]` is used, and a KeyError means an unknown name."""
@@ -77,8 +76,7 @@ class TaskSpec:
     needs: str = ""
     touches_files: bool = False
     adds_to: frozenset[str] = frozenset()  # names that its script adds to, and does not first set to a number
-    reads_body: bool = True  # false if nothing looks at the body of an HTTP reply
-    stdout_use: StdoutUse | None = None
+    result_reads: tuple[str, ...] = ()  # the fields of its result that the flow uses
 
 
 @dataclass(slots=True, eq=False)

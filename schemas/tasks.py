@@ -11,8 +11,8 @@ from schemas.values import Variables
 Outcome = Literal["succeeded", "failed", "accepted", "lost", "cancelled"]
 """`accepted`: an asynchronous call went out. `lost`: the work may or may not have happened."""
 
-StdoutUse = Literal["start", "whole"]
-"""How much of what a script prints its flow relies on."""
+WHOLE_RESULT = "*"
+"""Among the fields that a flow reads, it stands for `result` itself."""
 
 
 class Grant(msgspec.Struct, array_like=True, gc=False):
@@ -40,7 +40,6 @@ class Grant(msgspec.Struct, array_like=True, gc=False):
     signing_key: str | None = None
     # The secrets that the node names. Not a connection's password: data that happens to hold it must stay whole.
     masked_in_results: list[str] | None = None
-    reads_body: bool = True  # false if the flow has no use for the body of an HTTP reply
+    result_reads: tuple[str, ...] = (WHOLE_RESULT,)  # a flaw in any other field does not fail the task
     files: FileAccess | None = None  # if it touches files
     declared_as_text: list[str] | None = None  # parameters for which a script's `600519` is not a number
-    stdout_use: StdoutUse | None = None

@@ -66,13 +66,9 @@ class Grants:
             grant.declared = [*spec.declared, *run.plan.declared]
         if grant.callback_token or grant.node_type == "bean":
             grant.callback_base = self._services.router.peers.public_url()
-        if grant.node_type == "script":
-            grant.stdout_use = _task_of(grant, run).stdout_use
-            if spec.declared:
-                parameters = parameters_of(self._services.catalog, spec.tenant, spec.job)
-                grant.declared_as_text = [name for name, each in parameters.items() if each.type in _TEXT_TYPES]
-        if grant.node_type == "http":
-            grant.reads_body = _task_of(grant, run).reads_body
+        if grant.node_type == "script" and spec.declared:
+            parameters = parameters_of(self._services.catalog, spec.tenant, spec.job)
+            grant.declared_as_text = [name for name, each in parameters.items() if each.type in _TEXT_TYPES]
         if grant.node_type in _CALLING_PROJECTS and (project := self.project(spec.tenant, spec.job)):
             path = f"/{project.context_path.strip('/')}".rstrip("/")
             grant.addresses = [address.rstrip("/") + path for address in project.addresses]

@@ -2,8 +2,6 @@
 
 import re
 
-from lxml import etree
-
 from engine.bpmn import camunda
 from engine.bpmn.names import BATON, BPMN, Element, nearest
 from engine.bpmn.reading import Reading, quoted
@@ -15,11 +13,12 @@ from schemas.limits import MAX_RETRIES
 from schemas.names import check_name
 from schemas.nodes import node_types
 from schemas.nodes.base import NodeInputs
+from schemas.tasks import WHOLE_RESULT
 
 _NAMED_INPUT = re.compile(r"input '([^']*)'")
 _STEEPEST_BACKOFF = 100
-_READS_STDOUT = re.compile(r"""[$#]\{[^}]*\bresult(\??\.|\[['"])stdout\b""")
-_READS_BODY = re.compile(r"\bresult\b(?!\.(?:status|headers)\b)|collectInto=")
+_RESULT = re.compile(r"""\bresult\b(?:(?:\??\.|\[['"])(\w+))?""")
+_BLIND_TO_RESULT = (BATON + "input", BPMN + "script", BPMN + "documentation")
 
 
 def read_outputs(reading: Reading, element: Element) -> list[tuple[str, Evaluate]]:
@@ -59,10 +58,7 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
         else:
             task.fixed_inputs = task.build_inputs.inputs if isinstance(task.build_inputs, FixedInputs) else None
             task.needs, task.touches_files = inputs_type.needs(written), inputs_type.touches_files(written)
-    if task.node_type == "http":
-        task.reads_body = bool(_READS_BODY.search(etree.tostring(element, encoding="unicode")))
-    if task.node_type == "script" and _READS_STDOUT.search(xml := etree.tostring(element, encoding="unicode")):
-        task.stdout_use = "start" if "stdout_truncated" in xml else "whole"
+    task.result_reads = _result_reads(element)
     task.retries = reading.integer(element, BATON + "retries", task.retries, 0, MAX_RETRIES)
     task.retry_delay_ms = reading.setting(element, BATON + "retryDelay", parse_duration_ms, task.retry_delay_ms)
     task.retry_backoff = reading.setting(element, BATON + "retryBackoff", _backoff, task.retry_backoff)
@@ -92,6 +88,17 @@ def _compile_each(reading: Reading, entries: dict[str, Element], what: str) -> l
         (name, reading.expression(entry, reading.text(entry), f"{what} {quoted(name)}"))
         for name, entry in entries.items()
     ]
+
+
+def _result_reads(element: Element) -> tuple[str, ...]:
+    """The fields of `result` that the task's outputs and loop name."""
+    fields = set()
+    for part in element.iter("*"):
+        if part.tag not in _BLIND_TO_RESULT:
+            fields.update(_RESULT.findall(" ".join([*part.xpath("text()"), *part.values()])))
+        if part.get(BATON + "collectInto") and not part.get(BATON + "collect"):
+            fields.add(WHOLE_RESULT)
+    return tuple(field or WHOLE_RESULT for field in sorted(fields))
 
 
 def _read_script(reading: Reading, element: Element, written: dict[str, str], places: dict[str, Element]) -> None:

@@ -99,6 +99,7 @@ def _grant(step: Step, visit: Visit, attempt: int, claim: str) -> Grant:
             raise BadInput(without_secrets(error, task.build_inputs, names, secrets)) if secrets else error from None
     key = f"{run.id}-{visit.id}-{visit.round}"
     grant = Grant(run.id, visit.id, attempt, claim, node.id, task.node_type, inputs, key, run.facts(), task.timeout_ms)
+    grant.result_reads = task.result_reads
     if task.touches_files:
         grant.files = access_for(step, visit, attempt)
     if inputs.uses_variables():

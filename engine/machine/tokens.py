@@ -28,7 +28,7 @@ def finish(step: Step, visit: Visit, result: Any = None, variables: Variables | 
             set_outputs(step, visit, result, node.outputs)
         except BadInput as error:
             cause = str(error)
-            if node.task and node.task.node_type == "http" and isinstance(result, dict) and "warning" in result:
+            if isinstance(result, dict) and result.get("warning"):  # it may say why the result is not as expected
                 cause += f"; {result['warning']}"
             fail(step, visit, failure(node, "bad_output", cause), "outputs", result)
             return

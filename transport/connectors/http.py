@@ -17,6 +17,7 @@ from engine.charsets import charset_to_write
 from engine.expressions import compile_condition
 from schemas.errors import BadInput, Refusal
 from schemas.nodes.http import HttpInputs
+from schemas.tasks import WHOLE_RESULT
 from schemas.values import as_text, decode_json, encode_json
 from transport.connectors.base import OutcomeLost, Task, TaskFailed
 from transport.connectors.replies import Reply
@@ -46,7 +47,7 @@ class HttpConnector(WebConnector):
         if not reply.ok and not inputs.success:
             raise _failure(task, reply)
         result: dict[str, Any] = {"status": reply.status, "headers": _result_headers(reply, inputs.encoding)}
-        if grant.reads_body and (inputs.success or not inputs.awaits_callback()):
+        if inputs.success or not inputs.awaits_callback():
             _read_body(task, reply, result)
         if inputs.success:
             _apply_success_rule(task, reply, result)
@@ -137,7 +138,9 @@ def _read_body(task: Task[HttpInputs], reply: Reply, result: dict[str, Any]) -> 
     try:
         text = result["body"] = reply.text(task.inputs.encoding)
     except BadInput as error:
-        raise _failure(task, reply, f", but {error}", judged=False) from None
+        if "body" in task.inputs.success or {"body", WHOLE_RESULT}.intersection(task.grant.result_reads):
+            raise _failure(task, reply, f", but {error}", judged=False) from None
+        return
     if ("json" in reply.headers.get("Content-Type", "").lower() and text) or text.lstrip().startswith(("{", "[")):
         try:
             result["body"] = decode_json(text)

@@ -157,10 +157,12 @@ def _refuse_if_needed(
 
 def _check_stdout(task: Task[ScriptInputs], output: Output) -> None:
     """A log can do with a part of the text, or with a mark for a bad byte. A flow that reads it cannot."""
-    use = task.grant.stdout_use
-    if use == "whole" and output.truncated:
+    reads = task.grant.result_reads
+    if "stdout" not in reads:
+        return
+    if output.truncated and "stdout_truncated" not in reads:
         cause = f"it is over {MAX_STDOUT_CHARACTERS:,} characters. Write it to a file or to $BATONFLOW_OUTPUT"
-    elif use and output.garbled:
+    elif output.garbled:
         cause = f"it is not {task.inputs.encoding} text. Set the node's input 'encoding'"
     else:
         return
