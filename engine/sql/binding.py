@@ -39,12 +39,14 @@ def look_up(path: str, scope: Mapping[str, Any]) -> Any:
 
 def batch_values(statement: Statement, rows: Sequence[Any], scope: Mapping[str, Any]) -> Iterator[list[Any]]:
     """Each row's values for the statement's parameters. A row's own fields come before the scope's."""
+    if not rows:
+        return
     fields = {name for row in rows if isinstance(row, dict) for name in row}
     paths = [parameter.path for parameter in statement.parameters]
     shared = {
         path: look_up(path, scope) for path in paths if not path.isdecimal() and path.partition(".")[0] not in fields
     }
-    if rows and all(path in shared for path in paths):
+    if all(path in shared for path in paths):
         raise BadInput("the last statement runs once for each of `rows`, but it binds none of a row's fields")
     for number, row in enumerate(rows, 1):
         yield [shared[path] if path in shared else _row_value(path, row, number) for path in paths]

@@ -2,12 +2,14 @@
 
 import functools
 import logging
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from engine.sql.dialects import MSSQL, Dialect
 from engine.sql.statements import Parameter, Statement
 
+_OVERRIDING = re.compile(r"\boverriding\s+(?:system|user)\s+value\b", re.IGNORECASE)  # sqlglot does not parse it
 _PARSED_VERBS = ("select", "with", "insert", "replace", "update", "delete", "merge")
 
 
@@ -51,7 +53,7 @@ def _numbered(statement: Statement) -> str:
             position += 1
         else:
             pieces.append(str(part))
-    text = "".join(pieces)
+    text = _OVERRIDING.sub("", "".join(pieces))
     if statement.verb == "replace":  # sqlglot does not parse REPLACE
         verb = text.lower().index("replace")
         return text[:verb] + "insert" + text[verb + len("replace") :]
@@ -68,6 +70,8 @@ def _whole_value(node: Any) -> Any:
     """The outermost expression that passes this one on unchanged, such as a COALESCE or a CASE."""
     from sqlglot import exp
 
+    if isinstance(node.parent, exp.Cast) and node.parent.is_type("decimal") and not node.parent.to.expressions:
+        node = node.parent  # it names no places, so it does not ask for rounding
     while isinstance(node.parent, exp.Paren | exp.Coalesce | exp.If | exp.Case):
         outer = node.parent
         # A choice that tests a parameter may be there to keep an unfit value from the column.

@@ -153,3 +153,17 @@ async def test_a_mysql_batch_binds_after_its_values(db):
     upsert = "insert into t (id) values (:id) on duplicate key update note = concat(:note, '%')"
     await db.run(upsert, rows=[{"id": 1, "note": "a"}, {"id": 1, "note": "b"}])
     assert await db.value("select note from t") == "b%"
+
+
+@everywhere
+async def test_a_batch_may_be_empty(db):
+    await db.run("insert into t (id) values (1)")
+    assert await db.run("delete from t; insert into t (id) values (:id)", rows=[]) == 1
+    assert await db.value("select count(*) from t") == 0
+
+
+@on("postgresql", "sqlite")
+async def test_a_batch_counts_its_rows_whatever_its_form(db):
+    rows = [{"id": 1}, {"id": 2}]
+    assert await db.run("insert into t (id) values (:id) returning id", rows=rows) == 2
+    assert await db.run("with one as (select 1) delete from t where id = :id", rows=[*rows, {"id": 3}]) == 2

@@ -326,6 +326,8 @@ async def test_every_way_to_name_a_mysql_column_gives_its_type(db):
 
 @on("postgresql")
 async def test_whole_numbers_and_money_are_not_rounded(db):
+    for statement in ("(amount) values (:x::numeric)", "(amount) overriding system value values (:x)"):
+        await db.fails("2 decimal places", f"insert into t {statement}", {"x": Decimal("1.005")})
     await db.run("create table o (n numeric(5,-2), m money, list money[], doc jsonb)")
     for value in (1234, "1234"):
         await db.fails("a multiple of 100", "insert into o (n) values (:x)", {"x": value})
@@ -380,3 +382,10 @@ async def test_an_amount_is_not_rounded_however_it_reaches_its_column(db):
         "insert into t (id, amount) select 1, 0.5 union all select 2, 0.5 union all select 3, :x",
     ):
         await db.fails("2 decimal places", statement, {"x": Decimal("1.005")})
+
+
+@everywhere
+async def test_a_list_is_stored_as_text_but_not_compared_with_it(db):
+    await db.run("insert into t (id, note) values (1, :codes)", {"codes": ["a"]})
+    assert await db.value("select note from t") == '["a"]'
+    await db.fails(r"write in \(:codes\)", "delete from t where note = :codes", {"codes": ["a", "b"]})

@@ -74,9 +74,13 @@ def _type_of(target: Target | None, tables: dict[Table, dict[str, ColumnType]]) 
 def converted(session: Session, statement: Statement, types: list[ColumnType], values: list[Any]) -> list[Any]:
     """The driver's arguments for one execution."""
     arguments = []
-    for parameter, column, value in zip(statement.parameters, types, values, strict=True):
+    for position, (parameter, column, value) in enumerate(zip(statement.parameters, types, values, strict=True)):
         try:
             if not parameter.takes_list:
+                if isinstance(value, list) and column.kind == "text" and not column.is_array:
+                    target = session.targets(statement).get(position)
+                    if target and not target.stored:  # as JSON text it would just match nothing
+                        raise BadInput(f"one value. For a list, write in (:{parameter.path})")
                 arguments.append(session.convert(value, column))
             elif session.dialect.empty_list is None:
                 arguments.append(session.convert(value if isinstance(value, list) else [value], column))

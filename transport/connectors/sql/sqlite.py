@@ -82,6 +82,20 @@ class SqliteSession(ThreadedSession):
         self._has_worked |= statement.verb != "pragma"
         return await super().execute(statement, sql, arguments)
 
+    async def execute_many(self, statement: Statement, sql: str, batch: list[list[Any]]) -> int:
+        if not re.search(r"(?i)\b(?:returning|with)\b", sql):
+            return await super().execute_many(statement, sql, batch)
+        return await self._call(self._count_each, sql, batch)
+
+    def _count_each(self, sql: str, batch: list[list[Any]]) -> int:
+        """Python counts nothing for a batch that starts with WITH or returns rows."""
+        written = 0
+        for arguments in batch:
+            before = self._link.total_changes
+            self._when_unlocked(self._link.execute, sql, self._adapt(arguments)).fetchall()
+            written += self._link.total_changes != before and self._link.execute("select changes()").fetchone()[0]
+        return written
+
     def _set_foreign_keys(self, enforced: bool) -> None:
         """SQLite ignores this pragma in a transaction, and dropping a table would then cascade after all."""
         if not self._has_worked:
