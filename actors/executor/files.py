@@ -120,16 +120,19 @@ class RunFiles:
         return result
 
     async def _leave(self, name: str, opened: _Open, folder: Folder, leave: Callable[[], None]) -> None:
-        async def in_turn() -> None:
+        async def in_turn() -> int:
             async with opened.turn:
                 await asyncio.to_thread(leave)
+                records = len(folder.versions.records)
+            if records > folder.facts.records:
+                await asyncio.to_thread(folder.history.sync)
+            return records
 
         try:
-            await _to_the_end(in_turn())
+            facts, records = folder.facts, await _to_the_end(in_turn())
         except OSError as error:
             await opened.forget()
             raise TaskFailed(f"the work was done, but its files cannot be kept: {error}", "bad_output") from None
-        facts, records = folder.facts, len(folder.versions.records)
         if records > facts.records:
             self._router.send(NoteFiles(name, records), lambda _: None)
             # The run must know of its first file. A later note that goes astray is made good by the next.

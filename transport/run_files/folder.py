@@ -15,13 +15,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from schemas.files import FileAccess, FolderFacts, Lane, Place
 from schemas.limits import MAX_HISTORY_BYTES, MIB
 from transport.connectors.base import TaskFailed
 from transport.run_files import rewinding
 from transport.run_files.history import History, lineage, link_or_copy
+from transport.run_files.locks import FileLock
 from transport.run_files.records import Change, FilesLost, Record
 from transport.run_files.versions import Version, Versions, apart, are_rivals, is_contested
 from transport.run_files.workspace import Workspace
@@ -56,8 +56,8 @@ class Folder:
         self.history = History(work_folder, name)
         self.versions = Versions()
         self.main = Workspace(self.history.folder, self.history)
-        self._lock = FileLock(self.history.path / "lock", thread_local=False)
-        self._main_lock = FileLock(self.history.path / "in-use", thread_local=False)
+        self._lock = FileLock(self.history.path / "lock")
+        self._main_lock = FileLock(self.history.path / "in-use")
         self._waiting: rewinding.Waiting | None = None
         self._released: set[int | None] = set()
         self._spare: list[Workspace] = []
@@ -68,7 +68,7 @@ class Folder:
     def enter(self, use: Use) -> Workspace:
         """Give the task a folder with the files that it should see."""
         self.history.path.mkdir(0o700, parents=True, exist_ok=True)
-        with self._lock.acquire(poll_interval=0.002):
+        with self._lock:
             self._catch_up()
             lane, has_main = apart(use.access.place.lane), self._take_main()
             try:
@@ -107,7 +107,7 @@ class Folder:
                 and before.inode == now.st_ino
                 and before.modified != now.st_mtime_ns
             ]
-            with self._lock.acquire(poll_interval=0.002):
+            with self._lock:
                 self._catch_up()
                 if changes := [workspace.describe(path, *states, use.appends) for path, states in changed]:
                     replaced = [workspace.shown[change.path] for change in changes if change.path in workspace.shown]
@@ -131,7 +131,7 @@ class Folder:
 
     def claim(self, use: Use, path: str) -> None:
         place = use.access.place
-        with self._lock.acquire(poll_interval=0.002):
+        with self._lock:
             self._catch_up()
             if (other := self.versions.claims.get(path)) and are_rivals(other.place.lane, place.lane):
                 raise TaskFailed(
@@ -151,7 +151,7 @@ class Folder:
             self._add(record)
             for change in record.changes:
                 self._unchecked.add(change.path)
-                if not self._main_lock.is_locked:
+                if not self._main_lock.is_held:
                     self.main.shown.pop(change.path, None)
         is_gone = not history.folder.is_dir()
         if is_gone and not self.versions.records and facts.predates_history:
@@ -203,13 +203,7 @@ class Folder:
                     (self.history.path / change.content).unlink(missing_ok=True)
 
     def _take_main(self) -> bool:
-        if self._main_lock.is_locked:
-            return False
-        try:
-            self._main_lock.acquire(blocking=False)
-        except Timeout:
-            return False
-        return True
+        return not self._main_lock.is_held and self._main_lock.take()
 
     def _read_state(self) -> tuple[int, Place | None]:
         """How many records the folder itself reflects, and the task that last began in it, unless that ended."""

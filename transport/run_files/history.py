@@ -62,9 +62,12 @@ class History:
             if journal.tell() > self._read_to:
                 journal.truncate(self._read_to)
             journal.write(data)
-            journal.flush()
-            os.fsync(journal.fileno())
         self._read_to += len(data)
+
+    def sync(self) -> None:
+        """Make the records outlast a power cut. It needs no lock, so parallel passes wait for the disk together."""
+        with self._journal.open("r+b") as journal:
+            os.fsync(journal.fileno())
 
     def begin(self, records: list[Record], waiting: list[Record]) -> None:
         """Write the whole history, all or nothing. It is then read from its start."""
