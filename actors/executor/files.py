@@ -123,7 +123,7 @@ class RunFiles:
         async def in_turn() -> int:
             async with opened.turn:
                 await asyncio.to_thread(leave)
-                records = len(folder.versions.records)
+                records = folder.versions.needed_records
             if records > folder.facts.records:
                 await asyncio.to_thread(folder.history.sync)
             return records

@@ -14,7 +14,7 @@ from tests.support.diagrams import END, START, chain, diagram, each, element, pa
 from tests.support.ftp_servers import SERVERS
 from tests.support.mail_server import MailServer
 from tests.support.stacks import cluster_only, embedded_only, states
-from transport.run_files import folder, history, scanning
+from transport.run_files import folder, history, pool, scanning
 
 CLIENTS = {"clients": ["ann", "bob", "cy"]}
 SHOW = 'for f in $(find . -type f | sort); do echo "${f#./}=$(paste -sd, "$f")"; done'
@@ -132,7 +132,21 @@ async def test_a_rerun_keeps_the_files_of_a_branch_that_ran_beside_the_repeated_
     a, b = (script(id, f"echo $round > {id}$round; echo {id}$round >> log; sleep 0.1") for id in "ab")
     first = await stack.play(fork(a, b, script("first", "echo first > log")), {"round": 1})
     again = await rerun(stack, first, "a", variables={"round": 2})
-    assert seen(again) == {"a2": "2", "b1": "1", "log": "first,b1,a2"}
+    assert seen(again) in [{"a2": "2", "b1": "1", "log": log} for log in ("first,a2,b1", "first,b1,a2")]
+
+
+@embedded_only
+async def test_a_repeated_branch_sees_what_a_kept_one_did_only_if_it_saw_it_before(stack):
+    gate = stack.folder / "gate"
+    late = script("b", f"until [ -e {gate} ]; do sleep 0.01; done; rm input; echo 1 > late")
+    run = await stack.play(fork(look("a", f"touch {gate}"), late, script("first", "echo 1 > input"), task("last")))
+    for _ in range(2):
+        assert seen(run := await rerun(stack, run, "a")) == {"input": "1"}
+    inside = element("startEvent", "in"), element("userTask", "approve"), look(), path("in", "approve", "look")
+    await stack.publish(fork(element("subProcess", "a", *inside), script("b", "echo 1 > report"), after=task("last")))
+    run = await stack.reaches(await stack.start(), "b", "succeeded")
+    await stack.act(run, "complete", "approve", wait=30)
+    assert seen(await rerun(stack, run, "look")) == {"report": "1"}
 
 
 @pytest.mark.parametrize("sequential", [False, True])
@@ -317,7 +331,7 @@ async def test_a_name_that_passes_fought_over_stops_whoever_would_read_it(stack,
 @embedded_only
 async def test_passes_borrow_large_files_and_may_change_only_their_own(stack, monkeypatch):
     monkeypatch.setattr(history, "MAX_KEPT_FILE_BYTES", 3)
-    monkeypatch.setattr(folder, "_COPIED_FOR_ONE", 0)
+    monkeypatch.setattr(pool, "_COPIED_FOR_ONE", 0)
     setup = script("setup", "for c in ann bob cy common; do echo large > $c; done")
     pack = script("pack", "test $(stat -c %h common) -gt 1; gzip $item; gunzip $item.gz; echo $item >> $item")
     run = await stack.play(chain(setup, loop(pack), look(then="gzip common")), CLIENTS)
@@ -404,3 +418,15 @@ async def test_a_run_from_before_folders_had_histories(stack, monkeypatch):
     assert (await stack.act(waiting, "complete", "wait", wait=30))["error_code"] == "files_lost"
     moved.rename(folder_of(stack, waiting))
     assert seen(await stack.act(waiting, "resume", wait=30)) == {"a": "1"}
+
+
+@embedded_only
+@pytest.mark.parametrize("watched", [False, True])
+async def test_a_link_to_a_folder_elsewhere_is_never_followed(stack, monkeypatch, watched):
+    monkeypatch.setattr(scanning, "_WATCH_FROM_ENTRIES", 0 if watched else 100)
+    (archive := stack.folder / "archive").mkdir()
+    (archive / "e").write_text("safe")
+    swap = script("swap", f"rm -r d; ln -s {archive} d")
+    run = await stack.play(chain(script("make", "mkdir d; echo 1 > d/e"), swap, look(then="grep -q safe d/e")))
+    assert seen(run) == seen(await rerun(stack, run, "look")) == {}
+    assert contents(archive) == {"e": b"safe"}

@@ -6,30 +6,23 @@ its own, and what it changed is merged into the folder afterwards. Executors tha
 
 import contextlib
 import json
-import posixpath
-import re
-import shutil
-import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from schemas.files import FileAccess, FolderFacts, Lane, Place
-from schemas.limits import MAX_HISTORY_BYTES, MIB
+from schemas.limits import MAX_HISTORY_BYTES
 from transport.connectors.base import TaskFailed
 from transport.run_files import rewinding
 from transport.run_files.history import History, lineage, link_or_copy
 from transport.run_files.locks import FileLock
+from transport.run_files.pool import SMALL_FILE_BYTES, WorkspacePool
 from transport.run_files.records import Change, FilesLost, Record
 from transport.run_files.versions import Version, Versions, apart, are_rivals, is_contested
+from transport.run_files.waiting import Waiting
 from transport.run_files.workspace import Workspace
-
-_COPIED_FOR_ONE = 32 * MIB  # beyond these, workspaces get hard links to the files that they have in common
-_COPIED_FOR_ALL = 512 * MIB
-_BLOCK = 4096
-_SMALL = 64 * 1024  # such a file is always copied
 
 
 @dataclass
@@ -58,10 +51,9 @@ class Folder:
         self.main = Workspace(self.history.folder, self.history)
         self._lock = FileLock(self.history.path / "lock")
         self._main_lock = FileLock(self.history.path / "in-use")
-        self._waiting: rewinding.Waiting | None = None
+        self._waiting: Waiting | None = None
         self._released: set[int | None] = set()
-        self._spare: list[Workspace] = []
-        self._copied_bytes = 0
+        self._pool = WorkspacePool(self.history, self.versions, self.main)
         self._missing: set[str] = set()
         self._unchecked: set[str] = set()  # paths that other executors have changed in the folder itself
 
@@ -87,7 +79,7 @@ class Folder:
                         self._unlink_large_files()
                     has_main = False  # it stays taken until the task leaves
                     return self.main
-                return self._set_apart(use, lane)
+                return self._pool.take(use.access.place.lane, use.is_script)
             finally:
                 if has_main:
                     self._main_lock.release()
@@ -121,7 +113,7 @@ class Folder:
             if has_main:
                 self._main_lock.release()
         if not is_main:
-            self._spare.append(workspace)
+            self._pool.give_back(workspace)
             if shared and any(split.kind == "parallel" for split in place.lane):
                 raise TaskFailed(
                     f"{shared[0]} was changed in place, and is too large for each parallel pass to have a copy. "
@@ -140,7 +132,7 @@ class Folder:
             self._record(Record(place, [], use.access.at, claims=path))
 
     def close(self) -> None:
-        self._drop_spare()
+        self._pool.clear()
         self.main.scanner.close()
 
     def _catch_up(self) -> None:
@@ -173,7 +165,7 @@ class Folder:
         self.versions.add(record)
         self._released.add(record.number)
         if self.versions.copied_bytes > MAX_HISTORY_BYTES:
-            self.history.largest_copy = min(self.history.largest_copy, _SMALL)
+            self.history.largest_copy = min(self.history.largest_copy, SMALL_FILE_BYTES)
 
     def _record(self, record: Record, workspace: Workspace | None = None) -> None:
         """`workspace` has the changes already."""
@@ -219,20 +211,11 @@ class Folder:
             state.write(msgspec.json.encode((shown, busy)) + b"\n")
 
     def _update_main(self, busy: Place | None) -> None:
-        self._show(self.main, self.versions.changed_since(self._read_state()[0]), self._lender_for_main)
+        self.main.show(self.versions, self.versions.changed_since(self._read_state()[0]), self._lender_for_main)
         self._write_state(len(self.versions.records), busy)
 
     def _lender_for_main(self, path: str, version: Version) -> Path | None:
         return self.history.find(version.change) if version.change.kind == "large" else None
-
-    def _show(self, workspace: Workspace, paths: Iterable[str], lender: Callable[[str, Version], Path | None]) -> None:
-        wanted = {path: self.versions.read(path, workspace.lane) for path in sorted(paths)}
-        for path, version in reversed(wanted.items()):
-            if version is None and (workspace is self.main or path in workspace.scanner.stamps):
-                workspace.remove(path)
-        for path, version in wanted.items():
-            if version and version is not workspace.shown.get(path):
-                workspace.put(path, version, lender(path, version))
 
     def _adopt_changes_from_outside(self, use: Use) -> None:
         """A person or a called service may change the folder, and a task that was cut short has recorded nothing."""
@@ -279,7 +262,7 @@ class Folder:
 
     def _last_writer(self, use: Use) -> str:
         """A change from outside stays in a rerun for as long as the work that came before it does."""
-        paths = (record.place.path for record in reversed(self.versions.records))
+        paths = (record.place.path for record in reversed(self.versions.records) if not record.began)
         return next((path for path in paths if path != use.access.place.path), "")
 
     def _forget_the_future(self, use: Use) -> None:
@@ -291,11 +274,13 @@ class Folder:
 
     def _prepare(self, use: Use) -> None:
         if self._waiting is None:
-            self._waiting = rewinding.Waiting(self.history.waiting())
-        if due := [each for each in self._waiting.take(use.access.place.lane) if each.number not in self._released]:
+            self._waiting = Waiting(self.history.waiting())
+        if due := [each for each in self._waiting.take(use.access.place) if each.number not in self._released]:
             self.history.append(due)
             for record in due:
                 self._add(record)
+        if any(split.kind in ("branch", "called") for split in use.access.place.lane):
+            self._record(Record(use.access.place, [], use.access.at, began=True))
         # A script's retry finds what it left, which may be its note of how far it got. A transfer starts afresh.
         if not use.is_script and (earlier := self.versions.by_place.get(use.access.place.path)):
             self._undo(use, [record for record in earlier if record.attempt])
@@ -313,50 +298,9 @@ class Folder:
         if changes:
             self._record(Record(use.access.place, changes, use.access.at, (use.attempt[0], 0)))
 
-    def _set_apart(self, use: Use, lane: Lane) -> Workspace:
-        versions = self.versions
-        if self._spare:
-            workspace = self._spare.pop()
-            paths = versions.changed_since(workspace.records) | versions.may_differ(workspace.lane, lane)
-        else:
-            workspace = Workspace(Path(tempfile.mkdtemp(prefix="apart-", dir=self.history.path)), self.history)
-            paths = set(versions.paths())
-        items = [split.item for split in use.access.place.lane if split.item]
-
-        def is_own(path: str, version: Version) -> bool:
-            written_in = apart(version.record.place.lane)
-            same = (
-                written_in
-                and lane
-                and (written_in[-1].group, written_in[-1].member) == (lane[-1].group, lane[-1].member)
-            )
-            return bool(same) or _names_any(path, items)
-
-        def lender(path: str, version: Version) -> Path | None:
-            size = version.size + _BLOCK
-            if not version.size or (use.is_script and is_own(path, version)):
-                return None
-            if version.change.kind == "large":
-                return self.history.find(version.change)
-            room = min(_COPIED_FOR_ONE - workspace.copied_bytes, _COPIED_FOR_ALL - self._copied_bytes)
-            if size > room and version.size > _SMALL and self.main.shown.get(path) is version:
-                return self.main.root / path
-            if path not in workspace.shown:
-                workspace.copied_bytes += size
-                self._copied_bytes += size
-            return None
-
-        for path in list(workspace.borrowed) if use.is_script else ():
-            if is_own(path, workspace.shown[path]):
-                del workspace.shown[path]
-                paths.add(path)
-        workspace.lane, workspace.records = lane, len(versions.records)
-        self._show(workspace, paths, lender)
-        return workspace
-
     def _unlink_large_files(self) -> None:
         """gzip and its like refuse a file that has a second link."""
-        self._drop_spare()
+        self._pool.clear()
         for path, version in self._large_files():
             with contextlib.suppress(FileNotFoundError):
                 if (blob := self.history.path / version.change.content).samefile(self.main.root / path):
@@ -372,16 +316,3 @@ class Folder:
         return [
             (path, shown[path]) for path in self.versions.large if path in shown and shown[path].change.kind == "large"
         ]
-
-    def _drop_spare(self) -> None:
-        while self._spare:
-            workspace = self._spare.pop()
-            self._copied_bytes -= workspace.copied_bytes
-            workspace.scanner.close()
-            shutil.rmtree(workspace.root, ignore_errors=True)
-
-
-def _names_any(path: str, items: list[str]) -> bool:
-    """Whether the file seems to be for one of these loop items. It only decides between a copy and a link."""
-    name = posixpath.basename(path)
-    return any(name in item or item in (name.partition(".")[0], *re.split(r"[\W_]", path)) for item in items)

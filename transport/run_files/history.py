@@ -80,7 +80,7 @@ class History:
         self._read_to = 0
 
     def waiting(self) -> list[Record]:
-        """A rerun's kept records that must not show before their pass of a sequential loop has come."""
+        """A rerun's kept records that must not show before their time."""
         file = self.path / "waiting"
         return self._decode(file.read_bytes()) if file.exists() else []
 

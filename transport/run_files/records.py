@@ -1,6 +1,7 @@
 """The lines of a folder's history."""
 
 import json
+from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
@@ -30,12 +31,21 @@ class Record(msgspec.Struct, omit_defaults=True):
     outside: bool = False
     of_earlier_pass: bool = False  # of a loop that a child, now rerun alone, was called in
     claims: str = ""  # a file outside the run's folder, which the attempt is about to write
-    number: int | None = None  # its place among the records that waited for their pass
+    began: bool = False  # only notes that a task on a branch began here, and so saw no later record
+    paced_by: str = ""  # the innermost sequential loop that a rerun goes through again to reach it
+    number: int | None = None  # its place among the records that a rerun holds back
 
 
 class FilesLost(TaskFailed):
     def __init__(self, message: str) -> None:
         super().__init__(message, FILES_LOST)
+
+
+def outer_paths(path: str) -> Iterator[str]:
+    """The path of a visit or a file, and then those around it."""
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
 
 
 def encode(records: list[Record]) -> bytes:

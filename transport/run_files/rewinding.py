@@ -2,51 +2,17 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from schemas.files import FileRewind, Lane, Place
 from transport.run_files.history import History, lineage, link_or_copy
-from transport.run_files.records import Change, FilesLost, Record
+from transport.run_files.records import Change, FilesLost, Record, outer_paths
 from transport.run_files.scanning import Scanner
 from transport.run_files.versions import Version, Versions, apart
 from transport.run_files.workspace import Workspace
-
-
-class Waiting:
-    """Kept records, each held back until the rerun has come to the pass of a sequential loop that made it."""
-
-    def __init__(self, records: Iterable[Record] = ()) -> None:
-        self._records: list[Record] = []
-        self._groups: dict[str, dict[int, Waiting]] = {}
-        self._passed: dict[str, int] = {}
-        for record in records:
-            at = self
-            for split in record.place.lane:
-                at = at._groups.setdefault(split.group, {}).setdefault(split.member, Waiting())
-            at._records.append(record)
-
-    def take(self, lane: Lane) -> list[Record]:
-        """Those that a task in this lane comes after."""
-        return sorted(self._take(lane), key=lambda record: record.number or 0)
-
-    def _take(self, lane: Lane) -> Iterator[Record]:
-        yield from self._records
-        self._records = []
-        for group, members in list(self._groups.items()):
-            split = next((split for split in lane if split.group == group), None)
-            if split is None:  # the task lies after the whole loop or fork
-                for member in self._groups.pop(group).values():
-                    yield from member._take(())
-                continue
-            if split.kind == "sequential":
-                for earlier in range(self._passed.get(group, 0), split.member):
-                    yield from members.pop(earlier, Waiting())._take(())
-                self._passed[group] = split.member
-            if split.member in members:
-                yield from members[split.member]._take(lane)
 
 
 def check(work_folder: Path, rewind: FileRewind) -> None:
@@ -76,7 +42,7 @@ def _kept(work_folder: Path, rewind: FileRewind, target: History | None) -> tupl
     source = History(work_folder, rewind.folder)
     if rewind.earlier:
         source, records, waiting = _kept(work_folder, rewind.earlier, target)
-        records += waiting
+        records += [record for record in waiting if not record.began]
     elif rewind.unchanged_since is not None:
         return target or source, [Record(Place(), _copy_unchanged(source, rewind.unchanged_since, target))], []
     else:
@@ -87,36 +53,39 @@ def _kept(work_folder: Path, rewind: FileRewind, target: History | None) -> tupl
                 f"and {source.path.name} there, or rerun the whole run from its start"
             )
         shown = {record.number for record in records}
-        records += [record for record in source.waiting() if record.number not in shown]
+        records += [record for record in source.waiting() if record.number not in shown and not record.began]
     kept, at_once, waiting = set(rewind.kept), [], []
     if rewind.child:
         at_once = _before_call(records, rewind.child, rewind.called_at)
-    for record in records:
-        visit = next((path for path in _outer_paths(record.place.path) if path in kept), None)
-        if visit is None and (record.place.path or rewind.child):
-            continue
-        waits = any(
-            split.kind == "sequential" and len(split.group) < len(visit or "") for split in _own(record, rewind)
-        )
-        moved = replace(record, place=_as_own(record, rewind), at=0, attempt=None, number=None)
-        (waiting if waits else at_once).append(moved)
+    visits = [next((path for path in outer_paths(record.place.path) if path in kept), "") for record in records]
+    again = [record for record, visit in zip(records, visits, strict=True) if record.began and not visit]
+    forks = {split.group for record in again for split in _own(record, rewind) if split.kind in ("branch", "called")}
+    for record, visit in zip(records, visits, strict=True):
+        lane = _own(record, rewind)
+        moved = replace(record, place=_as_own(record, rewind), at=0, attempt=None, number=None, paced_by="")
+        if record.began and not visit and lane:
+            waiting.append(moved)
+        elif visit or not (record.place.path or rewind.child):
+            for split, own in zip(lane, moved.place.lane, strict=True):
+                if split.kind == "sequential" and len(split.group) < len(visit):
+                    moved.paced_by = own.group
+            if not record.began:
+                (waiting if moved.paced_by or any(split.group in forks for split in lane) else at_once).append(moved)
     return source, at_once, waiting
 
 
 def _check_claims(waiting: list[Record]) -> None:
     claimed: dict[str, Lane] = {}
     for record in waiting:
-        if record.claims and claimed.setdefault(record.claims, record.place.lane) != record.place.lane:
+        if (
+            record.claims
+            and record.paced_by
+            and claimed.setdefault(record.claims, record.place.lane) != record.place.lane
+        ):
             raise FilesLost(
                 f"each pass wrote over {record.claims}, which lies outside the run's folder and cannot be put back. "
                 "Rerun from the node that writes it"
             )
-
-
-def _outer_paths(path: str) -> Iterator[str]:
-    while path:
-        yield path
-        path = path.rpartition("/")[0]
 
 
 def _own(record: Record, rewind: FileRewind) -> Lane:
@@ -138,7 +107,7 @@ def _before_call(records: list[Record], call: Place, called_at: int) -> list[Rec
         record
         for record in records
         if record.at <= called_at
-        and call.path not in _outer_paths(record.place.path)
+        and call.path not in outer_paths(record.place.path)
         and all(split.member <= passes.get(split.group, split.member) for split in record.place.lane)
     )
     given = []

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from schemas.limits import MAX_KEPT_FILE_BYTES, MIB
 from transport.connectors.file_patterns import TEMPORARY_PREFIX
+from transport.run_files.records import outer_paths
 
 _WATCH_FROM_ENTRIES = 100  # below this, looking at every file costs less than starting to watch
 _CLOCK_TICK_NS = 20_000_000
@@ -56,7 +57,11 @@ class Scanner:
 
     def accept(self, path: str) -> None:
         """The path's present state is no change."""
-        self._stamp(path, self._stat(path))
+        self._stamp(path, None if self.is_behind_link(path) else self._stat(path))
+
+    def is_behind_link(self, path: str) -> bool:
+        """Such a path is not the folder's own."""
+        return any(os.path.islink(self._root + parent) for parent in outer_paths(path.rpartition("/")[0]))
 
     def close(self) -> None:
         if self._inotify:
@@ -66,7 +71,7 @@ class Scanner:
     def _look(self) -> dict[str, os.stat_result | None]:
         suspects, self._suspects = self._suspects, set()
         if self._inotify and self._hear(suspects):
-            found = {path: self._stat(path) for path in suspects}
+            found = {path: None if self.is_behind_link(path) else self._stat(path) for path in suspects}
             for path, now in list(found.items()):
                 if now and stat.S_ISDIR(now.st_mode):
                     self._walk(path + "/", found)

@@ -135,6 +135,7 @@ class Versions:
         self.records: list[Record] = []
         self.by_place: dict[str, list[Record]] = {}
         self.claims: dict[str, Record] = {}
+        self.needed_records = 0  # up to the last one that names a file
         self.copied_bytes = 0
         self.linked_bytes = 0
         self.contested: set[str] = set()
@@ -148,6 +149,8 @@ class Versions:
         self.records.append(record)
         self.by_place.setdefault(record.place.path, []).append(record)
         lane = apart(record.place.lane)
+        if not record.began:
+            self.needed_records = len(self.records)
         if record.claims:
             self.claims[record.claims] = record
         for change in record.changes:

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from schemas.files import Lane
@@ -13,7 +13,7 @@ from transport.connectors.file_patterns import TEMPORARY_PREFIX
 from transport.run_files.history import History, lineage, link_or_copy
 from transport.run_files.records import Change
 from transport.run_files.scanning import Scanner, Stamp
-from transport.run_files.versions import Version
+from transport.run_files.versions import Version, Versions
 
 _CONTESTED_NOTE = "Parallel passes or branches wrote different files of this name. Put the item in the name.\n"
 
@@ -29,10 +29,22 @@ class Workspace:
         self.copied_bytes = 0
         self._history = history
 
-    def remove(self, path: str) -> None:
+    def show(self, versions: Versions, paths: Iterable[str], lender: Callable[[str, Version], Path | None]) -> None:
+        """Bring these paths up to date. `lender` names the file to link to, or none for a copy."""
+        wanted = {path: versions.read(path, self.lane) for path in sorted(paths)}
+        for path, version in reversed(wanted.items()):
+            if version is None and (self.root == self._history.folder or path in self.scanner.stamps):
+                self._remove(path)
+        for path, version in wanted.items():
+            if version and version is not self.shown.get(path):
+                self._put(path, version, lender(path, version))
+
+    def _remove(self, path: str) -> None:
         file = self.root / path
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            if not stat.S_ISDIR(file.lstat().st_mode):
+            if self.scanner.is_behind_link(path):
+                pass
+            elif not stat.S_ISDIR(file.lstat().st_mode):
                 file.unlink()
             elif not any(file.iterdir()):  # else another pass has put something in it
                 file.rmdir()
@@ -40,9 +52,10 @@ class Workspace:
         self.borrowed.discard(path)
         self.scanner.accept(path)
 
-    def put(self, path: str, version: Version, lender: Path | None = None) -> None:
-        """Make the path show the version: by a link to `lender`, if given, or else by a copy."""
+    def _put(self, path: str, version: Version, lender: Path | None) -> None:
         file, change, held = self.root / path, version.change, self.shown.get(path)
+        if self.scanner.is_behind_link(path):
+            raise NotADirectoryError(f"{path} lies in a folder that another pass has replaced with a link")
         own = not lender and path not in self.borrowed and change.mode & stat.S_IWUSR
         self._make_parents(path)
         if change.kind == "folder":
