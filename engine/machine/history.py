@@ -5,13 +5,10 @@ from typing import Any
 
 from engine.machine.journal import APPLY
 from engine.machine.names import look_up
+from engine.machine.older_journals import BETWEEN, is_correcting, with_pass_values
 from engine.machine.state import Run, Visit
 from schemas import events
 from schemas.events import Assigned, Event, Layer
-
-# These may stand between a visit's writes and its end, and tell nothing about whose the writes are.
-_BETWEEN = (events.PassCompleted, events.LoopCut, events.AttemptEnded, events.StopWithdrawn)
-_CORRECTING = ("set_variables", "retry", "resume")
 
 
 @dataclass(slots=True)
@@ -24,6 +21,7 @@ class Write:
     layer: Layer
     change: str | None
     returned: bool
+    is_short: bool  # a `VariablesSet`, which writes a running value once even in a parallel pass
     writer: Visit | None = None  # none for a correction, or a value that came before the start
 
 
@@ -41,12 +39,12 @@ def read_history(run: Run, journal: list[Event]) -> History:
     history, then = History(), Run(run.id, run.plan, run.spec, run.created_at)
     unowned: list[Write] = []
     previous, leaving = journal[0], None
-    for order, event in enumerate(journal[1:], 1):
+    for order, event in enumerate(with_pass_values(then, journal[1:]), 1):
         if isinstance(event, events.VariablesSet | Assigned):
             writes = _writes(run, then, order, event, previous)
             history.writes += writes
             unowned += [write for write in writes if write.change not in ("corrected", "inherited")]
-        elif not isinstance(event, _BETWEEN):
+        elif not isinstance(event, BETWEEN):
             for write in unowned if isinstance(event, events.Left | events.Failed) else ():
                 write.writer = run.visits[event.visit]  # type: ignore[attr-defined]
                 write.change = write.change or write.writer.node.running_values.get(write.name, "set")
@@ -72,9 +70,10 @@ def _writes(run: Run, then: Run, order: int, event: events.VariablesSet | Assign
     holder, layer, change, returned = 0, "variable", None, False
     if isinstance(event, Assigned):
         holder, layer, change, returned = event.holder, event.layer, event.change, event.source is not None
-    elif isinstance(previous, events.Acted) and previous.action in _CORRECTING:  # as format 1 has a correction
+    elif is_correcting(previous):
         change = "corrected"
+    seen, held, is_short = then.visits[holder], run.visits[holder], not isinstance(event, Assigned)
     return [
-        Write(order, name, value, look_up(then, then.visits[holder], name), run.visits[holder], layer, change, returned)  # type: ignore[arg-type]
+        Write(order, name, value, look_up(then, seen, name), held, layer, change, returned, is_short)  # type: ignore[arg-type]
         for name, value in event.values.items()
     ]

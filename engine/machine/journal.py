@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from engine.machine import assignments
+from engine.machine.older_journals import with_pass_values
 from engine.machine.state import Attempt, LoopState, Run, Visit
 from engine.plan import Kind, Plan
 from schemas import events
@@ -16,7 +17,7 @@ _TROUBLE = ("failed", "unknown")
 
 def replay(run_id: str, plan: Plan, created: events.Created, later: Iterable[events.Event]) -> Run:
     run = Run(run_id, plan, created.spec, created.at)
-    for event in later:
+    for event in with_pass_values(run, later):
         APPLY[type(event)](run, event)
     run.ready = type(run.ready)(visit for visit in dict.fromkeys(run.ready) if visit.state == "ready")
     run.variable_bytes = MAX_VARIABLES_BYTES

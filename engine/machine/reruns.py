@@ -61,6 +61,12 @@ def _was_kept(run: Run, visit: Visit) -> bool:
     return acts and visit.state == "skipped" and visit.rerun_key in (run.kept_used or {})
 
 
+def _lacks_its_values(run: Run, visit: Visit) -> bool:
+    """An older version kept it inside a pass. Today the scope around a kept visit has an entry too."""
+    is_in_pass = visit.index is None and any(at.index is not None for at in visit.outwards())
+    return is_in_pass and _was_kept(run, visit) and visit.scope is not None and visit.scope.kept is None
+
+
 def _kept_entries(
     run: Run, history: History, choice: _Choice, rewind: Rewind, given: Variables
 ) -> dict[str, list[Kept]]:
@@ -146,6 +152,11 @@ def _choose(run: Run, from_node: str, history: History) -> _Choice:
         else:
             choice.units[visit] = visit
             _check_not_ending(visit, from_node, chosen)
+            if _lacks_its_values(run, visit):
+                raise Conflict(
+                    f"cannot rerun from {from_node}: an older version made this rerun, and did not keep what "
+                    f"{visit.node.id} set in each pass. Rerun from {visit.node.id}, or rerun the first run"
+                )
     return choice
 
 

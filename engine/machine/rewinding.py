@@ -65,7 +65,7 @@ class Rewind:
             self._latest[write.holder, write.name] = None
             return
         writes = self._writes[unit]
-        is_outer = any(at.is_parallel_pass for at in scopes[: scopes.index(write.holder)])
+        is_outer = not write.is_short and any(at.is_parallel_pass for at in scopes[: scopes.index(write.holder)])
         if is_outer and write.change != "set":  # the same running value again, for a scope further out
             kept = next(each for each in reversed(writes) if each.name == write.name)
             kept.values += [write.value] if kept.change == "revised" else []
@@ -100,12 +100,17 @@ class Rewind:
         for visit in repeated if self._revised else ():
             for name, _ in () if visit.is_loop else visit.node.outputs:
                 self._repeated_writers[name].append(visit)
+        # A loop's passes all mingle, so the first writer in a scope speaks for the others there.
+        firsts: dict[tuple[Visit, str], dict[Visit | None, Visit]] = defaultdict(dict)
+        for name in {write.name for _, write in self._revised}:
+            for visit in sorted(self._repeated_writers[name], key=lambda visit: visit.id):
+                outermost = next(reversed(_loops_around(visit)), None)
+                for holder in () if visit.is_loop else (*visit.outwards(), self._run.root):
+                    firsts[holder, name].setdefault(outermost, visit)
         for unit, write in self._revised:
-            loops = set(_loops_around(unit))
-            for visit in self._repeated_writers.get(write.name, ()):
-                reaches = write.holder is self._run.root or write.holder in visit.outwards()
-                mingles = self._history.entered[visit.id] < write.order or loops.intersection(_loops_around(visit))
-                if reaches and mingles and not visit.is_loop:
+            loops = _loops_around(unit)
+            for loop, visit in firsts[write.holder, write.name].items():
+                if self._history.entered[visit.id] < write.order or loop in loops:
                     raise Conflict(
                         f"cannot rerun from there: {unit.node.id}, which would be kept, built {write.name} on what "
                         f"{visit.node.id} set, which would be repeated. Rerun from an earlier node"
