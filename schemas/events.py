@@ -229,6 +229,7 @@ class Assigned(Event, tag=30):
     change: Literal[Change, "corrected", "inherited"] = "set"  # inherited: it follows from a correction further out
     source: int | None = None  # the call whose child returned them
     order: int = 0  # in a rerun, where the earlier run's journal has them
+    writer: int | None = None  # the visit whose work set them
 
 
 class PlaceChanged(Event, tag=31):

@@ -23,6 +23,8 @@ def assigned(run: Run, event: events.Assigned) -> None:
     holder, values = run.visits[event.holder], event.values
     if event.source is not None or holder.returned:
         note_returned(run, holder, values, None if event.source is None else run.visits[event.source])
+    if event.writer is not None:
+        run.set_by.setdefault(run.visits[event.writer].node, set()).update(values)
     for name in values if event.order else ():
         run.kept_order[holder.id, name] = max(event.order, run.kept_order.get((holder.id, name), 0))
     if event.change in ("corrected", "inherited"):

@@ -5,12 +5,14 @@ from typing import Any
 
 from engine.machine.corrections import plan_correction, reads
 from engine.machine.names import names_with_result
-from engine.machine.state import Visit
+from engine.machine.stale import check_script_values, stale_names
+from engine.machine.state import Run, Visit
 from engine.machine.status import revive
 from engine.machine.step import Step
 from engine.machine.stops import close, fail, failure, interrupted_scope, stopped
 from engine.machine.tokens import finish, move_on
-from engine.machine.variables import clear_stale_outputs, holder_of, set_outputs, write
+from engine.machine.variables import holder_of, set_outputs, write
+from engine.plan import Evaluate
 from schemas.errors import BadInput, Conflict
 from schemas.events import LeftByHand, State, StopWithdrawn
 from schemas.messages.runs import Act
@@ -21,26 +23,36 @@ def plan_leaving(step: Step, act: Act, visit: Visit, state: State) -> Callable[[
     """Return what takes the token past its node, or raise a refusal."""
     given, node = dict(act.variables), visit.node
     was_awaited = visit.state == "waiting" and state == "succeeded"
+    goes_on = not was_awaited and (not visit.stop or (state == "succeeded" and _timer_to_undo(step.run, visit)))
     takes_result = state == "succeeded" and not was_awaited and _uses_result(visit)
     has_result = takes_result and "result" in given and "result" not in dict(node.outputs)
     result = given.pop("result") if has_result else visit.result if visit.stage != "work" else given or None
-    if takes_result and not has_result and not visit.stop:
+    if takes_result and not has_result and goes_on:
         _check_collected(step, visit, result, given)
     # The values are the node's own outputs, apart from those that the node only reads or adds to.
     corrections = {name: given.pop(name) for name in list(given) if not was_awaited and _is_correction(visit, name)}
     correct = plan_correction(step, [visit], corrections)
+    outputs = _worked_out(visit, set(given), set(corrections), has_result) if goes_on and state == "succeeded" else []
+    stale = stale_names(step.run, visit).difference(act.variables, dict(outputs)) if goes_on else set()
+    check_script_values(act, visit, stale)
 
     def change() -> None:
         step.record(LeftByHand(visit.id, act.user))
         correct()
-        if visit.stop and not _resume_after_doubt(step, visit, state):
+        if visit.stop and not goes_on:
+            if state == "skipped":
+                stopped(step, visit)
+            else:
+                close(step, visit, state)
             return
+        for at in [at for at in visit.outwards() if at.stop]:
+            step.record(StopWithdrawn(at.id))
         if was_awaited:
             if visit.attempts:
                 step.end_attempt(visit)
             finish(step, visit, given, given)
         else:
-            _leave(step, visit, state, given, set(corrections), result, has_result)
+            _leave(step, visit, state, dict.fromkeys(sorted(stale)) | given, outputs, result)
         revive(step)
 
     return change
@@ -76,6 +88,27 @@ def _check_collected(step: Step, visit: Visit, result: Any, given: Variables) ->
         )
 
 
+def _worked_out(visit: Visit, known: set[str], corrected: set[str], has_result: bool) -> list[tuple[str, Evaluate]]:
+    """The outputs that the given values or result decide. A running value must not go without this node's share."""
+    node, outputs, known = visit.node, [], set(known)
+    lacking = set() if has_result else {"result"}
+    for name, evaluate in () if visit.is_loop or visit.stage == "flows" else node.outputs:
+        needs, is_running = node.output_reads.get(name, {"result"}), name in node.running_values
+        if name in known | corrected:
+            continue
+        if has_result or (not needs & lacking and (needs & known or is_running)):
+            outputs.append((name, evaluate))
+            known.add(name)
+        elif is_running:
+            raise Conflict(
+                f"cannot complete {node.id}: {name} would lack this node's share. Give it the variable "
+                f"{min(needs & lacking)}, or the new {name}, or skip the node to leave {name} as it is"
+            )
+        elif needs & lacking:
+            lacking.add(name)
+    return outputs
+
+
 def _collects_something(step: Step, visit: Visit, result: Any, given: Variables) -> bool:
     assert visit.node.loop and visit.node.loop.collect
     names = names_with_result(step.run, visit, result)
@@ -86,44 +119,25 @@ def _collects_something(step: Step, visit: Visit, result: Any, given: Variables)
         return False
 
 
-def _resume_after_doubt(step: Step, visit: Visit, state: State) -> bool:
-    """Work that was stopped in doubt has been decided. Return whether the token goes on as if never stopped.
-
-    It does if the work happened and a timer was to replace it, unless that timer has cancelled other work too.
-    """
+def _timer_to_undo(run: Run, visit: Visit) -> bool:
+    """Whether a timer was to replace this work, which was stopped in doubt, and has cancelled nothing else."""
     assert visit.stop
     host = visit if visit.stop.then else interrupted_scope(visit)
-    if state == "skipped":
-        stopped(step, visit)
+    if not (host and host.stop) or host.stop.error:
         return False
-    if host and host.stop and not host.stop.error:
-        path = [at for at in visit.outwards() if at.stop]
-        others = (each for each in step.run.visits[host.id :] if each.stop and each not in path)
-        if not any(host in each.outwards() and not (each.stop and each.stop.then) for each in others):
-            for at in path:
-                step.record(StopWithdrawn(at.id))
-            return True
-    close(step, visit, "succeeded")
-    return False
+    path = list(visit.outwards())
+    others = (each for each in run.visits[host.id :] if each.stop and not each.stop.then and each not in path)
+    return not any(host in each.outwards() for each in others)
 
 
 def _leave(
-    step: Step, visit: Visit, state: State, given: Variables, corrected: set[str], result: Any, has_result: bool
+    step: Step, visit: Visit, state: State, values: Variables, outputs: list[tuple[str, Evaluate]], result: Any
 ) -> None:
-    """Outputs that were not given are worked out where the given values or the given result decide them."""
-    node, outputs, known = visit.node, [], set(given)
-    for name, evaluate in () if visit.is_loop or visit.stage == "flows" or state == "skipped" else node.outputs:
-        needs = node.output_reads.get(name, {"result"})
-        if name not in known | corrected and (has_result or (needs & known and "result" not in needs)):
-            outputs.append((name, evaluate))
-            known.add(name)
-    if visit.stage != "flows":
-        clear_stale_outputs(step, visit, known)
-    write(step, visit, given)
+    write(step, visit, values)
     try:
         if outputs:
             set_outputs(step, visit, result, outputs)
     except BadInput as error:
-        fail(step, visit, failure(node, "bad_output", str(error)), "outputs", result)
+        fail(step, visit, failure(visit.node, "bad_output", str(error)), "outputs", result)
     else:
         move_on(step, visit, state, result)

@@ -165,6 +165,7 @@ class Run:
         self.children: list[str] = []
         self.changed: dict[str, Change] = {}  # kept by a child, for its parent
         self.inherited: Variables = {}  # its parent's corrections
+        self.set_by: dict[Node, set[str]] = {}  # the names that each node's work has set
         self.status: Status = "pending"
         self.gate: Gate | None = None
         self.awaited: Any = None

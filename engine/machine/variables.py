@@ -6,7 +6,7 @@ is worked out once for the pass and once more for each scope around it, so that 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -70,7 +70,7 @@ def write(step: Step, visit: Visit, values: Variables, source: Visit | None = No
     for name, value in values.items():
         by_holder[holder_of(visit, name)][name] = value
     for (holder, layer), held in by_holder.items():
-        step.record(Assigned(holder.id, held, layer, "set", source.id if source else None, order))
+        step.record(Assigned(holder.id, held, layer, "set", source.id if source else None, order, visit.id))
 
 
 def write_results(step: Step, visit: Visit, values: Variables) -> None:
@@ -107,9 +107,16 @@ def evaluate_outputs(
     }
     events: dict[tuple[Holder, Change], Assigned] = {}
     values: Variables = {}
+    own: Variables = {}
     for depth in range(max(map(len, holders.values()), default=0)):
         due = [(name, each if depth < len(holders[name]) else constant(values[name])) for name, each in outputs]
+        for position, (name, _) in enumerate(outputs if depth else ()):
+            # A sum takes the pass's own share, which another running value of all passes would distort.
+            if running.get(name) == "added" and depth < len(holders[name]):
+                share = difference(own[name], look_up(step.run, visit, name))
+                due[position] = due[position] if share is None else (name, adding(name, share))
         values = _evaluate(names_with_result(step.run, visit, result, depth), due)
+        own = own or values
         for name, value in values.items():
             if depth < len(holders[name]):
                 holder, layer = holders[name][depth]
@@ -164,16 +171,3 @@ def publish_passes(step: Step, visit: Visit) -> None:
         by_source[source][name] = value
     for source, values in by_source.items():
         write(step, visit, values, source)
-
-
-def clear_stale_outputs(step: Step, visit: Visit, given: Collection[str]) -> None:
-    """A node that is passed by hand in a loop must not leave its outputs as an earlier pass set them."""
-    node, run = visit.node, step.run
-    names = [name for name, _ in node.outputs if name not in given and name not in node.running_values]
-    if not names or visit.is_loop:
-        return
-    repeating = next((at.scope for at in visit.outwards() if at.index and not at.is_parallel_pass), None)
-    if repeating and any(
-        earlier.node is node and earlier.ended_at for earlier in run.visits[repeating.id + 1 : visit.id]
-    ):
-        write(step, visit, {name: None for name in names if look_up(run, visit, name) is not ABSENT})

@@ -7,7 +7,7 @@ from engine.machine import tasks
 from schemas.errors import Conflict
 from schemas.messages.tasks import Report
 from tests.engine.driver import Engine, Fails, Hangs, request
-from tests.support.diagrams import START, call, chain, diagram, each, element, local, path, subprocess, task
+from tests.support.diagrams import START, call, chain, diagram, each, element, local, path, script, subprocess, task
 
 CLIENTS = ["ann", "bob", "cy"]
 BALANCES = {"ann": 1, "bob": 20, "cy": 300}
@@ -260,3 +260,101 @@ def test_a_skipped_node_does_not_leave_the_last_passs_output():
     send = request("send", "send/${client == 'bad' ? 'x' : client}/${balance == null ? 'none' : balance}")
     engine.start(chain(per_client(GET, send, sequential=True)), clients=["ann", "bad"]).act("skip", "get")
     assert sends(engine) == ["send/ann/1", "send/x/none"]
+
+
+class Setting(Engine):
+    """A script or query sets the balance of the next client, and fails for the second."""
+
+    def __init__(self):
+        super().__init__(bank)
+        self.balances = iter([1, None, 300])
+
+    def perform(self, grant):
+        if grant.node_type == "http":
+            return super().perform(grant)
+        if balance := next(self.balances):
+            return self.report(grant, "succeeded", outputs={"balance": balance})
+        return self.report(grant, "failed", error="refused")
+
+
+SEND_OR_NONE = request("send", "send/${client}/${balance == null ? 'none' : balance}")
+
+
+@pytest.mark.parametrize("action", ["skip", "complete"])
+def test_a_script_is_not_passed_with_the_last_passs_value(action):
+    engine = Setting()
+    run = engine.start(chain(per_client(script("get", "true"), SEND_OR_NONE, sequential=True)), clients=CLIENTS)
+    with pytest.raises(Conflict, match="the balance that the script set"):
+        run.act(action, "get")
+    run.act(action, "get", balance=20)
+    assert sends(engine) == RIGHT
+
+
+def test_a_skipped_query_does_not_leave_the_last_passs_variables():
+    engine = Setting()
+    get = task(
+        "get", "sql", {"connection": "db", "sql": "select 1 as balance", "shape": "row", "set_variables": "true"}
+    )
+    engine.start(chain(per_client(get, SEND_OR_NONE, sequential=True)), clients=CLIENTS).act("skip", "get")
+    assert sends(engine) == ["send/ann/1", "send/bob/none", "send/cy/300"]
+
+
+def test_a_skipped_call_does_not_leave_the_last_childs_variables():
+    engine = Engine(bank).publish(chain(GET, job="child"), "child")
+    send = request("send", "send/${loopCounter}/${balance == null ? 'none' : balance}")
+    engine.start(chain(per_client(call("ask"), send, sequential=True)), clients=["ann", "bad"]).act("skip", "ask")
+    assert sends(engine) == ["send/0/1", "send/1/none"]
+
+
+def test_a_skipped_inner_loop_does_not_leave_the_last_passs_list():
+    engine = Engine()
+    inner = task("lines", loop=each("${client}", "n", collectInto="all", collect="${n}"))
+    send = request("send", "send/${loopCounter}/${all == null ? 'none' : all[0]}")
+    engine.start(chain(per_client(inner, send, sequential=True)), clients=[[7], None]).act("skip", "lines")
+    assert sends(engine) == ["send/0/7", "send/1/none"]
+
+
+@seeds
+def test_a_sum_of_running_values_takes_each_passs_own_share(seed):
+    lines = task("line", outputs={"subtotal": "${subtotal + balance * n}"}, loop=each("${ns}", "n"))
+    flow = chain(per_client(GET, lines, task("add", outputs={"total": "${total + subtotal}"})))
+    run = Engine(bank, seed).start(flow, clients=CLIENTS, ns=[1, 2], subtotal=0, total=0)
+    assert run.variables["total"] == 963
+
+
+@both_kinds
+def test_a_skipped_node_does_not_leave_the_value_of_an_earlier_loop(sequential):
+    engine = Engine(bank)
+    first = request("first", "get/${client}", {"balance": "${result}"}, each("${earlier}", "client", sequential))
+    send = request("send", "send/${balance == null ? 'none' : balance}")
+    flow = chain(first, per_client(GET, send, sequential=sequential))
+    engine.start(flow, earlier=CLIENTS, clients=["bad"]).act("skip", "get")
+    assert sends(engine) == ["send/none"]
+
+
+def test_nor_that_of_the_last_time_round():
+    engine = Engine(bank)
+    get = request("get", "get/${clients[n]}", {"balance": "${result}"})
+    send = request("send", "send/${n}/${balance == null ? 'none' : balance}", {"n": "${n + 1}"})
+    flows = path("start", "get", "send") + path("send", "get", when="${n < 2}")
+    engine.start(diagram(START, get, send, flows), clients=["ann", "bad"], n=0).act("skip", "get")
+    assert sends(engine) == ["send/0/1", "send/1/none"]
+
+
+def test_a_skipped_node_leaves_a_parallel_pass_the_value_from_outside():
+    engine = Engine(bank)
+    send = request("send", "send/${loopCounter}/${balance}")
+    engine.start(chain(per_client(GET, send)), clients=["ann", "bad"], balance=0).act("skip", "get")
+    assert sends(engine) == ["send/0/1", "send/1/0"]
+
+
+@both_kinds
+@pytest.mark.parametrize("share", ["result", "balance"])
+def test_a_completed_node_adds_its_share_or_is_refused(sequential, share):
+    outputs = {"balance": "${result}", "total": f"${{total + {share}}}", "count": "${count + 1}"}
+    flow = chain(per_client(request("get", "get/${client}", outputs), sequential=sequential))
+    run = Engine(bank).start(flow, clients=["ann", "bad", "cy"], total=0, count=0)
+    with pytest.raises(Conflict, match=f"total would lack this node's share. Give it the variable {share}"):
+        run.act("complete", "get")
+    run.act("complete", "get", **{share: 20})
+    assert (run.status, run.variables["total"], run.variables["count"]) == ("succeeded", 321, 3)

@@ -1,0 +1,47 @@
+"""A node that is passed by hand must not leave its variables as they were set for another item."""
+
+from engine.machine.names import look_up
+from engine.machine.state import ABSENT, Run, Visit
+from engine.machine.variables import holder_of
+from engine.plan import Node
+from schemas.errors import Conflict
+from schemas.messages.runs import Act
+
+
+def stale_names(run: Run, visit: Visit) -> set[str]:
+    """What the node would have set, where the value is from its own earlier visit or from another pass of any loop."""
+    node = visit.node
+    if visit.stage == "flows":
+        return set()
+    names = {name for name, _ in node.outputs}
+    is_read = visit.index is None or (node.loop and node.loop.collect)  # nothing follows a looped node in its pass
+    if visit.stage == "work" and is_read:
+        names |= {name for name in run.set_by.get(node, ()) if holder_of(visit, name)[1] == "variable"}
+    if node.loop and node.loop.collect_into and not visit.is_loop:
+        names.discard(node.loop.collect_into)
+    names.difference_update(node.running_values, node.task.adds_to if node.task else ())
+    names = {name for name in names if look_up(run, visit, name) not in (ABSENT, None)}
+    shared = {other: names & _set_by(run, other) for other in run.plan.nodes.values()}
+    passes = {at for at in visit.outwards() if at.index is not None}
+    stale: set[str] = set()
+    for earlier in run.visits[1 : visit.id]:
+        if earlier.ended_at and not shared[earlier.node] <= stale:
+            others = [at for at in earlier.outwards() if at.index is not None and at not in passes]
+            is_hidden = any(at.is_parallel_pass and at.scope and at.scope.id in run.open for at in others)
+            if not is_hidden and (earlier.node is node or (passes and others)):
+                stale |= shared[earlier.node]
+    return stale
+
+
+def _set_by(run: Run, node: Node) -> set[str]:
+    return {*dict(node.outputs), *run.set_by.get(node, ())}
+
+
+def check_script_values(act: Act, visit: Visit, stale: set[str]) -> None:
+    """A script may have set a value afresh or built on it, so neither null nor the earlier value is safe."""
+    node = visit.node
+    if node.task and node.task.node_type == "script" and (names := stale.difference(dict(node.outputs))):
+        raise Conflict(
+            f"cannot {act.action} {node.id}: the run would go on with the {', '.join(sorted(names))} that the script "
+            "set the time before. Give a value for this time, which may be null"
+        )
