@@ -63,6 +63,12 @@ async def test_a_body_without_markup_keeps_its_lines(node, server):
     assert server.received[0].body("plain").splitlines() == ["Done.", ".", "Rows: 3"]
 
 
+@pytest.mark.parametrize("line", ["Ask Li <li@example.com>", "See <https://example.com/a>", "Rows where net<gross: 3"])
+async def test_an_angle_bracket_that_starts_no_tag_is_text(node, server, line):
+    await node.send(server.connection(), body=f"{line}\nDone.")
+    assert server.received[0].body("plain").splitlines() == [line, "Done."]
+
+
 async def test_every_typed_recipient_gets_it_once_and_bcc_is_unseen(node, server):
     to = 'a@example.com;b@example.com，张三 <c@example.com>； "Li, Na" <d@example.com>,'
     await node.send(server.connection(), to=to, cc=["A@example.com", "e@example.com"], bcc="secret@example.com")

@@ -35,7 +35,7 @@ MAX_SUBJECT_LENGTH = 10_000
 _POLICY = compat32.clone(linesep="\r\n", max_line_length=0)
 _UTF8 = Charset("utf-8")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
-_TAG = re.compile(r"<[a-zA-Z!/]")
+_TAG = re.compile(r"<(?:[a-zA-Z][\w:-]*(?:/?>|\s[^<>]*>)|[!/])", re.ASCII)  # not <ops@example.com>, nor a<b
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _render(task: Task[MailInputs]) -> str:
     except BadInput as error:
         raise TaskFailed(f"`body` cannot be filled in: {error}", "template_failed") from None
     # A body with no markup was typed as text, and its lines are meant as lines.
-    return html if _TAG.search(html) else "<br>\n".join(html.strip().splitlines())
+    return html if _TAG.search(html) else "<br>\n".join(html.strip().replace("<", "&lt;").splitlines())
 
 
 def _attached_files(task: Task[MailInputs]) -> list[FileInfo]:
