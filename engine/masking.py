@@ -8,7 +8,7 @@ import html
 import json
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, urlsplit
 
@@ -81,19 +81,19 @@ class DataMask:
 @functools.lru_cache(256)
 def _sought_in_text(secrets: frozenset[str]) -> tuple[list[str], re.Pattern[str]]:
     forms = {form for secret in secrets for form in (secret, secret.strip(), *_parts(secret)) if form.strip()}
-    return _sought(forms)
+    return _sought(forms, _outside_numbers)
 
 
 @functools.lru_cache(256)
 def _sought_in_data(secrets: frozenset[str]) -> tuple[list[str], re.Pattern[str]]:
-    return _sought(filter(is_token, secrets))
+    return _sought(filter(is_token, secrets), _outside_words)
 
 
-def _sought(forms: Iterable[str]) -> tuple[list[str], re.Pattern[str]]:
+def _sought(forms: Iterable[str], pattern_of: Callable[[str], str]) -> tuple[list[str], re.Pattern[str]]:
     """Every spelling, in order, and a pattern that finds the longest."""
     spellings = sorted({spelling for form in forms for spelling in _spellings(form)})
     longest_first = sorted(spellings, key=len, reverse=True)
-    return spellings, re.compile("|".join(map(_outside_numbers, longest_first)) or "(?!)")
+    return spellings, re.compile("|".join(map(pattern_of, longest_first)) or "(?!)")
 
 
 def is_token(text: str) -> bool:
@@ -139,3 +139,10 @@ def _outside_numbers(spelling: str) -> str:
     if not spelling.isdigit() or is_token(spelling):
         return re.escape(spelling)
     return rf"(?:(?<!\d)|(?<=%\d\d)){spelling}(?!\d)"
+
+
+def _outside_words(spelling: str) -> str:
+    """The password admin123 is no part of the user admin1234."""
+    if not spelling.isalnum() or len(spelling) >= _SHORTEST_PLAIN_TOKEN:
+        return re.escape(spelling)
+    return rf"(?:(?<![A-Za-z0-9])|(?<=%\w\w)|(?<=\\[nrt])){spelling}(?![A-Za-z0-9])"

@@ -4,7 +4,8 @@ import hashlib
 import hmac
 import re
 
-from engine.derived_secrets import without_secrets
+from engine.derived_secrets import derived_values, without_secrets
+from engine.inputs import expressions_naming
 from engine.machine.files import access_for
 from engine.machine.names import names_at, variables_at
 from engine.machine.state import Attempt, Run, Visit
@@ -88,7 +89,7 @@ def _begin_attempt(step: Step, visit: Visit, executor: str, claim: str) -> Grant
 def _grant(step: Step, visit: Visit, attempt: int, claim: str) -> Grant:
     run, node, task = step.run, visit.node, visit.node.task
     assert task
-    inputs = task.fixed_inputs
+    inputs, secrets = task.fixed_inputs, None
     if inputs is None:
         names = names_at(run, visit)
         if secrets := step.world.secrets(run) if run.spec.secrets else None:
@@ -106,7 +107,13 @@ def _grant(step: Step, visit: Visit, attempt: int, claim: str) -> Grant:
         grant.variables = variables_at(run, visit)
     if inputs.awaits_callback():
         grant.callback_token = _callback_token(run, key)
-    step.world.equip(grant, run, inputs)
+    try:
+        step.world.equip(grant, run, inputs)
+    except BadInput as error:  # it may quote an input, as when a secret URL is given as a connection's name
+        if not secrets:
+            raise
+        derived = derived_values(expressions_naming(task.build_inputs, frozenset(secrets)), names, secrets)
+        raise BadInput(Mask([*secrets.values(), *derived]).text(str(error))) from None
     return grant
 
 

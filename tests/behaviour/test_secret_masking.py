@@ -27,6 +27,14 @@ async def test_data_that_holds_a_short_secrets_characters_arrives_unchanged(stac
 
 
 @embedded_only
+async def test_a_longer_word_in_a_result_is_not_taken_for_a_password(stack, service):
+    service.answer(text="admin1234@example.com xadmin123 pw=admin123&a=b%20admin123")
+    node = task("n", "http", {"url": service.url, "headers": "X-Pin: ${k}"}, {"got": "${result.body}"})
+    run, _ = await play(stack, "admin123", node)
+    assert run["variables"]["got"] == "admin1234@example.com xadmin123 pw=******&a=b%20******"
+
+
+@embedded_only
 async def test_a_log_hides_a_short_secret_but_not_within_a_number(stack):
     _, shown = await play(stack, "8888", script("n", 'echo "-p$k 6228888001"', inputs={"secrets": "k"}))
     assert "-p****** 6228888001" in shown
@@ -71,6 +79,8 @@ async def test_a_shell_shows_a_secret_in_no_spelling(stack, language, secret):
         ("http", {"url": "{down}", "mode": "${k.substring(8).toUpperCase()}"}, "input 'mode'"),
         ("http", {"url": "{down}/${k.substring(8)}"}, "connection refused"),
         ("http", {"url": "{down}", "body": "${k.startsWith('sk') ? number(k.substring(8)) : 1}"}, "input 'body'"),
+        ("sql", {"connection": "${k}", "sql": "select 1"}, "no connection named"),
+        ("mail", {"connection": "${k.substring(8)}", "to": "a@example.com"}, "no connection named"),
         ("chat", {"kind": "slack", "url": "{down}", "text": "<#assign p = k[8..]>${p?number}"}, "line 1"),
         ("script", {"language": "python", "source": "import os; int(os.environ['k'][8:])", "secrets": "k"}, "int()"),
         ("script", {"language": "bash", "source": "echo $1; exit 3", "args": "${k.substring(8)}"}, "3"),

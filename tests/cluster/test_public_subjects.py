@@ -8,6 +8,7 @@ import pytest
 from tests.support.callers import bearer
 from tests.support.diagrams import chain, element, task
 from tests.support.stacks import TOKEN, cluster_only, eventually
+from tests.support.web import closed_port
 from transport.store.message_ids import Labelled, first_identities
 
 pytestmark = cluster_only
@@ -176,6 +177,14 @@ async def test_a_subject_in_another_encoding_blocks_nothing(stack, client):
     assert "UTF-8" in letter["reason"]
     await send(client, START)
     await eventually(lambda: runs(stack))
+
+
+async def test_no_event_shows_a_secret_url(stack, client):
+    with closed_port() as down:
+        await stack.put("jobs/job", {"parameters": {"k": {"type": "secret", "value": f"{down}/hook/Zq7x?key=Wv3y"}}})
+        await stack.play(chain(task("post", "http", {"url": "${k}"})))
+    events = str(await stored(client, "EVENTS", 2))
+    assert "connection refused" in events and "Zq7x" not in events and "Wv3y" not in events
 
 
 async def test_every_change_of_status_is_an_event_and_its_row_then_goes(stack, client):
