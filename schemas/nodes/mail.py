@@ -17,7 +17,8 @@ class MailInputs(NodeInputs, kw_only=True):
     sender: Annotated[str, described("The sender, if not the connection's sender or account")] = msgspec.field(
         default="", name="from"
     )
-    to: Annotated[str | list[str], described("Recipients, separated by commas or semicolons, or a list")] = ""
+    # None if it was not written, which is not the same as an address that came out empty.
+    to: Annotated[str | list[str] | None, described("Recipients, separated by commas or semicolons, or a list")] = None
     cc: Annotated[str | list[str], described("Recipients of a copy")] = ""
     bcc: Annotated[str | list[str], described("Recipients whom the others do not see")] = ""
     subject: Annotated[str, described("The subject line")] = ""
@@ -43,7 +44,7 @@ class MailInputs(NodeInputs, kw_only=True):
         return True
 
     def sends_nothing(self) -> bool:
-        return self.unaddressed_ok and not "".join([*self.to, *self.cc, *self.bcc]).strip()
+        return self.unaddressed_ok and not "".join([*(self.to or ""), *self.cc, *self.bcc]).strip()
 
     def connection_name(self) -> str | None:
         return None if self.from_parameters or self.sends_nothing() else self.connection

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.diagrams import chain, script, task
 from tests.support.mail_server import MailServer
-from tests.support.stacks import eventually
+from tests.support.stacks import embedded_only, eventually
 
 DESK = [f"desk{number}@example.com" for number in range(5)]
 
@@ -29,6 +29,15 @@ async def test_a_node_succeeds_and_raises_an_alert(stack, mail):
     assert run["status"] == "succeeded"
     assert (alert["kind"], alert["run"], alert["node"]) == ("undelivered", run["id"], "tell")
     assert f"1 of its 5 recipients ({DESK[3]}: 550 No such user)" in alert["text"]
+
+
+@embedded_only
+async def test_a_mail_whose_addressee_came_out_empty_raises_an_alert(stack, mail):
+    nodes = task("blind", "mail", {"to": "", "bcc": DESK[0]}), task("tell", "mail", {"to": "${client}", "bcc": DESK[0]})
+    run = await stack.play(chain(*nodes), {"client": None})
+    [alert] = await eventually(lambda: alerts(stack))
+    assert (run["status"], alert["node"], len(mail.received)) == ("succeeded", "tell", 2)
+    assert "`to` came out empty" in alert["text"]
 
 
 async def test_an_alert_mail_raises_one_alert_and_no_chain_of_them(stack, mail):

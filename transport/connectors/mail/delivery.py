@@ -44,6 +44,8 @@ class Delivery:
         if self.refused:
             share = f"{len(self.refused)} of its {len(self._mail.recipients)} recipients"
             self._task.undelivered = f"the mail did not reach {share} ({self._reasons()})"
+        elif self._mail.lacks_addressee:
+            self._task.undelivered = "`to` came out empty, so the mail reached only `cc` and `bcc`"
 
     def _waiting(self) -> list[str]:
         settled = {*self.accepted, *self.refused}

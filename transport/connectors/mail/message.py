@@ -45,12 +45,13 @@ class Mail:
     message_id: str
     content: bytes  # with CRLF line ends, the last line's included
     needs_utf8: bool
+    lacks_addressee: bool  # `to` came out empty, so only copies go
 
 
 def compose(task: Task[MailInputs], endpoint: Endpoint) -> Mail:
     inputs = task.inputs
     sender = _sender(inputs.sender, endpoint)
-    to, cc, bcc = (read_mailboxes(getattr(inputs, field), field) for field in ("to", "cc", "bcc"))
+    to, cc, bcc = (read_mailboxes(getattr(inputs, field) or "", field) for field in ("to", "cc", "bcc"))
     recipients: dict[str, str] = {}
     for mailbox in (*to, *cc, *bcc):
         recipients.setdefault(mailbox.address.lower(), mailbox.address)
@@ -79,7 +80,8 @@ def compose(task: Task[MailInputs], endpoint: Endpoint) -> Mail:
         body = MIMEMultipart("mixed", "=_files", [body, *map(_attachment, files)])
     needs_utf8 = not "".join([sender.address, *recipients]).isascii()
     content = head.encode() + body.as_bytes(policy=_POLICY)
-    return Mail(sender.address, list(recipients.values()), message_id, content, needs_utf8)
+    lacks_addressee = inputs.to is not None and not to and not inputs.unaddressed_ok
+    return Mail(sender.address, list(recipients.values()), message_id, content, needs_utf8, lacks_addressee)
 
 
 def _sender(written: str, endpoint: Endpoint) -> Mailbox:
