@@ -9,7 +9,11 @@ _IN_DOCUMENT = re.compile(
     r"""\s*<\?xml[^>]*?\sencoding\s*=\s*["']([\w-]+)|\s*<.*?\bmeta\s[^>]*?charset\s*=\s*["']?([\w-]+)""",
     re.IGNORECASE | re.DOTALL,
 )
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    **dict.fromkeys((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
+    **dict.fromkeys((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
+}
 _DECLARED_WITHIN = 1024
 # The supersets that these labels mean on the web.
 _READ_AS = {"gb2312": "gb18030", "gbk": "gb18030", "big5": "cp950", "shift_jis": "cp932", "euc_kr": "cp949"}
@@ -43,7 +47,7 @@ def charset_to_write(content_type: str, text: str = "") -> str:
 
 def charset_to_read(content_type: str, content: bytes, given: str = "") -> str:
     """The one that is given, else that of a byte order mark, the Content-Type or the document, else UTF-8."""
-    charset = _codec(given) or _MARKS.get(content[:3]) or _MARKS.get(content[:2])
+    charset = _codec(given) or _MARKS.get(content[:4]) or _MARKS.get(content[:3]) or _MARKS.get(content[:2])
     if charset is None:
         charset = _codec(_in_content_type(content_type))
         # Servlet containers say ISO-8859-1 when they have not been told, whatever the document is in.

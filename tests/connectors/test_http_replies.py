@@ -52,6 +52,7 @@ def answer_with_bytes(service, *pieces):
         ("清算", "gbk", "text/plain", "gbk"),
         ("清算", "gbk", "text/plain; charset=utf-8", "GB2312"),
         ("清算", "utf-16", "text/plain", ""),
+        ("清算", "utf-32", "text/plain", ""),
         ("清算", "utf-8-sig", "text/plain; charset=gbk", ""),
         ("①株", "cp932", "text/plain; charset=Shift_JIS", ""),
         ("héhé", "latin-1", 'text/plain; charset="ISO-8859-1"', ""),
@@ -150,6 +151,7 @@ async def test_a_proxys_error_leaves_the_outcome_unknown_except_for_a_get(run, s
     ("text", "other_fields_ok", "named"),
     [
         ('{"status": "failed"}', False, "status"),
+        ('{"success": null, "error": "closed"}', False, "error"),
         ('{"Success": false}', True, "Success"),
         ('{"success": true, "param_map": {"n": 1}}', False, "param_map"),
         ('{"success": true, "took": 3}', False, None),

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.conditions import check_condition, describe_condition
+from engine.conditions import check_condition, describe_condition, resolve_paths
 from engine.sightings import files_sighting, judge
 from schemas.conditions import Condition, LocalFileCondition
 from schemas.errors import BadInput
@@ -56,3 +56,11 @@ def test_a_file_is_met_exactly_when_every_look_for_a_minute_saw_the_same(looks):
         history = [*history, (now, digest)] if history and history[-1][1] == digest else [(now, digest)]
         sighting = files_sighting(FilesSeen(len(digest), "a", digest, 0, False), sighting, now)
         assert (judge(condition, sighting, now).state == "met") == (bool(digest) and now - history[0][0] >= 60_000)
+
+
+@pytest.mark.parametrize(
+    ("field", "text"), [("path", "/in/${a}"), ("path", "/in/${a}*.csv"), ("flag", "/in/${a}/ok"), ("flag", "${a}")]
+)
+def test_an_empty_value_does_not_widen_what_is_awaited(field, text):
+    with pytest.raises(BadInput, match=f"`{field}`.*empty"):
+        resolve_paths(msgspec.convert(FILE | {field: text}, Condition), {"a": ""})
