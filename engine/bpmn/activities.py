@@ -95,7 +95,8 @@ def _result_reads(element: Element) -> tuple[str, ...]:
     fields = set()
     for part in element.iter("*"):
         if part.tag not in _BLIND_TO_RESULT:
-            fields.update(_RESULT.findall(" ".join([*part.xpath("text()"), *part.values()])))
+            for text in (part.text, *(child.tail for child in part), *part.values()):
+                fields.update(_RESULT.findall(str(text)))
         if part.get(BATON + "collectInto") and not part.get(BATON + "collect"):
             fields.add(WHOLE_RESULT)
     return tuple(field or WHOLE_RESULT for field in sorted(fields))
