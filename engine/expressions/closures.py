@@ -1,7 +1,7 @@
 """Turns a tree into closures. They raise Fault, and `text` adds the place."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from engine.expressions.arithmetic import ARITHMETIC, negate, settle, settle_for_comparing
@@ -9,7 +9,7 @@ from engine.expressions.coercion import to_boolean
 from engine.expressions.comparison import COMPARE_ALIKE, equal, in_order, is_empty
 from engine.expressions.faults import Fault, check_arguments, excerpt, suggestion
 from engine.expressions.functions import FUNCTIONS
-from engine.expressions.members import METHOD_NAMES, argument_range, find_method, get_member
+from engine.expressions.members import METHOD_NAMES, argument_range, find_method, get_member, key_in
 from engine.expressions.numbers import INTEGER_BOUND
 from engine.expressions.parser import Tree
 from engine.plan import Evaluate, Scope
@@ -67,10 +67,26 @@ def _calculation(tree: Tree) -> Evaluate:
     if tree.form == "unary":
         operand = _calculation(tree.children[0])
         return lambda scope: negate(operand(scope))
-    apply, (left, right) = ARITHMETIC[tree.value], map(_calculation, tree.children)
-    if tree.value in "+-" and (first := tree.children[0]).form == "look-up" and first.value == "getVariable":
-        left = _look_up(first.children[0].value, only_presence=False, unset=0)  # how a counter starts
+    apply, (left, right) = ARITHMETIC[tree.value], map(_term if tree.value in "+-" else _calculation, tree.children)
     return lambda scope: apply(left(scope), right(scope))
+
+
+def _term(tree: Tree) -> Evaluate:
+    """One side of + or -. As in sum(), a null variable or column adds nothing, but a key that is not there is wrong."""
+    calculate = _calculation(tree)
+    if tree.form in ("name", "look-up"):
+        return lambda scope: 0 if (value := calculate(scope)) is None else value
+    if tree.form != "member":
+        return calculate
+    base, key = map(build, tree.children)
+
+    def evaluate(scope: Scope) -> Any:
+        value = calculate(scope)
+        if value is None and isinstance(row := base(scope), Mapping) and key_in(row, key(scope)) in row:
+            return 0
+        return value
+
+    return evaluate
 
 
 def _comparison(symbol: str, left: Evaluate, right: Evaluate) -> Evaluate:
@@ -145,12 +161,12 @@ def _variable(name: str) -> Evaluate:
     return evaluate
 
 
-def _look_up(name: str, *, only_presence: bool, unset: int | None = None) -> Evaluate:
+def _look_up(name: str, *, only_presence: bool) -> Evaluate:
     def evaluate(scope: Scope) -> Any:
         try:
             value = scope[name]
         except KeyError:
-            return False if only_presence else unset
+            return False if only_presence else None
         return True if only_presence else value
 
     return evaluate

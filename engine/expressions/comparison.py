@@ -26,6 +26,8 @@ COMPARE_ALIKE: dict[str, Callable[[Any, Any], Any]] = {
 """For two values that need no conversion."""
 
 _NUMERAL = re.compile(r"\s*+[+-]?(?:[0-9]++(?:\.[0-9]*+(?:[eE][+-]?[0-9]{1,2})?)?|\.[0-9]++)\s*+")
+# From yyyy to yyyyMMddHHmmssSSS.
+_DATE_DIGITS = re.compile(r"(?:19|20)\d\d(?:(?:0[1-9]|1[0-2])(?:(?:0[1-9]|[12]\d|3[01])(?:(?:[0-5]\d){1,3}|\d{9})?)?)?")
 _FORMATTED_AMOUNT = re.compile(r"\s*+[+-]?(?:[$€£¥￥] ?-?[0-9][0-9.,]*+|[0-9][0-9.]*+(?:,[0-9.,]++%?|%))\s*+")
 
 
@@ -79,6 +81,9 @@ def matches(item: Any, wanted: Any) -> bool:
 
 def order_keys(values: Sequence[Any], scope: Scope) -> list[Any] | None:
     """What to sort by, if all the values are numbers or all are dates, whether or not they are held as text."""
+    are_periods = all(isinstance(value, str) and _DATE_DIGITS.fullmatch(value) for value in values)
+    if are_periods and any(len(value) >= len("yyyyMMdd") for value in values):
+        return list(values)  # as numbers, the day 20270104 would come after the month 202702
     if all(is_number(value) or is_numeral(value) for value in values):
         return list(map(to_number, values))
     with contextlib.suppress(Fault):

@@ -18,7 +18,7 @@ SCOPE = decode_json("""{
     "prices": {"600519": 1688.50}, "rate": 0.00000015, "parts": [1000, 1], "reply": "{\\"fee\\": [0.10, 1e3]}",
     "rows": [{"amount": "9.50"}, {"amount": "10000.00"}, {"amount": "-20"}], "codes": ["600519", "AAPL", "700"],
     "times": ["2027-01-04T00:30:00+08:00", "2027-01-03T20:00:00Z"], "grouped": ["9,000.00", "10,000.00"],
-    "gaps": ["9.50", "N/A"]
+    "gaps": ["9.50", "N/A"], "trade": {"fee": null}
 }""") | {"amount": convert_plain("decimal", "1001")}
 
 
@@ -48,6 +48,11 @@ SCOPE = decode_json("""{
         ("prices.getOrDefault(code, 0)", "1688.50"),
         ("'Y' ? 1 : 2", "1"),
         ("execution.getVariable('tries') + 1", "1"),
+        ("1 + execution.getVariable('tries')", "1"),
+        ("nil + amount - trade.fee - trade['fee']", "1001"),
+        ("'20270104' < '202702' && '20270104' < '2028' && '20270104153000' < '20270105'", "true"),
+        ("max('20270104153000123', '20270105')", "20270105"),
+        ("'9500' < '20270104' && '2050' < '200001'", "true"),
         ("parseJson(reply).fee", "[0.10,1000]"),
         ("formatDate(at, 'yyyyMMdd')", "20270104"),
         ("formatDate('2027-01-04 00:30+08', 'yyyyMMdd HH:mm XXX')", "20270104 00:30 +08:00"),
@@ -73,7 +78,9 @@ def test_expression(source, text):
         ("prices['600520'] * 100", "null is not a number"),
         ("amount + ''", "empty text is not a number"),
         ("-nil", "null is not a number"),
-        ("execution.getVariable('nil') + 1", "null is not a number"),
+        ("amount + prices['600520']", "null is not a number"),
+        ("amount - nil.fee", "null is not a number"),
+        ("amount * nil", "null is not a number"),
         ("1 / 0", "divides by zero"),
         ("1 / (1 / 0)", "divides by zero"),
         ("(0 / 0).toString()", "divides by zero"),
