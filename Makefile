@@ -42,7 +42,14 @@ test: .venv/.installed-dev
 	@$(MAKE) --no-print-directory console || echo 'The console was not built.'
 	@sh scripts/install-packages.sh $$(sed 's/#.*//' scripts/debian-packages.txt) \
 		|| echo 'Tests that need a missing program will be skipped.'
+	@$(MAKE) --no-print-directory build/pure-ftpd || echo 'The test against Pure-FTPd will be skipped.'
 	$(BIN)/pytest -n 3 $(ARGS)
+
+# Installing Pure-FTPd would remove vsftpd, so its packages are only unpacked.
+build/pure-ftpd:
+	@rm -rf $@.part && mkdir -p $@.part
+	@cd $@.part && apt-get -qq download pure-ftpd pure-ftpd-common && for deb in *.deb; do dpkg -x $$deb . || exit; done
+	@mv $@.part $@
 
 lint: .venv/.installed-dev console/node_modules/.installed
 	$(BIN)/ruff check .

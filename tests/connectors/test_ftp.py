@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import asyncssh
 import pytest
 
-from tests.support.ftp_servers import PASSWORD, SERVERS
+from tests.support.ftp_servers import PASSWORD, SERVERS, Pyftpdlib
 from tests.support.tasks import logged
 from tests.support.transfers import FtpNode, both_ways, read_tree, write_tree
 from transport.connectors.base import TaskFailed
@@ -114,3 +114,26 @@ async def test_wrong_credentials_are_an_error_and_never_an_absent_file(server, n
 async def test_the_connection_test_lists_the_login_folder(server, node):
     write_tree(server.root, {"a": b"", "b/c": b""})
     assert (await node.connector.test(server.connection())).endswith(": 2")
+
+
+@both_ways
+async def test_a_linked_subfolder_is_never_left_out_in_silence(server, node, action):
+    source, target = node.ends(server, action)
+    write_tree(source, {"in/a.csv": b"1", "elsewhere/b.csv": b"2"})
+    (source / "in/sz").symlink_to("../elsewhere")
+    if action == "download" and isinstance(server, Pyftpdlib):  # it lists a link as the folder itself
+        await node.copy(server.connection(), action, "in", "out")
+        assert read_tree(target / "out") == {"a.csv": b"1", "sz/b.csv": b"2"}
+        return
+    with pytest.raises(TaskFailed, match=r"in/sz is a link to a folder .*in/\*/\* follows links"):
+        await node.copy(server.connection(), action, "in", "out")
+    await node.copy(server.connection(), action, "in/*/*", "out")
+    assert read_tree(target / "out") == {"sz/b.csv": b"2"}
+
+
+async def test_a_link_within_a_folder_repeats_no_file(server):
+    if isinstance(server, Pyftpdlib):
+        pytest.skip("it lists a link as the folder itself")
+    write_tree(server.root, {"in/20270104/a.csv": b"1"})
+    (server.root / "in/latest").symlink_to("20270104")
+    assert [file.name for file in await find_remote(server.connection(), "in")] == ["20270104/a.csv"]

@@ -6,7 +6,7 @@ import pytest
 from pyftpdlib.filesystems import AbstractedFS
 from pyftpdlib.handlers import FTPHandler
 
-from tests.support.ftp_servers import USER, Pyftpdlib, without
+from tests.support.ftp_servers import USER, PureFtpd, Pyftpdlib, without
 from tests.support.transfers import FtpNode, read_tree, write_tree
 from transport.connectors.base import TaskFailed
 from transport.connectors.ftp import find_remote
@@ -20,7 +20,7 @@ def node(tmp_path):
 
 
 def listing_two(reply, *missing):
-    """Lists two entries and ends with `reply`. Debian cannot install Pure-FTPd beside vsftpd, so this stands in."""
+    """Lists two entries and ends with `reply`."""
 
     class FirstTwo(AbstractedFS):
         def listdir(self, path):
@@ -112,3 +112,19 @@ async def test_a_linked_file_is_not_skipped_by_a_server_without_size(node):
         (server.root / "latest.csv").symlink_to("a.txt")
         await node.copy(server.connection(), "download", "*.csv")
     assert read_tree(node.folder) == {"latest.csv": b"1"}
+
+
+async def test_pure_ftpd_copies_a_folder_and_hides_no_file_past_its_limit(node):
+    with PureFtpd() as server:
+        write_tree(node.folder, FILES)
+        for _ in ("creates", "replaces"):
+            await node.copy(server.connection(), "upload", "in", "in")
+        await node.copy(server.connection(), "download", "in", "back/in")
+        assert read_tree(server.root) == read_tree(node.folder / "back") == FILES
+
+        write_tree(server.root, {f"many/{number:05}.csv": b"" for number in range(10_050)})
+        for pattern in ("many", "many/10049*"):
+            with pytest.raises(TaskFailed, match="cut the listing of /many short"):
+                await node.copy(server.connection(), "download", pattern, missing_ok=True)
+        assert [file.name for file in await find_remote(server.connection(), "many/10049.csv")] == ["10049.csv"]
+        assert await find_remote(server.connection(), "many/absent.csv") == []

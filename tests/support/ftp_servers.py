@@ -7,10 +7,12 @@ they can be paused and killed; the other two run in threads, where a test can gi
 import asyncio
 import getpass
 import os
+import subprocess
 import threading
 from pathlib import Path
 
 import asyncssh
+import pytest
 from pyftpdlib.authorizers import DummyAuthorizer
 from pyftpdlib.handlers import FTPHandler, TLS_FTPHandler
 from pyftpdlib.ioloop import IOLoop
@@ -84,6 +86,28 @@ class Vsftpd(FileServer):
         file = self.folder / "vsftpd.conf"
         file.write_text("".join(f"{name}={value}\n" for name, value in self._settings.items()))
         self.process = Process([self._program, file], self.folder / "log")
+        self.process.wait_for_port(self.port)
+
+
+class PureFtpd(FileServer):
+    """Debian cannot install it beside vsftpd, so `make test` only unpacks it. It runs only as root."""
+
+    PROGRAM = Path(__file__).parents[2] / "build/pure-ftpd/usr/sbin/pure-ftpd"
+
+    def __init__(self):
+        if os.geteuid() != 0 or not self.PROGRAM.exists():
+            pytest.skip("Pure-FTPd needs root, and `make build/pure-ftpd`")
+        super().__init__()
+        self.root.chmod(0o777)
+        self.fields = {"url": f"ftp://{USER}@{HOST}:{self.port}", "password": PASSWORD}
+
+    def start(self):
+        users = self.folder / "users.pdb"
+        account = ["useradd", USER, "-u", "nobody", "-d", self.root, "-f", self.folder / "users", "-F", users, "-m"]
+        pure_pw = self.PROGRAM.parents[1] / "bin/pure-pw"
+        subprocess.run([pure_pw, *account], input=f"{PASSWORD}\n" * 2, text=True, check=True, capture_output=True)
+        options = ["-S", f"{HOST},{self.port}", "-l", f"puredb:{users}", "-g", self.folder / "pid", "-E", "-H"]
+        self.process = Process([self.PROGRAM, *options, "-f", "none"], self.folder / "log")
         self.process.wait_for_port(self.port)
 
 

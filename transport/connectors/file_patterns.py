@@ -12,7 +12,7 @@ import re
 import stat
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path, PurePath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Literal, Protocol
 
 from transport.connectors.base import TaskFailed
@@ -64,6 +64,9 @@ class Tree(Protocol):
 
     async def entries(self, folder: str) -> list[Entry]: ...
 
+    async def resolve(self, folder: str) -> str:
+        """Its path with no links in it."""
+
 
 def has_wildcard(path: str) -> bool:
     unescaped = _ESCAPED_WILDCARD.sub("", path)
@@ -92,11 +95,13 @@ async def select(tree: Tree, base: str, pattern: str) -> Selection:
         return Selection([FileInfo(posixpath.basename(root), entry.size, entry.modified, root)], single=True)
     files: list[FileInfo] = []
     if entry and entry.kind == "folder":
-        await _collect(tree, root, "", wildcards, files)
+        await _collect(tree, root, root, "", wildcards, files)
     return Selection(sorted(files, key=lambda file: file.name))
 
 
-async def _collect(tree: Tree, folder: str, prefix: str, wildcards: list[str], files: list[FileInfo]) -> None:
+async def _collect(
+    tree: Tree, root: str, folder: str, prefix: str, wildcards: list[str], files: list[FileInfo]
+) -> None:
     """Add the files under `folder` that match, or all of them if there are no `wildcards`."""
     if prefix.count("/") > MAX_FOLDER_DEPTH:
         raise FileError(f"{folder} is more than {MAX_FOLDER_DEPTH} folders deep")
@@ -110,9 +115,23 @@ async def _collect(tree: Tree, folder: str, prefix: str, wildcards: list[str], f
             files.append(FileInfo(prefix + listed.name, entry.size, entry.modified, path))
             if len(files) > MAX_FILES:
                 raise FileError(f"more than {MAX_FILES:,} files match")
-        # An unbounded walk leaves linked folders alone, as they can form a loop.
-        elif entry.kind == "folder" and (len(wildcards) > 1 or (not wildcards and listed.kind != "link")):
-            await _collect(tree, path, f"{prefix}{listed.name}/", wildcards[1:], files)
+        elif entry.kind == "folder" and not wildcards and listed.kind == "link":
+            await _check_link(tree, root, path)
+        elif entry.kind == "folder" and len(wildcards) != 1:
+            await _collect(tree, root, path, f"{prefix}{listed.name}/", wildcards[1:], files)
+
+
+async def _check_link(tree: Tree, root: str, link: str) -> None:
+    """A link within `root` would only repeat files. One that leads out may be wanted, or may be someone else's."""
+    target = PurePosixPath(await tree.resolve(link))
+    # A server that hides its links gives the link's own path.
+    hidden = target == PurePosixPath(await tree.resolve(posixpath.dirname(link)), posixpath.basename(link))
+    if hidden or not target.is_relative_to(await tree.resolve(root)):
+        raise FileError(
+            f"{link} is a link to a folder that may lie outside {root}. Choose the files with a pattern: "
+            f"{posixpath.join(root, '*')} leaves subfolders out, and {posixpath.join(root, '*/*')} follows links",
+            "bad_path",
+        )
 
 
 def _matching(entries: list[Entry], wildcard: str | None) -> list[Entry]:
@@ -152,6 +171,9 @@ class _Disk:
         # Calling a file a link puts off its stat until its name has matched.
         with os.scandir(folder) as listing:
             return [Entry(each.name, "folder" if each.is_dir(follow_symlinks=False) else "link") for each in listing]
+
+    async def resolve(self, folder: str) -> str:
+        return with_slashes(os.path.realpath(folder))
 
 
 def select_local(pattern: str, folder: Path) -> Selection:

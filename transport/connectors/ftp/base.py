@@ -65,6 +65,9 @@ class Session(ABC):
     async def entries(self, folder: str) -> list[Entry]: ...
 
     @abstractmethod
+    async def resolve(self, folder: str) -> str: ...
+
+    @abstractmethod
     async def is_folder(self, path: str) -> bool:
         """Needs no listing, which drop boxes forbid."""
 

@@ -86,7 +86,10 @@ class FtpSession(Session):
                 "use UTF-8", f"OPTS UTF8 {'ON' if codecs.lookup(self._encoding).name == 'utf-8' else 'OFF'}"
             )
         await self._ask("use binary mode", "TYPE I")
-        self.home = str(client.parse_directory_response(await self._ask("name the login folder", "PWD")))
+        self.home = await self._current_folder()
+
+    async def _current_folder(self) -> str:
+        return str(self._client.parse_directory_response(await self._ask("name the current folder", "PWD")))
 
     async def _log_in(self) -> None:
         user, password = self._endpoint.user or "anonymous", self._endpoint.password
@@ -298,6 +301,10 @@ class FtpSession(Session):
             if neighbour is None or await self.size(posixpath.join(folder, neighbour)) is None:
                 raise
         return next((each for each in entries if each.name == name), None)
+
+    async def resolve(self, folder: str) -> str:
+        await self._ask(f"open the folder {folder}", "CWD", folder)
+        return await self._current_folder()
 
     async def is_folder(self, path: str) -> bool:
         return await self._ask_if_known("CWD", path) is not None

@@ -155,6 +155,9 @@ class SftpSession(Session):
             return None
         return _entry(posixpath.basename(path), attributes)
 
+    async def resolve(self, folder: str) -> str:
+        return self._decode(await self._ask(f"look at {folder}", self._sftp.realpath(self._encode(folder))))
+
     async def entries(self, folder: str) -> list[Entry]:
         entries: list[Entry] = []
         listing = self._sftp.scandir(self._encode(folder))
