@@ -34,7 +34,7 @@ def plan_leaving(step: Step, act: Act, visit: Visit, state: State) -> Callable[[
     correct = plan_correction(step, [visit], corrections)
     outputs = _worked_out(visit, set(given), set(corrections), has_result) if goes_on and state == "succeeded" else []
     stale = stale_names(step.run, visit).difference(act.variables, dict(outputs)) if goes_on else set()
-    check_script_values(act, visit, stale)
+    check_script_values(step.run, act, visit, stale)
 
     def change() -> None:
         step.record(LeftByHand(visit.id, act.user))

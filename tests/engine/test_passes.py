@@ -358,3 +358,12 @@ def test_a_completed_node_adds_its_share_or_is_refused(sequential, share):
         run.act("complete", "get")
     run.act("complete", "get", **{share: 20})
     assert (run.status, run.variables["total"], run.variables["count"]) == ("succeeded", 321, 3)
+
+
+def test_a_skipped_subprocess_does_not_leave_what_its_nodes_set_in_the_last_pass():
+    engine = Engine(bank)
+    inner = subprocess("inner", GET, task("add", outputs={"total": "${total + balance}"}))
+    flow = chain(per_client(element("userTask", "ok"), inner, SEND_OR_NONE, sequential=True))
+    run = engine.start(flow, clients=["ann", "bob"], total=0).act("complete", "ok")
+    run.act("hold", "inner").act("complete", "ok").act("skip", "inner")
+    assert (sends(engine), run.variables["total"]) == (["send/ann/1", "send/bob/none"], 1)
