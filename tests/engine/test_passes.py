@@ -367,3 +367,18 @@ def test_a_skipped_subprocess_does_not_leave_what_its_nodes_set_in_the_last_pass
     run = engine.start(flow, clients=["ann", "bob"], total=0).act("complete", "ok")
     run.act("hold", "inner").act("complete", "ok").act("skip", "inner")
     assert (sends(engine), run.variables["total"]) == (["send/ann/1", "send/bob/none"], 1)
+
+
+@pytest.mark.parametrize("throws", [False, True])
+def test_a_rerun_that_a_kept_pass_would_stop_at_once_is_refused(throws):
+    out = element("endEvent", "out", '<errorEventDefinition errorRef="x"/>' if throws else "")
+    loop = each("${clients}", "client").replace("/>", "><completionCondition>${client == 'bob'}</completionCondition>")
+    nodes = element("userTask", "ok"), element("exclusiveGateway", "pick", default="pick-send"), request("send")
+    inside = out + path("pick", "out", when="${client == 'bob'}")
+    host = subprocess("each", *nodes, loop=loop + "</multiInstanceLoopCharacteristics>", inside=inside)
+    caught = element("boundaryEvent", "caught", "<errorEventDefinition/>", attachedToRef="each")
+    engine = Engine()
+    run = engine.start(chain(host, extra=caught), clients=["ann", "bob"]).act("complete", "ok").act("complete", "ok")
+    assert (run.status, sends(engine)) == ("succeeded", ["send"])
+    with pytest.raises(Conflict, match="the pass for client bob ended the loop"):
+        run.rerun("send")
