@@ -162,10 +162,11 @@ def _choose(run: Run, from_node: str, history: History) -> _Choice:
 
 
 def _check_not_ending(visit: Visit, from_node: str, chosen: list[Visit]) -> None:
-    for at in visit.outwards() if visit.node.kind is Kind.THROW or visit.index is not None else ():
-        loop, is_cause = at.scope, at is visit or visit.node.kind is Kind.THROW
-        ended_it = is_cause and at.is_parallel_pass and loop and loop.loop and loop.loop.cut_by == at.index
-        if ended_it and at.node.loop and at.node.loop.width > 1 and any(loop in each.outwards() for each in chosen):
+    for at in visit.outwards() if visit.node.kind is Kind.THROW else (visit,):
+        loop = at.scope
+        if not (at.is_parallel_pass and loop and loop.loop and loop.loop.cut_by == at.index):
+            continue
+        if at.node.loop and at.node.loop.width > 1 and any(loop in each.outwards() for each in chosen):
             raise Conflict(
                 f"cannot rerun from {from_node}: the pass for {describe_item(at)} ended the loop, and would stop the "
                 f"others at once. Rerun from {at.node.id}"
