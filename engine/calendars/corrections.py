@@ -1,6 +1,6 @@
 """Where the `holidays` package's statutory days are not the days on which offices close.
 
-These come from comparing it with exchange_calendars, QuantLib, workalendar and chinese-calendar.
+These come from comparing it with exchange_calendars, QuantLib, workalendar, date-holidays and chinese-calendar.
 """
 
 from datetime import date
@@ -19,10 +19,14 @@ ALSO_CLOSED: dict[str, tuple[str, tuple[str, ...]]] = {
     "CA-ON": ("optional", ("Civic Holiday",)),
     "CL": ("bank", ()),
     "DK": ("optional", ("Christmas Eve",)),
+    "GL": ("optional", ("Epiphany", "National Day", "Christmas Eve")),
     "HK": ("optional", ()),  # the general holidays
     "JP": ("bank", ()),
     "KR": ("bank", ()),
+    "LI": ("bank", ()),
+    "MA": ("government", ()),
     "SE": ("de_facto", ()),
+    "SH": ("government", ()),
     "TW": ("optional", ("Labor Day",)),
 }
 CLOSED_ON = {

@@ -151,6 +151,10 @@ def test_a_year_of_office_days(name, year, closed):
         ("CA-ON", "2027-08-02", False),
         ("CH-ZH", "2026-01-02", False),
         ("XNSE", "2026-02-01", True),
+        ("MA", "2027-01-01", False),
+        ("SH", "2027-01-01", False),
+        ("GL", "2027-06-21", False),
+        ("LI", "2027-03-26", False),
     ],
 )
 def test_a_day_that_statute_alone_gets_wrong(name, day, is_open):
