@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,12 +20,16 @@ from schemas.values import decode_json, encode_json
 from transport.bus.router import Router
 from transport.connectors.base import TaskFailed
 from transport.connectors.excerpt import excerpt
-from transport.run_files import rewinding
+from transport.run_files import intent, rewinding
 from transport.run_files.folder import Folder, Use
+from transport.run_files.history import History
+from transport.run_files.locks import FileLock
 from transport.run_files.records import FilesLost
+from transport.run_files.versions import apart
 
 _IDLE_SECONDS = 5
 _PATIENCE_SECONDS = 60
+_SCRIPT_FILE = re.compile(r"(?<![\w./-])[\w./-]+\.(?:py|sh|pl|rb)\b")
 Result = TypeVar("Result")
 
 
@@ -37,6 +41,7 @@ class _Open:
         self.turn = asyncio.Lock()
         # Tasks that begin queue here first, so those that end get their turn soon, and free their workspaces.
         self.door = asyncio.Lock()
+        self.script_turn = asyncio.Lock()
         self.users = 0
         self.uses = 0
 
@@ -67,18 +72,36 @@ class RunFiles:
         opened.users += 1
         opened.uses += 1
         try:
-            return await self._run(name, opened, work, connector)
+            grant = work.grant
+            assert grant.files
+            source = _source(work, self._work_folder / name)
+            in_turn = bool(apart(grant.files.place.lane)) and intent.takes_turns(source)
+            is_script = isinstance(work.inputs, ScriptInputs)
+            use = Use(grant.files, (grant.run_id, grant.attempt), is_script, source, in_turn)
+            async with self._script_turn(name, opened) if in_turn else contextlib.nullcontext():
+                return await self._run(name, opened, use, work, connector)
         finally:
             opened.users -= 1
             if not opened.users:
                 self._background.spawn(self._close_if_idle(name, opened, opened.uses))
 
-    async def _run(self, name: str, opened: _Open, work: Work, connector: Callable[[Work], Awaitable[Any]]) -> Any:
-        grant, inputs = work.grant, work.inputs
-        assert grant.files
-        script = isinstance(inputs, ScriptInputs)
-        source = (grant.snippet or inputs.source or "") if script else ""
-        use = Use(grant.files, (grant.run_id, grant.attempt), script, functools.partial(_only_appends, source))
+    @contextlib.asynccontextmanager
+    async def _script_turn(self, name: str, opened: _Open) -> AsyncIterator[None]:
+        """A script's own lock would hold only its own copy of the file."""
+        history = History(self._work_folder, name).path
+        history.mkdir(0o700, parents=True, exist_ok=True)
+        lock = FileLock(history / "script-turn")
+        async with opened.script_turn:
+            while not lock.take():  # another executor has it
+                await asyncio.sleep(0.05)
+            try:
+                yield
+            finally:
+                lock.release()
+
+    async def _run(
+        self, name: str, opened: _Open, use: Use, work: Work, connector: Callable[[Work], Awaitable[Any]]
+    ) -> Any:
         async with opened.door, opened.turn:
             try:
                 if opened.folder is None:
@@ -101,20 +124,25 @@ class RunFiles:
         try:
             _stop_if_cancelled()
             work.workspace = workspace.root
-            guard = work.files = FileGuard(folder.versions, workspace.root, grant.files.place.lane, claim)
+            guard = work.files = FileGuard(folder.versions, workspace.root, use.access.place.lane, claim)
             work.is_timed, work.started_at = True, asyncio.get_running_loop().time()
             work.set_timer()
             names = [name] * (workspace.root != home) + (rewind.aliases if rewind else [])
             if names:
                 _point_inputs(work, [home.with_name(each) for each in names], workspace.root)
+            if hidden := excerpt(", ".join(sorted(workspace.hidden)), None):
+                await work.log(f"Hidden, as an earlier pass exported or downloaded them: {hidden}\n")
             result = await connector(work)
             if workspace.root != home:
                 result, work.outputs = _repointed([result, work.outputs], [workspace.root], home)
             if left_out := excerpt(", ".join(sorted(guard.left_out)), None):
-                await work.log(f"Left out, as other passes wrote them: {left_out}\n")
-        except BaseException:
-            with contextlib.suppress(TaskFailed):  # its own error says more
+                await work.log(f"Left out, as other passes or branches wrote them: {left_out}\n")
+        except BaseException as error:
+            try:
                 await self._leave(name, opened, folder, leave)
+            except TaskFailed as cause:  # its own error says more, unless it choked on a contested file
+                if cause.code == "file_conflict" and isinstance(error, TaskFailed):
+                    raise
             raise
         await self._leave(name, opened, folder, leave)
         return result
@@ -175,13 +203,18 @@ async def _to_the_end(work: Awaitable[Result]) -> Result:
     return task.result()
 
 
-def _only_appends(source: str, path: str) -> bool:
-    """A new file looks the same after `>` and `>>`. What parallel passes plainly append to adds up."""
-    if path not in source:
-        return False
-    name = re.escape(path)
-    appends = rf"""(?:>>|\btee -a)\s*["']?(?:\./)?{name}(?![\w.-])|\bopen\(["']{name}["'],\s*["']ab?["']"""
-    return len(re.findall(appends, source)) == source.count(path)
+def _source(work: Work, home: Path) -> str:
+    """A script's text. In a loop or on a branch, that of the script files that it names too."""
+    inputs = work.inputs
+    if not isinstance(inputs, ScriptInputs):
+        return ""
+    source = work.grant.snippet or inputs.source or ""
+    if work.grant.files and work.grant.files.place.lane:
+        for file in {inputs.file} if inputs.file else set(_SCRIPT_FILE.findall(source)):
+            with contextlib.suppress(OSError, ValueError):  # the script itself will say what is wrong
+                if (path := home / (inputs.cwd or "") / file).is_file():
+                    source += "\n" + path.read_text("utf-8", "replace")
+    return source
 
 
 def _point_inputs(work: Work, others: list[Path], root: Path) -> None:

@@ -36,8 +36,8 @@ class Work(Task[Any], kw_only=True):
     files: "FileGuard | None" = None
     is_timed: bool = True
 
-    def may_send(self, file: str) -> bool:
-        return self.files is None or self.files.may_send(file)
+    def may_send(self, file: str, named: bool) -> bool:
+        return self.files is None or self.files.may_send(file, named)
 
     async def will_write(self, file: Path) -> None:
         if self.files:

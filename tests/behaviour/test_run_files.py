@@ -320,7 +320,15 @@ async def test_after_a_parallel_loop_its_files_are_merged(stack, width):
 
 
 @embedded_only
-@pytest.mark.parametrize("reader", [look(), task("look", "mail", {"to": "a@example.com", "attachments": "*.csv"})])
+@pytest.mark.parametrize(
+    "reader",
+    [
+        look(),
+        script("look", "mv s.csv t"),
+        script("look", "echo x >> s.csv"),
+        task("look", "mail", {"to": "a@example.com", "attachments": "*.csv"}),
+    ],
+)
 async def test_a_name_that_passes_fought_over_stops_whoever_would_read_it(stack, mail, reader):
     run = await stack.play(chain(loop(script("write", "echo $item > s.csv")), reader), CLIENTS)
     assert "s.csv" in run["error"] and "Put the item in the name" in run["error"] and not mail.received
@@ -430,3 +438,112 @@ async def test_a_link_to_a_folder_elsewhere_is_never_followed(stack, monkeypatch
     run = await stack.play(chain(script("make", "mkdir d; echo 1 > d/e"), swap, look(then="grep -q safe d/e")))
     assert seen(run) == seen(await rerun(stack, run, "look")) == {}
     assert contents(archive) == {"e": b"safe"}
+
+
+@embedded_only
+async def test_passes_may_share_the_name_of_a_scratch_file(stack):
+    work = "mkdir -p out; echo $item > tmp; cat tmp >> out/$item"
+    again = loop(script("again", work), id="second")
+    run = await stack.play(chain(loop(script("work", work)), again, script("tidy", "rm tmp"), look()), CLIENTS)
+    assert seen(run) == {f"out/{client}": f"{client},{client}" for client in CLIENTS["clients"]}
+
+
+@embedded_only
+async def test_what_a_script_made_from_a_contested_file_is_undone(stack):
+    flow = chain(loop(script("write", "echo $item > s")), script("add", "cat s >> all"), look())
+    run = await stack.play(flow, CLIENTS)
+    assert run["error_code"] == "file_conflict"
+    (folder_of(stack, run) / "s").write_text("chosen")
+    assert seen(await stack.act(run, "resume", wait=30)) == {"all": "chosen", "s": "chosen"}
+
+
+def database(id, sql, **options):
+    code = f"import os, sqlite3; d = sqlite3.connect('w.db'); d.executescript('''{sql}'''.format(**os.environ)); "
+    return script(id, f"python3 -c \"{code}print(*sorted(c for c, in d.execute('select c from t')))\"", **options)
+
+
+@pytest.mark.parametrize("made_before", [False, True])
+async def test_parallel_passes_share_a_database(stack, made_before):
+    make = database("make", "create table t(c)") if made_before else task("make")
+    setup = "" if made_before else "create table if not exists t(c);"
+    add = database("add", f'{setup} insert into t values(\\"{{item}}\\");')
+    run = await stack.play(chain(make, loop(add), database("read", "", outputs={"all": "${result.stdout}"})), CLIENTS)
+    for each_run in (run, await rerun(stack, run, "add"), await rerun(stack, run, "read")):
+        assert each_run["variables"]["all"].split() == CLIENTS["clients"]
+
+
+@embedded_only
+async def test_parallel_passes_lose_no_locked_change_and_no_line(stack):
+    count = script("count", "exec 9> lock; flock 9; n=$(cat n); echo $((n + 1)) > n")
+    note = script("note", 'f=done_$BATONFLOW_JOB.log; echo ok | tee -a "$f"')
+    flow = chain(script("zero", "echo 0 > n"), loop(count, note), script("tidy", "mv done_* done"), look())
+    assert seen(await stack.play(flow, CLIENTS)) == {"n": "3", "lock": "", "done": "ok,ok,ok"}
+
+
+@embedded_only
+async def test_a_sequential_passes_script_does_not_take_an_earlier_download_for_its_own(stack, remote):
+    for client in ("ann", "cy"):
+        (remote / client).write_text(client)
+    before, use = (script(id, f"echo $item:$(cat s.csv || true) >> {id}") for id in ("before", "use"))
+    flow = chain(loop(before, download("${item}", "s.csv", missing_ok="true"), use, sequential=True), look())
+    run = await stack.play(flow, CLIENTS)
+    expected = {"before": "ann:,bob:ann,cy:ann", "use": "ann:ann,bob:,cy:cy", "s.csv": "cy"}
+    assert seen(run) == seen(await rerun(stack, run, "use")) == expected
+
+
+@embedded_only
+@pytest.mark.parametrize(("attachments", "sent"), [("*.csv", ["ann"]), ("bob.csv", ["bob"])])
+async def test_a_pattern_on_a_branch_leaves_out_another_branches_files(stack, mail, attachments, sent):
+    nodes = script("write", "echo ann > ann.csv"), element("userTask", "approve"), send(attachments)
+    inside = element("subProcess", "a", element("startEvent", "in"), *nodes, path("in", "write", "approve", "send"))
+    await stack.publish(
+        fork(inside, script("b", "echo bob > bob.csv"), script("first", "echo item=ann > $BATONFLOW_OUTPUT"))
+    )
+    run = await stack.reaches(await stack.reaches(await stack.start(), "b", "succeeded"), "approve", "waiting")
+    await stack.act(run, "complete", "approve", wait=30)
+    assert letters(mail) == [("ann", sent)]
+
+
+@embedded_only
+async def test_a_sequential_pass_reads_a_counter_and_a_cache_but_not_what_was_left_over(stack):
+    keep = script("keep", "test -f cache || echo $item > cache; echo $(($(cat n || echo 0) + 1)) > n")
+    run = await stack.play(chain(loop(keep, look(), sequential=True)), CLIENTS)
+    assert seen(run) == {"cache": "ann", "n": "3"}
+    export = script("export", "test $item = bob || echo $item > raw.csv")
+    run = await stack.play(chain(loop(export, look(), sequential=True)), CLIENTS)
+    assert "read raw.csv, which an earlier pass wrote" in run["error"]
+    assert states(run, "look") == ["succeeded", "failed"]
+
+
+@embedded_only
+async def test_a_pass_that_empties_a_database_keeps_its_own(stack):
+    add = database(
+        "add", 'drop table if exists t; create table if not exists t(c); insert into t values(\\"{item}\\");'
+    )
+    own = database("read", "", outputs={"own": "${result.stdout}"}), script("check", "test $own = $item")
+    assert (await stack.play(chain(loop(add, *own)), CLIENTS))["status"] == "succeeded"
+
+
+@embedded_only
+async def test_a_rerun_that_cannot_take_its_rows_out_of_a_shared_database_is_refused(stack):
+    one, two = (database(id, 'insert into t values(\\"{item}\\");') for id in ("one", "two"))
+    run = await stack.play(chain(database("make", "create table t(c)"), loop(one, two, width=1)), CLIENTS)
+    assert "took turns to change w.db" in (await rerun(stack, run, "two", 409))["detail"]
+
+
+@embedded_only
+async def test_a_script_that_takes_no_turn_does_not_write_over_a_shared_change(stack):
+    began, gate = stack.folder / "began", stack.folder / "gate"
+    late = script("a", f"touch {began}; until [ -e {gate} ]; do sleep 0.01; done; echo a > n")
+    locked = script("b", f"until [ -e {began} ]; do sleep 0.01; done; flock n sh -c 'echo b > n'")
+    await stack.publish(fork(late, locked, script("first", "echo 0 > n")))
+    run = await stack.reaches(await stack.start(), "b", "succeeded")
+    gate.touch()
+    assert (await stack.until(run, lambda run: run["status"] != "running"))["error_code"] == "file_conflict"
+
+
+@embedded_only
+async def test_a_lock_in_a_script_file_counts(stack):
+    (tool := stack.folder / "count.sh").write_text("exec 9> lock; flock 9; n=$(cat n); echo $((n + 1)) > n")
+    run = await stack.play(chain(script("zero", "echo 0 > n"), loop(script("count", f"bash {tool}")), look()), CLIENTS)
+    assert seen(run)["n"] == "3"

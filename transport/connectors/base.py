@@ -62,7 +62,7 @@ class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 
-    def may_send(self, file: str) -> bool:
+    def may_send(self, file: str, named: bool) -> bool:
         """False if the file is another item's. Raises TaskFailed if that cannot be told."""
         return True
 

@@ -5,9 +5,9 @@ its own, and what it changed is merged into the folder afterwards. Executors tha
 """
 
 import contextlib
+import functools
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -15,14 +15,15 @@ import msgspec
 from schemas.files import FileAccess, FolderFacts, Lane, Place
 from schemas.limits import MAX_HISTORY_BYTES
 from transport.connectors.base import TaskFailed
-from transport.run_files import rewinding
+from transport.run_files import intent, rewinding
 from transport.run_files.history import History, lineage, link_or_copy
 from transport.run_files.locks import FileLock
 from transport.run_files.pool import SMALL_FILE_BYTES, WorkspacePool
 from transport.run_files.records import Change, FilesLost, Record
-from transport.run_files.versions import Version, Versions, apart, are_rivals, is_contested
+from transport.run_files.tripwire import Tripwire
+from transport.run_files.versions import Version, Versions, apart, are_rivals, is_contested, is_named_for
 from transport.run_files.waiting import Waiting
-from transport.run_files.workspace import Workspace
+from transport.run_files.workspace import Workspace, is_database
 
 
 @dataclass
@@ -32,15 +33,38 @@ class Use:
     access: FileAccess
     attempt: tuple[str, int]
     is_script: bool  # it may read any file, and change one in place
-    appends: Callable[[str], bool]
+    source: str
+    in_turn: bool  # no other such script runs meanwhile
+    forbidden: dict[str, TaskFailed] = field(default_factory=dict)  # the files that it must not read
+    tripwire: Tripwire | None = None
 
 
 def contested(path: str) -> TaskFailed:
     return TaskFailed(
         f"parallel passes, branches or children wrote different files called {path}, and this node would get one of "
-        "them. Put the item in the name, or delete the file before its pass ends",
+        "them. Put the item in the name, or write the file afresh before reading it",
         "file_conflict",
     )
+
+
+def _left_over(path: str) -> TaskFailed:
+    return TaskFailed(
+        f"the script read {path}, which an earlier pass wrote and this one did not. Delete it at the start of each "
+        "pass, or make it before the loop if the passes are to share it",
+        "file_conflict",
+    )
+
+
+def _as_shared(change: Change, use: Use, workspace: Workspace) -> Change:
+    """The tasks beside it must see a change to a database or locked file that is not this pass's own."""
+    if change.kind not in ("file", "large") or is_named_for(change.path, use.access.place.lane):
+        return change
+    if is_database(workspace.root / change.path):
+        shared = change.path in workspace.shown or intent.builds_on_any_database(use.source)
+        shared &= not intent.empties(use.source, change.path)
+    else:
+        shared = change.path in workspace.shown and intent.takes_locks(use.source)
+    return msgspec.structs.replace(change, shared=shared)
 
 
 class Folder:
@@ -68,28 +92,46 @@ class Folder:
                 if has_main:
                     self._adopt_changes_from_outside(use)
                 self._prepare(use)
+                stale = self.versions.stale(use.access.place, transfers=True) if use.is_script else set()
                 if has_main:
-                    self._update_main(None if lane else use.access.place)
-                if use.is_script:
-                    for path in sorted(self.versions.contested):
-                        if is_contested(self.versions.read(path, lane)):
-                            raise contested(path)
-                if has_main and not lane:
+                    self._update_main(None if lane or stale else use.access.place)
+                if has_main and not lane and not stale:
                     if use.is_script:
+                        self._set_tripwire(use, self.main)
                         self._unlink_large_files()
                     has_main = False  # it stays taken until the task leaves
                     return self.main
-                return self._pool.take(use.access.place.lane, use.is_script)
+                workspace = self._pool.take(use.access.place.lane, use.is_script, use.in_turn, stale)
+                if use.is_script:
+                    self._set_tripwire(use, workspace)
+                return workspace
             finally:
                 if has_main:
                     self._main_lock.release()
+
+    def _set_tripwire(self, use: Use, workspace: Workspace) -> None:
+        versions = self.versions
+        paths = {path for path in versions.contested if is_contested(versions.read(path, workspace.lane))}
+        use.forbidden = {path: contested(path) for path in paths}
+        for path in versions.stale(use.access.place, transfers=False):
+            use.forbidden[path] = _left_over(path)
+        if use.forbidden:
+            try:
+                use.tripwire = Tripwire(workspace.root, use.forbidden)
+            except OSError:
+                if paths:
+                    raise contested(min(paths)) from None
 
     def leave(self, use: Use, workspace: Workspace) -> None:
         """Record what the task changed, whether or not it succeeded."""
         is_main, place = workspace is self.main, use.access.place
         has_main = is_main
         try:
+            misused = use.tripwire.close() if use.tripwire else []
             changed = sorted(workspace.scanner.changes().items())
+            if misused:
+                self._discard(workspace, [path for path, _ in changed])
+                raise use.forbidden[misused[0]]
             shared = [
                 path
                 for path, (before, now) in changed
@@ -101,9 +143,20 @@ class Folder:
             ]
             with self._lock:
                 self._catch_up()
-                if changes := [workspace.describe(path, *states, use.appends) for path, states in changed]:
+                appends = functools.partial(intent.only_appends, use.source)
+                if changes := [workspace.describe(path, *states, appends) for path, states in changed]:
+                    if any(split.kind == "sequential" for split in place.lane):
+                        changes = [
+                            msgspec.structs.replace(change, afresh=intent.only_writes(use.source, change.path))
+                            for change in changes
+                        ]
+                    if use.in_turn:
+                        changes = [_as_shared(change, use, workspace) for change in changes]
+                    changes = [self._unless_overtaken(change, workspace) for change in changes]
                     replaced = [workspace.shown[change.path] for change in changes if change.path in workspace.shown]
-                    self._record(Record(place, changes, use.access.at, use.attempt), workspace)
+                    self._record(
+                        Record(place, changes, use.access.at, use.attempt, transfer=not use.is_script), workspace
+                    )
                     self._free_space(replaced, changes, workspace.lane)
                 if is_main and use.is_script:
                     self._link_large_files()
@@ -120,6 +173,25 @@ class Folder:
                     "Write a new file, and put the item in its name",
                     "bad_output",
                 )
+
+    def _unless_overtaken(self, change: Change, workspace: Workspace) -> Change:
+        """A task that did not wait its turn must not write over what another shared meanwhile."""
+        latest = self.versions.read(change.path, workspace.lane)
+        overtaken = latest and latest.change.shared and latest is not workspace.shown.get(change.path)
+        return Change(change.path, "contested") if overtaken else change
+
+    def _discard(self, workspace: Workspace, changed: list[str]) -> None:
+        """What a script made from a contested file is worthless, and its retry must not build on it."""
+        with self._lock:
+            self._catch_up()
+            for path in changed:
+                workspace.shown.pop(path, None)
+            workspace.show(self.versions, changed, self._lender_for_main)
+            if workspace is self.main:
+                self._link_large_files()
+                self._update_main(None)
+            else:
+                self._pool.give_back(workspace)
 
     def claim(self, use: Use, path: str) -> None:
         place = use.access.place
@@ -176,7 +248,13 @@ class Folder:
             workspace.borrowed.discard(change.path)
             version = self.versions.read(change.path, workspace.lane)
             found = workspace.scanner.stamps.get(change.path)
-            if version and found and version.change is change and (not version.is_text or version.size == found.size):
+            if (
+                version
+                and found
+                and version.change is change
+                and not is_contested(version)
+                and (not version.is_text or version.size == found.size)
+            ):
                 workspace.shown[change.path] = version
             else:
                 workspace.shown.pop(change.path, None)
@@ -279,7 +357,8 @@ class Folder:
             self.history.append(due)
             for record in due:
                 self._add(record)
-        if any(split.kind in ("branch", "called") for split in use.access.place.lane):
+        kinds = {split.kind for split in use.access.place.lane}
+        if kinds & {"branch", "called"} or (use.is_script and "sequential" in kinds):
             self._record(Record(use.access.place, [], use.access.at, began=True))
         # A script's retry finds what it left, which may be its note of how far it got. A transfer starts afresh.
         if not use.is_script and (earlier := self.versions.by_place.get(use.access.place.path)):

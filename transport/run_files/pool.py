@@ -10,7 +10,7 @@ from schemas.files import Lane
 from schemas.limits import MIB
 from transport.run_files.history import History
 from transport.run_files.versions import Version, Versions, apart
-from transport.run_files.workspace import Workspace
+from transport.run_files.workspace import Workspace, is_database
 
 _COPIED_FOR_ONE = 32 * MIB  # beyond these, workspaces get hard links to the files that they have in common
 _COPIED_FOR_ALL = 512 * MIB
@@ -26,7 +26,7 @@ class WorkspacePool:
         self._spare: list[Workspace] = []
         self._copied_bytes = 0
 
-    def take(self, whole_lane: Lane, is_script: bool) -> Workspace:
+    def take(self, whole_lane: Lane, is_script: bool, in_turn: bool, hidden: set[str]) -> Workspace:
         versions, lane = self._versions, apart(whole_lane)
         if self._spare:
             workspace = self._spare.pop()
@@ -34,6 +34,8 @@ class WorkspacePool:
         else:
             workspace = Workspace(Path(tempfile.mkdtemp(prefix="apart-", dir=self._history.path)), self._history)
             paths = set(versions.paths())
+        paths |= workspace.hidden ^ hidden
+        workspace.hidden = hidden
         items = [split.item for split in whole_lane if split.item]
 
         def is_own(path: str, version: Version) -> bool:
@@ -43,7 +45,7 @@ class WorkspacePool:
                 and lane
                 and (written_in[-1].group, written_in[-1].member) == (lane[-1].group, lane[-1].member)
             )
-            return bool(same) or _names_any(path, items)
+            return bool(same) or _names_any(path, items) or (in_turn and is_database(self._main.root / path))
 
         def lender(path: str, version: Version) -> Path | None:
             size = version.size + _BLOCK

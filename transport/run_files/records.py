@@ -19,6 +19,8 @@ class Change(msgspec.Struct, frozen=True, array_like=True):
     size: int = 0
     modified: int = 0  # in nanoseconds
     mode: int = 0
+    shared: bool = False  # made in turn with the tasks beside it, which all see it
+    afresh: bool = False  # by a script that took no notice of any file of that name
 
 
 class Record(msgspec.Struct, omit_defaults=True):
@@ -31,9 +33,10 @@ class Record(msgspec.Struct, omit_defaults=True):
     outside: bool = False
     of_earlier_pass: bool = False  # of a loop that a child, now rerun alone, was called in
     claims: str = ""  # a file outside the run's folder, which the attempt is about to write
-    began: bool = False  # only notes that a task on a branch began here, and so saw no later record
+    began: bool = False  # only notes that a task began here, and so saw no later record
     paced_by: str = ""  # the innermost sequential loop that a rerun goes through again to reach it
     number: int | None = None  # its place among the records that a rerun holds back
+    transfer: bool = False  # an export or a download
 
 
 class FilesLost(TaskFailed):

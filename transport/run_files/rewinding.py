@@ -60,6 +60,7 @@ def _kept(work_folder: Path, rewind: FileRewind, target: History | None) -> tupl
     visits = [next((path for path in outer_paths(record.place.path) if path in kept), "") for record in records]
     again = [record for record, visit in zip(records, visits, strict=True) if record.began and not visit]
     forks = {split.group for record in again for split in _own(record, rewind) if split.kind in ("branch", "called")}
+    _check_shared(records, visits)
     for record, visit in zip(records, visits, strict=True):
         lane = _own(record, rewind)
         moved = replace(record, place=_as_own(record, rewind), at=0, attempt=None, number=None, paced_by="")
@@ -72,6 +73,19 @@ def _kept(work_folder: Path, rewind: FileRewind, target: History | None) -> tupl
             if not record.began:
                 (waiting if moved.paced_by or any(split.group in forks for split in lane) else at_once).append(moved)
     return source, at_once, waiting
+
+
+def _check_shared(records: list[Record], kept_visits: list[str]) -> None:
+    dropped: set[str] = set()
+    for record, visit in zip(records, kept_visits, strict=True):
+        shared = {change.path for change in record.changes if change.shared}
+        if not visit:
+            dropped |= shared
+        elif mixed := shared & dropped:
+            raise FilesLost(
+                f"parallel scripts took turns to change {min(mixed)}, so what the rerun repeats cannot be taken out of "
+                "it. Rerun from before their loop or fork"
+            )
 
 
 def _check_claims(waiting: list[Record]) -> None:

@@ -4,11 +4,13 @@ A parallel pass sees what was there before its loop, and its own changes. After 
 appends add up, and a file that they left with different contents is contested. Branches of a fork merge likewise.
 """
 
+import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from schemas.files import Lane, Split
+from schemas.files import Lane, Place, Split
 from schemas.limits import MIB
 from transport.run_files.records import Change, Record
 
@@ -42,6 +44,15 @@ def are_rivals(one: Lane, other: Lane) -> bool:
     """They lie in different parallel passes, or in children on different branches."""
     members = {split.group: split.member for split in one if split.kind in ("parallel", "called")}
     return any(members.get(split.group, split.member) != split.member for split in other if split.kind != "branch")
+
+
+def is_named_for(path: str, lane: Iterable[Split]) -> bool:
+    """Whether a word of the path is a word of an item, as a field of a row or a date without its dashes may be."""
+    items = " ".join(
+        f"{split.item} {split.item.replace('-', '')}" if split.item else str(split.member) for split in lane
+    )
+    words = re.compile(r"[^\W\d_]+|\d+").findall
+    return not set(words(posixpath.splitext(path)[0])).isdisjoint(words(items))
 
 
 def _content(version: Version | None) -> object:
@@ -86,7 +97,7 @@ class _Cell:
 
     def write(self, lane: Lane, change: Change, record: Record) -> None:
         self.only_appends &= change.kind == "append"
-        if not lane:
+        if not lane or (change.shared and lane[0].group not in self.groups):
             self.version = _after(self.version, change, record)
             return
         split = lane[0]
@@ -140,6 +151,9 @@ class Versions:
         self.linked_bytes = 0
         self.contested: set[str] = set()
         self.large: set[str] = set()
+        self.reusable: set[str] = (
+            set()
+        )  # what a sequential pass exported or downloaded, and did not name after its item
         self._cells: dict[str, _Cell] = {}
         self._written: dict[str, dict[int, set[str]]] = {}  # the paths, by group and member
         for record in records:
@@ -155,6 +169,7 @@ class Versions:
             self.claims[record.claims] = record
         for change in record.changes:
             cell = self._cells.get(change.path)
+            is_scratch = cell is None or cell.version is None or change.path in self.reusable
             # A person's correction is for every pass, unless each has its own file of that name.
             if cell is None or (record.outside and not is_contested(cell.version)):
                 cell = self._cells[change.path] = _Cell(None)
@@ -166,6 +181,10 @@ class Versions:
             kind = cell.version and cell.version.change.kind
             (self.contested.add if kind == "contested" else self.contested.discard)(change.path)
             (self.large.add if kind == "large" else self.large.discard)(change.path)
+            passes = [split for split in record.place.lane if split.kind == "sequential"]
+            exported = (record.transfer and change.kind != "folder") or (change.afresh and is_scratch)
+            reusable = exported and passes and not is_named_for(change.path, passes)
+            (self.reusable.add if reusable else self.reusable.discard)(change.path)
             for split in lane:
                 self._written.setdefault(split.group, {}).setdefault(split.member, set()).add(change.path)
 
@@ -176,6 +195,24 @@ class Versions:
         """`lane` has only splits that keep tasks apart."""
         cell = self._cells.get(path)
         return cell.read(lane) if cell else None
+
+    def stale(self, place: Place, transfers: bool) -> set[str]:
+        """An earlier pass's files, from transfers or else scripts, that this pass should have replaced and has not."""
+        passes = {split.group: split.member for split in place.lane if split.kind == "sequential"}
+        paths = set()
+        for path in self.reusable if passes else ():
+            version = self.read(path, apart(place.lane))
+            for split in version.record.place.lane if version else ():
+                if version and version.record.transfer == transfers and split.member < passes.get(split.group, 0):
+                    then, now = (f"{split.group}/{member}/" for member in (split.member, passes[split.group]))
+                    again = self.by_place.get(version.record.place.path.replace(then, now, 1), ())
+                    # A script that comes before the export is there to look at the last pass's file.
+                    own = self.by_place.get(place.path.replace(now, then, 1), ())
+                    if not any(each.changes for each in again if transfers) and not any(
+                        0 < each.at <= version.record.at for each in own
+                    ):
+                        paths.add(path)
+        return paths
 
     def changed_since(self, count: int) -> set[str]:
         return {change.path for record in self.records[count:] for change in record.changes}

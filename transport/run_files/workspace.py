@@ -15,7 +15,13 @@ from transport.run_files.records import Change
 from transport.run_files.scanning import Scanner, Stamp
 from transport.run_files.versions import Version, Versions
 
-_CONTESTED_NOTE = "Parallel passes or branches wrote different files of this name. Put the item in the name.\n"
+CONTESTED_NOTE = "Parallel passes or branches wrote different files of this name. Put the item in the name.\n"
+
+
+def is_database(file: Path) -> bool:
+    with contextlib.suppress(OSError), file.open("rb") as opened:
+        return opened.read(16) == b"SQLite format 3\0"
+    return False
 
 
 class Workspace:
@@ -24,6 +30,7 @@ class Workspace:
         self.scanner = Scanner(root)
         self.shown: dict[str, Version] = {}
         self.borrowed: set[str] = set()  # hard links to files that other tasks see too
+        self.hidden: set[str] = set()
         self.lane: Lane = ()
         self.records = 0  # how many of the history's it reflects
         self.copied_bytes = 0
@@ -31,7 +38,7 @@ class Workspace:
 
     def show(self, versions: Versions, paths: Iterable[str], lender: Callable[[str, Version], Path | None]) -> None:
         """Bring these paths up to date. `lender` names the file to link to, or none for a copy."""
-        wanted = {path: versions.read(path, self.lane) for path in sorted(paths)}
+        wanted = {path: None if path in self.hidden else versions.read(path, self.lane) for path in sorted(paths)}
         for path, version in reversed(wanted.items()):
             if version is None and (self.root == self._history.folder or path in self.scanner.stamps):
                 self._remove(path)
@@ -88,7 +95,7 @@ class Workspace:
         elif change.kind == "link":
             temporary.symlink_to(change.content)
         elif change.kind == "contested":
-            temporary.write_text(_CONTESTED_NOTE)
+            temporary.write_text(CONTESTED_NOTE)
         elif change.kind == "large":
             shutil.copy2(self._history.find(change), temporary)
         else:
@@ -114,7 +121,7 @@ class Workspace:
             linked = stat.S_ISLNK(found.st_mode)
             return (change.kind, change.content) == (("link", os.readlink(file)) if linked else ("folder", ""))
         if change.kind == "contested":
-            return found.st_size < 1000 and file.read_bytes().strip() == _CONTESTED_NOTE.strip().encode()
+            return found.st_size < 1000 and file.read_bytes().strip() == CONTESTED_NOTE.strip().encode()
         if found.st_size != version.size or stat.S_IMODE(found.st_mode) != change.mode:
             return False
         if found.st_mtime_ns == change.modified:
