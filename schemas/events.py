@@ -250,7 +250,7 @@ class StopWithdrawn(Event, tag=33):
 
 
 class ScopeCut(Event, tag=34):
-    """A terminate end was reached, so no token in the scope goes on."""
+    """A terminate end or a completion condition was reached, so no token in the scope goes on."""
 
     visit: int
 

@@ -137,7 +137,7 @@ def _child_stopped(step: Step, visit: Visit, news: ChildChanged) -> None:
         stopped_in_doubt(step, visit)
     elif news.unresolved == "failed" and visit.scope.cut and not (step.run.ending or visit.scope.stop):
         step.record(StopWithdrawn(visit.id))
-        cause = f"a terminate end stopped run {news.child}, in which a node had failed"
+        cause = f"run {news.child} was stopped early, and a node in it had failed"
         fail(step, visit, failure(visit.node, "child_terminated", cause))
     else:
         stopped(step, visit)

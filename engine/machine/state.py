@@ -91,7 +91,7 @@ class Visit(msgspec.Struct, eq=False):
     child_turn: int = 0
     child_status: Status = "running"
     # A scope's own:
-    cut: bool = False  # by a terminate end
+    cut: bool = False  # by a terminate end or a completion condition
     inside: dict[int, "Visit"] = _NOTHING
     joins: dict[Node, list["Visit"]] = _NOTHING
 

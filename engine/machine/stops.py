@@ -160,7 +160,7 @@ def interrupted_scope(visit: Visit) -> Visit | None:
 
 
 def cut(step: Step, scope: Visit) -> None:
-    """A terminate end stops all in its scope, except what has failed or is unknown: that still needs a decision."""
+    """A terminate end or a completion condition stops all in its scope, except what still needs a decision."""
     step.record(ScopeCut(scope.id))
     for visit in list(scope.inside.values()):
         if visit.state == "open" and not visit.stop:

@@ -6,7 +6,7 @@ from typing import Any
 from engine.machine.names import Names, names_at, names_with_result
 from engine.machine.state import Visit
 from engine.machine.step import Step
-from engine.machine.stops import close, enter_after, fail, failure, stop_inside
+from engine.machine.stops import close, cut, enter_after, fail, failure
 from engine.machine.variables import set_outputs, write_results
 from engine.plan import Flow, Kind, Node
 from schemas.errors import BadInput
@@ -130,8 +130,9 @@ def complete_pass(step: Step, visit: Visit, state: State, value: Any, *, ends_lo
     body = visit.scope
     assert body and visit.index is not None
     step.record(PassCompleted(body.id, visit.index, value))
+    ends_loop = ends_loop and not body.cut
     if ends_loop:
         step.record(LoopCut(body.id, visit.index))
     close(step, visit, state)
     if ends_loop:
-        stop_inside(step, body)
+        cut(step, body)

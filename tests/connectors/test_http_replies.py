@@ -151,7 +151,6 @@ async def test_a_proxys_error_leaves_the_outcome_unknown_except_for_a_get(run, s
     ("text", "other_fields_ok", "named"),
     [
         ('{"status": "failed"}', False, "status"),
-        ('{"success": null, "error": "closed"}', False, "error"),
         ('{"Success": false}', True, "Success"),
         ('{"success": true, "param_map": {"n": 1}}', False, "param_map"),
         ('{"success": true, "took": 3}', False, None),

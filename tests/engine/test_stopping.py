@@ -116,3 +116,21 @@ def test_a_terminate_end_hides_no_failure_in_a_child_that_is_still_running():
     child = diagram(START, PAY, element("userTask", "approve"), path("start", "pay"), path("start", "approve"))
     run = racing_a_terminate_end(call("pay"), Engine(closed).publish(child, "child"))
     assert (run.status, run.states("pay")) == ("failed", ["failed"])
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("decision", ["resume", "skip"])
+def test_a_completion_condition_hides_no_failed_pass(wrapped, decision):
+    def closed_for_a(path):
+        if path == "a":
+            raise Fails
+
+    condition = "<completionCondition>${nrOfCompletedInstances >= 1}</completionCondition>"
+    loop = each("${items}", width=1).replace("/>", f">{condition}</multiInstanceLoopCharacteristics>")
+    node = subprocess("each", request("ask", "${item}"), loop=loop) if wrapped else request("ask", "${item}", loop=loop)
+    engine = Engine(closed_for_a)
+    run = engine.start(chain(node, request("book")), items=["a", "b", "c"])
+    assert (run.status, engine.sent) == ("failed", ["a", "b"])
+    engine.service = lambda path: None
+    run.act(decision, "ask" if decision == "skip" else None)
+    assert (run.status, engine.sent[2:]) == ("succeeded", ["a"] * (decision == "resume") + ["book"])

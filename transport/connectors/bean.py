@@ -74,7 +74,7 @@ def _result(task: Task[BeanInputs], reply: Reply) -> TaskResult:
     try:
         fields = decode_json(reply.text(task.inputs.encoding).strip() or "{}")
         if isinstance(fields, dict):
-            fields = _known(fields, others_ok=task.inputs.other_fields_ok or fields.get("success") is not None)
+            fields = _known(fields, others_ok=task.inputs.other_fields_ok or "success" in fields)
         return msgspec.convert(fields, TaskResult, strict=False)
     except (BadInput, msgspec.ValidationError) as error:
         # The work may well have been done, and this code keeps it from being done again.
