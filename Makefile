@@ -35,7 +35,7 @@ demo: console
 	@$(BIN)/python examples/demo.py $(ARGS)
 
 console: .venv/.installed console/node_modules/.installed
-	@rm -rf transport/api/static
+	@rm -rf transport/http/static
 	@cd console && npm run --silent build
 
 test: .venv/.installed-dev
@@ -54,8 +54,7 @@ build/pure-ftpd:
 lint: .venv/.installed-dev console/node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	@sh scripts/check-source.sh
 	cd console && npm run --silent lint
 
 bench: .venv/.installed $(if $(filter-out batonflow%,$(PEERS)),peers)
@@ -73,18 +72,18 @@ constraints:
 	@set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	sh scripts/create-venv.sh "$(PYTHON)" "$$scratch"; \
 	"$$scratch/bin/python" $(PIP_INSTALL) --editable '.[$(EXTRAS)]'; \
-	"$$scratch/bin/python" -m pip freeze --exclude-editable > "$$scratch/pins"; \
+	"$$scratch/bin/python" -m pip freeze --all --exclude pip --exclude-editable > "$$scratch/pins"; \
 	{ echo '# The versions that the tests run on. Written by `make constraints`.'; cat "$$scratch/pins"; } > constraints.txt
 
 .venv/bin/pip $(PEERS_VENV)/bin/pip:
 	@sh scripts/create-venv.sh "$(PYTHON)" $(@:/bin/pip=)
 
-.venv/.installed: pyproject.toml constraints.txt | .venv/bin/pip
+.venv/.installed: pyproject.toml setup.py constraints.txt | .venv/bin/pip
 	@echo 'Installing Batonflow into .venv' >&2
 	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable .
 	@touch $@
 
-.venv/.installed-dev: pyproject.toml constraints.txt | .venv/bin/pip
+.venv/.installed-dev: pyproject.toml setup.py constraints.txt | .venv/bin/pip
 	@echo 'Installing Batonflow and its development tools into .venv' >&2
 	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	@touch .venv/.installed $@

@@ -14,12 +14,12 @@ from batonflow.data_folder import (
     read_secret,
     write_synced,
 )
-from schemas.errors import BadInput
-from transport.backup.archive import read_archive, write_archive
-from transport.backup.loading import load, postgres_target, sqlite_target
-from transport.backup.snapshots import postgres_snapshot, sqlite_snapshot
-from transport.store.database import Session
-from transport.vault import Vault, opens
+from batonflow.schemas.errors import BadInput
+from batonflow.storage.backup.archive import read_archive, write_archive
+from batonflow.storage.backup.loading import load, postgres_target, sqlite_target
+from batonflow.storage.backup.snapshots import postgres_snapshot, sqlite_snapshot
+from batonflow.storage.databases.database import Session
+from batonflow.storage.vault import Vault, opens
 
 
 async def back_up(file: Path, data: Path, database: str | None, secret_key: str | None, with_key: bool) -> list[str]:

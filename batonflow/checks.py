@@ -7,11 +7,11 @@ import shutil
 import zoneinfo
 from urllib.parse import urlsplit
 
-from engine.schedules.fields import parse_zone
-from schemas.errors import BadInput
-from schemas.names import check_name
-from schemas.settings import MAX_PARTITIONS, ROLES, Settings
-from transport.store.database import Database, Session
+from batonflow.engine.schedules.fields import parse_zone
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.names import check_name
+from batonflow.schemas.settings import MAX_PARTITIONS, ROLES, Settings
+from batonflow.storage.databases.database import Database, Session
 
 log = logging.getLogger(__name__)
 

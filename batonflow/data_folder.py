@@ -8,8 +8,8 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from schemas.errors import BadInput
-from schemas.settings import Settings
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.settings import Settings
 
 DATABASE_FILE = "batonflow.db"
 TOKEN_FILE = "token"

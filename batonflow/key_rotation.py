@@ -9,17 +9,17 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from batonflow.checks import check_database_url
+from batonflow.connectors.durable_files import replace_durably
 from batonflow.data_folder import DATABASE_FILE, KEY_FILE, check_not_moved, read_secret
-from schemas.errors import BadInput
-from schemas.names import DEFAULT_TENANT
-from transport import audit
-from transport.clock import Clock
-from transport.definitions.resealing import reseal_definitions
-from transport.durable_files import replace_durably
-from transport.store.database import Database, Session
-from transport.store.postgres import Postgres
-from transport.store.sqlite import Sqlite
-from transport.vault import FOLLOW_SECONDS, Vault, accept_only
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.services.clock import Clock
+from batonflow.services.definitions.resealing import reseal_definitions
+from batonflow.storage import audit
+from batonflow.storage.databases.database import Database, Session
+from batonflow.storage.databases.postgres import Postgres
+from batonflow.storage.databases.sqlite import Sqlite
+from batonflow.storage.vault import FOLLOW_SECONDS, Vault, accept_only
 
 _SETTLING_SECONDS = FOLLOW_SECONDS + 1
 

@@ -17,40 +17,61 @@ import anyio
 from aiohttp import web
 from anyio.abc import TaskStatus
 
-from actors.executor.executor import Executor
-from actors.executor.probes import serve_probes
-from actors.executor.pulling import start_pulling
-from actors.intake.census import Census
-from actors.partitions.engine import Engine
-from actors.residents import all_residents
-from actors.retention.folders import sweep_folders
 from batonflow import data_folder
+from batonflow.actors.admission.controller import AdmissionController
+from batonflow.actors.admission.trials import Trials
+from batonflow.actors.alerts.deadlines import Deadlines
+from batonflow.actors.alerts.notifier import Notifier
+from batonflow.actors.delays.delays import Delays
+from batonflow.actors.executor.executor import Executor
+from batonflow.actors.executor.probes import serve_probes
+from batonflow.actors.executor.pulling import start_pulling
+from batonflow.actors.intake.census import Census
+from batonflow.actors.partitions.engine import Engine
+from batonflow.actors.retention.folders import sweep_folders
+from batonflow.actors.retention.retention import Retention
+from batonflow.actors.runs.registry import Runs
+from batonflow.actors.triggers.backfills import Backfills
+from batonflow.actors.triggers.scheduler import Scheduler
 from batonflow.checks import agree_on_timezone, check_settings, split_address, stored_timezone
+from batonflow.connectors import interpreters
+from batonflow.connectors.base import ConnectorSettings
 from batonflow.monitor.health import Monitor
-from schemas.errors import BadInput, Unavailable
-from schemas.messages.cluster import MeasureLoad
-from schemas.messages.servers import Presence
-from schemas.settings import DEFAULT_LISTEN, Settings
-from transport.api.app import create_app
-from transport.bus.bus import Bus
-from transport.bus.memory import MemoryBus
-from transport.bus.router import Router
-from transport.catalog.catalog import Catalog
-from transport.catalog.flows import Plans
-from transport.clock import Clock
-from transport.connectors import interpreters
-from transport.connectors.base import ConnectorSettings
-from transport.monitoring import MONITOR
-from transport.services import Services
-from transport.store.database import Database, StoreDown
-from transport.store.leases import create_partitions
-from transport.store.schema import migrate
-from transport.vault import FOLLOW_SECONDS, Vault
+from batonflow.schemas.errors import BadInput, Unavailable
+from batonflow.schemas.messages.cluster import MeasureLoad
+from batonflow.schemas.messages.servers import Presence
+from batonflow.schemas.settings import DEFAULT_LISTEN, Settings
+from batonflow.services.app import App
+from batonflow.services.clock import Clock
+from batonflow.services.messaging.bus import Bus
+from batonflow.services.messaging.memory import MemoryBus
+from batonflow.services.messaging.router import Router
+from batonflow.storage.catalog.catalog import Catalog
+from batonflow.storage.catalog.flows import Plans
+from batonflow.storage.databases.database import Database, StoreDown
+from batonflow.storage.databases.schema import migrate
+from batonflow.storage.tables.leases import create_partitions
+from batonflow.storage.vault import FOLLOW_SECONDS, Vault
+from batonflow.transport.http.app import create_app
+from batonflow.transport.http.monitoring import MONITOR
 
 if TYPE_CHECKING:
-    from actors.intake.intake import Intake
+    from batonflow.actors.intake.intake import Intake
 
 log = logging.getLogger(__name__)
+
+PARTITION_SERVICES = (
+    Runs,
+    AdmissionController,
+    Trials,
+    Delays,
+    Notifier,
+    Deadlines,
+    Retention,
+    Scheduler,
+    Backfills,
+    Census,
+)
 
 Loop = Callable[[], Coroutine[Any, Any, None]]
 Opened = TypeVar("Opened")
@@ -59,7 +80,7 @@ _NEWS_SECONDS = 0.05  # for word of a stop to go round
 
 class Server:
     router: Router
-    services: Services | None = None  # an executor alone has no database
+    app: App | None = None  # an executor alone has no database
     engine: Engine | None = None
     executor: Executor | None = None
     intake: "Intake | None" = None
@@ -130,10 +151,10 @@ class Server:
         if settings.roles != ("executor",):
             database = await self._when_there(self.open_database)
             resources.push_async_callback(database.close)
-            self.services = await self._open_services(database)
+            self.app = await self._open_services(database)
             loops.append(self._keep_catalog_fresh)
-        if self.services and "engine" in settings.roles:
-            loops += self._open_engine(self.services)
+        if self.app and "engine" in settings.roles:
+            loops += self._open_engine(self.app)
         if settings.listen or "api" in settings.roles:
             await resources.enter_async_context(self._web)
             await self._listen()
@@ -158,16 +179,16 @@ class Server:
     async def open_bus(self) -> Bus:
         if self.settings.nats is None:
             return MemoryBus()
-        from transport.bus.nats import NatsBus
+        from batonflow.transport.nats.bus import NatsBus
 
         return await NatsBus.open(self.settings)
 
     async def open_database(self) -> Database:
         if self.settings.database is None:
-            from transport.store.sqlite import Sqlite
+            from batonflow.storage.databases.sqlite import Sqlite
 
             return Sqlite(self.settings.data / data_folder.DATABASE_FILE)
-        from transport.store.postgres import Postgres
+        from batonflow.storage.databases.postgres import Postgres
 
         return await Postgres.open(self.settings.database)
 
@@ -188,36 +209,36 @@ class Server:
         me.offers = sorted(interpreters.available(connectors))
         return Executor(self.settings, connectors, self.router)
 
-    async def _open_services(self, database: Database) -> Services:
+    async def _open_services(self, database: Database) -> App:
         await migrate(database)
         vault = await self.open_vault(database)
         self.settings = dataclasses.replace(self.settings, timezone=await agree_on_timezone(database, self.settings))
         partitions = self.router.me.partition_count = await create_partitions(database, self.settings.partitions)
         catalog = Catalog(database, self.router)
         await catalog.refresh()
-        return Services(self.settings, self.clock, self.router, database, catalog, Plans(database), vault, partitions)
+        return App(self.settings, self.clock, self.router, database, catalog, Plans(database), vault, partitions)
 
-    def _open_engine(self, services: Services) -> list[Loop]:
+    def _open_engine(self, app: App) -> list[Loop]:
         self.router.me.claim_timeout = self.settings.claim_timeout
         self.router.serve(MeasureLoad, self.monitor.measure_load)
-        self.engine = Engine(services, self.executor, [*all_residents(), Census])
+        self.engine = Engine(app, self.executor, PARTITION_SERVICES)
         loops: list[Loop] = [self.engine.run, self.monitor.probe_engine]
         if not self.settings.embedded:
-            from actors.intake.intake import Intake
-            from transport.bus.nats import NatsBus
+            from batonflow.actors.intake.intake import Intake
+            from batonflow.transport.nats.bus import NatsBus
 
             if isinstance(self.router.bus, NatsBus):
-                self.intake = Intake(services, self.router.bus, functools.partial(self.monitor.pulse, "NATS intake"))
+                self.intake = Intake(app, self.router.bus, functools.partial(self.monitor.pulse, "NATS intake"))
                 loops.append(self._run_intake)
         return loops
 
     async def _listen(self) -> None:
         listen = self.settings.listen or DEFAULT_LISTEN
         host, port = split_address(listen)
-        services = self.services if "api" in self.settings.roles else None
-        app = create_app(services) if services else self.monitor.application()
-        app[MONITOR] = self.monitor
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
+        app = self.app if "api" in self.settings.roles else None
+        web_app = create_app(app) if app else self.monitor.application()
+        web_app[MONITOR] = self.monitor
+        runner = web.AppRunner(web_app, access_log=None, shutdown_timeout=0.5)
         await runner.setup()
         self._web.push_async_callback(runner.cleanup)
         try:
@@ -227,7 +248,7 @@ class Server:
         port = runner.addresses[0][1]
         self.bound_url = f"http://{host}:{port}"
         self.url = f"http://{socket.gethostname()}:{port}" if host in ("0.0.0.0", "[::]") else self.bound_url
-        if services:
+        if app:
             self.router.me.public_url = self.router.me.public_url or self.url
 
     async def _run_executor(self) -> None:
@@ -246,14 +267,14 @@ class Server:
 
     async def _keep_catalog_fresh(self) -> None:
         """A change is announced on the bus; this covers a server that missed it."""
-        assert self.services
+        assert self.app
         while True:
             self.monitor.pulse("definitions")
             await asyncio.sleep(FOLLOW_SECONDS)
             with contextlib.suppress(StoreDown):
-                await self.services.vault.follow_rotation(self.services.database, self._read_key_file)
-                await self.services.catalog.refresh()
-                if (zone := await stored_timezone(self.services.database)) != self.settings.timezone:
+                await self.app.vault.follow_rotation(self.app.database, self._read_key_file)
+                await self.app.catalog.refresh()
+                if (zone := await stored_timezone(self.app.database)) != self.settings.timezone:
                     raise BadInput(f"the cluster's timezone is now {zone}. Start this server again")
 
     async def _wind_down(self) -> None:

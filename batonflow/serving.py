@@ -14,11 +14,11 @@ import anyio
 
 from batonflow.local_servers import advertised
 from batonflow.monitor.logs import set_up_logging
+from batonflow.schemas.errors import Refusal, Unavailable
+from batonflow.schemas.settings import Settings
 from batonflow.server import Server
-from schemas.errors import Refusal, Unavailable
-from schemas.settings import Settings
-from transport.access import on_server_start
-from transport.store.database import StoreDown
+from batonflow.services.access import on_server_start
+from batonflow.storage.databases.database import StoreDown
 
 log = logging.getLogger(__name__)
 
@@ -92,15 +92,15 @@ def _exit_at_once() -> NoReturn:
 
 
 async def _greet(server: Server) -> None:
-    settings, services = server.settings, server.services
+    settings, app = server.settings, server.app
     where = f" on {server.url}" if server.url else ""
     log.info("serving as %s%s", ", ".join(settings.roles), where)
-    if services is None:
+    if app is None:
         return
     log.info("jobs that name no timezone run in %s", settings.timezone)
     if settings.secret_key is None:
         log.warning("BATONFLOW_SECRET_KEY is not set, so no password or secret can be stored")
-    if server.url and (line := await on_server_start(services, settings.public_url or server.url)):
+    if server.url and (line := await on_server_start(app, settings.public_url or server.url)):
         if settings.token is None:
             log.warning("no one can log in yet: there is no user, and BATONFLOW_TOKEN is not set")
         log.log(max(logging.INFO, log.getEffectiveLevel()), "%s", line)

@@ -21,7 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import uvloop
 
-from actors.retention.residents import FIRST_SWEEP_MS
+from batonflow.actors.retention.retention import FIRST_SWEEP_MS
 from tests.faults.deployment import EVERY_ROLE, Deployment
 from tests.support.diagrams import chain, task
 

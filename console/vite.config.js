@@ -40,7 +40,7 @@ export default defineConfig({
   esbuild: { jsx: "automatic" },
   server: { proxy: { "/api": process.env.BATONFLOW_URL ?? "http://127.0.0.1:5210" } },
   build: {
-    outDir: here("../transport/api/static"),
+    outDir: here("../transport/http/static"),
     emptyOutDir: false, // a page that is already open can still load its parts
     target: "es2022",
     reportCompressedSize: false,

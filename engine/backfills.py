@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from schemas.backfills import Backfill, Fire
+from batonflow.schemas.backfills import Backfill, Fire
 
 DONE = ("succeeded", "deleted")  # the second is a success that retention has deleted
 

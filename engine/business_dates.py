@@ -3,7 +3,7 @@
 from datetime import date
 from functools import lru_cache
 
-from engine.schedules.business_days import business_days
+from batonflow.engine.schedules.business_days import business_days
 
 
 def business_date_of(ms: int, timezone: str, day_starts: str | None) -> str:

@@ -5,13 +5,13 @@ import functools
 import re
 from collections.abc import Iterable, Iterator
 
-from engine.durations import parse_duration_ms
-from engine.expressions import names_in
-from engine.expressions.text import FAILURES, cause_of
-from engine.inputs import compile_pattern
-from engine.plan import Scope
-from engine.sql import check_sql
-from schemas.conditions import (
+from batonflow.engine.durations import parse_duration_ms
+from batonflow.engine.expressions import names_in
+from batonflow.engine.expressions.text import FAILURES, cause_of
+from batonflow.engine.inputs import compile_pattern
+from batonflow.engine.plan import Scope
+from batonflow.engine.sql import check_sql
+from batonflow.schemas.conditions import (
     Condition,
     FileCondition,
     FtpFileCondition,
@@ -19,10 +19,10 @@ from schemas.conditions import (
     LocalFileCondition,
     SqlCondition,
 )
-from schemas.errors import BadInput
-from schemas.nodes.sql import SqlInputs
-from schemas.parameters import Parameter
-from schemas.values import as_text
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.sql import SqlInputs
+from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.values import as_text
 
 SHORTEST_EVERY_MS = 100
 DEFAULT_STABLE_MS = 60_000

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from datetime import date, timedelta
 from typing import Any
 
-from engine.business_dates import business_date_of, first_instant
-from engine.calendars import BeyondCalendar
-from engine.schedules import Schedule
-from engine.schedules.clock import DAY
+from batonflow.engine.business_dates import business_date_of, first_instant
+from batonflow.engine.calendars import BeyondCalendar
+from batonflow.engine.schedules import Schedule
+from batonflow.engine.schedules.clock import DAY
 
 _GATES = {
     "start_time": "its start time",

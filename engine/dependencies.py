@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from schemas.values import Variables
+from batonflow.schemas.values import Variables
 
 
 class Outcome(NamedTuple):

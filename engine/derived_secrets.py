@@ -6,11 +6,11 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, cast
 
-from engine.expressions.coercion import to_text
-from engine.expressions.text import FAILURES
-from engine.masking import MASK, SHORTEST_PART
-from engine.plan import Evaluate, Scope
-from schemas.errors import BadInput
+from batonflow.engine.expressions.coercion import to_text
+from batonflow.engine.expressions.text import FAILURES
+from batonflow.engine.masking import MASK, SHORTEST_PART
+from batonflow.engine.plan import Evaluate, Scope
+from batonflow.schemas.errors import BadInput
 
 _ALPHABETS = ("0123456789", "abcdefghijklmnopqrstuvwxyz", "ABCDEFGHIJKLMNOPQRSTUVWXYZ")
 _NEXT = {character: alphabet[index - 1] for alphabet in _ALPHABETS for index, character in enumerate(alphabet)}

@@ -5,7 +5,7 @@ import re
 
 import isodate  # type: ignore[import-untyped]
 
-from schemas.errors import BadInput
+from batonflow.schemas.errors import BadInput
 
 _MILLISECOND = datetime.timedelta(milliseconds=1)
 _LONGEST_TEXT = 64

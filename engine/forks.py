@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from engine.plan import Kind, Node
+from batonflow.engine.plan import Kind, Node
 
 Branches = dict[Node, list[tuple[Node, int]]]
 """For a node: each fork of its scope that it lies behind, the outermost first, and the number of its branch."""

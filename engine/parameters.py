@@ -7,15 +7,15 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from engine.calendars import Calendar, check_trade_date, trade_date
-from engine.calendars.spellings import parse_date, plain, split_date
-from engine.expressions import compile_text
-from engine.expressions.faults import describe
-from engine.schedules.fields import parse_time
-from schemas.errors import BadInput, Problem
-from schemas.limits import MAX_NUMBER_DIGITS
-from schemas.parameters import Parameter
-from schemas.values import Variables, as_text, decode_json, normalise
+from batonflow.engine.calendars import Calendar, check_trade_date, trade_date
+from batonflow.engine.calendars.spellings import parse_date, plain, split_date
+from batonflow.engine.expressions import compile_text
+from batonflow.engine.expressions.faults import describe
+from batonflow.engine.schedules.fields import parse_time
+from batonflow.schemas.errors import BadInput, Problem
+from batonflow.schemas.limits import MAX_NUMBER_DIGITS
+from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.values import Variables, as_text, decode_json, normalise
 
 DATED = ("date", "datetime", "trade_date")
 BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

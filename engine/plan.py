@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from schemas.errors import Problem
-from schemas.limits import DEFAULT_LOOP_WIDTH
-from schemas.nodes.base import NodeInputs
-from schemas.runs import Change
+from batonflow.schemas.errors import Problem
+from batonflow.schemas.limits import DEFAULT_LOOP_WIDTH
+from batonflow.schemas.nodes.base import NodeInputs
+from batonflow.schemas.runs import Change
 
 Scope = Mapping[str, Any]
 """Names in reach of an expression. Only `scope[name]` is used, and a KeyError means an unknown name."""

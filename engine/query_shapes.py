@@ -7,8 +7,8 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from engine.sql.dialects import Dialect
-from engine.sql.statements import Parameter, split_statements
+from batonflow.engine.sql.dialects import Dialect
+from batonflow.engine.sql.statements import Parameter, split_statements
 
 _ONE_ROW_TABLES = ("dual", "sysdummy1")
 _PICKING = (exp.Max, exp.Min, exp.AnyValue, exp.GroupConcat, exp.ArrayAgg)

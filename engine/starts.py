@@ -3,9 +3,9 @@
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from engine.calendars.spellings import parse_date
-from engine.schedules.fields import read_field
-from schemas.errors import BadInput
+from batonflow.engine.calendars.spellings import parse_date
+from batonflow.engine.schedules.fields import read_field
+from batonflow.schemas.errors import BadInput
 
 
 def parse_business_date(text: str) -> str:

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from schemas.errors import BadInput
-from schemas.values import decode_json, normalise
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import decode_json, normalise
 
 # No exponent: 1e5 and 12E3 are more often codes than numbers. No -0, which would not read back as written.
 _LOOKS_TYPED = re.compile(r"(?!-0$)-?(0|[1-9][0-9]*)(\.[0-9]+)?|true|false|\[.*\]|\{.*\}", re.DOTALL)

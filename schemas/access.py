@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from schemas.requests import PageQuery, Request
+from batonflow.schemas.requests import PageQuery, Request
 
 Role = Literal["viewer", "auditor", "operator", "author", "admin"]
 INCLUDES: dict[Role, tuple[Role, ...]] = {  # the roles whose rights each one has, the strongest first

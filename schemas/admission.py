@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from schemas.conditions import Condition
-from schemas.jobs import Overlap
-from schemas.parameters import Parameter
-from schemas.runs import Gate
-from schemas.values import Variables
+from batonflow.schemas.conditions import Condition
+from batonflow.schemas.jobs import Overlap
+from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.runs import Gate
+from batonflow.schemas.values import Variables
 
 AwaitedState = Literal["met", "waiting", "error"]
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from schemas.messages.alerts import AlertKind
-from schemas.requests import PageQuery
+from batonflow.schemas.messages.alerts import AlertKind
+from batonflow.schemas.requests import PageQuery
 
 SECRET_CHANNEL_FIELDS = ("url", "secret")
 

@@ -5,8 +5,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from schemas.task_results import TaskResult
-from schemas.triggers import Misfire
+from batonflow.schemas.task_results import TaskResult
+from batonflow.schemas.triggers import Misfire
 
 LAST_MOMENT_MS = 7_258_118_399_000  # the end of 2199
 MISFIRES: dict[int | None, Misfire] = {-1: "all", 0: "once", 1: "once", 2: "skip", None: "skip"}

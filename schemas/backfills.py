@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from schemas.limits import MAX_KEY_LENGTH
-from schemas.requests import Filled, Request
-from schemas.values import Variables
+from batonflow.schemas.limits import MAX_KEY_LENGTH
+from batonflow.schemas.requests import Filled, Request
+from batonflow.schemas.values import Variables
 
 BackfillStatus = Literal["planned", "running", "succeeded", "failed", "cancelled"]
 

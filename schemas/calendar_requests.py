@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from schemas.calendars import CalendarDefinition
-from schemas.requests import Request
+from batonflow.schemas.calendars import CalendarDefinition
+from batonflow.schemas.requests import Request
 
 Listed = Literal["closed", "open"]
 

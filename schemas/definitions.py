@@ -5,14 +5,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from schemas.alerts import Channel
-from schemas.calendars import CalendarDefinition
-from schemas.connections import Connection
-from schemas.errors import Problem
-from schemas.jobs import Job, Project
-from schemas.parameters import Parameter
-from schemas.requests import PageQuery, Request
-from schemas.snippets import Snippet
+from batonflow.schemas.alerts import Channel
+from batonflow.schemas.calendars import CalendarDefinition
+from batonflow.schemas.connections import Connection
+from batonflow.schemas.errors import Problem
+from batonflow.schemas.jobs import Job, Project
+from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.requests import PageQuery, Request
+from batonflow.schemas.snippets import Snippet
 
 
 class Bundle(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

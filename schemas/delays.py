@@ -2,8 +2,8 @@
 
 import msgspec
 
-from schemas.triggers import Misfire
-from schemas.values import Variables
+from batonflow.schemas.triggers import Misfire
+from batonflow.schemas.values import Variables
 
 SHORTEST_DELAY_MS = 5000
 

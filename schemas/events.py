@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from schemas.runs import Change, Failure, Gate, RunSpec, Status
-from schemas.tasks import Outcome
-from schemas.values import Variables
+from batonflow.schemas.runs import Change, Failure, Gate, RunSpec, Status
+from batonflow.schemas.tasks import Outcome
+from batonflow.schemas.values import Variables
 
 FORMAT = 1
 
@@ -208,15 +208,15 @@ class LeftByHand(Event, tag=28):
     user: str
 
 
-class Bid(msgspec.Struct, frozen=True, array_like=True):
+class RerunReservation(msgspec.Struct, frozen=True, array_like=True):
     """A rerun's claim on a run's work. It names the rerun, which may not exist yet, by its start."""
 
     job: str
     cause: str
 
 
-class BidChanged(Event, tag=29):
-    bid: Bid
+class ReservationChanged(Event, tag=29):
+    reservation: RerunReservation
     stands: bool
 
 

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from schemas.jobs import Job
-from schemas.requests import PageQuery, Request
-from schemas.triggers import Misfire, Trigger
-from schemas.values import Variables
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.requests import PageQuery, Request
+from batonflow.schemas.triggers import Misfire, Trigger
+from batonflow.schemas.values import Variables
 
 TriggerStatus = Literal["active", "paused", "disabled", "unpublished", "finished", "beyond_calendar", "broken"]
 SWITCHED_OFF = ("paused", "disabled", "unpublished")

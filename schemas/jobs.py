@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from schemas.conditions import Condition
-from schemas.parameters import Parameter
-from schemas.triggers import Trigger
+from batonflow.schemas.conditions import Condition
+from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.triggers import Trigger
 
 Overlap = Literal["allow", "queue", "skip", "replace"]
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from schemas.requests import Request
+from batonflow.schemas.requests import Request
 
 MOST_POSITIONS = 200
 _POSITION = r"[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}"

@@ -2,8 +2,8 @@
 
 import re
 
-from schemas.errors import BadInput
-from schemas.limits import MAX_NAME_LENGTH
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.limits import MAX_NAME_LENGTH
 
 DEFAULT_TENANT = "default"
 DEFAULT_POOL = "default"

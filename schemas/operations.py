@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from schemas.requests import Filled, Reason, Request
-from schemas.runs import Status
+from batonflow.schemas.requests import Filled, Reason, Request
+from batonflow.schemas.runs import Status
 
 MAX_RUNS_AT_ONCE = 10_000
 

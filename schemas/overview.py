@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from schemas.alerts import Alert
-from schemas.requests import Request
-from schemas.runs import RunSummary
+from batonflow.schemas.alerts import Alert
+from batonflow.schemas.requests import Request
+from batonflow.schemas.runs import RunSummary
 
 RunGroup = Literal["decision", "person", "failed", "waiting", "running", "succeeded"]
 """A run is in one at most. Of those still running, `decision` has the ones with a failed or unknown node, and `person`

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from schemas.runs import Gate, Status
+from batonflow.schemas.runs import Gate, Status
 
 
 class StatusEvent(msgspec.Struct, gc=False, omit_defaults=True):

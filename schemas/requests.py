@@ -5,10 +5,10 @@ from typing import Annotated, Any, Generic, TypeVar
 import msgspec
 from msgspec import Meta
 
-from schemas.errors import Problem
-from schemas.limits import MAX_KEY_LENGTH, MAX_WAIT_SECONDS
-from schemas.runs import Status
-from schemas.values import Variables
+from batonflow.schemas.errors import Problem
+from batonflow.schemas.limits import MAX_KEY_LENGTH, MAX_WAIT_SECONDS
+from batonflow.schemas.runs import Status
+from batonflow.schemas.values import Variables
 
 Item = TypeVar("Item")
 Key = Annotated[str, Meta(min_length=1, max_length=MAX_KEY_LENGTH, description="Idempotency key")]

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from schemas.files import FileRewind, Place
-from schemas.values import Variables
+from batonflow.schemas.files import FileRewind, Place
+from batonflow.schemas.values import Variables
 
 Status = Literal["pending", "running", "succeeded", "failed", "terminated", "skipped"]
 VisitState = Literal["queued", "running", "waiting", "held", "succeeded", "failed", "unknown", "skipped", "cancelled"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from schemas.names import DEFAULT_POOL
+from batonflow.schemas.names import DEFAULT_POOL
 
 ROLES = ("api", "engine", "executor")
 DEFAULT_LISTEN = "127.0.0.1:5210"

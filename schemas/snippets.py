@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from schemas.limits import MIB
+from batonflow.schemas.limits import MIB
 
 MAX_SNIPPET_LENGTH = MIB
 

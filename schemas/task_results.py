@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from schemas.values import Variables, as_text
+from batonflow.schemas.values import Variables, as_text
 
 _LONGEST_LOG = 50_000
 

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 import msgspec
 
-from schemas.connections import Connection
-from schemas.files import FileAccess
-from schemas.values import Variables
+from batonflow.schemas.connections import Connection
+from batonflow.schemas.files import FileAccess
+from batonflow.schemas.values import Variables
 
 Outcome = Literal["succeeded", "failed", "accepted", "lost", "cancelled"]
 """`accepted`: an asynchronous call went out. `lost`: the work may or may not have happened."""
@@ -15,7 +15,7 @@ WHOLE_RESULT = "*"
 """Among the fields that a flow reads, it stands for `result` itself."""
 
 
-class Grant(msgspec.Struct, array_like=True, gc=False):
+class TaskAssignment(msgspec.Struct, array_like=True, gc=False):
     """Leave to start one attempt, once. It holds secrets, so it is never stored or queued."""
 
     run_id: str

@@ -1,11 +1,11 @@
-"""Triggers: when a job fires. Dates and times are text as people type it, which `engine.schedules` reads."""
+"""Triggers: when a job fires. Dates and times are text as people type it, which `batonflow.engine.schedules` reads."""
 
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
-from schemas.calendars import MAX_CALENDAR_DATES, Weekday
+from batonflow.schemas.calendars import MAX_CALENDAR_DATES, Weekday
 
 Misfire = Literal["once", "all", "skip"]
 ClockUnit = Literal["second", "minute", "hour"]

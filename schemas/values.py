@@ -13,8 +13,8 @@ from typing import Any
 
 import msgspec
 
-from schemas.errors import BadInput
-from schemas.limits import MAX_NUMBER_DIGITS, MAX_VALUE_DEPTH
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.limits import MAX_NUMBER_DIGITS, MAX_VALUE_DEPTH
 
 Variables = dict[str, Any]
 

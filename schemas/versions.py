@@ -5,8 +5,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from schemas.errors import Problem
-from schemas.requests import Request
+from batonflow.schemas.errors import Problem
+from batonflow.schemas.requests import Request
 
 VersionNumber = Annotated[int, Meta(ge=1, lt=2**31)]
 

@@ -1,8 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from actors.partitions.outbox import Outbox
-from schemas.messages.alerts import RaiseAlert
+from batonflow.actors.partitions.outbox import Outbox
+from batonflow.schemas.messages.alerts import RaiseAlert
 from tests.support.servers import Nats, Postgres
 from tests.support.stacks import Stack
 from tests.support.web import Service
@@ -56,12 +56,12 @@ async def service():
 @pytest.fixture
 def owed_alerts(monkeypatch):
     """Every alert that an actor comes to owe, as its message."""
-    owed, owe = [], Outbox.owe
+    owed, enqueue = [], Outbox.enqueue
 
     def note(outbox, partition, message):
         if isinstance(message, RaiseAlert):
             owed.append(message)
-        owe(outbox, partition, message)
+        enqueue(outbox, partition, message)
 
     monkeypatch.setattr(Outbox, "owe", note)
     return owed

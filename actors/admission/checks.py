@@ -3,19 +3,19 @@
 import asyncio
 from typing import NamedTuple
 
-from actors.admission.probing import Prober, Secrets, internal_error
-from actors.admission.upstream import Upstream
-from engine.conditions import BOUND_NAME, resolve_paths
-from engine.sightings import Sighting, files_sighting, rows_sighting
-from engine.sql.dialects import DIALECTS
-from schemas.conditions import Condition, FtpFileCondition, JobCondition, SqlCondition
-from schemas.errors import BadInput, Refusal
-from schemas.nodes.sql import SqlInputs
-from schemas.values import Variables, decode_json, encode_json
-from transport.catalog.kinds import CONNECTION, FLOW
-from transport.definitions.urls import scheme_of
-from transport.services import Services
-from transport.store.database import StoreDown
+from batonflow.actors.admission.probing import Prober, Secrets, internal_error
+from batonflow.actors.admission.upstream import Upstream
+from batonflow.engine.conditions import BOUND_NAME, resolve_paths
+from batonflow.engine.observations import Observation, observe_files, observe_rows
+from batonflow.engine.sql.dialects import DIALECTS
+from batonflow.schemas.conditions import Condition, FtpFileCondition, JobCondition, SqlCondition
+from batonflow.schemas.errors import BadInput, Refusal
+from batonflow.schemas.nodes.sql import SqlInputs
+from batonflow.schemas.values import Variables, decode_json, encode_json
+from batonflow.services.app import App
+from batonflow.services.definitions.urls import scheme_of
+from batonflow.storage.catalog.kinds import CONNECTION, FLOW
+from batonflow.storage.databases.database import StoreDown
 
 _MOST_JUDGED_ROWS = 1000
 
@@ -89,19 +89,19 @@ def check_for(
 
 
 class Checker:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self.prober = Prober(services)
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self.prober = Prober(app)
 
-    async def look(self, check: Check, before: dict[str, Sighting]) -> dict[str, Sighting]:
+    async def look(self, check: Check, before: dict[str, Observation]) -> dict[str, Observation]:
         """What each host sees. Only local files depend on the host; anything else is under ""."""
         hosts = [""]
         if isinstance(check, FileCheck) and check.connection is None:
             hosts = [check.host] if check.host else await self.prober.hosts(check.pool) or hosts
-        sightings = await asyncio.gather(*(self._look_on(host, check, before.get(host)) for host in hosts))
-        return dict(zip(hosts, sightings, strict=True))
+        observations = await asyncio.gather(*(self._look_on(host, check, before.get(host)) for host in hosts))
+        return dict(zip(hosts, observations, strict=True))
 
-    async def _look_on(self, host: str, check: Check, before: Sighting | None) -> Sighting:
+    async def _look_on(self, host: str, check: Check, before: Observation | None) -> Observation:
         try:
             if isinstance(check, SqlCheck):
                 return await self._look_at_rows(check)
@@ -109,30 +109,30 @@ class Checker:
                 files = await self.prober.files(
                     check.tenant, check.pool, check.connection, host, check.path, check.flag
                 )
-                return files_sighting(files, before, self._services.clock.now())
+                return observe_files(files, before, self._app.clock.now())
             if isinstance(check, JobCheck):
                 return await self._look_at_job(check)
-            return Sighting("error", check.cause)
+            return Observation("error", check.cause)
         except Refusal as refusal:
-            return Sighting("error", str(refusal))
+            return Observation("error", str(refusal))
         except StoreDown:
             raise
         except Exception as error:
-            return Sighting("error", str(internal_error(error)))
+            return Observation("error", str(internal_error(error)))
 
-    async def _look_at_rows(self, check: SqlCheck) -> Sighting:
-        from engine.query_shapes import value_query  # sqlglot is slow to import
+    async def _look_at_rows(self, check: SqlCheck) -> Observation:
+        from batonflow.engine.query_shapes import value_query  # sqlglot is slow to import
 
-        connection = self._services.catalog.need(CONNECTION, check.tenant, check.connection)
+        connection = self._app.catalog.need(CONNECTION, check.tenant, check.connection)
         dialect = DIALECTS.get(scheme_of(connection.url))  # the prober refuses a connection that has none
         query = value_query(check.sql, dialect) if dialect else None
         limit = _MOST_JUDGED_ROWS if query else 1
         rows = await self.prober.rows(*check[:4], decode_json(check.names), check.secrets, limit=limit)
-        return rows_sighting(rows, query)
+        return observe_rows(rows, query)
 
-    async def _look_at_job(self, check: JobCheck) -> Sighting:
-        if outcome := await Upstream(self._services, *check).deciding_outcome():
-            return Sighting("met" if outcome.succeeded else "waiting", outcome.seen)
-        if self._services.catalog.get(FLOW, check.tenant, check.job) is None:
-            return Sighting("error", f"there is no published job named {check.job}")
-        return Sighting("waiting", "no run for this date")
+    async def _look_at_job(self, check: JobCheck) -> Observation:
+        if outcome := await Upstream(self._app, *check).deciding_outcome():
+            return Observation("met" if outcome.succeeded else "waiting", outcome.seen)
+        if self._app.catalog.get(FLOW, check.tenant, check.job) is None:
+            return Observation("error", f"there is no published job named {check.job}")
+        return Observation("waiting", "no run for this date")

@@ -2,25 +2,25 @@
 
 import msgspec
 
-from engine.conditions import queries_used
-from schemas.admission import Ticket
-from schemas.backfills import is_backfill
-from schemas.jobs import Job
-from schemas.messages.runs import StartRun
-from schemas.parameters import Parameter
-from schemas.runs import RunSpec
-from schemas.values import Variables
-from transport.catalog.parameters import parameters_of
-from transport.services import Services
+from batonflow.engine.conditions import queries_used
+from batonflow.schemas.admission import Ticket
+from batonflow.schemas.backfills import is_backfill
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.runs import RunSpec
+from batonflow.schemas.values import Variables
+from batonflow.services.app import App
+from batonflow.storage.catalog.parameters import parameters_of
 
 
-def queries_of(services: Services, tenant: str, job: Job, given: Variables) -> dict[str, Parameter]:
-    parameters = parameters_of(services.catalog, tenant, job)
+def queries_of(app: App, tenant: str, job: Job, given: Variables) -> dict[str, Parameter]:
+    parameters = parameters_of(app.catalog, tenant, job)
     return {name: each for name, each in parameters.items() if each.type == "sql" and name not in given}
 
 
-def pin_admission(spec: RunSpec, start: StartRun, job: Job, services: Services) -> None:
-    queries = queries_of(services, spec.tenant, job, spec.variables)
+def pin_admission(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
+    queries = queries_of(app, spec.tenant, job, spec.variables)
     overlap = job.overlap or ("queue" if job.triggers else "allow")
     if not queries and (spec.caller or not (job.conditions or job.once or overlap != "allow")):
         return

@@ -8,15 +8,15 @@ from typing import Any
 
 import msgspec
 
-from actors.admission.checks import Check, Checker, check_for
-from actors.partitions.resident import Home
-from engine.conditions import describe_condition
-from engine.durations import parse_duration_ms
-from engine.machine.view import iso
-from engine.sightings import Judgement, Sighting, judge_together
-from schemas.admission import Awaited, Ticket
-from schemas.messages.runs import PassGate, RunChanged
-from schemas.runs import Failure
+from batonflow.actors.admission.checks import Check, Checker, check_for
+from batonflow.actors.partitions.service import PartitionContext
+from batonflow.engine.conditions import describe_condition
+from batonflow.engine.durations import parse_duration_ms
+from batonflow.engine.observations import Judgement, Observation, judge_together
+from batonflow.engine.timestamps import iso
+from batonflow.schemas.admission import Awaited, Ticket
+from batonflow.schemas.messages.runs import PassGate, RunChanged
+from batonflow.schemas.runs import Failure
 
 _SHORTEST_GAP_MS = 1000  # between the looks that newly arrived runs ask for
 _NEVER = 1 << 62
@@ -30,7 +30,7 @@ class _Poll:
         self.due = _NEVER
         self.looking = False
         self.began = 0  # of the last finished look
-        self.sightings: dict[str, Sighting] = {}
+        self.observations: dict[str, Observation] = {}
 
 
 class Wait:
@@ -64,9 +64,9 @@ class Wait:
 
 
 class Polls:
-    def __init__(self, home: Home, checker: Checker) -> None:
-        self._home = home
-        self._clock = home.services.clock
+    def __init__(self, context: PartitionContext, checker: Checker) -> None:
+        self._home = context
+        self._clock = context.app.clock
         self._checker = checker
         self._polls: dict[Check, _Poll] = {}
         self._timetable: list[tuple[int, int, _Poll]] = []  # a heap; an entry counts while it is its poll's `due`
@@ -74,7 +74,7 @@ class Polls:
         self._wake = asyncio.Event()
 
     def join(self, wait: Wait) -> None:
-        pool = self._checker.prober.grants.pool(wait.change.tenant, wait.change.job)
+        pool = self._checker.prober.assignments.pool(wait.change.tenant, wait.change.job)
         for name, condition in wait.conditions.items():
             check = check_for(condition, wait.names, wait.secrets, pool, wait.host)
             poll = wait.polls[name] = self._polls.get(check) or self._polls.setdefault(check, _Poll(check))
@@ -105,9 +105,9 @@ class Polls:
             await self._clock.sleep_until(self._timetable[0][0] if self._timetable else _NEVER, self._wake)
 
     async def _look(self, poll: _Poll, began: int) -> None:
-        sightings = await self._checker.look(poll.check, poll.sightings)
-        is_news = sightings != poll.sightings
-        poll.sightings, poll.began, poll.looking = sightings, began, False
+        observations = await self._checker.look(poll.check, poll.observations)
+        is_news = observations != poll.observations
+        poll.observations, poll.began, poll.looking = observations, began, False
         for (wait, name), turning_point in list(poll.waits.items()):
             if not is_news and began < turning_point:
                 self._look_by(poll, min(began + wait.every[name], turning_point))
@@ -116,7 +116,7 @@ class Polls:
 
     def _review(self, wait: Wait) -> None:
         # What was seen before the run came is no evidence for it.
-        looks = {name: (poll.began, poll.sightings) for name, poll in wait.polls.items() if poll.began >= wait.since}
+        looks = {name: (poll.began, poll.observations) for name, poll in wait.polls.items() if poll.began >= wait.since}
         before, (judgements, host) = wait.judgements, judge_together(wait.conditions, looks)
         wait.judgements = judgements
         unmet = [name for name in wait.conditions if judgements.get(name, _UNCHECKED).state != "met"]

@@ -7,18 +7,18 @@ import time
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from actors.runs.grants import Grants
-from schemas.connections import FILE_SCHEMES, SQL_SCHEMES, Connection
-from schemas.errors import BadInput, Refusal, Unavailable
-from schemas.messages.admission import ConnectionProbe, FileProbe, FilesSeen, Probe, SqlProbe
-from schemas.messages.servers import Presence
-from schemas.values import Variables
-from transport.access import check_pool
-from transport.bus.bus import Queue
-from transport.catalog.connections import unsealed_connection
-from transport.catalog.parameters import unseal_secrets
-from transport.definitions.urls import scheme_of
-from transport.services import Services
+from batonflow.actors.runs.assignments import Assignments
+from batonflow.schemas.connections import FILE_SCHEMES, SQL_SCHEMES, Connection
+from batonflow.schemas.errors import BadInput, Refusal, Unavailable
+from batonflow.schemas.messages.admission import ConnectionProbe, FileProbe, FilesSeen, Probe, SqlProbe
+from batonflow.schemas.messages.servers import Presence
+from batonflow.schemas.values import Variables
+from batonflow.services.access import check_pool
+from batonflow.services.app import App
+from batonflow.services.definitions.urls import scheme_of
+from batonflow.services.messaging.bus import Queue
+from batonflow.storage.catalog.connections import unsealed_connection
+from batonflow.storage.catalog.parameters import unseal_secrets
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +43,11 @@ class Secrets(NamedTuple):
 class Prober:
     """A failed check raises a Refusal with the cause: Unavailable if no executor took it."""
 
-    def __init__(self, services: Services) -> None:
-        self._services = services
+    def __init__(self, app: App) -> None:
+        self._app = app
         self._turns: dict[tuple[str, str], asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_PER_CONNECTION))
         self._settled_at = time.monotonic() + _SETTLING_SECONDS
-        self.grants = Grants(services)
+        self.assignments = Assignments(app)
 
     async def try_connection(self, tenant: str, pool: str, name: str) -> str:
         return str(await self._ask(tenant, Queue(pool), ConnectionProbe(name, *self._reach(tenant, pool, name))))
@@ -65,8 +65,8 @@ class Prober:
         """`names` are the variables and `run`."""
         probe = SqlProbe(name, *self._reach(tenant, pool, name, SQL_SCHEMES), sql, names, names.get("run", {}), limit)
         if secrets:
-            services = self._services
-            probe.secrets = unseal_secrets(services.catalog, services.vault, tenant, secrets.job, dict(secrets.given))
+            app = self._app
+            probe.secrets = unseal_secrets(app.catalog, app.vault, tenant, secrets.job, dict(secrets.given))
         rows: list[Variables] = await self._ask(tenant, Queue(pool), probe)
         return rows
 
@@ -75,7 +75,7 @@ class Prober:
     ) -> FilesSeen:
         """On the named connection, or else on the host's disks."""
         if name is None:
-            check_pool(self._services.catalog, tenant, pool, True)
+            check_pool(self._app.catalog, tenant, pool, True)
             if not host:
                 raise Unavailable(f"there is no executor in pool {pool}")
             probe = FileProbe("", None, TIMEOUT_SECONDS, path, flag)
@@ -88,17 +88,17 @@ class Prober:
         return sorted({server.host for server in await self._executors(Queue(pool))})
 
     async def _executors(self, queue: Queue) -> list[Presence]:
-        peers = self._services.router.peers
+        peers = self._app.router.peers
         while not (servers := peers.serving(queue)) and time.monotonic() < self._settled_at:
             await asyncio.sleep(0.05)
         return servers
 
     def _reach(self, tenant: str, pool: str, name: str, schemes: tuple[str, ...] = ()) -> tuple[Connection, float]:
-        connection = unsealed_connection(self._services.catalog, self._services.vault, tenant, name)
+        connection = unsealed_connection(self._app.catalog, self._app.vault, tenant, name)
         scheme = scheme_of(connection.url)
         if schemes and scheme not in schemes:
             raise BadInput(f"connection {name} is {scheme}, and this needs one of {', '.join(schemes)}")
-        check_pool(self._services.catalog, tenant, pool, scheme == "sqlite")
+        check_pool(self._app.catalog, tenant, pool, scheme == "sqlite")
         return connection, max(TIMEOUT_SECONDS, connection.timeout)
 
     async def _ask(self, tenant: str, queue: Queue, probe: Probe) -> Any:
@@ -115,7 +115,7 @@ class Prober:
 
     async def _answer_of(self, server: str, probe: Probe) -> Any:
         """A probe changes nothing, so one whose executor has left the bus need not be waited out."""
-        router = self._services.router
+        router = self._app.router
         answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         router.send(probe, answer.set_result, server)
         while not answer.done():

@@ -5,16 +5,16 @@ from collections.abc import Callable
 
 import msgspec
 
-from actors.admission.checks import Checker, bound_names, bound_secrets, check_for
-from actors.admission.probing import Prober, internal_error
-from engine.machine.view import iso
-from schemas.admission import Awaited, Ticket
-from schemas.errors import BadInput, Refusal, Unavailable
-from schemas.messages.runs import PassGate, RunChanged
-from schemas.parameters import Parameter
-from schemas.runs import Failure
-from schemas.values import Variables, as_text
-from transport.clock import Clock
+from batonflow.actors.admission.checks import Checker, bound_names, bound_secrets, check_for
+from batonflow.actors.admission.probing import Prober, internal_error
+from batonflow.engine.timestamps import iso
+from batonflow.schemas.admission import Awaited, Ticket
+from batonflow.schemas.errors import BadInput, Refusal, Unavailable
+from batonflow.schemas.messages.runs import PassGate, RunChanged
+from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.runs import Failure
+from batonflow.schemas.values import Variables, as_text
+from batonflow.services.clock import Clock
 
 _RETRY_SECONDS = 1
 
@@ -35,7 +35,7 @@ async def evaluate(
 ) -> Variables:
     """A query may bind those before it."""
     tenant, values = names["run"]["tenant"], dict[str, object]()
-    pool = prober.grants.pool(tenant, names["run"]["job"])
+    pool = prober.assignments.pool(tenant, names["run"]["job"])
     for name, parameter in queries.items():
         sql = as_text(parameter.value)
         bound = bound_names(sql, names | values), bound_secrets(sql, names["run"]["job"], secrets)

@@ -3,34 +3,34 @@
 import asyncio
 from typing import Any
 
-from actors.admission.checks import Checker, check_for
-from actors.admission.pinning import queries_of
-from actors.admission.probing import internal_error
-from actors.admission.queries import evaluate
-from actors.partitions.resident import Home, Resident
-from engine.business_dates import business_date_of
-from engine.conditions import describe_condition, queries_used
-from engine.machine.view import iso
-from engine.sightings import Sighting, judge_together
-from schemas.admission import Awaited, CheckResult, ConnectionTestResult
-from schemas.errors import BadInput, Overloaded, Refusal, Unavailable
-from schemas.messages.admission import CheckNow, TryConnection
-from transport.bus.router import Reply
-from transport.catalog.kinds import CONNECTION, FLOW, JOB
-from transport.catalog.parameters import parameters_of, resolve_parameters, seal_given
-from transport.catalog.schedules import job_zone
-from transport.store.database import StoreDown
+from batonflow.actors.admission.checks import Checker, check_for
+from batonflow.actors.admission.pinning import queries_of
+from batonflow.actors.admission.probing import internal_error
+from batonflow.actors.admission.queries import evaluate
+from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.engine.business_dates import business_date_of
+from batonflow.engine.conditions import describe_condition, queries_used
+from batonflow.engine.observations import Observation, judge_together
+from batonflow.engine.timestamps import iso
+from batonflow.schemas.admission import Awaited, CheckResult, ConnectionTestResult
+from batonflow.schemas.errors import BadInput, Overloaded, Refusal, Unavailable
+from batonflow.schemas.messages.admission import CheckNow, TryConnection
+from batonflow.services.messaging.router import Reply
+from batonflow.storage.catalog.kinds import CONNECTION, FLOW, JOB
+from batonflow.storage.catalog.parameters import parameters_of, resolve_parameters, seal_given
+from batonflow.storage.catalog.schedules import job_zone
+from batonflow.storage.databases.database import StoreDown
 
 _MOST_AT_ONCE = 100
 _LONGEST_WATCH_MS = 60_000
 
 
-class Trials(Resident):
+class Trials(PartitionService):
     handles = (CheckNow, TryConnection)
 
-    def __init__(self, home: Home) -> None:
-        super().__init__(home)
-        self._checker = Checker(home.services)
+    def __init__(self, context: PartitionContext) -> None:
+        super().__init__(context)
+        self._checker = Checker(context.app)
         self._under_way = 0
 
     def receive(self, message: Any, reply: Reply) -> None:
@@ -38,7 +38,7 @@ class Trials(Resident):
             reply(Overloaded("too many checks are under way. Try again shortly"))
         else:
             self._under_way += 1
-            self.home.background.spawn(self._answer(message, reply))
+            self.context.background.spawn(self._answer(message, reply))
 
     async def _answer(self, message: CheckNow | TryConnection, reply: Reply) -> None:
         answer: object = Unavailable("the server is recovering its state")
@@ -56,38 +56,40 @@ class Trials(Resident):
 
     async def _connect(self, message: TryConnection) -> ConnectionTestResult:
         prober, tenant = self._checker.prober, message.tenant
-        self.home.services.catalog.need(CONNECTION, tenant, message.name)
+        self.context.app.catalog.need(CONNECTION, tenant, message.name)
         try:
-            found = await prober.try_connection(tenant, message.pool or prober.grants.pool(tenant, ""), message.name)
+            found = await prober.try_connection(
+                tenant, message.pool or prober.assignments.pool(tenant, ""), message.name
+            )
         except Refusal as refusal:
             return ConnectionTestResult(False, str(refusal))
         return ConnectionTestResult(True, found)
 
     async def _check(self, message: CheckNow) -> CheckResult:
-        services, prober, tenant = self.home.services, self._checker.prober, message.tenant
-        job, flow = services.catalog.need(JOB, tenant, message.job), services.catalog.get(FLOW, tenant, message.job)
-        timezone = job_zone(job, services.settings.timezone)
-        day = message.business_date or business_date_of(services.clock.now(), timezone, job.day_starts)
-        names = resolve_parameters(services.catalog, tenant, job, day, message.variables, timezone)
+        app, prober, tenant = self.context.app, self._checker.prober, message.tenant
+        job, flow = app.catalog.need(JOB, tenant, message.job), app.catalog.get(FLOW, tenant, message.job)
+        timezone = job_zone(job, app.settings.timezone)
+        day = message.business_date or business_date_of(app.clock.now(), timezone, job.day_starts)
+        names = resolve_parameters(app.catalog, tenant, job, day, message.variables, timezone)
         names["run"] = {"tenant": tenant, "job": message.job, "business_date": day, "timezone": timezone}
         names["run"] |= {"version": flow and flow.version, "trigger": None, "parent": None}
-        parameters = parameters_of(services.catalog, tenant, job)
-        given = seal_given(services.vault, parameters, message.variables)
+        parameters = parameters_of(app.catalog, tenant, job)
+        given = seal_given(app.vault, parameters, message.variables)
         secrets = {name: given.get(name) for name, each in parameters.items() if each.type == "secret"}
-        queries = queries_used(job.conditions.values(), queries_of(services, tenant, job, names))
+        queries = queries_used(job.conditions.values(), queries_of(app, tenant, job, names))
         names |= await evaluate(prober, queries, names, secrets)
-        pool = prober.grants.pool(tenant, message.job)
+        pool = prober.assignments.pool(tenant, message.job)
         checks = {name: check_for(condition, names, secrets, pool, None) for name, condition in job.conditions.items()}
-        seen: list[dict[str, Sighting]] = [{} for _ in checks]
+        seen: list[dict[str, Observation]] = [{} for _ in checks]
         for is_first in (True, False):
-            began = services.clock.now()
+            began = app.clock.now()
             seen = await asyncio.gather(*map(self._checker.look, checks.values(), seen))
-            looks = {name: (began, sightings) for name, sightings in zip(checks, seen, strict=True)}
+            looks = {name: (began, observations) for name, observations in zip(checks, seen, strict=True)}
             judgements, _ = judge_together(job.conditions, looks)
             pause = max((each.look_at or 0 for each in judgements.values() if each.needs_second_look), default=0)
-            if not is_first or not pause or pause - services.clock.now() > _LONGEST_WATCH_MS:
+            if not is_first or not pause or pause - app.clock.now() > _LONGEST_WATCH_MS:
                 break
-            await services.clock.reach(pause)
+            await app.clock.reach(pause)
         items = [
             Awaited(name, describe_condition(job.conditions[name], names), each.state, each.seen, iso(began))
             for name, each in judgements.items()

@@ -3,22 +3,22 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from engine.dependencies import Outcome, deciding_outcome
-from engine.machine.reach import may_still_call
-from engine.machine.state import Run
-from transport.catalog.kinds import JOB
-from transport.services import Services
-from transport.store import admission as store
-from transport.store.admission import DatedRun
-from transport.store.loading import load_run, read_specs
-from transport.store.runs import read_journals
+from batonflow.engine.dependencies import Outcome, deciding_outcome
+from batonflow.engine.machine.reach import may_still_call
+from batonflow.engine.machine.state import Run
+from batonflow.services.app import App
+from batonflow.storage.catalog.kinds import JOB
+from batonflow.storage.tables import admission as store
+from batonflow.storage.tables.admission import DatedRun
+from batonflow.storage.tables.loading import load_run, read_specs
+from batonflow.storage.tables.runs import read_journals
 
 
 class Upstream:
     """One look at a job's business date."""
 
-    def __init__(self, services: Services, tenant: str, job: str, business_date: str) -> None:
-        self._services = services
+    def __init__(self, app: App, tenant: str, job: str, business_date: str) -> None:
+        self._app = app
         self._tenant = tenant
         self._job = job
         self._day = business_date
@@ -41,7 +41,7 @@ class Upstream:
         return deciding_outcome(list(outcomes.values()))
 
     async def _read_runs(self) -> None:
-        database, wanted = self._services.database, {self._job}
+        database, wanted = self._app.database, {self._job}
         while wanted:
             self._jobs |= wanted
             found = await store.runs_for_date(database, self._tenant, wanted, self._day)
@@ -49,7 +49,7 @@ class Upstream:
             wanted = await store.jobs_of(database, {run.parent for run in found if run.parent}) - self._jobs
         for id, succeeded_at in await store.remembered_success(database, self._tenant, self._job, self._day):
             self._runs.setdefault(id, DatedRun(id, self._job, "succeeded", succeeded_at, None, None, None))
-        job = self._services.catalog.get(JOB, self._tenant, self._job)
+        job = self._app.catalog.get(JOB, self._tenant, self._job)
         if job and not job.once and len(job.triggers) > 1:  # one market's run may have cost another's its turn
             skipped = await store.skipped_fires(database, self._tenant, self._job, self._day)
             self._runs |= {run.id: run for run in skipped}
@@ -95,16 +95,16 @@ class Upstream:
         return Outcome(latest[self._origin(top).id].id, not missing, ended_at, seen, top.job, len(calls))
 
     async def _load(self, ids: Collection[str]) -> dict[str, Run]:
-        journals = await read_journals(self._services.database, list(ids)) if ids else {}
-        return {id: await load_run(id, journal, self._services.plans) for id, journal in journals.items()}
+        journals = await read_journals(self._app.database, list(ids)) if ids else {}
+        return {id: await load_run(id, journal, self._app.plans) for id, journal in journals.items()}
 
     async def _with_causes(self, outcomes: dict[str, Outcome]) -> dict[str, Outcome]:
         """Say who started each, and for what. That matters only where some succeeded and others did not."""
         origins = {id: self._origin(self._runs[id]) for id in outcomes}
         wanted = {origins[id].id for id, each in outcomes.items() if each.calls or not each.succeeded}
-        specs = await read_specs(self._services.database, list(wanted))
+        specs = await read_specs(self._app.database, list(wanted))
         for id, origin in origins.items():
-            job, spec = self._services.catalog.get(JOB, self._tenant, origin.job), specs.get(origin.id)
+            job, spec = self._app.catalog.get(JOB, self._tenant, origin.job), specs.get(origin.id)
             trigger = job and job.triggers.get(origin.trigger or "")
             is_rerun = self._runs[id].rerun_of is not None
             outcomes[id] = outcomes[id]._replace(

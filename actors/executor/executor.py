@@ -11,25 +11,25 @@ from typing import TYPE_CHECKING, Any
 import anyio
 import msgspec
 
-from actors.background import Background
-from actors.executor.slots import Slots
-from actors.executor.work import Deliver, Work
-from schemas.errors import NotFound, Overloaded, Refusal, Unavailable
-from schemas.messages.files import CheckRewind
-from schemas.messages.follow_ups import ReportAndClaim
-from schemas.messages.servers import StopWork
-from schemas.messages.tasks import Beat, Claim, Report
-from schemas.nodes import node_types
-from schemas.settings import Settings
-from schemas.tasks import Grant
-from transport.bus.router import Router
-from transport.connectors import Connectors
-from transport.connectors.base import ConnectorSettings
+from batonflow.actors.background import Background
+from batonflow.actors.executor.slots import Slots
+from batonflow.actors.executor.work import Deliver, Work
+from batonflow.connectors import Connectors
+from batonflow.connectors.base import ConnectorSettings
+from batonflow.schemas.errors import NotFound, Overloaded, Refusal, Unavailable
+from batonflow.schemas.messages.files import CheckRewind
+from batonflow.schemas.messages.follow_ups import ResultAndClaim
+from batonflow.schemas.messages.servers import StopWork
+from batonflow.schemas.messages.tasks import Claim, Heartbeat, TaskResult
+from batonflow.schemas.nodes import node_types
+from batonflow.schemas.settings import Settings
+from batonflow.schemas.tasks import TaskAssignment
+from batonflow.services.messaging.router import Router
 
 if TYPE_CHECKING:
-    from actors.executor.files import RunFiles
+    from batonflow.actors.executor.files import RunFiles
 
-_BEATS_PER_TIMEOUT = 4
+_HEARTBEATS_PER_TIMEOUT = 4
 _LONG_TIMEOUT_MS = 10_000  # such a timer is set at the first heartbeat, by when most tasks are over
 _RETRY_SECONDS = 0.1
 _RETRY_SECONDS_FOR_BROKEN_RUN = 5
@@ -57,14 +57,19 @@ class Executor:
 
     @functools.cached_property
     def _files(self) -> "RunFiles":
-        from actors.executor.files import RunFiles
+        from batonflow.actors.executor.files import RunFiles
 
         return RunFiles(self.connectors.settings.work_folder, self.router, self.background)
 
-    def start(self, grant: Grant, granted_at: float, deliver: Deliver | None = None) -> None:
+    def start(self, assignment: TaskAssignment, assigned_at: float, deliver: Deliver | None = None) -> None:
         """The grant is committed, and has a slot."""
-        work = self._held[grant.claim] = Work(
-            grant, grant.inputs, self.connectors.settings, executor=self, granted_at=granted_at, deliver=deliver
+        work = self._held[assignment.claim] = Work(
+            assignment,
+            assignment.inputs,
+            self.connectors.settings,
+            executor=self,
+            assigned_at=assigned_at,
+            deliver=deliver,
         )
         self._unstarted.append(work)
         if not self._lanes_coming:
@@ -74,12 +79,17 @@ class Executor:
         """Ask for a task, for which a slot is taken. Asking again with the same claim is safe."""
         self.router.send(message, functools.partial(self._claim_answered, message, again, self._loop.time()))
 
-    def confirm(self, grant: Grant) -> None:
+    def confirm(self, assignment: TaskAssignment) -> None:
         """Start on a grant only if its run still stands by it."""
-        self.claim(Claim(grant.run_id, grant.visit, self.id, grant.claim, grant.attempt, grant.node_id), again=True)
+        self.claim(
+            Claim(
+                assignment.run_id, assignment.visit, self.id, assignment.claim, assignment.attempt, assignment.node_id
+            ),
+            again=True,
+        )
 
     def _claim_answered(self, message: Claim, again: bool, asked_at: float, answer: Any) -> None:
-        if isinstance(answer, Grant):
+        if isinstance(answer, TaskAssignment):
             self.start(answer, asked_at)
         elif isinstance(answer, Unavailable | Overloaded):
             self._retry(answer, functools.partial(self.claim, message, True))
@@ -87,7 +97,7 @@ class Executor:
             self.slots.give_back()
             if again and answer is None:  # the run may hold this claim, and be waiting for its work to stop
                 whose = (message.run_id, message.visit, self.id, message.claim)
-                self._report(Report(*whose, "failed", error=_NEVER_STARTED, code="not_started"))
+                self._report(TaskResult(*whose, "failed", error=_NEVER_STARTED, code="not_started"))
 
     def _retry(self, refusal: Refusal, ask: Callable[[], None]) -> None:
         async def later() -> None:
@@ -130,9 +140,9 @@ class Executor:
             if unstarted and not self._lanes_coming:
                 self._open_lane(spare=True)
             work.started_at = clock()
-            if work.started_at - work.granted_at > self._claim_timeout / 2:
-                del self._held[work.grant.claim]
-                self.confirm(work.grant)
+            if work.started_at - work.assigned_at > self._claim_timeout / 2:
+                del self._held[work.assignment.claim]
+                self.confirm(work.assignment)
                 continue
             report = await self._perform(work, lane)
             if work.log_sender:
@@ -141,24 +151,24 @@ class Executor:
             if work.deliver:
                 work.deliver(report, functools.partial(self._report_answered, report))
             elif report.outcome == "succeeded" and self.slots.take():  # unless a task from the queue was waiting for it
-                self._report_and_claim(ReportAndClaim(report.run_id, report, self.new_claim()))
+                self._report_and_claim(ResultAndClaim(report.run_id, report, self.new_claim()))
             else:
                 self._report(report)
 
-    async def _perform(self, work: Work, lane: asyncio.Task[Any]) -> Report:
+    async def _perform(self, work: Work, lane: asyncio.Task[Any]) -> TaskResult:
         if work.stopping:
             return work.ended_by(asyncio.CancelledError())
-        grant, work.lane = work.grant, lane
+        assignment, work.lane = work.assignment, lane
         try:
-            if grant.files:
+            if assignment.files:
                 work.is_timed = False  # until its folder is ready
-            elif grant.timeout_ms and grant.timeout_ms < _LONG_TIMEOUT_MS:
+            elif assignment.timeout_ms and assignment.timeout_ms < _LONG_TIMEOUT_MS:
                 work.set_timer()
             if type(work.inputs) is dict:  # they have crossed the wire
-                work.inputs = msgspec.convert(work.inputs, node_types()[grant.node_type])
-            if grant.files:
-                return work.succeeded(await self._files.run(work, self.connectors[grant.node_type].run))
-            return work.succeeded(await self.connectors[grant.node_type].run(work))
+                work.inputs = msgspec.convert(work.inputs, node_types()[assignment.node_type])
+            if assignment.files:
+                return work.succeeded(await self._files.run(work, self.connectors[assignment.node_type].run))
+            return work.succeeded(await self.connectors[assignment.node_type].run(work))
         except (Exception, asyncio.CancelledError) as error:
             if lane.cancelling() > bool(work.stopping):
                 raise asyncio.CancelledError from None  # the server itself is going
@@ -171,20 +181,20 @@ class Executor:
             if work.stopping:
                 lane.uncancel()
 
-    def _report(self, report: Report) -> None:
+    def _report(self, report: TaskResult) -> None:
         self.router.send(report, functools.partial(self._report_answered, report))
 
-    def _report_answered(self, report: Report, answer: Any) -> None:
+    def _report_answered(self, report: TaskResult, answer: Any) -> None:
         if answer is None or isinstance(answer, NotFound):
             self._held.pop(report.claim, None)
         else:
             self._retry(answer, functools.partial(self._report, report))
 
-    def _report_and_claim(self, message: ReportAndClaim) -> None:
+    def _report_and_claim(self, message: ResultAndClaim) -> None:
         self.router.send(message, functools.partial(self._both_answered, message, self._loop.time()))
 
-    def _both_answered(self, message: ReportAndClaim, asked_at: float, answer: Any) -> None:
-        if type(answer) is Grant:
+    def _both_answered(self, message: ResultAndClaim, asked_at: float, answer: Any) -> None:
+        if type(answer) is TaskAssignment:
             del self._held[message.report.claim]
             self.start(answer, asked_at)
         elif isinstance(answer, Unavailable | Overloaded):
@@ -198,7 +208,7 @@ class Executor:
             work.stop()
 
     async def run(self) -> None:
-        self.background.spawn(self._beat())
+        self.background.spawn(self._keep_claims_alive())
         try:
             await self.background.watch()
         finally:
@@ -207,20 +217,20 @@ class Executor:
                 for connector in self.connectors.values():
                     await connector.close()
 
-    async def _beat(self) -> None:
+    async def _keep_claims_alive(self) -> None:
         while True:
             timeouts = [server.claim_timeout for server in self.router.peers.everyone() if "engine" in server.roles]
             self._claim_timeout = min(timeouts, default=self._claim_timeout)
-            await asyncio.sleep(min(self._claim_timeout / _BEATS_PER_TIMEOUT, 2 if timeouts else 0.1))
-            self._send_beats()  # in a frame of its own, so that an idle server holds on to no task or run
+            await asyncio.sleep(min(self._claim_timeout / _HEARTBEATS_PER_TIMEOUT, 2 if timeouts else 0.1))
+            self._send_heartbeats()  # in a frame of its own, so that an idle server holds on to no task or run
 
-    def _send_beats(self) -> None:
+    def _send_heartbeats(self) -> None:
         for work in list(self._held.values()):
             work.set_timer()
-            work.beats += 1
-            if work.beats > 1:  # most tasks are over by then
-                beat = Beat(work.grant.run_id, work.grant.visit, self.id, work.grant.claim)
-                self.router.send(beat, functools.partial(_beat_answered, work))
+            work.heartbeats += 1
+            if work.heartbeats > 1:  # most tasks are over by then
+                heartbeat = Heartbeat(work.assignment.run_id, work.assignment.visit, self.id, work.assignment.claim)
+                self.router.send(heartbeat, functools.partial(_heartbeat_answered, work))
 
     def stop_taking(self) -> None:
         self.router.me.slots, self.router.me.pools = 0, []
@@ -239,6 +249,6 @@ class Executor:
                     await asyncio.sleep(0.01)
 
 
-def _beat_answered(work: Work, answer: Any) -> None:
+def _heartbeat_answered(work: Work, answer: Any) -> None:
     if answer is False:
         work.stop()

@@ -4,9 +4,9 @@ import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from schemas.files import Lane
-from transport.run_files.folder import contested
-from transport.run_files.versions import Versions, apart, are_rivals, is_contested
+from batonflow.schemas.files import Lane
+from batonflow.storage.run_files.folder import contested
+from batonflow.storage.run_files.versions import Versions, apart, are_rivals, is_contested
 
 
 class FileGuard:

@@ -10,22 +10,22 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from actors.background import Background
-from actors.executor.file_guard import FileGuard
-from actors.executor.work import Work
-from schemas.errors import Refusal
-from schemas.messages.files import CheckRewind, NoteFiles
-from schemas.nodes.script import ScriptInputs
-from schemas.values import decode_json, encode_json
-from transport.bus.router import Router
-from transport.connectors.base import TaskFailed
-from transport.connectors.excerpt import excerpt
-from transport.run_files import intent, rewinding
-from transport.run_files.folder import Folder, Use
-from transport.run_files.history import History
-from transport.run_files.locks import FileLock
-from transport.run_files.records import FilesLost
-from transport.run_files.versions import apart
+from batonflow.actors.background import Background
+from batonflow.actors.executor.file_guard import FileGuard
+from batonflow.actors.executor.work import Work
+from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.excerpt import excerpt
+from batonflow.schemas.errors import Refusal
+from batonflow.schemas.messages.files import CheckRewind, NoteFiles
+from batonflow.schemas.nodes.script import ScriptInputs
+from batonflow.schemas.values import decode_json, encode_json
+from batonflow.services.messaging.router import Router
+from batonflow.storage.run_files import intent, rewinding
+from batonflow.storage.run_files.folder import Folder, Use
+from batonflow.storage.run_files.history import History
+from batonflow.storage.run_files.locks import FileLock
+from batonflow.storage.run_files.records import FilesLost
+from batonflow.storage.run_files.versions import apart
 
 _IDLE_SECONDS = 5
 _PATIENCE_SECONDS = 60
@@ -67,17 +67,17 @@ class RunFiles:
         return ""
 
     async def run(self, work: Work, connector: Callable[[Work], Awaitable[Any]]) -> Any:
-        name = str(work.grant.run["folder"])
+        name = str(work.assignment.run["folder"])
         opened = self._open.setdefault(name, _Open())
         opened.users += 1
         opened.uses += 1
         try:
-            grant = work.grant
-            assert grant.files
+            assignment = work.assignment
+            assert assignment.files
             source = _source(work, self._work_folder / name)
-            in_turn = bool(apart(grant.files.place.lane)) and intent.takes_turns(source)
+            in_turn = bool(apart(assignment.files.place.lane)) and intent.takes_turns(source)
             is_script = isinstance(work.inputs, ScriptInputs)
-            use = Use(grant.files, (grant.run_id, grant.attempt), is_script, source, in_turn)
+            use = Use(assignment.files, (assignment.run_id, assignment.attempt), is_script, source, in_turn)
             async with self._script_turn(name, opened) if in_turn else contextlib.nullcontext():
                 return await self._run(name, opened, use, work, connector)
         finally:
@@ -113,7 +113,7 @@ class RunFiles:
                 if isinstance(error, FilesLost):
                     raise
                 raise TaskFailed(f"cannot prepare the run's files: {error}", "not_started") from None
-        home, rewind = folder.main.root, folder.facts.rewind
+        context, rewind = folder.main.root, folder.facts.rewind
         leave = functools.partial(folder.leave, use, workspace)
 
         async def claim(path: str) -> None:
@@ -127,14 +127,14 @@ class RunFiles:
             guard = work.files = FileGuard(folder.versions, workspace.root, use.access.place.lane, claim)
             work.is_timed, work.started_at = True, asyncio.get_running_loop().time()
             work.set_timer()
-            names = [name] * (workspace.root != home) + (rewind.aliases if rewind else [])
+            names = [name] * (workspace.root != context) + (rewind.aliases if rewind else [])
             if names:
-                _point_inputs(work, [home.with_name(each) for each in names], workspace.root)
+                _point_inputs(work, [context.with_name(each) for each in names], workspace.root)
             if hidden := excerpt(", ".join(sorted(workspace.hidden)), None):
                 await work.log(f"Hidden, as an earlier pass exported or downloaded them: {hidden}\n")
             result = await connector(work)
-            if workspace.root != home:
-                result, work.outputs = _repointed([result, work.outputs], [workspace.root], home)
+            if workspace.root != context:
+                result, work.outputs = _repointed([result, work.outputs], [workspace.root], context)
             if left_out := excerpt(", ".join(sorted(guard.left_out)), None):
                 await work.log(f"Left out, as other passes or branches wrote them: {left_out}\n")
         except BaseException as error:
@@ -203,23 +203,23 @@ async def _to_the_end(work: Awaitable[Result]) -> Result:
     return task.result()
 
 
-def _source(work: Work, home: Path) -> str:
+def _source(work: Work, context: Path) -> str:
     """A script's text. In a loop or on a branch, that of the script files that it names too."""
     inputs = work.inputs
     if not isinstance(inputs, ScriptInputs):
         return ""
-    source = work.grant.snippet or inputs.source or ""
-    if work.grant.files and work.grant.files.place.lane:
+    source = work.assignment.snippet or inputs.source or ""
+    if work.assignment.files and work.assignment.files.place.lane:
         for file in {inputs.file} if inputs.file else set(_SCRIPT_FILE.findall(source)):
             with contextlib.suppress(OSError, ValueError):  # the script itself will say what is wrong
-                if (path := home / (inputs.cwd or "") / file).is_file():
+                if (path := context / (inputs.cwd or "") / file).is_file():
                     source += "\n" + path.read_text("utf-8", "replace")
     return source
 
 
 def _point_inputs(work: Work, others: list[Path], root: Path) -> None:
     """A variable may hold the full path of one of the run's files, which for this task lies elsewhere."""
-    work.grant.variables = _repointed(work.grant.variables, others, root)
+    work.assignment.variables = _repointed(work.assignment.variables, others, root)
     given = msgspec.structs.asdict(work.inputs)
     texts = {name: value for name, value in given.items() if isinstance(value, str | list | dict)}
     if (moved := _repointed(texts, others, root)) is not texts:

@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import math
 
-from actors.background import Background
-from engine.masking import Mask
-from schemas.errors import Refusal
-from schemas.limits import MAX_LOG_BYTES, MIB
-from schemas.messages.tasks import WriteLog
-from schemas.tasks import Grant
-from transport.bus.router import Router
+from batonflow.actors.background import Background
+from batonflow.engine.masking import Mask
+from batonflow.schemas.errors import Refusal
+from batonflow.schemas.limits import MAX_LOG_BYTES, MIB
+from batonflow.schemas.messages.tasks import WriteLog
+from batonflow.schemas.tasks import TaskAssignment
+from batonflow.services.messaging.router import Router
 
 _CHUNK_CHARACTERS = 128 * 1024
 _MOST_UNSENT_CHARACTERS = 8 * _CHUNK_CHARACTERS
@@ -18,12 +18,12 @@ _PAUSE_SECONDS = 0.05  # gathers a chatty task's lines into fewer rows
 
 
 class LogSender:
-    def __init__(self, grant: Grant, executor: str, router: Router, background: Background) -> None:
-        self._grant = grant
+    def __init__(self, assignment: TaskAssignment, executor: str, router: Router, background: Background) -> None:
+        self._assignment = assignment
         self._executor = executor
         self._router = router
         self._background = background
-        self._mask = Mask(grant.masked, grant.masked_in_results) if grant.masked else None
+        self._mask = Mask(assignment.masked, assignment.masked_in_results) if assignment.masked else None
         self._unsent: list[str] = []
         self._unsent_size = 0
         self._bytes = 0
@@ -62,7 +62,7 @@ class LogSender:
             await asyncio.wait([self._sender])
 
     async def _send(self) -> None:
-        grant = self._grant
+        assignment = self._assignment
         while self._unsent:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_PAUSE_SECONDS):
@@ -71,7 +71,9 @@ class LogSender:
             for start in range(0, len(text), _CHUNK_CHARACTERS):
                 self._sequence += 1
                 piece = text[start : start + _CHUNK_CHARACTERS]
-                message = WriteLog(grant.run_id, grant.visit, self._executor, grant.claim, self._sequence, piece)
+                message = WriteLog(
+                    assignment.run_id, assignment.visit, self._executor, assignment.claim, self._sequence, piece
+                )
                 with contextlib.suppress(Refusal):
                     await self._router.ask(message, math.inf)
         self._hurry.clear()

@@ -7,16 +7,16 @@ from pathlib import PurePath
 from typing import Any
 from urllib.parse import urlsplit
 
-from actors.executor.executor import Executor
-from engine.masking import DataMask, Mask
-from schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SECRET_FIELDS
-from schemas.errors import BadInput
-from schemas.messages.admission import ConnectionProbe, FileProbe, FilesSeen, Probe, SqlProbe
-from schemas.nodes.sql import SqlInputs
-from schemas.tasks import Grant
-from schemas.values import normalise
-from transport.connectors.base import Task, TaskFailed
-from transport.connectors.file_patterns import FileInfo, find_local
+from batonflow.actors.executor.executor import Executor
+from batonflow.connectors.base import Task, TaskFailed
+from batonflow.connectors.file_patterns import FileInfo, find_local
+from batonflow.engine.masking import DataMask, Mask
+from batonflow.schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SECRET_FIELDS
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.messages.admission import ConnectionProbe, FileProbe, FilesSeen, Probe, SqlProbe
+from batonflow.schemas.nodes.sql import SqlInputs
+from batonflow.schemas.tasks import TaskAssignment
+from batonflow.schemas.values import normalise
 
 MOST_AT_ONCE = 64
 _LONGEST_ERROR = 1000
@@ -62,9 +62,13 @@ class _Prober:
         inputs = SqlInputs(connection=probe.name, sql=probe.sql, limit=probe.limit)
         if not inputs.safe_to_repeat():
             raise BadInput("it only reads, so it must be a select")
-        grant = Grant("", 0, 0, "", "", "sql", inputs, "", probe.run)
-        grant.variables, grant.secrets, grant.connection = probe.variables, probe.secrets, probe.connection
-        return await self._executor.connectors["sql"].run(Task(grant, inputs, self._executor.connectors.settings))
+        assignment = TaskAssignment("", 0, 0, "", "", "sql", inputs, "", probe.run)
+        assignment.variables, assignment.secrets, assignment.connection = (
+            probe.variables,
+            probe.secrets,
+            probe.connection,
+        )
+        return await self._executor.connectors["sql"].run(Task(assignment, inputs, self._executor.connectors.settings))
 
 
 async def _look_for_files(probe: FileProbe) -> FilesSeen:
@@ -90,7 +94,7 @@ def _is_after(modified: datetime, flagged_at: datetime) -> bool:
 
 async def _find(probe: FileProbe, pattern: str) -> list[FileInfo]:
     if probe.connection:
-        from transport.connectors.ftp import find_remote
+        from batonflow.connectors.ftp import find_remote
 
         return await find_remote(probe.connection, pattern, probe.name)
     if not PurePath(pattern).is_absolute():

@@ -2,9 +2,9 @@
 
 import msgspec
 
-from actors.executor.executor import Executor
-from schemas.messages.tasks import Announcement, Claim
-from transport.bus.bus import Queue
+from batonflow.actors.executor.executor import Executor
+from batonflow.schemas.messages.tasks import Announcement, Claim
+from batonflow.services.messaging.bus import Queue
 
 _decode = msgspec.json.Decoder(list[Announcement]).decode
 _HOLD_SECONDS = 0.05

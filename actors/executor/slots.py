@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
-from schemas.messages.servers import Presence
+from batonflow.schemas.messages.servers import Presence
 
 
 class Slots:

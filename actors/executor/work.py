@@ -5,34 +5,34 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from actors.executor.logs import LogSender
-from engine.masking import DataMask, Mask
-from schemas.errors import BadInput
-from schemas.messages.tasks import Report
-from schemas.tasks import Outcome
-from schemas.values import normalise
-from transport.bus.router import Reply
-from transport.connectors.base import OutcomeLost, Task, TaskFailed
+from batonflow.actors.executor.logs import LogSender
+from batonflow.connectors.base import OutcomeLost, Task, TaskFailed
+from batonflow.engine.masking import DataMask, Mask
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.messages.tasks import TaskResult
+from batonflow.schemas.tasks import Outcome
+from batonflow.schemas.values import normalise
+from batonflow.services.messaging.router import Reply
 
 if TYPE_CHECKING:
-    from actors.executor.executor import Executor
-    from actors.executor.file_guard import FileGuard
+    from batonflow.actors.executor.executor import Executor
+    from batonflow.actors.executor.file_guard import FileGuard
 
-Deliver = Callable[[Report, Reply], None]
+Deliver = Callable[[TaskResult, Reply], None]
 StopReason = Literal["timeout", "stop"]
 _LONGEST_ERROR = 8000
 
 
 class Work(Task[Any], kw_only=True):
     executor: "Executor"
-    granted_at: float
+    assigned_at: float
     deliver: Deliver | None  # to the run's actor, if this server's own engine handed the task over
     started_at: float = 0.0
     lane: asyncio.Task[Any] | None = None  # set while the connector runs
     timer: asyncio.TimerHandle | None = None
     stopping: StopReason | None = None
     log_sender: LogSender | None = None
-    beats: int = 0
+    heartbeats: int = 0
     files: "FileGuard | None" = None
     is_timed: bool = True
 
@@ -49,7 +49,7 @@ class Work(Task[Any], kw_only=True):
     def _log_sender(self) -> LogSender:
         if self.log_sender is None:
             executor = self.executor
-            self.log_sender = LogSender(self.grant, executor.id, executor.router, executor.background)
+            self.log_sender = LogSender(self.assignment, executor.id, executor.router, executor.background)
         return self.log_sender
 
     def stop(self, reason: StopReason = "stop") -> None:
@@ -59,16 +59,16 @@ class Work(Task[Any], kw_only=True):
                 self.lane.cancel()
 
     def set_timer(self) -> None:
-        if self.lane and self.is_timed and self.grant.timeout_ms and not self.timer:
-            due = self.started_at + self.grant.timeout_ms / 1000
+        if self.lane and self.is_timed and self.assignment.timeout_ms and not self.timer:
+            due = self.started_at + self.assignment.timeout_ms / 1000
             self.timer = self.lane.get_loop().call_at(due, self.stop, "timeout")
 
-    def succeeded(self, result: Any) -> Report:
-        grant = self.grant
-        report = Report(grant.run_id, grant.visit, self.executor.id, grant.claim, "succeeded")
+    def succeeded(self, result: Any) -> TaskResult:
+        assignment = self.assignment
+        report = TaskResult(assignment.run_id, assignment.visit, self.executor.id, assignment.claim, "succeeded")
         if self.undelivered:
-            report.undelivered = normalise(Mask(grant.masked or ()).text(self.undelivered))
-        if grant.callback_token:
+            report.undelivered = normalise(Mask(assignment.masked or ()).text(self.undelivered))
+        if assignment.callback_token:
             report.outcome = "accepted"
         elif result is not None or self.outputs:
             try:
@@ -76,8 +76,8 @@ class Work(Task[Any], kw_only=True):
                 report.locals = normalise(self.locals) if self.locals else None
             except BadInput as error:
                 raise TaskFailed(f"the work was done, but its result cannot be kept: {error}", "bad_output") from None
-            if grant.masked_in_results:
-                mask = DataMask(grant.masked_in_results)
+            if assignment.masked_in_results:
+                mask = DataMask(assignment.masked_in_results)
                 report.result, report.outputs, report.locals = mask.value(
                     [report.result, report.outputs, report.locals]
                 )
@@ -85,7 +85,7 @@ class Work(Task[Any], kw_only=True):
                     self._log_sender().note("the result held a secret, which is hidden there")
         return report
 
-    def ended_by(self, error: BaseException) -> Report:
+    def ended_by(self, error: BaseException) -> TaskResult:
         outcome: Outcome = "lost" if self.in_doubt else "failed"
         code, text = "task_failed", str(error)
         if isinstance(error, TaskFailed):
@@ -93,12 +93,14 @@ class Work(Task[Any], kw_only=True):
         elif isinstance(error, OutcomeLost):
             outcome = "lost"
         elif isinstance(error, asyncio.CancelledError) and self.stopping == "timeout":
-            code, text = "timeout", f"it timed out after {(self.grant.timeout_ms or 0) / 1000:g} s"
+            code, text = "timeout", f"it timed out after {(self.assignment.timeout_ms or 0) / 1000:g} s"
         elif isinstance(error, asyncio.CancelledError):
             in_doubt = self.in_doubt and not (self.stopping == "stop" and self.inputs.only_reads())
             outcome, text = "lost" if in_doubt else "cancelled", "it was stopped before it finished"
         elif not isinstance(error, BadInput):
             text = f"{type(error).__name__}: {error}"
-        grant = self.grant
-        text = normalise(Mask(grant.masked or (), grant.masked_in_results).text(text)[:_LONGEST_ERROR])
-        return Report(grant.run_id, grant.visit, self.executor.id, grant.claim, outcome, error=text, code=code)
+        assignment = self.assignment
+        text = normalise(Mask(assignment.masked or (), assignment.masked_in_results).text(text)[:_LONGEST_ERROR])
+        return TaskResult(
+            assignment.run_id, assignment.visit, self.executor.id, assignment.claim, outcome, error=text, code=code
+        )

@@ -2,33 +2,33 @@
 
 from collections import Counter
 
-from actors.partitions.resident import Home, Resident
-from actors.runs.registry import Runs
-from engine.machine.step import Step
-from schemas.cluster import Load, QueueView
-from schemas.events import StatusChanged
+from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.actors.runs.registry import Runs
+from batonflow.engine.machine.step import Step
+from batonflow.schemas.cluster import Load, QueueView
+from batonflow.schemas.events import StatusChanged
 
 
-class Census(Resident):
-    def __init__(self, home: Home) -> None:
-        super().__init__(home)
+class Census(PartitionService):
+    def __init__(self, context: PartitionContext) -> None:
+        super().__init__(context)
         self._events = None
-        if not home.services.settings.embedded:
-            from actors.intake.events import EventPublisher
-            from transport.bus.nats import NatsBus
+        if not context.app.settings.embedded:
+            from batonflow.actors.intake.events import EventPublisher
+            from batonflow.transport.nats.bus import NatsBus
 
-            if isinstance(bus := home.services.router.bus, NatsBus):
-                self._events = EventPublisher(home, bus)
-        home.observers.append(self._observe)
+            if isinstance(bus := context.app.router.bus, NatsBus):
+                self._events = EventPublisher(context, bus)
+        context.observers.append(self._observe)
 
     def _observe(self, step: Step) -> None:
         changes = [event for event in step.events if type(event) is StatusChanged]
         for sequence, change in enumerate(changes, step.run.turn - len(changes) + 1):
-            self.home.tally.statuses[change.status] += 1
+            self.context.counters.statuses[change.status] += 1
             if self._events:
                 self._events.record(step.run, change, sequence)
 
-    def adopted(self, partitions: list[int]) -> None:
+    def on_ready(self, partitions: list[int]) -> None:
         if self._events:
             self._events.look_for_stored()
 

@@ -8,17 +8,17 @@ from collections import deque
 
 import msgspec
 
-from actors.partitions.resident import Home
-from engine.machine.state import Run
-from engine.machine.view import iso
-from schemas.events import StatusChanged
-from schemas.limits import MIB
-from schemas.messages.base import partition_of_run
-from schemas.public import StatusEvent
-from transport.bus import streams
-from transport.bus.nats import NatsBus
-from transport.bus.public import StreamWriter
-from transport.store.database import Batch, Table
+from batonflow.actors.partitions.service import PartitionContext
+from batonflow.engine.machine.state import Run
+from batonflow.engine.timestamps import iso
+from batonflow.schemas.events import StatusChanged
+from batonflow.schemas.limits import MIB
+from batonflow.schemas.messages.base import partition_of_run
+from batonflow.schemas.public import StatusEvent
+from batonflow.storage.databases.database import Batch, Table
+from batonflow.transport.nats import streams
+from batonflow.transport.nats.bus import NatsBus
+from batonflow.transport.nats.public import StreamWriter
 
 _STATUS_EVENT = Table("status_event", {"id": "text", "part": "integer", "messages": "bytea"})
 _GATHER_SECONDS = 0.05  # makes few and large batches, and few commits just to delete them
@@ -32,8 +32,8 @@ Stored = tuple[str, bytes | bytearray]
 
 
 class EventPublisher:
-    def __init__(self, home: Home, bus: NatsBus) -> None:
-        self._home = home
+    def __init__(self, context: PartitionContext, bus: NatsBus) -> None:
+        self._home = context
         self._writer = StreamWriter(bus, streams.EVENTS)
         self._numbers = itertools.count(random.getrandbits(56))
         self._batch: Batch | None = None
@@ -94,12 +94,12 @@ class EventPublisher:
             self._held_bytes -= len(self._held.popleft()[1])
 
     async def _catch_up(self) -> None:
-        home, after = self._home, ""
-        await home.committer.flushed()  # so that what has just been published is not read back
+        context, after = self._home, ""
+        await context.committer.flushed()  # so that what has just been published is not read back
         self._behind = False
         sql = f"SELECT id, messages FROM status_event WHERE part = ANY($1) AND id > $2 ORDER BY id LIMIT {_PAGE_ROWS}"
-        while home.owned:
-            rows = await home.services.database.fetch(sql, sorted(home.owned), after)
+        while context.owned:
+            rows = await context.app.database.fetch(sql, sorted(context.owned), after)
             held = {row_id for row_id, _ in self._held}
             await self._publish([(row_id, lines) for row_id, lines in rows if row_id not in held])
             if len(rows) < _PAGE_ROWS:

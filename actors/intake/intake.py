@@ -9,26 +9,26 @@ from typing import Any, NamedTuple
 import anyio
 import msgspec
 
-from actors.intake.masking import mask_secrets
-from engine.machine.view import iso
-from schemas.errors import BadInput, Overloaded, Refusal, Unavailable
-from schemas.messages.callbacks import FindWaitingCall
-from schemas.messages.runs import Act, StartRun, keyed_request
-from schemas.names import check_name
-from schemas.public import DeadLetter
-from schemas.requests import SignalRequest, StartRequest
-from schemas.values import normalise
-from transport.access import check_tenant
-from transport.api.refused_outcomes import log_refusal
-from transport.api.routes.runs import known_run_id, start_message
-from transport.batching import Batcher
-from transport.bus import streams
-from transport.bus.nats import NatsBus
-from transport.bus.public import Delivery, StreamReader, StreamWriter
-from transport.json_bodies import json_reader
-from transport.services import Services
-from transport.store.database import StoreDown
-from transport.store.message_ids import Labelled, first_identities
+from batonflow.actors.intake.masking import mask_secrets
+from batonflow.engine.json_bodies import json_reader
+from batonflow.engine.timestamps import iso
+from batonflow.schemas.errors import BadInput, Overloaded, Refusal, Unavailable
+from batonflow.schemas.messages.callbacks import FindWaitingCall
+from batonflow.schemas.messages.runs import Act, StartRun, keyed_request
+from batonflow.schemas.names import check_name
+from batonflow.schemas.public import DeadLetter
+from batonflow.schemas.requests import SignalRequest, StartRequest
+from batonflow.schemas.values import normalise
+from batonflow.services.access import check_tenant
+from batonflow.services.app import App
+from batonflow.services.batching import Batcher
+from batonflow.storage.databases.database import StoreDown
+from batonflow.storage.tables.message_ids import Labelled, first_identities
+from batonflow.transport.http.refused_outcomes import log_refusal
+from batonflow.transport.http.routes.runs import known_run_id, start_message
+from batonflow.transport.nats import streams
+from batonflow.transport.nats.bus import NatsBus
+from batonflow.transport.nats.public import Delivery, StreamReader, StreamWriter
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +47,8 @@ class _Unusable(NamedTuple):
 
 
 class Intake:
-    def __init__(self, services: Services, bus: NatsBus, on_round: Callable[[], None]) -> None:
-        self._services = services
+    def __init__(self, app: App, bus: NatsBus, on_round: Callable[[], None]) -> None:
+        self._app = app
         self._bus = bus
         self._reader = StreamReader(bus, self._take, on_round)
         self._dead_letters = StreamWriter(bus, streams.DEAD)
@@ -72,7 +72,7 @@ class Intake:
         """A message that repeats another's Nats-Msg-Id is handled as a redelivery of that one."""
         labelled = [Labelled(each.subject, each.message_id, each.identity, each.stored_at_ms) for each in deliveries]
         try:
-            identities = await first_identities(self._services.database, labelled)
+            identities = await first_identities(self._app.database, labelled)
         except StoreDown:
             for delivery in deliveries:
                 self._settle(delivery, "postponed")
@@ -81,9 +81,9 @@ class Intake:
             self._send(delivery, identity)
 
     def _send(self, delivery: Delivery, identity: str) -> None:
-        answered = functools.partial(self._answered, delivery, self._services.catalog.revision)
+        answered = functools.partial(self._answered, delivery, self._app.catalog.revision)
         try:
-            self._services.router.send(self._message_for(delivery, identity), answered)
+            self._app.router.send(self._message_for(delivery, identity), answered)
         except Refusal as refusal:
             answered(refusal)
         except Exception as error:
@@ -99,13 +99,13 @@ class Intake:
             case [tenant, "start", job]:
                 check_name(tenant, "tenant")
                 request = _read_start(delivery.body)
-                start = start_message(self._services, tenant, check_name(job, "job"), request, _USER)
+                start = start_message(self._app, tenant, check_name(job, "job"), request, _USER)
                 start.brief = True
                 if not request.key:
                     start.cause = f"nats:{identity}"
                 return start
             case [tenant, "signal", run_id, node]:
-                check_tenant(self._services.catalog, check_name(tenant, "tenant"))
+                check_tenant(self._app.catalog, check_name(tenant, "tenant"))
                 signal = _read_signal(delivery.body)
                 cause = keyed_request(node, signal.key) if signal.key else f"nats:{identity}"
                 variables = normalise(signal.variables or {})
@@ -127,7 +127,7 @@ class Intake:
 
     async def _bury(self, refused: list[_Unusable]) -> None:
         """A message that was judged by definitions since replaced is read again instead."""
-        catalog = self._services.catalog
+        catalog = self._app.catalog
         try:
             await catalog.refresh()
         except StoreDown:
@@ -151,7 +151,7 @@ class Intake:
         for each in unusable:
             if signal := _SIGNAL_SUBJECT.fullmatch(each.delivery.subject.decode(errors="replace")):
                 wanted = FindWaitingCall(signal["run"], tenant=signal["tenant"], node=signal["node"])
-                await log_refusal(self._services, wanted, each.reason)
+                await log_refusal(self._app, wanted, each.reason)
             self._settle(each.delivery, "dead" if stored else "postponed")
 
     def _dead_letter(self, delivery: Delivery, reason: str) -> tuple[bytes, bytes]:
@@ -161,8 +161,8 @@ class Intake:
         except BadInput:
             tenant = _NO_TENANT
         reason = reason[:_LONGEST_REASON].encode(errors="replace").decode()
-        letter = DeadLetter(delivery.identity, subject, reason, iso(self._services.clock.now()))
-        body = mask_secrets(self._services.catalog, tenant, delivery.body)
+        letter = DeadLetter(delivery.identity, subject, reason, iso(self._app.clock.now()))
+        body = mask_secrets(self._app.catalog, tenant, delivery.body)
         letter.masked = body != delivery.body
         while True:
             try:

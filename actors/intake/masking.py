@@ -4,9 +4,9 @@ import functools
 import json
 import re
 
-from engine.masking import MASK
-from transport.catalog.catalog import Catalog
-from transport.catalog.kinds import JOB, PARAMETER
+from batonflow.engine.masking import MASK
+from batonflow.storage.catalog.catalog import Catalog
+from batonflow.storage.catalog.kinds import JOB, PARAMETER
 
 # Read loosely, as many of these bodies are not valid JSON: quotes may be single, missing or never closed.
 _ASSIGNMENT = rb"""((?<![\w-])(?:%b)["']?\s*+:\s*+)(?:"(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|[^,}]*+)"""

@@ -5,9 +5,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from schemas.errors import Unavailable
-from transport.bus.router import Reply
-from transport.store.database import Batch, Database
+from batonflow.schemas.errors import Unavailable
+from batonflow.services.messaging.router import Reply
+from batonflow.storage.databases.database import Batch, Database
 
 
 class LeaseLost(Exception):
@@ -86,7 +86,7 @@ class Committer:
             for reply, answer in replies:
                 reply(answer)
 
-    def abandon(self) -> None:
+    def on_lease_lost(self) -> None:
         for reply, _ in self._after_in_flight + self._after:
             reply(Unavailable("the server is recovering its state"))
 

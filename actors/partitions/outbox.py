@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from actors.partitions.committer import Committer
-from schemas.errors import BadInput, Conflict, NotFound, Refusal
-from schemas.events import FORMAT
-from schemas.messages import decode_message
-from schemas.messages.base import Message
-from schemas.messages.runs import Act, ChildChanged, StartRun
-from schemas.runs import Failure
-from schemas.values import encode_json
-from transport.services import Services
-from transport.store.outbox import OUTBOX, owed_by
+from batonflow.actors.partitions.committer import Committer
+from batonflow.schemas.errors import BadInput, Conflict, NotFound, Refusal
+from batonflow.schemas.events import FORMAT
+from batonflow.schemas.messages import decode_message
+from batonflow.schemas.messages.base import Message
+from batonflow.schemas.messages.runs import Act, ChildChanged, StartRun
+from batonflow.schemas.runs import Failure
+from batonflow.schemas.values import encode_json
+from batonflow.services.app import App
+from batonflow.storage.tables.outbox import OUTBOX, owed_by
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +35,8 @@ class _Owed(NamedTuple):
 
 
 class Outbox:
-    def __init__(self, services: Services, committer: Committer, owned: set[int]) -> None:
-        self._services = services
+    def __init__(self, app: App, committer: Committer, owned: set[int]) -> None:
+        self._app = app
         self._committer = committer
         self._owned = owned
         self._numbers = itertools.count(random.getrandbits(56))
@@ -46,15 +46,15 @@ class Outbox:
         self._in_flight = 0
         self._sending = False
 
-    def owe(self, partition: int, message: Message) -> None:
+    def enqueue(self, partition: int, message: Message) -> None:
         """Store the message in the next commit, and deliver it after that."""
-        owed = _Owed(f"{self._services.clock.now():011x}{next(self._numbers):016x}", partition, message)
+        owed = _Owed(f"{self._app.clock.now():011x}{next(self._numbers):016x}", partition, message)
         self._committer.batch.put(OUTBOX, (owed.id, partition, FORMAT, encode_json(message)))
         self._committer.after(functools.partial(self._deliver, owed))
 
     async def resume(self, partitions: list[int]) -> None:
         """Load what these partitions owe, before they are owned. deliver_resumed() then delivers it."""
-        for id, partition, body in await owed_by(self._services.database, partitions):
+        for id, partition, body in await owed_by(self._app.database, partitions):
             try:
                 self._loaded.append(_Owed(id, partition, decode_message(body)))
             except msgspec.DecodeError as error:
@@ -81,7 +81,7 @@ class Outbox:
             if owed.partition in self._owned:
                 self._in_flight += 1
                 early = type(message) is Act and message.run_id in self._unborn
-                self._services.router.send(message, functools.partial(self._answered, owed, early))
+                self._app.router.send(message, functools.partial(self._answered, owed, early))
         self._sending = False
 
     def _answered(self, owed: _Owed, early: bool, answer: Any) -> None:
@@ -106,4 +106,4 @@ class Outbox:
             if isinstance(answer, Refusal):  # its caller would otherwise wait for ever
                 error = Failure("bad_call", f"job {start.job} cannot be started: {answer}")
                 caller = start.caller
-                self.owe(partition, ChildChanged(caller.run_id, caller.visit, start.child_id, 1, "skipped", error))
+                self.enqueue(partition, ChildChanged(caller.run_id, caller.visit, start.child_id, 1, "skipped", error))

@@ -2,11 +2,11 @@
 
 from typing import get_args
 
-from schemas.runs import Status
-from schemas.tasks import Outcome
+from batonflow.schemas.runs import Status
+from batonflow.schemas.tasks import Outcome
 
 
-class Tally:
+class RunCounters:
     """Plain integers that outlast a lease."""
 
     def __init__(self) -> None:

@@ -6,12 +6,12 @@ import os
 import shutil
 from pathlib import Path
 
-from schemas.errors import Refusal
-from schemas.files import HISTORY_SUFFIX
-from schemas.messages.retention import FindDeleted
-from schemas.names import is_run_id
-from transport.bus.router import Router
-from transport.clock import Clock
+from batonflow.schemas.errors import Refusal
+from batonflow.schemas.files import HISTORY_SUFFIX
+from batonflow.schemas.messages.retention import FindDeleted
+from batonflow.schemas.names import is_run_id
+from batonflow.services.clock import Clock
+from batonflow.services.messaging.router import Router
 
 _FIRST_SWEEP_MS = 600_000
 _SWEEP_EVERY_MS = 3_600_000

@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from engine.machine.drive import settle
-from engine.machine.state import Visit
-from engine.machine.step import Effect, Step
-from engine.machine.tasks import on_report
-from engine.machine.view import encode_view
-from schemas.errors import Refusal, Unavailable
-from schemas.events import FORMAT
-from schemas.messages.base import partition_of_run
-from schemas.messages.servers import StopWork
-from schemas.messages.tasks import Report
-from schemas.runs import LIVE
-from schemas.tasks import Grant
-from schemas.values import encode_json
-from transport.bus.router import Reply
-from transport.store.database import Batch
-from transport.store.runs import JOURNAL, RUN, run_row
+from batonflow.engine.machine.drive import settle
+from batonflow.engine.machine.state import Visit
+from batonflow.engine.machine.step import Effect, Step
+from batonflow.engine.machine.tasks import on_result
+from batonflow.engine.machine.view import encode_view
+from batonflow.schemas.errors import Refusal, Unavailable
+from batonflow.schemas.events import FORMAT
+from batonflow.schemas.messages.base import partition_of_run
+from batonflow.schemas.messages.servers import StopWork
+from batonflow.schemas.messages.tasks import TaskResult
+from batonflow.schemas.runs import LIVE
+from batonflow.schemas.tasks import TaskAssignment
+from batonflow.schemas.values import encode_json
+from batonflow.services.messaging.router import Reply
+from batonflow.storage.databases.database import Batch
+from batonflow.storage.tables.runs import JOURNAL, RUN, run_row
 
 if TYPE_CHECKING:
-    from actors.runs.registry import Runs
+    from batonflow.actors.runs.registry import Runs
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class RunActor:
 
     def __init__(self, runs: "Runs", step: Step, sequence: int) -> None:
         self._runs = runs
-        self._committer = runs.home.committer
+        self._committer = runs.context.committer
         self._sequence = sequence
         self._enlisted = False  # it has something for the next commit
         self._replies: list[tuple[Reply, Any]] = []
@@ -94,12 +94,12 @@ class RunActor:
             return Refusal(f"run {self.run.id} hit an internal error, and is unchanged")
         return answer
 
-    def take_report(self, report: Report, reply: Reply) -> None:
+    def take_result(self, report: TaskResult, reply: Reply) -> None:
         """This server's executor reports straight to the actor that gave it the task, for as long as that lives."""
         if self.dropped:
-            self._runs.home.services.router.send(report, reply)
+            self._runs.context.app.router.send(report, reply)
         else:
-            self._replies.append((reply, self.feed(on_report, report)))
+            self._replies.append((reply, self.feed(on_result, report)))
 
     def _undo(self, error: Exception, events: int, effects: int, outbox: int) -> None:
         """The state in memory is half changed. Commit what came before, and load the run afresh."""
@@ -108,7 +108,7 @@ class RunActor:
         self._committer.after(functools.partial(complain, "the run could not handle a message"))
         step = self.step
         for effect in step.effects[effects:]:
-            if type(effect) is Grant:
+            if type(effect) is TaskAssignment:
                 step.world.give_back_slot()
         del step.events[events:], step.effects[effects:], step.outbox[outbox:]
         self._damaged = True
@@ -151,7 +151,7 @@ class RunActor:
             self._write_events(batch)
         if step.outbox:
             for message in step.outbox:
-                self._runs.home.outbox.owe(partition_of_run(self.run.id), message)
+                self._runs.context.outbox.enqueue(partition_of_run(self.run.id), message)
             step.outbox = []
         if self._viewers:
             view = self._view()
@@ -173,8 +173,8 @@ class RunActor:
             return
         batch.insert(JOURNAL, (run.id, self._sequence, FORMAT, events))
         self._sequence += 1
-        summary = (run.turn, run.troubles, run.standing, 0 if self._damaged or run.has_work() else run.due_at())
-        if summary != self._summary or run.troubles:
+        summary = (run.turn, run.incident_count, run.standing, 0 if self._damaged or run.has_work() else run.due_at())
+        if summary != self._summary or run.incident_count:
             self._spread_news(batch, summary)
         if self._follows_changes:
             self._tell_watchers()
@@ -218,16 +218,16 @@ class RunActor:
         (effects, replies), runs = self._sealed, self._runs
         self._sealed = None
         for effect in effects:
-            if type(effect) is Grant:
+            if type(effect) is TaskAssignment:
                 assert runs.executor
-                runs.executor.start(effect, since, self.take_report)
+                runs.executor.start(effect, since, self.take_result)
             elif isinstance(effect, Visit):
                 if effect.state == "queued":
                     runs.dispatcher.offer(self.run, effect)
             else:
-                assert not isinstance(effect, Grant)
+                assert not isinstance(effect, TaskAssignment)
                 server = effect.executor.rpartition("/")[2]
-                runs.home.services.router.send(StopWork(effect.claim), ignore, server)  # heartbeats repeat it
+                runs.context.app.router.send(StopWork(effect.claim), ignore, server)  # heartbeats repeat it
         for reply, answer in replies:
             reply(answer)
         runs.after_commit(self)
@@ -237,11 +237,11 @@ class RunActor:
         for reply in list(self.watchers or ()):
             self._stop_watching(reply)
 
-    def abandon(self) -> None:
+    def on_lease_lost(self) -> None:
         """Its last commit may or may not have happened."""
         effects, replies = self._sealed or ([], [])
         for effect in effects + self.step.effects:
-            if type(effect) is Grant and self._runs.executor:
+            if type(effect) is TaskAssignment and self._runs.executor:
                 self._runs.executor.confirm(effect)
         for reply in [reply for reply, _ in replies] + self._unanswered():
             reply(Unavailable("the server is recovering its state"))

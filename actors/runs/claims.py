@@ -4,20 +4,20 @@ import asyncio
 import functools
 from typing import TYPE_CHECKING, Any
 
-from actors.runs.actor import RunActor
-from engine.machine import tasks
-from engine.machine.state import Visit
-from engine.machine.step import Step
-from schemas.errors import Refusal, Unavailable
-from schemas.events import HostPinned
-from schemas.messages.follow_ups import ReportAndClaim
-from schemas.messages.runs import PinHost
-from schemas.messages.tasks import Beat, Claim, host_of
-from schemas.tasks import Grant
-from transport.bus.router import Reply
+from batonflow.actors.runs.actor import RunActor
+from batonflow.engine.machine import tasks
+from batonflow.engine.machine.state import Visit
+from batonflow.engine.machine.step import Step
+from batonflow.schemas.errors import Refusal, Unavailable
+from batonflow.schemas.events import HostPinned
+from batonflow.schemas.messages.follow_ups import ResultAndClaim
+from batonflow.schemas.messages.runs import PinHost
+from batonflow.schemas.messages.tasks import Claim, Heartbeat, host_of
+from batonflow.schemas.tasks import TaskAssignment
+from batonflow.services.messaging.router import Reply
 
 if TYPE_CHECKING:
-    from actors.runs.registry import Runs
+    from batonflow.actors.runs.registry import Runs
 
 
 def pin_host(step: Step, message: PinHost) -> str:
@@ -34,7 +34,7 @@ def on_claim(runs: "Runs", actor: RunActor, claim: Claim, reply: Reply) -> None:
         actor.answer(reply, None)
     elif run.spec.caller and not run.host and visit and visit.node.task and visit.node.task.touches_files:
         ask = PinHost(run.spec.caller.root, host_of(claim.executor))
-        runs.home.services.router.send(ask, functools.partial(_root_answered, runs, actor, claim, reply))
+        runs.context.app.router.send(ask, functools.partial(_root_answered, runs, actor, claim, reply))
     else:
         if actor.silences and tasks.attempt_number(run, claim):
             actor.silences.pop((claim.visit, claim.attempt), None)
@@ -49,12 +49,12 @@ def _root_answered(runs: "Runs", actor: RunActor, claim: Claim, reply: Reply, ho
         runs.receive(claim, reply)
 
 
-def on_report_and_claim(runs: "Runs", actor: RunActor, message: ReportAndClaim, reply: Reply) -> None:
+def on_result_and_claim(runs: "Runs", actor: RunActor, message: ResultAndClaim, reply: Reply) -> None:
     report, run, step = message.report, actor.run, actor.step
     executor, reported = report.executor, run.open.get(report.visit)
     last = reported.attempts[-1] if reported and reported.state == "running" else None
     effects = len(step.effects)
-    answer: Refusal | Grant | None = actor.feed(tasks.on_report, report)
+    answer: Refusal | TaskAssignment | None = actor.feed(tasks.on_result, report)
     if answer is None and last and last.claim == report.claim and last.executor == executor:
         for visit in step.effects[effects:]:
             if type(visit) is Visit and runs.dispatcher.runs_on(executor, run, visit):
@@ -70,24 +70,24 @@ def on_report_and_claim(runs: "Runs", actor: RunActor, message: ReportAndClaim, 
     actor.answer(reply, answer)
 
 
-def on_beat(runs: "Runs", actor: RunActor, beat: Beat, reply: Reply) -> None:
+def on_heartbeat(runs: "Runs", actor: RunActor, heartbeat: Heartbeat, reply: Reply) -> None:
     if actor.silences:
-        actor.silences.pop((beat.visit, tasks.attempt_number(actor.run, beat) or 0), None)
-    actor.answer(reply, tasks.should_go_on(actor.run, beat))
+        actor.silences.pop((heartbeat.visit, tasks.attempt_number(actor.run, heartbeat) or 0), None)
+    actor.answer(reply, tasks.should_go_on(actor.run, heartbeat))
 
 
 async def watch_claims(runs: "Runs") -> None:
     """Silence is counted in ticks, so time that this server spent stalled or cut off does not count."""
-    services = runs.home.services
-    tick = min(1, services.settings.claim_timeout / 8)
+    app = runs.context.app
+    tick = min(1, app.settings.claim_timeout / 8)
     while True:
         await asyncio.sleep(tick)
-        if services.router.bus.connected:
+        if app.router.bus.connected:
             _count_silences(runs, tick)
 
 
 def _count_silences(runs: "Runs", tick: float) -> None:
-    settings = runs.home.services.settings
+    settings = runs.context.app.settings
     for actor in list(runs.actors.values()):
         running = [visit for visit in actor.run.open.values() if visit.state == "running"]
         before, actor.silences = actor.silences or {}, {}

@@ -9,20 +9,20 @@ from typing import NamedTuple
 
 import msgspec
 
-from actors.partitions.resident import Home
-from actors.runs.grants import Grants
-from actors.runs.ids import RunIds
-from engine.machine.state import Run, Visit
-from engine.parameters import has_default
-from engine.plan import Node
-from schemas.errors import BadInput
-from schemas.messages.base import partition_of_text
-from schemas.messages.servers import Presence
-from schemas.messages.tasks import Announcement
-from schemas.values import Variables
-from transport.bus.bus import Queue
-from transport.catalog.kinds import FLOW
-from transport.catalog.parameters import convert_given, parameters_of
+from batonflow.actors.partitions.service import PartitionContext
+from batonflow.actors.runs.assignments import Assignments
+from batonflow.actors.runs.ids import RunIds
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.parameters import has_default
+from batonflow.engine.plan import Node
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.messages.base import partition_of_text
+from batonflow.schemas.messages.servers import Presence
+from batonflow.schemas.messages.tasks import Announcement
+from batonflow.schemas.values import Variables
+from batonflow.services.messaging.bus import Queue
+from batonflow.storage.catalog.kinds import FLOW
+from batonflow.storage.catalog.parameters import convert_given, parameters_of
 
 _LOCAL_WAIT_SECONDS = 0.05
 _TASKS_PER_MESSAGE = 64
@@ -43,14 +43,14 @@ class Dispatcher:
     """The state machine's world."""
 
     def __init__(
-        self, home: Home, is_loaded: Callable[[Run], bool], claim_locally: Callable[[Run, Visit], bool]
+        self, context: PartitionContext, is_loaded: Callable[[Run], bool], claim_locally: Callable[[Run, Visit], bool]
     ) -> None:
-        self._home = home
+        self._home = context
         self._is_loaded = is_loaded
         self._claim_locally = claim_locally
-        self._me = home.services.router.me
+        self._me = context.app.router.me
         self._loop = asyncio.get_running_loop()
-        self._catalog = home.services.catalog
+        self._catalog = context.app.catalog
         self._suiting: dict[Node, int] = {}  # tasks that suit this server in any run, as of a revision of the catalog
         self._numbers = itertools.count()
         self._for_here: deque[_Offer] = deque()  # waiting for one of our own slots
@@ -58,14 +58,14 @@ class Dispatcher:
         self._backlog_is_due = False
         self._unannounced: list[_Offer] = []
         self._announced: list[_Offer] = []  # a heap, by when to say it again
-        self.grants = Grants(home.services)
+        self.assignments = Assignments(context.app)
         self.ids = RunIds()
-        self.outcomes = home.tally.attempts
-        self.secrets = self.grants.secrets
-        self.equip = self.grants.equip
-        self.executor = home.executor.id if home.executor else ""
-        if home.executor:
-            home.executor.slots.on_free = self._slot_freed
+        self.outcomes = context.counters.attempts
+        self.secrets = self.assignments.secrets
+        self.equip = self.assignments.equip
+        self.executor = context.executor.id if context.executor else ""
+        if context.executor:
+            context.executor.slots.on_free = self._slot_freed
 
     def current_version(self, tenant: str, job: str) -> int:
         published = self._catalog.get(FLOW, tenant, job)
@@ -77,7 +77,7 @@ class Dispatcher:
         return [name for name, each in parameters_of(self._catalog, tenant, job).items() if has_default(each)]
 
     def new_child_id(self, cause: str) -> str:
-        return self.ids.new(self._home.services.clock.now(), partition_of_text(cause, self._home.services.partitions))
+        return self.ids.new(self._home.app.clock.now(), partition_of_text(cause, self._home.app.partitions))
 
     def as_declared(self, run: Run, given: Variables) -> Variables:
         spec = run.spec
@@ -86,18 +86,18 @@ class Dispatcher:
     def queue_of(self, run: Run, visit: Visit) -> Queue:
         task = visit.node.task
         assert task
-        pool = task.pool or self.grants.pool(run.spec.tenant, run.spec.job)
+        pool = task.pool or self.assignments.pool(run.spec.tenant, run.spec.job)
         return Queue(pool, task.needs, (task.touches_files and run.host) or "")
 
     def why_queued(self, run: Run, visit: Visit) -> str:
         queue = self.queue_of(run, visit)
-        if self._home.services.router.peers.serving(queue):
+        if self._home.app.router.peers.serving(queue):
             return "a free executor"
         wanted = f"an executor in pool {queue.pool}" + (f" that has {queue.needs}" if queue.needs else "")
         return wanted + (f" on {queue.host}, which has the run's files" if queue.host else "") + "; there is none"
 
     def runs_on(self, executor: str, run: Run, visit: Visit) -> bool:
-        peer = self._home.services.router.peers.others.get(executor.rpartition("/")[2])
+        peer = self._home.app.router.peers.others.get(executor.rpartition("/")[2])
         return peer is not None and self._suits(peer, run, visit)
 
     def _suits(self, server: Presence, run: Run, visit: Visit) -> bool:
@@ -108,7 +108,7 @@ class Dispatcher:
         # A child asks the root of its tree for the host, which takes a claim by message.
         if task.touches_files and run.host != server.host and (run.host or run.spec.caller):
             return False
-        return (task.pool or self.grants.pool(run.spec.tenant, run.spec.job)) in server.pools
+        return (task.pool or self.assignments.pool(run.spec.tenant, run.spec.job)) in server.pools
 
     def take_slot(self, run: Run, visit: Visit) -> str | None:
         executor = self._home.executor
@@ -172,10 +172,10 @@ class Dispatcher:
             tasks = [Announcement(offer.run.id, offer.visit.id, offer.attempt) for offer in queued]
             for start in range(0, len(tasks), _TASKS_PER_MESSAGE):
                 data = msgspec.json.encode(tasks[start : start + _TASKS_PER_MESSAGE])
-                self._home.services.router.bus.announce(queue, data)
+                self._home.app.router.bus.announce(queue, data)
 
     async def run(self) -> None:
-        peers = self._home.services.router.peers
+        peers = self._home.app.router.peers
         while True:
             await asyncio.sleep(_LOCAL_WAIT_SECONDS if self._for_here else 0.25)
             now = self._loop.time()

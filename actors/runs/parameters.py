@@ -1,30 +1,30 @@
 """Pins a new run's parameters and snippets. Of its secrets it pins the names alone."""
 
-from schemas.errors import BadInput
-from schemas.jobs import Job
-from schemas.messages.runs import StartRun
-from schemas.parameters import Parameter
-from schemas.runs import Failure, RunSpec
-from transport.catalog.parameters import parameters_of, resolve_parameters, seal_given
-from transport.catalog.snippets import snippet_edition
-from transport.services import Services
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.runs import Failure, RunSpec
+from batonflow.services.app import App
+from batonflow.storage.catalog.parameters import parameters_of, resolve_parameters, seal_given
+from batonflow.storage.catalog.snippets import snippet_edition
 
 
-def pin_parameters(spec: RunSpec, start: StartRun, job: Job, services: Services) -> None:
+def pin_parameters(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
     """A caller who is there to hear it is refused. A trigger or a parent is not, so its run is created failed."""
-    if edition := snippet_edition(services.catalog, spec.tenant):
+    if edition := snippet_edition(app.catalog, spec.tenant):
         spec.snippet_edition = edition
     spec.sealed = start.sealed
-    parameters = parameters_of(services.catalog, spec.tenant, job)
+    parameters = parameters_of(app.catalog, spec.tenant, job)
     if not parameters:
         return
     spec.declared = tuple(parameters)
     spec.secrets = tuple(name for name, parameter in parameters.items() if parameter.type == "secret")
     spec.variables = {name: value for name, value in start.variables.items() if name not in spec.secrets}
     try:
-        spec.sealed = (start.sealed or {}) | seal_given(services.vault, parameters, start.variables) or None
+        spec.sealed = (start.sealed or {}) | seal_given(app.vault, parameters, start.variables) or None
         spec.variables = resolve_parameters(
-            services.catalog, spec.tenant, job, spec.business_date, spec.variables, spec.timezone
+            app.catalog, spec.tenant, job, spec.business_date, spec.variables, spec.timezone
         )
         _check_required_secrets(spec, parameters)
     except BadInput as error:

@@ -5,33 +5,33 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from actors.partitions.resident import Home, Resident
-from actors.runs import claims
-from actors.runs.actor import RunActor, ignore
-from actors.runs.dispatch import Dispatcher
-from actors.runs.starts import Starts
-from actors.runs.unserved import watch_unserved
-from actors.runs.wakes import Wakes
-from engine.machine import actions, bids, calls, files, status, tasks
-from engine.machine.state import Run, Visit
-from engine.machine.step import Step
-from schemas.errors import NotFound, Overloaded, Refusal, Unavailable
-from schemas.messages.alerts import RaiseAlert
-from schemas.messages.base import Message, partition_of_run
-from schemas.messages.callbacks import FindWaitingCall
-from schemas.messages.files import NoteFiles
-from schemas.messages.follow_ups import ReportAndClaim
-from schemas.messages.reruns import ChangeBids
-from schemas.messages.runs import Act, Callback, ChildChanged, PassGate, PinHost, ReadRun, StartRun, Wake
-from schemas.messages.tasks import Beat, Claim, Report, WriteLog
-from schemas.runs import FINAL
-from transport.audit import AUDIT
-from transport.batching import Batcher
-from transport.bus.router import Reply
-from transport.store.database import StoreDown
-from transport.store.loading import load_run
-from transport.store.logs import LOG
-from transport.store.runs import read_journals
+from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.actors.runs import claims
+from batonflow.actors.runs.actor import RunActor, ignore
+from batonflow.actors.runs.dispatch import Dispatcher
+from batonflow.actors.runs.starts import Starts
+from batonflow.actors.runs.unserved import watch_unserved
+from batonflow.actors.runs.wakes import Wakes
+from batonflow.engine.machine import actions, calls, files, reservations, status, tasks
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.machine.step import Step
+from batonflow.schemas.errors import NotFound, Overloaded, Refusal, Unavailable
+from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.base import Message, partition_of_run
+from batonflow.schemas.messages.callbacks import FindWaitingCall
+from batonflow.schemas.messages.files import NoteFiles
+from batonflow.schemas.messages.follow_ups import ResultAndClaim
+from batonflow.schemas.messages.reruns import ChangeReservations
+from batonflow.schemas.messages.runs import Act, Callback, ChildChanged, PassGate, PinHost, ReadRun, StartRun, Wake
+from batonflow.schemas.messages.tasks import Claim, Heartbeat, TaskResult, WriteLog
+from batonflow.schemas.runs import FINAL
+from batonflow.services.batching import Batcher
+from batonflow.services.messaging.router import Reply
+from batonflow.storage.audit import AUDIT
+from batonflow.storage.databases.database import StoreDown
+from batonflow.storage.tables.loading import load_run
+from batonflow.storage.tables.logs import LOG
+from batonflow.storage.tables.runs import read_journals
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def _read(runs: "Runs", actor: RunActor, message: ReadRun | Act, reply: Reply) -
         actor.answer(reply, refusal)
     else:
         if isinstance(message, Act) and message.audit:
-            runs.home.committer.batch.put(AUDIT, message.audit)
+            runs.context.committer.batch.put(AUDIT, message.audit)
         actor.show(reply, message.wait, message.seen if isinstance(message, ReadRun) else None)
 
 
@@ -65,16 +65,16 @@ def _write_log(runs: "Runs", actor: RunActor, message: WriteLog, reply: Reply) -
     if attempt := tasks.attempt_number(actor.run, message):
         node = actor.run.visits[message.visit].node.id
         row = (message.run_id, message.visit, attempt, message.sequence, node, message.text.encode())
-        runs.home.committer.batch.put(LOG, row)
+        runs.context.committer.batch.put(LOG, row)
     actor.answer(reply, None)
 
 
 _TO_MACHINE: dict[type[Message], Callable[[Step, Any], Any]] = {
-    Report: tasks.on_report,
+    TaskResult: tasks.on_result,
     Callback: tasks.on_callback,
     FindWaitingCall: tasks.find_waiting_call,
     ChildChanged: calls.on_child_changed,
-    ChangeBids: bids.on_change_bids,
+    ChangeReservations: reservations.on_change_reservations,
     PassGate: status.on_pass_gate,
     NoteFiles: files.on_note_files,
     PinHost: claims.pin_host,
@@ -84,23 +84,23 @@ _TO_ACTOR: dict[type[Message], Callable[["Runs", RunActor, Any, Reply], None]] =
     ReadRun: _read,
     Act: _read,
     Claim: claims.on_claim,
-    ReportAndClaim: claims.on_report_and_claim,
-    Beat: claims.on_beat,
+    ResultAndClaim: claims.on_result_and_claim,
+    Heartbeat: claims.on_heartbeat,
     WriteLog: _write_log,
 }
 
 
-class Runs(Resident):
+class Runs(PartitionService):
     handles = (StartRun, *_TO_MACHINE, *_TO_ACTOR)
 
-    def __init__(self, home: Home) -> None:
-        super().__init__(home)
+    def __init__(self, context: PartitionContext) -> None:
+        super().__init__(context)
         self.loop = asyncio.get_running_loop()
-        self.now = home.services.clock.now
+        self.now = context.app.clock.now
         self.actors: dict[str, RunActor] = {}
-        self.observers = home.observers
-        self.executor = home.executor
-        self.dispatcher = Dispatcher(home, self.is_loaded, self._claim_locally)
+        self.observers = context.observers
+        self.executor = context.executor
+        self.dispatcher = Dispatcher(context, self.is_loaded, self._claim_locally)
         self._idle: dict[str, RunActor] = {}  # oldest first
         self._mailboxes: dict[str, list[tuple[Any, Reply]]] = {}  # of runs that are being loaded
         self._set_aside: set[str] = set()  # already alerted
@@ -109,7 +109,7 @@ class Runs(Resident):
         self._awaiting_turn: set[RunActor] = set()
         self.weight = 0
         self._starts = Starts(self)
-        self._wakes = Wakes(home, self._wake, lambda: len(self._mailboxes) > 1000)
+        self._wakes = Wakes(context, self._wake, lambda: len(self._mailboxes) > 1000)
 
     @property
     def working(self) -> int:
@@ -157,13 +157,13 @@ class Runs(Resident):
         self._mailboxes[message.run_id].append((message, reply))
 
     async def _load_all(self, wanted: list[tuple[str, list[tuple[Any, Reply]]]]) -> None:
-        services = self.home.services
-        journals = await read_journals(services.database, [run_id for run_id, _ in wanted])
+        app = self.context.app
+        journals = await read_journals(app.database, [run_id for run_id, _ in wanted])
         for run_id, mailbox in wanted:
             loaded: Run | Refusal = NotFound(f"there is no run {run_id}")
             try:
                 if run_id in journals:
-                    loaded = await load_run(run_id, journals[run_id], services.plans)
+                    loaded = await load_run(run_id, journals[run_id], app.plans)
             except StoreDown:
                 raise
             except Exception as error:
@@ -181,12 +181,12 @@ class Runs(Resident):
         if run_id in self._set_aside:
             return
         log.error("%s", text, extra={"run": run_id})
-        rows = await self.home.services.database.fetch("SELECT tenant, job FROM run WHERE id = $1", run_id)
-        if (partition := partition_of_run(run_id)) in self.home.owned:
+        rows = await self.context.app.database.fetch("SELECT tenant, job FROM run WHERE id = $1", run_id)
+        if (partition := partition_of_run(run_id)) in self.context.owned:
             self._set_aside.add(run_id)
             for tenant, job in rows:
                 alert = RaiseAlert(tenant, job, "unreadable_run", f"unreadable_run:{run_id}", text, run_id)
-                self.home.outbox.owe(partition, alert)
+                self.context.outbox.enqueue(partition, alert)
 
     def after_commit(self, actor: RunActor) -> None:
         run = actor.run
@@ -233,12 +233,12 @@ class Runs(Resident):
             if not actor.unsettled and not actor.watchers:
                 self._unload(actor)
 
-    def adopted(self, partitions: list[int]) -> None:
+    def on_ready(self, partitions: list[int]) -> None:
         self._wakes.look_again()
 
-    def drop(self, partitions: set[int]) -> None:
-        self._starts.drop(partitions)
-        count = self.home.services.partitions
+    def on_revoked(self, partitions: set[int]) -> None:
+        self._starts.on_revoked(partitions)
+        count = self.context.app.partitions
         for run_id in [run_id for run_id in self._mailboxes if partition_of_run(run_id) % count in partitions]:
             for _, reply in self._mailboxes.pop(run_id):
                 reply(Unavailable("the partition has moved to another server"))
@@ -247,15 +247,15 @@ class Runs(Resident):
             if not actor.unsettled:
                 self._unload(actor)
 
-    def abandon(self) -> None:
+    def on_lease_lost(self) -> None:
         for actor in self.actors.values():
-            actor.abandon()
+            actor.on_lease_lost()
 
     async def run(self) -> None:
         for part in (self._loader, self._starts, self._wakes, self._turns, self.dispatcher):
-            self.home.background.spawn(part.run())
-        self.home.background.spawn(claims.watch_claims(self))
-        self.home.background.spawn(watch_unserved(self))
+            self.context.background.spawn(part.run())
+        self.context.background.spawn(claims.watch_claims(self))
+        self.context.background.spawn(watch_unserved(self))
         while True:
             await asyncio.sleep(1)
             self._unload_idle(_MOST_IDLE_RUNS)

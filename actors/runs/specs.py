@@ -2,31 +2,31 @@
 
 import secrets
 
-from actors.admission.pinning import pin_admission
-from actors.runs.parameters import pin_parameters
-from engine.business_dates import business_date_of
-from schemas.errors import Conflict, NotFound
-from schemas.jobs import Job
-from schemas.messages.runs import StartRun
-from schemas.runs import RunSpec
-from transport.access import check_tenant
-from transport.catalog.holds import HOLDS
-from transport.catalog.kinds import FLOW, JOB
-from transport.catalog.schedules import job_zone
-from transport.services import Services
+from batonflow.actors.admission.pinning import pin_admission
+from batonflow.actors.runs.parameters import pin_parameters
+from batonflow.engine.business_dates import business_date_of
+from batonflow.schemas.errors import Conflict, NotFound
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.runs import RunSpec
+from batonflow.services.access import check_tenant
+from batonflow.services.app import App
+from batonflow.storage.catalog.holds import HOLDS
+from batonflow.storage.catalog.kinds import FLOW, JOB
+from batonflow.storage.catalog.schedules import job_zone
 
 
-def spec_for(start: StartRun, services: Services, now: int) -> RunSpec:
-    job = services.catalog.get(JOB, start.tenant, start.job) or Job()
-    published = services.catalog.get(FLOW, start.tenant, start.job)
+def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
+    job = app.catalog.get(JOB, start.tenant, start.job) or Job()
+    published = app.catalog.get(FLOW, start.tenant, start.job)
     version = start.version or (published and published.version)
     if not version:
         raise NotFound(f"there is no published job named {start.job}")
     if not job.enabled and not start.caller:
         raise Conflict(f"job {start.job} is disabled")
     if not start.caller:
-        check_tenant(services.catalog, start.tenant)
-    timezone = job_zone(job, services.settings.timezone)
+        check_tenant(app.catalog, start.tenant)
+    timezone = job_zone(job, app.settings.timezone)
     when = start.scheduled_at or now
     spec = RunSpec(
         start.tenant,
@@ -49,8 +49,8 @@ def spec_for(start: StartRun, services: Services, now: int) -> RunSpec:
         file_history=True,
     )
     spec.holds = spec.own_holds = start.holds
-    if holds := services.catalog.get(HOLDS, start.tenant, start.job):
+    if holds := app.catalog.get(HOLDS, start.tenant, start.job):
         spec.holds += tuple(holds.by_date.get(spec.business_date, ()))
-    pin_parameters(spec, start, job, services)
-    pin_admission(spec, start, job, services)
+    pin_parameters(spec, start, job, app)
+    pin_admission(spec, start, job, app)
     return spec

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from actors.runs.specs import spec_for
-from engine.machine.drive import create
-from schemas.errors import Overloaded, Refusal, Unavailable
-from schemas.limits import MIB
-from schemas.messages.runs import WITHDRAWN, ReadRun, StartRun
-from transport.batching import Batcher
-from transport.bus.router import Reply
-from transport.store.database import StoreDown
-from transport.store.runs import CAUSE, cause_digest, runs_caused_by
+from batonflow.actors.runs.specs import spec_for
+from batonflow.engine.machine.drive import create
+from batonflow.schemas.errors import Overloaded, Refusal, Unavailable
+from batonflow.schemas.limits import MIB
+from batonflow.schemas.messages.runs import WITHDRAWN, ReadRun, StartRun
+from batonflow.services.batching import Batcher
+from batonflow.services.messaging.router import Reply
+from batonflow.storage.databases.database import StoreDown
+from batonflow.storage.tables.runs import CAUSE, cause_digest, runs_caused_by
 
 if TYPE_CHECKING:
-    from actors.runs.registry import Runs
+    from batonflow.actors.runs.registry import Runs
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class _Start:
 class Starts:
     def __init__(self, runs: "Runs") -> None:
         self._runs = runs
-        self._services = runs.home.services
+        self._app = runs.context.app
         self._batcher = Batcher(self._start_all)
         self._recent: dict[bytes, str] = {}  # causes that a query begun before their commit would miss
         self._committed: list[bytes] = []
@@ -50,9 +50,9 @@ class Starts:
         if len(self._batcher.waiting) > MOST_WAITING_STARTS:
             reply(Overloaded("too many runs are waiting to start. Try again shortly"))
         else:
-            self._batcher.add(_Start(message, reply, message.partition(self._services.partitions)))
+            self._batcher.add(_Start(message, reply, message.partition(self._app.partitions)))
 
-    def drop(self, partitions: set[int]) -> None:
+    def on_revoked(self, partitions: set[int]) -> None:
         for start in self._batcher.waiting:
             if start.reply and start.partition in partitions:
                 reply, start.reply = start.reply, None
@@ -62,7 +62,7 @@ class Starts:
         for digest in self._committed:
             del self._recent[digest]
         self._committed, self._catalog_is_fresh = [], False
-        stored = await runs_caused_by(self._services.database, [start.digest for start in starts])
+        stored = await runs_caused_by(self._app.database, [start.digest for start in starts])
         for start in starts:
             try:
                 if run_id := self._recent.get(start.digest) or stored.get(start.digest):
@@ -83,7 +83,7 @@ class Starts:
     def _repeat(self, start: _Start, run_id: str) -> None:
         reply, start.reply = start.reply, None
         if reply and start.message.brief:
-            self._runs.home.committer.reply_after(reply, _brief(run_id))
+            self._runs.context.committer.reply_after(reply, _brief(run_id))
         elif reply:
             self._runs.receive(ReadRun(run_id, start.message.tenant, start.message.wait), reply)
 
@@ -92,13 +92,13 @@ class Starts:
         if runs.working >= MOST_WORKING_RUNS or runs.weight > MOST_WORKING_BYTES:
             raise Overloaded("too many runs have tasks waiting for an executor. Try again shortly")
         try:
-            spec = spec_for(message, self._services, now)
+            spec = spec_for(message, self._app, now)
         except Refusal:
             if not self._catalog_is_fresh:  # this server may have missed the change that makes the start valid
-                await self._services.catalog.refresh()
+                await self._app.catalog.refresh()
                 self._catalog_is_fresh = True
-            spec = spec_for(message, self._services, now)
-        plan = await self._services.plans.get(spec.tenant, spec.job, spec.version)
+            spec = spec_for(message, self._app, now)
+        plan = await self._app.plans.get(spec.tenant, spec.job, spec.version)
         if start.reply is None:
             return
         run_id = message.child_id or runs.dispatcher.ids.new(now, start.partition)
@@ -121,7 +121,7 @@ class Starts:
             self._repeat(start, no_run)
 
     def _record_cause(self, start: _Start, run_id: str) -> None:
-        committer = self._runs.home.committer
+        committer = self._runs.context.committer
         committer.batch.insert(CAUSE, (start.digest, run_id))
         committer.after(functools.partial(self._note_committed, start.digest))
         self._recent[start.digest] = run_id

@@ -6,31 +6,33 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from engine.bpmn.attemper.servers import MAIL_HOST, ftp_server, mail_server
-from engine.machine.state import Run
-from engine.parameters import convert_plain
-from schemas.errors import BadInput
-from schemas.nodes.ftp import FtpInputs
-from schemas.nodes.mail import MailInputs
-from schemas.tasks import Grant
-from schemas.values import Variables, normalise
-from transport.catalog.catalog import Definitions
-from transport.catalog.parameters import parameters_of
-from transport.catalog.snippets import find_snippet
+from batonflow.engine.bpmn.attemper.servers import MAIL_HOST, ftp_server, mail_server
+from batonflow.engine.machine.state import Run
+from batonflow.engine.parameters import convert_plain
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.ftp import FtpInputs
+from batonflow.schemas.nodes.mail import MailInputs
+from batonflow.schemas.tasks import TaskAssignment
+from batonflow.schemas.values import Variables, normalise
+from batonflow.storage.catalog.catalog import Definitions
+from batonflow.storage.catalog.parameters import parameters_of
+from batonflow.storage.catalog.snippets import find_snippet
 
 _TEXT_INPUTS = {"script": "source", "sql": "sql", "mail": "body", "chat": "text"}
 _PLAIN_TYPES = ("string", "boolean", "integer", "decimal", "list", "map")
 READING_PARAMETERS = frozenset({"ftp", *_TEXT_INPUTS})
 
 
-def take_stored_inputs(grant: Grant, run: Run, catalog: Definitions, secrets: Callable[[Run], dict[str, str]]) -> None:
-    if name := getattr(grant.inputs, "text_parameter", ""):
-        _take_text(grant, run, catalog, name)
-    if getattr(grant.inputs, "from_parameters", False):
-        _take_server(grant, run, catalog, secrets(run))
+def take_stored_inputs(
+    assignment: TaskAssignment, run: Run, catalog: Definitions, secrets: Callable[[Run], dict[str, str]]
+) -> None:
+    if name := getattr(assignment.inputs, "text_parameter", ""):
+        _take_text(assignment, run, catalog, name)
+    if getattr(assignment.inputs, "from_parameters", False):
+        _take_server(assignment, run, catalog, secrets(run))
 
 
-def _take_text(grant: Grant, run: Run, catalog: Definitions, name: str) -> None:
+def _take_text(assignment: TaskAssignment, run: Run, catalog: Definitions, name: str) -> None:
     spec = run.spec
     parameter = parameters_of(catalog, spec.tenant, spec.job).get(name)
     text = None
@@ -38,28 +40,28 @@ def _take_text(grant: Grant, run: Run, catalog: Definitions, name: str) -> None:
         text = convert_plain("string", parameter.value)
         if parameter.type == "snippet":
             text = find_snippet(catalog, spec.tenant, text, spec.snippet_edition).text
-    if text is not None and text == (grant.variables or {}).get(name):
-        grant.inputs = replace(grant.inputs, **{_TEXT_INPUTS[grant.node_type]: text})
-    elif grant.node_type in ("script", "sql"):  # a message has its own template, which shows the value as text
+    if text is not None and text == (assignment.variables or {}).get(name):
+        assignment.inputs = replace(assignment.inputs, **{_TEXT_INPUTS[assignment.node_type]: text})
+    elif assignment.node_type in ("script", "sql"):  # a message has its own template, which shows the value as text
         raise BadInput(
             f"the node runs the text of {name}, which must be a snippet or string parameter of job {spec.job} "
             "and still have its stored value. A run's own values are never run"
         )
 
 
-def _take_server(grant: Grant, run: Run, catalog: Definitions, secrets: dict[str, str]) -> None:
-    inputs: FtpInputs | MailInputs = grant.inputs
-    values = (grant.variables or {}) | secrets
+def _take_server(assignment: TaskAssignment, run: Run, catalog: Definitions, secrets: dict[str, str]) -> None:
+    inputs: FtpInputs | MailInputs = assignment.inputs
+    values = (assignment.variables or {}) | secrets
     if isinstance(inputs, FtpInputs):
-        server, grant.variables = ftp_server(inputs.prefix, values), None
+        server, assignment.variables = ftp_server(inputs.prefix, values), None
     elif inputs.sends_nothing():
         return
     elif values.get(MAIL_HOST):
         server = mail_server(values)
     else:
-        grant.inputs = replace(inputs, from_parameters=False)
+        assignment.inputs = replace(inputs, from_parameters=False)
         return
-    stored = _stored_values(grant, run, catalog, secrets)
+    stored = _stored_values(assignment, run, catalog, secrets)
     password = inputs.password or server.connection.password
     if inputs.password or (password and stored.get(server.password_name) == values[server.password_name]):
         for name in server.located_by:
@@ -68,11 +70,11 @@ def _take_server(grant: Grant, run: Run, catalog: Definitions, secrets: dict[str
                     f"{name} is not what the job's parameters say, so the stored password is not sent there. "
                     f"Change the parameter and start the job again, or give {server.password_name} with the start too"
                 )
-    grant.connection = replace(server.connection, password=password)
-    grant.masked = [password] if password else None
+    assignment.connection = replace(server.connection, password=password)
+    assignment.masked = [password] if password else None
 
 
-def _stored_values(grant: Grant, run: Run, catalog: Definitions, secrets: dict[str, str]) -> Variables:
+def _stored_values(assignment: TaskAssignment, run: Run, catalog: Definitions, secrets: dict[str, str]) -> Variables:
     """What the node would see if the run had been given nothing and had set nothing."""
     spec = run.spec
     stored: dict[str, Any] = {
@@ -80,7 +82,7 @@ def _stored_values(grant: Grant, run: Run, catalog: Definitions, secrets: dict[s
         for name, parameter in parameters_of(catalog, spec.tenant, spec.job).items()
         if parameter.type in _PLAIN_TYPES and parameter.value is not None
     }
-    for name, evaluate in run.plan.nodes[grant.node_id].locals:
+    for name, evaluate in run.plan.nodes[assignment.node_id].locals:
         with contextlib.suppress(BadInput):
             stored[name] = normalise(evaluate(stored))
     return stored | {name: secret for name, secret in secrets.items() if name not in (spec.sealed or ())}

@@ -3,13 +3,13 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-from engine.machine.state import Run, Visit
-from schemas.messages.alerts import RaiseAlert
-from schemas.messages.base import partition_of_run
-from transport.bus.bus import Queue
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.base import partition_of_run
+from batonflow.services.messaging.bus import Queue
 
 if TYPE_CHECKING:
-    from actors.runs.registry import Runs
+    from batonflow.actors.runs.registry import Runs
 
 _LOOK_EVERY_MS = 5000
 _PATIENCE_MS = 60_000
@@ -20,7 +20,7 @@ _Since = dict[tuple[str, Queue], int | None]
 
 async def watch_unserved(runs: "Runs") -> None:
     """One alert for each run and queue, however many of the run's tasks wait in it."""
-    clock = runs.home.services.clock
+    clock = runs.context.app.clock
     since: _Since = {}
     nudge = asyncio.Event()
     while True:
@@ -34,12 +34,12 @@ def _look(runs: "Runs", before: _Since, now: int) -> _Since:
         first_seen = since[key] = before.get(key, now)
         if first_seen is not None and now - first_seen >= _PATIENCE_MS:
             since[key] = None
-            runs.home.outbox.owe(partition_of_run(run.id), _alert(runs, run, visit))
+            runs.context.outbox.enqueue(partition_of_run(run.id), _alert(runs, run, visit))
     return since
 
 
 def _unserved(runs: "Runs") -> dict[tuple[str, Queue], tuple[Run, Visit]]:
-    peers = runs.home.services.router.peers
+    peers = runs.context.app.router.peers
     served: dict[Queue, bool] = {}
     found: dict[tuple[str, Queue], tuple[Run, Visit]] = {}
     for actor in runs.actors.values():

@@ -4,17 +4,17 @@ import asyncio
 import heapq
 from collections.abc import Callable
 
-from actors.partitions.resident import Home
-from schemas.messages.base import partition_of_run
-from transport.store.runs import waking_by
+from batonflow.actors.partitions.service import PartitionContext
+from batonflow.schemas.messages.base import partition_of_run
+from batonflow.storage.tables.runs import waking_by
 
 _HORIZON_MS = 60_000
 _WAKES_AT_A_TIME = 500
 
 
 class Wakes:
-    def __init__(self, home: Home, wake: Callable[[str], None], is_busy: Callable[[], bool]) -> None:
-        self._home = home
+    def __init__(self, context: PartitionContext, wake: Callable[[str], None], is_busy: Callable[[], bool]) -> None:
+        self._home = context
         self._wake = wake
         self._is_busy = is_busy
         self._heap: list[tuple[int, str]] = []
@@ -34,18 +34,18 @@ class Wakes:
         self._changed.set()
 
     async def run(self) -> None:
-        services = self._home.services
+        app = self._home.app
         while True:
-            if services.clock.now() > self._horizon - _HORIZON_MS // 2:
-                horizon = self._horizon = services.clock.now() + _HORIZON_MS
-                for due, run_id in await waking_by(services.database, sorted(self._home.owned), horizon):
+            if app.clock.now() > self._horizon - _HORIZON_MS // 2:
+                horizon = self._horizon = app.clock.now() + _HORIZON_MS
+                for due, run_id in await waking_by(app.database, sorted(self._home.owned), horizon):
                     self.add(due, run_id)
-            self._wake_due(services.clock.now())
+            self._wake_due(app.clock.now())
             if self._is_busy():
                 await asyncio.sleep(0.005)
             else:
                 next_look = self._horizon - _HORIZON_MS // 2 + 1
-                await services.clock.sleep_until(
+                await app.clock.sleep_until(
                     min(self._heap[0][0], next_look) if self._heap else next_look, self._changed
                 )
 

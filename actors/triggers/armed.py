@@ -4,15 +4,15 @@ import logging
 
 import msgspec
 
-from actors.triggers.ledger import Address, Ledger
-from engine.business_dates import business_date_of
-from engine.calendars import BeyondCalendar, Calendar
-from engine.schedules import Schedule
-from engine.schedules.coverage import coverage_warning, first_known, needs_earlier_dates, warning_time
-from engine.schedules.spans import count_fires, latest_fires
-from schemas.backfills import fire_cause
-from schemas.errors import Refusal
-from schemas.firing import (
+from batonflow.actors.triggers.ledger import Address, Ledger
+from batonflow.engine.business_dates import business_date_of
+from batonflow.engine.calendars import BeyondCalendar, Calendar
+from batonflow.engine.schedules import Schedule
+from batonflow.engine.schedules.coverage import coverage_warning, first_known, needs_earlier_dates, warning_time
+from batonflow.engine.schedules.spans import count_fires, latest_fires
+from batonflow.schemas.backfills import fire_cause
+from batonflow.schemas.errors import Refusal
+from batonflow.schemas.firing import (
     HANDOVER_SECONDS,
     MISFIRE_SECONDS,
     MOST_CAUGHT_UP,
@@ -21,12 +21,12 @@ from schemas.firing import (
     TriggerRecord,
     TriggerStatus,
 )
-from schemas.messages.alerts import AlertKind
-from schemas.messages.runs import StartRun
-from schemas.triggers import Misfire
-from schemas.values import normalise
-from transport.catalog.catalog import Definitions
-from transport.catalog.schedules import recorded_schedule
+from batonflow.schemas.messages.alerts import AlertKind
+from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.triggers import Misfire
+from batonflow.schemas.values import normalise
+from batonflow.storage.catalog.catalog import Definitions
+from batonflow.storage.catalog.schedules import recorded_schedule
 
 log = logging.getLogger(__name__)
 

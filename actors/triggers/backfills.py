@@ -6,16 +6,16 @@ from typing import Any
 
 import msgspec
 
-from actors.partitions.resident import Home, Resident
-from engine.backfills import DONE, Standing
-from schemas.backfills import BackfillStatus, Fire, cause_after_skip
-from schemas.errors import Overloaded, Refusal, Unavailable
-from schemas.messages.base import Message
-from schemas.messages.runs import ReadRun, StartRun
-from schemas.messages.triggers import CancelBackfill, StartBackfill
-from schemas.runs import LIVE
-from transport.bus.router import Reply
-from transport.store.backfills import BACKFILL, StoredBackfill, running_backfills, standings_of
+from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.engine.backfills import DONE, Standing
+from batonflow.schemas.backfills import BackfillStatus, Fire, cause_after_skip
+from batonflow.schemas.errors import Overloaded, Refusal, Unavailable
+from batonflow.schemas.messages.base import Message
+from batonflow.schemas.messages.runs import ReadRun, StartRun
+from batonflow.schemas.messages.triggers import CancelBackfill, StartBackfill
+from batonflow.schemas.runs import LIVE
+from batonflow.services.messaging.router import Reply
+from batonflow.storage.tables.backfills import BACKFILL, StoredBackfill, running_backfills, standings_of
 
 _MOST_RUNNING = 1000
 _WATCH_SECONDS = 60
@@ -29,23 +29,23 @@ class _Run(msgspec.Struct):
 _decode_run = msgspec.json.Decoder(_Run).decode
 
 
-class Backfills(Resident):
+class Backfills(PartitionService):
     handles = (StartBackfill, CancelBackfill)
 
-    def __init__(self, home: Home) -> None:
-        super().__init__(home)
+    def __init__(self, context: PartitionContext) -> None:
+        super().__init__(context)
         self._loaded: list[StoredBackfill] = []
         self._running: dict[str, tuple[StoredBackfill, asyncio.Task[None]]] = {}
 
     def receive(self, message: Message, reply: Reply) -> None:
         if isinstance(message, StartBackfill):
-            self.home.committer.reply_after(reply, self._start(message))
+            self.context.committer.reply_after(reply, self._start(message))
             return
         assert isinstance(message, CancelBackfill)
         if found := self._running.get(message.id):
             found[1].cancel()
             self._end(found[0], "cancelled", None)
-        self.home.committer.reply_after(reply)
+        self.context.committer.reply_after(reply)
 
     def _start(self, message: StartBackfill) -> str | Refusal:
         tenant, job = message.tenant, message.job
@@ -54,24 +54,24 @@ class Backfills(Resident):
                 return other.id
         if len(self._running) >= _MOST_RUNNING:
             return Overloaded("too many backfills are running. Wait for some to end, or cancel them")
-        partition = message.partition(self.home.services.partitions)
+        partition = message.partition(self.context.app.partitions)
         stored = StoredBackfill(message.id, tenant, job, partition, "running", None, message.backfill, message.fires)
-        self.home.committer.batch.put(BACKFILL, stored.row())
+        self.context.committer.batch.put(BACKFILL, stored.row())
         self._spawn(stored)
         return stored.id
 
     def _spawn(self, stored: StoredBackfill) -> None:
-        self._running[stored.id] = stored, self.home.background.spawn(self._drive(stored))
+        self._running[stored.id] = stored, self.context.background.spawn(self._drive(stored))
 
     def _end(self, stored: StoredBackfill, status: BackfillStatus, error: str | None) -> None:
         del self._running[stored.id]
         stored.status, stored.error = status, error and error.replace("\0", "\ufffd")
-        self.home.committer.batch.put(BACKFILL, stored.row())
+        self.context.committer.batch.put(BACKFILL, stored.row())
 
     async def _drive(self, stored: StoredBackfill) -> None:
         """After a restart this begins again, and a fire that has a run finds it by its cause."""
-        await self.home.committer.flushed()
-        database = self.home.services.database
+        await self.context.committer.flushed()
+        database = self.context.app.database
         waiting = deque(each for each in await standings_of(database, stored) if each.status not in DONE)
         refusals: list[str] = []
         has_failed = False
@@ -118,7 +118,7 @@ class Backfills(Resident):
     ) -> list[Standing]:
         """The standings of a fire, a date or the whole backfill, when no live run is left to decide them."""
         while True:
-            found = await standings_of(self.home.services.database, stored, day)
+            found = await standings_of(self.context.app.database, stored, day)
             found = [each for each in found if fire in (None, each.fire)]
             live = next((each.decider for each in found if each.status in LIVE), None)
             if live is None:
@@ -138,18 +138,18 @@ class Backfills(Resident):
     async def _ask(self, message: Message) -> _Run:
         while True:
             try:
-                return _decode_run(await self.home.services.router.ask(message))
+                return _decode_run(await self.context.app.router.ask(message))
             except (Unavailable, Overloaded):
                 await asyncio.sleep(1)
 
-    async def adopt(self, partitions: list[int]) -> None:
-        self._loaded = await running_backfills(self.home.services.database, partitions)
+    async def on_assigned(self, partitions: list[int]) -> None:
+        self._loaded = await running_backfills(self.context.app.database, partitions)
 
-    def adopted(self, partitions: list[int]) -> None:
+    def on_ready(self, partitions: list[int]) -> None:
         while self._loaded:
             self._spawn(self._loaded.pop())
 
-    def drop(self, partitions: set[int]) -> None:
+    def on_revoked(self, partitions: set[int]) -> None:
         for id in [id for id, (stored, _) in self._running.items() if stored.partition in partitions]:
             self._running.pop(id)[1].cancel()
 

@@ -3,26 +3,26 @@
 import functools
 from typing import Any
 
-from actors.partitions.resident import Home
-from actors.triggers.ledger import Ledger
-from schemas.errors import Conflict, NotFound, Overloaded, Refusal, Unavailable
-from schemas.messages.runs import StartRun
-from schemas.messages.triggers import DeliverFires
-from transport.bus.router import Reply
+from batonflow.actors.partitions.service import PartitionContext
+from batonflow.actors.triggers.ledger import Ledger
+from batonflow.schemas.errors import Conflict, NotFound, Overloaded, Refusal, Unavailable
+from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.messages.triggers import DeliverFires
+from batonflow.services.messaging.router import Reply
 
 _CATALOG_LAG_MS = 5000  # for this long, another server may not know that the job is published or enabled
 
 
 class Delivery:
-    def __init__(self, home: Home, fires: DeliverFires, reply: Reply) -> None:
-        self._home = home
+    def __init__(self, context: PartitionContext, fires: DeliverFires, reply: Reply) -> None:
+        self._home = context
         self._fires = fires
         self._reply = reply
         self._unanswered = len(fires.starts)
         self._refused: list[tuple[StartRun, Refusal]] = []
 
     def send(self) -> None:
-        send = self._home.services.router.send
+        send = self._home.app.router.send
         for start in self._fires.starts:
             send(start, functools.partial(self._answered, start))
 
@@ -34,16 +34,16 @@ class Delivery:
             self._conclude()
 
     def _conclude(self) -> None:
-        home, fires = self._home, self._fires
-        is_recent = 0 <= home.services.clock.now() - fires.at < _CATALOG_LAG_MS
+        context, fires = self._home, self._fires
+        is_recent = 0 <= context.app.clock.now() - fires.at < _CATALOG_LAG_MS
         passing = (Unavailable, Overloaded, NotFound, Conflict) if is_recent else (Unavailable, Overloaded)
-        if fires.home not in home.owned or any(isinstance(refusal, passing) for _, refusal in self._refused):
+        if fires.home not in context.owned or any(isinstance(refusal, passing) for _, refusal in self._refused):
             self._reply(Unavailable("some fires have not been started yet"))  # the outbox repeats them all
             return
         for start, refusal in self._refused:
             assert start.trigger and start.scheduled_at is not None
             address, instant = (start.tenant, start.job, start.trigger), start.scheduled_at // 1000
-            Ledger(home, fires.home).miss(
+            Ledger(context, fires.home).miss(
                 address, instant, instant, 1, 0, f"its run was refused: {refusal}", alert=True
             )
         self._reply(None)  # the misses share a commit with the deletion of the outbox row

@@ -4,21 +4,21 @@ from contextlib import suppress
 
 import msgspec
 
-from actors.triggers.armed import Armed
-from schemas.errors import Refusal
-from schemas.firing import SWITCHED_OFF
-from schemas.jobs import Job
-from schemas.triggers import Misfire, Trigger
-from transport.catalog.calendars import find_calendar
-from transport.catalog.schedules import firing_zone, judging_zone, switched_off
-from transport.services import Services
+from batonflow.actors.triggers.armed import Armed
+from batonflow.schemas.errors import Refusal
+from batonflow.schemas.firing import SWITCHED_OFF
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.triggers import Misfire, Trigger
+from batonflow.services.app import App
+from batonflow.storage.catalog.calendars import find_calendar
+from batonflow.storage.catalog.schedules import firing_zone, judging_zone, switched_off
 
 
 def _timing(trigger: Trigger) -> Trigger:
     return msgspec.structs.replace(trigger, misfire="once", variables={}, paused=False)
 
 
-def finish_old(armed: Armed, services: Services, job: Job, saved: int, now: int) -> None:
+def finish_old(armed: Armed, app: App, job: Job, saved: int, now: int) -> None:
     """Give the definition that is being replaced the fires that fell before the edit."""
     record = armed.record
     if not record.judging_zone:
@@ -26,18 +26,18 @@ def finish_old(armed: Armed, services: Services, job: Job, saved: int, now: int)
     if record.status == "active":
         with suppress(Refusal):  # its calendar may have gone with the edit
             if armed.schedule is None:
-                armed.compile(services.catalog)
+                armed.compile(app.catalog)
                 armed.look_ahead()
             armed.advance(saved, now)
     if record.status in ("active", "finished"):
         record.cursor, armed.unsaved = max(record.cursor, saved), True
 
 
-def follow(armed: Armed, services: Services, job: Job, saved: int, now: int, catch_up: Misfire) -> None:
+def follow(armed: Armed, app: App, job: Job, saved: int, now: int, catch_up: Misfire) -> None:
     tenant, job_name, name = armed.address
-    catalog, record, trigger = services.catalog, armed.record, job.triggers[name]
-    timezone = firing_zone(job, trigger, services.settings.timezone)
-    dating = judging_zone(job, trigger, services.settings.timezone), job.day_starts
+    catalog, record, trigger = app.catalog, armed.record, job.triggers[name]
+    timezone = firing_zone(job, trigger, app.settings.timezone)
+    dating = judging_zone(job, trigger, app.settings.timezone), job.day_starts
     redated = (record.judging_zone, record.day_starts) != dating
     if record.timezone != timezone and not (trigger.timezone or job.timezone):
         saved = now  # it may be the server's own zone that has changed
@@ -46,7 +46,7 @@ def follow(armed: Armed, services: Services, job: Job, saved: int, now: int, cat
     off = switched_off(catalog, tenant, job_name, job, record.held or trigger.paused)
     calendar = find_calendar(catalog, tenant, trigger.calendar) if trigger.calendar and armed.calendar else None
     if retimed or redated or off or armed.calendar is not calendar:
-        finish_old(armed, services, job, saved, now)
+        finish_old(armed, app, job, saved, now)
     record.trigger, record.timezone = trigger, timezone
     record.judging_zone, record.day_starts = dating
     armed.unsaved |= edited or redated

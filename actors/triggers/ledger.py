@@ -1,13 +1,13 @@
 """What one partition's triggers write: starts, misses, alerts and their own state, all for the same commit."""
 
-from actors.partitions.resident import Home
-from engine.machine.view import iso
-from schemas.firing import MOST_COUNTED, TriggerRecord
-from schemas.messages.alerts import AlertKind, RaiseAlert
-from schemas.messages.runs import StartRun
-from schemas.messages.triggers import DeliverFires
-from schemas.values import encode_json
-from transport.store.triggers import TRIGGER_CURSOR, TRIGGER_MISS, TRIGGER_STATE
+from batonflow.actors.partitions.service import PartitionContext
+from batonflow.engine.timestamps import iso
+from batonflow.schemas.firing import MOST_COUNTED, TriggerRecord
+from batonflow.schemas.messages.alerts import AlertKind, RaiseAlert
+from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.messages.triggers import DeliverFires
+from batonflow.schemas.values import encode_json
+from batonflow.storage.tables.triggers import TRIGGER_CURSOR, TRIGGER_MISS, TRIGGER_STATE
 
 Address = tuple[str, str, str]
 """Tenant, job and trigger."""
@@ -16,18 +16,18 @@ _STARTS_IN_A_ROW = 250
 
 
 class Ledger:
-    def __init__(self, home: Home, partition: int) -> None:
-        self._home = home
+    def __init__(self, context: PartitionContext, partition: int) -> None:
+        self._home = context
         self._partition = partition
         self.starts: list[StartRun] = []
-        self.owned_since = home.services.clock.now() // 1000
+        self.owned_since = context.app.clock.now() // 1000
 
     def post_starts(self) -> None:
         """Call it before the next await, so that fires share a commit with the cursor that passes them."""
         starts, self.starts = self.starts, []
         for begin in range(0, len(starts), _STARTS_IN_A_ROW):
             some = starts[begin : begin + _STARTS_IN_A_ROW]
-            self._home.outbox.owe(self._partition, DeliverFires(self._partition, self._home.services.clock.now(), some))
+            self._home.outbox.enqueue(self._partition, DeliverFires(self._partition, self._home.app.clock.now(), some))
 
     def save(self, address: Address, record: TriggerRecord) -> None:
         self._home.committer.batch.put(TRIGGER_STATE, (*address, self._partition, record.status, encode_json(record)))
@@ -40,7 +40,9 @@ class Ledger:
 
     def alert(self, address: Address, kind: AlertKind, key: str, text: str) -> None:
         tenant, job, name = address
-        self._home.outbox.owe(self._partition, RaiseAlert(tenant, job, kind, f"{name}:{key}", f"trigger {name} {text}"))
+        self._home.outbox.enqueue(
+            self._partition, RaiseAlert(tenant, job, kind, f"{name}:{key}", f"trigger {name} {text}")
+        )
 
     def miss(
         self, address: Address, first: int, last: int, count: int, caught_up: int, reason: str, *, alert: bool

@@ -5,18 +5,18 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from actors.partitions.resident import Home, Resident
-from actors.triggers.delivery import Delivery
-from actors.triggers.timetable import Timetable
-from schemas.errors import NotFound, Refusal
-from schemas.messages.base import JobMessage, Message
-from schemas.messages.triggers import DeliverFires, ReadTriggers, SwitchTrigger
-from transport.access.records import TENANT
-from transport.bus.router import Reply
-from transport.catalog.catalog import Key
-from transport.catalog.kinds import CALENDAR, FLOW, JOB
-from transport.store.admission import JobKey
-from transport.store.triggers import last_saves, read_cursors, read_states
+from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.actors.triggers.delivery import Delivery
+from batonflow.actors.triggers.timetable import Timetable
+from batonflow.schemas.errors import NotFound, Refusal
+from batonflow.schemas.messages.base import JobMessage, Message
+from batonflow.schemas.messages.triggers import DeliverFires, ReadTriggers, SwitchTrigger
+from batonflow.services.access.records import TENANT
+from batonflow.services.messaging.router import Reply
+from batonflow.storage.catalog.catalog import Key
+from batonflow.storage.catalog.kinds import CALENDAR, FLOW, JOB
+from batonflow.storage.tables.admission import JobKey
+from batonflow.storage.tables.triggers import last_saves, read_cursors, read_states
 
 _SLICE_SECONDS = 0.02  # of work, before the other actors get their turn
 _NO_FIRE_SECONDS = 3600
@@ -24,31 +24,31 @@ _WARM_UP_SECONDS = 5
 _MOST_WARMED_UP = 20_000
 
 
-class Scheduler(Resident):
+class Scheduler(PartitionService):
     handles = (DeliverFires, ReadTriggers, SwitchTrigger)
 
-    def __init__(self, home: Home) -> None:
-        super().__init__(home)
-        self._services = home.services
+    def __init__(self, context: PartitionContext) -> None:
+        super().__init__(context)
+        self._app = context.app
         self._timetables: dict[int, Timetable] = {}
         self._loaded: dict[int, Timetable] = {}  # of partitions that are being adopted
         self._saved: dict[JobKey, int] = {}  # during an adoption, when jobs were last saved
         self._wake = asyncio.Event()
-        self._services.catalog.listeners.append(self._on_saved)
+        self._app.catalog.listeners.append(self._on_saved)
 
     def _now(self) -> int:
-        return self._services.clock.now() // 1000
+        return self._app.clock.now() // 1000
 
     def _partition_of(self, key: JobKey) -> int:
-        return JobMessage(*key).partition(self._services.partitions)
+        return JobMessage(*key).partition(self._app.partitions)
 
     def receive(self, message: Message, reply: Reply) -> None:
         if isinstance(message, DeliverFires):
-            Delivery(self.home, message, reply).send()
+            Delivery(self.context, message, reply).send()
             return
         assert isinstance(message, JobMessage)
         key = (message.tenant, message.job)
-        timetable, committer = self._timetables[self._partition_of(key)], self.home.committer
+        timetable, committer = self._timetables[self._partition_of(key)], self.context.committer
         if not isinstance(message, SwitchTrigger):
             committer.reply_after(reply, timetable.records(key, self._now()))
         elif timetable.switch(key, message.name, message.held, message.catch_up, self._now()):
@@ -63,7 +63,7 @@ class Scheduler(Resident):
             if kind in (JOB.name, FLOW.name):
                 self._note_edit((tenant, name), now)
             elif kind == TENANT.name:
-                for job in self._services.catalog.names(JOB, name):
+                for job in self._app.catalog.names(JOB, name):
                     self._note_edit((name, job), now)
             elif kind == CALENDAR.name:
                 for timetable in self._timetables.values():
@@ -76,15 +76,15 @@ class Scheduler(Resident):
         elif self._loaded:
             self._saved[key] = now
 
-    async def adopt(self, partitions: list[int]) -> None:
-        cursors = await read_cursors(self._services.database, partitions)
-        self._loaded = {each: Timetable(self.home, each, cursors.get(each, 0)) for each in partitions}
-        for partition, tenant, job, name, record in await read_states(self._services.database, partitions):
+    async def on_assigned(self, partitions: list[int]) -> None:
+        cursors = await read_cursors(self._app.database, partitions)
+        self._loaded = {each: Timetable(self.context, each, cursors.get(each, 0)) for each in partitions}
+        for partition, tenant, job, name, record in await read_states(self._app.database, partitions):
             self._loaded[partition].stored.setdefault((tenant, job), {})[name] = record
-        for tenant, job, saved in await last_saves(self._services.database):
+        for tenant, job, saved in await last_saves(self._app.database):
             self._saved.setdefault((tenant, job), saved // 1000)
 
-    def adopted(self, partitions: list[int]) -> None:
+    def on_ready(self, partitions: list[int]) -> None:
         loaded, self._loaded, now = self._loaded, {}, self._now()
         for timetable in loaded.values():
             timetable.edited = dict.fromkeys(timetable.stored, now)
@@ -96,24 +96,24 @@ class Scheduler(Resident):
         self._wake.set()
 
     def _all_jobs(self) -> Iterator[JobKey]:
-        catalog = self._services.catalog
+        catalog = self._app.catalog
         return ((tenant, job) for tenant in catalog.tenants_with(JOB) for job in catalog.names(JOB, tenant))
 
-    def drop(self, partitions: set[int]) -> None:
+    def on_revoked(self, partitions: set[int]) -> None:
         for partition in partitions:
             self._timetables.pop(partition, None)
 
-    def abandon(self) -> None:
-        self._services.catalog.listeners.remove(self._on_saved)
+    def on_lease_lost(self) -> None:
+        self._app.catalog.listeners.remove(self._on_saved)
 
     async def run(self) -> None:
         while True:
             now = self._now()
             if due := [partition for partition, timetable in self._timetables.items() if timetable.is_due(now)]:
                 # A stalled database holds the loop here or at the commit, so that fires are missed and not heaped up.
-                await self._services.database.fetch("SELECT 1")
+                await self._app.database.fetch("SELECT 1")
                 await self._work(due)
-                await self.home.committer.flushed()
+                await self.context.committer.flushed()
             else:
                 seconds = (timetable.next_second for timetable in self._timetables.values())
                 second = min((each for each in seconds if each is not None), default=now + _NO_FIRE_SECONDS)
@@ -121,7 +121,7 @@ class Scheduler(Resident):
                     await self._load_plans(second)
                 else:
                     second -= _WARM_UP_SECONDS
-                await self._services.clock.sleep_until(second * 1000, self._wake)
+                await self._app.clock.sleep_until(second * 1000, self._wake)
 
     async def _load_plans(self, second: int) -> None:
         """Ahead of their fires, as each plan that is not in memory holds up every start behind it for a query."""
@@ -129,9 +129,9 @@ class Scheduler(Resident):
         for tenant, job in jobs[:_MOST_WARMED_UP]:
             if self._wake.is_set() or self._now() >= second:
                 return
-            if published := self._services.catalog.get(FLOW, tenant, job):
+            if published := self._app.catalog.get(FLOW, tenant, job):
                 with suppress(Refusal):  # its start will report it
-                    await self._services.plans.get(tenant, job, published.version)
+                    await self._app.plans.get(tenant, job, published.version)
 
     async def _work(self, partitions: list[int]) -> None:
         pause_at = time.monotonic() + _SLICE_SECONDS

@@ -10,16 +10,16 @@ from decimal import Decimal
 
 import msgspec
 
-from actors.partitions.resident import Home
-from actors.triggers.armed import Armed
-from actors.triggers.edits import finish_old, follow
-from actors.triggers.ledger import Ledger
-from schemas.firing import TriggerRecord
-from schemas.jobs import Job
-from schemas.triggers import Misfire
-from transport.catalog.kinds import JOB
-from transport.catalog.schedules import firing_zone
-from transport.store.admission import JobKey
+from batonflow.actors.partitions.service import PartitionContext
+from batonflow.actors.triggers.armed import Armed
+from batonflow.actors.triggers.edits import finish_old, follow
+from batonflow.actors.triggers.ledger import Ledger
+from batonflow.schemas.firing import TriggerRecord
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.triggers import Misfire
+from batonflow.storage.catalog.kinds import JOB
+from batonflow.storage.catalog.schedules import firing_zone
+from batonflow.storage.tables.admission import JobKey
 
 log = logging.getLogger(__name__)
 
@@ -27,10 +27,10 @@ _decode_record = msgspec.json.Decoder(TriggerRecord, float_hook=Decimal).decode
 
 
 class Timetable:
-    def __init__(self, home: Home, partition: int, cursor: int) -> None:
-        self._services = home.services
+    def __init__(self, context: PartitionContext, partition: int, cursor: int) -> None:
+        self._app = context.app
         self.cursor_when_loaded = cursor
-        self._ledger = Ledger(home, partition)
+        self._ledger = Ledger(context, partition)
         self._seconds: list[int] = []  # a heap of the keys of _waking
         self._waking: dict[int, dict[Armed, None]] = {}
         self._jobs: dict[JobKey, dict[str, Armed]] = {}
@@ -122,7 +122,7 @@ class Timetable:
     def _take_in(self, key: JobKey, saved: int, now: int, catch_up: dict[str, Misfire] | None = None) -> None:
         triggers = self._jobs.pop(key, None) or self._restore(key)
         try:
-            job = self._services.catalog.get(JOB, *key)
+            job = self._app.catalog.get(JOB, *key)
         except msgspec.DecodeError as error:
             for armed in triggers.values():
                 armed.flag(error)
@@ -141,7 +141,7 @@ class Timetable:
     def _follow(self, armed: Armed, job: Job, saved: int, now: int, catch_up: Misfire) -> None:
         cursor = armed.record.cursor
         try:
-            follow(armed, self._services, job, saved, now, catch_up)
+            follow(armed, self._app, job, saved, now, catch_up)
         except Exception as error:
             armed.flag(error)
         # Its fires here may be ahead of the partition's cursor.
@@ -150,14 +150,14 @@ class Timetable:
 
     def _create(self, key: JobKey, job: Job, name: str, saved: int) -> Armed:
         trigger = job.triggers[name]
-        timezone = firing_zone(job, trigger, self._services.settings.timezone)
+        timezone = firing_zone(job, trigger, self._app.settings.timezone)
         record = TriggerRecord(trigger, timezone, saved, "finished", since=saved)
         return Armed((*key, name), record, self._ledger, unsaved=True)
 
     def _remove(self, armed: Armed, job: Job | None, saved: int, now: int) -> None:
         if job:
             try:
-                finish_old(armed, self._services, job, saved, now)
+                finish_old(armed, self._app, job, saved, now)
             except Exception:
                 log.exception("trigger %s cannot be evaluated", "/".join(armed.address))
         self._queue(armed, None)

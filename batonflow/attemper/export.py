@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from schemas.attemper import Moment
-from schemas.errors import BadInput, TooLarge
-from schemas.limits import MIB
+from batonflow.schemas.attemper import Moment
+from batonflow.schemas.errors import BadInput, TooLarge
+from batonflow.schemas.limits import MIB
 
 T = TypeVar("T")
 

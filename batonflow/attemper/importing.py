@@ -12,20 +12,20 @@ from batonflow.attemper.export import Arg, ConditionContent, ConditionEntry, Exp
 from batonflow.attemper.parameters import GIST, SQL, TRADE_DATE, plain_parameter, plain_value, webhook_parameters
 from batonflow.attemper.references import References, as_name
 from batonflow.attemper.triggers import trigger_from, zone_of
-from engine.bpmn.attemper.pasting import Expression, pieces
-from engine.bpmn.attemper.result_data import calls_jobs, depends_on_version, with_version
-from engine.bpmn.attemper.servers import SERVER_VARIABLE, ftp_server
-from engine.bpmn.attemper.sql_text import Role, bind
-from engine.inputs import names_read, written_references
-from engine.plan import Plan
-from schemas.conditions import Condition, FtpFileCondition, LocalFileCondition, SqlCondition
-from schemas.definitions import Bundle
-from schemas.errors import BadInput, Problem
-from schemas.jobs import Job
-from schemas.parameters import Parameter
-from schemas.triggers import Trigger
-from transport.catalog.schedules import job_zone
-from transport.definitions.diagrams import compile_flows
+from batonflow.engine.bpmn.attemper.pasting import Expression, pieces
+from batonflow.engine.bpmn.attemper.result_data import calls_jobs, depends_on_version, with_version
+from batonflow.engine.bpmn.attemper.servers import SERVER_VARIABLE, ftp_server
+from batonflow.engine.bpmn.attemper.sql_text import Role, bind
+from batonflow.engine.inputs import names_read, written_references
+from batonflow.engine.plan import Plan
+from batonflow.schemas.conditions import Condition, FtpFileCondition, LocalFileCondition, SqlCondition
+from batonflow.schemas.definitions import Bundle
+from batonflow.schemas.errors import BadInput, Problem
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.triggers import Trigger
+from batonflow.services.definitions.diagrams import compile_flows
+from batonflow.storage.catalog.schedules import job_zone
 
 _SQL_CONDITION, _FTP_CONDITION, _LOCAL_CONDITION = 0, 10, 11
 _OWN_DATABASE = "attemper"  # where Attemper ran a query that named no data source

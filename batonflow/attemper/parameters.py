@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import Any
 
 from batonflow.attemper.export import Arg
-from schemas.parameters import Parameter, ParameterType
-from schemas.values import normalise
+from batonflow.schemas.parameters import Parameter, ParameterType
+from batonflow.schemas.values import normalise
 
 SQL, GIST, TRADE_DATE = 40, 41, 50
 _BOOLEAN, _INTEGER, _DOUBLE, _LONG, _LIST, _MAP = 1, 2, 3, 4, 30, 31

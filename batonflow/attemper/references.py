@@ -4,17 +4,17 @@ import re
 from datetime import date, timedelta
 from pathlib import Path
 
-from engine.calendars import Calendar, builtin_calendar, calendar_from
-from engine.calendars.editing import Listing, definition_of, with_dates
-from schemas.attemper import BUILT_IN_CALENDARS
-from schemas.connections import Connection
-from schemas.definitions import Bundle
-from schemas.errors import BadInput
-from schemas.jobs import Project
-from schemas.limits import MAX_NAME_LENGTH
-from schemas.names import ROOT_PROJECT
-from schemas.snippets import Snippet
-from transport.calendar_files import MAX_FILE_BYTES, read_calendar_dates
+from batonflow.engine.calendars import Calendar, builtin_calendar, calendar_from
+from batonflow.engine.calendars.editing import Listing, definition_of, with_dates
+from batonflow.schemas.attemper import BUILT_IN_CALENDARS
+from batonflow.schemas.connections import Connection
+from batonflow.schemas.definitions import Bundle
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.jobs import Project
+from batonflow.schemas.limits import MAX_NAME_LENGTH
+from batonflow.schemas.names import ROOT_PROJECT
+from batonflow.schemas.snippets import Snippet
+from batonflow.services.calendar_files import MAX_FILE_BYTES, read_calendar_dates
 
 FILL_IN = "FILL-IN"
 # What stands in until the real one comes. Each fails whatever uses it, and reaches no server.

@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from batonflow.attemper.export import TriggerEntry
-from schemas.attemper import LAST_MOMENT_MS, MISFIRES
-from schemas.errors import BadInput
-from schemas.triggers import Trigger
+from batonflow.schemas.attemper import LAST_MOMENT_MS, MISFIRES
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.triggers import Trigger
 
 _DAYS = dict(zip("1234567", ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"), strict=True))
 _SIMPLE_MISFIRES = MISFIRES | {2: "once", 3: "once", 4: "skip", 5: "skip"}

@@ -51,7 +51,7 @@ def main() -> None:
     except UnicodeEncodeError as error:
         _refuse(f"{error.object!a} is not text in this locale's encoding. Use a UTF-8 locale")
     except Exception as error:
-        from schemas.errors import Refusal
+        from batonflow.schemas.errors import Refusal
 
         if not isinstance(error, Refusal):
             raise

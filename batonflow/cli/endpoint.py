@@ -15,10 +15,10 @@ import msgspec
 
 from batonflow import local_servers
 from batonflow.data_folder import TOKEN_FILE, read_secret
-from schemas.errors import BadInput, Refusal, Unauthorized, Unavailable, refusal_for
-from schemas.requests import ProblemDocument
-from schemas.settings import DEFAULT_LISTEN
-from schemas.values import decode_json, encode_json
+from batonflow.schemas.errors import BadInput, Refusal, Unauthorized, Unavailable, refusal_for
+from batonflow.schemas.requests import ProblemDocument
+from batonflow.schemas.settings import DEFAULT_LISTEN
+from batonflow.schemas.values import decode_json, encode_json
 
 _DEFAULT_URL = f"http://{DEFAULT_LISTEN}"
 _PATIENCE_SECONDS = 120  # a server may hold a request for a minute during a takeover

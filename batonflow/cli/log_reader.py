@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from batonflow.cli.client import api_path
 from batonflow.cli.endpoint import Endpoint
 from batonflow.cli.wording import View
-from schemas.log_tail import MOST_POSITIONS
+from batonflow.schemas.log_tail import MOST_POSITIONS
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _LONGEST_HELD_LINE = 1 << 16

@@ -36,7 +36,7 @@ def print_json(value: Any, indent: int = 2) -> None:
 
     import msgspec
 
-    from schemas.values import encode_json
+    from batonflow.schemas.values import encode_json
 
     text = msgspec.json.format(encode_json(value), indent=indent).decode()
     escaped = _UNSAFE_IN_JSON if sys.stdout.encoding.lower() == "utf-8" else re.compile("[^\x00-\x7e]+")
@@ -56,7 +56,7 @@ def print_problems(problems: Iterable[object], *, err: bool = True) -> None:
     """Each is a schemas.errors.Problem, or the same as it came in a reply."""
     import msgspec
 
-    from schemas.errors import Problem
+    from batonflow.schemas.errors import Problem
 
     for problem in problems:
         say(one_line(msgspec.convert(problem, Problem)), err=err)

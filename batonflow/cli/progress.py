@@ -11,8 +11,8 @@ from batonflow.cli.endpoint import Endpoint
 from batonflow.cli.log_reader import LogReader
 from batonflow.cli.output import say
 from batonflow.cli.wording import View, duration, run_status, visit_detail, visit_label
-from schemas.errors import NotFound
-from schemas.runs import FINAL
+from batonflow.schemas.errors import NotFound
+from batonflow.schemas.runs import FINAL
 
 
 class PlainDisplay:

@@ -40,7 +40,7 @@ def steering_command(action: str, help: str, *, on_node: bool = True, sets_varia
 
 
 def report_run(run: View, wait: bool, as_json: bool) -> None:
-    from schemas.runs import LIVE
+    from batonflow.schemas.runs import LIVE
 
     if wait and run["status"] in LIVE:
         say(run_line(run), err=True)

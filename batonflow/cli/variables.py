@@ -25,7 +25,7 @@ variables_option = click.option(
 
 def variables_for(job: str, texts: dict[str, str], ask: Callable[[str, str], Any] = call) -> dict[str, Any]:
     """A declared parameter goes as text, for the server to read as its type."""
-    from engine.typed_text import typed_from_text
+    from batonflow.engine.typed_text import typed_from_text
 
     definition = ask("GET", api_path("jobs", job)) if texts else {}
     declared = {*definition.get("parameters", ()), *definition.get("shared_parameters", ())}

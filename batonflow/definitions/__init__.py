@@ -3,6 +3,6 @@
 from batonflow.definitions.offline import check_offline
 from batonflow.definitions.reading import read_folder
 from batonflow.definitions.writing import write_folder
-from schemas.definitions import Bundle
+from batonflow.schemas.definitions import Bundle
 
 __all__ = ["Bundle", "check_offline", "read_folder", "write_folder"]

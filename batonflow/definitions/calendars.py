@@ -5,18 +5,18 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from engine.calendars import calendar_from
-from engine.calendars.editing import parse_weekdays, with_dates
-from schemas.calendar_requests import ImportOptions
-from schemas.calendars import CalendarDefinition
-from schemas.errors import BadInput, TooLarge
+from batonflow.engine.calendars import calendar_from
+from batonflow.engine.calendars.editing import parse_weekdays, with_dates
+from batonflow.schemas.calendar_requests import ImportOptions
+from batonflow.schemas.calendars import CalendarDefinition
+from batonflow.schemas.errors import BadInput, TooLarge
 
 
 class CalendarFiles(ImportOptions, kw_only=True):
     file: Annotated[tuple[str, ...], Meta(min_length=1)]
 
     def definition(self, name: str, folder: Path) -> CalendarDefinition:
-        from transport.calendar_files import MAX_FILE_BYTES, read_calendar_file
+        from batonflow.services.calendar_files import MAX_FILE_BYTES, read_calendar_file
 
         weekdays = None if self.excluded_weekdays is None else parse_weekdays(self.excluded_weekdays)
         calendar = None

@@ -1,12 +1,12 @@
 """Checks a bundle with no server."""
 
-from schemas.definitions import Bundle
-from schemas.errors import Problem
-from schemas.names import DEFAULT_TENANT
-from transport.definitions.checks import Checks
-from transport.definitions.diagrams import compile_flows
-from transport.definitions.sections import placed
-from transport.definitions.snippets import NewVersions
+from batonflow.schemas.definitions import Bundle
+from batonflow.schemas.errors import Problem
+from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.services.definitions.checks import Checks
+from batonflow.services.definitions.diagrams import compile_flows
+from batonflow.services.definitions.sections import placed
+from batonflow.services.definitions.snippets import NewVersions
 
 
 def check_offline(bundle: Bundle) -> list[Problem]:

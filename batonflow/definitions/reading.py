@@ -13,18 +13,18 @@ from msgspec.structs import replace
 from batonflow.definitions.calendars import CalendarFiles
 from batonflow.definitions.yaml_fields import FieldReader
 from batonflow.definitions.yaml_tree import parse_yaml
-from engine.schedules.fields import parse_zone
-from schemas.alerts import Channel
-from schemas.calendars import CalendarDefinition
-from schemas.connections import Connection
-from schemas.definitions import Bundle
-from schemas.errors import BadInput, Problem
-from schemas.jobs import Job, Project
-from schemas.limits import MAX_DIAGRAM_BYTES, MAX_NAME_LENGTH, MIB
-from schemas.parameters import Parameter
-from schemas.snippets import MAX_SNIPPET_LENGTH, Snippet
-from transport.definitions.secrets import map_secrets
-from transport.definitions.urls import without_password
+from batonflow.engine.schedules.fields import parse_zone
+from batonflow.schemas.alerts import Channel
+from batonflow.schemas.calendars import CalendarDefinition
+from batonflow.schemas.connections import Connection
+from batonflow.schemas.definitions import Bundle
+from batonflow.schemas.errors import BadInput, Problem
+from batonflow.schemas.jobs import Job, Project
+from batonflow.schemas.limits import MAX_DIAGRAM_BYTES, MAX_NAME_LENGTH, MIB
+from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.snippets import MAX_SNIPPET_LENGTH, Snippet
+from batonflow.services.definitions.secrets import map_secrets
+from batonflow.services.definitions.urls import without_password
 
 SECTION_FILES: dict[str, Any] = {
     "connections": Connection,

@@ -16,10 +16,10 @@ from batonflow.definitions.reading import (
     definition_files,
 )
 from batonflow.definitions.yaml_tree import MANGLED_PATH
-from schemas.definitions import Bundle
-from schemas.errors import BadInput
-from schemas.values import as_text, decode_json, encode_json
-from transport.definitions.secrets import map_secrets
+from batonflow.schemas.definitions import Bundle
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import as_text, decode_json, encode_json
+from batonflow.services.definitions.secrets import map_secrets
 
 
 class _Dumper(yaml.CSafeDumper):

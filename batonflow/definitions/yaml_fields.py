@@ -7,13 +7,13 @@ import msgspec
 from msgspec import inspect
 
 from batonflow.definitions.yaml_tree import Node
-from engine.calendars.spellings import parse_date
-from engine.expressions.faults import suggestion
-from engine.inputs.conversion import alternatives
-from engine.parameters import convert_plain
-from engine.typed_text import typed_from_text
-from schemas.errors import BadInput, Problem
-from schemas.parameters import Parameter
+from batonflow.engine.calendars.spellings import parse_date
+from batonflow.engine.expressions.faults import suggestion
+from batonflow.engine.inputs.conversion import alternatives
+from batonflow.engine.parameters import convert_plain
+from batonflow.engine.typed_text import typed_from_text
+from batonflow.schemas.errors import BadInput, Problem
+from batonflow.schemas.parameters import Parameter
 
 _CAPITALISED = {"True": True, "TRUE": True, "False": False, "FALSE": False}
 

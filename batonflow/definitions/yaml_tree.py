@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import yaml
 
-from schemas.errors import BadInput, Problem
-from schemas.limits import MAX_VALUE_DEPTH
+from batonflow.schemas.errors import BadInput, Problem
+from batonflow.schemas.limits import MAX_VALUE_DEPTH
 
 MAX_REPEATED_SIZE = 4_000_000  # characters that aliases may add to one file
 

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 from aiohttp import web
 
-from actors.intake.census import load_of
-from actors.partitions.tenure import Tenure
-from actors.runs.registry import Runs
-from schemas.cluster import Load
-from schemas.errors import Refusal, Unauthorized, Unavailable
-from schemas.messages.cluster import MeasureLoad
-from schemas.messages.runs import ReadRun
-from schemas.names import DEFAULT_TENANT
-from transport.bus.router import Reply
-from transport.monitoring import has_metrics_token
-from transport.store.database import StoreDown
+from batonflow.actors.intake.census import load_of
+from batonflow.actors.partitions.lease_session import LeaseSession
+from batonflow.actors.runs.registry import Runs
+from batonflow.schemas.cluster import Load
+from batonflow.schemas.errors import Refusal, Unauthorized, Unavailable
+from batonflow.schemas.messages.cluster import MeasureLoad
+from batonflow.schemas.messages.runs import ReadRun
+from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.services.messaging.router import Reply
+from batonflow.storage.databases.database import StoreDown
+from batonflow.transport.http.monitoring import has_metrics_token
 
 if TYPE_CHECKING:
     from batonflow.server import Server
@@ -47,13 +47,13 @@ class Monitor:
             raise Unavailable("the server is stopping")
         if not server.router.bus.connected:
             raise Unavailable("NATS is not connected")
-        if server.services:
+        if server.app:
             try:
                 async with asyncio.timeout(_READY_SECONDS):
-                    await server.services.database.fetch("SELECT 1")
+                    await server.app.database.fetch("SELECT 1")
             except (StoreDown, TimeoutError):
                 raise Unavailable("the database is not answering") from None
-            if len({*server.router.me.partitions, *server.router.peers.owners}) < server.services.partitions:
+            if len({*server.router.me.partitions, *server.router.peers.owners}) < server.app.partitions:
                 raise Unavailable("some partitions have no engine server yet")
 
     async def metrics(self) -> web.Response:
@@ -63,28 +63,28 @@ class Monitor:
         return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def measure_load(self, message: MeasureLoad) -> Load:
-        if tenure := self._tenure():
-            return load_of(next(resident for resident in tenure.residents if isinstance(resident, Runs)))
+        if lease_session := self._lease_session():
+            return load_of(next(service for service in lease_session.services if isinstance(service, Runs)))
         return Load(0, [])
 
-    def _tenure(self) -> Tenure | None:
-        return self._server.engine.tenure if self._server.engine else None
+    def _lease_session(self) -> LeaseSession | None:
+        return self._server.engine.lease_session if self._server.engine else None
 
     async def probe_engine(self) -> None:
         """Any answer is progress, as is the end of the lease: an engine without one waits for its database."""
-        asked: dict[str, Tenure] = {}
+        asked: dict[str, LeaseSession] = {}
 
         def answered(loop: str, answer: Any) -> None:
             asked.pop(loop, None)
 
         while True:
-            tenure = self._tenure()
+            lease_session = self._lease_session()
             for loop, probe in (("commits", _probe_commits), ("loading runs", _probe_loading)):
-                if tenure is None or asked.get(loop) is not tenure:
+                if lease_session is None or asked.get(loop) is not lease_session:
                     self.pulse(loop)
-                    if tenure and tenure.owned:
-                        asked[loop] = tenure
-                        probe(tenure, functools.partial(answered, loop))
+                    if lease_session and lease_session.owned:
+                        asked[loop] = lease_session
+                        probe(lease_session, functools.partial(answered, loop))
             await asyncio.sleep(PROBE_SECONDS)
 
     def application(self) -> web.Application:
@@ -105,14 +105,14 @@ class Monitor:
                 return web.json_response(problem, status=refusal.status, content_type="application/problem+json")
             return web.json_response({"ok": True})
 
-        app = web.Application()
-        app.add_routes([web.get(path, answer) for path in ("/healthz", "/readyz", "/metrics")])
-        return app
+        web_app = web.Application()
+        web_app.add_routes([web.get(path, answer) for path in ("/healthz", "/readyz", "/metrics")])
+        return web_app
 
 
-def _probe_commits(tenure: Tenure, answered: Reply) -> None:
-    tenure.home.committer.reply_after(answered)
+def _probe_commits(lease_session: LeaseSession, answered: Reply) -> None:
+    lease_session.context.committer.reply_after(answered)
 
 
-def _probe_loading(tenure: Tenure, answered: Reply) -> None:
-    tenure.receive(ReadRun(f"{min(tenure.owned):024x}", DEFAULT_TENANT), answered)  # no run has this id
+def _probe_loading(lease_session: LeaseSession, answered: Reply) -> None:
+    lease_session.receive(ReadRun(f"{min(lease_session.owned):024x}", DEFAULT_TENANT), answered)  # no run has this id

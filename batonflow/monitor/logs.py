@@ -42,5 +42,4 @@ def set_up_logging(format: str, level: str) -> None:
     handler.setFormatter(JsonFormatter() if format == "json" else TextFormatter())
     # Libraries' chatter can hold passwords, so the level lowers only ours.
     logging.basicConfig(level=max(logging.WARNING, getattr(logging, level.upper())), handlers=[handler])
-    for package in ("actors", "batonflow", "transport"):
-        logging.getLogger(package).setLevel(level.upper())
+    logging.getLogger("batonflow").setLevel(level.upper())

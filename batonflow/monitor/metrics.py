@@ -8,7 +8,7 @@ from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from schemas.cluster import Load
+from batonflow.schemas.cluster import Load
 
 if TYPE_CHECKING:
     from batonflow.server import Server
@@ -33,17 +33,17 @@ def _metrics(server: "Server", load: Load) -> Iterator[Metric]:
     if server.executor:
         yield _gauge("slots", "Tasks that this executor can run at once", me.slots)
         yield _gauge("slots_busy", "Tasks that this executor is running", me.busy)
-    if server.services:
-        unowned = server.services.partitions - len({*me.partitions, *peers.owners})
+    if server.app:
+        unowned = server.app.partitions - len({*me.partitions, *peers.owners})
         yield _gauge("partitions_unowned", "Partitions that no engine owns", unowned)
     if server.intake:
         yield _counter("nats_messages", "Incoming NATS messages", "outcome", server.intake.outcomes)
     if server.engine:
-        tally = server.engine.tally
+        counters = server.engine.counters
         yield _gauge("partitions_owned", "Partitions that this engine owns", len(me.partitions))
         yield _gauge("runs_in_memory", "Runs that this engine has loaded", load.runs)
-        yield _counter("run_status_changes", "Times that a run took a status", "status", tally.statuses)
-        yield _counter("task_attempts", "Attempts that have ended", "outcome", tally.attempts)
+        yield _counter("run_status_changes", "Times that a run took a status", "status", counters.statuses)
+        yield _counter("task_attempts", "Attempts that have ended", "outcome", counters.attempts)
         depths = Counter({pool: 0 for peer in peers.everyone() for pool in peer.pools})
         for queue in load.queues:
             depths[queue.pool] += queue.queued

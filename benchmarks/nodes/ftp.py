@@ -20,12 +20,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 import aioftp
 import asyncssh
 
+from batonflow.connectors import load_connector
+from batonflow.connectors.base import ConnectorSettings
+from batonflow.schemas.nodes.ftp import FtpInputs
 from benchmarks.nodes.side_by_side import compare
-from schemas.nodes.ftp import FtpInputs
 from tests.support.ftp_servers import SERVERS
 from tests.support.tasks import make_task
-from transport.connectors import load_connector
-from transport.connectors.base import ConnectorSettings
 
 SERVER_FOR = {"ftp": "vsftpd", "ftps": "vsftpd-tls", "sftp": "openssh"}
 CASES = [f"{scheme}-{action}" for scheme in SERVER_FOR for action in ("upload", "download")]

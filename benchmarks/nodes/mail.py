@@ -20,12 +20,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 import aiosmtplib
 
+from batonflow.connectors import load_connector
+from batonflow.connectors.base import ConnectorSettings
+from batonflow.schemas.nodes.mail import MailInputs
 from benchmarks.nodes.side_by_side import compare
-from schemas.nodes.mail import MailInputs
 from tests.support.mail_server import USER, MailServer
 from tests.support.tasks import make_task
-from transport.connectors import load_connector
-from transport.connectors.base import ConnectorSettings
 
 RECIPIENT = "ops@example.com"
 WARM_UP_MAILS = 3

@@ -16,11 +16,11 @@ from subprocess import DEVNULL, PIPE
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
+from batonflow.connectors import load_connector
+from batonflow.connectors.base import ConnectorSettings
+from batonflow.schemas.nodes.script import ScriptInputs
 from benchmarks.nodes.side_by_side import compare
-from schemas.nodes.script import ScriptInputs
 from tests.support.tasks import make_task
-from transport.connectors import load_connector
-from transport.connectors.base import ConnectorSettings
 
 SOURCE = 'echo "Posted $rows rows."'
 WARM_UP_SCRIPTS = 3

@@ -17,14 +17,14 @@ from urllib.parse import urlsplit
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
+from batonflow.connectors import load_connector
+from batonflow.connectors.base import ConnectorSettings
+from batonflow.schemas.connections import Connection
+from batonflow.schemas.nodes.sql import SqlInputs
 from benchmarks.nodes.side_by_side import compare
-from schemas.connections import Connection
-from schemas.nodes.sql import SqlInputs
 from tests.support.mariadb import MariaDB
 from tests.support.servers import Postgres
 from tests.support.tasks import make_task
-from transport.connectors import load_connector
-from transport.connectors.base import ConnectorSettings
 
 CASES = ("postgresql-csv", "postgresql-xlsx", "mysql-csv", "sqlite-csv")
 COLUMNS = ["id", "account", "side", "amount", "day"]

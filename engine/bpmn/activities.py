@@ -2,18 +2,18 @@
 
 import re
 
-from engine.bpmn import camunda
-from engine.bpmn.names import BATON, BPMN, Element, nearest
-from engine.bpmn.reading import Reading, quoted
-from engine.durations import parse_duration_ms
-from engine.inputs import FixedInputs, compile_inputs
-from engine.plan import Call, Evaluate, Node, Scope, TaskSpec
-from schemas.errors import BadInput, Problem
-from schemas.limits import MAX_RETRIES
-from schemas.names import check_name
-from schemas.nodes import node_types
-from schemas.nodes.base import NodeInputs
-from schemas.tasks import WHOLE_RESULT
+from batonflow.engine.bpmn import camunda
+from batonflow.engine.bpmn.names import BATON, BPMN, Element, nearest
+from batonflow.engine.bpmn.reading import Reading, quoted
+from batonflow.engine.durations import parse_duration_ms
+from batonflow.engine.inputs import FixedInputs, compile_inputs
+from batonflow.engine.plan import Call, Evaluate, Node, Scope, TaskSpec
+from batonflow.schemas.errors import BadInput, Problem
+from batonflow.schemas.limits import MAX_RETRIES
+from batonflow.schemas.names import check_name
+from batonflow.schemas.nodes import node_types
+from batonflow.schemas.nodes.base import NodeInputs
+from batonflow.schemas.tasks import WHOLE_RESULT
 
 _NAMED_INPUT = re.compile(r"input '([^']*)'")
 _STEEPEST_BACKOFF = 100

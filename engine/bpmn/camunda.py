@@ -1,9 +1,9 @@
 """Everything that is read from Camunda 7's own markup."""
 
-from engine.bpmn.names import CAMUNDA, GATEWAYS, ZEEBE, Element, split, words
-from engine.bpmn.reading import Reading, nothing, quoted
-from engine.plan import Call, Evaluate, Node, Scope
-from schemas.limits import MAX_VALUE_DEPTH
+from batonflow.engine.bpmn.names import CAMUNDA, GATEWAYS, ZEEBE, Element, split, words
+from batonflow.engine.bpmn.reading import Reading, nothing, quoted
+from batonflow.engine.plan import Call, Evaluate, Node, Scope
+from batonflow.schemas.limits import MAX_VALUE_DEPTH
 
 COLLECTION = CAMUNDA + "collection"
 ELEMENT_VARIABLE = CAMUNDA + "elementVariable"

@@ -2,8 +2,8 @@
 
 from lxml import etree
 
-from engine.bpmn.document import choose_process, parse, process_ids
-from schemas.errors import BadInput
+from batonflow.engine.bpmn.document import choose_process, parse, process_ids
+from batonflow.schemas.errors import BadInput
 
 _REFERENCES = ("processRef", "bpmnElement")
 

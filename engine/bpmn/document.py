@@ -2,9 +2,9 @@
 
 from lxml import etree
 
-from engine.bpmn.names import BPMN, IGNORED, Element, split
-from schemas.errors import BadInput, Problem, TooLarge
-from schemas.limits import MAX_DIAGRAM_BYTES, MIB
+from batonflow.engine.bpmn.names import BPMN, IGNORED, Element, split
+from batonflow.schemas.errors import BadInput, Problem, TooLarge
+from batonflow.schemas.limits import MAX_DIAGRAM_BYTES, MIB
 
 _PROBLEMS_IN_SUMMARY = 3
 _MOST_ATTRIBUTES = 200  # libxml2 searches them one by one

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from engine.bpmn import camunda
-from engine.bpmn.names import BPMN, Element
-from engine.bpmn.reading import Reading, quoted
-from engine.bpmn.timers import read_timer
-from engine.plan import Kind, Node
+from batonflow.engine.bpmn import camunda
+from batonflow.engine.bpmn.names import BPMN, Element
+from batonflow.engine.bpmn.reading import Reading, quoted
+from batonflow.engine.bpmn.timers import read_timer
+from batonflow.engine.plan import Kind, Node
 
 _TIMER = BPMN + "timerEventDefinition"
 _ERROR = BPMN + "errorEventDefinition"

@@ -3,13 +3,13 @@
 from decimal import Decimal
 from typing import Any
 
-from engine.bpmn import camunda
-from engine.bpmn.names import BATON, BPMN, Element
-from engine.bpmn.reading import Reading, nothing, quoted
-from engine.expressions import compile_text, is_constant
-from engine.plan import Evaluate, Loop, Scope
-from schemas.errors import BadInput
-from schemas.limits import DEFAULT_LOOP_WIDTH, MAX_LOOP_ITEMS
+from batonflow.engine.bpmn import camunda
+from batonflow.engine.bpmn.names import BATON, BPMN, Element
+from batonflow.engine.bpmn.reading import Reading, nothing, quoted
+from batonflow.engine.expressions import compile_text, is_constant
+from batonflow.engine.plan import Evaluate, Loop, Scope
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.limits import DEFAULT_LOOP_WIDTH, MAX_LOOP_ITEMS
 
 
 def read_loop(reading: Reading, activity: Element) -> Loop | None:

@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 from lxml import etree
 
-from engine.expressions import faults
-from engine.plan import Kind
+from batonflow.engine.expressions import faults
+from batonflow.engine.plan import Kind
 
 Element: TypeAlias = etree._Element
 

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from engine.bpmn.reading import Reading, mention
-from engine.bpmn.wiring import Level
-from engine.plan import Kind, Node
+from batonflow.engine.bpmn.reading import Reading, mention
+from batonflow.engine.bpmn.wiring import Level
+from batonflow.engine.plan import Kind, Node
 
 # Each inclusive join lists the nodes before it, so a chain of them grows quadratically. This bounds the sum.
 MAX_UPSTREAM_FLOWS = 2_000_000

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from engine.bpmn.reader import read_plan
-from engine.inputs import written_input
-from engine.plan import Plan
-from schemas.errors import BadInput, Problem
+from batonflow.engine.bpmn.reader import read_plan
+from batonflow.engine.inputs import written_input
+from batonflow.engine.plan import Plan
+from batonflow.schemas.errors import BadInput, Problem
 
 
 def read_new_plan(xml: bytes, job: str) -> Plan:
@@ -18,7 +18,7 @@ def read_new_plan(xml: bytes, job: str) -> Plan:
 def _unrunnable_sql(plan: Plan) -> Iterator[Problem]:
     for node in plan.nodes.values():
         if node.task and node.task.node_type == "sql":
-            from engine.sql import check_runnable
+            from batonflow.engine.sql import check_runnable
 
             try:
                 check_runnable(written_input(node.task.build_inputs, "sql").strip())

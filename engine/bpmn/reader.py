@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping
 
-from engine.bpmn import attemper, camunda
-from engine.bpmn.activities import read_call, read_outputs, read_task
-from engine.bpmn.document import choose_process, line_of, parse, refusal
-from engine.bpmn.events import declared_errors, has_definition, read_event
-from engine.bpmn.leftovers import refuse_leftovers
-from engine.bpmn.loops import read_loop
-from engine.bpmn.names import ACTIVITIES, BPMN, EVENTS, IGNORED, KINDS, Element, split
-from engine.bpmn.paths import check_paths, find_upstream
-from engine.bpmn.reading import Reading, mention, quoted
-from engine.bpmn.variables import check_parallel_writes, note_reads
-from engine.bpmn.wiring import Level, connect
-from engine.plan import Kind, Node, Plan
+from batonflow.engine.bpmn import attemper, camunda
+from batonflow.engine.bpmn.activities import read_call, read_outputs, read_task
+from batonflow.engine.bpmn.document import choose_process, line_of, parse, refusal
+from batonflow.engine.bpmn.events import declared_errors, has_definition, read_event
+from batonflow.engine.bpmn.loops import read_loop
+from batonflow.engine.bpmn.names import ACTIVITIES, BPMN, EVENTS, IGNORED, KINDS, Element, split
+from batonflow.engine.bpmn.paths import check_paths, find_upstream
+from batonflow.engine.bpmn.reading import Reading, mention, quoted
+from batonflow.engine.bpmn.unsupported import refuse_unsupported
+from batonflow.engine.bpmn.variables import check_parallel_writes, note_reads
+from batonflow.engine.bpmn.wiring import Level, connect
+from batonflow.engine.plan import Kind, Node, Plan
 
 
 def read_plan(xml: bytes, job: str | None = None) -> Plan:
@@ -49,7 +49,7 @@ def _compile(process: Element, errors: Mapping[str, str]) -> Plan:
         check_paths(reading, level)
     find_upstream(reading, levels)
     check_parallel_writes(reading, levels)
-    refuse_leftovers(reading, process)
+    refuse_unsupported(reading, process)
 
     problems = reading.in_line_order()
     if any(problem.severity == "error" for problem in problems):

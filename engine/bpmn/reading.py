@@ -7,11 +7,11 @@ that the author wrote can be skipped in silence.
 from collections.abc import Callable, Iterator
 from typing import Literal, TypeVar
 
-from engine.bpmn.document import line_of, refusal
-from engine.bpmn.names import BPMN, Element, display
-from engine.expressions import compile_condition, compile_text, is_constant
-from engine.plan import Evaluate, Node, Scope
-from schemas.errors import BadInput, Problem
+from batonflow.engine.bpmn.document import line_of, refusal
+from batonflow.engine.bpmn.names import BPMN, Element, display
+from batonflow.engine.expressions import compile_condition, compile_text, is_constant
+from batonflow.engine.plan import Evaluate, Node, Scope
+from batonflow.schemas.errors import BadInput, Problem
 
 T = TypeVar("T")
 

@@ -7,14 +7,14 @@ import zoneinfo
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from engine.bpmn.names import BPMN, Element, display
-from engine.bpmn.reading import Reading, quoted
-from engine.calendars.periods import add_units
-from engine.durations import parse_period
-from engine.expressions import compile_text, is_constant
-from engine.plan import Evaluate, Scope, Timer
-from schemas.errors import BadInput
-from schemas.values import as_text, normalise
+from batonflow.engine.bpmn.names import BPMN, Element, display
+from batonflow.engine.bpmn.reading import Reading, quoted
+from batonflow.engine.calendars.periods import add_units
+from batonflow.engine.durations import parse_period
+from batonflow.engine.expressions import compile_text, is_constant
+from batonflow.engine.plan import Evaluate, Scope, Timer
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import as_text, normalise
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _MILLISECOND = datetime.timedelta(milliseconds=1)

@@ -5,15 +5,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from engine.bpmn import camunda
-from engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
-from engine.bpmn.paths import successors, targets
-from engine.bpmn.reading import Reading, mention, quoted
-from engine.bpmn.wiring import Level
-from engine.expressions import names_in
-from engine.expressions.sums import adds_to
-from engine.plan import Kind, Node
-from schemas.errors import BadInput
+from batonflow.engine.bpmn import camunda
+from batonflow.engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
+from batonflow.engine.bpmn.paths import successors, targets
+from batonflow.engine.bpmn.reading import Reading, mention, quoted
+from batonflow.engine.bpmn.wiring import Level
+from batonflow.engine.expressions import names_in
+from batonflow.engine.expressions.sums import adds_to
+from batonflow.engine.plan import Kind, Node
+from batonflow.schemas.errors import BadInput
 
 _MOST_STEPS = 200_000  # of the search for parallel branches, which is quadratic in a chain of forks
 _ADDED_TO = re.compile(r"""\b([A-Za-z_]\w{0,99})["'\])}%]{0,4} {0,2}(?:\+|-[ =$])""")

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from engine.bpmn.names import ACTIVITIES, BPMN, Element
-from engine.bpmn.reading import Reading, mention, quoted
-from engine.plan import Flow, Kind, Node
+from batonflow.engine.bpmn.names import ACTIVITIES, BPMN, Element
+from batonflow.engine.bpmn.reading import Reading, mention, quoted
+from batonflow.engine.plan import Flow, Kind, Node
 
 _CONDITION = BPMN + "conditionExpression"
 

@@ -1,8 +1,8 @@
 """Working-day and trading calendars, and the dates computed from them."""
 
-from engine.calendars.builtin import builtin_calendar, builtin_calendar_names
-from engine.calendars.calendar import BeyondCalendar, Calendar, calendar_from
-from engine.calendars.trade_dates import check_trade_date, trade_date
+from batonflow.engine.calendars.builtin import builtin_calendar, builtin_calendar_names
+from batonflow.engine.calendars.calendar import BeyondCalendar, Calendar, calendar_from
+from batonflow.engine.calendars.trade_dates import check_trade_date, trade_date
 
 __all__ = [
     "BeyondCalendar",

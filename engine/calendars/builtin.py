@@ -10,8 +10,8 @@ from datetime import date, timedelta
 from functools import cache
 from typing import TYPE_CHECKING
 
-from engine.calendars import corrections
-from engine.calendars.calendar import Calendar
+from batonflow.engine.calendars import corrections
+from batonflow.engine.calendars.calendar import Calendar
 
 if TYPE_CHECKING:
     from holidays import HolidayBase

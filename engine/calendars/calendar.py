@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property, lru_cache
 
-from schemas.calendars import WEEKDAYS, CalendarDefinition, Weekday
-from schemas.errors import BadInput
+from batonflow.schemas.calendars import WEEKDAYS, CalendarDefinition, Weekday
+from batonflow.schemas.errors import BadInput
 
 
 class BeyondCalendar(BadInput):

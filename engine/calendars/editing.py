@@ -3,11 +3,11 @@
 from datetime import date
 from typing import NamedTuple
 
-from engine.calendars.calendar import Calendar
-from engine.calendars.spellings import FIRST_YEAR, LAST_YEAR
-from schemas.calendar_requests import Listed
-from schemas.calendars import MAX_CALENDAR_DATES, WEEKDAYS, CalendarDefinition, Weekday
-from schemas.errors import BadInput
+from batonflow.engine.calendars.calendar import Calendar
+from batonflow.engine.calendars.spellings import FIRST_YEAR, LAST_YEAR
+from batonflow.schemas.calendar_requests import Listed
+from batonflow.schemas.calendars import MAX_CALENDAR_DATES, WEEKDAYS, CalendarDefinition, Weekday
+from batonflow.schemas.errors import BadInput
 
 _WEEKEND = WEEKDAYS[5:]
 _WEEKEND_DAYS_IN_A_YEAR = 104

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from datetime import date
 
-from schemas.errors import BadInput
+from batonflow.schemas.errors import BadInput
 
 FIRST_YEAR, LAST_YEAR = 1900, 2199
 

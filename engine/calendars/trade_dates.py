@@ -4,9 +4,9 @@ import re
 from calendar import SUNDAY
 from datetime import date
 
-from engine.calendars.calendar import EVERY_DAY, Calendar, nth_open_day
-from engine.calendars.periods import add_units, period_holding
-from schemas.errors import BadInput
+from batonflow.engine.calendars.calendar import EVERY_DAY, Calendar, nth_open_day
+from batonflow.engine.calendars.periods import add_units, period_holding
+from batonflow.schemas.errors import BadInput
 
 _UNITS = {"T": "day", "W": "week", "M": "month", "S": "quarter", "H": "half_year", "Y": "year"}
 _GRAMMAR = re.compile(r"([TWMSHY])([+-][0-9]{0,4})?(?: +([+-][0-9]{0,4}))?")

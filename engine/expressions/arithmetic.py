@@ -11,9 +11,17 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from engine.expressions.coercion import to_number
-from engine.expressions.faults import Fault
-from engine.expressions.numbers import DIVISION, EXACT, INTEGER_BOUND, as_fraction, bounded, bounded_ratio, is_number
+from batonflow.engine.expressions.coercion import to_number
+from batonflow.engine.expressions.faults import Fault
+from batonflow.engine.expressions.numbers import (
+    DIVISION,
+    EXACT,
+    INTEGER_BOUND,
+    as_fraction,
+    bounded,
+    bounded_ratio,
+    is_number,
+)
 
 Binary = Callable[[Any, Any], Any]
 

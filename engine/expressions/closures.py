@@ -4,15 +4,15 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from engine.expressions.arithmetic import ARITHMETIC, negate, settle, settle_for_comparing
-from engine.expressions.coercion import to_boolean
-from engine.expressions.comparison import COMPARE_ALIKE, equal, in_order, is_empty
-from engine.expressions.faults import Fault, check_arguments, excerpt, suggestion
-from engine.expressions.functions import FUNCTIONS
-from engine.expressions.members import METHOD_NAMES, argument_range, find_method, get_member, key_in
-from engine.expressions.numbers import INTEGER_BOUND
-from engine.expressions.parser import Tree
-from engine.plan import Evaluate, Scope
+from batonflow.engine.expressions.arithmetic import ARITHMETIC, negate, settle, settle_for_comparing
+from batonflow.engine.expressions.coercion import to_boolean
+from batonflow.engine.expressions.comparison import COMPARE_ALIKE, equal, in_order, is_empty
+from batonflow.engine.expressions.faults import Fault, check_arguments, excerpt, suggestion
+from batonflow.engine.expressions.functions import FUNCTIONS
+from batonflow.engine.expressions.members import METHOD_NAMES, argument_range, find_method, get_member, key_in
+from batonflow.engine.expressions.numbers import INTEGER_BOUND
+from batonflow.engine.expressions.parser import Tree
+from batonflow.engine.plan import Evaluate, Scope
 
 
 def walk(tree: Tree) -> Iterator[Tree]:

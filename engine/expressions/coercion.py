@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from engine.expressions.faults import Fault, check_length, describe
-from engine.expressions.numbers import TOO_MANY_DIGITS, exact, is_number, parse_decimal
-from schemas.limits import MAX_NUMBER_DIGITS
+from batonflow.engine.expressions.faults import Fault, check_length, describe
+from batonflow.engine.expressions.numbers import TOO_MANY_DIGITS, exact, is_number, parse_decimal
+from batonflow.schemas.limits import MAX_NUMBER_DIGITS
 
 _INTEGER_TEXT = re.compile(r"[+-]?\d+")
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(

@@ -9,11 +9,11 @@ from datetime import UTC
 from decimal import Decimal
 from typing import Any
 
-from engine.expressions.coercion import to_boolean, to_number, to_text
-from engine.expressions.dates import read_date, zone_of
-from engine.expressions.faults import Fault, describe
-from engine.expressions.numbers import exact, is_number
-from engine.plan import Scope
+from batonflow.engine.expressions.coercion import to_boolean, to_number, to_text
+from batonflow.engine.expressions.dates import read_date, zone_of
+from batonflow.engine.expressions.faults import Fault, describe
+from batonflow.engine.expressions.numbers import exact, is_number
+from batonflow.engine.plan import Scope
 
 COMPARE_ALIKE: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,

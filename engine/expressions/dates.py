@@ -7,11 +7,11 @@ from collections.abc import Callable
 from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
-from engine.calendars.spellings import MONTH_NAMES, WEEKDAY_NAMES
-from engine.expressions.faults import Fault, describe
-from engine.plan import Scope
-from engine.schedules.fields import parse_zone
-from schemas.errors import BadInput
+from batonflow.engine.calendars.spellings import MONTH_NAMES, WEEKDAY_NAMES
+from batonflow.engine.expressions.faults import Fault, describe
+from batonflow.engine.plan import Scope
+from batonflow.engine.schedules.fields import parse_zone
+from batonflow.schemas.errors import BadInput
 
 MAX_PATTERN_LENGTH = 200
 _TRAVELLING = re.compile(r"[0-9]{8}|[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ].{2,40})?")

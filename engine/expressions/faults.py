@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from schemas.limits import MAX_VARIABLES_BYTES
+from batonflow.schemas.limits import MAX_VARIABLES_BYTES
 
 MAX_TEXT_LENGTH = MAX_VARIABLES_BYTES
 _LONGEST_QUOTED_VALUE = 60

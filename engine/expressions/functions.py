@@ -7,18 +7,26 @@ from collections.abc import Callable, Sequence
 from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Any
 
-from engine.calendars.periods import add_units
-from engine.expressions.arithmetic import add, negate
-from engine.expressions.coercion import join_texts, strict_decimal, strict_integer, to_text
-from engine.expressions.comparison import extreme
-from engine.expressions.dates import format_date, has_time, in_zone, parse_date, read_date, zone_named, zone_of
-from engine.expressions.faults import Fault, describe
-from engine.expressions.members import get_member
-from engine.expressions.numbers import rounded
-from engine.expressions.raw import Raw
-from engine.plan import Scope
-from schemas.errors import BadInput
-from schemas.values import decode_json, normalise
+from batonflow.engine.calendars.periods import add_units
+from batonflow.engine.expressions.arithmetic import add, negate
+from batonflow.engine.expressions.coercion import join_texts, strict_decimal, strict_integer, to_text
+from batonflow.engine.expressions.comparison import extreme
+from batonflow.engine.expressions.dates import (
+    format_date,
+    has_time,
+    in_zone,
+    parse_date,
+    read_date,
+    zone_named,
+    zone_of,
+)
+from batonflow.engine.expressions.faults import Fault, describe
+from batonflow.engine.expressions.members import get_member
+from batonflow.engine.expressions.numbers import rounded
+from batonflow.engine.expressions.raw import Raw
+from batonflow.engine.plan import Scope
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import decode_json, normalise
 
 _OUT_OF_RANGE = f"the date would lie outside the years {MINYEAR} to {MAXYEAR}"
 

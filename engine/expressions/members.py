@@ -3,10 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from engine.expressions.coercion import join_texts, replace_text, slice_text, strict_decimal, strict_integer, to_text
-from engine.expressions.comparison import matches, same
-from engine.expressions.faults import Fault, describe
-from engine.expressions.numbers import as_fraction, is_number
+from batonflow.engine.expressions.coercion import (
+    join_texts,
+    replace_text,
+    slice_text,
+    strict_decimal,
+    strict_integer,
+    to_text,
+)
+from batonflow.engine.expressions.comparison import matches, same
+from batonflow.engine.expressions.faults import Fault, describe
+from batonflow.engine.expressions.numbers import as_fraction, is_number
 
 Method = Callable[..., Any]
 _JAVA_BLANKS = "".join(map(chr, range(33)))

@@ -5,8 +5,8 @@ import re
 from decimal import Decimal
 from fractions import Fraction
 
-from engine.expressions.faults import Fault, describe
-from schemas.limits import MAX_NUMBER_DIGITS
+from batonflow.engine.expressions.faults import Fault, describe
+from batonflow.schemas.limits import MAX_NUMBER_DIGITS
 
 INTEGER_BOUND = 10**MAX_NUMBER_DIGITS
 TOO_MANY_DIGITS = f"a number has more than {MAX_NUMBER_DIGITS} digits"

@@ -3,10 +3,10 @@
 import re
 from typing import Any, Literal, NamedTuple
 
-from engine.expressions.coercion import strict_integer
-from engine.expressions.faults import Fault
-from engine.expressions.numbers import as_fraction, parse_decimal
-from engine.expressions.tokens import TokenReader
+from batonflow.engine.expressions.coercion import strict_integer
+from batonflow.engine.expressions.faults import Fault
+from batonflow.engine.expressions.numbers import as_fraction, parse_decimal
+from batonflow.engine.expressions.tokens import TokenReader
 
 MAX_DEPTH = 100
 

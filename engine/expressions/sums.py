@@ -1,7 +1,7 @@
 """Recognises an expression that only adds to a variable, so that what it added can be told from what was there."""
 
-from engine.expressions.closures import walk
-from engine.expressions.parser import Tree, parse_expression
+from batonflow.engine.expressions.closures import walk
+from batonflow.engine.expressions.parser import Tree, parse_expression
 
 
 def adds_to(name: str, source: str) -> bool:

@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from engine.expressions.closures import build, walk, with_shortcut
-from engine.expressions.coercion import join_texts, to_text
-from engine.expressions.comparison import COMPARE_ALIKE
-from engine.expressions.faults import Fault, describe, excerpt
-from engine.expressions.numbers import TOO_MANY_DIGITS
-from engine.expressions.parser import Tree, parse_expression
-from engine.plan import Evaluate, Scope
-from schemas.errors import BadInput
+from batonflow.engine.expressions.closures import build, walk, with_shortcut
+from batonflow.engine.expressions.coercion import join_texts, to_text
+from batonflow.engine.expressions.comparison import COMPARE_ALIKE
+from batonflow.engine.expressions.faults import Fault, describe, excerpt
+from batonflow.engine.expressions.numbers import TOO_MANY_DIGITS
+from batonflow.engine.expressions.parser import Tree, parse_expression
+from batonflow.engine.plan import Evaluate, Scope
+from batonflow.schemas.errors import BadInput
 
 FAILURES = (Fault, ArithmeticError, RecursionError)
 _OPENING = re.compile(r"(\\?)([$#]\{)")

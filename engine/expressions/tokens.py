@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import ClassVar, TypeVar
 
-from engine.expressions.faults import Fault, excerpt
+from batonflow.engine.expressions.faults import Fault, excerpt
 
 MAX_TOKENS = 10_000
 

@@ -1,6 +1,6 @@
 """A node's inputs as written, compiled once into a function that builds its input struct."""
 
-from engine.inputs.compiler import (
+from batonflow.engine.inputs.compiler import (
     FixedInputs,
     compile_inputs,
     expressions_naming,
@@ -8,7 +8,7 @@ from engine.inputs.compiler import (
     written_input,
     written_references,
 )
-from engine.inputs.paths import compile_pattern
+from batonflow.engine.inputs.paths import compile_pattern
 
 __all__ = [
     "FixedInputs",

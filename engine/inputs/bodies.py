@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from urllib.parse import quote_plus
 
-from engine.charsets import charset_to_write
-from engine.expressions import compile_text, split_text
-from engine.expressions.coercion import join_texts, to_text
-from engine.expressions.faults import Fault, describe
-from engine.expressions.raw import Raw
-from engine.inputs.conversion import Parts
-from engine.plan import Evaluate, Scope
-from schemas.values import as_text
+from batonflow.engine.charsets import charset_to_write
+from batonflow.engine.expressions import compile_text, split_text
+from batonflow.engine.expressions.coercion import join_texts, to_text
+from batonflow.engine.expressions.faults import Fault, describe
+from batonflow.engine.expressions.raw import Raw
+from batonflow.engine.inputs.conversion import Parts
+from batonflow.engine.plan import Evaluate, Scope
+from batonflow.schemas.values import as_text
 
 Escape = Callable[[str], str]
 

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import inspect
 
-from engine.expressions import compile_condition, compile_text, is_constant, split_text
-from engine.expressions.faults import excerpt, suggestion
-from engine.expressions.text import FAILURES, cause_of
-from engine.inputs.bodies import compile_body
-from engine.inputs.conversion import Convert, alternatives, converter
-from engine.inputs.json_text import compile_json, is_json
-from engine.inputs.paths import compile_path, compile_paths
-from engine.inputs.shorthands import compile_shorthand
-from engine.inputs.urls import compile_url
-from engine.plan import Evaluate, Scope
-from schemas.errors import BadInput, Problem
-from schemas.nodes.base import NodeInputs
+from batonflow.engine.expressions import compile_condition, compile_text, is_constant, split_text
+from batonflow.engine.expressions.faults import excerpt, suggestion
+from batonflow.engine.expressions.text import FAILURES, cause_of
+from batonflow.engine.inputs.bodies import compile_body
+from batonflow.engine.inputs.conversion import Convert, alternatives, converter
+from batonflow.engine.inputs.json_text import compile_json, is_json
+from batonflow.engine.inputs.paths import compile_path, compile_paths
+from batonflow.engine.inputs.shorthands import compile_shorthand
+from batonflow.engine.inputs.urls import compile_url
+from batonflow.engine.plan import Evaluate, Scope
+from batonflow.schemas.errors import BadInput, Problem
+from batonflow.schemas.nodes.base import NodeInputs
 
 _FAILURES = (BadInput, *FAILURES)
 _PASSED_ON = ("literal", "template", "sql")
@@ -107,7 +107,7 @@ def names_read(build: Build) -> tuple[set[str], set[str]]:
     for name, text in given.items():
         syntax = _fields(inputs_type)[name].syntax
         if syntax == "template":
-            from engine.templates import compile_template
+            from batonflow.engine.templates import compile_template
 
             in_templates |= compile_template(text).names
         elif syntax not in _PASSED_ON and not is_constant(text.replace("\\", "/")):
@@ -194,11 +194,11 @@ def _check_source(language: str, source: str) -> None:
     if language == "condition":
         compile_condition(source)
     elif language == "template":
-        from engine.templates import compile_template
+        from batonflow.engine.templates import compile_template
 
         compile_template(source)
     elif language == "sql":
-        from engine.sql import check_sql
+        from batonflow.engine.sql import check_sql
 
         check_sql(source)
 

@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from engine.expressions.coercion import join_texts, strict_decimal, strict_integer
-from engine.expressions.faults import Fault, describe
-from engine.plan import Evaluate, Scope
-from schemas.errors import BadInput
-from schemas.values import as_text, decode_json, normalise
+from batonflow.engine.expressions.coercion import join_texts, strict_decimal, strict_integer
+from batonflow.engine.expressions.faults import Fault, describe
+from batonflow.engine.plan import Evaluate, Scope
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import as_text, decode_json, normalise
 
 Parts = list[str | Evaluate]  # the author's texts, and the expressions among them
 Convert = Callable[[Any], Any]

@@ -4,12 +4,12 @@ import hashlib
 import re
 from typing import Any
 
-from engine.expressions import compile_text, split_text
-from engine.expressions.faults import Fault, describe
-from engine.inputs.conversion import Parts, filled, plain
-from engine.plan import Evaluate, Scope
-from schemas.errors import BadInput
-from schemas.values import decode_json, normalise
+from batonflow.engine.expressions import compile_text, split_text
+from batonflow.engine.expressions.faults import Fault, describe
+from batonflow.engine.inputs.conversion import Parts, filled, plain
+from batonflow.engine.plan import Evaluate, Scope
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import decode_json, normalise
 
 _ESCAPE_OR_QUOTE = re.compile(r'\\.|"', re.DOTALL)
 _ESCAPE = re.compile(r"(\\\\(?=[$#]\{))|\\.", re.DOTALL)

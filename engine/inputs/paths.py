@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from engine.expressions import split_text
-from engine.expressions.coercion import join_texts
-from engine.expressions.faults import Fault, describe
-from engine.inputs.conversion import Parts, plain_text
-from engine.inputs.shorthands import split_written
-from engine.plan import Evaluate, Scope
+from batonflow.engine.expressions import split_text
+from batonflow.engine.expressions.coercion import join_texts
+from batonflow.engine.expressions.faults import Fault, describe
+from batonflow.engine.inputs.conversion import Parts, plain_text
+from batonflow.engine.inputs.shorthands import split_written
+from batonflow.engine.plan import Evaluate, Scope
 
 _ABSOLUTE = re.compile(r"[\\/]|[A-Za-z]:")
 _ABSOLUTE_VALUE = re.compile(r"/|[A-Za-z]:/")

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 from urllib.parse import unquote_plus
 
-from engine.expressions import split_text
-from engine.expressions.faults import Fault
-from engine.inputs.conversion import Parts, filled
-from engine.plan import Evaluate, Scope
+from batonflow.engine.expressions import split_text
+from batonflow.engine.expressions.faults import Fault
+from batonflow.engine.inputs.conversion import Parts, filled
+from batonflow.engine.plan import Evaluate, Scope
 
 Split = Callable[[str], Iterable[str]]
 _HOLE = "\0"  # stands for an expression; XML cannot hold it

@@ -4,10 +4,10 @@ import re
 from typing import Any
 from urllib.parse import quote, unquote
 
-from engine.expressions import split_text
-from engine.expressions.faults import Fault, check_length, describe
-from engine.inputs.conversion import plain_text
-from engine.plan import Evaluate, Scope
+from batonflow.engine.expressions import split_text
+from batonflow.engine.expressions.faults import Fault, check_length, describe
+from batonflow.engine.inputs.conversion import plain_text
+from batonflow.engine.plan import Evaluate, Scope
 
 _WHOLE_BASE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|/")
 _IN_AUTHORITY = re.compile(r"(?:[A-Za-z][A-Za-z0-9+.-]*:)?//[^/]*")

@@ -5,20 +5,20 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from engine.machine import timers
-from engine.machine.by_hand import plan_leaving
-from engine.machine.corrections import plan_correction
-from engine.machine.reach import nodes_ahead
-from engine.machine.state import Run, Visit
-from engine.machine.status import change_status, reconsider, revive
-from engine.machine.step import Step, StopTask
-from engine.machine.stops import end_run
-from engine.machine.view import PUBLIC_STATE
-from engine.plan import Kind
-from schemas.errors import BadInput, CheckFirst, Conflict, NotFound
-from schemas.events import Acted, HoldChanged, Retried, SignalHeld, State, StateChanged, StopWithdrawn
-from schemas.messages.runs import Act
-from schemas.runs import FINAL, Failure
+from batonflow.engine.machine import timers
+from batonflow.engine.machine.by_hand import plan_leaving
+from batonflow.engine.machine.corrections import plan_correction
+from batonflow.engine.machine.reach import nodes_ahead
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.machine.status import change_status, reconsider, revive
+from batonflow.engine.machine.step import Step, StopTask
+from batonflow.engine.machine.stops import end_run
+from batonflow.engine.machine.view import PUBLIC_STATE
+from batonflow.engine.plan import Kind
+from batonflow.schemas.errors import BadInput, CheckFirst, Conflict, NotFound
+from batonflow.schemas.events import Acted, HoldChanged, Retried, SignalHeld, State, StateChanged, StopWithdrawn
+from batonflow.schemas.messages.runs import Act
+from batonflow.schemas.runs import FINAL, Failure
 
 Change = Callable[[], None]
 _REVIVING = ("resume", "retry", "complete", "skip")
@@ -35,7 +35,7 @@ def on_act(step: Step, act: Act) -> None:
     decides_doubt = act.action in ("complete", "skip") and _visits(run, act, "unknown")
     if run.status in FINAL or (run.ending and act.action != "terminate" and not decides_doubt):
         raise Conflict(f"the run is {'stopping' if run.status == 'running' else run.status} and can no longer change")
-    if run.bids and act.user and act.action in _REVIVING:
+    if run.reservations and act.user and act.action in _REVIVING:
         raise CheckFirst("a rerun may have taken over")
     if act.action == "resume" and not act.user:
         _resume_for_parent(step, act)
@@ -140,7 +140,7 @@ def _resume(step: Step, act: Act) -> Change:
     # Its work is done and only its result was lost, so repeating it takes a decision about that very node.
     # A parent, which has no user, is never refused: it hears of the failure again instead.
     # The same goes for a run that a rerun has bid for.
-    repeatable = [visit for visit in failed if not _lost_its_result(visit) and not run.bids]
+    repeatable = [visit for visit in failed if not _lost_its_result(visit) and not run.reservations]
     if failed and not repeatable and act.user:
         raise Conflict(
             f"cannot resume: {failed[0].node.id} did its work, but its result could not be kept. "

@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from engine.machine.corrections import plan_correction, reads
-from engine.machine.names import names_with_result
-from engine.machine.stale import check_script_values, stale_names
-from engine.machine.state import Run, Visit
-from engine.machine.status import revive
-from engine.machine.step import Step
-from engine.machine.stops import close, fail, failure, interrupted_scope, stopped
-from engine.machine.tokens import finish, move_on
-from engine.machine.variables import holder_of, set_outputs, write
-from engine.plan import Evaluate
-from schemas.errors import BadInput, Conflict
-from schemas.events import LeftByHand, State, StopWithdrawn
-from schemas.messages.runs import Act
-from schemas.values import Variables
+from batonflow.engine.machine.corrections import plan_correction, reads
+from batonflow.engine.machine.names import names_with_result
+from batonflow.engine.machine.stale import check_script_values, stale_names
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.machine.status import revive
+from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.stops import close, fail, failure, interrupted_scope, stopped
+from batonflow.engine.machine.tokens import finish, move_on
+from batonflow.engine.machine.variables import holder_of, set_outputs, write
+from batonflow.engine.plan import Evaluate
+from batonflow.schemas.errors import BadInput, Conflict
+from batonflow.schemas.events import LeftByHand, State, StopWithdrawn
+from batonflow.schemas.messages.runs import Act
+from batonflow.schemas.values import Variables
 
 
 def plan_leaving(step: Step, act: Act, visit: Visit, state: State) -> Callable[[], None]:

@@ -2,24 +2,24 @@
 
 from typing import Any
 
-from engine.machine.corrections import reads, with_derived_locals
-from engine.machine.files import place_of_call
-from engine.machine.names import describe_item, look_up, names_at, variables_at
-from engine.machine.places import take_places
-from engine.machine.siblings import value_over_default
-from engine.machine.state import ABSENT, Visit
-from engine.machine.status import revive
-from engine.machine.step import Step
-from engine.machine.stops import become_unknown, fail, failure, stopped, stopped_in_doubt, throw
-from engine.machine.tokens import finish, outruns_stop
-from engine.machine.variables import adding, difference, evaluate_outputs, write
-from engine.plan import Evaluate, Scope
-from schemas.errors import BadInput
-from schemas.events import Called, ChildHeard, StateChanged, StopWithdrawn
-from schemas.limits import MAX_CALL_DEPTH, MAX_VARIABLES_BYTES, MIB
-from schemas.messages.runs import Act, ChildChanged, StartRun
-from schemas.runs import FINAL, Caller, Change
-from schemas.values import Variables, as_text, encode_json, normalise
+from batonflow.engine.machine.corrections import reads, with_derived_locals
+from batonflow.engine.machine.files import place_of_call
+from batonflow.engine.machine.names import describe_item, look_up, names_at, variables_at
+from batonflow.engine.machine.places import take_places
+from batonflow.engine.machine.siblings import value_over_default
+from batonflow.engine.machine.state import ABSENT, Visit
+from batonflow.engine.machine.status import revive
+from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.stops import become_unknown, fail, failure, stopped, stopped_in_doubt, throw
+from batonflow.engine.machine.tokens import finish, outruns_stop
+from batonflow.engine.machine.variables import adding, difference, evaluate_outputs, write
+from batonflow.engine.plan import Evaluate, Scope
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.events import Called, ChildHeard, StateChanged, StopWithdrawn
+from batonflow.schemas.limits import MAX_CALL_DEPTH, MAX_VARIABLES_BYTES, MIB
+from batonflow.schemas.messages.runs import Act, ChildChanged, StartRun
+from batonflow.schemas.runs import FINAL, Caller, Change
+from batonflow.schemas.values import Variables, as_text, encode_json, normalise
 
 
 def call(step: Step, visit: Visit) -> None:

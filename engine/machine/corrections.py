@@ -4,15 +4,15 @@ import contextlib
 from collections.abc import Callable, Collection
 from typing import Any
 
-from engine.machine.loops import read_passes
-from engine.machine.names import Names, describe_item, loop_names
-from engine.machine.state import Run, Visit
-from engine.machine.step import Step
-from engine.machine.variables import Holder
-from engine.plan import Evaluate
-from schemas.errors import BadInput, Conflict
-from schemas.events import Assigned, Event, ItemsCorrected
-from schemas.values import Variables, normalise
+from batonflow.engine.machine.loops import read_passes
+from batonflow.engine.machine.names import Names, describe_item, loop_names
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.variables import Holder
+from batonflow.engine.plan import Evaluate
+from batonflow.schemas.errors import BadInput, Conflict
+from batonflow.schemas.events import Assigned, Event, ItemsCorrected
+from batonflow.schemas.values import Variables, normalise
 
 Planned = dict[tuple[Visit, str], Any]
 """New values, by the visit that will hold each and its name."""

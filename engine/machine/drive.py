@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 
-from engine.machine import calls, gateways, kept, loops, places, tasks, timers
-from engine.machine.names import names_at
-from engine.machine.state import Run, Visit
-from engine.machine.status import admit, change_status
-from engine.machine.step import Step, World
-from engine.machine.stops import close, cut, end_run, fail, failure, stopped, throw
-from engine.machine.tokens import finish, move_on
-from engine.plan import Kind, Plan
-from schemas.errors import BadInput
-from schemas.events import Created, Entered, LocalsSet, SignalUsed, StateChanged
-from schemas.limits import MAX_VISITS
-from schemas.runs import FINAL, Failure, RunSpec
-from schemas.values import encode_json, normalise
+from batonflow.engine.machine import calls, gateways, kept, loops, places, tasks, timers
+from batonflow.engine.machine.names import names_at
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.machine.status import admit, change_status
+from batonflow.engine.machine.step import Step, World
+from batonflow.engine.machine.stops import close, cut, end_run, fail, failure, stopped, throw
+from batonflow.engine.machine.tokens import finish, move_on
+from batonflow.engine.plan import Kind, Plan
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.events import Created, Entered, LocalsSet, SignalUsed, StateChanged
+from batonflow.schemas.limits import MAX_VISITS
+from batonflow.schemas.runs import FINAL, Failure, RunSpec
+from batonflow.schemas.values import encode_json, normalise
 
 STEPS_AT_A_TIME = 2000  # then the run yields, so that a flow that spins cannot starve the others
 _STILL = ("joining", "open", "failed")
@@ -73,7 +73,7 @@ def _settle_at_rest(step: Step) -> None:
 def _fail_run(step: Step) -> None:
     """Nothing can move. With no failed node to explain it, a join waits for a token that will never come."""
     visits = step.run.open.values()
-    if not step.run.troubles:
+    if not step.run.incident_count:
         join = next(visit for visit in visits if visit.state == "joining")
         assert join.scope
         arrived = len(join.scope.joins[join.node])
@@ -84,7 +84,7 @@ def _fail_run(step: Step) -> None:
 
 def _review(step: Step, scope: Visit) -> None:
     run = step.run
-    if run.troubles:
+    if run.incident_count:
         places.free_places(step, scope)
     if scope.state != "open" or run.status in FINAL:
         return

@@ -5,14 +5,14 @@ import weakref
 
 from msgspec.structs import replace
 
-from engine.forks import Branches, find_branches, may_touch_files
-from engine.machine.state import Run, Visit
-from engine.machine.step import Step
-from engine.plan import Node, Plan
-from schemas.events import FilesNoted
-from schemas.files import FileAccess, FileRewind, FolderFacts, Place, Split
-from schemas.messages.files import NoteFiles
-from schemas.values import as_text
+from batonflow.engine.forks import Branches, find_branches, may_touch_files
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.machine.step import Step
+from batonflow.engine.plan import Node, Plan
+from batonflow.schemas.events import FilesNoted
+from batonflow.schemas.files import FileAccess, FileRewind, FolderFacts, Place, Split
+from batonflow.schemas.messages.files import NoteFiles
+from batonflow.schemas.values import as_text
 
 _LONGEST_ITEM = 1000
 _branches: weakref.WeakKeyDictionary[Plan, Branches] = weakref.WeakKeyDictionary()

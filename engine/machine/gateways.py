@@ -1,10 +1,10 @@
 """Joins. As in Camunda 7, a join counts the tokens that have arrived, whichever flow each came by."""
 
-from engine.machine.state import Visit
-from engine.machine.step import Step
-from engine.machine.tokens import move_on
-from engine.plan import Kind, Node
-from schemas.events import Assigned, Left, StateChanged
+from batonflow.engine.machine.state import Visit
+from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.tokens import move_on
+from batonflow.engine.plan import Kind, Node
+from batonflow.schemas.events import Assigned, Left, StateChanged
 
 
 def arrive(step: Step, visit: Visit) -> None:
@@ -15,7 +15,7 @@ def arrive(step: Step, visit: Visit) -> None:
         return
     step.record(StateChanged(visit.id, "joining"))
     _try_join(step, scope, node)
-    if step.run.troubles:  # its pass may now wait only for a branch that has failed
+    if step.run.incident_count:  # its pass may now wait only for a branch that has failed
         step.review.append(scope)
 
 

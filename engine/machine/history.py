@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from engine.machine.journal import APPLY
-from engine.machine.names import look_up
-from engine.machine.older_journals import BETWEEN, is_correcting, with_pass_values
-from engine.machine.state import Run, Visit
-from schemas import events
-from schemas.events import Assigned, Event, Layer
+from batonflow.engine.machine.journal import APPLY
+from batonflow.engine.machine.names import look_up
+from batonflow.engine.machine.older_journals import BETWEEN, is_correcting, with_pass_values
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.schemas import events
+from batonflow.schemas.events import Assigned, Event, Layer
 
 
 @dataclass(slots=True)

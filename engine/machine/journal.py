@@ -4,15 +4,15 @@ import heapq
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from engine.machine import assignments
-from engine.machine.older_journals import with_pass_values
-from engine.machine.state import Attempt, LoopState, Run, Visit
-from engine.plan import Kind, Plan
-from schemas import events
-from schemas.limits import MAX_VARIABLES_BYTES
-from schemas.runs import LIVE
+from batonflow.engine.machine import variable_events
+from batonflow.engine.machine.older_journals import with_pass_values
+from batonflow.engine.machine.state import Attempt, LoopState, Run, Visit
+from batonflow.engine.plan import Kind, Plan
+from batonflow.schemas import events
+from batonflow.schemas.limits import MAX_VARIABLES_BYTES
+from batonflow.schemas.runs import LIVE
 
-_TROUBLE = ("failed", "unknown")
+_INCIDENT = ("failed", "unknown")
 
 
 def replay(run_id: str, plan: Plan, created: events.Created, later: Iterable[events.Event]) -> Run:
@@ -58,8 +58,8 @@ def _is_only_passed(run: Run, visit: Visit) -> bool:
 
 def _state_changed(run: Run, event: events.StateChanged) -> None:
     visit = run.visits[event.visit]
-    if visit.state in _TROUBLE:
-        run.troubles -= 1
+    if visit.state in _INCIDENT:
+        run.incident_count -= 1
         visit.error = visit.ended_at = None
     elif run.standing:
         run.standing -= visit.needs_person
@@ -67,7 +67,7 @@ def _state_changed(run: Run, event: events.StateChanged) -> None:
     if event.state == "ready":
         run.ready.append(visit)
         if visit.node.locals and visit.stage == "work":
-            assignments.forget_inputs(visit)
+            variable_events.forget_inputs(visit)
     elif event.state == "calling":
         visit.corrected = frozenset()
     elif event.state == "open":
@@ -86,8 +86,8 @@ def _left(run: Run, event: events.Left) -> None:
     del scope.inside[event.visit]
     if visit.state == "joining":
         _leave_join(visit)
-    elif visit.state in _TROUBLE:
-        run.troubles -= 1
+    elif visit.state in _INCIDENT:
+        run.incident_count -= 1
     elif run.standing:
         run.standing -= visit.needs_person
     visit.state, visit.ended_at = event.state, event.at
@@ -97,7 +97,7 @@ def _left(run: Run, event: events.Left) -> None:
         scope.loop.placeless.discard(visit.id)
         scope.loop.queue.pop(visit.id, None)
         if visit.marks:
-            assignments.end_pass(visit)
+            variable_events.end_pass(visit)
 
 
 def _leave_join(visit: Visit) -> None:
@@ -112,8 +112,8 @@ def _failed(run: Run, event: events.Failed) -> None:
     visit = run.visits[event.visit]
     if visit.state == "joining":
         _leave_join(visit)
-    if visit.state not in _TROUBLE:
-        run.troubles += 1
+    if visit.state not in _INCIDENT:
+        run.incident_count += 1
         run.standing -= visit.needs_person
     visit.state, visit.error, visit.stage, visit.result = event.state, event.error, event.stage, event.result
     if event.state == "failed":
@@ -269,8 +269,12 @@ def _left_by_hand(run: Run, event: events.LeftByHand) -> None:
     run.visits[event.visit].completed_by = event.user
 
 
-def _bid_changed(run: Run, event: events.BidChanged) -> None:
-    run.bids = (*run.bids, event.bid) if event.stands else tuple(bid for bid in run.bids if bid != event.bid)
+def _reservation_changed(run: Run, event: events.ReservationChanged) -> None:
+    run.reservations = (
+        (*run.reservations, event.reservation)
+        if event.stands
+        else tuple(reservation for reservation in run.reservations if reservation != event.reservation)
+    )
 
 
 def _files_noted(run: Run, event: events.FilesNoted) -> None:
@@ -279,13 +283,13 @@ def _files_noted(run: Run, event: events.FilesNoted) -> None:
 
 APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.StatusChanged: _status_changed,
-    events.VariablesSet: assignments.variables_set,
+    events.VariablesSet: variable_events.variables_set,
     events.Entered: _entered,
     events.StateChanged: _state_changed,
     events.Left: _left,
     events.Failed: _failed,
     events.Retried: _retried,
-    events.LocalsSet: assignments.locals_set,
+    events.LocalsSet: variable_events.locals_set,
     events.TimerSet: _timer_set,
     events.Claimed: _claimed,
     events.AttemptEnded: _attempt_ended,
@@ -307,8 +311,8 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.GateNoted: _gate_noted,
     events.KeptUsed: _kept_used,
     events.LeftByHand: _left_by_hand,
-    events.BidChanged: _bid_changed,
-    events.Assigned: assignments.assigned,
+    events.ReservationChanged: _reservation_changed,
+    events.Assigned: variable_events.assigned,
     events.PlaceChanged: _place_changed,
     events.ItemsCorrected: _items_corrected,
     events.StopWithdrawn: _stop_withdrawn,

@@ -3,13 +3,13 @@
 import hashlib
 from typing import Any
 
-from engine.machine.state import LoopState, Run, Visit
-from engine.machine.step import Step
-from engine.machine.tokens import complete_pass, leave
-from engine.machine.variables import adding, evaluate_outputs, holder_of, holders_of_running, write
-from schemas.events import Assigned, KeptUsed
-from schemas.runs import KeptWrite
-from schemas.values import encode_json
+from batonflow.engine.machine.state import LoopState, Run, Visit
+from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.tokens import complete_pass, leave
+from batonflow.engine.machine.variables import adding, evaluate_outputs, holder_of, holders_of_running, write
+from batonflow.schemas.events import Assigned, KeptUsed
+from batonflow.schemas.runs import KeptWrite
+from batonflow.schemas.values import encode_json
 
 
 def digest_of(loop: LoopState) -> str:

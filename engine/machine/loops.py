@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from engine.machine.kept import digest_of
-from engine.machine.names import names_at
-from engine.machine.places import give_place, has_free_place
-from engine.machine.state import LoopState, Visit
-from engine.machine.step import Step
-from engine.machine.tokens import finish
-from engine.machine.variables import publish_passes
-from engine.plan import Loop, Scope
-from schemas.errors import BadInput
-from schemas.events import Entered, LoopOpened, StateChanged
-from schemas.limits import MAX_LOOP_ITEMS
-from schemas.values import as_text, normalise
+from batonflow.engine.machine.kept import digest_of
+from batonflow.engine.machine.names import names_at
+from batonflow.engine.machine.places import give_place, has_free_place
+from batonflow.engine.machine.state import LoopState, Visit
+from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.tokens import finish
+from batonflow.engine.machine.variables import publish_passes
+from batonflow.engine.plan import Loop, Scope
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.events import Entered, LoopOpened, StateChanged
+from batonflow.schemas.limits import MAX_LOOP_ITEMS
+from batonflow.schemas.values import as_text, normalise
 
 
 def open_loop(step: Step, visit: Visit) -> None:

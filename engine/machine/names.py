@@ -6,8 +6,8 @@ parallel pass has set. Last come the run's variables.
 
 from typing import Any
 
-from engine.machine.state import ABSENT, Run, Visit
-from schemas.values import Variables, as_text
+from batonflow.engine.machine.state import ABSENT, Run, Visit
+from batonflow.schemas.values import Variables, as_text
 
 _FEW_VARIABLES = 30  # a copy of so few costs less than one look-up through Names
 _LONGEST_ITEM = 80

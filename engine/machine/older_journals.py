@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-from engine.machine.state import Run, Visit
-from schemas import events
-from schemas.events import Assigned, Event
-from schemas.values import Variables
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.schemas import events
+from batonflow.schemas.events import Assigned, Event
+from batonflow.schemas.values import Variables
 
 # These may stand between a visit's writes and its end, and tell nothing about whose the writes are.
 BETWEEN = (events.PassCompleted, events.LoopCut, events.AttemptEnded, events.StopWithdrawn)

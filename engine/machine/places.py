@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from engine.machine.state import Visit
-from engine.machine.step import Step
-from schemas.events import PlaceChanged, StateChanged
+from batonflow.engine.machine.state import Visit
+from batonflow.engine.machine.step import Step
+from batonflow.schemas.events import PlaceChanged, StateChanged
 
 
 def has_free_place(visit: Visit) -> bool:

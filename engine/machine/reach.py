@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterator
 
-from engine.machine.state import Run, Visit
-from engine.plan import Node
-from schemas.errors import BadInput
-from schemas.values import as_text
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.plan import Node
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import as_text
 
 
 class _NoNames(dict[str, object]):

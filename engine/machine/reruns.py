@@ -3,16 +3,16 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from engine.machine.history import History, read_history
-from engine.machine.kept import digest_of
-from engine.machine.names import describe_item
-from engine.machine.rewinding import Rewind
-from engine.machine.state import Run, Visit
-from engine.plan import Kind, Node
-from schemas.errors import Conflict, NotFound
-from schemas.events import Event
-from schemas.runs import Kept
-from schemas.values import Variables
+from batonflow.engine.machine.history import History, read_history
+from batonflow.engine.machine.kept import digest_of
+from batonflow.engine.machine.names import describe_item
+from batonflow.engine.machine.rewinding import Rewind
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.plan import Kind, Node
+from batonflow.schemas.errors import Conflict, NotFound
+from batonflow.schemas.events import Event
+from batonflow.schemas.runs import Kept
+from batonflow.schemas.values import Variables
 
 
 @dataclass

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from engine.machine.history import History, Write
-from engine.machine.state import ABSENT, Run, Visit
-from engine.machine.variables import difference, plus
-from engine.plan import Kind
-from schemas.errors import Conflict
-from schemas.runs import Change, KeptWrite
-from schemas.values import Variables
+from batonflow.engine.machine.history import History, Write
+from batonflow.engine.machine.state import ABSENT, Run, Visit
+from batonflow.engine.machine.variables import difference, plus
+from batonflow.engine.plan import Kind
+from batonflow.schemas.errors import Conflict
+from batonflow.schemas.runs import Change, KeptWrite
+from batonflow.schemas.values import Variables
 
 
 def _loops_around(visit: Visit) -> list[Visit]:

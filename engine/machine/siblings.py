@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from engine.machine.names import look_up
-from engine.machine.state import ABSENT, Returned, Run, Visit
+from batonflow.engine.machine.names import look_up
+from batonflow.engine.machine.state import ABSENT, Returned, Run, Visit
 
 
 def note_returned(run: Run, holder: Visit, names: Iterable[str], call: Visit | None) -> None:

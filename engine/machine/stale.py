@@ -1,11 +1,11 @@
 """A node that is passed by hand must not leave its variables as they were set for another item."""
 
-from engine.machine.names import look_up
-from engine.machine.state import ABSENT, Run, Visit
-from engine.machine.variables import holder_of
-from engine.plan import Node
-from schemas.errors import Conflict
-from schemas.messages.runs import Act
+from batonflow.engine.machine.names import look_up
+from batonflow.engine.machine.state import ABSENT, Run, Visit
+from batonflow.engine.machine.variables import holder_of
+from batonflow.engine.plan import Node
+from batonflow.schemas.errors import Conflict
+from batonflow.schemas.messages.runs import Act
 
 
 def stale_names(run: Run, visit: Visit) -> set[str]:

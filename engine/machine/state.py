@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from engine.plan import Node, Plan
-from schemas.events import Acted, Bid, EndBegun, Stage, State, StopBegun
-from schemas.runs import Change, Failure, Gate, Kept, RunSpec, Status
-from schemas.tasks import Outcome
-from schemas.values import Variables
+from batonflow.engine.plan import Node, Plan
+from batonflow.schemas.events import Acted, EndBegun, RerunReservation, Stage, State, StopBegun
+from batonflow.schemas.runs import Change, Failure, Gate, Kept, RunSpec, Status
+from batonflow.schemas.tasks import Outcome
+from batonflow.schemas.values import Variables
 
 ABSENT: Any = object()
 """Stands for a name that has no value."""
@@ -139,7 +139,7 @@ class Visit(msgspec.Struct, eq=False):
 
 
 class Run:
-    bids: tuple[Bid, ...] = ()
+    reservations: tuple[RerunReservation, ...] = ()
     file_records = 0
     has_freed_places = False
     replaced_queries: tuple[str, ...] = ()
@@ -174,7 +174,7 @@ class Run:
         self.ending: EndBegun | None = None
         self.started_at: int | None = None
         self.ended_at: int | None = None
-        self.troubles = 0  # open visits that are failed or unknown
+        self.incident_count = 0  # open visits that are failed or unknown
         self.standing = 0  # open visits that need a person
         self.variable_bytes = 0  # an upper bound, so that most writes need no measuring
         self.kept_used: dict[str, int] | None = None

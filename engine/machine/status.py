@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
-from engine.machine.state import Run
-from engine.machine.step import Step
-from schemas.errors import BadInput
-from schemas.events import Entered, GateNoted, HostPinned, QueriesReplaced, StatusChanged
-from schemas.messages.runs import ChildChanged, PassGate, RunChanged
-from schemas.runs import Failure, Gate, Status
-from schemas.values import Variables
+from batonflow.engine.machine.state import Run
+from batonflow.engine.machine.step import Step
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.events import Entered, GateNoted, HostPinned, QueriesReplaced, StatusChanged
+from batonflow.schemas.messages.runs import ChildChanged, PassGate, RunChanged
+from batonflow.schemas.runs import Failure, Gate, Status
+from batonflow.schemas.values import Variables
 
 _TEXTS_WITH_NAMES = ("value", "sql", "path", "flag")
 

@@ -2,15 +2,15 @@
 
 from typing import NamedTuple, Protocol
 
-from engine.machine.journal import APPLY
-from engine.machine.state import Run, Visit
-from schemas.errors import BadInput
-from schemas.events import AttemptEnded, Event, VariablesSet
-from schemas.limits import MAX_VARIABLES_BYTES, MIB
-from schemas.messages.base import Message
-from schemas.nodes.base import NodeInputs
-from schemas.tasks import Grant, Outcome
-from schemas.values import Variables, encode_json, normalise
+from batonflow.engine.machine.journal import APPLY
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.events import AttemptEnded, Event, VariablesSet
+from batonflow.schemas.limits import MAX_VARIABLES_BYTES, MIB
+from batonflow.schemas.messages.base import Message
+from batonflow.schemas.nodes.base import NodeInputs
+from batonflow.schemas.tasks import Outcome, TaskAssignment
+from batonflow.schemas.values import Variables, encode_json, normalise
 
 
 class World(Protocol):
@@ -26,7 +26,7 @@ class World(Protocol):
 
     def secrets(self, run: Run) -> dict[str, str]: ...
 
-    def equip(self, grant: Grant, run: Run, inputs: NodeInputs) -> None:
+    def equip(self, assignment: TaskAssignment, run: Run, inputs: NodeInputs) -> None:
         """Add what the inputs refer to (connection, project, secrets), or raise BadInput."""
 
     def current_version(self, tenant: str, job: str) -> int:
@@ -46,7 +46,7 @@ class StopTask(NamedTuple):
     claim: str
 
 
-Effect = Grant | Visit | StopTask
+Effect = TaskAssignment | Visit | StopTask
 """Start a task on this server, offer a queued visit to executors, or ask an executor to stop."""
 
 

@@ -4,15 +4,26 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from engine.machine.names import describe_item
-from engine.machine.state import Visit
-from engine.machine.step import Step, StopTask
-from engine.machine.variables import publish_passes
-from engine.plan import Kind, Node
-from schemas.events import EndBegun, Entered, Failed, Left, LocalsSet, LoopCut, ScopeCut, Stage, State, StopBegun
-from schemas.messages.alerts import RaiseAlert
-from schemas.messages.runs import Act
-from schemas.runs import FINAL, Failure, Status
+from batonflow.engine.machine.names import describe_item
+from batonflow.engine.machine.state import Visit
+from batonflow.engine.machine.step import Step, StopTask
+from batonflow.engine.machine.variables import publish_passes
+from batonflow.engine.plan import Kind, Node
+from batonflow.schemas.events import (
+    EndBegun,
+    Entered,
+    Failed,
+    Left,
+    LocalsSet,
+    LoopCut,
+    ScopeCut,
+    Stage,
+    State,
+    StopBegun,
+)
+from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.runs import Act
+from batonflow.schemas.runs import FINAL, Failure, Status
 
 
 def close(step: Step, visit: Visit, state: State) -> None:

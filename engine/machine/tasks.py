@@ -4,25 +4,33 @@ import hashlib
 import hmac
 import re
 
-from engine.derived_secrets import derived_values, without_secrets
-from engine.inputs import expressions_naming
-from engine.machine.files import access_for
-from engine.machine.names import names_at, variables_at
-from engine.machine.state import Attempt, Run, Visit
-from engine.machine.step import Step
-from engine.machine.stops import become_unknown, fail, failure, interrupted_scope, task_stopped, throw, unknown_outcome
-from engine.machine.tokens import finish, outruns_stop
-from engine.machine.variables import set_locals
-from engine.masking import DataMask, Mask, is_token
-from schemas.errors import BadInput, NotFound, Unavailable
-from schemas.events import Claimed, HostPinned, LateResult, StateChanged, TimerSet
-from schemas.files import FILES_LOST
-from schemas.limits import ATTEMPTS_AFTER_LOSS
-from schemas.messages.alerts import RaiseAlert
-from schemas.messages.callbacks import FindWaitingCall, WaitingCall
-from schemas.messages.runs import Callback
-from schemas.messages.tasks import Claim, Report, TaskMessage, host_of
-from schemas.tasks import Grant
+from batonflow.engine.derived_secrets import derived_values, without_secrets
+from batonflow.engine.inputs import expressions_naming
+from batonflow.engine.machine.files import access_for
+from batonflow.engine.machine.names import names_at, variables_at
+from batonflow.engine.machine.state import Attempt, Run, Visit
+from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.stops import (
+    become_unknown,
+    fail,
+    failure,
+    interrupted_scope,
+    task_stopped,
+    throw,
+    unknown_outcome,
+)
+from batonflow.engine.machine.tokens import finish, outruns_stop
+from batonflow.engine.machine.variables import set_locals
+from batonflow.engine.masking import DataMask, Mask, is_token
+from batonflow.schemas.errors import BadInput, NotFound, Unavailable
+from batonflow.schemas.events import Claimed, HostPinned, LateResult, StateChanged, TimerSet
+from batonflow.schemas.files import FILES_LOST
+from batonflow.schemas.limits import ATTEMPTS_AFTER_LOSS
+from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.callbacks import FindWaitingCall, WaitingCall
+from batonflow.schemas.messages.runs import Callback
+from batonflow.schemas.messages.tasks import Claim, TaskMessage, TaskResult, host_of
+from batonflow.schemas.tasks import TaskAssignment
 
 CALLBACK_TOKEN = re.compile(r"([0-9a-f]{24})-([0-9]{1,9})-([0-9]{1,9})-[0-9a-f]{32}")
 CALLBACK_TIMEOUT_MS = 3_600_000
@@ -42,25 +50,25 @@ def claim_locally(step: Step, visit: Visit) -> bool:
     claim = world.take_slot(step.run, visit)
     if claim is None:
         return False
-    grant = None
+    assignment = None
     try:
-        grant = _begin_attempt(step, visit, world.executor, claim)
+        assignment = _begin_attempt(step, visit, world.executor, claim)
     finally:
-        if grant is None:
+        if assignment is None:
             world.give_back_slot()
         else:
-            step.effects.append(grant)
+            step.effects.append(assignment)
     return True
 
 
-def on_claim(step: Step, message: Claim) -> Grant | None:
+def on_claim(step: Step, message: Claim) -> TaskAssignment | None:
     run = step.run
     visit = run.open.get(message.visit)
     if visit is None or visit.stop or visit.node.task is None or message.node not in (None, visit.node.id):
         return None
     if visit.state == "running" and attempt_number(run, message) == len(visit.attempts):
         try:
-            return _grant(step, visit, message.attempt, message.claim)
+            return _assignment(step, visit, message.attempt, message.claim)
         except BadInput as error:  # the variables changed since the first answer, which the executor never used
             _attempt_failed(step, visit, "bad_input", str(error))
             return None
@@ -72,21 +80,21 @@ def on_claim(step: Step, message: Claim) -> Grant | None:
     return _begin_attempt(step, visit, message.executor, message.claim)
 
 
-def _begin_attempt(step: Step, visit: Visit, executor: str, claim: str) -> Grant | None:
+def _begin_attempt(step: Step, visit: Visit, executor: str, claim: str) -> TaskAssignment | None:
     task = visit.node.task
     assert task
     try:
-        grant = _grant(step, visit, len(visit.attempts) + 1, claim)
+        assignment = _assignment(step, visit, len(visit.attempts) + 1, claim)
     except BadInput as error:
         throw(step, visit, failure(visit.node, "bad_input", str(error)))
         return None
     if task.touches_files and step.run.host is None:
         step.record(HostPinned(host_of(executor)))
-    step.record(Claimed(step.now, visit.id, executor, claim, task.idempotent or grant.inputs.safe_to_repeat()))
-    return grant
+    step.record(Claimed(step.now, visit.id, executor, claim, task.idempotent or assignment.inputs.safe_to_repeat()))
+    return assignment
 
 
-def _grant(step: Step, visit: Visit, attempt: int, claim: str) -> Grant:
+def _assignment(step: Step, visit: Visit, attempt: int, claim: str) -> TaskAssignment:
     run, node, task = step.run, visit.node, visit.node.task
     assert task
     inputs, secrets = task.fixed_inputs, None
@@ -99,22 +107,24 @@ def _grant(step: Step, visit: Visit, attempt: int, claim: str) -> Grant:
         except BadInput as error:
             raise BadInput(without_secrets(error, task.build_inputs, names, secrets)) if secrets else error from None
     key = f"{run.id}-{visit.id}-{visit.round}"
-    grant = Grant(run.id, visit.id, attempt, claim, node.id, task.node_type, inputs, key, run.facts(), task.timeout_ms)
-    grant.result_reads = task.result_reads
+    assignment = TaskAssignment(
+        run.id, visit.id, attempt, claim, node.id, task.node_type, inputs, key, run.facts(), task.timeout_ms
+    )
+    assignment.result_reads = task.result_reads
     if task.touches_files:
-        grant.files = access_for(step, visit, attempt)
+        assignment.files = access_for(step, visit, attempt)
     if inputs.uses_variables():
-        grant.variables = variables_at(run, visit)
+        assignment.variables = variables_at(run, visit)
     if inputs.awaits_callback():
-        grant.callback_token = _callback_token(run, key)
+        assignment.callback_token = _callback_token(run, key)
     try:
-        step.world.equip(grant, run, inputs)
+        step.world.equip(assignment, run, inputs)
     except BadInput as error:  # it may quote an input, as when a secret URL is given as a connection's name
         if not secrets:
             raise
         derived = derived_values(expressions_naming(task.build_inputs, frozenset(secrets)), names, secrets)
         raise BadInput(Mask([*secrets.values(), *derived]).text(str(error))) from None
-    return grant
+    return assignment
 
 
 def _callback_token(run: Run, key: str) -> str:
@@ -146,7 +156,7 @@ def should_go_on(run: Run, message: TaskMessage) -> bool:
     return attempt.outcome is not None or visit.stop is None  # a callback may come before the call has returned
 
 
-def on_report(step: Step, report: Report) -> None:
+def on_result(step: Step, report: TaskResult) -> None:
     run = step.run
     visit = run.visits[report.visit] if report.visit < len(run.visits) else run.root
     attempt = _attempt_of(visit, report)
@@ -194,7 +204,7 @@ def _note_late(step: Step, visit: Visit, attempt: Attempt, outcome: str, message
         step.record(LateResult(visit.id, visit.attempts.index(attempt) + 1, summary))
 
 
-def _succeed(step: Step, visit: Visit, report: Report) -> None:
+def _succeed(step: Step, visit: Visit, report: TaskResult) -> None:
     outputs, task = report.outputs, visit.node.task
     if report.locals:
         set_locals(step, visit, report.locals)

@@ -1,14 +1,14 @@
 """Arming and firing timers."""
 
-from engine.machine import tasks
-from engine.machine.names import names_at
-from engine.machine.state import Visit
-from engine.machine.step import Step
-from engine.machine.stops import enter_after, stop
-from engine.machine.tokens import finish
-from engine.plan import Kind, Node
-from schemas.errors import BadInput
-from schemas.events import TimerSet
+from batonflow.engine.machine import tasks
+from batonflow.engine.machine.names import names_at
+from batonflow.engine.machine.state import Visit
+from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.stops import enter_after, stop
+from batonflow.engine.machine.tokens import finish
+from batonflow.engine.plan import Kind, Node
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.events import TimerSet
 
 
 def arm(step: Step, visit: Visit, event: Node, times_fired: int = 0) -> bool:

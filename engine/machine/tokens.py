@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from engine.machine.names import Names, names_at, names_with_result
-from engine.machine.state import Visit
-from engine.machine.step import Step
-from engine.machine.stops import close, cut, enter_after, fail, failure
-from engine.machine.variables import set_outputs, write_results
-from engine.plan import Flow, Kind, Node
-from schemas.errors import BadInput
-from schemas.events import Entered, Left, LocalsSet, LoopCut, PassCompleted, State, StopWithdrawn
-from schemas.values import Variables, normalise
+from batonflow.engine.machine.names import Names, names_at, names_with_result
+from batonflow.engine.machine.state import Visit
+from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.stops import close, cut, enter_after, fail, failure
+from batonflow.engine.machine.variables import set_outputs, write_results
+from batonflow.engine.plan import Flow, Kind, Node
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.events import Entered, Left, LocalsSet, LoopCut, PassCompleted, State, StopWithdrawn
+from batonflow.schemas.values import Variables, normalise
 
 
 def finish(step: Step, visit: Visit, result: Any = None, variables: Variables | None = None) -> None:

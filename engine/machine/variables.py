@@ -10,15 +10,15 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from engine.expressions import compile_text
-from engine.machine.names import look_up, names_with_result
-from engine.machine.state import ABSENT, Visit
-from engine.machine.step import Step
-from engine.plan import Evaluate
-from schemas.errors import BadInput
-from schemas.events import Assigned, Layer, VariablesSet
-from schemas.runs import Change
-from schemas.values import Variables, normalise
+from batonflow.engine.expressions import compile_text
+from batonflow.engine.machine.names import look_up, names_with_result
+from batonflow.engine.machine.state import ABSENT, Visit
+from batonflow.engine.machine.step import Step
+from batonflow.engine.plan import Evaluate
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.events import Assigned, Layer, VariablesSet
+from batonflow.schemas.runs import Change
+from batonflow.schemas.values import Variables, normalise
 
 Holder = tuple[Visit, Layer]
 _difference = compile_text("${after - before}")

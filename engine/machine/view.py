@@ -1,18 +1,17 @@
 """A run as users see it."""
 
-import functools
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
 
-from engine.machine.names import describe_item, locals_at
-from engine.machine.state import Run, Visit
-from engine.plan import Kind
-from schemas.events import State
-from schemas.runs import ActionView, AttemptView, RunView, VisitState, VisitView
-from schemas.values import encode_json
+from batonflow.engine.machine.names import describe_item, locals_at
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.plan import Kind
+from batonflow.engine.timestamps import iso, optional_iso
+from batonflow.schemas.events import State
+from batonflow.schemas.runs import ActionView, AttemptView, RunView, VisitState, VisitView
+from batonflow.schemas.values import encode_json
 
 PUBLIC_STATE: dict[State, VisitState] = {
     "ready": "queued",
@@ -38,19 +37,9 @@ _REASONS = {
     "held": "a release",
     "parked": "a place in its loop",
 }
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _VISITS_AT_A_TIME = 1000
 
 WhyQueued = Callable[[Run, Visit], str]
-
-
-@functools.lru_cache(4096)
-def iso(ms: int) -> str:
-    return (_EPOCH + timedelta(milliseconds=ms)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def optional_iso(ms: int | None) -> str | None:
-    return None if ms is None else iso(ms)
 
 
 def encode_view(run: Run, revision: int, why_queued: WhyQueued) -> bytes:
@@ -112,7 +101,7 @@ def _run_view(run: Run, revision: int, nodes: list[VisitView]) -> RunView:
         spec.trigger,
         spec.rerun_of,
         run.gate if run.status == "pending" else None,
-        run.troubles > 0,
+        run.incident_count > 0,
         run.standing > 0,
         run.variables,
         run.children,

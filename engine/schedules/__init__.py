@@ -1,7 +1,7 @@
 """When triggers fire, and how to say so in words."""
 
-from engine.schedules.compiler import compile_schedule
-from engine.schedules.descriptions import describe
-from engine.schedules.schedule import Schedule
+from batonflow.engine.schedules.compiler import compile_schedule
+from batonflow.engine.schedules.descriptions import describe
+from batonflow.engine.schedules.schedule import Schedule
 
 __all__ = ["Schedule", "compile_schedule", "describe"]

@@ -4,9 +4,9 @@ from datetime import date
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from engine.calendars.periods import ONE_DAY
-from engine.schedules.clock import day_clock, local_date
-from engine.schedules.fields import parse_time, parse_zone, read_field
+from batonflow.engine.calendars.periods import ONE_DAY
+from batonflow.engine.schedules.clock import day_clock, local_date
+from batonflow.engine.schedules.fields import parse_time, parse_zone, read_field
 
 
 class BusinessDays(NamedTuple):

@@ -4,9 +4,9 @@ from calendar import day_name
 from datetime import date, timedelta
 from itertools import product
 
-from engine.schedules.clock import day_clock
-from engine.schedules.schedule import Schedule
-from engine.schedules.wording import clock_time
+from batonflow.engine.schedules.clock import day_clock
+from batonflow.engine.schedules.schedule import Schedule
+from batonflow.engine.schedules.wording import clock_time
 
 # One in each half of the year, as two zones may differ by an hour more in summer.
 _MONDAYS = (date(2027, 1, 11), date(2027, 7, 12))

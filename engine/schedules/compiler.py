@@ -4,13 +4,13 @@ from datetime import date, timedelta
 from typing import assert_never
 from zoneinfo import ZoneInfo
 
-from engine.calendars.calendar import EVERY_DAY, Calendar, weekday_numbers
-from engine.calendars.spellings import FIRST_YEAR, LAST_YEAR
-from engine.schedules.business_days import BusinessDays
-from engine.schedules.clock import DAY, SECONDS_IN, day_clock
-from engine.schedules.cron_syntax import parse_cron
-from engine.schedules.fields import Moment, parse_dates, parse_moment, parse_time, parse_zone, read_field
-from engine.schedules.rules import (
+from batonflow.engine.calendars.calendar import EVERY_DAY, Calendar, weekday_numbers
+from batonflow.engine.calendars.spellings import FIRST_YEAR, LAST_YEAR
+from batonflow.engine.schedules.business_days import BusinessDays
+from batonflow.engine.schedules.clock import DAY, SECONDS_IN, day_clock
+from batonflow.engine.schedules.cron_syntax import parse_cron
+from batonflow.engine.schedules.fields import Moment, parse_dates, parse_moment, parse_time, parse_zone, read_field
+from batonflow.engine.schedules.rules import (
     LONGEST_PERIOD,
     CronRule,
     DailyWindowRule,
@@ -19,10 +19,16 @@ from engine.schedules.rules import (
     PeriodOffsetRule,
     Rule,
 )
-from engine.schedules.schedule import Schedule
-from schemas.calendars import WEEKDAYS
-from schemas.errors import BadInput
-from schemas.triggers import CalendarIntervalTrigger, CalendarOffsetTrigger, CronTrigger, DailyIntervalTrigger, Trigger
+from batonflow.engine.schedules.schedule import Schedule
+from batonflow.schemas.calendars import WEEKDAYS
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.triggers import (
+    CalendarIntervalTrigger,
+    CalendarOffsetTrigger,
+    CronTrigger,
+    DailyIntervalTrigger,
+    Trigger,
+)
 
 _FIRST_DAY, _LAST_DAY = date(FIRST_YEAR, 1, 1), date(LAST_YEAR, 12, 31)
 

@@ -4,10 +4,10 @@ from bisect import bisect_left
 from contextlib import suppress
 from datetime import date
 
-from engine.calendars.calendar import BeforeCalendar, BeyondCalendar, Calendar
-from engine.schedules.clock import DAY
-from engine.schedules.schedule import Schedule
-from schemas.firing import CALENDAR_WARNING_DAYS
+from batonflow.engine.calendars.calendar import BeforeCalendar, BeyondCalendar, Calendar
+from batonflow.engine.schedules.clock import DAY
+from batonflow.engine.schedules.schedule import Schedule
+from batonflow.schemas.firing import CALENDAR_WARNING_DAYS
 
 _EPOCH = date(1970, 1, 1)
 _FARTHEST_REACH_DAYS = 3 * 366  # from a fire to the dates that decide it: its period, and its offset

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from engine.calendars.spellings import LAST_YEAR, MONTH_NAMES, plain
-from engine.schedules.cron_days import DayRule, ListedDays, NthWeekday, OneDay
-from schemas.errors import BadInput
+from batonflow.engine.calendars.spellings import LAST_YEAR, MONTH_NAMES, plain
+from batonflow.engine.schedules.cron_days import DayRule, ListedDays, NthWeekday, OneDay
+from batonflow.schemas.errors import BadInput
 
 _NICKNAMES = {
     "@YEARLY": "0 0 1 1 *",

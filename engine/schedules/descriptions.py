@@ -3,15 +3,21 @@
 from itertools import pairwise
 from typing import assert_never
 
-from engine.calendars.calendar import EVERY_DAY, weekday_numbers
-from engine.schedules.clock import DAY, SECONDS_IN
-from engine.schedules.compiler import compile_schedule
-from engine.schedules.cron_days import DayRule, ListedDays, NthWeekday, OneDay
-from engine.schedules.cron_syntax import Cron, parse_cron
-from engine.schedules.fields import parse_dates, parse_time
-from engine.schedules.wording import Language, Words, clock_time, counted, ordinal, stretches
-from schemas.calendars import WEEKDAYS
-from schemas.triggers import CalendarIntervalTrigger, CalendarOffsetTrigger, CronTrigger, DailyIntervalTrigger, Trigger
+from batonflow.engine.calendars.calendar import EVERY_DAY, weekday_numbers
+from batonflow.engine.schedules.clock import DAY, SECONDS_IN
+from batonflow.engine.schedules.compiler import compile_schedule
+from batonflow.engine.schedules.cron_days import DayRule, ListedDays, NthWeekday, OneDay
+from batonflow.engine.schedules.cron_syntax import Cron, parse_cron
+from batonflow.engine.schedules.fields import parse_dates, parse_time
+from batonflow.engine.schedules.wording import Language, Words, clock_time, counted, ordinal, stretches
+from batonflow.schemas.calendars import WEEKDAYS
+from batonflow.schemas.triggers import (
+    CalendarIntervalTrigger,
+    CalendarOffsetTrigger,
+    CronTrigger,
+    DailyIntervalTrigger,
+    Trigger,
+)
 
 _MOST_LISTED = 6
 

@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import NamedTuple, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from engine.calendars.spellings import parse_date, plain, split_date
-from engine.schedules.clock import DAY, day_clock
-from schemas.errors import BadInput
+from batonflow.engine.calendars.spellings import parse_date, plain, split_date
+from batonflow.engine.schedules.clock import DAY, day_clock
+from batonflow.schemas.errors import BadInput
 
 T = TypeVar("T")
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
-from engine.calendars.calendar import EVERY_DAY, Calendar, nth_open_day
-from engine.calendars.periods import DAYS_IN, MONTHS_IN, ONE_DAY, add_units, period_holding, units_between
-from engine.schedules.business_days import BusinessDays
-from engine.schedules.clock import DAY, DayClock, dates_of, day_clock, local_date
-from engine.schedules.cron_days import ListedDays, NthWeekday, days_of_month
-from engine.schedules.cron_syntax import Cron
-from engine.schedules.fields import Moment
+from batonflow.engine.calendars.calendar import EVERY_DAY, Calendar, nth_open_day
+from batonflow.engine.calendars.periods import DAYS_IN, MONTHS_IN, ONE_DAY, add_units, period_holding, units_between
+from batonflow.engine.schedules.business_days import BusinessDays
+from batonflow.engine.schedules.clock import DAY, DayClock, dates_of, day_clock, local_date
+from batonflow.engine.schedules.cron_days import ListedDays, NthWeekday, days_of_month
+from batonflow.engine.schedules.cron_syntax import Cron
+from batonflow.engine.schedules.fields import Moment
 
 LONGEST_PERIOD = {"week": 7, "month": 31, "quarter": 92, "half_year": 184, "year": 366}  # in days
 

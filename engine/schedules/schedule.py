@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from engine.calendars.calendar import BeyondCalendar
-from engine.schedules.rules import Rule
+from batonflow.engine.calendars.calendar import BeyondCalendar
+from batonflow.engine.schedules.rules import Rule
 
 
 class Schedule:

@@ -6,10 +6,10 @@ from contextlib import suppress
 from datetime import date
 from itertools import islice
 
-from engine.business_dates import business_date_of, first_instant, last_instant
-from engine.calendars.calendar import BeyondCalendar
-from engine.schedules.schedule import Schedule
-from schemas.backfills import Fire
+from batonflow.engine.business_dates import business_date_of, first_instant, last_instant
+from batonflow.engine.calendars.calendar import BeyondCalendar
+from batonflow.engine.schedules.schedule import Schedule
+from batonflow.schemas.backfills import Fire
 
 
 def _known_fires(schedule: Schedule, first: int, last: int) -> Iterator[int]:

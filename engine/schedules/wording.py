@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from typing import Literal
 
-from engine.calendars.spellings import MONTH_NAMES, WEEKDAY_NAMES
+from batonflow.engine.calendars.spellings import MONTH_NAMES, WEEKDAY_NAMES
 
 Language = Literal["en", "zh"]
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from engine.sql.masking import line_at
-from schemas.errors import BadInput
+from batonflow.engine.sql.masking import line_at
+from batonflow.schemas.errors import BadInput
 
 MOST_REPEATS = 10_000
 

@@ -7,10 +7,10 @@ import string
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from engine.expressions.faults import excerpt, nearest
-from engine.sql.dialects import ORACLE, Dialect
-from engine.sql.statements import NAME_SLOT, ComputedName, Parameter, Statement
-from schemas.errors import BadInput
+from batonflow.engine.expressions.faults import excerpt, nearest
+from batonflow.engine.sql.dialects import ORACLE, Dialect
+from batonflow.engine.sql.statements import NAME_SLOT, ComputedName, Parameter, Statement
+from batonflow.schemas.errors import BadInput
 
 _FOLDS = {
     "lower": str.maketrans(string.ascii_uppercase, string.ascii_lowercase),

@@ -8,10 +8,10 @@ import functools
 import re
 from collections.abc import Iterator
 
-from engine.sql.dialects import MSSQL, Dialect
-from engine.sql.masking import mask
-from engine.sql.statements import Parameter, Statement
-from engine.sql.targets import Table, Target, find_targets
+from batonflow.engine.sql.dialects import MSSQL, Dialect
+from batonflow.engine.sql.masking import mask
+from batonflow.engine.sql.statements import Parameter, Statement
+from batonflow.engine.sql.targets import Table, Target, find_targets
 
 _HOLE = "?"  # stands for a parameter
 _NAME = r'(?:[\w$#]+|"+)(?:\.+(?:[\w$#]+|"+))*'

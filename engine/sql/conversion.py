@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
-from schemas.errors import BadInput
-from schemas.limits import MAX_NUMBER_DIGITS
-from schemas.values import as_text, encode_json
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.limits import MAX_NUMBER_DIGITS
+from batonflow.schemas.values import as_text, encode_json
 
 _KINDS = {
     "integer": r"(?:tiny|small|medium|big)?int(?:eger|[248])?|oid|xid8?|year",

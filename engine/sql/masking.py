@@ -4,8 +4,8 @@ import functools
 import re
 from typing import TYPE_CHECKING
 
-from engine.sql.dialects import Dialect
-from schemas.errors import BadInput
+from batonflow.engine.sql.dialects import Dialect
+from batonflow.schemas.errors import BadInput
 
 if TYPE_CHECKING:
     from sqlglot.tokens import Tokenizer

@@ -3,8 +3,8 @@
 import functools
 import re
 
-from engine.sql.scripts import LOAD_ADVICE, Script, Unrunnable
-from schemas.errors import BadInput
+from batonflow.engine.sql.scripts import LOAD_ADVICE, Script, Unrunnable
+from batonflow.schemas.errors import BadInput
 
 _COMMENT = r"--(?=\s|\Z)[^\n]*|\#[^\n]*|/\*(?!M?!(?!999999)).*?\*/"
 # Before a statement, -- needs no space after it.

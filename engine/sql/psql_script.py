@@ -2,8 +2,8 @@
 
 import re
 
-from engine.sql.scripts import LOAD_ADVICE, Script, Unrunnable
-from schemas.errors import BadInput
+from batonflow.engine.sql.scripts import LOAD_ADVICE, Script, Unrunnable
+from batonflow.schemas.errors import BadInput
 
 _TOKEN = re.compile(
     r"""(?P<comment>--[^\r\n]*)

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from engine.sql.masking import line_at
-from schemas.errors import BadInput
+from batonflow.engine.sql.masking import line_at
+from batonflow.schemas.errors import BadInput
 
 LOAD_ADVICE = "Read the file in a script node, and insert its lines with the `rows` input"
 

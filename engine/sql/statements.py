@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from engine.sql.batches import batch_spans, nests_transactions
-from engine.sql.dialects import DIALECTS, MSSQL, MYSQL, ORACLE, POSTGRESQL, Dialect
-from engine.sql.masking import line_at, mask
-from engine.sql.mysql_script import read_mysql
-from engine.sql.psql_script import read_psql
-from engine.sql.scripts import Script, Unrunnable
-from schemas.errors import BadInput
-from schemas.nodes.sql import QUERY_VERBS
+from batonflow.engine.sql.batches import batch_spans, nests_transactions
+from batonflow.engine.sql.dialects import DIALECTS, MSSQL, MYSQL, ORACLE, POSTGRESQL, Dialect
+from batonflow.engine.sql.masking import line_at, mask
+from batonflow.engine.sql.mysql_script import read_mysql
+from batonflow.engine.sql.psql_script import read_psql
+from batonflow.engine.sql.scripts import Script, Unrunnable
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.sql import QUERY_VERBS
 
 _PATH = r"\w+(?:\.\w+)*"
 NAME_SLOT = re.compile(rf"\{{\{{ *({_PATH}) *\}}\}}")

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from engine.sql.dialects import MSSQL, Dialect
-from engine.sql.statements import Parameter, Statement
+from batonflow.engine.sql.dialects import MSSQL, Dialect
+from batonflow.engine.sql.statements import Parameter, Statement
 
 _OVERRIDING = re.compile(r"\boverriding\s+(?:system|user)\s+value\b", re.IGNORECASE)  # sqlglot does not parse it
 _PARSED_VERBS = ("select", "with", "insert", "replace", "update", "delete", "merge")

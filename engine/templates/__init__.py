@@ -1,5 +1,5 @@
 """An interpreter for the part of FreeMarker that mail and chat messages use."""
 
-from engine.templates.template import Template, compile_template
+from batonflow.engine.templates.template import Template, compile_template
 
 __all__ = ["Template", "compile_template"]

@@ -10,14 +10,14 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
-from engine.expressions.coercion import join_texts, replace_text, slice_text
-from engine.expressions.comparison import extreme, is_numeral, matches, order_keys
-from engine.expressions.dates import parse_date, read_date
-from engine.expressions.faults import Fault, check_length, describe
-from engine.expressions.numbers import EXACT, exact, is_number, parse_decimal
-from engine.templates.number_format import format_number
-from engine.templates.rendering import Pass, Rendering
-from engine.templates.values import (
+from batonflow.engine.expressions.coercion import join_texts, replace_text, slice_text
+from batonflow.engine.expressions.comparison import extreme, is_numeral, matches, order_keys
+from batonflow.engine.expressions.dates import parse_date, read_date
+from batonflow.engine.expressions.faults import Fault, check_length, describe
+from batonflow.engine.expressions.numbers import EXACT, exact, is_number, parse_decimal
+from batonflow.engine.templates.number_format import format_number
+from batonflow.engine.templates.rendering import Pass, Rendering
+from batonflow.engine.templates.values import (
     SEQUENCES,
     Markup,
     Moment,
@@ -36,7 +36,7 @@ from engine.templates.values import (
     on_the_clock,
     printed,
 )
-from schemas.values import encode_json
+from batonflow.schemas.values import encode_json
 
 Table = dict[str, Callable[..., Any]]
 _WORD = re.compile(r"\S+")

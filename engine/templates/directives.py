@@ -1,10 +1,10 @@
 """Nests a template's tokens into steps, refusing any tag that is out of place."""
 
-from engine.expressions.faults import suggestion
-from engine.templates import steps
-from engine.templates.markup import Token
-from engine.templates.rendering import Macro, PlacedFault, Step
-from engine.templates.terms import OLD_LOOP_NAME
+from batonflow.engine.expressions.faults import suggestion
+from batonflow.engine.templates import steps
+from batonflow.engine.templates.markup import Token
+from batonflow.engine.templates.rendering import Macro, PlacedFault, Step
+from batonflow.engine.templates.terms import OLD_LOOP_NAME
 
 MAX_NESTING = 40
 _ENDS_A_BLOCK = ("else", "elseif", "case", "default", "end")

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from engine.expressions.faults import Fault, excerpt, suggestion
-from engine.expressions.text import FAILURES, cause_of
-from engine.templates import terms
-from engine.templates.parser import Parser, snake_case
-from engine.templates.rendering import DEFAULT_SETTINGS, Compute, PlacedFault
-from engine.templates.terms import Term
-from engine.templates.values import ARITHMETIC
+from batonflow.engine.expressions.faults import Fault, excerpt, suggestion
+from batonflow.engine.expressions.text import FAILURES, cause_of
+from batonflow.engine.templates import terms
+from batonflow.engine.templates.parser import Parser, snake_case
+from batonflow.engine.templates.rendering import DEFAULT_SETTINGS, Compute, PlacedFault
+from batonflow.engine.templates.terms import Term
+from batonflow.engine.templates.values import ARITHMETIC
 
 MAX_TAGS = 50_000
 

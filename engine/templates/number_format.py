@@ -6,8 +6,8 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
-from engine.expressions.faults import Fault
-from engine.expressions.numbers import EXACT, exact, rounded
+from batonflow.engine.expressions.faults import Fault
+from batonflow.engine.expressions.numbers import EXACT, exact, rounded
 
 _NAMED = {"number": "#,##0.###", "currency": "¤#,##0.00", "percent": "#,##0%"}
 _AFFIX = r"(?:'[^']*+'|[^'#0,.;])*+"

@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
-from engine.expressions.faults import Fault, excerpt
-from engine.expressions.numbers import parse_decimal
-from engine.expressions.tokens import TokenReader
-from engine.templates import terms
-from engine.templates.rendering import Compute, Rendering
-from engine.templates.terms import Term
-from engine.templates.values import (
+from batonflow.engine.expressions.faults import Fault, excerpt
+from batonflow.engine.expressions.numbers import parse_decimal
+from batonflow.engine.expressions.tokens import TokenReader
+from batonflow.engine.templates import terms
+from batonflow.engine.templates.rendering import Compute, Rendering
+from batonflow.engine.templates.terms import Term
+from batonflow.engine.templates.values import (
     ARITHMETIC,
     LONGEST_RANGE,
     as_boolean,

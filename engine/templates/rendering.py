@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from engine.expressions.faults import MAX_TEXT_LENGTH, Fault, check_length, suggestion
-from engine.plan import Scope
+from batonflow.engine.expressions.faults import MAX_TEXT_LENGTH, Fault, check_length, suggestion
+from batonflow.engine.plan import Scope
 
 MAX_STEPS = 3_000_000
 MAX_CALL_DEPTH = 50

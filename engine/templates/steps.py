@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from engine.expressions.faults import Fault, describe
-from engine.expressions.text import FAILURES, cause_of
-from engine.templates.markup import Token
-from engine.templates.rendering import Compute, Frame, Macro, Pass, PlacedFault, Rendering, Return, Step
-from engine.templates.values import Markup, as_boolean, as_map, as_sequence, as_string, escape, holds, printed
+from batonflow.engine.expressions.faults import Fault, describe
+from batonflow.engine.expressions.text import FAILURES, cause_of
+from batonflow.engine.templates.markup import Token
+from batonflow.engine.templates.rendering import Compute, Frame, Macro, Pass, PlacedFault, Rendering, Return, Step
+from batonflow.engine.templates.values import Markup, as_boolean, as_map, as_sequence, as_string, escape, holds, printed
 
 _BLANK_RUN = re.compile(r"[ \t\r\n\f\v]+")
 _LINE_BREAK = re.compile(r"\r\n|[\r\n]")

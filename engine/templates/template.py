@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from engine.plan import Scope
-from engine.templates.directives import Builder
-from engine.templates.markup import read_tokens
-from engine.templates.rendering import Macro, PlacedFault, Rendering, Step, escape_html
-from engine.templates.white_space import strip_white_space
-from schemas.errors import BadInput
-from schemas.limits import MIB
+from batonflow.engine.plan import Scope
+from batonflow.engine.templates.directives import Builder
+from batonflow.engine.templates.markup import read_tokens
+from batonflow.engine.templates.rendering import Macro, PlacedFault, Rendering, Step, escape_html
+from batonflow.engine.templates.white_space import strip_white_space
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.limits import MIB
 
 MAX_TEMPLATE_LENGTH = 2 * MIB
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from engine.expressions.faults import Fault, check_arguments, check_length, describe, excerpt, suggestion
-from engine.expressions.members import argument_range
-from engine.templates import builtins
-from engine.templates.rendering import Compute, Frame, Macro, Missing, Pass, Rendering
-from engine.templates.values import (
+from batonflow.engine.expressions.faults import Fault, check_arguments, check_length, describe, excerpt, suggestion
+from batonflow.engine.expressions.members import argument_range
+from batonflow.engine.templates import builtins
+from batonflow.engine.templates.rendering import Compute, Frame, Macro, Missing, Pass, Rendering
+from batonflow.engine.templates.values import (
     ARITHMETIC,
     Markup,
     Nothing,

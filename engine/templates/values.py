@@ -9,15 +9,15 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any, ClassVar
 
-from engine.expressions.arithmetic import remainder
-from engine.expressions.coercion import join_texts, slice_text
-from engine.expressions.comparison import COMPARE_ALIKE, is_numeral
-from engine.expressions.dates import format_date, in_zone, zone_named, zone_of
-from engine.expressions.faults import Fault, describe
-from engine.expressions.members import key_in
-from engine.expressions.numbers import EXACT, bounded, bounded_ratio, exact, is_number, rounded
-from engine.templates.number_format import format_number
-from engine.templates.rendering import Rendering
+from batonflow.engine.expressions.arithmetic import remainder
+from batonflow.engine.expressions.coercion import join_texts, slice_text
+from batonflow.engine.expressions.comparison import COMPARE_ALIKE, is_numeral
+from batonflow.engine.expressions.dates import format_date, in_zone, zone_named, zone_of
+from batonflow.engine.expressions.faults import Fault, describe
+from batonflow.engine.expressions.members import key_in
+from batonflow.engine.expressions.numbers import EXACT, bounded, bounded_ratio, exact, is_number, rounded
+from batonflow.engine.templates.number_format import format_number
+from batonflow.engine.templates.rendering import Rendering
 
 SEQUENCES = (list, tuple, range)
 LONGEST_RANGE = 2**31

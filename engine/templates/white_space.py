@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from engine.templates.markup import Token
+from batonflow.engine.templates.markup import Token
 
 _BLANKS = " \t\r\n\f\v"
 _DEFINITIONS = ("macro", "function", "assign", "local", "global")

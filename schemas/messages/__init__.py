@@ -8,8 +8,8 @@ from decimal import Decimal
 
 import msgspec
 
-from schemas.events import any_of
-from schemas.messages.base import Message
+from batonflow.schemas.events import any_of
+from batonflow.schemas.messages.base import Message
 
 
 def _leaves(kind: type[Message]) -> Iterator[type[Message]]:

@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from schemas.admission import AwaitedList, CheckResult, ConnectionTestResult
-from schemas.connections import Connection
-from schemas.messages.base import JobMessage, Message, partition_of_text
-from schemas.values import Variables
+from batonflow.schemas.admission import AwaitedList, CheckResult, ConnectionTestResult
+from batonflow.schemas.connections import Connection
+from batonflow.schemas.messages.base import JobMessage, Message, partition_of_text
+from batonflow.schemas.values import Variables
 
 LONGEST_REQUEST_SECONDS = 180
 

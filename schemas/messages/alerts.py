@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from schemas.messages.base import Message, partition_of_text
+from batonflow.schemas.messages.base import Message, partition_of_text
 
 AlertKind = Literal[
     "failure",

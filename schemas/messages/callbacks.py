@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from schemas.messages.base import RunMessage
+from batonflow.schemas.messages.base import RunMessage
 
 
 class WaitingCall(msgspec.Struct, array_like=True):

@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
-from schemas.cluster import Load
-from schemas.messages.base import Message
+from batonflow.schemas.cluster import Load
+from batonflow.schemas.messages.base import Message
 
 
 class MeasureLoad(Message, tag="measure_load"):

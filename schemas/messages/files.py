@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
-from schemas.files import FileRewind, FolderFacts
-from schemas.messages.base import Message, RunMessage
+from batonflow.schemas.files import FileRewind, FolderFacts
+from batonflow.schemas.messages.base import Message, RunMessage
 
 
 class NoteFiles(RunMessage, tag="note_files"):

@@ -2,18 +2,18 @@
 
 from typing import Any, ClassVar
 
-from schemas.messages.base import RunMessage
-from schemas.messages.tasks import Report
-from schemas.tasks import Grant
+from batonflow.schemas.messages.base import RunMessage
+from batonflow.schemas.messages.tasks import TaskResult
+from batonflow.schemas.tasks import TaskAssignment
 
 
-class ReportAndClaim(RunMessage, tag="report_and_claim"):
+class ResultAndClaim(RunMessage, tag="report_and_claim"):
     """Offers the slot that a task has just left to the run's next task, which then needs no queue.
 
     The reply acknowledges the report. A repeat gets the same grant.
     """
 
-    reply_type: ClassVar[Any] = Grant | None
+    reply_type: ClassVar[Any] = TaskAssignment | None
 
-    report: Report
+    report: TaskResult
     claim: str

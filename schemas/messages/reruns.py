@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from schemas.events import Bid
-from schemas.messages.base import RunMessage
-from schemas.runs import Status
+from batonflow.schemas.events import RerunReservation
+from batonflow.schemas.messages.base import RunMessage
+from batonflow.schemas.runs import Status
 
 
 class Child(msgspec.Struct, array_like=True):
@@ -16,18 +16,18 @@ class Child(msgspec.Struct, array_like=True):
     failed_turn: int | None  # the child's turn, if its caller awaits its resumption
 
 
-class Rivals(msgspec.Struct):
+class Reservations(msgspec.Struct):
     status: Status
-    bids: list[Bid]
+    reservations: list[RerunReservation]
     children: list[Child]  # those that have not succeeded
 
 
-class ChangeBids(RunMessage, tag="change_bids"):
+class ChangeReservations(RunMessage, tag="change_bids"):
     """With nothing to add or drop, it only reads."""
 
-    reply_type: ClassVar[Any] = Rivals
+    reply_type: ClassVar[Any] = Reservations
 
     tenant: str
-    add: Bid | None = None
-    drop: Bid | None = None
+    add: RerunReservation | None = None
+    drop: RerunReservation | None = None
     turn: int | None = None  # add it only if the run's status has not changed since this turn

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from schemas.messages.base import Message
+from batonflow.schemas.messages.base import Message
 
 RETENTION_PARTITION = 0
 

@@ -4,10 +4,10 @@ from typing import Any, ClassVar, Literal
 
 import msgspec
 
-from schemas.files import FileRewind
-from schemas.messages.base import JobMessage, Message, RunMessage, partition_of_text
-from schemas.runs import Caller, Change, Failure, Gate, Kept, Status
-from schemas.values import Variables
+from batonflow.schemas.files import FileRewind
+from batonflow.schemas.messages.base import JobMessage, Message, RunMessage, partition_of_text
+from batonflow.schemas.runs import Caller, Change, Failure, Gate, Kept, Status
+from batonflow.schemas.values import Variables
 
 NodeAction = Literal["complete", "fire", "retry", "skip", "hold", "release"]
 RunAction = Literal["terminate", "resume"]

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from schemas.messages.base import Message
+from batonflow.schemas.messages.base import Message
 
 
 class StopWork(Message, tag="stop_work"):

@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from schemas.messages.base import RunMessage
-from schemas.tasks import Grant, Outcome
-from schemas.values import Variables
+from batonflow.schemas.messages.base import RunMessage
+from batonflow.schemas.tasks import Outcome, TaskAssignment
+from batonflow.schemas.values import Variables
 
 
 class TaskMessage(RunMessage):
@@ -16,20 +16,20 @@ class TaskMessage(RunMessage):
 
 
 class Claim(TaskMessage, tag="claim"):
-    reply_type: ClassVar[Any] = Grant | None
+    reply_type: ClassVar[Any] = TaskAssignment | None
 
     attempt: int  # the one that was announced
     node: str | None = None  # given when confirming a grant, whose commit may never have happened
     pool: str | None = None  # in whose queue it was announced
 
 
-class Beat(TaskMessage, tag="beat"):
+class Heartbeat(TaskMessage, tag="beat"):
     """The reply is true if the work should go on."""
 
     reply_type: ClassVar[Any] = bool
 
 
-class Report(TaskMessage, tag="report"):
+class TaskResult(TaskMessage, tag="report"):
     outcome: Outcome
     result: Any = None
     outputs: Variables | None = None

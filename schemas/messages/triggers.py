@@ -2,11 +2,11 @@
 
 from typing import Any, ClassVar
 
-from schemas.backfills import Backfill, Fire
-from schemas.firing import TriggerRecord
-from schemas.messages.base import JobMessage, Message
-from schemas.messages.runs import StartRun
-from schemas.triggers import Misfire
+from batonflow.schemas.backfills import Backfill, Fire
+from batonflow.schemas.firing import TriggerRecord
+from batonflow.schemas.messages.base import JobMessage, Message
+from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.triggers import Misfire
 
 
 class DeliverFires(Message, tag="deliver_fires"):

@@ -1,10 +1,10 @@
-"""Node types. Each module here declares one input struct; transport/connectors holds the module of the same name."""
+"""Node types. Each module here declares one input struct; connectors holds the module of the same name."""
 
 import functools
 import importlib
 import pkgutil
 
-from schemas.nodes.base import NodeInputs
+from batonflow.schemas.nodes.base import NodeInputs
 
 
 @functools.cache

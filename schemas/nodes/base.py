@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 import msgspec
 
 Syntax = Literal["value", "literal", "url", "json", "path", "sql", "template"]
-"""How the text of an input is read. Each is an `engine.inputs` compiler.
+"""How the text of an input is read. Each is an `batonflow.engine.inputs` compiler.
 
 value     text with ${...} expressions; a lone expression keeps its type
 literal   taken as written, such as a script's source

@@ -1,9 +1,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
 
-from schemas.nodes.base import NodeInputs, described
-from schemas.nodes.http import ReplyEncoding, check_reply_encoding, refuse_unknown_encoding
-from schemas.nodes.script import listed_names
+from batonflow.schemas.nodes.base import NodeInputs, described
+from batonflow.schemas.nodes.http import ReplyEncoding, check_reply_encoding, refuse_unknown_encoding
+from batonflow.schemas.nodes.script import listed_names
 
 
 class BeanInputs(NodeInputs):

@@ -1,6 +1,6 @@
 from typing import Annotated, Literal
 
-from schemas.nodes.base import NodeInputs, described
+from batonflow.schemas.nodes.base import NodeInputs, described
 
 ChatKind = Literal["dingtalk", "wecom", "slack"]
 

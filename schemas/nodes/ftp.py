@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
 
-from schemas.nodes.base import NodeInputs, described
+from batonflow.schemas.nodes.base import NodeInputs, described
 
 
 class FtpInputs(NodeInputs, kw_only=True):

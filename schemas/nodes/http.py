@@ -3,8 +3,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from schemas.nodes.base import NodeInputs, described
-from schemas.nodes.script import encoding_problems
+from batonflow.schemas.nodes.base import NodeInputs, described
+from batonflow.schemas.nodes.script import encoding_problems
 
 METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH")
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import msgspec
 
-from schemas.nodes.base import NodeInputs, described
+from batonflow.schemas.nodes.base import NodeInputs, described
 
 _RECIPIENT_INPUTS = ("to", "cc", "bcc")
 

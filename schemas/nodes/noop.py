@@ -1,4 +1,4 @@
-from schemas.nodes.base import NodeInputs
+from batonflow.schemas.nodes.base import NodeInputs
 
 
 class NoopInputs(NodeInputs):

@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
-from schemas.nodes.base import NodeInputs, described
+from batonflow.schemas.nodes.base import NodeInputs, described
 
 _ALIASES = {
     "shell": "bash",

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from schemas.nodes.base import NodeInputs, described
+from batonflow.schemas.nodes.base import NodeInputs, described
 
 QUERY_VERBS = frozenset({"select", "with", "values", "table", "show"})
 EXPORT_SUFFIXES = (".csv", ".xlsx")

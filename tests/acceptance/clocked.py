@@ -5,7 +5,7 @@ from pathlib import Path
 
 import batonflow.server
 from batonflow.cli import main
-from transport.clock import Clock
+from batonflow.services.clock import Clock
 
 NAP_MS = 100  # no one wakes a sleeper when the file changes
 

@@ -12,9 +12,9 @@ import yaml
 from click.testing import CliRunner
 
 from batonflow.cli import cli as batonflow
-from engine.calendars.builtin import builtin_calendar
-from engine.calendars.trade_dates import trade_date
-from engine.expressions import compile_text
+from batonflow.engine.calendars.builtin import builtin_calendar
+from batonflow.engine.calendars.trade_dates import trade_date
+from batonflow.engine.expressions import compile_text
 from tests.acceptance.manual import DOCS, PAGES, code_in, rows_of, tokens_of
 from tests.support.diagrams import chain, task
 
@@ -79,9 +79,9 @@ def test_the_new_node_type_runs(cli):
     abc = cli.folder / cli.write("abc", "abc")
     cli.write("job.bpmn", chain(task("sum", "checksum", {"file": str(abc)}, {"sha": "${result}"})))
     with_the_new_modules = """
-import schemas.nodes, transport.connectors, batonflow.cli
-schemas.nodes.__path__.append("nodes")
-transport.connectors.__path__.append("connectors")
+import batonflow.schemas.nodes, batonflow.connectors, batonflow.cli
+batonflow.schemas.nodes.__path__.append("nodes")
+batonflow.connectors.__path__.append("connectors")
 batonflow.cli.main()"""
     command = [sys.executable, "-c", with_the_new_modules, "run", "job.bpmn", "--json"]
     done = subprocess.run(command, cwd=cli.folder, env=cli.environment, capture_output=True, text=True)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from batonflow.services.access.passwords import encode_password
 from tests.support import diagrams
 from tests.support.attemper import chain, node, secret
 from tests.support.callers import Caller, within
 from tests.support.firing import ms
 from tests.support.programs import require
 from tests.support.stacks import cluster_only, embedded_only, eventually, states
-from transport.access.passwords import encode_password
 
 DELAY = "/api/dispatch/delay"
 WAITING = chain(node("n", "asyncHttpTask", {"timeout": "600"}))
@@ -102,7 +102,7 @@ async def fires(stack, count):
 
 async def none_left(stack):
     async def is_empty():
-        return not await stack.server.services.database.fetch("SELECT 1 FROM delay")
+        return not await stack.server.app.database.fetch("SELECT 1 FROM delay")
 
     await eventually(is_empty)
 
@@ -147,7 +147,7 @@ async def test_a_repeating_delay_skips_missed_fires_and_closed_days(stack):
         stack.clock.move_to(moment)
 
         async def has_moved_on(moment=moment):
-            return not await stack.server.services.database.fetch("SELECT 1 FROM delay WHERE next_at <= $1", moment)
+            return not await stack.server.app.database.fetch("SELECT 1 FROM delay WHERE next_at <= $1", moment)
 
         await eventually(has_moved_on)
     await none_left(stack)

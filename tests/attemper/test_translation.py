@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.bpmn import read_plan
-from engine.bpmn.attemper.result_data import with_version
-from engine.bpmn.attemper.sql_text import as_literal, as_literals, bind
-from schemas.errors import BadInput
+from batonflow.engine.bpmn import read_plan
+from batonflow.engine.bpmn.attemper.result_data import with_version
+from batonflow.engine.bpmn.attemper.sql_text import as_literal, as_literals, bind
+from batonflow.schemas.errors import BadInput
 from tests.support import diagrams, ftp_servers, mail_server
 from tests.support.attemper import FreeMarker, chain, node, parameters, script, secret
 from tests.support.programs import require

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from actors.admission import line
-from schemas.messages.runs import RunChanged
+from batonflow.actors.admission import queue
+from batonflow.schemas.messages.runs import RunChanged
 from tests.support.diagrams import element, script, task
 from tests.support.gates import DAY, awaits, becomes, define, define_held, finish, queues
 from tests.support.stacks import cluster_only, eventually, states
@@ -22,7 +22,7 @@ async def hang_up(reader, writer):
 async def test_a_job_with_no_policy_overlaps_and_is_not_watched(stack):
     await define_held(stack)
     assert [(await stack.start())["status"] for _ in range(2)] == ["running", "running"]
-    assert not await stack.server.services.database.fetch("SELECT 1 FROM applicant UNION ALL SELECT 1 FROM outbox")
+    assert not await stack.server.app.database.fetch("SELECT 1 FROM applicant UNION ALL SELECT 1 FROM outbox")
 
 
 @pytest.mark.parametrize("settings", [{"overlap": "queue"}, {"triggers": YEARLY}])
@@ -36,13 +36,13 @@ async def test_a_queue_is_served_in_order_across_restarts(stack, settings):
     assert ended[0]["ended_at"] <= ended[1]["started_at"] <= ended[1]["ended_at"] <= ended[2]["started_at"]
 
     async def nothing_is_left():
-        return not await stack.server.services.database.fetch("SELECT 1 FROM applicant")
+        return not await stack.server.app.database.fetch("SELECT 1 FROM applicant")
 
     await eventually(nothing_is_left)
 
 
 async def test_a_full_queue_fails_the_run_which_can_be_resumed(stack, monkeypatch):
-    monkeypatch.setattr(line, "LONGEST_QUEUE", 1)
+    monkeypatch.setattr(queue, "LONGEST_QUEUE", 1)
     await define_held(stack, overlap="queue")
     first, second, third = [await stack.start() for _ in range(3)]
     assert "already queued" in (await becomes(stack, third, "failed"))["error"]
@@ -143,7 +143,7 @@ async def test_once_allows_another_try_after_a_failure_but_never_a_second_succes
 async def test_the_record_of_a_success_outlives_its_run(stack):
     await define(stack, once=True)
     run = await stack.start(business_date=DAY, wait=10)
-    database = stack.server.services.database
+    database = stack.server.app.database
     [[succeeded_at]] = await eventually(lambda: database.fetch("SELECT succeeded_at FROM once"))
     assert 0 <= stack.clock.now() - succeeded_at < 60_000
     await database.fetch("DELETE FROM run WHERE id = $1", run["id"])

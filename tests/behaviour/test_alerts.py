@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from batonflow.definitions import read_folder, write_folder
-from schemas.definitions import Bundle
+from batonflow.schemas.definitions import Bundle
 from tests.support.diagrams import chain, each, element, path, script, task
 from tests.support.mail_server import MailServer
 from tests.support.stacks import embedded_only, eventually
@@ -203,7 +203,7 @@ async def test_a_deadline_looks_for_the_date_that_the_trigger_gives_its_run(stac
     await stack.restart(timezone="UTC")
     await stack.put("jobs/job", {"deadline": "07:30", "triggers": {"open": trigger}})
     move_to(stack, "2025-09-30T07:00")
-    await eventually(lambda: stack.server.services.database.fetch("SELECT 1 FROM run WHERE status = 'running'"))
+    await eventually(lambda: stack.server.app.database.fetch("SELECT 1 FROM run WHERE status = 'running'"))
     move_to(stack, "2025-09-30T07:30")
     [alert] = await raised(stack, 1)
     assert alert["key"] == "2025-09-30" and "approve" in alert["text"]

@@ -2,10 +2,10 @@
 
 from decimal import Decimal
 
-from schemas.delays import Delay
-from schemas.values import encode_json
+from batonflow.schemas.delays import Delay
+from batonflow.schemas.values import encode_json
+from batonflow.storage.tables import delays
 from tests.support.diagrams import chain, element, script, task
-from transport.store import delays
 
 
 async def test_an_amount_is_exact_and_has_no_exponent_after_a_restart(stack, service):
@@ -32,7 +32,7 @@ async def test_an_amount_is_exact_and_has_no_exponent_after_a_restart(stack, ser
 
 async def test_a_delayed_start_keeps_an_amount_as_a_number(stack):
     variables = {"amount": Decimal("1.10")}
-    database = stack.server.services.database
+    database = stack.server.app.database
     await delays.add(database, "default", "id", 2**50, Delay("job", "n", variables, "ann", 2**50, 1000, "once", []))
     (due,) = await delays.earliest(database, 1)
     assert encode_json(due.delay.variables) == b'{"amount":1.10}'

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from schemas.errors import Unavailable
-from schemas.limits import MAX_DIAGRAM_BYTES, MAX_REQUEST_BYTES, MAX_VARIABLES_BYTES
-from schemas.values import decode_json
+from batonflow.schemas.errors import Unavailable
+from batonflow.schemas.limits import MAX_DIAGRAM_BYTES, MAX_REQUEST_BYTES, MAX_VARIABLES_BYTES
+from batonflow.schemas.values import decode_json
 from tests.support.diagrams import chain, element, task
 from tests.support.stacks import embedded_only
 
@@ -125,7 +125,7 @@ async def test_the_template_preview_gives_the_reference_answers(stack):
 
 @embedded_only
 async def test_a_server_whose_database_keeps_failing_says_so_instead_of_hanging(stack):
-    await stack.server.services.database.fetch("DROP TABLE outbox")
+    await stack.server.app.database.fetch("DROP TABLE outbox")
     with pytest.RaisesGroup(pytest.RaisesExc(Unavailable, match="no such table: outbox"), flatten_subgroups=True):
         await stack.restart(startup_wait=0.5)
 

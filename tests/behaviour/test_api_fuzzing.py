@@ -8,9 +8,9 @@ import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis import GenerationMode
 
+from batonflow.transport.http.openapi import document
 from tests.support.diagrams import chain, element
 from tests.support.stacks import TOKEN, cluster_only
-from transport.api.openapi import document
 
 # These would connect to whatever address the generated input names.
 REACHING_OUT = ("/test", "/conditions/check")

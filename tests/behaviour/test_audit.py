@@ -3,11 +3,11 @@ from urllib.parse import quote
 
 import pytest
 
+from batonflow.storage import audit
+from batonflow.storage.databases.database import StoreDown
 from tests.support.callers import PASSWORD, new_user, with_token
 from tests.support.diagrams import chain, element, task
 from tests.support.gates import define_held, finish
-from transport import audit
-from transport.store.database import StoreDown
 
 
 async def entries(caller, **filters):

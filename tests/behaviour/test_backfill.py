@@ -2,10 +2,10 @@
 
 import pytest
 
+from batonflow.storage.tables.retention import delete_old_runs
 from tests.support.diagrams import element, script
 from tests.support.firing import cron, define, move, runs_of
 from tests.support.stacks import embedded_only, eventually
-from transport.store.retention import delete_old_runs
 
 TRADING = {"t": cron("30 15 * * *", calendar="XSHG", variables={"market": "SH"})}
 RANGE = {"from": "2025-09-26", "to": "2025-10-09"}
@@ -165,7 +165,7 @@ async def test_it_knows_how_the_runs_that_retention_has_deleted_ended(stack):
     await define(stack, TRADING, overlap="skip")
     await move(stack, "2025-10-10T00:00Z")
     await stack.start(business_date=DAYS[2], wait=10)
-    await delete_old_runs(stack.server.services.database, stack.clock.now() + 1000, "")
+    await delete_old_runs(stack.server.app.database, stack.clock.now() + 1000, "")
     assert await runs_of(stack) == []
 
     view = await backfilled(stack, keep_going=True)
@@ -173,7 +173,7 @@ async def test_it_knows_how_the_runs_that_retention_has_deleted_ended(stack):
     assert view["status"] == "failed" and f"{DAYS[0]} is terminated" in view["error"]
     assert [run["business_date"] for run in await runs_of(stack)] == [DAYS[1], DAYS[3]]
     await stack.start(business_date=DAYS[0], wait=10)
-    await delete_old_runs(stack.server.services.database, stack.clock.now() + 1000, "")
+    await delete_old_runs(stack.server.app.database, stack.clock.now() + 1000, "")
     assert (await backfilled(stack))["status"] == "succeeded" and await runs_of(stack) == []
 
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from schemas.jobs import Job
-from schemas.triggers import CronTrigger
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.triggers import CronTrigger
+from batonflow.storage.catalog.kinds import JOB
 from tests.support.diagrams import chain, element, script, timer
 from tests.support.firing import cron, define, fired, move, ms, runs_of, trigger_view
 from tests.support.stacks import embedded_only, eventually
-from transport.catalog.kinds import JOB
 
 SHANGHAI = "Asia/Shanghai"
 NIGHTLY = {"t": cron("0 2 * * *", calendar="XSHG")}
@@ -79,7 +79,7 @@ async def test_a_stored_job_whose_triggers_disagree_keeps_its_times_and_dates(st
         "a": CronTrigger(expression="0 7 * * *", timezone=SHANGHAI, calendar="weekdays"),
         "b": CronTrigger(expression="0 20 * * *", calendar="weekdays"),
     }
-    async with stack.server.services.catalog.change() as change:
+    async with stack.server.app.catalog.change() as change:
         change.put(JOB, "default", "job", Job(triggers=triggers))
     await move(stack, *(f"2025-09-{day}T{hour}:00Z" for day in (26, 27, 28) for hour in (20, 23)))
     assert await fired(stack) == ["2025-09-26T20:00", "2025-09-28T23:00"]
@@ -111,7 +111,7 @@ async def test_timers_and_conditions_follow_a_zone_on_the_trigger_alone(stack, t
 
 async def deadline_alerts(stack, *times):
     """The dates alerted, once the deadline at each of the times has been checked."""
-    database = stack.server.services.database
+    database = stack.server.app.database
     for time in times:
         await move(stack, time)
         await eventually(lambda at=time: database.fetch("SELECT 1 FROM deadline WHERE checked_until = $1", ms(at)))

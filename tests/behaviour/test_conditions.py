@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from actors.admission.probing import Prober
+from batonflow.actors.admission.probing import Prober
 from tests.support.databases import db, everywhere, mariadb  # noqa: F401
 from tests.support.diagrams import element, script, task
 from tests.support.ftp_servers import PASSWORD, AsyncSsh, Pyftpdlib
@@ -34,7 +34,7 @@ def local(path, **options):
 
 
 async def journal_rows(stack, run):
-    return len(await stack.server.services.database.fetch("SELECT 1 FROM journal WHERE run = $1", run["id"]))
+    return len(await stack.server.app.database.fetch("SELECT 1 FROM journal WHERE run = $1", run["id"]))
 
 
 @pytest.mark.parametrize("ftp", [Pyftpdlib, AsyncSsh], indirect=True)
@@ -156,7 +156,7 @@ async def test_giving_up_counts_from_the_first_check_and_a_resumed_run_waits_afr
     stack.advance(600)
     failed = await becomes(stack, run, "failed")
     assert "gave up after PT1H" in failed["error"] and "no file matches" in failed["error"]
-    journal = await stack.server.services.database.fetch("SELECT events FROM journal WHERE run = $1", run["id"])
+    journal = await stack.server.app.database.fetch("SELECT events FROM journal WHERE run = $1", run["id"])
     assert any(b'"conditions_gave_up"' in row[0] for row in journal)
     await stack.act(run, "resume")
     assert (await awaits(stack, run, "no file"))["gives_up_at"] > first["gives_up_at"]
@@ -300,7 +300,7 @@ async def test_queries_bind_secrets_and_never_show_them(stack, books):
     await becomes(stack, waiting, "succeeded")
     checked = await stack.post("jobs/job/conditions/check", {})
     assert [item["state"] for item in checked["items"]] == ["met", "error"]
-    stored = await stack.server.services.database.fetch("SELECT events FROM journal")
+    stored = await stack.server.app.database.fetch("SELECT events FROM journal")
     assert "sesame" not in str([checked, *(bytes(row[0]) for row in stored)])
 
 

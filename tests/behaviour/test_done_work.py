@@ -33,7 +33,7 @@ async def test_resuming_a_parent_does_not_repeat_its_childs_done_work(stack, ser
 
 @embedded_only
 async def test_resuming_a_loop_whose_list_did_not_fit_repeats_no_pass(stack, monkeypatch):
-    monkeypatch.setattr("engine.machine.step.MAX_VARIABLES_BYTES", 1000)
+    monkeypatch.setattr("batonflow.engine.machine.step.MAX_VARIABLES_BYTES", 1000)
     loop = each("items", collectInto="all", collect="${bulk}")
     run = await stack.play(chain(task("post", loop=loop)), {"items": [1, 2], "bulk": "x" * 400})
     assert run["status"] == "failed"

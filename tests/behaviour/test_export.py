@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from batonflow.definitions import Bundle, read_folder, write_folder
-from schemas.values import encode_json
+from batonflow.schemas.values import encode_json
 from tests.support.diagrams import chain, element, extensions, task
 from tests.support.stacks import Stack, embedded_only
 

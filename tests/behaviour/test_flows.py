@@ -117,10 +117,10 @@ async def test_a_repeating_boundary_timer_fires_its_number_of_times(stack):
 
 
 async def test_a_waiting_run_leaves_memory_and_comes_back(stack, monkeypatch):
-    monkeypatch.setattr("actors.runs.registry._IDLE_SECONDS", 0)
+    monkeypatch.setattr("batonflow.actors.runs.registry._IDLE_SECONDS", 0)
     await stack.publish(chain(element("receiveTask", "wait", extensions(outputs={"got": "${result.x}"}))))
     run = await stack.start()
-    await eventually(lambda: not stack.server.engine.tenure.residents[0].actors)
+    await eventually(lambda: not stack.server.engine.lease_session.services[0].actors)
     run = await stack.act(run, "complete", "wait", variables={"x": 1})
     assert (run["status"], run["variables"]) == ("succeeded", {"x": 1, "got": 1})
 
@@ -181,7 +181,7 @@ async def test_endless_recursion_fails_at_the_depth_limit(stack):
 
 @embedded_only
 async def test_an_endless_loop_fails_at_the_step_limit(stack, monkeypatch):
-    monkeypatch.setattr("engine.machine.drive.MAX_VISITS", 5000)
+    monkeypatch.setattr("batonflow.engine.machine.drive.MAX_VISITS", 5000)
     run = await stack.play(diagram(START, element("task", "a"), element("task", "b"), path("start", "a", "b", "a")))
     assert run["status"] == "failed" and "never ends" in run["error"]
 

@@ -64,7 +64,7 @@ async def test_a_callback_that_echoes_a_secret_does_not_store_it(stack, service)
     await stack.post(callback, {"variables": {"key": "hunter2"}})
     await stack.post(callback, {"variables": {"fee": "a repeat is not read"}})
     assert (await stack.run(run, wait=10))["status"] == "succeeded"
-    assert "hunter2" not in str(await stack.server.services.database.fetch("SELECT * FROM journal"))
+    assert "hunter2" not in str(await stack.server.app.database.fetch("SELECT * FROM journal"))
 
 
 @embedded_only

@@ -1,6 +1,6 @@
 """When a job counts as having succeeded for a business date."""
 
-from engine.dependencies import Outcome, deciding_outcome
+from batonflow.engine.dependencies import Outcome, deciding_outcome
 from tests.support.diagrams import each, element
 from tests.support.gates import DAY, awaits, becomes, define, define_held, finish, queues
 from tests.support.stacks import embedded_only, eventually

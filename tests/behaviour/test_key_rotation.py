@@ -5,11 +5,11 @@ from cryptography.fernet import InvalidToken
 
 from batonflow import key_rotation, server
 from batonflow.key_rotation import rotate_key
-from schemas.errors import BadInput
+from batonflow.schemas.errors import BadInput
+from batonflow.storage.catalog.kinds import PROJECT
+from batonflow.storage.vault import Vault
 from tests.support.diagrams import chain, element, script
 from tests.support.stacks import SECRET_KEY, Stack, eventually
-from transport.catalog.kinds import PROJECT
-from transport.vault import Vault
 
 NEW_KEY = "another key, also long enough for the tests"
 
@@ -47,14 +47,14 @@ async def test_secrets_of_live_runs_survive_a_rotation(stack):
         await rotate_key(*place, "a guess", NEW_KEY, finish=False)
 
     await rotate_key(*place, SECRET_KEY, NEW_KEY, finish=False)
-    sealed_meanwhile = stack.server.services.vault.seal("written by a server with the old key")
+    sealed_meanwhile = stack.server.app.vault.seal("written by a server with the old key")
     await stack.restart()
     await stack.restart(secret_key=NEW_KEY)
     await rotate_key(*place, NEW_KEY, None, finish=True)
     await refuses_to_start(stack)
     await stack.restart(secret_key=NEW_KEY)
 
-    assert stack.server.services.vault.unseal(sealed_meanwhile) == "written by a server with the old key"
+    assert stack.server.app.vault.unseal(sealed_meanwhile) == "written by a server with the old key"
     assert (await stack.act(run, "complete", "approve", wait=30))["status"] == "succeeded"
     assert len((await stack.get("audit", action="rotate_key"))["items"]) == 2
 
@@ -62,18 +62,18 @@ async def test_secrets_of_live_runs_survive_a_rotation(stack):
 async def test_a_dropped_key_and_its_backup_open_nothing_saved_later(stack):
     place = stack.folder / "data", stack.database
     await rotate_key(*place, SECRET_KEY, NEW_KEY, finish=False)
-    with_old_key = await Vault.open(stack.server.services.database, SECRET_KEY)
+    with_old_key = await Vault.open(stack.server.app.database, SECRET_KEY)
     await stack.restart(secret_key=NEW_KEY)
-    running = stack.server.services.vault
+    running = stack.server.app.vault
     assert with_old_key.unseal(running.seal("between the steps")) == "between the steps"
-    yet_to_hear = await Vault.open(stack.server.services.database, NEW_KEY)
+    yet_to_hear = await Vault.open(stack.server.app.database, NEW_KEY)
 
     await rotate_key(*place, SECRET_KEY, NEW_KEY, finish=False)  # repeating a step changes nothing
     await rotate_key(*place, NEW_KEY, None, finish=True)
     later = await followed(running, with_old_key)
     assert yet_to_hear.unseal(later) == "later" and running.unseal(with_old_key.seal("earlier")) == "earlier"
     with pytest.raises(BadInput, match="Start this server again"):
-        await with_old_key.follow_rotation(stack.server.services.database, lambda: None)
+        await with_old_key.follow_rotation(stack.server.app.database, lambda: None)
 
 
 async def test_finishing_with_the_old_key_is_refused_rather_than_stop_every_server(stack):
@@ -90,12 +90,12 @@ async def test_a_running_server_follows_its_key_file(tmp_path):
     try:
         await stack.restart(secret_key=None)
         for _ in range(2):
-            services = stack.server.services
-            with_old_key = await Vault.open(services.database, (data / "secret-key").read_text().strip())
+            app = stack.server.app
+            with_old_key = await Vault.open(app.database, (data / "secret-key").read_text().strip())
             await rotate_key(data, None, None, None, finish=False)
-            sealed.append(await followed(services.vault, with_old_key))
+            sealed.append(await followed(app.vault, with_old_key))
         await stack.restart(secret_key=None)
-        assert list(map(stack.server.services.vault.unseal, sealed)) == ["later", "later"]
+        assert list(map(stack.server.app.vault.unseal, sealed)) == ["later", "later"]
     finally:
         await stack.close()
 
@@ -111,7 +111,7 @@ async def test_a_generated_key_is_replaced_in_one_step(tmp_path, monkeypatch, cu
 
     try:
         await stack.restart(secret_key=None)
-        old, sealed = key_file.read_text().strip(), stack.server.services.vault.seal("kept")
+        old, sealed = key_file.read_text().strip(), stack.server.app.vault.seal("kept")
         if cut_short:
             monkeypatch.setattr(key_rotation, "_replace_durably", fail)
             with pytest.raises(OSError, match="no power"):
@@ -121,7 +121,7 @@ async def test_a_generated_key_is_replaced_in_one_step(tmp_path, monkeypatch, cu
             assert key_file.stat().st_mode & 0o777 == 0o600
             await refuses_to_start(stack, secret_key=old)
         await stack.restart(secret_key=None)
-        assert stack.server.services.vault.unseal(sealed) == "kept"
+        assert stack.server.app.vault.unseal(sealed) == "kept"
     finally:
         await stack.close()
 
@@ -138,7 +138,7 @@ async def test_a_rotation_encrypts_every_definitions_secrets_again(stack):
     await stack.put("channels/ops", {"type": "webhook", "url": "http://127.0.0.1:1/four", "kinds": ["late"]})
     await stack.put("jobs/job", {"parameters": {"pin": {"type": "secret", "value": "five"}, "n": {"type": "secret"}}})
     await stack.publish(chain(script("check", 'test "$1" = five', inputs={"args": "${pin}"})))
-    exported, with_old_key = await stack.get("export"), await Vault.open(stack.server.services.database, key)
+    exported, with_old_key = await stack.get("export"), await Vault.open(stack.server.app.database, key)
 
     if generated:
         await rotate_key(data, None, None, None, finish=False)
@@ -147,14 +147,14 @@ async def test_a_rotation_encrypts_every_definitions_secrets_again(stack):
         await stack.restart(secret_key=NEW_KEY)
         await rotate_key(data, stack.database, NEW_KEY, None, finish=True)
 
-    services = stack.server.services
-    stored = b" ".join(row[0] or b"" for row in await services.database.fetch("SELECT body FROM definition"))
+    app = stack.server.app
+    stored = b" ".join(row[0] or b"" for row in await app.database.fetch("SELECT body FROM definition"))
     sealed = re.findall(r"gAAAA[\w=-]+", stored.decode())
-    await followed(services.vault, with_old_key)
-    await services.catalog.refresh()
-    assert set(map(services.vault.unseal, sealed)) == {"one", "two", "three", "http://127.0.0.1:1/four", "five"}
+    await followed(app.vault, with_old_key)
+    await app.catalog.refresh()
+    assert set(map(app.vault.unseal, sealed)) == {"one", "two", "three", "http://127.0.0.1:1/four", "five"}
     for each in sealed:
         with pytest.raises(InvalidToken):
             with_old_key.unseal(each)
-    assert services.catalog.need(PROJECT, "default", "root").signing_key in sealed
+    assert app.catalog.need(PROJECT, "default", "root").signing_key in sealed
     assert await stack.get("export") == exported and (await stack.start(wait=30))["status"] == "succeeded"

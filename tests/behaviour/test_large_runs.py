@@ -3,9 +3,9 @@
 import gc
 import weakref
 
-from actors.runs.registry import Runs
-from engine.machine import view
-from schemas.limits import MIB
+from batonflow.actors.runs.registry import Runs
+from batonflow.engine.machine import view
+from batonflow.schemas.limits import MIB
 from tests.support.diagrams import chain, each, element, script, task
 from tests.support.stacks import embedded_only, eventually, states
 
@@ -38,7 +38,7 @@ async def test_a_reply_of_several_mib_arrives_whole_and_leaves_its_connection_us
 
 
 def state_of(stack, run):
-    runs = next(resident for resident in stack.server.engine.tenure.residents if isinstance(resident, Runs))
+    runs = next(service for service in stack.server.engine.lease_session.services if isinstance(service, Runs))
     return weakref.ref(runs.actors[run["id"]].run)
 
 

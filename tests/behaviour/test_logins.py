@@ -3,18 +3,18 @@ import asyncio
 import aiohttp
 import pytest
 
-from schemas.errors import Unauthorized
+from batonflow.schemas.errors import Unauthorized
+from batonflow.services.access import on_server_start
+from batonflow.services.access.logins import SESSION_SECONDS, log_in
+from batonflow.services.access.passwords import encode_password
+from batonflow.services.access.principals import by_session
 from tests.support.callers import PASSWORD, Caller, bearer, logged_in, new_user, with_token, within
 from tests.support.diagrams import chain, element, task
 from tests.support.stacks import cluster_only, embedded_only
-from transport.access import on_server_start
-from transport.access.logins import SESSION_SECONDS, log_in
-from transport.access.passwords import encode_password
-from transport.access.principals import by_session
 
 
 async def link_token(stack):
-    line = await on_server_start(stack.server.services, stack.url)
+    line = await on_server_start(stack.server.app, stack.url)
     assert f"{stack.url}/#/setup?token=" in line
     return line.rpartition("=")[2]
 
@@ -29,7 +29,7 @@ async def test_the_link_creates_one_admin_once(stack):
     assert [status for status, _ in await asyncio.gather(*racing)].count(200) == 1
     [user] = (await stack.get("users"))["items"]
     assert (await (await logged_in(stack, user["name"])).get("me"))["manages_tenants"]
-    assert await on_server_start(stack.server.services, stack.url) is None
+    assert await on_server_start(stack.server.app, stack.url) is None
     await stack.call("DELETE", f"users/{user['name']}")
     await browser.post("setup", {"token": token, "name": "eve", "password": PASSWORD}, status=403)
 
@@ -78,7 +78,7 @@ async def test_guesses_are_limited_across_servers_even_when_sent_at_once(stack):
     ]
     assert sorted(status for status, _ in await asyncio.gather(*guesses)) == [401] * 10 + [429] * 6
     await Caller(stack).post("login", {"name": "ann", "password": PASSWORD}, status=429)
-    await log_in(stack.server.services, "ann", encode_password("ann", PASSWORD), "another address")
+    await log_in(stack.server.app, "ann", encode_password("ann", PASSWORD), "another address")
     await new_user(stack, "bob", "viewer")
     stack.advance(301)
     await logged_in(stack, "ann")
@@ -93,14 +93,14 @@ async def test_an_unknown_name_reads_like_a_wrong_password(stack):
 
 @embedded_only
 async def test_one_stored_hash_serves_the_encoded_password(stack):
-    encoded, services = "rYrVq4DbaP5YsMbx+LD09NApXlRbizE2VdblZMXHs8c=", stack.server.services
+    encoded, app = "rYrVq4DbaP5YsMbx+LD09NApXlRbizE2VdblZMXHs8c=", stack.server.app
     assert encode_password("billing", "s3cret") == encoded
     await new_user(stack, "billing", "operator")
-    _, secret = await log_in(services, "billing", encode_password("billing", PASSWORD), "here")
-    assert by_session(services, secret).role == "operator"
+    _, secret = await log_in(app, "billing", encode_password("billing", PASSWORD), "here")
+    assert by_session(app, secret).role == "operator"
     with pytest.raises(Unauthorized):
-        await log_in(services, "billing", encoded, "here")
-    [(stored,)] = await services.database.fetch("SELECT body FROM definition WHERE kind = 'user'")
+        await log_in(app, "billing", encoded, "here")
+    [(stored,)] = await app.database.fetch("SELECT body FROM definition WHERE kind = 'user'")
     assert b"$argon2id$" in stored and encode_password("billing", PASSWORD).encode() not in stored
 
 
@@ -121,7 +121,7 @@ async def test_a_token_is_shown_once_and_is_never_above_its_maker(stack):
     await ann.post("tokens", {"name": "ci", "role": "admin"}, status=403)
     made = await ann.post("tokens", {"name": "ci"})
     token, weak = bearer(stack, made["token"]), await with_token(ann, role="viewer", days=1)
-    stored = await stack.server.services.database.fetch("SELECT body FROM definition")
+    stored = await stack.server.app.database.fetch("SELECT body FROM definition")
     assert made["token"][-20:] not in str([stored, await ann.get("tokens"), await stack.get("audit")])
     await bearer(stack, made["token"][:-1]).get("me", status=401)
     await weak.post("tokens", {"name": "up", "role": "author"}, status=403)

@@ -73,7 +73,7 @@ async def test_retention_deletes_only_whole_trees_of_final_runs_with_their_logs_
     await eventually(an_hour_later_its_folder_is_gone)
     left = {run["id"] for run in (await stack.get("runs"))["items"]}
     assert left == {id for run in (failed, skipped, waiting, recent) for id in (run["id"], *run["children"])}
-    database = stack.server.services.database
+    database = stack.server.app.database
     for table in ("journal", "log"):
         assert {row[0] for row in await database.fetch(f"SELECT run FROM {table}")} <= left
     assert (folders / failed["id"] / "file").exists()
@@ -97,7 +97,7 @@ async def test_retention_deletes_old_misses_and_backfills(stack):
 
     async def rows():
         sql = "SELECT 'miss' FROM trigger_miss UNION SELECT status FROM backfill"
-        return {row[0] for row in await stack.server.services.database.fetch(sql)}
+        return {row[0] for row in await stack.server.app.database.fetch(sql)}
 
     async def ended():
         return await rows() == {"miss", "succeeded"}
@@ -116,7 +116,7 @@ async def test_a_signals_key_is_never_taken_for_a_parents_request(stack):
     await stack.publish(chain(element("callActivity", "call", calledElement="child")))
     parent = await stack.reaches(await stack.start(), "call", "running")
     child = {"id": parent["children"][0]}
-    await eventually(lambda: stack.server.services.database.fetch("SELECT 1 FROM run WHERE id = $1", child["id"]))
+    await eventually(lambda: stack.server.app.database.fetch("SELECT 1 FROM run WHERE id = $1", child["id"]))
     await stack.post(f"runs/{child['id']}/signals/stop", {"key": str(visit_of(parent, "call")["visit"])})
     await stack.act(parent, "terminate", wait=2)
     assert (await stack.run(child))["status"] == "terminated"

@@ -94,7 +94,7 @@ async def original_and_rerun(stack):
 
 def stall(monkeypatch, server, messages):
     """The server sends this many messages, and holds the next until `go` is set."""
-    router, stalled, go = server.services.router, asyncio.Event(), asyncio.Event()
+    router, stalled, go = server.app.router, asyncio.Event(), asyncio.Event()
     numbers = itertools.count()
 
     async def ask(message, *arguments):
@@ -111,7 +111,7 @@ async def workers_once_at_rest(stack, job):
     """The runs that are doing the work, once no parent has anything left to tell its child."""
 
     async def at_rest():
-        return not await stack.server.services.database.fetch("SELECT 1 FROM outbox")
+        return not await stack.server.app.database.fetch("SELECT 1 FROM outbox")
 
     await eventually(at_rest)
     return (await stack.get(f"runs?job={job}&status=running"))["items"]

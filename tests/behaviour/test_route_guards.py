@@ -7,13 +7,13 @@ import dataclasses
 import pytest
 from aiohttp import web
 
-from schemas.access import INCLUDES
+from batonflow.schemas.access import INCLUDES
+from batonflow.services.access.principals import Principal
+from batonflow.transport.http.openapi import document
+from batonflow.transport.http.routing import all_routes
 from tests.support.callers import Caller, new_user, with_token
 from tests.support.diagrams import chain, element, script
 from tests.support.stacks import cluster_only, embedded_only
-from transport.access.principals import Principal
-from transport.api.openapi import document
-from transport.api.routing import all_routes
 
 OPEN = {
     "GET /",
@@ -119,7 +119,7 @@ async def test_no_route_shows_or_changes_another_tenants_things(stack):
 
     async def defaults_things():
         sql = "SELECT kind, name, revision FROM definition WHERE tenant = 'default' ORDER BY kind, name"
-        rows = list(map(tuple, await stack.server.services.database.fetch(sql)))
+        rows = list(map(tuple, await stack.server.app.database.fetch(sql)))
         return rows, [await stack.get(path) for path in ("users", "tokens", "audit", "runs", f"runs/{run['id']}")]
 
     before = await defaults_things()
@@ -148,13 +148,15 @@ async def test_a_wrong_method_gets_405(stack):
 
 @embedded_only
 async def test_a_route_may_authenticate_in_its_own_way(stack, monkeypatch):
-    def by_header(request, services):
+    def by_header(request, app):
         if "role" not in request.headers:
             raise web.HTTPUnauthorized(text="its own reply")
         return Principal("service", "default", request.headers["role"])
 
     [users] = [route for route in all_routes() if route.path == "/api/v1/users"]
-    monkeypatch.setattr("transport.api.app.all_routes", lambda: [dataclasses.replace(users, authenticate=by_header)])
+    monkeypatch.setattr(
+        "batonflow.transport.http.app.all_routes", lambda: [dataclasses.replace(users, authenticate=by_header)]
+    )
     await stack.restart()
     assert await stack.get("users", status=401) == "its own reply"
     await Caller(stack, {"role": "viewer"}).get("users", status=403)

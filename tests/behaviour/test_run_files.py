@@ -7,14 +7,14 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from actors.runs import starts
-from actors.runs.specs import spec_for
-from engine.machine import tasks
+from batonflow.actors.runs import starts
+from batonflow.actors.runs.specs import spec_for
+from batonflow.engine.machine import tasks
+from batonflow.storage.run_files import folder, history, pool, scanning
 from tests.support.diagrams import END, START, chain, diagram, each, element, path, script, task
 from tests.support.ftp_servers import SERVERS
 from tests.support.mail_server import MailServer
 from tests.support.stacks import cluster_only, embedded_only, states
-from transport.run_files import folder, history, pool, scanning
 
 CLIENTS = {"clients": ["ann", "bob", "cy"]}
 SHOW = 'for f in $(find . -type f | sort); do echo "${f#./}=$(paste -sd, "$f")"; done'

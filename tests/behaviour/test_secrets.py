@@ -7,10 +7,10 @@ import asyncpg
 import msgspec
 import nats
 
+from batonflow.storage.catalog.kinds import CONNECTION
 from tests.support.diagrams import chain, element, script, task
 from tests.support.mail_server import PASSWORD, MailServer
 from tests.support.stacks import embedded_only
-from transport.catalog.kinds import CONNECTION
 
 OWN, SHARED, GIVEN, SIGNING = (f"{kind}-Zq7x9" for kind in ("own", "shared", "given", "signing"))
 
@@ -102,9 +102,9 @@ async def test_a_secret_is_kept_by_a_save_without_it_and_read_when_the_task_is_c
 @embedded_only
 async def test_a_password_does_not_follow_a_connection_to_another_server(stack):
     def password():
-        services = stack.server.services
-        sealed = services.catalog.need(CONNECTION, "default", "books").password
-        return sealed and services.vault.unseal(sealed)
+        app = stack.server.app
+        sealed = app.catalog.need(CONNECTION, "default", "books").password
+        return sealed and app.vault.unseal(sealed)
 
     assert (await stack.put("connections/books", {"url": "postgresql://me:p%40s@s@db/a"}))[
         "url"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.bpmn import process_ids
+from batonflow.engine.bpmn import process_ids
 from tests.support.corpus import corpus_cases, corpus_path
 from tests.support.stacks import eventually
 

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from engine.schedules import Schedule
-from schemas.errors import BadInput
+from batonflow.engine.schedules import Schedule
+from batonflow.schemas.errors import BadInput
 from tests.support.diagrams import chain, task
 from tests.support.firing import cron, define, fired, home_of, move, ms, runs_of, settle, trigger_view
 from tests.support.servers import Postgres
@@ -275,7 +275,7 @@ async def test_an_edit_with_no_engine_up_counts_from_when_it_was_saved(stack):
     await stack.restart(roles=("api",))
     stack.clock.move_to(ms("2025-06-01T10:00Z"))
     await define(stack, {"t": cron("0 8,12 * * *", misfire="all"), "new": cron("0 7,13 * * *", misfire="all")})
-    await stack.server.services.database.fetch("DELETE FROM audit")
+    await stack.server.app.database.fetch("DELETE FROM audit")
     stack.clock.move_to(ms("2025-06-01T14:00Z"))
     await stack.restart()
     await settle(stack)
@@ -328,7 +328,7 @@ async def test_a_trigger_that_raises_is_flagged_alone(stack, owed_alerts, monkey
 
 @embedded_only
 async def test_a_dead_scheduling_loop_takes_the_server_down(stack, monkeypatch):
-    monkeypatch.setattr("actors.triggers.timetable.Timetable.is_due", lambda timetable, now: 1 / 0)
+    monkeypatch.setattr("batonflow.actors.triggers.timetable.Timetable.is_due", lambda timetable, now: 1 / 0)
     stack.advance(1)
     with pytest.raises(ExceptionGroup) as caught:
         await asyncio.wait_for(stack._tasks.pop(stack.server), 10)
@@ -343,7 +343,7 @@ async def test_a_fire_whose_run_is_refused_is_a_miss(stack, owed_alerts, monkeyp
 
     await move(stack, "2025-06-01T00:00Z")
     await define(stack, {"t": cron(NOON)})
-    monkeypatch.setattr("actors.runs.starts.spec_for", refuse)
+    monkeypatch.setattr("batonflow.actors.runs.starts.spec_for", refuse)
     await move(stack, "2025-06-01T12:00Z")
     assert [miss["reason"] for miss in (await trigger_view(stack))["misses"]] == ["its run was refused: no room"]
     assert [each.alert for each in owed_alerts] == ["missed_fire"]
@@ -354,7 +354,7 @@ async def test_a_tick_reads_nothing_of_the_triggers(stack, monkeypatch):
     await move(stack, "2025-06-01T00:00Z")
     await define(stack, {"t": cron(NOON)})
     await settle(stack)
-    database, queries = stack.server.services.database, []
+    database, queries = stack.server.app.database, []
     fetch = database.fetch
     monkeypatch.setattr(database, "fetch", lambda sql, *values: queries.append(sql) or fetch(sql, *values))
     await move(stack, "2025-06-01T12:00Z")

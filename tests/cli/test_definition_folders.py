@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from batonflow.definitions import Bundle, check_offline, read_folder, write_folder
-from schemas.errors import BadInput
-from schemas.jobs import Job
-from schemas.triggers import CronTrigger
-from schemas.values import encode_json, normalise
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.triggers import CronTrigger
+from batonflow.schemas.values import encode_json, normalise
 from tests.support.diagrams import chain, task
 from tests.support.stacks import embedded_only
 

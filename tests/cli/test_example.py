@@ -15,11 +15,12 @@ def test_the_wheel_is_whole_and_runs_the_example_outside_the_checkout(cli):
         env = cli.environment | {"PATH": str(cli.folder)}
         subprocess.run([sys.executable, "-m", *command], cwd=REPOSITORY, env=env, check=True, capture_output=True)
 
-    run("hatchling", "build", "--target", "wheel", "--directory", cli.folder)
+    run("pip", "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", cli.folder, REPOSITORY)
     [wheel] = cli.folder.glob("*.whl")
     shipped = zipfile.ZipFile(wheel).namelist()
-    for folder in ("transport/store/migrations", "transport/connectors/script/preludes"):
-        files = {f"{folder}/{file.name}" for file in (REPOSITORY / folder).iterdir() if file.is_file()}
+    assert {name.partition("/")[0] for name in shipped if ".dist-info" not in name} == {"batonflow"}
+    for folder in ("storage/migrations", "connectors/script/preludes"):
+        files = {f"batonflow/{folder}/{file.name}" for file in (REPOSITORY / folder).iterdir() if file.is_file()}
         assert files and files <= set(shipped)
 
     home = cli.folder / "venv"

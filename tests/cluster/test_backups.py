@@ -5,13 +5,13 @@ import gzip
 import pytest
 
 from batonflow import backups
-from schemas.errors import BadInput
+from batonflow.schemas.errors import BadInput
+from batonflow.storage.backup.archive import read_archive
+from batonflow.storage.backup.layout import schema_statements, tables_of
+from batonflow.storage.backup.snapshots import postgres_snapshot, sqlite_snapshot
+from batonflow.storage.databases.sqlite import Sqlite
 from tests.support.diagrams import chain, element, script, task
 from tests.support.stacks import SECRET_KEY, Stack, embedded_only
-from transport.backup.archive import read_archive
-from transport.backup.layout import schema_statements, tables_of
-from transport.backup.snapshots import postgres_snapshot, sqlite_snapshot
-from transport.store.sqlite import Sqlite
 
 WAITING = chain(element("userTask", "approve"), task("post"))
 
@@ -57,7 +57,7 @@ async def test_a_backup_under_load_is_consistent_and_restores_to_either_database
         cleanup.push_async_callback(moved.close)
         await moved.restart()
         counts = "SELECT (SELECT count(*) FROM run), count(DISTINCT run), (SELECT count(*) FROM cause) FROM journal"
-        assert len(set((await moved.server.services.database.fetch(counts))[0])) == 1
+        assert len(set((await moved.server.app.database.fetch(counts))[0])) == 1
         assert (await moved.start(key="k"))["id"] == run["id"]
         done = await moved.act(run, "complete", "approve", wait=10)
         assert (done["status"], done["variables"]) == ("succeeded", {"名": "值"})
@@ -119,7 +119,7 @@ async def test_a_damaged_file_is_refused_and_nothing_is_written(stack, tmp_path)
 
 @embedded_only
 async def test_every_table_but_the_leases_is_covered(stack):
-    database = stack.server.services.database
+    database = stack.server.app.database
     numbers = [row[0] for row in await database.fetch("SELECT number FROM migration")]
     names = {row[0] for row in await database.fetch("SELECT name FROM sqlite_master WHERE type = 'table'")}
     assert {table.name for table in tables_of(numbers)} == names - {"lease"}

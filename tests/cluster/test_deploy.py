@@ -93,17 +93,17 @@ async def test_compose(launch, tmp_path, postgres_url):
             "@nats:4222", f"@{HOST}:{nats_port}"
         )
 
-    services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
-    options = [filled(word).replace("/data", str(tmp_path / "nats")) for word in services["nats"]["command"]]
+    app = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
+    options = [filled(word).replace("/data", str(tmp_path / "nats")) for word in app["nats"]["command"]]
     options[options.index("--config") + 1] = DEPLOY / "nats.conf"
     command = [require("nats-server"), *options, "--addr", HOST, "--port", nats_port]
-    environment = {name: filled(value) for name, value in services["nats"]["environment"].items()}
+    environment = {name: filled(value) for name, value in app["nats"]["environment"].items()}
     with Process(command, tmp_path / "nats.log", env=environment):
         processes = [
             launch(
                 name, service["command"], IMAGE_VARIABLES | {k: filled(v) for k, v in service["environment"].items()}
             )
-            for name, service in services.items()
+            for name, service in app.items()
             if "build" in service
         ]
         assert len(processes) == 3

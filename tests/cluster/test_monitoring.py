@@ -6,8 +6,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from batonflow.monitor.logs import JsonFormatter, TextFormatter
+from batonflow.schemas.settings import Settings
 from batonflow.server import Server
-from schemas.settings import Settings
 from tests.support.diagrams import chain, script, task
 from tests.support.stacks import Api, cluster_only, embedded_only, eventually, states
 
@@ -90,7 +90,7 @@ async def test_a_commit_that_hangs_fails_the_health_check(stack, monkeypatch):
     monkeypatch.setattr("batonflow.monitor.health.PROBE_SECONDS", 0.02)
     await stack.restart()
     await stack.publish(chain(task("a")))
-    database, go_on = stack.server.services.database, asyncio.Event()
+    database, go_on = stack.server.app.database, asyncio.Event()
     commit = database.commit
 
     async def hang(*arguments):

@@ -12,15 +12,15 @@ import pytest
 import trustme
 import uvloop
 
-from schemas.errors import BadInput, Unavailable
-from schemas.settings import Settings
+from batonflow.schemas.errors import BadInput, Unavailable
+from batonflow.schemas.settings import Settings
+from batonflow.services.messaging.bus import Queue
+from batonflow.transport.nats.bus import NatsBus
+from batonflow.transport.nats.client import RawClient
+from batonflow.transport.nats.streams import NATS_ERRORS
 from tests.support.diagrams import chain, task
 from tests.support.servers import HOST, Nats, free_port
 from tests.support.stacks import Stack, eventually
-from transport.bus.bus import Queue
-from transport.bus.nats import NatsBus
-from transport.bus.nats_client import RawClient
-from transport.bus.streams import NATS_ERRORS
 
 DOCS = Path(__file__).parents[2] / "docs" / "nats.md"
 

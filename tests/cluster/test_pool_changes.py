@@ -2,7 +2,7 @@
 
 import asyncio
 
-from actors.executor.executor import Executor
+from batonflow.actors.executor.executor import Executor
 from tests.support.diagrams import chain, each, task
 from tests.support.stacks import cluster_only, eventually
 

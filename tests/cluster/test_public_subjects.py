@@ -5,11 +5,11 @@ import json
 import nats
 import pytest
 
+from batonflow.storage.tables.message_ids import Labelled, first_identities
 from tests.support.callers import bearer
 from tests.support.diagrams import chain, element, task
 from tests.support.stacks import TOKEN, cluster_only, eventually
 from tests.support.web import closed_port
-from transport.store.message_ids import Labelled, first_identities
 
 pytestmark = cluster_only
 START = "batonflow.in.default.start.job"
@@ -86,7 +86,7 @@ async def test_a_redelivery_starts_no_second_run(stack, client, monkeypatch):
 
 async def test_a_start_is_not_acknowledged_before_its_commit(stack, client):
     await stack.publish(chain(task("a")))
-    async with stack.server.services.database.transaction() as transaction:
+    async with stack.server.app.database.transaction() as transaction:
         await transaction.fetch("LOCK TABLE journal IN SHARE MODE")
         await send(client, START)
         await asyncio.sleep(0.5)
@@ -200,15 +200,15 @@ async def test_every_change_of_status_is_an_event_and_its_row_then_goes(stack, c
     assert events[-1][1]["error"].endswith("line\nbreak")
 
     async def no_rows():
-        return not await stack.server.services.database.fetch("SELECT 1 FROM status_event")
+        return not await stack.server.app.database.fetch("SELECT 1 FROM status_event")
 
     await eventually(no_rows)
 
 
 @pytest.mark.parametrize("crash", [True, False])
 async def test_events_outlive_a_wipe_and_a_crash(stack, client, nats_server, crash, monkeypatch):
-    monkeypatch.setattr("actors.intake.events._MOST_HELD_BYTES", 500)
-    monkeypatch.setattr("actors.intake.events._PAGE_ROWS", 2)
+    monkeypatch.setattr("batonflow.actors.intake.events._MOST_HELD_BYTES", 500)
+    monkeypatch.setattr("batonflow.actors.intake.events._PAGE_ROWS", 2)
     await stack.publish(chain(task("a")))
     nats_server.wipe()
     started = [await stack.start(wait=10) for _ in range(5)]
@@ -276,7 +276,7 @@ async def test_a_message_id_can_be_used_again_after_two_minutes(stack):
     seconds = {"first": 0, "repeat": 119, "anew": 121, "its repeat": 125}
     messages = [Labelled(b"subject", b"id", name, at * 1000) for name, at in seconds.items()]
     for _ in range(2):  # the second time, they are redelivered
-        assert await first_identities(stack.server.services.database, messages) == ["first", "first", "anew", "anew"]
+        assert await first_identities(stack.server.app.database, messages) == ["first", "first", "anew", "anew"]
 
 
 @pytest.mark.parametrize("body", [{}, {"at": "2020-01-06T09:00"}], ids=["refused by the run's owner", "by the reader"])

@@ -9,8 +9,8 @@ import pytest
 
 from batonflow.checks import check_settings
 from batonflow.cli.commands.serve import command
-from schemas.errors import BadInput
-from schemas.settings import Settings
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.settings import Settings
 from tests.support.diagrams import chain, script
 from tests.support.servers import HOST, Nats, Process, free_port
 from tests.support.stacks import Api, cluster_only, embedded_only, eventually

@@ -9,11 +9,11 @@ import pytest
 from aiohttp import web
 from markdown_it import MarkdownIt
 
-from schemas.nodes.chat import ChatInputs
+from batonflow.connectors import load_connector
+from batonflow.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
+from batonflow.schemas.nodes.chat import ChatInputs
 from tests.support.tasks import make_task
 from tests.support.web import closed_port
-from transport.connectors import load_connector
-from transport.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
 
 HOOK = "/services/path-token?access_token=query-token"
 HOSTILE = "a \"b\" 'c'\n../<br>${x} 清算"

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schemas.nodes.ftp import FtpInputs
+from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.file_patterns import Entry, FileError
+from batonflow.connectors.ftp import find_local
+from batonflow.connectors.ftp.listings import read_list_line, read_mlsd_line
+from batonflow.schemas.nodes.ftp import FtpInputs
 from tests.support.transfers import write_tree
-from transport.connectors.base import TaskFailed
-from transport.connectors.file_patterns import Entry, FileError
-from transport.connectors.ftp import find_local
-from transport.connectors.ftp.listings import read_list_line, read_mlsd_line
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 import asyncssh
 import pytest
 
+from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.ftp import find_remote
 from tests.support.ftp_servers import PASSWORD, SERVERS, Pyftpdlib
 from tests.support.tasks import logged
 from tests.support.transfers import FtpNode, both_ways, read_tree, write_tree
-from transport.connectors.base import TaskFailed
-from transport.connectors.ftp import find_remote
 
 
 @pytest.fixture(scope="module", params=SERVERS)

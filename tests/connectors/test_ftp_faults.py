@@ -11,13 +11,13 @@ import pytest
 from pyftpdlib.filesystems import AbstractedFS
 from pyftpdlib.handlers import FTPHandler
 
-from schemas.connections import Connection
+from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.ftp import find_remote
+from batonflow.schemas.connections import Connection
 from tests.support.ftp_servers import PASSWORD, SERVERS, AsyncSsh, OpenSsh, Pyftpdlib, Vsftpd, without
 from tests.support.programs import require
 from tests.support.servers import HOST, free_port
 from tests.support.transfers import FtpNode, both_ways, read_tree, write_tree
-from transport.connectors.base import TaskFailed
-from transport.connectors.ftp import find_remote
 
 real_servers = pytest.mark.parametrize("kind", ["vsftpd", "vsftpd-tls", "openssh"])
 

@@ -6,10 +6,10 @@ import pytest
 from pyftpdlib.filesystems import AbstractedFS
 from pyftpdlib.handlers import FTPHandler
 
+from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.ftp import find_remote
 from tests.support.ftp_servers import USER, PureFtpd, Pyftpdlib, without
 from tests.support.transfers import FtpNode, read_tree, write_tree
-from transport.connectors.base import TaskFailed
-from transport.connectors.ftp import find_remote
 
 FILES = {"in/a b.csv": b"1", "in/.hidden": b"22", "in/sub/c.csv": b"333"}
 

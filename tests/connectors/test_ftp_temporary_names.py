@@ -6,11 +6,11 @@ import msgspec
 import pytest
 from pyftpdlib.filesystems import AbstractedFS
 
-from schemas.connections import Connection
+from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.ftp import find_remote
+from batonflow.schemas.connections import Connection
 from tests.support.ftp_servers import SERVERS, Pyftpdlib, Vsftpd
 from tests.support.transfers import FtpNode, read_tree, write_tree
-from transport.connectors.base import TaskFailed
-from transport.connectors.ftp import find_remote
 
 
 @pytest.fixture

@@ -11,15 +11,15 @@ from urllib.parse import parse_qs
 import pytest
 from aiohttp import web
 
-from engine.inputs import compile_inputs
-from schemas.errors import BadInput
-from schemas.limits import MAX_RESULT_BYTES
-from schemas.nodes.http import METHODS, HttpInputs
+from batonflow.connectors import load_connector
+from batonflow.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
+from batonflow.connectors.web import KEEP_ALIVE_SECONDS
+from batonflow.engine.inputs import compile_inputs
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.limits import MAX_RESULT_BYTES
+from batonflow.schemas.nodes.http import METHODS, HttpInputs
 from tests.support.tasks import logged, make_task
 from tests.support.web import closed_port
-from transport.connectors import load_connector
-from transport.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
-from transport.connectors.web import KEEP_ALIVE_SECONDS
 
 HOSTILE = "a b \"c\"; 'd' & e=f?#%41 + ../<i>${x}\n清算 héhé"
 
@@ -33,8 +33,10 @@ async def http(tmp_path):
 
 @pytest.fixture
 def call(http, service, tmp_path):
-    async def run(url="/", grant=None, **inputs):
-        run.task = make_task(HttpInputs(url=url, **inputs), tmp_path, **{"addresses": [service.url], **(grant or {})})
+    async def run(url="/", assignment=None, **inputs):
+        run.task = make_task(
+            HttpInputs(url=url, **inputs), tmp_path, **{"addresses": [service.url], **(assignment or {})}
+        )
         return await http.run(run.task)
 
     return run
@@ -71,7 +73,7 @@ async def test_each_method_goes_out_with_its_idempotency_key(call, service, meth
     ],
 )
 async def test_what_is_sent_as_the_body(call, service, inputs, sent):
-    await call(grant={"variables": {"amount": Decimal("1234567891011.1213141")}}, **inputs)
+    await call(assignment={"variables": {"amount": Decimal("1234567891011.1213141")}}, **inputs)
     assert service.requests[0].body == sent
 
 
@@ -144,20 +146,20 @@ async def test_h4_an_error_status_fails_showing_status_and_body(call, service):
 async def test_a_secret_is_not_cut_in_half_by_the_excerpt(call, service):
     service.answer(status=400, text="x" * 1995 + "hunter2hunter2" + "y" * 50)
     with pytest.raises(TaskFailed) as failure:
-        await call(grant={"masked": ["hunter2hunter2"]})
+        await call(assignment={"masked": ["hunter2hunter2"]})
     assert "hunt" not in str(failure.value)
 
 
 async def test_h4_a_success_rule_replaces_the_status_check(call, service):
-    rule, grant = "${result.body.code == wanted}", {"variables": {"wanted": 200}}
+    rule, assignment = "${result.body.code == wanted}", {"variables": {"wanted": 200}}
     service.answer(text='{"code":500}')
     with pytest.raises(TaskFailed, match=r'does not meet the success rule .*"code":500'):
-        await call(success=rule, grant=grant)
+        await call(success=rule, assignment=assignment)
     service.answer(status=409, text='{"code":200}')
-    assert (await call(success=rule, grant=grant))["status"] == 409
+    assert (await call(success=rule, assignment=assignment))["status"] == 409
     service.answer(status=502, text="Bad gateway")
     with pytest.raises(TaskFailed, match=r"answered 502.*Bad gateway"):
-        await call(success=rule, grant=grant)
+        await call(success=rule, assignment=assignment)
 
 
 @pytest.mark.parametrize("reused", [False, True])
@@ -167,7 +169,7 @@ async def test_h3_a_request_with_no_reply_is_lost_and_never_sent_again(call, ser
         await call("/warm")
     service.handler = hang_up
     with pytest.raises(OutcomeLost, match="closed the connection"):
-        await call("/post", method=method, grant={"addresses": [service.url, service.url]})
+        await call("/post", method=method, assignment={"addresses": [service.url, service.url]})
     assert [request.path for request in service.requests].count("/post") == 1
     assert len({request.peer for request in service.requests}) == 1
     assert call.task.in_doubt
@@ -261,14 +263,14 @@ async def test_a_reply_past_the_limit_is_refused(call, service, compressed):
 
 async def test_the_next_address_is_tried_only_when_nothing_was_sent(call, service):
     with closed_port() as down:
-        await call("/fees", grant={"addresses": [down, f"{service.url}/app"]})
+        await call("/fees", assignment={"addresses": [down, f"{service.url}/app"]})
         assert service.requests[0].path == "/app/fees"
         with pytest.raises(TaskFailed, match=r"nothing was sent.*connection refused"):
-            await call(grant={"addresses": [down]})
+            await call(assignment={"addresses": [down]})
     assert not call.task.in_doubt
     service.answer(status=503)
     with pytest.raises(TaskFailed, match="503"):
-        await call(grant={"addresses": [service.url, service.url]})
+        await call(assignment={"addresses": [service.url, service.url]})
     assert len(service.requests) == 2
 
 
@@ -278,19 +280,19 @@ async def test_the_next_address_is_tried_only_when_nothing_was_sent(call, servic
 )
 async def test_an_unusable_url_is_explained(call, url, cause):
     with pytest.raises(TaskFailed, match=cause):
-        await call(url, grant={"addresses": None})
+        await call(url, assignment={"addresses": None})
 
 
 async def test_an_async_call_says_where_to_call_back(call, service):
-    await call(mode="async", grant={"callback_base": "http://127.0.0.1:5210", "callback_token": "t0"})
+    await call(mode="async", assignment={"callback_base": "http://127.0.0.1:5210", "callback_token": "t0"})
     assert service.requests[0].headers["Batonflow-Callback"] == "http://127.0.0.1:5210/callbacks/t0"
     with pytest.raises(TaskFailed, match="--public-url"):
-        await call(mode="async", grant={"callback_token": "t0"})
+        await call(mode="async", assignment={"callback_token": "t0"})
     assert len(service.requests) == 1
 
 
 async def test_a_signature_covers_the_time_and_the_body(call, service):
-    await call(body={"v": "清算"}, grant={"signing_key": "k"})
+    await call(body={"v": "清算"}, assignment={"signing_key": "k"})
     [request] = service.requests
     fields = dict(part.split("=") for part in request.headers["Batonflow-Signature"].split(","))
     assert abs(int(fields["t"]) - time.time()) < 60

@@ -6,12 +6,12 @@ import zlib
 import pytest
 from aiohttp import web
 
-from schemas.nodes.bean import BeanInputs
-from schemas.nodes.chat import ChatInputs
-from schemas.nodes.http import HttpInputs
+from batonflow.connectors import load_connector
+from batonflow.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
+from batonflow.schemas.nodes.bean import BeanInputs
+from batonflow.schemas.nodes.chat import ChatInputs
+from batonflow.schemas.nodes.http import HttpInputs
 from tests.support.tasks import logged, make_task
-from transport.connectors import load_connector
-from transport.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
 
 IN_GBK = '<?xml version="1.0" encoding="GBK"?><firm>清算镕</firm>'
 PAGE = '<html><head><meta http-equiv="Content-Type" content="text/html; charset=gb2312"></head>清算</html>'
@@ -19,9 +19,9 @@ PAGE = '<html><head><meta http-equiv="Content-Type" content="text/html; charset=
 
 @pytest.fixture
 def run(service, tmp_path):
-    async def run(inputs, **grant):
+    async def run(inputs, **assignment):
         connector = load_connector(inputs.node_type, ConnectorSettings(tmp_path))
-        run.task = make_task(inputs, tmp_path, addresses=[service.url], **grant)
+        run.task = make_task(inputs, tmp_path, addresses=[service.url], **assignment)
         try:
             return await connector.run(run.task)
         finally:

@@ -5,16 +5,16 @@ import random
 
 import pytest
 
-from schemas.connections import Connection
-from schemas.nodes.mail import MailInputs
+from batonflow.connectors import load_connector
+from batonflow.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
+from batonflow.connectors.mail.message import MAX_ATTACHMENT_BYTES
+from batonflow.connectors.mail.pool import Client
+from batonflow.schemas.connections import Connection
+from batonflow.schemas.nodes.mail import MailInputs
 from tests.support.mail_server import PASSWORD, USER, MailServer
 from tests.support.servers import HOST, free_port
 from tests.support.tasks import logged, make_task
 from tests.support.transfers import write_tree
-from transport.connectors import load_connector
-from transport.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
-from transport.connectors.mail.message import MAX_ATTACHMENT_BYTES
-from transport.connectors.mail.pool import Client
 
 
 class MailNode:
@@ -184,7 +184,7 @@ async def test_a_stop_between_transactions_leaves_doubt_so_that_nothing_retries(
     await node.send(server.connection())  # leaves a session, so that only the second transaction logs in
     server.faults_after = 2
     with pytest.MonkeyPatch.context() as patch, pytest.raises(asyncio.CancelledError):
-        patch.setattr("transport.connectors.mail.delivery.log_in", stopped_at_login)
+        patch.setattr("batonflow.connectors.mail.delivery.log_in", stopped_at_login)
         await node.send(server.connection(), to=CLIENTS[:3])
     assert node.task.in_doubt and reached(server)[1:] == CLIENTS[:2]
 
@@ -207,7 +207,7 @@ async def test_a_plain_relay_on_this_host_needs_no_option(node):
 
 
 async def test_m3_a_plain_relay_is_used_only_when_the_connection_says_so(node, monkeypatch):
-    monkeypatch.setattr("transport.connectors.mail.pool._on_this_host", lambda client: False)
+    monkeypatch.setattr("batonflow.connectors.mail.pool._on_this_host", lambda client: False)
     with MailServer(tls=None, login=False) as relay:
         with pytest.raises(TaskFailed, match="`allow_plaintext`"):
             await node.send(relay.connection(), sender=USER)

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schemas.nodes.mail import MailInputs
-from transport.connectors.base import TaskFailed
-from transport.connectors.mail.addresses import Mailbox, read_mailboxes
-from transport.connectors.mail.plain_text import plain_text
+from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.mail.addresses import Mailbox, read_mailboxes
+from batonflow.connectors.mail.plain_text import plain_text
+from batonflow.schemas.nodes.mail import MailInputs
 
 SPELLINGS = {
     "a@example.com": Mailbox("a@example.com"),

@@ -5,14 +5,14 @@ from decimal import Decimal
 
 import pytest
 
-from engine.typed_text import typed_from_text
-from schemas.nodes.script import ScriptInputs
+from batonflow.connectors import interpreters, load_connector
+from batonflow.connectors.base import ConnectorSettings, TaskFailed
+from batonflow.connectors.script.process import MAX_STDOUT_CHARACTERS
+from batonflow.connectors.script.references import names_read
+from batonflow.engine.typed_text import typed_from_text
+from batonflow.schemas.nodes.script import ScriptInputs
 from tests.support.programs import require
 from tests.support.tasks import logged, make_task
-from transport.connectors import interpreters, load_connector
-from transport.connectors.base import ConnectorSettings, TaskFailed
-from transport.connectors.script.process import MAX_STDOUT_CHARACTERS
-from transport.connectors.script.references import names_read
 
 HOSTILE = "a b \"c\"; echo x $(touch ran) `touch ran` 'd'\n../<i>${x} * 清算"
 
@@ -26,8 +26,8 @@ def configured():
 async def run(tmp_path, configured):
     script = load_connector("script", ConnectorSettings(tmp_path, configured))
 
-    async def run(source="", language="bash", grant=None, **inputs):
-        run.task = make_task(ScriptInputs(language=language, source=source, **inputs), tmp_path, **(grant or {}))
+    async def run(source="", language="bash", assignment=None, **inputs):
+        run.task = make_task(ScriptInputs(language=language, source=source, **inputs), tmp_path, **(assignment or {}))
         return await script.run(run.task)
 
     yield run
@@ -105,7 +105,7 @@ async def test_files_lie_in_the_folder_of_the_run(run, tmp_path):
 
 
 async def test_a_snippet_is_run(run):
-    assert (await run(snippet="greet@2", grant={"snippet": "echo hello"}))["stdout"] == "hello\n"
+    assert (await run(snippet="greet@2", assignment={"snippet": "echo hello"}))["stdout"] == "hello\n"
 
 
 async def test_a_failure_shows_the_exit_code_and_the_last_lines(run):
@@ -137,9 +137,10 @@ async def test_a_secret_printed_in_pieces_reaches_the_log_whole_for_masking(run)
     assert run.task.log_parts == ["hunter2\n"]
 
 
-async def environment_of(run, grant=None, **inputs):
+async def environment_of(run, assignment=None, **inputs):
     return dict(
-        entry.split("=", 1) for entry in (await run("env -0", grant=grant, **inputs))["stdout"].split("\0")[:-1]
+        entry.split("=", 1)
+        for entry in (await run("env -0", assignment=assignment, **inputs))["stdout"].split("\0")[:-1]
     )
 
 
@@ -183,19 +184,19 @@ async def test_what_the_environment_cannot_hold_is_in_the_input_file(run):
 
 
 async def test_a_script_that_reads_what_was_left_out_does_not_start(run, tmp_path):
-    grant = {"variables": {"ids": " ".join(["6228888001"] * 10_000), "TOTAL": 5, "HOME": "/x"}}
+    assignment = {"variables": {"ids": " ".join(["6228888001"] * 10_000), "TOTAL": 5, "HOME": "/x"}}
     with pytest.raises(TaskFailed, match=r"'ids'.*over 100,000 bytes.*BATONFLOW_INPUT"):
-        await run("touch ran; for id in $ids; do echo $id; done", grant=grant)
+        await run("touch ran; for id in $ids; do echo $id; done", assignment=assignment)
     assert not list(tmp_path.rglob("ran"))
     with pytest.raises(TaskFailed, match=r"'TOTAL'.*does not declare it"):
-        await run(snippet="report", grant=grant | {"snippet": "echo $TOTAL"})
+        await run(snippet="report", assignment=assignment | {"snippet": "echo $TOTAL"})
     (tmp_path / "main.sh").write_text('. "$(dirname "$0")/lib.sh"')
     (tmp_path / "lib.sh").write_text("echo $ids")
     for inputs in ({"file": str(tmp_path / "main.sh")}, {"source": f"bash {tmp_path}/main.sh"}):
         with pytest.raises(TaskFailed, match="'ids'"):
-            await run(grant=grant, **inputs)
+            await run(assignment=assignment, **inputs)
     from_file = 'ids=$(cut -d\\" -f4 "$BATONFLOW_INPUT"); set -- $ids; echo $# $TOTAL; : $HOME'
-    assert (await run(from_file, grant=grant, env={"TOTAL": 6}))["stdout"] == "10000 6\n"
+    assert (await run(from_file, assignment=assignment, env={"TOTAL": 6}))["stdout"] == "10000 6\n"
 
 
 @pytest.mark.parametrize(
@@ -241,8 +242,10 @@ def test_how_each_language_reads_its_environment(tmp_path, suffix, source, reads
 
 
 async def test_u2_only_named_secrets_are_given_and_never_on_disk(run):
-    grant = {"secrets": {"db_password": "hunter2", "other": "x"}}
-    result = await run('echo "$db_password,$other"; cat "$BATONFLOW_INPUT"', grant=grant, secrets="db_password")
+    assignment = {"secrets": {"db_password": "hunter2", "other": "x"}}
+    result = await run(
+        'echo "$db_password,$other"; cat "$BATONFLOW_INPUT"', assignment=assignment, secrets="db_password"
+    )
     assert result["stdout"] == "hunter2,\n{}"
 
 

@@ -12,12 +12,12 @@ import psutil
 import pytest
 import uvloop
 
-from schemas.nodes.script import ScriptInputs
+from batonflow.connectors import load_connector
+from batonflow.connectors.base import ConnectorSettings, TaskFailed
+from batonflow.connectors.script import process
+from batonflow.schemas.nodes.script import ScriptInputs
 from tests.support.programs import require
 from tests.support.tasks import RecordedTask, logged, make_task
-from transport.connectors import load_connector
-from transport.connectors.base import ConnectorSettings, TaskFailed
-from transport.connectors.script import process
 
 # A plain child; one in a session of its own; an orphan in one; an orphan and a child that dropped the environment.
 FAMILY = """
@@ -175,9 +175,10 @@ async def test_a_slow_log_holds_the_script_back_and_loses_nothing(scripts, monke
 
 EXECUTOR = """
 import asyncio, pathlib, sys
-from schemas.nodes.script import ScriptInputs
+from batonflow.schemas.nodes.script import ScriptInputs
 from tests.support.tasks import make_task
-from transport.connectors import ConnectorSettings, load_connector
+from batonflow.connectors import ConnectorSettings
+from batonflow.connectors import load_connector
 
 async def show(task, text):
     print(text, end="", flush=True)

@@ -10,10 +10,10 @@ import openpyxl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schemas.values import as_text
+from batonflow.connectors.sql.csv_file import CsvFile
+from batonflow.schemas.values import as_text
 from tests.support import databases
 from tests.support.databases import HOSTILE, cancelled, everywhere, numbers, on
-from transport.connectors.sql.csv_file import CsvFile
 
 db, mariadb = databases.db, databases.mariadb
 
@@ -99,7 +99,7 @@ async def test_export_edges(db, monkeypatch):
     await db.run("select '清算' as a", file="gbk.csv", encoding="gbk")
     await db.fails("cannot be written in gbk", "select '😀'", file="gbk.csv", encoding="gbk")
     await db.fails("32,767", "select :x", {"x": "x" * 40_000}, file="long.xlsx")
-    monkeypatch.setattr("transport.connectors.sql.xlsx_file.MAX_ROWS", 10)
+    monkeypatch.setattr("batonflow.connectors.sql.xlsx_file.MAX_ROWS", 10)
     await db.fails("at most 10 rows", f"select n from {numbers('sqlite', 10)}", file="long.xlsx")
     await db.fails(".csv or .xlsx", "select 1", file="a.txt")
     await db.fails("cannot write", "select 1", file="empty.csv/a.csv")

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from schemas.connections import Connection
-from schemas.values import normalise
+from batonflow.connectors.base import OutcomeLost, TaskFailed
+from batonflow.schemas.connections import Connection
+from batonflow.schemas.values import normalise
 from tests.support.databases import HOSTILE, Database, cancelled
 from tests.support.tasks import logged
 from tests.support.tds_stand_in import HANG_UP, WAIT, SqlServer, done, error, printed, rows
 from tests.support.tds_values import INTEGER, TEXT, read_literal
-from transport.connectors.base import OutcomeLost, TaskFailed
 
 pytest.importorskip("pymssql")
 

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from batonflow.connectors.base import OutcomeLost
 from tests.support.databases import Database
 from tests.support.servers import HOST
-from transport.connectors.base import OutcomeLost
 
 oracledb = pytest.importorskip("oracledb")
 

@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from schemas.connections import Connection
+from batonflow.connectors.base import OutcomeLost
+from batonflow.schemas.connections import Connection
 from tests.support import databases
 from tests.support.databases import HOSTILE, cancelled, on, servers
 from tests.support.programs import require
 from tests.support.tasks import logged
-from transport.connectors.base import OutcomeLost
 
 db, mariadb = databases.db, databases.mariadb
 

@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from schemas.connections import Connection
+from batonflow.connectors.base import OutcomeLost, TaskFailed
+from batonflow.schemas.connections import Connection
 from tests.support import databases
 from tests.support.databases import cancelled, everywhere, numbers, on, servers
 from tests.support.servers import HOST, free_port
-from transport.connectors.base import OutcomeLost, TaskFailed
 
 db, mariadb = databases.db, databases.mariadb
 
@@ -199,6 +199,6 @@ async def test_unusable_connections(db, tmp_path, monkeypatch):
     await db.fails("not a database", "select 1", via=Connection(url=f"ftp://{HOST}"))
     for scheme, driver in (("oracle", "oracledb"), ("mssql", "pymssql")):
         monkeypatch.setitem(sys.modules, driver, None)
-        monkeypatch.delitem(sys.modules, f"transport.connectors.sql.{scheme}", raising=False)
+        monkeypatch.delitem(sys.modules, f"batonflow.connectors.sql.{scheme}", raising=False)
         missing = Connection(url=f"{scheme}://{HOST}:{free_port()}/books")
         await db.fails(rf"pip install 'batonflow\[{scheme}\]'", "select 1", via=missing)

@@ -10,8 +10,8 @@ import openpyxl
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from schemas.connections import Connection
-from schemas.values import normalise
+from batonflow.schemas.connections import Connection
+from batonflow.schemas.values import normalise
 from tests.support import databases
 from tests.support.databases import HOSTILE, everywhere, on, servers
 

@@ -9,9 +9,9 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
+from batonflow.transport.http.routes.console import STATIC
 from tests.support.programs import require
 from tests.support.stacks import Stack
-from transport.api.routes.console import STATIC
 
 SOURCE = Path(__file__).parents[2] / "console"
 PASSWORD = "a long password"

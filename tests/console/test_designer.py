@@ -3,8 +3,8 @@ import re
 from lxml import etree
 from playwright.async_api import expect
 
-from engine.bpmn.attemper.markup import PROPERTIES
-from engine.bpmn.attemper.result_data import with_version
+from batonflow.engine.bpmn.attemper.markup import PROPERTIES
+from batonflow.engine.bpmn.attemper.result_data import with_version
 from tests.console.canvas import connect, drag_out, field, pick, ready, shape
 from tests.console.editing import button
 from tests.support import attemper

@@ -3,17 +3,17 @@ import re
 import msgspec
 from playwright.async_api import expect
 
-from schemas.nodes import node_types
+from batonflow.schemas.nodes import node_types
+from batonflow.services.access.setup import on_server_start
+from batonflow.transport.http.routes import console as routes
 from tests.console.canvas import field
 from tests.console.editing import button
 from tests.support.diagrams import chain, element, script
 from tests.support.stacks import embedded_only
-from transport.access.setup import on_server_start
-from transport.api.routes import console as routes
 
 
 async def test_the_printed_link_creates_the_first_admin(console):
-    line = await on_server_start(console.stack.server.services, console.stack.url)
+    line = await on_server_start(console.stack.server.app, console.stack.url)
     page = await console.open(line.partition("#")[2], role=None)
     await field(page, "User name").fill("first")
     for label in ("Password", "Repeat the password"):

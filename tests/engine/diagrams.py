@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from engine.bpmn import read_plan
-from schemas.errors import BadInput
+from batonflow.engine.bpmn import read_plan
+from batonflow.schemas.errors import BadInput
 
 
 def definitions(body):

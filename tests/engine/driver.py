@@ -3,21 +3,21 @@
 import itertools
 import random
 
-from engine.bpmn import read_plan
-from engine.machine import actions, calls, tasks
-from engine.machine.drive import create, settle
-from engine.machine.journal import replay
-from engine.machine.reruns import plan_rerun
-from engine.machine.step import Step, StopTask
-from engine.machine.view import encode_view
-from schemas.errors import Refusal
-from schemas.events import decode_events
-from schemas.messages.alerts import RaiseAlert
-from schemas.messages.runs import Act, Callback, ChildChanged, StartRun
-from schemas.messages.tasks import Report
-from schemas.runs import RunSpec
-from schemas.tasks import Grant
-from schemas.values import decode_json, encode_json
+from batonflow.engine.bpmn import read_plan
+from batonflow.engine.machine import actions, calls, tasks
+from batonflow.engine.machine.drive import create, settle
+from batonflow.engine.machine.journal import replay
+from batonflow.engine.machine.reruns import plan_rerun
+from batonflow.engine.machine.step import Step, StopTask
+from batonflow.engine.machine.view import encode_view
+from batonflow.schemas.errors import Refusal
+from batonflow.schemas.events import decode_events
+from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.runs import Act, Callback, ChildChanged, StartRun
+from batonflow.schemas.messages.tasks import TaskResult
+from batonflow.schemas.runs import RunSpec
+from batonflow.schemas.tasks import TaskAssignment
+from batonflow.schemas.values import decode_json, encode_json
 from tests.engine.world import World
 from tests.support.diagrams import task
 
@@ -79,12 +79,12 @@ class Engine(World):
 
     def play(self):
         while self.pending:
-            self.most_at_once = max(self.most_at_once, sum(isinstance(each, Grant) for each in self.pending))
+            self.most_at_once = max(self.most_at_once, sum(isinstance(each, TaskAssignment) for each in self.pending))
             self.deliver(self.pending.pop(self.rng.randrange(len(self.pending))))
 
     def deliver(self, message):
         match message:
-            case Grant():
+            case TaskAssignment():
                 self.perform(message)
             case StopTask(claim=claim) if claim in self.hanging:
                 self.report(self.hanging.pop(claim), "lost", error="it was stopped before it finished")
@@ -97,25 +97,25 @@ class Engine(World):
             case RaiseAlert():
                 self.alerts.append(message)
 
-    def perform(self, grant):
-        if grant.node_type != "http":
-            return self.report(grant, "succeeded")
-        path = grant.inputs.url.removeprefix(SERVICE)
+    def perform(self, assignment):
+        if assignment.node_type != "http":
+            return self.report(assignment, "succeeded")
+        path = assignment.inputs.url.removeprefix(SERVICE)
         self.sent.append(path)
         try:
             result = self.service(path)
         except Fails:
-            return self.report(grant, "failed", error="refused")
+            return self.report(assignment, "failed", error="refused")
         except Hangs:
-            self.hanging[grant.claim] = grant
+            self.hanging[assignment.claim] = assignment
             return None
-        if grant.callback_token:
-            self.callback_token = grant.callback_token
-        return self.report(grant, "accepted" if grant.callback_token else "succeeded", result=result)
+        if assignment.callback_token:
+            self.callback_token = assignment.callback_token
+        return self.report(assignment, "accepted" if assignment.callback_token else "succeeded", result=result)
 
-    def report(self, grant, outcome, **fields):
-        report = Report(grant.run_id, grant.visit, self.executor, grant.claim, outcome, **fields)
-        self.runs[grant.run_id].feed(tasks.on_report, report)
+    def report(self, assignment, outcome, **fields):
+        report = TaskResult(assignment.run_id, assignment.visit, self.executor, assignment.claim, outcome, **fields)
+        self.runs[assignment.run_id].feed(tasks.on_result, report)
 
     def take_sent(self):
         sent, self.sent = self.sent, []

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine.expressions import compile_text
-from engine.parameters import convert_plain
-from engine.templates import compile_template
-from schemas.errors import BadInput
-from schemas.values import as_text, decode_json, encode_json, normalise
+from batonflow.engine.expressions import compile_text
+from batonflow.engine.parameters import convert_plain
+from batonflow.engine.templates import compile_template
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import as_text, decode_json, encode_json, normalise
 
 SCOPE = decode_json("""{
     "run": {"timezone": "Asia/Shanghai"}, "at": "2027-01-03T16:30:00+00:00", "nil": null, "code": 600519,

@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
-from engine.bpmn import process_ids, read_plan
-from schemas.errors import BadInput
+from batonflow.engine.bpmn import process_ids, read_plan
+from batonflow.schemas.errors import BadInput
 from tests.support.corpus import corpus_cases, corpus_path
 
 

@@ -3,8 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
-from engine.bpmn import read_plan
-from schemas.errors import BadInput
+from batonflow.engine.bpmn import read_plan
+from batonflow.schemas.errors import BadInput
 from tests.engine.diagrams import definitions, diagram, element, flows, problems_of, when
 
 TASKS = '<task id="a"/><task id="b"/>'

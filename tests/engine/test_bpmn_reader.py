@@ -1,9 +1,9 @@
 import pytest
 
-from engine.bpmn import process_ids, read_plan
-from engine.plan import Kind
-from schemas.errors import BadInput
-from schemas.nodes import node_types
+from batonflow.engine.bpmn import process_ids, read_plan
+from batonflow.engine.plan import Kind
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes import node_types
 from tests.engine.diagrams import definitions, diagram, element, evaluated, flows, problems_of, read_node, when
 
 

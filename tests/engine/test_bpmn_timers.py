@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from schemas.errors import BadInput
+from batonflow.schemas.errors import BadInput
 from tests.engine.diagrams import element, read_node
 
 

@@ -2,7 +2,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from engine.calendars import (
+from batonflow.engine.calendars import (
     BeyondCalendar,
     builtin_calendar,
     builtin_calendar_names,
@@ -10,8 +10,8 @@ from engine.calendars import (
     check_trade_date,
     trade_date,
 )
-from schemas.calendars import CalendarDefinition
-from schemas.errors import BadInput
+from batonflow.schemas.calendars import CalendarDefinition
+from batonflow.schemas.errors import BadInput
 
 
 def test_included_dates_win_over_exclusions():

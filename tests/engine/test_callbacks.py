@@ -1,11 +1,11 @@
 import pytest
 
-from engine.bpmn import read_plan
-from engine.machine import tasks
-from engine.machine.drive import create, settle
-from schemas.errors import Unavailable
-from schemas.messages.runs import Callback
-from schemas.runs import RunSpec
+from batonflow.engine.bpmn import read_plan
+from batonflow.engine.machine import tasks
+from batonflow.engine.machine.drive import create, settle
+from batonflow.schemas.errors import Unavailable
+from batonflow.schemas.messages.runs import Callback
+from batonflow.schemas.runs import RunSpec
 from tests.engine.world import World
 from tests.support.diagrams import chain, task
 
@@ -18,6 +18,6 @@ def test_a_stale_owner_refuses_a_token_from_its_successor(steps_seen):
     current = create(stale.run.id, plan, spec, World(has_slot=lambda: True), 1000)
     for step in [current, stale][: steps_seen + 1]:
         settle(step)
-    [grant] = current.effects
+    [assignment] = current.effects
     with pytest.raises(Unavailable):
-        tasks.on_callback(stale, Callback(stale.run.id, grant.callback_token, True, {}))
+        tasks.on_callback(stale, Callback(stale.run.id, assignment.callback_token, True, {}))

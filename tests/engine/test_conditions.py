@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.conditions import check_condition, describe_condition, resolve_paths
-from engine.sightings import files_sighting, judge
-from schemas.conditions import Condition, LocalFileCondition
-from schemas.errors import BadInput
-from schemas.messages.admission import FilesSeen
+from batonflow.engine.conditions import check_condition, describe_condition, resolve_paths
+from batonflow.engine.observations import judge, observe_files
+from batonflow.schemas.conditions import Condition, LocalFileCondition
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.messages.admission import FilesSeen
 
 FILE = {"type": "local_file", "path": "/in/a"}
 QUERY = {"type": "sql", "connection": "books", "sql": "select 1"}
@@ -38,8 +38,8 @@ def test_a_bad_condition_is_refused_by_its_field(condition, field, value):
 
 def test_a_flag_whose_time_is_unknown_does_not_spare_the_files_their_minute():
     condition = LocalFileCondition(path="/in/a", flag="done")
-    sighting = files_sighting(FilesSeen(1, "a", "", None, True, flag_is_undated=True), None, 0)
-    assert [judge(condition, sighting, now).state for now in (59_999, 60_000)] == ["waiting", "met"]
+    observation = observe_files(FilesSeen(1, "a", "", None, True, flag_is_undated=True), None, 0)
+    assert [judge(condition, observation, now).state for now in (59_999, 60_000)] == ["waiting", "met"]
 
 
 def test_a_description_has_the_file_name_if_it_can_be_worked_out():
@@ -50,12 +50,12 @@ def test_a_description_has_the_file_name_if_it_can_be_worked_out():
 
 @given(st.lists(st.tuples(st.integers(1, 80_000), st.sampled_from(["", "a", "a", "b"])), max_size=20))
 def test_a_file_is_met_exactly_when_every_look_for_a_minute_saw_the_same(looks):
-    condition, now, sighting, history = LocalFileCondition(path="/a"), 0, None, []
+    condition, now, observation, history = LocalFileCondition(path="/a"), 0, None, []
     for gap, digest in looks:
         now += gap
         history = [*history, (now, digest)] if history and history[-1][1] == digest else [(now, digest)]
-        sighting = files_sighting(FilesSeen(len(digest), "a", digest, 0, False), sighting, now)
-        assert (judge(condition, sighting, now).state == "met") == (bool(digest) and now - history[0][0] >= 60_000)
+        observation = observe_files(FilesSeen(len(digest), "a", digest, 0, False), observation, now)
+        assert (judge(condition, observation, now).state == "met") == (bool(digest) and now - history[0][0] >= 60_000)
 
 
 @pytest.mark.parametrize(

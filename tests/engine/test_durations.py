@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine.durations import parse_duration_ms
-from schemas.errors import BadInput
+from batonflow.engine.durations import parse_duration_ms
+from batonflow.schemas.errors import BadInput
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from schemas.errors import Conflict
+from batonflow.schemas.errors import Conflict
 from tests.engine.driver import Engine, request
 from tests.support.diagrams import call as call_activity
 from tests.support.diagrams import chain, each, element, id_of, path, subprocess

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine.expressions import compile_condition, compile_text, is_constant, names_in, split_text
-from engine.expressions.functions import FUNCTIONS
-from engine.expressions.members import METHOD_NAMES
-from schemas.errors import BadInput
-from schemas.values import decode_json, encode_json
+from batonflow.engine.expressions import compile_condition, compile_text, is_constant, names_in, split_text
+from batonflow.engine.expressions.functions import FUNCTIONS
+from batonflow.engine.expressions.members import METHOD_NAMES
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import decode_json, encode_json
 
 VECTORS = [decode_json(line) for line in (Path(__file__).parents[1] / "vectors/el.jsonl").read_bytes().splitlines()]
 TYPES = {

@@ -1,10 +1,10 @@
 import pytest
 
-from engine.inputs import compile_inputs
-from schemas.errors import BadInput
-from schemas.nodes.http import HttpInputs
-from schemas.nodes.mail import MailInputs
-from schemas.nodes.script import ScriptInputs
+from batonflow.engine.inputs import compile_inputs
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.http import HttpInputs
+from batonflow.schemas.nodes.mail import MailInputs
+from batonflow.schemas.nodes.script import ScriptInputs
 
 HOSTILE = "a&b=c: 'd\" ${x}%41+"
 NAMES = {"v": HOSTILE, "map": {"a": "1"}, "to": "b@example.com", "up": "../secret"}

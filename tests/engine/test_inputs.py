@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine.inputs import compile_inputs
-from schemas.errors import BadInput
-from schemas.nodes.base import described
-from schemas.nodes.ftp import FtpInputs
-from schemas.nodes.http import HttpInputs
-from schemas.nodes.mail import MailInputs
+from batonflow.engine.inputs import compile_inputs
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.base import described
+from batonflow.schemas.nodes.ftp import FtpInputs
+from batonflow.schemas.nodes.http import HttpInputs
+from batonflow.schemas.nodes.mail import MailInputs
 
 
 # Not a NodeInputs, because every subclass of that is offered to users as a node type.

@@ -2,12 +2,12 @@
 
 import pytest
 
-from engine.machine.journal import replay
-from engine.machine.step import Step
-from schemas.errors import Conflict
-from schemas.events import Acted, VariablesSet, decode_events
-from schemas.runs import Kept
-from schemas.values import encode_json
+from batonflow.engine.machine.journal import replay
+from batonflow.engine.machine.step import Step
+from batonflow.schemas.errors import Conflict
+from batonflow.schemas.events import Acted, VariablesSet, decode_events
+from batonflow.schemas.runs import Kept
+from batonflow.schemas.values import encode_json
 from tests.engine.driver import DrivenRun, Engine, request
 from tests.support.diagrams import chain, each, element, extensions, subprocess
 

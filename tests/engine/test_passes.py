@@ -2,10 +2,10 @@
 
 import pytest
 
-from engine.bpmn import read_plan
-from engine.machine import tasks
-from schemas.errors import Conflict
-from schemas.messages.tasks import Report
+from batonflow.engine.bpmn import read_plan
+from batonflow.engine.machine import tasks
+from batonflow.schemas.errors import Conflict
+from batonflow.schemas.messages.tasks import TaskResult
 from tests.engine.driver import Engine, Fails, Hangs, request
 from tests.support.diagrams import START, call, chain, diagram, each, element, local, path, script, subprocess, task
 
@@ -105,9 +105,11 @@ def test_a_scripts_local_goes_on_with_its_token_alone():
         request(f"set{n}") + request(f"use{n}", f"use{n}/${{x}}") + path("fork", f"set{n}", f"use{n}") for n in "12"
     ]
     run = engine.start(diagram(START, fork, path("start", "fork"), *branches))
-    for grant in engine.hanging.values():
-        report = Report(run.id, grant.visit, engine.executor, grant.claim, "succeeded", locals={"x": grant.node_id})
-        run.feed(tasks.on_report, report)
+    for assignment in engine.hanging.values():
+        report = TaskResult(
+            run.id, assignment.visit, engine.executor, assignment.claim, "succeeded", locals={"x": assignment.node_id}
+        )
+        run.feed(tasks.on_result, report)
     engine.play()
     assert (engine.take_sent()[2:], run.variables) == (["use1/set1", "use2/set2"], {})
 
@@ -269,12 +271,12 @@ class Setting(Engine):
         super().__init__(bank)
         self.balances = iter([1, None, 300])
 
-    def perform(self, grant):
-        if grant.node_type == "http":
-            return super().perform(grant)
+    def perform(self, assignment):
+        if assignment.node_type == "http":
+            return super().perform(assignment)
         if balance := next(self.balances):
-            return self.report(grant, "succeeded", outputs={"balance": balance})
-        return self.report(grant, "failed", error="refused")
+            return self.report(assignment, "succeeded", outputs={"balance": balance})
+        return self.report(assignment, "failed", error="refused")
 
 
 SEND_OR_NONE = request("send", "send/${client}/${balance == null ? 'none' : balance}")

@@ -4,9 +4,9 @@ from decimal import Decimal
 
 import pytest
 
-from engine.query_shapes import value_query
-from engine.sightings import rows_sighting
-from engine.sql.dialects import DIALECTS
+from batonflow.engine.observations import observe_rows
+from batonflow.engine.query_shapes import value_query
+from batonflow.engine.sql.dialects import DIALECTS
 
 BY_VALUE = [
     "-- any?\nSELECT COUNT(*) FROM t WHERE day = :run.business_date and id in :ids;",
@@ -74,7 +74,7 @@ def test_each_databases_own_spellings_are_understood(dialect, sql, by_value):
 
 def state(sql, *rows):
     named = [dict(enumerate(row)) for row in rows]
-    return rows_sighting(named, value_query(sql, DIALECTS["postgresql"])).state
+    return observe_rows(named, value_query(sql, DIALECTS["postgresql"])).state
 
 
 def test_only_a_true_or_non_zero_value_is_met():

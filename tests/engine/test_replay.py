@@ -6,20 +6,20 @@ import random
 import pytest
 from msgspec.structs import astuple
 
-from engine.bpmn import read_plan
-from engine.machine import actions, calls, tasks
-from engine.machine.drive import create, settle
-from engine.machine.journal import replay
-from engine.machine.reruns import plan_rerun
-from engine.machine.state import Attempt, LoopState, Visit
-from engine.plan import Node
-from schemas.errors import Refusal
-from schemas.events import decode_events
-from schemas.messages.runs import Act, Callback, ChildChanged
-from schemas.messages.tasks import Claim, Report
-from schemas.runs import FINAL, Failure, RunSpec
-from schemas.tasks import Grant
-from schemas.values import encode_json
+from batonflow.engine.bpmn import read_plan
+from batonflow.engine.machine import actions, calls, tasks
+from batonflow.engine.machine.drive import create, settle
+from batonflow.engine.machine.journal import replay
+from batonflow.engine.machine.reruns import plan_rerun
+from batonflow.engine.machine.state import Attempt, LoopState, Visit
+from batonflow.engine.plan import Node
+from batonflow.schemas.errors import Refusal
+from batonflow.schemas.events import decode_events
+from batonflow.schemas.messages.runs import Act, Callback, ChildChanged
+from batonflow.schemas.messages.tasks import Claim, TaskResult
+from batonflow.schemas.runs import FINAL, Failure, RunSpec
+from batonflow.schemas.tasks import TaskAssignment
+from batonflow.schemas.values import encode_json
 from tests.engine.world import World
 from tests.support.diagrams import diagram, each, element, path, task, timer
 
@@ -98,7 +98,7 @@ class Driver:
         self.plan = read_plan(diagram(Flows(self.rng).scope(3)))
         spec = RunSpec("default", "job", 1, "2025-09-30", "UTC", {"n": 1, "items": [1, 2, 3]}, "salt")
         self.step = create(RUN_ID, self.plan, spec, World(lambda: self.rng.random() < 0.5), 1000)
-        self.run, self.grants, self.numbers = self.step.run, [], itertools.count(2)
+        self.run, self.assignments, self.numbers = self.step.run, [], itertools.count(2)
         self.feed(lambda step, _: None, None)
 
     def feed(self, handle, message):
@@ -109,16 +109,20 @@ class Driver:
             assert len(self.step.events) == before
             return
         settle(self.step)
-        self.grants += [(World.executor, effect) for effect in self.step.effects if isinstance(effect, Grant)]
-        self.grants += [(message.executor, answer)] if isinstance(answer, Grant) else []
+        self.assignments += [
+            (World.executor, effect) for effect in self.step.effects if isinstance(effect, TaskAssignment)
+        ]
+        self.assignments += [(message.executor, answer)] if isinstance(answer, TaskAssignment) else []
         self.step.effects.clear()
 
     def act(self, action, node=None, **fields):
         self.feed(actions.on_act, Act(RUN_ID, "default", str(next(self.numbers)), action, node, **fields))
 
-    def report(self, executor, grant, outcome):
-        outcome = "accepted" if outcome == "succeeded" and grant.callback_token else outcome
-        self.feed(tasks.on_report, Report(RUN_ID, grant.visit, executor, grant.claim, outcome, error="why"))
+    def report(self, executor, assignment, outcome):
+        outcome = "accepted" if outcome == "succeeded" and assignment.callback_token else outcome
+        self.feed(
+            tasks.on_result, TaskResult(RUN_ID, assignment.visit, executor, assignment.claim, outcome, error="why")
+        )
 
     def child_changed(self, visit, status):
         news = ChildChanged(RUN_ID, visit.id, visit.child, next(self.numbers), status, Failure("e", "why"))
@@ -130,13 +134,13 @@ class Driver:
     def anything(self):
         """Any message at all, including stale and repeated ones."""
         rng, visit = self.rng, self.rng.choice(list(self.run.open.values()) or self.run.visits)
-        executor, grant = rng.choice(self.grants[-4:]) if self.grants else (None, None)
+        executor, assignment = rng.choice(self.assignments[-4:]) if self.assignments else (None, None)
         self.step.now += rng.choice([0, 0, 0, 1000, 70_000, 4_000_000])
         roll = rng.random()
-        if roll < 0.35 and grant:
-            self.report(executor, grant, rng.choice(["succeeded"] * 4 + ["failed", "lost", "cancelled"]))
-        elif roll < 0.45 and grant and grant.callback_token:
-            self.feed(tasks.on_callback, Callback(RUN_ID, grant.callback_token, rng.random() < 0.7, {"cb": 1}))
+        if roll < 0.35 and assignment:
+            self.report(executor, assignment, rng.choice(["succeeded"] * 4 + ["failed", "lost", "cancelled"]))
+        elif roll < 0.45 and assignment and assignment.callback_token:
+            self.feed(tasks.on_callback, Callback(RUN_ID, assignment.callback_token, rng.random() < 0.7, {"cb": 1}))
         elif roll < 0.6:
             self.claim(visit)
         elif roll < 0.75 and visit.child and visit.child_status not in FINAL:
@@ -157,7 +161,9 @@ class Driver:
                 attempt = visit.attempts[-1]
                 return self.report(
                     *next(
-                        held for held in self.grants if held[1].claim == attempt.claim and held[0] == attempt.executor
+                        held
+                        for held in self.assignments
+                        if held[1].claim == attempt.claim and held[0] == attempt.executor
                     ),
                     "succeeded",
                 )
@@ -208,7 +214,7 @@ def test_the_journal_gives_the_live_state_and_every_run_can_end(first_seed):
             if run.status in FINAL:
                 break
             driver.help_along()
-        assert (run.status in FINAL, run.open, run.troubles) == (True, {}, 0), seed
+        assert (run.status in FINAL, run.open, run.incident_count) == (True, {}, 0), seed
         driver.check_replay()
         chosen = driver.rng.choice(run.visits[1:]).node.id
         assert chosen not in plan_rerun(run, driver.journal(), chosen).kept_nodes

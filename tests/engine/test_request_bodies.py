@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree, html
 
-from engine.inputs import compile_inputs
-from schemas.errors import BadInput
-from schemas.nodes.http import HttpInputs
+from batonflow.engine.inputs import compile_inputs
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.http import HttpInputs
 
 FORM = "application/x-www-form-urlencoded"
 AWKWARD = st.text("]>]<&-\"' ,;=%+\r\n\ta上", max_size=6)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from schemas.errors import Conflict
+from batonflow.schemas.errors import Conflict
 from tests.engine.driver import Engine, request
 from tests.engine.test_passes import CLIENTS, GET, RIGHT, SEND, bank, both_kinds, per_client
 from tests.support.diagrams import START, call, chain, diagram, each, element, path, task, timer

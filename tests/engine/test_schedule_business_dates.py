@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.calendars import Calendar
-from engine.calendars.builtin import builtin_calendar
-from engine.schedules import compile_schedule
-from engine.schedules.business_days import business_days
-from engine.schedules.closed_weekdays import closed_weekday_warning
-from schemas.triggers import Trigger
+from batonflow.engine.calendars import Calendar
+from batonflow.engine.calendars.builtin import builtin_calendar
+from batonflow.engine.schedules import compile_schedule
+from batonflow.engine.schedules.business_days import business_days
+from batonflow.engine.schedules.closed_weekdays import closed_weekday_warning
+from batonflow.schemas.triggers import Trigger
 from tests.engine.test_schedules import cron, daily, interval, offset
 
 SHANGHAI = "Asia/Shanghai"

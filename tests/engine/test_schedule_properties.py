@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine.calendars import Calendar
-from engine.schedules import compile_schedule
-from schemas.calendars import WEEKDAYS
-from schemas.triggers import CalendarIntervalTrigger, CalendarOffsetTrigger, CronTrigger, DailyIntervalTrigger
+from batonflow.engine.calendars import Calendar
+from batonflow.engine.schedules import compile_schedule
+from batonflow.schemas.calendars import WEEKDAYS
+from batonflow.schemas.triggers import CalendarIntervalTrigger, CalendarOffsetTrigger, CronTrigger, DailyIntervalTrigger
 
 QUARTER_HOUR = 900
 DAYS = [date(2024, 11, 1) + timedelta(days=offset) for offset in range(490)]

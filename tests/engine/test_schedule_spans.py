@@ -3,11 +3,11 @@ from datetime import date, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.business_dates import business_date_of, first_instant, last_instant
-from engine.calendars import Calendar
-from engine.schedules import compile_schedule
-from engine.schedules.spans import count_fires, latest_fires
-from schemas.triggers import CronTrigger
+from batonflow.engine.business_dates import business_date_of, first_instant, last_instant
+from batonflow.engine.calendars import Calendar
+from batonflow.engine.schedules import compile_schedule
+from batonflow.engine.schedules.spans import count_fires, latest_fires
+from batonflow.schemas.triggers import CronTrigger
 
 MARCH = int(datetime.fromisoformat("2025-03-01T00:00Z").timestamp())
 

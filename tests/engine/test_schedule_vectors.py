@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from engine.calendars import calendar_from
-from engine.schedules import compile_schedule, describe
-from schemas.calendars import CalendarDefinition
-from schemas.errors import BadInput
-from schemas.triggers import Trigger
+from batonflow.engine.calendars import calendar_from
+from batonflow.engine.schedules import compile_schedule, describe
+from batonflow.schemas.calendars import CalendarDefinition
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.triggers import Trigger
 
 VECTORS = Path(__file__).parents[1] / "vectors"
 DEFINITIONS = msgspec.json.decode((VECTORS / "calendars.json").read_bytes(), type=dict[str, CalendarDefinition])

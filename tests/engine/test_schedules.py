@@ -4,10 +4,10 @@ from itertools import islice
 import msgspec
 import pytest
 
-from engine.calendars import BeyondCalendar, Calendar, builtin_calendar
-from engine.schedules import compile_schedule, describe
-from schemas.errors import BadInput
-from schemas.triggers import Trigger
+from batonflow.engine.calendars import BeyondCalendar, Calendar, builtin_calendar
+from batonflow.engine.schedules import compile_schedule, describe
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.triggers import Trigger
 
 NEW_YORK = "America/New_York"
 YEAR_2027 = Calendar("ours", covers_from=date(2027, 1, 1), covers_until=date(2027, 12, 31))

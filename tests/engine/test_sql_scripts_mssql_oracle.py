@@ -2,11 +2,11 @@
 
 import pytest
 
-from engine.sql.binding import render
-from engine.sql.blocks import block_targets
-from engine.sql.dialects import MSSQL, ORACLE
-from engine.sql.statements import split_statements
-from schemas.errors import BadInput
+from batonflow.engine.sql.binding import render
+from batonflow.engine.sql.blocks import block_targets
+from batonflow.engine.sql.dialects import MSSQL, ORACLE
+from batonflow.engine.sql.statements import split_statements
+from batonflow.schemas.errors import BadInput
 
 
 def sent(text):

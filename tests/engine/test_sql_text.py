@@ -5,19 +5,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.bpmn import read_plan
-from engine.bpmn.attemper.sql_text import as_literal
-from engine.sql import check_sql
-from engine.sql.binding import look_up, render, with_names
-from engine.sql.conversion import ColumnType, column_type, convert
-from engine.sql.dialects import MSSQL, MYSQL, ORACLE, POSTGRESQL, SQLITE
-from engine.sql.statements import split_statements
-from engine.sql.targets import find_targets
-from schemas.definitions import Bundle
-from schemas.errors import BadInput
-from schemas.nodes.sql import SqlInputs
+from batonflow.engine.bpmn import read_plan
+from batonflow.engine.bpmn.attemper.sql_text import as_literal
+from batonflow.engine.sql import check_sql
+from batonflow.engine.sql.binding import look_up, render, with_names
+from batonflow.engine.sql.conversion import ColumnType, column_type, convert
+from batonflow.engine.sql.dialects import MSSQL, MYSQL, ORACLE, POSTGRESQL, SQLITE
+from batonflow.engine.sql.statements import split_statements
+from batonflow.engine.sql.targets import find_targets
+from batonflow.schemas.definitions import Bundle
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.sql import SqlInputs
+from batonflow.services.definitions.diagrams import compile_flows
 from tests.support.diagrams import chain, task
-from transport.definitions.diagrams import compile_flows
 
 
 def rendered(text, dialect, sizes=(), **scope):

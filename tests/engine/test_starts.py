@@ -1,7 +1,7 @@
 import pytest
 
-from engine.starts import parse_business_date
-from schemas.errors import BadInput
+from batonflow.engine.starts import parse_business_date
+from batonflow.schemas.errors import BadInput
 
 
 @pytest.mark.parametrize("typed", ["2027-01-04", " 20270104", "2027/1/4", "2027年1月4日", "4 Jan 2027"])

@@ -2,7 +2,7 @@
 
 import pytest
 
-from schemas.errors import Conflict
+from batonflow.schemas.errors import Conflict
 from tests.engine.driver import SERVICE, Engine, Fails, Hangs, request
 from tests.support.diagrams import START, call, chain, diagram, each, element, path, subprocess, task, timer
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine.templates import builtins, compile_template, rendering
-from schemas.errors import BadInput
-from schemas.values import decode_json
+from batonflow.engine.templates import builtins, compile_template, rendering
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import decode_json
 
 VECTOR_FOLDER = Path(__file__).parents[1] / "vectors"
 VECTORS = [decode_json(line) for line in (VECTOR_FOLDER / "freemarker.jsonl").read_bytes().splitlines()]

@@ -3,8 +3,8 @@
 import pytest
 
 from batonflow.definitions import Bundle, read_folder, write_folder
-from schemas.errors import BadInput
-from schemas.jobs import Job
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.jobs import Job
 
 
 def read_job(folder, text):

@@ -17,7 +17,7 @@ class World:
     def give_back_slot(self):
         pass
 
-    def equip(self, grant, run, inputs):
+    def equip(self, assignment, run, inputs):
         pass
 
     def current_version(self, tenant, job):

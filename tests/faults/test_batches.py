@@ -8,13 +8,13 @@ import sqlite3
 import psutil
 import pytest
 
-from schemas.limits import MIB
-from transport.store import leases
-from transport.store.database import Batch, StoreDown, Table
-from transport.store.postgres import Postgres
-from transport.store.schema import migrate
-from transport.store.sqlite import Sqlite
-from transport.store.sqlite_connection import Connection, pack
+from batonflow.schemas.limits import MIB
+from batonflow.storage.databases.database import Batch, StoreDown, Table
+from batonflow.storage.databases.postgres import Postgres
+from batonflow.storage.databases.schema import migrate
+from batonflow.storage.databases.sqlite import Sqlite
+from batonflow.storage.databases.sqlite_connection import Connection, pack
+from batonflow.storage.tables import leases
 
 SAMPLE = Table("sample", {"name": "text", "digest": "bytea", "note": "text", "number": "bigint", "body": "bytea"}, 2)
 TEXTS = [

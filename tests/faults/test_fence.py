@@ -6,12 +6,12 @@ import asyncpg
 import psutil
 import pytest
 
+from batonflow.storage.databases.database import Batch, StoreDown
+from batonflow.storage.databases.postgres import Postgres
+from batonflow.storage.databases.schema import migrate
+from batonflow.storage.tables import leases
+from batonflow.storage.tables.runs import CAUSE
 from tests.support.stacks import eventually
-from transport.store import leases
-from transport.store.database import Batch, StoreDown
-from transport.store.postgres import Postgres
-from transport.store.runs import CAUSE
-from transport.store.schema import migrate
 
 
 @pytest.fixture

@@ -4,13 +4,13 @@ import asyncio
 
 import pytest
 
-from actors.runs import starts
-from actors.runs.registry import Runs
-from engine.machine import tasks
-from schemas.errors import BadInput
-from schemas.limits import MIB
-from schemas.messages.runs import ReadRun
-from schemas.names import DEFAULT_TENANT
+from batonflow.actors.runs import starts
+from batonflow.actors.runs.registry import Runs
+from batonflow.engine.machine import tasks
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.limits import MIB
+from batonflow.schemas.messages.runs import ReadRun
+from batonflow.schemas.names import DEFAULT_TENANT
 from tests.support.diagrams import END, START, chain, diagram, each, element, path, task
 from tests.support.stacks import cluster_only, embedded_only, eventually, states, visit_of
 
@@ -18,7 +18,7 @@ NOWHERE = chain(task("work", pool="nowhere"))
 
 
 def runs_of(server):
-    return next(resident for resident in server.engine.tenure.residents if isinstance(resident, Runs))
+    return next(service for service in server.engine.lease_session.services if isinstance(service, Runs))
 
 
 async def split_roles(stack, **settings):
@@ -46,14 +46,14 @@ async def test_flows_that_spin_starve_no_one(stack):
     round_and_round = element("exclusiveGateway", "a"), element("exclusiveGateway", "b"), path("start", "a", "b")
     ways_out = path("b", "a", when="${true}"), path("b", "end", when="${false}")
     await stack.publish(diagram(START, END, *round_and_round, *ways_out, job="spin"), "spin")
-    tenure = stack.server.engine.tenure
+    lease_session = stack.server.engine.lease_session
     spinning = [await stack.start("spin") for _ in range(5)]
 
     run = await stack.play(chain(task("a"), task("b"), task("c")))
 
     assert run["status"] == "succeeded"
     assert [runs_of(stack.server).actors[each["id"]].run.status for each in spinning] == ["running"] * 5
-    assert stack.server.engine.tenure is tenure
+    assert stack.server.engine.lease_session is lease_session
 
 
 @embedded_only
@@ -69,7 +69,7 @@ async def test_a_run_that_is_read_without_pause_still_moves(stack):
 
     read_again()
     try:
-        await eventually(lambda: stack.server.services.database.fetch("SELECT 1 FROM run WHERE status = 'succeeded'"))
+        await eventually(lambda: stack.server.app.database.fetch("SELECT 1 FROM run WHERE status = 'succeeded'"))
     finally:
         stop = True
 
@@ -101,15 +101,17 @@ async def test_a_remote_executor_takes_only_next_tasks_that_are_for_its_pool(sta
 
 @cluster_only
 async def test_a_healthy_task_is_never_lost_for_its_age(stack, service, monkeypatch):
-    beats, should_go_on = [], tasks.should_go_on
-    monkeypatch.setattr(tasks, "should_go_on", lambda run, beat: beats.append(beat) or should_go_on(run, beat))
+    heartbeats, should_go_on = [], tasks.should_go_on
+    monkeypatch.setattr(
+        tasks, "should_go_on", lambda run, heartbeat: heartbeats.append(heartbeat) or should_go_on(run, heartbeat)
+    )
     await split_roles(stack, claim_timeout=1)
     await stack.publish(chain(service.node("long", timeout="PT4H")))
     run = await stack.start()
     await service.received(1)
 
     stack.advance(3 * 3600)
-    await eventually(lambda: len(beats) > 10)
+    await eventually(lambda: len(heartbeats) > 10)
 
     assert states(await stack.run(run), "long") == ["running"]
 
@@ -117,7 +119,7 @@ async def test_a_healthy_task_is_never_lost_for_its_age(stack, service, monkeypa
 async def test_an_unreadable_run_is_set_aside_alone_and_alerted_once(stack, owed_alerts):
     await stack.publish(chain(element("receiveTask", "wait")))
     broken, sound = await stack.start(), await stack.start()
-    await stack.server.services.database.fetch("UPDATE journal SET events = $1 WHERE run = $2", b"[[", broken["id"])
+    await stack.server.app.database.fetch("UPDATE journal SET events = $1 WHERE run = $2", b"[[", broken["id"])
     await stack.restart()
 
     for _ in range(3):
@@ -164,6 +166,6 @@ async def test_a_child_that_is_refused_fails_its_call(stack, monkeypatch):
 
 @embedded_only
 async def test_an_observer_that_fails_stops_no_commit(stack):
-    stack.server.engine.tenure.home.observers.append(lambda step: 1 / 0)
+    stack.server.engine.lease_session.context.observers.append(lambda step: 1 / 0)
 
     assert (await stack.play(chain(task("work"))))["status"] == "succeeded"

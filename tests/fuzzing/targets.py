@@ -8,21 +8,21 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from engine.bpmn import process_ids, read_plan
-from engine.expressions import compile_condition, compile_text, names_in
-from engine.machine import tasks
-from engine.machine.drive import create, settle
-from engine.schedules import compile_schedule, describe
-from engine.sql import binding
-from engine.sql.dialects import DIALECTS
-from engine.sql.statements import split_statements
-from engine.templates import compile_template
-from schemas.errors import BadInput, TooLarge
-from schemas.messages.tasks import Report
-from schemas.runs import RunSpec
-from schemas.tasks import Grant
-from schemas.triggers import CronTrigger
-from schemas.values import decode_json, encode_json
+from batonflow.engine.bpmn import process_ids, read_plan
+from batonflow.engine.expressions import compile_condition, compile_text, names_in
+from batonflow.engine.machine import tasks
+from batonflow.engine.machine.drive import create, settle
+from batonflow.engine.schedules import compile_schedule, describe
+from batonflow.engine.sql import binding
+from batonflow.engine.sql.dialects import DIALECTS
+from batonflow.engine.sql.statements import split_statements
+from batonflow.engine.templates import compile_template
+from batonflow.schemas.errors import BadInput, TooLarge
+from batonflow.schemas.messages.tasks import TaskResult
+from batonflow.schemas.runs import RunSpec
+from batonflow.schemas.tasks import TaskAssignment
+from batonflow.schemas.triggers import CronTrigger
+from batonflow.schemas.values import decode_json, encode_json
 from tests.engine.world import World
 from tests.support.diagrams import END, START, chain, diagram, each, element, path, script, task, timer
 
@@ -59,8 +59,8 @@ def _expression(text):
 
 
 def _expression_seeds():
-    from engine.expressions.functions import FUNCTIONS
-    from engine.expressions.members import METHOD_NAMES
+    from batonflow.engine.expressions.functions import FUNCTIONS
+    from batonflow.engine.expressions.members import METHOD_NAMES
 
     calls = [*FUNCTIONS, *(f"{owner}.{name}" for name in sorted(METHOD_NAMES) for owner in ("s", "items"))]
     arguments = ("", "day", "day, 1", "price, 2", "at, 'yyyyMMdd'", "rows, 'amount'")
@@ -110,10 +110,12 @@ def _diagram(text):
     step = create("0" * 24, plan, spec, World(lambda: True), 1_759_200_000_000)
     for _ in range(6):  # each task succeeds, and an hour passes
         settle(step)
-        grants = [effect for effect in step.effects if isinstance(effect, Grant)]
+        assignments = [effect for effect in step.effects if isinstance(effect, TaskAssignment)]
         step.effects.clear()
-        for grant in grants:
-            tasks.on_report(step, Report(step.run.id, grant.visit, World.executor, grant.claim, "succeeded"))
+        for assignment in assignments:
+            tasks.on_result(
+                step, TaskResult(step.run.id, assignment.visit, World.executor, assignment.claim, "succeeded")
+            )
         step.now += 3_600_000
     encode_json(step.events)
 

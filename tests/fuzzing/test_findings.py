@@ -2,8 +2,8 @@
 
 import pytest
 
-from engine.templates import compile_template
-from schemas.errors import BadInput
+from batonflow.engine.templates import compile_template
+from batonflow.schemas.errors import BadInput
 
 
 def test_two_escapes_make_one_character():
@@ -30,7 +30,7 @@ LONG_TEXTS = '<#assign a = ""?left_pad(800000) b = ""?left_pad(800000) xs = [a]>
     ],
 )
 def test_going_through_long_texts_counts_as_steps(step, monkeypatch):
-    monkeypatch.setattr("engine.templates.rendering.MAX_STEPS", 102_000)  # the texts themselves take 100,000
+    monkeypatch.setattr("batonflow.engine.templates.rendering.MAX_STEPS", 102_000)  # the texts themselves take 100,000
     compile_template(f"{LONG_TEXTS}<#list 1..20 as i><#if a == ''></#if></#list>").render({}, html=False)
     with pytest.raises(BadInput, match="steps"):
         compile_template(f"{LONG_TEXTS}<#list 1..20 as i>{step}</#list>").render({}, html=False)

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from schemas.limits import MIB
+from batonflow.schemas.limits import MIB
 
 _ROWS = re.findall(r"(?m)^\| (.+?) \| (.+?) \|", (Path(__file__).parents[2] / "docs/limits.md").read_text("utf-8"))
 FIGURES = {

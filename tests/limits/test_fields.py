@@ -3,8 +3,18 @@
 import msgspec
 import pytest
 
-from schemas import access, backfills, calendars, connections, firing, operations, requests, snippets, triggers
-from schemas.attemper import DelayIds
+from batonflow.schemas import (
+    access,
+    backfills,
+    calendars,
+    connections,
+    firing,
+    operations,
+    requests,
+    snippets,
+    triggers,
+)
+from batonflow.schemas.attemper import DelayIds
 from tests.limits.page import FIGURES
 
 

@@ -3,14 +3,14 @@
 import pytest
 from msgspec import to_builtins
 
+from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.ftp import find_local
+from batonflow.connectors.mail.addresses import read_mailboxes
 from tests.limits.page import stated
 from tests.support.diagrams import chain, script, task
 from tests.support.mail_server import MailServer
 from tests.support.stacks import embedded_only
 from tests.support.transfers import write_tree
-from transport.connectors.base import TaskFailed
-from transport.connectors.ftp import find_local
-from transport.connectors.mail.addresses import read_mailboxes
 
 RESULT = stated("Result: HTTP reply, SQL rows or script output file")
 
@@ -51,7 +51,7 @@ async def test_sql_rows_and_sheets(stack, monkeypatch):
     await stack.put("connections/books", {"url": f"sqlite://{stack.folder}/books.db?mode=rwc"})
     await check_edge(stack, lambda n: text(n - len('[{"a":""}]')), RESULT, "16 MiB")
     await check_edge(stack, lambda n: text(n, file="a.xlsx"), stated("Cell of an xlsx export"), "32,767")
-    monkeypatch.setattr("transport.connectors.sql.xlsx_file.MAX_ROWS", 10)
+    monkeypatch.setattr("batonflow.connectors.sql.xlsx_file.MAX_ROWS", 10)
     await check_edge(stack, rows, 10, "at most 10 rows")
 
 
@@ -63,7 +63,7 @@ async def test_stdout_and_log(stack, monkeypatch, extra):
     run = await stack.play(chain(script("a", f"printf '%0{most + extra}d' 0", outputs=outputs)))
     assert run["variables"] == {"kept": most, "cut": bool(extra)}
 
-    monkeypatch.setattr("actors.executor.logs.MAX_LOG_BYTES", 1000)
+    monkeypatch.setattr("batonflow.actors.executor.logs.MAX_LOG_BYTES", 1000)
     run = await stack.play(chain(script("a", f"printf '%0{999 + extra}d\\n' 0")))
     assert (run["status"], "the log is cut" in await stack.get(f"runs/{run['id']}/logs")) == ("succeeded", bool(extra))
 
@@ -102,7 +102,7 @@ async def test_mail(stack, monkeypatch, tmp_path):
     def entitle(length):
         return task("a", "mail", {"to": "a@example.com", "subject": "x" * length})
 
-    monkeypatch.setattr("transport.connectors.mail.message.MAX_ATTACHMENT_BYTES", 1000)
+    monkeypatch.setattr("batonflow.connectors.mail.message.MAX_ATTACHMENT_BYTES", 1000)
     with MailServer() as server:
         await stack.put("connections/mail", to_builtins(server.connection()))
         await check_edge(stack, attach, 1000, "1,001 bytes")
@@ -121,7 +121,7 @@ def test_addresses():
     ("one_more", "cause"), [("b", "more than 2 files"), ("d/" * (stated("Depth of folders") + 1) + "b", "32 folders")]
 )
 def test_files_and_folders(tmp_path, monkeypatch, one_more, cause):
-    monkeypatch.setattr("transport.connectors.file_patterns.MAX_FILES", 2)
+    monkeypatch.setattr("batonflow.connectors.file_patterns.MAX_FILES", 2)
     write_tree(tmp_path, {"z": b"", "d/" * stated("Depth of folders") + "a": b""})
     assert len(find_local(str(tmp_path))) == 2
     write_tree(tmp_path, {one_more: b""})

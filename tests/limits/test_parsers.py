@@ -12,20 +12,20 @@ from batonflow.attemper.export import read_export
 from batonflow.checks import check_settings
 from batonflow.definitions import read_folder
 from batonflow.definitions.yaml_tree import _SIZE_OF_A_NODE, parse_yaml
-from engine.bpmn import read_plan
-from engine.durations import parse_duration_ms
-from engine.expressions import compile_text
-from engine.schedules import compile_schedule
-from engine.starts import parse_business_date
-from engine.templates import compile_template
-from schemas.errors import BadInput, TooLarge
-from schemas.names import check_name
-from schemas.settings import Settings
-from schemas.triggers import CalendarOffsetTrigger, CronTrigger
-from schemas.values import decode_json, normalise
+from batonflow.engine.bpmn import read_plan
+from batonflow.engine.durations import parse_duration_ms
+from batonflow.engine.expressions import compile_text
+from batonflow.engine.schedules import compile_schedule
+from batonflow.engine.starts import parse_business_date
+from batonflow.engine.templates import compile_template
+from batonflow.schemas.errors import BadInput, TooLarge
+from batonflow.schemas.names import check_name
+from batonflow.schemas.settings import Settings
+from batonflow.schemas.triggers import CalendarOffsetTrigger, CronTrigger
+from batonflow.schemas.values import decode_json, normalise
+from batonflow.services.calendar_files import read_calendar_dates
 from tests.limits.page import FIGURES, stated
 from tests.support.diagrams import END, START, chain, diagram, element, path, task
-from transport.calendar_files import read_calendar_dates
 
 
 def evaluate(source, **scope):
@@ -113,7 +113,7 @@ def test_a_templates_output():
 
 
 def test_a_templates_steps(monkeypatch):
-    monkeypatch.setattr("engine.templates.rendering.MAX_STEPS", 10_000)
+    monkeypatch.setattr("batonflow.engine.templates.rendering.MAX_STEPS", 10_000)
     check_edge(lambda n: render("<#list 1..n as i></#list>done", n=n), 9990, 10_001, "10,000 steps")
 
 
@@ -124,7 +124,7 @@ def test_flows_upstream_of_inclusive_joins(monkeypatch):
         flows = path("start", *ids, "join", "end") + path("start", "join")
         return read_plan(diagram(START, END, *nodes, element("inclusiveGateway", "join"), flows))
 
-    monkeypatch.setattr("engine.bpmn.paths.MAX_UPSTREAM_FLOWS", 50)
+    monkeypatch.setattr("batonflow.engine.bpmn.paths.MAX_UPSTREAM_FLOWS", 50)
     check_edge(read, 50, 51, "over 50 flows")
 
 
@@ -170,7 +170,7 @@ def test_calendar_files():
 
 
 def test_rows_of_a_calendar_file(monkeypatch):
-    monkeypatch.setattr("transport.calendar_files.tables.MAX_CALENDAR_DATES", 500)
+    monkeypatch.setattr("batonflow.services.calendar_files.tables.MAX_CALENDAR_DATES", 500)
     check_edge(lambda n: read_calendar_dates(b"2025-10-01\n" * n, "a.txt"), 500, 501, "500 rows")
 
 

@@ -8,13 +8,13 @@ import nats
 import pytest
 from nats.js.errors import APIError
 
+from batonflow.transport.nats import streams
 from tests.limits.page import stated
 from tests.support import firing
 from tests.support.callers import PASSWORD, Caller, logged_in, new_user
 from tests.support.diagrams import END, START, chain, diagram, each, element, path, task
 from tests.support.servers import Nats
 from tests.support.stacks import embedded_only
-from transport.bus import streams
 
 WAITS = chain(element("userTask", "wait"))
 
@@ -42,14 +42,14 @@ async def test_variables(stack):
 
 @embedded_only
 async def test_steps(stack, monkeypatch):
-    monkeypatch.setattr("engine.machine.drive.MAX_VISITS", 20)
+    monkeypatch.setattr("batonflow.engine.machine.drive.MAX_VISITS", 20)
     within, past = [await stack.play(chain(*(task(f"t{n}") for n in range(steps - 2)))) for steps in (20, 21)]
     assert (within["status"], past["status"]) == ("succeeded", "failed") and "20 steps" in past["error"]
 
 
 @embedded_only
 async def test_passes_over_a_list(stack, monkeypatch):
-    monkeypatch.setattr("engine.machine.loops.MAX_LOOP_ITEMS", 20)
+    monkeypatch.setattr("batonflow.engine.machine.loops.MAX_LOOP_ITEMS", 20)
     within, past = [await stack.play(chain(task("a", loop=each("${xs}"))), {"xs": [0] * n}) for n in (20, 21)]
     assert (within["status"], past["status"]) == ("succeeded", "failed") and "limit is 20" in past["error"]
 
@@ -66,7 +66,7 @@ async def test_call_depth(stack):
 
 @embedded_only
 async def test_starts_waiting(stack, monkeypatch):
-    monkeypatch.setattr("actors.runs.starts.MOST_WAITING_STARTS", 5)
+    monkeypatch.setattr("batonflow.actors.runs.starts.MOST_WAITING_STARTS", 5)
     await stack.publish(WAITS)
     await asyncio.gather(*(stack.start() for _ in range(5)))
     replies = await asyncio.gather(*(stack.post("jobs/job/runs", {"key": str(n)}, status=None) for n in range(100)))
@@ -77,7 +77,7 @@ async def test_starts_waiting(stack, monkeypatch):
 
 @embedded_only
 async def test_bulk_actions(stack, monkeypatch):
-    monkeypatch.setattr("transport.api.routes.operations.MAX_RUNS_AT_ONCE", 3)
+    monkeypatch.setattr("batonflow.transport.http.routes.operations.MAX_RUNS_AT_ONCE", 3)
     await stack.publish(WAITS)
     runs = [await stack.start() for _ in range(4)]
     bulk = {"action": "terminate", "job": "job"}
@@ -108,8 +108,8 @@ async def test_time_between_checks(stack):
 
 @embedded_only
 async def test_tokens_and_sessions(stack, monkeypatch):
-    monkeypatch.setattr("transport.api.routes.tokens._MOST_TOKENS", 2)
-    monkeypatch.setattr("transport.access.logins._MOST_SESSIONS", 2)
+    monkeypatch.setattr("batonflow.transport.http.routes.tokens._MOST_TOKENS", 2)
+    monkeypatch.setattr("batonflow.services.access.logins._MOST_SESSIONS", 2)
     first = await new_user(stack, "ann", "viewer")
     second = await logged_in(stack, "ann")
     for number, status in enumerate((200, 200, 409)):
@@ -122,7 +122,7 @@ async def test_tokens_and_sessions(stack, monkeypatch):
 @embedded_only
 @pytest.mark.parametrize("limit", ["_MOST_FOR_NAME_AND_ADDRESS", "_MOST_FOR_NAME", "_MOST_FOR_ADDRESS"])
 async def test_failed_logins(stack, monkeypatch, limit):
-    monkeypatch.setattr(f"transport.access.logins.{limit}", 2)
+    monkeypatch.setattr(f"batonflow.services.access.logins.{limit}", 2)
     for status in (401, 401, 429):
         await Caller(stack).post("login", {"name": "ann", "password": PASSWORD}, status=status)
 
@@ -151,7 +151,7 @@ async def test_missed_fires_caught_up(stack, extra):
 
 @embedded_only
 async def test_runs_with_open_tasks(stack, monkeypatch):
-    monkeypatch.setattr("actors.runs.starts.MOST_WORKING_RUNS", 3)
+    monkeypatch.setattr("batonflow.actors.runs.starts.MOST_WORKING_RUNS", 3)
     await stack.publish(chain(task("a", pool="nowhere")))
     for status in (200, 200, 200, 429):
         await stack.post("jobs/job/runs", {}, status=status)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from schemas.runs import FINAL
+from batonflow.schemas.runs import FINAL
 from tests.simulation.flows import STEPS
 from tests.simulation.servers import PARTITIONS
 

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import heapq
 
-from transport.clock import Clock
+from batonflow.services.clock import Clock
 
 EPOCH_MS = 1_800_000_000_000
 _PROCESS = contextvars.ContextVar("process", default=None)

@@ -3,7 +3,7 @@
 import zlib
 from collections import defaultdict
 
-from transport.bus.memory import MemoryBus
+from batonflow.services.messaging.memory import MemoryBus
 
 
 class Network:

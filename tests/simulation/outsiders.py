@@ -3,13 +3,13 @@
 import asyncio
 from collections import Counter
 
-from engine.machine.tasks import CALLBACK_TOKEN
-from schemas.errors import Conflict
-from schemas.messages.runs import Act, Callback, StartRun
-from schemas.names import DEFAULT_TENANT
-from schemas.values import decode_json
+from batonflow.connectors.base import TaskFailed
+from batonflow.engine.machine.tasks import CALLBACK_TOKEN
+from batonflow.schemas.errors import Conflict
+from batonflow.schemas.messages.runs import Act, Callback, StartRun
+from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.schemas.values import decode_json
 from tests.simulation.flows import FLOWS, VARIABLES
-from transport.connectors.base import TaskFailed
 
 
 class Service:
@@ -21,31 +21,31 @@ class Service:
         self._effects = Counter()
 
     async def run(self, task):
-        world, grant, url = self._world, task.grant, task.inputs.url
-        attempt = (grant.run_id, grant.visit, grant.attempt)
+        world, assignment, url = self._world, task.assignment, task.inputs.url
+        attempt = (assignment.run_id, assignment.visit, assignment.attempt)
         world.note("task", *attempt)
         if attempt in self.attempts:
             world.violated(f"a task was started twice: {attempt}")
         self.attempts.add(attempt)
         fails = "/flaky/" in url and world.random.random() < 0.4
-        if not fails and not world.plans[grant.run["job"]].nodes[grant.node_id].task.idempotent:
-            self._effects[grant.run_id, url] += 1
-            if self._effects[grant.run_id, url] > 1:
-                world.violated(f"an effect was repeated: {url} in {grant.run_id}")
-        if grant.callback_token:
-            world.spawn(self._call_back(grant), world.outside)
+        if not fails and not world.plans[assignment.run["job"]].nodes[assignment.node_id].task.idempotent:
+            self._effects[assignment.run_id, url] += 1
+            if self._effects[assignment.run_id, url] > 1:
+                world.violated(f"an effect was repeated: {url} in {assignment.run_id}")
+        if assignment.callback_token:
+            world.spawn(self._call_back(assignment), world.outside)
         task.in_doubt = True
         await asyncio.sleep(world.random.uniform(0, 2 if "/slow/" in url else 0.2))
         task.in_doubt = False
         if fails:
             raise TaskFailed("the service said no")
 
-    async def _call_back(self, grant):
-        world, token = self._world, grant.callback_token
+    async def _call_back(self, assignment):
+        world, token = self._world, assignment.callback_token
         await asyncio.sleep(world.random.uniform(0, 1))
         for _ in range(world.random.choice((1, 1, 2))):
             await world.ask(Callback(CALLBACK_TOKEN.fullmatch(token)[1], token))
-            attempt = world.stored(grant.run_id).visits[grant.visit].attempts[grant.attempt - 1]
+            attempt = world.stored(assignment.run_id).visits[assignment.visit].attempts[assignment.attempt - 1]
             if attempt.outcome != "succeeded" and not attempt.late:
                 world.violated(f"an acknowledged callback is not stored: {token}")
             world.seen["callback"] += 1

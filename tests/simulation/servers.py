@@ -3,29 +3,29 @@
 import asyncio
 from pathlib import Path
 
-from actors.executor.executor import Executor
-from actors.executor.pulling import start_pulling
-from actors.partitions.engine import Engine
-from actors.partitions.resident import Resident
-from actors.runs.registry import Runs
-from schemas.messages.alerts import RaiseAlert
-from schemas.messages.servers import Presence
-from schemas.nodes import node_types
-from schemas.settings import Settings
+from batonflow.actors.executor.executor import Executor
+from batonflow.actors.executor.pulling import start_pulling
+from batonflow.actors.partitions.engine import Engine
+from batonflow.actors.partitions.service import PartitionService
+from batonflow.actors.runs.registry import Runs
+from batonflow.connectors.base import ConnectorSettings
+from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.servers import Presence
+from batonflow.schemas.nodes import node_types
+from batonflow.schemas.settings import Settings
+from batonflow.services.app import App
+from batonflow.services.messaging.router import Router
+from batonflow.storage.catalog.catalog import Catalog
+from batonflow.storage.vault import Vault
 from tests.simulation.loop import Process, VirtualClock
 from tests.simulation.network import Link
 from tests.simulation.store import Faulty
-from transport.bus.router import Router
-from transport.catalog.catalog import Catalog
-from transport.connectors.base import ConnectorSettings
-from transport.services import Services
-from transport.vault import Vault
 
 PARTITIONS = 6
 CLAIM_TIMEOUT = 8
 
 
-class Alerts(Resident):
+class Alerts(PartitionService):
     handles = (RaiseAlert,)
 
     def receive(self, message, reply):
@@ -79,8 +79,8 @@ class Server:
             me.partition_count = PARTITIONS
             database = Faulty(world, self)
             catalog, plans = Catalog(world.direct, router), Plans(world.plans)
-            services = Services(settings, clock, router, database, catalog, plans, Vault(None), PARTITIONS)
-            self.engine = Engine(services, self.executor, [Runs, Alerts])
+            app = App(settings, clock, router, database, catalog, plans, Vault(None), PARTITIONS)
+            self.engine = Engine(app, self.executor, [Runs, Alerts])
             loops.append(self.engine.run)
         await router.join()
         for loop in loops:

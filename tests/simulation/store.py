@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 import sqlite3
 
-from transport.store.database import StoreDown
-from transport.store.schema import SQLITE_TYPES
-from transport.store.sqlite_connection import pack
+from batonflow.storage.databases.database import StoreDown
+from batonflow.storage.databases.schema import SQLITE_TYPES
+from batonflow.storage.databases.sqlite_connection import pack
 
 
 class Direct:

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from schemas.messages.runs import StartRun
-from schemas.names import DEFAULT_TENANT
+from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.names import DEFAULT_TENANT
 from tests.simulation.servers import PARTITIONS
 from tests.simulation.world import BOTH, World
 

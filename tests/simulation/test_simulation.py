@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from engine.machine import tasks
+from batonflow.engine.machine import tasks
+from batonflow.storage.databases import sqlite_connection
 from tests.simulation.world import ODDS, simulate
-from transport.store import sqlite_connection
 
 SEEDS_AT_A_TIME = 100
 

@@ -10,12 +10,18 @@ from collections import Counter
 from typing import NamedTuple
 from unittest import mock
 
-from engine.bpmn import read_plan
-from engine.machine.journal import replay
-from schemas.events import decode_events
-from schemas.jobs import Job, Published
-from schemas.messages.servers import Presence
-from schemas.names import DEFAULT_TENANT
+from batonflow.engine.bpmn import read_plan
+from batonflow.engine.machine.journal import replay
+from batonflow.schemas.events import decode_events
+from batonflow.schemas.jobs import Job, Published
+from batonflow.schemas.messages.servers import Presence
+from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.services.messaging.router import Router
+from batonflow.storage.catalog.catalog import Catalog
+from batonflow.storage.catalog.kinds import FLOW, JOB
+from batonflow.storage.databases.schema import migrate
+from batonflow.storage.databases.sqlite_connection import Connection
+from batonflow.storage.tables.leases import create_partitions
 from tests.simulation import checks
 from tests.simulation.flows import FLOWS
 from tests.simulation.loop import Process, VirtualClock, VirtualLoop
@@ -23,12 +29,6 @@ from tests.simulation.network import Link, Network
 from tests.simulation.outsiders import Service, Users
 from tests.simulation.servers import PARTITIONS, Server
 from tests.simulation.store import Direct
-from transport.bus.router import Router
-from transport.catalog.catalog import Catalog
-from transport.catalog.kinds import FLOW, JOB
-from transport.store.leases import create_partitions
-from transport.store.schema import migrate
-from transport.store.sqlite_connection import Connection
 
 RUNS = 8
 STORM_SECONDS = 10

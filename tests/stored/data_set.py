@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from batonflow.data_folder import DATABASE_FILE
-from schemas.events import FORMAT
+from batonflow.schemas.events import FORMAT
 from tests.support.programs import require
 
 FOLDER = Path(__file__).parent

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from batonflow.storage.databases import schema
 from tests.stored.data_set import FOLDER, PRESENT, SECRET, SETTINGS, STORES, USER, WRITTEN_AT, load
 from tests.support.callers import logged_in
 from tests.support.stacks import Stack, eventually
-from transport.store import schema
 
 ADVICE = (
     "The present code cannot finish the stored data set {name}. Only before that format is released may it be "
@@ -30,7 +30,7 @@ async def test_a_stored_data_set_opens_and_every_run_finishes(stem, request, tmp
         load(stack, stem.with_suffix(".sql.gz"))
         stack.clock.move_to(WRITTEN_AT + 600_000)
         await stack.restart(**SETTINGS)
-        applied = await stack.server.services.database.fetch("SELECT number FROM migration")
+        applied = await stack.server.app.database.fetch("SELECT number FROM migration")
         assert {row[0] for row in applied} == migrations.keys()
         await finish(stack, service, **json.loads(stem.with_suffix(".json").read_text()))
     except Exception as error:

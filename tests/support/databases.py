@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from schemas.connections import Connection
-from schemas.nodes.sql import SqlInputs
+from batonflow.connectors import load_connector
+from batonflow.connectors.base import ConnectorSettings, TaskFailed
+from batonflow.schemas.connections import Connection
+from batonflow.schemas.nodes.sql import SqlInputs
 from tests.support.mariadb import MariaDB
 from tests.support.tasks import make_task
-from transport.connectors import load_connector
-from transport.connectors.base import ConnectorSettings, TaskFailed
 
 HOSTILE = "a'b\"c\\ \n; drop table t; -- ${x} :x {{x}} %s ? ../<b> 清算😀"
 
@@ -31,7 +31,7 @@ class Database:
     def task(self, sql, variables=None, *, secrets=None, via=None, zone="UTC", **inputs):
         inputs = SqlInputs(connection="books", sql=sql, **inputs)
         task = make_task(inputs, self.tmp_path, connection=via or self.connection, variables=variables, secrets=secrets)
-        task.grant.run["timezone"] = zone
+        task.assignment.run["timezone"] = zone
         return task
 
     async def run(self, sql, variables=None, **options):

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from actors.triggers.scheduler import Scheduler
-from schemas.messages.base import JobMessage
+from batonflow.actors.triggers.scheduler import Scheduler
+from batonflow.schemas.messages.base import JobMessage
 from tests.support.diagrams import chain, task
 from tests.support.stacks import eventually
 
@@ -23,7 +23,9 @@ async def define(stack, triggers, job="job", node=None, **fields):
 
 def home_of(job, servers):
     partition = JobMessage("default", job).partition(64)
-    return next((each for each in servers if each.engine.tenure and partition in each.engine.tenure.owned), None)
+    return next(
+        (each for each in servers if each.engine.lease_session and partition in each.engine.lease_session.owned), None
+    )
 
 
 async def settle(stack, servers=None):
@@ -31,16 +33,16 @@ async def settle(stack, servers=None):
     servers = servers or [stack.server]
 
     async def is_quiet():
-        homes = [server.engine.tenure for server in servers]
+        homes = [server.engine.lease_session for server in servers]
         if None in homes or sum(len(home.owned) for home in homes) < 64:
             return False
         now = stack.clock.now() // 1000
         for home in homes:
-            scheduler = next(each for each in home.residents if isinstance(each, Scheduler))
+            scheduler = next(each for each in home.services if isinstance(each, Scheduler))
             if any(timetable.is_due(now) for timetable in scheduler._timetables.values()):
                 return False
-            await home.home.committer.flushed()
-        owed = await servers[0].services.database.fetch("SELECT message FROM outbox")
+            await home.context.committer.flushed()
+        owed = await servers[0].app.database.fetch("SELECT message FROM outbox")
         return not any(b'"deliver_fires"' in row[0] for row in owed)
 
     await eventually(is_quiet)

@@ -18,7 +18,7 @@ from pyftpdlib.handlers import FTPHandler, TLS_FTPHandler
 from pyftpdlib.ioloop import IOLoop
 from pyftpdlib.servers import FTPServer
 
-from schemas.connections import Connection
+from batonflow.schemas.connections import Connection
 from tests.support.certificates import authority_pem, write_server_pem
 from tests.support.programs import require
 from tests.support.servers import HOST, Process, Server

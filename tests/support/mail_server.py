@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
-from schemas.connections import Connection
+from batonflow.connectors.hanging_up import abort
+from batonflow.schemas.connections import Connection
 from tests.support.certificates import authority_pem, server_context
 from tests.support.servers import HOST, free_port
-from transport.connectors.hanging_up import abort
 
 USER = "batch@example.com"
 PASSWORD = "s3cret-Pa55"

@@ -8,10 +8,10 @@ import aiohttp
 import anyio
 import pytest
 
+from batonflow.schemas.settings import Settings
+from batonflow.schemas.values import decode_json, encode_json
 from batonflow.server import Server
-from schemas.settings import Settings
-from schemas.values import decode_json, encode_json
-from transport.clock import Clock
+from batonflow.services.clock import Clock
 
 TOKEN = "test-token"
 SECRET_KEY = "a key that is long enough for the tests"

@@ -1,7 +1,7 @@
 """Tasks for testing a connector without an executor."""
 
-from schemas.tasks import Grant
-from transport.connectors.base import ConnectorSettings, Task
+from batonflow.connectors.base import ConnectorSettings, Task
+from batonflow.schemas.tasks import TaskAssignment
 
 
 class RecordedTask(Task):
@@ -11,7 +11,7 @@ class RecordedTask(Task):
         self.log_parts.append(text)
 
 
-def make_task(inputs, tmp_path, **grant_fields) -> Task:
+def make_task(inputs, tmp_path, **assignment_fields) -> Task:
     """A task whose folder is `tmp_path / "run-1"`, unless `run` names another root."""
     fields = {
         "run_id": "run-1",
@@ -25,7 +25,7 @@ def make_task(inputs, tmp_path, **grant_fields) -> Task:
         "run": {"id": "run-1", "root": "run-1", "folder": "run-1", "job": "settle", "business_date": "2025-09-30"},
         "variables": {},
     }
-    return RecordedTask(Grant(**fields | grant_fields), inputs, ConnectorSettings(work_folder=tmp_path))
+    return RecordedTask(TaskAssignment(**fields | assignment_fields), inputs, ConnectorSettings(work_folder=tmp_path))
 
 
 def logged(task) -> str:

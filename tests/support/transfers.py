@@ -4,10 +4,10 @@ import os
 
 import pytest
 
-from schemas.nodes.ftp import FtpInputs
+from batonflow.connectors import load_connector
+from batonflow.connectors.base import ConnectorSettings
+from batonflow.schemas.nodes.ftp import FtpInputs
 from tests.support.tasks import make_task
-from transport.connectors import load_connector
-from transport.connectors.base import ConnectorSettings
 
 both_ways = pytest.mark.parametrize("action", ["upload", "download"])
 

@@ -6,10 +6,15 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from engine.calendars import builtin_calendar
-from schemas.calendar_requests import ImportOptions
-from schemas.errors import BadInput, TooLarge
-from transport.calendar_files import MAX_FILE_BYTES, MAX_UNPACKED_BYTES, read_calendar_dates, read_calendar_file
+from batonflow.engine.calendars import builtin_calendar
+from batonflow.schemas.calendar_requests import ImportOptions
+from batonflow.schemas.errors import BadInput, TooLarge
+from batonflow.services.calendar_files import (
+    MAX_FILE_BYTES,
+    MAX_UNPACKED_BYTES,
+    read_calendar_dates,
+    read_calendar_file,
+)
 
 CORPUS = Path(__file__).parents[3] / "shared/corpus/attemper/calendars"
 DATES = [date(2027, 1, 4), date(2027, 2, 15)]

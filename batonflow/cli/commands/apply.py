@@ -20,7 +20,7 @@ def command(path: Path, dry_run: bool, as_json: bool) -> None:
     import msgspec
 
     from batonflow.definitions import read_folder
-    from schemas.definitions import Applied
+    from batonflow.schemas.definitions import Applied
 
     reply = call("POST", api_path("apply"), read_folder(path), {"dry_run": "true" if dry_run else None})
     if as_json:
@@ -40,7 +40,7 @@ def command(path: Path, dry_run: bool, as_json: bool) -> None:
 def _difference(field: str, before: Any, after: Any) -> list[str]:
     import difflib
 
-    from schemas.values import encode_json
+    from batonflow.schemas.values import encode_json
 
     sides = ["(not set)" if value is None else encode_json(value).decode() for value in (before, after)]
     if isinstance(before, str) and isinstance(after, str) and max(map(len, sides)) > _LONGEST_VALUE:

@@ -15,7 +15,7 @@ def _progress(view: Any) -> str:
 
 
 def _follow(view: Any, tenant: str | None) -> Any:
-    from schemas.errors import Unavailable
+    from batonflow.schemas.errors import Unavailable
 
     path, shown = api_path("jobs", view["job"], "backfills", view["id"]), None
     say(f"Backfill {view['id']} runs on the server, and carries on if you stop watching.", err=True)

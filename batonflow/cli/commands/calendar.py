@@ -72,7 +72,7 @@ def show(name: str, year: int | None, as_json: bool, **query: str | None) -> Non
 @json_option
 def import_file(name: str, file: Path, as_json: bool, **query: str | None) -> None:
     """Add the dates in a text, CSV, xlsx, iCalendar or JSON file to a calendar, creating it if need be."""
-    from schemas.limits import MAX_REQUEST_BYTES
+    from batonflow.schemas.limits import MAX_REQUEST_BYTES
 
     with file.open("rb") as stream:
         data = stream.read(MAX_REQUEST_BYTES)  # more than the server takes of a calendar file, so none is cut short

@@ -13,7 +13,7 @@ from batonflow.cli.wording import local_time
 @json_option
 def command(date: str, as_json: bool, **query: str | None) -> None:
     """List the runs that a business date would bring. It starts nothing."""
-    from schemas.values import as_text
+    from batonflow.schemas.values import as_text
 
     forecast = call("GET", api_path("forecast", date), query=query)
     if as_json:

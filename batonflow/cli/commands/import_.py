@@ -7,7 +7,7 @@ from batonflow.cli.client import api_path, call, json_option, print_json, print_
 from batonflow.cli.options import change_options
 
 if TYPE_CHECKING:
-    from schemas.definitions import Bundle
+    from batonflow.schemas.definitions import Bundle
 
 
 @click.group("import")
@@ -16,8 +16,8 @@ def command() -> None:
 
 
 def _version(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
-    from engine.bpmn.attemper.result_data import is_older_version
-    from schemas.errors import BadInput
+    from batonflow.engine.bpmn.attemper.result_data import is_older_version
+    from batonflow.schemas.errors import BadInput
 
     try:
         if text is not None:
@@ -58,7 +58,7 @@ def attemper(
     from batonflow.attemper.importing import Import
     from batonflow.attemper.references import check_filled
     from batonflow.definitions import Bundle, read_folder, write_folder
-    from schemas.definitions import Applied
+    from batonflow.schemas.definitions import Applied
 
     exports = [read_export(file) for file in files if file.suffix.lower() == ".zip"]
     if len(exports) > 1:

@@ -13,8 +13,8 @@ def command(run_id: str, node: str | None, follow: bool, as_json: bool) -> None:
     """Print what a run's tasks have logged."""
     from batonflow.cli.endpoint import find_endpoint
     from batonflow.cli.log_reader import LogReader
-    from schemas.errors import NotFound
-    from schemas.runs import LIVE
+    from batonflow.schemas.errors import NotFound
+    from batonflow.schemas.runs import LIVE
 
     reader, source, wait = LogReader(find_endpoint(), run_id), None, 0.0
     while True:

@@ -7,7 +7,7 @@ from batonflow.cli.client import json_option
 from batonflow.cli.commands import serve
 from batonflow.cli.options import FILLED, business_date_option
 from batonflow.cli.variables import variables_option
-from schemas.settings import Settings
+from batonflow.schemas.settings import Settings
 
 
 @click.command("run")

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from schemas.settings import DEFAULT_LISTEN, ROLES, Settings
+from batonflow.schemas.settings import DEFAULT_LISTEN, ROLES, Settings
 
 
 class _Lines(click.types.StringParamType):

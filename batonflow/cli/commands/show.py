@@ -65,7 +65,7 @@ def _visit_row(visit: View) -> list[object]:
 
 
 def _short(value: Any) -> str:
-    from schemas.values import encode_json
+    from batonflow.schemas.values import encode_json
 
     text = encode_json(value).decode()
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}... (--json shows it whole)"

@@ -89,7 +89,7 @@ def preview(
     **given: str | None,
 ) -> None:
     """Describe a trigger and list its next fires. TRIGGER is a cron expression, or a trigger as JSON."""
-    from schemas.values import decode_json
+    from batonflow.schemas.values import decode_json
 
     fields = decode_json(trigger) if trigger.lstrip().startswith("{") else {"type": "cron", "expression": trigger}
     fields |= {name: value for name, value in given.items() if value}

@@ -12,7 +12,7 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
     """Check diagrams and definitions, listing every problem."""
     from batonflow.definitions import check_offline, read_folder
     from batonflow.definitions.reading import definition_files
-    from schemas.errors import BadInput, Problem
+    from batonflow.schemas.errors import BadInput, Problem
 
     problems: list[Problem] = []
     for path in paths:

@@ -14,8 +14,8 @@ from batonflow.cli.trial.server import TrialServer, trial_server
 from batonflow.cli.trial.standstill import why_stuck
 from batonflow.cli.variables import variables_for
 from batonflow.cli.wording import View, run_line
-from schemas.errors import Conflict
-from schemas.runs import LIVE
+from batonflow.schemas.errors import Conflict
+from batonflow.schemas.runs import LIVE
 
 _PAUSE_SECONDS = 0.08
 _LONGEST_PAUSE_SECONDS = 2

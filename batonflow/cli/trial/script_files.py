@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from actors.executor.executor import Executor
-from schemas.nodes.script import ScriptInputs
-from transport.connectors.base import Task
+from batonflow.actors.executor.executor import Executor
+from batonflow.connectors.base import Task
+from batonflow.schemas.nodes.script import ScriptInputs
 
 
 def also_find_scripts(executor: Executor, folders_of_job: Callable[[str], list[Path]]) -> None:
@@ -18,7 +18,7 @@ def also_find_scripts(executor: Executor, folders_of_job: Callable[[str], list[P
 
     async def run(task: Task[ScriptInputs]) -> Any:
         if (inputs := task.inputs).file:
-            folders = [task.folder(), *folders_of_job(task.grant.run["job"])]
+            folders = [task.folder(), *folders_of_job(task.assignment.run["job"])]
             places = [folder / inputs.cwd / inputs.file for folder in folders]
             task.inputs = replace(inputs, file=str(next(filter(os.path.isfile, places), places[1])))
         return await run_script(task)

@@ -10,12 +10,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from batonflow.definitions import Bundle, read_folder
-from engine.bpmn import process_ids, read_plan
-from engine.plan import Plan
-from schemas.errors import BadInput
-from schemas.jobs import Job
-from schemas.names import check_name
-from schemas.values import as_text
+from batonflow.engine.bpmn import process_ids, read_plan
+from batonflow.engine.plan import Plan
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.names import check_name
+from batonflow.schemas.values import as_text
 
 
 @dataclass

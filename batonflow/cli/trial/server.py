@@ -16,13 +16,13 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from batonflow.cli.endpoint import Endpoint
 from batonflow.cli.output import say
 from batonflow.cli.trial.script_files import also_find_scripts
+from batonflow.engine.plan import Plan
+from batonflow.schemas.files import HISTORY_SUFFIX
+from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.schemas.settings import Settings
 from batonflow.server import Server
-from engine.plan import Plan
-from schemas.files import HISTORY_SUFFIX
-from schemas.names import DEFAULT_TENANT
-from schemas.settings import Settings
-from transport.store.database import Database
-from transport.vault import Vault
+from batonflow.storage.databases.database import Database
+from batonflow.storage.vault import Vault
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ class TrialServer:
 
     @property
     def timezone(self) -> str:
-        assert self._server.services
-        return self._server.services.settings.timezone
+        assert self._server.app
+        return self._server.app.settings.timezone
 
     def plan(self, job: str, version: int) -> Plan:
-        assert self._server.services
-        return self._portal.call(self._server.services.plans.get, DEFAULT_TENANT, job, version)
+        assert self._server.app
+        return self._portal.call(self._server.app.plans.get, DEFAULT_TENANT, job, version)
 
 
 class _Throwaway(Server):

@@ -7,8 +7,8 @@ from batonflow.cli.client import api_path
 from batonflow.cli.progress import Followed, is_gateway
 from batonflow.cli.trial.server import TrialServer
 from batonflow.cli.wording import View
-from schemas.errors import BadInput
-from schemas.runs import LIVE
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.runs import LIVE
 
 _LONGEST_WAIT_FOR_BOUNDARY_MS = 5 * 60_000
 _TIME_TO_FIRE_MS = 2000

@@ -4,15 +4,15 @@ import contextlib
 from collections.abc import Callable
 from functools import partial
 
-from engine.bpmn.attemper.markup import Rewrite
-from engine.bpmn.attemper.pasting import lone_name, with_run_facts
-from engine.bpmn.attemper.result_data import ResultData
-from engine.bpmn.attemper.scripts import script_task
-from engine.bpmn.attemper.sql import sql_task
-from engine.bpmn.attemper.tasks import chat_task, ftp_task, http_task, mail_task
-from engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
-from engine.bpmn.reading import Reading
-from schemas.errors import BadInput
+from batonflow.engine.bpmn.attemper.markup import Rewrite
+from batonflow.engine.bpmn.attemper.pasting import lone_name, with_run_facts
+from batonflow.engine.bpmn.attemper.result_data import ResultData
+from batonflow.engine.bpmn.attemper.scripts import script_task
+from batonflow.engine.bpmn.attemper.sql import sql_task
+from batonflow.engine.bpmn.attemper.tasks import chat_task, ftp_task, http_task, mail_task
+from batonflow.engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
+from batonflow.engine.bpmn.reading import Reading
+from batonflow.schemas.errors import BadInput
 
 _DELEGATE, _TEMPLATE = CAMUNDA + "delegateExpression", CAMUNDA + "modelerTemplate"
 _TASKS: dict[str | None, Callable[[Rewrite], str]] = {

@@ -2,12 +2,12 @@
 
 from lxml import etree
 
-from engine.bpmn.attemper.pasting import starts_with_expression
-from engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
-from engine.bpmn.reading import Reading
-from engine.expressions import compile_text
-from engine.plan import Evaluate, Scope
-from schemas.errors import BadInput
+from batonflow.engine.bpmn.attemper.pasting import starts_with_expression
+from batonflow.engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
+from batonflow.engine.bpmn.reading import Reading
+from batonflow.engine.expressions import compile_text
+from batonflow.engine.plan import Evaluate, Scope
+from batonflow.schemas.errors import BadInput
 
 INPUT_PARAMETERS = f"{BPMN}extensionElements/{CAMUNDA}inputOutput/{CAMUNDA}inputParameter"
 PROPERTIES = f"{BPMN}extensionElements/{CAMUNDA}properties/{CAMUNDA}property"

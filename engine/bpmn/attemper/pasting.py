@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
-from engine.expressions import split_text
-from engine.expressions.parser import parse_expression
-from engine.expressions.text import UNESCAPED_OPENING
+from batonflow.engine.expressions import split_text
+from batonflow.engine.expressions.parser import parse_expression
+from batonflow.engine.expressions.text import UNESCAPED_OPENING
 
 _ESCAPED_OPENING = re.compile(r"\\([$#]\{)")
 _LONE_NAME = re.compile(r"[$#]\{\s*([^\W\d]\w*)\s*\}")

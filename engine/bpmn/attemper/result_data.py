@@ -10,12 +10,12 @@ from collections.abc import Callable
 
 from lxml import etree
 
-from engine.bpmn.attemper.markup import INPUT_PARAMETERS, PROPERTIES
-from engine.bpmn.attemper.pasting import lone_name, starts_with_expression
-from engine.bpmn.attemper.sql_text import is_query
-from engine.bpmn.document import parse
-from engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
-from schemas.errors import BadInput
+from batonflow.engine.bpmn.attemper.markup import INPUT_PARAMETERS, PROPERTIES
+from batonflow.engine.bpmn.attemper.pasting import lone_name, starts_with_expression
+from batonflow.engine.bpmn.attemper.sql_text import is_query
+from batonflow.engine.bpmn.document import parse
+from batonflow.engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
+from batonflow.schemas.errors import BadInput
 
 _VERSION_PROPERTY = "attemperVersion"
 _VERSION = re.compile(r"v?([0-9]{1,3})\.([0-9]{1,3})\.([0-9]{1,3})(?:-\w+)?")

@@ -2,12 +2,12 @@
 
 import re
 
-from engine.bpmn.attemper.markup import Rewrite
-from engine.bpmn.attemper.pasting import lone_name
-from engine.bpmn.names import BPMN, CAMUNDA
-from engine.expressions import is_constant
-from schemas.errors import BadInput
-from schemas.nodes.script import canonical_language
+from batonflow.engine.bpmn.attemper.markup import Rewrite
+from batonflow.engine.bpmn.attemper.pasting import lone_name
+from batonflow.engine.bpmn.names import BPMN, CAMUNDA
+from batonflow.engine.expressions import is_constant
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.script import canonical_language
 
 _WINDOWS_COMMAND = re.compile(r'\s*"?(?:[A-Za-z]:[\\/]|\S+\.(?:bat|cmd|exe)\b)', re.IGNORECASE)
 _GROOVY_FILE = re.compile(r"(?:[A-Za-z]:)?[\w./\\ -]+\.groovy")

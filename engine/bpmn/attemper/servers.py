@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from schemas.connections import Connection
-from schemas.errors import BadInput
-from schemas.values import as_text
+from batonflow.schemas.connections import Connection
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import as_text
 
 MAIL_HOST, MAIL_PASSWORD = "alarm_0_host", "alarm_0_password"
 SERVER_VARIABLE = re.compile(r"\w*[fF]tp(?:Ip|Port|Username|Password|Timeout)|ftp_prefix|alarm_0_\w+")

@@ -5,15 +5,15 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from engine.bpmn.attemper.markup import Rewrite, variable
-from engine.bpmn.attemper.pasting import Expression, lone_name
-from engine.bpmn.attemper.result_data import ResultData
-from engine.bpmn.attemper.sql_text import Bound, Role, as_literal, as_literals, as_texts, bind, is_query
-from engine.bpmn.names import words
-from engine.expressions import compile_text
-from engine.plan import Scope
-from schemas.errors import BadInput
-from schemas.values import as_text, normalise
+from batonflow.engine.bpmn.attemper.markup import Rewrite, variable
+from batonflow.engine.bpmn.attemper.pasting import Expression, lone_name
+from batonflow.engine.bpmn.attemper.result_data import ResultData
+from batonflow.engine.bpmn.attemper.sql_text import Bound, Role, as_literal, as_literals, as_texts, bind, is_query
+from batonflow.engine.bpmn.names import words
+from batonflow.engine.expressions import compile_text
+from batonflow.engine.plan import Scope
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import as_text, normalise
 
 _RESULTS = {"0": ("value", "resultData"), "1": ("row", "resultMap"), "2": ("rows", "resultList")}
 _READERS: dict[Role, Callable[[Any], Any]] = {

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
-from engine.bpmn.attemper.pasting import Expression, pieces
-from engine.bpmn.names import words
-from engine.expressions.faults import describe
-from schemas.errors import BadInput
-from schemas.nodes.sql import QUERY_VERBS
-from schemas.values import normalise
+from batonflow.engine.bpmn.attemper.pasting import Expression, pieces
+from batonflow.engine.bpmn.names import words
+from batonflow.engine.expressions.faults import describe
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.sql import QUERY_VERBS
+from batonflow.schemas.values import normalise
 
 Role = Literal["text", "texts", "literal", "literals", "name"]
 """In quotes or bare, each alone or as a whole IN list; or part of a name."""

@@ -2,13 +2,13 @@
 
 import re
 
-from engine.bpmn.attemper.markup import Rewrite, variable
-from engine.bpmn.attemper.pasting import escaped, lone_name, pieces, starts_with_expression, unescaped
-from engine.bpmn.attemper.servers import MAIL_PASSWORD, ftp_names
-from engine.bpmn.names import BATON, CAMUNDA
-from engine.expressions import is_constant
-from schemas.errors import BadInput
-from schemas.values import as_text
+from batonflow.engine.bpmn.attemper.markup import Rewrite, variable
+from batonflow.engine.bpmn.attemper.pasting import escaped, lone_name, pieces, starts_with_expression, unescaped
+from batonflow.engine.bpmn.attemper.servers import MAIL_PASSWORD, ftp_names
+from batonflow.engine.bpmn.names import BATON, CAMUNDA
+from batonflow.engine.expressions import is_constant
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import as_text
 
 _DEFAULT_TIMEOUT_SECONDS = 3600
 _FREEMARKER_MARKUP = re.compile(r"[$#]\{|</?[#@]")

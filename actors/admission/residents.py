@@ -1,4 +1,0 @@
-from actors.admission.keeper import Keeper
-from actors.admission.trials import Trials
-
-RESIDENTS = [Keeper, Trials]

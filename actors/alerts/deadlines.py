@@ -1,0 +1,198 @@
+"""Watches jobs' deadlines, each on its job's home partition."""
+
+import asyncio
+import heapq
+from dataclasses import dataclass
+from datetime import date
+
+from batonflow.actors.admission.upstream import Upstream
+from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.engine.deadlines import date_due, next_deadline, what_blocks
+from batonflow.engine.schedules.business_days import business_days
+from batonflow.schemas.errors import Refusal
+from batonflow.schemas.firing import TriggerRecord
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.messages.alerts import AlertKind, RaiseAlert
+from batonflow.schemas.messages.base import JobMessage
+from batonflow.schemas.messages.runs import ReadRun
+from batonflow.schemas.messages.triggers import ReadTriggers
+from batonflow.schemas.values import decode_json
+from batonflow.services.access.tenants import is_disabled
+from batonflow.storage.catalog.catalog import Key
+from batonflow.storage.catalog.kinds import JOB
+from batonflow.storage.catalog.schedules import job_zone, schedule_in
+from batonflow.storage.tables import deadlines as store
+
+_LOOK_AGAIN_MS = 3_600_000  # how often the usual duration is read afresh
+_SHORTEST_WARNING_MS = 60_000
+_OLDEST_MISS_MS = 7 * 86_400_000
+
+
+@dataclass
+class _Watch:
+    partition: int
+    time_of_day: str
+    checked_until: int
+    look_at: int = 0
+
+
+class Deadlines(PartitionService):
+    def __init__(self, context: PartitionContext) -> None:
+        super().__init__(context)
+        self._app = context.app
+        self._watches: dict[tuple[str, str], _Watch] = {}
+        self._looks: list[tuple[int, str, str]] = []
+        self._changed = asyncio.Event()
+
+    async def on_assigned(self, partitions: list[int]) -> None:
+        for tenant, job, *fields in await store.read_checked(self._app.database, partitions):
+            self._watches[tenant, job] = _Watch(*fields)
+
+    def on_ready(self, partitions: list[int]) -> None:
+        catalog = self._app.catalog
+        jobs = [
+            (tenant, job)
+            for tenant in catalog.tenants_with(JOB)
+            for job in catalog.names_holding(JOB, tenant, "deadline")
+        ]
+        for tenant, job in dict.fromkeys([*self._watches, *jobs]):
+            self._follow(tenant, job)
+
+    def on_revoked(self, partitions: set[int]) -> None:
+        self._watches = {key: watch for key, watch in self._watches.items() if watch.partition not in partitions}
+
+    def _catalog_changed(self, keys: list[Key]) -> None:
+        for kind, tenant, name in keys:
+            if kind == JOB.name:
+                self._follow(tenant, name)
+
+    def _follow(self, tenant: str, name: str) -> None:
+        partition = JobMessage(tenant, name).partition(self._app.partitions)
+        if partition not in self.context.owned:
+            return
+        job, watch = self._app.catalog.get(JOB, tenant, name), self._watches.get((tenant, name))
+        if not (job and job.deadline and job.enabled):
+            if self._watches.pop((tenant, name), None):
+                self.context.committer.batch.delete(store.DEADLINE, tenant, name)
+            return
+        if watch is None or watch.time_of_day != job.deadline:
+            watch = self._watches[tenant, name] = _Watch(partition, job.deadline, self._app.clock.now())
+            self._save(tenant, name, watch)
+        self._look_at(0, tenant, name, watch)
+
+    def _save(self, tenant: str, name: str, watch: _Watch) -> None:
+        self.context.committer.batch.put(
+            store.DEADLINE, (tenant, name, watch.partition, watch.time_of_day, watch.checked_until)
+        )
+
+    def _look_at(self, ms: int, tenant: str, name: str, watch: _Watch) -> None:
+        watch.look_at = ms
+        heapq.heappush(self._looks, (ms, tenant, name))
+        self._changed.set()
+
+    async def run(self) -> None:
+        clock, catalog = self._app.clock, self._app.catalog
+        catalog.listeners.append(self._catalog_changed)
+        try:
+            while True:
+                while self._looks and self._looks[0][0] <= clock.now():
+                    ms, tenant, name = heapq.heappop(self._looks)
+                    watch, job = self._watches.get((tenant, name)), catalog.get(JOB, tenant, name)
+                    if watch and job and watch.look_at == ms:
+                        await self._look(tenant, name, job, watch)
+                await clock.sleep_until(
+                    self._looks[0][0] if self._looks else clock.now() + _LOOK_AGAIN_MS, self._changed
+                )
+        finally:
+            catalog.listeners.remove(self._catalog_changed)
+
+    async def _look(self, tenant: str, name: str, job: Job, watch: _Watch) -> None:
+        now, timezone = self._app.clock.now(), job_zone(job, self._app.settings.timezone)
+        deadline = next_deadline(max(watch.checked_until, now - _OLDEST_MISS_MS), watch.time_of_day, timezone)
+        day = self._date_due(tenant, job, deadline, timezone)
+        alert, look_at = None, deadline
+        if day and deadline <= now:
+            alert = await self._missed(tenant, name, day, deadline, watch.time_of_day)
+        elif day:
+            usual = await store.usual_duration(self._app.database, tenant, name) or 0
+            last_start = deadline - usual if usual >= _SHORTEST_WARNING_MS else deadline
+            if last_start <= now:
+                alert = await self._running_late(tenant, name, day, last_start, usual, watch.time_of_day)
+            else:
+                look_at = min(last_start, now + _LOOK_AGAIN_MS)
+        if alert and day and not await self._is_owed(tenant, name, job, day, deadline):
+            alert = None
+        if self._watches.get((tenant, name)) is not watch:
+            return
+        if alert:
+            self.context.outbox.enqueue(watch.partition, alert)
+        if deadline <= now:
+            watch.checked_until = deadline
+            self._save(tenant, name, watch)
+        self._look_at(look_at, tenant, name, watch)
+
+    def _date_due(self, tenant: str, job: Job, deadline: int, timezone: str) -> str | None:
+        catalog, default = self._app.catalog, self._app.settings.timezone
+        if not job.triggers:
+            return date_due(deadline, None, timezone, job.day_starts)
+        try:
+            schedules = [schedule_in(catalog, tenant, job, trigger, default) for trigger in job.triggers.values()]
+            return date_due(deadline, schedules, timezone, job.day_starts)
+        except Refusal:  # a broken trigger has not fired, so the job may well be missing
+            return date_due(deadline, None, timezone, job.day_starts)
+
+    async def _is_owed(self, tenant: str, name: str, job: Job, day: str, deadline: int) -> bool:
+        """False if the date's fires all fell before their triggers existed, or while the job could not run."""
+        app = self._app
+        if is_disabled(app.catalog, tenant):
+            return False
+        if not job.triggers:
+            return True
+        default, parsed = app.settings.timezone, date.fromisoformat(day)
+        days = business_days(job_zone(job, default), job.day_starts)
+        first, last = days.first_instant(parsed), days.last_instant(parsed)
+        try:
+            records: dict[str, TriggerRecord] = await app.router.ask(ReadTriggers(tenant, name))
+            since = {key: records[key].since if key in records else deadline // 1000 for key in job.triggers}
+            for key, trigger in job.triggers.items():
+                schedule = schedule_in(app.catalog, tenant, job, trigger, default)
+                if any(schedule.instants(max(first, since[key] + 1), min(last, deadline // 1000))):
+                    return True
+        except Refusal:  # it may have been due
+            return True
+        # A run that was started by hand on the day, or by a trigger since renamed, is still held to the deadline.
+        return await store.has_run_from_before(app.database, tenant, name, day, max(last, *since.values()) * 1000)
+
+    async def _succeeded_at(self, tenant: str, name: str, day: str) -> int | None:
+        """As a job that waits for this one would judge it, so a failed rerun or second market is no success."""
+        outcome = await Upstream(self._app, tenant, name, day).deciding_outcome()
+        return outcome.ended_at if outcome and outcome.succeeded else None
+
+    async def _missed(self, tenant: str, name: str, day: str, deadline: int, time: str) -> RaiseAlert | None:
+        ended = await self._succeeded_at(tenant, name, day)
+        if ended is not None and ended <= deadline:
+            return None
+        opening = f"The run for {day} was due by {time}"
+        if ended is not None:
+            return RaiseAlert(tenant, name, "deadline", day, f"{opening}, and succeeded only after that")
+        return await self._alert(tenant, name, "deadline", day, opening)
+
+    async def _running_late(
+        self, tenant: str, name: str, day: str, last_start: int, usual: int, time: str
+    ) -> RaiseAlert | None:
+        database = self._app.database
+        run = await store.furthest_run(database, tenant, name, day)
+        if (run and run[1] == "running" and run[2] <= last_start) or await self._succeeded_at(tenant, name, day):
+            return None
+        opening = f"The run for {day} is due by {time} and usually takes {round(usual / 60_000)} min"
+        return await self._alert(tenant, name, "late", day, opening)
+
+    async def _alert(self, tenant: str, name: str, kind: AlertKind, day: str, opening: str) -> RaiseAlert:
+        run = await store.furthest_run(self._app.database, tenant, name, day)
+        if run is None:
+            return RaiseAlert(tenant, name, kind, day, f"{opening}, but it has not been started")
+        try:
+            blocker = what_blocks(decode_json(bytes(await self._app.router.ask(ReadRun(run[0], tenant), 10))))
+        except Refusal:
+            blocker = f"its run is {run[1]}"
+        return RaiseAlert(tenant, name, kind, day, f"{opening}, but {blocker}", run[0])

@@ -1,0 +1,152 @@
+"""Stores each alert once, and sends it down its channels until they have taken it."""
+
+import asyncio
+import hashlib
+import itertools
+import logging
+import random
+from dataclasses import dataclass, field
+from typing import Any
+
+from batonflow.actors.alerts.incidents import raise_alerts
+from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.engine.timestamps import iso
+from batonflow.schemas.alerts import Alert
+from batonflow.schemas.errors import Unavailable
+from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.values import encode_json
+from batonflow.services.batching import Batcher
+from batonflow.services.messaging.router import Reply
+from batonflow.storage.catalog.channels import CHANNEL, channels_for
+from batonflow.storage.tables import alerts as store
+
+log = logging.getLogger(__name__)
+
+# A channel may send a few messages at once, and then one a minute, which holds all that has gathered.
+_BURST = 5
+_MESSAGE_EVERY_MS = 60_000
+_MOST_IN_A_MESSAGE = 1000
+_FIRST_RETRY_MS = 1000
+_LONGEST_RETRY_MS = 300_000
+_LONGEST_TEXT = 4000
+_OF_A_CHANNEL = "channel:"  # starts the key of an alert about an alert mail
+
+
+@dataclass
+class _Line:
+    partition: int
+    more: asyncio.Event = field(default_factory=asyncio.Event)
+    sender: asyncio.Task[None] | None = None
+
+
+class Notifier(PartitionService):
+    handles = (RaiseAlert,)
+
+    def __init__(self, context: PartitionContext) -> None:
+        super().__init__(context)
+        context.observers.append(raise_alerts)
+        self._app = context.app
+        self._raised: Batcher[tuple[RaiseAlert, Reply]] = Batcher(self._store_all)
+        self._unanswered: dict[Reply, int] = {}
+        self._lines: dict[tuple[str, str], _Line] = {}
+        self._owed_on_adoption: list[Any] = []
+        self._numbers = itertools.count(random.getrandbits(40))
+
+    def receive(self, message: Any, reply: Reply) -> None:
+        self._unanswered[reply] = message.partition(self._app.partitions)
+        self._raised.add((message, reply))
+
+    async def _store_all(self, raised: list[tuple[RaiseAlert, Reply]]) -> None:
+        digests = [
+            hashlib.sha256(f"{each.tenant}/{each.job}/{each.alert}/{each.key}".encode()).digest() for each, _ in raised
+        ]
+        known = await store.already_raised(self._app.database, digests)
+        lines = []
+        for digest, (message, reply) in zip(digests, raised, strict=True):
+            partition = self._unanswered.pop(reply, None)
+            if partition is None:
+                continue
+            if digest not in known:
+                known.add(digest)
+                lines += [(message.tenant, channel, partition) for channel in self._store(message, digest, partition)]
+            self.context.committer.reply_after(reply)
+        await self.context.committer.flushed()
+        for line in lines:
+            self._nudge(*line)
+
+    def _store(self, message: RaiseAlert, digest: bytes, partition: int) -> list[str]:
+        now, tenant, text = self._app.clock.now(), message.tenant, message.text[:_LONGEST_TEXT]
+        id = f"{now:011x}{next(self._numbers):011x}"
+        alert = Alert(id, message.job, message.alert, message.key, text, message.run_id, message.node, iso(now))
+        log.warning("alert for job %s: %s: %s", alert.job, alert.kind, text, extra={"run": alert.run})
+        self.context.committer.batch.insert(
+            store.ALERT, (tenant, id, digest, alert.job, now, alert.kind, encode_json(alert))
+        )
+        channels = channels_for(self._app.catalog, tenant, alert.job, alert.kind)
+        for channel in channels:
+            self.context.committer.batch.insert(store.DELIVERY, (tenant, channel, id, partition, None))
+        return channels
+
+    def _nudge(self, tenant: str, channel: str, partition: int) -> None:
+        if partition in self.context.owned:
+            line = self._lines.setdefault((tenant, channel), _Line(partition))
+            line.sender = line.sender or self.context.background.spawn(self._send(tenant, channel, line))
+            line.more.set()
+
+    async def _send(self, tenant: str, name: str, line: _Line) -> None:
+        from batonflow.services.alerting import send_alerts
+
+        clock, committer = self._app.clock, self.context.committer
+        paid_until, retry_ms = 0, _FIRST_RETRY_MS
+        while True:
+            line.more.clear()
+            await clock.reach(paid_until - (_BURST - 1) * _MESSAGE_EVERY_MS)
+            alerts = await store.unsent(self._app.database, tenant, name, _MOST_IN_A_MESSAGE)
+            if not alerts:
+                await line.more.wait()
+                continue
+            channel = self._app.catalog.get(CHANNEL, tenant, name)
+            error, undelivered = await send_alerts(self._app, tenant, channel, alerts) if channel else (None, None)
+            if error:
+                log.warning("channel %s did not take an alert: %s", name, error)
+                committer.batch.put(store.DELIVERY, (tenant, name, alerts[0].id, line.partition, error))
+                await clock.reach(clock.now() + retry_ms)
+                retry_ms = min(retry_ms * 2, _LONGEST_RETRY_MS)
+                continue
+            if undelivered:
+                await self._report_undelivered(tenant, name, alerts, undelivered)
+            paid_until, retry_ms = max(paid_until, clock.now()) + _MESSAGE_EVERY_MS, _FIRST_RETRY_MS
+            for alert in alerts:
+                committer.batch.delete(store.DELIVERY, tenant, name, alert.id)
+            await committer.flushed()
+
+    async def _report_undelivered(self, tenant: str, channel: str, alerts: list[Alert], whom: str) -> None:
+        """Raise an alert about an alert mail. Its own mail will miss the same people, and raises no further one."""
+        cause = next((alert for alert in alerts if not alert.key.startswith(_OF_A_CHANNEL)), None)
+        if cause:
+            more = f" and {len(alerts) - 1} more" if len(alerts) > 1 else ""
+            text = f"In channel {channel}, {whom}. It carried this {cause.kind} alert{more}: {cause.text}"
+            key = f"{_OF_A_CHANNEL}{channel}:{cause.id}"
+            stored = asyncio.Event()
+            message = RaiseAlert(tenant, cause.job, "undelivered", key, text, cause.run, cause.node)
+            self.receive(message, lambda answer: stored.set())
+            await stored.wait()
+
+    async def on_assigned(self, partitions: list[int]) -> None:
+        self._owed_on_adoption = list(await store.channels_owed(self._app.database, partitions))
+
+    def on_ready(self, partitions: list[int]) -> None:
+        for line in self._owed_on_adoption:
+            self._nudge(*line)
+
+    def on_revoked(self, partitions: set[int]) -> None:
+        for reply in [reply for reply, partition in self._unanswered.items() if partition in partitions]:
+            del self._unanswered[reply]
+            reply(Unavailable("the partition has moved to another server"))
+        for key, line in list(self._lines.items()):
+            if line.partition in partitions and line.sender:
+                line.sender.cancel()
+                del self._lines[key]
+
+    async def run(self) -> None:
+        await self._raised.run()

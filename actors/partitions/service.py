@@ -1,0 +1,61 @@
+"""What an engine server's actors live in, and what it asks of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from batonflow.actors.background import Background
+from batonflow.actors.executor.executor import Executor
+from batonflow.actors.partitions.committer import Committer
+from batonflow.actors.partitions.outbox import Outbox
+from batonflow.actors.partitions.tally import RunCounters
+from batonflow.engine.machine.step import Step
+from batonflow.schemas.messages.base import Message
+from batonflow.services.app import App
+from batonflow.services.messaging.router import Reply
+
+
+@dataclass(frozen=True)
+class PartitionContext:
+    """Lasts for one lease. An error in any of its tasks ends the lease, and all state in memory goes with it."""
+
+    app: App
+    owned: set[int]
+    committer: Committer
+    outbox: Outbox
+    background: Background
+    executor: Executor | None
+    counters: RunCounters
+    # Each sees a run's new events as they are sealed, if its status has changed or a node is in trouble. It may add to
+    # the run's outbox or to the commit.
+    observers: list[Callable[[Step], None]] = field(default_factory=list)
+
+
+class PartitionService:
+    """One kind of actor, across all the partitions that this server owns."""
+
+    handles: tuple[type[Message], ...] = ()
+
+    def __init__(self, context: PartitionContext) -> None:
+        self.context = context
+
+    def receive(self, message: Message, reply: Reply) -> None:
+        """Reply only after the commit of whatever the message changed."""
+        raise NotImplementedError
+
+    async def on_assigned(self, partitions: list[int]) -> None:
+        """Load what these partitions need before their first message. They are not yet in `home.owned`."""
+
+    def on_ready(self, partitions: list[int]) -> None:
+        """These partitions are now in `home.owned`."""
+
+    def on_revoked(self, partitions: set[int]) -> None:
+        """Forget these partitions, which have left `home.owned`, and refuse their open requests as Unavailable.
+
+        Nothing more may be written for them. What is already with the committer is committed before the handover.
+        """
+
+    def on_lease_lost(self) -> None:
+        """The lease is over, and whatever was not yet released may or may not have been committed."""
+
+    async def run(self) -> None:
+        """Any loop that it needs."""

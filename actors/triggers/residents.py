@@ -1,4 +1,0 @@
-from actors.triggers.backfills import Backfills
-from actors.triggers.scheduler import Scheduler
-
-RESIDENTS = [Scheduler, Backfills]

@@ -1,0 +1,90 @@
+"""What the file and mail connectors need from a connection: its address, its TLS trust, and safe error text."""
+
+import asyncio
+import functools
+import os
+import ssl
+import weakref
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from urllib.parse import unquote, urlsplit
+
+from batonflow.connectors.base import TaskFailed
+from batonflow.engine.masking import Mask
+from batonflow.schemas.connections import Connection
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    connection: Connection = field(repr=False)
+    label: str
+    scheme: str
+    host: str
+    port: int | None
+    user: str
+    password: str = field(repr=False)
+    path: str
+
+    @classmethod
+    def of(cls, connection: Connection | None, schemes: Sequence[str], name: str | None = None) -> "Endpoint":
+        called = f'connection "{name}"' if name else "the connection"
+        if connection is None:
+            raise TaskFailed(f"{called} does not exist", "bad_connection")
+        wanted = f"{called} needs a URL like {schemes[0]}://user@host:port, with the scheme {' or '.join(schemes)}"
+        try:
+            url = urlsplit(connection.url.strip())
+            port = url.port
+        except ValueError:  # its text may quote a password
+            raise TaskFailed(wanted, "bad_connection") from None
+        if url.scheme not in schemes or not url.hostname:
+            raise TaskFailed(wanted, "bad_connection")
+        label = f"{called} ({url.scheme}://{url.netloc.rpartition('@')[2]})"
+        password = connection.password or unquote(url.password or "")
+        return cls(
+            connection, label, url.scheme, url.hostname, port, unquote(url.username or ""), password, unquote(url.path)
+        )
+
+    def masked(self, text: str) -> str:
+        """Servers sometimes echo what they were sent."""
+        return Mask([self.password]).text(text)
+
+    def failure(self, cause: str, code: str) -> TaskFailed:
+        return TaskFailed(f"{self.label}: {self.masked(cause)}", code)
+
+    def explain(self, error: BaseException) -> str:
+        """A network or disk error in words, also when a library has wrapped it."""
+        while not isinstance(error, TimeoutError) and isinstance(error.__cause__, OSError):
+            error = error.__cause__
+        if isinstance(error, TimeoutError):
+            return f"the server was silent for {self.connection.timeout} s"
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return (
+                f"the server's certificate is not trusted ({error.verify_message}). "
+                "If it comes from a private authority, set the connection's `ca_certificate`"
+            )
+        if isinstance(error, ssl.SSLError):
+            return f"TLS failed ({error.reason or error})"
+        if isinstance(error, OSError) and error.errno and error.errno > 0:
+            return os.strerror(error.errno) + (f" ({error.filename})" if error.filename else "")
+        return str(error) or "the server closed the connection"
+
+    async def tls_context(self) -> ssl.SSLContext:
+        try:
+            return await asyncio.to_thread(_tls_context, self.connection.ca_certificate or None)
+        except (ssl.SSLError, TypeError):
+            raise self.failure("`ca_certificate` is not a certificate in PEM form", "bad_connection") from None
+
+
+@functools.lru_cache(maxsize=64)
+def _tls_context(ca_certificate: str | None) -> ssl.SSLContext:
+    return ssl.create_default_context(cadata=ca_certificate)
+
+
+class Turns:
+    """Holds each connection to its `pool_size`, since servers turn away a client that opens too many sessions."""
+
+    def __init__(self) -> None:
+        self._semaphores: weakref.WeakValueDictionary[Connection, asyncio.Semaphore] = weakref.WeakValueDictionary()
+
+    def at(self, connection: Connection) -> asyncio.Semaphore:
+        return self._semaphores.setdefault(connection, asyncio.Semaphore(connection.pool_size))

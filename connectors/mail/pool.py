@@ -1,0 +1,115 @@
+"""SMTP sessions: opened safely, and kept for a few seconds in case another mail follows."""
+
+import asyncio
+import contextlib
+import ipaddress
+
+import aiosmtplib
+
+from batonflow.connectors.endpoints import Endpoint, Turns
+from batonflow.connectors.hanging_up import abort
+from batonflow.schemas.connections import Connection
+
+_IDLE_SECONDS = 5
+_CHUNK_BYTES = 64 * 1024
+
+
+class Client(aiosmtplib.SMTP):
+    async def write_content(self, content: bytes) -> None:
+        """Send what follows DATA, but not the final dot. `data()` sends both, and hides which of them failed."""
+        content = content.replace(b"\n.", b"\n..")
+        for start in range(0, len(content), _CHUNK_BYTES):
+            if self.protocol is None:
+                break
+            await self.protocol._write_and_drain(content[start : start + _CHUNK_BYTES], self.timeout)
+        if not self.is_connected:
+            raise aiosmtplib.SMTPServerDisconnected("the server closed the connection")
+
+    def hang_up(self) -> None:
+        if self.protocol:
+            with contextlib.suppress(aiosmtplib.SMTPException):
+                self.protocol.write(b"QUIT\r\n")
+        self.close()
+
+    def abort(self) -> None:
+        if self.transport:
+            abort(self.transport)
+        self.close()
+
+
+def explain(endpoint: Endpoint, error: Exception) -> str:
+    if isinstance(error, aiosmtplib.SMTPResponseException):
+        return endpoint.masked(f"{error.code} {' '.join(error.message.split())}".encode(errors="replace").decode())
+    return endpoint.masked(endpoint.explain(error))
+
+
+async def log_in(endpoint: Endpoint, *, only_if_offered: bool = False) -> Client:
+    connection, implicit = endpoint.connection, endpoint.scheme == "smtps"
+    if endpoint.password and not endpoint.user:
+        raise endpoint.failure("it has a password, but its URL names no user", "bad_connection")
+    client = Client(
+        hostname=endpoint.host,
+        port=endpoint.port or (465 if implicit else 587 if endpoint.password else 25),
+        timeout=connection.timeout,
+        use_tls=implicit,
+        start_tls=False if implicit else None,  # None upgrades when the server offers it
+        tls_context=await endpoint.tls_context(),
+    )
+    with contextlib.ExitStack() as on_failure:
+        on_failure.callback(client.abort)
+        try:
+            await client.connect()
+            if implicit or client.get_transport_info("sslcontext"):
+                await client.ehlo()
+            elif not connection.allow_plaintext and (endpoint.password or not _on_this_host(client)):
+                cause = "the server offers no TLS. To use it unencrypted, set the connection's `allow_plaintext`"
+                raise endpoint.failure(cause, "tls_required")
+        except (aiosmtplib.SMTPException, OSError, ValueError) as error:
+            hint = ". Port 465 usually needs smtps://" if endpoint.port == 465 and not implicit else ""
+            raise endpoint.failure(f"cannot connect: {explain(endpoint, error)}{hint}", "connection_failed") from None
+        try:
+            if endpoint.password and only_if_offered and client.is_ehlo_or_helo_needed:
+                await client.ehlo()
+            if endpoint.password and (client.supports_extension("auth") or not only_if_offered):
+                await client.login(endpoint.user, endpoint.password)
+        except (aiosmtplib.SMTPException, OSError) as error:
+            cause = f"cannot log in as {endpoint.user}: {explain(endpoint, error)}"
+            raise endpoint.failure(cause, "login_failed") from None
+        on_failure.pop_all()
+    return client
+
+
+def _on_this_host(client: Client) -> bool:
+    peer = client.get_transport_info("peername")
+    return bool(peer) and ipaddress.ip_address(peer[0]).is_loopback
+
+
+class Pool:
+    def __init__(self) -> None:
+        self.turns = Turns()
+        self._idle: dict[Connection, dict[Client, asyncio.TimerHandle]] = {}
+
+    def take(self, connection: Connection) -> Client | None:
+        """An idle session. The server may have dropped it meanwhile."""
+        client = next(reversed(self._idle.get(connection, {})), None)
+        if client:
+            self._forget(connection, client)
+        return client
+
+    def keep(self, connection: Connection, client: Client) -> None:
+        expiry = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._expire, connection, client)
+        self._idle.setdefault(connection, {})[client] = expiry
+
+    def close(self) -> None:
+        for connection, clients in list(self._idle.items()):
+            for client in list(clients):
+                self._expire(connection, client)
+
+    def _expire(self, connection: Connection, client: Client) -> None:
+        self._forget(connection, client)
+        client.hang_up()
+
+    def _forget(self, connection: Connection, client: Client) -> None:
+        self._idle[connection].pop(client).cancel()
+        if not self._idle[connection]:
+            del self._idle[connection]

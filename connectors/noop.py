@@ -1,0 +1,10 @@
+from batonflow.connectors.base import Connector, Task
+from batonflow.schemas.nodes.noop import NoopInputs
+
+
+class NoopConnector(Connector):
+    async def run(self, task: Task[NoopInputs]) -> None:
+        return None
+
+
+connector = NoopConnector

@@ -1,0 +1,103 @@
+"""Stream rows to a file that appears under its name only when it is whole."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Protocol
+
+from batonflow.connectors.durable_files import replace_durably
+from batonflow.connectors.sql.csv_file import CsvFile
+from batonflow.connectors.sql.results import Rows
+from batonflow.connectors.sql.session import Row
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.sql import EXPORT_SUFFIXES
+
+
+class Writer(Protocol):
+    def write(self, rows: Sequence[Row]) -> None: ...
+    def finish(self) -> None: ...
+    def on_lease_lost(self) -> None: ...
+
+
+class Export:
+    """Its one thread writes each batch while the next is fetched."""
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        if path.suffix.lower() not in EXPORT_SUFFIXES:
+            raise BadInput(f"`file` must end in .csv or .xlsx, and {path.name} does not")
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError:
+            raise BadInput(f"there is no encoding called {encoding}") from None
+        self._path = path
+        self._encoding = encoding
+        self._thread = ThreadPoolExecutor(1, "export")
+        self._scratch: Path | None = None
+        self._writer: Writer | None = None
+
+    async def write(self, rows: Rows) -> None:
+        writer = await self._start(self._open, rows.columns)
+        writing = None
+        try:
+            while batch := await rows.next_batch():
+                if writing:
+                    await writing
+                writing = self._start(writer.write, batch)
+        finally:
+            if writing:
+                await writing
+        await self._start(self._finish, writer)
+
+    def publish(self) -> None:
+        assert self._scratch
+        replace_durably(self._scratch / "part", self._path)
+        self._writer = None
+        self._clean()
+
+    async def discard(self) -> None:
+        await self._start(self._clean)
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False)
+
+    def _start(self, work: Callable[..., Any], *arguments: Any) -> asyncio.Future[Any]:
+        def explained() -> Any:
+            try:
+                return work(*arguments)
+            except OSError as error:
+                raise BadInput(f"cannot write {self._path}: {error.strerror}") from None
+
+        return asyncio.wrap_future(self._thread.submit(explained))
+
+    def _open(self, columns: list[str]) -> Writer:
+        if self._path.is_dir():
+            raise BadInput(f"cannot write {self._path}: it is a folder")
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._scratch = Path(tempfile.mkdtemp(prefix=".export-", dir=self._path.parent))
+        if self._path.suffix.lower() == ".csv":
+            self._writer = CsvFile(self._scratch / "part", self._encoding)
+        else:
+            from batonflow.connectors.sql.xlsx_file import XlsxFile
+
+            self._writer = XlsxFile(self._scratch / "part")
+        self._writer.write([columns])
+        return self._writer
+
+    def _finish(self, writer: Writer) -> None:
+        assert self._scratch
+        writer.finish()
+        with (self._scratch / "part").open("r+b") as file:
+            os.fsync(file.fileno())
+
+    def _clean(self) -> None:
+        try:
+            if self._writer:
+                self._writer.on_lease_lost()
+        finally:
+            self._writer = None
+            if self._scratch:
+                shutil.rmtree(self._scratch, ignore_errors=True)

@@ -1,0 +1,164 @@
+"""SQLite, through the standard library."""
+
+import dataclasses
+import datetime
+import re
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from batonflow.connectors.sql.session import WRITES_HINT, Executed, address_of
+from batonflow.connectors.sql.threaded import Result, ThreadedSession
+from batonflow.engine.sql.conversion import ColumnType, column_type, native_number
+from batonflow.engine.sql.dialects import SQLITE
+from batonflow.engine.sql.statements import Statement
+from batonflow.engine.sql.targets import Table
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import as_text
+
+# SQLite has no type for a moment, so one is stored as it was written.
+_UNTYPED = ("timestamp", "timestamptz", "time", "json", "unknown")
+_INFINITE = re.compile("-?Infinity")
+_FOREIGN_KEYS = re.compile(r"\bforeign_keys\s*[=(]\s*['\"]?(\w+)", re.IGNORECASE)
+_LOCK_POLL_SECONDS = 0.05
+
+
+class SqliteSession(ThreadedSession):
+    dialect = SQLITE
+    version_query = "select 'SQLite ' || sqlite_version() from (select count(*) from sqlite_master)"
+
+    _stopping = False
+    _has_worked = False
+
+    def _connect(self) -> None:
+        address, url = address_of(self._connection, "mode"), urlsplit(self._connection.url)
+        path = Path(re.sub(r"^/+(?=/|[A-Za-z]:)", "", unquote(url.path)))
+        if url.netloc or not path.is_absolute():
+            raise BadInput("a SQLite URL holds an absolute path, as in sqlite:///var/data/books.db")
+        mode = address.options.get("mode", "rw")
+        if mode not in ("ro", "rw", "rwc"):
+            raise BadInput("a SQLite URL's mode is ro, rw or rwc")
+        if mode != "rwc" and not path.is_file():
+            raise BadInput(f"there is no file {path}. End the URL with ?mode=rwc to have it created")
+        uri = f"{path.as_uri()}?mode={mode}"
+        self._link = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=_LOCK_POLL_SECONDS)
+
+    def _begin(self) -> None:
+        self._link.execute("pragma foreign_keys = on")
+        self._link.execute(f"pragma query_only = {self._mode == 'read'}")
+        if self._mode != "autocommit":
+            self._execute("begin" if self._mode == "read" else "begin immediate", [])
+
+    def _interrupt(self) -> None:
+        self._stopping = True
+        self._link.interrupt()
+
+    def _when_unlocked(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        """SQLite's own wait for a lock cannot be interrupted, so wait in short turns."""
+        deadline = time.monotonic() + self._connection.timeout
+        while True:
+            try:
+                return work(*arguments)
+            except sqlite3.OperationalError as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or self._stopping or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.005)
+
+    def _execute(self, sql: str, arguments: list[Any]) -> Executed:
+        before = self._link.total_changes
+        executed = self._when_unlocked(super()._execute, sql, arguments)
+        if executed.columns or self._link.total_changes == before:
+            return executed
+        # Python counts nothing for a write that starts with WITH.
+        return Executed(None, self._link.execute("select changes()").fetchone()[0])
+
+    async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
+        if statement.verb == "pragma" and self._mode == "write" and (asked := _FOREIGN_KEYS.search(sql)):
+            await self._call(self._set_foreign_keys, asked[1].lower() in ("on", "true", "yes", "1"))
+        self._has_worked |= statement.verb != "pragma"
+        return await super().execute(statement, sql, arguments)
+
+    async def execute_many(self, statement: Statement, sql: str, batch: list[list[Any]]) -> int:
+        if not re.search(r"(?i)\b(?:returning|with)\b", sql):
+            return await super().execute_many(statement, sql, batch)
+        return await self._call(self._count_each, sql, batch)
+
+    def _count_each(self, sql: str, batch: list[list[Any]]) -> int:
+        """Python counts nothing for a batch that starts with WITH or returns rows."""
+        written = 0
+        for arguments in batch:
+            before = self._link.total_changes
+            self._when_unlocked(self._link.execute, sql, self._adapt(arguments)).fetchall()
+            written += self._link.total_changes != before and self._link.execute("select changes()").fetchone()[0]
+        return written
+
+    def _set_foreign_keys(self, enforced: bool) -> None:
+        """SQLite ignores this pragma in a transaction, and dropping a table would then cascade after all."""
+        if not self._has_worked:
+            self._link.commit()
+            self._link.execute(f"pragma foreign_keys = {enforced}")
+            self._execute("begin immediate", [])
+        elif not enforced:
+            raise BadInput("foreign keys can be turned off only before the node's first statement")
+
+    def _adapt(self, arguments: list[Any]) -> Sequence[Any]:
+        return [_storable(value) for value in arguments]
+
+    async def columns(self, table: Table) -> dict[str, ColumnType]:
+        query = "select name, type from pragma_table_info(?, ?)"
+        rows = await self._call(self._rows, query, table.name, table.schema or None)
+        return {name.lower(): _type(declared.lower()) for name, declared in rows}
+
+    async def commit(self) -> None:
+        await self._call(self._when_unlocked, self._link.commit)
+
+    async def abort(self) -> None:
+        await super().abort()
+        if self._cursor:  # unread rows hold a lock
+            await self._call(self._cursor.close)
+
+    def close(self) -> None:
+        self._stopping = True
+        super().close()
+
+    @classmethod
+    def refused(cls, error: Exception) -> bool:
+        return isinstance(error, sqlite3.Error) and _code(error) != sqlite3.SQLITE_IOERR
+
+    @classmethod
+    def explain(cls, error: Exception) -> str:
+        return super().explain(error) + (f". {WRITES_HINT}" if _code(error) == sqlite3.SQLITE_READONLY else "")
+
+
+def _type(declared: str) -> ColumnType:
+    """SQLite decides by a few letters of the declared type whether a column turns text into numbers."""
+    found = column_type(declared)
+    if found.kind in ("decimal", "float"):
+        return dataclasses.replace(
+            found, kind="sqlite real" if found.kind == "float" else "sqlite number", verbatim=_INFINITE
+        )
+    if found.kind == "integer":
+        return ColumnType("sqlite integer")
+    if found.kind not in _UNTYPED:
+        return found
+    if "int" not in declared and re.search("char|clob|text", declared):
+        return ColumnType("text")
+    return ColumnType("unknown" if declared in ("", "any") or "blob" in declared else "sqlite other")
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, Decimal) or (isinstance(value, int) and value.bit_length() > 63):
+        number = native_number(Decimal(value))
+        return as_text(value) if number is None else number
+    return value.isoformat() if isinstance(value, datetime.date) else value
+
+
+session = SqliteSession

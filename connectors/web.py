@@ -1,0 +1,226 @@
+"""The HTTP client of every node that calls a web service. It sends a request at most once, and knows if it did."""
+
+import functools
+import gzip
+import io
+import os
+import re
+import socket
+import zlib
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any, Protocol
+from urllib.parse import quote
+
+import aiohttp
+from aiohttp.connector import Connection
+from yarl import URL
+
+from batonflow.connectors.base import Connector, ConnectorSettings, OutcomeLost, TaskFailed
+from batonflow.connectors.replies import Reply
+from batonflow.connectors.sloppy_headers import tidy_next_reply
+from batonflow.engine.masking import URL_PUNCTUATION
+from batonflow.schemas.limits import MAX_RESULT_BYTES, MIB
+
+# A request that crosses the server's closing of an idle connection has an unknown outcome. Common servers wait two
+# seconds or more, so letting go sooner avoids it.
+KEEP_ALIVE_SECONDS = 1.0
+_NO_TIMEOUT = aiohttp.ClientTimeout()
+_BEFORE_NEXT_ADDRESS = aiohttp.ClientTimeout(sock_connect=10)
+
+_HAS_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
+_WEB_URL = re.compile(r"(https?://[^/?#]+)([^#]*)", re.IGNORECASE)
+_STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
+
+
+class Attempt(Protocol):
+    """Usually a Task."""
+
+    in_doubt: bool
+
+
+_attempt: ContextVar[Attempt] = ContextVar("attempt")
+
+
+class _SendOnce(aiohttp.TCPConnector):
+    """Notes the moment that a request may leave, and denies aiohttp the connection for its silent second try."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        attempt = _attempt.get()
+        if attempt.in_doubt:
+            raise aiohttp.ServerDisconnectedError
+        connection = await super().connect(*args, **kwargs)
+        if connection.transport:
+            tidy_next_reply(connection.transport)
+        attempt.in_doubt = True
+        return connection
+
+
+def locate(url: str, addresses: Sequence[str] | None = None, query: str = "") -> list[URL]:
+    """Where to try, in order: `url` itself if it is absolute, else under each address. `query` is already encoded."""
+    url = url.strip()
+    if _HAS_SCHEME.match(url):
+        return [_parse(url, query)]
+    if not addresses:
+        raise TaskFailed(
+            "the URL is relative and the job's project has no address. "
+            "Start it with http:// or https://, or give the project an address",
+            "bad_input",
+        )
+    path = url if not url or url.startswith(("/", "?")) else f"/{url}"
+    return [_parse(address + path, query) for address in addresses]
+
+
+@functools.lru_cache(256)
+def _parse(url: str, query: str) -> URL:
+    parts = _WEB_URL.match(url)
+    if not parts:
+        raise TaskFailed("the URL must start with http:// or https:// and a host", "bad_input")
+    # Left to itself, yarl rewrites escapes: that breaks signed URLs and turns %2E%2E into a step up the path.
+    rest = quote(_STRAY_PERCENT.sub("%25", parts[2]), safe=URL_PUNCTUATION)
+    if query:
+        rest += ("&" if "?" in rest else "?") + query
+    try:
+        return URL(str(URL(parts[1])) + rest, encoded=True)
+    except ValueError:
+        raise TaskFailed("the URL's host or port is not valid", "bad_input") from None
+
+
+def shown(url: URL) -> str:
+    """The URL without its login and query, where passwords and keys are found."""
+    return f"{url.origin()}{url.raw_path}"
+
+
+class WebClient:
+    """No redirects, cookies, retries, connection limit or timeout: the caller's cancellation ends a request."""
+
+    def __init__(self) -> None:
+        self._session: aiohttp.ClientSession | None = None
+
+    async def send(
+        self,
+        attempt: Attempt,
+        method: str,
+        urls: Sequence[URL],
+        headers: Mapping[str, str],
+        body: bytes | None,
+        *,
+        name: str | None = None,
+    ) -> Reply:
+        """Send to the first of `urls` that takes a connection. Errors call the service `name`, if its URL is secret."""
+        session = self._session or self._open()
+        attempt.in_doubt = False
+        unreached = []
+        payload = None if body is None else aiohttp.BytesPayload(body)
+        token = _attempt.set(attempt)
+        try:
+            for url in urls:
+                timeout = _NO_TIMEOUT if url is urls[-1] else _BEFORE_NEXT_ADDRESS
+                try:
+                    async with session.request(
+                        method, url, headers=headers, data=payload, allow_redirects=False, timeout=timeout
+                    ) as response:
+                        content = await _read_within_limit(response)
+                except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
+                    where, cause = name or shown(url), _cause(error)
+                    if attempt.in_doubt:
+                        raise OutcomeLost(f"{method} {where} was sent, but no whole reply came: {cause}") from None
+                    unreached.append(f"{where} ({cause})")
+                    continue
+                attempt.in_doubt = False
+                if content is None:
+                    raise TaskFailed(
+                        f"{name or shown(url)} answered {response.status} with more than "
+                        f"{MAX_RESULT_BYTES // MIB} MiB, the limit for a reply",
+                        "bad_output" if 200 <= response.status < 300 else "reply_too_large",
+                    )
+                return Reply(response.status, response.headers, content, url)
+        finally:
+            _attempt.reset(token)
+        raise TaskFailed(f"nothing was sent: cannot reach {' or '.join(unreached)}", "unreachable")
+
+    def _open(self) -> aiohttp.ClientSession:
+        self._session = aiohttp.ClientSession(
+            connector=_SendOnce(),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            max_field_size=65_536,
+            headers={"Accept-Encoding": "gzip, deflate"},
+            auto_decompress=False,  # aiohttp would hand over the first part of a gzip body as if it were all
+        )
+        return self._session
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await session.close()
+
+
+class WebConnector(Connector):
+    """A connector with a client of its own."""
+
+    def __init__(self, settings: ConnectorSettings) -> None:
+        super().__init__(settings)
+        self.client = WebClient()
+
+    async def close(self) -> None:
+        await self.client.close()
+
+
+async def _read_within_limit(response: aiohttp.ClientResponse) -> bytes | None:
+    chunks = []
+    size = 0
+    while chunk := await response.content.readany():
+        size += len(chunk)
+        if size > MAX_RESULT_BYTES:
+            response.close()
+            return None
+        chunks.append(chunk)
+    content = b"".join(chunks)
+    if content and (coding := response.headers.get("Content-Encoding")):
+        content = _decompressed(content, coding.lower())
+    return content if len(content) <= MAX_RESULT_BYTES else None
+
+
+def _decompressed(content: bytes, coding: str) -> bytes:
+    """Stops one byte past the limit."""
+    if coding in ("br", "zstd"):
+        raise ValueError(f"its body is compressed with {coding}. Take Accept-Encoding out of the node's headers")
+    try:
+        if coding in ("gzip", "x-gzip"):
+            return gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_RESULT_BYTES + 1)
+        if coding == "deflate":  # which servers send with zlib's header or without
+            stream = zlib.decompressobj(zlib.MAX_WBITS if content[0] & 0xF == zlib.DEFLATED else -zlib.MAX_WBITS)
+            content = stream.decompress(content, MAX_RESULT_BYTES + 1)
+            if not stream.eof and len(content) <= MAX_RESULT_BYTES:
+                raise EOFError
+    except (EOFError, OSError, zlib.error):
+        raise aiohttp.ClientPayloadError from None
+    return content
+
+
+def _cause(error: Exception) -> str:
+    """Our own words for aiohttp's errors, whose text may hold the whole URL."""
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            reason = getattr(error.certificate_error, "verify_message", "it is not valid")
+            return f"the server's certificate is not trusted: {reason}"
+        case aiohttp.ClientSSLError():
+            return "the TLS handshake failed"
+        case aiohttp.ClientConnectorDNSError() | socket.gaierror():
+            return "the host name is not known"
+        case TimeoutError():
+            return "the connection timed out"
+        case aiohttp.ServerDisconnectedError():
+            return "the server closed the connection"
+        case aiohttp.ClientPayloadError():
+            return "the reply's body was cut short or damaged"
+        case aiohttp.ClientResponseError() | aiohttp.http.HttpProcessingError():
+            return f"the reply is not valid HTTP ({' '.join(error.message.split()).removesuffix(' ^')[:300]})"
+        case aiohttp.InvalidURL():
+            return "the URL is not valid"
+        case OSError():
+            return os.strerror(error.errno).lower() if error.errno else "the connection failed"
+    return str(error)

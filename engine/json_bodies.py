@@ -1,0 +1,32 @@
+"""Reading the JSON that users send, over HTTP and NATS alike."""
+
+import codecs
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.limits import MAX_VALUE_DEPTH
+
+_PLAIN_JSON = (
+    "Send plain JSON in UTF-8: not a form, UTF-16 or GBK, with no comments, single quotes or full-width digits"
+)
+
+
+def json_reader(body_type: Any) -> Callable[[bytes], Any]:
+    """An empty body counts as `{}`."""
+    decode = msgspec.json.Decoder(body_type, float_hook=Decimal).decode
+
+    def read(data: bytes) -> Any:
+        try:
+            return decode(data.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
+        except RecursionError:
+            raise BadInput(f"the body is nested more than {MAX_VALUE_DEPTH} levels deep") from None
+        except (msgspec.ValidationError, ArithmeticError) as error:
+            raise BadInput(f"the body is not valid: {error}") from None
+        except ValueError as error:
+            raise BadInput(f"the body is not valid: {error}. {_PLAIN_JSON}") from None
+
+    return read

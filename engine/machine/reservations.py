@@ -1,0 +1,37 @@
+"""A rerun bids for a run's work before it starts. While a bid stands, nothing revives the run."""
+
+from batonflow.engine.machine.state import Run
+from batonflow.engine.machine.step import Step
+from batonflow.schemas.errors import Conflict, NotFound
+from batonflow.schemas.events import ReservationChanged
+from batonflow.schemas.messages.reruns import ChangeReservations, Child, Reservations
+from batonflow.schemas.runs import LIVE
+
+
+def on_change_reservations(step: Step, change: ChangeReservations) -> Reservations:
+    run = step.run
+    if change.tenant != run.spec.tenant:
+        raise NotFound(f"there is no run {run.id}")
+    if change.add:
+        if run.status in LIVE:
+            raise Conflict(f"cannot rerun: run {run.id} is still {run.status}, and does the same work")
+        if change.turn not in (None, run.turn):
+            raise Conflict(f"cannot rerun: run {run.id} has just changed. Look at it again")
+        if run.status != "succeeded" and change.add not in run.reservations:
+            step.record(ReservationChanged(change.add, stands=True))
+    if change.drop in run.reservations:
+        step.record(ReservationChanged(change.drop, stands=False))
+    return Reservations(run.status, list(run.reservations), _children(run))
+
+
+def _children(run: Run) -> list[Child]:
+    return [
+        Child(
+            visit.child,
+            visit.node.id,
+            visit.state == "failed",
+            visit.child_turn if visit.state == visit.child_status == "failed" else None,
+        )
+        for visit in run.visits
+        if visit.child and visit.child_status != "succeeded"
+    ]

@@ -1,0 +1,99 @@
+"""Applying the events that set variables. Nothing here evaluates or decides."""
+
+from batonflow.engine.machine.names import look_up
+from batonflow.engine.machine.siblings import note_returned
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.schemas import events
+
+
+def variables_set(run: Run, event: events.VariablesSet) -> None:
+    run.variables.update(event.values)
+    if run.spec.caller:
+        run.changed.update(dict.fromkeys(event.values, "set"))
+    if run.root.returned:
+        note_returned(run, run.root, event.values, None)
+
+
+def locals_set(run: Run, event: events.LocalsSet) -> None:
+    visit = run.visits[event.visit]
+    visit.locals = {**(visit.locals or {}), **event.values}
+
+
+def assigned(run: Run, event: events.Assigned) -> None:
+    holder, values = run.visits[event.holder], event.values
+    if event.source is not None or holder.returned:
+        note_returned(run, holder, values, None if event.source is None else run.visits[event.source])
+    if event.writer is not None:
+        run.set_by.setdefault(run.visits[event.writer].node, set()).update(values)
+    for name in values if event.order else ():
+        run.kept_order[holder.id, name] = max(event.order, run.kept_order.get((holder.id, name), 0))
+    if event.change in ("corrected", "inherited"):
+        _note_correction(run, holder, event)
+    if event.layer == "carried":
+        holder.carried = {**(holder.carried or {}), **values}
+    elif holder is run.root:
+        run.variables.update(values)
+        if run.spec.caller:
+            _note_changes(run, event)
+    else:
+        _mark(run, holder, event)
+        holder.locals = {**(holder.locals or {}), **values}
+
+
+def _mark(run: Run, holder: Visit, event: events.Assigned) -> None:
+    marks = holder.marks = holder.marks or {}
+    for name in event.values:
+        if event.layer == "local":
+            if event.change == "corrected":
+                marks[name] = "corrected"
+        elif event.change not in ("added", "revised"):
+            marks[name] = "set"
+        elif marks.setdefault(name, "running") == "running":
+            loop = holder.scope
+            assert loop and loop.loop
+            loop.loop.outside.setdefault(name, look_up(run, loop, name))
+
+
+def _note_changes(run: Run, event: events.Assigned) -> None:
+    """A child tells its parent which variables it has changed, and how."""
+    for name, value in event.values.items():
+        before = run.changed.get(name)
+        if event.change == "inherited":
+            run.changed.pop(name, None)
+            run.inherited[name] = value
+        elif event.change not in ("added", "revised"):
+            run.changed[name] = "set"
+        elif before in (None, "added"):
+            run.changed[name] = event.change
+
+
+def _note_correction(run: Run, holder: Visit, event: events.Assigned) -> None:
+    """Open loops and calls have read their inputs already, and passes hold their own view of running values."""
+    for visit in run.open.values():
+        if holder is not run.root and holder not in visit.outwards():
+            continue
+        if visit.loop or visit.child:
+            visit.corrected = visit.corrected.union(event.values)
+        for name in event.values:
+            if visit.loop:
+                visit.loop.outside.pop(name, None)
+            elif visit.locals and visit.marks and visit.mark(name) == "running":
+                del visit.locals[name], visit.marks[name]
+
+
+def forget_inputs(visit: Visit) -> None:
+    """The visit is about to begin again, and works its locals out afresh."""
+    visit.locals = {name: value for name, value in (visit.locals or {}).items() if visit.mark(name)}
+
+
+def end_pass(visit: Visit) -> None:
+    """Its loop keeps each name's value from the last pass that completed, or from the one that ended the loop."""
+    assert visit.scope and visit.scope.loop and visit.locals and visit.marks and visit.index is not None
+    loop = visit.scope.loop
+    rank = (visit.index == loop.cut_by, visit.state != "cancelled", visit.index)
+    for name, mark in visit.marks.items():
+        if mark == "set" and (name not in loop.written or loop.written[name][0] < rank):
+            returned = visit.returned and visit.returned.get(name)
+            loop.written[name] = (rank, visit.locals[name], returned.call if returned else None)
+    visit.marks = {name: mark for name, mark in visit.marks.items() if mark == "corrected"}
+    forget_inputs(visit)

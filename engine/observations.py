@@ -1,0 +1,116 @@
+"""From what a check saw to whether a condition is met."""
+
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec.structs import replace
+
+from batonflow.engine.conditions import stable_ms
+from batonflow.engine.durations import parse_duration_ms
+from batonflow.schemas.admission import AwaitedState
+from batonflow.schemas.conditions import Condition, FileCondition
+from batonflow.schemas.messages.admission import FilesSeen
+from batonflow.schemas.values import Variables, encode_json
+
+if TYPE_CHECKING:
+    from batonflow.engine.query_shapes import ValueQuery
+
+_FALSE_TEXT = re.compile(r"|[-+]?[0.]+(?:e[-+]?\d+)?|f|false|n|no|off|null|nan|00:00:00")
+_TRUE_TEXT = re.compile(r"[-+]?[\d.]+(?:e[-+]?\d+)?|t|true|y|yes|on")
+_LONGEST_SHOWN = 100
+
+
+class Observation(NamedTuple):
+    """One look. `state` and `seen` say it all, unless there are `files` to judge."""
+
+    state: AwaitedState
+    seen: str
+    files: FilesSeen | None = None
+    unchanged_since: int = 0
+    has_changed: bool = False  # since the files were first seen
+
+
+class Judgement(NamedTuple):
+    state: AwaitedState
+    seen: str  # no sizes or times, so that it changes only when there is news
+    look_at: int | None = None  # when a look could find it met with nothing else changed
+    needs_second_look: bool = False  # the files may have been whole all along
+
+
+def observe_rows(rows: list[Variables], query: "ValueQuery | None") -> Observation:
+    """`query` is given for one that always returns a row, which therefore says nothing by being there."""
+    if not rows or query is None:
+        return Observation("met", "a row") if rows else Observation("waiting", "no row")
+    observations = [_observe_value(list(row.values())[query.column], query.picks) for row in rows]
+    deciding = (each for each in observations if (each.state == "met") != query.every_row)
+    return next(deciding, observations[0])
+
+
+def _observe_value(value: Any, is_from_row: bool) -> Observation:
+    shown = encode_json(value).decode()[:_LONGEST_SHOWN]
+    text = value.strip().lower() if isinstance(value, str) else None
+    if not value or (text is not None and _FALSE_TEXT.fullmatch(text)):
+        return Observation("waiting", f"the value {shown}")
+    if text is None or is_from_row or _TRUE_TEXT.fullmatch(text):
+        return Observation("met", "a true or non-zero value")
+    return Observation("error", f"the value {shown} is neither true, false nor a number. Compare it in the query")
+
+
+def observe_files(files: FilesSeen, before: Observation | None, ended: int) -> Observation:
+    if not (before and before.files and before.files.count):
+        return Observation("waiting", "", files, ended)
+    if before.files.digest == files.digest:
+        return before._replace(files=files)
+    return Observation("waiting", "", files, ended, has_changed=True)
+
+
+def judge(condition: Condition, observation: Observation, began: int) -> Judgement:
+    files = observation.files
+    if files is None or not isinstance(condition, FileCondition):
+        return Judgement(observation.state, observation.seen)
+    if not files.count:
+        return Judgement("waiting", "no file matches")
+    found = f"found {files.first}" + (" and more" if files.count > 1 else "")
+    if condition.flag and not files.flagged:
+        return Judgement("waiting", f"{found}, but not the flag")
+    if condition.flag and files.flag_is_older:  # it is left over from an earlier delivery
+        return Judgement("waiting", f"{found}, but the flag is older")
+    if condition.min_age and (age := parse_duration_ms(condition.min_age)):
+        if files.newest is None:
+            return Judgement("error", f"{found}, but the server tells no modification time, which `min_age` needs")
+        if began < files.newest + age:
+            return Judgement("waiting", f"{found}, not yet {condition.min_age} old", files.newest + age)
+    # Where the server tells no times, the flag may be an earlier delivery's.
+    stable = stable_ms(replace(condition, flag=None) if files.flag_is_undated else condition)
+    if stable and began < (stable_at := observation.unchanged_since + stable):
+        if observation.has_changed:
+            return Judgement("waiting", f"{found}, still changing", stable_at)
+        return Judgement("waiting", f"{found}, watching it for changes", stable_at, needs_second_look=True)
+    return Judgement("met", found)
+
+
+def judge_together(
+    conditions: dict[str, Condition], looks: dict[str, tuple[int, dict[str, Observation]]]
+) -> tuple[dict[str, Judgement], str]:
+    """Judge each look, given as its start and its sightings by host, or under "" if the host does not matter.
+
+    A run has one host, so local files count only on the one that is furthest along, which is also returned.
+    """
+    hosts = sorted({host for _, observations in looks.values() for host in observations if host}) or [""]
+    absent = Observation("waiting", "not yet checked on this host")
+
+    def on(host: str) -> tuple[dict[str, Judgement], str]:
+        return {
+            name: judge(conditions[name], observations.get(host) or observations.get("") or absent, began)
+            for name, (began, observations) in looks.items()
+        }, host
+
+    def progress(candidate: tuple[dict[str, Judgement], str]) -> tuple[int, ...]:
+        judgements = candidate[0].values()
+        return (
+            sum(each.state == "met" or each.look_at is not None for each in judgements),
+            sum(each.state == "met" for each in judgements),
+            sum(each.state == "error" for each in judgements),  # an error must not hide behind another host's "not yet"
+        )
+
+    return max(map(on, hosts), key=progress)

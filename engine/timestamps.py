@@ -1,0 +1,15 @@
+"""Instants are kept as epoch milliseconds, and shown as ISO 8601 in UTC."""
+
+import functools
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@functools.lru_cache(4096)
+def iso(ms: int) -> str:
+    return (_EPOCH + timedelta(milliseconds=ms)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def optional_iso(ms: int | None) -> str | None:
+    return None if ms is None else iso(ms)

@@ -1,0 +1,1 @@
+"""Use cases, shared by the HTTP and NATS interfaces and by the actors."""

@@ -1,0 +1,88 @@
+"""Checking a password, within limits that all servers share, and the sessions that follow."""
+
+import secrets
+from urllib.parse import quote
+
+from batonflow.schemas.errors import Overloaded, Unauthorized
+from batonflow.services.access import passwords
+from batonflow.services.access.principals import Principal, active_user, of_user
+from batonflow.services.access.records import SESSIONS, SITE, User, digest_of
+from batonflow.services.app import App
+from batonflow.storage import audit
+from batonflow.storage.catalog.catalog import Change
+from batonflow.storage.databases.database import Session
+
+SESSION_SECONDS = 12 * 3600
+WRONG_LOGIN = "the name or password is wrong, or the user is disabled"
+_MOST_SESSIONS = 200  # for each user; the oldest ends first
+
+_WINDOW_MINUTES = 5
+# The tightest limit needs both to match, so that guessing from one address does not lock the user out.
+_MOST_FOR_NAME_AND_ADDRESS, _MOST_FOR_NAME, _MOST_FOR_ADDRESS = 10, 50, 100
+_COUNT_ATTEMPTS = """
+    SELECT count(*) FILTER (WHERE name = $1 AND address = $2), count(*) FILTER (WHERE name = $1),
+        count(*) FILTER (WHERE address = $2)
+    FROM login_attempt WHERE made_at > $3
+"""
+
+
+async def _count_attempt(app: App, name: str, address: str) -> None:
+    """Counted before the password is checked, so that guesses sent at once cannot pass the limit together."""
+    now = app.clock.now()
+    since = now - _WINDOW_MINUTES * 60_000
+    limits = (_MOST_FOR_NAME_AND_ADDRESS, _MOST_FOR_NAME, _MOST_FOR_ADDRESS)
+
+    async def check(session: Session) -> None:
+        counts = (await session.fetch(_COUNT_ATTEMPTS, name, address, since))[0]
+        if any(count >= limit for count, limit in zip(counts, limits, strict=True)):
+            raise Overloaded(f"too many logins have failed. Try again in {_WINDOW_MINUTES} minutes")
+
+    await check(app.database)  # a flood is turned away without taking the lock that commits need
+    async with app.database.transaction() as transaction:
+        await transaction.fetch("UPDATE setting SET value = value WHERE name = 'login_lock'")
+        await check(transaction)
+        await transaction.fetch("DELETE FROM login_attempt WHERE made_at <= $1", since)
+        await transaction.fetch("INSERT INTO login_attempt VALUES ($1, $2, $3)", name, address, now)
+
+
+async def check_password(app: App, name: str, encoded: str, address: str) -> User | None:
+    """The user, if it is active and this is its encoded password."""
+    await _count_attempt(app, digest_of(name), address)
+    user = active_user(app.catalog, name)
+    if not await passwords.matches(user.password_hash if user else None, encoded):
+        return None
+    await app.database.fetch("DELETE FROM login_attempt WHERE name = $1 AND address = $2", digest_of(name), address)
+    return user
+
+
+async def log_in(
+    app: App, name: str, encoded: str, address: str, seconds: int = SESSION_SECONDS
+) -> tuple[Principal, str]:
+    """Return the caller and a session's secret, which `by_session` accepts on every server."""
+    checked = await check_password(app, name, encoded, address)
+    if checked is None:
+        raise Unauthorized(WRONG_LOGIN)
+    async with app.catalog.change() as change:
+        user = active_user(change, name)
+        if user is None or user.password_hash != checked.password_hash:
+            raise Unauthorized(WRONG_LOGIN)
+        return open_session(change, name, user, app.clock.now(), seconds)
+
+
+def open_session(change: Change, name: str, user: User, now: int, seconds: int) -> tuple[Principal, str]:
+    secret = f"{quote(name)}.{secrets.token_urlsafe(32)}"
+    live = [session for session in (change.get(SESSIONS, SITE, name) or {}).items() if session[1] > now]
+    change.put(SESSIONS, SITE, name, dict([*live, (digest_of(secret), now + seconds * 1000)][-_MOST_SESSIONS:]))
+    who = of_user(name, user, digest_of(secret))
+    audit.identify(who.user, who.tenant, who.via)
+    return who, secret
+
+
+def end_session(change: Change, name: str, session: str) -> None:
+    sessions = change.get(SESSIONS, SITE, name) or {}
+    change.put(SESSIONS, SITE, name, {digest: expiry for digest, expiry in sessions.items() if digest != session})
+
+
+def end_other_sessions(change: Change, name: str, kept: str | None) -> None:
+    sessions = change.get(SESSIONS, SITE, name) or {}
+    change.put(SESSIONS, SITE, name, {digest: expiry for digest, expiry in sessions.items() if digest == kept})

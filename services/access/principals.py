@@ -1,0 +1,71 @@
+"""From a token or a session to who is calling. Everything here reads memory only."""
+
+import hmac
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from batonflow.schemas.access import INCLUDES, Role
+from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.services.access.records import SESSIONS, SITE, TOKEN, USER, User, digest_of
+from batonflow.services.access.tenants import is_disabled
+from batonflow.services.app import App
+from batonflow.storage.catalog.catalog import Definitions
+
+TOKEN_PREFIX = "bf_"
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    user: str  # the name that runs and the audit log record
+    tenant: str  # where this call acts
+    role: Role
+    manages_tenants: bool = False
+    account: str | None = None  # the user behind the call, if there is one
+    via: str = ""
+    session: str | None = None  # its digest
+    expires_at: int | None = None  # of the token that was used
+
+
+_FIRST_ADMIN = Principal("admin", DEFAULT_TENANT, "admin", True, via="BATONFLOW_TOKEN")
+
+
+def _manages_tenants(tenant: str, role: Role) -> bool:
+    return tenant == DEFAULT_TENANT and role == "admin"
+
+
+def active_user(catalog: Definitions, name: str) -> User | None:
+    user = catalog.get(USER, SITE, name)
+    return user if user and user.enabled and not is_disabled(catalog, user.tenant) else None
+
+
+def by_token(app: App, text: str) -> Principal | None:
+    first = app.settings.token
+    if first and hmac.compare_digest(text.encode(errors="replace"), first.encode()):
+        return _FIRST_ADMIN
+    catalog, id = app.catalog, text.removeprefix(TOKEN_PREFIX).partition("_")[0]
+    token = catalog.get(TOKEN, SITE, id)
+    if token is None or not hmac.compare_digest(token.digest, digest_of(text)) or is_disabled(catalog, token.tenant):
+        return None
+    if token.expires_at is not None and token.expires_at <= app.clock.now():
+        return None
+    role = token.role
+    if token.user is not None:  # a token can do no more than its user can do today
+        user = active_user(catalog, token.user)
+        if user is None or (user.tenant != token.tenant and not _manages_tenants(user.tenant, user.role)):
+            return None
+        role = next(shared for shared in INCLUDES[role] if shared in INCLUDES[user.role])
+    name, manages = token.user or f"token:{token.name}", _manages_tenants(token.tenant, role)
+    return Principal(name, token.tenant, role, manages, token.user, f"token {id}", None, token.expires_at)
+
+
+def by_session(app: App, text: str) -> Principal | None:
+    name, digest = unquote(text.partition(".")[0]), digest_of(text)
+    sessions = app.catalog.get(SESSIONS, SITE, name) or {}
+    user = active_user(app.catalog, name)
+    if user is None or sessions.get(digest, 0) <= app.clock.now():
+        return None
+    return of_user(name, user, digest)
+
+
+def of_user(name: str, user: User, session: str | None = None) -> Principal:
+    return Principal(name, user.tenant, user.role, _manages_tenants(user.tenant, user.role), name, "session", session)

@@ -1,0 +1,46 @@
+"""Users, sessions, tokens and tenants as the catalog keeps them, so that every server checks a caller in memory."""
+
+import hashlib
+
+import msgspec
+
+from batonflow.schemas.access import Role
+from batonflow.storage.catalog.kinds import Kind
+
+SITE = ""
+"""The catalog's tenant for these records. Their names are unique across tenants, so a login needs no tenant."""
+
+
+class User(msgspec.Struct, frozen=True):
+    tenant: str
+    password_hash: str
+    role: Role = "viewer"
+    enabled: bool = True
+    display_name: str = ""
+
+
+class Token(msgspec.Struct, frozen=True):
+    digest: str
+    name: str
+    tenant: str
+    role: Role
+    user: str | None  # None if it descends from BATONFLOW_TOKEN
+    created_at: int
+    expires_at: int | None
+
+
+class Tenant(msgspec.Struct, frozen=True):
+    display_name: str = ""
+    pools: list[str] = []
+    enabled: bool = True
+
+
+USER = Kind("user", User)
+SESSIONS = Kind("sessions", dict[str, int])  # by user: each digest's expiry
+TOKEN = Kind("token", Token)  # by id
+TENANT = Kind("tenant", Tenant)
+
+
+def digest_of(secret: str) -> str:
+    """A quick hash is enough for a long random secret."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,101 @@
+"""Sends alerts down a channel, through the connectors that nodes use."""
+
+import asyncio
+import hashlib
+from typing import NamedTuple
+
+import msgspec
+
+from batonflow.connectors import load_connector
+from batonflow.connectors.base import ConnectorSettings, OutcomeLost, Task, TaskFailed
+from batonflow.engine.masking import Mask
+from batonflow.schemas.alerts import Alert, Channel
+from batonflow.schemas.errors import Refusal
+from batonflow.schemas.nodes.base import NodeInputs
+from batonflow.schemas.nodes.chat import ChatInputs
+from batonflow.schemas.nodes.http import HttpInputs
+from batonflow.schemas.nodes.mail import MailInputs
+from batonflow.schemas.tasks import TaskAssignment
+from batonflow.services.app import App
+from batonflow.storage.catalog.connections import unsealed_connection
+
+_SEND_SECONDS = 60
+_LINES_SHOWN = 20
+_CHAT_BYTES = 3500  # WeCom takes 4,096
+_HEADINGS = {
+    "failure": "failed",
+    "unknown_outcome": "needs a decision",
+    "conditions_gave_up": "gave up waiting for its conditions",
+    "missed_fire": "missed its time",
+    "broken_trigger": "has a broken trigger",
+    "calendar_running_out": "has a calendar that is running out",
+    "no_executor": "has no executor",
+    "unreadable_run": "has a run that cannot be read",
+    "deadline": "missed its deadline",
+    "late": "is likely to miss its deadline",
+    "undelivered": "has a mail that did not reach everyone",
+}
+
+
+class Sent(NamedTuple):
+    error: str | None = None  # why the channel did not take the message
+    undelivered: str | None = None  # whom it missed, if it took it
+
+
+def _heading(alert: Alert) -> str:
+    return f"{alert.job} {_HEADINGS[alert.kind]}"
+
+
+def _wording(alerts: list[Alert], console: str | None) -> tuple[str, list[str]]:
+    if len(alerts) == 1:
+        [alert] = alerts
+        link = f"{console}/#/runs/{alert.run}" if console else f"Run {alert.run}"
+        return f"Batonflow: {_heading(alert)}", [alert.text, *([link] if alert.run else [])]
+    lines = [f"{_heading(alert)}: {alert.text[:200]}" for alert in alerts[:_LINES_SHOWN]]
+    more = [f"And {len(alerts) - _LINES_SHOWN} more: see `batonflow alerts`."] if len(alerts) > _LINES_SHOWN else []
+    return f"Batonflow: {len(alerts)} alerts", lines + more
+
+
+def _assignment(app: App, tenant: str, channel: Channel, alerts: list[Alert]) -> TaskAssignment:
+    subject, lines = _wording(alerts, app.router.peers.public_url())
+    key = hashlib.blake2b(" ".join(alert.id for alert in alerts).encode(), digest_size=16).hexdigest()
+    assignment = TaskAssignment("", 0, 1, "", "alert", "", None, key, {"id": "", "job": alerts[0].job})
+    url, secret = (app.vault.unseal(sealed) if sealed else "" for sealed in (channel.url, channel.secret))
+    inputs: NodeInputs
+    if channel.type == "mail":
+        body = "<#list lines as line><p style='white-space: pre-wrap'>${line}</p></#list>"
+        inputs = MailInputs(connection=channel.connection, to=channel.to or "", subject=subject, body=body)
+        assignment.connection = unsealed_connection(app.catalog, app.vault, tenant, channel.connection)
+    elif channel.type == "webhook":
+        inputs = HttpInputs(url=url, body={"tenant": tenant, "subject": subject, "alerts": msgspec.to_builtins(alerts)})
+        assignment.signing_key = secret or None
+    else:
+        inputs = ChatInputs(kind=channel.type, url=url, secret=secret, title=subject, text="${text}")
+    text = "\n\n".join(lines).encode()[:_CHAT_BYTES].decode(errors="ignore")
+    assignment.node_type, assignment.inputs, assignment.variables = (
+        inputs.node_type,
+        inputs,
+        {"lines": lines, "text": text},
+    )
+    assignment.masked = [url, secret]
+    return assignment
+
+
+async def send_alerts(app: App, tenant: str, channel: Channel, alerts: list[Alert]) -> Sent:
+    """Send them as one message."""
+    try:
+        assignment = _assignment(app, tenant, channel, alerts)
+    except Refusal as refusal:
+        return Sent(str(refusal))
+    settings = ConnectorSettings(app.settings.data)
+    connector = load_connector(assignment.node_type, settings)
+    task = Task(assignment, assignment.inputs, settings)
+    try:
+        async with asyncio.timeout(_SEND_SECONDS):
+            await connector.run(task)
+    except Exception as error:
+        cause = str(error) if isinstance(error, TaskFailed | OutcomeLost | Refusal) else repr(error)
+        return Sent(Mask(assignment.masked or ()).text(cause, "(the channel's address)")[:1000].replace("\0", " "))
+    finally:
+        await connector.close()
+    return Sent(undelivered=task.undelivered)

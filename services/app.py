@@ -1,0 +1,23 @@
+"""What the API and the engine share within one server."""
+
+from dataclasses import dataclass
+
+from batonflow.schemas.settings import Settings
+from batonflow.services.clock import Clock
+from batonflow.services.messaging.router import Router
+from batonflow.storage.catalog.catalog import Catalog
+from batonflow.storage.catalog.flows import Plans
+from batonflow.storage.databases.database import Database
+from batonflow.storage.vault import Vault
+
+
+@dataclass(frozen=True)
+class App:
+    settings: Settings
+    clock: Clock
+    router: Router
+    database: Database
+    catalog: Catalog
+    plans: Plans
+    vault: Vault
+    partitions: int

@@ -1,0 +1,72 @@
+"""Reads which dates are closed and which are open from a text, CSV, xlsx, iCalendar or JSON file."""
+
+import re
+from collections.abc import Iterable
+from datetime import date
+
+from batonflow.engine.calendars.editing import Listing
+from batonflow.engine.calendars.spellings import order_of
+from batonflow.schemas.calendar_requests import ImportOptions, Listed
+from batonflow.schemas.calendars import MAX_CALENDAR_DATES
+from batonflow.schemas.errors import BadInput, TooLarge
+from batonflow.schemas.limits import MIB
+from batonflow.services.calendar_files.holiday_json import json_entries
+from batonflow.services.calendar_files.statuses import Entry, at_place, parse_meanings
+from batonflow.services.calendar_files.tables import MAX_UNPACKED_BYTES, text_entries, workbook_entries
+
+__all__ = ["MAX_FILE_BYTES", "MAX_UNPACKED_BYTES", "read_calendar_dates", "read_calendar_file"]
+
+MAX_FILE_BYTES = 8 * MIB
+_JSON = re.compile(r'\s*[{\[]\s*["{\]}]')
+_ICALENDAR = re.compile(r"\s*BEGIN:VCALENDAR", re.IGNORECASE)
+
+
+def read_calendar_file(data: bytes, filename: str, options: ImportOptions) -> Listing:
+    """Raises BadInput naming the first bad row or event, or TooLarge."""
+    order = order_of(options.date_format) if options.date_format else None
+    meanings = parse_meanings(options.statuses)
+    with at_place(filename):
+        if len(data) > MAX_FILE_BYTES:
+            raise TooLarge(f"a calendar file may be at most {MAX_FILE_BYTES // MIB} MiB")
+        if filename.lower().endswith((".xls", ".ods", ".numbers")):
+            raise BadInput("this kind of spreadsheet cannot be read. Save it as .xlsx or .csv")
+        if filename.lower().endswith((".xlsx", ".xlsm")):
+            return _listing(workbook_entries(data, order, meanings), options.days)
+        text = _decode(data, options.encoding).removeprefix("\ufeff")
+        if _ICALENDAR.match(text):
+            from batonflow.services.calendar_files.ics import event_entries
+
+            return _listing(event_entries(text, meanings, options.covers_until), options.days)
+        if _JSON.match(text):
+            entries, year = json_entries(text, order)
+            return _listing(entries, options.days)._replace(year=year)
+        return _listing(text_entries(text, order, meanings), options.days)
+
+
+def read_calendar_dates(data: bytes, filename: str, encoding: str = "utf-8-sig") -> list[date]:
+    """The file's closed days, in order."""
+    return read_calendar_file(data, filename, ImportOptions(encoding=encoding)).dates("closed")
+
+
+def _decode(data: bytes, encoding: str) -> str:
+    try:
+        return data.decode(encoding)
+    except LookupError:
+        raise BadInput(f"--encoding {encoding!r} is not a known text encoding") from None
+    except ValueError:
+        raise BadInput(
+            f"it is not {encoding.removesuffix('-sig')} text. Name its encoding with --encoding, such as gb18030 or"
+            " utf-16"
+        ) from None
+
+
+def _listing(entries: Iterable[Entry], unmarked: Listed) -> Listing:
+    days: dict[date, Listed] = {}
+    for count, (place, day, state) in enumerate(entries, 1):
+        if days.setdefault(day, state or unmarked) != (state or unmarked):
+            raise BadInput(f"{place}: {day} is listed both as open and as closed")
+        if count > MAX_CALENDAR_DATES:
+            raise TooLarge(f"a calendar file may have at most {MAX_CALENDAR_DATES:,} dates")
+    if not days:
+        raise BadInput("it holds no dates. Put one on each row, such as 2027-01-04")
+    return Listing(days)

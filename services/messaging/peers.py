@@ -1,0 +1,79 @@
+"""Who else is on the bus, and who says they own each partition. A hint for routing: only the lease decides."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+import msgspec
+
+from batonflow.schemas.messages.servers import Presence
+from batonflow.services.messaging.bus import Bus, Queue
+
+log = logging.getLogger(__name__)
+
+_SUBJECT = "batonflow.sys.presence"
+_SILENT_ROUNDS = 4
+
+
+class Peers:
+    def __init__(self, bus: Bus, me: Presence) -> None:
+        self._bus = bus
+        self._silence: dict[str, int] = {}
+        self.me = me
+        self.others: dict[str, Presence] = {}
+        self.owners: dict[int, str] = {}
+        self.listeners: list[Callable[[], None]] = []  # called when a server comes, goes or changes its partitions
+
+    async def join(self) -> None:
+        await self._bus.subscribe(_SUBJECT, self._heard)
+        self.say(hello=True)
+
+    def say(self, *, hello: bool = False, leaving: bool = False) -> None:
+        self.me.leaving = leaving
+        self._bus.publish(_SUBJECT, msgspec.json.encode(msgspec.structs.replace(self.me, hello=hello)))
+
+    def everyone(self) -> list[Presence]:
+        return [self.me, *self.others.values()]
+
+    def serving(self, queue: Queue) -> list[Presence]:
+        return [
+            server
+            for server in self.everyone()
+            if queue.pool in server.pools and queue.needs in ("", *server.offers) and queue.host in ("", server.host)
+        ]
+
+    def public_url(self) -> str | None:
+        return self.me.public_url or next((peer.public_url for peer in self.others.values() if peer.public_url), None)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self.say()
+            for server in list(self.others):
+                self._silence[server] += 1
+                if self._silence[server] >= _SILENT_ROUNDS:
+                    self._update(server, None)
+
+    def _heard(self, data: bytes) -> None:
+        try:
+            peer = msgspec.json.decode(data, type=Presence)
+        except msgspec.DecodeError as error:
+            log.warning("ignoring an unreadable presence: %s", error)
+            return
+        if peer.server == self.me.server:
+            return
+        self._update(peer.server, None if peer.leaving else peer)
+        if peer.hello:
+            self.say()
+
+    def _update(self, server: str, peer: Presence | None) -> None:
+        before = self.others.pop(server, None)
+        self._silence.pop(server, None)
+        if peer:
+            self.others[server], self._silence[server] = peer, 0
+            self.me.partition_count = self.me.partition_count or peer.partition_count
+        # Of two that claim a partition, the one heard last counts; when it takes that back, the other does again.
+        self.owners = {partition: other.server for other in self.others.values() for partition in other.partitions}
+        if not before or not peer or before.partitions != peer.partitions:
+            for listener in self.listeners:
+                listener()

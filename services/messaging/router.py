@@ -1,0 +1,215 @@
+"""Takes a message to the server that owns its partition. If that is this one, it skips the wire."""
+
+import asyncio
+import functools
+import itertools
+import logging
+import random
+import struct
+from collections.abc import Awaitable, Callable
+from decimal import Decimal
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import msgspec
+
+from batonflow.schemas.errors import Refusal, Unavailable, refusal_for
+from batonflow.schemas.messages import decode_message
+from batonflow.schemas.messages.base import Message
+from batonflow.schemas.messages.servers import Presence
+from batonflow.schemas.values import encode_json
+from batonflow.services.messaging.bus import Bus
+from batonflow.services.messaging.peers import Peers
+from batonflow.services.messaging.wire import Assembler, Envelope, Refused, frames
+
+log = logging.getLogger(__name__)
+
+Reply = Callable[[Any], None]
+"""Called once, with the answer or with a Refusal. Unavailable means that asking again may work."""
+
+Kind = TypeVar("Kind", bound=Message)
+PATIENCE_SECONDS = 60
+_ANSWER_SECONDS = 3
+_LONGEST_ANSWER_SECONDS = 20
+_OVERDUE_KEPT = 1000
+
+
+class Owner(Protocol):
+    owned: set[int]
+
+    def receive(self, message: Message, reply: Reply) -> None: ...
+
+
+class _Asked(NamedTuple):
+    message: Message
+    reply: Reply
+    server: str
+    partition: int | None
+    due_from: float  # when it was sent, plus any time that it asks to wait
+
+
+@functools.cache
+def _reply_decoder(kind: type[Message]) -> Callable[[msgspec.Raw], Any]:
+    return msgspec.json.Decoder(kind.reply_type, float_hook=Decimal).decode
+
+
+def _resolve(future: asyncio.Future[Any], answer: Any) -> None:
+    if not future.done():
+        future.set_result(answer)
+
+
+class Router:
+    def __init__(self, bus: Bus, me: Presence) -> None:
+        self.bus = bus
+        self.me = me
+        self.peers = Peers(bus, me)
+        self.owner: Owner | None = None
+        self._loop = asyncio.get_running_loop()
+        self._served: dict[type[Message], Callable[[Any], Awaitable[Any]]] = {}
+        self._serving: set[asyncio.Task[None]] = set()
+        self._numbers = itertools.count(1)
+        self._asked: dict[int, _Asked] = {}
+        self._overdue: dict[int, float] = {}  # when each request that was given up on was sent
+        self._answer_seconds: float = _ANSWER_SECONDS  # longer while answers come late, or none would ever count
+        self._unsent: dict[str, Envelope] = {}
+        self._assembler = Assembler()
+
+    async def join(self) -> None:
+        await self.bus.subscribe(f"batonflow.sys.server.{self.me.server}", self._heard)
+        self.peers.listeners.append(self._give_up_on_stale)
+        await self.peers.join()
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(0.5)
+            self._answer_seconds = max(_ANSWER_SECONDS, self._answer_seconds * 0.98)
+            self._give_up_on_stale()
+
+    def serve(self, kind: type[Kind], handle: Callable[[Kind], Awaitable[Any]]) -> None:
+        """Answer a kind of message that is addressed to this server."""
+        self._served[kind] = handle
+
+    def send(self, message: Message, reply: Reply, server: str | None = None) -> None:
+        """Try once, at the partition's owner or at the named server."""
+        partition = None
+        if server is None and self.me.partition_count:
+            partition = message.partition(self.me.partition_count)
+            if self.owner and partition in self.owner.owned:
+                self.owner.receive(message, reply)
+                return
+            server = self.peers.owners.get(partition)
+        if server is None:
+            reply(Unavailable("no engine server has taken this run's partition yet"))
+        elif server == self.me.server:
+            self._dispatch(message, reply)
+        else:
+            number = next(self._numbers)
+            body = msgspec.Raw(encode_json(message))
+            due_from = self._loop.time() + getattr(message, "wait", 0)
+            self._asked[number] = _Asked(message, reply, server, partition, due_from)
+            self._envelope_to(server).requests.append((number, body))
+
+    async def ask(self, message: Message, patience: float = PATIENCE_SECONDS, server: str | None = None) -> Any:
+        """Return the answer or raise the refusal, asking again through takeovers for `patience` seconds."""
+        began, pause, wait = self._loop.time(), 0.01, getattr(message, "wait", 0)
+        while True:
+            future = self._loop.create_future()
+            self.send(message, functools.partial(_resolve, future), server)
+            answer = await future
+            if not isinstance(answer, Refusal):
+                return answer
+            waited = self._loop.time() - began
+            if not isinstance(answer, Unavailable) or waited >= patience + wait:
+                raise answer
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 0.25)
+            if wait:
+                message = msgspec.structs.replace(message, wait=max(0, wait - waited))
+
+    async def ask_everyone(self, message: Message) -> None:
+        """Ask each other api and engine server once, and wait for those that answer."""
+        servers = [peer.server for peer in self.peers.others.values() if peer.roles != ["executor"]]
+        await asyncio.gather(*(self.ask(message, 0, server) for server in servers), return_exceptions=True)
+
+    def _give_up_on_stale(self) -> None:
+        now, owners = self._loop.time(), self.peers.owners
+        for number, asked in list(self._asked.items()):
+            moved = asked.partition is not None and owners.get(asked.partition) != asked.server
+            if (moved or asked.due_from + self._answer_seconds < now) and number in self._asked:
+                del self._asked[number]
+                if not moved:
+                    self._overdue[number] = asked.due_from
+                    if len(self._overdue) > _OVERDUE_KEPT:
+                        del self._overdue[next(iter(self._overdue))]
+                asked.reply(Unavailable("the server that has this run did not answer"))
+
+    def _envelope_to(self, server: str) -> Envelope:
+        if server not in self._unsent:
+            if not self._unsent:
+                self._loop.call_soon(self._flush)
+            self._unsent[server] = Envelope(self.me.server)
+        return self._unsent[server]
+
+    def _flush(self) -> None:
+        unsent, self._unsent = self._unsent, {}
+        for server, envelope in unsent.items():
+            for frame in frames(envelope, random.getrandbits(64)):
+                self.bus.publish(f"batonflow.sys.server.{server}", frame)
+
+    def _heard(self, frame: bytes) -> None:
+        try:
+            envelope = self._assembler.add(frame)
+        except (ValueError, KeyError, msgspec.DecodeError, struct.error) as error:
+            log.warning("ignoring an unreadable message: %s", error)
+            return
+        if envelope is None:
+            return
+        for number, body in envelope.replies:
+            if asked := self._asked.pop(number, None):
+                try:
+                    answer = _reply_decoder(type(asked.message))(body)
+                except msgspec.DecodeError as error:
+                    answer = Unavailable(f"the answer of server {envelope.sender} cannot be read: {error}")
+                asked.reply(answer)
+            elif number in self._overdue:
+                took = self._loop.time() - self._overdue.pop(number)
+                self._answer_seconds = min(max(self._answer_seconds, took * 1.5), _LONGEST_ANSWER_SECONDS)
+        for number, refused in envelope.refusals:
+            if asked := self._asked.pop(number, None):
+                asked.reply(refusal_for(refused.status, refused.message, refused.problems))
+        for number, body in envelope.requests:
+            reply = functools.partial(self._answer, envelope.sender, number)
+            try:
+                self._dispatch(decode_message(body), reply)
+            except msgspec.DecodeError as error:
+                reply(Unavailable(f"server {self.me.server} cannot read the message: {error}"))
+            except Exception as error:  # the envelope's other messages are not to blame
+                log.exception("cannot handle a message from server %s", envelope.sender)
+                reply(Refusal(f"server {self.me.server} cannot handle the message: {error!r}"))
+
+    def _dispatch(self, message: Message, reply: Reply) -> None:
+        if handle := self._served.get(type(message)):
+            task = self._loop.create_task(self._serve(handle, message, reply))
+            self._serving.add(task)
+            task.add_done_callback(self._serving.discard)
+        elif type(message).partition is Message.partition:
+            reply(Unavailable(f"server {self.me.server} does not have the role for this"))
+        elif self.owner and message.partition(self.me.partition_count) in self.owner.owned:
+            self.owner.receive(message, reply)
+        else:
+            reply(Unavailable("the partition has moved to another server"))
+
+    async def _serve(self, handle: Callable[[Any], Awaitable[Any]], message: Message, reply: Reply) -> None:
+        try:
+            reply(await handle(message))
+        except Refusal as refusal:
+            reply(refusal)
+        except Exception as error:
+            log.exception("cannot handle %s", type(message).__name__)
+            reply(Unavailable(str(error)))
+
+    def _answer(self, server: str, number: int, answer: Any) -> None:
+        envelope = self._envelope_to(server)
+        if isinstance(answer, Refusal):
+            envelope.refusals.append((number, Refused(answer.status, str(answer), answer.problems)))
+        else:
+            envelope.replies.append((number, msgspec.Raw(encode_json(answer))))

@@ -1,0 +1,58 @@
+"""Requests and replies between two servers, sent in batches and cut to fit the bus."""
+
+import struct
+from collections.abc import Iterator
+
+import msgspec
+
+from batonflow.schemas.errors import Problem
+
+FORMAT = 1
+_FRAME_BYTES = 256 * 1024
+_HEADER = struct.Struct("!BQHH")  # format, envelope id, frame number, frame count
+_MOST_PARTIAL = 16
+
+
+class Refused(msgspec.Struct, array_like=True):
+    status: int
+    message: str
+    problems: list[Problem]
+
+
+class Envelope(msgspec.Struct, array_like=True):
+    sender: str
+    requests: list[tuple[int, msgspec.Raw]] = []
+    replies: list[tuple[int, msgspec.Raw]] = []
+    refusals: list[tuple[int, Refused]] = []
+
+
+_decode_envelope = msgspec.json.Decoder(Envelope).decode
+
+
+def frames(envelope: Envelope, envelope_id: int) -> Iterator[bytes]:
+    data = msgspec.json.encode(envelope)
+    starts = range(0, len(data), _FRAME_BYTES)
+    for number, start in enumerate(starts):
+        yield _HEADER.pack(FORMAT, envelope_id, number, len(starts)) + data[start : start + _FRAME_BYTES]
+
+
+class Assembler:
+    """An envelope that lacks a frame is dropped in the end; its sender asks again."""
+
+    def __init__(self) -> None:
+        self._partial: dict[int, dict[int, bytes]] = {}
+
+    def add(self, frame: bytes) -> Envelope | None:
+        format, envelope_id, number, count = _HEADER.unpack_from(frame)
+        if format != FORMAT:
+            raise ValueError(f"a server speaks format {format}, and this one {FORMAT}")
+        if count == 1:
+            return _decode_envelope(frame[_HEADER.size :])
+        parts = self._partial.setdefault(envelope_id, {})
+        parts[number] = frame[_HEADER.size :]
+        if len(parts) == count:
+            del self._partial[envelope_id]
+            return _decode_envelope(b"".join(parts[number] for number in range(count)))
+        if len(self._partial) > _MOST_PARTIAL:
+            del self._partial[next(iter(self._partial))]
+        return None

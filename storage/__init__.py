@@ -1,0 +1,1 @@
+"""All that is kept: the databases, their SQL, the catalog, the vault, backups and runs' files."""

@@ -1,0 +1,49 @@
+"""The tables that a set of migrations makes, found by running them on a scratch database."""
+
+import contextlib
+import sqlite3
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from batonflow.schemas.errors import BadInput
+from batonflow.storage.databases.schema import SQLITE_TYPES, read_migrations, statements_of
+
+_NOT_COPIED = ("lease",)  # its holders are the source's servers
+
+
+class TableLayout(NamedTuple):
+    name: str
+    columns: list[str]
+    booleans: list[int]  # positions of columns that SQLite holds as 0 and 1
+
+    @property
+    def select(self) -> str:
+        return f"SELECT {', '.join(map(quoted, self.columns))} FROM {quoted(self.name)}"
+
+
+def quoted(name: str) -> str:
+    return f'"{name}"'
+
+
+def schema_statements(numbers: Collection[int], column_types: dict[str, str]) -> Iterator[str]:
+    """A backup is loaded into the schema that it was taken from. The next server to start upgrades it."""
+    migrations = read_migrations()
+    if set(numbers) - migrations.keys():
+        raise BadInput("this data was written by a newer Batonflow. Upgrade this one")
+    yield "CREATE TABLE migration (number INTEGER PRIMARY KEY)"
+    for number in sorted(numbers):
+        yield from statements_of(migrations[number], column_types)
+
+
+def tables_of(numbers: Collection[int]) -> list[TableLayout]:
+    """In order of creation, so that each comes after those that it refers to."""
+    with contextlib.closing(sqlite3.connect(":memory:")) as scratch:
+        for statement in schema_statements(numbers, SQLITE_TYPES):
+            scratch.execute(statement)
+        tables = []
+        sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY rowid"
+        for (name,) in scratch.execute(sql).fetchall():
+            columns = scratch.execute("SELECT name, type FROM pragma_table_info(?)", (name,)).fetchall()
+            booleans = [position for position, (_, kind) in enumerate(columns) if kind.upper().startswith("BOOL")]
+            tables.append(TableLayout(name, [column for column, _ in columns], booleans))
+    return [table for table in tables if table.name not in _NOT_COPIED]

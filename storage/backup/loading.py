@@ -1,0 +1,86 @@
+"""Loads a snapshot into an empty database, in one transaction."""
+
+import contextlib
+import sqlite3
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from batonflow.schemas.errors import BadInput
+from batonflow.storage.backup.layout import TableLayout, quoted, schema_statements, tables_of
+from batonflow.storage.backup.snapshots import Snapshot, postgres_connection
+from batonflow.storage.databases.database import Row, Session
+from batonflow.storage.databases.schema import POSTGRES_TYPES, SQLITE_TYPES
+
+
+class Target(Session, Protocol):
+    column_types: dict[str, str]
+
+    async def insert(self, table: TableLayout, rows: list[list[Any]]) -> None: ...
+
+
+class _SqliteTarget:
+    column_types = SQLITE_TYPES
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
+        numbered = {str(number): value for number, value in enumerate(arguments, 1)}
+        return self._connection.execute(sql, numbered).fetchall()
+
+    async def insert(self, table: TableLayout, rows: list[list[Any]]) -> None:
+        marks = ", ".join("?" * len(table.columns))
+        self._connection.executemany(f"INSERT INTO {quoted(table.name)} VALUES ({marks})", rows)
+
+
+class _PostgresTarget:
+    column_types = POSTGRES_TYPES
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+        self.fetch = connection.fetch
+
+    async def insert(self, table: TableLayout, rows: list[list[Any]]) -> None:
+        await self._connection.copy_records_to_table(table.name, records=rows, columns=table.columns)
+
+
+@contextlib.asynccontextmanager
+async def sqlite_target(path: Path) -> AsyncIterator[Target]:
+    path.touch(0o600)
+    try:
+        with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            if connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                raise BadInput(f"{path.parent} already holds data. Give a new folder as --data")
+            yield _SqliteTarget(connection)
+    except sqlite3.Error as error:
+        raise BadInput(f"cannot write {path}: {error}") from None
+
+
+@contextlib.asynccontextmanager
+async def postgres_target(url: str) -> AsyncIterator[Target]:
+    async with postgres_connection(url) as connection, connection.transaction():
+        if await connection.fetchval("SELECT to_regclass('migration')"):
+            raise BadInput("that database already holds data. Create an empty one, and start no server on it yet")
+        yield _PostgresTarget(connection)
+        await connection.execute("ANALYZE migration, run, journal")
+
+
+async def load(snapshot: Snapshot, target: Target, check: Callable[[Session], Awaitable[None]]) -> Counter[str]:
+    """Return the rows loaded, by table. `check` sees the settings as soon as they are in, and may refuse the rest."""
+    for statement in schema_statements(snapshot.migrations, target.column_types):
+        await target.fetch(statement)
+    tables = {table.name: table for table in tables_of(snapshot.migrations)}
+    for name in reversed(tables):
+        await target.fetch(f"DELETE FROM {quoted(name)}")  # a migration may have seeded it
+    rows: Counter[str] = Counter()
+    async for chunk in snapshot.chunks:
+        if chunk.table not in tables:
+            raise BadInput(f"the backup has a table {chunk.table[:100]!r} that its migrations do not make")
+        await target.insert(tables[chunk.table], chunk.rows)
+        rows[chunk.table] += len(chunk.rows)
+        if chunk.table == "setting":
+            await check(target)
+    return rows

@@ -1,0 +1,152 @@
+"""The mirror of all definitions, and the one way to change them."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from batonflow.schemas.errors import NotFound
+from batonflow.schemas.messages.servers import RefreshCatalog
+from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.schemas.values import encode_json
+from batonflow.services.messaging.router import Router
+from batonflow.storage import audit
+from batonflow.storage.catalog.kinds import Body, Kind
+from batonflow.storage.databases.database import Batch, Database, Table, Transaction
+
+_DEFINITION = Table(
+    "definition",
+    {"kind": "text", "tenant": "text", "name": "text", "body": "bytea", "revision": "bigint", "saved_at": "bigint"},
+    3,
+)
+Key = tuple[str, str, str]
+"""Kind, tenant and name."""
+
+
+class Definitions:
+    """Read access, to the catalog or to a change in the making."""
+
+    def get(self, kind: Kind[Body], tenant: str, name: str) -> Body | None:
+        raise NotImplementedError
+
+    def names(self, kind: Kind[Any], tenant: str) -> list[str]:
+        raise NotImplementedError
+
+    def need(self, kind: Kind[Body], tenant: str, name: str) -> Body:
+        body = self.get(kind, tenant, name)
+        if body is None:
+            raise NotFound(f"there is no {kind.name} named {name}")
+        return body
+
+
+class Catalog(Definitions):
+    def __init__(self, database: Database, router: Router) -> None:
+        self._database = database
+        self._router = router
+        self._bodies: dict[tuple[str, str], dict[str, Any]] = {}  # JSON until first read
+        self._refreshing = asyncio.Lock()
+        self.revision = 0
+        self.listeners: list[Callable[[list[Key]], None]] = []
+        router.serve(RefreshCatalog, self._refresh_to)
+
+    def get(self, kind: Kind[Body], tenant: str, name: str) -> Body | None:
+        bodies = self._bodies.get((kind.name, tenant))
+        if not bodies:
+            return None
+        body = bodies.get(name)
+        if type(body) is bytes:
+            body = bodies[name] = kind.decode(body)
+        return body
+
+    def names(self, kind: Kind[Any], tenant: str) -> list[str]:
+        return sorted(self._bodies.get((kind.name, tenant), ()))
+
+    def names_holding(self, kind: Kind[Any], tenant: str, field: str) -> list[str]:
+        """Those that may have set this field, found without decoding the others."""
+        mark = f'"{field}":'.encode()
+        bodies = self._bodies.get((kind.name, tenant), {})
+        return [
+            name for name, body in bodies.items() if (mark in body if type(body) is bytes else getattr(body, field))
+        ]
+
+    def tenants_with(self, kind: Kind[Any]) -> list[str]:
+        return sorted(tenant for (name, tenant), bodies in self._bodies.items() if name == kind.name and bodies)
+
+    async def refresh(self) -> None:
+        async with self._refreshing:
+            sql = "SELECT kind, tenant, name, body, revision FROM definition WHERE revision > $1"
+            rows = await self._database.fetch(sql, self.revision)
+            for kind, tenant, name, body, revision in rows:
+                bodies = self._bodies.setdefault((kind, tenant), {})
+                if body is None:
+                    bodies.pop(name, None)
+                else:
+                    bodies[name] = body
+                self.revision = max(self.revision, revision)
+            for listener in self.listeners if rows else ():
+                listener([(row[0], row[1], row[2]) for row in rows])
+
+    async def _refresh_to(self, message: RefreshCatalog) -> None:
+        if message.revision > self.revision:
+            await self.refresh()
+
+    @contextlib.asynccontextmanager
+    async def change(self) -> AsyncIterator["Change"]:
+        """All or nothing with its audit entry, and one at a time across all servers.
+
+        On return, every server that answers has seen it.
+        """
+        intent = audit.current_intent()
+        async with self._database.transaction() as transaction:
+            revision = (await transaction.fetch("UPDATE catalog SET revision = revision + 1 RETURNING revision"))[0][0]
+            await self.refresh()
+            change = Change(self, transaction)
+            yield change
+            now = intent.at if intent else time.time_ns() // 1_000_000
+            for key, body in change.bodies.items():
+                change.batch.put(_DEFINITION, (*key, None if body is None else encode_json(body), revision, now))
+            await transaction.write(change.batch)
+            if changes := change.describe():
+                tenant = next(iter(change.bodies))[1] or DEFAULT_TENANT
+                by = intent or audit.Intent(tenant, "change_definitions", now)
+                await audit.record(transaction, by, changes)
+        if intent and changes:
+            intent.unconfirmed = None
+        await self.refresh()
+        await self._router.ask_everyone(RefreshCatalog(revision))
+
+
+class Change(Definitions):
+    """Reads see the catalog as it will be."""
+
+    def __init__(self, catalog: Catalog, transaction: Transaction) -> None:
+        self._catalog = catalog
+        self.transaction = transaction
+        self.batch = Batch()  # other rows that belong to the change
+        self.bodies: dict[Key, Any] = {}
+        self._kinds: dict[str, Kind[Any]] = {}
+
+    def get(self, kind: Kind[Body], tenant: str, name: str) -> Body | None:
+        key = (kind.name, tenant, name)
+        return self.bodies[key] if key in self.bodies else self._catalog.get(kind, tenant, name)
+
+    def names(self, kind: Kind[Any], tenant: str) -> list[str]:
+        touched = {key[2]: body for key, body in self.bodies.items() if key[:2] == (kind.name, tenant)}
+        names = {*self._catalog.names(kind, tenant), *touched}
+        return sorted(name for name in names if touched.get(name, True) is not None)
+
+    def put(self, kind: Kind[Body], tenant: str, name: str, body: Body) -> None:
+        self._kinds[kind.name] = kind
+        self.bodies[kind.name, tenant, name] = body
+
+    def delete(self, kind: Kind[Any], tenant: str, name: str) -> None:
+        self._kinds[kind.name] = kind
+        self.bodies[kind.name, tenant, name] = None
+
+    def describe(self) -> list[str]:
+        return [
+            audit.describe(kind, name, old, new)
+            for (kind, tenant, name), new in self.bodies.items()
+            if (old := self._catalog.get(self._kinds[kind], tenant, name)) != new
+        ]

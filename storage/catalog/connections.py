@@ -1,0 +1,17 @@
+"""Connections, ready for use."""
+
+import msgspec
+
+from batonflow.schemas.connections import SECRET_FIELDS, Connection
+from batonflow.schemas.errors import BadInput
+from batonflow.storage.catalog.catalog import Definitions
+from batonflow.storage.catalog.kinds import CONNECTION
+from batonflow.storage.vault import Vault
+
+
+def unsealed_connection(definitions: Definitions, vault: Vault, tenant: str, name: str) -> Connection:
+    stored = definitions.get(CONNECTION, tenant, name)
+    if stored is None:
+        raise BadInput(f"there is no connection named {name}")
+    clear = {field: vault.unseal(sealed) for field in SECRET_FIELDS if (sealed := getattr(stored, field))}
+    return msgspec.structs.replace(stored, **clear)

@@ -1,0 +1,67 @@
+"""Each job's one unpublished draft, and the ETags that keep two people from overwriting each other."""
+
+from batonflow.engine.timestamps import iso
+from batonflow.schemas.errors import Conflict
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.versions import Draft
+from batonflow.storage.catalog.catalog import Change, Definitions
+from batonflow.storage.catalog.flows import digest_of_xml
+from batonflow.storage.catalog.kinds import FLOW, JOB, Kind
+from batonflow.storage.databases.database import Session, Table
+
+DRAFT = Kind("draft", Draft)
+_DRAFT_XML = Table("draft", {"tenant": "text", "job": "text", "xml": "bytea"}, 2)
+
+
+def etag(digest: str) -> str:
+    return f'"{digest}"'
+
+
+def matches(if_match: str, digest: str | None) -> bool:
+    tags = {tag.strip().removeprefix("W/").strip('"') for tag in if_match.split(",")}  # a proxy may weaken a tag
+    return digest is not None and bool(tags & {digest, "*"})
+
+
+def check_flow_unchanged(definitions: Definitions, tenant: str, job: str, if_match: str | None) -> None:
+    published = definitions.get(FLOW, tenant, job)
+    if if_match is not None and not matches(if_match, published.digest if published else None):
+        now = f"is now at version {published.version}" if published else "has no published flow"
+        raise Conflict(f"job {job} {now}, which is not what you read. Nothing was changed")
+
+
+def check_draft_unchanged(definitions: Definitions, tenant: str, job: str, if_match: str | None) -> None:
+    """While there is no draft, the published flow stands in for it."""
+    draft = definitions.get(DRAFT, tenant, job)
+    if draft is None:
+        check_flow_unchanged(definitions, tenant, job, if_match)
+    elif if_match is not None and not matches(if_match, draft.digest):
+        raise Conflict(
+            f"{draft.saved_by} saved another draft of job {job} at {draft.saved_at}, since you read it. "
+            "Nothing was changed"
+        )
+
+
+def save_draft(change: Change, tenant: str, job: str, xml: bytes, if_match: str | None, user: str, now: int) -> Draft:
+    old, published, digest = change.get(DRAFT, tenant, job), change.get(FLOW, tenant, job), digest_of_xml(xml)
+    if old and old.digest == digest:
+        return old  # a save that is repeated after its reply was lost
+    if old and if_match is None:
+        raise Conflict(f"job {job} has a draft that {old.saved_by} saved. To replace it, send its ETag as If-Match")
+    check_draft_unchanged(change, tenant, job, if_match)
+    if change.get(JOB, tenant, job) is None:
+        change.put(JOB, tenant, job, Job())
+    draft = Draft(digest, old.based_on if old else published.version if published else 0, iso(now), user)
+    change.put(DRAFT, tenant, job, draft)
+    change.batch.put(_DRAFT_XML, (tenant, job, xml))
+    return draft
+
+
+def drop_draft(change: Change, tenant: str, job: str) -> None:
+    if change.get(DRAFT, tenant, job):
+        change.delete(DRAFT, tenant, job)
+        change.batch.delete(_DRAFT_XML, tenant, job)
+
+
+async def read_draft_xml(session: Session, tenant: str, job: str) -> bytes | None:
+    rows = await session.fetch("SELECT xml FROM draft WHERE tenant = $1 AND job = $2", tenant, job)
+    return bytes(rows[0][0]) if rows else None

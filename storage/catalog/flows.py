@@ -1,0 +1,92 @@
+"""Versions of jobs' flows: publishing them, and keeping their plans compiled."""
+
+import asyncio
+import hashlib
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from batonflow.engine.bpmn import read_plan
+from batonflow.engine.bpmn.publishing import read_new_plan
+from batonflow.engine.plan import Plan
+from batonflow.schemas.errors import NotFound
+from batonflow.schemas.jobs import Job, Published
+from batonflow.storage.catalog.catalog import Change
+from batonflow.storage.catalog.kinds import FLOW, JOB
+from batonflow.storage.databases.database import Row, Session, Table
+
+_FLOW = Table(
+    "flow",
+    {
+        "tenant": "text",
+        "job": "text",
+        "version": "integer",
+        "xml": "bytea",
+        "created_at": "bigint",
+        "created_by": "text",
+    },
+    3,
+)
+_NODES_KEPT = 100_000
+_LARGE_DIAGRAM_BYTES = 50_000
+
+
+def digest_of_xml(xml: bytes) -> str:
+    return hashlib.sha256(xml).hexdigest()
+
+
+async def compile_flow(xml: bytes, job: str, *, stored: bool = False) -> Plan:
+    read = read_plan if stored else read_new_plan
+    if len(xml) > _LARGE_DIAGRAM_BYTES:
+        return await asyncio.to_thread(read, xml, job)
+    return read(xml, job)
+
+
+async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan, user: str, now: int) -> Published:
+    """Make `xml` the job's flow, creating the job if needed. The same bytes again make no new version."""
+    if change.get(JOB, tenant, job) is None:
+        change.put(JOB, tenant, job, Job())
+    digest = digest_of_xml(xml)
+    current = change.get(FLOW, tenant, job)
+    if current and current.digest == digest:
+        return current
+    sql = "SELECT coalesce(max(version), 0) + 1 FROM flow WHERE tenant = $1 AND job = $2"
+    published = Published((await change.transaction.fetch(sql, tenant, job))[0][0], plan.name, digest)
+    change.batch.insert(_FLOW, (tenant, job, published.version, xml, now, user))
+    change.put(FLOW, tenant, job, published)
+    return published
+
+
+async def read_xml(session: Session, tenant: str, job: str, version: int) -> bytes:
+    rows = await session.fetch(
+        "SELECT xml FROM flow WHERE tenant = $1 AND job = $2 AND version = $3", tenant, job, version
+    )
+    if not rows:
+        raise NotFound(f"job {job} has no version {version}")
+    return bytes(rows[0][0])
+
+
+async def list_versions(session: Session, tenant: str, job: str, below: int, limit: int) -> Sequence[Row]:
+    """Each version with when it was made and by whom, newest first."""
+    sql = """
+        SELECT version, created_at, created_by FROM flow WHERE tenant = $1 AND job = $2 AND version < $3
+        ORDER BY version DESC LIMIT $4
+    """
+    return await session.fetch(sql, tenant, job, below, limit)
+
+
+class Plans:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._plans: OrderedDict[tuple[str, str, int], Plan] = OrderedDict()  # the least recently used first
+        self._nodes = 0
+
+    async def get(self, tenant: str, job: str, version: int) -> Plan:
+        key = (tenant, job, version)
+        if key not in self._plans:
+            plan = await compile_flow(await read_xml(self._session, *key), job, stored=True)
+            if self._plans.setdefault(key, plan) is plan:  # another caller may have loaded it meanwhile
+                self._nodes += len(plan.nodes)
+                while self._nodes > _NODES_KEPT and len(self._plans) > 1:
+                    self._nodes -= len(self._plans.popitem(last=False)[1].nodes)
+        self._plans.move_to_end(key)
+        return self._plans[key]

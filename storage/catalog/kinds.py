@@ -1,0 +1,30 @@
+"""The kinds of definition that runs depend on. Other modules may declare more."""
+
+from decimal import Decimal
+from typing import Generic, TypeVar
+
+import msgspec
+
+from batonflow.schemas.calendars import CalendarDefinition
+from batonflow.schemas.connections import Connection
+from batonflow.schemas.jobs import Job, Project, Published
+from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.snippets import SnippetHead, SnippetVersion
+
+Body = TypeVar("Body")
+
+
+class Kind(Generic[Body]):
+    def __init__(self, name: str, body: type[Body]) -> None:
+        self.name = name
+        self.decode = msgspec.json.Decoder(body, float_hook=Decimal).decode
+
+
+JOB = Kind("job", Job)
+FLOW = Kind("flow", Published)
+PROJECT = Kind("project", Project)
+CONNECTION = Kind("connection", Connection)  # its secret fields are sealed
+CALENDAR = Kind("calendar", CalendarDefinition)
+PARAMETER = Kind("parameter", Parameter)  # shared by the tenant; a secret's value is sealed, here and in jobs
+SNIPPET = Kind("snippet", SnippetHead)
+SNIPPET_VERSION = Kind("snippet version", SnippetVersion)  # named name@version

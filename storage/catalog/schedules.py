@@ -1,0 +1,84 @@
+"""A job's triggers, read together with the calendars and the zones that they depend on."""
+
+from collections.abc import Iterator
+from datetime import date
+
+from batonflow.engine.calendars import Calendar
+from batonflow.engine.schedules import Schedule, compile_schedule
+from batonflow.engine.schedules.business_days import BusinessDays, business_days
+from batonflow.engine.schedules.spans import fires_of_dates
+from batonflow.schemas.backfills import Fire
+from batonflow.schemas.firing import TriggerRecord, TriggerStatus
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.triggers import Trigger
+from batonflow.services.access.tenants import is_disabled
+from batonflow.storage.catalog.calendars import find_calendar
+from batonflow.storage.catalog.catalog import Definitions
+from batonflow.storage.catalog.kinds import FLOW
+
+
+def job_zone(job: Job, default: str) -> str:
+    """The one zone of all its dates and times: its own, else the one that its triggers name, else `default`."""
+    named = (job.triggers[name].timezone for name in sorted(job.triggers))
+    return (job.timezone or next(filter(None, named), default)).strip()
+
+
+def firing_zone(job: Job, trigger: Trigger, default: str) -> str:
+    return trigger.timezone or job.timezone or default
+
+
+def judging_zone(job: Job, trigger: Trigger, default: str) -> str:
+    """The zone of its fires' business dates. It is the job's, but for a job whose triggers disagree."""
+    return job.timezone or firing_zone(job, trigger, default)
+
+
+def zone_conflict(job: Job, default: str) -> str | None:
+    """Why the job's triggers cannot give it a zone."""
+    zones = sorted({judging_zone(job, trigger, default).strip() for trigger in job.triggers.values()})
+    if len(zones) < 2:
+        return None
+    cause = f"the triggers fire in {' and '.join(zones)}, and a job has one zone for its dates. Give the job a timezone"
+    if unnamed := [name for name, trigger in job.triggers.items() if not trigger.timezone]:
+        return f"{cause}. That moves {', '.join(unnamed)} to the job's zone, unless given the timezone {default}"
+    return f"{cause}. The triggers keep their zones and times. For a date in each zone, use a job for each"
+
+
+def schedule_of(
+    definitions: Definitions, tenant: str, trigger: Trigger, timezone: str, days: BusinessDays
+) -> tuple[Schedule, Calendar | None]:
+    calendar = find_calendar(definitions, tenant, trigger.calendar) if trigger.calendar else None
+    return compile_schedule(trigger, calendar, timezone, days), calendar
+
+
+def schedule_in(definitions: Definitions, tenant: str, job: Job, trigger: Trigger, default_zone: str) -> Schedule:
+    """The schedule that a trigger has as one of this job's."""
+    days = business_days(judging_zone(job, trigger, default_zone), job.day_starts)
+    return schedule_of(definitions, tenant, trigger, firing_zone(job, trigger, default_zone), days)[0]
+
+
+def recorded_schedule(definitions: Definitions, tenant: str, record: TriggerRecord) -> tuple[Schedule, Calendar | None]:
+    days = business_days(record.judging_zone or record.timezone, record.day_starts)
+    return schedule_of(definitions, tenant, record.trigger, record.timezone, days)
+
+
+def fires_between(
+    definitions: Definitions, tenant: str, job: Job, name: str, first: date, last: date, default_zone: str
+) -> Iterator[Fire]:
+    """The named trigger's fires for a range of business dates."""
+    schedule = schedule_in(definitions, tenant, job, job.triggers[name], default_zone)
+    return fires_of_dates(name, schedule, first, last, schedule.rule.days.zone.key, job.day_starts)
+
+
+def switched_off(
+    definitions: Definitions, tenant: str, name: str, job: Job, paused: bool
+) -> tuple[TriggerStatus, str] | None:
+    """The status of a trigger of this job that must not fire, and why."""
+    if paused:
+        return "paused", "it is paused"
+    if not job.enabled:
+        return "disabled", "its job is disabled"
+    if is_disabled(definitions, tenant):
+        return "disabled", "its tenant is disabled"
+    if definitions.get(FLOW, tenant, name) is None:
+        return "unpublished", "its job has no published flow"
+    return None

@@ -1,0 +1,42 @@
+"""Numbered migrations, and the settings that are fixed when a database is created."""
+
+import re
+from importlib import resources
+
+from batonflow.schemas.errors import BadInput
+from batonflow.storage.databases.database import Database, Session
+
+SQLITE_TYPES = {"bytes": "BLOB", "key": "TEXT", "clustered": " WITHOUT ROWID"}
+POSTGRES_TYPES = {"bytes": "BYTEA", "key": 'TEXT COLLATE "C"', "clustered": ""}
+_COMMENT = re.compile(r"--.*")
+
+
+def read_migrations() -> dict[int, str]:
+    files = (resources.files("batonflow.storage.tables") / "migrations").iterdir()
+    scripts = [file for file in files if file.name.endswith(".sql")]
+    migrations = {int(file.name[:4]): file.read_text("utf-8") for file in scripts}
+    assert len(migrations) == len(scripts), "two migrations have the same number"
+    return migrations
+
+
+def statements_of(migration: str, column_types: dict[str, str]) -> list[str]:
+    return list(filter(str.strip, _COMMENT.sub("", migration).format(**column_types).split(";")))
+
+
+async def migrate(database: Database) -> None:
+    migrations = read_migrations()
+    async with database.migrating() as transaction:
+        await transaction.fetch("CREATE TABLE IF NOT EXISTS migration (number INTEGER PRIMARY KEY)")
+        applied = {row[0] for row in await transaction.fetch("SELECT number FROM migration")}
+        if applied - migrations.keys():
+            raise BadInput("this database was written by a newer Batonflow. Upgrade this server")
+        for number in sorted(migrations.keys() - applied):
+            for statement in statements_of(migrations[number], database.column_types):
+                await transaction.fetch(statement)
+            await transaction.fetch("INSERT INTO migration VALUES ($1)", number)
+
+
+async def fixed_setting(session: Session, name: str, first_value: str) -> str:
+    """The stored value, which is `first_value` only if none was ever stored."""
+    await session.fetch("INSERT INTO setting VALUES ($1, $2) ON CONFLICT DO NOTHING", name, first_value)
+    return str((await session.fetch("SELECT value FROM setting WHERE name = $1", name))[0][0])

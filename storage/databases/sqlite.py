@@ -1,0 +1,91 @@
+"""SQLite, off the event loop: one thread writes and another reads."""
+
+import asyncio
+import contextlib
+import sqlite3
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from batonflow.storage.databases.database import Batch, Row, StoreDown
+from batonflow.storage.databases.schema import SQLITE_TYPES
+from batonflow.storage.databases.sqlite_connection import Connection, pack
+
+Result = TypeVar("Result")
+_HEAD_START_SECONDS = 0.002
+
+
+class _Worker:
+    """A connection and the one thread that uses it."""
+
+    def __init__(self, path: Path) -> None:
+        self._thread = ThreadPoolExecutor(1, "sqlite")
+        self.connection = Connection(path, lambda: time.time_ns() // 1_000_000)
+
+    async def call(self, work: Callable[..., Result], *arguments: Any, begun: threading.Event | None = None) -> Result:
+        """Given `begun`, the event loop stands aside for a moment, or the thread could not start until it is idle."""
+        if begun:
+            begun.clear()
+        outcome = asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+        if begun:
+            begun.wait(_HEAD_START_SECONDS)
+        try:
+            return await outcome
+        except sqlite3.Error as error:
+            raise StoreDown(f"SQLite: {error}") from error
+
+    async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
+        return await self.call(self.connection.fetch, sql, arguments)
+
+    async def write(self, batch: Batch) -> None:
+        await self.call(self.connection.write, pack(batch))
+
+    def roll_back_later(self) -> None:
+        self._thread.submit(self.connection.raw.rollback)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self.connection.raw.close()
+
+
+class Sqlite:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._writer = _Worker(path)
+            self._reader = _Worker(path)
+        except sqlite3.Error as error:
+            raise StoreDown(f"cannot open {path}: {error}") from error
+        self._writing = asyncio.Lock()
+        self.reserved = self
+        self.column_types = SQLITE_TYPES
+
+    async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
+        if sql.lstrip().startswith("SELECT"):
+            return await self._reader.fetch(sql, *arguments)
+        async with self._writing:
+            return await self._writer.fetch(sql, *arguments)
+
+    async def commit(self, batch: Batch, holder: str) -> bool:
+        async with self._writing:
+            connection = self._writer.connection
+            return await self._writer.call(connection.commit, pack(batch), holder, begun=connection.under_way)
+
+    @contextlib.asynccontextmanager
+    async def transaction(self) -> AsyncIterator[_Worker]:
+        async with self._writing:
+            try:
+                await self._writer.fetch("BEGIN IMMEDIATE")
+                yield self._writer
+                await self._writer.fetch("COMMIT")
+            except BaseException:
+                self._writer.roll_back_later()
+                raise
+
+    migrating = transaction
+
+    async def close(self) -> None:
+        self._reader.close()
+        self._writer.close()

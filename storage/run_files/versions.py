@@ -1,0 +1,231 @@
+"""Which version of each file a task sees, worked out from a folder's records.
+
+A parallel pass sees what was there before its loop, and its own changes. After the loop the passes' changes are merged:
+appends add up, and a file that they left with different contents is contested. Branches of a fork merge likewise.
+"""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from batonflow.schemas.files import Lane, Place, Split
+from batonflow.schemas.limits import MIB
+from batonflow.storage.run_files.records import Change, Record
+
+_CHEAP_TO_READ = 4 * MIB
+
+
+@dataclass(slots=True, eq=False)
+class Version:
+    change: Change
+    record: Record
+    size: int
+    base: "Version | None" = field(default=None, repr=False)  # what an append added to
+    checksum: int | None = None  # worked out when it is first needed
+
+    @property
+    def is_text(self) -> bool:
+        """The history holds its bytes."""
+        return self.change.kind in ("file", "append")
+
+
+def is_contested(version: Version | None) -> bool:
+    return version is not None and version.change.kind == "contested"
+
+
+def apart(lane: Lane) -> Lane:
+    """The splits that keep tasks apart. Sequential passes share their files."""
+    return tuple(split for split in lane if split.kind != "sequential")
+
+
+def are_rivals(one: Lane, other: Lane) -> bool:
+    """They lie in different parallel passes, or in children on different branches."""
+    members = {split.group: split.member for split in one if split.kind in ("parallel", "called")}
+    return any(members.get(split.group, split.member) != split.member for split in other if split.kind != "branch")
+
+
+def is_named_for(path: str, lane: Iterable[Split]) -> bool:
+    """Whether a word of the path is a word of an item, as a field of a row or a date without its dashes may be."""
+    items = " ".join(
+        f"{split.item} {split.item.replace('-', '')}" if split.item else str(split.member) for split in lane
+    )
+    words = re.compile(r"[^\W\d_]+|\d+").findall
+    return not set(words(posixpath.splitext(path)[0])).isdisjoint(words(items))
+
+
+def _content(version: Version | None) -> object:
+    if version is None or version.base:
+        return version
+    return version.change.content or version.change.kind
+
+
+def _after(version: Version | None, change: Change, record: Record) -> Version | None:
+    if change.kind == "gone":
+        return None
+    if change.kind == "append" and version:
+        if is_contested(version):
+            return version
+        if version.is_text:
+            return Version(change, record, version.size + change.size, version)
+    return Version(change, record, change.size)
+
+
+class _Cell:
+    """One path, as one lane sees it once the loops and forks inside that lane are over."""
+
+    __slots__ = ("first", "groups", "only_appends", "version")
+
+    def __init__(self, version: Version | None) -> None:
+        self.first = self.version = version
+        self.only_appends = True
+        self.groups: dict[str, _Group] = {}
+
+    def read(self, lane: Lane) -> Version | None:
+        for depth, split in enumerate(lane):
+            if group := self.groups.get(split.group):
+                if member := group.members.get(split.member):
+                    return member.read(lane[depth + 1 :])
+                return self._on_entering(group, split)
+        return self.version
+
+    def _on_entering(self, group: "_Group", split: Split) -> Version | None:
+        # A branch may wait, as for an approval, and then use what another one made.
+        shares = split.kind == "branch" or (split.kind == "called" and not group.has_calls)
+        return self.version if shares and not is_contested(self.version) else group.before
+
+    def write(self, lane: Lane, change: Change, record: Record) -> None:
+        self.only_appends &= change.kind == "append"
+        if not lane or (change.shared and lane[0].group not in self.groups):
+            self.version = _after(self.version, change, record)
+            return
+        split = lane[0]
+        group = self.groups.get(split.group) or self.groups.setdefault(split.group, _Group(self.version))
+        if split.member not in group.members:
+            group.members[split.member] = _Cell(self._on_entering(group, split))
+        member = group.members[split.member]
+        group.count(member, -1)
+        member.write(lane[1:], change, record)
+        group.count(member, 1)
+        group.has_calls |= split.kind == "called"
+        if not group.rewriters and change.kind == "append":
+            self.version = _after(self.version, change, record)
+        elif len(group.votes) > 1:
+            self.version = Version(Change(change.path, "contested"), record, 0)
+        else:
+            self.version = next((group.voted[content] for content in group.votes), group.before)
+
+
+class _Group:
+    """The passes of a loop, or the branches of a fork, that changed a path."""
+
+    __slots__ = ("before", "has_calls", "members", "rewriters", "voted", "votes")
+
+    def __init__(self, before: Version | None) -> None:
+        self.before = before
+        self.members: dict[int, _Cell] = {}
+        self.votes: Counter[object] = Counter()  # how many members leave each content
+        self.voted: dict[object, Version | None] = {}
+        self.rewriters = 0
+        self.has_calls = False
+
+    def count(self, member: _Cell, sign: int) -> None:
+        self.rewriters += sign * (not member.only_appends)
+        if member.version is not member.first:
+            content = _content(member.version)
+            self.votes[content] += sign
+            if sign > 0:
+                self.voted[content] = member.version
+            elif not self.votes[content]:
+                del self.votes[content], self.voted[content]
+
+
+class Versions:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.records: list[Record] = []
+        self.by_place: dict[str, list[Record]] = {}
+        self.claims: dict[str, Record] = {}
+        self.needed_records = 0  # up to the last one that names a file
+        self.copied_bytes = 0
+        self.linked_bytes = 0
+        self.contested: set[str] = set()
+        self.large: set[str] = set()
+        self.reusable: set[str] = (
+            set()
+        )  # what a sequential pass exported or downloaded, and did not name after its item
+        self._cells: dict[str, _Cell] = {}
+        self._written: dict[str, dict[int, set[str]]] = {}  # the paths, by group and member
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        self.records.append(record)
+        self.by_place.setdefault(record.place.path, []).append(record)
+        lane = apart(record.place.lane)
+        if not record.began:
+            self.needed_records = len(self.records)
+        if record.claims:
+            self.claims[record.claims] = record
+        for change in record.changes:
+            cell = self._cells.get(change.path)
+            is_scratch = cell is None or cell.version is None or change.path in self.reusable
+            # A person's correction is for every pass, unless each has its own file of that name.
+            if cell is None or (record.outside and not is_contested(cell.version)):
+                cell = self._cells[change.path] = _Cell(None)
+            cell.write(lane, change, record)
+            if change.kind == "large":
+                self.linked_bytes += change.size
+            elif version := cell.read(lane):  # to notice an append, the whole file is read
+                self.copied_bytes += version.size if version.size > _CHEAP_TO_READ else change.size
+            kind = cell.version and cell.version.change.kind
+            (self.contested.add if kind == "contested" else self.contested.discard)(change.path)
+            (self.large.add if kind == "large" else self.large.discard)(change.path)
+            passes = [split for split in record.place.lane if split.kind == "sequential"]
+            exported = (record.transfer and change.kind != "folder") or (change.afresh and is_scratch)
+            reusable = exported and passes and not is_named_for(change.path, passes)
+            (self.reusable.add if reusable else self.reusable.discard)(change.path)
+            for split in lane:
+                self._written.setdefault(split.group, {}).setdefault(split.member, set()).add(change.path)
+
+    def paths(self) -> Iterable[str]:
+        return self._cells
+
+    def read(self, path: str, lane: Lane = ()) -> Version | None:
+        """`lane` has only splits that keep tasks apart."""
+        cell = self._cells.get(path)
+        return cell.read(lane) if cell else None
+
+    def stale(self, place: Place, transfers: bool) -> set[str]:
+        """An earlier pass's files, from transfers or else scripts, that this pass should have replaced and has not."""
+        passes = {split.group: split.member for split in place.lane if split.kind == "sequential"}
+        paths = set()
+        for path in self.reusable if passes else ():
+            version = self.read(path, apart(place.lane))
+            for split in version.record.place.lane if version else ():
+                if version and version.record.transfer == transfers and split.member < passes.get(split.group, 0):
+                    then, now = (f"{split.group}/{member}/" for member in (split.member, passes[split.group]))
+                    again = self.by_place.get(version.record.place.path.replace(then, now, 1), ())
+                    # A script that comes before the export is there to look at the last pass's file.
+                    own = self.by_place.get(place.path.replace(now, then, 1), ())
+                    if not any(each.changes for each in again if transfers) and not any(
+                        0 < each.at <= version.record.at for each in own
+                    ):
+                        paths.add(path)
+        return paths
+
+    def changed_since(self, count: int) -> set[str]:
+        return {change.path for record in self.records[count:] for change in record.changes}
+
+    def may_differ(self, one: Lane, other: Lane) -> set[str]:
+        """The paths at which two lanes may see different versions."""
+        paths: set[str] = set()
+        for lane, rival in ((one, other), (other, one)):
+            for split in lane:
+                members = self._written.get(split.group, {})
+                twin = next((each for each in rival if each.group == split.group), None)
+                if twin is None or twin.kind != split.kind:
+                    paths.update(*members.values())
+                elif twin.member != split.member:
+                    paths.update(members.get(split.member, ()))
+        return paths

@@ -1,0 +1,1 @@
+"""Named queries, in a module for each table."""

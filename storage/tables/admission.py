@@ -1,0 +1,110 @@
+"""What admission stores, and what it reads from the runs' own rows, which say best whether a run is still live."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from batonflow.storage.databases.database import Row, Session, Table
+
+PENDING_RUN = Table("applicant", {"run": "text", "part": "integer", "body": "bytea"})
+ONCE = Table(
+    "once", {"tenant": "text", "job": "text", "business_date": "text", "run": "text", "succeeded_at": "bigint"}, 3
+)
+
+JobKey = tuple[str, str]
+"""Tenant and job."""
+
+
+class Running(NamedTuple):
+    run_id: str
+    business_date: str
+    incident_count: int
+    backfill: bool = False
+
+
+class DatedRun(NamedTuple):
+    id: str
+    job: str
+    status: str
+    ended_at: int | None
+    parent: str | None
+    rerun_of: str | None
+    trigger: str | None
+
+
+async def pending_runs_of(session: Session, partitions: list[int]) -> Sequence[Row]:
+    """Rows of (run, body)."""
+    return await session.fetch("SELECT run, body FROM applicant WHERE part = ANY($1)", partitions)
+
+
+async def still_pending(session: Session, run_ids: Collection[str]) -> set[str]:
+    # The status is tested here, or a planner could walk all pending runs by their index.
+    rows = await session.fetch("SELECT id, status FROM run WHERE id = ANY($1)", list(run_ids)) if run_ids else ()
+    return {row[0] for row in rows if row[1] == "pending"}
+
+
+async def running_runs(session: Session, jobs: Collection[JobKey]) -> dict[JobKey, list[Running]]:
+    """Children hold no place, but their troubles count as their root's."""
+    names, found = defaultdict(list), defaultdict(list)
+    for tenant, job in jobs:
+        names[tenant].append(job)
+    sql = """
+        SELECT job, id, business_date,
+            troubles + (SELECT count(*) FROM run WHERE root = top.id AND troubles > 0 AND ended_at IS NULL),
+            backfill
+        FROM run AS top
+        WHERE tenant = $1 AND job = ANY($2) AND status = 'running' AND parent IS NULL
+    """
+    for tenant, of_tenant in names.items():
+        for row in await session.fetch(sql, tenant, of_tenant):
+            found[tenant, row[0]].append(Running(row[1], row[2], row[3], bool(row[4])))
+    return found
+
+
+async def successes(session: Session, wanted: Collection[tuple[JobKey, str]]) -> dict[tuple[JobKey, str], str]:
+    """A run, other than a child, that has succeeded for each job and business date that has one."""
+    names, found = defaultdict(list), {}
+    for (tenant, job), day in wanted:
+        names[tenant, day].append(job)
+    sql = """
+        SELECT job, min(id) FROM run
+        WHERE tenant = $1 AND job = ANY($2) AND status = 'succeeded' AND business_date = $3 AND parent IS NULL
+        GROUP BY job
+        UNION ALL SELECT job, run FROM once WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
+    """
+    for (tenant, day), jobs in names.items():
+        for row in await session.fetch(sql, tenant, jobs, day):
+            found[(tenant, row[0]), day] = row[1]
+    return found
+
+
+async def runs_for_date(session: Session, tenant: str, jobs: Collection[str], business_date: str) -> list[DatedRun]:
+    """All but those that were skipped."""
+    sql = """
+        SELECT id, job, status, ended_at, parent, rerun_of, trigger_name FROM run
+        WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
+            AND status IN ('succeeded', 'pending', 'running', 'failed', 'terminated')
+    """
+    return [DatedRun(*row) for row in await session.fetch(sql, tenant, list(jobs), business_date)]
+
+
+async def skipped_fires(session: Session, tenant: str, job: str, business_date: str) -> list[DatedRun]:
+    """The last of each trigger."""
+    sql = """
+        SELECT id, job, status, ended_at, parent, rerun_of, trigger_name FROM run WHERE id IN (
+            SELECT max(id) FROM run WHERE tenant = $1 AND job = $2 AND status = 'skipped' AND business_date = $3
+            AND rerun_of IS NULL AND trigger_name IS NOT NULL GROUP BY trigger_name
+        )
+    """
+    return [DatedRun(*row) for row in await session.fetch(sql, tenant, job, business_date)]
+
+
+async def jobs_of(session: Session, run_ids: Collection[str]) -> set[str]:
+    rows = await session.fetch("SELECT DISTINCT job FROM run WHERE id = ANY($1)", list(run_ids)) if run_ids else ()
+    return {row[0] for row in rows}
+
+
+async def remembered_success(session: Session, tenant: str, job: str, business_date: str) -> Sequence[Row]:
+    """The row of (run, succeeded_at), if `once` keeps one."""
+    sql = "SELECT run, succeeded_at FROM once WHERE tenant = $1 AND job = $2 AND business_date = $3"
+    return await session.fetch(sql, tenant, job, business_date)

@@ -1,0 +1,47 @@
+"""The rows of delays."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+import msgspec
+
+from batonflow.schemas.delays import Delay
+from batonflow.schemas.values import encode_json
+from batonflow.storage.databases.database import Session
+
+_decode = msgspec.json.Decoder(Delay, float_hook=Decimal).decode
+_AS_READ = "tenant = $1 AND id = $2 AND next_at = $3 AND body = $4"
+
+
+class Due(NamedTuple):
+    tenant: str
+    id: str
+    at: int
+    body: bytes
+
+    @property
+    def delay(self) -> Delay:
+        return _decode(self.body)
+
+
+async def add(session: Session, tenant: str, id: str, first_at: int, delay: Delay) -> bool:
+    """False if the id is in use."""
+    sql = "INSERT INTO delay VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING id"
+    return bool(await session.fetch(sql, tenant, id, first_at, encode_json(delay)))
+
+
+async def delete(session: Session, tenant: str, ids: list[str]) -> None:
+    await session.fetch("DELETE FROM delay WHERE tenant = $1 AND id = ANY($2)", tenant, ids)
+
+
+async def earliest(session: Session, count: int) -> list[Due]:
+    sql = "SELECT tenant, id, next_at, body FROM delay ORDER BY next_at LIMIT $1"
+    return [Due(*row) for row in await session.fetch(sql, count)]
+
+
+async def move_on(session: Session, due: Due, next_at: int | None) -> None:
+    """It changes nothing if the delay was deleted, replaced or moved on meanwhile."""
+    if next_at is None:
+        await session.fetch(f"DELETE FROM delay WHERE {_AS_READ}", *due)
+    else:
+        await session.fetch(f"UPDATE delay SET next_at = $5 WHERE {_AS_READ}", *due, next_at)

@@ -1,0 +1,104 @@
+"""Deleting what is old, a small batch at a time. Run ids begin with their time, so age is a range of ids."""
+
+from batonflow.storage.databases.database import Database, Session
+
+_RUNS_AT_A_TIME = 200
+_ROWS_AT_A_TIME = 2000
+_FINAL = "('succeeded', 'terminated', 'skipped')"
+
+
+def _id_at(ms: int) -> str:
+    return f"{max(ms, 0):011x}"
+
+
+async def delete_old_runs(database: Database, before_ms: int, after_id: str) -> str | None:
+    """Delete whole trees of final runs that ended before then. Return where to go on, or None at the end."""
+    sql = f"SELECT id FROM run WHERE id > $1 AND id < $2 ORDER BY id LIMIT {_RUNS_AT_A_TIME}"
+    page = [row[0] for row in await database.fetch(sql, after_id, _id_at(before_ms))]
+    if not page:
+        return None
+    sql = f"""
+        SELECT id FROM run AS top WHERE id = ANY($1) AND root IS NULL AND status IN {_FINAL} AND ended_at < $2
+        AND NOT EXISTS (SELECT 1 FROM run WHERE root = top.id AND (status NOT IN {_FINAL} OR ended_at >= $2))
+        AND NOT EXISTS (SELECT 1 FROM run WHERE rerun_of = top.id)  -- a rerun may need its files
+        AND NOT EXISTS (SELECT 1 FROM run AS child JOIN run ON run.rerun_of = child.id WHERE child.root = top.id)
+    """
+    if roots := [row[0] for row in await database.fetch(sql, page, before_ms)]:
+        # Children first: if this is cut short, the root is still there to be found again.
+        sql = f"SELECT id FROM run WHERE root = ANY($1) LIMIT {_RUNS_AT_A_TIME}"
+        while children := [row[0] for row in await database.fetch(sql, roots)]:
+            await _delete_runs(database, children)
+        await _delete_runs(database, roots)
+    return str(page[-1])
+
+
+async def _delete_runs(database: Database, ids: list[str]) -> None:
+    await database.fetch("DELETE FROM log WHERE run = ANY($1)", ids)
+    async with database.transaction() as transaction:
+        await transaction.fetch("DELETE FROM journal WHERE run = ANY($1)", ids)
+        sql = """
+            INSERT INTO deleted_run SELECT id, tenant, job, business_date, status, trigger_name, rerun_of, parent
+            FROM run WHERE id = ANY($1) ON CONFLICT DO NOTHING
+        """
+        await transaction.fetch(sql, ids)
+        await transaction.fetch("DELETE FROM run WHERE id = ANY($1)", ids)
+
+
+async def delete_old_causes(session: Session, before_ms: int, after: bytes) -> bytes | None:
+    """A cause stays while its run does. Return where to go on, or None at the end."""
+    sql = f"SELECT digest, run FROM cause WHERE digest > $1 ORDER BY digest LIMIT {_ROWS_AT_A_TIME}"
+    page = await session.fetch(sql, after)
+    if old := [digest for digest, run in page if run < _id_at(before_ms)]:
+        sql = "DELETE FROM cause WHERE digest = ANY($1) AND NOT EXISTS (SELECT 1 FROM run WHERE id = cause.run)"
+        await session.fetch(sql, old)
+    return page[-1][0] if page else None
+
+
+async def forget_deleted_runs(session: Session, before_ms: int) -> bool:
+    sql = f"""
+        DELETE FROM deleted_run WHERE id IN (SELECT id FROM deleted_run WHERE id < $1 LIMIT {_ROWS_AT_A_TIME})
+        RETURNING 1
+    """
+    return bool(await session.fetch(sql, _id_at(before_ms)))
+
+
+async def delete_old_once_records(session: Session, before_ms: int) -> bool:
+    """Return whether any was deleted."""
+    sql = f"""
+        DELETE FROM once WHERE (tenant, job, business_date) IN
+        (SELECT tenant, job, business_date FROM once WHERE succeeded_at < $1 LIMIT {_ROWS_AT_A_TIME}) RETURNING 1
+    """
+    return bool(await session.fetch(sql, before_ms))
+
+
+async def delete_old_alerts(session: Session, before_ms: int) -> bool:
+    sql = f"""
+        DELETE FROM alert WHERE (tenant, id) IN (
+            SELECT tenant, id FROM alert WHERE raised_at < $1 AND id NOT IN (SELECT alert FROM delivery)
+            LIMIT {_ROWS_AT_A_TIME}
+        ) RETURNING 1
+    """
+    return bool(await session.fetch(sql, before_ms))
+
+
+async def delete_old_misses(session: Session, before_ms: int) -> bool:
+    sql = f"""
+        DELETE FROM trigger_miss WHERE (tenant, job, first_at, name) IN
+        (SELECT tenant, job, first_at, name FROM trigger_miss WHERE last_at < $1 LIMIT {_ROWS_AT_A_TIME}) RETURNING 1
+    """
+    return bool(await session.fetch(sql, before_ms))
+
+
+async def delete_old_backfills(session: Session, before_ms: int) -> bool:
+    sql = f"""
+        DELETE FROM backfill WHERE id IN
+        (SELECT id FROM backfill WHERE id < $1 AND status <> 'running' LIMIT {_RUNS_AT_A_TIME}) RETURNING 1
+    """
+    return bool(await session.fetch(sql, _id_at(before_ms)))
+
+
+async def deleted_among(session: Session, run_ids: list[str], before_ms: int) -> list[str]:
+    """Those that are old enough to have been deleted, and are gone."""
+    old = [id for id in run_ids if id < _id_at(before_ms)]
+    kept = {row[0] for row in await session.fetch("SELECT id FROM run WHERE id = ANY($1)", old)}
+    return [id for id in old if id not in kept]

@@ -1,0 +1,122 @@
+"""Runs: their journals, their summaries, and the causes that made them."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from batonflow.engine.machine.state import Run
+from batonflow.engine.timestamps import iso, optional_iso
+from batonflow.schemas.messages.base import partition_of_run
+from batonflow.schemas.runs import RunSummary, Status
+from batonflow.storage.databases.database import Row, Session, Table
+
+JOURNAL = Table("journal", {"run": "text", "sequence": "integer", "format": "integer", "events": "bytea"}, 2)
+CAUSE = Table("cause", {"digest": "bytea", "run": "text"})
+RUN = Table(
+    "run",
+    {
+        "id": "text",
+        "tenant": "text",
+        "job": "text",
+        "version": "integer",
+        "status": "text",
+        "business_date": "text",
+        "scheduled_at": "bigint",
+        "created_at": "bigint",
+        "started_at": "bigint",
+        "ended_at": "bigint",
+        "error": "text",
+        "parent": "text",
+        "trigger_name": "text",
+        "rerun_of": "text",
+        "gate": "text",
+        "troubles": "integer",
+        "needs_person": "integer",
+        "root": "text",
+        "part": "integer",
+        "wake_at": "bigint",
+        "backfill": "integer",
+    },
+)
+SUMMARY_COLUMNS = """
+    id, job, version, status, business_date, scheduled_at, created_at, started_at, ended_at,
+    error, parent, trigger_name, rerun_of, gate, troubles, needs_person
+"""
+
+
+def run_row(run: Run, wake_at: int | None) -> tuple[Any, ...]:
+    spec, caller = run.spec, run.spec.caller
+    return (
+        run.id,
+        spec.tenant,
+        spec.job,
+        spec.version,
+        run.status,
+        spec.business_date,
+        spec.scheduled_at,
+        run.created_at,
+        run.started_at,
+        run.ended_at,
+        run.error.message[:2000] if run.error else None,
+        caller and caller.run_id,
+        spec.trigger,
+        spec.rerun_of,
+        run.gate if run.status == "pending" else None,
+        run.incident_count,
+        1 if run.standing else 0,
+        caller and caller.root,
+        partition_of_run(run.id),
+        wake_at,
+        1 if spec.admission and "backfill" in spec.admission else 0,
+    )
+
+
+def summary_of(row: Row) -> RunSummary:
+    id, job, version, status, day, scheduled, created, started, ended, error, parent, trigger, rerun, gate, *needs = row
+    times = optional_iso(scheduled), iso(created), optional_iso(started), optional_iso(ended)
+    return RunSummary(id, job, version, status, day, *times, error, parent, trigger, rerun, gate, *map(bool, needs))
+
+
+def cause_digest(tenant: str, job: str, cause: str) -> bytes:
+    return hashlib.blake2b(f"{tenant}/{job}/{cause}".encode(), digest_size=16).digest()
+
+
+async def runs_caused_by(session: Session, digests: list[bytes]) -> dict[bytes, str]:
+    rows = await session.fetch("SELECT digest, run FROM cause WHERE digest = ANY($1)", digests)
+    return {row[0]: row[1] for row in rows}
+
+
+async def read_journals(session: Session, run_ids: list[str]) -> dict[str, list[Row]]:
+    """Each run's rows of (run, format, events), in order. A run that does not exist is left out."""
+    journals: dict[str, list[Row]] = {}
+    sql = "SELECT run, format, events FROM journal WHERE run = ANY($1) ORDER BY run, sequence"
+    for row in await session.fetch(sql, run_ids):
+        journals.setdefault(row[0], []).append(row)
+    return journals
+
+
+async def waking_by(session: Session, partitions: list[int], time_ms: int) -> Sequence[Row]:
+    """Rows of (wake_at, id)."""
+    return await session.fetch(
+        "SELECT wake_at, id FROM run WHERE part = ANY($1) AND wake_at <= $2", partitions, time_ms
+    )
+
+
+async def read_summary(session: Session, tenant: str, run_id: str) -> RunSummary | None:
+    rows = await session.fetch(f"SELECT {SUMMARY_COLUMNS} FROM run WHERE id = $1 AND tenant = $2", run_id, tenant)
+    return summary_of(rows[0]) if rows else None
+
+
+async def list_runs(session: Session, equal: dict[str, str], before: str | None, limit: int) -> list[RunSummary]:
+    """Newest first. The keys of `equal` are column names, never users' text."""
+    tests = " AND ".join(f"{column} = ${number}" for number, column in enumerate(equal, 3))
+    statuses = (
+        [""] if equal.keys() & {"status", "rerun_of"} else [f"AND status = '{each}'" for each in get_args(Status)]
+    )
+    newest = "ORDER BY id DESC LIMIT $2"
+    pages = " UNION ALL ".join(
+        f"SELECT id FROM (SELECT id FROM run WHERE id < $1 AND {tests} {status} {newest}) AS page"
+        for status in statuses
+    )
+    sql = f"SELECT {SUMMARY_COLUMNS} FROM run WHERE id IN ({pages} {newest}) ORDER BY id DESC"
+    return [summary_of(row) for row in await session.fetch(sql, before or "g", limit, *equal.values())]

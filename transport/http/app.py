@@ -1,0 +1,159 @@
+"""Serves the declared routes: checks the caller, reads the request, and writes the reply or the problem."""
+
+import contextlib
+import logging
+import typing
+import zlib
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from batonflow.engine.json_bodies import json_reader
+from batonflow.schemas.errors import BadInput, NotFound, Refusal, TooLarge, Unavailable
+from batonflow.schemas.limits import MAX_REQUEST_BYTES, MIB
+from batonflow.schemas.requests import ProblemDocument, Request, WaitQuery
+from batonflow.schemas.values import encode_json
+from batonflow.services.app import App
+from batonflow.storage.audit import AuditWriter
+from batonflow.storage.databases.database import StoreDown
+from batonflow.transport.http.auditing import AUDIT_WRITER, call_audited
+from batonflow.transport.http.auth import authorise, while_authorised
+from batonflow.transport.http.routing import COMMON_OPTIONS, Call, Route, all_routes
+
+log = logging.getLogger(__name__)
+
+_PIECE_BYTES = MIB
+_read_no_fields = json_reader(Request | None)
+_HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
+
+
+class WrongMethod(Refusal):
+    status = 405
+
+
+def create_app(app: App) -> web.Application:
+    # aiohttp would hand over the first part of a gzip body that was cut short, as if it were all.
+    web_app = web.Application(client_max_size=MAX_REQUEST_BYTES, handler_args={"auto_decompress": False})
+    web_app[AUDIT_WRITER] = AuditWriter(app.database)
+    for route in all_routes():
+        web_app.router.add_route(route.method, route.path, _handler_for(route, app))
+    web_app.router.add_route("*", "/{path:.*}", _no_such_route)
+    web_app.on_response_prepare.append(_forbid_sniffing)
+    return web_app
+
+
+async def _forbid_sniffing(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers["X-Content-Type-Options"] = "nosniff"
+
+
+async def _no_such_route(request: web.Request) -> web.Response:
+    methods = {method for resource in request.app.router.resources() for method in (await resource.resolve(request))[1]}
+    if allowed := ", ".join(sorted(methods - {"*"})):
+        response = problem(WrongMethod(f"{request.raw_path} takes {allowed}, not {request.method}"))
+        response.headers["Allow"] = allowed
+        return response
+    return problem(NotFound(f"there is no route {request.method} {request.raw_path}. See /api/v1/openapi.json"))
+
+
+def problem(refusal: Refusal) -> web.Response:
+    status = refusal.status
+    detail = str(refusal).encode(errors="replace").decode()
+    document = ProblemDocument(HTTPStatus(status).phrase, status, detail, refusal.problems)
+    headers = _HEADERS_BY_STATUS.get(status)
+    return web.Response(
+        body=encode_json(document), status=status, content_type="application/problem+json", headers=headers
+    )
+
+
+def _handler_for(route: Route, app: App) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+    body_type, query_type = route.hints.get("body"), route.hints.get("query")
+    read_body = bytes if body_type is bytes else body_type and json_reader(body_type)
+    changes = route.method != "GET"
+    streams = route.reply == "text/event-stream"
+    choices = {name: typing.get_args(hint) for name, hint in route.hints.items() if f"{{{name}}}" in route.path}
+
+    async def handle(request: web.Request) -> web.StreamResponse:
+        try:
+            call = Call(request, app, authorise(request, app, route))
+            arguments: dict[str, Any] = dict(request.match_info)
+            for name, value in arguments.items():
+                if not value.isprintable() or (choices[name] and value not in choices[name]):
+                    raise NotFound(f"there is no {name} {value!r}")
+            if query_type:
+                arguments["query"] = _read_query(request, query_type)
+            elif changes and request.query_string:
+                _read_query(request, WaitQuery)  # ?dry_run=true or ?success=false must not go unread
+            if read_body:
+                arguments["body"] = read_body(await _whole_body(request))
+            elif changes and request.body_exists:
+                _read_no_fields(await _whole_body(request))
+            if route.audited:
+                reply = await call_audited(route, call, arguments)
+            elif streams:
+                with while_authorised(request, app, route):
+                    reply = await route.handler(call, **arguments)
+            else:
+                reply = await route.handler(call, **arguments)
+        except Refusal as refusal:
+            if route.on_bad_input and isinstance(refusal, BadInput):
+                await route.on_bad_input(request, app, refusal)
+            return problem(refusal)
+        except web.HTTPRequestEntityTooLarge:
+            return problem(TooLarge(f"the request is over the limit of {MAX_REQUEST_BYTES // MIB} MiB"))
+        except web.HTTPException:
+            raise
+        except StoreDown as error:
+            log.warning("%s", error)
+            return problem(Unavailable("the database is not answering"))
+        except ConnectionError:
+            return web.Response(status=499)  # the client has gone
+        except Exception:
+            log.exception("%s %s failed", route.method, route.path)
+            return problem(Refusal("an internal error occurred; the server's log has the details"))
+        if type(reply) is msgspec.Raw:
+            if len(reply) > _PIECE_BYTES:
+                return await _send_in_pieces(request, memoryview(reply))
+        elif isinstance(reply, web.StreamResponse):
+            return reply
+        return web.Response(body=encode_json(reply), content_type="application/json")
+
+    return handle
+
+
+async def _send_in_pieces(request: web.Request, json: memoryview) -> web.StreamResponse:
+    """Handed over whole, a large reply would be copied several times."""
+    response = web.StreamResponse(headers={"Content-Type": "application/json", "Content-Length": str(len(json))})
+    with contextlib.suppress(ConnectionError):
+        await response.prepare(request)
+        for start in range(0, len(json), _PIECE_BYTES):
+            await response.write(json[start : start + _PIECE_BYTES])
+    return response
+
+
+def _read_query(request: web.Request, query_type: Any) -> Any:
+    given = {name: value for name, value in request.query.items() if value and name not in COMMON_OPTIONS}
+    if not all(map(str.isprintable, given.values())):
+        raise BadInput("the query holds a control character")
+    try:
+        return msgspec.convert(given, query_type, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"the query is not valid: {error}") from None
+
+
+async def _whole_body(request: web.Request) -> bytes:
+    data, coding = await request.read(), request.headers.get("Content-Encoding", "").lower()
+    if coding in ("", "identity"):
+        return data
+    if coding not in ("gzip", "deflate"):
+        raise BadInput(f"the Content-Encoding {coding!r} is not supported. Use gzip, or leave the header out")
+    stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # either one's header
+    with contextlib.suppress(zlib.error):
+        data = stream.decompress(data, MAX_REQUEST_BYTES + 1)
+    if len(data) > MAX_REQUEST_BYTES:
+        raise web.HTTPRequestEntityTooLarge(MAX_REQUEST_BYTES, len(data))
+    if not stream.eof or stream.unused_data:
+        raise BadInput(f"the body is not one whole {coding} stream, as its Content-Encoding says")
+    return data

@@ -1,0 +1,83 @@
+"""Who is calling, and whether they may."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
+from aiohttp import web
+
+from batonflow.schemas.access import INCLUDES
+from batonflow.schemas.errors import Forbidden, Refusal, Unauthorized
+from batonflow.services.access.principals import Principal, by_session, by_token
+from batonflow.services.access.tenants import need_tenant
+from batonflow.services.app import App
+from batonflow.transport.http.routing import Route, common_option
+
+SESSION_COOKIE = "batonflow_session"
+CSRF_HEADER = "Batonflow-CSRF"
+
+_NO_ONE = Principal("", "", "viewer")
+
+
+def authorise(request: web.Request, app: App, route: Route) -> Principal:
+    if route.role is None:
+        return _NO_ONE
+    who = (route.authenticate or identify)(request, app)
+    if route.role not in INCLUDES[who.role]:
+        raise Forbidden(f"this needs the role {route.role}, and you have the role {who.role}")
+    if route.site_wide and not who.manages_tenants:
+        raise Forbidden("only an admin of tenant default may do this")
+    return who
+
+
+@contextlib.contextmanager
+def while_authorised(request: web.Request, app: App, route: Route) -> Iterator[None]:
+    """Cut a stream off as soon as its reader is logged out, revoked or disabled."""
+
+    def check_again(_: object) -> None:
+        try:
+            authorise(request, app, route)
+        except Refusal:
+            if request.transport:
+                request.transport.close()
+
+    app.catalog.listeners.append(check_again)
+    try:
+        yield
+    finally:
+        app.catalog.listeners.remove(check_again)
+
+
+def identify(request: web.Request, app: App) -> Principal:
+    """Read the bearer token or the session cookie."""
+    if (header := request.headers.get("Authorization", ""))[:7].lower() == "bearer ":
+        who = by_token(app, header[7:].strip())
+        if who is None:
+            raise Unauthorized("the token is wrong, revoked or expired, or its user or tenant is disabled")
+    elif cookie := request.cookies.get(SESSION_COOKIE):
+        who = by_session(app, cookie)
+        if who is None:
+            raise Unauthorized("the session has ended. Log in again")
+        if request.method != "GET":
+            check_origin(request, app)
+            if CSRF_HEADER not in request.headers:
+                raise Forbidden(f"a change made with a session cookie needs the header {CSRF_HEADER}")
+    else:
+        raise Unauthorized("log in, or send a token as Authorization: Bearer TOKEN")
+    tenant = common_option(request, "tenant")
+    if tenant and tenant != who.tenant:
+        if not who.manages_tenants:
+            raise Forbidden("only an admin of tenant default may act in another tenant")
+        need_tenant(app.catalog, tenant)
+        return dataclasses.replace(who, tenant=tenant)
+    return who
+
+
+def check_origin(request: web.Request, app: App) -> None:
+    """Refuse what a page of another site, or of another port on this host, made a browser send."""
+    origin = request.headers.get("Origin")
+    if not origin or origin.partition("://")[2] == request.host:
+        return
+    if origin.split("/") != (app.settings.public_url or "").split("/")[:3]:
+        remedy = "Behind a proxy, pass the Host header on or set --public-url"
+        raise Forbidden(f"a page at {origin[:200]} may not use this server. {remedy}")

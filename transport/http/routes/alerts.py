@@ -1,0 +1,55 @@
+"""Alerts and their channels."""
+
+from batonflow.engine.timestamps import iso
+from batonflow.schemas.alerts import Alert, AlertsQuery, Channel, ChannelItem
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.requests import Done, Page
+from batonflow.storage.catalog.channels import CHANNEL
+from batonflow.storage.tables import alerts as store
+from batonflow.transport.http.definitions import declare_routes
+from batonflow.transport.http.lookups import first_page
+from batonflow.transport.http.routing import Call, route
+
+
+@route("GET", "/api/v1/alerts", "viewer")
+async def list_alerts(call: Call, query: AlertsQuery) -> Page[Alert]:
+    """Alerts, newest first."""
+    database, tenant = call.app.database, call.who.tenant
+    items = await store.list_alerts(database, tenant, query.job or "", query.kind or "", query.cursor, query.limit + 1)
+    return first_page(items, query.limit, lambda item: item.id)
+
+
+@route("GET", "/api/v1/channels", "viewer")
+async def list_channels(call: Call) -> Page[ChannelItem]:
+    """Alert channels, each with what it has yet to take."""
+    catalog, tenant = call.app.catalog, call.who.tenant
+    backlog = await store.backlog(call.app.database, tenant)
+    channels = {name: catalog.need(CHANNEL, tenant, name) for name in catalog.names(CHANNEL, tenant)}
+    return Page(
+        [ChannelItem(name, each.type, each.default, *backlog.get(name, (0, None))) for name, each in channels.items()]
+    )
+
+
+declare_routes(
+    "channels",
+    Channel,
+    reading="A channel, without its address or secret.",
+    saving="Create or replace a channel. With no `url` it keeps the address and secret that it has.",
+    deleting="Delete a channel that no job names.",
+)
+
+
+@route("POST", "/api/v1/channels/{name}/test", "author")
+async def test_channel(call: Call, name: str) -> Done:
+    """Send a sample alert now."""
+    from batonflow.services.alerting import send_alerts
+
+    channel, now = call.app.catalog.need(CHANNEL, call.who.tenant, name), call.app.clock.now()
+    text = f"This is a test of the channel {name}, by {call.who.user}. Nothing has failed."
+    sample = Alert(f"{now:011x}", "(test)", "failure", "test", text, None, None, iso(now))
+    error, undelivered = await send_alerts(call.app, call.who.tenant, channel, [sample])
+    if error:
+        raise BadInput(f"channel {name} did not take the message: {error}")
+    if undelivered:
+        raise BadInput(f"in channel {name}, {undelivered}")
+    return Done()

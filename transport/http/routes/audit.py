@@ -1,0 +1,25 @@
+"""Reading the audit log."""
+
+from batonflow.engine.starts import parse_start_time
+from batonflow.schemas.access import AuditEntry, AuditQuery
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.requests import Page
+from batonflow.storage import audit
+from batonflow.transport.http.lookups import first_page
+from batonflow.transport.http.routing import Call, route
+
+
+def _moment(field: str, text: str | None, timezone: str) -> int | None:
+    try:
+        return None if text is None else parse_start_time(text, timezone)
+    except BadInput:
+        raise BadInput(f"{field} is not a date or time. Write it as 2027-01-04 or 2027-01-04T15:30:00+08:00") from None
+
+
+@route("GET", "/api/v1/audit", "auditor")
+async def list_audit_entries(call: Call, query: AuditQuery) -> Page[AuditEntry]:
+    """The tenant's changes and interventions, newest first."""
+    zone = call.app.settings.timezone
+    since, until = _moment("since", query.since, zone), _moment("until", query.until, zone)
+    items = await audit.read(call.app.database, call.who.tenant, query, since, until)
+    return first_page(items, query.limit, lambda item: item.id)

@@ -1,0 +1,108 @@
+"""Backfills: starting, watching and cancelling them."""
+
+import secrets
+from datetime import date
+from itertools import islice, takewhile
+
+from batonflow.engine.business_dates import business_date_of
+from batonflow.engine.calendars.spellings import parse_date
+from batonflow.engine.schedules.business_days import business_days
+from batonflow.engine.schedules.fields import read_field
+from batonflow.schemas.backfills import Backfill, BackfillRequest, BackfillSummary, BackfillView, Fire
+from batonflow.schemas.errors import BadInput, Conflict
+from batonflow.schemas.firing import MOST_LISTED_RUNS
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.messages.triggers import CancelBackfill, StartBackfill
+from batonflow.schemas.requests import Page, PageQuery
+from batonflow.schemas.values import normalise
+from batonflow.storage.catalog.kinds import JOB
+from batonflow.storage.catalog.schedules import fires_between, job_zone, schedule_in, switched_off
+from batonflow.storage.tables import backfills
+from batonflow.transport.http.lookups import first_page
+from batonflow.transport.http.routing import Call, route
+
+
+def _trigger_names(name: str, job: Job, wanted: str | None) -> list[str]:
+    if wanted and wanted not in job.triggers:
+        raise BadInput(f"trigger: job {name} has no trigger named {wanted[:100]}")
+    names = [wanted] if wanted else [each for each, trigger in job.triggers.items() if not trigger.paused]
+    if not job.triggers:
+        raise BadInput(f"job {name} has no trigger to say which dates it runs on. Add one, paused if it must not fire")
+    if not names:
+        raise BadInput(f"trigger: every trigger of job {name} is paused in its definition. Name the one to follow")
+    return names
+
+
+def _past_fires(call: Call, job: Job, names: list[str], first: date, last: date) -> list[Fire]:
+    now, zone = call.app.clock.now(), call.app.settings.timezone
+    if last < first:
+        raise BadInput(f"to: {last} is before from, {first}")
+    today = business_date_of(now, job_zone(job, zone), job.day_starts)
+    if last.isoformat() > today:
+        raise BadInput(f"to: {last} is in the future. The business date is now {today}")
+    days = business_days(job_zone(job, zone), job.day_starts)
+    schedules = (schedule_in(call.app.catalog, call.who.tenant, job, job.triggers[name], zone) for name in names)
+    if not any(each.is_in_force(days.first_instant(first), days.last_instant(last)) for each in schedules):
+        raise BadInput(f"{first} to {last} lies outside the `start` and `end` of {', '.join(names)}. Widen them")
+    fires: list[Fire] = []
+    for name in names:
+        found = fires_between(call.app.catalog, call.who.tenant, job, name, first, last, zone)
+        fires += islice(takewhile(lambda fire: fire.instant * 1000 <= now, found), MOST_LISTED_RUNS + 1)
+        if len(fires) > MOST_LISTED_RUNS:
+            raise BadInput(f"a backfill may start at most {MOST_LISTED_RUNS:,} runs. Choose fewer dates")
+    return sorted(fires)
+
+
+@route("POST", "/api/v1/jobs/{job}/backfills", "operator")
+async def start_backfill(call: Call, job: str, body: BackfillRequest) -> BackfillView:
+    """Start the runs that the job's triggers would have, in order. A fire that already has a run gets no second."""
+    app, tenant, now = call.app, call.who.tenant, call.app.clock.now()
+    definition = app.catalog.need(JOB, tenant, job)
+    first, last = read_field("from", parse_date, body.first), read_field("to", parse_date, body.last)
+    names = _trigger_names(job, definition, body.trigger)
+    fires = _past_fires(call, definition, names, first, last)
+    backfill = Backfill(
+        first=first.isoformat(),
+        last=last.isoformat(),
+        trigger=body.trigger,
+        key=body.key,
+        parallel=1 if definition.overlap in ("skip", "replace") else body.parallel,  # such a job keeps no queue
+        keep_going=body.keep_going,
+        variables={name: normalise(definition.triggers[name].variables) for name in names},
+        user=call.who.user,
+        created_at=now,
+        once=definition.once,
+    )
+    planned = backfills.StoredBackfill("", tenant, job, 0, "planned", None, backfill, fires)
+    if not body.key:
+        others = definition.triggers.keys() - names
+        backfill.left_out = await backfills.dates_run_otherwise(app.database, planned, others)
+        fires = planned.fires = [fire for fire in fires if fire.business_date not in backfill.left_out]
+    if body.dry_run:
+        return await backfills.view_of(app.database, planned)
+    if off := switched_off(app.catalog, tenant, job, definition, paused=False):
+        raise Conflict(f"job {job} is {off[0]}")
+    id = await app.router.ask(StartBackfill(tenant, job, f"{now:011x}{secrets.token_hex(5)}", backfill, fires))
+    return await read_backfill(call, job, id)
+
+
+@route("GET", "/api/v1/jobs/{job}/backfills", "viewer")
+async def list_backfills(call: Call, job: str, query: PageQuery) -> Page[BackfillSummary]:
+    """A job's backfills, newest first."""
+    items = await backfills.list_backfills(call.app.database, call.who.tenant, job, query.cursor, query.limit + 1)
+    return first_page(items, query.limit, lambda item: item.id)
+
+
+@route("GET", "/api/v1/jobs/{job}/backfills/{id}", "viewer")
+async def read_backfill(call: Call, job: str, id: str) -> BackfillView:
+    """A backfill and its runs."""
+    database = call.app.database
+    return await backfills.view_of(database, await backfills.read_backfill(database, call.who.tenant, job, id))
+
+
+@route("POST", "/api/v1/jobs/{job}/backfills/{id}/cancel", "operator")
+async def cancel_backfill(call: Call, job: str, id: str) -> BackfillView:
+    """Start no more of its runs. Those that are live carry on."""
+    await backfills.read_backfill(call.app.database, call.who.tenant, job, id)
+    await call.app.router.ask(CancelBackfill(call.who.tenant, job, id))
+    return await read_backfill(call, job, id)

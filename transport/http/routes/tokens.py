@@ -1,0 +1,77 @@
+"""API tokens."""
+
+import secrets
+
+import msgspec
+
+from batonflow.engine.timestamps import iso
+from batonflow.schemas.access import INCLUDES, NewToken, TokenRequest, TokenView
+from batonflow.schemas.definitions import NamesQuery
+from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound
+from batonflow.schemas.requests import Done, Page
+from batonflow.services.access.principals import TOKEN_PREFIX
+from batonflow.services.access.records import SITE, TOKEN, Token, digest_of
+from batonflow.storage import audit
+from batonflow.storage.catalog.catalog import Definitions
+from batonflow.transport.http.definitions import page_of
+from batonflow.transport.http.routing import Call, Principal, route
+
+_MOST_TOKENS = 1000  # for each user of a tenant
+_DAY_MS = 86_400_000
+
+
+def _view(id: str, token: Token) -> TokenView:
+    expiry = None if token.expires_at is None else iso(token.expires_at)
+    return TokenView(id, token.name, token.role, token.user, iso(token.created_at), expiry)
+
+
+def _tokens_managed_by(who: Principal, definitions: Definitions) -> dict[str, Token]:
+    """A weak token does not manage its user's stronger ones, but a user who has logged in manages them all."""
+
+    def manages(token: Token) -> bool:
+        own = who.account is not None and token.user == who.account
+        return who.role == "admin" or (own and (who.session is not None or token.role in INCLUDES[who.role]))
+
+    tokens = {id: definitions.need(TOKEN, SITE, id) for id in definitions.names(TOKEN, SITE)}
+    return {id: token for id, token in tokens.items() if token.tenant == who.tenant and manages(token)}
+
+
+@route("GET", "/api/v1/tokens", "viewer")
+async def list_tokens(call: Call, query: NamesQuery) -> Page[TokenView]:
+    """One's own tokens or, for an admin, all of the tenant's."""
+    tokens = _tokens_managed_by(call.who, call.app.catalog)
+    return page_of(sorted(tokens), query, lambda id: _view(id, tokens[id]))
+
+
+@route("POST", "/api/v1/tokens", "viewer")
+async def create_token(call: Call, body: TokenRequest) -> NewToken:
+    """Make a token, with the caller's role or one that it includes. Only this reply shows it."""
+    who, now, name = call.who, call.app.clock.now(), body.name.strip()
+    role = body.role or who.role
+    if not name or not name.isprintable():
+        raise BadInput("a token needs a name, on one line, that says what it is for")
+    if role not in INCLUDES[who.role]:
+        raise Forbidden(f"you have the role {who.role}, so you cannot make a token with the role {role}")
+    if who.account is None and who.role != "admin":
+        raise Forbidden("a token that belongs to no user needs the role admin to make another")
+    expiry = min(filter(None, [who.expires_at, body.days and now + body.days * _DAY_MS]), default=None)
+    id = secrets.token_hex(8)
+    secret = f"{TOKEN_PREFIX}{id}_{secrets.token_urlsafe(32)}"
+    token = Token(digest_of(secret), name, who.tenant, role, who.account, now, expiry)
+    async with call.app.catalog.change() as change:
+        held = (change.need(TOKEN, SITE, other) for other in change.names(TOKEN, SITE))
+        if sum((other.tenant, other.user) == (token.tenant, token.user) for other in held) >= _MOST_TOKENS:
+            raise Conflict(f"you have {_MOST_TOKENS} tokens, which is the limit. Revoke some")
+        change.put(TOKEN, SITE, id, token)
+        audit.note(f"name: {name}, role: {role}")
+    return NewToken(**msgspec.structs.asdict(_view(id, token)), token=secret)
+
+
+@route("DELETE", "/api/v1/tokens/{id}", "viewer")
+async def revoke_token(call: Call, id: str) -> Done:
+    """Revoke a token, on every server."""
+    async with call.app.catalog.change() as change:
+        if id not in _tokens_managed_by(call.who, change):
+            raise NotFound("you have no token with this id")
+        change.delete(TOKEN, SITE, id)
+    return Done()

@@ -1,0 +1,158 @@
+"""Triggers: their state, next fires and misses; pausing and resuming; and previews."""
+
+import asyncio
+import bisect
+import dataclasses
+from datetime import datetime
+from itertools import islice
+
+from msgspec.structs import replace
+
+from batonflow.engine.calendars import BeyondCalendar
+from batonflow.engine.schedules import Schedule, compile_schedule, describe
+from batonflow.engine.schedules.closed_weekdays import closed_weekday_warning
+from batonflow.engine.schedules.coverage import coverage_warning
+from batonflow.engine.schedules.fields import parse_moment, read_field
+from batonflow.schemas.errors import BadInput, NotFound
+from batonflow.schemas.firing import (
+    AllTriggersQuery,
+    Description,
+    Miss,
+    Preview,
+    PreviewRequest,
+    ResumeRequest,
+    TriggerRecord,
+    TriggersQuery,
+    TriggerView,
+)
+from batonflow.schemas.messages.triggers import ReadTriggers, SwitchTrigger
+from batonflow.schemas.requests import Page, PageQuery
+from batonflow.schemas.triggers import Trigger
+from batonflow.storage.catalog.kinds import CALENDAR, JOB
+from batonflow.storage.catalog.schedules import recorded_schedule, schedule_in
+from batonflow.storage.tables.triggers import list_misses
+from batonflow.transport.http.lookups import first_page
+from batonflow.transport.http.routing import Call, route
+
+_MISSES_SHOWN = 10
+
+
+def _description(trigger: Trigger) -> Description:
+    return Description(describe(trigger, "en"), describe(trigger, "zh"))
+
+
+def _next_fires(schedule: Schedule, after: int, count: int) -> tuple[list[str], str | None]:
+    """The fires, and why they stop short if the calendar does."""
+    times: list[str] = []
+    try:
+        for instant in islice(schedule.instants(after + 1), count):
+            times.append(datetime.fromtimestamp(instant, schedule.timezone).isoformat())
+    except BeyondCalendar as error:
+        return times, str(error)
+    return times, None
+
+
+async def _view(call: Call, job: str, name: str, record: TriggerRecord, count: int) -> TriggerView:
+    app, tenant = call.app, call.who.tenant
+    misses = [miss for _, miss in await list_misses(app.database, tenant, job, name, None, _MISSES_SHOWN)]
+    view = TriggerView(job, name, record.trigger, record.status, record.reason or None, None, None, [], misses)
+    if record.status != "broken":
+        view.description = _description(record.trigger)
+    if record.status == "active":
+        now = app.clock.now() // 1000
+        schedule, calendar = recorded_schedule(app.catalog, tenant, record)
+        view.next, _ = _next_fires(schedule, max(now, record.cursor), count)
+        view.warning = coverage_warning(schedule, calendar, now) or closed_weekday_warning(schedule)
+    return view
+
+
+async def _records(call: Call, job: str) -> dict[str, TriggerRecord]:
+    records: dict[str, TriggerRecord] = await call.app.router.ask(ReadTriggers(call.who.tenant, job))
+    return records
+
+
+async def _views(call: Call, job: str, count: int) -> list[TriggerView]:
+    records = await _records(call, job)
+    return [await _view(call, job, name, records[name], count) for name in sorted(records)]
+
+
+async def _one_view(call: Call, job: str, name: str) -> TriggerView:
+    record = (await _records(call, job)).get(name)
+    if record is None:
+        raise NotFound(f"job {job} has no trigger named {name}")
+    return await _view(call, job, name, record, TriggersQuery().count)
+
+
+@route("GET", "/api/v1/triggers", "viewer")
+async def list_all_triggers(call: Call, query: AllTriggersQuery) -> Page[TriggerView]:
+    """Every job's triggers, by job. `limit` counts jobs."""
+    catalog, tenant = call.app.catalog, call.who.tenant
+    names = catalog.names(JOB, tenant)
+    later = names[bisect.bisect_right(names, query.cursor or "") :]
+    jobs = list(islice((name for name in later if catalog.need(JOB, tenant, name).triggers), query.limit + 1))
+    page = first_page(jobs, query.limit, str)
+    views = await asyncio.gather(*(_views(call, job, query.count) for job in page.items))
+    return Page([view for some in views for view in some], page.next)
+
+
+@route("GET", "/api/v1/jobs/{job}/triggers", "viewer")
+async def list_triggers(call: Call, job: str, query: TriggersQuery) -> Page[TriggerView]:
+    """A job's triggers, each with its state, next fires and latest misses."""
+    call.app.catalog.need(JOB, call.who.tenant, job)
+    return Page(await _views(call, job, query.count))
+
+
+@route("GET", "/api/v1/jobs/{job}/triggers/{name}/misses", "viewer")
+async def list_trigger_misses(call: Call, job: str, name: str, query: PageQuery) -> Page[Miss]:
+    """A trigger's misses, newest first."""
+    if query.cursor and not (query.cursor.isdecimal() and len(query.cursor) < 18):
+        raise BadInput("cursor: pass the `next` of the previous page")
+    before = int(query.cursor) if query.cursor else None
+    found = await list_misses(call.app.database, call.who.tenant, job, name, before, query.limit + 1)
+    if not found:
+        await _one_view(call, job, name)
+    page = first_page(found, query.limit, lambda row: row[0])
+    return Page([miss for _, miss in page.items], page.next)
+
+
+@route("POST", "/api/v1/jobs/{job}/triggers/{name}/pause", "operator")
+async def pause_trigger(call: Call, job: str, name: str) -> TriggerView:
+    """Pause a trigger. It stays paused when its job is saved again."""
+    await call.app.router.ask(SwitchTrigger(call.who.tenant, job, name, held=True))
+    return await _one_view(call, job, name)
+
+
+@route("POST", "/api/v1/jobs/{job}/triggers/{name}/resume", "operator")
+async def resume_trigger(call: Call, job: str, name: str, body: ResumeRequest) -> TriggerView:
+    """Resume a trigger, clearing `paused` in its definition too. By default the fires of the pause are skipped."""
+    catalog, router, tenant = call.app.catalog, call.app.router, call.who.tenant
+    trigger = catalog.need(JOB, tenant, job).triggers.get(name)
+    if trigger and trigger.paused:
+        await router.ask(SwitchTrigger(tenant, job, name, held=True))  # so that the edit alone does not resume it
+        async with catalog.change() as change:
+            stored = change.need(JOB, tenant, job)
+            triggers = {
+                key: replace(each, paused=False) if key == name else each for key, each in stored.triggers.items()
+            }
+            change.put(JOB, tenant, job, replace(stored, triggers=triggers))
+    await router.ask(SwitchTrigger(tenant, job, name, held=False, catch_up=body.catch_up))
+    return await _one_view(call, job, name)
+
+
+@route("POST", "/api/v1/preview/trigger", "viewer")
+async def preview_trigger(call: Call, body: PreviewRequest) -> Preview:
+    """A trigger's next fires, and its description in English and Chinese."""
+    app = call.app
+    schedule = schedule_in(app.catalog, call.who.tenant, body.job, body.trigger, app.settings.timezone)
+    calendar = schedule.rule.calendar
+    after = app.clock.now() // 1000
+    if body.after:
+        after = read_field("after", parse_moment, body.after, schedule.timezone).instant
+    times, stopped = await asyncio.to_thread(_next_fires, schedule, after, body.count)
+    own = app.catalog.get(CALENDAR, call.who.tenant, calendar.name) if body.trigger.calendar else None
+    if stopped and own and not (own.covers_from and own.covers_until):
+        # A bound is only inferred, so show what the calendar gives as written. `stopped` still names that bound.
+        stated = dataclasses.replace(calendar, covers_from=own.covers_from, covers_until=own.covers_until)
+        as_written = compile_schedule(body.trigger, stated, schedule.timezone.key, schedule.rule.days)
+        times, _ = await asyncio.to_thread(_next_fires, as_written, after, body.count)
+    return Preview(times, _description(body.trigger), stopped, closed_weekday_warning(schedule))

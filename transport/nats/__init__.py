@@ -1,0 +1,1 @@
+"""NATS: the bus between servers, and the public subjects."""

@@ -1,0 +1,172 @@
+"""NATS: core subjects for messages between servers, and a JetStream work queue for tasks."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+
+from nats.aio.msg import Msg
+from nats.js import JetStreamContext, api
+from nats.js.errors import APIError
+
+from batonflow.schemas.errors import BadInput, Unavailable
+from batonflow.schemas.settings import Settings
+from batonflow.services.messaging.bus import Queue
+from batonflow.transport.nats import streams
+from batonflow.transport.nats.client import RawClient, security_options, stop_if_cancelled
+from batonflow.transport.nats.streams import NATS_ERRORS
+
+log = logging.getLogger(__name__)
+
+TASK_STREAM = str(streams.TASKS.name)
+_TASKS = "batonflow.sys.task"
+_LONGEST_BACKLOG = 10_000
+_OPENING_SECONDS = 3
+_HOPELESS = ("authorization violation", "certificate", "secure connection", "non-clustered")
+
+
+class NatsBus:
+    def __init__(self, settings: Settings) -> None:
+        assert settings.nats
+        self._urls = settings.nats.replace(",", " ").split()
+        self._security = security_options(settings)
+        self._replicas = settings.nats_replicas
+        self.client = RawClient()
+        self._handlers: dict[str, Callable[[bytes], None]] = {}
+        self._outgoing: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue(_LONGEST_BACKLOG)
+        self._pulls: dict[Queue, JetStreamContext.PullSubscription] = {}
+        self._last_error = ""
+        self._opened = False
+
+    @classmethod
+    async def open(cls, settings: Settings) -> "NatsBus":
+        """Raise Unavailable if waiting may help, and BadInput if it cannot."""
+        bus = cls(settings)
+        try:
+            async with asyncio.timeout(min(_OPENING_SECONDS, settings.startup_wait + 1)):
+                await bus._connect()
+            bus._last_error = ""
+            public = () if settings.roles == ("executor",) else (streams.INCOMING, streams.EVENTS, streams.DEAD)
+            for stream in (streams.TASKS, *public):
+                await bus.ensure(stream)
+        except (*NATS_ERRORS, ValueError) as error:
+            reason = bus._last_error or _describe(error)
+            hopeless = isinstance(error, ValueError) or _is_hopeless(reason)
+            await bus.close()
+            raise (BadInput if hopeless else Unavailable)(f"cannot use NATS: {reason}") from error
+        bus._opened = True
+        return bus
+
+    async def _connect(self) -> None:
+        self.client = RawClient()
+        self._pulls.clear()
+        await self.client.connect(
+            self._urls,
+            name="batonflow",
+            max_reconnect_attempts=-1,
+            reconnect_time_wait=0.25,  # type: ignore[arg-type]
+            ping_interval=2,
+            no_echo=True,
+            error_cb=self._note_error,
+            reconnected_cb=self._note_return,
+            **self._security,
+        )
+        for subject, handle in self._handlers.items():
+            await self.subscribe(subject, handle)
+
+    async def _note_error(self, error: Exception) -> None:
+        reason = _describe(error)
+        if reason != self._last_error and self._opened:
+            log.warning("NATS: %s", reason)
+        if self._opened or not _is_hopeless(self._last_error):  # a later try that is cut short must not hide the cause
+            self._last_error = reason
+        if not self._opened:
+            stop_if_cancelled()  # the first connect() retries for ever
+
+    async def _note_return(self) -> None:
+        self._last_error = ""
+        log.info("NATS is connected again")
+
+    async def ensure(self, stream: api.StreamConfig) -> None:
+        await streams.ensure_stream(self.client.jetstream(timeout=3), stream, self._replicas)
+
+    @property
+    def connected(self) -> bool:
+        return self.client.is_connected
+
+    def publish(self, subject: str, data: bytes) -> None:
+        if self.connected and not self._outgoing.full():
+            self._outgoing.put_nowait((subject, data))
+
+    async def subscribe(self, subject: str, handle: Callable[[bytes], None]) -> None:
+        async def deliver(message: Msg) -> None:
+            handle(message.data)
+
+        self._handlers[subject] = handle
+        await self.client.subscribe(subject, cb=deliver)
+
+    def announce(self, queue: Queue, data: bytes) -> None:
+        self.publish(f"{_TASKS}.{queue.token}", data)
+
+    async def pull(self, queue: Queue) -> bytes:
+        while True:
+            stop_if_cancelled()
+            try:
+                subscription = self._pulls.get(queue) or await self._bind(queue)
+                stop_if_cancelled()
+                try:
+                    # One at a time, as fetch(n) can sit on a message. Each holds many tasks.
+                    [message] = await subscription.fetch(1, timeout=5)
+                except TimeoutError:
+                    await self._create_consumer(queue)  # a lost consumer looks just like an empty queue
+                    continue
+                await message.ack()
+                return message.data
+            except NATS_ERRORS:
+                await asyncio.sleep(0.25)
+                with contextlib.suppress(*NATS_ERRORS):
+                    await self._create_consumer(queue)
+
+    async def _create_consumer(self, queue: Queue) -> None:
+        await self.ensure(streams.TASKS)
+        config = api.ConsumerConfig(durable_name=queue.token, filter_subject=f"{_TASKS}.{queue.token}", ack_wait=2)
+        await self.client.jetstream().add_consumer(TASK_STREAM, config)
+
+    async def _bind(self, queue: Queue) -> JetStreamContext.PullSubscription:
+        await self._create_consumer(queue)
+        self._pulls[queue] = await self.client.jetstream().pull_subscribe_bind(queue.token, TASK_STREAM)
+        return self._pulls[queue]
+
+    async def run(self) -> None:
+        await asyncio.gather(self._send(), self._replace_closed_client())
+
+    async def _send(self) -> None:
+        while True:
+            subject, data = await self._outgoing.get()
+            with contextlib.suppress(*NATS_ERRORS):
+                await self.client.publish(subject, data)
+
+    async def _replace_closed_client(self) -> None:
+        """Some errors close the client for good, even with unlimited reconnects."""
+        while True:
+            await asyncio.sleep(1)
+            if self.client.is_closed:
+                with contextlib.suppress(*NATS_ERRORS):
+                    await self._connect()
+
+    async def close(self) -> None:
+        with contextlib.suppress(*NATS_ERRORS, AssertionError):
+            async with asyncio.timeout(2):
+                while self.connected and not self._outgoing.empty():
+                    await self.client.publish(*self._outgoing.get_nowait())
+                await self.client.close()
+
+
+def _is_hopeless(reason: str) -> bool:
+    return any(word in reason.lower() for word in _HOPELESS)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, APIError):
+        return error.description or "JetStream does not answer. Start nats-server with --jetstream"
+    return str(error) or "it does not answer"

@@ -1,1 +1,0 @@
-"""The store. Each query is written once, beside its typed caller, in SQL that both databases accept."""
