@@ -12,7 +12,7 @@ _COMMENT = re.compile(r"--.*")
 
 
 def read_migrations() -> dict[int, str]:
-    files = (resources.files("batonflow.storage.tables") / "migrations").iterdir()
+    files = (resources.files("batonflow.storage") / "migrations").iterdir()
     scripts = [file for file in files if file.name.endswith(".sql")]
     migrations = {int(file.name[:4]): file.read_text("utf-8") for file in scripts}
     assert len(migrations) == len(scripts), "two migrations have the same number"

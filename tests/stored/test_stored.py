@@ -83,5 +83,5 @@ async def finish(stack, service, runs, callback):
 
 
 def test_no_two_migrations_share_a_number():
-    files = (Path(schema.__file__).parent / "migrations").glob("*.sql")
+    files = (Path(schema.__file__).parents[1] / "migrations").glob("*.sql")
     assert sorted(int(file.name[:4]) for file in files) == sorted(schema.read_migrations())
