@@ -9,6 +9,7 @@ from batonflow.schemas.values import Variables
 
 Status = Literal["pending", "running", "succeeded", "failed", "terminated", "skipped"]
 VisitState = Literal["queued", "running", "waiting", "held", "succeeded", "failed", "unknown", "skipped", "cancelled"]
+NodeAction = Literal["complete", "fire", "retry", "skip", "hold", "release"]
 Gate = Literal["start_time", "parameters", "conditions", "place"]
 """What a pending run waits for, in the order of admission. A place is given by `once` and the overlap policy."""
 
@@ -120,6 +121,7 @@ class VisitView(msgspec.Struct, omit_defaults=True, gc=False):
     due_at: str | None = None
     child: str | None = None
     completed_by: str | None = None  # who approved, completed or skipped it
+    allowed_actions: list[NodeAction] = []
     item: str | None = None  # the item of each loop around it, in words
     locals: Variables | None = None  # while it waits for a decision: the values that it sees and the run lacks
 

@@ -63,5 +63,5 @@ def owed_alerts(monkeypatch):
             owed.append(message)
         enqueue(outbox, partition, message)
 
-    monkeypatch.setattr(Outbox, "owe", note)
+    monkeypatch.setattr(Outbox, "enqueue", note)
     return owed

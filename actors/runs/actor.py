@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from batonflow.engine.machine.drive import settle
-from batonflow.engine.machine.state import Visit
-from batonflow.engine.machine.step import Effect, Step
+from batonflow.engine.machine.drive import advance
+from batonflow.engine.machine.step import Effect, OfferTask, Step, StopTask
 from batonflow.engine.machine.tasks import on_result
 from batonflow.engine.machine.view import encode_view
 from batonflow.schemas.errors import Refusal, Unavailable
@@ -86,7 +85,7 @@ class RunActor:
         events, effects, outbox = len(step.events), len(step.effects), len(step.outbox)
         try:
             answer = handle(step, message)
-            settle(step)
+            advance(step)
         except Exception as error:
             if isinstance(error, Refusal) and len(step.events) == events:
                 return error
@@ -221,11 +220,11 @@ class RunActor:
             if type(effect) is TaskAssignment:
                 assert runs.executor
                 runs.executor.start(effect, since, self.take_result)
-            elif isinstance(effect, Visit):
-                if effect.state == "queued":
-                    runs.dispatcher.offer(self.run, effect)
+            elif type(effect) is OfferTask:
+                if (visit := self.run.visits[effect.visit]).state == "queued":
+                    runs.dispatcher.offer(self.run, visit)
             else:
-                assert not isinstance(effect, TaskAssignment)
+                assert type(effect) is StopTask
                 server = effect.executor.rpartition("/")[2]
                 runs.context.app.router.send(StopWork(effect.claim), ignore, server)  # heartbeats repeat it
         for reply, answer in replies:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from batonflow.actors.runs.actor import RunActor
 from batonflow.engine.machine import tasks
 from batonflow.engine.machine.state import Visit
-from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.step import OfferTask, Step
 from batonflow.schemas.errors import Refusal, Unavailable
 from batonflow.schemas.events import HostPinned
 from batonflow.schemas.messages.follow_ups import ResultAndClaim
@@ -30,7 +30,9 @@ def on_claim(runs: "Runs", actor: RunActor, claim: Claim, reply: Reply) -> None:
     run = actor.run
     visit = run.open.get(claim.visit)
     if visit and visit.state == "queued" and claim.pool and claim.pool != runs.dispatcher.queue_of(run, visit).pool:
-        actor.step.effects.append(visit)  # its project has moved since it was announced, so it is offered afresh
+        actor.step.effects.append(
+            OfferTask(visit.id)
+        )  # its project has moved since it was announced, so it is offered afresh
         actor.answer(reply, None)
     elif run.spec.caller and not run.host and visit and visit.node.task and visit.node.task.touches_files:
         ask = PinHost(run.spec.caller.root, host_of(claim.executor))

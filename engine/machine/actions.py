@@ -8,19 +8,20 @@ from msgspec.structs import replace
 from batonflow.engine.machine import timers
 from batonflow.engine.machine.by_hand import plan_leaving
 from batonflow.engine.machine.corrections import plan_correction
+from batonflow.engine.machine.lifecycle import HOLDABLE, STATES, accepts
 from batonflow.engine.machine.reach import nodes_ahead
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import change_status, reconsider, revive
-from batonflow.engine.machine.step import Step, StopTask
+from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.stops import end_run
-from batonflow.engine.machine.view import PUBLIC_STATE
 from batonflow.engine.plan import Kind
 from batonflow.schemas.errors import BadInput, CheckFirst, Conflict, NotFound
 from batonflow.schemas.events import Acted, HoldChanged, Retried, SignalHeld, State, StateChanged, StopWithdrawn
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.runs import FINAL, Failure
 
-Change = Callable[[], None]
+Planned = Callable[[], None]
+"""Makes the change that an action asks for, once nothing is left that could refuse it."""
 _REVIVING = ("resume", "retry", "complete", "skip")
 
 
@@ -41,7 +42,7 @@ def on_act(step: Step, act: Act) -> None:
         _resume_for_parent(step, act)
         return
     if secret := next((name for name in run.spec.secrets if name in act.variables), None):
-        raise BadInput(f"{secret} is a secret, which a run never stores. Change the job's parameter instead")
+        raise BadInput(f"{secret} is a secret, which a run never stores. Planned the job's parameter instead")
     _carry_out(step, replace(act, variables=step.accept_variables(act.variables)))
 
 
@@ -69,7 +70,7 @@ def _carry_out(step: Step, act: Act) -> None:
         reconsider(step, act.variables)
 
 
-def _set_variables(step: Step, act: Act) -> Change:
+def _set_variables(step: Step, act: Act) -> Planned:
     """The variables are meant for the chosen visit, else for those that need a decision, else for all."""
     run = step.run
     visits = [visit for visit in run.open.values() if act.visit in (None, visit.id) and not visit.inside]
@@ -80,35 +81,34 @@ def _set_variables(step: Step, act: Act) -> Change:
 
 
 def _visits(run: Run, act: Act, *states: State) -> list[Visit]:
-    """A visit that is being stopped takes no action, unless it was stopped in doubt."""
     return [
         visit
         for visit in run.open.values()
         if visit.node.id == act.node and visit.state in states and act.visit in (None, visit.id)
-        if not visit.stop or visit.state == "unknown"
     ]
 
 
 def _refusal(run: Run, act: Act) -> Conflict:
     seen = [visit for visit in run.visits[1:] if visit.node.id == act.node and act.visit in (None, visit.id)]
-    present = f"it is {PUBLIC_STATE[seen[-1].state]}" if seen else "no token has reached it"
+    present = f"it is {STATES[seen[-1].state].shown_as}" if seen else "no token has reached it"
     return Conflict(f"cannot {act.action} {act.node}: {present}")
 
 
-def _first(run: Run, act: Act, *states: State) -> Visit:
-    for state in states:
-        if visits := _visits(run, act, state):
-            return visits[0]
+def _targets(run: Run, act: Act, action: str, *preferred: State) -> list[Visit]:
+    """The node's visits that take the action, in the first of the states that has any."""
+    for state in (*preferred, *STATES):
+        if visits := [visit for visit in _visits(run, act, state) if accepts(visit, action)]:
+            return visits
     raise _refusal(run, act)
 
 
-def _terminate(step: Step, act: Act) -> Change:
+def _terminate(step: Step, act: Act) -> Planned:
     who = f" by {act.user}" if act.user else ""
     error = Failure("terminated", f"terminated{who}" + (f": {act.reason}" if act.reason else ""))
     return lambda: end_run(step, "terminated", error)
 
 
-def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> Change:
+def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> Planned:
     correct = plan_correction(step, visits, act.variables, inherited=not act.user and act.action == "resume")
 
     def change() -> None:
@@ -116,7 +116,7 @@ def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> Change:
         for visit in visits:
             lost = bool(visit.attempts) and visit.attempts[-1].outcome == "lost"
             if lost:
-                step.effects.append(StopTask(visit.attempts[-1].executor, visit.attempts[-1].claim))
+                step.stop_attempt(visit)
             if visit.stop:
                 step.record(StopWithdrawn(visit.id))
             # After a loss the key stays, so that a service which did get the call can tell.
@@ -132,14 +132,14 @@ def _lost_its_result(visit: Visit) -> bool:
     return did_work and visit.stage == "work" and visit.error is not None and visit.error.code == "bad_output"
 
 
-def _resume(step: Step, act: Act) -> Change:
+def _resume(step: Step, act: Act) -> Planned:
     run = step.run
     failed = [visit for visit in run.open.values() if visit.state == "failed" and not visit.stop]
     if run.spec.failure:
         raise Conflict("cannot resume: the run could not be set up. Correct its job, and rerun it")
     # Its work is done and only its result was lost, so repeating it takes a decision about that very node.
     # A parent, which has no user, is never refused: it hears of the failure again instead.
-    # The same goes for a run that a rerun has bid for.
+    # The same goes for a run whose work a rerun has reserved.
     repeatable = [visit for visit in failed if not _lost_its_result(visit) and not run.reservations]
     if failed and not repeatable and act.user:
         raise Conflict(
@@ -151,24 +151,25 @@ def _resume(step: Step, act: Act) -> Change:
     return _retry_visits(step, act, repeatable)
 
 
-def _retry(step: Step, act: Act) -> Change:
-    # Several unknown tokens are never retried at one stroke: each needs its own decision.
-    visits = _visits(step.run, act, "failed") or [_first(step.run, act, "unknown")]
+def _retry(step: Step, act: Act) -> Planned:
+    visits = _targets(step.run, act, "retry", "failed")
+    if visits[0].state == "unknown":  # each needs a decision of its own
+        del visits[1:]
     if (stop := visits[0].stop) and not stop.then:
         raise Conflict(f"cannot retry {act.node}: all around it has been stopped. Skip it if the work did not happen")
     return _retry_visits(step, act, visits)
 
 
-def _complete(step: Step, act: Act) -> Change:
-    return plan_leaving(step, act, _first(step.run, act, "waiting", "unknown", "failed"), "succeeded")
+def _complete(step: Step, act: Act) -> Planned:
+    return plan_leaving(step, act, _targets(step.run, act, "complete")[0], "succeeded")
 
 
-def _skip(step: Step, act: Act) -> Change:
-    visit = _first(step.run, act, "failed", "unknown", "held", "waiting", "backoff", "queued", "parked")
+def _skip(step: Step, act: Act) -> Planned:
+    visit = _targets(step.run, act, "skip", "failed", "unknown", "held", "waiting", "backoff")[0]
     return plan_leaving(step, act, visit, "skipped")
 
 
-def _signal(step: Step, act: Act) -> Change:
+def _signal(step: Step, act: Act) -> Planned:
     node = step.run.plan.nodes[act.node or ""]
     if _visits(step.run, act, "waiting") and node.kind is not Kind.TIMER:
         return _complete(step, act)
@@ -177,7 +178,7 @@ def _signal(step: Step, act: Act) -> Change:
     return lambda: step.record(SignalHeld(node.id, act.variables))
 
 
-def _fire(step: Step, act: Act) -> Change:
+def _fire(step: Step, act: Act) -> Planned:
     run, node = step.run, act.node or ""
     armed = [visit for visit in run.open.values() if visit.timers and node in visit.timers and not visit.stop]
     armed = [visit for visit in armed if act.visit in (None, visit.id)]
@@ -192,13 +193,13 @@ def _fire(step: Step, act: Act) -> Change:
     return change
 
 
-def _hold(step: Step, act: Act) -> Change:
+def _hold(step: Step, act: Act) -> Planned:
     run, node = step.run, act.node or ""
     if node in run.holds:
         raise Conflict(f"cannot hold {node}: it is held")
     visited = any(visit.node.id == node for visit in run.visits[1:])
     is_past = visited and node not in {each.id for each in nodes_ahead(run, lambda visit: visit.node.id == node)}
-    if is_past and not _visits(run, act, "ready", "parked", "queued", "backoff", "failed", "unknown", "open"):
+    if is_past and not _visits(run, act, *HOLDABLE, "open"):
         raise _refusal(run, act)
 
     def change() -> None:
@@ -210,7 +211,7 @@ def _hold(step: Step, act: Act) -> Change:
     return change
 
 
-def _release(step: Step, act: Act) -> Change:
+def _release(step: Step, act: Act) -> Planned:
     run, node = step.run, act.node or ""
     # A node that has no hold of its own is held by the strays.
     strays = run.stray_holds() if _visits(run, act, "held") and not act.for_date else []
@@ -230,7 +231,7 @@ def _release(step: Step, act: Act) -> Change:
     return change
 
 
-_PLANNERS: dict[str, Callable[[Step, Act], Change]] = {
+_PLANNERS: dict[str, Callable[[Step, Act], Planned]] = {
     "terminate": _terminate,
     "resume": _resume,
     "set_variables": _set_variables,

@@ -14,14 +14,14 @@ from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.events import Assigned, Event, ItemsCorrected
 from batonflow.schemas.values import Variables, normalise
 
-Planned = dict[tuple[Visit, str], Any]
+NewValues = dict[tuple[Visit, str], Any]
 """New values, by the visit that will hold each and its name."""
 
 
 class _Preview(Names):
     """The names at a visit as they will be after a correction. It notes which are read."""
 
-    def __init__(self, run: Run, visit: Visit, planned: Planned) -> None:
+    def __init__(self, run: Run, visit: Visit, planned: NewValues) -> None:
         self.run, self.visit, self.depth, self.planned = run, visit, 0, planned
         self.read: set[str] = set()
         self.touched = False
@@ -80,7 +80,7 @@ def plan_correction(
 ) -> Callable[[], None]:
     """Return what makes the correction, or raise a refusal. `inherited` values come from the run's parent."""
     run = step.run
-    planned: Planned = {}
+    planned: NewValues = {}
     events: list[Event] = []
     for name, value in given.items():
         holders = {_holder(run, visit, name) for visit in visits if not inherited} or {(run.root, "variable")}
@@ -106,7 +106,7 @@ def plan_correction(
     return correct
 
 
-def _correct_locals(run: Run, scope: Visit, planned: Planned) -> list[Event]:
+def _correct_locals(run: Run, scope: Visit, planned: NewValues) -> list[Event]:
     """A subprocess worked its locals out when it began. Those that a correction feeds are worked out again."""
     assert scope.scope
     own: Variables = {**(loop_names(scope) if scope.index is not None else {}), **(scope.carried or {})}
@@ -123,7 +123,7 @@ def _correct_locals(run: Run, scope: Visit, planned: Planned) -> list[Event]:
     return [Assigned(scope.id, fresh, "local", "inherited")] if fresh else []
 
 
-def _correct_items(run: Run, visit: Visit, planned: Planned) -> list[Event]:
+def _correct_items(run: Run, visit: Visit, planned: NewValues) -> list[Event]:
     """A loop takes a corrected list, unless a pass has done work for an item that has changed."""
     state, loop = visit.loop, visit.node.loop
     assert state and loop

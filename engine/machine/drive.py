@@ -32,11 +32,11 @@ def create(run_id: str, plan: Plan, spec: RunSpec, world: World, now: int) -> St
     return step
 
 
-def settle(step: Step) -> None:
+def advance(step: Step) -> None:
     """Take the steps that can be taken now. Any that are left over are in `run.ready`, or are timers now due."""
     run, review, ready = step.run, step.review, step.run.ready
     if run.status != "running":
-        _settle_at_rest(step)
+        _advance_at_rest(step)
     budget = STEPS_AT_A_TIME
     while run.status == "running":
         if review:
@@ -61,7 +61,7 @@ def settle(step: Step) -> None:
     review.clear()
 
 
-def _settle_at_rest(step: Step) -> None:
+def _advance_at_rest(step: Step) -> None:
     run = step.run
     if run.ending:
         while step.review:

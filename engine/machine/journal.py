@@ -151,7 +151,7 @@ def _attempt_ended(run: Run, event: events.AttemptEnded) -> None:
         visit.round += 1
     elif event.outcome == "lost":
         visit.losses += 1
-    elif visit.error:  # a late result has settled it
+    elif visit.error:  # a late result has resolved it
         visit.error = None
 
 

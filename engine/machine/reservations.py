@@ -1,4 +1,4 @@
-"""A rerun bids for a run's work before it starts. While a bid stands, nothing revives the run."""
+"""A rerun reserves a run's work before it starts. While a reservation stands, nothing revives the run."""
 
 from batonflow.engine.machine.state import Run
 from batonflow.engine.machine.step import Step

@@ -30,6 +30,8 @@ class Returned(NamedTuple):
 
 
 class Attempt(msgspec.Struct, eq=False, gc=False):
+    """One start of a task, by one executor."""
+
     started_at: int
     executor: str
     claim: str
@@ -42,6 +44,8 @@ class Attempt(msgspec.Struct, eq=False, gc=False):
 
 
 class LoopState(msgspec.Struct, eq=False):
+    """How far a multi-instance activity has got."""
+
     total: int
     items: list[Any] | None
     started: int = 0
@@ -60,7 +64,7 @@ _NOTHING: Any = MappingProxyType({})
 
 
 class Visit(msgspec.Struct, eq=False):
-    """One token's stay at a node."""
+    """One token's stay at a node. lifecycle.py has its states."""
 
     id: int
     node: Node
@@ -139,6 +143,8 @@ class Visit(msgspec.Struct, eq=False):
 
 
 class Run:
+    """One execution of a job's flow, as its journal so far leaves it."""
+
     reservations: tuple[RerunReservation, ...] = ()
     file_records = 0
     has_freed_places = False

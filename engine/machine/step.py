@@ -41,16 +41,26 @@ class World(Protocol):
         """Read values for the job's parameters as their types, as at a start, or raise BadInput."""
 
 
+class OfferTask(NamedTuple):
+    """Announce a queued task to executors, if it is still queued after the commit."""
+
+    visit: int
+
+
 class StopTask(NamedTuple):
+    """Ask an executor to stop an attempt."""
+
     executor: str
     claim: str
 
 
-Effect = TaskAssignment | Visit | StopTask
-"""Start a task on this server, offer a queued visit to executors, or ask an executor to stop."""
+Effect = TaskAssignment | OfferTask | StopTask
+"""What happens once a step is committed. A TaskAssignment starts a task on this server."""
 
 
 class Step:
+    """Collects what one run does between two commits."""
+
     __slots__ = ("effects", "events", "now", "outbox", "review", "run", "world")
 
     def __init__(self, run: Run, world: World, now: int) -> None:
@@ -65,6 +75,9 @@ class Step:
     def record(self, event: Event) -> None:
         self.events.append(event)
         APPLY[type(event)](self.run, event)
+
+    def stop_attempt(self, visit: Visit) -> None:
+        self.effects.append(StopTask(visit.attempts[-1].executor, visit.attempts[-1].claim))
 
     def end_attempt(self, visit: Visit, outcome: Outcome = "succeeded", error: str | None = None) -> None:
         self.world.outcomes[outcome] += 1

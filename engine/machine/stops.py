@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from batonflow.engine.machine.names import describe_item
 from batonflow.engine.machine.state import Visit
-from batonflow.engine.machine.step import Step, StopTask
+from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.variables import publish_passes
 from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.events import (
@@ -108,7 +108,7 @@ def stop(step: Step, visit: Visit, then: str | None = None, error: Failure | Non
         stop_inside(step, visit)
         step.review.append(visit)
     elif visit.state == "running":
-        step.effects.append(StopTask(visit.attempts[-1].executor, visit.attempts[-1].claim))
+        step.stop_attempt(visit)
     elif visit.child and visit.child_status not in FINAL:
         if first_time:
             reason = f"its call in run {run.id} was cancelled"
@@ -117,7 +117,7 @@ def stop(step: Step, visit: Visit, then: str | None = None, error: Failure | Non
         stopped_in_doubt(step, visit)
     else:
         if visit.state == "unknown" and visit.attempts:  # its executor may be alive after all
-            step.effects.append(StopTask(visit.attempts[-1].executor, visit.attempts[-1].claim))
+            step.stop_attempt(visit)
         task_stopped(step, visit)
 
 

@@ -9,7 +9,7 @@ from batonflow.engine.inputs import expressions_naming
 from batonflow.engine.machine.files import access_for
 from batonflow.engine.machine.names import names_at, variables_at
 from batonflow.engine.machine.state import Attempt, Run, Visit
-from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.step import OfferTask, Step
 from batonflow.engine.machine.stops import (
     become_unknown,
     fail,
@@ -41,7 +41,7 @@ _CALLED_BACK_WITH_FAILURE = "the called service reported a failure"
 def queue(step: Step, visit: Visit) -> None:
     if not claim_locally(step, visit):
         step.record(StateChanged(visit.id, "queued"))
-        step.effects.append(visit)
+        step.effects.append(OfferTask(visit.id))
 
 
 def claim_locally(step: Step, visit: Visit) -> bool:
@@ -75,7 +75,7 @@ def on_claim(step: Step, message: Claim) -> TaskAssignment | None:
     if visit.state != "queued" or message.attempt != len(visit.attempts) + 1 or run.status != "running":
         return None
     if visit.node.task.touches_files and run.host not in (None, host_of(message.executor)):
-        step.effects.append(visit)
+        step.effects.append(OfferTask(visit.id))
         return None
     return _begin_attempt(step, visit, message.executor, message.claim)
 

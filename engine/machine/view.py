@@ -5,31 +5,14 @@ from typing import Any
 
 import msgspec
 
+from batonflow.engine.machine.lifecycle import STATES, offered_actions
 from batonflow.engine.machine.names import describe_item, locals_at
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.plan import Kind
 from batonflow.engine.timestamps import iso, optional_iso
-from batonflow.schemas.events import State
-from batonflow.schemas.runs import ActionView, AttemptView, RunView, VisitState, VisitView
+from batonflow.schemas.runs import ActionView, AttemptView, RunView, VisitView
 from batonflow.schemas.values import encode_json
 
-PUBLIC_STATE: dict[State, VisitState] = {
-    "ready": "queued",
-    "queued": "queued",
-    "running": "running",
-    "backoff": "waiting",
-    "waiting": "waiting",
-    "joining": "waiting",
-    "open": "running",
-    "calling": "running",
-    "held": "held",
-    "parked": "queued",
-    "succeeded": "succeeded",
-    "failed": "failed",
-    "unknown": "unknown",
-    "skipped": "skipped",
-    "cancelled": "cancelled",
-}
 _WAITS_FOR = {Kind.TIMER: "its time", Kind.TASK: "its callback", Kind.WAIT: "a person or a signal"}
 _REASONS = {
     "backoff": "its next attempt",
@@ -74,7 +57,7 @@ def _visit_views(run: Run, visits: list[Visit], why_queued: WhyQueued) -> list[V
                     attempt.late,
                 )
             )
-        state = PUBLIC_STATE[visit.state]
+        state = STATES[visit.state].shown_as
         view = VisitView(node.id, node.tag, node.name, visit.id, state, attempts, None, started, ended, visit.index)
         if visit.scope is not run.root:
             view.item = describe_item(visit)
@@ -119,8 +102,10 @@ def _explain(view: VisitView, run: Run, visit: Visit, why_queued: WhyQueued) -> 
     view.child, view.completed_by = visit.child, visit.completed_by
     if visit.error:
         view.error, view.error_code = visit.error.message, visit.error.code
-    if visit.id in run.open and (visit.error or visit.needs_person):
-        view.locals = locals_at(run, visit) or None
+    if visit.id in run.open:
+        view.allowed_actions = offered_actions(run, visit)
+        if visit.error or visit.needs_person:
+            view.locals = locals_at(run, visit) or None
     if visit.ended_at:
         return
     if visit.stop and visit.state == "unknown":

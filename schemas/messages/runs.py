@@ -6,10 +6,9 @@ import msgspec
 
 from batonflow.schemas.files import FileRewind
 from batonflow.schemas.messages.base import JobMessage, Message, RunMessage, partition_of_text
-from batonflow.schemas.runs import Caller, Change, Failure, Gate, Kept, Status
+from batonflow.schemas.runs import Caller, Change, Failure, Gate, Kept, NodeAction, Status
 from batonflow.schemas.values import Variables
 
-NodeAction = Literal["complete", "fire", "retry", "skip", "hold", "release"]
 RunAction = Literal["terminate", "resume"]
 Action = Literal[NodeAction, RunAction, "signal", "set_variables"]
 AuditRow = tuple[str, str, int, str, str, str, bytes]

@@ -5,7 +5,7 @@ import random
 
 from batonflow.engine.bpmn import read_plan
 from batonflow.engine.machine import actions, calls, tasks
-from batonflow.engine.machine.drive import create, settle
+from batonflow.engine.machine.drive import advance, create
 from batonflow.engine.machine.journal import replay
 from batonflow.engine.machine.reruns import plan_rerun
 from batonflow.engine.machine.step import Step, StopTask
@@ -136,9 +136,9 @@ class DrivenRun:
             if may_refuse:
                 return
             raise
-        settle(step)
+        advance(step)
         while step.run.ready and step.run.status == "running":
-            settle(step)
+            advance(step)
         engine.pending += step.effects + step.outbox
         self.journal += decode_events(encode_json(step.events))
         run = step.run
@@ -182,6 +182,26 @@ class DrivenRun:
     def visits(self, node):
         view = decode_json(encode_view(self.step.run, 0, lambda run, visit: "an executor"))
         return [visit for visit in view["nodes"] if visit["id"] == node]
+
+    def expect_waiting(self, *nodes):
+        """These, and no others, are the nodes at which tokens wait."""
+        waiting = [visit.node.id for visit in self.step.run.open.values() if visit.state == "waiting"]
+        assert (self.status, sorted(waiting)) == ("running", sorted(nodes))
+        return self
+
+    def expect(self, status, **states):
+        """Each keyword is a node, with the state of each of its visits."""
+        assert (self.status, {node: " ".join(self.states(node)) for node in states}) == (status, states)
+        return self
+
+    def complete(self, *nodes, **variables):
+        for node in nodes:
+            self.act("complete", node, **variables)
+        return self
+
+    def after(self, minutes):
+        self.engine.advance(minutes)
+        return self
 
     def states(self, node):
         return [visit["state"] for visit in self.visits(node)]

@@ -2,7 +2,7 @@ import pytest
 
 from batonflow.engine.bpmn import read_plan
 from batonflow.engine.machine import tasks
-from batonflow.engine.machine.drive import create, settle
+from batonflow.engine.machine.drive import advance, create
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.messages.runs import Callback
 from batonflow.schemas.runs import RunSpec
@@ -17,7 +17,7 @@ def test_a_stale_owner_refuses_a_token_from_its_successor(steps_seen):
     stale = create("0" * 24, plan, spec, World(has_slot=lambda: False), 1000)
     current = create(stale.run.id, plan, spec, World(has_slot=lambda: True), 1000)
     for step in [current, stale][: steps_seen + 1]:
-        settle(step)
+        advance(step)
     [assignment] = current.effects
     with pytest.raises(Unavailable):
         tasks.on_callback(stale, Callback(stale.run.id, assignment.callback_token, True, {}))

@@ -8,16 +8,17 @@ from msgspec.structs import astuple
 
 from batonflow.engine.bpmn import read_plan
 from batonflow.engine.machine import actions, calls, tasks
-from batonflow.engine.machine.drive import create, settle
-from batonflow.engine.machine.journal import replay
+from batonflow.engine.machine.drive import advance, create
+from batonflow.engine.machine.journal import APPLY, replay
+from batonflow.engine.machine.lifecycle import STATES, offered_actions
 from batonflow.engine.machine.reruns import plan_rerun
 from batonflow.engine.machine.state import Attempt, LoopState, Visit
 from batonflow.engine.plan import Node
 from batonflow.schemas.errors import Refusal
-from batonflow.schemas.events import decode_events
+from batonflow.schemas.events import Claimed, StateChanged, decode_events
 from batonflow.schemas.messages.runs import Act, Callback, ChildChanged
 from batonflow.schemas.messages.tasks import Claim, TaskResult
-from batonflow.schemas.runs import FINAL, Failure, RunSpec
+from batonflow.schemas.runs import FINAL, LIVE, Failure, RunSpec
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.schemas.values import encode_json
 from tests.engine.world import World
@@ -108,7 +109,7 @@ class Driver:
         except Refusal:
             assert len(self.step.events) == before
             return
-        settle(self.step)
+        advance(self.step)
         self.assignments += [
             (World.executor, effect) for effect in self.step.effects if isinstance(effect, TaskAssignment)
         ]
@@ -178,6 +179,22 @@ class Driver:
     def journal(self):
         return decode_events(encode_json(self.step.events))
 
+    def check_transitions(self):
+        created, *later = self.journal()
+        run = replay(RUN_ID, self.plan, created, [])
+        for event in later:
+            if isinstance(event, StateChanged | Claimed):
+                before, after = run.visits[event.visit].state, getattr(event, "state", "running")
+                assert after in STATES[before].leads_to, (before, after)
+            APPLY[type(event)](run, event)
+
+    def take_an_offered_action(self):
+        offers = [(visit, action) for visit in self.run.open.values() for action in offered_actions(self.run, visit)]
+        if offers and self.run.status in LIVE:
+            (visit, action), before = self.rng.choice(offers), len(self.step.events)
+            self.act(action, visit.node.id, visit=visit.id)
+            assert len(self.step.events) > before or action == "complete", (action, visit.state)  # it may need values
+
     def check_replay(self):
         created, *later = self.journal()
         assert snapshot(replay(RUN_ID, self.plan, created, later)) == snapshot(self.run)
@@ -209,6 +226,7 @@ def test_the_journal_gives_the_live_state_and_every_run_can_end(first_seed):
             driver.anything()
             assert run.standing == sum(visit.needs_person for visit in run.open.values()), seed
             if number % 10 == 0:
+                driver.take_an_offered_action()
                 driver.check_replay()
         for _ in range(5000):
             if run.status in FINAL:
@@ -216,5 +234,6 @@ def test_the_journal_gives_the_live_state_and_every_run_can_end(first_seed):
             driver.help_along()
         assert (run.status in FINAL, run.open, run.incident_count) == (True, {}, 0), seed
         driver.check_replay()
+        driver.check_transitions()
         chosen = driver.rng.choice(run.visits[1:]).node.id
         assert chosen not in plan_rerun(run, driver.journal(), chosen).kept_nodes

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from batonflow.engine.bpmn import process_ids, read_plan
 from batonflow.engine.expressions import compile_condition, compile_text, names_in
 from batonflow.engine.machine import tasks
-from batonflow.engine.machine.drive import create, settle
+from batonflow.engine.machine.drive import advance, create
 from batonflow.engine.schedules import compile_schedule, describe
 from batonflow.engine.sql import binding
 from batonflow.engine.sql.dialects import DIALECTS
@@ -109,7 +109,7 @@ def _diagram(text):
     spec = RunSpec("default", "job", 1, "2025-09-30", "UTC", dict(SCOPE), "salt")
     step = create("0" * 24, plan, spec, World(lambda: True), 1_759_200_000_000)
     for _ in range(6):  # each task succeeds, and an hour passes
-        settle(step)
+        advance(step)
         assignments = [effect for effect in step.effects if isinstance(effect, TaskAssignment)]
         step.effects.clear()
         for assignment in assignments:

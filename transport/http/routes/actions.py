@@ -4,9 +4,9 @@ import secrets
 
 import msgspec
 
-from batonflow.schemas.messages.runs import Act, Action, NodeAction, RunAction, keyed_request
+from batonflow.schemas.messages.runs import Act, Action, RunAction, keyed_request
 from batonflow.schemas.requests import ActionRequest, SignalRequest, WaitQuery
-from batonflow.schemas.runs import RunView
+from batonflow.schemas.runs import NodeAction, RunView
 from batonflow.schemas.values import normalise
 from batonflow.storage import audit
 from batonflow.transport.http.auditing import commits_its_entry

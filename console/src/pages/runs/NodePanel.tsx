@@ -30,16 +30,9 @@ type Action = keyof typeof ACTIONS;
 
 function actionsFor(run: Run, node: Picked, visit: Visit | undefined): Action[] {
   if (!canChange(run)) return [];
-  const held = run.holds.includes(node.id);
-  const hold = held ? "release" : "hold";
-  if (!visit) return [node.type === "bpmn:BoundaryEvent" ? "fire" : hold];
-  if (visit.state === "failed" || visit.state === "unknown") return ["retry", "complete", "skip", hold];
-  if (visit.state === "held") return ["release", "skip"];
-  if (visit.state === "queued") return [hold, "skip"];
-  if (visit.state !== "waiting" || visit.type.endsWith("Gateway")) return held ? ["release"] : [];
-  if (visit.type === "intermediateCatchEvent") return ["fire", "skip"];
-  const betweenAttempts = !!visit.attempts.at(-1)?.error;
-  return betweenAttempts ? [hold, "skip"] : ["complete", "skip"];
+  if (visit) return visit.allowed_actions ?? [];
+  if (node.type === "bpmn:BoundaryEvent") return ["fire"];
+  return [run.holds.includes(node.id) ? "release" : "hold"];
 }
 
 interface Props {
