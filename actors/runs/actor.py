@@ -172,7 +172,12 @@ class RunActor:
             return
         batch.insert(JOURNAL, (run.id, self._sequence, FORMAT, events))
         self._sequence += 1
-        summary = (run.turn, run.incident_count, run.standing, 0 if self._damaged or run.has_work() else run.due_at())
+        summary = (
+            run.turn,
+            run.incident_count,
+            run.awaiting_person,
+            0 if self._damaged or run.has_work() else run.due_at(),
+        )
         if summary != self._summary or run.incident_count:
             self._spread_news(batch, summary)
         if self._follows_changes:

@@ -61,8 +61,8 @@ def _state_changed(run: Run, event: events.StateChanged) -> None:
     if visit.state in _INCIDENT:
         run.incident_count -= 1
         visit.error = visit.ended_at = None
-    elif run.standing:
-        run.standing -= visit.needs_person
+    elif run.awaiting_person:
+        run.awaiting_person -= visit.needs_person
     visit.state = event.state
     if event.state == "ready":
         run.ready.append(visit)
@@ -76,7 +76,7 @@ def _state_changed(run: Run, event: events.StateChanged) -> None:
         assert visit.scope
         visit.scope.joins.setdefault(visit.node, []).append(visit)
     elif event.state != "queued":
-        run.standing += visit.needs_person
+        run.awaiting_person += visit.needs_person
 
 
 def _left(run: Run, event: events.Left) -> None:
@@ -88,8 +88,8 @@ def _left(run: Run, event: events.Left) -> None:
         _leave_join(visit)
     elif visit.state in _INCIDENT:
         run.incident_count -= 1
-    elif run.standing:
-        run.standing -= visit.needs_person
+    elif run.awaiting_person:
+        run.awaiting_person -= visit.needs_person
     visit.state, visit.ended_at = event.state, event.at
     if visit.timers:
         visit.timers = None
@@ -114,7 +114,7 @@ def _failed(run: Run, event: events.Failed) -> None:
         _leave_join(visit)
     if visit.state not in _INCIDENT:
         run.incident_count += 1
-        run.standing -= visit.needs_person
+        run.awaiting_person -= visit.needs_person
     visit.state, visit.error, visit.stage, visit.result = event.state, event.error, event.stage, event.result
     if event.state == "failed":
         visit.ended_at, visit.timers = event.at, None

@@ -181,7 +181,7 @@ class Run:
         self.started_at: int | None = None
         self.ended_at: int | None = None
         self.incident_count = 0  # open visits that are failed or unknown
-        self.standing = 0  # open visits that need a person
+        self.awaiting_person = 0  # open visits that need a person
         self.variable_bytes = 0  # an upper bound, so that most writes need no measuring
         self.kept_used: dict[str, int] | None = None
         self.kept_order: dict[tuple[int, str], int] = {}  # by holder and name, of the latest kept value

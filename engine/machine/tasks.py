@@ -156,46 +156,46 @@ def should_go_on(run: Run, message: TaskMessage) -> bool:
     return attempt.outcome is not None or visit.stop is None  # a callback may come before the call has returned
 
 
-def on_result(step: Step, report: TaskResult) -> None:
+def on_result(step: Step, message: TaskResult) -> None:
     run = step.run
-    visit = run.visits[report.visit] if report.visit < len(run.visits) else run.root
-    attempt = _attempt_of(visit, report)
+    visit = run.visits[message.visit] if message.visit < len(run.visits) else run.root
+    attempt = _attempt_of(visit, message)
     if attempt is None:
         return
-    if report.undelivered:
+    if message.undelivered:
         spec, key = run.spec, f"{run.id}:{visit.id}:{visit.attempts.index(attempt)}"
-        text = f"For {spec.business_date}: in node {visit.node.id}, {report.undelivered}"
+        text = f"For {spec.business_date}: in node {visit.node.id}, {message.undelivered}"
         step.outbox.append(RaiseAlert(spec.tenant, spec.job, "undelivered", key, text, run.id, visit.node.id))
     if attempt.outcome is not None:
-        if attempt.outcome != "lost" or report.outcome == "lost":
+        if attempt.outcome != "lost" or message.outcome == "lost":
             return
         if (
             visit.id not in run.open
             or visit.state != "unknown"
             or attempt is not visit.attempts[-1]
             or (
-                report.outcome == "succeeded"
+                message.outcome == "succeeded"
                 and interrupted_scope(visit)  # a person decides whether its boundary is taken
             )
         ):
-            _note_late(step, visit, attempt, report.outcome, report.error)
+            _note_late(step, visit, attempt, message.outcome, message.error)
             return
-    if report.outcome == "succeeded":
+    if message.outcome == "succeeded":
         step.end_attempt(visit)
         if visit.stop is None or outruns_stop(step, visit):
-            _succeed(step, visit, report)
+            _succeed(step, visit, message)
     elif visit.stop:
-        step.end_attempt(visit, report.outcome, report.error)
+        step.end_attempt(visit, message.outcome, message.error)
         task_stopped(step, visit)
-    elif report.outcome == "accepted":
+    elif message.outcome == "accepted":
         assert visit.node.task
         step.end_attempt(visit, "accepted")
         step.record(StateChanged(visit.id, "waiting"))
         step.record(TimerSet(visit.id, visit.node.id, step.now + (visit.node.task.timeout_ms or CALLBACK_TIMEOUT_MS)))
-    elif report.outcome == "failed":
-        _attempt_failed(step, visit, report.code, report.error or "it failed")
+    elif message.outcome == "failed":
+        _attempt_failed(step, visit, message.code, message.error or "it failed")
     else:
-        lose(step, visit, report.error or "its executor stopped")
+        lose(step, visit, message.error or "its executor stopped")
 
 
 def _note_late(step: Step, visit: Visit, attempt: Attempt, outcome: str, message: str | None) -> None:
@@ -204,10 +204,10 @@ def _note_late(step: Step, visit: Visit, attempt: Attempt, outcome: str, message
         step.record(LateResult(visit.id, visit.attempts.index(attempt) + 1, summary))
 
 
-def _succeed(step: Step, visit: Visit, report: TaskResult) -> None:
-    outputs, task = report.outputs, visit.node.task
-    if report.locals:
-        set_locals(step, visit, report.locals)
+def _succeed(step: Step, visit: Visit, message: TaskResult) -> None:
+    outputs, task = message.outputs, visit.node.task
+    if message.locals:
+        set_locals(step, visit, message.locals)
     if outputs and step.run.spec.declared and task and task.node_type == "script":  # which writes mostly bare text
         try:
             for name in outputs.keys() & step.run.spec.secrets:
@@ -216,7 +216,7 @@ def _succeed(step: Step, visit: Visit, report: TaskResult) -> None:
         except BadInput as error:
             fail(step, visit, failure(visit.node, "bad_output", f"what the script set cannot be kept: {error}"))
             return
-    finish(step, visit, report.result, outputs)
+    finish(step, visit, message.result, outputs)
 
 
 def _attempt_failed(step: Step, visit: Visit, code: str, message: str) -> None:

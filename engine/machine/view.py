@@ -85,7 +85,7 @@ def _run_view(run: Run, revision: int, nodes: list[VisitView]) -> RunView:
         spec.rerun_of,
         run.gate if run.status == "pending" else None,
         run.incident_count > 0,
-        run.standing > 0,
+        run.awaiting_person > 0,
         run.variables,
         run.children,
         nodes,

@@ -63,7 +63,7 @@ def run_row(run: Run, wake_at: int | None) -> tuple[Any, ...]:
         spec.rerun_of,
         run.gate if run.status == "pending" else None,
         run.incident_count,
-        1 if run.standing else 0,
+        1 if run.awaiting_person else 0,
         caller and caller.root,
         partition_of_run(run.id),
         wake_at,

@@ -224,7 +224,7 @@ def test_the_journal_gives_the_live_state_and_every_run_can_end(first_seed):
         run = driver.run
         for number in range(60):
             driver.anything()
-            assert run.standing == sum(visit.needs_person for visit in run.open.values()), seed
+            assert run.awaiting_person == sum(visit.needs_person for visit in run.open.values()), seed
             if number % 10 == 0:
                 driver.take_an_offered_action()
                 driver.check_replay()
