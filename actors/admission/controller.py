@@ -21,7 +21,7 @@ from batonflow.schemas.messages.admission import ReadAwaited
 from batonflow.schemas.messages.base import JobMessage
 from batonflow.schemas.messages.runs import PassGate, RunChanged
 from batonflow.schemas.values import encode_json
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.tables import admission as store
 from batonflow.storage.tables.admission import ONCE, PENDING_RUN, JobKey
 
@@ -42,14 +42,14 @@ class AdmissionController(PartitionService):
         self._polls = Polls(context, self._checker)
         self._lines: dict[JobKey, JobQueue] = {}
         self._assigning: list[PendingRun] = []
-        self._inbox: list[tuple[RunChanged, Reply]] = []
-        self._unanswered: dict[JobKey, list[Reply]] = {}
+        self._inbox: list[tuple[RunChanged, ReplyTo]] = []
+        self._unanswered: dict[JobKey, list[ReplyTo]] = {}
         self._to_review: dict[JobKey, None] = {}
         self._queueing: set[JobKey] = set()
         self._wanted = asyncio.Event()
         self._work: dict[str, tuple[PendingRun, Wait | Evaluation, Callable[[], object]]] = {}  # with its way to stop
 
-    def receive(self, message: Any, reply: Reply) -> None:
+    def receive(self, message: Any, reply: ReplyTo) -> None:
         if isinstance(message, ReadAwaited):
             self.context.committer.reply_after(reply, self._awaited(message))
         else:
@@ -83,7 +83,7 @@ class AdmissionController(PartitionService):
 
     def on_revoked(self, partitions: set[int]) -> None:
         count = self.context.app.partitions
-        refused: list[Reply] = []
+        refused: list[ReplyTo] = []
         for key in [key for key in self._lines if self._home_of(key) in partitions]:
             line = self._lines.pop(key)
             for run_id in (*line.pending_runs, *line.changed):

@@ -15,7 +15,7 @@ from batonflow.engine.timestamps import iso
 from batonflow.schemas.admission import Awaited, CheckResult, ConnectionTestResult
 from batonflow.schemas.errors import BadInput, Overloaded, Refusal, Unavailable
 from batonflow.schemas.messages.admission import CheckNow, TryConnection
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.catalog.kinds import CONNECTION, FLOW, JOB
 from batonflow.storage.catalog.parameters import parameters_of, resolve_parameters, seal_given
 from batonflow.storage.catalog.schedules import job_zone
@@ -33,14 +33,14 @@ class Trials(PartitionService):
         self._checker = Checker(context.app)
         self._under_way = 0
 
-    def receive(self, message: Any, reply: Reply) -> None:
+    def receive(self, message: Any, reply: ReplyTo) -> None:
         if self._under_way >= _MOST_AT_ONCE:
             reply(Overloaded("too many checks are under way. Try again shortly"))
         else:
             self._under_way += 1
             self.context.background.spawn(self._answer(message, reply))
 
-    async def _answer(self, message: CheckNow | TryConnection, reply: Reply) -> None:
+    async def _answer(self, message: CheckNow | TryConnection, reply: ReplyTo) -> None:
         answer: object = Unavailable("the server is recovering its state")
         try:
             answer = await (self._check(message) if isinstance(message, CheckNow) else self._connect(message))

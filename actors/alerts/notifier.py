@@ -16,7 +16,7 @@ from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.values import encode_json
 from batonflow.services.batching import Batcher
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.catalog.channels import CHANNEL, channels_for
 from batonflow.storage.tables import alerts as store
 
@@ -46,17 +46,17 @@ class Notifier(PartitionService):
         super().__init__(context)
         context.observers.append(raise_alerts)
         self._app = context.app
-        self._raised: Batcher[tuple[RaiseAlert, Reply]] = Batcher(self._store_all)
-        self._unanswered: dict[Reply, int] = {}
+        self._raised: Batcher[tuple[RaiseAlert, ReplyTo]] = Batcher(self._store_all)
+        self._unanswered: dict[ReplyTo, int] = {}
         self._lines: dict[tuple[str, str], _Line] = {}
         self._owed_on_adoption: list[Any] = []
         self._numbers = itertools.count(random.getrandbits(40))
 
-    def receive(self, message: Any, reply: Reply) -> None:
+    def receive(self, message: Any, reply: ReplyTo) -> None:
         self._unanswered[reply] = message.partition(self._app.partitions)
         self._raised.add((message, reply))
 
-    async def _store_all(self, raised: list[tuple[RaiseAlert, Reply]]) -> None:
+    async def _store_all(self, raised: list[tuple[RaiseAlert, ReplyTo]]) -> None:
         digests = [
             hashlib.sha256(f"{each.tenant}/{each.job}/{each.alert}/{each.key}".encode()).digest() for each, _ in raised
         ]

@@ -12,13 +12,13 @@ from batonflow.schemas.errors import BadInput
 from batonflow.schemas.messages.tasks import TaskResult
 from batonflow.schemas.tasks import Outcome
 from batonflow.schemas.values import normalise
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 
 if TYPE_CHECKING:
     from batonflow.actors.executor.executor import Executor
     from batonflow.actors.executor.file_guard import FileGuard
 
-Deliver = Callable[[TaskResult, Reply], None]
+Deliver = Callable[[TaskResult, ReplyTo], None]
 StopReason = Literal["timeout", "stop"]
 _LONGEST_ERROR = 8000
 

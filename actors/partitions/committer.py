@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from batonflow.schemas.errors import Unavailable
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import Batch, Database
 
 
@@ -32,8 +32,8 @@ class Committer:
         self._batch = Batch()
         self._writers: list[Writer] = []
         self._first_enlisted_at = 0.0
-        self._after: list[tuple[Reply, Any]] = []
-        self._after_in_flight: list[tuple[Reply, Any]] = []
+        self._after: list[tuple[ReplyTo, Any]] = []
+        self._after_in_flight: list[tuple[ReplyTo, Any]] = []
         self.lease_safe_until = 0.0  # no takeover can have happened before this time
 
     @property
@@ -48,7 +48,7 @@ class Committer:
             self._wanted.set()
         self._writers.append(writer)
 
-    def reply_after(self, reply: Reply, answer: Any = None) -> None:
+    def reply_after(self, reply: ReplyTo, answer: Any = None) -> None:
         """Answer once all that is written so far is committed, or with Unavailable if it may not be."""
         self._after.append((reply, answer))
         self._wanted.set()

@@ -14,7 +14,7 @@ from batonflow.actors.partitions.tally import RunCounters
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.messages.base import Message
 from batonflow.services.app import App
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.tables import leases
 
 LEASE_MS = 3000
@@ -45,7 +45,7 @@ class LeaseSession:
         self.services = [kind(self.context) for kind in kinds]
         self._by_message = {kind: service for service in self.services for kind in service.handles}
 
-    def receive(self, message: Message, reply: Reply) -> None:
+    def receive(self, message: Message, reply: ReplyTo) -> None:
         if service := self._by_message.get(type(message)):
             service.receive(message, reply)
         else:

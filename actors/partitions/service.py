@@ -11,7 +11,7 @@ from batonflow.actors.partitions.tally import RunCounters
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.messages.base import Message
 from batonflow.services.app import App
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class PartitionService:
     def __init__(self, context: PartitionContext) -> None:
         self.context = context
 
-    def receive(self, message: Message, reply: Reply) -> None:
+    def receive(self, message: Message, reply: ReplyTo) -> None:
         """Reply only after the commit of whatever the message changed."""
         raise NotImplementedError
 

@@ -8,7 +8,7 @@ from typing import Any
 from batonflow.actors.partitions.service import PartitionService
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.messages.retention import RETENTION_PARTITION, FindDeleted
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables import retention
 
@@ -22,13 +22,13 @@ _REST_PER_WORK = 20  # it keeps the database busy for a twentieth of the time at
 class Retention(PartitionService):
     handles = (FindDeleted,)
 
-    def receive(self, message: Any, reply: Reply) -> None:
+    def receive(self, message: Any, reply: ReplyTo) -> None:
         self.context.background.spawn(self._find_deleted(message, reply))
 
     def _days_ago(self, days: int) -> int:
         return self.context.app.clock.now() - days * _DAY_MS
 
-    async def _find_deleted(self, message: FindDeleted, reply: Reply) -> None:
+    async def _find_deleted(self, message: FindDeleted, reply: ReplyTo) -> None:
         app = self.context.app
         answer: list[str] | Unavailable = Unavailable("the database is not answering")
         try:

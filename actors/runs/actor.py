@@ -20,7 +20,7 @@ from batonflow.schemas.messages.tasks import TaskResult
 from batonflow.schemas.runs import LIVE
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.schemas.values import encode_json
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import Batch
 from batonflow.storage.tables.runs import JOURNAL, RUN, run_row
 
@@ -59,15 +59,15 @@ class RunActor:
         self._committer = runs.context.committer
         self._sequence = sequence
         self._enlisted = False  # it has something for the next commit
-        self._replies: list[tuple[Reply, Any]] = []
-        self._viewers: list[Reply] = []  # they get the run as the next commit leaves it
-        self._sealed: tuple[list[Effect], list[tuple[Reply, Any]]] | None = None
+        self._replies: list[tuple[ReplyTo, Any]] = []
+        self._viewers: list[ReplyTo] = []  # they get the run as the next commit leaves it
+        self._sealed: tuple[list[Effect], list[tuple[ReplyTo, Any]]] | None = None
         self._summary: Summary | None = None
         self.step = step
         self.run = step.run
         self.dropped = False  # it takes no more messages
         self.silences: dict[tuple[int, int], float] | None = None  # seconds without a heartbeat, by visit and attempt
-        self.watchers: dict[Reply, tuple[asyncio.TimerHandle, bool]] | None = None
+        self.watchers: dict[ReplyTo, tuple[asyncio.TimerHandle, bool]] | None = None
         self.idle_since = 0.0
         self.weight = 0  # bytes of the variables that it was started with
         self._damaged = False
@@ -93,7 +93,7 @@ class RunActor:
             return Refusal(f"run {self.run.id} hit an internal error, and is unchanged")
         return answer
 
-    def take_result(self, report: TaskResult, reply: Reply) -> None:
+    def take_result(self, report: TaskResult, reply: ReplyTo) -> None:
         """This server's executor reports straight to the actor that gave it the task, for as long as that lives."""
         if self.dropped:
             self._runs.context.app.router.send(report, reply)
@@ -118,11 +118,11 @@ class RunActor:
             self._enlisted = True
             self._committer.enlist(self)
 
-    def answer(self, reply: Reply, answer: Any) -> None:
+    def answer(self, reply: ReplyTo, answer: Any) -> None:
         self._replies.append((reply, answer))
         self._enlist()
 
-    def show(self, reply: Reply, wait: float, seen: int | None = None) -> None:
+    def show(self, reply: ReplyTo, wait: float, seen: int | None = None) -> None:
         """Answer with the run within `wait` seconds: once it has come to rest or, given `seen`, once it has changed."""
         if wait > 0 and not self.dropped and (not self._at_rest() if seen is None else seen == self._sequence):
             self.watchers = self.watchers or {}
@@ -131,7 +131,7 @@ class RunActor:
         else:
             self._answer_with_view(reply)
 
-    def _answer_with_view(self, reply: Reply) -> None:
+    def _answer_with_view(self, reply: ReplyTo) -> None:
         self._viewers.append(reply)
         self._enlist()
 
@@ -139,7 +139,7 @@ class RunActor:
         run = self.run
         return run.status not in LIVE and (run.ending is None or run.ending.status == run.status)
 
-    def _stop_watching(self, reply: Reply) -> None:
+    def _stop_watching(self, reply: ReplyTo) -> None:
         assert self.watchers
         self.watchers.pop(reply)[0].cancel()
         self._answer_with_view(reply)
@@ -205,7 +205,7 @@ class RunActor:
             if any_change or self._at_rest():
                 self._stop_watching(reply)
 
-    def _unanswered(self) -> list[Reply]:
+    def _unanswered(self) -> list[ReplyTo]:
         return [reply for reply, _ in self._replies] + self._viewers
 
     def _view(self) -> msgspec.Raw | Refusal:

@@ -14,7 +14,7 @@ from batonflow.schemas.messages.follow_ups import ResultAndClaim
 from batonflow.schemas.messages.runs import PinHost
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, host_of
 from batonflow.schemas.tasks import TaskAssignment
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 
 if TYPE_CHECKING:
     from batonflow.actors.runs.registry import Runs
@@ -26,7 +26,7 @@ def pin_host(step: Step, message: PinHost) -> str:
     return step.run.host or message.host
 
 
-def on_claim(runs: "Runs", actor: RunActor, claim: Claim, reply: Reply) -> None:
+def on_claim(runs: "Runs", actor: RunActor, claim: Claim, reply: ReplyTo) -> None:
     run = actor.run
     visit = run.open.get(claim.visit)
     if visit and visit.state == "queued" and claim.pool and claim.pool != runs.dispatcher.queue_of(run, visit).pool:
@@ -43,7 +43,7 @@ def on_claim(runs: "Runs", actor: RunActor, claim: Claim, reply: Reply) -> None:
         actor.answer(reply, actor.feed(tasks.on_claim, claim))
 
 
-def _root_answered(runs: "Runs", actor: RunActor, claim: Claim, reply: Reply, host: Any) -> None:
+def _root_answered(runs: "Runs", actor: RunActor, claim: Claim, reply: ReplyTo, host: Any) -> None:
     if isinstance(host, Refusal) or not runs.is_loaded(actor.run):
         reply(Unavailable("the run's host is not known yet"))
     else:
@@ -51,7 +51,7 @@ def _root_answered(runs: "Runs", actor: RunActor, claim: Claim, reply: Reply, ho
         runs.receive(claim, reply)
 
 
-def on_result_and_claim(runs: "Runs", actor: RunActor, message: ResultAndClaim, reply: Reply) -> None:
+def on_result_and_claim(runs: "Runs", actor: RunActor, message: ResultAndClaim, reply: ReplyTo) -> None:
     report, run, step = message.report, actor.run, actor.step
     executor, reported = report.executor, run.open.get(report.visit)
     last = reported.attempts[-1] if reported and reported.state == "running" else None
@@ -72,7 +72,7 @@ def on_result_and_claim(runs: "Runs", actor: RunActor, message: ResultAndClaim, 
     actor.answer(reply, answer)
 
 
-def on_heartbeat(runs: "Runs", actor: RunActor, heartbeat: Heartbeat, reply: Reply) -> None:
+def on_heartbeat(runs: "Runs", actor: RunActor, heartbeat: Heartbeat, reply: ReplyTo) -> None:
     if actor.silences:
         actor.silences.pop((heartbeat.visit, tasks.attempt_number(actor.run, heartbeat) or 0), None)
     actor.answer(reply, tasks.should_go_on(actor.run, heartbeat))

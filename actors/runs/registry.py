@@ -26,7 +26,7 @@ from batonflow.schemas.messages.runs import Act, Callback, ChildChanged, PassGat
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, TaskResult, WriteLog
 from batonflow.schemas.runs import FINAL
 from batonflow.services.batching import Batcher
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.audit import AUDIT
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.loading import load_run
@@ -50,7 +50,7 @@ def _carry_on(step: Step, message: object) -> None:
     step.effects.extend(visit for visit in step.run.open.values() if visit.state == "queued")
 
 
-def _read(runs: "Runs", actor: RunActor, message: ReadRun | Act, reply: Reply) -> None:
+def _read(runs: "Runs", actor: RunActor, message: ReadRun | Act, reply: ReplyTo) -> None:
     if message.tenant != actor.run.spec.tenant:
         actor.answer(reply, NotFound(f"there is no run {message.run_id}"))
     elif isinstance(message, Act) and (refusal := actor.feed(actions.on_act, message)):
@@ -61,7 +61,7 @@ def _read(runs: "Runs", actor: RunActor, message: ReadRun | Act, reply: Reply) -
         actor.show(reply, message.wait, message.seen if isinstance(message, ReadRun) else None)
 
 
-def _write_log(runs: "Runs", actor: RunActor, message: WriteLog, reply: Reply) -> None:
+def _write_log(runs: "Runs", actor: RunActor, message: WriteLog, reply: ReplyTo) -> None:
     if attempt := tasks.attempt_number(actor.run, message):
         node = actor.run.visits[message.visit].node.id
         row = (message.run_id, message.visit, attempt, message.sequence, node, message.text.encode())
@@ -80,7 +80,7 @@ _TO_MACHINE: dict[type[Message], Callable[[Step, Any], Any]] = {
     PinHost: claims.pin_host,
     Wake: _just_settle,
 }
-_TO_ACTOR: dict[type[Message], Callable[["Runs", RunActor, Any, Reply], None]] = {
+_TO_ACTOR: dict[type[Message], Callable[["Runs", RunActor, Any, ReplyTo], None]] = {
     ReadRun: _read,
     Act: _read,
     Claim: claims.on_claim,
@@ -102,7 +102,7 @@ class Runs(PartitionService):
         self.executor = context.executor
         self.dispatcher = Dispatcher(context, self.is_loaded, self._claim_locally)
         self._idle: dict[str, RunActor] = {}  # oldest first
-        self._mailboxes: dict[str, list[tuple[Any, Reply]]] = {}  # of runs that are being loaded
+        self._mailboxes: dict[str, list[tuple[Any, ReplyTo]]] = {}  # of runs that are being loaded
         self._set_aside: set[str] = set()  # already alerted
         self._loader = Batcher(self._load_all)
         self._turns = Batcher(self._take_turns)  # runs that have more steps to take than they may at a time
@@ -115,7 +115,7 @@ class Runs(PartitionService):
     def working(self) -> int:
         return len(self.actors) - len(self._idle)
 
-    def receive(self, message: Any, reply: Reply) -> None:
+    def receive(self, message: Any, reply: ReplyTo) -> None:
         kind = type(message)
         if kind is StartRun:
             self._starts.add(message, reply)
@@ -147,7 +147,7 @@ class Runs(PartitionService):
             self.receive(message, reply)
         return actor
 
-    def _load(self, message: Any, reply: Reply) -> None:
+    def _load(self, message: Any, reply: ReplyTo) -> None:
         if message.run_id not in self._mailboxes:
             if len(self._mailboxes) > _MOST_LOADING_RUNS:
                 reply(Overloaded("too many runs are being loaded. Try again shortly"))
@@ -156,7 +156,7 @@ class Runs(PartitionService):
             self._loader.add((message.run_id, self._mailboxes[message.run_id]))
         self._mailboxes[message.run_id].append((message, reply))
 
-    async def _load_all(self, wanted: list[tuple[str, list[tuple[Any, Reply]]]]) -> None:
+    async def _load_all(self, wanted: list[tuple[str, list[tuple[Any, ReplyTo]]]]) -> None:
         app = self.context.app
         journals = await read_journals(app.database, [run_id for run_id, _ in wanted])
         for run_id, mailbox in wanted:

@@ -12,7 +12,7 @@ from batonflow.schemas.errors import Overloaded, Refusal, Unavailable
 from batonflow.schemas.limits import MIB
 from batonflow.schemas.messages.runs import WITHDRAWN, ReadRun, StartRun
 from batonflow.services.batching import Batcher
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.runs import CAUSE, cause_digest, runs_caused_by
 
@@ -29,9 +29,9 @@ MOST_WORKING_BYTES = 512 * MIB  # of the variables that the runs in memory were 
 class _Start:
     __slots__ = ("digest", "message", "partition", "reply")
 
-    def __init__(self, message: StartRun, reply: Reply, partition: int) -> None:
+    def __init__(self, message: StartRun, reply: ReplyTo, partition: int) -> None:
         self.message = message
-        self.reply: Reply | None = reply  # None once it is answered or handed on
+        self.reply: ReplyTo | None = reply  # None once it is answered or handed on
         self.partition = partition
         self.digest = cause_digest(message.tenant, message.job, message.cause)
 
@@ -46,7 +46,7 @@ class Starts:
         self._catalog_is_fresh = False  # it has been read since this batch was formed
         self.run = self._batcher.run
 
-    def add(self, message: StartRun, reply: Reply) -> None:
+    def add(self, message: StartRun, reply: ReplyTo) -> None:
         if len(self._batcher.waiting) > MOST_WAITING_STARTS:
             reply(Overloaded("too many runs are waiting to start. Try again shortly"))
         else:

@@ -14,7 +14,7 @@ from batonflow.schemas.messages.base import Message
 from batonflow.schemas.messages.runs import ReadRun, StartRun
 from batonflow.schemas.messages.triggers import CancelBackfill, StartBackfill
 from batonflow.schemas.runs import LIVE
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.tables.backfills import BACKFILL, StoredBackfill, running_backfills, standings_of
 
 _MOST_RUNNING = 1000
@@ -37,7 +37,7 @@ class Backfills(PartitionService):
         self._loaded: list[StoredBackfill] = []
         self._running: dict[str, tuple[StoredBackfill, asyncio.Task[None]]] = {}
 
-    def receive(self, message: Message, reply: Reply) -> None:
+    def receive(self, message: Message, reply: ReplyTo) -> None:
         if isinstance(message, StartBackfill):
             self.context.committer.reply_after(reply, self._start(message))
             return

@@ -8,13 +8,13 @@ from batonflow.actors.triggers.ledger import Ledger
 from batonflow.schemas.errors import Conflict, NotFound, Overloaded, Refusal, Unavailable
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.messages.triggers import DeliverFires
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 
 _CATALOG_LAG_MS = 5000  # for this long, another server may not know that the job is published or enabled
 
 
 class Delivery:
-    def __init__(self, context: PartitionContext, fires: DeliverFires, reply: Reply) -> None:
+    def __init__(self, context: PartitionContext, fires: DeliverFires, reply: ReplyTo) -> None:
         self._home = context
         self._fires = fires
         self._reply = reply

@@ -12,7 +12,7 @@ from batonflow.schemas.errors import NotFound, Refusal
 from batonflow.schemas.messages.base import JobMessage, Message
 from batonflow.schemas.messages.triggers import DeliverFires, ReadTriggers, SwitchTrigger
 from batonflow.services.access.records import TENANT
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.catalog.catalog import Key
 from batonflow.storage.catalog.kinds import CALENDAR, FLOW, JOB
 from batonflow.storage.tables.admission import JobKey
@@ -42,7 +42,7 @@ class Scheduler(PartitionService):
     def _partition_of(self, key: JobKey) -> int:
         return JobMessage(*key).partition(self._app.partitions)
 
-    def receive(self, message: Message, reply: Reply) -> None:
+    def receive(self, message: Message, reply: ReplyTo) -> None:
         if isinstance(message, DeliverFires):
             Delivery(self.context, message, reply).send()
             return

@@ -14,7 +14,7 @@ from batonflow.schemas.errors import Refusal, Unauthorized, Unavailable
 from batonflow.schemas.messages.cluster import MeasureLoad
 from batonflow.schemas.messages.runs import ReadRun
 from batonflow.schemas.names import DEFAULT_TENANT
-from batonflow.services.messaging.router import Reply
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import StoreDown
 from batonflow.transport.http.monitoring import has_metrics_token
 
@@ -110,9 +110,9 @@ class Monitor:
         return web_app
 
 
-def _probe_commits(lease_session: LeaseSession, answered: Reply) -> None:
+def _probe_commits(lease_session: LeaseSession, answered: ReplyTo) -> None:
     lease_session.context.committer.reply_after(answered)
 
 
-def _probe_loading(lease_session: LeaseSession, answered: Reply) -> None:
+def _probe_loading(lease_session: LeaseSession, answered: ReplyTo) -> None:
     lease_session.receive(ReadRun(f"{min(lease_session.owned):024x}", DEFAULT_TENANT), answered)  # no run has this id

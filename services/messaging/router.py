@@ -23,7 +23,7 @@ from batonflow.services.messaging.wire import Assembler, Envelope, Refused, fram
 
 log = logging.getLogger(__name__)
 
-Reply = Callable[[Any], None]
+ReplyTo = Callable[[Any], None]
 """Called once, with the answer or with a Refusal. Unavailable means that asking again may work."""
 
 Kind = TypeVar("Kind", bound=Message)
@@ -36,12 +36,12 @@ _OVERDUE_KEPT = 1000
 class Owner(Protocol):
     owned: set[int]
 
-    def receive(self, message: Message, reply: Reply) -> None: ...
+    def receive(self, message: Message, reply: ReplyTo) -> None: ...
 
 
 class _Asked(NamedTuple):
     message: Message
-    reply: Reply
+    reply: ReplyTo
     server: str
     partition: int | None
     due_from: float  # when it was sent, plus any time that it asks to wait
@@ -88,7 +88,7 @@ class Router:
         """Answer a kind of message that is addressed to this server."""
         self._served[kind] = handle
 
-    def send(self, message: Message, reply: Reply, server: str | None = None) -> None:
+    def send(self, message: Message, reply: ReplyTo, server: str | None = None) -> None:
         """Try once, at the partition's owner or at the named server."""
         partition = None
         if server is None and self.me.partition_count:
@@ -186,7 +186,7 @@ class Router:
                 log.exception("cannot handle a message from server %s", envelope.sender)
                 reply(Refusal(f"server {self.me.server} cannot handle the message: {error!r}"))
 
-    def _dispatch(self, message: Message, reply: Reply) -> None:
+    def _dispatch(self, message: Message, reply: ReplyTo) -> None:
         if handle := self._served.get(type(message)):
             task = self._loop.create_task(self._serve(handle, message, reply))
             self._serving.add(task)
@@ -198,7 +198,7 @@ class Router:
         else:
             reply(Unavailable("the partition has moved to another server"))
 
-    async def _serve(self, handle: Callable[[Any], Awaitable[Any]], message: Message, reply: Reply) -> None:
+    async def _serve(self, handle: Callable[[Any], Awaitable[Any]], message: Message, reply: ReplyTo) -> None:
         try:
             reply(await handle(message))
         except Refusal as refusal:
