@@ -22,10 +22,9 @@ from batonflow.schemas.values import normalise
 from batonflow.services.access import check_tenant
 from batonflow.services.app import App
 from batonflow.services.batching import Batcher
+from batonflow.services.runs import known_run_id, log_refusal, start_message
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.message_ids import Labelled, first_identities
-from batonflow.transport.http.refused_outcomes import log_refusal
-from batonflow.transport.http.routes.runs import known_run_id, start_message
 from batonflow.transport.nats import streams
 from batonflow.transport.nats.bus import NatsBus
 from batonflow.transport.nats.public import Delivery, StreamReader, StreamWriter

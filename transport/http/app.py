@@ -77,7 +77,7 @@ def _handler_for(route: Route, app: App) -> Callable[[web.Request], Awaitable[we
 
     async def handle(request: web.Request) -> web.StreamResponse:
         try:
-            call = Call(request, app, authorise(request, app, route))
+            call = Call(app, authorise(request, app, route), request)
             arguments: dict[str, Any] = dict(request.match_info)
             for name, value in arguments.items():
                 if not value.isprintable() or (choices[name] and value not in choices[name]):

@@ -15,6 +15,7 @@ from batonflow.schemas.access import Role as Role
 from batonflow.schemas.errors import BadInput
 from batonflow.services.access.principals import Principal as Principal
 from batonflow.services.app import App
+from batonflow.services.context import Context
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 Authenticate = Callable[[web.Request, App], Principal]
@@ -40,10 +41,10 @@ def refuse_empty_options(request: web.Request) -> None:
 
 
 @dataclass(slots=True)
-class Call:
+class Call(Context):
+    """One HTTP request, whose caller has been checked."""
+
     request: web.Request
-    app: App
-    who: Principal
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,10 @@ from batonflow.schemas.messages.runs import Act, Action, RunAction, keyed_reques
 from batonflow.schemas.requests import ActionRequest, SignalRequest, WaitQuery
 from batonflow.schemas.runs import NodeAction, RunView
 from batonflow.schemas.values import normalise
+from batonflow.services.runs import known_run_id, steer
 from batonflow.storage import audit
 from batonflow.transport.http.auditing import commits_its_entry
-from batonflow.transport.http.routes.runs import known_run_id
 from batonflow.transport.http.routing import Call, route
-from batonflow.transport.http.steering import steer
 
 _STOP_SECONDS = 20
 

@@ -4,10 +4,10 @@ from batonflow.engine.timestamps import iso
 from batonflow.schemas.alerts import Alert, AlertsQuery, Channel, ChannelItem
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.requests import Done, Page
+from batonflow.services.paging import first_page
 from batonflow.storage.catalog.channels import CHANNEL
 from batonflow.storage.tables import alerts as store
 from batonflow.transport.http.definitions import declare_routes
-from batonflow.transport.http.lookups import first_page
 from batonflow.transport.http.routing import Call, route
 
 

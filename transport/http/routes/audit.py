@@ -4,8 +4,8 @@ from batonflow.engine.starts import parse_start_time
 from batonflow.schemas.access import AuditEntry, AuditQuery
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.requests import Page
+from batonflow.services.paging import first_page
 from batonflow.storage import audit
-from batonflow.transport.http.lookups import first_page
 from batonflow.transport.http.routing import Call, route
 
 

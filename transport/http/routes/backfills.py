@@ -15,10 +15,10 @@ from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.triggers import CancelBackfill, StartBackfill
 from batonflow.schemas.requests import Page, PageQuery
 from batonflow.schemas.values import normalise
+from batonflow.services.paging import first_page
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import fires_between, job_zone, schedule_in, switched_off
 from batonflow.storage.tables import backfills
-from batonflow.transport.http.lookups import first_page
 from batonflow.transport.http.routing import Call, route
 
 

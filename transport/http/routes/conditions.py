@@ -10,7 +10,7 @@ from batonflow.schemas.admission import (
 )
 from batonflow.schemas.messages.admission import CheckNow, ReadAwaited, TryConnection
 from batonflow.schemas.values import normalise
-from batonflow.transport.http.lookups import need_run
+from batonflow.services.runs import need_run
 from batonflow.transport.http.routing import Call, route
 
 

@@ -9,12 +9,12 @@ from batonflow.schemas.names import check_name
 from batonflow.schemas.requests import Done, FlowReply, PageQuery, VersionQuery
 from batonflow.schemas.versions import DraftReply, FlowCheck, PublishRequest, RollBackRequest, Versions, VersionView
 from batonflow.services.definitions.references import References
+from batonflow.services.paging import first_page
 from batonflow.storage import audit
 from batonflow.storage.catalog import drafts
 from batonflow.storage.catalog.drafts import DRAFT
 from batonflow.storage.catalog.flows import compile_flow, digest_of_xml, list_versions, publish, read_xml
 from batonflow.storage.catalog.kinds import FLOW, JOB
-from batonflow.transport.http.lookups import first_page
 from batonflow.transport.http.routing import Call, route
 
 _IF_MATCH = "If-Match"

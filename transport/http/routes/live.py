@@ -13,10 +13,10 @@ from batonflow.schemas.limits import MIB
 from batonflow.schemas.log_tail import LogPiece
 from batonflow.schemas.messages.runs import ReadRun
 from batonflow.schemas.requests import Request
+from batonflow.services.runs import known_run_id
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.log_tail import read_tail
 from batonflow.storage.tables.runs import read_summary
-from batonflow.transport.http.routes.runs import known_run_id
 from batonflow.transport.http.routing import Call, route
 
 _STREAM_SECONDS = 30

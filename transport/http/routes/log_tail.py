@@ -1,8 +1,8 @@
 """Following tasks' logs while they grow."""
 
 from batonflow.schemas.log_tail import LogPiece, LogTail, TailQuery
+from batonflow.services.runs import need_run
 from batonflow.storage.tables.log_tail import read_tail
-from batonflow.transport.http.lookups import need_run
 from batonflow.transport.http.routing import Call, route
 
 _MOST_PIECES = 64

@@ -13,10 +13,10 @@ from batonflow.schemas.operations import (
     BulkRequest,
 )
 from batonflow.schemas.runs import RunSummary
+from batonflow.services.runs import steer
 from batonflow.storage import audit
 from batonflow.storage.tables import runs
 from batonflow.transport.http.routing import Call, route
-from batonflow.transport.http.steering import steer
 
 _ACTIONS_IN_FLIGHT = 100
 

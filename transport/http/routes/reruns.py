@@ -12,16 +12,15 @@ from batonflow.schemas.messages.runs import WITHDRAWN, StartRun
 from batonflow.schemas.requests import Repeat, RerunPreview, RerunQuery, RerunRequest, WaitQuery
 from batonflow.schemas.runs import LIVE, RunView
 from batonflow.schemas.values import Variables, decode_json, normalise
+from batonflow.services.reservations import take_over
+from batonflow.services.runs import ask_to_start, need_run, run_caused_by, seal_secrets
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.tables.admission import successes
 from batonflow.storage.tables.loading import load_run
 from batonflow.storage.tables.runs import read_journals
-from batonflow.transport.http.lookups import need_run
 from batonflow.transport.http.rewinds import rewind_for
-from batonflow.transport.http.routes.runs import ask_to_start, run_caused_by, seal_secrets
 from batonflow.transport.http.routing import Call, route
-from batonflow.transport.http.steering import take_over
 
 
 async def _plan(call: Call, id: str, from_node: str | None, given: Variables | None = None) -> tuple[Run, Rerun]:

@@ -1,66 +1,17 @@
 """Starting, listing and reading runs."""
 
-import secrets
-
 import msgspec
 from aiohttp import web
 
-from batonflow.engine.starts import parse_business_date, parse_start_time
-from batonflow.schemas.errors import Conflict, NotFound
-from batonflow.schemas.messages.runs import ReadRun, StartRun
-from batonflow.schemas.names import is_run_id
+from batonflow.engine.starts import parse_business_date
+from batonflow.schemas.errors import NotFound
+from batonflow.schemas.messages.runs import ReadRun
 from batonflow.schemas.requests import LogQuery, Page, RunsQuery, StartRequest, WaitQuery
 from batonflow.schemas.runs import RunSummary, RunView
-from batonflow.schemas.values import normalise
-from batonflow.services.app import App
-from batonflow.storage.catalog.kinds import JOB
-from batonflow.storage.catalog.parameters import parameters_of, seal_given
-from batonflow.storage.catalog.schedules import job_zone
+from batonflow.services.runs import ask_to_start, known_run_id, start_message
 from batonflow.storage.tables import runs
 from batonflow.storage.tables.logs import read_log
 from batonflow.transport.http.routing import Call, route
-
-
-def known_run_id(text: str) -> str:
-    if not is_run_id(text):
-        raise NotFound(f"there is no run {text}")
-    return text
-
-
-def seal_secrets(app: App, start: StartRun) -> None:
-    """Take secrets out of the start's variables, before it travels."""
-    if start.variables:
-        parameters = parameters_of(app.catalog, start.tenant, start.job)
-        if sealed := seal_given(app.vault, parameters, start.variables):
-            start.sealed = (start.sealed or {}) | sealed
-            start.variables = {name: value for name, value in start.variables.items() if name not in sealed}
-
-
-def start_message(app: App, tenant: str, job: str, request: StartRequest, user: str) -> StartRun:
-    cause = f"key:{request.key}" if request.key else f"once:{secrets.token_hex(16)}"
-    start = StartRun(tenant, job, cause, normalise(request.variables) if request.variables else {}, started_by=user)
-    seal_secrets(app, start)
-    if request.business_date:
-        start.business_date = parse_business_date(request.business_date)
-    if request.at:
-        timezone = job_zone(app.catalog.need(JOB, tenant, job), app.settings.timezone)
-        start.scheduled_at = parse_start_time(request.at, timezone)
-    return start
-
-
-async def run_caused_by(app: App, start: StartRun) -> str | None:
-    digest = runs.cause_digest(start.tenant, start.job, start.cause)
-    return (await runs.runs_caused_by(app.database, [digest])).get(digest)
-
-
-async def ask_to_start(app: App, start: StartRun) -> msgspec.Raw:
-    try:
-        view: msgspec.Raw = await app.router.ask(start)
-    except NotFound:
-        if run_id := await run_caused_by(app, start):
-            raise Conflict(f"this key started run {run_id}, which retention has since deleted. Use a new key") from None
-        raise
-    return view
 
 
 @route("POST", "/api/v1/jobs/{job}/runs", "operator", RunView)

@@ -28,10 +28,10 @@ from batonflow.schemas.firing import (
 from batonflow.schemas.messages.triggers import ReadTriggers, SwitchTrigger
 from batonflow.schemas.requests import Page, PageQuery
 from batonflow.schemas.triggers import Trigger
+from batonflow.services.paging import first_page
 from batonflow.storage.catalog.kinds import CALENDAR, JOB
 from batonflow.storage.catalog.schedules import recorded_schedule, schedule_in
 from batonflow.storage.tables.triggers import list_misses
-from batonflow.transport.http.lookups import first_page
 from batonflow.transport.http.routing import Call, route
 
 _MISSES_SHOWN = 10

@@ -5,10 +5,8 @@ a bid cannot be revived. Whoever meets a bid settles it with the actor that crea
 the rerun or from then on never will. So no lock is held, and a server may die at any point.
 """
 
-import msgspec
-
 from batonflow.engine.machine.state import Run
-from batonflow.schemas.errors import CheckFirst, Conflict, NotFound
+from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.events import RerunReservation
 from batonflow.schemas.messages.reruns import ChangeReservations, Reservations
 from batonflow.schemas.messages.runs import WITHDRAWN, Act, StartRun
@@ -19,20 +17,7 @@ from batonflow.storage.tables.reruns import failed_descendants
 from batonflow.storage.tables.runs import read_summary
 
 
-async def steer(app: App, act: Act) -> msgspec.Raw:
-    """Take an action, unless a rerun has taken over the work that it would revive."""
-    if act.action in ("resume", "retry"):
-        await _clear_reservations(app, act)
-    while True:
-        try:
-            view: msgspec.Raw = await app.router.ask(act)
-        except CheckFirst:
-            await _clear_reservations(app, act)
-        else:
-            return view
-
-
-async def _clear_reservations(app: App, act: Act) -> None:
+async def clear_reservations(app: App, act: Act) -> None:
     rivals: Reservations = await app.router.ask(ChangeReservations(act.run_id, act.tenant))
     for reservation in rivals.reservations:
         if rerun := await _settle(app, act.tenant, act.run_id, reservation):
