@@ -1,4 +1,4 @@
-"""Refuses settings that a server cannot run with, and settles those that all servers must share."""
+"""Refuses settings that a server cannot run with, and agrees on those that all servers must share."""
 
 import logging
 import math
@@ -11,7 +11,9 @@ from batonflow.engine.schedules.fields import parse_zone
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.names import check_name
 from batonflow.schemas.settings import MAX_PARTITIONS, ROLES, Settings
-from batonflow.storage.databases.database import Database, Session
+from batonflow.storage.databases.database import Database
+from batonflow.storage.tables.leases import any_live
+from batonflow.storage.tables.settings import read_setting, write_setting
 
 log = logging.getLogger(__name__)
 
@@ -92,24 +94,18 @@ def split_address(listen: str) -> tuple[str, int]:
     return found[1] or "127.0.0.1", int(found[2])
 
 
-async def stored_timezone(session: Session) -> str | None:
-    rows = await session.fetch("SELECT value FROM setting WHERE name = 'timezone'")
-    return rows[0][0] if rows else None
-
-
 async def agree_on_timezone(database: Database, settings: Settings) -> str:
     """The zone is kept in the database, so no schedule shifts with the machine that a server happens to run on."""
     async with database.migrating() as transaction:
-        stored = await stored_timezone(transaction)
+        stored = await read_setting(transaction, "timezone")
         zone = settings.timezone.strip() or stored or _machine_timezone()
         if zone == stored:
             return zone
         if stored:
-            if not settings.embedded and await transaction.fetch("SELECT 1 FROM lease WHERE expires_at > now_ms()"):
+            if not settings.embedded and await any_live(transaction):
                 raise BadInput(f"this cluster runs in {stored}, not {zone}. To change that, stop every server first")
             log.warning("the timezone changes from %s to %s", stored, zone)
-        sql = "INSERT INTO setting VALUES ('timezone', $1) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
-        await transaction.fetch(sql, zone)
+        await write_setting(transaction, "timezone", zone)
     return zone
 
 

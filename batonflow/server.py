@@ -33,7 +33,7 @@ from batonflow.actors.retention.retention import Retention
 from batonflow.actors.runs.registry import Runs
 from batonflow.actors.triggers.backfills import Backfills
 from batonflow.actors.triggers.scheduler import Scheduler
-from batonflow.checks import agree_on_timezone, check_settings, split_address, stored_timezone
+from batonflow.checks import agree_on_timezone, check_settings, split_address
 from batonflow.connectors import interpreters
 from batonflow.connectors.base import ConnectorSettings
 from batonflow.monitor.health import Monitor
@@ -51,6 +51,7 @@ from batonflow.storage.catalog.flows import Plans
 from batonflow.storage.databases.database import Database, StoreDown
 from batonflow.storage.databases.schema import migrate
 from batonflow.storage.tables.leases import create_partitions
+from batonflow.storage.tables.settings import read_setting
 from batonflow.storage.vault import FOLLOW_SECONDS, Vault
 from batonflow.transport.http.app import create_app
 from batonflow.transport.http.monitoring import MONITOR
@@ -274,7 +275,7 @@ class Server:
             with contextlib.suppress(StoreDown):
                 await self.app.vault.follow_rotation(self.app.database, self._read_key_file)
                 await self.app.catalog.refresh()
-                if (zone := await stored_timezone(self.app.database)) != self.settings.timezone:
+                if (zone := await read_setting(self.app.database, "timezone")) != self.settings.timezone:
                     raise BadInput(f"the cluster's timezone is now {zone}. Start this server again")
 
     async def _wind_down(self) -> None:

@@ -17,7 +17,7 @@ import msgspec
 
 from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.storage.databases.database import Session
-from batonflow.storage.databases.schema import fixed_setting
+from batonflow.storage.tables.settings import fixed_setting
 
 if TYPE_CHECKING:
     from cryptography.fernet import MultiFernet

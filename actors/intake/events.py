@@ -15,12 +15,12 @@ from batonflow.schemas.events import StatusChanged
 from batonflow.schemas.limits import MIB
 from batonflow.schemas.messages.base import partition_of_run
 from batonflow.schemas.public import StatusEvent
-from batonflow.storage.databases.database import Batch, Table
+from batonflow.storage.databases.database import Batch
+from batonflow.storage.tables.status_events import STATUS_EVENT, unpublished
 from batonflow.transport.nats import streams
 from batonflow.transport.nats.bus import NatsBus
 from batonflow.transport.nats.public import StreamWriter
 
-_STATUS_EVENT = Table("status_event", {"id": "text", "part": "integer", "messages": "bytea"})
 _GATHER_SECONDS = 0.05  # makes few and large batches, and few commits just to delete them
 _MOST_HELD_BYTES = 4 * MIB
 _BATCH_BYTES = MIB // 2
@@ -50,7 +50,7 @@ class EventPublisher:
             # The row's last column goes on growing until the commit's last run is sealed.
             self._batch, self._lines = batch, bytearray()
             row_id = f"{change.at:011x}{next(self._numbers):016x}"
-            self._batch.insert(_STATUS_EVENT, (row_id, partition_of_run(run.id), self._lines))
+            self._batch.insert(STATUS_EVENT, (row_id, partition_of_run(run.id), self._lines))
             committer.after(functools.partial(self._hold, row_id, self._lines))
         event = StatusEvent(
             run.id,
@@ -97,9 +97,8 @@ class EventPublisher:
         context, after = self._home, ""
         await context.committer.flushed()  # so that what has just been published is not read back
         self._behind = False
-        sql = f"SELECT id, messages FROM status_event WHERE part = ANY($1) AND id > $2 ORDER BY id LIMIT {_PAGE_ROWS}"
         while context.owned:
-            rows = await context.app.database.fetch(sql, sorted(context.owned), after)
+            rows = await unpublished(context.app.database, sorted(context.owned), after, _PAGE_ROWS)
             held = {row_id for row_id, _ in self._held}
             await self._publish([(row_id, lines) for row_id, lines in rows if row_id not in held])
             if len(rows) < _PAGE_ROWS:
@@ -114,4 +113,4 @@ class EventPublisher:
             while not await self._writer.write(messages[start : start + count]):
                 await asyncio.sleep(0.25)
         for row_id, _ in rows:
-            self._home.committer.batch.delete(_STATUS_EVENT, row_id)
+            self._home.committer.batch.delete(STATUS_EVENT, row_id)

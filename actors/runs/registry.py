@@ -31,7 +31,7 @@ from batonflow.storage.audit import AUDIT
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.loading import load_run
 from batonflow.storage.tables.logs import LOG
-from batonflow.storage.tables.runs import read_journals
+from batonflow.storage.tables.runs import read_journals, tenant_and_job
 
 log = logging.getLogger(__name__)
 
@@ -181,7 +181,7 @@ class Runs(PartitionService):
         if run_id in self._set_aside:
             return
         log.error("%s", text, extra={"run": run_id})
-        rows = await self.context.app.database.fetch("SELECT tenant, job FROM run WHERE id = $1", run_id)
+        rows = await tenant_and_job(self.context.app.database, run_id)
         if (partition := partition_of_run(run_id)) in self.context.owned:
             self._set_aside.add(run_id)
             for tenant, job in rows:

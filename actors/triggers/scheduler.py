@@ -15,6 +15,7 @@ from batonflow.services.access.records import TENANT
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.catalog.catalog import Key
 from batonflow.storage.catalog.kinds import CALENDAR, FLOW, JOB
+from batonflow.storage.databases.database import ping
 from batonflow.storage.tables.admission import JobKey
 from batonflow.storage.tables.triggers import last_saves, read_cursors, read_states
 
@@ -111,7 +112,7 @@ class Scheduler(PartitionService):
             now = self._now()
             if due := [partition for partition, timetable in self._timetables.items() if timetable.is_due(now)]:
                 # A stalled database holds the loop here or at the commit, so that fires are missed and not heaped up.
-                await self._app.database.fetch("SELECT 1")
+                await ping(self._app.database)
                 await self._work(due)
                 await self.context.committer.flushed()
             else:

@@ -15,7 +15,7 @@ from batonflow.schemas.messages.cluster import MeasureLoad
 from batonflow.schemas.messages.runs import ReadRun
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.services.messaging.router import ReplyTo
-from batonflow.storage.databases.database import StoreDown
+from batonflow.storage.databases.database import StoreDown, ping
 from batonflow.transport.http.monitoring import has_metrics_token
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Monitor:
         if server.app:
             try:
                 async with asyncio.timeout(_READY_SECONDS):
-                    await server.app.database.fetch("SELECT 1")
+                    await ping(server.app.database)
             except (StoreDown, TimeoutError):
                 raise Unavailable("the database is not answering") from None
             if len({*server.router.me.partitions, *server.router.peers.owners}) < server.app.partitions:

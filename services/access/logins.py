@@ -11,6 +11,7 @@ from batonflow.services.app import App
 from batonflow.storage import audit
 from batonflow.storage.catalog.catalog import Change
 from batonflow.storage.databases.database import Session
+from batonflow.storage.tables import logins as stored
 
 SESSION_SECONDS = 12 * 3600
 WRONG_LOGIN = "the name or password is wrong, or the user is disabled"
@@ -19,11 +20,6 @@ _MOST_SESSIONS = 200  # for each user; the oldest ends first
 _WINDOW_MINUTES = 5
 # The tightest limit needs both to match, so that guessing from one address does not lock the user out.
 _MOST_FOR_NAME_AND_ADDRESS, _MOST_FOR_NAME, _MOST_FOR_ADDRESS = 10, 50, 100
-_COUNT_ATTEMPTS = """
-    SELECT count(*) FILTER (WHERE name = $1 AND address = $2), count(*) FILTER (WHERE name = $1),
-        count(*) FILTER (WHERE address = $2)
-    FROM login_attempt WHERE made_at > $3
-"""
 
 
 async def _count_attempt(app: App, name: str, address: str) -> None:
@@ -33,16 +29,15 @@ async def _count_attempt(app: App, name: str, address: str) -> None:
     limits = (_MOST_FOR_NAME_AND_ADDRESS, _MOST_FOR_NAME, _MOST_FOR_ADDRESS)
 
     async def check(session: Session) -> None:
-        counts = (await session.fetch(_COUNT_ATTEMPTS, name, address, since))[0]
+        counts = await stored.count_attempts(session, name, address, since)
         if any(count >= limit for count, limit in zip(counts, limits, strict=True)):
             raise Overloaded(f"too many logins have failed. Try again in {_WINDOW_MINUTES} minutes")
 
     await check(app.database)  # a flood is turned away without taking the lock that commits need
     async with app.database.transaction() as transaction:
-        await transaction.fetch("UPDATE setting SET value = value WHERE name = 'login_lock'")
+        await stored.lock_attempts(transaction)
         await check(transaction)
-        await transaction.fetch("DELETE FROM login_attempt WHERE made_at <= $1", since)
-        await transaction.fetch("INSERT INTO login_attempt VALUES ($1, $2, $3)", name, address, now)
+        await stored.add_attempt(transaction, name, address, now, since)
 
 
 async def check_password(app: App, name: str, encoded: str, address: str) -> User | None:
@@ -51,7 +46,7 @@ async def check_password(app: App, name: str, encoded: str, address: str) -> Use
     user = active_user(app.catalog, name)
     if not await passwords.matches(user.password_hash if user else None, encoded):
         return None
-    await app.database.fetch("DELETE FROM login_attempt WHERE name = $1 AND address = $2", digest_of(name), address)
+    await stored.forget_attempts(app.database, digest_of(name), address)
     return user
 
 

@@ -13,13 +13,9 @@ from batonflow.schemas.values import encode_json
 from batonflow.services.messaging.router import Router
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import Body, Kind
-from batonflow.storage.databases.database import Batch, Database, Table, Transaction
+from batonflow.storage.databases.database import Batch, Database, Transaction
+from batonflow.storage.tables.definitions import DEFINITION, changed_since, next_revision
 
-_DEFINITION = Table(
-    "definition",
-    {"kind": "text", "tenant": "text", "name": "text", "body": "bytea", "revision": "bigint", "saved_at": "bigint"},
-    3,
-)
 Key = tuple[str, str, str]
 """Kind, tenant and name."""
 
@@ -75,8 +71,7 @@ class Catalog(Definitions):
 
     async def refresh(self) -> None:
         async with self._refreshing:
-            sql = "SELECT kind, tenant, name, body, revision FROM definition WHERE revision > $1"
-            rows = await self._database.fetch(sql, self.revision)
+            rows = await changed_since(self._database, self.revision)
             for kind, tenant, name, body, revision in rows:
                 bodies = self._bodies.setdefault((kind, tenant), {})
                 if body is None:
@@ -99,13 +94,13 @@ class Catalog(Definitions):
         """
         intent = audit.current_intent()
         async with self._database.transaction() as transaction:
-            revision = (await transaction.fetch("UPDATE catalog SET revision = revision + 1 RETURNING revision"))[0][0]
+            revision = await next_revision(transaction)
             await self.refresh()
             change = Change(self, transaction)
             yield change
             now = intent.at if intent else time.time_ns() // 1_000_000
             for key, body in change.bodies.items():
-                change.batch.put(_DEFINITION, (*key, None if body is None else encode_json(body), revision, now))
+                change.batch.put(DEFINITION, (*key, None if body is None else encode_json(body), revision, now))
             await transaction.write(change.batch)
             if changes := change.describe():
                 tenant = next(iter(change.bodies))[1] or DEFAULT_TENANT

@@ -109,3 +109,8 @@ class Database(Session, Protocol):
         """Write the batch while holding the holder's lease. Return False, with nothing written, if it is gone."""
 
     async def close(self) -> None: ...
+
+
+async def ping(session: Session) -> None:
+    """Raises StoreDown unless the database answers."""
+    await session.fetch("SELECT 1")

@@ -1,10 +1,10 @@
-"""Numbered migrations, and the settings that are fixed when a database is created."""
+"""Numbered migrations."""
 
 import re
 from importlib import resources
 
 from batonflow.schemas.errors import BadInput
-from batonflow.storage.databases.database import Database, Session
+from batonflow.storage.databases.database import Database
 
 SQLITE_TYPES = {"bytes": "BLOB", "key": "TEXT", "clustered": " WITHOUT ROWID"}
 POSTGRES_TYPES = {"bytes": "BYTEA", "key": 'TEXT COLLATE "C"', "clustered": ""}
@@ -34,9 +34,3 @@ async def migrate(database: Database) -> None:
             for statement in statements_of(migrations[number], database.column_types):
                 await transaction.fetch(statement)
             await transaction.fetch("INSERT INTO migration VALUES ($1)", number)
-
-
-async def fixed_setting(session: Session, name: str, first_value: str) -> str:
-    """The stored value, which is `first_value` only if none was ever stored."""
-    await session.fetch("INSERT INTO setting VALUES ($1, $2) ON CONFLICT DO NOTHING", name, first_value)
-    return str((await session.fetch("SELECT value FROM setting WHERE name = $1", name))[0][0])

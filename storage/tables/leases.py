@@ -1,7 +1,7 @@
 """Leases, on the database's clock, and who holds each partition."""
 
 from batonflow.storage.databases.database import Batch, Database, Session, Table
-from batonflow.storage.databases.schema import fixed_setting
+from batonflow.storage.tables.settings import fixed_setting
 
 _PART = Table("part", {"id": "integer", "holder": "text", "epoch": "bigint"})
 
@@ -53,3 +53,8 @@ async def hand_over(session: Session, partitions: list[int], old_holder: str, ne
     """Return those that moved: another server may have been quicker."""
     sql = "UPDATE part SET holder = $3, epoch = epoch + 1 WHERE id = ANY($1) AND holder = $2 RETURNING id"
     return [row[0] for row in await session.fetch(sql, partitions, old_holder, new_holder)]
+
+
+async def any_live(session: Session) -> bool:
+    sql = "SELECT 1 FROM lease WHERE expires_at > now_ms()"
+    return bool(await session.fetch(sql))

@@ -120,3 +120,9 @@ async def list_runs(session: Session, equal: dict[str, str], before: str | None,
     )
     sql = f"SELECT {SUMMARY_COLUMNS} FROM run WHERE id IN ({pages} {newest}) ORDER BY id DESC"
     return [summary_of(row) for row in await session.fetch(sql, before or "g", limit, *equal.values())]
+
+
+async def tenant_and_job(session: Session, run_id: str) -> Sequence[Row]:
+    """One row, or none if there is no such run."""
+    sql = "SELECT tenant, job FROM run WHERE id = $1"
+    return await session.fetch(sql, run_id)
