@@ -1,12 +1,24 @@
-"""Connectors do the outside work of nodes: one module for each node type, imported when first used."""
+"""Connectors do the outside work of nodes: one class for each node type."""
 
-import importlib
+import pkgutil
 
 from batonflow.connectors.base import Connector, ConnectorSettings
 
+# By node type. They are given as text so that a server imports only the clients and drivers that it uses.
+CONNECTORS = {
+    "bean": "batonflow.connectors.bean:BeanConnector",
+    "chat": "batonflow.connectors.chat:ChatConnector",
+    "ftp": "batonflow.connectors.ftp:FtpConnector",
+    "http": "batonflow.connectors.http:HttpConnector",
+    "mail": "batonflow.connectors.mail:MailConnector",
+    "noop": "batonflow.connectors.noop:NoopConnector",
+    "script": "batonflow.connectors.script:ScriptConnector",
+    "sql": "batonflow.connectors.sql:SqlConnector",
+}
+
 
 def load_connector(node_type: str, settings: ConnectorSettings) -> Connector:
-    connector: Connector = importlib.import_module(f"{__name__}.{node_type}").connector(settings)
+    connector: Connector = pkgutil.resolve_name(CONNECTORS[node_type])(settings)
     return connector
 
 

@@ -71,10 +71,7 @@ class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
 
 
 class Connector:
-    """One instance serves all of an executor's tasks of its type, and keeps their pools.
-
-    Its module exposes `connector(settings)`, usually the class itself.
-    """
+    """One instance serves all of an executor's tasks of its type, and keeps their pools."""
 
     def __init__(self, settings: ConnectorSettings) -> None:
         self.settings = settings

@@ -8,7 +8,7 @@ import msgspec
 from batonflow.connectors.base import OutcomeLost, Task, TaskFailed
 from batonflow.connectors.excerpt import excerpt
 from batonflow.connectors.http import signature
-from batonflow.connectors.replies import Reply
+from batonflow.connectors.replies import HttpResponse
 from batonflow.connectors.web import WebConnector, locate, shown
 from batonflow.engine.expressions.faults import nearest
 from batonflow.schemas.errors import BadInput
@@ -70,7 +70,7 @@ def _envelope(task: Task[BeanInputs]) -> dict[str, Any]:
     return {"beanParam": bean, "metaParam": meta, "bizParamMap": variables}
 
 
-def _result(task: Task[BeanInputs], reply: Reply) -> TaskResult:
+def _result(task: Task[BeanInputs], reply: HttpResponse) -> TaskResult:
     try:
         fields = decode_json(reply.text(task.inputs.encoding).strip() or "{}")
         if isinstance(fields, dict):
@@ -93,10 +93,7 @@ def _known(fields: dict[str, Any], *, others_ok: bool) -> dict[str, Any]:
     return {name: fields[name] for name in _FIELDS if name in fields}
 
 
-def _failure(task: Task[BeanInputs], reply: Reply, why: str, code: str) -> TaskFailed | OutcomeLost:
+def _failure(task: Task[BeanInputs], reply: HttpResponse, why: str, code: str) -> TaskFailed | OutcomeLost:
     message = f"{task.inputs.http_method} {shown(reply.url)} answered {reply.status}{why}"
     body = reply.quoted(task.assignment.masked, task.inputs.encoding)
     return reply.failure(f"{message}: {body}" if body else message, code)
-
-
-connector = BeanConnector

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from batonflow.connectors.base import Task, TaskFailed
-from batonflow.connectors.replies import Reply
+from batonflow.connectors.replies import HttpResponse
 from batonflow.connectors.templates import fill_in
 from batonflow.connectors.web import WebConnector, locate
 from batonflow.engine.plan import Scope
@@ -99,7 +99,7 @@ def _dingtalk_signature(secret: str) -> str:
     return urlencode({"timestamp": milliseconds, "sign": base64.b64encode(digest)})
 
 
-def _accepted(inputs: ChatInputs, reply: Reply) -> bool:
+def _accepted(inputs: ChatInputs, reply: HttpResponse) -> bool:
     if not reply.ok:
         return False
     body: Any = reply.text(errors="backslashreplace")
@@ -108,6 +108,3 @@ def _accepted(inputs: ChatInputs, reply: Reply) -> bool:
     if inputs.kind == "slack":
         return body.get("ok") is True if isinstance(body, dict) else str(body).strip() == "ok"
     return isinstance(body, dict) and body.get("errcode") in (0, "0")
-
-
-connector = ChatConnector

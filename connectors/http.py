@@ -14,7 +14,7 @@ import msgspec
 from multidict import CIMultiDict
 
 from batonflow.connectors.base import OutcomeLost, Task, TaskFailed
-from batonflow.connectors.replies import Reply
+from batonflow.connectors.replies import HttpResponse
 from batonflow.connectors.web import WebConnector, locate, shown
 from batonflow.engine.charsets import charset_to_write
 from batonflow.engine.expressions import compile_condition
@@ -115,7 +115,7 @@ def _spellings(name: str) -> tuple[str, ...]:
     return (usual,) if usual == name else (usual, str(name))
 
 
-def _result_headers(reply: Reply, encoding: str) -> dict[str, str]:
+def _result_headers(reply: HttpResponse, encoding: str) -> dict[str, str]:
     """Each header under its usual spelling, and under the server's if that differs."""
     headers: dict[str, str] = {}
     for name, value in reply.headers.items():
@@ -133,7 +133,7 @@ def _header_text(value: bytes, encoding: str) -> str:
     return value.decode("latin-1")  # which is HTTP's own, and keeps every byte
 
 
-def _read_body(task: Task[HttpInputs], reply: Reply, result: dict[str, Any]) -> None:
+def _read_body(task: Task[HttpInputs], reply: HttpResponse, result: dict[str, Any]) -> None:
     """JSON as its value, even where the service mislabels an object or list; anything else as text."""
     try:
         text = result["body"] = reply.text(task.inputs.encoding)
@@ -149,7 +149,7 @@ def _read_body(task: Task[HttpInputs], reply: Reply, result: dict[str, Any]) -> 
             result["warning"] = f"the reply's body is kept as text, since {error}: {start}"
 
 
-def _apply_success_rule(task: Task[HttpInputs], reply: Reply, result: dict[str, Any]) -> None:
+def _apply_success_rule(task: Task[HttpInputs], reply: HttpResponse, result: dict[str, Any]) -> None:
     rule = task.inputs.success
     scope = {**(task.assignment.variables or {}), "run": task.assignment.run, "result": result}
     try:
@@ -163,7 +163,9 @@ def _apply_success_rule(task: Task[HttpInputs], reply: Reply, result: dict[str, 
         raise _failure(task, reply, f", which does not meet the success rule {rule}")
 
 
-def _failure(task: Task[HttpInputs], reply: Reply, why: str = "", *, judged: bool = True) -> TaskFailed | OutcomeLost:
+def _failure(
+    task: Task[HttpInputs], reply: HttpResponse, why: str = "", *, judged: bool = True
+) -> TaskFailed | OutcomeLost:
     """A 2xx that could not be `judged` may stand for work that was done, so that call is not made again."""
     if 300 <= reply.status < 400 and "Location" in reply.headers:
         why += f" (a redirect to {reply.headers['Location'].partition('?')[0]}; redirects are not followed)"
@@ -172,6 +174,3 @@ def _failure(task: Task[HttpInputs], reply: Reply, why: str = "", *, judged: boo
     only_reads = task.inputs.method == "GET"
     code = f"http_{reply.status}" if not reply.ok else "http_rejected" if judged or only_reads else "bad_output"
     return reply.failure(f"{message}: {body}" if body else message, code, changes_nothing=only_reads)
-
-
-connector = HttpConnector

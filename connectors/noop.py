@@ -5,6 +5,3 @@ from batonflow.schemas.nodes.noop import NoopInputs
 class NoopConnector(Connector):
     async def run(self, task: Task[NoopInputs]) -> None:
         return None
-
-
-connector = NoopConnector

@@ -15,7 +15,7 @@ from batonflow.schemas.errors import BadInput
 _FROM_A_PROXY = (502, 504, 520, 524)
 
 
-class Reply(msgspec.Struct, frozen=True, gc=False):
+class HttpResponse(msgspec.Struct, frozen=True, gc=False):
     status: int
     headers: MultiMapping[str]
     content: bytes

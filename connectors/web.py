@@ -17,7 +17,7 @@ from aiohttp.connector import Connection
 from yarl import URL
 
 from batonflow.connectors.base import Connector, ConnectorSettings, OutcomeLost, TaskFailed
-from batonflow.connectors.replies import Reply
+from batonflow.connectors.replies import HttpResponse
 from batonflow.connectors.sloppy_headers import tidy_next_reply
 from batonflow.engine.masking import URL_PUNCTUATION
 from batonflow.schemas.limits import MAX_RESULT_BYTES, MIB
@@ -33,13 +33,13 @@ _WEB_URL = re.compile(r"(https?://[^/?#]+)([^#]*)", re.IGNORECASE)
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
-class Attempt(Protocol):
-    """Usually a Task."""
+class Sender(Protocol):
+    """Whoever must know whether a request may have left. It is usually a Task."""
 
     in_doubt: bool
 
 
-_attempt: ContextVar[Attempt] = ContextVar("attempt")
+_sender: ContextVar[Sender] = ContextVar("sender")
 
 
 class _SendOnce(aiohttp.TCPConnector):
@@ -49,13 +49,13 @@ class _SendOnce(aiohttp.TCPConnector):
         super().__init__(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS)
 
     async def connect(self, *args: Any, **kwargs: Any) -> Connection:
-        attempt = _attempt.get()
-        if attempt.in_doubt:
+        sender = _sender.get()
+        if sender.in_doubt:
             raise aiohttp.ServerDisconnectedError
         connection = await super().connect(*args, **kwargs)
         if connection.transport:
             tidy_next_reply(connection.transport)
-        attempt.in_doubt = True
+        sender.in_doubt = True
         return connection
 
 
@@ -102,20 +102,20 @@ class WebClient:
 
     async def send(
         self,
-        attempt: Attempt,
+        sender: Sender,
         method: str,
         urls: Sequence[URL],
         headers: Mapping[str, str],
         body: bytes | None,
         *,
         name: str | None = None,
-    ) -> Reply:
+    ) -> HttpResponse:
         """Send to the first of `urls` that takes a connection. Errors call the service `name`, if its URL is secret."""
         session = self._session or self._open()
-        attempt.in_doubt = False
+        sender.in_doubt = False
         unreached = []
         payload = None if body is None else aiohttp.BytesPayload(body)
-        token = _attempt.set(attempt)
+        token = _sender.set(sender)
         try:
             for url in urls:
                 timeout = _NO_TIMEOUT if url is urls[-1] else _BEFORE_NEXT_ADDRESS
@@ -126,20 +126,20 @@ class WebClient:
                         content = await _read_within_limit(response)
                 except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
                     where, cause = name or shown(url), _cause(error)
-                    if attempt.in_doubt:
+                    if sender.in_doubt:
                         raise OutcomeLost(f"{method} {where} was sent, but no whole reply came: {cause}") from None
                     unreached.append(f"{where} ({cause})")
                     continue
-                attempt.in_doubt = False
+                sender.in_doubt = False
                 if content is None:
                     raise TaskFailed(
                         f"{name or shown(url)} answered {response.status} with more than "
                         f"{MAX_RESULT_BYTES // MIB} MiB, the limit for a reply",
                         "bad_output" if 200 <= response.status < 300 else "reply_too_large",
                     )
-                return Reply(response.status, response.headers, content, url)
+                return HttpResponse(response.status, response.headers, content, url)
         finally:
-            _attempt.reset(token)
+            _sender.reset(token)
         raise TaskFailed(f"nothing was sent: cannot reach {' or '.join(unreached)}", "unreachable")
 
     def _open(self) -> aiohttp.ClientSession:

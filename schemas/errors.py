@@ -57,7 +57,7 @@ class BadInput(Refusal):
 
 
 class CheckFirst(Refusal):
-    """Between actors only: the sender must settle the bids of reruns, and ask again."""
+    """Between actors only: the sender must resolve the reservations that reruns hold on the run, and ask again."""
 
     status = 428
 
@@ -70,7 +70,8 @@ class Unavailable(Refusal):
     status = 503
 
 
-_BY_STATUS = {kind.status: kind for kind in Refusal.__subclasses__()}
+_REFUSALS = (Unauthorized, Forbidden, NotFound, Conflict, TooLarge, BadInput, CheckFirst, Overloaded, Unavailable)
+_BY_STATUS = {kind.status: kind for kind in _REFUSALS}
 
 
 def refusal_for(status: int, message: str, problems: Sequence[Problem] = ()) -> Refusal:

@@ -1,7 +1,5 @@
 """Journal events: the facts that make up a run. Tags never change, and fields are only ever appended."""
 
-import functools
-import operator
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -39,7 +37,7 @@ Layer = Literal["variable", "local", "carried"]
 
 
 class Event(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
-    pass
+    """One fact in a run's journal. Each kind is listed in `AnyEvent`."""
 
 
 class Created(Event, tag=1):
@@ -267,9 +265,42 @@ class FilesNoted(Event, tag=50):
     records: int
 
 
-def any_of(kinds: list[Any]) -> Any:
-    """The union of these types."""
-    return functools.reduce(operator.or_, kinds)
-
-
-decode_events = msgspec.json.Decoder(list[any_of(Event.__subclasses__())], float_hook=Decimal).decode  # type: ignore[misc]
+AnyEvent = (
+    Created
+    | StatusChanged
+    | VariablesSet
+    | Entered
+    | StateChanged
+    | Left
+    | Failed
+    | Retried
+    | LocalsSet
+    | TimerSet
+    | Claimed
+    | AttemptEnded
+    | LateResult
+    | StopBegun
+    | EndBegun
+    | LoopOpened
+    | PassCompleted
+    | LoopCut
+    | Called
+    | ChildHeard
+    | HostPinned
+    | Acted
+    | HoldChanged
+    | SignalHeld
+    | SignalUsed
+    | GateNoted
+    | KeptUsed
+    | LeftByHand
+    | ReservationChanged
+    | Assigned
+    | PlaceChanged
+    | ItemsCorrected
+    | StopWithdrawn
+    | ScopeCut
+    | QueriesReplaced
+    | FilesNoted
+)
+decode_events = msgspec.json.Decoder(list[AnyEvent], float_hook=Decimal).decode

@@ -21,7 +21,7 @@ from batonflow.schemas.messages.files import CheckRewind
 from batonflow.schemas.messages.follow_ups import ResultAndClaim
 from batonflow.schemas.messages.servers import StopWork
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, TaskResult
-from batonflow.schemas.nodes import node_types
+from batonflow.schemas.nodes import NODE_TYPES
 from batonflow.schemas.settings import Settings
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.services.messaging.router import Router
@@ -165,7 +165,7 @@ class Executor:
             elif assignment.timeout_ms and assignment.timeout_ms < _LONG_TIMEOUT_MS:
                 work.set_timer()
             if type(work.inputs) is dict:  # they have crossed the wire
-                work.inputs = msgspec.convert(work.inputs, node_types()[assignment.node_type])
+                work.inputs = msgspec.convert(work.inputs, NODE_TYPES[assignment.node_type])
             if assignment.files:
                 return work.succeeded(await self._files.run(work, self.connectors[assignment.node_type].run))
             return work.succeeded(await self.connectors[assignment.node_type].run(work))

@@ -72,6 +72,3 @@ async def find_remote(connection: Connection, pattern: str, name: str | None = N
                     f"the server tells neither the size nor the time of {file.path}, so it may be unfinished"
                 )
         return files
-
-
-connector = FtpConnector

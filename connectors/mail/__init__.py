@@ -41,6 +41,3 @@ class MailConnector(Connector):
 
     async def close(self) -> None:
         self._pool.close()
-
-
-connector = MailConnector

@@ -189,6 +189,3 @@ def _failure(task: Task[ScriptInputs], exit_code: int, tail: str) -> TaskFailed:
     last_lines = excerpt(tail, task.assignment.masked, from_end=True, length=4000).splitlines()[-_LINES_IN_ERROR:]
     message = f"the script {how}" + (". Its last lines:\n" + "\n".join(last_lines) if last_lines else "")
     return TaskFailed(message, f"exit_{exit_code}" if exit_code > 0 else f"signal_{-exit_code}")
-
-
-connector = ScriptConnector

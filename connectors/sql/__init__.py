@@ -3,7 +3,7 @@
 from typing import Any
 
 from batonflow.connectors.base import Connector, ConnectorSettings, Task, TaskFailed
-from batonflow.connectors.sql.attempt import Attempt
+from batonflow.connectors.sql.execution import Execution
 from batonflow.connectors.sql.failures import cause_of
 from batonflow.connectors.sql.pool import Pool
 from batonflow.engine.sql.statements import split_statements
@@ -28,10 +28,10 @@ class SqlConnector(Connector):
         try:
             if connection not in self._pools:
                 self._pools[connection] = Pool(connection)
-            attempt = Attempt(task, self._pools[connection])
+            execution = Execution(task, self._pools[connection])
         except BadInput as error:
             raise TaskFailed(f'connection "{task.inputs.connection}": {error}', "sql_failed") from None
-        result = await attempt.run()
+        result = await execution.run()
         if task.inputs.into:
             task.outputs = (task.outputs or {}) | dict.fromkeys(listed_names(task.inputs.into), result)
         return result
@@ -54,6 +54,3 @@ class SqlConnector(Connector):
     async def close(self) -> None:
         while self._pools:
             await self._pools.popitem()[1].close()
-
-
-connector = SqlConnector

@@ -61,7 +61,7 @@ class CsvFile:
     def finish(self) -> None:
         self._file.close()
 
-    on_lease_lost = finish
+    discard = finish
 
 
 def _column(cells: Sequence[Any]) -> Sequence[str]:

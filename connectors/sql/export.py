@@ -20,7 +20,7 @@ from batonflow.schemas.nodes.sql import EXPORT_SUFFIXES
 class Writer(Protocol):
     def write(self, rows: Sequence[Row]) -> None: ...
     def finish(self) -> None: ...
-    def on_lease_lost(self) -> None: ...
+    def discard(self) -> None: ...
 
 
 class Export:
@@ -96,7 +96,7 @@ class Export:
     def _clean(self) -> None:
         try:
             if self._writer:
-                self._writer.on_lease_lost()
+                self._writer.discard()
         finally:
             self._writer = None
             if self._scratch:

@@ -223,6 +223,3 @@ class MssqlSession(ThreadedSession):
 
 def _quoted(name: str) -> str:
     return name and f"[{name.replace(']', ']]')}]"
-
-
-session = MssqlSession

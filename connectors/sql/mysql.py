@@ -306,6 +306,3 @@ class MysqlSession(Session):
 def _code(error: Exception) -> int:
     known = isinstance(error, asyncmy.errors.MySQLError) and error.args and isinstance(error.args[0], int)
     return int(error.args[0]) if known else 0
-
-
-session = MysqlSession

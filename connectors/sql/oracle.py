@@ -262,6 +262,3 @@ def _agreed(overloads: list[dict[str, ColumnType]]) -> dict[str, ColumnType]:
                 agreed[name] = ColumnType()
         agreed |= {name: ColumnType() for name, found in form.items() if agreed.get(name, found) != found}
     return agreed
-
-
-session = OracleSession

@@ -1,20 +1,28 @@
 """A bounded pool of sessions for one connection."""
 
 import asyncio
-import importlib
+import pkgutil
 
 from batonflow.connectors.sql.session import Mode, Session
 from batonflow.schemas.connections import SQL_SCHEMES, Connection
 from batonflow.schemas.errors import BadInput
 
 IDLE_SECONDS = 60  # short enough that a firewall has not forgotten the link
+# By URL scheme. They are given as text so that a driver is imported only when it is used.
+SESSIONS = {
+    "mssql": "batonflow.connectors.sql.mssql:MssqlSession",
+    "mysql": "batonflow.connectors.sql.mysql:MysqlSession",
+    "oracle": "batonflow.connectors.sql.oracle:OracleSession",
+    "postgresql": "batonflow.connectors.sql.postgresql:PostgresSession",
+    "sqlite": "batonflow.connectors.sql.sqlite:SqliteSession",
+}
 
 
 def session_class(connection: Connection) -> type[Session]:
     scheme = connection.url.partition(":")[0].lower()
     if scheme not in SQL_SCHEMES:
         raise BadInput(f"it is not a database. Its URL must start with one of: {', '.join(SQL_SCHEMES)}")
-    found: type[Session] = importlib.import_module(f"{__package__}.{scheme}").session
+    found: type[Session] = pkgutil.resolve_name(SESSIONS[scheme])
     return found
 
 

@@ -205,6 +205,3 @@ class PostgresSession(Session):
 def _count(status: str | None) -> int:
     count = (status or "").rpartition(" ")[2]
     return int(count) if count.isdecimal() else 0
-
-
-session = PostgresSession

@@ -159,6 +159,3 @@ def _storable(value: Any) -> Any:
         number = native_number(Decimal(value))
         return as_text(value) if number is None else number
     return value.isoformat() if isinstance(value, datetime.date) else value
-
-
-session = SqliteSession

@@ -37,7 +37,7 @@ class XlsxFile:
     def finish(self) -> None:
         self._book.close()
 
-    def on_lease_lost(self) -> None:
+    def discard(self) -> None:
         self._sheet._opt_close()
 
     def _write_cell(self, column: int, cell: Any) -> None:

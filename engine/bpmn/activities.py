@@ -11,7 +11,7 @@ from batonflow.engine.plan import Call, Evaluate, Node, Scope, TaskSpec
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.limits import MAX_RETRIES
 from batonflow.schemas.names import check_name
-from batonflow.schemas.nodes import node_types
+from batonflow.schemas.nodes import NODE_TYPES
 from batonflow.schemas.nodes.base import NodeInputs
 from batonflow.schemas.tasks import WHOLE_RESULT
 
@@ -117,13 +117,12 @@ def _read_script(reading: Reading, element: Element, written: dict[str, str], pl
 
 
 def _inputs_type(reading: Reading, element: Element, node_type: str) -> type[NodeInputs] | None:
-    types = node_types()
-    if node_type not in types:
-        meant = nearest(node_type, types)
-        remedy = f"Did you mean {meant}?" if meant else f"Set baton:type to one of {', '.join(sorted(types))}"
+    if node_type not in NODE_TYPES:
+        meant = nearest(node_type, NODE_TYPES)
+        remedy = f"Did you mean {meant}?" if meant else f"Set baton:type to one of {', '.join(sorted(NODE_TYPES))}"
         cause = f"has the unknown baton:type {quoted(node_type)}" if node_type else "has no baton:type"
         reading.error(element, cause, remedy)
-    return types.get(node_type)
+    return NODE_TYPES.get(node_type)
 
 
 def _no_inputs(scope: Scope) -> NodeInputs:

@@ -1,31 +1,73 @@
 """Messages between actors. Tags never change and fields are only ever appended, as the outbox stores them."""
 
-import functools
-import importlib
-import pkgutil
-from collections.abc import Callable, Iterator
 from decimal import Decimal
 
 import msgspec
 
-from batonflow.schemas.events import any_of
-from batonflow.schemas.messages.base import Message
+from batonflow.schemas.messages.admission import (
+    CheckNow,
+    ConnectionProbe,
+    FileProbe,
+    ReadAwaited,
+    SqlProbe,
+    TryConnection,
+)
+from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.callbacks import FindWaitingCall
+from batonflow.schemas.messages.cluster import MeasureLoad
+from batonflow.schemas.messages.files import CheckRewind, NoteFiles
+from batonflow.schemas.messages.follow_ups import ResultAndClaim
+from batonflow.schemas.messages.reruns import ChangeReservations
+from batonflow.schemas.messages.retention import FindDeleted
+from batonflow.schemas.messages.runs import (
+    Act,
+    Callback,
+    ChildChanged,
+    PassGate,
+    PinHost,
+    ReadRun,
+    RunChanged,
+    StartRun,
+    Wake,
+)
+from batonflow.schemas.messages.servers import RefreshCatalog, StopWork
+from batonflow.schemas.messages.tasks import Claim, Heartbeat, TaskResult, WriteLog
+from batonflow.schemas.messages.triggers import CancelBackfill, DeliverFires, ReadTriggers, StartBackfill, SwitchTrigger
 
-
-def _leaves(kind: type[Message]) -> Iterator[type[Message]]:
-    subclasses = kind.__subclasses__()
-    if not subclasses:
-        yield kind
-    for subclass in subclasses:
-        yield from _leaves(subclass)
-
-
-@functools.cache
-def _decoder() -> Callable[[bytes | msgspec.Raw], Message]:
-    for module in pkgutil.iter_modules(__path__):
-        importlib.import_module(f"{__name__}.{module.name}")
-    return msgspec.json.Decoder(any_of(list(_leaves(Message))), float_hook=Decimal).decode
-
-
-def decode_message(data: bytes | msgspec.Raw) -> Message:
-    return _decoder()(data)
+AnyMessage = (
+    ReadAwaited
+    | CheckNow
+    | TryConnection
+    | ConnectionProbe
+    | SqlProbe
+    | FileProbe
+    | RaiseAlert
+    | FindWaitingCall
+    | MeasureLoad
+    | NoteFiles
+    | CheckRewind
+    | ResultAndClaim
+    | ChangeReservations
+    | FindDeleted
+    | StartRun
+    | ReadRun
+    | Wake
+    | Act
+    | Callback
+    | ChildChanged
+    | PinHost
+    | PassGate
+    | RunChanged
+    | StopWork
+    | RefreshCatalog
+    | Claim
+    | Heartbeat
+    | TaskResult
+    | WriteLog
+    | DeliverFires
+    | ReadTriggers
+    | SwitchTrigger
+    | StartBackfill
+    | CancelBackfill
+)
+decode_message = msgspec.json.Decoder(AnyMessage, float_hook=Decimal).decode

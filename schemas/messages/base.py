@@ -15,7 +15,7 @@ def partition_of_text(text: str, partitions: int) -> int:
 
 
 class Message(msgspec.Struct, omit_defaults=True, gc=False, tag_field="kind"):
-    """Any message may arrive twice, late or out of order."""
+    """Any message may arrive twice, late or out of order. Each kind is listed in `AnyMessage`."""
 
     reply_type: ClassVar[Any] = Any
 

@@ -1,14 +1,15 @@
-"""Node types. Each module here declares one input struct; connectors holds the module of the same name."""
+"""The node types. Each has a struct of inputs here, and a connector in `batonflow.connectors.CONNECTORS`."""
 
-import functools
-import importlib
-import pkgutil
-
+from batonflow.schemas.nodes import bean, chat, ftp, http, mail, noop, script, sql
 from batonflow.schemas.nodes.base import NodeInputs
 
-
-@functools.cache
-def node_types() -> dict[str, type[NodeInputs]]:
-    for module in pkgutil.iter_modules(__path__):
-        importlib.import_module(f"{__name__}.{module.name}")
-    return {inputs.node_type: inputs for inputs in NodeInputs.__subclasses__()}
+NODE_TYPES: dict[str, type[NodeInputs]] = {
+    "bean": bean.BeanInputs,
+    "chat": chat.ChatInputs,
+    "ftp": ftp.FtpInputs,
+    "http": http.HttpInputs,
+    "mail": mail.MailInputs,
+    "noop": noop.NoopInputs,
+    "script": script.ScriptInputs,
+    "sql": sql.SqlInputs,
+}

@@ -78,10 +78,16 @@ def test_the_new_node_type_runs(cli):
     cli.write("connectors/checksum.py", connector)
     abc = cli.folder / cli.write("abc", "abc")
     cli.write("job.bpmn", chain(task("sum", "checksum", {"file": str(abc)}, {"sha": "${result}"})))
-    with_the_new_modules = """
+    lines = {
+        name.strip("`"): line.strip("`") for name, _, line in rows_of(DOCS / "architecture.md", "Adding a node type")
+    }
+    with_the_new_modules = f"""
 import batonflow.schemas.nodes, batonflow.connectors, batonflow.cli
 batonflow.schemas.nodes.__path__.append("nodes")
 batonflow.connectors.__path__.append("connectors")
+from batonflow.schemas.nodes import checksum
+batonflow.schemas.nodes.NODE_TYPES.update({{{lines["NODE_TYPES"]}}})
+batonflow.connectors.CONNECTORS.update({{{lines["CONNECTORS"]}}})
 batonflow.cli.main()"""
     command = [sys.executable, "-c", with_the_new_modules, "run", "job.bpmn", "--json"]
     done = subprocess.run(command, cwd=cli.folder, env=cli.environment, capture_output=True, text=True)

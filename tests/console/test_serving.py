@@ -3,7 +3,7 @@ import re
 import msgspec
 from playwright.async_api import expect
 
-from batonflow.schemas.nodes import node_types
+from batonflow.schemas.nodes import NODE_TYPES
 from batonflow.services.access.setup import on_server_start
 from batonflow.transport.http.routes import console as routes
 from tests.console.canvas import field
@@ -46,7 +46,7 @@ async def test_a_server_with_no_console_says_how_to_build_it(stack, tmp_path, mo
 @embedded_only
 async def test_every_node_type_is_described(stack):
     described = {each["type"]: each["inputs"] for each in await stack.get("node-types")}
-    assert described.keys() == node_types().keys()
+    assert described.keys() == NODE_TYPES.keys()
     assert (described["sql"]["required"], described["http"]["required"]) == (["connection"], ["url"])
 
 

@@ -3,7 +3,7 @@ import pytest
 from batonflow.engine.bpmn import process_ids, read_plan
 from batonflow.engine.plan import Kind
 from batonflow.schemas.errors import BadInput
-from batonflow.schemas.nodes import node_types
+from batonflow.schemas.nodes import NODE_TYPES
 from tests.engine.diagrams import definitions, diagram, element, evaluated, flows, problems_of, read_node, when
 
 
@@ -100,7 +100,7 @@ def test_a_script_keeps_its_source_untouched():
     task = read_node(element("scriptTask", 'scriptFormat="bash"', inner=script)).task
     assert task.build_inputs({}).source == "\n  echo ${HOME} done\n"
     assert (task.needs, task.touches_files) == ("bash", True)
-    assert task.timeout_ms == node_types()["script"].default_timeout_ms
+    assert task.timeout_ms == NODE_TYPES["script"].default_timeout_ms
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from batonflow.actors.runs.registry import Runs
 from batonflow.connectors.base import ConnectorSettings
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.servers import Presence
-from batonflow.schemas.nodes import node_types
+from batonflow.schemas.nodes import NODE_TYPES
 from batonflow.schemas.settings import Settings
 from batonflow.services.app import App
 from batonflow.services.messaging.router import Router
@@ -72,7 +72,7 @@ class Server:
         if "executor" in self.roles:
             me.pools, me.slots = list(settings.pools), world.slots
             self.executor = Executor(settings, ConnectorSettings(Path()), router)
-            self.executor.connectors.update(dict.fromkeys(node_types(), world.service))
+            self.executor.connectors.update(dict.fromkeys(NODE_TYPES, world.service))
             start_pulling(self.executor)
             loops.append(self.executor.run)
         if "engine" in self.roles:

@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 
 from batonflow.schemas.errors import NotFound
-from batonflow.schemas.nodes import node_types
+from batonflow.schemas.nodes import NODE_TYPES
 from batonflow.transport.http.routing import Call, route
 
 STATIC = Path(__file__).parents[1] / "static"
@@ -66,7 +66,7 @@ async def list_node_types(call: Call) -> list[NodeType]:
 @functools.cache
 def _described_node_types() -> list[NodeType]:
     described = []
-    for name, inputs in sorted(node_types().items()):
+    for name, inputs in sorted(NODE_TYPES.items()):
         definitions = msgspec.json.schema(inputs)["$defs"]
         schema = definitions.pop(inputs.__name__) | {"$defs": definitions}
         described.append(NodeType(name, inspect.getdoc(inputs) or "", inputs.default_timeout_ms, schema))

@@ -23,7 +23,7 @@ BATCH_ROWS = 2000
 _WRITE_VERBS = ("insert", "update", "delete", "merge", "replace")
 
 
-class Attempt:
+class Execution:
     def __init__(self, task: Task[SqlInputs], pool: Pool) -> None:
         inputs, assignment = task.inputs, task.assignment
         self._task = task
