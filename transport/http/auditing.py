@@ -38,7 +38,7 @@ async def call_audited(route: Route, call: Call, arguments: dict[str, Any]) -> A
     reason = getattr(inputs[0], "reason", "") or common_option(request, "reason")
     intent = audit.Intent(
         who.tenant,
-        route.handler.__name__,
+        route.operation.id,
         call.app.clock.now(),
         who.user,
         who.via,

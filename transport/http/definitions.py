@@ -1,16 +1,15 @@
 """What the routes for every kind of definition share: paging by name, ETags, saving and deleting."""
 
-import bisect
 import hashlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from aiohttp import web
 
-from batonflow.schemas.definitions import Bundle, NamesQuery
+from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput, Conflict, Problem
-from batonflow.schemas.requests import Done, Page
+from batonflow.schemas.requests import Done
 from batonflow.schemas.values import encode_json
 from batonflow.services.definitions.saving import Saving, refuse_errors
 from batonflow.services.definitions.secrets import redacted
@@ -19,24 +18,9 @@ from batonflow.services.definitions.usage import refuse_if_used
 from batonflow.storage.catalog.catalog import Change
 from batonflow.storage.catalog.drafts import etag, matches
 from batonflow.storage.catalog.kinds import SNIPPET, Kind
-from batonflow.transport.http.routing import Call, route
+from batonflow.transport.http.routing import Call, Operation, route
 
-Item = TypeVar("Item")
 PRECONDITIONS = ("If-Match", "If-None-Match")
-_SEARCHED = ("name", "display_name", "description", "url")
-
-
-def page_of(names: list[str], query: NamesQuery, item_for: Callable[[str], Item | None]) -> Page[Item]:
-    """`names` are in order. `item_for` gives None for one to leave out."""
-    wanted = query.text.casefold()
-    items: dict[str, Item] = {}
-    for name in names[bisect.bisect_right(names, query.cursor or "") :]:
-        item = item_for(name)
-        if item is not None and any(wanted in getattr(item, field, "").casefold() for field in _SEARCHED):
-            if len(items) == query.limit:
-                return Page(list(items.values()), next(reversed(items)))
-            items[name] = item
-    return Page(list(items.values()))
 
 
 def _digest_of(stored: object) -> str:
@@ -109,10 +93,10 @@ def declare_routes(section: str, body_type: type, *, reading: str, saving: str, 
         await delete(call, kind, name)
         return Done()
 
-    save_one.__annotations__["body"] = body_type
-    for handler, description in ((read_one, reading), (save_one, saving), (delete_one, deleting)):
-        handler.__name__ = handler.__name__.replace("_one", f"_{kind.name}")  # the operation's id
-        handler.__module__, handler.__doc__ = section, description  # its tag and summary
-    route("GET", path, "viewer", body_type)(read_one)
-    route("PUT", path, "author", body_type, headers=PRECONDITIONS)(save_one)
-    route("DELETE", path, "author", headers=PRECONDITIONS)(delete_one)
+    read, put, drop = (
+        Operation(f"{verb}_{kind.name}", section, summary)
+        for verb, summary in (("read", reading), ("save", saving), ("delete", deleting))
+    )
+    route("GET", path, "viewer", body_type, operation=read)(read_one)
+    route("PUT", path, "author", body_type, headers=PRECONDITIONS, operation=put, body=body_type)(save_one)
+    route("DELETE", path, "author", headers=PRECONDITIONS, operation=drop)(delete_one)

@@ -1,7 +1,6 @@
 """The OpenAPI document, generated from the routes and their structs."""
 
 import functools
-import inspect
 import re
 from importlib.metadata import version
 from typing import Any
@@ -58,9 +57,9 @@ def _operation(route: Route, schemas: dict[Any, Any], components: dict[str, Any]
         reply = {"application/json": {"schema": schemas[route.reply]}}
     refusal = {"application/problem+json": {"schema": schemas[ProblemDocument]}}
     operation: dict[str, Any] = {
-        "operationId": route.handler.__name__,
-        "summary": inspect.getdoc(route.handler) or "",
-        "tags": [route.handler.__module__.rpartition(".")[2]],
+        "operationId": route.operation.id,
+        "summary": route.operation.summary,
+        "tags": [route.operation.tag],
         "x-role": route.role,
         "x-site-wide": route.site_wide,
         "security": [{scheme: []} for scheme in _SECURITY] if route.role else [],

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import inspect
 import pkgutil
 import typing
 from collections.abc import Awaitable, Callable
@@ -48,6 +49,15 @@ class Call(Context):
 
 
 @dataclass(frozen=True)
+class Operation:
+    """What OpenAPI and the audit trail call a route. By default, its handler's name, module and docstring."""
+
+    id: str
+    tag: str
+    summary: str
+
+
+@dataclass(frozen=True)
 class Route:
     method: str
     path: str
@@ -60,6 +70,7 @@ class Route:
     authenticate: Authenticate | None
     headers: tuple[str, ...]
     on_bad_input: OnBadInput | None
+    operation: Operation
 
 
 _routes: list[Route] = []
@@ -76,23 +87,25 @@ def route(
     authenticate: Authenticate | None = None,
     headers: tuple[str, ...] = (),
     on_bad_input: OnBadInput | None = None,
+    operation: Operation | None = None,
+    body: type | None = None,
 ) -> Callable[[Handler], Handler]:
     """`reply` is needed only where the handler returns ready-made JSON or a response of its own.
 
     Every route that needs a role and is not a GET, a start or a preview is `audited` unless it says otherwise.
     A `site_wide` route is only for admins of the default tenant. `authenticate` replaces the check of the token or
     cookie, and raises a Refusal or an aiohttp HTTPException. `headers` names those that the handler reads.
-    `on_bad_input` is told of a request that gets 422.
+    `on_bad_input` is told of a request that gets 422. `operation` and `body` are for a handler that serves many types.
     """
     if audited is None:
         audited = role is not None and method != "GET" and path != _START and not path.startswith(_PREVIEWS)
 
     def register(handler: Handler) -> Handler:
-        hints = typing.get_type_hints(handler)
+        hints = typing.get_type_hints(handler) | ({"body": body} if body else {})
+        own = Operation(handler.__name__, handler.__module__.rpartition(".")[2], inspect.getdoc(handler) or "")
         replies = reply or hints["return"]
-        _routes.append(
-            Route(method, path, role, handler, hints, replies, audited, site_wide, authenticate, headers, on_bad_input)
-        )
+        options = (audited, site_wide, authenticate, headers, on_bad_input, operation or own)
+        _routes.append(Route(method, path, role, handler, hints, replies, *options))
         return handler
 
     return register

@@ -3,8 +3,9 @@
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.definitions import ConnectionItem, NamesQuery
 from batonflow.schemas.requests import Page
+from batonflow.services.paging import page_of
 from batonflow.storage.catalog.kinds import CONNECTION
-from batonflow.transport.http.definitions import declare_routes, page_of
+from batonflow.transport.http.definitions import declare_routes
 from batonflow.transport.http.routing import Call, route
 
 

@@ -8,8 +8,9 @@ from batonflow.schemas.definitions import JobItem, JobsQuery
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.schemas.requests import Page
+from batonflow.services.paging import page_of
 from batonflow.storage.catalog.kinds import FLOW, JOB
-from batonflow.transport.http.definitions import PRECONDITIONS, page_of, reply_with, save_with_warnings
+from batonflow.transport.http.definitions import PRECONDITIONS, reply_with, save_with_warnings
 from batonflow.transport.http.routing import Call, route
 
 _MOST_WARNINGS = 10  # proxies limit the size of headers

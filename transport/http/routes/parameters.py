@@ -4,8 +4,9 @@ from batonflow.schemas.definitions import NamesQuery, ParameterItem
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.requests import Page
 from batonflow.services.definitions.secrets import redacted
+from batonflow.services.paging import page_of
 from batonflow.storage.catalog.kinds import PARAMETER
-from batonflow.transport.http.definitions import declare_routes, page_of
+from batonflow.transport.http.definitions import declare_routes
 from batonflow.transport.http.routing import Call, route
 
 

@@ -6,8 +6,9 @@ from batonflow.schemas.definitions import NamesQuery, ProjectItem
 from batonflow.schemas.jobs import Project
 from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.schemas.requests import Done, Page
+from batonflow.services.paging import page_of
 from batonflow.storage.catalog.kinds import PROJECT
-from batonflow.transport.http.definitions import PRECONDITIONS, delete, page_of, reply_with, save
+from batonflow.transport.http.definitions import PRECONDITIONS, delete, reply_with, save
 from batonflow.transport.http.routing import Call, route
 
 

@@ -7,9 +7,10 @@ from batonflow.engine.timestamps import iso
 from batonflow.schemas.definitions import NamesQuery, SnippetItem, SnippetView
 from batonflow.schemas.requests import Done, Page, VersionQuery
 from batonflow.schemas.snippets import Snippet, SnippetHead
+from batonflow.services.paging import page_of
 from batonflow.storage.catalog.kinds import SNIPPET, SNIPPET_VERSION
 from batonflow.storage.catalog.snippets import delete_versions
-from batonflow.transport.http.definitions import PRECONDITIONS, delete, page_of, reply_with, save
+from batonflow.transport.http.definitions import PRECONDITIONS, delete, reply_with, save
 from batonflow.transport.http.routing import Call, route
 
 

@@ -9,8 +9,8 @@ from batonflow.schemas.names import DEFAULT_TENANT, check_name
 from batonflow.schemas.requests import Page
 from batonflow.services.access.records import SITE, TENANT, Tenant
 from batonflow.services.access.tenants import need_tenant
+from batonflow.services.paging import page_of
 from batonflow.storage import audit
-from batonflow.transport.http.definitions import page_of
 from batonflow.transport.http.routing import Call, route
 
 

@@ -11,9 +11,9 @@ from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound
 from batonflow.schemas.requests import Done, Page
 from batonflow.services.access.principals import TOKEN_PREFIX
 from batonflow.services.access.records import SITE, TOKEN, Token, digest_of
+from batonflow.services.paging import page_of
 from batonflow.storage import audit
 from batonflow.storage.catalog.catalog import Definitions
-from batonflow.transport.http.definitions import page_of
 from batonflow.transport.http.routing import Call, Principal, route
 
 _MOST_TOKENS = 1000  # for each user of a tenant

@@ -11,8 +11,8 @@ from batonflow.services.access.logins import end_other_sessions
 from batonflow.services.access.passwords import hash_password
 from batonflow.services.access.records import SESSIONS, SITE, TOKEN, USER, User
 from batonflow.services.access.setup import end_links
+from batonflow.services.paging import page_of
 from batonflow.storage import audit
-from batonflow.transport.http.definitions import page_of
 from batonflow.transport.http.routing import Call, route
 
 
