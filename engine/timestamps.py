@@ -13,3 +13,8 @@ def iso(ms: int) -> str:
 
 def optional_iso(ms: int | None) -> str | None:
     return None if ms is None else iso(ms)
+
+
+def id_prefix(ms: int) -> str:
+    """How an id made at this instant begins, so that a span of time is a range of ids."""
+    return f"{max(ms, 0):011x}"

@@ -1,8 +1,6 @@
 """Polls the conditions of waiting runs. One timer serves them all, and equal checks share one poll."""
 
 import asyncio
-import heapq
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +8,7 @@ import msgspec
 
 from batonflow.actors.admission.checks import Check, Checker, check_for
 from batonflow.actors.partitions.service import PartitionContext
+from batonflow.actors.timers import TimerQueue
 from batonflow.engine.conditions import describe_condition
 from batonflow.engine.durations import parse_duration_ms
 from batonflow.engine.observations import Judgement, Observation, judge_together
@@ -27,7 +26,6 @@ class _Poll:
     def __init__(self, check: Check) -> None:
         self.check = check
         self.waits: dict[tuple[Wait, str], int] = {}  # the turning point of each run's condition, or 0 until judged
-        self.due = _NEVER
         self.looking = False
         self.began = 0  # of the last finished look
         self.observations: dict[str, Observation] = {}
@@ -69,8 +67,7 @@ class Polls:
         self._clock = context.app.clock
         self._checker = checker
         self._polls: dict[Check, _Poll] = {}
-        self._timetable: list[tuple[int, int, _Poll]] = []  # a heap; an entry counts while it is its poll's `due`
-        self._numbers = itertools.count()
+        self._timers: TimerQueue[_Poll] = TimerQueue()
         self._wake = asyncio.Event()
 
     def join(self, wait: Wait) -> None:
@@ -89,20 +86,17 @@ class Polls:
 
     def _look_by(self, poll: _Poll, due: int) -> None:
         """A look that is under way needs no booking: at its end, each run books the next."""
-        if due < poll.due and not poll.looking:
-            poll.due = due
-            heapq.heappush(self._timetable, (due, next(self._numbers), poll))
+        if not poll.looking and self._timers.bring_forward(poll, due):
             self._wake.set()
 
     async def run(self) -> None:
         while True:
             now = self._clock.now()
-            while self._timetable and self._timetable[0][0] <= now:
-                due, _, poll = heapq.heappop(self._timetable)
-                if due == poll.due and poll.waits:
-                    poll.due, poll.looking = _NEVER, True
+            for poll in self._timers.pop_due(now):
+                if poll.waits:
+                    poll.looking = True
                     self._home.background.spawn(self._look(poll, now))
-            await self._clock.sleep_until(self._timetable[0][0] if self._timetable else _NEVER, self._wake)
+            await self._clock.sleep_until(self._timers.next_due(_NEVER), self._wake)
 
     async def _look(self, poll: _Poll, began: int) -> None:
         observations = await self._checker.look(poll.check, poll.observations)

@@ -1,12 +1,12 @@
 """Watches jobs' deadlines, each on its job's home partition."""
 
 import asyncio
-import heapq
 from dataclasses import dataclass
 from datetime import date
 
 from batonflow.actors.admission.upstream import Upstream
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.actors.timers import TimerQueue
 from batonflow.engine.deadlines import date_due, next_deadline, what_blocks
 from batonflow.engine.schedules.business_days import business_days
 from batonflow.schemas.errors import Refusal
@@ -33,7 +33,6 @@ class _Watch:
     partition: int
     time_of_day: str
     checked_until: int
-    look_at: int = 0
 
 
 class Deadlines(PartitionService):
@@ -41,7 +40,7 @@ class Deadlines(PartitionService):
         super().__init__(context)
         self._app = context.app
         self._watches: dict[tuple[str, str], _Watch] = {}
-        self._looks: list[tuple[int, str, str]] = []
+        self._looks: TimerQueue[tuple[str, str]] = TimerQueue()
         self._changed = asyncio.Event()
 
     async def on_assigned(self, partitions: list[int]) -> None:
@@ -78,31 +77,24 @@ class Deadlines(PartitionService):
         if watch is None or watch.time_of_day != job.deadline:
             watch = self._watches[tenant, name] = _Watch(partition, job.deadline, self._app.clock.now())
             self._save(tenant, name, watch)
-        self._look_at(0, tenant, name, watch)
+        self._looks.set((tenant, name), 0)
+        self._changed.set()
 
     def _save(self, tenant: str, name: str, watch: _Watch) -> None:
         self.context.committer.batch.put(
             store.DEADLINE, (tenant, name, watch.partition, watch.time_of_day, watch.checked_until)
         )
 
-    def _look_at(self, ms: int, tenant: str, name: str, watch: _Watch) -> None:
-        watch.look_at = ms
-        heapq.heappush(self._looks, (ms, tenant, name))
-        self._changed.set()
-
     async def run(self) -> None:
         clock, catalog = self._app.clock, self._app.catalog
         catalog.listeners.append(self._catalog_changed)
         try:
             while True:
-                while self._looks and self._looks[0][0] <= clock.now():
-                    ms, tenant, name = heapq.heappop(self._looks)
+                for tenant, name in self._looks.pop_due(clock.now()):
                     watch, job = self._watches.get((tenant, name)), catalog.get(JOB, tenant, name)
-                    if watch and job and watch.look_at == ms:
+                    if watch and job:
                         await self._look(tenant, name, job, watch)
-                await clock.sleep_until(
-                    self._looks[0][0] if self._looks else clock.now() + _LOOK_AGAIN_MS, self._changed
-                )
+                await clock.sleep_until(self._looks.next_due(clock.now() + _LOOK_AGAIN_MS), self._changed)
         finally:
             catalog.listeners.remove(self._catalog_changed)
 
@@ -129,7 +121,7 @@ class Deadlines(PartitionService):
         if deadline <= now:
             watch.checked_until = deadline
             self._save(tenant, name, watch)
-        self._look_at(look_at, tenant, name, watch)
+        self._looks.bring_forward((tenant, name), look_at)
 
     def _date_due(self, tenant: str, job: Job, deadline: int, timezone: str) -> str | None:
         catalog, default = self._app.catalog, self._app.settings.timezone

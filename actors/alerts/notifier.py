@@ -2,13 +2,12 @@
 
 import asyncio
 import hashlib
-import itertools
 import logging
-import random
 from dataclasses import dataclass, field
 from typing import Any
 
 from batonflow.actors.alerts.incidents import raise_alerts
+from batonflow.actors.ids import Ids
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.alerts import Alert
@@ -50,7 +49,7 @@ class Notifier(PartitionService):
         self._unanswered: dict[ReplyTo, int] = {}
         self._lines: dict[tuple[str, str], _Line] = {}
         self._owed_on_adoption: list[Any] = []
-        self._numbers = itertools.count(random.getrandbits(40))
+        self._ids = Ids()
 
     def receive(self, message: Any, reply: ReplyTo) -> None:
         self._unanswered[reply] = message.partition(self._app.partitions)
@@ -76,7 +75,7 @@ class Notifier(PartitionService):
 
     def _store(self, message: RaiseAlert, digest: bytes, partition: int) -> list[str]:
         now, tenant, text = self._app.clock.now(), message.tenant, message.text[:_LONGEST_TEXT]
-        id = f"{now:011x}{next(self._numbers):011x}"
+        id = self._ids.new(now)
         alert = Alert(id, message.job, message.alert, message.key, text, message.run_id, message.node, iso(now))
         log.warning("alert for job %s: %s: %s", alert.job, alert.kind, text, extra={"run": alert.run})
         self.context.committer.batch.insert(

@@ -2,12 +2,11 @@
 
 import asyncio
 import functools
-import itertools
-import random
 from collections import deque
 
 import msgspec
 
+from batonflow.actors.ids import Ids
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.engine.machine.state import Run
 from batonflow.engine.timestamps import iso
@@ -35,7 +34,7 @@ class EventPublisher:
     def __init__(self, context: PartitionContext, bus: NatsBus) -> None:
         self._home = context
         self._writer = StreamWriter(bus, streams.EVENTS)
-        self._numbers = itertools.count(random.getrandbits(56))
+        self._ids = Ids()
         self._batch: Batch | None = None
         self._lines = bytearray()
         self._held: deque[Stored] = deque()
@@ -49,7 +48,7 @@ class EventPublisher:
         if (batch := committer.batch) is not self._batch:
             # The row's last column goes on growing until the commit's last run is sealed.
             self._batch, self._lines = batch, bytearray()
-            row_id = f"{change.at:011x}{next(self._numbers):016x}"
+            row_id = self._ids.new(change.at)
             self._batch.insert(STATUS_EVENT, (row_id, partition_of_run(run.id), self._lines))
             committer.after(functools.partial(self._hold, row_id, self._lines))
         event = StatusEvent(

@@ -2,14 +2,13 @@
 
 import asyncio
 import functools
-import itertools
 import logging
-import random
 from collections import deque
 from typing import Any, NamedTuple
 
 import msgspec
 
+from batonflow.actors.ids import Ids
 from batonflow.actors.partitions.committer import Committer
 from batonflow.schemas.errors import BadInput, Conflict, NotFound, Refusal
 from batonflow.schemas.events import FORMAT
@@ -39,7 +38,7 @@ class Outbox:
         self._app = app
         self._committer = committer
         self._owned = owned
-        self._numbers = itertools.count(random.getrandbits(56))
+        self._ids = Ids()
         self._loaded: list[_Owed] = []
         self._due: deque[_Owed] = deque()
         self._unborn: set[str] = set()  # children whose start is still owed
@@ -48,7 +47,7 @@ class Outbox:
 
     def enqueue(self, partition: int, message: Message) -> None:
         """Store the message in the next commit, and deliver it after that."""
-        owed = _Owed(f"{self._app.clock.now():011x}{next(self._numbers):016x}", partition, message)
+        owed = _Owed(self._ids.new(self._app.clock.now()), partition, message)
         self._committer.batch.put(OUTBOX, (owed.id, partition, FORMAT, encode_json(message)))
         self._committer.after(functools.partial(self._deliver, owed))
 

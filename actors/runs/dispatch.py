@@ -1,17 +1,16 @@
 """Finds an executor for each queued task: this server's own if it has room soon, else any, through the queue."""
 
 import asyncio
-import heapq
-import itertools
 from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
 
+from batonflow.actors.ids import Ids
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.actors.runs.assignments import Assignments
-from batonflow.actors.runs.ids import RunIds
+from batonflow.actors.timers import TimerQueue
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.parameters import has_default
 from batonflow.engine.plan import Node
@@ -32,7 +31,6 @@ _LONGEST_REPEAT_SECONDS = 30.0
 
 class _Offer(NamedTuple):
     at: float
-    number: int
     run: Run
     visit: Visit
     attempt: int
@@ -52,14 +50,13 @@ class Dispatcher:
         self._loop = asyncio.get_running_loop()
         self._catalog = context.app.catalog
         self._suiting: dict[Node, int] = {}  # tasks that suit this server in any run, as of a revision of the catalog
-        self._numbers = itertools.count()
         self._for_here: deque[_Offer] = deque()  # waiting for one of our own slots
         self._serving_backlog = False
         self._backlog_is_due = False
         self._unannounced: list[_Offer] = []
-        self._announced: list[_Offer] = []  # a heap, by when to say it again
+        self._announced: TimerQueue[_Offer] = TimerQueue()  # until when to say it again, by the event loop's clock
         self.assignments = Assignments(context.app)
-        self.ids = RunIds()
+        self.ids = Ids()
         self.outcomes = context.counters.attempts
         self.secrets = self.assignments.secrets
         self.equip = self.assignments.equip
@@ -77,7 +74,7 @@ class Dispatcher:
         return [name for name, each in parameters_of(self._catalog, tenant, job).items() if has_default(each)]
 
     def new_child_id(self, cause: str) -> str:
-        return self.ids.new(self._home.app.clock.now(), partition_of_text(cause, self._home.app.partitions))
+        return self.ids.for_run(self._home.app.clock.now(), partition_of_text(cause, self._home.app.partitions))
 
     def as_declared(self, run: Run, given: Variables) -> Variables:
         spec = run.spec
@@ -129,7 +126,7 @@ class Dispatcher:
 
     def offer(self, run: Run, visit: Visit) -> None:
         """The visit is queued, and that is committed."""
-        offer = _Offer(self._loop.time(), next(self._numbers), run, visit, len(visit.attempts) + 1)
+        offer = _Offer(self._loop.time(), run, visit, len(visit.attempts) + 1)
         if self._home.executor and self._suits(self._me, run, visit):
             self._for_here.append(offer)
             self._slot_freed()
@@ -167,7 +164,7 @@ class Dispatcher:
         for offer in filter(self._is_open, offers):
             by_queue[self.queue_of(offer.run, offer.visit)].append(offer)
             pause = min(offer.pause * 2, _LONGEST_REPEAT_SECONDS)
-            heapq.heappush(self._announced, _Offer(now + offer.pause, *offer[1:5], pause))
+            self._announced.set(offer._replace(pause=pause), int((now + offer.pause) * 1000))
         for queue, queued in by_queue.items():
             tasks = [Announcement(offer.run.id, offer.visit.id, offer.attempt) for offer in queued]
             for start in range(0, len(tasks), _TASKS_PER_MESSAGE):
@@ -183,7 +180,4 @@ class Dispatcher:
             if not self._me.slots or any(peer.busy < peer.slots for peer in peers.others.values()):
                 while self._for_here and self._for_here[0].at < now - _LOCAL_WAIT_SECONDS:
                     self._announce_soon(self._for_here.popleft())
-            unclaimed = []
-            while self._announced and self._announced[0].at < now:
-                unclaimed.append(heapq.heappop(self._announced))
-            self._publish(unclaimed)
+            self._publish(list(self._announced.pop_due(int(now * 1000))))

@@ -101,7 +101,7 @@ class Starts:
         plan = await self._app.plans.get(spec.tenant, spec.job, spec.version)
         if start.reply is None:
             return
-        run_id = message.child_id or runs.dispatcher.ids.new(now, start.partition)
+        run_id = message.child_id or runs.dispatcher.ids.for_run(now, start.partition)
         step = create(run_id, plan, spec, runs.dispatcher, now)
         weight = step.run.variable_bytes
         actor = runs.settle_in(step, 0)
@@ -116,7 +116,7 @@ class Starts:
 
     def _withdraw(self, start: _Start) -> None:
         if start.reply:
-            no_run = self._runs.dispatcher.ids.new(self._runs.now(), start.partition) + WITHDRAWN
+            no_run = self._runs.dispatcher.ids.for_run(self._runs.now(), start.partition) + WITHDRAWN
             self._record_cause(start, no_run)
             self._repeat(start, no_run)
 

@@ -1,10 +1,11 @@
 """Wakes runs when their time comes. Only the next minute is kept in memory; the rest waits in the database."""
 
 import asyncio
-import heapq
+import itertools
 from collections.abc import Callable
 
 from batonflow.actors.partitions.service import PartitionContext
+from batonflow.actors.timers import TimerQueue
 from batonflow.schemas.messages.base import partition_of_run
 from batonflow.storage.tables.runs import waking_by
 
@@ -17,17 +18,13 @@ class Wakes:
         self._home = context
         self._wake = wake
         self._is_busy = is_busy
-        self._heap: list[tuple[int, str]] = []
-        self._due: dict[str, int] = {}
+        self._timers: TimerQueue[str] = TimerQueue()
         self._horizon = 0
         self._changed = asyncio.Event()
 
     def add(self, due: int, run_id: str) -> None:
-        if due <= self._horizon and due < self._due.get(run_id, due + 1):
-            self._due[run_id] = due
-            heapq.heappush(self._heap, (due, run_id))
-            if self._heap[0][0] == due:
-                self._changed.set()
+        if due <= self._horizon and self._timers.bring_forward(run_id, due):
+            self._changed.set()
 
     def look_again(self) -> None:
         self._horizon = 0
@@ -38,23 +35,16 @@ class Wakes:
         while True:
             if app.clock.now() > self._horizon - _HORIZON_MS // 2:
                 horizon = self._horizon = app.clock.now() + _HORIZON_MS
-                for due, run_id in await waking_by(app.database, sorted(self._home.owned), horizon):
+                for due, run_id in sorted(map(tuple, await waking_by(app.database, sorted(self._home.owned), horizon))):
                     self.add(due, run_id)
             self._wake_due(app.clock.now())
             if self._is_busy():
                 await asyncio.sleep(0.005)
             else:
                 next_look = self._horizon - _HORIZON_MS // 2 + 1
-                await app.clock.sleep_until(
-                    min(self._heap[0][0], next_look) if self._heap else next_look, self._changed
-                )
+                await app.clock.sleep_until(self._timers.next_due(next_look), self._changed)
 
     def _wake_due(self, now: int) -> None:
-        for _ in range(0 if self._is_busy() else _WAKES_AT_A_TIME):
-            if not self._heap or self._heap[0][0] > now:
-                return
-            due, run_id = heapq.heappop(self._heap)
-            if self._due.get(run_id) == due:
-                del self._due[run_id]
-                if partition_of_run(run_id) in self._home.owned:
-                    self._wake(run_id)
+        for run_id in itertools.islice(self._timers.pop_due(now), 0 if self._is_busy() else _WAKES_AT_A_TIME):
+            if partition_of_run(run_id) in self._home.owned:
+                self._wake(run_id)

@@ -41,7 +41,6 @@ class Armed(msgspec.Struct, eq=False, gc=False):  # out of the collector's sight
     calendar: Calendar | None = None
     due: int | None = None
     look_at: int | None = None  # when its calendar needs attention
-    queued_for: int | None = None
     unsaved: bool = False
 
     @property

@@ -116,8 +116,9 @@ class Scheduler(PartitionService):
                 await self._work(due)
                 await self.context.committer.flushed()
             else:
-                seconds = (timetable.next_second for timetable in self._timetables.values())
-                second = min((each for each in seconds if each is not None), default=now + _NO_FIRE_SECONDS)
+                second = now + _NO_FIRE_SECONDS
+                for timetable in self._timetables.values():
+                    second = timetable.timers.next_due(second)
                 if second - now <= _WARM_UP_SECONDS:
                     await self._load_plans(second)
                 else:
@@ -126,8 +127,8 @@ class Scheduler(PartitionService):
 
     async def _load_plans(self, second: int) -> None:
         """Ahead of their fires, as each plan that is not in memory holds up every start behind it for a query."""
-        jobs = [key for timetable in self._timetables.values() for key in timetable.jobs_waking(second)]
-        for tenant, job in jobs[:_MOST_WARMED_UP]:
+        jobs = {armed.address[:2] for each in self._timetables.values() for armed in each.timers.due_at(second)}
+        for tenant, job in list(jobs)[:_MOST_WARMED_UP]:
             if self._wake.is_set() or self._now() >= second:
                 return
             if published := self._app.catalog.get(FLOW, tenant, job):

@@ -3,7 +3,6 @@
 A fire writes no row for its trigger. The partition has one cursor, which counts for each of its active triggers.
 """
 
-import heapq
 import logging
 import time
 from decimal import Decimal
@@ -11,6 +10,7 @@ from decimal import Decimal
 import msgspec
 
 from batonflow.actors.partitions.service import PartitionContext
+from batonflow.actors.timers import TimerQueue
 from batonflow.actors.triggers.armed import Armed
 from batonflow.actors.triggers.edits import finish_old, follow
 from batonflow.actors.triggers.ledger import Ledger
@@ -31,21 +31,13 @@ class Timetable:
         self._app = context.app
         self.cursor_when_loaded = cursor
         self._ledger = Ledger(context, partition)
-        self._seconds: list[int] = []  # a heap of the keys of _waking
-        self._waking: dict[int, dict[Armed, None]] = {}
+        self.timers: TimerQueue[Armed] = TimerQueue()  # in seconds
         self._jobs: dict[JobKey, dict[str, Armed]] = {}
         self.stored: dict[JobKey, dict[str, bytes]] = {}  # records that are yet to be read
         self.edited: dict[JobKey, int] = {}  # jobs to look at before anything else fires, and when each was saved
 
     def is_due(self, now: int) -> bool:
-        return bool(self.edited or (self._seconds and self._seconds[0] <= now))
-
-    @property
-    def next_second(self) -> int | None:
-        return self._seconds[0] if self._seconds else None
-
-    def jobs_waking(self, second: int) -> set[JobKey]:
-        return {armed.address[:2] for armed in self._waking.get(second, ())}
+        return bool(self.edited) or self.timers.next_due(now + 1) <= now
 
     def jobs_using(self, tenant: str, calendar: str) -> list[JobKey]:
         return [
@@ -63,21 +55,14 @@ class Timetable:
         self._ledger.post_starts()
 
     def _fire_due(self, now: int, deadline: float) -> None:
-        seconds = self._seconds
-        handled: list[Armed] = []
-        while seconds and seconds[0] <= now:
-            waking = self._waking[seconds[0]]
-            if not waking:
-                del self._waking[heapq.heappop(seconds)]
-            elif time.monotonic() > deadline and handled:
-                for armed in handled:  # they are ahead of the partition's cursor
-                    armed.save()
+        handled = []
+        for armed in self.timers.pop_due(now):
+            self._advance(armed, now)
+            handled.append(armed)
+            if time.monotonic() > deadline and self.is_due(now):
+                for each in handled:  # they are ahead of the partition's cursor
+                    each.save()
                 return
-            else:
-                armed = waking.popitem()[0]
-                armed.queued_for = None
-                self._advance(armed, now)
-                handled.append(armed)
         self._ledger.save_cursor(now)
 
     def _advance(self, armed: Armed, now: int) -> None:
@@ -90,17 +75,7 @@ class Timetable:
             armed.flag(error)
         if armed.unsaved:
             armed.save()
-        self._queue(armed, armed.wake)
-
-    def _queue(self, armed: Armed, second: int | None) -> None:
-        if armed.queued_for is not None:
-            del self._waking[armed.queued_for][armed]
-        armed.queued_for = second
-        if second is not None:
-            if second not in self._waking:
-                self._waking[second] = {}
-                heapq.heappush(self._seconds, second)
-            self._waking[second][armed] = None
+        self.timers.set(armed, armed.wake)
 
     def records(self, key: JobKey, now: int) -> dict[str, TriggerRecord]:
         """Copies of the job's triggers' records, with its latest edit taken in."""
@@ -160,7 +135,7 @@ class Timetable:
                 finish_old(armed, self._app, job, saved, now)
             except Exception:
                 log.exception("trigger %s cannot be evaluated", "/".join(armed.address))
-        self._queue(armed, None)
+        self.timers.set(armed, None)
         self._ledger.forget(armed.address)
 
     def _restore(self, key: JobKey) -> dict[str, Armed]:

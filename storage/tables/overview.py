@@ -2,6 +2,7 @@
 
 from datetime import date
 
+from batonflow.engine.timestamps import id_prefix
 from batonflow.schemas.alerts import Alert
 from batonflow.schemas.overview import RunGroup
 from batonflow.schemas.runs import RunSummary
@@ -47,7 +48,7 @@ async def unfinished_before(session: Session, tenant: str, day: str) -> dict[str
 async def late_jobs(session: Session, tenant: str, day: str) -> list[Alert]:
     """An alert's id begins with its time, and the key of these kinds is their business date."""
     days = (date.fromisoformat(day) - date(1970, 1, 1)).days
-    first, last = (f"{min(max(0, days + shift) * _DAY_MS, 16**11 - 1):011x}" for shift in _ALERT_DAYS)
+    first, last = (id_prefix(min((days + shift) * _DAY_MS, 16**11 - 1)) for shift in _ALERT_DAYS)
     sql = """
         SELECT body FROM alert WHERE tenant = $1 AND id >= $2 AND id < $3 AND kind IN ('deadline', 'late')
         AND NOT EXISTS (

@@ -1,5 +1,6 @@
 """Deleting what is old, a small batch at a time. Run ids begin with their time, so age is a range of ids."""
 
+from batonflow.engine.timestamps import id_prefix
 from batonflow.storage.databases.database import Database, Session
 
 _RUNS_AT_A_TIME = 200
@@ -7,14 +8,10 @@ _ROWS_AT_A_TIME = 2000
 _FINAL = "('succeeded', 'terminated', 'skipped')"
 
 
-def _id_at(ms: int) -> str:
-    return f"{max(ms, 0):011x}"
-
-
 async def delete_old_runs(database: Database, before_ms: int, after_id: str) -> str | None:
     """Delete whole trees of final runs that ended before then. Return where to go on, or None at the end."""
     sql = f"SELECT id FROM run WHERE id > $1 AND id < $2 ORDER BY id LIMIT {_RUNS_AT_A_TIME}"
-    page = [row[0] for row in await database.fetch(sql, after_id, _id_at(before_ms))]
+    page = [row[0] for row in await database.fetch(sql, after_id, id_prefix(before_ms))]
     if not page:
         return None
     sql = f"""
@@ -48,7 +45,7 @@ async def delete_old_causes(session: Session, before_ms: int, after: bytes) -> b
     """A cause stays while its run does. Return where to go on, or None at the end."""
     sql = f"SELECT digest, run FROM cause WHERE digest > $1 ORDER BY digest LIMIT {_ROWS_AT_A_TIME}"
     page = await session.fetch(sql, after)
-    if old := [digest for digest, run in page if run < _id_at(before_ms)]:
+    if old := [digest for digest, run in page if run < id_prefix(before_ms)]:
         sql = "DELETE FROM cause WHERE digest = ANY($1) AND NOT EXISTS (SELECT 1 FROM run WHERE id = cause.run)"
         await session.fetch(sql, old)
     return page[-1][0] if page else None
@@ -59,7 +56,7 @@ async def forget_deleted_runs(session: Session, before_ms: int) -> bool:
         DELETE FROM deleted_run WHERE id IN (SELECT id FROM deleted_run WHERE id < $1 LIMIT {_ROWS_AT_A_TIME})
         RETURNING 1
     """
-    return bool(await session.fetch(sql, _id_at(before_ms)))
+    return bool(await session.fetch(sql, id_prefix(before_ms)))
 
 
 async def delete_old_once_records(session: Session, before_ms: int) -> bool:
@@ -94,11 +91,11 @@ async def delete_old_backfills(session: Session, before_ms: int) -> bool:
         DELETE FROM backfill WHERE id IN
         (SELECT id FROM backfill WHERE id < $1 AND status <> 'running' LIMIT {_RUNS_AT_A_TIME}) RETURNING 1
     """
-    return bool(await session.fetch(sql, _id_at(before_ms)))
+    return bool(await session.fetch(sql, id_prefix(before_ms)))
 
 
 async def deleted_among(session: Session, run_ids: list[str], before_ms: int) -> list[str]:
     """Those that are old enough to have been deleted, and are gone."""
-    old = [id for id in run_ids if id < _id_at(before_ms)]
+    old = [id for id in run_ids if id < id_prefix(before_ms)]
     kept = {row[0] for row in await session.fetch("SELECT id FROM run WHERE id = ANY($1)", old)}
     return [id for id in old if id not in kept]

@@ -1,6 +1,6 @@
 """Alerts and their channels."""
 
-from batonflow.engine.timestamps import iso
+from batonflow.engine.timestamps import id_prefix, iso
 from batonflow.schemas.alerts import Alert, AlertsQuery, Channel, ChannelItem
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.requests import Done, Page
@@ -46,7 +46,7 @@ async def test_channel(call: Call, name: str) -> Done:
 
     channel, now = call.app.catalog.need(CHANNEL, call.who.tenant, name), call.app.clock.now()
     text = f"This is a test of the channel {name}, by {call.who.user}. Nothing has failed."
-    sample = Alert(f"{now:011x}", "(test)", "failure", "test", text, None, None, iso(now))
+    sample = Alert(id_prefix(now), "(test)", "failure", "test", text, None, None, iso(now))
     error, undelivered = await send_alerts(call.app, call.who.tenant, channel, [sample])
     if error:
         raise BadInput(f"channel {name} did not take the message: {error}")

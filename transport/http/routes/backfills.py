@@ -8,6 +8,7 @@ from batonflow.engine.business_dates import business_date_of
 from batonflow.engine.calendars.spellings import parse_date
 from batonflow.engine.schedules.business_days import business_days
 from batonflow.engine.schedules.fields import read_field
+from batonflow.engine.timestamps import id_prefix
 from batonflow.schemas.backfills import Backfill, BackfillRequest, BackfillSummary, BackfillView, Fire
 from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.firing import MOST_LISTED_RUNS
@@ -82,7 +83,7 @@ async def start_backfill(call: Call, job: str, body: BackfillRequest) -> Backfil
         return await backfills.view_of(app.database, planned)
     if off := switched_off(app.catalog, tenant, job, definition, paused=False):
         raise Conflict(f"job {job} is {off[0]}")
-    id = await app.router.ask(StartBackfill(tenant, job, f"{now:011x}{secrets.token_hex(5)}", backfill, fires))
+    id = await app.router.ask(StartBackfill(tenant, job, id_prefix(now) + secrets.token_hex(5), backfill, fires))
     return await read_backfill(call, job, id)
 
 
