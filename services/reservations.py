@@ -1,8 +1,9 @@
 """Keeps a failed run and its rerun from both doing the same work, whichever servers are asked.
 
-A rerun first puts a bid into the journal of every run whose work it would do, and only then starts. A run that has
-a bid cannot be revived. Whoever meets a bid settles it with the actor that creates runs, which either has created
-the rerun or from then on never will. So no lock is held, and a server may die at any point.
+A rerun first writes a reservation into the journal of every run whose work it would do, and only then starts. A run
+with a reservation cannot be resumed or retried. Whoever finds a reservation resolves it with the actor that creates
+runs: either that has created the rerun, or from then on it never will. So no lock is held, and a server may die at
+any point.
 """
 
 from batonflow.engine.machine.state import Run
@@ -18,15 +19,16 @@ from batonflow.storage.tables.runs import read_summary
 
 
 async def clear_reservations(app: App, act: Act) -> None:
-    rivals: Reservations = await app.router.ask(ChangeReservations(act.run_id, act.tenant))
-    for reservation in rivals.reservations:
-        if rerun := await _settle(app, act.tenant, act.run_id, reservation):
+    """Drop the reservations of reruns that never started. Refuse the action if a rerun has taken over."""
+    found: Reservations = await app.router.ask(ChangeReservations(act.run_id, act.tenant))
+    for reservation in found.reservations:
+        if rerun := await _resolve(app, act.tenant, act.run_id, reservation):
             raise Conflict(
                 f"cannot {act.action}: the rerun {rerun} has taken over, so the work would be done twice."
                 " Go on with that run, and terminate this one"
             )
     if act.action in ("resume", "retry"):
-        await _clear_children(app, act, act.run_id, rivals, act.node)
+        await _clear_children(app, act, act.run_id, found, act.node)
 
 
 async def _clear_children(app: App, act: Act, run_id: str, parent: Reservations, node: str | None) -> None:
@@ -34,18 +36,18 @@ async def _clear_children(app: App, act: Act, run_id: str, parent: Reservations,
     for child in parent.children:
         if not child.retried_with_node or node not in (None, child.node):
             continue
-        if rivals := await _ask_if_there(app, ChangeReservations(child.run_id, act.tenant)):
-            for reservation in rivals.reservations:
-                if rerun := await _settle(app, act.tenant, child.run_id, reservation):
+        if found := await _ask_if_there(app, ChangeReservations(child.run_id, act.tenant)):
+            for reservation in found.reservations:
+                if rerun := await _resolve(app, act.tenant, child.run_id, reservation):
                     raise Conflict(
                         f"cannot {act.action}: child run {child.run_id} was rerun as {rerun}, so its work would be"
                         f" done twice. Complete or skip {child.node} in run {run_id}"
                     )
-            await _clear_children(app, act, child.run_id, rivals, None)
+            await _clear_children(app, act, child.run_id, found, None)
 
 
 async def take_over(app: App, earlier: Run, reservation: RerunReservation) -> None:
-    """Bid for the run's work, its children's and their earlier reruns'. Refuse if any of them is live."""
+    """Reserve the run's work, its children's and their earlier reruns'. Refuse if any of them is live."""
     tenant, reached = earlier.spec.tenant, set[str]()
     wanted: list[tuple[str, int | None]] = [(id, None) for id in await failed_descendants(app.database, earlier.id)]
     wanted.append((earlier.id, earlier.turn))
@@ -54,24 +56,24 @@ async def take_over(app: App, earlier: Run, reservation: RerunReservation) -> No
         if run_id in reached and turn is None:
             continue
         reached.add(run_id)
-        if rivals := await _ask_if_there(app, ChangeReservations(run_id, tenant, add=reservation, turn=turn)):
-            wanted += [(child.run_id, child.failed_turn) for child in rivals.children]
-            for other in rivals.reservations:
-                if other != reservation and (rerun := await _settle(app, tenant, run_id, other)):
+        if found := await _ask_if_there(app, ChangeReservations(run_id, tenant, add=reservation, turn=turn)):
+            wanted += [(child.run_id, child.failed_turn) for child in found.children]
+            for other in found.reservations:
+                if other != reservation and (rerun := await _resolve(app, tenant, run_id, other)):
                     wanted.append((rerun, None))
 
 
 async def _ask_if_there(app: App, change: ChangeReservations) -> Reservations | None:
     """A child that could not be started never existed, and retention may have deleted a rerun."""
     try:
-        rivals: Reservations = await app.router.ask(change)
+        found: Reservations = await app.router.ask(change)
     except NotFound:
         return None
-    return rivals
+    return found
 
 
-async def _settle(app: App, tenant: str, run_id: str, reservation: RerunReservation) -> str | None:
-    """Return the bid's rerun if that has done work or still may. Otherwise drop the bid."""
+async def _resolve(app: App, tenant: str, run_id: str, reservation: RerunReservation) -> str | None:
+    """Return the reservation's rerun if that has done work or still may. Otherwise drop the reservation."""
     withdrawal = StartRun(tenant, reservation.job, reservation.cause, brief=True, withdraw=True)
     rerun: str = decode_json(bytes(await app.router.ask(withdrawal)))["id"]
     if not rerun.endswith(WITHDRAWN):

@@ -11,7 +11,7 @@ from batonflow.schemas.errors import CheckFirst, Conflict, NotFound, Refusal
 from batonflow.schemas.messages.callbacks import FindWaitingCall
 from batonflow.schemas.messages.runs import Act, Action, Callback, ReadRun, StartRun, keyed_request
 from batonflow.schemas.names import is_run_id
-from batonflow.schemas.requests import ActionRequest, CallbackRequest, Page, RunsQuery, StartRequest
+from batonflow.schemas.requests import ActionRequest, CallbackRequest, Page, RunsQuery, StartRequest, WaitQuery
 from batonflow.schemas.runs import RunSummary
 from batonflow.schemas.values import normalise
 from batonflow.services.app import App
@@ -72,16 +72,18 @@ async def ask_to_start(app: App, start: StartRun) -> msgspec.Raw:
     return view
 
 
-async def start(ctx: Context, job: str, request: StartRequest, wait: float) -> msgspec.Raw:
-    if request.at:  # it is read in the job's timezone, and this server may have missed a change
+async def start_run(ctx: Context, job: str, body: StartRequest, query: WaitQuery) -> msgspec.Raw:
+    """Start a run, and reply once it is committed. The same key again returns the same run."""
+    if body.at:  # it is read in the job's timezone, and this server may have missed a change
         await ctx.app.catalog.refresh()
-    message = start_message(ctx.app, ctx.who.tenant, job, request, ctx.who.user)
-    message.wait = wait
+    message = start_message(ctx.app, ctx.who.tenant, job, body, ctx.who.user)
+    message.wait = query.wait
     return await ask_to_start(ctx.app, message)
 
 
-async def read(ctx: Context, id: str, wait: float) -> msgspec.Raw:
-    view: msgspec.Raw = await ctx.app.router.ask(ReadRun(known_run_id(id), ctx.who.tenant, wait))
+async def read_run(ctx: Context, id: str, query: WaitQuery) -> msgspec.Raw:
+    """A run. With `wait`, the reply comes once it is neither pending nor running, or the time is up."""
+    view: msgspec.Raw = await ctx.app.router.ask(ReadRun(known_run_id(id), ctx.who.tenant, query.wait))
     return view
 
 
@@ -92,13 +94,16 @@ async def need_run(ctx: Context, id: str) -> RunSummary:
     return run
 
 
-async def find(ctx: Context, query: RunsQuery) -> Page[RunSummary]:
+async def matching_runs(ctx: Context, query: RunsQuery, most: int) -> list[RunSummary]:
     day = query.business_date and parse_business_date(query.business_date)
-    filters = {"tenant": ctx.who.tenant, "job": query.job, "status": query.status, "business_date": day}
-    filters["rerun_of"] = query.rerun_of
-    equal = {column: value for column, value in filters.items() if value}
-    items = await runs.list_runs(ctx.app.database, equal, query.cursor, query.limit + 1)
-    return first_page(items, query.limit, lambda run: run.id)
+    filters = {"job": query.job, "status": query.status, "business_date": day, "rerun_of": query.rerun_of}
+    equal = {"tenant": ctx.who.tenant} | {column: value for column, value in filters.items() if value}
+    return await runs.list_runs(ctx.app.database, equal, query.cursor, most)
+
+
+async def list_runs(ctx: Context, query: RunsQuery) -> Page[RunSummary]:
+    """Runs, newest first."""
+    return first_page(await matching_runs(ctx, query, query.limit + 1), query.limit, lambda run: run.id)
 
 
 async def take_action(

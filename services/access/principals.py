@@ -16,6 +16,8 @@ TOKEN_PREFIX = "bf_"
 
 @dataclass(frozen=True, slots=True)
 class Principal:
+    """Who is calling, and with what rights."""
+
     user: str  # the name that runs and the audit log record
     tenant: str  # where this call acts
     role: Role

@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 import dataclasses
+import re
+from pathlib import Path
 
 import pytest
 from aiohttp import web
 
 from batonflow.schemas.access import INCLUDES
 from batonflow.services.access.principals import Principal
+from batonflow.transport.http import routes
 from batonflow.transport.http.openapi import document
 from batonflow.transport.http.routing import all_routes
 from tests.support.callers import Caller, new_user, with_token
@@ -45,6 +48,11 @@ MARK = "confidential"
 def operations():
     paths = document()["paths"]
     return [(method.upper(), path, each) for path in paths for method, each in paths[path].items()]
+
+
+def test_every_module_of_routes_is_listed():
+    modules = {path.stem for path in Path(routes.__file__).parent.glob("[a-z]*.py")}
+    assert modules == set(re.findall(r"^    (\w+),$", Path(routes.__file__).read_text(), re.MULTILINE))
 
 
 def example(schema):

@@ -48,7 +48,7 @@ CONSTANTS = {
     "Failed logins": "batonflow.services.access.logins:_MOST_FOR_NAME_AND_ADDRESS _MOST_FOR_NAME _MOST_FOR_ADDRESS"
     " _WINDOW_MINUTES",
     "Sessions of a user": "batonflow.services.access.logins:_MOST_SESSIONS",
-    "Tokens of a user": "batonflow.transport.http.routes.tokens:_MOST_TOKENS",
+    "Tokens of a user": "batonflow.services.access.tokens:_MOST_TOKENS",
 }
 
 

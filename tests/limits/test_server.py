@@ -77,7 +77,7 @@ async def test_starts_waiting(stack, monkeypatch):
 
 @embedded_only
 async def test_bulk_actions(stack, monkeypatch):
-    monkeypatch.setattr("batonflow.transport.http.routes.operations.MAX_RUNS_AT_ONCE", 3)
+    monkeypatch.setattr("batonflow.services.bulk_actions.MAX_RUNS_AT_ONCE", 3)
     await stack.publish(WAITS)
     runs = [await stack.start() for _ in range(4)]
     bulk = {"action": "terminate", "job": "job"}
@@ -108,7 +108,7 @@ async def test_time_between_checks(stack):
 
 @embedded_only
 async def test_tokens_and_sessions(stack, monkeypatch):
-    monkeypatch.setattr("batonflow.transport.http.routes.tokens._MOST_TOKENS", 2)
+    monkeypatch.setattr("batonflow.services.access.tokens._MOST_TOKENS", 2)
     monkeypatch.setattr("batonflow.services.access.logins._MOST_SESSIONS", 2)
     first = await new_user(stack, "ann", "viewer")
     second = await logged_in(stack, "ann")

@@ -1,1 +1,1 @@
-"""The HTTP API. Every module in routes/ adds its routes by being there."""
+"""The HTTP API."""

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
+import batonflow.transport.http.openapi  # noqa: F401 (it declares its own route, and imports the others)
 from batonflow.engine.json_bodies import json_reader
 from batonflow.schemas.errors import BadInput, NotFound, Refusal, TooLarge, Unavailable
 from batonflow.schemas.limits import MAX_REQUEST_BYTES, MIB
@@ -31,6 +32,8 @@ _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": 
 
 
 class WrongMethod(Refusal):
+    """The path exists, but not with this method."""
+
     status = 405
 
 

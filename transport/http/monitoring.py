@@ -9,6 +9,8 @@ from batonflow.schemas.settings import Settings
 
 
 class Monitored(Protocol):
+    """A server that can report its own health and metrics."""
+
     def check_alive(self) -> None:
         """Raise Unavailable if only a restart will help."""
 

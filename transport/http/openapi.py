@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
+import batonflow.transport.http.routes  # noqa: F401
 from batonflow.schemas.requests import ProblemDocument
 from batonflow.transport.http.auth import SESSION_COOKIE
-from batonflow.transport.http.routing import Route, all_routes
+from batonflow.transport.http.routing import Call, Route, all_routes, route
 
 _REFERENCE = "#/components/schemas/{name}"
 _SECURITY = {
@@ -18,19 +19,25 @@ _SECURITY = {
 }
 
 
+@route("GET", "/api/v1/openapi.json", "viewer", tag="meta")
+async def describe_api(call: Call) -> dict[str, Any]:
+    """This document."""
+    return document()
+
+
 @functools.cache
 def document() -> dict[str, Any]:
     routes = all_routes()
     used = [ProblemDocument]
-    for route in routes:
-        used += [hint for name, hint in route.hints.items() if name not in ("call", "return")]
-        used += [] if isinstance(route.reply, str) else [route.reply]
+    for each in routes:
+        used += [hint for name, hint in each.hints.items() if name not in ("call", "ctx", "return")]
+        used += [] if isinstance(each.reply, str) else [each.reply]
     types = list(dict.fromkeys(used))
     references, components = msgspec.json.schema_components(types, ref_template=_REFERENCE)
     schemas = dict(zip(types, references, strict=True))
     paths: dict[str, dict[str, Any]] = {}
-    for route in sorted(routes, key=lambda each: each.path):
-        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas, components)
+    for each in sorted(routes, key=lambda each: each.path):
+        paths.setdefault(each.path, {})[each.method.lower()] = _operation(each, schemas, components)
     return {
         "openapi": "3.1.0",
         "info": {"title": "Batonflow", "version": version("batonflow")},

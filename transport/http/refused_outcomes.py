@@ -1,4 +1,4 @@
-"""Telling a waiting node's log why its callback or signal was refused, since few senders read the reply."""
+"""Finding the waiting node behind a callback that was refused, so that its log can say why."""
 
 from aiohttp import web
 

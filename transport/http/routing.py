@@ -1,9 +1,6 @@
 """Declaring a route. Its handler's annotations give the body, query and reply, for serving and for OpenAPI alike."""
 
-import functools
-import importlib
 import inspect
-import pkgutil
 import typing
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -59,6 +56,8 @@ class Operation:
 
 @dataclass(frozen=True)
 class Route:
+    """What `@route` was told, and what it read from the handler."""
+
     method: str
     path: str
     role: Role | None  # the least that may call it; None is open to anyone
@@ -87,6 +86,7 @@ def route(
     authenticate: Authenticate | None = None,
     headers: tuple[str, ...] = (),
     on_bad_input: OnBadInput | None = None,
+    tag: str = "",
     operation: Operation | None = None,
     body: type | None = None,
 ) -> Callable[[Handler], Handler]:
@@ -95,14 +95,15 @@ def route(
     Every route that needs a role and is not a GET, a start or a preview is `audited` unless it says otherwise.
     A `site_wide` route is only for admins of the default tenant. `authenticate` replaces the check of the token or
     cookie, and raises a Refusal or an aiohttp HTTPException. `headers` names those that the handler reads.
-    `on_bad_input` is told of a request that gets 422. `operation` and `body` are for a handler that serves many types.
+    `on_bad_input` is told of a request that gets 422. `tag` groups it in OpenAPI, by default under its module's name.
+    `operation` and `body` are for a handler that serves many types.
     """
     if audited is None:
         audited = role is not None and method != "GET" and path != _START and not path.startswith(_PREVIEWS)
 
     def register(handler: Handler) -> Handler:
         hints = typing.get_type_hints(handler) | ({"body": body} if body else {})
-        own = Operation(handler.__name__, handler.__module__.rpartition(".")[2], inspect.getdoc(handler) or "")
+        own = Operation(handler.__name__, tag or handler.__module__.rpartition(".")[2], inspect.getdoc(handler) or "")
         replies = reply or hints["return"]
         options = (audited, site_wide, authenticate, headers, on_bad_input, operation or own)
         _routes.append(Route(method, path, role, handler, hints, replies, *options))
@@ -111,9 +112,5 @@ def route(
     return register
 
 
-@functools.cache
 def all_routes() -> list[Route]:
-    package = importlib.import_module("batonflow.transport.http.routes")
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")
     return sorted(_routes, key=lambda each: each.path.count("{"))  # a fixed word wins over a parameter

@@ -1,1 +1,24 @@
+"""Every module that declares routes. Importing one adds its routes."""
 
+from batonflow.transport.http.routes import (  # noqa: F401
+    actions,
+    alerts,
+    attemper,
+    bundles,
+    calendars,
+    callbacks,
+    connections,
+    console,
+    flows,
+    health,
+    job_editing,
+    job_lifecycle,
+    jobs,
+    live,
+    parameters,
+    projects,
+    runs,
+    sessions,
+    snippets,
+    use_cases,
+)

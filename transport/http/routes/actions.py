@@ -1,29 +1,15 @@
 """Steering runs and their nodes."""
 
-import secrets
-
 import msgspec
 
-from batonflow.schemas.messages.runs import Act, Action, RunAction, keyed_request
+from batonflow.schemas.messages.runs import RunAction
 from batonflow.schemas.requests import ActionRequest, SignalRequest, WaitQuery
 from batonflow.schemas.runs import NodeAction, RunView
-from batonflow.schemas.values import normalise
-from batonflow.services.runs import known_run_id, steer
-from batonflow.storage import audit
+from batonflow.services.runs import take_action
 from batonflow.transport.http.auditing import commits_its_entry
 from batonflow.transport.http.routing import Call, route
 
 _STOP_SECONDS = 20
-
-
-async def _act(
-    call: Call, id: str, action: Action, node: str | None, body: ActionRequest, wait: float, key: str | None = None
-) -> msgspec.Raw:
-    variables, who = normalise(body.variables or {}), call.who
-    request = keyed_request(node, key) if key else secrets.token_hex(8)
-    act = Act(known_run_id(id), who.tenant, request, action, node, variables, who.user, body.reason, body.visit, wait)
-    act.audit = audit.current_row()
-    return await steer(call.app, act)
 
 
 @route("POST", "/api/v1/runs/{id}/nodes/{node}/{action}", "operator", RunView)
@@ -32,25 +18,26 @@ async def act_on_node(
     call: Call, id: str, node: str, action: NodeAction, body: ActionRequest, query: WaitQuery
 ) -> msgspec.Raw:
     """Complete, fire, retry, skip, hold or release a node. If that no longer applies, the reply is 409."""
-    return await _act(call, id, action, node, body, query.wait)
+    return await take_action(call, id, action, node, body, query.wait)
 
 
 @route("POST", "/api/v1/runs/{id}/{action}", "operator", RunView)
 @commits_its_entry
 async def act_on_run(call: Call, id: str, action: RunAction, body: ActionRequest, query: WaitQuery) -> msgspec.Raw:
     """Terminate a run, waiting a little for its work to stop, or resume it by retrying every failed node."""
-    return await _act(call, id, action, None, body, query.wait or (_STOP_SECONDS if action == "terminate" else 0))
+    wait = query.wait or (_STOP_SECONDS if action == "terminate" else 0)
+    return await take_action(call, id, action, None, body, wait)
 
 
 @route("POST", "/api/v1/runs/{id}/variables", "operator", RunView)
 @commits_its_entry
 async def correct_variables(call: Call, id: str, body: ActionRequest) -> msgspec.Raw:
     """Set variables on a run that is live or failed."""
-    return await _act(call, id, "set_variables", None, body, 0)
+    return await take_action(call, id, "set_variables", None, body, 0)
 
 
 @route("POST", "/api/v1/runs/{id}/signals/{node}", "operator", RunView)
 @commits_its_entry
 async def signal_node(call: Call, id: str, node: str, body: SignalRequest, query: WaitQuery) -> msgspec.Raw:
     """Complete a waiting node. If its token has not arrived, the run keeps the signal until it does."""
-    return await _act(call, id, "signal", node, body, query.wait, body.key)
+    return await take_action(call, id, "signal", node, body, query.wait, body.key)

@@ -26,12 +26,12 @@ from batonflow.services.access import logins
 from batonflow.services.access.passwords import encode_password
 from batonflow.services.access.principals import by_session, by_token
 from batonflow.services.app import App
+from batonflow.services.runs import call_back
 from batonflow.storage.catalog.calendars import find_calendar
 from batonflow.storage.catalog.kinds import CALENDAR, FLOW, JOB
 from batonflow.storage.tables import delays
 from batonflow.transport.http.auth import identify
 from batonflow.transport.http.refused_outcomes import log_refused_callback
-from batonflow.transport.http.routes.callbacks import call_back
 from batonflow.transport.http.routing import Call, Principal, route
 
 _TOKEN_SECONDS = 24 * 3600
@@ -39,6 +39,8 @@ _DELAYS = "/api/dispatch/delay"
 
 
 class _Answer:
+    """Builds Attemper's envelope, which says how long the request took."""
+
     def __init__(self, app: App) -> None:
         self._clock, self._began = app.clock, time.monotonic()
 
@@ -72,7 +74,7 @@ async def signal_from_attemper_service(call: Call, body: ServiceSignal) -> Envel
     if CALLBACK_TOKEN.fullmatch(token):
         outcome = CallbackRequest(success=not result.failed, variables=result.param_map, message=result.message)
         with contextlib.suppress(NotFound):
-            await call_back(call, token, outcome)
+            await call_back(call.app, token, outcome)
     return answer.ok()
 
 

@@ -8,15 +8,13 @@ from typing import Annotated
 import msgspec
 from aiohttp import web
 
-from batonflow.schemas.errors import NotFound, Refusal
+from batonflow.schemas.errors import Refusal
 from batonflow.schemas.limits import MIB
-from batonflow.schemas.log_tail import LogPiece
 from batonflow.schemas.messages.runs import ReadRun
 from batonflow.schemas.requests import Request
-from batonflow.services.runs import known_run_id
+from batonflow.services.logs import pieces_after
+from batonflow.services.runs import known_run_id, need_run
 from batonflow.storage.databases.database import StoreDown
-from batonflow.storage.tables.log_tail import read_tail
-from batonflow.storage.tables.runs import read_summary
 from batonflow.transport.http.routing import Call, route
 
 _STREAM_SECONDS = 30
@@ -81,17 +79,16 @@ async def watch_run(call: Call, id: str) -> web.StreamResponse:
 @route("GET", "/api/v1/runs/{id}/logs/events", "viewer", "text/event-stream")
 async def watch_log(call: Call, id: str, query: LogEventsQuery) -> web.StreamResponse:
     """A `log` event for each piece of one visit's log, as it is written. The stream lasts up to 30 seconds."""
-    database = call.app.database
-    if not await read_summary(database, call.who.tenant, known_run_id(id)):
-        raise NotFound(f"there is no run {id}")
+    await need_run(call, id)
 
     async def pieces() -> AsyncIterator[bytes]:
         attempt, sequence = query.attempt, query.sequence
         while (connection := call.request.transport) and not connection.is_closing():
-            chunks = await read_tail(database, id, query.visit, attempt, sequence, _PIECES_AT_ONCE)
-            for visit, attempt, sequence, _, content in chunks:
-                yield _event("log", msgspec.json.encode(LogPiece(visit, attempt, sequence, bytes(content).decode())))
-            if len(chunks) == _PIECES_AT_ONCE:
+            found = await pieces_after(call.app, id, query.visit, attempt, sequence, _PIECES_AT_ONCE)
+            for piece in found:
+                attempt, sequence = piece.attempt, piece.sequence
+                yield _event("log", msgspec.json.encode(piece))
+            if len(found) == _PIECES_AT_ONCE:
                 continue
             if not query.follow:
                 yield _event("end", b"{}")

@@ -1,16 +1,12 @@
 """Logging in and out, and one's own account."""
 
-import msgspec
 from aiohttp import web
 
 from batonflow.schemas.access import LoginRequest, Me, PasswordRequest, SetupRequest
-from batonflow.schemas.errors import BadInput, Conflict
-from batonflow.schemas.names import DEFAULT_TENANT, check_name
 from batonflow.schemas.requests import Done
 from batonflow.schemas.values import encode_json
-from batonflow.services.access import logins, setup
-from batonflow.services.access.passwords import encode_password, hash_password
-from batonflow.services.access.records import SITE, USER, User
+from batonflow.services.access import accounts, logins
+from batonflow.services.access.passwords import encode_password
 from batonflow.transport.http.auth import SESSION_COOKIE, check_origin
 from batonflow.transport.http.routing import Call, Principal, route
 
@@ -40,24 +36,14 @@ async def log_in(call: Call, body: LoginRequest) -> web.Response:
 async def set_up(call: Call, body: SetupRequest) -> web.Response:
     """Create the first admin with the link that the server printed, and log in."""
     check_origin(call.request, call.app)
-    name, now = check_name(body.name.strip(), "user"), call.app.clock.now()
-    await setup.check_link(call.app.database, body.token, now)
-    user = User(DEFAULT_TENANT, await hash_password(name, body.password), "admin")
-    async with call.app.catalog.change() as change:
-        if change.names(USER, SITE):
-            raise Conflict("there is already a user. Log in")
-        await setup.end_links(change.transaction)
-        change.put(USER, SITE, name, user)
-        who, secret = logins.open_session(change, name, user, now, logins.SESSION_SECONDS)
+    who, secret = await accounts.create_first_admin(call.app, body)
     return _with_cookie(call, _me(who), secret, logins.SESSION_SECONDS)
 
 
 @route("POST", "/api/v1/logout", "viewer", Done)
 async def log_out(call: Call) -> web.Response:
     """End this browser session, on every server."""
-    if call.who.session:
-        async with call.app.catalog.change() as change:
-            logins.end_session(change, call.who.user, call.who.session)
+    await accounts.log_out(call)
     return _with_cookie(call, Done(), "", 0)
 
 
@@ -70,18 +56,5 @@ async def read_me(call: Call) -> Me:
 @route("POST", "/api/v1/me/password", "viewer")
 async def change_password(call: Call, body: PasswordRequest) -> Done:
     """Change one's own password, ending one's other sessions."""
-    name = call.who.account
-    if name is None:
-        raise BadInput("this token belongs to no user, so it has no password")
-    current = encode_password(name, body.current)
-    checked = await logins.check_password(call.app, name, current, call.request.remote or "")
-    if checked is None:
-        raise BadInput("the current password is wrong")
-    hashed = await hash_password(name, body.new)
-    async with call.app.catalog.change() as change:
-        user = change.need(USER, SITE, name)
-        if user.password_hash != checked.password_hash:
-            raise Conflict("someone has just changed this password")
-        change.put(USER, SITE, name, msgspec.structs.replace(user, password_hash=hashed))
-        logins.end_other_sessions(change, name, call.who.session)
+    await accounts.change_password(call, body, call.request.remote or "")
     return Done()

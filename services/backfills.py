@@ -16,11 +16,11 @@ from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.triggers import CancelBackfill, StartBackfill
 from batonflow.schemas.requests import Page, PageQuery
 from batonflow.schemas.values import normalise
+from batonflow.services.context import Context
 from batonflow.services.paging import first_page
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import fires_between, job_zone, schedule_in, switched_off
 from batonflow.storage.tables import backfills
-from batonflow.transport.http.routing import Call, route
 
 
 def _trigger_names(name: str, job: Job, wanted: str | None) -> list[str]:
@@ -34,34 +34,33 @@ def _trigger_names(name: str, job: Job, wanted: str | None) -> list[str]:
     return names
 
 
-def _past_fires(call: Call, job: Job, names: list[str], first: date, last: date) -> list[Fire]:
-    now, zone = call.app.clock.now(), call.app.settings.timezone
+def _past_fires(ctx: Context, job: Job, names: list[str], first: date, last: date) -> list[Fire]:
+    now, zone = ctx.app.clock.now(), ctx.app.settings.timezone
     if last < first:
         raise BadInput(f"to: {last} is before from, {first}")
     today = business_date_of(now, job_zone(job, zone), job.day_starts)
     if last.isoformat() > today:
         raise BadInput(f"to: {last} is in the future. The business date is now {today}")
     days = business_days(job_zone(job, zone), job.day_starts)
-    schedules = (schedule_in(call.app.catalog, call.who.tenant, job, job.triggers[name], zone) for name in names)
+    schedules = (schedule_in(ctx.app.catalog, ctx.who.tenant, job, job.triggers[name], zone) for name in names)
     if not any(each.is_in_force(days.first_instant(first), days.last_instant(last)) for each in schedules):
         raise BadInput(f"{first} to {last} lies outside the `start` and `end` of {', '.join(names)}. Widen them")
     fires: list[Fire] = []
     for name in names:
-        found = fires_between(call.app.catalog, call.who.tenant, job, name, first, last, zone)
+        found = fires_between(ctx.app.catalog, ctx.who.tenant, job, name, first, last, zone)
         fires += islice(takewhile(lambda fire: fire.instant * 1000 <= now, found), MOST_LISTED_RUNS + 1)
         if len(fires) > MOST_LISTED_RUNS:
             raise BadInput(f"a backfill may start at most {MOST_LISTED_RUNS:,} runs. Choose fewer dates")
     return sorted(fires)
 
 
-@route("POST", "/api/v1/jobs/{job}/backfills", "operator")
-async def start_backfill(call: Call, job: str, body: BackfillRequest) -> BackfillView:
+async def start_backfill(ctx: Context, job: str, body: BackfillRequest) -> BackfillView:
     """Start the runs that the job's triggers would have, in order. A fire that already has a run gets no second."""
-    app, tenant, now = call.app, call.who.tenant, call.app.clock.now()
+    app, tenant, now = ctx.app, ctx.who.tenant, ctx.app.clock.now()
     definition = app.catalog.need(JOB, tenant, job)
     first, last = read_field("from", parse_date, body.first), read_field("to", parse_date, body.last)
     names = _trigger_names(job, definition, body.trigger)
-    fires = _past_fires(call, definition, names, first, last)
+    fires = _past_fires(ctx, definition, names, first, last)
     backfill = Backfill(
         first=first.isoformat(),
         last=last.isoformat(),
@@ -70,7 +69,7 @@ async def start_backfill(call: Call, job: str, body: BackfillRequest) -> Backfil
         parallel=1 if definition.overlap in ("skip", "replace") else body.parallel,  # such a job keeps no queue
         keep_going=body.keep_going,
         variables={name: normalise(definition.triggers[name].variables) for name in names},
-        user=call.who.user,
+        user=ctx.who.user,
         created_at=now,
         once=definition.once,
     )
@@ -84,26 +83,23 @@ async def start_backfill(call: Call, job: str, body: BackfillRequest) -> Backfil
     if off := switched_off(app.catalog, tenant, job, definition, paused=False):
         raise Conflict(f"job {job} is {off[0]}")
     id = await app.router.ask(StartBackfill(tenant, job, id_prefix(now) + secrets.token_hex(5), backfill, fires))
-    return await read_backfill(call, job, id)
+    return await read_backfill(ctx, job, id)
 
 
-@route("GET", "/api/v1/jobs/{job}/backfills", "viewer")
-async def list_backfills(call: Call, job: str, query: PageQuery) -> Page[BackfillSummary]:
+async def list_backfills(ctx: Context, job: str, query: PageQuery) -> Page[BackfillSummary]:
     """A job's backfills, newest first."""
-    items = await backfills.list_backfills(call.app.database, call.who.tenant, job, query.cursor, query.limit + 1)
+    items = await backfills.list_backfills(ctx.app.database, ctx.who.tenant, job, query.cursor, query.limit + 1)
     return first_page(items, query.limit, lambda item: item.id)
 
 
-@route("GET", "/api/v1/jobs/{job}/backfills/{id}", "viewer")
-async def read_backfill(call: Call, job: str, id: str) -> BackfillView:
+async def read_backfill(ctx: Context, job: str, id: str) -> BackfillView:
     """A backfill and its runs."""
-    database = call.app.database
-    return await backfills.view_of(database, await backfills.read_backfill(database, call.who.tenant, job, id))
+    database = ctx.app.database
+    return await backfills.view_of(database, await backfills.read_backfill(database, ctx.who.tenant, job, id))
 
 
-@route("POST", "/api/v1/jobs/{job}/backfills/{id}/cancel", "operator")
-async def cancel_backfill(call: Call, job: str, id: str) -> BackfillView:
+async def cancel_backfill(ctx: Context, job: str, id: str) -> BackfillView:
     """Start no more of its runs. Those that are live carry on."""
-    await backfills.read_backfill(call.app.database, call.who.tenant, job, id)
-    await call.app.router.ask(CancelBackfill(call.who.tenant, job, id))
-    return await read_backfill(call, job, id)
+    await backfills.read_backfill(ctx.app.database, ctx.who.tenant, job, id)
+    await ctx.app.router.ask(CancelBackfill(ctx.who.tenant, job, id))
+    return await read_backfill(ctx, job, id)

@@ -1,58 +1,66 @@
-"""A business date at a glance."""
+"""A business date at a glance, and statistics over many."""
 
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from typing import get_args
 
 from batonflow.engine.business_dates import business_date_of, first_instant, last_instant
 from batonflow.engine.calendars.spellings import parse_date
+from batonflow.engine.starts import parse_business_date
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.jobs import Job
+from batonflow.schemas.operations import Statistics, StatisticsQuery
 from batonflow.schemas.overview import ExpectedJob, Overview, OverviewQuery, RunGroup
+from batonflow.services.context import Context
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import job_zone, schedule_in, switched_off
 from batonflow.storage.tables import overview as store
+from batonflow.storage.tables.statistics import daily_statistics
 from batonflow.storage.tables.triggers import paused_triggers
-from batonflow.transport.http.routing import Call, route
 
 
-def _next_fires(call: Call, name: str, job: Job, day: date, paused: set[tuple[str, str]]) -> Iterator[tuple[int, str]]:
+def _next_fires(
+    ctx: Context,
+    name: str,
+    job: Job,
+    day: date,
+    paused: set[tuple[str, str]],
+) -> Iterator[tuple[int, str]]:
     """For each trigger that has yet to fire for the date: when, and its name."""
-    catalog, tenant, default = call.app.catalog, call.who.tenant, call.app.settings.timezone
+    catalog, tenant, default = ctx.app.catalog, ctx.who.tenant, ctx.app.settings.timezone
     for key, trigger in job.triggers.items():
         if switched_off(catalog, tenant, name, job, trigger.paused or (name, key) in paused):
             continue
         with suppress(BadInput):  # it is broken or beyond its calendar, and raises alerts of its own
             zone = job_zone(job, default)
-            first = max(first_instant(day, zone, job.day_starts), call.app.clock.now() // 1000 + 1)
+            first = max(first_instant(day, zone, job.day_starts), ctx.app.clock.now() // 1000 + 1)
             schedule = schedule_in(catalog, tenant, job, trigger, default)
             if instant := next(schedule.instants(first, last_instant(day, zone, job.day_starts)), None):
                 yield instant, key
 
 
-async def _expected(call: Call, day: date) -> list[ExpectedJob]:
-    catalog, tenant = call.app.catalog, call.who.tenant
-    paused = await paused_triggers(call.app.database, tenant)
+async def _expected(ctx: Context, day: date) -> list[ExpectedJob]:
+    catalog, tenant = ctx.app.catalog, ctx.who.tenant
+    paused = await paused_triggers(ctx.app.database, tenant)
     expected = []
     for name in catalog.names_holding(JOB, tenant, "triggers"):
         job = catalog.get(JOB, tenant, name) or Job()
-        if fire := min(_next_fires(call, name, job, day, paused), default=None):
+        if fire := min(_next_fires(ctx, name, job, day, paused), default=None):
             expected.append(ExpectedJob(name, fire[1], iso(fire[0] * 1000), job.deadline))
         await asyncio.sleep(0)
     return sorted(expected, key=lambda each: (each.scheduled_at, each.job))
 
 
-@route("GET", "/api/v1/overview", "viewer")
-async def read_overview(call: Call, query: OverviewQuery) -> Overview:
+async def read_overview(ctx: Context, query: OverviewQuery) -> Overview:
     """What is expected, waiting, running, late, failed or in need of a decision on a business date."""
-    database, tenant, limit = call.app.database, call.who.tenant, query.limit
-    today = business_date_of(call.app.clock.now(), call.app.settings.timezone, None)
+    database, tenant, limit = ctx.app.database, ctx.who.tenant, query.limit
+    today = business_date_of(ctx.app.clock.now(), ctx.app.settings.timezone, None)
     parsed = parse_date(query.business_date or today)
     day = parsed.isoformat()
-    expected, late = await _expected(call, parsed), await store.late_jobs(database, tenant, day)
+    expected, late = await _expected(ctx, parsed), await store.late_jobs(database, tenant, day)
     found = await store.count_groups(database, tenant, day)
     counts = {group: found.get(group, 0) for group in get_args(RunGroup)}
     runs = {
@@ -62,3 +70,12 @@ async def read_overview(call: Call, query: OverviewQuery) -> Overview:
     counts |= {"expected": len(expected), "late": len(late)}
     earlier = await store.unfinished_before(database, tenant, day)
     return Overview(day, today, counts, runs, expected[:limit], late[:limit], earlier)
+
+
+async def read_statistics(ctx: Context, query: StatisticsQuery) -> Statistics:
+    """Outcomes and durations by business date, for one job or for all."""
+    app = ctx.app
+    today = business_date_of(app.clock.now(), app.settings.timezone, None)
+    last = date.fromisoformat(parse_business_date(query.until or today))
+    first = last - timedelta(days=min(query.days, last.toordinal()) - 1)
+    return Statistics(await daily_statistics(app.database, ctx.who.tenant, query.job, str(first), str(last)))

@@ -1,17 +1,24 @@
 """Reruns: new runs, linked to an earlier one, with its business date."""
 
+import contextlib
 import secrets
 
 import msgspec
 
+from batonflow.engine.forks import may_touch_files
+from batonflow.engine.machine.files import plan_rewind
 from batonflow.engine.machine.reruns import Rerun, plan_rerun
 from batonflow.engine.machine.state import Run
-from batonflow.schemas.errors import BadInput, Conflict, NotFound
+from batonflow.schemas.errors import BadInput, Conflict, NotFound, Unavailable
 from batonflow.schemas.events import RerunReservation, decode_events
+from batonflow.schemas.files import FileRewind
+from batonflow.schemas.messages.files import CheckRewind
 from batonflow.schemas.messages.runs import WITHDRAWN, StartRun
 from batonflow.schemas.requests import Repeat, RerunPreview, RerunQuery, RerunRequest, WaitQuery
-from batonflow.schemas.runs import LIVE, RunView
+from batonflow.schemas.runs import LIVE
 from batonflow.schemas.values import Variables, decode_json, normalise
+from batonflow.services.app import App
+from batonflow.services.context import Context
 from batonflow.services.reservations import take_over
 from batonflow.services.runs import ask_to_start, need_run, run_caused_by, seal_secrets
 from batonflow.storage import audit
@@ -19,26 +26,23 @@ from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.tables.admission import successes
 from batonflow.storage.tables.loading import load_run
 from batonflow.storage.tables.runs import read_journals
-from batonflow.transport.http.rewinds import rewind_for
-from batonflow.transport.http.routing import Call, route
 
 
-async def _plan(call: Call, id: str, from_node: str | None, given: Variables | None = None) -> tuple[Run, Rerun]:
-    await need_run(call, id)
-    rows = (await read_journals(call.app.database, [id])).get(id)
+async def _plan(ctx: Context, id: str, from_node: str | None, given: Variables | None = None) -> tuple[Run, Rerun]:
+    await need_run(ctx, id)
+    rows = (await read_journals(ctx.app.database, [id])).get(id)
     if not rows:  # retention has just deleted it
         raise NotFound(f"there is no run {id}")
-    run = await load_run(id, rows, call.app.plans)
+    run = await load_run(id, rows, ctx.app.plans)
     if run.status in LIVE:
         raise Conflict(f"cannot rerun: the run is {run.status}. Let it end, or terminate it")
     return run, plan_rerun(run, [event for row in rows for event in decode_events(row[2])], from_node, given)
 
 
-@route("GET", "/api/v1/runs/{id}/rerun", "viewer")
-async def preview_rerun(call: Call, id: str, query: RerunQuery) -> RerunPreview:
+async def preview_rerun(ctx: Context, id: str, query: RerunQuery) -> RerunPreview:
     """The outside effects that a rerun would make happen again, and the nodes whose results it would keep."""
-    earlier, rerun = await _plan(call, id, query.from_node)
-    await rewind_for(call.app, earlier, rerun.repeated)
+    earlier, rerun = await _plan(ctx, id, query.from_node)
+    await _rewind_for(ctx.app, earlier, rerun.repeated)
     repeats = [
         Repeat(node.id, node.name, node.task.node_type if node.task else node.tag, times)
         for node, times in rerun.repeats.items()
@@ -46,21 +50,20 @@ async def preview_rerun(call: Call, id: str, query: RerunQuery) -> RerunPreview:
     return RerunPreview(repeats, rerun.kept_nodes)
 
 
-@route("POST", "/api/v1/runs/{id}/rerun", "operator", RunView)
-async def rerun(call: Call, id: str, body: RerunRequest, query: WaitQuery) -> msgspec.Raw:
+async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> msgspec.Raw:
     """Run it again as a new, linked run: all of it, or from one node, keeping the results before that."""
     if body.latest and body.from_node:
         raise BadInput("a rerun from a node uses the earlier run's version of the flow. Leave out `latest` or `from`")
-    earlier, plan = await _plan(call, id, body.from_node, normalise(body.variables or {}))
-    app, start = call.app, _start_message(call, earlier, plan, body)
+    earlier, plan = await _plan(ctx, id, body.from_node, normalise(body.variables or {}))
+    app, start = ctx.app, _start_message(ctx, earlier, plan, body)
     # A key whose earlier request was withdrawn has started nothing, so it may be used again.
     while (existing := await run_caused_by(app, start)) and existing.endswith(WITHDRAWN):
         start.cause = f"again:{start.cause}"
     if not existing:
-        start.rewind, host = await rewind_for(app, earlier, plan.repeated)
+        start.rewind, host = await _rewind_for(app, earlier, plan.repeated)
         start.host = host or start.host
         if earlier.status != "succeeded":  # whoever reruns such a run means to get its work done once
-            await _refuse_if_date_is_done(call, earlier)
+            await _refuse_if_date_is_done(ctx, earlier)
             await take_over(app, earlier, RerunReservation(start.job, start.cause))
         if (started := decode_json(bytes(await app.router.ask(start)))["id"]).endswith(WITHDRAWN):
             raise Conflict("cannot rerun: another action on the run came first. Look at it again")
@@ -68,15 +71,15 @@ async def rerun(call: Call, id: str, body: RerunRequest, query: WaitQuery) -> ms
     return await ask_to_start(app, msgspec.structs.replace(start, brief=False, wait=query.wait))
 
 
-async def _refuse_if_date_is_done(call: Call, earlier: Run) -> None:
+async def _refuse_if_date_is_done(ctx: Context, earlier: Run) -> None:
     spec = earlier.spec
-    job = call.app.catalog.get(JOB, spec.tenant, spec.job)
+    job = ctx.app.catalog.get(JOB, spec.tenant, spec.job)
     if job and job.once and not spec.caller:
-        for id in (await successes(call.app.database, [((spec.tenant, spec.job), spec.business_date)])).values():
+        for id in (await successes(ctx.app.database, [((spec.tenant, spec.job), spec.business_date)])).values():
             raise Conflict(f"run {id} has already succeeded for {spec.business_date}. To repeat the date, rerun that")
 
 
-def _start_message(call: Call, earlier: Run, plan: Rerun, body: RerunRequest) -> StartRun:
+def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) -> StartRun:
     spec = earlier.spec
     start = StartRun(
         spec.tenant,
@@ -84,7 +87,7 @@ def _start_message(call: Call, earlier: Run, plan: Rerun, body: RerunRequest) ->
         f"rerun:{earlier.id}:{body.key or secrets.token_hex(16)}",
         plan.variables,
         spec.business_date,
-        started_by=call.who.user,
+        started_by=ctx.who.user,
         version=None if body.latest else spec.version,
         host=earlier.host if plan.kept else None,
         rerun_of=earlier.id,
@@ -93,5 +96,28 @@ def _start_message(call: Call, earlier: Run, plan: Rerun, body: RerunRequest) ->
         holds=earlier.own_holds,
         kept=plan.kept or None,
     )
-    seal_secrets(call.app, start)
+    seal_secrets(ctx.app, start)
     return start
+
+
+async def _rewind_for(app: App, earlier: Run, repeated: set[int]) -> tuple[FileRewind | None, str | None]:
+    """Which files a rerun starts with, and the host that has them.
+
+    If no executor there answers, the rerun waits for one, and its files are checked then.
+    """
+    owner, folder = earlier, earlier.facts()["folder"]
+    if folder != earlier.id:
+        rows = (await read_journals(app.database, [folder])).get(folder)
+        if not rows:
+            raise Conflict(f"cannot rerun: run {folder}, whose files it needs, has been deleted")
+        owner = await load_run(folder, rows, app.plans)
+    rewind = plan_rewind(earlier, owner, repeated)
+    if rewind is None:
+        return None, None
+    peers = app.router.peers.everyone()
+    server = next((peer.server for peer in peers if "executor" in peer.roles and peer.host == owner.host), None)
+    if server and any(may_touch_files(earlier.visits[visit].node) for visit in repeated):
+        with contextlib.suppress(Unavailable):
+            if problem := await app.router.ask(CheckRewind(rewind), 0, server):
+                raise Conflict(f"cannot rerun: {problem}")
+    return rewind, owner.host

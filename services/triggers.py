@@ -28,11 +28,11 @@ from batonflow.schemas.firing import (
 from batonflow.schemas.messages.triggers import ReadTriggers, SwitchTrigger
 from batonflow.schemas.requests import Page, PageQuery
 from batonflow.schemas.triggers import Trigger
+from batonflow.services.context import Context
 from batonflow.services.paging import first_page
 from batonflow.storage.catalog.kinds import CALENDAR, JOB
 from batonflow.storage.catalog.schedules import recorded_schedule, schedule_in
 from batonflow.storage.tables.triggers import list_misses
-from batonflow.transport.http.routing import Call, route
 
 _MISSES_SHOWN = 10
 
@@ -52,8 +52,8 @@ def _next_fires(schedule: Schedule, after: int, count: int) -> tuple[list[str], 
     return times, None
 
 
-async def _view(call: Call, job: str, name: str, record: TriggerRecord, count: int) -> TriggerView:
-    app, tenant = call.app, call.who.tenant
+async def _view(ctx: Context, job: str, name: str, record: TriggerRecord, count: int) -> TriggerView:
+    app, tenant = ctx.app, ctx.who.tenant
     misses = [miss for _, miss in await list_misses(app.database, tenant, job, name, None, _MISSES_SHOWN)]
     view = TriggerView(job, name, record.trigger, record.status, record.reason or None, None, None, [], misses)
     if record.status != "broken":
@@ -66,66 +66,61 @@ async def _view(call: Call, job: str, name: str, record: TriggerRecord, count: i
     return view
 
 
-async def _records(call: Call, job: str) -> dict[str, TriggerRecord]:
-    records: dict[str, TriggerRecord] = await call.app.router.ask(ReadTriggers(call.who.tenant, job))
+async def _records(ctx: Context, job: str) -> dict[str, TriggerRecord]:
+    records: dict[str, TriggerRecord] = await ctx.app.router.ask(ReadTriggers(ctx.who.tenant, job))
     return records
 
 
-async def _views(call: Call, job: str, count: int) -> list[TriggerView]:
-    records = await _records(call, job)
-    return [await _view(call, job, name, records[name], count) for name in sorted(records)]
+async def _views(ctx: Context, job: str, count: int) -> list[TriggerView]:
+    records = await _records(ctx, job)
+    return [await _view(ctx, job, name, records[name], count) for name in sorted(records)]
 
 
-async def _one_view(call: Call, job: str, name: str) -> TriggerView:
-    record = (await _records(call, job)).get(name)
+async def _one_view(ctx: Context, job: str, name: str) -> TriggerView:
+    record = (await _records(ctx, job)).get(name)
     if record is None:
         raise NotFound(f"job {job} has no trigger named {name}")
-    return await _view(call, job, name, record, TriggersQuery().count)
+    return await _view(ctx, job, name, record, TriggersQuery().count)
 
 
-@route("GET", "/api/v1/triggers", "viewer")
-async def list_all_triggers(call: Call, query: AllTriggersQuery) -> Page[TriggerView]:
+async def list_all_triggers(ctx: Context, query: AllTriggersQuery) -> Page[TriggerView]:
     """Every job's triggers, by job. `limit` counts jobs."""
-    catalog, tenant = call.app.catalog, call.who.tenant
+    catalog, tenant = ctx.app.catalog, ctx.who.tenant
     names = catalog.names(JOB, tenant)
     later = names[bisect.bisect_right(names, query.cursor or "") :]
     jobs = list(islice((name for name in later if catalog.need(JOB, tenant, name).triggers), query.limit + 1))
     page = first_page(jobs, query.limit, str)
-    views = await asyncio.gather(*(_views(call, job, query.count) for job in page.items))
+    views = await asyncio.gather(*(_views(ctx, job, query.count) for job in page.items))
     return Page([view for some in views for view in some], page.next)
 
 
-@route("GET", "/api/v1/jobs/{job}/triggers", "viewer")
-async def list_triggers(call: Call, job: str, query: TriggersQuery) -> Page[TriggerView]:
+async def list_triggers(ctx: Context, job: str, query: TriggersQuery) -> Page[TriggerView]:
     """A job's triggers, each with its state, next fires and latest misses."""
-    call.app.catalog.need(JOB, call.who.tenant, job)
-    return Page(await _views(call, job, query.count))
+    ctx.app.catalog.need(JOB, ctx.who.tenant, job)
+    return Page(await _views(ctx, job, query.count))
 
 
-@route("GET", "/api/v1/jobs/{job}/triggers/{name}/misses", "viewer")
-async def list_trigger_misses(call: Call, job: str, name: str, query: PageQuery) -> Page[Miss]:
+async def list_trigger_misses(ctx: Context, job: str, name: str, query: PageQuery) -> Page[Miss]:
     """A trigger's misses, newest first."""
     if query.cursor and not (query.cursor.isdecimal() and len(query.cursor) < 18):
         raise BadInput("cursor: pass the `next` of the previous page")
     before = int(query.cursor) if query.cursor else None
-    found = await list_misses(call.app.database, call.who.tenant, job, name, before, query.limit + 1)
+    found = await list_misses(ctx.app.database, ctx.who.tenant, job, name, before, query.limit + 1)
     if not found:
-        await _one_view(call, job, name)
+        await _one_view(ctx, job, name)
     page = first_page(found, query.limit, lambda row: row[0])
     return Page([miss for _, miss in page.items], page.next)
 
 
-@route("POST", "/api/v1/jobs/{job}/triggers/{name}/pause", "operator")
-async def pause_trigger(call: Call, job: str, name: str) -> TriggerView:
+async def pause_trigger(ctx: Context, job: str, name: str) -> TriggerView:
     """Pause a trigger. It stays paused when its job is saved again."""
-    await call.app.router.ask(SwitchTrigger(call.who.tenant, job, name, held=True))
-    return await _one_view(call, job, name)
+    await ctx.app.router.ask(SwitchTrigger(ctx.who.tenant, job, name, held=True))
+    return await _one_view(ctx, job, name)
 
 
-@route("POST", "/api/v1/jobs/{job}/triggers/{name}/resume", "operator")
-async def resume_trigger(call: Call, job: str, name: str, body: ResumeRequest) -> TriggerView:
+async def resume_trigger(ctx: Context, job: str, name: str, body: ResumeRequest) -> TriggerView:
     """Resume a trigger, clearing `paused` in its definition too. By default the fires of the pause are skipped."""
-    catalog, router, tenant = call.app.catalog, call.app.router, call.who.tenant
+    catalog, router, tenant = ctx.app.catalog, ctx.app.router, ctx.who.tenant
     trigger = catalog.need(JOB, tenant, job).triggers.get(name)
     if trigger and trigger.paused:
         await router.ask(SwitchTrigger(tenant, job, name, held=True))  # so that the edit alone does not resume it
@@ -136,20 +131,19 @@ async def resume_trigger(call: Call, job: str, name: str, body: ResumeRequest) -
             }
             change.put(JOB, tenant, job, replace(stored, triggers=triggers))
     await router.ask(SwitchTrigger(tenant, job, name, held=False, catch_up=body.catch_up))
-    return await _one_view(call, job, name)
+    return await _one_view(ctx, job, name)
 
 
-@route("POST", "/api/v1/preview/trigger", "viewer")
-async def preview_trigger(call: Call, body: PreviewRequest) -> Preview:
+async def preview_trigger(ctx: Context, body: PreviewRequest) -> Preview:
     """A trigger's next fires, and its description in English and Chinese."""
-    app = call.app
-    schedule = schedule_in(app.catalog, call.who.tenant, body.job, body.trigger, app.settings.timezone)
+    app = ctx.app
+    schedule = schedule_in(app.catalog, ctx.who.tenant, body.job, body.trigger, app.settings.timezone)
     calendar = schedule.rule.calendar
     after = app.clock.now() // 1000
     if body.after:
         after = read_field("after", parse_moment, body.after, schedule.timezone).instant
     times, stopped = await asyncio.to_thread(_next_fires, schedule, after, body.count)
-    own = app.catalog.get(CALENDAR, call.who.tenant, calendar.name) if body.trigger.calendar else None
+    own = app.catalog.get(CALENDAR, ctx.who.tenant, calendar.name) if body.trigger.calendar else None
     if stopped and own and not (own.covers_from and own.covers_until):
         # A bound is only inferred, so show what the calendar gives as written. `stopped` still names that bound.
         stated = dataclasses.replace(calendar, covers_from=own.covers_from, covers_until=own.covers_until)

@@ -14,17 +14,17 @@ from batonflow.schemas.errors import BadInput
 from batonflow.schemas.firing import MOST_LISTED_RUNS, Forecast, ForecastGap, ForecastQuery, ForecastRun
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.values import normalise
+from batonflow.services.context import Context
 from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.catalog.parameters import resolve_parameters
 from batonflow.storage.catalog.schedules import fires_between, job_zone, switched_off
 from batonflow.storage.tables.loading import load_run
 from batonflow.storage.tables.runs import read_journals
 from batonflow.storage.tables.triggers import delayed_starts, paused_triggers
-from batonflow.transport.http.routing import Call, route
 
 
-def _runs_of(call: Call, job_name: str, job: Job, name: str, day: date) -> list[ForecastRun]:
-    catalog, tenant, zone = call.app.catalog, call.who.tenant, call.app.settings.timezone
+def _runs_of(ctx: Context, job_name: str, job: Job, name: str, day: date) -> list[ForecastRun]:
+    catalog, tenant, zone = ctx.app.catalog, ctx.who.tenant, ctx.app.settings.timezone
     fires = list(islice(fires_between(catalog, tenant, job, name, day, day, zone), MOST_LISTED_RUNS + 1))
     if not fires:
         return []
@@ -46,12 +46,12 @@ def _runs_of(call: Call, job_name: str, job: Job, name: str, day: date) -> list[
     return [ForecastRun(job_name, name, iso(fire.instant * 1000), parameters, awaits, error) for fire in fires]
 
 
-async def _delayed_runs(call: Call, day: date, job: str | None) -> list[ForecastRun]:
+async def _delayed_runs(ctx: Context, day: date, job: str | None) -> list[ForecastRun]:
     """As they were pinned when they were asked for."""
-    database, found = call.app.database, []
-    ids = await delayed_starts(database, call.who.tenant, day.isoformat(), job or "", MOST_LISTED_RUNS + 1)
+    database, found = ctx.app.database, []
+    ids = await delayed_starts(database, ctx.who.tenant, day.isoformat(), job or "", MOST_LISTED_RUNS + 1)
     for id, journal in (await read_journals(database, ids)).items():
-        run = await load_run(id, journal, call.app.plans)
+        run = await load_run(id, journal, ctx.app.plans)
         names = {**run.variables, "run": run.facts()}
         conditions = msgspec.convert(run.spec.admission or {}, Ticket).conditions
         awaits = {key: describe_condition(each, names) for key, each in conditions.items()}
@@ -65,22 +65,21 @@ def _check_size(forecast: Forecast) -> None:
         raise BadInput(f"the date brings more than {MOST_LISTED_RUNS:,} runs. Ask for one job at a time")
 
 
-@route("GET", "/api/v1/forecast/{business_date}", "viewer")
-async def read_forecast(call: Call, business_date: str, query: ForecastQuery) -> Forecast:
+async def read_forecast(ctx: Context, business_date: str, query: ForecastQuery) -> Forecast:
     """What triggers and delayed starts would run for a business date, with parameters and what each waits for."""
-    catalog, tenant, day = call.app.catalog, call.who.tenant, parse_date(business_date)
-    paused = await paused_triggers(call.app.database, tenant)
+    catalog, tenant, day = ctx.app.catalog, ctx.who.tenant, parse_date(business_date)
+    paused = await paused_triggers(ctx.app.database, tenant)
     forecast = Forecast(day.isoformat(), [], [])
     if query.job:
         catalog.need(JOB, tenant, query.job)
-    forecast.runs += await _delayed_runs(call, day, query.job)
+    forecast.runs += await _delayed_runs(ctx, day, query.job)
     _check_size(forecast)
     for job_name in [query.job] if query.job else catalog.names(JOB, tenant):
         job = catalog.get(JOB, tenant, job_name) or Job()
         for name, trigger in job.triggers.items():
             off = switched_off(catalog, tenant, job_name, job, trigger.paused or (job_name, name) in paused)
             try:
-                runs = _runs_of(call, job_name, job, name, day)
+                runs = _runs_of(ctx, job_name, job, name, day)
             except BadInput as error:
                 forecast.left_out.append(ForecastGap(job_name, name, str(error)))
                 continue

@@ -9,12 +9,12 @@ from batonflow.schemas.access import INCLUDES, NewToken, TokenRequest, TokenView
 from batonflow.schemas.definitions import NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound
 from batonflow.schemas.requests import Done, Page
-from batonflow.services.access.principals import TOKEN_PREFIX
+from batonflow.services.access.principals import TOKEN_PREFIX, Principal
 from batonflow.services.access.records import SITE, TOKEN, Token, digest_of
+from batonflow.services.context import Context
 from batonflow.services.paging import page_of
 from batonflow.storage import audit
 from batonflow.storage.catalog.catalog import Definitions
-from batonflow.transport.http.routing import Call, Principal, route
 
 _MOST_TOKENS = 1000  # for each user of a tenant
 _DAY_MS = 86_400_000
@@ -36,17 +36,15 @@ def _tokens_managed_by(who: Principal, definitions: Definitions) -> dict[str, To
     return {id: token for id, token in tokens.items() if token.tenant == who.tenant and manages(token)}
 
 
-@route("GET", "/api/v1/tokens", "viewer")
-async def list_tokens(call: Call, query: NamesQuery) -> Page[TokenView]:
+async def list_tokens(ctx: Context, query: NamesQuery) -> Page[TokenView]:
     """One's own tokens or, for an admin, all of the tenant's."""
-    tokens = _tokens_managed_by(call.who, call.app.catalog)
+    tokens = _tokens_managed_by(ctx.who, ctx.app.catalog)
     return page_of(sorted(tokens), query, lambda id: _view(id, tokens[id]))
 
 
-@route("POST", "/api/v1/tokens", "viewer")
-async def create_token(call: Call, body: TokenRequest) -> NewToken:
+async def create_token(ctx: Context, body: TokenRequest) -> NewToken:
     """Make a token, with the caller's role or one that it includes. Only this reply shows it."""
-    who, now, name = call.who, call.app.clock.now(), body.name.strip()
+    who, now, name = ctx.who, ctx.app.clock.now(), body.name.strip()
     role = body.role or who.role
     if not name or not name.isprintable():
         raise BadInput("a token needs a name, on one line, that says what it is for")
@@ -58,7 +56,7 @@ async def create_token(call: Call, body: TokenRequest) -> NewToken:
     id = secrets.token_hex(8)
     secret = f"{TOKEN_PREFIX}{id}_{secrets.token_urlsafe(32)}"
     token = Token(digest_of(secret), name, who.tenant, role, who.account, now, expiry)
-    async with call.app.catalog.change() as change:
+    async with ctx.app.catalog.change() as change:
         held = (change.need(TOKEN, SITE, other) for other in change.names(TOKEN, SITE))
         if sum((other.tenant, other.user) == (token.tenant, token.user) for other in held) >= _MOST_TOKENS:
             raise Conflict(f"you have {_MOST_TOKENS} tokens, which is the limit. Revoke some")
@@ -67,11 +65,10 @@ async def create_token(call: Call, body: TokenRequest) -> NewToken:
     return NewToken(**msgspec.structs.asdict(_view(id, token)), token=secret)
 
 
-@route("DELETE", "/api/v1/tokens/{id}", "viewer")
-async def revoke_token(call: Call, id: str) -> Done:
+async def revoke_token(ctx: Context, id: str) -> Done:
     """Revoke a token, on every server."""
-    async with call.app.catalog.change() as change:
-        if id not in _tokens_managed_by(call.who, change):
+    async with ctx.app.catalog.change() as change:
+        if id not in _tokens_managed_by(ctx.who, change):
             raise NotFound("you have no token with this id")
         change.delete(TOKEN, SITE, id)
     return Done()

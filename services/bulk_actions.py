@@ -3,58 +3,46 @@
 import asyncio
 import secrets
 
-from batonflow.engine.starts import parse_business_date
 from batonflow.schemas.errors import BadInput, Refusal
 from batonflow.schemas.messages.runs import Act
-from batonflow.schemas.operations import (
-    MAX_RUNS_AT_ONCE,
-    BulkOutcome,
-    BulkReply,
-    BulkRequest,
-)
-from batonflow.schemas.runs import RunSummary
-from batonflow.services.runs import steer
+from batonflow.schemas.operations import MAX_RUNS_AT_ONCE, BulkOutcome, BulkReply, BulkRequest
+from batonflow.schemas.requests import RunsQuery
+from batonflow.schemas.runs import RunSummary, Status
+from batonflow.services.context import Context
+from batonflow.services.runs import matching_runs, steer
 from batonflow.storage import audit
-from batonflow.storage.tables import runs
-from batonflow.transport.http.routing import Call, route
 
 _ACTIONS_IN_FLIGHT = 100
 
 
-async def _matching(call: Call, bulk: BulkRequest) -> list[RunSummary]:
+async def _matching(ctx: Context, bulk: BulkRequest) -> list[RunSummary]:
     """Final runs can take no action, so they match only when asked for by status."""
-    day = bulk.business_date and parse_business_date(bulk.business_date)
     found: list[RunSummary] = []
-    for status in [bulk.status] if bulk.status else ["pending", "running", "failed"]:
-        filters = {"tenant": call.who.tenant, "job": bulk.job, "status": status, "business_date": day}
-        equal = {column: value for column, value in filters.items() if value}
-        found += await runs.list_runs(call.app.database, equal, None, MAX_RUNS_AT_ONCE + 1)
+    statuses: list[Status] = [bulk.status] if bulk.status else ["pending", "running", "failed"]
+    for status in statuses:
+        query = RunsQuery(job=bulk.job, status=status, business_date=bulk.business_date)
+        found += await matching_runs(ctx, query, MAX_RUNS_AT_ONCE + 1)
     if len(found) > MAX_RUNS_AT_ONCE:
         raise BadInput(f"more than {MAX_RUNS_AT_ONCE:,} runs match. Narrow the filter")
     return sorted(found, key=lambda run: run.id)
 
 
-@route("POST", "/api/v1/runs/actions", "operator")
-async def act_on_many(call: Call, body: BulkRequest) -> BulkReply:
+async def act_on_many(ctx: Context, body: BulkRequest, *, for_date: bool = False) -> BulkReply:
     """Take one action on every run that matches, oldest first. A run that it does not apply to is left alone."""
-    return await act_on_matching(call, body)
-
-
-async def act_on_matching(call: Call, body: BulkRequest, *, for_date: bool = False) -> BulkReply:
     if not (body.job or body.status or body.business_date):
         raise BadInput("give at least one of job, status and business_date")
     if not f"{body.job}".isprintable():
         raise BadInput("job: it holds a control character")
     if (body.node is None) != (body.action in ("terminate", "resume")):
         raise BadInput(f"{body.action} {'needs a' if body.node is None else 'takes no'} node")
-    outcomes = [BulkOutcome(run.id, run.job, run.business_date, run.status) for run in await _matching(call, body)]
-    request, who = secrets.token_hex(8), call.who
+    outcomes = [BulkOutcome(run.id, run.job, run.business_date, run.status) for run in await _matching(ctx, body)]
+    request, who = secrets.token_hex(8), ctx.who
 
     async def act(outcome: BulkOutcome) -> None:
         asked = Act(outcome.id, who.tenant, request, body.action, body.node, {}, who.user, body.reason)
         asked.for_date = for_date
         try:
-            await steer(call.app, asked)
+            await steer(ctx.app, asked)
         except Refusal as refusal:
             outcome.refusal = str(refusal)
 

@@ -4,9 +4,9 @@ from batonflow.engine.starts import parse_start_time
 from batonflow.schemas.access import AuditEntry, AuditQuery
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.requests import Page
+from batonflow.services.context import Context
 from batonflow.services.paging import first_page
 from batonflow.storage import audit
-from batonflow.transport.http.routing import Call, route
 
 
 def _moment(field: str, text: str | None, timezone: str) -> int | None:
@@ -16,10 +16,9 @@ def _moment(field: str, text: str | None, timezone: str) -> int | None:
         raise BadInput(f"{field} is not a date or time. Write it as 2027-01-04 or 2027-01-04T15:30:00+08:00") from None
 
 
-@route("GET", "/api/v1/audit", "auditor")
-async def list_audit_entries(call: Call, query: AuditQuery) -> Page[AuditEntry]:
+async def list_audit_entries(ctx: Context, query: AuditQuery) -> Page[AuditEntry]:
     """The tenant's changes and interventions, newest first."""
-    zone = call.app.settings.timezone
+    zone = ctx.app.settings.timezone
     since, until = _moment("since", query.since, zone), _moment("until", query.until, zone)
-    items = await audit.read(call.app.database, call.who.tenant, query, since, until)
+    items = await audit.read(ctx.app.database, ctx.who.tenant, query, since, until)
     return first_page(items, query.limit, lambda item: item.id)

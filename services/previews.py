@@ -5,17 +5,15 @@ import asyncio
 from batonflow.engine.expressions import compile_text
 from batonflow.schemas.requests import ExpressionReply, ExpressionRequest, TemplateReply, TemplateRequest
 from batonflow.schemas.values import normalise
-from batonflow.transport.http.routing import Call, route
+from batonflow.services.context import Context
 
 
-@route("POST", "/api/v1/preview/expression", "viewer")
-async def preview_expression(call: Call, body: ExpressionRequest) -> ExpressionReply:
+async def preview_expression(ctx: Context, body: ExpressionRequest) -> ExpressionReply:
     """Evaluate `${...}` text over the given variables."""
     return ExpressionReply(normalise(compile_text(body.expression)(normalise(body.variables or {}))))
 
 
-@route("POST", "/api/v1/preview/template", "viewer")
-async def preview_template(call: Call, body: TemplateRequest) -> TemplateReply:
+async def preview_template(ctx: Context, body: TemplateRequest) -> TemplateReply:
     """Render a FreeMarker template, escaping values if `html` is true, as mail does."""
     from batonflow.engine.templates import compile_template
 

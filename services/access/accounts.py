@@ -1,0 +1,49 @@
+"""One's own account: creating the first one, logging out, and changing the password."""
+
+import msgspec
+
+from batonflow.schemas.access import PasswordRequest, SetupRequest
+from batonflow.schemas.errors import BadInput, Conflict
+from batonflow.schemas.names import DEFAULT_TENANT, check_name
+from batonflow.services.access import logins, setup
+from batonflow.services.access.passwords import encode_password, hash_password
+from batonflow.services.access.principals import Principal
+from batonflow.services.access.records import SITE, USER, User
+from batonflow.services.app import App
+from batonflow.services.context import Context
+
+
+async def create_first_admin(app: App, body: SetupRequest) -> tuple[Principal, str]:
+    """Return the admin and the secret of a new session."""
+    name, now = check_name(body.name.strip(), "user"), app.clock.now()
+    await setup.check_link(app.database, body.token, now)
+    user = User(DEFAULT_TENANT, await hash_password(name, body.password), "admin")
+    async with app.catalog.change() as change:
+        if change.names(USER, SITE):
+            raise Conflict("there is already a user. Log in")
+        await setup.end_links(change.transaction)
+        change.put(USER, SITE, name, user)
+        return logins.open_session(change, name, user, now, logins.SESSION_SECONDS)
+
+
+async def log_out(ctx: Context) -> None:
+    if ctx.who.session:
+        async with ctx.app.catalog.change() as change:
+            logins.end_session(change, ctx.who.user, ctx.who.session)
+
+
+async def change_password(ctx: Context, body: PasswordRequest, address: str) -> None:
+    name = ctx.who.account
+    if name is None:
+        raise BadInput("this token belongs to no user, so it has no password")
+    current = encode_password(name, body.current)
+    checked = await logins.check_password(ctx.app, name, current, address)
+    if checked is None:
+        raise BadInput("the current password is wrong")
+    hashed = await hash_password(name, body.new)
+    async with ctx.app.catalog.change() as change:
+        user = change.need(USER, SITE, name)
+        if user.password_hash != checked.password_hash:
+            raise Conflict("someone has just changed this password")
+        change.put(USER, SITE, name, msgspec.structs.replace(user, password_hash=hashed))
+        logins.end_other_sessions(change, name, ctx.who.session)

@@ -1,0 +1,91 @@
+"""Administering tenants and their users."""
+
+from msgspec.structs import asdict, replace
+
+from batonflow.schemas.access import TenantRequest, TenantView, UserRequest, UserView
+from batonflow.schemas.definitions import NamesQuery
+from batonflow.schemas.errors import BadInput, Conflict, NotFound
+from batonflow.schemas.names import DEFAULT_TENANT, check_name
+from batonflow.schemas.requests import Done, Page
+from batonflow.services.access.logins import end_other_sessions
+from batonflow.services.access.passwords import hash_password
+from batonflow.services.access.records import SESSIONS, SITE, TENANT, TOKEN, USER, Tenant, User
+from batonflow.services.access.setup import end_links
+from batonflow.services.access.tenants import need_tenant
+from batonflow.services.context import Context
+from batonflow.services.paging import page_of
+from batonflow.storage import audit
+
+
+def _view(name: str, user: User) -> UserView:
+    return UserView(name, user.display_name, user.role, user.enabled)
+
+
+async def list_users(ctx: Context, query: NamesQuery) -> Page[UserView]:
+    """The tenant's users, by name."""
+    catalog = ctx.app.catalog
+    names = [name for name in catalog.names(USER, SITE) if catalog.need(USER, SITE, name).tenant == ctx.who.tenant]
+    return page_of(names, query, lambda name: _view(name, catalog.need(USER, SITE, name)))
+
+
+async def put_user(ctx: Context, name: str, body: UserRequest) -> UserView:
+    """Create or change a user. A new password, or disabling the user, ends its sessions."""
+    check_name(name, "user")
+    hashed = await hash_password(name, body.password) if body.password else None
+    given = {"password_hash": hashed, "role": body.role, "enabled": body.enabled, "display_name": body.display_name}
+    async with ctx.app.catalog.change() as change:
+        old = change.get(USER, SITE, name)
+        if old and old.tenant != ctx.who.tenant:
+            raise Conflict(f"the name {name} is taken. User names are unique across tenants")
+        if old is None and hashed is None:
+            raise BadInput(f"there is no user named {name}, and a new user needs a password")
+        user = replace(
+            old or User(ctx.who.tenant, ""), **{field: value for field, value in given.items() if value is not None}
+        )
+        if name == ctx.who.account and not (user.enabled and user.role == "admin"):
+            raise Conflict("you cannot disable yourself or give up your own role. Ask another admin")
+        change.put(USER, SITE, name, user)
+        audit.note(f"role: {user.role}")
+        if old is None:
+            await end_links(change.transaction)
+        elif hashed or not user.enabled:
+            end_other_sessions(change, name, ctx.who.session)
+    return _view(name, user)
+
+
+async def delete_user(ctx: Context, name: str) -> Done:
+    """Delete a user, with its sessions and tokens."""
+    async with ctx.app.catalog.change() as change:
+        user = change.get(USER, SITE, name)
+        if user is None or user.tenant != ctx.who.tenant:
+            raise NotFound(f"there is no user named {name}")
+        if name == ctx.who.account:
+            raise Conflict("you cannot delete yourself. Ask another admin")
+        change.delete(USER, SITE, name)
+        change.delete(SESSIONS, SITE, name)
+        for id in change.names(TOKEN, SITE):
+            if change.need(TOKEN, SITE, id).user == name:
+                change.delete(TOKEN, SITE, id)
+    return Done()
+
+
+async def list_tenants(ctx: Context, query: NamesQuery) -> Page[TenantView]:
+    """Every tenant, by name."""
+    catalog = ctx.app.catalog
+    names = {DEFAULT_TENANT, *catalog.names(TENANT, SITE)}
+    return page_of(sorted(names), query, lambda name: TenantView(name, **asdict(need_tenant(catalog, name))))
+
+
+async def put_tenant(ctx: Context, name: str, body: TenantRequest) -> TenantView:
+    """Create or change a tenant. Disabling it shuts out its users and tokens, and deletes nothing."""
+    check_name(name, "tenant")
+    if name == DEFAULT_TENANT and body.enabled is False:
+        raise Conflict("tenant default cannot be disabled")
+    if body.pools is not None:
+        body.pools = sorted({check_name(pool, "pool") for pool in body.pools})
+        audit.note(f"pools: {', '.join(body.pools) or 'none'}")
+    given = {field: value for field, value in asdict(body).items() if value is not None}
+    async with ctx.app.catalog.change() as change:
+        tenant = replace(change.get(TENANT, SITE, name) or Tenant(), **given)
+        change.put(TENANT, SITE, name, tenant)
+    return TenantView(name, **asdict(tenant))
