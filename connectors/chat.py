@@ -30,8 +30,6 @@ _MARKDOWN = re.compile(
 )
 _SLACK_CUTS_AT = 40_000
 
-_compiled_template = functools.lru_cache(256)(compile_template)
-
 
 class ChatConnector(WebConnector):
     async def run(self, task: Task[ChatInputs]) -> None:
@@ -63,7 +61,7 @@ class ChatConnector(WebConnector):
 
 def _render(inputs: ChatInputs, data: Scope) -> str:
     # <br> is replaced in the template, not in its output, so that one in a value stays as it is.
-    template = _compiled_template(_LINE_BREAK.sub("\n\n" if inputs.kind == "dingtalk" else "\n", inputs.text))
+    template = compile_template(_LINE_BREAK.sub("\n\n" if inputs.kind == "dingtalk" else "\n", inputs.text))
     return template.render(data, html=True, escape=_escape_slack if inputs.kind == "slack" else _escape_markdown)
 
 

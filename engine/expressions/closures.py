@@ -10,7 +10,6 @@ from batonflow.engine.expressions.comparison import COMPARE_ALIKE, equal, in_ord
 from batonflow.engine.expressions.faults import Fault, check_arguments, excerpt, suggestion
 from batonflow.engine.expressions.functions import FUNCTIONS
 from batonflow.engine.expressions.members import METHOD_NAMES, argument_range, find_method, get_member, key_in
-from batonflow.engine.expressions.numbers import INTEGER_BOUND
 from batonflow.engine.expressions.parser import Tree
 from batonflow.engine.plan import Evaluate, Scope
 
@@ -39,7 +38,8 @@ def build(tree: Tree, finish: Callable[[Any], Any] = settle) -> Evaluate:
         case "look-up":
             return _look_up(tree.children[0].value, only_presence=value == "hasVariable")
         case "member":
-            return _member(parts[0], parts[1], tree.children[1])
+            base, key = parts
+            return lambda scope: None if (owner := base(scope)) is None else get_member(owner, key(scope))
         case "method":
             return _method(value, parts[0], parts[1:])
         case "function":
@@ -98,58 +98,6 @@ def _comparison(symbol: str, left: Evaluate, right: Evaluate) -> Evaluate:
     return lambda scope: in_order(holds, left(scope), right(scope), scope)
 
 
-def with_shortcut(tree: Tree, general: Evaluate) -> Evaluate:
-    """Answer `${name}`, `${name + 1}` and `${name < 10}` in a single call. Any surprise falls back to `general`."""
-    if tree.form == "name":
-        return _lookup_shortcut(tree.value, general)
-    if tree.form != "binary" or [child.form for child in tree.children] != ["name", "constant"]:
-        return general
-    name, constant = (child.value for child in tree.children)
-    if tree.value in ("+", "-") and type(constant) is int:
-        return _step_shortcut(name, constant if tree.value == "+" else -constant, general)
-    if (tree.value in COMPARE_ALIKE and type(constant) is int) or (
-        tree.value in ("==", "!=") and type(constant) is str
-    ):
-        return _comparison_shortcut(name, tree.value, constant, general)
-    return general
-
-
-def _lookup_shortcut(name: str, general: Evaluate) -> Evaluate:
-    def evaluate(scope: Scope) -> Any:
-        try:
-            return scope[name]
-        except KeyError:
-            return general(scope)
-
-    return evaluate
-
-
-def _step_shortcut(name: str, step: int, general: Evaluate) -> Evaluate:
-    lowest, highest = -INTEGER_BOUND - step, INTEGER_BOUND - step
-
-    def evaluate(scope: Scope) -> Any:
-        try:
-            value = scope[name]
-        except KeyError:
-            return general(scope)
-        return value + step if type(value) is int and lowest < value < highest else general(scope)
-
-    return evaluate
-
-
-def _comparison_shortcut(name: str, symbol: str, constant: int | str, general: Evaluate) -> Evaluate:
-    holds, kind = COMPARE_ALIKE[symbol], type(constant)
-
-    def evaluate(scope: Scope) -> Any:
-        try:
-            value = scope[name]
-        except KeyError:
-            return general(scope)
-        return holds(value, constant) if type(value) is kind else general(scope)
-
-    return evaluate
-
-
 def _variable(name: str) -> Evaluate:
     def evaluate(scope: Scope) -> Any:
         try:
@@ -168,17 +116,6 @@ def _look_up(name: str, *, only_presence: bool) -> Evaluate:
         except KeyError:
             return False if only_presence else None
         return True if only_presence else value
-
-    return evaluate
-
-
-def _member(base: Evaluate, key: Evaluate, key_tree: Tree) -> Evaluate:
-    if key_tree.form != "constant" or type(name := key_tree.value) is not str:
-        return lambda scope: None if (owner := base(scope)) is None else get_member(owner, key(scope))
-
-    def evaluate(scope: Scope) -> Any:
-        owner = base(scope)
-        return owner.get(name) if type(owner) is dict else get_member(owner, name)
 
     return evaluate
 

@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from batonflow.engine.expressions.closures import build, walk, with_shortcut
+from batonflow.engine.expressions.closures import build, walk
 from batonflow.engine.expressions.coercion import join_texts, to_text
-from batonflow.engine.expressions.comparison import COMPARE_ALIKE
 from batonflow.engine.expressions.faults import Fault, describe, excerpt
 from batonflow.engine.expressions.numbers import TOO_MANY_DIGITS
 from batonflow.engine.expressions.parser import Tree, parse_expression
@@ -62,11 +61,6 @@ def compile_text(source: str) -> Evaluate:
 def compile_condition(source: str) -> Callable[[Scope], bool]:
     source = source.strip()
     evaluate = compile_text(source)
-    match _scan(source):
-        case [_Expression(tree=tree)] if tree.form == "logic" or (
-            tree.form == "binary" and tree.value in COMPARE_ALIKE
-        ):
-            return evaluate
 
     def holds(scope: Scope) -> bool:
         value = evaluate(scope)
@@ -114,7 +108,7 @@ def _compile(expression: _Expression) -> Evaluate:
         evaluate = build(tree)
     except FAILURES as error:
         raise _refusal(source, error) from None
-    return with_shortcut(tree, _placed(source, evaluate))
+    return _placed(source, evaluate)
 
 
 def _placed(source: str, inner: Evaluate) -> Evaluate:
