@@ -7,7 +7,7 @@ import msgspec
 
 from batonflow.connectors.base import OutcomeLost, Task, TaskFailed
 from batonflow.connectors.excerpt import excerpt
-from batonflow.connectors.http import signature
+from batonflow.connectors.http import callback_base, signature
 from batonflow.connectors.replies import HttpResponse
 from batonflow.connectors.web import WebConnector, locate, shown
 from batonflow.engine.expressions.faults import nearest
@@ -24,10 +24,6 @@ class BeanConnector(WebConnector):
         inputs, assignment = task.inputs, task.assignment
         if not assignment.addresses:
             raise TaskFailed("the job's project has no address. Give it the service's", "bad_input")
-        if inputs.awaits_callback() and not assignment.callback_base:
-            raise TaskFailed(
-                "an async call needs an address to call back to. Start the server with --public-url", "bad_input"
-            )
         # With its slash a path cannot be taken for a URL, so the variables go to the project's service alone.
         urls = locate("/" + (inputs.path or f"api/router/{inputs.mode}").removeprefix("/"), assignment.addresses)
         body = encode_json(_envelope(task))
@@ -55,7 +51,7 @@ def _envelope(task: Task[BeanInputs]) -> dict[str, Any]:
     inputs, assignment = task.inputs, task.assignment
     variables = (assignment.variables or {}) | (assignment.secrets or {})
     meta = {
-        "requestPath": assignment.callback_base,
+        "requestPath": callback_base(task) if inputs.awaits_callback() else assignment.callback_base,
         "executionId": assignment.run_id,
         "actInstId": assignment.callback_token or assignment.key,
         "parentActInstId": assignment.run_id,

@@ -60,6 +60,14 @@ def signature(key: str, seconds: int, body: bytes) -> str:
     return f"t={seconds},v1={hmac.digest(key.encode(), b'%d.%b' % (seconds, body), 'sha256').hex()}"
 
 
+def callback_base(task: Task[Any]) -> str:
+    if not task.assignment.callback_base:
+        raise TaskFailed(
+            "an async call needs an address to call back to. Start the server with --public-url", "bad_input"
+        )
+    return task.assignment.callback_base
+
+
 def _request_headers(task: Task[HttpInputs]) -> CIMultiDict[str]:
     assignment = task.assignment
     headers = CIMultiDict({"Idempotency-Key": assignment.key})
@@ -72,11 +80,7 @@ def _request_headers(task: Task[HttpInputs]) -> CIMultiDict[str]:
         if name.lower() not in _FRAMING_HEADERS:
             headers[name] = text
     if task.inputs.awaits_callback():
-        if not assignment.callback_base:
-            raise TaskFailed(
-                "an async call needs an address to call back to. Start the server with --public-url", "bad_input"
-            )
-        headers["Batonflow-Callback"] = f"{assignment.callback_base}/callbacks/{assignment.callback_token}"
+        headers["Batonflow-Callback"] = f"{callback_base(task)}/callbacks/{assignment.callback_token}"
     return headers
 
 

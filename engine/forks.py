@@ -36,13 +36,9 @@ def find_branches(nodes: Iterable[Node]) -> Branches:
     return found
 
 
-def _targets(node: Node) -> list[Node]:
-    return [flow.target for flow in [*node.outgoing, *filter(None, [node.default])]]
-
-
 def _starts(node: Node) -> list[list[Node]]:
     """The first nodes of each branch that may leave this one."""
-    targets = _targets(node)
+    targets = node.targets()
     starts = [targets] if node.kind is Kind.EXCLUSIVE or len(targets) < 2 else [[target] for target in targets]
     if beside := [[timer] for timer in node.timers if not timer.interrupting]:
         starts[0] = [*starts[0], node]
@@ -56,5 +52,5 @@ def _reached(starts: list[Node], avoiding: Node | None = None) -> set[Node]:
         node = frontier.pop()
         if node is not avoiding and node not in found:
             found.add(node)
-            frontier += [*_targets(node), *node.timers, *node.catchers]
+            frontier += node.successors()
     return found

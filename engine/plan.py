@@ -114,6 +114,13 @@ class Node:
     output_reads: dict[str, frozenset[str]] = field(default_factory=dict)
     running_values: dict[str, Change] = field(default_factory=dict)  # the outputs that read the name they set
 
+    def targets(self) -> list["Node"]:
+        return [flow.target for flow in (*self.outgoing, self.default) if flow]
+
+    def successors(self) -> list["Node"]:
+        """Where a token can go from here, by a flow or a boundary event."""
+        return [*self.targets(), *self.timers, *self.catchers]
+
     def __repr__(self) -> str:
         name = f' "{self.name}"' if self.name else ""
         return f"{self.tag}{name} ({self.id}, line {self.line})"

@@ -8,6 +8,7 @@ from datetime import datetime
 from batonflow.connectors.endpoints import Endpoint
 from batonflow.connectors.file_patterns import Entry, FileError, Selection, select
 from batonflow.connectors.ftp.temporary_names import DEFAULT_PATTERN, pattern_of, shape_of
+from batonflow.schemas.nodes.script import encoding_problems
 
 UNKNOWN_SIZE = -1  # of a file on an FTP server that has no SIZE command and lists only names
 
@@ -25,10 +26,8 @@ class Session(ABC):
         self._endpoint = endpoint
         self._timeout = endpoint.connection.timeout
         self._encoding = endpoint.connection.encoding
-        try:
-            "".encode(self._encoding)
-        except LookupError:
-            raise FileError(f"`encoding` is {self._encoding!r}, which is no known encoding", "bad_connection") from None
+        if any(encoding_problems(self._encoding)):
+            raise FileError(f"`encoding` is {self._encoding!r}, which is no known encoding", "bad_connection")
 
     def _encode(self, path: str) -> bytes:
         if "\0" in path:

@@ -14,6 +14,7 @@ from batonflow.connectors.sql.csv_file import CsvFile
 from batonflow.connectors.sql.results import Rows
 from batonflow.connectors.sql.session import Row
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.script import encoding_problems
 from batonflow.schemas.nodes.sql import EXPORT_SUFFIXES
 
 
@@ -29,10 +30,8 @@ class Export:
     def __init__(self, path: Path, encoding: str) -> None:
         if path.suffix.lower() not in EXPORT_SUFFIXES:
             raise BadInput(f"`file` must end in .csv or .xlsx, and {path.name} does not")
-        try:
-            "".encode(encoding or "utf-8")
-        except LookupError:
-            raise BadInput(f"there is no encoding called {encoding}") from None
+        if any(encoding_problems(encoding or "utf-8")):
+            raise BadInput(f"there is no encoding called {encoding}")
         self._path = path
         self._encoding = encoding
         self._thread = ThreadPoolExecutor(1, "export")

@@ -3,6 +3,7 @@
 from urllib.parse import unquote
 
 from batonflow.connectors.sql.pool import session_class
+from batonflow.engine.masking import Mask
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.errors import BadInput
 
@@ -15,6 +16,4 @@ def cause_of(error: Exception, connection: Connection) -> str:
     else:
         cause = session_class(connection).explain(error)
     in_url = connection.url.partition("://")[2].rpartition("@")[0].partition(":")[2]
-    for password in filter(None, (connection.password, in_url, unquote(in_url))):
-        cause = cause.replace(password, "***")
-    return cause
+    return Mask([connection.password or "", in_url, unquote(in_url)]).text(cause, "***")

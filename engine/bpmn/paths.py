@@ -10,21 +10,13 @@ from batonflow.engine.plan import Kind, Node
 MAX_UPSTREAM_FLOWS = 2_000_000
 
 
-def targets(node: Node) -> list[Node]:
-    return [flow.target for flow in (*node.outgoing, node.default) if flow]
-
-
-def successors(node: Node) -> list[Node]:
-    return [*targets(node), *node.timers, *node.catchers]
-
-
 def check_paths(reading: Reading, level: Level) -> None:
     if not level.starts:
         return
     order = [*level.starts, *(node for node in level.elements if node in level.unsupported)]
     reached = set(order)
     for node in order:  # grows as it goes: breadth first
-        for successor in successors(node):
+        for successor in node.successors():
             if successor not in reached:
                 reached.add(successor)
                 order.append(successor)
@@ -39,7 +31,7 @@ def _check_parallel_joins(reading: Reading, level: Level, order: list[Node]) -> 
     split_before: dict[Node, Node] = {}
     arrivals: dict[tuple[Node, Node], int] = defaultdict(int)
     for node in order:
-        following = targets(node)
+        following = node.targets()
         split = split_before.get(node)
         if len(following) > 1:
             split = (split or node) if node.kind is Kind.EXCLUSIVE else None
@@ -62,7 +54,7 @@ def find_upstream(reading: Reading, levels: list[Level]) -> None:
     for level in levels:
         predecessors: dict[Node, set[Node]] = {node: set() for node in level.elements}
         for node in level.elements:
-            for successor in successors(node):
+            for successor in node.successors():
                 predecessors[successor].add(node)
         for join, element in level.elements.items():
             if join.kind is not Kind.INCLUSIVE or join.incoming < 2:

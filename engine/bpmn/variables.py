@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 from batonflow.engine.bpmn import camunda
 from batonflow.engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
-from batonflow.engine.bpmn.paths import successors, targets
 from batonflow.engine.bpmn.reading import Reading, mention, quoted
 from batonflow.engine.bpmn.wiring import Level
 from batonflow.engine.expressions import names_in
@@ -85,7 +84,7 @@ def _parallel_branches(node: Node) -> list[Node]:
     if node.kind is Kind.EXCLUSIVE:
         return []
     beside = [boundary for boundary in node.timers if not boundary.interrupting]
-    return [*(flow.target for flow in node.outgoing if flow.condition is None), *beside] if targets(node) else beside
+    return [*(flow.target for flow in node.outgoing if flow.condition is None), *beside] if node.targets() else beside
 
 
 def _reached_by(fork: Node, branches: list[Node]) -> dict[Node, int]:
@@ -97,7 +96,7 @@ def _reached_by(fork: Node, branches: list[Node]) -> dict[Node, int]:
             node = pending.pop()
             if node is not fork and not reached[node] >> number & 1:
                 reached[node] |= 1 << number
-                pending += successors(node)
+                pending += node.successors()
     return reached
 
 

@@ -15,6 +15,10 @@ _TRUTHS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
 )
 
 
+class Raw(str):
+    """Text that is already in a request body's own syntax, so it is not escaped there."""
+
+
 def to_boolean(value: Any) -> bool:
     if value is True or value is False:
         return value

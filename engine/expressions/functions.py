@@ -9,7 +9,7 @@ from typing import Any
 
 from batonflow.engine.calendars.periods import add_units
 from batonflow.engine.expressions.arithmetic import add, negate
-from batonflow.engine.expressions.coercion import join_texts, strict_decimal, strict_integer, to_text
+from batonflow.engine.expressions.coercion import Raw, join_texts, strict_decimal, strict_integer, to_text
 from batonflow.engine.expressions.comparison import extreme
 from batonflow.engine.expressions.dates import (
     format_date,
@@ -23,7 +23,6 @@ from batonflow.engine.expressions.dates import (
 from batonflow.engine.expressions.faults import Fault, describe
 from batonflow.engine.expressions.members import get_member
 from batonflow.engine.expressions.numbers import rounded
-from batonflow.engine.expressions.raw import Raw
 from batonflow.engine.plan import Scope
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.values import decode_json, normalise

@@ -7,9 +7,8 @@ from urllib.parse import quote_plus
 
 from batonflow.engine.charsets import charset_to_write
 from batonflow.engine.expressions import compile_text, split_text
-from batonflow.engine.expressions.coercion import join_texts, to_text
+from batonflow.engine.expressions.coercion import Raw, join_texts, to_text
 from batonflow.engine.expressions.faults import Fault, describe
-from batonflow.engine.expressions.raw import Raw
 from batonflow.engine.inputs.conversion import Parts
 from batonflow.engine.plan import Evaluate, Scope
 from batonflow.schemas.values import as_text

@@ -2,8 +2,8 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
 
 from batonflow.schemas.nodes.base import NodeInputs, described
-from batonflow.schemas.nodes.http import ReplyEncoding, check_reply_encoding, refuse_unknown_encoding
-from batonflow.schemas.nodes.script import listed_names
+from batonflow.schemas.nodes.http import ReplyEncoding, refuse_unknown_encoding
+from batonflow.schemas.nodes.script import check_encoding, listed_names
 
 
 class BeanInputs(NodeInputs):
@@ -29,7 +29,7 @@ class BeanInputs(NodeInputs):
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
         if "path" in written and ("bean" in written or "method" in written):
             yield "`path` takes the place of `bean` and `method`: keep one or the other"
-        yield from check_reply_encoding(written)
+        yield from check_encoding(written)
 
     def awaits_callback(self) -> bool:
         return self.mode == "async"

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from batonflow.schemas.nodes.base import NodeInputs, described
-from batonflow.schemas.nodes.script import encoding_problems
+from batonflow.schemas.nodes.script import check_encoding, encoding_problems
 
 METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH")
 
@@ -15,11 +15,6 @@ _CONDITION = msgspec.Meta(
 )
 
 ReplyEncoding = Annotated[str, described("The reply's encoding, such as gbk, if it declares none or a wrong one")]
-
-
-def check_reply_encoding(written: Mapping[str, str]) -> Iterator[str]:
-    if (encoding := written.get("encoding", "").strip()) and "{" not in encoding:
-        yield from encoding_problems(encoding)
 
 
 def refuse_unknown_encoding(encoding: str) -> None:
@@ -66,7 +61,7 @@ class HttpInputs(NodeInputs):
         method = written.get("method", "").strip()
         if method and "{" not in method:
             yield from _method_problems(method)
-        yield from check_reply_encoding(written)
+        yield from check_encoding(written)
 
     def only_reads(self) -> bool:
         return self.method == "GET" and self.mode == "sync"

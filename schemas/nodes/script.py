@@ -32,6 +32,11 @@ def encoding_problems(encoding: str) -> Iterator[str]:
         yield f"the encoding '{encoding}' is not known; use a name such as utf-8 or gbk"
 
 
+def check_encoding(written: Mapping[str, str]) -> Iterator[str]:
+    if (encoding := written.get("encoding", "").strip()) and "{" not in encoding:
+        yield from encoding_problems(encoding)
+
+
 class ScriptInputs(NodeInputs):
     """Runs a script on an executor that has its interpreter."""
 
@@ -64,9 +69,7 @@ class ScriptInputs(NodeInputs):
             yield f"the script is given as {' and as '.join(given)}: keep one"
         if "language" in written and not cls.needs(written):
             yield "the script's language is empty: set scriptFormat, for example to bash"
-        encoding = written.get("encoding", "").strip()
-        if encoding and "{" not in encoding:
-            yield from encoding_problems(encoding)
+        yield from check_encoding(written)
 
     @classmethod
     def touches_files(cls, written: Mapping[str, str]) -> bool:
