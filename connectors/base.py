@@ -28,6 +28,8 @@ class OutcomeLost(Exception):
 
 @dataclass(frozen=True)
 class ConnectorSettings:
+    """What connectors need of the server's settings."""
+
     work_folder: Path
     interpreters: Mapping[str, list[str]] = field(default_factory=dict)  # configured, beyond the built-in ones
 

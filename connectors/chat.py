@@ -1,5 +1,3 @@
-"""The chat node: posts to a DingTalk, WeCom or Slack webhook and checks the answer."""
-
 import base64
 import contextlib
 import functools
@@ -32,6 +30,8 @@ _SLACK_CUTS_AT = 40_000
 
 
 class ChatConnector(WebConnector):
+    """The chat node: posts to a DingTalk, WeCom or Slack webhook and checks the answer."""
+
     async def run(self, task: Task[ChatInputs]) -> None:
         inputs, assignment = task.inputs, task.assignment
         service = _SERVICES[inputs.kind]

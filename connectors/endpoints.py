@@ -16,6 +16,8 @@ from batonflow.schemas.connections import Connection
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A connection with its URL taken apart."""
+
     connection: Connection = field(repr=False)
     label: str
     scheme: str

@@ -38,6 +38,8 @@ class FileError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """One item of a folder's listing."""
+
     name: str
     kind: Kind
     size: int = 0
@@ -46,6 +48,8 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class FileInfo:
+    """A file that a path names."""
+
     name: str  # below the folder that was named, or below a pattern's last fixed folder
     size: int
     modified: datetime | None  # in UTC; None if the server does not tell
@@ -54,11 +58,15 @@ class FileInfo:
 
 @dataclass(frozen=True, slots=True)
 class Selection:
+    """All the files that a path names."""
+
     files: list[FileInfo]
     single: bool = False  # the path named one file outright
 
 
 class Tree(Protocol):
+    """The folders of a disk or a server."""
+
     async def stat(self, path: str) -> Entry | None:
         """What is there, following links. None if nothing is."""
 

@@ -1,5 +1,3 @@
-"""The http node: builds a request from the inputs, and judges the reply."""
-
 import contextlib
 import functools
 import hmac
@@ -32,6 +30,8 @@ _compiled_condition = functools.lru_cache(1024)(compile_condition)
 
 
 class HttpConnector(WebConnector):
+    """The http node: builds a request from the inputs, and judges the reply."""
+
     async def run(self, task: Task[HttpInputs]) -> dict[str, Any]:
         inputs, assignment = task.inputs, task.assignment
         query = urlencode(list(_fields(inputs.query)), quote_via=quote) if inputs.query else ""

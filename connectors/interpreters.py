@@ -25,6 +25,8 @@ _STOP_ON_ERROR = {"bash": ("-e", "-o", "pipefail"), "sh": ("-e",)}
 
 @dataclass(frozen=True)
 class Interpreter:
+    """The command that runs one language."""
+
     language: str
     command: tuple[str, ...]
 

@@ -3,5 +3,7 @@ from batonflow.schemas.nodes.noop import NoopInputs
 
 
 class NoopConnector(Connector):
+    """Succeeds at once."""
+
     async def run(self, task: Task[NoopInputs]) -> None:
         return None

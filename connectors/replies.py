@@ -1,5 +1,3 @@
-"""A web service's reply: reading its body, and judging one that is no success."""
-
 from collections.abc import Sequence
 
 import msgspec
@@ -16,6 +14,8 @@ _FROM_A_PROXY = (502, 504, 520, 524)
 
 
 class HttpResponse(msgspec.Struct, frozen=True, gc=False):
+    """A web service's reply: reading its body, and judging one that is no success."""
+
     status: int
     headers: MultiMapping[str]
     content: bytes

@@ -10,6 +10,8 @@ DONE = ("succeeded", "deleted")  # the second is a success that retention has de
 
 
 class KnownRun(NamedTuple):
+    """What a backfill needs to know of a run."""
+
     id: str  # ids sort by age
     status: str
     business_date: str = ""

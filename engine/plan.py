@@ -19,6 +19,8 @@ Evaluate = Callable[[Scope], Any]
 
 
 class Kind(enum.IntEnum):
+    """How the state machine treats a node."""
+
     PASS = enum.auto()  # start, plain end and plain intermediate events; plain and manual tasks
     TERMINATE = enum.auto()
     THROW = enum.auto()  # error end event
@@ -34,12 +36,16 @@ class Kind(enum.IntEnum):
 
 
 class Timer(Protocol):
+    """A timer event's definition."""
+
     def due(self, scope: Scope, now_ms: int, times_fired: int, timezone: str) -> int | None:
         """When it next fires, in epoch milliseconds, or None if it has no fire left."""
 
 
 @dataclass(slots=True, eq=False)
 class Flow:
+    """A sequence flow."""
+
     id: str
     target: "Node"
     condition: Callable[[Scope], bool] | None = None
@@ -63,6 +69,8 @@ class Loop:
 
 @dataclass(slots=True, eq=False)
 class TaskSpec:
+    """What a service or script task runs, and how it is retried."""
+
     node_type: str
     build_inputs: Callable[[Scope], NodeInputs]  # raises BadInput, naming the input
     fixed_inputs: NodeInputs | None = None  # what that builds, if it is the same in every run
@@ -81,6 +89,8 @@ class TaskSpec:
 
 @dataclass(slots=True, eq=False)
 class Call:
+    """What a call activity starts, and which variables go each way."""
+
     job: Evaluate
     inputs: list[tuple[str, Evaluate]] = field(default_factory=list)
     pass_all: bool = True  # give the child every variable, besides `inputs`
@@ -89,6 +99,8 @@ class Call:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
+    """An event, activity or gateway."""
+
     id: str
     tag: str
     kind: Kind
@@ -128,6 +140,8 @@ class Node:
 
 @dataclass(eq=False)
 class Plan:
+    """A compiled process, which all runs of its version share."""
+
     process_id: str
     name: str
     start: Node

@@ -22,7 +22,7 @@ MOST_LISTED_RUNS = 10_000  # in a forecast or a backfill
 
 
 class TriggerRecord(msgspec.Struct, omit_defaults=True, gc=False):
-    """A trigger as its job's home partition last saw it, so that the next owner can tell what was edited since."""
+    """A trigger as its job's partition last saw it, so that the next owner can tell what was edited since."""
 
     trigger: Trigger
     timezone: str

@@ -1,5 +1,3 @@
-"""The ftp node: uploads and downloads over FTP, FTPS and SFTP."""
-
 import asyncio
 import dataclasses
 from pathlib import Path
@@ -22,6 +20,8 @@ __all__ = ["FileInfo", "FtpConnector", "connector", "find_local", "find_remote"]
 
 
 class FtpConnector(Connector):
+    """The ftp node: uploads and downloads over FTP, FTPS and SFTP."""
+
     def __init__(self, settings: ConnectorSettings) -> None:
         super().__init__(settings)
         self._turns = Turns()

@@ -23,7 +23,7 @@ _LONGEST_LINE = 4096
 
 
 class UnknownForm(FileError):
-    pass
+    """A line of a listing is in no form that is known here."""
 
 
 def read_list_line(line: str) -> Entry | None:

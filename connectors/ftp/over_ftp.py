@@ -51,6 +51,8 @@ class _CutShort(FileError):
 
 
 class FtpSession(Session):
+    """A session over FTP or FTPS."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         self._client = aioftp.Client(socket_timeout=self._timeout, connection_timeout=self._timeout, encoding=_WIRE)

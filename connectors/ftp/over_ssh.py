@@ -73,6 +73,8 @@ class _HostKeyCheck(asyncssh.SSHClient):
 
 
 class SftpSession(Session):
+    """A session over SFTP."""
+
     _ssh: asyncssh.SSHClientConnection | None = None
     _sftp: asyncssh.SFTPClient
 

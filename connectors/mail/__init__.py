@@ -1,5 +1,3 @@
-"""The mail node."""
-
 import asyncio
 from typing import Any
 
@@ -13,6 +11,8 @@ from batonflow.schemas.nodes.mail import MailInputs
 
 
 class MailConnector(Connector):
+    """The mail node."""
+
     def __init__(self, settings: ConnectorSettings) -> None:
         super().__init__(settings)
         self._pool = Pool()

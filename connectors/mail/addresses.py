@@ -22,6 +22,8 @@ _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\ufeff"))  # 
 
 @dataclass(frozen=True, slots=True)
 class Mailbox:
+    """An address, and the name that is shown with it."""
+
     address: str
     name: str = ""
 

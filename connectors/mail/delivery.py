@@ -19,6 +19,8 @@ _MOST_NAMED = 20
 
 
 class Delivery:
+    """The sending of one mail, and who has it so far."""
+
     def __init__(self, task: Task[MailInputs], endpoint: Endpoint, pool: Pool, mail: Mail) -> None:
         self._task = task
         self._endpoint = endpoint
@@ -48,8 +50,8 @@ class Delivery:
             self._task.undelivered = "`to` came out empty, so the mail reached only `cc` and `bcc`"
 
     def _waiting(self) -> list[str]:
-        settled = {*self.accepted, *self.refused}
-        return [address for address in self._mail.recipients if address not in settled]
+        answered = {*self.accepted, *self.refused}
+        return [address for address in self._mail.recipients if address not in answered]
 
     def _reasons(self) -> str:
         return _listed([f"{address}: {reason}" for address, reason in self.refused.items()], "; ")
@@ -88,7 +90,7 @@ class Delivery:
             raise
 
     async def _on_new_session(self) -> tuple[Client, list[str]]:
-        # Attemper always has a password, and its JavaMail sends without one where none is asked for.
+        # A server that parameters describe always has a password there, even if it takes no login.
         client = await log_in(self._endpoint, only_if_offered=self._task.inputs.from_parameters)
         try:
             try:

@@ -40,6 +40,8 @@ _TAG = re.compile(r"<(?:[a-zA-Z][\w:-]*(?:/?>|\s[^<>]*>)|[!/])", re.ASCII)  # no
 
 @dataclass(frozen=True)
 class Mail:
+    """A composed mail, with its envelope."""
+
     sender: str
     recipients: list[str]
     message_id: str

@@ -20,8 +20,8 @@ class _Reader(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.pieces: list[str] = []
-        self._breaks = 0  # line breaks owed before the next text
-        self._gap = ""  # the space or tabs owed before it
+        self._breaks = 0  # line breaks to write before the next text
+        self._gap = ""  # the space or tabs to write before it
         self._first_cell = True
         self._unseen = self._preformatted = False
         self._link: tuple[str, int] | None = None

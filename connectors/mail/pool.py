@@ -15,6 +15,8 @@ _CHUNK_BYTES = 64 * 1024
 
 
 class Client(aiosmtplib.SMTP):
+    """One SMTP session."""
+
     async def write_content(self, content: bytes) -> None:
         """Send what follows DATA, but not the final dot. `data()` sends both, and hides which of them failed."""
         content = content.replace(b"\n.", b"\n..")
@@ -85,6 +87,8 @@ def _on_this_host(client: Client) -> bool:
 
 
 class Pool:
+    """The idle sessions of every connection."""
+
     def __init__(self) -> None:
         self.turns = Turns()
         self._idle: dict[Connection, dict[Client, asyncio.TimerHandle]] = {}

@@ -1,5 +1,3 @@
-"""The script node: writes the script and its input to files, runs it, and reads back what it set."""
-
 import asyncio
 import contextlib
 import os
@@ -30,6 +28,8 @@ _RUN_BY_CMD = re.compile(r'["%^&|<>!\r\n]')
 
 
 class ScriptConnector(Connector):
+    """The script node: writes the script and its input to files, runs it, and reads back what it set."""
+
     def __init__(self, settings: ConnectorSettings) -> None:
         super().__init__(settings)
         self._interpreters = interpreters.find(settings)

@@ -1,5 +1,3 @@
-"""The SQL node."""
-
 from typing import Any
 
 from batonflow.connectors.base import Connector, ConnectorSettings, Task, TaskFailed
@@ -14,6 +12,8 @@ from batonflow.schemas.nodes.sql import SqlInputs
 
 
 class SqlConnector(Connector):
+    """The SQL node."""
+
     def __init__(self, settings: ConnectorSettings) -> None:
         super().__init__(settings)
         # By content, so an edited connection takes effect at once and tenants share nothing by name.

@@ -1,5 +1,3 @@
-"""Write rows as CSV that a spreadsheet will not take for formulas."""
-
 import csv
 import datetime
 import operator
@@ -24,6 +22,8 @@ _WRITTEN_AS_IS = {int, datetime.date, datetime.datetime, datetime.time, uuid.UUI
 
 
 class CsvFile:
+    """Write rows as CSV that a spreadsheet will not take for formulas."""
+
     def __init__(self, path: Path, encoding: str) -> None:
         self._path = path
         self._unmarked = not encoding

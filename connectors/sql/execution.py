@@ -1,5 +1,3 @@
-"""One attempt at a SQL node: its statements, its commit, and what is known when something breaks."""
-
 import asyncio
 import itertools
 from collections import ChainMap
@@ -24,6 +22,8 @@ _WRITE_VERBS = ("insert", "update", "delete", "merge", "replace")
 
 
 class Execution:
+    """One attempt at a SQL node: its statements, its commit, and what is known when something breaks."""
+
     def __init__(self, task: Task[SqlInputs], pool: Pool) -> None:
         inputs, assignment = task.inputs, task.assignment
         self._task = task

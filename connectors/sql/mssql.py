@@ -1,5 +1,3 @@
-"""SQL Server, through pymssql. It has no read-only transaction, so a read is simply never committed."""
-
 import re
 import time
 from typing import Any
@@ -57,6 +55,8 @@ _MERGE = re.compile(r"\bmerge\b", re.IGNORECASE)
 
 
 class MssqlSession(ThreadedSession):
+    """SQL Server, through pymssql. It has no read-only transaction, so a read is simply never committed."""
+
     dialect = MSSQL
     version_query = "select concat('SQL Server ', cast(serverproperty('ProductVersion') as varchar(40)))"
 

@@ -29,6 +29,8 @@ _MOST_PLACES = 7
 
 @dataclass(frozen=True)
 class MssqlType(ColumnType):
+    """A column's type, with SQL Server's own details."""
+
     name: str = ""
     size: int = -1  # of text and binary, or -1 for no limit
     places: int = 0  # of a second
@@ -36,6 +38,8 @@ class MssqlType(ColumnType):
 
 
 class Cast(NamedTuple):
+    """A value that is sent as text, for the server to cast."""
+
     text: str
     type: str
 

@@ -1,5 +1,3 @@
-"""MySQL and MariaDB, through asyncmy."""
-
 import asyncio
 import dataclasses
 import logging
@@ -69,6 +67,8 @@ class _BatchCursor(_cursors.Cursor):  # type: ignore[misc,name-defined]
 
 
 class MysqlSession(Session):
+    """MySQL and MariaDB, through asyncmy."""
+
     dialect = MYSQL
     version_query = "select concat(if(version() like '%MariaDB%', '', 'MySQL '), version())"
     reusable = True

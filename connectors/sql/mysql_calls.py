@@ -1,5 +1,3 @@
-"""A MySQL procedure may commit and then fail. Only what it leaves in the session shows whether it did."""
-
 from collections.abc import Awaitable, Callable
 
 from batonflow.connectors.sql.session import Row
@@ -14,6 +12,8 @@ _COUNTERS = """
 
 
 class CallWatch:
+    """A MySQL procedure may commit and then fail. Only what it leaves in the session shows whether it did."""
+
     def __init__(self, query: Callable[[str], Awaitable[list[Row]]], refused: Callable[[Exception], bool]) -> None:
         self._query = query
         self._refused = refused

@@ -1,5 +1,3 @@
-"""Carry a database's notices and warnings to the node's log while its statement is still running."""
-
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -8,6 +6,8 @@ from batonflow.schemas.limits import MAX_LOG_BYTES
 
 
 class Notices:
+    """Carry a database's notices and warnings to the node's log while its statement is still running."""
+
     def __init__(self, log: Callable[[str], Awaitable[None]]) -> None:
         self._log = log
         self._loop = asyncio.get_running_loop()

@@ -1,5 +1,3 @@
-"""Oracle, through python-oracledb's thin mode."""
-
 import datetime
 import re
 import ssl
@@ -56,6 +54,8 @@ _MAY_HOLD_A_DATE = re.compile(r"'\d\d?-\w+-\d\d'")
 
 
 class OracleSession(ThreadedSession):
+    """Oracle, through python-oracledb's thin mode."""
+
     dialect = ORACLE
     version_query = "select max(product || version) from product_component_version"
 

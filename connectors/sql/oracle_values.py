@@ -35,11 +35,15 @@ _TYPES = {
 
 @dataclass(frozen=True)
 class OracleType(ColumnType):
+    """A column's type, with Oracle's own details."""
+
     name: str = ""
     bound_as: str = ""
 
 
 class Bound(NamedTuple):
+    """A value, and the type that it is bound with."""
+
     value: Any
     type: str = ""  # what follows DB_TYPE_ in the driver's name for it
     call: str = ""  # SQL to put around its placeholder, which is {}

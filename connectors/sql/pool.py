@@ -1,5 +1,3 @@
-"""A bounded pool of sessions for one connection."""
-
 import asyncio
 import pkgutil
 
@@ -27,6 +25,8 @@ def session_class(connection: Connection) -> type[Session]:
 
 
 class Pool:
+    """A bounded pool of sessions for one connection."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.sessions = session_class(connection)

@@ -1,5 +1,3 @@
-"""PostgreSQL, through asyncpg."""
-
 import dataclasses
 import re
 import ssl
@@ -45,6 +43,8 @@ _HINTS |= dict.fromkeys(("25001", "2D000"), "Set the node's `autocommit` input t
 
 
 class PostgresSession(Session):
+    """PostgreSQL, through asyncpg."""
+
     dialect = POSTGRESQL
     version_query = "select 'PostgreSQL ' || current_setting('server_version')"
     reusable = True

@@ -40,6 +40,8 @@ _ESCAPED = re.compile(r'[\\"](.)', re.DOTALL)
 
 
 class TextType(NamedTuple):
+    """How values of one type are read from text and written as text."""
+
     column: ColumnType
     read: Callable[[str], Any]
     write: Callable[[Any], str]

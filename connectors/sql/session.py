@@ -18,6 +18,8 @@ Row = Sequence[Any]
 
 
 class Executed(NamedTuple):
+    """What a statement gave back."""
+
     columns: list[str] | None  # None if the statement returns no rows
     written: int = 0
 
@@ -112,6 +114,8 @@ _FLAGS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false
 
 
 class Address(NamedTuple):
+    """The parts of a database's URL."""
+
     host: str
     port: int | None
     user: str

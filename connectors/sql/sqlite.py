@@ -1,5 +1,3 @@
-"""SQLite, through the standard library."""
-
 import dataclasses
 import datetime
 import re
@@ -28,6 +26,8 @@ _LOCK_POLL_SECONDS = 0.05
 
 
 class SqliteSession(ThreadedSession):
+    """SQLite, through the standard library."""
+
     dialect = SQLITE
     version_query = "select 'SQLite ' || sqlite_version() from (select count(*) from sqlite_master)"
 

@@ -1,5 +1,3 @@
-"""Sessions over blocking DB-API drivers. Each has a thread of its own, so its calls keep their order."""
-
 import asyncio
 import threading
 from abc import abstractmethod
@@ -15,6 +13,8 @@ Result = TypeVar("Result")
 
 
 class ThreadedSession(Session):
+    """Sessions over blocking DB-API drivers. Each has a thread of its own, so its calls keep their order."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._thread = ThreadPoolExecutor(1, "sql")

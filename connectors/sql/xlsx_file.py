@@ -1,5 +1,3 @@
-"""Write rows as a workbook, with no formulas and no lost digits."""
-
 import datetime
 from collections.abc import Sequence
 from decimal import Decimal
@@ -17,6 +15,8 @@ _FIRST_YEAR = 1901  # Excel's calendar is wrong before March 1900
 
 
 class XlsxFile:
+    """Write rows as a workbook, with no formulas and no lost digits."""
+
     def __init__(self, path: Path) -> None:
         self._book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent, "use_zip64": True})
         self._sheet = self._book.add_worksheet()

@@ -1,7 +1,7 @@
 """One reading of a process: the problems found, and which markup was understood.
 
-Markup is taken through a Reading, which notes it. Whatever is left at the end is refused (see leftovers.py), so nothing
-that the author wrote can be skipped in silence.
+Markup is taken through a Reading, which notes it. Whatever is left at the end is refused (see unsupported.py), so
+nothing that the author wrote can be skipped in silence.
 """
 
 from collections.abc import Callable, Iterator
@@ -36,6 +36,8 @@ def nothing(scope: Scope) -> None:
 
 
 class Reading:
+    """Hands out a process's markup, and collects its problems."""
+
     def __init__(self, process: Element) -> None:
         self.problems: list[Problem] = []
         self.taken: dict[Element, set[str]] = {process: set()}  # each with the attributes that were read

@@ -1,7 +1,7 @@
 """Exact arithmetic.
 
 Between one operator and the next, a quotient is a Fraction, so that `a / 360 * 90` loses nothing, and a division by
-zero is an infinite or NaN float, so that it can be compared. `settle` turns either into what a variable can hold.
+zero is an infinite or NaN float, so that it can be compared. `to_value` turns either into what a variable can hold.
 """
 
 import math
@@ -26,13 +26,13 @@ from batonflow.engine.expressions.numbers import (
 Binary = Callable[[Any, Any], Any]
 
 
-def settle(value: Any) -> Any:
+def to_value(value: Any) -> Any:
     if type(value) is float:
         raise Fault("it divides by zero")
-    return settle_for_comparing(value)
+    return to_comparable(value)
 
 
-def settle_for_comparing(value: Any) -> Any:
+def to_comparable(value: Any) -> Any:
     return as_fraction(DIVISION.divide(value.numerator, value.denominator)) if type(value) is Fraction else value
 
 

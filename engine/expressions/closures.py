@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from batonflow.engine.expressions.arithmetic import ARITHMETIC, negate, settle, settle_for_comparing
+from batonflow.engine.expressions.arithmetic import ARITHMETIC, negate, to_comparable, to_value
 from batonflow.engine.expressions.coercion import to_boolean
 from batonflow.engine.expressions.comparison import COMPARE_ALIKE, equal, in_order, is_empty
 from batonflow.engine.expressions.faults import Fault, check_arguments, excerpt, suggestion
@@ -21,14 +21,14 @@ def walk(tree: Tree) -> Iterator[Tree]:
         pending += tree.children
 
 
-def build(tree: Tree, finish: Callable[[Any], Any] = settle) -> Evaluate:
+def build(tree: Tree, finish: Callable[[Any], Any] = to_value) -> Evaluate:
     value = tree.value
     if _is_arithmetic(tree):
         calculate = _calculation(tree)
         divides = any(branch.form == "binary" and branch.value == "/" for branch in walk(tree))
         return (lambda scope: finish(calculate(scope))) if divides else calculate
     if tree.form == "binary":
-        return _comparison(value, *(build(child, settle_for_comparing) for child in tree.children))
+        return _comparison(value, *(build(child, to_comparable) for child in tree.children))
     parts = list(map(build, tree.children))
     match tree.form:
         case "constant":

@@ -51,6 +51,8 @@ Form = Literal["constant", "name", "look-up", "member", "method", "function", "u
 
 
 class Tree(NamedTuple):
+    """A parsed expression, or a part of one."""
+
     form: Form
     value: Any  # the constant, name or operator
     children: tuple["Tree", ...] = ()

@@ -1,5 +1,3 @@
-"""Reading one token ahead, for the parsers of expressions and of templates."""
-
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,6 +11,8 @@ T = TypeVar("T")
 
 
 class TokenReader(ABC):
+    """Reading one token ahead, for the parsers of expressions and of templates."""
+
     # Its groups name the kinds of token. The last, `stray`, takes any other character and the source's end.
     pattern: ClassVar[re.Pattern[str]]
 
@@ -26,7 +26,7 @@ class TokenReader(ABC):
 
     @abstractmethod
     def classify(self) -> None:
-        """Settle the kind of the token just matched."""
+        """Decide the kind of the token just matched."""
 
     @abstractmethod
     def cause_of_stray(self) -> str | None:

@@ -17,6 +17,8 @@ def _shown(token: Token) -> str:
 
 
 class Builder:
+    """Turns tokens into steps."""
+
     def __init__(self, tokens: list[Token]) -> None:
         self.pending = [Token("end", 0), *reversed(tokens)]
         self.open: list[Token] = []  # the tags around the current place, outermost first

@@ -21,6 +21,8 @@ _WORDS_IN_A_STEP = 4
 
 @dataclass(slots=True)
 class Token:
+    """A piece of text, an interpolation or a tag."""
+
     kind: str  # text, ${, comment, @, a directive's name, or / and the name that it closes
     position: int
     text: str = ""  # of plain text; or the name of what is defined, called, captured or set

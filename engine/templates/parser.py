@@ -1,5 +1,3 @@
-"""Reads the expressions inside one tag or interpolation."""
-
 import re
 from typing import Any
 
@@ -97,6 +95,8 @@ def _constant(value: Any) -> Term:
 
 
 class Parser(TokenReader):
+    """Reads the expressions inside one tag or interpolation."""
+
     pattern = _TOKEN
 
     def __init__(self, source: str, start: int, *, in_tag: bool) -> None:
@@ -127,7 +127,7 @@ class Parser(TokenReader):
         return Term(compute, excerpt(self.source[start : min(self.passed, start + 1000)]), form)
 
     def placed(self, start: int, term: Term) -> Term:
-        return self.located(start, term.compute, term.form)._replace(unsettled=term.unsettled)
+        return self.located(start, term.compute, term.form)._replace(unrounded=term.unrounded)
 
     def expression(self, lowest: int = 0) -> Term:
         start = self.start

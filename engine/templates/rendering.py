@@ -34,12 +34,16 @@ class Missing(Fault):
 
 
 class PlacedFault(Exception):
+    """A fault, with its position in the template."""
+
     def __init__(self, position: int, cause: str) -> None:
         super().__init__(cause)
         self.position = position
 
 
 class Return(Exception):
+    """Raised by <#return>."""
+
     def __init__(self, value: Any) -> None:
         self.value = value
 
@@ -65,6 +69,8 @@ class Frame:
 
 @dataclass(slots=True)
 class Macro:
+    """A <#macro> or <#function>."""
+
     description: ClassVar[str] = "a macro or function"
 
     name: str
@@ -104,6 +110,8 @@ def escape_html(text: str) -> str:
 
 
 class Rendering:
+    """One rendering of a template."""
+
     __slots__ = ("assigned", "data", "depth", "escape", "frame", "html", "output", "settings", "steps", "written")
 
     def __init__(

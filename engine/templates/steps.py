@@ -15,11 +15,11 @@ _LINE_BREAK = re.compile(r"\r\n|[\r\n]")
 
 
 class Break(Exception):
-    pass
+    """Raised by <#break>."""
 
 
 class Continue(Exception):
-    pass
+    """Raised by <#continue>."""
 
 
 def block(steps: list[tuple[Token, Step]]) -> Step:

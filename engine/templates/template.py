@@ -17,6 +17,8 @@ MAX_TEMPLATE_LENGTH = 2 * MIB
 
 @dataclass(frozen=True, slots=True)
 class Template:
+    """A compiled template."""
+
     source: str
     names: frozenset[str]  # the variables that it may read
     _body: Step

@@ -20,7 +20,7 @@ from batonflow.engine.templates.values import (
     holds,
     make_range,
     printed,
-    settle,
+    to_value,
 )
 
 OLD_LOOP_NAME = re.compile(r"(.+?)_(index|has_next)")
@@ -31,10 +31,12 @@ _BUILT_INS |= builtins.WITH_FUNCTION.keys()
 
 
 class Term(NamedTuple):
+    """A compiled expression, or a part of one."""
+
     compute: Compute
     source: str = ""
     form: str = ""  # name, literal, parenthesised, open_range or lambda, where it matters
-    unsettled: Compute | None = None  # of arithmetic: its result before a quotient is rounded
+    unrounded: Compute | None = None  # of arithmetic: its result before a quotient is rounded
 
     def required(self) -> Compute:
         compute, source = self.compute, self.source
@@ -82,14 +84,14 @@ def exists(term: Term) -> Compute:
 
 
 def arithmetic(symbol: str, left: Term, right: Term) -> Term:
-    apply, first, second = ARITHMETIC[symbol], left.unsettled or left.required(), right.unsettled or right.required()
+    apply, first, second = ARITHMETIC[symbol], left.unrounded or left.required(), right.unrounded or right.required()
 
     def calculate(rendering: Rendering) -> Any:
         if symbol == "+":
             return add(rendering, first(rendering), second(rendering))
         return apply(first(rendering), second(rendering))
 
-    return Term(lambda rendering: settle(calculate(rendering)), unsettled=calculate)
+    return Term(lambda rendering: to_value(calculate(rendering)), unrounded=calculate)
 
 
 def binary(symbol: str, left: Compute, right: Compute) -> Compute:

@@ -46,6 +46,8 @@ class Nothing(str):
 
 @dataclass(frozen=True, slots=True)
 class Moment:
+    """A date, a time or both."""
+
     description: ClassVar[str] = "a date"
 
     when: datetime
@@ -163,7 +165,7 @@ def holds(rendering: Rendering, symbol: str, left: Any, right: Any) -> bool:
 def add(rendering: Rendering, left: Any, right: Any) -> Any:
     if all(is_number(side) or type(side) is Fraction for side in (left, right)):
         return ARITHMETIC["+"](left, right)
-    left, right = settle(left), settle(right)
+    left, right = to_value(left), to_value(right)
     for number, text in ((left, right), (right, left)):
         if is_number(number) and is_numeral(text) and "." in text.strip(" ."):
             raise Fault(f"{describe(text)} would be joined to a number, not added to it. Write ?number after it")
@@ -234,7 +236,7 @@ def _divide(left: Any, right: Any) -> Decimal | Fraction:
     return bounded_ratio(_ratio(left) / divisor)
 
 
-def settle(value: Any) -> Any:
+def to_value(value: Any) -> Any:
     """A quotient stays a ratio until the arithmetic around it is done, and is rounded only if it never ends."""
     if type(value) is not Fraction:
         return value
@@ -249,6 +251,6 @@ ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "-": _exactly(operator.sub, EXACT.subtract),
     "*": _exactly(operator.mul, EXACT.multiply),
     "/": _divide,
-    "%": lambda left, right: remainder(as_number(settle(left)), as_number(settle(right))),
+    "%": lambda left, right: remainder(as_number(to_value(left)), as_number(to_value(right))),
 }
-"""Their results need `settle`."""
+"""Their results need `to_value`."""

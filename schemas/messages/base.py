@@ -31,7 +31,7 @@ class RunMessage(Message):
 
 
 class JobMessage(Message):
-    """For the job's home partition, which holds its triggers and admission."""
+    """For the partition that holds the job's triggers and admission."""
 
     tenant: str
     job: str

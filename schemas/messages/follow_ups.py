@@ -10,7 +10,7 @@ from batonflow.schemas.tasks import TaskAssignment
 class ResultAndClaim(RunMessage, tag="report_and_claim"):
     """Offers the slot that a task has just left to the run's next task, which then needs no queue.
 
-    The reply acknowledges the report. A repeat gets the same grant.
+    The reply acknowledges the result. A repeat gets the same assignment.
     """
 
     reply_type: ClassVar[Any] = TaskAssignment | None

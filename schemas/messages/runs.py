@@ -56,7 +56,7 @@ class ReadRun(RunMessage, tag="read"):
 
 
 class Wake(RunMessage, tag="wake"):
-    """Look at the clock."""
+    """Tells a run to fire the timers that are due."""
 
 
 class Act(RunMessage, tag="act"):
@@ -111,7 +111,7 @@ class PinHost(RunMessage, tag="pin_host"):
 
 
 class PassGate(RunMessage, tag="pass_gate"):
-    """The job actor's word on a pending run. It counts only while the run is still at `turn`."""
+    """Admission's decision on a pending run. It is ignored if the run's status has changed since `turn`."""
 
     turn: int
     verdict: Literal["pass", "skip", "fail", "wait", "again"]  # "again" sends it back to the first gate
@@ -122,7 +122,7 @@ class PassGate(RunMessage, tag="pass_gate"):
 
 
 class RunChanged(JobMessage, tag="run_changed"):
-    """Tells a job's actor that a watched run reached a gate or changed its status."""
+    """Tells admission that a watched run reached a gate or changed its status."""
 
     run_id: str
     turn: int

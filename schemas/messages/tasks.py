@@ -19,7 +19,7 @@ class Claim(TaskMessage, tag="claim"):
     reply_type: ClassVar[Any] = TaskAssignment | None
 
     attempt: int  # the one that was announced
-    node: str | None = None  # given when confirming a grant, whose commit may never have happened
+    node: str | None = None  # given when confirming an assignment, whose commit may never have happened
     pool: str | None = None  # in whose queue it was announced
 
 

@@ -10,9 +10,9 @@ from batonflow.schemas.triggers import Misfire
 
 
 class DeliverFires(Message, tag="deliver_fires"):
-    """A partition owes this to itself: one outbox row for all the fires of a tick."""
+    """A partition enqueues this for itself: one outbox row for all the fires of a tick."""
 
-    home: int
+    home: int  # the partition
     at: int
     starts: list[StartRun]
 

@@ -1,5 +1,3 @@
-"""One of Attemper's nodes while it is rewritten: its fields come out, and our inputs go in."""
-
 from lxml import etree
 
 from batonflow.engine.bpmn.attemper.pasting import starts_with_expression
@@ -25,6 +23,8 @@ def variable(name: str, default: object = None) -> Evaluate:
 
 
 class Rewrite:
+    """One of Attemper's nodes while it is rewritten: its fields come out, and our inputs go in."""
+
     def __init__(self, reading: Reading, element: Element, warned: set[str]) -> None:
         self.element = element
         self._reading = reading

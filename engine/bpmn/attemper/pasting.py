@@ -18,6 +18,8 @@ _EXECUTION = re.compile(
 
 
 class Expression(NamedTuple):
+    """One expression within a text."""
+
     code: str
 
     def __str__(self) -> str:

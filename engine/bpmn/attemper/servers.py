@@ -16,6 +16,8 @@ _MAIL_SETTINGS = "alarm_0_properties"
 
 
 class Server(NamedTuple):
+    """A connection, and the variables that it was made from."""
+
     connection: Connection
     located_by: tuple[str, ...]  # the variables that decide where the password goes, and how
     password_name: str

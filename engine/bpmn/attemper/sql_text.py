@@ -45,6 +45,8 @@ _FRAGMENT = (
 
 
 class Bound(NamedTuple):
+    """SQL in which parameters have replaced the pasted values."""
+
     sql: str
     code: list[str]  # its words and signs in lower case, without comments
     is_batch: bool
