@@ -20,6 +20,8 @@ _FIELDS = [field.encode_name for field in msgspec.structs.fields(TaskResult)]
 
 
 class BeanConnector(WebConnector):
+    """Calls a method of the project's service."""
+
     async def run(self, task: Task[BeanInputs]) -> Variables | None:
         inputs, assignment = task.inputs, task.assignment
         if not assignment.addresses:

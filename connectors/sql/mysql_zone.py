@@ -13,6 +13,8 @@ _WEEK_SECONDS = 7 * 86_400
 
 
 class SessionZone:
+    """A session's time zone, and the shift between it and the job's."""
+
     def __init__(self, query: Callable[[str], Awaitable[list[Row]]]) -> None:
         self.job: ZoneInfo | None = None  # None once a script has chosen a zone of its own
         self._query = query

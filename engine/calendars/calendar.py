@@ -19,6 +19,8 @@ class BeforeCalendar(BeyondCalendar):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Calendar:
+    """Says which dates are open."""
+
     name: str
     open_weekdays: frozenset[int] = frozenset(range(7))  # as date.weekday() counts
     excluded_dates: frozenset[date] = frozenset()
