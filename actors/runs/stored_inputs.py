@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from batonflow.engine.bpmn.attemper.servers import MAIL_HOST, ftp_server, mail_server
 from batonflow.engine.machine.state import Run
+from batonflow.engine.parameter_servers import MAIL_HOST, ftp_server, mail_server
 from batonflow.engine.parameters import convert_plain
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.ftp import FtpInputs

@@ -14,9 +14,9 @@ from batonflow.attemper.references import References, as_name
 from batonflow.attemper.triggers import trigger_from, zone_of
 from batonflow.engine.bpmn.attemper.pasting import Expression, pieces
 from batonflow.engine.bpmn.attemper.result_data import calls_jobs, depends_on_version, with_version
-from batonflow.engine.bpmn.attemper.servers import SERVER_VARIABLE, ftp_server
 from batonflow.engine.bpmn.attemper.sql_text import Role, bind
 from batonflow.engine.inputs import names_read, written_references
+from batonflow.engine.parameter_servers import SERVER_VARIABLE, ftp_server
 from batonflow.engine.plan import Plan
 from batonflow.schemas.conditions import Condition, FtpFileCondition, LocalFileCondition, SqlCondition
 from batonflow.schemas.definitions import Bundle

@@ -34,7 +34,7 @@ _NOT_LISTED = re.compile(r"failed to open|unable to read|permission denied|out o
 _NOT_IMPLEMENTED = ("500", "502", "504")
 
 
-class _Reply(Refused):
+class _NegativeReply(Refused):
     def __init__(self, doing: str, status: str, text: str) -> None:
         super().__init__(f"the server refused to {doing}: {status} {text}")
         self.status = status
@@ -111,9 +111,9 @@ class FtpSession(Session):
             else:
                 abort(writer.transport)
 
-    def _reply(self, doing: str, error: aioftp.StatusCodeError) -> _Reply:
+    def _reply(self, doing: str, error: aioftp.StatusCodeError) -> _NegativeReply:
         text = " ".join(line.strip(" -") for line in error.info).encode(_WIRE).decode(self._encoding, "replace")
-        return _Reply(doing, error.received_codes[-1], excerpt(text, [self._endpoint.password]))
+        return _NegativeReply(doing, error.received_codes[-1], excerpt(text, [self._endpoint.password]))
 
     async def _ask(self, doing: str, command: str | None, path: str | None = None, expect: str = "2xx") -> str:
         """Send a command, or with None just wait, and return the last line of the reply."""
@@ -137,7 +137,7 @@ class FtpSession(Session):
         """None for a lasting refusal. A passing one (4xx) must not be taken for an absent file."""
         try:
             return await self._ask(f"look at {path}", command, path)
-        except _Reply as reply:
+        except _NegativeReply as reply:
             if command == "SIZE" and reply.status in _NOT_IMPLEMENTED:
                 self._has_size = False
             if reply.status.startswith("5"):
@@ -222,7 +222,7 @@ class FtpSession(Session):
         if self._has_mlsd:
             try:
                 return await self._list(folder, "MLSD")
-            except _Reply:
+            except _NegativeReply:
                 self._has_mlsd = False
         try:
             return await self._list_with_hidden(folder, "LIST")
@@ -233,12 +233,12 @@ class FtpSession(Session):
         try:
             if entries := await self._list(folder, f"{command} -a"):
                 return entries
-        except _Reply as reply:  # some servers take the option for a file's name
+        except _NegativeReply as reply:  # some servers take the option for a file's name
             if reply.status in ("425", "426", "451"):  # it broke off, and the next listing would lack hidden files
                 raise
         try:
             return await self._list(folder, command)
-        except _Reply as reply:
+        except _NegativeReply as reply:
             if _NOTHING_TO_LIST.search(reply.text):
                 return []
             raise

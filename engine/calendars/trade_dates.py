@@ -52,6 +52,6 @@ def _open_days_away(today: date, count: int, calendar: Calendar) -> date | None:
 def _day_of_period(anchor: date, unit: str, order: int, calendar: Calendar) -> date | None:
     if order == 0:
         return anchor
-    first, last = period_holding(anchor, unit, SUNDAY)  # as in Attemper, whose jobs must keep their dates
+    first, last = period_holding(anchor, unit, SUNDAY)  # imported jobs count weeks from Sunday
     origin, limit = (first, last) if order > 0 else (last, first)
     return nth_open_day(calendar, origin, limit, abs(order) - 1)

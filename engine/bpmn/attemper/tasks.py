@@ -4,9 +4,9 @@ import re
 
 from batonflow.engine.bpmn.attemper.markup import Rewrite, variable
 from batonflow.engine.bpmn.attemper.pasting import escaped, lone_name, pieces, starts_with_expression, unescaped
-from batonflow.engine.bpmn.attemper.servers import MAIL_PASSWORD, ftp_names
 from batonflow.engine.bpmn.names import BATON, CAMUNDA
 from batonflow.engine.expressions import is_constant
+from batonflow.engine.parameter_servers import MAIL_PASSWORD, ftp_names
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.values import as_text
 

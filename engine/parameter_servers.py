@@ -1,4 +1,4 @@
-"""The file and mail servers that Attemper describes in variables."""
+"""File and mail servers that a job's parameters describe, for nodes with the input `from_parameters`."""
 
 import re
 from collections.abc import Mapping
