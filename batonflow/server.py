@@ -11,7 +11,7 @@ import socket
 import tempfile
 from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import anyio
 from aiohttp import web
@@ -37,9 +37,10 @@ from batonflow.checks import agree_on_timezone, check_settings, split_address
 from batonflow.connectors import interpreters
 from batonflow.connectors.base import ConnectorSettings
 from batonflow.monitor.health import Monitor
+from batonflow.parts import ServerParts
 from batonflow.schemas.errors import BadInput, Unavailable
 from batonflow.schemas.messages.cluster import MeasureLoad
-from batonflow.schemas.messages.servers import Presence
+from batonflow.schemas.messages.servers import Presence, RefreshCatalog
 from batonflow.schemas.settings import DEFAULT_LISTEN, Settings
 from batonflow.services.app import App
 from batonflow.services.clock import Clock
@@ -55,9 +56,6 @@ from batonflow.storage.tables.settings import read_setting
 from batonflow.storage.vault import FOLLOW_SECONDS, Vault
 from batonflow.transport.http.app import create_app
 from batonflow.transport.http.monitoring import MONITOR
-
-if TYPE_CHECKING:
-    from batonflow.actors.intake.intake import Intake
 
 log = logging.getLogger(__name__)
 
@@ -76,15 +74,12 @@ PARTITION_SERVICES = (
 
 Loop = Callable[[], Coroutine[Any, Any, None]]
 Opened = TypeVar("Opened")
-_NEWS_SECONDS = 0.05  # for word of a stop to go round
+_ANNOUNCE_SECONDS = 0.05  # for the other servers to hear that this one is stopping
 
 
-class Server:
-    router: Router
-    app: App | None = None  # an executor alone has no database
-    engine: Engine | None = None
-    executor: Executor | None = None
-    intake: "Intake | None" = None
+class Server(ServerParts):
+    """One process's share of Batonflow, in the roles that its settings name."""
+
     url: str | None = None  # of the API, or else of health checks and metrics
     bound_url: str | None = None  # the same, but with a wildcard address left as it is
 
@@ -96,11 +91,8 @@ class Server:
         self._stopping = asyncio.Event()
         self._web = contextlib.AsyncExitStack()
 
-    @property
-    def stopping(self) -> bool:
-        return self._stopping.is_set()
-
     def stop(self) -> None:
+        self.stopping = True
         self._stopping.set()
 
     async def run(self, *, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
@@ -110,7 +102,7 @@ class Server:
             loops = await self._open(resources)
             async with anyio.create_task_group() as actors:
                 for loop in loops:
-                    actors.start_soon(self._keep, loop)
+                    actors.start_soon(self._supervise, loop)
                 await self._engine_ready()
                 task_status.started()
                 await self._stopping.wait()
@@ -121,13 +113,13 @@ class Server:
                 await resources.aclose()
 
     async def _engine_ready(self) -> None:
-        give_up_at = anyio.current_time() + self.settings.startup_wait
+        give_up_at_s = anyio.current_time() + self.settings.startup_wait
         while self.engine and not self.engine.ready and not self.stopping:
-            if self.engine.trouble and anyio.current_time() > give_up_at:
+            if self.engine.trouble and anyio.current_time() > give_up_at_s:
                 raise Unavailable(f"the engine cannot start: {self.engine.trouble}")
             await asyncio.sleep(0.002)
 
-    async def _keep(self, loop: Loop) -> None:
+    async def _supervise(self, loop: Loop) -> None:
         await loop()
         await anyio.lowlevel.checkpoint_if_cancelled()
         if not self.stopping:
@@ -139,7 +131,7 @@ class Server:
             data_folder.check_not_moved(self.settings.data)
             self.settings = data_folder.with_generated_secrets(self.settings)
         settings = self.settings
-        bus = await self._when_there(self.open_bus)
+        bus = await self._connect_patiently(self.open_bus)
         resources.push_async_callback(bus.close)
         work_folder = (settings.work_folder or settings.data / "runs").resolve()
         me = Presence(secrets.token_hex(6), list(settings.roles), _host(settings, work_folder), self.clock.now())
@@ -150,7 +142,7 @@ class Server:
             self.executor = self._new_executor(work_folder)
             loops.append(self._run_executor)
         if settings.roles != ("executor",):
-            database = await self._when_there(self.open_database)
+            database = await self._connect_patiently(self.open_database)
             resources.push_async_callback(database.close)
             self.app = await self._open_services(database)
             loops.append(self._keep_catalog_fresh)
@@ -162,7 +154,7 @@ class Server:
         await router.join()
         return loops
 
-    async def _when_there(self, connect: Callable[[], Awaitable[Opened]]) -> Opened:
+    async def _connect_patiently(self, connect: Callable[[], Awaitable[Opened]]) -> Opened:
         """Machines boot in any order, so PostgreSQL and NATS get a while to come up."""
         clock, said = asyncio.get_running_loop().time, ""
         deadline = clock() + self.settings.startup_wait
@@ -215,7 +207,8 @@ class Server:
         vault = await self.open_vault(database)
         self.settings = dataclasses.replace(self.settings, timezone=await agree_on_timezone(database, self.settings))
         partitions = self.router.me.partition_count = await create_partitions(database, self.settings.partitions)
-        catalog = Catalog(database, self.router)
+        catalog = Catalog(database, self.router.ask_everyone)
+        self.router.serve(RefreshCatalog, catalog.refresh_to)
         await catalog.refresh()
         return App(self.settings, self.clock, self.router, database, catalog, Plans(database), vault, partitions)
 
@@ -302,7 +295,7 @@ class Server:
             return
         peers, clock = self.router.peers, asyncio.get_running_loop().time
         deadline = clock() + self.settings.grace
-        await asyncio.sleep(_NEWS_SECONDS if peers.others else 0)
+        await asyncio.sleep(_ANNOUNCE_SECONDS if peers.others else 0)
         while not any("engine" in peer.roles for peer in peers.others.values()):
             others_drain = any(peer.busy and not peer.slots for peer in peers.others.values())
             if drained.is_set() and (not others_drain or clock() > deadline):

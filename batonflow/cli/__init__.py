@@ -1,8 +1,7 @@
-"""The command line. Each module in commands/ is one command, named `command`, and is imported only when needed."""
+"""The command line."""
 
 import atexit
 import gc
-import importlib
 import io
 import os
 import pkgutil
@@ -10,20 +9,61 @@ import sys
 
 import click
 
-from batonflow.cli import commands
 from batonflow.cli.output import print_problems, say
+
+# Each command, by its module in commands/ and its name there. A module is imported only when it is needed.
+COMMANDS = {
+    "alerts": "alerts:command",
+    "apply": "apply:command",
+    "audit": "audit:command",
+    "backfill": "backfill:command",
+    "backup": "database:backup",
+    "bulk": "bulk:command",
+    "calendar": "calendar:command",
+    "channels": "channels:command",
+    "cluster": "cluster:command",
+    "complete": "steering:complete",
+    "conditions": "conditions:command",
+    "connection": "connection:command",
+    "copy": "database:copy",
+    "export": "export:command",
+    "fire": "steering:fire",
+    "forecast": "forecast:command",
+    "hold": "steering:hold",
+    "holds": "holds:command",
+    "import": "import_:command",
+    "jobs": "jobs:command",
+    "logs": "logs:command",
+    "release": "steering:release",
+    "rerun": "rerun:command",
+    "restore": "database:restore",
+    "resume": "steering:resume",
+    "retry": "steering:retry",
+    "rotate-key": "database:rotate_key",
+    "run": "run:command",
+    "runs": "runs:command",
+    "serve": "serve:command",
+    "set": "steering:set_variables",
+    "show": "show:command",
+    "skip": "steering:skip",
+    "start": "start:command",
+    "stats": "stats:command",
+    "tenants": "tenants:command",
+    "terminate": "steering:terminate",
+    "tokens": "tokens:command",
+    "triggers": "triggers:command",
+    "users": "users:command",
+    "validate": "validate:command",
+    "versions": "versions:command",
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name.rstrip("_").replace("_", "-") for module in pkgutil.iter_modules(commands.__path__))
+        return sorted(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for module in pkgutil.iter_modules(commands.__path__):
-            if module.name.rstrip("_").replace("_", "-") == cmd_name:
-                command: click.Command = importlib.import_module(f"{commands.__name__}.{module.name}").command
-                return command
-        return None
+        return pkgutil.resolve_name(f"batonflow.cli.commands.{COMMANDS[cmd_name]}") if cmd_name in COMMANDS else None
 
 
 @click.group(cls=_Commands)

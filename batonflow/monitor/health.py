@@ -2,13 +2,14 @@
 
 import asyncio
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from aiohttp import web
 
 from batonflow.actors.intake.census import load_of
 from batonflow.actors.partitions.lease_session import LeaseSession
 from batonflow.actors.runs.registry import Runs
+from batonflow.parts import ServerParts
 from batonflow.schemas.cluster import Load
 from batonflow.schemas.errors import Refusal, Unauthorized, Unavailable
 from batonflow.schemas.messages.cluster import MeasureLoad
@@ -18,16 +19,15 @@ from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import StoreDown, ping
 from batonflow.transport.http.monitoring import has_metrics_token
 
-if TYPE_CHECKING:
-    from batonflow.server import Server
-
 HUNG_SECONDS = 150.0  # longer than any wait on a silent database can last
 PROBE_SECONDS = 5.0
 _READY_SECONDS = 2
 
 
 class Monitor:
-    def __init__(self, server: "Server") -> None:
+    """Answers a server's liveness, readiness and metrics requests."""
+
+    def __init__(self, server: ServerParts) -> None:
         self._server = server
         self._pulses: dict[str, float] = {}
 

@@ -2,16 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from batonflow.parts import ServerParts
 from batonflow.schemas.cluster import Load
-
-if TYPE_CHECKING:
-    from batonflow.server import Server
 
 
 class _Snapshot(Collector):
@@ -22,11 +19,11 @@ class _Snapshot(Collector):
         return self._metrics
 
 
-def exposition(server: "Server", load: Load) -> bytes:
+def exposition(server: ServerParts, load: Load) -> bytes:
     return generate_latest(_Snapshot([*_metrics(server, load), *PROCESS_COLLECTOR.collect()]))
 
 
-def _metrics(server: "Server", load: Load) -> Iterator[Metric]:
+def _metrics(server: ServerParts, load: Load) -> Iterator[Metric]:
     me, peers = server.router.me, server.router.peers
     yield _gauge("bus_connected", "1 while the bus is connected", server.router.bus.connected)
     yield _gauge("servers", "Servers that this one hears, itself included", len(peers.everyone()))

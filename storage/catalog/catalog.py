@@ -3,14 +3,13 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from batonflow.schemas.errors import NotFound
 from batonflow.schemas.messages.servers import RefreshCatalog
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.values import encode_json
-from batonflow.services.messaging.router import Router
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import Body, Kind
 from batonflow.storage.databases.database import Batch, Database, Transaction
@@ -37,14 +36,15 @@ class Definitions:
 
 
 class Catalog(Definitions):
-    def __init__(self, database: Database, router: Router) -> None:
+    """This server's copy of every definition, in memory."""
+
+    def __init__(self, database: Database, announce: Callable[[RefreshCatalog], Awaitable[object]]) -> None:
         self._database = database
-        self._router = router
+        self._announce = announce  # returns once the other servers have refreshed theirs
         self._bodies: dict[tuple[str, str], dict[str, Any]] = {}  # JSON until first read
         self._refreshing = asyncio.Lock()
         self.revision = 0
         self.listeners: list[Callable[[list[Key]], None]] = []
-        router.serve(RefreshCatalog, self._refresh_to)
 
     def get(self, kind: Kind[Body], tenant: str, name: str) -> Body | None:
         bodies = self._bodies.get((kind.name, tenant))
@@ -82,7 +82,7 @@ class Catalog(Definitions):
             for listener in self.listeners if rows else ():
                 listener([(row[0], row[1], row[2]) for row in rows])
 
-    async def _refresh_to(self, message: RefreshCatalog) -> None:
+    async def refresh_to(self, message: RefreshCatalog) -> None:
         if message.revision > self.revision:
             await self.refresh()
 
@@ -109,7 +109,7 @@ class Catalog(Definitions):
         if intent and changes:
             intent.unconfirmed = None
         await self.refresh()
-        await self._router.ask_everyone(RefreshCatalog(revision))
+        await self._announce(RefreshCatalog(revision))
 
 
 class Change(Definitions):

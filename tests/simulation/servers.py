@@ -78,7 +78,7 @@ class Server:
         if "engine" in self.roles:
             me.partition_count = PARTITIONS
             database = Faulty(world, self)
-            catalog, plans = Catalog(world.direct, router), Plans(world.plans)
+            catalog, plans = Catalog(world.direct, router.ask_everyone), Plans(world.plans)
             app = App(settings, clock, router, database, catalog, plans, Vault(None), PARTITIONS)
             self.engine = Engine(app, self.executor, [Runs, Alerts])
             loops.append(self.engine.run)

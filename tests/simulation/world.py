@@ -72,7 +72,7 @@ def _new_database():
     async def set_up(database):
         await migrate(database)
         await create_partitions(database, PARTITIONS)
-        async with Catalog(database, Router(None, Presence("", [], "", 0))).change() as change:
+        async with Catalog(database, Router(None, Presence("", [], "", 0)).ask_everyone).change() as change:
             for job in FLOWS:
                 change.put(JOB, DEFAULT_TENANT, job, Job())
                 change.put(FLOW, DEFAULT_TENANT, job, Published(1, job, ""))

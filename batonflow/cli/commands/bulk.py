@@ -3,8 +3,8 @@ from typing import Any
 import click
 
 from batonflow.cli.client import api_path, call, json_option, print_json, print_table
+from batonflow.cli.commands.steering import reason_option
 from batonflow.cli.options import FILLED
-from batonflow.cli.steering import reason_option
 
 
 @click.command("bulk")

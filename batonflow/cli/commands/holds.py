@@ -1,7 +1,7 @@
 import click
 
 from batonflow.cli.client import api_path, call, json_option, print_json, print_table, say
-from batonflow.cli.steering import reason_option
+from batonflow.cli.commands.steering import reason_option
 
 
 @click.group("holds")

@@ -1,8 +1,8 @@
 import click
 
 from batonflow.cli.client import api_path, call, json_option, print_json, print_table, say
+from batonflow.cli.commands.steering import reason_option, report_run, wait_option
 from batonflow.cli.options import FILLED
-from batonflow.cli.steering import reason_option, report_run, wait_option
 from batonflow.cli.variables import corrections_for, variables_option
 
 

@@ -1,8 +1,8 @@
 import click
 
 from batonflow.cli.client import api_path, call, json_option
+from batonflow.cli.commands.steering import report_run, wait_option
 from batonflow.cli.options import FILLED, business_date_option
-from batonflow.cli.steering import report_run, wait_option
 from batonflow.cli.variables import variables_for, variables_option
 
 

@@ -1,4 +1,4 @@
-"""The commands that act on a run or one of its nodes. They differ only in their action."""
+"""The commands that act on a run or one of its nodes."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ reason_option = click.option("--reason", default="", help="Why, for the run's hi
 wait_option = click.option("--wait", is_flag=True, help="Wait for the run to end, and exit with 1 unless it succeeds.")
 
 
-def steering_command(action: str, help: str, *, on_node: bool = True, sets_variables: bool = True) -> click.Command:
+def _steering_command(action: str, help: str, *, on_node: bool = True, sets_variables: bool = True) -> click.Command:
     def act(
         run_id: str,
         reason: str,
@@ -52,3 +52,30 @@ def report_run(run: View, wait: bool, as_json: bool) -> None:
         say(run_line(run))
     if wait and run["status"] != "succeeded":
         raise SystemExit(1)
+
+
+complete = _steering_command("complete", "Mark a waiting, failed or unknown node as done.")
+fire = _steering_command("fire", "Fire a timer now.")
+hold = _steering_command("hold", "Keep a node from starting until it is released.", sets_variables=False)
+release = _steering_command("release", "Let a held node start.")
+resume = _steering_command("resume", "Retry every failed node of a run.", on_node=False)
+retry = _steering_command("retry", "Try a failed or unknown node again.")
+skip = _steering_command("skip", "Go on past a node without doing its work.")
+terminate = _steering_command(
+    "terminate", "Stop a run for good, with its tasks and called runs.", on_node=False, sets_variables=False
+)
+
+
+@click.command("set")
+@click.argument("run_id", metavar="RUN")
+@variables_option
+@reason_option
+@json_option
+def set_variables(run_id: str, texts: dict[str, str], reason: str, as_json: bool) -> None:
+    """Correct the variables of a live or failed run."""
+    if not texts:
+        raise click.UsageError("give at least one -p name=value")
+    variables = corrections_for(run_id, texts)
+    report_run(
+        call("POST", api_path("runs", run_id, "variables"), {"variables": variables, "reason": reason}), False, as_json
+    )
