@@ -10,7 +10,6 @@ from batonflow.data_folder import (
     MOVED_FILE,
     TOKEN_FILE,
     check_not_moved,
-    locked,
     read_secret,
     write_synced,
 )
@@ -19,6 +18,7 @@ from batonflow.storage.backup.archive import read_archive, write_archive
 from batonflow.storage.backup.loading import load, postgres_target, sqlite_target
 from batonflow.storage.backup.snapshots import postgres_snapshot, sqlite_snapshot
 from batonflow.storage.databases.database import Session
+from batonflow.storage.databases.sqlite_files import locked
 from batonflow.storage.vault import Vault, opens
 
 

@@ -1,37 +1,19 @@
-"""An embedded server's folder: its lock, and the token and key that it generates."""
+"""An embedded server's folder: its files, and the token and key that it generates."""
 
-import contextlib
 import dataclasses
 import os
 import secrets
-import sqlite3
-from collections.abc import Iterator
 from pathlib import Path
 
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.settings import Settings
+from batonflow.storage.databases.sqlite_files import has_data_key
 
 DATABASE_FILE = "batonflow.db"
 TOKEN_FILE = "token"
 KEY_FILE = "secret-key"
 MOVED_FILE = "moved"  # left by `batonflow copy`
 EMBEDDED_HOST = "local"
-
-
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """SQLite's own lock works on every platform, and ends with the process."""
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = sqlite3.connect(folder / "lock", timeout=0, isolation_level=None)
-    except (OSError, sqlite3.Error) as error:
-        raise BadInput(f"cannot use {folder} as the data folder: {error}") from None
-    with contextlib.closing(lock):
-        try:
-            lock.execute("BEGIN EXCLUSIVE")
-        except sqlite3.OperationalError:
-            raise BadInput(f"another server is using {folder}. Stop it, or choose another --data") from None
-        yield
 
 
 def check_not_moved(folder: Path) -> None:
@@ -46,15 +28,9 @@ def with_generated_secrets(settings: Settings) -> Settings:
     (settings.data / DATABASE_FILE).touch(0o600)
     token = settings.token or _kept_secret(settings.data / TOKEN_FILE)
     key = settings.secret_key or read_secret(settings.data / KEY_FILE)
-    if key is None and not _has_key(settings.data / DATABASE_FILE):  # else a new one would be wrong, and look right
+    if key is None and not has_data_key(settings.data / DATABASE_FILE):  # else a new one would be wrong, and look right
         key = _kept_secret(settings.data / KEY_FILE)
     return dataclasses.replace(settings, token=token, secret_key=key)
-
-
-def _has_key(database_file: Path) -> bool:
-    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(database_file)) as database:
-        return bool(database.execute("SELECT 1 FROM setting WHERE name = 'data_key'").fetchone())
-    return False
 
 
 def read_secret(path: Path) -> str | None:

@@ -51,6 +51,7 @@ from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.catalog.flows import Plans
 from batonflow.storage.databases.database import Database, StoreDown
 from batonflow.storage.databases.schema import migrate
+from batonflow.storage.databases.sqlite_files import locked
 from batonflow.storage.tables.leases import create_partitions
 from batonflow.storage.tables.settings import read_setting
 from batonflow.storage.vault import FOLLOW_SECONDS, Vault
@@ -127,7 +128,7 @@ class Server(ServerParts):
 
     async def _open(self, resources: contextlib.AsyncExitStack) -> list[Loop]:
         if self.settings.embedded:
-            resources.enter_context(data_folder.locked(self.settings.data))
+            resources.enter_context(locked(self.settings.data))
             data_folder.check_not_moved(self.settings.data)
             self.settings = data_folder.with_generated_secrets(self.settings)
         settings = self.settings
