@@ -9,7 +9,7 @@ from batonflow.services.app import App
 from batonflow.services.messaging.router import Router
 
 if TYPE_CHECKING:  # an embedded server never loads the NATS client
-    from batonflow.actors.intake.intake import Intake
+    from batonflow.transport.nats.intake import Intake
 
 
 class ServerParts:

@@ -26,11 +26,12 @@ from batonflow.actors.delays.delays import Delays
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.executor.probes import serve_probes
 from batonflow.actors.executor.pulling import start_pulling
-from batonflow.actors.intake.census import Census
 from batonflow.actors.partitions.engine import Engine
+from batonflow.actors.partitions.service import ServiceFactory
 from batonflow.actors.retention.folders import sweep_folders
 from batonflow.actors.retention.retention import Retention
-from batonflow.actors.runs.registry import Runs
+from batonflow.actors.runs.service import Runs
+from batonflow.actors.runs.status_events import StatusEvents
 from batonflow.actors.triggers.backfills import Backfills
 from batonflow.actors.triggers.scheduler import Scheduler
 from batonflow.checks import agree_on_timezone, check_settings, split_address
@@ -52,7 +53,7 @@ from batonflow.storage.catalog.flows import Plans
 from batonflow.storage.databases.database import Database, StoreDown
 from batonflow.storage.databases.schema import migrate
 from batonflow.storage.databases.sqlite_files import locked
-from batonflow.storage.tables.leases import create_partitions
+from batonflow.storage.tables.leases import create_partitions, end_all
 from batonflow.storage.tables.settings import read_setting
 from batonflow.storage.vault import FOLLOW_SECONDS, Vault
 from batonflow.transport.http.app import create_app
@@ -60,18 +61,7 @@ from batonflow.transport.http.monitoring import MONITOR
 
 log = logging.getLogger(__name__)
 
-PARTITION_SERVICES = (
-    Runs,
-    AdmissionController,
-    Trials,
-    Delays,
-    Notifier,
-    Deadlines,
-    Retention,
-    Scheduler,
-    Backfills,
-    Census,
-)
+PARTITION_SERVICES = (AdmissionController, Trials, Delays, Notifier, Deadlines, Retention, Scheduler, Backfills)
 
 Loop = Callable[[], Coroutine[Any, Any, None]]
 Opened = TypeVar("Opened")
@@ -116,8 +106,8 @@ class Server(ServerParts):
     async def _engine_ready(self) -> None:
         give_up_at_s = anyio.current_time() + self.settings.startup_wait
         while self.engine and not self.engine.ready and not self.stopping:
-            if self.engine.trouble and anyio.current_time() > give_up_at_s:
-                raise Unavailable(f"the engine cannot start: {self.engine.trouble}")
+            if self.engine.last_error and anyio.current_time() > give_up_at_s:
+                raise Unavailable(f"the engine cannot start: {self.engine.last_error}")
             await asyncio.sleep(0.002)
 
     async def _supervise(self, loop: Loop) -> None:
@@ -148,7 +138,7 @@ class Server(ServerParts):
             self.app = await self._open_services(database)
             loops.append(self._keep_catalog_fresh)
         if self.app and "engine" in settings.roles:
-            loops += self._open_engine(self.app)
+            loops += await self._open_engine(self.app)
         if settings.listen or "api" in settings.roles:
             await resources.enter_async_context(self._web)
             await self._listen()
@@ -213,19 +203,28 @@ class Server(ServerParts):
         await catalog.refresh()
         return App(self.settings, self.clock, self.router, database, catalog, Plans(database), vault, partitions)
 
-    def _open_engine(self, app: App) -> list[Loop]:
+    async def _open_engine(self, app: App) -> list[Loop]:
         self.router.me.claim_timeout = self.settings.claim_timeout
         self.router.serve(MeasureLoad, self.monitor.measure_load)
-        self.engine = Engine(app, self.executor, PARTITION_SERVICES)
-        loops: list[Loop] = [self.engine.run, self.monitor.probe_engine]
-        if not self.settings.embedded:
-            from batonflow.actors.intake.intake import Intake
-            from batonflow.transport.nats.bus import NatsBus
+        # The data folder's lock shows that an embedded server is alone: any other's leases and claims are dead.
+        remote_timeout = 0 if self.settings.embedded else self.settings.claim_timeout
+        runs = functools.partial(Runs, remote_claim_timeout_seconds=remote_timeout)
+        services: list[ServiceFactory] = [runs, *PARTITION_SERVICES]
+        if self.settings.embedded:
+            await end_all(app.database)
+        else:
+            services += self._open_public_subjects(app)
+        self.engine = Engine(app, self.executor, services)
+        return [self.engine.run, self.monitor.probe_engine, *([self._run_intake] if self.intake else [])]
 
-            if isinstance(self.router.bus, NatsBus):
-                self.intake = Intake(app, self.router.bus, functools.partial(self.monitor.pulse, "NATS intake"))
-                loops.append(self._run_intake)
-        return loops
+    def _open_public_subjects(self, app: App) -> list[ServiceFactory]:
+        from batonflow.transport.nats import bus, intake, public, streams
+
+        if not isinstance(self.router.bus, bus.NatsBus):
+            return []
+        self.intake = intake.Intake(app, self.router.bus, functools.partial(self.monitor.pulse, "NATS intake"))
+        events = public.StreamWriter(self.router.bus, streams.EVENTS)
+        return [functools.partial(StatusEvents, publish=events.write_lines)]
 
     async def _listen(self) -> None:
         listen = self.settings.listen or DEFAULT_LISTEN

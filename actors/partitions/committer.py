@@ -11,19 +11,21 @@ from batonflow.storage.databases.database import Batch, Database
 
 
 class LeaseLost(Exception):
-    pass
+    """This server may no longer write for its partitions."""
 
 
 class Writer(Protocol):
-    """An actor that turns all it has done since the last commit into rows, just before the next."""
+    """An actor that turns all it has done since_s the last commit into rows, just before the next."""
 
-    def seal(self, batch: Batch) -> None: ...
+    def write_to(self, batch: Batch) -> None: ...
 
-    def committed(self, since: float) -> None:
-        """Nothing that the commit holds was decided before `since`, by the event loop's clock."""
+    def committed(self, since_s: float) -> None:
+        """Nothing that the commit holds was decided before `since_s`, by the event loop's clock."""
 
 
 class Committer:
+    """Writes what all of a lease's actors have done in one transaction, which fails if the lease is lost."""
+
     def __init__(self, database: Database, holder: str) -> None:
         self._database = database
         self._holder = holder
@@ -31,10 +33,10 @@ class Committer:
         self._wanted = asyncio.Event()
         self._batch = Batch()
         self._writers: list[Writer] = []
-        self._first_enlisted_at = 0.0
+        self._first_enlisted_at_s = 0.0
         self._after: list[tuple[ReplyTo, Any]] = []
         self._after_in_flight: list[tuple[ReplyTo, Any]] = []
-        self.lease_safe_until = 0.0  # no takeover can have happened before this time
+        self.lease_safe_until_s = 0.0  # no takeover can have happened before this time
 
     @property
     def batch(self) -> Batch:
@@ -44,7 +46,7 @@ class Committer:
 
     def enlist(self, writer: Writer) -> None:
         if not self._writers:
-            self._first_enlisted_at = self._loop.time()
+            self._first_enlisted_at_s = self._loop.time()
             self._wanted.set()
         self._writers.append(writer)
 
@@ -67,24 +69,23 @@ class Committer:
             await self._commit()  # in a frame of its own, so that an idle server holds on to nothing from it
 
     async def _commit(self) -> None:
-        writers, self._writers, since, batch = self._writers, [], self._first_enlisted_at, self._batch
+        writers, self._writers, since_s, batch = self._writers, [], self._first_enlisted_at_s, self._batch
         for writer in writers:
-            writer.seal(batch)
+            writer.write_to(batch)
         if not self._writers:
             self._wanted.clear()
         self._batch = Batch()
         self._after_in_flight, self._after = self._after, []
-        if batch or self._loop.time() > self.lease_safe_until:
+        if batch or self._loop.time() > self.lease_safe_until_s:
             if not await self._database.commit(batch, self._holder):
                 raise LeaseLost("another server has taken over")
         else:
             await asyncio.sleep(0)
         for writer in writers:
-            writer.committed(since)
-        while self._after_in_flight:
-            replies, self._after_in_flight = self._after_in_flight, []
-            for reply, answer in replies:
-                reply(answer)
+            writer.committed(since_s)
+        replies, self._after_in_flight = self._after_in_flight, []
+        for reply, answer in replies:
+            reply(answer)
 
     def on_lease_lost(self) -> None:
         for reply, _ in self._after_in_flight + self._after:

@@ -1,4 +1,4 @@
-"""The engine role: one tenure after another, for as long as the server runs."""
+"""The engine role: one lease session after another, for as long as the server runs."""
 
 import asyncio
 import contextlib
@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.partitions.committer import LeaseLost
+from batonflow.actors.partitions.counters import RunCounters
 from batonflow.actors.partitions.lease_session import LeaseSession
-from batonflow.actors.partitions.service import PartitionService
-from batonflow.actors.partitions.tally import RunCounters
+from batonflow.actors.partitions.service import ServiceFactory
 from batonflow.services.app import App
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables import leases
@@ -19,30 +19,30 @@ log = logging.getLogger(__name__)
 
 
 class Engine:
-    def __init__(self, app: App, executor: Executor | None, services: Sequence[type[PartitionService]]) -> None:
+    """Holds a lease, and starts afresh with a new one whenever it is lost."""
+
+    def __init__(self, app: App, executor: Executor | None, services: Sequence[ServiceFactory]) -> None:
         self._app = app
         self._executor = executor
-        self._kinds = services
+        self._services = services
         self._holder = ""
         self._leaving = False
         self.counters = RunCounters()
         self.lease_session: LeaseSession | None = None
-        self.trouble: Exception | None = None  # what ended the last tenure
+        self.last_error: Exception | None = None  # what ended the last session
 
     @property
     def ready(self) -> bool:
-        return self.lease_session is not None and self.lease_session.settled.is_set()
+        return self.lease_session is not None and self.lease_session.ready
 
     async def run(self) -> None:
         for epoch in itertools.count(1):
             self._holder = f"{self._app.router.me.server}.{epoch}"
-            self.lease_session = LeaseSession(self._app, self._executor, self._kinds, self._holder, self.counters)
+            self.lease_session = LeaseSession(self._app, self._executor, self._services, self._holder, self.counters)
             try:
-                if self._app.settings.embedded:  # the folder's lock shows that no other server is alive
-                    await leases.end_all(self._app.database)
                 await self.lease_session.run()
             except (StoreDown, LeaseLost) as error:
-                self.trouble = error
+                self.last_error = error
                 if not self._leaving:
                     log.warning("dropping the state in memory, to load it again: %s", error)
             self.lease_session = None
@@ -61,7 +61,7 @@ class Engine:
             await asyncio.sleep(0.5)
 
     async def _end_lease(self) -> None:
-        """This settles the fate of any commit in flight: it has happened, or it never will."""
+        """Once the lease has ended, any commit that was in flight has either happened or never will."""
         while True:
             await asyncio.sleep(0.2)
             with contextlib.suppress(StoreDown):

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from batonflow.actors.background import Background
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.partitions.committer import Committer, LeaseLost
+from batonflow.actors.partitions.counters import RunCounters
 from batonflow.actors.partitions.outbox import Outbox
-from batonflow.actors.partitions.service import PartitionContext, PartitionService
-from batonflow.actors.partitions.tally import RunCounters
+from batonflow.actors.partitions.service import PartitionContext, ServiceFactory
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.messages.base import Message
 from batonflow.services.app import App
@@ -23,11 +23,13 @@ _LONGEST_CUT_OFF_SECONDS = 10
 
 
 class LeaseSession:
+    """Keeps one lease alive, holds a fair share of the partitions under it, and runs their services."""
+
     def __init__(
         self,
         app: App,
         executor: Executor | None,
-        kinds: Sequence[type[PartitionService]],
+        services: Sequence[ServiceFactory],
         holder: str,
         counters: RunCounters,
     ) -> None:
@@ -36,13 +38,13 @@ class LeaseSession:
         self._look_again = asyncio.Event()
         self._leaving = False
         self._leases = app.database.reserved
-        self._connected_at = asyncio.get_running_loop().time()
-        self.settled = asyncio.Event()  # it has had its first chance to take partitions
+        self._connected_at_s = asyncio.get_running_loop().time()
+        self.ready = False  # it has had its first chance to take partitions
         self.owned: set[int] = set()
         committer = Committer(app.database, holder)
         outbox = Outbox(app, committer, self.owned)
         self.context = PartitionContext(app, self.owned, committer, outbox, Background(), executor, counters)
-        self.services = [kind(self.context) for kind in kinds]
+        self.services = [create(self.context) for create in services]
         self._by_message = {kind: service for service in self.services for kind in service.handles}
 
     def receive(self, message: Message, reply: ReplyTo) -> None:
@@ -64,8 +66,8 @@ class LeaseSession:
         finally:
             router.owner = None
             router.peers.listeners.remove(self._look_again.set)
-            self._drop(set(self.owned))
-            self._say()
+            self._revoke(set(self.owned))
+            self._announce_partitions()
             await context.background.close()
             context.committer.on_lease_lost()
             for service in self.services:
@@ -74,25 +76,25 @@ class LeaseSession:
     async def leave(self) -> None:
         """Give up every partition cleanly, and end the lease."""
         self._leaving = True
-        self._drop(set(self.owned))
+        self._revoke(set(self.owned))
         await self.context.committer.flushed()
         await leases.end(self._leases, self._holder)
-        self._say()  # only now, as it makes the others look for free partitions
+        self._announce_partitions()  # only now, as it makes the others look for free partitions
 
     async def _renew(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
-            asked_at = loop.time()
+            asked_at_s = loop.time()
             if not await leases.renew(self._leases, self._holder, LEASE_MS):
                 raise LeaseLost("another server has taken over")
-            self.context.committer.lease_safe_until = asked_at + LEASE_MS / 1000
+            self.context.committer.lease_safe_until_s = asked_at_s + LEASE_MS / 1000
             await asyncio.sleep(_RENEW_SECONDS)
 
     async def _balance(self) -> None:
         while not self._leaving:
             self._look_again.clear()
             await self._take_fair_share()
-            self.settled.set()
+            self.ready = True
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_RENEW_SECONDS):
                     await self._look_again.wait()
@@ -120,10 +122,10 @@ class LeaseSession:
                 await self._assign(taken)
 
     def _give_way_if_cut_off(self, others_live: bool) -> None:
-        now = asyncio.get_running_loop().time()
+        now_s = asyncio.get_running_loop().time()
         if self._app.router.bus.connected:
-            self._connected_at = now
-        elif others_live and now - self._connected_at > _LONGEST_CUT_OFF_SECONDS:
+            self._connected_at_s = now_s
+        elif others_live and now_s - self._connected_at_s > _LONGEST_CUT_OFF_SECONDS:
             raise LeaseLost("no other server can reach this one")
 
     async def _assign(self, partitions: list[int]) -> None:
@@ -134,22 +136,22 @@ class LeaseSession:
         if self._leaving:
             return
         self.owned.update(partitions)
-        self._say()
+        self._announce_partitions()
         for service in self.services:
             service.on_ready(partitions)
         self.context.outbox.deliver_resumed()
 
     async def _release(self, partitions: set[int]) -> None:
-        self._drop(partitions)
+        self._revoke(partitions)
         await self.context.committer.flushed()
         await leases.hand_over(self._leases, sorted(partitions), self._holder, "")
-        self._say()
+        self._announce_partitions()
 
-    def _drop(self, partitions: set[int]) -> None:
+    def _revoke(self, partitions: set[int]) -> None:
         self.owned -= partitions
         for service in self.services:
             service.on_revoked(partitions)
 
-    def _say(self) -> None:
+    def _announce_partitions(self) -> None:
         self._app.router.me.partitions = sorted(self.owned)
         self._app.router.peers.say()

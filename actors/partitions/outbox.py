@@ -1,4 +1,4 @@
-"""Delivers what one actor owes another: stored with its cause, and repeated until the receiver has committed it."""
+"""Delivers messages between actors: each is stored with its cause, and repeated until it is committed."""
 
 import asyncio
 import functools
@@ -26,36 +26,38 @@ _MOST_IN_FLIGHT = 2000
 _LONGEST_PAUSE_SECONDS = 2
 
 
-class _Owed(NamedTuple):
+class _Entry(NamedTuple):
     id: str
     partition: int
     message: Message
-    pause: float = 0.02
+    pause_seconds: float = 0.02
 
 
 class Outbox:
+    """Sends a message at least once if, and only if, the commit that holds it succeeds."""
+
     def __init__(self, app: App, committer: Committer, owned: set[int]) -> None:
         self._app = app
         self._committer = committer
         self._owned = owned
         self._ids = Ids()
-        self._loaded: list[_Owed] = []
-        self._due: deque[_Owed] = deque()
-        self._unborn: set[str] = set()  # children whose start is still owed
+        self._loaded: list[_Entry] = []
+        self._due: deque[_Entry] = deque()
+        self._unstarted: set[str] = set()  # children whose start is not yet delivered
         self._in_flight = 0
         self._sending = False
 
     def enqueue(self, partition: int, message: Message) -> None:
         """Store the message in the next commit, and deliver it after that."""
-        owed = _Owed(self._ids.new(self._app.clock.now()), partition, message)
-        self._committer.batch.put(OUTBOX, (owed.id, partition, FORMAT, encode_json(message)))
-        self._committer.after(functools.partial(self._deliver, owed))
+        entry = _Entry(self._ids.new(self._app.clock.now()), partition, message)
+        self._committer.batch.put(OUTBOX, (entry.id, partition, FORMAT, encode_json(message)))
+        self._committer.after(functools.partial(self._deliver, entry))
 
     async def resume(self, partitions: list[int]) -> None:
-        """Load what these partitions owe, before they are owned. deliver_resumed() then delivers it."""
+        """Load these partitions' undelivered messages, before they are owned. deliver_resumed() then delivers them."""
         for id, partition, body in await owed_by(self._app.database, partitions):
             try:
-                self._loaded.append(_Owed(id, partition, decode_message(body)))
+                self._loaded.append(_Entry(id, partition, decode_message(body)))
             except msgspec.DecodeError as error:
                 log.error("outbox message %s cannot be read, and stays where it is: %s", id, error)
 
@@ -63,10 +65,10 @@ class Outbox:
         loaded, self._loaded = self._loaded, []
         self._deliver(*loaded)
 
-    def _deliver(self, *due: _Owed) -> None:
-        for owed in due:
-            if type(owed.message) is StartRun and owed.message.child_id:
-                self._unborn.add(owed.message.child_id)
+    def _deliver(self, *due: _Entry) -> None:
+        for entry in due:
+            if type(entry.message) is StartRun and entry.message.child_id:
+                self._unstarted.add(entry.message.child_id)
         self._due.extend(due)
         self._send_due()
 
@@ -75,33 +77,33 @@ class Outbox:
             return
         self._sending = True
         while self._due and self._in_flight < _MOST_IN_FLIGHT:
-            owed = self._due.popleft()
-            message = owed.message
-            if owed.partition in self._owned:
+            entry = self._due.popleft()
+            message = entry.message
+            if entry.partition in self._owned:
                 self._in_flight += 1
-                early = type(message) is Act and message.run_id in self._unborn
-                self._app.router.send(message, functools.partial(self._answered, owed, early))
+                early = type(message) is Act and message.run_id in self._unstarted
+                self._app.router.send(message, functools.partial(self._answered, entry, early))
         self._sending = False
 
-    def _answered(self, owed: _Owed, early: bool, answer: Any) -> None:
+    def _answered(self, entry: _Entry, early: bool, answer: Any) -> None:
         self._in_flight -= 1
         # A parent's cancellation can overtake the start of its child.
         final = (Conflict, BadInput) if early else (Conflict, BadInput, NotFound)
         if isinstance(answer, Refusal) and not isinstance(answer, final):
-            again = owed._replace(pause=min(owed.pause * 2, _LONGEST_PAUSE_SECONDS))
-            asyncio.get_running_loop().call_later(owed.pause, self._deliver, again)
+            again = entry._replace(pause_seconds=min(entry.pause_seconds * 2, _LONGEST_PAUSE_SECONDS))
+            asyncio.get_running_loop().call_later(entry.pause_seconds, self._deliver, again)
         else:
             if isinstance(answer, BadInput):
-                log.warning("%s was refused: %s", type(owed.message).__name__, answer)
-            if owed.partition in self._owned:  # or else its next owner asks again
-                self._committer.batch.delete(OUTBOX, owed.id)
-                if type(owed.message) is StartRun:
-                    self._start_answered(owed.partition, owed.message, answer)
+                log.warning("%s was refused: %s", type(entry.message).__name__, answer)
+            if entry.partition in self._owned:  # or else its next owner asks again
+                self._committer.batch.delete(OUTBOX, entry.id)
+                if type(entry.message) is StartRun:
+                    self._start_answered(entry.partition, entry.message, answer)
         self._send_due()
 
     def _start_answered(self, partition: int, start: StartRun, answer: Any) -> None:
         if start.caller and start.child_id:
-            self._unborn.discard(start.child_id)
+            self._unstarted.discard(start.child_id)
             if isinstance(answer, Refusal):  # its caller would otherwise wait for ever
                 error = Failure("bad_call", f"job {start.job} cannot be started: {answer}")
                 caller = start.caller

@@ -1,4 +1,4 @@
-"""What an engine server's actors live in, and what it asks of them."""
+"""The base class of the actors that work for partitions, and what they share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from batonflow.actors.background import Background
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.partitions.committer import Committer
+from batonflow.actors.partitions.counters import RunCounters
 from batonflow.actors.partitions.outbox import Outbox
-from batonflow.actors.partitions.tally import RunCounters
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.messages.base import Message
 from batonflow.services.app import App
@@ -25,8 +25,8 @@ class PartitionContext:
     background: Background
     executor: Executor | None
     counters: RunCounters
-    # Each sees a run's new events as they are sealed, if its status has changed or a node is in trouble. It may add to
-    # the run's outbox or to the commit.
+    # Each sees a run's new events just before their commit, if its status has changed or it has an incident. It may
+    # add to the run's outbox or to the commit.
     observers: list[Callable[[Step], None]] = field(default_factory=list)
 
 
@@ -43,13 +43,13 @@ class PartitionService:
         raise NotImplementedError
 
     async def on_assigned(self, partitions: list[int]) -> None:
-        """Load what these partitions need before their first message. They are not yet in `home.owned`."""
+        """Load what these partitions need before their first message. They are not yet in `context.owned`."""
 
     def on_ready(self, partitions: list[int]) -> None:
-        """These partitions are now in `home.owned`."""
+        """These partitions are now in `context.owned`."""
 
     def on_revoked(self, partitions: set[int]) -> None:
-        """Forget these partitions, which have left `home.owned`, and refuse their open requests as Unavailable.
+        """Forget these partitions, which have left `context.owned`, and refuse their open requests as Unavailable.
 
         Nothing more may be written for them. What is already with the committer is committed before the handover.
         """
@@ -59,3 +59,6 @@ class PartitionService:
 
     async def run(self) -> None:
         """Any loop that it needs."""
+
+
+ServiceFactory = Callable[[PartitionContext], PartitionService]

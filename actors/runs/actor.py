@@ -4,11 +4,14 @@ import asyncio
 import functools
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
+from batonflow.actors.partitions.service import PartitionContext
+from batonflow.actors.runs.placement import Placement
 from batonflow.engine.machine.drive import advance
+from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Effect, OfferTask, Step, StopTask
 from batonflow.engine.machine.tasks import on_result
 from batonflow.engine.machine.view import encode_view
@@ -20,12 +23,9 @@ from batonflow.schemas.messages.tasks import TaskResult
 from batonflow.schemas.runs import LIVE
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.schemas.values import encode_json
-from batonflow.services.messaging.router import ReplyTo
+from batonflow.services.messaging.router import ReplyTo, ignore
 from batonflow.storage.databases.database import Batch
 from batonflow.storage.tables.runs import JOURNAL, RUN, run_row
-
-if TYPE_CHECKING:
-    from batonflow.actors.runs.registry import Runs
 
 log = logging.getLogger(__name__)
 
@@ -34,53 +34,46 @@ Summary = tuple[int, int, int, int | None]
 
 
 class RunActor:
-    __slots__ = (
-        "_committer",
-        "_damaged",
-        "_enlisted",
-        "_follows_changes",
-        "_replies",
-        "_runs",
-        "_sealed",
-        "_sequence",
-        "_summary",
-        "_viewers",
-        "dropped",
-        "idle_since",
-        "run",
-        "silences",
-        "step",
-        "watchers",
-        "weight",
-    )
+    """Owns one run's state while it is in memory, and is its writer in the group commit."""
 
-    def __init__(self, runs: "Runs", step: Step, sequence: int) -> None:
-        self._runs = runs
-        self._committer = runs.context.committer
+    def __init__(
+        self,
+        context: PartitionContext,
+        step: Step,
+        sequence: int,
+        placement: Placement,
+        offer: Callable[["RunActor", Visit], None],
+        after_commit: Callable[["RunActor"], None],
+    ) -> None:
+        self._context = context
+        self._now = context.app.clock.now
+        self._placement = placement
+        self._offer = offer
+        self._after_commit = after_commit
         self._sequence = sequence
         self._enlisted = False  # it has something for the next commit
         self._replies: list[tuple[ReplyTo, Any]] = []
         self._viewers: list[ReplyTo] = []  # they get the run as the next commit leaves it
-        self._sealed: tuple[list[Effect], list[tuple[ReplyTo, Any]]] | None = None
+        self._in_flight: tuple[list[Effect], list[tuple[ReplyTo, Any]]] | None = None
         self._summary: Summary | None = None
         self.step = step
         self.run = step.run
         self.dropped = False  # it takes no more messages
         self.silences: dict[tuple[int, int], float] | None = None  # seconds without a heartbeat, by visit and attempt
         self.watchers: dict[ReplyTo, tuple[asyncio.TimerHandle, bool]] | None = None
-        self.idle_since = 0.0
+        self.idle_since_s = 0.0
         self.weight = 0  # bytes of the variables that it was started with
-        self._damaged = False
+        self._damaged = False  # a handler failed halfway, so its state in memory cannot be trusted
         self._follows_changes = False  # some watcher has asked for every change
 
     @property
-    def unsettled(self) -> bool:
-        return self._enlisted or self._sealed is not None
+    def uncommitted(self) -> bool:
+        return self._enlisted or self._in_flight is not None
 
     def feed(self, handle: Callable[[Step, Any], Any], message: Any) -> Any:
         """Return the handler's answer or refusal. It must not be passed on before the commit."""
         step = self.step
-        step.now = self._runs.now()
+        step.now = self._now()
         self._enlist()
         events, effects, outbox = len(step.events), len(step.effects), len(step.outbox)
         try:
@@ -93,18 +86,18 @@ class RunActor:
             return Refusal(f"run {self.run.id} hit an internal error, and is unchanged")
         return answer
 
-    def take_result(self, report: TaskResult, reply: ReplyTo) -> None:
-        """This server's executor reports straight to the actor that gave it the task, for as long as that lives."""
+    def take_result(self, result: TaskResult, reply: ReplyTo) -> None:
+        """This server's executor sends a result straight to the actor that assigned the task, while it is loaded."""
         if self.dropped:
-            self._runs.context.app.router.send(report, reply)
+            self._context.app.router.send(result, reply)
         else:
-            self._replies.append((reply, self.feed(on_result, report)))
+            self._replies.append((reply, self.feed(on_result, result)))
 
     def _undo(self, error: Exception, events: int, effects: int, outbox: int) -> None:
         """The state in memory is half changed. Commit what came before, and load the run afresh."""
         # If the commit is fenced out, the cause was only that this server's state is out of date.
         complain = functools.partial(log.error, exc_info=error, extra={"run": self.run.id})
-        self._committer.after(functools.partial(complain, "the run could not handle a message"))
+        self._context.committer.after(functools.partial(complain, "the run could not handle a message"))
         step = self.step
         for effect in step.effects[effects:]:
             if type(effect) is TaskAssignment:
@@ -116,7 +109,7 @@ class RunActor:
     def _enlist(self) -> None:
         if not self._enlisted:
             self._enlisted = True
-            self._committer.enlist(self)
+            self._context.committer.enlist(self)
 
     def answer(self, reply: ReplyTo, answer: Any) -> None:
         self._replies.append((reply, answer))
@@ -126,7 +119,10 @@ class RunActor:
         """Answer with the run within `wait` seconds: once it has come to rest or, given `seen`, once it has changed."""
         if wait > 0 and not self.dropped and (not self._at_rest() if seen is None else seen == self._sequence):
             self.watchers = self.watchers or {}
-            self.watchers[reply] = self._runs.loop.call_later(wait, self._stop_watching, reply), seen is not None
+            self.watchers[reply] = (
+                asyncio.get_running_loop().call_later(wait, self._stop_watching, reply),
+                seen is not None,
+            )
             self._follows_changes |= seen is not None
         else:
             self._answer_with_view(reply)
@@ -144,20 +140,20 @@ class RunActor:
         self.watchers.pop(reply)[0].cancel()
         self._answer_with_view(reply)
 
-    def seal(self, batch: Batch) -> None:
+    def write_to(self, batch: Batch) -> None:
         step = self.step
         if step.events:
             self._write_events(batch)
         if step.outbox:
             for message in step.outbox:
-                self._runs.context.outbox.enqueue(partition_of_run(self.run.id), message)
+                self._context.outbox.enqueue(partition_of_run(self.run.id), message)
             step.outbox = []
         if self._viewers:
             view = self._view()
             for reply in self._viewers:
                 self._replies.append((reply, view))
             self._viewers = []
-        self._sealed = step.effects, self._replies
+        self._in_flight = step.effects, self._replies
         step.effects, self._replies, self._enlisted = [], [], False
 
     def _write_events(self, batch: Batch) -> None:
@@ -179,20 +175,18 @@ class RunActor:
             0 if self._damaged or run.has_work() else run.due_at(),
         )
         if summary != self._summary or run.incident_count:
-            self._spread_news(batch, summary)
+            self._write_summary(batch, summary)
         if self._follows_changes:
             self._tell_watchers()
         step.events.clear()
 
-    def _spread_news(self, batch: Batch, summary: Summary) -> None:
-        """Most steps change neither the run's status nor its troubles, and concern only its journal."""
+    def _write_summary(self, batch: Batch, summary: Summary) -> None:
+        """Most steps change neither the run's status nor its incidents, and concern only its journal."""
         run = self.run
-        if self._damaged and run.status not in LIVE:
-            run.status, run.ended_at = "running", None  # it is corrected when the run is loaded again
         if summary != self._summary:
-            (batch.put if self._sequence > 1 else batch.insert)(RUN, run_row(run, summary[-1]))
+            (batch.put if self._sequence > 1 else batch.insert)(RUN, run_row(run, summary[-1], self._damaged))
             self._summary = summary
-        for observe in self._runs.observers:
+        for observe in self._context.observers:
             try:
                 observe(self.step)
             except Exception:  # it must not fail the commit that other runs share
@@ -212,29 +206,29 @@ class RunActor:
         if self.dropped:
             return Unavailable("the run is being loaded again")
         try:
-            return msgspec.Raw(encode_view(self.run, self._sequence, self._runs.dispatcher.why_queued))
+            return msgspec.Raw(encode_view(self.run, self._sequence, self._placement.why_queued))
         except Exception as error:
             log.exception("the run cannot be shown", extra={"run": self.run.id})
             return Refusal(f"run {self.run.id} cannot be shown: {error!r}")
 
-    def committed(self, since: float) -> None:
-        assert self._sealed
-        (effects, replies), runs = self._sealed, self._runs
-        self._sealed = None
+    def committed(self, since_s: float) -> None:
+        assert self._in_flight
+        (effects, replies), context = self._in_flight, self._context
+        self._in_flight = None
         for effect in effects:
             if type(effect) is TaskAssignment:
-                assert runs.executor
-                runs.executor.start(effect, since, self.take_result)
+                assert context.executor
+                context.executor.start(effect, since_s, self.take_result)
             elif type(effect) is OfferTask:
                 if (visit := self.run.visits[effect.visit]).state == "queued":
-                    runs.dispatcher.offer(self.run, visit)
+                    self._offer(self, visit)
             else:
                 assert type(effect) is StopTask
                 server = effect.executor.rpartition("/")[2]
-                runs.context.app.router.send(StopWork(effect.claim), ignore, server)  # heartbeats repeat it
+                context.app.router.send(StopWork(effect.claim), ignore, server)  # heartbeats repeat it
         for reply, answer in replies:
             reply(answer)
-        runs.after_commit(self)
+        self._after_commit(self)
 
     def drop(self) -> None:
         self.dropped = True
@@ -243,13 +237,13 @@ class RunActor:
 
     def on_lease_lost(self) -> None:
         """Its last commit may or may not have happened."""
-        effects, replies = self._sealed or ([], [])
+        effects, replies = self._in_flight or ([], [])
         for effect in effects + self.step.effects:
-            if type(effect) is TaskAssignment and self._runs.executor:
-                self._runs.executor.confirm(effect)
+            if type(effect) is TaskAssignment and self._context.executor:
+                self._context.executor.confirm(effect)
         for reply in [reply for reply, _ in replies] + self._unanswered():
             reply(Unavailable("the server is recovering its state"))
 
 
-def ignore(answer: Any) -> None:
-    pass
+def do_nothing(step: Step, message: object) -> None:
+    """Feeding a run with this handler just advances it."""

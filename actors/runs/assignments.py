@@ -25,6 +25,8 @@ _TEXT_TYPES = ("string", "snippet")
 
 
 class Assignments:
+    """Looks up a task's pool, and completes its TaskAssignment."""
+
     def __init__(self, app: App) -> None:
         self._app = app
         self._project_at = functools.lru_cache(1024)(self._find_project)  # every task asks

@@ -2,9 +2,10 @@
 
 import asyncio
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from batonflow.actors.runs.actor import RunActor
+from batonflow.actors.runs.registry import RunRegistry
 from batonflow.engine.machine import tasks
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import OfferTask, Step
@@ -16,9 +17,6 @@ from batonflow.schemas.messages.tasks import Claim, Heartbeat, host_of
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.services.messaging.router import ReplyTo
 
-if TYPE_CHECKING:
-    from batonflow.actors.runs.registry import Runs
-
 
 def pin_host(step: Step, message: PinHost) -> str:
     if step.run.host is None:
@@ -26,40 +24,40 @@ def pin_host(step: Step, message: PinHost) -> str:
     return step.run.host or message.host
 
 
-def on_claim(runs: "Runs", actor: RunActor, claim: Claim, reply: ReplyTo) -> None:
+def on_claim(registry: RunRegistry, actor: RunActor, claim: Claim, reply: ReplyTo) -> None:
     run = actor.run
     visit = run.open.get(claim.visit)
-    if visit and visit.state == "queued" and claim.pool and claim.pool != runs.dispatcher.queue_of(run, visit).pool:
-        actor.step.effects.append(
-            OfferTask(visit.id)
-        )  # its project has moved since it was announced, so it is offered afresh
+    if visit and visit.state == "queued" and claim.pool and claim.pool != registry.placement.queue_of(run, visit).pool:
+        # Its project has moved to another pool since it was announced, so it is offered afresh.
+        actor.step.effects.append(OfferTask(visit.id))
         actor.answer(reply, None)
     elif run.spec.caller and not run.host and visit and visit.node.task and visit.node.task.touches_files:
         ask = PinHost(run.spec.caller.root, host_of(claim.executor))
-        runs.context.app.router.send(ask, functools.partial(_root_answered, runs, actor, claim, reply))
+        registry.context.app.router.send(ask, functools.partial(_root_answered, registry, actor, claim, reply))
     else:
         if actor.silences and tasks.attempt_number(run, claim):
             actor.silences.pop((claim.visit, claim.attempt), None)
         actor.answer(reply, actor.feed(tasks.on_claim, claim))
 
 
-def _root_answered(runs: "Runs", actor: RunActor, claim: Claim, reply: ReplyTo, host: Any) -> None:
-    if isinstance(host, Refusal) or not runs.is_loaded(actor.run):
+def _root_answered(registry: RunRegistry, actor: RunActor, claim: Claim, reply: ReplyTo, host: Any) -> None:
+    if not isinstance(host, Refusal) and not actor.dropped:
+        actor.feed(pin_host, PinHost(actor.run.id, host))
+    if isinstance(host, Refusal) or actor.dropped:
         reply(Unavailable("the run's host is not known yet"))
     else:
-        actor.feed(pin_host, PinHost(actor.run.id, host))
-        runs.receive(claim, reply)
+        on_claim(registry, actor, claim, reply)
 
 
-def on_result_and_claim(runs: "Runs", actor: RunActor, message: ResultAndClaim, reply: ReplyTo) -> None:
-    report, run, step = message.report, actor.run, actor.step
-    executor, reported = report.executor, run.open.get(report.visit)
-    last = reported.attempts[-1] if reported and reported.state == "running" else None
+def on_result_and_claim(registry: RunRegistry, actor: RunActor, message: ResultAndClaim, reply: ReplyTo) -> None:
+    result, run, step = message.report, actor.run, actor.step
+    executor, ended = result.executor, run.open.get(result.visit)
+    last = ended.attempts[-1] if ended and ended.state == "running" else None
     effects = len(step.effects)
-    answer: Refusal | TaskAssignment | None = actor.feed(tasks.on_result, report)
-    if answer is None and last and last.claim == report.claim and last.executor == executor:
-        for visit in step.effects[effects:]:
-            if type(visit) is Visit and runs.dispatcher.runs_on(executor, run, visit):
+    answer: Refusal | TaskAssignment | None = actor.feed(tasks.on_result, result)
+    if answer is None and last and last.claim == result.claim and last.executor == executor:
+        for visit in [run.visits[effect.visit] for effect in step.effects[effects:] if type(effect) is OfferTask]:
+            if registry.placement.runs_on(executor, run, visit):
                 claim = Claim(run.id, visit.id, executor, message.claim, len(visit.attempts) + 1)
                 answer = actor.feed(tasks.on_claim, claim)
                 break
@@ -67,38 +65,37 @@ def on_result_and_claim(runs: "Runs", actor: RunActor, message: ResultAndClaim, 
         for visit in run.open.values():
             claim = Claim(run.id, visit.id, executor, message.claim, len(visit.attempts))
             if visit.state == "running" and tasks.attempt_number(run, claim) == claim.attempt:
-                on_claim(runs, actor, claim, reply)
+                on_claim(registry, actor, claim, reply)
                 return
     actor.answer(reply, answer)
 
 
-def on_heartbeat(runs: "Runs", actor: RunActor, heartbeat: Heartbeat, reply: ReplyTo) -> None:
+def on_heartbeat(registry: RunRegistry, actor: RunActor, heartbeat: Heartbeat, reply: ReplyTo) -> None:
     if actor.silences:
         actor.silences.pop((heartbeat.visit, tasks.attempt_number(actor.run, heartbeat) or 0), None)
     actor.answer(reply, tasks.should_go_on(actor.run, heartbeat))
 
 
-async def watch_claims(runs: "Runs") -> None:
+async def watch_claims(registry: RunRegistry, remote_timeout_seconds: float) -> None:
     """Silence is counted in ticks, so time that this server spent stalled or cut off does not count."""
-    app = runs.context.app
-    tick = min(1, app.settings.claim_timeout / 8)
+    app = registry.context.app
+    tick_seconds = min(1, app.settings.claim_timeout / 8)
     while True:
-        await asyncio.sleep(tick)
+        await asyncio.sleep(tick_seconds)
         if app.router.bus.connected:
-            _count_silences(runs, tick)
+            _count_silences(registry, tick_seconds, remote_timeout_seconds)
 
 
-def _count_silences(runs: "Runs", tick: float) -> None:
-    settings = runs.context.app.settings
-    for actor in list(runs.actors.values()):
+def _count_silences(registry: RunRegistry, tick_seconds: float, remote_timeout_seconds: float) -> None:
+    settings = registry.context.app.settings
+    for actor in list(registry.actors.values()):
         running = [visit for visit in actor.run.open.values() if visit.state == "running"]
         before, actor.silences = actor.silences or {}, {}
         for visit in running:
             key = (visit.id, len(visit.attempts))
-            silence = actor.silences[key] = before.get(key, -tick) + tick
-            # An embedded server's only executor is its own, so any other has died.
-            dead = settings.embedded and visit.attempts[-1].executor != runs.dispatcher.executor
-            if (dead or silence >= settings.claim_timeout) and not actor.dropped:
+            silence = actor.silences[key] = before.get(key, -tick_seconds) + tick_seconds
+            is_local = visit.attempts[-1].executor == registry.world.executor
+            if silence >= (settings.claim_timeout if is_local else remote_timeout_seconds) and not actor.dropped:
                 actor.feed(_lose, (visit, key[1]))
 
 

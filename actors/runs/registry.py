@@ -1,200 +1,73 @@
-"""All the run actors of one server: it brings each message to its run, loading and unloading runs as needed."""
+"""Holds the runs that are in memory, and unloads those that have ended or are idle."""
 
 import asyncio
-import logging
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
 
-from batonflow.actors.partitions.service import PartitionContext, PartitionService
-from batonflow.actors.runs import claims
-from batonflow.actors.runs.actor import RunActor, ignore
+from batonflow.actors.partitions.service import PartitionContext
+from batonflow.actors.runs.actor import RunActor, do_nothing
 from batonflow.actors.runs.dispatch import Dispatcher
-from batonflow.actors.runs.starts import Starts
-from batonflow.actors.runs.unserved import watch_unserved
+from batonflow.actors.runs.placement import Placement
 from batonflow.actors.runs.wakes import Wakes
-from batonflow.engine.machine import actions, calls, files, reservations, status, tasks
+from batonflow.actors.runs.world import ServerWorld
 from batonflow.engine.machine.state import Run, Visit
-from batonflow.engine.machine.step import Step
-from batonflow.schemas.errors import NotFound, Overloaded, Refusal, Unavailable
-from batonflow.schemas.messages.alerts import RaiseAlert
-from batonflow.schemas.messages.base import Message, partition_of_run
-from batonflow.schemas.messages.callbacks import FindWaitingCall
-from batonflow.schemas.messages.files import NoteFiles
-from batonflow.schemas.messages.follow_ups import ResultAndClaim
-from batonflow.schemas.messages.reruns import ChangeReservations
-from batonflow.schemas.messages.runs import Act, Callback, ChildChanged, PassGate, PinHost, ReadRun, StartRun, Wake
-from batonflow.schemas.messages.tasks import Claim, Heartbeat, TaskResult, WriteLog
+from batonflow.engine.machine.step import OfferTask, Step
+from batonflow.schemas.messages.base import partition_of_run
 from batonflow.schemas.runs import FINAL
 from batonflow.services.batching import Batcher
-from batonflow.services.messaging.router import ReplyTo
-from batonflow.storage.audit import AUDIT
-from batonflow.storage.databases.database import StoreDown
-from batonflow.storage.tables.loading import load_run
-from batonflow.storage.tables.logs import LOG
-from batonflow.storage.tables.runs import read_journals, tenant_and_job
-
-log = logging.getLogger(__name__)
+from batonflow.services.messaging.bus import Queue
 
 _IDLE_SECONDS = 5
 _MOST_IDLE_RUNS = 2000
-_MOST_LOADING_RUNS = 20_000
 _PAUSE_BETWEEN_TURNS_SECONDS = 0.002
 
 
-def _just_settle(step: Step, message: object) -> None:
-    pass
-
-
-def _carry_on(step: Step, message: object) -> None:
+def _offer_queued(step: Step, message: object) -> None:
     """Effects are not journalled, so a run that was just loaded offers its queued tasks again."""
-    step.effects.extend(visit for visit in step.run.open.values() if visit.state == "queued")
+    step.effects.extend(OfferTask(visit.id) for visit in step.run.open.values() if visit.state == "queued")
 
 
-def _read(runs: "Runs", actor: RunActor, message: ReadRun | Act, reply: ReplyTo) -> None:
-    if message.tenant != actor.run.spec.tenant:
-        actor.answer(reply, NotFound(f"there is no run {message.run_id}"))
-    elif isinstance(message, Act) and (refusal := actor.feed(actions.on_act, message)):
-        actor.answer(reply, refusal)
-    else:
-        if isinstance(message, Act) and message.audit:
-            runs.context.committer.batch.put(AUDIT, message.audit)
-        actor.show(reply, message.wait, message.seen if isinstance(message, ReadRun) else None)
+class RunRegistry:
+    """One server's run actors, by run id."""
 
-
-def _write_log(runs: "Runs", actor: RunActor, message: WriteLog, reply: ReplyTo) -> None:
-    if attempt := tasks.attempt_number(actor.run, message):
-        node = actor.run.visits[message.visit].node.id
-        row = (message.run_id, message.visit, attempt, message.sequence, node, message.text.encode())
-        runs.context.committer.batch.put(LOG, row)
-    actor.answer(reply, None)
-
-
-_TO_MACHINE: dict[type[Message], Callable[[Step, Any], Any]] = {
-    TaskResult: tasks.on_result,
-    Callback: tasks.on_callback,
-    FindWaitingCall: tasks.find_waiting_call,
-    ChildChanged: calls.on_child_changed,
-    ChangeReservations: reservations.on_change_reservations,
-    PassGate: status.on_pass_gate,
-    NoteFiles: files.on_note_files,
-    PinHost: claims.pin_host,
-    Wake: _just_settle,
-}
-_TO_ACTOR: dict[type[Message], Callable[["Runs", RunActor, Any, ReplyTo], None]] = {
-    ReadRun: _read,
-    Act: _read,
-    Claim: claims.on_claim,
-    ResultAndClaim: claims.on_result_and_claim,
-    Heartbeat: claims.on_heartbeat,
-    WriteLog: _write_log,
-}
-
-
-class Runs(PartitionService):
-    handles = (StartRun, *_TO_MACHINE, *_TO_ACTOR)
-
-    def __init__(self, context: PartitionContext) -> None:
-        super().__init__(context)
-        self.loop = asyncio.get_running_loop()
-        self.now = context.app.clock.now
+    def __init__(self, context: PartitionContext, wakes: Wakes) -> None:
+        self.context = context
         self.actors: dict[str, RunActor] = {}
-        self.observers = context.observers
-        self.executor = context.executor
-        self.dispatcher = Dispatcher(context, self.is_loaded, self._claim_locally)
+        self.weight = 0  # the sum of the actors' weights
+        self.placement = Placement(context.app)
+        self._dispatcher = Dispatcher(context, self.placement)
+        self.world = ServerWorld(context, self.placement.assignments, self._dispatcher)
+        self._wakes = wakes
+        self._loop = asyncio.get_running_loop()
         self._idle: dict[str, RunActor] = {}  # oldest first
-        self._mailboxes: dict[str, list[tuple[Any, ReplyTo]]] = {}  # of runs that are being loaded
-        self._set_aside: set[str] = set()  # already alerted
-        self._loader = Batcher(self._load_all)
         self._turns = Batcher(self._take_turns)  # runs that have more steps to take than they may at a time
         self._awaiting_turn: set[RunActor] = set()
-        self.weight = 0
-        self._starts = Starts(self)
-        self._wakes = Wakes(context, self._wake, lambda: len(self._mailboxes) > 1000)
 
     @property
     def working(self) -> int:
         return len(self.actors) - len(self._idle)
 
-    def receive(self, message: Any, reply: ReplyTo) -> None:
-        kind = type(message)
-        if kind is StartRun:
-            self._starts.add(message, reply)
-            return
-        actor = self.actors.get(message.run_id)
-        if actor is None:
-            self._load(message, reply)
-        elif actor.dropped:
-            reply(Unavailable("the run is being loaded again"))
-        elif handle := _TO_MACHINE.get(kind):
-            actor.answer(reply, actor.feed(handle, message))
-        else:
-            _TO_ACTOR[kind](self, actor, message, reply)
+    def queued(self) -> Iterator[tuple[Queue, Run, Visit]]:
+        """Every queued task of this server's partitions, since a run that has one is never unloaded."""
+        for actor in self.actors.values():
+            for visit in () if actor.dropped else actor.run.open.values():
+                if visit.state == "queued":
+                    yield self.placement.queue_of(actor.run, visit), actor.run, visit
 
-    def is_loaded(self, run: Run) -> bool:
-        actor = self.actors.get(run.id)
-        return actor is not None and actor.run is run and not actor.dropped
-
-    def _claim_locally(self, run: Run, visit: Visit) -> bool:
-        return run.status == "running" and self.actors[run.id].feed(tasks.claim_locally, visit) is True
-
-    def _wake(self, run_id: str) -> None:
-        self.receive(Wake(run_id), ignore)
-
-    def settle_in(self, step: Step, sequence: int) -> RunActor:
-        actor = self.actors[step.run.id] = RunActor(self, step, sequence)
-        actor.feed(_carry_on if sequence else _just_settle, None)
-        for message, reply in self._mailboxes.pop(step.run.id, ()):
-            self.receive(message, reply)
+    def add(self, step: Step, sequence: int, weight: int = 0) -> RunActor:
+        """`sequence` is the number of rows in the run's journal."""
+        actor = RunActor(self.context, step, sequence, self.placement, self._dispatcher.offer, self._after_commit)
+        self.actors[step.run.id], actor.weight = actor, weight
+        self.weight += weight
+        actor.feed(_offer_queued if sequence else do_nothing, None)
         return actor
 
-    def _load(self, message: Any, reply: ReplyTo) -> None:
-        if message.run_id not in self._mailboxes:
-            if len(self._mailboxes) > _MOST_LOADING_RUNS:
-                reply(Overloaded("too many runs are being loaded. Try again shortly"))
-                return
-            self._mailboxes[message.run_id] = []
-            self._loader.add((message.run_id, self._mailboxes[message.run_id]))
-        self._mailboxes[message.run_id].append((message, reply))
-
-    async def _load_all(self, wanted: list[tuple[str, list[tuple[Any, ReplyTo]]]]) -> None:
-        app = self.context.app
-        journals = await read_journals(app.database, [run_id for run_id, _ in wanted])
-        for run_id, mailbox in wanted:
-            loaded: Run | Refusal = NotFound(f"there is no run {run_id}")
-            try:
-                if run_id in journals:
-                    loaded = await load_run(run_id, journals[run_id], app.plans)
-            except StoreDown:
-                raise
-            except Exception as error:
-                loaded = Refusal(f"run {run_id} cannot be read, and is set aside: {error}")
-                await self._alert_unreadable(run_id, str(loaded))
-            if self._mailboxes.get(run_id) is not mailbox:
-                continue  # its partition has gone, and perhaps come back, or it has just been created
-            if isinstance(loaded, Run):
-                self.settle_in(Step(loaded, self.dispatcher, self.now()), len(journals[run_id]))
-            else:
-                for _, reply in self._mailboxes.pop(run_id):
-                    reply(loaded)
-
-    async def _alert_unreadable(self, run_id: str, text: str) -> None:
-        if run_id in self._set_aside:
-            return
-        log.error("%s", text, extra={"run": run_id})
-        rows = await tenant_and_job(self.context.app.database, run_id)
-        if (partition := partition_of_run(run_id)) in self.context.owned:
-            self._set_aside.add(run_id)
-            for tenant, job in rows:
-                alert = RaiseAlert(tenant, job, "unreadable_run", f"unreadable_run:{run_id}", text, run_id)
-                self.context.outbox.enqueue(partition, alert)
-
-    def after_commit(self, actor: RunActor) -> None:
+    def _after_commit(self, actor: RunActor) -> None:
         run = actor.run
         if actor.dropped or run.status in FINAL:
-            if not actor.unsettled:
+            if not actor.uncommitted:
                 self._unload(actor)
             return
-        # A run that is read without a pause is never settled, and must move all the same.
+        # A run that is read without a pause always has a commit pending, and must get its turn all the same.
         if run.ready and run.status == "running" and actor not in self._awaiting_turn:
             self._awaiting_turn.add(actor)
             self._turns.add(actor)
@@ -202,8 +75,8 @@ class Runs(PartitionService):
             self._wakes.add(due, run.id)
         if self._idle:
             self._idle.pop(run.id, None)
-        if not actor.watchers and not run.has_work() and not actor.unsettled:
-            actor.idle_since = self.loop.time()
+        if not actor.watchers and not run.has_work() and not actor.uncommitted:
+            actor.idle_since_s = self._loop.time()
             self._idle[run.id] = actor
             if len(self._idle) > _MOST_IDLE_RUNS:
                 self._unload_idle(_MOST_IDLE_RUNS * 3 // 4)
@@ -213,7 +86,7 @@ class Runs(PartitionService):
         for actor in actors:
             self._awaiting_turn.remove(actor)
             if actor.run.ready and not actor.dropped:
-                actor.feed(_just_settle, None)
+                actor.feed(do_nothing, None)
                 await asyncio.sleep(_PAUSE_BETWEEN_TURNS_SECONDS)
 
     def _unload(self, actor: RunActor) -> None:
@@ -225,37 +98,23 @@ class Runs(PartitionService):
         self._idle.pop(actor.run.id, None)
 
     def _unload_idle(self, keep: int) -> None:
-        too_old = self.loop.time() - _IDLE_SECONDS
+        too_old = self._loop.time() - _IDLE_SECONDS
         for actor in list(self._idle.values()):
-            if actor.idle_since > too_old and len(self._idle) <= keep:
+            if actor.idle_since_s > too_old and len(self._idle) <= keep:
                 break
             del self._idle[actor.run.id]
-            if not actor.unsettled and not actor.watchers:
+            if not actor.uncommitted and not actor.watchers:
                 self._unload(actor)
-
-    def on_ready(self, partitions: list[int]) -> None:
-        self._wakes.look_again()
 
     def on_revoked(self, partitions: set[int]) -> None:
-        self._starts.on_revoked(partitions)
-        count = self.context.app.partitions
-        for run_id in [run_id for run_id in self._mailboxes if partition_of_run(run_id) % count in partitions]:
-            for _, reply in self._mailboxes.pop(run_id):
-                reply(Unavailable("the partition has moved to another server"))
         for actor in [actor for actor in self.actors.values() if partition_of_run(actor.run.id) in partitions]:
             actor.drop()
-            if not actor.unsettled:
+            if not actor.uncommitted:
                 self._unload(actor)
 
-    def on_lease_lost(self) -> None:
-        for actor in self.actors.values():
-            actor.on_lease_lost()
-
     async def run(self) -> None:
-        for part in (self._loader, self._starts, self._wakes, self._turns, self.dispatcher):
-            self.context.background.spawn(part.run())
-        self.context.background.spawn(claims.watch_claims(self))
-        self.context.background.spawn(watch_unserved(self))
+        self.context.background.spawn(self._turns.run())
+        self.context.background.spawn(self._dispatcher.run())
         while True:
             await asyncio.sleep(1)
             self._unload_idle(_MOST_IDLE_RUNS)

@@ -2,10 +2,13 @@
 
 import functools
 import logging
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import msgspec
 
+from batonflow.actors.runs.loader import RunLoader
+from batonflow.actors.runs.registry import RunRegistry
 from batonflow.actors.runs.specs import spec_for
 from batonflow.engine.machine.drive import create
 from batonflow.schemas.errors import Overloaded, Refusal, Unavailable
@@ -16,9 +19,6 @@ from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.runs import CAUSE, cause_digest, runs_caused_by
 
-if TYPE_CHECKING:
-    from batonflow.actors.runs.registry import Runs
-
 log = logging.getLogger(__name__)
 
 MOST_WAITING_STARTS = 20_000
@@ -26,20 +26,28 @@ MOST_WORKING_RUNS = 20_000
 MOST_WORKING_BYTES = 512 * MIB  # of the variables that the runs in memory were started with
 
 
+@dataclass(slots=True)
 class _Start:
-    __slots__ = ("digest", "message", "partition", "reply")
+    message: StartRun
+    reply: ReplyTo | None  # None once it is answered or handed on
+    partition: int
+    digest: bytes
 
-    def __init__(self, message: StartRun, reply: ReplyTo, partition: int) -> None:
-        self.message = message
-        self.reply: ReplyTo | None = reply  # None once it is answered or handed on
-        self.partition = partition
-        self.digest = cause_digest(message.tenant, message.job, message.cause)
+    def refuse(self, refusal: Refusal) -> None:
+        reply, self.reply = self.reply, None
+        if reply:
+            reply(refusal)
 
 
 class Starts:
-    def __init__(self, runs: "Runs") -> None:
-        self._runs = runs
-        self._app = runs.context.app
+    """Creates runs in batches. A start whose cause is already recorded gets the run that it made before."""
+
+    def __init__(self, registry: RunRegistry, loader: RunLoader, receive: Callable[[ReadRun, ReplyTo], None]) -> None:
+        self._registry = registry
+        self._loader = loader
+        self._receive = receive
+        self._app = registry.context.app
+        self._committer = registry.context.committer
         self._batcher = Batcher(self._start_all)
         self._recent: dict[bytes, str] = {}  # causes that a query begun before their commit would miss
         self._committed: list[bytes] = []
@@ -50,18 +58,19 @@ class Starts:
         if len(self._batcher.waiting) > MOST_WAITING_STARTS:
             reply(Overloaded("too many runs are waiting to start. Try again shortly"))
         else:
-            self._batcher.add(_Start(message, reply, message.partition(self._app.partitions)))
+            digest = cause_digest(message.tenant, message.job, message.cause)
+            self._batcher.add(_Start(message, reply, message.partition(self._app.partitions), digest))
 
     def on_revoked(self, partitions: set[int]) -> None:
         for start in self._batcher.waiting:
-            if start.reply and start.partition in partitions:
-                reply, start.reply = start.reply, None
-                reply(Unavailable("the partition has moved to another server"))
+            if start.partition in partitions:
+                start.refuse(Unavailable("the partition has moved to another server"))
 
     async def _start_all(self, starts: list[_Start]) -> None:
         for digest in self._committed:
             del self._recent[digest]
-        self._committed, self._catalog_is_fresh = [], False
+        self._committed.clear()
+        self._catalog_is_fresh = False
         stored = await runs_caused_by(self._app.database, [start.digest for start in starts])
         for start in starts:
             try:
@@ -76,20 +85,18 @@ class Starts:
             except Exception as error:
                 if not isinstance(error, Refusal):
                     log.exception("job %s cannot be started", start.message.job)
-                reply, start.reply = start.reply, None
-                if reply:
-                    reply(error if isinstance(error, Refusal) else Refusal(f"the job cannot be started: {error}"))
+                start.refuse(error if isinstance(error, Refusal) else Refusal(f"the job cannot be started: {error}"))
 
     def _repeat(self, start: _Start, run_id: str) -> None:
         reply, start.reply = start.reply, None
         if reply and start.message.brief:
-            self._runs.context.committer.reply_after(reply, _brief(run_id))
+            self._committer.reply_after(reply, _brief(run_id))
         elif reply:
-            self._runs.receive(ReadRun(run_id, start.message.tenant, start.message.wait), reply)
+            self._receive(ReadRun(run_id, start.message.tenant, start.message.wait), reply)
 
     async def _create(self, start: _Start) -> None:
-        runs, message, now = self._runs, start.message, self._runs.now()
-        if runs.working >= MOST_WORKING_RUNS or runs.weight > MOST_WORKING_BYTES:
+        registry, message, now = self._registry, start.message, self._app.clock.now()
+        if registry.working >= MOST_WORKING_RUNS or registry.weight > MOST_WORKING_BYTES:
             raise Overloaded("too many runs have tasks waiting for an executor. Try again shortly")
         try:
             spec = spec_for(message, self._app, now)
@@ -101,12 +108,9 @@ class Starts:
         plan = await self._app.plans.get(spec.tenant, spec.job, spec.version)
         if start.reply is None:
             return
-        run_id = message.child_id or runs.dispatcher.ids.for_run(now, start.partition)
-        step = create(run_id, plan, spec, runs.dispatcher, now)
-        weight = step.run.variable_bytes
-        actor = runs.settle_in(step, 0)
-        actor.weight = weight
-        runs.weight += weight
+        run_id = message.child_id or registry.world.ids.for_run(now, start.partition)
+        step = create(run_id, plan, spec, registry.world, now)
+        actor = self._loader.activate(step, 0, weight=step.run.variable_bytes)
         self._record_cause(start, run_id)
         reply, start.reply = start.reply, None
         if message.brief:
@@ -116,18 +120,14 @@ class Starts:
 
     def _withdraw(self, start: _Start) -> None:
         if start.reply:
-            no_run = self._runs.dispatcher.ids.for_run(self._runs.now(), start.partition) + WITHDRAWN
+            no_run = self._registry.world.ids.for_run(self._app.clock.now(), start.partition) + WITHDRAWN
             self._record_cause(start, no_run)
             self._repeat(start, no_run)
 
     def _record_cause(self, start: _Start, run_id: str) -> None:
-        committer = self._runs.context.committer
-        committer.batch.insert(CAUSE, (start.digest, run_id))
-        committer.after(functools.partial(self._note_committed, start.digest))
+        self._committer.batch.insert(CAUSE, (start.digest, run_id))
+        self._committer.after(functools.partial(self._committed.append, start.digest))
         self._recent[start.digest] = run_id
-
-    def _note_committed(self, digest: bytes) -> None:
-        self._committed.append(digest)
 
 
 def _brief(run_id: str) -> msgspec.Raw:

@@ -1,59 +1,44 @@
 """Alerts on queued tasks that no executor can run."""
 
 import asyncio
-from typing import TYPE_CHECKING
+import functools
 
+from batonflow.actors.runs.registry import RunRegistry
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.base import partition_of_run
 from batonflow.services.messaging.bus import Queue
 
-if TYPE_CHECKING:
-    from batonflow.actors.runs.registry import Runs
-
 _LOOK_EVERY_MS = 5000
 _PATIENCE_MS = 60_000
 
 _Since = dict[tuple[str, Queue], int | None]
-"""When each run was first seen to wait in a queue that no one serves. None once the alert is owed."""
+"""When each run was first seen to wait in a queue that no one serves. None once the alert is enqueued."""
 
 
-async def watch_unserved(runs: "Runs") -> None:
+async def watch_unserved(registry: RunRegistry) -> None:
     """One alert for each run and queue, however many of the run's tasks wait in it."""
-    clock = runs.context.app.clock
+    clock = registry.context.app.clock
     since: _Since = {}
     nudge = asyncio.Event()
     while True:
         await clock.sleep_until(clock.now() + _LOOK_EVERY_MS, nudge)
-        since = _look(runs, since, clock.now())
+        since = _look(registry, since, clock.now())
 
 
-def _look(runs: "Runs", before: _Since, now: int) -> _Since:
+def _look(registry: RunRegistry, before: _Since, now: int) -> _Since:
     since: _Since = {}
-    for key, (run, visit) in _unserved(runs).items():
-        first_seen = since[key] = before.get(key, now)
-        if first_seen is not None and now - first_seen >= _PATIENCE_MS:
-            since[key] = None
-            runs.context.outbox.enqueue(partition_of_run(run.id), _alert(runs, run, visit))
+    serving = functools.cache(registry.context.app.router.peers.serving)
+    for queue, run, visit in registry.queued():
+        if (key := (run.id, queue)) not in since and not serving(queue):
+            first_seen = since[key] = before.get(key, now)
+            if first_seen is not None and now - first_seen >= _PATIENCE_MS:
+                since[key] = None
+                registry.context.outbox.enqueue(partition_of_run(run.id), _alert(registry, run, visit))
     return since
 
 
-def _unserved(runs: "Runs") -> dict[tuple[str, Queue], tuple[Run, Visit]]:
-    peers = runs.context.app.router.peers
-    served: dict[Queue, bool] = {}
-    found: dict[tuple[str, Queue], tuple[Run, Visit]] = {}
-    for actor in runs.actors.values():
-        for visit in () if actor.dropped else actor.run.open.values():
-            if visit.state == "queued":
-                queue = runs.dispatcher.queue_of(actor.run, visit)
-                if queue not in served:
-                    served[queue] = bool(peers.serving(queue))
-                if not served[queue]:
-                    found.setdefault((actor.run.id, queue), (actor.run, visit))
-    return found
-
-
-def _alert(runs: "Runs", run: Run, visit: Visit) -> RaiseAlert:
+def _alert(registry: RunRegistry, run: Run, visit: Visit) -> RaiseAlert:
     key = f"no_executor:{run.id}:{visit.id}:{len(visit.attempts)}"
-    text = f"{visit.node!r} has waited a minute for {runs.dispatcher.why_queued(run, visit)}"
+    text = f"{visit.node!r} has waited a minute for {registry.placement.why_queued(run, visit)}"
     return RaiseAlert(run.spec.tenant, run.spec.job, "no_executor", key, text, run.id, visit.node.id)

@@ -14,8 +14,10 @@ _WAKES_AT_A_TIME = 500
 
 
 class Wakes:
+    """Calls `wake` for each run that is due, pausing while `is_busy`."""
+
     def __init__(self, context: PartitionContext, wake: Callable[[str], None], is_busy: Callable[[], bool]) -> None:
-        self._home = context
+        self._context = context
         self._wake = wake
         self._is_busy = is_busy
         self._timers: TimerQueue[str] = TimerQueue()
@@ -31,11 +33,13 @@ class Wakes:
         self._changed.set()
 
     async def run(self) -> None:
-        app = self._home.app
+        app = self._context.app
         while True:
             if app.clock.now() > self._horizon - _HORIZON_MS // 2:
                 horizon = self._horizon = app.clock.now() + _HORIZON_MS
-                for due, run_id in sorted(map(tuple, await waking_by(app.database, sorted(self._home.owned), horizon))):
+                for due, run_id in sorted(
+                    map(tuple, await waking_by(app.database, sorted(self._context.owned), horizon))
+                ):
                     self.add(due, run_id)
             self._wake_due(app.clock.now())
             if self._is_busy():
@@ -46,5 +50,5 @@ class Wakes:
 
     def _wake_due(self, now: int) -> None:
         for run_id in itertools.islice(self._timers.pop_due(now), 0 if self._is_busy() else _WAKES_AT_A_TIME):
-            if partition_of_run(run_id) in self._home.owned:
+            if partition_of_run(run_id) in self._context.owned:
                 self._wake(run_id)

@@ -6,9 +6,8 @@ from typing import Any
 
 from aiohttp import web
 
-from batonflow.actors.intake.census import load_of
 from batonflow.actors.partitions.lease_session import LeaseSession
-from batonflow.actors.runs.registry import Runs
+from batonflow.actors.runs.service import Runs
 from batonflow.parts import ServerParts
 from batonflow.schemas.cluster import Load
 from batonflow.schemas.errors import Refusal, Unauthorized, Unavailable
@@ -64,7 +63,7 @@ class Monitor:
 
     async def measure_load(self, message: MeasureLoad) -> Load:
         if lease_session := self._lease_session():
-            return load_of(next(service for service in lease_session.services if isinstance(service, Runs)))
+            return next(service for service in lease_session.services if isinstance(service, Runs)).measure_load()
         return Load(0, [])
 
     def _lease_session(self) -> LeaseSession | None:

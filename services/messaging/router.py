@@ -52,6 +52,10 @@ def _reply_decoder(kind: type[Message]) -> Callable[[msgspec.Raw], Any]:
     return msgspec.json.Decoder(kind.reply_type, float_hook=Decimal).decode
 
 
+def ignore(answer: Any) -> None:
+    """The ReplyTo of a message whose answer does not matter."""
+
+
 def _resolve(future: asyncio.Future[Any], answer: Any) -> None:
     if not future.done():
         future.set_result(answer)

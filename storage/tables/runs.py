@@ -7,7 +7,7 @@ from typing import Any, get_args
 from batonflow.engine.machine.state import Run
 from batonflow.engine.timestamps import iso, optional_iso
 from batonflow.schemas.messages.base import partition_of_run
-from batonflow.schemas.runs import RunSummary, Status
+from batonflow.schemas.runs import LIVE, RunSummary, Status
 from batonflow.storage.databases.database import Row, Session, Table
 
 JOURNAL = Table("journal", {"run": "text", "sequence": "integer", "format": "integer", "events": "bytea"}, 2)
@@ -44,19 +44,21 @@ SUMMARY_COLUMNS = """
 """
 
 
-def run_row(run: Run, wake_at: int | None) -> tuple[Any, ...]:
+def run_row(run: Run, wake_at: int | None, damaged: bool = False) -> tuple[Any, ...]:
+    """A `damaged` run may have ended only in memory, so it is listed as running until it is loaded again."""
     spec, caller = run.spec, run.spec.caller
+    status, ended_at = ("running", None) if damaged and run.status not in LIVE else (run.status, run.ended_at)
     return (
         run.id,
         spec.tenant,
         spec.job,
         spec.version,
-        run.status,
+        status,
         spec.business_date,
         spec.scheduled_at,
         run.created_at,
         run.started_at,
-        run.ended_at,
+        ended_at,
         run.error.message[:2000] if run.error else None,
         caller and caller.run_id,
         spec.trigger,

@@ -3,7 +3,7 @@
 import gc
 import weakref
 
-from batonflow.actors.runs.registry import Runs
+from batonflow.actors.runs.service import Runs
 from batonflow.engine.machine import view
 from batonflow.schemas.limits import MIB
 from tests.support.diagrams import chain, each, element, script, task
@@ -39,7 +39,7 @@ async def test_a_reply_of_several_mib_arrives_whole_and_leaves_its_connection_us
 
 def state_of(stack, run):
     runs = next(service for service in stack.server.engine.lease_session.services if isinstance(service, Runs))
-    return weakref.ref(runs.actors[run["id"]].run)
+    return weakref.ref(runs.registry.actors[run["id"]].run)
 
 
 async def is_freed(state):

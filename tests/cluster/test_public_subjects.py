@@ -72,13 +72,13 @@ async def test_a_start_waits_for_a_server_and_a_key_is_shared_with_http(stack, c
 async def test_a_redelivery_starts_no_second_run(stack, client, monkeypatch):
     await stack.publish(chain(task("a")))
     reader, deliveries = stack.server.intake._reader, []
-    settle = reader.settle
+    acknowledge = reader.acknowledge
 
     def lose_the_first_acknowledgement(delivery, done):
         deliveries.append(delivery)
-        settle(delivery, done=len(deliveries) > 1)
+        acknowledge(delivery, done=len(deliveries) > 1)
 
-    monkeypatch.setattr(reader, "settle", lose_the_first_acknowledgement)
+    monkeypatch.setattr(reader, "acknowledge", lose_the_first_acknowledgement)
     await send(client, START)
     await drained(client)
     assert len(deliveries) == 2 and len(await runs(stack)) == 1
@@ -207,8 +207,8 @@ async def test_every_change_of_status_is_an_event_and_its_row_then_goes(stack, c
 
 @pytest.mark.parametrize("crash", [True, False])
 async def test_events_outlive_a_wipe_and_a_crash(stack, client, nats_server, crash, monkeypatch):
-    monkeypatch.setattr("batonflow.actors.intake.events._MOST_HELD_BYTES", 500)
-    monkeypatch.setattr("batonflow.actors.intake.events._PAGE_ROWS", 2)
+    monkeypatch.setattr("batonflow.actors.runs.status_events._MOST_HELD_BYTES", 500)
+    monkeypatch.setattr("batonflow.actors.runs.status_events._PAGE_ROWS", 2)
     await stack.publish(chain(task("a")))
     nats_server.wipe()
     started = [await stack.start(wait=10) for _ in range(5)]

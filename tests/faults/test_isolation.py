@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from batonflow.actors.runs import starts
-from batonflow.actors.runs.registry import Runs
+from batonflow.actors.runs.service import Runs
 from batonflow.engine.machine import tasks
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MIB
@@ -18,7 +18,7 @@ NOWHERE = chain(task("work", pool="nowhere"))
 
 
 def runs_of(server):
-    return next(service for service in server.engine.lease_session.services if isinstance(service, Runs))
+    return next(service for service in server.engine.lease_session.services if isinstance(service, Runs)).registry
 
 
 async def split_roles(stack, **settings):

@@ -1,13 +1,14 @@
 """A simulated server: the real router, engine and executor, wired to the faulty network and database."""
 
 import asyncio
+import functools
 from pathlib import Path
 
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.executor.pulling import start_pulling
 from batonflow.actors.partitions.engine import Engine
 from batonflow.actors.partitions.service import PartitionService
-from batonflow.actors.runs.registry import Runs
+from batonflow.actors.runs.service import Runs
 from batonflow.connectors.base import ConnectorSettings
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.servers import Presence
@@ -16,6 +17,7 @@ from batonflow.schemas.settings import Settings
 from batonflow.services.app import App
 from batonflow.services.messaging.router import Router
 from batonflow.storage.catalog.catalog import Catalog
+from batonflow.storage.tables import leases
 from batonflow.storage.vault import Vault
 from tests.simulation.loop import Process, VirtualClock
 from tests.simulation.network import Link
@@ -80,7 +82,10 @@ class Server:
             database = Faulty(world, self)
             catalog, plans = Catalog(world.direct, router.ask_everyone), Plans(world.plans)
             app = App(settings, clock, router, database, catalog, plans, Vault(None), PARTITIONS)
-            self.engine = Engine(app, self.executor, [Runs, Alerts])
+            if world.embedded:
+                await leases.end_all(world.direct)
+            runs = functools.partial(Runs, remote_claim_timeout_seconds=0 if world.embedded else CLAIM_TIMEOUT)
+            self.engine = Engine(app, self.executor, [runs, Alerts])
             loops.append(self.engine.run)
         await router.join()
         for loop in loops:

@@ -19,12 +19,13 @@ from batonflow.transport.nats.streams import NATS_ERRORS
 log = logging.getLogger(__name__)
 
 _ACK_SECONDS = 3
+_BATCH_BYTES = 512 * 1024
 _CONSUMER = api.ConsumerConfig(durable_name="batonflow", ack_wait=5, max_ack_pending=10_000)
 _PULL_SUBJECT = f"$JS.API.CONSUMER.MSG.NEXT.{streams.INCOMING.name}.{_CONSUMER.durable_name}"
 _PULL_COUNT = 256
 _PULL = msgspec.json.encode({"batch": _PULL_COUNT, "max_bytes": 2 * streams.LARGEST_MESSAGE_BYTES, "expires": 10**9})
-_MOST_UNSETTLED = 1024
-_MOST_UNSETTLED_BYTES = 2 * streams.LARGEST_MESSAGE_BYTES
+_MOST_IN_FLIGHT = 1024
+_MOST_IN_FLIGHT_BYTES = 2 * streams.LARGEST_MESSAGE_BYTES
 _MESSAGE_ID = re.compile(rb"\r\nNats-Msg-Id:([^\r\n]*)")
 
 
@@ -62,6 +63,14 @@ class StreamWriter:
             await self._bus.ensure(self._stream)
         return False
 
+    async def write_lines(self, lines: list[bytes]) -> None:
+        """Store alternating subjects and bodies, trying again until all are stored."""
+        messages = list(zip(lines[::2], lines[1::2], strict=False))
+        count = _BATCH_BYTES // max(256, max(map(len, lines)))
+        for start in range(0, len(messages), count):
+            while not await self.write(messages[start : start + count]):
+                await asyncio.sleep(0.25)
+
     def _acknowledged(self, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
         if subject != self._reply:
             return
@@ -95,7 +104,7 @@ class Delivery(NamedTuple):
 
 
 class StreamReader:
-    """Pulls from the incoming stream as fast as its deliveries are settled."""
+    """Pulls from the incoming stream as fast as its deliveries are acknowledged."""
 
     def __init__(self, bus: NatsBus, handle: Callable[[Delivery], None], on_round: Callable[[], None]) -> None:
         self._bus = bus
@@ -108,13 +117,13 @@ class StreamReader:
         self._expected = 0
         self._pull_status = b""
         self._pull_over = asyncio.Event()
-        self._unsettled = self._unsettled_bytes = 0
+        self._in_flight = self._in_flight_bytes = 0
         self._verdicts: list[tuple[Delivery, bytes]] = []
         self._has_verdicts = asyncio.Event()
-        self._has_settled = asyncio.Event()
+        self._has_room = asyncio.Event()
         self._stopped = False
 
-    def settle(self, delivery: Delivery, *, done: bool) -> None:
+    def acknowledge(self, delivery: Delivery, *, done: bool) -> None:
         """One that is not done comes again shortly, to any server."""
         self._verdicts.append((delivery, b"+ACK" if done else b'-NAK {"delay":500000000}'))
         self._has_verdicts.set()
@@ -125,12 +134,12 @@ class StreamReader:
     async def pull(self) -> None:
         while True:
             self._on_round()
-            full = self._unsettled + _PULL_COUNT > _MOST_UNSETTLED or self._unsettled_bytes > _MOST_UNSETTLED_BYTES
+            full = self._in_flight + _PULL_COUNT > _MOST_IN_FLIGHT or self._in_flight_bytes > _MOST_IN_FLIGHT_BYTES
             if full or self._stopped:
-                self._has_settled.clear()
+                self._has_room.clear()
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(1):
-                        await self._has_settled.wait()
+                        await self._has_room.wait()
             elif not (self._bus.connected and await self._pull_once()):
                 await asyncio.sleep(0.25)
                 with contextlib.suppress(*NATS_ERRORS):
@@ -164,8 +173,8 @@ class StreamReader:
             self._expected -= 1
             if not self._expected:
                 self._pull_over.set()
-            self._unsettled += 1
-            self._unsettled_bytes += len(data)
+            self._in_flight += 1
+            self._in_flight_bytes += len(data)
             found = _MESSAGE_ID.search(headers) if headers else None
             self._handle(Delivery(subject, data, reply, self._connection(), found[1].strip() if found else b""))
         elif subject == self._pull_inbox.encode():
@@ -175,16 +184,16 @@ class StreamReader:
     def _connection(self) -> tuple[RawClient, int]:
         return self._bus.client, self._bus.client.stats["reconnects"]
 
-    async def acknowledge(self) -> None:
+    async def send_verdicts(self) -> None:
         while True:
             await self._has_verdicts.wait()
             self._has_verdicts.clear()
             verdicts, self._verdicts = self._verdicts, []
-            self._unsettled -= len(verdicts)
-            self._unsettled_bytes -= sum(len(delivery.body) for delivery, _ in verdicts)
-            self._has_settled.set()
+            self._in_flight -= len(verdicts)
+            self._in_flight_bytes -= sum(len(delivery.body) for delivery, _ in verdicts)
+            self._has_room.set()
             if self._bus.connected:
-                # After a wipe, an old receipt would settle whichever new message has the same sequence.
+                # After a wipe, an old receipt would acknowledge whichever new message has the same sequence.
                 connection = self._connection()
                 receipts = [(each.receipt, verdict) for each, verdict in verdicts if each.connection == connection]
                 with contextlib.suppress(*NATS_ERRORS):

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import anyio
 import msgspec
 
-from batonflow.actors.intake.masking import mask_secrets
 from batonflow.engine.json_bodies import json_reader
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import BadInput, Overloaded, Refusal, Unavailable
@@ -22,6 +21,7 @@ from batonflow.schemas.values import normalise
 from batonflow.services.access import check_tenant
 from batonflow.services.app import App
 from batonflow.services.batching import Batcher
+from batonflow.services.dead_letters import mask_secrets
 from batonflow.services.runs import known_run_id, log_refusal, start_message
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.message_ids import Labelled, first_identities
@@ -46,19 +46,21 @@ class _Unusable(NamedTuple):
 
 
 class Intake:
+    """Reads the incoming stream, and writes what can never be used to the dead letters."""
+
     def __init__(self, app: App, bus: NatsBus, on_round: Callable[[], None]) -> None:
         self._app = app
         self._bus = bus
         self._reader = StreamReader(bus, self._take, on_round)
         self._dead_letters = StreamWriter(bus, streams.DEAD)
-        self._unusable: Batcher[_Unusable] = Batcher(self._bury, largest=100)
+        self._unusable: Batcher[_Unusable] = Batcher(self._reject, largest=100)
         self._labelled: Batcher[Delivery] = Batcher(self._match_repeats)
         self.outcomes = {"accepted": 0, "postponed": 0, "dead": 0}
         self.stop = self._reader.stop
 
     async def run(self) -> None:
         async with anyio.create_task_group() as group:
-            for loop in (self._reader.pull, self._reader.acknowledge, self._unusable.run, self._labelled.run):
+            for loop in (self._reader.pull, self._reader.send_verdicts, self._unusable.run, self._labelled.run):
                 group.start_soon(loop)
 
     def _take(self, delivery: Delivery) -> None:
@@ -74,7 +76,7 @@ class Intake:
             identities = await first_identities(self._app.database, labelled)
         except StoreDown:
             for delivery in deliveries:
-                self._settle(delivery, "postponed")
+                self._acknowledge(delivery, "postponed")
             return
         for delivery, identity in zip(deliveries, identities, strict=True):
             self._send(delivery, identity)
@@ -114,24 +116,24 @@ class Intake:
 
     def _answered(self, delivery: Delivery, revision: int, answer: Any) -> None:
         if isinstance(answer, Unavailable | Overloaded):
-            self._settle(delivery, "postponed")
+            self._acknowledge(delivery, "postponed")
         elif isinstance(answer, Refusal):
             self._unusable.add(_Unusable(delivery, "; ".join(map(str, (answer, *answer.problems))), revision))
         else:
-            self._settle(delivery, "accepted")
+            self._acknowledge(delivery, "accepted")
 
-    def _settle(self, delivery: Delivery, outcome: str) -> None:
+    def _acknowledge(self, delivery: Delivery, outcome: str) -> None:
         self.outcomes[outcome] += 1
-        self._reader.settle(delivery, done=outcome != "postponed")
+        self._reader.acknowledge(delivery, done=outcome != "postponed")
 
-    async def _bury(self, refused: list[_Unusable]) -> None:
+    async def _reject(self, refused: list[_Unusable]) -> None:
         """A message that was judged by definitions since replaced is read again instead."""
         catalog = self._app.catalog
         try:
             await catalog.refresh()
         except StoreDown:
             for each in refused:
-                self._settle(each.delivery, "postponed")
+                self._acknowledge(each.delivery, "postponed")
             return
         for each in refused:
             if each.revision < catalog.revision:
@@ -151,7 +153,7 @@ class Intake:
             if signal := _SIGNAL_SUBJECT.fullmatch(each.delivery.subject.decode(errors="replace")):
                 wanted = FindWaitingCall(signal["run"], tenant=signal["tenant"], node=signal["node"])
                 await log_refusal(self._app, wanted, each.reason)
-            self._settle(each.delivery, "dead" if stored else "postponed")
+            self._acknowledge(each.delivery, "dead" if stored else "postponed")
 
     def _dead_letter(self, delivery: Delivery, reason: str) -> tuple[bytes, bytes]:
         subject = delivery.subject.decode(errors="backslashreplace")

@@ -1,14 +1,16 @@
-"""Publishes runs' changes of status, at least once: each commit stores its own in one row, until NATS has them."""
+"""Publishes runs' changes of status, at least once: each commit stores its own in one row, until they are out."""
 
 import asyncio
 import functools
 from collections import deque
+from collections.abc import Awaitable, Callable
 
 import msgspec
 
 from batonflow.actors.ids import Ids
-from batonflow.actors.partitions.service import PartitionContext
+from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.engine.machine.state import Run
+from batonflow.engine.machine.step import Step
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.events import StatusChanged
 from batonflow.schemas.limits import MIB
@@ -16,13 +18,9 @@ from batonflow.schemas.messages.base import partition_of_run
 from batonflow.schemas.public import StatusEvent
 from batonflow.storage.databases.database import Batch
 from batonflow.storage.tables.status_events import STATUS_EVENT, unpublished
-from batonflow.transport.nats import streams
-from batonflow.transport.nats.bus import NatsBus
-from batonflow.transport.nats.public import StreamWriter
 
 _GATHER_SECONDS = 0.05  # makes few and large batches, and few commits just to delete them
 _MOST_HELD_BYTES = 4 * MIB
-_BATCH_BYTES = MIB // 2
 _PAGE_ROWS = 100
 _LONGEST_ERROR = 2000
 
@@ -30,10 +28,12 @@ _encode = msgspec.json.Encoder().encode
 Stored = tuple[str, bytes | bytearray]
 
 
-class EventPublisher:
-    def __init__(self, context: PartitionContext, bus: NatsBus) -> None:
-        self._home = context
-        self._writer = StreamWriter(bus, streams.EVENTS)
+class StatusEvents(PartitionService):
+    """Stores status events, and hands them to `publish` as lines: a subject, its body, the next subject and so on."""
+
+    def __init__(self, context: PartitionContext, publish: Callable[[list[bytes]], Awaitable[None]]) -> None:
+        super().__init__(context)
+        self._publish_lines = publish
         self._ids = Ids()
         self._batch: Batch | None = None
         self._lines = bytearray()
@@ -41,12 +41,17 @@ class EventPublisher:
         self._held_bytes = 0
         self._behind = False  # some rows are in the database alone
         self._wanted = asyncio.Event()
+        context.observers.append(self._observe)
 
-    def record(self, run: Run, change: StatusChanged, sequence: int) -> None:
-        """Call it while the run is being sealed."""
-        spec, committer = run.spec, self._home.committer
+    def _observe(self, step: Step) -> None:
+        changes = [event for event in step.events if type(event) is StatusChanged]
+        for sequence, change in enumerate(changes, step.run.turn - len(changes) + 1):
+            self._record(step.run, change, sequence)
+
+    def _record(self, run: Run, change: StatusChanged, sequence: int) -> None:
+        spec, committer = run.spec, self.context.committer
         if (batch := committer.batch) is not self._batch:
-            # The row's last column goes on growing until the commit's last run is sealed.
+            # The row's last column goes on growing until the commit's last run is written.
             self._batch, self._lines = batch, bytearray()
             row_id = self._ids.new(change.at)
             self._batch.insert(STATUS_EVENT, (row_id, partition_of_run(run.id), self._lines))
@@ -73,7 +78,7 @@ class EventPublisher:
             self._held_bytes += len(lines)
         self._wanted.set()
 
-    def look_for_stored(self) -> None:
+    def on_ready(self, partitions: list[int]) -> None:
         self._behind = True
         self._wanted.set()
 
@@ -93,7 +98,7 @@ class EventPublisher:
             self._held_bytes -= len(self._held.popleft()[1])
 
     async def _catch_up(self) -> None:
-        context, after = self._home, ""
+        context, after = self.context, ""
         await context.committer.flushed()  # so that what has just been published is not read back
         self._behind = False
         while context.owned:
@@ -105,11 +110,6 @@ class EventPublisher:
             after = rows[-1][0]
 
     async def _publish(self, rows: list[Stored]) -> None:
-        lines = b"".join(lines for _, lines in rows).split(b"\n")
-        messages = list(zip(lines[::2], lines[1::2], strict=False))
-        count = _BATCH_BYTES // max(256, max(map(len, lines)))
-        for start in range(0, len(messages), count):
-            while not await self._writer.write(messages[start : start + count]):
-                await asyncio.sleep(0.25)
+        await self._publish_lines(b"".join(lines for _, lines in rows).split(b"\n"))
         for row_id, _ in rows:
-            self._home.committer.batch.delete(STATUS_EVENT, row_id)
+            self.context.committer.batch.delete(STATUS_EVENT, row_id)

@@ -1,0 +1,94 @@
+"""Loads runs from their journals, and holds their messages meanwhile."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from batonflow.actors.runs.actor import RunActor
+from batonflow.actors.runs.registry import RunRegistry
+from batonflow.engine.machine.state import Run
+from batonflow.engine.machine.step import Step
+from batonflow.schemas.errors import NotFound, Overloaded, Refusal, Unavailable
+from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.base import partition_of_run
+from batonflow.services.batching import Batcher
+from batonflow.services.messaging.router import ReplyTo
+from batonflow.storage.databases.database import StoreDown
+from batonflow.storage.tables.loading import load_run
+from batonflow.storage.tables.runs import read_journals, tenant_and_job
+
+log = logging.getLogger(__name__)
+
+_MOST_LOADING_RUNS = 20_000
+_BUSY_LOADING_RUNS = 1000
+
+Mailbox = list[tuple[Any, ReplyTo]]
+
+
+class RunLoader:
+    """Brings runs into the registry, and then passes what waited for them to `receive`."""
+
+    def __init__(self, registry: RunRegistry, receive: Callable[[Any, ReplyTo], None]) -> None:
+        self._registry = registry
+        self._context = registry.context
+        self._receive = receive
+        self._mailboxes: dict[str, Mailbox] = {}
+        self._set_aside: set[str] = set()  # unreadable runs for which an alert was raised
+        self._batcher = Batcher(self._load_all)
+        self.run = self._batcher.run
+
+    def is_busy(self) -> bool:
+        return len(self._mailboxes) > _BUSY_LOADING_RUNS
+
+    def activate(self, step: Step, sequence: int, weight: int = 0) -> RunActor:
+        actor = self._registry.add(step, sequence, weight)
+        for message, reply in self._mailboxes.pop(step.run.id, ()):
+            self._receive(message, reply)
+        return actor
+
+    def load(self, message: Any, reply: ReplyTo) -> None:
+        if message.run_id not in self._mailboxes:
+            if len(self._mailboxes) > _MOST_LOADING_RUNS:
+                reply(Overloaded("too many runs are being loaded. Try again shortly"))
+                return
+            self._mailboxes[message.run_id] = []
+            self._batcher.add((message.run_id, self._mailboxes[message.run_id]))
+        self._mailboxes[message.run_id].append((message, reply))
+
+    async def _load_all(self, wanted: list[tuple[str, Mailbox]]) -> None:
+        app = self._context.app
+        journals = await read_journals(app.database, [run_id for run_id, _ in wanted])
+        for run_id, mailbox in wanted:
+            loaded: Run | Refusal = NotFound(f"there is no run {run_id}")
+            try:
+                if run_id in journals:
+                    loaded = await load_run(run_id, journals[run_id], app.plans)
+            except StoreDown:
+                raise
+            except Exception as error:
+                loaded = Refusal(f"run {run_id} cannot be read, and is set aside: {error}")
+                await self._alert_unreadable(run_id, str(loaded))
+            if self._mailboxes.get(run_id) is not mailbox:
+                continue  # its partition has gone, and perhaps come back, or it has just been created
+            if isinstance(loaded, Run):
+                self.activate(Step(loaded, self._registry.world, app.clock.now()), len(journals[run_id]))
+            else:
+                for _, reply in self._mailboxes.pop(run_id):
+                    reply(loaded)
+
+    async def _alert_unreadable(self, run_id: str, text: str) -> None:
+        if run_id in self._set_aside:
+            return
+        log.error("%s", text, extra={"run": run_id})
+        rows = await tenant_and_job(self._context.app.database, run_id)
+        if (partition := partition_of_run(run_id)) in self._context.owned:
+            self._set_aside.add(run_id)
+            for tenant, job in rows:
+                alert = RaiseAlert(tenant, job, "unreadable_run", f"unreadable_run:{run_id}", text, run_id)
+                self._context.outbox.enqueue(partition, alert)
+
+    def on_revoked(self, partitions: set[int]) -> None:
+        count = self._context.app.partitions
+        for run_id in [run_id for run_id in self._mailboxes if partition_of_run(run_id) % count in partitions]:
+            for _, reply in self._mailboxes.pop(run_id):
+                reply(Unavailable("the partition has moved to another server"))

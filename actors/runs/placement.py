@@ -1,0 +1,42 @@
+"""Decides which executors may run a task."""
+
+from batonflow.actors.runs.assignments import Assignments
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.schemas.messages.servers import Presence
+from batonflow.services.app import App
+from batonflow.services.messaging.bus import Queue
+
+
+class Placement:
+    """Matches a task's pool, needs and host with what the servers offer."""
+
+    def __init__(self, app: App) -> None:
+        self._peers = app.router.peers
+        self.assignments = Assignments(app)
+
+    def queue_of(self, run: Run, visit: Visit) -> Queue:
+        task = visit.node.task
+        assert task
+        pool = task.pool or self.assignments.pool(run.spec.tenant, run.spec.job)
+        return Queue(pool, task.needs, (task.touches_files and run.host) or "")
+
+    def why_queued(self, run: Run, visit: Visit) -> str:
+        queue = self.queue_of(run, visit)
+        if self._peers.serving(queue):
+            return "a free executor"
+        wanted = f"an executor in pool {queue.pool}" + (f" that has {queue.needs}" if queue.needs else "")
+        return wanted + (f" on {queue.host}, which has the run's files" if queue.host else "") + "; there is none"
+
+    def runs_on(self, executor: str, run: Run, visit: Visit) -> bool:
+        peer = self._peers.others.get(executor.rpartition("/")[2])
+        return peer is not None and self.suits(peer, run, visit)
+
+    def suits(self, server: Presence, run: Run, visit: Visit) -> bool:
+        task = visit.node.task
+        assert task
+        if task.needs and task.needs not in server.offers:
+            return False
+        # A child asks the root of its tree for the host, which takes a claim by message.
+        if task.touches_files and run.host != server.host and (run.host or run.spec.caller):
+            return False
+        return (task.pool or self.assignments.pool(run.spec.tenant, run.spec.job)) in server.pools

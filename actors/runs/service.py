@@ -1,0 +1,120 @@
+"""Brings each message to its run's actor."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.actors.runs import claims
+from batonflow.actors.runs.actor import RunActor, do_nothing
+from batonflow.actors.runs.loader import RunLoader
+from batonflow.actors.runs.registry import RunRegistry
+from batonflow.actors.runs.starts import Starts
+from batonflow.actors.runs.unserved import watch_unserved
+from batonflow.actors.runs.wakes import Wakes
+from batonflow.engine.machine import actions, calls, files, reservations, status, tasks
+from batonflow.engine.machine.step import Step
+from batonflow.schemas.cluster import Load, QueueView
+from batonflow.schemas.errors import NotFound, Unavailable
+from batonflow.schemas.messages.base import Message
+from batonflow.schemas.messages.callbacks import FindWaitingCall
+from batonflow.schemas.messages.files import NoteFiles
+from batonflow.schemas.messages.follow_ups import ResultAndClaim
+from batonflow.schemas.messages.reruns import ChangeReservations
+from batonflow.schemas.messages.runs import Act, Callback, ChildChanged, PassGate, PinHost, ReadRun, StartRun, Wake
+from batonflow.schemas.messages.tasks import Claim, Heartbeat, TaskResult, WriteLog
+from batonflow.services.messaging.router import ReplyTo, ignore
+from batonflow.storage.audit import AUDIT
+from batonflow.storage.tables.logs import LOG
+
+
+def _read(registry: RunRegistry, actor: RunActor, message: ReadRun | Act, reply: ReplyTo) -> None:
+    if message.tenant != actor.run.spec.tenant:
+        actor.answer(reply, NotFound(f"there is no run {message.run_id}"))
+    elif isinstance(message, Act) and (refusal := actor.feed(actions.on_act, message)):
+        actor.answer(reply, refusal)
+    else:
+        if isinstance(message, Act) and message.audit:
+            registry.context.committer.batch.put(AUDIT, message.audit)
+        actor.show(reply, message.wait, message.seen if isinstance(message, ReadRun) else None)
+
+
+def _write_log(registry: RunRegistry, actor: RunActor, message: WriteLog, reply: ReplyTo) -> None:
+    if attempt := tasks.attempt_number(actor.run, message):
+        node = actor.run.visits[message.visit].node.id
+        row = (message.run_id, message.visit, attempt, message.sequence, node, message.text.encode())
+        registry.context.committer.batch.put(LOG, row)
+    actor.answer(reply, None)
+
+
+_TO_MACHINE: dict[type[Message], Callable[[Step, Any], Any]] = {
+    TaskResult: tasks.on_result,
+    Callback: tasks.on_callback,
+    FindWaitingCall: tasks.find_waiting_call,
+    ChildChanged: calls.on_child_changed,
+    ChangeReservations: reservations.on_change_reservations,
+    PassGate: status.on_pass_gate,
+    NoteFiles: files.on_note_files,
+    PinHost: claims.pin_host,
+    Wake: do_nothing,
+}
+_TO_ACTOR: dict[type[Message], Callable[[RunRegistry, RunActor, Any, ReplyTo], None]] = {
+    ReadRun: _read,
+    Act: _read,
+    Claim: claims.on_claim,
+    ResultAndClaim: claims.on_result_and_claim,
+    Heartbeat: claims.on_heartbeat,
+    WriteLog: _write_log,
+}
+
+
+class Runs(PartitionService):
+    """Handles every message that starts a run or is addressed to one."""
+
+    handles = (StartRun, *_TO_MACHINE, *_TO_ACTOR)
+
+    def __init__(self, context: PartitionContext, remote_claim_timeout_seconds: float) -> None:
+        """A task on another server's executor counts as lost after that many seconds without a heartbeat."""
+        super().__init__(context)
+        self._remote_claim_timeout_seconds = remote_claim_timeout_seconds
+        self._wakes: Wakes = Wakes(context, lambda id: self.receive(Wake(id), ignore), lambda: self._loader.is_busy())
+        self.registry = RunRegistry(context, self._wakes)
+        self._loader = RunLoader(self.registry, self.receive)
+        self._starts = Starts(self.registry, self._loader, self.receive)
+        context.observers.append(context.counters.count_statuses)
+
+    def receive(self, message: Any, reply: ReplyTo) -> None:
+        kind = type(message)
+        if kind is StartRun:
+            self._starts.add(message, reply)
+            return
+        actor = self.registry.actors.get(message.run_id)
+        if actor is None:
+            self._loader.load(message, reply)
+        elif actor.dropped:
+            reply(Unavailable("the run is being loaded again"))
+        elif handle := _TO_MACHINE.get(kind):
+            actor.answer(reply, actor.feed(handle, message))
+        else:
+            _TO_ACTOR[kind](self.registry, actor, message, reply)
+
+    def measure_load(self) -> Load:
+        depths = Counter(queue for queue, _, _ in self.registry.queued())
+        return Load(len(self.registry.actors), [QueueView(*queue, count) for queue, count in sorted(depths.items())])
+
+    def on_ready(self, partitions: list[int]) -> None:
+        self._wakes.look_again()
+
+    def on_revoked(self, partitions: set[int]) -> None:
+        for part in (self._starts, self._loader, self.registry):
+            part.on_revoked(partitions)
+
+    def on_lease_lost(self) -> None:
+        for actor in self.registry.actors.values():
+            actor.on_lease_lost()
+
+    async def run(self) -> None:
+        for part in (self._loader, self._starts, self._wakes, self.registry):
+            self.context.background.spawn(part.run())
+        self.context.background.spawn(watch_unserved(self.registry))
+        await claims.watch_claims(self.registry, self._remote_claim_timeout_seconds)
