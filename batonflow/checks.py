@@ -7,9 +7,9 @@ import shutil
 import zoneinfo
 from urllib.parse import urlsplit
 
+from batonflow.engine.names import check_name
 from batonflow.engine.schedules.fields import parse_zone
 from batonflow.schemas.errors import BadInput
-from batonflow.schemas.names import check_name
 from batonflow.schemas.settings import MAX_PARTITIONS, ROLES, Settings
 from batonflow.storage.databases.database import Database
 from batonflow.storage.tables.leases import any_live

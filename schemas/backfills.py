@@ -49,24 +49,6 @@ class Fire(msgspec.Struct, array_like=True, frozen=True, order=True, gc=False):
     instant: int
     trigger: str
 
-    def cause(self, key: str | None = None) -> str:
-        return fire_cause(self.trigger, self.instant) + (f":{key}" if key else "")
-
-
-def fire_cause(trigger: str, instant: int) -> str:
-    """A backfill names its runs as the trigger does, so neither doubles the other's."""
-    return f"fire:{trigger}:{instant}"
-
-
-def cause_after_skip(run_id: str) -> str:
-    """A skipped run has done nothing, so a backfill gives its fire another."""
-    return f"after:{run_id}"
-
-
-def is_backfill(cause: str, started_by: str | None) -> bool:
-    """A trigger gives its runs the same causes, but no user."""
-    return started_by is not None and cause.startswith(("fire:", "after:"))
-
 
 class BackfillRun(msgspec.Struct):
     business_date: str

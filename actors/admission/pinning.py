@@ -2,9 +2,9 @@
 
 import msgspec
 
+from batonflow.engine.causes import is_backfill
 from batonflow.engine.conditions import queries_used
 from batonflow.schemas.admission import Ticket
-from batonflow.schemas.backfills import is_backfill
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.parameters import Parameter

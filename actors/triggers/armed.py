@@ -7,10 +7,10 @@ import msgspec
 from batonflow.actors.triggers.ledger import Address, Ledger
 from batonflow.engine.business_dates import business_date_of
 from batonflow.engine.calendars import BeyondCalendar, Calendar
+from batonflow.engine.causes import fire_cause
 from batonflow.engine.schedules import Schedule
 from batonflow.engine.schedules.coverage import coverage_warning, first_known, needs_earlier_dates, warning_time
 from batonflow.engine.schedules.spans import count_fires, latest_fires
-from batonflow.schemas.backfills import fire_cause
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.firing import (
     HANDOVER_SECONDS,

@@ -8,7 +8,8 @@ import msgspec
 
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.engine.backfills import DONE, Standing
-from batonflow.schemas.backfills import BackfillStatus, Fire, cause_after_skip
+from batonflow.engine.causes import cause_after_skip, fire_cause
+from batonflow.schemas.backfills import BackfillStatus, Fire
 from batonflow.schemas.errors import Overloaded, Refusal, Unavailable
 from batonflow.schemas.messages.base import Message
 from batonflow.schemas.messages.runs import ReadRun, StartRun
@@ -110,7 +111,11 @@ class Backfills(PartitionService):
         """Start the fire's run, unless it has one that did some work."""
         if turn.fire is None or turn.status not in ("not_started", "skipped"):
             return None
-        cause = cause_after_skip(turn.run.id) if turn.run else turn.fire.cause(stored.backfill.key)
+        cause = (
+            cause_after_skip(turn.run.id)
+            if turn.run
+            else fire_cause(turn.fire.trigger, turn.fire.instant, stored.backfill.key)
+        )
         return (await self._ask(_start_of(stored, turn.fire, cause))).id
 
     async def _once_ended(

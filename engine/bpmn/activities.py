@@ -7,10 +7,10 @@ from batonflow.engine.bpmn.names import BATON, BPMN, Element, nearest
 from batonflow.engine.bpmn.reading import Reading, quoted
 from batonflow.engine.durations import parse_duration_ms
 from batonflow.engine.inputs import FixedInputs, compile_inputs
+from batonflow.engine.names import check_name
 from batonflow.engine.plan import Call, Evaluate, Node, Scope, TaskSpec
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.limits import MAX_RETRIES
-from batonflow.schemas.names import check_name
 from batonflow.schemas.nodes import NODE_TYPES
 from batonflow.schemas.nodes.base import NodeInputs
 from batonflow.schemas.tasks import WHOLE_RESULT

@@ -77,11 +77,6 @@ class Act(RunMessage, tag="act"):
     for_date: bool = False  # a hold on the whole business date, whose node this run's version may lack
 
 
-def keyed_request(node: str | None, key: str) -> str:
-    """The same over HTTP and NATS, and unlike the request of any parent or actor."""
-    return f"key:{node}:{key}"
-
-
 class Callback(RunMessage, tag="callback"):
     token: str
     success: bool = True

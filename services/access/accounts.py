@@ -2,9 +2,10 @@
 
 import msgspec
 
+from batonflow.engine.names import check_name
 from batonflow.schemas.access import PasswordRequest, SetupRequest
 from batonflow.schemas.errors import BadInput, Conflict
-from batonflow.schemas.names import DEFAULT_TENANT, check_name
+from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.services.access import logins, setup
 from batonflow.services.access.passwords import encode_password, hash_password
 from batonflow.services.access.principals import Principal

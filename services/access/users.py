@@ -2,10 +2,11 @@
 
 from msgspec.structs import asdict, replace
 
+from batonflow.engine.names import check_name
 from batonflow.schemas.access import TenantRequest, TenantView, UserRequest, UserView
 from batonflow.schemas.definitions import NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
-from batonflow.schemas.names import DEFAULT_TENANT, check_name
+from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.requests import Done, Page
 from batonflow.services.access.logins import end_other_sessions
 from batonflow.services.access.passwords import hash_password

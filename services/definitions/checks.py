@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from batonflow.engine.calendars import Calendar, calendar_from
 from batonflow.engine.conditions import check_condition
+from batonflow.engine.names import check_name
 from batonflow.engine.parameters import DATED, check_value, convert_plain
 from batonflow.engine.plan import Plan
 from batonflow.engine.schedules import compile_schedule
@@ -22,7 +23,7 @@ from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.jobs import Job, Project
 from batonflow.schemas.limits import MAX_NAME_LENGTH
-from batonflow.schemas.names import ROOT_PROJECT, check_name
+from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.schemas.nodes.script import encoding_problems
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.triggers import Trigger

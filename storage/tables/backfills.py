@@ -16,16 +16,9 @@ from batonflow.engine.backfills import (
     standing_of_left_out,
     standings,
 )
+from batonflow.engine.causes import cause_after_skip, fire_cause
 from batonflow.engine.timestamps import iso
-from batonflow.schemas.backfills import (
-    Backfill,
-    BackfillRun,
-    BackfillStatus,
-    BackfillSummary,
-    BackfillView,
-    Fire,
-    cause_after_skip,
-)
+from batonflow.schemas.backfills import Backfill, BackfillRun, BackfillStatus, BackfillSummary, BackfillView, Fire
 from batonflow.schemas.errors import NotFound
 from batonflow.schemas.values import encode_json
 from batonflow.storage.databases.database import Row, Session, Table
@@ -132,7 +125,10 @@ async def _read_history(session: Session, stored: StoredBackfill, first: str, la
 async def _attempts(session: Session, stored: StoredBackfill, fires: list[Fire]) -> list[list[str]]:
     """Each fire's runs: the one that it caused, and any that followed because that was skipped."""
     attempts: list[list[str]] = [[] for _ in fires]
-    causes = {fire.cause(stored.backfill.key): runs for fire, runs in zip(fires, attempts, strict=True)}
+    causes = {
+        fire_cause(fire.trigger, fire.instant, stored.backfill.key): runs
+        for fire, runs in zip(fires, attempts, strict=True)
+    }
     while causes:
         wanted = {cause_digest(stored.tenant, stored.job, cause): runs for cause, runs in causes.items()}
         causes = {}

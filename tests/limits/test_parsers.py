@@ -15,11 +15,11 @@ from batonflow.definitions.yaml_tree import _SIZE_OF_A_NODE, parse_yaml
 from batonflow.engine.bpmn import read_plan
 from batonflow.engine.durations import parse_duration_ms
 from batonflow.engine.expressions import compile_text
+from batonflow.engine.names import check_name
 from batonflow.engine.schedules import compile_schedule
 from batonflow.engine.starts import parse_business_date
 from batonflow.engine.templates import compile_template
 from batonflow.schemas.errors import BadInput, TooLarge
-from batonflow.schemas.names import check_name
 from batonflow.schemas.settings import Settings
 from batonflow.schemas.triggers import CalendarOffsetTrigger, CronTrigger
 from batonflow.schemas.values import decode_json, normalise

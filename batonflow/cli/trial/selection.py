@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from batonflow.definitions import Bundle, read_folder
 from batonflow.engine.bpmn import process_ids, read_plan
+from batonflow.engine.names import check_name
 from batonflow.engine.plan import Plan
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.jobs import Job
-from batonflow.schemas.names import check_name
 from batonflow.schemas.values import as_text
 
 

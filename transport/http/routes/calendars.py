@@ -8,10 +8,10 @@ from aiohttp import web
 from batonflow.engine.calendars import BeyondCalendar, Calendar, builtin_calendar, builtin_calendar_names, calendar_from
 from batonflow.engine.calendars.editing import definition_of, parse_weekdays, with_dates
 from batonflow.engine.calendars.spellings import FIRST_YEAR, LAST_YEAR
+from batonflow.engine.names import check_name
 from batonflow.schemas.calendar_requests import CalendarItem, CalendarYear, Imported, ImportQuery
 from batonflow.schemas.calendars import CalendarDefinition
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
-from batonflow.schemas.names import check_name
 from batonflow.schemas.requests import Done, Page
 from batonflow.services.calendar_files import read_calendar_file
 from batonflow.storage.catalog.calendars import find_calendar

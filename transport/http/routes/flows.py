@@ -2,10 +2,10 @@
 
 from aiohttp import web
 
+from batonflow.engine.names import check_name
 from batonflow.engine.plan import Plan
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import BadInput, Conflict, NotFound, Problem
-from batonflow.schemas.names import check_name
 from batonflow.schemas.requests import Done, FlowReply, PageQuery, VersionQuery
 from batonflow.schemas.versions import DraftReply, FlowCheck, PublishRequest, RollBackRequest, Versions, VersionView
 from batonflow.services.definitions.references import References

@@ -5,8 +5,8 @@ import asyncio
 from msgspec.structs import replace
 
 from batonflow.engine.bpmn.copying import diagram_for_copy
+from batonflow.engine.names import check_name
 from batonflow.schemas.errors import Conflict
-from batonflow.schemas.names import check_name
 from batonflow.schemas.requests import Done
 from batonflow.schemas.versions import CopyRequest, JobState
 from batonflow.services.definitions.references import References
