@@ -18,7 +18,7 @@ from batonflow.services.context import Context
 from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.catalog.parameters import resolve_parameters
 from batonflow.storage.catalog.schedules import fires_between, job_zone, switched_off
-from batonflow.storage.tables.loading import load_run
+from batonflow.storage.replaying import load_run
 from batonflow.storage.tables.runs import read_journals
 from batonflow.storage.tables.triggers import delayed_starts, paused_triggers
 

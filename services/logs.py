@@ -6,8 +6,7 @@ from batonflow.schemas.log_tail import LogPiece, LogTail, TailQuery
 from batonflow.services.app import App
 from batonflow.services.context import Context
 from batonflow.services.runs import need_run
-from batonflow.storage.tables.log_tail import read_tail
-from batonflow.storage.tables.logs import read_log
+from batonflow.storage.tables.logs import read_log, read_tail
 
 _MOST_PIECES = 64
 

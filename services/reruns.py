@@ -23,8 +23,8 @@ from batonflow.services.reservations import take_over
 from batonflow.services.runs import ask_to_start, need_run, run_caused_by, seal_secrets
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
+from batonflow.storage.replaying import load_run
 from batonflow.storage.tables.admission import successes
-from batonflow.storage.tables.loading import load_run
 from batonflow.storage.tables.runs import read_journals
 
 

@@ -14,8 +14,7 @@ from batonflow.schemas.messages.runs import WITHDRAWN, Act, StartRun
 from batonflow.schemas.runs import FINAL
 from batonflow.schemas.values import decode_json
 from batonflow.services.app import App
-from batonflow.storage.tables.reruns import failed_descendants
-from batonflow.storage.tables.runs import read_summary
+from batonflow.storage.tables.runs import failed_descendants, read_summary
 
 
 async def clear_reservations(app: App, act: Act) -> None:

@@ -33,6 +33,9 @@ AUDIT = Table(
     2,
 )
 
+_DELETE_ENTRY = "DELETE FROM audit WHERE tenant = $1 AND id = $2"
+_ADD_ENTRY = "INSERT INTO audit VALUES ($1, $2, $3, $4, $5, $6, $7)"
+
 
 @dataclass(slots=True)
 class Intent:
@@ -115,8 +118,8 @@ def current_row() -> AuditRow:
 async def record(session: Session, intent: Intent, changes: list[str]) -> None:
     """It takes the place of the unconfirmed entry. Clear `intent.unconfirmed` once this is committed."""
     if intent.unconfirmed:
-        await session.fetch("DELETE FROM audit WHERE tenant = $1 AND id = $2", intent.tenant, intent.unconfirmed)
-    await session.fetch("INSERT INTO audit VALUES ($1, $2, $3, $4, $5, $6, $7)", *_row(intent, changes))
+        await session.fetch(_DELETE_ENTRY, intent.tenant, intent.unconfirmed)
+    await session.fetch(_ADD_ENTRY, *_row(intent, changes))
 
 
 class AuditWriter:

@@ -17,12 +17,13 @@ import msgspec
 
 from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.storage.databases.database import Session
-from batonflow.storage.tables.settings import fixed_setting
+from batonflow.storage.tables.settings import fixed_setting, read_setting, replace_setting
 
 if TYPE_CHECKING:
     from cryptography.fernet import MultiFernet
 
 FOLLOW_SECONDS = 2  # how often a server looks for a rotation
+_SETTING = "data_key"
 _KEY_BYTES = 32
 _WRONG_KEY = "the secret key is not the one that this database was set up with or last rotated to"
 
@@ -68,11 +69,6 @@ def _stored_form(entries: list[_Wrapped]) -> str:
     return msgspec.json.encode(entries).decode()
 
 
-async def _read_stored(session: Session) -> str | None:
-    rows = await session.fetch("SELECT value FROM setting WHERE name = 'data_key'")
-    return str(rows[0][0]) if rows else None
-
-
 def opens(stored: str, secret_key: str) -> bool:
     """Whether a database whose `data_key` setting is `stored` accepts the key."""
     return _unwrap(stored, secret_key) is not None
@@ -80,7 +76,7 @@ def opens(stored: str, secret_key: str) -> bool:
 
 async def accept_only(session: Session, current_key: str, new_key: str | None = None) -> None:
     """From now on, servers run with these secret keys and no others."""
-    stored = await _read_stored(session)
+    stored = await read_setting(session, _SETTING)
     if stored is None:
         raise BadInput("this database has no secret key yet. Start a server with BATONFLOW_SECRET_KEY to set one")
     if (data_keys := _unwrap(stored, current_key)) is None:
@@ -91,8 +87,7 @@ async def accept_only(session: Session, current_key: str, new_key: str | None = 
     if new_key is not None:
         # One that is accepted already keeps its data keys, as servers may have them.
         entries.append(_wrap(_unwrap(stored, new_key) or data_keys + secrets.token_bytes(_KEY_BYTES), new_key))
-    sql = "UPDATE setting SET value = $1 WHERE name = 'data_key' AND value = $2 RETURNING name"
-    if not await session.fetch(sql, _stored_form(entries), stored):
+    if not await replace_setting(session, _SETTING, stored, _stored_form(entries)):
         raise Conflict("someone else has just rotated the key")
 
 
@@ -108,7 +103,7 @@ class Vault:
 
     @classmethod
     async def open(cls, session: Session, secret_key: str | None) -> "Vault":
-        vault, stored, data_keys = cls(None), await _read_stored(session), None
+        vault, stored, data_keys = cls(None), await read_setting(session, _SETTING), None
         if secret_key is None:
             if stored:
                 raise BadInput("this database has a secret key. Set BATONFLOW_SECRET_KEY to it")
@@ -116,7 +111,7 @@ class Vault:
         if stored is None:
             first = secrets.token_bytes(_KEY_BYTES)
             ours = _stored_form([_wrap(first, secret_key)])
-            if (stored := await fixed_setting(session, "data_key", ours)) == ours:
+            if (stored := await fixed_setting(session, _SETTING, ours)) == ours:
                 data_keys = first
         if (data_keys := data_keys or _unwrap(stored, secret_key)) is None:
             raise BadInput(_WRONG_KEY)
@@ -125,14 +120,14 @@ class Vault:
 
     async def follow_rotation(self, session: Session, read_key_file: Callable[[], str | None]) -> None:
         """Raises BadInput if the database accepts neither this server's secret key nor the one now in its file."""
-        if self._stored is None or (stored := await _read_stored(session)) in (None, self._stored):
+        if self._stored is None or (stored := await read_setting(session, _SETTING)) in (None, self._stored):
             return
         assert stored
         for secret_key in (self._secret_key, read_key_file()):
             if secret_key and (data_keys := _unwrap(stored, secret_key)):
                 self._hold(stored, secret_key, data_keys)
                 return
-        if await _read_stored(session) == stored:  # or else the file has moved on to yet another key
+        if await read_setting(session, _SETTING) == stored:  # or else the file has moved on to yet another key
             raise BadInput("the secret key has been rotated. Start this server again with the new one")
 
     def _hold(self, stored: str, secret_key: str, data_keys: bytes) -> None:

@@ -8,10 +8,10 @@ from batonflow.engine.machine.reach import may_still_call
 from batonflow.engine.machine.state import Run
 from batonflow.services.app import App
 from batonflow.storage.catalog.kinds import JOB
+from batonflow.storage.replaying import load_run
 from batonflow.storage.tables import admission as store
 from batonflow.storage.tables.admission import DatedRun
-from batonflow.storage.tables.loading import load_run, read_specs
-from batonflow.storage.tables.runs import read_journals
+from batonflow.storage.tables.runs import read_journals, read_specs
 
 
 class Upstream:

@@ -17,10 +17,10 @@ from batonflow.schemas.messages.base import JobMessage
 from batonflow.schemas.messages.runs import ReadRun
 from batonflow.schemas.messages.triggers import ReadTriggers
 from batonflow.schemas.values import decode_json
-from batonflow.services.access.tenants import is_disabled
 from batonflow.storage.catalog.catalog import Key
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import job_zone, schedule_in
+from batonflow.storage.catalog.tenants import is_disabled
 from batonflow.storage.tables import deadlines as store
 
 _LOOK_AGAIN_MS = 3_600_000  # how often the usual duration is read afresh

@@ -132,7 +132,7 @@ class Notifier(PartitionService):
             await stored.wait()
 
     async def on_assigned(self, partitions: list[int]) -> None:
-        self._owed_on_adoption = list(await store.channels_owed(self._app.database, partitions))
+        self._owed_on_adoption = list(await store.channels_with_backlog(self._app.database, partitions))
 
     def on_ready(self, partitions: list[int]) -> None:
         for line in self._owed_on_adoption:

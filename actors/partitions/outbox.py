@@ -18,7 +18,7 @@ from batonflow.schemas.messages.runs import Act, ChildChanged, StartRun
 from batonflow.schemas.runs import Failure
 from batonflow.schemas.values import encode_json
 from batonflow.services.app import App
-from batonflow.storage.tables.outbox import OUTBOX, owed_by
+from batonflow.storage.tables.outbox import OUTBOX, undelivered
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Outbox:
 
     async def resume(self, partitions: list[int]) -> None:
         """Load these partitions' undelivered messages, before they are owned. deliver_resumed() then delivers them."""
-        for id, partition, body in await owed_by(self._app.database, partitions):
+        for id, partition, body in await undelivered(self._app.database, partitions):
             try:
                 self._loaded.append(_Entry(id, partition, decode_message(body)))
             except msgspec.DecodeError as error:

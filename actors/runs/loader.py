@@ -14,7 +14,7 @@ from batonflow.schemas.messages.base import partition_of_run
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import StoreDown
-from batonflow.storage.tables.loading import load_run
+from batonflow.storage.replaying import load_run
 from batonflow.storage.tables.runs import read_journals, tenant_and_job
 
 log = logging.getLogger(__name__)

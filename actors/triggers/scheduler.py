@@ -11,10 +11,10 @@ from batonflow.actors.triggers.timetable import Timetable
 from batonflow.schemas.errors import NotFound, Refusal
 from batonflow.schemas.messages.base import JobMessage, Message
 from batonflow.schemas.messages.triggers import DeliverFires, ReadTriggers, SwitchTrigger
-from batonflow.services.access.records import TENANT
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.catalog.catalog import Key
 from batonflow.storage.catalog.kinds import CALENDAR, FLOW, JOB
+from batonflow.storage.catalog.tenants import TENANT
 from batonflow.storage.databases.database import ping
 from batonflow.storage.tables.admission import JobKey
 from batonflow.storage.tables.triggers import last_saves, read_cursors, read_states

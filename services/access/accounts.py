@@ -9,9 +9,10 @@ from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.services.access import logins, setup
 from batonflow.services.access.passwords import encode_password, hash_password
 from batonflow.services.access.principals import Principal
-from batonflow.services.access.records import SITE, USER, User
+from batonflow.services.access.records import USER, User
 from batonflow.services.app import App
 from batonflow.services.context import Context
+from batonflow.storage.catalog.tenants import SITE
 
 
 async def create_first_admin(app: App, body: SetupRequest) -> tuple[Principal, str]:

@@ -6,10 +6,11 @@ from urllib.parse import quote
 from batonflow.schemas.errors import Overloaded, Unauthorized
 from batonflow.services.access import passwords
 from batonflow.services.access.principals import Principal, active_user, of_user
-from batonflow.services.access.records import SESSIONS, SITE, User, digest_of
+from batonflow.services.access.records import SESSIONS, User, digest_of
 from batonflow.services.app import App
 from batonflow.storage import audit
 from batonflow.storage.catalog.catalog import Change
+from batonflow.storage.catalog.tenants import SITE
 from batonflow.storage.databases.database import Session
 from batonflow.storage.tables import logins as stored
 

@@ -6,10 +6,10 @@ from urllib.parse import unquote
 
 from batonflow.schemas.access import INCLUDES, Role
 from batonflow.schemas.names import DEFAULT_TENANT
-from batonflow.services.access.records import SESSIONS, SITE, TOKEN, USER, User, digest_of
-from batonflow.services.access.tenants import is_disabled
+from batonflow.services.access.records import SESSIONS, TOKEN, USER, User, digest_of
 from batonflow.services.app import App
 from batonflow.storage.catalog.catalog import Definitions
+from batonflow.storage.catalog.tenants import SITE, is_disabled
 
 TOKEN_PREFIX = "bf_"
 

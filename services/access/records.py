@@ -1,4 +1,4 @@
-"""Users, sessions, tokens and tenants as the catalog keeps them, so that every server checks a caller in memory."""
+"""Users, sessions and tokens as the catalog keeps them, so that every server checks a caller in memory."""
 
 import hashlib
 
@@ -6,9 +6,6 @@ import msgspec
 
 from batonflow.schemas.access import Role
 from batonflow.storage.catalog.kinds import Kind
-
-SITE = ""
-"""The catalog's tenant for these records. Their names are unique across tenants, so a login needs no tenant."""
 
 
 class User(msgspec.Struct, frozen=True):
@@ -29,16 +26,9 @@ class Token(msgspec.Struct, frozen=True):
     expires_at: int | None
 
 
-class Tenant(msgspec.Struct, frozen=True):
-    display_name: str = ""
-    pools: list[str] = []
-    enabled: bool = True
-
-
 USER = Kind("user", User)
 SESSIONS = Kind("sessions", dict[str, int])  # by user: each digest's expiry
 TOKEN = Kind("token", Token)  # by id
-TENANT = Kind("tenant", Tenant)
 
 
 def digest_of(secret: str) -> str:

@@ -3,8 +3,9 @@
 import secrets
 
 from batonflow.schemas.errors import Forbidden
-from batonflow.services.access.records import SITE, USER, digest_of
+from batonflow.services.access.records import USER, digest_of
 from batonflow.services.app import App
+from batonflow.storage.catalog.tenants import SITE
 from batonflow.storage.databases.database import Session
 from batonflow.storage.tables.logins import add_setup_link, delete_setup_links, has_setup_link
 

@@ -2,8 +2,8 @@
 
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
 from batonflow.schemas.names import DEFAULT_POOL, DEFAULT_TENANT
-from batonflow.services.access.records import SITE, TENANT, Tenant
 from batonflow.storage.catalog.catalog import Definitions
+from batonflow.storage.catalog.tenants import SITE, TENANT, Tenant, is_disabled
 
 
 def check_pool(catalog: Definitions, tenant: str, pool: str, uses_host: bool) -> None:
@@ -14,13 +14,6 @@ def check_pool(catalog: Definitions, tenant: str, pool: str, uses_host: bool) ->
     if record is None or pool not in record.pools:
         work = "run scripts or use local files on" if uses_host else "use"
         raise BadInput(f"tenant {tenant} may not {work} pool {pool}. An admin of tenant default can grant it")
-
-
-def is_disabled(catalog: Definitions, tenant: str) -> bool:
-    if tenant == DEFAULT_TENANT:
-        return False
-    record = catalog.get(TENANT, SITE, tenant)
-    return record is not None and not record.enabled
 
 
 def check_tenant(catalog: Definitions, tenant: str) -> None:

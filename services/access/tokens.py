@@ -10,11 +10,12 @@ from batonflow.schemas.definitions import NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound
 from batonflow.schemas.requests import Done, Page
 from batonflow.services.access.principals import TOKEN_PREFIX, Principal
-from batonflow.services.access.records import SITE, TOKEN, Token, digest_of
+from batonflow.services.access.records import TOKEN, Token, digest_of
 from batonflow.services.context import Context
 from batonflow.services.paging import page_of
 from batonflow.storage import audit
 from batonflow.storage.catalog.catalog import Definitions
+from batonflow.storage.catalog.tenants import SITE
 
 _MOST_TOKENS = 1000  # for each user of a tenant
 _DAY_MS = 86_400_000

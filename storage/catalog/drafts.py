@@ -12,6 +12,8 @@ from batonflow.storage.databases.database import Session, Table
 DRAFT = Kind("draft", Draft)
 _DRAFT_XML = Table("draft", {"tenant": "text", "job": "text", "xml": "bytea"}, 2)
 
+_READ_DRAFT_XML = "SELECT xml FROM draft WHERE tenant = $1 AND job = $2"
+
 
 def etag(digest: str) -> str:
     return f'"{digest}"'
@@ -63,5 +65,5 @@ def drop_draft(change: Change, tenant: str, job: str) -> None:
 
 
 async def read_draft_xml(session: Session, tenant: str, job: str) -> bytes | None:
-    rows = await session.fetch("SELECT xml FROM draft WHERE tenant = $1 AND job = $2", tenant, job)
+    rows = await session.fetch(_READ_DRAFT_XML, tenant, job)
     return bytes(rows[0][0]) if rows else None

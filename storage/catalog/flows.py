@@ -29,6 +29,13 @@ _FLOW = Table(
 _NODES_KEPT = 100_000
 _LARGE_DIAGRAM_BYTES = 50_000
 
+_NEXT_VERSION = "SELECT coalesce(max(version), 0) + 1 FROM flow WHERE tenant = $1 AND job = $2"
+_READ_XML = "SELECT xml FROM flow WHERE tenant = $1 AND job = $2 AND version = $3"
+_LIST_VERSIONS = """
+    SELECT version, created_at, created_by FROM flow WHERE tenant = $1 AND job = $2 AND version < $3
+    ORDER BY version DESC LIMIT $4
+"""
+
 
 def digest_of_xml(xml: bytes) -> str:
     return hashlib.sha256(xml).hexdigest()
@@ -49,17 +56,14 @@ async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan,
     current = change.get(FLOW, tenant, job)
     if current and current.digest == digest:
         return current
-    sql = "SELECT coalesce(max(version), 0) + 1 FROM flow WHERE tenant = $1 AND job = $2"
-    published = Published((await change.transaction.fetch(sql, tenant, job))[0][0], plan.name, digest)
+    published = Published((await change.transaction.fetch(_NEXT_VERSION, tenant, job))[0][0], plan.name, digest)
     change.batch.insert(_FLOW, (tenant, job, published.version, xml, now, user))
     change.put(FLOW, tenant, job, published)
     return published
 
 
 async def read_xml(session: Session, tenant: str, job: str, version: int) -> bytes:
-    rows = await session.fetch(
-        "SELECT xml FROM flow WHERE tenant = $1 AND job = $2 AND version = $3", tenant, job, version
-    )
+    rows = await session.fetch(_READ_XML, tenant, job, version)
     if not rows:
         raise NotFound(f"job {job} has no version {version}")
     return bytes(rows[0][0])
@@ -67,11 +71,7 @@ async def read_xml(session: Session, tenant: str, job: str, version: int) -> byt
 
 async def list_versions(session: Session, tenant: str, job: str, below: int, limit: int) -> Sequence[Row]:
     """Each version with when it was made and by whom, newest first."""
-    sql = """
-        SELECT version, created_at, created_by FROM flow WHERE tenant = $1 AND job = $2 AND version < $3
-        ORDER BY version DESC LIMIT $4
-    """
-    return await session.fetch(sql, tenant, job, below, limit)
+    return await session.fetch(_LIST_VERSIONS, tenant, job, below, limit)
 
 
 class Plans:

@@ -11,10 +11,10 @@ from batonflow.schemas.backfills import Fire
 from batonflow.schemas.firing import TriggerRecord, TriggerStatus
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.triggers import Trigger
-from batonflow.services.access.tenants import is_disabled
 from batonflow.storage.catalog.calendars import find_calendar
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import FLOW
+from batonflow.storage.catalog.tenants import is_disabled
 
 
 def job_zone(job: Job, default: str) -> str:

@@ -13,6 +13,7 @@ from typing import Any, Literal, Protocol
 Row = Sequence[Any]
 Mode = Literal["insert", "put", "delete"]
 ColumnType = Literal["text", "bigint", "integer", "bytea"]
+_PING = "SELECT 1"
 
 
 class StoreDown(Exception):
@@ -85,6 +86,8 @@ def join_blobs(column: Sequence[bytes | None], offset: int = 0) -> tuple[bytes, 
 
 
 class Session(Protocol):
+    """Whatever runs statements: a database, or one transaction of it."""
+
     async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
         """Run any one statement and return its rows."""
 
@@ -113,4 +116,4 @@ class Database(Session, Protocol):
 
 async def ping(session: Session) -> None:
     """Raises StoreDown unless the database answers."""
-    await session.fetch("SELECT 1")
+    await session.fetch(_PING)

@@ -14,8 +14,39 @@ ONCE = Table(
 JobKey = tuple[str, str]
 """Tenant and job."""
 
+_PENDING_RUNS_OF = "SELECT run, body FROM applicant WHERE part = ANY($1)"
+_STATUSES_OF_RUNS = "SELECT id, status FROM run WHERE id = ANY($1)"
+_RUNNING_RUNS = """
+    SELECT job, id, business_date,
+        troubles + (SELECT count(*) FROM run WHERE root = top.id AND troubles > 0 AND ended_at IS NULL),
+        backfill
+    FROM run AS top
+    WHERE tenant = $1 AND job = ANY($2) AND status = 'running' AND parent IS NULL
+"""
+_SUCCESSES = """
+    SELECT job, min(id) FROM run
+    WHERE tenant = $1 AND job = ANY($2) AND status = 'succeeded' AND business_date = $3 AND parent IS NULL
+    GROUP BY job
+    UNION ALL SELECT job, run FROM once WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
+"""
+_RUNS_FOR_DATE = """
+    SELECT id, job, status, ended_at, parent, rerun_of, trigger_name FROM run
+    WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
+        AND status IN ('succeeded', 'pending', 'running', 'failed', 'terminated')
+"""
+_SKIPPED_FIRES = """
+    SELECT id, job, status, ended_at, parent, rerun_of, trigger_name FROM run WHERE id IN (
+        SELECT max(id) FROM run WHERE tenant = $1 AND job = $2 AND status = 'skipped' AND business_date = $3
+        AND rerun_of IS NULL AND trigger_name IS NOT NULL GROUP BY trigger_name
+    )
+"""
+_JOBS_OF = "SELECT DISTINCT job FROM run WHERE id = ANY($1)"
+_REMEMBERED_SUCCESS = "SELECT run, succeeded_at FROM once WHERE tenant = $1 AND job = $2 AND business_date = $3"
+
 
 class Running(NamedTuple):
+    """A run that holds one of its job's concurrency slots."""
+
     run_id: str
     business_date: str
     incident_count: int
@@ -23,6 +54,8 @@ class Running(NamedTuple):
 
 
 class DatedRun(NamedTuple):
+    """A run of the business date that a condition asks about."""
+
     id: str
     job: str
     status: str
@@ -34,29 +67,22 @@ class DatedRun(NamedTuple):
 
 async def pending_runs_of(session: Session, partitions: list[int]) -> Sequence[Row]:
     """Rows of (run, body)."""
-    return await session.fetch("SELECT run, body FROM applicant WHERE part = ANY($1)", partitions)
+    return await session.fetch(_PENDING_RUNS_OF, partitions)
 
 
 async def still_pending(session: Session, run_ids: Collection[str]) -> set[str]:
     # The status is tested here, or a planner could walk all pending runs by their index.
-    rows = await session.fetch("SELECT id, status FROM run WHERE id = ANY($1)", list(run_ids)) if run_ids else ()
+    rows = await session.fetch(_STATUSES_OF_RUNS, list(run_ids)) if run_ids else ()
     return {row[0] for row in rows if row[1] == "pending"}
 
 
 async def running_runs(session: Session, jobs: Collection[JobKey]) -> dict[JobKey, list[Running]]:
-    """Children hold no place, but their troubles count as their root's."""
+    """Children hold no concurrency slot, but their incidents count as their root's."""
     names, found = defaultdict(list), defaultdict(list)
     for tenant, job in jobs:
         names[tenant].append(job)
-    sql = """
-        SELECT job, id, business_date,
-            troubles + (SELECT count(*) FROM run WHERE root = top.id AND troubles > 0 AND ended_at IS NULL),
-            backfill
-        FROM run AS top
-        WHERE tenant = $1 AND job = ANY($2) AND status = 'running' AND parent IS NULL
-    """
     for tenant, of_tenant in names.items():
-        for row in await session.fetch(sql, tenant, of_tenant):
+        for row in await session.fetch(_RUNNING_RUNS, tenant, of_tenant):
             found[tenant, row[0]].append(Running(row[1], row[2], row[3], bool(row[4])))
     return found
 
@@ -66,45 +92,27 @@ async def successes(session: Session, wanted: Collection[tuple[JobKey, str]]) ->
     names, found = defaultdict(list), {}
     for (tenant, job), day in wanted:
         names[tenant, day].append(job)
-    sql = """
-        SELECT job, min(id) FROM run
-        WHERE tenant = $1 AND job = ANY($2) AND status = 'succeeded' AND business_date = $3 AND parent IS NULL
-        GROUP BY job
-        UNION ALL SELECT job, run FROM once WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
-    """
     for (tenant, day), jobs in names.items():
-        for row in await session.fetch(sql, tenant, jobs, day):
+        for row in await session.fetch(_SUCCESSES, tenant, jobs, day):
             found[(tenant, row[0]), day] = row[1]
     return found
 
 
 async def runs_for_date(session: Session, tenant: str, jobs: Collection[str], business_date: str) -> list[DatedRun]:
     """All but those that were skipped."""
-    sql = """
-        SELECT id, job, status, ended_at, parent, rerun_of, trigger_name FROM run
-        WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
-            AND status IN ('succeeded', 'pending', 'running', 'failed', 'terminated')
-    """
-    return [DatedRun(*row) for row in await session.fetch(sql, tenant, list(jobs), business_date)]
+    return [DatedRun(*row) for row in await session.fetch(_RUNS_FOR_DATE, tenant, list(jobs), business_date)]
 
 
 async def skipped_fires(session: Session, tenant: str, job: str, business_date: str) -> list[DatedRun]:
     """The last of each trigger."""
-    sql = """
-        SELECT id, job, status, ended_at, parent, rerun_of, trigger_name FROM run WHERE id IN (
-            SELECT max(id) FROM run WHERE tenant = $1 AND job = $2 AND status = 'skipped' AND business_date = $3
-            AND rerun_of IS NULL AND trigger_name IS NOT NULL GROUP BY trigger_name
-        )
-    """
-    return [DatedRun(*row) for row in await session.fetch(sql, tenant, job, business_date)]
+    return [DatedRun(*row) for row in await session.fetch(_SKIPPED_FIRES, tenant, job, business_date)]
 
 
 async def jobs_of(session: Session, run_ids: Collection[str]) -> set[str]:
-    rows = await session.fetch("SELECT DISTINCT job FROM run WHERE id = ANY($1)", list(run_ids)) if run_ids else ()
+    rows = await session.fetch(_JOBS_OF, list(run_ids)) if run_ids else ()
     return {row[0] for row in rows}
 
 
 async def remembered_success(session: Session, tenant: str, job: str, business_date: str) -> Sequence[Row]:
     """The row of (run, succeeded_at), if `once` keeps one."""
-    sql = "SELECT run, succeeded_at FROM once WHERE tenant = $1 AND job = $2 AND business_date = $3"
-    return await session.fetch(sql, tenant, job, business_date)
+    return await session.fetch(_REMEMBERED_SUCCESS, tenant, job, business_date)

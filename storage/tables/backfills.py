@@ -41,6 +41,19 @@ _COLUMNS = "id, tenant, job, part, status, error, body"
 _decode_body = msgspec.json.Decoder(Backfill, float_hook=Decimal).decode
 _decode_fires = msgspec.json.Decoder(list[Fire]).decode
 
+_RUNNING_BACKFILLS = f"SELECT {_COLUMNS}, fires FROM backfill WHERE status = 'running' AND part = ANY($1)"
+_READ_BACKFILL = f"SELECT {_COLUMNS}, fires FROM backfill WHERE tenant = $1 AND job = $2 AND id = $3"
+_LIST_PAGE = f"SELECT {_COLUMNS} FROM backfill WHERE tenant = $1 AND job = $2 AND id < $3 ORDER BY id DESC LIMIT $4"
+_READ_HISTORY = """
+    SELECT id, status, business_date, trigger_name, rerun_of, parent, error FROM run
+    WHERE tenant = $1 AND job = $2 AND business_date BETWEEN $3 AND $4
+    AND status IN ('pending', 'running', 'succeeded', 'failed', 'terminated', 'skipped')
+    UNION ALL
+    SELECT id, CASE status WHEN 'succeeded' THEN 'deleted' ELSE status END, business_date, trigger_name, rerun_of,
+        parent, 'retention has deleted it. Start the date by hand, or give the backfill a key'
+    FROM deleted_run WHERE tenant = $1 AND job = $2 AND business_date BETWEEN $3 AND $4
+"""
+
 
 @dataclass
 class StoredBackfill:
@@ -84,13 +97,11 @@ def _stored(row: Row) -> StoredBackfill:
 
 
 async def running_backfills(session: Session, partitions: list[int]) -> list[StoredBackfill]:
-    sql = f"SELECT {_COLUMNS}, fires FROM backfill WHERE status = 'running' AND part = ANY($1)"
-    return list(map(_stored, await session.fetch(sql, partitions)))
+    return list(map(_stored, await session.fetch(_RUNNING_BACKFILLS, partitions)))
 
 
 async def read_backfill(session: Session, tenant: str, job: str, id: str) -> StoredBackfill:
-    sql = f"SELECT {_COLUMNS}, fires FROM backfill WHERE tenant = $1 AND job = $2 AND id = $3"
-    rows = await session.fetch(sql, tenant, job, id)
+    rows = await session.fetch(_READ_BACKFILL, tenant, job, id)
     if not rows:
         raise NotFound(f"job {job} has no backfill {id}")
     return _stored(rows[0])
@@ -99,9 +110,8 @@ async def read_backfill(session: Session, tenant: str, job: str, id: str) -> Sto
 async def list_backfills(
     session: Session, tenant: str, job: str, before: str | None, limit: int
 ) -> list[BackfillSummary]:
-    sql = f"SELECT {_COLUMNS} FROM backfill WHERE tenant = $1 AND job = $2 AND id < $3 ORDER BY id DESC LIMIT $4"
     summaries = []
-    for stored in map(_stored, await session.fetch(sql, tenant, job, before or "g", limit)):
+    for stored in map(_stored, await session.fetch(_LIST_PAGE, tenant, job, before or "g", limit)):
         if stored.status == "failed":
             stored = await read_backfill(session, tenant, job, stored.id)
             stored.follow(await standings_of(session, stored))
@@ -110,16 +120,7 @@ async def list_backfills(
 
 
 async def _read_history(session: Session, stored: StoredBackfill, first: str, last: str) -> History:
-    sql = """
-        SELECT id, status, business_date, trigger_name, rerun_of, parent, error FROM run
-        WHERE tenant = $1 AND job = $2 AND business_date BETWEEN $3 AND $4
-        AND status IN ('pending', 'running', 'succeeded', 'failed', 'terminated', 'skipped')
-        UNION ALL
-        SELECT id, CASE status WHEN 'succeeded' THEN 'deleted' ELSE status END, business_date, trigger_name, rerun_of,
-            parent, 'retention has deleted it. Start the date by hand, or give the backfill a key'
-        FROM deleted_run WHERE tenant = $1 AND job = $2 AND business_date BETWEEN $3 AND $4
-    """
-    return History(KnownRun(*row) for row in await session.fetch(sql, stored.tenant, stored.job, first, last))
+    return History(KnownRun(*row) for row in await session.fetch(_READ_HISTORY, stored.tenant, stored.job, first, last))
 
 
 async def _attempts(session: Session, stored: StoredBackfill, fires: list[Fire]) -> list[list[str]]:

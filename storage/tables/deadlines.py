@@ -12,39 +12,39 @@ DEADLINE = Table(
 _RECENT_RUNS = 10
 _FEWEST_RUNS = 3
 
+_READ_CHECKED = f"SELECT {', '.join(DEADLINE.columns)} FROM deadline WHERE part = ANY($1)"
+_FURTHEST_RUN = """
+    SELECT id, status, started_at FROM run
+    WHERE tenant = $1 AND job = $2 AND status = $3 AND business_date = $4 ORDER BY id LIMIT 1
+"""
+_HAS_RUN_FROM_BEFORE = """
+    SELECT 1 FROM run WHERE tenant = $1 AND job = $2 AND business_date = $3 AND created_at <= $4
+    AND status IN ('pending', 'running', 'succeeded', 'failed', 'terminated') LIMIT 1
+"""
+_USUAL_DURATION = f"""
+    SELECT ended_at - started_at FROM run WHERE tenant = $1 AND job = $2 AND status = 'succeeded'
+    ORDER BY business_date DESC LIMIT {_RECENT_RUNS}
+"""
+
 
 async def read_checked(session: Session, partitions: list[int]) -> list[Row]:
     """Rows of (tenant, job, part, time_of_day, checked_until)."""
-    return list(
-        await session.fetch(f"SELECT {', '.join(DEADLINE.columns)} FROM deadline WHERE part = ANY($1)", partitions)
-    )
+    return list(await session.fetch(_READ_CHECKED, partitions))
 
 
 async def furthest_run(session: Session, tenant: str, job: str, business_date: str) -> Row | None:
     """The (id, status, started_at) of the date's run that has the best chance."""
     for status in ("running", "pending", "failed", "terminated", "skipped"):
-        sql = """
-            SELECT id, status, started_at FROM run
-            WHERE tenant = $1 AND job = $2 AND status = $3 AND business_date = $4 ORDER BY id LIMIT 1
-        """
-        if rows := await session.fetch(sql, tenant, job, status, business_date):
+        if rows := await session.fetch(_FURTHEST_RUN, tenant, job, status, business_date):
             return rows[0]
     return None
 
 
 async def has_run_from_before(session: Session, tenant: str, job: str, business_date: str, ms: int) -> bool:
-    sql = """
-        SELECT 1 FROM run WHERE tenant = $1 AND job = $2 AND business_date = $3 AND created_at <= $4
-        AND status IN ('pending', 'running', 'succeeded', 'failed', 'terminated') LIMIT 1
-    """
-    return bool(await session.fetch(sql, tenant, job, business_date, ms))
+    return bool(await session.fetch(_HAS_RUN_FROM_BEFORE, tenant, job, business_date, ms))
 
 
 async def usual_duration(session: Session, tenant: str, job: str) -> int | None:
     """The median of its recent successes, in milliseconds."""
-    sql = f"""
-        SELECT ended_at - started_at FROM run WHERE tenant = $1 AND job = $2 AND status = 'succeeded'
-        ORDER BY business_date DESC LIMIT {_RECENT_RUNS}
-    """
-    durations = [row[0] for row in await session.fetch(sql, tenant, job)]
+    durations = [row[0] for row in await session.fetch(_USUAL_DURATION, tenant, job)]
     return int(statistics.median(durations)) if len(durations) >= _FEWEST_RUNS else None

@@ -12,8 +12,16 @@ from batonflow.storage.databases.database import Session
 _decode = msgspec.json.Decoder(Delay, float_hook=Decimal).decode
 _AS_READ = "tenant = $1 AND id = $2 AND next_at = $3 AND body = $4"
 
+_ADD_DELAY = "INSERT INTO delay VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING id"
+_DELETE_DELAYS = "DELETE FROM delay WHERE tenant = $1 AND id = ANY($2)"
+_EARLIEST = "SELECT tenant, id, next_at, body FROM delay ORDER BY next_at LIMIT $1"
+_DELETE_IF_UNCHANGED = f"DELETE FROM delay WHERE {_AS_READ}"
+_POSTPONE_IF_UNCHANGED = f"UPDATE delay SET next_at = $5 WHERE {_AS_READ}"
+
 
 class Due(NamedTuple):
+    """A delay's row as it was read, with the time of its next call."""
+
     tenant: str
     id: str
     at: int
@@ -26,22 +34,20 @@ class Due(NamedTuple):
 
 async def add(session: Session, tenant: str, id: str, first_at: int, delay: Delay) -> bool:
     """False if the id is in use."""
-    sql = "INSERT INTO delay VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING id"
-    return bool(await session.fetch(sql, tenant, id, first_at, encode_json(delay)))
+    return bool(await session.fetch(_ADD_DELAY, tenant, id, first_at, encode_json(delay)))
 
 
 async def delete(session: Session, tenant: str, ids: list[str]) -> None:
-    await session.fetch("DELETE FROM delay WHERE tenant = $1 AND id = ANY($2)", tenant, ids)
+    await session.fetch(_DELETE_DELAYS, tenant, ids)
 
 
 async def earliest(session: Session, count: int) -> list[Due]:
-    sql = "SELECT tenant, id, next_at, body FROM delay ORDER BY next_at LIMIT $1"
-    return [Due(*row) for row in await session.fetch(sql, count)]
+    return [Due(*row) for row in await session.fetch(_EARLIEST, count)]
 
 
 async def move_on(session: Session, due: Due, next_at: int | None) -> None:
     """It changes nothing if the delay was deleted, replaced or moved on meanwhile."""
     if next_at is None:
-        await session.fetch(f"DELETE FROM delay WHERE {_AS_READ}", *due)
+        await session.fetch(_DELETE_IF_UNCHANGED, *due)
     else:
-        await session.fetch(f"UPDATE delay SET next_at = $5 WHERE {_AS_READ}", *due, next_at)
+        await session.fetch(_POSTPONE_IF_UNCHANGED, *due, next_at)

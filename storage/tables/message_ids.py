@@ -12,8 +12,14 @@ MESSAGE_ID = Table("message_id", {"digest": "bytea", "identity": "text", "stored
 _WINDOW_MS = 120_000  # JetStream's default, which publishers count on. After it, an id may be used again
 _KEPT_MS = 86_400_000  # for a repeat that is redelivered long after the messages around it
 
+_LOCK_IDS = "LOCK TABLE message_id IN EXCLUSIVE MODE"
+_READ_RECENT_IDS = "SELECT digest, stored_at, identity FROM message_id WHERE digest = ANY($1) AND stored_at >= $2"
+_DELETE_OLD_IDS = "DELETE FROM message_id WHERE stored_at < $1"
+
 
 class Labelled(NamedTuple):
+    """A message that has a `Nats-Msg-Id`."""
+
     subject: bytes
     message_id: bytes
     identity: str
@@ -28,10 +34,9 @@ async def first_identities(database: Database, messages: Sequence[Labelled]) -> 
     firsts: defaultdict[bytes, list[tuple[int, str]]] = defaultdict(list)
     identities, batch = [], Batch()
     async with database.transaction() as transaction:
-        await transaction.fetch("LOCK TABLE message_id IN EXCLUSIVE MODE")  # another server may have the repeat
+        await transaction.fetch(_LOCK_IDS)  # another server may have the repeat
         earliest = min(each.stored_at for each in messages)
-        sql = "SELECT digest, stored_at, identity FROM message_id WHERE digest = ANY($1) AND stored_at >= $2"
-        for digest, stored_at, identity in await transaction.fetch(sql, digests, earliest - _WINDOW_MS):
+        for digest, stored_at, identity in await transaction.fetch(_READ_RECENT_IDS, digests, earliest - _WINDOW_MS):
             firsts[digest].append((stored_at, identity))
         for digest, message in zip(digests, messages, strict=True):
             near = [first for first in firsts[digest] if abs(first[0] - message.stored_at) <= _WINDOW_MS]
@@ -42,5 +47,5 @@ async def first_identities(database: Database, messages: Sequence[Labelled]) -> 
             identities.append(message.identity if is_first else min(near)[1])
         if batch:
             await transaction.write(batch)
-        await transaction.fetch("DELETE FROM message_id WHERE stored_at < $1", earliest - _KEPT_MS)
+        await transaction.fetch(_DELETE_OLD_IDS, earliest - _KEPT_MS)
     return identities

@@ -1,4 +1,4 @@
-"""Messages that a partition owes, stored in the commit that caused them."""
+"""Messages that a partition has yet to deliver, stored in the commit that caused them."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,9 @@ from batonflow.storage.databases.database import Row, Session, Table
 
 OUTBOX = Table("outbox", {"id": "text", "part": "integer", "format": "integer", "message": "bytea"})
 
+_UNDELIVERED = "SELECT id, part, message FROM outbox WHERE part = ANY($1) ORDER BY id"
 
-async def owed_by(session: Session, partitions: list[int]) -> Sequence[Row]:
+
+async def undelivered(session: Session, partitions: list[int]) -> Sequence[Row]:
     """Rows of (id, part, message), oldest first."""
-    return await session.fetch("SELECT id, part, message FROM outbox WHERE part = ANY($1) ORDER BY id", partitions)
+    return await session.fetch(_UNDELIVERED, partitions)

@@ -18,30 +18,38 @@ _DAY_MS = 86_400_000
 _ALERT_DAYS = (-2, 11)  # around a date: zones differ, and a server that was down alerts up to a week late
 _EARLIER_DATES = 5
 
+_COUNT_GROUPS = f"SELECT {_GROUP}, count(*) FROM run WHERE tenant = $1 AND business_date = $2 GROUP BY 1"
+_LIST_GROUP = f"""
+    SELECT {SUMMARY_COLUMNS} FROM run WHERE tenant = $1 AND business_date = $2 AND {_GROUP} = $3
+    ORDER BY id DESC LIMIT $4
+"""
+# A test of the date would invite a walk through every earlier run. These are found by status.
+_UNFINISHED_BEFORE = """
+    SELECT business_date, count(*) FROM (
+        SELECT business_date FROM run WHERE tenant = $1 AND status = 'failed' UNION ALL
+        SELECT business_date FROM run WHERE tenant = $1 AND status = 'pending' UNION ALL
+        SELECT business_date FROM run WHERE tenant = $1 AND status = 'running'
+    ) AS unfinished GROUP BY business_date
+"""
+_LATE_JOBS = """
+    SELECT body FROM alert WHERE tenant = $1 AND id >= $2 AND id < $3 AND kind IN ('deadline', 'late')
+    AND NOT EXISTS (
+        SELECT 1 FROM run WHERE run.tenant = $1 AND run.job = alert.job AND status = 'succeeded'
+        AND business_date = $4
+    ) ORDER BY id
+"""
+
 
 async def count_groups(session: Session, tenant: str, day: str) -> dict[str, int]:
-    sql = f"SELECT {_GROUP}, count(*) FROM run WHERE tenant = $1 AND business_date = $2 GROUP BY 1"
-    return {row[0]: row[1] for row in await session.fetch(sql, tenant, day)}
+    return {row[0]: row[1] for row in await session.fetch(_COUNT_GROUPS, tenant, day)}
 
 
 async def list_group(session: Session, tenant: str, day: str, group: RunGroup, limit: int) -> list[RunSummary]:
-    sql = f"""
-        SELECT {SUMMARY_COLUMNS} FROM run WHERE tenant = $1 AND business_date = $2 AND {_GROUP} = $3
-        ORDER BY id DESC LIMIT $4
-    """
-    return [summary_of(row) for row in await session.fetch(sql, tenant, day, group, limit)]
+    return [summary_of(row) for row in await session.fetch(_LIST_GROUP, tenant, day, group, limit)]
 
 
 async def unfinished_before(session: Session, tenant: str, day: str) -> dict[str, int]:
-    # A test of the date here would invite a walk through every earlier run. These are found by status.
-    sql = """
-        SELECT business_date, count(*) FROM (
-            SELECT business_date FROM run WHERE tenant = $1 AND status = 'failed' UNION ALL
-            SELECT business_date FROM run WHERE tenant = $1 AND status = 'pending' UNION ALL
-            SELECT business_date FROM run WHERE tenant = $1 AND status = 'running'
-        ) AS unfinished GROUP BY business_date
-    """
-    earlier = [(row[0], row[1]) for row in await session.fetch(sql, tenant) if row[0] < day]
+    earlier = [(row[0], row[1]) for row in await session.fetch(_UNFINISHED_BEFORE, tenant) if row[0] < day]
     return dict(sorted(earlier, reverse=True)[:_EARLIER_DATES])
 
 
@@ -49,12 +57,5 @@ async def late_jobs(session: Session, tenant: str, day: str) -> list[Alert]:
     """An alert's id begins with its time, and the key of these kinds is their business date."""
     days = (date.fromisoformat(day) - date(1970, 1, 1)).days
     first, last = (id_prefix(min((days + shift) * _DAY_MS, 16**11 - 1)) for shift in _ALERT_DAYS)
-    sql = """
-        SELECT body FROM alert WHERE tenant = $1 AND id >= $2 AND id < $3 AND kind IN ('deadline', 'late')
-        AND NOT EXISTS (
-            SELECT 1 FROM run WHERE run.tenant = $1 AND run.job = alert.job AND status = 'succeeded'
-            AND business_date = $4
-        ) ORDER BY id
-    """
-    alerts = (decode_alert(row[0]) for row in await session.fetch(sql, tenant, first, last, day))
+    alerts = (decode_alert(row[0]) for row in await session.fetch(_LATE_JOBS, tenant, first, last, day))
     return list({alert.job: alert for alert in alerts if alert.key == day}.values())

@@ -7,95 +7,100 @@ _RUNS_AT_A_TIME = 200
 _ROWS_AT_A_TIME = 2000
 _FINAL = "('succeeded', 'terminated', 'skipped')"
 
+_PAGE_OF_OLD_RUNS = f"SELECT id FROM run WHERE id > $1 AND id < $2 ORDER BY id LIMIT {_RUNS_AT_A_TIME}"
+_DELETABLE_ROOTS = f"""
+    SELECT id FROM run AS top WHERE id = ANY($1) AND root IS NULL AND status IN {_FINAL} AND ended_at < $2
+    AND NOT EXISTS (SELECT 1 FROM run WHERE root = top.id AND (status NOT IN {_FINAL} OR ended_at >= $2))
+    AND NOT EXISTS (SELECT 1 FROM run WHERE rerun_of = top.id)  -- a rerun may need its files
+    AND NOT EXISTS (SELECT 1 FROM run AS child JOIN run ON run.rerun_of = child.id WHERE child.root = top.id)
+"""
+_PAGE_OF_CHILDREN = f"SELECT id FROM run WHERE root = ANY($1) LIMIT {_RUNS_AT_A_TIME}"
+_DELETE_LOGS = "DELETE FROM log WHERE run = ANY($1)"
+_DELETE_JOURNALS = "DELETE FROM journal WHERE run = ANY($1)"
+_REMEMBER_DELETED_RUNS = """
+    INSERT INTO deleted_run SELECT id, tenant, job, business_date, status, trigger_name, rerun_of, parent
+    FROM run WHERE id = ANY($1) ON CONFLICT DO NOTHING
+"""
+_DELETE_RUNS = "DELETE FROM run WHERE id = ANY($1)"
+_PAGE_OF_CAUSES = f"SELECT digest, run FROM cause WHERE digest > $1 ORDER BY digest LIMIT {_ROWS_AT_A_TIME}"
+_DELETE_CAUSES = "DELETE FROM cause WHERE digest = ANY($1) AND NOT EXISTS (SELECT 1 FROM run WHERE id = cause.run)"
+_FORGET_DELETED_RUNS = f"""
+    DELETE FROM deleted_run WHERE id IN (SELECT id FROM deleted_run WHERE id < $1 LIMIT {_ROWS_AT_A_TIME})
+    RETURNING 1
+"""
+_DELETE_OLD_ONCE_RECORDS = f"""
+    DELETE FROM once WHERE (tenant, job, business_date) IN
+    (SELECT tenant, job, business_date FROM once WHERE succeeded_at < $1 LIMIT {_ROWS_AT_A_TIME}) RETURNING 1
+"""
+_DELETE_OLD_ALERTS = f"""
+    DELETE FROM alert WHERE (tenant, id) IN (
+        SELECT tenant, id FROM alert WHERE raised_at < $1 AND id NOT IN (SELECT alert FROM delivery)
+        LIMIT {_ROWS_AT_A_TIME}
+    ) RETURNING 1
+"""
+_DELETE_OLD_MISSES = f"""
+    DELETE FROM trigger_miss WHERE (tenant, job, first_at, name) IN
+    (SELECT tenant, job, first_at, name FROM trigger_miss WHERE last_at < $1 LIMIT {_ROWS_AT_A_TIME}) RETURNING 1
+"""
+_DELETE_OLD_BACKFILLS = f"""
+    DELETE FROM backfill WHERE id IN
+    (SELECT id FROM backfill WHERE id < $1 AND status <> 'running' LIMIT {_RUNS_AT_A_TIME}) RETURNING 1
+"""
+_EXISTING_RUNS = "SELECT id FROM run WHERE id = ANY($1)"
+
 
 async def delete_old_runs(database: Database, before_ms: int, after_id: str) -> str | None:
     """Delete whole trees of final runs that ended before then. Return where to go on, or None at the end."""
-    sql = f"SELECT id FROM run WHERE id > $1 AND id < $2 ORDER BY id LIMIT {_RUNS_AT_A_TIME}"
-    page = [row[0] for row in await database.fetch(sql, after_id, id_prefix(before_ms))]
+    page = [row[0] for row in await database.fetch(_PAGE_OF_OLD_RUNS, after_id, id_prefix(before_ms))]
     if not page:
         return None
-    sql = f"""
-        SELECT id FROM run AS top WHERE id = ANY($1) AND root IS NULL AND status IN {_FINAL} AND ended_at < $2
-        AND NOT EXISTS (SELECT 1 FROM run WHERE root = top.id AND (status NOT IN {_FINAL} OR ended_at >= $2))
-        AND NOT EXISTS (SELECT 1 FROM run WHERE rerun_of = top.id)  -- a rerun may need its files
-        AND NOT EXISTS (SELECT 1 FROM run AS child JOIN run ON run.rerun_of = child.id WHERE child.root = top.id)
-    """
-    if roots := [row[0] for row in await database.fetch(sql, page, before_ms)]:
+    if roots := [row[0] for row in await database.fetch(_DELETABLE_ROOTS, page, before_ms)]:
         # Children first: if this is cut short, the root is still there to be found again.
-        sql = f"SELECT id FROM run WHERE root = ANY($1) LIMIT {_RUNS_AT_A_TIME}"
-        while children := [row[0] for row in await database.fetch(sql, roots)]:
+        while children := [row[0] for row in await database.fetch(_PAGE_OF_CHILDREN, roots)]:
             await _delete_runs(database, children)
         await _delete_runs(database, roots)
     return str(page[-1])
 
 
 async def _delete_runs(database: Database, ids: list[str]) -> None:
-    await database.fetch("DELETE FROM log WHERE run = ANY($1)", ids)
+    await database.fetch(_DELETE_LOGS, ids)
     async with database.transaction() as transaction:
-        await transaction.fetch("DELETE FROM journal WHERE run = ANY($1)", ids)
-        sql = """
-            INSERT INTO deleted_run SELECT id, tenant, job, business_date, status, trigger_name, rerun_of, parent
-            FROM run WHERE id = ANY($1) ON CONFLICT DO NOTHING
-        """
-        await transaction.fetch(sql, ids)
-        await transaction.fetch("DELETE FROM run WHERE id = ANY($1)", ids)
+        await transaction.fetch(_DELETE_JOURNALS, ids)
+        await transaction.fetch(_REMEMBER_DELETED_RUNS, ids)
+        await transaction.fetch(_DELETE_RUNS, ids)
 
 
 async def delete_old_causes(session: Session, before_ms: int, after: bytes) -> bytes | None:
     """A cause stays while its run does. Return where to go on, or None at the end."""
-    sql = f"SELECT digest, run FROM cause WHERE digest > $1 ORDER BY digest LIMIT {_ROWS_AT_A_TIME}"
-    page = await session.fetch(sql, after)
+    page = await session.fetch(_PAGE_OF_CAUSES, after)
     if old := [digest for digest, run in page if run < id_prefix(before_ms)]:
-        sql = "DELETE FROM cause WHERE digest = ANY($1) AND NOT EXISTS (SELECT 1 FROM run WHERE id = cause.run)"
-        await session.fetch(sql, old)
+        await session.fetch(_DELETE_CAUSES, old)
     return page[-1][0] if page else None
 
 
 async def forget_deleted_runs(session: Session, before_ms: int) -> bool:
-    sql = f"""
-        DELETE FROM deleted_run WHERE id IN (SELECT id FROM deleted_run WHERE id < $1 LIMIT {_ROWS_AT_A_TIME})
-        RETURNING 1
-    """
-    return bool(await session.fetch(sql, id_prefix(before_ms)))
+    return bool(await session.fetch(_FORGET_DELETED_RUNS, id_prefix(before_ms)))
 
 
 async def delete_old_once_records(session: Session, before_ms: int) -> bool:
     """Return whether any was deleted."""
-    sql = f"""
-        DELETE FROM once WHERE (tenant, job, business_date) IN
-        (SELECT tenant, job, business_date FROM once WHERE succeeded_at < $1 LIMIT {_ROWS_AT_A_TIME}) RETURNING 1
-    """
-    return bool(await session.fetch(sql, before_ms))
+    return bool(await session.fetch(_DELETE_OLD_ONCE_RECORDS, before_ms))
 
 
 async def delete_old_alerts(session: Session, before_ms: int) -> bool:
-    sql = f"""
-        DELETE FROM alert WHERE (tenant, id) IN (
-            SELECT tenant, id FROM alert WHERE raised_at < $1 AND id NOT IN (SELECT alert FROM delivery)
-            LIMIT {_ROWS_AT_A_TIME}
-        ) RETURNING 1
-    """
-    return bool(await session.fetch(sql, before_ms))
+    return bool(await session.fetch(_DELETE_OLD_ALERTS, before_ms))
 
 
 async def delete_old_misses(session: Session, before_ms: int) -> bool:
-    sql = f"""
-        DELETE FROM trigger_miss WHERE (tenant, job, first_at, name) IN
-        (SELECT tenant, job, first_at, name FROM trigger_miss WHERE last_at < $1 LIMIT {_ROWS_AT_A_TIME}) RETURNING 1
-    """
-    return bool(await session.fetch(sql, before_ms))
+    return bool(await session.fetch(_DELETE_OLD_MISSES, before_ms))
 
 
 async def delete_old_backfills(session: Session, before_ms: int) -> bool:
-    sql = f"""
-        DELETE FROM backfill WHERE id IN
-        (SELECT id FROM backfill WHERE id < $1 AND status <> 'running' LIMIT {_RUNS_AT_A_TIME}) RETURNING 1
-    """
-    return bool(await session.fetch(sql, id_prefix(before_ms)))
+    return bool(await session.fetch(_DELETE_OLD_BACKFILLS, id_prefix(before_ms)))
 
 
 async def deleted_among(session: Session, run_ids: list[str], before_ms: int) -> list[str]:
     """Those that are old enough to have been deleted, and are gone."""
     old = [id for id in run_ids if id < id_prefix(before_ms)]
-    kept = {row[0] for row in await session.fetch("SELECT id FROM run WHERE id = ANY($1)", old)}
+    kept = {row[0] for row in await session.fetch(_EXISTING_RUNS, old)}
     return [id for id in old if id not in kept]

@@ -27,46 +27,49 @@ TRIGGER_MISS = Table(
     4,
 )
 
+_LAST_SAVES = "SELECT tenant, name, max(saved_at) FROM definition WHERE kind IN ('job', 'flow') GROUP BY tenant, name"
+_READ_STATES = "SELECT part, tenant, job, name, record FROM trigger_state WHERE part = ANY($1)"
+_READ_CURSORS = "SELECT part, instant FROM trigger_cursor WHERE part = ANY($1)"
+_PAUSED_TRIGGERS = "SELECT job, name FROM trigger_state WHERE tenant = $1 AND status = 'paused'"
+_DELAYED_STARTS = """
+    SELECT id FROM run WHERE tenant = $1 AND business_date = $2 AND status = 'pending' AND gate = 'start_time'
+    AND $3 IN ('', job) LIMIT $4
+"""
+_LIST_MISSES = """
+    SELECT first_at, last_at, fires, caught_up, reason FROM trigger_miss
+    WHERE tenant = $1 AND job = $2 AND name = $3 AND first_at < $4 ORDER BY first_at DESC LIMIT $5
+"""
+
 
 async def last_saves(session: Session) -> Sequence[Row]:
     """Rows of (tenant, job, when it was last saved or published)."""
-    sql = "SELECT tenant, name, max(saved_at) FROM definition WHERE kind IN ('job', 'flow') GROUP BY tenant, name"
-    return await session.fetch(sql)
+    return await session.fetch(_LAST_SAVES)
 
 
 async def read_states(session: Session, partitions: list[int]) -> Sequence[Row]:
     """Rows of (part, tenant, job, name, record)."""
-    sql = "SELECT part, tenant, job, name, record FROM trigger_state WHERE part = ANY($1)"
-    return await session.fetch(sql, partitions)
+    return await session.fetch(_READ_STATES, partitions)
 
 
 async def read_cursors(session: Session, partitions: list[int]) -> dict[int, int]:
-    rows = await session.fetch("SELECT part, instant FROM trigger_cursor WHERE part = ANY($1)", partitions)
+    rows = await session.fetch(_READ_CURSORS, partitions)
     return {row[0]: row[1] for row in rows}
 
 
 async def paused_triggers(session: Session, tenant: str) -> set[tuple[str, str]]:
     """Pairs of job and trigger."""
-    rows = await session.fetch("SELECT job, name FROM trigger_state WHERE tenant = $1 AND status = 'paused'", tenant)
+    rows = await session.fetch(_PAUSED_TRIGGERS, tenant)
     return {(row[0], row[1]) for row in rows}
 
 
 async def delayed_starts(session: Session, tenant: str, business_date: str, job: str, limit: int) -> list[str]:
     """An empty `job` stands for all."""
-    sql = """
-        SELECT id FROM run WHERE tenant = $1 AND business_date = $2 AND status = 'pending' AND gate = 'start_time'
-        AND $3 IN ('', job) LIMIT $4
-    """
-    return [row[0] for row in await session.fetch(sql, tenant, business_date, job, limit)]
+    return [row[0] for row in await session.fetch(_DELAYED_STARTS, tenant, business_date, job, limit)]
 
 
 async def list_misses(
     session: Session, tenant: str, job: str, trigger: str, before: int | None, limit: int
 ) -> list[tuple[int, Miss]]:
     """Newest first, each with its first fire's time."""
-    sql = """
-        SELECT first_at, last_at, fires, caught_up, reason FROM trigger_miss
-        WHERE tenant = $1 AND job = $2 AND name = $3 AND first_at < $4 ORDER BY first_at DESC LIMIT $5
-    """
-    rows = await session.fetch(sql, tenant, job, trigger, 2**62 if before is None else before, limit)
+    rows = await session.fetch(_LIST_MISSES, tenant, job, trigger, 2**62 if before is None else before, limit)
     return [(first, Miss(trigger, iso(first), iso(last), *rest)) for first, last, *rest in rows]

@@ -5,9 +5,8 @@ import itertools
 from batonflow.engine.machine.journal import replay
 from batonflow.engine.machine.state import Run
 from batonflow.schemas.events import FORMAT, Created, decode_events
-from batonflow.schemas.runs import RunSpec
 from batonflow.storage.catalog.flows import Plans
-from batonflow.storage.databases.database import Row, Session
+from batonflow.storage.databases.database import Row
 
 
 async def load_run(run_id: str, journal: list[Row], plans: Plans) -> Run:
@@ -18,9 +17,3 @@ async def load_run(run_id: str, journal: list[Row], plans: Plans) -> Run:
     assert isinstance(created, Created)
     plan = await plans.get(created.spec.tenant, created.spec.job, created.spec.version)
     return replay(run_id, plan, created, events)
-
-
-async def read_specs(session: Session, run_ids: list[str]) -> dict[str, RunSpec]:
-    """What each run was created from, without the rest of its journal."""
-    rows = await session.fetch("SELECT run, events FROM journal WHERE run = ANY($1) AND sequence = 0", run_ids)
-    return {row[0]: decode_events(row[1])[0].spec for row in rows}
