@@ -8,8 +8,6 @@ from msgspec import Meta
 from batonflow.schemas.messages.alerts import AlertKind
 from batonflow.schemas.requests import PageQuery
 
-SECRET_CHANNEL_FIELDS = ("url", "secret")
-
 
 class Channel(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     type: Literal["mail", "dingtalk", "wecom", "slack", "webhook"]

@@ -9,6 +9,7 @@ from msgspec import Meta
 Weekday = Literal["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
 WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)  # in the order of date.weekday()
 
+FIRST_YEAR, LAST_YEAR = 1900, 2199
 MAX_CALENDAR_DATES = 100_000
 
 Dates = Annotated[tuple[date, ...], Meta(max_length=MAX_CALENDAR_DATES)]

@@ -14,25 +14,17 @@ from batonflow.definitions.calendars import CalendarFiles
 from batonflow.definitions.yaml_fields import FieldReader
 from batonflow.definitions.yaml_tree import parse_yaml
 from batonflow.engine.schedules.fields import parse_zone
-from batonflow.schemas.alerts import Channel
-from batonflow.schemas.calendars import CalendarDefinition
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput, Problem
-from batonflow.schemas.jobs import Job, Project
+from batonflow.schemas.jobs import Job
 from batonflow.schemas.limits import MAX_DIAGRAM_BYTES, MAX_NAME_LENGTH, MIB
-from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.snippets import MAX_SNIPPET_LENGTH, Snippet
-from batonflow.services.definitions.secrets import map_secrets
+from batonflow.services.definitions.kinds import JOBS, KINDS, DefinitionKind
 from batonflow.services.definitions.urls import without_password
 
-SECTION_FILES: dict[str, Any] = {
-    "connections": Connection,
-    "projects": Project,
-    "parameters": Parameter,
-    "calendars": CalendarDefinition,
-    "channels": Channel,
-}
+_KINDS = {kind.section: kind for kind in KINDS}
+SECTION_FILES = {kind.section: kind for kind in KINDS if kind is not JOBS}  # each is one file, such as projects.yaml
 JOBS_FOLDER = "jobs"
 SNIPPETS_FOLDER = "snippets"
 ZONE_FILE = "timezone.txt"
@@ -149,8 +141,10 @@ class _Reader:
         first, _ = self.bundle.places.setdefault(element, (file, line))
         if name in bodies:
             self.problems.append(Problem(f"it is also defined in {first}", element=element, file=file, line=line))
+        elif section in _KINDS and body is not None:
+            bodies[name] = self._with_secrets(_KINDS[section], body, element, file, line)
         else:
-            bodies[name] = self._with_secrets(body, element, file, line)
+            bodies[name] = body
 
     def _flow(self, file: str, job: str, data: bytes) -> None:
         self._add("flows", job, data, file)
@@ -177,10 +171,10 @@ class _Reader:
                 source = fields.struct(node, CalendarFiles, f"{section}.{name}")
                 body = source and source.definition(name, Path(file).parent)
             else:
-                body = fields.struct(node, SECTION_FILES[section], f"{section}.{name}")
+                body = fields.struct(node, SECTION_FILES[section].stored.struct, f"{section}.{name}")
             self._add(section, name, body, file, tree.key_lines.get(name))
 
-    def _with_secrets(self, body: Any, element: str, file: str, line: int | None) -> Any:
+    def _with_secrets(self, kind: DefinitionKind[Any], body: Any, element: str, file: str, line: int | None) -> Any:
         if isinstance(body, Connection) and body.password is None:
             with contextlib.suppress(BadInput):  # the checks report it
                 url, password = without_password(body.url)
@@ -199,4 +193,4 @@ class _Reader:
                 self.problems.append(Problem(cause, "", at, self.bundle.places.get(at, (file, line))[1], file))
             return written
 
-        return map_secrets(body, fetch)
+        return kind.map_secrets(body, fetch)

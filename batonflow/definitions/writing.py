@@ -19,7 +19,7 @@ from batonflow.definitions.yaml_tree import MANGLED_PATH
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.values import as_text, decode_json, encode_json
-from batonflow.services.definitions.secrets import map_secrets
+from batonflow.services.definitions.kinds import JOBS, DefinitionKind
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -64,13 +64,15 @@ def _files(bundle: Bundle) -> dict[str, bytes]:
         name = bundle.withheld.get(f"{element}.{field}")
         return name and f"${{{name}}}"
 
-    def bodies(section: str) -> dict[str, Any]:
-        found = getattr(bundle, section).items()
-        return {name: map_secrets(body, functools.partial(variable, f"{section}.{name}")) for name, body in found}
+    def bodies(kind: DefinitionKind[Any]) -> dict[str, Any]:
+        return {
+            name: kind.map_secrets(body, functools.partial(variable, f"{kind.section}.{name}"))
+            for name, body in getattr(bundle, kind.section).items()
+        }
 
-    files = {f"{section}.yaml": _as_yaml(bodies(section)) for section in SECTION_FILES if getattr(bundle, section)}
+    files = {f"{section}.yaml": _as_yaml(found) for section, kind in SECTION_FILES.items() if (found := bodies(kind))}
     files |= {f"{JOBS_FOLDER}/{name}.bpmn": xml for name, xml in bundle.flows.items()}
-    for name, job in bodies("jobs").items():
+    for name, job in bodies(JOBS).items():
         files[f"{JOBS_FOLDER}/{name}{JOB_MARK if name in SECTION_FILES else ''}.yaml"] = _as_yaml(job)
     for name, snippet in (bundle.snippets | bundle.snippet_versions).items():
         encoding = "utf-8-sig" if snippet.text.startswith("\ufeff") else "utf-8"  # reading drops one mark

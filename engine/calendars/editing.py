@@ -4,9 +4,8 @@ from datetime import date
 from typing import NamedTuple
 
 from batonflow.engine.calendars.calendar import Calendar
-from batonflow.engine.calendars.spellings import FIRST_YEAR, LAST_YEAR
 from batonflow.schemas.calendar_requests import Listed
-from batonflow.schemas.calendars import MAX_CALENDAR_DATES, WEEKDAYS, CalendarDefinition, Weekday
+from batonflow.schemas.calendars import FIRST_YEAR, LAST_YEAR, MAX_CALENDAR_DATES, WEEKDAYS, CalendarDefinition, Weekday
 from batonflow.schemas.errors import BadInput
 
 _WEEKEND = WEEKDAYS[5:]

@@ -5,9 +5,8 @@ import re
 import unicodedata
 from datetime import date
 
+from batonflow.schemas.calendars import FIRST_YEAR, LAST_YEAR
 from batonflow.schemas.errors import BadInput
-
-FIRST_YEAR, LAST_YEAR = 1900, 2199
 
 MONTH_NAMES = (
     *("January", "February", "March", "April", "May", "June"),

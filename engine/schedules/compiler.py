@@ -5,7 +5,6 @@ from typing import assert_never
 from zoneinfo import ZoneInfo
 
 from batonflow.engine.calendars.calendar import EVERY_DAY, Calendar, weekday_numbers
-from batonflow.engine.calendars.spellings import FIRST_YEAR, LAST_YEAR
 from batonflow.engine.schedules.business_days import BusinessDays
 from batonflow.engine.schedules.clock import DAY, SECONDS_IN, day_clock
 from batonflow.engine.schedules.cron_syntax import parse_cron
@@ -20,7 +19,7 @@ from batonflow.engine.schedules.rules import (
     Rule,
 )
 from batonflow.engine.schedules.schedule import Schedule
-from batonflow.schemas.calendars import WEEKDAYS
+from batonflow.schemas.calendars import FIRST_YEAR, LAST_YEAR, WEEKDAYS
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.triggers import (
     CalendarIntervalTrigger,

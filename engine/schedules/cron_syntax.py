@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from batonflow.engine.calendars.spellings import LAST_YEAR, MONTH_NAMES, plain
+from batonflow.engine.calendars.spellings import MONTH_NAMES, plain
 from batonflow.engine.schedules.cron_days import DayRule, ListedDays, NthWeekday, OneDay
+from batonflow.schemas.calendars import LAST_YEAR
 from batonflow.schemas.errors import BadInput
 
 _NICKNAMES = {

@@ -7,7 +7,8 @@ from typing import Any
 import icalendar
 from dateutil.rrule import rrulestr  # type: ignore[import-untyped,unused-ignore]
 
-from batonflow.engine.calendars.spellings import FIRST_YEAR, LAST_YEAR, plain
+from batonflow.engine.calendars.spellings import plain
+from batonflow.schemas.calendars import FIRST_YEAR, LAST_YEAR
 from batonflow.schemas.errors import BadInput
 from batonflow.services.calendar_files.statuses import Entry, Meanings, at_place, meaning_of
 

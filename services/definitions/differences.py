@@ -5,14 +5,14 @@ from typing import Any
 
 from batonflow.schemas.definitions import FieldChange
 from batonflow.schemas.values import decode_json, encode_json
-from batonflow.services.definitions.secrets import redacted, secrets_in
+from batonflow.services.definitions.kinds import DefinitionKind
 
 
-def changed_fields(before: object, after: object) -> list[FieldChange]:
+def changed_fields(kind: DefinitionKind[Any], before: object, after: object) -> list[FieldChange]:
     """Both are as stored. `before` is None for a new definition."""
-    old, new = (decode_json(encode_json(redacted(body))) or {} for body in (before, after))
+    old, new = (decode_json(encode_json(body and kind.redacted(body))) or {} for body in (before, after))
     changes = list(_compare("", old, new))
-    old, new = secrets_in(before), secrets_in(after)
+    old, new = kind.secrets_in(before), kind.secrets_in(after)
     for field in old | new:
         if old.get(field) != new.get(field):
             changes.append(FieldChange(field, old.get(field) and "(secret)", new.get(field) and "(new secret)"))

@@ -26,6 +26,8 @@ from batonflow.storage.catalog.parameters import parameters_of
 
 
 class References:
+    """Warns of the jobs, connections, snippets and variables that a job or flow names and that do not exist."""
+
     def __init__(self, definitions: Definitions, tenant: str, bundle: Bundle | None = None) -> None:
         """`definitions` holds the bundle's, but for its flows and snippets."""
         self._definitions = definitions

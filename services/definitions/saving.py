@@ -5,52 +5,38 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from batonflow.engine.parameters import convert_plain
 from batonflow.engine.plan import Plan
-from batonflow.schemas.alerts import Channel
-from batonflow.schemas.connections import Connection
 from batonflow.schemas.definitions import Applied, Bundle, Difference, FieldChange
-from batonflow.schemas.errors import BadInput, Problem
+from batonflow.schemas.errors import Problem
 from batonflow.schemas.jobs import Job
-from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.values import encode_json
-from batonflow.services.app import App
-from batonflow.services.definitions.checks import Checks
+from batonflow.services.context import Context
+from batonflow.services.definitions.checks import placed, refuse_errors
 from batonflow.services.definitions.diagrams import compile_flows
 from batonflow.services.definitions.differences import changed_fields
+from batonflow.services.definitions.kinds import KINDS, DefinitionKind
 from batonflow.services.definitions.overridden_dates import overridden_dates, possible_parents
-from batonflow.services.definitions.secrets import map_secrets, secrets_in
-from batonflow.services.definitions.sections import SECTIONS, entries, placed
-from batonflow.services.definitions.snippets import NewVersions
-from batonflow.services.definitions.urls import destination, without_password
+from batonflow.services.definitions.snippet_versions import NewVersions
+from batonflow.services.definitions.validation import problems_in
 from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.flows import digest_of_xml, publish
-from batonflow.storage.catalog.kinds import FLOW, JOB, SNIPPET
+from batonflow.storage.catalog.kinds import FLOW, JOB, SNIPPET, Kind
 from batonflow.storage.catalog.parameters import parameters_of
 from batonflow.storage.catalog.schedules import job_zone
 from batonflow.storage.catalog.snippets import add_version, find_snippet
-
-_PROBLEMS_IN_MESSAGE = 5
-
-
-def refuse_errors(problems: list[Problem]) -> None:
-    if errors := [problem for problem in problems if problem.severity == "error"]:
-        more = len(errors) - _PROBLEMS_IN_MESSAGE
-        shown = "; ".join(map(str, errors[:_PROBLEMS_IN_MESSAGE]))
-        raise BadInput(shown + (f"; and {more} more" if more > 0 else ""), problems)
 
 
 class Saving:
     """`prepare` works out what would change, and `write` puts that in a change."""
 
-    def __init__(self, app: App, tenant: str, user: str, bundle: Bundle) -> None:
-        self._app = app
-        self._tenant = tenant
-        self._user = user
-        self._bundle = _in_its_own_zone(bundle, app.settings.timezone)
+    def __init__(self, context: Context, bundle: Bundle) -> None:
+        self._app = context.app
+        self._tenant = context.who.tenant
+        self._user = context.who.user
+        self._bundle = _in_its_own_zone(bundle, context.app.settings.timezone)
         self._plans: dict[str, Plan] = {}
         self._problems: list[Problem] = []
-        self._changed: dict[tuple[str, str], Any] = {}  # by section and name, as they will be stored
+        self._changed: dict[tuple[Kind[Any], str], Any] = {}  # by kind and name, as they will be stored
         self._differences: list[Difference] = []
         self._unchanged = 0
 
@@ -75,58 +61,56 @@ class Saving:
                 plan = await self._app.plans.get(tenant, parent, flow.version)
                 for _, child, cause in overridden_dates(parent, plan, lambda name: everyone.get(name, {})):
                     if changed := next((name for name in (parent, child) if name in saved), None):
-                        self._report(Problem(cause, element=f"jobs.{changed}.parameters", severity="warning"))
+                        self._add_problem(Problem(cause, element=f"jobs.{changed}.parameters", severity="warning"))
 
     async def prepare(self, stored: Definitions) -> None:
-        checks = Checks(self._bundle, stored, self._tenant, self._app.settings.timezone)
-        for problems in checks.in_steps(self._plans):
+        for problems in problems_in(self._bundle, self._plans, stored, self._tenant, self._app.settings.timezone):
             self._problems += problems
             await asyncio.sleep(0)
         refuse_errors(self._problems)
-        for section, name, body in entries(self._bundle):
-            before = stored.get(SECTIONS[section], self._tenant, name)
-            after = self._sealed(f"{section}.{name}", _tidied(body), before)
-            if isinstance(before, Job) and not before.enabled and self._file_omits(f"jobs.{name}", "enabled"):
-                after = replace(after, enabled=False)  # a routine deployment must not restart what an operator stopped
-                cause = "it stays disabled. Enable it, or write enabled: true"
-                self._report(Problem(cause, element=f"jobs.{name}", severity="warning"))
-            differs = encode_json(before) != encode_json(after)
-            self._note(section, name, before, after, changed_fields(before, after) if differs else None)
-            await asyncio.sleep(0)
+        for kind in KINDS:
+            for name, body in getattr(self._bundle, kind.section).items():
+                self._prepare_one(kind, name, stored.get(kind.stored, self._tenant, name), body)
+                await asyncio.sleep(0)
         versions = NewVersions(self._bundle, self._plans, stored, self._tenant)
         for problem in versions.problems:
-            self._report(problem)
+            self._add_problem(problem)
         for name, snippet in self._bundle.snippets.items():
             head = stored.get(SNIPPET, self._tenant, name)
             text = head and find_snippet(stored, self._tenant, name).text
             added = versions.texts.get(name)
-            self._note("snippets", name, head, added, [FieldChange("text", text, snippet.text)] if added else None)
+            self._note(SNIPPET, name, head, added, [FieldChange("text", text, snippet.text)] if added else None)
         for name, xml in self._bundle.flows.items():
             current = stored.get(FLOW, self._tenant, name)
             same = current and current.digest == digest_of_xml(xml)
-            self._note("flows", name, current, xml, None if same else [])
+            self._note(FLOW, name, current, xml, None if same else [])
         refuse_errors(self._problems)
 
-    def _file_omits(self, element: str, field: str) -> bool:
-        return element in self._bundle.places and f"{element}.{field}" not in self._bundle.places
+    def _prepare_one(self, kind: DefinitionKind[Any], name: str, before: Any, body: Any) -> None:
+        at, places = f"{kind.section}.{name}", self._bundle.places
+        after = self._sealed(kind, at, kind.tidied(body), before)
+        if isinstance(before, Job) and not before.enabled and at in places and f"{at}.enabled" not in places:
+            after = replace(after, enabled=False)  # a routine deployment must not restart what an operator stopped
+            cause = "it stays disabled. Enable it, or write enabled: true"
+            self._add_problem(Problem(cause, element=at, severity="warning"))
+        differs = encode_json(before) != encode_json(after)
+        self._note(kind.stored, name, before, after, changed_fields(kind, before, after) if differs else None)
 
-    def _note(self, section: str, name: str, before: Any, after: Any, fields: list[FieldChange] | None) -> None:
+    def _note(self, kind: Kind[Any], name: str, before: Any, after: Any, fields: list[FieldChange] | None) -> None:
         if fields is None:
             self._unchanged += 1
             return
-        self._changed[section, name] = after
-        kind = section.removesuffix("s")
-        self._differences.append(Difference(kind, name, "create" if before is None else "update", fields))
+        self._changed[kind, name] = after
+        self._differences.append(Difference(kind.name, name, "create" if before is None else "update", fields))
 
-    def _sealed(self, at: str, body: Any, before: Any) -> Any:
-        vault, kept = self._app.vault, secrets_in(before)
-        if isinstance(body, Channel):
-            same_address = body.url is None or ("url" in kept and vault.unseal(kept["url"]) == body.url)
-            if not (before and before.type == body.type and same_address):
-                kept = {}  # its secret belongs to its address
-            if body.type != "mail" and not (body.url or "url" in kept or f"{at}.url" in self._bundle.withheld):
-                self._report(Problem(f"a {body.type} channel needs its address", element=f"{at}.url"))
-        moved = kept and isinstance(body, Connection) and destination(body.url) != destination(before.url)
+    def _sealed(self, kind: DefinitionKind[Any], at: str, body: Any, before: Any) -> Any:
+        """With the secrets that it gives encrypted, and the stored ones in place of those that it leaves out."""
+        vault = self._app.vault
+        kept = {} if before is None else kind.kept_secrets(before, body, vault)
+        for field, cause in kind.required_secrets(body).items():
+            if not (getattr(body, field) or field in kept or f"{at}.{field}" in self._bundle.withheld):
+                self._add_problem(Problem(cause, element=f"{at}.{field}"))
+        moved = kept and kind.names_another_server(before, body)
 
         def seal(field: str, given: str | None) -> str | None:
             old: str | None = kept.get(field)
@@ -135,31 +119,43 @@ class Saving:
             variable = self._bundle.withheld.get(f"{at}.{field}")
             if old and moved:
                 cause = f"the URL names another server, so give the {field} again, or an empty one to drop it"
-                self._report(Problem(cause, element=f"{at}.{field}"))
+                self._add_problem(Problem(cause, element=f"{at}.{field}"))
             elif variable:
                 outcome = "so the stored secret is kept" if old else "and the server has no such secret yet"
                 cause = f"the environment variable {variable} is not set, {outcome}"
-                self._report(Problem(cause, element=f"{at}.{field}", severity="warning" if old else "error"))
+                self._add_problem(Problem(cause, element=f"{at}.{field}", severity="warning" if old else "error"))
             return old
 
-        return map_secrets(body, seal)
+        return kind.map_secrets(body, seal)
 
-    def _report(self, problem: Problem) -> None:
+    def _add_problem(self, problem: Problem) -> None:
         self._problems.append(placed(self._bundle, problem))
 
     async def write(self, change: Change) -> None:
         tenant, now = self._tenant, self._app.clock.now()
-        for (section, name), body in self._changed.items():
-            if section == "flows":
+        for (kind, name), body in self._changed.items():
+            if kind is FLOW:
                 await publish(change, tenant, name, body, self._plans[name], self._user, now)
-            elif section == "snippets":
+            elif kind is SNIPPET:
                 for text in body:
                     add_version(change, tenant, name, text, self._user, now)
             else:
-                change.put(SECTIONS[section], tenant, name, body)
+                change.put(kind, tenant, name, body)
 
     def outcome(self, *, dry_run: bool) -> Applied:
         return Applied(dry_run, self._differences, self._unchanged, self._problems)
+
+
+async def apply_bundle(context: Context, bundle: Bundle, *, dry_run: bool) -> Applied:
+    saving = Saving(context, bundle)
+    await saving.compile()
+    if dry_run:
+        await saving.prepare(context.app.catalog)
+    else:
+        async with context.app.catalog.change() as change:
+            await saving.prepare(change)
+            await saving.write(change)
+    return saving.outcome(dry_run=dry_run)
 
 
 def _in_its_own_zone(bundle: Bundle, default: str) -> Bundle:
@@ -167,16 +163,3 @@ def _in_its_own_zone(bundle: Bundle, default: str) -> Bundle:
     zone = bundle.timezone or default
     moved = {name: job for name, job in bundle.jobs.items() if job_zone(job, zone) != job_zone(job, default)}
     return replace(bundle, jobs=bundle.jobs | {name: replace(job, timezone=zone) for name, job in moved.items()})
-
-
-def _tidied(body: Any) -> Any:
-    """A checked definition in the form that is stored."""
-    match body:
-        case Connection():
-            url, typed = without_password(body.url)
-            return replace(body, url=url, password=typed or body.password)
-        case Parameter() if body.value is not None:
-            return replace(body, value=convert_plain(body.type, body.value))
-        case Job():
-            return replace(body, parameters={name: _tidied(each) for name, each in body.parameters.items()})
-    return body

@@ -71,3 +71,11 @@ def destination(url: str) -> object:
 
 def scheme_of(url: str) -> str:
     return url.strip().partition(":")[0].lower()
+
+
+def is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    return parts.scheme in ("http", "https") and bool(parts.hostname)

@@ -15,8 +15,11 @@ Body = TypeVar("Body")
 
 
 class Kind(Generic[Body]):
+    """A table of the catalog: the name that it is stored under, and the type of what it holds."""
+
     def __init__(self, name: str, body: type[Body]) -> None:
         self.name = name
+        self.struct = body
         self.decode = msgspec.json.Decoder(body, float_hook=Decimal).decode
 
 

@@ -1,13 +1,12 @@
 """Alerts and their channels."""
 
 from batonflow.engine.timestamps import id_prefix, iso
-from batonflow.schemas.alerts import Alert, AlertsQuery, Channel, ChannelItem
+from batonflow.schemas.alerts import Alert, AlertsQuery, ChannelItem
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.requests import Done, Page
 from batonflow.services.paging import first_page
 from batonflow.storage.catalog.channels import CHANNEL
 from batonflow.storage.tables import alerts as store
-from batonflow.transport.http.definitions import declare_routes
 from batonflow.transport.http.routing import Call, route
 
 
@@ -28,15 +27,6 @@ async def list_channels(call: Call) -> Page[ChannelItem]:
     return Page(
         [ChannelItem(name, each.type, each.default, *backlog.get(name, (0, None))) for name, each in channels.items()]
     )
-
-
-declare_routes(
-    "channels",
-    Channel,
-    reading="A channel, without its address or secret.",
-    saving="Create or replace a channel. With no `url` it keeps the address and secret that it has.",
-    deleting="Delete a channel that no job names.",
-)
 
 
 @route("POST", "/api/v1/channels/{name}/test", "author")

@@ -1,0 +1,113 @@
+"""Listing, reading, saving and deleting one definition of any kind."""
+
+import asyncio
+import hashlib
+from typing import Any, NamedTuple
+
+from msgspec.structs import asdict, replace
+
+from batonflow.schemas.definitions import Bundle, NamesQuery
+from batonflow.schemas.errors import BadInput, Conflict, Problem
+from batonflow.schemas.requests import Page
+from batonflow.schemas.values import encode_json
+from batonflow.services.context import Context
+from batonflow.services.definitions.checks import refuse_errors
+from batonflow.services.definitions.diagrams import named_by
+from batonflow.services.definitions.kinds import JOBS, KINDS, DefinitionKind
+from batonflow.services.definitions.saving import Saving
+from batonflow.services.paging import page_of
+from batonflow.storage.catalog.catalog import Definitions
+from batonflow.storage.catalog.drafts import matches
+from batonflow.storage.catalog.flows import Plans
+from batonflow.storage.catalog.kinds import CONNECTION, FLOW, SNIPPET, Body, Kind
+
+_USERS_SHOWN = 10
+
+
+class View(NamedTuple):
+    """A definition as it may be shown, and the digest of it as stored, which is its ETag."""
+
+    body: object
+    digest: str
+
+
+class Expected(NamedTuple):
+    """What the caller takes to be stored. If it is wrong, the change is refused."""
+
+    etags: str | None
+    nothing: bool
+
+
+def digest_of(stored: object) -> str:
+    return hashlib.sha256(encode_json(stored)).hexdigest()[:32]
+
+
+def view_of(kind: DefinitionKind[Body], stored: Body) -> View:
+    """Every field but the secrets, in a form that can be saved again."""
+    fields = asdict(kind.redacted(stored))
+    return View({name: value for name, value in fields.items() if value is not None}, digest_of(stored))
+
+
+def find(context: Context, kind: DefinitionKind[Body], name: str) -> Body:
+    catalog, tenant = context.app.catalog, context.who.tenant
+    if name in kind.built_in:
+        return catalog.get(kind.stored, tenant, name) or kind.built_in[name]
+    return catalog.need(kind.stored, tenant, name)
+
+
+def list_items(context: Context, kind: DefinitionKind[Any], query: NamesQuery) -> Page[object]:
+    names = sorted({*kind.built_in, *context.app.catalog.names(kind.stored, context.who.tenant)})
+    return page_of(names, query, lambda name: kind.item(name, find(context, kind, name)))
+
+
+async def save(
+    context: Context, kind: DefinitionKind[Body], name: str, body: object, expected: Expected, built_in: object = None
+) -> tuple[Body, list[Problem]]:
+    """Returns it as stored, and the warnings. `built_in` is what a read shows while none is stored."""
+    tenant = context.who.tenant
+    sections: dict[str, Any] = {kind.section: {name: body}}
+    saving = Saving(context, Bundle(**sections))
+    async with context.app.catalog.change() as change:
+        before = change.get(kind.stored, tenant, name) or kind.built_in.get(name, built_in)
+        _check_unchanged(kind.stored, name, before, expected)
+        try:
+            await saving.prepare(change)
+        except BadInput as error:  # the caller sent no bundle, so name the fields from the definition down
+            prefix = f"{kind.section}.{name}"
+            fields = [(each, (each.element or "").removeprefix(prefix)[1:] or None) for each in error.problems]
+            refuse_errors([replace(problem, element=field) for problem, field in fields])
+            raise
+        await saving.write(change)
+        return change.need(kind.stored, tenant, name), saving.outcome(dry_run=False).warnings
+
+
+async def delete(context: Context, kind: DefinitionKind[Any], name: str, expected: Expected) -> None:
+    tenant = context.who.tenant
+    async with context.app.catalog.change() as change:
+        _check_unchanged(kind.stored, name, change.need(kind.stored, tenant, name), expected)
+        await _refuse_if_used(change, context.app.plans, kind.stored, tenant, name)
+        kind.delete(change, tenant, name)
+
+
+def _check_unchanged(kind: Kind[Any], name: str, stored: object, expected: Expected) -> None:
+    if stored is not None and expected.nothing:
+        raise Conflict(f"there is already a {kind.name} named {name}")
+    if expected.etags is not None and not matches(expected.etags, None if stored is None else digest_of(stored)):
+        raise Conflict(f"{kind.name} {name} has changed since you read it. Read it again, and redo your change")
+
+
+async def _refuse_if_used(definitions: Definitions, plans: Plans, kind: Kind[Any], tenant: str, name: str) -> None:
+    """A diagram counts if its published version names the definition outright."""
+    users = [
+        f"{user.stored.name} {each}"
+        for user in sorted(KINDS, key=lambda each: each is not JOBS)  # jobs first
+        for each in definitions.names(user.stored, tenant)
+        if (kind, name) in user.references(definitions.need(user.stored, tenant, each))
+    ]
+    for job in definitions.names(FLOW, tenant) if kind in (CONNECTION, SNIPPET) else ():
+        plan = await plans.get(tenant, job, definitions.need(FLOW, tenant, job).version)
+        users += (f"node {node.id} of job {job}" for node, *named in named_by(plan) if named == [kind, name])
+        await asyncio.sleep(0)
+    if users:
+        more = f" and {len(users) - _USERS_SHOWN} more" if len(users) > _USERS_SHOWN else ""
+        raise Conflict(f"{kind.name} {name} is used by {', '.join(users[:_USERS_SHOWN])}{more}")

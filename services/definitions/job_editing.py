@@ -1,0 +1,56 @@
+"""Previews and advice for a job's settings that are not saved yet."""
+
+import asyncio
+from calendar import monthrange
+from datetime import date, datetime
+from itertools import islice
+
+from batonflow.engine.business_dates import first_instant, last_instant
+from batonflow.engine.calendars import BeyondCalendar
+from batonflow.engine.conditions import check_condition
+from batonflow.engine.schedules import Schedule
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.firing import MOST_COUNTED
+from batonflow.schemas.job_editing import ConditionAdvice, ConditionRequest, FiringDay, FlowNode, MonthRequest
+from batonflow.schemas.requests import Page
+from batonflow.services.context import Context
+from batonflow.services.definitions.references import References
+from batonflow.storage.catalog.kinds import FLOW, JOB
+from batonflow.storage.catalog.schedules import schedule_in
+
+
+def _firing_day(schedule: Schedule, day: date, now_s: int) -> FiringDay:
+    found, zone = FiringDay(day, None), schedule.timezone.key
+    try:
+        found.open = schedule.rule.calendar.includes(day)
+        first, last = max(first_instant(day, zone), now_s + 1), last_instant(day, zone)
+        fires = list(islice(schedule.instants(first, last), MOST_COUNTED))
+    except BeyondCalendar:
+        return found
+    if fires:
+        found.count, found.first = len(fires), datetime.fromtimestamp(fires[0], schedule.timezone).time().isoformat()
+    return found
+
+
+async def preview_month(context: Context, body: MonthRequest) -> Page[FiringDay]:
+    app = context.app
+    now_s = app.clock.now() // 1000
+    schedule = schedule_in(app.catalog, context.who.tenant, body.job, body.trigger, app.settings.timezone)
+    days = [date(body.year, body.month, day + 1) for day in range(monthrange(body.year, body.month)[1])]
+    return Page(await asyncio.to_thread(lambda: [_firing_day(schedule, day, now_s) for day in days]))
+
+
+def preview_condition(context: Context, body: ConditionRequest) -> ConditionAdvice:
+    catalog, tenant = context.app.catalog, context.who.tenant
+    try:
+        check_condition(body.condition)
+    except BadInput:  # it is still being typed
+        return ConditionAdvice([])
+    job = catalog.get(JOB, tenant, body.job or "")
+    return ConditionAdvice(list(References(catalog, tenant).of_condition(body.condition, job)))
+
+
+async def list_nodes(context: Context, job: str) -> Page[FlowNode]:
+    app, tenant = context.app, context.who.tenant
+    plan = await app.plans.get(tenant, job, app.catalog.need(FLOW, tenant, job).version)
+    return Page([FlowNode(node.id, node.name, node.tag) for node in plan.nodes.values()])
