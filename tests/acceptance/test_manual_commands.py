@@ -15,7 +15,17 @@ from tests.support.programs import require
 from tests.support.servers import HOST, Process, free_port
 from tests.support.stacks import SECRET_KEY, TOKEN
 
-EVERYDAY_PAGES = ["definitions", "cli", "api", "calendars", "conditions", "alerts", "backfill", "operations"]
+EVERYDAY_PAGES = [
+    "definitions",
+    "versions",
+    "cli",
+    "api",
+    "calendars",
+    "conditions",
+    "alerts",
+    "backfill",
+    "operations",
+]
 TRIED_ELSEWHERE = {
     "README": "test_tutorial.py",
     "tutorial": "test_tutorial.py",
