@@ -40,8 +40,7 @@ from batonflow.connectors.base import ConnectorSettings
 from batonflow.monitor.health import Monitor
 from batonflow.parts import ServerParts
 from batonflow.schemas.errors import BadInput, Unavailable
-from batonflow.schemas.messages.cluster import MeasureLoad
-from batonflow.schemas.messages.servers import Presence, RefreshCatalog
+from batonflow.schemas.messages.servers import MeasureLoad, Presence, RefreshCatalog
 from batonflow.schemas.settings import DEFAULT_LISTEN, Settings
 from batonflow.services.app import App
 from batonflow.services.clock import Clock

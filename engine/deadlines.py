@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from datetime import date, timedelta
 from typing import Any
 
-from batonflow.engine.business_dates import business_date_of, first_instant
 from batonflow.engine.calendars import BeyondCalendar
 from batonflow.engine.schedules import Schedule
+from batonflow.engine.schedules.business_days import business_date_of, first_instant
 from batonflow.engine.schedules.clock import DAY
 
 _GATES = {

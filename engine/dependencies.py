@@ -25,8 +25,8 @@ def deciding_outcome(outcomes: Sequence[Outcome]) -> Outcome | None:
     """The latest that stands in the way, or else the latest success. None if there are none."""
     successes = [each for each in outcomes if each.succeeded]
     latest_first = sorted(outcomes, key=lambda each: each.run_id, reverse=True)
-    unsettled = (each for each in latest_first if not each.succeeded and not _is_made_good(each, successes))
-    return next(unsettled, max(successes, key=lambda each: each.run_id, default=None))
+    blocking = (each for each in latest_first if not each.succeeded and not _is_made_good(each, successes))
+    return next(blocking, max(successes, key=lambda each: each.run_id, default=None))
 
 
 def _is_made_good(outcome: Outcome, successes: list[Outcome]) -> bool:

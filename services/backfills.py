@@ -4,9 +4,8 @@ import secrets
 from datetime import date
 from itertools import islice, takewhile
 
-from batonflow.engine.business_dates import business_date_of
 from batonflow.engine.calendars.spellings import parse_date
-from batonflow.engine.schedules.business_days import business_days
+from batonflow.engine.schedules.business_days import business_date_of, business_days
 from batonflow.engine.schedules.fields import read_field
 from batonflow.engine.timestamps import id_prefix
 from batonflow.schemas.backfills import Backfill, BackfillRequest, BackfillSummary, BackfillView, Fire

@@ -5,8 +5,7 @@ from collections import Counter
 
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.cluster import ClusterView, Load, PoolView, QueueView, ServerView
-from batonflow.schemas.messages.cluster import MeasureLoad
-from batonflow.schemas.messages.servers import Presence
+from batonflow.schemas.messages.servers import MeasureLoad, Presence
 from batonflow.services.app import App
 from batonflow.services.messaging.bus import Queue
 

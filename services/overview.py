@@ -6,8 +6,8 @@ from contextlib import suppress
 from datetime import date, timedelta
 from typing import get_args
 
-from batonflow.engine.business_dates import business_date_of, first_instant, last_instant
 from batonflow.engine.calendars.spellings import parse_date
+from batonflow.engine.schedules.business_days import business_date_of, first_instant, last_instant
 from batonflow.engine.starts import parse_business_date
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import BadInput

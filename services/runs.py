@@ -10,8 +10,7 @@ from batonflow.engine.machine.tasks import CALLBACK_TOKEN
 from batonflow.engine.names import is_run_id
 from batonflow.engine.starts import parse_business_date, parse_start_time
 from batonflow.schemas.errors import CheckFirst, Conflict, NotFound, Refusal
-from batonflow.schemas.messages.callbacks import FindWaitingCall
-from batonflow.schemas.messages.runs import Act, Action, Callback, ReadRun, StartRun
+from batonflow.schemas.messages.runs import Act, Action, Callback, FindWaitingCall, ReadRun, StartRun
 from batonflow.schemas.requests import ActionRequest, CallbackRequest, Page, RunsQuery, StartRequest, WaitQuery
 from batonflow.schemas.runs import RunSummary
 from batonflow.schemas.values import normalise

@@ -8,9 +8,9 @@ from batonflow.actors.admission.pinning import queries_of
 from batonflow.actors.admission.probing import internal_error
 from batonflow.actors.admission.queries import evaluate
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
-from batonflow.engine.business_dates import business_date_of
 from batonflow.engine.conditions import describe_condition, queries_used
 from batonflow.engine.observations import Observation, judge_together
+from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.admission import Awaited, CheckResult, ConnectionTestResult
 from batonflow.schemas.errors import BadInput, Overloaded, Refusal, Unavailable

@@ -18,9 +18,8 @@ from batonflow.connectors import Connectors
 from batonflow.connectors.base import ConnectorSettings
 from batonflow.schemas.errors import NotFound, Overloaded, Refusal, Unavailable
 from batonflow.schemas.messages.files import CheckRewind
-from batonflow.schemas.messages.follow_ups import ResultAndClaim
 from batonflow.schemas.messages.servers import StopWork
-from batonflow.schemas.messages.tasks import Claim, Heartbeat, TaskResult
+from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, TaskResult
 from batonflow.schemas.nodes import NODE_TYPES
 from batonflow.schemas.settings import Settings
 from batonflow.schemas.tasks import TaskAssignment

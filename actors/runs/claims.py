@@ -11,9 +11,8 @@ from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import OfferTask, Step
 from batonflow.schemas.errors import Refusal, Unavailable
 from batonflow.schemas.events import HostPinned
-from batonflow.schemas.messages.follow_ups import ResultAndClaim
 from batonflow.schemas.messages.runs import PinHost
-from batonflow.schemas.messages.tasks import Claim, Heartbeat, host_of
+from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, host_of
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.services.messaging.router import ReplyTo
 

@@ -17,12 +17,20 @@ from batonflow.engine.machine.step import Step
 from batonflow.schemas.cluster import Load, QueueView
 from batonflow.schemas.errors import NotFound, Unavailable
 from batonflow.schemas.messages.base import Message
-from batonflow.schemas.messages.callbacks import FindWaitingCall
 from batonflow.schemas.messages.files import NoteFiles
-from batonflow.schemas.messages.follow_ups import ResultAndClaim
 from batonflow.schemas.messages.reruns import ChangeReservations
-from batonflow.schemas.messages.runs import Act, Callback, ChildChanged, PassGate, PinHost, ReadRun, StartRun, Wake
-from batonflow.schemas.messages.tasks import Claim, Heartbeat, TaskResult, WriteLog
+from batonflow.schemas.messages.runs import (
+    Act,
+    Callback,
+    ChildChanged,
+    FindWaitingCall,
+    PassGate,
+    PinHost,
+    ReadRun,
+    StartRun,
+    Wake,
+)
+from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, TaskResult, WriteLog
 from batonflow.services.messaging.router import ReplyTo, ignore
 from batonflow.storage.audit import AUDIT
 from batonflow.storage.tables.logs import LOG

@@ -4,7 +4,7 @@ import secrets
 
 from batonflow.actors.admission.pinning import pin_admission
 from batonflow.actors.runs.parameters import pin_parameters
-from batonflow.engine.business_dates import business_date_of
+from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.runs import StartRun

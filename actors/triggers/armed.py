@@ -5,10 +5,10 @@ import logging
 import msgspec
 
 from batonflow.actors.triggers.ledger import Address, Ledger
-from batonflow.engine.business_dates import business_date_of
 from batonflow.engine.calendars import BeyondCalendar, Calendar
 from batonflow.engine.causes import fire_cause
 from batonflow.engine.schedules import Schedule
+from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.engine.schedules.coverage import coverage_warning, first_known, needs_earlier_dates, warning_time
 from batonflow.engine.schedules.spans import count_fires, latest_fires
 from batonflow.schemas.errors import Refusal

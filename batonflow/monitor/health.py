@@ -11,8 +11,8 @@ from batonflow.actors.runs.service import Runs
 from batonflow.parts import ServerParts
 from batonflow.schemas.cluster import Load
 from batonflow.schemas.errors import Refusal, Unauthorized, Unavailable
-from batonflow.schemas.messages.cluster import MeasureLoad
 from batonflow.schemas.messages.runs import ReadRun
+from batonflow.schemas.messages.servers import MeasureLoad
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import StoreDown, ping

@@ -27,8 +27,7 @@ from batonflow.schemas.events import Claimed, HostPinned, LateResult, StateChang
 from batonflow.schemas.files import FILES_LOST
 from batonflow.schemas.limits import ATTEMPTS_AFTER_LOSS
 from batonflow.schemas.messages.alerts import RaiseAlert
-from batonflow.schemas.messages.callbacks import FindWaitingCall, WaitingCall
-from batonflow.schemas.messages.runs import Callback
+from batonflow.schemas.messages.runs import Callback, FindWaitingCall, WaitingCall
 from batonflow.schemas.messages.tasks import Claim, TaskMessage, TaskResult, host_of
 from batonflow.schemas.tasks import TaskAssignment
 

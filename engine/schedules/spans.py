@@ -6,8 +6,8 @@ from contextlib import suppress
 from datetime import date
 from itertools import islice
 
-from batonflow.engine.business_dates import business_date_of, first_instant, last_instant
 from batonflow.engine.calendars.calendar import BeyondCalendar
+from batonflow.engine.schedules.business_days import business_date_of, first_instant, last_instant
 from batonflow.engine.schedules.schedule import Schedule
 from batonflow.schemas.backfills import Fire
 

@@ -13,16 +13,14 @@ from batonflow.schemas.messages.admission import (
     TryConnection,
 )
 from batonflow.schemas.messages.alerts import RaiseAlert
-from batonflow.schemas.messages.callbacks import FindWaitingCall
-from batonflow.schemas.messages.cluster import MeasureLoad
 from batonflow.schemas.messages.files import CheckRewind, NoteFiles
-from batonflow.schemas.messages.follow_ups import ResultAndClaim
 from batonflow.schemas.messages.reruns import ChangeReservations
 from batonflow.schemas.messages.retention import FindDeleted
 from batonflow.schemas.messages.runs import (
     Act,
     Callback,
     ChildChanged,
+    FindWaitingCall,
     PassGate,
     PinHost,
     ReadRun,
@@ -30,8 +28,8 @@ from batonflow.schemas.messages.runs import (
     StartRun,
     Wake,
 )
-from batonflow.schemas.messages.servers import RefreshCatalog, StopWork
-from batonflow.schemas.messages.tasks import Claim, Heartbeat, TaskResult, WriteLog
+from batonflow.schemas.messages.servers import MeasureLoad, RefreshCatalog, StopWork
+from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, TaskResult, WriteLog
 from batonflow.schemas.messages.triggers import CancelBackfill, DeliverFires, ReadTriggers, StartBackfill, SwitchTrigger
 
 AnyMessage = (

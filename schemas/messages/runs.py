@@ -128,3 +128,19 @@ class RunChanged(JobMessage, tag="run_changed"):
     gate: Gate | None = None
     admission: dict[str, Any] | None = None
     variables: Variables = {}  # at the parameters and conditions gates only
+
+
+class WaitingCall(msgspec.Struct, array_like=True):
+    visit: int
+    attempt: int
+    node: str
+
+
+class FindWaitingCall(RunMessage, tag="find_waiting_call"):
+    """Finds the call that a refused callback or signal was meant for, by its token or else its tenant and node."""
+
+    reply_type: ClassVar[Any] = WaitingCall | None
+
+    token: str | None = None
+    tenant: str | None = None
+    node: str | None = None

@@ -1,7 +1,10 @@
 """Messages for one server, whatever partitions it has, and what servers tell each other of themselves."""
 
+from typing import Any, ClassVar
+
 import msgspec
 
+from batonflow.schemas.cluster import Load
 from batonflow.schemas.messages.base import Message
 
 
@@ -28,3 +31,9 @@ class Presence(msgspec.Struct):
     busy: int = 0
     hello: bool = False  # asks every server to say who it is
     leaving: bool = False
+
+
+class MeasureLoad(Message, tag="measure_load"):
+    """Asks one engine server about its work."""
+
+    reply_type: ClassVar[Any] = Load

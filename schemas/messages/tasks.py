@@ -54,3 +54,15 @@ class Announcement(msgspec.Struct, array_like=True, gc=False):
 
 def host_of(executor: str) -> str:
     return executor.rpartition("/")[0]
+
+
+class ResultAndClaim(RunMessage, tag="report_and_claim"):
+    """Offers the slot that a task has just left to the run's next task, which then needs no queue.
+
+    The reply acknowledges the result. A repeat gets the same assignment.
+    """
+
+    reply_type: ClassVar[Any] = TaskAssignment | None
+
+    report: TaskResult
+    claim: str

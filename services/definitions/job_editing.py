@@ -5,10 +5,10 @@ from calendar import monthrange
 from datetime import date, datetime
 from itertools import islice
 
-from batonflow.engine.business_dates import first_instant, last_instant
 from batonflow.engine.calendars import BeyondCalendar
 from batonflow.engine.conditions import check_condition
 from batonflow.engine.schedules import Schedule
+from batonflow.engine.schedules.business_days import first_instant, last_instant
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.firing import MOST_COUNTED
 from batonflow.schemas.job_editing import ConditionAdvice, ConditionRequest, FiringDay, FlowNode, MonthRequest

@@ -3,9 +3,9 @@ from datetime import date, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from batonflow.engine.business_dates import business_date_of, first_instant, last_instant
 from batonflow.engine.calendars import Calendar
 from batonflow.engine.schedules import compile_schedule
+from batonflow.engine.schedules.business_days import business_date_of, first_instant, last_instant
 from batonflow.engine.schedules.spans import count_fires, latest_fires
 from batonflow.schemas.triggers import CronTrigger
 

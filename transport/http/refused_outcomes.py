@@ -4,7 +4,7 @@ from aiohttp import web
 
 from batonflow.engine.machine.tasks import CALLBACK_TOKEN
 from batonflow.schemas.errors import Refusal
-from batonflow.schemas.messages.callbacks import FindWaitingCall
+from batonflow.schemas.messages.runs import FindWaitingCall
 from batonflow.services.app import App
 from batonflow.services.runs import log_refusal
 

@@ -14,8 +14,7 @@ from batonflow.engine.json_bodies import json_reader
 from batonflow.engine.names import check_name
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import BadInput, Overloaded, Refusal, Unavailable
-from batonflow.schemas.messages.callbacks import FindWaitingCall
-from batonflow.schemas.messages.runs import Act, StartRun
+from batonflow.schemas.messages.runs import Act, FindWaitingCall, StartRun
 from batonflow.schemas.public import DeadLetter
 from batonflow.schemas.requests import SignalRequest, StartRequest
 from batonflow.schemas.values import normalise
