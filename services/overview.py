@@ -29,17 +29,17 @@ def _next_fires(
     day: date,
     paused: set[tuple[str, str]],
 ) -> Iterator[tuple[int, str]]:
-    """For each trigger that has yet to fire for the date: when, and its name."""
+    """For each trigger that has yet to fire for the date: when, in epoch seconds, and its name."""
     catalog, tenant, default = ctx.app.catalog, ctx.who.tenant, ctx.app.settings.timezone
     for key, trigger in job.triggers.items():
         if switched_off(catalog, tenant, name, job, trigger.paused or (name, key) in paused):
             continue
         with suppress(BadInput):  # it is broken or beyond its calendar, and raises alerts of its own
             zone = job_zone(job, default)
-            first = max(first_instant(day, zone, job.day_starts), ctx.app.clock.now() // 1000 + 1)
+            first_s = max(first_instant(day, zone, job.day_starts), ctx.app.clock.now() // 1000 + 1)
             schedule = schedule_in(catalog, tenant, job, trigger, default)
-            if instant := next(schedule.instants(first, last_instant(day, zone, job.day_starts)), None):
-                yield instant, key
+            if at_s := next(schedule.instants(first_s, last_instant(day, zone, job.day_starts)), None):
+                yield at_s, key
 
 
 async def _expected(ctx: Context, day: date) -> list[ExpectedJob]:

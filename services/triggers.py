@@ -41,11 +41,11 @@ def _description(trigger: Trigger) -> Description:
     return Description(describe(trigger, "en"), describe(trigger, "zh"))
 
 
-def _next_fires(schedule: Schedule, after: int, count: int) -> tuple[list[str], str | None]:
+def _next_fires(schedule: Schedule, after_s: int, count: int) -> tuple[list[str], str | None]:
     """The fires, and why they stop short if the calendar does."""
     times: list[str] = []
     try:
-        for instant in islice(schedule.instants(after + 1), count):
+        for instant in islice(schedule.instants(after_s + 1), count):
             times.append(datetime.fromtimestamp(instant, schedule.timezone).isoformat())
     except BeyondCalendar as error:
         return times, str(error)
@@ -59,10 +59,10 @@ async def _view(ctx: Context, job: str, name: str, record: TriggerRecord, count:
     if record.status != "broken":
         view.description = _description(record.trigger)
     if record.status == "active":
-        now = app.clock.now() // 1000
+        now_s = app.clock.now() // 1000
         schedule, calendar = recorded_schedule(app.catalog, tenant, record)
-        view.next, _ = _next_fires(schedule, max(now, record.cursor), count)
-        view.warning = coverage_warning(schedule, calendar, now) or closed_weekday_warning(schedule)
+        view.next, _ = _next_fires(schedule, max(now_s, record.cursor), count)
+        view.warning = coverage_warning(schedule, calendar, now_s) or closed_weekday_warning(schedule)
     return view
 
 
@@ -139,14 +139,14 @@ async def preview_trigger(ctx: Context, body: PreviewRequest) -> Preview:
     app = ctx.app
     schedule = schedule_in(app.catalog, ctx.who.tenant, body.job, body.trigger, app.settings.timezone)
     calendar = schedule.rule.calendar
-    after = app.clock.now() // 1000
+    after_s = app.clock.now() // 1000
     if body.after:
-        after = read_field("after", parse_moment, body.after, schedule.timezone).instant
-    times, stopped = await asyncio.to_thread(_next_fires, schedule, after, body.count)
+        after_s = read_field("after", parse_moment, body.after, schedule.timezone).instant
+    times, stopped = await asyncio.to_thread(_next_fires, schedule, after_s, body.count)
     own = app.catalog.get(CALENDAR, ctx.who.tenant, calendar.name) if body.trigger.calendar else None
     if stopped and own and not (own.covers_from and own.covers_until):
         # A bound is only inferred, so show what the calendar gives as written. `stopped` still names that bound.
         stated = dataclasses.replace(calendar, covers_from=own.covers_from, covers_until=own.covers_until)
         as_written = compile_schedule(body.trigger, stated, schedule.timezone.key, schedule.rule.days)
-        times, _ = await asyncio.to_thread(_next_fires, as_written, after, body.count)
+        times, _ = await asyncio.to_thread(_next_fires, as_written, after_s, body.count)
     return Preview(times, _description(body.trigger), stopped, closed_weekday_warning(schedule))

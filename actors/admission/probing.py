@@ -13,7 +13,7 @@ from batonflow.schemas.errors import BadInput, Refusal, Unavailable
 from batonflow.schemas.messages.admission import ConnectionProbe, FileProbe, FilesSeen, Probe, SqlProbe
 from batonflow.schemas.messages.servers import Presence
 from batonflow.schemas.values import Variables
-from batonflow.services.access import check_pool
+from batonflow.services.access.tenants import check_pool
 from batonflow.services.app import App
 from batonflow.services.definitions.urls import scheme_of
 from batonflow.services.messaging.bus import Queue

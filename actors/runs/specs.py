@@ -9,7 +9,7 @@ from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.runs import RunSpec
-from batonflow.services.access import check_tenant
+from batonflow.services.access.tenants import check_tenant
 from batonflow.services.app import App
 from batonflow.storage.catalog.holds import HOLDS
 from batonflow.storage.catalog.kinds import FLOW, JOB

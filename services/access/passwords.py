@@ -45,12 +45,9 @@ async def _off_the_loop(work: Callable[[], Result]) -> Result:
         _places.release()
 
 
-async def hash_encoded(encoded: str) -> str:
-    return await _off_the_loop(lambda: _hasher().hash(encoded))
-
-
 async def hash_password(name: str, password: str) -> str:
-    return await hash_encoded(encode_password(name, password))
+    encoded = encode_password(name, password)
+    return await _off_the_loop(lambda: _hasher().hash(encoded))
 
 
 async def matches(stored: str | None, encoded: str) -> bool:

@@ -13,7 +13,7 @@ _LINK_LIFE_MS = 24 * 3_600_000
 
 
 async def on_server_start(app: App, url: str) -> str | None:
-    """The line to print, while there is no user. The link works on every server."""
+    """The message to print, while there is no user. The link works on every server."""
     if "api" not in app.settings.roles or app.catalog.names(USER, SITE):
         return None
     token, now = secrets.token_urlsafe(24), app.clock.now()

@@ -7,7 +7,7 @@ from batonflow.storage.catalog.tenants import SITE, TENANT, Tenant, is_disabled
 
 
 def check_pool(catalog: Definitions, tenant: str, pool: str, uses_host: bool) -> None:
-    """Work that uses the host (scripts, local files) acts as the executor's OS user, so it always needs a grant."""
+    """Work that uses the host (scripts, local files) acts as the executor's OS user, so its pool must be allowed."""
     if tenant == DEFAULT_TENANT or (pool == DEFAULT_POOL and not uses_host):
         return
     record = catalog.get(TENANT, SITE, tenant)

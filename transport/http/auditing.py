@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from aiohttp import web
@@ -10,20 +10,13 @@ from aiohttp import web
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound, TooLarge
 from batonflow.storage import audit
 from batonflow.storage.databases.database import StoreDown
-from batonflow.transport.http.routing import Call, Handler, Route, common_option, refuse_empty_options
+from batonflow.transport.http.routing import Call, Route, common_option, refuse_empty_options
 
 log = logging.getLogger(__name__)
 
 AUDIT_WRITER = web.AppKey("audit_writer", audit.AuditWriter)
 # After any other error, the request may have taken effect.
 _NOTHING_DONE = (BadInput, Conflict, Forbidden, NotFound, TooLarge, web.HTTPException)
-_committing_their_entry: set[Callable[..., Awaitable[Any]]] = set()
-
-
-def commits_its_entry(handler: Handler) -> Handler:
-    """The handler hands `audit.current_row()` to the commit that makes its change, which saves two writes."""
-    _committing_their_entry.add(handler)
-    return handler
 
 
 async def call_audited(route: Route, call: Call, arguments: dict[str, Any]) -> Any:
@@ -38,7 +31,7 @@ async def call_audited(route: Route, call: Call, arguments: dict[str, Any]) -> A
     reason = getattr(inputs[0], "reason", "") or common_option(request, "reason")
     intent = audit.Intent(
         who.tenant,
-        route.operation.id,
+        route.name,
         call.app.clock.now(),
         who.user,
         who.via,
@@ -47,7 +40,7 @@ async def call_audited(route: Route, call: Call, arguments: dict[str, Any]) -> A
         reason,
     )
     dry_run = any(getattr(given, "dry_run", False) for given in inputs)
-    if dry_run or route.role is None or route.handler in _committing_their_entry:
+    if dry_run or route.role is None or route.commits_audit_entry:
         with audit.acting(intent):
             return await route.handler(call, **arguments)
     writer = request.app[AUDIT_WRITER]

@@ -64,9 +64,9 @@ def _operation(route: Route, schemas: dict[Any, Any], components: dict[str, Any]
         reply = {"application/json": {"schema": schemas[route.reply]}}
     refusal = {"application/problem+json": {"schema": schemas[ProblemDocument]}}
     operation: dict[str, Any] = {
-        "operationId": route.operation.id,
-        "summary": route.operation.summary,
-        "tags": [route.operation.tag],
+        "operationId": route.name,
+        "summary": route.summary,
+        "tags": [route.tag],
         "x-role": route.role,
         "x-site-wide": route.site_wide,
         "security": [{scheme: []} for scheme in _SECURITY] if route.role else [],

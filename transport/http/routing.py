@@ -3,7 +3,7 @@
 import inspect
 import typing
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
@@ -46,70 +46,47 @@ class Call(Context):
 
 
 @dataclass(frozen=True)
-class Operation:
-    """What OpenAPI and the audit trail call a route. By default, its handler's name, module and docstring."""
-
-    id: str
-    tag: str
-    summary: str
-
-
-@dataclass(frozen=True)
 class Route:
-    """What `@route` was told, and what it read from the handler."""
+    """One route. Called with a handler, as `@route(...)`, it adds itself to the API."""
 
     method: str
     path: str
     role: Role | None  # the least that may call it; None is open to anyone
-    handler: Callable[..., Awaitable[Any]]
-    hints: dict[str, Any]  # of `body` (a struct, or bytes), `query`, path parameters and `return`
-    reply: Any  # a type, or a media type
-    audited: bool
-    site_wide: bool
-    authenticate: Authenticate | None
-    headers: tuple[str, ...]
-    on_bad_input: OnBadInput | None
-    operation: Operation
+    reply: Any = None  # a type or a media type, where the handler returns ready-made JSON or a response of its own
+    _: KW_ONLY
+    audited: bool | None = None  # by default, if it needs a role and is not a GET, a start or a preview
+    commits_audit_entry: bool = False  # the handler commits `audit.current_row()` with its change, saving two writes
+    site_wide: bool = False  # only for admins of the default tenant
+    authenticate: Authenticate | None = None  # replaces the usual check; raises a Refusal or an HTTPException
+    headers: tuple[str, ...] = ()  # those that the handler reads
+    on_bad_input: OnBadInput | None = None  # is told of a request that gets 422
+    # What OpenAPI and the audit log call it. By default, the handler's name, module and docstring.
+    name: str = ""
+    tag: str = ""
+    summary: str = ""
+    # The types of `body` (a struct, or bytes), `query`, path parameters and `return`. These override the handler's.
+    hints: dict[str, Any] = field(default_factory=dict)
+    handler: Any = None
 
-
-_routes: list[Route] = []
-
-
-def route(
-    method: str,
-    path: str,
-    role: Role | None,
-    reply: Any = None,
-    *,
-    audited: bool | None = None,
-    site_wide: bool = False,
-    authenticate: Authenticate | None = None,
-    headers: tuple[str, ...] = (),
-    on_bad_input: OnBadInput | None = None,
-    tag: str = "",
-    operation: Operation | None = None,
-    body: type | None = None,
-) -> Callable[[Handler], Handler]:
-    """`reply` is needed only where the handler returns ready-made JSON or a response of its own.
-
-    Every route that needs a role and is not a GET, a start or a preview is `audited` unless it says otherwise.
-    A `site_wide` route is only for admins of the default tenant. `authenticate` replaces the check of the token or
-    cookie, and raises a Refusal or an aiohttp HTTPException. `headers` names those that the handler reads.
-    `on_bad_input` is told of a request that gets 422. `tag` groups it in OpenAPI, by default under its module's name.
-    `operation` and `body` are for a handler that serves many types.
-    """
-    if audited is None:
-        audited = role is not None and method != "GET" and path != _START and not path.startswith(_PREVIEWS)
-
-    def register(handler: Handler) -> Handler:
-        hints = typing.get_type_hints(handler) | ({"body": body} if body else {})
-        own = Operation(handler.__name__, tag or handler.__module__.rpartition(".")[2], inspect.getdoc(handler) or "")
-        replies = reply or hints["return"]
-        options = (audited, site_wide, authenticate, headers, on_bad_input, operation or own)
-        _routes.append(Route(method, path, role, handler, hints, replies, *options))
+    def __call__(self, handler: Handler) -> Handler:
+        hints = typing.get_type_hints(handler) | self.hints
+        changes = self.method != "GET" and self.path != _START and not self.path.startswith(_PREVIEWS)
+        declared = replace(
+            self,
+            handler=handler,
+            hints=hints,
+            reply=self.reply or hints["return"],
+            audited=(self.role is not None and changes) if self.audited is None else self.audited,
+            name=self.name or handler.__name__,
+            tag=self.tag or handler.__module__.rpartition(".")[2],
+            summary=self.summary or inspect.getdoc(handler) or "",
+        )
+        _routes.append(declared)
         return handler
 
-    return register
+
+route = Route
+_routes: list[Route] = []
 
 
 def all_routes() -> list[Route]:

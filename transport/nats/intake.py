@@ -18,7 +18,7 @@ from batonflow.schemas.messages.runs import Act, FindWaitingCall, StartRun
 from batonflow.schemas.public import DeadLetter
 from batonflow.schemas.requests import SignalRequest, StartRequest
 from batonflow.schemas.values import normalise
-from batonflow.services.access import check_tenant
+from batonflow.services.access.tenants import check_tenant
 from batonflow.services.app import App
 from batonflow.services.batching import Batcher
 from batonflow.services.dead_letters import mask_secrets

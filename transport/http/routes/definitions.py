@@ -1,5 +1,6 @@
 """The ready-made routes of each kind of definition, such as /api/v1/connections/{name}."""
 
+import functools
 from typing import Any
 
 from aiohttp import web
@@ -9,7 +10,7 @@ from batonflow.schemas.requests import Done, Page
 from batonflow.services.definitions import editing
 from batonflow.services.definitions.kinds import KINDS, DefinitionKind
 from batonflow.transport.http.etags import PRECONDITIONS, expected, reply_with
-from batonflow.transport.http.routing import Call, Operation, route
+from batonflow.transport.http.routing import Call, route
 
 
 def _declare(kind: DefinitionKind[Any]) -> None:
@@ -29,16 +30,17 @@ def _declare(kind: DefinitionKind[Any]) -> None:
 
     every, one, struct = f"/api/v1/{kind.section}", f"/api/v1/{kind.section}/{{name}}", kind.stored.struct
     for verb, summary in kind.routes.items():
-        operation = Operation(f"{verb}_{kind.section if verb == 'list' else kind.stored.name}", kind.section, summary)
+        name = f"{verb}_{kind.section if verb == 'list' else kind.stored.name}"
+        named = functools.partial(route, name=name, tag=kind.section, summary=summary)
         match verb:
             case "list":
-                route("GET", every, "viewer", Page[kind.item_type], operation=operation)(list_all)  # type: ignore[name-defined]
+                named("GET", every, "viewer", Page[kind.item_type])(list_all)  # type: ignore[name-defined]
             case "read":
-                route("GET", one, "viewer", struct, operation=operation)(read)
+                named("GET", one, "viewer", struct)(read)
             case "save":
-                route("PUT", one, "author", struct, headers=PRECONDITIONS, operation=operation, body=struct)(save)
+                named("PUT", one, "author", struct, headers=PRECONDITIONS, hints={"body": struct})(save)
             case "delete":
-                route("DELETE", one, "author", headers=PRECONDITIONS, operation=operation)(delete)
+                named("DELETE", one, "author", headers=PRECONDITIONS)(delete)
 
 
 for _kind in KINDS:

@@ -1,4 +1,7 @@
-"""Server-sent events. A stream ends after a while, so that its reader's rights are checked again when it reconnects."""
+"""Replies that stream: a run's log as text, and server-sent events.
+
+A stream of events ends after a while, so that its reader's rights are checked again when it reconnects.
+"""
 
 import asyncio
 import contextlib
@@ -11,8 +14,8 @@ from aiohttp import web
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.limits import MIB
 from batonflow.schemas.messages.runs import ReadRun
-from batonflow.schemas.requests import Request
-from batonflow.services.logs import pieces_after
+from batonflow.schemas.requests import LogQuery, Request
+from batonflow.services.logs import log_text, pieces_after
 from batonflow.services.runs import known_run_id, need_run
 from batonflow.storage.databases.database import StoreDown
 from batonflow.transport.http.routing import Call, route
@@ -96,3 +99,14 @@ async def watch_log(call: Call, id: str, query: LogEventsQuery) -> web.StreamRes
             await asyncio.sleep(_LOG_PAUSE_SECONDS)
 
     return await _stream(call, pieces())
+
+
+@route("GET", "/api/v1/runs/{id}/logs", "viewer", "text/plain", tag="runs")
+async def read_logs(call: Call, id: str, query: LogQuery) -> web.StreamResponse:
+    """What the run's tasks have logged. A heading starts each attempt, except the first of a named node."""
+    await need_run(call, id)
+    response = web.StreamResponse(headers={"Content-Type": "text/plain; charset=utf-8"})
+    await response.prepare(call.request)
+    async for text in log_text(call.app, id, query.node):
+        await response.write(text)
+    return response
