@@ -2,11 +2,11 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from batonflow.engine.machine.state import Run
 from batonflow.engine.timestamps import iso, optional_iso
-from batonflow.schemas.events import decode_events
+from batonflow.schemas.events import Created, decode_events
 from batonflow.schemas.messages.base import partition_of_run
 from batonflow.schemas.runs import LIVE, RunSpec, RunSummary, Status
 from batonflow.storage.databases.database import Row, Session, Table
@@ -142,4 +142,4 @@ async def failed_descendants(session: Session, root: str) -> list[str]:
 async def read_specs(session: Session, run_ids: list[str]) -> dict[str, RunSpec]:
     """What each run was created from, without the rest of its journal."""
     rows = await session.fetch(_READ_SPECS, run_ids)
-    return {row[0]: decode_events(row[1])[0].spec for row in rows}
+    return {row[0]: cast(Created, decode_events(row[1])[0]).spec for row in rows}
