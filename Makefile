@@ -43,7 +43,7 @@ test: .venv/.installed-dev
 	@sh scripts/install-packages.sh $$(sed 's/#.*//' scripts/debian-packages.txt) \
 		|| echo 'Tests that need a missing program will be skipped.'
 	@$(MAKE) --no-print-directory build/pure-ftpd || echo 'The test against Pure-FTPd will be skipped.'
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # Installing Pure-FTPd would remove vsftpd, so its packages are only unpacked.
 build/pure-ftpd:

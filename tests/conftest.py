@@ -54,14 +54,14 @@ async def service():
 
 
 @pytest.fixture
-def owed_alerts(monkeypatch):
-    """Every alert that an actor comes to owe, as its message."""
-    owed, enqueue = [], Outbox.enqueue
+def enqueued_alerts(monkeypatch):
+    """Every alert that an actor puts in the outbox, as its message."""
+    alerts, enqueue = [], Outbox.enqueue
 
     def note(outbox, partition, message):
         if isinstance(message, RaiseAlert):
-            owed.append(message)
+            alerts.append(message)
         enqueue(outbox, partition, message)
 
     monkeypatch.setattr(Outbox, "enqueue", note)
-    return owed
+    return alerts

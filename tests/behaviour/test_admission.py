@@ -83,7 +83,8 @@ async def test_a_run_keeps_its_place_while_a_node_is_unknown(stack, overlap):
         await define(stack, overlap=overlap)
         second = await stack.start()
         await queues(stack, second)
-        assert states(await stack.run(first, wait=0.3), "post") == ["unknown"]
+        await stack.idle()
+        assert states(await stack.run(first), "post") == ["unknown"]
         await stack.act(first, "complete", "post")
         await becomes(stack, second, "succeeded")
 
@@ -189,5 +190,6 @@ async def test_replace_leaves_a_run_whose_child_has_an_unknown_node(stack):
         first = await stack.start()
         child = await eventually(child_in_doubt)
         await queues(stack, await stack.start())
-        assert (await stack.run(first, wait=0.3))["status"] == "running"
+        await stack.idle()
+        assert (await stack.run(first))["status"] == "running"
         assert states(await stack.run(child), "post") == ["unknown"]

@@ -1,6 +1,5 @@
 """Alerts, their channels, and deadlines."""
 
-import asyncio
 import json
 from datetime import datetime
 
@@ -36,9 +35,8 @@ async def raised(stack, count):
     return await eventually(enough)
 
 
-async def settled(stack):
-    """Long enough for an alert that should not come."""
-    await asyncio.sleep(0.3)
+async def all_alerts(stack):
+    await stack.idle()
     return (await stack.get("alerts"))["items"][::-1]
 
 
@@ -50,7 +48,7 @@ async def test_a_failure_alerts_once_after_its_retries_and_again_after_a_resume(
     run = await stack.play(FAILING)
     await hook.received(1)
     await stack.restart()
-    [alert] = await settled(stack)
+    [alert] = await all_alerts(stack)
     assert (alert["kind"], alert["job"], alert["run"], alert["node"]) == ("failure", "job", run["id"], "settle")
     assert {each["id"] for each in sent(hook)} == {alert["id"]} and "locked" in alert["text"]
 
@@ -64,7 +62,7 @@ async def test_a_failed_child_or_loop_alerts_once_and_a_caught_error_not_at_all(
     caught = element("boundaryEvent", "caught", "<errorEventDefinition/>", attachedToRef="work")
     await stack.play(chain(script("work", "exit 1"), extra=caught + task("tidy") + path("caught", "tidy")))
     await raised(stack, 1)
-    assert [alert["job"] for alert in await settled(stack)] == ["child"]
+    assert [alert["job"] for alert in await all_alerts(stack)] == ["child"]
 
 
 async def test_an_unknown_outcome_alerts(stack, service):
@@ -153,12 +151,12 @@ async def test_a_deadline_alerts_once_at_its_time_and_names_what_blocks_it(stack
     if state != "never started":
         await stack.until(await stack.start(), lambda run: run["status"] == "running" or run["awaited"])
     move_to(stack, "2025-09-30T17:59")
-    assert await settled(stack) == []
+    assert await all_alerts(stack) == []
 
     move_to(stack, "2025-09-30T18:00")
     await raised(stack, 1)
     await stack.restart()
-    [alert] = await settled(stack)
+    [alert] = await all_alerts(stack)
     assert (alert["kind"], alert["key"]) == ("deadline", "2025-09-30") and blocker in alert["text"]
 
 
@@ -169,7 +167,7 @@ async def test_a_deadline_is_silent_after_a_success_and_on_days_with_no_fire_but
     await stack.put("jobs/job", {"deadline": "18:00", "timezone": "Asia/Shanghai", "triggers": {"close": trigger}})
     await stack.start(wait=10)
     move_to(stack, "2025-09-28T19:00")
-    assert "deadline" not in [alert["kind"] for alert in await settled(stack)]
+    assert "deadline" not in [alert["kind"] for alert in await all_alerts(stack)]
 
     await stack.stop_server(stack.server)
     move_to(stack, "2025-09-29T20:00")
@@ -190,7 +188,7 @@ async def test_a_run_that_starts_too_late_for_its_usual_duration_is_warned_of(st
         await stack.act(run, "complete", "approve")
     move_to(stack, "2025-09-29T16:50")
     await stack.put("jobs/job", {"deadline": "18:00", "timezone": "Asia/Shanghai"})
-    assert await settled(stack) == []
+    assert await all_alerts(stack) == []
     move_to(stack, "2025-09-29T17:01")
     [alert] = await raised(stack, 1)
     assert alert["kind"] == "late" and "usually takes 60 min" in alert["text"]

@@ -96,7 +96,8 @@ async def test_a_timer_survives_a_restart(stack):
     assert visit_of(run, "pause")["due_at"]
     await stack.restart()
     stack.advance(7100)
-    assert (await stack.run(run, wait=0.2))["status"] == "running"
+    await stack.idle()
+    assert (await stack.run(run))["status"] == "running"
     await stack.restart()
     stack.advance(101)
 
@@ -206,6 +207,7 @@ async def test_retries_back_off(stack):
     stack.advance(61)
     await stack.until(run, waits_after(2))
     stack.advance(61)
-    assert waits_after(2)(await stack.run(run, wait=0.2))
+    await stack.idle()
+    assert waits_after(2)(await stack.run(run))
     stack.advance(60)
     assert (await stack.run(run, wait=10))["status"] == "failed"

@@ -121,7 +121,8 @@ async def test_a_lost_reply_is_unknown_and_is_not_sent_again(stack, service, met
     await stack.publish(call(service, inputs={"method": method}, retries=3, retryDelay="PT0S"))
     run = await stack.reaches(await stack.start(), "call", "unknown")
     stack.advance(86_400)
-    assert (await stack.run(run, wait=0.2))["status"] == "running"
+    await stack.idle()
+    assert (await stack.run(run))["status"] == "running"
     assert len(service.requests) == 1
 
 

@@ -62,11 +62,11 @@ async def test_an_idle_server_lets_go_of_a_run_that_had_a_heartbeat(stack):
 
 
 @embedded_only
-async def test_an_idle_server_lets_go_of_a_run_that_had_no_executor(stack, owed_alerts):
+async def test_an_idle_server_lets_go_of_a_run_that_had_no_executor(stack, enqueued_alerts):
     await stack.publish(chain(task("work", pool="nowhere")))
     run = await stack.start()
     state = state_of(stack, run)
-    await eventually(lambda: stack.advance(61) or owed_alerts)
+    await eventually(lambda: stack.advance(61) or enqueued_alerts)
 
     assert (await stack.act(run, "terminate", wait=20))["status"] == "terminated"
     assert await is_freed(state)

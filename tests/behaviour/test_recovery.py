@@ -84,7 +84,8 @@ async def test_a_held_node_waits_for_its_release_and_an_approval_records_who(sta
     run = await stack.act(run, "complete", "approve", reason="totals agree")
     assert (states(run, "pay"), visit_of(run, "approve")["completed_by"]) == (["held"], "admin")
     await stack.restart()
-    assert (await stack.run(run, wait=0.2))["holds"] == ["pay"] and posted(service) == []
+    await stack.idle()
+    assert (await stack.run(run))["holds"] == ["pay"] and posted(service) == []
     assert (await stack.act(run, "release", "pay", wait=10))["status"] == "succeeded"
 
 

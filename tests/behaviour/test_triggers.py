@@ -7,7 +7,7 @@ import pytest
 from batonflow.engine.schedules import Schedule
 from batonflow.schemas.errors import BadInput
 from tests.support.diagrams import chain, task
-from tests.support.firing import cron, define, fired, home_of, move, ms, runs_of, settle, trigger_view
+from tests.support.firing import cron, define, fired, move, ms, owner_of, runs_of, trigger_view
 from tests.support.servers import Postgres
 from tests.support.stacks import Stack, cluster_only, embedded_only, eventually
 
@@ -63,26 +63,26 @@ async def test_a_make_up_sunday_is_a_working_day_and_no_trading_day(stack):
     assert [(run["trigger"], run["business_date"]) for run in await runs_of(stack)] == [("work", "2025-09-28")]
 
 
-async def test_a_trigger_warns_stops_and_goes_on_with_its_calendar(stack, owed_alerts):
+async def test_a_trigger_warns_stops_and_goes_on_with_its_calendar(stack, enqueued_alerts):
     await move(stack, "2025-10-02T00:00Z")
     await stack.put("calendars/ours", {"excluded_dates": ["2025-11-01"]})
     await define(
         stack, {"t": cron("0 12 1 * *", calendar="ours"), "ends": cron(NOON, calendar="ours", end="2025-10-01")}
     )
     await move(stack, "2025-10-31T00:00Z")
-    assert (owed_alerts, (await trigger_view(stack))["warning"]) == ([], None)
+    assert (enqueued_alerts, (await trigger_view(stack))["warning"]) == ([], None)
 
     await move(stack, "2025-11-01T12:00Z")
     await stack.restart()
-    await settle(stack)
-    assert [each.alert for each in owed_alerts] == ["calendar_running_out"]
+    await stack.idle()
+    assert [each.alert for each in enqueued_alerts] == ["calendar_running_out"]
     assert "ends on 2025-12-31" in (await trigger_view(stack))["warning"]
 
     await move(stack, "2025-12-01T12:00Z", "2026-01-01T12:00Z", "2026-01-02T00:00Z")
     view = await trigger_view(stack)
     assert (view["state"], view["next"]) == ("beyond_calendar", [])
     assert "2026-01-01" in view["reason"]
-    assert len(owed_alerts) == 2 and "has stopped" in owed_alerts[1].text
+    assert len(enqueued_alerts) == 2 and "has stopped" in enqueued_alerts[1].text
     assert await fired(stack) == ["2025-12-01T12:00"]
 
     await stack.post("calendars/ours/import", b"2026-05-01\n")
@@ -110,14 +110,14 @@ async def test_a_trigger_waits_for_its_calendar_to_begin(stack):
     ],
 )
 async def test_a_period_that_begins_before_the_calendar_is_passed_over_with_an_alert(
-    stack, owed_alerts, saved, period, fire
+    stack, enqueued_alerts, saved, period, fire
 ):
     await move(stack, saved)
     await stack.post("calendars/ours/import", b"2026-01-01")
     await define(stack, {"t": {"type": "calendar_offset", "time_of_day": "12:00", "calendar": "ours", **period}})
     await move(stack, "2026-01-03T00:00Z", f"{fire}Z")
     assert await fired(stack) == [fire]
-    assert ["begins on 2026-01-01" in alert.text for alert in owed_alerts] == [True]
+    assert ["begins on 2026-01-01" in alert.text for alert in enqueued_alerts] == [True]
 
 
 async def test_a_calendar_edit_counts_from_when_it_is_saved(stack):
@@ -126,7 +126,7 @@ async def test_a_calendar_edit_counts_from_when_it_is_saved(stack):
     await define(stack, {"t": cron(NOON, calendar="ours")})
     await move(stack, "2025-06-02T13:00Z")
     await stack.put("calendars/ours", {"excluded_dates": ["2025-06-03"]})
-    await settle(stack)
+    await stack.idle()
     await stack.restart()
     await move(stack, "2025-06-03T12:00Z", "2025-06-04T12:00Z")
     assert await fired(stack) == ["2025-06-04T12:00"]
@@ -168,7 +168,7 @@ async def test_a_late_start_a_rerun_and_a_backfill_keep_the_planned_date(stack):
 
 
 @pytest.mark.parametrize("crash", [False, True])
-async def test_an_outage_is_met_by_each_policy_and_shown(stack, owed_alerts, crash):
+async def test_an_outage_is_met_by_each_policy_and_shown(stack, enqueued_alerts, crash):
     await move(stack, "2025-06-01T00:00Z")
     for policy in ("skip", "once", "all"):
         await define(stack, {"t": cron(NOON, misfire=policy)}, policy)
@@ -177,14 +177,14 @@ async def test_an_outage_is_met_by_each_policy_and_shown(stack, owed_alerts, cra
     stack.clock.move_to(ms("2025-06-04T15:00Z"))
     for _ in range(2):
         await stack.restart()
-        await settle(stack)
+        await stack.idle()
 
     for policy, days in {"skip": [1], "once": [1, 4], "all": [1, 2, 3, 4]}.items():
         assert await fired(stack, policy) == [f"2025-06-0{day}T12:00" for day in days]
         (miss,) = (await stack.get(f"jobs/{policy}/triggers/t/misses"))["items"]
         assert (miss["first"][:10], miss["last"][:10], miss["count"]) == ("2025-06-02", "2025-06-04", 3)
         assert miss["caught_up"] == len(days) - 1
-    assert [each.alert for each in owed_alerts] == ["missed_fire"] * 3
+    assert [each.alert for each in enqueued_alerts] == ["missed_fire"] * 3
 
 
 async def test_catching_up_is_bounded(stack):
@@ -204,13 +204,13 @@ async def test_a_database_stall_misses_fires_and_does_not_heap_them_up(tmp_path,
         try:
             await move(stack, "2025-06-01T00:00Z")
             await define(stack, {"t": cron(NOON, misfire="skip")})
-            await settle(stack)
+            await stack.idle()
             postgres.pause()
             for time in ("2025-06-01T12:00Z", "2025-06-02T12:00Z", "2025-06-02T13:00Z"):
                 stack.clock.move_to(ms(time))
                 await asyncio.sleep(0.1)
             postgres.resume()
-            await settle(stack)
+            await stack.idle()
             await move(stack, "2025-06-03T12:00Z")
             assert await fired(stack) == ["2025-06-03T12:00"]
             assert [miss["count"] for miss in (await trigger_view(stack))["misses"]] == [2]
@@ -221,7 +221,7 @@ async def test_a_database_stall_misses_fires_and_does_not_heap_them_up(tmp_path,
 
 @pytest.mark.parametrize(("body", "late"), [({}, 0), ({"catch_up": "once"}, 1), ({"catch_up": "all"}, 7)])
 @pytest.mark.parametrize("in_definition", [False, True])
-async def test_a_resumed_trigger_makes_no_burst_unless_asked(stack, owed_alerts, body, late, in_definition):
+async def test_a_resumed_trigger_makes_no_burst_unless_asked(stack, enqueued_alerts, body, late, in_definition):
     await move(stack, "2025-06-01T00:00Z")
     await define(stack, {"t": cron(NOON, misfire="all")})
     if not in_definition:
@@ -238,7 +238,7 @@ async def test_a_resumed_trigger_makes_no_burst_unless_asked(stack, owed_alerts,
     assert view["state"] == "active"
     assert [(miss["count"], miss["reason"]) for miss in view["misses"]] == [(7, "it was paused")]
     assert await fired(stack) == [f"2025-06-0{day}T12:00" for day in range(8 - late, 9)]
-    assert owed_alerts == []
+    assert enqueued_alerts == []
 
 
 async def test_a_disabled_or_unpublished_job_does_not_fire(stack):
@@ -271,14 +271,14 @@ async def test_edits_count_at_once_and_never_reach_back(stack):
 async def test_an_edit_with_no_engine_up_counts_from_when_it_was_saved(stack):
     await move(stack, "2025-06-01T00:00Z")
     await define(stack, {"t": cron("0 9,11 * * *")})
-    await settle(stack)
+    await stack.idle()
     await stack.restart(roles=("api",))
     stack.clock.move_to(ms("2025-06-01T10:00Z"))
     await define(stack, {"t": cron("0 8,12 * * *", misfire="all"), "new": cron("0 7,13 * * *", misfire="all")})
     await stack.server.app.database.fetch("DELETE FROM audit")
     stack.clock.move_to(ms("2025-06-01T14:00Z"))
     await stack.restart()
-    await settle(stack)
+    await stack.idle()
     assert await fired(stack) == ["2025-06-01T09:00", "2025-06-01T12:00", "2025-06-01T13:00"]
 
 
@@ -292,8 +292,8 @@ async def test_two_servers_fire_once_through_a_takeover(stack, crash):
     other = await stack.add_server()
     both = [stack.server, other]
     stack.clock.move_to(ms("2025-06-01T01:00Z"))  # while the partitions are being shared out
-    await eventually(lambda: {home_of(job, both) for job in jobs} == set(both))
-    await move(stack, "2025-06-01T02:00Z", servers=both)
+    await eventually(lambda: {owner_of(job, both) for job in jobs} == set(both))
+    await move(stack, "2025-06-01T02:00Z")
 
     stack.clock.move_to(ms("2025-06-01T03:00Z"))
     await asyncio.sleep(0.005)
@@ -304,12 +304,12 @@ async def test_two_servers_fire_once_through_a_takeover(stack, crash):
         assert await fired(stack, job) == [f"2025-06-01T0{hour}:00" for hour in range(1, 5)]
 
 
-async def test_a_trigger_that_raises_is_flagged_alone(stack, owed_alerts, monkeypatch):
+async def test_a_trigger_that_raises_is_flagged_alone(stack, enqueued_alerts, monkeypatch):
     await move(stack, "2025-06-01T00:00Z")
     await define(
         stack, {"before": cron(NOON), "t": cron(NOON, timezone="Iceland"), "after": cron(NOON)}, timezone="UTC"
     )
-    await settle(stack)
+    await stack.idle()
     instants = Schedule.instants
 
     def faulty(schedule, *span):
@@ -323,7 +323,7 @@ async def test_a_trigger_that_raises_is_flagged_alone(stack, owed_alerts, monkey
     assert sorted(run["trigger"] for run in await runs_of(stack)) == ["after"] * 3 + ["before"] * 3 + ["t"]
     view = await trigger_view(stack)
     assert view["state"] == "broken" and "ZeroDivisionError" in view["reason"]
-    assert [each.alert for each in owed_alerts] == ["broken_trigger"]
+    assert [each.alert for each in enqueued_alerts] == ["broken_trigger"]
 
 
 @embedded_only
@@ -337,7 +337,7 @@ async def test_a_dead_scheduling_loop_takes_the_server_down(stack, monkeypatch):
         await stack.get("/healthz")
 
 
-async def test_a_fire_whose_run_is_refused_is_a_miss(stack, owed_alerts, monkeypatch):
+async def test_a_fire_whose_run_is_refused_is_a_miss(stack, enqueued_alerts, monkeypatch):
     def refuse(*arguments):
         raise BadInput("no room")
 
@@ -346,14 +346,14 @@ async def test_a_fire_whose_run_is_refused_is_a_miss(stack, owed_alerts, monkeyp
     monkeypatch.setattr("batonflow.actors.runs.starts.spec_for", refuse)
     await move(stack, "2025-06-01T12:00Z")
     assert [miss["reason"] for miss in (await trigger_view(stack))["misses"]] == ["its run was refused: no room"]
-    assert [each.alert for each in owed_alerts] == ["missed_fire"]
+    assert [each.alert for each in enqueued_alerts] == ["missed_fire"]
 
 
 @embedded_only
 async def test_a_tick_reads_nothing_of_the_triggers(stack, monkeypatch):
     await move(stack, "2025-06-01T00:00Z")
     await define(stack, {"t": cron(NOON)})
-    await settle(stack)
+    await stack.idle()
     database, queries = stack.server.app.database, []
     fetch = database.fetch
     monkeypatch.setattr(database, "fetch", lambda sql, *values: queries.append(sql) or fetch(sql, *values))
@@ -408,17 +408,17 @@ async def test_an_outage_of_seconds_is_met_by_each_policy_too(stack):
     await move(stack, "2025-06-01T00:00:01Z")
     for policy in ("skip", "once", "all"):
         await define(stack, {"t": cron("20,25,30 0 0 * * ?", misfire=policy)}, policy)
-    await settle(stack)
+    await stack.idle()
     await stack.stop_server(stack.server)
     stack.clock.move_to(ms("2025-06-01T00:00:31Z"))
     await stack.restart()
-    await settle(stack)
+    await stack.idle()
     for policy, seconds in {"skip": [], "once": ["30"], "all": ["20", "25", "30"]}.items():
         assert sorted(run["scheduled_at"][17:19] for run in await runs_of(stack, policy)) == seconds
         assert [miss["count"] for miss in (await trigger_view(stack, job=policy))["misses"]] == [3]
 
 
-async def test_a_disabled_tenants_triggers_rest_and_raise_no_alerts(stack, owed_alerts):
+async def test_a_disabled_tenants_triggers_rest_and_raise_no_alerts(stack, enqueued_alerts):
     await move(stack, "2025-06-01T00:00Z")
     theirs = {"tenant": "acme"}
     await stack.put("tenants/acme", {})
@@ -430,4 +430,4 @@ async def test_a_disabled_tenants_triggers_rest_and_raise_no_alerts(stack, owed_
         view = await stack.get("jobs/job/triggers", **theirs)
         assert [each["state"] for each in view["items"]] == ["active" if enabled else "disabled"]
     assert [run["business_date"] for run in (await stack.get("runs", **theirs))["items"]] == ["2025-06-02"]
-    assert owed_alerts == []
+    assert enqueued_alerts == []

@@ -141,7 +141,7 @@ async def test_a_stopping_server_hands_over_at_once_and_its_task_finishes(stack,
     assert "stopping" in (await stack.get("/readyz", status=503))["detail"]
     if other_stops_too:
         second.stop()
-        await asyncio.sleep(0.3)
+        await eventually(lambda: "engine" not in second.router.me.roles)
     (tmp_path / "go").touch()
     await stack.restart()
     assert states(await stack.run(run, wait=10), "slow") == ["succeeded"]

@@ -86,10 +86,11 @@ async def test_a_redelivery_starts_no_second_run(stack, client, monkeypatch):
 
 async def test_a_start_is_not_acknowledged_before_its_commit(stack, client):
     await stack.publish(chain(task("a")))
+    blocked = "SELECT 1 FROM pg_locks WHERE relation = 'journal'::regclass AND NOT granted"
     async with stack.server.app.database.transaction() as transaction:
         await transaction.fetch("LOCK TABLE journal IN SHARE MODE")
         await send(client, START)
-        await asyncio.sleep(0.5)
+        await eventually(lambda: transaction.fetch(blocked))
         assert await count(client, "IN") == 1
     await drained(client)
     assert len(await runs(stack)) == 1

@@ -116,7 +116,7 @@ async def test_a_healthy_task_is_never_lost_for_its_age(stack, service, monkeypa
     assert states(await stack.run(run), "long") == ["running"]
 
 
-async def test_an_unreadable_run_is_set_aside_alone_and_alerted_once(stack, owed_alerts):
+async def test_an_unreadable_run_is_set_aside_alone_and_alerted_once(stack, enqueued_alerts):
     await stack.publish(chain(element("receiveTask", "wait")))
     broken, sound = await stack.start(), await stack.start()
     await stack.server.app.database.fetch("UPDATE journal SET events = $1 WHERE run = $2", b"[[", broken["id"])
@@ -127,24 +127,24 @@ async def test_an_unreadable_run_is_set_aside_alone_and_alerted_once(stack, owed
         assert status == 500 and "set aside" in problem["detail"]
 
     assert (await stack.act(sound, "complete", "wait", wait=20))["status"] == "succeeded"
-    told = [(alert.tenant, alert.job, alert.alert, alert.run_id) for alert in owed_alerts]
+    told = [(alert.tenant, alert.job, alert.alert, alert.run_id) for alert in enqueued_alerts]
     assert told == [(DEFAULT_TENANT, "job", "unreadable_run", broken["id"])]
 
 
-async def test_tasks_with_no_executor_for_a_minute_are_alerted_once(stack, owed_alerts):
+async def test_tasks_with_no_executor_for_a_minute_are_alerted_once(stack, enqueued_alerts):
     await stack.publish(chain(task("work", pool="nowhere", loop=each("items"))))
     began = stack.clock.now()
     first = await stack.start(variables={"items": [1, 2, 3]})
-    await eventually(lambda: stack.advance(6) or owed_alerts)
+    await eventually(lambda: stack.advance(6) or enqueued_alerts)
     assert stack.clock.now() - began >= 60_000
 
     second = await stack.start(variables={"items": [1]})
-    await eventually(lambda: stack.advance(6) or len(owed_alerts) > 1)
+    await eventually(lambda: stack.advance(6) or len(enqueued_alerts) > 1)
 
-    assert [(alert.alert, alert.run_id, alert.node) for alert in owed_alerts] == [
+    assert [(alert.alert, alert.run_id, alert.node) for alert in enqueued_alerts] == [
         ("no_executor", run["id"], "work") for run in (first, second)
     ]
-    assert "pool nowhere" in owed_alerts[0].text
+    assert "pool nowhere" in enqueued_alerts[0].text
 
 
 async def test_a_child_that_is_refused_fails_its_call(stack, monkeypatch):

@@ -12,12 +12,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
+from unittest import mock
 
 import aiohttp
 import pytest
 import uvicorn
 from aiohttp import web
 from batonflow_sdk import AsyncClient, BatonflowError, Context, Tasks, task
+from batonflow_sdk import web as sdk_web
 
 from tests.support import diagrams
 from tests.support.diagrams import chain, element
@@ -136,14 +138,16 @@ async def test_only_a_fresh_signed_call_runs_and_only_once(tasks):
     assert ([await send(KEY), await send(KEY)], calls) == ([200, 200], [1])
 
 
-async def test_a_callback_is_repeated_until_the_server_is_back(stack, tasks):
+async def test_a_callback_is_repeated_until_the_server_is_back(stack, tasks, monkeypatch):
     server_is_down = asyncio.Event()
     tasks.task(bean="slow")(server_is_down.wait)
     await stack.publish(chain(bean("call", bean="slow", mode="async")))
     run = await stack.reaches(await stack.start(), "call", "waiting")
     await stack.stop_server(stack.server)
+    request = mock.AsyncMock(wraps=sdk_web._request_once)
+    monkeypatch.setattr(sdk_web, "_request_once", request)
     server_is_down.set()
-    await asyncio.sleep(0.3)
+    await eventually(lambda: request.call_count > 1)
     await stack.restart()
     assert (await stack.run(run, wait=20))["status"] == "succeeded"
 

@@ -2,10 +2,8 @@
 
 from datetime import datetime
 
-from batonflow.actors.triggers.scheduler import Scheduler
 from batonflow.schemas.messages.base import JobMessage
 from tests.support.diagrams import chain, task
-from tests.support.stacks import eventually
 
 
 def ms(text):
@@ -21,37 +19,17 @@ async def define(stack, triggers, job="job", node=None, **fields):
     await stack.put(f"jobs/{job}", {"triggers": triggers, **fields})
 
 
-def home_of(job, servers):
+def owner_of(job, servers):
     partition = JobMessage("default", job).partition(64)
     return next(
         (each for each in servers if each.engine.lease_session and partition in each.engine.lease_session.owned), None
     )
 
 
-async def settle(stack, servers=None):
-    """Wait until every fire that is due has become a run or a miss."""
-    servers = servers or [stack.server]
-
-    async def is_quiet():
-        homes = [server.engine.lease_session for server in servers]
-        if None in homes or sum(len(home.owned) for home in homes) < 64:
-            return False
-        now = stack.clock.now() // 1000
-        for home in homes:
-            scheduler = next(each for each in home.services if isinstance(each, Scheduler))
-            if any(timetable.is_due(now) for timetable in scheduler._timetables.values()):
-                return False
-            await home.context.committer.flushed()
-        owed = await servers[0].app.database.fetch("SELECT message FROM outbox")
-        return not any(b'"deliver_fires"' in row[0] for row in owed)
-
-    await eventually(is_quiet)
-
-
-async def move(stack, *times, servers=None):
+async def move(stack, *times):
     for time in times:
         stack.clock.move_to(ms(time))
-        await settle(stack, servers)
+        await stack.idle()
 
 
 async def runs_of(stack, job="job"):

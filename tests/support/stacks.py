@@ -11,10 +11,11 @@ import pytest
 from batonflow.schemas.settings import Settings
 from batonflow.schemas.values import decode_json, encode_json
 from batonflow.server import Server
-from batonflow.services.clock import Clock
+from tests.support.clocks import WatchedClock
 
 TOKEN = "test-token"
 SECRET_KEY = "a key that is long enough for the tests"
+_WORK_LEFT = "SELECT id FROM outbox UNION ALL SELECT id FROM run WHERE wake_at <= $1"
 
 embedded_only = pytest.mark.parametrize("stack", ["embedded"], indirect=True)
 cluster_only = pytest.mark.parametrize("stack", ["cluster"], indirect=True)
@@ -98,7 +99,7 @@ class Stack(Api):
     def __init__(self, folder, database=None, nats=None):
         super().__init__(None)
         self.folder, self.database, self.nats = folder, database, nats
-        self.clock = Clock()
+        self.clock = WatchedClock()
         self.server = None
         self._tasks = {}
 
@@ -142,6 +143,25 @@ class Stack(Api):
 
     def advance(self, seconds):
         self.clock.move_to(self.clock.now() + int(seconds * 1000))
+
+    async def idle(self):
+        """Return when every due timer has fired, and all that followed is committed and delivered.
+
+        A test calls it before it asserts that something has not happened. Tasks and checks may still be running.
+        """
+
+        async def has_nothing_left():
+            sessions = [server.engine.lease_session for server in self._tasks if server.engine]
+            if None in sessions or sum(len(each.owned) for each in sessions) < self.server.app.partitions:
+                return False
+            if not self.clock.has_nothing_due():
+                return False
+            for session in sessions:
+                await session.context.committer.flushed()
+            left = await sessions[0].context.app.database.fetch(_WORK_LEFT, self.clock.now())
+            return not left and self.clock.has_nothing_due()
+
+        await eventually(has_nothing_left)
 
     async def close(self):
         await self.session.close()
