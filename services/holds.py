@@ -5,8 +5,7 @@ from batonflow.schemas.errors import NotFound
 from batonflow.schemas.operations import BulkReply, BulkRequest, Holds, ReasonRequest
 from batonflow.services.bulk_actions import act_on_many
 from batonflow.services.context import Context
-from batonflow.storage.catalog.holds import HOLDS
-from batonflow.storage.catalog.kinds import FLOW
+from batonflow.storage.catalog.kinds import FLOW, HOLDS
 
 
 async def list_holds(ctx: Context, job: str) -> Holds:

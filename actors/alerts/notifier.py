@@ -16,7 +16,8 @@ from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.values import encode_json
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
-from batonflow.storage.catalog.channels import CHANNEL, channels_for
+from batonflow.storage.catalog.channels import channels_for
+from batonflow.storage.catalog.kinds import CHANNEL
 from batonflow.storage.tables import alerts as store
 
 log = logging.getLogger(__name__)

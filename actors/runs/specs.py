@@ -11,8 +11,7 @@ from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.runs import RunSpec
 from batonflow.services.access.tenants import check_tenant
 from batonflow.services.app import App
-from batonflow.storage.catalog.holds import HOLDS
-from batonflow.storage.catalog.kinds import FLOW, JOB
+from batonflow.storage.catalog.kinds import FLOW, HOLDS, JOB
 from batonflow.storage.catalog.schedules import job_zone
 
 

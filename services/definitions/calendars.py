@@ -9,7 +9,7 @@ from batonflow.engine.names import check_name
 from batonflow.schemas.calendar_requests import CalendarItem, CalendarYear, Imported, ImportQuery
 from batonflow.schemas.calendars import FIRST_YEAR, LAST_YEAR, CalendarDefinition
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
-from batonflow.schemas.requests import Page
+from batonflow.schemas.requests import Done, Page
 from batonflow.services.calendar_files import read_calendar_file
 from batonflow.services.context import Context
 from batonflow.services.definitions import editing
@@ -19,40 +19,45 @@ from batonflow.storage.catalog.calendars import find_calendar
 from batonflow.storage.catalog.kinds import CALENDAR
 
 
-def _calendar(context: Context, name: str) -> Calendar:
+def _calendar(ctx: Context, name: str) -> Calendar:
     try:
-        return find_calendar(context.app.catalog, context.who.tenant, name)
+        return find_calendar(ctx.app.catalog, ctx.who.tenant, name)
     except BadInput as error:
         raise NotFound(str(error)) from None
 
 
-def list_calendars(context: Context) -> Page[CalendarItem]:
-    own = context.app.catalog.names(CALENDAR, context.who.tenant)
-    items = [CalendarItem(name, False, _calendar(context, name).covers_until) for name in own]
+async def list_calendars(ctx: Context) -> Page[CalendarItem]:
+    """The tenant's own calendars and then the built-in ones, all on one page."""
+    own = ctx.app.catalog.names(CALENDAR, ctx.who.tenant)
+    items = [CalendarItem(name, False, _calendar(ctx, name).covers_until) for name in own]
     return Page(items + [CalendarItem(name, True, None) for name in builtin_calendar_names() if name not in own])
 
 
-def read(context: Context, name: str) -> View:
-    shown = definition_of(_calendar(context, name))
-    return View(shown, digest_of(context.app.catalog.get(CALENDAR, context.who.tenant, name) or shown))
+async def read_calendar(ctx: Context, name: str) -> View:
+    """A calendar, with the last date that it covers."""
+    shown = definition_of(_calendar(ctx, name))
+    return View(shown, digest_of(ctx.app.catalog.get(CALENDAR, ctx.who.tenant, name) or shown))
 
 
-async def save(context: Context, name: str, body: CalendarDefinition, expected: Expected) -> View:
+async def save_calendar(ctx: Context, name: str, body: CalendarDefinition, expected: Expected) -> View:
+    """Create or replace a calendar. It takes the place of a built-in one of the same name."""
     builtin = builtin_calendar(name) if expected.etags is not None else None
-    stored, _ = await editing.save(context, CALENDARS, name, body, expected, builtin and definition_of(builtin))
+    stored, _ = await editing.save(ctx, CALENDARS, name, body, expected, builtin and definition_of(builtin))
     return View(definition_of(calendar_from(name, stored)), digest_of(stored))
 
 
-async def delete(context: Context, name: str, expected: Expected) -> None:
-    if context.app.catalog.get(CALENDAR, context.who.tenant, name) is None and name in builtin_calendar_names():
+async def delete_calendar(ctx: Context, name: str, expected: Expected) -> Done:
+    """Delete a calendar that no trigger or parameter uses."""
+    if ctx.app.catalog.get(CALENDAR, ctx.who.tenant, name) is None and name in builtin_calendar_names():
         raise Conflict(f"calendar {name} is built in")
-    await editing.delete(context, CALENDARS, name, expected)
+    return await editing.delete(ctx, CALENDARS, name, expected)
 
 
-def read_year(context: Context, name: str, year: str) -> CalendarYear:
+async def read_calendar_year(ctx: Context, name: str, year: str) -> CalendarYear:
+    """The open and the closed days of a year."""
     if not (year.isdecimal() and len(year) == 4 and FIRST_YEAR <= int(year) <= LAST_YEAR):
         raise BadInput(f"year: it must be from {FIRST_YEAR} to {LAST_YEAR}")
-    calendar, number = _calendar(context, name), int(year)
+    calendar, number = _calendar(ctx, name), int(year)
     days = CalendarYear(number, [], [], calendar.covers_from, calendar.covers_until)
     for day in map(date.fromordinal, range(date(number, 1, 1).toordinal(), date(number + 1, 1, 1).toordinal())):
         try:
@@ -62,12 +67,13 @@ def read_year(context: Context, name: str, year: str) -> CalendarYear:
     return days
 
 
-async def import_file(context: Context, name: str, body: bytes, query: ImportQuery) -> Imported:
-    tenant = context.who.tenant
+async def import_calendar(ctx: Context, name: str, body: bytes, query: ImportQuery) -> Imported:
+    """Add the dates of the body, a text, CSV, xlsx, iCalendar or JSON file, to a calendar, which may be new."""
+    tenant = ctx.who.tenant
     check_name(name, "calendar")
     weekdays = None if query.excluded_weekdays is None else parse_weekdays(query.excluded_weekdays)
     listing = await asyncio.to_thread(read_calendar_file, body, query.filename, query)
-    async with context.app.catalog.change() as change:
+    async with ctx.app.catalog.change() as change:
         old = find_calendar(change, tenant, name) if change.get(CALENDAR, tenant, name) else builtin_calendar(name)
         definition = with_dates(old, listing, query.days, weekdays, query.covers_until)
         calendar_from(name, definition)

@@ -2,13 +2,14 @@
 
 import asyncio
 import hashlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import asdict, replace
 
 from batonflow.schemas.definitions import Bundle, NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, Problem
-from batonflow.schemas.requests import Page
+from batonflow.schemas.requests import Done, Page
 from batonflow.schemas.values import encode_json
 from batonflow.services.context import Context
 from batonflow.services.definitions.checks import refuse_errors
@@ -29,6 +30,7 @@ class View(NamedTuple):
 
     body: object
     digest: str
+    warnings: Sequence[Problem] = ()
 
 
 class Expected(NamedTuple):
@@ -42,32 +44,27 @@ def digest_of(stored: object) -> str:
     return hashlib.sha256(encode_json(stored)).hexdigest()[:32]
 
 
-def view_of(kind: DefinitionKind[Body], stored: Body) -> View:
+def view_of(kind: DefinitionKind[Body], stored: Body, warnings: Sequence[Problem] = ()) -> View:
     """Every field but the secrets, in a form that can be saved again."""
     fields = asdict(kind.redacted(stored))
-    return View({name: value for name, value in fields.items() if value is not None}, digest_of(stored))
+    return View({name: value for name, value in fields.items() if value is not None}, digest_of(stored), warnings)
 
 
-def find(context: Context, kind: DefinitionKind[Body], name: str) -> Body:
-    catalog, tenant = context.app.catalog, context.who.tenant
+def find(ctx: Context, kind: DefinitionKind[Body], name: str) -> Body:
+    catalog, tenant = ctx.app.catalog, ctx.who.tenant
     if name in kind.built_in:
         return catalog.get(kind.stored, tenant, name) or kind.built_in[name]
     return catalog.need(kind.stored, tenant, name)
 
 
-def list_items(context: Context, kind: DefinitionKind[Any], query: NamesQuery) -> Page[object]:
-    names = sorted({*kind.built_in, *context.app.catalog.names(kind.stored, context.who.tenant)})
-    return page_of(names, query, lambda name: kind.item(name, find(context, kind, name)))
-
-
 async def save(
-    context: Context, kind: DefinitionKind[Body], name: str, body: object, expected: Expected, built_in: object = None
+    ctx: Context, kind: DefinitionKind[Body], name: str, body: object, expected: Expected, built_in: object = None
 ) -> tuple[Body, list[Problem]]:
     """Returns it as stored, and the warnings. `built_in` is what a read shows while none is stored."""
-    tenant = context.who.tenant
+    tenant = ctx.who.tenant
     sections: dict[str, Any] = {kind.section: {name: body}}
-    saving = Saving(context, Bundle(**sections))
-    async with context.app.catalog.change() as change:
+    saving = Saving(ctx, Bundle(**sections))
+    async with ctx.app.catalog.change() as change:
         before = change.get(kind.stored, tenant, name) or kind.built_in.get(name, built_in)
         _check_unchanged(kind.stored, name, before, expected)
         try:
@@ -81,12 +78,34 @@ async def save(
         return change.need(kind.stored, tenant, name), saving.outcome(dry_run=False).warnings
 
 
-async def delete(context: Context, kind: DefinitionKind[Any], name: str, expected: Expected) -> None:
-    tenant = context.who.tenant
-    async with context.app.catalog.change() as change:
+async def delete(ctx: Context, kind: DefinitionKind[Any], name: str, expected: Expected) -> Done:
+    tenant = ctx.who.tenant
+    async with ctx.app.catalog.change() as change:
         _check_unchanged(kind.stored, name, change.need(kind.stored, tenant, name), expected)
-        await _refuse_if_used(change, context.app.plans, kind.stored, tenant, name)
+        await _refuse_if_used(change, ctx.app.plans, kind.stored, tenant, name)
         kind.delete(change, tenant, name)
+    return Done()
+
+
+class Editor:
+    """Serves the ready-made routes of one kind."""
+
+    def __init__(self, kind: DefinitionKind[Any]) -> None:
+        self._kind = kind
+
+    async def list_items(self, ctx: Context, query: NamesQuery) -> Page[object]:
+        names = sorted({*self._kind.built_in, *ctx.app.catalog.names(self._kind.stored, ctx.who.tenant)})
+        return page_of(names, query, lambda name: self._kind.item(name, find(ctx, self._kind, name)))
+
+    async def read(self, ctx: Context, name: str) -> View:
+        return view_of(self._kind, find(ctx, self._kind, name))
+
+    async def save(self, ctx: Context, name: str, body: object, expected: Expected) -> View:
+        stored, _ = await save(ctx, self._kind, name, body, expected)
+        return view_of(self._kind, stored)
+
+    async def delete(self, ctx: Context, name: str, expected: Expected) -> Done:
+        return await delete(ctx, self._kind, name, expected)
 
 
 def _check_unchanged(kind: Kind[Any], name: str, stored: object, expected: Expected) -> None:

@@ -9,15 +9,15 @@ from batonflow.services.context import Context
 from batonflow.services.definitions.kinds import KINDS
 from batonflow.services.definitions.snippet_versions import pins
 from batonflow.storage.catalog.flows import read_xml
-from batonflow.storage.catalog.holds import HOLDS
-from batonflow.storage.catalog.kinds import FLOW, SNIPPET
+from batonflow.storage.catalog.kinds import FLOW, HOLDS, SNIPPET
 from batonflow.storage.catalog.schedules import job_zone
 from batonflow.storage.catalog.snippets import find_snippet
 from batonflow.storage.tables.triggers import paused_triggers
 
 
-async def export_bundle(context: Context) -> Bundle:
-    catalog, tenant, bundle = context.app.catalog, context.who.tenant, Bundle()
+async def export_bundle(ctx: Context) -> Bundle:
+    """Every definition, as `apply` takes it. Secrets are left out, and listed in `withheld`."""
+    catalog, tenant, bundle = ctx.app.catalog, ctx.who.tenant, Bundle()
     variables: set[str] = set()
     for kind in KINDS:
         for name in catalog.names(kind.stored, tenant):
@@ -31,27 +31,27 @@ async def export_bundle(context: Context) -> Bundle:
         bundle.snippets[name] = Snippet(find_snippet(catalog, tenant, name).text)
     versions = {job: catalog.need(FLOW, tenant, job).version for job in catalog.names(FLOW, tenant)}
     for job, version in versions.items():
-        bundle.flows[job] = await read_xml(context.app.database, tenant, job, version)
-    plans = {job: await context.app.plans.get(tenant, job, version) for job, version in versions.items()}
+        bundle.flows[job] = await read_xml(ctx.app.database, tenant, job, version)
+    plans = {job: await ctx.app.plans.get(tenant, job, version) for job, version in versions.items()}
     for name, pinned in sorted({(name, number) for _, name, number in pins(bundle, plans) if name in bundle.snippets}):
         for number in range(1, min(pinned, catalog.need(SNIPPET, tenant, name).version) + 1):
             reference = f"{name}@{number}"
             bundle.snippet_versions[reference] = Snippet(find_snippet(catalog, tenant, reference).text)
     if any(not job_zone(job, "") for job in bundle.jobs.values()):
-        bundle.timezone = context.app.settings.timezone
-    bundle.left_behind = await _left_behind(context, bundle)
+        bundle.timezone = ctx.app.settings.timezone
+    bundle.left_behind = await _left_behind(ctx, bundle)
     return bundle
 
 
-async def _left_behind(context: Context, bundle: Bundle) -> list[str]:
-    tenant = context.who.tenant
-    paused = await paused_triggers(context.app.database, tenant)
+async def _left_behind(ctx: Context, bundle: Bundle) -> list[str]:
+    tenant = ctx.who.tenant
+    paused = await paused_triggers(ctx.app.database, tenant)
     notes = []
     for name, job in bundle.jobs.items():
         for key, trigger in job.triggers.items():
             if (name, key) in paused and not trigger.paused:
                 notes.append(f"trigger {key} of job {name} is paused here, and would fire on another server")
-        for day, nodes in (context.app.catalog.get(HOLDS, tenant, name) or Holds()).by_date.items():
+        for day, nodes in (ctx.app.catalog.get(HOLDS, tenant, name) or Holds()).by_date.items():
             notes.append(f"job {name} has {', '.join(nodes)} held for {day} here, and not on another server")
     return notes
 

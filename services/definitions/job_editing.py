@@ -32,16 +32,18 @@ def _firing_day(schedule: Schedule, day: date, now_s: int) -> FiringDay:
     return found
 
 
-async def preview_month(context: Context, body: MonthRequest) -> Page[FiringDay]:
-    app = context.app
+async def preview_month(ctx: Context, body: MonthRequest) -> Page[FiringDay]:
+    """Each day of a month in the trigger's zone: whether its calendar is open, and the fires still to come."""
+    app = ctx.app
     now_s = app.clock.now() // 1000
-    schedule = schedule_in(app.catalog, context.who.tenant, body.job, body.trigger, app.settings.timezone)
+    schedule = schedule_in(app.catalog, ctx.who.tenant, body.job, body.trigger, app.settings.timezone)
     days = [date(body.year, body.month, day + 1) for day in range(monthrange(body.year, body.month)[1])]
     return Page(await asyncio.to_thread(lambda: [_firing_day(schedule, day, now_s) for day in days]))
 
 
-def preview_condition(context: Context, body: ConditionRequest) -> ConditionAdvice:
-    catalog, tenant = context.app.catalog, context.who.tenant
+async def preview_condition(ctx: Context, body: ConditionRequest) -> ConditionAdvice:
+    """What is allowed in a condition but probably not meant. Nothing is checked or run."""
+    catalog, tenant = ctx.app.catalog, ctx.who.tenant
     try:
         check_condition(body.condition)
     except BadInput:  # it is still being typed
@@ -50,7 +52,8 @@ def preview_condition(context: Context, body: ConditionRequest) -> ConditionAdvi
     return ConditionAdvice(list(References(catalog, tenant).of_condition(body.condition, job)))
 
 
-async def list_nodes(context: Context, job: str) -> Page[FlowNode]:
-    app, tenant = context.app, context.who.tenant
+async def list_nodes(ctx: Context, job: str) -> Page[FlowNode]:
+    """The nodes of the job's published flow, at every depth."""
+    app, tenant = ctx.app, ctx.who.tenant
     plan = await app.plans.get(tenant, job, app.catalog.need(FLOW, tenant, job).version)
     return Page([FlowNode(node.id, node.name, node.tag) for node in plan.nodes.values()])

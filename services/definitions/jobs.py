@@ -1,4 +1,4 @@
-"""Listing, enabling, disabling, copying and deleting jobs."""
+"""Jobs, apart from their flows. A change leaves live runs with the version that they have."""
 
 import asyncio
 
@@ -8,10 +8,14 @@ from batonflow.engine.bpmn.copying import diagram_for_copy
 from batonflow.engine.names import check_name
 from batonflow.schemas.definitions import JobItem, JobsQuery
 from batonflow.schemas.errors import Conflict
+from batonflow.schemas.jobs import Job
 from batonflow.schemas.names import ROOT_PROJECT
-from batonflow.schemas.requests import Page
-from batonflow.schemas.versions import JobState
+from batonflow.schemas.requests import Done, Page
+from batonflow.schemas.versions import CopyRequest, JobState
 from batonflow.services.context import Context
+from batonflow.services.definitions import editing
+from batonflow.services.definitions.editing import Expected, View
+from batonflow.services.definitions.kinds import JOBS
 from batonflow.services.definitions.references import References
 from batonflow.services.paging import page_of
 from batonflow.storage.catalog.catalog import Definitions
@@ -20,8 +24,9 @@ from batonflow.storage.catalog.flows import compile_flow, publish, read_xml
 from batonflow.storage.catalog.kinds import FLOW, JOB
 
 
-def list_jobs(context: Context, query: JobsQuery) -> Page[JobItem]:
-    catalog, tenant = context.app.catalog, context.who.tenant
+async def list_jobs(ctx: Context, query: JobsQuery) -> Page[JobItem]:
+    """Jobs, by name."""
+    catalog, tenant = ctx.app.catalog, ctx.who.tenant
 
     def item(name: str) -> JobItem | None:
         job, flow = catalog.need(JOB, tenant, name), catalog.get(FLOW, tenant, name)
@@ -39,22 +44,22 @@ def _state(definitions: Definitions, tenant: str, job: str) -> JobState:
     return JobState(job, definitions.need(JOB, tenant, job).enabled, published.version if published else None)
 
 
-async def set_enabled(context: Context, job: str, enabled: bool) -> JobState:
-    tenant = context.who.tenant
-    async with context.app.catalog.change() as change:
+async def _set_enabled(ctx: Context, job: str, enabled: bool) -> JobState:
+    tenant = ctx.who.tenant
+    async with ctx.app.catalog.change() as change:
         change.put(JOB, tenant, job, replace(change.need(JOB, tenant, job), enabled=enabled))
         return _state(change, tenant, job)
 
 
-async def copy(context: Context, job: str, name: str) -> JobState:
-    check_name(name, "job")
-    tenant, user, now = context.who.tenant, context.who.user, context.app.clock.now()
-    published = context.app.catalog.get(FLOW, tenant, job)
+async def copy_job(ctx: Context, job: str, body: CopyRequest) -> JobState:
+    """Copy the job's settings and current flow, or its draft if it has no flow. The copy's triggers are paused."""
+    name, tenant, user, now = check_name(body.name, "job"), ctx.who.tenant, ctx.who.user, ctx.app.clock.now()
+    published = ctx.app.catalog.get(FLOW, tenant, job)
     if published:
-        xml = await read_xml(context.app.database, tenant, job, published.version)
+        xml = await read_xml(ctx.app.database, tenant, job, published.version)
         xml = await asyncio.to_thread(diagram_for_copy, xml, job, name)
         plan = await compile_flow(xml, name)
-    async with context.app.catalog.change() as change:
+    async with ctx.app.catalog.change() as change:
         original = change.need(JOB, tenant, job)
         if change.get(JOB, tenant, name):
             raise Conflict(f"there is already a job named {name}")
@@ -69,10 +74,35 @@ async def copy(context: Context, job: str, name: str) -> JobState:
         return _state(change, tenant, name)
 
 
-async def delete(context: Context, job: str) -> None:
-    tenant = context.who.tenant
-    async with context.app.catalog.change() as change:
+async def delete_job(ctx: Context, job: str) -> Done:
+    """Delete the job and its draft. Its runs, and the versions that they use, stay readable."""
+    tenant = ctx.who.tenant
+    async with ctx.app.catalog.change() as change:
         change.need(JOB, tenant, job)
         change.delete(JOB, tenant, job)
         change.delete(FLOW, tenant, job)
         drop_draft(change, tenant, job)
+    return Done()
+
+
+async def read_job(ctx: Context, job: str) -> View:
+    """A job, without its secrets' values. Send its ETag as If-Match to save it safely."""
+    return editing.view_of(JOBS, editing.find(ctx, JOBS, job))
+
+
+async def save_job(ctx: Context, job: str, body: Job, expected: Expected) -> View:
+    """Create or replace a job. A secret parameter with no value keeps the one that it has.
+
+    Each warning comes as a Batonflow-Warning header, percent-encoded so that a comma only ever parts two of them.
+    """
+    return editing.view_of(JOBS, *await editing.save(ctx, JOBS, job, body, expected))
+
+
+async def enable_job(ctx: Context, job: str) -> JobState:
+    """Let the job start again."""
+    return await _set_enabled(ctx, job, True)
+
+
+async def disable_job(ctx: Context, job: str) -> JobState:
+    """Stop the job's triggers and refuse its starts. Other jobs can still call it."""
+    return await _set_enabled(ctx, job, False)

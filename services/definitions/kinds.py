@@ -37,8 +37,7 @@ from batonflow.schemas.values import normalise
 from batonflow.services.definitions.checks import Checks
 from batonflow.services.definitions.urls import check_address, destination, is_web_address, without_password
 from batonflow.storage.catalog.catalog import Change
-from batonflow.storage.catalog.channels import CHANNEL
-from batonflow.storage.catalog.kinds import CALENDAR, CONNECTION, JOB, PARAMETER, PROJECT, SNIPPET, Body, Kind
+from batonflow.storage.catalog.kinds import CALENDAR, CHANNEL, CONNECTION, JOB, PARAMETER, PROJECT, SNIPPET, Body, Kind
 from batonflow.storage.catalog.parameters import parameters_of
 from batonflow.storage.catalog.schedules import judging_zone, zone_conflict
 from batonflow.storage.catalog.snippets import delete_versions, split_reference

@@ -20,8 +20,7 @@ from batonflow.services.definitions.diagrams import named_by
 from batonflow.services.definitions.overridden_dates import overridden_dates
 from batonflow.services.definitions.urls import scheme_of
 from batonflow.storage.catalog.catalog import Definitions
-from batonflow.storage.catalog.holds import HOLDS
-from batonflow.storage.catalog.kinds import CONNECTION, JOB, SNIPPET, Kind
+from batonflow.storage.catalog.kinds import CONNECTION, HOLDS, JOB, SNIPPET, Kind
 from batonflow.storage.catalog.parameters import parameters_of
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from batonflow.engine.plan import Plan
-from batonflow.schemas.definitions import Applied, Bundle, Difference, FieldChange
+from batonflow.schemas.definitions import Applied, ApplyQuery, Bundle, Difference, FieldChange
 from batonflow.schemas.errors import Problem
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.values import encode_json
@@ -29,11 +29,11 @@ from batonflow.storage.catalog.snippets import add_version, find_snippet
 class Saving:
     """`prepare` works out what would change, and `write` puts that in a change."""
 
-    def __init__(self, context: Context, bundle: Bundle) -> None:
-        self._app = context.app
-        self._tenant = context.who.tenant
-        self._user = context.who.user
-        self._bundle = _in_its_own_zone(bundle, context.app.settings.timezone)
+    def __init__(self, ctx: Context, bundle: Bundle) -> None:
+        self._app = ctx.app
+        self._tenant = ctx.who.tenant
+        self._user = ctx.who.user
+        self._bundle = _in_its_own_zone(bundle, ctx.app.settings.timezone)
         self._plans: dict[str, Plan] = {}
         self._problems: list[Problem] = []
         self._changed: dict[tuple[Kind[Any], str], Any] = {}  # by kind and name, as they will be stored
@@ -146,16 +146,17 @@ class Saving:
         return Applied(dry_run, self._differences, self._unchanged, self._problems)
 
 
-async def apply_bundle(context: Context, bundle: Bundle, *, dry_run: bool) -> Applied:
-    saving = Saving(context, bundle)
+async def apply_bundle(ctx: Context, body: Bundle, query: ApplyQuery) -> Applied:
+    """Save all of the definitions or none, and reply with the difference. Others are left as they are."""
+    saving = Saving(ctx, body)
     await saving.compile()
-    if dry_run:
-        await saving.prepare(context.app.catalog)
+    if query.dry_run:
+        await saving.prepare(ctx.app.catalog)
     else:
-        async with context.app.catalog.change() as change:
+        async with ctx.app.catalog.change() as change:
             await saving.prepare(change)
             await saving.write(change)
-    return saving.outcome(dry_run=dry_run)
+    return saving.outcome(dry_run=query.dry_run)
 
 
 def _in_its_own_zone(bundle: Bundle, default: str) -> Bundle:

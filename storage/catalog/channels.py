@@ -1,11 +1,8 @@
 """Alert channels in the catalog. Their addresses and secrets are sealed."""
 
-from batonflow.schemas.alerts import Channel
 from batonflow.schemas.messages.alerts import AlertKind
 from batonflow.storage.catalog.catalog import Definitions
-from batonflow.storage.catalog.kinds import JOB, Kind
-
-CHANNEL = Kind("channel", Channel)
+from batonflow.storage.catalog.kinds import CHANNEL, JOB
 
 
 def channels_for(definitions: Definitions, tenant: str, job_name: str, kind: AlertKind) -> list[str]:

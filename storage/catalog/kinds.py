@@ -5,9 +5,11 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from batonflow.schemas.alerts import Channel
 from batonflow.schemas.calendars import CalendarDefinition
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.jobs import Job, Project, Published
+from batonflow.schemas.operations import Holds
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.snippets import SnippetHead, SnippetVersion
 
@@ -27,6 +29,8 @@ JOB = Kind("job", Job)
 FLOW = Kind("flow", Published)
 PROJECT = Kind("project", Project)
 CONNECTION = Kind("connection", Connection)  # its secret fields are sealed
+CHANNEL = Kind("channel", Channel)  # its address and secret are sealed
+HOLDS = Kind("holds", Holds)  # placed ahead of time, by job
 CALENDAR = Kind("calendar", CalendarDefinition)
 PARAMETER = Kind("parameter", Parameter)  # shared by the tenant; a secret's value is sealed, here and in jobs
 SNIPPET = Kind("snippet", SnippetHead)

@@ -18,10 +18,12 @@ from batonflow.schemas.limits import MAX_REQUEST_BYTES, MIB
 from batonflow.schemas.requests import ProblemDocument, Request, WaitQuery
 from batonflow.schemas.values import encode_json
 from batonflow.services.app import App
+from batonflow.services.definitions.editing import View
 from batonflow.storage.audit import AuditWriter
 from batonflow.storage.databases.database import StoreDown
 from batonflow.transport.http.auditing import AUDIT_WRITER, call_audited
 from batonflow.transport.http.auth import authorise, while_authorised
+from batonflow.transport.http.etags import expected_by, reply_with
 from batonflow.transport.http.routing import COMMON_OPTIONS, Call, Route, all_routes
 
 log = logging.getLogger(__name__)
@@ -93,6 +95,8 @@ def _handler_for(route: Route, app: App) -> Callable[[web.Request], Awaitable[we
                 arguments["body"] = read_body(await _whole_body(request))
             elif changes and request.body_exists:
                 _read_no_fields(await _whole_body(request))
+            if "expected" in route.hints:
+                arguments["expected"] = expected_by(request)
             if route.audited:
                 reply = await call_audited(route, call, arguments)
             elif streams:
@@ -119,6 +123,8 @@ def _handler_for(route: Route, app: App) -> Callable[[web.Request], Awaitable[we
         if type(reply) is msgspec.Raw:
             if len(reply) > _PIECE_BYTES:
                 return await _send_in_pieces(request, memoryview(reply))
+        elif type(reply) is View:
+            return reply_with(reply)
         elif isinstance(reply, web.StreamResponse):
             return reply
         return web.Response(body=encode_json(reply), content_type="application/json")

@@ -1,20 +1,23 @@
 """The headers that keep two people from overwriting each other's changes to a definition."""
 
+from urllib.parse import quote
+
 from aiohttp import web
 
 from batonflow.schemas.values import encode_json
 from batonflow.services.definitions.editing import Expected, View
 from batonflow.storage.catalog.drafts import etag
-from batonflow.transport.http.routing import Call
 
-PRECONDITIONS = ("If-Match", "If-None-Match")
+_MOST_WARNINGS = 10  # proxies limit the size of headers
 
 
-def expected(call: Call) -> Expected:
-    return Expected(call.request.headers.get("If-Match"), call.request.headers.get("If-None-Match") == "*")
+def expected_by(request: web.Request) -> Expected:
+    return Expected(request.headers.get("If-Match"), request.headers.get("If-None-Match") == "*")
 
 
 def reply_with(view: View) -> web.Response:
-    return web.Response(
-        body=encode_json(view.body), content_type="application/json", headers={"ETag": etag(view.digest)}
-    )
+    reply = web.Response(body=encode_json(view.body), content_type="application/json")
+    reply.headers["ETag"] = etag(view.digest)
+    for warning in view.warnings[:_MOST_WARNINGS]:
+        reply.headers.add("Batonflow-Warning", quote(f"{warning.element}: {warning.cause}", safe=" :`()*>"))
+    return reply

@@ -30,7 +30,7 @@ def document() -> dict[str, Any]:
     routes = all_routes()
     used = [ProblemDocument]
     for each in routes:
-        used += [hint for name, hint in each.hints.items() if name not in ("call", "ctx", "return")]
+        used += [hint for name, hint in each.hints.items() if name not in ("call", "ctx", "expected", "return")]
         used += [] if isinstance(each.reply, str) else [each.reply]
     types = list(dict.fromkeys(used))
     references, components = msgspec.json.schema_components(types, ref_template=_REFERENCE)

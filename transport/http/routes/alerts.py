@@ -5,7 +5,7 @@ from batonflow.schemas.alerts import Alert, AlertsQuery, ChannelItem
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.requests import Done, Page
 from batonflow.services.paging import first_page
-from batonflow.storage.catalog.channels import CHANNEL
+from batonflow.storage.catalog.kinds import CHANNEL
 from batonflow.storage.tables import alerts as store
 from batonflow.transport.http.routing import Call, route
 
