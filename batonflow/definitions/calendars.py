@@ -13,6 +13,8 @@ from batonflow.schemas.errors import BadInput, TooLarge
 
 
 class CalendarFiles(ImportOptions, kw_only=True):
+    """An entry of calendars.yaml that names files in place of dates."""
+
     file: Annotated[tuple[str, ...], Meta(min_length=1)]
 
     def definition(self, name: str, folder: Path) -> CalendarDefinition:

@@ -31,6 +31,8 @@ MANGLED_PATH = re.compile(r"[A-Za-z]:[\x00-\x1f\x85\xa0\u2028\u2029]\S")
 
 @dataclass(slots=True)
 class Node:
+    """A scalar, list or map, with the line that it starts on."""
+
     value: "str | list[Node] | dict[str, Node]"
     line: int
     quoted: bool = False

@@ -36,6 +36,8 @@ _FLAG_HEADINGS: dict[Listed, re.Pattern[str]] = {
 
 
 class Entry(NamedTuple):
+    """One date of a file, and the row or event that it came from."""
+
     place: str
     day: date
     state: Listed | None  # None if the file does not say
@@ -67,6 +69,8 @@ def meaning_of(text: str, meanings: Meanings) -> Listed | None:
 
 
 class StatusColumns:
+    """Works out which columns of a table say whether a day is open, and reads them."""
+
     def __init__(self, rows: Sequence[Cells], headings: Cells, meanings: Meanings) -> None:
         self._meanings = meanings
         self._yes_means: dict[int, Listed] = {}

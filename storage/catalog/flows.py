@@ -75,6 +75,8 @@ async def list_versions(session: Session, tenant: str, job: str, below: int, lim
 
 
 class Plans:
+    """The compiled plans of published flows. It keeps those that were used most recently."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._plans: OrderedDict[tuple[str, str, int], Plan] = OrderedDict()  # the least recently used first
