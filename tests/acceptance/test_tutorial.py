@@ -20,7 +20,7 @@ PROMISED = [
 
 def clone_with_batonflow_installed(cli):
     """`make` finds this .venv up to date, and so installs nothing."""
-    for name in ("Makefile", "pyproject.toml", "constraints.txt", "examples"):
+    for name in ("Makefile", "pyproject.toml", "setup.py", "constraints.txt", "examples"):
         (cli.folder / name).symlink_to(REPOSITORY / name)
     programs = cli.folder / ".venv" / "bin"
     cli.write(programs / "activate", f'PATH="{programs}:$PATH"\n')
