@@ -1,12 +1,12 @@
 """When a job's deadline falls, which business date it is for, and what stands in a run's way."""
 
 from collections.abc import Iterable
-from datetime import date, timedelta
+from datetime import timedelta
 from typing import Any
 
 from batonflow.engine.calendars import BeyondCalendar
 from batonflow.engine.schedules import Schedule
-from batonflow.engine.schedules.business_days import business_date_of, first_instant
+from batonflow.engine.schedules.business_days import business_days
 from batonflow.engine.schedules.clock import DAY
 
 _GATES = {
@@ -19,8 +19,8 @@ _NODES_NAMED = 10
 
 
 def next_deadline(after_ms: int, time_of_day: str, timezone: str) -> int:
-    day = date.fromisoformat(business_date_of(after_ms, timezone, time_of_day))
-    return first_instant(day + timedelta(days=1), timezone, time_of_day) * 1000
+    days = business_days(timezone, time_of_day)
+    return days.first_instant(days.date_of(after_ms // 1000) + timedelta(days=1)) * 1000
 
 
 def date_due(deadline_ms: int, schedules: list[Schedule] | None, timezone: str, day_starts: str | None) -> str | None:
@@ -28,12 +28,13 @@ def date_due(deadline_ms: int, schedules: list[Schedule] | None, timezone: str, 
 
     A job with no triggers, whose `schedules` are None, is due every day.
     """
-    today, deadline = business_date_of(deadline_ms - 1, timezone, day_starts), deadline_ms // 1000
+    days, deadline_s = business_days(timezone, day_starts), deadline_ms // 1000
+    today = days.date_of((deadline_ms - 1) // 1000)
     if schedules is None:
-        return today
-    for since in (first_instant(date.fromisoformat(today), timezone, day_starts), deadline - DAY + 1):
-        if (fire := _first_fire(schedules, since, deadline)) is not None:
-            return business_date_of(fire * 1000, timezone, day_starts)
+        return today.isoformat()
+    for since_s in (days.first_instant(today), deadline_s - DAY + 1):
+        if (fire := _first_fire(schedules, since_s, deadline_s)) is not None:
+            return days.date_of(fire).isoformat()
     return None
 
 

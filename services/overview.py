@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from typing import get_args
 
 from batonflow.engine.calendars.spellings import parse_date
-from batonflow.engine.schedules.business_days import business_date_of, first_instant, last_instant
+from batonflow.engine.schedules.business_days import business_date_of, business_days
 from batonflow.engine.starts import parse_business_date
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import BadInput
@@ -35,10 +35,10 @@ def _next_fires(
         if switched_off(catalog, tenant, name, job, trigger.paused or (name, key) in paused):
             continue
         with suppress(BadInput):  # it is broken or beyond its calendar, and raises alerts of its own
-            zone = job_zone(job, default)
-            first_s = max(first_instant(day, zone, job.day_starts), ctx.app.clock.now() // 1000 + 1)
+            days = business_days(job_zone(job, default), job.day_starts)
+            first_s = max(days.first_instant(day), ctx.app.clock.now() // 1000 + 1)
             schedule = schedule_in(catalog, tenant, job, trigger, default)
-            if at_s := next(schedule.instants(first_s, last_instant(day, zone, job.day_starts)), None):
+            if at_s := next(schedule.instants(first_s, days.last_instant(day)), None):
                 yield at_s, key
 
 

@@ -24,6 +24,8 @@ _DAY_MS = 86_400_000
 
 
 class Delays(PartitionService):
+    """Polls the table of delayed starts."""
+
     async def run(self) -> None:
         clock = self.context.app.clock
         while True:

@@ -1,1 +1,1 @@
-"""Triggers and backfills, on each job's home partition."""
+"""Triggers and backfills, on each job's own partition."""

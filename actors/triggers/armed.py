@@ -1,4 +1,4 @@
-"""One trigger in its owner's memory: when it is next due, and what it does then. Times are in seconds."""
+"""One trigger in its owner's memory: when it is next due, and what it does then. Instants are in seconds."""
 
 import logging
 
@@ -33,67 +33,66 @@ log = logging.getLogger(__name__)
 _RUNS_AFTER_A_MISS: dict[Misfire, int] = {"skip": 0, "once": 1, "all": MOST_CAUGHT_UP}
 
 
-class Armed(msgspec.Struct, eq=False, gc=False):  # out of the collector's sight, as there may be 100,000
+class ArmedTrigger(msgspec.Struct, eq=False, gc=False):  # untracked, as there may be 100,000
+    """A trigger's stored record, with its compiled schedule and its next fire."""
+
     address: Address
     record: TriggerRecord
     ledger: Ledger
     schedule: Schedule | None = None
     calendar: Calendar | None = None
-    due: int | None = None
-    look_at: int | None = None  # when its calendar needs attention
+    due_s: int | None = None
+    look_at_s: int | None = None  # when its calendar needs attention
     unsaved: bool = False
-
-    @property
-    def wake(self) -> int | None:
-        due, look_at = self.due, self.look_at
-        return due if look_at is None else look_at if due is None else min(due, look_at)
 
     def set_status(self, status: TriggerStatus, reason: str = "") -> None:
         record = self.record
         if record.status != status or record.reason != reason:
             record.status, record.reason, self.unsaved = status, reason, True
         if status != "active":
-            self.due = None
+            self.due_s = None
         if status in SWITCHED_OFF:
-            self.look_at = None
+            self.look_at_s = None
 
     def compile(self, definitions: Definitions) -> None:
         self.schedule, self.calendar = recorded_schedule(definitions, self.address[0], self.record)
-        self.look_at = warning_time(self.calendar)
+        self.look_at_s = warning_time(self.calendar)
 
     def look_ahead(self) -> None:
         assert self.schedule
         try:
-            self.due = next(self.schedule.instants(self.record.cursor + 1), None)
+            self.due_s = next(self.schedule.instants(self.record.cursor + 1), None)
         except BeyondCalendar as error:
             self.set_status("beyond_calendar", str(error))
-            self.look_at = 0
+            self.look_at_s = 0
         else:
-            self.set_status("finished" if self.due is None else "active")
+            self.set_status("finished" if self.due_s is None else "active")
 
-    def advance(self, until: int, now: int) -> None:
-        """Deal with every fire up to `until`."""
-        owned_since = self.ledger.owned_since = min(self.ledger.owned_since, now)  # the clock may have been set back
-        while self.due is not None and self.due <= until:
-            if self.due < max(now - MISFIRE_SECONDS, owned_since - HANDOVER_SECONDS):
-                self.catch_up(until, now, self.record.trigger.misfire, "no server could fire it in time", outage=True)
+    def advance(self, until_s: int, now_s: int) -> None:
+        """Deal with every fire up to `until_s`."""
+        ledger, policy = self.ledger, self.record.trigger.misfire
+        ledger.owned_since_s = min(ledger.owned_since_s, now_s)  # the clock may have been set back
+        while self.due_s is not None and self.due_s <= until_s:
+            if self.due_s < max(now_s - MISFIRE_SECONDS, ledger.owned_since_s - HANDOVER_SECONDS):
+                self.catch_up(until_s, now_s, policy, "no server could fire it in time", outage=True)
             else:
-                self._fire(self.due)
-                self.record.cursor = self.due
+                self._fire(self.due_s)
+                self.record.cursor = self.due_s
             self.look_ahead()
 
-    def catch_up(self, until: int, now: int, policy: Misfire, reason: str, *, outage: bool) -> None:
-        """Note the fires from the one that is due to `until` as missed, and start those that the policy asks for."""
-        assert self.schedule and self.due is not None
+    def catch_up(self, until_s: int, now_s: int, policy: Misfire, reason: str, *, outage: bool) -> None:
+        """Note the fires from the one that is due to `until_s` as missed, and start those that the policy asks for."""
+        assert self.schedule and self.due_s is not None
         wanted = _RUNS_AFTER_A_MISS[policy]
-        latest = latest_fires(self.schedule, self.due, until, wanted + 2)
+        latest = latest_fires(self.schedule, self.due_s, until_s, wanted + 2)
         cursor = latest[-1]
-        on_time = [latest.pop()] if outage and cursor >= max(now - MISFIRE_SECONDS, self.ledger.owned_since + 1) else []
+        is_fresh = cursor >= max(now_s - MISFIRE_SECONDS, self.ledger.owned_since_s + 1)
+        on_time = [latest.pop()] if outage and is_fresh else []
         late = latest[-wanted:] if policy == "all" or (wanted and not on_time) else []
-        count = count_fires(self.schedule, self.due, latest[-1], MOST_COUNTED)
+        count = count_fires(self.schedule, self.due_s, latest[-1], MOST_COUNTED)
         for instant in late + on_time:
             self._fire(instant)
-        self.ledger.miss(self.address, self.due, latest[-1], count, len(late), reason, alert=outage)
+        self.ledger.miss(self.address, self.due_s, latest[-1], count, len(late), reason, alert=outage)
         self.record.cursor, self.unsaved = cursor, True
 
     def _fire(self, instant: int) -> None:
@@ -104,35 +103,35 @@ class Armed(msgspec.Struct, eq=False, gc=False):  # out of the collector's sight
         start = StartRun(tenant, job, cause, normalise(variables) if variables else {}, day, at, name, brief=True)
         self.ledger.starts.append(start)
 
-    def mind_calendar(self, now: int) -> None:
+    def check_calendar(self, now_s: int) -> None:
         """Warn of the calendar's end, say that it has stopped the trigger, or go on where the calendar begins."""
         calendar, record = self.calendar, self.record
-        if self.look_at is None or now < self.look_at or calendar is None or self.schedule is None:
+        if self.look_at_s is None or now_s < self.look_at_s or calendar is None or self.schedule is None:
             return
-        self.look_at = None
+        self.look_at_s = None
         near_end = warning_time(calendar)
         if record.status != "beyond_calendar":
-            if near_end is not None and now < near_end:
-                self.look_at = near_end
-            elif warning := coverage_warning(self.schedule, calendar, now):
+            if near_end is not None and now_s < near_end:
+                self.look_at_s = near_end
+            elif warning := coverage_warning(self.schedule, calendar, now_s):
                 self._alert("calendar_running_out", f"ending:{calendar.covers_until}", f"will stop: {warning}")
             return
         if calendar.covers_from and needs_earlier_dates(self.schedule, record.cursor + 1):
             self._alert("calendar_running_out", f"before:{calendar.covers_from}", f"is not firing: {record.reason}")
-            self.look_at = known = first_known(self.schedule, calendar.covers_from, record.cursor + 1)
-            if known is not None and now >= known:
+            self.look_at_s = known = first_known(self.schedule, calendar.covers_from, record.cursor + 1)
+            if known is not None and now_s >= known:
                 record.cursor = known - 1
                 self.look_ahead()
-        elif near_end is not None and now < near_end:
-            self.look_at = near_end
+        elif near_end is not None and now_s < near_end:
+            self.look_at_s = near_end
         else:
             self._alert("calendar_running_out", f"ended:{calendar.covers_until}", f"has stopped: {record.reason}")
 
-    def flag(self, error: Exception) -> None:
+    def mark_broken(self, error: Exception) -> None:
         """It stays broken until its job or its calendar is saved again, or its partition is next loaded."""
         if not isinstance(error, Refusal):
             log.error("trigger %s cannot be evaluated", "/".join(self.address), exc_info=error)
-        self.schedule = self.look_at = None
+        self.schedule = self.look_at_s = None
         self.set_status("broken", str(error) if isinstance(error, Refusal) else f"it cannot be evaluated: {error!r}")
         self._alert("broken_trigger", f"broken:{self.record.cursor}", f"is broken: {self.record.reason}")
 

@@ -1,8 +1,7 @@
-"""Drives the backfills of every job whose home partition this server owns."""
+"""Drives the backfills of every job whose partition this server owns."""
 
 import asyncio
 from collections import deque
-from typing import Any
 
 import msgspec
 
@@ -31,6 +30,8 @@ _decode_run = msgspec.json.Decoder(_Run).decode
 
 
 class Backfills(PartitionService):
+    """Starts each backfill's runs in order, a few at a time, and records how it ends."""
+
     handles = (StartBackfill, CancelBackfill)
 
     def __init__(self, context: PartitionContext) -> None:
@@ -109,14 +110,13 @@ class Backfills(PartitionService):
 
     async def _run_for(self, stored: StoredBackfill, turn: Standing) -> str | None:
         """Start the fire's run, unless it has one that did some work."""
-        if turn.fire is None or turn.status not in ("not_started", "skipped"):
+        if (fire := turn.fire) is None or turn.status not in ("not_started", "skipped"):
             return None
-        cause = (
-            cause_after_skip(turn.run.id)
-            if turn.run
-            else fire_cause(turn.fire.trigger, turn.fire.instant, stored.backfill.key)
-        )
-        return (await self._ask(_start_of(stored, turn.fire, cause))).id
+        asked, when = stored.backfill, (fire.business_date, fire.instant * 1000)
+        cause = cause_after_skip(turn.run.id) if turn.run else fire_cause(fire.trigger, fire.instant, asked.key)
+        variables = dict(asked.variables[fire.trigger])
+        start = StartRun(stored.tenant, stored.job, cause, variables, *when, fire.trigger, asked.user, brief=True)
+        return (await self._ask(start)).id
 
     async def _once_ended(
         self, stored: StoredBackfill, day: str | None = None, fire: Fire | None = None
@@ -131,13 +131,13 @@ class Backfills(PartitionService):
             await self._has_succeeded(stored.tenant, live.id)
 
     async def _has_succeeded(self, tenant: str, run_id: str) -> bool:
-        """Waits for its end."""
+        """Wait for the run to end."""
         run = _Run(run_id)
         try:
             while run.status in LIVE:
                 run = await self._ask(ReadRun(run_id, tenant, _WATCH_SECONDS))
         except Refusal:
-            await asyncio.sleep(1)  # it is deleted or unreadable, and its row will tell
+            await asyncio.sleep(1)  # it is deleted or unreadable, and the caller reads its status from the database
         return run.status == "succeeded"
 
     async def _ask(self, message: Message) -> _Run:
@@ -157,10 +157,3 @@ class Backfills(PartitionService):
     def on_revoked(self, partitions: set[int]) -> None:
         for id in [id for id, (stored, _) in self._running.items() if stored.partition in partitions]:
             self._running.pop(id)[1].cancel()
-
-
-def _start_of(stored: StoredBackfill, fire: Fire, cause: str) -> StartRun:
-    asked = stored.backfill
-    variables: dict[str, Any] = dict(asked.variables[fire.trigger])
-    when = fire.business_date, fire.instant * 1000
-    return StartRun(stored.tenant, stored.job, cause, variables, *when, fire.trigger, asked.user, brief=True)

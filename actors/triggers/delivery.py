@@ -1,4 +1,4 @@
-"""Hands a tick's fires to the partitions of their runs. A fire that is refused for good becomes a miss."""
+"""Starts the runs of fired triggers. If a run cannot be created, that is recorded as a missed fire."""
 
 import functools
 from typing import Any
@@ -13,16 +13,18 @@ from batonflow.services.messaging.router import ReplyTo
 _CATALOG_LAG_MS = 5000  # for this long, another server may not know that the job is published or enabled
 
 
-class Delivery:
+class FireDelivery:
+    """Sends one batch of starts, and replies when all have been answered."""
+
     def __init__(self, context: PartitionContext, fires: DeliverFires, reply: ReplyTo) -> None:
-        self._home = context
+        self._context = context
         self._fires = fires
         self._reply = reply
         self._unanswered = len(fires.starts)
         self._refused: list[tuple[StartRun, Refusal]] = []
 
     def send(self) -> None:
-        send = self._home.app.router.send
+        send = self._context.app.router.send
         for start in self._fires.starts:
             send(start, functools.partial(self._answered, start))
 
@@ -34,10 +36,10 @@ class Delivery:
             self._conclude()
 
     def _conclude(self) -> None:
-        context, fires = self._home, self._fires
+        context, fires = self._context, self._fires
         is_recent = 0 <= context.app.clock.now() - fires.at < _CATALOG_LAG_MS
-        passing = (Unavailable, Overloaded, NotFound, Conflict) if is_recent else (Unavailable, Overloaded)
-        if fires.home not in context.owned or any(isinstance(refusal, passing) for _, refusal in self._refused):
+        temporary = (Unavailable, Overloaded, NotFound, Conflict) if is_recent else (Unavailable, Overloaded)
+        if fires.home not in context.owned or any(isinstance(refusal, temporary) for _, refusal in self._refused):
             self._reply(Unavailable("some fires have not been started yet"))  # the outbox repeats them all
             return
         for start, refusal in self._refused:

@@ -16,46 +16,46 @@ _STARTS_IN_A_ROW = 250
 
 
 class Ledger:
+    """Adds the rows and messages of one partition's triggers to the next commit."""
+
     def __init__(self, context: PartitionContext, partition: int) -> None:
-        self._home = context
+        self._committer, self._clock = context.committer, context.app.clock
+        self._outbox = context.outbox
         self._partition = partition
         self.starts: list[StartRun] = []
-        self.owned_since = context.app.clock.now() // 1000
+        self.owned_since_s = context.app.clock.now() // 1000
 
     def post_starts(self) -> None:
         """Call it before the next await, so that fires share a commit with the cursor that passes them."""
         starts, self.starts = self.starts, []
         for begin in range(0, len(starts), _STARTS_IN_A_ROW):
             some = starts[begin : begin + _STARTS_IN_A_ROW]
-            self._home.outbox.enqueue(self._partition, DeliverFires(self._partition, self._home.app.clock.now(), some))
+            self._outbox.enqueue(self._partition, DeliverFires(self._partition, self._clock.now(), some))
 
     def save(self, address: Address, record: TriggerRecord) -> None:
-        self._home.committer.batch.put(TRIGGER_STATE, (*address, self._partition, record.status, encode_json(record)))
+        self._committer.batch.put(TRIGGER_STATE, (*address, self._partition, record.status, encode_json(record)))
 
     def forget(self, address: Address) -> None:
-        self._home.committer.batch.delete(TRIGGER_STATE, *address)
+        self._committer.batch.delete(TRIGGER_STATE, *address)
 
     def save_cursor(self, instant: int) -> None:
-        self._home.committer.batch.put(TRIGGER_CURSOR, (self._partition, instant))
+        self._committer.batch.put(TRIGGER_CURSOR, (self._partition, instant))
 
     def alert(self, address: Address, kind: AlertKind, key: str, text: str) -> None:
         tenant, job, name = address
-        self._home.outbox.enqueue(
-            self._partition, RaiseAlert(tenant, job, kind, f"{name}:{key}", f"trigger {name} {text}")
-        )
+        self._outbox.enqueue(self._partition, RaiseAlert(tenant, job, kind, f"{name}:{key}", f"trigger {name} {text}"))
 
     def miss(
-        self, address: Address, first: int, last: int, count: int, caught_up: int, reason: str, *, alert: bool
+        self, address: Address, first_s: int, last_s: int, count: int, caught_up: int, reason: str, *, alert: bool
     ) -> None:
         tenant, job, name = address
         reason = reason[:2000].replace("\0", "\ufffd")  # PostgreSQL refuses a NUL
-        row = (tenant, job, first * 1000, name, last * 1000, count, caught_up, reason)
-        self._home.committer.batch.put(TRIGGER_MISS, row)
+        row = (tenant, job, first_s * 1000, name, last_s * 1000, count, caught_up, reason)
+        self._committer.batch.put(TRIGGER_MISS, row)
         if alert:
             number = f"at least {count}" if count >= MOST_COUNTED else count
-            fires = f"its fire at {iso(first * 1000)}"
+            fires = f"its fire at {iso(first_s * 1000)}"
             if count > 1:
-                fires = f"{number} fires from {iso(first * 1000)} to {iso(last * 1000)}"
-            self.alert(
-                address, "missed_fire", f"missed:{first}", f"missed {fires}: {reason}. Started late: {caught_up}"
-            )
+                fires = f"{number} fires from {iso(first_s * 1000)} to {iso(last_s * 1000)}"
+            text = f"missed {fires}: {reason}. Started late: {caught_up}"
+            self.alert(address, "missed_fire", f"missed:{first_s}", text)

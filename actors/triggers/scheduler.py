@@ -1,12 +1,11 @@
-"""Fires the triggers of every job whose home partition this server owns."""
+"""Fires the triggers of every job whose partition this server owns."""
 
 import asyncio
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
-from batonflow.actors.triggers.delivery import Delivery
+from batonflow.actors.triggers.delivery import FireDelivery
 from batonflow.actors.triggers.timetable import Timetable
 from batonflow.schemas.errors import NotFound, Refusal
 from batonflow.schemas.messages.base import JobMessage, Message
@@ -26,18 +25,20 @@ _MOST_WARMED_UP = 20_000
 
 
 class Scheduler(PartitionService):
+    """Runs a timetable for each partition, and answers requests to read, pause and resume triggers."""
+
     handles = (DeliverFires, ReadTriggers, SwitchTrigger)
 
     def __init__(self, context: PartitionContext) -> None:
         super().__init__(context)
         self._app = context.app
         self._timetables: dict[int, Timetable] = {}
-        self._loaded: dict[int, Timetable] = {}  # of partitions that are being adopted
-        self._saved: dict[JobKey, int] = {}  # during an adoption, when jobs were last saved
+        self._loaded: dict[int, Timetable] = {}  # of partitions that are being assigned
+        self._saved: dict[JobKey, int] = {}  # during an assignment, when jobs were last saved
         self._wake = asyncio.Event()
         self._app.catalog.listeners.append(self._on_saved)
 
-    def _now(self) -> int:
+    def _now_s(self) -> int:
         return self._app.clock.now() // 1000
 
     def _partition_of(self, key: JobKey) -> int:
@@ -45,60 +46,57 @@ class Scheduler(PartitionService):
 
     def receive(self, message: Message, reply: ReplyTo) -> None:
         if isinstance(message, DeliverFires):
-            Delivery(self.context, message, reply).send()
+            FireDelivery(self.context, message, reply).send()
             return
         assert isinstance(message, JobMessage)
         key = (message.tenant, message.job)
         timetable, committer = self._timetables[self._partition_of(key)], self.context.committer
         if not isinstance(message, SwitchTrigger):
-            committer.reply_after(reply, timetable.records(key, self._now()))
-        elif timetable.switch(key, message.name, message.held, message.catch_up, self._now()):
+            committer.reply_after(reply, timetable.records(key, self._now_s()))
+        elif timetable.switch(key, message.name, message.held, message.catch_up, self._now_s()):
             committer.reply_after(reply)
         else:
             reply(NotFound(f"job {message.job} has no trigger named {message.name}"))
         self._wake.set()
 
     def _on_saved(self, keys: list[Key]) -> None:
-        now = self._now()
+        now_s = self._now_s()
         for kind, tenant, name in keys:
             if kind in (JOB.name, FLOW.name):
-                self._note_edit((tenant, name), now)
+                self._note_edit((tenant, name), now_s)
             elif kind == TENANT.name:
                 for job in self._app.catalog.names(JOB, name):
-                    self._note_edit((name, job), now)
+                    self._note_edit((name, job), now_s)
             elif kind == CALENDAR.name:
                 for timetable in self._timetables.values():
-                    timetable.edited.update(dict.fromkeys(timetable.jobs_using(tenant, name), now))
+                    timetable.edited.update(dict.fromkeys(timetable.jobs_using(tenant, name), now_s))
         self._wake.set()
 
-    def _note_edit(self, key: JobKey, now: int) -> None:
+    def _note_edit(self, key: JobKey, now_s: int) -> None:
         if timetable := self._timetables.get(self._partition_of(key)):
-            timetable.edited[key] = now
+            timetable.edited[key] = now_s
         elif self._loaded:
-            self._saved[key] = now
+            self._saved[key] = now_s
 
     async def on_assigned(self, partitions: list[int]) -> None:
         cursors = await read_cursors(self._app.database, partitions)
         self._loaded = {each: Timetable(self.context, each, cursors.get(each, 0)) for each in partitions}
         for partition, tenant, job, name, record in await read_states(self._app.database, partitions):
             self._loaded[partition].stored.setdefault((tenant, job), {})[name] = record
-        for tenant, job, saved in await last_saves(self._app.database):
-            self._saved.setdefault((tenant, job), saved // 1000)
+        for tenant, job, saved_at in await last_saves(self._app.database):
+            self._saved.setdefault((tenant, job), saved_at // 1000)
 
     def on_ready(self, partitions: list[int]) -> None:
-        loaded, self._loaded, now = self._loaded, {}, self._now()
+        loaded, self._loaded, now_s = self._loaded, {}, self._now_s()
         for timetable in loaded.values():
-            timetable.edited = dict.fromkeys(timetable.stored, now)
-        for key in self._all_jobs():
+            timetable.edited = dict.fromkeys(timetable.stored, now_s)
+        catalog = self._app.catalog
+        for key in ((tenant, job) for tenant in catalog.tenants_with(JOB) for job in catalog.names(JOB, tenant)):
             if found := loaded.get(self._partition_of(key)):
-                found.edited[key] = min(now, max(found.cursor_when_loaded, self._saved.get(key, now)))
+                found.edited[key] = min(now_s, max(found.cursor_when_loaded, self._saved.get(key, now_s)))
         self._saved = {}
         self._timetables.update(loaded)
         self._wake.set()
-
-    def _all_jobs(self) -> Iterator[JobKey]:
-        catalog = self._app.catalog
-        return ((tenant, job) for tenant in catalog.tenants_with(JOB) for job in catalog.names(JOB, tenant))
 
     def on_revoked(self, partitions: set[int]) -> None:
         for partition in partitions:
@@ -109,17 +107,17 @@ class Scheduler(PartitionService):
 
     async def run(self) -> None:
         while True:
-            now = self._now()
-            if due := [partition for partition, timetable in self._timetables.items() if timetable.is_due(now)]:
+            now_s = self._now_s()
+            if due := [partition for partition, timetable in self._timetables.items() if timetable.is_due(now_s)]:
                 # A stalled database holds the loop here or at the commit, so that fires are missed and not heaped up.
                 await ping(self._app.database)
                 await self._work(due)
                 await self.context.committer.flushed()
             else:
-                second = now + _NO_FIRE_SECONDS
+                second = now_s + _NO_FIRE_SECONDS
                 for timetable in self._timetables.values():
                     second = timetable.timers.next_due(second)
-                if second - now <= _WARM_UP_SECONDS:
+                if second - now_s <= _WARM_UP_SECONDS:
                     await self._load_plans(second)
                 else:
                     second -= _WARM_UP_SECONDS
@@ -127,19 +125,19 @@ class Scheduler(PartitionService):
 
     async def _load_plans(self, second: int) -> None:
         """Ahead of their fires, as each plan that is not in memory holds up every start behind it for a query."""
-        jobs = {armed.address[:2] for each in self._timetables.values() for armed in each.timers.due_at(second)}
+        jobs = {armed.address[:2] for each in self._timetables.values() for armed in each.timers.due_s_at(second)}
         for tenant, job in list(jobs)[:_MOST_WARMED_UP]:
-            if self._wake.is_set() or self._now() >= second:
+            if self._wake.is_set() or self._now_s() >= second:
                 return
             if published := self._app.catalog.get(FLOW, tenant, job):
-                with suppress(Refusal):  # its start will report it
+                with suppress(Refusal):  # its start will be refused for the same cause
                     await self._app.plans.get(tenant, job, published.version)
 
     async def _work(self, partitions: list[int]) -> None:
-        pause_at = time.monotonic() + _SLICE_SECONDS
+        pause_at_s = time.monotonic() + _SLICE_SECONDS
         for partition in partitions:
             if timetable := self._timetables.get(partition):
-                timetable.work(self._now(), time.monotonic() + _SLICE_SECONDS)
-            if time.monotonic() > pause_at:
+                timetable.work(self._now_s(), time.monotonic() + _SLICE_SECONDS)
+            if time.monotonic() > pause_at_s:
                 await asyncio.sleep(0)
-                pause_at = time.monotonic() + _SLICE_SECONDS
+                pause_at_s = time.monotonic() + _SLICE_SECONDS

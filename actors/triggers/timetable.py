@@ -11,7 +11,7 @@ import msgspec
 
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.actors.timers import TimerQueue
-from batonflow.actors.triggers.armed import Armed
+from batonflow.actors.triggers.armed import ArmedTrigger
 from batonflow.actors.triggers.edits import finish_old, follow
 from batonflow.actors.triggers.ledger import Ledger
 from batonflow.schemas.firing import TriggerRecord
@@ -27,17 +27,19 @@ _decode_record = msgspec.json.Decoder(TriggerRecord, float_hook=Decimal).decode
 
 
 class Timetable:
+    """Keeps one partition's triggers in step with their jobs, and fires them."""
+
     def __init__(self, context: PartitionContext, partition: int, cursor: int) -> None:
         self._app = context.app
         self.cursor_when_loaded = cursor
         self._ledger = Ledger(context, partition)
-        self.timers: TimerQueue[Armed] = TimerQueue()  # in seconds
-        self._jobs: dict[JobKey, dict[str, Armed]] = {}
+        self.timers: TimerQueue[ArmedTrigger] = TimerQueue()  # in seconds
+        self._jobs: dict[JobKey, dict[str, ArmedTrigger]] = {}
         self.stored: dict[JobKey, dict[str, bytes]] = {}  # records that are yet to be read
         self.edited: dict[JobKey, int] = {}  # jobs to look at before anything else fires, and when each was saved
 
-    def is_due(self, now: int) -> bool:
-        return bool(self.edited) or self.timers.next_due(now + 1) <= now
+    def is_due(self, now_s: int) -> bool:
+        return bool(self.edited) or self.timers.next_due(now_s + 1) <= now_s
 
     def jobs_using(self, tenant: str, calendar: str) -> list[JobKey]:
         return [
@@ -46,99 +48,101 @@ class Timetable:
             if key[0] == tenant and any(armed.record.trigger.calendar == calendar for armed in triggers.values())
         ]
 
-    def work(self, now: int, deadline: float) -> None:
-        """Take in edits and then fire what is due, stopping early once `time.monotonic()` passes the deadline."""
-        while self.edited and time.monotonic() < deadline:
-            self._take_in(*self.edited.popitem(), now)
-        if not self.edited and self.is_due(now):
-            self._fire_due(now, deadline)
+    def work(self, now_s: int, stop_at_s: float) -> None:
+        """Apply edits and then fire what is due, stopping early once `time.monotonic()` passes `stop_at_s`."""
+        while self.edited and time.monotonic() < stop_at_s:
+            self._apply_edit(*self.edited.popitem(), now_s)
+        if not self.edited and self.is_due(now_s):
+            self._fire_due(now_s, stop_at_s)
         self._ledger.post_starts()
 
-    def _fire_due(self, now: int, deadline: float) -> None:
+    def _fire_due(self, now_s: int, stop_at_s: float) -> None:
         handled = []
-        for armed in self.timers.pop_due(now):
-            self._advance(armed, now)
+        for armed in self.timers.pop_due(now_s):
+            self._advance(armed, now_s)
             handled.append(armed)
-            if time.monotonic() > deadline and self.is_due(now):
+            if time.monotonic() > stop_at_s and self.is_due(now_s):
                 for each in handled:  # they are ahead of the partition's cursor
                     each.save()
                 return
-        self._ledger.save_cursor(now)
+        self._ledger.save_cursor(now_s)
 
-    def _advance(self, armed: Armed, now: int) -> None:
+    def _advance(self, armed: ArmedTrigger, now_s: int) -> None:
         try:
-            armed.advance(now, now)
-            while armed.look_at is not None and armed.look_at <= now:
-                armed.mind_calendar(now)
-                armed.advance(now, now)
+            armed.advance(now_s, now_s)
+            while armed.look_at_s is not None and armed.look_at_s <= now_s:
+                armed.check_calendar(now_s)
+                armed.advance(now_s, now_s)
         except Exception as error:
-            armed.flag(error)
+            armed.mark_broken(error)
         if armed.unsaved:
             armed.save()
-        self.timers.set(armed, armed.wake)
+        self.timers.set(armed, armed.due_s)
+        if armed.look_at_s is not None:
+            self.timers.bring_forward(armed, armed.look_at_s)
 
-    def records(self, key: JobKey, now: int) -> dict[str, TriggerRecord]:
-        """Copies of the job's triggers' records, with its latest edit taken in."""
+    def records(self, key: JobKey, now_s: int) -> dict[str, TriggerRecord]:
+        """Copies of the job's triggers' records, with its latest edit applied."""
         if key in self.edited:
-            self._take_in(key, self.edited.pop(key), now)
+            self._apply_edit(key, self.edited.pop(key), now_s)
             self._ledger.post_starts()
         return {name: msgspec.structs.replace(armed.record) for name, armed in self._jobs.get(key, {}).items()}
 
-    def switch(self, key: JobKey, name: str, held: bool, catch_up: Misfire, now: int) -> bool:
+    def switch(self, key: JobKey, name: str, held: bool, catch_up: Misfire, now_s: int) -> bool:
         """Pause or resume a trigger. Return whether there is one."""
-        if name not in self.records(key, now):
+        if name not in self.records(key, now_s):
             return False
         armed = self._jobs[key][name]
         armed.record.held, armed.unsaved = held, True
-        self._take_in(key, now, now, {name: catch_up})
+        self._apply_edit(key, now_s, now_s, {name: catch_up})
         self._ledger.post_starts()
         return True
 
-    def _take_in(self, key: JobKey, saved: int, now: int, catch_up: dict[str, Misfire] | None = None) -> None:
+    def _apply_edit(self, key: JobKey, saved_s: int, now_s: int, catch_up: dict[str, Misfire] | None = None) -> None:
         triggers = self._jobs.pop(key, None) or self._restore(key)
         try:
             job = self._app.catalog.get(JOB, *key)
         except msgspec.DecodeError as error:
             for armed in triggers.values():
-                armed.flag(error)
-                self._advance(armed, now)
+                armed.mark_broken(error)
+                self._advance(armed, now_s)
         else:
             for name in triggers.keys() - (job.triggers if job else ()):
-                self._remove(triggers.pop(name), job, saved, now)
+                self._remove(triggers.pop(name), job, saved_s, now_s)
             if job:
                 for name in job.triggers:
                     if name not in triggers:
-                        triggers[name] = self._create(key, job, name, saved)
-                    self._follow(triggers[name], job, saved, now, catch_up.get(name, "skip") if catch_up else "skip")
+                        triggers[name] = self._create(key, job, name, saved_s)
+                    self._follow(triggers[name], job, saved_s, now_s, (catch_up or {}).get(name, "skip"))
         if triggers:
             self._jobs[key] = triggers
 
-    def _follow(self, armed: Armed, job: Job, saved: int, now: int, catch_up: Misfire) -> None:
+    def _follow(self, armed: ArmedTrigger, job: Job, saved_s: int, now_s: int, catch_up: Misfire) -> None:
         cursor = armed.record.cursor
         try:
-            follow(armed, self._app, job, saved, now, catch_up)
+            follow(armed, self._app, job, saved_s, now_s, catch_up)
         except Exception as error:
-            armed.flag(error)
+            armed.mark_broken(error)
         # Its fires here may be ahead of the partition's cursor.
-        armed.unsaved |= armed.record.cursor != cursor or (armed.due is not None and armed.due <= now)
-        self._advance(armed, now)
+        armed.unsaved |= armed.record.cursor != cursor or (armed.due_s is not None and armed.due_s <= now_s)
+        self._advance(armed, now_s)
 
-    def _create(self, key: JobKey, job: Job, name: str, saved: int) -> Armed:
+    def _create(self, key: JobKey, job: Job, name: str, saved_s: int) -> ArmedTrigger:
         trigger = job.triggers[name]
         timezone = firing_zone(job, trigger, self._app.settings.timezone)
-        record = TriggerRecord(trigger, timezone, saved, "finished", since=saved)
-        return Armed((*key, name), record, self._ledger, unsaved=True)
+        record = TriggerRecord(trigger, timezone, saved_s, "finished", since=saved_s)
+        return ArmedTrigger((*key, name), record, self._ledger, unsaved=True)
 
-    def _remove(self, armed: Armed, job: Job | None, saved: int, now: int) -> None:
+    def _remove(self, armed: ArmedTrigger, job: Job | None, saved_s: int, now_s: int) -> None:
         if job:
             try:
-                finish_old(armed, self._app, job, saved, now)
+                finish_old(armed, self._app, job, saved_s, now_s)
             except Exception:
                 log.exception("trigger %s cannot be evaluated", "/".join(armed.address))
         self.timers.set(armed, None)
         self._ledger.forget(armed.address)
 
-    def _restore(self, key: JobKey) -> dict[str, Armed]:
+    def _restore(self, key: JobKey) -> dict[str, ArmedTrigger]:
         triggers = {}
         for name, stored in self.stored.pop(key, {}).items():
             try:
@@ -148,5 +152,5 @@ class Timetable:
                 continue
             if record.status == "active":
                 record.cursor = max(record.cursor, self.cursor_when_loaded)
-            triggers[name] = Armed((*key, name), record, self._ledger)
+            triggers[name] = ArmedTrigger((*key, name), record, self._ledger)
         return triggers

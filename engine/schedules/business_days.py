@@ -11,6 +11,8 @@ from batonflow.engine.schedules.fields import parse_time, parse_zone, read_field
 
 
 class BusinessDays(NamedTuple):
+    """A job's business dates: their zone, and when each begins."""
+
     zone: ZoneInfo
     opening: int = 0  # the time of day at which the date changes
 
@@ -38,12 +40,3 @@ def business_date_of(ms: int, timezone: str, day_starts: str | None) -> str:
 @lru_cache(maxsize=256)
 def _date_at(instant: int, timezone: str, day_starts: str | None) -> str:
     return business_days(timezone, day_starts).date_of(instant).isoformat()
-
-
-def first_instant(day: date, timezone: str, day_starts: str | None = None) -> int:
-    """When a business date begins, in seconds since 1970."""
-    return business_days(timezone, day_starts).first_instant(day)
-
-
-def last_instant(day: date, timezone: str, day_starts: str | None = None) -> int:
-    return business_days(timezone, day_starts).last_instant(day)

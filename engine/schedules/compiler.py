@@ -78,10 +78,22 @@ def _rule(trigger: Trigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDa
             return CronRule(zone, calendar, days, cron, excluded_dates=excluded)
         case DailyIntervalTrigger():
             return _daily_interval(trigger, zone, calendar, days)
-        case CalendarIntervalTrigger():
-            return _calendar_interval(trigger, zone, calendar, days, start)
-        case CalendarOffsetTrigger():
-            return _calendar_offset(trigger, zone, calendar, days)
+        case CalendarIntervalTrigger(interval=interval, unit=unit):
+            if not start:
+                raise BadInput("start: the interval is counted from the start, so give one")
+            if interval < 1:
+                raise BadInput(f"interval: it must be at least 1, not {interval}")
+            if unit in SECONDS_IN:
+                return ElapsedTimeRule(zone, calendar, days, start.instant, interval * SECONDS_IN[unit])
+            skips = trigger.preserve_hour_of_day and trigger.skip_day_if_hour_missing
+            return DateIntervalRule(zone, calendar, days, start, interval, unit, skips)
+        case CalendarOffsetTrigger(unit=period, inner_offset=position, reversed=from_end):
+            length = LONGEST_PERIOD[period]
+            if not 0 <= position < length:
+                raise BadInput(f"inner_offset: for a {period} it must be 0 to {length - 1}, not {position}")
+            week_start, shift = WEEKDAYS.index(trigger.week_start), timedelta(days=trigger.outer_offset)
+            time_of_day = read_field("time_of_day", parse_time, trigger.time_of_day)
+            return PeriodOffsetRule(zone, calendar, days, period, week_start, position, from_end, shift, time_of_day)
         case _:
             assert_never(trigger)
 
@@ -101,33 +113,3 @@ def _daily_interval(trigger: DailyIntervalTrigger, zone: ZoneInfo, calendar: Cal
     if not weekdays:
         raise BadInput("days_of_week: name at least one day, or leave it out for every day")
     return DailyWindowRule(zone, calendar, days, opening, closing, step, weekdays)
-
-
-def _calendar_interval(
-    trigger: CalendarIntervalTrigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDays, start: Moment | None
-) -> Rule:
-    if not start:
-        raise BadInput("start: the interval is counted from the start, so give one")
-    if trigger.interval < 1:
-        raise BadInput(f"interval: it must be at least 1, not {trigger.interval}")
-    if trigger.unit in SECONDS_IN:
-        return ElapsedTimeRule(zone, calendar, days, start.instant, trigger.interval * SECONDS_IN[trigger.unit])
-    skips = trigger.preserve_hour_of_day and trigger.skip_day_if_hour_missing
-    return DateIntervalRule(zone, calendar, days, start, trigger.interval, trigger.unit, skips)
-
-
-def _calendar_offset(trigger: CalendarOffsetTrigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDays) -> Rule:
-    length = LONGEST_PERIOD[trigger.unit]
-    if not 0 <= trigger.inner_offset < length:
-        raise BadInput(f"inner_offset: for a {trigger.unit} it must be 0 to {length - 1}, not {trigger.inner_offset}")
-    return PeriodOffsetRule(
-        zone,
-        calendar,
-        days,
-        trigger.unit,
-        WEEKDAYS.index(trigger.week_start),
-        trigger.inner_offset,
-        trigger.reversed,
-        timedelta(days=trigger.outer_offset),
-        read_field("time_of_day", parse_time, trigger.time_of_day),
-    )

@@ -20,10 +20,10 @@ def warning_time(calendar: Calendar | None) -> int | None:
     return ((calendar.covers_until - _EPOCH).days - CALENDAR_WARNING_DAYS) * DAY
 
 
-def coverage_warning(schedule: Schedule, calendar: Calendar | None, now: int) -> str | None:
+def coverage_warning(schedule: Schedule, calendar: Calendar | None, now_s: int) -> str | None:
     """A warning if the calendar's end is near and the schedule needs dates after it."""
     from_when = warning_time(calendar)
-    if calendar is None or calendar.covers_until is None or from_when is None or now < from_when:
+    if calendar is None or calendar.covers_until is None or from_when is None or now_s < from_when:
         return None
     try:
         next(schedule.instants(schedule.rule.days.last_instant(calendar.covers_until) + 1), None)

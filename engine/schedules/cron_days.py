@@ -11,6 +11,8 @@ from typing import assert_never
 
 @dataclass(frozen=True, slots=True)
 class ListedDays:
+    """Lists, ranges and steps of days and weekdays."""
+
     days: tuple[int, ...] = tuple(range(1, 32))
     weekdays: tuple[int, ...] = tuple(range(7))
     either: bool = False  # crontab: with both fields restricted, one match is enough

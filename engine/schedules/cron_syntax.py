@@ -32,6 +32,8 @@ _FURTHER_FIELD = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Cron:
+    """The values that each field of an expression matches."""
+
     seconds: tuple[int, ...]
     minutes: tuple[int, ...]
     hours: tuple[int, ...]

@@ -9,7 +9,7 @@ from batonflow.engine.schedules.compiler import compile_schedule
 from batonflow.engine.schedules.cron_days import DayRule, ListedDays, NthWeekday, OneDay
 from batonflow.engine.schedules.cron_syntax import Cron, parse_cron
 from batonflow.engine.schedules.fields import parse_dates, parse_time
-from batonflow.engine.schedules.wording import Language, Words, clock_time, counted, ordinal, stretches
+from batonflow.engine.schedules.wording import Language, Words, clock_time, ordinal, stretches
 from batonflow.schemas.calendars import WEEKDAYS
 from batonflow.schemas.triggers import (
     CalendarIntervalTrigger,
@@ -105,7 +105,7 @@ def _calendar_offset(trigger: CalendarOffsetTrigger, say: Words) -> str:
     text = say(f"the {which} {day} of {period}", f"{period}{which}{day}")
     if shift := abs(trigger.outer_offset):
         side = say("after", "之后") if trigger.outer_offset > 0 else say("before", "之前")
-        text = say(f"{counted(shift, 'day')} {side} {text}", f"{text}{side}{shift}天")
+        text = say(f"{shift} {'day' if shift == 1 else 'days'} {side} {text}", f"{text}{side}{shift}天")
     return say("{} at {}", "{} {}").format(text, clock_time(parse_time(trigger.time_of_day)))
 
 
@@ -185,8 +185,7 @@ def _day_of_month(rule: DayRule, say: Words) -> str:
                 text = say(f"the {ordinal(1 - day)}-to-last day", f"倒数第{1 - day}天")
             else:
                 text = say("the last day", "最后一天")
-            return (
-                say(f"the weekday nearest {text}", f"离{text}最近的工作日（周一至周五）") if nearest_weekday else text
-            )
+            nearest = say(f"the weekday nearest {text}", f"离{text}最近的工作日（周一至周五）")
+            return nearest if nearest_weekday else text
         case _:
             assert_never(rule)

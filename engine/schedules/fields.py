@@ -18,6 +18,8 @@ _TIME_AND_OFFSET = re.compile(r"[T ]?(.+?) ?(Z|[+-]\d\d(?::?\d\d)?)?", re.ASCII)
 
 
 class Moment(NamedTuple):
+    """A trigger's start or end."""
+
     instant: int
     day: date
     time_of_day: int  # as typed, even if the clock jumps over it on that day

@@ -21,6 +21,8 @@ LONGEST_PERIOD = {"week": 7, "month": 31, "quarter": 92, "half_year": 184, "year
 
 @dataclass(slots=True)
 class Rule(ABC):
+    """Produces a trigger's fires, without regard to its end or repeat count."""
+
     zone: ZoneInfo
     calendar: Calendar  # it judges a fire's business date
     days: BusinessDays
@@ -99,6 +101,8 @@ def _shortest_days(unit: str) -> int:
 
 @dataclass(slots=True)
 class CronRule(ClockRule):
+    """Fires when the clock matches a cron expression."""
+
     cron: Cron
 
     def _times(self, first: int, last: int) -> Iterator[range]:
@@ -153,6 +157,8 @@ class CronRule(ClockRule):
 
 @dataclass(slots=True)
 class DailyWindowRule(ClockRule):
+    """Fires at even steps between two times of day."""
+
     opening: int
     closing: int
     step: int
@@ -180,6 +186,8 @@ class DailyWindowRule(ClockRule):
 
 @dataclass(slots=True)
 class ElapsedTimeRule(ClockRule):
+    """Fires every so many seconds, whatever the clock reads."""
+
     origin: int
     step: int
 
@@ -199,6 +207,8 @@ class ElapsedTimeRule(ClockRule):
 
 @dataclass(slots=True)
 class DateIntervalRule(ClockRule):
+    """Fires at one time of day, every so many days, weeks, months or years."""
+
     origin: Moment
     interval: int
     unit: str
@@ -233,6 +243,8 @@ class DateIntervalRule(ClockRule):
 
 @dataclass(slots=True)
 class PeriodOffsetRule(Rule):
+    """Fires on the nth open day of each period, counted from either end."""
+
     unit: str
     week_start: int
     position: int

@@ -1,9 +1,7 @@
 """A schedule: a rule's fires, cut to the trigger's start, end and repeat count."""
 
-import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from batonflow.engine.calendars.calendar import BeyondCalendar
@@ -11,6 +9,8 @@ from batonflow.engine.schedules.rules import Rule
 
 
 class Schedule:
+    """Says when a trigger is due."""
+
     __slots__ = ("_allowed", "_counted", "_counted_until", "_end", "_start", "rule", "timezone")
 
     def __init__(self, rule: Rule, start: int, end: int, repeat_count: int | None) -> None:
@@ -23,19 +23,8 @@ class Schedule:
         self._counted = 0
         self._counted_until = start - 1
 
-    def fires_after(self, after: datetime) -> Iterator[datetime]:
-        """Each fire strictly after `after`, in `timezone`. Raises BeyondCalendar on reaching an uncovered date.
-
-        Python compares datetimes of one zone by their readings, which repeat when the clocks go back. Convert fires
-        to UTC before comparing or subtracting them.
-        """
-        if after.tzinfo is None:
-            raise ValueError("`after` needs a time zone")
-        for fire in self.instants(math.floor(after.timestamp()) + 1):
-            yield datetime.fromtimestamp(fire, self.timezone)
-
     def instants(self, first: int, last: int | None = None) -> Iterator[int]:
-        """Each fire from `first` to `last`, in seconds since 1970. Raises BeyondCalendar as `fires_after` does."""
+        """Each fire from `first` to `last`, in seconds since 1970. Raises BeyondCalendar at an uncovered date."""
         end = self._counted_until if self._counted == self._allowed else self._end
         if last is not None and last < end:
             end = last

@@ -7,7 +7,6 @@ from datetime import date
 from itertools import islice
 
 from batonflow.engine.calendars.calendar import BeyondCalendar
-from batonflow.engine.schedules.business_days import business_date_of, first_instant, last_instant
 from batonflow.engine.schedules.schedule import Schedule
 from batonflow.schemas.backfills import Fire
 
@@ -32,10 +31,8 @@ def latest_fires(schedule: Schedule, first: int, last: int, count: int) -> list[
     return found
 
 
-def fires_of_dates(
-    name: str, schedule: Schedule, first: date, last: date, timezone: str, day_starts: str | None
-) -> Iterator[Fire]:
+def fires_of_dates(name: str, schedule: Schedule, first: date, last: date) -> Iterator[Fire]:
     """Raises BeyondCalendar if any of the dates is not covered."""
-    span = first_instant(first, timezone, day_starts), last_instant(last, timezone, day_starts)
-    for instant in schedule.instants(*span):
-        yield Fire(business_date_of(instant * 1000, timezone, day_starts), instant, name)
+    days = schedule.rule.days
+    for instant in schedule.instants(days.first_instant(first), days.last_instant(last)):
+        yield Fire(days.date_of(instant).isoformat(), instant, name)

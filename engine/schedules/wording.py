@@ -31,10 +31,6 @@ def ordinal(number: int) -> str:
     return f"{number}{suffix}"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" + ("" if number == 1 else "s")
-
-
 def stretches(values: Sequence[int]) -> list[list[int]]:
     """Sorted values, grouped where they follow each other."""
     groups = groupby(enumerate(values), key=lambda pair: pair[1] - pair[0])
@@ -42,6 +38,8 @@ def stretches(values: Sequence[int]) -> list[list[int]]:
 
 
 class Words:
+    """Called with an English and a Chinese phrase, it returns the one in its language."""
+
     def __init__(self, language: Language) -> None:
         self._chinese = language == "zh"
 

@@ -8,7 +8,7 @@ from itertools import islice
 from batonflow.engine.calendars import BeyondCalendar
 from batonflow.engine.conditions import check_condition
 from batonflow.engine.schedules import Schedule
-from batonflow.engine.schedules.business_days import first_instant, last_instant
+from batonflow.engine.schedules.business_days import BusinessDays
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.firing import MOST_COUNTED
 from batonflow.schemas.job_editing import ConditionAdvice, ConditionRequest, FiringDay, FlowNode, MonthRequest
@@ -20,10 +20,10 @@ from batonflow.storage.catalog.schedules import schedule_in
 
 
 def _firing_day(schedule: Schedule, day: date, now_s: int) -> FiringDay:
-    found, zone = FiringDay(day, None), schedule.timezone.key
+    found, days = FiringDay(day, None), BusinessDays(schedule.timezone)
     try:
         found.open = schedule.rule.calendar.includes(day)
-        first, last = max(first_instant(day, zone), now_s + 1), last_instant(day, zone)
+        first, last = max(days.first_instant(day), now_s + 1), days.last_instant(day)
         fires = list(islice(schedule.instants(first, last), MOST_COUNTED))
     except BeyondCalendar:
         return found

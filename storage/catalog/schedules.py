@@ -66,7 +66,7 @@ def fires_between(
 ) -> Iterator[Fire]:
     """The named trigger's fires for a range of business dates."""
     schedule = schedule_in(definitions, tenant, job, job.triggers[name], default_zone)
-    return fires_of_dates(name, schedule, first, last, schedule.rule.days.zone.key, job.day_starts)
+    return fires_of_dates(name, schedule, first, last)
 
 
 def switched_off(

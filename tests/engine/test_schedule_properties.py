@@ -12,6 +12,7 @@ from batonflow.engine.calendars import Calendar
 from batonflow.engine.schedules import compile_schedule
 from batonflow.schemas.calendars import WEEKDAYS
 from batonflow.schemas.triggers import CalendarIntervalTrigger, CalendarOffsetTrigger, CronTrigger, DailyIntervalTrigger
+from tests.support.firing import fires_after
 
 QUARTER_HOUR = 900
 DAYS = [date(2024, 11, 1) + timedelta(days=offset) for offset in range(490)]
@@ -63,11 +64,11 @@ def check(kind, fields, zone, calendar, start, candidates, repeat_count=None):
     schedule = compile_schedule(trigger, calendar, zone.key)
     for index in reversed(range(0, len(expected), len(expected) // 40 + 1)):
         just_before, at = (datetime.fromtimestamp(expected[index] - early, UTC) for early in (0.5, 0))
-        assert next(schedule.fires_after(just_before)).timestamp() == expected[index]
-        following = next(schedule.fires_after(at), None)
+        assert next(fires_after(schedule, just_before)).timestamp() == expected[index]
+        following = next(fires_after(schedule, at), None)
         assert ([following.timestamp()] if following else []) == expected[index + 1 : index + 2]
     for walked in (schedule, compile_schedule(trigger, calendar, zone.key)):
-        assert [fire.timestamp() for fire in walked.fires_after(datetime(2000, 1, 1, tzinfo=UTC))] == expected
+        assert [fire.timestamp() for fire in fires_after(walked, datetime(2000, 1, 1, tzinfo=UTC))] == expected
 
 
 @seeded

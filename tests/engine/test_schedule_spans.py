@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from batonflow.engine.calendars import Calendar
 from batonflow.engine.schedules import compile_schedule
-from batonflow.engine.schedules.business_days import business_date_of, first_instant, last_instant
+from batonflow.engine.schedules.business_days import business_date_of, business_days
 from batonflow.engine.schedules.spans import count_fires, latest_fires
 from batonflow.schemas.triggers import CronTrigger
 
@@ -22,7 +22,9 @@ def test_the_latest_fires_are_the_end_of_all_that_the_calendar_covers(expression
     calendar = Calendar("ours", frozenset(range(5)), covers_until=date(2025, 4, 10))
     schedule = compile_schedule(CronTrigger(expression=expression), calendar, "America/New_York")
     first, last = MARCH + begin, MARCH + begin + length
-    every = list(schedule.instants(first, min(last, last_instant(calendar.covers_until, "America/New_York"))))
+    every = list(
+        schedule.instants(first, min(last, business_days("America/New_York", None).last_instant(calendar.covers_until)))
+    )
     assert latest_fires(schedule, first, last, count) == every[-count:]
     assert count_fires(schedule, first, last, count) == min(count, len(every))
 
@@ -34,6 +36,7 @@ def test_the_latest_fires_are_the_end_of_all_that_the_calendar_covers(expression
     st.integers(-2 * 86_400, 2 * 86_400),
 )
 def test_an_instant_lies_within_its_business_date(zone, day_starts, near, offset):
-    instant = first_instant(near, zone) + offset
+    instant = business_days(zone, None).first_instant(near) + offset
     day = date.fromisoformat(business_date_of(instant * 1000, zone, day_starts))
-    assert first_instant(day, zone, day_starts) <= instant <= last_instant(day, zone, day_starts)
+    days = business_days(zone, day_starts)
+    assert days.first_instant(day) <= instant <= days.last_instant(day)

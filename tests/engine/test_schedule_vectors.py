@@ -14,6 +14,7 @@ from batonflow.engine.schedules import compile_schedule, describe
 from batonflow.schemas.calendars import CalendarDefinition
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.triggers import Trigger
+from tests.support.firing import fires_after
 
 VECTORS = Path(__file__).parents[1] / "vectors"
 DEFINITIONS = msgspec.json.decode((VECTORS / "calendars.json").read_bytes(), type=dict[str, CalendarDefinition])
@@ -40,9 +41,9 @@ def test_fires(case):
     schedule = compile_schedule(trigger, CALENDARS.get(trigger.calendar), "UTC")
     after = datetime.fromisoformat(case["after"])
 
-    assert [fire.isoformat() for fire in islice(schedule.fires_after(after), 8)] == case["next"]
+    assert [fire.isoformat() for fire in islice(fires_after(schedule, after), 8)] == case["next"]
     for expected in case["next"]:
-        after = next(schedule.fires_after(after))
+        after = next(fires_after(schedule, after))
         assert after.isoformat() == expected
     assert describe(trigger, "en") != describe(trigger, "zh")
 

@@ -8,6 +8,7 @@ from batonflow.engine.calendars import BeyondCalendar, Calendar, builtin_calenda
 from batonflow.engine.schedules import compile_schedule, describe
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.triggers import Trigger
+from tests.support.firing import fires_after
 
 NEW_YORK = "America/New_York"
 YEAR_2027 = Calendar("ours", covers_from=date(2027, 1, 1), covers_until=date(2027, 12, 31))
@@ -37,7 +38,7 @@ def schedule_of(fields, calendar=None):
 def fires(fields, after, count=3, calendar=None, shown="%m-%d %H:%M"):
     schedule = schedule_of(fields, calendar)
     moment = datetime.fromisoformat(after).replace(tzinfo=schedule.timezone)
-    return [fire.strftime(shown) for fire in islice(schedule.fires_after(moment), count)]
+    return [fire.strftime(shown) for fire in islice(fires_after(schedule, moment), count)]
 
 
 def test_the_nearest_weekday_never_skips_a_month():
@@ -113,7 +114,7 @@ EACH_KIND_DAILY = [
 
 @pytest.mark.parametrize("fields", EACH_KIND_DAILY)
 def test_a_schedule_gives_every_covered_fire_and_then_says_why_it_stops(fields):
-    upcoming = schedule_of(fields, YEAR_2027).fires_after(datetime.fromisoformat("2027-12-31T00:00+08:00"))
+    upcoming = fires_after(schedule_of(fields, YEAR_2027), datetime.fromisoformat("2027-12-31T00:00+08:00"))
     assert next(upcoming).isoformat() == "2027-12-31T09:00:00+08:00"
     with pytest.raises(BeyondCalendar, match="ours ends on 2027-12-31"):
         next(upcoming)

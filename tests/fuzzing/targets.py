@@ -25,6 +25,7 @@ from batonflow.schemas.triggers import CronTrigger
 from batonflow.schemas.values import decode_json, encode_json
 from tests.engine.world import World
 from tests.support.diagrams import END, START, chain, diagram, each, element, path, script, task, timer
+from tests.support.firing import fires_after
 
 REFUSALS = (BadInput, TooLarge)
 ROOT = Path(__file__).parents[2]
@@ -78,7 +79,7 @@ def _cron(text):
     for zone in ("Asia/Shanghai", "America/New_York"):
         schedule = compile_schedule(trigger, None, zone)
         after = datetime(2025, 3, 9, 6, 59, 58, tzinfo=UTC)  # New York's clocks are about to jump
-        fires = [after.timestamp(), *(fire.timestamp() for fire in islice(schedule.fires_after(after), 4))]
+        fires = [after.timestamp(), *(fire.timestamp() for fire in islice(fires_after(schedule, after), 4))]
         assert fires == sorted(set(fires))
     assert describe(trigger, "en") and describe(trigger, "zh")
 

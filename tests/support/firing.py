@@ -1,5 +1,6 @@
 """Jobs with triggers, on the movable clock."""
 
+import math
 from datetime import datetime
 
 from batonflow.schemas.messages.base import JobMessage
@@ -8,6 +9,12 @@ from tests.support.diagrams import chain, task
 
 def ms(text):
     return round(datetime.fromisoformat(text).timestamp() * 1000)
+
+
+def fires_after(schedule, after):
+    """Each fire strictly after that datetime, in the schedule's zone."""
+    for fire in schedule.instants(math.floor(after.timestamp()) + 1):
+        yield datetime.fromtimestamp(fire, schedule.timezone)
 
 
 def cron(expression, **fields):
