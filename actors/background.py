@@ -1,4 +1,4 @@
-"""Plain asyncio tasks under one owner: cheaper than a task group, for the hot path."""
+"""Plain asyncio tasks under one owner."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -8,14 +8,17 @@ import anyio
 
 
 class Background:
+    """A task group that callbacks may spawn into at any time, and that cancels each task only once.
+
+    asyncio.TaskGroup refuses a task before it is entered and after one has failed. anyio's group cancels again at
+    every await, which cuts short the clean-up of database and NATS clients.
+    """
+
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._tasks: dict[asyncio.Task[None], None] = {}
         self._crash: asyncio.Future[None] = self._loop.create_future()
         self._closed = False
-
-    def __len__(self) -> int:
-        return len(self._tasks)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = self._loop.create_task(work)

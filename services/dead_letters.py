@@ -1,16 +1,49 @@
-"""Hides secrets in the body of a dead letter, which is kept for weeks and read by more people than its sender."""
+"""Builds dead letters. They hide secrets, as they are kept for weeks and read by more people than their senders."""
 
 import functools
 import json
 import re
 
+import msgspec
+
 from batonflow.engine.masking import MASK
+from batonflow.engine.names import check_name
+from batonflow.engine.timestamps import iso
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.public import DeadLetter
+from batonflow.services.app import App
 from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.catalog.kinds import JOB, PARAMETER
 
+LONGEST_REASON = 2000
+_NO_TENANT = "~"  # no tenant can have this name
 # Read loosely, as many of these bodies are not valid JSON: quotes may be single, missing or never closed.
 _ASSIGNMENT = rb"""((?<![\w-])(?:%b)["']?\s*+:\s*+)(?:"(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?|[^,}]*+)"""
 _MASKED = rb'\1"%b"' % MASK.encode()
+
+
+def dead_letter(
+    app: App, identity: str, raw_subject: bytes, received: bytes, reason: str, most_bytes: int
+) -> tuple[bytes, bytes]:
+    """The subject and body of the letter for a message that can never be used."""
+    subject = raw_subject.decode(errors="backslashreplace")
+    try:
+        tenant = check_name(subject.split(".")[2], "tenant")
+    except BadInput:
+        tenant = _NO_TENANT
+    reason = reason[:LONGEST_REASON].encode(errors="replace").decode()
+    letter = DeadLetter(identity, subject, reason, iso(app.clock.now()))
+    body = mask_secrets(app.catalog, tenant, received)
+    letter.masked = body != received
+    while True:
+        try:
+            letter.body, letter.body_base64 = body.decode(), None
+        except UnicodeDecodeError:
+            letter.body, letter.body_base64 = None, body
+        data = msgspec.json.encode(letter)
+        if len(data) <= most_bytes or not body:
+            return f"batonflow.dead.{tenant}".encode(), data
+        body, letter.truncated = body[: len(body) // 2], True
 
 
 def mask_secrets(catalog: Catalog, tenant: str, body: bytes) -> bytes:

@@ -1,1 +1,1 @@
-"""The executor: it claims tasks, runs each at most once, and reports."""
+"""The executor: it claims tasks, runs each at most once, and sends back their results."""

@@ -1,4 +1,4 @@
-"""Runs granted tasks, keeps their claims alive, and repeats each result until it is acknowledged."""
+"""Runs assigned tasks, keeps their claims alive, and repeats each result until it is acknowledged."""
 
 import asyncio
 import contextlib
@@ -6,12 +6,14 @@ import functools
 import itertools
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 import msgspec
 
 from batonflow.actors.background import Background
+from batonflow.actors.executor.files import RunFiles
+from batonflow.actors.executor.logs import LogSender
 from batonflow.actors.executor.slots import Slots
 from batonflow.actors.executor.work import Deliver, Work
 from batonflow.connectors import Connectors
@@ -25,9 +27,6 @@ from batonflow.schemas.settings import Settings
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.services.messaging.router import Router
 
-if TYPE_CHECKING:
-    from batonflow.actors.executor.files import RunFiles
-
 _HEARTBEATS_PER_TIMEOUT = 4
 _LONG_TIMEOUT_MS = 10_000  # such a timer is set at the first heartbeat, by when most tasks are over
 _RETRY_SECONDS = 0.1
@@ -36,6 +35,11 @@ _NEVER_STARTED = "its executor never got leave to start it"
 
 
 class Executor:
+    """Runs each task's connector on a worker: an asyncio task that goes on to the next until one has to wait.
+
+    An asyncio task for each would cost about 10% more CPU time on flows of no-op tasks.
+    """
+
     def __init__(self, settings: Settings, connector_settings: ConnectorSettings, router: Router) -> None:
         self.id = f"{router.me.host}/{router.me.server}"
         self.router = router
@@ -45,119 +49,100 @@ class Executor:
         # Unique together with this executor's id, which is random and lives only as long as the process.
         self.new_claim = map(str, itertools.count(1)).__next__
         self._settings = settings
+        self._files = RunFiles(connector_settings.work_folder, router, self.background)
+        self._open_log = functools.partial(LogSender, executor=self.id, router=router, background=self.background)
         self._loop = asyncio.get_running_loop()
         self._held: dict[str, Work] = {}  # by claim, until its result is acknowledged
         self._unstarted: deque[Work] = deque()
-        self._lanes_coming = 0
-        self._resting_lanes: list[asyncio.Future[bool]] = []
-        self._claim_timeout = settings.claim_timeout
+        self._workers_starting = 0
+        self._claim_timeout_seconds = settings.claim_timeout
         router.serve(StopWork, self._stop_work)
-        router.serve(CheckRewind, lambda message: self._files.check(message))
+        router.serve(CheckRewind, self._files.check)
 
-    @functools.cached_property
-    def _files(self) -> "RunFiles":
-        from batonflow.actors.executor.files import RunFiles
-
-        return RunFiles(self.connectors.settings.work_folder, self.router, self.background)
-
-    def start(self, assignment: TaskAssignment, assigned_at: float, deliver: Deliver | None = None) -> None:
-        """The grant is committed, and has a slot."""
+    def start(self, assignment: TaskAssignment, assigned_at_s: float, deliver: Deliver | None = None) -> None:
+        """The assignment is committed, and has a slot."""
         work = self._held[assignment.claim] = Work(
             assignment,
             assignment.inputs,
             self.connectors.settings,
-            executor=self,
-            assigned_at=assigned_at,
+            executor_id=self.id,
+            open_log=self._open_log,
+            assigned_at_s=assigned_at_s,
             deliver=deliver,
         )
         self._unstarted.append(work)
-        if not self._lanes_coming:
-            self._open_lane()
+        if not self._workers_starting:
+            self._start_worker()
 
     def claim(self, message: Claim, again: bool = False) -> None:
         """Ask for a task, for which a slot is taken. Asking again with the same claim is safe."""
         self.router.send(message, functools.partial(self._claim_answered, message, again, self._loop.time()))
 
     def confirm(self, assignment: TaskAssignment) -> None:
-        """Start on a grant only if its run still stands by it."""
-        self.claim(
-            Claim(
-                assignment.run_id, assignment.visit, self.id, assignment.claim, assignment.attempt, assignment.node_id
-            ),
-            again=True,
+        """Start on an assignment only after asking its run whether it is still valid."""
+        claim = Claim(
+            assignment.run_id, assignment.visit, self.id, assignment.claim, assignment.attempt, assignment.node_id
         )
+        self.claim(claim, again=True)
 
-    def _claim_answered(self, message: Claim, again: bool, asked_at: float, answer: Any) -> None:
+    def _claim_answered(self, message: Claim, again: bool, asked_at_s: float, answer: Any) -> None:
         if isinstance(answer, TaskAssignment):
-            self.start(answer, asked_at)
+            self.start(answer, asked_at_s)
         elif isinstance(answer, Unavailable | Overloaded):
             self._retry(answer, functools.partial(self.claim, message, True))
         else:
             self.slots.give_back()
             if again and answer is None:  # the run may hold this claim, and be waiting for its work to stop
                 whose = (message.run_id, message.visit, self.id, message.claim)
-                self._report(TaskResult(*whose, "failed", error=_NEVER_STARTED, code="not_started"))
+                self._send_result(TaskResult(*whose, "failed", error=_NEVER_STARTED, code="not_started"))
 
     def _retry(self, refusal: Refusal, ask: Callable[[], None]) -> None:
         async def later() -> None:
-            passing = isinstance(refusal, Unavailable | Overloaded)
-            await asyncio.sleep(_RETRY_SECONDS if passing else _RETRY_SECONDS_FOR_BROKEN_RUN)
+            transient = isinstance(refusal, Unavailable | Overloaded)
+            await asyncio.sleep(_RETRY_SECONDS if transient else _RETRY_SECONDS_FOR_BROKEN_RUN)
             ask()
 
         self.background.spawn(later())
 
-    def _open_lane(self, spare: bool = False) -> None:
-        self._lanes_coming += 1
-        if self._resting_lanes and not (call := self._resting_lanes.pop()).cancelled():
-            call.set_result(spare)
-        else:
-            self.background.spawn(self._lane(spare))
+    def _start_worker(self, spare: bool = False) -> None:
+        self._workers_starting += 1
+        self.background.spawn(self._work_through(spare))
 
-    async def _lane(self, spare: bool) -> None:
-        """A lane is kept for later tasks, as waking one costs less than making one."""
-        lane = asyncio.current_task()
-        assert lane
-        while True:
-            await self._work_through(lane, spare)
-            if lane.cancelling():  # a connector has swallowed it
-                return
-            self._resting_lanes.append(call := self._loop.create_future())
-            spare = await call
+    async def _work_through(self, spare: bool) -> None:
+        """A spare worker gets its turn only when a task has to wait.
 
-    async def _work_through(self, lane: asyncio.Task[Any], spare: bool) -> None:
-        """Runs one task after another, for as long as none has to wait.
-
-        A spare lane gets its turn as soon as one does. It takes it that the rest will wait too, and opens a lane for
-        each, so that they all start in one round of the event loop.
+        It assumes that the rest will wait too, and starts a worker for each, so they begin in one round of the loop.
         """
-        self._lanes_coming -= 1
+        worker = asyncio.current_task()
+        assert worker
+        self._workers_starting -= 1
         unstarted, clock = self._unstarted, self._loop.time
         for _ in range(len(unstarted) - 1 if spare else 0):
-            self._open_lane()
+            self._start_worker()
         while unstarted:
             work = unstarted.popleft()
-            if unstarted and not self._lanes_coming:
-                self._open_lane(spare=True)
-            work.started_at = clock()
-            if work.started_at - work.assigned_at > self._claim_timeout / 2:
+            if unstarted and not self._workers_starting:
+                self._start_worker(spare=True)
+            work.started_at_s = clock()
+            if work.started_at_s - work.assigned_at_s > self._claim_timeout_seconds / 2:
                 del self._held[work.assignment.claim]
                 self.confirm(work.assignment)
                 continue
-            report = await self._perform(work, lane)
+            result = await self._perform(work, worker)
             if work.log_sender:
                 await work.log_sender.close()
             self.slots.give_back()
             if work.deliver:
-                work.deliver(report, functools.partial(self._report_answered, report))
-            elif report.outcome == "succeeded" and self.slots.take():  # unless a task from the queue was waiting for it
-                self._report_and_claim(ResultAndClaim(report.run_id, report, self.new_claim()))
+                work.deliver(result, functools.partial(self._result_answered, result))
+            elif result.outcome == "succeeded" and self.slots.take():  # unless a task from the queue was waiting for it
+                self._send_result_and_claim(ResultAndClaim(result.run_id, result, self.new_claim()))
             else:
-                self._report(report)
+                self._send_result(result)
 
-    async def _perform(self, work: Work, lane: asyncio.Task[Any]) -> TaskResult:
+    async def _perform(self, work: Work, worker: asyncio.Task[Any]) -> TaskResult:
         if work.stopping:
             return work.ended_by(asyncio.CancelledError())
-        assignment, work.lane = work.assignment, lane
+        assignment, work.worker = work.assignment, worker
         try:
             if assignment.files:
                 work.is_timed = False  # until its folder is ready
@@ -169,38 +154,38 @@ class Executor:
                 return work.succeeded(await self._files.run(work, self.connectors[assignment.node_type].run))
             return work.succeeded(await self.connectors[assignment.node_type].run(work))
         except (Exception, asyncio.CancelledError) as error:
-            if lane.cancelling() > bool(work.stopping):
+            if worker.cancelling() > bool(work.stopping):
                 raise asyncio.CancelledError from None  # the server itself is going
             return work.ended_by(error)
         finally:
-            work.lane = None
+            work.worker = None
             if work.timer:
                 work.timer.cancel()
                 work.timer = None
             if work.stopping:
-                lane.uncancel()
+                worker.uncancel()
 
-    def _report(self, report: TaskResult) -> None:
-        self.router.send(report, functools.partial(self._report_answered, report))
+    def _send_result(self, result: TaskResult) -> None:
+        self.router.send(result, functools.partial(self._result_answered, result))
 
-    def _report_answered(self, report: TaskResult, answer: Any) -> None:
+    def _result_answered(self, result: TaskResult, answer: Any) -> None:
         if answer is None or isinstance(answer, NotFound):
-            self._held.pop(report.claim, None)
+            self._held.pop(result.claim, None)
         else:
-            self._retry(answer, functools.partial(self._report, report))
+            self._retry(answer, functools.partial(self._send_result, result))
 
-    def _report_and_claim(self, message: ResultAndClaim) -> None:
+    def _send_result_and_claim(self, message: ResultAndClaim) -> None:
         self.router.send(message, functools.partial(self._both_answered, message, self._loop.time()))
 
-    def _both_answered(self, message: ResultAndClaim, asked_at: float, answer: Any) -> None:
+    def _both_answered(self, message: ResultAndClaim, asked_at_s: float, answer: Any) -> None:
         if type(answer) is TaskAssignment:
             del self._held[message.report.claim]
-            self.start(answer, asked_at)
+            self.start(answer, asked_at_s)
         elif isinstance(answer, Unavailable | Overloaded):
-            self._retry(answer, functools.partial(self._report_and_claim, message))
+            self._retry(answer, functools.partial(self._send_result_and_claim, message))
         else:
             self.slots.give_back()
-            self._report_answered(message.report, answer)
+            self._result_answered(message.report, answer)
 
     async def _stop_work(self, message: StopWork) -> None:
         if work := self._held.get(message.claim):
@@ -219,8 +204,8 @@ class Executor:
     async def _keep_claims_alive(self) -> None:
         while True:
             timeouts = [server.claim_timeout for server in self.router.peers.everyone() if "engine" in server.roles]
-            self._claim_timeout = min(timeouts, default=self._claim_timeout)
-            await asyncio.sleep(min(self._claim_timeout / _HEARTBEATS_PER_TIMEOUT, 2 if timeouts else 0.1))
+            self._claim_timeout_seconds = min(timeouts, default=self._claim_timeout_seconds)
+            await asyncio.sleep(min(self._claim_timeout_seconds / _HEARTBEATS_PER_TIMEOUT, 2 if timeouts else 0.1))
             self._send_heartbeats()  # in a frame of its own, so that an idle server holds on to no task or run
 
     def _send_heartbeats(self) -> None:

@@ -10,6 +10,8 @@ from batonflow.storage.run_files.versions import Versions, apart, are_rivals, is
 
 
 class FileGuard:
+    """Tells a connector which files its task may send or write."""
+
     def __init__(self, versions: Versions, root: Path, lane: Lane, claim: Callable[[str], Awaitable[None]]) -> None:
         self.left_out: set[str] = set()
         self._versions = versions

@@ -53,6 +53,8 @@ class _Open:
 
 
 class RunFiles:
+    """The run folders that this executor's tasks are using."""
+
     def __init__(self, work_folder: Path, router: Router, background: Background) -> None:
         self._work_folder = work_folder.absolute()
         self._router = router
@@ -125,7 +127,7 @@ class RunFiles:
             _stop_if_cancelled()
             work.workspace = workspace.root
             guard = work.files = FileGuard(folder.versions, workspace.root, use.access.place.lane, claim)
-            work.is_timed, work.started_at = True, asyncio.get_running_loop().time()
+            work.is_timed, work.started_at_s = True, asyncio.get_running_loop().time()
             work.set_timer()
             names = [name] * (workspace.root != context) + (rewind.aliases if rewind else [])
             if names:
@@ -186,7 +188,7 @@ class RunFiles:
 
 
 def _stop_if_cancelled() -> None:
-    if (lane := asyncio.current_task()) and lane.cancelling():
+    if (task := asyncio.current_task()) and task.cancelling():
         raise asyncio.CancelledError
 
 

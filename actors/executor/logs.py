@@ -18,6 +18,8 @@ _PAUSE_SECONDS = 0.05  # gathers a chatty task's lines into fewer rows
 
 
 class LogSender:
+    """Masks secrets in a log, bounds its size, and sends it in chunks."""
+
     def __init__(self, assignment: TaskAssignment, executor: str, router: Router, background: Background) -> None:
         self._assignment = assignment
         self._executor = executor

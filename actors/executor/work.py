@@ -1,22 +1,19 @@
-"""One granted attempt: its log, its time limit, and saying truthfully how it ended."""
+"""One assigned task: its log, its time limit, and the result that says how it ended."""
 
 import asyncio
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from batonflow.actors.executor.file_guard import FileGuard
 from batonflow.actors.executor.logs import LogSender
 from batonflow.connectors.base import OutcomeLost, Task, TaskFailed
 from batonflow.engine.masking import DataMask, Mask
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.messages.tasks import TaskResult
-from batonflow.schemas.tasks import Outcome
+from batonflow.schemas.tasks import Outcome, TaskAssignment
 from batonflow.schemas.values import normalise
 from batonflow.services.messaging.router import ReplyTo
-
-if TYPE_CHECKING:
-    from batonflow.actors.executor.executor import Executor
-    from batonflow.actors.executor.file_guard import FileGuard
 
 Deliver = Callable[[TaskResult, ReplyTo], None]
 StopReason = Literal["timeout", "stop"]
@@ -24,16 +21,19 @@ _LONGEST_ERROR = 8000
 
 
 class Work(Task[Any], kw_only=True):
-    executor: "Executor"
-    assigned_at: float
+    """The connector's `Task`, with what the executor needs to time it, stop it and return its result."""
+
+    executor_id: str
+    open_log: Callable[[TaskAssignment], LogSender]
+    assigned_at_s: float
     deliver: Deliver | None  # to the run's actor, if this server's own engine handed the task over
-    started_at: float = 0.0
-    lane: asyncio.Task[Any] | None = None  # set while the connector runs
+    started_at_s: float = 0.0
+    worker: asyncio.Task[Any] | None = None  # set while the connector runs
     timer: asyncio.TimerHandle | None = None
     stopping: StopReason | None = None
     log_sender: LogSender | None = None
     heartbeats: int = 0
-    files: "FileGuard | None" = None
+    files: FileGuard | None = None
     is_timed: bool = True
 
     def may_send(self, file: str, named: bool) -> bool:
@@ -47,43 +47,41 @@ class Work(Task[Any], kw_only=True):
         await self._log_sender().write(text)
 
     def _log_sender(self) -> LogSender:
-        if self.log_sender is None:
-            executor = self.executor
-            self.log_sender = LogSender(self.assignment, executor.id, executor.router, executor.background)
+        self.log_sender = self.log_sender or self.open_log(self.assignment)
         return self.log_sender
 
     def stop(self, reason: StopReason = "stop") -> None:
         if self.stopping is None:
             self.stopping = reason
-            if self.lane:
-                self.lane.cancel()
+            if self.worker:
+                self.worker.cancel()
 
     def set_timer(self) -> None:
-        if self.lane and self.is_timed and self.assignment.timeout_ms and not self.timer:
-            due = self.started_at + self.assignment.timeout_ms / 1000
-            self.timer = self.lane.get_loop().call_at(due, self.stop, "timeout")
+        if self.worker and self.is_timed and self.assignment.timeout_ms and not self.timer:
+            due = self.started_at_s + self.assignment.timeout_ms / 1000
+            self.timer = self.worker.get_loop().call_at(due, self.stop, "timeout")
 
     def succeeded(self, result: Any) -> TaskResult:
         assignment = self.assignment
-        report = TaskResult(assignment.run_id, assignment.visit, self.executor.id, assignment.claim, "succeeded")
+        message = TaskResult(assignment.run_id, assignment.visit, self.executor_id, assignment.claim, "succeeded")
         if self.undelivered:
-            report.undelivered = normalise(Mask(assignment.masked or ()).text(self.undelivered))
+            message.undelivered = normalise(Mask(assignment.masked or ()).text(self.undelivered))
         if assignment.callback_token:
-            report.outcome = "accepted"
+            message.outcome = "accepted"
         elif result is not None or self.outputs:
             try:
-                report.result, report.outputs = normalise(result), normalise(self.outputs)
-                report.locals = normalise(self.locals) if self.locals else None
+                message.result, message.outputs = normalise(result), normalise(self.outputs)
+                message.locals = normalise(self.locals) if self.locals else None
             except BadInput as error:
                 raise TaskFailed(f"the work was done, but its result cannot be kept: {error}", "bad_output") from None
             if assignment.masked_in_results:
                 mask = DataMask(assignment.masked_in_results)
-                report.result, report.outputs, report.locals = mask.value(
-                    [report.result, report.outputs, report.locals]
+                message.result, message.outputs, message.locals = mask.value(
+                    [message.result, message.outputs, message.locals]
                 )
                 if mask.has_hidden:
                     self._log_sender().note("the result held a secret, which is hidden there")
-        return report
+        return message
 
     def ended_by(self, error: BaseException) -> TaskResult:
         outcome: Outcome = "lost" if self.in_doubt else "failed"
@@ -102,5 +100,5 @@ class Work(Task[Any], kw_only=True):
         assignment = self.assignment
         text = normalise(Mask(assignment.masked or (), assignment.masked_in_results).text(text)[:_LONGEST_ERROR])
         return TaskResult(
-            assignment.run_id, assignment.visit, self.executor.id, assignment.claim, outcome, error=text, code=code
+            assignment.run_id, assignment.visit, self.executor_id, assignment.claim, outcome, error=text, code=code
         )

@@ -59,12 +59,11 @@ class RunActor:
         self.step = step
         self.run = step.run
         self.dropped = False  # it takes no more messages
-        self.silences: dict[tuple[int, int], float] | None = None  # seconds without a heartbeat, by visit and attempt
-        self.watchers: dict[ReplyTo, tuple[asyncio.TimerHandle, bool]] | None = None
+        self.silences: dict[tuple[int, int], float] = {}  # seconds without a heartbeat, by visit and attempt
+        self.watchers: dict[ReplyTo, tuple[asyncio.TimerHandle, bool]] = {}
         self.idle_since_s = 0.0
         self.weight = 0  # bytes of the variables that it was started with
         self._damaged = False  # a handler failed halfway, so its state in memory cannot be trusted
-        self._follows_changes = False  # some watcher has asked for every change
 
     @property
     def uncommitted(self) -> bool:
@@ -118,12 +117,10 @@ class RunActor:
     def show(self, reply: ReplyTo, wait: float, seen: int | None = None) -> None:
         """Answer with the run within `wait` seconds: once it has come to rest or, given `seen`, once it has changed."""
         if wait > 0 and not self.dropped and (not self._at_rest() if seen is None else seen == self._sequence):
-            self.watchers = self.watchers or {}
             self.watchers[reply] = (
                 asyncio.get_running_loop().call_later(wait, self._stop_watching, reply),
                 seen is not None,
             )
-            self._follows_changes |= seen is not None
         else:
             self._answer_with_view(reply)
 
@@ -136,7 +133,6 @@ class RunActor:
         return run.status not in LIVE and (run.ending is None or run.ending.status == run.status)
 
     def _stop_watching(self, reply: ReplyTo) -> None:
-        assert self.watchers
         self.watchers.pop(reply)[0].cancel()
         self._answer_with_view(reply)
 
@@ -150,8 +146,7 @@ class RunActor:
             step.outbox = []
         if self._viewers:
             view = self._view()
-            for reply in self._viewers:
-                self._replies.append((reply, view))
+            self._replies += [(reply, view) for reply in self._viewers]
             self._viewers = []
         self._in_flight = step.effects, self._replies
         step.effects, self._replies, self._enlisted = [], [], False
@@ -176,8 +171,9 @@ class RunActor:
         )
         if summary != self._summary or run.incident_count:
             self._write_summary(batch, summary)
-        if self._follows_changes:
-            self._tell_watchers()
+        for reply, (_, any_change) in list(self.watchers.items()):
+            if any_change or self._at_rest():
+                self._stop_watching(reply)
         step.events.clear()
 
     def _write_summary(self, batch: Batch, summary: Summary) -> None:
@@ -191,13 +187,6 @@ class RunActor:
                 observe(self.step)
             except Exception:  # it must not fail the commit that other runs share
                 log.exception("an observer could not handle the run's events", extra={"run": run.id})
-        if run.status not in LIVE:
-            self._tell_watchers()
-
-    def _tell_watchers(self) -> None:
-        for reply, (_, any_change) in list(self.watchers.items()) if self.watchers else ():
-            if any_change or self._at_rest():
-                self._stop_watching(reply)
 
     def _unanswered(self) -> list[ReplyTo]:
         return [reply for reply, _ in self._replies] + self._viewers
@@ -232,7 +221,7 @@ class RunActor:
 
     def drop(self) -> None:
         self.dropped = True
-        for reply in list(self.watchers or ()):
+        for reply in list(self.watchers):
             self._stop_watching(reply)
 
     def on_lease_lost(self) -> None:

@@ -70,8 +70,7 @@ def on_result_and_claim(registry: RunRegistry, actor: RunActor, message: ResultA
 
 
 def on_heartbeat(registry: RunRegistry, actor: RunActor, heartbeat: Heartbeat, reply: ReplyTo) -> None:
-    if actor.silences:
-        actor.silences.pop((heartbeat.visit, tasks.attempt_number(actor.run, heartbeat) or 0), None)
+    actor.silences.pop((heartbeat.visit, tasks.attempt_number(actor.run, heartbeat) or 0), None)
     actor.answer(reply, tasks.should_go_on(actor.run, heartbeat))
 
 
@@ -89,7 +88,7 @@ def _count_silences(registry: RunRegistry, tick_seconds: float, remote_timeout_s
     settings = registry.context.app.settings
     for actor in list(registry.actors.values()):
         running = [visit for visit in actor.run.open.values() if visit.state == "running"]
-        before, actor.silences = actor.silences or {}, {}
+        before, actor.silences = actor.silences, {}
         for visit in running:
             key = (visit.id, len(visit.attempts))
             silence = actor.silences[key] = before.get(key, -tick_seconds) + tick_seconds

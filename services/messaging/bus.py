@@ -19,6 +19,8 @@ class Queue(NamedTuple):
 
 
 class Bus(Protocol):
+    """Carries messages between servers, and queues of tasks. Either may be lost."""
+
     @property
     def connected(self) -> bool: ...
 

@@ -10,6 +10,8 @@ _LONGEST_QUEUE = 100_000
 
 
 class MemoryBus:
+    """The bus of an embedded server."""
+
     connected = True
 
     def __init__(self) -> None:

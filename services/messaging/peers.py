@@ -16,6 +16,8 @@ _SILENT_ROUNDS = 4
 
 
 class Peers:
+    """The servers that have published their presence lately."""
+
     def __init__(self, bus: Bus, me: Presence) -> None:
         self._bus = bus
         self._silence: dict[str, int] = {}

@@ -34,6 +34,8 @@ _OVERDUE_KEPT = 1000
 
 
 class Owner(Protocol):
+    """What receives the messages for this server's partitions."""
+
     owned: set[int]
 
     def receive(self, message: Message, reply: ReplyTo) -> None: ...
@@ -44,7 +46,7 @@ class _Asked(NamedTuple):
     reply: ReplyTo
     server: str
     partition: int | None
-    due_from: float  # when it was sent, plus any time that it asks to wait
+    due_from_s: float  # when it was sent, plus any time that it asks to wait
 
 
 @functools.cache
@@ -62,6 +64,8 @@ def _resolve(future: asyncio.Future[Any], answer: Any) -> None:
 
 
 class Router:
+    """Sends requests between servers, and matches the answers to them."""
+
     def __init__(self, bus: Bus, me: Presence) -> None:
         self.bus = bus
         self.me = me
@@ -108,8 +112,8 @@ class Router:
         else:
             number = next(self._numbers)
             body = msgspec.Raw(encode_json(message))
-            due_from = self._loop.time() + getattr(message, "wait", 0)
-            self._asked[number] = _Asked(message, reply, server, partition, due_from)
+            due_from_s = self._loop.time() + getattr(message, "wait", 0)
+            self._asked[number] = _Asked(message, reply, server, partition, due_from_s)
             self._envelope_to(server).requests.append((number, body))
 
     async def ask(self, message: Message, patience: float = PATIENCE_SECONDS, server: str | None = None) -> Any:
@@ -135,13 +139,13 @@ class Router:
         await asyncio.gather(*(self.ask(message, 0, server) for server in servers), return_exceptions=True)
 
     def _give_up_on_stale(self) -> None:
-        now, owners = self._loop.time(), self.peers.owners
+        now_s, owners = self._loop.time(), self.peers.owners
         for number, asked in list(self._asked.items()):
             moved = asked.partition is not None and owners.get(asked.partition) != asked.server
-            if (moved or asked.due_from + self._answer_seconds < now) and number in self._asked:
+            if (moved or asked.due_from_s + self._answer_seconds < now_s) and number in self._asked:
                 del self._asked[number]
                 if not moved:
-                    self._overdue[number] = asked.due_from
+                    self._overdue[number] = asked.due_from_s
                     if len(self._overdue) > _OVERDUE_KEPT:
                         del self._overdue[next(iter(self._overdue))]
                 asked.reply(Unavailable("the server that has this run did not answer"))

@@ -14,12 +14,16 @@ _MOST_PARTIAL = 16
 
 
 class Refused(msgspec.Struct, array_like=True):
+    """A Refusal on the wire."""
+
     status: int
     message: str
     problems: list[Problem]
 
 
 class Envelope(msgspec.Struct, array_like=True):
+    """All that one server sends another in one round of the event loop."""
+
     sender: str
     requests: list[tuple[int, msgspec.Raw]] = []
     replies: list[tuple[int, msgspec.Raw]] = []

@@ -121,7 +121,7 @@ async def test_a_waiting_run_leaves_memory_and_comes_back(stack, monkeypatch):
     monkeypatch.setattr("batonflow.actors.runs.registry._IDLE_SECONDS", 0)
     await stack.publish(chain(element("receiveTask", "wait", extensions(outputs={"got": "${result.x}"}))))
     run = await stack.start()
-    await eventually(lambda: not stack.server.engine.lease_session.services[0].actors)
+    await eventually(lambda: not stack.server.engine.lease_session.services[0].registry.actors)
     run = await stack.act(run, "complete", "wait", variables={"x": 1})
     assert (run["status"], run["variables"]) == ("succeeded", {"x": 1, "got": 1})
 

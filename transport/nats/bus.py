@@ -26,6 +26,8 @@ _HOPELESS = ("authorization violation", "certificate", "secure connection", "non
 
 
 class NatsBus:
+    """The bus of a cluster."""
+
     def __init__(self, settings: Settings) -> None:
         assert settings.nats
         self._urls = settings.nats.replace(",", " ").split()

@@ -36,6 +36,8 @@ class _Transport(TcpTransport):
 
 
 class RawClient(Client):
+    """A client that can also read and write messages as plain bytes."""
+
     def __init__(self) -> None:
         super().__init__()
         self._raw_handlers: dict[int, RawHandler] = {}

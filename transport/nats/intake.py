@@ -7,21 +7,18 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import anyio
-import msgspec
 
 from batonflow.engine.causes import keyed_request
 from batonflow.engine.json_bodies import json_reader
 from batonflow.engine.names import check_name
-from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import BadInput, Overloaded, Refusal, Unavailable
 from batonflow.schemas.messages.runs import Act, FindWaitingCall, StartRun
-from batonflow.schemas.public import DeadLetter
 from batonflow.schemas.requests import SignalRequest, StartRequest
 from batonflow.schemas.values import normalise
 from batonflow.services.access.tenants import check_tenant
 from batonflow.services.app import App
 from batonflow.services.batching import Batcher
-from batonflow.services.dead_letters import mask_secrets
+from batonflow.services.dead_letters import LONGEST_REASON, dead_letter
 from batonflow.services.runs import known_run_id, log_refusal, start_message
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.message_ids import Labelled, first_identities
@@ -32,8 +29,6 @@ from batonflow.transport.nats.public import Delivery, StreamReader, StreamWriter
 log = logging.getLogger(__name__)
 
 _USER = "nats"
-_NO_TENANT = "~"  # no tenant can have this name
-_LONGEST_REASON = 2000
 _SIGNAL_SUBJECT = re.compile(r"batonflow\.in\.(?P<tenant>[^.]+)\.signal\.(?P<run>[0-9a-f]{24})\.(?P<node>.+)")
 _read_start = json_reader(StartRequest)
 _read_signal = json_reader(SignalRequest)
@@ -60,7 +55,7 @@ class Intake:
 
     async def run(self) -> None:
         async with anyio.create_task_group() as group:
-            for loop in (self._reader.pull, self._reader.send_verdicts, self._unusable.run, self._labelled.run):
+            for loop in (self._reader.pull, self._reader.verdicts.run, self._unusable.run, self._labelled.run):
                 group.start_soon(loop)
 
     def _take(self, delivery: Delivery) -> None:
@@ -142,10 +137,14 @@ class Intake:
             await self._write_dead_letters(unusable)
 
     async def _write_dead_letters(self, unusable: list[_Unusable]) -> None:
-        letters = [self._dead_letter(each.delivery, each.reason) for each in unusable]
+        most_bytes = self._bus.client.max_payload  # a larger message would close the connection
+        letters = [
+            dead_letter(self._app, each.identity, each.subject, each.body, reason, most_bytes)
+            for each, reason, _ in unusable
+        ]
         stored = await self._dead_letters.write(letters)
         if stored:
-            subject, reason = unusable[0].delivery.subject[:200], unusable[0].reason[:_LONGEST_REASON]
+            subject, reason = unusable[0].delivery.subject[:200], unusable[0].reason[:LONGEST_REASON]
             log.warning(
                 "%d NATS message(s) went to the dead letters. The first, on %r: %s", len(letters), subject, reason
             )
@@ -154,23 +153,3 @@ class Intake:
                 wanted = FindWaitingCall(signal["run"], tenant=signal["tenant"], node=signal["node"])
                 await log_refusal(self._app, wanted, each.reason)
             self._acknowledge(each.delivery, "dead" if stored else "postponed")
-
-    def _dead_letter(self, delivery: Delivery, reason: str) -> tuple[bytes, bytes]:
-        subject = delivery.subject.decode(errors="backslashreplace")
-        try:
-            tenant = check_name(subject.split(".")[2], "tenant")
-        except BadInput:
-            tenant = _NO_TENANT
-        reason = reason[:_LONGEST_REASON].encode(errors="replace").decode()
-        letter = DeadLetter(delivery.identity, subject, reason, iso(self._app.clock.now()))
-        body = mask_secrets(self._app.catalog, tenant, delivery.body)
-        letter.masked = body != delivery.body
-        while True:
-            try:
-                letter.body, letter.body_base64 = body.decode(), None
-            except UnicodeDecodeError:
-                letter.body, letter.body_base64 = None, body
-            data = msgspec.json.encode(letter)
-            if len(data) <= self._bus.client.max_payload or not body:  # a larger one would close the connection
-                return f"batonflow.dead.{tenant}".encode(), data
-            body, letter.truncated = body[: len(body) // 2], True

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 from nats.js import api
 
+from batonflow.services.batching import Batcher
 from batonflow.transport.nats import streams
 from batonflow.transport.nats.bus import NatsBus
 from batonflow.transport.nats.client import RawClient, stop_if_cancelled
@@ -85,6 +86,8 @@ class StreamWriter:
 
 
 class Delivery(NamedTuple):
+    """One message from the incoming stream."""
+
     subject: bytes
     body: bytes
     receipt: bytes  # the subject that takes its acknowledgement
@@ -118,15 +121,13 @@ class StreamReader:
         self._pull_status = b""
         self._pull_over = asyncio.Event()
         self._in_flight = self._in_flight_bytes = 0
-        self._verdicts: list[tuple[Delivery, bytes]] = []
-        self._has_verdicts = asyncio.Event()
+        self.verdicts = Batcher(self._send_verdicts)
         self._has_room = asyncio.Event()
         self._stopped = False
 
     def acknowledge(self, delivery: Delivery, *, done: bool) -> None:
         """One that is not done comes again shortly, to any server."""
-        self._verdicts.append((delivery, b"+ACK" if done else b'-NAK {"delay":500000000}'))
-        self._has_verdicts.set()
+        self.verdicts.add((delivery, b"+ACK" if done else b'-NAK {"delay":500000000}'))
 
     def stop(self) -> None:
         self._stopped = True
@@ -184,17 +185,13 @@ class StreamReader:
     def _connection(self) -> tuple[RawClient, int]:
         return self._bus.client, self._bus.client.stats["reconnects"]
 
-    async def send_verdicts(self) -> None:
-        while True:
-            await self._has_verdicts.wait()
-            self._has_verdicts.clear()
-            verdicts, self._verdicts = self._verdicts, []
-            self._in_flight -= len(verdicts)
-            self._in_flight_bytes -= sum(len(delivery.body) for delivery, _ in verdicts)
-            self._has_room.set()
-            if self._bus.connected:
-                # After a wipe, an old receipt would acknowledge whichever new message has the same sequence.
-                connection = self._connection()
-                receipts = [(each.receipt, verdict) for each, verdict in verdicts if each.connection == connection]
-                with contextlib.suppress(*NATS_ERRORS):
-                    await self._bus.client.publish_many(receipts)
+    async def _send_verdicts(self, verdicts: list[tuple[Delivery, bytes]]) -> None:
+        self._in_flight -= len(verdicts)
+        self._in_flight_bytes -= sum(len(delivery.body) for delivery, _ in verdicts)
+        self._has_room.set()
+        if self._bus.connected:
+            # After a wipe, an old receipt would acknowledge whichever new message has the same sequence.
+            connection = self._connection()
+            receipts = [(each.receipt, verdict) for each, verdict in verdicts if each.connection == connection]
+            with contextlib.suppress(*NATS_ERRORS):
+                await self._bus.client.publish_many(receipts)
