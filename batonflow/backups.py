@@ -17,9 +17,8 @@ from batonflow.schemas.errors import BadInput
 from batonflow.storage.backup.archive import read_archive, write_archive
 from batonflow.storage.backup.loading import load, postgres_target, sqlite_target
 from batonflow.storage.backup.snapshots import postgres_snapshot, sqlite_snapshot
-from batonflow.storage.databases.database import Session
 from batonflow.storage.databases.sqlite_files import locked
-from batonflow.storage.vault import Vault, opens
+from batonflow.storage.vault import opens
 
 
 async def back_up(file: Path, data: Path, database: str | None, secret_key: str | None, with_key: bool) -> list[str]:
@@ -60,12 +59,8 @@ async def restore(file: Path, data: Path, database: str | None, secret_key: str 
         key_file = data / KEY_FILE if carried_key and not secret_key else None
         if key_file and read_secret(key_file) not in (None, key):
             raise BadInput(f"{key_file} holds another key than the backup does. Give a new folder as --data")
-
-        async def check_key(session: Session) -> None:
-            await Vault.open(session, key)
-
         async with postgres_target(database) if database else sqlite_target(data / DATABASE_FILE) as target:
-            rows = await load(snapshot, target, check_key)
+            rows = await load(snapshot, target, key)
             if key_file and key:
                 data.mkdir(0o700, parents=True, exist_ok=True)
                 write_synced(key_file, key)
@@ -80,16 +75,12 @@ async def restore(file: Path, data: Path, database: str | None, secret_key: str 
 async def copy_to_postgres(data: Path, database: str, secret_key: str | None) -> list[str]:
     check_database_url(database)
     key = secret_key or read_secret(data / KEY_FILE)
-
-    async def check_key(session: Session) -> None:
-        await Vault.open(session, key)
-
     if not (data / DATABASE_FILE).is_file():
         raise BadInput(f"there is no database in {data}. Give the embedded server's folder as --data")
     with locked(data):
         check_not_moved(data)
         async with sqlite_snapshot(data / DATABASE_FILE) as snapshot, postgres_target(database) as target:
-            rows = await load(snapshot, target, check_key)
+            rows = await load(snapshot, target, key)
             # Before the commit: should this process die now, one copy too few is the safe mistake.
             write_synced(data / MOVED_FILE, "This folder's database was copied to PostgreSQL.")
     lines = [

@@ -21,7 +21,7 @@ from batonflow.storage.databases.postgres import Postgres
 from batonflow.storage.databases.sqlite import Sqlite
 from batonflow.storage.vault import FOLLOW_SECONDS, Vault, accept_only
 
-_SETTLING_SECONDS = FOLLOW_SECONDS + 1
+_CATCH_UP_SECONDS = FOLLOW_SECONDS + 1
 
 
 async def rotate_key(data: Path, url: str | None, current: str | None, new: str | None, finish: bool) -> str:
@@ -48,7 +48,7 @@ async def rotate_key(data: Path, url: str | None, current: str | None, new: str 
                 "Both keys are accepted now. Set BATONFLOW_SECRET_KEY to the new key here and on every server, "
                 "restart each, then run: batonflow rotate-key --finish"
             )
-        await asyncio.sleep(_SETTLING_SECONDS)  # until the servers have the new data key, and seal with it
+        await asyncio.sleep(_CATCH_UP_SECONDS)  # until the servers have the new data key, and seal with it
         count = await reseal_definitions(database, await Vault.open(database, current))
     return f"{done} The secrets of {count} definition(s) were encrypted again."
 

@@ -54,9 +54,9 @@ def mask_secrets(catalog: Catalog, tenant: str, body: bytes) -> bytes:
 
 @functools.lru_cache(64)
 def _pattern(catalog: Catalog, tenant: str, revision: int) -> re.Pattern[bytes] | None:
-    parameters = [(name, catalog.need(PARAMETER, tenant, name)) for name in catalog.names(PARAMETER, tenant)]
-    for job in catalog.names_holding(JOB, tenant, "parameters"):
-        parameters += catalog.need(JOB, tenant, job).parameters.items()
+    parameters = list(catalog.by_name(PARAMETER, tenant).items())
+    for job in catalog.by_name(JOB, tenant).values():
+        parameters += job.parameters.items()
     names = {name for name, parameter in parameters if parameter.type == "secret"}
     spellings = sorted(re.escape(each.encode()) for each in names | {json.dumps(name)[1:-1] for name in names})
     return re.compile(_ASSIGNMENT % b"|".join(spellings), re.DOTALL | re.IGNORECASE) if names else None

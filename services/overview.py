@@ -46,8 +46,7 @@ async def _expected(ctx: Context, day: date) -> list[ExpectedJob]:
     catalog, tenant = ctx.app.catalog, ctx.who.tenant
     paused = await paused_triggers(ctx.app.database, tenant)
     expected = []
-    for name in catalog.names_holding(JOB, tenant, "triggers"):
-        job = catalog.get(JOB, tenant, name) or Job()
+    for name, job in catalog.by_name(JOB, tenant).items():
         if fire := min(_next_fires(ctx, name, job, day, paused), default=None):
             expected.append(ExpectedJob(name, fire[1], iso(fire[0] * 1000), job.deadline))
         await asyncio.sleep(0)

@@ -52,7 +52,8 @@ class Deadlines(PartitionService):
         jobs = [
             (tenant, job)
             for tenant in catalog.tenants_with(JOB)
-            for job in catalog.names_holding(JOB, tenant, "deadline")
+            for job, definition in catalog.by_name(JOB, tenant).items()
+            if definition.deadline
         ]
         for tenant, job in dict.fromkeys([*self._watches, *jobs]):
             self._follow(tenant, job)

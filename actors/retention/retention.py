@@ -72,14 +72,7 @@ class Retention(PartitionService):
         while position is not None:
             async with self._gently():
                 position = await retention.delete_old_causes(database, cutoff, position)
-        for delete in (
-            retention.forget_deleted_runs,
-            retention.delete_old_once_records,
-            retention.delete_old_alerts,
-            retention.delete_old_misses,
-            retention.delete_old_backfills,
-        ):
-            more = True
-            while more:
-                async with self._gently():
-                    more = await delete(database, cutoff)
+        more = True
+        while more:
+            async with self._gently():
+                more = await retention.delete_old_records(database, cutoff)

@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from batonflow.schemas.errors import BadInput
-from batonflow.storage.databases.schema import SQLITE_TYPES, read_migrations, statements_of
+from batonflow.storage.databases.schema import CREATE_MIGRATION_TABLE, SQLITE_TYPES, read_migrations, statements_of
 
 _NOT_COPIED = ("lease",)  # its holders are the source's servers
+_LIST_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY rowid"
+_LIST_COLUMNS = "SELECT name, type FROM pragma_table_info(?)"
 
 
 class TableLayout(NamedTuple):
@@ -30,7 +32,7 @@ def schema_statements(numbers: Collection[int], column_types: dict[str, str]) ->
     migrations = read_migrations()
     if set(numbers) - migrations.keys():
         raise BadInput("this data was written by a newer Batonflow. Upgrade this one")
-    yield "CREATE TABLE migration (number INTEGER PRIMARY KEY)"
+    yield CREATE_MIGRATION_TABLE
     for number in sorted(numbers):
         yield from statements_of(migrations[number], column_types)
 
@@ -41,9 +43,8 @@ def tables_of(numbers: Collection[int]) -> list[TableLayout]:
         for statement in schema_statements(numbers, SQLITE_TYPES):
             scratch.execute(statement)
         tables = []
-        sql = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY rowid"
-        for (name,) in scratch.execute(sql).fetchall():
-            columns = scratch.execute("SELECT name, type FROM pragma_table_info(?)", (name,)).fetchall()
+        for (name,) in scratch.execute(_LIST_TABLES).fetchall():
+            columns = scratch.execute(_LIST_COLUMNS, (name,)).fetchall()
             booleans = [position for position, (_, kind) in enumerate(columns) if kind.upper().startswith("BOOL")]
             tables.append(TableLayout(name, [column for column, _ in columns], booleans))
     return [table for table in tables if table.name not in _NOT_COPIED]

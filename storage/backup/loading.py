@@ -3,18 +3,24 @@
 import contextlib
 import sqlite3
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 from batonflow.schemas.errors import BadInput
 from batonflow.storage.backup.layout import TableLayout, quoted, schema_statements, tables_of
-from batonflow.storage.backup.snapshots import Snapshot, postgres_connection
+from batonflow.storage.backup.snapshots import HAS_OUR_TABLES, Snapshot, postgres_connection
 from batonflow.storage.databases.database import Row, Session
 from batonflow.storage.databases.schema import POSTGRES_TYPES, SQLITE_TYPES
+from batonflow.storage.vault import Vault
+
+_ANY_SQLITE_TABLE = "SELECT 1 FROM sqlite_master"
+_ANALYZE = "ANALYZE migration, run, journal"
 
 
 class Target(Session, Protocol):
+    """An empty database, inside the transaction that fills it."""
+
     column_types: dict[str, str]
 
     async def insert(self, table: TableLayout, rows: list[list[Any]]) -> None: ...
@@ -52,7 +58,7 @@ async def sqlite_target(path: Path) -> AsyncIterator[Target]:
     try:
         with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
-            if connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+            if connection.execute(_ANY_SQLITE_TABLE).fetchone():
                 raise BadInput(f"{path.parent} already holds data. Give a new folder as --data")
             yield _SqliteTarget(connection)
     except sqlite3.Error as error:
@@ -62,14 +68,14 @@ async def sqlite_target(path: Path) -> AsyncIterator[Target]:
 @contextlib.asynccontextmanager
 async def postgres_target(url: str) -> AsyncIterator[Target]:
     async with postgres_connection(url) as connection, connection.transaction():
-        if await connection.fetchval("SELECT to_regclass('migration')"):
+        if await connection.fetchval(HAS_OUR_TABLES):
             raise BadInput("that database already holds data. Create an empty one, and start no server on it yet")
         yield _PostgresTarget(connection)
-        await connection.execute("ANALYZE migration, run, journal")
+        await connection.execute(_ANALYZE)
 
 
-async def load(snapshot: Snapshot, target: Target, check: Callable[[Session], Awaitable[None]]) -> Counter[str]:
-    """Return the rows loaded, by table. `check` sees the settings as soon as they are in, and may refuse the rest."""
+async def load(snapshot: Snapshot, target: Target, secret_key: str | None) -> Counter[str]:
+    """Return the rows loaded, by table. A wrong key is refused as soon as the settings are in."""
     for statement in schema_statements(snapshot.migrations, target.column_types):
         await target.fetch(statement)
     tables = {table.name: table for table in tables_of(snapshot.migrations)}
@@ -82,5 +88,5 @@ async def load(snapshot: Snapshot, target: Target, check: Callable[[Session], Aw
         await target.insert(tables[chunk.table], chunk.rows)
         rows[chunk.table] += len(chunk.rows)
         if chunk.table == "setting":
-            await check(target)
+            await Vault.open(target, secret_key)
     return rows

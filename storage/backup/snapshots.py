@@ -12,9 +12,12 @@ import msgspec
 from batonflow.schemas.errors import BadInput, Unavailable
 from batonflow.schemas.limits import MIB
 from batonflow.storage.backup.layout import tables_of
+from batonflow.storage.databases.schema import APPLIED_MIGRATIONS
 
 _CHUNK_BYTES = MIB
 _ROW_OVERHEAD_BYTES = 100
+HAS_OUR_TABLES = "SELECT to_regclass('migration')"
+_READ_SETTINGS = "SELECT name, value FROM setting"
 
 
 class Chunk(msgspec.Struct, array_like=True):
@@ -51,7 +54,7 @@ async def sqlite_snapshot(path: Path) -> AsyncIterator[Snapshot]:
 @contextlib.asynccontextmanager
 async def postgres_snapshot(url: str) -> AsyncIterator[Snapshot]:
     async with postgres_connection(url) as connection, connection.transaction(isolation="repeatable_read"):
-        if not await connection.fetchval("SELECT to_regclass('migration')"):
+        if not await connection.fetchval(HAS_OUR_TABLES):
             raise BadInput("that database holds no Batonflow data")
         yield await _snapshot(lambda sql: aiter(connection.cursor(sql, prefetch=100)))
 
@@ -71,9 +74,9 @@ async def postgres_connection(url: str) -> AsyncIterator[Any]:
 
 
 async def _snapshot(query: Query) -> Snapshot:
-    migrations = sorted([row[0] async for row in query("SELECT number FROM migration")])
+    migrations = sorted([row[0] async for row in query(APPLIED_MIGRATIONS)])
     tables = tables_of(migrations)
-    settings = {row[0]: row[1] async for row in query("SELECT name, value FROM setting")}
+    settings = {row[0]: row[1] async for row in query(_READ_SETTINGS)}
 
     async def chunks() -> AsyncIterator[Chunk]:
         for table in tables:

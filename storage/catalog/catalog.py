@@ -28,6 +28,9 @@ class Definitions:
     def names(self, kind: Kind[Any], tenant: str) -> list[str]:
         raise NotImplementedError
 
+    def by_name(self, kind: Kind[Body], tenant: str) -> dict[str, Body]:
+        return {name: self.need(kind, tenant, name) for name in self.names(kind, tenant)}
+
     def need(self, kind: Kind[Body], tenant: str, name: str) -> Body:
         body = self.get(kind, tenant, name)
         if body is None:
@@ -57,14 +60,6 @@ class Catalog(Definitions):
 
     def names(self, kind: Kind[Any], tenant: str) -> list[str]:
         return sorted(self._bodies.get((kind.name, tenant), ()))
-
-    def names_holding(self, kind: Kind[Any], tenant: str, field: str) -> list[str]:
-        """Those that may have set this field, found without decoding the others."""
-        mark = f'"{field}":'.encode()
-        bodies = self._bodies.get((kind.name, tenant), {})
-        return [
-            name for name, body in bodies.items() if (mark in body if type(body) is bytes else getattr(body, field))
-        ]
 
     def tenants_with(self, kind: Kind[Any]) -> list[str]:
         return sorted(tenant for (name, tenant), bodies in self._bodies.items() if name == kind.name and bodies)

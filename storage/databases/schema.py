@@ -10,8 +10,8 @@ SQLITE_TYPES = {"bytes": "BLOB", "key": "TEXT", "clustered": " WITHOUT ROWID"}
 POSTGRES_TYPES = {"bytes": "BYTEA", "key": 'TEXT COLLATE "C"', "clustered": ""}
 _COMMENT = re.compile(r"--.*")
 
-_CREATE_MIGRATION_TABLE = "CREATE TABLE IF NOT EXISTS migration (number INTEGER PRIMARY KEY)"
-_APPLIED_MIGRATIONS = "SELECT number FROM migration"
+CREATE_MIGRATION_TABLE = "CREATE TABLE IF NOT EXISTS migration (number INTEGER PRIMARY KEY)"
+APPLIED_MIGRATIONS = "SELECT number FROM migration"
 _RECORD_MIGRATION = "INSERT INTO migration VALUES ($1)"
 
 
@@ -30,8 +30,8 @@ def statements_of(migration: str, column_types: dict[str, str]) -> list[str]:
 async def migrate(database: Database) -> None:
     migrations = read_migrations()
     async with database.migrating() as transaction:
-        await transaction.fetch(_CREATE_MIGRATION_TABLE)
-        applied = {row[0] for row in await transaction.fetch(_APPLIED_MIGRATIONS)}
+        await transaction.fetch(CREATE_MIGRATION_TABLE)
+        applied = {row[0] for row in await transaction.fetch(APPLIED_MIGRATIONS)}
         if applied - migrations.keys():
             raise BadInput("this database was written by a newer Batonflow. Upgrade this server")
         for number in sorted(migrations.keys() - applied):

@@ -78,25 +78,19 @@ async def delete_old_causes(session: Session, before_ms: int, after: bytes) -> b
     return page[-1][0] if page else None
 
 
-async def forget_deleted_runs(session: Session, before_ms: int) -> bool:
-    return bool(await session.fetch(_FORGET_DELETED_RUNS, id_prefix(before_ms)))
-
-
-async def delete_old_once_records(session: Session, before_ms: int) -> bool:
-    """Return whether any was deleted."""
-    return bool(await session.fetch(_DELETE_OLD_ONCE_RECORDS, before_ms))
-
-
-async def delete_old_alerts(session: Session, before_ms: int) -> bool:
-    return bool(await session.fetch(_DELETE_OLD_ALERTS, before_ms))
-
-
-async def delete_old_misses(session: Session, before_ms: int) -> bool:
-    return bool(await session.fetch(_DELETE_OLD_MISSES, before_ms))
-
-
-async def delete_old_backfills(session: Session, before_ms: int) -> bool:
-    return bool(await session.fetch(_DELETE_OLD_BACKFILLS, id_prefix(before_ms)))
+async def delete_old_records(session: Session, before_ms: int) -> bool:
+    """One batch of the other kinds of record. Return False once there are none left to delete."""
+    before_id = id_prefix(before_ms)
+    for sql, cutoff in (
+        (_FORGET_DELETED_RUNS, before_id),
+        (_DELETE_OLD_ONCE_RECORDS, before_ms),
+        (_DELETE_OLD_ALERTS, before_ms),
+        (_DELETE_OLD_MISSES, before_ms),
+        (_DELETE_OLD_BACKFILLS, before_id),
+    ):
+        if await session.fetch(sql, cutoff):
+            return True
+    return False
 
 
 async def deleted_among(session: Session, run_ids: list[str], before_ms: int) -> list[str]:

@@ -2,8 +2,8 @@ from typing import Any
 
 import click
 
-from batonflow.cli.client import api_path, call, json_option, print_json, print_table
-from batonflow.cli.wording import local_time
+from batonflow.cli.administering import Columns, print_page, time_of
+from batonflow.cli.client import api_path, call, json_option
 
 
 @click.command("alerts")
@@ -13,12 +13,5 @@ from batonflow.cli.wording import local_time
 @json_option
 def command(as_json: bool, **query: Any) -> None:
     """List alerts, newest first."""
-    page = call("GET", api_path("alerts"), query=query)
-    if as_json:
-        print_json(page)
-    else:
-        rows = [
-            [local_time(each["raised_at"]), each["job"], each["kind"], each["run"], each["text"]]
-            for each in page["items"]
-        ]
-        print_table(["raised", "job", "kind", "run", "text"], rows)
+    columns: Columns = {"raised": time_of("raised_at"), "job": "job", "kind": "kind", "run": "run", "text": "text"}
+    print_page(call("GET", api_path("alerts"), query=query), as_json, columns)

@@ -1,9 +1,8 @@
 import click
 
-from batonflow.cli.administering import print_items
+from batonflow.cli.administering import Columns, print_items, time_of
 from batonflow.cli.client import api_path, first_items, json_option
 from batonflow.cli.options import limit_option, tenant_option
-from batonflow.cli.wording import local_time
 
 
 @click.command("audit")
@@ -17,14 +16,11 @@ from batonflow.cli.wording import local_time
 @json_option
 def command(limit: int, as_json: bool, **filters: str | None) -> None:
     """List changes and interventions, newest first."""
-    print_items(
-        first_items(api_path("audit"), filters, limit),
-        as_json,
-        {
-            "time": lambda entry: local_time(entry["at"]),
-            "user": lambda entry: entry["user"],
-            "action": lambda entry: entry["action"],
-            "what": lambda entry: "; ".join(entry["changes"]) or entry["request"],
-            "reason": lambda entry: entry["reason"],
-        },
-    )
+    columns: Columns = {
+        "time": time_of("at"),
+        "user": "user",
+        "action": "action",
+        "what": lambda entry: "; ".join(entry["changes"]) or entry["request"],
+        "reason": "reason",
+    }
+    print_items(first_items(api_path("audit"), filters, limit), as_json, columns)

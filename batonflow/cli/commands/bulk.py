@@ -2,7 +2,8 @@ from typing import Any
 
 import click
 
-from batonflow.cli.client import api_path, call, json_option, print_json, print_table
+from batonflow.cli.administering import print_page
+from batonflow.cli.client import api_path, call, json_option
 from batonflow.cli.commands.steering import reason_option
 from batonflow.cli.options import FILLED
 
@@ -19,14 +20,8 @@ from batonflow.cli.options import FILLED
 def command(as_json: bool, **body: Any) -> None:
     """Take one action on every run that matches a filter."""
     reply = call("POST", api_path("runs", "actions"), body)
-    if as_json:
-        print_json(reply)
-    else:
-        done = "matches" if body["dry_run"] else "done"
-        rows = [
-            [run["id"], run["job"], run["business_date"], run["status"], run["refusal"] or done]
-            for run in reply["items"]
-        ]
-        print_table(["run", "job", "business date", "was", "outcome"], rows)
+    done = "matches" if body["dry_run"] else "done"
+    columns = {"run": "id", "job": "job", "business date": "business_date", "was": "status"}
+    print_page(reply, as_json, {**columns, "outcome": lambda run: run["refusal"] or done})
     if any(run["refusal"] for run in reply["items"]):
         raise SystemExit(1)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from batonflow.cli.administering import print_items
+from batonflow.cli.administering import Columns, print_items
 from batonflow.cli.client import api_path, call, each_item, json_option, print_json, print_table, say
 from batonflow.cli.options import change_options, tenant_option
 
@@ -30,15 +30,12 @@ def _say_outline(calendar: Any) -> None:
 @json_option
 def list_calendars(as_json: bool, **query: str | None) -> None:
     """List your calendars and the built-in ones."""
-    print_items(
-        each_item(api_path("calendars"), query),
-        as_json,
-        {
-            "calendar": lambda item: item["name"],
-            "kind": lambda item: "built in" if item["builtin"] else "own",
-            "covers until": lambda item: item["covers_until"],
-        },
-    )
+    columns: Columns = {
+        "calendar": "name",
+        "kind": lambda item: "built in" if item["builtin"] else "own",
+        "covers until": "covers_until",
+    }
+    print_items(each_item(api_path("calendars"), query), as_json, columns)
 
 
 @command.command("show")

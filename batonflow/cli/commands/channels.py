@@ -2,7 +2,8 @@ from typing import Any
 
 import click
 
-from batonflow.cli.client import api_path, call, json_option, print_json, print_table, say
+from batonflow.cli.administering import print_page
+from batonflow.cli.client import api_path, call, json_option, say
 
 
 @click.group("channels")
@@ -14,13 +15,8 @@ def command() -> None:
 @json_option
 def list_channels(as_json: bool) -> None:
     """List channels, with what each has yet to take."""
-    page = call("GET", api_path("channels"))
-    if as_json:
-        print_json(page)
-    else:
-        print_table(
-            ["name", "type", "default", "unsent", "last error"], [list(each.values()) for each in page["items"]]
-        )
+    columns = {"name": "name", "type": "type", "default": "default", "unsent": "unsent", "last error": "last_error"}
+    print_page(call("GET", api_path("channels")), as_json, columns)
 
 
 @command.command("set")

@@ -1,6 +1,6 @@
 import click
 
-from batonflow.cli.administering import print_items, state_of
+from batonflow.cli.administering import Columns, print_items, state_of
 from batonflow.cli.client import api_path, call, each_item, json_option, say
 from batonflow.cli.options import change_options, tenant_option
 
@@ -15,17 +15,14 @@ def command() -> None:
 @json_option
 def list_jobs(as_json: bool, **query: str | None) -> None:
     """List jobs."""
-    print_items(
-        each_item(api_path("jobs"), query),
-        as_json,
-        {
-            "job": lambda job: job["name"],
-            "version": lambda job: job["version"],
-            "state": state_of,
-            "project": lambda job: job["project"],
-            "description": lambda job: job["description"],
-        },
-    )
+    columns: Columns = {
+        "job": "name",
+        "version": "version",
+        "state": state_of,
+        "project": "project",
+        "description": "description",
+    }
+    print_items(each_item(api_path("jobs"), query), as_json, columns)
 
 
 def _switching(action: str, help: str) -> None:

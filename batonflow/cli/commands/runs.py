@@ -1,8 +1,9 @@
 import click
 
-from batonflow.cli.client import api_path, first_items, json_option, print_json, print_table
+from batonflow.cli.administering import Columns, print_items, time_of
+from batonflow.cli.client import api_path, first_items, json_option
 from batonflow.cli.options import limit_option
-from batonflow.cli.wording import duration, local_time, run_status
+from batonflow.cli.wording import duration, run_status
 
 
 @click.command("runs")
@@ -13,14 +14,12 @@ from batonflow.cli.wording import duration, local_time, run_status
 @json_option
 def command(limit: int, as_json: bool, **filters: str | None) -> None:
     """List runs, newest first."""
-    runs = first_items(api_path("runs"), filters, limit)
-    if as_json:
-        print_json({"items": runs})
-        return
-    print_table(
-        ["run", "job", "business date", "status", "started", "took"],
-        (
-            [run["id"], run["job"], run["business_date"], run_status(run), local_time(run["started_at"]), duration(run)]
-            for run in runs
-        ),
-    )
+    columns: Columns = {
+        "run": "id",
+        "job": "job",
+        "business date": "business_date",
+        "status": run_status,
+        "started": time_of("started_at"),
+        "took": duration,
+    }
+    print_items(first_items(api_path("runs"), filters, limit), as_json, columns)

@@ -1,6 +1,6 @@
 import click
 
-from batonflow.cli.administering import print_items, state_of
+from batonflow.cli.administering import Columns, print_items, state_of
 from batonflow.cli.client import api_path, call, each_item, json_option, say
 
 
@@ -13,16 +13,13 @@ def command() -> None:
 @json_option
 def list_tenants(as_json: bool) -> None:
     """List tenants."""
-    print_items(
-        each_item(api_path("tenants")),
-        as_json,
-        {
-            "tenant": lambda tenant: tenant["name"],
-            "state": state_of,
-            "pools": lambda tenant: ",".join(tenant["pools"]),
-            "display name": lambda tenant: tenant["display_name"],
-        },
-    )
+    columns: Columns = {
+        "tenant": "name",
+        "state": state_of,
+        "pools": lambda tenant: ",".join(tenant["pools"]),
+        "display name": "display_name",
+    }
+    print_items(each_item(api_path("tenants")), as_json, columns)
 
 
 @command.command("set")

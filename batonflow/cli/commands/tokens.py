@@ -1,9 +1,8 @@
 import click
 
-from batonflow.cli.administering import print_items, role_choice
+from batonflow.cli.administering import Columns, print_items, role_choice, time_of
 from batonflow.cli.client import api_path, call, each_item, json_option, print_json, say
 from batonflow.cli.options import change_options, tenant_option
-from batonflow.cli.wording import local_time
 
 
 @click.group("tokens")
@@ -16,17 +15,8 @@ def command() -> None:
 @json_option
 def list_tokens(as_json: bool, **query: str | None) -> None:
     """List your tokens or, as an admin, all of the tenant's."""
-    print_items(
-        each_item(api_path("tokens"), query),
-        as_json,
-        {
-            "id": lambda token: token["id"],
-            "name": lambda token: token["name"],
-            "role": lambda token: token["role"],
-            "user": lambda token: token["user"],
-            "expires": lambda token: local_time(token["expires_at"]),
-        },
-    )
+    columns: Columns = {"id": "id", "name": "name", "role": "role", "user": "user", "expires": time_of("expires_at")}
+    print_items(each_item(api_path("tokens"), query), as_json, columns)
 
 
 @command.command("create")

@@ -1,9 +1,8 @@
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-from batonflow.cli.administering import print_items
+from batonflow.cli.administering import Columns, print_items
 from batonflow.cli.client import api_path, call, each_item, json_option, print_json, say
 from batonflow.cli.options import FILLED, change_options, tenant_option
 
@@ -19,10 +18,10 @@ def _note(view: Any) -> str:
 
 
 def _print_views(views: Any, as_json: bool) -> None:
-    columns: dict[str, Callable[[Any], object]] = {
-        "job": lambda view: view["job"],
-        "trigger": lambda view: view["name"],
-        "state": lambda view: view["state"],
+    columns: Columns = {
+        "job": "job",
+        "trigger": "name",
+        "state": "state",
         "next": lambda view: next(iter(view["next"]), None),
         "when": lambda view: view["description"] and view["description"]["en"],
         "note": _note,

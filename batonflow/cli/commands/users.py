@@ -2,7 +2,7 @@ import sys
 
 import click
 
-from batonflow.cli.administering import print_items, role_choice, state_of
+from batonflow.cli.administering import Columns, print_items, role_choice, state_of
 from batonflow.cli.client import api_path, call, each_item, json_option, say
 from batonflow.cli.options import change_options, tenant_option
 
@@ -24,16 +24,8 @@ def _ask_for_password() -> str:
 @json_option
 def list_users(as_json: bool, **query: str | None) -> None:
     """List the tenant's users."""
-    print_items(
-        each_item(api_path("users"), query),
-        as_json,
-        {
-            "user": lambda user: user["name"],
-            "role": lambda user: user["role"],
-            "state": state_of,
-            "display name": lambda user: user["display_name"],
-        },
-    )
+    columns: Columns = {"user": "name", "role": "role", "state": state_of, "display name": "display_name"}
+    print_items(each_item(api_path("users"), query), as_json, columns)
 
 
 @command.command("add")

@@ -1,9 +1,8 @@
 import click
 
-from batonflow.cli.administering import print_items
+from batonflow.cli.administering import Columns, print_items, time_of
 from batonflow.cli.client import api_path, call, call_raw, each_item, json_option, print_problems, say
 from batonflow.cli.options import change_options, tenant_option
-from batonflow.cli.wording import local_time
 
 
 @click.group("versions")
@@ -17,16 +16,13 @@ def command() -> None:
 @json_option
 def list_versions(job: str, as_json: bool, **query: str | None) -> None:
     """List a job's versions, newest first."""
-    print_items(
-        each_item(api_path("jobs", job, "versions"), query),
-        as_json,
-        {
-            "version": lambda each: each["version"],
-            "published": lambda each: local_time(each["created_at"]),
-            "by": lambda each: each["created_by"],
-            "state": lambda each: "current" if each["current"] else "",
-        },
-    )
+    columns: Columns = {
+        "version": "version",
+        "published": time_of("created_at"),
+        "by": "created_by",
+        "state": lambda each: "current" if each["current"] else "",
+    }
+    print_items(each_item(api_path("jobs", job, "versions"), query), as_json, columns)
 
 
 @command.command("save")
