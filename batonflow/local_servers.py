@@ -17,6 +17,8 @@ _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}
 
 
 class LocalServer(msgspec.Struct, frozen=True):
+    """How to reach a server on this machine."""
+
     url: str
     token: str
     pid: int

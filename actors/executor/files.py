@@ -20,7 +20,7 @@ from batonflow.schemas.messages.files import CheckRewind, NoteFiles
 from batonflow.schemas.nodes.script import ScriptInputs
 from batonflow.schemas.values import decode_json, encode_json
 from batonflow.services.messaging.router import Router
-from batonflow.storage.run_files import intent, rewinding
+from batonflow.storage.run_files import rewinding, script_hints
 from batonflow.storage.run_files.folder import Folder, Use
 from batonflow.storage.run_files.history import History
 from batonflow.storage.run_files.locks import FileLock
@@ -77,7 +77,7 @@ class RunFiles:
             assignment = work.assignment
             assert assignment.files
             source = _source(work, self._work_folder / name)
-            in_turn = bool(apart(assignment.files.place.lane)) and intent.takes_turns(source)
+            in_turn = bool(apart(assignment.files.place.lane)) and script_hints.takes_turns(source)
             is_script = isinstance(work.inputs, ScriptInputs)
             use = Use(assignment.files, (assignment.run_id, assignment.attempt), is_script, source, in_turn)
             async with self._script_turn(name, opened) if in_turn else contextlib.nullcontext():

@@ -2,14 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from batonflow.actors.partitions.service import PartitionService
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.messages.retention import RETENTION_PARTITION, FindDeleted
 from batonflow.services.messaging.router import ReplyTo
-from batonflow.storage.databases.database import StoreDown
+from batonflow.storage.databases.database import Database, StoreDown
 from batonflow.storage.tables import retention
 
 CAUSE_DAYS = 400
@@ -38,41 +38,23 @@ class Retention(PartitionService):
             reply(answer)
 
     async def run(self) -> None:
-        clock = self.context.app.clock
+        clock, days = self.context.app.clock, self.context.app.settings.retention_days
         sweep_at, causes_at = clock.now() + FIRST_SWEEP_MS, 0
         while True:
             await clock.reach(sweep_at)
             sweep_at = clock.now() + _SWEEP_EVERY_MS
             if RETENTION_PARTITION in self.context.owned:
                 with contextlib.suppress(StoreDown):  # the next sweep takes it up
-                    await self._sweep_runs()
+                    await self._sweep(retention.delete_old_runs, days, "")
                     if clock.now() >= causes_at:  # this reads every cause, so it is done only daily
                         causes_at = clock.now() + _DAY_MS
-                        await self._sweep_records()
+                        await self._sweep(retention.delete_old_causes, max(CAUSE_DAYS, days), b"")
+                        await self._sweep(retention.delete_old_records, max(CAUSE_DAYS, days), 0)
 
-    @contextlib.asynccontextmanager
-    async def _gently(self) -> AsyncIterator[None]:
-        loop = asyncio.get_running_loop()
-        began = loop.time()
-        yield
-        await asyncio.sleep(min((loop.time() - began) * _REST_PER_WORK, 5))
-
-    async def _sweep_runs(self) -> None:
-        app = self.context.app
-        cutoff = self._days_ago(app.settings.retention_days)
-        position: str | None = ""
+    async def _sweep(self, delete: Callable[[Database, int, Any], Awaitable[Any]], days: int, position: Any) -> None:
+        """`delete` takes one batch from a position, and returns the next position, or None at the end."""
+        loop, cutoff = asyncio.get_running_loop(), self._days_ago(days)
         while position is not None and RETENTION_PARTITION in self.context.owned:
-            async with self._gently():
-                position = await retention.delete_old_runs(app.database, cutoff, position)
-
-    async def _sweep_records(self) -> None:
-        database = self.context.app.database
-        cutoff = self._days_ago(max(CAUSE_DAYS, self.context.app.settings.retention_days))
-        position: bytes | None = b""
-        while position is not None:
-            async with self._gently():
-                position = await retention.delete_old_causes(database, cutoff, position)
-        more = True
-        while more:
-            async with self._gently():
-                more = await retention.delete_old_records(database, cutoff)
+            began_s = loop.time()
+            position = await delete(self.context.app.database, cutoff, position)
+            await asyncio.sleep(min((loop.time() - began_s) * _REST_PER_WORK, 5))

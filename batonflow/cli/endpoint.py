@@ -26,6 +26,8 @@ _PATIENCE_SECONDS = 120  # a server may hold a request for a minute during a tak
 
 @dataclass(frozen=True)
 class Endpoint:
+    """The server that commands call."""
+
     url: str
     token: str | None = field(repr=False)
 

@@ -13,6 +13,8 @@ _LONGEST_HELD_LINE = 1 << 16
 
 
 class LogReader:
+    """Fetches the lines of a run's logs that it has not yet returned."""
+
     def __init__(self, endpoint: Endpoint, run_id: str) -> None:
         self._endpoint = endpoint
         self._path = api_path("runs", run_id, "logs", "tail")

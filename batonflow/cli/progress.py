@@ -48,6 +48,8 @@ class PlainDisplay:
 
 @dataclass
 class Followed:
+    """A run whose progress is being shown."""
+
     run: View
     prefix: str  # the call activities that lead to it
     logs: LogReader
@@ -64,6 +66,8 @@ class Followed:
 
 
 class Progress:
+    """Shows a run's progress as it goes."""
+
     def __init__(self, endpoint: Endpoint, display: PlainDisplay, run: View) -> None:
         self._endpoint = endpoint
         self._display = display

@@ -19,6 +19,8 @@ def _extras(record: logging.LogRecord) -> dict[str, Any]:
 
 
 class TextFormatter(logging.Formatter):
+    """For people to read."""
+
     def format(self, record: logging.LogRecord) -> str:
         extras = (f"{name}={value}" for name, value in _extras(record).items())
         lines = [" ".join((_time(record), record.levelname, record.getMessage(), *extras))]
@@ -29,6 +31,8 @@ class TextFormatter(logging.Formatter):
 
 
 class JsonFormatter(logging.Formatter):
+    """For log collectors."""
+
     def format(self, record: logging.LogRecord) -> str:
         fields = {"time": _time(record), "level": record.levelname.lower(), "logger": record.name}
         fields |= {"message": record.getMessage(), **_extras(record)}

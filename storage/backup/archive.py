@@ -26,6 +26,8 @@ Frame = TypeVar("Frame")
 
 
 class Header(msgspec.Struct):
+    """The first frame of a backup file."""
+
     migrations: list[int]
     secret_key: str | None
 

@@ -10,13 +10,14 @@ from batonflow.storage.databases.schema import CREATE_MIGRATION_TABLE, SQLITE_TY
 
 _NOT_COPIED = ("lease",)  # its holders are the source's servers
 _LIST_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY rowid"
-_LIST_COLUMNS = "SELECT name, type FROM pragma_table_info(?)"
+_LIST_COLUMNS = "SELECT name FROM pragma_table_info(?)"
 
 
 class TableLayout(NamedTuple):
+    """A table that a backup copies."""
+
     name: str
     columns: list[str]
-    booleans: list[int]  # positions of columns that SQLite holds as 0 and 1
 
     @property
     def select(self) -> str:
@@ -42,9 +43,5 @@ def tables_of(numbers: Collection[int]) -> list[TableLayout]:
     with contextlib.closing(sqlite3.connect(":memory:")) as scratch:
         for statement in schema_statements(numbers, SQLITE_TYPES):
             scratch.execute(statement)
-        tables = []
-        for (name,) in scratch.execute(_LIST_TABLES).fetchall():
-            columns = scratch.execute(_LIST_COLUMNS, (name,)).fetchall()
-            booleans = [position for position, (_, kind) in enumerate(columns) if kind.upper().startswith("BOOL")]
-            tables.append(TableLayout(name, [column for column, _ in columns], booleans))
-    return [table for table in tables if table.name not in _NOT_COPIED]
+        names = [name for (name,) in scratch.execute(_LIST_TABLES) if name not in _NOT_COPIED]
+        return [TableLayout(name, [row[0] for row in scratch.execute(_LIST_COLUMNS, (name,))]) for name in names]

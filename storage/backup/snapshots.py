@@ -21,11 +21,15 @@ _READ_SETTINGS = "SELECT name, value FROM setting"
 
 
 class Chunk(msgspec.Struct, array_like=True):
+    """About a megabyte of one table's rows."""
+
     table: str
     rows: list[list[Any]]
 
 
 class Snapshot(NamedTuple):
+    """A whole database as of one instant, to be read once."""
+
     migrations: list[int]
     chunks: AsyncIterator[Chunk]
     data_key: str | None = None  # as stored, wrapped in the secret key. Known only when read from a database
@@ -81,11 +85,8 @@ async def _snapshot(query: Query) -> Snapshot:
     async def chunks() -> AsyncIterator[Chunk]:
         for table in tables:
             rows, size = [], 0
-            async for stored in query(table.select):
-                row = list(stored)
-                for position in table.booleans:
-                    row[position] = None if row[position] is None else bool(row[position])
-                rows.append(row)
+            async for row in query(table.select):
+                rows.append(list(row))
                 size += _ROW_OVERHEAD_BYTES + sum(len(value) for value in row if isinstance(value, str | bytes))
                 if size > _CHUNK_BYTES:
                     yield Chunk(table.name, rows)

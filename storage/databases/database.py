@@ -93,10 +93,14 @@ class Session(Protocol):
 
 
 class Transaction(Session, Protocol):
+    """A session whose statements take effect together or not at all."""
+
     async def write(self, batch: Batch) -> None: ...
 
 
 class Database(Session, Protocol):
+    """SQLite or PostgreSQL, as the rest of the server sees it."""
+
     column_types: dict[str, str]
 
     @property

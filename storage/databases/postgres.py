@@ -152,6 +152,8 @@ class _Pool:
 
 
 class Postgres:
+    """A cluster's database."""
+
     def __init__(self, shared: _Pool, reserved: _Pool, committing: _Pool) -> None:
         self._shared = shared
         self.reserved = reserved  # one connection each for the renewal and the balancing

@@ -52,6 +52,8 @@ class _Worker:
 
 
 class Sqlite:
+    """An embedded server's database."""
+
     def __init__(self, path: Path) -> None:
         try:
             self._writer = _Worker(path)

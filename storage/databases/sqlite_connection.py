@@ -52,6 +52,8 @@ def _action(table: Table, mode: Mode) -> tuple[str, str]:
 
 
 class Write(NamedTuple):
+    """The rows of a batch that go to one table in one mode."""
+
     action: str
     sql: str
     rows: str  # as JSON
@@ -79,6 +81,8 @@ def _encode(table: Table, mode: Mode, rows: list[Row]) -> tuple[str, bytes]:
 
 
 class Connection:
+    """Runs our statements and batches in SQLite's dialect."""
+
     def __init__(self, path: Path | str, now_ms: Callable[[], int]) -> None:
         self.raw = sqlite3.connect(path, 30, isolation_level=None, check_same_thread=False, cached_statements=512)
         # A batch passes through a temporary table, which would otherwise spill into the system's temporary folder.

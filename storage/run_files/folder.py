@@ -7,6 +7,7 @@ its own, and what it changed is merged into the folder afterwards. Executors tha
 import contextlib
 import functools
 import json
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,11 +16,12 @@ import msgspec
 from batonflow.connectors.base import TaskFailed
 from batonflow.schemas.files import FileAccess, FolderFacts, Lane, Place
 from batonflow.schemas.limits import MAX_HISTORY_BYTES
-from batonflow.storage.run_files import intent, rewinding
+from batonflow.storage.run_files import rewinding, script_hints
 from batonflow.storage.run_files.history import History, lineage, link_or_copy
 from batonflow.storage.run_files.locks import FileLock
 from batonflow.storage.run_files.pool import SMALL_FILE_BYTES, WorkspacePool
 from batonflow.storage.run_files.records import Change, FilesLost, Record
+from batonflow.storage.run_files.scanning import Changed, Stamp
 from batonflow.storage.run_files.tripwire import Tripwire
 from batonflow.storage.run_files.versions import Version, Versions, apart, are_rivals, is_contested, is_named_for
 from batonflow.storage.run_files.waiting import Waiting
@@ -55,19 +57,25 @@ def _left_over(path: str) -> TaskFailed:
     )
 
 
+def _changed_in_place(before: Stamp | None, after: os.stat_result | None) -> bool:
+    return bool(before and after and before.inode == after.st_ino and before.modified != after.st_mtime_ns)
+
+
 def _as_shared(change: Change, use: Use, workspace: Workspace) -> Change:
     """The tasks beside it must see a change to a database or locked file that is not this pass's own."""
     if change.kind not in ("file", "large") or is_named_for(change.path, use.access.place.lane):
         return change
     if is_database(workspace.root / change.path):
-        shared = change.path in workspace.shown or intent.builds_on_any_database(use.source)
-        shared &= not intent.empties(use.source, change.path)
+        shared = change.path in workspace.shown or script_hints.builds_on_any_database(use.source)
+        shared &= not script_hints.empties(use.source, change.path)
     else:
-        shared = change.path in workspace.shown and intent.takes_locks(use.source)
+        shared = change.path in workspace.shown and script_hints.takes_locks(use.source)
     return msgspec.structs.replace(change, shared=shared)
 
 
 class Folder:
+    """Lends each task a workspace, and records in the history what the task changed."""
+
     def __init__(self, work_folder: Path, name: str, facts: FolderFacts) -> None:
         self.facts = facts
         self.history = History(work_folder, name)
@@ -76,7 +84,7 @@ class Folder:
         self._lock = FileLock(self.history.path / "lock")
         self._main_lock = FileLock(self.history.path / "in-use")
         self._waiting: Waiting | None = None
-        self._released: set[int | None] = set()
+        self._released: set[int | None] = set()  # the numbers of held-back records that are in the history
         self._pool = WorkspacePool(self.history, self.versions, self.main)
         self._missing: set[str] = set()
         self._unchecked: set[str] = set()  # paths that other executors have changed in the folder itself
@@ -88,9 +96,9 @@ class Folder:
             self._catch_up()
             lane, has_main = apart(use.access.place.lane), self._take_main()
             try:
-                self._forget_the_future(use)
+                self._undo_attempts_lost_in_restore(use)
                 if has_main:
-                    self._adopt_changes_from_outside(use)
+                    self._record_changes_from_outside(use)
                 self._prepare(use)
                 stale = self.versions.stale(use.access.place, transfers=True) if use.is_script else set()
                 if has_main:
@@ -123,56 +131,51 @@ class Folder:
                     raise contested(min(paths)) from None
 
     def leave(self, use: Use, workspace: Workspace) -> None:
-        """Record what the task changed, whether or not it succeeded."""
+        """Record what the task changed, whether or not it succeeded. Raises TaskFailed if it misused a file."""
         is_main, place = workspace is self.main, use.access.place
         has_main = is_main
         try:
             misused = use.tripwire.close() if use.tripwire else []
-            changed = sorted(workspace.scanner.changes().items())
+            changed = dict(sorted(workspace.scanner.changes().items()))
             if misused:
-                self._discard(workspace, [path for path, _ in changed])
+                self._discard(workspace, list(changed))
                 raise use.forbidden[misused[0]]
-            shared = [
-                path
-                for path, (before, now) in changed
-                if path in workspace.borrowed
-                and before
-                and now
-                and before.inode == now.st_ino
-                and before.modified != now.st_mtime_ns
+            altered = [
+                path for path, states in changed.items() if path in workspace.borrowed and _changed_in_place(*states)
             ]
             with self._lock:
                 self._catch_up()
-                appends = functools.partial(intent.only_appends, use.source)
-                if changes := [workspace.describe(path, *states, appends) for path, states in changed]:
-                    if any(split.kind == "sequential" for split in place.lane):
-                        changes = [
-                            msgspec.structs.replace(change, afresh=intent.only_writes(use.source, change.path))
-                            for change in changes
-                        ]
-                    if use.in_turn:
-                        changes = [_as_shared(change, use, workspace) for change in changes]
-                    changes = [self._unless_overtaken(change, workspace) for change in changes]
-                    replaced = [workspace.shown[change.path] for change in changes if change.path in workspace.shown]
-                    self._record(
-                        Record(place, changes, use.access.at, use.attempt, transfer=not use.is_script), workspace
-                    )
-                    self._free_space(replaced, changes, workspace.lane)
+                if changed:
+                    self._record_changes(use, workspace, changed)
                 if is_main and use.is_script:
                     self._link_large_files()
-                if has_main := is_main or (bool(changes) and self._take_main()):
+                if has_main := is_main or (bool(changed) and self._take_main()):
                     self._update_main(None)
         finally:
             if has_main:
                 self._main_lock.release()
         if not is_main:
             self._pool.give_back(workspace)
-            if shared and any(split.kind == "parallel" for split in place.lane):
+            if altered and any(split.kind == "parallel" for split in place.lane):
                 raise TaskFailed(
-                    f"{shared[0]} was changed in place, and is too large for each parallel pass to have a copy. "
+                    f"{altered[0]} was changed in place, and is too large for each parallel pass to have a copy. "
                     "Write a new file, and put the item in its name",
                     "bad_output",
                 )
+
+    def _record_changes(self, use: Use, workspace: Workspace, changed: Changed) -> None:
+        place, changes = use.access.place, []
+        appends = functools.partial(script_hints.only_appends, use.source)
+        for path, states in changed.items():
+            change = workspace.describe(path, *states, appends)
+            if any(split.kind == "sequential" for split in place.lane):
+                change = msgspec.structs.replace(change, afresh=script_hints.only_writes(use.source, path))
+            if use.in_turn:
+                change = _as_shared(change, use, workspace)
+            changes.append(self._unless_overtaken(change, workspace))
+        replaced = [workspace.shown[path] for path in changed if path in workspace.shown]
+        self._record(Record(place, changes, use.access.at, use.attempt, transfer=not use.is_script), workspace)
+        self._free_space(replaced, changes, workspace.lane)
 
     def _unless_overtaken(self, change: Change, workspace: Workspace) -> Change:
         """A task that did not wait its turn must not write over what another shared meanwhile."""
@@ -194,6 +197,7 @@ class Folder:
                 self._pool.give_back(workspace)
 
     def claim(self, use: Use, path: str) -> None:
+        """Reserve a file outside the folder, so that no parallel pass writes over it."""
         place = use.access.place
         with self._lock:
             self._catch_up()
@@ -211,7 +215,7 @@ class Folder:
         history, facts = self.history, self.facts
         if facts.rewind and not facts.records and not history.exists():
             rewinding.fill(history, facts.rewind)
-        for record in history.read_on():
+        for record in history.read_new():
             self._add(record)
             for change in record.changes:
                 self._unchecked.add(change.path)
@@ -239,12 +243,17 @@ class Folder:
         if self.versions.copied_bytes > MAX_HISTORY_BYTES:
             self.history.largest_copy = min(self.history.largest_copy, SMALL_FILE_BYTES)
 
+    def _append(self, records: list[Record]) -> None:
+        self.history.append(records)
+        for record in records:
+            self._add(record)
+
     def _record(self, record: Record, workspace: Workspace | None = None) -> None:
         """`workspace` has the changes already."""
-        self.history.append([record])
-        self._add(record)
-        for change in record.changes if workspace else ():
-            assert workspace
+        self._append([record])
+        if workspace is None:
+            return
+        for change in record.changes:
             workspace.borrowed.discard(change.path)
             version = self.versions.read(change.path, workspace.lane)
             found = workspace.scanner.stamps.get(change.path)
@@ -253,7 +262,7 @@ class Folder:
                 and found
                 and version.change is change
                 and not is_contested(version)
-                and (not version.is_text or version.size == found.size)
+                and (not version.is_copied or version.size == found.size)
             ):
                 workspace.shown[change.path] = version
             else:
@@ -295,7 +304,7 @@ class Folder:
     def _lender_for_main(self, path: str, version: Version) -> Path | None:
         return self.history.find(version.change) if version.change.kind == "large" else None
 
-    def _adopt_changes_from_outside(self, use: Use) -> None:
+    def _record_changes_from_outside(self, use: Use) -> None:
         """A person or a called service may change the folder, and a task that was cut short has recorded nothing."""
         main, versions = self.main, self.versions
         shown, crashed = self._read_state()
@@ -305,17 +314,17 @@ class Folder:
         for path in unchecked:
             main.scanner.stamps.pop(path, None)
             main.shown.pop(path, None)
-        found = dict.fromkeys(unchecked) | {path: now for path, (_, now) in main.scanner.changes().items()}
+        found = dict.fromkeys(unchecked) | {path: present for path, (_, present) in main.scanner.changes().items()}
         changes, self._missing = [], set()
-        for path, now in sorted(found.items()):
+        for path, present in sorted(found.items()):
             version = versions.read(path)
             if path in behind:
                 main.shown.pop(path, None)
-            elif version and now and main.holds(path, now, version):
+            elif version and present and main.holds(path, present, version):
                 main.shown[path] = version
-            elif version or now:
-                changes.append(main.describe(path, None, now, None))
-                if version and not now and not crashed and not is_contested(version):
+            elif version or present:
+                changes.append(main.describe(path, None, present, None))
+                if version and not present and not crashed and not is_contested(version):
                     self._missing.add(path)
         if self._missing and (not use.access.retried or not main.scanner.stamps):
             self._unchecked.update(found)
@@ -343,7 +352,7 @@ class Folder:
         paths = (record.place.path for record in reversed(self.versions.records) if not record.began)
         return next((path for path in paths if path != use.access.place.path), "")
 
-    def _forget_the_future(self, use: Use) -> None:
+    def _undo_attempts_lost_in_restore(self, use: Use) -> None:
         """After a restore, the folder may be newer than the run, and hold what this very attempt is about to do."""
         run, number = use.attempt
         done = self.versions.by_place.get(use.access.place.path, ())
@@ -354,9 +363,7 @@ class Folder:
         if self._waiting is None:
             self._waiting = Waiting(self.history.waiting())
         if due := [each for each in self._waiting.take(use.access.place) if each.number not in self._released]:
-            self.history.append(due)
-            for record in due:
-                self._add(record)
+            self._append(due)
         kinds = {split.kind for split in use.access.place.lane}
         if kinds & {"branch", "called"} or (use.is_script and "sequential" in kinds):
             self._record(Record(use.access.place, [], use.access.at, began=True))

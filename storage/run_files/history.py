@@ -25,6 +25,8 @@ def link_or_copy(source: Path, target: Path) -> None:
 
 
 class History:
+    """Appends and reads records, and keeps the contents of files."""
+
     def __init__(self, work_folder: Path, name: str) -> None:
         self.folder = work_folder / name
         self.path = work_folder / (name + HISTORY_SUFFIX)
@@ -38,7 +40,7 @@ class History:
     def has_shrunk(self) -> bool:
         return self._read_to > 0 and (not self.exists() or self._journal.stat().st_size < self._read_to)
 
-    def read_on(self) -> list[Record]:
+    def read_new(self) -> list[Record]:
         """The records that this object has not yet seen."""
         try:
             with self._journal.open("rb") as journal:
@@ -97,7 +99,7 @@ class History:
         link_or_copy(file, self.path / name)
         return name
 
-    def find_large(self, change: Change) -> Path:
+    def _find_large(self, change: Change) -> Path:
         for file in (self.path / change.content, self.folder / change.path):
             with contextlib.suppress(OSError):
                 found = file.stat()
@@ -110,7 +112,7 @@ class History:
 
     def find(self, change: Change) -> Path:
         if change.kind == "large":
-            return self.find_large(change)
+            return self._find_large(change)
         blob = self.path / change.content
         if not blob.exists() or blob.stat().st_size != change.size:
             raise FilesLost(f"the copy of {change.path} in {self.path} is gone. Rerun from the node that made it")

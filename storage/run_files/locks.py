@@ -22,6 +22,8 @@ _PAUSE_SECONDS = 0.002
 
 
 class FileLock:
+    """An exclusive lock on a file. As a context manager, it waits for its turn."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self._file: int | None = None

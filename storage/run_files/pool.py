@@ -19,6 +19,8 @@ SMALL_FILE_BYTES = 64 * 1024  # such a file is always copied
 
 
 class WorkspacePool:
+    """Makes and reuses one folder's private workspaces."""
+
     def __init__(self, history: History, versions: Versions, main: Workspace) -> None:
         self._history = history
         self._versions = versions

@@ -13,6 +13,8 @@ Kind = Literal["file", "append", "large", "folder", "link", "gone", "contested"]
 
 
 class Change(msgspec.Struct, frozen=True, array_like=True):
+    """What became of one path."""
+
     path: str  # from the top of the folder, with slashes
     kind: Kind
     content: str = ""  # the name of a blob, or a link's target. An append's blob holds only what was added
@@ -40,6 +42,8 @@ class Record(msgspec.Struct, omit_defaults=True):
 
 
 class FilesLost(TaskFailed):
+    """Files that a run needs are gone or damaged."""
+
     def __init__(self, message: str) -> None:
         super().__init__(message, FILES_LOST)
 

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -17,17 +16,13 @@ from batonflow.storage.run_files.workspace import Workspace
 
 def check(work_folder: Path, rewind: FileRewind) -> None:
     """Raise FilesLost if the files cannot be had."""
-    source, at_once, waiting = _kept(work_folder, rewind, None)
-    _check_claims(waiting)
-    for change in _needed(at_once, waiting):
-        source.find(change)
+    _find_needed(*_kept(work_folder, rewind, None))
 
 
 def fill(history: History, rewind: FileRewind) -> None:
     """Begin a rerun's history. The earlier folder is only read."""
     source, at_once, waiting = _kept(history.folder.parent, rewind, history)
-    _check_claims(waiting)
-    needed = {change.content for change in _needed(at_once, waiting) if source.find(change)}
+    needed = _find_needed(source, at_once, waiting)
     changes = {change.content: change for record in (*at_once, *waiting) for change in record.changes}
     for name, change in changes.items() if source is not history else ():
         if change.kind == "large" and name in needed:  # a link would let the rerun's scripts change the earlier file
@@ -46,7 +41,7 @@ def _kept(work_folder: Path, rewind: FileRewind, target: History | None) -> tupl
     elif rewind.unchanged_since is not None:
         return target or source, [Record(Place(), _copy_unchanged(source, rewind.unchanged_since, target))], []
     else:
-        records = source.read_on()
+        records = source.read_new()
         if len(records) < rewind.records or not source.folder.is_dir():
             raise FilesLost(
                 f"the files of run {rewind.folder} are gone from {work_folder}. Put back both {source.folder.name} "
@@ -132,8 +127,9 @@ def _before_call(records: list[Record], call: Place, called_at: int) -> list[Rec
     return given
 
 
-def _needed(at_once: list[Record], waiting: list[Record]) -> Iterator[Change]:
-    """The contents that some task of the rerun will see."""
+def _find_needed(source: History, at_once: list[Record], waiting: list[Record]) -> set[str]:
+    """The contents that some task of the rerun will see. Raises FilesLost if one is gone."""
+    _check_claims(waiting)
     versions = Versions(at_once)
     seen: list[Version | None] = [versions.read(path) for path in versions.paths()]
     last = {(change.path, record.place.lane): change for record in waiting for change in record.changes}
@@ -141,14 +137,15 @@ def _needed(at_once: list[Record], waiting: list[Record]) -> Iterator[Change]:
         paths = versions.contested.intersection(change.path for change in record.changes)
         seen += [versions.read(path, apart(record.place.lane)) for path in paths]
     changes = [each.change for version in filter(None, seen) for each in lineage(version)]
-    return (change for change in (*changes, *last.values()) if change.kind in ("file", "append", "large"))
+    needed = (change for change in (*changes, *last.values()) if change.kind in ("file", "append", "large"))
+    return {change.content for change in needed if source.find(change)}
 
 
 def _copy_unchanged(source: History, since_ms: int, target: History | None) -> list[Change]:
     if not source.folder.is_dir():
         raise FilesLost(f"{source.folder} is gone. Put it back, or rerun the whole run from its start")
     scanner = Scanner(source.folder)
-    found = {path: now for path, (_, now) in scanner.changes().items() if now}
+    found = {path: present for path, (_, present) in scanner.changes().items() if present}
     times = [os.stat(source.folder), *found.values()]
     if any(each.st_mtime_ns > (since_ms + 1) * 1_000_000 for each in times):
         raise FilesLost(
@@ -157,7 +154,9 @@ def _copy_unchanged(source: History, since_ms: int, target: History | None) -> l
         )
     if target is None:
         return []
-    changes = [Workspace(source.folder, target).describe(path, None, now, None) for path, now in sorted(found.items())]
+    changes = [
+        Workspace(source.folder, target).describe(path, None, present, None) for path, present in sorted(found.items())
+    ]
     for change in changes:
         if change.kind == "large":
             (target.path / change.content).unlink()

@@ -19,12 +19,17 @@ _CLOCK_TICK_NS = 20_000_000
 
 
 class Stamp(NamedTuple):
+    """Enough of a file's state to tell later whether it has changed."""
+
     mode: int
     inode: int = 0
     size: int = 0
     modified: int = 0
     touched: int = 0  # 0 where making or removing another link to the file would change it
     checksum: int | None = None  # of a file so fresh that another write might leave its times as they are
+
+
+Changed = dict[str, tuple[Stamp | None, os.stat_result | None]]
 
 
 class Scanner:
@@ -38,17 +43,17 @@ class Scanner:
         self._watches: dict[int, str] = {}
         self._may_watch = sys.platform == "linux"
 
-    def changes(self) -> dict[str, tuple[Stamp | None, os.stat_result | None]]:
-        """Each path that has changed since the last look, with its stamp from then and its state now."""
+    def changes(self) -> Changed:
+        """Each path that has changed since the last look, with its stamp from then and its present state."""
         found = self._look()
         changed = {}
-        for path, now in found.items():
+        for path, present in found.items():
             before = self.stamps.get(path)
-            if self._differs(path, before, now):
-                changed[path] = before, now
-                self._stamp(path, now)
+            if self._differs(path, before, present):
+                changed[path] = before, present
+                self._stamp(path, present)
             elif before and before.checksum is not None:
-                self._stamp(path, now)
+                self._stamp(path, present)
         return changed
 
     def suspect(self, paths: Iterable[str]) -> None:
@@ -70,10 +75,10 @@ class Scanner:
 
     def _look(self) -> dict[str, os.stat_result | None]:
         suspects, self._suspects = self._suspects, set()
-        if self._inotify and self._hear(suspects):
+        if self._inotify and self._read_events(suspects):
             found = {path: None if self.is_behind_link(path) else self._stat(path) for path in suspects}
-            for path, now in list(found.items()):
-                if now and stat.S_ISDIR(now.st_mode):
+            for path, present in list(found.items()):
+                if present and stat.S_ISDIR(present.st_mode):
                     self._walk(path + "/", found)
             return found
         self.close()
@@ -86,7 +91,7 @@ class Scanner:
         self._walk("", found)
         return found
 
-    def _hear(self, suspects: set[str]) -> bool:
+    def _read_events(self, suspects: set[str]) -> bool:
         """False if the events do not tell all: some were dropped, or a whole folder has moved."""
         from inotify_simple import flags
 
@@ -113,8 +118,8 @@ class Scanner:
                 for entry in entries:
                     path = folder + entry.name
                     if not entry.name.startswith(TEMPORARY_PREFIX):
-                        now = found[path] = self._stat(path)
-                        if now and stat.S_ISDIR(now.st_mode):
+                        present = found[path] = self._stat(path)
+                        if present and stat.S_ISDIR(present.st_mode):
                             folders.append(path + "/")
 
     def _watch(self, folder: str) -> None:
@@ -137,21 +142,25 @@ class Scanner:
             return None
         return found if stat.S_IFMT(found.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK) else None
 
-    def _differs(self, path: str, before: Stamp | None, now: os.stat_result | None) -> bool:
-        if before is None or now is None:
-            return (before is None) != (now is None)
-        stamp = _stamp_of(now)
+    def _differs(self, path: str, before: Stamp | None, present: os.stat_result | None) -> bool:
+        if before is None or present is None:
+            return (before is None) != (present is None)
+        stamp = _stamp_of(present)
         if stamp[:4] != before[:4] or (stamp.touched and before.touched and stamp.touched != before.touched):
             return True
         return before.checksum is not None and before.checksum != self._checksum(path)
 
-    def _stamp(self, path: str, now: os.stat_result | None) -> None:
-        if now is None:
+    def _stamp(self, path: str, present: os.stat_result | None) -> None:
+        if present is None:
             self.stamps.pop(path, None)
             return
-        stamp = _stamp_of(now)
-        tick = _CLOCK_TICK_NS if now.st_mtime_ns % 10**9 else 2 * 10**9  # some disks keep only whole seconds
-        if stat.S_ISREG(now.st_mode) and now.st_size <= MIB and abs(time.time_ns() - now.st_mtime_ns) < tick:
+        stamp = _stamp_of(present)
+        tick = _CLOCK_TICK_NS if present.st_mtime_ns % 10**9 else 2 * 10**9  # some disks keep whole seconds
+        if (
+            stat.S_ISREG(present.st_mode)
+            and present.st_size <= MIB
+            and abs(time.time_ns() - present.st_mtime_ns) < tick
+        ):
             stamp = stamp._replace(checksum=self._checksum(path))
         self.stamps[path] = stamp
 

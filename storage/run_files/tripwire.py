@@ -8,6 +8,8 @@ from batonflow.storage.run_files.workspace import CONTESTED_NOTE
 
 
 class Tripwire:
+    """Watches the forbidden files while one script runs."""
+
     def __init__(self, root: Path, paths: Iterable[str]) -> None:
         """Raises OSError where files cannot be watched."""
         if sys.platform != "linux":

@@ -19,6 +19,8 @@ _CHEAP_TO_READ = 4 * MIB
 
 @dataclass(slots=True, eq=False)
 class Version:
+    """A path's content after one change."""
+
     change: Change
     record: Record
     size: int
@@ -26,7 +28,7 @@ class Version:
     checksum: int | None = None  # worked out when it is first needed
 
     @property
-    def is_text(self) -> bool:
+    def is_copied(self) -> bool:
         """The history holds its bytes."""
         return self.change.kind in ("file", "append")
 
@@ -67,7 +69,7 @@ def _after(version: Version | None, change: Change, record: Record) -> Version |
     if change.kind == "append" and version:
         if is_contested(version):
             return version
-        if version.is_text:
+        if version.is_copied:
             return Version(change, record, version.size + change.size, version)
     return Version(change, record, change.size)
 
@@ -142,6 +144,8 @@ class _Group:
 
 
 class Versions:
+    """An index of a folder's records, which answers what a lane sees at a path."""
+
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.records: list[Record] = []
         self.by_place: dict[str, list[Record]] = {}
@@ -151,9 +155,7 @@ class Versions:
         self.linked_bytes = 0
         self.contested: set[str] = set()
         self.large: set[str] = set()
-        self.reusable: set[str] = (
-            set()
-        )  # what a sequential pass exported or downloaded, and did not name after its item
+        self.reusable: set[str] = set()  # what a sequential pass wrote under a name that the next may use too
         self._cells: dict[str, _Cell] = {}
         self._written: dict[str, dict[int, set[str]]] = {}  # the paths, by group and member
         for record in records:
@@ -199,20 +201,26 @@ class Versions:
     def stale(self, place: Place, transfers: bool) -> set[str]:
         """An earlier pass's files, from transfers or else scripts, that this pass should have replaced and has not."""
         passes = {split.group: split.member for split in place.lane if split.kind == "sequential"}
-        paths = set()
-        for path in self.reusable if passes else ():
-            version = self.read(path, apart(place.lane))
-            for split in version.record.place.lane if version else ():
-                if version and version.record.transfer == transfers and split.member < passes.get(split.group, 0):
-                    then, now = (f"{split.group}/{member}/" for member in (split.member, passes[split.group]))
-                    again = self.by_place.get(version.record.place.path.replace(then, now, 1), ())
-                    # A script that comes before the export is there to look at the last pass's file.
-                    own = self.by_place.get(place.path.replace(now, then, 1), ())
-                    if not any(each.changes for each in again if transfers) and not any(
-                        0 < each.at <= version.record.at for each in own
-                    ):
-                        paths.add(path)
-        return paths
+        if not passes:
+            return set()
+        versions = filter(None, (self.read(path, apart(place.lane)) for path in self.reusable))
+        return {
+            version.change.path
+            for version in versions
+            for split in version.record.place.lane
+            if version.record.transfer == transfers
+            and split.member < passes.get(split.group, 0)
+            and self._is_left_over(version.record, place, split, passes[split.group])
+        }
+
+    def _is_left_over(self, written: Record, reader: Place, split: Split, this_pass: int) -> bool:
+        earlier, current = (f"{split.group}/{member}/" for member in (split.member, this_pass))
+        again = self.by_place.get(written.place.path.replace(earlier, current, 1), ())
+        if written.transfer and any(each.changes for each in again):
+            return False
+        # A script that comes before the export is there to look at the last pass's file.
+        own = self.by_place.get(reader.path.replace(current, earlier, 1), ())
+        return not any(0 < each.at <= written.at for each in own)
 
     def changed_since(self, count: int) -> set[str]:
         return {change.path for record in self.records[count:] for change in record.changes}

@@ -9,6 +9,8 @@ from batonflow.storage.run_files.records import Record
 
 
 class Waiting:
+    """Releases held-back records as the rerun's tasks reach their places."""
+
     def __init__(self, records: Iterable[Record]) -> None:
         self._top = _Member()
         self._began: dict[str, float] = {}

@@ -25,6 +25,8 @@ def is_database(file: Path) -> bool:
 
 
 class Workspace:
+    """The folder that a task works in: the run's own, or a private copy."""
+
     def __init__(self, root: Path, history: History) -> None:
         self.root = root
         self.scanner = Scanner(root)
@@ -126,7 +128,7 @@ class Workspace:
             return False
         if found.st_mtime_ns == change.modified:
             return True
-        return version.is_text and zlib.crc32(file.read_bytes()) == self._history.checksum(version)
+        return version.is_copied and zlib.crc32(file.read_bytes()) == self._history.checksum(version)
 
     def describe(
         self, path: str, before: Stamp | None, found: os.stat_result | None, appends: Callable[[str], bool] | None
@@ -147,7 +149,7 @@ class Workspace:
             return Change(path, "large", history.keep_large(file, found), found.st_size, found.st_mtime_ns, mode)
         content, held = file.read_bytes(), self.shown.get(path)
         appended = bool(appends and before is None and appends(path))
-        if appends and held and held.is_text and before and before.inode == found.st_ino and len(content) > held.size:
+        if appends and held and held.is_copied and before and before.inode == found.st_ino and len(content) > held.size:
             appended = zlib.crc32(memoryview(content)[: held.size]) == history.checksum(held)
             content = content[held.size :] if appended else content
         kept = history.keep(content)

@@ -57,6 +57,8 @@ _READ_HISTORY = """
 
 @dataclass
 class StoredBackfill:
+    """A backfill's row, decoded."""
+
     id: str
     tenant: str
     job: str

@@ -38,6 +38,8 @@ _ADD_NOTE = """
 
 
 class LogChunk(NamedTuple):
+    """A piece of one attempt's log."""
+
     visit: int
     attempt: int
     sequence: int

@@ -78,19 +78,18 @@ async def delete_old_causes(session: Session, before_ms: int, after: bytes) -> b
     return page[-1][0] if page else None
 
 
-async def delete_old_records(session: Session, before_ms: int) -> bool:
-    """One batch of the other kinds of record. Return False once there are none left to delete."""
-    before_id = id_prefix(before_ms)
-    for sql, cutoff in (
-        (_FORGET_DELETED_RUNS, before_id),
+async def delete_old_records(session: Session, before_ms: int, position: int) -> int | None:
+    """The other kinds of record, in turn from position 0. Return where to go on, or None at the end."""
+    deletions = (
+        (_FORGET_DELETED_RUNS, id_prefix(before_ms)),
         (_DELETE_OLD_ONCE_RECORDS, before_ms),
         (_DELETE_OLD_ALERTS, before_ms),
         (_DELETE_OLD_MISSES, before_ms),
-        (_DELETE_OLD_BACKFILLS, before_id),
-    ):
-        if await session.fetch(sql, cutoff):
-            return True
-    return False
+        (_DELETE_OLD_BACKFILLS, id_prefix(before_ms)),
+    )
+    if await session.fetch(*deletions[position]):
+        return position
+    return position + 1 if position + 1 < len(deletions) else None
 
 
 async def deleted_among(session: Session, run_ids: list[str], before_ms: int) -> list[str]:

@@ -1,4 +1,3 @@
-import operator
 import time
 from typing import Any
 
@@ -58,8 +57,8 @@ def command(job: str, as_json: bool, tenant: str | None, reason: str | None, **g
     """Start the runs that a job's triggers would have on past business dates."""
     query = {"tenant": tenant, "reason": reason}
     if given["listing"]:
-        columns = {name: operator.itemgetter(name) for name in ("id", "from", "to", "status", "error")}
-        print_items(each_item(api_path("jobs", job, "backfills"), query), as_json, dict(columns))
+        columns = {name: name for name in ("id", "from", "to", "status", "error")}
+        print_items(each_item(api_path("jobs", job, "backfills"), query), as_json, columns)
         return
     if given["cancel"]:
         view = call("POST", api_path("jobs", job, "backfills", given["cancel"], "cancel"), query=query)

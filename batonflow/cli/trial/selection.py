@@ -46,6 +46,8 @@ class _Process:
 
 
 class Selection:
+    """The job to run, with the definitions that it needs."""
+
     def __init__(self, path: Path, job: str | None, *, with_conditions: bool) -> None:
         self._path = path
         self.bundle = bundle = read_folder(path)

@@ -27,6 +27,8 @@ from batonflow.storage.vault import Vault
 
 @dataclass(frozen=True)
 class TrialServer:
+    """The embedded server that lasts for one `batonflow run`."""
+
     endpoint: Endpoint
     _server: Server
     _portal: BlockingPortal
