@@ -1,23 +1,35 @@
 """From what a check saw to whether a condition is met."""
 
 import re
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from msgspec.structs import replace
+import msgspec
 
-from batonflow.engine.conditions import stable_ms
 from batonflow.engine.durations import parse_duration_ms
 from batonflow.schemas.admission import AwaitedState
-from batonflow.schemas.conditions import Condition, FileCondition
-from batonflow.schemas.messages.admission import FilesSeen
+from batonflow.schemas.conditions import FileCondition
 from batonflow.schemas.values import Variables, encode_json
 
 if TYPE_CHECKING:
     from batonflow.engine.query_shapes import ValueQuery
 
+DEFAULT_STABLE_MS = 60_000
 _FALSE_TEXT = re.compile(r"|[-+]?[0.]+(?:e[-+]?\d+)?|f|false|n|no|off|null|nan|00:00:00")
 _TRUE_TEXT = re.compile(r"[-+]?[\d.]+(?:e[-+]?\d+)?|t|true|y|yes|on")
 _LONGEST_SHOWN = 100
+
+
+class FilesSeen(msgspec.Struct, frozen=True):
+    """What an executor found at a path."""
+
+    count: int
+    first: str  # the name of the first
+    digest: str  # of every name, size and time
+    newest: int | None  # None if the server tells no times
+    flagged: bool
+    flag_is_older: bool = False  # than one of the files
+    flag_is_undated: bool = False  # or one of the files is
 
 
 class Observation(NamedTuple):
@@ -31,6 +43,8 @@ class Observation(NamedTuple):
 
 
 class Judgement(NamedTuple):
+    """What an observation means for one condition."""
+
     state: AwaitedState
     seen: str  # no sizes or times, so that it changes only when there is news
     look_at: int | None = None  # when a look could find it met with nothing else changed
@@ -64,9 +78,9 @@ def observe_files(files: FilesSeen, before: Observation | None, ended: int) -> O
     return Observation("waiting", "", files, ended, has_changed=True)
 
 
-def judge(condition: Condition, observation: Observation, began: int) -> Judgement:
+def judge_files(condition: FileCondition, observation: Observation, began: int) -> Judgement:
     files = observation.files
-    if files is None or not isinstance(condition, FileCondition):
+    if files is None:
         return Judgement(observation.state, observation.seen)
     if not files.count:
         return Judgement("waiting", "no file matches")
@@ -80,8 +94,10 @@ def judge(condition: Condition, observation: Observation, began: int) -> Judgeme
             return Judgement("error", f"{found}, but the server tells no modification time, which `min_age` needs")
         if began < files.newest + age:
             return Judgement("waiting", f"{found}, not yet {condition.min_age} old", files.newest + age)
-    # Where the server tells no times, the flag may be an earlier delivery's.
-    stable = stable_ms(replace(condition, flag=None) if files.flag_is_undated else condition)
+    # A flag says that the files are whole. But where the server tells no times, it may be an earlier delivery's.
+    stable = 0 if condition.flag and not files.flag_is_undated else DEFAULT_STABLE_MS
+    if condition.stable_for is not None:
+        stable = parse_duration_ms(condition.stable_for)
     if stable and began < (stable_at := observation.unchanged_since + stable):
         if observation.has_changed:
             return Judgement("waiting", f"{found}, still changing", stable_at)
@@ -90,9 +106,9 @@ def judge(condition: Condition, observation: Observation, began: int) -> Judgeme
 
 
 def judge_together(
-    conditions: dict[str, Condition], looks: dict[str, tuple[int, dict[str, Observation]]]
+    judges: Mapping[str, Callable[[Observation, int], Judgement]], looks: dict[str, tuple[int, dict[str, Observation]]]
 ) -> tuple[dict[str, Judgement], str]:
-    """Judge each look, given as its start and its sightings by host, or under "" if the host does not matter.
+    """Judge each look, given as its start and its observations by host, or under "" if the host does not matter.
 
     A run has one host, so local files count only on the one that is furthest along, which is also returned.
     """
@@ -101,7 +117,7 @@ def judge_together(
 
     def on(host: str) -> tuple[dict[str, Judgement], str]:
         return {
-            name: judge(conditions[name], observations.get(host) or observations.get("") or absent, began)
+            name: judges[name](observations.get(host) or observations.get("") or absent, began)
             for name, (began, observations) in looks.items()
         }, host
 

@@ -47,4 +47,5 @@ class JobCondition(BaseCondition, frozen=True, kw_only=True, tag="job"):
     job: Annotated[str, Meta(description="The other job's name")]
 
 
+# Each has a class in services/conditions.
 Condition = SqlCondition | FtpFileCondition | LocalFileCondition | JobCondition

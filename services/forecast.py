@@ -7,13 +7,14 @@ from itertools import islice
 import msgspec
 
 from batonflow.engine.calendars.spellings import parse_date
-from batonflow.engine.conditions import describe_condition
+from batonflow.engine.run_facts import run_facts
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.admission import Ticket
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.firing import MOST_LISTED_RUNS, Forecast, ForecastGap, ForecastQuery, ForecastRun
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.values import normalise
+from batonflow.services.conditions import kind_of
 from batonflow.services.context import Context
 from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.catalog.parameters import resolve_parameters
@@ -34,15 +35,9 @@ def _runs_of(ctx: Context, job_name: str, job: Job, name: str, day: date) -> lis
     except BadInput as refusal:
         parameters, error = {}, str(refusal)
     published = catalog.get(FLOW, tenant, job_name)
-    run = {
-        "job": job_name,
-        "version": published and published.version,
-        "tenant": tenant,
-        "business_date": day.isoformat(),
-        "timezone": job_zone(job, zone),
-        "trigger": name,
-    }
-    awaits = {key: describe_condition(each, {**parameters, "run": run}) for key, each in job.conditions.items()}
+    version = published.version if published else None
+    run = run_facts(tenant, job_name, version, day.isoformat(), job_zone(job, zone), name)
+    awaits = {key: kind_of(each).describe({**parameters, "run": run}) for key, each in job.conditions.items()}
     return [ForecastRun(job_name, name, iso(fire.instant * 1000), parameters, awaits, error) for fire in fires]
 
 
@@ -54,7 +49,7 @@ async def _delayed_runs(ctx: Context, day: date, job: str | None) -> list[Foreca
         run = await load_run(id, journal, ctx.app.plans)
         names = {**run.variables, "run": run.facts()}
         conditions = msgspec.convert(run.spec.admission or {}, Ticket).conditions
-        awaits = {key: describe_condition(each, names) for key, each in conditions.items()}
+        awaits = {key: kind_of(each).describe(names) for key, each in conditions.items()}
         found.append(ForecastRun(run.spec.job, "", iso(run.spec.scheduled_at or 0), run.variables, awaits, None, id))
         await asyncio.sleep(0)
     return found

@@ -1,4 +1,4 @@
-"""Keeps the gates of every job whose home is on this server."""
+"""Takes pending runs through their gates: sql parameters, conditions, and the job's concurrency slot (`place`)."""
 
 import asyncio
 import functools
@@ -10,17 +10,18 @@ from typing import Any
 
 import msgspec
 
-from batonflow.actors.admission.checks import Checker
 from batonflow.actors.admission.polls import Polls, Wait
 from batonflow.actors.admission.queries import Evaluation
 from batonflow.actors.admission.queue import JobQueue, PendingRun
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.actors.runs.assignments import Assignments
 from batonflow.schemas.admission import AwaitedList
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.messages.admission import ReadAwaited
 from batonflow.schemas.messages.base import JobMessage
 from batonflow.schemas.messages.runs import PassGate, RunChanged
 from batonflow.schemas.values import encode_json
+from batonflow.services.conditions.probing import Prober
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.tables import admission as store
 from batonflow.storage.tables.admission import ONCE, PENDING_RUN, JobKey
@@ -34,14 +35,17 @@ _decode_pending_run = msgspec.json.Decoder(PendingRun, float_hook=Decimal).decod
 
 
 class AdmissionController(PartitionService):
+    """Admits the runs of the jobs whose partitions are on this server."""
+
     handles = (RunChanged, ReadAwaited)
 
     def __init__(self, context: PartitionContext) -> None:
         super().__init__(context)
-        self._checker = Checker(context.app)
-        self._polls = Polls(context, self._checker)
-        self._lines: dict[JobKey, JobQueue] = {}
-        self._assigning: list[PendingRun] = []
+        self._prober = Prober(context.app)
+        self._assignments = Assignments(context.app)
+        self._polls = Polls(context, self._prober)
+        self._queues: dict[JobKey, JobQueue] = {}
+        self._loaded: list[PendingRun] = []
         self._inbox: list[tuple[RunChanged, ReplyTo]] = []
         self._unanswered: dict[JobKey, list[ReplyTo]] = {}
         self._to_review: dict[JobKey, None] = {}
@@ -59,40 +63,42 @@ class AdmissionController(PartitionService):
     def _awaited(self, message: ReadAwaited) -> AwaitedList:
         if work := self._work.get(message.run_id):
             return AwaitedList(work[0].change.gate, work[1].awaited())
-        line = self._lines.get((message.tenant, message.job))
+        queue = self._queues.get((message.tenant, message.job))
         return (
-            AwaitedList("place", [line.awaited()]) if line and message.run_id in line.queue else AwaitedList(None, [])
+            AwaitedList("place", [queue.awaited()])
+            if queue and message.run_id in queue.queued
+            else AwaitedList(None, [])
         )
 
-    def _home_of(self, key: JobKey) -> int:
+    def _partition_of(self, key: JobKey) -> int:
         return JobMessage(*key).partition(self.context.app.partitions)
 
     async def on_assigned(self, partitions: list[int]) -> None:
-        self._assigning = []
+        self._loaded = []
         for run_id, body in await store.pending_runs_of(self.context.app.database, partitions):
             try:
-                self._assigning.append(_decode_pending_run(body))
+                self._loaded.append(_decode_pending_run(body))
             except msgspec.DecodeError as error:
                 log.error("its admission cannot be read, so the run stays pending: %s", error, extra={"run": run_id})
 
     def on_ready(self, partitions: list[int]) -> None:
-        for pending_run in self._assigning:
-            self._line_to_review((pending_run.change.tenant, pending_run.change.job)).add(pending_run)
-        self._assigning = []
+        for pending_run in self._loaded:
+            self._queue_to_review((pending_run.change.tenant, pending_run.change.job)).add(pending_run)
+        self._loaded = []
         self._wanted.set()
 
     def on_revoked(self, partitions: set[int]) -> None:
         count = self.context.app.partitions
         refused: list[ReplyTo] = []
-        for key in [key for key in self._lines if self._home_of(key) in partitions]:
-            line = self._lines.pop(key)
-            for run_id in (*line.pending_runs, *line.changed):
+        for key in [key for key in self._queues if self._partition_of(key) in partitions]:
+            queue = self._queues.pop(key)
+            for run_id in (*queue.pending_runs, *queue.changed):
                 self._stop_work(run_id)
             self._to_review.pop(key, None)
             self._queueing.discard(key)
             refused += self._unanswered.pop(key, ())
         refused += [reply for change, reply in self._inbox if change.partition(count) in partitions]
-        self._inbox = [letter for letter in self._inbox if letter[0].partition(count) not in partitions]
+        self._inbox = [entry for entry in self._inbox if entry[0].partition(count) not in partitions]
         for reply in refused:
             reply(Unavailable("the partition has moved to another server"))
 
@@ -104,10 +110,10 @@ class AdmissionController(PartitionService):
             self._wanted.clear()
             while self._inbox or self._to_review:
                 self._read_inbox()
-                lines = {key: self._lines[key] for key in itertools.islice(self._to_review, _LARGEST_REVIEW)}
-                for key in lines:
+                queues = {key: self._queues[key] for key in itertools.islice(self._to_review, _LARGEST_REVIEW)}
+                for key in queues:
                     del self._to_review[key]
-                await self._review(lines)
+                await self._review(queues)
 
     async def _look_again(self) -> None:
         while True:
@@ -116,41 +122,41 @@ class AdmissionController(PartitionService):
                 self._to_review.update(dict.fromkeys(self._queueing))
                 self._wanted.set()
 
-    def _line_to_review(self, key: JobKey) -> JobQueue:
+    def _queue_to_review(self, key: JobKey) -> JobQueue:
         self._to_review[key] = None
-        return self._lines.get(key) or self._lines.setdefault(key, JobQueue())
+        return self._queues.get(key) or self._queues.setdefault(key, JobQueue())
 
     def _read_inbox(self) -> None:
-        """Only between reviews, so that a line holds still while the database is read for it."""
+        """Only between reviews, so that a queue holds still while the database is read for it."""
         inbox, self._inbox, now = self._inbox, [], self.context.app.clock.now()
         for change, reply in inbox:
             key = change.tenant, change.job
-            self._line_to_review(key).hear(change, now)
+            self._queue_to_review(key).on_run_changed(change, now)
             self._unanswered.setdefault(key, []).append(reply)
             if change.status == "succeeded" and change.admission:
                 self.context.committer.batch.put(ONCE, (*key, change.business_date, change.run_id, change.at))
 
-    async def _review(self, lines: dict[JobKey, JobQueue]) -> None:
+    async def _review(self, queues: dict[JobKey, JobQueue]) -> None:
         # The reads follow a run's life (pending, running, succeeded), so one that moves on meanwhile is never missed.
         database = self.context.app.database
-        doubtful = {key: line.doubtful() for key, line in lines.items()}
+        doubtful = {key: queue.doubtful() for key, queue in queues.items()}
         pending = await store.still_pending(database, set().union(*doubtful.values()))
-        running = await store.running_runs(database, [key for key, line in lines.items() if line.needs_running()])
-        dates = {key: line.dates_to_check() for key, line in lines.items()}
-        successes = await store.successes(database, [(key, day) for key in lines for day in dates[key]])
-        for key, line in lines.items():
-            if self._lines.get(key) is not line:
+        running = await store.running_runs(database, [key for key, queue in queues.items() if queue.needs_running()])
+        dates = {key: queue.dates_to_check() for key, queue in queues.items()}
+        successes = await store.successes(database, [(key, day) for key in queues for day in dates[key]])
+        for key, queue in queues.items():
+            if self._queues.get(key) is not queue:
                 continue
             for run_id in doubtful[key] - pending:
-                line.remove(run_id)
+                queue.remove(run_id)
             succeeded = {day: successes[key, day] for day in dates[key] if (key, day) in successes}
-            line.decide(running.get(key, []), succeeded, self.context.app.clock.now())
-            self._carry_out(key, line)
+            queue.decide(running.get(key, []), succeeded, self.context.app.clock.now())
+            self._carry_out(key, queue)
 
-    def _carry_out(self, key: JobKey, line: JobQueue) -> None:
-        context, partition = self.context, self._home_of(key)
-        for run_id in line.changed:
-            pending_run = line.pending_runs.get(run_id)
+    def _carry_out(self, key: JobKey, queue: JobQueue) -> None:
+        context, partition = self.context, self._partition_of(key)
+        for run_id in queue.changed:
+            pending_run = queue.pending_runs.get(run_id)
             if run_id in self._work and self._work[run_id][0] is not pending_run:
                 self._stop_work(run_id)
             if pending_run is None:
@@ -160,33 +166,34 @@ class AdmissionController(PartitionService):
             has_work = pending_run.has_place or pending_run.change.gate != "place"
             if has_work and not pending_run.answered and run_id not in self._work:
                 self._start_work(pending_run, partition)
-        for word in line.words:
-            context.outbox.enqueue(partition, word)
-        line.changed, line.words = set(), []
+        for message in queue.outgoing:
+            context.outbox.enqueue(partition, message)
+        queue.changed, queue.outgoing = set(), []
         for reply in self._unanswered.pop(key, ()):
             context.committer.reply_after(reply)
-        (self._queueing.add if line.queue else self._queueing.discard)(key)
-        if not line.pending_runs:
-            del self._lines[key]
+        (self._queueing.add if queue.queued else self._queueing.discard)(key)
+        if not queue.pending_runs:
+            del self._queues[key]
             self._to_review.pop(key, None)
 
     def _start_work(self, pending_run: PendingRun, partition: int) -> None:
         tell = functools.partial(self._tell, pending_run, partition)
+        pool = functools.partial(self._assignments.pool, pending_run.change.tenant, pending_run.change.job)
         if pending_run.change.gate == "conditions":
             wait = Wait(pending_run.change, pending_run.ticket, pending_run.since, tell)
             self._work[pending_run.id] = pending_run, wait, functools.partial(self._polls.leave, wait)
-            self._polls.join(wait)
+            self._polls.join(wait, pool())
         else:
-            evaluation = Evaluation(pending_run.change, pending_run.ticket, self._checker, self.context.app.clock, tell)
+            evaluation = Evaluation(pending_run.change, pending_run.ticket, self._prober, pool, tell)
             self._work[pending_run.id] = pending_run, evaluation, self.context.background.spawn(evaluation.run()).cancel
 
     def _stop_work(self, run_id: str) -> None:
         if work := self._work.pop(run_id, None):
             work[2]()
 
-    def _tell(self, pending_run: PendingRun, partition: int, word: PassGate) -> None:
-        self.context.outbox.enqueue(partition, word)
-        if word.verdict != "wait":
+    def _tell(self, pending_run: PendingRun, partition: int, message: PassGate) -> None:
+        self.context.outbox.enqueue(partition, message)
+        if message.verdict != "wait":
             del self._work[pending_run.id]
             pending_run.answered = True
             self.context.committer.batch.put(PENDING_RUN, (pending_run.id, partition, encode_json(pending_run)))

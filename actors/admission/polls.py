@@ -6,16 +6,18 @@ from typing import Any
 
 import msgspec
 
-from batonflow.actors.admission.checks import Check, Checker, check_for
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.actors.timers import TimerQueue
-from batonflow.engine.conditions import describe_condition
 from batonflow.engine.durations import parse_duration_ms
 from batonflow.engine.observations import Judgement, Observation, judge_together
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.admission import Awaited, Ticket
 from batonflow.schemas.messages.runs import PassGate, RunChanged
 from batonflow.schemas.runs import Failure
+from batonflow.services.conditions import kind_of
+from batonflow.services.conditions.base import WaitingRun
+from batonflow.services.conditions.checks import Check, check_for
+from batonflow.services.conditions.probing import Prober
 
 _SHORTEST_GAP_MS = 1000  # between the looks that newly arrived runs ask for
 _NEVER = 1 << 62
@@ -37,9 +39,8 @@ class Wait:
     def __init__(self, change: RunChanged, ticket: Ticket, since: int, tell: Callable[[PassGate], None]) -> None:
         self.change = change
         self.conditions = ticket.conditions
-        self.host = ticket.host
-        self.secrets = ticket.secrets
-        self.names = {**change.variables, "run": ticket.run}
+        self.kinds = {name: kind_of(each) for name, each in self.conditions.items()}
+        self.run = WaitingRun({**change.variables, "run": ticket.run}, ticket.secrets, ticket.host)
         self.tell = tell
         self.since = since
         self.every = {name: parse_duration_ms(each.every) for name, each in self.conditions.items()}
@@ -52,28 +53,29 @@ class Wait:
         return [
             Awaited(
                 name,
-                describe_condition(condition, self.names),
+                kind.describe(self.run.names),
                 *self.judgements.get(name, _UNCHECKED)[:2],
                 iso(self.polls[name].began) if name in self.judgements else None,
                 iso(self.deadlines[name]),
             )
-            for name, condition in self.conditions.items()
+            for name, kind in self.kinds.items()
         ]
 
 
 class Polls:
-    def __init__(self, context: PartitionContext, checker: Checker) -> None:
-        self._home = context
+    """Looks at each distinct check when it is due, and tells the waiting runs what it means for them."""
+
+    def __init__(self, context: PartitionContext, prober: Prober) -> None:
+        self._context = context
         self._clock = context.app.clock
-        self._checker = checker
+        self._prober = prober
         self._polls: dict[Check, _Poll] = {}
         self._timers: TimerQueue[_Poll] = TimerQueue()
         self._wake = asyncio.Event()
 
-    def join(self, wait: Wait) -> None:
-        pool = self._checker.prober.assignments.pool(wait.change.tenant, wait.change.job)
-        for name, condition in wait.conditions.items():
-            check = check_for(condition, wait.names, wait.secrets, pool, wait.host)
+    def join(self, wait: Wait, pool: str) -> None:
+        for name, kind in wait.kinds.items():
+            check = check_for(kind, wait.run, pool)
             poll = wait.polls[name] = self._polls.get(check) or self._polls.setdefault(check, _Poll(check))
             poll.waits[wait, name] = 0
             self._look_by(poll, poll.began + min(wait.every[name], _SHORTEST_GAP_MS))
@@ -95,11 +97,11 @@ class Polls:
             for poll in self._timers.pop_due(now):
                 if poll.waits:
                     poll.looking = True
-                    self._home.background.spawn(self._look(poll, now))
+                    self._context.background.spawn(self._look(poll, now))
             await self._clock.sleep_until(self._timers.next_due(_NEVER), self._wake)
 
     async def _look(self, poll: _Poll, began: int) -> None:
-        observations = await self._checker.look(poll.check, poll.observations)
+        observations = await poll.check.look(self._prober, poll.observations)
         is_news = observations != poll.observations
         poll.observations, poll.began, poll.looking = observations, began, False
         for (wait, name), turning_point in list(poll.waits.items()):
@@ -111,7 +113,8 @@ class Polls:
     def _review(self, wait: Wait) -> None:
         # What was seen before the run came is no evidence for it.
         looks = {name: (poll.began, poll.observations) for name, poll in wait.polls.items() if poll.began >= wait.since}
-        before, (judgements, host) = wait.judgements, judge_together(wait.conditions, looks)
+        judges = {name: kind.judge for name, kind in wait.kinds.items()}
+        before, (judgements, host) = wait.judgements, judge_together(judges, looks)
         wait.judgements = judgements
         unmet = [name for name in wait.conditions if judgements.get(name, _UNCHECKED).state != "met"]
         if unmet:
@@ -153,6 +156,6 @@ def _turning_point(wait: Wait, name: str, last_look: int) -> int:
 def _gave_up(wait: Wait, name: str) -> Failure:
     condition, judgement = wait.conditions[name], wait.judgements[name]
     last = "The last check failed" if judgement.state == "error" else "Last seen"
-    waited_for = describe_condition(condition, wait.names)
+    waited_for = wait.kinds[name].describe(wait.run.names)
     message = f"condition {name}: gave up after {condition.give_up_after} of waiting for {waited_for}"
     return Failure("conditions_gave_up", f"{message}. {last}: {judgement.seen}")

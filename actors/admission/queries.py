@@ -5,8 +5,6 @@ from collections.abc import Callable
 
 import msgspec
 
-from batonflow.actors.admission.checks import Checker, bound_names, bound_secrets, check_for
-from batonflow.actors.admission.probing import Prober, internal_error
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.admission import Awaited, Ticket
 from batonflow.schemas.errors import BadInput, Refusal, Unavailable
@@ -14,7 +12,10 @@ from batonflow.schemas.messages.runs import PassGate, RunChanged
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.runs import Failure
 from batonflow.schemas.values import Variables, as_text
-from batonflow.services.clock import Clock
+from batonflow.services.conditions import kind_of
+from batonflow.services.conditions.base import WaitingRun
+from batonflow.services.conditions.checks import check_for, internal_error
+from batonflow.services.conditions.probing import Prober, bind_query
 
 _RETRY_SECONDS = 1
 
@@ -30,17 +31,13 @@ def _shaped(rows: list[Variables], shape: str | None) -> object:
     return rows[0] if shape == "row" else next(iter(rows[0].values()), None)
 
 
-async def evaluate(
-    prober: Prober, queries: dict[str, Parameter], names: Variables, secrets: dict[str, str | None]
-) -> Variables:
+async def evaluate(prober: Prober, queries: dict[str, Parameter], run: WaitingRun, pool: str) -> Variables:
     """A query may bind those before it."""
-    tenant, values = names["run"]["tenant"], dict[str, object]()
-    pool = prober.assignments.pool(tenant, names["run"]["job"])
+    values: Variables = {}
     for name, parameter in queries.items():
-        sql = as_text(parameter.value)
-        bound = bound_names(sql, names | values), bound_secrets(sql, names["run"]["job"], secrets)
+        query = bind_query(parameter.connection or "", as_text(parameter.value), run.names | values, run.secrets)
         try:
-            rows = await prober.rows(tenant, pool, parameter.connection or "", sql, *bound)
+            rows = await prober.rows(run.names["run"]["tenant"], pool, query)
             values[name] = _shaped(rows, parameter.shape)
         except Refusal as refusal:
             raise type(refusal)(f"parameter {name}: {refusal}") from None
@@ -54,16 +51,21 @@ async def evaluate(
 class Evaluation:
     """Reads one run's sql parameters. Like a task, it waits for as long as there is no executor.
 
-    For a run that has just got its place, it then checks that the jobs which it awaited have not been rerun meanwhile.
+    For a run that has just got its concurrency slot, it then checks that no job which it awaited has run again.
     """
 
     def __init__(
-        self, change: RunChanged, ticket: Ticket, checker: Checker, clock: Clock, tell: Callable[[PassGate], None]
+        self,
+        change: RunChanged,
+        ticket: Ticket,
+        prober: Prober,
+        pool: Callable[[], str],
+        tell: Callable[[PassGate], None],
     ) -> None:
         self._change = change
         self._ticket = ticket
-        self._checker = checker
-        self._clock = clock
+        self._prober = prober
+        self._pool = pool  # asked at each try, since the job may be moved to a pool that has an executor
         self._tell = tell
         self._seen = "the queries are running"
         self._checked_at: str | None = None
@@ -74,17 +76,17 @@ class Evaluation:
 
     async def run(self) -> None:
         run_id, turn = self._change.run_id, self._change.turn
-        names = {**self._change.variables, "run": self._ticket.run}
+        run = WaitingRun({**self._change.variables, "run": self._ticket.run}, self._ticket.secrets)
         while True:
             try:
-                values = await evaluate(self._checker.prober, self._ticket.queries, names, self._ticket.secrets)
+                values = await evaluate(self._prober, self._ticket.queries, run, self._pool())
                 for condition in self._ticket.conditions.values():
-                    seen = await self._checker.look(check_for(condition, names, {}, "", None), {})
+                    seen = await check_for(kind_of(condition), run, self._pool()).look(self._prober, {})
                     if seen[""].state != "met":
                         return self._tell(PassGate(run_id, turn, "again"))
                 return self._tell(PassGate(run_id, turn, "pass", values))
             except Unavailable as refusal:
-                before, self._seen, self._checked_at = self._seen, str(refusal), iso(self._clock.now())
+                before, self._seen, self._checked_at = self._seen, str(refusal), iso(self._prober.app.clock.now())
                 if self._seen != before:
                     self._tell(PassGate(run_id, turn, "wait", awaited=msgspec.to_builtins(self.awaited())))
             except Refusal as refusal:

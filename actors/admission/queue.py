@@ -26,9 +26,9 @@ class PendingRun(msgspec.Struct, omit_defaults=True, eq=False):
     ticket: Ticket
     since: int
     has_date: bool = False  # it is the live run of its business date
-    answered: bool = False  # it has the word to go on. At the last gate, that is the place
+    answered: bool = False  # it has been told to pass. Past the last gate, it holds the job's concurrency slot
     noted: bool = False  # it has been told that it must queue
-    has_place: bool = False  # it is answered once its last checks are made
+    has_place: bool = False  # it holds the slot, and passes once its last queries and checks are done
 
     @property
     def id(self) -> str:
@@ -40,7 +40,7 @@ class PendingRun(msgspec.Struct, omit_defaults=True, eq=False):
 
     @property
     def policy(self) -> str:
-        """A resumed run has work behind it, and a backfill's is owed: neither is skipped or replaces a newer run."""
+        """A resumed run has work behind it, and a backfill must cover each date, so both always queue."""
         ticket = self.ticket
         return "queue" if (ticket.resumed or ticket.backfill) and ticket.overlap != "allow" else ticket.overlap
 
@@ -55,20 +55,22 @@ def _turn(pending_run: PendingRun) -> tuple[bool, tuple[int, int, str]]:
 
 
 class JobQueue:
+    """Decides which of one job's pending runs go on, queue or are skipped."""
+
     def __init__(self) -> None:
         self.pending_runs: dict[str, PendingRun] = {}
         self.newcomers: dict[str, PendingRun] = {}
-        self.queue: dict[str, PendingRun] = {}  # waiting for the place
-        self.placed: dict[str, PendingRun] = {}  # given the place, and not yet known to be running
+        self.queued: dict[str, PendingRun] = {}  # waiting for the job's concurrency slot
+        self.placed: dict[str, PendingRun] = {}  # given the slot, and not yet known to be running
         self._by_date: dict[str, dict[str, PendingRun]] = defaultdict(dict)
         self._replaced: set[str] = set()
-        self.ahead: str | None = None  # the run that had the place at the last review
+        self.ahead: str | None = None  # the run that had the slot at the last review
         self.reviewed_at = 0
         # Left for the caller to store and send.
         self.changed: set[str] = set()
-        self.words: list[Message] = []
+        self.outgoing: list[Message] = []
 
-    def hear(self, change: RunChanged, now: int) -> None:
+    def on_run_changed(self, change: RunChanged, now: int) -> None:
         known = self.pending_runs.get(change.run_id)
         if known and known.change.turn >= change.turn:
             return
@@ -90,24 +92,24 @@ class JobQueue:
     def remove(self, run_id: str) -> None:
         if pending_run := self.pending_runs.pop(run_id, None):
             day = pending_run.change.business_date
-            for group in (self.newcomers, self.queue, self.placed, self._by_date[day]):
+            for group in (self.newcomers, self.queued, self.placed, self._by_date[day]):
                 group.pop(run_id, None)
             if not self._by_date[day]:
                 del self._by_date[day]
             self.changed.add(run_id)
 
     def doubtful(self) -> set[str]:
-        """The applicants that the next decision rests on. A message can be late, so their rows are read first."""
+        """The pending runs that the next decision rests on. A message can be late, so their rows are read first."""
         rivals = (run_id for day in self.dates_to_check() for run_id in self._by_date.get(day, ()))
         return {*self.newcomers, *self.placed, *rivals}
 
     def dates_to_check(self) -> set[str]:
         return {
-            each.change.business_date for each in (*self.newcomers.values(), *self.queue.values()) if each.obeys_once
+            each.change.business_date for each in (*self.newcomers.values(), *self.queued.values()) if each.obeys_once
         }
 
     def needs_running(self) -> bool:
-        return bool(self.queue) or any(
+        return bool(self.queued) or any(
             each.obeys_once or each.change.gate == "place" for each in self.newcomers.values()
         )
 
@@ -123,20 +125,20 @@ class JobQueue:
                 self.changed.add(pending_run.id)
                 if pending_run.change.gate == "place":
                     self._apply_overlap(pending_run, running)
-        while self.queue and not running and not self.placed:
-            first = min(self.queue.values(), key=_turn)
+        while self.queued and not running and not self.placed:
+            first = min(self.queued.values(), key=_turn)
             if self._passes_once(first, running, succeeded):
                 self._give_place(first)
         self.ahead, self.reviewed_at = next(self._holders(running), None), now
         self._replaced.intersection_update(self._holders(running))
-        for pending_run in self.queue.values():
+        for pending_run in self.queued.values():
             if pending_run.policy == "replace":
                 self._stop_holders(pending_run, running)
             if not pending_run.noted:
                 pending_run.noted = True
                 self.changed.add(pending_run.id)
                 awaited = msgspec.to_builtins([self.awaited()])
-                self.words.append(PassGate(pending_run.id, pending_run.change.turn, "wait", awaited=awaited))
+                self.outgoing.append(PassGate(pending_run.id, pending_run.change.turn, "wait", awaited=awaited))
 
     def awaited(self) -> Awaited:
         seen = f"run {self.ahead} has the place"
@@ -147,9 +149,9 @@ class JobQueue:
         yield from self.placed
 
     def _live_rivals(self, running: list[Running]) -> Iterator[str]:
-        """Those that hold the place or wait for it. A backfill's are left out, so that it costs no live run."""
+        """Those that hold the slot or wait for it. A backfill's are left out, so that it costs no live run."""
         yield from (run.run_id for run in running if not run.backfill)
-        yield from (each.id for each in (*self.placed.values(), *self.queue.values()) if not each.ticket.backfill)
+        yield from (each.id for each in (*self.placed.values(), *self.queued.values()) if not each.ticket.backfill)
 
     def _passes_once(self, pending_run: PendingRun, running: list[Running], succeeded: dict[str, str]) -> bool:
         day = pending_run.change.business_date
@@ -170,16 +172,16 @@ class JobQueue:
         elif pending_run.policy == "skip" and (other := next(self._live_rivals(running), None)):
             self._turn_away(pending_run, "overlap", f"run {other} has not ended, and the job's overlap policy is skip")
         elif pending_run.policy == "replace":
-            queued = (each for each in self.queue.values() if not each.ticket.backfill)
+            queued = (each for each in self.queued.values() if not each.ticket.backfill)
             *older, newest = sorted((*queued, pending_run), key=_arrival)
             for each in older:
                 self._turn_away(each, "replaced", f"replaced by run {newest.id}")
-            self.queue[newest.id] = newest
-        elif len(self.queue) >= LONGEST_QUEUE and not pending_run.noted:
+            self.queued[newest.id] = newest
+        elif len(self.queued) >= LONGEST_QUEUE and not pending_run.noted:
             cause = f"{LONGEST_QUEUE:,} runs of this job are already queued. Resume this one when there is room"
             self._turn_away(pending_run, "queue_full", cause, "fail")
         else:
-            self.queue[pending_run.id] = pending_run
+            self.queued[pending_run.id] = pending_run
 
     def _stop_holders(self, newcomer: PendingRun, running: list[Running]) -> None:
         # Terminating would close an unknown node, whose work may be going on. That is for a person to decide.
@@ -187,21 +189,23 @@ class JobQueue:
         for run_id in set(self._holders(running)) - has_incident - self._replaced:
             self._replaced.add(run_id)
             reason = f"replaced by run {newcomer.id}"
-            self.words.append(Act(run_id, newcomer.change.tenant, f"replace:{newcomer.id}", "terminate", reason=reason))
+            self.outgoing.append(
+                Act(run_id, newcomer.change.tenant, f"replace:{newcomer.id}", "terminate", reason=reason)
+            )
 
     def _give_place(self, pending_run: PendingRun) -> None:
-        self.queue.pop(pending_run.id, None)
+        self.queued.pop(pending_run.id, None)
         self.placed[pending_run.id] = pending_run
         self.changed.add(pending_run.id)
         if pending_run.ticket.queries or pending_run.ticket.conditions:
             pending_run.has_place = True
         else:
             pending_run.answered = True
-            self.words.append(PassGate(pending_run.id, pending_run.change.turn, "pass"))
+            self.outgoing.append(PassGate(pending_run.id, pending_run.change.turn, "pass"))
 
     def _turn_away(
         self, pending_run: PendingRun, code: str, cause: str, verdict: Literal["skip", "fail"] = "skip"
     ) -> bool:
-        self.words.append(PassGate(pending_run.id, pending_run.change.turn, verdict, error=Failure(code, cause)))
+        self.outgoing.append(PassGate(pending_run.id, pending_run.change.turn, verdict, error=Failure(code, cause)))
         self.remove(pending_run.id)
         return False

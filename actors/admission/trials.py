@@ -3,18 +3,21 @@
 import asyncio
 from typing import Any
 
-from batonflow.actors.admission.checks import Checker, check_for
-from batonflow.actors.admission.pinning import queries_of
-from batonflow.actors.admission.probing import internal_error
 from batonflow.actors.admission.queries import evaluate
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
-from batonflow.engine.conditions import describe_condition, queries_used
+from batonflow.actors.runs.assignments import Assignments
 from batonflow.engine.observations import Observation, judge_together
+from batonflow.engine.run_facts import run_facts
 from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.admission import Awaited, CheckResult, ConnectionTestResult
 from batonflow.schemas.errors import BadInput, Overloaded, Refusal, Unavailable
 from batonflow.schemas.messages.admission import CheckNow, TryConnection
+from batonflow.services.conditions import kind_of
+from batonflow.services.conditions.base import WaitingRun
+from batonflow.services.conditions.checks import check_for, internal_error
+from batonflow.services.conditions.pinning import queries_of, queries_used
+from batonflow.services.conditions.probing import Prober
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.catalog.kinds import CONNECTION, FLOW, JOB
 from batonflow.storage.catalog.parameters import parameters_of, resolve_parameters, seal_given
@@ -26,11 +29,14 @@ _LONGEST_WATCH_MS = 60_000
 
 
 class Trials(PartitionService):
+    """Answers `batonflow conditions` and the test of a connection."""
+
     handles = (CheckNow, TryConnection)
 
     def __init__(self, context: PartitionContext) -> None:
         super().__init__(context)
-        self._checker = Checker(context.app)
+        self._prober = Prober(context.app)
+        self._assignments = Assignments(context.app)
         self._under_way = 0
 
     def receive(self, message: Any, reply: ReplyTo) -> None:
@@ -55,43 +61,43 @@ class Trials(PartitionService):
             reply(answer)
 
     async def _connect(self, message: TryConnection) -> ConnectionTestResult:
-        prober, tenant = self._checker.prober, message.tenant
+        prober, tenant = self._prober, message.tenant
         self.context.app.catalog.need(CONNECTION, tenant, message.name)
         try:
             found = await prober.try_connection(
-                tenant, message.pool or prober.assignments.pool(tenant, ""), message.name
+                tenant, message.pool or self._assignments.pool(tenant, ""), message.name
             )
         except Refusal as refusal:
             return ConnectionTestResult(False, str(refusal))
         return ConnectionTestResult(True, found)
 
     async def _check(self, message: CheckNow) -> CheckResult:
-        app, prober, tenant = self.context.app, self._checker.prober, message.tenant
+        app, prober, tenant = self.context.app, self._prober, message.tenant
         job, flow = app.catalog.need(JOB, tenant, message.job), app.catalog.get(FLOW, tenant, message.job)
         timezone = job_zone(job, app.settings.timezone)
         day = message.business_date or business_date_of(app.clock.now(), timezone, job.day_starts)
         names = resolve_parameters(app.catalog, tenant, job, day, message.variables, timezone)
-        names["run"] = {"tenant": tenant, "job": message.job, "business_date": day, "timezone": timezone}
-        names["run"] |= {"version": flow and flow.version, "trigger": None, "parent": None}
+        names["run"] = run_facts(tenant, message.job, flow.version if flow else None, day, timezone)
         parameters = parameters_of(app.catalog, tenant, job)
         given = seal_given(app.vault, parameters, message.variables)
         secrets = {name: given.get(name) for name, each in parameters.items() if each.type == "secret"}
         queries = queries_used(job.conditions.values(), queries_of(app, tenant, job, names))
-        names |= await evaluate(prober, queries, names, secrets)
-        pool = prober.assignments.pool(tenant, message.job)
-        checks = {name: check_for(condition, names, secrets, pool, None) for name, condition in job.conditions.items()}
-        seen: list[dict[str, Observation]] = [{} for _ in checks]
+        run, pool = WaitingRun(names, secrets), self._assignments.pool(tenant, message.job)
+        names.update(await evaluate(prober, queries, run, pool))
+        kinds = {name: kind_of(condition) for name, condition in job.conditions.items()}
+        checks = {name: check_for(kind, run, pool) for name, kind in kinds.items()}
+        looks: dict[str, tuple[int, dict[str, Observation]]] = {name: (0, {}) for name in checks}
         for is_first in (True, False):
             began = app.clock.now()
-            seen = await asyncio.gather(*map(self._checker.look, checks.values(), seen))
+            seen = await asyncio.gather(*(check.look(prober, looks[name][1]) for name, check in checks.items()))
             looks = {name: (began, observations) for name, observations in zip(checks, seen, strict=True)}
-            judgements, _ = judge_together(job.conditions, looks)
+            judgements, _ = judge_together({name: kind.judge for name, kind in kinds.items()}, looks)
             pause = max((each.look_at or 0 for each in judgements.values() if each.needs_second_look), default=0)
             if not is_first or not pause or pause - app.clock.now() > _LONGEST_WATCH_MS:
                 break
             await app.clock.reach(pause)
         items = [
-            Awaited(name, describe_condition(job.conditions[name], names), each.state, each.seen, iso(began))
+            Awaited(name, kinds[name].describe(names), each.state, each.seen, iso(began))
             for name, each in judgements.items()
         ]
         return CheckResult(day, all(item.state == "met" for item in items), items)

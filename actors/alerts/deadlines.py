@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import dataclass
 from datetime import date
 
-from batonflow.actors.admission.upstream import Upstream
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.actors.timers import TimerQueue
 from batonflow.engine.deadlines import date_due, next_deadline, what_blocks
@@ -17,6 +16,7 @@ from batonflow.schemas.messages.base import JobMessage
 from batonflow.schemas.messages.runs import ReadRun
 from batonflow.schemas.messages.triggers import ReadTriggers
 from batonflow.schemas.values import decode_json
+from batonflow.services.conditions.upstream import Upstream
 from batonflow.storage.catalog.catalog import Key
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import job_zone, schedule_in

@@ -2,7 +2,6 @@
 
 import secrets
 
-from batonflow.actors.admission.pinning import pin_admission
 from batonflow.actors.runs.parameters import pin_parameters
 from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.schemas.errors import Conflict, NotFound
@@ -11,6 +10,7 @@ from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.runs import RunSpec
 from batonflow.services.access.tenants import check_tenant
 from batonflow.services.app import App
+from batonflow.services.conditions.pinning import pin_admission
 from batonflow.storage.catalog.kinds import FLOW, HOLDS, JOB
 from batonflow.storage.catalog.schedules import job_zone
 

@@ -125,7 +125,7 @@ class Scheduler(PartitionService):
 
     async def _load_plans(self, second: int) -> None:
         """Ahead of their fires, as each plan that is not in memory holds up every start behind it for a query."""
-        jobs = {armed.address[:2] for each in self._timetables.values() for armed in each.timers.due_s_at(second)}
+        jobs = {armed.address[:2] for each in self._timetables.values() for armed in each.timers.due_at(second)}
         for tenant, job in list(jobs)[:_MOST_WARMED_UP]:
             if self._wake.is_set() or self._now_s() >= second:
                 return

@@ -14,6 +14,7 @@ from batonflow.definitions.calendars import CalendarFiles
 from batonflow.definitions.yaml_fields import FieldReader
 from batonflow.definitions.yaml_tree import parse_yaml
 from batonflow.engine.schedules.fields import parse_zone
+from batonflow.engine.urls import without_password
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput, Problem
@@ -21,7 +22,6 @@ from batonflow.schemas.jobs import Job
 from batonflow.schemas.limits import MAX_DIAGRAM_BYTES, MAX_NAME_LENGTH, MIB
 from batonflow.schemas.snippets import MAX_SNIPPET_LENGTH, Snippet
 from batonflow.services.definitions.kinds import JOBS, KINDS, DefinitionKind
-from batonflow.services.definitions.urls import without_password
 
 _KINDS = {kind.section: kind for kind in KINDS}
 SECTION_FILES = {kind.section: kind for kind in KINDS if kind is not JOBS}  # each is one file, such as projects.yaml

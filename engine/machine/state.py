@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from batonflow.engine.plan import Node, Plan
+from batonflow.engine.run_facts import run_facts
 from batonflow.schemas.events import Acted, EndBegun, RerunReservation, Stage, State, StopBegun
 from batonflow.schemas.runs import Change, Failure, Gate, Kept, RunSpec, Status
 from batonflow.schemas.tasks import Outcome
@@ -191,18 +192,19 @@ class Run:
         """What expressions see as `run`."""
         if self._facts is None:
             spec, caller = self.spec, self.spec.caller
-            self._facts = {
-                "id": self.id,
-                "job": spec.job,
-                "version": spec.version,
-                "tenant": spec.tenant,
-                "business_date": spec.business_date,
-                "timezone": spec.timezone,
-                "trigger": spec.trigger,
-                "parent": caller.run_id if caller else None,
-                "root": caller.root if caller else self.id,
-                "folder": spec.folder or self.id,
-            }
+            parent, root = (caller.run_id, caller.root) if caller else (None, None)
+            self._facts = run_facts(
+                spec.tenant,
+                spec.job,
+                spec.version,
+                spec.business_date,
+                spec.timezone,
+                spec.trigger,
+                self.id,
+                parent,
+                root,
+                spec.folder,
+            )
         return self._facts
 
     def stray_holds(self) -> list[str]:

@@ -11,7 +11,7 @@ from batonflow.schemas.messages.runs import ChildChanged, PassGate, RunChanged
 from batonflow.schemas.runs import Failure, Gate, Status
 from batonflow.schemas.values import Variables
 
-_TEXTS_WITH_NAMES = ("value", "sql", "path", "flag")
+_LITERAL_FIELDS = ("type", "connection", "job")  # any other field of a condition may name a variable
 
 
 def change_status(step: Step, status: Status, error: Failure | None = None, gate: Gate | None = None) -> None:
@@ -52,12 +52,12 @@ def _add_ticket(change: RunChanged, run: Run) -> None:
     elif change.gate == "conditions":
         ticket.update(conditions=conditions, run=run.facts(), host=run.host)
     elif change.gate == "place" and run.started_at is None:
+        # An awaited job may have been rerun while this run queued, so only these conditions are checked again.
         on_jobs = {name: each for name, each in conditions.items() if each["type"] == "job"}
         if queries or on_jobs:
             ticket.update(queries=queries, conditions=on_jobs, run=run.facts())
     if "run" in ticket:
-        written = str((queries, conditions))
-        change.variables = {name: value for name, value in run.variables.items() if name in written}
+        change.variables = dict(run.variables)
     change.admission = ticket
 
 
@@ -99,32 +99,33 @@ def reconsider(step: Step, given: Variables) -> None:
     queries, conditions = admission.get("queries", {}), admission.get("conditions", {})
     if replaced := [name for name in given if name in queries]:
         step.record(QueriesReplaced(replaced))
-    texts = [each.get(key) for each in (*queries.values(), *conditions.values()) for key in _TEXTS_WITH_NAMES]
+    texts = [each.get("value") for each in queries.values()]
+    texts += (text for each in conditions.values() for key, text in each.items() if key not in _LITERAL_FIELDS)
     mentioned = re.findall(r"\w+", " ".join(map(str, filter(None, texts))))
     if run.status == "pending" and run.gate != "start_time" and (replaced or given.keys() & mentioned):
         change_status(step, "pending", gate=_first_gate(run))
 
 
-def on_pass_gate(step: Step, word: PassGate) -> None:
+def on_pass_gate(step: Step, message: PassGate) -> None:
     run = step.run
-    if run.status != "pending" or run.turn != word.turn or run.ending:
+    if run.status != "pending" or run.turn != message.turn or run.ending:
         return
-    if word.verdict == "wait":
-        if word.awaited != run.awaited and _last_check(word.awaited) >= _last_check(run.awaited):
-            step.record(GateNoted(word.awaited))
-    elif word.verdict == "pass":
+    if message.verdict == "wait":
+        if message.awaited != run.awaited and _last_check(message.awaited) >= _last_check(run.awaited):
+            step.record(GateNoted(message.awaited))
+    elif message.verdict == "pass":
         try:
-            if word.variables:
-                step.set_variables(word.variables)
+            if message.variables:
+                step.set_variables(message.variables)
         except BadInput as error:
             change_status(step, "failed", Failure("bad_parameter", str(error)), run.gate)
         else:
-            if word.host and not run.host:
-                step.record(HostPinned(word.host))
+            if message.host and not run.host:
+                step.record(HostPinned(message.host))
             admit(step)
-    elif word.verdict == "again":
+    elif message.verdict == "again":
         change_status(step, "pending", gate=_first_gate(run))
-    elif word.verdict == "skip" and run.started_at is None:
-        change_status(step, "skipped", word.error)
+    elif message.verdict == "skip" and run.started_at is None:
+        change_status(step, "skipped", message.error)
     else:
-        change_status(step, "failed", word.error, run.gate)
+        change_status(step, "failed", message.error, run.gate)

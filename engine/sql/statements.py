@@ -86,6 +86,12 @@ class Statement:
     def parameters(self) -> tuple[Parameter, ...]:
         return tuple(part for part in self.parts if isinstance(part, Parameter))
 
+    def variables(self) -> set[str]:
+        """Those that its parameters and computed names read."""
+        templates = " ".join(part.template for part in self.parts if isinstance(part, ComputedName))
+        paths = [parameter.path for parameter in self.parameters] + NAME_SLOT.findall(templates)
+        return {path.partition(".")[0] for path in paths}
+
 
 def check_sql(text: str) -> None:
     """Raise BadInput if no database could read `text`. Which one will is not known until the node runs."""

@@ -6,8 +6,8 @@ import msgspec
 
 from batonflow.schemas.messages.admission import (
     CheckNow,
+    ConditionProbe,
     ConnectionProbe,
-    FileProbe,
     ReadAwaited,
     SqlProbe,
     TryConnection,
@@ -38,7 +38,7 @@ AnyMessage = (
     | TryConnection
     | ConnectionProbe
     | SqlProbe
-    | FileProbe
+    | ConditionProbe
     | RaiseAlert
     | FindWaitingCall
     | MeasureLoad

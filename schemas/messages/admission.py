@@ -2,8 +2,6 @@
 
 from typing import Any, ClassVar
 
-import msgspec
-
 from batonflow.schemas.admission import AwaitedList, CheckResult, ConnectionTestResult
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.messages.base import JobMessage, Message, partition_of_text
@@ -60,18 +58,8 @@ class SqlProbe(Probe, tag="sql_probe"):
     secrets: dict[str, str] = {}
 
 
-class FilesSeen(msgspec.Struct, frozen=True):
-    count: int
-    first: str  # the name of the first
-    digest: str  # of every name, size and time
-    newest: int | None  # None if the server tells no times
-    flagged: bool
-    flag_is_older: bool = False  # than one of the files
-    flag_is_undated: bool = False  # or one of the files is
+class ConditionProbe(Probe, tag="condition_probe"):
+    """The reply is what the `probe` method of that kind of condition returns."""
 
-
-class FileProbe(Probe, tag="file_probe"):
-    reply_type: ClassVar[Any] = FilesSeen
-
-    path: str
-    flag: str | None = None
+    condition_type: str
+    arguments: Any

@@ -15,7 +15,13 @@ _NOT_CODE = re.compile(
     r"""--[^\n]*|^[ \t]*\#[^\n]*|/\*.*?(?:\*/|\Z)|'[^']*'|"[^"]*"|`[^`]*`|(?<!\w)(\$\w*\$).*?(?:\1|\Z)""",
     re.DOTALL | re.MULTILINE,
 )
+_BOUND_NAME = re.compile(r"(?:(?<![:\w])(:)'?|\{\{\s*)([^\W\d]\w*)(?:\.(\w+))?")
 _WRITE_IN_WITH = re.compile(r"[()]\s*(?:insert|update|delete|merge|replace)\s+[^\s(]")
+
+
+def bound_names(sql: str, *, values_only: bool = False) -> list[tuple[str, str]]:
+    """The variable and field of each `:name.field` and `{{name.field}}`, even in quotes, as no dialect is known."""
+    return [(name, field) for colon, name, field in _BOUND_NAME.findall(sql) if colon or not values_only]
 
 
 class SqlInputs(NodeInputs):
@@ -69,7 +75,7 @@ class SqlInputs(NodeInputs):
         return ":" in self.sql or "{{" in self.sql or bool(self.text_parameter)
 
     def secret_names(self) -> list[str]:
-        return list(dict.fromkeys(re.findall(r"(?<![:\w]):'?([^\W\d]\w*)", self.sql)))
+        return list(dict.fromkeys(name for name, _ in bound_names(self.sql, values_only=True)))
 
     def connection_name(self) -> str:
         return self.connection

@@ -8,10 +8,9 @@ from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.services.access import logins, setup
 from batonflow.services.access.passwords import encode_password, hash_password
-from batonflow.services.access.principals import Principal
 from batonflow.services.access.records import USER, User
 from batonflow.services.app import App
-from batonflow.services.context import Context
+from batonflow.services.context import Context, Principal
 from batonflow.storage.catalog.tenants import SITE
 
 

@@ -5,9 +5,10 @@ from urllib.parse import quote
 
 from batonflow.schemas.errors import Overloaded, Unauthorized
 from batonflow.services.access import passwords
-from batonflow.services.access.principals import Principal, active_user, of_user
+from batonflow.services.access.principals import active_user, of_user
 from batonflow.services.access.records import SESSIONS, User, digest_of
 from batonflow.services.app import App
+from batonflow.services.context import Principal
 from batonflow.storage import audit
 from batonflow.storage.catalog.catalog import Change
 from batonflow.storage.catalog.tenants import SITE

@@ -1,32 +1,17 @@
 """From a token or a session to who is calling. Everything here reads memory only."""
 
 import hmac
-from dataclasses import dataclass
 from urllib.parse import unquote
 
 from batonflow.schemas.access import INCLUDES, Role
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.services.access.records import SESSIONS, TOKEN, USER, User, digest_of
 from batonflow.services.app import App
+from batonflow.services.context import Principal
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.tenants import SITE, is_disabled
 
 TOKEN_PREFIX = "bf_"
-
-
-@dataclass(frozen=True, slots=True)
-class Principal:
-    """Who is calling, and with what rights."""
-
-    user: str  # the name that runs and the audit log record
-    tenant: str  # where this call acts
-    role: Role
-    manages_tenants: bool = False
-    account: str | None = None  # the user behind the call, if there is one
-    via: str = ""
-    session: str | None = None  # its digest
-    expires_at: int | None = None  # of the token that was used
-
 
 _FIRST_ADMIN = Principal("admin", DEFAULT_TENANT, "admin", True, via="BATONFLOW_TOKEN")
 

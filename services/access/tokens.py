@@ -9,9 +9,9 @@ from batonflow.schemas.access import INCLUDES, NewToken, TokenRequest, TokenView
 from batonflow.schemas.definitions import NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound
 from batonflow.schemas.requests import Done, Page
-from batonflow.services.access.principals import TOKEN_PREFIX, Principal
+from batonflow.services.access.principals import TOKEN_PREFIX
 from batonflow.services.access.records import TOKEN, Token, digest_of
-from batonflow.services.context import Context
+from batonflow.services.context import Context, Principal
 from batonflow.services.paging import page_of
 from batonflow.storage import audit
 from batonflow.storage.catalog.catalog import Definitions

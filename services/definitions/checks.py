@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from batonflow.engine.calendars import Calendar
 from batonflow.engine.names import check_name
+from batonflow.engine.urls import scheme_of
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.jobs import Project
 from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.services.definitions.references import References
-from batonflow.services.definitions.urls import scheme_of
 from batonflow.storage.catalog.calendars import find_calendar
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import CALENDAR, CONNECTION, PROJECT, SNIPPET, Body, Kind

@@ -6,13 +6,13 @@ from datetime import date, datetime
 from itertools import islice
 
 from batonflow.engine.calendars import BeyondCalendar
-from batonflow.engine.conditions import check_condition
 from batonflow.engine.schedules import Schedule
 from batonflow.engine.schedules.business_days import BusinessDays
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.firing import MOST_COUNTED
 from batonflow.schemas.job_editing import ConditionAdvice, ConditionRequest, FiringDay, FlowNode, MonthRequest
 from batonflow.schemas.requests import Page
+from batonflow.services.conditions import check_condition
 from batonflow.services.context import Context
 from batonflow.services.definitions.references import References
 from batonflow.storage.catalog.kinds import FLOW, JOB

@@ -13,17 +13,17 @@ from typing import Any, ClassVar, Generic, Literal
 from msgspec.structs import replace
 
 from batonflow.engine.calendars import Calendar, calendar_from
-from batonflow.engine.conditions import check_condition
 from batonflow.engine.names import check_name
 from batonflow.engine.parameters import DATED, check_value, convert_plain
 from batonflow.engine.schedules import compile_schedule
 from batonflow.engine.schedules.business_days import business_days
 from batonflow.engine.schedules.closed_weekdays import closed_weekday_warning
 from batonflow.engine.schedules.fields import parse_time, parse_zone
+from batonflow.engine.urls import check_address, destination, is_web_address, without_password
 from batonflow.schemas.alerts import Channel
 from batonflow.schemas.calendars import CalendarDefinition
 from batonflow.schemas.conditions import Condition
-from batonflow.schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SECRET_FIELDS, SQL_SCHEMES, Connection
+from batonflow.schemas.connections import MAIL_SCHEMES, SECRET_FIELDS, SQL_SCHEMES, Connection
 from batonflow.schemas.definitions import ConnectionItem, ParameterItem, ProjectItem
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.jobs import Job, Project
@@ -34,8 +34,8 @@ from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.snippets import SnippetHead
 from batonflow.schemas.triggers import Trigger
 from batonflow.schemas.values import normalise
+from batonflow.services.conditions import check_condition, kind_of
 from batonflow.services.definitions.checks import Checks
-from batonflow.services.definitions.urls import check_address, destination, is_web_address, without_password
 from batonflow.storage.catalog.catalog import Change
 from batonflow.storage.catalog.kinds import CALENDAR, CHANNEL, CONNECTION, JOB, PARAMETER, PROJECT, SNIPPET, Body, Kind
 from batonflow.storage.catalog.parameters import parameters_of
@@ -371,8 +371,8 @@ class JobKind(DefinitionKind[Job]):
         with checks.at(f"{at}.job"):
             checks.references.refuse_cycle(job_name, condition)
         with checks.at(f"{at}.connection"):
-            if hasattr(condition, "connection"):
-                checks.find_connection(condition.connection, SQL_SCHEMES if hasattr(condition, "sql") else FILE_SCHEMES)
+            if (kind := kind_of(condition)).connection is not None:
+                checks.find_connection(kind.connection, kind.connection_schemes)
 
     def references(self, job: Job) -> Iterator[Reference]:
         yield PROJECT, job.project or ROOT_PROJECT

@@ -5,20 +5,17 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from batonflow.engine.conditions import path_names
 from batonflow.engine.machine.reach import called_job
 from batonflow.engine.plan import Plan
-from batonflow.engine.sql.dialects import DIALECTS
-from batonflow.engine.sql.statements import NAME_SLOT, ComputedName, split_statements
 from batonflow.schemas.conditions import Condition, JobCondition, SqlCondition
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.operations import Holds
 from batonflow.schemas.values import as_text
+from batonflow.services.conditions import kind_of
 from batonflow.services.definitions.diagrams import named_by
 from batonflow.services.definitions.overridden_dates import overridden_dates
-from batonflow.services.definitions.urls import scheme_of
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import CONNECTION, HOLDS, JOB, SNIPPET, Kind
 from batonflow.storage.catalog.parameters import parameters_of
@@ -56,28 +53,16 @@ class References:
             yield from ((f"conditions.{name}", cause) for cause in self.of_condition(condition, job))
         for name, parameter in job.parameters.items():
             if parameter.type == "sql":
-                bound = self._bound(parameter.connection or "", as_text(parameter.value))
-                yield from ((f"parameters.{name}", cause) for cause in self._undeclared(bound, job))
+                query = SqlCondition(connection=parameter.connection or "", sql=as_text(parameter.value))
+                yield from ((f"parameters.{name}", cause) for cause in self.of_condition(query, job))
 
     def of_condition(self, condition: Condition, job: Job | None) -> Iterator[str]:
         if isinstance(condition, JobCondition):
             yield from self._missing(JOB, condition.job)
-        elif job and isinstance(condition, SqlCondition):
-            yield from self._undeclared(self._bound(condition.connection, condition.sql), job)
-        elif job and not isinstance(condition, SqlCondition):
-            yield from self._undeclared(path_names(condition), job)
-
-    def _bound(self, connection_name: str, sql: str) -> set[str]:
-        connection = self._definitions.get(CONNECTION, self._tenant, connection_name)
-        dialect = DIALECTS.get(scheme_of(connection.url)) if connection else None
-        try:
-            statements = split_statements(sql, dialect) if dialect else ()
-        except BadInput:  # the first check says why
-            return set()
-        paths = [parameter.path for statement in statements for parameter in statement.parameters]
-        for part in (part for statement in statements for part in statement.parts):
-            paths += NAME_SLOT.findall(part.template) if isinstance(part, ComputedName) else ()
-        return {path.partition(".")[0] for path in paths}
+        if job:
+            kind = kind_of(condition)
+            connection = self._definitions.get(CONNECTION, self._tenant, kind.connection or "")
+            yield from self._undeclared(kind.required_variables(connection), job)
 
     def _undeclared(self, names: set[str], job: Job) -> Iterator[str]:
         triggers = job.triggers.values()

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from batonflow.actors.admission.probing import Prober
+from batonflow.services.conditions.probing import Prober
 from tests.support.databases import db, everywhere, mariadb  # noqa: F401
 from tests.support.diagrams import element, script, task
 from tests.support.ftp_servers import PASSWORD, AsyncSsh, Pyftpdlib
@@ -214,12 +214,12 @@ async def test_a_run_keeps_the_host_that_has_its_file(stack, tmp_path, monkeypat
         await stack.add_server(roles=("executor",), pools=("files",), shared_storage=host)
     await eventually(lambda: len(stack.server.router.peers.others) == 2)
     # Both see one disk here, so east is made to look elsewhere.
-    files = Prober.files
+    probe = Prober.probe
 
-    def on_its_own_disk(prober, tenant, pool, name, host, path, flag):
-        return files(prober, tenant, pool, name, host, path if host == "west" else f"{path}-east", flag)
+    def on_its_own_disk(prober, tenant, pool, kind, paths, name, schemes, host):
+        return probe(prober, tenant, pool, kind, paths if host == "west" else [f"{paths[0]}-east", None], host=host)
 
-    monkeypatch.setattr(Prober, "files", on_its_own_disk)
+    monkeypatch.setattr(Prober, "probe", on_its_own_disk)
     (tmp_path / "a").touch()
     stack.advance(30)
     work = next(visit for visit in (await becomes(stack, run, "succeeded"))["nodes"] if visit["id"] == "work")

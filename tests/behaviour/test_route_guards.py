@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from batonflow.schemas.access import INCLUDES
-from batonflow.services.access.principals import Principal
+from batonflow.services.context import Principal
 from batonflow.transport.http import routes
 from batonflow.transport.http.openapi import document
 from batonflow.transport.http.routing import all_routes

@@ -43,7 +43,7 @@ CONSTANTS = {
     "Years of triggers, business dates and calendar files": "batonflow.engine.calendars.spellings:FIRST_YEAR LAST_YEAR",
     "Calendar file": "batonflow.services.calendar_files:MAX_FILE_BYTES MAX_UNPACKED_BYTES",
     "Rows of a calendar file": "batonflow.services.calendar_files:MAX_CALENDAR_DATES",
-    "Time between a condition's checks": "batonflow.engine.conditions:SHORTEST_EVERY_MS",
+    "Time between a condition's checks": "batonflow.services.conditions:SHORTEST_EVERY_MS",
     "Steps of a template": "batonflow.engine.templates.rendering:MAX_STEPS",
     "Failed logins": "batonflow.services.access.logins:_MOST_FOR_NAME_AND_ADDRESS _MOST_FOR_NAME _MOST_FOR_ADDRESS"
     " _WINDOW_MINUTES",

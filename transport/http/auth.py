@@ -8,9 +8,10 @@ from aiohttp import web
 
 from batonflow.schemas.access import INCLUDES
 from batonflow.schemas.errors import Forbidden, Refusal, Unauthorized
-from batonflow.services.access.principals import Principal, by_session, by_token
+from batonflow.services.access.principals import by_session, by_token
 from batonflow.services.access.tenants import need_tenant
 from batonflow.services.app import App
+from batonflow.services.context import Principal
 from batonflow.transport.http.routing import Route, common_option
 
 SESSION_COOKIE = "batonflow_session"

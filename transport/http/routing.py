@@ -11,9 +11,9 @@ from aiohttp import web
 
 from batonflow.schemas.access import Role as Role
 from batonflow.schemas.errors import BadInput
-from batonflow.services.access.principals import Principal as Principal
 from batonflow.services.app import App
 from batonflow.services.context import Context
+from batonflow.services.context import Principal as Principal
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 Authenticate = Callable[[web.Request, App], Principal]

@@ -10,7 +10,8 @@ import { t } from "@/i18n";
 import { translated } from "@/sentences";
 import { useCan } from "@/shell/session";
 import { DataTable, type Column } from "@/ui/DataTable";
-import { DateInput, optionsOf } from "@/ui/inputs";
+import { DateInput } from "@/ui/inputs";
+import { labelOf, resolve, useApiSchemas, type JsonSchema } from "@/ui/schema";
 import type { FieldHint } from "@/ui/SchemaForm";
 import { Empty, ErrorNote } from "@/ui/states";
 import { useJob } from "./editing";
@@ -19,17 +20,11 @@ import { duration, durationInWords, Heading, picker, sqlField, StructFields } fr
 
 type Condition = Entry<"conditions">;
 
-const KINDS: Record<Condition["type"], string> = {
+const KINDS: Record<string, string> = {
   ftp_file: t("A file on an FTP server"),
   local_file: t("A file on an executor"),
   sql: t("A row in a database"),
   job: t("Another job's success"),
-};
-const STRUCTS = {
-  ftp_file: "FtpFileCondition",
-  local_file: "LocalFileCondition",
-  sql: "SqlCondition",
-  job: "JobCondition",
 };
 const RESULTS = {
   met: { label: t("Met"), color: "teal" },
@@ -70,17 +65,26 @@ function Advice({ job, condition }: { job: string; condition: Condition }) {
   ));
 }
 
-function isComplete(condition: Condition): boolean {
-  if (condition.type === "job") return !!condition.job;
-  if (condition.type === "sql") return !!(condition.connection && condition.sql);
-  return !!condition.path && (condition.type === "local_file" || !!condition.connection);
+/** Each kind's struct in the API's schema, by its `type`. A kind that this page has no labels for still gets a form. */
+function useStructs(): Record<string, JsonSchema> {
+  const definitions = useApiSchemas();
+  const choices = definitions?.ConditionRequest.properties?.condition.anyOf ?? [];
+  const structs = choices.map((choice) => resolve(choice, definitions));
+  return Object.fromEntries(structs.map((struct) => [struct.properties?.type.enum?.[0], struct]));
 }
+
+const kindLabel = (type: string) => KINDS[type] ?? labelOf(type);
 
 function ConditionDialog({ job, entries }: { job: string; entries: Entries<"conditions"> }) {
   const draft = entries.draft!;
   const { value } = draft;
   const set = (next: Condition) => entries.setDraft({ ...draft, value: next });
   const setKind = (type: string) => set({ type, every: value.every, give_up_after: value.give_up_after } as Condition);
+  const structs = useStructs();
+  const { title = "", properties = {}, required = [] } = structs[value.type] ?? {};
+  const others = Object.keys(properties).filter((name) => name !== "type" && !(name in FIELDS || name in TIMING));
+  const fields = { ...FIELDS, ...Object.fromEntries(others.map((name) => [name, {}])) };
+  const types = new Set([...Object.keys(KINDS), ...Object.keys(structs)]);
   return (
     <EntryDialog
       entries={entries}
@@ -89,23 +93,24 @@ function ConditionDialog({ job, entries }: { job: string; entries: Entries<"cond
       kind={
         <NativeSelect
           label={t("Waits for")}
-          data={optionsOf(KINDS)}
+          data={[...types].map((type) => ({ value: type, label: kindLabel(type) }))}
           value={value.type}
           onChange={(event) => setKind(event.target.value)}
         />
       }
     >
-      <StructFields key={value.type} struct={STRUCTS[value.type]} fields={FIELDS} value={value} onChange={set} />
-      {isComplete(value) && <Advice job={job} condition={value} />}
-      <StructFields struct={STRUCTS[value.type]} fields={TIMING} value={value} onChange={set} />
+      <StructFields key={value.type} struct={title} fields={fields} value={value} onChange={set} />
+      {title && required.every((name) => (value as Record<string, unknown>)[name]) && (
+        <Advice job={job} condition={value} />
+      )}
+      <StructFields struct={title} fields={TIMING} value={value} onChange={set} />
     </EntryDialog>
   );
 }
 
 function subjectOf(condition: Condition): string {
-  if (condition.type === "job") return condition.job;
-  if (condition.type === "sql") return condition.sql;
-  return [condition.path, condition.flag].filter(Boolean).join(" + ");
+  const { job, sql, path, flag } = condition as Record<string, unknown>;
+  return [job, sql, path, flag].filter(Boolean).join(" + ");
 }
 
 type Row = { job: string; name: string; condition: Condition; result?: Schemas["Awaited"] };
@@ -117,7 +122,7 @@ const COLUMNS: Column<Row>[] = [
     width: "40%",
     cell: ({ job, condition }) => (
       <>
-        {KINDS[condition.type]}
+        {kindLabel(condition.type)}
         {"connection" in condition && ` · ${condition.connection}`}
         <Text className="mono" fz={12} c="dimmed" lineClamp={4}>
           {subjectOf(condition)}

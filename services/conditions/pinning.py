@@ -1,22 +1,35 @@
 """Pins a new run's gates. A job with none stays unwatched, and its runs cost admission nothing."""
 
+from collections.abc import Iterable
+
 import msgspec
 
 from batonflow.engine.causes import is_backfill
-from batonflow.engine.conditions import queries_used
 from batonflow.schemas.admission import Ticket
+from batonflow.schemas.conditions import Condition
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.nodes.sql import bound_names
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.runs import RunSpec
-from batonflow.schemas.values import Variables
+from batonflow.schemas.values import Variables, as_text
 from batonflow.services.app import App
+from batonflow.services.conditions import kind_of
 from batonflow.storage.catalog.parameters import parameters_of
 
 
 def queries_of(app: App, tenant: str, job: Job, given: Variables) -> dict[str, Parameter]:
     parameters = parameters_of(app.catalog, tenant, job)
     return {name: each for name, each in parameters.items() if each.type == "sql" and name not in given}
+
+
+def queries_used(conditions: Iterable[Condition], queries: dict[str, Parameter]) -> dict[str, Parameter]:
+    """The sql parameters that the conditions may read, with those that these bind in turn."""
+    used = {name for condition in conditions for name in kind_of(condition).variables()}
+    for name in reversed(queries):
+        if name in used:
+            used.update(bound for bound, _ in bound_names(as_text(queries[name].value)))
+    return {name: query for name, query in queries.items() if name in used}
 
 
 def pin_admission(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
