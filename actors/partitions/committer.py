@@ -15,7 +15,7 @@ class LeaseLost(Exception):
 
 
 class Writer(Protocol):
-    """An actor that turns all it has done since_s the last commit into rows, just before the next."""
+    """An actor that turns all it has done since the last commit into rows, just before the next."""
 
     def write_to(self, batch: Batch) -> None: ...
 
