@@ -1,7 +1,7 @@
 """When a job's deadline falls, which business date it is for, and what stands in a run's way."""
 
-from collections.abc import Iterable
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 
 from batonflow.engine.calendars import BeyondCalendar
@@ -33,19 +33,15 @@ def date_due(deadline_ms: int, schedules: list[Schedule] | None, timezone: str, 
     if schedules is None:
         return today.isoformat()
     for since_s in (days.first_instant(today), deadline_s - DAY + 1):
-        if (fire := _first_fire(schedules, since_s, deadline_s)) is not None:
-            return days.date_of(fire).isoformat()
+        fires: list[int] = []
+        for schedule in schedules:
+            try:
+                fires += islice(schedule.instants(since_s, deadline_s), 1)
+            except BeyondCalendar:
+                fires.append(deadline_s)  # it may have been due, and it cannot have fired
+        if fires:
+            return days.date_of(min(fires)).isoformat()
     return None
-
-
-def _first_fire(schedules: Iterable[Schedule], first: int, last: int) -> int | None:
-    fires = []
-    for schedule in schedules:
-        try:
-            fires.append(next(schedule.instants(first, last), None))
-        except BeyondCalendar:
-            fires.append(last)  # it may have been due, and it cannot have fired
-    return min((fire for fire in fires if fire is not None), default=None)
 
 
 def what_blocks(run: dict[str, Any]) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from batonflow.engine.graphs import reachable
 from batonflow.engine.plan import Kind, Node
 
 Branches = dict[Node, list[tuple[Node, int]]]
@@ -11,7 +12,7 @@ Branches = dict[Node, list[tuple[Node, int]]]
 
 def may_touch_files(node: Node) -> bool:
     if node.start:
-        return any(map(may_touch_files, _reached([node.start])))
+        return any(map(may_touch_files, reachable([node.start], Node.successors)))
     return bool(node.call or (node.task and node.task.touches_files))
 
 
@@ -19,13 +20,13 @@ def find_branches(nodes: Iterable[Node]) -> Branches:
     forks = []
     for fork in nodes:
         if len(starts := _starts(fork)) > 1:
-            reached = [_reached(start, fork) for start in starts]
+            reached = [fork.reached_from(start) for start in starts]
             times = Counter(node for branch in reached for node in branch)
             # What several branches reach lies after their join.
             branches = [[node for node in branch if times[node] == 1 and may_touch_files(node)] for branch in reached]
-            for index in range(len(starts)):
-                if fork in starts[index]:  # a timer's branch runs beside the very node that it is attached to
-                    branches[index] += [fork] if may_touch_files(fork) else []
+            for start, branch in zip(starts, branches, strict=True):
+                if fork in start:  # a timer's branch runs beside the very node that it is attached to
+                    branch += [fork] if may_touch_files(fork) else []
             if sum(map(bool, branches)) > 1:
                 forks.append((fork, branches))
     found: Branches = {}
@@ -43,14 +44,3 @@ def _starts(node: Node) -> list[list[Node]]:
     if beside := [[timer] for timer in node.timers if not timer.interrupting]:
         starts[0] = [*starts[0], node]
     return starts + beside
-
-
-def _reached(starts: list[Node], avoiding: Node | None = None) -> set[Node]:
-    found: set[Node] = set()
-    frontier = list(starts)
-    while frontier:
-        node = frontier.pop()
-        if node is not avoiding and node not in found:
-            found.add(node)
-            frontier += node.successors()
-    return found

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from batonflow.engine.graphs import reachable
 from batonflow.schemas.errors import Problem
 from batonflow.schemas.limits import DEFAULT_LOOP_WIDTH
 from batonflow.schemas.nodes.base import NodeInputs
@@ -132,6 +133,10 @@ class Node:
     def successors(self) -> list["Node"]:
         """Where a token can go from here, by a flow or a boundary event."""
         return [*self.targets(), *self.timers, *self.catchers]
+
+    def reached_from(self, starts: list["Node"]) -> set["Node"]:
+        """Where tokens at `starts` can go without coming through this node."""
+        return reachable(starts, lambda node: () if node is self else node.successors()) - {self}
 
     def __repr__(self) -> str:
         name = f' "{self.name}"' if self.name else ""

@@ -32,18 +32,17 @@ def value_query(sql: str, dialect: Dialect) -> ValueQuery | None:
     statement = split_statements(sql, dialect)[-1]
     if statement.verb in ("table", "show"):
         return None
-    text = "".join(
-        part if isinstance(part, str) else _stand_in(part) if isinstance(part, Parameter) else "computed"
-        for part in statement.parts
-    )
+    text = "".join(map(_stand_in, statement.parts))
     try:
         return _of_query(sqlglot.parse_one(text, dialect.sqlglot_name), {})
     except (SqlglotError, RecursionError):
         return _UNSURE
 
 
-def _stand_in(parameter: Parameter) -> str:
-    return f"{parameter.role} ('')" if parameter.takes_list else "''"
+def _stand_in(part: object) -> str:
+    if isinstance(part, Parameter):
+        return f"{part.role} ('')" if part.takes_list else "''"
+    return part if isinstance(part, str) else "computed"
 
 
 def _of_query(query: exp.Expr, named: _Named) -> ValueQuery | None:

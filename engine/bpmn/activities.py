@@ -46,7 +46,12 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
         _read_script(reading, element, written, places)
     else:
         task = TaskSpec(reading.attribute(element, BATON + "type"), _no_inputs)
-    if inputs_type := _inputs_type(reading, element, task.node_type):
+    if (inputs_type := NODE_TYPES.get(task.node_type)) is None:
+        meant = nearest(task.node_type, NODE_TYPES)
+        remedy = f"Did you mean {meant}?" if meant else f"Set baton:type to one of {', '.join(sorted(NODE_TYPES))}"
+        cause = f"has the unknown baton:type {quoted(task.node_type)}" if task.node_type else "has no baton:type"
+        reading.error(element, cause, remedy)
+    else:
         task.timeout_ms = inputs_type.default_timeout_ms
         try:
             task.build_inputs = compile_inputs(inputs_type, written)
@@ -114,15 +119,6 @@ def _read_script(reading: Reading, element: Element, written: dict[str, str], pl
     if "language" not in written:
         reading.error(element, "has no scriptFormat", "Set it to the script's language, such as bash or python")
         written["language"] = "bash"  # so that the other inputs are still checked
-
-
-def _inputs_type(reading: Reading, element: Element, node_type: str) -> type[NodeInputs] | None:
-    if node_type not in NODE_TYPES:
-        meant = nearest(node_type, NODE_TYPES)
-        remedy = f"Did you mean {meant}?" if meant else f"Set baton:type to one of {', '.join(sorted(NODE_TYPES))}"
-        cause = f"has the unknown baton:type {quoted(node_type)}" if node_type else "has no baton:type"
-        reading.error(element, cause, remedy)
-    return NODE_TYPES.get(node_type)
 
 
 def _no_inputs(scope: Scope) -> NodeInputs:

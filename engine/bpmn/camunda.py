@@ -88,7 +88,7 @@ def _value(reading: Reading, holder: Element, depth: int = 0) -> Evaluate:
 def error_outputs(reading: Reading, definition: Element) -> list[tuple[str, Evaluate]]:
     fields = {"errorCodeVariable": "code", "errorMessageVariable": "message"}
     names = {field: reading.variable_name(definition, CAMUNDA + key, required=False) for key, field in fields.items()}
-    return [(name, _over_result(_variable_or_null(field))) for field, name in names.items() if name]
+    return [(name, _over_result(variable_or_null(field))) for field, name in names.items() if name]
 
 
 def read_call(reading: Reading, element: Element, node: Node, call: Call) -> None:
@@ -102,10 +102,10 @@ def read_call(reading: Reading, element: Element, node: Node, call: Call) -> Non
     returned = list(reading.extensions(element, CAMUNDA + "out"))
     if passed or returned:
         call.pass_all = call.return_all = False
-    local_names = {name: _variable_or_null(name) for name, _ in node.locals}
+    local_names = {name: variable_or_null(name) for name, _ in node.locals}
     for mapping in passed:
         local = reading.flag(mapping, "local")
-        if not _names_all(reading, mapping):
+        if reading.attribute(mapping, "variables") != "all":
             call.inputs.append((reading.variable_name(mapping, "target"), _source(reading, mapping)))
         elif local:
             call.inputs.extend(local_names.items())
@@ -114,7 +114,7 @@ def read_call(reading: Reading, element: Element, node: Node, call: Call) -> Non
             call.pass_all = True
     for mapping in returned:
         local = reading.flag(mapping, "local")  # set on the call activity alone, so gone when it ends
-        if _names_all(reading, mapping):
+        if reading.attribute(mapping, "variables") == "all":
             call.return_all |= not local
         elif local:
             reading.refuse(mapping, "sets a local variable, which is not supported", 'Remove local="true"')
@@ -134,20 +134,16 @@ def _check_callee(reading: Reading, element: Element) -> None:
         reading.error(element, cause, "Remove the attribute")
 
 
-def _names_all(reading: Reading, mapping: Element) -> bool:
-    return reading.attribute(mapping, "variables") == "all"
-
-
 def _source(reading: Reading, mapping: Element) -> Evaluate:
     name, expression = reading.attribute(mapping, "source"), reading.attribute(mapping, "sourceExpression")
     if name:
-        return _variable_or_null(name)
+        return variable_or_null(name)
     if not expression:
         reading.error(mapping, "names nothing to pass", 'Give it a source, a sourceExpression or variables="all"')
     return reading.expression(mapping, expression, "sourceExpression")
 
 
-def _variable_or_null(name: str) -> Evaluate:
+def variable_or_null(name: str) -> Evaluate:
     def look_up(scope: Scope) -> object:
         try:
             return scope[name]
@@ -158,4 +154,4 @@ def _variable_or_null(name: str) -> Evaluate:
 
 
 def _over_result(evaluate: Evaluate) -> Evaluate:
-    return lambda scope: evaluate(_variable_or_null("result")(scope) or {})
+    return lambda scope: evaluate(variable_or_null("result")(scope) or {})

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from batonflow.engine.bpmn.reading import Reading, mention
 from batonflow.engine.bpmn.wiring import Level
+from batonflow.engine.graphs import reachable
 from batonflow.engine.plan import Kind, Node
 
 # Each inclusive join lists the nodes before it, so a chain of them grows quadratically. This bounds the sum.
@@ -59,15 +60,9 @@ def find_upstream(reading: Reading, levels: list[Level]) -> None:
         for join, element in level.elements.items():
             if join.kind is not Kind.INCLUSIVE or join.incoming < 2:
                 continue
-            seen, pending = {join}, [join]
-            while pending:
-                for node in predecessors[pending.pop()]:
-                    allowance -= 1
-                    if node not in seen:
-                        seen.add(node)
-                        pending.append(node)
-            seen.remove(join)
-            join.upstream = frozenset(seen)
+            seen = reachable([join], predecessors.__getitem__)
+            allowance -= sum(len(predecessors[node]) for node in seen)
+            join.upstream = frozenset(seen - {join})
             if allowance < 0:
                 cause = f"is one inclusive join too many: together they watch over {MAX_UPSTREAM_FLOWS:,} flows"
                 reading.error(element, cause, "Group parts of the diagram into subprocesses")

@@ -24,10 +24,7 @@ def read_plan(xml: bytes, job: str | None = None) -> Plan:
     root = parse(xml)
     process = choose_process(root, job)
     camunda.unify_namespaces(process)
-    return _compile(process, declared_errors(root))
-
-
-def _compile(process: Element, errors: Mapping[str, str]) -> Plan:
+    errors = declared_errors(root)
     reading = Reading(process)
     attemper.translate(reading, process)
     process_id = reading.attribute(process, "id")

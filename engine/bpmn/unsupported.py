@@ -16,6 +16,7 @@ from batonflow.engine.bpmn.names import (
 )
 from batonflow.engine.bpmn.reading import Reading, quoted
 
+_DECLARE_BATON = f'Declare xmlns:baton="{BATON[1:-1]}"'
 _ON_TASKS = "a serviceTask or scriptTask"
 _BATON_PLACES = {
     "type": "a serviceTask",
@@ -104,7 +105,7 @@ def _check_attribute(reading: Reading, element: Element, name: str) -> None:
     elif namespace == CAMUNDA:
         if element.get(name, "").strip():
             reading.error(element, f"has {display(name)}, which is not supported", camunda.instead_of(local))
-    elif _means_baton(namespace):
+    elif "baton" in namespace.lower():
         reading.error(element, f"has {local} in the namespace {namespace[1:-1]}", _DECLARE_BATON)
     elif namespace in ("", BPMN):
         meant = nearest(local, [*_READ_ATTRIBUTES, *_BATON_PLACES, "id", "name"])
@@ -132,7 +133,7 @@ def _check_element(reading: Reading, element: Element, parent: Element) -> None:
         reading.warn(element, "has no effect", "Set baton:retries and baton:retryDelay")
     elif namespace in (CAMUNDA, ZEEBE):
         reading.error(element, "is not supported", camunda.instead_of(local))
-    elif _means_baton(namespace):
+    elif "baton" in namespace.lower():
         reading.error(element, f"is in the namespace {namespace[1:-1]}", _DECLARE_BATON)
     elif namespace in ("", BPMN) and local in _BATON_ELEMENT_PLACES:
         reading.error(element, "has no baton: prefix", f"Write baton:{local}")
@@ -150,13 +151,6 @@ def _refuse_standard(reading: Reading, element: Element, tag: str) -> None:
     else:
         meant = nearest(tag, _READ_TAGS)
         reading.error(element, "is not supported", f"Did you mean {meant}?" if meant else "Remove it")
-
-
-_DECLARE_BATON = f'Declare xmlns:baton="{BATON[1:-1]}"'
-
-
-def _means_baton(namespace: str) -> bool:
-    return "baton" in namespace.lower()
 
 
 def _baton_choices(name: str, known: dict[str, str]) -> str:

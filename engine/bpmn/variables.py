@@ -91,12 +91,8 @@ def _reached_by(fork: Node, branches: list[Node]) -> dict[Node, int]:
     """For each node, a bit for every branch that leads to it."""
     reached: dict[Node, int] = defaultdict(int)
     for number, first in enumerate(branches):
-        pending = [first]
-        while pending:
-            node = pending.pop()
-            if node is not fork and not reached[node] >> number & 1:
-                reached[node] |= 1 << number
-                pending += node.successors()
+        for node in fork.reached_from([first]):
+            reached[node] |= 1 << number
     return reached
 
 

@@ -72,14 +72,12 @@ def connect(reading: Reading, level: Level, all_nodes: dict[str, Node]) -> None:
 
 def _may_join(reading: Reading, element: Element, source: Node, target: Node) -> bool:
     if target.kind is Kind.BOUNDARY:
-        reading.error(
-            element, f"leads into {mention(target)}", "Lead it to the activity; a boundary event only has exits"
-        )
+        remedy = "Lead it to the activity; a boundary event only has exits"
+        reading.error(element, f"leads into {mention(target)}", remedy)
         return False
     if source.tag == "endEvent":
-        reading.warn(
-            element, f"leaves {mention(source)}, so it is never taken", "Remove it, or start it before the end"
-        )
+        cause = f"leaves {mention(source)}, so it is never taken"
+        reading.warn(element, cause, "Remove it, or start it before the end")
         return False
     if target.tag == "startEvent":
         reading.warn(element, f"leads into {mention(target)}", "Lead it to the node after the start")

@@ -51,21 +51,11 @@ def weekday_numbers(names: Iterable[Weekday]) -> frozenset[int]:
     return frozenset(map(WEEKDAYS.index, names))
 
 
-def start_of_first_year(days: Iterable[date]) -> date | None:
-    first = min(days, default=None)
-    return first and date(first.year, 1, 1)
-
-
-def end_of_last_year(days: Iterable[date]) -> date | None:
-    last = max(days, default=None)
-    return last and date(last.year, 12, 31)
-
-
 def calendar_from(name: str, definition: CalendarDefinition) -> Calendar:
     """Unless it says otherwise, a list of holidays speaks for the years that it names, and for no others."""
     listed = (*definition.excluded_dates, *definition.included_dates)
-    first = definition.covers_from or start_of_first_year(listed)
-    last = definition.covers_until or end_of_last_year(listed)
+    first = definition.covers_from or (date(min(listed).year, 1, 1) if listed else None)
+    last = definition.covers_until or (date(max(listed).year, 12, 31) if listed else None)
     if first and last and last < first:
         raise BadInput(f"covers_until: {last} is before the first date that the calendar covers, {first}")
     return Calendar(

@@ -55,8 +55,13 @@ def with_dates(
     covers_until: date | None,
 ) -> CalendarDefinition:
     """`listed` says what the file mainly lists, from which a new calendar's weekly pattern follows."""
-    _refuse_every_day(listing.dates(listed), listed)
-    old = CalendarDefinition(excluded_weekdays=_unlisted_days_off(listing.dates(listed), listed))
+    # Data vendors list every date, with a column that says whether it is open, which was not understood.
+    if _is_every_day(dates := listing.dates(listed)):
+        raise BadInput(
+            f"the file lists every day from {dates[0]} to {dates[-1]}, and all would be {listed}."
+            f" Keep only the rows of {listed} days, or say with --statuses what its words mean"
+        )
+    old = CalendarDefinition(excluded_weekdays=_unlisted_days_off(dates, listed))
     old = definition_of(calendar) if calendar else old
     closed = set(old.excluded_dates).difference(listing.days).union(listing.dates("closed"))
     opened = set(old.included_dates).difference(listing.days).union(listing.dates("open"))
@@ -79,15 +84,6 @@ def with_dates(
 
 def _is_every_day(dates: list[date]) -> bool:
     return len(dates) >= _DAYS_IN_A_QUARTER and len(dates) == (max(dates) - min(dates)).days + 1
-
-
-def _refuse_every_day(dates: list[date], listed: Listed) -> None:
-    """Data vendors list every date, with a column that says whether it is open, which was not understood."""
-    if _is_every_day(dates):
-        raise BadInput(
-            f"the file lists every day from {dates[0]} to {dates[-1]}, and all would be {listed}."
-            f" Keep only the rows of {listed} days, or say with --statuses what its words mean"
-        )
 
 
 def _unlisted_days_off(dates: list[date], listed: Listed) -> tuple[Weekday, ...]:

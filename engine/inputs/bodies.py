@@ -1,7 +1,7 @@
 """Request bodies that are written as text. Each value is escaped for the body's type, and for where it lands."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote_plus
 
@@ -45,7 +45,7 @@ def compile_body(text: str, headers: Evaluate) -> Evaluate:
     by_type: dict[str, list[Escape] | None] = {}
 
     def evaluate(scope: Scope) -> Any:
-        content_type = _content_type(headers(scope))
+        content_type = as_text({name.lower(): value for name, value in headers(scope).items()}.get("content-type"))
         if content_type not in by_type:
             by_type.clear()  # most nodes have one type, and none may fill the memory
             by_type[content_type] = _escapes(content_type, skeleton)
@@ -53,10 +53,6 @@ def compile_body(text: str, headers: Evaluate) -> Evaluate:
         return as_written(scope) if escapes is None else join_texts(_pieces(parts, iter(escapes), scope))
 
     return evaluate
-
-
-def _content_type(headers: Mapping[str, Any]) -> str:
-    return as_text({name.lower(): value for name, value in headers.items()}.get("content-type"))
 
 
 def _pieces(parts: Parts, escapes: Iterator[Escape], scope: Scope) -> Iterator[str]:

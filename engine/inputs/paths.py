@@ -110,12 +110,10 @@ def _join(pieces: list[tuple[str, bool]], patterns: bool) -> str:
                 raise Fault(f"{describe(text)} would lead out of its folder through '..'")
         if (index and _NO_NAME.fullmatch(text)) or not text.strip():
             _check_segment(text, _SEPARATOR.split(path[:start])[-1] + _SEPARATOR.split(path[end:])[0], patterns)
+    if not patterns:
+        return path
     # Brackets are plain in a pattern, except around one wildcard, which they make plain too.
-    return (
-        "".join(_WILDCARD.sub(r"[\g<0>]", text) if is_value else text for text, is_value in pieces)
-        if patterns
-        else path
-    )
+    return "".join(_WILDCARD.sub(r"[\g<0>]", text) if is_value else text for text, is_value in pieces)
 
 
 def _check_segment(value: str, rest: str, patterns: bool) -> None:

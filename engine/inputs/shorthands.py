@@ -65,10 +65,6 @@ def _names_and_values(entries: Iterable[str], separator: str) -> Iterable[str]:
         yield from (name.strip(), value.strip())
 
 
-def _header_lines(text: str) -> Iterable[str]:
-    return _names_and_values(text.split("\n"), ":")
-
-
 def _query_fields(text: str) -> Iterable[str]:
     if "%00" in text:
         raise Fault("it cannot hold a NUL")
@@ -89,6 +85,6 @@ def _as_headers(texts: list[str]) -> dict[str, str]:
 
 _FORMS: dict[str, tuple[str, Split, Callable[[list[str]], Any]]] = {
     "args": (" \t\n", _words, list),
-    "headers": (":", _header_lines, _as_headers),
+    "headers": (":", lambda text: _names_and_values(text.split("\n"), ":"), _as_headers),
     "query": ("=", _query_fields, _as_lists),
 }

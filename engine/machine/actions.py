@@ -42,7 +42,7 @@ def on_act(step: Step, act: Act) -> None:
         _resume_for_parent(step, act)
         return
     if secret := next((name for name in run.spec.secrets if name in act.variables), None):
-        raise BadInput(f"{secret} is a secret, which a run never stores. Planned the job's parameter instead")
+        raise BadInput(f"{secret} is a secret, which a run never stores. Change the job's parameter instead")
     _carry_out(step, replace(act, variables=step.accept_variables(act.variables)))
 
 

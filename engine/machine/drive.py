@@ -20,11 +20,11 @@ STEPS_AT_A_TIME = 2000  # then the run yields, so that a flow that spins cannot 
 _STILL = ("joining", "open", "failed")
 
 
-def create(run_id: str, plan: Plan, spec: RunSpec, world: World, now: int) -> Step:
-    step = Step(Run(run_id, plan, spec, now), world, now)
+def create(run_id: str, plan: Plan, spec: RunSpec, world: World, now_ms: int) -> Step:
+    step = Step(Run(run_id, plan, spec, now_ms), world, now_ms)
     step.run.variable_bytes = len(encode_json(spec.variables))
     step.fit_variables({})
-    step.events.append(Created(now, spec))
+    step.events.append(Created(now_ms, spec))
     if spec.failure:
         change_status(step, "failed", spec.failure)
     else:

@@ -270,11 +270,8 @@ def _left_by_hand(run: Run, event: events.LeftByHand) -> None:
 
 
 def _reservation_changed(run: Run, event: events.ReservationChanged) -> None:
-    run.reservations = (
-        (*run.reservations, event.reservation)
-        if event.stands
-        else tuple(reservation for reservation in run.reservations if reservation != event.reservation)
-    )
+    others = tuple(each for each in run.reservations if each != event.reservation)
+    run.reservations = (*others, event.reservation) if event.stands else others
 
 
 def _files_noted(run: Run, event: events.FilesNoted) -> None:

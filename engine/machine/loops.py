@@ -28,26 +28,15 @@ def open_loop(step: Step, visit: Visit) -> None:
 
 
 def read_passes(loop: Loop, names: Scope) -> tuple[int, list[Any] | None]:
-    total, items = _passes(loop, names)
-    if total > MAX_LOOP_ITEMS:
+    if loop.count:
+        return loop.count(names), None
+    assert loop.items
+    items = normalise(loop.items(names))
+    if not isinstance(items, list):
+        raise BadInput(f"the loop needs a list, and got {as_text(items)[:80] or 'nothing'}")
+    if (total := len(items)) > MAX_LOOP_ITEMS:
         raise BadInput(f"the loop has {total:,} passes, and the limit is {MAX_LOOP_ITEMS:,}")
     return total, items
-
-
-def _passes(loop: Loop, names: Scope) -> tuple[int, list[Any] | None]:
-    items = normalise(loop.items(names)) if loop.items else None
-    if loop.items and not isinstance(items, list):
-        raise BadInput(f"the loop needs a list, and got {as_text(items)[:80] or 'nothing'}")
-    if loop.count is None:
-        assert items is not None
-        return len(items), items
-    text = as_text(normalise(loop.count(names))).strip()
-    whole = text.partition(".")[0] if not text.partition(".")[2].strip("0") else text
-    if not (whole.isascii() and whole.isdigit()):
-        raise BadInput(f"the loop's cardinality must be a whole number, 0 or more, and is {text[:80] or 'nothing'}")
-    if items is not None and int(whole) > len(items):
-        raise BadInput(f"the loop's cardinality is {whole}, but its list has {len(items)} items")
-    return int(whole), items
 
 
 def advance_loop(step: Step, visit: Visit) -> None:
@@ -59,7 +48,5 @@ def advance_loop(step: Step, visit: Visit) -> None:
         step.record(Entered(step.now, visit.node.id, visit.id, state.started))
     if not visit.inside:
         publish_passes(step, visit)
-        collected = (
-            {loop.collect_into: [*map(state.collected.get, range(state.started))]} if loop.collect_into else None
-        )
-        finish(step, visit, None, collected)
+        values = map(state.collected.get, range(state.started))
+        finish(step, visit, None, {loop.collect_into: list(values)} if loop.collect_into else None)

@@ -1,7 +1,8 @@
 """What a run still has before it, and which jobs it calls there."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 
+from batonflow.engine.graphs import reachable
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.plan import Node
 from batonflow.schemas.errors import BadInput
@@ -38,13 +39,8 @@ def nodes_ahead(run: Run, is_past: Callable[[Visit], bool]) -> set[Node]:
     for visit in run.visits[1:]:
         if visit.id in run.open or _was_cut_short(run, visit):
             is_begun = is_past(visit) or _has_begun_all(visit)
-            frontier += _after(visit.node) if is_begun else [visit.node]
-    found: set[Node] = set()
-    while frontier:
-        if (node := frontier.pop()) not in found:
-            found.add(node)
-            frontier += [*_after(node), node.start] if node.start else _after(node)
-    return found
+            frontier += visit.node.successors() if is_begun else [visit.node]
+    return reachable(frontier, lambda node: [*node.successors(), node.start] if node.start else node.successors())
 
 
 def _was_cut_short(run: Run, visit: Visit) -> bool:
@@ -57,8 +53,3 @@ def _has_begun_all(visit: Visit) -> bool:
     if visit.loop:
         return visit.loop.cut or visit.loop.started >= visit.loop.total
     return visit.node.start is not None and visit.state in ("open", "cancelled")
-
-
-def _after(node: Node) -> Iterator[Node]:
-    yield from (flow.target for flow in (*node.outgoing, node.default) if flow)
-    yield from (*node.timers, *node.catchers)

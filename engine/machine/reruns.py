@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from batonflow.engine.graphs import reachable
 from batonflow.engine.machine.history import History, read_history
 from batonflow.engine.machine.kept import digest_of
 from batonflow.engine.machine.names import describe_item
@@ -85,10 +86,8 @@ def _kept_entries(
             went_to = history.went_to.get(visit.id, []) + history.set_off.get(visit.id, [])
             entry = Kept(went_to, writes=rewind.writes_of(visit), carried=visit.carried)
             if scope and scope.loop and visit.index is not None:
-                entry.collected, entry.ends_loop = (
-                    scope.loop.collected.get(visit.index),
-                    scope.loop.cut_by == visit.index,
-                )
+                entry.collected = scope.loop.collected.get(visit.index)
+                entry.ends_loop = scope.loop.cut_by == visit.index
         elif visit not in choice.afresh and changed.isdisjoint(visit.outwards()):
             caught = visit.locals if node.kind is Kind.BOUNDARY else None
             entry.locals = {**(caught or {}), **rewind.locals.get(visit, {})} or None
@@ -133,7 +132,8 @@ def _choose(run: Run, from_node: str, history: History) -> _Choice:
     if not chosen:
         raise Conflict(f"cannot rerun from {from_node}: no token reached it")
     around = {at for visit in chosen for at in visit.outwards() if at is not visit}
-    following = _downstream({chosen[0].node, *(visit.node for visit in around)})
+    next_nodes = [node for visit in (chosen[0], *around) for node in visit.node.successors()]
+    following = reachable(next_nodes, Node.successors)
     choice = _Choice(chosen, set(), set(), {})
     whole: set[Visit | None] = set()  # scopes in which nothing is kept
     for visit in run.visits[1:]:
@@ -178,15 +178,3 @@ def _check_not_ending(visit: Visit, from_node: str, chosen: list[Visit]) -> None
                 f"cannot rerun from {from_node}: another branch reached {visit.node.id}, which would stop it at once. "
                 "Rerun from a node before the two branches part"
             )
-
-
-def _downstream(nodes: set[Node]) -> set[Node]:
-    found: set[Node] = set()
-    frontier = list(nodes)
-    while frontier:
-        node = frontier.pop()
-        flows = [*node.outgoing, node.default] if node.default else node.outgoing
-        for after in {*(flow.target for flow in flows), *node.timers, *node.catchers} - found:
-            found.add(after)
-            frontier.append(after)
-    return found

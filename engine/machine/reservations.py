@@ -1,6 +1,5 @@
 """A rerun reserves a run's work before it starts. While a reservation stands, nothing revives the run."""
 
-from batonflow.engine.machine.state import Run
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.events import ReservationChanged
@@ -21,17 +20,9 @@ def on_change_reservations(step: Step, change: ChangeReservations) -> Reservatio
             step.record(ReservationChanged(change.add, stands=True))
     if change.drop in run.reservations:
         step.record(ReservationChanged(change.drop, stands=False))
-    return Reservations(run.status, list(run.reservations), _children(run))
-
-
-def _children(run: Run) -> list[Child]:
-    return [
-        Child(
-            visit.child,
-            visit.node.id,
-            visit.state == "failed",
-            visit.child_turn if visit.state == visit.child_status == "failed" else None,
-        )
-        for visit in run.visits
-        if visit.child and visit.child_status != "succeeded"
-    ]
+    children = []
+    for visit in run.visits:
+        if visit.child and visit.child_status != "succeeded":
+            turn = visit.child_turn if visit.state == visit.child_status == "failed" else None
+            children.append(Child(visit.child, visit.node.id, visit.state == "failed", turn))
+    return Reservations(run.status, list(run.reservations), children)

@@ -63,10 +63,10 @@ class Step:
 
     __slots__ = ("effects", "events", "now", "outbox", "review", "run", "world")
 
-    def __init__(self, run: Run, world: World, now: int) -> None:
+    def __init__(self, run: Run, world: World, now_ms: int) -> None:
         self.run = run
         self.world = world
-        self.now = now
+        self.now = now_ms
         self.events: list[Event] = []
         self.effects: list[Effect] = []  # released after the commit
         self.outbox: list[Message] = []  # stored in the commit

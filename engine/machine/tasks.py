@@ -168,15 +168,9 @@ def on_result(step: Step, message: TaskResult) -> None:
     if attempt.outcome is not None:
         if attempt.outcome != "lost" or message.outcome == "lost":
             return
-        if (
-            visit.id not in run.open
-            or visit.state != "unknown"
-            or attempt is not visit.attempts[-1]
-            or (
-                message.outcome == "succeeded"
-                and interrupted_scope(visit)  # a person decides whether its boundary is taken
-            )
-        ):
+        is_over = visit.id not in run.open or visit.state != "unknown" or attempt is not visit.attempts[-1]
+        # In an interrupted scope, a person decides whether its boundary is taken.
+        if is_over or (message.outcome == "succeeded" and interrupted_scope(visit)):
             _note_late(step, visit, attempt, message.outcome, message.error)
             return
     if message.outcome == "succeeded":
@@ -229,10 +223,10 @@ def _attempt_failed(step: Step, visit: Visit, code: str, message: str) -> None:
     if visit.failures > task.retries:
         throw(step, visit, failure(visit.node, code, message))
         return
-    grown = task.retry_delay_ms * task.retry_backoff ** min(visit.failures - 1, 30)
-    delay = int(min(grown, max(LONGEST_BACKOFF_MS, task.retry_delay_ms)))
+    grown_ms = task.retry_delay_ms * task.retry_backoff ** min(visit.failures - 1, 30)
+    delay_ms = int(min(grown_ms, max(LONGEST_BACKOFF_MS, task.retry_delay_ms)))
     step.record(StateChanged(visit.id, "backoff"))
-    step.record(TimerSet(visit.id, visit.node.id, step.now + delay))
+    step.record(TimerSet(visit.id, visit.node.id, step.now + delay_ms))
 
 
 def lose(step: Step, visit: Visit, cause: str) -> None:

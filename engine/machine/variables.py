@@ -27,10 +27,10 @@ _sum = compile_text("${value + amount}")
 
 def difference(after: Any, before: Any) -> Any:
     """What was added, or None if these are not numbers."""
+    if before is ABSENT or before is None:
+        return None
     try:
-        return (
-            None if before is ABSENT or before is None else normalise(_difference({"after": after, "before": before}))
-        )
+        return normalise(_difference({"after": after, "before": before}))
     except BadInput:
         return None
 
@@ -121,9 +121,8 @@ def evaluate_outputs(
             if depth < len(holders[name]):
                 holder, layer = holders[name][depth]
                 change = "set" if visit.has_local(name) else running.get(name, "set")
-                events.setdefault(((holder, layer), change), Assigned(holder.id, {}, layer, change)).values[name] = (
-                    value
-                )
+                event = events.setdefault(((holder, layer), change), Assigned(holder.id, {}, layer, change))
+                event.values[name] = value
     step.make_room(values)
     return list(events.values())
 

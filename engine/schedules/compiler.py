@@ -1,7 +1,6 @@
 """Checks a trigger and turns it into a schedule."""
 
 from datetime import date, timedelta
-from typing import assert_never
 from zoneinfo import ZoneInfo
 
 from batonflow.engine.calendars.calendar import EVERY_DAY, Calendar, weekday_numbers
@@ -94,8 +93,6 @@ def _rule(trigger: Trigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDa
             week_start, shift = WEEKDAYS.index(trigger.week_start), timedelta(days=trigger.outer_offset)
             time_of_day = read_field("time_of_day", parse_time, trigger.time_of_day)
             return PeriodOffsetRule(zone, calendar, days, period, week_start, position, from_end, shift, time_of_day)
-        case _:
-            assert_never(trigger)
 
 
 def _daily_interval(trigger: DailyIntervalTrigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDays) -> Rule:

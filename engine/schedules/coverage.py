@@ -1,7 +1,6 @@
 """When a schedule will run off the end of its calendar, and when it gets clear of the beginning."""
 
 from bisect import bisect_left
-from contextlib import suppress
 from datetime import date
 
 from batonflow.engine.calendars.calendar import BeforeCalendar, BeyondCalendar, Calendar
@@ -34,11 +33,10 @@ def coverage_warning(schedule: Schedule, calendar: Calendar | None, now_s: int) 
 
 def needs_earlier_dates(schedule: Schedule, first: int) -> bool:
     """Whether the next fire from `first` on depends on a date before the calendar's first."""
-    with suppress(BeyondCalendar):
-        try:
-            next(schedule.instants(first), None)
-        except BeforeCalendar:
-            return True
+    try:
+        next(schedule.instants(first), None)
+    except BeyondCalendar as error:
+        return isinstance(error, BeforeCalendar)
     return False
 
 

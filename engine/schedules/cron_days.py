@@ -6,7 +6,6 @@ That depends only on the month's shape: the weekday of its 1st (0 is Monday) and
 from calendar import SATURDAY, SUNDAY
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import assert_never
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,5 +55,3 @@ def days_of_month(rule: DayRule, first_weekday: int, length: int) -> tuple[int, 
             if nearest_weekday and weekday_of[day] == SUNDAY:
                 return (day + 1 if day < length else day - 2,)
             return (day,)
-        case _:
-            assert_never(rule)

@@ -80,17 +80,13 @@ def _open_day(calendar: str | None, say: Words) -> str:
     return say(f"“{calendar}” business day", f"“{calendar}”营业日")
 
 
-def _days_and_times(days: str | None, times: str, say: Words) -> str:
-    return times if days is None else say(f"{days}, {times}", f"{days}，{times}")
-
-
 def _daily_interval(trigger: DailyIntervalTrigger, say: Words) -> str:
     opening, closing = parse_time(trigger.start_time_of_day), parse_time(trigger.end_time_of_day, True)
     weekdays = sorted(weekday_numbers(trigger.days_of_week or WEEKDAYS))
     days = say.on_weekdays(weekdays) if len(weekdays) < 7 else say.every(1, "day")
     if closing - opening < trigger.interval * SECONDS_IN[trigger.unit]:
         return say("{} at {}", "{} {}").format(days, clock_time(opening))
-    return _days_and_times(days, say.window(say.every(trigger.interval, trigger.unit), opening, closing), say)
+    return days + say(", ", "，") + say.window(say.every(trigger.interval, trigger.unit), opening, closing)
 
 
 def _calendar_offset(trigger: CalendarOffsetTrigger, say: Words) -> str:
@@ -115,7 +111,7 @@ def _cron(cron: Cron, say: Words) -> str:
     if len(times) <= _MOST_LISTED:
         text = say("{} at {}", "{} {}").format(days or say.every(1, "day"), say.listed(map(clock_time, times)))
     else:
-        text = _days_and_times(days, _even_times(times, say) or _time_fields(cron, say), say)
+        text = say(", ", "，").join(filter(None, [days, _even_times(times, say) or _time_fields(cron, say)]))
     return text + say(", in {}", "，限{}年").format(say.spans(cron.years)) if cron.years else text
 
 
@@ -187,5 +183,3 @@ def _day_of_month(rule: DayRule, say: Words) -> str:
                 text = say("the last day", "最后一天")
             nearest = say(f"the weekday nearest {text}", f"离{text}最近的工作日（周一至周五）")
             return nearest if nearest_weekday else text
-        case _:
-            assert_never(rule)

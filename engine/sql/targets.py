@@ -157,10 +157,8 @@ def _sources(owner: Any, alias: str, name: str, named: dict[str, Any]) -> Iterat
     from sqlglot import exp
 
     for source in owner.find_all(exp.Table, exp.Subquery):
-        if source.find_ancestor(exp.Select, type(owner)) is not owner or alias not in (
-            "",
-            source.alias_or_name.lower(),
-        ):
+        is_own = source.find_ancestor(exp.Select, type(owner)) is owner
+        if not is_own or alias not in ("", source.alias_or_name.lower()):
             continue
         derived = source if isinstance(source, exp.Subquery) else named.get(source.name.lower())
         if derived is None:

@@ -1,8 +1,8 @@
 """The `?name` built-ins that work on values, in one table for each type of value."""
 
-import decimal
 import functools
 import itertools
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -129,15 +129,11 @@ TEXT: Table = {
 }
 
 
-def _whole(number: int | Decimal, rounding: str) -> int:
-    return int(exact(number).to_integral_value(rounding))
-
-
 NUMBER: Table = {
     "abs": lambda number: EXACT.abs(number),
-    "round": lambda number: _whole(EXACT.add(number, Decimal("0.5")), decimal.ROUND_FLOOR),
-    "floor": lambda number: _whole(number, decimal.ROUND_FLOOR),
-    "ceiling": lambda number: _whole(number, decimal.ROUND_CEILING),
+    "round": lambda number: math.floor(exact(EXACT.add(number, Decimal("0.5")))),
+    "floor": lambda number: math.floor(exact(number)),
+    "ceiling": lambda number: math.ceil(exact(number)),
     "int": lambda number: int(number),
     "long": lambda number: int(number),
 }

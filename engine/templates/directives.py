@@ -111,11 +111,8 @@ class Builder:
                 if self.pending[-1].kind == "/sep":
                     self.close(token)
                 return step
-            case "break":
-                self.around(token, "list", "items", "case", "default")
-                return steps.jump(token)
-            case "continue":
-                self.around(token, "list", "items")
+            case "break" | "continue":
+                self.around(token, "list", "items", *(("case", "default") if token.kind == "break" else ()))
                 return steps.jump(token)
             case "return":
                 if len(token.values) != (self.around(token, "macro", "function").kind == "function"):

@@ -5,7 +5,7 @@ from batonflow.engine.expressions.faults import Fault, excerpt
 from batonflow.engine.expressions.numbers import parse_decimal
 from batonflow.engine.expressions.tokens import TokenReader
 from batonflow.engine.templates import terms
-from batonflow.engine.templates.rendering import Compute, Rendering
+from batonflow.engine.templates.rendering import Compute
 from batonflow.engine.templates.terms import Term
 from batonflow.engine.templates.values import (
     ARITHMETIC,
@@ -261,8 +261,4 @@ class Parser(TokenReader):
             self.tokens += inner.tokens
             position = inner.end
         parts.append(_constant(text[position:]).compute)
-
-        def interpolate(rendering: Rendering) -> str:
-            return concatenate(rendering, [part(rendering) for part in parts])
-
-        return Term(interpolate)
+        return Term(lambda rendering: concatenate(rendering, [part(rendering) for part in parts]))

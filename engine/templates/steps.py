@@ -1,5 +1,6 @@
 """What each directive does when a template is rendered."""
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -80,11 +81,9 @@ def switch(token: Token, cases: list[tuple[Token, Step]]) -> Step:
             if case.values and holds(rendering, "==", value, case.values[0](rendering))
         )
         first = next(matching, None)
-        try:
+        with contextlib.suppress(Break):
             for _, body in cases[default : default + 1] if first is None else cases[first:]:
                 body(rendering)
-        except Break:
-            pass
 
     return run
 

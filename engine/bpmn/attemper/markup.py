@@ -1,10 +1,10 @@
 from lxml import etree
 
-from batonflow.engine.bpmn.attemper.pasting import starts_with_expression
+from batonflow.engine.bpmn.camunda import variable_or_null
 from batonflow.engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
 from batonflow.engine.bpmn.reading import Reading
 from batonflow.engine.expressions import compile_text
-from batonflow.engine.plan import Evaluate, Scope
+from batonflow.engine.plan import Evaluate
 from batonflow.schemas.errors import BadInput
 
 INPUT_PARAMETERS = f"{BPMN}extensionElements/{CAMUNDA}inputOutput/{CAMUNDA}inputParameter"
@@ -12,14 +12,8 @@ PROPERTIES = f"{BPMN}extensionElements/{CAMUNDA}properties/{CAMUNDA}property"
 
 
 def variable(name: str, default: object = None) -> Evaluate:
-    def look_up(scope: Scope) -> object:
-        try:
-            value = scope[name]
-        except KeyError:
-            return default
-        return default if value in (None, "") else value
-
-    return look_up
+    look_up = variable_or_null(name)
+    return lambda scope: default if (value := look_up(scope)) in (None, "") else value
 
 
 class Rewrite:
@@ -77,6 +71,3 @@ class Rewrite:
         if cause not in self._warned:
             self._warned.add(cause)
             self._reading.warn(self.element, f"differs from Attemper: {cause}", remedy)
-
-    def has_computed_script(self) -> bool:
-        return starts_with_expression(self.element.findtext(BPMN + "script") or "")

@@ -15,6 +15,7 @@ from batonflow.engine.bpmn.attemper.pasting import lone_name, starts_with_expres
 from batonflow.engine.bpmn.attemper.sql_text import is_query
 from batonflow.engine.bpmn.document import parse
 from batonflow.engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
+from batonflow.engine.graphs import reachable
 from batonflow.schemas.errors import BadInput
 
 _VERSION_PROPERTY = "attemperVersion"
@@ -123,13 +124,7 @@ def _before_all(process: Element, sources: set[str]) -> set[str]:
 
 
 def _reached(starts: set[str], edges: dict[str, list[str]]) -> set[str]:
-    found: set[str] = set()
-    pending = list(starts)
-    while pending:
-        new = set(edges[pending.pop()]) - found
-        found |= new
-        pending += new
-    return found
+    return reachable((node for start in starts for node in edges[start]), edges.__getitem__)
 
 
 def _is_sql_task(element: Element) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 from batonflow.engine.bpmn.attemper.markup import Rewrite
-from batonflow.engine.bpmn.attemper.pasting import lone_name
+from batonflow.engine.bpmn.attemper.pasting import lone_name, starts_with_expression
 from batonflow.engine.bpmn.names import BPMN, CAMUNDA
 from batonflow.engine.expressions import is_constant
 from batonflow.schemas.errors import BadInput
@@ -22,7 +22,7 @@ def script_task(node: Rewrite) -> None:
         language = _shell_language(node, source, language, names_file)
     element.set("scriptFormat", language)
     node.give(in_executor_folder=True, mentioned_secrets=True, flatten=True, continue_on_error=True)
-    if script is not None and node.has_computed_script():
+    if script is not None and starts_with_expression(source):
         if not (parameter := lone_name(source)):
             raise BadInput(
                 "has a script that starts with ${...}, so values would become code. "
