@@ -18,7 +18,7 @@ _GATES = {
 _NODES_NAMED = 10
 
 
-def next_deadline(after_ms: int, time_of_day: str, timezone: str) -> int:
+def next_deadline_ms(after_ms: int, time_of_day: str, timezone: str) -> int:
     days = business_days(timezone, time_of_day)
     return days.first_instant(days.date_of(after_ms // 1000) + timedelta(days=1)) * 1000
 

@@ -70,15 +70,15 @@ def _observe_value(value: Any, is_from_row: bool) -> Observation:
     return Observation("error", f"the value {shown} is neither true, false nor a number. Compare it in the query")
 
 
-def observe_files(files: FilesSeen, before: Observation | None, ended: int) -> Observation:
+def observe_files(files: FilesSeen, before: Observation | None, ended_ms: int) -> Observation:
     if not (before and before.files and before.files.count):
-        return Observation("waiting", "", files, ended)
+        return Observation("waiting", "", files, ended_ms)
     if before.files.digest == files.digest:
         return before._replace(files=files)
-    return Observation("waiting", "", files, ended, has_changed=True)
+    return Observation("waiting", "", files, ended_ms, has_changed=True)
 
 
-def judge_files(condition: FileCondition, observation: Observation, began: int) -> Judgement:
+def judge_files(condition: FileCondition, observation: Observation, began_ms: int) -> Judgement:
     files = observation.files
     if files is None:
         return Judgement(observation.state, observation.seen)
@@ -89,16 +89,16 @@ def judge_files(condition: FileCondition, observation: Observation, began: int) 
         return Judgement("waiting", f"{found}, but not the flag")
     if condition.flag and files.flag_is_older:  # it is left over from an earlier delivery
         return Judgement("waiting", f"{found}, but the flag is older")
-    if condition.min_age and (age := parse_duration_ms(condition.min_age)):
+    if condition.min_age and (age_ms := parse_duration_ms(condition.min_age)):
         if files.newest is None:
             return Judgement("error", f"{found}, but the server tells no modification time, which `min_age` needs")
-        if began < files.newest + age:
-            return Judgement("waiting", f"{found}, not yet {condition.min_age} old", files.newest + age)
+        if began_ms < files.newest + age_ms:
+            return Judgement("waiting", f"{found}, not yet {condition.min_age} old", files.newest + age_ms)
     # A flag says that the files are whole. But where the server tells no times, it may be an earlier delivery's.
-    stable = 0 if condition.flag and not files.flag_is_undated else DEFAULT_STABLE_MS
+    stable_ms = 0 if condition.flag and not files.flag_is_undated else DEFAULT_STABLE_MS
     if condition.stable_for is not None:
-        stable = parse_duration_ms(condition.stable_for)
-    if stable and began < (stable_at := observation.unchanged_since + stable):
+        stable_ms = parse_duration_ms(condition.stable_for)
+    if stable_ms and began_ms < (stable_at := observation.unchanged_since + stable_ms):
         if observation.has_changed:
             return Judgement("waiting", f"{found}, still changing", stable_at)
         return Judgement("waiting", f"{found}, watching it for changes", stable_at, needs_second_look=True)
@@ -117,8 +117,8 @@ def judge_together(
 
     def on(host: str) -> tuple[dict[str, Judgement], str]:
         return {
-            name: judges[name](observations.get(host) or observations.get("") or absent, began)
-            for name, (began, observations) in looks.items()
+            name: judges[name](observations.get(host) or observations.get("") or absent, began_ms)
+            for name, (began_ms, observations) in looks.items()
         }, host
 
     def progress(candidate: tuple[dict[str, Judgement], str]) -> tuple[int, ...]:

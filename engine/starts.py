@@ -12,7 +12,7 @@ def parse_business_date(text: str) -> str:
     return read_field("business_date", parse_date, text).isoformat()
 
 
-def parse_start_time(text: str, timezone: str) -> int:
+def parse_start_time_ms(text: str, timezone: str) -> int:
     try:
         moment = datetime.fromisoformat(text.strip())
     except ValueError:

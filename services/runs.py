@@ -8,7 +8,7 @@ import msgspec
 from batonflow.engine.causes import keyed_request
 from batonflow.engine.machine.tasks import CALLBACK_TOKEN
 from batonflow.engine.names import is_run_id
-from batonflow.engine.starts import parse_business_date, parse_start_time
+from batonflow.engine.starts import parse_business_date, parse_start_time_ms
 from batonflow.schemas.errors import CheckFirst, Conflict, NotFound, Refusal
 from batonflow.schemas.messages.runs import Act, Action, Callback, FindWaitingCall, ReadRun, StartRun
 from batonflow.schemas.requests import ActionRequest, CallbackRequest, Page, RunsQuery, StartRequest, WaitQuery
@@ -53,7 +53,7 @@ def start_message(app: App, tenant: str, job: str, request: StartRequest, user: 
         start.business_date = parse_business_date(request.business_date)
     if request.at:
         timezone = job_zone(app.catalog.need(JOB, tenant, job), app.settings.timezone)
-        start.scheduled_at = parse_start_time(request.at, timezone)
+        start.scheduled_at = parse_start_time_ms(request.at, timezone)
     return start
 
 

@@ -6,7 +6,7 @@ from datetime import date
 
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.actors.timers import TimerQueue
-from batonflow.engine.deadlines import date_due, next_deadline, what_blocks
+from batonflow.engine.deadlines import date_due, next_deadline_ms, what_blocks
 from batonflow.engine.schedules.business_days import business_days
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.firing import TriggerRecord
@@ -101,7 +101,7 @@ class Deadlines(PartitionService):
 
     async def _look(self, tenant: str, name: str, job: Job, watch: _Watch) -> None:
         now, timezone = self._app.clock.now(), job_zone(job, self._app.settings.timezone)
-        deadline = next_deadline(max(watch.checked_until, now - _OLDEST_MISS_MS), watch.time_of_day, timezone)
+        deadline = next_deadline_ms(max(watch.checked_until, now - _OLDEST_MISS_MS), watch.time_of_day, timezone)
         day = self._date_due(tenant, job, deadline, timezone)
         alert, look_at = None, deadline
         if day and deadline <= now:

@@ -9,7 +9,7 @@ from batonflow.engine.calendars import BeyondCalendar, Calendar
 from batonflow.engine.causes import fire_cause
 from batonflow.engine.schedules import Schedule
 from batonflow.engine.schedules.business_days import business_date_of
-from batonflow.engine.schedules.coverage import coverage_warning, first_known, needs_earlier_dates, warning_time
+from batonflow.engine.schedules.coverage import coverage_warning, first_known, needs_earlier_dates, warning_time_s
 from batonflow.engine.schedules.spans import count_fires, latest_fires
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.firing import (
@@ -56,7 +56,7 @@ class ArmedTrigger(msgspec.Struct, eq=False, gc=False):  # untracked, as there m
 
     def compile(self, definitions: Definitions) -> None:
         self.schedule, self.calendar = recorded_schedule(definitions, self.address[0], self.record)
-        self.look_at_s = warning_time(self.calendar)
+        self.look_at_s = warning_time_s(self.calendar)
 
     def look_ahead(self) -> None:
         assert self.schedule
@@ -109,7 +109,7 @@ class ArmedTrigger(msgspec.Struct, eq=False, gc=False):  # untracked, as there m
         if self.look_at_s is None or now_s < self.look_at_s or calendar is None or self.schedule is None:
             return
         self.look_at_s = None
-        near_end = warning_time(calendar)
+        near_end = warning_time_s(calendar)
         if record.status != "beyond_calendar":
             if near_end is not None and now_s < near_end:
                 self.look_at_s = near_end

@@ -15,13 +15,9 @@ _DECIMAL_TEXT = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0
 
 
 def _context(digits: int) -> decimal.Context:
-    traps: list[type[decimal.DecimalException]] = [
-        decimal.InvalidOperation,
-        decimal.DivisionByZero,
-        decimal.Overflow,
-        decimal.Subnormal,
-    ]
-    return decimal.Context(digits, decimal.ROUND_HALF_EVEN, 1 - MAX_NUMBER_DIGITS, MAX_NUMBER_DIGITS - 1, traps=traps)
+    traps = (decimal.InvalidOperation, decimal.DivisionByZero, decimal.Overflow, decimal.Subnormal)
+    largest = MAX_NUMBER_DIGITS - 1
+    return decimal.Context(digits, decimal.ROUND_HALF_EVEN, -largest, largest, traps=list(traps))
 
 
 # What these trap is an ArithmeticError, which callers report as TOO_MANY_DIGITS.

@@ -103,12 +103,10 @@ def _scan(source: str, escapes: bool = True) -> list[str | _Expression]:
 
 
 def _compile(expression: _Expression) -> Evaluate:
-    source, tree = expression
     try:
-        evaluate = build(tree)
+        return _placed(expression.source, build(expression.tree))
     except FAILURES as error:
-        raise _refusal(source, error) from None
-    return _placed(source, evaluate)
+        raise _refusal(expression.source, error) from None
 
 
 def _placed(source: str, inner: Evaluate) -> Evaluate:

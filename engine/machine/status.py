@@ -6,7 +6,7 @@ from typing import Any
 from batonflow.engine.machine.state import Run
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.errors import BadInput
-from batonflow.schemas.events import Entered, GateNoted, HostPinned, QueriesReplaced, StatusChanged
+from batonflow.schemas.events import Entered, GateNoted, HostPinned, QueriesReplaced, StatusChanged, VariablesSet
 from batonflow.schemas.messages.runs import ChildChanged, PassGate, RunChanged
 from batonflow.schemas.runs import Failure, Gate, Status
 from batonflow.schemas.values import Variables
@@ -116,7 +116,7 @@ def on_pass_gate(step: Step, message: PassGate) -> None:
     elif message.verdict == "pass":
         try:
             if message.variables:
-                step.set_variables(message.variables)
+                step.record(VariablesSet(step.fit_variables(message.variables)))
         except BadInput as error:
             change_status(step, "failed", Failure("bad_parameter", str(error)), run.gate)
         else:

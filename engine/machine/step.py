@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 from batonflow.engine.machine.journal import APPLY
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.schemas.errors import BadInput
-from batonflow.schemas.events import AttemptEnded, Event, VariablesSet
+from batonflow.schemas.events import AttemptEnded, Event
 from batonflow.schemas.limits import MAX_VARIABLES_BYTES, MIB
 from batonflow.schemas.messages.base import Message
 from batonflow.schemas.nodes.base import NodeInputs
@@ -82,9 +82,6 @@ class Step:
     def end_attempt(self, visit: Visit, outcome: Outcome = "succeeded", error: str | None = None) -> None:
         self.world.outcomes[outcome] += 1
         self.record(AttemptEnded(self.now, visit.id, outcome, error))
-
-    def set_variables(self, values: Variables) -> None:
-        self.record(VariablesSet(self.fit_variables(values)))
 
     def accept_variables(self, given: Variables) -> Variables:
         """Values from outside the run, as it would keep them. Raises BadInput."""

@@ -12,7 +12,7 @@ _EPOCH = date(1970, 1, 1)
 _FARTHEST_REACH_DAYS = 3 * 366  # from a fire to the dates that decide it: its period, and its offset
 
 
-def warning_time(calendar: Calendar | None) -> int | None:
+def warning_time_s(calendar: Calendar | None) -> int | None:
     """The instant from which the calendar's end is near."""
     if calendar is None or calendar.covers_until is None:
         return None
@@ -21,8 +21,8 @@ def warning_time(calendar: Calendar | None) -> int | None:
 
 def coverage_warning(schedule: Schedule, calendar: Calendar | None, now_s: int) -> str | None:
     """A warning if the calendar's end is near and the schedule needs dates after it."""
-    from_when = warning_time(calendar)
-    if calendar is None or calendar.covers_until is None or from_when is None or now_s < from_when:
+    from_s = warning_time_s(calendar)
+    if calendar is None or calendar.covers_until is None or from_s is None or now_s < from_s:
         return None
     try:
         next(schedule.instants(schedule.rule.days.last_instant(calendar.covers_until) + 1), None)

@@ -155,10 +155,6 @@ def _sqlite_number(value: Any, column: ColumnType) -> int | float:
     return number
 
 
-def _sqlite_integer(value: Any, column: ColumnType) -> int | float:
-    return _sqlite_number(_integer(value, column), column)
-
-
 def _sqlite_real(value: Any, column: ColumnType) -> float:
     number = _float(value, column)
     if Decimal(repr(number)) != _number(value):
@@ -256,7 +252,7 @@ _CONVERTERS: dict[str, Callable[[Any, ColumnType], Any]] = {
     "decimal": _decimal,
     "money": _money,
     "float": _float,
-    "sqlite integer": _sqlite_integer,
+    "sqlite integer": lambda value, column: _sqlite_number(_integer(value, column), column),
     "sqlite number": _sqlite_number,
     "sqlite real": _sqlite_real,
     "sqlite other": _sqlite_other,

@@ -42,10 +42,7 @@ class PlacedFault(Exception):
 
 
 class Return(Exception):
-    """Raised by <#return>."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    """Raised by <#return>, with its value."""
 
 
 @dataclass(slots=True)
@@ -98,7 +95,7 @@ class Macro:
                     arguments[name] = default(rendering)
             self.body(rendering)
         except Return as returned:
-            return returned.value
+            return returned.args[0]
         finally:
             rendering.frame = caller
             rendering.depth -= 1

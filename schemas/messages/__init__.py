@@ -4,68 +4,42 @@ from decimal import Decimal
 
 import msgspec
 
-from batonflow.schemas.messages.admission import (
-    CheckNow,
-    ConditionProbe,
-    ConnectionProbe,
-    ReadAwaited,
-    SqlProbe,
-    TryConnection,
-)
-from batonflow.schemas.messages.alerts import RaiseAlert
-from batonflow.schemas.messages.files import CheckRewind, NoteFiles
-from batonflow.schemas.messages.reruns import ChangeReservations
-from batonflow.schemas.messages.retention import FindDeleted
-from batonflow.schemas.messages.runs import (
-    Act,
-    Callback,
-    ChildChanged,
-    FindWaitingCall,
-    PassGate,
-    PinHost,
-    ReadRun,
-    RunChanged,
-    StartRun,
-    Wake,
-)
-from batonflow.schemas.messages.servers import MeasureLoad, RefreshCatalog, StopWork
-from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, TaskResult, WriteLog
-from batonflow.schemas.messages.triggers import CancelBackfill, DeliverFires, ReadTriggers, StartBackfill, SwitchTrigger
+from batonflow.schemas.messages import admission, alerts, files, reruns, retention, runs, servers, tasks, triggers
 
 AnyMessage = (
-    ReadAwaited
-    | CheckNow
-    | TryConnection
-    | ConnectionProbe
-    | SqlProbe
-    | ConditionProbe
-    | RaiseAlert
-    | FindWaitingCall
-    | MeasureLoad
-    | NoteFiles
-    | CheckRewind
-    | ResultAndClaim
-    | ChangeReservations
-    | FindDeleted
-    | StartRun
-    | ReadRun
-    | Wake
-    | Act
-    | Callback
-    | ChildChanged
-    | PinHost
-    | PassGate
-    | RunChanged
-    | StopWork
-    | RefreshCatalog
-    | Claim
-    | Heartbeat
-    | TaskResult
-    | WriteLog
-    | DeliverFires
-    | ReadTriggers
-    | SwitchTrigger
-    | StartBackfill
-    | CancelBackfill
+    admission.CheckNow
+    | admission.ConditionProbe
+    | admission.ConnectionProbe
+    | admission.ReadAwaited
+    | admission.SqlProbe
+    | admission.TryConnection
+    | alerts.RaiseAlert
+    | files.CheckRewind
+    | files.NoteFiles
+    | reruns.ChangeReservations
+    | retention.FindDeleted
+    | runs.Act
+    | runs.Callback
+    | runs.ChildChanged
+    | runs.FindWaitingCall
+    | runs.PassGate
+    | runs.PinHost
+    | runs.ReadRun
+    | runs.RunChanged
+    | runs.StartRun
+    | runs.Wake
+    | servers.MeasureLoad
+    | servers.RefreshCatalog
+    | servers.StopWork
+    | tasks.Claim
+    | tasks.Heartbeat
+    | tasks.ResultAndClaim
+    | tasks.TaskResult
+    | tasks.WriteLog
+    | triggers.CancelBackfill
+    | triggers.DeliverFires
+    | triggers.ReadTriggers
+    | triggers.StartBackfill
+    | triggers.SwitchTrigger
 )
 decode_message = msgspec.json.Decoder(AnyMessage, float_hook=Decimal).decode

@@ -1,6 +1,6 @@
 """Reading the audit log."""
 
-from batonflow.engine.starts import parse_start_time
+from batonflow.engine.starts import parse_start_time_ms
 from batonflow.schemas.access import AuditEntry, AuditQuery
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.requests import Page
@@ -11,7 +11,7 @@ from batonflow.storage import audit
 
 def _moment(field: str, text: str | None, timezone: str) -> int | None:
     try:
-        return None if text is None else parse_start_time(text, timezone)
+        return None if text is None else parse_start_time_ms(text, timezone)
     except BadInput:
         raise BadInput(f"{field} is not a date or time. Write it as 2027-01-04 or 2027-01-04T15:30:00+08:00") from None
 
