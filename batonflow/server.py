@@ -147,16 +147,16 @@ class Server(ServerParts):
     async def _connect_patiently(self, connect: Callable[[], Awaitable[Opened]]) -> Opened:
         """Machines boot in any order, so PostgreSQL and NATS get a while to come up."""
         clock, said = asyncio.get_running_loop().time, ""
-        deadline = clock() + self.settings.startup_wait
+        give_up_at_s = clock() + self.settings.startup_wait
         while True:
             try:
                 return await connect()
             except (Unavailable, StoreDown) as error:
-                if self.settings.embedded or self.stopping or clock() >= deadline or _is_refusal(error.__cause__):
+                if self.settings.embedded or self.stopping or clock() >= give_up_at_s or _is_refusal(error.__cause__):
                     raise
                 if str(error) != said:
                     said = str(error)
-                    log.warning("%s. Trying again for %.0f seconds", said, deadline - clock())
+                    log.warning("%s. Trying again for %.0f seconds", said, give_up_at_s - clock())
             await asyncio.sleep(0.5)
 
     async def open_bus(self) -> Bus:
@@ -206,8 +206,8 @@ class Server(ServerParts):
         self.router.me.claim_timeout = self.settings.claim_timeout
         self.router.serve(MeasureLoad, self.monitor.measure_load)
         # The data folder's lock shows that an embedded server is alone: any other's leases and claims are dead.
-        remote_timeout = 0 if self.settings.embedded else self.settings.claim_timeout
-        runs = functools.partial(Runs, remote_claim_timeout_seconds=remote_timeout)
+        remote_timeout_seconds = 0 if self.settings.embedded else self.settings.claim_timeout
+        runs = functools.partial(Runs, remote_claim_timeout_seconds=remote_timeout_seconds)
         services: list[ServiceFactory] = [runs, *PARTITION_SERVICES]
         if self.settings.embedded:
             await end_all(app.database)
@@ -293,11 +293,11 @@ class Server(ServerParts):
         if self.engine is None:
             return
         peers, clock = self.router.peers, asyncio.get_running_loop().time
-        deadline = clock() + self.settings.grace
+        give_up_at_s = clock() + self.settings.grace
         await asyncio.sleep(_ANNOUNCE_SECONDS if peers.others else 0)
         while not any("engine" in peer.roles for peer in peers.others.values()):
             others_drain = any(peer.busy and not peer.slots for peer in peers.others.values())
-            if drained.is_set() and (not others_drain or clock() > deadline):
+            if drained.is_set() and (not others_drain or clock() > give_up_at_s):
                 break
             await asyncio.sleep(0.005)
         await self.engine.leave()

@@ -1,12 +1,14 @@
 """What the file and mail connectors need from a connection: its address, its TLS trust, and safe error text."""
 
 import asyncio
+import contextlib
 import functools
 import os
 import ssl
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import cast
 from urllib.parse import unquote, urlsplit
 
 from batonflow.connectors.base import TaskFailed
@@ -90,3 +92,10 @@ class Turns:
 
     def at(self, connection: Connection) -> asyncio.Semaphore:
         return self._semaphores.setdefault(connection, asyncio.Semaphore(connection.pool_size))
+
+
+def abort(transport: asyncio.BaseTransport) -> None:
+    """Drop a connection without a goodbye."""
+    # Python 3.11.2, which Debian 12 has, raises AttributeError for a TLS transport that has already closed.
+    with contextlib.suppress(AttributeError):
+        cast(asyncio.WriteTransport, transport).abort()

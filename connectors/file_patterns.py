@@ -13,9 +13,9 @@ import stat
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path, PurePath, PurePosixPath
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
-from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.base import Task, TaskFailed
 
 MAX_FILES = 1_000_000  # in one folder, and in one selection
 MAX_FOLDER_DEPTH = 32
@@ -203,3 +203,16 @@ def select_local(pattern: str, folder: Path) -> Selection:
 def find_local(pattern: str, folder: Path = Path()) -> list[FileInfo]:
     """The local files that `pattern` names; a relative one starts from `folder`. It blocks, so call it in a thread."""
     return select_local(pattern, folder).files
+
+
+def select_own(task: Task[Any], pattern: str, missing_ok: bool = False) -> Selection:
+    """`select_local`, without what other passes of a loop wrote. It blocks, and raises TaskFailed."""
+    selection = select_local(pattern, task.folder())
+    own = [file for file in selection.files if task.may_send(file.path, selection.single)]
+    if selection.files and not own and not missing_ok:
+        raise TaskFailed(
+            f"this pass wrote nothing that matches {pattern}, and {selection.files[0].name} is another pass's "
+            "or branch's. Put the item in the name, or name a branch's file in full",
+            "file_not_found",
+        )
+    return Selection(own, selection.single and bool(own))

@@ -45,7 +45,8 @@ class Endpoint:
         headers = {"Content-Type": "application/octet-stream" if isinstance(body, bytes) else "application/json"}
         if self.token:
             headers["Authorization"] = f"Bearer {self.token}"
-        request = urllib.request.Request(url, _encoded(body), headers, method=method)
+        data = body if body is None or isinstance(body, bytes) else encode_json(body)
+        request = urllib.request.Request(url, data, headers, method=method)
         try:
             with self._opener.open(request, timeout=_PATIENCE_SECONDS + float(given.get("wait", 0))) as reply:
                 if reply.status >= 300:
@@ -115,12 +116,6 @@ def _token_in_data_folder() -> str:
         return read_secret(Path(os.environ.get("BATONFLOW_DATA") or "batonflow-data", TOKEN_FILE).expanduser()) or ""
     except OSError:
         return ""
-
-
-def _encoded(body: Any) -> bytes | None:
-    if body is None or isinstance(body, bytes):
-        return body
-    return encode_json(body)
 
 
 def _query_text(value: Any) -> str:

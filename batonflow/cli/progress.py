@@ -79,17 +79,14 @@ class Progress:
         """About how many visits one look reads, counting a request as twenty."""
         return sum(20 + len(each.run["nodes"]) for each in self.root.tree() if each.run["status"] not in FINAL)
 
-    def look(self, wait: float) -> None:
-        run = self.root.run = self._read(self.root.run["id"], wait)
+    def look(self, wait_seconds: float) -> None:
+        path = api_path("runs", self.root.run["id"])
+        run = self.root.run = self._endpoint.call("GET", path, query={"wait": wait_seconds})
         if run["waiting_for"] not in (None, self._gate):
             self._gate = run["waiting_for"]
             self._display.note(run_status(run))
         self._show(self.root)
         self._display.refresh([each for followed in self.root.tree() for each in followed.open_visits()])
-
-    def _read(self, run_id: str, wait: float = 0) -> View:
-        run: View = self._endpoint.call("GET", api_path("runs", run_id), query={"wait": wait})
-        return run
 
     def _show(self, followed: Followed) -> None:
         """Each visit's log and called run come before the line that says how it ended."""
@@ -114,7 +111,7 @@ class Progress:
         if child and child.run["status"] in FINAL:
             return
         try:
-            run = self._read(run_id)
+            run = self._endpoint.call("GET", api_path("runs", run_id))
         except NotFound:
             return  # it is about to be created
         child = parent.children[run_id] = child or Followed(run, f"{label}/", LogReader(self._endpoint, run_id))

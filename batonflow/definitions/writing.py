@@ -50,7 +50,7 @@ def write_folder(bundle: Bundle, folder: Path) -> list[Path]:
     """Returns the files written. It replaces none, since a folder's own edits and comments would be lost."""
     if folder.is_dir() and (found := next(definition_files(folder), None)):
         raise BadInput(f"{folder} already holds definitions, such as {found}. Export to a new or empty folder")
-    files = {folder / name: data for name, data in _files(bundle).items()}
+    files = {folder / name: data for name, data in bundle_files(bundle).items()}
     folder.mkdir(parents=True, exist_ok=True)
     for file, data in files.items():
         file.parent.mkdir(exist_ok=True)
@@ -59,7 +59,7 @@ def write_folder(bundle: Bundle, folder: Path) -> list[Path]:
     return list(files)
 
 
-def _files(bundle: Bundle) -> dict[str, bytes]:
+def bundle_files(bundle: Bundle) -> dict[str, bytes]:
     def variable(element: str, field: str, value: None) -> str | None:
         name = bundle.withheld.get(f"{element}.{field}")
         return name and f"${{{name}}}"

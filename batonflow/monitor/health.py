@@ -28,15 +28,15 @@ class Monitor:
 
     def __init__(self, server: ServerParts) -> None:
         self._server = server
-        self._pulses: dict[str, float] = {}
+        self._pulsed_at_s: dict[str, float] = {}
 
     def pulse(self, loop: str) -> None:
         """From its first pulse on, a loop must keep them coming."""
-        self._pulses[loop] = asyncio.get_running_loop().time()
+        self._pulsed_at_s[loop] = asyncio.get_running_loop().time()
 
     def check_alive(self) -> None:
-        too_old = asyncio.get_running_loop().time() - HUNG_SECONDS
-        if hung := sorted(loop for loop, at in self._pulses.items() if at < too_old):
+        too_old_s = asyncio.get_running_loop().time() - HUNG_SECONDS
+        if hung := sorted(loop for loop, at in self._pulsed_at_s.items() if at < too_old_s):
             raise Unavailable(f"no progress for {HUNG_SECONDS:g} seconds in: {', '.join(hung)}")
 
     async def check_ready(self) -> None:

@@ -7,16 +7,13 @@ import msgspec
 
 from batonflow.connectors.base import Connector, ConnectorSettings, Task
 from batonflow.connectors.endpoints import Endpoint, Turns
-from batonflow.connectors.file_patterns import FileError, FileInfo, find_local
+from batonflow.connectors.file_patterns import FileError, FileInfo, select_own
 from batonflow.connectors.ftp.base import UNKNOWN_SIZE
 from batonflow.connectors.ftp.sessions import open_session
 from batonflow.connectors.ftp.transfers import download
 from batonflow.connectors.ftp.uploads import upload
-from batonflow.connectors.own_files import select_own
 from batonflow.schemas.connections import FILE_SCHEMES, Connection
 from batonflow.schemas.nodes.ftp import FtpInputs
-
-__all__ = ["FileInfo", "FtpConnector", "connector", "find_local", "find_remote"]
 
 
 class FtpConnector(Connector):

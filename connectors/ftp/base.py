@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from datetime import datetime
 
 from batonflow.connectors.endpoints import Endpoint
-from batonflow.connectors.file_patterns import Entry, FileError, Selection, select
+from batonflow.connectors.file_patterns import FileError, Selection, Tree, select
 from batonflow.connectors.ftp.temporary_names import DEFAULT_PATTERN, pattern_of, shape_of
 from batonflow.schemas.nodes.script import encoding_problems
 
@@ -17,14 +17,14 @@ class Refused(FileError):
     """The server said no, and the session can carry on."""
 
 
-class Session(ABC):
+class Session(Tree, ABC):
     """One login. Paths are absolute, and every wait ends at the connection's timeout."""
 
     home: str  # where relative paths start
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._timeout = endpoint.connection.timeout
+        self._timeout_seconds = endpoint.connection.timeout
         self._encoding = endpoint.connection.encoding
         if any(encoding_problems(self._encoding)):
             raise FileError(f"`encoding` is {self._encoding!r}, which is no known encoding", "bad_connection")
@@ -56,15 +56,6 @@ class Session(ABC):
     @abstractmethod
     async def close(self, *, politely: bool) -> None:
         """Never raises, and does not wait for the server."""
-
-    @abstractmethod
-    async def stat(self, path: str) -> Entry | None: ...
-
-    @abstractmethod
-    async def entries(self, folder: str) -> list[Entry]: ...
-
-    @abstractmethod
-    async def resolve(self, folder: str) -> str: ...
 
     @abstractmethod
     async def is_folder(self, path: str) -> bool:

@@ -16,12 +16,11 @@ from datetime import datetime
 import aioftp
 from aioftp.common import SSLSessionBoundContext
 
-from batonflow.connectors.endpoints import Endpoint
+from batonflow.connectors.endpoints import Endpoint, abort
 from batonflow.connectors.excerpt import excerpt
 from batonflow.connectors.file_patterns import MAX_FILES, Entry, FileError, Selection
 from batonflow.connectors.ftp.base import UNKNOWN_SIZE, Refused, Session
 from batonflow.connectors.ftp.listings import UnknownForm, read_list_line, read_mlsd_line, read_nlst_line, read_time
-from batonflow.connectors.hanging_up import abort
 
 # Maps bytes to characters one to one, so that no reply can fail to decode inside aioftp.
 _WIRE = "latin-1"
@@ -55,7 +54,8 @@ class FtpSession(Session):
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        self._client = aioftp.Client(socket_timeout=self._timeout, connection_timeout=self._timeout, encoding=_WIRE)
+        seconds = self._timeout_seconds
+        self._client = aioftp.Client(socket_timeout=seconds, connection_timeout=seconds, encoding=_WIRE)
         self._passive = "EPSV"
         self._has_mlsd = True
         self._has_size = True
@@ -73,7 +73,7 @@ class FtpSession(Session):
         try:
             await client.connect(endpoint.host, endpoint.port or (990 if implicit else 21))
         except aioftp.StatusCodeError as error:
-            raise FileError(str(self._reply("start a session", error)), "connection_failed") from None
+            raise FileError(str(self._refusal("start a session", error)), "connection_failed") from None
         except ValueError as error:
             raise FileError(f"cannot connect: {error}", "connection_failed") from None
         if tls and not implicit:
@@ -84,9 +84,8 @@ class FtpSession(Session):
             await self._ask("encrypt data connections", "PBSZ 0")
             await self._ask("encrypt data connections", "PROT P")
         with contextlib.suppress(Refused):
-            await self._ask(
-                "use UTF-8", f"OPTS UTF8 {'ON' if codecs.lookup(self._encoding).name == 'utf-8' else 'OFF'}"
-            )
+            is_utf8 = codecs.lookup(self._encoding).name == "utf-8"
+            await self._ask("use UTF-8", f"OPTS UTF8 {'ON' if is_utf8 else 'OFF'}")
         await self._ask("use binary mode", "TYPE I")
         self.home = await self._current_folder()
 
@@ -98,7 +97,7 @@ class FtpSession(Session):
         try:
             await self._client.login(*(text.encode(self._encoding).decode(_WIRE) for text in (user, password)))
         except aioftp.StatusCodeError as error:
-            raise FileError(str(self._reply(f"log in {user}", error)), "login_failed") from None
+            raise FileError(str(self._refusal(f"log in {user}", error)), "login_failed") from None
         except (UnicodeError, aioftp.AIOFTPException):
             raise FileError("the user or password holds a character that cannot be sent", "bad_connection") from None
 
@@ -111,7 +110,7 @@ class FtpSession(Session):
             else:
                 abort(writer.transport)
 
-    def _reply(self, doing: str, error: aioftp.StatusCodeError) -> _NegativeReply:
+    def _refusal(self, doing: str, error: aioftp.StatusCodeError) -> _NegativeReply:
         text = " ".join(line.strip(" -") for line in error.info).encode(_WIRE).decode(self._encoding, "replace")
         return _NegativeReply(doing, error.received_codes[-1], excerpt(text, [self._endpoint.password]))
 
@@ -124,7 +123,7 @@ class FtpSession(Session):
         try:
             _, lines = await self._client.command(command, expect, () if expect == "1xx" else "1xx")
         except aioftp.StatusCodeError as error:
-            reply = self._reply(doing, error)
+            reply = self._refusal(doing, error)
             if reply.status == "421":  # it is hanging up, which says nothing about the file
                 raise FileError(str(reply)) from None
             raise reply from None
@@ -170,7 +169,7 @@ class FtpSession(Session):
             link = unused.enter_context(socket.socket(control.get_extra_info("socket").family))
             link.setblocking(False)
             try:
-                async with asyncio.timeout(self._timeout):
+                async with asyncio.timeout(self._timeout_seconds):
                     await asyncio.get_running_loop().sock_connect(link, (host, port, *scope))
             except OSError as error:
                 cause = self._endpoint.explain(error)
@@ -180,7 +179,7 @@ class FtpSession(Session):
         tls = None
         if secured := control.get_extra_info("ssl_object"):
             tls = SSLSessionBoundContext(ssl.PROTOCOL_TLS_CLIENT, context=secured.context, session=secured.session)
-        async with asyncio.timeout(self._timeout):
+        async with asyncio.timeout(self._timeout_seconds):
             name = self._endpoint.host if tls else None
             reader, writer = await asyncio.open_connection(sock=link, ssl=tls, server_hostname=name, limit=_READ_BYTES)
         try:
@@ -197,7 +196,7 @@ class FtpSession(Session):
     async def _receive(self, doing: str, command: str, path: str | None = None) -> AsyncGenerator[bytes, None]:
         async with self._data(doing, command, path) as (reader, _):
             while True:
-                async with asyncio.timeout(self._timeout):
+                async with asyncio.timeout(self._timeout_seconds):
                     block = await reader.read(_READ_BYTES)
                 if not block:
                     return
@@ -213,7 +212,7 @@ class FtpSession(Session):
                     if writer.is_closing():
                         raise ConnectionResetError
                     writer.write(memoryview(block)[start : start + _WRITE_BYTES])
-                    async with asyncio.timeout(self._timeout):
+                    async with asyncio.timeout(self._timeout_seconds):
                         await writer.drain()
 
     async def entries(self, folder: str) -> list[Entry]:

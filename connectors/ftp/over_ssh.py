@@ -86,7 +86,7 @@ class SftpSession(Session):
         client_keys = await asyncio.to_thread(self._client_keys)
         try:
             self._ssh = await self._connect(check, client_keys)
-            async with asyncio.timeout(self._timeout):
+            async with asyncio.timeout(self._timeout_seconds):
                 self._sftp = await self._ssh.start_sftp_client(path_encoding=None)
         except asyncssh.PermissionDenied:
             raise FileError(f"the server refused to log in {endpoint.user}", "login_failed") from None
@@ -100,7 +100,7 @@ class SftpSession(Session):
         endpoint = self._endpoint
         while True:
             try:
-                async with asyncio.timeout(self._timeout):
+                async with asyncio.timeout(self._timeout_seconds):
                     return await asyncssh.connect(
                         endpoint.host,
                         endpoint.port or 22,
@@ -142,7 +142,7 @@ class SftpSession(Session):
 
     async def _ask(self, doing: str, request: Awaitable[T]) -> T:
         try:
-            async with asyncio.timeout(self._timeout):
+            async with asyncio.timeout(self._timeout_seconds):
                 return await request
         except (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection, asyncssh.DisconnectError) as error:
             raise ConnectionError(f"the connection was lost ({error.reason})") from None
@@ -208,12 +208,12 @@ class SftpSession(Session):
                 block += cast(bytes, more)
             return block
 
-        with _Pipeline(block_size) as pipeline:
+        with contextlib.closing(_Pipeline(block_size)) as pipeline:
             for offset in range(0, size, block_size):
                 if pipeline.add(read_block(offset)):
-                    yield await self._ask(doing, pipeline.oldest())
+                    yield await self._ask(doing, pipeline.popleft())
             while pipeline:
-                yield await self._ask(doing, pipeline.oldest())
+                yield await self._ask(doing, pipeline.popleft())
         await self._ask(doing, file.close())
 
     async def write(self, path: str, blocks: AsyncIterator[bytes]) -> None:
@@ -221,14 +221,14 @@ class SftpSession(Session):
         file = await self._ask(doing, self._sftp.open(self._encode(path), "wb", block_size=0))
         block_size = min(self._sftp.limits.max_write_len, _LARGEST_BLOCK)
         offset = 0
-        with _Pipeline(block_size) as pipeline:
+        with contextlib.closing(_Pipeline(block_size)) as pipeline:
             async for block in blocks:
                 for start in range(0, len(block), block_size):
                     if pipeline.add(file.write(block[start : start + block_size], offset + start)):
-                        await self._ask(doing, pipeline.oldest())
+                        await self._ask(doing, pipeline.popleft())
                 offset += len(block)
             while pipeline:
-                await self._ask(doing, pipeline.oldest())
+                await self._ask(doing, pipeline.popleft())
         await self._ask(doing, file.close())
 
     async def make_folder(self, path: str) -> None:
@@ -247,31 +247,21 @@ class SftpSession(Session):
         await self._ask(f"delete {path}", self._sftp.remove(self._encode(path)))
 
 
-class _Pipeline:
+class _Pipeline(collections.deque[asyncio.Future[Any]]):
     """Requests in flight, answered in order. asyncssh's own copying has no timeout and blocks the loop on the disk."""
 
     def __init__(self, block_size: int) -> None:
         self._depth = min(_REQUESTS_IN_FLIGHT, _BYTES_IN_FLIGHT // block_size)
-        self._requests: collections.deque[asyncio.Future[Any]] = collections.deque()
 
-    def __enter__(self) -> "_Pipeline":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        for request in self._requests:
+    def close(self) -> None:
+        for request in self:
             request.cancel()
             request.add_done_callback(_ignore_outcome)
 
-    def __bool__(self) -> bool:
-        return bool(self._requests)
-
     def add(self, request: Awaitable[Any]) -> bool:
         """Start a request, and say whether the pipeline is now full."""
-        self._requests.append(asyncio.ensure_future(request))
-        return len(self._requests) >= self._depth
-
-    def oldest(self) -> asyncio.Future[Any]:
-        return self._requests.popleft()
+        self.append(asyncio.ensure_future(request))
+        return len(self) >= self._depth
 
 
 def _ignore_outcome(future: asyncio.Future[Any]) -> None:

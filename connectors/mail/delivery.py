@@ -3,6 +3,7 @@
 A server delivers nothing before a transaction's final dot, so only the wait after that dot is in doubt.
 """
 
+import contextlib
 import re
 
 from aiosmtplib import SMTPException, SMTPRecipientRefused, SMTPResponseException, SMTPStatus
@@ -60,12 +61,9 @@ class Delivery:
         endpoint = self._endpoint
         try:
             client, named = await self._on_used_session() or await self._on_new_session()
-            try:
-                if named:
+            if named:
+                with client.aborting_on_error():
                     await self._send_content(client, named)
-            except BaseException:
-                client.abort()
-                raise
         except SMTPResponseException as error:
             raise endpoint.failure(f"the server refused the mail: {explain(endpoint, error)}", "mail_refused") from None
         except (SMTPException, OSError) as error:
@@ -77,31 +75,22 @@ class Delivery:
 
     async def _on_used_session(self) -> tuple[Client, list[str]] | None:
         """None if there is no such session, or it was dropped, or it has had its quota of mails or recipients."""
-        if not (client := self._pool.take(self._endpoint.connection)):
-            return None
-        try:
-            await _name_sender(client, self._endpoint, self._mail)
-            return client, await self._name_recipients(client, is_new=False)
-        except (SMTPException, OSError):
-            client.abort()
-            return None
-        except BaseException:
-            client.abort()
-            raise
+        if client := self._pool.take(self._endpoint.connection):
+            with contextlib.suppress(SMTPException, OSError), client.aborting_on_error():
+                await _name_sender(client, self._endpoint, self._mail)
+                return client, await self._name_recipients(client, is_new=False)
+        return None
 
     async def _on_new_session(self) -> tuple[Client, list[str]]:
         # A server that parameters describe always has a password there, even if it takes no login.
         client = await log_in(self._endpoint, only_if_offered=self._task.inputs.from_parameters)
-        try:
+        with client.aborting_on_error():
             try:
                 await _name_sender(client, self._endpoint, self._mail)
             except SMTPResponseException as error:
                 cause = f"the server refused a mail from {self._mail.sender}: {explain(self._endpoint, error)}"
                 raise self._endpoint.failure(cause, "mail_refused") from None
             return client, await self._name_recipients(client, is_new=True)
-        except BaseException:
-            client.abort()
-            raise
 
     async def _name_recipients(self, client: Client, *, is_new: bool) -> list[str]:
         """Those whom the server takes in this transaction."""

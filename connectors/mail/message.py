@@ -18,10 +18,9 @@ from pathlib import Path
 
 from batonflow.connectors.base import Task, TaskFailed
 from batonflow.connectors.endpoints import Endpoint
-from batonflow.connectors.file_patterns import FileInfo
+from batonflow.connectors.file_patterns import FileInfo, select_own
 from batonflow.connectors.mail.addresses import Mailbox, read_mailboxes
 from batonflow.connectors.mail.plain_text import plain_text
-from batonflow.connectors.own_files import select_own
 from batonflow.connectors.templates import fill_in
 from batonflow.engine.templates import compile_template
 from batonflow.schemas.errors import BadInput

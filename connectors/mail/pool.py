@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import ipaddress
+from collections.abc import Iterator
 
 import aiosmtplib
 
-from batonflow.connectors.endpoints import Endpoint, Turns
-from batonflow.connectors.hanging_up import abort
+from batonflow.connectors.endpoints import Endpoint, Turns, abort
 from batonflow.schemas.connections import Connection
 
 _IDLE_SECONDS = 5
@@ -38,6 +38,14 @@ class Client(aiosmtplib.SMTP):
             abort(self.transport)
         self.close()
 
+    @contextlib.contextmanager
+    def aborting_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.abort()
+            raise
+
 
 def explain(endpoint: Endpoint, error: Exception) -> str:
     if isinstance(error, aiosmtplib.SMTPResponseException):
@@ -57,8 +65,7 @@ async def log_in(endpoint: Endpoint, *, only_if_offered: bool = False) -> Client
         start_tls=False if implicit else None,  # None upgrades when the server offers it
         tls_context=await endpoint.tls_context(),
     )
-    with contextlib.ExitStack() as on_failure:
-        on_failure.callback(client.abort)
+    with client.aborting_on_error():
         try:
             await client.connect()
             if implicit or client.get_transport_info("sslcontext"):
@@ -77,7 +84,6 @@ async def log_in(endpoint: Endpoint, *, only_if_offered: bool = False) -> Client
         except (aiosmtplib.SMTPException, OSError) as error:
             cause = f"cannot log in as {endpoint.user}: {explain(endpoint, error)}"
             raise endpoint.failure(cause, "login_failed") from None
-        on_failure.pop_all()
     return client
 
 

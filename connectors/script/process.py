@@ -177,11 +177,11 @@ class ScriptProcess(asyncio.SubprocessProtocol):
     async def _end_tree(self) -> bool:
         """Return whether every process is known to be gone. A log that is behind cannot delay the killing."""
         started = time.monotonic()
-        pause = 0.005
+        pause_seconds = 0.005
         alive = await asyncio.to_thread(self._tree.signal, force=False)
         while alive and (waited := time.monotonic() - started) < CLEAN_UP_SECONDS + KILL_SECONDS:
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, 0.25)
+            await asyncio.sleep(pause_seconds)
+            pause_seconds = min(pause_seconds * 2, 0.25)
             if waited < CLEAN_UP_SECONDS:
                 alive = bool(await asyncio.to_thread(self._tree.alive))
             else:

@@ -4,26 +4,20 @@ import asyncio
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from batonflow.connectors.durable_files import replace_durably
 from batonflow.connectors.sql.csv_file import CsvFile
 from batonflow.connectors.sql.results import Rows
-from batonflow.connectors.sql.session import Row
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.script import encoding_problems
 from batonflow.schemas.nodes.sql import EXPORT_SUFFIXES
 
-
-class Writer(Protocol):
-    """Writes rows in one file format."""
-
-    def write(self, rows: Sequence[Row]) -> None: ...
-    def finish(self) -> None: ...
-    def discard(self) -> None: ...
+if TYPE_CHECKING:  # XlsxWriter is loaded only for a workbook
+    from batonflow.connectors.sql.xlsx_file import XlsxFile
 
 
 class Export:
@@ -38,7 +32,7 @@ class Export:
         self._encoding = encoding
         self._thread = ThreadPoolExecutor(1, "export")
         self._scratch: Path | None = None
-        self._writer: Writer | None = None
+        self._writer: CsvFile | XlsxFile | None = None
 
     async def write(self, rows: Rows) -> None:
         writer = await self._start(self._open, rows.columns)
@@ -74,7 +68,7 @@ class Export:
 
         return asyncio.wrap_future(self._thread.submit(explained))
 
-    def _open(self, columns: list[str]) -> Writer:
+    def _open(self, columns: list[str]) -> "CsvFile | XlsxFile":
         if self._path.is_dir():
             raise BadInput(f"cannot write {self._path}: it is a folder")
         self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +82,7 @@ class Export:
         self._writer.write([columns])
         return self._writer
 
-    def _finish(self, writer: Writer) -> None:
+    def _finish(self, writer: "CsvFile | XlsxFile") -> None:
         assert self._scratch
         writer.finish()
         with (self._scratch / "part").open("r+b") as file:

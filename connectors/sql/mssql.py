@@ -62,7 +62,7 @@ class MssqlSession(ThreadedSession):
 
     _day_first = False
     _stopping = False
-    _quiet_since = 0.0
+    _quiet_since_s = 0.0
 
     def _connect(self) -> None:
         address = address_of(self._connection, "encryption", "charset")
@@ -97,10 +97,10 @@ class MssqlSession(ThreadedSession):
     def _interrupt(self) -> None:
         """The driver can be cancelled safely only while it waits. One that is reading rows stops by itself."""
         if not self._stopping:
-            self._stopping, self._quiet_since = True, time.monotonic()
-        elif time.monotonic() - self._quiet_since > _WAITING_AFTER_SECONDS:
+            self._stopping, self._quiet_since_s = True, time.monotonic()
+        elif time.monotonic() - self._quiet_since_s > _WAITING_AFTER_SECONDS:
             self._link._conn.cancel()
-            self._quiet_since = time.monotonic()
+            self._quiet_since_s = time.monotonic()
 
     def targets(self, statement: Statement) -> dict[int, Target]:
         # Reading the catalogue in between would change what @@ROWCOUNT says.

@@ -85,7 +85,7 @@ class MysqlSession(Session):
         self._json_columns: list[int] = []
         self._autocommit = False
         self._writes: list[str] | None = None  # the task's statements so far, unless it is read-only
-        self._began = 0.0
+        self._began_at_s = 0.0
         self._call = CallWatch(self._rows, self.refused)
 
     @classmethod
@@ -110,7 +110,7 @@ class MysqlSession(Session):
 
     async def begin(self, mode: Mode) -> None:
         self._autocommit = mode == "autocommit"
-        self._writes, self._began = None if mode == "read" else [], time.monotonic()
+        self._writes, self._began_at_s = None if mode == "read" else [], time.monotonic()
         zone = await self._zone.setting(address_of(self._connection).options.get("timezone") or self.zone)
         await self._link.query(_SESSION_SETTINGS.format(autocommit=int(self._autocommit), zone=zone))
         if mode != "autocommit":
@@ -274,7 +274,7 @@ class MysqlSession(Session):
         """An ended session gives no warning, so look for a table such as MyISAM's that it named or that has changed."""
         words = set(re.findall(r"[\w$]+", sql.lower())) | set(re.findall(r"`([^`]+)`", sql.lower()))
         schemas = " ".join(set(re.findall(r"([\w$-]+)`?\.", sql)))
-        tables = await other._rows(_WITHOUT_TRANSACTIONS, int(time.monotonic() - self._began) + 1, schemas)
+        tables = await other._rows(_WITHOUT_TRANSACTIONS, int(time.monotonic() - self._began_at_s) + 1, schemas)
         return any(changed or name in words for name, changed in tables)
 
     async def reset(self) -> None:

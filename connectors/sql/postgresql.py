@@ -112,7 +112,8 @@ class PostgresSession(Session):
 
     async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
         if statement.copy_data is not None:
-            return Executed(None, _count(await self._link._copy_in(sql, self._encoded(statement.copy_data), None)))
+            data = statement.copy_data.encode(self._link.get_settings().get_text_codec().name)
+            return Executed(None, _count(await self._link._copy_in(sql, memoryview(data), None)))
         attributes = self._prepared.get_attributes()
         # A record does not say what types its fields have.
         if records := [column.name for column in attributes if column.type.name in ("record", "_record")]:
@@ -135,9 +136,6 @@ class PostgresSession(Session):
         if statement.verb in ("call", "do") and not self._link.is_in_transaction():
             self._before_call = await self._link.fetchval(_TRANSACTION_NUMBER)
             self._prepared = await self._link.prepare(sql, name="")
-
-    def _encoded(self, text: str) -> memoryview:
-        return memoryview(text.encode(self._link.get_settings().get_text_codec().name))
 
     async def execute_many(self, statement: Statement, sql: str, batch: list[list[Any]]) -> int:
         if statement.verb in ("merge", "with"):  # only one at a time do these say how many rows they wrote

@@ -107,18 +107,14 @@ def _write_scalar(value: Any) -> str:
     return "\\x" + value.hex() if isinstance(value, bytes) else str(value)
 
 
-def _read_date(text: str) -> datetime.date | str:
-    try:
-        return datetime.date.fromisoformat(text)
-    except ValueError:  # infinity, or a year outside 1 to 9999
-        return text
+def _or_as_text(parse: Callable[[str], Any]) -> Callable[[str], Any]:
+    def read(text: str) -> Any:
+        try:
+            return parse(text)
+        except ValueError:  # infinity, or a year outside 1 to 9999
+            return text
 
-
-def _read_timestamp(text: str) -> datetime.datetime | str:
-    try:
-        return datetime.datetime.fromisoformat(text)
-    except ValueError:
-        return text
+    return read
 
 
 def _read_bytes(text: str) -> bytes:
@@ -132,9 +128,9 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "decimal": Decimal,
     "float": Decimal,
     "boolean": "t".__eq__,
-    "date": _read_date,
-    "timestamp": _read_timestamp,
-    "timestamptz": _read_timestamp,
+    "date": _or_as_text(datetime.date.fromisoformat),
+    "timestamp": _or_as_text(datetime.datetime.fromisoformat),
+    "timestamptz": _or_as_text(datetime.datetime.fromisoformat),
     "binary": _read_bytes,
     "json": decode_json,
 }

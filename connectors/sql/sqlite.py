@@ -3,7 +3,7 @@ import datetime
 import re
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -59,22 +59,25 @@ class SqliteSession(ThreadedSession):
 
     def _when_unlocked(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """SQLite's own wait for a lock cannot be interrupted, so wait in short turns."""
-        deadline = time.monotonic() + self._connection.timeout
+        give_up_at_s = time.monotonic() + self._connection.timeout
         while True:
             try:
                 return work(*arguments)
             except sqlite3.OperationalError as error:
-                if _code(error) != sqlite3.SQLITE_BUSY or self._stopping or time.monotonic() > deadline:
+                if _code(error) != sqlite3.SQLITE_BUSY or self._stopping or time.monotonic() > give_up_at_s:
                     raise
                 time.sleep(0.005)
 
     def _execute(self, sql: str, arguments: list[Any]) -> Executed:
         before = self._link.total_changes
-        executed = self._when_unlocked(super()._execute, sql, arguments)
-        if executed.columns or self._link.total_changes == before:
-            return executed
-        # Python counts nothing for a write that starts with WITH.
-        return Executed(None, self._link.execute("select changes()").fetchone()[0])
+        self._cursor = self._when_unlocked(self._link.execute, sql, list(map(_storable, arguments)))
+        if self._cursor.description:
+            return Executed([column[0] for column in self._cursor.description])
+        return Executed(None, self._written_since(before))
+
+    def _written_since(self, total_changes: int) -> int:
+        """Python counts nothing for a write that starts with WITH or returns rows."""
+        return 0 if self._link.total_changes == total_changes else self._link.execute("select changes()").fetchone()[0]
 
     async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
         if statement.verb == "pragma" and self._mode == "write" and (asked := _FOREIGN_KEYS.search(sql)):
@@ -82,18 +85,15 @@ class SqliteSession(ThreadedSession):
         self._has_worked |= statement.verb != "pragma"
         return await super().execute(statement, sql, arguments)
 
-    async def execute_many(self, statement: Statement, sql: str, batch: list[list[Any]]) -> int:
+    def _execute_many(self, sql: str, batch: list[list[Any]]) -> int:
         if not re.search(r"(?i)\b(?:returning|with)\b", sql):
-            return await super().execute_many(statement, sql, batch)
-        return await self._call(self._count_each, sql, batch)
-
-    def _count_each(self, sql: str, batch: list[list[Any]]) -> int:
-        """Python counts nothing for a batch that starts with WITH or returns rows."""
+            rows = [list(map(_storable, arguments)) for arguments in batch]
+            return max(int(self._link.executemany(sql, rows).rowcount), 0)
         written = 0
         for arguments in batch:
             before = self._link.total_changes
-            self._when_unlocked(self._link.execute, sql, self._adapt(arguments)).fetchall()
-            written += self._link.total_changes != before and self._link.execute("select changes()").fetchone()[0]
+            self._when_unlocked(self._link.execute, sql, list(map(_storable, arguments))).fetchall()
+            written += self._written_since(before)
         return written
 
     def _set_foreign_keys(self, enforced: bool) -> None:
@@ -105,12 +105,10 @@ class SqliteSession(ThreadedSession):
         elif not enforced:
             raise BadInput("foreign keys can be turned off only before the node's first statement")
 
-    def _adapt(self, arguments: list[Any]) -> Sequence[Any]:
-        return [_storable(value) for value in arguments]
-
     async def columns(self, table: Table) -> dict[str, ColumnType]:
         query = "select name, type from pragma_table_info(?, ?)"
-        rows = await self._call(self._rows, query, table.name, table.schema or None)
+        names = table.name, table.schema or None
+        rows = await self._call(self._when_unlocked, lambda: self._link.execute(query, names).fetchall())
         return {name.lower(): _type(declared.lower()) for name, declared in rows}
 
     async def commit(self) -> None:

@@ -44,9 +44,6 @@ class ThreadedSession(Session):
     def _interrupt(self) -> None:
         """Stop the running statement. Called from another thread."""
 
-    def _adapt(self, arguments: list[Any]) -> Sequence[Any]:
-        return tuple(arguments)
-
     async def _call(self, work: Callable[..., Result], *arguments: Any) -> Result:
         return await asyncio.wrap_future(self._thread.submit(work, *arguments))
 
@@ -54,21 +51,11 @@ class ThreadedSession(Session):
         self._mode = mode
         await self._call(self._begin)
 
-    def _execute(self, sql: str, arguments: list[Any]) -> Executed:
-        self._cursor = self._link.cursor()
-        self._cursor.execute(sql, self._adapt(arguments))
-        if self._cursor.description:
-            return Executed([column[0] for column in self._cursor.description])
-        return Executed(None, max(self._cursor.rowcount, 0))
+    @abstractmethod
+    def _execute(self, sql: str, arguments: list[Any]) -> Executed: ...
 
-    def _execute_many(self, sql: str, batch: list[list[Any]]) -> int:
-        self._cursor = self._link.cursor()
-        self._cursor.executemany(sql, [self._adapt(arguments) for arguments in batch])
-        return max(int(self._cursor.rowcount), 0)
-
-    def _rows(self, sql: str, *arguments: Any) -> list[Row]:
-        self._execute(sql, list(arguments))
-        return list(self._cursor.fetchall())
+    @abstractmethod
+    def _execute_many(self, sql: str, batch: list[list[Any]]) -> int: ...
 
     async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
         return await self._call(self._execute, sql, arguments)

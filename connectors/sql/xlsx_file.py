@@ -1,4 +1,5 @@
 import datetime
+import functools
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -20,7 +21,7 @@ class XlsxFile:
     def __init__(self, path: Path) -> None:
         self._book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent, "use_zip64": True})
         self._sheet = self._book.add_worksheet()
-        self._formats: dict[str, Any] = {}
+        self._format = functools.cache(lambda pattern: self._book.add_format({"num_format": pattern}))
         self._row = 0
 
     def write(self, rows: Sequence[Row]) -> None:
@@ -58,9 +59,8 @@ class XlsxFile:
         if not whole.isdecimal() or len((whole + places.rstrip("0")).lstrip("0")) > MAX_DIGITS or len(places) > 30:
             self._write_text(column, text)
         else:
-            self._sheet.write_number(
-                self._row, column, number, self._format("0." + "0" * len(places) if places else "0")
-            )
+            pattern = "0." + "0" * len(places) if places else "0"
+            self._sheet.write_number(self._row, column, number, self._format(pattern))
 
     def _write_text(self, column: int, text: str) -> None:
         if len(text) > MAX_CELL_LENGTH:
@@ -71,11 +71,6 @@ class XlsxFile:
             self._sheet.write_rich_string(self._row, column, text[:1], text[1:2], text[2:])
         else:
             self._sheet.write_string(self._row, column, text)
-
-    def _format(self, pattern: str) -> Any:
-        if pattern not in self._formats:
-            self._formats[pattern] = self._book.add_format({"num_format": pattern})
-        return self._formats[pattern]
 
 
 def _date_pattern(moment: datetime.date) -> str | None:

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from batonflow.connectors.base import TaskFailed
-from batonflow.connectors.file_patterns import Entry, FileError
-from batonflow.connectors.ftp import find_local
+from batonflow.connectors.file_patterns import Entry, FileError, find_local
 from batonflow.connectors.ftp.listings import read_list_line, read_mlsd_line
 from batonflow.schemas.nodes.ftp import FtpInputs
 from tests.support.transfers import write_tree

@@ -4,7 +4,7 @@ import pytest
 from msgspec import to_builtins
 
 from batonflow.connectors.base import TaskFailed
-from batonflow.connectors.ftp import find_local
+from batonflow.connectors.file_patterns import find_local
 from batonflow.connectors.mail.addresses import read_mailboxes
 from tests.limits.page import stated
 from tests.support.diagrams import chain, script, task

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
-from batonflow.connectors.hanging_up import abort
+from batonflow.connectors.endpoints import abort
 from batonflow.schemas.connections import Connection
 from tests.support.certificates import authority_pem, server_context
 from tests.support.servers import HOST, free_port

@@ -32,9 +32,8 @@ def list_channels(as_json: bool) -> None:
 @click.option("--default/--no-default", default=True, help="Whether it serves jobs that name no channels.")
 def set_channel(name: str, **fields: Any) -> None:
     """Create or replace a channel."""
-    call(
-        "PUT", api_path("channels", name), {field: value for field, value in fields.items() if value not in (None, ())}
-    )
+    given = {field: value for field, value in fields.items() if value not in (None, ())}
+    call("PUT", api_path("channels", name), given)
     say(f"channel {name} is saved")
 
 

@@ -1,5 +1,6 @@
 import click
 
+from batonflow.cli.administering import Columns, print_items
 from batonflow.cli.client import api_path, call, json_option, print_json, print_table, say
 
 
@@ -11,22 +12,17 @@ def command(as_json: bool) -> None:
     if as_json:
         print_json(cluster)
         return
-    print_table(
-        ["server", "roles", "host", "partitions", "runs", "busy", "pools", "started"],
-        [
-            [
-                server["id"],
-                ",".join(server["roles"]),
-                server["host"],
-                len(server["partitions"]),
-                server["runs"],
-                f"{server['busy']}/{server['slots']}" if "executor" in server["roles"] else None,
-                ",".join(server["pools"]),
-                server["started_at"],
-            ]
-            for server in cluster["servers"]
-        ],
-    )
+    servers: Columns = {
+        "server": "id",
+        "roles": lambda server: ",".join(server["roles"]),
+        "host": "host",
+        "partitions": lambda server: len(server["partitions"]),
+        "runs": "runs",
+        "busy": lambda server: f"{server['busy']}/{server['slots']}" if "executor" in server["roles"] else None,
+        "pools": lambda server: ",".join(server["pools"]),
+        "started": "started_at",
+    }
+    print_items(cluster["servers"], as_json, servers)
     for rows, columns in (
         (cluster["pools"], ["name", "executors", "slots", "busy", "queued"]),
         (cluster["queues"], ["pool", "needs", "host", "queued", "executors"]),

@@ -1,13 +1,9 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from batonflow.cli.client import api_path, call, json_option, print_json, print_problems, say
 from batonflow.cli.options import change_options
-
-if TYPE_CHECKING:
-    from batonflow.schemas.definitions import Bundle
 
 
 @click.group("import")
@@ -58,6 +54,7 @@ def attemper(
     from batonflow.attemper.importing import Import
     from batonflow.attemper.references import check_filled
     from batonflow.definitions import Bundle, read_folder, write_folder
+    from batonflow.definitions.writing import bundle_files
     from batonflow.schemas.definitions import Applied
 
     exports = [read_export(file) for file in files if file.suffix.lower() == ".zip"]
@@ -69,10 +66,10 @@ def attemper(
         work.references.add_calendar_file(file, encoding)
     for export in exports:
         work.add(export, timezone, attemper_version)
-    lacking = _as_files(work.references.lacking)
+    lacking = {name: data.decode() for name, data in bundle_files(work.references.lacking).items()}
     if write_lacking and lacking:
         write_folder(work.references.lacking, write_lacking)
-    reply: Any = call("POST", api_path("apply"), bundle, {**query, "dry_run": "true" if dry_run else None})
+    reply = call("POST", api_path("apply"), bundle, {**query, "dry_run": "true" if dry_run else None})
     if as_json:
         print_json({**reply, "notes": list(work.notes), "lacking": lacking})
         return
@@ -90,13 +87,3 @@ def attemper(
                 say(line)
         say("")
     say(f"{len(applied.changes)} {'would change' if dry_run else 'changed'}, {applied.unchanged} unchanged")
-
-
-def _as_files(bundle: "Bundle") -> dict[str, str]:
-    import tempfile
-
-    from batonflow.definitions import write_folder
-
-    with tempfile.TemporaryDirectory() as folder:
-        files = write_folder(bundle, Path(folder))
-        return {file.relative_to(folder).as_posix(): file.read_text("utf-8") for file in files}

@@ -16,9 +16,9 @@ def command(run_id: str, node: str | None, follow: bool, as_json: bool) -> None:
     from batonflow.schemas.errors import NotFound
     from batonflow.schemas.runs import LIVE
 
-    reader, source, wait = LogReader(find_endpoint(), run_id), None, 0.0
+    reader, source, wait_seconds = LogReader(find_endpoint(), run_id), None, 0.0
     while True:
-        run = call("GET", api_path("runs", run_id), query={"wait": wait})
+        run = call("GET", api_path("runs", run_id), query={"wait": wait_seconds})
         visits = [visit for visit in run["nodes"] if node in (None, visit["id"])]
         for visit, attempt, lines in reader.new_lines(visits):
             if as_json:
@@ -31,6 +31,6 @@ def command(run_id: str, node: str | None, follow: bool, as_json: bool) -> None:
             say("\n".join(lines))
         if not follow or run["status"] not in LIVE:
             break
-        wait = 0.25 + len(run["nodes"]) / 10_000
+        wait_seconds = 0.25 + len(run["nodes"]) / 10_000
     if node is not None and not visits:
         raise NotFound(f"run {run_id} has not reached a node {node}. `batonflow show {run_id}` lists its nodes")

@@ -18,16 +18,7 @@ from batonflow.schemas.settings import Settings
 @click.option("--pool", "pools", multiple=True, metavar="NAME", help="Also run this pool's tasks here. Repeatable.")
 @click.option("--no-conditions", is_flag=True, help="Start without waiting for the job's conditions.")
 @json_option
-def command(
-    path: Path,
-    job: str | None,
-    texts: dict[str, str],
-    business_date: str | None,
-    pools: tuple[str, ...],
-    no_conditions: bool,
-    as_json: bool,
-    **settings: Any,
-) -> None:
+def command(path: Path, job: str | None, pools: tuple[str, ...], no_conditions: bool, **options: Any) -> None:
     """Run a job to its end, with no server to set up.
 
     PATH is a .bpmn file or a folder of definitions.
@@ -36,7 +27,7 @@ def command(
     from batonflow.cli.trial.selection import Selection
 
     selection = Selection(path, job, with_conditions=not no_conditions)
-    if not run_trial(selection, texts, business_date, as_json, pools=(*Settings.pools, *pools), **settings):
+    if not run_trial(selection, pools=(*Settings.pools, *pools), **options):
         raise SystemExit(1)
 
 

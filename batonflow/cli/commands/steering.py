@@ -13,17 +13,8 @@ wait_option = click.option("--wait", is_flag=True, help="Wait for the run to end
 
 
 def _steering_command(action: str, help: str, *, on_node: bool = True, sets_variables: bool = True) -> click.Command:
-    def act(
-        run_id: str,
-        reason: str,
-        as_json: bool,
-        node: str | None = None,
-        visit: int | None = None,
-        texts: dict[str, str] | None = None,
-        wait: bool = False,
-    ) -> None:
-        body: dict[str, Any] = {"reason": reason, "visit": visit}
-        if texts:
+    def act(run_id: str, as_json: bool, node: str | None = None, wait: bool = False, **body: Any) -> None:
+        if texts := body.pop("texts", None):
             body["variables"] = corrections_for(run_id, texts)
         target = () if node is None else ("nodes", node)
         report_run(call("POST", api_path("runs", run_id, *target, action), body), wait, as_json)
@@ -75,7 +66,5 @@ def set_variables(run_id: str, texts: dict[str, str], reason: str, as_json: bool
     """Correct the variables of a live or failed run."""
     if not texts:
         raise click.UsageError("give at least one -p name=value")
-    variables = corrections_for(run_id, texts)
-    report_run(
-        call("POST", api_path("runs", run_id, "variables"), {"variables": variables, "reason": reason}), False, as_json
-    )
+    body = {"variables": corrections_for(run_id, texts), "reason": reason}
+    report_run(call("POST", api_path("runs", run_id, "variables"), body), False, as_json)

@@ -78,22 +78,13 @@ def resume(job: str, name: str | None, catch_up: str, as_json: bool, **query: st
 @click.option("--count", type=int, default=10, show_default=True)
 @tenant_option
 @json_option
-def preview(
-    trigger: str,
-    day_starts: str | None,
-    after: str | None,
-    count: int,
-    tenant: str | None,
-    as_json: bool,
-    **given: str | None,
-) -> None:
+def preview(trigger: str, tenant: str | None, as_json: bool, **body: Any) -> None:
     """Describe a trigger and list its next fires. TRIGGER is a cron expression, or a trigger as JSON."""
     from batonflow.schemas.values import decode_json
 
     fields = decode_json(trigger) if trigger.lstrip().startswith("{") else {"type": "cron", "expression": trigger}
-    fields |= {name: value for name, value in given.items() if value}
-    body = {"trigger": fields, "day_starts": day_starts, "after": after, "count": count}
-    reply = call("POST", api_path("preview", "trigger"), body, {"tenant": tenant})
+    fields |= {name: value for name in ("timezone", "calendar") if (value := body.pop(name))}
+    reply = call("POST", api_path("preview", "trigger"), {"trigger": fields, **body}, {"tenant": tenant})
     if as_json:
         print_json(reply)
         return

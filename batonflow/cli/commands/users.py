@@ -49,12 +49,10 @@ def add(name: str, role: str, display_name: str | None, **query: str | None) -> 
 @click.option("--password", is_flag=True, help="Ask for a new password, or read it from standard input.")
 @click.option("--enable/--disable", "enabled", default=None)
 @change_options
-def change(
-    name: str, role: str | None, display_name: str | None, password: bool, enabled: bool | None, **query: str | None
-) -> None:
+def change(name: str, password: bool, tenant: str | None, reason: str | None, **body: object) -> None:
     """Change a user."""
-    body = {"role": role, "display_name": display_name, "enabled": enabled}
-    user = call("PUT", api_path("users", name), body | {"password": _ask_for_password() if password else None}, query)
+    body["password"] = _ask_for_password() if password else None
+    user = call("PUT", api_path("users", name), body, {"tenant": tenant, "reason": reason})
     say(f"{name} is {state_of(user)}, with the role {user['role']}.")
 
 

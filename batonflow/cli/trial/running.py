@@ -44,9 +44,9 @@ def run_trial(
 
 def _watch(progress: Progress, server: TrialServer, signals: list[str]) -> tuple[View, list[str]]:
     """The run as it was last seen and, if it cannot end here, why."""
-    pause, terminated = _PAUSE_SECONDS, False
+    pause_seconds, terminated = _PAUSE_SECONDS, False
     while True:
-        progress.look(pause)
+        progress.look(pause_seconds)
         run = progress.root.run
         if run["status"] not in LIVE or terminated:
             return run, []
@@ -57,7 +57,7 @@ def _watch(progress: Progress, server: TrialServer, signals: list[str]) -> tuple
         elif reasons := why_stuck(progress.root, server):
             return run, reasons
         # A look costs more as the run grows, and must leave the server most of the time.
-        pause = min(max(_PAUSE_SECONDS, progress.size / 5000), _LONGEST_PAUSE_SECONDS)
+        pause_seconds = min(max(_PAUSE_SECONDS, progress.size / 5000), _LONGEST_PAUSE_SECONDS)
 
 
 def _display(err: bool) -> PlainDisplay:

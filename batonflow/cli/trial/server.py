@@ -1,6 +1,7 @@
 """The throwaway server. It runs on a thread, and the command talks to it as it would to any other."""
 
 import contextlib
+import functools
 import logging
 import secrets
 import shutil
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from anyio.from_thread import BlockingPortal, start_blocking_portal
+from anyio.from_thread import start_blocking_portal
 
 from batonflow.cli.endpoint import Endpoint
 from batonflow.cli.output import say
@@ -30,17 +31,8 @@ class TrialServer:
     """The embedded server that lasts for one `batonflow run`."""
 
     endpoint: Endpoint
-    _server: Server
-    _portal: BlockingPortal
-
-    @property
-    def timezone(self) -> str:
-        assert self._server.app
-        return self._server.app.settings.timezone
-
-    def plan(self, job: str, version: int) -> Plan:
-        assert self._server.app
-        return self._portal.call(self._server.app.plans.get, DEFAULT_TENANT, job, version)
+    timezone: str
+    plan: Callable[[str, int], Plan]  # of a job's version
 
 
 class _Throwaway(Server):
@@ -80,9 +72,10 @@ def trial_server(script_folders: Callable[[str], list[Path]], **settings: Any) -
         )
         serving, _ = portal.start_task(server.run)
         try:
-            assert server.url and server.executor
+            assert server.url and server.executor and server.app
             portal.call(also_find_scripts, server.executor, script_folders)
-            yield TrialServer(Endpoint(server.url, token), server, portal)
+            plan = functools.partial(portal.call, server.app.plans.get, DEFAULT_TENANT)
+            yield TrialServer(Endpoint(server.url, token), server.app.settings.timezone, plan)
         finally:
             portal.call(server.stop)
             serving.result()
