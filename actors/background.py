@@ -45,3 +45,9 @@ class Background:
         with anyio.CancelScope(shield=True):
             while self._tasks:
                 await asyncio.wait(self._tasks)
+
+
+def stop_if_cancelled() -> None:
+    """Raise a cancellation that was swallowed, as nats-py does with one that comes with an answer or an error."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError

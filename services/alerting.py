@@ -72,11 +72,8 @@ def _assignment(app: App, tenant: str, channel: Channel, alerts: list[Alert]) ->
     else:
         inputs = ChatInputs(kind=channel.type, url=url, secret=secret, title=subject, text="${text}")
     text = "\n\n".join(lines).encode()[:_CHAT_BYTES].decode(errors="ignore")
-    assignment.node_type, assignment.inputs, assignment.variables = (
-        inputs.node_type,
-        inputs,
-        {"lines": lines, "text": text},
-    )
+    assignment.node_type, assignment.inputs = inputs.node_type, inputs
+    assignment.variables = {"lines": lines, "text": text}
     assignment.masked = [url, secret]
     return assignment
 

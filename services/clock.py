@@ -9,14 +9,14 @@ _LONGEST_NAP_MS = 5000  # the wall clock may jump while we sleep
 
 class Clock:
     def __init__(self) -> None:
-        self._offset = 0
+        self._offset_ms = 0
         self._sleepers: set[asyncio.Event] = set()
 
     def now(self) -> int:
-        return time.time_ns() // 1_000_000 + self._offset
+        return time.time_ns() // 1_000_000 + self._offset_ms
 
     def move_to(self, ms: int) -> None:
-        self._offset += ms - self.now()
+        self._offset_ms += ms - self.now()
         for wake in self._sleepers:
             wake.set()
 
@@ -29,9 +29,13 @@ class Clock:
         """Return at `ms` or when `wake` is set, and possibly sooner. `wake` is left clear."""
         self._sleepers.add(wake)
         try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(min(ms - self.now(), _LONGEST_NAP_MS) / 1000):
-                    await wake.wait()
+            await wait_at_most(wake, min(ms - self.now(), _LONGEST_NAP_MS) / 1000)
         finally:
             self._sleepers.discard(wake)
             wake.clear()
+
+
+async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

@@ -6,12 +6,13 @@ from collections import Counter
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.cluster import ClusterView, Load, PoolView, QueueView, ServerView
 from batonflow.schemas.messages.servers import MeasureLoad, Presence
-from batonflow.services.app import App
+from batonflow.services.context import Context
 from batonflow.services.messaging.bus import Queue
 
 
-async def describe_cluster(app: App) -> ClusterView:
-    router = app.router
+async def read_cluster(ctx: Context) -> ClusterView:
+    """Servers, partitions, pools and queue depths."""
+    app, router = ctx.app, ctx.app.router
     servers = sorted(router.peers.everyone(), key=lambda server: (server.started_at, server.server))
     engines = [server.server for server in servers if "engine" in server.roles or server.partitions]
     answers = await asyncio.gather(*(router.ask(MeasureLoad(), 0, each) for each in engines), return_exceptions=True)

@@ -33,7 +33,8 @@ def dead_letter(
         tenant = _NO_TENANT
     reason = reason[:LONGEST_REASON].encode(errors="replace").decode()
     letter = DeadLetter(identity, subject, reason, iso(app.clock.now()))
-    body = mask_secrets(app.catalog, tenant, received)
+    pattern = _secrets_pattern(app.catalog, tenant, app.catalog.revision)
+    body = pattern.sub(_MASKED, received) if pattern else received
     letter.masked = body != received
     while True:
         try:
@@ -46,14 +47,9 @@ def dead_letter(
         body, letter.truncated = body[: len(body) // 2], True
 
 
-def mask_secrets(catalog: Catalog, tenant: str, body: bytes) -> bytes:
-    """Any of the tenant's secret parameters counts, since a message that names the wrong job or run has them too."""
-    pattern = _pattern(catalog, tenant, catalog.revision)
-    return pattern.sub(_MASKED, body) if pattern else body
-
-
 @functools.lru_cache(64)
-def _pattern(catalog: Catalog, tenant: str, revision: int) -> re.Pattern[bytes] | None:
+def _secrets_pattern(catalog: Catalog, tenant: str, revision: int) -> re.Pattern[bytes] | None:
+    """Any of the tenant's secret parameters counts, since a message that names the wrong job or run has them too."""
     parameters = list(catalog.by_name(PARAMETER, tenant).items())
     for job in catalog.by_name(JOB, tenant).values():
         parameters += job.parameters.items()

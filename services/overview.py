@@ -23,11 +23,7 @@ from batonflow.storage.tables.triggers import paused_triggers
 
 
 def _next_fires(
-    ctx: Context,
-    name: str,
-    job: Job,
-    day: date,
-    paused: set[tuple[str, str]],
+    ctx: Context, name: str, job: Job, day: date, paused: set[tuple[str, str]]
 ) -> Iterator[tuple[int, str]]:
     """For each trigger that has yet to fire for the date: when, in epoch seconds, and its name."""
     catalog, tenant, default = ctx.app.catalog, ctx.who.tenant, ctx.app.settings.timezone

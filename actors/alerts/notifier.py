@@ -16,8 +16,7 @@ from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.values import encode_json
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
-from batonflow.storage.catalog.channels import channels_for
-from batonflow.storage.catalog.kinds import CHANNEL
+from batonflow.storage.catalog.kinds import CHANNEL, JOB
 from batonflow.storage.tables import alerts as store
 
 log = logging.getLogger(__name__)
@@ -49,7 +48,7 @@ class Notifier(PartitionService):
         self._raised: Batcher[tuple[RaiseAlert, ReplyTo]] = Batcher(self._store_all)
         self._unanswered: dict[ReplyTo, int] = {}
         self._lines: dict[tuple[str, str], _Line] = {}
-        self._owed_on_adoption: list[Any] = []
+        self._backlog_when_assigned: list[Any] = []
         self._ids = Ids()
 
     def receive(self, message: Any, reply: ReplyTo) -> None:
@@ -82,7 +81,13 @@ class Notifier(PartitionService):
         self.context.committer.batch.insert(
             store.ALERT, (tenant, id, digest, alert.job, now, alert.kind, encode_json(alert))
         )
-        channels = channels_for(self._app.catalog, tenant, alert.job, alert.kind)
+        job = self._app.catalog.get(JOB, tenant, alert.job)
+        named = job.alerts if job else None
+        channels = [
+            name
+            for name, each in self._app.catalog.by_name(CHANNEL, tenant).items()
+            if (each.default if named is None else name in named) and (each.kinds is None or alert.kind in each.kinds)
+        ]
         for channel in channels:
             self.context.committer.batch.insert(store.DELIVERY, (tenant, channel, id, partition, None))
         return channels
@@ -133,10 +138,10 @@ class Notifier(PartitionService):
             await stored.wait()
 
     async def on_assigned(self, partitions: list[int]) -> None:
-        self._owed_on_adoption = list(await store.channels_with_backlog(self._app.database, partitions))
+        self._backlog_when_assigned = list(await store.channels_with_backlog(self._app.database, partitions))
 
     def on_ready(self, partitions: list[int]) -> None:
-        for line in self._owed_on_adoption:
+        for line in self._backlog_when_assigned:
             self._nudge(*line)
 
     def on_revoked(self, partitions: set[int]) -> None:

@@ -5,6 +5,7 @@ import contextlib
 
 from batonflow.actors.partitions.service import PartitionService
 from batonflow.engine.schedules.business_days import business_days
+from batonflow.engine.timestamps import DAY_MS
 from batonflow.schemas.delays import SHORTEST_DELAY_MS, Delay
 from batonflow.schemas.errors import Overloaded, Refusal, Unavailable
 from batonflow.schemas.jobs import Job
@@ -20,7 +21,6 @@ _PARTITION = 0
 _LOOK_EVERY_MS = SHORTEST_DELAY_MS - 1000  # so a new delay is seen before it is due, with no message to lose
 _AT_ONCE = 200
 _MISFIRE_MS = 10_000
-_DAY_MS = 86_400_000
 
 
 class Delays(PartitionService):
@@ -85,5 +85,5 @@ def _start(due: delays.Due, delay: Delay) -> StartRun:
 
 def _missed(due: delays.Due, delay: Delay, refusal: Refusal) -> RaiseAlert:
     """One a day, however often the delay repeats."""
-    key = f"delay:{delay.nonce}:{due.at // _DAY_MS}"
+    key = f"delay:{delay.nonce}:{due.at // DAY_MS}"
     return RaiseAlert(due.tenant, delay.job, "missed_fire", key, f"delay {due.id} started no run: {refusal}")

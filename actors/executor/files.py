@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from batonflow.actors.background import Background
+from batonflow.actors.background import Background, stop_if_cancelled
 from batonflow.actors.executor.file_guard import FileGuard
 from batonflow.actors.executor.work import Work
 from batonflow.connectors.base import TaskFailed
@@ -19,7 +19,7 @@ from batonflow.schemas.errors import Refusal
 from batonflow.schemas.messages.files import CheckRewind, NoteFiles
 from batonflow.schemas.nodes.script import ScriptInputs
 from batonflow.schemas.values import decode_json, encode_json
-from batonflow.services.messaging.router import Router
+from batonflow.services.messaging.router import Router, ignore
 from batonflow.storage.run_files import rewinding, script_hints
 from batonflow.storage.run_files.folder import Folder, Use
 from batonflow.storage.run_files.history import History
@@ -121,10 +121,10 @@ class RunFiles:
         async def claim(path: str) -> None:
             async with opened.turn:
                 await _in_thread(folder.claim, use, path)
-            _stop_if_cancelled()
+            stop_if_cancelled()
 
         try:
-            _stop_if_cancelled()
+            stop_if_cancelled()
             work.workspace = workspace.root
             guard = work.files = FileGuard(folder.versions, workspace.root, use.access.place.lane, claim)
             work.is_timed, work.started_at_s = True, asyncio.get_running_loop().time()
@@ -164,11 +164,11 @@ class RunFiles:
             await opened.forget()
             raise TaskFailed(f"the work was done, but its files cannot be kept: {error}", "bad_output") from None
         if records > facts.records:
-            self._router.send(NoteFiles(name, records), lambda _: None)
+            self._router.send(NoteFiles(name, records), ignore)
             # The run must know of its first file. A later note that goes astray is made good by the next.
             if not facts.records:
                 with contextlib.suppress(TaskFailed, asyncio.CancelledError):
-                    _stop_if_cancelled()
+                    stop_if_cancelled()
                     await self._note(name, records)
             facts.records = max(facts.records, records)
 
@@ -185,11 +185,6 @@ class RunFiles:
             if opened.uses == uses:
                 del self._open[name]
                 await opened.forget()
-
-
-def _stop_if_cancelled() -> None:
-    if (task := asyncio.current_task()) and task.cancelling():
-        raise asyncio.CancelledError
 
 
 async def _in_thread(work: Callable[..., Result], *arguments: Any) -> Result:

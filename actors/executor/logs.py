@@ -10,6 +10,7 @@ from batonflow.schemas.errors import Refusal
 from batonflow.schemas.limits import MAX_LOG_BYTES, MIB
 from batonflow.schemas.messages.tasks import WriteLog
 from batonflow.schemas.tasks import TaskAssignment
+from batonflow.services.clock import wait_at_most
 from batonflow.services.messaging.router import Router
 
 _CHUNK_CHARACTERS = 128 * 1024
@@ -66,9 +67,7 @@ class LogSender:
     async def _send(self) -> None:
         assignment = self._assignment
         while self._unsent:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_PAUSE_SECONDS):
-                    await self._hurry.wait()
+            await wait_at_most(self._hurry, _PAUSE_SECONDS)
             text, self._unsent, self._unsent_size = "".join(self._unsent), [], 0
             for start in range(0, len(text), _CHUNK_CHARACTERS):
                 self._sequence += 1

@@ -58,8 +58,8 @@ class Work(Task[Any], kw_only=True):
 
     def set_timer(self) -> None:
         if self.worker and self.is_timed and self.assignment.timeout_ms and not self.timer:
-            due = self.started_at_s + self.assignment.timeout_ms / 1000
-            self.timer = self.worker.get_loop().call_at(due, self.stop, "timeout")
+            due_s = self.started_at_s + self.assignment.timeout_ms / 1000
+            self.timer = self.worker.get_loop().call_at(due_s, self.stop, "timeout")
 
     def succeeded(self, result: Any) -> TaskResult:
         assignment = self.assignment

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.partitions.committer import LeaseLost
-from batonflow.actors.partitions.counters import RunCounters
 from batonflow.actors.partitions.lease_session import LeaseSession
-from batonflow.actors.partitions.service import ServiceFactory
+from batonflow.actors.partitions.service import RunCounters, ServiceFactory
 from batonflow.services.app import App
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables import leases

@@ -1,19 +1,18 @@
 """One lease, from its first partition to its last: balancing, takeover and handover."""
 
 import asyncio
-import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 
 from batonflow.actors.background import Background
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.partitions.committer import Committer, LeaseLost
-from batonflow.actors.partitions.counters import RunCounters
 from batonflow.actors.partitions.outbox import Outbox
-from batonflow.actors.partitions.service import PartitionContext, ServiceFactory
+from batonflow.actors.partitions.service import PartitionContext, RunCounters, ServiceFactory
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.messages.base import Message
 from batonflow.services.app import App
+from batonflow.services.clock import wait_at_most
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.tables import leases
 
@@ -95,9 +94,7 @@ class LeaseSession:
             self._look_again.clear()
             await self._take_fair_share()
             self.ready = True
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_RENEW_SECONDS):
-                    await self._look_again.wait()
+            await wait_at_most(self._look_again, _RENEW_SECONDS)
 
     async def _take_fair_share(self) -> None:
         database = self._leases

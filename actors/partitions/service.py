@@ -2,16 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import get_args
 
 from batonflow.actors.background import Background
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.partitions.committer import Committer
-from batonflow.actors.partitions.counters import RunCounters
 from batonflow.actors.partitions.outbox import Outbox
 from batonflow.engine.machine.step import Step
+from batonflow.schemas.events import StatusChanged
 from batonflow.schemas.messages.base import Message
+from batonflow.schemas.runs import Status
+from batonflow.schemas.tasks import Outcome
 from batonflow.services.app import App
 from batonflow.services.messaging.router import ReplyTo
+
+
+class RunCounters:
+    """What an engine's runs have done, for metrics. It outlasts a lease."""
+
+    def __init__(self) -> None:
+        self.statuses: dict[str, int] = dict.fromkeys(get_args(Status), 0)
+        self.attempts: dict[str, int] = dict.fromkeys(get_args(Outcome), 0)
+
+    def count_statuses(self, step: Step) -> None:
+        for event in step.events:
+            if type(event) is StatusChanged:
+                self.statuses[event.status] += 1
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from batonflow.actors.partitions.service import PartitionService
+from batonflow.engine.timestamps import DAY_MS
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.messages.retention import RETENTION_PARTITION, FindDeleted
 from batonflow.services.messaging.router import ReplyTo
@@ -13,7 +14,6 @@ from batonflow.storage.databases.database import Database, StoreDown
 from batonflow.storage.tables import retention
 
 CAUSE_DAYS = 400
-_DAY_MS = 86_400_000
 FIRST_SWEEP_MS = 60_000
 _SWEEP_EVERY_MS = 3_600_000
 _REST_PER_WORK = 20  # it keeps the database busy for a twentieth of the time at most
@@ -26,7 +26,7 @@ class Retention(PartitionService):
         self.context.background.spawn(self._find_deleted(message, reply))
 
     def _days_ago(self, days: int) -> int:
-        return self.context.app.clock.now() - days * _DAY_MS
+        return self.context.app.clock.now() - days * DAY_MS
 
     async def _find_deleted(self, message: FindDeleted, reply: ReplyTo) -> None:
         app = self.context.app
@@ -47,7 +47,7 @@ class Retention(PartitionService):
                 with contextlib.suppress(StoreDown):  # the next sweep takes it up
                     await self._sweep(retention.delete_old_runs, days, "")
                     if clock.now() >= causes_at:  # this reads every cause, so it is done only daily
-                        causes_at = clock.now() + _DAY_MS
+                        causes_at = clock.now() + DAY_MS
                         await self._sweep(retention.delete_old_causes, max(CAUSE_DAYS, days), b"")
                         await self._sweep(retention.delete_old_records, max(CAUSE_DAYS, days), 0)
 

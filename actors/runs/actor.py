@@ -117,10 +117,8 @@ class RunActor:
     def show(self, reply: ReplyTo, wait: float, seen: int | None = None) -> None:
         """Answer with the run within `wait` seconds: once it has come to rest or, given `seen`, once it has changed."""
         if wait > 0 and not self.dropped and (not self._at_rest() if seen is None else seen == self._sequence):
-            self.watchers[reply] = (
-                asyncio.get_running_loop().call_later(wait, self._stop_watching, reply),
-                seen is not None,
-            )
+            timer = asyncio.get_running_loop().call_later(wait, self._stop_watching, reply)
+            self.watchers[reply] = timer, seen is not None
         else:
             self._answer_with_view(reply)
 
@@ -163,12 +161,8 @@ class RunActor:
             return
         batch.insert(JOURNAL, (run.id, self._sequence, FORMAT, events))
         self._sequence += 1
-        summary = (
-            run.turn,
-            run.incident_count,
-            run.awaiting_person,
-            0 if self._damaged or run.has_work() else run.due_at(),
-        )
+        wake_at = 0 if self._damaged or run.has_work() else run.due_at()
+        summary = (run.turn, run.incident_count, run.awaiting_person, wake_at)
         if summary != self._summary or run.incident_count:
             self._write_summary(batch, summary)
         for reply, (_, any_change) in list(self.watchers.items()):

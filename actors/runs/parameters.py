@@ -3,7 +3,6 @@
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.runs import StartRun
-from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.runs import Failure, RunSpec
 from batonflow.services.app import App
 from batonflow.storage.catalog.parameters import parameters_of, resolve_parameters, seal_given
@@ -26,14 +25,10 @@ def pin_parameters(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
         spec.variables = resolve_parameters(
             app.catalog, spec.tenant, job, spec.business_date, spec.variables, spec.timezone
         )
-        _check_required_secrets(spec, parameters)
+        for name in spec.secrets:
+            if parameters[name].required and not parameters[name].value and name not in (spec.sealed or ()):
+                raise BadInput(f"parameter {name}: it is required, and has no value")
     except BadInput as error:
         if not start.trigger and not start.caller:
             raise
         spec.failure = Failure("bad_parameter", str(error))
-
-
-def _check_required_secrets(spec: RunSpec, parameters: dict[str, Parameter]) -> None:
-    for name in spec.secrets:
-        if parameters[name].required and not parameters[name].value and name not in (spec.sealed or ()):
-            raise BadInput(f"parameter {name}: it is required, and has no value")

@@ -98,9 +98,9 @@ class RunRegistry:
         self._idle.pop(actor.run.id, None)
 
     def _unload_idle(self, keep: int) -> None:
-        too_old = self._loop.time() - _IDLE_SECONDS
+        too_old_s = self._loop.time() - _IDLE_SECONDS
         for actor in list(self._idle.values()):
-            if actor.idle_since_s > too_old and len(self._idle) <= keep:
+            if actor.idle_since_s > too_old_s and len(self._idle) <= keep:
                 break
             del self._idle[actor.run.id]
             if not actor.uncommitted and not actor.watchers:

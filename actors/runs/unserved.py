@@ -20,9 +20,8 @@ async def watch_unserved(registry: RunRegistry) -> None:
     """One alert for each run and queue, however many of the run's tasks wait in it."""
     clock = registry.context.app.clock
     since: _Since = {}
-    nudge = asyncio.Event()
     while True:
-        await clock.sleep_until(clock.now() + _LOOK_EVERY_MS, nudge)
+        await clock.sleep_until(clock.now() + _LOOK_EVERY_MS, asyncio.Event())
         since = _look(registry, since, clock.now())
 
 

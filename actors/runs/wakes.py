@@ -37,18 +37,15 @@ class Wakes:
         while True:
             if app.clock.now() > self._horizon - _HORIZON_MS // 2:
                 horizon = self._horizon = app.clock.now() + _HORIZON_MS
-                for due, run_id in sorted(
-                    map(tuple, await waking_by(app.database, sorted(self._context.owned), horizon))
-                ):
+                rows = await waking_by(app.database, sorted(self._context.owned), horizon)
+                for due, run_id in sorted(map(tuple, rows)):
                     self.add(due, run_id)
-            self._wake_due(app.clock.now())
+            most = 0 if self._is_busy() else _WAKES_AT_A_TIME
+            for run_id in itertools.islice(self._timers.pop_due(app.clock.now()), most):
+                if partition_of_run(run_id) in self._context.owned:
+                    self._wake(run_id)
             if self._is_busy():
                 await asyncio.sleep(0.005)
             else:
                 next_look = self._horizon - _HORIZON_MS // 2 + 1
                 await app.clock.sleep_until(self._timers.next_due(next_look), self._changed)
-
-    def _wake_due(self, now: int) -> None:
-        for run_id in itertools.islice(self._timers.pop_due(now), 0 if self._is_busy() else _WAKES_AT_A_TIME):
-            if partition_of_run(run_id) in self._context.owned:
-                self._wake(run_id)

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
-from batonflow.actors.triggers.delivery import FireDelivery
+from batonflow.actors.triggers.delivery import deliver_fires
 from batonflow.actors.triggers.timetable import Timetable
 from batonflow.schemas.errors import NotFound, Refusal
 from batonflow.schemas.messages.base import JobMessage, Message
@@ -46,7 +46,7 @@ class Scheduler(PartitionService):
 
     def receive(self, message: Message, reply: ReplyTo) -> None:
         if isinstance(message, DeliverFires):
-            FireDelivery(self.context, message, reply).send()
+            deliver_fires(self.context, message, reply)
             return
         assert isinstance(message, JobMessage)
         key = (message.tenant, message.job)

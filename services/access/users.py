@@ -25,9 +25,8 @@ def _view(name: str, user: User) -> UserView:
 
 async def list_users(ctx: Context, query: NamesQuery) -> Page[UserView]:
     """The tenant's users, by name."""
-    catalog = ctx.app.catalog
-    names = [name for name in catalog.names(USER, SITE) if catalog.need(USER, SITE, name).tenant == ctx.who.tenant]
-    return page_of(names, query, lambda name: _view(name, catalog.need(USER, SITE, name)))
+    users = {name: user for name, user in ctx.app.catalog.by_name(USER, SITE).items() if user.tenant == ctx.who.tenant}
+    return page_of(list(users), query, lambda name: _view(name, users[name]))
 
 
 async def put_user(ctx: Context, name: str, body: UserRequest) -> UserView:

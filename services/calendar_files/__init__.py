@@ -12,7 +12,7 @@ from batonflow.schemas.errors import BadInput, TooLarge
 from batonflow.schemas.limits import MIB
 from batonflow.services.calendar_files.holiday_json import json_entries
 from batonflow.services.calendar_files.statuses import Entry, at_place, parse_meanings
-from batonflow.services.calendar_files.tables import MAX_UNPACKED_BYTES, text_entries, workbook_entries
+from batonflow.services.calendar_files.tables import MAX_UNPACKED_BYTES, entries_in, text_rows, workbook_rows
 
 __all__ = ["MAX_FILE_BYTES", "MAX_UNPACKED_BYTES", "read_calendar_dates", "read_calendar_file"]
 
@@ -31,7 +31,7 @@ def read_calendar_file(data: bytes, filename: str, options: ImportOptions) -> Li
         if filename.lower().endswith((".xls", ".ods", ".numbers")):
             raise BadInput("this kind of spreadsheet cannot be read. Save it as .xlsx or .csv")
         if filename.lower().endswith((".xlsx", ".xlsm")):
-            return _listing(workbook_entries(data, order, meanings), options.days)
+            return _listing(entries_in(workbook_rows(data, order), order, meanings), options.days)
         text = _decode(data, options.encoding).removeprefix("\ufeff")
         if _ICALENDAR.match(text):
             from batonflow.services.calendar_files.ics import event_entries
@@ -40,7 +40,7 @@ def read_calendar_file(data: bytes, filename: str, options: ImportOptions) -> Li
         if _JSON.match(text):
             entries, year = json_entries(text, order)
             return _listing(entries, options.days)._replace(year=year)
-        return _listing(text_entries(text, order, meanings), options.days)
+        return _listing(entries_in(text_rows(text, order), order, meanings), options.days)
 
 
 def read_calendar_dates(data: bytes, filename: str, encoding: str = "utf-8-sig") -> list[date]:

@@ -42,15 +42,7 @@ class _Row(NamedTuple):
     cells: dict[int, str]  # those that are not blank, by column
 
 
-def text_entries(text: str, order: str | None, meanings: Meanings) -> Iterator[Entry]:
-    return _entries_in(_text_rows(text, order), order, meanings)
-
-
-def workbook_entries(data: bytes, order: str | None, meanings: Meanings) -> Iterator[Entry]:
-    return _entries_in(_workbook_rows(data, order), order, meanings)
-
-
-def _text_rows(text: str, order: str | None) -> list[_Row]:
+def text_rows(text: str, order: str | None) -> list[_Row]:
     def dates_found(delimiter: str) -> tuple[int, int, int]:
         cells: list[str] = []
         with suppress(BadInput):
@@ -90,7 +82,7 @@ def _is_comment(text: str) -> bool:
     return text.startswith("#") and not re.fullmatch(r"#(?:[A-Z/0]+[!?]|N/A|#+)", text)
 
 
-def _workbook_rows(data: bytes, order: str | None) -> list[_Row]:
+def workbook_rows(data: bytes, order: str | None) -> list[_Row]:
     try:
         sheets = _read_sheets(data)
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, ValueError, TypeError, SyntaxError):
@@ -150,7 +142,7 @@ def _date_columns(rows: list[_Row], order: str | None) -> Counter[int]:
     return good or Counter(column for column, reading in cells if reading)
 
 
-def _entries_in(rows: list[_Row], order: str | None, meanings: Meanings) -> Iterator[Entry]:
+def entries_in(rows: list[_Row], order: str | None, meanings: Meanings) -> Iterator[Entry]:
     columns = _date_columns(rows, order)
     column = max(sorted(columns), key=columns.__getitem__, default=0)
     dated: list[tuple[_Row, date]] = []

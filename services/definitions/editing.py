@@ -120,8 +120,8 @@ async def _refuse_if_used(definitions: Definitions, plans: Plans, kind: Kind[Any
     users = [
         f"{user.stored.name} {each}"
         for user in sorted(KINDS, key=lambda each: each is not JOBS)  # jobs first
-        for each in definitions.names(user.stored, tenant)
-        if (kind, name) in user.references(definitions.need(user.stored, tenant, each))
+        for each, body in definitions.by_name(user.stored, tenant).items()
+        if (kind, name) in user.references(body)
     ]
     for job in definitions.names(FLOW, tenant) if kind in (CONNECTION, SNIPPET) else ():
         plan = await plans.get(tenant, job, definitions.need(FLOW, tenant, job).version)

@@ -20,8 +20,7 @@ async def export_bundle(ctx: Context) -> Bundle:
     catalog, tenant, bundle = ctx.app.catalog, ctx.who.tenant, Bundle()
     variables: set[str] = set()
     for kind in KINDS:
-        for name in catalog.names(kind.stored, tenant):
-            stored = catalog.need(kind.stored, tenant, name)
+        for name, stored in catalog.by_name(kind.stored, tenant).items():
             getattr(bundle, kind.section)[name] = kind.redacted(stored)
             for field in kind.secrets_in(stored):
                 short = field.removeprefix("parameters.").removesuffix("value")
@@ -29,7 +28,7 @@ async def export_bundle(ctx: Context) -> Bundle:
                 bundle.withheld[f"{kind.section}.{name}.{field}"] = variable
     for name in catalog.names(SNIPPET, tenant):
         bundle.snippets[name] = Snippet(find_snippet(catalog, tenant, name).text)
-    versions = {job: catalog.need(FLOW, tenant, job).version for job in catalog.names(FLOW, tenant)}
+    versions = {job: flow.version for job, flow in catalog.by_name(FLOW, tenant).items()}
     for job, version in versions.items():
         bundle.flows[job] = await read_xml(ctx.app.database, tenant, job, version)
     plans = {job: await ctx.app.plans.get(tenant, job, version) for job, version in versions.items()}

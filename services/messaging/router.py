@@ -118,20 +118,20 @@ class Router:
 
     async def ask(self, message: Message, patience: float = PATIENCE_SECONDS, server: str | None = None) -> Any:
         """Return the answer or raise the refusal, asking again through takeovers for `patience` seconds."""
-        began, pause, wait = self._loop.time(), 0.01, getattr(message, "wait", 0)
+        began_s, pause_seconds, wait = self._loop.time(), 0.01, getattr(message, "wait", 0)
         while True:
             future = self._loop.create_future()
             self.send(message, functools.partial(_resolve, future), server)
             answer = await future
             if not isinstance(answer, Refusal):
                 return answer
-            waited = self._loop.time() - began
-            if not isinstance(answer, Unavailable) or waited >= patience + wait:
+            waited_seconds = self._loop.time() - began_s
+            if not isinstance(answer, Unavailable) or waited_seconds >= patience + wait:
                 raise answer
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, 0.25)
+            await asyncio.sleep(pause_seconds)
+            pause_seconds = min(pause_seconds * 2, 0.25)
             if wait:
-                message = msgspec.structs.replace(message, wait=max(0, wait - waited))
+                message = msgspec.structs.replace(message, wait=max(0, wait - waited_seconds))
 
     async def ask_everyone(self, message: Message) -> None:
         """Ask each other api and engine server once, and wait for those that answer."""
@@ -179,8 +179,8 @@ class Router:
                     answer = Unavailable(f"the answer of server {envelope.sender} cannot be read: {error}")
                 asked.reply(answer)
             elif number in self._overdue:
-                took = self._loop.time() - self._overdue.pop(number)
-                self._answer_seconds = min(max(self._answer_seconds, took * 1.5), _LONGEST_ANSWER_SECONDS)
+                took_seconds = self._loop.time() - self._overdue.pop(number)
+                self._answer_seconds = min(max(self._answer_seconds, took_seconds * 1.5), _LONGEST_ANSWER_SECONDS)
         for number, refused in envelope.refusals:
             if asked := self._asked.pop(number, None):
                 asked.reply(refusal_for(refused.status, refused.message, refused.problems))

@@ -97,7 +97,7 @@ class _Pool:
     def __init__(self, pool: "asyncpg.Pool[Any]") -> None:
         self.pool = pool
         self._spare: Any = None  # the last one used: asyncpg's acquire and release cost as much as a small query
-        self._spare_since = 0.0
+        self._spare_since_s = 0.0
         self._waiting = 0
 
     @classmethod
@@ -122,7 +122,7 @@ class _Pool:
         spare, self._spare = self._spare, None
         if spare:
             with contextlib.suppress(*_ERRORS):
-                if time.monotonic() - self._spare_since < _IDLE_SECONDS and not spare.is_closed():
+                if time.monotonic() - self._spare_since_s < _IDLE_SECONDS and not spare.is_closed():
                     return spare
             _discard(spare)  # a firewall may have forgotten it
         self._waiting += 1
@@ -145,7 +145,7 @@ class _Pool:
             if self._spare or self._waiting:
                 await self.pool.release(connection)
             else:
-                self._spare, self._spare_since = connection, time.monotonic()
+                self._spare, self._spare_since_s = connection, time.monotonic()
         except _ERRORS as error:
             raise StoreDown(f"PostgreSQL: {error!r}") from error
         return rows
@@ -156,6 +156,7 @@ class Postgres:
 
     def __init__(self, shared: _Pool, reserved: _Pool, committing: _Pool) -> None:
         self._shared = shared
+        self.fetch = shared.fetch
         self.reserved = reserved  # one connection each for the renewal and the balancing
         self._committing = committing  # always the same one, which has the plans and the pages at hand
         self.column_types = POSTGRES_TYPES
@@ -163,9 +164,6 @@ class Postgres:
     @classmethod
     async def open(cls, url: str) -> "Postgres":
         return cls(await _Pool.open(url, 1, 8), await _Pool.open(url, 0, 2), await _Pool.open(url, 0, 1))
-
-    async def fetch(self, sql: str, *arguments: Any) -> Sequence[Row]:
-        return await self._shared.fetch(sql, *arguments)
 
     async def commit(self, batch: Batch, holder: str) -> bool:
         rows = await self._committing.fetch(*_batch_query(batch, FENCE, holder), hang_up_on_error=True)

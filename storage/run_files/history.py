@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import shutil
 import stat
@@ -9,9 +10,11 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
+
 from batonflow.schemas.files import HISTORY_SUFFIX
 from batonflow.schemas.limits import MAX_KEPT_FILE_BYTES
-from batonflow.storage.run_files.records import Change, FilesLost, Record, decode, encode
+from batonflow.storage.run_files.records import Change, FilesLost, Record
 from batonflow.storage.run_files.versions import Version
 
 
@@ -54,12 +57,12 @@ class History:
 
     def _decode(self, lines: bytes) -> list[Record]:
         try:
-            return decode(lines)
+            return msgspec.convert([json.loads(line) for line in lines.splitlines()], list[Record])
         except ValueError:
             raise FilesLost(f"{self.path} is damaged. Put back a good copy, or rerun the run from its start") from None
 
     def append(self, records: list[Record]) -> None:
-        data = encode(records)
+        data = _encode(records)
         with self._journal.open("ab") as journal:
             if journal.tell() > self._read_to:
                 journal.truncate(self._read_to)
@@ -75,7 +78,7 @@ class History:
         """Write the whole history, all or nothing. It is then read from its start."""
         for name, lines in (("waiting", waiting), ("journal", records)):
             with (self.path / "new").open("wb") as file:
-                file.write(encode(lines))
+                file.write(_encode(lines))
                 file.flush()
                 os.fsync(file.fileno())
             (self.path / "new").replace(self.path / name)
@@ -141,3 +144,8 @@ def lineage(version: Version, since: Version | None = None) -> list[Version]:
         chain.append(at)
         at = at.base
     return chain[::-1]
+
+
+def _encode(records: list[Record]) -> bytes:
+    # The standard library, unlike msgspec, carries file names that are not valid Unicode.
+    return "".join(json.dumps(msgspec.to_builtins(record)) + "\n" for record in records).encode()

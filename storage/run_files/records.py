@@ -1,6 +1,5 @@
 """The lines of a folder's history."""
 
-import json
 from collections.abc import Iterator
 from typing import Literal
 
@@ -53,12 +52,3 @@ def outer_paths(path: str) -> Iterator[str]:
     while path:
         yield path
         path = path.rpartition("/")[0]
-
-
-def encode(records: list[Record]) -> bytes:
-    # The standard library, unlike msgspec, carries file names that are not valid Unicode.
-    return "".join(json.dumps(msgspec.to_builtins(record)) + "\n" for record in records).encode()
-
-
-def decode(lines: bytes) -> list[Record]:
-    return msgspec.convert([json.loads(line) for line in lines.splitlines()], list[Record])

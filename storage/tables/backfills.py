@@ -79,17 +79,8 @@ class StoredBackfill:
 
     def summary(self) -> BackfillSummary:
         asked = self.backfill
-        outcome = self.status, self.error
-        return BackfillSummary(
-            self.id or None,
-            self.job,
-            asked.first,
-            asked.last,
-            *outcome,
-            asked.parallel,
-            asked.user,
-            iso(asked.created_at),
-        )
+        dates, outcome, created = (asked.first, asked.last), (self.status, self.error), iso(asked.created_at)
+        return BackfillSummary(self.id or None, self.job, *dates, *outcome, asked.parallel, asked.user, created)
 
 
 def _stored(row: Row) -> StoredBackfill:
@@ -125,12 +116,12 @@ async def _read_history(session: Session, stored: StoredBackfill, first: str, la
     return History(KnownRun(*row) for row in await session.fetch(_READ_HISTORY, stored.tenant, stored.job, first, last))
 
 
-async def _attempts(session: Session, stored: StoredBackfill, fires: list[Fire]) -> list[list[str]]:
+async def _runs_of_fires(session: Session, stored: StoredBackfill, fires: list[Fire]) -> list[list[str]]:
     """Each fire's runs: the one that it caused, and any that followed because that was skipped."""
-    attempts: list[list[str]] = [[] for _ in fires]
+    by_fire: list[list[str]] = [[] for _ in fires]
     causes = {
         fire_cause(fire.trigger, fire.instant, stored.backfill.key): runs
-        for fire, runs in zip(fires, attempts, strict=True)
+        for fire, runs in zip(fires, by_fire, strict=True)
     }
     while causes:
         wanted = {cause_digest(stored.tenant, stored.job, cause): runs for cause, runs in causes.items()}
@@ -138,7 +129,7 @@ async def _attempts(session: Session, stored: StoredBackfill, fires: list[Fire])
         for digest, run_id in (await runs_caused_by(session, list(wanted))).items():
             wanted[digest].append(run_id)
             causes[cause_after_skip(run_id)] = wanted[digest]
-    return attempts
+    return by_fire
 
 
 async def standings_of(session: Session, stored: StoredBackfill, day: str | None = None) -> list[Standing]:
@@ -146,7 +137,7 @@ async def standings_of(session: Session, stored: StoredBackfill, day: str | None
     asked = stored.backfill
     fires = [fire for fire in stored.fires if day in (None, fire.business_date)]
     # Read first, so that a run which the history lacks has been deleted, and is not merely new.
-    caused = [runs[-1] if runs else None for runs in await _attempts(session, stored, fires)]
+    caused = [runs[-1] if runs else None for runs in await _runs_of_fires(session, stored, fires)]
     history = await _read_history(session, stored, day or asked.first, day or asked.last)
     left_out = [standing_of_left_out(asked, each, history) for each in asked.left_out if day in (None, each)]
     return sorted(standings(asked, fires, caused, history) + left_out, key=lambda each: each.business_date)
@@ -155,13 +146,13 @@ async def standings_of(session: Session, stored: StoredBackfill, day: str | None
 async def dates_run_otherwise(session: Session, stored: StoredBackfill, other_triggers: set[str]) -> dict[str, str]:
     """Dates that it would start a run for, with one that they already have."""
     history = await _read_history(session, stored, stored.backfill.first, stored.backfill.last)
-    attempts = await _attempts(session, stored, stored.fires)
+    by_fire = await _runs_of_fires(session, stored, stored.fires)
     wanted = {
         fire.business_date
-        for fire, runs in zip(stored.fires, attempts, strict=True)
+        for fire, runs in zip(stored.fires, by_fire, strict=True)
         if not runs or history.latest(runs[-1]).status == "skipped"
     }
-    found = runs_otherwise(history, {run for runs in attempts for run in runs}, other_triggers)
+    found = runs_otherwise(history, {run for runs in by_fire for run in runs}, other_triggers)
     return {day: found[day] for day in sorted(wanted & found.keys())}
 
 

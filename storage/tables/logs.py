@@ -47,9 +47,8 @@ class LogChunk(NamedTuple):
     content: bytes
 
 
-async def read_log(
-    session: Session, run_id: str, node: str | None = None, after: tuple[int, int, int] = (0, 0, 0)
-) -> AsyncIterator[LogChunk]:
+async def read_log(session: Session, run_id: str, node: str | None) -> AsyncIterator[LogChunk]:
+    after = (0, 0, 0)
     while True:
         rows = await session.fetch(_READ_LOG, run_id, *after, node or "")
         for row in rows:

@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from batonflow.engine.timestamps import id_prefix
+from batonflow.engine.timestamps import DAY_MS, id_prefix
 from batonflow.schemas.alerts import Alert
 from batonflow.schemas.overview import RunGroup
 from batonflow.schemas.runs import RunSummary
@@ -14,7 +14,6 @@ _GROUP = """
     CASE WHEN status = 'pending' THEN 'waiting' WHEN status <> 'running' THEN status
     WHEN troubles > 0 THEN 'decision' WHEN needs_person > 0 THEN 'person' ELSE status END
 """
-_DAY_MS = 86_400_000
 _ALERT_DAYS = (-2, 11)  # around a date: zones differ, and a server that was down alerts up to a week late
 _EARLIER_DATES = 5
 
@@ -56,6 +55,6 @@ async def unfinished_before(session: Session, tenant: str, day: str) -> dict[str
 async def late_jobs(session: Session, tenant: str, day: str) -> list[Alert]:
     """An alert's id begins with its time, and the key of these kinds is their business date."""
     days = (date.fromisoformat(day) - date(1970, 1, 1)).days
-    first, last = (id_prefix(min((days + shift) * _DAY_MS, 16**11 - 1)) for shift in _ALERT_DAYS)
+    first, last = (id_prefix(min((days + shift) * DAY_MS, 16**11 - 1)) for shift in _ALERT_DAYS)
     alerts = (decode_alert(row[0]) for row in await session.fetch(_LATE_JOBS, tenant, first, last, day))
     return list({alert.job: alert for alert in alerts if alert.key == day}.values())

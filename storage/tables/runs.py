@@ -93,8 +93,7 @@ def cause_digest(tenant: str, job: str, cause: str) -> bytes:
 
 
 async def runs_caused_by(session: Session, digests: list[bytes]) -> dict[bytes, str]:
-    rows = await session.fetch(_RUNS_CAUSED_BY, digests)
-    return {row[0]: row[1] for row in rows}
+    return {row[0]: row[1] for row in await session.fetch(_RUNS_CAUSED_BY, digests)}
 
 
 async def read_journals(session: Session, run_ids: list[str]) -> dict[str, list[Row]]:

@@ -52,14 +52,12 @@ async def read_states(session: Session, partitions: list[int]) -> Sequence[Row]:
 
 
 async def read_cursors(session: Session, partitions: list[int]) -> dict[int, int]:
-    rows = await session.fetch(_READ_CURSORS, partitions)
-    return {row[0]: row[1] for row in rows}
+    return {row[0]: row[1] for row in await session.fetch(_READ_CURSORS, partitions)}
 
 
 async def paused_triggers(session: Session, tenant: str) -> set[tuple[str, str]]:
     """Pairs of job and trigger."""
-    rows = await session.fetch(_PAUSED_TRIGGERS, tenant)
-    return {(row[0], row[1]) for row in rows}
+    return {(row[0], row[1]) for row in await session.fetch(_PAUSED_TRIGGERS, tenant)}
 
 
 async def delayed_starts(session: Session, tenant: str, business_date: str, job: str, limit: int) -> list[str]:

@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 from aiohttp import web
@@ -18,17 +19,18 @@ from batonflow.schemas.limits import MAX_REQUEST_BYTES, MIB
 from batonflow.schemas.requests import ProblemDocument, Request, WaitQuery
 from batonflow.schemas.values import encode_json
 from batonflow.services.app import App
-from batonflow.services.definitions.editing import View
+from batonflow.services.definitions.editing import Expected, View
 from batonflow.storage.audit import AuditWriter
+from batonflow.storage.catalog.drafts import etag
 from batonflow.storage.databases.database import StoreDown
 from batonflow.transport.http.auditing import AUDIT_WRITER, call_audited
 from batonflow.transport.http.auth import authorise, while_authorised
-from batonflow.transport.http.etags import expected_by, reply_with
 from batonflow.transport.http.routing import COMMON_OPTIONS, Call, Route, all_routes
 
 log = logging.getLogger(__name__)
 
 _PIECE_BYTES = MIB
+_MOST_WARNINGS = 10  # proxies limit the size of headers
 _read_no_fields = json_reader(Request | None)
 _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 
@@ -96,7 +98,9 @@ def _handler_for(route: Route, app: App) -> Callable[[web.Request], Awaitable[we
             elif changes and request.body_exists:
                 _read_no_fields(await _whole_body(request))
             if "expected" in route.hints:
-                arguments["expected"] = expected_by(request)
+                arguments["expected"] = Expected(
+                    request.headers.get("If-Match"), request.headers.get("If-None-Match") == "*"
+                )
             if route.audited:
                 reply = await call_audited(route, call, arguments)
             elif streams:
@@ -124,7 +128,7 @@ def _handler_for(route: Route, app: App) -> Callable[[web.Request], Awaitable[we
             if len(reply) > _PIECE_BYTES:
                 return await _send_in_pieces(request, memoryview(reply))
         elif type(reply) is View:
-            return reply_with(reply)
+            return _reply_with_etag(reply)
         elif isinstance(reply, web.StreamResponse):
             return reply
         return web.Response(body=encode_json(reply), content_type="application/json")
@@ -166,3 +170,11 @@ async def _whole_body(request: web.Request) -> bytes:
     if not stream.eof or stream.unused_data:
         raise BadInput(f"the body is not one whole {coding} stream, as its Content-Encoding says")
     return data
+
+
+def _reply_with_etag(view: View) -> web.Response:
+    reply = web.Response(body=encode_json(view.body), content_type="application/json")
+    reply.headers["ETag"] = etag(view.digest)
+    for warning in view.warnings[:_MOST_WARNINGS]:
+        reply.headers.add("Batonflow-Warning", quote(f"{warning.element}: {warning.cause}", safe=" :`()*>"))
+    return reply

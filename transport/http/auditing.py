@@ -29,16 +29,8 @@ async def call_audited(route: Route, call: Call, arguments: dict[str, Any]) -> A
     refuse_empty_options(request)
     inputs = arguments.get("body"), arguments.get("query")
     reason = getattr(inputs[0], "reason", "") or common_option(request, "reason")
-    intent = audit.Intent(
-        who.tenant,
-        route.name,
-        call.app.clock.now(),
-        who.user,
-        who.via,
-        request.remote or "",
-        f"{route.method} {request.path}",
-        reason,
-    )
+    address, asked = request.remote or "", f"{route.method} {request.path}"
+    intent = audit.Intent(who.tenant, route.name, call.app.clock.now(), who.user, who.via, address, asked, reason)
     dry_run = any(getattr(given, "dry_run", False) for given in inputs)
     if dry_run or route.role is None or route.commits_audit_entry:
         with audit.acting(intent):

@@ -9,11 +9,12 @@ from nats.aio.msg import Msg
 from nats.js import JetStreamContext, api
 from nats.js.errors import APIError
 
+from batonflow.actors.background import stop_if_cancelled
 from batonflow.schemas.errors import BadInput, Unavailable
 from batonflow.schemas.settings import Settings
 from batonflow.services.messaging.bus import Queue
 from batonflow.transport.nats import streams
-from batonflow.transport.nats.client import RawClient, security_options, stop_if_cancelled
+from batonflow.transport.nats.client import RawClient, security_options
 from batonflow.transport.nats.streams import NATS_ERRORS
 
 log = logging.getLogger(__name__)

@@ -87,13 +87,6 @@ class RawClient(Client):
         await self._flush_pending()
 
 
-def stop_if_cancelled() -> None:
-    """nats-py loses a cancellation that comes together with an answer or an error, so loops that retry must ask."""
-    task = asyncio.current_task()
-    if task and task.cancelling():
-        raise asyncio.CancelledError
-
-
 def security_options(settings: Settings) -> dict[str, Any]:
     """Arguments of `connect` for credentials and TLS. A password or token travels in the URL."""
     options: dict[str, Any] = {}

@@ -11,10 +11,12 @@ from typing import NamedTuple
 import msgspec
 from nats.js import api
 
+from batonflow.actors.background import stop_if_cancelled
 from batonflow.services.batching import Batcher
+from batonflow.services.clock import wait_at_most
 from batonflow.transport.nats import streams
 from batonflow.transport.nats.bus import NatsBus
-from batonflow.transport.nats.client import RawClient, stop_if_cancelled
+from batonflow.transport.nats.client import RawClient
 from batonflow.transport.nats.streams import NATS_ERRORS
 
 log = logging.getLogger(__name__)
@@ -138,9 +140,7 @@ class StreamReader:
             full = self._in_flight + _PULL_COUNT > _MOST_IN_FLIGHT or self._in_flight_bytes > _MOST_IN_FLIGHT_BYTES
             if full or self._stopped:
                 self._has_room.clear()
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(1):
-                        await self._has_room.wait()
+                await wait_at_most(self._has_room, 1)
             elif not (self._bus.connected and await self._pull_once()):
                 await asyncio.sleep(0.25)
                 with contextlib.suppress(*NATS_ERRORS):

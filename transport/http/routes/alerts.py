@@ -23,10 +23,8 @@ async def list_channels(call: Call) -> Page[ChannelItem]:
     """Alert channels, each with what it has yet to take."""
     catalog, tenant = call.app.catalog, call.who.tenant
     backlog = await store.backlog(call.app.database, tenant)
-    channels = {name: catalog.need(CHANNEL, tenant, name) for name in catalog.names(CHANNEL, tenant)}
-    return Page(
-        [ChannelItem(name, each.type, each.default, *backlog.get(name, (0, None))) for name, each in channels.items()]
-    )
+    channels = catalog.by_name(CHANNEL, tenant).items()
+    return Page([ChannelItem(name, each.type, each.default, *backlog.get(name, (0, None))) for name, each in channels])
 
 
 @route("POST", "/api/v1/channels/{name}/test", "author")

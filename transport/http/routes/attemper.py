@@ -42,10 +42,10 @@ class _Answer:
     """Builds Attemper's envelope, which says how long the request took."""
 
     def __init__(self, app: App) -> None:
-        self._clock, self._began = app.clock, time.monotonic()
+        self._clock, self._began_s = app.clock, time.monotonic()
 
     def _envelope(self, code: int, message: str, result: dict[str, str] | None = None) -> Envelope:
-        return Envelope(code, message, self._clock.now(), f"{time.monotonic() - self._began:.3f}", result)
+        return Envelope(code, message, self._clock.now(), f"{time.monotonic() - self._began_s:.3f}", result)
 
     def ok(self, **result: str) -> Envelope:
         return self._envelope(200, "ok", result or None)

@@ -2,12 +2,11 @@
 
 from aiohttp import web
 
-from batonflow.schemas.cluster import ClusterView
 from batonflow.schemas.errors import Forbidden
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.requests import Done
 from batonflow.services.app import App
-from batonflow.services.cluster import describe_cluster
+from batonflow.services.cluster import read_cluster
 from batonflow.transport.http.auth import identify
 from batonflow.transport.http.monitoring import MONITOR, has_metrics_token
 from batonflow.transport.http.routing import Call, Principal, route
@@ -46,7 +45,4 @@ async def read_metrics(call: Call) -> web.StreamResponse:
     return await call.request.app[MONITOR].metrics()
 
 
-@route("GET", "/api/v1/cluster", "viewer", authenticate=_of_the_site)
-async def read_cluster(call: Call) -> ClusterView:
-    """Servers, partitions, pools and queue depths."""
-    return await describe_cluster(call.app)
+route("GET", "/api/v1/cluster", "viewer", authenticate=_of_the_site, tag="health")(read_cluster)

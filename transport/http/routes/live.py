@@ -72,8 +72,8 @@ async def watch_run(call: Call, id: str) -> web.StreamResponse:
             yield b":\n\n" if view == sent else _event("run", view)
             sent = view
             shown = msgspec.json.decode(view, type=_Shown)
-            pause = max(len(shown.nodes) / _VISIT_BYTES_PER_SECOND, len(view) / _VIEW_BYTES_PER_SECOND)
-            await asyncio.sleep(max(_VIEW_PAUSE_SECONDS, pause))
+            pause_seconds = max(len(shown.nodes) / _VISIT_BYTES_PER_SECOND, len(view) / _VIEW_BYTES_PER_SECOND)
+            await asyncio.sleep(max(_VIEW_PAUSE_SECONDS, pause_seconds))
             view = bytes(await ask(ReadRun(id, tenant, _QUIET_SECONDS, seen=shown.revision)))
 
     return await _stream(call, views())
