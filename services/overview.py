@@ -18,7 +18,6 @@ from batonflow.services.context import Context
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import job_zone, schedule_in, switched_off
 from batonflow.storage.tables import overview as store
-from batonflow.storage.tables.statistics import daily_statistics
 from batonflow.storage.tables.triggers import paused_triggers
 
 
@@ -73,4 +72,4 @@ async def read_statistics(ctx: Context, query: StatisticsQuery) -> Statistics:
     today = business_date_of(app.clock.now(), app.settings.timezone, None)
     last = date.fromisoformat(parse_business_date(query.until or today))
     first = last - timedelta(days=min(query.days, last.toordinal()) - 1)
-    return Statistics(await daily_statistics(app.database, ctx.who.tenant, query.job, str(first), str(last)))
+    return Statistics(await store.daily_statistics(app.database, ctx.who.tenant, query.job, str(first), str(last)))

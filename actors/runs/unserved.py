@@ -4,7 +4,6 @@ import asyncio
 import functools
 
 from batonflow.actors.runs.registry import RunRegistry
-from batonflow.engine.machine.state import Run, Visit
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.base import partition_of_run
 from batonflow.services.messaging.bus import Queue
@@ -33,11 +32,8 @@ def _look(registry: RunRegistry, before: _Since, now: int) -> _Since:
             first_seen = since[key] = before.get(key, now)
             if first_seen is not None and now - first_seen >= _PATIENCE_MS:
                 since[key] = None
-                registry.context.outbox.enqueue(partition_of_run(run.id), _alert(registry, run, visit))
+                name = f"no_executor:{run.id}:{visit.id}:{len(visit.attempts)}"
+                text = f"{visit.node!r} has waited a minute for {registry.placement.why_queued(run, visit)}"
+                alert = RaiseAlert(run.spec.tenant, run.spec.job, "no_executor", name, text, run.id, visit.node.id)
+                registry.context.outbox.enqueue(partition_of_run(run.id), alert)
     return since
-
-
-def _alert(registry: RunRegistry, run: Run, visit: Visit) -> RaiseAlert:
-    key = f"no_executor:{run.id}:{visit.id}:{len(visit.attempts)}"
-    text = f"{visit.node!r} has waited a minute for {registry.placement.why_queued(run, visit)}"
-    return RaiseAlert(run.spec.tenant, run.spec.job, "no_executor", key, text, run.id, visit.node.id)

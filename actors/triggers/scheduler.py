@@ -114,20 +114,20 @@ class Scheduler(PartitionService):
                 await self._work(due)
                 await self.context.committer.flushed()
             else:
-                second = now_s + _NO_FIRE_SECONDS
+                due_s = now_s + _NO_FIRE_SECONDS
                 for timetable in self._timetables.values():
-                    second = timetable.timers.next_due(second)
-                if second - now_s <= _WARM_UP_SECONDS:
-                    await self._load_plans(second)
+                    due_s = timetable.timers.next_due(due_s)
+                if due_s - now_s <= _WARM_UP_SECONDS:
+                    await self._load_plans(due_s)
                 else:
-                    second -= _WARM_UP_SECONDS
-                await self._app.clock.sleep_until(second * 1000, self._wake)
+                    due_s -= _WARM_UP_SECONDS
+                await self._app.clock.sleep_until(due_s * 1000, self._wake)
 
-    async def _load_plans(self, second: int) -> None:
+    async def _load_plans(self, due_s: int) -> None:
         """Ahead of their fires, as each plan that is not in memory holds up every start behind it for a query."""
-        jobs = {armed.address[:2] for each in self._timetables.values() for armed in each.timers.due_at(second)}
+        jobs = {armed.address[:2] for each in self._timetables.values() for armed in each.timers.due_at(due_s)}
         for tenant, job in list(jobs)[:_MOST_WARMED_UP]:
-            if self._wake.is_set() or self._now_s() >= second:
+            if self._wake.is_set() or self._now_s() >= due_s:
                 return
             if published := self._app.catalog.get(FLOW, tenant, job):
                 with suppress(Refusal):  # its start will be refused for the same cause

@@ -110,9 +110,11 @@ class Timetable:
             for name in triggers.keys() - (job.triggers if job else ()):
                 self._remove(triggers.pop(name), job, saved_s, now_s)
             if job:
-                for name in job.triggers:
+                for name, trigger in job.triggers.items():
                     if name not in triggers:
-                        triggers[name] = self._create(key, job, name, saved_s)
+                        timezone = firing_zone(job, trigger, self._app.settings.timezone)
+                        record = TriggerRecord(trigger, timezone, saved_s, "finished", since=saved_s)
+                        triggers[name] = ArmedTrigger((*key, name), record, self._ledger, unsaved=True)
                     self._follow(triggers[name], job, saved_s, now_s, (catch_up or {}).get(name, "skip"))
         if triggers:
             self._jobs[key] = triggers
@@ -126,12 +128,6 @@ class Timetable:
         # Its fires here may be ahead of the partition's cursor.
         armed.unsaved |= armed.record.cursor != cursor or (armed.due_s is not None and armed.due_s <= now_s)
         self._advance(armed, now_s)
-
-    def _create(self, key: JobKey, job: Job, name: str, saved_s: int) -> ArmedTrigger:
-        trigger = job.triggers[name]
-        timezone = firing_zone(job, trigger, self._app.settings.timezone)
-        record = TriggerRecord(trigger, timezone, saved_s, "finished", since=saved_s)
-        return ArmedTrigger((*key, name), record, self._ledger, unsaved=True)
 
     def _remove(self, armed: ArmedTrigger, job: Job | None, saved_s: int, now_s: int) -> None:
         if job:

@@ -4,25 +4,29 @@ import msgspec
 
 from batonflow.engine.names import check_name
 from batonflow.schemas.access import PasswordRequest, SetupRequest
-from batonflow.schemas.errors import BadInput, Conflict
+from batonflow.schemas.errors import BadInput, Conflict, Forbidden
 from batonflow.schemas.names import DEFAULT_TENANT
-from batonflow.services.access import logins, setup
+from batonflow.services.access import logins
 from batonflow.services.access.passwords import encode_password, hash_password
-from batonflow.services.access.records import USER, User
+from batonflow.services.access.records import USER, User, digest_of
 from batonflow.services.app import App
 from batonflow.services.context import Context, Principal
 from batonflow.storage.catalog.tenants import SITE
+from batonflow.storage.tables.logins import delete_setup_links, has_setup_link
 
 
 async def create_first_admin(app: App, body: SetupRequest) -> tuple[Principal, str]:
     """Return the admin and the secret of a new session."""
     name, now = check_name(body.name.strip(), "user"), app.clock.now()
-    await setup.check_link(app.database, body.token, now)
+    if not await has_setup_link(app.database, digest_of(body.token), now):
+        raise Forbidden(
+            "this link is wrong, used or over a day old. If there is no user yet, restart the server for a new one"
+        )
     user = User(DEFAULT_TENANT, await hash_password(name, body.password), "admin")
     async with app.catalog.change() as change:
         if change.names(USER, SITE):
             raise Conflict("there is already a user. Log in")
-        await setup.end_links(change.transaction)
+        await delete_setup_links(change.transaction)
         change.put(USER, SITE, name, user)
         return logins.open_session(change, name, user, now, logins.SESSION_SECONDS)
 

@@ -24,31 +24,31 @@ _WINDOW_MINUTES = 5
 _MOST_FOR_NAME_AND_ADDRESS, _MOST_FOR_NAME, _MOST_FOR_ADDRESS = 10, 50, 100
 
 
-async def _count_attempt(app: App, name: str, address: str) -> None:
+async def _count_login(app: App, name: str, address: str) -> None:
     """Counted before the password is checked, so that guesses sent at once cannot pass the limit together."""
     now = app.clock.now()
     since = now - _WINDOW_MINUTES * 60_000
     limits = (_MOST_FOR_NAME_AND_ADDRESS, _MOST_FOR_NAME, _MOST_FOR_ADDRESS)
 
     async def check(session: Session) -> None:
-        counts = await stored.count_attempts(session, name, address, since)
+        counts = await stored.count_logins(session, name, address, since)
         if any(count >= limit for count, limit in zip(counts, limits, strict=True)):
             raise Overloaded(f"too many logins have failed. Try again in {_WINDOW_MINUTES} minutes")
 
     await check(app.database)  # a flood is turned away without taking the lock that commits need
     async with app.database.transaction() as transaction:
-        await stored.lock_attempts(transaction)
+        await stored.lock_logins(transaction)
         await check(transaction)
-        await stored.add_attempt(transaction, name, address, now, since)
+        await stored.add_login(transaction, name, address, now, since)
 
 
 async def check_password(app: App, name: str, encoded: str, address: str) -> User | None:
     """The user, if it is active and this is its encoded password."""
-    await _count_attempt(app, digest_of(name), address)
+    await _count_login(app, digest_of(name), address)
     user = active_user(app.catalog, name)
     if not await passwords.matches(user.password_hash if user else None, encoded):
         return None
-    await stored.forget_attempts(app.database, digest_of(name), address)
+    await stored.forget_logins(app.database, digest_of(name), address)
     return user
 
 
@@ -75,11 +75,11 @@ def open_session(change: Change, name: str, user: User, now: int, seconds: int) 
     return who, secret
 
 
-def end_session(change: Change, name: str, session: str) -> None:
-    sessions = change.get(SESSIONS, SITE, name) or {}
-    change.put(SESSIONS, SITE, name, {digest: expiry for digest, expiry in sessions.items() if digest != session})
-
-
 def end_other_sessions(change: Change, name: str, kept: str | None) -> None:
     sessions = change.get(SESSIONS, SITE, name) or {}
     change.put(SESSIONS, SITE, name, {digest: expiry for digest, expiry in sessions.items() if digest == kept})
+
+
+def end_session(change: Change, name: str, session: str) -> None:
+    sessions = change.get(SESSIONS, SITE, name) or {}
+    change.put(SESSIONS, SITE, name, {digest: expiry for digest, expiry in sessions.items() if digest != session})

@@ -4,7 +4,7 @@ import secrets
 
 import msgspec
 
-from batonflow.engine.timestamps import iso
+from batonflow.engine.timestamps import DAY_MS, iso
 from batonflow.schemas.access import INCLUDES, NewToken, TokenRequest, TokenView
 from batonflow.schemas.definitions import NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound
@@ -18,7 +18,6 @@ from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.tenants import SITE
 
 _MOST_TOKENS = 1000  # for each user of a tenant
-_DAY_MS = 86_400_000
 
 
 def _view(id: str, token: Token) -> TokenView:
@@ -33,7 +32,7 @@ def _tokens_managed_by(who: Principal, definitions: Definitions) -> dict[str, To
         own = who.account is not None and token.user == who.account
         return who.role == "admin" or (own and (who.session is not None or token.role in INCLUDES[who.role]))
 
-    tokens = {id: definitions.need(TOKEN, SITE, id) for id in definitions.names(TOKEN, SITE)}
+    tokens = definitions.by_name(TOKEN, SITE)
     return {id: token for id, token in tokens.items() if token.tenant == who.tenant and manages(token)}
 
 
@@ -53,12 +52,12 @@ async def create_token(ctx: Context, body: TokenRequest) -> NewToken:
         raise Forbidden(f"you have the role {who.role}, so you cannot make a token with the role {role}")
     if who.account is None and who.role != "admin":
         raise Forbidden("a token that belongs to no user needs the role admin to make another")
-    expiry = min(filter(None, [who.expires_at, body.days and now + body.days * _DAY_MS]), default=None)
+    expiry = min(filter(None, [who.expires_at, body.days and now + body.days * DAY_MS]), default=None)
     id = secrets.token_hex(8)
     secret = f"{TOKEN_PREFIX}{id}_{secrets.token_urlsafe(32)}"
     token = Token(digest_of(secret), name, who.tenant, role, who.account, now, expiry)
     async with ctx.app.catalog.change() as change:
-        held = (change.need(TOKEN, SITE, other) for other in change.names(TOKEN, SITE))
+        held = change.by_name(TOKEN, SITE).values()
         if sum((other.tenant, other.user) == (token.tenant, token.user) for other in held) >= _MOST_TOKENS:
             raise Conflict(f"you have {_MOST_TOKENS} tokens, which is the limit. Revoke some")
         change.put(TOKEN, SITE, id, token)

@@ -11,12 +11,12 @@ from batonflow.schemas.requests import Done, Page
 from batonflow.services.access.logins import end_other_sessions
 from batonflow.services.access.passwords import hash_password
 from batonflow.services.access.records import SESSIONS, TOKEN, USER, User
-from batonflow.services.access.setup import end_links
 from batonflow.services.access.tenants import need_tenant
 from batonflow.services.context import Context
 from batonflow.services.paging import page_of
 from batonflow.storage import audit
 from batonflow.storage.catalog.tenants import SITE, TENANT, Tenant
+from batonflow.storage.tables.logins import delete_setup_links
 
 
 def _view(name: str, user: User) -> UserView:
@@ -48,7 +48,7 @@ async def put_user(ctx: Context, name: str, body: UserRequest) -> UserView:
         change.put(USER, SITE, name, user)
         audit.note(f"role: {user.role}")
         if old is None:
-            await end_links(change.transaction)
+            await delete_setup_links(change.transaction)
         elif hashed or not user.enabled:
             end_other_sessions(change, name, ctx.who.session)
     return _view(name, user)
@@ -64,8 +64,8 @@ async def delete_user(ctx: Context, name: str) -> Done:
             raise Conflict("you cannot delete yourself. Ask another admin")
         change.delete(USER, SITE, name)
         change.delete(SESSIONS, SITE, name)
-        for id in change.names(TOKEN, SITE):
-            if change.need(TOKEN, SITE, id).user == name:
+        for id, token in change.by_name(TOKEN, SITE).items():
+            if token.user == name:
                 change.delete(TOKEN, SITE, id)
     return Done()
 

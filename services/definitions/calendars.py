@@ -1,6 +1,7 @@
 """Reading and changing a tenant's calendars, which take the place of built-in ones of the same name."""
 
 import asyncio
+from contextlib import suppress
 from datetime import date
 
 from batonflow.engine.calendars import BeyondCalendar, Calendar, builtin_calendar, builtin_calendar_names, calendar_from
@@ -60,10 +61,8 @@ async def read_calendar_year(ctx: Context, name: str, year: str) -> CalendarYear
     calendar, number = _calendar(ctx, name), int(year)
     days = CalendarYear(number, [], [], calendar.covers_from, calendar.covers_until)
     for day in map(date.fromordinal, range(date(number, 1, 1).toordinal(), date(number + 1, 1, 1).toordinal())):
-        try:
+        with suppress(BeyondCalendar):
             (days.open if calendar.includes(day) else days.closed).append(day)
-        except BeyondCalendar:
-            continue
     return days
 
 

@@ -54,9 +54,8 @@ class Saving:
             name: parameters_of(catalog, tenant, saved.get(name, name))
             for name in {*catalog.names(JOB, tenant), *saved}
         }
-        for parent in sorted(
-            possible_parents({name: everyone[name] for name in saved}, everyone) - self._bundle.flows.keys()
-        ):
+        parents = possible_parents({name: everyone[name] for name in saved}, everyone)
+        for parent in sorted(parents - self._bundle.flows.keys()):
             if flow := catalog.get(FLOW, tenant, parent):
                 plan = await self._app.plans.get(tenant, parent, flow.version)
                 for _, child, cause in overridden_dates(parent, plan, lambda name: everyone.get(name, {})):

@@ -41,12 +41,8 @@ class WorkspacePool:
         items = [split.item for split in whole_lane if split.item]
 
         def is_own(path: str, version: Version) -> bool:
-            written_in = apart(version.record.place.lane)
-            same = (
-                written_in
-                and lane
-                and (written_in[-1].group, written_in[-1].member) == (lane[-1].group, lane[-1].member)
-            )
+            written = apart(version.record.place.lane)
+            same = written and lane and (written[-1].group, written[-1].member) == (lane[-1].group, lane[-1].member)
             return bool(same) or _names_any(path, items) or (in_turn and is_database(self._main.root / path))
 
         def lender(path: str, version: Version) -> Path | None:

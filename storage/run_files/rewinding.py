@@ -86,11 +86,8 @@ def _check_shared(records: list[Record], kept_visits: list[str]) -> None:
 def _check_claims(waiting: list[Record]) -> None:
     claimed: dict[str, Lane] = {}
     for record in waiting:
-        if (
-            record.claims
-            and record.paced_by
-            and claimed.setdefault(record.claims, record.place.lane) != record.place.lane
-        ):
+        lane = record.place.lane
+        if record.claims and record.paced_by and claimed.setdefault(record.claims, lane) != lane:
             raise FilesLost(
                 f"each pass wrote over {record.claims}, which lies outside the run's folder and cannot be put back. "
                 "Rerun from the node that writes it"

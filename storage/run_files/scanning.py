@@ -166,8 +166,7 @@ class Scanner:
 
     def _checksum(self, path: str) -> int | None:
         try:
-            with open(self._root + path, "rb") as file:
-                return zlib.crc32(file.read())
+            return zlib.crc32(Path(self._root + path).read_bytes())
         except OSError:
             return None
 

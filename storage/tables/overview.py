@@ -1,11 +1,13 @@
-"""A business date's runs and late jobs, counted in the database so that only a few rows are read."""
+"""Runs and late jobs by business date, counted in the database so that only a few rows are read."""
 
 from datetime import date
+from typing import get_args
 
 from batonflow.engine.timestamps import DAY_MS, id_prefix
 from batonflow.schemas.alerts import Alert
+from batonflow.schemas.operations import DayStatistics
 from batonflow.schemas.overview import RunGroup
-from batonflow.schemas.runs import RunSummary
+from batonflow.schemas.runs import RunSummary, Status
 from batonflow.storage.databases.database import Session
 from batonflow.storage.tables.alerts import decode_alert
 from batonflow.storage.tables.runs import SUMMARY_COLUMNS, summary_of
@@ -58,3 +60,22 @@ async def late_jobs(session: Session, tenant: str, day: str) -> list[Alert]:
     first, last = (id_prefix(min((days + shift) * DAY_MS, 16**11 - 1)) for shift in _ALERT_DAYS)
     alerts = (decode_alert(row[0]) for row in await session.fetch(_LATE_JOBS, tenant, first, last, day))
     return list({alert.job: alert for alert in alerts if alert.key == day}.values())
+
+
+async def daily_statistics(
+    session: Session, tenant: str, job: str | None, first: str, last: str
+) -> list[DayStatistics]:
+    # Naming every status lets one job's dates be found through run_by_outcome.
+    sql = f"""
+        SELECT business_date, status, count(*), avg(ended_at - started_at), max(ended_at - started_at) FROM run
+        WHERE tenant = $1 AND business_date >= $2 AND business_date <= $3
+        {f"AND job = $4 AND status IN {get_args(Status)}" if job else ""}
+        GROUP BY business_date, status ORDER BY business_date
+    """
+    days: dict[str, DayStatistics] = {}
+    for day, status, count, mean, longest in await session.fetch(sql, tenant, first, last, *([job] if job else [])):
+        statistics = days.setdefault(day, DayStatistics(day, {}))
+        statistics.outcomes[status] = count
+        if status == "succeeded":
+            statistics.mean_ms, statistics.longest_ms = round(mean), longest
+    return list(days.values())
