@@ -143,18 +143,18 @@ class Deadlines(PartitionService):
             return True
         default, parsed = app.settings.timezone, date.fromisoformat(day)
         days = business_days(job_zone(job, default), job.day_starts)
-        first, last = days.first_instant(parsed), days.last_instant(parsed)
+        first_s, last_s = days.first_instant(parsed), days.last_instant(parsed)
         try:
             records: dict[str, TriggerRecord] = await app.router.ask(ReadTriggers(tenant, name))
             since = {key: records[key].since if key in records else deadline // 1000 for key in job.triggers}
             for key, trigger in job.triggers.items():
                 schedule = schedule_in(app.catalog, tenant, job, trigger, default)
-                if any(schedule.instants(max(first, since[key] + 1), min(last, deadline // 1000))):
+                if any(schedule.instants(max(first_s, since[key] + 1), min(last_s, deadline // 1000))):
                     return True
         except Refusal:  # it may have been due
             return True
         # A run that was started by hand on the day, or by a trigger since renamed, is still held to the deadline.
-        return await store.has_run_from_before(app.database, tenant, name, day, max(last, *since.values()) * 1000)
+        return await store.has_run_from_before(app.database, tenant, name, day, max(last_s, *since.values()) * 1000)
 
     async def _succeeded_at(self, tenant: str, name: str, day: str) -> int | None:
         """As a job that waits for this one would judge it, so a failed rerun or second market is no success."""

@@ -60,9 +60,6 @@ class _Prober:
         if not inputs.safe_to_repeat():
             raise BadInput("it only reads, so it must be a select")
         assignment = TaskAssignment("", 0, 0, "", "", "sql", inputs, "", probe.run)
-        assignment.variables, assignment.secrets, assignment.connection = (
-            probe.variables,
-            probe.secrets,
-            probe.connection,
-        )
+        assignment.variables, assignment.secrets = probe.variables, probe.secrets
+        assignment.connection = probe.connection
         return await self._executor.connectors["sql"].run(Task(assignment, inputs, self._executor.connectors.settings))

@@ -23,8 +23,8 @@ def _firing_day(schedule: Schedule, day: date, now_s: int) -> FiringDay:
     found, days = FiringDay(day, None), BusinessDays(schedule.timezone)
     try:
         found.open = schedule.rule.calendar.includes(day)
-        first, last = max(days.first_instant(day), now_s + 1), days.last_instant(day)
-        fires = list(islice(schedule.instants(first, last), MOST_COUNTED))
+        first_s, last_s = max(days.first_instant(day), now_s + 1), days.last_instant(day)
+        fires = list(islice(schedule.instants(first_s, last_s), MOST_COUNTED))
     except BeyondCalendar:
         return found
     if fires:
