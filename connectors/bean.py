@@ -12,8 +12,7 @@ from batonflow.connectors.replies import HttpResponse
 from batonflow.connectors.web import WebConnector, locate, shown
 from batonflow.engine.expressions.faults import nearest
 from batonflow.schemas.errors import BadInput
-from batonflow.schemas.nodes.bean import BeanInputs
-from batonflow.schemas.task_results import TaskResult
+from batonflow.schemas.nodes.bean import BeanInputs, TaskResult
 from batonflow.schemas.values import Variables, decode_json, encode_json
 
 _FIELDS = [field.encode_name for field in msgspec.structs.fields(TaskResult)]

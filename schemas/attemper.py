@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
-from batonflow.schemas.task_results import TaskResult
+from batonflow.schemas.nodes.bean import TaskResult
 from batonflow.schemas.triggers import Misfire
 
 LAST_MOMENT_MS = 7_258_118_399_000  # the end of 2199

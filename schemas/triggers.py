@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from batonflow.schemas.calendars import MAX_CALENDAR_DATES, Weekday
+from batonflow.schemas.values import Variables
 
 Misfire = Literal["once", "all", "skip"]
 ClockUnit = Literal["second", "minute", "hour"]
@@ -86,3 +87,19 @@ class CalendarOffsetTrigger(CountedTrigger, frozen=True, kw_only=True, tag="cale
 
 
 Trigger = CronTrigger | DailyIntervalTrigger | CalendarIntervalTrigger | CalendarOffsetTrigger
+
+
+SHORTEST_DELAY_MS = 5000
+
+
+class Delay(msgspec.Struct, frozen=True):
+    """A start of a job that a service orders for later. Delays have names of their own, apart from triggers."""
+
+    job: str
+    nonce: str  # tells it from an earlier delay with the same id
+    variables: Variables
+    started_by: str
+    last_at: int  # no start is due after this
+    every_ms: int
+    misfire: Misfire
+    calendars: list[str]

@@ -12,8 +12,7 @@ from batonflow.engine.starts import parse_business_date
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.jobs import Job
-from batonflow.schemas.operations import Statistics, StatisticsQuery
-from batonflow.schemas.overview import ExpectedJob, Overview, OverviewQuery, RunGroup
+from batonflow.schemas.operations import ExpectedJob, Overview, OverviewQuery, RunGroup, Statistics, StatisticsQuery
 from batonflow.services.context import Context
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import job_zone, schedule_in, switched_off

@@ -9,8 +9,7 @@ any point.
 from batonflow.engine.machine.state import Run
 from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.events import RerunReservation
-from batonflow.schemas.messages.reruns import ChangeReservations, Reservations
-from batonflow.schemas.messages.runs import WITHDRAWN, Act, StartRun
+from batonflow.schemas.messages.runs import WITHDRAWN, Act, ChangeReservations, Reservations, StartRun
 from batonflow.schemas.runs import FINAL
 from batonflow.schemas.values import decode_json
 from batonflow.services.app import App

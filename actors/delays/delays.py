@@ -6,11 +6,11 @@ import contextlib
 from batonflow.actors.partitions.service import PartitionService
 from batonflow.engine.schedules.business_days import business_days
 from batonflow.engine.timestamps import DAY_MS
-from batonflow.schemas.delays import SHORTEST_DELAY_MS, Delay
 from batonflow.schemas.errors import Overloaded, Refusal, Unavailable
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.triggers import SHORTEST_DELAY_MS, Delay
 from batonflow.storage.catalog.calendars import find_calendar
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import job_zone

@@ -9,7 +9,7 @@ from pathlib import Path
 from batonflow.engine.names import is_run_id
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.files import HISTORY_SUFFIX
-from batonflow.schemas.messages.retention import FindDeleted
+from batonflow.schemas.messages.files import FindDeleted
 from batonflow.services.clock import Clock
 from batonflow.services.messaging.router import Router
 

@@ -8,7 +8,7 @@ from typing import Any
 from batonflow.actors.partitions.service import PartitionService
 from batonflow.engine.timestamps import DAY_MS
 from batonflow.schemas.errors import Unavailable
-from batonflow.schemas.messages.retention import RETENTION_PARTITION, FindDeleted
+from batonflow.schemas.messages.files import RETENTION_PARTITION, FindDeleted
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import Database, StoreDown
 from batonflow.storage.tables import retention

@@ -18,10 +18,10 @@ from batonflow.schemas.cluster import Load, QueueView
 from batonflow.schemas.errors import NotFound, Unavailable
 from batonflow.schemas.messages.base import Message
 from batonflow.schemas.messages.files import NoteFiles
-from batonflow.schemas.messages.reruns import ChangeReservations
 from batonflow.schemas.messages.runs import (
     Act,
     Callback,
+    ChangeReservations,
     ChildChanged,
     FindWaitingCall,
     PassGate,

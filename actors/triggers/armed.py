@@ -10,7 +10,7 @@ from batonflow.engine.causes import fire_cause
 from batonflow.engine.schedules import Schedule
 from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.engine.schedules.coverage import coverage_warning, first_known, needs_earlier_dates, warning_time_s
-from batonflow.engine.schedules.spans import count_fires, latest_fires
+from batonflow.engine.schedules.schedule import count_fires, latest_fires
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.firing import (
     HANDOVER_SECONDS,

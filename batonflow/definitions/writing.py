@@ -7,14 +7,7 @@ from typing import Any
 
 import yaml
 
-from batonflow.definitions.reading import (
-    JOB_MARK,
-    JOBS_FOLDER,
-    SECTION_FILES,
-    SNIPPETS_FOLDER,
-    ZONE_FILE,
-    definition_files,
-)
+from batonflow.definitions import reading
 from batonflow.definitions.yaml_tree import MANGLED_PATH
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput
@@ -48,7 +41,7 @@ def _as_yaml(value: Any) -> bytes:
 
 def write_folder(bundle: Bundle, folder: Path) -> list[Path]:
     """Returns the files written. It replaces none, since a folder's own edits and comments would be lost."""
-    if folder.is_dir() and (found := next(definition_files(folder), None)):
+    if folder.is_dir() and (found := next(reading.definition_files(folder), None)):
         raise BadInput(f"{folder} already holds definitions, such as {found}. Export to a new or empty folder")
     files = {folder / name: data for name, data in bundle_files(bundle).items()}
     folder.mkdir(parents=True, exist_ok=True)
@@ -70,13 +63,17 @@ def bundle_files(bundle: Bundle) -> dict[str, bytes]:
             for name, body in getattr(bundle, kind.section).items()
         }
 
-    files = {f"{section}.yaml": _as_yaml(found) for section, kind in SECTION_FILES.items() if (found := bodies(kind))}
-    files |= {f"{JOBS_FOLDER}/{name}.bpmn": xml for name, xml in bundle.flows.items()}
+    files = {
+        f"{section}.yaml": _as_yaml(found) for section, kind in reading.SECTION_FILES.items() if (found := bodies(kind))
+    }
+    files |= {f"{reading.JOBS_FOLDER}/{name}.bpmn": xml for name, xml in bundle.flows.items()}
     for name, job in bodies(JOBS).items():
-        files[f"{JOBS_FOLDER}/{name}{JOB_MARK if name in SECTION_FILES else ''}.yaml"] = _as_yaml(job)
+        files[f"{reading.JOBS_FOLDER}/{name}{reading.JOB_MARK if name in reading.SECTION_FILES else ''}.yaml"] = (
+            _as_yaml(job)
+        )
     for name, snippet in (bundle.snippets | bundle.snippet_versions).items():
         encoding = "utf-8-sig" if snippet.text.startswith("\ufeff") else "utf-8"  # reading drops one mark
-        files[f"{SNIPPETS_FOLDER}/{name}.txt"] = snippet.text.encode(encoding)
+        files[f"{reading.SNIPPETS_FOLDER}/{name}.txt"] = snippet.text.encode(encoding)
     if bundle.timezone:
-        files[ZONE_FILE] = f"{bundle.timezone}\n".encode()
+        files[reading.ZONE_FILE] = f"{bundle.timezone}\n".encode()
     return files

@@ -8,50 +8,46 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from batonflow.connectors import file_patterns
 from batonflow.connectors.base import Task
 from batonflow.connectors.durable_files import replace_durably
 from batonflow.connectors.endpoints import Endpoint
-from batonflow.connectors.file_patterns import (
-    FileError,
-    FileInfo,
-    Selection,
-    has_wildcard,
-    literal,
-    with_slashes,
-)
-from batonflow.connectors.ftp.base import UNKNOWN_SIZE, Session
+from batonflow.connectors.ftp.base import DEFAULT_PATTERN, UNKNOWN_SIZE, Session, TemporaryNames
 from batonflow.connectors.ftp.sessions import open_session
-from batonflow.connectors.ftp.temporary_names import DEFAULT_PATTERN, TemporaryNames
 from batonflow.schemas.nodes.ftp import FtpInputs
 
 BLOCK_BYTES = 4 * 1024 * 1024
 
 
 def destination(path: str) -> str:
-    if has_wildcard(path) or "\0" in path:
-        raise FileError(f"the destination {path!r} must be a file or a folder, without * or ?", "bad_path")
-    return literal(path)
+    if file_patterns.has_wildcard(path) or "\0" in path:
+        raise file_patterns.FileError(
+            f"the destination {path!r} must be a file or a folder, without * or ?", "bad_path"
+        )
+    return file_patterns.literal(path)
 
 
-def may_name_a_file(target: str, selection: Selection) -> bool:
+def may_name_a_file(target: str, selection: file_patterns.Selection) -> bool:
     return selection.single and posixpath.basename(target) not in ("", ".", "..")
 
 
 @contextlib.contextmanager
-def naming(action: str, file: FileInfo, endpoint: Endpoint) -> Iterator[None]:
+def naming(action: str, file: file_patterns.FileInfo, endpoint: Endpoint) -> Iterator[None]:
     try:
         yield
-    except FileError as error:
-        raise FileError(f"cannot {action} {file.path}: {error}", error.code) from None
+    except file_patterns.FileError as error:
+        raise file_patterns.FileError(f"cannot {action} {file.path}: {error}", error.code) from None
     except OSError as error:
-        raise FileError(f"cannot {action} {file.path}: {endpoint.explain(error)}") from None
+        raise file_patterns.FileError(f"cannot {action} {file.path}: {endpoint.explain(error)}") from None
 
 
-def check_size(file: FileInfo, copied: int, source_now: int | None) -> None:
+def check_size(file: file_patterns.FileInfo, copied: int, source_now: int | None) -> None:
     if source_now not in (None, file.size):
-        raise FileError(f"it is still being written: its size went from {file.size} to {source_now} bytes")
+        raise file_patterns.FileError(
+            f"it is still being written: its size went from {file.size} to {source_now} bytes"
+        )
     if copied != file.size:
-        raise FileError(f"{copied} of its {file.size} bytes arrived")
+        raise file_patterns.FileError(f"{copied} of its {file.size} bytes arrived")
 
 
 async def download(task: Task[FtpInputs], endpoint: Endpoint) -> dict[str, int]:
@@ -60,7 +56,7 @@ async def download(task: Task[FtpInputs], endpoint: Endpoint) -> dict[str, int]:
     written: dict[str, int] = {}
     prepared: set[Path] = set()
     async with open_session(endpoint) as session:
-        local = destination(with_slashes(task.inputs.local))
+        local = destination(file_patterns.with_slashes(task.inputs.local))
         target = task.folder() / local
         selection = await session.select(task.inputs.remote)
         renamed = may_name_a_file(local, selection) and not await asyncio.to_thread(target.is_dir)
@@ -83,7 +79,7 @@ def _prepare_local_folder(folder: Path, litter: set[str]) -> None:
         (folder / name).unlink(missing_ok=True)
 
 
-async def _download_file(session: Session, file: FileInfo, temporary: Path, final: Path) -> int:
+async def _download_file(session: Session, file: file_patterns.FileInfo, temporary: Path, final: Path) -> int:
     checked = file.size != UNKNOWN_SIZE  # if not, there is only the server's word that it sent everything
     try:
         with temporary.open("wb") as output:
@@ -94,7 +90,7 @@ async def _download_file(session: Session, file: FileInfo, temporary: Path, fina
                     unsaved.append(block)
                     copied += len(block)
                     if checked and copied > file.size:
-                        raise FileError(f"it is still being written: it grew beyond {file.size} bytes")
+                        raise file_patterns.FileError(f"it is still being written: it grew beyond {file.size} bytes")
                     if copied - saved >= BLOCK_BYTES:
                         await asyncio.to_thread(output.writelines, unsaved)
                         unsaved, saved = [], copied

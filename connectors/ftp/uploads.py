@@ -10,9 +10,8 @@ from typing import BinaryIO
 from batonflow.connectors.base import Task, TaskFailed
 from batonflow.connectors.endpoints import Endpoint
 from batonflow.connectors.file_patterns import FileError, FileInfo, Selection
-from batonflow.connectors.ftp.base import Refused, Session
+from batonflow.connectors.ftp.base import SET_ASIDE, Refused, Session, TemporaryNames, pattern_of
 from batonflow.connectors.ftp.sessions import open_session
-from batonflow.connectors.ftp.temporary_names import SET_ASIDE, TemporaryNames, pattern_of
 from batonflow.connectors.ftp.transfers import BLOCK_BYTES, check_size, destination, may_name_a_file, naming
 from batonflow.schemas.nodes.ftp import FtpInputs
 

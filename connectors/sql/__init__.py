@@ -2,8 +2,7 @@ from typing import Any
 
 from batonflow.connectors.base import Connector, ConnectorSettings, Task, TaskFailed
 from batonflow.connectors.sql.execution import Execution
-from batonflow.connectors.sql.failures import cause_of
-from batonflow.connectors.sql.pool import Pool
+from batonflow.connectors.sql.pool import Pool, cause_of
 from batonflow.engine.sql.statements import split_statements
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.errors import BadInput

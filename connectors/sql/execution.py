@@ -1,20 +1,19 @@
 import asyncio
 import itertools
-from collections import ChainMap
-from collections.abc import Sequence
+from collections import ChainMap, deque
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from batonflow.connectors.base import OutcomeLost, Task, TaskFailed
 from batonflow.connectors.sql.arguments import converted, parameter_types
 from batonflow.connectors.sql.export import Export
-from batonflow.connectors.sql.failures import cause_of
-from batonflow.connectors.sql.notices import Notices
-from batonflow.connectors.sql.pool import Pool
+from batonflow.connectors.sql.pool import Pool, cause_of
 from batonflow.connectors.sql.results import Rows, collect
 from batonflow.connectors.sql.session import WRITES_HINT, Mode, Session
 from batonflow.engine.sql.binding import batch_values, list_sizes, look_up, render, with_names
 from batonflow.engine.sql.statements import Statement, split_statements
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.limits import MAX_LOG_BYTES
 from batonflow.schemas.nodes.sql import SqlInputs
 
 BATCH_ROWS = 2000
@@ -217,3 +216,38 @@ class Execution:
     def _message(self, error: Exception) -> str:
         place = f", statement at line {self._current.line}" if self._current and len(self._statements) > 1 else ""
         return f'connection "{self._inputs.connection}"{place}: {cause_of(error, self._pool.connection)}'
+
+
+class Notices:
+    """Carry a database's notices and warnings to the node's log while its statement is still running."""
+
+    def __init__(self, log: Callable[[str], Awaitable[None]]) -> None:
+        self._log = log
+        self._loop = asyncio.get_running_loop()
+        self._lines: deque[str] = deque()
+        self._size = 0
+        self._writing: asyncio.Task[None] | None = None
+
+    def add(self, text: str) -> None:
+        """May be called from a driver's thread."""
+        if self._size <= MAX_LOG_BYTES:  # the log keeps no more
+            self._size += len(text) + 1
+            self._lines.append(text + "\n")
+            self._loop.call_soon_threadsafe(self._start)
+
+    async def flush(self) -> None:
+        """Waits only if there is something to write."""
+        self._start()
+        if self._writing:
+            await asyncio.shield(self._writing)
+
+    def _start(self) -> None:
+        if self._lines and self._writing is None:
+            self._writing = self._loop.create_task(self._write())
+
+    async def _write(self) -> None:
+        try:
+            while self._lines:
+                await self._log(self._lines.popleft())
+        finally:
+            self._writing = None

@@ -1,7 +1,9 @@
 import asyncio
 import pkgutil
+from urllib.parse import unquote
 
 from batonflow.connectors.sql.session import Mode, Session
+from batonflow.engine.masking import Mask
 from batonflow.schemas.connections import SQL_SCHEMES, Connection
 from batonflow.schemas.errors import BadInput
 
@@ -92,3 +94,14 @@ class Pool:
         await asyncio.gather(*self._resets)
         for session in list(self._idle):
             self._expire(session)
+
+
+def cause_of(error: Exception, connection: Connection) -> str:
+    if isinstance(error, BadInput):
+        cause = str(error)
+    elif isinstance(error, TimeoutError):
+        cause = f"the database did not answer within {connection.timeout} seconds"
+    else:
+        cause = session_class(connection).explain(error)
+    in_url = connection.url.partition("://")[2].rpartition("@")[0].partition(":")[2]
+    return Mask([connection.password or "", in_url, unquote(in_url)]).text(cause, "***")

@@ -1,4 +1,4 @@
-"""From bytes to the one <process> that is to be read."""
+"""From bytes to the one <process> that is to be read or copied."""
 
 from lxml import etree
 
@@ -86,3 +86,21 @@ def _candidates(root: Element) -> list[Element]:
 
 def _id_of(process: Element) -> str:
     return process.get("id", "").strip()
+
+
+_REFERENCES = ("processRef", "bpmnElement")
+
+
+def diagram_for_copy(xml: bytes, job: str, copy: str) -> bytes:
+    """In a file of several processes a job finds its own by id, so that one takes the copy's name."""
+    if len(process_ids(xml)) == 1:
+        return xml
+    old_id = choose_process(parse(xml), job).get("id")
+    root = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))  # unlike parse(), it keeps comments
+    for element in root.iter("{*}*"):
+        if element.get("id", "").strip() == copy:
+            raise BadInput(f"the diagram already has an element with the id {copy}. Choose another name")
+        for attribute in ("id", *_REFERENCES):
+            if element.get(attribute) == old_id:
+                element.set(attribute, copy)
+    return etree.tostring(root.getroottree(), encoding="UTF-8", xml_declaration=True)

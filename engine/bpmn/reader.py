@@ -13,7 +13,9 @@ from batonflow.engine.bpmn.reading import Reading, mention, quoted
 from batonflow.engine.bpmn.unsupported import refuse_unsupported
 from batonflow.engine.bpmn.variables import check_parallel_writes, note_reads
 from batonflow.engine.bpmn.wiring import Level, connect
+from batonflow.engine.inputs import written_input
 from batonflow.engine.plan import Kind, Node, Plan
+from batonflow.schemas.errors import BadInput, Problem
 
 
 def read_plan(xml: bytes, job: str | None = None) -> Plan:
@@ -123,3 +125,20 @@ def _check_starts(reading: Reading, level: Level) -> None:
 
 def _name_of(element: Element) -> str:
     return " ".join(element.get("name", "").split())
+
+
+def read_new_plan(xml: bytes, job: str) -> Plan:
+    """Adds the checks that only a new version must pass. One that is already stored must still load."""
+    plan = read_plan(xml, job)
+    refused = []
+    for node in plan.nodes.values():
+        if node.task and node.task.node_type == "sql":
+            from batonflow.engine.sql import check_runnable
+
+            try:
+                check_runnable(written_input(node.task.build_inputs, "sql").strip())
+            except BadInput as error:
+                refused.append(Problem(str(error), element=node.id, line=node.line))
+    if refused:
+        raise BadInput(str(refused[0]), [*refused, *plan.warnings])
+    return plan

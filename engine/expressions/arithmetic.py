@@ -11,17 +11,9 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from batonflow.engine.expressions import numbers
 from batonflow.engine.expressions.coercion import to_number
 from batonflow.engine.expressions.faults import Fault
-from batonflow.engine.expressions.numbers import (
-    DIVISION,
-    EXACT,
-    INTEGER_BOUND,
-    as_fraction,
-    bounded,
-    bounded_ratio,
-    is_number,
-)
 
 Binary = Callable[[Any, Any], Any]
 
@@ -33,7 +25,11 @@ def to_value(value: Any) -> Any:
 
 
 def to_comparable(value: Any) -> Any:
-    return as_fraction(DIVISION.divide(value.numerator, value.denominator)) if type(value) is Fraction else value
+    return (
+        numbers.as_fraction(numbers.DIVISION.divide(value.numerator, value.denominator))
+        if type(value) is Fraction
+        else value
+    )
 
 
 def _operand(value: Any) -> Any:
@@ -53,18 +49,18 @@ def _arithmetic(plain: Binary, on_decimals: Binary) -> Binary:
             if float in kinds:
                 return plain(float(left), float(right))
             if Fraction in kinds:
-                return bounded_ratio(plain(Fraction(left), Fraction(right)))
+                return numbers.bounded_ratio(plain(Fraction(left), Fraction(right)))
             if Decimal in kinds:
-                return as_fraction(on_decimals(left, right))
+                return numbers.as_fraction(on_decimals(left, right))
         result = plain(left, right)
-        return result if -INTEGER_BOUND < result < INTEGER_BOUND else bounded(result)
+        return result if -numbers.INTEGER_BOUND < result < numbers.INTEGER_BOUND else numbers.bounded(result)
 
     return apply
 
 
-_add_numbers = _arithmetic(operator.add, EXACT.add)
-subtract = _arithmetic(operator.sub, EXACT.subtract)
-multiply = _arithmetic(operator.mul, EXACT.multiply)
+_add_numbers = _arithmetic(operator.add, numbers.EXACT.add)
+subtract = _arithmetic(operator.sub, numbers.EXACT.subtract)
+multiply = _arithmetic(operator.mul, numbers.EXACT.multiply)
 
 
 def add(left: Any, right: Any) -> Any:
@@ -83,9 +79,13 @@ def divide(left: Any, right: Any) -> Any:
     if type(dividend) is float or not divisor:
         return float(dividend) * (-math.inf if divisor < 0 else math.inf)
     ratio = Fraction(dividend) / Fraction(divisor)
-    if is_number(dividend) and is_number(divisor) and (quotient := DIVISION.divide(dividend, divisor)) == ratio:
-        return as_fraction(quotient)  # which keeps the places of 10.00 / 4
-    return bounded_ratio(ratio)
+    if (
+        numbers.is_number(dividend)
+        and numbers.is_number(divisor)
+        and (quotient := numbers.DIVISION.divide(dividend, divisor)) == ratio
+    ):
+        return numbers.as_fraction(quotient)  # which keeps the places of 10.00 / 4
+    return numbers.bounded_ratio(ratio)
 
 
 def _remainder(dividend: Any, divisor: Any) -> Any:
@@ -93,7 +93,7 @@ def _remainder(dividend: Any, divisor: Any) -> Any:
     return -(-dividend % abs(divisor)) if dividend < 0 else dividend % abs(divisor)
 
 
-_remainder_of_numbers = _arithmetic(_remainder, EXACT.remainder)
+_remainder_of_numbers = _arithmetic(_remainder, numbers.EXACT.remainder)
 
 
 def remainder(left: Any, right: Any) -> Any:
@@ -104,7 +104,7 @@ def remainder(left: Any, right: Any) -> Any:
 
 def negate(value: Any) -> Any:
     number = _operand(value)
-    return EXACT.minus(number) if type(number) is Decimal else -number
+    return numbers.EXACT.minus(number) if type(number) is Decimal else -number
 
 
 ARITHMETIC: dict[str, Binary] = {"+": add, "-": subtract, "*": multiply, "/": divide, "%": remainder}

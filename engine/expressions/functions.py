@@ -8,18 +8,10 @@ from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Any
 
 from batonflow.engine.calendars.periods import add_units
+from batonflow.engine.expressions import dates
 from batonflow.engine.expressions.arithmetic import add, negate
 from batonflow.engine.expressions.coercion import Raw, join_texts, strict_decimal, strict_integer, to_text
 from batonflow.engine.expressions.comparison import extreme
-from batonflow.engine.expressions.dates import (
-    format_date,
-    has_time,
-    in_zone,
-    parse_date,
-    read_date,
-    zone_named,
-    zone_of,
-)
 from batonflow.engine.expressions.faults import Fault, describe
 from batonflow.engine.expressions.members import get_member
 from batonflow.engine.expressions.numbers import rounded
@@ -36,8 +28,8 @@ def _number(value: Any) -> int | decimal.Decimal:
 
 
 def _local(scope: Scope, date: Any) -> datetime:
-    moment = read_date(date)
-    return in_zone(moment, zone_of(scope)) if moment.tzinfo else moment
+    moment = dates.read_date(date)
+    return dates.in_zone(moment, dates.zone_of(scope)) if moment.tzinfo else moment
 
 
 def _changed(scope: Scope, date: Any, change: Callable[[datetime], datetime]) -> str | int:
@@ -50,7 +42,7 @@ def _changed(scope: Scope, date: Any, change: Callable[[datetime], datetime]) ->
     if isinstance(date, int):
         return int(day.replace("-", ""))
     written: str = day.replace("-", "") if date.isdigit() else day + date[len(day) :]
-    return written if read_date(written).isoformat() == moment.isoformat() else moment.isoformat()
+    return written if dates.read_date(written).isoformat() == moment.isoformat() else moment.isoformat()
 
 
 def _moved(unit: str) -> Callable[..., str | int]:
@@ -65,9 +57,9 @@ def _format_date(scope: Scope, date: Any, pattern: Any, zone: Any = ...) -> str:
     moment = _local(scope, date)
     if zone is not ...:
         if not moment.tzinfo:
-            moment = moment.replace(tzinfo=zone_of(scope))
-        moment = in_zone(moment, zone_named(to_text(zone)))
-    return format_date(moment, to_text(pattern))
+            moment = moment.replace(tzinfo=dates.zone_of(scope))
+        moment = dates.in_zone(moment, dates.zone_named(to_text(zone)))
+    return dates.format_date(moment, to_text(pattern))
 
 
 def _parse_json(text: Any) -> Any:
@@ -80,8 +72,8 @@ def _parse_json(text: Any) -> Any:
 
 
 def _parse_date(text: Any, pattern: Any) -> str:
-    moment = parse_date(to_text(text), to_text(pattern))
-    return moment.isoformat() if has_time(to_text(pattern)) else moment.date().isoformat()
+    moment = dates.parse_date(to_text(text), to_text(pattern))
+    return moment.isoformat() if dates.has_time(to_text(pattern)) else moment.date().isoformat()
 
 
 def _round(amount: Any, places: Any) -> int | decimal.Decimal:

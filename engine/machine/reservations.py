@@ -3,7 +3,7 @@
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.events import ReservationChanged
-from batonflow.schemas.messages.reruns import ChangeReservations, Child, Reservations
+from batonflow.schemas.messages.runs import ChangeReservations, Child, Reservations
 from batonflow.schemas.runs import LIVE
 
 

@@ -9,27 +9,16 @@ from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.variables import publish_passes
 from batonflow.engine.plan import Kind, Node
-from batonflow.schemas.events import (
-    EndBegun,
-    Entered,
-    Failed,
-    Left,
-    LocalsSet,
-    LoopCut,
-    ScopeCut,
-    Stage,
-    State,
-    StopBegun,
-)
+from batonflow.schemas import events
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.runs import FINAL, Failure, Status
 
 
-def close(step: Step, visit: Visit, state: State) -> None:
+def close(step: Step, visit: Visit, state: events.State) -> None:
     """End a token without taking any flow."""
     assert visit.scope
-    step.record(Left(step.now, visit.id, state))
+    step.record(events.Left(step.now, visit.id, state))
     step.review.append(visit.scope)
 
 
@@ -42,9 +31,9 @@ def _with_item(visit: Visit, error: Failure) -> Failure:
     return replace(error, message=error.message.replace(subject, f"{subject}, for {item}", 1)) if item else error
 
 
-def fail(step: Step, visit: Visit, error: Failure, stage: Stage = "work", result: Any = None) -> None:
+def fail(step: Step, visit: Visit, error: Failure, stage: events.Stage = "work", result: Any = None) -> None:
     """Leave the token where it is, for a person to decide. Other branches carry on."""
-    step.record(Failed(step.now, visit.id, "failed", _with_item(visit, error), stage, result))
+    step.record(events.Failed(step.now, visit.id, "failed", _with_item(visit, error), stage, result))
     step.review.append(visit)
 
 
@@ -53,7 +42,7 @@ def unknown_outcome(visit: Visit, cause: str) -> Failure:
 
 
 def become_unknown(step: Step, visit: Visit, cause: str) -> None:
-    step.record(Failed(step.now, visit.id, "unknown", _with_item(visit, unknown_outcome(visit, cause))))
+    step.record(events.Failed(step.now, visit.id, "unknown", _with_item(visit, unknown_outcome(visit, cause))))
 
 
 def throw(step: Step, visit: Visit, error: Failure, *, relayed: bool = False) -> None:
@@ -72,7 +61,7 @@ def throw(step: Step, visit: Visit, error: Failure, *, relayed: bool = False) ->
         elif boundary := next((each for each in host.node.catchers if each.error_code in (None, error.code)), None):
             for ending in passes:
                 assert ending.scope
-                step.record(LoopCut(ending.scope.id, ending.index))
+                step.record(events.LoopCut(ending.scope.id, ending.index))
             if not thrown_on_purpose:
                 fail(step, visit, error)
             close(step, visit, "succeeded" if thrown_on_purpose else "failed")
@@ -90,20 +79,20 @@ def throw(step: Step, visit: Visit, error: Failure, *, relayed: bool = False) ->
 
 def enter_after(step: Step, visit: Visit, node_id: str) -> None:
     assert visit.scope
-    step.record(Entered(step.now, node_id, visit.scope.id, None, visit.id if visit.carried else None))
+    step.record(events.Entered(step.now, node_id, visit.scope.id, None, visit.id if visit.carried else None))
 
 
 def _take_boundary(step: Step, host: Visit, boundary: str, error: Failure | None) -> None:
     enter_after(step, host, boundary)
     if error:
         caught = {"code": error.code, "message": error.message, "node": error.node}
-        step.record(LocalsSet(step.run.visits[-1].id, {"result": caught}))
+        step.record(events.LocalsSet(step.run.visits[-1].id, {"result": caught}))
 
 
 def stop(step: Step, visit: Visit, then: str | None = None, error: Failure | None = None) -> None:
     """Cancel a visit and all inside it. It closes, and `then` is taken, only when its work has really stopped."""
     run, first_time = step.run, visit.stop is None
-    step.record(StopBegun(visit.id, then, error))
+    step.record(events.StopBegun(visit.id, then, error))
     if visit.state == "open":
         stop_inside(step, visit)
         step.review.append(visit)
@@ -156,7 +145,7 @@ def stopped_in_doubt(step: Step, visit: Visit) -> None:
         stopped(step, visit, "unknown")
 
 
-def stopped(step: Step, visit: Visit, state: State = "cancelled") -> None:
+def stopped(step: Step, visit: Visit, state: events.State = "cancelled") -> None:
     if visit.loop:
         publish_passes(step, visit)
     close(step, visit, "failed" if visit.state == "failed" else state)
@@ -172,7 +161,7 @@ def interrupted_scope(visit: Visit) -> Visit | None:
 
 def cut(step: Step, scope: Visit) -> None:
     """A terminate end or a completion condition stops all in its scope, except what still needs a decision."""
-    step.record(ScopeCut(scope.id))
+    step.record(events.ScopeCut(scope.id))
     for visit in list(scope.inside.values()):
         if visit.state == "open" and not visit.stop:
             cut(step, visit)
@@ -182,6 +171,6 @@ def cut(step: Step, scope: Visit) -> None:
 
 
 def end_run(step: Step, status: Status, error: Failure | None) -> None:
-    step.record(EndBegun(status, error))
+    step.record(events.EndBegun(status, error))
     stop_inside(step, step.run.root)
     step.review.append(step.run.root)

@@ -6,19 +6,11 @@ import re
 
 from batonflow.engine.derived_secrets import derived_values, without_secrets
 from batonflow.engine.inputs import expressions_naming
+from batonflow.engine.machine import stops
 from batonflow.engine.machine.files import access_for
 from batonflow.engine.machine.names import names_at, variables_at
 from batonflow.engine.machine.state import Attempt, Run, Visit
 from batonflow.engine.machine.step import OfferTask, Step
-from batonflow.engine.machine.stops import (
-    become_unknown,
-    fail,
-    failure,
-    interrupted_scope,
-    task_stopped,
-    throw,
-    unknown_outcome,
-)
 from batonflow.engine.machine.tokens import finish, outruns_stop
 from batonflow.engine.machine.variables import set_locals
 from batonflow.engine.masking import DataMask, Mask, is_token
@@ -85,7 +77,7 @@ def _begin_attempt(step: Step, visit: Visit, executor: str, claim: str) -> TaskA
     try:
         assignment = _assignment(step, visit, len(visit.attempts) + 1, claim)
     except BadInput as error:
-        throw(step, visit, failure(visit.node, "bad_input", str(error)))
+        stops.throw(step, visit, stops.failure(visit.node, "bad_input", str(error)))
         return None
     if task.touches_files and step.run.host is None:
         step.record(HostPinned(host_of(executor)))
@@ -170,7 +162,7 @@ def on_result(step: Step, message: TaskResult) -> None:
             return
         is_over = visit.id not in run.open or visit.state != "unknown" or attempt is not visit.attempts[-1]
         # In an interrupted scope, a person decides whether its boundary is taken.
-        if is_over or (message.outcome == "succeeded" and interrupted_scope(visit)):
+        if is_over or (message.outcome == "succeeded" and stops.interrupted_scope(visit)):
             _note_late(step, visit, attempt, message.outcome, message.error)
             return
     if message.outcome == "succeeded":
@@ -179,7 +171,7 @@ def on_result(step: Step, message: TaskResult) -> None:
             _succeed(step, visit, message)
     elif visit.stop:
         step.end_attempt(visit, message.outcome, message.error)
-        task_stopped(step, visit)
+        stops.task_stopped(step, visit)
     elif message.outcome == "accepted":
         assert visit.node.task
         step.end_attempt(visit, "accepted")
@@ -207,7 +199,9 @@ def _succeed(step: Step, visit: Visit, message: TaskResult) -> None:
                 raise BadInput(f"{name} is a secret, which a script cannot set")
             outputs = step.world.as_declared(step.run, outputs)
         except BadInput as error:
-            fail(step, visit, failure(visit.node, "bad_output", f"what the script set cannot be kept: {error}"))
+            stops.fail(
+                step, visit, stops.failure(visit.node, "bad_output", f"what the script set cannot be kept: {error}")
+            )
             return
     finish(step, visit, message.result, outputs)
 
@@ -218,10 +212,10 @@ def _attempt_failed(step: Step, visit: Visit, code: str, message: str) -> None:
     step.end_attempt(visit, "failed", message)
     # After a bad output the work is done, and must not repeat. Without its files, no way on is safe either.
     if code in ("bad_output", FILES_LOST):
-        fail(step, visit, failure(visit.node, code, message))
+        stops.fail(step, visit, stops.failure(visit.node, code, message))
         return
     if visit.failures > task.retries:
-        throw(step, visit, failure(visit.node, code, message))
+        stops.throw(step, visit, stops.failure(visit.node, code, message))
         return
     grown_ms = task.retry_delay_ms * task.retry_backoff ** min(visit.failures - 1, 30)
     delay_ms = int(min(grown_ms, max(LONGEST_BACKOFF_MS, task.retry_delay_ms)))
@@ -233,7 +227,7 @@ def lose(step: Step, visit: Visit, cause: str) -> None:
     """The running attempt's outcome cannot be known."""
     step.end_attempt(visit, "lost", cause)
     if visit.stop:
-        task_stopped(step, visit)
+        stops.task_stopped(step, visit)
     elif visit.attempts[-1].repeatable and visit.losses <= ATTEMPTS_AFTER_LOSS:
         step.record(StateChanged(visit.id, "backoff"))
         step.record(TimerSet(visit.id, visit.node.id, step.now + (visit.losses - 1) * 1000))
@@ -253,9 +247,9 @@ def on_own_timer(step: Step, visit: Visit) -> None:
 def _become_unknown(step: Step, visit: Visit, cause: str) -> None:
     assert visit.node.task
     if visit.node.task.fail_on_unknown:
-        throw(step, visit, unknown_outcome(visit, cause))
+        stops.throw(step, visit, stops.unknown_outcome(visit, cause))
     else:
-        become_unknown(step, visit, cause)
+        stops.become_unknown(step, visit, cause)
 
 
 def find_waiting_call(step: Step, wanted: FindWaitingCall) -> WaitingCall | None:
@@ -287,7 +281,7 @@ def on_callback(step: Step, callback: Callback) -> None:
         callback.message = Mask(secrets).text(callback.message)
         callback.variables = DataMask(filter(is_token, secrets)).value(callback.variables)
     is_over = visit.id not in run.open or visit.round != round or visit.state == "failed"
-    if is_over or (visit.stop and callback.success and interrupted_scope(visit)):
+    if is_over or (visit.stop and callback.success and stops.interrupted_scope(visit)):
         if attempt.error != (callback.message or _CALLED_BACK_WITH_FAILURE):
             _note_late(step, visit, attempt, "succeeded" if callback.success else "failed", callback.message)
         return
@@ -300,6 +294,6 @@ def on_callback(step: Step, callback: Callback) -> None:
             finish(step, visit, variables, variables)
     elif visit.stop:
         step.end_attempt(visit, "failed", callback.message or _CALLED_BACK_WITH_FAILURE)
-        task_stopped(step, visit)
+        stops.task_stopped(step, visit)
     else:
         _attempt_failed(step, visit, "callback_failed", callback.message or _CALLED_BACK_WITH_FAILURE)

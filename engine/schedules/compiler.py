@@ -4,19 +4,11 @@ from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 from batonflow.engine.calendars.calendar import EVERY_DAY, Calendar, weekday_numbers
+from batonflow.engine.schedules import rules
 from batonflow.engine.schedules.business_days import BusinessDays
 from batonflow.engine.schedules.clock import DAY, SECONDS_IN, day_clock
 from batonflow.engine.schedules.cron_syntax import parse_cron
 from batonflow.engine.schedules.fields import Moment, parse_dates, parse_moment, parse_time, parse_zone, read_field
-from batonflow.engine.schedules.rules import (
-    LONGEST_PERIOD,
-    CronRule,
-    DailyWindowRule,
-    DateIntervalRule,
-    ElapsedTimeRule,
-    PeriodOffsetRule,
-    Rule,
-)
 from batonflow.engine.schedules.schedule import Schedule
 from batonflow.schemas.calendars import FIRST_YEAR, LAST_YEAR, WEEKDAYS
 from batonflow.schemas.errors import BadInput
@@ -58,23 +50,23 @@ def compile_schedule(
     return Schedule(rule, first, min(last, end.instant) if end else last, repeat_count)
 
 
-def _last_day_to_search(rule: Rule) -> date:
+def _last_day_to_search(rule: rules.Rule) -> date:
     """Spares a search through two centuries for, say, a Saturday in a calendar of weekdays."""
     calendar = rule.calendar
     if calendar is EVERY_DAY or calendar.covers_until or rule.fits_open_weekdays():
         return _LAST_DAY
     day = max(_FIRST_DAY, min(calendar.last_included_date or _FIRST_DAY, _LAST_DAY))
-    if isinstance(rule, PeriodOffsetRule):
-        day += timedelta(days=LONGEST_PERIOD[rule.unit]) + rule.shift
+    if isinstance(rule, rules.PeriodOffsetRule):
+        day += timedelta(days=rules.LONGEST_PERIOD[rule.unit]) + rule.shift
     return min(day + timedelta(days=3), _LAST_DAY)  # the trigger's clock may be ahead of the business date
 
 
-def _rule(trigger: Trigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDays, start: Moment | None) -> Rule:
+def _rule(trigger: Trigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDays, start: Moment | None) -> rules.Rule:
     match trigger:
         case CronTrigger():
             cron = read_field("expression", parse_cron, trigger.expression)
             excluded = read_field("excluded_dates", parse_dates, tuple(trigger.excluded_dates))
-            return CronRule(zone, calendar, days, cron, excluded_dates=excluded)
+            return rules.CronRule(zone, calendar, days, cron, excluded_dates=excluded)
         case DailyIntervalTrigger():
             return _daily_interval(trigger, zone, calendar, days)
         case CalendarIntervalTrigger(interval=interval, unit=unit):
@@ -83,19 +75,23 @@ def _rule(trigger: Trigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDa
             if interval < 1:
                 raise BadInput(f"interval: it must be at least 1, not {interval}")
             if unit in SECONDS_IN:
-                return ElapsedTimeRule(zone, calendar, days, start.instant, interval * SECONDS_IN[unit])
+                return rules.ElapsedTimeRule(zone, calendar, days, start.instant, interval * SECONDS_IN[unit])
             skips = trigger.preserve_hour_of_day and trigger.skip_day_if_hour_missing
-            return DateIntervalRule(zone, calendar, days, start, interval, unit, skips)
+            return rules.DateIntervalRule(zone, calendar, days, start, interval, unit, skips)
         case CalendarOffsetTrigger(unit=period, inner_offset=position, reversed=from_end):
-            length = LONGEST_PERIOD[period]
+            length = rules.LONGEST_PERIOD[period]
             if not 0 <= position < length:
                 raise BadInput(f"inner_offset: for a {period} it must be 0 to {length - 1}, not {position}")
             week_start, shift = WEEKDAYS.index(trigger.week_start), timedelta(days=trigger.outer_offset)
             time_of_day = read_field("time_of_day", parse_time, trigger.time_of_day)
-            return PeriodOffsetRule(zone, calendar, days, period, week_start, position, from_end, shift, time_of_day)
+            return rules.PeriodOffsetRule(
+                zone, calendar, days, period, week_start, position, from_end, shift, time_of_day
+            )
 
 
-def _daily_interval(trigger: DailyIntervalTrigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDays) -> Rule:
+def _daily_interval(
+    trigger: DailyIntervalTrigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDays
+) -> rules.Rule:
     step = trigger.interval * SECONDS_IN[trigger.unit]
     if not 1 <= step <= DAY:
         raise BadInput(f"interval: it must be from 1 second to 24 hours, not {trigger.interval} {trigger.unit}s")
@@ -109,4 +105,4 @@ def _daily_interval(trigger: DailyIntervalTrigger, zone: ZoneInfo, calendar: Cal
     weekdays = EVERY_DAY.open_weekdays if trigger.days_of_week is None else weekday_numbers(trigger.days_of_week)
     if not weekdays:
         raise BadInput("days_of_week: name at least one day, or leave it out for every day")
-    return DailyWindowRule(zone, calendar, days, opening, closing, step, weekdays)
+    return rules.DailyWindowRule(zone, calendar, days, opening, closing, step, weekdays)

@@ -4,19 +4,9 @@ from typing import Any
 from batonflow.engine.expressions.faults import Fault, excerpt
 from batonflow.engine.expressions.numbers import parse_decimal
 from batonflow.engine.expressions.tokens import TokenReader
-from batonflow.engine.templates import terms
+from batonflow.engine.templates import terms, values
 from batonflow.engine.templates.rendering import Compute
 from batonflow.engine.templates.terms import Term
-from batonflow.engine.templates.values import (
-    ARITHMETIC,
-    LONGEST_RANGE,
-    as_boolean,
-    as_map,
-    as_number,
-    as_string,
-    concatenate,
-    item_of,
-)
 
 MAX_NESTING = 40
 
@@ -138,8 +128,8 @@ class Parser(TokenReader):
         while (level := _PRECEDENCE.get(symbol := self.kind, -1)) >= lowest:
             self.advance()
             is_open = symbol == ".." and self.kind not in _STARTS_A_VALUE
-            right = _constant(LONGEST_RANGE) if is_open else self.expression(level + 1)
-            if symbol in ARITHMETIC:
+            right = _constant(values.LONGEST_RANGE) if is_open else self.expression(level + 1)
+            if symbol in values.ARITHMETIC:
                 term = self.placed(start, terms.arithmetic(symbol, term, right))
                 continue
             compute = terms.binary("==" if symbol == "=" else symbol, term.required(), right.required())
@@ -154,8 +144,8 @@ class Parser(TokenReader):
         symbol = self.advance()
         operand = self.expression(len(_LEVELS)).required()
         if symbol == "!":
-            return self.located(start, lambda rendering: not as_boolean(operand(rendering)))
-        return self.located(start, lambda rendering: ARITHMETIC[symbol](0, as_number(operand(rendering))))
+            return self.located(start, lambda rendering: not values.as_boolean(operand(rendering)))
+        return self.located(start, lambda rendering: values.ARITHMETIC[symbol](0, values.as_number(operand(rendering))))
 
     def suffixes(self) -> Term:
         start = self.start
@@ -167,11 +157,11 @@ class Parser(TokenReader):
     def suffix(self, term: Term) -> Compute | None:
         if self.accept("."):
             base, name = term.required(), self.key()
-            return lambda rendering: (it if type(it := base(rendering)) is dict else as_map(it)).get(name)
+            return lambda rendering: (it if type(it := base(rendering)) is dict else values.as_map(it)).get(name)
         if self.accept("["):
             base, key = term.required(), self.enclosed("]", self.expression)
             index, clip = key.required(), key.form == "open_range"
-            return lambda rendering: item_of(rendering, base(rendering), index(rendering), clip=clip)
+            return lambda rendering: values.item_of(rendering, base(rendering), index(rendering), clip=clip)
         if self.accept("("):
             return terms.call(term, self.listed(")", self.expression))
         if self.accept("??"):
@@ -244,7 +234,9 @@ class Parser(TokenReader):
         key = self.expression().required()
         self.expect(":")
         value = self.expression().required()
-        return Term(lambda rendering: (rendering.keep(as_string(key(rendering))), rendering.keep(value(rendering))))
+        return Term(
+            lambda rendering: (rendering.keep(values.as_string(key(rendering))), rendering.keep(value(rendering)))
+        )
 
     def string(self, written: str) -> Term:
         text = _unescaped(written)
@@ -261,4 +253,4 @@ class Parser(TokenReader):
             self.tokens += inner.tokens
             position = inner.end
         parts.append(_constant(text[position:]).compute)
-        return Term(lambda rendering: concatenate(rendering, [part(rendering) for part in parts]))
+        return Term(lambda rendering: values.concatenate(rendering, [part(rendering) for part in parts]))

@@ -6,22 +6,8 @@ from typing import Any, NamedTuple
 
 from batonflow.engine.expressions.faults import Fault, check_arguments, check_length, describe, excerpt, suggestion
 from batonflow.engine.expressions.members import argument_range
-from batonflow.engine.templates import builtins
+from batonflow.engine.templates import builtins, values
 from batonflow.engine.templates.rendering import Compute, Frame, Macro, Missing, Pass, Rendering
-from batonflow.engine.templates.values import (
-    ARITHMETIC,
-    Markup,
-    Nothing,
-    add,
-    as_boolean,
-    as_number,
-    as_sequence,
-    escape,
-    holds,
-    make_range,
-    printed,
-    to_value,
-)
 
 OLD_LOOP_NAME = re.compile(r"(.+?)_(index|has_next)")
 LOOP_BUILT_INS = frozenset({*builtins.LOOP, "item_cycle"})
@@ -74,7 +60,7 @@ def variable(name: str) -> Compute:
 
 
 def with_default(term: Term, default: Compute | None) -> Compute:
-    compute, fallback = term.optional(), default or (lambda rendering: Nothing())
+    compute, fallback = term.optional(), default or (lambda rendering: values.Nothing())
     return lambda rendering: fallback(rendering) if (value := compute(rendering)) is None else value
 
 
@@ -84,24 +70,28 @@ def exists(term: Term) -> Compute:
 
 
 def arithmetic(symbol: str, left: Term, right: Term) -> Term:
-    apply, first, second = ARITHMETIC[symbol], left.unrounded or left.required(), right.unrounded or right.required()
+    apply, first, second = (
+        values.ARITHMETIC[symbol],
+        left.unrounded or left.required(),
+        right.unrounded or right.required(),
+    )
 
     def calculate(rendering: Rendering) -> Any:
         if symbol == "+":
-            return add(rendering, first(rendering), second(rendering))
+            return values.add(rendering, first(rendering), second(rendering))
         return apply(first(rendering), second(rendering))
 
-    return Term(lambda rendering: to_value(calculate(rendering)), unrounded=calculate)
+    return Term(lambda rendering: values.to_value(calculate(rendering)), unrounded=calculate)
 
 
 def binary(symbol: str, left: Compute, right: Compute) -> Compute:
     if symbol == "||":
-        return lambda rendering: as_boolean(left(rendering)) or as_boolean(right(rendering))
+        return lambda rendering: values.as_boolean(left(rendering)) or values.as_boolean(right(rendering))
     if symbol == "&&":
-        return lambda rendering: as_boolean(left(rendering)) and as_boolean(right(rendering))
+        return lambda rendering: values.as_boolean(left(rendering)) and values.as_boolean(right(rendering))
     if symbol.startswith(".."):
-        return lambda rendering: make_range(symbol, left(rendering), right(rendering))
-    return lambda rendering: holds(rendering, symbol, left(rendering), right(rendering))
+        return lambda rendering: values.make_range(symbol, left(rendering), right(rendering))
+    return lambda rendering: values.holds(rendering, symbol, left(rendering), right(rendering))
 
 
 def call(function: Term, arguments: list[Term]) -> Compute:
@@ -139,7 +129,7 @@ def built_in(name: str, base: Term, arguments: list[Term]) -> Compute:
     if table is builtins.TEXT:
         apply = _on_text(function, [argument.form == "literal" for argument in arguments])
     elif table is not builtins.ANY:
-        apply = _on(as_number if table is builtins.NUMBER else as_sequence, function)
+        apply = _on(values.as_number if table is builtins.NUMBER else values.as_sequence, function)
     subject, computes = base.required(), [argument.required() for argument in arguments]
     is_free = name in builtins.TAKES_CONSTANT_TIME
 
@@ -162,18 +152,18 @@ def _on(read: Callable[[Any], Any], function: Callable[..., Any]) -> Callable[..
 
 def _on_text(function: Callable[..., Any], are_literals: list[bool]) -> Callable[..., Any]:
     def apply(rendering: Rendering, value: Any, *arguments: Any) -> Any:
-        text = printed(rendering, value)
-        is_markup = type(text) is Markup
+        text = values.printed(rendering, value)
+        is_markup = type(text) is values.Markup
         if is_markup:  # as in x?html?replace("\n", "<br>"): the author's literals are HTML, and data is not
             pairs = zip(arguments, are_literals, strict=True)
             arguments = tuple(
-                escape(rendering, it) if isinstance(it, str) and not literal else it for it, literal in pairs
+                values.escape(rendering, it) if isinstance(it, str) and not literal else it for it, literal in pairs
             )
         result = function(text, *arguments)
         if isinstance(result, list):
             rendering.spend(len(result))
-            return list(map(Markup, result)) if is_markup else result
-        return Markup(result) if is_markup and isinstance(result, str) else result
+            return list(map(values.Markup, result)) if is_markup else result
+        return values.Markup(result) if is_markup and isinstance(result, str) else result
 
     return apply
 
@@ -182,7 +172,7 @@ def _with_function(name: str, subject: Compute, function: Term) -> Compute:
     apply, find, weight = builtins.WITH_FUNCTION[name], function.required(), 1 + len(function.source) // 8
 
     def compute(rendering: Rendering) -> list[Any]:
-        items, found = as_sequence(subject(rendering)), find(rendering)
+        items, found = values.as_sequence(subject(rendering)), find(rendering)
         rendering.spend(len(items) * weight)
         each = found if function.form == "lambda" else lambda item: _call(rendering, found, [item])
         return list(map(rendering.keep, apply(each, items)))
@@ -221,12 +211,12 @@ def _special(name: str, base: Term, arguments: list[Term]) -> Compute:
         return base.compute
     subject, options = base.required(), [argument.required() for argument in arguments]
     if name == "then":
-        return lambda rendering: options[not as_boolean(subject(rendering))](rendering)
+        return lambda rendering: options[not values.as_boolean(subject(rendering))](rendering)
 
     def switch(rendering: Rendering) -> Any:
         value = subject(rendering)
         for case, result in zip(options[::2], options[1::2], strict=False):
-            if holds(rendering, "==", value, case(rendering)):
+            if values.holds(rendering, "==", value, case(rendering)):
                 return result(rendering)
         if len(options) % 2 == 0:
             raise Fault(f"?switch has no case for {describe(value)}")

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import msgspec
 
-from batonflow.schemas.messages import admission, alerts, files, reruns, retention, runs, servers, tasks, triggers
+from batonflow.schemas.messages import admission, alerts, files, runs, servers, tasks, triggers
 
 AnyMessage = (
     admission.CheckNow
@@ -15,11 +15,11 @@ AnyMessage = (
     | admission.TryConnection
     | alerts.RaiseAlert
     | files.CheckRewind
+    | files.FindDeleted
     | files.NoteFiles
-    | reruns.ChangeReservations
-    | retention.FindDeleted
     | runs.Act
     | runs.Callback
+    | runs.ChangeReservations
     | runs.ChildChanged
     | runs.FindWaitingCall
     | runs.PassGate

@@ -1,4 +1,4 @@
-"""Messages about runs' folders."""
+"""Messages about runs' folders, and their removal by retention."""
 
 from typing import Any, ClassVar
 
@@ -20,3 +20,17 @@ class CheckRewind(Message, tag="check_rewind"):
     reply_type: ClassVar[Any] = str
 
     rewind: FileRewind
+
+
+RETENTION_PARTITION = 0
+
+
+class FindDeleted(Message, tag="find_deleted"):
+    """An executor lists its run folders. The reply names those whose runs retention has deleted."""
+
+    reply_type: ClassVar[Any] = list[str]
+
+    run_ids: list[str]
+
+    def partition(self, partitions: int) -> int:
+        return RETENTION_PARTITION

@@ -1,9 +1,12 @@
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from batonflow.schemas.nodes.base import NodeInputs, described
 from batonflow.schemas.nodes.http import ReplyEncoding, refuse_unknown_encoding
 from batonflow.schemas.nodes.script import check_encoding, listed_names
+from batonflow.schemas.values import Variables, as_text
 
 
 class BeanInputs(NodeInputs):
@@ -39,3 +42,23 @@ class BeanInputs(NodeInputs):
 
     def secret_names(self) -> list[str]:
         return listed_names(self.secrets)
+
+
+_LONGEST_LOG = 50_000
+
+
+class TaskResult(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    """How a service says that the call ended, in its reply or in a later signal."""
+
+    success: bool | None = None
+    log_key: Any = None
+    log_text: Any = None
+    param_map: Variables | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.success is False
+
+    @property
+    def message(self) -> str:
+        return ":".join(filter(None, map(as_text, (self.log_key, self.log_text))))[:_LONGEST_LOG]

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from batonflow.engine.bpmn.publishing import read_new_plan
+from batonflow.engine.bpmn.reader import read_new_plan
 from batonflow.engine.inputs import written_references
 from batonflow.engine.plan import Node, Plan
 from batonflow.schemas.definitions import Bundle

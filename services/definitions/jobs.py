@@ -4,7 +4,7 @@ import asyncio
 
 from msgspec.structs import replace
 
-from batonflow.engine.bpmn.copying import diagram_for_copy
+from batonflow.engine.bpmn.document import diagram_for_copy
 from batonflow.engine.names import check_name
 from batonflow.schemas.definitions import JobItem, JobsQuery
 from batonflow.schemas.errors import Conflict

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 
 from batonflow.engine.bpmn import read_plan
-from batonflow.engine.bpmn.publishing import read_new_plan
+from batonflow.engine.bpmn.reader import read_new_plan
 from batonflow.engine.plan import Plan
 from batonflow.schemas.errors import NotFound
 from batonflow.schemas.jobs import Job, Published

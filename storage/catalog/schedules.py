@@ -6,7 +6,7 @@ from datetime import date
 from batonflow.engine.calendars import Calendar
 from batonflow.engine.schedules import Schedule, compile_schedule
 from batonflow.engine.schedules.business_days import BusinessDays, business_days
-from batonflow.engine.schedules.spans import fires_of_dates
+from batonflow.engine.schedules.schedule import fires_of_dates
 from batonflow.schemas.backfills import Fire
 from batonflow.schemas.firing import TriggerRecord, TriggerStatus
 from batonflow.schemas.jobs import Job

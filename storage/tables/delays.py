@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from batonflow.schemas.delays import Delay
+from batonflow.schemas.triggers import Delay
 from batonflow.schemas.values import encode_json
 from batonflow.storage.databases.database import Session
 

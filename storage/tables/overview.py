@@ -5,8 +5,7 @@ from typing import get_args
 
 from batonflow.engine.timestamps import DAY_MS, id_prefix
 from batonflow.schemas.alerts import Alert
-from batonflow.schemas.operations import DayStatistics
-from batonflow.schemas.overview import RunGroup
+from batonflow.schemas.operations import DayStatistics, RunGroup
 from batonflow.schemas.runs import RunSummary, Status
 from batonflow.storage.databases.database import Session
 from batonflow.storage.tables.alerts import decode_alert

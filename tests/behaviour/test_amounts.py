@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from batonflow.schemas.delays import Delay
+from batonflow.schemas.triggers import Delay
 from batonflow.schemas.values import encode_json
 from batonflow.storage.tables import delays
 from tests.support.diagrams import chain, element, script, task

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from batonflow.engine.calendars import Calendar
 from batonflow.engine.schedules import compile_schedule
 from batonflow.engine.schedules.business_days import business_date_of, business_days
-from batonflow.engine.schedules.spans import count_fires, latest_fires
+from batonflow.engine.schedules.schedule import count_fires, latest_fires
 from batonflow.schemas.triggers import CronTrigger
 
 MARCH = int(datetime.fromisoformat("2025-03-01T00:00Z").timestamp())

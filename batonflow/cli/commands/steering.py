@@ -4,7 +4,9 @@ from typing import Any
 
 import click
 
-from batonflow.cli.client import api_path, call, json_option, print_json, say
+from batonflow.cli.administering import print_page
+from batonflow.cli.client import api_path, call, json_option, print_json, print_table, say
+from batonflow.cli.options import FILLED
 from batonflow.cli.variables import corrections_for, variables_option
 from batonflow.cli.wording import View, run_line
 
@@ -68,3 +70,56 @@ def set_variables(run_id: str, texts: dict[str, str], reason: str, as_json: bool
         raise click.UsageError("give at least one -p name=value")
     body = {"variables": corrections_for(run_id, texts), "reason": reason}
     report_run(call("POST", api_path("runs", run_id, "variables"), body), False, as_json)
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["terminate", "resume", "retry", "skip", "complete", "hold", "release"]))
+@click.argument("node", required=False)
+@click.option("--job", type=FILLED)
+@click.option("--status", type=FILLED, help="The default is pending, running and failed.")
+@click.option("--business-date", type=FILLED, metavar="DATE")
+@click.option("--dry-run", is_flag=True, help="Only list the runs that match.")
+@reason_option
+@json_option
+def bulk(as_json: bool, **body: Any) -> None:
+    """Take one action on every run that matches a filter."""
+    reply = call("POST", api_path("runs", "actions"), body)
+    done = "matches" if body["dry_run"] else "done"
+    columns = {"run": "id", "job": "job", "business date": "business_date", "was": "status"}
+    print_page(reply, as_json, {**columns, "outcome": lambda run: run["refusal"] or done})
+    if any(run["refusal"] for run in reply["items"]):
+        raise SystemExit(1)
+
+
+@click.group()
+def holds() -> None:
+    """Hold a job's nodes for a business date, ahead of time."""
+
+
+@holds.command("list")
+@click.argument("job")
+@json_option
+def list_holds(job: str, as_json: bool) -> None:
+    """List a job's holds."""
+    held = call("GET", api_path("jobs", job, "holds"))
+    if as_json:
+        print_json(held)
+    else:
+        print_table(["business date", "nodes"], [[day, ", ".join(nodes)] for day, nodes in held["by_date"].items()])
+
+
+def _changing(name: str, method: str, done: str, help: str) -> None:
+    @holds.command(name, help=help)
+    @click.argument("job")
+    @click.argument("day", metavar="DATE")
+    @click.argument("node")
+    @reason_option
+    def change(job: str, day: str, node: str, reason: str) -> None:
+        reply = call(method, api_path("jobs", job, "holds", day, node), {"reason": reason})
+        say(f"{node} is {done} for {day}")
+        for run in reply["items"]:
+            say(f"run {run['id']}: {run['refusal'] or done}")
+
+
+_changing("add", "PUT", "held", "Hold a node in every run for a date.")
+_changing("release", "DELETE", "released", "Release a node that was held for a date.")

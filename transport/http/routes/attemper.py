@@ -17,10 +17,10 @@ from batonflow.schemas.attemper import (
     ServiceLogin,
     ServiceSignal,
 )
-from batonflow.schemas.delays import SHORTEST_DELAY_MS, Delay
 from batonflow.schemas.errors import BadInput, NotFound, Overloaded, Unauthorized
+from batonflow.schemas.nodes.bean import TaskResult
 from batonflow.schemas.requests import CallbackRequest
-from batonflow.schemas.task_results import TaskResult
+from batonflow.schemas.triggers import SHORTEST_DELAY_MS, Delay
 from batonflow.schemas.values import encode_json
 from batonflow.services.access import logins
 from batonflow.services.access.passwords import encode_password
