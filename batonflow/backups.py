@@ -17,7 +17,7 @@ from batonflow.schemas.errors import BadInput
 from batonflow.storage.backup.archive import read_archive, write_archive
 from batonflow.storage.backup.loading import load, postgres_target, sqlite_target
 from batonflow.storage.backup.snapshots import postgres_snapshot, sqlite_snapshot
-from batonflow.storage.databases.sqlite_files import locked
+from batonflow.storage.databases.sqlite import locked
 from batonflow.storage.vault import opens
 
 

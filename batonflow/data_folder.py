@@ -7,7 +7,7 @@ from pathlib import Path
 
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.settings import Settings
-from batonflow.storage.databases.sqlite_files import has_data_key
+from batonflow.storage.databases.sqlite import has_data_key
 
 DATABASE_FILE = "batonflow.db"
 TOKEN_FILE = "token"

@@ -28,8 +28,7 @@ from batonflow.actors.executor.probes import serve_probes
 from batonflow.actors.executor.pulling import start_pulling
 from batonflow.actors.partitions.engine import Engine
 from batonflow.actors.partitions.service import ServiceFactory
-from batonflow.actors.retention.folders import sweep_folders
-from batonflow.actors.retention.retention import Retention
+from batonflow.actors.retention.retention import Retention, sweep_folders
 from batonflow.actors.runs.service import Runs
 from batonflow.actors.runs.status_events import StatusEvents
 from batonflow.actors.triggers.backfills import Backfills
@@ -44,14 +43,13 @@ from batonflow.schemas.messages.servers import MeasureLoad, Presence, RefreshCat
 from batonflow.schemas.settings import DEFAULT_LISTEN, Settings
 from batonflow.services.app import App
 from batonflow.services.clock import Clock
-from batonflow.services.messaging.bus import Bus
-from batonflow.services.messaging.memory import MemoryBus
+from batonflow.services.messaging.bus import Bus, MemoryBus
 from batonflow.services.messaging.router import Router
 from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.catalog.flows import Plans
 from batonflow.storage.databases.database import Database, StoreDown
 from batonflow.storage.databases.schema import migrate
-from batonflow.storage.databases.sqlite_files import locked
+from batonflow.storage.databases.sqlite import locked
 from batonflow.storage.tables.leases import create_partitions, end_all
 from batonflow.storage.tables.settings import read_setting
 from batonflow.storage.vault import FOLLOW_SECONDS, Vault

@@ -17,7 +17,7 @@ from batonflow.monitor.logs import set_up_logging
 from batonflow.schemas.errors import Refusal, Unavailable
 from batonflow.schemas.settings import Settings
 from batonflow.server import Server
-from batonflow.services.access.setup import on_server_start
+from batonflow.services.access.accounts import on_server_start
 from batonflow.storage.databases.database import StoreDown
 
 log = logging.getLogger(__name__)

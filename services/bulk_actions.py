@@ -1,16 +1,18 @@
-"""Acting on many runs at once."""
+"""Acting on many runs at once, including those to come: a hold may be placed ahead of time, for a business date."""
 
 import asyncio
 import secrets
 
-from batonflow.schemas.errors import BadInput, Refusal
+from batonflow.engine.starts import parse_business_date
+from batonflow.schemas.errors import BadInput, NotFound, Refusal
 from batonflow.schemas.messages.runs import Act
-from batonflow.schemas.operations import MAX_RUNS_AT_ONCE, BulkOutcome, BulkReply, BulkRequest
+from batonflow.schemas.operations import MAX_RUNS_AT_ONCE, BulkOutcome, BulkReply, BulkRequest, Holds, ReasonRequest
 from batonflow.schemas.requests import RunsQuery
 from batonflow.schemas.runs import RunSummary, Status
 from batonflow.services.context import Context
 from batonflow.services.runs import matching_runs, steer
 from batonflow.storage import audit
+from batonflow.storage.catalog.kinds import FLOW, HOLDS
 
 _ACTIONS_IN_FLIGHT = 100
 
@@ -52,3 +54,33 @@ async def act_on_many(ctx: Context, body: BulkRequest, *, for_date: bool = False
     audit.note(", ".join(f"{field}: {value}" for field, value in asked.items() if value))
     audit.note(f"runs changed: {sum(not outcome.refusal for outcome in outcomes)}")
     return BulkReply(outcomes)
+
+
+async def list_holds(ctx: Context, job: str) -> Holds:
+    """The nodes that are held for coming business dates."""
+    ctx.app.catalog.need(FLOW, ctx.who.tenant, job)
+    return ctx.app.catalog.get(HOLDS, ctx.who.tenant, job) or Holds()
+
+
+async def _change_hold(ctx: Context, job: str, day: str, node: str, reason: str, *, held: bool) -> BulkReply:
+    tenant, day = ctx.who.tenant, parse_business_date(day)
+    async with ctx.app.catalog.change() as change:
+        by_date = (change.get(HOLDS, tenant, job) or Holds()).by_date
+        nodes = set(by_date.get(day, ()))
+        plan = await ctx.app.plans.get(tenant, job, change.need(FLOW, tenant, job).version)
+        if node not in (plan.nodes if held else nodes):
+            raise NotFound(f"the flow has no node {node}" if held else f"{node} is not held for {day}")
+        by_date = {**by_date, day: sorted(nodes | {node} if held else nodes - {node})}
+        change.put(HOLDS, tenant, job, Holds({each: names for each, names in sorted(by_date.items()) if names}))
+    bulk = BulkRequest(action="hold" if held else "release", node=node, job=job, business_date=day, reason=reason)
+    return await act_on_many(ctx, bulk, for_date=True)
+
+
+async def hold_for_date(ctx: Context, job: str, day: str, node: str, body: ReasonRequest) -> BulkReply:
+    """Hold a node in every run for a business date: those to come, and those that the reply lists."""
+    return await _change_hold(ctx, job, day, node, body.reason, held=True)
+
+
+async def release_for_date(ctx: Context, job: str, day: str, node: str, body: ReasonRequest) -> BulkReply:
+    """Release a node that was held for a business date, in the runs that have started too."""
+    return await _change_hold(ctx, job, day, node, body.reason, held=False)

@@ -13,18 +13,8 @@ from batonflow.engine.schedules import Schedule, compile_schedule, describe
 from batonflow.engine.schedules.closed_weekdays import closed_weekday_warning
 from batonflow.engine.schedules.coverage import coverage_warning
 from batonflow.engine.schedules.fields import parse_moment, read_field
+from batonflow.schemas import firing
 from batonflow.schemas.errors import BadInput, NotFound
-from batonflow.schemas.firing import (
-    AllTriggersQuery,
-    Description,
-    Miss,
-    Preview,
-    PreviewRequest,
-    ResumeRequest,
-    TriggerRecord,
-    TriggersQuery,
-    TriggerView,
-)
 from batonflow.schemas.messages.triggers import ReadTriggers, SwitchTrigger
 from batonflow.schemas.requests import Page, PageQuery
 from batonflow.schemas.triggers import Trigger
@@ -37,8 +27,8 @@ from batonflow.storage.tables.triggers import list_misses
 _MISSES_SHOWN = 10
 
 
-def _description(trigger: Trigger) -> Description:
-    return Description(describe(trigger, "en"), describe(trigger, "zh"))
+def _description(trigger: Trigger) -> firing.Description:
+    return firing.Description(describe(trigger, "en"), describe(trigger, "zh"))
 
 
 def _next_fires(schedule: Schedule, after_s: int, count: int) -> tuple[list[str], str | None]:
@@ -52,10 +42,10 @@ def _next_fires(schedule: Schedule, after_s: int, count: int) -> tuple[list[str]
     return times, None
 
 
-async def _view(ctx: Context, job: str, name: str, record: TriggerRecord, count: int) -> TriggerView:
+async def _view(ctx: Context, job: str, name: str, record: firing.TriggerRecord, count: int) -> firing.TriggerView:
     app, tenant = ctx.app, ctx.who.tenant
     misses = [miss for _, miss in await list_misses(app.database, tenant, job, name, None, _MISSES_SHOWN)]
-    view = TriggerView(job, name, record.trigger, record.status, record.reason or None, None, None, [], misses)
+    view = firing.TriggerView(job, name, record.trigger, record.status, record.reason or None, None, None, [], misses)
     if record.status != "broken":
         view.description = _description(record.trigger)
     if record.status == "active":
@@ -66,24 +56,24 @@ async def _view(ctx: Context, job: str, name: str, record: TriggerRecord, count:
     return view
 
 
-async def _records(ctx: Context, job: str) -> dict[str, TriggerRecord]:
-    records: dict[str, TriggerRecord] = await ctx.app.router.ask(ReadTriggers(ctx.who.tenant, job))
+async def _records(ctx: Context, job: str) -> dict[str, firing.TriggerRecord]:
+    records: dict[str, firing.TriggerRecord] = await ctx.app.router.ask(ReadTriggers(ctx.who.tenant, job))
     return records
 
 
-async def _views(ctx: Context, job: str, count: int) -> list[TriggerView]:
+async def _views(ctx: Context, job: str, count: int) -> list[firing.TriggerView]:
     records = await _records(ctx, job)
     return [await _view(ctx, job, name, records[name], count) for name in sorted(records)]
 
 
-async def _one_view(ctx: Context, job: str, name: str) -> TriggerView:
+async def _one_view(ctx: Context, job: str, name: str) -> firing.TriggerView:
     record = (await _records(ctx, job)).get(name)
     if record is None:
         raise NotFound(f"job {job} has no trigger named {name}")
-    return await _view(ctx, job, name, record, TriggersQuery().count)
+    return await _view(ctx, job, name, record, firing.TriggersQuery().count)
 
 
-async def list_all_triggers(ctx: Context, query: AllTriggersQuery) -> Page[TriggerView]:
+async def list_all_triggers(ctx: Context, query: firing.AllTriggersQuery) -> Page[firing.TriggerView]:
     """Every job's triggers, by job. `limit` counts jobs."""
     catalog, tenant = ctx.app.catalog, ctx.who.tenant
     names = catalog.names(JOB, tenant)
@@ -94,13 +84,13 @@ async def list_all_triggers(ctx: Context, query: AllTriggersQuery) -> Page[Trigg
     return Page([view for some in views for view in some], page.next)
 
 
-async def list_triggers(ctx: Context, job: str, query: TriggersQuery) -> Page[TriggerView]:
+async def list_triggers(ctx: Context, job: str, query: firing.TriggersQuery) -> Page[firing.TriggerView]:
     """A job's triggers, each with its state, next fires and latest misses."""
     ctx.app.catalog.need(JOB, ctx.who.tenant, job)
     return Page(await _views(ctx, job, query.count))
 
 
-async def list_trigger_misses(ctx: Context, job: str, name: str, query: PageQuery) -> Page[Miss]:
+async def list_trigger_misses(ctx: Context, job: str, name: str, query: PageQuery) -> Page[firing.Miss]:
     """A trigger's misses, newest first."""
     if query.cursor and not (query.cursor.isdecimal() and len(query.cursor) < 18):
         raise BadInput("cursor: pass the `next` of the previous page")
@@ -112,13 +102,13 @@ async def list_trigger_misses(ctx: Context, job: str, name: str, query: PageQuer
     return Page([miss for _, miss in page.items], page.next)
 
 
-async def pause_trigger(ctx: Context, job: str, name: str) -> TriggerView:
+async def pause_trigger(ctx: Context, job: str, name: str) -> firing.TriggerView:
     """Pause a trigger. It stays paused when its job is saved again."""
     await ctx.app.router.ask(SwitchTrigger(ctx.who.tenant, job, name, held=True))
     return await _one_view(ctx, job, name)
 
 
-async def resume_trigger(ctx: Context, job: str, name: str, body: ResumeRequest) -> TriggerView:
+async def resume_trigger(ctx: Context, job: str, name: str, body: firing.ResumeRequest) -> firing.TriggerView:
     """Resume a trigger, clearing `paused` in its definition too. By default the fires of the pause are skipped."""
     catalog, router, tenant = ctx.app.catalog, ctx.app.router, ctx.who.tenant
     trigger = catalog.need(JOB, tenant, job).triggers.get(name)
@@ -134,7 +124,7 @@ async def resume_trigger(ctx: Context, job: str, name: str, body: ResumeRequest)
     return await _one_view(ctx, job, name)
 
 
-async def preview_trigger(ctx: Context, body: PreviewRequest) -> Preview:
+async def preview_trigger(ctx: Context, body: firing.PreviewRequest) -> firing.Preview:
     """A trigger's next fires, and its description in English and Chinese."""
     app = ctx.app
     schedule = schedule_in(app.catalog, ctx.who.tenant, body.job, body.trigger, app.settings.timezone)
@@ -149,4 +139,4 @@ async def preview_trigger(ctx: Context, body: PreviewRequest) -> Preview:
         stated = dataclasses.replace(calendar, covers_from=own.covers_from, covers_until=own.covers_until)
         as_written = compile_schedule(body.trigger, stated, schedule.timezone.key, schedule.rule.days)
         times, _ = await asyncio.to_thread(_next_fires, as_written, after_s, body.count)
-    return Preview(times, _description(body.trigger), stopped, closed_weekday_warning(schedule))
+    return firing.Preview(times, _description(body.trigger), stopped, closed_weekday_warning(schedule))

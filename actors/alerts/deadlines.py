@@ -21,7 +21,7 @@ from batonflow.storage.catalog.catalog import Key
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import job_zone, schedule_in
 from batonflow.storage.catalog.tenants import is_disabled
-from batonflow.storage.tables import deadlines as store
+from batonflow.storage.tables import alerts as store
 
 _LOOK_AGAIN_MS = 3_600_000  # how often the usual duration is read afresh
 _SHORTEST_WARNING_MS = 60_000

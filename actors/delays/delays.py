@@ -11,9 +11,8 @@ from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.triggers import SHORTEST_DELAY_MS, Delay
-from batonflow.storage.catalog.calendars import find_calendar
 from batonflow.storage.catalog.kinds import JOB
-from batonflow.storage.catalog.schedules import job_zone
+from batonflow.storage.catalog.schedules import find_calendar, job_zone
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables import delays
 

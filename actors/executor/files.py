@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from batonflow.actors.background import Background, stop_if_cancelled
-from batonflow.actors.executor.file_guard import FileGuard
-from batonflow.actors.executor.work import Work
+from batonflow.actors.executor.work import FileGuard, Work
 from batonflow.connectors.base import TaskFailed
 from batonflow.connectors.excerpt import excerpt
 from batonflow.schemas.errors import Refusal

@@ -1,15 +1,21 @@
-"""The owner of one partition deletes what is old, for the whole database."""
+"""The owner of one partition deletes what is old, for the whole database. Executors then remove the runs' folders."""
 
 import asyncio
 import contextlib
+import os
+import shutil
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any
 
 from batonflow.actors.partitions.service import PartitionService
+from batonflow.engine.names import is_run_id
 from batonflow.engine.timestamps import DAY_MS
-from batonflow.schemas.errors import Unavailable
+from batonflow.schemas.errors import Refusal, Unavailable
+from batonflow.schemas.files import HISTORY_SUFFIX
 from batonflow.schemas.messages.files import RETENTION_PARTITION, FindDeleted
-from batonflow.services.messaging.router import ReplyTo
+from batonflow.services.clock import Clock
+from batonflow.services.messaging.router import ReplyTo, Router
 from batonflow.storage.databases.database import Database, StoreDown
 from batonflow.storage.tables import retention
 
@@ -17,6 +23,8 @@ CAUSE_DAYS = 400
 FIRST_SWEEP_MS = 60_000
 _SWEEP_EVERY_MS = 3_600_000
 _REST_PER_WORK = 20  # it keeps the database busy for a twentieth of the time at most
+_FIRST_FOLDER_SWEEP_MS = 600_000
+_FOLDERS_AT_A_TIME = 500
 
 
 class Retention(PartitionService):
@@ -58,3 +66,22 @@ class Retention(PartitionService):
             began_s = loop.time()
             position = await delete(self.context.app.database, cutoff, position)
             await asyncio.sleep(min((loop.time() - began_s) * _REST_PER_WORK, 5))
+
+
+async def sweep_folders(work_folder: Path, router: Router, clock: Clock) -> None:
+    sweep_at = clock.now() + _FIRST_FOLDER_SWEEP_MS
+    while True:
+        await clock.reach(sweep_at)
+        sweep_at = clock.now() + _SWEEP_EVERY_MS
+        with contextlib.suppress(Refusal, OSError):
+            await _remove_deleted_folders(work_folder, router)
+
+
+async def _remove_deleted_folders(work_folder: Path, router: Router) -> None:
+    listed = await asyncio.to_thread(os.listdir, work_folder)
+    names = sorted(filter(is_run_id, {name.removesuffix(HISTORY_SUFFIX) for name in listed}))
+    for start in range(0, len(names), _FOLDERS_AT_A_TIME):
+        asked = names[start : start + _FOLDERS_AT_A_TIME]
+        for name in set(asked).intersection(await router.ask(FindDeleted(asked))):
+            for folder in (name, name + HISTORY_SUFFIX):
+                await asyncio.to_thread(shutil.rmtree, work_folder / folder, ignore_errors=True)

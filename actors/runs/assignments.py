@@ -13,7 +13,7 @@ from batonflow.schemas.jobs import Project
 from batonflow.schemas.names import DEFAULT_POOL, DEFAULT_TENANT, ROOT_PROJECT
 from batonflow.schemas.nodes.base import NodeInputs
 from batonflow.schemas.tasks import TaskAssignment
-from batonflow.services.access.tenants import check_pool
+from batonflow.services.access.principals import check_pool
 from batonflow.services.app import App
 from batonflow.storage.catalog.connections import unsealed_connection
 from batonflow.storage.catalog.kinds import JOB, PROJECT

@@ -1,5 +1,7 @@
-"""Brings each message to its run's actor."""
+"""Brings each message to its run's actor, and alerts on queued tasks that no executor can run."""
 
+import asyncio
+import functools
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -10,41 +12,37 @@ from batonflow.actors.runs.actor import RunActor, do_nothing
 from batonflow.actors.runs.loader import RunLoader
 from batonflow.actors.runs.registry import RunRegistry
 from batonflow.actors.runs.starts import Starts
-from batonflow.actors.runs.unserved import watch_unserved
 from batonflow.actors.runs.wakes import Wakes
 from batonflow.engine.machine import actions, calls, files, reservations, status, tasks
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.cluster import Load, QueueView
 from batonflow.schemas.errors import NotFound, Unavailable
-from batonflow.schemas.messages.base import Message
+from batonflow.schemas.messages import runs
+from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.base import Message, partition_of_run
 from batonflow.schemas.messages.files import NoteFiles
-from batonflow.schemas.messages.runs import (
-    Act,
-    Callback,
-    ChangeReservations,
-    ChildChanged,
-    FindWaitingCall,
-    PassGate,
-    PinHost,
-    ReadRun,
-    StartRun,
-    Wake,
-)
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, TaskResult, WriteLog
+from batonflow.services.messaging.bus import Queue
 from batonflow.services.messaging.router import ReplyTo, ignore
 from batonflow.storage.audit import AUDIT
 from batonflow.storage.tables.logs import LOG
 
+_LOOK_EVERY_MS = 5000
+_PATIENCE_MS = 60_000
 
-def _read(registry: RunRegistry, actor: RunActor, message: ReadRun | Act, reply: ReplyTo) -> None:
+_Since = dict[tuple[str, Queue], int | None]
+"""When each run was first seen to wait in a queue that no one serves. None once the alert is enqueued."""
+
+
+def _read(registry: RunRegistry, actor: RunActor, message: runs.ReadRun | runs.Act, reply: ReplyTo) -> None:
     if message.tenant != actor.run.spec.tenant:
         actor.answer(reply, NotFound(f"there is no run {message.run_id}"))
-    elif isinstance(message, Act) and (refusal := actor.feed(actions.on_act, message)):
+    elif isinstance(message, runs.Act) and (refusal := actor.feed(actions.on_act, message)):
         actor.answer(reply, refusal)
     else:
-        if isinstance(message, Act) and message.audit:
+        if isinstance(message, runs.Act) and message.audit:
             registry.context.committer.batch.put(AUDIT, message.audit)
-        actor.show(reply, message.wait, message.seen if isinstance(message, ReadRun) else None)
+        actor.show(reply, message.wait, message.seen if isinstance(message, runs.ReadRun) else None)
 
 
 def _write_log(registry: RunRegistry, actor: RunActor, message: WriteLog, reply: ReplyTo) -> None:
@@ -57,18 +55,18 @@ def _write_log(registry: RunRegistry, actor: RunActor, message: WriteLog, reply:
 
 _TO_MACHINE: dict[type[Message], Callable[[Step, Any], Any]] = {
     TaskResult: tasks.on_result,
-    Callback: tasks.on_callback,
-    FindWaitingCall: tasks.find_waiting_call,
-    ChildChanged: calls.on_child_changed,
-    ChangeReservations: reservations.on_change_reservations,
-    PassGate: status.on_pass_gate,
+    runs.Callback: tasks.on_callback,
+    runs.FindWaitingCall: tasks.find_waiting_call,
+    runs.ChildChanged: calls.on_child_changed,
+    runs.ChangeReservations: reservations.on_change_reservations,
+    runs.PassGate: status.on_pass_gate,
     NoteFiles: files.on_note_files,
-    PinHost: claims.pin_host,
-    Wake: do_nothing,
+    runs.PinHost: claims.pin_host,
+    runs.Wake: do_nothing,
 }
 _TO_ACTOR: dict[type[Message], Callable[[RunRegistry, RunActor, Any, ReplyTo], None]] = {
-    ReadRun: _read,
-    Act: _read,
+    runs.ReadRun: _read,
+    runs.Act: _read,
     Claim: claims.on_claim,
     ResultAndClaim: claims.on_result_and_claim,
     Heartbeat: claims.on_heartbeat,
@@ -79,13 +77,15 @@ _TO_ACTOR: dict[type[Message], Callable[[RunRegistry, RunActor, Any, ReplyTo], N
 class Runs(PartitionService):
     """Handles every message that starts a run or is addressed to one."""
 
-    handles = (StartRun, *_TO_MACHINE, *_TO_ACTOR)
+    handles = (runs.StartRun, *_TO_MACHINE, *_TO_ACTOR)
 
     def __init__(self, context: PartitionContext, remote_claim_timeout_seconds: float) -> None:
         """A task on another server's executor counts as lost after that many seconds without a heartbeat."""
         super().__init__(context)
         self._remote_claim_timeout_seconds = remote_claim_timeout_seconds
-        self._wakes: Wakes = Wakes(context, lambda id: self.receive(Wake(id), ignore), lambda: self._loader.is_busy())
+        self._wakes: Wakes = Wakes(
+            context, lambda id: self.receive(runs.Wake(id), ignore), lambda: self._loader.is_busy()
+        )
         self.registry = RunRegistry(context, self._wakes)
         self._loader = RunLoader(self.registry, self.receive)
         self._starts = Starts(self.registry, self._loader, self.receive)
@@ -93,7 +93,7 @@ class Runs(PartitionService):
 
     def receive(self, message: Any, reply: ReplyTo) -> None:
         kind = type(message)
-        if kind is StartRun:
+        if kind is runs.StartRun:
             self._starts.add(message, reply)
             return
         actor = self.registry.actors.get(message.run_id)
@@ -126,3 +126,27 @@ class Runs(PartitionService):
             self.context.background.spawn(part.run())
         self.context.background.spawn(watch_unserved(self.registry))
         await claims.watch_claims(self.registry, self._remote_claim_timeout_seconds)
+
+
+async def watch_unserved(registry: RunRegistry) -> None:
+    """One alert for each run and queue, however many of the run's tasks wait in it."""
+    clock = registry.context.app.clock
+    since: _Since = {}
+    while True:
+        await clock.sleep_until(clock.now() + _LOOK_EVERY_MS, asyncio.Event())
+        since = _look(registry, since, clock.now())
+
+
+def _look(registry: RunRegistry, before: _Since, now: int) -> _Since:
+    since: _Since = {}
+    serving = functools.cache(registry.context.app.router.peers.serving)
+    for queue, run, visit in registry.queued():
+        if (key := (run.id, queue)) not in since and not serving(queue):
+            first_seen = since[key] = before.get(key, now)
+            if first_seen is not None and now - first_seen >= _PATIENCE_MS:
+                since[key] = None
+                name = f"no_executor:{run.id}:{visit.id}:{len(visit.attempts)}"
+                text = f"{visit.node!r} has waited a minute for {registry.placement.why_queued(run, visit)}"
+                alert = RaiseAlert(run.spec.tenant, run.spec.job, "no_executor", name, text, run.id, visit.node.id)
+                registry.context.outbox.enqueue(partition_of_run(run.id), alert)
+    return since

@@ -2,17 +2,18 @@
 
 import secrets
 
-from batonflow.actors.runs.parameters import pin_parameters
 from batonflow.engine.schedules.business_days import business_date_of
-from batonflow.schemas.errors import Conflict, NotFound
+from batonflow.schemas.errors import BadInput, Conflict, NotFound
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.runs import StartRun
-from batonflow.schemas.runs import RunSpec
-from batonflow.services.access.tenants import check_tenant
+from batonflow.schemas.runs import Failure, RunSpec
+from batonflow.services.access.principals import check_tenant
 from batonflow.services.app import App
 from batonflow.services.conditions.pinning import pin_admission
 from batonflow.storage.catalog.kinds import FLOW, HOLDS, JOB
+from batonflow.storage.catalog.parameters import parameters_of, resolve_parameters, seal_given
 from batonflow.storage.catalog.schedules import job_zone
+from batonflow.storage.catalog.snippets import snippet_edition
 
 
 def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
@@ -53,3 +54,31 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
     pin_parameters(spec, start, job, app)
     pin_admission(spec, start, job, app)
     return spec
+
+
+def pin_parameters(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
+    """Pin the parameters and snippets, and of secrets the names alone.
+
+    A caller who is there to hear it is refused. A trigger or a parent is not, so its run is created failed.
+    """
+    if edition := snippet_edition(app.catalog, spec.tenant):
+        spec.snippet_edition = edition
+    spec.sealed = start.sealed
+    parameters = parameters_of(app.catalog, spec.tenant, job)
+    if not parameters:
+        return
+    spec.declared = tuple(parameters)
+    spec.secrets = tuple(name for name, parameter in parameters.items() if parameter.type == "secret")
+    spec.variables = {name: value for name, value in start.variables.items() if name not in spec.secrets}
+    try:
+        spec.sealed = (start.sealed or {}) | seal_given(app.vault, parameters, start.variables) or None
+        spec.variables = resolve_parameters(
+            app.catalog, spec.tenant, job, spec.business_date, spec.variables, spec.timezone
+        )
+        for name in spec.secrets:
+            if parameters[name].required and not parameters[name].value and name not in (spec.sealed or ()):
+                raise BadInput(f"parameter {name}: it is required, and has no value")
+    except BadInput as error:
+        if not start.trigger and not start.caller:
+            raise
+        spec.failure = Failure("bad_parameter", str(error))

@@ -11,16 +11,8 @@ from batonflow.engine.schedules import Schedule
 from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.engine.schedules.coverage import coverage_warning, first_known, needs_earlier_dates, warning_time_s
 from batonflow.engine.schedules.schedule import count_fires, latest_fires
+from batonflow.schemas import firing
 from batonflow.schemas.errors import Refusal
-from batonflow.schemas.firing import (
-    HANDOVER_SECONDS,
-    MISFIRE_SECONDS,
-    MOST_CAUGHT_UP,
-    MOST_COUNTED,
-    SWITCHED_OFF,
-    TriggerRecord,
-    TriggerStatus,
-)
 from batonflow.schemas.messages.alerts import AlertKind
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.triggers import Misfire
@@ -30,14 +22,14 @@ from batonflow.storage.catalog.schedules import recorded_schedule
 
 log = logging.getLogger(__name__)
 
-_RUNS_AFTER_A_MISS: dict[Misfire, int] = {"skip": 0, "once": 1, "all": MOST_CAUGHT_UP}
+_RUNS_AFTER_A_MISS: dict[Misfire, int] = {"skip": 0, "once": 1, "all": firing.MOST_CAUGHT_UP}
 
 
 class ArmedTrigger(msgspec.Struct, eq=False, gc=False):  # untracked, as there may be 100,000
     """A trigger's stored record, with its compiled schedule and its next fire."""
 
     address: Address
-    record: TriggerRecord
+    record: firing.TriggerRecord
     ledger: Ledger
     schedule: Schedule | None = None
     calendar: Calendar | None = None
@@ -45,13 +37,13 @@ class ArmedTrigger(msgspec.Struct, eq=False, gc=False):  # untracked, as there m
     look_at_s: int | None = None  # when its calendar needs attention
     unsaved: bool = False
 
-    def set_status(self, status: TriggerStatus, reason: str = "") -> None:
+    def set_status(self, status: firing.TriggerStatus, reason: str = "") -> None:
         record = self.record
         if record.status != status or record.reason != reason:
             record.status, record.reason, self.unsaved = status, reason, True
         if status != "active":
             self.due_s = None
-        if status in SWITCHED_OFF:
+        if status in firing.SWITCHED_OFF:
             self.look_at_s = None
 
     def compile(self, definitions: Definitions) -> None:
@@ -73,7 +65,7 @@ class ArmedTrigger(msgspec.Struct, eq=False, gc=False):  # untracked, as there m
         ledger, policy = self.ledger, self.record.trigger.misfire
         ledger.owned_since_s = min(ledger.owned_since_s, now_s)  # the clock may have been set back
         while self.due_s is not None and self.due_s <= until_s:
-            if self.due_s < max(now_s - MISFIRE_SECONDS, ledger.owned_since_s - HANDOVER_SECONDS):
+            if self.due_s < max(now_s - firing.MISFIRE_SECONDS, ledger.owned_since_s - firing.HANDOVER_SECONDS):
                 self.catch_up(until_s, now_s, policy, "no server could fire it in time", outage=True)
             else:
                 self._fire(self.due_s)
@@ -86,10 +78,10 @@ class ArmedTrigger(msgspec.Struct, eq=False, gc=False):  # untracked, as there m
         wanted = _RUNS_AFTER_A_MISS[policy]
         latest = latest_fires(self.schedule, self.due_s, until_s, wanted + 2)
         cursor = latest[-1]
-        is_fresh = cursor >= max(now_s - MISFIRE_SECONDS, self.ledger.owned_since_s + 1)
+        is_fresh = cursor >= max(now_s - firing.MISFIRE_SECONDS, self.ledger.owned_since_s + 1)
         on_time = [latest.pop()] if outage and is_fresh else []
         late = latest[-wanted:] if policy == "all" or (wanted and not on_time) else []
-        count = count_fires(self.schedule, self.due_s, latest[-1], MOST_COUNTED)
+        count = count_fires(self.schedule, self.due_s, latest[-1], firing.MOST_COUNTED)
         for instant in late + on_time:
             self._fire(instant)
         self.ledger.miss(self.address, self.due_s, latest[-1], count, len(late), reason, alert=outage)

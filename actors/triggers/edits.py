@@ -10,8 +10,7 @@ from batonflow.schemas.firing import SWITCHED_OFF
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.triggers import Misfire, Trigger
 from batonflow.services.app import App
-from batonflow.storage.catalog.calendars import find_calendar
-from batonflow.storage.catalog.schedules import firing_zone, judging_zone, switched_off
+from batonflow.storage.catalog.schedules import find_calendar, firing_zone, judging_zone, switched_off
 
 
 def _timing(trigger: Trigger) -> Trigger:

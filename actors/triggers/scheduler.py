@@ -1,14 +1,17 @@
-"""Fires the triggers of every job whose partition this server owns."""
+"""Fires the triggers of every job whose partition this server owns, and starts their runs."""
 
 import asyncio
+import functools
 import time
 from contextlib import suppress
+from typing import Any
 
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
-from batonflow.actors.triggers.delivery import deliver_fires
+from batonflow.actors.triggers.ledger import Ledger
 from batonflow.actors.triggers.timetable import Timetable
-from batonflow.schemas.errors import NotFound, Refusal
+from batonflow.schemas.errors import Conflict, NotFound, Overloaded, Refusal, Unavailable
 from batonflow.schemas.messages.base import JobMessage, Message
+from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.messages.triggers import DeliverFires, ReadTriggers, SwitchTrigger
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.catalog.catalog import Key
@@ -22,6 +25,7 @@ _SLICE_SECONDS = 0.02  # of work, before the other actors get their turn
 _NO_FIRE_SECONDS = 3600
 _WARM_UP_SECONDS = 5
 _MOST_WARMED_UP = 20_000
+_CATALOG_LAG_MS = 5000  # for this long, another server may not know that the job is published or enabled
 
 
 class Scheduler(PartitionService):
@@ -141,3 +145,28 @@ class Scheduler(PartitionService):
             if time.monotonic() > pause_at_s:
                 await asyncio.sleep(0)
                 pause_at_s = time.monotonic() + _SLICE_SECONDS
+
+
+def deliver_fires(context: PartitionContext, fires: DeliverFires, reply: ReplyTo) -> None:
+    """Send one batch of starts, and reply when all have been answered. A refused start is a missed fire."""
+    answers: list[tuple[StartRun, Any]] = []
+
+    def answered(start: StartRun, answer: Any) -> None:
+        answers.append((start, answer))
+        if len(answers) == len(fires.starts):
+            reply(_conclude(context, fires, [each for each in answers if isinstance(each[1], Refusal)]))
+
+    for start in fires.starts:
+        context.app.router.send(start, functools.partial(answered, start))
+
+
+def _conclude(context: PartitionContext, fires: DeliverFires, refused: list[tuple[StartRun, Any]]) -> Refusal | None:
+    is_recent = 0 <= context.app.clock.now() - fires.at < _CATALOG_LAG_MS
+    temporary = (Unavailable, Overloaded, NotFound, Conflict) if is_recent else (Unavailable, Overloaded)
+    if fires.home not in context.owned or any(isinstance(refusal, temporary) for _, refusal in refused):
+        return Unavailable("some fires have not been started yet")  # the outbox repeats them all
+    for start, refusal in refused:
+        assert start.trigger and start.scheduled_at is not None
+        address, instant = (start.tenant, start.job, start.trigger), start.scheduled_at // 1000
+        Ledger(context, fires.home).miss(address, instant, instant, 1, 0, f"its run was refused: {refusal}", alert=True)
+    return None  # the misses share a commit with the deletion of the outbox row

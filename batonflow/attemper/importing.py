@@ -24,7 +24,7 @@ from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.triggers import Trigger
-from batonflow.services.definitions.diagrams import compile_flows
+from batonflow.services.definitions.references import compile_flows
 from batonflow.storage.catalog.schedules import job_zone
 
 _SQL_CONDITION, _FTP_CONDITION, _LOCAL_CONDITION = 0, 10, 11

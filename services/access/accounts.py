@@ -1,4 +1,6 @@
-"""One's own account: creating the first one, logging out, and changing the password."""
+"""One's own account: creating the first one from a one-time link, logging out, and changing the password."""
+
+import secrets
 
 import msgspec
 
@@ -12,7 +14,18 @@ from batonflow.services.access.records import USER, User, digest_of
 from batonflow.services.app import App
 from batonflow.services.context import Context, Principal
 from batonflow.storage.catalog.tenants import SITE
-from batonflow.storage.tables.logins import delete_setup_links, has_setup_link
+from batonflow.storage.tables.logins import add_setup_link, delete_setup_links, has_setup_link
+
+_LINK_LIFE_MS = 24 * 3_600_000
+
+
+async def on_server_start(app: App, url: str) -> str | None:
+    """The message to print, while there is no user. The link works on every server."""
+    if "api" not in app.settings.roles or app.catalog.names(USER, SITE):
+        return None
+    token, now = secrets.token_urlsafe(24), app.clock.now()
+    await add_setup_link(app.database, digest_of(token), now, now + _LINK_LIFE_MS)
+    return f"Create the first admin at {url.rstrip('/')}/#/setup?token={token}"
 
 
 async def create_first_admin(app: App, body: SetupRequest) -> tuple[Principal, str]:

@@ -10,8 +10,8 @@ from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.requests import Done, Page
 from batonflow.services.access.logins import end_other_sessions
 from batonflow.services.access.passwords import hash_password
+from batonflow.services.access.principals import need_tenant
 from batonflow.services.access.records import SESSIONS, TOKEN, USER, User
-from batonflow.services.access.tenants import need_tenant
 from batonflow.services.context import Context
 from batonflow.services.paging import page_of
 from batonflow.storage import audit

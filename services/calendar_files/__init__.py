@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterable
 from datetime import date
 
+import msgspec
+
 from batonflow.engine.calendars.editing import Listing
-from batonflow.engine.calendars.spellings import order_of
+from batonflow.engine.calendars.spellings import order_of, parse_date
 from batonflow.schemas.calendar_requests import ImportOptions, Listed
 from batonflow.schemas.calendars import MAX_CALENDAR_DATES
 from batonflow.schemas.errors import BadInput, TooLarge
 from batonflow.schemas.limits import MIB
-from batonflow.services.calendar_files.holiday_json import json_entries
+from batonflow.schemas.values import decode_json
 from batonflow.services.calendar_files.statuses import Entry, at_place, parse_meanings
 from batonflow.services.calendar_files.tables import MAX_UNPACKED_BYTES, entries_in, text_rows, workbook_rows
 
@@ -70,3 +72,33 @@ def _listing(entries: Iterable[Entry], unmarked: Listed) -> Listing:
     if not days:
         raise BadInput("it holds no dates. Put one on each row, such as 2027-01-04")
     return Listing(days)
+
+
+class _Day(msgspec.Struct, rename="camel"):
+    date: str
+    is_off_day: bool
+
+
+class _Year(msgspec.Struct):
+    days: list[_Day]
+    year: int | None = None
+
+
+def json_entries(text: str, order: str | None) -> tuple[list[Entry], int | None]:
+    """The dates of a plain list, or of the holiday-cn project's JSON for China, and the year that it is for."""
+    try:
+        found = msgspec.convert(decode_json(text), _Year | list[str | _Day], strict=False)
+    except msgspec.ValidationError as error:
+        wanted = 'a list of dates, or {"days": [{"date": "2027-01-01", "isOffDay": true}]}'
+        raise BadInput(f"its JSON must be {wanted}: {error}") from None
+    days, year = (found.days, found.year) if isinstance(found, _Year) else (found, None)
+    entries = []
+    for number, day in enumerate(days, 1):
+        with at_place(place := f"item {number}"):
+            if isinstance(day, str):
+                entries.append(Entry(place, parse_date(day, order), None))
+            else:
+                entries.append(Entry(place, parse_date(day.date, order), "closed" if day.is_off_day else "open"))
+    if year is not None and entries and not any(entry.day.year == year for entry in entries):
+        raise BadInput(f"it is for the year {year}, but has no date in it")
+    return entries, year

@@ -19,7 +19,7 @@ from batonflow.schemas.conditions import FileCondition
 from batonflow.schemas.connections import FILE_SCHEMES, Connection
 from batonflow.schemas.errors import BadInput, Unavailable
 from batonflow.schemas.values import Variables
-from batonflow.services.access.tenants import check_pool
+from batonflow.services.access.principals import check_pool
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun, naming
 from batonflow.services.conditions.probing import Prober
 

@@ -1,4 +1,4 @@
-"""Looks at the runs of a job that another waits for."""
+"""Waiting for another job to succeed, and looking at that job's runs."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -6,12 +6,40 @@ from collections.abc import Collection
 from batonflow.engine.dependencies import Outcome, deciding_outcome
 from batonflow.engine.machine.reach import may_still_call
 from batonflow.engine.machine.state import Run
+from batonflow.engine.observations import Observation
+from batonflow.schemas.conditions import JobCondition
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import Variables
 from batonflow.services.app import App
-from batonflow.storage.catalog.kinds import JOB
+from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun
+from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.replaying import load_run
 from batonflow.storage.tables import admission as store
 from batonflow.storage.tables.admission import DatedRun
 from batonflow.storage.tables.runs import read_journals, read_specs
+
+
+class JobKind(ConditionKind[JobCondition, tuple[str, str]]):
+    """Reads the other job's runs from our own database, with no executor."""
+
+    def validate(self) -> None:
+        if not self.condition.job.isprintable():
+            raise BadInput("`job`: a name holds no control character")
+
+    def describe(self, names: Variables) -> str:
+        return f"job {self.condition.job} to succeed for {names['run']['business_date']}"
+
+    def target(self, run: WaitingRun) -> tuple[str, str]:
+        return self.condition.job, run.names["run"]["business_date"]
+
+    @staticmethod
+    async def observe(target: tuple[str, str], look: Look) -> Observation:
+        app, (job, business_date) = look.prober.app, target
+        if outcome := await Upstream(app, look.tenant, job, business_date).deciding_outcome():
+            return Observation("met" if outcome.succeeded else "waiting", outcome.seen)
+        if app.catalog.get(FLOW, look.tenant, job) is None:
+            return Observation("error", f"there is no published job named {job}")
+        return Observation("waiting", "no run for this date")
 
 
 class Upstream:

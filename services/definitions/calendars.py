@@ -16,8 +16,8 @@ from batonflow.services.context import Context
 from batonflow.services.definitions import editing
 from batonflow.services.definitions.editing import Expected, View, digest_of
 from batonflow.services.definitions.kinds import CALENDARS
-from batonflow.storage.catalog.calendars import find_calendar
 from batonflow.storage.catalog.kinds import CALENDAR
+from batonflow.storage.catalog.schedules import find_calendar
 
 
 def _calendar(ctx: Context, name: str) -> Calendar:

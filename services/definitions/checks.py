@@ -14,9 +14,9 @@ from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.jobs import Project
 from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.services.definitions.references import References
-from batonflow.storage.catalog.calendars import find_calendar
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import CALENDAR, CONNECTION, PROJECT, SNIPPET, Body, Kind
+from batonflow.storage.catalog.schedules import find_calendar
 from batonflow.storage.catalog.snippets import find_snippet, split_reference
 
 _PROBLEMS_IN_MESSAGE = 5

@@ -13,8 +13,8 @@ from batonflow.schemas.requests import Done, Page
 from batonflow.schemas.values import encode_json
 from batonflow.services.context import Context
 from batonflow.services.definitions.checks import refuse_errors
-from batonflow.services.definitions.diagrams import named_by
 from batonflow.services.definitions.kinds import JOBS, KINDS, DefinitionKind
+from batonflow.services.definitions.references import named_by
 from batonflow.services.definitions.saving import Saving
 from batonflow.services.paging import page_of
 from batonflow.storage.catalog.catalog import Definitions

@@ -1,24 +1,55 @@
-"""What a job or flow refers to and cannot find. That is only a warning, since it may be saved before the rest."""
+"""A bundle's diagrams, and what a job or flow refers to. A missing name is only a warning: it may be saved later."""
 
 import functools
-from collections import deque
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
+from batonflow.engine.bpmn.reader import read_new_plan
+from batonflow.engine.inputs import written_references
 from batonflow.engine.machine.reach import called_job
-from batonflow.engine.plan import Plan
+from batonflow.engine.parameters import DATED, has_default
+from batonflow.engine.plan import Node, Plan
 from batonflow.schemas.conditions import Condition, JobCondition, SqlCondition
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.operations import Holds
+from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.values import as_text
 from batonflow.services.conditions import kind_of
-from batonflow.services.definitions.diagrams import named_by
-from batonflow.services.definitions.overridden_dates import overridden_dates
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import CONNECTION, HOLDS, JOB, SNIPPET, Kind
 from batonflow.storage.catalog.parameters import parameters_of
+from batonflow.storage.catalog.snippets import split_reference
+
+Parameters = Mapping[str, Parameter]
+
+
+def file_of(bundle: Bundle, job: str) -> str:
+    return bundle.places.get(f"flows.{job}", (f"{job}.bpmn", None))[0]
+
+
+def compile_flows(bundle: Bundle) -> tuple[dict[str, Plan], list[Problem]]:
+    plans: dict[str, Plan] = {}
+    problems: list[Problem] = []
+    for job, xml in bundle.flows.items():
+        try:
+            plans[job] = read_new_plan(xml, job)
+            found = plans[job].warnings
+        except BadInput as error:
+            found = error.problems or [Problem(str(error))]
+        problems += (replace(problem, file=file_of(bundle, job)) for problem in found)
+    return plans, problems
+
+
+def named_by(plan: Plan) -> Iterator[tuple[Node, Kind[Any], str]]:
+    """The connections and snippets that are named outright, and not by an expression."""
+    for node in plan.nodes.values():
+        for what, written in written_references(node.task.build_inputs).items() if node.task else ():
+            yield node, CONNECTION if what == CONNECTION.name else SNIPPET, split_reference(written)[0]
 
 
 class References:
@@ -86,3 +117,40 @@ class References:
             while cycle[-1] != job:
                 cycle.append(awaited_by[cycle[-1]])
             raise BadInput(f"the jobs would wait for each other in a cycle: {' > '.join(reversed(cycle))}")
+
+
+def _rule(parameter: Parameter) -> tuple[str, str | None]:
+    value = str(parameter.value or "T").strip().upper()
+    return value, None if value == "T" else parameter.calendar
+
+
+def _overridden(parent: Parameters, child: Parameters) -> list[str]:
+    return [
+        name
+        for name, own in child.items()
+        if own.type in DATED and has_default(own) and name in parent and parent[name].type != "secret"
+        if _rule(own) != _rule(parent[name]) and (own.value is not None or parent[name].value is not None)
+    ]
+
+
+def overridden_dates(
+    job: str, plan: Plan, parameters_of: Callable[[str], Parameters]
+) -> Iterator[tuple[Node, str, str]]:
+    """Each call whose parent's date parameter replaces the child's different one, with the child and the warning."""
+    for node in plan.nodes.values():
+        if node.call and node.call.pass_all and (child := called_job(node)):
+            own = parameters_of(child)
+            for name in _overridden(parameters_of(job), own):
+                if name not in dict(node.call.inputs):
+                    cause = f"job {job} passes its own {name} to {child}, in place of that job's {_rule(own[name])[0]}"
+                    yield node, child, f"{cause}. Rename one of them, or pass it as an input if that is meant"
+
+
+def possible_parents(saved: Mapping[str, Parameters], everyone: Mapping[str, Parameters]) -> set[str]:
+    """The jobs whose flows would get the warning if they called, or were, one of the saved jobs."""
+    by_rule: dict[str, dict[tuple[str, str | None], list[str]]] = defaultdict(lambda: defaultdict(list))
+    for job, parameters in everyone.items():
+        for name, parameter in parameters.items():
+            by_rule[name][_rule(parameter)].append(job)
+    names = {name for parameters in saved.values() for name, each in parameters.items() if each.type in DATED}
+    return {job for name in names if len(by_rule[name]) > 1 for jobs in by_rule[name].values() for job in jobs}

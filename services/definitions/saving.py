@@ -1,6 +1,7 @@
 """Saves a bundle, all or nothing. A PUT of one definition is a bundle of one."""
 
 import asyncio
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,13 +10,11 @@ from batonflow.engine.plan import Plan
 from batonflow.schemas.definitions import Applied, ApplyQuery, Bundle, Difference, FieldChange
 from batonflow.schemas.errors import Problem
 from batonflow.schemas.jobs import Job
-from batonflow.schemas.values import encode_json
+from batonflow.schemas.values import decode_json, encode_json
 from batonflow.services.context import Context
 from batonflow.services.definitions.checks import placed, refuse_errors
-from batonflow.services.definitions.diagrams import compile_flows
-from batonflow.services.definitions.differences import changed_fields
 from batonflow.services.definitions.kinds import KINDS, DefinitionKind
-from batonflow.services.definitions.overridden_dates import overridden_dates, possible_parents
+from batonflow.services.definitions.references import compile_flows, overridden_dates, possible_parents
 from batonflow.services.definitions.snippet_versions import NewVersions
 from batonflow.services.definitions.validation import problems_in
 from batonflow.storage.catalog.catalog import Change, Definitions
@@ -163,3 +162,22 @@ def _in_its_own_zone(bundle: Bundle, default: str) -> Bundle:
     zone = bundle.timezone or default
     moved = {name: job for name, job in bundle.jobs.items() if job_zone(job, zone) != job_zone(job, default)}
     return replace(bundle, jobs=bundle.jobs | {name: replace(job, timezone=zone) for name, job in moved.items()})
+
+
+def changed_fields(kind: DefinitionKind[Any], before: object, after: object) -> list[FieldChange]:
+    """What saving changes, with no secret in it. Both are as stored; `before` is None for a new definition."""
+    old, new = (decode_json(encode_json(body and kind.redacted(body))) or {} for body in (before, after))
+    changes = list(_compare("", old, new))
+    old, new = kind.secrets_in(before), kind.secrets_in(after)
+    for field in old | new:
+        if old.get(field) != new.get(field):
+            changes.append(FieldChange(field, old.get(field) and "(secret)", new.get(field) and "(new secret)"))
+    return changes
+
+
+def _compare(field: str, before: Any, after: Any) -> Iterator[FieldChange]:
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            yield from _compare(f"{field}.{key}" if field else key, before.get(key), after.get(key))
+    elif encode_json(before) != encode_json(after):  # 1.10 is not 1.1, nor is 1 true
+        yield FieldChange(field, before, after)

@@ -9,8 +9,8 @@ from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import Problem
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.services.definitions.checks import Checks, placed
-from batonflow.services.definitions.diagrams import compile_flows, file_of
 from batonflow.services.definitions.kinds import KINDS
+from batonflow.services.definitions.references import compile_flows, file_of
 from batonflow.services.definitions.snippet_versions import NewVersions
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import Body, Kind

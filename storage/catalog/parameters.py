@@ -10,9 +10,9 @@ from batonflow.schemas.errors import BadInput
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.values import Variables
-from batonflow.storage.catalog.calendars import find_calendar
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import JOB, PARAMETER
+from batonflow.storage.catalog.schedules import find_calendar
 from batonflow.storage.catalog.snippets import find_snippet
 from batonflow.storage.vault import Vault
 

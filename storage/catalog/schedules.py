@@ -1,20 +1,50 @@
 """A job's triggers, read together with the calendars and the zones that they depend on."""
 
+import functools
 from collections.abc import Iterator
 from datetime import date
 
-from batonflow.engine.calendars import Calendar
+from batonflow.engine.calendars import Calendar, builtin_calendar, calendar_from
+from batonflow.engine.calendars.corrections import why_not_built_in
 from batonflow.engine.schedules import Schedule, compile_schedule
 from batonflow.engine.schedules.business_days import BusinessDays, business_days
 from batonflow.engine.schedules.schedule import fires_of_dates
 from batonflow.schemas.backfills import Fire
+from batonflow.schemas.calendars import CalendarDefinition
+from batonflow.schemas.errors import BadInput
 from batonflow.schemas.firing import TriggerRecord, TriggerStatus
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.triggers import Trigger
-from batonflow.storage.catalog.calendars import find_calendar
 from batonflow.storage.catalog.catalog import Definitions
-from batonflow.storage.catalog.kinds import FLOW
+from batonflow.storage.catalog.kinds import CALENDAR, FLOW
 from batonflow.storage.catalog.tenants import is_disabled
+
+
+class _Same:
+    """Compares by identity, since hashing a definition would read all its dates."""
+
+    def __init__(self, definition: CalendarDefinition) -> None:
+        self.definition = definition
+
+    def __hash__(self) -> int:
+        return id(self.definition)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.definition is self.definition
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(name: str, same: _Same) -> Calendar:
+    return calendar_from(name, same.definition)
+
+
+def find_calendar(definitions: Definitions, tenant: str, name: str) -> Calendar:
+    """The tenant's own, else the built-in one. Raises BadInput if there is neither."""
+    own = definitions.get(CALENDAR, tenant, name)
+    calendar = builtin_calendar(name) if own is None else _compiled(name, _Same(own))
+    if calendar is None:
+        raise BadInput(f"there is no calendar named {name[:100]}{why_not_built_in(name)}")
+    return calendar
 
 
 def job_zone(job: Job, default: str) -> str:

@@ -5,17 +5,19 @@ import contextlib
 import sqlite3
 import threading
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+from batonflow.schemas.errors import BadInput
 from batonflow.storage.databases.database import Batch, Row, StoreDown
 from batonflow.storage.databases.schema import SQLITE_TYPES
 from batonflow.storage.databases.sqlite_connection import Connection, pack
 
 Result = TypeVar("Result")
 _HEAD_START_SECONDS = 0.002
+_HAS_DATA_KEY = "SELECT 1 FROM setting WHERE name = 'data_key'"
 
 
 class _Worker:
@@ -91,3 +93,25 @@ class Sqlite:
     async def close(self) -> None:
         self._reader.close()
         self._writer.close()
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """SQLite's own lock works on every platform, and ends with the process."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = sqlite3.connect(folder / "lock", timeout=0, isolation_level=None)
+    except (OSError, sqlite3.Error) as error:
+        raise BadInput(f"cannot use {folder} as the data folder: {error}") from None
+    with contextlib.closing(lock):
+        try:
+            lock.execute("BEGIN EXCLUSIVE")
+        except sqlite3.OperationalError:
+            raise BadInput(f"another server is using {folder}. Stop it, or choose another --data") from None
+        yield
+
+
+def has_data_key(database_file: Path) -> bool:
+    with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(database_file)) as database:
+        return bool(database.execute(_HAS_DATA_KEY).fetchone())
+    return False

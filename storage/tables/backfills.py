@@ -7,15 +7,7 @@ from typing import Any
 
 import msgspec
 
-from batonflow.engine.backfills import (
-    DONE,
-    History,
-    KnownRun,
-    Standing,
-    runs_otherwise,
-    standing_of_left_out,
-    standings,
-)
+from batonflow.engine import backfills
 from batonflow.engine.causes import cause_after_skip, fire_cause
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.backfills import Backfill, BackfillRun, BackfillStatus, BackfillSummary, BackfillView, Fire
@@ -72,9 +64,9 @@ class StoredBackfill:
         body, fires = encode_json(self.backfill), encode_json(self.fires)
         return self.id, self.tenant, self.job, self.partition, self.status, self.error, body, fires
 
-    def follow(self, found: list[Standing]) -> None:
+    def follow(self, found: list[backfills.Standing]) -> None:
         """One that failed has succeeded once reruns have put every date right."""
-        if self.status == "failed" and all(each.status in DONE for each in found):
+        if self.status == "failed" and all(each.status in backfills.DONE for each in found):
             self.status, self.error = "succeeded", None
 
     def summary(self) -> BackfillSummary:
@@ -112,8 +104,10 @@ async def list_backfills(
     return summaries
 
 
-async def _read_history(session: Session, stored: StoredBackfill, first: str, last: str) -> History:
-    return History(KnownRun(*row) for row in await session.fetch(_READ_HISTORY, stored.tenant, stored.job, first, last))
+async def _read_history(session: Session, stored: StoredBackfill, first: str, last: str) -> backfills.History:
+    return backfills.History(
+        backfills.KnownRun(*row) for row in await session.fetch(_READ_HISTORY, stored.tenant, stored.job, first, last)
+    )
 
 
 async def _runs_of_fires(session: Session, stored: StoredBackfill, fires: list[Fire]) -> list[list[str]]:
@@ -132,15 +126,15 @@ async def _runs_of_fires(session: Session, stored: StoredBackfill, fires: list[F
     return by_fire
 
 
-async def standings_of(session: Session, stored: StoredBackfill, day: str | None = None) -> list[Standing]:
+async def standings_of(session: Session, stored: StoredBackfill, day: str | None = None) -> list[backfills.Standing]:
     """In order, for one business date or for all."""
     asked = stored.backfill
     fires = [fire for fire in stored.fires if day in (None, fire.business_date)]
     # Read first, so that a run which the history lacks has been deleted, and is not merely new.
     caused = [runs[-1] if runs else None for runs in await _runs_of_fires(session, stored, fires)]
     history = await _read_history(session, stored, day or asked.first, day or asked.last)
-    left_out = [standing_of_left_out(asked, each, history) for each in asked.left_out if day in (None, each)]
-    return sorted(standings(asked, fires, caused, history) + left_out, key=lambda each: each.business_date)
+    left_out = [backfills.standing_of_left_out(asked, each, history) for each in asked.left_out if day in (None, each)]
+    return sorted(backfills.standings(asked, fires, caused, history) + left_out, key=lambda each: each.business_date)
 
 
 async def dates_run_otherwise(session: Session, stored: StoredBackfill, other_triggers: set[str]) -> dict[str, str]:
@@ -152,7 +146,7 @@ async def dates_run_otherwise(session: Session, stored: StoredBackfill, other_tr
         for fire, runs in zip(stored.fires, by_fire, strict=True)
         if not runs or history.latest(runs[-1]).status == "skipped"
     }
-    found = runs_otherwise(history, {run for runs in by_fire for run in runs}, other_triggers)
+    found = backfills.runs_otherwise(history, {run for runs in by_fire for run in runs}, other_triggers)
     return {day: found[day] for day in sorted(wanted & found.keys())}
 
 

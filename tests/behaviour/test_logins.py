@@ -4,10 +4,10 @@ import aiohttp
 import pytest
 
 from batonflow.schemas.errors import Unauthorized
+from batonflow.services.access.accounts import on_server_start
 from batonflow.services.access.logins import SESSION_SECONDS, log_in
 from batonflow.services.access.passwords import encode_password
 from batonflow.services.access.principals import by_session
-from batonflow.services.access.setup import on_server_start
 from tests.support.callers import PASSWORD, Caller, bearer, logged_in, new_user, with_token, within
 from tests.support.diagrams import chain, element, task
 from tests.support.stacks import cluster_only, embedded_only

@@ -4,7 +4,7 @@ import msgspec
 from playwright.async_api import expect
 
 from batonflow.schemas.nodes import NODE_TYPES
-from batonflow.services.access.setup import on_server_start
+from batonflow.services.access.accounts import on_server_start
 from batonflow.transport.http.routes import console as routes
 from tests.console.canvas import field
 from tests.console.editing import button

@@ -16,7 +16,7 @@ from batonflow.engine.sql.targets import find_targets
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.sql import SqlInputs
-from batonflow.services.definitions.diagrams import compile_flows
+from batonflow.services.definitions.references import compile_flows
 from tests.support.diagrams import chain, task
 
 

@@ -3,7 +3,7 @@
 import zlib
 from collections import defaultdict
 
-from batonflow.services.messaging.memory import MemoryBus
+from batonflow.services.messaging.bus import MemoryBus
 
 
 class Network:

@@ -8,8 +8,7 @@ from aiohttp import web
 
 from batonflow.schemas.access import INCLUDES
 from batonflow.schemas.errors import Forbidden, Refusal, Unauthorized
-from batonflow.services.access.principals import by_session, by_token
-from batonflow.services.access.tenants import need_tenant
+from batonflow.services.access.principals import by_session, by_token, need_tenant
 from batonflow.services.app import App
 from batonflow.services.context import Principal
 from batonflow.transport.http.routing import Route, common_option

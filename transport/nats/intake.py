@@ -15,7 +15,7 @@ from batonflow.schemas.errors import BadInput, Overloaded, Refusal, Unavailable
 from batonflow.schemas.messages.runs import Act, FindWaitingCall, StartRun
 from batonflow.schemas.requests import SignalRequest, StartRequest
 from batonflow.schemas.values import normalise
-from batonflow.services.access.tenants import check_tenant
+from batonflow.services.access.principals import check_tenant
 from batonflow.services.app import App
 from batonflow.services.batching import Batcher
 from batonflow.services.dead_letters import LONGEST_REASON, dead_letter

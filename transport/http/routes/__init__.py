@@ -6,7 +6,6 @@ from batonflow.transport.http.routes import (  # noqa: F401
     attemper,
     console,
     definitions,
-    flows,
     health,
     live,
     sessions,

@@ -7,16 +7,7 @@ import time
 from aiohttp import web
 
 from batonflow.engine.machine.tasks import CALLBACK_TOKEN
-from batonflow.schemas.attemper import (
-    BUILT_IN_CALENDARS,
-    LAST_MOMENT_MS,
-    MISFIRES,
-    DelayIds,
-    DelayOrder,
-    Envelope,
-    ServiceLogin,
-    ServiceSignal,
-)
+from batonflow.schemas import attemper
 from batonflow.schemas.errors import BadInput, NotFound, Overloaded, Unauthorized
 from batonflow.schemas.nodes.bean import TaskResult
 from batonflow.schemas.requests import CallbackRequest
@@ -27,8 +18,8 @@ from batonflow.services.access.passwords import encode_password
 from batonflow.services.access.principals import by_session, by_token
 from batonflow.services.app import App
 from batonflow.services.runs import call_back
-from batonflow.storage.catalog.calendars import find_calendar
 from batonflow.storage.catalog.kinds import CALENDAR, FLOW, JOB
+from batonflow.storage.catalog.schedules import find_calendar
 from batonflow.storage.tables import delays
 from batonflow.transport.http.auth import identify
 from batonflow.transport.http.refused_outcomes import log_refused_callback
@@ -44,10 +35,10 @@ class _Answer:
     def __init__(self, app: App) -> None:
         self._clock, self._began_s = app.clock, time.monotonic()
 
-    def _envelope(self, code: int, message: str, result: dict[str, str] | None = None) -> Envelope:
-        return Envelope(code, message, self._clock.now(), f"{time.monotonic() - self._began_s:.3f}", result)
+    def _envelope(self, code: int, message: str, result: dict[str, str] | None = None) -> attemper.Envelope:
+        return attemper.Envelope(code, message, self._clock.now(), f"{time.monotonic() - self._began_s:.3f}", result)
 
-    def ok(self, **result: str) -> Envelope:
+    def ok(self, **result: str) -> attemper.Envelope:
         return self._envelope(200, "ok", result or None)
 
     def refusal(self, code: int, message: str, status: type[web.HTTPException] = web.HTTPOk) -> web.HTTPException:
@@ -67,7 +58,7 @@ def _by_token_header(request: web.Request, app: App) -> Principal:
 
 
 @route("POST", "/api/signal", None, on_bad_input=log_refused_callback)
-async def signal_from_attemper_service(call: Call, body: ServiceSignal) -> Envelope:
+async def signal_from_attemper_service(call: Call, body: attemper.ServiceSignal) -> attemper.Envelope:
     """Finish an asynchronous node. Its actInstId is the credential, and an unknown or repeated one changes nothing."""
     answer, result = _Answer(call.app), body.task_result or TaskResult()
     token = body.base_execution_param.act_inst_id or ""
@@ -79,7 +70,7 @@ async def signal_from_attemper_service(call: Call, body: ServiceSignal) -> Envel
 
 
 @route("POST", "/api/sys/login/encoded", None, audited=True)
-async def log_in_service(call: Call, body: ServiceLogin) -> Envelope:
+async def log_in_service(call: Call, body: attemper.ServiceLogin) -> attemper.Envelope:
     """Get a token for a day with an encoded password. It never answers 401, on which the SDK would ask for ever."""
     answer, name = _Answer(call.app), (body.user_name or "").strip()
     if not name:
@@ -96,14 +87,14 @@ async def log_in_service(call: Call, body: ServiceLogin) -> Envelope:
 
 
 @route("POST", "/api/sys/login", None, audited=True)
-async def log_in_person(call: Call, body: ServiceLogin) -> Envelope:
+async def log_in_person(call: Call, body: attemper.ServiceLogin) -> attemper.Envelope:
     """Get the same token with a plain password."""
     encoded = body.password and encode_password((body.user_name or "").strip(), body.password)
-    return await log_in_service(call, ServiceLogin(body.user_name, encoded))
+    return await log_in_service(call, attemper.ServiceLogin(body.user_name, encoded))
 
 
 @route("POST", _DELAYS, "operator", authenticate=_by_token_header, headers=("token",))
-async def add_delay(call: Call, body: DelayOrder) -> Envelope:
+async def add_delay(call: Call, body: attemper.DelayOrder) -> attemper.Envelope:
     """Start a job later, once or repeatedly, with the variable delayId."""
     app, tenant, answer = call.app, call.who.tenant, _Answer(call.app)
     name, id = (body.job_name or "").strip(), body.id or secrets.token_hex(16)
@@ -118,7 +109,8 @@ async def add_delay(call: Call, body: DelayOrder) -> Envelope:
     if not id.isprintable():
         raise answer.refusal(500, "the id holds a control character")
     first_at = max(body.start_time or 0, app.clock.now() + SHORTEST_DELAY_MS)
-    every_ms, last_at = (body.repeat_interval or 1) * 1000, min(body.end_time or LAST_MOMENT_MS, LAST_MOMENT_MS)
+    every_ms = (body.repeat_interval or 1) * 1000
+    last_at = min(body.end_time or attemper.LAST_MOMENT_MS, attemper.LAST_MOMENT_MS)
     if last_at < first_at:
         raise answer.refusal(500, "endTime comes before the first fire, which is at least five seconds away")
     if (repeats := body.repeat_count if body.repeat_interval else 0) not in (None, -1):
@@ -127,7 +119,7 @@ async def add_delay(call: Call, body: DelayOrder) -> Envelope:
         calendars = [_calendar_name(call, each) for each in dict.fromkeys(body.calendar_names or ())]
     except BadInput as error:
         raise answer.refusal(500, str(error)) from None
-    misfire = MISFIRES.get(body.misfire_instruction, "skip")
+    misfire = attemper.MISFIRES.get(body.misfire_instruction, "skip")
     delay = Delay(name, secrets.token_hex(16), {"delayId": id}, call.who.user, last_at, every_ms, misfire, calendars)
     if not await delays.add(app.database, tenant, id, first_at, delay):
         raise answer.refusal(1200, f"the delay id {id} is in use")
@@ -136,13 +128,13 @@ async def add_delay(call: Call, body: DelayOrder) -> Envelope:
 
 def _calendar_name(call: Call, name: str) -> str:
     if call.app.catalog.get(CALENDAR, call.who.tenant, name) is None:
-        name = BUILT_IN_CALENDARS.get(name, name)
+        name = attemper.BUILT_IN_CALENDARS.get(name, name)
     find_calendar(call.app.catalog, call.who.tenant, name)
     return name
 
 
 @route("DELETE", _DELAYS, "operator", authenticate=_by_token_header, headers=("token",))
-async def delete_delays(call: Call, body: DelayIds) -> Envelope:
+async def delete_delays(call: Call, body: attemper.DelayIds) -> attemper.Envelope:
     """Cancel what these delay jobs have yet to start. An unknown id is no error."""
     answer = _Answer(call.app)
     if not body.ids:

@@ -1,16 +1,20 @@
-"""The routes for definitions, each served by a service directly."""
+"""The routes for definitions. All but those that reply with a diagram are served by a service directly."""
 
 import functools
 from typing import Any
 
+from aiohttp import web
+
 from batonflow.schemas.calendars import CalendarDefinition
 from batonflow.schemas.definitions import SnippetView
 from batonflow.schemas.jobs import Job
-from batonflow.schemas.requests import Page
+from batonflow.schemas.requests import Page, VersionQuery
 from batonflow.services.definitions import calendars, exporting, flows, job_editing, jobs, saving, snippets
 from batonflow.services.definitions.editing import Editor
 from batonflow.services.definitions.kinds import KINDS, DefinitionKind
-from batonflow.transport.http.routing import route
+from batonflow.storage.catalog import drafts
+from batonflow.storage.catalog.flows import digest_of_xml
+from batonflow.transport.http.routing import Call, route
 
 PRECONDITIONS = ("If-Match", "If-None-Match")
 _IF_MATCH = "If-Match"
@@ -72,3 +76,25 @@ route("DELETE", "/api/v1/snippets/{name}", "author", headers=PRECONDITIONS)(snip
 
 route("POST", "/api/v1/apply", "author", tag="bundles")(saving.apply_bundle)
 route("GET", "/api/v1/export", "viewer", tag="bundles")(exporting.export_bundle)
+
+
+def _xml_reply(xml: bytes, is_draft: bool = False) -> web.Response:
+    headers = {
+        "Content-Security-Policy": "sandbox",
+        "Cache-Control": "no-store",
+        "ETag": drafts.etag(digest_of_xml(xml)),
+        "Batonflow-Draft": "true" if is_draft else "false",
+    }
+    return web.Response(body=xml, content_type="application/xml", headers=headers)
+
+
+@route("GET", "/api/v1/jobs/{job}/flow", "viewer", "application/xml", tag="flows")
+async def read_flow(call: Call, job: str, query: VersionQuery) -> web.Response:
+    """The job's diagram, exactly as it was published, with its ETag."""
+    return _xml_reply(await flows.read(call, job, query.version))
+
+
+@route("GET", "/api/v1/jobs/{job}/draft", "viewer", "application/xml", tag="flows")
+async def read_draft(call: Call, job: str) -> web.Response:
+    """The diagram to edit, with its ETag: the draft, else the published flow. Batonflow-Draft says which."""
+    return _xml_reply(*await flows.read_for_editing(call, job))

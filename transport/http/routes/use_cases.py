@@ -6,7 +6,6 @@ from batonflow.services import (
     bulk_actions,
     condition_checks,
     forecast,
-    holds,
     logs,
     overview,
     previews,
@@ -32,9 +31,9 @@ route("POST", "/api/v1/connections/{name}/test", "operator", tag="conditions")(c
 
 route("GET", "/api/v1/forecast/{business_date}", "viewer")(forecast.read_forecast)
 
-route("GET", "/api/v1/jobs/{job}/holds", "viewer")(holds.list_holds)
-route("PUT", "/api/v1/jobs/{job}/holds/{day}/{node}", "operator")(holds.hold_for_date)
-route("DELETE", "/api/v1/jobs/{job}/holds/{day}/{node}", "operator")(holds.release_for_date)
+route("GET", "/api/v1/jobs/{job}/holds", "viewer", tag="holds")(bulk_actions.list_holds)
+route("PUT", "/api/v1/jobs/{job}/holds/{day}/{node}", "operator", tag="holds")(bulk_actions.hold_for_date)
+route("DELETE", "/api/v1/jobs/{job}/holds/{day}/{node}", "operator", tag="holds")(bulk_actions.release_for_date)
 
 route("GET", "/api/v1/runs/{id}/logs/tail", "viewer", tag="log_tail")(logs.read_log_tail)
 
