@@ -50,7 +50,7 @@ class Assignments:
         return project
 
     def pool(self, tenant: str, job_name: str) -> str:
-        project = self.project(tenant, job_name)
+        project = self._project_at(tenant, job_name, self._app.catalog.revision)
         return (project and project.pool) or DEFAULT_POOL
 
     def secrets(self, run: Run) -> dict[str, str]:

@@ -90,4 +90,5 @@ _routes: list[Route] = []
 
 
 def all_routes() -> list[Route]:
-    return sorted(_routes, key=lambda each: each.path.count("{"))  # a fixed word wins over a parameter
+    """In the order to try them: a fixed word wins over a parameter, and starting a run is the busiest route."""
+    return sorted(_routes, key=lambda each: (each.path.count("{"), not each.path.endswith("/{job}/runs")))
