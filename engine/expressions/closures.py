@@ -68,6 +68,9 @@ def _calculation(tree: Tree) -> Evaluate:
         operand = _calculation(tree.children[0])
         return lambda scope: negate(operand(scope))
     apply, (left, right) = ARITHMETIC[tree.value], map(_term if tree.value in "+-" else _calculation, tree.children)
+    if tree.children[1].form == "constant":
+        constant = tree.children[1].value
+        return lambda scope: apply(left(scope), constant)
     return lambda scope: apply(left(scope), right(scope))
 
 
