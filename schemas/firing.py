@@ -109,6 +109,7 @@ class ForecastRun(msgspec.Struct):
     parameters: Variables
     awaits: Annotated[dict[str, str], Meta(description="What each condition waits for")]
     error: Annotated[str | None, Meta(description="Why its parameters cannot be worked out")]
+    timezone: Annotated[str, Meta(description="The trigger's, or for a delayed start the job's")]
     run: Annotated[str | None, Meta(description="A delayed start's pending run")] = None
 
 

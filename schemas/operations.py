@@ -58,13 +58,13 @@ class Statistics(msgspec.Struct):
     days: list[DayStatistics]
 
 
-RunGroup = Literal["decision", "person", "failed", "waiting", "running", "succeeded"]
+RunGroup = Literal["decision", "person", "failed", "waiting", "running", "succeeded", "terminated"]
 """A run is in one at most. Of those still running, `decision` has the ones with a failed or unknown node, and `person`
 the others that stand at an approval or a hold."""
 
 
 class OverviewQuery(Request):
-    business_date: Annotated[str | None, Meta(description="The default is today's")] = None
+    business_date: Annotated[str | None, Meta(description="The default is each job's own current date")] = None
     limit: Annotated[int, Meta(ge=1, le=1000, description="How many to list of each group")] = 10
 
 
@@ -72,14 +72,27 @@ class ExpectedJob(msgspec.Struct):
     job: str
     trigger: str
     scheduled_at: Annotated[str, Meta(description="Its next fire for the date")]
-    deadline: str | None
+    deadline: Annotated[str | None, Meta(description="A time of day in `job_timezone`")]
+    business_date: str
+    timezone: Annotated[str, Meta(description="The trigger's")]
+    job_timezone: str
+
+
+class MissedFire(msgspec.Struct):
+    job: str
+    trigger: str
+    scheduled_at: Annotated[str, Meta(description="The first of the date's fires that were missed in a row")]
+    business_date: str
+    timezone: Annotated[str, Meta(description="The trigger's")]
+    reason: str
 
 
 class Overview(msgspec.Struct):
     business_date: str
     today: Annotated[str, Meta(description="The date in the server's timezone")]
-    counts: Annotated[dict[str, int], Meta(description="The whole size of each group of runs, `expected` and `late`")]
+    counts: Annotated[dict[str, int], Meta(description="The whole size of each group, and of the other lists")]
     runs: Annotated[dict[str, list[RunSummary]], Meta(description="By group, newest first")]
     expected: Annotated[list[ExpectedJob], Meta(description="Jobs that a trigger has yet to fire, soonest first")]
     late: Annotated[list[Alert], Meta(description="The last deadline or late alert of each job with no success yet")]
-    earlier: Annotated[dict[str, int], Meta(description="Recent earlier dates, with how many runs are live or failed")]
+    earlier: Annotated[dict[str, int], Meta(description="Recent earlier dates, with their unfinished runs not listed")]
+    missed: Annotated[list[MissedFire], Meta(description="Fires that no run has made up for, newest first")]

@@ -18,7 +18,7 @@ from batonflow.services.conditions import kind_of
 from batonflow.services.context import Context
 from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.catalog.parameters import resolve_parameters
-from batonflow.storage.catalog.schedules import fires_between, job_zone, switched_off
+from batonflow.storage.catalog.schedules import fires_between, firing_zone, job_zone, switched_off
 from batonflow.storage.replaying import load_run
 from batonflow.storage.tables.runs import read_journals
 from batonflow.storage.tables.triggers import delayed_starts, paused_triggers
@@ -38,7 +38,10 @@ def _runs_of(ctx: Context, job_name: str, job: Job, name: str, day: date) -> lis
     version = published.version if published else None
     run = run_facts(tenant, job_name, version, day.isoformat(), job_zone(job, zone), name)
     awaits = {key: kind_of(each).describe({**parameters, "run": run}) for key, each in job.conditions.items()}
-    return [ForecastRun(job_name, name, iso(fire.instant * 1000), parameters, awaits, error) for fire in fires]
+    fired_in = firing_zone(job, job.triggers[name], zone)
+    return [
+        ForecastRun(job_name, name, iso(fire.instant * 1000), parameters, awaits, error, fired_in) for fire in fires
+    ]
 
 
 async def _delayed_runs(ctx: Context, day: date, job: str | None) -> list[ForecastRun]:
@@ -50,7 +53,8 @@ async def _delayed_runs(ctx: Context, day: date, job: str | None) -> list[Foreca
         names = {**run.variables, "run": run.facts()}
         conditions = msgspec.convert(run.spec.admission or {}, Ticket).conditions
         awaits = {key: kind_of(each).describe(names) for key, each in conditions.items()}
-        found.append(ForecastRun(run.spec.job, "", iso(run.spec.scheduled_at or 0), run.variables, awaits, None, id))
+        at = iso(run.spec.scheduled_at or 0)
+        found.append(ForecastRun(run.spec.job, "", at, run.variables, awaits, None, run.spec.timezone, id))
         await asyncio.sleep(0)
     return found
 

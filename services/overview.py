@@ -1,9 +1,11 @@
 """A business date at a glance, and statistics over many."""
 
 import asyncio
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, timedelta
+from operator import attrgetter
 from typing import get_args
 
 from batonflow.engine.calendars.spellings import parse_date
@@ -12,57 +14,94 @@ from batonflow.engine.starts import parse_business_date
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.jobs import Job
-from batonflow.schemas.operations import ExpectedJob, Overview, OverviewQuery, RunGroup, Statistics, StatisticsQuery
+from batonflow.schemas.operations import (
+    ExpectedJob,
+    MissedFire,
+    Overview,
+    OverviewQuery,
+    RunGroup,
+    Statistics,
+    StatisticsQuery,
+)
 from batonflow.services.context import Context
 from batonflow.storage.catalog.kinds import JOB
-from batonflow.storage.catalog.schedules import job_zone, schedule_in, switched_off
+from batonflow.storage.catalog.schedules import firing_zone, job_zone, schedule_in, switched_off
 from batonflow.storage.tables import overview as store
 from batonflow.storage.tables.triggers import paused_triggers
 
 
+def _first_fire(ctx: Context, job: Job, trigger: str, day: str, from_s: int, to_s: int) -> int | None:
+    """The trigger's first fire for the business date within these epoch seconds."""
+    default, parsed = ctx.app.settings.timezone, date.fromisoformat(day)
+    with suppress(BadInput):  # it is broken or beyond its calendar, and raises alerts of its own
+        days = business_days(job_zone(job, default), job.day_starts)
+        first_s, last_s = max(days.first_instant(parsed), from_s), min(days.last_instant(parsed), to_s)
+        if first_s <= last_s:
+            schedule = schedule_in(ctx.app.catalog, ctx.who.tenant, job, job.triggers[trigger], default)
+            return next(schedule.instants(first_s, last_s), None)
+    return None
+
+
 def _next_fires(
-    ctx: Context, name: str, job: Job, day: date, paused: set[tuple[str, str]]
-) -> Iterator[tuple[int, str]]:
-    """For each trigger that has yet to fire for the date: when, in epoch seconds, and its name."""
-    catalog, tenant, default = ctx.app.catalog, ctx.who.tenant, ctx.app.settings.timezone
+    ctx: Context, name: str, job: Job, scope: store.Scope, paused: set[tuple[str, str]]
+) -> Iterator[ExpectedJob]:
+    default, from_s = ctx.app.settings.timezone, ctx.app.clock.now() // 1000 + 1
     for key, trigger in job.triggers.items():
-        if switched_off(catalog, tenant, name, job, trigger.paused or (name, key) in paused):
+        if switched_off(ctx.app.catalog, scope.tenant, name, job, trigger.paused or (name, key) in paused):
             continue
-        with suppress(BadInput):  # it is broken or beyond its calendar, and raises alerts of its own
-            days = business_days(job_zone(job, default), job.day_starts)
-            first_s = max(days.first_instant(day), ctx.app.clock.now() // 1000 + 1)
-            schedule = schedule_in(catalog, tenant, job, trigger, default)
-            if at_s := next(schedule.instants(first_s, days.last_instant(day)), None):
-                yield at_s, key
+        zones = firing_zone(job, trigger, default), job_zone(job, default)
+        for day in scope.dates_of(name):
+            if at_s := _first_fire(ctx, job, key, day, from_s, sys.maxsize):
+                yield ExpectedJob(name, key, iso(at_s * 1000), job.deadline, day, *zones)
 
 
-async def _expected(ctx: Context, day: date) -> list[ExpectedJob]:
-    catalog, tenant = ctx.app.catalog, ctx.who.tenant
-    paused = await paused_triggers(ctx.app.database, tenant)
+async def _expected(ctx: Context, scope: store.Scope) -> list[ExpectedJob]:
+    paused = await paused_triggers(ctx.app.database, scope.tenant)
+    soonest = attrgetter("scheduled_at", "job", "trigger")
     expected = []
-    for name, job in catalog.by_name(JOB, tenant).items():
-        if fire := min(_next_fires(ctx, name, job, day, paused), default=None):
-            expected.append(ExpectedJob(name, fire[1], iso(fire[0] * 1000), job.deadline))
+    for name, job in ctx.app.catalog.by_name(JOB, scope.tenant).items():
+        if fire := min(_next_fires(ctx, name, job, scope, paused), key=soonest, default=None):
+            expected.append(fire)
         await asyncio.sleep(0)
-    return sorted(expected, key=lambda each: (each.scheduled_at, each.job))
+    return sorted(expected, key=soonest)
+
+
+async def _missed(ctx: Context, scope: store.Scope) -> list[MissedFire]:
+    database, missed = ctx.app.database, []
+    for name, trigger, first_ms, last_ms, reason in await store.misses_around(database, scope):
+        job = ctx.app.catalog.get(JOB, scope.tenant, name)
+        if job is None or trigger not in job.triggers:
+            continue
+        zone = firing_zone(job, job.triggers[trigger], ctx.app.settings.timezone)
+        for day in scope.dates_of(name):
+            at_s = _first_fire(ctx, job, trigger, day, first_ms // 1000, last_ms // 1000)
+            if at_s and not await store.is_made_up_for(database, scope.tenant, name, day, trigger, first_ms, last_ms):
+                missed.append(MissedFire(name, trigger, iso(at_s * 1000), day, zone, reason))
+    return missed
+
+
+def _present(ctx: Context, today: str) -> store.Scope:
+    scope, now = store.Scope(ctx.who.tenant, today, is_now=True), ctx.app.clock.now()
+    for name, job in ctx.app.catalog.by_name(JOB, scope.tenant).items():
+        with suppress(BadInput):  # a stored zone that this server does not know
+            if (own := business_date_of(now, job_zone(job, ctx.app.settings.timezone), job.day_starts)) != today:
+                scope.own_dates[name] = own
+    return scope
 
 
 async def read_overview(ctx: Context, query: OverviewQuery) -> Overview:
-    """What is expected, waiting, running, late, failed or in need of a decision on a business date."""
-    database, tenant, limit = ctx.app.database, ctx.who.tenant, query.limit
+    """What is expected, waiting, running, late, missed, failed or in need of a decision, now or on a business date."""
+    database, limit = ctx.app.database, query.limit
     today = business_date_of(ctx.app.clock.now(), ctx.app.settings.timezone, None)
-    parsed = parse_date(query.business_date or today)
-    day = parsed.isoformat()
-    expected, late = await _expected(ctx, parsed), await store.late_jobs(database, tenant, day)
-    found = await store.count_groups(database, tenant, day)
-    counts = {group: found.get(group, 0) for group in get_args(RunGroup)}
-    runs = {
-        group: await store.list_group(database, tenant, day, group, limit) if count else []
-        for group, count in counts.items()
-    }
-    counts |= {"expected": len(expected), "late": len(late)}
-    earlier = await store.unfinished_before(database, tenant, day)
-    return Overview(day, today, counts, runs, expected[:limit], late[:limit], earlier)
+    asked = query.business_date
+    scope = store.Scope(ctx.who.tenant, parse_date(asked).isoformat()) if asked else _present(ctx, today)
+    expected, missed = await _expected(ctx, scope), await _missed(ctx, scope)
+    late, found = await store.late_jobs(database, scope), await store.count_groups(database, scope)
+    counts = {group: found[group] for group in get_args(RunGroup)}
+    runs = {group: await store.list_group(database, scope, group, limit) if found[group] else [] for group in counts}
+    counts |= {"expected": len(expected), "late": len(late), "missed": len(missed)}
+    earlier = await store.unfinished_before(database, scope)
+    return Overview(scope.day, today, counts, runs, expected[:limit], late[:limit], earlier, missed[:limit])
 
 
 async def read_statistics(ctx: Context, query: StatisticsQuery) -> Statistics:

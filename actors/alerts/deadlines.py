@@ -103,14 +103,14 @@ class Deadlines(PartitionService):
         now, timezone = self._app.clock.now(), job_zone(job, self._app.settings.timezone)
         deadline = next_deadline_ms(max(watch.checked_until, now - _OLDEST_MISS_MS), watch.time_of_day, timezone)
         day = self._date_due(tenant, job, deadline, timezone)
-        alert, look_at = None, deadline
+        alert, look_at, due = None, deadline, f"{watch.time_of_day} {timezone}"
         if day and deadline <= now:
-            alert = await self._missed(tenant, name, day, deadline, watch.time_of_day)
+            alert = await self._missed(tenant, name, day, deadline, due)
         elif day:
             usual = await store.usual_duration(self._app.database, tenant, name) or 0
             last_start = deadline - usual if usual >= _SHORTEST_WARNING_MS else deadline
             if last_start <= now:
-                alert = await self._running_late(tenant, name, day, last_start, usual, watch.time_of_day)
+                alert = await self._running_late(tenant, name, day, last_start, usual, due)
             else:
                 look_at = min(last_start, now + _LOOK_AGAIN_MS)
         if alert and day and not await self._is_owed(tenant, name, job, day, deadline):

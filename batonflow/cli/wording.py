@@ -16,7 +16,15 @@ _GATES = {
 
 
 def local_time(moment: str | None) -> str:
-    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M:%S}" if moment else ""
+    """In this machine's zone, with its offset."""
+    return datetime.fromisoformat(moment).astimezone().isoformat(" ", "seconds") if moment else ""
+
+
+def time_in(moment: str, timezone: str) -> str:
+    """A fire's time, as its trigger writes it."""
+    from batonflow.engine.schedules.fields import parse_zone
+
+    return f"{datetime.fromisoformat(moment).astimezone(parse_zone(timezone)):%Y-%m-%d %H:%M:%S} {timezone}"
 
 
 def duration(view: View) -> str:

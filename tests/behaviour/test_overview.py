@@ -48,6 +48,7 @@ async def test_each_run_is_in_one_group_and_counts_go_past_the_limit(stack):
         "waiting": ["gated"],
         "running": ["slow"],
         "succeeded": ["good", "good"],
+        "terminated": [],
     }
     assert overview["earlier"] == {"2030-03-01": 1}
     assert (await stack.get("overview", business_date="2030-03-06"))["earlier"] == {DAY: 5, "2030-03-01": 1}
@@ -101,6 +102,49 @@ async def test_a_job_is_expected_until_its_last_fire_and_late_until_it_succeeds(
     assert await late("2030-03-04") == await late("1900-01-01") == []
     await stack.start("manual", business_date=DAY, wait=20)
     assert await late() == []
+
+
+async def test_the_present_has_each_job_on_its_own_date_and_every_live_run_once(stack):
+    set_clock(stack, f"{DAY}T23:00")
+    jobs = {"night": {"day_starts": "06:00"}, "east": {"timezone": "Asia/Tokyo"}, "plain": {}}
+    for name, job in jobs.items():
+        await stack.publish(WAITS, name)
+        await stack.put(f"jobs/{name}", {"timezone": "UTC", **job})
+        await stack.start(name)
+        await stack.act(await stack.start(name), "terminate")
+
+    async def listed(group, **query):
+        return sorted(
+            (run["job"], run["business_date"]) for run in (await stack.get("overview", **query))["runs"][group]
+        )
+
+    everyone = [("east", "2030-03-06"), ("night", DAY), ("plain", DAY)]
+    assert await listed("person") == await listed("terminated") == everyone
+    set_clock(stack, "2030-03-06T02:00")
+    assert (await listed("person"), await listed("terminated")) == (everyone, everyone[:2])
+    assert await listed("person", business_date="2030-03-06") == everyone[:1]
+    overview = await stack.get("overview")
+    assert (overview["counts"]["person"], overview["earlier"]) == (3, {})
+
+
+async def test_a_missed_fire_is_listed_until_a_run_makes_up_for_it(stack):
+    set_clock(stack, f"{DAY}T06:00")
+    await stack.publish(chain(task("a")))
+    await stack.put("jobs/job", {"triggers": {"close": cron("30 15 * * *", timezone="Asia/Shanghai", misfire="skip")}})
+    await stack.get("jobs/job/triggers")
+    await stack.idle()
+    await stack.stop_server(stack.server)
+    set_clock(stack, f"{DAY}T09:00")
+    await stack.restart()
+
+    async def missed(**query):
+        return (await stack.get("overview", **query))["missed"]
+
+    [fire] = await eventually(missed)
+    assert (fire["scheduled_at"][:16], fire["timezone"]) == (f"{DAY}T07:30", "Asia/Shanghai")
+    assert await missed(business_date="2030-03-04") == []
+    await stack.start(wait=20)
+    assert await missed() == []
 
 
 @embedded_only

@@ -17,10 +17,11 @@ def test_from_a_holiday_file_to_a_backfill(served):
 
     trigger = {"type": "cron", "expression": "0 12 * * *", "calendar": "ours", "variables": {"market": "SH"}}
     served.write("defs/jobs/eod.bpmn", chain(task("work"), job="eod"))
-    served.write("defs/jobs/eod.yaml", json.dumps({"triggers": {"noon": trigger}}))
+    served.write("defs/jobs/eod.yaml", json.dumps({"timezone": "Asia/Shanghai", "triggers": {"noon": trigger}}))
     served("apply", "defs")
     assert "beyond_calendar" in served("triggers", "list").stdout
-    assert "market = SH" in served("forecast", "2025-06-02").stdout
+    forecast = served("forecast", "2025-06-02").stdout
+    assert "market = SH" in forecast and "2025-06-02 12:00:00 Asia/Shanghai" in forecast
     assert served.json("triggers", "pause", "eod")["items"][0]["state"] == "paused"
     assert "beyond_calendar" in served("triggers", "resume", "eod", "noon").stdout
 

@@ -51,4 +51,30 @@ async def test_today_is_home_and_follows_the_date_as_it_goes(console):
     await console.go(page, "/alerts?kind=deadline")
     await expect(page.locator("tbody tr")).to_have_text([re.compile("settle")])
     await console.go(page, "/forecast")
-    await expect(page.locator("tbody tr")).to_have_text([re.compile("2030-03-07 04:00:00reporteveningday = 20300305")])
+    await expect(page.locator("tbody tr")).to_have_text([re.compile("2030-03-06 20:00:00reporteveningday = 20300305")])
+
+
+async def test_today_keeps_the_night_after_midnight_and_names_every_zone(console):
+    stack = console.stack
+    stack.clock.move_to(int(datetime(2030, 3, 5, 22, tzinfo=UTC).timestamp() * 1000))
+    await stack.publish(chain(element("userTask", "approve")), "night")
+    await stack.publish(chain(task("a")), "close")
+    late = {"type": "cron", "expression": "0 23 * * *", "misfire": "skip"}
+    await stack.put("jobs/night", {"day_starts": "06:00", "triggers": {"late": late}})
+    bell = {"type": "cron", "expression": "30 15 * * *", "timezone": "Asia/Tokyo"}
+    await stack.put("jobs/close", {"triggers": {"bell": bell}, "deadline": "18:00"})
+    await stack.act(await stack.start("night"), "terminate")
+    await stack.idle()
+    await stack.stop_server(stack.server)
+    stack.advance(4 * 3600)
+    await stack.restart()
+
+    page = await console.open()
+    for group in ("Terminated", "Missed fires"):
+        await expect(page.get_by_role("region", name=group)).to_contain_text("nightFor 2030-03-05")
+    await expect(page.get_by_role("region", name="Terminated").locator("time")).to_have_attribute("data-zone", "UTC+8")
+    fire = page.get_by_role("region", name="Expected").get_by_role("link", name="close")
+    await expect(fire).to_have_accessible_name(re.compile("18:00 Asia/Tokyo.*2030-03-06 15:30:00 Asia/Tokyo"))
+    await console.photograph(page, "today-night")
+    await console.go(page, "/forecast?job=close")
+    await expect(page.get_by_role("cell").first).to_have_accessible_name("2030-03-07 15:30:00 Asia/Tokyo")

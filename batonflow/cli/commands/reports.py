@@ -5,7 +5,7 @@ import click
 from batonflow.cli.client import api_path, call, json_option, print_json, print_table, say
 from batonflow.cli.options import tenant_option
 from batonflow.cli.output import one_line
-from batonflow.cli.wording import local_time
+from batonflow.cli.wording import time_in
 
 _STATUSES = ("succeeded", "failed", "terminated", "skipped", "running", "pending")
 
@@ -46,7 +46,8 @@ def forecast(date: str, as_json: bool, **query: str | None) -> None:
         print_json(reply)
     else:
         for run in reply["runs"]:
-            say(f"{local_time(run['scheduled_at'])}  {run['job']}  ({run['trigger'] or 'delayed start'})")
+            at = time_in(run["scheduled_at"], run["timezone"])
+            say(f"{at}  {run['job']}  ({run['trigger'] or 'delayed start'})")
             details = [f"{name} = {as_text(value)}" for name, value in run["parameters"].items()]
             details += [f"waits for {awaited}" for awaited in run["awaits"].values()]
             for line in details + ([f"would fail: {run['error']}"] if run["error"] else []):

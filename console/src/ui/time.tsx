@@ -1,18 +1,28 @@
 import { useEffect, useState } from "react";
 import { t } from "@/i18n";
 
-// Swedish writes 2027-01-04 17:30:00, which is unambiguous in both of our languages.
-const format = new Intl.DateTimeFormat("sv-SE", { dateStyle: "short", timeStyle: "medium" });
-const zone = format.resolvedOptions().timeZone;
+const formats = new Map<string | undefined, Intl.DateTimeFormat>();
 
-/** In the browser's timezone. */
-export const formatTime = (iso: string) => format.format(new Date(iso));
+/** In the browser's timezone, unless another is named. Swedish writes 2027-01-04 17:30:00, which both languages read. */
+export function formatTime(iso: string, timeZone?: string): string {
+  if (!formats.has(timeZone))
+    formats.set(timeZone, new Intl.DateTimeFormat("sv-SE", { dateStyle: "short", timeStyle: "medium", timeZone }));
+  return formats.get(timeZone)!.format(new Date(iso));
+}
 
-export function Time({ at }: { at: string | null | undefined }) {
+/** The browser's offset at that time, such as UTC+8 or UTC-3:30. */
+export function offsetAt(iso: string): string {
+  const east = -new Date(iso).getTimezoneOffset();
+  const [hours, minutes] = [Math.floor(Math.abs(east) / 60), Math.abs(east) % 60];
+  return east ? `UTC${east > 0 ? "+" : "-"}${hours}${minutes ? `:${minutes}` : ""}` : "UTC";
+}
+
+/** It always names its zone. Give `zone` for a fire, so that it reads as its trigger was written. */
+export function Time({ at, zone }: { at: string | null | undefined; zone?: string }) {
   if (!at) return "–";
   return (
-    <time dateTime={at} title={`${zone} · ${at}`}>
-      {formatTime(at)}
+    <time dateTime={at} data-zone={zone ?? offsetAt(at)} title={zone ? `${formatTime(at)} ${offsetAt(at)}` : at}>
+      {formatTime(at, zone?.trim())}
     </time>
   );
 }

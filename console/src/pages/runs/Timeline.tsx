@@ -3,7 +3,7 @@ import { useRef } from "react";
 import { t } from "@/i18n";
 import { Empty } from "@/ui/states";
 import { STATES, StatusBadge } from "@/ui/status";
-import { formatDuration, formatTime, useNow } from "@/ui/time";
+import { formatDuration, formatTime, offsetAt, useNow } from "@/ui/time";
 import { isLive, nameOf, type Run, type Visit } from "./run";
 
 const ROW_HEIGHT = 30;
@@ -49,7 +49,9 @@ export function Timeline({
             >
               <span className="timeline-name">{nameOf(visit)}</span>
               <StatusBadge state={visit.state} />
-              <span className="timeline-figure">{formatTime(visit.started_at).slice(11)}</span>
+              <time className="timeline-figure" data-zone={offsetAt(visit.started_at)}>
+                {formatTime(visit.started_at).slice(11)}
+              </time>
               <span className="timeline-track">
                 <span
                   className={`tone-${STATES[visit.state].color}`}

@@ -21,7 +21,7 @@ const TriggerLink = ({ job }: { job: string }) => (
 );
 
 const COLUMNS: Column<Schemas["Forecast"]["runs"][number]>[] = [
-  { label: t("Scheduled"), cell: (run) => <Time at={run.scheduled_at} /> },
+  { label: t("Scheduled"), cell: (run) => <Time at={run.scheduled_at} zone={run.timezone} /> },
   { label: t("Job"), width: "16%", cell: (run) => <TriggerLink job={run.job} /> },
   {
     label: t("Trigger"),

@@ -17,9 +17,9 @@ import { GroupList, GROUPS, type GroupName } from "./groups";
 const [FEW, MANY] = [6, 200];
 const NAMES = Object.keys(GROUPS) as GroupName[];
 
-type DayProps = { overview: Schemas["Overview"]; only?: GroupName; setOnly: (group?: string) => void };
+type DayProps = { overview: Schemas["Overview"]; isNow: boolean; only?: GroupName; setOnly: (group?: string) => void };
 
-function Day({ overview, only, setOnly }: DayProps) {
+function Day({ overview, isNow, only, setOnly }: DayProps) {
   const { counts, earlier, business_date: day } = overview;
   const shown = NAMES.filter((name) => counts[name] > 0 && (!only || name === only));
   return (
@@ -37,7 +37,7 @@ function Day({ overview, only, setOnly }: DayProps) {
         </Alert>
       )}
       {shown.map((name) => (
-        <GroupList key={name} name={name} overview={overview} onMore={only ? undefined : () => setOnly(name)} />
+        <GroupList key={name} {...{ name, overview, isNow }} onMore={only ? undefined : () => setOnly(name)} />
       ))}
       {!shown.length &&
         (only ? (
@@ -68,7 +68,7 @@ export function Today() {
   );
   const counts = query.data?.counts;
   const day = query.data?.business_date ?? date;
-  const isToday = !date || date === query.data?.today;
+  const isToday = !date;
   return (
     <Page
       title={isToday ? t("Today") : t("Business date")}
@@ -101,7 +101,7 @@ export function Today() {
         ))}
       </div>
       <div className="today-columns">
-        <Loaded query={query}>{(overview) => <Day overview={overview} only={only} setOnly={setOnly} />}</Loaded>
+        <Loaded query={query}>{(overview) => <Day {...{ overview, only, setOnly }} isNow={isToday} />}</Loaded>
         <Stack gap="sm" miw={0}>
           {day && <Charts until={day} onPick={setDate} />}
           <RecentAlerts />

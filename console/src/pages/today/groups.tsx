@@ -18,6 +18,8 @@ export const GROUPS = {
   person: { label: t("Waits for a person"), color: "grape", status: "running" },
   failed: { label: t("Failed"), color: "red", status: "failed" },
   late: { label: t("Late"), color: "pink", status: "" },
+  missed: { label: t("Missed fires"), color: "orange", status: "" },
+  terminated: { label: t("Terminated"), color: "gray", status: "terminated" },
   waiting: { label: t("Waiting"), color: "yellow", status: "pending" },
   running: { label: t("Running"), color: "blue", status: "running" },
   expected: { label: t("Expected"), color: "indigo", status: "" },
@@ -28,25 +30,27 @@ export type GroupName = keyof typeof GROUPS;
 /** Each explanation costs a request, so only the first rows have one. */
 const MOST_EXPLAINED = 12;
 
-function Row({
-  href,
-  job,
-  at,
-  end,
-  children,
-}: {
+interface RowProps {
   href: string;
   job: string;
+  /** Its business date, where that is not the page's. */
+  day?: string;
   at: string | null;
+  zone?: string;
   end?: ReactNode;
   children: ReactNode;
-}) {
+}
+
+function Row({ href, job, day, at, zone, end, children }: RowProps) {
   return (
     <Link href={href} className="day-row">
-      <b title={job}>{job}</b>
+      <span className="day-row-job">
+        <b title={job}>{job}</b>
+        {day && <small>{t("For {day}", { day })}</small>}
+      </span>
       <span className="day-row-note">{children}</span>
       <span>{end}</span>
-      <Time at={at} />
+      <Time at={at} zone={zone} />
     </Link>
   );
 }
@@ -69,30 +73,39 @@ function explanation(run: Run, group: GroupName, inFull: boolean): ReactNode {
 }
 
 function rowsOf(name: GroupName, overview: Schemas["Overview"]) {
+  const ifOther = (day: string) => (day === overview.business_date ? undefined : day);
+  const ofFire = (fire: Schemas["MissedFire"] | Schemas["ExpectedJob"]) => ({
+    href: `/jobs/${fire.job}/triggers`,
+    job: fire.job,
+    day: ifOther(fire.business_date),
+    at: fire.scheduled_at,
+    zone: fire.timezone,
+  });
   if (name === "late")
     return overview.late.map((alert) => (
-      <Row key={alert.id} href={alertHref(alert)} job={alert.job} at={alert.raised_at}>
+      <Row key={alert.id} href={alertHref(alert)} job={alert.job} day={ifOther(alert.key)} at={alert.raised_at}>
         {alert.text}
       </Row>
     ));
-  if (name === "expected") {
-    return overview.expected.map(({ job, trigger, scheduled_at, deadline }) => (
-      <Row
-        key={job}
-        href={`/jobs/${job}/triggers`}
-        job={job}
-        at={scheduled_at}
-        end={deadline && t("Due by {deadline}", { deadline })}
-      >
-        {t("Trigger {name}", { name: trigger })}
+  if (name === "missed")
+    return overview.missed.map((fire, index) => (
+      <Row key={index} {...ofFire(fire)}>
+        {t("Trigger {name}", { name: fire.trigger })} · {translated(fire.reason)}
       </Row>
     ));
-  }
+  if (name === "expected")
+    return overview.expected.map((fire) => (
+      <Row key={fire.job} {...ofFire(fire)}>
+        {t("Trigger {name}", { name: fire.trigger })}
+        {fire.deadline && ` · ${t("Due by {deadline}", { deadline: `${fire.deadline} ${fire.job_timezone}` })}`}
+      </Row>
+    ));
   return overview.runs[name].map((run, index) => (
     <Row
       key={run.id}
       href={`/runs/${run.id}`}
       job={run.job}
+      day={ifOther(run.business_date)}
       at={run.started_at ?? run.scheduled_at ?? run.created_at}
       end={run.started_at && <Duration from={run.started_at} to={run.ended_at} />}
     >
@@ -104,10 +117,13 @@ function rowsOf(name: GroupName, overview: Schemas["Overview"]) {
 export function GroupList({
   name,
   overview,
+  isNow,
   onMore,
 }: {
   name: GroupName;
   overview: Schemas["Overview"];
+  /** The present has runs of several dates. */
+  isNow: boolean;
   onMore?: () => void;
 }) {
   const { label, status } = GROUPS[name];
@@ -115,10 +131,10 @@ export function GroupList({
   const [count, day] = [overview.counts[name], overview.business_date];
   const all = t("All {count}", { count: count.toLocaleString("en") });
   const elsewhere = status
-    ? `/runs?status=${status}&business_date=${day}`
-    : name === "late"
-      ? "/alerts"
-      : `/forecast?date=${day}`;
+    ? `/runs?status=${status}${isNow ? "" : `&business_date=${day}`}`
+    : name === "expected"
+      ? `/forecast?date=${day}`
+      : "/alerts";
   const more = onMore ? (
     <Anchor component="button" onClick={onMore}>
       {all}
