@@ -1,6 +1,6 @@
 """Definitions as the API takes and lists them: one at a time, or many as a bundle."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
@@ -8,6 +8,7 @@ from msgspec import Meta
 from batonflow.schemas.alerts import Channel
 from batonflow.schemas.calendars import CalendarDefinition
 from batonflow.schemas.connections import Connection
+from batonflow.schemas.differences import Difference
 from batonflow.schemas.errors import Problem
 from batonflow.schemas.jobs import Job, Project
 from batonflow.schemas.parameters import Parameter
@@ -40,19 +41,6 @@ class Bundle(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defa
 
 class ApplyQuery(Request):
     dry_run: Annotated[bool, Meta(description="Report the difference and change nothing")] = False
-
-
-class FieldChange(msgspec.Struct):
-    field: str
-    before: Any
-    after: Any
-
-
-class Difference(msgspec.Struct):
-    kind: str
-    name: str
-    action: Literal["create", "update"]
-    fields: list[FieldChange]
 
 
 class Applied(msgspec.Struct):

@@ -16,6 +16,13 @@ class Draft(msgspec.Struct, frozen=True):
     based_on: Annotated[int, Meta(description="The version that was current when it was begun, or 0")]
     saved_at: str
     saved_by: str
+    earlier_authors: Annotated[tuple[str, ...], Meta(description="The others who saved it since it was begun")] = ()
+
+
+class Deletion(msgspec.Struct, frozen=True):
+    """It tells a job from an earlier one of the same name."""
+
+    at: str
 
 
 class FlowCheck(msgspec.Struct):
@@ -31,6 +38,11 @@ class PublishRequest(Request):
     replaces: Annotated[
         VersionNumber | None, Meta(description="Needed if a version was published since the draft was begun")
     ] = None
+
+
+class CompareQuery(Request):
+    version: Annotated[VersionNumber | None, Meta(description="By default, the current one")] = None
+    draft: Annotated[bool, Meta(description="Compare with the draft, if there is one")] = False
 
 
 class RollBackRequest(Request):
@@ -52,6 +64,7 @@ class Versions(msgspec.Struct):
     items: list[VersionView]
     next: str | None
     draft: Draft | None
+    name_freed_at: Annotated[str | None, Meta(description="When an earlier job of this name was last deleted")] = None
 
 
 class JobState(msgspec.Struct):

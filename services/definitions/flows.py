@@ -1,18 +1,30 @@
 """Checking, drafting, publishing and rolling back jobs' flows."""
 
+from typing import NamedTuple
+
 from batonflow.engine.names import check_name
 from batonflow.engine.plan import Plan
 from batonflow.engine.timestamps import iso
+from batonflow.schemas.differences import Difference
 from batonflow.schemas.errors import BadInput, Conflict, NotFound, Problem
 from batonflow.schemas.requests import Done, FlowReply, PageQuery
-from batonflow.schemas.versions import DraftReply, FlowCheck, PublishRequest, RollBackRequest, Versions, VersionView
+from batonflow.schemas.versions import (
+    CompareQuery,
+    DraftReply,
+    FlowCheck,
+    PublishRequest,
+    RollBackRequest,
+    Versions,
+    VersionView,
+)
 from batonflow.services.context import Context
+from batonflow.services.definitions.differences import flow_difference
 from batonflow.services.definitions.editing import Expected
 from batonflow.services.definitions.references import References
 from batonflow.services.paging import first_page
 from batonflow.storage import audit
 from batonflow.storage.catalog import drafts
-from batonflow.storage.catalog.drafts import DRAFT
+from batonflow.storage.catalog.drafts import DELETION, DRAFT
 from batonflow.storage.catalog.flows import compile_flow, digest_of_xml, list_versions, publish, read_xml
 from batonflow.storage.catalog.kinds import FLOW, JOB
 
@@ -32,15 +44,30 @@ async def publish_flow(ctx: Context, job: str, body: bytes, expected: Expected) 
     return FlowReply(job, published.version, _warnings(ctx, job, plan))
 
 
-async def read(ctx: Context, job: str, version: int | None) -> bytes:
+class Diagram(NamedTuple):
+    xml: bytes
+    version: int | None  # None for the draft
+
+
+async def read(ctx: Context, job: str, version: int | None) -> Diagram:
     version = version or ctx.app.catalog.need(FLOW, ctx.who.tenant, job).version
-    return await read_xml(ctx.app.database, ctx.who.tenant, job, version)
+    return Diagram(await read_xml(ctx.app.database, ctx.who.tenant, job, version), version)
 
 
-async def read_for_editing(ctx: Context, job: str) -> tuple[bytes, bool]:
-    """The draft, else the published flow, and whether it is the draft."""
+async def read_for_editing(ctx: Context, job: str) -> Diagram:
+    """The draft, else the published flow."""
     xml = await drafts.read_draft_xml(ctx.app.database, ctx.who.tenant, job)
-    return (await read(ctx, job, None), False) if xml is None else (xml, True)
+    return await read(ctx, job, None) if xml is None else Diagram(xml, None)
+
+
+async def compare_flow(ctx: Context, job: str, body: bytes, query: CompareQuery) -> Difference:
+    """What this XML changes in a version or in the draft. Nothing is stored, and the job need not exist."""
+    if query.draft and query.version:
+        raise BadInput("give version or draft, not both")
+    before = await drafts.read_draft_xml(ctx.app.database, ctx.who.tenant, job) if query.draft else None
+    if before is None and (query.version or ctx.app.catalog.get(FLOW, ctx.who.tenant, job)):
+        before = (await read(ctx, job, query.version)).xml
+    return await flow_difference(job, before, body)
 
 
 async def check_flow(ctx: Context, job: str, body: bytes) -> FlowCheck:
@@ -101,7 +128,8 @@ async def list_flow_versions(ctx: Context, job: str, query: PageQuery) -> Versio
     current = published.version if published else None
     items = [VersionView(version, iso(at), by, version == current) for version, at, by in rows]
     page = first_page(items, query.limit, lambda item: item.version)
-    return Versions(page.items, page.next, catalog.get(DRAFT, tenant, job))
+    deletion = catalog.get(DELETION, tenant, job)
+    return Versions(page.items, page.next, catalog.get(DRAFT, tenant, job), deletion.at if deletion else None)
 
 
 async def roll_back(ctx: Context, job: str, body: RollBackRequest, expected: Expected) -> FlowReply:

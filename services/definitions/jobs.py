@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from batonflow.engine.bpmn.document import diagram_for_copy
 from batonflow.engine.names import check_name
+from batonflow.engine.timestamps import iso
 from batonflow.schemas.definitions import JobItem, JobsQuery
 from batonflow.schemas.errors import Conflict
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.schemas.requests import Done, Page
-from batonflow.schemas.versions import CopyRequest, JobState
+from batonflow.schemas.versions import CopyRequest, Deletion, JobState
 from batonflow.services.context import Context
 from batonflow.services.definitions import editing
 from batonflow.services.definitions.editing import Expected, View
@@ -19,7 +20,7 @@ from batonflow.services.definitions.kinds import JOBS
 from batonflow.services.definitions.references import References
 from batonflow.services.paging import page_of
 from batonflow.storage.catalog.catalog import Definitions
-from batonflow.storage.catalog.drafts import drop_draft, read_draft_xml, save_draft
+from batonflow.storage.catalog.drafts import DELETION, drop_draft, read_draft_xml, save_draft
 from batonflow.storage.catalog.flows import compile_flow, publish, read_xml
 from batonflow.storage.catalog.kinds import FLOW, JOB
 
@@ -82,6 +83,7 @@ async def delete_job(ctx: Context, job: str) -> Done:
         change.delete(JOB, tenant, job)
         change.delete(FLOW, tenant, job)
         drop_draft(change, tenant, job)
+        change.put(DELETION, tenant, job, Deletion(iso(ctx.app.clock.now())))
     return Done()
 
 

@@ -1,24 +1,25 @@
 """Saves a bundle, all or nothing. A PUT of one definition is a bundle of one."""
 
 import asyncio
-from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
 from batonflow.engine.plan import Plan
-from batonflow.schemas.definitions import Applied, ApplyQuery, Bundle, Difference, FieldChange
+from batonflow.schemas.definitions import Applied, ApplyQuery, Bundle
+from batonflow.schemas.differences import Difference
 from batonflow.schemas.errors import Problem
 from batonflow.schemas.jobs import Job
-from batonflow.schemas.values import decode_json, encode_json
+from batonflow.schemas.values import encode_json
 from batonflow.services.context import Context
 from batonflow.services.definitions.checks import placed, refuse_errors
+from batonflow.services.definitions.differences import definition_difference, flow_difference, snippet_difference
 from batonflow.services.definitions.kinds import KINDS, DefinitionKind
 from batonflow.services.definitions.references import compile_flows, overridden_dates, possible_parents
 from batonflow.services.definitions.snippet_versions import NewVersions
 from batonflow.services.definitions.validation import problems_in
 from batonflow.storage.catalog.catalog import Change, Definitions
-from batonflow.storage.catalog.flows import digest_of_xml, publish
+from batonflow.storage.catalog.flows import digest_of_xml, publish, read_xml
 from batonflow.storage.catalog.kinds import FLOW, JOB, SNIPPET, Kind
 from batonflow.storage.catalog.parameters import parameters_of
 from batonflow.storage.catalog.schedules import job_zone
@@ -75,14 +76,20 @@ class Saving:
             self._add_problem(problem)
         for name, snippet in self._bundle.snippets.items():
             head = stored.get(SNIPPET, self._tenant, name)
-            text = head and find_snippet(stored, self._tenant, name).text
+            text = find_snippet(stored, self._tenant, name).text if head else None
             added = versions.texts.get(name)
-            self._note(SNIPPET, name, head, added, [FieldChange("text", text, snippet.text)] if added else None)
+            self._note(SNIPPET, added, snippet_difference(name, text, snippet.text) if added else None)
         for name, xml in self._bundle.flows.items():
-            current = stored.get(FLOW, self._tenant, name)
-            same = current and current.digest == digest_of_xml(xml)
-            self._note(FLOW, name, current, xml, None if same else [])
+            self._note(FLOW, xml, await self._flow_difference(stored, name, xml))
         refuse_errors(self._problems)
+
+    async def _flow_difference(self, stored: Definitions, job: str, xml: bytes) -> Difference | None:
+        current = stored.get(FLOW, self._tenant, job)
+        if current and current.digest == digest_of_xml(xml):
+            return None
+        session = stored.transaction if isinstance(stored, Change) else self._app.database
+        before = await read_xml(session, self._tenant, job, current.version) if current else None
+        return await flow_difference(job, before, xml)
 
     def _prepare_one(self, kind: DefinitionKind[Any], name: str, before: Any, body: Any) -> None:
         at, places = f"{kind.section}.{name}", self._bundle.places
@@ -92,14 +99,14 @@ class Saving:
             cause = "it stays disabled. Enable it, or write enabled: true"
             self._add_problem(Problem(cause, element=at, severity="warning"))
         differs = encode_json(before) != encode_json(after)
-        self._note(kind.stored, name, before, after, changed_fields(kind, before, after) if differs else None)
+        self._note(kind.stored, after, definition_difference(kind, name, before, after) if differs else None)
 
-    def _note(self, kind: Kind[Any], name: str, before: Any, after: Any, fields: list[FieldChange] | None) -> None:
-        if fields is None:
+    def _note(self, kind: Kind[Any], after: Any, difference: Difference | None) -> None:
+        if difference is None:
             self._unchanged += 1
             return
-        self._changed[kind, name] = after
-        self._differences.append(Difference(kind.name, name, "create" if before is None else "update", fields))
+        self._changed[kind, difference.name] = after
+        self._differences.append(difference)
 
     def _sealed(self, kind: DefinitionKind[Any], at: str, body: Any, before: Any) -> Any:
         """With the secrets that it gives encrypted, and the stored ones in place of those that it leaves out."""
@@ -162,22 +169,3 @@ def _in_its_own_zone(bundle: Bundle, default: str) -> Bundle:
     zone = bundle.timezone or default
     moved = {name: job for name, job in bundle.jobs.items() if job_zone(job, zone) != job_zone(job, default)}
     return replace(bundle, jobs=bundle.jobs | {name: replace(job, timezone=zone) for name, job in moved.items()})
-
-
-def changed_fields(kind: DefinitionKind[Any], before: object, after: object) -> list[FieldChange]:
-    """What saving changes, with no secret in it. Both are as stored; `before` is None for a new definition."""
-    old, new = (decode_json(encode_json(body and kind.redacted(body))) or {} for body in (before, after))
-    changes = list(_compare("", old, new))
-    old, new = kind.secrets_in(before), kind.secrets_in(after)
-    for field in old | new:
-        if old.get(field) != new.get(field):
-            changes.append(FieldChange(field, old.get(field) and "(secret)", new.get(field) and "(new secret)"))
-    return changes
-
-
-def _compare(field: str, before: Any, after: Any) -> Iterator[FieldChange]:
-    if isinstance(before, dict) and isinstance(after, dict):
-        for key in before | after:
-            yield from _compare(f"{field}.{key}" if field else key, before.get(key), after.get(key))
-    elif encode_json(before) != encode_json(after):  # 1.10 is not 1.1, nor is 1 true
-        yield FieldChange(field, before, after)

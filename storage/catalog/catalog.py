@@ -138,5 +138,5 @@ class Change(Definitions):
         return [
             audit.describe(kind, name, old, new)
             for (kind, tenant, name), new in self.bodies.items()
-            if (old := self._catalog.get(self._kinds[kind], tenant, name)) != new
+            if self._kinds[kind].audited and (old := self._catalog.get(self._kinds[kind], tenant, name)) != new
         ]

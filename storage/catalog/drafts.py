@@ -3,13 +3,14 @@
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import Conflict
 from batonflow.schemas.jobs import Job
-from batonflow.schemas.versions import Draft
+from batonflow.schemas.versions import Deletion, Draft
 from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.flows import digest_of_xml
 from batonflow.storage.catalog.kinds import FLOW, JOB, Kind
 from batonflow.storage.databases.database import Session, Table
 
 DRAFT = Kind("draft", Draft)
+DELETION = Kind("deletion", Deletion, audited=False)  # by job
 _DRAFT_XML = Table("draft", {"tenant": "text", "job": "text", "xml": "bytea"}, 2)
 
 _READ_DRAFT_XML = "SELECT xml FROM draft WHERE tenant = $1 AND job = $2"
@@ -52,7 +53,9 @@ def save_draft(change: Change, tenant: str, job: str, xml: bytes, if_match: str 
     check_draft_unchanged(change, tenant, job, if_match)
     if change.get(JOB, tenant, job) is None:
         change.put(JOB, tenant, job, Job())
-    draft = Draft(digest, old.based_on if old else published.version if published else 0, iso(now), user)
+    based_on = old.based_on if old else published.version if published else 0
+    others = tuple(name for name in (*old.earlier_authors, old.saved_by) if name != user) if old else ()
+    draft = Draft(digest, based_on, iso(now), user, others)
     change.put(DRAFT, tenant, job, draft)
     change.batch.put(_DRAFT_XML, (tenant, job, xml))
     return draft

@@ -19,9 +19,10 @@ Body = TypeVar("Body")
 class Kind(Generic[Body]):
     """A table of the catalog: the name that it is stored under, and the type of what it holds."""
 
-    def __init__(self, name: str, body: type[Body]) -> None:
+    def __init__(self, name: str, body: type[Body], *, audited: bool = True) -> None:
         self.name = name
         self.struct = body
+        self.audited = audited  # false for a note that only accompanies another change
         self.decode = msgspec.json.Decoder(body, float_hook=Decimal).decode
 
 

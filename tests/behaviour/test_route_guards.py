@@ -41,6 +41,7 @@ UNAUDITED = {
     "POST /api/v1/jobs/{job}/runs",
     "POST /callbacks/{token}",
     "POST /api/v1/jobs/{job}/flow/check",
+    "POST /api/v1/jobs/{job}/flow/compare",
 }
 MARK = "confidential"
 

@@ -110,3 +110,22 @@ async def test_a_copy_has_paused_triggers_and_finds_its_process(stack):
     assert not (await stack.get("jobs/job"))["triggers"]["daily"].get("paused")
     copied = await stack.get("jobs/副本/flow")
     assert "备注" in copied and (await stack.publish(copied.encode(), "副本"))["version"] == 1
+
+
+async def test_xml_is_compared_with_a_version_or_the_draft(stack):
+    async def compare(xml, **options):
+        reply = await stack.post("jobs/job/flow/compare", xml, **options)
+        return reply["action"], {
+            each["id"]: each["action"] for each in reply["elements"] if each["type"] == "serviceTask"
+        }
+
+    a, b, c = (chain(task(name)) for name in "abc")
+    assert await compare(a) == ("create", {"a": "create"})
+    await stack.publish(a)
+    await stack.publish(b)
+    await stack.put("jobs/job/draft", c)
+    assert await compare(b) == ("update", {})
+    assert await compare(b, version=1) == ("update", {"a": "delete", "b": "create"})
+    assert await compare(b, draft="true") == ("update", {"c": "delete", "b": "create"})
+    await stack.post("jobs/job/flow/compare", b"<oops", status=422)
+    await stack.post("jobs/job/flow/compare", b, version=9, status=404)

@@ -1,5 +1,4 @@
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -37,9 +36,6 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-_LONGEST_VALUE = 80
-
-
 @click.command()
 @click.argument("path", type=click.Path(path_type=Path))
 @click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
@@ -51,6 +47,7 @@ def apply(path: Path, dry_run: bool, as_json: bool) -> None:
     """
     import msgspec
 
+    from batonflow.cli.differences import in_words
     from batonflow.definitions import read_folder
     from batonflow.schemas.definitions import Applied
 
@@ -61,24 +58,10 @@ def apply(path: Path, dry_run: bool, as_json: bool) -> None:
     applied = msgspec.convert(reply, Applied)
     print_problems(applied.warnings)
     for change in applied.changes:
-        say(f"{change.action} {change.kind} {change.name}")
-        for field in change.fields if change.action == "update" else ():
-            for line in _difference(field.field, field.before, field.after):
-                say(f"    {line}")
+        for line in in_words(change):
+            say(line)
     done = "would change" if dry_run else "changed"
     say(f"{len(applied.changes)} {done}, {applied.unchanged} unchanged")
-
-
-def _difference(field: str, before: Any, after: Any) -> list[str]:
-    import difflib
-
-    from batonflow.schemas.values import encode_json
-
-    sides = ["(not set)" if value is None else encode_json(value).decode() for value in (before, after)]
-    if isinstance(before, str) and isinstance(after, str) and max(map(len, sides)) > _LONGEST_VALUE:
-        lines = difflib.unified_diff(before.split("\n"), after.split("\n"), lineterm="", n=1)
-        return [f"{field}:", *list(lines)[2:]]
-    return [f"{field}: {' -> '.join(sides)}"]
 
 
 @click.command()

@@ -1,7 +1,7 @@
 import click
 
 from batonflow.cli.administering import Columns, print_items, state_of, time_of
-from batonflow.cli.client import api_path, call, call_raw, each_item, json_option, print_problems, say
+from batonflow.cli.client import api_path, call, call_raw, each_item, json_option, print_json, print_problems, say
 from batonflow.cli.options import change_options, tenant_option
 
 
@@ -60,7 +60,7 @@ def delete(job: str, **query: str | None) -> None:
 
 @click.group()
 def versions() -> None:
-    """List, read and roll back the versions of a job's flow."""
+    """List, read, compare and roll back the versions of a job's flow."""
 
 
 @versions.command("list")
@@ -88,6 +88,28 @@ def save(job: str, version: int, file: str, tenant: str | None) -> None:
     xml = call_raw("GET", api_path("jobs", job, "flow"), query={"version": version, "tenant": tenant})
     with open(file, "xb") as output:
         output.write(xml)
+
+
+@versions.command("diff")
+@click.argument("job")
+@click.argument("before", type=click.IntRange(1))
+@click.argument("after", type=click.IntRange(1), required=False)
+@tenant_option
+@json_option
+def diff(job: str, before: int, after: int | None, tenant: str | None, as_json: bool) -> None:
+    """Say what changed from one version to another, by default the current one."""
+    import msgspec
+
+    from batonflow.cli.differences import details
+    from batonflow.schemas.differences import Difference
+
+    xml = call_raw("GET", api_path("jobs", job, "flow"), query={"version": after, "tenant": tenant})
+    reply = call("POST", api_path("jobs", job, "flow", "compare"), xml, {"version": before, "tenant": tenant})
+    if as_json:
+        print_json(reply)
+        return
+    for line in details(msgspec.convert(reply, Difference)):
+        say(line)
 
 
 @versions.command("rollback")

@@ -56,6 +56,7 @@ route("GET", "/api/v1/jobs/{job}/nodes", "viewer")(job_editing.list_nodes)
 
 route("PUT", "/api/v1/jobs/{job}/flow", "author", headers=(_IF_MATCH,))(flows.publish_flow)
 route("POST", "/api/v1/jobs/{job}/flow/check", "viewer", audited=False)(flows.check_flow)
+route("POST", "/api/v1/jobs/{job}/flow/compare", "viewer", audited=False)(flows.compare_flow)
 route("PUT", "/api/v1/jobs/{job}/draft", "author", headers=(_IF_MATCH,))(flows.save_draft)
 route("DELETE", "/api/v1/jobs/{job}/draft", "author", headers=(_IF_MATCH,))(flows.discard_draft)
 route("POST", "/api/v1/jobs/{job}/draft/publish", "author", headers=(_IF_MATCH,))(flows.publish_draft)
@@ -78,13 +79,16 @@ route("POST", "/api/v1/apply", "author", tag="bundles")(saving.apply_bundle)
 route("GET", "/api/v1/export", "viewer", tag="bundles")(exporting.export_bundle)
 
 
-def _xml_reply(xml: bytes, is_draft: bool = False) -> web.Response:
+def _xml_reply(diagram: flows.Diagram) -> web.Response:
+    xml, version = diagram
     headers = {
         "Content-Security-Policy": "sandbox",
         "Cache-Control": "no-store",
         "ETag": drafts.etag(digest_of_xml(xml)),
-        "Batonflow-Draft": "true" if is_draft else "false",
+        "Batonflow-Draft": "false" if version else "true",
     }
+    if version:
+        headers["Batonflow-Version"] = str(version)
     return web.Response(body=xml, content_type="application/xml", headers=headers)
 
 
@@ -97,4 +101,4 @@ async def read_flow(call: Call, job: str, query: VersionQuery) -> web.Response:
 @route("GET", "/api/v1/jobs/{job}/draft", "viewer", "application/xml", tag="flows")
 async def read_draft(call: Call, job: str) -> web.Response:
     """The diagram to edit, with its ETag: the draft, else the published flow. Batonflow-Draft says which."""
-    return _xml_reply(*await flows.read_for_editing(call, job))
+    return _xml_reply(await flows.read_for_editing(call, job))
