@@ -25,7 +25,6 @@ from batonflow.actors.alerts.notifier import Notifier
 from batonflow.actors.delays.delays import Delays
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.executor.probes import serve_probes
-from batonflow.actors.executor.pulling import start_pulling
 from batonflow.actors.partitions.engine import Engine
 from batonflow.actors.partitions.service import ServiceFactory
 from batonflow.actors.retention.retention import Retention, sweep_folders
@@ -244,7 +243,6 @@ class Server(ServerParts):
 
     async def _run_executor(self) -> None:
         assert self.executor
-        start_pulling(self.executor)
         serve_probes(self.executor)
         work_folder = self.executor.connectors.settings.work_folder
         self.executor.background.spawn(sweep_folders(work_folder, self.router, self.clock))

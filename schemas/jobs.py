@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from batonflow.schemas.conditions import Condition
+from batonflow.schemas.limits import MAX_PRIORITY
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.triggers import Trigger
 
@@ -21,6 +22,9 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
     conditions: dict[str, Condition] = {}
     overlap: Annotated[Overlap | None, Meta(description="The default is queue with triggers, else allow")] = None
     once: Annotated[bool, Meta(description="One live run and one success for each business date")] = False
+    priority: Annotated[
+        int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY, description="Higher goes first for slots and resources")
+    ] = 0
     deadline: Annotated[str | None, Meta(description="Alert at this time of day if it has not succeeded")] = None
     timezone: Annotated[
         str | None, Meta(description="An IANA zone. The default is its triggers', else the server's")

@@ -37,6 +37,7 @@ class Caller(msgspec.Struct, frozen=True, array_like=True):
     unshared: list[str] = []  # names whose starting value in the child is not the parent's variable
     place: Place | None = None  # of the call, among all that share the folder
     item: str | None = None  # of each loop around the call and its callers, in words
+    priority: int = 0
 
 
 class KeptWrite(msgspec.Struct, array_like=True, omit_defaults=True):
@@ -93,6 +94,7 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     own_holds: tuple[str, ...] = ()  # those of `holds` that were placed on the run that this one repeats
     rewind: FileRewind | None = None  # for a rerun: where its files come from
     file_history: bool = False  # false if it began before folders had histories
+    priority: int = 0
 
 
 class AttemptView(msgspec.Struct, gc=False):

@@ -1,6 +1,6 @@
 """What an executor is given for one attempt, and what it hands back."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -13,6 +13,31 @@ Outcome = Literal["succeeded", "failed", "accepted", "lost", "cancelled"]
 
 WHOLE_RESULT = "*"
 """Among the fields that a flow reads, it stands for `result` itself."""
+
+
+class Queue(NamedTuple):
+    """Tasks that the same executors can run."""
+
+    pool: str
+    needs: str = ""
+    host: str = ""
+
+
+class Share(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """On whose account a task waits for a slot or a resource."""
+
+    tenant: str
+    tree: str  # the id of the run at the top of its calls
+    priority: int
+
+
+class Holdings(msgspec.Struct, array_like=True):
+    """Who holds how many of an executor's slots."""
+
+    slots: int
+    tenants: dict[str, int] = {}  # in the order in which they last took one
+    trees: dict[str, int] = {}
+    among_tenants: bool = False  # there is more than one tenant
 
 
 class TaskAssignment(msgspec.Struct, array_like=True, gc=False):

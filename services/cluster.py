@@ -6,8 +6,8 @@ from collections import Counter
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.cluster import ClusterView, Load, PoolView, QueueView, ServerView
 from batonflow.schemas.messages.servers import MeasureLoad, Presence
+from batonflow.schemas.tasks import Queue
 from batonflow.services.context import Context
-from batonflow.services.messaging.bus import Queue
 
 
 async def read_cluster(ctx: Context) -> ClusterView:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import itertools
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +13,7 @@ import msgspec
 from batonflow.actors.background import Background
 from batonflow.actors.executor.files import RunFiles
 from batonflow.actors.executor.logs import LogSender
+from batonflow.actors.executor.pulling import Puller
 from batonflow.actors.executor.slots import Slots
 from batonflow.actors.executor.work import Deliver, Work
 from batonflow.connectors import Connectors
@@ -21,7 +21,7 @@ from batonflow.connectors.base import ConnectorSettings
 from batonflow.schemas.errors import NotFound, Overloaded, Refusal, Unavailable
 from batonflow.schemas.messages.files import CheckRewind
 from batonflow.schemas.messages.servers import StopWork
-from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, TaskResult
+from batonflow.schemas.messages.tasks import Announcement, Claim, Heartbeat, ResultAndClaim, TaskResult
 from batonflow.schemas.nodes import NODE_TYPES
 from batonflow.schemas.settings import Settings
 from batonflow.schemas.tasks import TaskAssignment
@@ -46,8 +46,7 @@ class Executor:
         self.slots = Slots(router.me)
         self.background = Background()
         self.connectors = Connectors(connector_settings)
-        # Unique together with this executor's id, which is random and lives only as long as the process.
-        self.new_claim = map(str, itertools.count(1)).__next__
+        self.puller = Puller(router, self.slots, self.claim_announced)
         self._settings = settings
         self._files = RunFiles(connector_settings.work_folder, router, self.background)
         self._open_log = functools.partial(LogSender, executor=self.id, router=router, background=self.background)
@@ -78,6 +77,10 @@ class Executor:
         """Ask for a task, for which a slot is taken. Asking again with the same claim is safe."""
         self.router.send(message, functools.partial(self._claim_answered, message, again, self._loop.time()))
 
+    def claim_announced(self, task: Announcement, claim: str) -> None:
+        pool, needs, _ = task.queue
+        self.claim(Claim(task.run_id, task.visit, self.id, claim, task.attempt, pool=pool, needs=needs))
+
     def confirm(self, assignment: TaskAssignment) -> None:
         """Start on an assignment only after asking its run whether it is still valid."""
         claim = Claim(
@@ -91,7 +94,7 @@ class Executor:
         elif isinstance(answer, Unavailable | Overloaded):
             self._retry(answer, functools.partial(self.claim, message, True))
         else:
-            self.slots.give_back()
+            self.slots.give_back(message.claim)
             if again and answer is None:  # the run may hold this claim, and be waiting for its work to stop
                 whose = (message.run_id, message.visit, self.id, message.claim)
                 self._send_result(TaskResult(*whose, "failed", error=_NEVER_STARTED, code="not_started"))
@@ -131,11 +134,11 @@ class Executor:
             result = await self._perform(work, worker)
             if work.log_sender:
                 await work.log_sender.close()
-            self.slots.give_back()
+            holder = self.slots.give_back(result.claim)
             if work.deliver:
                 work.deliver(result, functools.partial(self._result_answered, result))
-            elif result.outcome == "succeeded" and self.slots.take():  # unless a task from the queue was waiting for it
-                self._send_result_and_claim(ResultAndClaim(result.run_id, result, self.new_claim()))
+            elif result.outcome == "succeeded" and (claim := self.slots.take(*holder)):  # unless others wait for it
+                self._send_result_and_claim(ResultAndClaim(result.run_id, result, claim))
             else:
                 self._send_result(result)
 
@@ -184,7 +187,7 @@ class Executor:
         elif isinstance(answer, Unavailable | Overloaded):
             self._retry(answer, functools.partial(self._send_result_and_claim, message))
         else:
-            self.slots.give_back()
+            self.slots.give_back(message.claim)
             self._result_answered(message.report, answer)
 
     async def _stop_work(self, message: StopWork) -> None:

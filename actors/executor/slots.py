@@ -1,57 +1,44 @@
-"""An executor's capacity."""
+"""An executor's capacity, and who is using it."""
 
-import asyncio
-from collections import deque
+import itertools
 from collections.abc import Callable
 
+from batonflow.actors.fair_queue import SLOTS_FOR_EACH_SPARE, may_take, note_given_back, note_taken
 from batonflow.schemas.messages.servers import Presence
+from batonflow.schemas.tasks import Holdings
 
 
 class Slots:
-    """Tasks from the queue get a freed slot first, as they have waited longest."""
+    """Each slot in use is known by its claim."""
 
     def __init__(self, me: Presence) -> None:
         self._me = me
-        self._waiters: deque[asyncio.Future[None]] = deque()
-        self._freed = asyncio.Event()
+        self._holders: dict[str, tuple[str, str]] = {}  # tenant and tree, by claim
+        # Unique together with the executor's id, which is random and lives only as long as the process.
+        self._new_claim = map(str, itertools.count(1)).__next__
+        self._open_to_all = me.slots - me.slots // SLOTS_FOR_EACH_SPARE
+        self.held = Holdings(me.slots)
+        self.promised = 0  # to queued tasks, while the free slots are being dealt among them
         self.on_free: Callable[[], None] | None = None
 
-    def take(self) -> bool:
+    def take(self, tenant: str, tree: str) -> str | None:
+        """Return a new claim, if there is a slot that the tree may have."""
         me = self._me
-        if me.busy >= me.slots:
-            return False
+        if me.busy + self.promised >= me.slots:
+            return None
+        if me.busy >= self._open_to_all and not may_take(self.held, tenant, tree):
+            return None
         me.busy += 1
-        return True
+        note_taken(self.held, tenant, tree)
+        claim = self._new_claim()
+        self._holders[claim] = tenant, tree
+        return claim
 
-    def give_back(self) -> None:
-        while self._waiters:
-            waiter = self._waiters.popleft()
-            if not waiter.done():
-                waiter.set_result(None)
-                return
-        me = self._me
-        me.busy -= 1
-        if me.busy >= me.slots - 1:  # else no one is waiting for a slot
-            self._freed.set()
-            if self.on_free:
-                self.on_free()
-
-    async def one_has_been_free(self) -> None:
-        if self._me.busy >= self._me.slots:
-            self._freed.clear()
-            await self._freed.wait()
-
-    async def take_within(self, seconds: float) -> bool:
-        if self.take():
-            return True
-        waiter = asyncio.get_running_loop().create_future()
-        self._waiters.append(waiter)
-        try:
-            await asyncio.wait([waiter], timeout=seconds)
-        except asyncio.CancelledError:
-            if not waiter.cancel():
-                self.give_back()
-            raise
-        if waiter.cancel():
-            self._waiters.remove(waiter)
-        return not waiter.cancelled()
+    def give_back(self, claim: str) -> tuple[str, str]:
+        """Return the tenant and tree that had it."""
+        holder = tenant, tree = self._holders.pop(claim)
+        self._me.busy -= 1
+        note_given_back(self.held, tenant, tree)
+        if self.on_free:
+            self.on_free()
+        return holder

@@ -100,7 +100,7 @@ class RunActor:
         step = self.step
         for effect in step.effects[effects:]:
             if type(effect) is TaskAssignment:
-                step.world.give_back_slot()
+                step.world.give_back_slot(effect.claim)
         del step.events[events:], step.effects[effects:], step.outbox[outbox:]
         self._damaged = True
         self.drop()

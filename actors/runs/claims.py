@@ -7,7 +7,7 @@ from typing import Any
 from batonflow.actors.runs.actor import RunActor
 from batonflow.actors.runs.registry import RunRegistry
 from batonflow.engine.machine import tasks
-from batonflow.engine.machine.state import Visit
+from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.step import OfferTask, Step
 from batonflow.schemas.errors import Refusal, Unavailable
 from batonflow.schemas.events import HostPinned
@@ -26,8 +26,8 @@ def pin_host(step: Step, message: PinHost) -> str:
 def on_claim(registry: RunRegistry, actor: RunActor, claim: Claim, reply: ReplyTo) -> None:
     run = actor.run
     visit = run.open.get(claim.visit)
-    if visit and visit.state == "queued" and claim.pool and claim.pool != registry.placement.queue_of(run, visit).pool:
-        # Its project has moved to another pool since it was announced, so it is offered afresh.
+    if visit and visit.state == "queued" and claim.pool and _is_from_another_queue(registry, claim, run, visit):
+        # Its project has moved to another pool, or what was announced was never committed. It is offered afresh.
         actor.step.effects.append(OfferTask(visit.id))
         actor.answer(reply, None)
     elif run.spec.caller and not run.host and visit and visit.node.task and visit.node.task.touches_files:
@@ -37,6 +37,10 @@ def on_claim(registry: RunRegistry, actor: RunActor, claim: Claim, reply: ReplyT
         if actor.silences and tasks.attempt_number(run, claim):
             actor.silences.pop((claim.visit, claim.attempt), None)
         actor.answer(reply, actor.feed(tasks.on_claim, claim))
+
+
+def _is_from_another_queue(registry: RunRegistry, claim: Claim, run: Run, visit: Visit) -> bool:
+    return (claim.pool, claim.needs) != registry.placement.queue_of(run, visit)[:2]
 
 
 def _root_answered(registry: RunRegistry, actor: RunActor, claim: Claim, reply: ReplyTo, host: Any) -> None:

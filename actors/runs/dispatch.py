@@ -1,113 +1,166 @@
-"""Finds an executor for each queued task: this server's own if it has room soon, else any, through the queue."""
+"""Finds an executor for each task: this server's own if it has room soon, else any that asks."""
 
 import asyncio
-from collections import defaultdict, deque
-from typing import NamedTuple
 
-import msgspec
-
+from batonflow.actors.fair_queue import Rank, note_taken
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.actors.runs.actor import RunActor
 from batonflow.actors.runs.placement import Placement
-from batonflow.actors.timers import TimerQueue
+from batonflow.actors.runs.task_queues import Offer, TaskQueues
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.tasks import claim_locally
-from batonflow.schemas.messages.tasks import Announcement
+from batonflow.schemas.messages.servers import Presence
+from batonflow.schemas.messages.tasks import Announcement, DeclineTasks, FindTasks, FoundTasks, TasksWaiting
+from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.schemas.tasks import Queue
+from batonflow.services.messaging.router import ignore
+from batonflow.storage.catalog.tenants import SITE, TENANT
 
-_LOCAL_WAIT_SECONDS = 0.05
+_LOCAL_WAIT_SECONDS = 0.05  # before other servers hear of a task that this one could run
+_REPEAT_SECONDS = 1
 _TASKS_PER_MESSAGE = 64
-_FIRST_REPEAT_SECONDS = 2.0
-_LONGEST_REPEAT_SECONDS = 30.0
-
-
-class _Offer(NamedTuple):
-    at_s: float
-    actor: RunActor
-    visit: Visit
-    attempt: int
-    pause_seconds: float = _FIRST_REPEAT_SECONDS
-
-    def is_open(self) -> bool:
-        return self.visit.state == "queued" and len(self.visit.attempts) < self.attempt and not self.actor.dropped
 
 
 class Dispatcher:
-    """Assigns queued tasks to executors, this server's own first."""
+    """Gives queued tasks to executors, in their turn. `actors/executor/pulling.py` is the other side."""
 
-    def __init__(self, context: PartitionContext, placement: Placement) -> None:
+    def __init__(self, context: PartitionContext, placement: Placement, actors: dict[str, RunActor]) -> None:
+        self._context = context
         self._executor = context.executor
         self._router = context.app.router
         self._placement = placement
+        self._actors = actors
         self._me = context.app.router.me
         self._loop = asyncio.get_running_loop()
-        self._backlog: deque[_Offer] = deque()  # waiting for one of our own slots
-        self._serving_backlog = False
-        self._backlog_is_due = False
-        self._unannounced: list[_Offer] = []
-        self._announced: TimerQueue[_Offer] = TimerQueue()  # until it is announced again, by the event loop's clock
+        self._queued = TaskQueues(placement)
+        self._new: list[tuple[Run, Visit]] = []  # on their way into the queues
+        self._told: set[str] = set()  # executors that have been told of tasks, and have yet to ask
+        self._timer: asyncio.TimerHandle | None = None
+        self._among_tenants = False
+        self._router.serve(FindTasks, self._find_tasks)
+        self._router.serve(DeclineTasks, self._take_back)
         if self._executor:
-            self._executor.slots.on_free = self._serve_backlog_soon
+            self._executor.puller.own_engine = self
 
     def take_slot(self, run: Run, visit: Visit) -> str | None:
-        executor = self._executor
-        if executor is None or (self._backlog and not self._serving_backlog):
-            return None
-        return executor.new_claim() if self._placement.suits(self._me, run, visit) and executor.slots.take() else None
+        """A task that gets none is queued before its commit, to compete for the slot that its run just left."""
+        if self._executor and self._placement.suits(self._me, run, visit):
+            share = run.share
+            if claim := self._executor.slots.take(share.tenant, share.tree):
+                return claim
+        self._add_soon(run, visit)
+        return None
 
-    def give_back_slot(self) -> None:
+    def give_back_slot(self, claim: str) -> None:
         assert self._executor
-        self._executor.slots.give_back()
+        self._executor.slots.give_back(claim)
 
     def offer(self, actor: RunActor, visit: Visit) -> None:
         """The visit is queued, and that is committed."""
-        offer = _Offer(self._loop.time(), actor, visit, len(visit.attempts) + 1)
-        if self._executor and self._placement.suits(self._me, actor.run, visit):
-            self._backlog.append(offer)
-            self._serve_backlog_soon()
-        else:
-            self._announce_soon(offer)
+        self._add_soon(actor.run, visit)
 
-    def _serve_backlog_soon(self) -> None:
-        if self._backlog and not self._backlog_is_due:
-            self._backlog_is_due = True
-            self._loop.call_soon(self._serve_backlog)
-
-    def _serve_backlog(self) -> None:
-        self._serving_backlog = True
-        while self._backlog and self._me.busy < self._me.slots:
-            offer = self._backlog.popleft()
-            actor = offer.actor
-            if offer.is_open() and not (
-                actor.run.status == "running" and actor.feed(claim_locally, offer.visit) is True
-            ):
-                self._announce_soon(offer)
-        self._serving_backlog = self._backlog_is_due = False
-
-    def _announce_soon(self, offer: _Offer) -> None:
-        if not self._unannounced:
+    def _add_soon(self, run: Run, visit: Visit) -> None:
+        if not self._new:
             self._loop.call_soon(self._announce)
-        self._unannounced.append(offer)
+        self._new.append((run, visit))
+
+    def _add_new(self) -> None:
+        new, self._new = self._new, []
+        for run, visit in new:
+            if visit.state == "queued" and (actor := self._actors.get(run.id)) and actor.run is run:
+                self._queued.add(actor, visit)
+
+    def _served_by(self, server: Presence) -> list[Queue]:
+        return [queue for queue in self._queued.queues if server.serves(queue)]
 
     def _announce(self) -> None:
-        offers, self._unannounced = self._unannounced, []
-        by_queue, now_s = defaultdict(list), self._loop.time()
-        for offer in filter(_Offer.is_open, offers):
-            run, visit = offer.actor.run, offer.visit
-            by_queue[self._placement.queue_of(run, visit)].append(Announcement(run.id, visit.id, offer.attempt))
-            again = offer._replace(pause_seconds=min(offer.pause_seconds * 2, _LONGEST_REPEAT_SECONDS))
-            self._announced.set(again, int((now_s + offer.pause_seconds) * 1000))
-        for queue, tasks in by_queue.items():
-            for start in range(0, len(tasks), _TASKS_PER_MESSAGE):
-                self._router.bus.announce(queue, msgspec.json.encode(tasks[start : start + _TASKS_PER_MESSAGE]))
+        self._add_new()
+        grown, self._queued.grown = [queue for queue in self._queued.grown if queue in self._queued.queues], {}
+        if self._executor and any(map(self._me.serves, grown)):
+            self._executor.puller.wake()
+            self._tell_others_soon()
+        self._tell_others([queue for queue in grown if not self._me.serves(queue)])
+
+    def _tell_others_soon(self) -> None:
+        if self._timer is None and self._router.peers.others:
+            self._timer = self._loop.call_later(_LOCAL_WAIT_SECONDS, self._tell_others_of_all)
+
+    def _tell_others_of_all(self) -> None:
+        self._timer = None
+        self._tell_others(list(self._queued.queues))
+
+    def _tell_others(self, queues: list[Queue]) -> None:
+        for peer in self._router.peers.others.values() if queues else ():
+            if peer.server not in self._told and any(map(peer.serves, queues)):
+                self._told.add(peer.server)
+                count = self._queued.count(self._served_by(peer))
+                self._router.send(TasksWaiting(self._me.server, count, self._among_tenants), ignore, peer.server)
+
+    def count_waiting(self) -> int:
+        return self._queued.count(self._served_by(self._me))
+
+    def start_next(self, rival: Rank | None) -> bool:
+        executor, me = self._executor, self._me
+        assert executor
+        self._add_new()
+        turn = self._queued.next_turn(self._served_by(me), executor.slots.held)
+        if turn is None or (rival and rival < turn[0]):
+            return False
+        for offer in self._queued.take_turn(turn[1], executor.slots.held, me.slots - me.busy):
+            run = offer.actor.run
+            if run.status == "running" and self._placement.suits(me, run, offer.visit):
+                offer.actor.feed(claim_locally, offer.visit)
+                continue
+            self._queued.lend(offer)
+            if claim := executor.slots.take(offer.share.tenant, offer.share.tree):
+                executor.claim_announced(self._announcement(offer), claim)
+        return True
+
+    async def _find_tasks(self, request: FindTasks) -> FoundTasks:
+        self._told.discard(request.server)
+        peer, held, room = self._router.peers.others.get(request.server), request.held, request.room
+        if peer is None:
+            return FoundTasks([], 0)
+        self._add_new()
+        tasks: list[Announcement] = []
+        room, queues = min(room, _TASKS_PER_MESSAGE), self._served_by(peer)
+        everything = self._queued.count(queues)
+        only_for_others = self._queued.count(queue for queue in queues if not self._me.serves(queue))
+        while len(tasks) < room and (turn := self._queued.next_turn(self._served_by(peer), held)):
+            for offer in self._queued.take_turn(turn[1], held, room - len(tasks)):
+                self._queued.lend(offer)
+                note_taken(held, offer.share.tenant, offer.share.tree)
+                tasks.append(self._announcement(offer))
+        if everything > only_for_others:
+            self._tell_others_soon()
+        # Busy servers that kept asking each other for work would only slow each other down.
+        return FoundTasks(tasks, everything if len(tasks) == _TASKS_PER_MESSAGE else only_for_others)
+
+    def _announcement(self, offer: Offer) -> Announcement:
+        return Announcement(*offer.key, offer.attempt, offer.queue, offer.share, self._loop.time() - offer.since_s)
+
+    async def _take_back(self, declined: DeclineTasks) -> None:
+        self._queued.take_back(declined.tasks)
+        self._told.add(declined.server)  # it knows of these, and would only decline them again
+        self._announce()
+        self._told.discard(declined.server)
+
+    def note_tenants(self) -> None:
+        """With only one, no slots are kept for other tenants."""
+        self._among_tenants = any(name != DEFAULT_TENANT for name in self._context.app.catalog.names(TENANT, SITE))
+        if self._executor:
+            self._executor.slots.held.among_tenants = self._among_tenants
 
     async def run(self) -> None:
+        self._context.background.spawn(self._sweep())
         while True:
-            await asyncio.sleep(_LOCAL_WAIT_SECONDS if self._backlog else 0.25)
-            self._announce_overdue(self._loop.time())
+            await asyncio.sleep(_REPEAT_SECONDS)  # any message may have been lost, and any executor may be new
+            self._queued.take_back_overdue()
+            self._told.clear()
+            self._queued.grown = dict.fromkeys(self._queued.queues)
+            self._announce()
 
-    def _announce_overdue(self, now_s: float) -> None:
-        if not self._me.slots or any(peer.busy < peer.slots for peer in self._router.peers.others.values()):
-            while self._backlog and self._backlog[0].at_s < now_s - _LOCAL_WAIT_SECONDS:
-                self._announce_soon(self._backlog.popleft())
-        for offer in self._announced.pop_due(int(now_s * 1000)):
-            self._announce_soon(offer)
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(_REPEAT_SECONDS)
+            await self._queued.sweep()

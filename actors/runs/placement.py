@@ -3,8 +3,8 @@
 from batonflow.actors.runs.assignments import Assignments
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.schemas.messages.servers import Presence
+from batonflow.schemas.tasks import Queue
 from batonflow.services.app import App
-from batonflow.services.messaging.bus import Queue
 
 
 class Placement:

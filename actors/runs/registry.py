@@ -16,9 +16,9 @@ from batonflow.engine.parameters import has_default
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.messages.base import partition_of_run, partition_of_text
 from batonflow.schemas.runs import FINAL
+from batonflow.schemas.tasks import Queue
 from batonflow.schemas.values import Variables
 from batonflow.services.batching import Batcher
-from batonflow.services.messaging.bus import Queue
 from batonflow.storage.catalog.kinds import FLOW
 from batonflow.storage.catalog.parameters import convert_given, parameters_of
 
@@ -69,13 +69,16 @@ class RunRegistry:
         self.actors: dict[str, RunActor] = {}
         self.weight = 0  # the sum of the actors' weights
         self.placement = Placement(context.app)
-        self._dispatcher = Dispatcher(context, self.placement)
+        self._dispatcher = Dispatcher(context, self.placement, self.actors)
         self.world = ServerWorld(context, self.placement.assignments, self._dispatcher)
         self._wakes = wakes
         self._loop = asyncio.get_running_loop()
         self._idle: dict[str, RunActor] = {}  # oldest first
         self._turns = Batcher(self._take_turns)  # runs that have more steps to take than they may at a time
         self._awaiting_turn: set[RunActor] = set()
+
+    def on_definitions_changed(self, keys: object = None) -> None:
+        self._dispatcher.note_tenants()
 
     @property
     def working(self) -> int:

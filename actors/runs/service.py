@@ -22,7 +22,7 @@ from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.base import Message, partition_of_run
 from batonflow.schemas.messages.files import NoteFiles
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, TaskResult, WriteLog
-from batonflow.services.messaging.bus import Queue
+from batonflow.schemas.tasks import Queue
 from batonflow.services.messaging.router import ReplyTo, ignore
 from batonflow.storage.audit import AUDIT
 from batonflow.storage.tables.logs import LOG
@@ -90,6 +90,8 @@ class Runs(PartitionService):
         self._loader = RunLoader(self.registry, self.receive)
         self._starts = Starts(self.registry, self._loader, self.receive)
         context.observers.append(context.counters.count_statuses)
+        context.app.catalog.listeners.append(self.registry.on_definitions_changed)
+        self.registry.on_definitions_changed()
 
     def receive(self, message: Any, reply: ReplyTo) -> None:
         kind = type(message)
@@ -118,6 +120,7 @@ class Runs(PartitionService):
             part.on_revoked(partitions)
 
     def on_lease_lost(self) -> None:
+        self.context.app.catalog.listeners.remove(self.registry.on_definitions_changed)
         for actor in self.registry.actors.values():
             actor.on_lease_lost()
 

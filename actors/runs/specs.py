@@ -47,6 +47,7 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         folder=start.folder,
         rewind=start.rewind,
         file_history=True,
+        priority=job.priority or (start.caller.priority if start.caller else 0),
     )
     spec.holds = spec.own_holds = start.holds
     if holds := app.catalog.get(HOLDS, start.tenant, start.job):

@@ -80,7 +80,7 @@ def _start_child(step: Step, visit: Visit) -> None:
     step.record(Called(visit.id, child, job))
     item = ", ".join(filter(None, [spec.caller.item if spec.caller else None, describe_item(visit)])) or None
     root, place = run.facts()["root"], place_of_call(run, visit)
-    caller = Caller(run.id, visit.id, root, depth, sorted(catches, key=str), unshared, place, item)
+    caller = Caller(run.id, visit.id, root, depth, sorted(catches, key=str), unshared, place, item, spec.priority)
     step.outbox.append(
         StartRun(
             spec.tenant,

@@ -12,7 +12,7 @@ from batonflow.engine.plan import Node, Plan
 from batonflow.engine.run_facts import run_facts
 from batonflow.schemas.events import Acted, EndBegun, RerunReservation, Stage, State, StopBegun
 from batonflow.schemas.runs import Change, Failure, Gate, Kept, RunSpec, Status
-from batonflow.schemas.tasks import Outcome
+from batonflow.schemas.tasks import Outcome, Share
 from batonflow.schemas.values import Variables
 
 ABSENT: Any = object()
@@ -155,6 +155,7 @@ class Run:
         self.id = id
         self.plan = plan
         self.spec = spec
+        self.share = Share(spec.tenant, spec.caller.root if spec.caller else id, spec.priority)
         self.created_at = at
         self.host = spec.host
         self.variables = dict(spec.variables)

@@ -46,7 +46,7 @@ def claim_locally(step: Step, visit: Visit) -> bool:
         assignment = _begin_attempt(step, visit, world.executor, claim)
     finally:
         if assignment is None:
-            world.give_back_slot()
+            world.give_back_slot(claim)
         else:
             step.effects.append(assignment)
     return True

@@ -32,9 +32,12 @@ AnyMessage = (
     | servers.RefreshCatalog
     | servers.StopWork
     | tasks.Claim
+    | tasks.DeclineTasks
+    | tasks.FindTasks
     | tasks.Heartbeat
     | tasks.ResultAndClaim
     | tasks.TaskResult
+    | tasks.TasksWaiting
     | tasks.WriteLog
     | triggers.CancelBackfill
     | triggers.DeliverFires

@@ -6,6 +6,7 @@ import msgspec
 
 from batonflow.schemas.cluster import Load
 from batonflow.schemas.messages.base import Message
+from batonflow.schemas.tasks import Queue
 
 
 class StopWork(Message, tag="stop_work"):
@@ -31,6 +32,9 @@ class Presence(msgspec.Struct):
     busy: int = 0
     hello: bool = False  # asks every server to say who it is
     leaving: bool = False
+
+    def serves(self, queue: Queue) -> bool:
+        return queue.pool in self.pools and queue.needs in ("", *self.offers) and queue.host in ("", self.host)
 
 
 class MeasureLoad(Message, tag="measure_load"):

@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from batonflow.schemas.messages.base import RunMessage
-from batonflow.schemas.tasks import Outcome, TaskAssignment
+from batonflow.schemas.messages.base import Message, RunMessage
+from batonflow.schemas.tasks import Holdings, Outcome, Queue, Share, TaskAssignment
 from batonflow.schemas.values import Variables
 
 
@@ -20,7 +20,8 @@ class Claim(TaskMessage, tag="claim"):
 
     attempt: int  # the one that was announced
     node: str | None = None  # given when confirming an assignment, whose commit may never have happened
-    pool: str | None = None  # in whose queue it was announced
+    pool: str | None = None  # of the queue in which it was announced
+    needs: str = ""  # likewise
 
 
 class Heartbeat(TaskMessage, tag="beat"):
@@ -44,12 +45,45 @@ class WriteLog(TaskMessage, tag="log"):
     text: str
 
 
+class TasksWaiting(Message, tag="tasks_waiting"):
+    """An engine tells an executor that it has queued tasks for it."""
+
+    server: str
+    count: int
+    among_tenants: bool
+
+
 class Announcement(msgspec.Struct, array_like=True, gc=False):
-    """All that the task queue carries."""
+    """A queued task, which an executor may claim."""
 
     run_id: str
     visit: int
     attempt: int
+    queue: Queue
+    share: Share
+    waited_seconds: float
+
+
+class FoundTasks(msgspec.Struct, array_like=True):
+    tasks: list[Announcement]  # no other executor is given these for a while
+    waiting: int  # how many it should come back for, these included
+
+
+class FindTasks(Message, tag="find_tasks"):
+    """An executor asks an engine for the tasks that are next in turn for its free slots."""
+
+    reply_type: ClassVar[Any] = FoundTasks
+
+    server: str
+    room: int
+    held: Holdings
+
+
+class DeclineTasks(Message, tag="decline_tasks"):
+    """An executor's slots have gone to other tasks than these."""
+
+    server: str
+    tasks: list[tuple[str, int]]  # run and visit
 
 
 def host_of(executor: str) -> str:

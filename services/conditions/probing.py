@@ -12,10 +12,10 @@ from batonflow.schemas.errors import BadInput, Refusal, Unavailable
 from batonflow.schemas.messages.admission import ConditionProbe, ConnectionProbe, Probe, SqlProbe
 from batonflow.schemas.messages.servers import Presence
 from batonflow.schemas.nodes.sql import bound_names
+from batonflow.schemas.tasks import Queue
 from batonflow.schemas.values import Variables, decode_json, encode_json
 from batonflow.services.access.principals import check_pool
 from batonflow.services.app import App
-from batonflow.services.messaging.bus import Queue
 from batonflow.storage.catalog.connections import unsealed_connection
 from batonflow.storage.catalog.parameters import unseal_secrets
 

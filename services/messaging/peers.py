@@ -7,7 +7,8 @@ from collections.abc import Callable
 import msgspec
 
 from batonflow.schemas.messages.servers import Presence
-from batonflow.services.messaging.bus import Bus, Queue
+from batonflow.schemas.tasks import Queue
+from batonflow.services.messaging.bus import Bus
 
 log = logging.getLogger(__name__)
 
@@ -38,11 +39,7 @@ class Peers:
         return [self.me, *self.others.values()]
 
     def serving(self, queue: Queue) -> list[Presence]:
-        return [
-            server
-            for server in self.everyone()
-            if queue.pool in server.pools and queue.needs in ("", *server.offers) and queue.host in ("", server.host)
-        ]
+        return [server for server in self.everyone() if server.serves(queue)]
 
     def public_url(self) -> str | None:
         return self.me.public_url or next((peer.public_url for peer in self.others.values() if peer.public_url), None)

@@ -14,7 +14,6 @@ import uvloop
 
 from batonflow.schemas.errors import BadInput, Unavailable
 from batonflow.schemas.settings import Settings
-from batonflow.services.messaging.bus import Queue
 from batonflow.transport.nats.bus import NatsBus
 from batonflow.transport.nats.client import RawClient
 from batonflow.transport.nats.streams import NATS_ERRORS
@@ -147,23 +146,6 @@ async def test_a_publish_to_a_stalled_server_can_be_cancelled(nats_server):
     await bus.close()
 
 
-async def test_a_pull_ends_even_if_the_client_loses_its_cancellation(nats_url, monkeypatch):
-    bus, asked = await NatsBus.open(Settings(data=Path(), nats=nats_url)), asyncio.Event()
-
-    async def lose_it(stream):
-        monkeypatch.undo()
-        asked.set()
-        with contextlib.suppress(asyncio.CancelledError):
-            await asyncio.Event().wait()
-
-    monkeypatch.setattr(bus, "ensure", lose_it)
-    pull = asyncio.create_task(bus.pull(Queue("default")))
-    await asked.wait()
-    pull.cancel()
-    await eventually(pull.cancelled)
-    await bus.close()
-
-
 async def test_replicas_need_a_cluster(nats_url):
     with pytest.raises(BadInput, match="non-clustered"):
         await connects(nats_url, nats_replicas=3)
@@ -183,7 +165,7 @@ async def test_streams_are_replicated_and_outlive_the_server_in_use(tmp_path, po
         ]
         async with serving(tmp_path, postgres_url, ", ".join(server.url for server in servers)) as stack:
             client = stack.server.router.bus.client
-            assert [info.config.num_replicas for info in await client.jetstream().streams_info()] == [3] * 4
+            assert [info.config.num_replicas for info in await client.jetstream().streams_info()] == [3] * 3
             next(server for server in servers if server.port == client.connected_url.port).kill()
 
             async def started():

@@ -2,9 +2,8 @@
 
 import asyncio
 
-from batonflow.actors.executor.executor import Executor
 from tests.support.diagrams import chain, each, task
-from tests.support.stacks import cluster_only, eventually
+from tests.support.stacks import cluster_only
 
 
 async def add_executor(stack, pool):
@@ -39,16 +38,13 @@ async def test_flowing_runs_follow_their_project_to_another_pool_and_back(stack,
 
 
 @cluster_only
-async def test_a_task_that_was_queued_for_one_pool_runs_in_the_one_that_its_project_has_since_got(stack, monkeypatch):
-    claims, claim = [], Executor.claim
-    monkeypatch.setattr(Executor, "claim", lambda executor, message: claims.append(claim(executor, message)))
+async def test_a_task_that_was_queued_for_one_pool_runs_in_the_one_that_its_project_has_since_got(stack):
     await stack.put("projects/root", {"pool": "old"})
     await stack.publish(chain(task("work")))
     run = await stack.start()
     await stack.put("projects/root", {"pool": "new"})
 
     await add_executor(stack, "old")
-    await eventually(lambda: claims)
     new = await add_executor(stack, "new")
 
     assert executors_of(await stack.run(run, wait=20)) == [new]

@@ -14,7 +14,7 @@ class World:
     def take_slot(self, run, visit):
         return str(next(self.numbers)) if self.has_slot() else None
 
-    def give_back_slot(self):
+    def give_back_slot(self, claim):
         pass
 
     def equip(self, assignment, run, inputs):

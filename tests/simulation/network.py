@@ -3,14 +3,11 @@
 import zlib
 from collections import defaultdict
 
-from batonflow.services.messaging.bus import MemoryBus
-
 
 class Network:
     def __init__(self, world):
         self._world = world
         self.subscribers = defaultdict(list)
-        self.queues = MemoryBus()
         self.latency = 0
 
     def carry(self, deliver, *arguments, context=None):
@@ -19,11 +16,6 @@ class Network:
         for _ in range(copies):
             delay = self.latency + world.random.uniform(0, 5 if world.happens("delay") else 0.004)
             world.loop.call_later(delay, deliver, *arguments, context=context or world.outside.context)
-
-    def wipe(self):
-        for queue in self.queues._queues.values():
-            while not queue.empty():
-                queue.get_nowait()
 
 
 class Link:
@@ -48,12 +40,3 @@ class Link:
 
     async def subscribe(self, subject, handle):
         self._network.subscribers[subject].append((self, handle))
-
-    def announce(self, queue, data):
-        if self.connected:
-            self._network.carry(self._network.queues.announce, queue, data)
-
-    async def pull(self, queue):
-        # The take happens outside the process, so one that is frozen or dead swallows a message, as with NATS.
-        taking = self._world.loop.create_task(self._network.queues.pull(queue), context=self._world.outside.context)
-        return await taking

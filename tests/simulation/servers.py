@@ -5,7 +5,6 @@ import functools
 from pathlib import Path
 
 from batonflow.actors.executor.executor import Executor
-from batonflow.actors.executor.pulling import start_pulling
 from batonflow.actors.partitions.engine import Engine
 from batonflow.actors.partitions.service import PartitionService
 from batonflow.actors.runs.service import Runs
@@ -75,7 +74,6 @@ class Server:
             me.pools, me.slots = list(settings.pools), world.slots
             self.executor = Executor(settings, ConnectorSettings(Path()), router)
             self.executor.connectors.update(dict.fromkeys(NODE_TYPES, world.service))
-            start_pulling(self.executor)
             loops.append(self.executor.run)
         if "engine" in self.roles:
             me.partition_count = PARTITIONS

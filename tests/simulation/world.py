@@ -52,7 +52,6 @@ ODDS = {
     "clean stop": 0.08,
     "cut off": 0.06,
     "database outage": 0.04,
-    "wiped queue": 0.1,
 }
 
 
@@ -175,8 +174,6 @@ class World(logging.Handler):
             if self.happens("database outage"):
                 self.database_is_down = True
                 self._later(5, setattr, self, "database_is_down", False)
-            if self.happens("wiped queue"):
-                self.network.wipe()
             if not self.servers:
                 continue
             server = self.random.choice(self.servers)

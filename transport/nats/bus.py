@@ -1,4 +1,4 @@
-"""NATS: core subjects for messages between servers, and a JetStream work queue for tasks."""
+"""The connection to NATS, whose core subjects carry the messages between servers."""
 
 import asyncio
 import contextlib
@@ -6,22 +6,20 @@ import logging
 from collections.abc import Callable
 
 from nats.aio.msg import Msg
-from nats.js import JetStreamContext, api
+from nats.js import api
 from nats.js.errors import APIError
 
 from batonflow.actors.background import stop_if_cancelled
 from batonflow.schemas.errors import BadInput, Unavailable
+from batonflow.schemas.limits import MIB
 from batonflow.schemas.settings import Settings
-from batonflow.services.messaging.bus import Queue
 from batonflow.transport.nats import streams
 from batonflow.transport.nats.client import RawClient, security_options
 from batonflow.transport.nats.streams import NATS_ERRORS
 
 log = logging.getLogger(__name__)
 
-TASK_STREAM = str(streams.TASKS.name)
-_TASKS = "batonflow.sys.task"
-_LONGEST_BACKLOG = 10_000
+_LONGEST_BACKLOG_BYTES = 64 * MIB
 _OPENING_SECONDS = 3
 _HOPELESS = ("authorization violation", "certificate", "secure connection", "non-clustered")
 
@@ -36,8 +34,8 @@ class NatsBus:
         self._replicas = settings.nats_replicas
         self.client = RawClient()
         self._handlers: dict[str, Callable[[bytes], None]] = {}
-        self._outgoing: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue(_LONGEST_BACKLOG)
-        self._pulls: dict[Queue, JetStreamContext.PullSubscription] = {}
+        self._outgoing: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue()
+        self._outgoing_bytes = 0
         self._last_error = ""
         self._opened = False
 
@@ -50,7 +48,7 @@ class NatsBus:
                 await bus._connect()
             bus._last_error = ""
             public = () if settings.roles == ("executor",) else (streams.INCOMING, streams.EVENTS, streams.DEAD)
-            for stream in (streams.TASKS, *public):
+            for stream in public:
                 await bus.ensure(stream)
         except (*NATS_ERRORS, ValueError) as error:
             reason = bus._last_error or _describe(error)
@@ -62,7 +60,6 @@ class NatsBus:
 
     async def _connect(self) -> None:
         self.client = RawClient()
-        self._pulls.clear()
         await self.client.connect(
             self._urls,
             name="batonflow",
@@ -98,7 +95,8 @@ class NatsBus:
         return self.client.is_connected
 
     def publish(self, subject: str, data: bytes) -> None:
-        if self.connected and not self._outgoing.full():
+        if self.connected and self._outgoing_bytes < _LONGEST_BACKLOG_BYTES:
+            self._outgoing_bytes += len(data)
             self._outgoing.put_nowait((subject, data))
 
     async def subscribe(self, subject: str, handle: Callable[[bytes], None]) -> None:
@@ -108,44 +106,13 @@ class NatsBus:
         self._handlers[subject] = handle
         await self.client.subscribe(subject, cb=deliver)
 
-    def announce(self, queue: Queue, data: bytes) -> None:
-        self.publish(f"{_TASKS}.{queue.token}", data)
-
-    async def pull(self, queue: Queue) -> bytes:
-        while True:
-            stop_if_cancelled()
-            try:
-                subscription = self._pulls.get(queue) or await self._bind(queue)
-                stop_if_cancelled()
-                try:
-                    # One at a time, as fetch(n) can sit on a message. Each holds many tasks.
-                    [message] = await subscription.fetch(1, timeout=5)
-                except TimeoutError:
-                    await self._create_consumer(queue)  # a lost consumer looks just like an empty queue
-                    continue
-                await message.ack()
-                return message.data
-            except NATS_ERRORS:
-                await asyncio.sleep(0.25)
-                with contextlib.suppress(*NATS_ERRORS):
-                    await self._create_consumer(queue)
-
-    async def _create_consumer(self, queue: Queue) -> None:
-        await self.ensure(streams.TASKS)
-        config = api.ConsumerConfig(durable_name=queue.token, filter_subject=f"{_TASKS}.{queue.token}", ack_wait=2)
-        await self.client.jetstream().add_consumer(TASK_STREAM, config)
-
-    async def _bind(self, queue: Queue) -> JetStreamContext.PullSubscription:
-        await self._create_consumer(queue)
-        self._pulls[queue] = await self.client.jetstream().pull_subscribe_bind(queue.token, TASK_STREAM)
-        return self._pulls[queue]
-
     async def run(self) -> None:
         await asyncio.gather(self._send(), self._replace_closed_client())
 
     async def _send(self) -> None:
         while True:
             subject, data = await self._outgoing.get()
+            self._outgoing_bytes -= len(data)
             with contextlib.suppress(*NATS_ERRORS):
                 await self.client.publish(subject, data)
 

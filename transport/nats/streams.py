@@ -13,15 +13,6 @@ LARGEST_MESSAGE_BYTES = 8 * MIB
 _DAY_SECONDS = 86_400
 _NOT_A_CLUSTER = 10074
 
-# In memory: the database holds the tasks, and their owners announce them again.
-TASKS = api.StreamConfig(
-    name="BATONFLOW_TASKS",
-    subjects=["batonflow.sys.task.*"],
-    retention=api.RetentionPolicy.WORK_QUEUE,
-    storage=api.StorageType.MEMORY,
-    max_bytes=64 * MIB,
-    max_age=3600,
-)
 # When it is full the publisher is refused, as the default would silently drop the oldest start.
 INCOMING = api.StreamConfig(
     name="BATONFLOW_IN",
