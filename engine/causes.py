@@ -1,9 +1,11 @@
 """Causes name a start or an action, so that a repeat of it does nothing new."""
 
+from batonflow.schemas.messages.runs import FIRE
+
 
 def fire_cause(trigger: str, instant: int, key: str | None = None) -> str:
     """A backfill names its runs as the trigger does, so neither doubles the other's."""
-    return f"fire:{trigger}:{instant}" + (f":{key}" if key else "")
+    return f"{FIRE}{trigger}:{instant}" + (f":{key}" if key else "")
 
 
 def cause_after_skip(run_id: str) -> str:
@@ -13,7 +15,7 @@ def cause_after_skip(run_id: str) -> str:
 
 def is_backfill(cause: str, started_by: str | None) -> bool:
     """A trigger gives its runs the same causes, but no user."""
-    return started_by is not None and cause.startswith(("fire:", "after:"))
+    return started_by is not None and cause.startswith((FIRE, "after:"))
 
 
 def keyed_request(node: str | None, key: str) -> str:

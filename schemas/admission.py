@@ -22,6 +22,7 @@ class Ticket(msgspec.Struct, omit_defaults=True):
     rerun: bool = False
     child: bool = False
     backfill: bool = False
+    fired: bool = False  # a trigger started it, and no one has acted on it since
     queries: dict[str, Parameter] = {}  # the sql parameters that the caller did not give
     late: tuple[str, ...] = ()  # those that no condition uses, read only once the run has its concurrency slot
     conditions: dict[str, Condition] = {}

@@ -82,8 +82,10 @@ class AdmissionController(PartitionService):
                 log.error("its admission cannot be read, so the run stays pending: %s", error, extra={"run": run_id})
 
     def on_ready(self, partitions: list[int]) -> None:
+        now = self.context.app.clock.now()
         for pending_run in self._loaded:
-            self._queue_to_review((pending_run.change.tenant, pending_run.change.job)).add(pending_run)
+            pending_run.since = min(pending_run.since, now)  # the clock may have been set back
+            self._queue_to_review((pending_run.change.tenant, pending_run.change.job)).add(pending_run, now)
         self._loaded = []
         self._wanted.set()
 
@@ -139,6 +141,7 @@ class AdmissionController(PartitionService):
     async def _review(self, queues: dict[JobKey, JobQueue]) -> None:
         # The reads follow a run's life (pending, running, succeeded), so one that moves on meanwhile is never missed.
         database = self.context.app.database
+        delayed = {key: min(self.context.delayed_fires.get(key, ()), default=None) for key in queues}
         doubtful = {key: queue.doubtful() for key, queue in queues.items()}
         pending = await store.still_pending(database, set().union(*doubtful.values()))
         running = await store.running_runs(database, [key for key, queue in queues.items() if queue.needs_running()])
@@ -150,7 +153,7 @@ class AdmissionController(PartitionService):
             for run_id in doubtful[key] - pending:
                 queue.remove(run_id)
             succeeded = {day: successes[key, day] for day in dates[key] if (key, day) in successes}
-            queue.decide(running.get(key, []), succeeded, self.context.app.clock.now())
+            queue.decide(running.get(key, []), succeeded, self.context.app.clock.now(), delayed[key])
             self._carry_out(key, queue)
 
     def _carry_out(self, key: JobKey, queue: JobQueue) -> None:
@@ -193,6 +196,11 @@ class AdmissionController(PartitionService):
 
     def _tell(self, pending_run: PendingRun, partition: int, message: PassGate) -> None:
         self.context.outbox.enqueue(partition, message)
+        if queue := self._queues.get((pending_run.change.tenant, pending_run.change.job)):
+            if message.verdict != "wait":
+                queue.expect(pending_run, self.context.app.clock.now())
+            elif any(each.checked_at and each.state != "met" for each in self._work[pending_run.id][1].awaited()):
+                queue.stop_expecting(pending_run.id)
         if message.verdict != "wait":
             del self._work[pending_run.id]
             pending_run.answered = True

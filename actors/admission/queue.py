@@ -17,6 +17,7 @@ from batonflow.schemas.runs import Failure
 from batonflow.storage.tables.admission import Running
 
 LONGEST_QUEUE = 1000
+_EXPECTED_FOR_MS = 60_000  # the longest that a check which hangs holds up later fires
 
 
 class PendingRun(msgspec.Struct, omit_defaults=True, eq=False):
@@ -39,6 +40,10 @@ class PendingRun(msgspec.Struct, omit_defaults=True, eq=False):
         return self.ticket.once
 
     @property
+    def fired_at(self) -> int | None:
+        return self.change.scheduled_at if self.ticket.fired else None
+
+    @property
     def policy(self) -> str:
         """A resumed run has work behind it, and a backfill must cover each date, so both always queue."""
         ticket = self.ticket
@@ -46,7 +51,8 @@ class PendingRun(msgspec.Struct, omit_defaults=True, eq=False):
 
 
 def _arrival(pending_run: PendingRun) -> tuple[int, int, str]:
-    return pending_run.change.at, pending_run.change.scheduled_at or 0, pending_run.id
+    """A fire counts from its scheduled time, however late it came."""
+    return pending_run.fired_at or pending_run.change.at, pending_run.change.scheduled_at or 0, pending_run.id
 
 
 def _turn(pending_run: PendingRun) -> tuple[bool, tuple[int, int, str]]:
@@ -64,6 +70,7 @@ class JobQueue:
         self.placed: dict[str, PendingRun] = {}  # given the slot, and not yet known to be running
         self._by_date: dict[str, dict[str, PendingRun]] = defaultdict(dict)
         self._replaced: set[str] = set()
+        self._expected: dict[str, int] = {}  # fires on their way from an earlier gate, and until when they count
         self.ahead: str | None = None  # the run that had the slot at the last review
         self.reviewed_at = 0
         # Left for the caller to store and send.
@@ -77,22 +84,30 @@ class JobQueue:
         self.remove(change.run_id)
         if change.status == "pending" and change.gate != "start_time":
             ticket = msgspec.convert(change.admission or {}, Ticket)
-            self.add(
-                PendingRun(msgspec.structs.replace(change, admission=None), ticket, now, bool(known and known.has_date))
-            )
+            has_date = bool(known and known.has_date)
+            self.add(PendingRun(msgspec.structs.replace(change, admission=None), ticket, now, has_date), now)
             self.changed.add(change.run_id)
 
-    def add(self, pending_run: PendingRun) -> None:
+    def add(self, pending_run: PendingRun, now: int) -> None:
         self.pending_runs[pending_run.id] = self.newcomers[pending_run.id] = pending_run
         if pending_run.has_date:
             self._by_date[pending_run.change.business_date][pending_run.id] = pending_run
         if pending_run.has_place or (pending_run.answered and pending_run.change.gate == "place"):
             self.placed[pending_run.id] = pending_run
+        self.expect(pending_run, now)
+
+    def expect(self, pending_run: PendingRun, now: int) -> None:
+        """Later fires let this one go first, for as long as only its checks and messages are slower than theirs."""
+        if pending_run.fired_at and pending_run.change.gate != "place" and pending_run.id in self.pending_runs:
+            self._expected[pending_run.id] = now + _EXPECTED_FOR_MS
+
+    def stop_expecting(self, run_id: str) -> None:
+        self._expected.pop(run_id, None)
 
     def remove(self, run_id: str) -> None:
         if pending_run := self.pending_runs.pop(run_id, None):
             day = pending_run.change.business_date
-            for group in (self.newcomers, self.queued, self.placed, self._by_date[day]):
+            for group in (self.newcomers, self.queued, self.placed, self._expected, self._by_date[day]):
                 group.pop(run_id, None)
             if not self._by_date[day]:
                 del self._by_date[day]
@@ -113,8 +128,11 @@ class JobQueue:
             each.obeys_once or each.change.gate == "place" for each in self.newcomers.values()
         )
 
-    def decide(self, running: list[Running], succeeded: dict[str, str], now: int) -> None:
-        """`succeeded` has a run for each of dates_to_check() that has a success."""
+    def decide(self, running: list[Running], succeeded: dict[str, str], now: int, delayed: int | None) -> None:
+        """`succeeded` has a run for each of dates_to_check() that has a success.
+
+        `delayed` is the time of the job's earliest fire that has yet to get its run.
+        """
         for pending_run in sorted(self.newcomers.values(), key=_arrival):
             self.newcomers.pop(pending_run.id, None)
             if pending_run.answered:
@@ -127,6 +145,8 @@ class JobQueue:
                     self._apply_overlap(pending_run, running)
         while self.queued and not running and not self.placed:
             first = min(self.queued.values(), key=_turn)
+            if first.policy == "queue" and self._awaits_earlier_fire(first, now, delayed):
+                break
             if self._passes_once(first, running, succeeded):
                 self._give_place(first)
         self.ahead, self.reviewed_at = next(self._holders(running), None), now
@@ -140,8 +160,14 @@ class JobQueue:
                 awaited = msgspec.to_builtins([self.awaited()])
                 self.outgoing.append(PassGate(pending_run.id, pending_run.change.turn, "wait", awaited=awaited))
 
+    def _awaits_earlier_fire(self, first: PendingRun, now: int, delayed: int | None) -> bool:
+        if not (fired_at := first.fired_at):
+            return False
+        expected = (self.pending_runs[run_id].fired_at for run_id, until in self._expected.items() if now < until)
+        return any(earlier and earlier < fired_at for earlier in (delayed, *expected))
+
     def awaited(self) -> Awaited:
-        seen = f"run {self.ahead} has the place"
+        seen = f"run {self.ahead} has the place" if self.ahead else "an earlier fire is on its way"
         return Awaited("overlap", "the job's earlier runs to end", "waiting", seen, iso(self.reviewed_at))
 
     def _holders(self, running: list[Running]) -> Iterator[str]:

@@ -44,6 +44,8 @@ class PartitionContext:
     # Each sees a run's new events just before their commit, if its status has changed or it has an incident. It may
     # add to the run's outbox or to the commit.
     observers: list[Callable[[Step], None]] = field(default_factory=list)
+    # By tenant and job, the times of the fires whose starts were refused for now. The job's queue waits for them.
+    delayed_fires: dict[tuple[str, str], set[int]] = field(default_factory=dict)
 
 
 class PartitionService:

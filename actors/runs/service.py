@@ -88,7 +88,7 @@ class Runs(PartitionService):
         )
         self.registry = RunRegistry(context, self._wakes)
         self._loader = RunLoader(self.registry, self.receive)
-        self._starts = Starts(self.registry, self._loader, self.receive)
+        self._starts = Starts(self.registry, self._loader)
         context.observers.append(context.counters.count_statuses)
         context.app.catalog.listeners.append(self.registry.on_definitions_changed)
         self.registry.on_definitions_changed()

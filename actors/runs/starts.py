@@ -2,7 +2,6 @@
 
 import functools
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
@@ -42,10 +41,9 @@ class _Start:
 class Starts:
     """Creates runs in batches. A start whose cause is already recorded gets the run that it made before."""
 
-    def __init__(self, registry: RunRegistry, loader: RunLoader, receive: Callable[[ReadRun, ReplyTo], None]) -> None:
+    def __init__(self, registry: RunRegistry, loader: RunLoader) -> None:
         self._registry = registry
         self._loader = loader
-        self._receive = receive
         self._app = registry.context.app
         self._committer = registry.context.committer
         self._batcher = Batcher(self._start_all)
@@ -91,8 +89,8 @@ class Starts:
         reply, start.reply = start.reply, None
         if reply and start.message.brief:
             self._committer.reply_after(reply, _brief(run_id))
-        elif reply:
-            self._receive(ReadRun(run_id, start.message.tenant, start.message.wait), reply)
+        elif reply:  # an earlier version may have put the run in another partition
+            self._app.router.send(ReadRun(run_id, start.message.tenant, start.message.wait), reply)
 
     async def _create(self, start: _Start) -> None:
         registry, message, now = self._registry, start.message, self._app.clock.now()

@@ -105,6 +105,8 @@ class Scheduler(PartitionService):
     def on_revoked(self, partitions: set[int]) -> None:
         for partition in partitions:
             self._timetables.pop(partition, None)
+        for key in [key for key in self.context.delayed_fires if self._partition_of(key) in partitions]:
+            del self.context.delayed_fires[key]
 
     def on_lease_lost(self) -> None:
         self._app.catalog.listeners.remove(self._on_saved)
@@ -154,10 +156,25 @@ def deliver_fires(context: PartitionContext, fires: DeliverFires, reply: ReplyTo
     def answered(start: StartRun, answer: Any) -> None:
         answers.append((start, answer))
         if len(answers) == len(fires.starts):
-            reply(_conclude(context, fires, [each for each in answers if isinstance(each[1], Refusal)]))
+            refused = [each for each in answers if isinstance(each[1], Refusal)]
+            verdict = _conclude(context, fires, refused)
+            _note_delays(context, fires, [start for start, _ in refused] if verdict else [])
+            reply(verdict)
 
     for start in fires.starts:
         context.app.router.send(start, functools.partial(answered, start))
+
+
+def _note_delays(context: PartitionContext, fires: DeliverFires, delayed: list[StartRun]) -> None:
+    by_job = context.delayed_fires
+    for start in fires.starts if by_job else ():
+        if times := by_job.get((start.tenant, start.job)):
+            times.discard(start.scheduled_at)
+            if not times:
+                del by_job[start.tenant, start.job]
+    for start in delayed if fires.home in context.owned else ():
+        assert start.scheduled_at is not None
+        by_job.setdefault((start.tenant, start.job), set()).add(start.scheduled_at)
 
 
 def _conclude(context: PartitionContext, fires: DeliverFires, refused: list[tuple[StartRun, Any]]) -> Refusal | None:

@@ -45,6 +45,8 @@ def change_status(step: Step, status: Status, error: Failure | None = None, gate
 def _add_ticket(change: RunChanged, run: Run) -> None:
     """The job's actor keeps this in memory while the run waits, so it gets only what this gate can use."""
     ticket: dict[str, Any] = dict(run.spec.admission or {}, resumed=run.started_at is not None)
+    if run.actions:
+        ticket.pop("fired", None)
     queries = {name: each for name, each in ticket.pop("queries", {}).items() if name not in run.replaced_queries}
     conditions, late = ticket.pop("conditions", {}), ticket.pop("late", ())
     if change.gate == "parameters":

@@ -6,7 +6,7 @@ import msgspec
 
 from batonflow.schemas.events import RerunReservation
 from batonflow.schemas.files import FileRewind
-from batonflow.schemas.messages.base import JobMessage, Message, RunMessage, partition_of_text
+from batonflow.schemas.messages.base import JobMessage, Message, RunMessage, partition_of_run, partition_of_text
 from batonflow.schemas.runs import Caller, Change, Failure, Gate, Kept, NodeAction, Status
 from batonflow.schemas.values import Variables
 
@@ -14,6 +14,7 @@ RunAction = Literal["terminate", "resume"]
 Action = Literal[NodeAction, RunAction, "signal", "set_variables"]
 AuditRow = tuple[str, str, int, str, str, str, bytes]
 
+FIRE = "fire:"  # begins the cause of a trigger's fire
 WITHDRAWN = "-withdrawn"  # ends the id that a withdrawn cause has instead of a run's
 
 
@@ -45,7 +46,11 @@ class StartRun(Message, tag="start"):
     rewind: FileRewind | None = None
 
     def partition(self, partitions: int) -> int:
-        return partition_of_text(self.cause, partitions)
+        if self.child_id:
+            return partition_of_run(self.child_id) % partitions
+        if self.cause.startswith(FIRE):  # beside the job's triggers and queue, so that nothing reorders its fires
+            return JobMessage(self.tenant, self.job).partition(partitions)
+        return partition_of_text(f"{self.tenant}/{self.job}/{self.cause}", partitions)
 
 
 class ReadRun(RunMessage, tag="read"):

@@ -8,7 +8,7 @@ from batonflow.engine.causes import is_backfill
 from batonflow.schemas.admission import Ticket
 from batonflow.schemas.conditions import Condition
 from batonflow.schemas.jobs import Job
-from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.messages.runs import FIRE, StartRun
 from batonflow.schemas.nodes.sql import bound_names
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.runs import RunSpec
@@ -42,6 +42,7 @@ def pin_admission(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
     else:
         ticket = Ticket(overlap, job.once, bool(spec.rerun_of), queries=queries, conditions=job.conditions)
         ticket.backfill = is_backfill(start.cause, start.started_by)
+        ticket.fired = start.cause.startswith(FIRE) and not ticket.backfill
     if queries or ticket.conditions:
         ticket.secrets = {name: (spec.sealed or {}).get(name) for name in spec.secrets}
     # Whatever the run waits for may change what its queries find, so they are read once it has its place.
