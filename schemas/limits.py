@@ -22,4 +22,6 @@ MAX_HISTORY_BYTES = 2048 * MIB  # past this, it copies only small files
 DEFAULT_LOOP_WIDTH = 1000  # passes of a parallel loop that are open at once
 ATTEMPTS_AFTER_LOSS = 3
 
+COMMIT_BYTES = 4 * MIB  # a commit, or one run's part of it, is closed once it holds this much
+
 MAX_WAIT_SECONDS = 600

@@ -15,6 +15,7 @@ import msgspec
 
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MAX_NUMBER_DIGITS, MAX_VALUE_DEPTH
+from batonflow.schemas.pausing import pausing
 
 Variables = dict[str, Any]
 
@@ -60,7 +61,7 @@ def normalise(value: Any, depth: int = 0) -> Any:
             normal[name] = item if type(item) is str and item.isascii() else normalise(item, depth + 1)
         return normal
     if isinstance(value, list | tuple):
-        return [normalise(item, depth + 1) for item in value]
+        return [normalise(item, depth + 1) for item in pausing(value)]
     return _normalise_scalar(value)
 
 

@@ -8,6 +8,8 @@ _LONGEST_NAP_MS = 5000  # the wall clock may jump while we sleep
 
 
 class Clock:
+    stopwatch = staticmethod(time.perf_counter)  # for how long work takes. The event loop's own stands still meanwhile
+
     def __init__(self) -> None:
         self._offset_ms = 0
         self._sleepers: set[asyncio.Event] = set()

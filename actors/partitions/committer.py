@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from batonflow.schemas.errors import Unavailable
+from batonflow.schemas.limits import COMMIT_BYTES
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import Batch, Database
 
@@ -17,10 +18,24 @@ class LeaseLost(Exception):
 class Writer(Protocol):
     """An actor that turns all it has done since the last commit into rows, just before the next."""
 
-    def write_to(self, batch: Batch) -> None: ...
+    def write_to(self, batch: Batch) -> int:
+        """Return about how many bytes it has added."""
 
     def committed(self, since_s: float) -> None:
         """Nothing that the commit holds was decided before `since_s`, by the event loop's clock."""
+
+
+class _Marker:
+    """Writes nothing, and tells when the writers before it are committed."""
+
+    def __init__(self) -> None:
+        self.done = asyncio.Event()
+
+    def write_to(self, batch: Batch) -> int:
+        return 0
+
+    def committed(self, since_s: float) -> None:
+        self.done.set()
 
 
 class Committer:
@@ -59,9 +74,9 @@ class Committer:
         self.reply_after(functools.partial(_unless_refused, effect))
 
     async def flushed(self) -> None:
-        done = asyncio.Event()
-        self.after(done.set)
-        await done.wait()
+        marker = _Marker()
+        self.enlist(marker)
+        await marker.done.wait()
 
     async def run(self) -> None:
         while True:
@@ -70,8 +85,12 @@ class Committer:
 
     async def _commit(self) -> None:
         writers, self._writers, since_s, batch = self._writers, [], self._first_enlisted_at_s, self._batch
-        for writer in writers:
-            writer.write_to(batch)
+        size = 0
+        for count, writer in enumerate(writers, 1):
+            size += writer.write_to(batch)
+            if size >= COMMIT_BYTES:  # the rest go first in the next commit
+                self._writers[:0], self._first_enlisted_at_s = writers[count:], since_s
+                del writers[count:]
         if not self._writers:
             self._wanted.clear()
         self._batch = Batch()

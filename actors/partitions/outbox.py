@@ -47,11 +47,13 @@ class Outbox:
         self._in_flight = 0
         self._sending = False
 
-    def enqueue(self, partition: int, message: Message) -> None:
-        """Store the message in the next commit, and deliver it after that."""
+    def enqueue(self, partition: int, message: Message) -> int:
+        """Store the message in the next commit, and deliver it after that. Return its size."""
         entry = _Entry(self._ids.new(self._app.clock.now()), partition, message)
-        self._committer.batch.put(OUTBOX, (entry.id, partition, FORMAT, encode_json(message)))
+        body = encode_json(message)
+        self._committer.batch.put(OUTBOX, (entry.id, partition, FORMAT, body))
         self._committer.after(functools.partial(self._deliver, entry))
+        return len(body)
 
     async def resume(self, partitions: list[int]) -> None:
         """Load these partitions' undelivered messages, before they are owned. deliver_resumed() then delivers them."""

@@ -10,6 +10,7 @@ import msgspec
 
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.actors.runs.placement import Placement
+from batonflow.actors.runs.turns import Inbox, Interrupted, Turns, Work
 from batonflow.engine.machine.drive import advance
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Effect, OfferTask, Step, StopTask
@@ -17,6 +18,7 @@ from batonflow.engine.machine.tasks import on_result
 from batonflow.engine.machine.view import encode_view
 from batonflow.schemas.errors import Refusal, Unavailable
 from batonflow.schemas.events import FORMAT
+from batonflow.schemas.limits import COMMIT_BYTES
 from batonflow.schemas.messages.base import partition_of_run
 from batonflow.schemas.messages.servers import StopWork
 from batonflow.schemas.messages.tasks import TaskResult
@@ -24,7 +26,7 @@ from batonflow.schemas.runs import LIVE
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.schemas.values import encode_json
 from batonflow.services.messaging.router import ReplyTo, ignore
-from batonflow.storage.databases.database import Batch
+from batonflow.storage.databases.database import Batch, Table
 from batonflow.storage.tables.runs import JOURNAL, RUN, run_row
 
 log = logging.getLogger(__name__)
@@ -42,17 +44,23 @@ class RunActor:
         step: Step,
         sequence: int,
         placement: Placement,
+        turns: Turns,
         offer: Callable[["RunActor", Visit], None],
         after_commit: Callable[["RunActor"], None],
     ) -> None:
         self._context = context
         self._now = context.app.clock.now
         self._placement = placement
+        self._turns = turns
+        self._inbox = Inbox()
         self._offer = offer
         self._after_commit = after_commit
         self._sequence = sequence
         self._enlisted = False  # it has something for the next commit
         self._replies: list[tuple[ReplyTo, Any]] = []
+        self._rows: list[tuple[Callable[[Batch, Table, Any], None], Table, Any]] = []
+        self._passed_over_s: float | None = None  # since when it has had something that a commit had to leave out
+        self._goes_on = False  # its inbox holds the cue to take its next steps
         self._viewers: list[ReplyTo] = []  # they get the run as the next commit leaves it
         self._in_flight: tuple[list[Effect], list[tuple[ReplyTo, Any]]] | None = None
         self._summary: Summary | None = None
@@ -67,10 +75,35 @@ class RunActor:
 
     @property
     def uncommitted(self) -> bool:
-        return self._enlisted or self._in_flight is not None
+        return self._enlisted or self._in_flight is not None or self.is_behind
+
+    @property
+    def is_paused(self) -> bool:
+        """It is in the middle of a step, so its state may be looked at but not relied on."""
+        return self._inbox.worker is not None
+
+    @property
+    def is_behind(self) -> bool:
+        return self._inbox.worker is not None or bool(self._inbox.waiting)
+
+    def submit(self, work: Work, message: Any, reply: ReplyTo = ignore) -> None:
+        """Call `work(actor, message, reply)` now or in the run's next turn. If the run is dropped first, refuse it."""
+        self._turns.submit(self._inbox, work, self, message, reply)
+
+    def go_on(self) -> None:
+        """It has steps left to take."""
+        if not self._goes_on:
+            self._goes_on = True
+            self._turns.queue(self._inbox, RunActor._take_steps, self, None, ignore)
+
+    def _take_steps(self, message: None, reply: ReplyTo) -> None:
+        self._goes_on = False
+        self.feed(do_nothing, None)
 
     def feed(self, handle: Callable[[Step, Any], Any], message: Any) -> Any:
-        """Return the handler's answer or refusal. It must not be passed on before the commit."""
+        """Return the handler's answer or refusal. It must not be passed on before the commit. Call it from `submit`."""
+        if self._inbox.worker is not None:
+            return Unavailable("the run is in the middle of a step")
         step = self.step
         step.now = self._now()
         self._enlist()
@@ -82,7 +115,14 @@ class RunActor:
             if isinstance(error, Refusal) and len(step.events) == events:
                 return error
             self._undo(error, events, effects, outbox)
+            if isinstance(error, Interrupted):
+                return Unavailable("the run is being loaded again")
             return Refusal(f"run {self.run.id} hit an internal error, and is unchanged")
+        finally:
+            if not self._enlisted:  # a commit has passed it over while it was paused
+                self._enlist()
+        if step.value_bytes >= COMMIT_BYTES:
+            self._inbox.waits_for_commit = True
         return answer
 
     def take_result(self, result: TaskResult, reply: ReplyTo) -> None:
@@ -90,13 +130,18 @@ class RunActor:
         if self.dropped:
             self._context.app.router.send(result, reply)
         else:
-            self._replies.append((reply, self.feed(on_result, result)))
+            self._turns.submit(self._inbox, RunActor._feed_result, self, result, reply)
+
+    def _feed_result(self, result: TaskResult, reply: ReplyTo) -> None:
+        answer = self.feed(on_result, result)
+        self._replies.append((reply, answer))
 
     def _undo(self, error: Exception, events: int, effects: int, outbox: int) -> None:
         """The state in memory is half changed. Commit what came before, and load the run afresh."""
         # If the commit is fenced out, the cause was only that this server's state is out of date.
         complain = functools.partial(log.error, exc_info=error, extra={"run": self.run.id})
-        self._context.committer.after(functools.partial(complain, "the run could not handle a message"))
+        if not isinstance(error, Interrupted):
+            self._context.committer.after(functools.partial(complain, "the run could not handle a message"))
         step = self.step
         for effect in step.effects[effects:]:
             if type(effect) is TaskAssignment:
@@ -112,6 +157,15 @@ class RunActor:
 
     def answer(self, reply: ReplyTo, answer: Any) -> None:
         self._replies.append((reply, answer))
+        self._enlist()
+
+    def answer_unchanged(self, reply: ReplyTo, answer: Any) -> None:
+        """For an answer that needs only the lease to be good, and none of the run's new events."""
+        self._context.committer.reply_after(reply, answer)
+
+    def also_write(self, write: Callable[[Batch, Table, Any], None], table: Table, row: Any) -> None:
+        """The row goes in the same commit as the run's events, which need not be the next one."""
+        self._rows.append((write, table, row))
         self._enlist()
 
     def show(self, reply: ReplyTo, wait: float, seen: int | None = None) -> None:
@@ -134,22 +188,33 @@ class RunActor:
         self.watchers.pop(reply)[0].cancel()
         self._answer_with_view(reply)
 
-    def write_to(self, batch: Batch) -> None:
-        step = self.step
-        if step.events:
-            self._write_events(batch)
+    def write_to(self, batch: Batch) -> int:
+        step, inbox = self.step, self._inbox
+        if inbox.worker is not None:
+            inbox.waits_for_commit, self._enlisted = True, False
+            return 0
+        if inbox.waits_for_commit:
+            self._turns.line_up(inbox)
+        inbox.waits_for_commit, inbox.spent_s, step.value_bytes = False, 0.0, 0
+        size = self._write_events(batch) if step.events else 0
+        if self._rows:
+            for write, table, row in self._rows:
+                write(batch, table, row)
+            self._rows = []
         if step.outbox:
             for message in step.outbox:
-                self._context.outbox.enqueue(partition_of_run(self.run.id), message)
+                size += self._context.outbox.enqueue(partition_of_run(self.run.id), message)
             step.outbox = []
         if self._viewers:
             view = self._view()
+            size += len(view) if isinstance(view, msgspec.Raw) else 0
             self._replies += [(reply, view) for reply in self._viewers]
             self._viewers = []
         self._in_flight = step.effects, self._replies
         step.effects, self._replies, self._enlisted = [], [], False
+        return size
 
-    def _write_events(self, batch: Batch) -> None:
+    def _write_events(self, batch: Batch) -> int:
         step, run = self.step, self.run
         try:
             events = encode_json(step.events)
@@ -158,7 +223,7 @@ class RunActor:
             refusal = Refusal(f"run {run.id} hit an internal error, and is unchanged")
             self._replies = [(reply, refusal) for reply in self._unanswered()]
             self._viewers = []
-            return
+            return 0
         batch.insert(JOURNAL, (run.id, self._sequence, FORMAT, events))
         self._sequence += 1
         wake_at = 0 if self._damaged or run.has_work() else run.due_at()
@@ -169,6 +234,7 @@ class RunActor:
             if any_change or self._at_rest():
                 self._stop_watching(reply)
         step.events.clear()
+        return len(events)
 
     def _write_summary(self, batch: Batch, summary: Summary) -> None:
         """Most steps change neither the run's status nor its incidents, and concern only its journal."""
@@ -195,7 +261,11 @@ class RunActor:
             return Refusal(f"run {self.run.id} cannot be shown: {error!r}")
 
     def committed(self, since_s: float) -> None:
-        assert self._in_flight
+        if self._passed_over_s is not None:
+            since_s, self._passed_over_s = self._passed_over_s, None
+        if self._in_flight is None:
+            self._passed_over_s = since_s
+            return
         (effects, replies), context = self._in_flight, self._context
         self._in_flight = None
         for effect in effects:
@@ -203,7 +273,7 @@ class RunActor:
                 assert context.executor
                 context.executor.start(effect, since_s, self.take_result)
             elif type(effect) is OfferTask:
-                if (visit := self.run.visits[effect.visit]).state == "queued":
+                if (visit := self.run.open.get(effect.visit)) and visit.state == "queued":
                     self._offer(self, visit)
             else:
                 assert type(effect) is StopTask
@@ -215,6 +285,7 @@ class RunActor:
 
     def drop(self) -> None:
         self.dropped = True
+        self._turns.abandon(self._inbox)
         for reply in list(self.watchers):
             self._stop_watching(reply)
 
@@ -226,6 +297,10 @@ class RunActor:
                 self._context.executor.confirm(effect)
         for reply in [reply for reply, _ in replies] + self._unanswered():
             reply(Unavailable("the server is recovering its state"))
+
+
+def feed_and_answer(handle: Callable[[Step, Any], Any], actor: RunActor, message: Any, reply: ReplyTo) -> None:
+    actor.answer(reply, actor.feed(handle, message))
 
 
 def do_nothing(step: Step, message: object) -> None:

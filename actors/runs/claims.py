@@ -4,7 +4,7 @@ import asyncio
 import functools
 from typing import Any
 
-from batonflow.actors.runs.actor import RunActor
+from batonflow.actors.runs.actor import RunActor, feed_and_answer
 from batonflow.actors.runs.registry import RunRegistry
 from batonflow.engine.machine import tasks
 from batonflow.engine.machine.state import Run, Visit
@@ -44,10 +44,15 @@ def _is_from_another_queue(registry: RunRegistry, claim: Claim, run: Run, visit:
 
 
 def _root_answered(registry: RunRegistry, actor: RunActor, claim: Claim, reply: ReplyTo, host: Any) -> None:
-    if not isinstance(host, Refusal) and not actor.dropped:
-        actor.feed(pin_host, PinHost(actor.run.id, host))
     if isinstance(host, Refusal) or actor.dropped:
         reply(Unavailable("the run's host is not known yet"))
+    else:
+        actor.submit(functools.partial(_claim_on_host, registry, host), claim, reply)
+
+
+def _claim_on_host(registry: RunRegistry, host: str, actor: RunActor, claim: Claim, reply: ReplyTo) -> None:
+    if isinstance(refusal := actor.feed(pin_host, PinHost(actor.run.id, host)), Refusal):
+        actor.answer(reply, Unavailable(str(refusal)))
     else:
         on_claim(registry, actor, claim, reply)
 
@@ -73,9 +78,13 @@ def on_result_and_claim(registry: RunRegistry, actor: RunActor, message: ResultA
     actor.answer(reply, answer)
 
 
-def on_heartbeat(registry: RunRegistry, actor: RunActor, heartbeat: Heartbeat, reply: ReplyTo) -> None:
+def on_heartbeat(actor: RunActor, heartbeat: Heartbeat, reply: ReplyTo) -> None:
+    """It does not wait for the run's turn, or a slow step would cost the run its other tasks."""
     actor.silences.pop((heartbeat.visit, tasks.attempt_number(actor.run, heartbeat) or 0), None)
-    actor.answer(reply, tasks.should_go_on(actor.run, heartbeat))
+    if actor.is_paused:  # nothing of the step under way may be told yet
+        actor.answer_unchanged(reply, tasks.attempt_number(actor.run, heartbeat) is not None)
+    else:
+        actor.answer(reply, tasks.should_go_on(actor.run, heartbeat))
 
 
 async def watch_claims(registry: RunRegistry, remote_timeout_seconds: float) -> None:
@@ -98,7 +107,8 @@ def _count_silences(registry: RunRegistry, tick_seconds: float, remote_timeout_s
             silence = actor.silences[key] = before.get(key, -tick_seconds) + tick_seconds
             is_local = visit.attempts[-1].executor == registry.world.executor
             if silence >= (settings.claim_timeout if is_local else remote_timeout_seconds) and not actor.dropped:
-                actor.feed(_lose, (visit, key[1]))
+                actor.silences[key] = 0
+                actor.submit(functools.partial(feed_and_answer, _lose), (visit, key[1]))
 
 
 def _lose(step: Step, silent: tuple[Visit, int]) -> None:

@@ -1,14 +1,16 @@
 """Holds the runs that are in memory and what they share, and unloads those that have ended or are idle."""
 
 import asyncio
+import functools
 from collections.abc import Iterator
 
 from batonflow.actors.ids import Ids
 from batonflow.actors.partitions.service import PartitionContext
-from batonflow.actors.runs.actor import RunActor, do_nothing
+from batonflow.actors.runs.actor import RunActor, do_nothing, feed_and_answer
 from batonflow.actors.runs.assignments import Assignments
 from batonflow.actors.runs.dispatch import Dispatcher
 from batonflow.actors.runs.placement import Placement
+from batonflow.actors.runs.turns import Turns
 from batonflow.actors.runs.wakes import Wakes
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.step import OfferTask, Step
@@ -18,22 +20,23 @@ from batonflow.schemas.messages.base import partition_of_run, partition_of_text
 from batonflow.schemas.runs import FINAL
 from batonflow.schemas.tasks import Queue
 from batonflow.schemas.values import Variables
-from batonflow.services.batching import Batcher
 from batonflow.storage.catalog.kinds import FLOW
 from batonflow.storage.catalog.parameters import convert_given, parameters_of
 
 _IDLE_SECONDS = 5
 _MOST_IDLE_RUNS = 2000
-_PAUSE_BETWEEN_TURNS_SECONDS = 0.002
 
 
 class ServerWorld:
     """The state machine's `World` on a real server."""
 
-    def __init__(self, context: PartitionContext, assignments: Assignments, dispatcher: Dispatcher) -> None:
+    def __init__(
+        self, context: PartitionContext, assignments: Assignments, dispatcher: Dispatcher, turns: Turns
+    ) -> None:
         self._app = context.app
         self._catalog = context.app.catalog
         self.ids = Ids()
+        self.turn_is_over = turns.is_over
         self.executor = context.executor.id if context.executor else ""
         self.outcomes = context.counters.attempts
         self.secrets, self.equip = assignments.secrets, assignments.equip
@@ -61,6 +64,10 @@ def _offer_queued(step: Step, message: object) -> None:
     step.effects.extend(OfferTask(visit.id) for visit in step.run.open.values() if visit.state == "queued")
 
 
+_BEGIN = functools.partial(feed_and_answer, do_nothing)
+_RESUME = functools.partial(feed_and_answer, _offer_queued)
+
+
 class RunRegistry:
     """One server's run actors, by run id."""
 
@@ -70,12 +77,11 @@ class RunRegistry:
         self.weight = 0  # the sum of the actors' weights
         self.placement = Placement(context.app)
         self._dispatcher = Dispatcher(context, self.placement, self.actors)
-        self.world = ServerWorld(context, self.placement.assignments, self._dispatcher)
+        self._turns = Turns(context.app.clock.stopwatch)
+        self.world = ServerWorld(context, self.placement.assignments, self._dispatcher, self._turns)
         self._wakes = wakes
         self._loop = asyncio.get_running_loop()
         self._idle: dict[str, RunActor] = {}  # oldest first
-        self._turns = Batcher(self._take_turns)  # runs that have more steps to take than they may at a time
-        self._awaiting_turn: set[RunActor] = set()
 
     def on_definitions_changed(self, keys: object = None) -> None:
         self._dispatcher.note_tenants()
@@ -93,10 +99,12 @@ class RunRegistry:
 
     def add(self, step: Step, sequence: int, weight: int = 0) -> RunActor:
         """`sequence` is the number of rows in the run's journal."""
-        actor = RunActor(self.context, step, sequence, self.placement, self._dispatcher.offer, self._after_commit)
+        actor = RunActor(
+            self.context, step, sequence, self.placement, self._turns, self._dispatcher.offer, self._after_commit
+        )
         self.actors[step.run.id], actor.weight = actor, weight
         self.weight += weight
-        actor.feed(_offer_queued if sequence else do_nothing, None)
+        actor.submit(_RESUME if sequence else _BEGIN, None)
         return actor
 
     def _after_commit(self, actor: RunActor) -> None:
@@ -106,9 +114,8 @@ class RunRegistry:
                 self._unload(actor)
             return
         # A run that is read without a pause always has a commit pending, and must get its turn all the same.
-        if run.ready and run.status == "running" and actor not in self._awaiting_turn:
-            self._awaiting_turn.add(actor)
-            self._turns.add(actor)
+        if run.ready and run.status == "running":
+            actor.go_on()
         if (run.timer_heap or run.gate) and (due := run.due_at()) is not None:
             self._wakes.add(due, run.id)
         if self._idle:
@@ -118,14 +125,6 @@ class RunRegistry:
             self._idle[run.id] = actor
             if len(self._idle) > _MOST_IDLE_RUNS:
                 self._unload_idle(_MOST_IDLE_RUNS * 3 // 4)
-
-    async def _take_turns(self, actors: list[RunActor]) -> None:
-        """One at a time, so that however many flows spin, other runs and the lease wait for one turn at most."""
-        for actor in actors:
-            self._awaiting_turn.remove(actor)
-            if actor.run.ready and not actor.dropped:
-                actor.feed(do_nothing, None)
-                await asyncio.sleep(_PAUSE_BETWEEN_TURNS_SECONDS)
 
     def _unload(self, actor: RunActor) -> None:
         if self.actors.get(actor.run.id) is not actor:

@@ -8,10 +8,11 @@ from typing import Any
 
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.actors.runs import claims
-from batonflow.actors.runs.actor import RunActor, do_nothing
+from batonflow.actors.runs.actor import RunActor, do_nothing, feed_and_answer
 from batonflow.actors.runs.loader import RunLoader
 from batonflow.actors.runs.registry import RunRegistry
 from batonflow.actors.runs.starts import Starts
+from batonflow.actors.runs.turns import Work
 from batonflow.actors.runs.wakes import Wakes
 from batonflow.engine.machine import actions, calls, files, reservations, status, tasks
 from batonflow.engine.machine.step import Step
@@ -25,6 +26,7 @@ from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, T
 from batonflow.schemas.tasks import Queue
 from batonflow.services.messaging.router import ReplyTo, ignore
 from batonflow.storage.audit import AUDIT
+from batonflow.storage.databases.database import Batch
 from batonflow.storage.tables.logs import LOG
 
 _LOOK_EVERY_MS = 5000
@@ -41,7 +43,7 @@ def _read(registry: RunRegistry, actor: RunActor, message: runs.ReadRun | runs.A
         actor.answer(reply, refusal)
     else:
         if isinstance(message, runs.Act) and message.audit:
-            registry.context.committer.batch.put(AUDIT, message.audit)
+            actor.also_write(Batch.put, AUDIT, message.audit)
         actor.show(reply, message.wait, message.seen if isinstance(message, runs.ReadRun) else None)
 
 
@@ -49,7 +51,7 @@ def _write_log(registry: RunRegistry, actor: RunActor, message: WriteLog, reply:
     if attempt := tasks.attempt_number(actor.run, message):
         node = actor.run.visits[message.visit].node.id
         row = (message.run_id, message.visit, attempt, message.sequence, node, message.text.encode())
-        registry.context.committer.batch.put(LOG, row)
+        actor.also_write(Batch.put, LOG, row)
     actor.answer(reply, None)
 
 
@@ -69,7 +71,6 @@ _TO_ACTOR: dict[type[Message], Callable[[RunRegistry, RunActor, Any, ReplyTo], N
     runs.Act: _read,
     Claim: claims.on_claim,
     ResultAndClaim: claims.on_result_and_claim,
-    Heartbeat: claims.on_heartbeat,
     WriteLog: _write_log,
 }
 
@@ -77,7 +78,7 @@ _TO_ACTOR: dict[type[Message], Callable[[RunRegistry, RunActor, Any, ReplyTo], N
 class Runs(PartitionService):
     """Handles every message that starts a run or is addressed to one."""
 
-    handles = (runs.StartRun, *_TO_MACHINE, *_TO_ACTOR)
+    handles = (runs.StartRun, Heartbeat, *_TO_MACHINE, *_TO_ACTOR)
 
     def __init__(self, context: PartitionContext, remote_claim_timeout_seconds: float) -> None:
         """A task on another server's executor counts as lost after that many seconds without a heartbeat."""
@@ -89,6 +90,10 @@ class Runs(PartitionService):
         self.registry = RunRegistry(context, self._wakes)
         self._loader = RunLoader(self.registry, self.receive)
         self._starts = Starts(self.registry, self._loader)
+        self._work: dict[type[Message], Work] = {
+            **{kind: functools.partial(feed_and_answer, handle) for kind, handle in _TO_MACHINE.items()},
+            **{kind: functools.partial(handle, self.registry) for kind, handle in _TO_ACTOR.items()},
+        }
         context.observers.append(context.counters.count_statuses)
         context.app.catalog.listeners.append(self.registry.on_definitions_changed)
         self.registry.on_definitions_changed()
@@ -103,10 +108,10 @@ class Runs(PartitionService):
             self._loader.load(message, reply)
         elif actor.dropped:
             reply(Unavailable("the run is being loaded again"))
-        elif handle := _TO_MACHINE.get(kind):
-            actor.answer(reply, actor.feed(handle, message))
+        elif kind is Heartbeat:
+            claims.on_heartbeat(actor, message, reply)
         else:
-            _TO_ACTOR[kind](self.registry, actor, message, reply)
+            actor.submit(self._work[kind], message, reply)
 
     def measure_load(self) -> Load:
         depths = Counter(queue for queue, _, _ in self.registry.queued())

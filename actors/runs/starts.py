@@ -1,11 +1,11 @@
 """Creates runs, one for each cause."""
 
-import functools
 import logging
 from dataclasses import dataclass
 
 import msgspec
 
+from batonflow.actors.runs.actor import RunActor
 from batonflow.actors.runs.loader import RunLoader
 from batonflow.actors.runs.registry import RunRegistry
 from batonflow.actors.runs.specs import spec_for
@@ -15,7 +15,7 @@ from batonflow.schemas.limits import MIB
 from batonflow.schemas.messages.runs import WITHDRAWN, ReadRun, StartRun
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
-from batonflow.storage.databases.database import StoreDown
+from batonflow.storage.databases.database import Batch, StoreDown
 from batonflow.storage.tables.runs import CAUSE, cause_digest, runs_caused_by
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,9 @@ class Starts:
 
     def _repeat(self, start: _Start, run_id: str) -> None:
         reply, start.reply = start.reply, None
-        if reply and start.message.brief:
+        if reply and start.message.brief and (actor := self._registry.actors.get(run_id)):
+            actor.answer(reply, _brief(run_id))  # its first commit may be yet to come
+        elif reply and start.message.brief:
             self._committer.reply_after(reply, _brief(run_id))
         elif reply:  # an earlier version may have put the run in another partition
             self._app.router.send(ReadRun(run_id, start.message.tenant, start.message.wait), reply)
@@ -109,23 +111,32 @@ class Starts:
         run_id = message.child_id or registry.world.ids.for_run(now, start.partition)
         step = create(run_id, plan, spec, registry.world, now)
         actor = self._loader.activate(step, 0, weight=step.run.variable_bytes)
-        self._record_cause(start, run_id)
+        actor.also_write(Batch.insert, CAUSE, (start.digest, run_id))
+        actor.answer(self._remember_cause(start, run_id), None)
         reply, start.reply = start.reply, None
         if message.brief:
             actor.answer(reply, _brief(run_id))
+        elif actor.is_behind:  # it is shown once it has taken its first steps
+            actor.submit(_show, message.wait, reply)
         else:
             actor.show(reply, message.wait)
 
     def _withdraw(self, start: _Start) -> None:
         if start.reply:
             no_run = self._registry.world.ids.for_run(self._app.clock.now(), start.partition) + WITHDRAWN
-            self._record_cause(start, no_run)
+            self._committer.batch.insert(CAUSE, (start.digest, no_run))
+            self._committer.reply_after(self._remember_cause(start, no_run))
             self._repeat(start, no_run)
 
-    def _record_cause(self, start: _Start, run_id: str) -> None:
-        self._committer.batch.insert(CAUSE, (start.digest, run_id))
-        self._committer.after(functools.partial(self._committed.append, start.digest))
-        self._recent[start.digest] = run_id
+    def _remember_cause(self, start: _Start, run_id: str) -> ReplyTo:
+        """Return what is to be called once the cause is committed."""
+        digest = start.digest
+        self._recent[digest] = run_id
+        return lambda _: self._committed.append(digest)
+
+
+def _show(actor: RunActor, wait: float, reply: ReplyTo) -> None:
+    actor.show(reply, wait)
 
 
 def _brief(run_id: str) -> msgspec.Raw:

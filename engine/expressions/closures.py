@@ -12,6 +12,7 @@ from batonflow.engine.expressions.functions import FUNCTIONS
 from batonflow.engine.expressions.members import METHOD_NAMES, argument_range, find_method, get_member, key_in
 from batonflow.engine.expressions.parser import Tree
 from batonflow.engine.plan import Evaluate, Scope
+from batonflow.schemas.pausing import may_pause
 
 
 def walk(tree: Tree) -> Iterator[Tree]:
@@ -131,6 +132,7 @@ def _method(name: str, base: Evaluate, arguments: list[Evaluate]) -> Evaluate:
         owner = base(scope)
         if owner is None:
             return None
+        may_pause()
         method = find_method(owner, name)
         least, most = argument_range(method)
         check_arguments(f"{name}()", len(arguments), least - 1, most - 1)
@@ -145,7 +147,12 @@ def _function(name: str, arguments: list[Evaluate]) -> Evaluate:
     function = FUNCTIONS[name]
     least, most = argument_range(function)
     check_arguments(f"{name}()", len(arguments), least - 1, most - 1)
-    return lambda scope: function(scope, *[argument(scope) for argument in arguments])
+
+    def evaluate(scope: Scope) -> Any:
+        may_pause()
+        return function(scope, *[argument(scope) for argument in arguments])
+
+    return evaluate
 
 
 def _logic(operands: list[Evaluate], *, decisive: bool) -> Evaluate:

@@ -17,6 +17,7 @@ from batonflow.engine.expressions.members import get_member
 from batonflow.engine.expressions.numbers import rounded
 from batonflow.engine.plan import Scope
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.pausing import pausing
 from batonflow.schemas.values import decode_json, normalise
 
 _OUT_OF_RANGE = f"the date would lie outside the years {MINYEAR} to {MAXYEAR}"
@@ -93,7 +94,7 @@ def _present(items: Any, key: Any = None) -> Sequence[Any]:
     if not isinstance(items, list | tuple):
         raise Fault(f"{describe(items)} is not a list")
     if key is not None:
-        column = [get_member(row, key) for row in items]
+        column = [get_member(row, key) for row in pausing(items)]
         if items and not any(isinstance(row, dict) and to_text(key) in row for row in items):
             raise Fault(f"no row has a column '{to_text(key)}'")
         items = column
@@ -121,11 +122,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "number": lambda _, value: _number(value),
     "round": lambda _, amount, places=0: _round(amount, places),
     "abs": lambda _, amount: _abs(amount),
-    "sum": lambda _, items, key=None: functools.reduce(add, map(_number, _present(items, key)), 0),
+    "sum": lambda _, items, key=None: functools.reduce(add, map(_number, pausing(_present(items, key))), 0),
     "min": _extreme(min),
     "max": _extreme(max),
     "raw": lambda _, text: Raw(to_text(text)),
-    "join": lambda _, items, separator=",": join_texts(map(to_text, _present(items)), to_text(separator)),
+    "join": lambda _, items, separator=",": join_texts(map(to_text, pausing(_present(items))), to_text(separator)),
     "parseJson": lambda _, text: _parse_json(text),
 }
 """Each gets the scope first, for the job's zone."""

@@ -14,6 +14,7 @@ from batonflow.engine.expressions.coercion import (
 from batonflow.engine.expressions.comparison import matches, same
 from batonflow.engine.expressions.faults import Fault, describe
 from batonflow.engine.expressions.numbers import as_fraction, is_number
+from batonflow.schemas.pausing import pausing
 
 Method = Callable[..., Any]
 _JAVA_BLANKS = "".join(map(chr, range(33)))
@@ -50,7 +51,7 @@ def _item(items: Sequence[Any], position: Any) -> Any:
 
 
 def _position(items: Sequence[Any], wanted: Any) -> int:
-    return next((index for index, item in enumerate(items) if matches(item, wanted)), -1)
+    return next((index for index, item in enumerate(pausing(items)) if matches(item, wanted)), -1)
 
 
 _ANY: dict[str, Method] = {"equals": same, "toString": to_text}

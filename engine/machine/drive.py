@@ -12,7 +12,7 @@ from batonflow.engine.machine.tokens import finish, move_on
 from batonflow.engine.plan import Kind, Plan
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import Created, Entered, LocalsSet, SignalUsed, StateChanged
-from batonflow.schemas.limits import MAX_VISITS
+from batonflow.schemas.limits import COMMIT_BYTES, MAX_VISITS
 from batonflow.schemas.runs import FINAL, Failure, RunSpec
 from batonflow.schemas.values import encode_json, normalise
 
@@ -37,17 +37,19 @@ def advance(step: Step) -> None:
     run, review, ready = step.run, step.review, step.run.ready
     if run.status != "running":
         _advance_at_rest(step)
-    budget = STEPS_AT_A_TIME
+    steps = 0
     while run.status == "running":
         if review:
             _review(step, review.pop())
-        elif budget <= 0:
-            return
         elif run.timer_heap and (timer := run.next_timer()) and timer[0] <= step.now:
-            budget -= 1
+            if steps and _must_yield(step, steps):
+                return
+            steps += 1
             timers.fire(step, timer[1], timer[2])
         elif ready:
-            budget -= 1
+            if steps and _must_yield(step, steps):
+                return
+            steps += 1
             visit = ready.popleft()
             if visit.state == "ready":
                 _begin(step, visit)
@@ -59,6 +61,10 @@ def advance(step: Step) -> None:
                     return
             _fail_run(step)
     review.clear()
+
+
+def _must_yield(step: Step, steps: int) -> bool:
+    return steps >= STEPS_AT_A_TIME or step.value_bytes >= COMMIT_BYTES or step.world.turn_is_over()
 
 
 def _advance_at_rest(step: Step) -> None:

@@ -24,6 +24,9 @@ class World(Protocol):
 
     def give_back_slot(self, claim: str) -> None: ...
 
+    def turn_is_over(self) -> bool:
+        """Whether the run has worked for so long that it must commit, and hear its messages, before it goes on."""
+
     def secrets(self, run: Run) -> dict[str, str]: ...
 
     def equip(self, assignment: TaskAssignment, run: Run, inputs: NodeInputs) -> None:
@@ -61,7 +64,7 @@ Effect = TaskAssignment | OfferTask | StopTask
 class Step:
     """Collects what one run does between two commits."""
 
-    __slots__ = ("effects", "events", "now", "outbox", "review", "run", "world")
+    __slots__ = ("effects", "events", "now", "outbox", "review", "run", "value_bytes", "world")
 
     def __init__(self, run: Run, world: World, now_ms: int) -> None:
         self.run = run
@@ -71,6 +74,7 @@ class Step:
         self.effects: list[Effect] = []  # released after the commit
         self.outbox: list[Message] = []  # stored in the commit
         self.review: list[Visit] = []  # scopes that a token has just left
+        self.value_bytes = 0  # about how much of users' data its events and messages hold
 
     def record(self, event: Event) -> None:
         self.events.append(event)
@@ -95,7 +99,9 @@ class Step:
 
     def make_room(self, values: Variables) -> None:
         run = self.run
-        run.variable_bytes += len(encode_json(values))
+        size = len(encode_json(values))
+        run.variable_bytes += size
+        self.value_bytes += size
         if run.variable_bytes > MAX_VARIABLES_BYTES:
             run.variable_bytes = len(encode_json({**run.variables, **values}))
             if run.variable_bytes > MAX_VARIABLES_BYTES:

@@ -17,6 +17,9 @@ class World:
     def give_back_slot(self, claim):
         pass
 
+    def turn_is_over(self):
+        return False
+
     def equip(self, assignment, run, inputs):
         pass
 

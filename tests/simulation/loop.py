@@ -79,6 +79,7 @@ class VirtualClock(Clock):
         super().__init__()
         self._loop = loop
         self._skew_ms = skew_ms
+        self.stopwatch = loop.time
 
     def now(self):
         return EPOCH_MS + int(self._loop.time() * 1000) + self._skew_ms
