@@ -43,6 +43,8 @@ test: .venv/.installed-dev
 	@sh scripts/install-packages.sh $$(sed 's/#.*//' scripts/debian-packages.txt) \
 		|| echo 'Tests that need a missing program will be skipped.'
 	@$(MAKE) --no-print-directory build/pure-ftpd || echo 'The test against Pure-FTPd will be skipped.'
+	@$(MAKE) --no-print-directory build/old-sqlite || echo 'The tests on SQLite 3.34 will be skipped.'
+	@$(MAKE) --no-print-directory build/new-nats || echo 'The tests on a current nats-server will be skipped.'
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # Installing Pure-FTPd would remove vsftpd, so its packages are only unpacked.
@@ -50,6 +52,13 @@ build/pure-ftpd:
 	@rm -rf $@.part && mkdir -p $@.part
 	@cd $@.part && apt-get -qq download pure-ftpd pure-ftpd-common && for deb in *.deb; do dpkg -x $$deb . || exit; done
 	@mv $@.part $@
+
+# Debian 11 has the SQLite of RHEL 9, which is the oldest that we support.
+build/old-sqlite:
+	@sh scripts/unpack-package.sh bullseye libsqlite3-0 $@
+
+build/new-nats:
+	@sh scripts/unpack-package.sh sid nats-server $@
 
 lint: .venv/.installed-dev console/node_modules/.installed
 	$(BIN)/ruff check .

@@ -42,6 +42,8 @@ class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
     settings: ConnectorSettings
     # True while a timeout, cancellation or unexpected error would leave the work's outcome unknown.
     in_doubt: bool = False
+    # Set as a cancellation passes, if it is confirmed that the work has left no trace and may begin again.
+    rolled_back: bool = False
     # Variables to set in the run, besides the node's declared outputs.
     outputs: Variables | None = None
     # Set with setVariableLocal. They never become variables of the run.

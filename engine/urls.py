@@ -21,12 +21,19 @@ def _split(url: str, schemes: tuple[str, ...]) -> SplitResult:
         raise BadInput("it holds a line break or a control character")
     try:
         parts = urlsplit(url)
-        _ = parts.port
+        _servers(parts)
     except ValueError:
         raise BadInput(f"its host or port cannot be read. Write {scheme}://host:port, with no password") from None
     if " " in (parts.hostname or ""):
         raise BadInput("its host has a space in it")
     return parts
+
+
+def _servers(parts: SplitResult) -> list[tuple[str | None, int | None]]:
+    """Each host with its port. Only PostgreSQL's URLs may list several."""
+    hosts = parts.netloc.rpartition("@")[2]
+    each = [urlsplit(f"//{host}") for host in hosts.split(",")] if parts.scheme == "postgresql" else [parts]
+    return [(server.hostname, server.port) for server in each]
 
 
 def check_address(url: str) -> None:
@@ -66,7 +73,7 @@ def destination(url: str) -> object:
     """All that decides who is sent the password."""
     parts = urlsplit(url)
     options = sorted(option for option in parse_qsl(parts.query) if option[0].lower() in _HOST_OPTIONS)
-    return parts.scheme, parts.hostname, parts.port, options
+    return parts.scheme, _servers(parts), options
 
 
 def scheme_of(url: str) -> str:

@@ -11,6 +11,9 @@ from batonflow.schemas.values import Variables
 Outcome = Literal["succeeded", "failed", "accepted", "lost", "cancelled"]
 """`accepted`: an asynchronous call went out. `lost`: the work may or may not have happened."""
 
+ROLLED_BACK = "rolled_back"
+"""The code of a `cancelled` attempt that has left no trace."""
+
 WHOLE_RESULT = "*"
 """Among the fields that a flow reads, it stands for `result` itself."""
 

@@ -12,7 +12,7 @@ from batonflow.engine.masking import DataMask, Mask
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.files import Lane
 from batonflow.schemas.messages.tasks import TaskResult
-from batonflow.schemas.tasks import Outcome, TaskAssignment
+from batonflow.schemas.tasks import ROLLED_BACK, Outcome, TaskAssignment
 from batonflow.schemas.values import normalise
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.run_files.folder import contested
@@ -137,6 +137,8 @@ class Work(Task[Any], kw_only=True):
         elif isinstance(error, asyncio.CancelledError):
             in_doubt = self.in_doubt and not (self.stopping == "stop" and self.inputs.only_reads())
             outcome, text = "lost" if in_doubt else "cancelled", "it was stopped before it finished"
+            if self.rolled_back and not self.in_doubt:
+                code, text = ROLLED_BACK, "it was stopped, and rolled back"
         elif not isinstance(error, BadInput):
             text = f"{type(error).__name__}: {error}"
         assignment = self.assignment

@@ -84,10 +84,22 @@ class LeaseSession:
         loop = asyncio.get_running_loop()
         while True:
             asked_at_s = loop.time()
-            if not await leases.renew(self._leases, self._holder, LEASE_MS):
-                raise LeaseLost("another server has taken over")
+            renewal = self.context.background.spawn(self._renew_once())
+            while not (await asyncio.wait([renewal], timeout=_RENEW_SECONDS))[0]:
+                self._give_way_if_replaced()
+            renewal.result()
             self.context.committer.lease_safe_until_s = asked_at_s + LEASE_MS / 1000
             await asyncio.sleep(_RENEW_SECONDS)
+
+    async def _renew_once(self) -> None:
+        if not await leases.renew(self._leases, self._holder, LEASE_MS):
+            raise LeaseLost("another server has taken over, or the database has restarted")
+
+    def _give_way_if_replaced(self) -> None:
+        """A silent database cannot say that the lease is lost, but the partitions' new owners do."""
+        run_out = asyncio.get_running_loop().time() > self.context.committer.lease_safe_until_s
+        if run_out and any(self.owned.intersection(peer.partitions) for peer in self._app.router.peers.others.values()):
+            raise LeaseLost("the database does not answer, and another server has taken over")
 
     async def _balance(self) -> None:
         while not self._leaving:

@@ -18,6 +18,7 @@ from batonflow.schemas.nodes.sql import SqlInputs
 
 BATCH_ROWS = 2000
 _WRITE_VERBS = ("insert", "update", "delete", "merge", "replace")
+_CALLING_VERBS = ("call", "do", "exec", "execute", "begin", "declare")
 
 
 class Execution:
@@ -43,6 +44,7 @@ class Execution:
         self._written = 0
         self._wrote = False  # a statement that changes rows has finished
         self._partly_committed = False
+        self._called = False  # a procedure may do what no rollback undoes, such as send a mail
 
     def _check(self) -> None:
         if self._inputs.rows is not None and self._inputs.file is not None:
@@ -61,6 +63,9 @@ class Execution:
             session = await self._pool.begin(self._mode, self._task.assignment.run.get("timezone") or "UTC")
         except Exception as error:
             raise TaskFailed(self._message(error), "connection_failed") from None
+        except asyncio.CancelledError:
+            self._task.rolled_back = True  # no statement was sent
+            raise
         session.on_notice = self._notices.add
         healthy = False
         try:
@@ -75,6 +80,7 @@ class Execution:
             if isinstance(error, Exception):
                 raise self._failure(error) from None
             self._task.in_doubt |= not healthy
+            self._task.rolled_back = self._mode == "write" and not (self._task.in_doubt or self._called)
             raise
         finally:
             self._pool.release(session, healthy=healthy)
@@ -85,6 +91,8 @@ class Execution:
         result = None
         for number, statement in enumerate(self._statements, 1):
             self._current = statement
+            self._called |= statement.verb in _CALLING_VERBS or (statement.is_query and self._inputs.writes)
+            self._called |= statement.verb == "copy" and statement.copy_data is None  # to a file or a program
             if statement.may_commit or self._mode == "autocommit":
                 self._task.in_doubt = True
                 self._partly_committed |= self._wrote
@@ -93,7 +101,7 @@ class Execution:
                 result = await self._run_batch(session, statement, self._inputs.rows)
             else:
                 result = await self._run_once(session, statement, is_last)
-            self._wrote |= self._written > 0 or statement.verb in ("call", "do", "exec", "begin")
+            self._wrote |= self._written > 0 or statement.verb in _CALLING_VERBS
         self._current = None
         await self._notices.flush()
         if self._mode == "read":

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import asyncpg
 
+from batonflow.connectors.postgres_url import is_pooled, postgres_url
 from batonflow.connectors.sql.postgresql_types import TypedConnection
 from batonflow.connectors.sql.session import (
     UNBOUND_HINT,
@@ -36,6 +37,9 @@ _TRANSACTION_NUMBER = """
 _MONEY_FORMAT = "select scale(0::money::numeric), coalesce(substring(0::money::text from '0(.)0'), '.')"
 _TRANSACTIONS_OF_FAILED_CALL = 3  # the call's own, the rollback's and the second count's
 _NO_TRANSACTION = "25P01"
+# Behind a pooler, the session goes to someone else when the transaction ends, so it is cleaned before that.
+_CLEAN_AND_COMMIT = "set constraints all immediate; close all; reset role; reset all; discard temp; commit"
+_UNLOCK = "select pg_advisory_unlock_all()"
 _SSL_OPTION = re.compile(r"(?<=[?&])ssl=[^&]*&?")
 _CAST_HINT = "Give the parameter a type, as in :amount::numeric"
 _HINTS = {"25006": WRITES_HINT, "42P18": _CAST_HINT, "42725": _CAST_HINT}
@@ -50,8 +54,9 @@ class PostgresSession(Session):
     reusable = True
     infers_types = True
 
-    def __init__(self, link: Any, *, has_own_zone: bool) -> None:
+    def __init__(self, link: Any, *, has_own_zone: bool, pooled: bool) -> None:
         self._link = link
+        self._pooled = pooled
         self._has_own_zone = has_own_zone
         link.add_log_listener(self._log)
         self._prepared: Any = None
@@ -68,18 +73,21 @@ class PostgresSession(Session):
             raise BadInput("the URL has both ssl and sslmode. Remove one of them")
         if tls_wanted(connection, address):
             secure = ssl.create_default_context(cadata=connection.ca_certificate)
-        link = await asyncpg.connect(
-            _SSL_OPTION.sub("", connection.url).rstrip("?&"),  # asyncpg would send it as a setting
+        if secure is False and address.options.get("channel_binding") == "require":
+            raise BadInput("the URL requires channel_binding, which needs TLS, but turns ssl off")
+        url = postgres_url(_SSL_OPTION.sub("", connection.url))  # asyncpg would send it as a setting
+        link = await url.connect(
+            connection.timeout,
+            "primary" if len(url.hosts) > 1 else "any",
             # Never None, or asyncpg would offer the executor's own PGPASSWORD or ~/.pgpass to this server.
             password=address.password or address.options.get("password", ""),
             ssl=secure,
-            timeout=connection.timeout,
-            statement_cache_size=0,
             connection_class=TypedConnection,
             server_settings={"application_name": address.options.get("application_name", "batonflow")},
         )
         await link.set_codecs()
-        return cls(link, has_own_zone=any(name.lower() == "timezone" for name in address.options))
+        has_own_zone = any(name.lower() == "timezone" for name in address.options)
+        return cls(link, has_own_zone=has_own_zone, pooled=await is_pooled(link))
 
     async def begin(self, mode: Mode) -> None:
         commands = {"read": ["begin read only"], "write": ["begin"], "autocommit": []}[mode]
@@ -159,7 +167,7 @@ class PostgresSession(Session):
         if len(rows) < count:
             await self._cursor._close_portal(None)  # while it is open, a later statement cannot drop its table
             if self._commit_when_read:
-                await self.commit()
+                await self._link.execute("commit")
         return rows
 
     def json_columns(self) -> list[int]:
@@ -168,14 +176,15 @@ class PostgresSession(Session):
 
     async def commit(self) -> None:
         if self._link.is_in_transaction():
-            await self._link.execute("commit")
+            await self._link.execute(f"{_CLEAN_AND_COMMIT}; {_UNLOCK}" if self._pooled else "commit")
 
     async def abort(self) -> None:
         # asyncpg has asked the server to cancel, and sends nothing more until the statement has ended.
-        await self._link.execute("rollback")
+        await self._link.execute(f"rollback; {_UNLOCK}" if self._pooled else "rollback")
         before, self._before_call = self._before_call, None
         if before is not None:
-            self.kept_work = await self._link.fetchval(_TRANSACTION_NUMBER) - before != _TRANSACTIONS_OF_FAILED_CALL
+            transactions = await self._link.fetchval(_TRANSACTION_NUMBER) - before
+            self.kept_work = self._pooled or transactions != _TRANSACTIONS_OF_FAILED_CALL
 
     async def reset(self) -> None:
         self._prepared, self._cursor, self._unread = None, None, []

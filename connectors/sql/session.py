@@ -133,9 +133,10 @@ class Address(NamedTuple):
 
 
 def address_of(connection: Connection, *known_options: str) -> Address:
+    """Of several hosts, it has the first."""
     url = urlsplit(connection.url)
     try:
-        port = url.port
+        port = urlsplit(f"//{url.netloc.rpartition('@')[2].partition(',')[0]}").port
     except ValueError:  # its message would quote the text, which may be part of a password
         raise BadInput("the URL's port is not a number. Put the password in the `password` field") from None
     options = dict(parse_qsl(url.query, keep_blank_values=True))

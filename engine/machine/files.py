@@ -40,6 +40,7 @@ _arrivals: weakref.WeakKeyDictionary[Run, _Arrivals] = weakref.WeakKeyDictionary
 
 def access_for(step: Step, visit: Visit, attempt: int) -> FileAccess:
     retried = attempt > 1 and not visit.failures and not visit.losses  # a person's retry resets these counts
+    retried = retried and visit.attempts[attempt - 2].outcome != "cancelled"
     return FileAccess(place_of(step.run, visit), step.now, retried)
 
 

@@ -21,7 +21,7 @@ from batonflow.schemas.limits import ATTEMPTS_AFTER_LOSS
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.runs import Callback, FindWaitingCall, WaitingCall
 from batonflow.schemas.messages.tasks import Claim, TaskMessage, TaskResult, host_of
-from batonflow.schemas.tasks import TaskAssignment
+from batonflow.schemas.tasks import ROLLED_BACK, TaskAssignment
 
 CALLBACK_TOKEN = re.compile(r"([0-9a-f]{24})-([0-9]{1,9})-([0-9]{1,9})-[0-9a-f]{32}")
 CALLBACK_TIMEOUT_MS = 3_600_000
@@ -179,6 +179,10 @@ def on_result(step: Step, message: TaskResult) -> None:
         step.record(TimerSet(visit.id, visit.node.id, step.now + (visit.node.task.timeout_ms or CALLBACK_TIMEOUT_MS)))
     elif message.outcome == "failed":
         _attempt_failed(step, visit, message.code, message.error or "it failed")
+    elif message.outcome == "cancelled" and message.code == ROLLED_BACK:  # its executor is shutting down
+        step.end_attempt(visit, "cancelled", message.error)
+        step.record(StateChanged(visit.id, "backoff"))
+        step.record(TimerSet(visit.id, visit.node.id, step.now))
     else:
         lose(step, visit, message.error or "its executor stopped")
 

@@ -1,6 +1,7 @@
 """What both buses offer, and the in-process one."""
 
 import asyncio
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Protocol
@@ -11,6 +12,9 @@ class Bus(Protocol):
 
     @property
     def connected(self) -> bool: ...
+
+    @property
+    def largest_message_bytes(self) -> int: ...
 
     def publish(self, subject: str, data: bytes) -> None: ...
 
@@ -26,6 +30,7 @@ class MemoryBus:
     """The bus of an embedded server."""
 
     connected = True
+    largest_message_bytes = sys.maxsize
 
     def __init__(self) -> None:
         self._handlers: dict[str, list[Callable[[bytes], None]]] = defaultdict(list)

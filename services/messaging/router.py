@@ -160,7 +160,7 @@ class Router:
     def _flush(self) -> None:
         unsent, self._unsent = self._unsent, {}
         for server, envelope in unsent.items():
-            for frame in frames(envelope, random.getrandbits(64)):
+            for frame in frames(envelope, random.getrandbits(64), self.bus.largest_message_bytes):
                 self.bus.publish(f"batonflow.sys.server.{server}", frame)
 
     def _heard(self, frame: bytes) -> None:

@@ -8,7 +8,7 @@ import msgspec
 from batonflow.schemas.errors import Problem
 
 FORMAT = 1
-_FRAME_BYTES = 256 * 1024
+_LARGEST_FRAME_BYTES = 256 * 1024
 _HEADER = struct.Struct("!BQHH")  # format, envelope id, frame number, frame count
 _MOST_PARTIAL = 16
 
@@ -33,11 +33,12 @@ class Envelope(msgspec.Struct, array_like=True):
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
 
 
-def frames(envelope: Envelope, envelope_id: int) -> Iterator[bytes]:
+def frames(envelope: Envelope, envelope_id: int, most_bytes: int) -> Iterator[bytes]:
     data = msgspec.json.encode(envelope)
-    starts = range(0, len(data), _FRAME_BYTES)
+    size = min(most_bytes, _LARGEST_FRAME_BYTES) - _HEADER.size
+    starts = range(0, len(data), size)
     for number, start in enumerate(starts):
-        yield _HEADER.pack(FORMAT, envelope_id, number, len(starts)) + data[start : start + _FRAME_BYTES]
+        yield _HEADER.pack(FORMAT, envelope_id, number, len(starts)) + data[start : start + size]
 
 
 class Assembler:

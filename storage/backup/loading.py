@@ -11,6 +11,7 @@ from batonflow.schemas.errors import BadInput
 from batonflow.storage.backup.layout import TableLayout, quoted, schema_statements, tables_of
 from batonflow.storage.backup.snapshots import HAS_OUR_TABLES, Snapshot, postgres_connection
 from batonflow.storage.databases.database import Row, Session
+from batonflow.storage.databases.postgres_pool import check_encoding
 from batonflow.storage.databases.schema import POSTGRES_TYPES, SQLITE_TYPES
 from batonflow.storage.vault import Vault
 
@@ -67,7 +68,8 @@ async def sqlite_target(path: Path) -> AsyncIterator[Target]:
 
 @contextlib.asynccontextmanager
 async def postgres_target(url: str) -> AsyncIterator[Target]:
-    async with postgres_connection(url) as connection, connection.transaction():
+    async with postgres_connection(url, "read-write") as connection, connection.transaction():
+        check_encoding(connection)
         if await connection.fetchval(HAS_OUR_TABLES):
             raise BadInput("that database already holds data. Create an empty one, and start no server on it yet")
         yield _PostgresTarget(connection)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import asyncpg
 import msgspec
 
+from batonflow.connectors.postgres_url import postgres_url
 from batonflow.schemas.errors import BadInput, Unavailable
 from batonflow.schemas.limits import MIB
 from batonflow.storage.backup.layout import tables_of
@@ -57,16 +58,18 @@ async def sqlite_snapshot(path: Path) -> AsyncIterator[Snapshot]:
 
 @contextlib.asynccontextmanager
 async def postgres_snapshot(url: str) -> AsyncIterator[Snapshot]:
-    async with postgres_connection(url) as connection, connection.transaction(isolation="repeatable_read"):
+    """A standby may be behind, so it is read only if the URL names it alone or asks for one."""
+    target = "primary" if len(postgres_url(url).hosts) > 1 else "any"
+    async with postgres_connection(url, target) as connection, connection.transaction(isolation="repeatable_read"):
         if not await connection.fetchval(HAS_OUR_TABLES):
             raise BadInput("that database holds no Batonflow data")
         yield await _snapshot(lambda sql: aiter(connection.cursor(sql, prefetch=100)))
 
 
 @contextlib.asynccontextmanager
-async def postgres_connection(url: str) -> AsyncIterator[Any]:
+async def postgres_connection(url: str, target: str) -> AsyncIterator[Any]:
     try:
-        connection = await asyncpg.connect(url, timeout=10)
+        connection = await postgres_url(url).connect(10, target)
     except (asyncpg.PostgresError, asyncpg.InterfaceError, OSError, ValueError) as error:
         raise Unavailable(f"cannot connect to PostgreSQL: {str(error) or 'it does not answer'}") from None
     try:

@@ -1,6 +1,7 @@
 """What both databases offer.
 
-Queries number their parameters `$1`, may say `= ANY($1)` for a list, and read the database's clock as `now_ms()`.
+Queries number their parameters `$1`, may say `= ANY($1)` for a list, and read the database's clock as `now_ms()`. A
+write may end in `RETURNING 1`, and return nothing else. They must work on SQLite 3.34, which RHEL 9 has.
 """
 
 import itertools
@@ -18,6 +19,13 @@ _PING = "SELECT 1"
 
 class StoreDown(Exception):
     """The database did not answer. A write may or may not have happened."""
+
+
+class StoreRefused(StoreDown):
+    """The database will not take these values, so nothing was written and trying again will not help.
+
+    A caller that cannot single out their source treats it like any other failure of the database.
+    """
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,19 +3,17 @@
 import contextlib
 import functools
 import itertools
-import time
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-import asyncpg
 import msgspec
 
-from batonflow.storage.databases.database import Batch, Mode, Row, StoreDown, Table, join_blobs
+from batonflow.storage.databases.database import Batch, Mode, Table, join_blobs
+from batonflow.storage.databases.postgres_pool import Links, Pool
 from batonflow.storage.databases.schema import POSTGRES_TYPES
 
-_ERRORS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 _PATIENCE_SECONDS = 60
-_IDLE_SECONDS = 20
+SILENCE_SECONDS = 10.0  # a statement about leases that takes longer shows that the link is dead
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\0": "\ufffd"})
 _MIGRATION_LOCK = 0x6261746F6E
 _NOW_MS = """
@@ -79,108 +77,32 @@ class _Transaction:
         await self.fetch(*_batch_query(batch, "SELECT $1::text", ""))
 
 
-async def _nothing_to_reset(connection: Any) -> None:
-    """We keep no session state, so a release needs no round trip."""
-
-
-async def _prefer_indexes(connection: Any) -> None:
-    """A plan made while a table is still empty is kept until its first ANALYZE, and would scan it as it fills."""
-    await connection.execute("SET enable_seqscan = off; SET jit = off")
-
-
-def _discard(connection: Any) -> None:
-    with contextlib.suppress(*_ERRORS):  # one that has closed is back in the pool already
-        connection.terminate()
-
-
-class _Pool:
-    def __init__(self, pool: "asyncpg.Pool[Any]") -> None:
-        self.pool = pool
-        self._spare: Any = None  # the last one used: asyncpg's acquire and release cost as much as a small query
-        self._spare_since_s = 0.0
-        self._waiting = 0
-
-    @classmethod
-    async def open(cls, url: str, least: int, most: int) -> "_Pool":
-        try:
-            pool = await asyncpg.create_pool(
-                url,
-                min_size=least,
-                max_size=most,
-                timeout=10,
-                command_timeout=_PATIENCE_SECONDS,
-                max_queries=10**12,
-                max_inactive_connection_lifetime=_IDLE_SECONDS,
-                init=_prefer_indexes,
-                reset=_nothing_to_reset,
-            )
-        except (*_ERRORS, ValueError) as error:
-            raise StoreDown(f"cannot connect to PostgreSQL: {error}") from error
-        return cls(pool)
-
-    async def take(self) -> Any:
-        spare, self._spare = self._spare, None
-        if spare:
-            with contextlib.suppress(*_ERRORS):
-                if time.monotonic() - self._spare_since_s < _IDLE_SECONDS and not spare.is_closed():
-                    return spare
-            _discard(spare)  # a firewall may have forgotten it
-        self._waiting += 1
-        try:
-            # The timeout also bounds the release, which would wait for ever to cancel a query on a silent host.
-            return await self.pool.acquire(timeout=_PATIENCE_SECONDS)
-        finally:
-            self._waiting -= 1
-
-    async def fetch(self, sql: str, *arguments: Any, hang_up_on_error: bool = False) -> Sequence[Row]:
-        try:
-            connection = await self.take()
-            try:
-                rows: Sequence[Row] = await connection.fetch(sql, *arguments)
-            except BaseException:
-                if hang_up_on_error:
-                    _discard(connection)
-                await self.pool.release(connection)
-                raise
-            if self._spare or self._waiting:
-                await self.pool.release(connection)
-            else:
-                self._spare, self._spare_since_s = connection, time.monotonic()
-        except _ERRORS as error:
-            raise StoreDown(f"PostgreSQL: {error!r}") from error
-        return rows
-
-
 class Postgres:
     """A cluster's database."""
 
-    def __init__(self, shared: _Pool, reserved: _Pool, committing: _Pool) -> None:
+    def __init__(self, shared: Pool, reserved: Pool, committing: Pool) -> None:
         self._shared = shared
         self.fetch = shared.fetch
-        self.reserved = reserved  # one connection each for the renewal and the balancing
+        self.reserved = reserved
         self._committing = committing  # always the same one, which has the plans and the pages at hand
         self.column_types = POSTGRES_TYPES
 
     @classmethod
     async def open(cls, url: str) -> "Postgres":
-        return cls(await _Pool.open(url, 1, 8), await _Pool.open(url, 0, 2), await _Pool.open(url, 0, 1))
+        links = Links(url)
+        shared = await Pool.open(links, 1, 8, _PATIENCE_SECONDS)
+        # One connection each for the renewal, the balancing and the catalog.
+        reserved = await Pool.open(links, 0, 3, SILENCE_SECONDS, watches_link=True)
+        return cls(shared, reserved, await Pool.open(links, 0, 1, _PATIENCE_SECONDS))
 
     async def commit(self, batch: Batch, holder: str) -> bool:
-        rows = await self._committing.fetch(*_batch_query(batch, FENCE, holder), hang_up_on_error=True)
+        rows = await self._committing.fetch(*_batch_query(batch, FENCE, holder))
         return bool(rows[0][0])
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[_Transaction]:
-        try:
-            connection = await self._shared.take()
-            try:
-                async with connection.transaction():
-                    await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '30s'")
-                    yield _Transaction(connection)
-            finally:
-                await self._shared.pool.release(connection)
-        except _ERRORS as error:
-            raise StoreDown(f"PostgreSQL: {error!r}") from error
+        async with self._shared.transaction() as connection:
+            yield _Transaction(connection)
 
     @contextlib.asynccontextmanager
     async def migrating(self) -> AsyncIterator[_Transaction]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from batonflow.schemas.errors import BadInput
-from batonflow.storage.databases.database import Batch, Row, StoreDown
+from batonflow.storage.databases.database import Batch, Row, StoreDown, StoreRefused
 from batonflow.storage.databases.schema import SQLITE_TYPES
 from batonflow.storage.databases.sqlite_connection import Connection, pack
 
@@ -36,6 +36,8 @@ class _Worker:
             begun.wait(_HEAD_START_SECONDS)
         try:
             return await outcome
+        except (sqlite3.IntegrityError, sqlite3.DataError) as error:
+            raise StoreRefused(f"SQLite refuses a value: {error}") from error
         except sqlite3.Error as error:
             raise StoreDown(f"SQLite: {error}") from error
 

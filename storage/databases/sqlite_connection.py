@@ -14,6 +14,7 @@ import msgspec
 from batonflow.storage.databases.database import Batch, Mode, Row, Table, join_blobs
 
 _LIST = re.compile(r"= ANY\(\$(\d+)\)|\$(\d+)")
+_RETURNING = "RETURNING 1"
 FENCE = "SELECT 1 FROM lease WHERE holder = NEW.items"
 # A whole batch is one insert into this view, whose triggers check the lease and write the tables. A thread would
 # otherwise queue for the interpreter's lock between statements, and never work while the event loop does.
@@ -27,7 +28,7 @@ _TRIGGER = """
 
 @functools.lru_cache(512)
 def _translate(sql: str, sizes: tuple[int | None, ...]) -> str:
-    """Turn `$n` into `?n`, giving each item of a list its own parameter."""
+    """Turn `$n` into `?n`, giving each item of a list its own parameter. SQLite 3.34 has no RETURNING."""
     starts = [0, *itertools.accumulate(1 if size is None else size for size in sizes)]
 
     def marks(match: re.Match[str]) -> str:
@@ -35,7 +36,7 @@ def _translate(sql: str, sizes: tuple[int | None, ...]) -> str:
         numbered = ", ".join(f"?{number + 1}" for number in range(starts[position - 1], starts[position]))
         return f"IN ({numbered})" if match[1] else numbered
 
-    return _LIST.sub(marks, sql)
+    return _LIST.sub(marks, sql.rstrip().removesuffix(_RETURNING))
 
 
 @functools.cache
@@ -101,7 +102,8 @@ class Connection:
             else:
                 flat.append(argument)
             sizes.append(size if isinstance(argument, list) else None)
-        return self.raw.execute(_translate(sql, tuple(sizes)), flat).fetchall()
+        cursor = self.raw.execute(_translate(sql, tuple(sizes)), flat)
+        return [(1,)] * cursor.rowcount if sql.rstrip().endswith(_RETURNING) else cursor.fetchall()
 
     def write(self, writes: list[Write]) -> None:
         if writes:

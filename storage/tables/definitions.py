@@ -9,7 +9,8 @@ DEFINITION = Table(
     {"kind": "text", "tenant": "text", "name": "text", "body": "bytea", "revision": "bigint", "saved_at": "bigint"},
     3,
 )
-_NEXT_REVISION = "UPDATE catalog SET revision = revision + 1 RETURNING revision"
+_NEXT_REVISION = "UPDATE catalog SET revision = revision + 1"
+_REVISION = "SELECT revision FROM catalog"
 _CHANGED_SINCE = "SELECT kind, tenant, name, body, revision FROM definition WHERE revision > $1"
 _OF_KIND = "SELECT tenant, name, body FROM definition WHERE kind = $1 AND body IS NOT NULL"
 _REPLACE_BODY = "UPDATE definition SET body = $4, revision = $5 WHERE kind = $1 AND tenant = $2 AND name = $3"
@@ -17,7 +18,8 @@ _REPLACE_BODY = "UPDATE definition SET body = $4, revision = $5 WHERE kind = $1 
 
 async def next_revision(transaction: Session) -> int:
     """It also keeps every other change of definitions waiting until the transaction ends."""
-    return int((await transaction.fetch(_NEXT_REVISION))[0][0])
+    await transaction.fetch(_NEXT_REVISION)
+    return int((await transaction.fetch(_REVISION))[0][0])
 
 
 async def changed_since(session: Session, revision: int) -> Sequence[Row]:

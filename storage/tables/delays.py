@@ -12,7 +12,7 @@ from batonflow.storage.databases.database import Session
 _decode = msgspec.json.Decoder(Delay, float_hook=Decimal).decode
 _AS_READ = "tenant = $1 AND id = $2 AND next_at = $3 AND body = $4"
 
-_ADD_DELAY = "INSERT INTO delay VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING id"
+_ADD_DELAY = "INSERT INTO delay VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1"
 _DELETE_DELAYS = "DELETE FROM delay WHERE tenant = $1 AND id = ANY($2)"
 _EARLIEST = "SELECT tenant, id, next_at, body FROM delay ORDER BY next_at LIMIT $1"
 _DELETE_IF_UNCHANGED = f"DELETE FROM delay WHERE {_AS_READ}"

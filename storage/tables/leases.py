@@ -12,7 +12,8 @@ _END_LEASE = "DELETE FROM lease WHERE holder = $1"
 _END_ALL = "DELETE FROM lease"
 _END_EXPIRED = "DELETE FROM lease WHERE expires_at < now_ms()"
 _SURVEY = "SELECT holder, -1, expires_at - now_ms() FROM lease UNION ALL SELECT holder, id, 0 FROM part"
-_HAND_OVER = "UPDATE part SET holder = $3, epoch = epoch + 1 WHERE id = ANY($1) AND holder = $2 RETURNING id"
+_HAND_OVER = "UPDATE part SET holder = $3, epoch = epoch + 1 WHERE id = ANY($1) AND holder = $2"
+_HELD = "SELECT id FROM part WHERE id = ANY($1) AND holder = $2"
 _ANY_LIVE = "SELECT 1 FROM lease WHERE expires_at > now_ms()"
 
 
@@ -58,7 +59,8 @@ async def survey(session: Session) -> tuple[dict[str, int], dict[int, str]]:
 
 async def hand_over(session: Session, partitions: list[int], old_holder: str, new_holder: str) -> list[int]:
     """Return those that moved: another server may have been quicker."""
-    return [row[0] for row in await session.fetch(_HAND_OVER, partitions, old_holder, new_holder)]
+    await session.fetch(_HAND_OVER, partitions, old_holder, new_holder)
+    return [row[0] for row in await session.fetch(_HELD, partitions, new_holder)]
 
 
 async def any_live(session: Session) -> bool:

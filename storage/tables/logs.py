@@ -33,7 +33,7 @@ _READ_LOG = f"""
 _READ_NOTES = "SELECT sequence, content FROM log WHERE run = $1 AND visit = $2 AND attempt = $3"
 _ADD_NOTE = """
     INSERT INTO log (run, visit, attempt, sequence, node, content) VALUES ($1, $2, $3, $4, $5, $6)
-    ON CONFLICT DO NOTHING RETURNING sequence
+    ON CONFLICT DO NOTHING
 """
 
 

@@ -6,7 +6,7 @@ _READ = "SELECT value FROM setting WHERE name = $1"
 _ADD = "INSERT INTO setting VALUES ($1, $2) ON CONFLICT DO NOTHING"
 _WRITE = "INSERT INTO setting VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
 
-_REPLACE = "UPDATE setting SET value = $3 WHERE name = $1 AND value = $2 RETURNING name"
+_REPLACE = "UPDATE setting SET value = $3 WHERE name = $1 AND value = $2 RETURNING 1"
 
 
 async def read_setting(session: Session, name: str) -> str | None:

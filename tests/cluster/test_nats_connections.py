@@ -17,22 +17,10 @@ from batonflow.schemas.settings import Settings
 from batonflow.transport.nats.bus import NatsBus
 from batonflow.transport.nats.client import RawClient
 from batonflow.transport.nats.streams import NATS_ERRORS
-from tests.support.diagrams import chain, task
 from tests.support.servers import HOST, Nats, free_port
-from tests.support.stacks import Stack, eventually
+from tests.support.stacks import eventually, serving
 
 DOCS = Path(__file__).parents[2] / "docs" / "nats.md"
-
-
-@contextlib.asynccontextmanager
-async def serving(folder, database, urls):
-    stack = Stack(folder, database, urls)
-    try:
-        await stack.restart()
-        await stack.publish(chain(task("a")))
-        yield stack
-    finally:
-        await stack.close()
 
 
 async def connects(url, **settings):

@@ -71,15 +71,13 @@ class Balancer(Api):
                 await asyncio.sleep(0.1)
 
 
-def nats_cluster(size):
+def nats_cluster(size, **options):
     if size == 1:
-        return [Nats()]
+        return [Nats(**options)]
     ports = [free_port() for _ in range(size)]
     routes = ", ".join(f'"nats://{HOST}:{port}"' for port in ports)
-    return [
-        Nats(f'server_name: "n{port}"\ncluster {{ name: "faults", listen: "{HOST}:{port}", routes: [{routes}] }}')
-        for port in ports
-    ]
+    config = 'server_name: "n{0}"\ncluster {{ name: "faults", listen: "{1}:{0}", routes: [{2}] }}'
+    return [Nats(config.format(port, HOST, routes), **options) for port in ports]
 
 
 class Deployment:

@@ -21,6 +21,8 @@ class Network:
 class Link:
     """One process's connection."""
 
+    largest_message_bytes = 2**20
+
     def __init__(self, world, process):
         self._world = world
         self._network = world.network

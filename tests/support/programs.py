@@ -25,6 +25,12 @@ DEBIAN_PACKAGES = {
 }
 
 
+def unpacked(target: str, pattern: str) -> Path:
+    """A file that `make test` has unpacked from another Debian release. Without it the test is skipped."""
+    found = next((Path(__file__).parents[2] / "build" / target).glob(pattern), None)
+    return found or pytest.skip(f"this needs `make build/{target}`")
+
+
 def require(program: str, package: str | None = None) -> str:
     """The program's path. Without it the test is skipped, except in CI, where a skip would hide a gap."""
     newest_postgres_first = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)

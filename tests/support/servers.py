@@ -206,6 +206,13 @@ class Postgres(Server):
         probe = [self._programs / "pg_isready", "-q", "-d", self.url]
         self.process.wait_until(lambda: subprocess.run(probe).returncode == 0)
 
+    def standby(self) -> "Postgres":
+        """A copy as of now, not yet started. It follows no one, like a replica that has fallen behind."""
+        copy = Postgres()
+        self._run("pg_basebackup", "-d", self.url, "-D", copy.folder / "data", "--checkpoint=fast", "--no-sync")
+        (copy.folder / "data/standby.signal").touch()
+        return copy
+
     def sql(self, statement: str, url: str | None = None) -> str:
         """Run a statement; the result has one line a row, with `|` between columns."""
         return self._run("psql", "-XAtq", "-d", url or self.url, "-c", statement).strip()
@@ -229,10 +236,11 @@ class Postgres(Server):
 
 
 class Nats(Server):
-    """nats-server with JetStream. `config` is added to its configuration file at each start."""
+    """nats-server with JetStream. `config` is added to its configuration file, and `limits` to JetStream's."""
 
-    def __init__(self, config: str = ""):
-        self._program = require("nats-server")
+    def __init__(self, config: str = "", *, program=None, limits: str = ""):
+        self._program = program or require("nats-server")
+        self._limits = limits
         super().__init__()
         self.config = config
         self.url = f"nats://{HOST}:{self.port}"
@@ -240,7 +248,8 @@ class Nats(Server):
 
     def start(self):
         file = self.folder / "nats.conf"
-        file.write_text(f'listen: "{HOST}:{self.port}"\njetstream {{ store_dir: "{self._store}" }}\n{self.config}\n')
+        jetstream = f'jetstream {{ store_dir: "{self._store}"\n{self._limits} }}'
+        file.write_text(f'listen: "{HOST}:{self.port}"\n{jetstream}\n{self.config}\n')
         self.process = Process([self._program, "-c", file], self.folder / "log")
         self.process.wait_for_port(self.port)
 

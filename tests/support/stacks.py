@@ -12,6 +12,7 @@ from batonflow.schemas.settings import Settings
 from batonflow.schemas.values import decode_json, encode_json
 from batonflow.server import Server
 from tests.support.clocks import WatchedClock
+from tests.support.diagrams import chain, task
 
 TOKEN = "test-token"
 SECRET_KEY = "a key that is long enough for the tests"
@@ -167,3 +168,15 @@ class Stack(Api):
         await self.session.close()
         for server in reversed(list(self._tasks)):
             await self.stop_server(server)
+
+
+@contextlib.asynccontextmanager
+async def serving(folder, database, nats, **settings):
+    """A cluster's stack on servers of the test's own, with a job of one task."""
+    stack = Stack(folder, database, nats)
+    try:
+        await stack.restart(**settings)
+        await stack.publish(chain(task("a")))
+        yield stack
+    finally:
+        await stack.close()

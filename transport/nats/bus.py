@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_BACKLOG_BYTES = 64 * MIB
 _OPENING_SECONDS = 3
+_LEAST_MAX_PAYLOAD = 16 * 1024  # a presence or a status event is never cut into frames
 _HOPELESS = ("authorization violation", "certificate", "secure connection", "non-clustered")
 
 
@@ -47,6 +48,8 @@ class NatsBus:
             async with asyncio.timeout(min(_OPENING_SECONDS, settings.startup_wait + 1)):
                 await bus._connect()
             bus._last_error = ""
+            if bus.largest_message_bytes < _LEAST_MAX_PAYLOAD:
+                raise ValueError(f"its max_payload is {bus.largest_message_bytes} bytes. Set it to 16KB or more")
             public = () if settings.roles == ("executor",) else (streams.INCOMING, streams.EVENTS, streams.DEAD)
             for stream in public:
                 await bus.ensure(stream)
@@ -94,6 +97,10 @@ class NatsBus:
     def connected(self) -> bool:
         return self.client.is_connected
 
+    @property
+    def largest_message_bytes(self) -> int:
+        return self.client.max_payload
+
     def publish(self, subject: str, data: bytes) -> None:
         if self.connected and self._outgoing_bytes < _LONGEST_BACKLOG_BYTES:
             self._outgoing_bytes += len(data)
@@ -113,8 +120,10 @@ class NatsBus:
         while True:
             subject, data = await self._outgoing.get()
             self._outgoing_bytes -= len(data)
-            with contextlib.suppress(*NATS_ERRORS):
+            try:
                 await self.client.publish(subject, data)
+            except NATS_ERRORS as error:
+                await self._note_error(error)
 
     async def _replace_closed_client(self) -> None:
         """Some errors close the client for good, even with unlimited reconnects."""
