@@ -15,6 +15,7 @@ SWITCHED_OFF = ("paused", "disabled", "unpublished")
 
 MISFIRE_SECONDS = 60  # a fire that is later than this has been missed
 HANDOVER_SECONDS = 2  # and so has one that came longer than this before any server had its trigger
+LEAP_SECONDS = 60  # a clock that moves by less is merely being corrected
 MOST_CAUGHT_UP = 100  # runs that `misfire: all` starts after one outage
 MOST_COUNTED = 1000  # missed fires that are counted one by one
 CALENDAR_WARNING_DAYS = 60

@@ -28,6 +28,7 @@ _HEADINGS = {
     "conditions_gave_up": "gave up waiting for its conditions",
     "missed_fire": "missed its time",
     "broken_trigger": "has a broken trigger",
+    "wrong_clock": "met a wrong clock",
     "calendar_running_out": "has a calendar that is running out",
     "no_executor": "has no executor",
     "unreadable_run": "has a run that cannot be read",

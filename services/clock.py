@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import time
 
+from batonflow.services.steady_time import SteadyTime
+
 _LONGEST_NAP_MS = 5000  # the wall clock may jump while we sleep
 
 
@@ -12,10 +14,11 @@ class Clock:
 
     def __init__(self) -> None:
         self._offset_ms = 0
+        self.steady = SteadyTime()
         self._sleepers: set[asyncio.Event] = set()
 
     def now(self) -> int:
-        return time.time_ns() // 1_000_000 + self._offset_ms
+        return self.steady.now_ms() + self._offset_ms
 
     def move_to(self, ms: int) -> None:
         self._offset_ms += ms - self.now()

@@ -44,8 +44,9 @@ class Deadlines(PartitionService):
         self._changed = asyncio.Event()
 
     async def on_assigned(self, partitions: list[int]) -> None:
-        for tenant, job, *fields in await store.read_checked(self._app.database, partitions):
-            self._watches[tenant, job] = _Watch(*fields)
+        for tenant, job, partition, time_of_day, until in await store.read_checked(self._app.database, partitions):
+            # The clock may have been set back.
+            self._watches[tenant, job] = _Watch(partition, time_of_day, min(until, self._app.clock.now()))
 
     def on_ready(self, partitions: list[int]) -> None:
         catalog = self._app.catalog

@@ -1,6 +1,9 @@
 """What one partition's triggers write: starts, misses, alerts and their own state, all for the same commit."""
 
+from msgspec.structs import astuple
+
 from batonflow.actors.partitions.service import PartitionContext
+from batonflow.engine.schedules.timeline import Timeline
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.firing import MOST_COUNTED, TriggerRecord
 from batonflow.schemas.messages.alerts import AlertKind, RaiseAlert
@@ -38,8 +41,8 @@ class Ledger:
     def forget(self, address: Address) -> None:
         self._committer.batch.delete(TRIGGER_STATE, *address)
 
-    def save_cursor(self, instant: int) -> None:
-        self._committer.batch.put(TRIGGER_CURSOR, (self._partition, instant))
+    def save_timeline(self, timeline: Timeline) -> None:
+        self._committer.batch.put(TRIGGER_CURSOR, (self._partition, *astuple(timeline)))
 
     def alert(self, address: Address, kind: AlertKind, key: str, text: str) -> None:
         tenant, job, name = address

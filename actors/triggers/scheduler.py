@@ -6,9 +6,12 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from batonflow.actors.partitions.committer import LeaseLost
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.actors.triggers.ledger import Ledger
 from batonflow.actors.triggers.timetable import Timetable
+from batonflow.actors.triggers.wrong_clock import Setback, leap_alert
+from batonflow.engine.schedules.timeline import Timeline
 from batonflow.schemas.errors import Conflict, NotFound, Overloaded, Refusal, Unavailable
 from batonflow.schemas.messages.base import JobMessage, Message
 from batonflow.schemas.messages.runs import StartRun
@@ -19,7 +22,7 @@ from batonflow.storage.catalog.kinds import CALENDAR, FLOW, JOB
 from batonflow.storage.catalog.tenants import TENANT
 from batonflow.storage.databases.database import ping
 from batonflow.storage.tables.admission import JobKey
-from batonflow.storage.tables.triggers import last_saves, read_cursors, read_states
+from batonflow.storage.tables.triggers import last_saves, read_states, read_timelines
 
 _SLICE_SECONDS = 0.02  # of work, before the other actors get their turn
 _NO_FIRE_SECONDS = 3600
@@ -39,6 +42,8 @@ class Scheduler(PartitionService):
         self._timetables: dict[int, Timetable] = {}
         self._loaded: dict[int, Timetable] = {}  # of partitions that are being assigned
         self._saved: dict[JobKey, int] = {}  # during an assignment, when jobs were last saved
+        self._setbacks: dict[int, Setback] = {}  # of partitions that are being assigned
+        self._setbacks_before = self._app.clock.steady.setbacks
         self._wake = asyncio.Event()
         self._app.catalog.listeners.append(self._on_saved)
 
@@ -83,16 +88,23 @@ class Scheduler(PartitionService):
             self._saved[key] = now_s
 
     async def on_assigned(self, partitions: list[int]) -> None:
-        cursors = await read_cursors(self._app.database, partitions)
-        self._loaded = {each: Timetable(self.context, each, cursors.get(each, 0)) for each in partitions}
+        timelines = await read_timelines(self._app.database, partitions)
+        self._loaded = {each: Timetable(self.context, each, timelines.get(each, Timeline())) for each in partitions}
         for partition, tenant, job, name, record in await read_states(self._app.database, partitions):
             self._loaded[partition].stored.setdefault((tenant, job), {})[name] = record
         for tenant, job, saved_at in await last_saves(self._app.database):
             self._saved.setdefault((tenant, job), saved_at // 1000)
+        self._setbacks, now_s = {}, self._now_s()
+        for partition, timetable in self._loaded.items():
+            if timetable.timeline.is_ahead_of(now_s):
+                setback = self._setbacks[partition] = Setback(self.context, partition, timetable, now_s)
+                await setback.read()
 
     def on_ready(self, partitions: list[int]) -> None:
         loaded, self._loaded, now_s = self._loaded, {}, self._now_s()
-        for timetable in loaded.values():
+        for partition, timetable in loaded.items():
+            if setback := self._setbacks.pop(partition, None):
+                setback.apply()
             timetable.edited = dict.fromkeys(timetable.stored, now_s)
         catalog = self._app.catalog
         for key in ((tenant, job) for tenant in catalog.tenants_with(JOB) for job in catalog.names(JOB, tenant)):
@@ -114,6 +126,7 @@ class Scheduler(PartitionService):
     async def run(self) -> None:
         while True:
             now_s = self._now_s()
+            self._watch_clock(now_s)
             if due := [partition for partition, timetable in self._timetables.items() if timetable.is_due(now_s)]:
                 # A stalled database holds the loop here or at the commit, so that fires are missed and not heaped up.
                 await ping(self._app.database)
@@ -128,6 +141,22 @@ class Scheduler(PartitionService):
                 else:
                     due_s -= _WARM_UP_SECONDS
                 await self._app.clock.sleep_until(due_s * 1000, self._wake)
+
+    def _watch_clock(self, now_s: int) -> None:
+        """Timers all over the engine are wrong once the clock is set back, so it then loads its state again."""
+        steady = self._app.clock.steady
+        ahead = [each for each in self._timetables.values() if each.timeline.is_ahead_of(now_s)]
+        if steady.setbacks != self._setbacks_before or any(each.jobs() for each in ahead):
+            raise LeaseLost("the clock has been set back")
+        for timetable in ahead:
+            timetable.set_back(now_s)
+        if leap := steady.unreported:
+            # An alert belongs to a job, so each tenant hears through one of its own.
+            jobs = sorted((key for each in self._timetables.values() for key in each.jobs()), reverse=True)
+            for key in dict(jobs).items():
+                self.context.outbox.enqueue(self._partition_of(key), leap_alert(key, self._app.router.me.host, leap))
+            if jobs:
+                self.context.committer.after(functools.partial(setattr, steady, "unreported", None))
 
     async def _load_plans(self, due_s: int) -> None:
         """Ahead of their fires, as each plan that is not in memory holds up every start behind it for a query."""

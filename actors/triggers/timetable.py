@@ -14,7 +14,8 @@ from batonflow.actors.timers import TimerQueue
 from batonflow.actors.triggers.armed import ArmedTrigger
 from batonflow.actors.triggers.edits import finish_old, follow
 from batonflow.actors.triggers.ledger import Ledger
-from batonflow.schemas.firing import TriggerRecord
+from batonflow.engine.schedules.timeline import Timeline
+from batonflow.schemas.firing import LEAP_SECONDS, TriggerRecord
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.triggers import Misfire
 from batonflow.storage.catalog.kinds import JOB
@@ -29,9 +30,10 @@ _decode_record = msgspec.json.Decoder(TriggerRecord, float_hook=Decimal).decode
 class Timetable:
     """Keeps one partition's triggers in step with their jobs, and fires them."""
 
-    def __init__(self, context: PartitionContext, partition: int, cursor: int) -> None:
+    def __init__(self, context: PartitionContext, partition: int, timeline: Timeline) -> None:
         self._app = context.app
-        self.cursor_when_loaded = cursor
+        self.timeline = timeline
+        self.cursor_when_loaded = timeline.cursor
         self._ledger = Ledger(context, partition)
         self.timers: TimerQueue[ArmedTrigger] = TimerQueue()  # in seconds
         self._jobs: dict[JobKey, dict[str, ArmedTrigger]] = {}
@@ -39,7 +41,23 @@ class Timetable:
         self.edited: dict[JobKey, int] = {}  # jobs to look at before anything else fires, and when each was saved
 
     def is_due(self, now_s: int) -> bool:
-        return bool(self.edited) or self.timers.next_due(now_s + 1) <= now_s
+        return bool(self.edited) or self.timers.next_due(now_s + 1) <= now_s or self.timeline.is_stale(now_s)
+
+    def jobs(self) -> list[JobKey]:
+        """Those that have triggers."""
+        return [*self._jobs, *self.stored]
+
+    def set_back(self, now_s: int) -> None:
+        """Only while no trigger is armed. Each then follows as its record is read."""
+        self.timeline.set_back(now_s, bool(self.stored))
+        self.cursor_when_loaded = self.timeline.cursor
+        self._ledger.save_timeline(self.timeline)
+
+    def _note_time(self, now_s: int) -> None:
+        """Before anything fires, so that a gap is committed with the fires that follow it."""
+        if self.timeline.is_stale(now_s):
+            self.timeline.note(now_s)
+            self._ledger.save_timeline(self.timeline)
 
     def jobs_using(self, tenant: str, calendar: str) -> list[JobKey]:
         return [
@@ -50,9 +68,10 @@ class Timetable:
 
     def work(self, now_s: int, stop_at_s: float) -> None:
         """Apply edits and then fire what is due, stopping early once `time.monotonic()` passes `stop_at_s`."""
+        self._note_time(now_s)
         while self.edited and time.monotonic() < stop_at_s:
             self._apply_edit(*self.edited.popitem(), now_s)
-        if not self.edited and self.is_due(now_s):
+        if not self.edited and self.timers.next_due(now_s + 1) <= now_s:
             self._fire_due(now_s, stop_at_s)
         self._ledger.post_starts()
 
@@ -65,7 +84,8 @@ class Timetable:
                 for each in handled:  # they are ahead of the partition's cursor
                     each.save()
                 return
-        self._ledger.save_cursor(now_s)
+        self.timeline.cursor = now_s
+        self._ledger.save_timeline(self.timeline)
 
     def _advance(self, armed: ArmedTrigger, now_s: int) -> None:
         try:
@@ -99,7 +119,8 @@ class Timetable:
         return True
 
     def _apply_edit(self, key: JobKey, saved_s: int, now_s: int, catch_up: dict[str, Misfire] | None = None) -> None:
-        triggers = self._jobs.pop(key, None) or self._restore(key)
+        self._note_time(now_s)
+        triggers = self._jobs.pop(key, None) or self._restore(key, now_s)
         try:
             job = self._app.catalog.get(JOB, *key)
         except msgspec.DecodeError as error:
@@ -138,7 +159,7 @@ class Timetable:
         self.timers.set(armed, None)
         self._ledger.forget(armed.address)
 
-    def _restore(self, key: JobKey) -> dict[str, ArmedTrigger]:
+    def _restore(self, key: JobKey, now_s: int) -> dict[str, ArmedTrigger]:
         triggers = {}
         for name, stored in self.stored.pop(key, {}).items():
             try:
@@ -146,7 +167,11 @@ class Timetable:
             except msgspec.DecodeError as error:
                 log.error("the state of trigger %s cannot be read, so it starts afresh: %s", (*key, name), error)
                 continue
-            if record.status == "active":
+            is_ahead = max(record.cursor, record.since) > now_s + LEAP_SECONDS  # the clock has been set back
+            if is_ahead:
+                record.since = min(record.since, now_s)
+                record.cursor = min(now_s, max(record.since, self.cursor_when_loaded))
+            elif record.status == "active":
                 record.cursor = max(record.cursor, self.cursor_when_loaded)
-            triggers[name] = ArmedTrigger((*key, name), record, self._ledger)
+            triggers[name] = ArmedTrigger((*key, name), record, self._ledger, unsaved=is_ahead)
         return triggers

@@ -10,6 +10,7 @@ AlertKind = Literal[
     "conditions_gave_up",
     "missed_fire",
     "broken_trigger",
+    "wrong_clock",
     "calendar_running_out",
     "no_executor",
     "unreadable_run",

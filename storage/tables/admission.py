@@ -26,13 +26,16 @@ _RUNNING_RUNS = """
 _SUCCESSES = """
     SELECT job, min(id) FROM run
     WHERE tenant = $1 AND job = ANY($2) AND status = 'succeeded' AND business_date = $3 AND parent IS NULL
+        AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = id)
     GROUP BY job
     UNION ALL SELECT job, run FROM once WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
+        AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = once.run)
 """
 _RUNS_FOR_DATE = """
     SELECT id, job, status, ended_at, parent, rerun_of, trigger_name FROM run
     WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
         AND status IN ('succeeded', 'pending', 'running', 'failed', 'terminated')
+        AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = coalesce(root, id))
 """
 _SKIPPED_FIRES = """
     SELECT id, job, status, ended_at, parent, rerun_of, trigger_name FROM run WHERE id IN (
@@ -41,7 +44,10 @@ _SKIPPED_FIRES = """
     )
 """
 _JOBS_OF = "SELECT DISTINCT job FROM run WHERE id = ANY($1)"
-_REMEMBERED_SUCCESS = "SELECT run, succeeded_at FROM once WHERE tenant = $1 AND job = $2 AND business_date = $3"
+_REMEMBERED_SUCCESS = """
+    SELECT run, succeeded_at FROM once WHERE tenant = $1 AND job = $2 AND business_date = $3
+        AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = once.run)
+"""
 
 
 class Running(NamedTuple):

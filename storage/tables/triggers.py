@@ -1,7 +1,9 @@
 """Triggers' state and misses."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from batonflow.engine.schedules.timeline import Timeline
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.firing import Miss
 from batonflow.storage.databases.database import Row, Session, Table
@@ -11,7 +13,11 @@ TRIGGER_STATE = Table(
     {"tenant": "text", "job": "text", "name": "text", "part": "integer", "status": "text", "record": "bytea"},
     3,
 )
-TRIGGER_CURSOR = Table("trigger_cursor", {"part": "integer", "instant": "bigint"})
+TRIGGER_CURSOR = Table(
+    "trigger_cursor",
+    {"part": "integer", "instant": "bigint", "seen": "bigint", "gap_from": "bigint", "gap_to": "bigint"},
+)
+EARLY_RUN = Table("early_run", {"run": "text", "business_date": "text"})
 TRIGGER_MISS = Table(
     "trigger_miss",
     {
@@ -29,7 +35,14 @@ TRIGGER_MISS = Table(
 
 _LAST_SAVES = "SELECT tenant, name, max(saved_at) FROM definition WHERE kind IN ('job', 'flow') GROUP BY tenant, name"
 _READ_STATES = "SELECT part, tenant, job, name, record FROM trigger_state WHERE part = ANY($1)"
-_READ_CURSORS = "SELECT part, instant FROM trigger_cursor WHERE part = ANY($1)"
+_READ_TIMELINES = "SELECT part, instant, seen, gap_from, gap_to FROM trigger_cursor WHERE part = ANY($1)"
+# A run that waits for its start time will start when it should.
+_FIRED_AFTER = """
+    SELECT id, job, trigger_name, scheduled_at, business_date, status FROM run
+    WHERE tenant = $1 AND job = ANY($2) AND scheduled_at > $3 AND created_at >= scheduled_at
+    AND trigger_name IS NOT NULL ORDER BY id
+"""
+_MISSED_AFTER = "SELECT job, first_at, name FROM trigger_miss WHERE tenant = $1 AND job = ANY($2) AND last_at > $3"
 _PAUSED_TRIGGERS = "SELECT job, name FROM trigger_state WHERE tenant = $1 AND status = 'paused'"
 _DELAYED_STARTS = """
     SELECT id FROM run WHERE tenant = $1 AND business_date = $2 AND status = 'pending' AND gate = 'start_time'
@@ -39,6 +52,15 @@ _LIST_MISSES = """
     SELECT first_at, last_at, fires, caught_up, reason FROM trigger_miss
     WHERE tenant = $1 AND job = $2 AND name = $3 AND first_at < $4 ORDER BY first_at DESC LIMIT $5
 """
+
+
+class FiredRun(NamedTuple):
+    id: str
+    job: str
+    trigger: str
+    at: int
+    business_date: str
+    status: str
 
 
 async def last_saves(session: Session) -> Sequence[Row]:
@@ -51,8 +73,17 @@ async def read_states(session: Session, partitions: list[int]) -> Sequence[Row]:
     return await session.fetch(_READ_STATES, partitions)
 
 
-async def read_cursors(session: Session, partitions: list[int]) -> dict[int, int]:
-    return {row[0]: row[1] for row in await session.fetch(_READ_CURSORS, partitions)}
+async def read_timelines(session: Session, partitions: list[int]) -> dict[int, Timeline]:
+    return {partition: Timeline(*rest) for partition, *rest in await session.fetch(_READ_TIMELINES, partitions)}
+
+
+async def fired_after(session: Session, tenant: str, jobs: list[str], time_ms: int) -> list[FiredRun]:
+    return [FiredRun(*row) for row in await session.fetch(_FIRED_AFTER, tenant, jobs, time_ms)]
+
+
+async def missed_after(session: Session, tenant: str, jobs: list[str], time_ms: int) -> Sequence[Row]:
+    """Rows of (job, first_at, name)."""
+    return await session.fetch(_MISSED_AFTER, tenant, jobs, time_ms)
 
 
 async def paused_triggers(session: Session, tenant: str) -> set[tuple[str, str]]:

@@ -17,6 +17,7 @@ const KINDS: Record<Alert["kind"], { label: string; color: string; tab: string }
   late: { label: t("Running late"), color: "yellow", tab: "runs" },
   missed_fire: { label: t("Missed fire"), color: "orange", tab: "triggers" },
   broken_trigger: { label: t("Broken trigger"), color: "red", tab: "triggers" },
+  wrong_clock: { label: t("Wrong clock"), color: "orange", tab: "triggers" },
   calendar_running_out: { label: t("Calendar running out"), color: "yellow", tab: "triggers" },
   no_executor: { label: t("No executor"), color: "orange", tab: "runs" },
   unreadable_run: { label: t("Unreadable run"), color: "red", tab: "runs" },
