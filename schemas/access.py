@@ -99,10 +99,26 @@ class TenantView(msgspec.Struct):
 
 class AuditQuery(PageQuery):
     user: str | None = None
-    action: str | None = None
+    action: Annotated[str | None, Meta(description="An operation id, or an action on a run such as skip")] = None
     about: Annotated[str | None, Meta(description="Text in the request or the changes, such as a job's name")] = None
     since: Annotated[str | None, Meta(description="A date or time. With no offset, in the server's timezone")] = None
     until: Annotated[str | None, Meta(description="Entries before this date or time")] = None
+
+
+class AuditedRun(msgspec.Struct):
+    """What was done to one run."""
+
+    id: str
+    job: str
+    business_date: str
+    action: str
+    node: str | None
+    variables: Annotated[list[str], Meta(description="The names of those that were given")]
+
+    def __str__(self) -> str:
+        given = f", setting {', '.join(self.variables)}" if self.variables else ""
+        done = " ".join(filter(None, [self.action, self.node]))
+        return f"{done} in run {self.id} of {self.job} for {self.business_date}{given}"
 
 
 class AuditEntry(msgspec.Struct):
@@ -115,3 +131,4 @@ class AuditEntry(msgspec.Struct):
     request: Annotated[str, Meta(description="Method and path")]
     changes: list[str]
     reason: str
+    run: AuditedRun | None = None

@@ -44,6 +44,7 @@ class Awaited(msgspec.Struct, frozen=True):
 class AwaitedList(msgspec.Struct):
     gate: Annotated[Gate | None, Meta(description="Null if the run waits for nothing")]
     items: list[Awaited]
+    has_old_conditions: Annotated[bool, Meta(description="It has not started, and its job's have changed")] = False
 
 
 class CheckRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -55,6 +56,7 @@ class CheckResult(msgspec.Struct):
     business_date: str
     met: bool
     items: list[Awaited]
+    runs_with_old_conditions: Annotated[list[str], Meta(description="The date's runs that wait for other ones")] = []
 
 
 class ConnectionTestQuery(msgspec.Struct, forbid_unknown_fields=True):

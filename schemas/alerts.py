@@ -41,3 +41,16 @@ class Alert(msgspec.Struct):
     run: str | None
     node: str | None
     raised_at: str
+    channels: Annotated[list[str] | None, Meta(description="Those it is for. Null if an older version raised it")] = (
+        None
+    )
+
+
+class Delivery(msgspec.Struct):
+    channel: str
+    state: Literal["sent", "unsent", "failing"]
+    error: str | None
+
+
+class AlertView(Alert):
+    deliveries: list[Delivery] = []

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from batonflow.schemas.jobs import Overlap
 from batonflow.schemas.limits import MAX_KEY_LENGTH
 from batonflow.schemas.requests import Filled, Request
 from batonflow.schemas.values import Variables
@@ -38,7 +39,9 @@ class Backfill(msgspec.Struct, kw_only=True):
     user: str
     created_at: int
     left_out: dict[str, str] = {}
+    timezones: dict[str, str] = {}  # by trigger
     once: bool = False  # the job's
+    overlap: Overlap | None = None  # the job's; unknown if an older version began it
 
     def repeats(self, other: "Backfill") -> bool:
         return (self.first, self.last, self.trigger, self.key) == (other.first, other.last, other.trigger, other.key)
@@ -56,6 +59,8 @@ class BackfillRun(msgspec.Struct):
     trigger: str
     run: Annotated[str | None, Meta(description="The fire's run, or the rerun or later start that took over its work")]
     status: Annotated[str, Meta(description="The run's status, not_started, or deleted once retention has removed it")]
+    timezone: Annotated[str | None, Meta(description="The trigger's")] = None
+    once_skips: Annotated[bool, Meta(description="In a dry run: `once` skips it, if the earlier fires succeed")] = False
 
 
 class BackfillSummary(msgspec.Struct):
@@ -75,3 +80,5 @@ class BackfillView(BackfillSummary):
     counts: Annotated[dict[str, int], Meta(description="How many runs have each status")]
     runs: list[BackfillRun]
     left_out: Annotated[dict[str, str], Meta(description="Dates that were run some other way, each with that run")]
+    overlap: Annotated[Overlap | None, Meta(description="The job's. Only with `allow` do runs go side by side")]
+    once: bool

@@ -265,6 +265,20 @@ class FilesNoted(Event, tag=50):
     records: int
 
 
+class RerunNoted(Event, tag=62):
+    """A rerun has taken over from the run or, having ended before it started, has not after all."""
+
+    rerun: str
+    stands: bool
+
+
+class ConditionsUpdated(Event, tag=63):
+    """A run that has not started took its job's present conditions."""
+
+    gates: tuple[Gate, ...]
+    admission: dict[str, Any]
+
+
 AnyEvent = (
     Created
     | StatusChanged
@@ -301,6 +315,8 @@ AnyEvent = (
     | StopWithdrawn
     | ScopeCut
     | QueriesReplaced
+    | RerunNoted
+    | ConditionsUpdated
     | FilesNoted
 )
 decode_events = msgspec.json.Decoder(list[AnyEvent], float_hook=Decimal).decode

@@ -6,14 +6,24 @@ import msgspec
 from msgspec import Meta
 
 from batonflow.schemas.alerts import Alert
-from batonflow.schemas.requests import Filled, Reason, Request
+from batonflow.schemas.requests import Failing, Filled, Reason, Request
 from batonflow.schemas.runs import RunSummary, Status
 
 MAX_RUNS_AT_ONCE = 10_000
 
 
+class Hold(msgspec.Struct, frozen=True):
+    business_date: str
+    node: str
+    user: str
+    reason: str
+    at: str
+    refused: Annotated[dict[str, str], Meta(description="Runs that it did not hold, each with the cause")] = {}
+
+
 class Holds(msgspec.Struct, frozen=True):
     by_date: Annotated[dict[str, list[str]], Meta(description="Business dates, each with its held nodes")] = {}
+    details: Annotated[list[Hold], Meta(description="Of each hold, unless an older version placed it")] = []
 
 
 class ReasonRequest(Request):
@@ -26,6 +36,11 @@ class BulkRequest(ReasonRequest, kw_only=True):
     job: Filled | None = None
     status: Status | None = None
     business_date: Filled | None = None
+    failing: Failing = False
+    runs: Annotated[
+        Annotated[list[str], Meta(min_length=1, max_length=MAX_RUNS_AT_ONCE)] | None,
+        Meta(description="The ids of the runs, instead of a filter"),
+    ] = None
     dry_run: Annotated[bool, Meta(description="Only list the runs that match")] = False
 
 
@@ -58,9 +73,10 @@ class Statistics(msgspec.Struct):
     days: list[DayStatistics]
 
 
-RunGroup = Literal["decision", "person", "failed", "waiting", "running", "succeeded", "terminated"]
+RunGroup = Literal["decision", "person", "failed", "waiting", "running", "succeeded", "terminated", "rerun"]
 """A run is in one at most. Of those still running, `decision` has the ones with a failed or unknown node, and `person`
-the others that stand at an approval or a hold."""
+the others that stand at an approval or a hold. `rerun` has the failed and terminated runs that a rerun has taken
+over from."""
 
 
 class OverviewQuery(Request):

@@ -15,6 +15,7 @@ Key = Annotated[str, Meta(min_length=1, max_length=MAX_KEY_LENGTH, description="
 Reason = Annotated[str, Meta(max_length=2000)]
 # For text whose absence means "all" or "now", which a script's unset variable must not come to mean.
 Filled = Annotated[str, Meta(min_length=1)]
+Failing = Annotated[bool, Meta(description="Only runs that have failed and not been rerun, or that need a decision")]
 
 
 class Request(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -40,6 +41,7 @@ class RunsQuery(PageQuery):
     status: Status | None = None
     business_date: str | None = None
     rerun_of: str | None = None
+    failing: Failing = False
 
 
 class LogQuery(Request):
@@ -89,9 +91,25 @@ class Repeat(msgspec.Struct):
     times: int
 
 
+class Correction(msgspec.Struct):
+    """A value that a person gave the earlier run."""
+
+    name: str
+    value: Any
+    can_keep: Annotated[bool, Meta(description="No node sets it, so it can be given in the rerun's `variables`")]
+
+
 class RerunPreview(msgspec.Struct):
     repeats: list[Repeat]
     kept: list[str]
+    dropped: Annotated[list[Correction], Meta(description="Corrections that the rerun will not have")]
+
+
+class NodeOutput(msgspec.Struct):
+    """A variable to give when a node is completed by hand."""
+
+    name: str
+    read_by: Annotated[list[str], Meta(description="The later nodes that read it")]
 
 
 class CallbackRequest(Request):

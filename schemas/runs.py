@@ -9,7 +9,7 @@ from batonflow.schemas.values import Variables
 
 Status = Literal["pending", "running", "succeeded", "failed", "terminated", "skipped"]
 VisitState = Literal["queued", "running", "waiting", "held", "succeeded", "failed", "unknown", "skipped", "cancelled"]
-NodeAction = Literal["complete", "fire", "retry", "skip", "hold", "release"]
+NodeAction = Literal["approve", "reject", "complete", "fire", "retry", "skip", "hold", "release"]
 Gate = Literal["start_time", "parameters", "conditions", "place"]
 """What a pending run waits for, in the order of admission. A place is given by `once` and the overlap policy."""
 
@@ -95,6 +95,8 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     rewind: FileRewind | None = None  # for a rerun: where its files come from
     file_history: bool = False  # false if it began before folders had histories
     priority: int = 0
+    rerun_from: str | None = None
+    reason: str = ""  # for a rerun
 
 
 class AttemptView(msgspec.Struct, gc=False):
@@ -153,6 +155,7 @@ class RunSummary(msgspec.Struct, gc=False):
     waiting_for: Gate | None
     needs_decision: bool  # a node is failed or unknown
     needs_person: bool  # a node is held, or waits for an approval
+    rerun_as: str | None  # the latest rerun that has taken over from it
 
 
 class RunView(RunSummary, gc=False):

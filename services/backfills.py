@@ -18,8 +18,9 @@ from batonflow.schemas.values import normalise
 from batonflow.services.context import Context
 from batonflow.services.paging import first_page
 from batonflow.storage.catalog.kinds import JOB
-from batonflow.storage.catalog.schedules import fires_between, job_zone, schedule_in, switched_off
+from batonflow.storage.catalog.schedules import fires_between, firing_zone, job_zone, schedule_in, switched_off
 from batonflow.storage.tables import backfills
+from batonflow.storage.tables.admission import successes
 
 
 def _trigger_names(name: str, job: Job, wanted: str | None) -> list[str]:
@@ -53,6 +54,17 @@ def _past_fires(ctx: Context, job: Job, names: list[str], first: date, last: dat
     return sorted(fires)
 
 
+async def _dry_run(ctx: Context, planned: backfills.StoredBackfill) -> BackfillView:
+    database, key = ctx.app.database, (planned.tenant, planned.job)
+    view = await backfills.view_of(database, planned)
+    if view.once:
+        done = {day for _, day in await successes(database, {(key, run.business_date) for run in view.runs})}
+        for run in view.runs:
+            run.once_skips = run.status in ("not_started", "skipped") and run.business_date in done
+            done.add(run.business_date)
+    return view
+
+
 async def start_backfill(ctx: Context, job: str, body: BackfillRequest) -> BackfillView:
     """Start the runs that the job's triggers would have, in order. A fire that already has a run gets no second."""
     app, tenant, now = ctx.app, ctx.who.tenant, ctx.app.clock.now()
@@ -68,9 +80,11 @@ async def start_backfill(ctx: Context, job: str, body: BackfillRequest) -> Backf
         parallel=1 if definition.overlap in ("skip", "replace") else body.parallel,  # such a job keeps no queue
         keep_going=body.keep_going,
         variables={name: normalise(definition.triggers[name].variables) for name in names},
+        timezones={name: firing_zone(definition, definition.triggers[name], app.settings.timezone) for name in names},
         user=ctx.who.user,
         created_at=now,
         once=definition.once,
+        overlap=definition.overlap or "queue",
     )
     planned = backfills.StoredBackfill("", tenant, job, 0, "planned", None, backfill, fires)
     if not body.key:
@@ -78,7 +92,7 @@ async def start_backfill(ctx: Context, job: str, body: BackfillRequest) -> Backf
         backfill.left_out = await backfills.dates_run_otherwise(app.database, planned, others)
         fires = planned.fires = [fire for fire in fires if fire.business_date not in backfill.left_out]
     if body.dry_run:
-        return await backfills.view_of(app.database, planned)
+        return await _dry_run(ctx, planned)
     if off := switched_off(app.catalog, tenant, job, definition, paused=False):
         raise Conflict(f"job {job} is {off[0]}")
     id = await app.router.ask(StartBackfill(tenant, job, id_prefix(now) + secrets.token_hex(5), backfill, fires))

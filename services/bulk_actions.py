@@ -3,14 +3,26 @@
 import asyncio
 import secrets
 
+from msgspec.structs import replace
+
 from batonflow.engine.starts import parse_business_date
+from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import BadInput, NotFound, Refusal
 from batonflow.schemas.messages.runs import Act
-from batonflow.schemas.operations import MAX_RUNS_AT_ONCE, BulkOutcome, BulkReply, BulkRequest, Holds, ReasonRequest
+from batonflow.schemas.operations import (
+    MAX_RUNS_AT_ONCE,
+    BulkOutcome,
+    BulkReply,
+    BulkRequest,
+    Hold,
+    Holds,
+    ReasonRequest,
+)
 from batonflow.schemas.requests import RunsQuery
 from batonflow.schemas.runs import RunSummary, Status
+from batonflow.schemas.values import normalise
 from batonflow.services.context import Context
-from batonflow.services.runs import matching_runs, steer
+from batonflow.services.runs import matching_runs, need_run, steer
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import FLOW, HOLDS
 
@@ -19,10 +31,12 @@ _ACTIONS_IN_FLIGHT = 100
 
 async def _matching(ctx: Context, bulk: BulkRequest) -> list[RunSummary]:
     """Final runs can take no action, so they match only when asked for by status."""
+    if bulk.runs:
+        return [await need_run(ctx, id) for id in sorted(set(bulk.runs))]
     found: list[RunSummary] = []
     statuses: list[Status] = [bulk.status] if bulk.status else ["pending", "running", "failed"]
     for status in statuses:
-        query = RunsQuery(job=bulk.job, status=status, business_date=bulk.business_date)
+        query = RunsQuery(job=bulk.job, status=status, business_date=bulk.business_date, failing=bulk.failing)
         found += await matching_runs(ctx, query, MAX_RUNS_AT_ONCE + 1)
     if len(found) > MAX_RUNS_AT_ONCE:
         raise BadInput(f"more than {MAX_RUNS_AT_ONCE:,} runs match. Narrow the filter")
@@ -31,8 +45,8 @@ async def _matching(ctx: Context, bulk: BulkRequest) -> list[RunSummary]:
 
 async def act_on_many(ctx: Context, body: BulkRequest, *, for_date: bool = False) -> BulkReply:
     """Take one action on every run that matches, oldest first. A run that it does not apply to is left alone."""
-    if not (body.job or body.status or body.business_date):
-        raise BadInput("give at least one of job, status and business_date")
+    if bool(body.runs) == bool(body.job or body.status or body.business_date or body.failing):
+        raise BadInput("give either runs, or at least one of job, status, failing and business_date")
     if not f"{body.job}".isprintable():
         raise BadInput("job: it holds a control character")
     if (body.node is None) != (body.action in ("terminate", "resume")):
@@ -42,7 +56,7 @@ async def act_on_many(ctx: Context, body: BulkRequest, *, for_date: bool = False
 
     async def act(outcome: BulkOutcome) -> None:
         asked = Act(outcome.id, who.tenant, request, body.action, body.node, {}, who.user, body.reason)
-        asked.for_date = for_date
+        asked.for_date, asked.audit = for_date, audit.current_row()
         try:
             await steer(ctx.app, asked)
         except Refusal as refusal:
@@ -50,7 +64,7 @@ async def act_on_many(ctx: Context, body: BulkRequest, *, for_date: bool = False
 
     for start in range(0, 0 if body.dry_run else len(outcomes), _ACTIONS_IN_FLIGHT):
         await asyncio.gather(*map(act, outcomes[start : start + _ACTIONS_IN_FLIGHT]))
-    asked = {field: getattr(body, field) for field in ("action", "node", "job", "status", "business_date")}
+    asked = {field: getattr(body, field) for field in ("action", "node", "job", "status", "failing", "business_date")}
     audit.note(", ".join(f"{field}: {value}" for field, value in asked.items() if value))
     audit.note(f"runs changed: {sum(not outcome.refusal for outcome in outcomes)}")
     return BulkReply(outcomes)
@@ -62,25 +76,44 @@ async def list_holds(ctx: Context, job: str) -> Holds:
     return ctx.app.catalog.get(HOLDS, ctx.who.tenant, job) or Holds()
 
 
-async def _change_hold(ctx: Context, job: str, day: str, node: str, reason: str, *, held: bool) -> BulkReply:
-    tenant, day = ctx.who.tenant, parse_business_date(day)
-    async with ctx.app.catalog.change() as change:
-        by_date = (change.get(HOLDS, tenant, job) or Holds()).by_date
-        nodes = set(by_date.get(day, ()))
-        plan = await ctx.app.plans.get(tenant, job, change.need(FLOW, tenant, job).version)
-        if node not in (plan.nodes if held else nodes):
-            raise NotFound(f"the flow has no node {node}" if held else f"{node} is not held for {day}")
-        by_date = {**by_date, day: sorted(nodes | {node} if held else nodes - {node})}
-        change.put(HOLDS, tenant, job, Holds({each: names for each, names in sorted(by_date.items()) if names}))
-    bulk = BulkRequest(action="hold" if held else "release", node=node, job=job, business_date=day, reason=reason)
-    return await act_on_many(ctx, bulk, for_date=True)
+def _without(holds: Holds, day: str, node: str) -> Holds:
+    by_date = {each: [name for name in names if (each, name) != (day, node)] for each, names in holds.by_date.items()}
+    details = [each for each in holds.details if (each.business_date, each.node) != (day, node)]
+    return Holds({each: names for each, names in by_date.items() if names}, details)
+
+
+def _with(holds: Holds, hold: Hold) -> Holds:
+    day, others = hold.business_date, _without(holds, hold.business_date, hold.node)
+    by_date = {**others.by_date, day: sorted([*others.by_date.get(day, ()), hold.node])}
+    return Holds(dict(sorted(by_date.items())), [*others.details, hold])
 
 
 async def hold_for_date(ctx: Context, job: str, day: str, node: str, body: ReasonRequest) -> BulkReply:
-    """Hold a node in every run for a business date: those to come, and those that the reply lists."""
-    return await _change_hold(ctx, job, day, node, body.reason, held=True)
+    """Hold a node in every run for a business date: those to come, and those that the reply lists with no refusal."""
+    tenant, day, catalog = ctx.who.tenant, parse_business_date(day), ctx.app.catalog
+    hold = Hold(day, node, ctx.who.user, normalise(body.reason), iso(ctx.app.clock.now()))
+    async with catalog.change() as change:
+        plan = await ctx.app.plans.get(tenant, job, change.need(FLOW, tenant, job).version)
+        if node not in plan.nodes:
+            raise NotFound(f"the flow has no node {node}")
+        change.put(HOLDS, tenant, job, _with(change.get(HOLDS, tenant, job) or Holds(), hold))
+    bulk = BulkRequest(action="hold", node=node, job=job, business_date=day, reason=body.reason)
+    reply = await act_on_many(ctx, bulk, for_date=True)
+    if refused := {run.id: run.refusal for run in reply.items if run.refusal}:
+        async with catalog.change() as change:
+            if hold in (holds := change.get(HOLDS, tenant, job) or Holds()).details:  # unless it is released by now
+                change.put(HOLDS, tenant, job, _with(holds, replace(hold, refused=refused)))
+    return reply
 
 
 async def release_for_date(ctx: Context, job: str, day: str, node: str, body: ReasonRequest) -> BulkReply:
     """Release a node that was held for a business date, in the runs that have started too."""
-    return await _change_hold(ctx, job, day, node, body.reason, held=False)
+    tenant, day = ctx.who.tenant, parse_business_date(day)
+    async with ctx.app.catalog.change() as change:
+        change.need(FLOW, tenant, job)
+        holds = change.get(HOLDS, tenant, job) or Holds()
+        if node not in holds.by_date.get(day, ()):
+            raise NotFound(f"{node} is not held for {day}")
+        change.put(HOLDS, tenant, job, _without(holds, day, node))
+    bulk = BulkRequest(action="release", node=node, job=job, business_date=day, reason=body.reason)
+    return await act_on_many(ctx, bulk, for_date=True)

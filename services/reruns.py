@@ -47,7 +47,7 @@ async def preview_rerun(ctx: Context, id: str, query: RerunQuery) -> RerunPrevie
         Repeat(node.id, node.name, node.task.node_type if node.task else node.tag, times)
         for node, times in rerun.repeats.items()
     ]
-    return RerunPreview(repeats, rerun.kept_nodes)
+    return RerunPreview(repeats, rerun.kept_nodes, rerun.dropped)
 
 
 async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> msgspec.Raw:
@@ -56,6 +56,7 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
         raise BadInput("a rerun from a node uses the earlier run's version of the flow. Leave out `latest` or `from`")
     earlier, plan = await _plan(ctx, id, body.from_node, normalise(body.variables or {}))
     app, start = ctx.app, _start_message(ctx, earlier, plan, body)
+    audit.note_run(id, earlier.spec, "rerun", body.from_node, body.variables or {})
     # A key whose earlier request was withdrawn has started nothing, so it may be used again.
     while (existing := await run_caused_by(app, start)) and existing.endswith(WITHDRAWN):
         start.cause = f"again:{start.cause}"
@@ -95,6 +96,8 @@ def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) 
         brief=True,
         holds=earlier.own_holds,
         kept=plan.kept or None,
+        rerun_from=body.from_node,
+        reason=body.reason,
     )
     seal_secrets(ctx.app, start)
     return start

@@ -6,6 +6,7 @@ import secrets
 import msgspec
 
 from batonflow.engine.causes import keyed_request
+from batonflow.engine.machine.state import Run
 from batonflow.engine.machine.tasks import CALLBACK_TOKEN
 from batonflow.engine.names import is_run_id
 from batonflow.engine.starts import parse_business_date, parse_start_time_ms
@@ -23,6 +24,7 @@ from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.parameters import parameters_of, seal_given
 from batonflow.storage.catalog.schedules import job_zone
 from batonflow.storage.databases.database import StoreDown
+from batonflow.storage.replaying import load_run
 from batonflow.storage.tables import runs
 from batonflow.storage.tables.logs import append_note
 
@@ -94,11 +96,20 @@ async def need_run(ctx: Context, id: str) -> RunSummary:
     return run
 
 
+async def replay_run(ctx: Context, id: str) -> Run:
+    """The run as it is stored, without troubling its actor."""
+    await need_run(ctx, id)
+    rows = (await runs.read_journals(ctx.app.database, [id])).get(id)
+    if not rows:  # retention has just deleted it
+        raise NotFound(f"there is no run {id}")
+    return await load_run(id, rows, ctx.app.plans)
+
+
 async def matching_runs(ctx: Context, query: RunsQuery, most: int) -> list[RunSummary]:
     day = query.business_date and parse_business_date(query.business_date)
     filters = {"job": query.job, "status": query.status, "business_date": day, "rerun_of": query.rerun_of}
     equal = {"tenant": ctx.who.tenant} | {column: value for column, value in filters.items() if value}
-    return await runs.list_runs(ctx.app.database, equal, query.cursor, most)
+    return await runs.list_runs(ctx.app.database, equal, query.cursor, most, failing=query.failing)
 
 
 async def list_runs(ctx: Context, query: RunsQuery) -> Page[RunSummary]:

@@ -12,9 +12,10 @@ from typing import Any
 import msgspec
 
 from batonflow.engine.timestamps import iso
-from batonflow.schemas.access import AuditEntry, AuditQuery
-from batonflow.schemas.messages.runs import AuditRow
-from batonflow.schemas.values import encode_json, normalise
+from batonflow.schemas.access import AuditedRun, AuditEntry, AuditQuery
+from batonflow.schemas.messages.runs import Act, AuditRow
+from batonflow.schemas.runs import RunSpec
+from batonflow.schemas.values import Variables, encode_json, normalise
 from batonflow.storage.databases.database import Batch, Database, Session, Table
 
 SYSTEM_USER = "(system)"
@@ -50,6 +51,7 @@ class Intent:
     request: str = ""
     reason: str = ""
     notes: list[str] = field(default_factory=list)
+    run: AuditedRun | None = None
     unconfirmed: str | None = None  # the id of the entry that was written ahead, while that stands
     over: bool = False
 
@@ -85,6 +87,11 @@ def note(text: str) -> None:
         intent.notes.append(text)
 
 
+def note_run(id: str, spec: RunSpec, action: str, node: str | None, variables: Variables) -> None:
+    if intent := current_intent():
+        intent.run = AuditedRun(id, spec.job, spec.business_date, action, node, normalise(list(variables)))
+
+
 def describe(kind: str, name: str, old: Any, new: Any) -> str:
     if old is None or new is None:
         return f"{kind} {name}: {'deleted' if new is None else 'created'}"
@@ -102,10 +109,21 @@ def _row(intent: Intent, changes: list[str]) -> AuditRow:
     id, changes = f"{time.time_ns():016x}{secrets.token_hex(4)}", normalise(changes + intent.notes)
     request, reason = normalise(intent.request), normalise(intent.reason)
     entry = AuditEntry(
-        id, iso(intent.at), intent.user, intent.via, intent.address, intent.action, request, changes, reason
+        id, iso(intent.at), intent.user, intent.via, intent.address, intent.action, request, changes, reason, intent.run
     )
-    subject = "\n".join([request, *changes]).replace("\0", "")
-    return intent.tenant, id, intent.at, intent.user, intent.action, subject, encode_json(entry)
+    return intent.tenant, id, intent.at, intent.user, intent.action, _subject(entry), encode_json(entry)
+
+
+def _subject(entry: AuditEntry) -> str:
+    """The text that a search looks in. An action on a run begins it."""
+    return "\n".join(map(str, filter(None, [entry.run, entry.request, *entry.changes]))).replace("\0", "")
+
+
+def row_of_action(row: AuditRow, act: Act, spec: RunSpec) -> AuditRow:
+    """Complete an action's entry with what only the run knows."""
+    entry = msgspec.json.decode(row[6], type=AuditEntry)
+    entry.run = AuditedRun(act.run_id, spec.job, spec.business_date, act.action, act.node, list(act.variables))
+    return *row[:5], _subject(entry), encode_json(entry)
 
 
 def current_row() -> AuditRow:
@@ -163,7 +181,7 @@ async def read(
         "tenant = {}": tenant,
         "id < {}": query.cursor,
         "who = {}": query.user,
-        "action = {}": query.action,
+        "(action = {0} OR substr(subject, 1, length({0}) + 1) = {0} || ' ')": query.action,
         "replace(subject, {}, '') <> subject": query.about,
         "made_at >= {}": since,
         "made_at < {}": until,

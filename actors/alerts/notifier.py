@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import logging
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
@@ -46,6 +47,16 @@ class _Line:
     sender: asyncio.Task[None] | None = None
 
 
+def _digest(tenant: str, job: str, kind: str, key: str) -> bytes:
+    return hashlib.sha256(f"{tenant}/{job}/{kind}/{key}".encode()).digest()
+
+
+def _row(tenant: str, alert: Alert) -> tuple[Any, ...]:
+    raised_at = round(datetime.fromisoformat(alert.raised_at).timestamp() * 1000)
+    digest = _digest(tenant, alert.job, alert.kind, alert.key)
+    return tenant, alert.id, digest, alert.job, raised_at, alert.kind, encode_json(alert)
+
+
 class Notifier(PartitionService):
     handles = (RaiseAlert,)
 
@@ -64,9 +75,7 @@ class Notifier(PartitionService):
         self._raised.add((message, reply))
 
     async def _store_all(self, raised: list[tuple[RaiseAlert, ReplyTo]]) -> None:
-        digests = [
-            hashlib.sha256(f"{each.tenant}/{each.job}/{each.alert}/{each.key}".encode()).digest() for each, _ in raised
-        ]
+        digests = [_digest(each.tenant, each.job, each.alert, each.key) for each, _ in raised]
         known = await store.already_raised(self._app.database, digests)
         lines = []
         for digest, (message, reply) in zip(digests, raised, strict=True):
@@ -75,20 +84,17 @@ class Notifier(PartitionService):
                 continue
             if digest not in known:
                 known.add(digest)
-                lines += [(message.tenant, channel, partition) for channel in self._store(message, digest, partition)]
+                lines += [(message.tenant, channel, partition) for channel in self._store(message, partition)]
             self.context.committer.reply_after(reply)
         await self.context.committer.flushed()
         for line in lines:
             self._nudge(*line)
 
-    def _store(self, message: RaiseAlert, digest: bytes, partition: int) -> list[str]:
+    def _store(self, message: RaiseAlert, partition: int) -> list[str]:
         now, tenant, text = self._app.clock.now(), message.tenant, message.text[:_LONGEST_TEXT]
         id = self._ids.new(now)
         alert = Alert(id, message.job, message.alert, message.key, text, message.run_id, message.node, iso(now))
         log.warning("alert for job %s: %s: %s", alert.job, alert.kind, text, extra={"run": alert.run})
-        self.context.committer.batch.insert(
-            store.ALERT, (tenant, id, digest, alert.job, now, alert.kind, encode_json(alert))
-        )
         job = self._app.catalog.get(JOB, tenant, alert.job)
         named = job.alerts if job else None
         channels = [
@@ -96,6 +102,8 @@ class Notifier(PartitionService):
             for name, each in self._app.catalog.by_name(CHANNEL, tenant).items()
             if (each.default if named is None else name in named) and (each.kinds is None or alert.kind in each.kinds)
         ]
+        alert.channels = channels
+        self.context.committer.batch.insert(store.ALERT, _row(tenant, alert))
         for channel in channels:
             self.context.committer.batch.insert(store.DELIVERY, (tenant, channel, id, partition, None))
         return channels
@@ -131,6 +139,9 @@ class Notifier(PartitionService):
             paid_until, retry_ms = max(paid_until, clock.now()) + _MESSAGE_EVERY_MS, _FIRST_RETRY_MS
             for alert in alerts:
                 committer.batch.delete(store.DELIVERY, tenant, name, alert.id)
+                if channel is None and alert.channels:  # it was deleted, and must not seem to have had the alert
+                    alert.channels.remove(name)
+                    committer.batch.put(store.ALERT, _row(tenant, alert))
             await committer.flushed()
 
     async def _report_undelivered(self, tenant: str, channel: str, alerts: list[Alert], whom: str) -> None:

@@ -14,7 +14,7 @@ from batonflow.actors.runs.registry import RunRegistry
 from batonflow.actors.runs.starts import Starts
 from batonflow.actors.runs.turns import Work
 from batonflow.actors.runs.wakes import Wakes
-from batonflow.engine.machine import actions, calls, files, reservations, status, tasks
+from batonflow.engine.machine import actions, calls, files, rerun_links, reservations, status, tasks
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.cluster import Load, QueueView
 from batonflow.schemas.errors import NotFound, Unavailable
@@ -25,7 +25,7 @@ from batonflow.schemas.messages.files import NoteFiles
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, TaskResult, WriteLog
 from batonflow.schemas.tasks import Queue
 from batonflow.services.messaging.router import ReplyTo, ignore
-from batonflow.storage.audit import AUDIT
+from batonflow.storage.audit import AUDIT, row_of_action
 from batonflow.storage.databases.database import Batch
 from batonflow.storage.tables.logs import LOG
 
@@ -43,7 +43,7 @@ def _read(registry: RunRegistry, actor: RunActor, message: runs.ReadRun | runs.A
         actor.answer(reply, refusal)
     else:
         if isinstance(message, runs.Act) and message.audit:
-            actor.also_write(Batch.put, AUDIT, message.audit)
+            actor.also_write(Batch.put, AUDIT, row_of_action(message.audit, message, actor.run.spec))
         actor.show(reply, message.wait, message.seen if isinstance(message, runs.ReadRun) else None)
 
 
@@ -61,6 +61,7 @@ _TO_MACHINE: dict[type[Message], Callable[[Step, Any], Any]] = {
     runs.FindWaitingCall: tasks.find_waiting_call,
     runs.ChildChanged: calls.on_child_changed,
     runs.ChangeReservations: reservations.on_change_reservations,
+    runs.NoteRerun: rerun_links.on_note_rerun,
     runs.PassGate: status.on_pass_gate,
     NoteFiles: files.on_note_files,
     runs.PinHost: claims.pin_host,

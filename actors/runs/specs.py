@@ -46,6 +46,8 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         kept=start.kept,
         folder=start.folder,
         rewind=start.rewind,
+        rerun_from=start.rerun_from,
+        reason=start.reason,
         file_history=True,
         priority=job.priority or (start.caller.priority if start.caller else 0),
     )

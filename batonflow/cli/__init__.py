@@ -15,6 +15,7 @@ from batonflow.cli.output import print_problems, say
 COMMANDS = {
     "alerts": "alerts:alerts",
     "apply": "definitions:apply",
+    "approve": "steering:approve",
     "audit": "access:audit",
     "backfill": "backfill:command",
     "backup": "database:backup",
@@ -34,6 +35,7 @@ COMMANDS = {
     "import": "import_:command",
     "jobs": "jobs:jobs",
     "logs": "runs:logs",
+    "reject": "steering:reject",
     "release": "steering:release",
     "rerun": "starting:rerun",
     "restore": "database:restore",
@@ -52,6 +54,7 @@ COMMANDS = {
     "terminate": "steering:terminate",
     "tokens": "access:tokens",
     "triggers": "triggers:command",
+    "update-conditions": "steering:update_conditions",
     "users": "access:users",
     "validate": "definitions:validate",
     "versions": "jobs:versions",

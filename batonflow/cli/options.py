@@ -30,3 +30,8 @@ limit_option = click.option(
 def change_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds `tenant` and `reason`, to be sent as the call's query."""
     return tenant_option(click.option("--reason", help="Why, for the audit log.")(command))
+
+
+failing_option = click.option(
+    "--failing", is_flag=True, help="Only those that have failed and not been rerun, or that need a decision."
+)

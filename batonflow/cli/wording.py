@@ -47,6 +47,8 @@ def visit_detail(visit: View) -> str:
     parts = []
     if "waiting_for" in visit:
         parts.append(f"for {visit['waiting_for']}" if visit["state"] != "running" else "stopping")
+    if visit.get("completed_by"):
+        parts.append(f"by {visit['completed_by']}")
     if "due_at" in visit:
         parts.append(f"until {local_time(visit['due_at'])}")
     if len(visit["attempts"]) > 1:
@@ -59,6 +61,8 @@ def visit_detail(visit: View) -> str:
 def run_status(run: View) -> str:
     if run["waiting_for"]:
         return f"{run['status']}, waiting for {_GATES[run['waiting_for']]}"
+    if run["rerun_as"]:
+        return f"{run['status']}, rerun as {run['rerun_as']}"
     return str(run["status"]) + (", needs a decision" if run["needs_decision"] and run["status"] == "running" else "")
 
 

@@ -11,9 +11,9 @@ from batonflow.engine.machine.corrections import plan_correction
 from batonflow.engine.machine.lifecycle import HOLDABLE, STATES, accepts
 from batonflow.engine.machine.reach import nodes_ahead
 from batonflow.engine.machine.state import Run, Visit
-from batonflow.engine.machine.status import change_status, reconsider, revive
+from batonflow.engine.machine.status import admit_afresh, change_status, reconsider, revive
 from batonflow.engine.machine.step import Step
-from batonflow.engine.machine.stops import end_run
+from batonflow.engine.machine.stops import end_run, failure, throw
 from batonflow.engine.plan import Kind
 from batonflow.schemas.errors import BadInput, CheckFirst, Conflict, NotFound
 from batonflow.schemas.events import Acted, HoldChanged, Retried, SignalHeld, State, StateChanged, StopWithdrawn
@@ -103,6 +103,8 @@ def _targets(run: Run, act: Act, action: str, *preferred: State) -> list[Visit]:
 
 
 def _terminate(step: Step, act: Act) -> Planned:
+    if act.variables:
+        raise BadInput("terminate takes no variables")
     who = f" by {act.user}" if act.user else ""
     error = Failure("terminated", f"terminated{who}" + (f": {act.reason}" if act.reason else ""))
     return lambda: end_run(step, "terminated", error)
@@ -164,6 +166,44 @@ def _complete(step: Step, act: Act) -> Planned:
     return plan_leaving(step, act, _targets(step.run, act, "complete")[0], "succeeded")
 
 
+def _approval(step: Step, act: Act) -> Visit:
+    """The one place where an approval is decided."""
+    if step.run.plan.nodes[act.node or ""].tag != "userTask":
+        raise Conflict(f"cannot {act.action} {act.node}: it is not a user task")
+    return _targets(step.run, act, act.action)[0]
+
+
+def _approve(step: Step, act: Act) -> Planned:
+    return plan_leaving(step, act, _approval(step, act), "succeeded")
+
+
+def _reject(step: Step, act: Act) -> Planned:
+    """It throws the error `rejected`. With no boundary to catch that, the node has failed."""
+    visit = _approval(step, act)
+    correct = plan_correction(step, [visit], act.variables, revives=False)
+    cause = f"rejected by {act.user}" + (f": {act.reason}" if act.reason else "")
+
+    def change() -> None:
+        correct()
+        throw(step, visit, failure(visit.node, "rejected", cause))
+
+    return change
+
+
+def _update_conditions(step: Step, act: Act) -> Planned:
+    run, update = step.run, act.conditions
+    assert update
+    if run.started_at is not None:
+        raise Conflict("cannot update its conditions: the run has started")
+
+    def change() -> None:
+        step.record(update)
+        if run.status == "pending" and run.gate != "start_time":
+            admit_afresh(step)
+
+    return change
+
+
 def _skip(step: Step, act: Act) -> Planned:
     visit = _targets(step.run, act, "skip", "failed", "unknown", "held", "waiting", "backoff")[0]
     return plan_leaving(step, act, visit, "skipped")
@@ -196,13 +236,17 @@ def _fire(step: Step, act: Act) -> Planned:
 def _hold(step: Step, act: Act) -> Planned:
     run, node = step.run, act.node or ""
     if node in run.holds:
+        if act.for_date:
+            return lambda: None
         raise Conflict(f"cannot hold {node}: it is held")
     visited = any(visit.node.id == node for visit in run.visits[1:])
     is_past = visited and node not in {each.id for each in nodes_ahead(run, lambda visit: visit.node.id == node)}
     if is_past and not _visits(run, act, *HOLDABLE, "open"):
         raise _refusal(run, act)
+    correct = plan_correction(step, _visits(run, act, *HOLDABLE), act.variables, revives=False)
 
     def change() -> None:
+        correct()
         step.record(HoldChanged(node, True, act.for_date))
         for visit in run.open.values():
             if visit.state in ("queued", "backoff") and not visit.stop and run.is_held(visit.node):
@@ -237,6 +281,9 @@ _PLANNERS: dict[str, Callable[[Step, Act], Planned]] = {
     "set_variables": _set_variables,
     "retry": _retry,
     "complete": _complete,
+    "approve": _approve,
+    "reject": _reject,
+    "update_conditions": _update_conditions,
     "skip": _skip,
     "signal": _signal,
     "fire": _fire,

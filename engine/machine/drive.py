@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from batonflow.engine.machine import calls, gateways, kept, loops, places, tasks, timers
 from batonflow.engine.machine.names import names_at
+from batonflow.engine.machine.rerun_links import announce_rerun
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import admit, change_status
 from batonflow.engine.machine.step import Step, World
@@ -25,6 +26,8 @@ def create(run_id: str, plan: Plan, spec: RunSpec, world: World, now_ms: int) ->
     step.run.variable_bytes = len(encode_json(spec.variables))
     step.fit_variables({})
     step.events.append(Created(now_ms, spec))
+    if spec.rerun_of:
+        announce_rerun(step, spec.rerun_of)
     if spec.failure:
         change_status(step, "failed", spec.failure)
     else:

@@ -4,6 +4,8 @@ import heapq
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from batonflow.engine.machine import variable_events
 from batonflow.engine.machine.older_journals import with_pass_values
 from batonflow.engine.machine.state import Attempt, LoopState, Run, Visit
@@ -274,6 +276,14 @@ def _reservation_changed(run: Run, event: events.ReservationChanged) -> None:
     run.reservations = (*others, event.reservation) if event.stands else others
 
 
+def _rerun_noted(run: Run, event: events.RerunNoted) -> None:
+    run.reruns = {**run.reruns, event.rerun: event.stands}
+
+
+def _conditions_updated(run: Run, event: events.ConditionsUpdated) -> None:
+    run.spec = replace(run.spec, gates=event.gates, admission=event.admission, watched=True)
+
+
 def _files_noted(run: Run, event: events.FilesNoted) -> None:
     run.file_records = event.records
 
@@ -301,6 +311,8 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.HostPinned: _host_pinned,
     events.FilesNoted: _files_noted,
     events.Acted: _acted,
+    events.RerunNoted: _rerun_noted,
+    events.ConditionsUpdated: _conditions_updated,
     events.HoldChanged: _hold_changed,
     events.QueriesReplaced: _queries_replaced,
     events.SignalHeld: _signal_held,

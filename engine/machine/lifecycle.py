@@ -29,7 +29,7 @@ STATES: dict[State, Phase] = {
     "queued": Phase("queued", ("running", "held"), ("skip",)),
     "running": Phase("running", ("waiting", "backoff")),
     "backoff": Phase("waiting", ("queued", "running", "held"), ("skip",)),
-    "waiting": Phase("waiting", ("backoff",), ("complete", "skip")),
+    "waiting": Phase("waiting", ("backoff",), ("approve", "reject", "complete", "skip")),
     "joining": Phase("waiting"),
     "open": Phase("running"),
     "calling": Phase("running"),
@@ -44,11 +44,15 @@ HOLDABLE: tuple[State, ...] = ("ready", "parked", "queued", "backoff", "failed",
 
 def accepts(visit: Visit, action: str) -> bool:
     """A visit that is being stopped takes no action, unless its work is in doubt."""
+    if action in ("approve", "reject") and visit.node.tag != "userTask":
+        return False
     return action in STATES[visit.state].accepts and (not visit.stop or visit.state == "unknown")
 
 
 def offered_actions(run: Run, visit: Visit) -> list[NodeAction]:
     """What an operator is offered for an open visit."""
+    if run.rerun_as:
+        return []
     actions = [action for action in STATES[visit.state].accepts if accepts(visit, action)]
     if run.ending or run.status in FINAL:
         return [action for action in actions if action != "retry"]

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from batonflow.engine.graphs import reachable
-from batonflow.engine.machine.history import History, read_history
+from batonflow.engine.machine.history import History, Write, read_history
 from batonflow.engine.machine.kept import digest_of
 from batonflow.engine.machine.names import describe_item
 from batonflow.engine.machine.rewinding import Rewind
@@ -12,6 +12,7 @@ from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.events import Event
+from batonflow.schemas.requests import Correction
 from batonflow.schemas.runs import Kept
 from batonflow.schemas.values import Variables
 
@@ -23,6 +24,7 @@ class Rerun:
     kept_nodes: list[str]
     repeats: Counter[Node]
     repeated: set[int]  # the earlier run's visits that it does again; all others are kept
+    dropped: list[Correction]
 
 
 @dataclass
@@ -38,15 +40,16 @@ class _Choice:
 def plan_rerun(run: Run, journal: list[Event], from_node: str | None, given: Variables | None = None) -> Rerun:
     """`journal` is all of the run's events, and `given` the variables that the rerun is asked to change."""
     visits, given = run.visits[1:], given or {}
+    history = read_history(run, journal)
     if from_node is None:
-        again, variables, kept = set(visits), run.spec.variables | given, {}
+        again, variables, kept, lapsed = set(visits), run.spec.variables | given, {}, history.writes
     else:
-        history = read_history(run, journal)
         choice = _choose(run, from_node, history)
         rewind = Rewind(run, history, choice.units, given)
         rewind.check_running_values([visit for visit in visits if visit in choice.again])
         rewind.hide_later_writes(choice.chosen[0])
         again, variables, kept = choice.again, rewind.variables, _kept_entries(run, history, choice, rewind, given)
+        lapsed = rewind.lapsed
     has_effects = [visit for visit in visits if visit.attempts or visit.child or _was_kept(run, visit)]
     return Rerun(
         variables,
@@ -54,7 +57,17 @@ def plan_rerun(run: Run, journal: list[Event], from_node: str | None, given: Var
         list(dict.fromkeys(visit.node.id for visit in has_effects if visit not in again)),
         Counter(visit.node for visit in has_effects if visit in again),
         {visit.id for visit in again},
+        _corrections(run, history, lapsed),
     )
+
+
+def _corrections(run: Run, history: History, writes: list[Write]) -> list[Correction]:
+    """What a node sets cannot be kept by starting with it: a total, for one, would be added to twice."""
+    corrected = [write for write in writes if write.change == "corrected"]
+    set_by_nodes = {write.name for write in history.writes if write.writer}
+    set_by_nodes.update(name for node in run.plan.nodes.values() for name, _ in node.outputs)
+    last = {(write.name, write.holder is run.root): write.value for write in corrected}
+    return [Correction(name, value, is_runs and name not in set_by_nodes) for (name, is_runs), value in last.items()]
 
 
 def _was_kept(run: Run, visit: Visit) -> bool:

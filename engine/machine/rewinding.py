@@ -22,6 +22,7 @@ class Rewind:
         self.variables = dict(run.spec.variables)
         self.locals: dict[Visit, Variables] = defaultdict(dict)  # for visits that are done again
         self.corrected: dict[str, int] = {}  # the last correction of each of the run's variables
+        self.lapsed: list[Write] = []  # corrections of values that are worked out again
         self._run, self._history, self._units, self._given = run, history, units, given
         self._writes: dict[Visit, list[KeptWrite]] = defaultdict(list)
         self._latest: dict[tuple[Visit, str], KeptWrite | None] = {}  # none if that write is not kept
@@ -94,6 +95,8 @@ class Rewind:
                 kept.values[-1], kept.change = write.value, "revised" if kept.change == "added" else kept.change
             else:
                 kept.values[0] = plus(kept.values[0], amount)
+        else:
+            self.lapsed.append(write)
 
     def check_running_values(self, repeated: list[Visit]) -> None:
         """A kept sum can be added again to anything. Any other kept running value holds the shares before it."""

@@ -147,6 +147,7 @@ class Run:
     """One execution of a job's flow, as its journal so far leaves it."""
 
     reservations: tuple[RerunReservation, ...] = ()
+    reruns: dict[str, bool] = _NOTHING  # whether each has taken over
     file_records = 0
     has_freed_places = False
     replaced_queries: tuple[str, ...] = ()
@@ -207,6 +208,10 @@ class Run:
                 spec.folder,
             )
         return self._facts
+
+    @property
+    def rerun_as(self) -> str | None:
+        return max((id for id, stands in self.reruns.items() if stands), default=None) if self.reruns else None
 
     def stray_holds(self) -> list[str]:
         """Holds on nodes that this version of the flow lacks. Any node may be the one meant, so they stop all."""

@@ -7,8 +7,8 @@ from batonflow.engine.machine.state import Run
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import Entered, GateNoted, HostPinned, QueriesReplaced, StatusChanged, VariablesSet
-from batonflow.schemas.messages.runs import ChildChanged, PassGate, RunChanged
-from batonflow.schemas.runs import Failure, Gate, Status
+from batonflow.schemas.messages.runs import ChildChanged, NoteRerun, PassGate, RunChanged
+from batonflow.schemas.runs import FINAL, Failure, Gate, Status
 from batonflow.schemas.values import Variables
 
 _LITERAL_FIELDS = ("type", "connection", "job")  # any other field of a condition may name a variable
@@ -32,6 +32,8 @@ def change_status(step: Step, status: Status, error: Failure | None = None, gate
             states = {visit.state for visit in run.visits if visit.stop}
             news.unresolved = "unknown" if "unknown" in states else "failed" if "failed" in states else None
         step.outbox.append(news)
+    if spec.rerun_of and status in FINAL and run.started_at is None:
+        step.outbox.append(NoteRerun(spec.rerun_of, run.id, None))
     if spec.watched:
         change = RunChanged(spec.tenant, spec.job, run.id, run.turn, step.now, status, spec.business_date)
         change.scheduled_at, change.gate = spec.scheduled_at, gate
@@ -73,7 +75,20 @@ def admit(step: Step) -> None:
     position = gates.index(run.gate) + 1 if run.gate else 0
     if position < len(gates):
         change_status(step, "pending", gate=gates[position])
-        return
+    else:
+        _start(step)
+
+
+def admit_afresh(step: Step) -> None:
+    """What the gates have decided so far no longer counts."""
+    if gate := _first_gate(step.run):
+        change_status(step, "pending", gate=gate)
+    else:
+        _start(step)
+
+
+def _start(step: Step) -> None:
+    run = step.run
     first_start = run.started_at is None
     change_status(step, "running")
     if first_start:
@@ -91,8 +106,12 @@ def revive(step: Step) -> None:
     run = step.run
     if run.status != "failed":
         return
-    gate = _first_gate(run) if run.started_at is None else "place" if "place" in run.spec.gates else None
-    change_status(step, "pending" if gate else "running", gate=gate)
+    if run.started_at is None:
+        admit_afresh(step)
+    elif "place" in run.spec.gates:
+        change_status(step, "pending", gate="place")
+    else:
+        change_status(step, "running")
 
 
 def reconsider(step: Step, given: Variables) -> None:
@@ -105,7 +124,7 @@ def reconsider(step: Step, given: Variables) -> None:
     texts += (text for each in conditions.values() for key, text in each.items() if key not in _LITERAL_FIELDS)
     mentioned = re.findall(r"\w+", " ".join(map(str, filter(None, texts))))
     if run.status == "pending" and run.gate != "start_time" and (replaced or given.keys() & mentioned):
-        change_status(step, "pending", gate=_first_gate(run))
+        admit_afresh(step)
 
 
 def on_pass_gate(step: Step, message: PassGate) -> None:
@@ -126,7 +145,7 @@ def on_pass_gate(step: Step, message: PassGate) -> None:
                 step.record(HostPinned(message.host))
             admit(step)
     elif message.verdict == "again":
-        change_status(step, "pending", gate=_first_gate(run))
+        admit_afresh(step)
     elif message.verdict == "skip" and run.started_at is None:
         change_status(step, "skipped", message.error)
     else:

@@ -86,6 +86,7 @@ def _run_view(run: Run, revision: int, nodes: list[VisitView]) -> RunView:
         run.gate if run.status == "pending" else None,
         run.incident_count > 0,
         run.awaiting_person > 0,
+        run.rerun_as,
         run.variables,
         run.children,
         nodes,

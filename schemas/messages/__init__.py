@@ -22,6 +22,7 @@ AnyMessage = (
     | runs.ChangeReservations
     | runs.ChildChanged
     | runs.FindWaitingCall
+    | runs.NoteRerun
     | runs.PassGate
     | runs.PinHost
     | runs.ReadRun

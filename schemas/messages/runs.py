@@ -4,14 +4,14 @@ from typing import Any, ClassVar, Literal
 
 import msgspec
 
-from batonflow.schemas.events import RerunReservation
+from batonflow.schemas.events import Acted, ConditionsUpdated, RerunReservation
 from batonflow.schemas.files import FileRewind
 from batonflow.schemas.messages.base import JobMessage, Message, RunMessage, partition_of_run, partition_of_text
 from batonflow.schemas.runs import Caller, Change, Failure, Gate, Kept, NodeAction, Status
 from batonflow.schemas.values import Variables
 
 RunAction = Literal["terminate", "resume"]
-Action = Literal[NodeAction, RunAction, "signal", "set_variables"]
+Action = Literal[NodeAction, RunAction, "signal", "set_variables", "update_conditions"]
 AuditRow = tuple[str, str, int, str, str, str, bytes]
 
 FIRE = "fire:"  # begins the cause of a trigger's fire
@@ -44,6 +44,8 @@ class StartRun(Message, tag="start"):
     withdraw: bool = False  # start nothing, and see that this cause never does unless it already has
     holds: tuple[str, ...] = ()
     rewind: FileRewind | None = None
+    rerun_from: str | None = None
+    reason: str = ""
 
     def partition(self, partitions: int) -> int:
         if self.child_id:
@@ -81,6 +83,7 @@ class Act(RunMessage, tag="act"):
     wait: float = 0
     audit: AuditRow | None = None  # it is committed with the action
     for_date: bool = False  # a hold on the whole business date, whose node this run's version may lack
+    conditions: ConditionsUpdated | None = None  # for `update_conditions`
 
 
 class Callback(RunMessage, tag="callback"):
@@ -174,3 +177,10 @@ class ChangeReservations(RunMessage, tag="change_bids"):
     add: RerunReservation | None = None
     drop: RerunReservation | None = None
     turn: int | None = None  # add it only if the run's status has not changed since this turn
+
+
+class NoteRerun(RunMessage, tag="note_rerun"):
+    """From a rerun to the run that it repeats, and on to that run's failed children."""
+
+    rerun: str
+    asked: Acted | None  # None if it ended before it started

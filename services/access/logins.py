@@ -76,8 +76,9 @@ def open_session(change: Change, name: str, user: User, now: int, seconds: int) 
 
 
 def end_other_sessions(change: Change, name: str, kept: str | None) -> None:
+    """They are kept as expired until the next login, so that a disabled user can be told why."""
     sessions = change.get(SESSIONS, SITE, name) or {}
-    change.put(SESSIONS, SITE, name, {digest: expiry for digest, expiry in sessions.items() if digest == kept})
+    change.put(SESSIONS, SITE, name, {digest: expiry if digest == kept else 0 for digest, expiry in sessions.items()})
 
 
 def end_session(change: Change, name: str, session: str) -> None:

@@ -55,6 +55,12 @@ def by_session(app: App, text: str) -> Principal | None:
     return of_user(name, user, digest)
 
 
+def is_of_disabled_user(app: App, session: str) -> bool:
+    """Only someone who had a real session learns this."""
+    name = unquote(session.partition(".")[0])
+    return digest_of(session) in (app.catalog.get(SESSIONS, SITE, name) or {}) and not active_user(app.catalog, name)
+
+
 def of_user(name: str, user: User, session: str | None = None) -> Principal:
     return Principal(name, user.tenant, user.role, _manages_tenants(user.tenant, user.role), name, "session", session)
 

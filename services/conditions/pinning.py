@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 
 import msgspec
+from msgspec.structs import replace
 
 from batonflow.engine.causes import is_backfill
 from batonflow.schemas.admission import Ticket
 from batonflow.schemas.conditions import Condition
+from batonflow.schemas.events import ConditionsUpdated
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.runs import FIRE, StartRun
 from batonflow.schemas.nodes.sql import bound_names
@@ -43,6 +45,19 @@ def pin_admission(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
         ticket = Ticket(overlap, job.once, bool(spec.rerun_of), queries=queries, conditions=job.conditions)
         ticket.backfill = is_backfill(start.cause, start.started_by)
         ticket.fired = start.cause.startswith(FIRE) and not ticket.backfill
+    _pin_gates(spec, ticket)
+
+
+def with_conditions(spec: RunSpec, conditions: dict[str, Condition]) -> ConditionsUpdated:
+    """The gates that the run would have had with these conditions. All else stays as it was pinned."""
+    ticket = replace(msgspec.convert(spec.admission or {}, Ticket), conditions=conditions, late=())
+    updated = replace(spec, gates=("start_time",) if "start_time" in spec.gates else ())
+    _pin_gates(updated, ticket)
+    return ConditionsUpdated(updated.gates, updated.admission or {})
+
+
+def _pin_gates(spec: RunSpec, ticket: Ticket) -> None:
+    queries = ticket.queries
     if queries or ticket.conditions:
         ticket.secrets = {name: (spec.sealed or {}).get(name) for name in spec.secrets}
     # Whatever the run waits for may change what its queries find, so they are read once it has its place.

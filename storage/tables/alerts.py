@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from batonflow.schemas.alerts import Alert
+from batonflow.schemas.alerts import Alert, AlertView, Delivery
 from batonflow.storage.databases.database import Row, Session, Table
 
 ALERT = Table(
@@ -34,6 +34,7 @@ _UNSENT = """
     WHERE delivery.tenant = $1 AND channel = $2 ORDER BY alert.id LIMIT $3
 """
 _BACKLOG = "SELECT channel, count(*), max(error) FROM delivery WHERE tenant = $1 GROUP BY channel"
+_UNDELIVERED = "SELECT alert, channel FROM delivery WHERE tenant = $1 AND alert = ANY($2)"
 _LIST_ALERTS = """
     SELECT body FROM alert WHERE tenant = $1 AND id < $2 AND ($3 = '' OR job = $3) AND ($4 = '' OR kind = $4)
     ORDER BY id DESC LIMIT $5
@@ -77,6 +78,22 @@ async def unsent(session: Session, tenant: str, channel: str, limit: int) -> lis
 async def backlog(session: Session, tenant: str) -> dict[str, tuple[int, str | None]]:
     """For each channel, how many alerts it has yet to take, and why."""
     return {channel: (count, error) for channel, count, error in await session.fetch(_BACKLOG, tenant)}
+
+
+async def with_deliveries(session: Session, tenant: str, alerts: list[Alert]) -> list[AlertView]:
+    """Alerts queue in a channel, so the error that holds up the first holds up them all."""
+    waiting = {(row[0], row[1]) for row in await session.fetch(_UNDELIVERED, tenant, [each.id for each in alerts])}
+    errors = {name: error for name, (_, error) in (await backlog(session, tenant)).items()}
+
+    def delivery(alert: Alert, channel: str) -> Delivery:
+        if (alert.id, channel) not in waiting:
+            return Delivery(channel, "sent", None)
+        return Delivery(channel, "failing" if errors.get(channel) else "unsent", errors.get(channel))
+
+    return [
+        AlertView(**msgspec.structs.asdict(alert), deliveries=[delivery(alert, name) for name in alert.channels or ()])
+        for alert in alerts
+    ]
 
 
 async def list_alerts(

@@ -158,11 +158,14 @@ async def view_of(session: Session, stored: StoredBackfill) -> BackfillView:
         if fire:
             run = own if own and own.status == "skipped" else decider
             shown = (run.id, run.status) if run else (None, "not_started")
-            runs.append(BackfillRun(day, iso(fire.instant * 1000), fire.trigger, *shown))
+            zone = stored.backfill.timezones.get(fire.trigger)
+            runs.append(BackfillRun(day, iso(fire.instant * 1000), fire.trigger, *shown, zone))
     return BackfillView(
         **msgspec.structs.asdict(stored.summary()),
         total=len(runs),
         counts=dict(Counter(run.status for run in runs)),
         runs=runs,
         left_out=stored.backfill.left_out,
+        overlap=stored.backfill.overlap,
+        once=stored.backfill.once,
     )

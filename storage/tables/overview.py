@@ -12,19 +12,20 @@ from batonflow.schemas.operations import DayStatistics, RunGroup
 from batonflow.schemas.runs import LIVE, RunSummary, Status
 from batonflow.storage.databases.database import Row, Session
 from batonflow.storage.tables.alerts import decode_alert
-from batonflow.storage.tables.runs import SUMMARY_COLUMNS, summary_of
+from batonflow.storage.tables.runs import OUTCOME, RERUN_AS, SUMMARY_COLUMNS, summary_of
 
-_GROUP = """
-    CASE WHEN status = 'pending' THEN 'waiting' WHEN status <> 'running' THEN status
+_GROUP = f"""
+    CASE WHEN status = 'pending' THEN 'waiting' WHEN status <> 'running' THEN {OUTCOME}
     WHEN troubles > 0 THEN 'decision' WHEN needs_person > 0 THEN 'person' ELSE status END
 """
 _ALERT_DAYS = (-2, 11)  # around a date: zones differ, and a server that was down alerts up to a week late
 _EARLIER_DATES = 5
 
 # A test of the date would invite a walk through every earlier run. These are found by status.
-_UNFINISHED = """
+_UNFINISHED = f"""
     SELECT business_date, job, status, count(*) FROM (
-        SELECT business_date, job, status FROM run WHERE tenant = $1 AND status = 'failed' UNION ALL
+        SELECT business_date, job, status FROM run WHERE tenant = $1 AND status = 'failed' AND {RERUN_AS} IS NULL
+        UNION ALL
         SELECT business_date, job, status FROM run WHERE tenant = $1 AND status = 'pending' UNION ALL
         SELECT business_date, job, status FROM run WHERE tenant = $1 AND status = 'running'
     ) AS unfinished GROUP BY business_date, job, status
@@ -132,10 +133,10 @@ async def daily_statistics(
 ) -> list[DayStatistics]:
     # Naming every status lets one job's dates be found through run_by_outcome.
     sql = f"""
-        SELECT business_date, status, count(*), avg(ended_at - started_at), max(ended_at - started_at) FROM run
+        SELECT business_date, {OUTCOME}, count(*), avg(ended_at - started_at), max(ended_at - started_at) FROM run
         WHERE tenant = $1 AND business_date >= $2 AND business_date <= $3
         {f"AND job = $4 AND status IN {get_args(Status)}" if job else ""}
-        GROUP BY business_date, status ORDER BY business_date
+        GROUP BY 1, 2 ORDER BY business_date
     """
     days: dict[str, DayStatistics] = {}
     for day, status, count, mean, longest in await session.fetch(sql, tenant, first, last, *([job] if job else [])):

@@ -39,10 +39,19 @@ RUN = Table(
         "backfill": "integer",
     },
 )
-SUMMARY_COLUMNS = """
-    id, job, version, status, business_date, scheduled_at, created_at, started_at, ended_at,
-    error, parent, trigger_name, rerun_of, gate, troubles, needs_person
+# A rerun takes over from a run and its failed children, unless it ends before it starts.
+_RERUNS = """
+    FROM run AS later WHERE later.rerun_of IN (
+        run.id, CASE run.status WHEN 'failed' THEN run.parent END, CASE run.status WHEN 'failed' THEN run.root END
+    ) AND (later.started_at IS NOT NULL OR later.status NOT IN ('skipped', 'terminated'))
 """
+RERUN_AS = f"(SELECT max(later.id || '') {_RERUNS})"  # a plain max would invite a walk down the primary key
+OUTCOME = f"CASE WHEN status IN ('failed', 'terminated') AND {RERUN_AS} IS NOT NULL THEN 'rerun' ELSE status END"
+SUMMARY_COLUMNS = f"""
+    id, job, version, status, business_date, scheduled_at, created_at, started_at, ended_at,
+    error, parent, trigger_name, rerun_of, gate, troubles, needs_person, {RERUN_AS}
+"""
+_FAILING = [f"AND status = 'failed' AND {RERUN_AS} IS NULL", "AND status = 'running' AND troubles > 0"]
 
 _RUNS_CAUSED_BY = "SELECT digest, run FROM cause WHERE digest = ANY($1)"
 _READ_JOURNALS = "SELECT run, format, events FROM journal WHERE run = ANY($1) ORDER BY run, sequence"
@@ -83,9 +92,10 @@ def run_row(run: Run, wake_at: int | None, damaged: bool = False) -> tuple[Any, 
 
 
 def summary_of(row: Row) -> RunSummary:
-    id, job, version, status, day, scheduled, created, started, ended, error, parent, trigger, rerun, gate, *needs = row
+    id, job, version, status, day, scheduled, created, started, ended, error, parent, trigger, rerun, gate, *rest = row
     times = optional_iso(scheduled), iso(created), optional_iso(started), optional_iso(ended)
-    return RunSummary(id, job, version, status, day, *times, error, parent, trigger, rerun, gate, *map(bool, needs))
+    needs = bool(rest[0]), bool(rest[1])
+    return RunSummary(id, job, version, status, day, *times, error, parent, trigger, rerun, gate, *needs, rest[2])
 
 
 def cause_digest(tenant: str, job: str, cause: str) -> bytes:
@@ -114,7 +124,9 @@ async def read_summary(session: Session, tenant: str, run_id: str) -> RunSummary
     return summary_of(rows[0]) if rows else None
 
 
-async def list_runs(session: Session, equal: dict[str, str], before: str | None, limit: int) -> list[RunSummary]:
+async def list_runs(
+    session: Session, equal: dict[str, str], before: str | None, limit: int, *, failing: bool = False
+) -> list[RunSummary]:
     """Newest first. The keys of `equal` are column names, never users' text."""
     tests = " AND ".join(f"{column} = ${number}" for number, column in enumerate(equal, 3))
     statuses = (
@@ -123,7 +135,7 @@ async def list_runs(session: Session, equal: dict[str, str], before: str | None,
     newest = "ORDER BY id DESC LIMIT $2"
     pages = " UNION ALL ".join(
         f"SELECT id FROM (SELECT id FROM run WHERE id < $1 AND {tests} {status} {newest}) AS page"
-        for status in statuses
+        for status in (_FAILING if failing else statuses)
     )
     sql = f"SELECT {SUMMARY_COLUMNS} FROM run WHERE id IN ({pages} {newest}) ORDER BY id DESC"
     return [summary_of(row) for row in await session.fetch(sql, before or "g", limit, *equal.values())]

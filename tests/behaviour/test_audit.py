@@ -98,7 +98,7 @@ async def test_an_action_has_its_entry_even_if_the_server_gets_no_further(stack,
     entry = (await entries(stack))[0]
     request.cancel()
     assert (entry["user"], entry["reason"]) == ("admin", "the file is in")
-    assert entry["changes"] == ([] if path.endswith("resume") else [audit.UNCONFIRMED])
+    assert entry["changes"] == ([] if message == "Act" else [audit.UNCONFIRMED])
 
 
 async def test_an_action_that_cannot_be_recorded_is_not_taken(stack, monkeypatch):
@@ -135,6 +135,7 @@ async def test_an_entry_says_what_a_bulk_action_or_a_rerun_did(stack):
     again = await stack.act(run, "rerun", **{"from": "work"})
     await stack.reaches(again, "work", "waiting")
     await stack.post("runs/actions", {"action": "skip", "node": "work", "job": "job"})
-    bulk, rerun = (await entries(stack))[:2]
+    bulk, skip, rerun = (await entries(stack))[:3]
+    assert (skip["run"]["id"], skip["run"]["action"]) == (again["id"], "skip")
     assert bulk["changes"] == ["action: skip, node: work, job: job", "runs changed: 1"]
     assert rerun["changes"] == [f"run {again['id']}: started from work"]

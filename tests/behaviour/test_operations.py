@@ -29,7 +29,9 @@ async def test_a_node_is_held_for_a_coming_business_date_only(stack):
     await stack.put("jobs/job/holds/2025-09-30/pay", {"reason": "audit"})
     await stack.put("jobs/job/holds/2025-09-30/nope", status=404)
     await stack.restart()
-    assert await stack.get("jobs/job/holds") == {"by_date": {"2025-09-30": ["pay"]}}
+    holds = await stack.get("jobs/job/holds")
+    assert holds["by_date"] == {"2025-09-30": ["pay"]}
+    assert [(each["user"], each["reason"]) for each in holds["details"]] == [("admin", "audit")]
     assert (await stack.start(business_date="2025-09-29", wait=10))["status"] == "succeeded"
 
     run = await stack.reaches(await stack.start(business_date="2025-09-30"), "pay", "held")

@@ -49,6 +49,7 @@ async def test_each_run_is_in_one_group_and_counts_go_past_the_limit(stack):
         "running": ["slow"],
         "succeeded": ["good", "good"],
         "terminated": [],
+        "rerun": [],
     }
     assert overview["earlier"] == {"2030-03-01": 1}
     assert (await stack.get("overview", business_date="2030-03-06"))["earlier"] == {DAY: 5, "2030-03-01": 1}

@@ -40,10 +40,11 @@ class Console:
         self.stack, self.browser = stack, browser
         self.faults = []
 
-    async def open(self, path="/", role="admin", user=None, language="en", theme="light"):
+    async def open(self, path="/", role="admin", user=None, language="en", theme="light", width=1440):
         """A page at `path`, logged in as a user named after the role. With `role=None`, not logged in."""
         context = await self.browser.new_context(
-            viewport={"width": 1440, "height": 860},
+            viewport={"width": width, "height": 860},
+            has_touch=width < 700,
             locale=language,
             color_scheme=theme,
             reduced_motion="reduce",

@@ -3,18 +3,20 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator
+from urllib.parse import unquote
 
 from aiohttp import web
 
 from batonflow.schemas.access import INCLUDES
 from batonflow.schemas.errors import Forbidden, Refusal, Unauthorized
-from batonflow.services.access.principals import by_session, by_token, need_tenant
+from batonflow.services.access.principals import by_session, by_token, is_of_disabled_user, need_tenant
 from batonflow.services.app import App
 from batonflow.services.context import Principal
 from batonflow.transport.http.routing import Route, common_option
 
 SESSION_COOKIE = "batonflow_session"
 CSRF_HEADER = "Batonflow-CSRF"
+USER_HEADER = "Batonflow-User"  # whom a page shows. Tabs share one cookie, so it may have become another's
 
 _NO_ONE = Principal("", "", "viewer")
 
@@ -57,7 +59,10 @@ def identify(request: web.Request, app: App) -> Principal:
     elif cookie := request.cookies.get(SESSION_COOKIE):
         who = by_session(app, cookie)
         if who is None:
-            raise Unauthorized("the session has ended. Log in again")
+            disabled = is_of_disabled_user(app, cookie)
+            raise Unauthorized("this user is disabled" if disabled else "the session has ended. Log in again")
+        if (shown := request.headers.get(USER_HEADER)) and unquote(shown) != who.user:
+            raise Unauthorized("another user has logged in in this browser")
         if request.method != "GET":
             check_origin(request, app)
             if CSRF_HEADER not in request.headers:

@@ -1,4 +1,5 @@
 import sys
+from typing import Any
 
 import click
 
@@ -137,9 +138,18 @@ def change_tenant(name: str, pools: tuple[str, ...], no_pools: bool, reason: str
     say(f"{name} is {state_of(tenant)}. Its pools: {', '.join(tenant['pools']) or 'none'}.")
 
 
+def _what(entry: Any) -> str:
+    import msgspec
+
+    from batonflow.schemas.access import AuditedRun
+
+    done = [str(msgspec.convert(entry["run"], AuditedRun))] if entry["run"] else []
+    return "; ".join(done + entry["changes"]) or str(entry["request"])
+
+
 @click.command()
 @click.option("--user", help="Only this user's.")
-@click.option("--action", help="Only this action, such as publish_flow.")
+@click.option("--action", help="Only this action, such as publish_flow or skip.")
 @click.option("--about", metavar="TEXT", help="Only those that name this job, run or other thing.")
 @click.option("--since", metavar="TIME", help="Only from this date or time.")
 @click.option("--until", metavar="TIME", help="Only before this date or time.")
@@ -152,7 +162,7 @@ def audit(limit: int, as_json: bool, **filters: str | None) -> None:
         "time": time_of("at"),
         "user": "user",
         "action": "action",
-        "what": lambda entry: "; ".join(entry["changes"]) or entry["request"],
+        "what": _what,
         "reason": "reason",
     }
     print_items(first_items(api_path("audit"), filters, limit), as_json, columns)

@@ -6,6 +6,10 @@ from batonflow.cli.administering import Columns, print_page, time_of
 from batonflow.cli.client import api_path, call, json_option, say
 
 
+def _deliveries(alert: Any) -> str:
+    return ", ".join(f"{each['channel']} ({each['state']})" for each in alert["deliveries"])
+
+
 @click.command()
 @click.option("--job")
 @click.option("--kind")
@@ -13,7 +17,8 @@ from batonflow.cli.client import api_path, call, json_option, say
 @json_option
 def alerts(as_json: bool, **query: Any) -> None:
     """List alerts, newest first."""
-    columns: Columns = {"raised": time_of("raised_at"), "job": "job", "kind": "kind", "run": "run", "text": "text"}
+    columns: Columns = {"raised": time_of("raised_at"), "job": "job", "kind": "kind", "run": "run"}
+    columns |= {"channels": _deliveries, "text": "text"}
     print_page(call("GET", api_path("alerts"), query=query), as_json, columns)
 
 

@@ -7,6 +7,13 @@ from batonflow.cli.administering import print_items
 from batonflow.cli.client import api_path, call, each_item, json_option, print_json, print_table, say
 from batonflow.cli.options import FILLED, change_options
 
+_OVERLAP = {
+    "allow": "up to {parallel} at a time, beside any live run",
+    "queue": "one at a time, each after any live run",
+    "skip": "one at a time. None is skipped, and a live run waits its turn",
+    "replace": "one at a time. A live run that arrives terminates the one that is going",
+}
+
 
 def _progress(view: Any) -> str:
     counts = ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in sorted(view["counts"].items()))
@@ -34,6 +41,11 @@ def _print(view: Any) -> None:
     print_table([name.replace("_", " ") for name in fields], ([run[name] for name in fields] for run in view["runs"]))
     for day, run in view["left_out"].items():
         say(f"Left out {day}, which already has run {run}. Give --key to run it again.")
+    if not view["id"]:
+        say(f"With overlap {view['overlap']}, the runs go {_OVERLAP[view['overlap']].format(**view)}.")
+        if skipped := [run["business_date"] for run in view["runs"] if run["once_skips"]]:
+            dates = ", ".join(dict.fromkeys(skipped))
+            say(f"The job runs once for a date, so {len(skipped)} of these will be skipped, on {dates}.")
     title = f"Backfill {view['id']}: {view['status']}" if view["id"] else "Dry run"
     say(". ".join(filter(None, [title, _progress(view), view["error"]])))
 

@@ -7,7 +7,7 @@ from batonflow.cli.options import tenant_option
 from batonflow.cli.output import one_line
 from batonflow.cli.wording import time_in
 
-_STATUSES = ("succeeded", "failed", "terminated", "skipped", "running", "pending")
+_STATUSES = ("succeeded", "failed", "terminated", "rerun", "skipped", "running", "pending")
 
 
 @click.command()

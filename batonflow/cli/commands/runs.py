@@ -4,7 +4,7 @@ import click
 
 from batonflow.cli.administering import Columns, print_items, time_of
 from batonflow.cli.client import api_path, call, first_items, json_option, print_json, print_table, say
-from batonflow.cli.options import limit_option
+from batonflow.cli.options import failing_option, limit_option
 from batonflow.cli.output import one_line
 from batonflow.cli.wording import View, duration, local_time, run_line, run_status, visit_detail, visit_label
 
@@ -12,10 +12,11 @@ from batonflow.cli.wording import View, duration, local_time, run_line, run_stat
 @click.command()
 @click.option("--job", help="Only this job's.")
 @click.option("--status", help="Only pending, running, succeeded, failed, terminated or skipped ones.")
+@failing_option
 @click.option("--business-date", metavar="DATE", help="Only this date's.")
 @limit_option
 @json_option
-def runs(limit: int, as_json: bool, **filters: str | None) -> None:
+def runs(limit: int, as_json: bool, failing: bool, **filters: str | None) -> None:
     """List runs, newest first."""
     columns: Columns = {
         "run": "id",
@@ -25,6 +26,7 @@ def runs(limit: int, as_json: bool, **filters: str | None) -> None:
         "started": time_of("started_at"),
         "took": duration,
     }
+    filters["failing"] = "true" if failing else None
     print_items(first_items(api_path("runs"), filters, limit), as_json, columns)
 
 

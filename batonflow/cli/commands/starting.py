@@ -43,6 +43,10 @@ def rerun(run_id: str, dry_run: bool, texts: dict[str, str], wait: bool, as_json
         print_table(["node", "name", "type", "times"], [list(repeat.values()) for repeat in preview["repeats"]])
     elif not as_json:
         say("Nothing that has already run will run again.")
+    for each in () if as_json else preview["dropped"]:
+        if each["name"] not in texts:
+            remedy = "Give it with -p to keep it" if each["can_keep"] else "It is worked out again"
+            say(f"The correction of {each['name']} is not kept. {remedy}.")
     if not dry_run:
         body["variables"] = corrections_for(run_id, texts)
         report_run(call("POST", path, body), wait, as_json)
@@ -58,5 +62,7 @@ def conditions(job: str, texts: dict[str, str], business_date: str | None, as_js
     body = {"variables": variables_for(job, texts), "business_date": business_date}
     result = call("POST", api_path("jobs", job, "conditions", "check"), body)
     print_page(result, as_json, {"condition": "name", "state": "state", "waits for": "waiting_for", "seen": "seen"})
+    for run in result["runs_with_old_conditions"]:
+        say(f"Run {run} still waits for the conditions that it began with: see `update-conditions`.", err=True)
     if not result["met"]:
         raise SystemExit(1)

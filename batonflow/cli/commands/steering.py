@@ -6,7 +6,7 @@ import click
 
 from batonflow.cli.administering import print_page
 from batonflow.cli.client import api_path, call, json_option, print_json, print_table, say
-from batonflow.cli.options import FILLED
+from batonflow.cli.options import FILLED, failing_option
 from batonflow.cli.variables import corrections_for, variables_option
 from batonflow.cli.wording import View, run_line
 
@@ -47,9 +47,11 @@ def report_run(run: View, wait: bool, as_json: bool) -> None:
         raise SystemExit(1)
 
 
+approve = _steering_command("approve", "Let a run go on past a user task.")
 complete = _steering_command("complete", "Mark a waiting, failed or unknown node as done.")
 fire = _steering_command("fire", "Fire a timer now.")
 hold = _steering_command("hold", "Keep a node from starting until it is released.", sets_variables=False)
+reject = _steering_command("reject", "Refuse a user task, which throws the error `rejected`.")
 release = _steering_command("release", "Let a held node start.")
 resume = _steering_command("resume", "Retry every failed node of a run.", on_node=False)
 retry = _steering_command("retry", "Try a failed or unknown node again.")
@@ -77,6 +79,7 @@ def set_variables(run_id: str, texts: dict[str, str], reason: str, as_json: bool
 @click.argument("node", required=False)
 @click.option("--job", type=FILLED)
 @click.option("--status", type=FILLED, help="The default is pending, running and failed.")
+@failing_option
 @click.option("--business-date", type=FILLED, metavar="DATE")
 @click.option("--dry-run", is_flag=True, help="Only list the runs that match.")
 @reason_option
@@ -104,8 +107,14 @@ def list_holds(job: str, as_json: bool) -> None:
     held = call("GET", api_path("jobs", job, "holds"))
     if as_json:
         print_json(held)
-    else:
-        print_table(["business date", "nodes"], [[day, ", ".join(nodes)] for day, nodes in held["by_date"].items()])
+        return
+    details = {
+        (each["business_date"], each["node"]): [each["user"], each["reason"], ", ".join(each["refused"])]
+        for each in held["details"]
+    }
+    places = [(day, node) for day, nodes in held["by_date"].items() for node in nodes]
+    rows = [[*place, *details.get(place, [""] * 3)] for place in places]
+    print_table(["business date", "node", "user", "reason", "not held in"], rows)
 
 
 def _changing(name: str, method: str, done: str, help: str) -> None:
@@ -119,7 +128,18 @@ def _changing(name: str, method: str, done: str, help: str) -> None:
         say(f"{node} is {done} for {day}")
         for run in reply["items"]:
             say(f"run {run['id']}: {run['refusal'] or done}")
+        if done == "held" and any(run["refusal"] for run in reply["items"]):
+            raise SystemExit(1)
 
 
 _changing("add", "PUT", "held", "Hold a node in every run for a date.")
 _changing("release", "DELETE", "released", "Release a node that was held for a date.")
+
+
+@click.command("update-conditions")
+@click.argument("run_id", metavar="RUN")
+@reason_option
+@json_option
+def update_conditions(run_id: str, reason: str, as_json: bool) -> None:
+    """Give a run that has not started its job's present conditions."""
+    report_run(call("POST", api_path("runs", run_id, "conditions", "update"), {"reason": reason}), False, as_json)

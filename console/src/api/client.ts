@@ -46,6 +46,10 @@ export const hasStatus = (error: unknown, ...statuses: number[]) =>
 
 /** How the shell follows the login, the connection and the server's warnings. */
 export const link = {
+  /** Whom this tab shows. The server refuses a request if the browser's cookie has become someone else's. */
+  user: "",
+  /** Set while no request could succeed, so that none is sent. */
+  lockedOut: false,
   onUnauthorized: () => {},
   onReachable: (reachable: boolean): void => void reachable,
   onWarning: (warning: string): void => void warning,
@@ -76,6 +80,8 @@ export function apiUrl(template: string, { path, query }: LooseOptions = {}): st
 /** The raw response, for when its headers matter. A string or Blob body is sent as it is. */
 export async function request(method: Method, template: string, options: LooseOptions = {}): Promise<Response> {
   const { body } = options;
+  const isAboutLogin = ["me", "login", "setup"].includes(template);
+  if (link.lockedOut && !isAboutLogin) throw new ApiError(401, t("Log in again"));
   const isRaw = typeof body === "string" || body instanceof Blob;
   const response = await fetch(apiUrl(template, options), {
     method: method.toUpperCase(),
@@ -85,6 +91,7 @@ export async function request(method: Method, template: string, options: LooseOp
     headers: {
       "Content-Type": isRaw ? "application/octet-stream" : "application/json",
       "Batonflow-CSRF": "1",
+      ...(!isAboutLogin && { "Batonflow-User": encodeURIComponent(link.user) }),
       ...options.headers,
     },
   }).catch(() => null);
@@ -94,7 +101,7 @@ export async function request(method: Method, template: string, options: LooseOp
   for (const warning of response.headers.get("Batonflow-Warning")?.split(",") ?? [])
     link.onWarning(decodeURIComponent(warning.trim()));
   if (response.ok) return response;
-  if (response.status === 401) link.onUnauthorized();
+  if (response.status === 401 && !isAboutLogin) link.onUnauthorized();
   if (!isJson(response)) throw new ApiError(response.status, `${response.status} ${response.statusText}`);
   const refusal = parseJson<Schemas["ProblemDocument"]>(await response.text());
   throw new ApiError(response.status, refusal.detail, refusal.problems);

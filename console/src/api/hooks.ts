@@ -1,5 +1,6 @@
 import { notifications } from "@mantine/notifications";
 import { QueryClient, useMutation, useQuery } from "@tanstack/react-query";
+import { useId } from "react";
 import { t } from "@/i18n";
 import { translated } from "@/sentences";
 import { send, type Options, type PathOf, type Reply } from "./client";
@@ -55,7 +56,9 @@ export function useAction<Result, Input = void>(
   act: (input: Input) => Promise<Result>,
   { done, inline, onSuccess }: { done?: string; inline?: boolean; onSuccess?: (result: Result) => void } = {},
 ) {
-  return useMutation({
+  const mutationKey = [useId()];
+  const mutation = useMutation({
+    mutationKey,
     mutationFn: act,
     onError: (error) => inline || notifyError(error),
     onSuccess(result) {
@@ -64,4 +67,6 @@ export function useAction<Result, Input = void>(
       onSuccess?.(result);
     },
   });
+  // `isPending` changes only with the next render, which a second click or key can beat.
+  return { ...mutation, isUnderWay: () => queries.isMutating({ mutationKey }) > 0 };
 }

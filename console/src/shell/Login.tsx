@@ -1,5 +1,6 @@
-import { Button, Group, Paper, PasswordInput, Stack, Text, TextInput, Title } from "@mantine/core";
+import { Anchor, Button, Group, Paper, PasswordInput, Stack, Text, TextInput, Title } from "@mantine/core";
 import { useState } from "react";
+import { Link } from "wouter";
 import { api } from "@/api/client";
 import { useAction } from "@/api/hooks";
 import { t } from "@/i18n";
@@ -83,9 +84,13 @@ export function Welcome({ setUp, onDone }: Props) {
             {t("Welcome. Create the first admin.")}
           </Text>
         )}
-        <LoginForm setUp={setUp} onDone={onDone} />
+        <LoginForm key={String(setUp)} setUp={setUp} onDone={onDone} />
       </Paper>
-      {!setUp && (
+      {setUp ? (
+        <Anchor component={Link} href="/" fz="sm">
+          {t("Already set up? Log in")}
+        </Anchor>
+      ) : (
         <Text size="sm" c="dimmed" ta="center">
           {t("New server? Open the link that it printed when it started.")}
         </Text>

@@ -1,4 +1,4 @@
-import { Menu, UnstyledButton } from "@mantine/core";
+import { Burger, Menu, UnstyledButton } from "@mantine/core";
 import { useHotkeys } from "@mantine/hooks";
 import { IconBuilding, IconLogout, IconMapOff, IconSearch, IconUserCircle } from "@tabler/icons-react";
 import { Fragment, Suspense, useState } from "react";
@@ -19,6 +19,7 @@ export function Shell() {
   const session = useSession();
   const [path] = useLocation();
   const [searching, setSearching] = useState(false);
+  const [menuOpen, setMenuOpen] = useState(false);
   useHotkeys([["mod+K", () => setSearching(true)]], []);
   const logOut = useAction(() => api.post("logout"), { onSuccess: () => switchTenant(null) });
   const visible = pages.filter((page) => allows(session, page.role ?? "viewer"));
@@ -27,18 +28,32 @@ export function Shell() {
 
   return (
     <div className="shell">
-      <nav className="sidebar">
+      <Burger
+        className="menu-button"
+        size="sm"
+        aria-label={t("Menu")}
+        opened={menuOpen}
+        onClick={() => setMenuOpen(!menuOpen)}
+      />
+      <nav className="sidebar" data-open={menuOpen || undefined}>
         <div className="brand">
           <img src={logo} width={22} height={22} alt="" />
           <span>Batonflow</span>
         </div>
         {actingIn() && (
-          <Link href="/system/tenants" className="nav-link">
+          <Link href="/system/tenants" className="nav-link" onClick={() => setMenuOpen(false)}>
             <IconBuilding size={17} stroke={1.7} color="var(--mantine-color-orange-text)" />
             <span>{t("Tenant: {name}", { name: session.tenant })}</span>
           </Link>
         )}
-        <UnstyledButton className="nav-link" c="dimmed" onClick={() => setSearching(true)}>
+        <UnstyledButton
+          className="nav-link"
+          c="dimmed"
+          onClick={() => {
+            setSearching(true);
+            setMenuOpen(false);
+          }}
+        >
           <IconSearch size={17} stroke={1.7} />
           <span>{t("Go to…")} Ctrl K</span>
         </UnstyledButton>
@@ -52,6 +67,7 @@ export function Shell() {
                   key={href}
                   href={href}
                   title={label}
+                  onClick={() => setMenuOpen(false)}
                   className="nav-link"
                   aria-current={`${path}/`.startsWith(`${href}/`) ? "page" : undefined}
                 >
@@ -90,7 +106,7 @@ export function Shell() {
                   <Content />
                 </Route>
               ))}
-              <Route path="/">
+              <Route path={/^\/(setup)?$/}>
                 <Redirect to={links[0].href} replace />
               </Route>
               <Route>

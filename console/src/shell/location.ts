@@ -18,11 +18,15 @@ export function useHashPath(): [string, typeof navigate] {
 
 export const useHashSearch = () => useSyncExternalStore(subscribe, () => location.hash.replace(/^[^?]*\??/, ""));
 
+/** Where a paged list has got to. Setting any other value starts it again. */
+export const CURSORS = "after";
+
 /** One value of the address's query, so that filters and selections can be linked to. Empty when it is absent. */
 export function useQueryParam(name: string): [string, (value: string | null | undefined) => void] {
   function set(value: string | null | undefined) {
     const [path, search] = location.hash.slice(1).split("?");
     const query = new URLSearchParams(search);
+    query.delete(CURSORS);
     if (value) query.set(name, value);
     else query.delete(name);
     navigate(`${path}?${query}`, { replace: true });

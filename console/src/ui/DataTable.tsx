@@ -1,4 +1,4 @@
-import { Button, Table } from "@mantine/core";
+import { Button, Checkbox, Table } from "@mantine/core";
 import { useState, type ReactNode } from "react";
 import { t } from "@/i18n";
 
@@ -20,23 +20,40 @@ export const noteColumn = <Row,>(label: string, width: string, text: (row: Row) 
   ),
 });
 
+export type Selection = { keys: string[]; onChange: (keys: string[]) => void };
+
 interface Props<Row> {
   rows: Row[];
   columns: Column<Row>[];
   keyOf: (row: Row, index: number) => string | number;
   actions?: (row: Row) => ReactNode;
+  /** With it, each row has a checkbox. */
+  selection?: Selection;
 }
 
 const STEP = 100;
-const orDash = (content: ReactNode) => (content || content === 0 ? content : "–");
+const Cell = ({ content }: { content: ReactNode }) =>
+  content || content === 0 ? <div>{content}</div> : <div data-empty>–</div>;
 
-export function DataTable<Row>({ rows, columns, keyOf, actions }: Props<Row>) {
+export function DataTable<Row>({ rows, columns, keyOf, actions, selection }: Props<Row>) {
   const [shown, setShown] = useState(STEP);
+  const keys = rows.map((row, index) => String(keyOf(row, index)));
+  function checkbox(label: string, own: string[]) {
+    const others = selection!.keys.filter((key) => !own.includes(key));
+    const checked = selection!.keys.length - others.length === own.length;
+    const toggle = () => selection!.onChange(checked ? others : [...others, ...own]);
+    return (
+      <Table.Td className="row-choice" w={1}>
+        <Checkbox aria-label={label} checked={checked} onChange={toggle} />
+      </Table.Td>
+    );
+  }
   return (
     <>
       <Table className="data-table">
         <Table.Thead>
           <Table.Tr>
+            {selection && checkbox(t("Select all"), keys)}
             {columns.map(({ label, width }) => (
               <Table.Th key={label} w={width}>
                 {label}
@@ -48,9 +65,10 @@ export function DataTable<Row>({ rows, columns, keyOf, actions }: Props<Row>) {
         <Table.Tbody>
           {rows.slice(0, shown).map((row, index) => (
             <Table.Tr key={keyOf(row, index)}>
+              {selection && checkbox(t("Select {name}", { name: keys[index] }), [keys[index]])}
               {columns.map(({ label, cell, width }) => (
-                <Table.Td key={label} className={width && "wraps"}>
-                  {orDash(cell(row))}
+                <Table.Td key={label} className={width && "wraps"} data-label={label}>
+                  <Cell content={cell(row)} />
                 </Table.Td>
               ))}
               {actions && (

@@ -1,9 +1,10 @@
 import { Button, Group } from "@mantine/core";
 import type { UseQueryResult } from "@tanstack/react-query";
-import { useState, type ReactNode } from "react";
+import { type ReactNode } from "react";
 import type { Options } from "@/api/client";
 import { useGet, type ItemOf } from "@/api/hooks";
 import { t } from "@/i18n";
+import { CURSORS, useQueryParam } from "@/shell/location";
 import { Loaded } from "./states";
 
 type Path = "runs" | "alerts" | "audit";
@@ -18,15 +19,11 @@ interface Props<P extends Path> {
   children: (items: ItemOf<P>[]) => ReactNode;
 }
 
-/** A list that the server hands out newest first, a page at a time. Another query starts again at the first page. */
+/** A list that the server hands out newest first, a page at a time. The page is in the address, so Back returns to it. */
 export function Paged<P extends Path>({ path, query, refetchInterval, empty, children }: Props<P>) {
-  const [cursors, setCursors] = useState<string[]>([]);
-  const asked = JSON.stringify(query);
-  const [listed, setListed] = useState(asked);
-  if (listed !== asked) {
-    setListed(asked);
-    setCursors([]);
-  }
+  const [passed, setPassed] = useQueryParam(CURSORS);
+  const cursors = passed ? passed.split(" ") : [];
+  const setCursors = (next: string[]) => setPassed(next.join(" "));
   const page = useGet<Path>(path, { query: { ...query, cursor: cursors.at(-1) } }, { refetchInterval });
   return (
     <Loaded query={page as UseQueryResult<Page<P>>}>

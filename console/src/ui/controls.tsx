@@ -25,7 +25,7 @@ interface DialogProps {
   title: string;
   submit: string;
   /** From useAction, with `inline`. */
-  action: { mutate: () => void; isPending: boolean; error: Error | null };
+  action: { mutate: () => void; isPending: boolean; isUnderWay?: () => boolean; error: Error | null };
   onClose: () => void;
   danger?: boolean;
   disabled?: boolean;
@@ -41,7 +41,7 @@ export function FormDialog({ title, submit, action, onClose, danger, disabled, s
         onSubmit={(event) => {
           event.preventDefault();
           event.stopPropagation();
-          if (!action.isPending) action.mutate();
+          if (!action.isPending && !action.isUnderWay?.()) action.mutate();
         }}
       >
         <Stack gap="sm">

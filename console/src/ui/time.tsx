@@ -18,7 +18,7 @@ export function offsetAt(iso: string): string {
 }
 
 /** It always names its zone. Give `zone` for a fire, so that it reads as its trigger was written. */
-export function Time({ at, zone }: { at: string | null | undefined; zone?: string }) {
+export function Time({ at, zone }: { at: string | null | undefined; zone?: string | null }) {
   if (!at) return "–";
   return (
     <time dateTime={at} data-zone={zone ?? offsetAt(at)} title={zone ? `${formatTime(at)} ${offsetAt(at)}` : at}>

@@ -16,7 +16,7 @@ _STOP_SECONDS = 20
 async def act_on_node(
     call: Call, id: str, node: str, action: NodeAction, body: ActionRequest, query: WaitQuery
 ) -> msgspec.Raw:
-    """Complete, fire, retry, skip, hold or release a node. If that no longer applies, the reply is 409."""
+    """Approve, reject, complete, fire, retry, skip, hold or release a node. If it no longer applies: 409."""
     return await runs.take_action(call, id, action, node, body, query.wait)
 
 

@@ -1,7 +1,7 @@
 """Alerts and their channels."""
 
 from batonflow.engine.timestamps import id_prefix, iso
-from batonflow.schemas.alerts import Alert, AlertsQuery, ChannelItem
+from batonflow.schemas.alerts import Alert, AlertsQuery, AlertView, ChannelItem
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.requests import Done, Page
 from batonflow.services.paging import first_page
@@ -11,11 +11,11 @@ from batonflow.transport.http.routing import Call, route
 
 
 @route("GET", "/api/v1/alerts", "viewer")
-async def list_alerts(call: Call, query: AlertsQuery) -> Page[Alert]:
-    """Alerts, newest first."""
+async def list_alerts(call: Call, query: AlertsQuery) -> Page[AlertView]:
+    """Alerts, newest first, each with where it went."""
     database, tenant = call.app.database, call.who.tenant
     items = await store.list_alerts(database, tenant, query.job or "", query.kind or "", query.cursor, query.limit + 1)
-    return first_page(items, query.limit, lambda item: item.id)
+    return first_page(await store.with_deliveries(database, tenant, items), query.limit, lambda item: item.id)
 
 
 @route("GET", "/api/v1/channels", "viewer")

@@ -7,6 +7,7 @@ from batonflow.services import (
     condition_checks,
     forecast,
     logs,
+    node_outputs,
     overview,
     previews,
     reruns,
@@ -19,6 +20,7 @@ from batonflow.transport.http.routing import route
 route("POST", "/api/v1/jobs/{job}/runs", "operator", RunView)(runs.start_run)
 route("GET", "/api/v1/runs", "viewer")(runs.list_runs)
 route("GET", "/api/v1/runs/{id}", "viewer", RunView)(runs.read_run)
+route("GET", "/api/v1/runs/{id}/nodes/{node}/outputs", "viewer", tag="runs")(node_outputs.list_node_outputs)
 
 route("POST", "/api/v1/jobs/{job}/backfills", "operator")(backfills.start_backfill)
 route("GET", "/api/v1/jobs/{job}/backfills", "viewer")(backfills.list_backfills)
@@ -26,6 +28,9 @@ route("GET", "/api/v1/jobs/{job}/backfills/{id}", "viewer")(backfills.read_backf
 route("POST", "/api/v1/jobs/{job}/backfills/{id}/cancel", "operator")(backfills.cancel_backfill)
 
 route("GET", "/api/v1/runs/{id}/conditions", "viewer", tag="conditions")(condition_checks.read_awaited)
+route("POST", "/api/v1/runs/{id}/conditions/update", "operator", RunView, commits_audit_entry=True, tag="conditions")(
+    condition_checks.update_conditions
+)
 route("POST", "/api/v1/jobs/{job}/conditions/check", "operator", tag="conditions")(condition_checks.check_conditions)
 route("POST", "/api/v1/connections/{name}/test", "operator", tag="conditions")(condition_checks.try_connection)
 

@@ -1,9 +1,12 @@
-import { Autocomplete, Group, Select, Text } from "@mantine/core";
+import { Anchor, Autocomplete, Group, Select, Text } from "@mantine/core";
 import { useDebouncedValue } from "@mantine/hooks";
 import { IconHistory } from "@tabler/icons-react";
+import { Link } from "wouter";
 import type { Schemas } from "@/api/client";
 import { useAll, useGet } from "@/api/hooks";
 import { language, t } from "@/i18n";
+import { actionLabel, ACTIONS } from "@/pages/runs/run";
+import { shortId } from "@/pages/runs/RunTable";
 import { useHashSearch, useQueryParam } from "@/shell/location";
 import { useCan } from "@/shell/session";
 import { DataTable, type Column } from "@/ui/DataTable";
@@ -14,7 +17,8 @@ import { Paged } from "@/ui/Paged";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
 
-const actionName = (operation: string) => labelOf(operation.replace(/^put_/, "save_"));
+const actionName = (operation: string) => actionLabel(operation.replace(/^put_/, "save_"));
+const ON_RUNS = [...Object.keys(ACTIONS), "resume", "terminate", "set_variables", "signal"];
 
 const CHANGE = /^(snippet (?:edition|version)|[a-z]+) (.*): (created|changed|deleted)( .*)?$/;
 
@@ -25,18 +29,29 @@ function changeInWords(change: string) {
     : change;
 }
 
+const RunChange = ({ id, job, business_date, node, variables }: Schemas["AuditedRun"]) => (
+  <div>
+    <Anchor component={Link} href={`/runs/${id}`}>
+      {job} · {business_date} · {shortId(id)}
+    </Anchor>
+    {node && <div>{t("Node {node}", { node })}</div>}
+    {variables.length > 0 && <div>{t("Variables set: {names}", { names: variables.join(", ") })}</div>}
+  </div>
+);
+
 const COLUMNS: Column<Schemas["AuditEntry"]>[] = [
   { label: t("Time"), cell: (entry) => <Time at={entry.at} /> },
   { label: t("User"), cell: (entry) => <span title={entry.via}>{entry.user}</span> },
-  { label: t("Action"), cell: (entry) => actionName(entry.action) },
+  { label: t("Action"), cell: (entry) => actionName(entry.run?.action ?? entry.action) },
   {
     label: t("Changes"),
     width: "42%",
     cell: (entry) => (
       <>
+        {entry.run && <RunChange {...entry.run} />}
         {entry.changes.map(changeInWords).join("\n")}
         <Text c="dimmed" className="mono" fz={12}>
-          {entry.request}
+          {!entry.run && entry.request}
         </Text>
       </>
     ),
@@ -52,7 +67,11 @@ function useActions() {
     .flatMap((path) =>
       Object.entries(path).flatMap(([method, { operationId }]) => (method === "get" ? [] : [operationId])),
     )
-    .filter((id) => !/^(preview_|start_run|call_back|check_flow)/.test(id))
+    .filter(
+      (id) =>
+        !/^(preview_|start_run|call_back|check_flow|act_on_node|act_on_run|correct_variables|signal_node)/.test(id),
+    )
+    .concat(ON_RUNS)
     .map((value) => ({ value, label: actionName(value) }))
     .sort((a, b) => a.label.localeCompare(b.label));
 }

@@ -1,4 +1,4 @@
-import { Anchor, Button, Select, Text } from "@mantine/core";
+import { Anchor, Badge, Button, Select, Text } from "@mantine/core";
 import { IconBell } from "@tabler/icons-react";
 import { Link } from "wouter";
 import type { Schemas } from "@/api/client";
@@ -12,14 +12,32 @@ import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
 import { alertHref, KIND_OPTIONS, KindBadge } from "./alerts";
 
-type Alert = Schemas["Alert"];
+type Alert = Schemas["AlertView"];
+
+const DELIVERY = {
+  sent: { label: t("Sent"), color: "teal" },
+  unsent: { label: t("Not sent yet"), color: "yellow" },
+  failing: { label: t("Failing"), color: "red" },
+};
+
+function deliveriesOf({ channels, deliveries = [] }: Alert) {
+  if (!deliveries.length) return channels && t("No channel carries it");
+  return deliveries.map(({ channel, state, error }) => (
+    <div key={channel}>
+      {channel} <Badge color={DELIVERY[state].color}>{DELIVERY[state].label}</Badge>
+      <Text size="sm" c="dimmed" lineClamp={2} title={error ?? ""}>
+        {error}
+      </Text>
+    </div>
+  ));
+}
 
 const COLUMNS: Column<Alert>[] = [
   { label: t("Time"), cell: (alert) => <Time at={alert.raised_at} /> },
   { label: t("Type"), cell: (alert) => <KindBadge kind={alert.kind} /> },
   {
     label: t("Job"),
-    width: "18%",
+    width: "14%",
     cell: (alert) => (
       <Anchor component={Link} href={alertHref(alert)} fw={500}>
         {alert.job}
@@ -28,13 +46,14 @@ const COLUMNS: Column<Alert>[] = [
   },
   {
     label: t("What happened"),
-    width: "58%",
+    width: "42%",
     cell: ({ text }) => (
       <Text size="sm" lineClamp={4} title={text}>
         {text}
       </Text>
     ),
   },
+  { label: t("Sent to"), width: "22%", cell: deliveriesOf },
 ];
 
 export default function AlertList() {

@@ -1,4 +1,4 @@
-import { Group, Pagination, Stack } from "@mantine/core";
+import { Alert, Group, Pagination, Stack } from "@mantine/core";
 import { useState } from "react";
 import type { Schemas } from "@/api/client";
 import { t } from "@/i18n";
@@ -10,6 +10,7 @@ import { Time } from "@/ui/time";
 export const STATUSES: Record<string, Look> = {
   ...STATES,
   not_started: { label: t("Not started"), color: "gray" },
+  once_skips: { label: t("Will be skipped"), color: "yellow" },
   deleted: { label: t("Deleted"), color: "gray" },
 };
 
@@ -20,14 +21,14 @@ export function Status({ status, count }: { status: string; count?: number }) {
 
 const COLUMNS: Column<Schemas["BackfillView"]["runs"][number]>[] = [
   { label: t("Business date"), cell: (run) => <time>{run.business_date}</time> },
-  { label: t("Scheduled"), cell: (run) => <Time at={run.scheduled_at} /> },
+  { label: t("Scheduled"), cell: (run) => <Time at={run.scheduled_at} zone={run.timezone} /> },
   { label: t("Trigger"), width: "25%", cell: (run) => run.trigger },
-  { label: t("Status"), cell: (run) => <Status status={run.status} /> },
+  { label: t("Status"), cell: (run) => <Status status={run.once_skips ? "once_skips" : run.status} /> },
   { label: t("Run"), cell: ({ run, status }) => run && status !== "deleted" && <RunLink id={run} /> },
 ];
 
 export function BackfillRuns({
-  backfill: { runs, counts },
+  backfill: { runs, counts, left_out },
   pageSize,
 }: {
   backfill: Schemas["BackfillView"];
@@ -36,16 +37,33 @@ export function BackfillRuns({
   const [page, setPage] = useState(1);
   return (
     <Stack gap="xs">
+      {Object.keys(left_out).length > 0 && (
+        <Alert
+          color="yellow"
+          p="xs"
+          title={t("Left out, as these dates were run some other way")}
+          mah={160}
+          style={{ overflowY: "auto" }}
+        >
+          {Object.entries(left_out).map(([day, run]) => (
+            <div key={day}>
+              <time>{day}</time> · <RunLink id={run} />
+            </div>
+          ))}
+        </Alert>
+      )}
       <Group gap={6}>
         {Object.entries(counts).map(([status, count]) => (
           <Status key={status} status={status} count={count} />
         ))}
       </Group>
-      <DataTable
-        rows={runs.slice((page - 1) * pageSize, page * pageSize)}
-        columns={COLUMNS}
-        keyOf={(run) => run.trigger + run.scheduled_at}
-      />
+      {runs.length > 0 && (
+        <DataTable
+          rows={runs.slice((page - 1) * pageSize, page * pageSize)}
+          columns={COLUMNS}
+          keyOf={(run) => run.trigger + run.scheduled_at}
+        />
+      )}
       <Pagination
         size="sm"
         hideWithOnePage

@@ -1,4 +1,4 @@
-import { Alert, Button, Group, NavLink, Paper, Progress, Stack, Text } from "@mantine/core";
+import { Alert, Button, Flex, Group, NavLink, Paper, Progress, Stack, Text } from "@mantine/core";
 import { IconHistory } from "@tabler/icons-react";
 import { useState } from "react";
 import { api, type Schemas } from "@/api/client";
@@ -110,13 +110,14 @@ export default function Backfills({ job }: { job: string }) {
             );
           const id = picked || items[0].id!;
           return (
-            <Group align="start" wrap="nowrap">
-              <Stack gap={2} w={350} flex="none">
+            <Flex gap="md" align={{ md: "start" }} direction={{ base: "column", md: "row" }}>
+              <Stack gap={2} w={{ md: 350 }} mah={{ base: 200, md: "none" }} flex="none" style={{ overflowY: "auto" }}>
                 {items.map((item) => (
                   <NavLink
                     key={item.id}
                     component="button"
                     bdrs={6}
+                    flex="none"
                     active={item.id === id}
                     label={rangeOf(item)}
                     description={
@@ -130,7 +131,7 @@ export default function Backfills({ job }: { job: string }) {
                 ))}
               </Stack>
               <Backfill key={id} job={job} id={id} />
-            </Group>
+            </Flex>
           );
         }}
       </Loaded>

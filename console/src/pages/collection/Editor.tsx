@@ -16,7 +16,7 @@ export const NEW = "*";
 type Draft<Value> = Based<Value> & Named;
 
 export const useItems = <Item extends Named, Value>(kind: Kind<Item, Value>) =>
-  useAll(kind.path) as UseQueryResult<unknown> as UseQueryResult<Item[]>;
+  useAll(kind.path, {}, { refetchInterval: kind.refetchInterval }) as UseQueryResult<unknown> as UseQueryResult<Item[]>;
 
 /** Open while the address has ?edit=NAME, so that a reload returns to it. */
 export function Editor<Item extends Named, Value>({ kind }: { kind: Kind<Item, Value> }) {

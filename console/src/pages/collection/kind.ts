@@ -20,6 +20,8 @@ export interface FormProps<Item, Value> {
 export interface Kind<Item extends Named, Value> {
   path: "projects" | "connections" | "parameters" | "snippets" | "calendars" | "channels" | "users" | "tenants";
   title: string;
+  /** For a list that shows something live. */
+  refetchInterval?: number;
   newLabel: string;
   nameHint?: string;
   empty?: { title: string; hint: string; icon: Icon };

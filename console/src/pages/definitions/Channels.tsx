@@ -97,6 +97,7 @@ const delivery = ({ unsent, last_error }: Item) => (
 const channels: Kind<Item, Channel> = {
   path: "channels",
   title: t("Alert channels"),
+  refetchInterval: 3000,
   newLabel: t("New channel"),
   empty: {
     icon: IconBellRinging,

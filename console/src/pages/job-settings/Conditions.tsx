@@ -8,6 +8,7 @@ import { useAction } from "@/api/hooks";
 import { toJson } from "@/api/json";
 import { t } from "@/i18n";
 import { translated } from "@/sentences";
+import { OldConditions } from "@/pages/runs/OldConditions";
 import { useCan } from "@/shell/session";
 import { DataTable, type Column } from "@/ui/DataTable";
 import { DateInput } from "@/ui/inputs";
@@ -194,6 +195,9 @@ export default function Conditions({ job }: { job: string }) {
             : t("A run for {date} would wait.", { date: result.business_date })}
         </Alert>
       )}
+      {result?.runs_with_old_conditions?.map((id) => (
+        <OldConditions key={id} id={id} onUpdated={() => check.mutate()} />
+      ))}
       {entries.all.size ? (
         <DataTable
           rows={rows}

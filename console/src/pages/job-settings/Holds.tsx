@@ -1,8 +1,12 @@
-import { Button, NativeSelect, Paper, Stack, Table, TextInput } from "@mantine/core";
+import { Alert, Button, NativeSelect, Paper, Stack, Table, Text, TextInput } from "@mantine/core";
 import { useState } from "react";
-import { api, hasStatus } from "@/api/client";
+import { api, hasStatus, type Schemas } from "@/api/client";
 import { useAction, useGet } from "@/api/hooks";
 import { t } from "@/i18n";
+import { BulkOutcomes } from "@/pages/runs/BulkDialog";
+import { HeldBy } from "@/pages/runs/HoldNote";
+import { RunLink } from "@/pages/runs/RunTable";
+import { translated } from "@/sentences";
 import { useCan } from "@/shell/session";
 import { FormDialog } from "@/ui/controls";
 import { DateInput } from "@/ui/inputs";
@@ -20,8 +24,9 @@ function HoldDialog({ job, nodes, held, onClose }: DialogProps) {
   const action = useAction(
     () =>
       held ? api.delete("jobs/{job}/holds/{day}/{node}", options) : api.put("jobs/{job}/holds/{day}/{node}", options),
-    { inline: true, onSuccess: onClose },
+    { inline: true, onSuccess: ({ items }) => (held || !items.some(({ refusal }) => refusal)) && onClose() },
   );
+  if (action.data) return <BulkOutcomes title={t("Hold a node")} outcomes={action.data.items} onClose={onClose} />;
   return (
     <FormDialog
       title={held ? t("Release {node} for {day}", held) : t("Hold a node")}
@@ -57,6 +62,26 @@ function HoldDialog({ job, nodes, held, onClose }: DialogProps) {
   );
 }
 
+function Details({ hold }: { hold?: Schemas["Hold"] }) {
+  if (!hold) return null;
+  const refused = Object.entries(hold.refused ?? {});
+  return (
+    <Text component="div" size="sm" c="dimmed">
+      <HeldBy {...hold} />
+      {refused.length > 0 && (
+        <Alert color="orange" p={6} mt={4}>
+          {t("Not held in these runs, which refused it:")}
+          {refused.map(([id, cause]) => (
+            <div key={id}>
+              <RunLink id={id} /> · {translated(cause)}
+            </div>
+          ))}
+        </Alert>
+      )}
+    </Text>
+  );
+}
+
 export function Holds({ job }: { job: string }) {
   const holds = useGet("jobs/{job}/holds", { path: { job } });
   const items = useGet("jobs/{job}/nodes", { path: { job } }, { enabled: !!holds.data }).data?.items ?? [];
@@ -78,7 +103,7 @@ export function Holds({ job }: { job: string }) {
           <Nothing>{t("Publish the flow first.")}</Nothing>
         ) : (
           <Loaded query={holds}>
-            {({ by_date = {} }) => {
+            {({ by_date = {}, details = [] }) => {
               const rows = Object.entries(by_date).flatMap(([day, held]) => held.map((node) => ({ day, node })));
               return !rows.length ? (
                 <Nothing>{t("Nothing is held.")}</Nothing>
@@ -92,6 +117,9 @@ export function Holds({ job }: { job: string }) {
                         </Table.Td>
                         <Table.Td className="wraps">
                           {nodes.find(({ value }) => value === held.node)?.label ?? held.node}
+                          <Details
+                            hold={details.find((each) => each.business_date === held.day && each.node === held.node)}
+                          />
                         </Table.Td>
                         <Table.Td py={0} ta="right">
                           {canOperate && (

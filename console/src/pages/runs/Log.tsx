@@ -1,12 +1,12 @@
 import { Anchor, Text } from "@mantine/core";
 import { useVirtualizer } from "@tanstack/react-virtual";
-import { useDeferredValue, useEffect, useLayoutEffect, useRef, useState } from "react";
+import { useDeferredValue, useEffect, useLayoutEffect, useRef, useState, type KeyboardEvent } from "react";
 import { apiUrl } from "@/api/client";
 import { watch } from "@/api/events";
 import { t } from "@/i18n";
 import { SearchInput } from "@/ui/inputs";
 import { Empty, ErrorNote, Loading } from "@/ui/states";
-import { LogLines, type Piece } from "./logLines";
+import { LogLines, type Line, type Piece } from "./logLines";
 import { nameOf, type Visit } from "./run";
 
 const LINE_HEIGHT = 19;
@@ -37,6 +37,7 @@ export function Log({ runId, visit }: { runId: string; visit: Visit }) {
   const [typed, setTyped] = useState("");
   const sought = useDeferredValue(typed).toLowerCase();
   const lines = sought ? log.lines.filter(({ text }) => text.toLowerCase().includes(sought)) : log.lines;
+  const [match, setMatch] = useState<{ line: Line }>();
   const scroller = useRef<HTMLDivElement>(null);
   const atEnd = useRef(true);
   const rows = useVirtualizer({
@@ -48,6 +49,22 @@ export function Log({ runId, visit }: { runId: string; visit: Visit }) {
   useLayoutEffect(() => {
     if (atEnd.current) scroller.current!.scrollTop = scroller.current!.scrollHeight;
   }, [lines.length]);
+  useLayoutEffect(() => {
+    if (!match || sought) return;
+    const box = scroller.current!;
+    atEnd.current = false;
+    box.scrollTop = log.lines.indexOf(match.line) * LINE_HEIGHT - box.clientHeight / 2;
+  }, [match, sought, log]);
+  function showInContext(line: Line) {
+    setMatch({ line });
+    setTyped("");
+  }
+  const asMatch = (line: Line) => ({
+    role: "button",
+    tabIndex: 0,
+    onClick: () => showInContext(line),
+    onKeyDown: (event: KeyboardEvent) => event.key === "Enter" && showInContext(line),
+  });
 
   const nothing = sought ? t("Nothing matches") : t("Nothing has been logged");
   return (
@@ -57,7 +74,9 @@ export function Log({ runId, visit }: { runId: string; visit: Visit }) {
           {nameOf(visit)}
         </Text>
         <Text size="sm" c="dimmed" mr="auto">
-          {log.dropped > 0 && t("The first {count} lines are only in the download", { count: log.dropped })}
+          {sought && lines.length > 0
+            ? t("Choose a line to see it in context")
+            : log.dropped > 0 && t("The first {count} lines are only in the download", { count: log.dropped })}
         </Text>
         <SearchInput placeholder={t("Filter lines")} value={typed} onChange={setTyped} />
         <Anchor
@@ -88,7 +107,9 @@ export function Log({ runId, visit }: { runId: string; visit: Visit }) {
               className="log-line"
               data-number={lines[index].number}
               data-heading={lines[index].heading}
+              aria-current={lines[index] === match?.line || undefined}
               style={{ top: start }}
+              {...(sought && asMatch(lines[index]))}
             >
               {lines[index].text}
             </div>

@@ -1,39 +1,20 @@
-import { Alert, Anchor, Button, Group, Paper, Select, Stack, Text, TextInput } from "@mantine/core";
+import { Alert, Group, Paper, Select, Stack, Text } from "@mantine/core";
 import { IconX } from "@tabler/icons-react";
-import { useState } from "react";
-import { api } from "@/api/client";
-import { useAction } from "@/api/hooks";
 import { valueInWords } from "@/api/json";
 import { t } from "@/i18n";
 import { translated } from "@/sentences";
 import { useCan } from "@/shell/session";
 import { IconButton } from "@/ui/controls";
-import { ErrorNote } from "@/ui/states";
 import { labelOf } from "@/ui/schema";
-import { JsonInput } from "@/ui/SchemaForm";
 import { STATES, StatusBadge } from "@/ui/status";
 import { Duration, Time } from "@/ui/time";
+import { ErrorText } from "./ErrorText";
 import { Facts } from "./Facts";
-import { canChange, isLive, nameOf, type Run, type Visit } from "./run";
+import { HoldNote } from "./HoldNote";
+import { Recovery } from "./Recovery";
+import { nameOf, stateOf, type Run, type Visit } from "./run";
 import type { Picked } from "./RunDiagram";
 import { RunLink } from "./RunTable";
-
-export const ACTIONS = {
-  retry: t("Retry"),
-  release: t("Release"),
-  fire: t("Fire now"),
-  complete: t("Mark done"),
-  skip: t("Skip"),
-  hold: t("Hold"),
-};
-type Action = keyof typeof ACTIONS;
-
-function actionsFor(run: Run, node: Picked, visit: Visit | undefined): Action[] {
-  if (!canChange(run)) return [];
-  if (visit) return visit.allowed_actions ?? [];
-  if (node.type === "bpmn:BoundaryEvent") return ["fire"];
-  return [run.holds.includes(node.id) ? "release" : "hold"];
-}
 
 interface Props {
   run: Run;
@@ -41,20 +22,19 @@ interface Props {
   visits: Visit[];
   visit: Visit | undefined;
   onVisit: (visit: Visit) => void;
-  onRerun: () => void;
+  onRecovered: () => void;
   onClose: () => void;
 }
 
-export function NodePanel({ run, node, visits, visit, onVisit, onRerun, onClose }: Props) {
+export function NodePanel({ run, node, visits, visit, onVisit, onRecovered, onClose }: Props) {
   const canOperate = useCan("operator");
-  const actions = canOperate ? actionsFor(run, node, visit) : [];
   return (
     <Stack gap="sm" p="md">
       <Group gap="xs" wrap="nowrap">
         <Text fw={600} className="wraps">
           {node.name || node.id}
         </Text>
-        {visit && <StatusBadge state={visit.state} />}
+        {visit && <StatusBadge state={stateOf(visit)} />}
         <Group ml="auto">
           <IconButton label={t("Close")} icon={IconX} onClick={onClose} />
         </Group>
@@ -67,7 +47,7 @@ export function NodePanel({ run, node, visits, visit, onVisit, onRerun, onClose 
           allowDeselect={false}
           data={visits.map((each, index) => ({
             value: String(index),
-            label: `${index + 1} · ${each.item ?? nameOf(each)} · ${STATES[each.state].label}`,
+            label: `${index + 1} · ${each.item ?? nameOf(each)} · ${STATES[stateOf(each)].label}`,
           }))}
           value={String(visits.indexOf(visit!))}
           onChange={(index) => onVisit(visits[Number(index)])}
@@ -80,76 +60,15 @@ export function NodePanel({ run, node, visits, visit, onVisit, onRerun, onClose 
             : t("The run has not reached this node.")}
         </Text>
       )}
-      {visit?.error && (
-        <Alert color="red" p="xs">
-          <div className="wraps mono error-text">{visit.error}</div>
-        </Alert>
-      )}
+      {visit?.error && <ErrorText color="red" text={visit.error} />}
       {visit?.state === "unknown" && (
         <Alert color="orange" p="xs">
           {t("The work may or may not have happened. Check the other system first: a retry could do it twice.")}
         </Alert>
       )}
-      {actions.length > 0 && <Recovery key={`${node.id} ${visit?.visit}`} {...{ run, node, visit, actions }} />}
-      {canOperate && visit && !isLive(run) && (
-        <Button variant="default" onClick={onRerun}>
-          {t("Rerun from here…")}
-        </Button>
-      )}
+      {run.holds.includes(node.id) && <HoldNote run={run} node={node.id} />}
+      {canOperate && <Recovery key={`${node.id} ${visit?.visit}`} {...{ run, node, visit, onRecovered }} />}
       {visit && <VisitFacts visit={visit} />}
-    </Stack>
-  );
-}
-
-function Recovery({ run, node, visit, actions }: Pick<Props, "run" | "node" | "visit"> & { actions: Action[] }) {
-  const [reason, setReason] = useState("");
-  const [variables, setVariables] = useState<unknown>();
-  const [withVariables, setWithVariables] = useState(false);
-  const act = useAction(
-    (action: Action) =>
-      api.post("runs/{id}/nodes/{node}/{action}", {
-        path: { id: run.id, node: node.id, action },
-        body: { reason, visit: visit?.visit, variables: variables as Run["variables"] },
-      }),
-    { inline: true, onSuccess: () => setReason("") },
-  );
-  return (
-    <Stack gap="xs" component="form" onSubmit={(event) => event.preventDefault()}>
-      <TextInput
-        aria-label={t("Reason")}
-        placeholder={t("Reason, for the record")}
-        maxLength={2000}
-        value={reason}
-        onChange={(event) => setReason(event.target.value)}
-      />
-      {withVariables && (
-        <JsonInput
-          label={t("Variables to set")}
-          placeholder='{"name": "value"}'
-          value={variables}
-          onChange={setVariables}
-        />
-      )}
-      <Group gap={6}>
-        {actions.map((action) => (
-          <Button
-            key={action}
-            px={10}
-            variant={action === "release" || (action === "retry" && visit?.state === "failed") ? "filled" : "default"}
-            disabled={act.isPending}
-            // The second half of a double click would land on whichever button has taken this one's place.
-            onClick={(event) => event.detail < 2 && event.currentTarget.form!.reportValidity() && act.mutate(action)}
-          >
-            {ACTIONS[action]}
-          </Button>
-        ))}
-      </Group>
-      {visit && !withVariables && (
-        <Anchor component="button" type="button" fz={12} ta="left" onClick={() => setWithVariables(true)}>
-          {t("Set variables too")}
-        </Anchor>
-      )}
-      <ErrorNote error={act.error} />
     </Stack>
   );
 }
@@ -160,6 +79,10 @@ function VisitFacts({ visit }: { visit: Visit }) {
       <Facts
         rows={[
           [t("Node"), visit.id],
+          [
+            visit.type === "userTask" && visit.state === "succeeded" ? t("Approved by") : t("Decided by"),
+            visit.completed_by,
+          ],
           [t("Item"), visit.item],
           [t("Waiting for"), visit.waiting_for && translated(visit.waiting_for)],
           [t("Due"), visit.due_at && <Time at={visit.due_at} />],

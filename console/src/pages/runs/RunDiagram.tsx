@@ -11,13 +11,20 @@ import { realId } from "@/diagram/xml";
 import { t } from "@/i18n";
 import { Empty, ErrorNote } from "@/ui/states";
 import { STATES, type State } from "@/ui/status";
-import { foremost, visitsByNode, type Run } from "./run";
+import { foremost, stateOf, visitsByNode, type Run } from "./run";
 
 export type Picked = { id: string; name: string; type: string };
 type Props = { run: Run; xml: string; selected?: string; onSelect: (node: Picked | undefined) => void };
 
 // So that colour is not the only sign of a state.
-const SIGNS: Partial<Record<State, string>> = { failed: "✕", unknown: "?", held: "‖", waiting: "…", skipped: "»" };
+const SIGNS: Partial<Record<State, string>> = {
+  failed: "✕",
+  unknown: "?",
+  held: "‖",
+  waiting: "…",
+  skipped: "»",
+  by_hand: "✎",
+};
 
 /** Drawing holds up the page for about a second for each thousand flows. */
 const MOST_FLOWS_UNASKED = 3000;
@@ -87,7 +94,7 @@ function marksOf(run: Run, viewer: Viewer): Map<string, Mark> {
   for (const [id, own] of visits) {
     const done = own.filter(({ state }) => state === "succeeded").length;
     const counted = own.length > 1 && !findElement(viewer, id)?.type.endsWith("Gateway");
-    marks.set(id, mark(foremost(own)!.state, counted ? `${done}/${own.length}` : undefined));
+    marks.set(id, mark(stateOf(foremost(own)!), counted ? `${done}/${own.length}` : undefined));
   }
 
   // A run records nodes, not flows, so a flow is coloured only where no other reading is possible.

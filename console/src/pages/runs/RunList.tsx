@@ -1,13 +1,16 @@
-import { Group, SegmentedControl } from "@mantine/core";
+import { Button, Group, SegmentedControl } from "@mantine/core";
 import { IconActivity } from "@tabler/icons-react";
+import { useState } from "react";
 import type { Schemas } from "@/api/client";
 import { t } from "@/i18n";
 import { useQueryParam } from "@/shell/location";
+import { useCan } from "@/shell/session";
 import { DateInput, JobFilter } from "@/ui/inputs";
 import { Page } from "@/ui/Page";
 import { Paged } from "@/ui/Paged";
 import { Empty } from "@/ui/states";
 import { STATES } from "@/ui/status";
+import { BulkDialog } from "./BulkDialog";
 import { RunTable } from "./RunTable";
 
 const STATUSES = ["pending", "running", "succeeded", "failed", "terminated", "skipped"] as const;
@@ -24,8 +27,21 @@ export function JobRuns({ job: fixedJob }: { job?: string }) {
   const [job] = useQueryParam("job");
   const [status, setStatus] = useQueryParam("status");
   const [date, setDate] = useQueryParam("business_date");
+  const canOperate = useCan("operator");
+  const [acting, setActing] = useState(false);
 
-  const filters = { job: fixedJob ?? job, status, business_date: date } as Schemas["RunsQuery"];
+  // To an operator, a run with a failed node has failed even while another branch goes on.
+  const byStatus =
+    status === "failed" ? { failing: true } : { status: (status || undefined) as Schemas["RunsQuery"]["status"] };
+  const filters = { job: fixedJob ?? (job || undefined), business_date: date || undefined, ...byStatus };
+  // What another filter has hidden must not stay selected.
+  const shown = JSON.stringify(filters);
+  const [chosen, setChosen] = useState({ shown, keys: [] as string[] });
+  const selection = {
+    keys: chosen.shown === shown ? chosen.keys : [],
+    onChange: (keys: string[]) => setChosen({ shown, keys }),
+  };
+  const count = selection.keys.length;
   const empty =
     job || status || date ? (
       <Empty icon={IconActivity} title={t("Nothing matches")} />
@@ -46,10 +62,22 @@ export function JobRuns({ job: fixedJob }: { job?: string }) {
         />
         {!fixedJob && <JobFilter />}
         <DateInput aria-label={t("Business date")} title={t("Business date")} value={date} onChange={setDate} />
+        {canOperate && (count > 0 || shown !== "{}") && (
+          <Button ml="auto" variant={count ? "filled" : "default"} onClick={() => setActing(true)}>
+            {count ? t("Act on {count} selected…", { count }) : t("Act on all that match…")}
+          </Button>
+        )}
       </Group>
       <Paged path="runs" query={filters} refetchInterval={2000} empty={empty}>
-        {(runs) => <RunTable runs={runs} hideJob={!!fixedJob} />}
+        {(runs) => <RunTable runs={runs} hideJob={!!fixedJob} selection={canOperate ? selection : undefined} />}
       </Paged>
+      {acting && (
+        <BulkDialog
+          which={count ? { runs: selection.keys } : filters}
+          onDone={() => selection.onChange([])}
+          onClose={() => setActing(false)}
+        />
+      )}
     </div>
   );
 }

@@ -13,6 +13,7 @@ import { Empty, Failed, Loaded, Loading } from "@/ui/states";
 import { Duration, Time } from "@/ui/time";
 import { History, Related } from "./details";
 import { RerunDialog, RunActionDialog } from "./dialogs";
+import { ErrorText } from "./ErrorText";
 import { Facts } from "./Facts";
 import { Log } from "./Log";
 import { NodePanel } from "./NodePanel";
@@ -23,8 +24,12 @@ import { Timeline } from "./Timeline";
 import { Variables } from "./Variables";
 import { Waiting } from "./Waiting";
 
-type Choice = { node?: Picked; visit?: number };
-type Dialog = { action: "terminate" | "resume" } | { action: "rerun"; from?: string };
+/** With `follows`, the panel moves on once the visit no longer needs anyone. */
+type Choice = { node?: Picked; visit?: number; follows?: boolean };
+type Dialog = "terminate" | "resume" | "rerun";
+
+const needsSomeone = (visit: Visit) =>
+  isTroubled(visit) || visit.state === "held" || !!visit.allowed_actions?.includes("approve");
 
 export default function RunPage() {
   const { id } = useParams<{ id: string }>();
@@ -46,11 +51,12 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
   const [choice, setChoice] = useState<Choice>();
   const choose = (visit: Visit) => setChoice({ node: visit, visit: visit.visit });
   const trouble = run.nodes.findLast(isTroubled);
-  if (!choice && trouble) choose(trouble);
+  if (!choice && trouble) setChoice({ node: trouble, visit: trouble.visit, follows: true });
 
   const node = choice?.node;
   const visits = run.nodes.filter(({ id }) => id === node?.id);
   const visit = visits.find((each) => each.visit === choice?.visit) ?? foremost(visits);
+  if (choice?.follows && !(visit && needsSomeone(visit))) setChoice(undefined);
   const logged = node ? visit : foremost(run.nodes.filter(({ attempts }) => attempts.length));
   const close = () => setDialog(undefined);
 
@@ -72,21 +78,17 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
         canOperate && (
           <>
             {canChange(run) && (run.status === "failed" || run.nodes.some(({ state }) => state === "failed")) && (
-              <Button variant="default" onClick={() => setDialog({ action: "resume" })}>
+              <Button variant="default" onClick={() => setDialog("resume")}>
                 {t("Resume")}
               </Button>
             )}
             {!isLive(run) && (
-              <Button variant="default" onClick={() => setDialog({ action: "rerun" })}>
+              <Button variant="default" onClick={() => setDialog("rerun")}>
                 {t("Rerun")}
               </Button>
             )}
-            {canChange(run) && (
-              <Button
-                variant="default"
-                c="var(--mantine-color-red-text)"
-                onClick={() => setDialog({ action: "terminate" })}
-              >
+            {(isLive(run) || run.status === "failed") && (
+              <Button variant="default" c="var(--mantine-color-red-text)" onClick={() => setDialog("terminate")}>
                 {t("Terminate")}
               </Button>
             )}
@@ -94,14 +96,19 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
         )
       }
     >
-      <div className="workbench">
+      {run.rerun_as && (
+        <Alert color="gray" p="xs" px="md" radius={0} flex="none">
+          {t("A rerun has taken over from this run:")} <RunLink id={run.rerun_as} />
+        </Alert>
+      )}
+      <div className="workbench run-page">
         <div className="fills">
           <Loaded query={flow}>
             {(xml) => (
               <RunDiagram run={run} xml={xml} selected={node?.id} onSelect={(picked) => setChoice({ node: picked })} />
             )}
           </Loaded>
-          <Tabs defaultValue="timeline" keepMounted={false} className="run-tabs" h={tall ? "78%" : "42%"}>
+          <Tabs defaultValue="timeline" keepMounted={false} className="run-tabs" data-tall={tall || undefined}>
             <Tabs.List>
               <Tabs.Tab value="timeline">{t("Timeline")}</Tabs.Tab>
               <Tabs.Tab value="log">{t("Log")}</Tabs.Tab>
@@ -143,7 +150,7 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
               {...{ run, node, visits, visit }}
               onVisit={choose}
               onClose={() => setChoice({})}
-              onRerun={() => setDialog({ action: "rerun", from: node.id })}
+              onRecovered={() => setChoice((now) => now && { ...now, follows: !!now.node })}
             />
           ) : (
             <Overview run={run} onSelect={choose} />
@@ -151,10 +158,10 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
         </aside>
       </div>
       {dialog &&
-        (dialog.action === "rerun" ? (
-          <RerunDialog run={run} from={dialog.from} onClose={close} />
+        (dialog === "rerun" ? (
+          <RerunDialog run={run} onClose={close} />
         ) : (
-          <RunActionDialog run={run} action={dialog.action} onClose={close} />
+          <RunActionDialog run={run} action={dialog} onClose={close} />
         ))}
     </Page>
   );
@@ -164,11 +171,7 @@ function Overview({ run, onSelect }: { run: Run; onSelect: (visit: Visit) => voi
   return (
     <Stack gap="sm" p="md">
       <Text fw={600}>{t("Overview")}</Text>
-      {run.error && (
-        <Alert color={run.status === "failed" ? "red" : "gray"} p="xs">
-          <div className="wraps mono error-text">{run.error}</div>
-        </Alert>
-      )}
+      {run.error && <ErrorText color={run.status === "failed" ? "red" : "gray"} text={run.error} />}
       <Waiting run={run} onSelect={onSelect} />
       <Facts
         rows={[

@@ -2,7 +2,7 @@ import { Anchor, Badge, Group } from "@mantine/core";
 import { Link } from "wouter";
 import type { Schemas } from "@/api/client";
 import { t } from "@/i18n";
-import { DataTable, noteColumn, type Column } from "@/ui/DataTable";
+import { DataTable, noteColumn, type Column, type Selection } from "@/ui/DataTable";
 import { StatusBadge } from "@/ui/status";
 import { Duration, Time } from "@/ui/time";
 
@@ -27,6 +27,7 @@ export function RunLink({ id }: { id: string }) {
 
 export function noteOf(run: Summary): string {
   if (run.waiting_for) return GATES[run.waiting_for];
+  if (run.rerun_as) return t("Rerun as {run}", { run: shortId(run.rerun_as) });
   if (run.error) return run.error;
   if (run.rerun_of) return t("Rerun");
   if (run.parent) return t("Called by another job");
@@ -38,7 +39,7 @@ export function RunStatus({ run }: { run: Summary }) {
   const running = run.status === "running";
   return (
     <Group gap={6} wrap="nowrap">
-      <StatusBadge state={run.status} />
+      <StatusBadge state={run.rerun_as && run.status !== "succeeded" ? "rerun" : run.status} />
       {running && run.needs_decision && <Badge color="orange">{t("Needs a decision")}</Badge>}
       {running && run.needs_person && <Badge color="grape">{t("Waits for a person")}</Badge>}
     </Group>
@@ -63,7 +64,7 @@ const COLUMNS: Column<Summary>[] = [
   noteColumn(t("Note"), "40%", noteOf),
 ];
 
-export function RunTable({ runs, hideJob }: { runs: Summary[]; hideJob?: boolean }) {
+export function RunTable({ runs, hideJob, selection }: { runs: Summary[]; hideJob?: boolean; selection?: Selection }) {
   const columns = hideJob ? COLUMNS.filter((column) => column !== JOB) : COLUMNS;
-  return <DataTable rows={runs} columns={columns} keyOf={({ id }) => id} />;
+  return <DataTable rows={runs} columns={columns} keyOf={({ id }) => id} selection={selection} />;
 }

@@ -4,7 +4,7 @@ import { t } from "@/i18n";
 import { Empty } from "@/ui/states";
 import { STATES, StatusBadge } from "@/ui/status";
 import { formatDuration, formatTime, offsetAt, useNow } from "@/ui/time";
-import { isLive, nameOf, type Run, type Visit } from "./run";
+import { isLive, nameOf, stateOf, type Run, type Visit } from "./run";
 
 const ROW_HEIGHT = 30;
 
@@ -48,13 +48,13 @@ export function Timeline({
               onClick={() => onSelect(visit)}
             >
               <span className="timeline-name">{nameOf(visit)}</span>
-              <StatusBadge state={visit.state} />
+              <StatusBadge state={stateOf(visit)} />
               <time className="timeline-figure" data-zone={offsetAt(visit.started_at)}>
                 {formatTime(visit.started_at).slice(11)}
               </time>
               <span className="timeline-track">
                 <span
-                  className={`tone-${STATES[visit.state].color}`}
+                  className={`tone-${STATES[stateOf(visit)].color}`}
                   style={{ left: percent(began - first), width: percent(endOf(visit) - began) }}
                 />
               </span>

@@ -5,7 +5,8 @@ import { translated } from "@/sentences";
 import { labelOf } from "@/ui/schema";
 import { Time } from "@/ui/time";
 import { Facts } from "./Facts";
-import { nameOf, type Run, type Visit } from "./run";
+import { OldConditions } from "./OldConditions";
+import { canChange, nameOf, type Run, type Visit } from "./run";
 import { GATES } from "./RunTable";
 
 const MOST_NODES = 8;
@@ -13,7 +14,8 @@ const MOST_NODES = 8;
 /** Why the run, or any of its nodes, is not moving. */
 export function Waiting({ run, onSelect }: { run: Run; onSelect: (visit: Visit) => void }) {
   const gate = run.waiting_for;
-  const checks = useGet("runs/{id}/conditions", { path: { id: run.id } }, { enabled: !!gate, refetchInterval: 2000 });
+  const mayStart = !!gate || (canChange(run) && !run.started_at);
+  const checks = useGet("runs/{id}/conditions", { path: { id: run.id } }, { enabled: mayStart, refetchInterval: 2000 });
   const stalled = run.nodes.filter((visit) => visit.waiting_for && !visit.type.endsWith("Gateway"));
   return (
     <>
@@ -22,6 +24,7 @@ export function Waiting({ run, onSelect }: { run: Run; onSelect: (visit: Visit) 
           {GATES[gate]}
         </Alert>
       )}
+      {mayStart && checks.data?.has_old_conditions && <OldConditions id={run.id} />}
       {gate &&
         checks.data?.items.map((item) => (
           <Paper key={item.name} withBorder p="xs">

@@ -2,12 +2,10 @@ import { Group, Text } from "@mantine/core";
 import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
 import { DataTable, type Column } from "@/ui/DataTable";
-import { labelOf } from "@/ui/schema";
 import { Empty } from "@/ui/states";
 import { StatusBadge } from "@/ui/status";
 import { Time } from "@/ui/time";
-import { ACTIONS } from "./NodePanel";
-import { nameOf, type Run } from "./run";
+import { actionLabel, nameOf, stateOf, type Run } from "./run";
 import { RunLink, RunTable } from "./RunTable";
 
 const MOST_CHILDREN = 500;
@@ -26,7 +24,7 @@ export function Related({ run }: { run: Run }) {
       {calls.slice(0, MOST_CHILDREN).map((visit) => (
         <Group key={visit.visit} px="sm" py={4} fz="sm">
           <RunLink id={visit.child!} />
-          <StatusBadge state={visit.state} />
+          <StatusBadge state={stateOf(visit)} />
           {nameOf(visit)}
         </Group>
       ))}
@@ -50,7 +48,7 @@ export function Related({ run }: { run: Run }) {
 const INTERVENTIONS: Column<Run["actions"][number]>[] = [
   { label: t("Time"), cell: ({ at }) => <Time at={at} /> },
   { label: t("User"), cell: ({ user }) => user },
-  { label: t("Action"), cell: ({ action }) => ACTIONS[action as keyof typeof ACTIONS] ?? labelOf(action) },
+  { label: t("Action"), cell: ({ action }) => actionLabel(action) },
   { label: t("Node"), cell: ({ node }) => node },
   { label: t("Reason"), width: "45%", cell: ({ reason }) => reason },
 ];

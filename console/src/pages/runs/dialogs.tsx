@@ -2,18 +2,31 @@ import { Alert, Checkbox, List, Text, TextInput } from "@mantine/core";
 import { useState } from "react";
 import { api } from "@/api/client";
 import { useAction, useGet } from "@/api/hooks";
+import { jsonStart } from "@/api/json";
 import { t } from "@/i18n";
 import { navigate } from "@/shell/location";
 import { FormDialog } from "@/ui/controls";
 import { JsonInput } from "@/ui/SchemaForm";
-import { Loaded } from "@/ui/states";
+import { ErrorNote, Loaded } from "@/ui/states";
 import type { Run } from "./run";
 import { useIdempotencyKey } from "./StartDialog";
 
 type Props = { run: Run; onClose: () => void };
 
-function useReason() {
-  const [reason, setReason] = useState("");
+/** What was typed in the node's panel, which a dialog that opens from there takes over. */
+export type Typed = { reason?: string; variables?: Run["variables"] };
+
+export const VariablesInput = (props: { value: unknown; onChange: (variables: Typed["variables"]) => void }) => (
+  <JsonInput
+    label={t("Variables to set")}
+    placeholder='{"name": "value"}'
+    value={props.value}
+    onChange={(value) => props.onChange(value as Typed["variables"])}
+  />
+);
+
+export function useReason(initial = "") {
+  const [reason, setReason] = useState(initial);
   const input = (
     <TextInput
       data-autofocus
@@ -44,13 +57,18 @@ export function RunActionDialog({ run, action, onClose }: Props & { action: "ter
   );
 }
 
-export function RerunDialog({ run, from, onClose }: Props & { from?: string }) {
-  const [reason, reasonInput] = useReason();
+export function RerunDialog({ run, from, typed, onClose }: Props & { from?: string; typed?: Typed }) {
+  const [reason, reasonInput] = useReason(typed?.reason);
+  const [given, setGiven] = useState(typed?.variables);
+  const [unwanted, setUnwanted] = useState<string[]>([]);
   const [latest, setLatest] = useState(false);
   const key = useIdempotencyKey();
   const path = { id: run.id };
   const preview = useGet("runs/{id}/rerun", { path, query: { from } });
-  const act = useAction(() => api.post("runs/{id}/rerun", { path, body: { from, reason, latest, key } }), {
+  const dropped = preview.data?.dropped ?? [];
+  const kept = dropped.filter(({ name, can_keep }) => can_keep && !unwanted.includes(name));
+  const variables = { ...Object.fromEntries(kept.map(({ name, value }) => [name, value])), ...given };
+  const act = useAction(() => api.post("runs/{id}/rerun", { path, body: { from, reason, latest, key, variables } }), {
     inline: true,
     onSuccess: ({ id }) => navigate(`/runs/${id}`),
   });
@@ -82,6 +100,24 @@ export function RerunDialog({ run, from, onClose }: Props & { from?: string }) {
           )
         }
       </Loaded>
+      {dropped.map(({ name, value, can_keep }, index) => {
+        const correction = `${name} = ${jsonStart(value, 100)}`;
+        return can_keep ? (
+          <Checkbox
+            key={index}
+            label={t("Keep the correction {correction}", { correction })}
+            checked={!unwanted.includes(name)}
+            onChange={({ target }) =>
+              setUnwanted(target.checked ? unwanted.filter((each) => each !== name) : [...unwanted, name])
+            }
+          />
+        ) : (
+          <Alert key={index} color="yellow" p="xs" className="wraps">
+            {t("The correction {correction} is not kept, as the run works that value out again.", { correction })}
+          </Alert>
+        );
+      })}
+      <VariablesInput value={given} onChange={setGiven} />
       {!from && (
         <Checkbox label={t("Use the latest published version")} checked={latest} onChange={() => setLatest(!latest)} />
       )}
@@ -98,12 +134,18 @@ export function VariableDialog({ run, name: given, onClose }: Props & { name: st
     () =>
       api.post("runs/{id}/variables", {
         path: { id: run.id },
-        body: { reason, variables: { [name.trim()]: value ?? null } },
+        body: { reason, variables: { [name.trim()]: value } },
       }),
     { inline: true, onSuccess: onClose },
   );
   return (
-    <FormDialog title={t("Set a variable")} submit={t("Save")} action={act} onClose={onClose}>
+    <FormDialog
+      title={t("Set a variable")}
+      submit={t("Save")}
+      disabled={value === undefined}
+      action={act}
+      onClose={onClose}
+    >
       <TextInput
         label={t("Name")}
         required
@@ -113,10 +155,48 @@ export function VariableDialog({ run, name: given, onClose }: Props & { name: st
       />
       <JsonInput
         label={t("Value")}
-        description={t("As JSON: text goes in double quotes")}
+        description={t("As JSON: text goes in double quotes. For no value, type null")}
         value={value}
         onChange={setValue}
       />
+      {reasonInput}
+    </FormDialog>
+  );
+}
+
+type CompleteProps = Props & { node: string; typed: Typed; send: (typed: Typed) => Promise<unknown> };
+
+/** Asks for the values that the node would have set. One that is left empty is not sent. */
+export function CompleteDialog({ run, node, typed, send, onClose }: CompleteProps) {
+  const [reason, reasonInput] = useReason(typed.reason);
+  const [given, setGiven] = useState(typed.variables ?? {});
+  const outputs = useGet("runs/{id}/nodes/{node}/outputs", { path: { id: run.id, node } });
+  const act = useAction(() => send({ reason, variables: given }), { inline: true, onSuccess: onClose });
+  const listed = outputs.data?.items ?? [];
+  const others = Object.keys(given).filter((name) => !listed.some((output) => output.name === name));
+  const fields = [...listed, ...others.map((name) => ({ name, read_by: [] }))];
+  return (
+    <FormDialog
+      title={t("Mark {node} done", { node })}
+      submit={t("Mark done")}
+      action={act}
+      disabled={outputs.isPending}
+      onClose={onClose}
+    >
+      <Text size="sm">
+        {t("The run goes on as if this node had succeeded.")}{" "}
+        {fields.length > 0 && t("Give its outputs as JSON: text goes in double quotes.")}
+      </Text>
+      <ErrorNote error={outputs.error} />
+      {fields.map(({ name, read_by }) => (
+        <JsonInput
+          key={name}
+          label={name}
+          description={read_by.length ? t("Needed by {nodes}", { nodes: read_by.join(", ") }) : undefined}
+          value={Object.hasOwn(given, name) ? given[name] : undefined}
+          onChange={(value) => setGiven({ ...given, [name]: value })}
+        />
+      ))}
       {reasonInput}
     </FormDialog>
   );

@@ -1,7 +1,7 @@
 import { t } from "@/i18n";
 
 export type Piece = { attempt: number; sequence: number; text: string };
-type Line = { text: string; number?: number; heading?: true };
+export type Line = { text: string; number?: number; heading?: true };
 
 const MOST_LINES = 500_000; // browsers cannot scroll much further
 const LONGEST_ROW = 2000;

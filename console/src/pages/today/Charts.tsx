@@ -13,13 +13,13 @@ const DAYS = 14;
 type Day = Schemas["DayStatistics"];
 type Series = { label: string; color: string; of: (day: Day) => number };
 
-const OUTCOMES: Series[] = (["succeeded", "failed", "running", "pending", "terminated", "skipped"] as const).map(
-  (status) => ({
-    label: STATES[status].label,
-    color: `${STATES[status].color}-${status === "skipped" ? 3 : 6}`,
-    of: (day) => day.outcomes[status] ?? 0,
-  }),
-);
+const OUTCOMES: Series[] = (
+  ["succeeded", "failed", "running", "pending", "terminated", "rerun", "skipped"] as const
+).map((status) => ({
+  label: STATES[status].label,
+  color: `${STATES[status].color}-${status === "skipped" ? 3 : status === "rerun" ? 4 : 6}`,
+  of: (day) => day.outcomes[status] ?? 0,
+}));
 const DURATIONS: Series[] = [
   { label: t("Longest"), color: "indigo-2", of: (day) => day.longest_ms ?? 0 },
   { label: t("Mean"), color: "indigo-6", of: (day) => day.mean_ms ?? 0 },

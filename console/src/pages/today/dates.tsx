@@ -21,7 +21,7 @@ export function DateStepper({ value, onChange }: { value: string; onChange: (day
     if (isDate(text)) onChange(text);
   }
   return (
-    <Group gap={4} ml="sm">
+    <Group gap={4} ml={{ sm: "sm" }}>
       <IconButton
         label={t("Previous day")}
         icon={IconChevronLeft}

@@ -14,7 +14,7 @@ type Run = Schemas["RunSummary"];
 
 /** The most urgent first. `status` is the filter that lists all of them among the runs. */
 export const GROUPS = {
-  decision: { label: t("Needs a decision"), color: "orange", status: "running" },
+  decision: { label: t("Needs a decision"), color: "orange", status: "failed" },
   person: { label: t("Waits for a person"), color: "grape", status: "running" },
   failed: { label: t("Failed"), color: "red", status: "failed" },
   late: { label: t("Late"), color: "pink", status: "" },
@@ -24,6 +24,7 @@ export const GROUPS = {
   running: { label: t("Running"), color: "blue", status: "running" },
   expected: { label: t("Expected"), color: "indigo", status: "" },
   succeeded: { label: t("Succeeded"), color: "teal", status: "succeeded" },
+  rerun: { label: t("Superseded"), color: "gray", status: "all" },
 };
 export type GroupName = keyof typeof GROUPS;
 
@@ -131,7 +132,7 @@ export function GroupList({
   const [count, day] = [overview.counts[name], overview.business_date];
   const all = t("All {count}", { count: count.toLocaleString("en") });
   const elsewhere = status
-    ? `/runs?status=${status}${isNow ? "" : `&business_date=${day}`}`
+    ? `/runs?status=${status === "all" ? "" : status}${isNow ? "" : `&business_date=${day}`}`
     : name === "expected"
       ? `/forecast?date=${day}`
       : "/alerts";

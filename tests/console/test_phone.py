@@ -1,0 +1,64 @@
+"""Operating at the width of a phone."""
+
+import os
+
+import pytest
+from playwright.async_api import expect
+
+from tests.console.canvas import ready, shape
+from tests.console.editing import button
+from tests.support.diagrams import chain, element, script, task
+
+SCROLLS_SIDEWAYS = """() => [...document.querySelectorAll("html, .page-header, .page-body, .run-page, .day-panel")]
+    .filter(box => box.scrollWidth > box.clientWidth + 1).map(box => box.className || box.tagName)"""
+# The others are for a person to look at, and cost time.
+VIEWS = [("en", 390), *([("zh", 390), ("en", 1280), ("zh", 1280)] if os.environ.get("SCREENSHOTS") else [])]
+
+
+@pytest.mark.parametrize(("language", "width"), VIEWS)
+async def test_every_page_for_operating_fits_and_a_run_can_be_recovered(console, language, width):
+    stack, job = console.stack, "end-of-day-settlement"
+    await stack.publish(chain(task("fetch"), script("post", 'seq 30; echo "no such account"; [ "$ok" ]')), job)
+    daily = {"type": "cron", "expression": "30 15 * * *", "timezone": "Asia/Shanghai"}
+    await stack.put(f"jobs/{job}", {"triggers": {"close": daily}, "deadline": "23:59"})
+    await stack.post(f"jobs/{job}/backfills", {"from": "2025-06-02", "to": "2025-06-03"})
+    await stack.publish(chain(element("userTask", "sign")), "payments")
+    await stack.act(await stack.start("payments"), "reject", "sign", reason="the total is wrong")
+    run = await stack.start(job, wait=20)
+    page = await console.open(language=language, width=width)
+    pages = {
+        "today": ".day-row",
+        "alerts": "tbody tr",
+        "runs": "tbody tr",
+        "forecast": "tbody tr",
+        "audit": "tbody tr",
+        "jobs": "tbody tr",
+        f"jobs/{job}/backfill": "tbody tr",
+        f"runs/{run['id']}": ".stage[data-ready]",
+    }
+    for number, (path, content) in enumerate(pages.items()):
+        await console.go(page, f"/{path}")
+        await expect(page.locator(f'.nav-link[aria-current][href="#/{path.split("/")[0]}"]')).to_be_attached()
+        await expect(page.locator(content).first).to_be_visible()
+        await console.photograph(page, f"{width}-{language}-{number}")
+        assert await page.evaluate(SCROLLS_SIDEWAYS) == [], path
+    if (language, width) != VIEWS[0]:
+        return
+
+    await ready(page)
+    await page.get_by_role("tab", name="Log").tap()
+    await expect(page.get_by_role("log")).to_contain_text("no such account")
+    for part in (page.locator(".stage"), page.get_by_role("log")):
+        box = await part.bounding_box()
+        assert box["width"] == width and box["height"] > 200
+    await console.photograph(page, "390-log")
+    await shape(page, "fetch").tap()
+    await expect(page.locator(".inspector")).to_contain_text("fetch")
+    await shape(page, "post").tap()
+    await button(page, "Skip").tap()
+    await expect(page.locator("header [data-status]")).to_have_text("Succeeded")
+    await button(page, "Menu").tap()
+    await console.photograph(page, "390-menu")
+    await page.get_by_role("link", name="Alerts", exact=True).tap()
+    await expect(page.get_by_role("heading", name="Alerts")).to_be_in_viewport()
+    await expect(page.locator(".sidebar")).to_be_hidden()
