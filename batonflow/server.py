@@ -27,6 +27,7 @@ from batonflow.actors.executor.executor import Executor
 from batonflow.actors.executor.probes import serve_probes
 from batonflow.actors.partitions.engine import Engine
 from batonflow.actors.partitions.service import ServiceFactory
+from batonflow.actors.resources.keeper import ResourceKeeper
 from batonflow.actors.retention.retention import Retention, sweep_folders
 from batonflow.actors.runs.service import Runs
 from batonflow.actors.runs.status_events import StatusEvents
@@ -57,7 +58,17 @@ from batonflow.transport.http.monitoring import MONITOR
 
 log = logging.getLogger(__name__)
 
-PARTITION_SERVICES = (AdmissionController, Trials, Delays, Notifier, Deadlines, Retention, Scheduler, Backfills)
+PARTITION_SERVICES = (
+    AdmissionController,
+    Trials,
+    Delays,
+    Notifier,
+    Deadlines,
+    Retention,
+    Scheduler,
+    Backfills,
+    ResourceKeeper,
+)
 
 Loop = Callable[[], Coroutine[Any, Any, None]]
 Opened = TypeVar("Opened")

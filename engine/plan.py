@@ -82,6 +82,8 @@ class TaskSpec:
     idempotent: bool = False
     fail_on_unknown: bool = False
     pool: str | None = None
+    resources: tuple[str, ...] = ()
+    uses_connections: bool = False
     needs: str = ""
     touches_files: bool = False
     adds_to: frozenset[str] = frozenset()  # names that its script adds to, and does not first set to a number

@@ -17,6 +17,7 @@ class Connection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     private_key: Annotated[str | None, Meta(description="SFTP: the key's text. Stored like the password")] = None
     timeout: Annotated[int, Meta(gt=0, le=86_400, description="Seconds to wait for a silent server")] = 30
     pool_size: Annotated[int, Meta(gt=0, le=1000, description="Most connections held by one executor")] = 10
+    resources: Annotated[tuple[str, ...], Meta(description="Each task that uses it holds these while it runs")] = ()
     encoding: Annotated[str, Meta(description="FTP and SFTP: the encoding of file names")] = "utf-8"
     host_key: Annotated[str | None, Meta(description="SFTP: the server's public key or SHA256 fingerprint")] = None
     ca_certificate: Annotated[str | None, Meta(description="PEM text to trust instead of the system's")] = None

@@ -13,6 +13,7 @@ from batonflow.schemas.errors import Problem
 from batonflow.schemas.jobs import Job, Project
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.requests import PageQuery, Request
+from batonflow.schemas.resources import Resource
 from batonflow.schemas.snippets import Snippet
 
 
@@ -23,6 +24,7 @@ class Bundle(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defa
     flows: Annotated[dict[str, bytes], Meta(description="Each job's BPMN file, in base64")] = {}
     projects: dict[str, Project] = {}
     connections: dict[str, Connection] = {}
+    resources: dict[str, Resource] = {}
     parameters: dict[str, Parameter] = {}
     calendars: dict[str, CalendarDefinition] = {}
     channels: dict[str, Channel] = {}

@@ -13,6 +13,7 @@ FORMAT = 1
 
 State = Literal[
     "ready",  # entered, and not yet begun
+    "claiming",  # a task that waits for its resources
     "queued",
     "running",
     "backoff",
@@ -279,6 +280,21 @@ class ConditionsUpdated(Event, tag=63):
     admission: dict[str, Any]
 
 
+class ResourcesClaimed(Event, tag=80):
+    """A task has asked for its resources. A run's claims on resources are numbered in this order."""
+
+    visit: int
+    names: tuple[str, ...]
+
+
+class ResourcesGranted(Event, tag=81):
+    visit: int
+
+
+class ResourcesReleased(Event, tag=82):
+    visit: int
+
+
 AnyEvent = (
     Created
     | StatusChanged
@@ -318,5 +334,8 @@ AnyEvent = (
     | RerunNoted
     | ConditionsUpdated
     | FilesNoted
+    | ResourcesClaimed
+    | ResourcesGranted
+    | ResourcesReleased
 )
 decode_events = msgspec.json.Decoder(list[AnyEvent], float_hook=Decimal).decode

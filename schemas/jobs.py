@@ -22,6 +22,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
     conditions: dict[str, Condition] = {}
     overlap: Annotated[Overlap | None, Meta(description="The default is queue with triggers, else allow")] = None
     once: Annotated[bool, Meta(description="One live run and one success for each business date")] = False
+    resources: Annotated[list[str], Meta(description="Each of its tasks holds these while it runs")] = []
     priority: Annotated[
         int, Meta(ge=-MAX_PRIORITY, le=MAX_PRIORITY, description="Higher goes first for slots and resources")
     ] = 0

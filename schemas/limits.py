@@ -16,6 +16,7 @@ MAX_VISITS = 1_000_000  # in one run; it stops a flow that spins
 MAX_LOOP_ITEMS = 500_000
 MAX_CALL_DEPTH = 32
 MAX_RETRIES = 1000
+MAX_CAPACITY = 1_000_000  # of a resource
 MAX_PRIORITY = 1_000_000
 MAX_KEPT_FILE_BYTES = 100 * MIB  # a folder's history holds a copy of each version of a file up to this size
 MAX_HISTORY_BYTES = 2048 * MIB  # past this, it copies only small files

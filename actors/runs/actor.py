@@ -12,6 +12,7 @@ from batonflow.actors.partitions.service import PartitionContext
 from batonflow.actors.runs.placement import Placement
 from batonflow.actors.runs.turns import Inbox, Interrupted, Turns, Work
 from batonflow.engine.machine.drive import advance
+from batonflow.engine.machine.resources import release_unneeded
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Effect, OfferTask, Step, StopTask
 from batonflow.engine.machine.tasks import on_result
@@ -111,6 +112,8 @@ class RunActor:
         try:
             answer = handle(step, message)
             advance(step)
+            if step.run.resource_claims:
+                release_unneeded(step, events)
         except Exception as error:
             if isinstance(error, Refusal) and len(step.events) == events:
                 return error
@@ -177,6 +180,16 @@ class RunActor:
             self._answer_with_view(reply)
 
     def _answer_with_view(self, reply: ReplyTo) -> None:
+        if self.run.resource_claims and not self.dropped:
+            self._placement.resources.look_up_holders(self.run, functools.partial(self._add_viewer_late, reply))
+        else:
+            self._viewers.append(reply)
+            self._enlist()
+
+    def _add_viewer_late(self, reply: ReplyTo) -> None:
+        if self.dropped:
+            reply(Unavailable("the run is being loaded again"))
+            return
         self._viewers.append(reply)
         self._enlist()
 

@@ -1,6 +1,7 @@
 """Decides which executors may run a task."""
 
 from batonflow.actors.runs.assignments import Assignments
+from batonflow.actors.runs.resource_needs import ResourceNeeds
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.schemas.messages.servers import Presence
 from batonflow.schemas.tasks import Queue
@@ -13,6 +14,7 @@ class Placement:
     def __init__(self, app: App) -> None:
         self._peers = app.router.peers
         self.assignments = Assignments(app)
+        self.resources = ResourceNeeds(app)
 
     def queue_of(self, run: Run, visit: Visit) -> Queue:
         task = visit.node.task
@@ -21,6 +23,8 @@ class Placement:
         return Queue(pool, task.needs, (task.touches_files and run.host) or "")
 
     def why_queued(self, run: Run, visit: Visit) -> str:
+        if visit.state == "claiming":
+            return self.resources.describe_wait(run, visit)
         queue = self.queue_of(run, visit)
         if self._peers.serving(queue):
             return "a free executor"

@@ -2,12 +2,11 @@
 
 import asyncio
 import functools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from batonflow.actors.ids import Ids
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.actors.runs.actor import RunActor, do_nothing, feed_and_answer
-from batonflow.actors.runs.assignments import Assignments
 from batonflow.actors.runs.dispatch import Dispatcher
 from batonflow.actors.runs.placement import Placement
 from batonflow.actors.runs.turns import Turns
@@ -20,7 +19,7 @@ from batonflow.schemas.messages.base import partition_of_run, partition_of_text
 from batonflow.schemas.runs import FINAL
 from batonflow.schemas.tasks import Queue
 from batonflow.schemas.values import Variables
-from batonflow.storage.catalog.kinds import FLOW
+from batonflow.storage.catalog.kinds import FLOW, RESOURCE
 from batonflow.storage.catalog.parameters import convert_given, parameters_of
 
 _IDLE_SECONDS = 5
@@ -30,16 +29,16 @@ _MOST_IDLE_RUNS = 2000
 class ServerWorld:
     """The state machine's `World` on a real server."""
 
-    def __init__(
-        self, context: PartitionContext, assignments: Assignments, dispatcher: Dispatcher, turns: Turns
-    ) -> None:
+    def __init__(self, context: PartitionContext, placement: Placement, dispatcher: Dispatcher, turns: Turns) -> None:
         self._app = context.app
         self._catalog = context.app.catalog
         self.ids = Ids()
         self.turn_is_over = turns.is_over
         self.executor = context.executor.id if context.executor else ""
         self.outcomes = context.counters.attempts
-        self.secrets, self.equip = assignments.secrets, assignments.equip
+        self.secrets, self.equip = placement.assignments.secrets, placement.assignments.equip
+        self.resources_for = placement.resources.resources_for
+        self.tenants_with_resources: Container[str] = ()
         self.take_slot, self.give_back_slot = dispatcher.take_slot, dispatcher.give_back_slot
 
     def current_version(self, tenant: str, job: str) -> int:
@@ -78,13 +77,14 @@ class RunRegistry:
         self.placement = Placement(context.app)
         self._dispatcher = Dispatcher(context, self.placement, self.actors)
         self._turns = Turns(context.app.clock.stopwatch)
-        self.world = ServerWorld(context, self.placement.assignments, self._dispatcher, self._turns)
+        self.world = ServerWorld(context, self.placement, self._dispatcher, self._turns)
         self._wakes = wakes
         self._loop = asyncio.get_running_loop()
         self._idle: dict[str, RunActor] = {}  # oldest first
 
     def on_definitions_changed(self, keys: object = None) -> None:
         self._dispatcher.note_tenants()
+        self.world.tenants_with_resources = set(self.context.app.catalog.tenants_with(RESOURCE))
 
     @property
     def working(self) -> int:

@@ -22,6 +22,7 @@ from batonflow.schemas.messages import runs
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.base import Message, partition_of_run
 from batonflow.schemas.messages.files import NoteFiles
+from batonflow.schemas.messages.resources import AnswerResourceClaim
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, TaskResult, WriteLog
 from batonflow.schemas.tasks import Queue
 from batonflow.services.messaging.router import ReplyTo, ignore
@@ -63,6 +64,7 @@ _TO_MACHINE: dict[type[Message], Callable[[Step, Any], Any]] = {
     runs.ChangeReservations: reservations.on_change_reservations,
     runs.NoteRerun: rerun_links.on_note_rerun,
     runs.PassGate: status.on_pass_gate,
+    AnswerResourceClaim: tasks.on_resource_answer,
     NoteFiles: files.on_note_files,
     runs.PinHost: claims.pin_host,
     runs.Wake: do_nothing,

@@ -38,6 +38,7 @@ COMMANDS = {
     "reject": "steering:reject",
     "release": "steering:release",
     "rerun": "starting:rerun",
+    "resources": "resources:resources",
     "restore": "database:restore",
     "resume": "steering:resume",
     "retry": "steering:retry",

@@ -53,6 +53,7 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
         reading.error(element, cause, remedy)
     else:
         task.timeout_ms = inputs_type.default_timeout_ms
+        task.uses_connections = not {"connection", "connections"}.isdisjoint(inputs_type.__struct_fields__)
         try:
             task.build_inputs = compile_inputs(inputs_type, written)
         except BadInput as error:
@@ -71,6 +72,7 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
     task.idempotent = reading.flag(element, BATON + "idempotent")
     task.fail_on_unknown = reading.setting(element, BATON + "onUnknown", _fails_on_unknown, False)
     task.pool = reading.setting(element, BATON + "pool", lambda name: check_name(name, "pool"), None)
+    task.resources = reading.setting(element, BATON + "resources", _resource_names, ())
     return task
 
 
@@ -129,6 +131,10 @@ def _backoff(text: str) -> float:
     if not (re.fullmatch(r"[0-9]+(\.[0-9]*)?", text) and 1 <= float(text) <= _STEEPEST_BACKOFF):
         raise BadInput(f"{quoted(text)} is not a number from 1 to {_STEEPEST_BACKOFF}")
     return float(text)
+
+
+def _resource_names(text: str) -> tuple[str, ...]:
+    return tuple(sorted({check_name(name, "resource") for name in text.replace(",", " ").split()}))
 
 
 def _timeout_ms(text: str) -> int:

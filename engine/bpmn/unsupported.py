@@ -20,7 +20,9 @@ _DECLARE_BATON = f'Declare xmlns:baton="{BATON[1:-1]}"'
 _ON_TASKS = "a serviceTask or scriptTask"
 _BATON_PLACES = {
     "type": "a serviceTask",
-    **dict.fromkeys(["retries", "retryDelay", "retryBackoff", "timeout", "idempotent", "onUnknown", "pool"], _ON_TASKS),
+    **dict.fromkeys(
+        ["retries", "retryDelay", "retryBackoff", "timeout", "idempotent", "onUnknown", "pool", "resources"], _ON_TASKS
+    ),
     **dict.fromkeys(["collection", "item", "width", "collectInto", "collect"], "a multiInstanceLoopCharacteristics"),
 }
 _BATON_ELEMENT_PLACES = {

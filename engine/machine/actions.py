@@ -249,7 +249,7 @@ def _hold(step: Step, act: Act) -> Planned:
         correct()
         step.record(HoldChanged(node, True, act.for_date))
         for visit in run.open.values():
-            if visit.state in ("queued", "backoff") and not visit.stop and run.is_held(visit.node):
+            if visit.state in ("claiming", "queued", "backoff") and not visit.stop and run.is_held(visit.node):
                 step.record(StateChanged(visit.id, "held"))
 
     return change

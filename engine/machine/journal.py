@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from batonflow.engine.machine import variable_events
 from batonflow.engine.machine.older_journals import with_pass_values
-from batonflow.engine.machine.state import Attempt, LoopState, Run, Visit
+from batonflow.engine.machine.state import Attempt, LoopState, ResourceClaim, Run, Visit
 from batonflow.engine.plan import Kind, Plan
 from batonflow.schemas import events
 from batonflow.schemas.limits import MAX_VARIABLES_BYTES
@@ -288,6 +288,20 @@ def _files_noted(run: Run, event: events.FilesNoted) -> None:
     run.file_records = event.records
 
 
+def _resources_claimed(run: Run, event: events.ResourcesClaimed) -> None:
+    run.resource_claims = run.resource_claims or {}
+    run.resource_claim_count += 1
+    run.resource_claims[event.visit] = ResourceClaim(run.resource_claim_count, event.names)
+
+
+def _resources_granted(run: Run, event: events.ResourcesGranted) -> None:
+    run.resource_claims[event.visit].granted = True
+
+
+def _resources_released(run: Run, event: events.ResourcesReleased) -> None:
+    del run.resource_claims[event.visit]
+
+
 APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.StatusChanged: _status_changed,
     events.VariablesSet: variable_events.variables_set,
@@ -310,6 +324,9 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.ChildHeard: _child_heard,
     events.HostPinned: _host_pinned,
     events.FilesNoted: _files_noted,
+    events.ResourcesClaimed: _resources_claimed,
+    events.ResourcesGranted: _resources_granted,
+    events.ResourcesReleased: _resources_released,
     events.Acted: _acted,
     events.RerunNoted: _rerun_noted,
     events.ConditionsUpdated: _conditions_updated,

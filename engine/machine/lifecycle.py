@@ -23,12 +23,15 @@ class Phase(NamedTuple):
 
 
 STATES: dict[State, Phase] = {
-    "ready": Phase("queued", ("held", "parked", "queued", "running", "waiting", "joining", "open", "calling")),
+    "ready": Phase(
+        "queued", ("held", "parked", "claiming", "queued", "running", "waiting", "joining", "open", "calling")
+    ),
     "held": Phase("held", ("ready",), ("skip",)),
     "parked": Phase("queued", ("ready",), ("skip",)),
-    "queued": Phase("queued", ("running", "held"), ("skip",)),
+    "claiming": Phase("queued", ("queued", "running", "held"), ("skip",)),
+    "queued": Phase("queued", ("running", "claiming", "held"), ("skip",)),
     "running": Phase("running", ("waiting", "backoff")),
-    "backoff": Phase("waiting", ("queued", "running", "held"), ("skip",)),
+    "backoff": Phase("waiting", ("claiming", "queued", "running", "held"), ("skip",)),
     "waiting": Phase("waiting", ("backoff",), ("approve", "reject", "complete", "skip")),
     "joining": Phase("waiting"),
     "open": Phase("running"),
@@ -39,7 +42,7 @@ STATES: dict[State, Phase] = {
     "skipped": Phase("skipped"),
     "cancelled": Phase("cancelled"),
 }
-HOLDABLE: tuple[State, ...] = ("ready", "parked", "queued", "backoff", "failed", "unknown")
+HOLDABLE: tuple[State, ...] = ("ready", "parked", "claiming", "queued", "backoff", "failed", "unknown")
 
 
 def accepts(visit: Visit, action: str) -> bool:

@@ -44,6 +44,14 @@ class Attempt(msgspec.Struct, eq=False, gc=False):
     late: str | None = None
 
 
+class ResourceClaim(msgspec.Struct, eq=False, gc=False):
+    """A task's claim on all its resources."""
+
+    number: int
+    names: tuple[str, ...]
+    granted: bool = False
+
+
 class LoopState(msgspec.Struct, eq=False):
     """How far a multi-instance activity has got."""
 
@@ -149,6 +157,7 @@ class Run:
     reservations: tuple[RerunReservation, ...] = ()
     reruns: dict[str, bool] = _NOTHING  # whether each has taken over
     file_records = 0
+    resource_claim_count = 0
     has_freed_places = False
     replaced_queries: tuple[str, ...] = ()
 
@@ -178,6 +187,7 @@ class Run:
         self.status: Status = "pending"
         self.gate: Gate | None = None
         self.awaited: Any = None
+        self.resource_claims: dict[int, ResourceClaim] = _NOTHING  # by visit
         self.turn = 0
         self.error: Failure | None = None
         self.ending: EndBegun | None = None

@@ -1,5 +1,6 @@
 """What the machine works with: one run, the time, and the events and effects that it has produced."""
 
+from collections.abc import Container, Iterable
 from typing import NamedTuple, Protocol
 
 from batonflow.engine.machine.journal import APPLY
@@ -18,6 +19,7 @@ class World(Protocol):
 
     executor: str  # the id of this server's own executor
     outcomes: dict[str, int]  # counts the attempts that end
+    tenants_with_resources: Container[str]
 
     def take_slot(self, run: Run, visit: Visit) -> str | None:
         """Reserve a slot on this server's executor and return the claim's id, if it can run this task now."""
@@ -26,6 +28,9 @@ class World(Protocol):
 
     def turn_is_over(self) -> bool:
         """Whether the run has worked for so long that it must commit, and hear its messages, before it goes on."""
+
+    def resources_for(self, run: Run, own: tuple[str, ...], connections: Iterable[str]) -> tuple[str, ...]:
+        """A node's own resources with those of its job and connections, sorted. Raise BadInput if one is unknown."""
 
     def secrets(self, run: Run) -> dict[str, str]: ...
 

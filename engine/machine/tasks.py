@@ -1,12 +1,13 @@
 """Tasks: claims, results, retries, and what happens when an outcome is lost."""
 
+import contextlib
 import hashlib
 import hmac
 import re
 
 from batonflow.engine.derived_secrets import derived_values, without_secrets
 from batonflow.engine.inputs import expressions_naming
-from batonflow.engine.machine import stops
+from batonflow.engine.machine import resources, stops
 from batonflow.engine.machine.files import access_for
 from batonflow.engine.machine.names import names_at, variables_at
 from batonflow.engine.machine.state import Attempt, Run, Visit
@@ -14,13 +15,16 @@ from batonflow.engine.machine.step import OfferTask, Step
 from batonflow.engine.machine.tokens import finish, outruns_stop
 from batonflow.engine.machine.variables import set_locals
 from batonflow.engine.masking import DataMask, Mask, is_token
+from batonflow.engine.plan import Scope, TaskSpec
 from batonflow.schemas.errors import BadInput, NotFound, Unavailable
-from batonflow.schemas.events import Claimed, HostPinned, LateResult, StateChanged, TimerSet
+from batonflow.schemas.events import Claimed, HostPinned, LateResult, ResourcesGranted, StateChanged, TimerSet
 from batonflow.schemas.files import FILES_LOST
 from batonflow.schemas.limits import ATTEMPTS_AFTER_LOSS
 from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.resources import AnswerResourceClaim
 from batonflow.schemas.messages.runs import Callback, FindWaitingCall, WaitingCall
 from batonflow.schemas.messages.tasks import Claim, TaskMessage, TaskResult, host_of
+from batonflow.schemas.nodes.base import NodeInputs
 from batonflow.schemas.tasks import ROLLED_BACK, TaskAssignment
 
 CALLBACK_TOKEN = re.compile(r"([0-9a-f]{24})-([0-9]{1,9})-([0-9]{1,9})-[0-9a-f]{32}")
@@ -30,9 +34,36 @@ _CALLED_BACK_WITH_FAILURE = "the called service reported a failure"
 
 
 def queue(step: Step, visit: Visit) -> None:
+    task = visit.node.task
+    assert task
+    may_claim = task.resources or step.run.spec.tenant in step.world.tenants_with_resources
+    if may_claim and not resources.holds_or_claims(step, visit, _connections(step, visit, task)):
+        return
     if not claim_locally(step, visit):
         step.record(StateChanged(visit.id, "queued"))
         step.effects.append(OfferTask(visit.id))
+
+
+def _connections(step: Step, visit: Visit, task: TaskSpec) -> list[str]:
+    if task.uses_connections:
+        with contextlib.suppress(BadInput):  # its attempt will fail for the same cause
+            return (task.fixed_inputs or _build_inputs(step, visit, task)[0]).connection_names()
+    return []
+
+
+def on_resource_answer(step: Step, answer: AnswerResourceClaim) -> bool:
+    """Return whether the run holds the claim's resources."""
+    claim = step.run.resource_claims.get(answer.visit)
+    if claim is None or claim.number != answer.number:
+        return False
+    if not claim.granted:
+        visit = step.run.open[answer.visit]
+        if answer.granted:
+            step.record(ResourcesGranted(visit.id))
+        else:
+            resources.release(step, visit)
+        queue(step, visit)
+    return claim.granted
 
 
 def claim_locally(step: Step, visit: Visit) -> bool:
@@ -79,6 +110,10 @@ def _begin_attempt(step: Step, visit: Visit, executor: str, claim: str) -> TaskA
     except BadInput as error:
         stops.throw(step, visit, stops.failure(visit.node, "bad_input", str(error)))
         return None
+    # What it needs may have changed while it was queued.
+    may_claim = task.resources or step.run.spec.tenant in step.world.tenants_with_resources
+    if may_claim and not resources.holds_or_claims(step, visit, assignment.inputs.connection_names()):
+        return None
     if task.touches_files and step.run.host is None:
         step.record(HostPinned(host_of(executor)))
     step.record(Claimed(step.now, visit.id, executor, claim, task.idempotent or assignment.inputs.safe_to_repeat()))
@@ -88,15 +123,7 @@ def _begin_attempt(step: Step, visit: Visit, executor: str, claim: str) -> TaskA
 def _assignment(step: Step, visit: Visit, attempt: int, claim: str) -> TaskAssignment:
     run, node, task = step.run, visit.node, visit.node.task
     assert task
-    inputs, secrets = task.fixed_inputs, None
-    if inputs is None:
-        names = names_at(run, visit)
-        if secrets := step.world.secrets(run) if run.spec.secrets else None:
-            names.update(secrets)
-        try:
-            inputs = task.build_inputs(names)
-        except BadInput as error:
-            raise BadInput(without_secrets(error, task.build_inputs, names, secrets)) if secrets else error from None
+    inputs, names, secrets = (task.fixed_inputs, {}, None) if task.fixed_inputs else _build_inputs(step, visit, task)
     key = f"{run.id}-{visit.id}-{visit.round}"
     assignment = TaskAssignment(
         run.id, visit.id, attempt, claim, node.id, task.node_type, inputs, key, run.facts(), task.timeout_ms
@@ -116,6 +143,18 @@ def _assignment(step: Step, visit: Visit, attempt: int, claim: str) -> TaskAssig
         derived = derived_values(expressions_naming(task.build_inputs, frozenset(secrets)), names, secrets)
         raise BadInput(Mask([*secrets.values(), *derived]).text(str(error))) from None
     return assignment
+
+
+def _build_inputs(step: Step, visit: Visit, task: TaskSpec) -> tuple[NodeInputs, Scope, dict[str, str] | None]:
+    """The inputs, the names that they could see, and the secrets among those."""
+    run = step.run
+    names = names_at(run, visit)
+    if secrets := step.world.secrets(run) if run.spec.secrets else None:
+        names.update(secrets)
+    try:
+        return task.build_inputs(names), names, secrets
+    except BadInput as error:
+        raise BadInput(without_secrets(error, task.build_inputs, names, secrets)) if secrets else error from None
 
 
 def _callback_token(run: Run, key: str) -> str:

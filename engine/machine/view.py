@@ -113,7 +113,7 @@ def _explain(view: VisitView, run: Run, visit: Visit, why_queued: WhyQueued) -> 
         view.waiting_for = "a decision: complete it if the work happened, or skip it if it did not"
     elif visit.stop:
         view.waiting_for = "its work to stop"
-    elif visit.state == "queued":
+    elif visit.state in ("queued", "claiming"):
         view.waiting_for = why_queued(run, visit)
     elif visit.state == "held" and (strays := run.stray_holds()):
         view.waiting_for = f"a release of the hold on {', '.join(strays)}, which this version of the flow lacks"

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import msgspec
 
-from batonflow.schemas.messages import admission, alerts, files, runs, servers, tasks, triggers
+from batonflow.schemas.messages import admission, alerts, files, resources, runs, servers, tasks, triggers
 
 AnyMessage = (
     admission.CheckNow
@@ -17,6 +17,10 @@ AnyMessage = (
     | files.CheckRewind
     | files.FindDeleted
     | files.NoteFiles
+    | resources.AnswerResourceClaim
+    | resources.ClaimResources
+    | resources.ReadResources
+    | resources.ReleaseResources
     | runs.Act
     | runs.Callback
     | runs.ChangeReservations

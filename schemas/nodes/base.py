@@ -67,6 +67,10 @@ class NodeInputs(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     def connection_name(self) -> str | None:
         return None
 
+    def connection_names(self) -> list[str]:
+        """Every connection that the task uses. It holds their resources while it runs."""
+        return [name] if (name := self.connection_name()) else []
+
     def snippet_name(self) -> str | None:
         """The stored snippet whose text the connector needs, as `name` or `name@version`."""
         return None

@@ -2,7 +2,8 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -15,7 +16,7 @@ from batonflow.schemas.jobs import Project
 from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.services.definitions.references import References
 from batonflow.storage.catalog.catalog import Definitions
-from batonflow.storage.catalog.kinds import CALENDAR, CONNECTION, PROJECT, SNIPPET, Body, Kind
+from batonflow.storage.catalog.kinds import CALENDAR, CONNECTION, PROJECT, RESOURCE, SNIPPET, Body, Kind
 from batonflow.storage.catalog.schedules import find_calendar
 from batonflow.storage.catalog.snippets import find_snippet, split_reference
 
@@ -55,6 +56,8 @@ class Checks:
         self.references = References(definitions, tenant, bundle)
         self.tenant = tenant
         self.timezone = timezone
+        # One file that is checked with no server may refer to what lies beside it.
+        self.if_unknown: Literal["warning", "error"] = "warning" if timezone is None and bundle.partial else "error"
         self.problems: list[Problem] = []
 
     @contextlib.contextmanager
@@ -66,8 +69,8 @@ class Checks:
             cause = str(error)
             if field := _LEADING_FIELD.fullmatch(cause):
                 element, cause = f"{element}.{field[1]}", field[2]
-            excused = isinstance(error, _Unknown) and self.timezone is None and self._bundle.partial
-            self.problems.append(Problem(cause, element=element, severity="warning" if excused else "error"))
+            severity = self.if_unknown if isinstance(error, _Unknown) else "error"
+            self.problems.append(Problem(cause, element=element, severity=severity))
 
     def named(self, section: str, name: str, what: str) -> str:
         with self.at(f"{section}.{name}"):
@@ -86,6 +89,11 @@ class Checks:
         if body is None:
             raise _Unknown(f"there is no {called or kind.name} named {name[:100]}")
         return body
+
+    def find_resources(self, at: str, names: Iterable[str]) -> None:
+        for name in names:
+            with self.at(f"{at}.resources"):
+                self.find(RESOURCE, name)
 
     def find_project(self, name: str) -> Project:
         if name == ROOT_PROJECT:

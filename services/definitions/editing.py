@@ -20,7 +20,7 @@ from batonflow.services.paging import page_of
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.drafts import matches
 from batonflow.storage.catalog.flows import Plans
-from batonflow.storage.catalog.kinds import CONNECTION, FLOW, SNIPPET, Body, Kind
+from batonflow.storage.catalog.kinds import CONNECTION, FLOW, RESOURCE, SNIPPET, Body, Kind
 
 _USERS_SHOWN = 10
 
@@ -123,7 +123,7 @@ async def _refuse_if_used(definitions: Definitions, plans: Plans, kind: Kind[Any
         for each, body in definitions.by_name(user.stored, tenant).items()
         if (kind, name) in user.references(body)
     ]
-    for job in definitions.names(FLOW, tenant) if kind in (CONNECTION, SNIPPET) else ():
+    for job in definitions.names(FLOW, tenant) if kind in (CONNECTION, SNIPPET, RESOURCE) else ():
         plan = await plans.get(tenant, job, definitions.need(FLOW, tenant, job).version)
         users += (f"node {node.id} of job {job}" for node, *named in named_by(plan) if named == [kind, name])
         await asyncio.sleep(0)

@@ -25,7 +25,14 @@ from batonflow.services.paging import first_page
 from batonflow.storage import audit
 from batonflow.storage.catalog import drafts
 from batonflow.storage.catalog.drafts import DELETION, DRAFT
-from batonflow.storage.catalog.flows import compile_flow, digest_of_xml, list_versions, publish, read_xml
+from batonflow.storage.catalog.flows import (
+    compile_flow,
+    digest_of_xml,
+    list_versions,
+    publish,
+    read_xml,
+    unknown_resources,
+)
 from batonflow.storage.catalog.kinds import FLOW, JOB
 
 _BEYOND_ANY_VERSION = 10**9
@@ -73,9 +80,11 @@ async def compare_flow(ctx: Context, job: str, body: bytes, query: CompareQuery)
 async def check_flow(ctx: Context, job: str, body: bytes) -> FlowCheck:
     """Every problem that publishing this XML as the job would meet. Nothing is stored, and the job need not exist."""
     try:
-        return FlowCheck(True, _warnings(ctx, job, await compile_flow(body, job)))
+        plan = await compile_flow(body, job)
     except BadInput as refusal:
         return FlowCheck(False, refusal.problems or [Problem(str(refusal))])
+    errors = unknown_resources(ctx.app.catalog, ctx.who.tenant, plan)
+    return FlowCheck(not errors, errors + _warnings(ctx, job, plan))
 
 
 async def save_draft(ctx: Context, job: str, body: bytes, expected: Expected) -> DraftReply:

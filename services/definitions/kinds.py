@@ -31,13 +31,25 @@ from batonflow.schemas.limits import MAX_NAME_LENGTH
 from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.schemas.nodes.script import encoding_problems
 from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.resources import Resource
 from batonflow.schemas.snippets import SnippetHead
 from batonflow.schemas.triggers import Trigger
 from batonflow.schemas.values import normalise
 from batonflow.services.conditions import check_condition, kind_of
 from batonflow.services.definitions.checks import Checks
 from batonflow.storage.catalog.catalog import Change
-from batonflow.storage.catalog.kinds import CALENDAR, CHANNEL, CONNECTION, JOB, PARAMETER, PROJECT, SNIPPET, Body, Kind
+from batonflow.storage.catalog.kinds import (
+    CALENDAR,
+    CHANNEL,
+    CONNECTION,
+    JOB,
+    PARAMETER,
+    PROJECT,
+    RESOURCE,
+    SNIPPET,
+    Body,
+    Kind,
+)
 from batonflow.storage.catalog.parameters import parameters_of
 from batonflow.storage.catalog.schedules import judging_zone, zone_conflict
 from batonflow.storage.catalog.snippets import delete_versions, split_reference
@@ -123,6 +135,21 @@ class CalendarKind(DefinitionKind[CalendarDefinition]):
             calendar_from(name, calendar)
 
 
+class ResourceKind(DefinitionKind[Resource]):
+    """A limit on how many tasks are at work at once."""
+
+    stored = RESOURCE
+    section = "resources"
+    routes: ClassVar = {
+        "read": "A resource.",
+        "save": "Create or replace a resource. A lower capacity stops no task that holds it.",
+        "delete": "Delete a resource that no job, connection or published flow names.",
+    }
+
+    def check(self, checks: Checks, at: str, name: str, resource: Resource) -> None:
+        """Its type says all."""
+
+
 class ConnectionKind(DefinitionKind[Connection]):
     """The way to a database, file server or mail server."""
 
@@ -148,6 +175,10 @@ class ConnectionKind(DefinitionKind[Connection]):
         with checks.at(f"{at}.encoding"):
             for problem in encoding_problems(connection.encoding):
                 raise BadInput(problem)
+        checks.find_resources(at, connection.resources)
+
+    def references(self, connection: Connection) -> Iterator[Reference]:
+        return ((RESOURCE, name) for name in connection.resources)
 
     def tidied(self, connection: Connection) -> Connection:
         url, typed = without_password(connection.url)
@@ -326,6 +357,7 @@ class JobKind(DefinitionKind[Job]):
         for channel in job.alerts or ():
             with checks.at(f"{at}.alerts"):
                 checks.find(CHANNEL, channel, "alert channel")
+        checks.find_resources(at, job.resources)
         for name in job.shared_parameters:
             with checks.at(f"{at}.shared_parameters"):
                 checks.find(PARAMETER, name, "shared parameter")
@@ -377,6 +409,7 @@ class JobKind(DefinitionKind[Job]):
     def references(self, job: Job) -> Iterator[Reference]:
         yield PROJECT, job.project or ROOT_PROJECT
         yield from ((PARAMETER, name) for name in job.shared_parameters)
+        yield from ((RESOURCE, name) for name in job.resources)
         yield from ((CHANNEL, name) for name in job.alerts or ())
         yield from ((CALENDAR, trigger.calendar) for trigger in job.triggers.values())
         yield from ((CONNECTION, getattr(each, "connection", None)) for each in job.conditions.values())
@@ -409,6 +442,7 @@ class SnippetKind(DefinitionKind[SnippetHead]):
 CALENDARS, PARAMETERS, JOBS, SNIPPETS = CalendarKind(), ParameterKind(), JobKind(), SnippetKind()
 KINDS: tuple[DefinitionKind[Any], ...] = (
     CALENDARS,
+    ResourceKind(),
     ConnectionKind(),
     ProjectKind(),
     PARAMETERS,

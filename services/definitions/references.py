@@ -21,7 +21,7 @@ from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.values import as_text
 from batonflow.services.conditions import kind_of
 from batonflow.storage.catalog.catalog import Definitions
-from batonflow.storage.catalog.kinds import CONNECTION, HOLDS, JOB, SNIPPET, Kind
+from batonflow.storage.catalog.kinds import CONNECTION, HOLDS, JOB, RESOURCE, SNIPPET, Kind
 from batonflow.storage.catalog.parameters import parameters_of
 from batonflow.storage.catalog.snippets import split_reference
 
@@ -46,10 +46,11 @@ def compile_flows(bundle: Bundle) -> tuple[dict[str, Plan], list[Problem]]:
 
 
 def named_by(plan: Plan) -> Iterator[tuple[Node, Kind[Any], str]]:
-    """The connections and snippets that are named outright, and not by an expression."""
+    """The connections, snippets and resources that are named outright, and not by an expression."""
     for node in plan.nodes.values():
         for what, written in written_references(node.task.build_inputs).items() if node.task else ():
             yield node, CONNECTION if what == CONNECTION.name else SNIPPET, split_reference(written)[0]
+        yield from ((node, RESOURCE, name) for name in (node.task.resources if node.task else ()))
 
 
 class References:
@@ -67,7 +68,8 @@ class References:
 
     def of_flow(self, job: str, plan: Plan) -> Iterator[Problem]:
         calls = ((node, JOB, name) for node in plan.nodes.values() if (name := called_job(node)) and name != job)
-        for node, kind, name in (*named_by(plan), *calls):
+        named = (each for each in named_by(plan) if each[1] is not RESOURCE)  # an unknown one of those is an error
+        for node, kind, name in (*named, *calls):
             yield from (Problem(cause, "", node.id, node.line, None, "warning") for cause in self._missing(kind, name))
         parameters = functools.partial(parameters_of, self._definitions, self._tenant)
         for node, _, cause in overridden_dates(job, plan, parameters):

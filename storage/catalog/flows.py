@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from batonflow.engine.bpmn import read_plan
 from batonflow.engine.bpmn.reader import read_new_plan
 from batonflow.engine.plan import Plan
-from batonflow.schemas.errors import NotFound
+from batonflow.schemas.errors import BadInput, NotFound, Problem
 from batonflow.schemas.jobs import Job, Published
-from batonflow.storage.catalog.catalog import Change
-from batonflow.storage.catalog.kinds import FLOW, JOB
+from batonflow.storage.catalog.catalog import Change, Definitions
+from batonflow.storage.catalog.kinds import FLOW, JOB, RESOURCE
 from batonflow.storage.databases.database import Row, Session, Table
 
 _FLOW = Table(
@@ -48,8 +48,20 @@ async def compile_flow(xml: bytes, job: str, *, stored: bool = False) -> Plan:
     return read(xml, job)
 
 
+def unknown_resources(definitions: Definitions, tenant: str, plan: Plan) -> list[Problem]:
+    """Unlike a missing connection, this is an error: a limit that is mistyped would otherwise be no limit."""
+    return [
+        Problem(f"there is no resource named {name}", "Define it first", node.id, node.line)
+        for node in plan.nodes.values()
+        for name in (node.task.resources if node.task else ())
+        if definitions.get(RESOURCE, tenant, name) is None
+    ]
+
+
 async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan, user: str, now: int) -> Published:
     """Make `xml` the job's flow, creating the job if needed. The same bytes again make no new version."""
+    if problems := unknown_resources(change, tenant, plan):
+        raise BadInput(str(problems[0]), problems)
     if change.get(JOB, tenant, job) is None:
         change.put(JOB, tenant, job, Job())
     digest = digest_of_xml(xml)

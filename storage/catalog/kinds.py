@@ -11,6 +11,7 @@ from batonflow.schemas.connections import Connection
 from batonflow.schemas.jobs import Job, Project, Published
 from batonflow.schemas.operations import Holds
 from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.resources import Resource
 from batonflow.schemas.snippets import SnippetHead, SnippetVersion
 
 Body = TypeVar("Body")
@@ -30,6 +31,7 @@ JOB = Kind("job", Job)
 FLOW = Kind("flow", Published)
 PROJECT = Kind("project", Project)
 CONNECTION = Kind("connection", Connection)  # its secret fields are sealed
+RESOURCE = Kind("resource", Resource)
 CHANNEL = Kind("channel", Channel)  # its address and secret are sealed
 HOLDS = Kind("holds", Holds)  # placed ahead of time, by job
 CALENDAR = Kind("calendar", CalendarDefinition)

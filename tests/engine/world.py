@@ -6,6 +6,7 @@ import itertools
 
 class World:
     executor = "host/here"
+    tenants_with_resources = ()
 
     def __init__(self, has_slot):
         self.has_slot, self.numbers = has_slot, itertools.count()

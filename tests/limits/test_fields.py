@@ -9,8 +9,10 @@ from batonflow.schemas import (
     calendars,
     connections,
     firing,
+    jobs,
     operations,
     requests,
+    resources,
     snippets,
     triggers,
 )
@@ -43,6 +45,8 @@ FIELDS = {
     ),
     "A connection's `pool_size`": (connections.Connection, "pool_size", int),
     "A connection's `timeout`": (connections.Connection, "timeout", int),
+    "A resource's `capacity`": (resources.Resource, "capacity", int),
+    "A job's `priority`": (jobs.Job, "priority", int),
     "Password": (access.SetupRequest, "password", text),
     "Life of a token that expires": (access.TokenRequest, "days", int),
 }

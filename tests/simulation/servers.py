@@ -7,6 +7,7 @@ from pathlib import Path
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.partitions.engine import Engine
 from batonflow.actors.partitions.service import PartitionService
+from batonflow.actors.resources.keeper import ResourceKeeper
 from batonflow.actors.runs.service import Runs
 from batonflow.connectors.base import ConnectorSettings
 from batonflow.schemas.messages.alerts import RaiseAlert
@@ -83,7 +84,7 @@ class Server:
             if world.embedded:
                 await leases.end_all(world.direct)
             runs = functools.partial(Runs, remote_claim_timeout_seconds=0 if world.embedded else CLAIM_TIMEOUT)
-            self.engine = Engine(app, self.executor, [runs, Alerts])
+            self.engine = Engine(app, self.executor, [runs, Alerts, ResourceKeeper])
             loops.append(self.engine.run)
         await router.join()
         for loop in loops:

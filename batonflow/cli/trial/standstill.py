@@ -13,6 +13,7 @@ from batonflow.schemas.runs import LIVE
 _LONGEST_WAIT_FOR_BOUNDARY_MS = 5 * 60_000
 _TIME_TO_FIRE_MS = 2000
 _NO_EXECUTOR = "; there is none"
+_NO_CAPACITY = ", whose capacity is 0"
 _ON_A_SERVER = "Run the job on a server (`batonflow serve`) and use"
 
 
@@ -47,6 +48,8 @@ def _reason(visit: View) -> str | None:
         return f"is held. {_ON_A_SERVER} `batonflow release`"
     if state == "waiting" and visit["type"] in ("userTask", "receiveTask"):
         return f"waits for {waiting_for}, and none can come here. {_ON_A_SERVER} `batonflow complete`"
+    if state == "queued" and _NO_CAPACITY in waiting_for:
+        return f"waits for {waiting_for}. Give it a capacity in resources.yaml"
     if state == "queued" and waiting_for.endswith(_NO_EXECUTOR):
         return (
             f"needs {waiting_for}. Install the interpreter or name it with --interpreter, or serve the pool with --pool"

@@ -9,6 +9,7 @@ from batonflow.schemas.calendars import CalendarDefinition
 from batonflow.schemas.definitions import SnippetView
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.requests import Page, VersionQuery
+from batonflow.services import resources
 from batonflow.services.definitions import calendars, exporting, flows, job_editing, jobs, saving, snippets
 from batonflow.services.definitions.editing import Editor
 from batonflow.services.definitions.kinds import KINDS, DefinitionKind
@@ -40,6 +41,9 @@ def _declare(kind: DefinitionKind[Any]) -> None:
 
 for _kind in KINDS:
     _declare(_kind)
+
+route("GET", "/api/v1/resources", "viewer")(resources.list_resources)
+route("GET", "/api/v1/resources/{name}/claims", "viewer")(resources.list_resource_claims)
 
 route("GET", "/api/v1/jobs", "viewer")(jobs.list_jobs)
 route("GET", "/api/v1/jobs/{job}", "viewer", Job)(jobs.read_job)

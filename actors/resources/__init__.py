@@ -1,0 +1,1 @@
+"""Resources: limits on how many tasks are at work at once, across jobs and servers."""

@@ -1,0 +1,26 @@
+"""Who holds and who waits for each resource."""
+
+from batonflow.schemas.definitions import NamesQuery
+from batonflow.schemas.errors import NotFound
+from batonflow.schemas.messages.resources import ReadResources
+from batonflow.schemas.requests import Page
+from batonflow.schemas.resources import ClaimsQuery, ResourceItem, ResourceUse
+from batonflow.services.context import Context
+from batonflow.services.paging import page_of
+from batonflow.storage.catalog.kinds import RESOURCE
+
+
+async def list_resources(ctx: Context, query: NamesQuery) -> Page[ResourceItem]:
+    """Resources by name, each with how many tasks hold it and wait for it."""
+    names = ctx.app.catalog.names(RESOURCE, ctx.who.tenant)
+    uses: list[ResourceUse] = await ctx.app.router.ask(ReadResources(ctx.who.tenant, names)) if names else []
+    items = {use.name: ResourceItem(use.name, use.description, use.capacity, use.held, use.waiting) for use in uses}
+    return page_of(names, query, items.get)
+
+
+async def list_resource_claims(ctx: Context, name: str, query: ClaimsQuery) -> ResourceUse:
+    """The tasks that hold a resource, and then those that wait for it, by priority and age."""
+    uses: list[ResourceUse] = await ctx.app.router.ask(ReadResources(ctx.who.tenant, [name], query.limit, True))
+    if not uses:
+        raise NotFound(f"there is no resource named {name}")
+    return uses[0]
