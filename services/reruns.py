@@ -9,7 +9,7 @@ from batonflow.engine.forks import may_touch_files
 from batonflow.engine.machine.files import plan_rewind
 from batonflow.engine.machine.reruns import Rerun, plan_rerun
 from batonflow.engine.machine.state import Run
-from batonflow.schemas.errors import BadInput, Conflict, NotFound, Unavailable
+from batonflow.schemas.errors import BadInput, Conflict, Unavailable
 from batonflow.schemas.events import RerunReservation, decode_events
 from batonflow.schemas.files import FileRewind
 from batonflow.schemas.messages.files import CheckRewind
@@ -20,7 +20,7 @@ from batonflow.schemas.values import Variables, decode_json, normalise
 from batonflow.services.app import App
 from batonflow.services.context import Context
 from batonflow.services.reservations import take_over
-from batonflow.services.runs import ask_to_start, need_run, run_caused_by, seal_secrets
+from batonflow.services.runs import ask_to_start, need_journal, run_caused_by, seal_secrets
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.replaying import load_run
@@ -29,10 +29,7 @@ from batonflow.storage.tables.runs import read_journals
 
 
 async def _plan(ctx: Context, id: str, from_node: str | None, given: Variables | None = None) -> tuple[Run, Rerun]:
-    await need_run(ctx, id)
-    rows = (await read_journals(ctx.app.database, [id])).get(id)
-    if not rows:  # retention has just deleted it
-        raise NotFound(f"there is no run {id}")
+    rows = await need_journal(ctx, id)
     run = await load_run(id, rows, ctx.app.plans)
     if run.status in LIVE:
         raise Conflict(f"cannot rerun: the run is {run.status}. Let it end, or terminate it")

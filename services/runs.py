@@ -23,7 +23,7 @@ from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.parameters import parameters_of, seal_given
 from batonflow.storage.catalog.schedules import job_zone
-from batonflow.storage.databases.database import StoreDown
+from batonflow.storage.databases.database import Row, StoreDown
 from batonflow.storage.replaying import load_run
 from batonflow.storage.tables import runs
 from batonflow.storage.tables.logs import append_note
@@ -96,13 +96,17 @@ async def need_run(ctx: Context, id: str) -> RunSummary:
     return run
 
 
-async def replay_run(ctx: Context, id: str) -> Run:
-    """The run as it is stored, without troubling its actor."""
+async def need_journal(ctx: Context, id: str) -> list[Row]:
     await need_run(ctx, id)
     rows = (await runs.read_journals(ctx.app.database, [id])).get(id)
     if not rows:  # retention has just deleted it
         raise NotFound(f"there is no run {id}")
-    return await load_run(id, rows, ctx.app.plans)
+    return rows
+
+
+async def replay_run(ctx: Context, id: str) -> Run:
+    """The run as it is stored, without troubling its actor."""
+    return await load_run(id, await need_journal(ctx, id), ctx.app.plans)
 
 
 async def matching_runs(ctx: Context, query: RunsQuery, most: int) -> list[RunSummary]:

@@ -12,6 +12,8 @@ _DELETABLE_ROOTS = f"""
     SELECT id FROM run AS top WHERE id = ANY($1) AND root IS NULL AND status IN {_FINAL} AND ended_at < $2
     AND NOT EXISTS (SELECT 1 FROM run WHERE root = top.id AND (status NOT IN {_FINAL} OR ended_at >= $2))
     AND NOT EXISTS (SELECT 1 FROM run WHERE rerun_of = top.id)  -- a rerun may need its files
+    -- Without its rerun, a failed run would count as failed again.
+    AND NOT EXISTS (SELECT 1 FROM run WHERE id = top.rerun_of AND status = 'failed')
     AND NOT EXISTS (SELECT 1 FROM run AS child JOIN run ON run.rerun_of = child.id WHERE child.root = top.id)
 """
 _PAGE_OF_CHILDREN = f"SELECT id FROM run WHERE root = ANY($1) LIMIT {_RUNS_AT_A_TIME}"

@@ -62,6 +62,7 @@ async def test_retention_deletes_only_whole_trees_of_final_runs_with_their_logs_
     failed, skipped = [await stack.start(wait=10) for _ in range(2)]
     await stack.act(skipped, "skip", "call")  # it succeeds, and its child stays failed
     waiting = await stack.start("waiting")
+    rerun = await stack.act(failed, "rerun", wait=10, variables={"fine": True})
     stack.advance(80 * DAY)
     recent = await stack.start(variables={"fine": True}, wait=10)
     folders = stack.folder / "data" / "runs"
@@ -74,7 +75,7 @@ async def test_retention_deletes_only_whole_trees_of_final_runs_with_their_logs_
     stack.advance(11 * DAY)
     await eventually(an_hour_later_its_folder_is_gone)
     left = {run["id"] for run in (await stack.get("runs"))["items"]}
-    assert left == {id for run in (failed, skipped, waiting, recent) for id in (run["id"], *run["children"])}
+    assert left == {id for run in (failed, rerun, skipped, waiting, recent) for id in (run["id"], *run["children"])}
     database = stack.server.app.database
     for table in ("journal", "log"):
         assert {row[0] for row in await database.fetch(f"SELECT run FROM {table}")} <= left

@@ -13,6 +13,7 @@ def test_a_failure_is_seen_corrected_resumed_in_bulk_and_rerun(served):
     while served.json("show", run)["status"] != "succeeded":
         pass
 
+    assert "The correction of n is not kept" in served("rerun", run, "--dry-run").stdout
     listed = served("rerun", run, "--from", "check", "--dry-run").stdout
     assert "check" in listed and "load" not in listed
     again = served.json("rerun", run, "--from", "check", "--wait")
@@ -24,10 +25,20 @@ def test_a_failure_is_seen_corrected_resumed_in_bulk_and_rerun(served):
 def test_holds_are_placed_and_released_for_a_date(served):
     job = publish(served, "pay", task("send"), element("userTask", "wait"))
     served("holds", "add", job, "2026-03-02", "send", "--reason", "audit")
-    assert served.json("holds", "list", job) == {"by_date": {"2026-03-02": ["send"]}}
+    assert served("holds", "list", job).stdout.splitlines()[1].split() == ["2026-03-02", "send", "admin", "audit"]
     run = served.json("start", job, "--business-date", "2026-03-02")
     assert states(run)["send"] == "held"
     assert f"run {run['id']}: released" in served("holds", "release", job, "2026-03-02", "send").stdout
+
+    while states(served.json("show", run["id"])).get("wait") != "waiting":
+        pass
+    assert "cannot hold send" in served("holds", "add", job, "2026-03-02", "send", exits=1).stdout
+    assert "rejected by admin: no" in served("reject", run["id"], "wait", "--reason", "no").stdout
+    assert run["id"] in served("runs", "--failing", "--job", job).stdout
+    served("bulk", "resume", "--failing", "--job", job)
+    served("approve", run["id"], "wait", "--wait")
+    assert "by admin" in served("show", run["id"]).stdout
+    assert f"approve wait in run {run['id']} of {job} for 2026-03-02" in served("audit", "--about", job).stdout
 
 
 def test_channels_are_set_tested_and_deleted(served):

@@ -52,8 +52,14 @@ async def test_every_page_for_operating_fits_and_a_run_can_be_recovered(console,
         box = await part.bounding_box()
         assert box["width"] == width and box["height"] > 200
     await console.photograph(page, "390-log")
+    before = await shape(page, "fetch").bounding_box()
+    finger = await page.context.new_cdp_session(page)
+    for kind, xs in (("touchStart", [0]), ("touchMove", [-20]), ("touchMove", [-40]), ("touchEnd", [])):
+        points = [{"x": before["x"] + x, "y": before["y"] - 30} for x in xs]
+        await finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    assert round((await shape(page, "fetch").bounding_box())["x"] - before["x"]) == -40
     await shape(page, "fetch").tap()
-    await expect(page.locator(".inspector")).to_contain_text("fetch")
+    await expect(page.locator(".inspector").get_by_text("fetch").first).to_be_in_viewport()
     await shape(page, "post").tap()
     await button(page, "Skip").tap()
     await expect(page.locator("header [data-status]")).to_have_text("Succeeded")

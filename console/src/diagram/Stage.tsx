@@ -1,7 +1,7 @@
 import { Group } from "@mantine/core";
 import { IconFocusCentered, IconZoomIn, IconZoomOut } from "@tabler/icons-react";
 import type BaseViewer from "bpmn-js/lib/BaseViewer";
-import { useEffect, type PointerEvent, type ReactNode, type RefObject } from "react";
+import { useEffect, useRef, type PointerEvent, type ReactNode, type RefObject } from "react";
 import { t } from "@/i18n";
 import { IconButton } from "@/ui/controls";
 import { canvasOf, fit } from "./canvas";
@@ -19,12 +19,16 @@ export function Stage({ host, viewer, children }: Props) {
   }, [host, viewer]);
   const zoom = (factor: number) => viewer && canvasOf(viewer).zoom(canvasOf(viewer).zoom() * factor);
   // diagram-js follows only a mouse.
-  const pan = ({ pointerType, movementX: dx, movementY: dy }: PointerEvent) =>
-    pointerType === "touch" && viewer && canvasOf(viewer).scroll({ dx, dy });
+  const finger = useRef({ x: 0, y: 0 });
+  function pan({ type, pointerType, isPrimary, clientX: x, clientY: y }: PointerEvent) {
+    if (pointerType !== "touch" || !isPrimary || !viewer) return;
+    if (type === "pointermove") canvasOf(viewer).scroll({ dx: x - finger.current.x, dy: y - finger.current.y });
+    finger.current = { x, y };
+  }
   return (
     <div className="stage" data-ready={viewer ? "" : undefined}>
       <IconSprites />
-      <div ref={host} className="stage-canvas" onPointerMove={pan} />
+      <div ref={host} className="stage-canvas" onPointerDown={pan} onPointerMove={pan} />
       <Group gap={0} className="stage-tools">
         {children}
         <IconButton label={t("Zoom out")} icon={IconZoomOut} onClick={() => zoom(0.8)} />

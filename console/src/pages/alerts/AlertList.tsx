@@ -3,6 +3,7 @@ import { IconBell } from "@tabler/icons-react";
 import { Link } from "wouter";
 import type { Schemas } from "@/api/client";
 import { t } from "@/i18n";
+import { gist } from "@/pages/runs/ErrorText";
 import { useQueryParam } from "@/shell/location";
 import { DataTable, type Column } from "@/ui/DataTable";
 import { JobFilter } from "@/ui/inputs";
@@ -48,8 +49,8 @@ const COLUMNS: Column<Alert>[] = [
     label: t("What happened"),
     width: "42%",
     cell: ({ text }) => (
-      <Text size="sm" lineClamp={4} title={text}>
-        {text}
+      <Text size="sm" lineClamp={8} title={text}>
+        {gist(text)}
       </Text>
     ),
   },

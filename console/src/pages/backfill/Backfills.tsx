@@ -1,4 +1,4 @@
-import { Alert, Button, Flex, Group, NavLink, Paper, Progress, Stack, Text } from "@mantine/core";
+import { Button, Flex, Group, NavLink, Paper, Progress, Stack, Text } from "@mantine/core";
 import { IconHistory } from "@tabler/icons-react";
 import { useState } from "react";
 import { api, type Schemas } from "@/api/client";
@@ -7,6 +7,7 @@ import { t } from "@/i18n";
 import { translated } from "@/sentences";
 import { useJob } from "@/pages/job-settings/editing";
 import { Heading } from "@/pages/job-settings/fields";
+import { ErrorText } from "@/pages/runs/ErrorText";
 import { useQueryParam } from "@/shell/location";
 import { useCan } from "@/shell/session";
 import { Confirm, NewButton } from "@/ui/controls";
@@ -55,9 +56,7 @@ function Backfill({ job, id }: { job: string; id: string }) {
               )}
             </Progress.Root>
             {backfill.error && (
-              <Alert color={backfill.status === "failed" ? "red" : "gray"} p="xs" className="wraps">
-                {translated(backfill.error)}
-              </Alert>
+              <ErrorText color={backfill.status === "failed" ? "red" : "gray"} text={translated(backfill.error)} />
             )}
             <BackfillRuns backfill={backfill} pageSize={50} />
           </Stack>

@@ -1,3 +1,4 @@
+import "./run.css";
 import { Alert } from "@mantine/core";
 
 /** Its first line says what failed, and a script's last lines say why, so the rest opens at its end. */
@@ -13,4 +14,10 @@ export function ErrorText({ text, color }: { text: string; color: string }) {
       )}
     </Alert>
   );
+}
+
+/** An error for a list: its first line and its last. */
+export function gist(error: string): string {
+  const [first, ...rest] = error.trimEnd().split("\n");
+  return [first, rest.length > 1 && "…", rest.at(-1)].filter(Boolean).join(" ");
 }

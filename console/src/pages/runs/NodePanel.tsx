@@ -124,7 +124,7 @@ function VisitFacts({ visit }: { visit: Visit }) {
               [t("Started"), <Time at={attempt.started_at} />],
               [t("Duration"), <Duration from={attempt.started_at} to={attempt.ended_at} />],
               [t("Executor"), attempt.executor],
-              [t("Error"), attempt.error !== visit.error && attempt.error],
+              [t("Error"), attempt.error && !visit.error?.endsWith(attempt.error) && attempt.error],
               [t("Late result"), attempt.late_result],
             ]}
           />

@@ -2,7 +2,7 @@ import "./run.css";
 import { Alert, Anchor, Badge, Button, Stack, Tabs, Text } from "@mantine/core";
 import { IconArrowsVertical } from "@tabler/icons-react";
 import { useQuery } from "@tanstack/react-query";
-import { useState } from "react";
+import { useEffect, useRef, useState } from "react";
 import { Link, useParams } from "wouter";
 import { t } from "@/i18n";
 import { readFlow } from "@/diagram/flows";
@@ -59,6 +59,9 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
   if (choice?.follows && !(visit && needsSomeone(visit))) setChoice(undefined);
   const logged = node ? visit : foremost(run.nodes.filter(({ attempts }) => attempts.length));
   const close = () => setDialog(undefined);
+  // On a phone the panel lies above the diagram, and may be scrolled out of sight.
+  const page = useRef<HTMLDivElement>(null);
+  useEffect(() => void page.current!.scrollTo({ top: 0 }), [node?.id]);
 
   return (
     <Page
@@ -101,7 +104,7 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
           {t("A rerun has taken over from this run:")} <RunLink id={run.rerun_as} />
         </Alert>
       )}
-      <div className="workbench run-page">
+      <div ref={page} className="workbench run-page">
         <div className="fills">
           <Loaded query={flow}>
             {(xml) => (

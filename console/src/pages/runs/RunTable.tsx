@@ -5,6 +5,7 @@ import { t } from "@/i18n";
 import { DataTable, noteColumn, type Column, type Selection } from "@/ui/DataTable";
 import { StatusBadge } from "@/ui/status";
 import { Duration, Time } from "@/ui/time";
+import { gist } from "./ErrorText";
 
 type Summary = Schemas["RunSummary"];
 
@@ -28,7 +29,7 @@ export function RunLink({ id }: { id: string }) {
 export function noteOf(run: Summary): string {
   if (run.waiting_for) return GATES[run.waiting_for];
   if (run.rerun_as) return t("Rerun as {run}", { run: shortId(run.rerun_as) });
-  if (run.error) return run.error;
+  if (run.error) return gist(run.error);
   if (run.rerun_of) return t("Rerun");
   if (run.parent) return t("Called by another job");
   return run.trigger ? t("Trigger {name}", { name: run.trigger }) : "";
