@@ -45,6 +45,7 @@ from batonflow.services.app import App
 from batonflow.services.clock import Clock
 from batonflow.services.messaging.bus import Bus, MemoryBus
 from batonflow.services.messaging.router import Router
+from batonflow.services.shared_catalog import SharedCatalog
 from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.catalog.flows import Plans
 from batonflow.storage.databases.database import Database, StoreDown
@@ -144,6 +145,9 @@ class Server(ServerParts):
             resources.push_async_callback(database.close)
             self.app = await self._open_services(database)
             loops.append(self._keep_catalog_fresh)
+            if isinstance(self.app.catalog, SharedCatalog):
+                loops.append(self.app.catalog.run)
+                resources.push_async_callback(self.app.catalog.close)
         if self.app and "engine" in settings.roles:
             loops += await self._open_engine(self.app)
         if settings.listen or "api" in settings.roles:
@@ -205,10 +209,12 @@ class Server(ServerParts):
         vault = await self.open_vault(database)
         self.settings = dataclasses.replace(self.settings, timezone=await agree_on_timezone(database, self.settings))
         partitions = self.router.me.partition_count = await create_partitions(database, self.settings.partitions)
-        catalog = Catalog(database, self.router.ask_everyone)
+        alone, plans = self.settings.embedded, Plans(database)
+        catalog = Catalog(database, self.router.ask_everyone) if alone else SharedCatalog(database, self.router)
+        catalog.on_going_back = plans.forget
         self.router.serve(RefreshCatalog, catalog.refresh_to)
         await catalog.refresh()
-        return App(self.settings, self.clock, self.router, database, catalog, Plans(database), vault, partitions)
+        return App(self.settings, self.clock, self.router, database, catalog, plans, vault, partitions)
 
     async def _open_engine(self, app: App) -> list[Loop]:
         self.router.me.claim_timeout = self.settings.claim_timeout
@@ -266,7 +272,7 @@ class Server(ServerParts):
         await self.intake.run()
 
     async def _keep_catalog_fresh(self) -> None:
-        """A change is announced on the bus; this covers a server that missed it."""
+        """Commands such as rotate-key change the database behind the servers' backs."""
         assert self.app
         while True:
             self.monitor.pulse("definitions")

@@ -32,6 +32,7 @@ _HEADINGS = {
     "calendar_running_out": "has a calendar that is running out",
     "no_executor": "has no executor",
     "unreadable_run": "has a run that cannot be read",
+    "not_stored": "has something that the database refuses",
     "deadline": "missed its deadline",
     "late": "is likely to miss its deadline",
     "undelivered": "has a mail that did not reach everyone",

@@ -5,10 +5,11 @@ import functools
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from batonflow.actors.partitions.refusals import Refusals
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.limits import COMMIT_BYTES
 from batonflow.services.messaging.router import ReplyTo
-from batonflow.storage.databases.database import Batch, Database
+from batonflow.storage.databases.database import Batch, Database, StoreRefused
 
 
 class LeaseLost(Exception):
@@ -41,7 +42,8 @@ class _Marker:
 class Committer:
     """Writes what all of a lease's actors have done in one transaction, which fails if the lease is lost."""
 
-    def __init__(self, database: Database, holder: str) -> None:
+    def __init__(self, database: Database, holder: str, refusals: Refusals) -> None:
+        self._refusals = refusals
         self._database = database
         self._holder = holder
         self._loop = asyncio.get_running_loop()
@@ -96,7 +98,11 @@ class Committer:
         self._batch = Batch()
         self._after_in_flight, self._after = self._after, []
         if batch or self._loop.time() > self.lease_safe_until_s:
-            if not await self._database.commit(batch, self._holder):
+            try:
+                held = await self._database.commit(batch, self._holder)
+            except StoreRefused as refusal:
+                held = await self._database.commit(await self._refusals.leave_out(batch, refusal), self._holder)
+            if not held:
                 raise LeaseLost("another server has taken over")
         else:
             await asyncio.sleep(0)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.partitions.committer import LeaseLost
 from batonflow.actors.partitions.lease_session import LeaseSession
+from batonflow.actors.partitions.refusals import Refusals
 from batonflow.actors.partitions.service import RunCounters, ServiceFactory
 from batonflow.services.app import App
 from batonflow.storage.databases.database import StoreDown
@@ -26,6 +27,7 @@ class Engine:
         self._services = services
         self._holder = ""
         self._leaving = False
+        self._refusals = Refusals(app)
         self.counters = RunCounters()
         self.lease_session: LeaseSession | None = None
         self.last_error: Exception | None = None  # what ended the last session
@@ -37,7 +39,9 @@ class Engine:
     async def run(self) -> None:
         for epoch in itertools.count(1):
             self._holder = f"{self._app.router.me.server}.{epoch}"
-            self.lease_session = LeaseSession(self._app, self._executor, self._services, self._holder, self.counters)
+            self.lease_session = LeaseSession(
+                self._app, self._executor, self._services, self._holder, self.counters, self._refusals
+            )
             try:
                 await self.lease_session.run()
             except (StoreDown, LeaseLost) as error:

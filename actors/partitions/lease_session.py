@@ -8,6 +8,7 @@ from batonflow.actors.background import Background
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.partitions.committer import Committer, LeaseLost
 from batonflow.actors.partitions.outbox import Outbox
+from batonflow.actors.partitions.refusals import Refusals
 from batonflow.actors.partitions.service import PartitionContext, RunCounters, ServiceFactory
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.messages.base import Message
@@ -31,6 +32,7 @@ class LeaseSession:
         services: Sequence[ServiceFactory],
         holder: str,
         counters: RunCounters,
+        refusals: Refusals,
     ) -> None:
         self._app = app
         self._holder = holder
@@ -40,9 +42,9 @@ class LeaseSession:
         self._connected_at_s = asyncio.get_running_loop().time()
         self.ready = False  # it has had its first chance to take partitions
         self.owned: set[int] = set()
-        committer = Committer(app.database, holder)
+        committer = Committer(app.database, holder, refusals)
         outbox = Outbox(app, committer, self.owned)
-        self.context = PartitionContext(app, self.owned, committer, outbox, Background(), executor, counters)
+        self.context = PartitionContext(app, self.owned, committer, outbox, Background(), executor, counters, refusals)
         self.services = [create(self.context) for create in services]
         self._by_message = {kind: service for service in self.services for kind in service.handles}
 
@@ -106,6 +108,8 @@ class LeaseSession:
             self._look_again.clear()
             await self._take_fair_share()
             self.ready = True
+            while self.owned and (alerts := self.context.refusals.alerts):
+                self.context.outbox.enqueue(min(self.owned), alerts.pop())
             await wait_at_most(self._look_again, _RENEW_SECONDS)
 
     async def _take_fair_share(self) -> None:

@@ -8,6 +8,7 @@ from batonflow.actors.background import Background
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.partitions.committer import Committer
 from batonflow.actors.partitions.outbox import Outbox
+from batonflow.actors.partitions.refusals import Refusals
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.events import StatusChanged
 from batonflow.schemas.messages.base import Message
@@ -41,6 +42,7 @@ class PartitionContext:
     background: Background
     executor: Executor | None
     counters: RunCounters
+    refusals: Refusals
     # Each sees a run's new events just before their commit, if its status has changed or it has an incident. It may
     # add to the run's outbox or to the commit.
     observers: list[Callable[[Step], None]] = field(default_factory=list)

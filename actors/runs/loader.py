@@ -47,6 +47,9 @@ class RunLoader:
         return actor
 
     def load(self, message: Any, reply: ReplyTo) -> None:
+        if reason := self._context.refusals.reason_against(message.run_id):
+            reply(Refusal(f"run {message.run_id} cannot be stored, and is set aside for a while. {reason}"))
+            return
         if message.run_id not in self._mailboxes:
             if len(self._mailboxes) > _MOST_LOADING_RUNS:
                 reply(Overloaded("too many runs are being loaded. Try again shortly"))

@@ -69,11 +69,14 @@ class Starts:
             del self._recent[digest]
         self._committed.clear()
         self._catalog_is_fresh = False
+        await self._app.catalog.ensure_current()
         stored = await runs_caused_by(self._app.database, [start.digest for start in starts])
         for start in starts:
             try:
                 if run_id := self._recent.get(start.digest) or stored.get(start.digest):
                     self._repeat(start, run_id)
+                elif reason := self._registry.context.refusals.reason_against(start.digest):
+                    raise Refusal(f"the run cannot be stored. {reason}")
                 elif start.message.withdraw:
                     self._withdraw(start)
                 else:

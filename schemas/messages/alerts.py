@@ -14,6 +14,7 @@ AlertKind = Literal[
     "calendar_running_out",
     "no_executor",
     "unreadable_run",
+    "not_stored",
     "deadline",
     "late",
     "undelivered",

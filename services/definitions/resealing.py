@@ -19,4 +19,5 @@ async def reseal_definitions(database: Database, vault: Vault) -> int:
                     sealed_again = encode_json(body)
                     await definitions.replace_body(transaction, kind.stored.name, tenant, name, sealed_again, revision)
                     count += 1
+        await definitions.record_revision(transaction, revision)
     return count

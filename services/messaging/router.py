@@ -133,10 +133,11 @@ class Router:
             if wait:
                 message = msgspec.structs.replace(message, wait=max(0, wait - waited_seconds))
 
-    async def ask_everyone(self, message: Message) -> None:
-        """Ask each other api and engine server once, and wait for those that answer."""
+    async def ask_everyone(self, message: Message) -> list[str]:
+        """Ask each other api and engine server once, and return those that answer."""
         servers = [peer.server for peer in self.peers.others.values() if peer.roles != ["executor"]]
-        await asyncio.gather(*(self.ask(message, 0, server) for server in servers), return_exceptions=True)
+        answers = await asyncio.gather(*(self.ask(message, 0, server) for server in servers), return_exceptions=True)
+        return [server for server, answer in zip(servers, answers, strict=True) if not isinstance(answer, Exception)]
 
     def _give_up_on_stale(self) -> None:
         now_s, owners = self._loop.time(), self.peers.owners

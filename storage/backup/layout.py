@@ -8,7 +8,7 @@ from typing import NamedTuple
 from batonflow.schemas.errors import BadInput
 from batonflow.storage.databases.schema import CREATE_MIGRATION_TABLE, SQLITE_TYPES, read_migrations, statements_of
 
-_NOT_COPIED = ("lease",)  # its holders are the source's servers
+_NOT_COPIED = ("lease", "catalog_reader")  # these are about the source's servers
 _LIST_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY rowid"
 _LIST_COLUMNS = "SELECT name FROM pragma_table_info(?)"
 

@@ -12,8 +12,8 @@ from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.values import encode_json
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import Body, Kind
-from batonflow.storage.databases.database import Batch, Database, Transaction
-from batonflow.storage.tables.definitions import DEFINITION, changed_since, next_revision
+from batonflow.storage.databases.database import Batch, Database, Row, Transaction
+from batonflow.storage.tables.definitions import DEFINITION, NOTHING_READ, changed_since, next_revision, record_revision
 
 Key = tuple[str, str, str]
 """Kind, tenant and name."""
@@ -46,7 +46,9 @@ class Catalog(Definitions):
         self._announce = announce  # returns once the other servers have refreshed theirs
         self._bodies: dict[tuple[str, str], dict[str, Any]] = {}  # JSON until first read
         self._refreshing = asyncio.Lock()
-        self.revision = 0
+        self._read_up_to = NOTHING_READ
+        self.revision = 0  # grows whenever this copy changes
+        self.on_going_back: Callable[[], None] = lambda: None
         self.listeners: list[Callable[[list[Key]], None]] = []
 
     def get(self, kind: Kind[Body], tenant: str, name: str) -> Body | None:
@@ -66,26 +68,42 @@ class Catalog(Definitions):
 
     async def refresh(self) -> None:
         async with self._refreshing:
-            rows = await changed_since(self._database, self.revision)
-            for kind, tenant, name, body, revision in rows:
-                bodies = self._bodies.setdefault((kind, tenant), {})
-                if body is None:
-                    bodies.pop(name, None)
-                else:
-                    bodies[name] = body
-                self.revision = max(self.revision, revision)
-            for listener in self.listeners if rows else ():
-                listener([(row[0], row[1], row[2]) for row in rows])
+            changes = await changed_since(self._database, self._read_up_to)
+            went_back = changes is None
+            changes = changes or await changed_since(self._database, NOTHING_READ)
+            assert changes
+            rows, self._read_up_to = changes
+            if went_back:  # as after a failover to a copy that lacks commits
+                held = [(*key, name, None) for key, bodies in self._bodies.items() for name in bodies]
+                rows = [*held, *rows]
+                self.on_going_back()
+            if rows:
+                self._apply(rows)
+
+    def _apply(self, rows: list[Row]) -> None:
+        for kind, tenant, name, body in rows:
+            bodies = self._bodies.setdefault((kind, tenant), {})
+            if body is None:
+                bodies.pop(name, None)
+            else:
+                bodies[name] = body
+        self.revision += 1
+        keys = list(dict.fromkeys((row[0], row[1], row[2]) for row in rows))
+        for listener in self.listeners:
+            listener(keys)
 
     async def refresh_to(self, message: RefreshCatalog) -> None:
-        if message.revision > self.revision:
-            await self.refresh()
+        """Whatever its number, which a database that has gone back gives out twice."""
+        await self.refresh()
+
+    async def ensure_current(self, patience_seconds: float = 0) -> None:
+        """Return once this copy has every change that was acknowledged before the call. A lone server's always has."""
 
     @contextlib.asynccontextmanager
     async def change(self) -> AsyncIterator["Change"]:
         """All or nothing with its audit entry, and one at a time across all servers.
 
-        On return, every server that answers has seen it.
+        On return, no server acts on the definitions as they were.
         """
         intent = audit.current_intent()
         async with self._database.transaction() as transaction:
@@ -97,6 +115,7 @@ class Catalog(Definitions):
             for key, body in change.bodies.items():
                 change.batch.put(DEFINITION, (*key, None if body is None else encode_json(body), revision, now))
             await transaction.write(change.batch)
+            await record_revision(transaction, revision)
             if changes := change.describe():
                 tenant = next(iter(change.bodies))[1] or DEFAULT_TENANT
                 by = intent or audit.Intent(tenant, "change_definitions", now)

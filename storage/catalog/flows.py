@@ -94,6 +94,11 @@ class Plans:
         self._plans: OrderedDict[tuple[str, str, int], Plan] = OrderedDict()  # the least recently used first
         self._nodes = 0
 
+    def forget(self) -> None:
+        """A database that has gone back may give a version's number to another diagram."""
+        self._plans.clear()
+        self._nodes = 0
+
     async def get(self, tenant: str, job: str, version: int) -> Plan:
         key = (tenant, job, version)
         if key not in self._plans:

@@ -76,6 +76,14 @@ class Batch:
     def delete(self, table: Table, *key: Any) -> None:
         self._keyed[table][key] = None
 
+    def add(self, table: Table, mode: Mode, rows: list[Row]) -> None:
+        """Take rows as `writes` gives them."""
+        for row in rows:
+            if mode == "insert":
+                self._inserts[table].append(row)
+            else:
+                self._keyed[table][row[: table.key_size]] = row if mode == "put" else None
+
     def writes(self) -> list[tuple[Table, Mode, list[Row]]]:
         writes: list[tuple[Table, Mode, list[Row]]] = [(table, "insert", rows) for table, rows in self._inserts.items()]
         for table, rows in self._keyed.items():

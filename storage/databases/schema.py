@@ -6,8 +6,8 @@ from importlib import resources
 from batonflow.schemas.errors import BadInput
 from batonflow.storage.databases.database import Database
 
-SQLITE_TYPES = {"bytes": "BLOB", "key": "TEXT", "clustered": " WITHOUT ROWID"}
-POSTGRES_TYPES = {"bytes": "BYTEA", "key": 'TEXT COLLATE "C"', "clustered": ""}
+SQLITE_TYPES = {"bytes": "BLOB", "key": "TEXT", "clustered": " WITHOUT ROWID", "unlogged": ""}
+POSTGRES_TYPES = {"bytes": "BYTEA", "key": 'TEXT COLLATE "C"', "clustered": "", "unlogged": "UNLOGGED "}
 _COMMENT = re.compile(r"--.*")
 
 CREATE_MIGRATION_TABLE = "CREATE TABLE IF NOT EXISTS migration (number INTEGER PRIMARY KEY)"

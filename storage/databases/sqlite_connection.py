@@ -114,7 +114,7 @@ class Connection:
         try:
             self._insert(writes, ["fence", holder, None])
         except sqlite3.IntegrityError as error:
-            if error.sqlite_errorcode == sqlite3.SQLITE_CONSTRAINT_TRIGGER:
+            if str(error) == "fenced":
                 return False
             raise
         return True

@@ -17,7 +17,7 @@ NEW_KEY = "another key, also long enough for the tests"
 @pytest.fixture(autouse=True)
 def servers_follow_quickly(monkeypatch):
     monkeypatch.setattr(server, "FOLLOW_SECONDS", 0.02)
-    monkeypatch.setattr(key_rotation, "_SETTLING_SECONDS", 0)
+    monkeypatch.setattr(key_rotation, "_CATCH_UP_SECONDS", 0)
 
 
 async def followed(vault, old):

@@ -122,7 +122,7 @@ async def test_every_table_but_the_leases_is_covered(stack):
     database = stack.server.app.database
     numbers = [row[0] for row in await database.fetch("SELECT number FROM migration")]
     names = {row[0] for row in await database.fetch("SELECT name FROM sqlite_master WHERE type = 'table'")}
-    assert {table.name for table in tables_of(numbers)} == names - {"lease"}
+    assert {table.name for table in tables_of(numbers)} == names - {"lease", "catalog_reader"}
     with pytest.raises(BadInput, match="newer Batonflow"):
         tables_of([*numbers, 9999])
 

@@ -284,11 +284,12 @@ async def test_a_message_id_can_be_used_again_after_two_minutes(stack):
 @pytest.mark.parametrize("over", ["nats", "http"])
 async def test_a_server_that_missed_a_change_refuses_no_valid_start(stack, client, monkeypatch, body, over):
     monkeypatch.setattr("batonflow.server.FOLLOW_SECONDS", 600)
+    monkeypatch.setattr("batonflow.services.shared_catalog.RENEW_SECONDS", 600)
     await stack.restart()
     informed = await stack.add_server(roles=("api",))
 
     async def lose(message):
-        pass
+        return [stack.server.router.me.server]
 
     monkeypatch.setattr(informed.router, "ask_everyone", lose)
     await bearer(stack, TOKEN).at(informed).publish(chain(task("a")))

@@ -54,6 +54,12 @@ class Relay:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
+    def move_to(self, target_port):
+        """Break every connection, and pass new ones on to another port."""
+        self.target_port = target_port
+        for task in self._tasks:
+            task.cancel()
+
     async def _relay(self, from_client, to_client):
         self._tasks.add(asyncio.current_task())
         with contextlib.closing(to_client), contextlib.suppress(OSError, asyncio.CancelledError):

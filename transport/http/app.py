@@ -20,11 +20,13 @@ from batonflow.schemas.requests import ProblemDocument, Request, WaitQuery
 from batonflow.schemas.values import encode_json
 from batonflow.services.app import App
 from batonflow.services.definitions.editing import Expected, View
+from batonflow.services.messaging.router import PATIENCE_SECONDS
 from batonflow.storage.audit import AuditWriter
 from batonflow.storage.catalog.drafts import etag
-from batonflow.storage.databases.database import StoreDown
+from batonflow.storage.databases.database import StoreDown, StoreRefused
 from batonflow.transport.http.auditing import AUDIT_WRITER, call_audited
 from batonflow.transport.http.auth import authorise, while_authorised
+from batonflow.transport.http.monitoring import has_metrics_token
 from batonflow.transport.http.routing import COMMON_OPTIONS, Call, Route, all_routes
 
 log = logging.getLogger(__name__)
@@ -84,6 +86,9 @@ def _handler_for(route: Route, app: App) -> Callable[[web.Request], Awaitable[we
 
     async def handle(request: web.Request) -> web.StreamResponse:
         try:
+            # Metrics are wanted most while the database is away.
+            if route.role and not (route.path == "/metrics" and has_metrics_token(request, app.settings)):
+                await app.catalog.ensure_current(PATIENCE_SECONDS if changes else 0)
             call = Call(app, authorise(request, app, route), request)
             arguments: dict[str, Any] = dict(request.match_info)
             for name, value in arguments.items():
@@ -116,6 +121,9 @@ def _handler_for(route: Route, app: App) -> Callable[[web.Request], Awaitable[we
             return problem(TooLarge(f"the request is over the limit of {MAX_REQUEST_BYTES // MIB} MiB"))
         except web.HTTPException:
             raise
+        except StoreRefused as error:
+            log.warning("%s", error)
+            return problem(BadInput(str(error)))
         except StoreDown as error:
             log.warning("%s", error)
             return problem(Unavailable("the database is not answering"))

@@ -21,6 +21,7 @@ const KINDS: Record<Alert["kind"], { label: string; color: string; tab: string }
   calendar_running_out: { label: t("Calendar running out"), color: "yellow", tab: "triggers" },
   no_executor: { label: t("No executor"), color: "orange", tab: "runs" },
   unreadable_run: { label: t("Unreadable run"), color: "red", tab: "runs" },
+  not_stored: { label: t("Not stored"), color: "red", tab: "runs" },
   undelivered: { label: t("Mail undelivered"), color: "orange", tab: "runs" },
 };
 export const KIND_OPTIONS = Object.entries(KINDS).map(([value, { label }]) => ({ value, label }));
