@@ -2,6 +2,9 @@
 
 import asyncio
 import contextlib
+import logging
+
+import msgspec
 
 from batonflow.actors.partitions.service import PartitionService
 from batonflow.engine.schedules.business_days import business_days
@@ -15,6 +18,8 @@ from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import find_calendar, job_zone
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables import delays
+
+log = logging.getLogger(__name__)
 
 _PARTITION = 0
 _LOOK_EVERY_MS = SHORTEST_DELAY_MS - 1000  # so a new delay is seen before it is due, with no message to lose
@@ -44,7 +49,13 @@ class Delays(PartitionService):
 
     async def _fire(self, due: delays.Due, now: int) -> bool:
         """False if it must be tried again."""
-        app, delay = self.context.app, due.delay
+        app = self.context.app
+        try:
+            delay = due.delay
+        except msgspec.DecodeError as error:
+            log.error("delay %s cannot be read, and is set aside for a day: %s", due.id, error)
+            await delays.move_on(app.database, due, now + DAY_MS)
+            return True
         missed = now - due.at > _MISFIRE_MS and delay.misfire != "all"
         next_at = due.at + delay.every_ms * ((now - due.at) // delay.every_ms + 1 if missed else 1)
         is_last = next_at > delay.last_at

@@ -5,13 +5,19 @@ write may end in `RETURNING 1`, and return nothing else. They must work on SQLit
 """
 
 import itertools
+import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
+
+import msgspec
+
+log = logging.getLogger(__name__)
 
 Row = Sequence[Any]
+Record = TypeVar("Record")
 Mode = Literal["insert", "put", "delete"]
 ColumnType = Literal["text", "bigint", "integer", "bytea"]
 _PING = "SELECT 1"
@@ -132,6 +138,17 @@ class Database(Session, Protocol):
         """Write the batch while holding the holder's lease. Return False, with nothing written, if it is gone."""
 
     async def close(self) -> None: ...
+
+
+def readable(rows: Sequence[Row], read: Callable[[Row], Record], what: str) -> list[Record]:
+    """A row that cannot be decoded stays where it is, and holds up no other."""
+    records = []
+    for row in rows:
+        try:
+            records.append(read(row))
+        except msgspec.DecodeError as error:
+            log.error("%s cannot be read, and is set aside: %s", what, error)
+    return records
 
 
 async def ping(session: Session) -> None:

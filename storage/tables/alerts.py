@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from batonflow.schemas.alerts import Alert, AlertView, Delivery
-from batonflow.storage.databases.database import Row, Session, Table
+from batonflow.storage.databases.database import Row, Session, Table, readable
 
 ALERT = Table(
     "alert",
@@ -71,8 +71,12 @@ async def channels_with_backlog(session: Session, partitions: list[int]) -> Sequ
     return await session.fetch(_CHANNELS_WITH_BACKLOG, partitions)
 
 
+def _alerts(rows: Sequence[Row]) -> list[Alert]:
+    return readable(rows, lambda row: decode_alert(row[0]), "an alert")
+
+
 async def unsent(session: Session, tenant: str, channel: str, limit: int) -> list[Alert]:
-    return [decode_alert(row[0]) for row in await session.fetch(_UNSENT, tenant, channel, limit)]
+    return _alerts(await session.fetch(_UNSENT, tenant, channel, limit))
 
 
 async def backlog(session: Session, tenant: str) -> dict[str, tuple[int, str | None]]:

@@ -13,7 +13,7 @@ from batonflow.engine.timestamps import iso
 from batonflow.schemas.backfills import Backfill, BackfillRun, BackfillStatus, BackfillSummary, BackfillView, Fire
 from batonflow.schemas.errors import NotFound
 from batonflow.schemas.values import encode_json
-from batonflow.storage.databases.database import Row, Session, Table
+from batonflow.storage.databases.database import Row, Session, Table, readable
 from batonflow.storage.tables.runs import cause_digest, runs_caused_by
 
 BACKFILL = Table(
@@ -82,7 +82,7 @@ def _stored(row: Row) -> StoredBackfill:
 
 
 async def running_backfills(session: Session, partitions: list[int]) -> list[StoredBackfill]:
-    return list(map(_stored, await session.fetch(_RUNNING_BACKFILLS, partitions)))
+    return readable(await session.fetch(_RUNNING_BACKFILLS, partitions), _stored, "a backfill")
 
 
 async def read_backfill(session: Session, tenant: str, job: str, id: str) -> StoredBackfill:
@@ -96,7 +96,7 @@ async def list_backfills(
     session: Session, tenant: str, job: str, before: str | None, limit: int
 ) -> list[BackfillSummary]:
     summaries = []
-    for stored in map(_stored, await session.fetch(_LIST_PAGE, tenant, job, before or "g", limit)):
+    for stored in readable(await session.fetch(_LIST_PAGE, tenant, job, before or "g", limit), _stored, "a backfill"):
         if stored.status == "failed":
             stored = await read_backfill(session, tenant, job, stored.id)
             stored.follow(await standings_of(session, stored))

@@ -6,7 +6,7 @@ from batonflow.schemas.errors import BadInput
 from batonflow.storage.databases.postgres import Postgres
 from tests.support.diagrams import chain, element, script, task
 from tests.support.gates import becomes, define
-from tests.support.stacks import eventually
+from tests.support.stacks import embedded_only, eventually
 
 
 async def refuse(stack, table, condition):
@@ -100,3 +100,20 @@ async def test_a_refused_definition_is_not_taken_for_an_outage(stack):
     problem = await stack.put("connections/odd", {"url": "sqlite:///books.db"}, status=422)
 
     assert "refuses a value" in problem["detail"]
+
+
+@embedded_only
+async def test_records_that_cannot_be_read_stop_no_engine(stack, caplog):
+    for statement in (
+        "INSERT INTO delay VALUES ('default', 'odd', 0, $1)",
+        "INSERT INTO backfill (id, tenant, job, part, status, body, fires) VALUES ('1', 't', '', 0, 'running', $1, $1)",
+        "INSERT INTO alert (tenant, id, digest, job, raised_at, kind, body) VALUES ('t', '1', $1, 'j', 0, 'late', $1)",
+        "INSERT INTO delivery VALUES ('t', 'ops', '1', 0, $1)",
+    ):
+        await stack.server.app.database.fetch(statement, b"[[")
+
+    await stack.restart()
+    stack.advance(60)
+
+    await eventually(lambda: all(f"{what} cannot be read" in caplog.text for what in ("odd", "backfill", "alert")))
+    assert (await stack.play(chain(task("a"))))["status"] == "succeeded"
