@@ -15,7 +15,7 @@ class Clock:
     def __init__(self) -> None:
         self._offset_ms = 0
         self.steady = SteadyTime()
-        self._sleepers: set[asyncio.Event] = set()
+        self._sleepers: dict[asyncio.Event, None] = {}
 
     def now(self) -> int:
         return self.steady.now_ms() + self._offset_ms
@@ -32,11 +32,11 @@ class Clock:
 
     async def sleep_until(self, ms: int, wake: asyncio.Event) -> None:
         """Return at `ms` or when `wake` is set, and possibly sooner. `wake` is left clear."""
-        self._sleepers.add(wake)
+        self._sleepers[wake] = None
         try:
             await wait_at_most(wake, min(ms - self.now(), _LONGEST_NAP_MS) / 1000)
         finally:
-            self._sleepers.discard(wake)
+            self._sleepers.pop(wake, None)
             wake.clear()
 
 

@@ -158,7 +158,7 @@ class AdmissionController(PartitionService):
 
     def _carry_out(self, key: JobKey, queue: JobQueue) -> None:
         context, partition = self.context, self._partition_of(key)
-        for run_id in queue.changed:
+        for run_id in sorted(queue.changed):
             pending_run = queue.pending_runs.get(run_id)
             if run_id in self._work and self._work[run_id][0] is not pending_run:
                 self._stop_work(run_id)

@@ -212,7 +212,7 @@ class JobQueue:
     def _stop_holders(self, newcomer: PendingRun, running: list[Running]) -> None:
         # Terminating would close an unknown node, whose work may be going on. That is for a person to decide.
         has_incident = {run.run_id for run in running if run.incident_count}
-        for run_id in set(self._holders(running)) - has_incident - self._replaced:
+        for run_id in sorted(set(self._holders(running)) - has_incident - self._replaced):
             self._replaced.add(run_id)
             reason = f"replaced by run {newcomer.id}"
             self.outgoing.append(

@@ -9,7 +9,7 @@ from batonflow.actors.timers import TimerQueue
 from batonflow.engine.deadlines import date_due, next_deadline_ms, what_blocks
 from batonflow.engine.schedules.business_days import business_days
 from batonflow.schemas.errors import Refusal
-from batonflow.schemas.firing import TriggerRecord
+from batonflow.schemas.firing import LEAP_SECONDS, TriggerRecord
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.alerts import AlertKind, RaiseAlert
 from batonflow.schemas.messages.base import JobMessage
@@ -33,6 +33,7 @@ class _Watch:
     partition: int
     time_of_day: str
     checked_until: int
+    setbacks: int = 0  # of the clock. An alert that a wrong clock raised early must not pass for the true one
 
 
 class Deadlines(PartitionService):
@@ -44,9 +45,8 @@ class Deadlines(PartitionService):
         self._changed = asyncio.Event()
 
     async def on_assigned(self, partitions: list[int]) -> None:
-        for tenant, job, partition, time_of_day, until in await store.read_checked(self._app.database, partitions):
-            # The clock may have been set back.
-            self._watches[tenant, job] = _Watch(partition, time_of_day, min(until, self._app.clock.now()))
+        for tenant, job, *fields in await store.read_checked(self._app.database, partitions):
+            self._watches[tenant, job] = _Watch(*fields)
 
     def on_ready(self, partitions: list[int]) -> None:
         catalog = self._app.catalog
@@ -79,12 +79,15 @@ class Deadlines(PartitionService):
         if watch is None or watch.time_of_day != job.deadline:
             watch = self._watches[tenant, name] = _Watch(partition, job.deadline, self._app.clock.now())
             self._save(tenant, name, watch)
+        elif watch.checked_until > self._app.clock.now() + LEAP_SECONDS * 1000:
+            watch.checked_until, watch.setbacks = self._app.clock.now(), watch.setbacks + 1
+            self._save(tenant, name, watch)
         self._looks.set((tenant, name), 0)
         self._changed.set()
 
     def _save(self, tenant: str, name: str, watch: _Watch) -> None:
         self.context.committer.batch.put(
-            store.DEADLINE, (tenant, name, watch.partition, watch.time_of_day, watch.checked_until)
+            store.DEADLINE, (tenant, name, watch.partition, watch.time_of_day, watch.checked_until, watch.setbacks)
         )
 
     async def run(self) -> None:
@@ -119,6 +122,7 @@ class Deadlines(PartitionService):
         if self._watches.get((tenant, name)) is not watch:
             return
         if alert:
+            alert.key += f":{watch.setbacks}" if watch.setbacks else ""
             self.context.outbox.enqueue(watch.partition, alert)
         if deadline <= now:
             watch.checked_until = deadline

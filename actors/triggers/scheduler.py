@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -169,13 +168,13 @@ class Scheduler(PartitionService):
                     await self._app.plans.get(tenant, job, published.version)
 
     async def _work(self, partitions: list[int]) -> None:
-        pause_at_s = time.monotonic() + _SLICE_SECONDS
+        pause_at_s = self._app.clock.stopwatch() + _SLICE_SECONDS
         for partition in partitions:
             if timetable := self._timetables.get(partition):
-                timetable.work(self._now_s(), time.monotonic() + _SLICE_SECONDS)
-            if time.monotonic() > pause_at_s:
+                timetable.work(self._now_s(), self._app.clock.stopwatch() + _SLICE_SECONDS)
+            if self._app.clock.stopwatch() > pause_at_s:
                 await asyncio.sleep(0)
-                pause_at_s = time.monotonic() + _SLICE_SECONDS
+                pause_at_s = self._app.clock.stopwatch() + _SLICE_SECONDS
 
 
 def deliver_fires(context: PartitionContext, fires: DeliverFires, reply: ReplyTo) -> None:

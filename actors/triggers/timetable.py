@@ -4,7 +4,6 @@ A fire writes no row for its trigger. The partition has one cursor, which counts
 """
 
 import logging
-import time
 from decimal import Decimal
 
 import msgspec
@@ -67,9 +66,9 @@ class Timetable:
         ]
 
     def work(self, now_s: int, stop_at_s: float) -> None:
-        """Apply edits and then fire what is due, stopping early once `time.monotonic()` passes `stop_at_s`."""
+        """Apply edits and then fire what is due, stopping early once the stopwatch passes `stop_at_s`."""
         self._note_time(now_s)
-        while self.edited and time.monotonic() < stop_at_s:
+        while self.edited and self._app.clock.stopwatch() < stop_at_s:
             self._apply_edit(*self.edited.popitem(), now_s)
         if not self.edited and self.timers.next_due(now_s + 1) <= now_s:
             self._fire_due(now_s, stop_at_s)
@@ -80,7 +79,7 @@ class Timetable:
         for armed in self.timers.pop_due(now_s):
             self._advance(armed, now_s)
             handled.append(armed)
-            if time.monotonic() > stop_at_s and self.is_due(now_s):
+            if self._app.clock.stopwatch() > stop_at_s and self.is_due(now_s):
                 for each in handled:  # they are ahead of the partition's cursor
                     each.save()
                 return

@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import time
 from collections import defaultdict
 from typing import Any, NamedTuple
 
@@ -53,7 +52,7 @@ class Prober:
     def __init__(self, app: App) -> None:
         self.app = app
         self._turns: dict[tuple[str, str], asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_PER_CONNECTION))
-        self._discovered_at_s = time.monotonic() + _DISCOVERY_SECONDS
+        self._discovered_at_s = self.app.clock.stopwatch() + _DISCOVERY_SECONDS
 
     async def try_connection(self, tenant: str, pool: str, name: str) -> str:
         return str(await self._ask(tenant, Queue(pool), ConnectionProbe(name, *self._reach(tenant, pool, name))))
@@ -91,7 +90,7 @@ class Prober:
 
     async def _executors(self, queue: Queue) -> list[Presence]:
         peers = self.app.router.peers
-        while not (servers := peers.serving(queue)) and time.monotonic() < self._discovered_at_s:
+        while not (servers := peers.serving(queue)) and self.app.clock.stopwatch() < self._discovered_at_s:
             await asyncio.sleep(0.05)
         return servers
 

@@ -17,7 +17,7 @@ JobKey = tuple[str, str]
 _PENDING_RUNS_OF = "SELECT run, body FROM applicant WHERE part = ANY($1)"
 _STATUSES_OF_RUNS = "SELECT id, status FROM run WHERE id = ANY($1)"
 _RUNNING_RUNS = """
-    SELECT job, id, business_date,
+    SELECT job, id, CASE WHEN EXISTS (SELECT 1 FROM early_run WHERE run = id) THEN '' ELSE business_date END,
         troubles + (SELECT count(*) FROM run WHERE root = top.id AND troubles > 0 AND ended_at IS NULL),
         backfill
     FROM run AS top

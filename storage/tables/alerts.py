@@ -41,7 +41,14 @@ _LIST_ALERTS = """
 """
 DEADLINE = Table(
     "deadline",
-    {"tenant": "text", "job": "text", "part": "integer", "time_of_day": "text", "checked_until": "bigint"},
+    {
+        "tenant": "text",
+        "job": "text",
+        "part": "integer",
+        "time_of_day": "text",
+        "checked_until": "bigint",
+        "setbacks": "integer",
+    },
     2,
 )
 _RECENT_RUNS = 10
@@ -107,7 +114,7 @@ async def list_alerts(
 
 
 async def read_checked(session: Session, partitions: list[int]) -> list[Row]:
-    """Rows of (tenant, job, part, time_of_day, checked_until)."""
+    """Rows of (tenant, job, part, time_of_day, checked_until, setbacks)."""
     return list(await session.fetch(_READ_CHECKED, partitions))
 
 

@@ -10,11 +10,13 @@ _BEGIN_LEASE = "INSERT INTO lease VALUES ($1, now_ms() + $2)"
 _RENEW_LEASE = "UPDATE lease SET expires_at = now_ms() + $2 WHERE holder = $1 RETURNING 1"
 _END_LEASE = "DELETE FROM lease WHERE holder = $1"
 _END_ALL = "DELETE FROM lease"
-_END_EXPIRED = "DELETE FROM lease WHERE expires_at < now_ms()"
-_SURVEY = "SELECT holder, -1, expires_at - now_ms() FROM lease UNION ALL SELECT holder, id, 0 FROM part"
+# A lease with over a minute left was last renewed while the database's clock was ahead, and counts as expired.
+_LEFT = "CASE WHEN expires_at > now_ms() + 60000 THEN -1 ELSE expires_at - now_ms() END"
+_END_EXPIRED = f"DELETE FROM lease WHERE {_LEFT} < 0"
+_SURVEY = f"SELECT holder, -1, {_LEFT} FROM lease UNION ALL SELECT holder, id, 0 FROM part"
 _HAND_OVER = "UPDATE part SET holder = $3, epoch = epoch + 1 WHERE id = ANY($1) AND holder = $2"
 _HELD = "SELECT id FROM part WHERE id = ANY($1) AND holder = $2"
-_ANY_LIVE = "SELECT 1 FROM lease WHERE expires_at > now_ms()"
+_ANY_LIVE = f"SELECT 1 FROM lease WHERE {_LEFT} > 0"
 
 
 async def create_partitions(database: Database, wanted: int) -> int:

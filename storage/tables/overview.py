@@ -112,7 +112,7 @@ async def late_jobs(session: Session, scope: Scope) -> list[Alert]:
     for day in sorted({scope.day, *scope.own_dates.values()}):
         rows = await session.fetch(_LATE_JOBS, scope.tenant, *map(id_prefix, _window_ms(day)), day)
         alerts = (decode_alert(row[0]) for row in rows)
-        late |= {alert.job: alert for alert in alerts if alert.key == day and day in scope.dates_of(alert.job)}
+        late |= {alert.job: alert for alert in alerts if alert.key.startswith(day) and day in scope.dates_of(alert.job)}
     return list(late.values())
 
 

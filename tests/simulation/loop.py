@@ -4,9 +4,6 @@ import asyncio
 import contextvars
 import heapq
 
-from batonflow.services.clock import Clock
-
-EPOCH_MS = 1_800_000_000_000
 _PROCESS = contextvars.ContextVar("process", default=None)
 
 
@@ -72,14 +69,3 @@ class VirtualLoop(asyncio.BaseEventLoop):
                 task.cancel()
             self.run_until_complete(asyncio.wait(running, timeout=0.001))
         self.close()
-
-
-class VirtualClock(Clock):
-    def __init__(self, loop, skew_ms=0):
-        super().__init__()
-        self._loop = loop
-        self._skew_ms = skew_ms
-        self.stopwatch = loop.time
-
-    def now(self):
-        return EPOCH_MS + int(self._loop.time() * 1000) + self._skew_ms

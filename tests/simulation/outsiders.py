@@ -1,6 +1,7 @@
 """Those who use the cluster: callers, the called service and an operator. They note what they were promised."""
 
 import asyncio
+import itertools
 from collections import Counter
 
 from batonflow.connectors.base import TaskFailed
@@ -9,7 +10,9 @@ from batonflow.schemas.errors import Conflict
 from batonflow.schemas.messages.runs import Act, Callback, StartRun
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.values import decode_json
-from tests.simulation.flows import FLOWS, VARIABLES
+from tests.simulation.scenarios.base import STORM_SECONDS
+
+BUSINESS_DATE = "2027-01-15"
 
 
 class Service:
@@ -24,6 +27,7 @@ class Service:
         world, assignment, url = self._world, task.assignment, task.inputs.url
         attempt = (assignment.run_id, assignment.visit, assignment.attempt)
         world.note("task", *attempt)
+        world.check("on_task")
         if attempt in self.attempts:
             world.violated(f"a task was started twice: {attempt}")
         self.attempts.add(attempt)
@@ -55,18 +59,16 @@ class Users:
     def __init__(self, world):
         self._world = world
         self.started = {}  # by key
-        self.terminated = []
+        self.incidents = set()  # each as its run, node and kind of alert
+        self._keys = itertools.count()
 
-    async def start(self, key, within):
-        """Start a run, perhaps from two places at once, and perhaps terminate it."""
-        random = self._world.random
-        start = StartRun(DEFAULT_TENANT, random.choice(list(FLOWS)), f"key:{key}", {"key": key, **VARIABLES})
+    async def start(self, job, variables=None, within=STORM_SECONDS * 0.7):
+        """Start a run some time soon, perhaps from several places at once, and return its id."""
+        random, key = self._world.random, next(self._keys)
+        start = StartRun(DEFAULT_TENANT, job, f"key:{key}", {"key": key, **(variables or {})}, BUSINESS_DATE)
         await asyncio.sleep(random.uniform(0, within))
         await asyncio.gather(*(self._ask_to_start(start, key) for _ in range(random.choice((1, 2, 3)))))
-        if random.random() < 0.25:
-            await asyncio.sleep(random.uniform(0, 2))
-            if await self._act(self.started[key], "terminate"):
-                self.terminated.append(self.started[key])
+        return self.started[key]
 
     async def _ask_to_start(self, start, key):
         await asyncio.sleep(self._world.random.choice((0, 0, 0.01, 2)))
@@ -76,7 +78,7 @@ class Users:
         if self.started.setdefault(key, run_id) != run_id:
             self._world.violated(f"one key made two runs: {key}")
 
-    async def _act(self, run_id, action, node=None, visit=None):
+    async def act(self, run_id, action, node=None, visit=None):
         request = f"{self._world.random.getrandbits(48):x}"
         try:
             await self._world.ask(Act(run_id, DEFAULT_TENANT, request, action, node, visit=visit))
@@ -86,15 +88,20 @@ class Users:
         return True
 
     async def operate(self):
-        """Decide on troubled nodes. No other run is touched, as a message would wake one that is stuck."""
+        """Decide on incidents, and close runs that gave up. A message to any other run might wake a stuck one."""
         world = self._world
         while True:
             await asyncio.sleep(1)
             decisions = []
             for (run_id,) in world.rows("SELECT id FROM run WHERE troubles > 0 ORDER BY id"):
                 for visit in world.stored(run_id).open.values():
+                    if visit.state in ("failed", "unknown") and visit.node.task:
+                        kind = "failure" if visit.state == "failed" else "unknown_outcome"
+                        self.incidents.add((run_id, visit.node.id, kind))
                     if visit.state == "unknown":
-                        decisions.append(self._act(run_id, "complete", visit.node.id, visit.id))
+                        decisions.append(self.act(run_id, "complete", visit.node.id, visit.id))
                     elif visit.state == "failed" and world.random.random() < 0.7:
-                        decisions.append(self._act(run_id, "retry", visit.node.id, visit.id))
+                        decisions.append(self.act(run_id, "retry", visit.node.id, visit.id))
+            for (run_id,) in world.rows("SELECT id FROM run WHERE status = 'failed' AND started_at IS NULL"):
+                decisions.append(self.act(run_id, "terminate"))
             await asyncio.gather(*decisions)

@@ -5,33 +5,26 @@ import functools
 from pathlib import Path
 
 from batonflow.actors.executor.executor import Executor
+from batonflow.actors.executor.probes import serve_probes
 from batonflow.actors.partitions.engine import Engine
-from batonflow.actors.partitions.service import PartitionService
-from batonflow.actors.resources.keeper import ResourceKeeper
 from batonflow.actors.runs.service import Runs
 from batonflow.connectors.base import ConnectorSettings
-from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.servers import Presence
 from batonflow.schemas.nodes import NODE_TYPES
 from batonflow.schemas.settings import Settings
+from batonflow.server import PARTITION_SERVICES
 from batonflow.services.app import App
 from batonflow.services.messaging.router import Router
 from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.tables import leases
 from batonflow.storage.vault import Vault
-from tests.simulation.loop import Process, VirtualClock
+from tests.simulation.clocks import ServerClock
+from tests.simulation.loop import Process
 from tests.simulation.network import Link
 from tests.simulation.store import Faulty
 
 PARTITIONS = 6
 CLAIM_TIMEOUT = 8
-
-
-class Alerts(PartitionService):
-    handles = (RaiseAlert,)
-
-    def receive(self, message, reply):
-        reply(None)
 
 
 class Plans:
@@ -56,6 +49,7 @@ class Server:
         self._world = world
         self.roles = roles
         self.process = Process(name)
+        self.clock = ServerClock(world, self.process)
         self.link = Link(world, self.process)
         self.spawn(self._run())
 
@@ -67,14 +61,15 @@ class Server:
         settings = Settings(
             data=Path(), database=cluster, nats=cluster, timezone="UTC", claim_timeout=CLAIM_TIMEOUT, grace=1
         )
-        clock = VirtualClock(world.loop, world.random.randint(-500, 500))
+        clock = self.clock
         me = Presence(self.process.name, list(self.roles), "host", clock.now(), claim_timeout=CLAIM_TIMEOUT)
         router = self.router = Router(self.link, me)
         loops = [router.run, router.peers.run]
         if "executor" in self.roles:
             me.pools, me.slots = list(settings.pools), world.slots
             self.executor = Executor(settings, ConnectorSettings(Path()), router)
-            self.executor.connectors.update(dict.fromkeys(NODE_TYPES, world.service))
+            self.executor.connectors.update(dict.fromkeys(NODE_TYPES, world.service) | world.connectors)
+            serve_probes(self.executor)
             loops.append(self.executor.run)
         if "engine" in self.roles:
             me.partition_count = PARTITIONS
@@ -84,7 +79,7 @@ class Server:
             if world.embedded:
                 await leases.end_all(world.direct)
             runs = functools.partial(Runs, remote_claim_timeout_seconds=0 if world.embedded else CLAIM_TIMEOUT)
-            self.engine = Engine(app, self.executor, [runs, Alerts, ResourceKeeper])
+            self.engine = Engine(app, self.executor, [runs, *PARTITION_SERVICES])
             loops.append(self.engine.run)
         await router.join()
         for loop in loops:

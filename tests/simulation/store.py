@@ -7,6 +7,7 @@ import sqlite3
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.databases.schema import SQLITE_TYPES
 from batonflow.storage.databases.sqlite_connection import pack
+from batonflow.storage.tables.runs import RUN
 
 
 class Direct:
@@ -50,6 +51,8 @@ class Faulty:
                 return False
             world.note("commit", holder, held, [(table.name, len(rows)) for table, _, rows in batch.writes()])
             world.seen["fenced commit"] += not held
+            if held and any(table is RUN for table, _, _ in batch.writes()):
+                world.check("on_commit")
             return held
 
         self._maybe_strike("before a commit")

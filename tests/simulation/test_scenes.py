@@ -7,6 +7,7 @@ import pytest
 
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.names import DEFAULT_TENANT
+from tests.simulation.scenarios.flows import Flows
 from tests.simulation.servers import PARTITIONS
 from tests.simulation.world import BOTH, World
 
@@ -15,7 +16,7 @@ def staged(scene):
     """Make a test of a scene, which gets a calm world with two servers that share the partitions."""
 
     def test():
-        world = World(0)
+        world = World(0, (Flows,))
         world.layout, world.embedded, world.odds = [BOTH, BOTH], False, {}
 
         async def play():

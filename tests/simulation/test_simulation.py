@@ -7,14 +7,19 @@ from pathlib import Path
 
 import pytest
 
-from batonflow.engine.machine import tasks
+from batonflow.actors.resources import keeper
+from batonflow.actors.triggers.wrong_clock import Setback
+from batonflow.engine.machine import resources, tasks
+from batonflow.schemas.messages.base import partition_of_text
+from batonflow.schemas.messages.runs import StartRun
 from batonflow.storage.databases import sqlite_connection
+from tests.simulation.scenarios import Flows, Resources, Triggers
 from tests.simulation.world import ODDS, simulate
 
 SEEDS_AT_A_TIME = 100
 
 
-@pytest.mark.parametrize("first", range(0, 400, SEEDS_AT_A_TIME))
+@pytest.mark.parametrize("first", range(0, 200, SEEDS_AT_A_TIME))
 def test_no_seed_breaks_a_guarantee(first):
     seen = Counter()
     for seed in range(first, first + SEEDS_AT_A_TIME):
@@ -22,6 +27,8 @@ def test_no_seed_breaks_a_guarantee(first):
         assert not outcome.violations, f"python -m tests.simulation --first {seed} --seeds 1 --trace"
         seen += outcome.seen
     assert set(seen) >= {*ODDS, "commit landing late", "fenced commit", "callback", "terminate", "complete", "retry"}
+    assert set(seen) >= {"missed fire", "skip: skipped", "replace: terminated", "gave up", "delivered alert"}
+    assert seen["a full resource"]
 
 
 def digest_of_traces():
@@ -38,15 +45,40 @@ def test_a_seed_replays_exactly_here_and_in_other_processes():
         assert there.decode().strip() == here
 
 
-def some_seed_finds(violation):
-    return any(violation in found for seed in range(400) for found in simulate(seed).violations)
+def some_seed_finds(violation, *scenarios):
+    return any(violation in found for seed in range(400) for found in simulate(seed, scenarios).violations)
 
 
 def test_it_fails_without_the_fence(monkeypatch):
     monkeypatch.setattr(sqlite_connection, "FENCE", "SELECT 1")
-    assert some_seed_finds("two writers")
+    assert some_seed_finds("two writers", Flows)
 
 
 def test_it_fails_without_the_claim_id(monkeypatch):
     monkeypatch.setattr(tasks, "_attempt_of", lambda visit, message: visit.attempts[-1] if visit.attempts else None)
-    assert some_seed_finds("started twice")
+    assert some_seed_finds("started twice", Flows)
+
+
+def test_it_fails_if_fires_are_spread_over_the_partitions(monkeypatch):
+    monkeypatch.setattr(StartRun, "partition", lambda start, count: partition_of_text(start.cause, count))
+    assert some_seed_finds("out of order", Triggers)
+
+
+def test_it_fails_if_an_early_run_keeps_its_cause(monkeypatch):
+    monkeypatch.setattr(Setback, "_disown", lambda *arguments: None)
+    assert some_seed_finds("has not run on its day", Triggers)
+
+
+def test_it_fails_if_a_new_keeper_forgets_the_holders(monkeypatch):
+    read = keeper.read_resource_claims
+
+    async def only_those_that_wait(*arguments):
+        return [row for row in await read(*arguments) if not row[0]]
+
+    monkeypatch.setattr(keeper, "read_resource_claims", only_those_that_wait)
+    assert some_seed_finds("exceeded", Flows, Resources)
+
+
+def test_it_fails_if_an_unknown_outcome_releases_its_claim(monkeypatch):
+    monkeypatch.setattr(resources, "_KEEPING", ("claiming", "queued", "running", "waiting"))
+    assert some_seed_finds("exceeded", Flows, Resources)

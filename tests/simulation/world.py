@@ -1,7 +1,7 @@
 """One seed's world: its servers, its faults and its verdict."""
 
 import asyncio
-import functools
+import contextlib
 import itertools
 import logging
 import math
@@ -10,28 +10,21 @@ from collections import Counter
 from typing import NamedTuple
 from unittest import mock
 
-from batonflow.engine.bpmn import read_plan
 from batonflow.engine.machine.journal import replay
 from batonflow.schemas.events import decode_events
-from batonflow.schemas.jobs import Job, Published
 from batonflow.schemas.messages.servers import Presence
-from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.services.messaging.router import Router
-from batonflow.storage.catalog.catalog import Catalog
-from batonflow.storage.catalog.kinds import FLOW, JOB
-from batonflow.storage.databases.schema import migrate
 from batonflow.storage.databases.sqlite_connection import Connection
-from batonflow.storage.tables.leases import create_partitions
-from tests.simulation import checks
-from tests.simulation.flows import FLOWS
-from tests.simulation.loop import Process, VirtualClock, VirtualLoop
+from tests.simulation import checks, definitions
+from tests.simulation.clocks import DOUBT_SECONDS, Clocks
+from tests.simulation.loop import Process, VirtualLoop
 from tests.simulation.network import Link, Network
 from tests.simulation.outsiders import Service, Users
-from tests.simulation.servers import PARTITIONS, Server
+from tests.simulation.scenarios import SCENARIOS
+from tests.simulation.scenarios.base import STORM_SECONDS
+from tests.simulation.servers import Server
 from tests.simulation.store import Direct
 
-RUNS = 8
-STORM_SECONDS = 10
 PATIENCE_SECONDS = 300
 BOTH = ("engine", "executor")
 LAYOUTS = ([BOTH], [BOTH] * 2, [BOTH] * 3, [("engine",)] * 2 + [("executor",)] * 2, [BOTH, ("engine",), ("executor",)])
@@ -46,12 +39,18 @@ ODDS = {
     "stall after a commit": 0.02,
     "commit of unknown fate": 0.04,
     "query of unknown fate": 0.015,
+    "slow turn": 0.01,
+    "refused alert": 0.4,
     # These are drawn twice a second.
     "crash": 0.06,
     "stall": 0.08,
     "clean stop": 0.08,
     "cut off": 0.06,
     "database outage": 0.04,
+    "clock step": 0.1,
+    "clock jump": 0.05,  # it is over before it is believed
+    "wrong clock": 0.08,
+    "database clock jump": 0.04,
 }
 
 
@@ -61,38 +60,20 @@ class Outcome(NamedTuple):
     seen: Counter
 
 
-@functools.cache
-def _plans():
-    return {job: read_plan(xml, job) for job, xml in FLOWS.items()}
-
-
-@functools.cache
-def _new_database():
-    async def set_up(database):
-        await migrate(database)
-        await create_partitions(database, PARTITIONS)
-        async with Catalog(database, Router(None, Presence("", [], "", 0)).ask_everyone).change() as change:
-            for job in FLOWS:
-                change.put(JOB, DEFAULT_TENANT, job, Job())
-                change.put(FLOW, DEFAULT_TENANT, job, Published(1, job, ""))
-
-    connection, loop = Connection(":memory:", int), VirtualLoop()
-    loop.run_until_complete(set_up(Direct(connection)))
-    loop.close()
-    return connection.raw.serialize()
-
-
 class World(logging.Handler):
-    def __init__(self, seed):
+    def __init__(self, seed, scenarios=None):
         super().__init__(logging.ERROR)
         self._seed = seed
         self.random = random.Random(seed)
         self.loop = VirtualLoop()
         self.loop.set_exception_handler(lambda loop, context: self.violated(f"a callback failed: {context}"))
-        self.connection = Connection(":memory:", VirtualClock(self.loop).now)
-        self.connection.raw.deserialize(_new_database())
+        self.clocks = Clocks(self)
+        if scenarios is None:
+            scenarios = self.random.sample(SCENARIOS, self.random.choice((1, 2, 2, 3)))
+        self.connection = Connection(":memory:", self.clocks.database_ms)
+        self.connection.raw.deserialize(definitions.new_database())
         self.direct = Direct(self.connection)
-        self.plans = _plans()
+        self.plans = definitions.plans()
         self.outside = Process("outside")
         self.processes = [self.outside]
         self.network = Network(self)
@@ -109,12 +90,24 @@ class World(logging.Handler):
         self.outcome = Outcome([], [], Counter())
         self.seen = self.outcome.seen
         self._names = (f"server{number}" for number in itertools.count(1))
+        self._patches = contextlib.ExitStack()
+        self.connectors = {}  # by node type, those that a scenario has in place of the called service
+        self.scenarios = [scenario(self) for scenario in scenarios]
+
+    def patch(self, target, value):
+        """For as long as this seed runs."""
+        self._patches.enter_context(mock.patch(target, value))
 
     def note(self, *what):
         self.outcome.trace.append((round(self.loop.time(), 6), *what))
 
     def violated(self, promise):
         self.outcome.violations.append(promise)
+
+    def check(self, moment):
+        """Ask every scenario what is wrong now. `moment` is the name of its method."""
+        for scenario in self.scenarios:
+            self.outcome.violations.extend(getattr(scenario, moment)())
 
     def emit(self, record):
         self.violated(f"an error was logged: {self.format(record)}")
@@ -161,8 +154,11 @@ class World(logging.Handler):
             self._later(5, self._add_server, server.roles)
 
     def stall(self, server):
-        server.process.frozen = True
-        self._later(12, self.loop.thaw, server.process)
+        self.freeze(server.process, self.random.uniform(0, 12))
+
+    def freeze(self, process, seconds):
+        process.frozen = True
+        self.loop.call_later(seconds, self.loop.thaw, process, context=self.outside.context)
 
     async def _stop(self, server):
         await server.wind_down()
@@ -177,6 +173,7 @@ class World(logging.Handler):
             if not self.servers:
                 continue
             server = self.random.choice(self.servers)
+            self.clocks.strike(server)
             if self.happens("crash"):
                 self.crash(server)
             elif self.happens("stall"):
@@ -190,6 +187,7 @@ class World(logging.Handler):
         self.stormy = False
 
     async def open(self):
+        await definitions.define(self.direct, self.scenarios)
         self._router = Router(Link(self, self.outside), Presence("outside", ["api"], "", 0))
         await self._router.join()
         for roles in self.layout:
@@ -199,28 +197,41 @@ class World(logging.Handler):
 
     async def play(self):
         await self.open()
-        callers = [self.spawn(self.users.start(key, STORM_SECONDS * 0.7), self.outside) for key in range(RUNS)]
+        players = [self.spawn(scenario.play(), self.outside) for scenario in self.scenarios]
         await self._storm()
-        while not self.outcome.violations:
-            left = ["a caller has no answer"] * (not all(caller.done() for caller in callers))
-            if len(self.servers) < len(self.layout) or any(not each.router or each.stopping for each in self.servers):
-                left.append("a server is not back")
-            left += checks.unfinished(self) if len(self.servers) == len(self.layout) and not left else ()
-            if not left:
-                self.outcome.violations.extend(checks.broken_promises(self))
-                break
+        if self.seen["wrong clock"]:
+            # Timers that were set by that clock are due on the next day, so runs may not end before it.
+            await self._until(lambda: self._disturbed(players))
+            await self._until(lambda: checks.wrong_times(self))
+        else:
+            await self._until(lambda: self._disturbed(players) or list(checks.unfinished(self)))
+        if self.seen["wrong clock"] or any(scenario.needs_next_day for scenario in self.scenarios):
+            self.clocks.pass_night()
+            await self._until(lambda: self._disturbed(players) or list(checks.unfinished(self)))
+        if not self.outcome.violations:
+            self.outcome.violations.extend(checks.broken_promises(self))
+        self.note("end", self.rows("SELECT * FROM journal ORDER BY run, sequence"))
+
+    def _disturbed(self, players):
+        if not all(player.done() for player in players):
+            return ["a caller has no answer"]
+        if len(self.servers) < len(self.layout) or any(not each.router or each.stopping for each in self.servers):
+            return ["a server is not back"]
+        return ["a clock is wrong"] * (self.loop.time() < self.clocks.right_from_s)
+
+    async def _until(self, find_left):
+        while not self.outcome.violations and (left := find_left()):
             if self.loop.time() > PATIENCE_SECONDS:
                 self.violated(f"stuck: {left}")
             await asyncio.sleep(0.5)
-        self.note("end", self.rows("SELECT * FROM journal ORDER BY run, sequence"))
 
     def run(self, play):
         state = random.getstate()
         random.seed(self._seed)  # the actors draw ids from it
-        with (
-            mock.patch("secrets.token_hex", lambda size: random.randbytes(size).hex()),
-            mock.patch.object(logging.getLogger(), "handlers", [self]),
-        ):
+        self.patch("secrets.token_hex", lambda size: random.randbytes(size).hex())
+        self.patch("batonflow.services.steady_time.DOUBT_SECONDS", DOUBT_SECONDS)
+        self.patch("logging.root.handlers", [self])
+        with self._patches:
             try:
                 self.loop.run_until_complete(self.loop.create_task(play, context=self.outside.context.copy()))
                 return self.outcome
@@ -232,6 +243,6 @@ class World(logging.Handler):
                 random.setstate(state)
 
 
-def simulate(seed):
-    world = World(seed)
+def simulate(seed, scenarios=None):
+    world = World(seed, scenarios)
     return world.run(world.play())

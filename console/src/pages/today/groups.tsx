@@ -84,7 +84,13 @@ function rowsOf(name: GroupName, overview: Schemas["Overview"]) {
   });
   if (name === "late")
     return overview.late.map((alert) => (
-      <Row key={alert.id} href={alertHref(alert)} job={alert.job} day={ifOther(alert.key)} at={alert.raised_at}>
+      <Row
+        key={alert.id}
+        href={alertHref(alert)}
+        job={alert.job}
+        day={ifOther(alert.key.slice(0, 10))}
+        at={alert.raised_at}
+      >
         {alert.text}
       </Row>
     ));

@@ -1,13 +1,11 @@
-"""The jobs that the simulation runs. A node's URL says how the called service treats it."""
+"""Runs with forks, loops, children, retries, timers and callbacks, some of which are terminated."""
 
-from tests.support.diagrams import END, START, chain, diagram, each, element, path, task, timer
+import asyncio
 
+from tests.simulation.scenarios.base import Scenario, SimulatedJob, call
+from tests.support.diagrams import END, START, chain, diagram, each, element, path, timer
 
-def call(id, how="plain", loop="", **options):
-    inputs = {"url": f"http://service/{how}/{id}" + ("/${item}" if loop else "")}
-    if how == "async":
-        inputs["mode"], options["timeout"] = "async", "PT12S"
-    return task(id, "http", inputs, loop=loop, **options)
+RUNS = 8
 
 
 def child(id, job, loop=""):
@@ -43,5 +41,29 @@ FLOWS = {
     "tree": chain(child("many", "chain", each("pair")), child("deep", "parent"), job="tree"),
 }
 VARIABLES = {"items": [1, 2, 3], "pair": [1, 2]}
-# How many visits of tasks and calls a run that succeeds has finished.
 STEPS = {"chain": 4, "fork": 4, "loop": 6, "retries": 2, "timers": 1, "callbacks": 2, "parent": 3, "tree": 3}
+
+
+class Flows(Scenario):
+    jobs = {name: SimulatedJob(flow, STEPS[name]) for name, flow in FLOWS.items()}
+
+    def __init__(self, world):
+        super().__init__(world)
+        self._terminated = set()
+
+    async def play(self):
+        await asyncio.gather(*(self._start() for _ in range(RUNS)))
+
+    async def _start(self):
+        users, random = self.world.users, self.world.random
+        run_id = await users.start(random.choice(list(FLOWS)), VARIABLES)
+        if random.random() < 0.25:
+            await asyncio.sleep(random.uniform(0, 2))
+            if await users.act(run_id, "terminate"):
+                self._terminated.add(run_id)
+
+    def broken_promises(self):
+        sql = "SELECT id, status FROM run WHERE parent IS NULL AND job = ANY($1)"
+        for run_id, status in self.world.rows(sql, list(FLOWS)):
+            if (status == "terminated") != (run_id in self._terminated):
+                yield f"run {run_id} is {status}, which is not what its user was told"
