@@ -18,7 +18,7 @@ Dates = Annotated[tuple[date, ...], Meta(max_length=MAX_CALENDAR_DATES)]
 class CalendarDefinition(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     excluded_weekdays: Annotated[tuple[Weekday, ...], Meta(description="Days of the week that are closed")] = ()
     excluded_dates: Annotated[Dates, Meta(description="Dates that are closed, such as holidays")] = ()
-    included_dates: Annotated[Dates, Meta(description="Dates that are open even if excluded above")] = ()
+    included_dates: Annotated[Dates, Meta(description="Dates that are open although their weekday is closed")] = ()
     covers_from: Annotated[
         date | None,
         Meta(description="Earlier dates are not known. The default is the start of the first year that is listed"),

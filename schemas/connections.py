@@ -27,6 +27,7 @@ class Connection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     temporary_name: Annotated[
         str | None, Meta(description="FTP and SFTP: a file's name while it is uploaded, such as {name}.part, or none")
     ] = None
+    description: str = ""
 
     def __post_init__(self) -> None:
         pattern = (self.temporary_name or "").strip()

@@ -85,6 +85,7 @@ class ConnectionItem(msgspec.Struct):
     url: str
     has_password: bool
     has_private_key: bool
+    description: str
 
 
 class ParameterItem(msgspec.Struct):

@@ -131,6 +131,8 @@ class TemplateRequest(Request):
     template: str
     data: Variables | None = None
     html: bool = False
+    job: Annotated[str | None, Meta(description="Gives `run` as a run of this job would have it today")] = None
+    run: Annotated[str | None, Meta(description="Gives this run's variables and `run`, under those in `data`")] = None
 
 
 class TemplateReply(msgspec.Struct):

@@ -15,6 +15,7 @@ from batonflow.schemas.admission import (
     Ticket,
 )
 from batonflow.schemas.conditions import Condition
+from batonflow.schemas.connections import Connection
 from batonflow.schemas.errors import Conflict
 from batonflow.schemas.messages.admission import CheckNow, ReadAwaited, TryConnection
 from batonflow.schemas.messages.runs import Act
@@ -24,6 +25,8 @@ from batonflow.schemas.runs import FINAL, RunSummary
 from batonflow.schemas.values import normalise
 from batonflow.services.conditions.pinning import with_conditions
 from batonflow.services.context import Context
+from batonflow.services.definitions.editing import as_if_saved
+from batonflow.services.definitions.kinds import CONNECTIONS
 from batonflow.services.runs import matching_runs, need_run, replay_run, steer
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
@@ -78,4 +81,15 @@ async def check_conditions(ctx: Context, job: str, body: CheckRequest) -> CheckR
 async def try_connection(ctx: Context, name: str, query: ConnectionTestQuery) -> ConnectionTestResult:
     """Log in from an executor. A connection that does not work gets 200 too, with `ok` false and the cause."""
     result: ConnectionTestResult = await ctx.app.router.ask(TryConnection(ctx.who.tenant, name, query.pool))
+    return result
+
+
+async def try_unsaved_connection(
+    ctx: Context, name: str, body: Connection, query: ConnectionTestQuery
+) -> ConnectionTestResult:
+    """Test a connection as it would be if it were saved under this name, and save nothing."""
+    unsaved = await as_if_saved(ctx, CONNECTIONS, name, body)
+    result: ConnectionTestResult = await ctx.app.router.ask(
+        TryConnection(ctx.who.tenant, name, query.pool, unsaved=unsaved)
+    )
     return result

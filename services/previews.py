@@ -3,9 +3,15 @@
 import asyncio
 
 from batonflow.engine.expressions import compile_text
-from batonflow.schemas.requests import ExpressionReply, ExpressionRequest, TemplateReply, TemplateRequest
-from batonflow.schemas.values import normalise
+from batonflow.engine.run_facts import run_facts
+from batonflow.engine.schedules.business_days import business_date_of
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.requests import ExpressionReply, ExpressionRequest, TemplateReply, TemplateRequest, WaitQuery
+from batonflow.schemas.values import Variables, decode_json, normalise
 from batonflow.services.context import Context
+from batonflow.services.runs import read_run
+from batonflow.storage.catalog.kinds import FLOW, JOB
+from batonflow.storage.catalog.schedules import job_zone
 
 
 async def preview_expression(ctx: Context, body: ExpressionRequest) -> ExpressionReply:
@@ -17,7 +23,27 @@ async def preview_template(ctx: Context, body: TemplateRequest) -> TemplateReply
     """Render a FreeMarker template, escaping values if `html` is true, as mail does."""
     from batonflow.engine.templates import compile_template
 
+    data = await _names_of_run(ctx, body) | normalise(body.data or {})
+
     def render() -> str:
-        return compile_template(body.template).render(normalise(body.data or {}), html=body.html)
+        return compile_template(body.template).render(data, html=body.html)
 
     return TemplateReply(normalise(await asyncio.to_thread(render)))
+
+
+async def _names_of_run(ctx: Context, body: TemplateRequest) -> Variables:
+    """A past run's variables come as the API shows them, so they hold no secret."""
+    app, tenant = ctx.app, ctx.who.tenant
+    if body.run:
+        run = decode_json(bytes(await read_run(ctx, body.run, WaitQuery())))
+        zone = job_zone(app.catalog.get(JOB, tenant, run["job"]) or Job(), app.settings.timezone)
+        facts = run_facts(
+            tenant, run["job"], run["version"], run["business_date"], zone, run["trigger"], run["id"], run["parent"]
+        )
+        return {**run["variables"], "run": facts}
+    if not body.job:
+        return {}
+    job, flow = app.catalog.need(JOB, tenant, body.job), app.catalog.get(FLOW, tenant, body.job)
+    zone = job_zone(job, app.settings.timezone)
+    day = business_date_of(app.clock.now(), zone, job.day_starts)
+    return {"run": run_facts(tenant, body.job, flow.version if flow else 1, day, zone, id="sample")}

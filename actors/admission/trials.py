@@ -62,10 +62,10 @@ class Trials(PartitionService):
 
     async def _connect(self, message: TryConnection) -> ConnectionTestResult:
         prober, tenant = self._prober, message.tenant
-        self.context.app.catalog.need(CONNECTION, tenant, message.name)
+        connection = message.unsaved or self.context.app.catalog.need(CONNECTION, tenant, message.name)
         try:
             found = await prober.try_connection(
-                tenant, message.pool or self._assignments.pool(tenant, ""), message.name
+                tenant, message.pool or self._assignments.pool(tenant, ""), message.name, connection
             )
         except Refusal as refusal:
             return ConnectionTestResult(False, str(refusal))

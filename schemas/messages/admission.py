@@ -31,6 +31,7 @@ class TryConnection(Message, tag="try_connection"):
     name: str
     pool: str | None = None
     wait: float = LONGEST_REQUEST_SECONDS
+    unsaved: Connection | None = None  # to try in place of the stored one. Its secrets are sealed
 
     def partition(self, partitions: int) -> int:
         return partition_of_text(f"{self.tenant}/{self.name}", partitions)

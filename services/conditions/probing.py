@@ -15,7 +15,7 @@ from batonflow.schemas.tasks import Queue
 from batonflow.schemas.values import Variables, decode_json, encode_json
 from batonflow.services.access.principals import check_pool
 from batonflow.services.app import App
-from batonflow.storage.catalog.connections import unsealed_connection
+from batonflow.storage.catalog.connections import unsealed, unsealed_connection
 from batonflow.storage.catalog.parameters import unseal_secrets
 
 TIMEOUT_SECONDS = 60
@@ -54,8 +54,9 @@ class Prober:
         self._turns: dict[tuple[str, str], asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_PER_CONNECTION))
         self._discovered_at_s = self.app.clock.stopwatch() + _DISCOVERY_SECONDS
 
-    async def try_connection(self, tenant: str, pool: str, name: str) -> str:
-        return str(await self._ask(tenant, Queue(pool), ConnectionProbe(name, *self._reach(tenant, pool, name))))
+    async def try_connection(self, tenant: str, pool: str, name: str, sealed: Connection) -> str:
+        reach = self._allowed(tenant, pool, unsealed(self.app.vault, sealed))
+        return str(await self._ask(tenant, Queue(pool), ConnectionProbe(name, *reach)))
 
     async def rows(self, tenant: str, pool: str, query: Query, limit: int | None = None) -> list[Variables]:
         app, name, names = self.app, query.connection, decode_json(query.names)
@@ -99,7 +100,10 @@ class Prober:
         scheme = scheme_of(connection.url)
         if schemes and scheme not in schemes:
             raise BadInput(f"connection {name} is {scheme}, and this needs one of {', '.join(schemes)}")
-        check_pool(self.app.catalog, tenant, pool, scheme == "sqlite")
+        return self._allowed(tenant, pool, connection)
+
+    def _allowed(self, tenant: str, pool: str, connection: Connection) -> tuple[Connection, float]:
+        check_pool(self.app.catalog, tenant, pool, scheme_of(connection.url) == "sqlite")
         return connection, max(TIMEOUT_SECONDS, connection.timeout)
 
     async def _ask(self, tenant: str, queue: Queue, probe: Probe) -> Any:

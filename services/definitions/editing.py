@@ -62,20 +62,31 @@ async def save(
 ) -> tuple[Body, list[Problem]]:
     """Returns it as stored, and the warnings. `built_in` is what a read shows while none is stored."""
     tenant = ctx.who.tenant
-    sections: dict[str, Any] = {kind.section: {name: body}}
-    saving = Saving(ctx, Bundle(**sections))
     async with ctx.app.catalog.change() as change:
         before = change.get(kind.stored, tenant, name) or kind.built_in.get(name, built_in)
         _check_unchanged(kind.stored, name, before, expected)
-        try:
-            await saving.prepare(change)
-        except BadInput as error:  # the caller sent no bundle, so name the fields from the definition down
-            prefix = f"{kind.section}.{name}"
-            fields = [(each, (each.element or "").removeprefix(prefix)[1:] or None) for each in error.problems]
-            refuse_errors([replace(problem, element=field) for problem, field in fields])
-            raise
+        saving = await _prepared(ctx, kind, name, body, change)
         await saving.write(change)
         return change.need(kind.stored, tenant, name), saving.outcome(dry_run=False).warnings
+
+
+async def as_if_saved(ctx: Context, kind: DefinitionKind[Body], name: str, body: Body) -> Body:
+    """It as it would be stored, after the same checks and with the secrets that it would keep. Nothing is stored."""
+    saving = await _prepared(ctx, kind, name, body, ctx.app.catalog)
+    return saving.changed(kind.stored, name) or find(ctx, kind, name)
+
+
+async def _prepared(ctx: Context, kind: DefinitionKind[Any], name: str, body: object, stored: Definitions) -> Saving:
+    sections: dict[str, Any] = {kind.section: {name: body}}
+    saving = Saving(ctx, Bundle(**sections))
+    try:
+        await saving.prepare(stored)
+    except BadInput as error:  # the caller sent no bundle, so name the fields from the definition down
+        prefix = f"{kind.section}.{name}"
+        fields = [(each, (each.element or "").removeprefix(prefix)[1:] or None) for each in error.problems]
+        refuse_errors([replace(problem, element=field) for problem, field in fields])
+        raise
+    return saving
 
 
 async def delete(ctx: Context, kind: DefinitionKind[Any], name: str, expected: Expected) -> Done:

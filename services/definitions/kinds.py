@@ -133,6 +133,9 @@ class CalendarKind(DefinitionKind[CalendarDefinition]):
     def check(self, checks: Checks, at: str, name: str, calendar: CalendarDefinition) -> None:
         with checks.at(at):
             calendar_from(name, calendar)
+        with checks.at(f"{at}.included_dates"):
+            if both := set(calendar.included_dates) & set(calendar.excluded_dates):
+                raise BadInput(f"{min(both)} is listed as both open and closed. Keep it in one list")
 
 
 class ResourceKind(DefinitionKind[Resource]):
@@ -185,7 +188,8 @@ class ConnectionKind(DefinitionKind[Connection]):
         return replace(connection, url=url, password=typed or connection.password)
 
     def item(self, name: str, connection: Connection) -> ConnectionItem:
-        return ConnectionItem(name, connection.url, bool(connection.password), bool(connection.private_key))
+        has_secrets = bool(connection.password), bool(connection.private_key)
+        return ConnectionItem(name, connection.url, *has_secrets, connection.description)
 
     def names_another_server(self, before: Connection, connection: Connection) -> bool:
         return destination(connection.url) != destination(before.url)
@@ -440,10 +444,11 @@ class SnippetKind(DefinitionKind[SnippetHead]):
 
 
 CALENDARS, PARAMETERS, JOBS, SNIPPETS = CalendarKind(), ParameterKind(), JobKind(), SnippetKind()
+CONNECTIONS = ConnectionKind()
 KINDS: tuple[DefinitionKind[Any], ...] = (
     CALENDARS,
     ResourceKind(),
-    ConnectionKind(),
+    CONNECTIONS,
     ProjectKind(),
     PARAMETERS,
     ChannelKind(),

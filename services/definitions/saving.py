@@ -20,7 +20,7 @@ from batonflow.services.definitions.snippet_versions import NewVersions
 from batonflow.services.definitions.validation import problems_in
 from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.flows import digest_of_xml, publish, read_xml
-from batonflow.storage.catalog.kinds import FLOW, JOB, SNIPPET, Kind
+from batonflow.storage.catalog.kinds import FLOW, JOB, SNIPPET, Body, Kind
 from batonflow.storage.catalog.parameters import parameters_of
 from batonflow.storage.catalog.schedules import job_zone
 from batonflow.storage.catalog.snippets import add_version, find_snippet
@@ -135,6 +135,10 @@ class Saving:
 
     def _add_problem(self, problem: Problem) -> None:
         self._problems.append(placed(self._bundle, problem))
+
+    def changed(self, kind: Kind[Body], name: str) -> Body | None:
+        """As it will be stored, if it changes."""
+        return self._changed.get((kind, name))
 
     async def write(self, change: Change) -> None:
         tenant, now = self._tenant, self._app.clock.now()

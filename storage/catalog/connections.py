@@ -13,5 +13,9 @@ def unsealed_connection(definitions: Definitions, vault: Vault, tenant: str, nam
     stored = definitions.get(CONNECTION, tenant, name)
     if stored is None:
         raise BadInput(f"there is no connection named {name}")
+    return unsealed(vault, stored)
+
+
+def unsealed(vault: Vault, stored: Connection) -> Connection:
     clear = {field: vault.unseal(sealed) for field in SECRET_FIELDS if (sealed := getattr(stored, field))}
     return msgspec.structs.replace(stored, **clear)

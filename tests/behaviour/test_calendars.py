@@ -141,3 +141,9 @@ async def test_an_import_honours_statuses_and_a_date_format(stack):
 async def test_an_ambiguous_built_in_name_says_what_to_use(stack):
     assert "AU-NSW" in (await stack.get("calendars/AU", status=404))["detail"]
     assert "2027-01-26" in (await stack.get("calendars/AU-NSW/years/2027"))["closed"]
+
+
+async def test_a_date_cannot_be_both_open_and_closed(stack):
+    both = {"excluded_dates": ["2027-10-01", "2027-10-09"], "included_dates": ["2027-10-09"]}
+    [problem] = (await stack.put("calendars/ours", both, status=422))["problems"]
+    assert problem["element"] == "included_dates" and "2027-10-09 is listed as both" in problem["cause"]

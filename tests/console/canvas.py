@@ -2,6 +2,7 @@
 
 from playwright.async_api import expect
 
+from tests.console.editing import button, submit
 from tests.support.stacks import eventually
 
 
@@ -17,6 +18,30 @@ async def ready(page):
     await expect(page.locator(".stage[data-ready]")).to_be_visible()
 
 
+async def publish(page):
+    await button(page, "Publish").click()
+    await submit(page, "Publish")
+
+
+async def import_file(page, content):
+    await ready(page)
+    await page.locator("input[type=file]").set_input_files(
+        {"name": "a.bpmn", "mimeType": "text/xml", "buffer": content}
+    )
+
+
+async def rename(page, node, name):
+    await ready(page)
+    await pick(page, node)
+    await field(page, "Name").fill(name)
+    await expect(page.get_by_text("Unsaved changes", exact=True)).to_be_visible()
+
+
+async def save_draft(page):
+    await button(page, "Save draft").click()
+    await expect(page.get_by_text("Draft saved")).to_be_visible()
+
+
 async def pick(page, id):
     async def is_selected():
         return "selected" in await shape(page, id).get_attribute("class")
@@ -29,7 +54,7 @@ async def pick(page, id):
     await eventually(click)
 
 
-async def drag_out(page, item, x, y):
+async def drag_out(page, item, x, y, typing=None):
     """Drag a palette item to a point of the canvas, and return the new element's id."""
     await page.get_by_role("group", name="Palette").get_by_role("button", name=item, exact=True).hover()
     stage = await page.locator(".stage").bounding_box()
@@ -37,7 +62,7 @@ async def drag_out(page, item, x, y):
     await page.mouse.move(stage["x"] + x, stage["y"] + y, steps=5)
     await page.mouse.move(stage["x"] + x + 1, stage["y"] + y)
     await page.mouse.up()
-    await page.keyboard.press("Escape")  # its label is open for typing
+    await (page.keyboard.type(typing) if typing else page.keyboard.press("Escape"))  # its label is open for typing
     return await page.locator(".djs-shape.selected").get_attribute("data-element-id")
 
 

@@ -58,6 +58,19 @@ async def test_a_connection_shows_its_schemes_options_and_is_tested(console, tmp
     await delete(page, "books")
 
 
+async def test_a_connection_is_tested_as_typed_and_has_a_description(console, tmp_path):
+    sqlite3.connect(tmp_path / "new.db").close()
+    stored = {"url": f"sqlite://{tmp_path}/missing.db"}
+    await console.stack.put("connections/books", stored)
+    page = await console.open("/connections?edit=books", "author")
+    await fill(page, URL=f"sqlite://{tmp_path}/new.db", Description="The ledger")
+    await button(page.get_by_role("dialog"), "Test").click()
+    await expect(page.get_by_text("It works")).to_be_visible()
+    assert (await console.stack.get("connections/books"))["url"] == stored["url"]
+    await submit(page, "Save")
+    await expect(row(page, "books")).to_contain_text("The ledger")
+
+
 async def test_a_reload_keeps_the_work_but_never_a_password(console):
     page = await console.open("/connections?edit=*", "author")
     for typed in ("ann:4711", "ann:4711@x", "ann:x@4711@127.0.0.1:22/in", "ann@127.0.0.1?password=4711"):

@@ -5,10 +5,11 @@ from playwright.async_api import expect
 
 from batonflow.engine.bpmn.attemper.markup import PROPERTIES
 from batonflow.engine.bpmn.attemper.result_data import with_version
-from tests.console.canvas import connect, drag_out, field, pick, ready, shape
-from tests.console.editing import button
+from tests.console.canvas import connect, drag_out, field, import_file, pick, publish, ready, rename, shape
+from tests.console.editing import button, choose
 from tests.support import attemper
 from tests.support.diagrams import chain, script, task
+from tests.support.web import Service
 
 
 async def test_draw_publish_run_fail_and_retry(console, tmp_path):
@@ -39,7 +40,7 @@ async def test_draw_publish_run_fail_and_retry(console, tmp_path):
     await connect(page, branch, free)
     await page.get_by_label("Default flow").check()
     await expect(page.get_by_text("Problems:")).to_have_count(0)
-    await button(page, "Publish").click()
+    await publish(page)
     await expect(page.get_by_text("Published v1")).to_be_visible()
 
     await button(page, "Run now").click()
@@ -60,13 +61,6 @@ async def test_draw_publish_run_fail_and_retry(console, tmp_path):
     ]
 
 
-async def rename(page, node, name):
-    await ready(page)
-    await pick(page, node)
-    await field(page, "Name").fill(name)
-    await expect(page.get_by_text("Unsaved changes")).to_be_visible()
-
-
 async def test_the_second_to_save_keeps_their_work_and_overwrites_nothing(console):
     await console.stack.publish(chain(task("step")))
     first, second = [await console.open("/jobs/job", "author", user) for user in ("ann", "bo")]
@@ -74,8 +68,10 @@ async def test_the_second_to_save_keeps_their_work_and_overwrites_nothing(consol
     await rename(second, "step", "By Bo")
     await first.keyboard.press("Control+s")
     await expect(first.get_by_text("Draft saved")).to_be_visible()
-    await button(second, "Publish").click()
-    await expect(second.get_by_role("dialog")).to_contain_text("ann saved another draft")
+    await button(second, "Save draft").click()
+    await expect(second.get_by_role("dialog")).to_contain_text("Draft by ann")
+    await expect(second.get_by_role("list", name="Changes")).to_contain_text("- By Ann+ By Bo")
+    await console.photograph(second, "conflict")
     assert "By Ann" in await console.stack.get("jobs/job/draft")
     await second.reload()
     await expect(shape(second, "step")).to_contain_text("By Bo")
@@ -125,11 +121,9 @@ HANDWRITTEN = """<?xml version="1.0" encoding="GBK"?>
 async def test_an_imported_file_is_laid_out_and_keeps_its_meaning(console):
     await console.stack.put("jobs/清算", {})
     page = await console.open("/jobs/清算", "author")
-    await ready(page)
-    file = {"name": "a.bpmn", "mimeType": "text/xml", "buffer": HANDWRITTEN.encode("gbk")}
-    await page.locator("input[type=file]").set_input_files(file)
+    await import_file(page, HANDWRITTEN.encode("gbk"))
     await expect(page.locator(".djs-connection")).to_have_count(3)
-    await button(page, "Publish").click()
+    await publish(page)
     await expect(page.get_by_text("Published v1")).to_be_visible()
     saved = etree.fromstring((await console.stack.get("jobs/清算/flow")).encode())
     node = saved.find("{*}process[@id='清算']/{*}scriptTask[@id='对账']")
@@ -188,8 +182,67 @@ async def test_a_diagram_keeps_attempers_version(console):
     await console.stack.publish(with_version(xml, "1.1.0"))
     page = await console.open("/jobs/job", "author")
     await rename(page, "rows", "Renamed")
-    await button(page, "Publish").click()
+    await publish(page)
     await expect(page.get_by_text("Published v2")).to_be_visible()
     saved = etree.fromstring((await console.stack.get("jobs/job/flow")).encode())
     stated = saved.find(f"{{*}}process/{PROPERTIES}")
     assert dict(stated.attrib) == {"name": "attemperVersion", "value": "1.1.0"}
+
+
+async def test_typing_names_a_new_node_and_the_next_can_be_dragged_at_once(console):
+    await console.stack.publish(chain(task("step")))
+    page = await console.open("/jobs/job", "author")
+    await ready(page)
+    added = [await drag_out(page, "Script", 150 * number, 620, typing=f"n{number}") for number in (1, 2, 3)]
+    await page.keyboard.press("Enter")
+    for number, id in enumerate(added, 1):
+        await expect(shape(page, id)).to_have_text(f"n{number}")
+
+
+async def test_a_mail_preview_knows_the_run_and_keeps_its_sample(console):
+    body = "<p>${run.job} ${run.business_date} ${who!'nobody'} ${total!0}</p>"
+    await console.stack.publish(chain(task("a")))
+    await console.stack.start(variables={"who": "desk", "total": 7}, business_date="2027-01-04", wait=10)
+    await console.stack.publish(chain(task("tell", "mail", {"to": "a@example.com", "body": body})))
+    page = await console.open("/jobs/job", "author")
+    text = page.frame_locator("iframe").locator("p")
+
+    async def preview():
+        await ready(page)
+        await pick(page, "tell")
+        await button(page, "Preview").click()
+
+    await preview()
+    await expect(text).to_have_text(re.compile(r"job \d{4}-\d\d-\d\d nobody 0"))
+    await field(page, "Variables of a past run").click()
+    await page.get_by_role("option", name="2027-01-04 · Succeeded").click()
+    await field(page, "Sample variables").fill('{"who": "you"}')
+    await page.reload()
+    await preview()
+    await expect(text).to_have_text("job 2027-01-04 you 7")
+
+
+async def test_an_http_node_has_rows_a_list_of_methods_and_only_the_jobs_parameters(console):
+    for name in ("market", "margin"):
+        await console.stack.put(f"parameters/{name}", {"type": "string", "value": "SH"})
+    await console.stack.put("jobs/job", {"shared_parameters": ["market"]})
+    async with Service() as service:
+        inputs = {"url": service.url, "query": '{"n": 1.10, "ids": ${ids}, "in": "${"a"}/b"}'}
+        await console.stack.publish(chain(task("call", "http", inputs)))
+        page = await console.open("/jobs/job", "author")
+        await ready(page)
+        await pick(page, "call")
+        await choose(page, "Method", "PUT")
+        headers, query = (page.get_by_role("group", name=name) for name in ("Headers", "Query"))
+        await expect(field(query, "Value").last).to_have_value('${"a"}/b')
+        await field(query, "Key").first.fill("rate")
+        await button(headers, "Add").click()
+        await field(headers, "Key").fill("X-Desk")
+        await field(headers, "Value").press_sequentially('"a\\b" ${mar')
+        await expect(page.get_by_role("option")).to_have_text(['"a\\b" ${market}'])
+        await page.get_by_role("option").click()
+        await publish(page)
+        await console.stack.start(variables={"ids": [1, 2]}, wait=10)
+    [sent] = service.requests
+    assert (sent.method, sent.headers["X-Desk"]) == ("PUT", '"a\\b" SH')
+    assert list(sent.query.items()) == [("rate", "1.10"), ("ids", "1"), ("ids", "2"), ("in", "a/b")]

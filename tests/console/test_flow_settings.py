@@ -7,7 +7,7 @@ from lxml import etree
 from playwright.async_api import expect
 
 from tests.console.canvas import field, pick, ready, shape
-from tests.console.editing import button, choose
+from tests.console.editing import button, choose, submit
 from tests.support.corpus import corpus_path
 from tests.support.diagrams import chain, element, script, task, timer
 
@@ -17,6 +17,7 @@ ATTEMPER = ["branch_notify", "ftp_scripts", "http_serial", "parallel_join", "par
 
 async def publish(page, version):
     await button(page, "Publish").click()
+    await submit(page, "Publish")
     await expect(page.get_by_text(f"Published v{version}")).to_be_visible()
 
 

@@ -93,3 +93,18 @@ async def test_a_backfill_is_planned_started_watched_and_cancelled(console):
     await page.get_by_role("button", name="Start no more runs").click()
     await expect(progress).to_contain_text("Cancelled")
     assert [run["business_date"] for run in (await stack.get("runs"))["items"]] == ["2030-03-01", "2030-02-28"]
+
+
+async def test_the_editor_opens_with_current_values_and_remembers_the_hour(console):
+    await scheduled_job(console.stack, chain(task("a")), calendar="desk")
+    page = await console.open("/jobs/job/triggers", role="author")
+    dialog, edit = page.get_by_role("dialog"), page.get_by_role("button", name="Edit close")
+    await edit.click()
+    await expect(dialog.get_by_label("Cron expression")).to_have_value("30 15 * * *")
+    await page.reload()
+    await expect(edit).to_be_visible()
+    await console.stack.put("jobs/job", {"triggers": {"close": {"type": "cron", "expression": "0 5 7 ? * TUE"}}})
+    await edit.click()
+    for period in ("Hourly", "By the minute", "Monthly", "Daily or weekly"):
+        await dialog.get_by_text(period, exact=True).click()
+    await expect(dialog.get_by_label("Cron expression")).to_have_value("0 5 7 ? * TUE")

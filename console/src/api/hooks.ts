@@ -16,6 +16,10 @@ export function useGet<P extends PathOf<"get">>(path: P, options?: Options<"get"
   return useQuery({ queryKey: [path, options], queryFn, ...polling });
 }
 
+/** Reads when the component appears and not again, for what a person is about to edit or decide on. */
+export const useReadOnce = <T>(key: unknown[], read: () => Promise<T>) =>
+  useQuery({ queryKey: key, queryFn: read, gcTime: 0, staleTime: "static" });
+
 export type ItemOf<P extends string> = Reply<"get", P> extends { items: (infer Item)[] } ? Item : never;
 
 /** Every item of a paged list. For definitions, which are few; not for runs. */

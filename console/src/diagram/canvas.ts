@@ -16,7 +16,8 @@ import { theme } from "@/shell/theme";
 import { hideWhatIsOutOfView } from "./culling";
 import { lookOf } from "./icons";
 import { baton, type Model } from "./moddle";
-import { canvasId, toCanvas } from "./xml";
+import { toCanvas } from "./preparing";
+import { canvasId, realId } from "./xml";
 
 const TYPE_BY_TAG: Record<string, string> = {
   "bpmn:ScriptTask": "script",
@@ -41,6 +42,14 @@ function drawIcons(eventBus: EventBus, renderer: BpmnRenderer) {
   });
 }
 drawIcons.$inject = ["eventBus", "bpmnRenderer"];
+
+/** For a diagram that is only looked at: a task with no name shows its id, as lists name it. */
+export function nameUnnamed(eventBus: EventBus) {
+  eventBus.on("shape.add", ({ element: { businessObject: model } }: { element: Element }) => {
+    if (model.$instanceOf("bpmn:Activity")) model.name ||= realId(model.id);
+  });
+}
+nameUnnamed.$inject = ["eventBus"];
 
 export function canvasOptions(container: HTMLElement, ...modules: object[]) {
   const font = { fontFamily: theme.fontFamily, fontSize: 12 };

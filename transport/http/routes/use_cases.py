@@ -33,6 +33,7 @@ route("POST", "/api/v1/runs/{id}/conditions/update", "operator", RunView, commit
 )
 route("POST", "/api/v1/jobs/{job}/conditions/check", "operator", tag="conditions")(condition_checks.check_conditions)
 route("POST", "/api/v1/connections/{name}/test", "operator", tag="conditions")(condition_checks.try_connection)
+route("POST", "/api/v1/connections/{name}/try", "author", tag="conditions")(condition_checks.try_unsaved_connection)
 
 route("GET", "/api/v1/forecast/{business_date}", "viewer")(forecast.read_forecast)
 

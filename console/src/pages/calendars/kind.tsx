@@ -58,7 +58,7 @@ function Form({ value, onChange, item, readOnly }: FormProps<Item, Definition>) 
       </Checkbox.Group>
       <Group grow align="start">
         {dates("excluded_dates", t("Closed dates"), t("One a line, such as 2027-10-01"))}
-        {dates("included_dates", t("Open dates"), t("Open even if otherwise closed"))}
+        {dates("included_dates", t("Open dates"), t("Open although their weekday is closed"))}
       </Group>
       <Group grow align="start">
         {limit("covers_from", t("Covers from"), t("Empty means the start of the first year listed"))}

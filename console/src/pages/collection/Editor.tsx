@@ -98,6 +98,7 @@ function Panel<Item extends Named, Value>({ kind, name, readOnly, onClose }: Pan
           />
         )}
         <kind.Form
+          name={shown.name.trim()}
           item={item}
           readOnly={readOnly}
           value={shown.value}

@@ -5,7 +5,7 @@ import { SchemaForm, type Field, type FieldHint } from "@/ui/SchemaForm";
 import { Loading } from "@/ui/states";
 import type { FormProps } from "./kind";
 
-type StructProps<Value> = FormProps<unknown, Value> & {
+type StructProps<Value> = Omit<FormProps<unknown, Value>, "name"> & {
   struct: string;
   only: string[];
   hints?: Record<string, FieldHint>;

@@ -11,6 +11,8 @@ export type Named = { name: string };
 export interface FormProps<Item, Value> {
   value: Value;
   onChange: (value: Value) => void;
+  /** As typed so far, for a new one. */
+  name: string;
   /** Its row in the list. A new one has none. */
   item?: Item;
   readOnly: boolean;

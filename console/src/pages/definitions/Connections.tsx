@@ -1,19 +1,20 @@
-import { Badge, Select, TextInput } from "@mantine/core";
+import { Badge, Button, Group, Select, TextInput } from "@mantine/core";
 import { IconPlugConnected } from "@tabler/icons-react";
-import { useState } from "react";
+import { useEffect, useState } from "react";
 import { api, type Schemas } from "@/api/client";
+import { useAction } from "@/api/hooks";
 import { t } from "@/i18n";
 import { Collection } from "@/pages/collection/Collection";
 import { secret, StructForm } from "@/pages/collection/fields";
 import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
 import { OPTIONS, SCHEMES, schemeOf, withoutPassword } from "./schemes";
-import { TestButton } from "./TestButton";
+import { Outcome, TestButton } from "./TestButton";
 
 type Item = Schemas["ConnectionItem"];
 type Connection = Schemas["Connection"];
 
 function Form(props: FormProps<Item, Connection>) {
-  const { value, onChange, item, readOnly } = props;
+  const { name, value, onChange, item, readOnly } = props;
   const url = value.url ?? "";
   const scheme = schemeOf(url);
   return (
@@ -29,7 +30,7 @@ function Form(props: FormProps<Item, Connection>) {
       <StructForm
         {...props}
         struct="Connection"
-        only={["url", ...(scheme?.options ?? ["password"])]}
+        only={["url", "description", ...(scheme?.options ?? ["password"])]}
         hints={{
           url: { description: scheme && t("Such as {example}", { example: scheme.example }) },
           password: secret({ stored: item?.has_password }),
@@ -38,6 +39,7 @@ function Form(props: FormProps<Item, Connection>) {
           encoding: { suggestions: ["utf-8", "gb18030", "big5", "shift_jis", "cp1252"] },
         }}
       />
+      {!readOnly && <TestUnsaved name={name} value={value} />}
     </>
   );
 }
@@ -49,24 +51,48 @@ function toBody(value: Connection) {
   const dropped = hidden
     .filter((option) => option === "password" || option === "private_key")
     .map((option) => [option, ""]);
-  return { ...omit(value, ...hidden), ...Object.fromEntries(dropped), url: value.url.trim() };
+  return { ...omit(value, ...hidden), ...Object.fromEntries(dropped), url: (value.url ?? "").trim() };
 }
 
-function Test({ name }: { name: string }) {
-  const [pool, setPool] = useState("");
+function PoolInput({ value, onChange }: { value: string; onChange: (pool: string) => void }) {
   return (
-    <TestButton
-      name={name}
-      role="operator"
-      attempt={() => api.post("connections/{name}/test", { path: { name }, query: { pool: pool.trim() } })}
-    >
-      <TextInput
-        label={t("Pool")}
-        description={t("Whose executor tries it. The default is the root project's")}
-        value={pool}
-        onChange={(event) => setPool(event.target.value)}
-      />
+    <TextInput
+      label={t("Pool")}
+      description={t("Whose executor tries it. The default is the root project's")}
+      value={value}
+      onChange={(event) => onChange(event.target.value)}
+    />
+  );
+}
+
+function TestStored({ name }: { name: string }) {
+  const [pool, setPool] = useState("");
+  const attempt = () => api.post("connections/{name}/test", { path: { name }, query: { pool: pool.trim() } });
+  return (
+    <TestButton name={name} role="operator" attempt={attempt}>
+      <PoolInput value={pool} onChange={setPool} />
     </TestButton>
+  );
+}
+
+function TestUnsaved({ name, value }: { name: string; value: Connection }) {
+  const [pool, setPool] = useState("");
+  const test = useAction(
+    () => api.post("connections/{name}/try", { path: { name }, query: { pool: pool.trim() }, body: toBody(value) }),
+    { inline: true },
+  );
+  const { reset } = test;
+  useEffect(() => reset(), [reset, value, pool]); // the outcome is only true of what was tried
+  return (
+    <>
+      <Group gap="xs" align="end" justify="space-between">
+        <PoolInput value={pool} onChange={setPool} />
+        <Button variant="default" disabled={!name || !value.url || test.isPending} onClick={() => test.mutate()}>
+          {t("Test")}
+        </Button>
+      </Group>
+      <Outcome test={test} />
+    </>
   );
 }
 
@@ -82,7 +108,8 @@ const connections: Kind<Item, Connection> = {
   role: "author",
   columns: [
     { label: t("Type"), cell: ({ url }) => schemeOf(url)?.label },
-    { label: "URL", width: "50%", cell: ({ url }) => <span className="mono">{url}</span> },
+    { label: "URL", width: "35%", cell: ({ url }) => <span className="mono">{url}</span> },
+    { label: t("Description"), cell: ({ description }) => description },
     {
       label: t("Credentials"),
       cell: (item) =>
@@ -96,7 +123,7 @@ const connections: Kind<Item, Connection> = {
   withoutSecrets: (value) => ({ ...omit(value, "password", "private_key"), url: withoutPassword(value.url ?? "") }),
   toBody,
   removable: () => true,
-  rowActions: ({ name }) => <Test name={name} />,
+  rowActions: ({ name }) => <TestStored name={name} />,
 };
 
 export default function Connections() {

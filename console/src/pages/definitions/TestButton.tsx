@@ -1,14 +1,16 @@
 import { Alert, Button, Group, Modal, Stack } from "@mantine/core";
+import type { UseMutationResult } from "@tanstack/react-query";
 import { useState, type ReactNode } from "react";
 import { useAction } from "@/api/hooks";
 import { t } from "@/i18n";
 import { useCan, type Role } from "@/shell/session";
 import { Loading } from "@/ui/states";
 
+type Result = { ok: boolean; message: string };
 type Props = {
   name: string;
   role: Role;
-  attempt: () => Promise<{ ok: boolean; message: string }>;
+  attempt: () => Promise<Result>;
   children?: ReactNode;
 };
 
@@ -18,7 +20,6 @@ export function TestButton({ name, role, attempt, children }: Props) {
   const test = useAction(attempt, { inline: true });
   if (!useCan(role)) return null;
   const title = t("Test {name}", { name });
-  const ok = test.data?.ok;
   function run(event: { preventDefault: () => void }) {
     event.preventDefault();
     setOpen(true);
@@ -32,18 +33,7 @@ export function TestButton({ name, role, attempt, children }: Props) {
       {open && (
         <Modal opened title={title} onClose={() => setOpen(false)}>
           <Stack component="form" gap="sm" onSubmit={run}>
-            {test.isPending ? (
-              <Loading />
-            ) : (
-              <Alert
-                color={ok ? "teal" : "red"}
-                p="xs"
-                className="wraps"
-                title={ok ? t("It works") : t("That did not work")}
-              >
-                {test.error?.message ?? test.data?.message}
-              </Alert>
-            )}
+            <Outcome test={test} />
             {children}
             <Group justify="end">
               <Button type="submit" variant="default">
@@ -54,5 +44,22 @@ export function TestButton({ name, role, attempt, children }: Props) {
         </Modal>
       )}
     </>
+  );
+}
+
+export function Outcome({ test }: { test: UseMutationResult<Result, Error, void> }) {
+  if (test.isIdle) return null;
+  if (test.isPending) return <Loading />;
+  const ok = test.data?.ok;
+  return (
+    <Alert
+      color={ok ? "teal" : "red"}
+      p="xs"
+      flex="none"
+      className="wraps"
+      title={ok ? t("It works") : t("That did not work")}
+    >
+      {test.error?.message ?? test.data?.message}
+    </Alert>
   );
 }

@@ -2,11 +2,10 @@ import "./designer.css";
 import { Alert } from "@mantine/core";
 import { useHotkeys } from "@mantine/hooks";
 import { IconArrowBackUp, IconArrowForwardUp } from "@tabler/icons-react";
-import { useQuery } from "@tanstack/react-query";
 import type CommandStack from "diagram-js/lib/command/CommandStack";
 import { useEffect, useMemo } from "react";
 import type { Problem, Schemas } from "@/api/client";
-import { useGet } from "@/api/hooks";
+import { useGet, useReadOnce } from "@/api/hooks";
 import { Marks, type Mark } from "@/diagram/marks";
 import { Stage } from "@/diagram/Stage";
 import { t } from "@/i18n";
@@ -15,12 +14,14 @@ import { IconButton } from "@/ui/controls";
 import { Loaded } from "@/ui/states";
 import { readDraft, useDraft, type Copy } from "./draft";
 import { Palette } from "./Palette";
+import { ProcessChoice } from "./ProcessChoice";
 import { Properties } from "./Properties";
+import { NewerOnServer } from "./Standing";
 import { Toolbar } from "./Toolbar";
 
 export default function Designer({ job }: { job: string }) {
   const types = useGet("node-types", {}, { staleTime: "static" });
-  const copy = useQuery({ queryKey: ["draft", job], queryFn: () => readDraft(job), gcTime: 0, staleTime: "static" });
+  const copy = useReadOnce(["draft", job], () => readDraft(job));
   return (
     <Loaded query={types}>
       {(types) => <Loaded query={copy}>{(copy) => <Workbench {...{ job, types, copy }} />}</Loaded>}
@@ -39,6 +40,9 @@ function marksOf(problems: Problem[]): Map<string, Mark> {
   return marks;
 }
 
+/** The canvas must not change behind a dialog that shows what it is about to publish or save. */
+const unlessDeciding = (act: () => void) => () => document.querySelector(".difference") || act();
+
 function Workbench({ job, types, copy }: { job: string; types: Schemas["NodeType"][]; copy: Copy }) {
   const readOnly = !useCan("author");
   const draft = useDraft(job, copy, readOnly);
@@ -51,9 +55,9 @@ function Workbench({ job, types, copy }: { job: string; types: Schemas["NodeType
   // The canvas handles these keys itself while it has the focus.
   useHotkeys(
     [
-      ["mod+Z", undo],
-      ["mod+Y", redo],
-      ["mod+shift+Z", redo],
+      ["mod+Z", unlessDeciding(undo)],
+      ["mod+Y", unlessDeciding(redo)],
+      ["mod+shift+Z", unlessDeciding(redo)],
     ],
     ["INPUT", "TEXTAREA", "svg"],
   );
@@ -61,11 +65,13 @@ function Workbench({ job, types, copy }: { job: string; types: Schemas["NodeType
   return (
     <>
       <Toolbar {...{ job, draft, readOnly }} />
+      <NewerOnServer {...{ job, draft }} />
       {!readOnly && draft.lost.length > 0 && (
         <Alert
           color="orange"
           radius={0}
           p="xs"
+          flex="none"
           withCloseButton
           closeButtonLabel={t("Close")}
           onClose={draft.forgetLost}
@@ -73,14 +79,18 @@ function Workbench({ job, types, copy }: { job: string; types: Schemas["NodeType
           {t("Saving from the designer leaves these out: {what}", { what: draft.lost.slice(0, 10).join("; ") })}
         </Alert>
       )}
-      <div className="workbench">
+      <div className="workbench designer">
         {!readOnly && <Palette modeler={modeler} types={types} />}
         <Stage host={draft.host} viewer={modeler}>
           {!readOnly && <IconButton label={t("Undo")} icon={IconArrowBackUp} onClick={undo} />}
           {!readOnly && <IconButton label={t("Redo")} icon={IconArrowForwardUp} onClick={redo} />}
         </Stage>
         <aside className="inspector">
-          {modeler && <Properties {...{ job, modeler, types, readOnly }} problems={problems ?? []} />}
+          {modeler && (
+            <Properties {...{ job, modeler, types, readOnly }} problems={problems ?? []}>
+              <ProcessChoice {...{ job, draft }} />
+            </Properties>
+          )}
         </aside>
       </div>
     </>

@@ -75,7 +75,8 @@ const EVENTS = [
 const MOST_USED = ["http", "sql", "script", "ftp", "mail"];
 
 export function Palette({ modeler, types }: { modeler?: Modeler; types: Schemas["NodeType"][] }) {
-  const pressed = useRef<Item>(null);
+  // By label, as the items are made again whenever the diagram changes, which the press itself may cause.
+  const pressed = useRef<string>(null);
   const rank = (type: string) => (MOST_USED.includes(type) ? MOST_USED.indexOf(type) : MOST_USED.length);
   const tasks = types
     .toSorted((a, b) => rank(a.type) - rank(b.type))
@@ -101,9 +102,9 @@ export function Palette({ modeler, types }: { modeler?: Modeler; types: Schemas[
               title={item.hint}
               disabled={!modeler}
               onClick={(event) => add(modeler!, item, event.nativeEvent)}
-              onMouseDown={() => (pressed.current = item)}
+              onMouseDown={() => (pressed.current = item.label)}
               onMouseLeave={(event) => {
-                if (event.buttons === 1 && pressed.current === item) pickUp(modeler!, item, event.nativeEvent);
+                if (event.buttons === 1 && pressed.current === item.label) pickUp(modeler!, item, event.nativeEvent);
                 pressed.current = null;
               }}
             >

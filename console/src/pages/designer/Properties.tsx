@@ -2,9 +2,9 @@ import { Alert, Group, Stack, Text, UnstyledButton } from "@mantine/core";
 import { IconX } from "@tabler/icons-react";
 import type Modeler from "bpmn-js/lib/Modeler";
 import type { Element } from "bpmn-js/lib/model/Types";
-import { useEffect, useState } from "react";
+import { useEffect, useState, type ReactNode } from "react";
 import type { Problem, Schemas } from "@/api/client";
-import { useAll, useGet } from "@/api/hooks";
+import { useGet } from "@/api/hooks";
 import { canvasOf, elementsOf, findElement, nodeTypeOf, reveal, selectionOf } from "@/diagram/canvas";
 import { lookOf } from "@/diagram/icons";
 import type { Model } from "@/diagram/moddle";
@@ -16,14 +16,23 @@ import { labelOf } from "@/ui/schema";
 import { Editor } from "./editor";
 import { Entries, PanelContext, Section, SettledField, TextField } from "./fields";
 import { CallForm, EventForm, FlowForm, LoopForm, NextSteps, NodePicker } from "./forms";
+import { OtherMarkup } from "./OtherMarkup";
 import { TaskForm } from "./TaskForm";
 
-type Props = { job: string; modeler: Modeler; types: Schemas["NodeType"][]; problems: Problem[]; readOnly: boolean };
+type Props = {
+  job: string;
+  modeler: Modeler;
+  types: Schemas["NodeType"][];
+  problems: Problem[];
+  readOnly: boolean;
+  /** Shown for the diagram as a whole. */
+  children: ReactNode;
+};
 
 const RUN_FACTS = ["run.business_date", "run.id", "run.job"];
 const MOST_PROBLEMS = 50;
 
-export function Properties({ job, modeler, types, problems, readOnly }: Props) {
+export function Properties({ job, modeler, types, problems, readOnly, children }: Props) {
   const [, redraw] = useState({});
   useEffect(() => {
     const events = ["selection.changed", "commandStack.changed", "import.done", "root.set"];
@@ -31,8 +40,7 @@ export function Properties({ job, modeler, types, problems, readOnly }: Props) {
     modeler.on(events, changed);
     return () => modeler.off(events, changed);
   }, [modeler]);
-  const own = Object.keys(useGet("jobs/{job}", { path: { job } }).data?.parameters ?? {});
-  const shared = useAll("parameters").data?.map(({ name }) => name) ?? [];
+  const { parameters = {}, shared_parameters: shared = [] } = useGet("jobs/{job}", { path: { job } }).data ?? {};
   const outputs = elementsOf(modeler)
     .getAll()
     .flatMap((each) => each.businessObject?.extensionElements?.values ?? [])
@@ -47,7 +55,7 @@ export function Properties({ job, modeler, types, problems, readOnly }: Props) {
   const shown = problems.filter((problem) => isRoot || problem.element === realId(element.id));
 
   return (
-    <PanelContext value={{ readOnly, names: [...own, ...outputs, ...shared, ...RUN_FACTS] }}>
+    <PanelContext value={{ job, readOnly, names: [...Object.keys(parameters), ...outputs, ...shared, ...RUN_FACTS] }}>
       <Stack key={element.di?.id ?? element.id} gap="sm" p="md">
         <Group justify="space-between" h={22} align="center">
           <Text fw={600}>{isRoot ? t("Diagram") : kindOf(editor.model)}</Text>
@@ -59,12 +67,14 @@ export function Properties({ job, modeler, types, problems, readOnly }: Props) {
             />
           )}
         </Group>
+        {isRoot && children}
         {editor.is("FlowElement", "Process") && <TextField label={t("Name")} {...editor.attribute("name")} />}
         {isRoot ? (
           <NodePicker editor={editor} label={t("Find a node")} onPick={({ id }) => reveal(modeler, realId(id))} />
         ) : (
           <ElementForm editor={editor} types={types} />
         )}
+        {isRoot && <OtherMarkup editor={editor} />}
         {isRoot && !readOnly && (
           <Text size="sm" c="dimmed">
             {t("Drag a node from the palette, or click it to add it after the selected one.")}
@@ -126,6 +136,7 @@ function ElementForm({ editor, types }: { editor: Editor; types: Props["types"] 
       )}
       {editor.is("Activity") && <LoopForm editor={editor} />}
       {editor.is("FlowNode") && !editor.is("EndEvent") && <NextSteps editor={editor} />}
+      <OtherMarkup editor={editor} />
       <Section title={t("Id")}>
         <SettledField
           aria-label={t("Id")}

@@ -13,6 +13,7 @@ import { formatDuration } from "@/ui/time";
 import { AttemperInputs, delegateOf } from "./AttemperInputs";
 import type { Editor } from "./editor";
 import { Choice, PanelContext, Section, TextField, type TextProps } from "./fields";
+import { PairsField } from "./PairsField";
 import { TemplatePreview } from "./TemplatePreview";
 
 const LANGUAGES = ["bash", "sh", "python", "groovy", "perl", "ruby", "cmd"];
@@ -105,6 +106,7 @@ function InputField({ schema, code, options, ...field }: InputProps) {
         options={Object.fromEntries(schema.enum.map((each) => [each, each]))}
       />
     );
+  if (schema.type === "object" && !schema["x-multiline"]) return <PairsField {...field} />;
   if (schema["x-multiline"] && code !== undefined)
     return <CodeField {...field} language={code} isTemplate={schema["x-syntax"] === "template"} />;
   if (schema["x-multiline"] || hasLines) {
@@ -149,8 +151,8 @@ function CodeField({ isTemplate, ...field }: TextProps & { label: string; langua
         <IconButton label={t("Enlarge")} icon={IconArrowsMaximize} onClick={() => setLarge(true)} />
       </div>
       {large && (
-        <Modal opened size="80vw" title={field.label} onClose={() => setLarge(false)}>
-          <div className="side-by-side">
+        <Modal opened size="1400px" title={field.label} onClose={() => setLarge(false)}>
+          <div className="side-by-side stacks">
             <CodeEditor {...field} readOnly={readOnly} minHeight={480} maxHeight="70vh" />
             {isTemplate && <TemplatePreview template={field.value} html={field.language === "html"} />}
           </div>

@@ -1,67 +1,46 @@
 import { Badge, Button, FileButton } from "@mantine/core";
 import { useHotkeys } from "@mantine/hooks";
 import { useRef, useState } from "react";
-import { api, hasStatus } from "@/api/client";
-import { notify, useAction, useGet } from "@/api/hooks";
+import { hasStatus } from "@/api/client";
+import { useAction } from "@/api/hooks";
 import { selectionOf } from "@/diagram/canvas";
+import { exportDiagram } from "@/diagram/flows";
+import { listProcesses } from "@/diagram/processes";
 import { decodeXml } from "@/diagram/xml";
 import { t } from "@/i18n";
 import { Confirm, type Question } from "@/ui/controls";
-import { ConflictDialog, exportDiagram, VersionsDrawer } from "./dialogs";
-import { ifMatch, type Draft } from "./draft";
+import { ConflictDialog } from "./ConflictDialog";
+import type { Draft } from "./draft";
+import { PublishDialog } from "./PublishDialog";
+import { StandingBadge } from "./Standing";
+import { VersionsDrawer } from "./Versions";
 
 const LARGEST_FILE = 8 * 1024 * 1024;
 
 export function Toolbar({ job, draft, readOnly }: { job: string; draft: Draft; readOnly: boolean }) {
-  const path = { job };
-  const versions = useGet("jobs/{job}/versions", { path });
-  const version = versions.data?.items.find(({ current }) => current)?.version;
-  const hasDraft = !!versions.data?.draft;
-  const [conflict, setConflict] = useState<string>();
+  const [dialog, setDialog] = useState<"conflict" | "publish" | "versions">();
+  const close = () => setDialog(undefined);
   const [question, ask] = useState<Question>();
-  const [showsVersions, setShowsVersions] = useState(false);
   const forgetFile = useRef<() => void>(null);
+  const { etag, version, isReplacement } = draft.base();
+  const isFromDraft = !!etag && !version;
 
-  async function saveUnlessChanged(): Promise<boolean> {
-    try {
-      await draft.save();
-      return true;
-    } catch (error) {
+  const save = useAction(async () => {
+    if (isFromDraft && isReplacement) return setDialog("conflict");
+    await draft.save().catch((error) => {
       if (!hasStatus(error, 409)) throw error;
-      setConflict((error as Error).message);
-      return false;
-    }
-  }
-  async function publishDraft(replaces?: number) {
-    const reply = await api.post("jobs/{job}/draft/publish", {
-      path,
-      body: { replaces },
-      headers: ifMatch(draft.etag()),
-    });
-    notify(t("Version {version} is published", { version: reply.version }));
-  }
-  const save = useAction(saveUnlessChanged);
-  const publish = useAction(async () => {
-    if (!(await saveUnlessChanged())) return;
-    const now = await api.get("jobs/{job}/versions", { path });
-    const newest = now.items.find(({ current }) => current);
-    if (!newest || newest.version === now.draft?.based_on) return publishDraft();
-    ask({
-      title: t("Publish over version {version}", { version: newest.version }),
-      text: t("{user} published it after this draft was begun. The draft does not have its changes.", {
-        user: newest.created_by,
-      }),
-      act: () => publishDraft(newest.version),
+      setDialog("conflict");
     });
   });
   const importFile = useAction(async (file: File) => {
     forgetFile.current?.();
     if (file.size > LARGEST_FILE) throw new Error(t("A diagram may be up to 8 MiB"));
     const xml = decodeXml(await file.arrayBuffer());
+    if (!listProcesses(xml).length) throw new Error(t("The file has no process with nodes, so nothing was imported"));
     if (!draft.isUnsaved) return draft.replace(xml);
     ask({ title: t("Import"), text: t("It replaces your unsaved changes."), act: () => draft.replace(xml) });
   });
-  const busy = !draft.modeler || save.isPending || publish.isPending;
+  const busy = !draft.modeler || save.isPending || dialog === "publish";
   useHotkeys([["mod+S", () => !readOnly && !busy && draft.isUnsaved && save.mutate()]], [], true);
 
   const errors = draft.problems?.filter(({ severity }) => severity !== "warning").length;
@@ -69,17 +48,7 @@ export function Toolbar({ job, draft, readOnly }: { job: string; draft: Draft; r
   const discard = { title: t("Discard changes"), text: t("Your unsaved changes are deleted."), act: draft.reload };
   return (
     <div className="toolbar">
-      {draft.isUnsaved ? (
-        <Badge color="yellow">{t("Unsaved changes")}</Badge>
-      ) : hasDraft ? (
-        <Badge color="blue">{t("Draft saved")}</Badge>
-      ) : (
-        versions.data && (
-          <Badge color={version ? "teal" : "gray"}>
-            {version ? t("Published v{version}", { version }) : t("Not published")}
-          </Badge>
-        )
-      )}
+      <StandingBadge {...{ job, draft }} />
       {!!draft.problems?.length && (
         <Badge
           component="button"
@@ -108,7 +77,7 @@ export function Toolbar({ job, draft, readOnly }: { job: string; draft: Draft; r
       <Button {...quiet} onClick={async () => exportDiagram(job, await draft.current())}>
         {t("Export")}
       </Button>
-      <Button {...quiet} onClick={() => setShowsVersions(true)}>
+      <Button {...quiet} onClick={() => setDialog("versions")}>
         {t("Versions")}
       </Button>
       {!readOnly && (
@@ -116,16 +85,15 @@ export function Toolbar({ job, draft, readOnly }: { job: string; draft: Draft; r
           <Button variant="default" disabled={busy || !draft.isUnsaved} onClick={() => save.mutate()}>
             {t("Save draft")}
           </Button>
-          <Button disabled={busy || !(draft.isUnsaved || hasDraft)} onClick={() => publish.mutate()}>
+          <Button disabled={busy || !(draft.isUnsaved || isFromDraft)} onClick={() => setDialog("publish")}>
             {t("Publish")}
           </Button>
         </>
       )}
-      {conflict && <ConflictDialog {...{ job, draft }} detail={conflict} onClose={() => setConflict(undefined)} />}
+      {dialog === "conflict" && <ConflictDialog {...{ job, draft }} onClose={close} />}
+      {dialog === "publish" && <PublishDialog {...{ job, draft }} onClose={close} />}
+      {dialog === "versions" && <VersionsDrawer {...{ job, draft, readOnly }} onClose={close} />}
       {question && <Confirm {...question} onClose={() => ask(undefined)} />}
-      {showsVersions && (
-        <VersionsDrawer {...{ job, draft, hasDraft, readOnly }} onClose={() => setShowsVersions(false)} />
-      )}
     </div>
   );
 }

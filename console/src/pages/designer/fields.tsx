@@ -1,12 +1,12 @@
-import { Autocomplete, Button, Group, Input, Select, Stack, TextInput } from "@mantine/core";
+import { Autocomplete, Button, Combobox, Group, Input, Select, Stack, TextInput } from "@mantine/core";
 import { IconPlus, IconX } from "@tabler/icons-react";
 import { createContext, useContext, useState, type ReactNode } from "react";
 import { t } from "@/i18n";
 import { IconButton } from "@/ui/controls";
-import type { Editor, EntryKind } from "./editor";
+import type { Editor, Entry, EntryKind } from "./editor";
 
 /** `names` are what an expression may use: parameters, outputs and `run`. */
-export const PanelContext = createContext({ readOnly: false, names: [] as string[] });
+export const PanelContext = createContext({ job: "", readOnly: false, names: [] as string[] });
 
 export interface TextProps {
   value: string;
@@ -35,6 +35,8 @@ export function TextField({ options = [], ...field }: TextProps & { options?: st
       data={[...new Set(suggested)]}
       filter={({ options }) => options}
       limit={50}
+      rightSection={options.length > 0 && <Combobox.Chevron />}
+      rightSectionPointerEvents="none"
     />
   );
 }
@@ -93,29 +95,36 @@ export function Section({ title, open, children }: { title: string; open?: boole
   );
 }
 
-export function Entries({
-  editor,
-  kind,
-  example,
-  hint,
-}: {
-  editor: Editor;
-  kind: EntryKind;
+export function Entries({ editor, kind, ...rest }: { editor: Editor; kind: EntryKind; example: string; hint: string }) {
+  return (
+    <NamedValues
+      {...rest}
+      nameLabel={t("Variable")}
+      rows={editor.entries(kind)}
+      onChange={(rows) => editor.setEntries(kind, rows)}
+    />
+  );
+}
+
+type RowsProps = {
+  rows: Entry[];
+  onChange: (rows: Entry[]) => void;
+  nameLabel: string;
   example: string;
-  hint: string;
-}) {
+  hint?: string;
+};
+
+export function NamedValues({ rows, onChange, nameLabel, example, hint }: RowsProps) {
   const { readOnly } = useContext(PanelContext);
-  const entries = editor.entries(kind);
-  const change = (index: number, part: object) =>
-    editor.setEntries(kind, entries.with(index, { ...entries[index], ...part }));
+  const change = (index: number, part: Partial<Entry>) => onChange(rows.with(index, { ...rows[index], ...part }));
   return (
     <Stack gap={6}>
-      <Input.Description>{hint}</Input.Description>
-      {entries.map(({ name, value }, index) => (
+      {hint && <Input.Description>{hint}</Input.Description>}
+      {rows.map(({ name, value }, index) => (
         <div key={index} className="named-value">
           <TextField
-            aria-label={t("Variable")}
-            placeholder={t("Variable")}
+            aria-label={nameLabel}
+            placeholder={nameLabel}
             value={name}
             onChange={(name) => change(index, { name })}
           />
@@ -126,11 +135,7 @@ export function Entries({
             onChange={(value) => change(index, { value })}
           />
           {!readOnly && (
-            <IconButton
-              label={t("Remove")}
-              icon={IconX}
-              onClick={() => editor.setEntries(kind, entries.toSpliced(index, 1))}
-            />
+            <IconButton label={t("Remove")} icon={IconX} onClick={() => onChange(rows.toSpliced(index, 1))} />
           )}
         </div>
       ))}
@@ -140,7 +145,7 @@ export function Entries({
             variant="default"
             size="compact-sm"
             leftSection={<IconPlus size={13} />}
-            onClick={() => editor.setEntries(kind, [...entries, { name: "", value: "" }])}
+            onClick={() => onChange([...rows, { name: "", value: "" }])}
           >
             {t("Add")}
           </Button>

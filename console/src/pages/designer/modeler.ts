@@ -6,8 +6,10 @@ import type LabelEditingProvider from "bpmn-js/lib/features/label-editing/LabelE
 import { getLabel } from "bpmn-js/lib/util/LabelUtil";
 import type ContextPad from "diagram-js/lib/features/context-pad/ContextPad";
 import type PopupMenu from "diagram-js/lib/features/popup-menu/PopupMenu";
+import type Canvas from "diagram-js/lib/core/Canvas";
 import type EventBus from "diagram-js/lib/core/EventBus";
 import { canvasOptions } from "@/diagram/canvas";
+import { copyOtherMarkup, keepUndrawnShapes } from "./keeping";
 
 const REPLACEMENTS = new Set(
   `none-start none-end none-intermediate-throw none-intermediate-throwing timer-intermediate-catch error-end terminate-end
@@ -49,6 +51,14 @@ function ignoreUnchangedLabels(labels: LabelEditingProvider) {
 }
 ignoreUnchangedLabels.$inject = ["labelEditingProvider"];
 
+/** So that typing replaces the name that a new node is given. */
+function selectLabels(eventBus: EventBus, canvas: Canvas) {
+  eventBus.on("directEditing.activate", () => {
+    getSelection()?.selectAllChildren(canvas.getContainer().querySelector(".djs-direct-editing-content")!);
+  });
+}
+selectLabels.$inject = ["eventBus", "canvas"];
+
 function forbidEditing(eventBus: EventBus) {
   const gestures = [
     "shape.move.start",
@@ -64,7 +74,10 @@ forbidEditing.$inject = ["eventBus"];
 
 export function createModeler(container: HTMLElement, readOnly: boolean): Modeler {
   const ours = {
-    __init__: readOnly ? [forbidEditing] : [narrowMenus, ignoreUnchangedLabels],
+    __init__: [
+      keepUndrawnShapes,
+      ...(readOnly ? [forbidEditing] : [narrowMenus, ignoreUnchangedLabels, selectLabels, copyOtherMarkup]),
+    ],
     palette: ["value", null],
     paletteProvider: ["value", null],
   };

@@ -3,11 +3,12 @@
 import { Group, Text, TextInput } from "@mantine/core";
 import { IconPencil, IconTrash } from "@tabler/icons-react";
 import { useState, type ReactNode } from "react";
+import { notifyError, useGet } from "@/api/hooks";
 import { t } from "@/i18n";
 import { useCan } from "@/shell/session";
 import { FormDialog, IconButton, NewButton } from "@/ui/controls";
 import { useUnsaved } from "@/ui/unsaved";
-import { useJob, useJobSave, type Job } from "./editing";
+import { useJobSave, type Job } from "./editing";
 
 type Section = "parameters" | "triggers" | "conditions";
 export type Entry<S extends Section> = NonNullable<Job[S]>[string];
@@ -17,10 +18,23 @@ const entriesOf = <S extends Section>(job: Job, section: S) =>
   new Map(Object.entries(job[section] ?? {}) as [string, Entry<S>][]);
 
 export function useEntries<S extends Section>(job: string, section: S) {
-  const [draft, setDraft] = useUnsaved<Draft<S>>(`job/${job}/${section}`);
-  const all = entriesOf(useJob(job), section);
+  const [kept, keep] = useUnsaved<Draft<S>>(`job/${job}/${section}`);
+  // An entry that was only opened is not kept, or it would come back later with the values of that time.
+  const [opened, setOpened] = useState<Draft<S>>();
+  const definition = useGet("jobs/{job}", { path: { job } }, { refetchInterval: 5000 });
   const canEdit = useCan("author");
-  return { job, section, all, canEdit, draft: canEdit ? draft : undefined, setDraft };
+  function setDraft(next: Draft<S> | undefined) {
+    setOpened(undefined);
+    keep(next);
+  }
+  async function open(name: string) {
+    const { data, error } = await definition.refetch();
+    const value = entriesOf(data ?? {}, section).get(name);
+    if (error) notifyError(error);
+    else setOpened(value && { name, value, before: value });
+  }
+  const all = entriesOf(definition.data ?? {}, section);
+  return { job, section, all, canEdit, draft: canEdit ? (kept ?? opened) : undefined, setDraft, open };
 }
 export type Entries<S extends Section> = ReturnType<typeof useEntries<S>>;
 
@@ -56,11 +70,7 @@ export function EntryActions<S extends Section>({ entries, name }: { entries: En
   if (!entries.canEdit || !value) return null;
   return (
     <Group gap={2} wrap="nowrap" justify="end">
-      <IconButton
-        label={t("Edit {name}", { name })}
-        icon={IconPencil}
-        onClick={() => entries.setDraft({ name, value, before: value })}
-      />
+      <IconButton label={t("Edit {name}", { name })} icon={IconPencil} onClick={() => entries.open(name)} />
       <IconButton label={t("Delete {name}", { name })} icon={IconTrash} onClick={() => setDeleting(true)} />
       {deleting && (
         <FormDialog danger title={t("Delete {name}", { name })} submit={t("Delete")} action={action} onClose={close}>

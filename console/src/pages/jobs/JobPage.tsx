@@ -1,9 +1,9 @@
 import { ActionIcon, Badge, Button, Menu } from "@mantine/core";
 import { IconDots, IconPlayerPlay } from "@tabler/icons-react";
-import { Suspense, useState } from "react";
+import { Suspense, useState, type ReactNode } from "react";
 import { useParams } from "wouter";
 import { api } from "@/api/client";
-import { useAction, useGet } from "@/api/hooks";
+import { useAction, useGet, useReadOnce } from "@/api/hooks";
 import { t } from "@/i18n";
 import { StartDialog } from "@/pages/runs/StartDialog";
 import { navigate } from "@/shell/location";
@@ -12,6 +12,7 @@ import { useCan } from "@/shell/session";
 import { Confirm } from "@/ui/controls";
 import { HeaderTabs, Page } from "@/ui/Page";
 import { Loaded, Loading } from "@/ui/states";
+import { UnsavedScope } from "@/ui/unsaved";
 import { NewJobDialog } from "./NewJobDialog";
 
 export function JobPage() {
@@ -75,7 +76,13 @@ export function JobPage() {
         {active.id === "runs" ? (
           <active.component job={job} />
         ) : (
-          <Loaded query={definition}>{() => <active.component job={job} />}</Loaded>
+          <Loaded query={definition}>
+            {() => (
+              <OwnWork job={job}>
+                <active.component job={job} />
+              </OwnWork>
+            )}
+          </Loaded>
         )}
       </Suspense>
       {dialog === "start" && <StartDialog job={job} onClose={close} />}
@@ -90,5 +97,17 @@ export function JobPage() {
         />
       )}
     </Page>
+  );
+}
+
+/** Keeps out the unsaved work of a deleted job that had this name. It reads once, so that no open form is emptied. */
+function OwnWork({ job, children }: { job: string; children: ReactNode }) {
+  const versions = useReadOnce(["own work", job], () =>
+    api.get("jobs/{job}/versions", { path: { job }, query: { limit: 1 } }),
+  );
+  return (
+    <Loaded query={versions}>
+      {({ name_freed_at }) => <UnsavedScope value={name_freed_at}>{children}</UnsavedScope>}
+    </Loaded>
   );
 }

@@ -4,7 +4,7 @@ import type { Connection, Element } from "bpmn-js/lib/model/Types";
 import Viewer from "bpmn-js/lib/NavigatedViewer";
 import Outline from "bpmn-js/lib/features/outline";
 import { useEffect, useEffectEvent, useRef, useState } from "react";
-import { canvasOptions, elementsOf, findElement, load, reveal, selectionOf } from "@/diagram/canvas";
+import { canvasOptions, elementsOf, findElement, load, nameUnnamed, reveal, selectionOf } from "@/diagram/canvas";
 import { Marks, type Mark } from "@/diagram/marks";
 import { Stage } from "@/diagram/Stage";
 import { realId } from "@/diagram/xml";
@@ -57,11 +57,8 @@ function Drawing({ run, xml, selected, onSelect }: Props) {
   });
 
   useEffect(() => {
-    const viewer = new Viewer(canvasOptions(host.current!, Outline));
+    const viewer = new Viewer(canvasOptions(host.current!, Outline, { __init__: [nameUnnamed] }));
     viewer.on("element.click", (event: { element: Element }) => clicked(event));
-    viewer.on("shape.add", ({ element: { businessObject: model } }: { element: Element }) => {
-      if (model.$instanceOf("bpmn:Activity")) model.name ||= realId(model.id); // as the timeline names it
-    });
     load(viewer, xml, run.job).then(() => setShown({ viewer, marks: new Marks(viewer) }), setError);
     return () => viewer.destroy();
   }, [xml, run.job]);

@@ -1,4 +1,5 @@
 import { Button, Group, Input, NativeSelect, SegmentedControl, Stack, TextInput } from "@mantine/core";
+import { useState } from "react";
 import { t } from "@/i18n";
 import { optionsOf } from "@/ui/inputs";
 import { WEEKDAY_NAMES, WEEKDAYS } from "@/ui/weekdays";
@@ -38,8 +39,14 @@ export function WeekdayPicker({ value, onChange }: { value: string[]; onChange: 
 }
 
 export function CronBuilder({ value, onChange }: { value: string; onChange: (expression: string) => void }) {
-  const recipe = fromCron(value);
-  const set = (change: Partial<Recipe>) => onChange(toCron({ ...(recipe ?? USUAL), ...change }));
+  // It has choices that the expression leaves out, such as the hour while "Hourly" is tried.
+  const [chosen, setChosen] = useState(USUAL);
+  const recipe = toCron(chosen) === value ? chosen : fromCron(value);
+  function set(change: Partial<Recipe>) {
+    const next = { ...(recipe ?? chosen), ...change };
+    setChosen(next);
+    onChange(toCron(next));
+  }
   const number = (field: "step" | "hour" | "minute") => ({
     value: recipe?.[field],
     onChange: ({ target }: { target: { value: string } }) => set({ [field]: Number(target.value) }),
