@@ -33,7 +33,7 @@ def _texts(element: Element) -> Iterator[tuple[str, bool]]:
     for part in element.iter("*"):
         if part.tag not in _PROSE:
             yield part.text or "", part.tag == BPMN + "script"
-            yield from ((value, False) for key, value in part.items() if key not in ("id", "name"))
+            yield from ((str(value), False) for key, value in part.items() if key not in ("id", "name"))
 
 
 def needed_from(xml: bytes, plan: Plan, node: Node, known: Collection[str], has_set: set[str]) -> dict[str, list[str]]:

@@ -157,9 +157,9 @@ async def view_of(session: Session, stored: StoredBackfill) -> BackfillView:
     for day, fire, own, decider in found:
         if fire:
             run = own if own and own.status == "skipped" else decider
-            shown = (run.id, run.status) if run else (None, "not_started")
+            run_id, status = (run.id, run.status) if run else (None, "not_started")
             zone = stored.backfill.timezones.get(fire.trigger)
-            runs.append(BackfillRun(day, iso(fire.instant * 1000), fire.trigger, *shown, zone))
+            runs.append(BackfillRun(day, iso(fire.instant * 1000), fire.trigger, run_id, status, zone))
     return BackfillView(
         **msgspec.structs.asdict(stored.summary()),
         total=len(runs),

@@ -34,6 +34,7 @@ async def test_every_page_for_operating_fits_and_a_run_can_be_recovered(console,
         "audit": "tbody tr",
         "jobs": "tbody tr",
         f"jobs/{job}/backfill": "tbody tr",
+        "system/servers": "tbody tr",
         f"runs/{run['id']}": ".stage[data-ready]",
     }
     for number, (path, content) in enumerate(pages.items()):

@@ -17,8 +17,14 @@ def _deliveries(alert: Any) -> str:
 @json_option
 def alerts(as_json: bool, **query: Any) -> None:
     """List alerts, newest first."""
-    columns: Columns = {"raised": time_of("raised_at"), "job": "job", "kind": "kind", "run": "run"}
-    columns |= {"channels": _deliveries, "text": "text"}
+    columns: Columns = {
+        "raised": time_of("raised_at"),
+        "job": "job",
+        "kind": "kind",
+        "run": "run",
+        "channels": _deliveries,
+        "text": "text",
+    }
     print_page(call("GET", api_path("alerts"), query=query), as_json, columns)
 
 
