@@ -100,7 +100,7 @@ async def test_a_row_of_nulls_meets_a_query_and_polls_write_no_journal(stack, bo
     await books.execute(f"insert into ready values ('{DAY}', null)")
     stack.advance(30)
     await becomes(stack, run, "succeeded")
-    assert await stack.get(f"runs/{run['id']}/conditions") == {"gate": None, "items": []}
+    assert await stack.get(f"runs/{run['id']}/conditions") == {"gate": None, "items": [], "has_old_conditions": False}
 
 
 async def test_errors_show_as_errors_without_the_password_and_can_be_put_right(stack, books, ftp):
