@@ -53,8 +53,8 @@ class Deadlines(PartitionService):
         jobs = [
             (tenant, job)
             for tenant in catalog.tenants_with(JOB)
-            for job, definition in catalog.by_name(JOB, tenant).items()
-            if definition.deadline
+            for job in catalog.names(JOB, tenant)
+            if (definition := catalog.get_if_readable(JOB, tenant, job)) and definition.deadline
         ]
         for tenant, job in dict.fromkeys([*self._watches, *jobs]):
             self._follow(tenant, job)
@@ -71,7 +71,7 @@ class Deadlines(PartitionService):
         partition = JobMessage(tenant, name).partition(self._app.partitions)
         if partition not in self.context.owned:
             return
-        job, watch = self._app.catalog.get(JOB, tenant, name), self._watches.get((tenant, name))
+        job, watch = self._app.catalog.get_if_readable(JOB, tenant, name), self._watches.get((tenant, name))
         if not (job and job.deadline and job.enabled):
             if self._watches.pop((tenant, name), None):
                 self.context.committer.batch.delete(store.DEADLINE, tenant, name)
@@ -96,7 +96,7 @@ class Deadlines(PartitionService):
         try:
             while True:
                 for tenant, name in self._looks.pop_due(clock.now()):
-                    watch, job = self._watches.get((tenant, name)), catalog.get(JOB, tenant, name)
+                    watch, job = self._watches.get((tenant, name)), catalog.get_if_readable(JOB, tenant, name)
                     if watch and job:
                         await self._look(tenant, name, job, watch)
                 await clock.sleep_until(self._looks.next_due(clock.now() + _LOOK_AGAIN_MS), self._changed)

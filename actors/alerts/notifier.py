@@ -95,7 +95,7 @@ class Notifier(PartitionService):
         id = self._ids.new(now)
         alert = Alert(id, message.job, message.alert, message.key, text, message.run_id, message.node, iso(now))
         log.warning("alert for job %s: %s: %s", alert.job, alert.kind, text, extra={"run": alert.run})
-        job = self._app.catalog.get(JOB, tenant, alert.job)
+        job = self._app.catalog.get_if_readable(JOB, tenant, alert.job)
         named = job.alerts if job else None
         channels = [
             name

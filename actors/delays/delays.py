@@ -66,7 +66,7 @@ class Delays(PartitionService):
                     await app.router.ask(_start(due, delay))
             except (Unavailable, Overloaded):
                 raise
-            except Refusal as refusal:
+            except (Refusal, msgspec.DecodeError) as refusal:  # its job or calendar may be unreadable
                 await app.router.ask(_missed(due, delay, refusal))
             await delays.move_on(app.database, due, None if is_last else next_at)
         except (Unavailable, Overloaded, StoreDown):
@@ -93,7 +93,7 @@ def _start(due: delays.Due, delay: Delay) -> StartRun:
     )
 
 
-def _missed(due: delays.Due, delay: Delay, refusal: Refusal) -> RaiseAlert:
+def _missed(due: delays.Due, delay: Delay, refusal: Exception) -> RaiseAlert:
     """One a day, however often the delay repeats."""
     key = f"delay:{delay.nonce}:{due.at // DAY_MS}"
     return RaiseAlert(due.tenant, delay.job, "missed_fire", key, f"delay {due.id} started no run: {refusal}")

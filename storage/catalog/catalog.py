@@ -2,9 +2,12 @@
 
 import asyncio
 import contextlib
+import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
+
+import msgspec
 
 from batonflow.schemas.errors import NotFound
 from batonflow.schemas.messages.servers import RefreshCatalog
@@ -14,6 +17,8 @@ from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import Body, Kind
 from batonflow.storage.databases.database import Batch, Database, Row, Transaction
 from batonflow.storage.tables.definitions import DEFINITION, NOTHING_READ, changed_since, next_revision, record_revision
+
+log = logging.getLogger(__name__)
 
 Key = tuple[str, str, str]
 """Kind, tenant and name."""
@@ -27,6 +32,14 @@ class Definitions:
 
     def names(self, kind: Kind[Any], tenant: str) -> list[str]:
         raise NotImplementedError
+
+    def get_if_readable(self, kind: Kind[Body], tenant: str, name: str) -> Body | None:
+        """For work that serves many definitions, and is safe without one. A later version may have saved it."""
+        try:
+            return self.get(kind, tenant, name)
+        except msgspec.DecodeError as error:
+            log.error("%s %s cannot be read, and is set aside: %s", kind.name, name, error)
+            return None
 
     def by_name(self, kind: Kind[Body], tenant: str) -> dict[str, Body]:
         return {name: self.need(kind, tenant, name) for name in self.names(kind, tenant)}

@@ -5,6 +5,7 @@ import pytest
 from batonflow.schemas.errors import BadInput
 from batonflow.storage.databases.postgres import Postgres
 from tests.support.diagrams import chain, element, script, task
+from tests.support.firing import cron
 from tests.support.gates import becomes, define
 from tests.support.stacks import embedded_only, eventually
 
@@ -21,11 +22,9 @@ async def refuse(stack, table, condition):
     return "DROP TRIGGER odd"
 
 
-async def alert_of(stack, job):
+async def alert_of(stack, job, kind="not_stored"):
     async def look():
-        return [
-            each for each in (await stack.get("alerts"))["items"] if (each["kind"], each["job"]) == ("not_stored", job)
-        ]
+        return [each for each in (await stack.get("alerts"))["items"] if (each["kind"], each["job"]) == (kind, job)]
 
     [alert] = await eventually(look)
     return alert
@@ -82,7 +81,7 @@ async def test_a_refused_log_costs_no_run_and_no_lease(stack):
 
 async def test_a_trigger_whose_state_is_refused_fires_all_the_same(stack):
     await refuse(stack, "trigger_state", "job = 'odd'")
-    await define(stack, "odd", task("a"), triggers={"hourly": {"type": "cron", "expression": "0 0 * * * ?"}})
+    await define(stack, "odd", task("a"), triggers={"hourly": cron("0 0 * * * ?")})
     await alert_of(stack, "odd")
 
     stack.advance(3600)
@@ -116,4 +115,17 @@ async def test_records_that_cannot_be_read_stop_no_engine(stack, caplog):
     stack.advance(60)
 
     await eventually(lambda: all(f"{what} cannot be read" in caplog.text for what in ("odd", "backfill", "alert")))
+    assert (await stack.play(chain(task("a"))))["status"] == "succeeded"
+
+
+@embedded_only
+async def test_a_job_that_cannot_be_read_breaks_only_its_own_triggers(stack):
+    await define(stack, "odd", task("a"), deadline="18:00", triggers={"hourly": cron("0 0 * * * ?")})
+    await stack.idle()
+    await stack.server.app.database.fetch("UPDATE definition SET body = $1 WHERE kind = 'job'", b'{"later": 1}')
+
+    await stack.restart()
+
+    await alert_of(stack, "odd", "broken_trigger")
+    await stack.post("jobs/odd/runs", {}, status=500)
     assert (await stack.play(chain(task("a"))))["status"] == "succeeded"
