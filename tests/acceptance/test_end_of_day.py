@@ -60,7 +60,7 @@ def text_of(mail):
 class Night:
     def __init__(self, broker, cluster):
         self.broker, self.cluster, self.api = broker, cluster, cluster.api
-        self.exchange, self.app = broker.exchange, broker.app
+        self.exchange, self.services = broker.exchange, broker.services
 
     async def command(self, *arguments, token=TOKEN):
         server = next(node for node in self.cluster.nodes if node.process.running)
@@ -148,8 +148,8 @@ class Night:
         assert re.search(r"(?m)^clearing_file +waiting .*/out/清算_20250930.csv", shown)
         assert re.search(r"(?m)^risk_sign_off +waiting .*/flags/risk_20250930.ok", shown)
 
-        self.app.fees_down_for.add(DAY)
-        self.app.calls_back = False
+        self.services.fees_down_for.add(DAY)
+        self.services.calls_back = False
         content = clearing_file(DAY)
         with self.broker.clearing_path(DAY).open("wb", buffering=0) as file:
 
@@ -171,11 +171,11 @@ class Night:
     async def fees_fail_while_settlement_carries_on(self):
         await self.until(lambda run: states(run, "fees") == ["failed"] and states(run, "settle") == ["waiting"])
         assert self.run["status"] == "running"
-        assert self.app.fee_requests == [DAY] * 3
+        assert self.services.fee_requests == [DAY] * 3
         alert = await self.alert_mail(2)
         assert "fees" in alert and "the fee schedule is locked" in alert
 
-        self.app.fees_down_for.clear()
+        self.services.fees_down_for.clear()
         await self.operate("retry", self.run["id"], "fees", "--reason", "the fee schedule is unlocked")
         await self.until(lambda run: states(run, "fees") == ["succeeded"])
         assert attempts(self.run, "fees") == ["failed", "failed", "failed", "succeeded"]
@@ -184,14 +184,14 @@ class Night:
     async def everything_dies_while_settlement_waits(self):
         await self.cluster.kill_and_restart_everything()
         assert states(await self.api.run(self.run), "settle") == ["waiting"]
-        [order] = self.app.settlement_requests
+        [order] = self.services.settlement_requests
         assert (order["day"], order["opening_day"], order["value_day"]) == (DAY, 20250929, 20251009)
-        await asyncio.gather(self.app.settle(order), self.app.settle(order))
+        await asyncio.gather(self.services.settle(order), self.services.settle(order))
         await self.until(lambda run: states(run, "upload") == ["held"])
-        await self.app.settle(order)  # and once more, long after
+        await self.services.settle(order)  # and once more, long after
         assert (await self.api.run(self.run))["nodes"] == self.run["nodes"]
         assert attempts(self.run, "settle") == attempts(self.run, "reconcile") == ["succeeded"]
-        assert self.app.settlement_requests == [order]
+        assert self.services.settlement_requests == [order]
 
     async def the_held_upload_misses_the_deadline(self):
         self.cluster.set_clock("2025-09-30 18:00")
@@ -236,7 +236,7 @@ class Night:
         assert self.rows_ever_loaded() == TRADES
 
     async def a_rerun_leaves_both_histories(self):
-        self.app.calls_back = True
+        self.services.calls_back = True
         rerun = ("rerun", self.run["id"], "--from", "download")
         preview = json.loads(await self.operate(*rerun, "--dry-run", "--json"))
         repeated = {repeat["node"] for repeat in preview["repeats"]}
@@ -254,7 +254,7 @@ class Night:
     async def a_backfill_makes_up_two_days(self):
         for day in range(20250926, 20250930):
             self.broker.close_day(day)
-        self.app.settles_short_on.add(20250929)
+        self.services.settles_short_on.add(20250929)
         await self.operate("backfill", JOB, "--from", "2025-09-26", "--to", "2025-09-29", "--reason", "catching up")
         monday, friday = [await self.api.run(run) for run in await self.runs() if run["business_date"] != DATE]
         assert (friday["business_date"], monday["business_date"]) == ("2025-09-26", "2025-09-29")

@@ -1,5 +1,6 @@
 """Mutates texts, and keeps those that take a new path through the target's package."""
 
+import importlib
 import random
 import re
 import signal
@@ -33,7 +34,7 @@ class Search:
     def __init__(self, target, seed):
         self._target, self._random = target, random.Random(seed)
         self._words = target.words()
-        self._package = str(ROOT / target.package)
+        self._package = importlib.import_module(f"batonflow.{target.package}".replace("/", ".")).__path__[0]
         self._edges = set()
         self.kept = []
 
