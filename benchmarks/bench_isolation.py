@@ -33,7 +33,12 @@ MOST_MB = 500
 MOST_GROWTH = 12
 SMALL_RUN_EVERY_SECONDS = 0.02
 LEASE_LOST = "dropping the state in memory"
-RUN_TABLES = [("journal", "events", "run")]
+RUN_TABLES = [
+    ("journal", "events", "run"),
+    ("large_value", "content", "root"),
+    ("snapshot", "state", "run"),
+    ("past_visits", "views", "run"),
+]
 COUNT = {"n": "${n + 1}"}
 
 

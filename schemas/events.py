@@ -10,6 +10,7 @@ from batonflow.schemas.tasks import Outcome
 from batonflow.schemas.values import Variables
 
 FORMAT = 1
+FORMAT_WITH_REFERENCES = 2  # of a row whose large values are stored apart
 
 State = Literal[
     "ready",  # entered, and not yet begun

@@ -20,6 +20,7 @@ MAX_CAPACITY = 1_000_000  # of a resource
 MAX_PRIORITY = 1_000_000
 MAX_KEPT_FILE_BYTES = 100 * MIB  # a folder's history holds a copy of each version of a file up to this size
 MAX_HISTORY_BYTES = 2048 * MIB  # past this, it copies only small files
+MOST_VISITS_SHOWN = 1000  # in a run's `nodes`. Any more are read in pages
 DEFAULT_LOOP_WIDTH = 1000  # passes of a parallel loop that are open at once
 ATTEMPTS_AFTER_LOSS = 3
 

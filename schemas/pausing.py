@@ -18,7 +18,7 @@ REST_SECONDS = 0.001  # after a slice. Short work gets several rounds of the eve
 
 
 class Worker(greenlet):
-    """Does one piece of work after another. `switch(work, *arguments)` begins one, and `switch()` goes on with it."""
+    """Does one piece of work after another. `switch(work, *arguments)` begins one, and `switch()` resumes it."""
 
     def __init__(self, stopwatch: Callable[[], float]) -> None:
         super().__init__(_serve)
@@ -71,7 +71,7 @@ async def in_slices(
     results: list[Result] = []
     worker = Worker(stopwatch)
     worker.pause_at_s = stopwatch() + SLICE_SECONDS
-    worker.switch(lambda: results.append(work()))
+    worker.switch(lambda keep: keep(work()), results.append)
     try:
         while worker.paused:
             await rest(REST_SECONDS)

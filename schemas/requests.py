@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from batonflow.schemas.errors import Problem
 from batonflow.schemas.limits import MAX_KEY_LENGTH, MAX_WAIT_SECONDS
-from batonflow.schemas.runs import Status
+from batonflow.schemas.runs import Status, VisitState
 from batonflow.schemas.values import Variables
 
 Item = TypeVar("Item")
@@ -42,6 +42,11 @@ class RunsQuery(PageQuery):
     business_date: str | None = None
     rerun_of: str | None = None
     failing: Failing = False
+
+
+class VisitsQuery(PageQuery):
+    node: str | None = None
+    state: VisitState | None = None
 
 
 class LogQuery(Request):

@@ -168,3 +168,4 @@ class RunView(RunSummary, gc=False):
     revision: int  # grows with every change
     error_code: str | None
     awaited: Any = None  # what the job's actor last saw at the gate
+    visit_counts: dict[str, dict[VisitState, int]] | None = None  # by node, if `nodes` has only some of the visits

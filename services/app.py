@@ -8,6 +8,7 @@ from batonflow.services.messaging.router import Router
 from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.catalog.flows import Plans
 from batonflow.storage.databases.database import Database
+from batonflow.storage.replaying import Journals
 from batonflow.storage.vault import Vault
 
 
@@ -21,3 +22,7 @@ class App:
     plans: Plans
     vault: Vault
     partitions: int
+
+    @property
+    def journals(self) -> Journals:
+        return Journals(self.database, self.plans, self.clock.stopwatch)

@@ -27,7 +27,8 @@ from batonflow.services.conditions.pinning import with_conditions
 from batonflow.services.context import Context
 from batonflow.services.definitions.editing import as_if_saved
 from batonflow.services.definitions.kinds import CONNECTIONS
-from batonflow.services.runs import matching_runs, need_run, replay_run, steer
+from batonflow.services.runs import matching_runs, need_run, steer
+from batonflow.services.stored_runs import replay_run
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
 

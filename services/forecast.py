@@ -19,8 +19,6 @@ from batonflow.services.context import Context
 from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.catalog.parameters import resolve_parameters
 from batonflow.storage.catalog.schedules import fires_between, firing_zone, job_zone, switched_off
-from batonflow.storage.replaying import load_run
-from batonflow.storage.tables.runs import read_journals
 from batonflow.storage.tables.triggers import delayed_starts, paused_triggers
 
 
@@ -48,8 +46,7 @@ async def _delayed_runs(ctx: Context, day: date, job: str | None) -> list[Foreca
     """As they were pinned when they were asked for."""
     database, found = ctx.app.database, []
     ids = await delayed_starts(database, ctx.who.tenant, day.isoformat(), job or "", MOST_LISTED_RUNS + 1)
-    for id, journal in (await read_journals(database, ids)).items():
-        run = await load_run(id, journal, ctx.app.plans)
+    for id, run in (await ctx.app.journals.load_all(ids)).items():
         names = {**run.variables, "run": run.facts()}
         conditions = msgspec.convert(run.spec.admission or {}, Ticket).conditions
         awaits = {key: kind_of(each).describe(names) for key, each in conditions.items()}

@@ -6,7 +6,7 @@ from batonflow.engine.bpmn.later_reads import needed_from
 from batonflow.schemas.errors import NotFound
 from batonflow.schemas.requests import NodeOutput, Page
 from batonflow.services.context import Context
-from batonflow.services.runs import replay_run
+from batonflow.services.stored_runs import replay_run
 from batonflow.storage.catalog.flows import read_xml
 
 

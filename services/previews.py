@@ -9,7 +9,7 @@ from batonflow.schemas.jobs import Job
 from batonflow.schemas.requests import ExpressionReply, ExpressionRequest, TemplateReply, TemplateRequest, WaitQuery
 from batonflow.schemas.values import Variables, decode_json, normalise
 from batonflow.services.context import Context
-from batonflow.services.runs import read_run
+from batonflow.services.stored_runs import read_run
 from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.catalog.schedules import job_zone
 

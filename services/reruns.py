@@ -9,8 +9,8 @@ from batonflow.engine.forks import may_touch_files
 from batonflow.engine.machine.files import plan_rewind
 from batonflow.engine.machine.reruns import Rerun, plan_rerun
 from batonflow.engine.machine.state import Run
-from batonflow.schemas.errors import BadInput, Conflict, Unavailable
-from batonflow.schemas.events import RerunReservation, decode_events
+from batonflow.schemas.errors import BadInput, Conflict, NotFound, Unavailable
+from batonflow.schemas.events import RerunReservation
 from batonflow.schemas.files import FileRewind
 from batonflow.schemas.messages.files import CheckRewind
 from batonflow.schemas.messages.runs import WITHDRAWN, StartRun
@@ -20,20 +20,21 @@ from batonflow.schemas.values import Variables, decode_json, normalise
 from batonflow.services.app import App
 from batonflow.services.context import Context
 from batonflow.services.reservations import take_over
-from batonflow.services.runs import ask_to_start, need_journal, run_caused_by, seal_secrets
+from batonflow.services.runs import ask_to_start, need_run, run_caused_by, seal_secrets
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
-from batonflow.storage.replaying import load_run
 from batonflow.storage.tables.admission import successes
-from batonflow.storage.tables.runs import read_journals
 
 
 async def _plan(ctx: Context, id: str, from_node: str | None, given: Variables | None = None) -> tuple[Run, Rerun]:
-    rows = await need_journal(ctx, id)
-    run = await load_run(id, rows, ctx.app.plans)
+    await need_run(ctx, id)
+    loaded = await ctx.app.journals.load_history(id)
+    if not loaded:  # retention has just deleted it
+        raise NotFound(f"there is no run {id}")
+    run, journal = loaded
     if run.status in LIVE:
         raise Conflict(f"cannot rerun: the run is {run.status}. Let it end, or terminate it")
-    return run, plan_rerun(run, [event for row in rows for event in decode_events(row[2])], from_node, given)
+    return run, await ctx.app.journals.in_slices(lambda: plan_rerun(run, journal, from_node, given))
 
 
 async def preview_rerun(ctx: Context, id: str, query: RerunQuery) -> RerunPreview:
@@ -107,10 +108,10 @@ async def _rewind_for(app: App, earlier: Run, repeated: set[int]) -> tuple[FileR
     """
     owner, folder = earlier, earlier.facts()["folder"]
     if folder != earlier.id:
-        rows = (await read_journals(app.database, [folder])).get(folder)
-        if not rows:
+        loaded = await app.journals.load_history(folder)
+        if not loaded:
             raise Conflict(f"cannot rerun: run {folder}, whose files it needs, has been deleted")
-        owner = await load_run(folder, rows, app.plans)
+        owner = loaded[0]
     rewind = plan_rewind(earlier, owner, repeated)
     if rewind is None:
         return None, None

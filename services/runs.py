@@ -6,12 +6,11 @@ import secrets
 import msgspec
 
 from batonflow.engine.causes import keyed_request
-from batonflow.engine.machine.state import Run
 from batonflow.engine.machine.tasks import CALLBACK_TOKEN
 from batonflow.engine.names import is_run_id
 from batonflow.engine.starts import parse_business_date, parse_start_time_ms
 from batonflow.schemas.errors import CheckFirst, Conflict, NotFound, Refusal
-from batonflow.schemas.messages.runs import Act, Action, Callback, FindWaitingCall, ReadRun, StartRun
+from batonflow.schemas.messages.runs import Act, Action, Callback, FindWaitingCall, StartRun
 from batonflow.schemas.requests import ActionRequest, CallbackRequest, Page, RunsQuery, StartRequest, WaitQuery
 from batonflow.schemas.runs import RunSummary
 from batonflow.schemas.values import normalise
@@ -23,8 +22,7 @@ from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.parameters import parameters_of, seal_given
 from batonflow.storage.catalog.schedules import job_zone
-from batonflow.storage.databases.database import Row, StoreDown
-from batonflow.storage.replaying import load_run
+from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables import runs
 from batonflow.storage.tables.logs import append_note
 
@@ -83,30 +81,11 @@ async def start_run(ctx: Context, job: str, body: StartRequest, query: WaitQuery
     return await ask_to_start(ctx.app, message)
 
 
-async def read_run(ctx: Context, id: str, query: WaitQuery) -> msgspec.Raw:
-    """A run. With `wait`, the reply comes once it is neither pending nor running, or the time is up."""
-    view: msgspec.Raw = await ctx.app.router.ask(ReadRun(known_run_id(id), ctx.who.tenant, query.wait))
-    return view
-
-
 async def need_run(ctx: Context, id: str) -> RunSummary:
     run = await runs.read_summary(ctx.app.database, ctx.who.tenant, known_run_id(id))
     if run is None:
         raise NotFound(f"there is no run {id}")
     return run
-
-
-async def need_journal(ctx: Context, id: str) -> list[Row]:
-    await need_run(ctx, id)
-    rows = (await runs.read_journals(ctx.app.database, [id])).get(id)
-    if not rows:  # retention has just deleted it
-        raise NotFound(f"there is no run {id}")
-    return rows
-
-
-async def replay_run(ctx: Context, id: str) -> Run:
-    """The run as it is stored, without troubling its actor."""
-    return await load_run(id, await need_journal(ctx, id), ctx.app.plans)
 
 
 async def matching_runs(ctx: Context, query: RunsQuery, most: int) -> list[RunSummary]:

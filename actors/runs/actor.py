@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from batonflow.actors.partitions.service import PartitionContext
+from batonflow.actors.runs.journal_writer import JournalWriter, snapshot_is_due
 from batonflow.actors.runs.placement import Placement
 from batonflow.actors.runs.turns import Inbox, Interrupted, Turns, Work
 from batonflow.engine.machine.drive import advance
@@ -18,17 +19,14 @@ from batonflow.engine.machine.step import Effect, OfferTask, Step, StopTask
 from batonflow.engine.machine.tasks import on_result
 from batonflow.engine.machine.view import encode_view
 from batonflow.schemas.errors import Refusal, Unavailable
-from batonflow.schemas.events import FORMAT
 from batonflow.schemas.limits import COMMIT_BYTES
-from batonflow.schemas.messages.base import partition_of_run
 from batonflow.schemas.messages.servers import StopWork
 from batonflow.schemas.messages.tasks import TaskResult
-from batonflow.schemas.runs import LIVE
 from batonflow.schemas.tasks import TaskAssignment
-from batonflow.schemas.values import encode_json
 from batonflow.services.messaging.router import ReplyTo, ignore
 from batonflow.storage.databases.database import Batch, Table
-from batonflow.storage.tables.runs import JOURNAL, RUN, run_row
+from batonflow.storage.replaying import Stored
+from batonflow.storage.tables.runs import RUN, run_row
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +41,8 @@ class RunActor:
         self,
         context: PartitionContext,
         step: Step,
-        sequence: int,
+        stored: Stored,
+        writer: JournalWriter,
         placement: Placement,
         turns: Turns,
         offer: Callable[["RunActor", Visit], None],
@@ -56,7 +55,8 @@ class RunActor:
         self._inbox = Inbox()
         self._offer = offer
         self._after_commit = after_commit
-        self._sequence = sequence
+        self._stored = stored
+        self._writer = writer
         self._enlisted = False  # it has something for the next commit
         self._replies: list[tuple[ReplyTo, Any]] = []
         self._rows: list[tuple[Callable[[Batch, Table, Any], None], Table, Any]] = []
@@ -103,8 +103,6 @@ class RunActor:
 
     def feed(self, handle: Callable[[Step, Any], Any], message: Any) -> Any:
         """Return the handler's answer or refusal. It must not be passed on before the commit. Call it from `submit`."""
-        if self._inbox.worker is not None:
-            return Unavailable("the run is in the middle of a step")
         step = self.step
         step.now = self._now()
         self._enlist()
@@ -173,7 +171,11 @@ class RunActor:
 
     def show(self, reply: ReplyTo, wait: float, seen: int | None = None) -> None:
         """Answer with the run within `wait` seconds: once it has come to rest or, given `seen`, once it has changed."""
-        if wait > 0 and not self.dropped and (not self._at_rest() if seen is None else seen == self._sequence):
+        if (
+            wait > 0
+            and not self.dropped
+            and (not self.run.is_at_rest if seen is None else seen == self._stored.sequence)
+        ):
             timer = asyncio.get_running_loop().call_later(wait, self._stop_watching, reply)
             self.watchers[reply] = timer, seen is not None
         else:
@@ -192,10 +194,6 @@ class RunActor:
             return
         self._viewers.append(reply)
         self._enlist()
-
-    def _at_rest(self) -> bool:
-        run = self.run
-        return run.status not in LIVE and (run.ending is None or run.ending.status == run.status)
 
     def _stop_watching(self, reply: ReplyTo) -> None:
         self.watchers.pop(reply)[0].cancel()
@@ -216,7 +214,7 @@ class RunActor:
             self._rows = []
         if step.outbox:
             for message in step.outbox:
-                size += self._context.outbox.enqueue(partition_of_run(self.run.id), message)
+                size += self._writer.write_message(self.run, message)
             step.outbox = []
         if self._viewers:
             view = self._view()
@@ -225,35 +223,48 @@ class RunActor:
             self._viewers = []
         self._in_flight = step.effects, self._replies
         step.effects, self._replies, self._enlisted = [], [], False
+        if snapshot_is_due(self._stored) and not self.dropped:  # first, while its state is just what is written
+            self._turns.queue(inbox, RunActor._take_snapshot, self, None, ignore, first=True)
         return size
+
+    def _take_snapshot(self, message: None, reply: ReplyTo) -> None:
+        if self.step.events or not snapshot_is_due(self._stored):
+            return
+        try:
+            for table, row in self._writer.take_snapshot(self.run, self._stored):
+                self.also_write(Batch.put, table, row)
+        except Exception as error:
+            if not isinstance(error, Interrupted):
+                log.exception("the run's snapshot cannot be taken", extra={"run": self.run.id})
+            self._stored.events = self._stored.value_bytes = 0
+        finally:
+            self._enlist()
 
     def _write_events(self, batch: Batch) -> int:
         step, run = self.step, self.run
         try:
-            events = encode_json(step.events)
+            size = self._writer.write_events(batch, run, self._stored, step.events)
         except Exception as error:
             self._undo(error, 0, 0, 0)
             refusal = Refusal(f"run {run.id} hit an internal error, and is unchanged")
             self._replies = [(reply, refusal) for reply in self._unanswered()]
             self._viewers = []
             return 0
-        batch.insert(JOURNAL, (run.id, self._sequence, FORMAT, events))
-        self._sequence += 1
         wake_at = 0 if self._damaged or run.has_work() else run.due_at()
         summary = (run.turn, run.incident_count, run.awaiting_person, wake_at)
         if summary != self._summary or run.incident_count:
             self._write_summary(batch, summary)
         for reply, (_, any_change) in list(self.watchers.items()):
-            if any_change or self._at_rest():
+            if any_change or self.run.is_at_rest:
                 self._stop_watching(reply)
         step.events.clear()
-        return len(events)
+        return size
 
     def _write_summary(self, batch: Batch, summary: Summary) -> None:
         """Most steps change neither the run's status nor its incidents, and concern only its journal."""
         run = self.run
         if summary != self._summary:
-            (batch.put if self._sequence > 1 else batch.insert)(RUN, run_row(run, summary[-1], self._damaged))
+            (batch.put if self._stored.sequence > 1 else batch.insert)(RUN, run_row(run, summary[-1], self._damaged))
             self._summary = summary
         for observe in self._context.observers:
             try:
@@ -268,7 +279,7 @@ class RunActor:
         if self.dropped:
             return Unavailable("the run is being loaded again")
         try:
-            return msgspec.Raw(encode_view(self.run, self._sequence, self._placement.why_queued))
+            return msgspec.Raw(encode_view(self.run, self._stored.sequence, self._placement.why_queued))
         except Exception as error:
             log.exception("the run cannot be shown", extra={"run": self.run.id})
             return Refusal(f"run {self.run.id} cannot be shown: {error!r}")

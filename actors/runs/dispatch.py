@@ -13,12 +13,18 @@ from batonflow.schemas.messages.servers import Presence
 from batonflow.schemas.messages.tasks import Announcement, DeclineTasks, FindTasks, FoundTasks, TasksWaiting
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.tasks import Queue
-from batonflow.services.messaging.router import ignore
+from batonflow.services.messaging.router import ReplyTo, ignore
 from batonflow.storage.catalog.tenants import SITE, TENANT
 
 _LOCAL_WAIT_SECONDS = 0.05  # before other servers hear of a task that this one could run
 _REPEAT_SECONDS = 1
 _TASKS_PER_MESSAGE = 64
+
+
+def _claim_if_queued(actor: RunActor, visit: Visit, reply: ReplyTo) -> None:
+    """If the slot has gone meanwhile, `take_slot` queues the task again."""
+    if visit.state == "queued" and actor.run.status == "running":
+        actor.feed(claim_locally, visit)
 
 
 class Dispatcher:
@@ -108,8 +114,8 @@ class Dispatcher:
             return False
         for offer in self._queued.take_turn(turn[1], executor.slots.held, me.slots - me.busy):
             run = offer.actor.run
-            if run.status == "running" and self._placement.suits(me, run, offer.visit):
-                offer.actor.feed(claim_locally, offer.visit)
+            if run.status == "running" and not offer.actor.is_behind and self._placement.suits(me, run, offer.visit):
+                offer.actor.submit(_claim_if_queued, offer.visit)
                 continue
             self._queued.lend(offer)
             if claim := executor.slots.take(offer.share.tenant, offer.share.tree):

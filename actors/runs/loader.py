@@ -1,5 +1,6 @@
 """Loads runs from their journals, and holds their messages meanwhile."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -13,14 +14,16 @@ from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.base import partition_of_run
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
-from batonflow.storage.databases.database import StoreDown
-from batonflow.storage.replaying import load_run
-from batonflow.storage.tables.runs import read_journals, tenant_and_job
+from batonflow.storage.databases.database import Row, StoreDown
+from batonflow.storage.replaying import Journals, Stored
+from batonflow.storage.tables.journals import is_whole, read_beginnings
+from batonflow.storage.tables.runs import tenant_and_job
 
 log = logging.getLogger(__name__)
 
 _MOST_LOADING_RUNS = 20_000
 _BUSY_LOADING_RUNS = 1000
+_LONG_LOADS_AT_ONCE = 4
 
 Mailbox = list[tuple[Any, ReplyTo]]
 
@@ -35,13 +38,14 @@ class RunLoader:
         self._mailboxes: dict[str, Mailbox] = {}
         self._set_aside: set[str] = set()  # unreadable runs for which an alert was raised
         self._batcher = Batcher(self._load_all)
+        self._long_loads = asyncio.Semaphore(_LONG_LOADS_AT_ONCE)
         self.run = self._batcher.run
 
     def is_busy(self) -> bool:
         return len(self._mailboxes) > _BUSY_LOADING_RUNS
 
-    def activate(self, step: Step, sequence: int, weight: int = 0) -> RunActor:
-        actor = self._registry.add(step, sequence, weight)
+    def activate(self, step: Step, stored: Stored, weight: int = 0) -> RunActor:
+        actor = self._registry.add(step, stored, weight)
         for message, reply in self._mailboxes.pop(step.run.id, ()):
             self._receive(message, reply)
         return actor
@@ -59,25 +63,35 @@ class RunLoader:
         self._mailboxes[message.run_id].append((message, reply))
 
     async def _load_all(self, wanted: list[tuple[str, Mailbox]]) -> None:
-        app = self._context.app
-        journals = await read_journals(app.database, [run_id for run_id, _ in wanted])
+        beginnings = await read_beginnings(self._context.app.database, [run_id for run_id, _ in wanted])
+        journals = self._context.app.journals
         for run_id, mailbox in wanted:
-            loaded: Run | Refusal = NotFound(f"there is no run {run_id}")
-            try:
-                if run_id in journals:
-                    loaded = await load_run(run_id, journals[run_id], app.plans)
-            except StoreDown:
-                raise
-            except Exception as error:
-                loaded = Refusal(f"run {run_id} cannot be read, and is set aside: {error}")
-                await self._alert_unreadable(run_id, str(loaded))
-            if self._mailboxes.get(run_id) is not mailbox:
-                continue  # its partition has gone, and perhaps come back, or it has just been created
-            if isinstance(loaded, Run):
-                self.activate(Step(loaded, self._registry.world, app.clock.now()), len(journals[run_id]))
+            if (beginning := beginnings.get(run_id)) and not is_whole(beginning):  # no short run is to wait for it
+                self._context.background.spawn(self._load_long(run_id, mailbox, beginning))
             else:
-                for _, reply in self._mailboxes.pop(run_id):
-                    reply(loaded)
+                await self._load(journals, run_id, mailbox, beginning)
+
+    async def _load_long(self, run_id: str, mailbox: Mailbox, beginning: list[Row]) -> None:
+        async with self._long_loads:
+            await self._load(self._context.app.journals, run_id, mailbox, beginning)
+
+    async def _load(self, journals: Journals, run_id: str, mailbox: Mailbox, beginning: list[Row] | None) -> None:
+        loaded: tuple[Run, Stored] | Refusal = NotFound(f"there is no run {run_id}")
+        try:
+            if beginning:
+                loaded = await journals.load_from(beginning, self._registry.writer.values_of)
+        except StoreDown:
+            raise
+        except Exception as error:
+            loaded = Refusal(f"run {run_id} cannot be read, and is set aside: {error}")
+            await self._alert_unreadable(run_id, str(loaded))
+        if self._mailboxes.get(run_id) is not mailbox:
+            return  # its partition has gone, and perhaps come back, or it has just been created
+        if isinstance(loaded, Refusal):
+            for _, reply in self._mailboxes.pop(run_id):
+                reply(loaded)
+        else:
+            self.activate(Step(loaded[0], self._registry.world, self._context.app.clock.now()), loaded[1])
 
     async def _alert_unreadable(self, run_id: str, text: str) -> None:
         if run_id in self._set_aside:

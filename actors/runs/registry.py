@@ -8,6 +8,7 @@ from batonflow.actors.ids import Ids
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.actors.runs.actor import RunActor, do_nothing, feed_and_answer
 from batonflow.actors.runs.dispatch import Dispatcher
+from batonflow.actors.runs.journal_writer import JournalWriter
 from batonflow.actors.runs.placement import Placement
 from batonflow.actors.runs.turns import Turns
 from batonflow.actors.runs.wakes import Wakes
@@ -21,6 +22,7 @@ from batonflow.schemas.tasks import Queue
 from batonflow.schemas.values import Variables
 from batonflow.storage.catalog.kinds import FLOW, RESOURCE
 from batonflow.storage.catalog.parameters import convert_given, parameters_of
+from batonflow.storage.replaying import Stored
 
 _IDLE_SECONDS = 5
 _MOST_IDLE_RUNS = 2000
@@ -29,11 +31,19 @@ _MOST_IDLE_RUNS = 2000
 class ServerWorld:
     """The state machine's `World` on a real server."""
 
-    def __init__(self, context: PartitionContext, placement: Placement, dispatcher: Dispatcher, turns: Turns) -> None:
+    def __init__(
+        self,
+        context: PartitionContext,
+        placement: Placement,
+        dispatcher: Dispatcher,
+        turns: Turns,
+        writer: JournalWriter,
+    ) -> None:
         self._app = context.app
         self._catalog = context.app.catalog
         self.ids = Ids()
         self.turn_is_over = turns.is_over
+        self.measure, self.is_stored = writer.measure, writer.is_stored
         self.executor = context.executor.id if context.executor else ""
         self.outcomes = context.counters.attempts
         self.secrets, self.equip = placement.assignments.secrets, placement.assignments.equip
@@ -77,7 +87,8 @@ class RunRegistry:
         self.placement = Placement(context.app)
         self._dispatcher = Dispatcher(context, self.placement, self.actors)
         self._turns = Turns(context.app.clock.stopwatch)
-        self.world = ServerWorld(context, self.placement, self._dispatcher, self._turns)
+        self.writer = JournalWriter(context)
+        self.world = ServerWorld(context, self.placement, self._dispatcher, self._turns, self.writer)
         self._wakes = wakes
         self._loop = asyncio.get_running_loop()
         self._idle: dict[str, RunActor] = {}  # oldest first
@@ -97,14 +108,20 @@ class RunRegistry:
                 if visit.state == "queued":
                     yield self.placement.queue_of(actor.run, visit), actor.run, visit
 
-    def add(self, step: Step, sequence: int, weight: int = 0) -> RunActor:
-        """`sequence` is the number of rows in the run's journal."""
+    def add(self, step: Step, stored: Stored, weight: int = 0) -> RunActor:
         actor = RunActor(
-            self.context, step, sequence, self.placement, self._turns, self._dispatcher.offer, self._after_commit
+            self.context,
+            step,
+            stored,
+            self.writer,
+            self.placement,
+            self._turns,
+            self._dispatcher.offer,
+            self._after_commit,
         )
         self.actors[step.run.id], actor.weight = actor, weight
         self.weight += weight
-        actor.submit(_RESUME if sequence else _BEGIN, None)
+        actor.submit(_RESUME if stored.sequence else _BEGIN, None)
         return actor
 
     def _after_commit(self, actor: RunActor) -> None:
@@ -155,3 +172,4 @@ class RunRegistry:
         while True:
             await asyncio.sleep(1)
             self._unload_idle(_MOST_IDLE_RUNS)
+            self.writer.sweep(actor.run.share.tree for actor in self.actors.values())

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.actors.runs import claims
 from batonflow.actors.runs.actor import RunActor, do_nothing, feed_and_answer
@@ -17,7 +19,7 @@ from batonflow.actors.runs.wakes import Wakes
 from batonflow.engine.machine import actions, calls, files, rerun_links, reservations, status, tasks
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.cluster import Load, QueueView
-from batonflow.schemas.errors import NotFound, Unavailable
+from batonflow.schemas.errors import NotFound, Refusal, Unavailable
 from batonflow.schemas.messages import runs
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.base import Message, partition_of_run
@@ -25,11 +27,14 @@ from batonflow.schemas.messages.files import NoteFiles
 from batonflow.schemas.messages.resources import AnswerResourceClaim
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, TaskResult, WriteLog
 from batonflow.schemas.tasks import Queue
+from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo, ignore
 from batonflow.storage.audit import AUDIT, row_of_action
 from batonflow.storage.databases.database import Batch
 from batonflow.storage.tables.logs import LOG
 
+_STARTS_AT_A_TIME = 1000
+_CALLS_AT_A_TIME = 50
 _LOOK_EVERY_MS = 5000
 _PATIENCE_MS = 60_000
 
@@ -92,7 +97,9 @@ class Runs(PartitionService):
         )
         self.registry = RunRegistry(context, self._wakes)
         self._loader = RunLoader(self.registry, self.receive)
-        self._starts = Starts(self.registry, self._loader)
+        self._starts = Starts(self.registry, self._loader, _STARTS_AT_A_TIME)
+        self._calls = Starts(self.registry, self._loader, _CALLS_AT_A_TIME)  # a wide loop's hold up no other start
+        self._lacking_values = Batcher(self._fetch_values, largest=1)
         self._work: dict[type[Message], Work] = {
             **{kind: functools.partial(feed_and_answer, handle) for kind, handle in _TO_MACHINE.items()},
             **{kind: functools.partial(handle, self.registry) for kind, handle in _TO_ACTOR.items()},
@@ -104,17 +111,35 @@ class Runs(PartitionService):
     def receive(self, message: Any, reply: ReplyTo) -> None:
         kind = type(message)
         if kind is runs.StartRun:
-            self._starts.add(message, reply)
+            (self._calls if message.caller else self._starts).add(message, reply)
             return
         actor = self.registry.actors.get(message.run_id)
         if actor is None:
             self._loader.load(message, reply)
         elif actor.dropped:
             reply(Unavailable("the run is being loaded again"))
+        elif kind is runs.ChildChanged and message.values_of:
+            self._with_values(message, reply)
         elif kind is Heartbeat:
             claims.on_heartbeat(actor, message, reply)
         else:
             actor.submit(self._work[kind], message, reply)
+
+    def _with_values(self, news: runs.ChildChanged, reply: ReplyTo) -> None:
+        assert news.values_of
+        if whole := self.registry.writer.values_of(news.values_of).resolved_at_once(news):
+            self.receive(replace(whole, values_of=None), reply)
+        else:
+            self._lacking_values.add((news, reply))
+
+    async def _fetch_values(self, waiting: list[tuple[runs.ChildChanged, ReplyTo]]) -> None:
+        for news, reply in waiting:
+            try:
+                whole = await self.registry.writer.resolved(news)
+            except ValueError as error:
+                reply(Refusal(f"the result of run {news.child} cannot be read: {error}"))
+            else:
+                self.context.app.router.send(whole, reply)  # the partition may have moved meanwhile
 
     def measure_load(self) -> Load:
         depths = Counter(queue for queue, _, _ in self.registry.queued())
@@ -124,16 +149,18 @@ class Runs(PartitionService):
         self._wakes.look_again()
 
     def on_revoked(self, partitions: set[int]) -> None:
-        for part in (self._starts, self._loader, self.registry):
+        for part in (self._starts, self._calls, self._loader, self.registry):
             part.on_revoked(partitions)
 
     def on_lease_lost(self) -> None:
         self.context.app.catalog.listeners.remove(self.registry.on_definitions_changed)
         for actor in self.registry.actors.values():
             actor.on_lease_lost()
+        for _, reply in self._lacking_values.waiting:
+            reply(Unavailable("the server is recovering its state"))
 
     async def run(self) -> None:
-        for part in (self._loader, self._starts, self._wakes, self.registry):
+        for part in (self._loader, self._starts, self._calls, self._wakes, self.registry, self._lacking_values):
             self.context.background.spawn(part.run())
         self.context.background.spawn(watch_unserved(self.registry))
         await claims.watch_claims(self.registry, self._remote_claim_timeout_seconds)

@@ -1,12 +1,15 @@
 """Turns a request to start a job into all that its run pins."""
 
 import secrets
+from collections.abc import Mapping
 
 from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.runs import Failure, RunSpec
+from batonflow.schemas.values import Variables
 from batonflow.services.access.principals import check_tenant
 from batonflow.services.app import App
 from batonflow.services.conditions.pinning import pin_admission
@@ -75,9 +78,10 @@ def pin_parameters(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
     spec.variables = {name: value for name, value in start.variables.items() if name not in spec.secrets}
     try:
         spec.sealed = (start.sealed or {}) | seal_given(app.vault, parameters, start.variables) or None
-        spec.variables = resolve_parameters(
-            app.catalog, spec.tenant, job, spec.business_date, spec.variables, spec.timezone
-        )
+        shared = _fitting_containers(spec.variables, parameters) if start.caller else {}
+        given = spec.variables | {name: type(value)() for name, value in shared.items()}
+        spec.variables = resolve_parameters(app.catalog, spec.tenant, job, spec.business_date, given, spec.timezone)
+        spec.variables.update(shared)
         for name in spec.secrets:
             if parameters[name].required and not parameters[name].value and name not in (spec.sealed or ()):
                 raise BadInput(f"parameter {name}: it is required, and has no value")
@@ -85,3 +89,9 @@ def pin_parameters(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
         if not start.trigger and not start.caller:
             raise
         spec.failure = Failure("bad_parameter", str(error))
+
+
+def _fitting_containers(given: Variables, parameters: Mapping[str, Parameter]) -> Variables:
+    """A parent's lists and maps need no converting, which would give each child a copy of its own."""
+    kinds = {"list": list, "map": dict}
+    return {name: given[name] for name, each in parameters.items() if type(given.get(name)) is kinds.get(each.type)}

@@ -16,6 +16,7 @@ from batonflow.schemas.messages.runs import WITHDRAWN, ReadRun, StartRun
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import Batch, StoreDown
+from batonflow.storage.replaying import Stored
 from batonflow.storage.tables.runs import CAUSE, cause_digest, runs_caused_by
 
 log = logging.getLogger(__name__)
@@ -41,12 +42,12 @@ class _Start:
 class Starts:
     """Creates runs in batches. A start whose cause is already recorded gets the run that it made before."""
 
-    def __init__(self, registry: RunRegistry, loader: RunLoader) -> None:
+    def __init__(self, registry: RunRegistry, loader: RunLoader, at_a_time: int) -> None:
         self._registry = registry
         self._loader = loader
         self._app = registry.context.app
         self._committer = registry.context.committer
-        self._batcher = Batcher(self._start_all)
+        self._batcher = Batcher(self._start_all, at_a_time)
         self._recent: dict[bytes, str] = {}  # causes that a query begun before their commit would miss
         self._committed: list[bytes] = []
         self._catalog_is_fresh = False  # it has been read since this batch was formed
@@ -101,6 +102,8 @@ class Starts:
         registry, message, now = self._registry, start.message, self._app.clock.now()
         if registry.working >= MOST_WORKING_RUNS or registry.weight > MOST_WORKING_BYTES:
             raise Overloaded("too many runs have tasks waiting for an executor. Try again shortly")
+        if message.values_of:
+            message = await registry.writer.resolved(message)
         try:
             spec = spec_for(message, self._app, now)
         except Refusal:
@@ -113,7 +116,8 @@ class Starts:
             return
         run_id = message.child_id or registry.world.ids.for_run(now, start.partition)
         step = create(run_id, plan, spec, registry.world, now)
-        actor = self._loader.activate(step, 0, weight=step.run.variable_bytes)
+        shared = registry.writer.measure(step.run, spec.variables)[1] if start.message.values_of else 0
+        actor = self._loader.activate(step, Stored(), weight=step.run.variable_bytes - shared)
         actor.also_write(Batch.insert, CAUSE, (start.digest, run_id))
         actor.answer(self._remember_cause(start, run_id), None)
         reply, start.reply = start.reply, None

@@ -48,6 +48,7 @@ COMMANDS = {
     "serve": "serve:command",
     "set": "steering:set_variables",
     "show": "runs:show",
+    "visits": "runs:visits",
     "skip": "steering:skip",
     "start": "starting:start",
     "stats": "reports:stats",

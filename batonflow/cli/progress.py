@@ -10,6 +10,7 @@ from batonflow.cli.client import api_path
 from batonflow.cli.endpoint import Endpoint
 from batonflow.cli.log_reader import LogReader
 from batonflow.cli.output import say
+from batonflow.cli.visit_reader import VisitReader
 from batonflow.cli.wording import View, duration, run_status, visit_detail, visit_label
 from batonflow.schemas.errors import NotFound
 from batonflow.schemas.runs import FINAL
@@ -53,6 +54,7 @@ class Followed:
     run: View
     prefix: str  # the call activities that lead to it
     logs: LogReader
+    changes: VisitReader
     shown: dict[int, tuple[str, int]] = field(default_factory=dict)
     children: dict[str, "Followed"] = field(default_factory=dict)
 
@@ -72,7 +74,7 @@ class Progress:
         self._endpoint = endpoint
         self._display = display
         self._gate: str | None = None
-        self.root = Followed(run, "", LogReader(endpoint, run["id"]))
+        self.root = Followed(run, "", LogReader(endpoint, run["id"]), VisitReader(endpoint))
 
     @property
     def size(self) -> int:
@@ -89,8 +91,11 @@ class Progress:
         self._display.refresh([each for followed in self.root.tree() for each in followed.open_visits()])
 
     def _show(self, followed: Followed) -> None:
+        for visits in followed.changes.visits(followed.run):
+            self._show_visits(followed, visits)
+
+    def _show_visits(self, followed: Followed, visits: list[View]) -> None:
         """Each visit's log and called run come before the line that says how it ended."""
-        visits = followed.run["nodes"]
         logs = followed.logs.new_lines(visits)
         logged = next(logs, None)
         for visit in visits:
@@ -114,7 +119,9 @@ class Progress:
             run = self._endpoint.call("GET", api_path("runs", run_id))
         except NotFound:
             return  # it is about to be created
-        child = parent.children[run_id] = child or Followed(run, f"{label}/", LogReader(self._endpoint, run_id))
+        child = parent.children[run_id] = child or Followed(
+            run, f"{label}/", LogReader(self._endpoint, run_id), VisitReader(self._endpoint)
+        )
         child.run = run
         self._show(child)
 

@@ -19,7 +19,7 @@ from batonflow.schemas.events import Called, ChildHeard, StateChanged, StopWithd
 from batonflow.schemas.limits import MAX_CALL_DEPTH, MAX_VARIABLES_BYTES, MIB
 from batonflow.schemas.messages.runs import Act, ChildChanged, StartRun
 from batonflow.schemas.runs import FINAL, Caller, Change
-from batonflow.schemas.values import Variables, as_text, encode_json, normalise
+from batonflow.schemas.values import Variables, as_text, normalise
 
 
 def call(step: Step, visit: Visit) -> None:
@@ -70,8 +70,12 @@ def _start_child(step: Step, visit: Visit) -> None:
         if variables[name] is ABSENT:
             del variables[name]
             unshared.append(name)
-    variables.update((name, normalise(evaluate(names))) for name, evaluate in call.inputs)
-    if len(encode_json(variables)) > MAX_VARIABLES_BYTES:
+    for name, evaluate in call.inputs:
+        value = evaluate(names)
+        variables[name] = value if step.world.is_stored(run, value) else normalise(value)
+    size, stored_size = step.world.measure(run, variables)
+    step.value_bytes += size - stored_size
+    if size > MAX_VARIABLES_BYTES:
         raise BadInput(f"the variables for the called job pass the limit of {MAX_VARIABLES_BYTES // MIB} MiB")
     catches = set(spec.caller.catches if spec.caller else ())
     catches.update(boundary.error_code for host in visit.outwards() for boundary in host.node.catchers)

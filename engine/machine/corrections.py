@@ -138,7 +138,8 @@ def _correct_items(run: Run, visit: Visit, planned: NewValues) -> list[Event]:
     failed = {at.index for at in visit.inside.values() if at.node.task and at.state == "failed" and at.stage == "work"}
     for index in range(state.started):
         if index >= total or (old[index] != new[index] and index not in failed):
-            began = next(at for at in run.visits[visit.id :] if at.scope is visit and at.index == index)
+            began = Visit(0, visit.node, visit, index, 0)  # in case the run has forgotten it
+            began = next((at for at in run.visits[visit.id :] if at.scope is visit and at.index == index), began)
             raise Conflict(
                 f"the loop {visit.node.id} cannot take the corrected {', '.join(sorted(corrected))}, as its pass for "
                 f"{describe_item(began)} has begun. Keep the list as it was up to there and give a pass its item "

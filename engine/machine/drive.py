@@ -23,7 +23,8 @@ _STILL = ("joining", "open", "failed")
 
 def create(run_id: str, plan: Plan, spec: RunSpec, world: World, now_ms: int) -> Step:
     step = Step(Run(run_id, plan, spec, now_ms), world, now_ms)
-    step.run.variable_bytes = len(encode_json(spec.variables))
+    variables = spec.variables
+    step.run.variable_bytes = world.measure(step.run, variables)[0] if spec.caller else len(encode_json(variables))
     step.fit_variables({})
     step.events.append(Created(now_ms, spec))
     if spec.rerun_of:

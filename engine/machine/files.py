@@ -32,10 +32,38 @@ class _Arrivals:
                 self._visits.setdefault((each.scope.id, each.node), []).append(each.id)
         self._counted = len(run.visits)
         assert visit.scope
-        return bisect.bisect_left(self._visits.get((visit.scope.id, node), ()), visit.id)
+        remembered = bisect.bisect_left(self._visits.get((visit.scope.id, node), ()), visit.id)
+        return remembered + run.arrivals.get((-visit.id, node.id), run.arrivals.get((visit.scope.id, node.id), 0))
 
 
 _arrivals: weakref.WeakKeyDictionary[Run, _Arrivals] = weakref.WeakKeyDictionary()
+
+
+def forget_arrivals(run: Run, forgotten: list[Visit]) -> None:
+    """Count them by open scope and node. An open visit, keyed by minus its number, counts only those before it."""
+    numbers: dict[tuple[int, str], list[int]] = {}
+    for visit in forgotten:
+        if visit.scope and visit.index is None:
+            numbers.setdefault((visit.scope.id, visit.node.id), []).append(visit.id)
+    counts = {key: count for key, count in run.arrivals.items() if key[0] == 0 or abs(key[0]) in run.open}
+    for visit in run.open.values():
+        assert visit.scope
+        forks = [fork for fork, _ in _branches_of(run.plan).get(visit.node, ())]
+        for node in (visit.node, *forks) if visit.index is None else ():
+            in_scope = visit.scope.id, node.id
+            earlier = run.arrivals.get((-visit.id, node.id), run.arrivals.get(in_scope, 0))
+            counts[-visit.id, node.id] = earlier + bisect.bisect_left(numbers.get(in_scope, ()), visit.id)
+    for key, each in numbers.items():
+        if key[0] == 0 or key[0] in run.open:
+            counts[key] = counts.get(key, 0) + len(each)
+    run.arrivals = counts
+    _arrivals.pop(run, None)
+
+
+def _branches_of(plan: Plan) -> Branches:
+    if plan not in _branches:
+        _branches[plan] = find_branches(plan.nodes.values())
+    return _branches[plan]
 
 
 def access_for(step: Step, visit: Visit, attempt: int) -> FileAccess:
@@ -59,12 +87,10 @@ def place_of(run: Run, visit: Visit) -> Place:
         item = as_text(scope.loop.items[visit.index])[:_LONGEST_ITEM] if scope.loop and scope.loop.items else ""
         split = Split(outer.path, visit.index, "sequential" if visit.node.loop.sequential else "parallel", item)
         return Place(f"{outer.path}/{visit.index}", (*outer.lane, split))
-    if run.plan not in _branches:
-        _branches[run.plan] = find_branches(run.plan.nodes.values())
     arrivals = _arrivals.get(run) or _arrivals.setdefault(run, _Arrivals())
     splits = [
         Split(f"{outer.path}/{fork.id}<{arrivals.before(run, visit, fork) + (fork is visit.node)}", branch, "branch")
-        for fork, branch in _branches[run.plan].get(visit.node, ())
+        for fork, branch in _branches_of(run.plan).get(visit.node, ())
     ]
     return Place(f"{outer.path}/{visit.node.id}#{arrivals.before(run, visit, visit.node)}", (*outer.lane, *splits))
 

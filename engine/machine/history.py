@@ -9,6 +9,7 @@ from batonflow.engine.machine.older_journals import BETWEEN, is_correcting, with
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.schemas import events
 from batonflow.schemas.events import Assigned, Event, Layer
+from batonflow.schemas.pausing import may_pause
 
 
 @dataclass(slots=True)
@@ -40,6 +41,7 @@ def read_history(run: Run, journal: list[Event]) -> History:
     unowned: list[Write] = []
     previous, leaving = journal[0], None
     for order, event in enumerate(with_pass_values(then, journal[1:]), 1):
+        may_pause()
         if isinstance(event, events.VariablesSet | Assigned):
             writes = _writes(run, then, order, event, previous)
             history.writes += writes

@@ -19,11 +19,19 @@ _INCIDENT = ("failed", "unknown")
 
 def replay(run_id: str, plan: Plan, created: events.Created, later: Iterable[events.Event]) -> Run:
     run = Run(run_id, plan, created.spec, created.at)
-    for event in with_pass_values(run, later):
+    apply_all(run, later)
+    end_replay(run)
+    return run
+
+
+def apply_all(run: Run, stored: Iterable[events.Event]) -> None:
+    for event in with_pass_values(run, stored):
         APPLY[type(event)](run, event)
+
+
+def end_replay(run: Run) -> None:
     run.ready = type(run.ready)(visit for visit in dict.fromkeys(run.ready) if visit.state == "ready")
     run.variable_bytes = MAX_VARIABLES_BYTES
-    return run
 
 
 def _status_changed(run: Run, event: events.StatusChanged) -> None:
@@ -219,6 +227,8 @@ def _scope_cut(run: Run, event: events.ScopeCut) -> None:
 
 def _called(run: Run, event: events.Called) -> None:
     visit = run.visits[event.visit]
+    if visit.child:
+        run.replaced_children += (visit.child,)
     visit.child, visit.child_turn, visit.child_status = event.child, 0, "running"
     visit.child_job = event.job
     run.children.append(event.child)

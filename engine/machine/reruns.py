@@ -12,6 +12,7 @@ from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.events import Event
+from batonflow.schemas.pausing import pausing
 from batonflow.schemas.requests import Correction
 from batonflow.schemas.runs import Kept
 from batonflow.schemas.values import Variables
@@ -89,7 +90,7 @@ def _kept_entries(
     changed = {loop for loop in choice.again - choice.afresh if _has_new_list(loop, history, rewind, differing)}
     bound: set[Visit | None] = set()  # the scopes whose passes must be those of the earlier run
     by_place: dict[str, list[tuple[Visit, Kept]]] = defaultdict(list)
-    for visit in run.visits[1:]:
+    for visit in pausing(run.visits[1:]):
         node, scope = visit.node, visit.scope
         is_join = node.incoming > 1 and node.kind in (Kind.PARALLEL, Kind.INCLUSIVE)
         if choice.units.get(visit, visit) is not visit or is_join or node.kind in (Kind.TERMINATE, Kind.THROW):
@@ -149,7 +150,7 @@ def _choose(run: Run, from_node: str, history: History) -> _Choice:
     following = reachable(next_nodes, Node.successors)
     choice = _Choice(chosen, set(), set(), {})
     whole: set[Visit | None] = set()  # scopes in which nothing is kept
-    for visit in run.visits[1:]:
+    for visit in pausing(run.visits[1:]):
         assert visit.scope
         finished = visit.id in history.went_to or (visit.state in ("succeeded", "skipped") and not visit.stop)
         is_chosen = visit.node is chosen[0].node

@@ -2,16 +2,16 @@
 
 import heapq
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 import msgspec
 
 from batonflow.engine.plan import Node, Plan
 from batonflow.engine.run_facts import run_facts
 from batonflow.schemas.events import Acted, EndBegun, RerunReservation, Stage, State, StopBegun
-from batonflow.schemas.runs import Change, Failure, Gate, Kept, RunSpec, Status
+from batonflow.schemas.runs import LIVE, Change, Failure, Gate, Kept, RunSpec, Status
 from batonflow.schemas.tasks import Outcome, Share
 from batonflow.schemas.values import Variables
 
@@ -114,6 +114,11 @@ class Visit(msgspec.Struct, eq=False):
         return self.node.loop is not None and self.index is None
 
     @property
+    def is_shown(self) -> bool:
+        """Users see a loop's passes in its place."""
+        return self.scope is not None and not (self.loop and self.loop.started and self.state != "failed")
+
+    @property
     def is_parallel_pass(self) -> bool:
         return self.index is not None and self.node.loop is not None and not self.node.loop.sequential
 
@@ -151,6 +156,41 @@ class Visit(msgspec.Struct, eq=False):
         self.joins = {}
 
 
+class Remembered:
+    """Stands for the list of a run's visits once it has forgotten some. A visit's index is still its number."""
+
+    def __init__(self, visits: Iterable[Visit], count: int) -> None:
+        self.by_number = {visit.id: visit for visit in visits}
+        self._count = count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Visit]:
+        return iter(self.by_number.values())
+
+    def __reversed__(self) -> Iterator[Visit]:
+        return reversed(self.by_number.values())
+
+    @overload
+    def __getitem__(self, index: int) -> Visit: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Visit]: ...
+
+    def __getitem__(self, index: int | slice) -> Visit | list[Visit]:
+        if not isinstance(index, slice):
+            return self.by_number[index if index >= 0 else self._count + index]
+        numbers = range(self._count)[index]
+        if len(numbers) < len(self.by_number):
+            return [self.by_number[number] for number in numbers if number in self.by_number]
+        return [visit for visit in self if visit.id in numbers]
+
+    def append(self, visit: Visit) -> None:
+        self.by_number[visit.id] = visit
+        self._count += 1
+
+
 class Run:
     """One execution of a job's flow, as its journal so far leaves it."""
 
@@ -158,6 +198,9 @@ class Run:
     reruns: dict[str, bool] = _NOTHING  # whether each has taken over
     file_records = 0
     resource_claim_count = 0
+    replaced_children: tuple[str, ...] = ()  # a retry of their call has started another
+    forgotten: dict[tuple[str, State], int] = _NOTHING  # how many visits, by node and state
+    arrivals: dict[tuple[int, str], int] = _NOTHING  # files.py's counts of those visits
     has_freed_places = False
     replaced_queries: tuple[str, ...] = ()
 
@@ -172,7 +215,7 @@ class Run:
         self.root = Visit(0, plan.start, None, None, at)
         self.root.state = "open"
         self.root.open_scope()
-        self.visits = [self.root]
+        self.visits: list[Visit] | Remembered = [self.root]
         self.open: dict[int, Visit] = {}
         self.ready: deque[Visit] = deque()
         self.timer_heap: list[tuple[int, int, str]] = []  # may hold timers that are gone
@@ -222,6 +265,20 @@ class Run:
     @property
     def rerun_as(self) -> str | None:
         return max((id for id, stands in self.reruns.items() if stands), default=None) if self.reruns else None
+
+    @property
+    def is_at_rest(self) -> bool:
+        return self.status not in LIVE and (self.ending is None or self.ending.status == self.status)
+
+    def find(self, number: int) -> Visit:
+        """For a number from outside. One that is unknown or forgotten gives the root, which has no attempts."""
+        try:
+            return self.visits[number] if number >= 0 else self.root
+        except LookupError:
+            return self.root
+
+    def has_forgotten(self, number: int) -> bool:
+        return 0 < number < len(self.visits) and self.find(number) is self.root
 
     def stray_holds(self) -> list[str]:
         """Holds on nodes that this version of the flow lacks. Any node may be the one meant, so they stop all."""

@@ -1,7 +1,7 @@
 """What the machine works with: one run, the time, and the events and effects that it has produced."""
 
 from collections.abc import Container, Iterable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from batonflow.engine.machine.journal import APPLY
 from batonflow.engine.machine.state import Run, Visit
@@ -31,6 +31,12 @@ class World(Protocol):
 
     def resources_for(self, run: Run, own: tuple[str, ...], connections: Iterable[str]) -> tuple[str, ...]:
         """A node's own resources with those of its job and connections, sorted. Raise BadInput if one is unknown."""
+
+    def measure(self, run: Run, variables: Variables) -> tuple[int, int]:
+        """Their size as JSON, and how much of that the run's tree has stored already."""
+
+    def is_stored(self, run: Run, value: Any) -> bool:
+        """Whether this very object is one of the large values of the run's tree."""
 
     def secrets(self, run: Run) -> dict[str, str]: ...
 

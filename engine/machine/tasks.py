@@ -169,7 +169,7 @@ def _attempt_of(visit: Visit, message: TaskMessage) -> Attempt | None:
 
 
 def attempt_number(run: Run, message: TaskMessage) -> int | None:
-    visit = run.visits[message.visit] if message.visit < len(run.visits) else run.root
+    visit = run.find(message.visit)
     attempt = _attempt_of(visit, message)
     return visit.attempts.index(attempt) + 1 if attempt else None
 
@@ -178,7 +178,7 @@ def should_go_on(run: Run, message: TaskMessage) -> bool:
     """Whether the work under this claim is still wanted."""
     number = attempt_number(run, message)
     if number is None:
-        return False
+        return run.has_forgotten(message.visit)
     visit = run.visits[message.visit]
     attempt = visit.attempts[number - 1]
     if attempt.outcome == "lost":
@@ -188,7 +188,7 @@ def should_go_on(run: Run, message: TaskMessage) -> bool:
 
 def on_result(step: Step, message: TaskResult) -> None:
     run = step.run
-    visit = run.visits[message.visit] if message.visit < len(run.visits) else run.root
+    visit = run.find(message.visit)
     attempt = _attempt_of(visit, message)
     if attempt is None:
         return
@@ -313,7 +313,9 @@ def on_callback(step: Step, callback: Callback) -> None:
     if not parts or not hmac.compare_digest(callback.token, _callback_token(run, callback.token.rpartition("-")[0])):
         raise NotFound("no call has this callback token")
     number, round = int(parts[2]), int(parts[3])
-    visit = run.visits[number] if number < len(run.visits) else run.root
+    if run.has_forgotten(number):  # its call succeeded long ago
+        return
+    visit = run.find(number)
     attempt = next((attempt for attempt in reversed(visit.attempts) if attempt.round == round), None)
     if attempt is None:  # the token is ours, so a later owner of the run gave it out
         raise Unavailable("the run has moved to another server. Try again")

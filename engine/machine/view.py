@@ -1,16 +1,17 @@
 """A run as users see it."""
 
+import itertools
+from collections import Counter
 from collections.abc import Callable
-from typing import Any
-
-import msgspec
 
 from batonflow.engine.machine.lifecycle import STATES, offered_actions
 from batonflow.engine.machine.names import describe_item, locals_at
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.plan import Kind
 from batonflow.engine.timestamps import iso, optional_iso
-from batonflow.schemas.runs import ActionView, AttemptView, RunView, VisitView
+from batonflow.schemas.limits import MOST_VISITS_SHOWN
+from batonflow.schemas.pausing import pausing
+from batonflow.schemas.runs import ActionView, AttemptView, RunView, VisitState, VisitView
 from batonflow.schemas.values import encode_json
 
 _WAITS_FOR = {Kind.TIMER: "its time", Kind.TASK: "its callback", Kind.WAIT: "a person or a signal"}
@@ -20,28 +21,49 @@ _REASONS = {
     "held": "a release",
     "parked": "a place in its loop",
 }
-_VISITS_AT_A_TIME = 1000
 
 WhyQueued = Callable[[Run, Visit], str]
 
 
-def encode_view(run: Run, revision: int, why_queued: WhyQueued) -> bytes:
-    """A long run's visits are turned to JSON a stretch at a time, so that their views never all exist at once."""
-    visits = run.visits
-    if len(visits) <= _VISITS_AT_A_TIME:
-        return encode_json(_run_view(run, revision, _visit_views(run, visits[1:], why_queued)))
-    stretches: list[Any] = []
-    for start in range(1, len(visits), _VISITS_AT_A_TIME):
-        if views := _visit_views(run, visits[start : start + _VISITS_AT_A_TIME], why_queued):
-            stretches.append(msgspec.Raw(encode_json(views)[1:-1]))
-    return encode_json(_run_view(run, revision, stretches))
+def encode_view(run: Run, revision: int, why_queued: WhyQueued | None = None) -> bytes:
+    why_queued = why_queued or _any_executor
+    visits = [visit for visit in run.visits if visit.is_shown] if len(run.visits) > MOST_VISITS_SHOWN else None
+    if visits is None or (len(visits) <= MOST_VISITS_SHOWN and not run.forgotten):
+        return encode_json(_run_view(run, revision, views_of(run, run.visits[1:], why_queued)))
+    view = _run_view(run, revision, views_of(run, _most_telling(run, visits), why_queued))
+    view.visit_counts = _count_visits(run, visits)
+    return encode_json(view)
 
 
-def _visit_views(run: Run, visits: list[Visit], why_queued: WhyQueued) -> list[VisitView]:
+def _most_telling(run: Run, visits: list[Visit]) -> list[Visit]:
+    """Those that need a person, then each node's last, and then the other open ones."""
+    still_open = [visit for visit in run.open.values() if visit.is_shown]
+    waiting = [visit for visit in still_open if visit.state in ("failed", "unknown") or visit.needs_person]
+    last = {visit.node: visit for visit in visits}
+    latest = sorted(last.values(), key=lambda visit: -visit.id)
+    half = MOST_VISITS_SHOWN // 2
+    chosen = dict.fromkeys([*waiting[:half], *latest[:half], *waiting, *still_open, *latest])
+    return sorted(itertools.islice(chosen, MOST_VISITS_SHOWN), key=lambda visit: visit.id)
+
+
+def _count_visits(run: Run, visits: list[Visit]) -> dict[str, dict[VisitState, int]]:
+    counted = Counter((visit.node.id, visit.state) for visit in visits) + Counter(run.forgotten)
+    counts: dict[str, dict[VisitState, int]] = {node: {} for node in run.plan.nodes}
+    for (node, state), count in sorted(counted.items()):
+        shown = STATES[state].shown_as
+        counts[node][shown] = counts[node].get(shown, 0) + count
+    return {node: states for node, states in counts.items() if states}
+
+
+def _any_executor(run: Run, visit: Visit) -> str:
+    return "an executor"
+
+
+def views_of(run: Run, visits: list[Visit], why_queued: WhyQueued = _any_executor) -> list[VisitView]:
     views = []
-    for visit in visits:
-        if visit.loop and visit.loop.started and visit.state != "failed":
-            continue  # its passes stand for it
+    for visit in pausing(visits):
+        if visit.loop and not visit.is_shown:
+            continue
         node, started_at, ended_at = visit.node, visit.started_at, visit.ended_at
         started, ended = iso(started_at), iso(ended_at) if ended_at else None
         attempts: list[AttemptView] = []

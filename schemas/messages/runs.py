@@ -46,6 +46,7 @@ class StartRun(Message, tag="start"):
     rewind: FileRewind | None = None
     rerun_from: str | None = None
     reason: str = ""
+    values_of: str | None = None  # the root whose large values `variables` refers to
 
     def partition(self, partitions: int) -> int:
         if self.child_id:
@@ -104,6 +105,7 @@ class ChildChanged(RunMessage, tag="child_changed"):
     resumable: bool = True  # false for a failure that leaves nothing to resume
     running: dict[str, tuple[Change, Any]] = {}  # of `changed`, those made from the parent's value, with that value
     unresolved: Literal["failed", "unknown"] | None = None  # it was terminated with such a node
+    values_of: str | None = None  # the root whose large values `variables` refers to
 
 
 class PinHost(RunMessage, tag="pin_host"):

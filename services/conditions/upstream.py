@@ -13,10 +13,8 @@ from batonflow.schemas.values import Variables
 from batonflow.services.app import App
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun
 from batonflow.storage.catalog.kinds import FLOW, JOB
-from batonflow.storage.replaying import load_run
 from batonflow.storage.tables import admission as store
 from batonflow.storage.tables.admission import DatedRun
-from batonflow.storage.tables.runs import read_journals, read_specs
 
 
 class JobKind(ConditionKind[JobCondition, tuple[str, str]]):
@@ -100,7 +98,7 @@ class Upstream:
         unfinished = [run for run in latest.values() if run.status != "succeeded"]
         parents = await self._load({run.parent for run in unfinished if run.parent})
         # A retry of a call starts another child if the first cannot be resumed.
-        retried = {id for run in parents.values() for id in {*run.children} - {visit.child for visit in run.visits}}
+        retried = {id for run in parents.values() for id in run.replaced_children}
 
         def is_superseded(run: DatedRun) -> bool:
             origin = self._origin(run)
@@ -123,14 +121,13 @@ class Upstream:
         return Outcome(latest[self._origin(top).id].id, not missing, ended_at, seen, top.job, len(calls))
 
     async def _load(self, ids: Collection[str]) -> dict[str, Run]:
-        journals = await read_journals(self._app.database, list(ids)) if ids else {}
-        return {id: await load_run(id, journal, self._app.plans) for id, journal in journals.items()}
+        return await self._app.journals.load_all(list(ids))
 
     async def _with_causes(self, outcomes: dict[str, Outcome]) -> dict[str, Outcome]:
         """Say who started each, and for what. That matters only where some succeeded and others did not."""
         origins = {id: self._origin(self._runs[id]) for id in outcomes}
         wanted = {origins[id].id for id, each in outcomes.items() if each.calls or not each.succeeded}
-        specs = await read_specs(self._app.database, list(wanted))
+        specs = await self._app.journals.read_specs(list(wanted))
         for id, origin in origins.items():
             job, spec = self._app.catalog.get(JOB, self._tenant, origin.job), specs.get(origin.id)
             trigger = job and job.triggers.get(origin.trigger or "")

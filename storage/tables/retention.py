@@ -18,7 +18,12 @@ _DELETABLE_ROOTS = f"""
 """
 _PAGE_OF_CHILDREN = f"SELECT id FROM run WHERE root = ANY($1) LIMIT {_RUNS_AT_A_TIME}"
 _DELETE_LOGS = "DELETE FROM log WHERE run = ANY($1)"
-_DELETE_JOURNALS = "DELETE FROM journal WHERE run = ANY($1)"
+_DELETE_JOURNALS = (
+    "DELETE FROM journal WHERE run = ANY($1)",
+    "DELETE FROM snapshot WHERE run = ANY($1)",
+    "DELETE FROM past_visits WHERE run = ANY($1)",
+    "DELETE FROM large_value WHERE root = ANY($1)",
+)
 _REMEMBER_DELETED_RUNS = """
     INSERT INTO deleted_run SELECT id, tenant, job, business_date, status, trigger_name, rerun_of, parent
     FROM run WHERE id = ANY($1) ON CONFLICT DO NOTHING
@@ -67,7 +72,8 @@ async def delete_old_runs(database: Database, before_ms: int, after_id: str) -> 
 async def _delete_runs(database: Database, ids: list[str]) -> None:
     await database.fetch(_DELETE_LOGS, ids)
     async with database.transaction() as transaction:
-        await transaction.fetch(_DELETE_JOURNALS, ids)
+        for statement in _DELETE_JOURNALS:
+            await transaction.fetch(statement, ids)
         await transaction.fetch(_REMEMBER_DELETED_RUNS, ids)
         await transaction.fetch(_DELETE_RUNS, ids)
 

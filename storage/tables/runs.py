@@ -2,16 +2,14 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Any, cast, get_args
+from typing import Any, get_args
 
 from batonflow.engine.machine.state import Run
 from batonflow.engine.timestamps import iso, optional_iso
-from batonflow.schemas.events import Created, decode_events
 from batonflow.schemas.messages.base import partition_of_run
-from batonflow.schemas.runs import LIVE, RunSpec, RunSummary, Status
+from batonflow.schemas.runs import LIVE, RunSummary, Status
 from batonflow.storage.databases.database import Row, Session, Table
 
-JOURNAL = Table("journal", {"run": "text", "sequence": "integer", "format": "integer", "events": "bytea"}, 2)
 CAUSE = Table("cause", {"digest": "bytea", "run": "text"})
 RUN = Table(
     "run",
@@ -54,12 +52,10 @@ SUMMARY_COLUMNS = f"""
 _FAILING = [f"AND status = 'failed' AND {RERUN_AS} IS NULL", "AND status = 'running' AND troubles > 0"]
 
 _RUNS_CAUSED_BY = "SELECT digest, run FROM cause WHERE digest = ANY($1)"
-_READ_JOURNALS = "SELECT run, format, events FROM journal WHERE run = ANY($1) ORDER BY run, sequence"
 _WAKING_BY = "SELECT wake_at, id FROM run WHERE part = ANY($1) AND wake_at <= $2"
 _READ_SUMMARY = f"SELECT {SUMMARY_COLUMNS} FROM run WHERE id = $1 AND tenant = $2"
 _TENANT_AND_JOB = "SELECT tenant, job FROM run WHERE id = $1"
 _FAILED_DESCENDANTS = "SELECT id FROM run WHERE root = $1 AND status = 'failed'"
-_READ_SPECS = "SELECT run, events FROM journal WHERE run = ANY($1) AND sequence = 0"
 
 
 def run_row(run: Run, wake_at: int | None, damaged: bool = False) -> tuple[Any, ...]:
@@ -106,14 +102,6 @@ async def runs_caused_by(session: Session, digests: list[bytes]) -> dict[bytes, 
     return {row[0]: row[1] for row in await session.fetch(_RUNS_CAUSED_BY, digests)}
 
 
-async def read_journals(session: Session, run_ids: list[str]) -> dict[str, list[Row]]:
-    """Each run's rows of (run, format, events), in order. A run that does not exist is left out."""
-    journals: dict[str, list[Row]] = {}
-    for row in await session.fetch(_READ_JOURNALS, run_ids):
-        journals.setdefault(row[0], []).append(row)
-    return journals
-
-
 async def waking_by(session: Session, partitions: list[int], time_ms: int) -> Sequence[Row]:
     """Rows of (wake_at, id)."""
     return await session.fetch(_WAKING_BY, partitions, time_ms)
@@ -148,9 +136,3 @@ async def tenant_and_job(session: Session, run_id: str) -> Sequence[Row]:
 
 async def failed_descendants(session: Session, root: str) -> list[str]:
     return [row[0] for row in await session.fetch(_FAILED_DESCENDANTS, root)]
-
-
-async def read_specs(session: Session, run_ids: list[str]) -> dict[str, RunSpec]:
-    """What each run was created from, without the rest of its journal."""
-    rows = await session.fetch(_READ_SPECS, run_ids)
-    return {row[0]: cast(Created, decode_events(row[1])[0]).spec for row in rows}

@@ -87,7 +87,7 @@ async def test_a_loop_collects_its_results_in_order(stack, sequential):
     items = list(range(1500))  # more than the loop's width, and than the executor's slots
     run = await stack.play(chain(task("work", outputs=COUNT, loop=loop)), {"items": items, "n": 0})
     assert run["variables"]["doubled"] == [item * 2 for item in items]
-    assert run["variables"]["n"] == len(states(run, "work")) == 1500
+    assert run["variables"]["n"] == run["visit_counts"]["work"]["succeeded"] == 1500
 
 
 async def test_a_timer_survives_a_restart(stack):

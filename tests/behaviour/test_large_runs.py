@@ -1,25 +1,12 @@
-"""A large run is shown whole, and is let go of once it has ended."""
+"""A run with large variables is shown whole, and any run is let go of once it has ended."""
 
 import gc
 import weakref
 
 from batonflow.actors.runs.service import Runs
-from batonflow.engine.machine import view
 from batonflow.schemas.limits import MIB
-from tests.support.diagrams import chain, each, element, script, task
-from tests.support.stacks import embedded_only, eventually, states
-
-
-@embedded_only
-async def test_a_run_of_many_visits_is_shown_as_if_built_whole(stack, monkeypatch):
-    share = task("share", outputs={"rest": "${10 % item}"}, loop=each("items"))
-    run = await stack.play(chain(task("first"), share), {"items": [1] * 1200 + [0] + [1] * 1000})
-    assert states(run, "share") == ["succeeded"] * 1200 + ["failed"] + ["succeeded"] * 1000
-
-    # With stretches of 1, the loop's own visit makes an empty one.
-    for visits_at_a_time in (10_000, 1, 2203, 2204):
-        monkeypatch.setattr(view, "_VISITS_AT_A_TIME", visits_at_a_time)
-        assert await stack.run(run) == run
+from tests.support.diagrams import chain, element, script, task
+from tests.support.stacks import embedded_only, eventually
 
 
 async def test_a_reply_of_several_mib_arrives_whole_and_leaves_its_connection_usable(stack):

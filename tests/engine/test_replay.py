@@ -94,10 +94,10 @@ class Flows:
 
 
 class Driver:
-    def __init__(self, seed):
+    def __init__(self, seed, items=3):
         self.rng = random.Random(seed)
         self.plan = read_plan(diagram(Flows(self.rng).scope(3)))
-        spec = RunSpec("default", "job", 1, "2025-09-30", "UTC", {"n": 1, "items": [1, 2, 3]}, "salt")
+        spec = RunSpec("default", "job", 1, "2025-09-30", "UTC", {"n": 1, "items": [*range(1, items + 1)]}, "salt")
         self.step = create(RUN_ID, self.plan, spec, World(lambda: self.rng.random() < 0.5), 1000)
         self.run, self.assignments, self.numbers = self.step.run, [], itertools.count(2)
         self.feed(lambda step, _: None, None)

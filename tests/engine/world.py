@@ -3,6 +3,8 @@
 import collections
 import itertools
 
+from batonflow.schemas.values import encode_json
+
 
 class World:
     executor = "host/here"
@@ -19,6 +21,12 @@ class World:
         pass
 
     def turn_is_over(self):
+        return False
+
+    def measure(self, run, variables):
+        return len(encode_json(variables)), 0
+
+    def is_stored(self, run, value):
         return False
 
     def equip(self, assignment, run, inputs):

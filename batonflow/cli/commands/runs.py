@@ -1,3 +1,4 @@
+import itertools
 from typing import Any
 
 import click
@@ -31,6 +32,7 @@ def runs(limit: int, as_json: bool, failing: bool, **filters: str | None) -> Non
 
 
 _LONGEST_VALUE = 100
+_VISIT_HEADINGS = ["visit", "node", "name", "state", "took", "detail"]
 
 
 @click.command()
@@ -50,7 +52,13 @@ def show(run_id: str, as_json: bool) -> None:
         ["condition", "state", "awaits", "seen"],
         [[item["name"], item["state"], item["waiting_for"], item["seen"]] for item in run["awaited"] or ()],
     )
-    _section(["visit", "node", "name", "state", "took", "detail"], [_visit_row(visit) for visit in run["nodes"]])
+    _section(_VISIT_HEADINGS, [_visit_row(visit) for visit in run["nodes"]])
+    if counts := run["visit_counts"]:
+        say(f"\nThose are the open and the latest visits. `batonflow visits {run_id}` lists the others.")
+        totals = {
+            node: ", ".join(f"{count:,} {state}" for state, count in each.items()) for node, each in counts.items()
+        }
+        _section(["node", "visits"], [[node, total] for node, total in totals.items()])
     _section(["variable", "value"], [[name, _short(value)] for name, value in run["variables"].items()])
     _section(
         ["visit", "local", "value"],
@@ -64,6 +72,22 @@ def show(run_id: str, as_json: bool) -> None:
         ["at", "action", "node", "user", "reason"],
         [[local_time(act["at"]), act["action"], act["node"], act["user"], act["reason"]] for act in run["actions"]],
     )
+
+
+@click.command()
+@click.argument("run_id", metavar="RUN")
+@click.option("--node", help="Only this node's.")
+@click.option("--state", help="Only those in this state, such as failed.")
+@click.option("--after", "cursor", type=click.IntRange(0), metavar="VISIT", help="Only those after this visit.")
+@limit_option
+@json_option
+def visits(run_id: str, limit: int, as_json: bool, **filters: str | int | None) -> None:
+    """List a run's visits, oldest first."""
+    found = first_items(api_path("runs", run_id, "visits"), filters, limit)
+    if as_json:
+        print_json({"items": found})
+    else:
+        print_table(_VISIT_HEADINGS, [_visit_row(visit) for visit in found])
 
 
 def _facts(run: View) -> dict[str, Any]:
@@ -110,14 +134,16 @@ def logs(run_id: str, node: str | None, follow: bool, as_json: bool) -> None:
     """Print what a run's tasks have logged."""
     from batonflow.cli.endpoint import find_endpoint
     from batonflow.cli.log_reader import LogReader
+    from batonflow.cli.visit_reader import VisitReader
     from batonflow.schemas.errors import NotFound
     from batonflow.schemas.runs import LIVE
 
-    reader, source, wait_seconds = LogReader(find_endpoint(), run_id), None, 0.0
+    endpoint, source, wait_seconds = find_endpoint(), None, 0.0
+    reader, changes = LogReader(endpoint, run_id), VisitReader(endpoint)
     while True:
         run = call("GET", api_path("runs", run_id), query={"wait": wait_seconds})
-        visits = [visit for visit in run["nodes"] if node in (None, visit["id"])]
-        for visit, attempt, lines in reader.new_lines(visits):
+        pages = ([visit for visit in page if node in (None, visit["id"])] for page in changes.visits(run))
+        for visit, attempt, lines in itertools.chain.from_iterable(map(reader.new_lines, pages)):
             if as_json:
                 for line in lines:
                     print_json({"node": visit["id"], "visit": visit["visit"], "attempt": attempt, "line": line}, -1)
@@ -129,5 +155,5 @@ def logs(run_id: str, node: str | None, follow: bool, as_json: bool) -> None:
         if not follow or run["status"] not in LIVE:
             break
         wait_seconds = 0.25 + len(run["nodes"]) / 10_000
-    if node is not None and not visits:
+    if node is not None and node not in (run["visit_counts"] or [visit["id"] for visit in run["nodes"]]):
         raise NotFound(f"run {run_id} has not reached a node {node}. `batonflow show {run_id}` lists its nodes")

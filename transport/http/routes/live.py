@@ -14,9 +14,11 @@ from aiohttp import web
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.limits import MIB
 from batonflow.schemas.messages.runs import ReadRun
-from batonflow.schemas.requests import LogQuery, Request
+from batonflow.schemas.requests import LogQuery, Request, WaitQuery
+from batonflow.schemas.runs import FINAL
 from batonflow.services.logs import log_text, pieces_after
-from batonflow.services.runs import known_run_id, need_run
+from batonflow.services.runs import need_run
+from batonflow.services.stored_runs import read_run
 from batonflow.storage.databases.database import StoreDown
 from batonflow.transport.http.routing import Call, route
 
@@ -41,6 +43,7 @@ class LogEventsQuery(Request):
 
 
 class _Shown(msgspec.Struct):
+    status: str
     revision: int
     nodes: msgspec.Raw
 
@@ -64,7 +67,7 @@ async def _stream(call: Call, events: AsyncIterator[bytes]) -> web.StreamRespons
 async def watch_run(call: Call, id: str) -> web.StreamResponse:
     """A `run` event holding the run, at once and after each change. The stream lasts 30 seconds."""
     ask, tenant = call.app.router.ask, call.who.tenant
-    first: msgspec.Raw = await ask(ReadRun(known_run_id(id), tenant))
+    first = await read_run(call, id, WaitQuery())
 
     async def views() -> AsyncIterator[bytes]:
         view, sent = bytes(first), b""
@@ -74,7 +77,10 @@ async def watch_run(call: Call, id: str) -> web.StreamResponse:
             shown = msgspec.json.decode(view, type=_Shown)
             pause_seconds = max(len(shown.nodes) / _VISIT_BYTES_PER_SECOND, len(view) / _VIEW_BYTES_PER_SECOND)
             await asyncio.sleep(max(_VIEW_PAUSE_SECONDS, pause_seconds))
-            view = bytes(await ask(ReadRun(id, tenant, _QUIET_SECONDS, seen=shown.revision)))
+            if shown.status in FINAL:  # no engine need hold it. A late result shows when the reader reconnects
+                await asyncio.sleep(_QUIET_SECONDS)
+            else:
+                view = bytes(await ask(ReadRun(id, tenant, _QUIET_SECONDS, seen=shown.revision)))
 
     return await _stream(call, views())
 

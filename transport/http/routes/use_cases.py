@@ -12,6 +12,7 @@ from batonflow.services import (
     previews,
     reruns,
     runs,
+    stored_runs,
     triggers,
 )
 from batonflow.services.access import audit_log, tokens, users
@@ -19,8 +20,9 @@ from batonflow.transport.http.routing import route
 
 route("POST", "/api/v1/jobs/{job}/runs", "operator", RunView)(runs.start_run)
 route("GET", "/api/v1/runs", "viewer")(runs.list_runs)
-route("GET", "/api/v1/runs/{id}", "viewer", RunView)(runs.read_run)
 route("GET", "/api/v1/runs/{id}/nodes/{node}/outputs", "viewer", tag="runs")(node_outputs.list_node_outputs)
+route("GET", "/api/v1/runs/{id}", "viewer", RunView)(stored_runs.read_run)
+route("GET", "/api/v1/runs/{id}/visits", "viewer")(stored_runs.list_visits)
 
 route("POST", "/api/v1/jobs/{job}/backfills", "operator")(backfills.start_backfill)
 route("GET", "/api/v1/jobs/{job}/backfills", "viewer")(backfills.list_backfills)

@@ -11,7 +11,7 @@ import { realId } from "@/diagram/xml";
 import { t } from "@/i18n";
 import { Empty, ErrorNote } from "@/ui/states";
 import { STATES, type State } from "@/ui/status";
-import { foremost, stateOf, visitsByNode, type Run } from "./run";
+import { foremost, progressOf, stateOf, visitsByNode, type Run } from "./run";
 
 export type Picked = { id: string; name: string; type: string };
 type Props = { run: Run; xml: string; selected?: string; onSelect: (node: Picked | undefined) => void };
@@ -89,9 +89,9 @@ function marksOf(run: Run, viewer: Viewer): Map<string, Mark> {
   });
   for (const id of run.holds) marks.set(id, mark("held"));
   for (const [id, own] of visits) {
-    const done = own.filter(({ state }) => state === "succeeded").length;
-    const counted = own.length > 1 && !findElement(viewer, id)?.type.endsWith("Gateway");
-    marks.set(id, mark(stateOf(foremost(own)!), counted ? `${done}/${own.length}` : undefined));
+    const [done, all] = progressOf(run, own);
+    const counted = all > 1 && !findElement(viewer, id)?.type.endsWith("Gateway");
+    marks.set(id, mark(stateOf(foremost(own)!), counted ? `${done}/${all}` : undefined));
   }
 
   // A run records nodes, not flows, so a flow is coloured only where no other reading is possible.

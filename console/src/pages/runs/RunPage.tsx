@@ -11,6 +11,7 @@ import { IconButton } from "@/ui/controls";
 import { Page } from "@/ui/Page";
 import { Empty, Failed, Loaded, Loading } from "@/ui/states";
 import { Duration, Time } from "@/ui/time";
+import { AllVisits } from "./AllVisits";
 import { History, Related } from "./details";
 import { RerunDialog, RunActionDialog } from "./dialogs";
 import { ErrorText } from "./ErrorText";
@@ -25,7 +26,7 @@ import { Variables } from "./Variables";
 import { Waiting } from "./Waiting";
 
 /** With `follows`, the panel moves on once the visit no longer needs anyone. */
-type Choice = { node?: Picked; visit?: number; follows?: boolean };
+type Choice = { node?: Picked; visit?: Visit; follows?: boolean };
 type Dialog = "terminate" | "resume" | "rerun";
 
 const needsSomeone = (visit: Visit) =>
@@ -49,13 +50,22 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
   const [dialog, setDialog] = useState<Dialog>();
   const [tall, setTall] = useState(false);
   const [choice, setChoice] = useState<Choice>();
-  const choose = (visit: Visit) => setChoice({ node: visit, visit: visit.visit });
+  const choose = (visit: Visit) => setChoice({ node: visit, visit });
   const trouble = run.nodes.findLast(isTroubled);
-  if (!choice && trouble) setChoice({ node: trouble, visit: trouble.visit, follows: true });
+  if (!choice && trouble) setChoice({ node: trouble, visit: trouble, follows: true });
 
   const node = choice?.node;
   const visits = run.nodes.filter(({ id }) => id === node?.id);
-  const visit = visits.find((each) => each.visit === choice?.visit) ?? foremost(visits);
+  // A long run leaves out most visits that have ended, so one that was picked from a page stands for itself.
+  const picked = choice?.visit;
+  if (
+    run.visit_counts &&
+    picked?.ended_at &&
+    !picked.allowed_actions &&
+    !visits.some((each) => each.visit === picked.visit)
+  )
+    visits.unshift(picked);
+  const visit = visits.find((each) => each.visit === picked?.visit) ?? foremost(visits);
   if (choice?.follows && !(visit && needsSomeone(visit))) setChoice(undefined);
   const logged = node ? visit : foremost(run.nodes.filter(({ attempts }) => attempts.length));
   const close = () => setDialog(undefined);
@@ -127,7 +137,11 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
               />
             </div>
             <Tabs.Panel value="timeline">
-              <Timeline run={run} selected={visit} onSelect={choose} />
+              {run.visit_counts ? (
+                <AllVisits run={run} selected={visit} onSelect={choose} />
+              ) : (
+                <Timeline run={run} selected={visit} onSelect={choose} />
+              )}
             </Tabs.Panel>
             <Tabs.Panel value="log">
               {logged ? (

@@ -18,7 +18,7 @@ export function Related({ run }: { run: Run }) {
     <div className="scrolls">
       {calls.length > 0 && (
         <Text size="sm" fw={600} p="sm" pb={4}>
-          {t("Child runs")} · {calls.length}
+          {t("Child runs")} · {run.visit_counts ? run.children.length : calls.length}
         </Text>
       )}
       {calls.slice(0, MOST_CHILDREN).map((visit) => (
@@ -28,7 +28,7 @@ export function Related({ run }: { run: Run }) {
           {nameOf(visit)}
         </Group>
       ))}
-      {calls.length > MOST_CHILDREN && (
+      {(calls.length > MOST_CHILDREN || (run.visit_counts && calls.length < run.children.length)) && (
         <Text size="sm" c="dimmed" p="sm">
           {t("The timeline lists the rest.")}
         </Text>

@@ -51,6 +51,13 @@ export function visitsByNode(run: Run): Map<string, Visit[]> {
   return grouped;
 }
 
+/** How many of a node's visits have succeeded, and how many it has. `own` are those that the run lists. */
+export function progressOf(run: Run, own: Visit[]): [number, number] {
+  const counts = run.visit_counts?.[own[0].id];
+  if (counts) return [counts.succeeded ?? 0, Object.values(counts).reduce((sum, count) => sum + count, 0)];
+  return [own.filter(({ state }) => state === "succeeded").length, own.length];
+}
+
 export function useLiveRun(id: string) {
   const [state, setState] = useState<{ run?: Run; error?: Error }>({});
   useEffect(
