@@ -61,7 +61,7 @@ def enqueued_alerts(monkeypatch):
     def note(outbox, partition, message):
         if isinstance(message, RaiseAlert):
             alerts.append(message)
-        enqueue(outbox, partition, message)
+        return enqueue(outbox, partition, message)
 
     monkeypatch.setattr(Outbox, "enqueue", note)
     return alerts

@@ -30,6 +30,7 @@ class PendingRun(msgspec.Struct, omit_defaults=True, eq=False):
     answered: bool = False  # it has been told to pass. Past the last gate, it holds the job's concurrency slot
     noted: bool = False  # it has been told that it must queue
     has_place: bool = False  # it holds the slot, and passes once its last queries and checks are done
+    turned_away: bool = False  # it is kept until its run has heard, so that a repeated message does not bring it back
 
     @property
     def id(self) -> str:
@@ -90,6 +91,8 @@ class JobQueue:
 
     def add(self, pending_run: PendingRun, now: int) -> None:
         self.pending_runs[pending_run.id] = self.newcomers[pending_run.id] = pending_run
+        if pending_run.turned_away:
+            return
         if pending_run.has_date:
             self._by_date[pending_run.change.business_date][pending_run.id] = pending_run
         if pending_run.has_place or (pending_run.answered and pending_run.change.gate == "place"):
@@ -234,4 +237,7 @@ class JobQueue:
     ) -> bool:
         self.outgoing.append(PassGate(pending_run.id, pending_run.change.turn, verdict, error=Failure(code, cause)))
         self.remove(pending_run.id)
+        pending_run.answered = pending_run.turned_away = True
+        pending_run.has_date = False
+        self.pending_runs[pending_run.id] = pending_run
         return False

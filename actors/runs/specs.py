@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
+from batonflow.schemas.firing import LEAP_SECONDS
 from batonflow.schemas.jobs import Job
-from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.messages.runs import FIRE, StartRun
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.runs import Failure, RunSpec
 from batonflow.schemas.values import Variables
@@ -31,6 +32,7 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         check_tenant(app.catalog, start.tenant)
     timezone = job_zone(job, app.settings.timezone)
     when = start.scheduled_at or now
+    leeway = LEAP_SECONDS * 1000 if start.cause.startswith(FIRE) else 0  # a fire was due, even if the clock steps back
     spec = RunSpec(
         start.tenant,
         start.job,
@@ -44,7 +46,7 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         start.started_by,
         start.caller,
         start.rerun_of,
-        gates=("start_time",) if when > now else (),
+        gates=("start_time",) if when > now + leeway else (),
         host=start.host,
         kept=start.kept,
         folder=start.folder,

@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.values import decode_json
 from batonflow.services.steady_time import DOUBT_SECONDS, SteadyTime
 from tests.support.diagrams import chain, task
 from tests.support.firing import cron, define, fired, move, ms, runs_of, trigger_view
@@ -129,3 +131,12 @@ async def test_a_clock_that_falls_behind_repeats_no_fire_however_often(stack):
         await eventually(has_alerted)
         await move(stack, "2025-06-01T12:00Z")
     assert await fired(stack) == ["2025-06-01T12:00"]
+
+
+@embedded_only
+@pytest.mark.parametrize(("ahead_s", "gate"), [(3, None), (DAY, "start_time")])
+async def test_a_fire_waits_for_its_time_again_only_if_the_clock_went_far_back(stack, ahead_s, gate):
+    await define(stack, {})
+    at = stack.clock.now() + ahead_s * 1000
+    run = await stack.server.router.ask(StartRun("default", "job", f"fire:t:{at // 1000}", scheduled_at=at))
+    assert decode_json(bytes(run))["waiting_for"] == gate
