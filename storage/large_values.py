@@ -25,17 +25,19 @@ LARGE_VALUE = Table(
     },
     2,
 )
+_WITHOUT_BASES = "SELECT id, base, head, tail, content FROM large_value WHERE root = $1 AND id = ANY($2)"
 _WITH_BASES = """
     SELECT id, base, head, tail, content FROM large_value WHERE root = $1 AND id IN (
         WITH RECURSIVE chain (id) AS (
-            SELECT id FROM large_value WHERE root = $1 AND id = ANY($2)
+            SELECT id FROM large_value WHERE root = $1 AND id = $2
             UNION SELECT (SELECT base FROM large_value WHERE root = $1 AND id = chain.id) FROM chain
         ) SELECT id FROM chain
     )
 """
 _IDS_AT_A_TIME = 500
 _MOST_HELD_BYTES = 2 * MAX_VARIABLES_BYTES + MIB  # a run's variables, and a loop's copy of its list
-_LONGEST_CHAIN = 1000
+_MOST_CHAIN_WORK = 256 * MIB  # the bytes that are moved to rebuild a value from its changes
+_ROW_WORK = 25_000  # reading a row takes as long as moving this many
 _ROW_BYTES = 100
 _SIZED = (str, list, dict)
 
@@ -47,7 +49,7 @@ class _Value:
     checksum: int  # of the JSON that is stored
     id: str | None = None  # once it is stored
     writer: str | None = None  # the run that stored it
-    chain: int = 0  # the rows before its own that must be read with it
+    chain_work: int = 0  # of the changes since it was last stored whole
     chain_bytes: int = 0
     names: set[str] = field(default_factory=set)  # under which it may be the latest
 
@@ -109,19 +111,17 @@ class LargeValues:
 
     def _store(self, new: _Value, last: _Value | None, writer: str, store: Callable[[Row], str]) -> None:
         json, new.writer = encode_json(new.value), writer
-        old = encode_json(last.value) if last else b""
-        if last and hash(old) != last.checksum:  # it reads back in another spelling, as a float may
-            last = None
+        old = _stored_json(last) if last else b""
         if last and old == json:
-            new.id, new.chain, new.chain_bytes = last.id, last.chain, last.chain_bytes
+            new.id, new.chain_work, new.chain_bytes = last.id, last.chain_work, last.chain_bytes
         else:
             row: Row = None, 0, 0, json
-            if last and last.chain < _LONGEST_CHAIN:
+            if last and last.chain_work < _MOST_CHAIN_WORK:
                 head, tail = _shared_ends(old, json)
                 chain_bytes = last.chain_bytes + len(json) - head - tail + _ROW_BYTES
                 if head + tail > len(json) // 2 and chain_bytes < 2 * len(json):
                     row = last.id, head, tail, json[head : len(json) - tail]
-                    new.chain, new.chain_bytes = last.chain + 1, chain_bytes
+                    new.chain_work, new.chain_bytes = last.chain_work + tail + _ROW_WORK, chain_bytes
             new.id = store((writer, *row))
             self.bytes_stored += new.size
         if last and last.writer == writer:  # it has most likely been replaced
@@ -178,13 +178,43 @@ class LargeValues:
         missing = sorted(id for id in ids if id not in found)
         for start in range(0, len(missing), _IDS_AT_A_TIME):
             wanted = missing[start : start + _IDS_AT_A_TIME]
-            rows = {row[0]: row for row in await session.fetch(_WITH_BASES, self.root, wanted)}
+            rows = {row[0]: row for row in await session.fetch(_WITHOUT_BASES, self.root, wanted)}
             for id in wanted:
-                if id not in self._by_id:  # or another reader was quicker
-                    self._by_id[id] = self._hold(_rebuilt(id, rows))
-                    self.bytes_read += self._by_id[id].size
-                found[id] = self._by_id[id]
+                if not (held := self._rebuild(id, rows)):
+                    rows |= {row[0]: row for row in await session.fetch(_WITH_BASES, self.root, id)}
+                if not (held := held or self._rebuild(id, rows)):
+                    raise ValueError(f"its stored value {id} is missing")
+                found[id] = held
         return found
+
+    def _rebuild(self, id: str, rows: dict[str, Row]) -> _Value | None:
+        """From the nearest value before it that is whole or in memory. None if the rows do not reach one."""
+        if id in self._by_id:  # another reader was quicker
+            return self._by_id[id]
+        changes, at, base, start = [], id, None, b""
+        while at and not ((base := self._by_id.get(at)) and (start := _stored_json(base))):
+            if at not in rows:
+                return None
+            changes.append(rows[at])
+            at, base = rows[at][1], None
+        json = bytearray(start)
+        chain_work, chain_bytes = (base.chain_work, base.chain_bytes) if base else (0, 0)
+        for _, has_base, head, tail, content in reversed(changes):
+            json[head : len(json) - tail] = content
+            if has_base:
+                chain_work, chain_bytes = chain_work + tail + _ROW_WORK, chain_bytes + len(content) + _ROW_BYTES
+        whole = bytes(json)
+        self.bytes_read += len(whole)
+        self._by_id[id] = self._hold(
+            _Value(decode_json(whole), len(whole), hash(whole), id, None, chain_work, chain_bytes)
+        )
+        return self._by_id[id]
+
+
+def _stored_json(held: _Value) -> bytes:
+    """Empty if the value has been read back in another spelling, as a float may be."""
+    json = encode_json(held.value)
+    return json if hash(json) == held.checksum else b""
 
 
 def _referred_to(holders: Iterable[Any]) -> set[str]:
@@ -192,20 +222,6 @@ def _referred_to(holders: Iterable[Any]) -> set[str]:
     for holder in holders:
         with_values(holder, lambda _, value: ids.add(value[1]) if is_reference(value) else None)
     return ids
-
-
-def _rebuilt(id: str, rows: dict[str, Row]) -> _Value:
-    changes, at = [], id
-    while at:
-        if at not in rows:
-            raise ValueError(f"its stored value {at} is missing")
-        changes.append(rows[at])
-        at = rows[at][1]
-    json = bytearray()
-    for _, _, head, tail, content in reversed(changes):
-        json[head : len(json) - tail] = content
-    whole, chain_bytes = bytes(json), sum(len(row[4]) + _ROW_BYTES for row in changes[:-1])
-    return _Value(decode_json(whole), len(whole), hash(whole), id, None, len(changes) - 1, chain_bytes)
 
 
 def _shared_ends(old: bytes, new: bytes) -> tuple[int, int]:

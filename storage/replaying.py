@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import logging
+import zlib
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
@@ -137,6 +138,7 @@ class Journals:
 
     async def _restore(self, run: Run, stored: Stored, values: LargeValues) -> None:
         [(stored.sequence, state)] = await journals.read_snapshot(self._database, run.id, SNAPSHOT_FORMAT)
+        state = zlib.decompress(state)
         stored.snapshot_bytes, snapshot = len(state), decode_json(state)
         large = await values.fetch(self._database, snapshot[0])
         await self.in_slices(functools.partial(restore, run, snapshot, large))

@@ -1,6 +1,7 @@
 """Turns what runs have done into rows: events and messages that refer to large values, and snapshots."""
 
 import functools
+import zlib
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -29,7 +30,7 @@ def snapshot_is_due(stored: Stored) -> bool:
     """A large state is written less often, so that all snapshots together cost no more than the journal."""
     return (
         stored.events >= SNAPSHOT_EVERY_EVENTS and stored.events >= stored.snapshot_bytes // 4
-    ) or stored.value_bytes >= _SNAPSHOT_EVERY_BYTES + stored.snapshot_bytes
+    ) or stored.value_bytes >= _SNAPSHOT_EVERY_BYTES + stored.snapshot_bytes * 32
 
 
 class JournalWriter:
@@ -107,7 +108,9 @@ class JournalWriter:
         values = self.values_of(run.share.tree)
         store = functools.partial(self._store, values)
         state = encode_json(write_snapshot(run, functools.partial(values.id_of, run.id, store)))
-        rows: list[tuple[Table, Row]] = [(SNAPSHOT, (run.id, stored.sequence, SNAPSHOT_FORMAT, state))]
+        rows: list[tuple[Table, Row]] = [
+            (SNAPSHOT, (run.id, stored.sequence, SNAPSHOT_FORMAT, zlib.compress(state, 1)))
+        ]
         for stretch, views in stored.past_visits:
             rows.append((PAST_VISITS, (run.id, stretch, self._ids.new(self._context.app.clock.now()), views)))
         stored.events, stored.value_bytes, stored.snapshot_bytes, stored.past_visits = 0, 0, len(state), []

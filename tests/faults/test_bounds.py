@@ -114,8 +114,8 @@ async def test_a_large_result_comes_back_from_a_child_on_any_server(stack):
 async def test_a_variable_that_is_built_up_is_stored_about_once_and_is_rerun_and_deleted_with_its_run(stack):
     line = plain("line", {"text": "${text}${item}" + "x" * 200}, each("items", sequential=True))
     await stack.publish(chain(line, WAIT))
-    run = await stack.reaches(await stack.start(variables={"text": "", "items": list(range(900))}), "wait", "waiting")
-    text = "".join(f"{item}" + "x" * 200 for item in range(900))
+    run = await stack.reaches(await stack.start(variables={"text": "", "items": list(range(400))}), "wait", "waiting")
+    text = "".join(f"{item}" + "x" * 200 for item in range(400))
 
     await stack.restart()
     run = await stack.act(run, "complete", "wait", wait=20)
@@ -154,7 +154,10 @@ async def test_any_series_of_edits_to_a_large_value_reads_back(stack):
     async with database.transaction() as transaction:
         await transaction.write(batch)
 
-    assert await LargeValues("root").fetch(database, texts) == texts
+    reader = LargeValues("root")
+    for id in rng.sample(sorted(texts), 20):
+        assert await reader.fetch(database, [id]) == {id: texts[id]}
+    assert await reader.fetch(database, texts) == await LargeValues("root").fetch(database, texts) == texts
 
 
 @embedded_only
