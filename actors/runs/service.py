@@ -33,8 +33,7 @@ from batonflow.storage.audit import AUDIT, row_of_action
 from batonflow.storage.databases.database import Batch
 from batonflow.storage.tables.logs import LOG
 
-_STARTS_AT_A_TIME = 1000
-_CALLS_AT_A_TIME = 50
+_LOOPED_CALLS_PER_COMMIT = 40  # so that a wide loop's children make no commit slow for other runs
 _LOOK_EVERY_MS = 5000
 _PATIENCE_MS = 60_000
 
@@ -97,8 +96,8 @@ class Runs(PartitionService):
         )
         self.registry = RunRegistry(context, self._wakes)
         self._loader = RunLoader(self.registry, self.receive)
-        self._starts = Starts(self.registry, self._loader, _STARTS_AT_A_TIME)
-        self._calls = Starts(self.registry, self._loader, _CALLS_AT_A_TIME)  # a wide loop's hold up no other start
+        self._starts = Starts(self.registry, self._loader)
+        self._looped_calls = Starts(self.registry, self._loader, _LOOPED_CALLS_PER_COMMIT)
         self._lacking_values = Batcher(self._fetch_values, largest=1)
         self._work: dict[type[Message], Work] = {
             **{kind: functools.partial(feed_and_answer, handle) for kind, handle in _TO_MACHINE.items()},
@@ -111,7 +110,7 @@ class Runs(PartitionService):
     def receive(self, message: Any, reply: ReplyTo) -> None:
         kind = type(message)
         if kind is runs.StartRun:
-            (self._calls if message.caller else self._starts).add(message, reply)
+            (self._looped_calls if message.caller and message.caller.item else self._starts).add(message, reply)
             return
         actor = self.registry.actors.get(message.run_id)
         if actor is None:
@@ -149,7 +148,7 @@ class Runs(PartitionService):
         self._wakes.look_again()
 
     def on_revoked(self, partitions: set[int]) -> None:
-        for part in (self._starts, self._calls, self._loader, self.registry):
+        for part in (self._starts, self._looped_calls, self._loader, self.registry):
             part.on_revoked(partitions)
 
     def on_lease_lost(self) -> None:
@@ -160,7 +159,7 @@ class Runs(PartitionService):
             reply(Unavailable("the server is recovering its state"))
 
     async def run(self) -> None:
-        for part in (self._loader, self._starts, self._calls, self._wakes, self.registry, self._lacking_values):
+        for part in (self._loader, self._starts, self._looped_calls, self._wakes, self.registry, self._lacking_values):
             self.context.background.spawn(part.run())
         self.context.background.spawn(watch_unserved(self.registry))
         await claims.watch_claims(self.registry, self._remote_claim_timeout_seconds)

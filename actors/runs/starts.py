@@ -42,12 +42,13 @@ class _Start:
 class Starts:
     """Creates runs in batches. A start whose cause is already recorded gets the run that it made before."""
 
-    def __init__(self, registry: RunRegistry, loader: RunLoader, at_a_time: int) -> None:
+    def __init__(self, registry: RunRegistry, loader: RunLoader, per_commit: int | None = None) -> None:
+        """With `per_commit`, it creates no more than that many runs before it waits for their commit."""
         self._registry = registry
         self._loader = loader
         self._app = registry.context.app
         self._committer = registry.context.committer
-        self._batcher = Batcher(self._start_all, at_a_time)
+        self._batcher = Batcher(self._start_and_wait, per_commit) if per_commit else Batcher(self._start_all)
         self._recent: dict[bytes, str] = {}  # causes that a query begun before their commit would miss
         self._committed: list[bytes] = []
         self._catalog_is_fresh = False  # it has been read since this batch was formed
@@ -64,6 +65,10 @@ class Starts:
         for start in self._batcher.waiting:
             if start.partition in partitions:
                 start.refuse(Unavailable("the partition has moved to another server"))
+
+    async def _start_and_wait(self, starts: list[_Start]) -> None:
+        await self._start_all(starts)
+        await self._committer.flushed()
 
     async def _start_all(self, starts: list[_Start]) -> None:
         for digest in self._committed:
