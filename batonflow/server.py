@@ -55,6 +55,7 @@ from batonflow.storage.tables.leases import create_partitions, end_all
 from batonflow.storage.tables.settings import read_setting
 from batonflow.storage.vault import FOLLOW_SECONDS, Vault
 from batonflow.transport.http.app import create_app
+from batonflow.transport.http.connections import Listener
 from batonflow.transport.http.monitoring import MONITOR
 
 log = logging.getLogger(__name__)
@@ -245,14 +246,16 @@ class Server(ServerParts):
         app = self.app if "api" in self.settings.roles else None
         web_app = create_app(app) if app else self.monitor.application()
         web_app[MONITOR] = self.monitor
-        runner = web.AppRunner(web_app, access_log=None, shutdown_timeout=0.5)
+        runner = web.AppRunner(web_app, shutdown_timeout=0.5)
         await runner.setup()
         self._web.push_async_callback(runner.cleanup)
+        assert runner.server
         try:
-            await web.TCPSite(runner, host.strip("[]"), port, backlog=2048).start()
+            listening = await Listener(runner.server).listen(host.strip("[]"), port)
         except (OSError, ValueError) as error:
             raise BadInput(f"cannot listen on {listen}: {error}") from None
-        port = runner.addresses[0][1]
+        self._web.callback(listening.close)
+        port = listening.sockets[0].getsockname()[1]
         self.bound_url = f"http://{host}:{port}"
         self.url = f"http://{socket.gethostname()}:{port}" if host in ("0.0.0.0", "[::]") else self.bound_url
         if app:

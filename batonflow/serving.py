@@ -23,6 +23,7 @@ from batonflow.storage.databases.database import StoreDown
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
+_OPEN_FILES = 65_536
 
 
 def run_async(main: Callable[[], Awaitable[Result]]) -> Result:
@@ -44,7 +45,17 @@ def serve(settings: Settings) -> None:
     set_up_logging(settings.log_format, settings.log_level)
     for name in [name for name in os.environ if name.startswith("BATONFLOW_")]:
         del os.environ[name]  # no child process inherits them
+    _allow_more_open_files()
     run_async(lambda: _serve(settings))
+
+
+def _allow_more_open_files() -> None:
+    """The usual soft limit of 1,024 is for programs that use select(), and is too low for a busy server."""
+    if sys.platform == "linux":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
 
 
 async def _serve(settings: Settings) -> None:

@@ -62,6 +62,8 @@ class Catalog(Definitions):
         self._read_up_to = NOTHING_READ
         self.revision = 0  # grows whenever this copy changes
         self.on_going_back: Callable[[], None] = lambda: None
+        # Changes wait their turn here. In the database, each would hold a connection that the first one needs.
+        self._changing = asyncio.Lock()
         self.listeners: list[Callable[[list[Key]], None]] = []
 
     def get(self, kind: Kind[Body], tenant: str, name: str) -> Body | None:
@@ -119,7 +121,7 @@ class Catalog(Definitions):
         On return, no server acts on the definitions as they were.
         """
         intent = audit.current_intent()
-        async with self._database.transaction() as transaction:
+        async with self._changing, self._database.transaction() as transaction:
             revision = await next_revision(transaction)
             await self.refresh()
             change = Change(self, transaction)

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import typing
-import zlib
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import Any
@@ -14,7 +13,7 @@ from aiohttp import web
 
 import batonflow.transport.http.openapi  # noqa: F401 (it declares its own route, and imports the others)
 from batonflow.engine.json_bodies import json_reader
-from batonflow.schemas.errors import BadInput, NotFound, Refusal, TooLarge, Unavailable
+from batonflow.schemas.errors import BadInput, NotFound, Refusal, Unavailable
 from batonflow.schemas.limits import MAX_REQUEST_BYTES, MIB
 from batonflow.schemas.requests import ProblemDocument, Request, WaitQuery
 from batonflow.schemas.values import encode_json
@@ -26,6 +25,7 @@ from batonflow.storage.catalog.drafts import etag
 from batonflow.storage.databases.database import StoreDown, StoreRefused
 from batonflow.transport.http.auditing import AUDIT_WRITER, call_audited
 from batonflow.transport.http.auth import authorise, while_authorised
+from batonflow.transport.http.bodies import SMALL_BODY_BYTES, Bodies
 from batonflow.transport.http.monitoring import has_metrics_token
 from batonflow.transport.http.routing import COMMON_OPTIONS, Call, Route, all_routes
 
@@ -44,11 +44,10 @@ class WrongMethod(Refusal):
 
 
 def create_app(app: App) -> web.Application:
-    # aiohttp would hand over the first part of a gzip body that was cut short, as if it were all.
-    web_app = web.Application(client_max_size=MAX_REQUEST_BYTES, handler_args={"auto_decompress": False})
+    web_app, bodies = web.Application(), Bodies()
     web_app[AUDIT_WRITER] = AuditWriter(app.database)
     for route in all_routes():
-        web_app.router.add_route(route.method, route.path, _handler_for(route, app))
+        web_app.router.add_route(route.method, route.path, _handler_for(route, app, bodies))
     web_app.router.add_route("*", "/{path:.*}", _no_such_route)
     web_app.on_response_prepare.append(_forbid_sniffing)
     return web_app
@@ -77,14 +76,16 @@ def problem(refusal: Refusal) -> web.Response:
     )
 
 
-def _handler_for(route: Route, app: App) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
+def _handler_for(route: Route, app: App, bodies: Bodies) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
     body_type, query_type = route.hints.get("body"), route.hints.get("query")
     read_body = bytes if body_type is bytes else body_type and json_reader(body_type)
     changes = route.method != "GET"
+    most_bytes = MAX_REQUEST_BYTES if route.role or route.on_bad_input else SMALL_BODY_BYTES  # callbacks carry results
     streams = route.reply == "text/event-stream"
     choices = {name: typing.get_args(hint) for name, hint in route.hints.items() if f"{{{name}}}" in route.path}
 
     async def handle(request: web.Request) -> web.StreamResponse:
+        data = b""
         try:
             # Metrics are wanted most while the database is away.
             if route.role and not (route.path == "/metrics" and has_metrics_token(request, app.settings)):
@@ -99,9 +100,10 @@ def _handler_for(route: Route, app: App) -> Callable[[web.Request], Awaitable[we
             elif changes and request.query_string:
                 _read_query(request, WaitQuery)  # ?dry_run=true or ?success=false must not go unread
             if read_body:
-                arguments["body"] = read_body(await _whole_body(request))
+                arguments["body"] = read_body(data := await bodies.read(request, call.who.tenant, most_bytes))
+                data = b""  # the reply may be a long wait away
             elif changes and request.body_exists:
-                _read_no_fields(await _whole_body(request))
+                _read_no_fields(await bodies.read(request, call.who.tenant, most_bytes))
             if "expected" in route.hints:
                 arguments["expected"] = Expected(
                     request.headers.get("If-Match"), request.headers.get("If-None-Match") == "*"
@@ -115,10 +117,8 @@ def _handler_for(route: Route, app: App) -> Callable[[web.Request], Awaitable[we
                 reply = await route.handler(call, **arguments)
         except Refusal as refusal:
             if route.on_bad_input and isinstance(refusal, BadInput):
-                await route.on_bad_input(request, app, refusal)
+                await route.on_bad_input(request, data, app, refusal)
             return problem(refusal)
-        except web.HTTPRequestEntityTooLarge:
-            return problem(TooLarge(f"the request is over the limit of {MAX_REQUEST_BYTES // MIB} MiB"))
         except web.HTTPException:
             raise
         except StoreRefused as error:
@@ -162,22 +162,6 @@ def _read_query(request: web.Request, query_type: Any) -> Any:
         return msgspec.convert(given, query_type, strict=False)
     except msgspec.ValidationError as error:
         raise BadInput(f"the query is not valid: {error}") from None
-
-
-async def _whole_body(request: web.Request) -> bytes:
-    data, coding = await request.read(), request.headers.get("Content-Encoding", "").lower()
-    if coding in ("", "identity"):
-        return data
-    if coding not in ("gzip", "deflate"):
-        raise BadInput(f"the Content-Encoding {coding!r} is not supported. Use gzip, or leave the header out")
-    stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # either one's header
-    with contextlib.suppress(zlib.error):
-        data = stream.decompress(data, MAX_REQUEST_BYTES + 1)
-    if len(data) > MAX_REQUEST_BYTES:
-        raise web.HTTPRequestEntityTooLarge(MAX_REQUEST_BYTES, len(data))
-    if not stream.eof or stream.unused_data:
-        raise BadInput(f"the body is not one whole {coding} stream, as its Content-Encoding says")
-    return data
 
 
 def _reply_with_etag(view: View) -> web.Response:

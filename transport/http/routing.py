@@ -17,7 +17,7 @@ from batonflow.services.context import Principal as Principal
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 Authenticate = Callable[[web.Request, App], Principal]
-OnBadInput = Callable[[web.Request, App, BadInput], Awaitable[None]]
+OnBadInput = Callable[[web.Request, bytes, App, BadInput], Awaitable[None]]
 
 COMMON_OPTIONS = {"tenant": "Batonflow-Tenant", "reason": "Batonflow-Reason"}
 _START = "/api/v1/jobs/{job}/runs"  # a run records who started it
@@ -59,7 +59,7 @@ class Route:
     site_wide: bool = False  # only for admins of the default tenant
     authenticate: Authenticate | None = None  # replaces the usual check; raises a Refusal or an HTTPException
     headers: tuple[str, ...] = ()  # those that the handler reads
-    on_bad_input: OnBadInput | None = None  # is told of a request that gets 422
+    on_bad_input: OnBadInput | None = None  # is told of a callback that gets 422, with its body if that was unreadable
     # What OpenAPI and the audit log call it. By default, the handler's name, module and docstring.
     name: str = ""
     tag: str = ""
