@@ -145,7 +145,7 @@ class Server(ServerParts):
             database = await self._connect_patiently(self.open_database)
             resources.push_async_callback(database.close)
             self.app = await self._open_services(database)
-            loops.append(self._keep_catalog_fresh)
+            loops += [self._keep_catalog_fresh, self.monitor.stalls.run]
             if isinstance(self.app.catalog, SharedCatalog):
                 loops.append(self.app.catalog.run)
                 resources.push_async_callback(self.app.catalog.close)

@@ -31,6 +31,7 @@ _HEADINGS = {
     "wrong_clock": "met a wrong clock",
     "calendar_running_out": "has a calendar that is running out",
     "no_executor": "has no executor",
+    "stalled": "is making no progress",
     "unreadable_run": "has a run that cannot be read",
     "not_stored": "has something that the database refuses",
     "deadline": "missed its deadline",

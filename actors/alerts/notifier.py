@@ -24,7 +24,8 @@ from batonflow.schemas.runs import Failure
 from batonflow.schemas.values import encode_json
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
-from batonflow.storage.catalog.kinds import CHANNEL, JOB
+from batonflow.storage.catalog.channels import channels_for
+from batonflow.storage.catalog.kinds import CHANNEL
 from batonflow.storage.tables import alerts as store
 
 log = logging.getLogger(__name__)
@@ -95,13 +96,7 @@ class Notifier(PartitionService):
         id = self._ids.new(now)
         alert = Alert(id, message.job, message.alert, message.key, text, message.run_id, message.node, iso(now))
         log.warning("alert for job %s: %s: %s", alert.job, alert.kind, text, extra={"run": alert.run})
-        job = self._app.catalog.get_if_readable(JOB, tenant, alert.job)
-        named = job.alerts if job else None
-        channels = [
-            name
-            for name, each in self._app.catalog.by_name(CHANNEL, tenant).items()
-            if (each.default if named is None else name in named) and (each.kinds is None or alert.kind in each.kinds)
-        ]
+        channels = list(channels_for(self._app.catalog, tenant, alert.job, alert.kind))
         alert.channels = channels
         self.context.committer.batch.insert(store.ALERT, _row(tenant, alert))
         for channel in channels:

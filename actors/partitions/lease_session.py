@@ -3,19 +3,22 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TypeVar
 
 from batonflow.actors.background import Background
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.partitions.committer import Committer, LeaseLost
 from batonflow.actors.partitions.outbox import Outbox
 from batonflow.actors.partitions.refusals import Refusals
-from batonflow.actors.partitions.service import PartitionContext, RunCounters, ServiceFactory
+from batonflow.actors.partitions.service import PartitionContext, PartitionService, RunCounters, ServiceFactory
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.messages.base import Message
 from batonflow.services.app import App
 from batonflow.services.clock import wait_at_most
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.tables import leases
+
+Service = TypeVar("Service", bound=PartitionService)
 
 LEASE_MS = 3000
 _RENEW_SECONDS = 0.75
@@ -47,6 +50,9 @@ class LeaseSession:
         self.context = PartitionContext(app, self.owned, committer, outbox, Background(), executor, counters, refusals)
         self.services = [create(self.context) for create in services]
         self._by_message = {kind: service for service in self.services for kind in service.handles}
+
+    def service(self, kind: type[Service]) -> Service:
+        return next(service for service in self.services if isinstance(service, kind))
 
     def receive(self, message: Message, reply: ReplyTo) -> None:
         if service := self._by_message.get(type(message)):

@@ -46,6 +46,7 @@ class Outbox:
         self._unstarted: set[str] = set()  # children whose start is not yet delivered
         self._in_flight = 0
         self._sending = False
+        self.refused: dict[str, tuple[Message, Refusal]] = {}  # those that are being tried again, by id
 
     def enqueue(self, partition: int, message: Message) -> int:
         """Store the message in the next commit, and deliver it after that. Return its size."""
@@ -85,6 +86,8 @@ class Outbox:
                 self._in_flight += 1
                 early = type(message) is Act and message.run_id in self._unstarted
                 self._app.router.send(message, functools.partial(self._answered, entry, early))
+            else:
+                self.refused.pop(entry.id, None)
         self._sending = False
 
     def _answered(self, entry: _Entry, early: bool, answer: Any) -> None:
@@ -92,9 +95,11 @@ class Outbox:
         # A parent's cancellation can overtake the start of its child.
         final = (Conflict, BadInput) if early else (Conflict, BadInput, NotFound)
         if isinstance(answer, Refusal) and not isinstance(answer, final):
+            self.refused[entry.id] = entry.message, answer
             again = entry._replace(pause_seconds=min(entry.pause_seconds * 2, _LONGEST_PAUSE_SECONDS))
             asyncio.get_running_loop().call_later(entry.pause_seconds, self._deliver, again)
         else:
+            self.refused.pop(entry.id, None)
             if isinstance(answer, BadInput):
                 log.warning("%s was refused: %s", type(entry.message).__name__, answer)
             if entry.partition in self._owned:  # or else its next owner asks again

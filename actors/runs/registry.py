@@ -9,6 +9,7 @@ from batonflow.actors.partitions.service import PartitionContext
 from batonflow.actors.runs.actor import RunActor, do_nothing, feed_and_answer
 from batonflow.actors.runs.dispatch import Dispatcher
 from batonflow.actors.runs.journal_writer import JournalWriter
+from batonflow.actors.runs.overload import Entry
 from batonflow.actors.runs.placement import Placement
 from batonflow.actors.runs.turns import Turns
 from batonflow.actors.runs.wakes import Wakes
@@ -100,6 +101,9 @@ class RunRegistry:
     @property
     def working(self) -> int:
         return len(self.actors) - len(self._idle)
+
+    def entries(self) -> Iterator[Entry]:
+        return ((actor.run.spec.tenant, actor.run.spec.job, actor.weight) for actor in self.actors.values())
 
     def queued(self) -> Iterator[tuple[Queue, Run, Visit]]:
         """Every queued task of this server's partitions, since a run that has one is never unloaded."""

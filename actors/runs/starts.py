@@ -1,18 +1,21 @@
 """Creates runs, one for each cause."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
 
 from batonflow.actors.runs.actor import RunActor
 from batonflow.actors.runs.loader import RunLoader
+from batonflow.actors.runs.overload import Entry, Usage
 from batonflow.actors.runs.registry import RunRegistry
 from batonflow.actors.runs.specs import spec_for
 from batonflow.engine.machine.drive import create
 from batonflow.schemas.errors import Overloaded, Refusal, Unavailable
 from batonflow.schemas.limits import MIB
 from batonflow.schemas.messages.runs import WITHDRAWN, ReadRun, StartRun
+from batonflow.schemas.values import encode_json
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import Batch, StoreDown
@@ -22,8 +25,9 @@ from batonflow.storage.tables.runs import CAUSE, cause_digest, runs_caused_by
 log = logging.getLogger(__name__)
 
 MOST_WAITING_STARTS = 20_000
+MOST_WAITING_BYTES = 64 * MIB  # of their variables
 MOST_WORKING_RUNS = 20_000
-MOST_WORKING_BYTES = 512 * MIB  # of the variables that the runs in memory were started with
+MOST_WORKING_BYTES = 128 * MIB  # of the variables that the runs in memory were started with
 
 
 @dataclass(slots=True)
@@ -32,6 +36,7 @@ class _Start:
     reply: ReplyTo | None  # None once it is answered or handed on
     partition: int
     digest: bytes
+    size: int
 
     def refuse(self, refusal: Refusal) -> None:
         reply, self.reply = self.reply, None
@@ -52,14 +57,24 @@ class Starts:
         self._recent: dict[bytes, str] = {}  # causes that a query begun before their commit would miss
         self._committed: list[bytes] = []
         self._catalog_is_fresh = False  # it has been read since this batch was formed
+        self._waiting_bytes = 0
+        self._waiting_usage = Usage(self._waiting_entries)
+        self._working_usage = Usage(registry.entries)
         self.run = self._batcher.run
 
     def add(self, message: StartRun, reply: ReplyTo) -> None:
-        if len(self._batcher.waiting) > MOST_WAITING_STARTS:
-            reply(Overloaded("too many runs are waiting to start. Try again shortly"))
-        else:
-            digest = cause_digest(message.tenant, message.job, message.cause)
-            self._batcher.add(_Start(message, reply, message.partition(self._app.partitions), digest))
+        size = len(encode_json(message.variables))
+        if len(self._batcher.waiting) >= MOST_WAITING_STARTS or self._waiting_bytes >= MOST_WAITING_BYTES:
+            runs, total = (len(self._batcher.waiting), MOST_WAITING_STARTS), (self._waiting_bytes, MOST_WAITING_BYTES)
+            if not self._waiting_usage.admit((message.tenant, message.job, size), runs, total):
+                reply(Overloaded("too many runs are waiting to start. Try again shortly"))
+                return
+        self._waiting_bytes += size
+        digest = cause_digest(message.tenant, message.job, message.cause)
+        self._batcher.add(_Start(message, reply, message.partition(self._app.partitions), digest, size))
+
+    def _waiting_entries(self) -> Iterator[Entry]:
+        return ((start.message.tenant, start.message.job, start.size) for start in self._batcher.waiting)
 
     def on_revoked(self, partitions: set[int]) -> None:
         for start in self._batcher.waiting:
@@ -78,6 +93,7 @@ class Starts:
         await self._app.catalog.ensure_current()
         stored = await runs_caused_by(self._app.database, [start.digest for start in starts])
         for start in starts:
+            self._waiting_bytes -= start.size
             try:
                 if run_id := self._recent.get(start.digest) or stored.get(start.digest):
                     self._repeat(start, run_id)
@@ -105,8 +121,10 @@ class Starts:
 
     async def _create(self, start: _Start) -> None:
         registry, message, now = self._registry, start.message, self._app.clock.now()
-        if registry.working >= MOST_WORKING_RUNS or registry.weight > MOST_WORKING_BYTES:
-            raise Overloaded("too many runs have tasks waiting for an executor. Try again shortly")
+        if registry.working >= MOST_WORKING_RUNS or registry.weight >= MOST_WORKING_BYTES:
+            runs, size = (registry.working, MOST_WORKING_RUNS), (registry.weight, MOST_WORKING_BYTES)
+            if not self._working_usage.admit((message.tenant, message.job, start.size), runs, size):
+                raise Overloaded("too many runs, or too large ones, have open tasks on this engine. Try again shortly")
         if message.values_of:
             message = await registry.writer.resolved(message)
         try:

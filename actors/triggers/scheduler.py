@@ -2,12 +2,13 @@
 
 import asyncio
 import functools
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from batonflow.actors.partitions.committer import LeaseLost
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
-from batonflow.actors.triggers.ledger import Ledger
+from batonflow.actors.triggers.ledger import Address, Ledger
 from batonflow.actors.triggers.timetable import Timetable
 from batonflow.actors.triggers.wrong_clock import Setback, leap_alert
 from batonflow.engine.schedules.timeline import Timeline
@@ -48,6 +49,13 @@ class Scheduler(PartitionService):
 
     def _now_s(self) -> int:
         return self._app.clock.now() // 1000
+
+    def overdue(self) -> Iterator[tuple[Address, int]]:
+        """In each partition, a trigger that is due, and since when."""
+        now_s = self._now_s()
+        for timetable in self._timetables.values():
+            if (due_s := timetable.timers.next_due(now_s)) < now_s:
+                yield next(iter(timetable.timers.due_at(due_s))).address, due_s
 
     def _partition_of(self, key: JobKey) -> int:
         return JobMessage(*key).partition(self._app.partitions)
@@ -208,8 +216,10 @@ def _note_delays(context: PartitionContext, fires: DeliverFires, delayed: list[S
 def _conclude(context: PartitionContext, fires: DeliverFires, refused: list[tuple[StartRun, Any]]) -> Refusal | None:
     is_recent = 0 <= context.app.clock.now() - fires.at < _CATALOG_LAG_MS
     temporary = (Unavailable, Overloaded, NotFound, Conflict) if is_recent else (Unavailable, Overloaded)
-    if fires.home not in context.owned or any(isinstance(refusal, temporary) for _, refusal in refused):
-        return Unavailable("some fires have not been started yet")  # the outbox repeats them all
+    if fires.home not in context.owned:
+        return Unavailable("the partition has moved to another server")
+    if reason := next((refusal for _, refusal in refused if isinstance(refusal, temporary)), None):
+        return Unavailable(str(reason))  # the outbox repeats them all
     for start, refusal in refused:
         assert start.trigger and start.scheduled_at is not None
         address, instant = (start.tenant, start.job, start.trigger), start.scheduled_at // 1000

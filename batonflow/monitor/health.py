@@ -8,6 +8,7 @@ from aiohttp import web
 
 from batonflow.actors.partitions.lease_session import LeaseSession
 from batonflow.actors.runs.service import Runs
+from batonflow.monitor.stalls import Stalls
 from batonflow.parts import ServerParts
 from batonflow.schemas.cluster import Load
 from batonflow.schemas.errors import Refusal, Unauthorized, Unavailable
@@ -29,6 +30,7 @@ class Monitor:
     def __init__(self, server: ServerParts) -> None:
         self._server = server
         self._pulsed_at_s: dict[str, float] = {}
+        self.stalls = Stalls(server)
 
     def pulse(self, loop: str) -> None:
         """From its first pulse on, a loop must keep them coming."""
@@ -58,12 +60,12 @@ class Monitor:
     async def metrics(self) -> web.Response:
         from batonflow.monitor.metrics import exposition
 
-        text = exposition(self._server, await self.measure_load(MeasureLoad()))
+        text = exposition(self._server, await self.measure_load(MeasureLoad()), self.stalls.counts())
         return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def measure_load(self, message: MeasureLoad) -> Load:
         if lease_session := self._lease_session():
-            return next(service for service in lease_session.services if isinstance(service, Runs)).measure_load()
+            return lease_session.service(Runs).measure_load()
         return Load(0, [])
 
     def _lease_session(self) -> LeaseSession | None:

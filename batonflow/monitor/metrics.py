@@ -19,11 +19,11 @@ class _Snapshot(Collector):
         return self._metrics
 
 
-def exposition(server: ServerParts, load: Load) -> bytes:
-    return generate_latest(_Snapshot([*_metrics(server, load), *PROCESS_COLLECTOR.collect()]))
+def exposition(server: ServerParts, load: Load, stalls: Mapping[str, int]) -> bytes:
+    return generate_latest(_Snapshot([*_metrics(server, load, stalls), *PROCESS_COLLECTOR.collect()]))
 
 
-def _metrics(server: ServerParts, load: Load) -> Iterator[Metric]:
+def _metrics(server: ServerParts, load: Load, stalls: Mapping[str, int]) -> Iterator[Metric]:
     me, peers = server.router.me, server.router.peers
     yield _gauge("bus_connected", "1 while the bus is connected", server.router.bus.connected)
     yield _gauge("servers", "Servers that this one hears, itself included", len(peers.everyone()))
@@ -33,6 +33,7 @@ def _metrics(server: ServerParts, load: Load) -> Iterator[Metric]:
     if server.app:
         unowned = server.app.partitions - len({*me.partitions, *peers.owners})
         yield _gauge("partitions_unowned", "Partitions that no engine owns", unowned)
+        yield _gauges("stalled", "Jobs whose due work has made no progress for a minute", "work", stalls)
     if server.intake:
         yield _counter("nats_messages", "Incoming NATS messages", "outcome", server.intake.outcomes)
     if server.engine:
@@ -44,20 +45,22 @@ def _metrics(server: ServerParts, load: Load) -> Iterator[Metric]:
         depths = Counter({pool: 0 for peer in peers.everyone() for pool in peer.pools})
         for queue in load.queues:
             depths[queue.pool] += queue.queued
-        queued = GaugeMetricFamily(
-            "batonflow_tasks_queued", "This engine's tasks that no one has taken", labels=["pool"]
-        )
-        for pool, depth in sorted(depths.items()):
-            queued.add_metric([pool], depth)
-        yield queued
+        yield _gauges("tasks_queued", "This engine's tasks that no one has taken", "pool", dict(sorted(depths.items())))
 
 
 def _gauge(name: str, help: str, value: int) -> Metric:
     return GaugeMetricFamily(f"batonflow_{name}", help, value)
 
 
+def _gauges(name: str, help: str, label: str, values: Mapping[str, int]) -> Metric:
+    return _labelled(GaugeMetricFamily(f"batonflow_{name}", help, labels=[label]), values)
+
+
 def _counter(name: str, help: str, label: str, counts: Mapping[str, int]) -> Metric:
-    family = CounterMetricFamily(f"batonflow_{name}", help, labels=[label])
-    for value, count in counts.items():
-        family.add_metric([value], count)
+    return _labelled(CounterMetricFamily(f"batonflow_{name}", help, labels=[label]), counts)
+
+
+def _labelled(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, int]) -> Metric:
+    for label, value in values.items():
+        family.add_metric([label], value)
     return family

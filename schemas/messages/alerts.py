@@ -13,6 +13,7 @@ AlertKind = Literal[
     "wrong_clock",
     "calendar_running_out",
     "no_executor",
+    "stalled",
     "unreadable_run",
     "not_stored",
     "deadline",

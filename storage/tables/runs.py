@@ -53,6 +53,9 @@ _FAILING = [f"AND status = 'failed' AND {RERUN_AS} IS NULL", "AND status = 'runn
 
 _RUNS_CAUSED_BY = "SELECT digest, run FROM cause WHERE digest = ANY($1)"
 _WAKING_BY = "SELECT wake_at, id FROM run WHERE part = ANY($1) AND wake_at <= $2"
+_OVERDUE = (
+    "SELECT id, tenant, job, wake_at FROM run WHERE part = ANY($1) AND wake_at < $2 ORDER BY wake_at DESC LIMIT $3"
+)
 _READ_SUMMARY = f"SELECT {SUMMARY_COLUMNS} FROM run WHERE id = $1 AND tenant = $2"
 _TENANT_AND_JOB = "SELECT tenant, job FROM run WHERE id = $1"
 _FAILED_DESCENDANTS = "SELECT id FROM run WHERE root = $1 AND status = 'failed'"
@@ -105,6 +108,11 @@ async def runs_caused_by(session: Session, digests: list[bytes]) -> dict[bytes, 
 async def waking_by(session: Session, partitions: list[int], time_ms: int) -> Sequence[Row]:
     """Rows of (wake_at, id)."""
     return await session.fetch(_WAKING_BY, partitions, time_ms)
+
+
+async def overdue_runs(session: Session, partitions: list[int], now_ms: int, limit: int) -> Sequence[Row]:
+    """Rows of (id, tenant, job, wake_at). Those with work to do, whose time is 0, come last."""
+    return await session.fetch(_OVERDUE, partitions, now_ms, limit)
 
 
 async def read_summary(session: Session, tenant: str, run_id: str) -> RunSummary | None:

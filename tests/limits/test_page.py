@@ -10,6 +10,12 @@ from tests.limits.test_parsers import EDGES
 
 CONSTANTS = {
     "Request body": "batonflow.schemas.limits:MAX_REQUEST_BYTES",
+    # tests/faults/test_idle_clients.py has the clients that say too little or too much.
+    "Body of a login, or other request with no token": "batonflow.transport.http.bodies:SMALL_BODY_BYTES",
+    "Uploads that one tenant sends at once": "batonflow.transport.http.bodies:UPLOAD_BYTES MOST_WAITING_UPLOADS",
+    "Silence within a request's body": "batonflow.transport.http.bodies:SILENCE_SECONDS",
+    "Silence on a connection": "batonflow.transport.http.connections:FIRST_REQUEST_SECONDS IDLE_SECONDS",
+    "Connections to a server": "batonflow.transport.http.connections:MOST_CONNECTIONS",
     "Runs in one bulk action": "batonflow.schemas.operations:MAX_RUNS_AT_ONCE",
     "Runs in a backfill or forecast": "batonflow.schemas.firing:MOST_LISTED_RUNS",
     "NATS message": "batonflow.transport.nats.streams:INCOMING.max_msg_size",
@@ -19,7 +25,7 @@ CONSTANTS = {
     # tests/behaviour/test_admission.py fills a queue.
     "Queued runs of a job": "batonflow.actors.admission.queue:LONGEST_QUEUE",
     "Missed fires caught up": "batonflow.schemas.firing:MOST_CAUGHT_UP",
-    "Starts waiting on an engine": "batonflow.actors.runs.starts:MOST_WAITING_STARTS",
+    "Starts waiting on an engine": "batonflow.actors.runs.starts:MOST_WAITING_STARTS MOST_WAITING_BYTES",
     # tests/faults/test_isolation.py overloads an engine.
     "Runs with open tasks on an engine": "batonflow.actors.runs.starts:MOST_WORKING_RUNS MOST_WORKING_BYTES",
     # tests/connectors/test_http.py and test_sql_exports.py have the large replies and rows.

@@ -20,13 +20,15 @@ const KINDS: Record<Alert["kind"], { label: string; color: string; tab: string }
   wrong_clock: { label: t("Wrong clock"), color: "orange", tab: "triggers" },
   calendar_running_out: { label: t("Calendar running out"), color: "yellow", tab: "triggers" },
   no_executor: { label: t("No executor"), color: "orange", tab: "runs" },
+  stalled: { label: t("No progress"), color: "red", tab: "runs" },
   unreadable_run: { label: t("Unreadable run"), color: "red", tab: "runs" },
   not_stored: { label: t("Not stored"), color: "red", tab: "runs" },
   undelivered: { label: t("Mail undelivered"), color: "orange", tab: "runs" },
 };
 export const KIND_OPTIONS = Object.entries(KINDS).map(([value, { label }]) => ({ value, label }));
 
-export const alertHref = ({ run, job, kind }: Alert) => (run ? `/runs/${run}` : `/jobs/${job}/${KINDS[kind].tab}`);
+export const alertHref = ({ run, job, kind }: Alert) => 
+  run ? `/runs/${run}` : job === "(server)" ? "/alerts" : `/jobs/${job}/${KINDS[kind].tab}`;
 
 export const KindBadge = ({ kind }: Pick<Alert, "kind">) => (
   <Badge color={KINDS[kind].color}>{KINDS[kind].label}</Badge>
