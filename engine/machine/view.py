@@ -1,6 +1,5 @@
 """A run as users see it."""
 
-import itertools
 from collections import Counter
 from collections.abc import Callable
 
@@ -36,14 +35,11 @@ def encode_view(run: Run, revision: int, why_queued: WhyQueued | None = None) ->
 
 
 def _most_telling(run: Run, visits: list[Visit]) -> list[Visit]:
-    """Those that need a person, then each node's last, and then the other open ones."""
+    """Each node's last, and as many open ones as fit, beginning with those that need a person."""
     still_open = [visit for visit in run.open.values() if visit.is_shown]
-    waiting = [visit for visit in still_open if visit.state in ("failed", "unknown") or visit.needs_person]
+    still_open.sort(key=lambda visit: visit.state not in ("failed", "unknown") and not visit.needs_person)
     last = {visit.node: visit for visit in visits}
-    latest = sorted(last.values(), key=lambda visit: -visit.id)
-    half = MOST_VISITS_SHOWN // 2
-    chosen = dict.fromkeys([*waiting[:half], *latest[:half], *waiting, *still_open, *latest])
-    return sorted(itertools.islice(chosen, MOST_VISITS_SHOWN), key=lambda visit: visit.id)
+    return sorted({*still_open[:MOST_VISITS_SHOWN], *last.values()}, key=lambda visit: visit.id)
 
 
 def _count_visits(run: Run, visits: list[Visit]) -> dict[str, dict[VisitState, int]]:

@@ -3,7 +3,7 @@ import os
 from decimal import Decimal
 
 from tests.cli.support import publish, states
-from tests.support.diagrams import chain, element, script, task, timer
+from tests.support.diagrams import chain, each, element, script, task, timer
 
 
 def test_start_wait_show_and_list(served):
@@ -79,3 +79,17 @@ def test_bad_input_gets_a_message(served):
     assert "absent" in served("start", "absent", exits=2).stderr
     assert "name=value" in served("start", "absent", "-p", "oops", exits=2).stderr
     assert "BATONFLOW_TOKEN" in served("runs", env={"BATONFLOW_TOKEN": "wrong"}, exits=2).stderr
+
+
+def test_a_long_run_is_counted_paged_and_has_all_its_logs(served):
+    early = script("early", "echo first $item", loop=each("few"))
+    served.write("long/long.yaml", "parameters: {few: {type: list}, many: {type: list}}")
+    served.write("long/long.bpmn", chain(early, element("task", "pass", each("many")), job="long"))
+    served("apply", "long")
+    run = served.json("start", "long", "-p", "few=[1, 2]", "-p", f"many={[0] * 2500}", "--wait")["id"]
+
+    assert "2,500 succeeded" in served("show", run).stdout
+    listed = served.json("visits", run, "--node", "pass", "--limit", "1200")["items"]
+    assert [visit["index"] for visit in listed] == list(range(1200))
+    assert "pass[5]" in served("visits", run, "--after", str(listed[4]["visit"]), "--limit", "1").stdout
+    assert {"first 1", "first 2"} <= set(served("logs", run).stdout.splitlines())

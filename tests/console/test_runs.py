@@ -5,7 +5,7 @@ from playwright.async_api import expect
 
 from tests.console.canvas import field, pick, ready, shape
 from tests.console.editing import MARKUP, button
-from tests.support.diagrams import chain, element, script, task
+from tests.support.diagrams import chain, each, element, extensions, script, task
 from tests.support.web import Service
 
 
@@ -139,3 +139,20 @@ async def test_a_large_diagram_and_a_long_log_are_shown_in_part(console):
     await page.locator(".timeline-row", has_text="approve").click()
     await button(page, "Approve").click()
     await expect(page.locator("header [data-status]")).to_have_text("Succeeded")
+
+
+async def test_a_long_run_is_counted_and_its_visits_are_paged(console):
+    share = element("task", "share", extensions(outputs={"rest": "${10 % item}"}), each("items"))
+    run = await console.stack.play(chain(share), {"items": [1] * 2500 + [0]})
+    page = await console.open(f"/runs/{run['id']}")
+    await expect(page.locator("main")).to_contain_text("2500/2501")
+
+    await page.get_by_label("Visits to list").select_option("all")
+    await page.get_by_role("button", name="Newer").click()
+    await page.get_by_role("button", name="share [1001]").click()
+
+    await expect(page.locator(".inspector")).not_to_contain_text("divides by zero")
+    await page.get_by_label("Visits to list").select_option("failed")
+    await expect(page.locator(".timeline-row")).to_have_count(1)
+    await page.locator(".timeline-row").click()
+    await expect(page.locator(".inspector")).to_contain_text("divides by zero")
