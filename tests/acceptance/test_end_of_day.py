@@ -280,7 +280,8 @@ class Night:
             ("li", "the books are being moved"),
             ("li", "quarter-end review"),
             ("li", "the fee schedule is unlocked"),
-            ("li", "the review is done"),
+            ("li", "the review is done"),  # for the date
+            ("li", "the review is done"),  # and for the run that it released
             ("li", "the exchange sent the file again"),
             ("li", "catching up"),
         ]
