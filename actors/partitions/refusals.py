@@ -17,7 +17,8 @@ _LONGEST_PAUSE_MS = 3_600_000
 # Records beside the runs. Their actors go on from memory, and no journal depends on them.
 _TABLES_TO_GO_ON_WITHOUT = (
     *("log", "audit", "status_event", "outbox", "alert", "delivery", "deadline"),
-    *("trigger_state", "trigger_miss", "trigger_cursor", "backfill", "applicant", "once"),
+    *("trigger_state", "trigger_miss", "trigger_cursor", "early_run", "backfill"),
+    *("applicant", "once", "resource_claim"),
 )
 
 
