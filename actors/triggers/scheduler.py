@@ -112,7 +112,7 @@ class Scheduler(PartitionService):
         for partition, timetable in loaded.items():
             if setback := self._setbacks.pop(partition, None):
                 setback.apply()
-            timetable.edited = dict.fromkeys(timetable.stored, now_s)
+            timetable.edited = dict.fromkeys(timetable.jobs(), now_s)
         catalog = self._app.catalog
         for key in ((tenant, job) for tenant in catalog.tenants_with(JOB) for job in catalog.names(JOB, tenant)):
             if found := loaded.get(self._partition_of(key)):

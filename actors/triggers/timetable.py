@@ -47,10 +47,14 @@ class Timetable:
         return [*self._jobs, *self.stored]
 
     def set_back(self, now_s: int) -> None:
-        """Only while no trigger is armed. Each then follows as its record is read."""
+        """Only while no trigger is armed. Their records go back in the same commit."""
         self.timeline.set_back(now_s, bool(self.stored))
         self.cursor_when_loaded = self.timeline.cursor
         self._ledger.save_timeline(self.timeline)
+        for key in list(self.stored):
+            self._jobs[key] = self._restore(key, now_s)
+            for armed in self._jobs[key].values():
+                armed.save()
 
     def _note_time(self, now_s: int) -> None:
         """Before anything fires, so that a gap is committed with the fires that follow it."""
