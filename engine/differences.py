@@ -26,6 +26,8 @@ def changed_fields(before: Any, after: Any, field: str = "") -> Iterator[FieldCh
 
 
 def _changed_lines(before: Any, after: Any) -> list[str]:
+    old: list[str]
+    new: list[str]
     sides = [side for side in (before, after) if side is not None]
     if all(isinstance(side, str) for side in sides):
         is_long = any("\n" in side or len(side) > _LONGEST_SHOWN_WHOLE for side in sides)

@@ -5,11 +5,10 @@ import asyncio
 from batonflow.engine.expressions import compile_text
 from batonflow.engine.run_facts import run_facts
 from batonflow.engine.schedules.business_days import business_date_of
-from batonflow.schemas.jobs import Job
 from batonflow.schemas.requests import ExpressionReply, ExpressionRequest, TemplateReply, TemplateRequest, WaitQuery
 from batonflow.schemas.values import Variables, decode_json, normalise
 from batonflow.services.context import Context
-from batonflow.services.stored_runs import read_run
+from batonflow.services.stored_runs import read_run, replay_run
 from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.catalog.schedules import job_zone
 
@@ -35,12 +34,8 @@ async def _names_of_run(ctx: Context, body: TemplateRequest) -> Variables:
     """A past run's variables come as the API shows them, so they hold no secret."""
     app, tenant = ctx.app, ctx.who.tenant
     if body.run:
-        run = decode_json(bytes(await read_run(ctx, body.run, WaitQuery())))
-        zone = job_zone(app.catalog.get(JOB, tenant, run["job"]) or Job(), app.settings.timezone)
-        facts = run_facts(
-            tenant, run["job"], run["version"], run["business_date"], zone, run["trigger"], run["id"], run["parent"]
-        )
-        return {**run["variables"], "run": facts}
+        view = decode_json(bytes(await read_run(ctx, body.run, WaitQuery())))
+        return {**view["variables"], "run": (await replay_run(ctx, body.run)).facts()}
     if not body.job:
         return {}
     job, flow = app.catalog.need(JOB, tenant, body.job), app.catalog.get(FLOW, tenant, body.job)

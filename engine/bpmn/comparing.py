@@ -31,7 +31,8 @@ _DEFAULTS = {
     "processType": "None",
     "behavior": "All",
     **dict.fromkeys(words("isSequential isForCompensation triggeredByEvent instantiate isClosed"), "false"),
-    "parallelMultiple": "false",
+    **dict.fromkeys(words("parallelMultiple isCollection testBefore"), "false"),
+    "textFormat": "text/plain",
 }
 _LONGEST_LABEL = 200  # a label is repeated in all that lies inside its element
 
@@ -51,9 +52,15 @@ class _Part:
         self.fields[label if self._uses[label] == 1 else f"{label} <{self._uses[label]}>"] = value
 
     def name(self) -> str:
-        if self.type == "sequenceFlow":
-            return f"{self.fields.get('sourceRef')} → {self.fields.get('targetRef')}"
         return " ".join(self.fields.get("name", "").split())
+
+    def ends(self) -> list[str]:
+        """Of a sequence flow."""
+        return [self.fields.get(end, "").strip() for end in ("sourceRef", "targetRef")]
+
+
+_Parts = dict[tuple[str, int], _Part]
+"""By what identifies each in another version, and a count in case that is not unique."""
 
 
 def changed_elements(before: bytes | None, after: bytes | None) -> list[ElementChange]:
@@ -67,8 +74,18 @@ def changed_elements(before: bytes | None, after: bytes | None) -> list[ElementC
             _note_type_and_order(was, now)
         fields = list(changed_fields(was.fields if was else {}, now.fields if now else {}))
         if fields or not (was and now):
-            changes.append(ElementChange(part.id, part.name(), part.type, action_of(was, now), fields))
+            changes.append(
+                ElementChange(part.id, _title(part, new if now else old), part.type, action_of(was, now), fields)
+            )
     return changes
+
+
+def _title(part: _Part, parts: _Parts) -> str:
+    """A flow is called after its ends, and a modeller's ids mean nothing to people."""
+    if part.type != "sequenceFlow":
+        return part.name()
+    names = ((parts[id, 1].name() if (id, 1) in parts else "") or id for id in part.ends())
+    return " → ".join(name[:_LONGEST_LABEL] for name in names)
 
 
 def _note_type_and_order(was: _Part, now: _Part) -> None:
@@ -81,21 +98,20 @@ def _note_type_and_order(was: _Part, now: _Part) -> None:
         now.add("order", ", ".join(now.order))
 
 
-def _parts_of(xml: bytes) -> dict[tuple[str, int], _Part]:
-    """By what identifies each in another version, and a count in case that is not unique."""
+def _parts_of(xml: bytes) -> _Parts:
     root = parse(xml)
-    parts: dict[tuple[str, int], _Part] = {}
+    parts: _Parts = {}
     uses: Counter[str] = Counter()
     tags = Counter(child.tag for child in root)
     unnamed = {root.tag, *(tag for tag, count in tags.items() if count == 1)}
     for part in _parts_in(root, declared_errors(root), unnamed):
-        key = part.name() if part.type == "sequenceFlow" else part.id or part.type  # a flow needs no id
+        key = " → ".join(part.ends()) if part.type == "sequenceFlow" else part.id or part.type  # a flow needs no id
         uses[key] += 1
         parts[key, uses[key]] = part
-    for part in parts.values():
-        source = parts.get((part.fields.get("sourceRef", "").strip(), 1))
+    for (key, _), part in parts.items():
+        source = parts.get((part.ends()[0], 1))
         if part.type == "sequenceFlow" and source and source.type == "exclusiveGateway":
-            source.order.append(part.name())
+            source.order.append(key)
     return parts
 
 
@@ -120,7 +136,8 @@ def _is_part(element: Element) -> bool:
 
 def _read(part: _Part, element: Element, path: str, errors: Mapping[str, str]) -> None:
     """`path` is empty for the part's own element."""
-    for name, value in element.items():
+    for name in map(str, element.attrib):
+        value = element.get(name, "")
         is_in_path = name == "name" and path.endswith(f" {value}")
         if name not in _UNSHOWN_ATTRIBUTES and _DEFAULTS.get(name) != value and not is_in_path:
             part.add(_joined(path, _label(name)), errors.get(value, value) if name == "errorRef" else value)

@@ -23,6 +23,12 @@ def test_nodes_and_flows_are_added_removed_and_changed():
     assert found.keys() == {("delete", "old"), ("delete", "call-old"), ("delete", "old-end"), ("create", "call-end")}
 
 
+def test_a_flow_is_called_after_its_ends():
+    nodes = element("task", "Activity_1", name="Work out fees"), END
+    [flow] = changed_elements(diagram(*nodes), diagram(*nodes, path("Activity_1", "end")))
+    assert flow.name == "Work out fees → end"
+
+
 def test_a_script_changes_line_by_line():
     [node] = changed_elements(chain(script("s", "a\nb\nc")), chain(script("s", "a\nB\nc")))
     assert node.fields[0].lines == ["@@ -1,3 +1,3 @@", " a", "-b", "+B", " c"]

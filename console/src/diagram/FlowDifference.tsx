@@ -47,11 +47,11 @@ export function FlowDifference({ job, before, after, changes }: Props) {
         )}
       </div>
       <Stack gap="sm" className="difference-list" role="list" aria-label={t("Changes")}>
-        {!changes.length && (
-          <Text size="sm" c="dimmed">
-            {t("Nothing differs, apart from any layout or formatting.")}
-          </Text>
-        )}
+        <Text size="sm" c="dimmed">
+          {changes.length
+            ? t("Changes: {count}", { count: changes.length })
+            : t("Nothing differs, apart from any layout or formatting.")}
+        </Text>
         {changes.slice(0, listed).map((change, index) => (
           <Stack key={index} gap={4} role="listitem">
             <UnstyledButton onClick={() => pick(change)}>

@@ -57,7 +57,7 @@ function toBody(value: Connection) {
 function PoolInput({ value, onChange }: { value: string; onChange: (pool: string) => void }) {
   return (
     <TextInput
-      label={t("Pool")}
+      label={t("Executor pool")}
       description={t("Whose executor tries it. The default is the root project's")}
       value={value}
       onChange={(event) => onChange(event.target.value)}

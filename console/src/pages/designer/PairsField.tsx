@@ -1,12 +1,11 @@
-import { Button, Input, Textarea } from "@mantine/core";
-import { useContext, useState } from "react";
+import { Button, Input } from "@mantine/core";
+import { useState } from "react";
 import { t } from "@/i18n";
-import { NamedValues, PanelContext, type TextProps } from "./fields";
+import { LinesField, NamedValues, type TextProps } from "./fields";
 import { fromPairs, toPairs, type Pair } from "./pairs";
 
 /** Names and values, such as headers: as rows where rows can show them, and else as the text that was written. */
 export function PairsField(field: TextProps) {
-  const { readOnly } = useContext(PanelContext);
   const { label, value, onChange } = field;
   // Rows that are empty or half typed cannot be read back from the text.
   const [typed, setTyped] = useState<Pair[]>();
@@ -24,14 +23,7 @@ export function PairsField(field: TextProps) {
           <NamedValues rows={rows} onChange={change} nameLabel={t("Key")} example="${market}" />
         </>
       ) : (
-        <Textarea
-          {...field}
-          readOnly={readOnly}
-          autosize
-          maxRows={10}
-          spellCheck={false}
-          onChange={(event) => onChange(event.target.value)}
-        />
+        <LinesField {...field} />
       )}
       {rows && (
         <div className="code-field-tools">

@@ -1,4 +1,4 @@
-import { Button, Checkbox, Modal, Textarea } from "@mantine/core";
+import { Button, Checkbox, Modal } from "@mantine/core";
 import { IconArrowsMaximize } from "@tabler/icons-react";
 import { useContext, useState } from "react";
 import type { Schemas } from "@/api/client";
@@ -12,7 +12,7 @@ import { labelOf, resolve, type Definitions, type JsonSchema } from "@/ui/schema
 import { formatDuration } from "@/ui/time";
 import { AttemperInputs, delegateOf } from "./AttemperInputs";
 import type { Editor } from "./editor";
-import { Choice, PanelContext, Section, TextField, type TextProps } from "./fields";
+import { Choice, LinesField, PanelContext, Section, TextField, type TextProps } from "./fields";
 import { PairsField } from "./PairsField";
 import { TemplatePreview } from "./TemplatePreview";
 
@@ -92,7 +92,6 @@ export function TaskForm({ editor, types }: { editor: Editor; types: Schemas["No
 type InputProps = TextProps & { label: string; schema: JsonSchema; code?: string; options?: string[] };
 
 function InputField({ schema, code, options, ...field }: InputProps) {
-  const { readOnly } = useContext(PanelContext);
   // Decided once, so that the field is not swapped while someone types in it.
   const [hasLines] = useState(field.value.includes("\n"));
   const placeholder = typeof schema.default === "object" ? "" : String(schema.default ?? "");
@@ -109,18 +108,7 @@ function InputField({ schema, code, options, ...field }: InputProps) {
   if (schema.type === "object" && !schema["x-multiline"]) return <PairsField {...field} />;
   if (schema["x-multiline"] && code !== undefined)
     return <CodeField {...field} language={code} isTemplate={schema["x-syntax"] === "template"} />;
-  if (schema["x-multiline"] || hasLines) {
-    return (
-      <Textarea
-        {...field}
-        readOnly={readOnly}
-        autosize
-        maxRows={10}
-        spellCheck={false}
-        onChange={(event) => field.onChange(event.target.value)}
-      />
-    );
-  }
+  if (schema["x-multiline"] || hasLines) return <LinesField {...field} />;
   return <TextField {...field} placeholder={placeholder} options={options ?? schema.examples?.map(String)} />;
 }
 

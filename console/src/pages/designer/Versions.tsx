@@ -76,7 +76,7 @@ export function VersionsDrawer({ job, draft, readOnly, onClose }: Props & { read
                   </Text>
                 </Group>
                 <Group gap={6}>
-                  <Button {...SMALL} onClick={() => compare({ version })}>
+                  <Button {...SMALL} disabled={items.length < 2} onClick={() => compare({ version })}>
                     {t("Changes")}
                   </Button>
                   <Button {...SMALL} onClick={() => exportVersion.mutate(version)}>
@@ -114,7 +114,7 @@ type ChangesProps = { job: string; version?: number; versions: Schemas["VersionV
 /** A version, or with none the draft, beside another version: at first the one before it. */
 function ChangesDialog({ job, version, versions, onClose }: ChangesProps) {
   const others = versions.map((each) => each.version).filter((each) => each !== version);
-  const [other, setOther] = useState(others.find((each) => !version || each < version) ?? others.at(-1) ?? version);
+  const [other, setOther] = useState(others.find((each) => !version || each < version) ?? others.at(-1));
   const sides = useReadOnce(["changes", job, version, other], () =>
     Promise.all([
       other ? readStored("flow", job, other) : undefined,

@@ -1,4 +1,4 @@
-import { Autocomplete, Button, Combobox, Group, Input, Select, Stack, TextInput } from "@mantine/core";
+import { Autocomplete, Button, Combobox, Group, Input, Select, Stack, Textarea, TextInput } from "@mantine/core";
 import { IconPlus, IconX } from "@tabler/icons-react";
 import { createContext, useContext, useState, type ReactNode } from "react";
 import { t } from "@/i18n";
@@ -37,6 +37,20 @@ export function TextField({ options = [], ...field }: TextProps & { options?: st
       limit={50}
       rightSection={options.length > 0 && <Combobox.Chevron />}
       rightSectionPointerEvents="none"
+    />
+  );
+}
+
+export function LinesField({ onChange, ...field }: TextProps) {
+  const { readOnly } = useContext(PanelContext);
+  return (
+    <Textarea
+      {...field}
+      readOnly={readOnly}
+      autosize
+      maxRows={10}
+      spellCheck={false}
+      onChange={(event) => onChange(event.target.value)}
     />
   );
 }
