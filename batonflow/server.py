@@ -19,6 +19,8 @@ from anyio.abc import TaskStatus
 
 from batonflow import data_folder
 from batonflow.actors.admission.controller import AdmissionController
+from batonflow.actors.admission.file_watches import FileWatches
+from batonflow.actors.admission.redos import Redos
 from batonflow.actors.admission.trials import Trials
 from batonflow.actors.alerts.deadlines import Deadlines
 from batonflow.actors.alerts.notifier import Notifier
@@ -62,6 +64,8 @@ log = logging.getLogger(__name__)
 
 PARTITION_SERVICES = (
     AdmissionController,
+    FileWatches,
+    Redos,
     Trials,
     Delays,
     Notifier,

@@ -1,6 +1,7 @@
 """When a job's deadline falls, which business date it is for, and what stands in a run's way."""
 
-from datetime import timedelta
+from collections.abc import Callable
+from datetime import date, timedelta
 from itertools import islice
 from typing import Any
 
@@ -41,6 +42,15 @@ def date_due(deadline_ms: int, schedules: list[Schedule] | None, timezone: str, 
                 fires.append(deadline_s)  # it may have been due, and it cannot have fired
         if fires:
             return days.date_of(min(fires)).isoformat()
+    return None
+
+
+def date_due_after(deadline_ms: int, today: str, last_fire_s: Callable[[str], int | None]) -> str | None:
+    """For a job that follows others: the business date whose last fire has this as the first deadline after it."""
+    for days in (0, -1, 1, -2):  # those jobs may have other zones
+        day = (date.fromisoformat(today) + timedelta(days=days)).isoformat()
+        if (fire_s := last_fire_s(day)) is not None and 0 < deadline_ms // 1000 - fire_s <= DAY:
+            return day
     return None
 
 

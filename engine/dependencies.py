@@ -19,6 +19,11 @@ class Outcome(NamedTuple):
     rerun: bool = False
     trigger_variables: Variables | None = None  # None if it does not go back to a trigger
     start_variables: Variables | None = None  # of a caller that was started by hand
+    scheduled_at: int = 0  # its own, or that of the run that it repeats if that is later
+
+    def stands_for_fire(self, variables: Variables, at: int) -> bool:
+        """Whether it is that fire's run, or a later one for the same work."""
+        return self.trigger_variables in (None, variables) and self.scheduled_at >= at
 
 
 def deciding_outcome(outcomes: Sequence[Outcome]) -> Outcome | None:
@@ -27,6 +32,22 @@ def deciding_outcome(outcomes: Sequence[Outcome]) -> Outcome | None:
     latest_first = sorted(outcomes, key=lambda each: each.run_id, reverse=True)
     blocking = (each for each in latest_first if not each.succeeded and not _is_made_good(each, successes))
     return next(blocking, max(successes, key=lambda each: each.run_id, default=None))
+
+
+def standing_successes(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """The successes that a job's dependants use."""
+    return latest_of_each_work([each for each in outcomes if each.succeeded])
+
+
+def latest_of_each_work(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Usually one, but two for a job that runs for two markets."""
+    latest: list[Outcome] = []
+    later: dict[str, Outcome] = {}
+    for outcome in sorted(outcomes, key=lambda each: each.run_id, reverse=True):
+        if not any(_is_same_work(outcome, each) for each in later.values()):
+            latest.append(outcome)
+        later[repr((outcome.caller, outcome.trigger_variables, outcome.start_variables))] = outcome
+    return latest
 
 
 def _is_made_good(outcome: Outcome, successes: list[Outcome]) -> bool:

@@ -32,6 +32,17 @@ class FilesSeen(msgspec.Struct, frozen=True):
     flag_is_undated: bool = False  # or one of the files is
 
 
+class UsedRun(NamedTuple):
+    """A success of another job that meets a condition."""
+
+    job: str
+    business_date: str
+    number: int  # among the job's successes for that date
+    run_id: str
+    newest: str  # the job's newest run for that date, whatever became of it
+    calls: int  # 1 if called runs count
+
+
 class Observation(NamedTuple):
     """One look. `state` and `seen` say it all, unless there are `files` to judge."""
 
@@ -40,6 +51,8 @@ class Observation(NamedTuple):
     files: FilesSeen | None = None
     unchanged_since: int = 0
     has_changed: bool = False  # since the files were first seen
+    used: tuple[UsedRun, ...] = ()
+    is_outdated: bool = False  # a success is there, but does not count
 
 
 class Judgement(NamedTuple):

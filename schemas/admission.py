@@ -26,6 +26,7 @@ class Ticket(msgspec.Struct, omit_defaults=True):
     queries: dict[str, Parameter] = {}  # the sql parameters that the caller did not give
     late: tuple[str, ...] = ()  # those that no condition uses, read only once the run has its concurrency slot
     conditions: dict[str, Condition] = {}
+    after: tuple[str, ...] = ()
     secrets: dict[str, str | None] = {}  # each of the job's, with the sealed value that came with the start
     resumed: bool = False  # it has run before
     host: str | None = None

@@ -23,6 +23,7 @@ class BackfillRequest(Request):
         Annotated[str, Meta(min_length=1, max_length=MAX_KEY_LENGTH)] | None,
         Meta(description="Run fires again that already have a run, once for each key"),
     ] = None
+    dependants: Annotated[bool, Meta(description="Also run the jobs that follow this one")] = False
     dry_run: bool = False
 
 
@@ -41,6 +42,7 @@ class Backfill(msgspec.Struct, kw_only=True):
     left_out: dict[str, str] = {}
     timezones: dict[str, str] = {}  # by trigger
     once: bool = False  # the job's
+    dependants: bool = False
     overlap: Overlap | None = None  # the job's; unknown if an older version began it
 
     def repeats(self, other: "Backfill") -> bool:

@@ -1,6 +1,7 @@
 """Conditions: what must hold before a run starts."""
 
-from typing import Annotated
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -42,10 +43,33 @@ class LocalFileCondition(FileCondition, frozen=True, kw_only=True, tag="local_fi
 
 
 class JobCondition(BaseCondition, frozen=True, kw_only=True, tag="job"):
-    """Met when another job has succeeded for the same business date."""
+    """Met when another job has succeeded for the same business date, or for another date or a period."""
 
     job: Annotated[str, Meta(description="The other job's name")]
+    date: Annotated[str | None, Meta(description="Another business date, as a trade date such as T-1")] = None
+    period: Annotated[
+        Literal["week", "month", "quarter", "year"] | None,
+        Meta(description="Every open day of this period, up to the date"),
+    ] = None
+    calendar: Annotated[str | None, Meta(description="Says which days are open. Without one, all are")] = None
+
+    @property
+    def is_same_date(self) -> bool:
+        """Whether it awaits the run's own business date, perhaps among others."""
+        return (self.date or "T").strip().upper() in ("T", "T+0", "T-0")
+
+
+class AfterCondition(JobCondition, frozen=True, kw_only=True, tag="job"):
+    """An entry of a job's `after`. Users never write it in this form."""
+
+    every: str = "PT5M"
+    give_up_after: str = "P30D"
 
 
 # Each has a class in services/conditions.
 Condition = SqlCondition | FtpFileCondition | LocalFileCondition | JobCondition
+
+
+def with_after(after: Iterable[str], conditions: Mapping[str, Condition]) -> dict[str, Condition]:
+    """Each entry of `after` is a condition that is named after its job."""
+    return {**{name: AfterCondition(job=name) for name in after}, **conditions}

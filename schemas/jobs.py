@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from batonflow.schemas.conditions import Condition
+from batonflow.schemas.conditions import Condition, JobCondition, with_after
 from batonflow.schemas.limits import MAX_PRIORITY
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.triggers import Trigger
@@ -19,8 +19,11 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
     parameters: dict[str, Parameter] = {}
     shared_parameters: Annotated[list[str], Meta(description="The shared parameters that it receives")] = []
     triggers: dict[str, Trigger] = {}
+    after: Annotated[list[str], Meta(description="The jobs that must succeed first, on each business date")] = []
     conditions: dict[str, Condition] = {}
-    overlap: Annotated[Overlap | None, Meta(description="The default is queue with triggers, else allow")] = None
+    overlap: Annotated[Overlap | None, Meta(description="The default is queue with triggers or after, else allow")] = (
+        None
+    )
     once: Annotated[bool, Meta(description="One live run and one success for each business date")] = False
     resources: Annotated[list[str], Meta(description="Each of its tasks holds these while it runs")] = []
     priority: Annotated[
@@ -33,6 +36,19 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
     day_starts: Annotated[str | None, Meta(description="Earlier times belong to the previous business date")] = None
     alerts: Annotated[list[str] | None, Meta(description="Alert channels. The default is the tenant's")] = None
     enabled: bool = True
+
+    @property
+    def has_inputs(self) -> bool:
+        return bool(self.after or self.conditions)
+
+    def jobs_in_conditions(self) -> list[str]:
+        """Those that its conditions await on its own business date."""
+        return [each.job for each in self.conditions.values() if isinstance(each, JobCondition) and each.is_same_date]
+
+    def job_conditions(self) -> dict[str, JobCondition]:
+        """All that it awaits of other jobs, by name."""
+        conditions = with_after(self.after, self.conditions)
+        return {name: each for name, each in conditions.items() if isinstance(each, JobCondition)}
 
 
 class Project(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

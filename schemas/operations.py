@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from batonflow.schemas.alerts import Alert
-from batonflow.schemas.requests import Failing, Filled, Reason, Request
+from batonflow.schemas.requests import Failing, Filled, ReasonRequest, Request
 from batonflow.schemas.runs import RunSummary, Status
 
 MAX_RUNS_AT_ONCE = 10_000
@@ -24,10 +24,6 @@ class Hold(msgspec.Struct, frozen=True):
 class Holds(msgspec.Struct, frozen=True):
     by_date: Annotated[dict[str, list[str]], Meta(description="Business dates, each with its held nodes")] = {}
     details: Annotated[list[Hold], Meta(description="Of each hold, unless an older version placed it")] = []
-
-
-class ReasonRequest(Request):
-    reason: Reason = ""
 
 
 class BulkRequest(ReasonRequest, kw_only=True):

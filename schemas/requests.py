@@ -64,6 +64,10 @@ class StartRequest(Request):
     at: Annotated[Filled | None, Meta(description="A delayed start. With no offset, in the job's timezone")] = None
 
 
+class ReasonRequest(Request):
+    reason: Reason = ""
+
+
 class ActionRequest(Request):
     variables: Variables | None = None
     reason: Reason = ""

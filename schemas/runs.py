@@ -1,8 +1,9 @@
 """A run: what it is created from, and how users see it."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import Meta
 
 from batonflow.schemas.files import FileRewind, Place
 from batonflow.schemas.values import Variables
@@ -16,6 +17,7 @@ Gate = Literal["start_time", "parameters", "conditions", "place"]
 Change = Literal["set", "added", "revised"]
 """How a variable got its value: afresh, by adding to the value before, or from that value in some other way."""
 
+MARKED_DONE = "marked_done"  # the code of a run that is skipped as it is created
 LIVE = ("pending", "running")
 FINAL = ("succeeded", "terminated", "skipped")
 
@@ -97,6 +99,7 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     priority: int = 0
     rerun_from: str | None = None
     reason: str = ""  # for a rerun
+    followers: str | None = ""  # as in StartRun
 
 
 class AttemptView(msgspec.Struct, gc=False):
@@ -138,7 +141,14 @@ class ActionView(msgspec.Struct, gc=False):
     reason: str
 
 
-class RunSummary(msgspec.Struct, gc=False):
+class RunFlags(msgspec.Struct, kw_only=True, gc=False):
+    """They come last in a run's JSON, where `services/flags.py` fills them in."""
+
+    outdated: Annotated[str | None, Meta(description="Why its success no longer counts")] = None
+    inputs_changed: Annotated[str | None, Meta(description="A replaced file, or a redone earlier date")] = None
+
+
+class RunSummary(RunFlags, gc=False):
     id: str
     job: str
     version: int

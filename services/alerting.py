@@ -26,6 +26,7 @@ _HEADINGS = {
     "failure": "failed",
     "unknown_outcome": "needs a decision",
     "conditions_gave_up": "gave up waiting for its conditions",
+    "input_replaced": "used a file that has been replaced",
     "missed_fire": "missed its time",
     "broken_trigger": "has a broken trigger",
     "wrong_clock": "met a wrong clock",

@@ -1,12 +1,14 @@
 """What the API and the engine share within one server."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from batonflow.schemas.settings import Settings
 from batonflow.services.clock import Clock
 from batonflow.services.messaging.router import Router
 from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.catalog.flows import Plans
+from batonflow.storage.catalog.graph import JobGraph
 from batonflow.storage.databases.database import Database
 from batonflow.storage.replaying import Journals
 from batonflow.storage.vault import Vault
@@ -26,3 +28,7 @@ class App:
     @property
     def journals(self) -> Journals:
         return Journals(self.database, self.plans, self.clock.stopwatch)
+
+    @cached_property
+    def graph(self) -> JobGraph:
+        return JobGraph(self.catalog, self.settings.timezone)

@@ -9,6 +9,7 @@ from batonflow.engine.schedules.business_days import business_date_of, business_
 from batonflow.engine.schedules.fields import read_field
 from batonflow.engine.timestamps import id_prefix
 from batonflow.schemas.backfills import Backfill, BackfillRequest, BackfillSummary, BackfillView, Fire
+from batonflow.schemas.days import Marks
 from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.firing import MOST_LISTED_RUNS
 from batonflow.schemas.jobs import Job
@@ -17,7 +18,7 @@ from batonflow.schemas.requests import Page, PageQuery
 from batonflow.schemas.values import normalise
 from batonflow.services.context import Context
 from batonflow.services.paging import first_page
-from batonflow.storage.catalog.kinds import JOB
+from batonflow.storage.catalog.kinds import JOB, MARKS
 from batonflow.storage.catalog.schedules import fires_between, firing_zone, job_zone, schedule_in, switched_off
 from batonflow.storage.tables import backfills
 from batonflow.storage.tables.admission import successes
@@ -84,12 +85,15 @@ async def start_backfill(ctx: Context, job: str, body: BackfillRequest) -> Backf
         user=ctx.who.user,
         created_at=now,
         once=definition.once,
+        dependants=body.dependants,
         overlap=definition.overlap or "queue",
     )
     planned = backfills.StoredBackfill("", tenant, job, 0, "planned", None, backfill, fires)
     if not body.key:
         others = definition.triggers.keys() - names
         backfill.left_out = await backfills.dates_run_otherwise(app.database, planned, others)
+        marks = (app.catalog.get(MARKS, tenant, job) or Marks()).by_date
+        backfill.left_out |= {day: str(marks[day]) for day in marks.keys() & {fire.business_date for fire in fires}}
         fires = planned.fires = [fire for fire in fires if fire.business_date not in backfill.left_out]
     if body.dry_run:
         return await _dry_run(ctx, planned)

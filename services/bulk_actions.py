@@ -16,9 +16,8 @@ from batonflow.schemas.operations import (
     BulkRequest,
     Hold,
     Holds,
-    ReasonRequest,
 )
-from batonflow.schemas.requests import RunsQuery
+from batonflow.schemas.requests import ReasonRequest, RunsQuery
 from batonflow.schemas.runs import RunSummary, Status
 from batonflow.schemas.values import normalise
 from batonflow.services.context import Context

@@ -4,6 +4,7 @@ import secrets
 
 import msgspec
 
+from batonflow.engine.machine.overrides import waived_conditions
 from batonflow.engine.machine.state import Run
 from batonflow.engine.starts import parse_business_date
 from batonflow.schemas.admission import (
@@ -14,13 +15,12 @@ from batonflow.schemas.admission import (
     ConnectionTestResult,
     Ticket,
 )
-from batonflow.schemas.conditions import Condition
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.errors import Conflict
+from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.admission import CheckNow, ReadAwaited, TryConnection
 from batonflow.schemas.messages.runs import Act
-from batonflow.schemas.operations import ReasonRequest
-from batonflow.schemas.requests import RunsQuery
+from batonflow.schemas.requests import ReasonRequest, RunsQuery
 from batonflow.schemas.runs import FINAL, RunSummary
 from batonflow.schemas.values import normalise
 from batonflow.services.conditions.pinning import with_conditions
@@ -35,13 +35,17 @@ from batonflow.storage.catalog.kinds import JOB
 _MOST_COMPARED = 100
 
 
-def _new_conditions(ctx: Context, run: Run) -> dict[str, Condition] | None:
-    """The job's conditions, if the run has yet to start and has others. A child run waits for none."""
+def _new_conditions(ctx: Context, run: Run) -> Job | None:
+    """The job less what was waived, if the run has yet to start and has other conditions. A child waits for none."""
     spec = run.spec
     job = ctx.app.catalog.get(JOB, spec.tenant, spec.job)
     if job is None or spec.caller or spec.failure or run.started_at is not None or run.status in FINAL:
         return None
-    return None if job.conditions == msgspec.convert(spec.admission or {}, Ticket).conditions else job.conditions
+    waived, ticket = waived_conditions(run), msgspec.convert(spec.admission or {}, Ticket)
+    after = [name for name in dict.fromkeys(job.after) if name not in waived]
+    conditions = {name: each for name, each in job.conditions.items() if name not in waived}
+    is_same = (conditions, after) == (ticket.conditions, list(ticket.after))
+    return None if is_same else msgspec.structs.replace(job, after=after, conditions=conditions)
 
 
 async def _has_old_conditions(ctx: Context, run: RunSummary) -> bool:

@@ -10,6 +10,7 @@ from batonflow.engine.calendars.spellings import parse_date
 from batonflow.engine.run_facts import run_facts
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.admission import Ticket
+from batonflow.schemas.conditions import with_after
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.firing import MOST_LISTED_RUNS, Forecast, ForecastGap, ForecastQuery, ForecastRun
 from batonflow.schemas.jobs import Job
@@ -35,7 +36,8 @@ def _runs_of(ctx: Context, job_name: str, job: Job, name: str, day: date) -> lis
     published = catalog.get(FLOW, tenant, job_name)
     version = published.version if published else None
     run = run_facts(tenant, job_name, version, day.isoformat(), job_zone(job, zone), name)
-    awaits = {key: kind_of(each).describe({**parameters, "run": run}) for key, each in job.conditions.items()}
+    conditions = with_after(job.after, job.conditions)
+    awaits = {key: kind_of(each).describe({**parameters, "run": run}) for key, each in conditions.items()}
     fired_in = firing_zone(job, job.triggers[name], zone)
     return [
         ForecastRun(job_name, name, iso(fire.instant * 1000), parameters, awaits, error, fired_in) for fire in fires
@@ -48,7 +50,8 @@ async def _delayed_runs(ctx: Context, day: date, job: str | None) -> list[Foreca
     ids = await delayed_starts(database, ctx.who.tenant, day.isoformat(), job or "", MOST_LISTED_RUNS + 1)
     for id, run in (await ctx.app.journals.load_all(ids)).items():
         names = {**run.variables, "run": run.facts()}
-        conditions = msgspec.convert(run.spec.admission or {}, Ticket).conditions
+        ticket = msgspec.convert(run.spec.admission or {}, Ticket)
+        conditions = with_after(ticket.after, ticket.conditions)
         awaits = {key: kind_of(each).describe(names) for key, each in conditions.items()}
         at = iso(run.spec.scheduled_at or 0)
         found.append(ForecastRun(run.spec.job, "", at, run.variables, awaits, None, run.spec.timezone, id))

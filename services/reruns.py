@@ -2,6 +2,7 @@
 
 import contextlib
 import secrets
+from collections import Counter
 
 import msgspec
 
@@ -9,6 +10,7 @@ from batonflow.engine.forks import may_touch_files
 from batonflow.engine.machine.files import plan_rewind
 from batonflow.engine.machine.reruns import Rerun, plan_rerun
 from batonflow.engine.machine.state import Run
+from batonflow.engine.plan import Node
 from batonflow.schemas.errors import BadInput, Conflict, NotFound, Unavailable
 from batonflow.schemas.events import RerunReservation
 from batonflow.schemas.files import FileRewind
@@ -41,11 +43,14 @@ async def preview_rerun(ctx: Context, id: str, query: RerunQuery) -> RerunPrevie
     """The outside effects that a rerun would make happen again, and the nodes whose results it would keep."""
     earlier, rerun = await _plan(ctx, id, query.from_node)
     await _rewind_for(ctx.app, earlier, rerun.repeated)
-    repeats = [
+    return RerunPreview(repeats_of(rerun.repeats), rerun.kept_nodes, rerun.dropped)
+
+
+def repeats_of(nodes: Counter[Node]) -> list[Repeat]:
+    return [
         Repeat(node.id, node.name, node.task.node_type if node.task else node.tag, times)
-        for node, times in rerun.repeats.items()
+        for node, times in nodes.items()
     ]
-    return RerunPreview(repeats, rerun.kept_nodes, rerun.dropped)
 
 
 async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> msgspec.Raw:

@@ -16,6 +16,7 @@ from batonflow.schemas.runs import RunSummary
 from batonflow.schemas.values import normalise
 from batonflow.services.app import App
 from batonflow.services.context import Context
+from batonflow.services.flags import add_flags
 from batonflow.services.paging import first_page
 from batonflow.services.reservations import clear_reservations
 from batonflow.storage import audit
@@ -97,7 +98,9 @@ async def matching_runs(ctx: Context, query: RunsQuery, most: int) -> list[RunSu
 
 async def list_runs(ctx: Context, query: RunsQuery) -> Page[RunSummary]:
     """Runs, newest first."""
-    return first_page(await matching_runs(ctx, query, query.limit + 1), query.limit, lambda run: run.id)
+    page = first_page(await matching_runs(ctx, query, query.limit + 1), query.limit, lambda run: run.id)
+    await add_flags(ctx.app, ctx.who.tenant, page.items)
+    return page
 
 
 async def take_action(

@@ -11,6 +11,7 @@ from batonflow.schemas.messages.runs import ReadRun, Wake
 from batonflow.schemas.requests import Page, VisitsQuery, WaitQuery
 from batonflow.schemas.runs import LIVE, VisitView
 from batonflow.services.context import Context
+from batonflow.services.flags import with_flags
 from batonflow.services.messaging.router import ignore
 from batonflow.services.paging import first_page
 from batonflow.services.runs import known_run_id, need_run
@@ -43,6 +44,10 @@ async def replay_run(ctx: Context, id: str) -> Run:
 
 async def read_run(ctx: Context, id: str, query: WaitQuery) -> msgspec.Raw:
     """A run. With `wait`, the reply comes once it is neither pending nor running, or the time is up."""
+    return await with_flags(ctx.app, ctx.who.tenant, await _read_view(ctx, id, query))
+
+
+async def _read_view(ctx: Context, id: str, query: WaitQuery) -> msgspec.Raw:
     # Whatever goes wrong here, the engine is asked instead: it waits out an outage, and reports a damaged run.
     with contextlib.suppress(StoreDown, Refusal):
         summary = await read_summary(ctx.app.database, ctx.who.tenant, known_run_id(id))

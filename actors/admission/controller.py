@@ -10,6 +10,9 @@ from typing import Any
 
 import msgspec
 
+from batonflow.actors.admission.dependants import accept_runs, tell_dependants
+from batonflow.actors.admission.inputs import record_inputs
+from batonflow.actors.admission.job_looks import JobLooks
 from batonflow.actors.admission.polls import Polls, Wait
 from batonflow.actors.admission.queries import Evaluation
 from batonflow.actors.admission.queue import JobQueue, PendingRun
@@ -17,12 +20,14 @@ from batonflow.actors.partitions.service import PartitionContext, PartitionServi
 from batonflow.actors.runs.assignments import Assignments
 from batonflow.schemas.admission import AwaitedList
 from batonflow.schemas.errors import Unavailable
-from batonflow.schemas.messages.admission import ReadAwaited
+from batonflow.schemas.messages.admission import AcceptRuns, LookAgain, ReadAwaited
 from batonflow.schemas.messages.base import JobMessage
 from batonflow.schemas.messages.runs import PassGate, RunChanged
 from batonflow.schemas.values import encode_json
 from batonflow.services.conditions.probing import Prober
 from batonflow.services.messaging.router import ReplyTo
+from batonflow.storage.catalog.catalog import Key
+from batonflow.storage.catalog.kinds import CALENDAR, JOB, MARKS
 from batonflow.storage.tables import admission as store
 from batonflow.storage.tables.admission import ONCE, PENDING_RUN, JobKey
 
@@ -37,13 +42,14 @@ _decode_pending_run = msgspec.json.Decoder(PendingRun, float_hook=Decimal).decod
 class AdmissionController(PartitionService):
     """Admits the runs of the jobs whose partitions are on this server."""
 
-    handles = (RunChanged, ReadAwaited)
+    handles = (RunChanged, ReadAwaited, LookAgain, AcceptRuns)
 
     def __init__(self, context: PartitionContext) -> None:
         super().__init__(context)
         self._prober = Prober(context.app)
         self._assignments = Assignments(context.app)
-        self._polls = Polls(context, self._prober)
+        self._job_looks = JobLooks(context.app)
+        self._polls = Polls(context, self._prober, self._job_looks)
         self._queues: dict[JobKey, JobQueue] = {}
         self._loaded: list[PendingRun] = []
         self._inbox: list[tuple[RunChanged, ReplyTo]] = []
@@ -52,10 +58,21 @@ class AdmissionController(PartitionService):
         self._queueing: set[JobKey] = set()
         self._wanted = asyncio.Event()
         self._work: dict[str, tuple[PendingRun, Wait | Evaluation, Callable[[], object]]] = {}  # with its way to stop
+        context.observers.append(functools.partial(tell_dependants, context))
 
     def receive(self, message: Any, reply: ReplyTo) -> None:
         if isinstance(message, ReadAwaited):
             self.context.committer.reply_after(reply, self._awaited(message))
+        elif isinstance(message, AcceptRuns):
+            partition = self._partition_of((message.tenant, message.job))
+            accept_runs(self.context, partition, message.tenant, message.run_ids, message.up_to)
+            self.context.committer.reply_after(reply)
+        elif isinstance(message, LookAgain):
+            if message.job:
+                self._polls.wake(message.tenant, message.job, message.business_date)
+            else:
+                self._polls.wake_all(message.tenant, only_outdated=True)
+            reply(None)  # nothing to commit: if this server dies now, the next owner looks at everything
         else:
             self._inbox.append((message, reply))
             self._wanted.set()
@@ -105,8 +122,20 @@ class AdmissionController(PartitionService):
             reply(Unavailable("the partition has moved to another server"))
 
     async def run(self) -> None:
-        self.context.background.spawn(self._polls.run())
-        self.context.background.spawn(self._look_again())
+        for loop in (self._polls.run, self._job_looks.run, self._look_again):
+            self.context.background.spawn(loop())
+        self.context.app.catalog.listeners.append(self._catalog_changed)
+        try:
+            await self._review_queues()
+        finally:
+            self.context.app.catalog.listeners.remove(self._catalog_changed)
+
+    def _catalog_changed(self, keys: list[Key]) -> None:
+        """An awaited job may have been marked done, or be due no longer."""
+        for tenant in {tenant for kind, tenant, _ in keys if kind in (JOB.name, CALENDAR.name, MARKS.name)}:
+            self._polls.wake_all(tenant)
+
+    async def _review_queues(self) -> None:
         while True:
             await self._wanted.wait()
             self._wanted.clear()
@@ -187,7 +216,7 @@ class AdmissionController(PartitionService):
             self._work[pending_run.id] = pending_run, wait, functools.partial(self._polls.leave, wait)
             self._polls.join(wait, pool())
         else:
-            evaluation = Evaluation(pending_run.change, pending_run.ticket, self._prober, pool, tell)
+            evaluation = Evaluation(pending_run.change, pending_run.ticket, self._prober, self._job_looks, pool, tell)
             self._work[pending_run.id] = pending_run, evaluation, self.context.background.spawn(evaluation.run()).cancel
 
     def _stop_work(self, run_id: str) -> None:
@@ -201,6 +230,8 @@ class AdmissionController(PartitionService):
                 queue.expect(pending_run, self.context.app.clock.now())
             elif any(each.checked_at and each.state != "met" for each in self._work[pending_run.id][1].awaited()):
                 queue.stop_expecting(pending_run.id)
+        if message.verdict == "pass":
+            record_inputs(self.context, partition, pending_run.change, self._work[pending_run.id][1])
         if message.verdict != "wait":
             del self._work[pending_run.id]
             pending_run.answered = True

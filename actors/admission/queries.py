@@ -5,16 +5,19 @@ from collections.abc import Callable
 
 import msgspec
 
+from batonflow.actors.admission.job_looks import JobLooks
+from batonflow.engine.observations import Observation
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.admission import Awaited, Ticket
+from batonflow.schemas.conditions import JobCondition, with_after
 from batonflow.schemas.errors import BadInput, Refusal, Unavailable
 from batonflow.schemas.messages.runs import PassGate, RunChanged
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.runs import Failure
 from batonflow.schemas.values import Variables, as_text
-from batonflow.services.conditions import kind_of
 from batonflow.services.conditions.base import WaitingRun
-from batonflow.services.conditions.checks import check_for, internal_error
+from batonflow.services.conditions.checks import internal_error
+from batonflow.services.conditions.jobs import awaited_job
 from batonflow.services.conditions.probing import Prober, bind_query
 
 _RETRY_SECONDS = 1
@@ -59,12 +62,15 @@ class Evaluation:
         change: RunChanged,
         ticket: Ticket,
         prober: Prober,
+        job_looks: JobLooks,
         pool: Callable[[], str],
         tell: Callable[[PassGate], None],
     ) -> None:
         self._change = change
         self._ticket = ticket
         self._prober = prober
+        self._job_looks = job_looks
+        self._observations: dict[str, Observation] = {}
         self._pool = pool  # asked at each try, since the job may be moved to a pool that has an executor
         self._tell = tell
         self._seen = "the queries are running"
@@ -74,16 +80,25 @@ class Evaluation:
         waiting_for = f"the values of {', '.join(self._ticket.queries)}"
         return [Awaited("parameters", waiting_for, "waiting", self._seen, self._checked_at)]
 
+    def observations(self) -> dict[str, Observation]:
+        return self._observations
+
+    async def _jobs_still_hold(self) -> bool:
+        change, conditions = self._change, with_after(self._ticket.after, self._ticket.conditions)
+        on_jobs = ((name, each) for name, each in conditions.items() if isinstance(each, JobCondition))
+        if targets := {name: awaited_job(each, change.business_date) for name, each in on_jobs}:
+            seen = await self._job_looks.look(change.tenant, targets.values())
+            self._observations = {name: seen[target] for name, target in targets.items()}
+        return all(each.state == "met" for each in self._observations.values())
+
     async def run(self) -> None:
         run_id, turn = self._change.run_id, self._change.turn
         run = WaitingRun({**self._change.variables, "run": self._ticket.run}, self._ticket.secrets)
         while True:
             try:
                 values = await evaluate(self._prober, self._ticket.queries, run, self._pool())
-                for condition in self._ticket.conditions.values():
-                    seen = await check_for(kind_of(condition), run, self._pool()).look(self._prober, {})
-                    if seen[""].state != "met":
-                        return self._tell(PassGate(run_id, turn, "again"))
+                if not await self._jobs_still_hold():
+                    return self._tell(PassGate(run_id, turn, "again"))
                 return self._tell(PassGate(run_id, turn, "pass", values))
             except Unavailable as refusal:
                 before, self._seen, self._checked_at = self._seen, str(refusal), iso(self._prober.app.clock.now())

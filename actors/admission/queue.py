@@ -51,6 +51,12 @@ class PendingRun(msgspec.Struct, omit_defaults=True, eq=False):
         return "queue" if (ticket.resumed or ticket.backfill) and ticket.overlap != "allow" else ticket.overlap
 
 
+def _has_waived(before: PendingRun, change: RunChanged, ticket: Ticket) -> bool:
+    """Whether the run only has fewer conditions now. The others then give up when they would have."""
+    fewer = {*ticket.after, *ticket.conditions} < {*before.ticket.after, *before.ticket.conditions}
+    return fewer and before.change.gate == change.gate == "conditions"
+
+
 def _arrival(pending_run: PendingRun) -> tuple[int, int, str]:
     """A fire counts from its scheduled time, however late it came."""
     return pending_run.fired_at or pending_run.change.at, pending_run.change.scheduled_at or 0, pending_run.id
@@ -86,7 +92,8 @@ class JobQueue:
         if change.status == "pending" and change.gate != "start_time":
             ticket = msgspec.convert(change.admission or {}, Ticket)
             has_date = bool(known and known.has_date)
-            self.add(PendingRun(msgspec.structs.replace(change, admission=None), ticket, now, has_date), now)
+            since = known.since if known and _has_waived(known, change, ticket) else now
+            self.add(PendingRun(msgspec.structs.replace(change, admission=None), ticket, since, has_date), now)
             self.changed.add(change.run_id)
 
     def add(self, pending_run: PendingRun, now: int) -> None:
@@ -226,7 +233,7 @@ class JobQueue:
         self.queued.pop(pending_run.id, None)
         self.placed[pending_run.id] = pending_run
         self.changed.add(pending_run.id)
-        if pending_run.ticket.queries or pending_run.ticket.conditions:
+        if pending_run.ticket.queries or pending_run.ticket.conditions or pending_run.ticket.after:
             pending_run.has_place = True
         else:
             pending_run.answered = True

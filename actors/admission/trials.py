@@ -11,6 +11,7 @@ from batonflow.engine.run_facts import run_facts
 from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.admission import Awaited, CheckResult, ConnectionTestResult
+from batonflow.schemas.conditions import with_after
 from batonflow.schemas.errors import BadInput, Overloaded, Refusal, Unavailable
 from batonflow.schemas.messages.admission import CheckNow, TryConnection
 from batonflow.services.conditions import kind_of
@@ -73,7 +74,9 @@ class Trials(PartitionService):
 
     async def _check(self, message: CheckNow) -> CheckResult:
         app, prober, tenant = self.context.app, self._prober, message.tenant
-        job, flow = app.catalog.need(JOB, tenant, message.job), app.catalog.get(FLOW, tenant, message.job)
+        app.catalog.need(JOB, tenant, message.job)
+        flow = app.catalog.get(FLOW, tenant, message.job)
+        job = app.graph.dated(tenant, message.job)
         timezone = job_zone(job, app.settings.timezone)
         day = message.business_date or business_date_of(app.clock.now(), timezone, job.day_starts)
         names = resolve_parameters(app.catalog, tenant, job, day, message.variables, timezone)
@@ -84,7 +87,7 @@ class Trials(PartitionService):
         queries = queries_used(job.conditions.values(), queries_of(app, tenant, job, names))
         run, pool = WaitingRun(names, secrets), self._assignments.pool(tenant, message.job)
         names.update(await evaluate(prober, queries, run, pool))
-        kinds = {name: kind_of(condition) for name, condition in job.conditions.items()}
+        kinds = {name: kind_of(condition) for name, condition in with_after(job.after, job.conditions).items()}
         checks = {name: check_for(kind, run, pool) for name, kind in kinds.items()}
         looks: dict[str, tuple[int, dict[str, Observation]]] = {name: (0, {}) for name in checks}
         for is_first in (True, False):

@@ -1,13 +1,14 @@
 """Watches jobs' deadlines, each on its job's home partition."""
 
 import asyncio
+import functools
 from dataclasses import dataclass
 from datetime import date
 
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.actors.timers import TimerQueue
-from batonflow.engine.deadlines import date_due, next_deadline_ms, what_blocks
-from batonflow.engine.schedules.business_days import business_days
+from batonflow.engine.deadlines import date_due, date_due_after, next_deadline_ms, what_blocks
+from batonflow.engine.schedules.business_days import business_date_of, business_days
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.firing import LEAP_SECONDS, TriggerRecord
 from batonflow.schemas.jobs import Job
@@ -16,7 +17,7 @@ from batonflow.schemas.messages.base import JobMessage
 from batonflow.schemas.messages.runs import ReadRun
 from batonflow.schemas.messages.triggers import ReadTriggers
 from batonflow.schemas.values import decode_json
-from batonflow.services.conditions.upstream import Upstream
+from batonflow.services.upstream import read_upstream
 from batonflow.storage.catalog.catalog import Key
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import job_zone, schedule_in
@@ -98,7 +99,7 @@ class Deadlines(PartitionService):
                 for tenant, name in self._looks.pop_due(clock.now()):
                     watch, job = self._watches.get((tenant, name)), catalog.get_if_readable(JOB, tenant, name)
                     if watch and job:
-                        await self._look(tenant, name, job, watch)
+                        await self._look(tenant, name, self._app.graph.dated(tenant, name), watch)
                 await clock.sleep_until(self._looks.next_due(clock.now() + _LOOK_AGAIN_MS), self._changed)
         finally:
             catalog.listeners.remove(self._catalog_changed)
@@ -106,7 +107,7 @@ class Deadlines(PartitionService):
     async def _look(self, tenant: str, name: str, job: Job, watch: _Watch) -> None:
         now, timezone = self._app.clock.now(), job_zone(job, self._app.settings.timezone)
         deadline = next_deadline_ms(max(watch.checked_until, now - _OLDEST_MISS_MS), watch.time_of_day, timezone)
-        day = self._date_due(tenant, job, deadline, timezone)
+        day = self._date_due(tenant, name, job, deadline, timezone)
         alert, look_at, due = None, deadline, f"{watch.time_of_day} {timezone}"
         if day and deadline <= now:
             alert = await self._missed(tenant, name, day, deadline, due)
@@ -129,8 +130,13 @@ class Deadlines(PartitionService):
             self._save(tenant, name, watch)
         self._looks.bring_forward((tenant, name), look_at)
 
-    def _date_due(self, tenant: str, job: Job, deadline: int, timezone: str) -> str | None:
+    def _date_due(self, tenant: str, name: str, job: Job, deadline: int, timezone: str) -> str | None:
         catalog, default = self._app.catalog, self._app.settings.timezone
+        if job.after and not job.triggers:
+            due_on = functools.partial(self._app.graph.due, tenant, name)
+            today = business_date_of(deadline - 1, timezone, job.day_starts)
+            if not due_on(today).always and not due_on(today).error:
+                return date_due_after(deadline, today, lambda day: due_on(day).last_s)
         if not job.triggers:
             return date_due(deadline, None, timezone, job.day_starts)
         try:
@@ -145,7 +151,10 @@ class Deadlines(PartitionService):
         if is_disabled(app.catalog, tenant):
             return False
         if not job.triggers:
-            return True
+            due = app.graph.due(tenant, name, day)
+            if due.always or due.last_s is None or await store.furthest_run(app.database, tenant, name, day):
+                return True
+            return await self._is_owed(tenant, due.fired_job, app.graph.job(tenant, due.fired_job), day, deadline)
         default, parsed = app.settings.timezone, date.fromisoformat(day)
         days = business_days(job_zone(job, default), job.day_starts)
         first_s, last_s = days.first_instant(parsed), days.last_instant(parsed)
@@ -163,7 +172,7 @@ class Deadlines(PartitionService):
 
     async def _succeeded_at(self, tenant: str, name: str, day: str) -> int | None:
         """As a job that waits for this one would judge it, so a failed rerun or second market is no success."""
-        outcome = await Upstream(self._app, tenant, name, day).deciding_outcome()
+        outcome = await (await read_upstream(self._app, tenant, day, name)).deciding_outcome()
         return outcome.ended_at if outcome and outcome.succeeded else None
 
     async def _missed(self, tenant: str, name: str, day: str, deadline: int, time: str) -> RaiseAlert | None:

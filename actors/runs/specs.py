@@ -3,18 +3,20 @@
 import secrets
 from collections.abc import Mapping
 
+from batonflow.engine.causes import FOLLOW
 from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
 from batonflow.schemas.firing import LEAP_SECONDS
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.runs import FIRE, StartRun
 from batonflow.schemas.parameters import Parameter
-from batonflow.schemas.runs import Failure, RunSpec
+from batonflow.schemas.runs import MARKED_DONE, Failure, RunSpec
 from batonflow.schemas.values import Variables
 from batonflow.services.access.principals import check_tenant
 from batonflow.services.app import App
+from batonflow.services.conditions.jobs import awaited_job
 from batonflow.services.conditions.pinning import pin_admission
-from batonflow.storage.catalog.kinds import FLOW, HOLDS, JOB
+from batonflow.storage.catalog.kinds import FLOW, HOLDS, JOB, MARKS
 from batonflow.storage.catalog.parameters import parameters_of, resolve_parameters, seal_given
 from batonflow.storage.catalog.schedules import job_zone
 from batonflow.storage.catalog.snippets import snippet_edition
@@ -22,6 +24,8 @@ from batonflow.storage.catalog.snippets import snippet_edition
 
 def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
     job = app.catalog.get(JOB, start.tenant, start.job) or Job()
+    if job.after:
+        job = app.graph.dated(start.tenant, start.job)
     published = app.catalog.get(FLOW, start.tenant, start.job)
     version = start.version or (published and published.version)
     if not version:
@@ -46,7 +50,7 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         start.started_by,
         start.caller,
         start.rerun_of,
-        gates=("start_time",) if when > now + leeway else (),
+        gates=("start_time",) if when > now + leeway and not start.at_once else (),
         host=start.host,
         kept=start.kept,
         folder=start.folder,
@@ -54,6 +58,7 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         rerun_from=start.rerun_from,
         reason=start.reason,
         file_history=True,
+        followers=start.followers,
         priority=job.priority or (start.caller.priority if start.caller else 0),
     )
     spec.holds = spec.own_holds = start.holds
@@ -61,7 +66,26 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         spec.holds += tuple(holds.by_date.get(spec.business_date, ()))
     pin_parameters(spec, start, job, app)
     pin_admission(spec, start, job, app)
+    if start.started_by is None:
+        _skip_if_marked_done(spec, app)
+    elif job.conditions and not (start.caller or start.trigger or start.cause.startswith(FOLLOW)):
+        _refuse_unknown_dates(spec, job, app)
     return spec
+
+
+def _skip_if_marked_done(spec: RunSpec, app: App) -> None:
+    marks = app.catalog.get(MARKS, spec.tenant, spec.job)
+    if marks and not spec.caller and (mark := marks.by_date.get(spec.business_date)):
+        spec.failure = Failure(MARKED_DONE, f"{spec.business_date} was {mark}")
+
+
+def _refuse_unknown_dates(spec: RunSpec, job: Job, app: App) -> None:
+    """For a caller who is there to hear it. A trigger's run waits instead, until the calendar is put right."""
+    for name, condition in job.job_conditions().items():
+        try:
+            awaited_job(condition, spec.business_date).dates(app, spec.tenant)
+        except BadInput as error:
+            raise BadInput(f"condition {name}: {error}") from None
 
 
 def pin_parameters(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
@@ -88,7 +112,7 @@ def pin_parameters(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
             if parameters[name].required and not parameters[name].value and name not in (spec.sealed or ()):
                 raise BadInput(f"parameter {name}: it is required, and has no value")
     except BadInput as error:
-        if not start.trigger and not start.caller:
+        if not (start.trigger or start.caller or start.cause.startswith(FOLLOW)):
             raise
         spec.failure = Failure("bad_parameter", str(error))
 

@@ -116,6 +116,7 @@ class Backfills(PartitionService):
         cause = cause_after_skip(turn.run.id) if turn.run else fire_cause(fire.trigger, fire.instant, asked.key)
         variables = dict(asked.variables[fire.trigger])
         start = StartRun(stored.tenant, stored.job, cause, variables, *when, fire.trigger, asked.user, brief=True)
+        start.followers = (asked.key or "") if asked.dependants else None
         return (await self._ask(start)).id
 
     async def _once_ended(

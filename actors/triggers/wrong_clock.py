@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.actors.triggers.timetable import Timetable
-from batonflow.engine.causes import fire_cause
+from batonflow.engine.causes import fire_cause, follow_cause
+from batonflow.engine.graphs import reachable
 from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.firing import LEAP_SECONDS
@@ -17,7 +18,7 @@ from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import job_zone
 from batonflow.storage.tables import triggers as store
 from batonflow.storage.tables.admission import JobKey
-from batonflow.storage.tables.runs import CAUSE, cause_digest, runs_caused_by
+from batonflow.storage.tables.runs import CAUSE, cause_digest, runs_caused_by, statuses_of
 
 _MOST_NAMED = 5
 
@@ -51,9 +52,20 @@ class Setback:
             caused = await runs_caused_by(database, digests)
             for digest, run in zip(digests, runs, strict=True):
                 if caused.get(digest) == run.id:
-                    self._jobs[tenant, run.job].runs[digest] = run
+                    self._jobs[tenant, run.job].runs |= {digest: run} | await self._followers_of(tenant, run)
             for job, first_at, name in await store.missed_after(database, tenant, names, after):
                 self._jobs[tenant, job].misses.append((first_at, name))
+
+    async def _followers_of(self, tenant: str, run: store.FiredRun) -> dict[bytes, store.FiredRun]:
+        """The runs that appeared with it, if its date is yet to come."""
+        app, day = self._context.app, run.business_date
+        names = reachable(app.graph.followers(tenant, run.job), lambda name: app.graph.followers(tenant, name))
+        if not names or day <= _today(app, tenant, run.job, self._now_s * 1000):
+            return {}
+        jobs = {cause_digest(tenant, name, follow_cause(day)): name for name in sorted(names)}
+        ids = await runs_caused_by(app.database, list(jobs))
+        statuses = await statuses_of(app.database, list(ids.values()))
+        return {key: run._replace(id=id, job=jobs[key], status=statuses.get(id, "")) for key, id in ids.items()}
 
     def apply(self) -> None:
         context, now, was = self._context, self._now_s * 1000, max(self._timeline.seen, self._timeline.cursor) * 1000

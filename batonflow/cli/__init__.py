@@ -35,6 +35,8 @@ COMMANDS = {
     "import": "import_:command",
     "jobs": "jobs:jobs",
     "logs": "runs:logs",
+    "mark-done": "overrides:mark_done",
+    "redo": "redo:command",
     "reject": "steering:reject",
     "release": "steering:release",
     "rerun": "starting:rerun",
@@ -60,6 +62,7 @@ COMMANDS = {
     "users": "access:users",
     "validate": "definitions:validate",
     "versions": "jobs:versions",
+    "waive": "overrides:waive",
 }
 
 

@@ -61,6 +61,8 @@ def visit_detail(visit: View) -> str:
 def run_status(run: View) -> str:
     if run["waiting_for"]:
         return f"{run['status']}, waiting for {_GATES[run['waiting_for']]}"
+    if run["outdated"]:
+        return f"{run['status']}, outdated"
     if run["rerun_as"]:
         return f"{run['status']}, rerun as {run['rerun_as']}"
     return str(run["status"]) + (", needs a decision" if run["needs_decision"] and run["status"] == "running" else "")

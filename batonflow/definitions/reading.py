@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from batonflow.definitions.calendars import CalendarFiles
 from batonflow.definitions.yaml_fields import FieldReader
-from batonflow.definitions.yaml_tree import parse_yaml
+from batonflow.definitions.yaml_tree import Node, parse_yaml
 from batonflow.engine.schedules.fields import parse_zone
 from batonflow.engine.urls import without_password
 from batonflow.schemas.connections import Connection
@@ -28,6 +28,8 @@ SECTION_FILES = {kind.section: kind for kind in KINDS if kind is not JOBS}  # ea
 JOBS_FOLDER = "jobs"
 SNIPPETS_FOLDER = "snippets"
 ZONE_FILE = "timezone.txt"
+DEFAULTS = "defaults"  # defaults.yaml gives fields to the jobs beside it
+RESERVED = (*SECTION_FILES, DEFAULTS)
 JOB_MARK = ".job"  # connections.job.yaml is a job, though connections.yaml is not
 
 _DIAGRAM = re.compile(r"(.+?)\.(?:bpmn|bpmn20\.xml)", re.IGNORECASE)
@@ -49,6 +51,7 @@ def read_folder(path: Path, environment: Mapping[str, str] = os.environ) -> Bund
         reader.read_zone(path.parent)
     else:
         reader.problems.append(Problem("there is no such file or folder", file=str(path)))
+    reader.give_defaults_to_lone_diagrams()
     if not reader.problems and not reader.bundle.places:
         reader.problems.append(Problem("it holds no .bpmn or .yaml definitions", file=str(path)))
     if reader.problems:
@@ -81,9 +84,24 @@ def _stem(file: Path) -> str:
     return unicodedata.normalize("NFC", match[1] if match else file.stem)
 
 
+def _laid_over(defaults: dict[str, Node], tree: Node) -> dict[str, Node]:
+    """A field takes the place of its default. In a map, such as `parameters`, each entry does, and null drops one."""
+    fields = dict(defaults)
+    for name, own in tree.value.items() if isinstance(tree.value, dict) else ():
+        default = defaults.get(name)
+        if default and isinstance(default.value, dict) and isinstance(own.value, dict):
+            merged = default.value | own.value
+            entries = {key: each for key, each in merged.items() if not (each.is_null and key in default.value)}
+            fields[name] = Node(entries, own.line, key_lines=own.key_lines)
+        else:
+            fields[name] = own
+    return fields
+
+
 class _Reader:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
+        self._defaults: dict[Path, dict[str, Node]] = {}
         self.bundle = Bundle()
         self.problems: list[Problem] = []
 
@@ -93,11 +111,14 @@ class _Reader:
         if file.parent.name == SNIPPETS_FOLDER or (stem in SECTION_FILES and _YAML.fullmatch(file.name)):
             self.read(file)
             return
+        if stem == DEFAULTS and _YAML.fullmatch(file.name):
+            self.problems.append(Problem("it only gives defaults to jobs. Name its folder instead", file=str(file)))
+            return
         stem = stem.removesuffix(JOB_MARK)
         job = re.sub(r"[^\w-]+", "-", stem).strip("-")[:MAX_NAME_LENGTH] or "job"  # as from `diagram (1).bpmn`
         beside = (each for each in sorted(file.parent.iterdir()) if _stem(each).removesuffix(JOB_MARK) == stem)
         for each in beside:
-            if _YAML.fullmatch(each.name) and _stem(each) not in SECTION_FILES:
+            if _YAML.fullmatch(each.name) and _stem(each) not in RESERVED:
                 self._guarded(self._job, each, job)
             elif _DIAGRAM.fullmatch(each.name) or each == file:
                 self._guarded(self._flow, each, job)
@@ -119,8 +140,34 @@ class _Reader:
             self._guarded(self._flow, file, stem)
         elif stem in SECTION_FILES:
             self._guarded(self._section, file, stem)
+        elif stem == DEFAULTS:
+            self._defaults_in(file.parent)
         else:
             self._guarded(self._job, file, stem.removesuffix(JOB_MARK))
+
+    def _defaults_in(self, folder: Path) -> dict[str, Node]:
+        """Only its own, so that a job is the same whichever folder around it is applied."""
+        if folder not in self._defaults:
+            self._defaults[folder] = {}
+            for file in filter(Path.exists, (folder / f"{DEFAULTS}.yaml", folder / f"{DEFAULTS}.yml")):
+                self._guarded(self._read_defaults, file, DEFAULTS)
+        return self._defaults[folder]
+
+    def _read_defaults(self, file: str, name: str, data: bytes) -> None:
+        folder, tree = Path(file).parent, parse_yaml(data)
+        if (folder / f"{DEFAULTS}.bpmn").exists() and not any(folder.glob(f"{DEFAULTS}{JOB_MARK}.y*ml")):
+            raise BadInput(f"it would give its fields to every job. For the job {name}, name it {name}{JOB_MARK}.yaml")
+        beside = (each for each in folder.iterdir() if _DIAGRAM.fullmatch(each.name) or _YAML.fullmatch(each.name))
+        if all(_stem(each) in RESERVED for each in beside):
+            raise BadInput("there is no job beside it. Put it in the folder that holds the jobs")
+        if FieldReader(file, self.problems, {}).struct(tree, Job, DEFAULTS):
+            self._defaults[folder] = _laid_over({}, tree)
+
+    def give_defaults_to_lone_diagrams(self) -> None:
+        for name in [name for name in self.bundle.flows if f"jobs.{name}" not in self.bundle.places]:
+            file = self.bundle.places[f"flows.{name}"][0]
+            if self._defaults_in(Path(file).parent):
+                self._job(file, name, b"{}")
 
     def _guarded(self, read: Any, file: Path, name: str) -> None:
         try:
@@ -162,6 +209,8 @@ class _Reader:
         fields, tree = FieldReader(file, self.problems, self.bundle.places), parse_yaml(data)
         if tree.is_null:  # applied, a file that was cut short would drop all the job's triggers
             raise BadInput("the file is empty. Delete it, or write {} for a job with no fields")
+        if isinstance(tree.value, dict) and (defaults := self._defaults_in(Path(file).parent)):
+            tree = Node(_laid_over(defaults, tree), tree.line, key_lines=tree.key_lines)
         self._add("jobs", name, fields.struct(tree, Job, f"jobs.{name}"), file)
 
     def _section(self, file: str, section: str, data: bytes) -> None:

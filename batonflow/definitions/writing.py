@@ -68,8 +68,8 @@ def bundle_files(bundle: Bundle) -> dict[str, bytes]:
     }
     files |= {f"{reading.JOBS_FOLDER}/{name}.bpmn": xml for name, xml in bundle.flows.items()}
     for name, job in bodies(JOBS).items():
-        files[f"{reading.JOBS_FOLDER}/{name}{reading.JOB_MARK if name in reading.SECTION_FILES else ''}.yaml"] = (
-            _as_yaml(job)
+        files[f"{reading.JOBS_FOLDER}/{name}{reading.JOB_MARK if name in reading.RESERVED else ''}.yaml"] = _as_yaml(
+            job
         )
     for name, snippet in (bundle.snippets | bundle.snippet_versions).items():
         encoding = "utf-8-sig" if snippet.text.startswith("\ufeff") else "utf-8"  # reading drops one mark

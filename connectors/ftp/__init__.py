@@ -1,5 +1,7 @@
 import asyncio
+import contextlib
 import dataclasses
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -69,3 +71,14 @@ async def find_remote(connection: Connection, pattern: str, name: str | None = N
                     f"the server tells neither the size nor the time of {file.path}, so it may be unfinished"
                 )
         return files
+
+
+async def digest_remote(connection: Connection, files: list[FileInfo], name: str) -> dict[str, str]:
+    """The SHA-256 of each file, by its name. Nothing is stored."""
+    digests = {file.name: hashlib.sha256() for file in files}
+    async with open_session(Endpoint.of(connection, FILE_SCHEMES, name)) as session:
+        for file in files:
+            async with contextlib.aclosing(session.read(file.path, file.size)) as blocks:
+                async for block in blocks:
+                    digests[file.name].update(block)
+    return {name: digest.hexdigest() for name, digest in digests.items()}

@@ -9,6 +9,7 @@ from batonflow.engine.machine import timers
 from batonflow.engine.machine.by_hand import plan_leaving
 from batonflow.engine.machine.corrections import plan_correction
 from batonflow.engine.machine.lifecycle import HOLDABLE, STATES, accepts
+from batonflow.engine.machine.overrides import plan_waiver, plan_withdrawal
 from batonflow.engine.machine.reach import nodes_ahead
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import admit_afresh, change_status, reconsider, revive
@@ -30,7 +31,7 @@ def on_act(step: Step, act: Act) -> None:
     if act.request in run.actions:
         return
     is_about_hold = act.action in ("hold", "release") and (act.for_date or act.node in run.holds)
-    if act.node is not None and act.node not in run.plan.nodes and not is_about_hold:
+    if act.node is not None and act.node not in run.plan.nodes and not is_about_hold and act.action != "waive":
         nearest = difflib.get_close_matches(act.node, run.plan.nodes, 1)
         raise NotFound(f"the flow has no node {act.node}" + (f". Did you mean {nearest[0]}?" if nearest else ""))
     decides_doubt = act.action in ("complete", "skip") and _visits(run, act, "unknown")
@@ -284,6 +285,8 @@ _PLANNERS: dict[str, Callable[[Step, Act], Planned]] = {
     "approve": _approve,
     "reject": _reject,
     "update_conditions": _update_conditions,
+    "waive": plan_waiver,
+    "withdraw": plan_withdrawal,
     "skip": _skip,
     "signal": _signal,
     "fire": _fire,

@@ -14,7 +14,7 @@ from batonflow.engine.plan import Kind, Plan
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import Created, Entered, LocalsSet, SignalUsed, StateChanged
 from batonflow.schemas.limits import COMMIT_BYTES, MAX_VISITS
-from batonflow.schemas.runs import FINAL, Failure, RunSpec
+from batonflow.schemas.runs import FINAL, MARKED_DONE, Failure, RunSpec
 from batonflow.schemas.values import encode_json, normalise
 
 STEPS_AT_A_TIME = 2000  # then the run yields, so that a flow that spins cannot starve the others
@@ -30,7 +30,7 @@ def create(run_id: str, plan: Plan, spec: RunSpec, world: World, now_ms: int) ->
     if spec.rerun_of:
         announce_rerun(step, spec.rerun_of)
     if spec.failure:
-        change_status(step, "failed", spec.failure)
+        change_status(step, "skipped" if spec.failure.code == MARKED_DONE else "failed", spec.failure)
     else:
         admit(step)
     return step

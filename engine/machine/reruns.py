@@ -38,6 +38,10 @@ class _Choice:
     units: dict[Visit, Visit]  # the outermost kept visit around each kept one
 
 
+def visits_with_effects(run: Run) -> list[Visit]:
+    return [visit for visit in run.visits[1:] if visit.attempts or visit.child or _was_kept(run, visit)]
+
+
 def plan_rerun(run: Run, journal: list[Event], from_node: str | None, given: Variables | None = None) -> Rerun:
     """`journal` is all of the run's events, and `given` the variables that the rerun is asked to change."""
     visits, given = run.visits[1:], given or {}
@@ -51,7 +55,7 @@ def plan_rerun(run: Run, journal: list[Event], from_node: str | None, given: Var
         rewind.hide_later_writes(choice.chosen[0])
         again, variables, kept = choice.again, rewind.variables, _kept_entries(run, history, choice, rewind, given)
         lapsed = rewind.lapsed
-    has_effects = [visit for visit in visits if visit.attempts or visit.child or _was_kept(run, visit)]
+    has_effects = visits_with_effects(run)
     return Rerun(
         variables,
         kept,

@@ -11,7 +11,15 @@ from batonflow.schemas.messages.runs import ChildChanged, NoteRerun, PassGate, R
 from batonflow.schemas.runs import FINAL, Failure, Gate, Status
 from batonflow.schemas.values import Variables
 
-_LITERAL_FIELDS = ("type", "connection", "job")  # any other field of a condition may name a variable
+# Any other field of a condition may name a variable.
+_LITERAL_FIELDS = (
+    "type",
+    "connection",
+    "job",
+    "date",
+    "period",
+    "calendar",
+)
 
 
 def change_status(step: Step, status: Status, error: Failure | None = None, gate: Gate | None = None) -> None:
@@ -50,16 +58,16 @@ def _add_ticket(change: RunChanged, run: Run) -> None:
     if run.actions:
         ticket.pop("fired", None)
     queries = {name: each for name, each in ticket.pop("queries", {}).items() if name not in run.replaced_queries}
-    conditions, late = ticket.pop("conditions", {}), ticket.pop("late", ())
+    conditions, after, late = ticket.pop("conditions", {}), ticket.pop("after", ()), ticket.pop("late", ())
     if change.gate == "parameters":
         ticket.update(queries={name: each for name, each in queries.items() if name not in late}, run=run.facts())
     elif change.gate == "conditions":
-        ticket.update(conditions=conditions, run=run.facts(), host=run.host)
+        ticket.update(conditions=conditions, after=after, run=run.facts(), host=run.host)
     elif change.gate == "place" and run.started_at is None:
         # An awaited job may have been rerun while this run queued, so only these conditions are checked again.
         on_jobs = {name: each for name, each in conditions.items() if each["type"] == "job"}
-        if queries or on_jobs:
-            ticket.update(queries=queries, conditions=on_jobs, run=run.facts())
+        if queries or on_jobs or after:
+            ticket.update(queries=queries, conditions=on_jobs, after=after, run=run.facts())
     if "run" in ticket:
         change.variables = dict(run.variables)
     change.admission = ticket

@@ -7,12 +7,16 @@ import msgspec
 from batonflow.schemas.messages import admission, alerts, files, resources, runs, servers, tasks, triggers
 
 AnyMessage = (
-    admission.CheckNow
+    admission.AcceptRuns
+    | admission.CheckNow
     | admission.ConditionProbe
     | admission.ConnectionProbe
+    | admission.DriveRedo
+    | admission.LookAgain
     | admission.ReadAwaited
     | admission.SqlProbe
     | admission.TryConnection
+    | admission.WatchFiles
     | alerts.RaiseAlert
     | files.CheckRewind
     | files.FindDeleted

@@ -3,7 +3,9 @@
 from typing import Any, ClassVar
 
 from batonflow.schemas.admission import AwaitedList, CheckResult, ConnectionTestResult
+from batonflow.schemas.conditions import FtpFileCondition, LocalFileCondition
 from batonflow.schemas.connections import Connection
+from batonflow.schemas.days import Redo
 from batonflow.schemas.messages.base import JobMessage, Message, partition_of_text
 from batonflow.schemas.values import Variables
 
@@ -14,6 +16,42 @@ class ReadAwaited(JobMessage, tag="read_awaited"):
     reply_type: ClassVar[Any] = AwaitedList
 
     run_id: str
+
+
+class LookAgain(Message, tag="look_again"):
+    """Wakes one partition's runs that wait for this job and date. With no job, those that saw an outdated run."""
+
+    home: int  # the partition
+    tenant: str
+    job: str = ""
+    business_date: str = ""
+
+    def partition(self, partitions: int) -> int:
+        return self.home
+
+
+class AcceptRuns(JobMessage, tag="accept_runs"):
+    run_ids: list[str]
+    up_to: str  # the newest run whose changes are accepted
+
+
+class DriveRedo(JobMessage, tag="drive_redo"):
+    """Stores the redo, and then creates its runs or, if it is cancelled, withdraws them."""
+
+    redo: Redo
+
+
+class WatchFiles(JobMessage, tag="watch_files"):
+    """A run has passed a condition on these files."""
+
+    run_id: str
+    business_date: str
+    name: str  # the condition's
+    condition: FtpFileCondition | LocalFileCondition
+    path: str
+    flag: str | None
+    host: str | None
+    listing: Any  # what was seen of them
 
 
 class CheckNow(JobMessage, tag="check_now"):

@@ -8,6 +8,7 @@ AlertKind = Literal[
     "failure",
     "unknown_outcome",
     "conditions_gave_up",
+    "input_replaced",
     "missed_fire",
     "broken_trigger",
     "wrong_clock",

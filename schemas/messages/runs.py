@@ -11,7 +11,7 @@ from batonflow.schemas.runs import Caller, Change, Failure, Gate, Kept, NodeActi
 from batonflow.schemas.values import Variables
 
 RunAction = Literal["terminate", "resume"]
-Action = Literal[NodeAction, RunAction, "signal", "set_variables", "update_conditions"]
+Action = Literal[NodeAction, RunAction, "signal", "set_variables", "update_conditions", "waive", "withdraw"]
 AuditRow = tuple[str, str, int, str, str, str, bytes]
 
 FIRE = "fire:"  # begins the cause of a trigger's fire
@@ -47,6 +47,8 @@ class StartRun(Message, tag="start"):
     rerun_from: str | None = None
     reason: str = ""
     values_of: str | None = None  # the root whose large values `variables` refers to
+    followers: str | None = ""  # None starts none of the jobs that follow it. Other text is a key for their runs
+    at_once: bool = False  # even if its scheduled time is still to come
 
     def partition(self, partitions: int) -> int:
         if self.child_id:

@@ -9,8 +9,8 @@ from batonflow.schemas.conditions import Condition
 from batonflow.schemas.errors import BadInput
 from batonflow.services.conditions.base import ConditionKind, naming
 from batonflow.services.conditions.files import FtpFileKind, LocalFileKind
+from batonflow.services.conditions.jobs import JobKind
 from batonflow.services.conditions.sql import SqlKind
-from batonflow.services.conditions.upstream import JobKind
 
 SHORTEST_EVERY_MS = 100
 

@@ -23,6 +23,8 @@ from batonflow.services.access.principals import check_pool
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun, naming
 from batonflow.services.conditions.probing import Prober
 
+MOST_COMPARED_FILES = 1000
+
 _LOOKED_UP = re.compile(r"""Variable\(\s*['"](\w+)""")
 _MAY_BE_ABSOLUTE = re.compile(r"[\\/]|[A-Za-z]:|[$#]\{")
 _compiled_path = functools.lru_cache(1024)(compile_pattern)
@@ -78,17 +80,23 @@ class FileKind(ConditionKind[FileCondition, Files]):
         if not (target.connection or look.host):
             check_pool(look.prober.app.catalog, look.tenant, look.pool, True)
             raise Unavailable(f"there is no executor in pool {look.pool}")
-        kind, paths = "ftp_file" if target.connection else "local_file", [target.path, target.flag]
-        seen = await look.prober.probe(look.tenant, look.pool, kind, paths, target.connection, FILE_SCHEMES, look.host)
+        seen = await _probe(look.prober, look.tenant, look.pool, target._replace(host=look.host))
         return observe_files(msgspec.convert(seen, FilesSeen), look.before, look.prober.app.clock.now())
 
     @staticmethod
     async def probe(arguments: Any, connection: Connection | None, connection_name: str) -> Any:
-        path, flag = arguments
+        path, flag, *with_contents = arguments
         find = functools.partial(_find, connection, connection_name)
         # The flag comes first: files that were listed before it was seen could be incomplete.
         flags = {file.path: file.modified for file in await find(flag)} if flag else {}
-        return msgspec.to_builtins(_summarise([file for file in await find(path) if file.path not in flags], flags))
+        files = [file for file in await find(path) if file.path not in flags]
+        if not with_contents:
+            return msgspec.to_builtins(_summarise(files, flags))
+        if len(files) > MOST_COMPARED_FILES:
+            raise BadInput("there are too many files to compare")
+        contents = await _digests(connection, connection_name, files)
+        # They are listed again, so that a change during the reading shows.
+        return _summarise([file for file in await find(path) if file.path not in flags], flags).digest, contents
 
     def judge(self, observation: Observation, began: int) -> Judgement:
         return judge_files(self.condition, observation, began)
@@ -124,6 +132,30 @@ def resolve_paths(condition: FileCondition, names: Variables) -> tuple[str, str 
     if re.search(r"[\\/]", flag):
         return path, flag
     return path, path[: max(path.rfind("/"), path.rfind("\\")) + 1] + flag
+
+
+async def _probe(prober: Prober, tenant: str, pool: str, files: Files, *options: str) -> Any:
+    kind, arguments = "ftp_file" if files.connection else "local_file", [files.path, files.flag, *options]
+    return await prober.probe(tenant, pool, kind, arguments, files.connection, FILE_SCHEMES, files.host or "")
+
+
+async def read_contents(prober: Prober, tenant: str, pool: str, files: Files) -> tuple[str, dict[str, str]]:
+    """The digest of the files' listing, and that of each one's content by its name."""
+    listing, contents = await _probe(prober, tenant, pool, files, "contents")
+    return listing, contents
+
+
+async def _digests(connection: Connection | None, connection_name: str, files: list[FileInfo]) -> dict[str, str]:
+    if connection:
+        from batonflow.connectors.ftp import digest_remote
+
+        return await digest_remote(connection, files, connection_name)
+    return {file.name: await asyncio.to_thread(_digest_local, file.path) for file in files}
+
+
+def _digest_local(path: str) -> str:
+    with open(path, "rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 async def _find(connection: Connection | None, connection_name: str, pattern: str) -> list[FileInfo]:

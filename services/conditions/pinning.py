@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
-from batonflow.engine.causes import is_backfill
+from batonflow.engine.causes import FOLLOW, REDO, is_backfill
 from batonflow.schemas.admission import Ticket
 from batonflow.schemas.conditions import Condition
 from batonflow.schemas.events import ConditionsUpdated
@@ -36,21 +36,29 @@ def queries_used(conditions: Iterable[Condition], queries: dict[str, Parameter])
 
 def pin_admission(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
     queries = queries_of(app, spec.tenant, job, spec.variables)
-    overlap = job.overlap or ("queue" if job.triggers else "allow")
-    if not queries and (spec.caller or not (job.conditions or job.once or overlap != "allow")):
+    overlap = job.overlap or ("queue" if job.triggers or job.after else "allow")
+    is_redo = start.cause.startswith(REDO)
+    if is_redo and overlap == "allow":  # a run that began on the old inputs must not have the last word
+        overlap = "queue"
+    if not queries and (spec.caller or not (job.conditions or job.after or job.once or overlap != "allow")):
         return
     if spec.caller:
         ticket = Ticket(child=True, queries=queries)
     else:
         ticket = Ticket(overlap, job.once, bool(spec.rerun_of), queries=queries, conditions=job.conditions)
-        ticket.backfill = is_backfill(start.cause, start.started_by)
+        ticket.after = tuple(dict.fromkeys(job.after))
+        ticket.backfill = is_backfill(start.cause, start.started_by) or is_redo
+        if start.cause.startswith((FOLLOW, REDO)):  # a follower gives way to a run that was started by hand
+            ticket.once = start.started_by is None
         ticket.fired = start.cause.startswith(FIRE) and not ticket.backfill
     _pin_gates(spec, ticket)
 
 
-def with_conditions(spec: RunSpec, conditions: dict[str, Condition]) -> ConditionsUpdated:
-    """The gates that the run would have had with these conditions. All else stays as it was pinned."""
-    ticket = replace(msgspec.convert(spec.admission or {}, Ticket), conditions=conditions, late=())
+def with_conditions(spec: RunSpec, job: Job) -> ConditionsUpdated:
+    """The gates that the run would have had with this job's conditions. All else stays as it was pinned."""
+    ticket = replace(
+        msgspec.convert(spec.admission or {}, Ticket), conditions=job.conditions, after=tuple(job.after), late=()
+    )
     updated = replace(spec, gates=("start_time",) if "start_time" in spec.gates else ())
     _pin_gates(updated, ticket)
     return ConditionsUpdated(updated.gates, updated.admission or {})
@@ -61,13 +69,13 @@ def _pin_gates(spec: RunSpec, ticket: Ticket) -> None:
     if queries or ticket.conditions:
         ticket.secrets = {name: (spec.sealed or {}).get(name) for name in spec.secrets}
     # Whatever the run waits for may change what its queries find, so they are read once it has its place.
-    needs_place = ticket.once or ticket.overlap != "allow" or bool(queries and ticket.conditions)
+    needs_place = ticket.once or ticket.overlap != "allow" or bool(queries and (ticket.conditions or ticket.after))
     if needs_place:
         early = queries_used(ticket.conditions.values(), queries)
         ticket.late = tuple(name for name in queries if name not in early)
     if len(ticket.late) < len(queries):
         spec.gates += ("parameters",)
-    if ticket.conditions:
+    if ticket.conditions or ticket.after:
         spec.gates += ("conditions",)
     if needs_place:
         spec.gates += ("place",)

@@ -22,7 +22,7 @@ from batonflow.services.paging import page_of
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.drafts import DELETION, drop_draft, read_draft_xml, save_draft
 from batonflow.storage.catalog.flows import compile_flow, publish, read_xml
-from batonflow.storage.catalog.kinds import FLOW, JOB
+from batonflow.storage.catalog.kinds import FLOW, JOB, MARKS
 
 
 async def list_jobs(ctx: Context, query: JobsQuery) -> Page[JobItem]:
@@ -64,10 +64,11 @@ async def copy_job(ctx: Context, job: str, body: CopyRequest) -> JobState:
         original = change.need(JOB, tenant, job)
         if change.get(JOB, tenant, name):
             raise Conflict(f"there is already a job named {name}")
-        for condition in original.conditions.values():
-            References(change, tenant).refuse_cycle(name, condition)
         paused = {key: replace(trigger, paused=True) for key, trigger in original.triggers.items()}
         change.put(JOB, tenant, name, replace(original, triggers=paused))
+        references = References(change, tenant)
+        for awaited in original.after + original.jobs_in_conditions():
+            references.refuse_cycle(name, awaited)
         if published:
             await publish(change, tenant, name, xml, plan, user, now)
         elif (draft := await read_draft_xml(change.transaction, tenant, job)) is not None:
@@ -82,6 +83,7 @@ async def delete_job(ctx: Context, job: str) -> Done:
         change.need(JOB, tenant, job)
         change.delete(JOB, tenant, job)
         change.delete(FLOW, tenant, job)
+        change.delete(MARKS, tenant, job)
         drop_draft(change, tenant, job)
         change.put(DELETION, tenant, job, Deletion(iso(ctx.app.clock.now())))
     return Done()

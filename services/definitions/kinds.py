@@ -22,7 +22,7 @@ from batonflow.engine.schedules.fields import parse_time, parse_zone
 from batonflow.engine.urls import check_address, destination, is_web_address, without_password
 from batonflow.schemas.alerts import Channel
 from batonflow.schemas.calendars import CalendarDefinition
-from batonflow.schemas.conditions import Condition
+from batonflow.schemas.conditions import Condition, JobCondition
 from batonflow.schemas.connections import MAIL_SCHEMES, SECRET_FIELDS, SQL_SCHEMES, Connection
 from batonflow.schemas.definitions import ConnectionItem, ParameterItem, ProjectItem
 from batonflow.schemas.errors import BadInput
@@ -374,6 +374,12 @@ class JobKind(DefinitionKind[Job]):
                 raise BadInput(conflict)
         for name, trigger in job.triggers.items():
             self._check_trigger(checks, checks.named(f"{at}.triggers", name, "trigger"), trigger, job, parameters)
+        for name in job.after:
+            with checks.at(f"{at}.after"):
+                check_name(name, "job")
+                if name in job.conditions:
+                    raise BadInput(f"{name} is also the name of a condition. Rename the condition")
+                checks.references.refuse_cycle(job_name, name)
         for name, condition in job.conditions.items():
             self._check_condition(checks, checks.named(f"{at}.conditions", name, "condition"), job_name, condition)
         if not any(problem.severity == "error" for problem in checks.problems):
@@ -404,8 +410,13 @@ class JobKind(DefinitionKind[Job]):
     def _check_condition(self, checks: Checks, at: str, job_name: str, condition: Condition) -> None:
         with checks.at(at):
             check_condition(condition)
-        with checks.at(f"{at}.job"):
-            checks.references.refuse_cycle(job_name, condition)
+        if isinstance(condition, JobCondition):
+            with checks.at(f"{at}.job"):
+                if condition.is_same_date:
+                    checks.references.refuse_cycle(job_name, condition.job)
+            with checks.at(f"{at}.calendar"):
+                if condition.calendar:
+                    checks.find_calendar(condition.calendar)
         with checks.at(f"{at}.connection"):
             if (kind := kind_of(condition)).connection is not None:
                 checks.find_connection(kind.connection, kind.connection_schemes)
@@ -416,6 +427,7 @@ class JobKind(DefinitionKind[Job]):
         yield from ((RESOURCE, name) for name in job.resources)
         yield from ((CHANNEL, name) for name in job.alerts or ())
         yield from ((CALENDAR, trigger.calendar) for trigger in job.triggers.values())
+        yield from ((CALENDAR, getattr(each, "calendar", None)) for each in job.conditions.values())
         yield from ((CONNECTION, getattr(each, "connection", None)) for each in job.conditions.values())
         for parameter in job.parameters.values():
             yield from PARAMETERS.references(parameter)

@@ -1,13 +1,14 @@
 """A bundle's diagrams, and what a job or flow refers to. A missing name is only a warning: it may be saved later."""
 
 import functools
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
 from batonflow.engine.bpmn.reader import read_new_plan
+from batonflow.engine.graphs import add_components, way_between
 from batonflow.engine.inputs import written_references
 from batonflow.engine.machine.reach import called_job
 from batonflow.engine.parameters import DATED, has_default
@@ -24,6 +25,8 @@ from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import CONNECTION, HOLDS, JOB, RESOURCE, SNIPPET, Kind
 from batonflow.storage.catalog.parameters import parameters_of
 from batonflow.storage.catalog.snippets import split_reference
+
+_MOST_CYCLES = 20
 
 Parameters = Mapping[str, Parameter]
 
@@ -61,6 +64,8 @@ class References:
         self._definitions = definitions
         self._tenant = tenant
         self._bundled: dict[Kind[Any], Any] = {JOB: bundle.flows, SNIPPET: bundle.snippets} if bundle else {}
+        self._components: dict[str, str] = {}
+        self._cycles_named = 0
 
     def _missing(self, kind: Kind[Any], name: str) -> Iterator[str]:
         if name not in self._bundled.get(kind, ()) and self._definitions.get(kind, self._tenant, name) is None:
@@ -82,6 +87,7 @@ class References:
 
     def of_job(self, job: Job) -> Iterator[tuple[str, str]]:
         """Each element within a valid job, and its warning."""
+        yield from (("after", cause) for name in job.after for cause in self._missing(JOB, name))
         for name, condition in job.conditions.items():
             yield from ((f"conditions.{name}", cause) for cause in self.of_condition(condition, job))
         for name, parameter in job.parameters.items():
@@ -103,22 +109,18 @@ class References:
             if not triggers or any(name not in trigger.variables for trigger in triggers):
                 yield f"there is no parameter named {name[:100]}, so each start must give that variable"
 
-    def refuse_cycle(self, job: str, condition: Condition) -> None:
+    def refuse_cycle(self, job: str, awaited: str) -> None:
         """Jobs that wait for each other's success on one business date would all wait for ever."""
-        if not isinstance(condition, JobCondition):
-            return
-        awaited_by, frontier = {condition.job: job}, deque([condition.job])
-        while frontier and job not in awaited_by:
-            waiter = frontier.popleft()
-            for each in (self._definitions.get(JOB, self._tenant, waiter) or Job()).conditions.values():
-                if isinstance(each, JobCondition) and each.job not in awaited_by:
-                    awaited_by[each.job] = waiter
-                    frontier.append(each.job)
-        if job in awaited_by:
-            cycle = [job, awaited_by[job]]
-            while cycle[-1] != job:
-                cycle.append(awaited_by[cycle[-1]])
-            raise BadInput(f"the jobs would wait for each other in a cycle: {' > '.join(reversed(cycle))}")
+        if job not in self._components:
+            add_components(job, self._awaited_by, self._components)
+        if self._components[job] == self._components[awaited] and self._cycles_named < _MOST_CYCLES:
+            self._cycles_named += 1
+            cycle = [job, *way_between(awaited, job, self._awaited_by)]
+            raise BadInput(f"the jobs would wait for each other in a cycle: {' > '.join(cycle)}")
+
+    def _awaited_by(self, name: str) -> list[str]:
+        job = self._definitions.get(JOB, self._tenant, name) or Job()
+        return job.after + job.jobs_in_conditions()
 
 
 def _rule(parameter: Parameter) -> tuple[str, str | None]:

@@ -8,6 +8,7 @@ import msgspec
 from batonflow.schemas.alerts import Channel
 from batonflow.schemas.calendars import CalendarDefinition
 from batonflow.schemas.connections import Connection
+from batonflow.schemas.days import Marks
 from batonflow.schemas.jobs import Job, Project, Published
 from batonflow.schemas.operations import Holds
 from batonflow.schemas.parameters import Parameter
@@ -34,6 +35,7 @@ CONNECTION = Kind("connection", Connection)  # its secret fields are sealed
 RESOURCE = Kind("resource", Resource)
 CHANNEL = Kind("channel", Channel)  # its address and secret are sealed
 HOLDS = Kind("holds", Holds)  # placed ahead of time, by job
+MARKS = Kind("marks", Marks)  # the dates that people have marked done, by job
 CALENDAR = Kind("calendar", CalendarDefinition)
 PARAMETER = Kind("parameter", Parameter)  # shared by the tenant; a secret's value is sealed, here and in jobs
 SNIPPET = Kind("snippet", SnippetHead)

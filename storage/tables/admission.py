@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from batonflow.schemas.runs import Status
 from batonflow.storage.databases.database import Row, Session, Table
 
 PENDING_RUN = Table("applicant", {"run": "text", "part": "integer", "body": "bytea"})
@@ -31,23 +32,27 @@ _SUCCESSES = """
     UNION ALL SELECT job, run FROM once WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = once.run)
 """
-_RUNS_FOR_DATE = """
-    SELECT id, job, status, ended_at, parent, rerun_of, trigger_name FROM run
+# A success still counts once retention has deleted its run.
+_RUNS_FOR_DATE = f"""
+    SELECT id, job, status, ended_at, parent, rerun_of, trigger_name, scheduled_at, started_at FROM run
     WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
         AND status IN ('succeeded', 'pending', 'running', 'failed', 'terminated')
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = coalesce(root, id))
+    UNION ALL SELECT run, job, 'succeeded', succeeded_at, NULL, NULL, NULL, succeeded_at, NULL FROM once
+    WHERE tenant = $1 AND job = ANY($2) AND business_date = $3 AND NOT EXISTS (SELECT 1 FROM run WHERE id = once.run)
+        AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = once.run)
+    UNION ALL SELECT id, job, status, 0, NULL, rerun_of, trigger_name, {2**62}, NULL FROM deleted_run
+    WHERE tenant = $1 AND job = ANY($2) AND business_date = $3 AND status = 'succeeded' AND parent IS NULL
+        AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = id)
 """
 _SKIPPED_FIRES = """
-    SELECT id, job, status, ended_at, parent, rerun_of, trigger_name FROM run WHERE id IN (
+    SELECT id, job, status, ended_at, parent, rerun_of, trigger_name, scheduled_at, started_at FROM run WHERE id IN (
         SELECT max(id) FROM run WHERE tenant = $1 AND job = $2 AND status = 'skipped' AND business_date = $3
         AND rerun_of IS NULL AND trigger_name IS NOT NULL GROUP BY trigger_name
     )
 """
 _JOBS_OF = "SELECT DISTINCT job FROM run WHERE id = ANY($1)"
-_REMEMBERED_SUCCESS = """
-    SELECT run, succeeded_at FROM once WHERE tenant = $1 AND job = $2 AND business_date = $3
-        AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = once.run)
-"""
+_NEWEST_OF_EACH_JOB = "SELECT job, max(id) FROM run WHERE tenant = $1 AND business_date = $2 GROUP BY job"
 
 
 class Running(NamedTuple):
@@ -64,11 +69,13 @@ class DatedRun(NamedTuple):
 
     id: str
     job: str
-    status: str
+    status: Status
     ended_at: int | None
     parent: str | None
     rerun_of: str | None
     trigger: str | None
+    scheduled_at: int | None
+    started_at: int | None
 
 
 async def pending_runs_of(session: Session, partitions: list[int]) -> Sequence[Row]:
@@ -119,6 +126,5 @@ async def jobs_of(session: Session, run_ids: Collection[str]) -> set[str]:
     return {row[0] for row in rows}
 
 
-async def remembered_success(session: Session, tenant: str, job: str, business_date: str) -> Sequence[Row]:
-    """The row of (run, succeeded_at), if `once` keeps one."""
-    return await session.fetch(_REMEMBERED_SUCCESS, tenant, job, business_date)
+async def newest_of_each_job(session: Session, tenant: str, business_date: str) -> dict[str, str]:
+    return {row[0]: row[1] for row in await session.fetch(_NEWEST_OF_EACH_JOB, tenant, business_date)}

@@ -59,6 +59,9 @@ _OVERDUE = (
 _READ_SUMMARY = f"SELECT {SUMMARY_COLUMNS} FROM run WHERE id = $1 AND tenant = $2"
 _TENANT_AND_JOB = "SELECT tenant, job FROM run WHERE id = $1"
 _FAILED_DESCENDANTS = "SELECT id FROM run WHERE root = $1 AND status = 'failed'"
+_STATUSES = """
+    SELECT id, status FROM run WHERE id = ANY($1) UNION ALL SELECT id, status FROM deleted_run WHERE id = ANY($1)
+"""
 
 
 def run_row(run: Run, wake_at: int | None, damaged: bool = False) -> tuple[Any, ...]:
@@ -144,3 +147,7 @@ async def tenant_and_job(session: Session, run_id: str) -> Sequence[Row]:
 
 async def failed_descendants(session: Session, root: str) -> list[str]:
     return [row[0] for row in await session.fetch(_FAILED_DESCENDANTS, root)]
+
+
+async def statuses_of(session: Session, run_ids: list[str]) -> dict[str, Status]:
+    return {row[0]: row[1] for row in await session.fetch(_STATUSES, run_ids)}

@@ -3,11 +3,12 @@
 import asyncio
 from collections import Counter
 
+from batonflow.services.conditions.upstream import JobKind
+
 from batonflow.actors.runs import starts
 from batonflow.schemas.errors import Overloaded
 from batonflow.schemas.messages.base import partition_of_run, partition_of_text
 from batonflow.schemas.messages.runs import StartRun
-from batonflow.services.conditions.upstream import JobKind
 from tests.support.diagrams import chain, task
 from tests.support.firing import cron, define, move, ms, owner_of, runs_of
 from tests.support.stacks import cluster_only, embedded_only, eventually

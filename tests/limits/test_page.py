@@ -18,6 +18,7 @@ CONSTANTS = {
     "Connections to a server": "batonflow.transport.http.connections:MOST_CONNECTIONS",
     "Runs in one bulk action": "batonflow.schemas.operations:MAX_RUNS_AT_ONCE",
     "Runs in a backfill or forecast": "batonflow.schemas.firing:MOST_LISTED_RUNS",
+    "Jobs and dates in a redo": "batonflow.services.redos.planning:MOST_STEPS",
     "NATS message": "batonflow.transport.nats.streams:INCOMING.max_msg_size",
     "A run's variables": "batonflow.schemas.limits:MAX_VARIABLES_BYTES",
     "Steps in a run": "batonflow.schemas.limits:MAX_VISITS",

@@ -40,7 +40,8 @@ def _print(view: Any) -> None:
     fields = ("business_date", "scheduled_at", "trigger", "run", "status")
     print_table([name.replace("_", " ") for name in fields], ([run[name] for name in fields] for run in view["runs"]))
     for day, run in view["left_out"].items():
-        say(f"Left out {day}, which already has run {run}. Give --key to run it again.")
+        why = f"was {run}" if run.startswith("marked") else f"already has run {run}"
+        say(f"Left out {day}, which {why}. Give --key to run it again.")
     if not view["id"]:
         say(f"With overlap {view['overlap']}, the runs go {_OVERLAP[view['overlap']].format(**view)}.")
         if skipped := [run["business_date"] for run in view["runs"] if run["once_skips"]]:
@@ -58,6 +59,7 @@ def _print(view: Any) -> None:
 @click.option("--parallel", type=int, default=1, show_default=True, help="How many runs may be live at once.")
 @click.option("--keep-going", is_flag=True, help="Go on after a run that fails.")
 @click.option("--key", type=FILLED, help="Run again the fires that already have a run, once for each key.")
+@click.option("--dependants", is_flag=True, help="Also run the jobs that follow this one.")
 @click.option("--dry-run", is_flag=True, help="List the runs and start none.")
 @click.option("--detach", is_flag=True, help="Return at once.")
 @click.option("--list", "listing", is_flag=True, help="List the job's backfills.")
@@ -77,7 +79,7 @@ def command(job: str, as_json: bool, tenant: str | None, reason: str | None, **g
     elif given["watch"]:
         view = call("GET", api_path("jobs", job, "backfills", given["watch"]), query=query)
     elif given["first"] and given["last"]:
-        body = {name: given[name] for name in ("trigger", "parallel", "keep_going", "key", "dry_run")}
+        body = {name: given[name] for name in ("trigger", "parallel", "keep_going", "key", "dependants", "dry_run")}
         body |= {"from": given["first"], "to": given["last"]}
         view = call("POST", api_path("jobs", job, "backfills"), body, query)
     else:

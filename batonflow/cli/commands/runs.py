@@ -101,6 +101,8 @@ def _facts(run: View) -> dict[str, Any]:
         "Trigger": run["trigger"],
         "Called by": run["parent"],
         "Rerun of": run["rerun_of"],
+        "Outdated": run["outdated"],
+        "Inputs changed": run["inputs_changed"],
         "Holds": ", ".join(run["holds"]),
     }
 

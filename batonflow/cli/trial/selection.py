@@ -59,7 +59,9 @@ class Selection:
         self._publish_with_called_jobs(chosen)
         for name, definition in bundle.jobs.items():
             conditions = definition.conditions if with_conditions else {}
-            bundle.jobs[name] = replace(definition, triggers={}, conditions=conditions, alerts=None, deadline=None)
+            bundle.jobs[name] = replace(
+                definition, triggers={}, after=[], conditions=conditions, alerts=None, deadline=None
+            )
         bundle.channels = {}  # a trial alerts no one
 
     def script_folders(self, job: str) -> list[Path]:

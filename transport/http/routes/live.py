@@ -16,6 +16,7 @@ from batonflow.schemas.limits import MIB
 from batonflow.schemas.messages.runs import ReadRun
 from batonflow.schemas.requests import LogQuery, Request, WaitQuery
 from batonflow.schemas.runs import FINAL
+from batonflow.services.flags import with_flags
 from batonflow.services.logs import log_text, pieces_after
 from batonflow.services.runs import need_run
 from batonflow.services.stored_runs import read_run
@@ -80,7 +81,8 @@ async def watch_run(call: Call, id: str) -> web.StreamResponse:
             if shown.status in FINAL:  # no engine need hold it. A late result shows when the reader reconnects
                 await asyncio.sleep(_QUIET_SECONDS)
             else:
-                view = bytes(await ask(ReadRun(id, tenant, _QUIET_SECONDS, seen=shown.revision)))
+                changed = await ask(ReadRun(id, tenant, _QUIET_SECONDS, seen=shown.revision))
+                view = bytes(await with_flags(call.app, tenant, changed))
 
     return await _stream(call, views())
 

@@ -5,9 +5,11 @@ from batonflow.services import (
     backfills,
     bulk_actions,
     condition_checks,
+    days,
     forecast,
     logs,
     node_outputs,
+    overrides,
     overview,
     previews,
     reruns,
@@ -16,6 +18,7 @@ from batonflow.services import (
     triggers,
 )
 from batonflow.services.access import audit_log, tokens, users
+from batonflow.services.redos import use_cases as redos
 from batonflow.transport.http.routing import route
 
 route("POST", "/api/v1/jobs/{job}/runs", "operator", RunView)(runs.start_run)
@@ -36,6 +39,19 @@ route("POST", "/api/v1/runs/{id}/conditions/update", "operator", RunView, commit
 route("POST", "/api/v1/jobs/{job}/conditions/check", "operator", tag="conditions")(condition_checks.check_conditions)
 route("POST", "/api/v1/connections/{name}/test", "operator", tag="conditions")(condition_checks.try_connection)
 route("POST", "/api/v1/connections/{name}/try", "author", tag="conditions")(condition_checks.try_unsaved_connection)
+
+route("GET", "/api/v1/days/{business_date}", "viewer")(days.read_day)
+route("POST", "/api/v1/days/{business_date}/start", "operator")(days.start_day)
+route("POST", "/api/v1/jobs/{job}/mark-done", "operator")(overrides.mark_done)
+route("POST", "/api/v1/runs/{id}/conditions/{name}/waive", "operator", RunView, commits_audit_entry=True)(
+    overrides.waive_condition
+)
+
+route("POST", "/api/v1/jobs/{job}/redo", "operator", tag="redos")(redos.start_redo)
+route("GET", "/api/v1/redos", "viewer", tag="redos")(redos.list_redos)
+route("GET", "/api/v1/redos/{id}", "viewer", tag="redos")(redos.read_redo)
+route("POST", "/api/v1/redos/{id}/resume", "operator", tag="redos")(redos.resume_redo)
+route("POST", "/api/v1/redos/{id}/cancel", "operator", tag="redos")(redos.cancel_redo)
 
 route("GET", "/api/v1/forecast/{business_date}", "viewer")(forecast.read_forecast)
 

@@ -15,6 +15,7 @@ const KINDS: Record<Alert["kind"], { label: string; color: string; tab: string }
   conditions_gave_up: { label: t("Gave up waiting"), color: "red", tab: "conditions" },
   deadline: { label: t("Deadline missed"), color: "pink", tab: "runs" },
   late: { label: t("Running late"), color: "yellow", tab: "runs" },
+  input_replaced: { label: t("Input replaced"), color: "orange", tab: "conditions" },
   missed_fire: { label: t("Missed fire"), color: "orange", tab: "triggers" },
   broken_trigger: { label: t("Broken trigger"), color: "red", tab: "triggers" },
   wrong_clock: { label: t("Wrong clock"), color: "orange", tab: "triggers" },

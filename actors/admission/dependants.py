@@ -1,0 +1,41 @@
+"""What a run's change of status means for the jobs that depend on its job. It all shares the run's commit."""
+
+from batonflow.actors.partitions.service import PartitionContext
+from batonflow.engine.machine.step import Step
+from batonflow.schemas.events import Created, StatusChanged
+from batonflow.schemas.messages.admission import LookAgain
+from batonflow.schemas.messages.base import JobMessage
+from batonflow.schemas.runs import LIVE
+from batonflow.services.following import follower_starts
+from batonflow.storage.tables.inputs import ACCEPTED_RUN, REPLACED_FILE, SUPERSEDING_RUN
+
+
+def tell_dependants(context: PartitionContext, step: Step) -> None:
+    spec, app = step.run.spec, context.app
+    dependants = app.graph.dependants(spec.tenant, spec.job)
+    if not dependants or not any(type(event) is StatusChanged for event in step.events):
+        return
+    run, tenant, job, day = step.run, spec.tenant, spec.job, spec.business_date
+    supersedes = spec.started_by is not None or spec.caller is not None
+    if type(step.events[0]) is Created:
+        if supersedes:
+            context.committer.batch.put(SUPERSEDING_RUN, (run.id, tenant, day, job, spec.caller and spec.caller.root))
+        if not spec.caller and spec.followers is not None:
+            step.outbox += follower_starts(app, tenant, job, day, spec.followers, spec.started_by)
+    if run.status in LIVE and not (supersedes or spec.trigger or run.actions):
+        return  # the first run of a follower changes nothing for its dependants until it ends
+    homes = {JobMessage(tenant, name).partition(app.partitions) for name in dependants}
+    step.outbox += (LookAgain(home, tenant, job, day) for home in sorted(homes))
+    if run.status == "skipped" and supersedes:
+        context.committer.batch.delete(SUPERSEDING_RUN, run.id)
+        if any(app.graph.dependants(tenant, name) for name in dependants):
+            step.outbox += (LookAgain(home, tenant) for home in range(app.partitions))
+
+
+def accept_runs(context: PartitionContext, partition: int, tenant: str, run_ids: list[str], up_to: str) -> None:
+    """Their successes count again, and so do those that were outdated only through them."""
+    for id in run_ids:
+        context.committer.batch.put(ACCEPTED_RUN, (id, up_to))
+        context.committer.batch.delete(REPLACED_FILE, id)
+    for home in range(context.app.partitions):
+        context.outbox.enqueue(partition, LookAgain(home, tenant))

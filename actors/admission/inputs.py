@@ -1,0 +1,25 @@
+"""Records what a run starts on, in the commit that lets it through its gate."""
+
+import msgspec
+
+from batonflow.actors.admission.polls import Wait
+from batonflow.actors.admission.queries import Evaluation
+from batonflow.actors.partitions.service import PartitionContext
+from batonflow.schemas.conditions import FtpFileCondition, LocalFileCondition
+from batonflow.schemas.messages.admission import WatchFiles
+from batonflow.schemas.messages.runs import RunChanged
+from batonflow.storage.tables.inputs import RUN_INPUT
+
+
+def record_inputs(context: PartitionContext, partition: int, run: RunChanged, work: Wait | Evaluation) -> None:
+    observations = work.observations()
+    if isinstance(work, Evaluation) or not work.has_place_gate:  # the last check of its jobs is the one that counts
+        for used in (used for each in observations.values() for used in each.used):
+            context.committer.batch.put(RUN_INPUT, (run.run_id, *used, run.tenant, run.business_date))
+    if isinstance(work, Wait):
+        for name, condition in work.conditions.items():
+            if isinstance(condition, FtpFileCondition | LocalFileCondition):
+                files, listing = work.polls[name].check.target, msgspec.to_builtins(observations[name].files)
+                where = files.path, files.flag, None if files.connection else work.host
+                watch = WatchFiles(run.tenant, run.job, run.run_id, run.business_date, name, condition, *where, listing)
+                context.outbox.enqueue(partition, watch)

@@ -1,0 +1,150 @@
+"""Carries out the redos of every job whose partition this server owns.
+
+A redo only creates its runs, each after those that it depends on. From then on their own conditions keep the order.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from itertools import groupby
+from typing import Any
+
+from batonflow.actors.admission.dependants import accept_runs
+from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.schemas.days import Redo, RedoStep
+from batonflow.schemas.errors import Conflict, NotFound, Overloaded, Refusal, Unavailable
+from batonflow.schemas.events import RerunReservation
+from batonflow.schemas.messages.admission import DriveRedo
+from batonflow.schemas.messages.base import JobMessage
+from batonflow.schemas.messages.runs import WITHDRAWN, StartRun
+from batonflow.schemas.values import decode_json, encode_json
+from batonflow.services.messaging.router import ReplyTo
+from batonflow.services.overrides import withdraw_run
+from batonflow.services.redos.views import causes_of
+from batonflow.services.reservations import take_over
+from batonflow.services.runs import run_caused_by
+from batonflow.storage.tables.redos import REDO, unfinished_redos
+
+_RUNS_AT_A_TIME = 100
+
+_ForRun = Callable[[Redo, StartRun], Awaitable[str]]
+
+
+class Redos(PartitionService):
+    """After a restart it begins each redo again, and finds the runs that exist by their causes."""
+
+    handles = (DriveRedo,)
+
+    def __init__(self, context: PartitionContext) -> None:
+        super().__init__(context)
+        self._app = context.app
+        self._loaded: list[Redo] = []
+        self._driven: dict[str, tuple[Redo, asyncio.Task[None]]] = {}
+
+    def receive(self, message: Any, reply: ReplyTo) -> None:
+        redo: Redo = message.redo
+        for other, task in self._driven.values():
+            if other.id == redo.id:
+                redo.cancelled_by = redo.cancelled_by or other.cancelled_by
+                task.cancel()
+            elif other.tenant == redo.tenant and other.steps[:1] == redo.steps[:1] and not redo.cancelled_by:
+                reply(Conflict(f"redo {other.id} of this job and date is under way"))
+                return
+        self._save(redo, unfinished=True)
+        self._spawn(redo)
+        self.context.committer.reply_after(reply)
+
+    def _partition_of(self, redo: Redo) -> int:
+        return JobMessage(redo.tenant, redo.job).partition(self._app.partitions)
+
+    def _save(self, redo: Redo, *, unfinished: bool) -> None:
+        row = redo.id, redo.tenant, self._partition_of(redo), int(unfinished), encode_json(redo)
+        self.context.committer.batch.put(REDO, row)
+
+    def _spawn(self, redo: Redo) -> None:
+        self._driven[redo.id] = redo, self.context.background.spawn(self._drive(redo))
+
+    async def _drive(self, redo: Redo) -> None:
+        await self.context.committer.flushed()
+        if redo.cancelled_by:  # from the last, or a run could be let through on the old success of one before it
+            await self._for_each_run(redo, redo.steps[::-1], self._withdraw)
+        else:
+            started = await self._for_each_run(redo, redo.steps, self._start)
+            if redo.accepted_runs and not redo.error:
+                accept_runs(self.context, self._partition_of(redo), redo.tenant, redo.accepted_runs, max(started))
+        del self._driven[redo.id]
+        self._save(redo, unfinished=False)
+
+    async def _for_each_run(self, redo: Redo, steps: list[RedoStep], act: _ForRun) -> list[str]:
+        """A level at a time. It stops at a refusal, as the later levels would not wait for the missing run."""
+        ids: list[str] = []
+        for _, level in groupby(steps, lambda step: step.level):
+            starts = [start for step in level for start in _starts_of(redo, step)]
+            for begin in range(0, len(starts), _RUNS_AT_A_TIME):
+                some = starts[begin : begin + _RUNS_AT_A_TIME]
+                ids += await asyncio.gather(*(_patiently(act, redo, start) for start in some))
+            if redo.error:
+                break
+        return ids
+
+    async def _start(self, redo: Redo, start: StartRun) -> str:
+        app = self._app
+        if id := await run_caused_by(app, start):
+            return id
+        if start.rerun_of and (loaded := await app.journals.load(start.rerun_of)):
+            earlier = loaded[0]
+            start.variables, start.sealed = earlier.spec.variables, earlier.spec.sealed
+            if earlier.status in ("failed", "terminated"):  # so that no one resumes it as well
+                await take_over(app, earlier, RerunReservation(start.job, start.cause))
+        return str(decode_json(bytes(await app.router.ask(start)))["id"])
+
+    async def _withdraw(self, redo: Redo, start: StartRun) -> str:
+        start.withdraw = True
+        id: str = decode_json(bytes(await self._app.router.ask(start)))["id"]
+        if not id.endswith(WITHDRAWN):
+            with contextlib.suppress(Conflict, NotFound):  # it has started
+                await withdraw_run(self._app, redo.tenant, id, redo.cancelled_by, f"redo {redo.id} was cancelled")
+        return id
+
+    async def on_assigned(self, partitions: list[int]) -> None:
+        self._loaded = await unfinished_redos(self._app.database, partitions)
+
+    def on_ready(self, partitions: list[int]) -> None:
+        while self._loaded:
+            self._spawn(self._loaded.pop())
+
+    def on_revoked(self, partitions: set[int]) -> None:
+        for id in [id for id, (redo, _) in self._driven.items() if self._partition_of(redo) in partitions]:
+            self._driven.pop(id)[1].cancel()
+
+
+def _starts_of(redo: Redo, step: RedoStep) -> list[StartRun]:
+    return [
+        StartRun(
+            redo.tenant,
+            step.job,
+            cause,
+            business_date=step.business_date,
+            started_by=redo.user,
+            rerun_of=repeats or None,
+            brief=True,
+            reason=redo.reason,
+            followers=None,
+        )
+        for cause, repeats in causes_of(redo, step).items()
+    ]
+
+
+async def _patiently(act: _ForRun, redo: Redo, start: StartRun) -> str:
+    while True:
+        try:
+            id = await act(redo, start)
+            if id.endswith(WITHDRAWN) and not redo.cancelled_by:
+                raise Conflict("the run that it repeats was resumed meanwhile. Cancel this redo, and ask for another")
+        except (Unavailable, Overloaded):
+            await asyncio.sleep(1)
+        except Refusal as refusal:
+            redo.error = f"the run of {start.job} for {start.business_date} was refused: {refusal}"
+            return ""
+        else:
+            return id

@@ -1,0 +1,122 @@
+"""A business date as a whole: its jobs, what people override on it, and redoing part of it."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from batonflow.schemas.requests import Filled, ReasonRequest, Repeat
+from batonflow.schemas.runs import Status
+
+JobState = Literal["expected", Status, "outdated"]
+RedoStatus = Literal["planned", "running", "succeeded", "failed", "cancelled"]
+
+
+class DayJob(msgspec.Struct, gc=False):
+    job: str
+    state: Annotated[JobState, Meta(description="The status of its run, `expected` if it has none, or `outdated`")]
+    run: Annotated[str | None, Meta(description="The run that decides whether the date has succeeded")]
+    waits_for: Annotated[list[str], Meta(description="The jobs of this day that it depends on, met or not")]
+    scheduled_at: Annotated[str | None, Meta(description="The date's last fire: its own, or of a job that it follows")]
+    outdated: str | None = None
+    inputs_changed: str | None = None
+    marked_done: Annotated[str | None, Meta(description="Who marked it done, and why")] = None
+
+
+class Day(msgspec.Struct):
+    business_date: str
+    jobs: Annotated[list[DayJob], Meta(description="Each comes after those that it waits for")]
+
+
+class MarkDoneRequest(ReasonRequest, kw_only=True):
+    business_date: Filled
+
+
+class DayStarted(msgspec.Struct):
+    runs: Annotated[dict[str, list[str]], Meta(description="By job. The jobs that follow these start by themselves")]
+    refused: Annotated[dict[str, str], Meta(description="Each job that is due and could not be started, and why")]
+
+
+class Mark(msgspec.Struct, frozen=True):
+    """A person's word that a job is done for a date."""
+
+    id: str  # sorts after the ids of the runs that the job had by then
+    at: int
+    user: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"marked done by {self.user}" + (f": {self.reason}" if self.reason else "")
+
+
+class Marks(msgspec.Struct, frozen=True):
+    by_date: dict[str, Mark] = {}
+
+
+class RedoRequest(ReasonRequest, kw_only=True):
+    business_date: Filled
+    through: Annotated[Filled | None, Meta(description="Also redo what depends on it, up to this later date")] = None
+    left_out: Annotated[list[str], Meta(description="Jobs to accept as they are")] = msgspec.field(
+        default_factory=list, name="except"
+    )
+    dry_run: bool = False
+
+
+class DatedJob(msgspec.Struct, frozen=True, order=True, gc=False):
+    job: str
+    business_date: str
+
+
+class RedoStep(msgspec.Struct, frozen=True, array_like=True):
+    """One job and date of a redo, as it was planned."""
+
+    job: str
+    business_date: str
+    level: int  # it depends only on steps of lower levels
+    repeats: list[str]  # the runs to repeat, one for each market or the like. Empty if the job has not run
+    effects: list[Repeat]
+
+
+class Redo(msgspec.Struct):
+    """What is pinned when a redo is asked for."""
+
+    id: str
+    tenant: str
+    job: str
+    business_date: str
+    through: str
+    user: str
+    reason: str
+    created_at: int
+    steps: list[RedoStep] = []
+    accepted: list[DatedJob] = []
+    accepted_runs: list[str] = []
+    later: list[DatedJob] = []
+    cancelled_by: str = ""
+    error: str | None = None  # why a run could not be created
+
+
+class RedoItem(msgspec.Struct):
+    job: str
+    business_date: str
+    effects: list[Repeat]
+    runs: list[str]
+    status: Literal["not_started", Status]
+
+
+class RedoSummary(msgspec.Struct):
+    id: Annotated[str | None, Meta(description="A dry run has none")]
+    job: str
+    business_date: str
+    through: str
+    status: RedoStatus
+    error: str | None
+    started_by: str
+    reason: str
+    created_at: str
+
+
+class RedoView(RedoSummary):
+    items: Annotated[list[RedoItem], Meta(description="Each comes after those that it waits for")]
+    accepted: Annotated[list[DatedJob], Meta(description="What `except` leaves as it is")]
+    later: Annotated[list[DatedJob], Meta(description="Other dates that used these jobs, and are only flagged")]

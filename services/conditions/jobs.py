@@ -1,0 +1,169 @@
+"""Waiting for another job to succeed: a `job` condition, or an entry of `after`."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from batonflow.engine.calendars.awaited_dates import awaited_dates
+from batonflow.engine.calendars.trade_dates import check_trade_date
+from batonflow.engine.dependencies import Outcome, deciding_outcome, standing_successes
+from batonflow.engine.graphs import reachable
+from batonflow.engine.observations import Observation, UsedRun
+from batonflow.engine.timestamps import iso
+from batonflow.schemas.conditions import AfterCondition, JobCondition
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import Variables
+from batonflow.services.app import App
+from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun, naming
+from batonflow.services.upstream import Upstream, read_upstreams
+from batonflow.storage.catalog.kinds import FLOW
+from batonflow.storage.catalog.schedules import find_calendar
+from batonflow.storage.tables.inputs import flags_from
+from batonflow.storage.tables.triggers import paused_triggers
+
+_DATES_NAMED = 5
+# The same whether it has no run or a live one, so that only its end is news.
+_NOT_YET = Observation("waiting", "it has not succeeded yet")
+
+
+class AwaitedJob(NamedTuple):
+    """What one run awaits of another job."""
+
+    job: str
+    business_date: str  # the run's own
+    date: str | None
+    period: str | None
+    calendar: str | None
+    is_after: bool
+
+    def may_concern(self, business_date: str) -> bool:
+        return business_date == self.business_date or bool(self.date or self.period)
+
+    def dates(self, app: App, tenant: str) -> list[str]:
+        if not (self.date or self.period):
+            return [self.business_date]
+        calendar = find_calendar(app.catalog, tenant, self.calendar) if self.calendar else None
+        return awaited_dates(self.business_date, self.date, self.period, calendar)
+
+
+def awaited_job(condition: JobCondition, business_date: str) -> AwaitedJob:
+    is_after = isinstance(condition, AfterCondition)
+    return AwaitedJob(condition.job, business_date, condition.date, condition.period, condition.calendar, is_after)
+
+
+class JobKind(ConditionKind[JobCondition, AwaitedJob]):
+    """Reads the other job's runs from our own database, with no executor. Their ends wake the run that waits."""
+
+    def validate(self) -> None:
+        condition = self.condition
+        if not condition.job.isprintable():
+            raise BadInput("`job`: a name holds no control character")
+        if condition.date is not None:
+            with naming("date"):
+                check_trade_date(condition.date)
+        if condition.calendar and not (condition.date or condition.period):
+            raise BadInput("`calendar`: it counts the days of a `date` or a `period`, and there is neither")
+
+    def describe(self, names: Variables) -> str:
+        condition, day = self.condition, names["run"]["business_date"]
+        day = f"{condition.date} of {day}" if condition.date else day
+        days = f"every open day of the {condition.period} up to {day}" if condition.period else day
+        return f"job {condition.job} to succeed for {days}"
+
+    def target(self, run: WaitingRun) -> AwaitedJob:
+        return awaited_job(self.condition, run.names["run"]["business_date"])
+
+    @staticmethod
+    async def observe(target: AwaitedJob, look: Look) -> Observation:
+        return (await observe_jobs(look.prober.app, look.tenant, [target]))[target]
+
+
+async def observe_jobs(app: App, tenant: str, targets: Collection[AwaitedJob]) -> dict[AwaitedJob, Observation]:
+    """Any number of jobs takes one query for each date, and one for what is outdated."""
+    found, dates = {}, {}
+    jobs: defaultdict[str, set[str]] = defaultdict(set)
+    for target in targets:
+        try:
+            dates[target] = target.dates(app, tenant)
+        except BadInput as error:
+            found[target] = Observation("error", str(error))
+        for day in dates.get(target, ()):
+            jobs[day].add(target.job)
+    upstreams = {day: await read_upstreams(app, tenant, day, names) for day, names in jobs.items()}
+    has_successes = [day for day, of_day in upstreams.items() if any(each.has_success for each in of_day.values())]
+    outdated = (await flags_from(app.database, tenant, has_successes)).outdated if has_successes else {}
+    for target, days in dates.items():
+        seen = [await _observe_date(app, upstreams[day][target.job], target.is_after, outdated) for day in days]
+        if target.period:
+            found[target] = _observe_period(days, seen)
+        else:
+            found[target] = seen[0]._replace(seen=f"{days[0]}: {seen[0].seen}") if target.date else seen[0]
+    return found
+
+
+def _observe_period(days: list[str], seen: list[Observation]) -> Observation:
+    if error := next((each for each in seen if each.state == "error"), None):
+        return error
+    missing = [
+        day + (" (outdated)" if each.is_outdated else "")
+        for day, each in zip(days, seen, strict=True)
+        if each.state != "met"
+    ]
+    count = f"{len(days) - len(missing)} of {len(days)}"
+    if not missing:
+        return Observation("met", count, used=tuple(used for each in seen for used in each.used))
+    more = f" and {len(missing) - _DATES_NAMED} more" if len(missing) > _DATES_NAMED else ""
+    text = f"{count}, missing {', '.join(missing[:_DATES_NAMED])}{more}"
+    return Observation("waiting", text, is_outdated=any(each.is_outdated for each in seen))
+
+
+async def _observe_date(app: App, upstream: Upstream, is_after: bool, outdated: dict[str, str]) -> Observation:
+    tenant, job, day = upstream.tenant, upstream.job, upstream.day
+    outcomes = await upstream.outcomes(calls=not is_after)
+    outcome = deciding_outcome(outcomes)
+    if outcome is None:
+        if app.catalog.get(FLOW, tenant, job) is None:
+            return Observation("error", f"there is no published job named {job}")
+        return await _observe_absence(app, upstream) if is_after else Observation("waiting", "no run for this date")
+    if not outcome.succeeded:
+        return _NOT_YET if is_after and outcome.ended_at is None else Observation("waiting", outcome.seen)
+    successes = standing_successes(outcomes)
+    for each in successes:
+        if reason := outdated.get(each.run_id):
+            return Observation("waiting", f"run {each.run_id} is outdated: {reason}", is_outdated=True)
+    if is_after and (unfinished := await _observe_last_fires(app, upstream, outcomes)):
+        return unfinished
+    newest, calls = upstream.newest, int(not is_after)
+    used = tuple(UsedRun(job, day, number, each.run_id, newest, calls) for number, each in enumerate(successes))
+    return Observation("met", outcome.seen, used=used)
+
+
+async def _observe_absence(app: App, upstream: Upstream) -> Observation:
+    """A job in `after` that has no run is awaited if it is due, or if one that it follows was started."""
+    graph, tenant, day = app.graph, upstream.tenant, upstream.day
+    due = graph.due(tenant, upstream.job, day)
+    if due.error:
+        return Observation("error", due.error)
+    if due.is_awaited:
+        return _NOT_YET
+    above = reachable(graph.followed(tenant, upstream.job), lambda name: graph.followed(tenant, name))
+    if any([await each.outcomes(calls=False) for each in (await read_upstreams(app, tenant, day, above)).values()]):
+        return _NOT_YET
+    return Observation("met", "it is not due on this date")
+
+
+async def _observe_last_fires(app: App, upstream: Upstream, outcomes: Sequence[Outcome]) -> Observation | None:
+    """Nothing, once each trigger's last fire for the date has succeeded, or a later run in its place."""
+    tenant, name = upstream.tenant, upstream.job
+    job = app.graph.job(tenant, name)
+    if not job.triggers or job.once or upstream.mark:
+        return None
+    successes = [each for each in outcomes if each.succeeded]
+    by_hand = any(each.trigger_variables is None for each in successes)
+    for key, fire_s in app.graph.due(tenant, name, upstream.day).fires.items():
+        trigger = job.triggers[key]
+        if any(each.stands_for_fire(trigger.variables, fire_s * 1000) for each in successes):
+            continue
+        if not (by_hand and (trigger.paused or (name, key) in await paused_triggers(app.database, tenant))):
+            return Observation("waiting", f"its fire at {iso(fire_s * 1000)} has not succeeded yet")
+    return None

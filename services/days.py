@@ -1,0 +1,111 @@
+"""A business date as a whole: where each of its jobs stands, and starting them all."""
+
+import asyncio
+
+from batonflow.engine.causes import fire_cause
+from batonflow.engine.dependencies import deciding_outcome, standing_successes
+from batonflow.engine.graphs import in_order
+from batonflow.engine.starts import parse_business_date
+from batonflow.engine.timestamps import iso
+from batonflow.schemas.days import Day, DayJob, DayStarted
+from batonflow.schemas.errors import BadInput, Conflict, NotFound
+from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.requests import ReasonRequest
+from batonflow.schemas.values import decode_json, normalise
+from batonflow.services.app import App
+from batonflow.services.context import Context
+from batonflow.services.runs import seal_secrets
+from batonflow.services.upstream import Upstream, read_upstreams
+from batonflow.storage import audit
+from batonflow.storage.catalog.kinds import JOB, MARKS
+from batonflow.storage.tables.admission import newest_of_each_job
+from batonflow.storage.tables.inputs import Flags, flags_of
+
+_JOBS_AT_A_TIME = 500
+
+
+async def _due_jobs(app: App, tenant: str, day: str) -> list[str]:
+    due = []
+    for count, name in enumerate(app.catalog.names(JOB, tenant)):
+        if app.graph.job(tenant, name).enabled and app.graph.due(tenant, name, day).last_s is not None:
+            due.append(name)
+        if count % _JOBS_AT_A_TIME == 0:
+            await asyncio.sleep(0)
+    return due
+
+
+async def read_day(ctx: Context, business_date: str) -> Day:
+    """Every job that is due on the date, has run for it, or is awaited by one that is or has."""
+    app, tenant, day = ctx.app, ctx.who.tenant, parse_business_date(business_date)
+    graph, newest = app.graph, await newest_of_each_job(app.database, tenant, day)
+    marked = [name for name, marks in app.catalog.by_name(MARKS, tenant).items() if day in marks.by_date]
+    present = {*await _due_jobs(app, tenant, day), *newest, *marked}
+    waits_for: dict[str, list[str]] = {}
+
+    def awaited_by(name: str) -> list[str]:
+        job = graph.job(tenant, name)
+        after = [each for each in job.after if each in present or graph.due(tenant, each, day).is_awaited]
+        waits_for[name] = list(dict.fromkeys(after + job.jobs_in_conditions()))
+        return waits_for[name]
+
+    names = list(in_order(sorted(present), awaited_by))
+    upstreams = await read_upstreams(app, tenant, day, names)
+    runs = [id for name in names if graph.job(tenant, name).has_inputs for id in upstreams[name].runs]
+    flags, jobs = await flags_of(app.database, tenant, runs), []
+    for count, name in enumerate(names):
+        last_s = graph.due(tenant, name, day).last_s
+        job = DayJob(name, "expected", None, waits_for[name], None if last_s is None else iso(last_s * 1000))
+        await _add_state(job, upstreams[name], newest.get(name), flags)
+        jobs.append(job)
+        if count % _JOBS_AT_A_TIME == 0:
+            await asyncio.sleep(0)
+    return Day(day, jobs)
+
+
+async def _add_state(job: DayJob, upstream: Upstream, newest: str | None, flags: Flags) -> None:
+    """Called runs stand for the job only if it has none of its own."""
+    outcomes = await upstream.outcomes(calls=False)
+    outcome = deciding_outcome(outcomes)
+    job.marked_done = str(upstream.mark) if upstream.mark else None
+    if outcome and outcome.succeeded:
+        used = [each.run_id for each in standing_successes(outcomes) if each.run_id in upstream.runs]
+        job.run = next((id for id in used if id in flags.outdated), used[0] if used else None)
+        job.outdated = flags.outdated.get(job.run or "")
+        job.state = "outdated" if job.outdated else "succeeded"
+        job.inputs_changed = next(filter(None, map(flags.inputs_changed.get, used)), None)
+    elif outcome and outcome.run_id not in upstream.runs:
+        job.state, job.run = "skipped", outcome.run_id
+    elif upstream.runs:
+        unfinished = [run.id for run in upstream.runs.values() if run.status != "succeeded"]
+        job.run = outcome.run_id if outcome else max(unfinished or upstream.runs)
+        job.state, job.inputs_changed = upstream.runs[job.run].status, flags.inputs_changed.get(job.run)
+    elif newest:
+        job.state, job.run = "skipped", newest
+
+
+async def start_day(ctx: Context, business_date: str, body: ReasonRequest) -> DayStarted:
+    """Start now each trigger's last fire for the date, even if it is paused or still to come. None runs twice."""
+    app, tenant, day = ctx.app, ctx.who.tenant, parse_business_date(business_date)
+    triggered = [name for name in await _due_jobs(app, tenant, day) if app.graph.job(tenant, name).triggers]
+    upstreams, started = await read_upstreams(app, tenant, day, triggered), DayStarted({}, {})
+
+    async def start(name: str) -> None:
+        triggers, own = app.graph.job(tenant, name).triggers, await upstreams[name].outcomes(calls=False)
+        for key, fire_s in app.graph.due(tenant, name, day).fires.items():
+            variables, at = triggers[key].variables, fire_s * 1000
+            if upstreams[name].mark or any(each.stands_for_fire(variables, at) for each in own):
+                continue
+            message = StartRun(tenant, name, fire_cause(key, fire_s), normalise(variables), day, at, key, ctx.who.user)
+            message.brief = message.at_once = True
+            seal_secrets(app, message)
+            try:
+                run = decode_json(bytes(await app.router.ask(message)))
+            except (BadInput, Conflict, NotFound) as refusal:
+                started.refused[name] = str(refusal)
+            else:
+                started.runs.setdefault(name, []).append(run["id"])
+
+    for begin in range(0, len(triggered), _JOBS_AT_A_TIME):
+        await asyncio.gather(*map(start, triggered[begin : begin + _JOBS_AT_A_TIME]))
+    audit.note(f"jobs started for {day}: {len(started.runs)}")
+    return started

@@ -1,0 +1,131 @@
+"""Works out which jobs and dates a redo repeats, and in what order."""
+
+from collections import Counter, defaultdict
+
+from batonflow.engine.dependencies import latest_of_each_work
+from batonflow.engine.graphs import in_order
+from batonflow.engine.machine.reruns import visits_with_effects
+from batonflow.schemas.days import DatedJob, Redo, RedoStep
+from batonflow.schemas.errors import BadInput, Conflict
+from batonflow.schemas.requests import Repeat
+from batonflow.schemas.runs import LIVE
+from batonflow.services.app import App
+from batonflow.services.reruns import repeats_of
+from batonflow.services.upstream import Upstream, read_upstreams
+from batonflow.storage.catalog.kinds import FLOW
+from batonflow.storage.tables.inputs import uses_of_date
+
+MOST_STEPS = 50_000
+_RUNS_AT_A_TIME = 200
+
+
+class Planner:
+    """Fills in a redo's steps. It changes nothing.
+
+    On one date, the definitions say what depends on a job. Other dates depend on it if their runs have used it.
+    """
+
+    def __init__(self, app: App, redo: Redo, left_out: list[str]) -> None:
+        self._app = app
+        self._redo = redo
+        self._tenant = redo.tenant
+        self._left_out = set(left_out)
+        self._root = DatedJob(redo.job, redo.business_date)
+        self._uses: dict[str, dict[str, list[DatedJob]]] = {}  # by date and job
+        self._after: defaultdict[DatedJob, list[DatedJob]] = defaultdict(list)  # what each waits for in this redo
+        self._repeats: dict[DatedJob, list[str]] = {}
+        self._passed: set[DatedJob] = set()  # all that has been decided
+        self._later: set[DatedJob] = set()
+
+    async def plan(self) -> None:
+        if self._root.job in self._left_out:
+            raise BadInput(f"except: {self._root.job} is the job to redo")
+        reached = [self._root]
+        while reached:
+            reached = await self._visit(reached)
+            if len(self._repeats) > MOST_STEPS:
+                raise BadInput(f"a redo may repeat at most {MOST_STEPS:,} runs. Choose an earlier `through`")
+        if unrelated := self._left_out - {each.job for each in self._after}:
+            raise BadInput(f"except: the redo does not reach {', '.join(sorted(unrelated))[:200]}")
+        levels: dict[DatedJob, int] = {}
+        for each in in_order(sorted(self._repeats), self._after.__getitem__):
+            levels[each] = max((levels.get(other, 0) + 1 for other in self._after[each]), default=0)
+        effects = await self._effects([id for ids in self._repeats.values() for id in ids])
+        for each in sorted(self._repeats, key=lambda each: (levels[each], each.business_date, each.job)):
+            repeats = [id for id in self._repeats[each] if id in effects]  # retention has deleted the others
+            of_step = [effect for id in repeats for effect in effects[id]]
+            self._redo.steps.append(RedoStep(each.job, each.business_date, levels[each], repeats, of_step))
+        self._redo.later = sorted(self._later, key=lambda each: (each.business_date, each.job))
+
+    async def _visit(self, reached: list[DatedJob]) -> list[DatedJob]:
+        """Decide on these, and return what depends on them."""
+        jobs = defaultdict(list)
+        onward: dict[DatedJob, None] = {}
+        for each in reached:
+            jobs[each.business_date].append(each.job)
+        for day, names in jobs.items():
+            for name, upstream in (await read_upstreams(self._app, self._tenant, day, names)).items():
+                each = DatedJob(name, day)
+                if each not in self._passed and await self._decide(each, upstream):
+                    for dependant in sorted(await self._dependants(each)):
+                        self._after[dependant].append(each)
+                        onward[dependant] = None
+        return [each for each in onward if each not in self._passed]
+
+    async def _decide(self, each: DatedJob, upstream: Upstream) -> bool:
+        """Return whether it will have a new success, so that the redo goes on to its dependants."""
+        outcomes = [outcome for outcome in await upstream.outcomes(calls=False) if outcome.run_id in upstream.runs]
+        latest = [upstream.runs[outcome.run_id] for outcome in latest_of_each_work(outcomes)]
+        if each == self._root:
+            if not latest and not upstream.mark:
+                raise Conflict(f"cannot redo: job {each.job} has no run of its own for {each.business_date}. Start it")
+            if live := next((run for run in latest if run.status in LIVE), None):
+                raise Conflict(f"cannot redo: run {live.id} is {live.status}. Let it end, or terminate it")
+        elif not latest:
+            followed = self._app.graph.followed(self._tenant, each.job)
+            follows = any(DatedJob(name, each.business_date) in self._repeats for name in followed)
+            if not follows or upstream.mark or each.job in self._left_out or self._why_not(each.job):
+                return False
+        self._passed.add(each)
+        if each.job in self._left_out:
+            self._redo.accepted.append(each)
+            self._redo.accepted_runs += (run.id for run in latest)
+            return False
+        # A run that has yet to start will wait for the new success by itself.
+        begun = [run.id for run in latest if run.status != "pending" or run.started_at]
+        if latest and not begun:
+            return upstream.has_success
+        if cause := self._why_not(each.job):
+            remedy = "" if each == self._root else ". Leave it out with `except`"
+            raise Conflict(f"cannot redo: job {each.job} {cause}{remedy}")
+        self._repeats[each] = begun
+        return True
+
+    def _why_not(self, job: str) -> str | None:
+        if self._app.catalog.get(FLOW, self._tenant, job) is None:
+            return "has no published flow"
+        return None if self._app.graph.job(self._tenant, job).enabled else "is disabled"
+
+    async def _dependants(self, used: DatedJob) -> set[DatedJob]:
+        graph, tenant, day = self._app.graph, self._tenant, used.business_date
+        if day not in self._uses:
+            self._uses[day] = defaultdict(list)
+            for job, user, user_date in await uses_of_date(self._app.database, tenant, day):
+                if self._app.catalog.get(FLOW, tenant, user):
+                    self._uses[day][job].append(DatedJob(user, user_date))
+        found = set(self._uses[day][used.job])
+        for name in graph.dependants(tenant, used.job):
+            if used.job in (job := graph.job(tenant, name)).after or used.job in job.jobs_in_conditions():
+                found.add(DatedJob(name, day))
+        outside = {each for each in found if not self._redo.business_date <= each.business_date <= self._redo.through}
+        self._later |= outside
+        return found - outside - {self._root}
+
+    async def _effects(self, run_ids: list[str]) -> dict[str, list[Repeat]]:
+        effects, journals = {}, self._app.journals
+        for begin in range(0, len(run_ids), _RUNS_AT_A_TIME):
+            for id, run in (await journals.load_all(run_ids[begin : begin + _RUNS_AT_A_TIME])).items():
+                if run.forgotten and (whole := await journals.load_history(id)):
+                    run = whole[0]
+                effects[id] = repeats_of(Counter(visit.node for visit in visits_with_effects(run)))
+        return effects

@@ -1,0 +1,96 @@
+"""Starting, watching, resuming and cancelling redos."""
+
+import asyncio
+import contextlib
+import secrets
+
+import msgspec
+
+from batonflow.engine.calendars.spellings import parse_date
+from batonflow.engine.schedules.fields import read_field
+from batonflow.engine.starts import parse_business_date
+from batonflow.engine.timestamps import id_prefix
+from batonflow.schemas.days import Redo, RedoRequest, RedoSummary, RedoView
+from batonflow.schemas.errors import BadInput, Conflict
+from batonflow.schemas.messages.admission import DriveRedo
+from batonflow.schemas.messages.runs import Act
+from batonflow.schemas.requests import Page, PageQuery, ReasonRequest
+from batonflow.services.app import App
+from batonflow.services.context import Context
+from batonflow.services.paging import first_page
+from batonflow.services.redos.planning import Planner
+from batonflow.services.redos.views import view_of
+from batonflow.services.runs import steer
+from batonflow.storage import audit
+from batonflow.storage.catalog.kinds import JOB
+from batonflow.storage.tables import redos as store
+from batonflow.storage.tables.runs import statuses_of
+
+_LONGEST_WAIT_SECONDS = 10
+
+
+async def start_redo(ctx: Context, job: str, body: RedoRequest) -> RedoView:
+    """Run the job again for a date, and then all that depends on it, each once and in order."""
+    app, tenant, now = ctx.app, ctx.who.tenant, ctx.app.clock.now()
+    app.catalog.need(JOB, tenant, job)
+    day = parse_business_date(body.business_date)
+    through = read_field("through", parse_date, body.through).isoformat() if body.through else day
+    if through < day:
+        raise BadInput(f"through: {through} is before the business date, {day}")
+    id = "" if body.dry_run else id_prefix(now) + secrets.token_hex(5)
+    redo = Redo(id, tenant, job, day, through, ctx.who.user, body.reason, now)
+    await Planner(app, redo, body.left_out).plan()
+    if body.dry_run:
+        return await view_of(app, redo)
+    accepting = f", accepting {', '.join(body.left_out)}" if body.left_out else ""
+    audit.note(f"redo {id}: {len(redo.steps)} jobs from {day} through {through}{accepting}")
+    return await _drive(app, redo)
+
+
+async def _drive(app: App, redo: Redo) -> RedoView:
+    """The redo carries on by itself once it is stored. The reply waits a little, so that it can name the runs."""
+    await app.router.ask(DriveRedo(redo.tenant, redo.job, redo))
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
+            while await store.is_unfinished(app.database, redo.id):
+                await asyncio.sleep(0.02)
+    return await view_of(app, await store.read_redo(app.database, redo.tenant, redo.id))
+
+
+async def list_redos(ctx: Context, query: PageQuery) -> Page[RedoSummary]:
+    """Redos, newest first."""
+    redos = await store.list_redos(ctx.app.database, ctx.who.tenant, query.cursor, query.limit + 1)
+    items = [await view_of(ctx.app, redo) for redo in redos]
+    summaries = [RedoSummary(*(getattr(item, name) for name in RedoSummary.__struct_fields__)) for item in items]
+    return first_page(summaries, query.limit, lambda item: item.id)
+
+
+async def read_redo(ctx: Context, id: str) -> RedoView:
+    """A redo and its runs."""
+    return await view_of(ctx.app, await store.read_redo(ctx.app.database, ctx.who.tenant, id))
+
+
+async def resume_redo(ctx: Context, id: str, body: ReasonRequest) -> RedoView:
+    """Resume its failed runs, and start those that were refused."""
+    app, tenant = ctx.app, ctx.who.tenant
+    redo = await store.read_redo(app.database, tenant, id)
+    view = await view_of(app, redo)
+    if view.status != "failed":
+        raise Conflict(f"cannot resume: the redo is {view.status}")
+    statuses = await statuses_of(
+        app.database, [run for item in view.items if item.status == "failed" for run in item.runs]
+    )
+    failed = [run for run, status in statuses.items() if status == "failed"]
+    if not failed and not redo.error:
+        raise Conflict(f"cannot resume: {view.error}. Rerun that run, or mark the job done, and the redo goes on")
+    for run in failed:
+        await steer(app, Act(run, tenant, secrets.token_hex(8), "resume", user=ctx.who.user, reason=body.reason))
+    return await _drive(app, msgspec.structs.replace(redo, error=None))
+
+
+async def cancel_redo(ctx: Context, id: str, body: ReasonRequest) -> RedoView:
+    """Its runs that have not started end as skipped. Those that are running carry on."""
+    redo = await store.read_redo(ctx.app.database, ctx.who.tenant, id)
+    if (await view_of(ctx.app, redo)).status == "succeeded":
+        raise Conflict("cannot cancel: the redo has succeeded")
+    return await _drive(ctx.app, msgspec.structs.replace(redo, cancelled_by=ctx.who.user, error=None))

@@ -1,0 +1,165 @@
+"""Reading all that was tried for a job on a business date, to tell whether it has succeeded."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from batonflow.engine.dependencies import Outcome, deciding_outcome
+from batonflow.engine.machine.reach import may_still_call
+from batonflow.engine.machine.state import Run
+from batonflow.services.app import App
+from batonflow.storage.catalog.kinds import JOB, MARKS
+from batonflow.storage.tables import admission as store
+from batonflow.storage.tables.admission import DatedRun
+
+
+async def read_upstreams(app: App, tenant: str, business_date: str, jobs: Collection[str]) -> dict[str, "Upstream"]:
+    runs: dict[str, dict[str, DatedRun]] = {job: {} for job in jobs}
+    for run in await store.runs_for_date(app.database, tenant, jobs, business_date) if jobs else ():
+        runs[run.job].setdefault(run.id, run)
+    return {job: Upstream(app, tenant, job, business_date, own) for job, own in runs.items()}
+
+
+async def read_upstream(app: App, tenant: str, business_date: str, job: str) -> "Upstream":
+    return (await read_upstreams(app, tenant, business_date, [job]))[job]
+
+
+class Upstream:
+    """One look at a job's business date."""
+
+    def __init__(self, app: App, tenant: str, job: str, business_date: str, runs: dict[str, DatedRun]) -> None:
+        marks = app.catalog.get(MARKS, tenant, job)
+        self._app = app
+        self.tenant = tenant
+        self.job = job
+        self.day = business_date
+        self.mark = marks.by_date.get(business_date) if marks else None
+        self.runs = runs  # the job's, but for those that were skipped
+        self._runs = dict(runs)  # with those of the jobs that called it
+        self._jobs = {job}
+        self._outcomes: dict[bool, list[Outcome]] = {}
+
+    @property
+    def newest(self) -> str:
+        return max(self.runs, default="")
+
+    @property
+    def has_success(self) -> bool:
+        return any(run.status == "succeeded" for run in self.runs.values())
+
+    async def deciding_outcome(self) -> Outcome | None:
+        return deciding_outcome(await self.outcomes(calls=True))
+
+    async def outcomes(self, *, calls: bool) -> list[Outcome]:
+        """`calls` says whether runs that another job called count."""
+        if calls not in self._outcomes:
+            self._outcomes[calls] = self._with_mark(await self._read_outcomes(calls))
+        return self._outcomes[calls]
+
+    def _with_mark(self, outcomes: list[Outcome]) -> list[Outcome]:
+        """A mark makes good all that went wrong before it, and stands for a success if there is none."""
+        if not (mark := self.mark):
+            return outcomes
+        kept = [each for each in outcomes if each.succeeded or each.run_id > mark.id]
+        if any(each.succeeded and each.run_id < mark.id for each in kept):
+            return kept
+        return [*kept, Outcome(mark.id, True, mark.at, str(mark))]
+
+    async def _read_outcomes(self, calls: bool) -> list[Outcome]:
+        await self._read_related(calls)
+        trees, outcomes = defaultdict(list), {}
+        for run in self._runs.values():
+            if calls:
+                top = self._top(run)
+                trees[top if top.job == self.job else self._origin(top)].append(run)
+            elif run.job == self.job and not run.parent:
+                trees[run].append(run)
+        for top, members in trees.items():
+            if top.job == self.job and len(members) == 1:
+                outcomes[top.id] = self._with_origin(_outcome_of(top))
+            elif outcome := await self._outcome_of_calls(top, members):
+                outcomes[outcome.run_id] = self._with_origin(outcome)
+        if len({each.succeeded for each in outcomes.values()}) == 2:
+            outcomes = await self._with_causes(outcomes)
+        return list(outcomes.values())
+
+    async def _read_related(self, calls: bool) -> None:
+        database, found = self._app.database, list(self.runs.values()) if calls else []
+        while wanted := await store.jobs_of(database, {run.parent for run in found if run.parent}) - self._jobs:
+            self._jobs |= wanted
+            found = await store.runs_for_date(database, self.tenant, wanted, self.day)
+            self._runs |= {run.id: run for run in found}
+        job = self._app.catalog.get(JOB, self.tenant, self.job)
+        # One market's run may have cost another's its turn.
+        if job and not job.once and len(job.triggers) > 1 and not self.mark:
+            self._runs |= {run.id: run for run in await store.skipped_fires(database, self.tenant, self.job, self.day)}
+
+    def _with_origin(self, outcome: Outcome) -> Outcome:
+        run = self._runs[outcome.run_id]
+        origin = self._origin(run)
+        job = self._app.catalog.get(JOB, self.tenant, origin.job) if origin.trigger else None
+        trigger = job and job.triggers.get(origin.trigger or "")
+        return outcome._replace(
+            rerun=run.rerun_of is not None,
+            trigger_variables=trigger.variables if trigger else None,
+            scheduled_at=max(run.scheduled_at or 0, origin.scheduled_at or 0),
+        )
+
+    def _origin(self, run: DatedRun) -> DatedRun:
+        """The first run of a line of reruns."""
+        while earlier := self._runs.get(run.rerun_of or ""):
+            run = earlier
+        return run
+
+    def _top(self, run: DatedRun) -> DatedRun:
+        """The rerun of a child takes the child's place in its tree."""
+        while parent := self._runs.get(self._origin(run).parent or ""):
+            run = parent
+        return run
+
+    async def _outcome_of_calls(self, top: DatedRun, members: list[DatedRun]) -> Outcome | None:
+        """Of a run, its reruns and all below them. Every call must have succeeded, with none still to come."""
+        latest = {self._origin(run).id: run for run in sorted(members)}
+        unfinished = [run for run in latest.values() if run.status != "succeeded"]
+        parents = await self._load({run.parent for run in unfinished if run.parent})
+        # A retry of a call starts another child if the first cannot be resumed.
+        retried = {id for run in parents.values() for id in run.replaced_children}
+
+        def is_superseded(run: DatedRun) -> bool:
+            origin = self._origin(run)
+            parent = self._runs.get(origin.parent or "")
+            return latest[origin.id] is not run or origin.id in retried or bool(parent and is_superseded(parent))
+
+        calls = [run for run in latest.values() if run.job == self.job]
+        last_success = max((run.id for run in calls if run.status == "succeeded"), default="")
+        missing = [
+            run for run in calls if run.status != "succeeded" and not (run.id < last_success and is_superseded(run))
+        ]
+        if not missing:
+            callers = await self._load([run.id for run in unfinished if not is_superseded(run)])
+            missing = [self._runs[id] for id, run in callers.items() if may_still_call(run, self._jobs, self._runs)]
+        if not missing and not calls:
+            return None
+        shown, ends = max(missing or calls), [run.ended_at for run in missing or calls]
+        seen = _outcome_of(shown).seen if shown.job == self.job else f"run {shown.id} has not made all its calls"
+        ended_at = None if None in ends else max(filter(None, ends))
+        return Outcome(latest[self._origin(top).id].id, not missing, ended_at, seen, top.job, len(calls))
+
+    async def _load(self, ids: Collection[str]) -> dict[str, Run]:
+        return await self._app.journals.load_all(list(ids))
+
+    async def _with_causes(self, outcomes: dict[str, Outcome]) -> dict[str, Outcome]:
+        """Say who started each, and for what. That matters only where some succeeded and others did not."""
+        origins = {id: self._origin(self._runs[id]) for id in outcomes}
+        wanted = {origins[id].id for id, each in outcomes.items() if each.calls or not each.succeeded}
+        specs = await self._app.journals.read_specs(list(wanted))
+        for id, origin in origins.items():
+            spec = specs.get(origin.id)
+            outcomes[id] = outcomes[id]._replace(
+                fired=bool(origin.trigger and not outcomes[id].rerun and spec and not spec.started_by),
+                start_variables=spec.variables if spec and outcomes[id].calls and not origin.trigger else None,
+            )
+        return outcomes
+
+
+def _outcome_of(run: DatedRun) -> Outcome:
+    return Outcome(run.id, run.status == "succeeded", run.ended_at, f"run {run.id}: {run.status}")

@@ -1,0 +1,36 @@
+"""Redos, as they were planned."""
+
+import msgspec
+
+from batonflow.schemas.days import Redo
+from batonflow.schemas.errors import NotFound
+from batonflow.storage.databases.database import Session, Table
+
+REDO = Table("redo", {"id": "text", "tenant": "text", "part": "integer", "unfinished": "integer", "body": "bytea"})
+
+_READ_REDO = "SELECT body FROM redo WHERE id = $1 AND tenant = $2"
+_IS_UNFINISHED = "SELECT unfinished FROM redo WHERE id = $1"
+_UNFINISHED_REDOS = "SELECT body FROM redo WHERE part = ANY($1) AND unfinished = 1"
+_LIST_REDOS = "SELECT body FROM redo WHERE tenant = $1 AND id < $2 ORDER BY id DESC LIMIT $3"
+
+_decode = msgspec.json.Decoder(Redo).decode
+
+
+async def read_redo(session: Session, tenant: str, id: str) -> Redo:
+    rows = await session.fetch(_READ_REDO, id, tenant) if id.isascii() and id.isalnum() else ()
+    if not rows:
+        raise NotFound(f"there is no redo {id[:100]}")
+    return _decode(rows[0][0])
+
+
+async def is_unfinished(session: Session, id: str) -> bool:
+    return any(row[0] for row in await session.fetch(_IS_UNFINISHED, id))
+
+
+async def unfinished_redos(session: Session, partitions: list[int]) -> list[Redo]:
+    return [_decode(row[0]) for row in await session.fetch(_UNFINISHED_REDOS, partitions)]
+
+
+async def list_redos(session: Session, tenant: str, before: str | None, limit: int) -> list[Redo]:
+    """Newest first."""
+    return [_decode(row[0]) for row in await session.fetch(_LIST_REDOS, tenant, before or "g", limit)]
