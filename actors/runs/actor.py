@@ -211,6 +211,7 @@ class RunActor:
         if self._rows:
             for write, table, row in self._rows:
                 write(batch, table, row)
+                size += len(row[-1])
             self._rows = []
         if step.outbox:
             for message in step.outbox:

@@ -5,13 +5,17 @@ in the middle of an expression, and its further messages wait in its inbox. The 
 """
 
 import asyncio
+import logging
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from batonflow.schemas.errors import Unavailable
+from batonflow.schemas.errors import Refusal, Unavailable
 from batonflow.schemas.pausing import REST_SECONDS, SLICE_SECONDS, Worker, may_pause
 from batonflow.services.messaging.router import ReplyTo
+
+log = logging.getLogger(__name__)
 
 TURN_SECONDS = 0.25  # then a run takes no further step before it has committed, and heard its messages
 _BURST_SECONDS = 0.05  # for all runs together, in one round of the event loop
@@ -34,7 +38,7 @@ class Inbox:
         self.worker: Worker | None = None  # while a piece is paused, and the run's state is half changed
         self.waits_for_commit = False  # no new piece begins meanwhile
         self.spent_s = 0.0  # since its last commit
-        self.piece_s = 0.0  # of that, on the piece that is paused
+        self.piece_s = 0.0  # on the piece that is paused
 
 
 class Turns:
@@ -73,7 +77,11 @@ class Turns:
     def abandon(self, inbox: Inbox) -> None:
         if inbox.worker is not None:
             worker, inbox.worker = inbox.worker, None
-            worker.interrupt(Interrupted())
+            self._turn_ends_s = math.inf  # whatever it submits as it unwinds is to wait, as in any piece
+            try:
+                worker.interrupt(Interrupted())
+            finally:
+                self._turn_ends_s = None
         while inbox.waiting:
             inbox.waiting.popleft()[-1](Unavailable("the run is being loaded again"))
 
@@ -121,7 +129,14 @@ class Turns:
                 worker, inbox.worker = inbox.worker, None
                 self._switch(inbox, worker)
             elif inbox.waiting and not inbox.waits_for_commit:
-                self._switch(inbox, self._worker, *inbox.waiting.popleft())
+                self._begin_next(inbox, inbox.waiting.popleft())
             if inbox.waiting and not inbox.waits_for_commit:
                 self._line[inbox] = None
         return self._stopwatch() >= ends_s
+
+    def _begin_next(self, inbox: Inbox, piece: tuple[Work, Any, Any, ReplyTo]) -> None:
+        try:
+            self._switch(inbox, self._worker, *piece)
+        except Exception as error:  # its sender is no longer there to catch it, and the other runs are not to blame
+            log.exception("cannot handle %s", type(piece[2]).__name__)
+            piece[3](Refusal(f"the message cannot be handled: {error!r}"))

@@ -231,3 +231,17 @@ async def test_a_long_run_without_a_sound_snapshot_is_replayed_and_gets_one(stac
 
     await eventually(lambda: database.fetch("SELECT 1 FROM snapshot WHERE length(state) > 1"))
     assert await stack.run(run) == run and len(await all_visits(stack, run, node="pass")) == 9000
+
+
+@embedded_only
+async def test_work_that_fails_while_it_waits_its_turn_is_refused_alone(stack):
+    await stack.publish(chain(WAIT))
+    run, lease_session, answers = await stack.start(), stack.server.engine.lease_session, []
+    actor = runs_of(stack.server).actors[run["id"]]
+    actor.go_on()
+
+    actor.submit(lambda *_: 1 / 0, None, answers.append)
+
+    assert "ZeroDivisionError" in str((await eventually(lambda: answers))[0])
+    assert (await stack.act(run, "complete", "wait", wait=20))["status"] == "succeeded"
+    assert stack.server.engine.lease_session is lease_session
