@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from batonflow.protecting import state_folder
+
 log = logging.getLogger(__name__)
 
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}
@@ -22,11 +24,6 @@ class LocalServer(msgspec.Struct, frozen=True):
     url: str
     token: str
     pid: int
-
-
-def state_folder() -> Path:
-    base = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".local" / "state"
-    return Path(base) / "batonflow"
 
 
 def is_loopback(url: str) -> bool:

@@ -27,6 +27,7 @@ from batonflow.actors.alerts.notifier import Notifier
 from batonflow.actors.delays.delays import Delays
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.executor.probes import serve_probes
+from batonflow.actors.executor.survivors import Survivors
 from batonflow.actors.partitions.engine import Engine
 from batonflow.actors.partitions.service import ServiceFactory
 from batonflow.actors.resources.keeper import ResourceKeeper
@@ -40,8 +41,9 @@ from batonflow.connectors import interpreters
 from batonflow.connectors.base import ConnectorSettings
 from batonflow.monitor.health import Monitor
 from batonflow.parts import ServerParts
+from batonflow.protecting import protection_of
 from batonflow.schemas.errors import BadInput, Unavailable
-from batonflow.schemas.messages.servers import MeasureLoad, Presence, RefreshCatalog
+from batonflow.schemas.messages.servers import Drain, MeasureLoad, Presence, RefreshCatalog
 from batonflow.schemas.settings import DEFAULT_LISTEN, Settings
 from batonflow.services.app import App
 from batonflow.services.clock import Clock
@@ -93,11 +95,30 @@ class Server(ServerParts):
         self.clock = clock or Clock()
         self.monitor = Monitor(self)
         self._stopping = asyncio.Event()
+        self._draining = asyncio.Event()
         self._web = contextlib.AsyncExitStack()
 
     def stop(self) -> None:
         self.stopping = True
         self._stopping.set()
+
+    def drain(self) -> None:
+        """Take no new tasks, and stop when the last one is done, however long that takes."""
+        self._draining.set()
+
+    async def _drain_when_asked(self) -> None:
+        await self._draining.wait()
+        self.router.me.draining = True
+        if self.executor:
+            self.executor.stop_taking()
+            self.router.peers.say()
+            log.info("draining. It exits when its tasks are done, of which it has %d", self.router.me.busy)
+            await self.executor.finish_tasks()
+        self.stop()
+
+    async def _on_drain(self, message: Drain) -> int:
+        self.drain()
+        return self.router.me.busy
 
     async def run(self, *, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
         """Serve until stop() is called. If any loop dies, the whole server does."""
@@ -141,10 +162,13 @@ class Server(ServerParts):
         me = Presence(secrets.token_hex(6), list(settings.roles), _host(settings, work_folder), self.clock.now())
         me.public_url = settings.public_url and settings.public_url.rstrip("/")
         router = self.router = Router(bus, me)
-        loops: list[Loop] = [bus.run, router.run, router.peers.run]
+        loops: list[Loop] = [bus.run, router.run, router.peers.run, self._drain_when_asked]
+        router.serve(Drain, self._on_drain)
         if "executor" in settings.roles:
             self.executor = self._new_executor(work_folder)
-            loops.append(self._run_executor)
+            survivors = Survivors(self.executor)
+            resources.callback(survivors.close)
+            loops += [self._run_executor, survivors.run]
         if settings.roles != ("executor",):
             database = await self._connect_patiently(self.open_database)
             resources.push_async_callback(database.close)
@@ -159,6 +183,8 @@ class Server(ServerParts):
             await resources.enter_async_context(self._web)
             await self._listen()
         await router.join()
+        if self.executor:
+            await survivors.take_over_at_start()
         return loops
 
     async def _connect_patiently(self, connect: Callable[[], Awaitable[Opened]]) -> Opened:
@@ -204,7 +230,11 @@ class Server(ServerParts):
             tempfile.TemporaryFile(dir=work_folder).close()
         except OSError as error:
             raise BadInput(f"cannot use {work_folder} as the work folder: {error.strerror}") from None
-        connectors, me = ConnectorSettings(work_folder, self.settings.interpreters), self.router.me
+        settings, me = self.settings, self.router.me
+        protection = protection_of(settings, work_folder)
+        connectors = ConnectorSettings(
+            work_folder, settings.interpreters, protection, me.server, not settings.stop_scripts
+        )
         me.pools, me.slots = list(self.settings.pools), self.settings.slots
         me.offers = sorted(interpreters.available(connectors))
         return Executor(self.settings, connectors, self.router)
@@ -302,7 +332,7 @@ class Server(ServerParts):
         async with anyio.create_task_group() as group:
             group.start_soon(self._hand_over, drained)
             if self.executor:
-                await self.executor.drain()
+                await self.executor.wind_down()
             drained.set()
         if self.router.peers.others:
             await self._web.aclose()  # while the bus still carries the answers to its last requests

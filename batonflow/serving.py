@@ -12,9 +12,13 @@ from typing import NoReturn, TypeVar
 
 import anyio
 
+from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.script import ScriptConnector
 from batonflow.local_servers import advertised
 from batonflow.monitor.logs import set_up_logging
+from batonflow.protecting import hide_secrets_in_command_line
 from batonflow.schemas.errors import Refusal, Unavailable
+from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.settings import Settings
 from batonflow.server import Server
 from batonflow.services.access.accounts import on_server_start
@@ -46,6 +50,7 @@ def serve(settings: Settings) -> None:
     for name in [name for name in os.environ if name.startswith("BATONFLOW_")]:
         del os.environ[name]  # no child process inherits them
     _allow_more_open_files()
+    hide_secrets_in_command_line(settings)
     run_async(lambda: _serve(settings))
 
 
@@ -66,11 +71,23 @@ async def _serve(settings: Settings) -> None:
             await group.start(server.run)
             if "api" in settings.roles:
                 advertisement.enter_context(advertised(server.bound_url, server.settings.token))
+            await _prepare_scripts(server)
             # What start-up built lives for ever, and most other objects die by reference count.
             gc.freeze()
             gc.set_threshold(50_000, 20, 20)
             await _greet(server)
     log.info("stopped")
+
+
+async def _prepare_scripts(server: Server) -> None:
+    """Starting a supervisor shows at once whether scripts can be confined, and spares the first script the wait."""
+    if server.executor and isinstance(scripts := server.executor.connectors["script"], ScriptConnector):
+        if server.settings.unconfined_scripts:
+            log.warning("tenant default's scripts are not confined. They can reach this server's files")
+        try:
+            await scripts.supervisors.of(DEFAULT_TENANT)
+        except TaskFailed as error:
+            log.error("no script can run: %s", error)
 
 
 def _stop_on_signals(server: Server) -> None:
@@ -90,6 +107,8 @@ def _stop_on_signals(server: Server) -> None:
     for name in ("SIGINT", "SIGTERM", "SIGBREAK"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), on_signal)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGUSR1, lambda *_: loop.call_soon_threadsafe(server.drain))
 
 
 def _exit_at_once() -> NoReturn:

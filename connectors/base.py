@@ -1,17 +1,23 @@
 """The contract between an executor and a connector."""
 
-from collections.abc import Mapping
+import os
+import sys
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, BinaryIO, Generic, TypeVar
 
 import msgspec
 
+from batonflow.connectors.protection import Protection, files_of_url, runs_folder
 from batonflow.schemas.connections import Connection
+from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.schemas.values import Variables
 
 Inputs = TypeVar("Inputs")
+PathCheck = Callable[[str | Path], None]
+"""Raises TaskFailed for a local path that the work must not reach."""
 
 
 class TaskFailed(Exception):
@@ -26,12 +32,36 @@ class OutcomeLost(Exception):
     """The work may or may not have happened, as when a request went out and no reply came."""
 
 
+def timed_out(timeout_ms: int) -> str:
+    return f"it timed out after {timeout_ms / 1000:g} s"
+
+
 @dataclass(frozen=True)
 class ConnectorSettings:
     """What connectors need of the server's settings."""
 
     work_folder: Path
     interpreters: Mapping[str, list[str]] = field(default_factory=dict)  # configured, beyond the built-in ones
+    protection: Protection = field(default_factory=Protection)
+    server: str = ""  # its id, which names its folder in the scripts' spool
+    scripts_outlive: bool = False  # the server
+
+    def make_runs_folder(self, tenant: str) -> Path:
+        """The folder that holds the folders of a tenant's runs."""
+        folder = runs_folder(self.work_folder, tenant)
+        mode = 0o711 if self.protection.run_as else 0o700
+        for each in (self.work_folder, *([folder.parent, folder] if folder != self.work_folder else [])):
+            each.mkdir(mode, parents=True, exist_ok=True)
+        return folder
+
+    def check_path(self, path: str | Path, tenant: str) -> None:
+        """Raises TaskFailed if the path leads to something that this tenant's work must not reach."""
+        if "\0" not in str(path) and self.protection.forbids(path, self.work_folder, tenant):
+            raise TaskFailed(f"{path} belongs to the server or to another tenant", "forbidden_path")
+
+    def check_connection(self, connection: Connection, tenant: str) -> None:
+        for path in files_of_url(connection.url):
+            self.check_path(path, tenant)
 
 
 class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
@@ -51,6 +81,12 @@ class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
     # Whom a message missed although the task succeeded. It raises an alert.
     undelivered: str | None = None
     workspace: Path | None = None  # the folder that the executor has made ready for it
+    spool_file: Path | None = None  # a script's log and outcome, which the executor removes once the run has them
+    left_running: bool = False  # the executor is going, and the cancellation that follows must not stop a script
+
+    @property
+    def tenant(self) -> str:
+        return str(self.assignment.run.get("tenant") or DEFAULT_TENANT)
 
     async def log(self, text: str) -> None:
         """Add to the node's log. The executor masks secrets, bounds the size and waits when the store is behind.
@@ -58,11 +94,32 @@ class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
         Work outside a run, such as a probe or an alert, has no log.
         """
 
+    async def log_piece(self, text: str) -> None:
+        """Add masked text as one piece, which replaces itself if the next executor sends it again."""
+        await self.log(text)
+
+    async def handover(self) -> Any:
+        """What the next executor needs to finish this task. It holds no secret."""
+
+    def check_path(self, path: str | Path) -> None:
+        """Call it for each local file that the node names. `will_write` and `select_own` do."""
+        self.settings.check_path(path, self.tenant)
+
+    def open_to_send(self, path: str) -> BinaryIO:
+        """It checks the file that it has opened, as a script could put a link in its place at any time."""
+        file = open(path, "rb")  # noqa: SIM115
+        try:
+            self.check_path(os.path.realpath(f"/proc/self/fd/{file.fileno()}") if sys.platform == "linux" else path)
+        except TaskFailed:
+            file.close()
+            raise
+        return file
+
     def folder(self) -> Path:
         """Where relative paths lie. It has the run's files, as this task should see them."""
         if self.workspace:
             return self.workspace
-        folder = self.settings.work_folder / str(self.assignment.run["folder"])
+        folder = self.settings.make_runs_folder(self.tenant) / str(self.assignment.run["folder"])
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 
@@ -71,7 +128,8 @@ class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
         return True
 
     async def will_write(self, file: Path) -> None:
-        """Raises TaskFailed if a parallel pass writes that very file too."""
+        """Raises TaskFailed if the file is forbidden, or a parallel pass writes that very file too."""
+        self.check_path(file)
 
 
 class Connector:

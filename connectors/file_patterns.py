@@ -15,7 +15,7 @@ from datetime import UTC, datetime
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, Literal, Protocol
 
-from batonflow.connectors.base import Task, TaskFailed
+from batonflow.connectors.base import PathCheck, Task, TaskFailed
 
 MAX_FILES = 1_000_000  # in one folder, and in one selection
 MAX_FOLDER_DEPTH = 32
@@ -165,9 +165,13 @@ def _check_name(name: str, folder: str) -> None:
 class _Disk:
     """A Tree that blocks and never suspends."""
 
+    def __init__(self, check: PathCheck) -> None:
+        self._check = check
+
     async def stat(self, path: str) -> Entry | None:
         if "\0" in path:
             raise FileError(f"the path {path!r} holds a NUL character", "bad_path")
+        self._check(path)
         try:
             found = os.stat(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -176,6 +180,7 @@ class _Disk:
         return Entry(os.path.basename(path), kind, found.st_size, datetime.fromtimestamp(found.st_mtime, UTC))
 
     async def entries(self, folder: str) -> list[Entry]:
+        self._check(folder)
         # Calling a file a link puts off its stat until its name has matched.
         with os.scandir(folder) as listing:
             return [Entry(each.name, "folder" if each.is_dir(follow_symlinks=False) else "link") for each in listing]
@@ -184,12 +189,12 @@ class _Disk:
         return with_slashes(os.path.realpath(folder))
 
 
-def select_local(pattern: str, folder: Path) -> Selection:
+def select_local(pattern: str, folder: Path, check: PathCheck) -> Selection:
     """`select` on this host's disks. It blocks, and raises TaskFailed."""
     pattern = with_slashes(pattern)
     base = "" if PurePath(pattern).is_absolute() else folder.as_posix()
     try:
-        select(_Disk(), base, pattern).send(None)
+        select(_Disk(check), base, pattern).send(None)
     except StopIteration as finished:
         selection: Selection = finished.value
         return selection
@@ -200,14 +205,14 @@ def select_local(pattern: str, folder: Path) -> Selection:
     raise AssertionError("reading a disk never suspends")
 
 
-def find_local(pattern: str, folder: Path = Path()) -> list[FileInfo]:
+def find_local(pattern: str, folder: Path = Path(), check: PathCheck = lambda path: None) -> list[FileInfo]:
     """The local files that `pattern` names; a relative one starts from `folder`. It blocks, so call it in a thread."""
-    return select_local(pattern, folder).files
+    return select_local(pattern, folder, check).files
 
 
 def select_own(task: Task[Any], pattern: str, missing_ok: bool = False) -> Selection:
     """`select_local`, without what other passes of a loop wrote. It blocks, and raises TaskFailed."""
-    selection = select_local(pattern, task.folder())
+    selection = select_local(pattern, task.folder(), task.check_path)
     own = [file for file in selection.files if task.may_send(file.path, selection.single)]
     if selection.files and not own and not missing_ok:
         raise TaskFailed(

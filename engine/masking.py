@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote, urlsplit
 
 MASK = "******"
+HIDDEN_IN_RESULT = "the result held a secret, which is hidden there"
 SHORTEST_PART = 4  # of a secret, that is worth hiding
 _SHORTEST_TOKEN = 8
 _SHORTEST_PLAIN_TOKEN = 16  # of letters alone or digits alone, as words and account numbers are
@@ -54,7 +55,8 @@ class Mask:
         return self.text(text[:cut])
 
     def end_of_stream(self) -> str:
-        return self.text(self._held_back)
+        text, self._held_back = self._held_back, ""
+        return self.text(text)
 
 
 class DataMask:

@@ -30,6 +30,11 @@ class ServerView(msgspec.Struct):
     slots: int
     busy: int
     runs: int | None  # in memory; null for a server that is no engine or did not answer
+    draining: bool = False
+
+
+class Draining(msgspec.Struct):
+    busy: int  # the tasks that it has yet to finish
 
 
 class PoolView(msgspec.Struct):

@@ -37,6 +37,10 @@ class Settings:
     shared_storage: str | None = None  # executors that give the same name here see the same files
     interpreters: dict[str, list[str]] = field(default_factory=dict)
     work_folder: Path | None = None  # holds the runs' folders; the default is inside `data`
+    hide: tuple[Path, ...] = ()  # further files and folders that no task may reach
+    run_as: str | None = None
+    unconfined_scripts: bool = False
+    stop_scripts: bool = False  # with the server, rather than leave them to the next one
     log_format: str = "text"
     log_level: str = "info"
 

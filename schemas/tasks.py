@@ -71,3 +71,4 @@ class TaskAssignment(msgspec.Struct, array_like=True, gc=False):
     result_reads: tuple[str, ...] = (WHOLE_RESULT,)  # a flaw in any other field does not fail the task
     files: FileAccess | None = None  # if it touches files
     declared_as_text: list[str] | None = None  # parameters for which a script's `600519` is not a number
+    connections: dict[str, Connection] | None = None  # those that a script borrows, by name

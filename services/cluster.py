@@ -4,8 +4,9 @@ import asyncio
 from collections import Counter
 
 from batonflow.engine.timestamps import iso
-from batonflow.schemas.cluster import ClusterView, Load, PoolView, QueueView, ServerView
-from batonflow.schemas.messages.servers import MeasureLoad, Presence
+from batonflow.schemas.cluster import ClusterView, Draining, Load, PoolView, QueueView, ServerView
+from batonflow.schemas.errors import NotFound
+from batonflow.schemas.messages.servers import Drain, MeasureLoad, Presence
 from batonflow.schemas.tasks import Queue
 from batonflow.services.context import Context
 
@@ -35,6 +36,14 @@ async def read_cluster(ctx: Context) -> ClusterView:
     )
 
 
+async def drain_server(ctx: Context, server: str) -> Draining:
+    """Have a server finish its tasks, take no more, and exit."""
+    router = ctx.app.router
+    if server not in (each.server for each in router.peers.everyone()):
+        raise NotFound(f"there is no server {server}. `batonflow cluster` lists them")
+    return Draining(await router.ask(Drain(), 5, server))
+
+
 def _server_view(server: Presence, load: Load | None) -> ServerView:
     return ServerView(
         server.server,
@@ -48,6 +57,7 @@ def _server_view(server: Presence, load: Load | None) -> ServerView:
         server.slots,
         server.busy,
         load.runs if load else None,
+        server.draining,
     )
 
 

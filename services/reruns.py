@@ -124,6 +124,6 @@ async def _rewind_for(app: App, earlier: Run, repeated: set[int]) -> tuple[FileR
     server = next((peer.server for peer in peers if "executor" in peer.roles and peer.host == owner.host), None)
     if server and any(may_touch_files(earlier.visits[visit].node) for visit in repeated):
         with contextlib.suppress(Unavailable):
-            if problem := await app.router.ask(CheckRewind(rewind), 0, server):
+            if problem := await app.router.ask(CheckRewind(rewind, earlier.spec.tenant), 0, server):
                 raise Conflict(f"cannot rerun: {problem}")
     return rewind, owner.host

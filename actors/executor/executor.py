@@ -11,6 +11,7 @@ import anyio
 import msgspec
 
 from batonflow.actors.background import Background
+from batonflow.actors.executor import handover
 from batonflow.actors.executor.files import RunFiles
 from batonflow.actors.executor.logs import LogSender
 from batonflow.actors.executor.pulling import Puller
@@ -48,15 +49,17 @@ class Executor:
         self.connectors = Connectors(connector_settings)
         self.puller = Puller(router, self.slots, self.claim_announced)
         self._settings = settings
-        self._files = RunFiles(connector_settings.work_folder, router, self.background)
+        self.files = RunFiles(connector_settings, router, self.background)
         self._open_log = functools.partial(LogSender, executor=self.id, router=router, background=self.background)
         self._loop = asyncio.get_running_loop()
         self._held: dict[str, Work] = {}  # by claim, until its result is acknowledged
+        self.taken_up: dict[str, Work] = {}  # by slot: the scripts of earlier executors
+        self.leaves_scripts = connector_settings.scripts_outlive  # running, when it stops
         self._unstarted: deque[Work] = deque()
         self._workers_starting = 0
         self._claim_timeout_seconds = settings.claim_timeout
         router.serve(StopWork, self._stop_work)
-        router.serve(CheckRewind, self._files.check)
+        router.serve(CheckRewind, self.files.check)
 
     def start(self, assignment: TaskAssignment, assigned_at_s: float, deliver: Deliver | None = None) -> None:
         """The assignment is committed, and has a slot."""
@@ -134,6 +137,8 @@ class Executor:
             result = await self._perform(work, worker)
             if work.log_sender:
                 await work.log_sender.close()
+            if work.spool_file:
+                handover.note_result(work.spool_file, result)
             holder = self.slots.give_back(result.claim)
             if work.deliver:
                 work.deliver(result, functools.partial(self._result_answered, result))
@@ -154,10 +159,10 @@ class Executor:
             if type(work.inputs) is dict:  # they have crossed the wire
                 work.inputs = msgspec.convert(work.inputs, NODE_TYPES[assignment.node_type])
             if assignment.files:
-                return work.succeeded(await self._files.run(work, self.connectors[assignment.node_type].run))
+                return work.succeeded(await self.files.run(work, self.connectors[assignment.node_type].run))
             return work.succeeded(await self.connectors[assignment.node_type].run(work))
         except (Exception, asyncio.CancelledError) as error:
-            if worker.cancelling() > bool(work.stopping):
+            if worker.cancelling() > bool(work.stopping) or work.left_running:
                 raise asyncio.CancelledError from None  # the server itself is going
             return work.ended_by(error)
         finally:
@@ -173,7 +178,8 @@ class Executor:
 
     def _result_answered(self, result: TaskResult, answer: Any) -> None:
         if answer is None or isinstance(answer, NotFound):
-            self._held.pop(result.claim, None)
+            if (work := self._held.pop(result.claim, None)) and work.spool_file:
+                handover.forget(work.spool_file)
         else:
             self._retry(answer, functools.partial(self._send_result, result))
 
@@ -182,7 +188,7 @@ class Executor:
 
     def _both_answered(self, message: ResultAndClaim, asked_at_s: float, answer: Any) -> None:
         if type(answer) is TaskAssignment:
-            del self._held[message.report.claim]
+            self._result_answered(message.report, None)
             self.start(answer, asked_at_s)
         elif isinstance(answer, Unavailable | Overloaded):
             self._retry(answer, functools.partial(self._send_result_and_claim, message))
@@ -199,16 +205,22 @@ class Executor:
         try:
             await self.background.watch()
         finally:
+            for work in self._left_at_exit():
+                work.left_running = True
             await self.background.close()
             with anyio.move_on_after(5, shield=True):
                 for connector in self.connectors.values():
                     await connector.close()
 
+    @property
+    def heartbeat_seconds(self) -> float:
+        return self._claim_timeout_seconds / _HEARTBEATS_PER_TIMEOUT
+
     async def _keep_claims_alive(self) -> None:
         while True:
             timeouts = [server.claim_timeout for server in self.router.peers.everyone() if "engine" in server.roles]
             self._claim_timeout_seconds = min(timeouts, default=self._claim_timeout_seconds)
-            await asyncio.sleep(min(self._claim_timeout_seconds / _HEARTBEATS_PER_TIMEOUT, 2 if timeouts else 0.1))
+            await asyncio.sleep(min(self.heartbeat_seconds, 2 if timeouts else 0.1))
             self._send_heartbeats()  # in a frame of its own, so that an idle server holds on to no task or run
 
     def _send_heartbeats(self) -> None:
@@ -217,25 +229,37 @@ class Executor:
             work.heartbeats += 1
             if work.heartbeats > 1:  # most tasks are over by then
                 heartbeat = Heartbeat(work.assignment.run_id, work.assignment.visit, self.id, work.assignment.claim)
-                self.router.send(heartbeat, functools.partial(_heartbeat_answered, work))
+                self.router.send(heartbeat, work.heartbeat_answered)
 
     def stop_taking(self) -> None:
         self.router.me.slots, self.router.me.pools = 0, []
 
-    async def drain(self) -> None:
-        """Give running tasks the grace period, then stop them, and deliver every result."""
+    def has_tasks(self) -> bool:
+        return bool(self._held or self.router.me.busy)
+
+    async def finish_tasks(self) -> None:
+        while self.has_tasks():
+            await asyncio.sleep(0.05)
+
+    async def wind_down(self) -> None:
+        """Give running tasks the grace period, then stop them, and deliver every result. Scripts may be left."""
         await self._idle_within(self._settings.grace)
-        for work in self._held.values():
+        for work in {*self._held.values(), *self.taken_up.values()}.difference(self._left_at_exit()):
             work.stop()
         await self._idle_within(15)
+
+    def _left_at_exit(self) -> list[Work]:
+        """One that has yet to start is left too, and the next executor says that it never did."""
+        if not self.leaves_scripts:
+            return []
+        own = [work for work in self._held.values() if work.worker and work.assignment.node_type == "script"]
+        return own + list(self.taken_up.values())
 
     async def _idle_within(self, seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while self._held or self.router.me.busy:
+                while max(len(self._held) + len(self.taken_up), self.router.me.busy) > self._count_unawaited():
                     await asyncio.sleep(0.01)
 
-
-def _heartbeat_answered(work: Work, answer: Any) -> None:
-    if answer is False:
-        work.stop()
+    def _count_unawaited(self) -> int:
+        return sum(not work.stopping for work in self._left_at_exit())

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import math
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
@@ -12,9 +13,11 @@ import msgspec
 
 from batonflow.actors.background import Background, stop_if_cancelled
 from batonflow.actors.executor.work import FileGuard, Work
-from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
 from batonflow.connectors.excerpt import excerpt
+from batonflow.connectors.protection import runs_folder
 from batonflow.schemas.errors import Refusal
+from batonflow.schemas.files import HISTORY_SUFFIX, FileRewind
 from batonflow.schemas.messages.files import CheckRewind, NoteFiles
 from batonflow.schemas.nodes.script import ScriptInputs
 from batonflow.schemas.values import decode_json, encode_json
@@ -22,9 +25,10 @@ from batonflow.services.messaging.router import Router, ignore
 from batonflow.storage.run_files import rewinding, script_hints
 from batonflow.storage.run_files.folder import Folder, Use
 from batonflow.storage.run_files.history import History
-from batonflow.storage.run_files.locks import FileLock
+from batonflow.connectors.file_lock import FileLock
 from batonflow.storage.run_files.records import FilesLost
 from batonflow.storage.run_files.versions import apart
+from batonflow.storage.run_files.workspace import Workspace
 
 _IDLE_SECONDS = 5
 _PATIENCE_SECONDS = 60
@@ -54,18 +58,30 @@ class _Open:
 class RunFiles:
     """The run folders that this executor's tasks are using."""
 
-    def __init__(self, work_folder: Path, router: Router, background: Background) -> None:
-        self._work_folder = work_folder.absolute()
+    def __init__(self, settings: ConnectorSettings, router: Router, background: Background) -> None:
+        self._settings = settings
         self._router = router
         self._background = background
         self._open: dict[str, _Open] = {}
 
     async def check(self, message: CheckRewind) -> str:
         try:
-            await asyncio.to_thread(rewinding.check, self._work_folder, message.rewind)
+            runs = await asyncio.to_thread(self._runs_folder, message.tenant, None, message.rewind)
+            await asyncio.to_thread(rewinding.check, runs, message.rewind)
         except FilesLost as error:
             return str(error)
         return ""
+
+    def _runs_folder(self, tenant: str, name: str | None, rewind: FileRewind | None) -> Path:
+        """Earlier versions kept every tenant's folders together. Those that are needed move to the tenant's own."""
+        runs, names = self._settings.make_runs_folder(tenant), [name] if name else []
+        while rewind:
+            names, rewind = [*names, rewind.folder], rewind.earlier
+        for each in names if runs != self._settings.work_folder else ():
+            for entry in (each, each + HISTORY_SUFFIX):
+                with contextlib.suppress(FileNotFoundError):
+                    (self._settings.work_folder / entry).rename(runs / entry)
+        return runs
 
     async def run(self, work: Work, connector: Callable[[Work], Awaitable[Any]]) -> Any:
         name = str(work.assignment.run["folder"])
@@ -75,11 +91,12 @@ class RunFiles:
         try:
             assignment = work.assignment
             assert assignment.files
-            source = _source(work, self._work_folder / name)
+            runs = runs_folder(self._settings.work_folder, work.tenant)
+            source = work.source = _source(work, runs / name)
             in_turn = bool(apart(assignment.files.place.lane)) and script_hints.takes_turns(source)
             is_script = isinstance(work.inputs, ScriptInputs)
             use = Use(assignment.files, (assignment.run_id, assignment.attempt), is_script, source, in_turn)
-            async with self._script_turn(name, opened) if in_turn else contextlib.nullcontext():
+            async with self._script_turn(work.tenant, name, opened) if in_turn else contextlib.nullcontext():
                 return await self._run(name, opened, use, work, connector)
         finally:
             opened.users -= 1
@@ -87,9 +104,9 @@ class RunFiles:
                 self._background.spawn(self._close_if_idle(name, opened, opened.uses))
 
     @contextlib.asynccontextmanager
-    async def _script_turn(self, name: str, opened: _Open) -> AsyncIterator[None]:
+    async def _script_turn(self, tenant: str, name: str, opened: _Open) -> AsyncIterator[None]:
         """A script's own lock would hold only its own copy of the file."""
-        history = History(self._work_folder, name).path
+        history = History(self._runs_folder(tenant, name, None), name).path
         history.mkdir(0o700, parents=True, exist_ok=True)
         lock = FileLock(history / "script-turn")
         async with opened.script_turn:
@@ -106,9 +123,10 @@ class RunFiles:
         async with opened.door, opened.turn:
             try:
                 if opened.folder is None:
-                    opened.folder = Folder(self._work_folder, name, await self._note(name, 0))
-                folder = opened.folder
-                workspace = await _in_thread(folder.enter, use)
+                    facts = await self._note(name, 0, math.inf if work.loan else _PATIENCE_SECONDS)
+                    opened.folder = Folder(self._runs_folder(work.tenant, name, facts.rewind), name, facts)
+                folder, use.resumed = opened.folder, work.loan
+                workspace = await _in_thread(self._enter, folder, use)
             except (FilesLost, OSError) as error:
                 await opened.forget()
                 if isinstance(error, FilesLost):
@@ -116,6 +134,7 @@ class RunFiles:
                 raise TaskFailed(f"cannot prepare the run's files: {error}", "not_started") from None
         context, rewind = folder.main.root, folder.facts.rewind
         leave = functools.partial(folder.leave, use, workspace)
+        work.loan = folder.loan(use, workspace) if use.is_script else None
 
         async def claim(path: str) -> None:
             async with opened.turn:
@@ -131,7 +150,7 @@ class RunFiles:
             names = [name] * (workspace.root != context) + (rewind.aliases if rewind else [])
             if names:
                 _point_inputs(work, [context.with_name(each) for each in names], workspace.root)
-            if hidden := excerpt(", ".join(sorted(workspace.hidden)), None):
+            if not use.resumed and (hidden := excerpt(", ".join(sorted(workspace.hidden)), None)):
                 await work.log(f"Hidden, as an earlier pass exported or downloaded them: {hidden}\n")
             result = await connector(work)
             if workspace.root != context:
@@ -139,6 +158,9 @@ class RunFiles:
             if left_out := excerpt(", ".join(sorted(guard.left_out)), None):
                 await work.log(f"Left out, as other passes or branches wrote them: {left_out}\n")
         except BaseException as error:
+            if work.left_running and isinstance(error, asyncio.CancelledError):
+                folder.abandon(use, workspace)
+                raise
             try:
                 await self._leave(name, opened, folder, leave)
             except TaskFailed as cause:  # its own error says more, unless it choked on a contested file
@@ -146,7 +168,24 @@ class RunFiles:
                     raise
             raise
         await self._leave(name, opened, folder, leave)
+        if use.unwatched:
+            raise OutcomeLost(
+                f"the script ended well, but its executor restarted meanwhile and cannot tell whether it read "
+                f"{use.unwatched[0]}, which another pass or branch wrote"
+            )
         return result
+
+    def _enter(self, folder: Folder, use: Use) -> Workspace:
+        if use.resumed:
+            return folder.resume(use, use.resumed)
+        workspace = folder.enter(use)
+        if use.is_script and (user := self._settings.protection.run_as):
+            try:
+                folder.give_to(user, workspace)
+            except OSError:
+                folder.abandon(use, workspace)
+                raise
+        return workspace
 
     async def _leave(self, name: str, opened: _Open, folder: Folder, leave: Callable[[], None]) -> None:
         async def in_turn() -> int:
@@ -171,9 +210,9 @@ class RunFiles:
                     await self._note(name, records)
             facts.records = max(facts.records, records)
 
-    async def _note(self, name: str, records: int) -> Any:
+    async def _note(self, name: str, records: int, patience: float = _PATIENCE_SECONDS) -> Any:
         try:
-            return await self._router.ask(NoteFiles(name, records), _PATIENCE_SECONDS)
+            return await self._router.ask(NoteFiles(name, records), patience)
         except Refusal as refusal:
             raise TaskFailed(f"cannot ask run {name} about its files: {refusal}", "not_started") from None
 
@@ -205,10 +244,11 @@ def _source(work: Work, context: Path) -> str:
     if not isinstance(inputs, ScriptInputs):
         return ""
     source = work.assignment.snippet or inputs.source or ""
-    if work.assignment.files and work.assignment.files.place.lane:
+    if work.assignment.files and work.assignment.files.place.lane and not work.loan:
         for file in {inputs.file} if inputs.file else set(_SCRIPT_FILE.findall(source)):
-            with contextlib.suppress(OSError, ValueError):  # the script itself will say what is wrong
+            with contextlib.suppress(OSError, ValueError, TaskFailed):  # the script itself will say what is wrong
                 if (path := context / (inputs.cwd or "") / file).is_file():
+                    work.check_path(path)
                     source += "\n" + path.read_text("utf-8", "replace")
     return source
 

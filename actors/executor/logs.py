@@ -21,7 +21,9 @@ _PAUSE_SECONDS = 0.05  # gathers a chatty task's lines into fewer rows
 class LogSender:
     """Masks secrets in a log, bounds its size, and sends it in chunks."""
 
-    def __init__(self, assignment: TaskAssignment, executor: str, router: Router, background: Background) -> None:
+    def __init__(
+        self, assignment: TaskAssignment, executor: str, router: Router, background: Background, sequence: int = 0
+    ) -> None:
         self._assignment = assignment
         self._executor = executor
         self._router = router
@@ -30,7 +32,7 @@ class LogSender:
         self._unsent: list[str] = []
         self._unsent_size = 0
         self._bytes = 0
-        self._sequence = 0
+        self._sequence = sequence
         self._hurry = asyncio.Event()
         self._sender: asyncio.Task[None] | None = None
 
@@ -38,6 +40,17 @@ class LogSender:
         self._add(self._mask.stream(text) if self._mask else text)
         if self._unsent_size > _MOST_UNSENT_CHARACTERS:
             await self._sent()
+
+    async def write_piece(self, text: str) -> None:
+        """Text that is masked already. It is sent alone, so the same pieces always make the same chunks."""
+        await self._sent()
+        self._add(text)
+        await self._sent()
+
+    async def flush(self) -> int:
+        """Return the number of the last chunk."""
+        await self.close()
+        return self._sequence
 
     def note(self, line: str) -> None:
         """A line of the executor's own."""

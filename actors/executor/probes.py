@@ -1,6 +1,7 @@
 """Read-only checks for admission. They take no slot, so waiting runs never keep others from their work."""
 
 import asyncio
+import functools
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -35,8 +36,12 @@ class _Prober:
         mask = Mask([*bound, *(getattr(probe.connection, field, None) or "" for field in SECRET_FIELDS)], bound)
         try:
             async with asyncio.timeout(probe.wait), self._room:
+                settings = self._executor.connectors.settings
+                if probe.connection:
+                    settings.check_connection(probe.connection, probe.tenant)
                 if isinstance(probe, ConditionProbe):
-                    return await KINDS[probe.condition_type].probe(probe.arguments, probe.connection, probe.name)
+                    check = functools.partial(settings.check_path, tenant=probe.tenant)
+                    return await KINDS[probe.condition_type].probe(probe.arguments, probe.connection, probe.name, check)
                 if isinstance(probe, SqlProbe):
                     rows = normalise(await self._query(probe))
                     return DataMask(bound).value(rows) if bound else rows
@@ -59,7 +64,7 @@ class _Prober:
         inputs = SqlInputs(connection=probe.name, sql=probe.sql, limit=probe.limit)
         if not inputs.safe_to_repeat():
             raise BadInput("it only reads, so it must be a select")
-        assignment = TaskAssignment("", 0, 0, "", "", "sql", inputs, "", probe.run)
+        assignment = TaskAssignment("", 0, 0, "", "", "sql", inputs, "", probe.run | {"tenant": probe.tenant})
         assignment.variables, assignment.secrets = probe.variables, probe.secrets
         assignment.connection = probe.connection
         return await self._executor.connectors["sql"].run(Task(assignment, inputs, self._executor.connectors.settings))

@@ -28,7 +28,11 @@ class Slots:
             return None
         if me.busy >= self._open_to_all and not may_take(self.held, tenant, tree):
             return None
-        me.busy += 1
+        return self.occupy(tenant, tree)
+
+    def occupy(self, tenant: str, tree: str) -> str:
+        """For work that is running already, whether or not there is room."""
+        self._me.busy += 1
         note_taken(self.held, tenant, tree)
         claim = self._new_claim()
         self._holders[claim] = tenant, tree

@@ -6,9 +6,12 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
+
+from batonflow.actors.executor.handover import Handover
 from batonflow.actors.executor.logs import LogSender
-from batonflow.connectors.base import OutcomeLost, Task, TaskFailed
-from batonflow.engine.masking import DataMask, Mask
+from batonflow.connectors.base import OutcomeLost, Task, TaskFailed, timed_out
+from batonflow.engine.masking import HIDDEN_IN_RESULT, DataMask, Mask
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.files import Lane
 from batonflow.schemas.messages.tasks import TaskResult
@@ -16,6 +19,7 @@ from batonflow.schemas.tasks import ROLLED_BACK, Outcome, TaskAssignment
 from batonflow.schemas.values import normalise
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.run_files.folder import contested
+from batonflow.storage.run_files.resuming import Loan
 from batonflow.storage.run_files.versions import Versions, apart, are_rivals, is_contested
 
 Deliver = Callable[[TaskResult, ReplyTo], None]
@@ -77,16 +81,32 @@ class Work(Task[Any], kw_only=True):
     heartbeats: int = 0
     files: FileGuard | None = None
     is_timed: bool = True
+    source: str = ""  # a script's
+    loan: Loan | None = None  # of a script's workspace
+    on_stop: Callable[[], None] | None = None
 
     def may_send(self, file: str, named: bool) -> bool:
         return self.files is None or self.files.may_send(file, named)
 
     async def will_write(self, file: Path) -> None:
+        self.check_path(file)
         if self.files:
             await self.files.will_write(file)
 
     async def log(self, text: str) -> None:
         await self._log_sender().write(text)
+
+    async def log_piece(self, text: str) -> None:
+        await self._log_sender().write_piece(text)
+
+    async def close_log(self) -> None:
+        if self.log_sender:
+            await self.log_sender.close()
+
+    async def handover(self) -> Any:
+        given, sequence = self.assignment, await self.log_sender.flush() if self.log_sender else 0
+        whose = given.run_id, given.visit, given.attempt, given.claim, given.node_id
+        return msgspec.to_builtins(Handover(*whose, given.run, given.files, self.source, self.loan, sequence))
 
     def _log_sender(self) -> LogSender:
         self.log_sender = self.log_sender or self.open_log(self.assignment)
@@ -97,6 +117,12 @@ class Work(Task[Any], kw_only=True):
             self.stopping = reason
             if self.worker:
                 self.worker.cancel()
+            if self.on_stop:
+                self.on_stop()
+
+    def heartbeat_answered(self, answer: Any) -> None:
+        if answer is False:
+            self.stop()
 
     def set_timer(self) -> None:
         if self.worker and self.is_timed and self.assignment.timeout_ms and not self.timer:
@@ -122,7 +148,7 @@ class Work(Task[Any], kw_only=True):
                     [message.result, message.outputs, message.locals]
                 )
                 if mask.has_hidden:
-                    self._log_sender().note("the result held a secret, which is hidden there")
+                    self._log_sender().note(HIDDEN_IN_RESULT)
         return message
 
     def ended_by(self, error: BaseException) -> TaskResult:
@@ -133,7 +159,7 @@ class Work(Task[Any], kw_only=True):
         elif isinstance(error, OutcomeLost):
             outcome = "lost"
         elif isinstance(error, asyncio.CancelledError) and self.stopping == "timeout":
-            code, text = "timeout", f"it timed out after {(self.assignment.timeout_ms or 0) / 1000:g} s"
+            code, text = "timeout", timed_out(self.assignment.timeout_ms or 0)
         elif isinstance(error, asyncio.CancelledError):
             in_doubt = self.in_doubt and not (self.stopping == "stop" and self.inputs.only_reads())
             outcome, text = "lost" if in_doubt else "cancelled", "it was stopped before it finished"

@@ -2,6 +2,8 @@
 
 import functools
 
+from msgspec.structs import replace
+
 from batonflow.actors.runs.stored_inputs import READING_PARAMETERS, take_stored_inputs
 from batonflow.engine.derived_secrets import derived_values
 from batonflow.engine.inputs import expressions_naming, names_read
@@ -84,12 +86,22 @@ class Assignments:
             assignment.snippet = find_snippet(self._app.catalog, spec.tenant, reference, spec.snippet_edition).text
         if spec.secrets:
             self._give_secrets(assignment, run, inputs)
+        if names := inputs.borrowed_connections():
+            self._lend(assignment, spec.tenant, names)
         if spec.tenant != DEFAULT_TENANT:
             task = _task_of(assignment, run)
             uses_host = task.touches_files or bool(
                 assignment.connection and assignment.connection.url.startswith("sqlite:")
             )
             check_pool(self._app.catalog, spec.tenant, task.pool or self.pool(spec.tenant, spec.job), uses_host)
+
+    def _lend(self, assignment: TaskAssignment, tenant: str, names: list[str]) -> None:
+        """The script sees their passwords, so those are hidden like the secrets that it names."""
+        lent = {name: unsealed_connection(self._app.catalog, self._app.vault, tenant, name) for name in names}
+        assignment.connections = {name: replace(each, private_key=None) for name, each in lent.items()}
+        passwords = [each.password for each in lent.values() if each.password]
+        assignment.masked = [*(assignment.masked or ()), *passwords]
+        assignment.masked_in_results = [*(assignment.masked_in_results or ()), *passwords]
 
     def _give_secrets(self, assignment: TaskAssignment, run: Run, inputs: NodeInputs) -> None:
         """A task gets, and masks, only those that its node names."""

@@ -99,16 +99,32 @@ async def watch_claims(registry: RunRegistry, remote_timeout_seconds: float) -> 
 
 def _count_silences(registry: RunRegistry, tick_seconds: float, remote_timeout_seconds: float) -> None:
     settings = registry.context.app.settings
+    servers = registry.context.app.router.peers.everyone()
+    taken_over = {executor: claims for server in servers for executor, claims in server.took_over.items()}
     for actor in list(registry.actors.values()):
         running = [visit for visit in actor.run.open.values() if visit.state == "running"]
         before, actor.silences = actor.silences, {}
         for visit in running:
             key = (visit.id, len(visit.attempts))
             silence = actor.silences[key] = before.get(key, -tick_seconds) + tick_seconds
-            is_local = visit.attempts[-1].executor == registry.world.executor
-            if silence >= (settings.claim_timeout if is_local else remote_timeout_seconds) and not actor.dropped:
+            attempt = visit.attempts[-1]
+            started = taken_over.get(attempt.executor) if _is_script(visit) else None
+            is_local = attempt.executor == registry.world.executor or started is not None
+            if started is not None and attempt.claim not in started and not actor.dropped:
+                actor.submit(functools.partial(feed_and_answer, _start_again), (visit, key[1]))
+            elif silence >= (settings.claim_timeout if is_local else remote_timeout_seconds) and not actor.dropped:
                 actor.silences[key] = 0
                 actor.submit(functools.partial(feed_and_answer, _lose), (visit, key[1]))
+
+
+def _is_script(visit: Visit) -> bool:
+    return visit.node.task is not None and visit.node.task.node_type == "script"
+
+
+def _start_again(step: Step, unstarted: tuple[Visit, int]) -> None:
+    visit, attempt = unstarted
+    if visit.state == "running" and len(visit.attempts) == attempt:
+        tasks.never_started(step, visit)
 
 
 def _lose(step: Step, silent: tuple[Visit, int]) -> None:

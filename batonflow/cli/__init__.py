@@ -27,6 +27,7 @@ COMMANDS = {
     "conditions": "starting:conditions",
     "connection": "connection:command",
     "copy": "database:copy",
+    "drain": "drain:command",
     "export": "definitions:export",
     "fire": "steering:fire",
     "forecast": "reports:forecast",

@@ -143,13 +143,13 @@ def _attached_files(task: Task[MailInputs]) -> list[FileInfo]:
     return list(files.values())
 
 
-def _attachment(file: FileInfo) -> Message:
+def _attachment(task: Task[MailInputs], file: FileInfo) -> Message:
     name = _one_line(posixpath.basename(file.name))
     kind, compression = mimetypes.guess_type("/" + name)
     if kind is None or compression or kind.startswith(("message/", "multipart/")):  # those may not be in base64
         kind = "application/octet-stream"
     try:
-        with Path(file.path).open("rb") as source:
+        with task.open_to_send(file.path) as source:
             content = source.read(file.size + 1)
     except OSError as error:
         raise TaskFailed(f"cannot read the attachment {file.path}: {error.strerror}", "bad_attachment") from None

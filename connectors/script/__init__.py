@@ -1,10 +1,7 @@
 import asyncio
-import contextlib
-import os
 import re
 import secrets
 import shlex
-import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,32 +11,30 @@ from batonflow.connectors.base import Connector, ConnectorSettings, Task, TaskFa
 from batonflow.connectors.excerpt import excerpt
 from batonflow.connectors.interpreters import Interpreter
 from batonflow.connectors.script import environment, sources
-from batonflow.connectors.script.outputs import EXECUTION_SUFFIX, read_execution, read_outputs
-from batonflow.connectors.script.process import MAX_STDOUT_CHARACTERS, Output, ScriptProcess
+from batonflow.connectors.script.attempt import Request
+from batonflow.connectors.script.borrowing import borrow
 from batonflow.connectors.script.references import names_read
-from batonflow.connectors.script.tree import MARKER, Watchdog
+from batonflow.connectors.script.supervisors import SupervisorProcess, Supervisors
+from batonflow.connectors.script.tree import MARKER
 from batonflow.schemas.nodes.script import ScriptInputs, canonical_language, encoding_problems
 from batonflow.schemas.values import as_text, encode_json
 
 _KEPT_SOURCES = 512
 _KEPT_SOURCE_BYTES = 16 * 1024
-_LINES_IN_ERROR = 20
 _RUN_BY_CMD = re.compile(r'["%^&|<>!\r\n]')
 
 
 class ScriptConnector(Connector):
-    """The script node: writes the script and its input to files, runs it, and reads back what it set."""
+    """The script node: works out the command, its files and its environment, and has a supervisor run it."""
 
     def __init__(self, settings: ConnectorSettings) -> None:
         super().__init__(settings)
+        self.supervisors = Supervisors(settings)
         self._interpreters = interpreters.find(settings)
-        self._inherited = environment.inherited()
-        self._scratch = settings.work_folder.absolute() / f".scripts-{secrets.token_hex(8)}"
-        self._watchdog = Watchdog(self._scratch)
-        self._kept: dict[tuple[bytes, str], str] = {}
+        self._inherited = environment.inherited(settings.protection.run_as)
 
-    async def run(self, task: Task[ScriptInputs]) -> dict[str, Any]:
-        inputs = task.inputs
+    async def run(self, task: Task[ScriptInputs]) -> Any:
+        inputs, assignment = task.inputs, task.assignment
         interpreter = self._interpreter(_language(inputs))
         for problem in encoding_problems(inputs.encoding):
             raise TaskFailed(problem, "bad_input")
@@ -53,34 +48,40 @@ class ScriptConnector(Connector):
             names = excerpt(", ".join(left_out), None, length=500)
             await task.log(f"Only in $BATONFLOW_INPUT, because of their name or size: {names}\n")
 
+        handover = await task.handover()
+        supervisor = await self.supervisors.of(task.tenant)
         marker = secrets.token_hex(12)
-        stem = f"{self._scratch}{os.sep}script_{marker}"
-        script_path, input_path, output_path = stem + interpreter.suffix, f"{stem}_input.json", f"{stem}_output"
-        exported |= {MARKER: marker, "BATONFLOW_INPUT": input_path, "BATONFLOW_OUTPUT": output_path}
-        passing = [script_path, input_path, output_path]
-        if interpreter.language == "groovy":
-            passing.append(output_path + EXECUTION_SUFFIX)
-        process = ScriptProcess(task, marker, inputs.encoding)
+        stem = str(supervisor.setup.scratch / f"script_{marker}")
+        input_path, output_path = f"{stem}_input.json", f"{stem}_output"
+        borrowed, files = borrow(assignment.connections or {}, stem, as_text(assignment.run.get("timezone")))
+        exported |= {name: value for name, value in borrowed.items() if name not in inputs.env}
+        request = Request(
+            marker=marker,
+            command=interpreter.launch(continue_on_error=inputs.continue_on_error),
+            cwd=str(cwd),
+            environment=exported | {MARKER: marker, "BATONFLOW_INPUT": input_path, "BATONFLOW_OUTPUT": output_path},
+            files=files | {input_path: encode_json(assignment.variables or {})},
+            kept_files={},
+            output_path=output_path,
+            language=interpreter.language,
+            encoding=inputs.encoding,
+            declared_as_text=assignment.declared_as_text or [],
+            result_reads=assignment.result_reads,
+            masked=assignment.masked or [],
+            masked_in_results=assignment.masked_in_results or [],
+            timeout_ms=assignment.timeout_ms,
+            handover=handover,
+        )
+        if inputs.file:
+            _name_file(request, cwd / inputs.file, script, interpreter, stem + interpreter.suffix)
+        else:
+            _name_source(request, supervisor, script, interpreter.suffix, stem + interpreter.suffix)
+        request.command += _arguments(inputs.args, interpreter)
         try:
-            command = [
-                *interpreter.launch(continue_on_error=inputs.continue_on_error),
-                *self._place_script(task, interpreter, cwd, script, script_path),
-                *_arguments(inputs.args, interpreter),
-            ]
-            self._write(input_path, encode_json(task.assignment.variables or {}))
-            if exit_code := await process.run(command, cwd, exported, self._watchdog):
-                raise _failure(task, exit_code, process.output.tail)
-            _check_stdout(task, process.output)
-            texts = task.assignment.declared_as_text or ()
-            task.outputs = read_outputs(output_path, inputs.encoding, texts, trim=interpreter.language == "cmd")
-            if interpreter.language == "groovy":
-                variables, task.locals = read_execution(output_path)
-                task.outputs = (task.outputs or {}) | variables or None
+            return await supervisor.start(request).follow(task)
         finally:
-            for path in passing:
-                with contextlib.suppress(OSError):
-                    os.unlink(path)
-        return {"exit_code": 0, "stdout": process.output.stdout, "stdout_truncated": process.output.truncated}
+            if not task.left_running:
+                del supervisor.scripts[marker]
 
     def _interpreter(self, language: str) -> Interpreter:
         if found := self._interpreters.get(canonical_language(language)):
@@ -88,41 +89,29 @@ class ScriptConnector(Connector):
         offered = ", ".join(sorted(self._interpreters))
         raise TaskFailed(f"this executor has no interpreter for '{language}'. It has {offered}", "script_not_started")
 
-    def _place_script(
-        self, task: Task[ScriptInputs], interpreter: Interpreter, cwd: Path, script: bytes, path: str
-    ) -> list[str]:
-        """Return the words that name the script to its interpreter, having written it to `path` if need be."""
-        if not task.inputs.file:
-            return [self._keep(script, interpreter.suffix, path)]
-        file = cwd / task.inputs.file
-        sources.refuse_if_misread(file, script, interpreter)
-        if (clean := sources.clean_copy(file, script, interpreter, task.inputs.encoding)) is None:
-            return _arguments(str(file), interpreter)
-        self._write(path, clean)
-        # Bash's copy sets its own $0. Sourcing it would show to a script that asks whether it is being run.
-        return ["-c", f". {shlex.quote(path)}", str(file)] if interpreter.language == "sh" else [path]
-
-    def _keep(self, content: bytes, suffix: str, passing_path: str) -> str:
-        """Creating a file is a fair part of a short script's time, so the first few hundred sources keep theirs."""
-        path = self._kept.get((content, suffix))
-        if path and os.path.exists(path):
-            return path
-        if not path and len(self._kept) < _KEPT_SOURCES and len(content) <= _KEPT_SOURCE_BYTES:
-            path = f"{self._scratch}{os.sep}script_{len(self._kept)}{suffix}"
-        self._write(path or passing_path, content)
-        if path:
-            self._kept[content, suffix] = path
-        return path or passing_path
-
-    def _write(self, path: str, content: bytes) -> None:
-        if not os.path.isdir(self._scratch):
-            self._scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(path, "wb") as file:
-            file.write(content)
-
     async def close(self) -> None:
-        await asyncio.to_thread(self._watchdog.close)
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        await self.supervisors.close()
+
+
+def _name_file(request: Request, file: Path, script: bytes, interpreter: Interpreter, copy_path: str) -> None:
+    """Add the words that name a script file to its interpreter, or its clean copy if it needs one."""
+    sources.refuse_if_misread(file, script, interpreter)
+    if (clean := sources.clean_copy(file, script, interpreter, request.encoding)) is None:
+        request.command += _arguments(str(file), interpreter)
+        return
+    request.files[copy_path] = clean
+    # Bash's copy sets its own $0. Sourcing it would show to a script that asks whether it is being run.
+    request.command += ["-c", f". {shlex.quote(copy_path)}", str(file)] if request.language == "sh" else [copy_path]
+
+
+def _name_source(request: Request, supervisor: SupervisorProcess, source: bytes, suffix: str, own_path: str) -> None:
+    """Creating a file is a fair part of a short script's time, so the first few hundred sources keep theirs."""
+    kept = supervisor.kept_sources
+    if len(kept) < _KEPT_SOURCES and len(source) <= _KEPT_SOURCE_BYTES:
+        kept.setdefault((source, suffix), str(supervisor.setup.scratch / f"script_{len(kept)}{suffix}"))
+    path = kept.get((source, suffix))
+    (request.kept_files if path else request.files)[path or own_path] = source
+    request.command.append(path or own_path)
 
 
 def _language(inputs: ScriptInputs) -> str:
@@ -133,7 +122,7 @@ def _language(inputs: ScriptInputs) -> str:
 def _script(task: Task[ScriptInputs], interpreter: Interpreter, cwd: Path) -> bytes:
     inputs = task.inputs
     if inputs.file:
-        return sources.read_script(cwd / inputs.file)
+        return sources.read_script(task, cwd / inputs.file)
     source = task.assignment.snippet if inputs.snippet_name() else inputs.source
     if source is None:
         raise TaskFailed(f"there is no snippet '{inputs.snippet}'", "bad_input")
@@ -155,20 +144,6 @@ def _refuse_if_needed(
         )
 
 
-def _check_stdout(task: Task[ScriptInputs], output: Output) -> None:
-    """A log can do with a part of the text, or with a mark for a bad byte. A flow that reads it cannot."""
-    reads = task.assignment.result_reads
-    if "stdout" not in reads:
-        return
-    if output.truncated and "stdout_truncated" not in reads:
-        cause = f"it is over {MAX_STDOUT_CHARACTERS:,} characters. Write it to a file or to $BATONFLOW_OUTPUT"
-    elif output.garbled:
-        cause = f"it is not {task.inputs.encoding} text. Set the node's input 'encoding'"
-    else:
-        return
-    raise TaskFailed(f"the script ended well, but result.stdout cannot be read: {cause}", "bad_output")
-
-
 def _arguments(args: Any, interpreter: Interpreter) -> list[str]:
     words = [] if args is None else [as_text(arg) for arg in (args if isinstance(args, list) else [args])]
     # Windows passes arguments as one line, which Cmd reads as commands whatever the quoting. Groovy starts through Cmd.
@@ -182,10 +157,3 @@ def _arguments(args: Any, interpreter: Interpreter) -> list[str]:
             "bad_input",
         )
     return words
-
-
-def _failure(task: Task[ScriptInputs], exit_code: int, tail: str) -> TaskFailed:
-    how = f"was ended by signal {-exit_code}" if exit_code < 0 else f"ended with exit code {exit_code}"
-    last_lines = excerpt(tail, task.assignment.masked, from_end=True, length=4000).splitlines()[-_LINES_IN_ERROR:]
-    message = f"the script {how}" + (". Its last lines:\n" + "\n".join(last_lines) if last_lines else "")
-    return TaskFailed(message, f"exit_{exit_code}" if exit_code > 0 else f"signal_{-exit_code}")

@@ -34,7 +34,7 @@ _STEERING_ON_WINDOWS = re.compile(
 )
 
 
-def inherited() -> dict[str, str]:
+def inherited(run_as: str | None = None) -> dict[str, str]:
     """What every script on this executor starts with."""
     environment = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
     locale = os.environ.get("LANG", "")
@@ -42,6 +42,8 @@ def inherited() -> dict[str, str]:
     # Debian's Groovy launcher otherwise looks only in a folder that most Java packages do not create.
     if "JAVA_HOME" not in environment and not _WINDOWS and (java := shutil.which("java")):
         environment["JAVA_HOME"] = str(Path(java).resolve().parent.parent)
+    if run_as:
+        environment |= {"HOME": os.path.expanduser(f"~{run_as}"), "USER": run_as, "LOGNAME": run_as}
     return environment
 
 

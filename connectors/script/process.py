@@ -6,12 +6,12 @@ import contextlib
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from batonflow.connectors.base import Task, TaskFailed
-from batonflow.connectors.script.tree import ProcessTree, Watchdog
+from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.script.tree import ProcessTree
 from batonflow.schemas.limits import MIB
 
 MAX_STDOUT_CHARACTERS = MIB
@@ -25,9 +25,9 @@ _LONGEST_LINE = 64 * 1024
 _TAIL_CHARACTERS = 32 * 1024
 # Ctrl-C and Ctrl-Break are for the executor, which gives its scripts time to finish. Windows sends them to every
 # process on a console, so there each script gets a hidden console of its own.
-_APART: dict[str, Any] = {"start_new_session": True}
+APART: dict[str, Any] = {"start_new_session": True}
 if sys.platform == "win32":
-    _APART = {"creationflags": subprocess.CREATE_NO_WINDOW}
+    APART = {"creationflags": subprocess.CREATE_NO_WINDOW}
 
 
 class Output:
@@ -68,9 +68,10 @@ class Output:
 class ScriptProcess(asyncio.SubprocessProtocol):
     """A protocol, because asyncio's streams report an exit only after every holder of the pipes has gone."""
 
-    def __init__(self, task: Task[Any], marker: str, encoding: str) -> None:
+    def __init__(self, log: Callable[[str], Awaitable[None]], marker: str, encoding: str) -> None:
         self.output = Output(encoding)
-        self._task = task
+        self.in_doubt = False  # true for as long as any of the script may be running
+        self._write_log = log
         self._tree = ProcessTree(marker)
         self._transport: asyncio.SubprocessTransport | None = None
         self._changed = asyncio.Event()
@@ -107,27 +108,24 @@ class ScriptProcess(asyncio.SubprocessProtocol):
                 pipe = cast(asyncio.ReadTransport, self._transport.get_pipe_transport(fd))
                 pipe.pause_reading() if paused else pipe.resume_reading()
 
-    async def run(self, command: Sequence[str], cwd: Path, environment: Mapping[str, str], watchdog: Watchdog) -> int:
-        """Return the exit code. The task is in doubt for as long as any of the script may be running."""
-        watchdog.watch(self._tree)
+    async def run(self, command: Sequence[str], cwd: Path, environment: Mapping[str, str]) -> int:
+        """Return the exit code."""
         try:
             await self._start(command, cwd, environment)
-            watchdog.watch(self._tree)
             return await self._follow()
         except BaseException:
-            if self._task.in_doubt:
-                self._task.in_doubt = not await self._end_tree()
+            if self.in_doubt:
+                self.in_doubt = not await self._end_tree()
             raise
         finally:
-            watchdog.forget(self._tree)
             if self._transport:
                 self._transport.close()
 
     async def _start(self, command: Sequence[str], cwd: Path, environment: Mapping[str, str]) -> None:
-        self._task.in_doubt = True
+        self.in_doubt = True
         starting = asyncio.ensure_future(
             asyncio.get_running_loop().subprocess_exec(
-                lambda: self, *command, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, **_APART
+                lambda: self, *command, cwd=cwd, env=environment, stdin=subprocess.DEVNULL, **APART
             )
         )
         try:
@@ -135,10 +133,10 @@ class ScriptProcess(asyncio.SubprocessProtocol):
             await asyncio.shield(starting)
         except asyncio.CancelledError:
             await asyncio.wait([starting])
-            self._task.in_doubt = starting.exception() is None
+            self.in_doubt = starting.exception() is None
             raise
         except (OSError, ValueError) as error:
-            self._task.in_doubt = False
+            self.in_doubt = False
             raise TaskFailed(f"cannot start {command[0]}: {error}", "script_not_started") from None
 
     async def _follow(self) -> int:
@@ -149,11 +147,11 @@ class ScriptProcess(asyncio.SubprocessProtocol):
         exit_code = self._transport.get_returncode()
         assert exit_code is not None
         if not await self._drain(LEFTOVER_SECONDS):
-            await self._task.log("The script has ended. Stopping the processes that still hold its output.\n")
+            await self._write_log("The script has ended. Stopping the processes that still hold its output.\n")
             await self._end_tree()
         elif exit_code:
             await self._end_tree()  # or a retry would run beside what the failed attempt left behind
-        self._task.in_doubt = False
+        self.in_doubt = False
         return exit_code
 
     async def _log(self) -> None:
@@ -161,7 +159,7 @@ class ScriptProcess(asyncio.SubprocessProtocol):
         chunks, self._chunks, self._buffered = self._chunks, [], 0
         self._set_paused(False)
         if text := "".join([self.output.lines(stream, data) for stream, data in chunks]):
-            await self._task.log(text)
+            await self._write_log(text)
 
     async def _drain(self, seconds: float) -> bool:
         """Log until both pipes close, and say if they did. Time spent waiting for the log does not count."""

@@ -6,8 +6,9 @@ import re
 import shlex
 import textwrap
 from pathlib import Path
+from typing import Any
 
-from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.base import Task, TaskFailed
 from batonflow.connectors.interpreters import Interpreter
 from batonflow.schemas.limits import MIB
 
@@ -28,10 +29,11 @@ def inline_content(source: str, interpreter: Interpreter, encoding: str) -> byte
         raise TaskFailed(f"the script has characters that {encoding} lacks", "bad_input") from None
 
 
-def read_script(file: Path) -> bytes:
+def read_script(task: Task[Any], file: Path) -> bytes:
     """Its first MiB, unless it is all text: an installer may have a large archive at its end."""
     try:
-        with file.open("rb") as script:
+        task.check_path(file)
+        with task.open_to_send(str(file)) as script:
             start = script.read(MIB)
             return start if b"\0" in start else start + script.read()
     except (OSError, ValueError) as error:

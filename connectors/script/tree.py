@@ -1,16 +1,9 @@
-"""Finds and ends every process that a script started.
-
-Run as a program, this file is the watchdog that does so when the executor dies. It therefore imports nothing of ours.
-"""
+"""Finds and ends every process that a script started."""
 
 import contextlib
 import os
-import shutil
-import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from pathlib import Path
 
 import psutil
 
@@ -59,67 +52,9 @@ class ProcessTree:
                 process.kill() if force else process.terminate()
         return bool(members)
 
-
-class Watchdog:
-    """One small process that is told which scripts are running, and ends them if its pipe from the executor closes."""
-
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
-        self._process: subprocess.Popen[bytes] | None = None
-
-    def watch(self, tree: ProcessTree) -> None:
-        self._tell(f"{tree.marker} {tree.leader or 0}\n")
-
-    def forget(self, tree: ProcessTree) -> None:
-        self._tell(f"{tree.marker}\n")
-
-    def _tell(self, line: str) -> None:
-        if self._process is None:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", __file__, str(self._scratch)],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )
-        assert self._process.stdin
-        try:
-            self._process.stdin.write(line.encode())
-        except OSError:  # someone ended it; the next line starts another
-            self.close()
-
-    def close(self) -> None:
-        process, self._process = self._process, None
-        if process:
-            process.communicate()
-
-
-def _messages() -> Iterator[str]:
-    unfinished = ""
-    while chunk := os.read(sys.stdin.fileno(), 65_536):
-        *lines, unfinished = (unfinished + chunk.decode()).split("\n")
-        yield from lines
-        time.sleep(0.02)  # waking for each line would slow every script
-
-
-def _keep_watch(scratch: str) -> None:
-    running: dict[str, int] = {}
-    for line in _messages():
-        marker, *leader = line.split()
-        if leader:
-            running[marker] = int(leader[0])
-        else:
-            running.pop(marker, None)
-    trees = [ProcessTree(marker, leader or None) for marker, leader in running.items()]
-    for _ in range(100):
-        trees = [tree for tree in trees if tree.signal(force=True)]
-        if not trees:
-            break
-        time.sleep(0.05)
-    shutil.rmtree(scratch, ignore_errors=True)
-
-
-if __name__ == "__main__":
-    _keep_watch(sys.argv[1])
+    def kill(self) -> None:
+        """Force them all to end, and wait a few seconds for that. It blocks."""
+        for _ in range(100):
+            if not self.signal(force=True):
+                return
+            time.sleep(0.05)

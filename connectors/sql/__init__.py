@@ -22,6 +22,7 @@ class SqlConnector(Connector):
         connection = task.assignment.connection
         if connection is None:
             raise TaskFailed(f'there is no connection named "{task.inputs.connection}"', "connection_failed")
+        self.settings.check_connection(connection, task.tenant)
         if task.inputs.file:
             await task.will_write(task.folder() / task.inputs.file)
         try:

@@ -1,14 +1,17 @@
+import contextlib
 import dataclasses
 import datetime
+import os
 import re
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
+from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.protection import files_of_url
 from batonflow.connectors.sql.session import WRITES_HINT, Executed, address_of
 from batonflow.connectors.sql.threaded import Result, ThreadedSession
 from batonflow.engine.sql.conversion import ColumnType, column_type, native_number
@@ -22,6 +25,8 @@ from batonflow.schemas.values import as_text
 _UNTYPED = ("timestamp", "timestamptz", "time", "json", "unknown")
 _INFINITE = re.compile("-?Infinity")
 _FOREIGN_KEYS = re.compile(r"\bforeign_keys\s*[=(]\s*['\"]?(\w+)", re.IGNORECASE)
+_OPENS_FILE = re.compile(r"\b(?:attach|vacuum)\b", re.IGNORECASE)
+_ATTACHES_PARAMETER = re.compile(r"\s*attach\s+(?:database\s+)?\?\d*\s+as\s+\w+\s*;?\s*", re.IGNORECASE)
 _LOCK_POLL_SECONDS = 0.05
 
 
@@ -36,7 +41,7 @@ class SqliteSession(ThreadedSession):
 
     def _connect(self) -> None:
         address, url = address_of(self._connection, "mode"), urlsplit(self._connection.url)
-        path = Path(re.sub(r"^/+(?=/|[A-Za-z]:)", "", unquote(url.path)))
+        path = files_of_url(self._connection.url)[0]
         if url.netloc or not path.is_absolute():
             raise BadInput("a SQLite URL holds an absolute path, as in sqlite:///var/data/books.db")
         mode = address.options.get("mode", "rw")
@@ -70,10 +75,42 @@ class SqliteSession(ThreadedSession):
 
     def _execute(self, sql: str, arguments: list[Any]) -> Executed:
         before = self._link.total_changes
-        self._cursor = self._when_unlocked(self._link.execute, sql, list(map(_storable, arguments)))
+        with self._checking_files(sql, [arguments]):
+            self._cursor = self._when_unlocked(self._link.execute, sql, list(map(_storable, arguments)))
         if self._cursor.description:
             return Executed([column[0] for column in self._cursor.description])
         return Executed(None, self._written_since(before))
+
+    @contextlib.contextmanager
+    def _checking_files(self, sql: str, batch: list[list[Any]]) -> Iterator[None]:
+        """ATTACH and VACUUM INTO open further files. SQLite tells their names, unless they are yet to be worked out."""
+        if not _OPENS_FILE.search(sql):
+            yield
+            return
+        refusals = []
+
+        def authorize(action: int, name: str | None, *_: object) -> int:
+            if action != sqlite3.SQLITE_ATTACH:
+                return sqlite3.SQLITE_OK
+            try:
+                if name is None and not _ATTACHES_PARAMETER.fullmatch(sql):
+                    raise TaskFailed("give the file to attach as plain text or as one parameter")
+                for each in [arguments[0] for arguments in batch] if name is None else [name]:
+                    text = os.fsdecode(each) if isinstance(each, bytes) else str(each)
+                    path = str(files_of_url(text)[0]) if text.startswith("file:") else text
+                    self.check_path(path.partition("\0")[0])
+            except TaskFailed as refusal:
+                refusals.append(BadInput(str(refusal)))
+                return sqlite3.SQLITE_DENY
+            return sqlite3.SQLITE_OK
+
+        self._link.set_authorizer(authorize)
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise (refusals[0] if refusals else error) from None
+        finally:
+            self._link.set_authorizer(None)
 
     def _written_since(self, total_changes: int) -> int:
         """Python counts nothing for a write that starts with WITH or returns rows."""
@@ -86,6 +123,10 @@ class SqliteSession(ThreadedSession):
         return await super().execute(statement, sql, arguments)
 
     def _execute_many(self, sql: str, batch: list[list[Any]]) -> int:
+        with self._checking_files(sql, batch):
+            return self._execute_each(sql, batch)
+
+    def _execute_each(self, sql: str, batch: list[list[Any]]) -> int:
         if not re.search(r"(?i)\b(?:returning|with)\b", sql):
             rows = [list(map(_storable, arguments)) for arguments in batch]
             return max(int(self._link.executemany(sql, rows).rowcount), 0)

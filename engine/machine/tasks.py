@@ -278,6 +278,16 @@ def lose(step: Step, visit: Visit, cause: str) -> None:
         _become_unknown(step, visit, cause)
 
 
+def never_started(step: Step, visit: Visit) -> None:
+    """The running attempt is known to have done nothing, so the next one costs no retry."""
+    step.end_attempt(visit, "cancelled", "its executor stopped before it could start it")
+    if visit.stop:
+        stops.task_stopped(step, visit)
+    else:
+        step.record(StateChanged(visit.id, "backoff"))
+        step.record(TimerSet(visit.id, visit.node.id, step.now))
+
+
 def on_own_timer(step: Step, visit: Visit) -> None:
     if visit.state == "backoff" and step.run.is_held(visit.node):
         step.record(StateChanged(visit.id, "held"))

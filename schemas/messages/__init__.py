@@ -37,6 +37,7 @@ AnyMessage = (
     | runs.RunChanged
     | runs.StartRun
     | runs.Wake
+    | servers.Drain
     | servers.MeasureLoad
     | servers.RefreshCatalog
     | servers.StopWork

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from batonflow.schemas.files import FileRewind, FolderFacts
 from batonflow.schemas.messages.base import Message, RunMessage
+from batonflow.schemas.names import DEFAULT_TENANT
 
 
 class NoteFiles(RunMessage, tag="note_files"):
@@ -20,6 +21,7 @@ class CheckRewind(Message, tag="check_rewind"):
     reply_type: ClassVar[Any] = str
 
     rewind: FileRewind
+    tenant: str = DEFAULT_TENANT
 
 
 RETENTION_PARTITION = 0

@@ -13,6 +13,12 @@ class StopWork(Message, tag="stop_work"):
     claim: str
 
 
+class Drain(Message, tag="drain"):
+    """The server is to finish its tasks and exit. The reply is how many it has."""
+
+    reply_type: ClassVar[Any] = int
+
+
 class RefreshCatalog(Message, tag="refresh_catalog"):
     revision: int
 
@@ -32,6 +38,9 @@ class Presence(msgspec.Struct):
     busy: int = 0
     hello: bool = False  # asks every server to say who it is
     leaving: bool = False
+    draining: bool = False
+    # By earlier executor of its work folder: the claims of all the scripts that it started and did not see out.
+    took_over: dict[str, list[str]] = {}
 
     def serves(self, queue: Queue) -> bool:
         return queue.pool in self.pools and queue.needs in ("", *self.offers) and queue.host in ("", self.host)

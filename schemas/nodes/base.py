@@ -69,7 +69,11 @@ class NodeInputs(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
     def connection_names(self) -> list[str]:
         """Every connection that the task uses. It holds their resources while it runs."""
-        return [name] if (name := self.connection_name()) else []
+        return [name] if (name := self.connection_name()) else self.borrowed_connections()
+
+    def borrowed_connections(self) -> list[str]:
+        """The connections whose URLs and passwords the connector hands to the work itself."""
+        return []
 
     def snippet_name(self) -> str | None:
         """The stored snippet whose text the connector needs, as `name` or `name@version`."""

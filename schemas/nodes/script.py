@@ -25,6 +25,10 @@ def listed_names(text: str) -> list[str]:
     return re.findall(r"""[^\s,;，；\[\]"']+""", text)
 
 
+def connection_variable(name: str) -> str:
+    return "BATONFLOW_CONNECTION_" + re.sub(r"\W", "_", name.upper())
+
+
 def encoding_problems(encoding: str) -> Iterator[str]:
     try:
         "".encode(encoding)
@@ -52,6 +56,9 @@ class ScriptInputs(NodeInputs):
     cwd: Annotated[str, described("The working folder. By default, the run's own", "path")] = ""
     encoding: Annotated[str, described("The encoding of what the script prints and of its output file")] = "utf-8"
     secrets: Annotated[str, described("Names of the secrets that the script gets, with commas between", "literal")] = ""
+    connections: Annotated[
+        str, described("Names of the connections that the script borrows, with commas between", "literal")
+    ] = ""
     env: Annotated[dict[str, Any], described("A JSON object of further environment variables", "json")] = {}
     continue_on_error: Annotated[bool, described("Bash, sh, PowerShell: carry on after a failing line")] = False
     flatten: Annotated[bool, described("Also export lists as name_0, name_1 and maps as name_key")] = False
@@ -70,6 +77,10 @@ class ScriptInputs(NodeInputs):
         if "language" in written and not cls.needs(written):
             yield "the script's language is empty: set scriptFormat, for example to bash"
         yield from check_encoding(written)
+        borrowers: dict[str, str] = {}
+        for name in listed_names(written.get("connections", "")):
+            if (other := borrowers.setdefault(connection_variable(name), name)) != name:
+                yield f"the connections {other} and {name} would both be {connection_variable(name)}: rename one"
 
     @classmethod
     def touches_files(cls, written: Mapping[str, str]) -> bool:
@@ -84,6 +95,9 @@ class ScriptInputs(NodeInputs):
 
     def secret_names(self) -> list[str]:
         return listed_names(self.secrets) + (re.findall(r"\w+", self.source) if self.mentioned_secrets else [])
+
+    def borrowed_connections(self) -> list[str]:
+        return listed_names(self.connections)
 
     def snippet_name(self) -> str | None:
         return self.snippet.strip() or None

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+from batonflow.connectors.base import PathCheck
 from batonflow.engine.expressions.text import FAILURES, cause_of
 from batonflow.engine.observations import Judgement, Observation
 from batonflow.schemas.conditions import BaseCondition
@@ -74,7 +75,7 @@ class ConditionKind(ABC, Generic[C, Target]):
         return []
 
     @staticmethod
-    async def probe(arguments: Any, connection: Connection | None, connection_name: str) -> Any:
+    async def probe(arguments: Any, connection: Connection | None, connection_name: str, check: PathCheck) -> Any:
         """The part of a look that runs on an executor, if `observe` calls `Prober.probe`. It takes and gives JSON."""
         raise NotImplementedError
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from batonflow.connectors.base import PathCheck
 from batonflow.connectors.file_patterns import FileInfo, find_local
 from batonflow.engine.durations import parse_duration_ms
 from batonflow.engine.expressions import names_in
@@ -84,9 +85,9 @@ class FileKind(ConditionKind[FileCondition, Files]):
         return observe_files(msgspec.convert(seen, FilesSeen), look.before, look.prober.app.clock.now())
 
     @staticmethod
-    async def probe(arguments: Any, connection: Connection | None, connection_name: str) -> Any:
+    async def probe(arguments: Any, connection: Connection | None, connection_name: str, check: PathCheck) -> Any:
         path, flag, *with_contents = arguments
-        find = functools.partial(_find, connection, connection_name)
+        find = functools.partial(_find, connection, connection_name, check)
         # The flag comes first: files that were listed before it was seen could be incomplete.
         flags = {file.path: file.modified for file in await find(flag)} if flag else {}
         files = [file for file in await find(path) if file.path not in flags]
@@ -158,14 +159,14 @@ def _digest_local(path: str) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 
-async def _find(connection: Connection | None, connection_name: str, pattern: str) -> list[FileInfo]:
+async def _find(connection: Connection | None, connection_name: str, check: PathCheck, pattern: str) -> list[FileInfo]:
     if connection:
         from batonflow.connectors.ftp import find_remote  # its libraries are slow to import
 
         return await find_remote(connection, pattern, connection_name)
     if not PurePath(pattern).is_absolute():
         raise BadInput(f"the path {pattern} is relative, and a run has no folder before it starts")
-    return await asyncio.to_thread(find_local, pattern)
+    return await asyncio.to_thread(find_local, pattern, check=check)
 
 
 def _summarise(files: list[FileInfo], flags: dict[str, datetime | None]) -> FilesSeen:

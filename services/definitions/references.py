@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from batonflow.engine.bpmn.reader import read_new_plan
 from batonflow.engine.graphs import add_components, way_between
-from batonflow.engine.inputs import written_references
+from batonflow.engine.inputs import written_input, written_references
 from batonflow.engine.machine.reach import called_job
 from batonflow.engine.parameters import DATED, has_default
 from batonflow.engine.plan import Node, Plan
+from batonflow.schemas.nodes.script import listed_names
 from batonflow.schemas.conditions import Condition, JobCondition, SqlCondition
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput, Problem
@@ -54,6 +55,9 @@ def named_by(plan: Plan) -> Iterator[tuple[Node, Kind[Any], str]]:
         for what, written in written_references(node.task.build_inputs).items() if node.task else ():
             yield node, CONNECTION if what == CONNECTION.name else SNIPPET, split_reference(written)[0]
         yield from ((node, RESOURCE, name) for name in (node.task.resources if node.task else ()))
+        if node.task and node.task.node_type == "script":
+            for name in listed_names(written_input(node.task.build_inputs, "connections")):
+                yield node, CONNECTION, name
 
 
 class References:

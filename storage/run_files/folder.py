@@ -18,9 +18,10 @@ from batonflow.schemas.files import FileAccess, FolderFacts, Lane, Place
 from batonflow.schemas.limits import MAX_HISTORY_BYTES
 from batonflow.storage.run_files import rewinding, script_hints
 from batonflow.storage.run_files.history import History, lineage, link_or_copy
-from batonflow.storage.run_files.locks import FileLock
+from batonflow.connectors.file_lock import FileLock
 from batonflow.storage.run_files.pool import SMALL_FILE_BYTES, WorkspacePool
 from batonflow.storage.run_files.records import Change, FilesLost, Record
+from batonflow.storage.run_files.resuming import Loan, is_unread, mark_unread, recall
 from batonflow.storage.run_files.scanning import Changed, Stamp
 from batonflow.storage.run_files.tripwire import Tripwire
 from batonflow.storage.run_files.versions import Version, Versions, apart, are_rivals, is_contested, is_named_for
@@ -39,6 +40,8 @@ class Use:
     in_turn: bool  # no other such script runs meanwhile
     forbidden: dict[str, TaskFailed] = field(default_factory=dict)  # the files that it must not read
     tripwire: Tripwire | None = None
+    resumed: Loan | None = None  # if an earlier executor lent the workspace
+    unwatched: list[str] = field(default_factory=list)  # forbidden files that such a script may have read
 
 
 def contested(path: str) -> TaskFailed:
@@ -117,12 +120,72 @@ class Folder:
                 if has_main:
                     self._main_lock.release()
 
+    def loan(self, use: Use, workspace: Workspace) -> Loan:
+        name = "" if workspace is self.main else workspace.root.name
+        return Loan(name, workspace.records, sorted(workspace.hidden), sorted(use.forbidden))
+
+    def abandon(self, use: Use, workspace: Workspace) -> None:
+        """Leave the workspace as it is, for the next executor."""
+        if use.tripwire:
+            use.tripwire.close()
+        if workspace is self.main:
+            self._main_lock.release()
+        else:
+            workspace.scanner.close()
+
+    def resume(self, use: Use, loan: Loan) -> Workspace:
+        """In place of `enter`, for a script that is at work already."""
+        with self._lock:
+            self._catch_up()
+        if not loan.workspace:
+            if not self._take_main():
+                raise FilesLost(f"another task is working in {self.main.root}")
+            self.main.records = self._read_state()[0]
+            return self.main
+        workspace = Workspace(self.history.path / loan.workspace, self.history)
+        workspace.lane, workspace.records = apart(use.access.place.lane), loan.records
+        workspace.hidden = set(loan.hidden)
+        return workspace
+
+    def _changes_since_loan(self, use: Use, workspace: Workspace, loan: Loan) -> Changed:
+        if not workspace.root.is_dir():  # the earlier executor had recorded them, and cleared up
+            if self._is_recorded(use):
+                return {}
+            raise self._lost(str(workspace.root))
+        with self._lock:
+            self._catch_up()
+        unread = {path for path in loan.forbidden if is_unread(workspace.root / path)}
+        recall(workspace, self.versions, self.history)
+        changed = workspace.scanner.changes()
+        for path in loan.forbidden:
+            if not (script_hints.only_writes(use.source, path) if path in changed else path in unread):
+                use.unwatched.append(path)
+        return {} if self._is_recorded(use) else changed
+
+    def _is_recorded(self, use: Use) -> bool:
+        return any(each.attempt == use.attempt for each in self.versions.by_place.get(use.access.place.path, ()))
+
+    def give_to(self, user: str, workspace: Workspace) -> None:
+        """Let a script that runs as another user work there."""
+        import pwd
+
+        owner = pwd.getpwnam(user)
+        self.history.path.chmod(0o711)
+        os.chown(workspace.root, owner.pw_uid, owner.pw_gid, follow_symlinks=False)
+        for parent, folders, files, opened in os.fwalk(workspace.root):
+            for name in folders + files:
+                if os.lstat(name, dir_fd=opened).st_uid != owner.pw_uid:
+                    os.chown(name, owner.pw_uid, owner.pw_gid, dir_fd=opened, follow_symlinks=False)
+                    workspace.scanner.accept(Path(parent, name).relative_to(workspace.root).as_posix())
+
     def _set_tripwire(self, use: Use, workspace: Workspace) -> None:
         versions = self.versions
         paths = {path for path in versions.contested if is_contested(versions.read(path, workspace.lane))}
         use.forbidden = {path: contested(path) for path in paths}
         for path in versions.stale(use.access.place, transfers=False):
             use.forbidden[path] = _left_over(path)
+        for path in use.forbidden:
+            mark_unread(workspace, path, path in paths)
         if use.forbidden:
             try:
                 use.tripwire = Tripwire(workspace.root, use.forbidden)
@@ -136,7 +199,10 @@ class Folder:
         has_main = is_main
         try:
             misused = use.tripwire.close() if use.tripwire else []
-            changed = dict(sorted(workspace.scanner.changes().items()))
+            found = (
+                self._changes_since_loan(use, workspace, use.resumed) if use.resumed else workspace.scanner.changes()
+            )
+            changed = dict(sorted(found.items()))
             if misused:
                 self._discard(workspace, list(changed))
                 raise use.forbidden[misused[0]]
@@ -155,7 +221,7 @@ class Folder:
             if has_main:
                 self._main_lock.release()
         if not is_main:
-            self._pool.give_back(workspace)
+            self._pool.discard(workspace) if use.resumed else self._pool.give_back(workspace)
             if altered and any(split.kind == "parallel" for split in place.lane):
                 raise TaskFailed(
                     f"{altered[0]} was changed in place, and is too large for each parallel pass to have a copy. "

@@ -72,10 +72,12 @@ class WorkspacePool:
 
     def clear(self) -> None:
         while self._spare:
-            workspace = self._spare.pop()
-            self._copied_bytes -= workspace.copied_bytes
-            workspace.scanner.close()
-            shutil.rmtree(workspace.root, ignore_errors=True)
+            self.discard(self._spare.pop())
+
+    def discard(self, workspace: Workspace) -> None:
+        self._copied_bytes -= workspace.copied_bytes
+        workspace.scanner.close()
+        shutil.rmtree(workspace.root, ignore_errors=True)
 
 
 def _names_any(path: str, items: list[str]) -> bool:

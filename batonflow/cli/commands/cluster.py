@@ -14,7 +14,7 @@ def command(as_json: bool) -> None:
         return
     servers: Columns = {
         "server": "id",
-        "roles": lambda server: ",".join(server["roles"]),
+        "roles": lambda server: ",".join(server["roles"]) + " (draining)" * server["draining"],
         "host": "host",
         "partitions": lambda server: len(server["partitions"]),
         "runs": "runs",

@@ -61,6 +61,10 @@ def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def _paths(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> tuple[Path, ...]:
+    return tuple(_path(text.strip()) for text in given if text.strip())
+
+
 data_option = setting("data", "This server's folder.", type=_path, default="batonflow-data", metavar="DIR")
 database_option = setting("database", "PostgreSQL, for a cluster.", metavar="URL", callback=_text)
 secret_key_option = setting("secret-key", "Encrypts secrets. Prefer the variable.", callback=_text)
@@ -101,6 +105,12 @@ secret_key_option = setting("secret-key", "Encrypts secrets. Prefer the variable
     metavar="NAME=COMMAND",
     callback=_interpreters,
 )
+@setting(
+    "hide", "A file or folder that no task may reach.", multiple=True, type=_Lines(), metavar="PATH", callback=_paths
+)
+@setting("run-as", "The OS user that scripts run as.", metavar="USER", callback=_text)
+@setting("unconfined-scripts", "Give tenant default's scripts all this user's rights, as sudo needs.", is_flag=True)
+@setting("stop-scripts", "Stop scripts with the server, as a container would anyway.", is_flag=True)
 @setting("claim-timeout", "Seconds of silence before a task counts as lost.", type=float)
 @setting("grace", "Seconds that running tasks get to finish when the server stops.", type=float)
 @setting("log-format", "How the log is written.", type=click.Choice(["text", "json"], case_sensitive=False))

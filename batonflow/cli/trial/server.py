@@ -70,6 +70,8 @@ def trial_server(script_folders: Callable[[str], list[Path]], **settings: Any) -
                 secret_key=secrets.token_urlsafe(32),
                 partitions=1,
                 grace=0,
+                stop_scripts=True,
+                unconfined_scripts=True,
                 work_folder=work_folder,
                 **settings,
             )

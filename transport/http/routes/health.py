@@ -6,7 +6,7 @@ from batonflow.schemas.errors import Forbidden
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.requests import Done
 from batonflow.services.app import App
-from batonflow.services.cluster import read_cluster
+from batonflow.services.cluster import drain_server, read_cluster
 from batonflow.transport.http.auth import identify
 from batonflow.transport.http.monitoring import MONITOR, has_metrics_token
 from batonflow.transport.http.routing import Call, Principal, route
@@ -46,3 +46,4 @@ async def read_metrics(call: Call) -> web.StreamResponse:
 
 
 route("GET", "/api/v1/cluster", "viewer", authenticate=_of_the_site, tag="health")(read_cluster)
+route("POST", "/api/v1/cluster/servers/{server}/drain", "admin", site_wide=True, tag="health")(drain_server)

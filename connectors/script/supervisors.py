@@ -1,0 +1,172 @@
+"""The executor's side of its supervisors: it starts one for each tenant, and gives them their scripts."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import pickle
+import secrets
+import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import batonflow
+from batonflow.connectors.base import ConnectorSettings, TaskFailed
+from batonflow.connectors.protection import SPOOL_FOLDER, TENANTS_FOLDER, Cover
+from batonflow.connectors.script.attempt import Request
+from batonflow.connectors.script.following import SpooledScript
+from batonflow.connectors.script.process import APART
+from batonflow.connectors.script.spool import ATTEMPT_SUFFIX
+from batonflow.connectors.script.supervisor import NO_CONFINEMENT, READY, Setup
+from batonflow.schemas.names import DEFAULT_TENANT
+
+log = logging.getLogger(__name__)
+
+_PROGRAM = "from batonflow.connectors.script.supervisor import main; main()"
+_EXIT_SECONDS = 2
+
+
+class SupervisorProcess:
+    """Threads serve its pipes, because asyncio would kill the process when the loop closes."""
+
+    def __init__(self, folder: Path, setup: Setup) -> None:
+        self.setup = setup
+        self.folder = folder
+        self.kept_sources: dict[tuple[bytes, str], str] = {}
+        self.scripts: dict[str, SpooledScript] = {}
+        self.has_exited = False
+        self._loop = asyncio.get_running_loop()
+        self.first_news: asyncio.Future[tuple[str, str]] = self._loop.create_future()
+        folder.mkdir(0o700)
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("BATONFLOW_")}
+        this_build = os.path.abspath(Path(batonflow.__file__).parents[1])
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [this_build, environment.get("PYTHONPATH")]))
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _PROGRAM],
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            **APART,
+        )
+        self._writer = ThreadPoolExecutor(1, "supervisor")
+        self._writer.submit(self._send, setup)
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+
+    def start(self, request: Request) -> SpooledScript:
+        script = self.scripts[request.marker] = SpooledScript(self.folder / (request.marker + ATTEMPT_SUFFIX))
+        self._writer.submit(self._send, request)
+        return script
+
+    def _send(self, message: Setup | Request) -> None:
+        assert self._process.stdin
+        self._process.stdin.write(pickle.dumps(message))
+        self._process.stdin.flush()
+
+    def _read(self) -> None:
+        assert self._process.stdout
+        with self._process.stdout as news:
+            for line in news:
+                with contextlib.suppress(RuntimeError, ValueError):  # the loop has closed, or Python itself has spoken
+                    self._loop.call_soon_threadsafe(self._heard, *json.loads(line))
+        self._process.wait()
+        with contextlib.suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._exited)
+
+    def _heard(self, subject: str, problem: str) -> None:
+        if not self.first_news.done():
+            self.first_news.set_result((subject, problem))
+        elif script := self.scripts.get(subject):
+            script.wake(problem)
+
+    def _exited(self) -> None:
+        self.has_exited = True
+        self._heard(READY, f"it ended with exit code {self._process.returncode}")
+        for script in self.scripts.values():
+            script.wake()
+        shutil.rmtree(self.setup.scratch, ignore_errors=True)
+
+    def dismiss(self) -> None:
+        """It gets no more scripts, and exits after those that it has."""
+        assert self._process.stdin
+        self._writer.submit(self._process.stdin.close)
+        self._writer.shutdown(wait=False)
+
+    async def exit(self) -> None:
+        await asyncio.to_thread(self._reader.join, _EXIT_SECONDS)
+
+
+class Supervisors:
+    """A supervisor is replaced, for new scripts, when there is something else to hide."""
+
+    def __init__(self, settings: ConnectorSettings) -> None:
+        self._settings = settings
+        self._work_folder = settings.work_folder.resolve()
+        self._folder = self._work_folder / SPOOL_FOLDER / (settings.server or secrets.token_hex(6))
+        self._by_tenant: dict[str, SupervisorProcess] = {}
+        self._can_confine = False  # once true, a later failure never leaves a script unconfined
+        self._no_confinement = ""  # why the system offers none
+
+    async def of(self, tenant: str) -> SupervisorProcess:
+        """The tenant's supervisor, ready for a script. Raises TaskFailed."""
+        while True:
+            try:
+                supervisor = self._current(tenant)
+            except OSError as error:
+                raise TaskFailed(f"cannot start the script's supervisor: {error}", "script_not_started") from None
+            news, problem = await asyncio.shield(supervisor.first_news)
+            if news == NO_CONFINEMENT and not self._can_confine:
+                self._note_no_confinement(problem)
+            elif problem:
+                supervisor.has_exited = True
+                raise TaskFailed(f"cannot start the script's supervisor: {problem}", "script_not_started")
+            elif supervisor is self._by_tenant.get(tenant):
+                self._can_confine |= supervisor.setup.covers is not None
+                return supervisor
+
+    def _note_no_confinement(self, cause: str) -> None:
+        if not self._no_confinement:
+            self._no_confinement = cause
+            only = ". This server holds keys, so it runs only tenant default's" * self._settings.protection.holds_keys
+            log.warning("scripts cannot be confined, as %s. They can reach this server's files%s", cause, only)
+
+    def _covers(self, tenant: str) -> list[Cover] | None:
+        protection = self._settings.protection
+        if self._no_confinement and protection.holds_keys and tenant != DEFAULT_TENANT:
+            raise TaskFailed(
+                f"this server holds keys and cannot confine scripts, as {self._no_confinement}. It runs only those of "
+                "tenant default. Give this tenant a pool on a server that has only the executor role",
+                "script_not_started",
+            )
+        if self._no_confinement or (protection.unconfined_scripts and tenant == DEFAULT_TENANT):
+            return None
+        return protection.covers(self._work_folder, tenant)
+
+    def _current(self, tenant: str) -> SupervisorProcess:
+        covers, settings = self._covers(tenant), self._settings
+        if supervisor := self._by_tenant.get(tenant):
+            if supervisor.setup.covers == covers and not supervisor.has_exited:
+                return supervisor
+            self._by_tenant.pop(tenant).dismiss()
+        runs = settings.make_runs_folder(tenant).resolve()
+        for folder in (self._folder.parent, self._folder, self._work_folder / TENANTS_FOLDER):
+            folder.mkdir(0o700, exist_ok=True)
+        name = secrets.token_hex(8)
+        scratch = runs / f"{SPOOL_FOLDER}-{name}"
+        setup = Setup(self._folder.parent, scratch, covers, settings.protection.run_as, settings.scripts_outlive)
+        supervisor = self._by_tenant[tenant] = SupervisorProcess(self._folder / name, setup)
+        return supervisor
+
+    async def close(self) -> None:
+        supervisors, self._by_tenant = self._by_tenant.values(), {}
+        for supervisor in supervisors:
+            supervisor.dismiss()
+        await asyncio.gather(*(supervisor.exit() for supervisor in supervisors if not supervisor.scripts))
+        if not self._settings.server:  # no executor keeps the spool
+            shutil.rmtree(self._folder, ignore_errors=True)
