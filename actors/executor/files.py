@@ -15,6 +15,7 @@ from batonflow.actors.background import Background, stop_if_cancelled
 from batonflow.actors.executor.work import FileGuard, Work
 from batonflow.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
 from batonflow.connectors.excerpt import excerpt
+from batonflow.connectors.file_lock import FileLock
 from batonflow.connectors.protection import runs_folder
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.files import HISTORY_SUFFIX, FileRewind
@@ -25,7 +26,6 @@ from batonflow.services.messaging.router import Router, ignore
 from batonflow.storage.run_files import rewinding, script_hints
 from batonflow.storage.run_files.folder import Folder, Use
 from batonflow.storage.run_files.history import History
-from batonflow.connectors.file_lock import FileLock
 from batonflow.storage.run_files.records import FilesLost
 from batonflow.storage.run_files.versions import apart
 from batonflow.storage.run_files.workspace import Workspace

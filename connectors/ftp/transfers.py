@@ -82,7 +82,8 @@ def _prepare_local_folder(folder: Path, litter: set[str]) -> None:
 async def _download_file(session: Session, file: file_patterns.FileInfo, temporary: Path, final: Path) -> int:
     checked = file.size != UNKNOWN_SIZE  # if not, there is only the server's word that it sent everything
     try:
-        with temporary.open("wb") as output:
+        temporary.unlink(missing_ok=True)  # it could be a link to anything
+        with temporary.open("xb") as output:
             copied = saved = 0
             unsaved: list[bytes] = []
             async with contextlib.aclosing(session.read(file.path, file.size)) as blocks:

@@ -93,7 +93,7 @@ class _Uploader:
                         await session.remove(path + suffix)
 
     async def _store(self, session: Session, file: FileInfo, path: str) -> None:
-        with open(file.path, "rb") as source:
+        with self._task.open_to_send(file.path) as source:
             await session.write(path, self._blocks(source, file.size, path))
             stored = await session.size(path)
             check_size(file, source.tell() if stored is None else stored, os.fstat(source.fileno()).st_size)

@@ -14,7 +14,6 @@ from email.mime.nonmultipart import MIMENonMultipart
 from email.mime.text import MIMEText
 from email.policy import compat32
 from email.utils import formatdate, quote
-from pathlib import Path
 
 from batonflow.connectors.base import Task, TaskFailed
 from batonflow.connectors.endpoints import Endpoint
@@ -78,7 +77,7 @@ def compose(task: Task[MailInputs], endpoint: Endpoint) -> Mail:
     parts = [MIMEText(plain_text(html), "plain", "utf-8"), MIMEText(html, "html", "utf-8")]
     body = MIMEMultipart("alternative", "=_text", parts)
     if files := _attached_files(task):
-        body = MIMEMultipart("mixed", "=_files", [body, *map(_attachment, files)])
+        body = MIMEMultipart("mixed", "=_files", [body, *(_attachment(task, file) for file in files)])
     needs_utf8 = not "".join([sender.address, *recipients]).isascii()
     content = head.encode() + body.as_bytes(policy=_POLICY)
     lacks_addressee = inputs.to is not None and not to and not inputs.unaddressed_ok

@@ -38,7 +38,9 @@ class Execution:
             for found in split_statements(inputs.sql, self._dialect, inputs.autocommit)
         ]
         self._check()
-        self._export = Export(task.folder() / inputs.file, inputs.encoding) if inputs.file is not None else None
+        self._export = (
+            Export(task.folder() / inputs.file, inputs.encoding, task.check_path) if inputs.file is not None else None
+        )
         self._notices = Notices(task.log)
         self._current: Statement | None = None
         self._written = 0
@@ -66,7 +68,7 @@ class Execution:
         except asyncio.CancelledError:
             self._task.rolled_back = True  # no statement was sent
             raise
-        session.on_notice = self._notices.add
+        session.on_notice, session.check_path = self._notices.add, self._task.check_path
         healthy = False
         try:
             result = await self._work(session)

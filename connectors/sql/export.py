@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from batonflow.connectors.base import PathCheck, TaskFailed
 from batonflow.connectors.durable_files import replace_durably
 from batonflow.connectors.sql.csv_file import CsvFile
 from batonflow.connectors.sql.results import Rows
@@ -23,12 +24,13 @@ if TYPE_CHECKING:  # XlsxWriter is loaded only for a workbook
 class Export:
     """Its one thread writes each batch while the next is fetched."""
 
-    def __init__(self, path: Path, encoding: str) -> None:
+    def __init__(self, path: Path, encoding: str, check: PathCheck) -> None:
         if path.suffix.lower() not in EXPORT_SUFFIXES:
             raise BadInput(f"`file` must end in .csv or .xlsx, and {path.name} does not")
         if any(encoding_problems(encoding or "utf-8")):
             raise BadInput(f"there is no encoding called {encoding}")
         self._path = path
+        self._check = check  # again at each step, as a query may take long and links may change
         self._encoding = encoding
         self._thread = ThreadPoolExecutor(1, "export")
         self._scratch: Path | None = None
@@ -49,6 +51,10 @@ class Export:
 
     def publish(self) -> None:
         assert self._scratch
+        try:
+            self._check(self._path)
+        except TaskFailed as error:  # the statements are committed, so the task must not seem to have done nothing
+            raise BadInput(str(error)) from None
         replace_durably(self._scratch / "part", self._path)
         self._writer = None
         self._clean()
@@ -69,6 +75,7 @@ class Export:
         return asyncio.wrap_future(self._thread.submit(explained))
 
     def _open(self, columns: list[str]) -> "CsvFile | XlsxFile":
+        self._check(self._path)
         if self._path.is_dir():
             raise BadInput(f"cannot write {self._path}: it is a folder")
         self._path.parent.mkdir(parents=True, exist_ok=True)

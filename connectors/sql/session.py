@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from batonflow.connectors.base import PathCheck
 from batonflow.engine.sql.conversion import ColumnType, convert
 from batonflow.engine.sql.dialects import Dialect
 from batonflow.engine.sql.statements import Statement
@@ -33,6 +34,7 @@ class Session(ABC):
     infers_types: ClassVar[bool] = False
 
     zone = "UTC"  # the job's, set before `begin`
+    check_path: PathCheck  # the task's, set before its first statement
     on_notice: Callable[[str], None] | None = None
     kept_work = False  # a statement that failed left work which no rollback undoes
 

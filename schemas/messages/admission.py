@@ -81,6 +81,7 @@ class Probe(Message):
     name: str  # the connection's
     connection: Connection | None  # None for the executor's own disks
     wait: float  # its timeout
+    tenant: str
 
 
 class ConnectionProbe(Probe, tag="connection_probe"):

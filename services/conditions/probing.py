@@ -79,7 +79,7 @@ class Prober:
         """Have an executor call that kind's `probe`. With no connection, the tenant must be allowed on its hosts."""
         if connection is None:
             check_pool(self.app.catalog, tenant, pool, True)
-            probe = ConditionProbe("", None, TIMEOUT_SECONDS, condition_type, arguments)
+            probe = ConditionProbe("", None, TIMEOUT_SECONDS, tenant, condition_type, arguments)
         else:
             probe = ConditionProbe(
                 connection, *self._reach(tenant, pool, connection, schemes), condition_type, arguments
@@ -95,16 +95,16 @@ class Prober:
             await asyncio.sleep(0.05)
         return servers
 
-    def _reach(self, tenant: str, pool: str, name: str, schemes: tuple[str, ...] = ()) -> tuple[Connection, float]:
+    def _reach(self, tenant: str, pool: str, name: str, schemes: tuple[str, ...] = ()) -> tuple[Connection, float, str]:
         connection = unsealed_connection(self.app.catalog, self.app.vault, tenant, name)
         scheme = scheme_of(connection.url)
         if schemes and scheme not in schemes:
             raise BadInput(f"connection {name} is {scheme}, and this needs one of {', '.join(schemes)}")
         return self._allowed(tenant, pool, connection)
 
-    def _allowed(self, tenant: str, pool: str, connection: Connection) -> tuple[Connection, float]:
+    def _allowed(self, tenant: str, pool: str, connection: Connection) -> tuple[Connection, float, str]:
         check_pool(self.app.catalog, tenant, pool, scheme_of(connection.url) == "sqlite")
-        return connection, max(TIMEOUT_SECONDS, connection.timeout)
+        return connection, max(TIMEOUT_SECONDS, connection.timeout), tenant
 
     async def _ask(self, tenant: str, queue: Queue, probe: Probe) -> Any:
         wanted = f"executor in pool {queue.pool}" + (f" on {queue.host}" if queue.host else "")

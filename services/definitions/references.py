@@ -13,11 +13,11 @@ from batonflow.engine.inputs import written_input, written_references
 from batonflow.engine.machine.reach import called_job
 from batonflow.engine.parameters import DATED, has_default
 from batonflow.engine.plan import Node, Plan
-from batonflow.schemas.nodes.script import listed_names
 from batonflow.schemas.conditions import Condition, JobCondition, SqlCondition
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.jobs import Job
+from batonflow.schemas.nodes.script import listed_names
 from batonflow.schemas.operations import Holds
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.values import as_text

@@ -14,11 +14,11 @@ from pathlib import Path
 import msgspec
 
 from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.file_lock import FileLock
 from batonflow.schemas.files import FileAccess, FolderFacts, Lane, Place
 from batonflow.schemas.limits import MAX_HISTORY_BYTES
 from batonflow.storage.run_files import rewinding, script_hints
 from batonflow.storage.run_files.history import History, lineage, link_or_copy
-from batonflow.connectors.file_lock import FileLock
 from batonflow.storage.run_files.pool import SMALL_FILE_BYTES, WorkspacePool
 from batonflow.storage.run_files.records import Change, FilesLost, Record
 from batonflow.storage.run_files.resuming import Loan, is_unread, mark_unread, recall
@@ -94,6 +94,7 @@ class Folder:
 
     def enter(self, use: Use) -> Workspace:
         """Give the task a folder with the files that it should see."""
+        self.history.refuse_links()
         self.history.path.mkdir(0o700, parents=True, exist_ok=True)
         with self._lock:
             self._catch_up()
@@ -135,6 +136,7 @@ class Folder:
 
     def resume(self, use: Use, loan: Loan) -> Workspace:
         """In place of `enter`, for a script that is at work already."""
+        self.history.refuse_links()
         with self._lock:
             self._catch_up()
         if not loan.workspace:
@@ -199,6 +201,7 @@ class Folder:
         has_main = is_main
         try:
             misused = use.tripwire.close() if use.tripwire else []
+            self.history.refuse_links(workspace.root)
             found = (
                 self._changes_since_loan(use, workspace, use.resumed) if use.resumed else workspace.scanner.changes()
             )

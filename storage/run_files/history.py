@@ -17,6 +17,21 @@ from batonflow.schemas.limits import MAX_KEPT_FILE_BYTES
 from batonflow.storage.run_files.records import Change, FilesLost, Record
 from batonflow.storage.run_files.versions import Version
 
+_OWN_FILES = ("journal", "state", "waiting", "new", "lock", "in-use", "script-turn")
+
+
+def _refuse_link(path: Path) -> Path:
+    if os.path.islink(path):
+        raise FilesLost(f"{path} has been replaced with a link. Put it back, or rerun the run from its start")
+    return path
+
+
+def _stays_inside(change: Change) -> bool:
+    names = [change.path] if change.kind == "link" else [change.path, change.content]
+    return not any(os.path.isabs(name) or ".." in name.split("/") for name in names) and (
+        change.kind == "link" or "/" not in change.content
+    )
+
 
 def link_or_copy(source: Path, target: Path) -> None:
     try:
@@ -37,6 +52,11 @@ class History:
         self.largest_copy = MAX_KEPT_FILE_BYTES
         self._read_to = 0
 
+    def refuse_links(self, *others: Path) -> None:
+        """A script can write here, and must not lead the executor to files that it cannot reach itself."""
+        for path in (self.folder, self.path, *(self.path / name for name in _OWN_FILES), *others):
+            _refuse_link(path)
+
     def exists(self) -> bool:
         return self._journal.exists()
 
@@ -56,10 +76,11 @@ class History:
         return self._decode(whole)
 
     def _decode(self, lines: bytes) -> list[Record]:
-        try:
-            return msgspec.convert([json.loads(line) for line in lines.splitlines()], list[Record])
-        except ValueError:
-            raise FilesLost(f"{self.path} is damaged. Put back a good copy, or rerun the run from its start") from None
+        with contextlib.suppress(ValueError):
+            records = msgspec.convert([json.loads(line) for line in lines.splitlines()], list[Record])
+            if all(_stays_inside(change) for record in records for change in record.changes):
+                return records
+        raise FilesLost(f"{self.path} is damaged. Put back a good copy, or rerun the run from its start")
 
     def append(self, records: list[Record]) -> None:
         data = _encode(records)
@@ -91,7 +112,7 @@ class History:
 
     def keep(self, content: bytes) -> str:
         name = hashlib.sha256(content).hexdigest()
-        blob = self.path / name
+        blob = _refuse_link(self.path / name)
         if not blob.exists() or blob.stat().st_size != len(content):
             blob.write_bytes(content)
         return name
@@ -99,13 +120,13 @@ class History:
     def keep_large(self, file: Path, found: os.stat_result) -> str:
         """A second link costs nothing, and outlasts the file's being renamed, replaced or deleted."""
         name = f"large-{found.st_ino}-{found.st_size}-{found.st_mtime_ns}"
-        link_or_copy(file, self.path / name)
+        link_or_copy(file, _refuse_link(self.path / name))
         return name
 
     def _find_large(self, change: Change) -> Path:
         for file in (self.path / change.content, self.folder / change.path):
             with contextlib.suppress(OSError):
-                found = file.stat()
+                found = file.lstat()
                 if stat.S_ISREG(found.st_mode) and (found.st_size, found.st_mtime_ns) == (change.size, change.modified):
                     return file
         raise FilesLost(
@@ -116,7 +137,7 @@ class History:
     def find(self, change: Change) -> Path:
         if change.kind == "large":
             return self._find_large(change)
-        blob = self.path / change.content
+        blob = _refuse_link(self.path / change.content)
         if not blob.exists() or blob.stat().st_size != change.size:
             raise FilesLost(f"the copy of {change.path} in {self.path} is gone. Rerun from the node that made it")
         return blob

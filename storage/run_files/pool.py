@@ -32,6 +32,7 @@ class WorkspacePool:
         versions, lane = self._versions, apart(whole_lane)
         if self._spare:
             workspace = self._spare.pop()
+            self._history.refuse_links(workspace.root)
             paths = versions.changed_since(workspace.records) | versions.may_differ(workspace.lane, lane)
         else:
             workspace = Workspace(Path(tempfile.mkdtemp(prefix="apart-", dir=self._history.path)), self._history)

@@ -35,6 +35,7 @@ def fill(history: History, rewind: FileRewind) -> None:
 def _kept(work_folder: Path, rewind: FileRewind, target: History | None) -> tuple[History, list[Record], list[Record]]:
     """The history that has their contents, the records that count from the start, and those that wait."""
     source = History(work_folder, rewind.folder)
+    source.refuse_links()
     if rewind.earlier:
         source, records, waiting = _kept(work_folder, rewind.earlier, target)
         records += [record for record in waiting if not record.began]

@@ -52,7 +52,7 @@ async def test_s3_a_value_arrives_as_one_plain_value(run, language, tmp_path):
     assert result == {"exit_code": 0, "stdout": f"{HOSTILE}|--version|{HOSTILE}", "stdout_truncated": False}
     assert run.task.outputs == {"n": 7}
     assert not run.task.in_doubt
-    assert [path.read_text() for path in tmp_path.rglob("*") if path.is_file()] == [ECHOES[language]]
+    assert [path.read_text() for path in tmp_path.glob(".scripts-*/*")] == [ECHOES[language]]
 
 
 @pytest.mark.parametrize("padding", [0, 100_000])

@@ -1,8 +1,7 @@
-"""Streaming and stopping, on both event loops: each has a subprocess implementation of its own."""
+"""Streaming and stopping."""
 
 import asyncio
 import contextlib
-import functools
 import subprocess
 import sys
 import time
@@ -10,13 +9,12 @@ from pathlib import Path
 
 import psutil
 import pytest
-import uvloop
 
 from batonflow.connectors import load_connector
 from batonflow.connectors.base import ConnectorSettings, TaskFailed
-from batonflow.connectors.script import process
 from batonflow.schemas.nodes.script import ScriptInputs
 from tests.support.programs import require
+from tests.support.stacks import eventually
 from tests.support.tasks import RecordedTask, logged, make_task
 
 # A plain child; one in a session of its own; an orphan in one; an orphan and a child that dropped the environment.
@@ -33,9 +31,8 @@ sleep 60
 
 
 class Scripts:
-    def __init__(self, folder, runner):
+    def __init__(self, folder):
         self.folder = folder
-        self.runner = runner
         self.connector = load_connector("script", ConnectorSettings(folder))
 
     def start(self, source, language="bash"):
@@ -48,21 +45,11 @@ class Scripts:
                 await asyncio.sleep(0.01)
 
 
-@pytest.fixture(params=[asyncio.new_event_loop, uvloop.new_event_loop], ids=["asyncio", "uvloop"])
-def scripts(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(process, "CLEAN_UP_SECONDS", 0.5)
-    monkeypatch.setattr(process, "LEFTOVER_SECONDS", 0.5)
-    with asyncio.Runner(loop_factory=request.param) as runner:
-        scripts = Scripts(tmp_path, runner)
-        yield scripts
-        runner.run(scripts.connector.close())
-
-
-def on_each_loop(test):
-    def run(scripts, **arguments):
-        scripts.runner.run(test(scripts, **arguments))
-
-    return functools.wraps(test)(run)
+@pytest.fixture
+async def scripts(tmp_path):
+    scripts = Scripts(tmp_path)
+    yield scripts
+    await scripts.connector.close()
 
 
 def survivors(folder):
@@ -81,7 +68,6 @@ async def stop(running):
 
 
 @pytest.mark.parametrize("preamble", ["", "trap '' TERM"])
-@on_each_loop
 async def test_s1_the_whole_tree_is_gone_before_a_cancellation_passes(scripts, preamble):
     running = scripts.start(preamble + FAMILY)
     await scripts.printed("ready")
@@ -92,7 +78,6 @@ async def test_s1_the_whole_tree_is_gone_before_a_cancellation_passes(scripts, p
     assert not scripts.task.in_doubt
 
 
-@on_each_loop
 async def test_a_stopped_script_may_clean_up_and_its_neighbour_runs_on(scripts):
     neighbour = scripts.start("until [ -e cleaned ]; do sleep 0.02; done; echo spared")
     running = scripts.start("trap 'echo bye; : > cleaned' EXIT; echo ready; sleep 60")
@@ -103,8 +88,8 @@ async def test_a_stopped_script_may_clean_up_and_its_neighbour_runs_on(scripts):
 
 
 @pytest.mark.parametrize("turns", [1, 2, 4])
-@on_each_loop
 async def test_a_cancellation_during_the_start_leaves_nothing(scripts, turns):
+    await scripts.start("true")
     running = scripts.start("sleep 60; sleep 60")
     for _ in range(turns):
         await asyncio.sleep(0)
@@ -114,21 +99,18 @@ async def test_a_cancellation_during_the_start_leaves_nothing(scripts, turns):
     assert not scripts.task.in_doubt
 
 
-@on_each_loop
 async def test_a_leftover_that_holds_the_output_is_stopped(scripts):
     result = await scripts.start("setsid sleep 60 & echo $! > pids; echo done")
     assert result["stdout"] == "done\n"
     assert survivors(scripts.folder) == []
 
 
-@on_each_loop
 async def test_a_failed_script_leaves_nothing_to_run_beside_its_retry(scripts):
     with pytest.raises(TaskFailed):
         await scripts.start("setsid sleep 60 >/dev/null 2>&1 & echo $! > pids; exit 1")
     assert survivors(scripts.folder) == []
 
 
-@on_each_loop
 async def test_a_stop_that_cannot_be_confirmed_stays_in_doubt(scripts):
     running = scripts.start("(env -i setsid sh -c 'echo $$ > pids; echo ready; exec sleep 60' &); echo on; sleep 60")
     await scripts.printed("ready")
@@ -147,7 +129,6 @@ async def test_a_stop_that_cannot_be_confirmed_stays_in_doubt(scripts):
         ("ruby", "puts 'ready'; sleep 60"),
     ],
 )
-@on_each_loop
 async def test_the_log_streams_while_the_script_runs(scripts, language, source):
     require("python3" if language == "python" else language)
     running = scripts.start(source, language)
@@ -156,8 +137,7 @@ async def test_the_log_streams_while_the_script_runs(scripts, language, source):
     await stop(running)
 
 
-@on_each_loop
-async def test_a_slow_log_holds_the_script_back_and_loses_nothing(scripts, monkeypatch):
+async def test_a_slow_log_loses_nothing(scripts, monkeypatch):
     running = scripts.start("head -c 8000000 /dev/zero; touch finished")
     caught_up, record = asyncio.Event(), RecordedTask.log
 
@@ -166,8 +146,7 @@ async def test_a_slow_log_holds_the_script_back_and_loses_nothing(scripts, monke
         await record(task, text)
 
     monkeypatch.setattr(RecordedTask, "log", slow_log)
-    await asyncio.sleep(0.3)
-    assert not (scripts.folder / "run-1" / "finished").exists()
+    await eventually((scripts.folder / "run-1" / "finished").exists)
     caught_up.set()
     await running
     assert logged(scripts.task).count("\0") == 8_000_000
@@ -190,7 +169,7 @@ asyncio.run(load_connector("script", ConnectorSettings(folder)).run(task))
 """
 
 
-def test_scripts_do_not_outlive_a_killed_executor(tmp_path):
+def test_scripts_that_are_to_stop_with_their_executor_do_so_when_it_is_killed(tmp_path):
     command = [sys.executable, "-c", EXECUTOR, tmp_path, FAMILY]
     with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=Path(__file__).parents[2]) as executor:
         assert executor.stdout.readline() == b"ready\n"

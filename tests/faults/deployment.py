@@ -43,8 +43,9 @@ class Node:
     async def stop(self):
         assert await asyncio.to_thread(self.process.stop, 60) == 0, self.process.output()[-4000:]
 
-    async def kill(self):
-        await asyncio.to_thread(self.process.kill)
+    async def kill(self, descendants=True):
+        """Its descendants die too when the host does."""
+        await asyncio.to_thread(self.process.kill, descendants=descendants)
 
 
 class Balancer(Api):

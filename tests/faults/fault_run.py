@@ -12,7 +12,7 @@ from aiohttp import web
 from yarl import URL
 
 from tests.faults.deployment import EVERY_ROLE, PATIENCE_SECONDS
-from tests.support.diagrams import chain, task
+from tests.support.diagrams import chain, script, task
 from tests.support.servers import HOST
 
 CLUSTER = (EVERY_ROLE, EVERY_ROLE, "api,engine", "executor")
@@ -48,7 +48,7 @@ class Ledger:
             await runner.cleanup()
 
 
-def _flows(url):
+def _flows(url, tally):
     def call(id, mode="sync", **options):
         inputs = {"url": f"{url}/${{key}}/{id}", "method": "POST", "body": "{}", "mode": mode}
         return task(id, "http", inputs, retries=5, retryDelay="PT0.1S", **options)
@@ -56,6 +56,15 @@ def _flows(url):
     return {
         "direct": chain(call("post"), call("read", idempotent="true"), job="direct"),
         "called_back": chain(call("post", "async"), call("read", idempotent="true"), job="called_back"),
+        "scripted": chain(
+            script(
+                "write",
+                f'echo "$key" >> {tally}; echo one; sleep 0.3; echo two; echo "said=$key" > "$BATONFLOW_OUTPUT"',
+            ),
+            call("post"),
+            call("read", idempotent="true"),
+            job="scripted",
+        ),
     }
 
 
@@ -78,7 +87,7 @@ class Faults:
         )
 
     async def _kill_node(self, node):
-        await node.kill()
+        await node.kill(descendants=False)
         if "executor" in node.roles:
             self.kills.append(time.time())
         await self._a_while()
@@ -142,6 +151,8 @@ class FaultRun:
         self._faults = Faults(deployment, seed, longest_fault)
         self._ledger = Ledger(self._api)
         self._open_requests = asyncio.Semaphore(_MOST_OPEN_REQUESTS)
+        self._tally = deployment.folder / "scripts-started"
+        self._scripted = {}
         self._keys = itertools.count()
         self._acknowledged = {}
         self._decisions = Counter()
@@ -153,7 +164,7 @@ class FaultRun:
         rounds = [self._random.sample(kinds, len(kinds)) for _ in range(faults)]
         plan = list(itertools.chain.from_iterable(rounds))[:faults]
         async with self._ledger.serving() as url:
-            for job, xml in _flows(url).items():
+            for job, xml in _flows(url, self._tally).items():
                 await self._api.publish(xml, job)
             async with asyncio.TaskGroup() as starts:
                 for number, kind in enumerate(plan):
@@ -171,6 +182,7 @@ class FaultRun:
             "runs": runs,
             "calls": self._ledger.calls.total(),
             "callbacks": len(self._ledger.callbacks),
+            "scripts": len(self._scripted),
             "unknown": dict(self._decisions),
             "seconds": round(time.monotonic() - began),
         }
@@ -184,8 +196,11 @@ class FaultRun:
 
     async def _start(self, number):
         key = f"k{number}"
+        job = "scripted" if number % 10 == 1 else "direct" if number % 5 else "called_back"
         async with self._open_requests:
-            run = await self._api.start("direct" if number % 5 else "called_back", {"key": key}, key=key)
+            run = await self._api.start(job, {"key": key}, key=key)
+        if job == "scripted":
+            self._scripted[run["id"]] = key
         self._acknowledged[run["id"]] = key
 
     async def _listed(self, status=""):
@@ -210,7 +225,7 @@ class FaultRun:
     async def _decide(self, run):
         """As an operator would: ask the service whether the call came."""
         for visit in run["nodes"]:
-            if visit["state"] == "unknown":
+            if visit["state"] == "unknown" and visit["id"] != "write":  # a script's late result must settle it
                 came = self._ledger.calls[run["variables"]["key"], visit["id"]]
                 action = "complete" if came else "retry"
                 status, _ = await self._api.act(run, action, visit["id"], status=None)
@@ -219,6 +234,15 @@ class FaultRun:
                     attempt = visit["attempts"][-1]
                     started = datetime.fromisoformat(attempt["started_at"]).timestamp()
                     self._lost.setdefault(attempt["executor"], []).append(started)
+
+    async def _check_scripts(self):
+        assert sorted(self._tally.read_text().split()) == sorted(self._scripted.values()), "not started exactly once"
+        for id, key in self._scripted.items():
+            assert (await self._api.get(f"runs/{id}"))["variables"]["said"] == key
+            log = await self._api.get(f"runs/{id}/logs", node="write")
+            assert [line for line in log.splitlines() if line in ("one", "two")] == ["one", "two"], log
+        alerts = [line for node in self._deployment.nodes for line in node.process.output().splitlines()]
+        assert not [line for line in alerts if "unknown_outcome" in line and "node write" in line], "a script was lost"
 
     async def _check(self, count):
         runs = await self._listed()
@@ -230,6 +254,7 @@ class FaultRun:
         wrong = {key: calls[key, "post"] for key in self._acknowledged.values() if calls[key, "post"] != 1}
         assert not wrong, f"not posted exactly once: {wrong}"
         assert all(calls[key, "read"] for key in self._acknowledged.values()), "a step was left out"
+        await self._check_scripts()
         # Only a kill takes an outcome with it, and each kill ends one executor.
         kills = list(self._faults.kills)
         for executor, starts in sorted(self._lost.items(), key=lambda lost: min(lost[1])):

@@ -91,5 +91,5 @@ class Server:
         if self.engine:
             await self.engine.leave()
         if self.executor:
-            await self.executor.drain()
+            await self.executor.wind_down()
         self.router.peers.say(leaving=True)

@@ -167,6 +167,8 @@ class Stack(Api):
     async def close(self):
         await self.session.close()
         for server in reversed(list(self._tasks)):
+            if server.executor:
+                server.executor.leaves_scripts = False
             await self.stop_server(server)
 
 

@@ -1,0 +1,59 @@
+"""A script uses a stored connection, and its password shows nowhere."""
+
+from urllib.parse import quote, urlsplit
+
+from batonflow.connectors.script.borrowing import borrow
+from batonflow.schemas.connections import Connection
+from tests.support.diagrams import chain, script
+from tests.support.programs import require
+from tests.support.stacks import embedded_only, visit_of
+
+PASSWORD = "p@ss/w:rd #1 100%"
+
+
+async def test_psql_logs_in_by_the_url_and_by_the_pg_variables(stack, postgres, postgres_url):
+    url = f"{postgres_url}?search_path=books&timezone=Asia/Tokyo&connect_timeout=9"
+    await stack.put("connections/core-books", {"url": url, "password": PASSWORD})
+    await stack.put("connections/bank", {"url": "sftp://ops@bank.example.com/in", "password": "another-password"})
+    query = "select current_database(), current_setting('search_path'), current_setting('timezone')"
+    source = f"""
+    {require("psql")} -XAtc "{query}"
+    env -i {require("psql")} -XAtc "{query}" "$BATONFLOW_CONNECTION_CORE_BOOKS"
+    test "$PGPASSWORD" = '{PASSWORD}'
+    echo "$PGPASSWORD $BATONFLOW_CONNECTION_CORE_BOOKS $BATONFLOW_CONNECTION_BANK"
+    """
+    node = script("a", source, inputs={"connections": "core-books, bank"}, outputs={"said": "${result.stdout}"})
+
+    run = await stack.play(chain(node))
+
+    assert run["status"] == "succeeded", run["nodes"]
+    assert run["variables"]["said"].splitlines()[:2] == [f"{urlsplit(url).path[1:]}|books|Asia/Tokyo"] * 2
+    log = await stack.get(f"runs/{run['id']}/logs")
+    assert "sftp://ops:******@bank.example.com/in" in log
+    for secret in (PASSWORD, quote(PASSWORD, safe=""), "another-password"):
+        assert secret not in log + str(run)
+
+
+@embedded_only
+async def test_a_connection_that_is_missing_or_ambiguous_is_named(stack):
+    flow = chain(script("a", "true", inputs={"connections": "books"}))
+    assert "books" in str((await stack.publish(flow))["warnings"])
+    assert "no connection named books" in visit_of(await stack.start(wait=30), "a")["error"]
+
+    refusal = await stack.publish(chain(script("a", "true", inputs={"connections": "a-b, a_b"})), status=422)
+    assert "would both be BATONFLOW_CONNECTION_A_B" in str(refusal)
+
+
+def test_two_databases_set_no_pg_variables_and_a_certificate_is_verified():
+    secure = Connection(url="postgresql://ann@one:1,two:2/books", password="a b", ca_certificate="PEM")
+
+    variables, files = borrow({"a": secure}, "/x", "UTC")
+
+    assert files == {"/x_0.pem": b"PEM"}
+    url = "postgresql://ann:a%20b@one:1,two:2/books?sslmode=verify-full&sslrootcert=/x_0.pem"
+    assert variables["BATONFLOW_CONNECTION_A"] == url
+    assert [variables[name] for name in ("PGHOST", "PGPORT", "PGSSLMODE")] == ["one,two", "1,2", "verify-full"]
+    assert set(borrow({"a": secure, "b": secure}, "/x", "UTC")[0]) == {
+        "BATONFLOW_CONNECTION_A",
+        "BATONFLOW_CONNECTION_B",
+    }
