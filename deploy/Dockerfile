@@ -19,6 +19,8 @@ COPY --from=build /opt/batonflow /opt/batonflow
 RUN ln -s /opt/batonflow/bin/batonflow /usr/local/bin/batonflow
 ENV BATONFLOW_DATA=/var/lib/batonflow
 ENV BATONFLOW_LISTEN=0.0.0.0:5210
+# No script can outlive the container, so they get the grace period and a clean stop.
+ENV BATONFLOW_STOP_SCRIPTS=true
 USER 10001:10001
 WORKDIR /var/lib/batonflow
 VOLUME /var/lib/batonflow

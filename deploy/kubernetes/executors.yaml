@@ -15,7 +15,7 @@ spec:
     spec:
       enableServiceLinks: false # they would add BATONFLOW_ variables
       automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 60
+      terminationGracePeriodSeconds: 21600 # longer than the longest task. An idle executor exits at once
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
@@ -30,6 +30,9 @@ spec:
               valueFrom: { secretKeyRef: { name: batonflow, key: nats } }
             - name: BATONFLOW_METRICS_TOKEN
               valueFrom: { secretKeyRef: { name: batonflow, key: metrics-token, optional: true } }
+          lifecycle:
+            # Process 1 is tini, which passes the request on.
+            preStop: { exec: { command: [batonflow, drain, --pid, "1"] } }
           ports: [{ name: http, containerPort: 5210 }]
           startupProbe: { httpGet: { path: /healthz, port: http }, periodSeconds: 2, failureThreshold: 150 }
           livenessProbe: { httpGet: { path: /healthz, port: http }, timeoutSeconds: 5, failureThreshold: 6 }

@@ -49,7 +49,7 @@ def launch(tmp_path, environment):
         yield start
 
 
-async def runs_a_script(processes, token=TOKEN):
+async def runs_a_script(processes, token=TOKEN, before_stop=()):
     for process in processes:
         process.wait_until(lambda process=process: "serving as" in process.output())
     apis = [Api(f"http://{HOST}:{process.port}", token) for process in processes]
@@ -64,6 +64,10 @@ async def runs_a_script(processes, token=TOKEN):
     for process in processes:
         check = [word.replace(":5210", f":{process.port}") for word in instruction("HEALTHCHECK")]
         assert subprocess.run([sys.executable, *check[1:]]).returncode == 0
+    if before_stop:
+        with subprocess.Popen([PROGRAM, *before_stop[1:-1], str(processes[-1].pid)]) as hook:
+            assert processes[-1].popen.wait(60) == 0
+        assert hook.returncode == 0
     assert [process.stop() for process in reversed(processes)] == [0] * len(processes)
 
 
@@ -120,7 +124,7 @@ async def test_kubernetes(launch, postgres_url, nats_url):
         references = {entry["name"]: entry["valueFrom"]["secretKeyRef"] for entry in container["env"]}
         variables = {name: secret[ref["key"]] for name, ref in references.items() if not ref.get("optional")}
         processes.append(launch(file, container["args"], IMAGE_VARIABLES | variables))
-    await runs_a_script(processes)
+    await runs_a_script(processes, before_stop=container["lifecycle"]["preStop"]["exec"]["command"])
     assert all(json.loads(line)["message"] for process in processes for line in process.output().splitlines())
 
 
@@ -130,6 +134,7 @@ async def test_systemd(launch, tmp_path, postgres_url, nats_url):
     for name, variables in (("batonflow", server), ("batonflow-executor", {})):
         unit = (DEPLOY / f"systemd/{name}.service").read_text().replace("/opt/batonflow/bin/batonflow", str(PROGRAM))
         (tmp_path / f"{name}.service").write_text(unit)
+        assert "\nKillMode=process\n" in unit and "\nPrivateTmp" not in unit  # or scripts would not outlive a restart
         arguments = shlex.split(re.search(r"^ExecStart=(.*)", unit, re.MULTILINE)[1])[1:]
         processes.append(launch(name, arguments, variables | {"BATONFLOW_NATS": nats_url}))
     await runs_a_script(processes)

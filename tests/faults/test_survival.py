@@ -77,11 +77,9 @@ async def test_a_script_runs_through_sigterm_kill_and_an_upgrade_and_ends_with_n
     assert [attempt["state"] for attempt in visit_of(run, "long")["attempts"]] == ["succeeded"]
     assert (run["variables"]["files"], str(run["variables"]["amount"])) == ("early late", "1234567891011.1213141")
     assert (tmp_path / "starts").read_text() == "started\n"
-    lines = (await server.log_of(run, "long")).splitlines()
-    assert lines[-run["variables"]["total"] - 2].startswith("Only in $BATONFLOW_INPUT")
-    assert lines[-run["variables"]["total"] - 1 :] == ["the key is ******"] + [
-        f"line {number + 1}" for number in range(run["variables"]["total"])
-    ]
+    note, key, *lines, hidden = (await server.log_of(run, "long")).splitlines()
+    assert note.startswith("Only in $BATONFLOW_INPUT") and key == "the key is ******" and "held a secret" in hidden
+    assert lines == [f"line {number + 1}" for number in range(run["variables"]["total"])]
     await eventually(lambda: not list(server.data.glob("runs/.scripts/*/*/*.attempt")))
 
 

@@ -1,8 +1,10 @@
-import { Alert, Badge, Group, Progress, Text, Title } from "@mantine/core";
-import type { ReactNode } from "react";
-import type { Schemas } from "@/api/client";
+import { Alert, Badge, Button, Group, Progress, Text, Title } from "@mantine/core";
+import { useState, type ReactNode } from "react";
+import { api, type Schemas } from "@/api/client";
 import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
+import { useSession } from "@/shell/session";
+import { Confirm } from "@/ui/controls";
 import { DataTable, type Column } from "@/ui/DataTable";
 import { Page } from "@/ui/Page";
 import { Loaded } from "@/ui/states";
@@ -65,6 +67,7 @@ const SERVERS: Column<Schemas["ServerView"]>[] = [
   { label: t("Partitions"), cell: (server) => server.partitions.length },
   { label: t("Runs in memory"), cell: (server) => server.runs },
   { label: t("Up since"), cell: (server) => <Time at={server.started_at} /> },
+  { label: "", cell: (server) => <Drain server={server} /> },
 ];
 const POOLS: Column<Schemas["PoolView"]>[] = [
   { label: t("Pool"), width: "22%", cell: (pool) => pool.name },
@@ -79,6 +82,29 @@ const QUEUES: Column<Schemas["QueueView"]>[] = [
   EXECUTORS,
   QUEUED,
 ];
+
+function Drain({ server }: { server: Schemas["ServerView"] }) {
+  const { manages_tenants } = useSession();
+  const [asking, setAsking] = useState(false);
+  if (server.draining) return <Badge color="yellow">{t("Draining")}</Badge>;
+  if (!manages_tenants) return null;
+  return (
+    <>
+      <Button size="compact-xs" variant="default" onClick={() => setAsking(true)}>
+        {t("Drain")}
+      </Button>
+      {asking && (
+        <Confirm
+          title={t("Drain {name}", { name: server.id })}
+          text={t("The server takes no new tasks, finishes those it has, and exits.")}
+          submit={t("Drain")}
+          act={() => api.post("cluster/servers/{server}/drain", { path: { server: server.id } })}
+          onClose={() => setAsking(false)}
+        />
+      )}
+    </>
+  );
+}
 
 export function Servers({ tabs }: { tabs: ReactNode }) {
   const cluster = useGet("cluster", {}, { refetchInterval: 3000 });
