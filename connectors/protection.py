@@ -28,6 +28,10 @@ def runs_folder(work_folder: Path, tenant: str) -> Path:
     return work_folder if tenant == DEFAULT_TENANT else work_folder / TENANTS_FOLDER / tenant
 
 
+def every_runs_folder(work_folder: Path) -> list[Path]:
+    return [work_folder, *work_folder.glob(f"{TENANTS_FOLDER}/*")]
+
+
 def files_of_url(url: str, *, secret_only: bool = False) -> list[Path]:
     """The local files that a database's driver would open for this URL."""
     parts = urlsplit(url)

@@ -20,7 +20,7 @@ from batonflow.actors.executor.logs import LogSender
 from batonflow.actors.executor.work import Work
 from batonflow.connectors.base import OutcomeLost
 from batonflow.connectors.file_lock import FileLock
-from batonflow.connectors.protection import SPOOL_FOLDER
+from batonflow.connectors.protection import SPOOL_FOLDER, every_runs_folder
 from batonflow.connectors.script import spool
 from batonflow.connectors.script.following import SpooledScript
 from batonflow.schemas.errors import NotFound, Refusal
@@ -179,9 +179,18 @@ class Survivors:
         if finishing:
             await asyncio.wait(finishing)
         await asyncio.sleep(_REMEMBER_SECONDS)
-        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+        await asyncio.to_thread(_remove, folder)
         self._locks.pop(folder).release()
         self._router.me.took_over.pop(origin.executor, None)
+
+
+def _remove(folder: Path) -> None:
+    """A supervisor that was killed has also left its scripts' inputs beside the runs' folders."""
+    work_folder = folder.parents[1]
+    for supervisor in folder.glob("*/"):
+        for runs in every_runs_folder(work_folder):
+            shutil.rmtree(runs / spool.scratch_name(supervisor.name), ignore_errors=True)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _boot() -> str:

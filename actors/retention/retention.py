@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from batonflow.actors.partitions.service import PartitionService
-from batonflow.connectors.protection import TENANTS_FOLDER
+from batonflow.connectors.protection import every_runs_folder
 from batonflow.engine.names import is_run_id
 from batonflow.engine.timestamps import DAY_MS
 from batonflow.schemas.errors import Refusal, Unavailable
@@ -75,7 +75,7 @@ async def sweep_folders(work_folder: Path, router: Router, clock: Clock) -> None
         await clock.reach(sweep_at)
         sweep_at = clock.now() + _SWEEP_EVERY_MS
         with contextlib.suppress(Refusal, OSError):
-            for runs in (work_folder, *work_folder.glob(f"{TENANTS_FOLDER}/*")):
+            for runs in every_runs_folder(work_folder):
                 await _remove_deleted_folders(runs, router)
 
 

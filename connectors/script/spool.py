@@ -52,6 +52,11 @@ class Reported(msgspec.Struct, tag="reported"):
 Entry = Began | Printed | Ended | Reported
 
 
+def scratch_name(supervisor: str) -> str:
+    """Of the folder, beside its tenant's runs, that holds the sources, inputs and outputs of a supervisor's scripts."""
+    return f".scripts-{supervisor}"
+
+
 def encode_entry(entry: Entry) -> bytes:
     # The standard library, unlike msgspec, carries file names that are not valid Unicode.
     return json.dumps(msgspec.to_builtins(entry)).encode() + b"\n"

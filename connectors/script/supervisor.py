@@ -26,7 +26,7 @@ from batonflow.connectors.file_lock import FileLock
 from batonflow.connectors.protection import Cover
 from batonflow.connectors.script.attempt import Attempt, Request
 from batonflow.connectors.script.confinement import NoConfinement, confine
-from batonflow.connectors.script.spool import ALIVE, LISTENING, STOP_SUFFIX
+from batonflow.connectors.script.spool import ALIVE, ATTEMPT_SUFFIX, LISTENING, STOP_SUFFIX
 
 READY, NO_CONFINEMENT = "ready", "no confinement"  # its first news
 _LOOK_SECONDS = 0.05
@@ -92,7 +92,7 @@ class Supervisor:
             return
         no_one_will_ask = ALIVE not in names or not (self._listening.is_held or self._setup.outlives)
         for marker, attempt in self._attempts.items():
-            if no_one_will_ask or marker + STOP_SUFFIX in names:
+            if no_one_will_ask or marker + STOP_SUFFIX in names or marker + ATTEMPT_SUFFIX not in names:
                 attempt.stop()
 
 

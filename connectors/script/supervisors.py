@@ -20,7 +20,7 @@ from batonflow.connectors.protection import SPOOL_FOLDER, TENANTS_FOLDER, Cover
 from batonflow.connectors.script.attempt import Request
 from batonflow.connectors.script.following import SpooledScript
 from batonflow.connectors.script.process import APART
-from batonflow.connectors.script.spool import ATTEMPT_SUFFIX
+from batonflow.connectors.script.spool import ATTEMPT_SUFFIX, scratch_name
 from batonflow.connectors.script.supervisor import NO_CONFINEMENT, READY, Setup
 from batonflow.schemas.names import DEFAULT_TENANT
 
@@ -158,7 +158,7 @@ class Supervisors:
         for folder in (self._folder.parent, self._folder, self._work_folder / TENANTS_FOLDER):
             folder.mkdir(0o700, exist_ok=True)
         name = secrets.token_hex(8)
-        scratch = runs / f"{SPOOL_FOLDER}-{name}"
+        scratch = runs / scratch_name(name)
         setup = Setup(self._folder.parent, scratch, covers, settings.protection.run_as, settings.scripts_outlive)
         supervisor = self._by_tenant[tenant] = SupervisorProcess(self._folder / name, setup)
         return supervisor

@@ -7,10 +7,12 @@ import sqlite3
 import tempfile
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from tests.support.diagrams import chain, each, script, task
 from tests.support.embedded import Embedded
+from tests.support.ftp_servers import Pyftpdlib
 from tests.support.programs import require
 from tests.support.stacks import visit_of
 
@@ -88,6 +90,13 @@ async def server(request, tmp_path):
         yield server
 
 
+@pytest.fixture
+def file_server():
+    with Pyftpdlib() as file_server:
+        (file_server.root / "in.csv").write_text("downloaded")
+        yield file_server
+
+
 async def test_a_script_reaches_nothing_protected_and_all_the_rest(server):
     protected = await protected_files(server)
     names = {"data": str(server.data), "settings": str(server.folder / "server.env"), "server": server.process.pid}
@@ -125,17 +134,16 @@ async def test_a_link_in_place_of_the_runs_folder_or_history_leads_the_server_no
         assert not any(file.read_text() == key for file in server.data.glob("runs/*.history/" + "?" * 64))
 
 
-async def test_no_built_in_node_reaches_a_protected_file(server):
+async def test_no_built_in_node_reaches_a_protected_file(server, file_server):
     protected = await protected_files(server)
     books = server.folder / "books.db"
     sqlite3.connect(books).close()
     before = {file: file.read_bytes() for file in protected["east"] if "batonflow.db" not in file.name}
     for tenant in ("default", "east"):
         await server.put("connections/books", {"url": f"sqlite://{books}"}, tenant=tenant)
-        for name in ("smtp", "ftp"):  # nothing listens there, and nothing is to get that far
-            await server.put(
-                f"connections/{name}", {"url": f"{name}://ops@127.0.0.1:1", "sender": "a@example.com"}, tenant=tenant
-            )
+        await server.put("connections/ftp", msgspec.to_builtins(file_server.connection()), tenant=tenant)
+        no_relay = {"url": "smtp://127.0.0.1:1", "sender": "a@example.com"}  # no mail is to get that far
+        await server.put("connections/smtp", no_relay, tenant=tenant)
         for file in [*protected[tenant], Path(f"/proc/{server.process.pid}/environ")]:
             link = server.folder / "link.csv"
             link.unlink(missing_ok=True)
@@ -155,6 +163,7 @@ async def test_no_built_in_node_reaches_a_protected_file(server):
                 ("mail", mail | {"attachments": file}),
                 ("mail", mail | {"attachments": f"{server.folder}/link.*"}),
                 ("ftp", {"connection": "ftp", "action": "upload", "local": file, "remote": "/"}),
+                ("ftp", {"connection": "ftp", "action": "download", "local": file, "remote": "in.csv"}),
             ):
                 run = await play(server, tenant, task("a", kind, inputs), variables={"file": str(file)})
                 assert "belongs to the server or to another tenant" in (visit_of(run, "a")["error"] or ""), inputs

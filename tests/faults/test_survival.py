@@ -114,6 +114,21 @@ async def test_parallel_passes_keep_their_files_and_a_timeout_and_a_terminate_st
     assert not any(psutil.pid_exists(int((tmp_path / job).read_text())) for job in ("timed", "ended"))
 
 
+@pytest.mark.parametrize(("line", "state"), [("echo $item > out.txt", "succeeded"), ("cat out.txt", "unknown")])
+async def test_a_pass_that_may_have_read_an_earlier_ones_file_unwatched_is_not_green(server, tmp_path, line, state):
+    source = f"if [ $item = a ]; then echo a > out.txt; exit; fi; touch {tmp_path}/began; {until(tmp_path / 'go')}; "
+    await server.publish(chain(script("each", source + line, loop=each("${items}", sequential=True))))
+    run = await server.start(variables={"items": ["a", "b"]})
+    await eventually((tmp_path / "began").exists)
+
+    await server.kill()
+    (tmp_path / "go").touch()
+    await server.launch()
+
+    run = await server.until(run, lambda seen: seen["status"] != "running" or seen["needs_decision"], 60)
+    assert states(run, "each")[-1] == state
+
+
 @pytest.mark.parametrize("how", ["killed with it", "ended before a restart of the host"])
 async def test_the_outcome_is_unknown_if_the_host_went_too(server, tmp_path, how):
     await server.publish(chain(script("long", f"touch {tmp_path}/began; {until(tmp_path / 'go')}", retries=2)))
