@@ -21,7 +21,6 @@ class Cover(NamedTuple):
 
     path: Path
     shown: tuple[Path, ...] = ()
-    inode: int = 0  # a file that is replaced needs covering again
 
 
 def runs_folder(work_folder: Path, tenant: str) -> Path:
@@ -77,7 +76,7 @@ class Protection:
             covers.append(Cover(work_folder / TENANTS_FOLDER))
         else:
             covers.append(Cover(work_folder, (runs_folder(work_folder, tenant),)))
-        covers += [Cover(path, inode=path.stat().st_ino) for path in self.secret_paths if os.path.exists(path)]
+        covers += [Cover(path) for path in self.secret_paths if os.path.exists(path)]
         if (data := self.data_folder) and os.path.isdir(data):
             # Its files come and go, as in a key rotation, so the folder is covered and the rest is shown again.
             names = sorted(os.listdir(data))

@@ -54,7 +54,10 @@ class Survivors:
         self._own = self._spool / executor.router.me.server
         self._origin = _Origin(executor.id, socket.gethostname(), _boot())
         self._locks: dict[Path, FileLock] = {}
-        for folder in (self._spool, self._own):
+        self._open_own()
+
+    def _open_own(self) -> None:
+        for folder in (self._spool.parent, self._spool, self._own):
             folder.mkdir(0o700, exist_ok=True)
         self._lock(self._own)
         (self._own / spool.EXECUTOR).write_bytes(msgspec.json.encode(self._origin))
@@ -85,6 +88,9 @@ class Survivors:
                 heartbeat = Heartbeat(assignment.run_id, assignment.visit, work.executor_id, assignment.claim)
                 self._router.send(heartbeat, work.heartbeat_answered)
             await asyncio.sleep(min(_ROUND_SECONDS, self._executor.heartbeat_seconds))
+            with contextlib.suppress(OSError):
+                if not spool.is_locked(self._own / spool.OWNER):  # someone has cleared the work folder
+                    self._open_own()
             if self._router.me.slots:
                 self._take_over()
 

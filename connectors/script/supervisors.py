@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _PROGRAM = "from batonflow.connectors.script.supervisor import main; main()"
 _EXIT_SECONDS = 2
+_IS_LINUX = sys.platform == "linux"
 
 
 class SupervisorProcess:
@@ -42,11 +43,14 @@ class SupervisorProcess:
         self._loop = asyncio.get_running_loop()
         self.first_news: asyncio.Future[tuple[str, str]] = self._loop.create_future()
         folder.mkdir(0o700)
+        mounted = [path for cover in setup.covers or () for path in (cover.path, *cover.shown)]
+        # Held open, so that what takes the place of one cannot get its number.
+        self._opened = {path: os.open(path, os.O_PATH | os.O_NOFOLLOW) for path in [folder, *mounted] if _IS_LINUX}
         environment = {name: value for name, value in os.environ.items() if not name.startswith("BATONFLOW_")}
         this_build = os.path.abspath(Path(batonflow.__file__).parents[1])
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [this_build, environment.get("PYTHONPATH")]))
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _PROGRAM],
+            [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-c", _PROGRAM],
             cwd=folder,
             env=environment,
             stdin=subprocess.PIPE,
@@ -58,6 +62,14 @@ class SupervisorProcess:
         self._writer.submit(self._send, setup)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
+
+    def is_current(self) -> bool:
+        """A mount is lost when its file or folder is deleted or replaced."""
+        try:
+            are_same = [os.path.samestat(os.lstat(path), os.fstat(held)) for path, held in self._opened.items()]
+        except OSError:
+            return False
+        return all(are_same) and not self.has_exited
 
     def start(self, request: Request) -> SpooledScript:
         script = self.scripts[request.marker] = SpooledScript(self.folder / (request.marker + ATTEMPT_SUFFIX))
@@ -97,6 +109,8 @@ class SupervisorProcess:
         assert self._process.stdin
         self._writer.submit(self._process.stdin.close)
         self._writer.shutdown(wait=False)
+        while self._opened:
+            os.close(self._opened.popitem()[1])
 
     async def exit(self) -> None:
         await asyncio.to_thread(self._reader.join, _EXIT_SECONDS)
@@ -151,7 +165,7 @@ class Supervisors:
     def _current(self, tenant: str) -> SupervisorProcess:
         covers, settings = self._covers(tenant), self._settings
         if supervisor := self._by_tenant.get(tenant):
-            if supervisor.setup.covers == covers and not supervisor.has_exited:
+            if supervisor.setup.covers == covers and supervisor.is_current():
                 return supervisor
             self._by_tenant.pop(tenant).dismiss()
         runs = settings.make_runs_folder(tenant).resolve()

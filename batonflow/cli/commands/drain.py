@@ -36,5 +36,5 @@ def _drain_process(pid: int) -> None:
         process.send_signal(signal.SIGUSR1)
         process.wait()
     except psutil.Error as error:
-        raise BadInput(f"cannot drain process {pid}: {error.msg or 'it belongs to another user'}") from None
+        raise BadInput(f"cannot drain process {pid}: {error}") from None
     say("It has finished its tasks and exited.")
