@@ -105,7 +105,7 @@ class SupervisorProcess:
         shutil.rmtree(self.setup.scratch, ignore_errors=True)
 
     def dismiss(self) -> None:
-        """It gets no more scripts, and exits after those that it has."""
+        """To the supervisor, its executor has gone."""
         assert self._process.stdin
         self._writer.submit(self._process.stdin.close)
         self._writer.shutdown(wait=False)
@@ -124,6 +124,7 @@ class Supervisors:
         self._work_folder = settings.work_folder.resolve()
         self._folder = self._work_folder / SPOOL_FOLDER / (settings.server or secrets.token_hex(6))
         self._by_tenant: dict[str, SupervisorProcess] = {}
+        self._replaced: list[SupervisorProcess] = []  # kept on until their scripts have ended
         self._can_confine = False  # once true, a later failure never leaves a script unconfined
         self._no_confinement = ""  # why the system offers none
 
@@ -164,10 +165,13 @@ class Supervisors:
 
     def _current(self, tenant: str) -> SupervisorProcess:
         covers, settings = self._covers(tenant), self._settings
+        for idle in [each for each in self._replaced if not each.scripts]:
+            self._replaced.remove(idle)
+            idle.dismiss()
         if supervisor := self._by_tenant.get(tenant):
             if supervisor.setup.covers == covers and supervisor.is_current():
                 return supervisor
-            self._by_tenant.pop(tenant).dismiss()
+            self._replaced.append(self._by_tenant.pop(tenant))
         runs = settings.make_runs_folder(tenant).resolve()
         for folder in (self._folder.parent, self._folder, self._work_folder / TENANTS_FOLDER):
             folder.mkdir(0o700, exist_ok=True)
@@ -178,7 +182,7 @@ class Supervisors:
         return supervisor
 
     async def close(self) -> None:
-        supervisors, self._by_tenant = self._by_tenant.values(), {}
+        supervisors, self._by_tenant, self._replaced = [*self._by_tenant.values(), *self._replaced], {}, []
         for supervisor in supervisors:
             supervisor.dismiss()
         await asyncio.gather(*(supervisor.exit() for supervisor in supervisors if not supervisor.scripts))

@@ -14,7 +14,7 @@ from tests.support.diagrams import chain, each, script, task
 from tests.support.embedded import Embedded
 from tests.support.ftp_servers import Pyftpdlib
 from tests.support.programs import require
-from tests.support.stacks import visit_of
+from tests.support.stacks import eventually, visit_of
 
 TENANTS = ("default", "east", "west")
 IN_SETTINGS, METRICS_TOKEN = "the-settings-secret", "the-metrics-token"
@@ -180,6 +180,20 @@ async def test_no_built_in_node_reaches_a_protected_file(server, file_server):
         run = await play(server, tenant, task("a", "sql", allowed), variables={"file": str(server.folder / "other.db")})
         assert run["status"] == "succeeded", run["nodes"]
     assert all(file.read_bytes() == content for file, content in before.items())
+
+
+async def test_a_script_runs_on_when_there_is_something_new_to_hide_from_later_ones(tmp_path):
+    async with Embedded(tmp_path, "--stop-scripts") as server:
+        waiting = f"touch {tmp_path}/began; until [ -e {tmp_path}/go ]; do sleep 0.02; done"
+        await server.publish(chain(script("long", waiting), job="long"), "long")
+        run = await server.start("long")
+        await eventually((tmp_path / "began").exists)
+        (server.data / "new.txt").write_text("shown")
+
+        assert (
+            await stdout_of(server, "default", f"cat {server.data}/new.txt; sleep 0.2; touch {tmp_path}/go") == "shown"
+        )
+        assert (await server.run(run, wait=30))["status"] == "succeeded"
 
 
 async def test_unconfined_scripts_are_only_tenant_defaults(tmp_path):
