@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -114,19 +115,23 @@ async def test_parallel_passes_keep_their_files_and_a_timeout_and_a_terminate_st
     assert not any(psutil.pid_exists(int((tmp_path / job).read_text())) for job in ("timed", "ended"))
 
 
-@pytest.mark.parametrize(("line", "state"), [("echo $item > out.txt", "succeeded"), ("cat out.txt", "unknown")])
-async def test_a_pass_that_may_have_read_an_earlier_ones_file_unwatched_is_not_green(server, tmp_path, line, state):
-    source = f"if [ $item = a ]; then echo a > out.txt; exit; fi; touch {tmp_path}/began; {until(tmp_path / 'go')}; "
-    await server.publish(chain(script("each", source + line, loop=each("${items}", sequential=True))))
-    run = await server.start(variables={"items": ["a", "b"]})
-    await eventually((tmp_path / "began").exists)
+async def test_a_script_that_read_a_contested_file_while_no_server_watched_is_not_green(server, tmp_path):
+    runs = {}
+    for job, line in (("ignores", "true"), ("replaces", "echo new > out.txt"), ("reads", "cat *.txt")):
+        passes = script("each", "echo $item > out.txt", loop=each("${items}"))
+        after = script("after", f"touch {tmp_path}/{job}; {until(tmp_path / 'go')}; {line}")
+        await server.publish(chain(passes, after, job=job), job)
+        runs[job] = await server.start(job, {"items": ["a", "b"]})
+    await eventually(lambda: all((tmp_path / job).exists() for job in runs))
 
     await server.kill()
     (tmp_path / "go").touch()
     await server.launch()
 
-    run = await server.until(run, lambda seen: seen["status"] != "running" or seen["needs_decision"], 60)
-    assert states(run, "each")[-1] == state
+    await server.reaches(runs["reads"], "after", "unknown")
+    await ends(server, runs["replaces"])
+    if not os.statvfs(tmp_path).f_flag & os.ST_NOATIME:
+        await ends(server, runs["ignores"])
 
 
 @pytest.mark.parametrize("how", ["killed with it", "ended before a restart of the host"])
