@@ -7,7 +7,8 @@ const drawnId = (drawing: Element) => (drawing.getAttribute("bpmnElement") ?? ""
 const nodesIn = (process: Element) => [...process.children].filter(({ localName }) => NODE.test(localName));
 const NODE = /^(task|callActivity|subProcess|transaction)$|(Task|Event|Gateway|SubProcess)$/;
 /** An empty process only stands behind a pool. */
-const processesIn = (document: Document) => all(document, "process").filter((each) => nodesIn(each).length);
+const processesIn = (document: Document) =>
+  all(document, "process").filter((each) => nodesIn(each).length || all(each, "sequenceFlow").length);
 
 /** The processes that a job could run. Of several, it runs the one whose id is its name. */
 export const listProcesses = (xml: string) => {
