@@ -12,6 +12,7 @@ To add a load, write a function under `@load`. It gets a `Scene` and its size, a
 import argparse
 import asyncio
 import contextlib
+import io
 import json
 import sqlite3
 import sys
@@ -24,9 +25,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import psutil
 import uvloop
+from aiohttp import web
 
 from tests.faults.deployment import EVERY_ROLE, Deployment
 from tests.support.diagrams import END, START, call, chain, diagram, each, element, extensions, id_of, path, task
+from tests.support.servers import HOST
+from tests.support.stacks import TOKEN
+from tests.support.web import Service
 
 LONGEST_P99_MS = 250
 MOST_MB = 500
@@ -167,6 +172,86 @@ async def load_again(scene, run):
     await scene.api.start("small", {"n": 0}, wait=60)
     with scene.timing("load_ms"):
         assert (await scene.api.act(run, "complete", "end", wait=60))["status"] == "succeeded"
+
+
+@load(120)
+async def parameters_at_once(scene, size):
+    for _ in range(5):
+        body = {"type": "string", "value": str(time.monotonic())}
+        await asyncio.gather(*(scene.api.put(f"parameters/p{number}", body) for number in range(size // 10)))
+
+
+@load(34, linear=False)
+async def piled_up_runs(scene, size):
+    """Another tenant starts runs of 16 MB on a pool that no one serves, until it is refused and beyond."""
+    other, api = {"Batonflow-Tenant": "other"}, scene.api.at(scene.deployment.nodes[0])
+    await api.put("tenants/other", {"pools": ["typo"]})
+    await api.publish(chain(task("work", pool="typo")), headers=other)
+    statuses, filler = [], b"x" * 16_000_000
+    for number in range(size):
+        body = b'{"variables": {"text": "%d%b"}}' % (number, filler)
+        async with api.session.post(
+            f"{api.url}/api/v1/jobs/job/runs", data=io.BytesIO(body), headers=signed(other)
+        ) as reply:
+            async for _ in reply.content.iter_any():
+                pass
+            statuses.append(reply.status)
+    assert set(statuses) <= {200, 429}, statuses
+    scene.notes["refused"] = statuses.count(429)
+
+
+def signed(headers):
+    return {"Authorization": f"Bearer {TOKEN}", **headers}
+
+
+@load(1000)
+async def slow_calls(scene, size):
+    async def answer_slowly(request):
+        await asyncio.sleep(3)
+        return web.json_response({})
+
+    async with Service() as service:
+        service.handler = answer_slowly
+        await scene.finish(chain(task("call", "http", {"url": service.url}, loop=each("items"))), {"items": [0] * size})
+
+
+@load(1000)
+async def slow_calls_on_a_remote_executor(scene, size):
+    """On the cluster, they are for a pool that one separate executor serves, and so are the small runs."""
+    if scene.deployment.postgres:
+        await scene.deployment.add("executor", "--pool", "apart")
+        await scene.api.put("projects/root", {"pool": "apart"})
+    await slow_calls(scene, size)
+
+
+@load(1100)
+async def idle_connections(scene, size):
+    psutil.Process(scene.deployment.nodes[0].process.pid).rlimit(psutil.RLIMIT_NOFILE, (1024, 1024))
+    await hold_connections(scene, [b""] * size)
+
+
+@load(60)
+async def stalled_uploads(scene, size):
+    """Half are logins and half callbacks. Each sends all but the last byte of 16 MB."""
+    head, body = b"POST %b HTTP/1.1\r\nHost: here\r\nContent-Length: 16000001\r\n\r\n", bytes(16_000_000)
+    paths = [b"/api/v1/login", b"/callbacks/unknown"] * (size // 2)
+    await hold_connections(scene, [head % path for path in paths], body)
+
+
+async def hold_connections(scene, heads, body=b""):
+    async def hold(head):
+        _, writer = await asyncio.open_connection(HOST, scene.deployment.nodes[0].port)
+        with contextlib.suppress(ConnectionError, TimeoutError):
+            async with asyncio.timeout(5):
+                writer.write(head)
+                for start in range(0, len(body), 65_536):
+                    writer.write(body[start : start + 65_536])
+                    await writer.drain()
+                    await asyncio.sleep(0.01)
+                await asyncio.Event().wait()
+        writer.transport.abort()
+
+    await asyncio.gather(*map(hold, heads))
 
 
 async def time_small_runs(api, times_ms, over):

@@ -1,6 +1,7 @@
 """Finds an executor for each task: this server's own if it has room soon, else any that asks."""
 
 import asyncio
+import functools
 
 from batonflow.actors.fair_queue import Rank, note_taken
 from batonflow.actors.partitions.service import PartitionContext
@@ -8,7 +9,7 @@ from batonflow.actors.runs.actor import RunActor
 from batonflow.actors.runs.placement import Placement
 from batonflow.actors.runs.task_queues import Offer, TaskQueues
 from batonflow.engine.machine.state import Run, Visit
-from batonflow.engine.machine.tasks import claim_locally
+from batonflow.engine.machine.tasks import begin_locally
 from batonflow.schemas.messages.servers import Presence
 from batonflow.schemas.messages.tasks import Announcement, DeclineTasks, FindTasks, FoundTasks, TasksWaiting
 from batonflow.schemas.names import DEFAULT_TENANT
@@ -19,12 +20,6 @@ from batonflow.storage.catalog.tenants import SITE, TENANT
 _LOCAL_WAIT_SECONDS = 0.05  # before other servers hear of a task that this one could run
 _REPEAT_SECONDS = 1
 _TASKS_PER_MESSAGE = 64
-
-
-def _claim_if_queued(actor: RunActor, visit: Visit, reply: ReplyTo) -> None:
-    """If the slot has gone meanwhile, `take_slot` queues the task again."""
-    if visit.state == "queued" and actor.run.status == "running":
-        actor.feed(claim_locally, visit)
 
 
 class Dispatcher:
@@ -113,14 +108,25 @@ class Dispatcher:
         if turn is None or (rival and rival < turn[0]):
             return False
         for offer in self._queued.take_turn(turn[1], executor.slots.held, me.slots - me.busy):
-            run = offer.actor.run
-            if run.status == "running" and not offer.actor.is_behind and self._placement.suits(me, run, offer.visit):
-                offer.actor.submit(_claim_if_queued, offer.visit)
-                continue
-            self._queued.lend(offer)
-            if claim := executor.slots.take(offer.share.tenant, offer.share.tree):
-                executor.claim_announced(self._announcement(offer), claim)
+            run, claim = offer.actor.run, executor.slots.take(offer.share.tenant, offer.share.tree)
+            if claim and run.status == "running" and self._placement.suits(me, run, offer.visit):
+                offer.actor.submit(self._begin, (offer, claim), functools.partial(self._not_begun, claim))
+            else:
+                self._queued.lend(offer)
+                if claim:
+                    executor.claim_announced(self._announcement(offer), claim)
         return True
+
+    def _begin(self, actor: RunActor, slot: tuple[Offer, str], not_begun: ReplyTo) -> None:
+        """In the run's turn, until which the slot is kept for it."""
+        offer, claim = slot
+        if offer.is_open() and actor.run.status == "running":
+            actor.feed(functools.partial(begin_locally, claim=claim), offer.visit)
+        else:
+            not_begun(None)
+
+    def _not_begun(self, claim: str, answer: object) -> None:
+        self.give_back_slot(claim)
 
     async def _find_tasks(self, request: FindTasks) -> FoundTasks:
         self._told.discard(request.server)

@@ -44,7 +44,7 @@ class RunLoader:
     def is_busy(self) -> bool:
         return len(self._mailboxes) > _BUSY_LOADING_RUNS
 
-    def activate(self, step: Step, stored: Stored, weight: int = 0) -> RunActor:
+    def activate(self, step: Step, stored: Stored, weight: int) -> RunActor:
         actor = self._registry.add(step, stored, weight)
         for message, reply in self._mailboxes.pop(step.run.id, ()):
             self._receive(message, reply)
@@ -91,7 +91,10 @@ class RunLoader:
             for _, reply in self._mailboxes.pop(run_id):
                 reply(loaded)
         else:
-            self.activate(Step(loaded[0], self._registry.world, self._context.app.clock.now()), loaded[1])
+            run, stored = loaded
+            size, shared = self._registry.writer.measure(run, run.spec.variables)
+            weight = size - shared if run.spec.caller else size  # or each restart would make room for more
+            self.activate(Step(run, self._registry.world, self._context.app.clock.now()), stored, weight)
 
     async def _alert_unreadable(self, run_id: str, text: str) -> None:
         if run_id in self._set_aside:

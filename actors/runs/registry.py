@@ -112,7 +112,7 @@ class RunRegistry:
                 if visit.state == "queued":
                     yield self.placement.queue_of(actor.run, visit), actor.run, visit
 
-    def add(self, step: Step, stored: Stored, weight: int = 0) -> RunActor:
+    def add(self, step: Step, stored: Stored, weight: int) -> RunActor:
         actor = RunActor(
             self.context,
             step,

@@ -41,7 +41,7 @@ class _Start:
     def refuse(self, refusal: Refusal) -> None:
         reply, self.reply = self.reply, None
         if reply:
-            reply(refusal)
+            reply(refusal.with_traceback(None))  # whose frames hold the whole batch
 
 
 class Starts:

@@ -39,7 +39,9 @@ def queue(step: Step, visit: Visit) -> None:
     may_claim = task.resources or step.run.spec.tenant in step.world.tenants_with_resources
     if may_claim and not resources.holds_or_claims(step, visit, _connections(step, visit, task)):
         return
-    if not claim_locally(step, visit):
+    if claim := step.world.take_slot(step.run, visit):
+        begin_locally(step, visit, claim)
+    else:
         step.record(StateChanged(visit.id, "queued"))
         step.effects.append(OfferTask(visit.id))
 
@@ -66,12 +68,9 @@ def on_resource_answer(step: Step, answer: AnswerResourceClaim) -> bool:
     return claim.granted
 
 
-def claim_locally(step: Step, visit: Visit) -> bool:
-    """Give the task to this server's executor if it has room, so that the claim rides in the same commit."""
+def begin_locally(step: Step, visit: Visit, claim: str) -> None:
+    """Give the task to this server's executor, which has a slot for it, so that the claim rides in the same commit."""
     world = step.world
-    claim = world.take_slot(step.run, visit)
-    if claim is None:
-        return False
     assignment = None
     try:
         assignment = _begin_attempt(step, visit, world.executor, claim)
@@ -80,7 +79,6 @@ def claim_locally(step: Step, visit: Visit) -> bool:
             world.give_back_slot(claim)
         else:
             step.effects.append(assignment)
-    return True
 
 
 def on_claim(step: Step, message: Claim) -> TaskAssignment | None:

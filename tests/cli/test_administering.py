@@ -64,3 +64,21 @@ def test_a_new_key_is_trimmed_as_a_server_trims_it(served):
     keys = {"BATONFLOW_SECRET_KEY": current, "BATONFLOW_NEW_SECRET_KEY": "read from a file\n"}
     served("rotate-key", "--data", "elsewhere", env=keys)
     served("backup", "kept.bak", "--data", "elsewhere", "--with-key", env={"BATONFLOW_SECRET_KEY": "read from a file"})
+
+
+def test_a_resource_comes_from_a_folder_and_holds_its_tasks_back(served):
+    served.write("flows/fees.bpmn", chain(task("post", resources="books"), job="fees"))
+    assert "there is no resource named books" in served("validate", "flows", exits=2).stdout
+    served.write("flows/resources.yaml", "books: {capacity: 0, description: The ledger}")
+    served.write("flows/connections.yaml", "db: {url: 'postgresql://db/books', resources: [books]}")
+    served("apply", "flows")
+    run = served.json("start", "fees")
+    assert "whose capacity is 0" in served("show", run["id"]).stdout
+    assert "0 of 0 held, 1 waiting" in served("resources", "show", "books").stdout
+    assert "node post of job fees" in served("resources", "delete", "books", exits=2).stderr
+
+    served("resources", "set", "books", "2")
+    assert "The ledger" in served("resources", "list").stdout
+    served("export", "out")
+    assert "capacity: 2" in (served.folder / "out/resources.yaml").read_text()
+    assert served.json("apply", "out")["changes"] == []

@@ -118,9 +118,9 @@ class Deployment:
         self._resources.close()
         await self.api.session.close()
 
-    async def add(self, roles):
+    async def add(self, roles, *options):
         database = ["--database", self.postgres.url] if self.postgres and roles != "executor" else []
-        node = Node(self.folder, roles, [*self._options, *database])
+        node = Node(self.folder, roles, [*self._options, *database, *options])
         self.nodes.append(node)
         await node.start()
         return node

@@ -116,6 +116,7 @@ def _handler_for(route: Route, app: App, bodies: Bodies) -> Callable[[web.Reques
             else:
                 reply = await route.handler(call, **arguments)
         except Refusal as refusal:
+            refusal.__traceback__ = None  # its frames form a cycle, which would keep a large body in memory
             if route.on_bad_input and isinstance(refusal, BadInput):
                 await route.on_bad_input(request, data, app, refusal)
             return problem(refusal)

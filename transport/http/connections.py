@@ -69,7 +69,6 @@ class Listener:
 
     def __init__(self, server: web.Server) -> None:
         self._server = server
-        self._most = most_connections()
         self._open: set[Connection] = set()
         self._silent: OrderedDict[Connection, None] = OrderedDict()  # it is the client's turn to speak
         self._reading: OrderedDict[Connection, None] = OrderedDict()
@@ -85,7 +84,7 @@ class Listener:
 
     def add(self, connection: Connection) -> None:
         self._open.add(connection)
-        if len(self._open) > self._most:
+        if len(self._open) > most_connections():
             self._close(next(iter(self._silent or self._reading), connection))
         self.note_silent(connection)
 

@@ -24,7 +24,16 @@ export const baton = {
     {
       name: "Work",
       extends: ["bpmn:ServiceTask", "bpmn:ScriptTask"],
-      properties: attributes("retries", "retryDelay", "retryBackoff", "timeout", "idempotent", "onUnknown", "pool"),
+      properties: attributes(
+        "retries",
+        "retryDelay",
+        "retryBackoff",
+        "timeout",
+        "idempotent",
+        "onUnknown",
+        "pool",
+        "resources",
+      ),
     },
     {
       name: "Loop",

@@ -28,7 +28,7 @@ const KINDS: Record<Alert["kind"], { label: string; color: string; tab: string }
 };
 export const KIND_OPTIONS = Object.entries(KINDS).map(([value, { label }]) => ({ value, label }));
 
-export const alertHref = ({ run, job, kind }: Alert) => 
+export const alertHref = ({ run, job, kind }: Alert) =>
   run ? `/runs/${run}` : job === "(server)" ? "/alerts" : `/jobs/${job}/${KINDS[kind].tab}`;
 
 export const KindBadge = ({ kind }: Pick<Alert, "kind">) => (

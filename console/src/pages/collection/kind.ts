@@ -20,7 +20,16 @@ export interface FormProps<Item, Value> {
 
 /** All that `Collection` needs to list and edit one kind of named thing. */
 export interface Kind<Item extends Named, Value> {
-  path: "projects" | "connections" | "parameters" | "snippets" | "calendars" | "channels" | "users" | "tenants";
+  path:
+    | "projects"
+    | "connections"
+    | "parameters"
+    | "snippets"
+    | "calendars"
+    | "channels"
+    | "resources"
+    | "users"
+    | "tenants";
   title: string;
   /** For a list that shows something live. */
   refetchInterval?: number;

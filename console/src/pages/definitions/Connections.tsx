@@ -7,6 +7,7 @@ import { t } from "@/i18n";
 import { Collection } from "@/pages/collection/Collection";
 import { secret, StructForm } from "@/pages/collection/fields";
 import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
+import { ResourcePicker } from "./ResourcePicker";
 import { OPTIONS, SCHEMES, schemeOf, withoutPassword } from "./schemes";
 import { Outcome, TestButton } from "./TestButton";
 
@@ -30,11 +31,12 @@ function Form(props: FormProps<Item, Connection>) {
       <StructForm
         {...props}
         struct="Connection"
-        only={["url", "description", ...(scheme?.options ?? ["password"])]}
+        only={["url", "description", ...(scheme?.options ?? ["password"]), "resources"]}
         hints={{
           url: { description: scheme && t("Such as {example}", { example: scheme.example }) },
           password: secret({ stored: item?.has_password }),
           private_key: secret({ stored: item?.has_private_key, multiline: true }),
+          resources: { render: (field) => <ResourcePicker {...field} /> },
           ca_certificate: { multiline: true },
           encoding: { suggestions: ["utf-8", "gb18030", "big5", "shift_jis", "cp1252"] },
         }}

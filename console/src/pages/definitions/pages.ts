@@ -2,6 +2,7 @@ import {
   IconBellRinging,
   IconCode,
   IconFolders,
+  IconGauge,
   IconPlugConnected,
   IconVariable,
   type Icon,
@@ -23,6 +24,7 @@ function page(
 export default [
   page("/projects", t("Projects"), IconFolders, 110, () => import("./Projects")),
   page("/connections", t("Connections"), IconPlugConnected, 120, () => import("./Connections")),
+  page("/resources", t("Resources"), IconGauge, 125, () => import("./Resources")),
   page("/parameters", t("Parameters"), IconVariable, 130, () => import("./Parameters")),
   page("/snippets", t("Snippets"), IconCode, 140, () => import("./Snippets")),
   page("/channels", t("Alert channels"), IconBellRinging, 160, () => import("./Channels")),

@@ -152,7 +152,10 @@ function CodeField({ isTemplate, ...field }: TextProps & { label: string; langua
 
 function Attempts({ editor, timeoutMs }: { editor: Editor; timeoutMs?: number | null }) {
   const setting = (name: string) => editor.attribute(`baton:${name}`);
-  const used = ["retries", "timeout", "idempotent", "onUnknown", "pool"].some((name) => setting(name).value);
+  const resources = useAll("resources").data?.map(({ name }) => name);
+  const used = ["retries", "timeout", "idempotent", "onUnknown", "pool", "resources"].some(
+    (name) => setting(name).value,
+  );
   return (
     <Section title={t("Retries and limits")} open={used}>
       <div className="side-by-side">
@@ -184,6 +187,12 @@ function Attempts({ editor, timeoutMs }: { editor: Editor; timeoutMs?: number | 
         {...setting("onUnknown")}
       />
       <TextField label={t("Executor pool")} placeholder={t("The project's")} {...setting("pool")} />
+      <TextField
+        label={t("Resources")}
+        description={t("It holds these while it runs. Put commas between them")}
+        options={resources}
+        {...setting("resources")}
+      />
     </Section>
   );
 }

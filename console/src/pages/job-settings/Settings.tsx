@@ -3,6 +3,7 @@ import { Link } from "wouter";
 import { useAll } from "@/api/hooks";
 import { toJson } from "@/api/json";
 import { t } from "@/i18n";
+import { ResourcePicker } from "@/pages/definitions/ResourcePicker";
 import { useCan } from "@/shell/session";
 import { optionsOf } from "@/ui/inputs";
 import type { Field, FieldHint } from "@/ui/SchemaForm";
@@ -69,6 +70,13 @@ const SECTIONS: [string, Record<string, FieldHint>][] = [
     {
       overlap: choice(t("If a run arrives while another is live"), OVERLAPS),
       once: { label: t("Once for each business date") },
+    },
+  ],
+  [
+    t("Resources and priority"),
+    {
+      resources: { label: t("Resources"), render: (field) => <ResourcePicker {...field} /> },
+      priority: { label: t("Priority") },
     },
   ],
   [
