@@ -23,10 +23,11 @@ class Slots:
 
     def take(self, tenant: str, tree: str) -> str | None:
         """Return a new claim, if there is a slot that the tree may have."""
-        me = self._me
+        me, held = self._me, self.held
         if me.busy + self.promised >= me.slots:
             return None
-        if me.busy >= self._open_to_all and not may_take(self.held, tenant, tree):
+        is_limited = me.busy >= self._open_to_all and (tree in held.trees or held.among_tenants)
+        if is_limited and not may_take(held, tenant, tree):
             return None
         return self.occupy(tenant, tree)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+from collections import defaultdict, deque
 
 from batonflow.actors.fair_queue import Rank, note_taken
 from batonflow.actors.partitions.service import PartitionContext
@@ -9,6 +10,7 @@ from batonflow.actors.runs.actor import RunActor
 from batonflow.actors.runs.placement import Placement
 from batonflow.actors.runs.task_queues import Offer, TaskQueues
 from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.tasks import begin_locally
 from batonflow.schemas.messages.servers import Presence
 from batonflow.schemas.messages.tasks import Announcement, DeclineTasks, FindTasks, FoundTasks, TasksWaiting
@@ -20,6 +22,22 @@ from batonflow.storage.catalog.tenants import SITE, TENANT
 _LOCAL_WAIT_SECONDS = 0.05  # before other servers hear of a task that this one could run
 _REPEAT_SECONDS = 1
 _TASKS_PER_MESSAGE = 64
+
+_Dealt = deque[tuple[Offer, str]]
+"""One run's tasks, each with the claim of the slot that is kept for it until the run's turn."""
+
+
+def _feed_dealt(actor: RunActor, slots: _Dealt, done: ReplyTo) -> None:
+    done(None if actor.dropped else actor.feed(_begin_dealt, slots))
+
+
+def _begin_dealt(step: Step, slots: _Dealt) -> None:
+    while slots:
+        offer, claim = slots.popleft()
+        if offer.is_open() and step.run.status == "running":
+            begin_locally(step, offer.visit, claim)
+        else:
+            step.world.give_back_slot(claim)
 
 
 class Dispatcher:
@@ -107,26 +125,22 @@ class Dispatcher:
         turn = self._queued.next_turn(self._served_by(me), executor.slots.held)
         if turn is None or (rival and rival < turn[0]):
             return False
+        dealt: defaultdict[RunActor, _Dealt] = defaultdict(deque)
         for offer in self._queued.take_turn(turn[1], executor.slots.held, me.slots - me.busy):
             run, claim = offer.actor.run, executor.slots.take(offer.share.tenant, offer.share.tree)
             if claim and run.status == "running" and self._placement.suits(me, run, offer.visit):
-                offer.actor.submit(self._begin, (offer, claim), functools.partial(self._not_begun, claim))
+                dealt[offer.actor].append((offer, claim))
             else:
                 self._queued.lend(offer)
                 if claim:
                     executor.claim_announced(self._announcement(offer), claim)
+        for actor, slots in dealt.items():
+            actor.submit(_feed_dealt, slots, functools.partial(self._give_back_unused, slots))
         return True
 
-    def _begin(self, actor: RunActor, slot: tuple[Offer, str], not_begun: ReplyTo) -> None:
-        """In the run's turn, until which the slot is kept for it."""
-        offer, claim = slot
-        if offer.is_open() and actor.run.status == "running":
-            actor.feed(functools.partial(begin_locally, claim=claim), offer.visit)
-        else:
-            not_begun(None)
-
-    def _not_begun(self, claim: str, answer: object) -> None:
-        self.give_back_slot(claim)
+    def _give_back_unused(self, slots: _Dealt, answer: object) -> None:
+        for _, claim in slots:
+            self.give_back_slot(claim)
 
     async def _find_tasks(self, request: FindTasks) -> FoundTasks:
         self._told.discard(request.server)

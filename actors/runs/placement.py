@@ -1,5 +1,7 @@
 """Decides which executors may run a task."""
 
+import functools
+
 from batonflow.actors.runs.assignments import Assignments
 from batonflow.actors.runs.resource_needs import ResourceNeeds
 from batonflow.engine.machine.state import Run, Visit
@@ -13,13 +15,18 @@ class Placement:
 
     def __init__(self, app: App) -> None:
         self._peers = app.router.peers
+        self._catalog = app.catalog
+        self._pool_at = functools.lru_cache(1024)(self._find_pool)  # every task asks
         self.assignments = Assignments(app)
         self.resources = ResourceNeeds(app)
+
+    def _find_pool(self, tenant: str, job: str, revision: int) -> str:
+        return self.assignments.pool(tenant, job)
 
     def queue_of(self, run: Run, visit: Visit) -> Queue:
         task = visit.node.task
         assert task
-        pool = task.pool or self.assignments.pool(run.spec.tenant, run.spec.job)
+        pool = task.pool or self._pool_at(run.spec.tenant, run.spec.job, self._catalog.revision)
         return Queue(pool, task.needs, (task.touches_files and run.host) or "")
 
     def why_queued(self, run: Run, visit: Visit) -> str:
@@ -43,4 +50,4 @@ class Placement:
         # A child asks the root of its tree for the host, which takes a claim by message.
         if task.touches_files and run.host != server.host and (run.host or run.spec.caller):
             return False
-        return (task.pool or self.assignments.pool(run.spec.tenant, run.spec.job)) in server.pools
+        return (task.pool or self._pool_at(run.spec.tenant, run.spec.job, self._catalog.revision)) in server.pools

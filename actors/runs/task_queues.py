@@ -86,9 +86,11 @@ class TaskQueues:
             del self._offers[offer.key]
             if not self.queues[queue]:
                 del self.queues[queue]
-            if offer.is_open() and self._placement.queue_of(offer.actor.run, offer.visit) != queue:
+            if not offer.is_open():
+                continue
+            if self._placement.queue_of(offer.actor.run, offer.visit) != queue:
                 self.add(offer.actor, offer.visit)
-            elif offer.is_open():
+            else:
                 offer.since_s, left = since_s, left - 1
                 yield offer
 

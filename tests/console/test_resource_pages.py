@@ -2,7 +2,7 @@
 
 from playwright.async_api import expect
 
-from tests.console.editing import button, field, fill, row, submit
+from tests.console.editing import button, choose, fill, row, submit
 from tests.support.diagrams import chain
 from tests.support.turnstile import Turnstile
 
@@ -16,9 +16,9 @@ async def test_a_resource_is_defined_claimed_and_watched(console, service):
     await submit(page, "Create")
 
     await console.go(page, "/jobs/job/settings")
-    await page.get_by_role("combobox", name="Resources").click()
-    await page.get_by_role("option", name="books").click()
-    await field(page, "Priority").fill("-3")
+    await page.get_by_label("Priority", exact=True).fill("-3")
+    await choose(page, "Resources", "books")
+    await page.keyboard.press("Escape")
     await button(page, "Save").click()
     await expect(button(page, "Discard")).to_have_count(0)
     job = await stack.get("jobs/job")

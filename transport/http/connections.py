@@ -36,7 +36,7 @@ class Connection(web.RequestHandler):
         super().__init__(
             server,
             loop=asyncio.get_running_loop(),
-            access_log=None,
+            access_log=None,  # type: ignore[arg-type]
             keepalive_timeout=IDLE_SECONDS,
             max_headers=_MOST_HEADERS,
             # aiohttp would hand over the first part of a gzip body that was cut short, as if it were all.
