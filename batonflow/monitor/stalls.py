@@ -61,6 +61,8 @@ class Stalls:
                     alerting.create_task(self._alert(app, due))
 
     async def _look(self, app: App) -> list[Due]:
+        if self._server.stopping:  # its engine may have left long before its last task ends
+            return []
         engine, router = self._server.engine, self._server.router
         session = engine.lease_session if engine else None
         is_steady, self._session = session is self._session, session
