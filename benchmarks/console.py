@@ -158,7 +158,7 @@ class Bench:
         await self.publish("long", nodes)
         run, times = await self.play("long", **variables), {}
         async with self.opened(f"/runs/{run}", drawn, text) as (page, times["open"]):
-            visit = page.locator(".timeline-row").nth(3)
+            visit = page.locator(".timeline-row").nth(1)  # the first after the start
             times["select"] = await self.reaction(page, visit.click, ".inspector", "Attempt 1")
         return times
 
