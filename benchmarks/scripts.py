@@ -2,7 +2,8 @@
 
     python benchmarks/scripts.py [--scripts N] [--repeats N]
 
-The server is embedded, with its default confinement. The two sides take turns, and each gives its median.
+The server is embedded, with its default confinement. The two sides take turns, and each gives its median. The interpreter
+is python3 from the PATH: one that starts quickly, such as the system's, is the harder test.
 """
 
 import argparse
@@ -18,6 +19,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+import psutil
+
 from batonflow.connectors import interpreters
 from batonflow.connectors.base import ConnectorSettings
 from tests.support.diagrams import chain, script
@@ -26,19 +29,30 @@ from tests.support.embedded import Embedded
 SOURCE = "print('posted')"
 
 
+def used(*processes):
+    """The time of day, and the CPU seconds of these processes and of the children that they have waited for."""
+    return time.perf_counter(), sum(sum(process.cpu_times()[:4]) for process in processes)
+
+
+def since(before, *processes):
+    return [now - then for now, then in zip(used(*processes), before, strict=True)]
+
+
 def bare(folder, scripts):
     command = [*interpreters.find(ConnectorSettings(folder))["python"].command, folder / "script.py"]
-    began = time.perf_counter()
+    before = used(psutil.Process())
     for _ in range(scripts):
         subprocess.run(command, env={"PATH": os.environ["PATH"], "LANG": "C.UTF-8"}, capture_output=True, check=True)
-    return time.perf_counter() - began
+    return since(before, psutil.Process())
 
 
 async def in_a_flow(server):
-    began = time.perf_counter()
+    process = psutil.Process(server.process.pid)
+    processes = [process, *process.children()]
+    before = used(*processes)
     run = await server.start(wait=600)
     assert run["status"] == "succeeded", run
-    return time.perf_counter() - began
+    return since(before, *processes)
 
 
 async def compare(folder, scripts, repeats):
@@ -46,9 +60,10 @@ async def compare(folder, scripts, repeats):
     async with Embedded(folder) as server:
         assert "cannot be confined" not in server.process.output()
         await server.publish(chain(*(script(f"step{number}", SOURCE, "python") for number in range(scripts))))
-        turns = [(await in_a_flow(server), bare(folder, scripts)) for _ in range(repeats)]
-    flow_seconds, bare_seconds = map(statistics.median, zip(*turns, strict=True))
-    figures = {"flow_seconds": flow_seconds, "bare_seconds": bare_seconds, "ratio": flow_seconds / bare_seconds}
+        turns = [(*await in_a_flow(server), *bare(folder, scripts)) for _ in range(repeats)]
+    flow_s, flow_cpu_s, bare_s, bare_cpu_s = map(statistics.median, zip(*turns, strict=True))
+    figures = {"flow_seconds": flow_s, "bare_seconds": bare_s, "ratio": flow_s / bare_s}
+    figures |= {"flow_cpu_seconds": flow_cpu_s, "bare_cpu_seconds": bare_cpu_s, "cpu_ratio": flow_cpu_s / bare_cpu_s}
     print(json.dumps({"scripts": scripts} | {name: round(value, 3) for name, value in figures.items()}))
 
 
