@@ -2,8 +2,8 @@
 
     python benchmarks/scripts.py [--scripts N] [--repeats N]
 
-The server is embedded, with its default confinement. The two sides take turns, and each gives its median. The interpreter
-is python3 from the PATH: one that starts quickly, such as the system's, is the harder test.
+The server is embedded, with its default confinement. The two sides take turns, and each gives its median.
+The interpreter is python3 from the PATH: one that starts quickly, such as the system's, is the harder test.
 """
 
 import argparse

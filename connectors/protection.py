@@ -1,5 +1,6 @@
 """What no task may reach: the server's own files, and other tenants' run folders."""
 
+import functools
 import os
 import re
 from dataclasses import dataclass
@@ -71,16 +72,23 @@ class Protection:
 
     def covers(self, work_folder: Path, tenant: str) -> list[Cover]:
         """The same for a script, as things are now."""
-        covers = [Cover(work_folder / SPOOL_FOLDER)]
-        if tenant == DEFAULT_TENANT:
-            covers.append(Cover(work_folder / TENANTS_FOLDER))
-        else:
-            covers.append(Cover(work_folder, (runs_folder(work_folder, tenant),)))
-        covers += [Cover(path) for path in self.secret_paths if os.path.exists(path)]
-        if (data := self.data_folder) and os.path.isdir(data):
-            # Its files come and go, as in a key rotation, so the folder is covered and the rest is shown again.
-            names = sorted(os.listdir(data))
-            others = tuple(data / name for name in names if not _SERVERS_OWN.fullmatch(name))
-            if len(others) < len(names):
-                covers.append(Cover(data, others))
-        return covers
+        try:
+            names = frozenset(os.listdir(self.data_folder) if self.data_folder else ())
+        except FileNotFoundError:
+            names = frozenset()
+        return _covers(work_folder, tenant, tuple(filter(os.path.exists, self.secret_paths)), self.data_folder, names)
+
+
+@functools.lru_cache(256)  # every script asks
+def _covers(
+    work_folder: Path, tenant: str, secrets: tuple[Path, ...], data: Path | None, in_data: frozenset[str]
+) -> list[Cover]:
+    covers = [Cover(work_folder / SPOOL_FOLDER), *map(Cover, secrets)]
+    if tenant == DEFAULT_TENANT:
+        covers.append(Cover(work_folder / TENANTS_FOLDER))
+    else:
+        covers.append(Cover(work_folder, (runs_folder(work_folder, tenant),)))
+    if data and any(map(_SERVERS_OWN.fullmatch, in_data)):
+        # Its files come and go, as in a key rotation, so the folder is covered and the rest is shown again.
+        covers.append(Cover(data, tuple(data / name for name in sorted(in_data) if not _SERVERS_OWN.fullmatch(name))))
+    return covers

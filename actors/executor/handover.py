@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from batonflow.connectors.script.spool import STOP_SUFFIX, Reported, encode_entry
+from batonflow.connectors.script.spool import Reported, encode_entry
 from batonflow.schemas.files import FileAccess
 from batonflow.schemas.messages.tasks import TaskResult
 from batonflow.schemas.nodes.script import ScriptInputs
@@ -43,6 +43,5 @@ def note_result(spool_file: Path, result: TaskResult) -> None:
 
 def forget(spool_file: Path) -> None:
     """The run has the result."""
-    for path in (spool_file, spool_file.with_suffix(STOP_SUFFIX)):
-        with contextlib.suppress(OSError):
-            path.unlink()
+    with contextlib.suppress(OSError):
+        spool_file.unlink()

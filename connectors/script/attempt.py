@@ -114,7 +114,8 @@ class Attempt:
             for path, content in (missing | request.files).items():
                 if not os.path.isdir(folder := os.path.dirname(path)):
                     os.makedirs(folder, 0o700)
-                Path(path).write_bytes(content)
+                with open(path, "wb") as file:
+                    file.write(content)
         except OSError as error:
             for path in missing:
                 Path(path).unlink(missing_ok=True)

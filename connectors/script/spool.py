@@ -12,7 +12,7 @@ A newer build reads what an older one wrote, so tags never change and new fields
 
 import json
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, get_args
 
 import msgspec
 
@@ -50,6 +50,7 @@ class Reported(msgspec.Struct, tag="reported"):
 
 
 Entry = Began | Printed | Ended | Reported
+_BY_TAG = {kind.__struct_config__.tag: kind for kind in get_args(Entry)}  # converting to the union is slow
 
 
 def scratch_name(supervisor: str) -> str:
@@ -67,11 +68,13 @@ def read_entry(file: BinaryIO) -> Entry | None:
     line = file.readline()
     try:
         if line.endswith(b"\n"):
-            entry: Entry = msgspec.convert(json.loads(line), Entry)
+            fields = json.loads(line)
+            entry: Entry = msgspec.convert(fields, _BY_TAG[fields["type"]])
             return entry
-    except ValueError:
+    except (ValueError, KeyError, TypeError):
         pass
-    file.seek(-len(line), 1)
+    if line:
+        file.seek(-len(line), 1)
     return None
 
 

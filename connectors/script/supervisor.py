@@ -53,6 +53,11 @@ class Supervisor:
         self._changed = asyncio.Event()
 
     async def run(self) -> None:
+        if sys.version_info < (3, 12) and sys.platform == "linux":  # which starts a thread for each child
+            with contextlib.suppress(OSError, AttributeError):
+                os.close(os.pidfd_open(os.getpid()))
+                asyncio.set_child_watcher(watcher := asyncio.PidfdChildWatcher())
+                watcher.attach_loop(asyncio.get_running_loop())
         threading.Thread(target=self._listen, args=[asyncio.get_running_loop()], daemon=True).start()
         while self._listening.is_held or self._attempts:
             await self._changed.wait()
@@ -94,6 +99,8 @@ class Supervisor:
         for marker, attempt in self._attempts.items():
             if no_one_will_ask or marker + STOP_SUFFIX in names or marker + ATTEMPT_SUFFIX not in names:
                 attempt.stop()
+                with contextlib.suppress(OSError):
+                    os.unlink(marker + STOP_SUFFIX)
 
 
 def _tell(subject: str, problem: str = "") -> None:

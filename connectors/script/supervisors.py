@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _PROGRAM = "from batonflow.connectors.script.supervisor import main; main()"
 _EXIT_SECONDS = 2
+_PIPE_BYTES = 4096  # the least that a pipe holds
 _IS_LINUX = sys.platform == "linux"
 
 
@@ -40,6 +41,7 @@ class SupervisorProcess:
         self.kept_sources: dict[tuple[bytes, str], str] = {}
         self.scripts: dict[str, SpooledScript] = {}
         self.has_exited = False
+        self._has_answered = False  # since the last request
         self._loop = asyncio.get_running_loop()
         self.first_news: asyncio.Future[tuple[str, str]] = self._loop.create_future()
         folder.mkdir(0o700)
@@ -59,7 +61,7 @@ class SupervisorProcess:
             **APART,
         )
         self._writer = ThreadPoolExecutor(1, "supervisor")
-        self._writer.submit(self._send, setup)
+        self._writer.submit(self._send, pickle.dumps(setup))
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
@@ -72,14 +74,20 @@ class SupervisorProcess:
         return all(are_same) and not self.has_exited
 
     def start(self, request: Request) -> SpooledScript:
+        data = pickle.dumps(request)
+        if self._has_answered and not self.scripts and len(data) <= _PIPE_BYTES:  # it cannot block
+            self._send(data)
+        else:
+            self._writer.submit(self._send, data)
+        self._has_answered = False
         script = self.scripts[request.marker] = SpooledScript(self.folder / (request.marker + ATTEMPT_SUFFIX))
-        self._writer.submit(self._send, request)
         return script
 
-    def _send(self, message: Setup | Request) -> None:
+    def _send(self, data: bytes) -> None:
         assert self._process.stdin
-        self._process.stdin.write(pickle.dumps(message))
-        self._process.stdin.flush()
+        with contextlib.suppress(OSError):  # it has died, which its scripts' followers notice
+            self._process.stdin.write(data)
+            self._process.stdin.flush()
 
     def _read(self) -> None:
         assert self._process.stdout
@@ -92,6 +100,7 @@ class SupervisorProcess:
             self._loop.call_soon_threadsafe(self._exited)
 
     def _heard(self, subject: str, problem: str) -> None:
+        self._has_answered = True
         if not self.first_news.done():
             self.first_news.set_result((subject, problem))
         elif script := self.scripts.get(subject):
