@@ -24,6 +24,7 @@ PROCESS = """<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL" xm
 </definitions>"""
 # What the examples name without defining it.
 SURROUNDINGS = {
+    "resources.yaml": "books: {capacity: 5}",
     "connections.yaml": "books: {url: 'postgresql://db/books'}\nexchange: {url: 'ftp://ftp'}\nmail: {url: 'smtp://mx'}",
     "projects.yaml": "clearing: {addresses: ['http://clearing']}",
     "parameters.yaml": "market: {type: string, value: SH}",
