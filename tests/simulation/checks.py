@@ -35,7 +35,8 @@ def broken_promises(world):
     statuses = dict(world.rows("SELECT id, status FROM run ORDER BY id"))
     runs = {run_id: world.stored(run_id) for run_id in statuses}
     children = [run.id for run in runs.values() if run.spec.caller]
-    roots = [(run.spec.variables["key"], run.id) for run in runs.values() if not (run.spec.caller or run.spec.trigger)]
+    by_callers = [run for run in runs.values() if not (run.spec.caller or run.spec.trigger or run.spec.rerun_of)]
+    roots = [(run.spec.variables["key"], run.id) for run in by_callers if "key" in run.spec.variables]
     if sorted(roots) != sorted(world.users.started.items()):
         yield f"the runs {roots} are not one for each key: {world.users.started}"
     if Counter(child for run in runs.values() for child in run.children) != Counter(children):

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from batonflow.actors.admission import dependants
 from batonflow.actors.resources import keeper
 from batonflow.actors.triggers.wrong_clock import Setback
 from batonflow.engine.machine import resources, tasks
 from batonflow.schemas.messages.base import partition_of_text
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.storage.databases import sqlite_connection
-from tests.simulation.scenarios import Flows, Resources, Triggers
+from batonflow.storage.tables import inputs
+from tests.simulation.scenarios import Days, Flows, Resources, Triggers
 from tests.simulation.world import ODDS, simulate
 
 SEEDS_AT_A_TIME = 100
@@ -28,7 +30,7 @@ def test_no_seed_breaks_a_guarantee(first):
         seen += outcome.seen
     assert set(seen) >= {*ODDS, "commit landing late", "fenced commit", "callback", "terminate", "complete", "retry"}
     assert set(seen) >= {"missed fire", "skip: skipped", "replace: terminated", "gave up", "delivered alert"}
-    assert seen["a full resource"]
+    assert seen["a full resource"] and seen["redo"] and seen["waive"] and seen["rerun of an input"]
 
 
 def digest_of_traces():
@@ -82,3 +84,14 @@ def test_it_fails_if_a_new_keeper_forgets_the_holders(monkeypatch):
 def test_it_fails_if_an_unknown_outcome_releases_its_claim(monkeypatch):
     monkeypatch.setattr(resources, "_KEEPING", ("claiming", "queued", "running", "waiting"))
     assert some_seed_finds("exceeded", Flows, Resources)
+
+
+def test_it_fails_if_being_outdated_does_not_spread(monkeypatch):
+    monkeypatch.setattr(inputs, "_USERS_AT_ANY_DEPTH", "SELECT 1 FROM run_input WHERE run = ANY($1) AND 0")
+    assert some_seed_finds("outdated", Days)
+
+
+def test_it_fails_if_a_success_wakes_no_one(monkeypatch):
+    look_again = dependants.LookAgain
+    monkeypatch.setattr(dependants, "LookAgain", lambda home, tenant, *job: look_again(home, tenant, "no such job"))
+    assert some_seed_finds("stuck", Days)

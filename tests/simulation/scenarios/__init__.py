@@ -3,8 +3,9 @@
 from tests.simulation.scenarios.admission import Admission
 from tests.simulation.scenarios.alerts import Alerts
 from tests.simulation.scenarios.conditions import Conditions
+from tests.simulation.scenarios.days import Days
 from tests.simulation.scenarios.flows import Flows
 from tests.simulation.scenarios.resources import Resources
 from tests.simulation.scenarios.triggers import Triggers
 
-SCENARIOS = (Flows, Triggers, Admission, Conditions, Alerts, Resources)
+SCENARIOS = (Flows, Triggers, Admission, Conditions, Alerts, Resources, Days)
