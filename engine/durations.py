@@ -1,6 +1,7 @@
 """ISO 8601 durations, as written in diagrams and definitions."""
 
 import datetime
+import functools
 import re
 
 import isodate  # type: ignore[import-untyped]
@@ -38,6 +39,7 @@ def parse_period(text: str) -> tuple[int, int]:
     return int(months), -(-span // _MILLISECOND)  # rounded up, so that a wait is never cut to nothing
 
 
+@functools.lru_cache(256)
 def parse_duration_ms(text: str) -> int:
     """Read a duration of fixed length, such as PT5M or P1D, raising BadInput."""
     months, milliseconds = parse_period(text)

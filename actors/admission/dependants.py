@@ -2,16 +2,23 @@
 
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.engine.machine.step import Step
+from batonflow.engine.observations import UsedRun
 from batonflow.schemas.events import Created, StatusChanged
 from batonflow.schemas.messages.admission import LookAgain
 from batonflow.schemas.messages.base import JobMessage
 from batonflow.schemas.runs import LIVE
 from batonflow.services.following import follower_starts
-from batonflow.storage.tables.inputs import ACCEPTED_RUN, REPLACED_FILE, SUPERSEDING_RUN
+from batonflow.storage.tables.inputs import ACCEPTED_RUN, REPLACED_FILE, RUN_INPUT, SUPERSEDING_RUN
+
+_NEVER_SUPERSEDED = "~"  # sorts after every run's id
 
 
 def tell_dependants(context: PartitionContext, step: Step) -> None:
     spec, app = step.run.spec, context.app
+    if spec.kept and spec.rerun_of and spec.admission and type(step.events[0]) is Created:
+        # What it keeps was made from the earlier run's inputs, so it is outdated whenever that run is.
+        kept = UsedRun(spec.job, spec.business_date, 0, spec.rerun_of, _NEVER_SUPERSEDED, 0)
+        context.committer.batch.put(RUN_INPUT, (step.run.id, *kept, spec.tenant, spec.business_date))
     dependants = app.graph.dependants(spec.tenant, spec.job)
     if not dependants or not any(type(event) is StatusChanged for event in step.events):
         return

@@ -171,5 +171,6 @@ async def apply_bundle(ctx: Context, body: Bundle, query: ApplyQuery) -> Applied
 def _in_its_own_zone(bundle: Bundle, default: str) -> Bundle:
     """Jobs that come from a server in another zone keep that zone."""
     zone = bundle.timezone or default
-    moved = {name: job for name, job in bundle.jobs.items() if job_zone(job, zone) != job_zone(job, default)}
+    own = {name: job for name, job in bundle.jobs.items() if job.triggers or not job.after}  # followers inherit theirs
+    moved = {name: job for name, job in own.items() if job_zone(job, zone) != job_zone(job, default)}
     return replace(bundle, jobs=bundle.jobs | {name: replace(job, timezone=zone) for name, job in moved.items()})

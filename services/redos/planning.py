@@ -119,7 +119,7 @@ class Planner:
                 found.add(DatedJob(name, day))
         outside = {each for each in found if not self._redo.business_date <= each.business_date <= self._redo.through}
         self._later |= outside
-        return found - outside - {self._root}
+        return found - outside - {self._root, used}
 
     async def _effects(self, run_ids: list[str]) -> dict[str, list[Repeat]]:
         effects, journals = {}, self._app.journals

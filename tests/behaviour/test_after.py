@@ -104,6 +104,17 @@ async def test_what_cannot_work_is_refused_and_changes_nothing(stack):
     assert not (await stack.get("jobs/a")).get("after")
 
 
+@embedded_only
+async def test_a_job_after_very_many_stores_only_the_first_that_it_still_awaits(stack):
+    names = [f"feed{number}" for number in range(60)]
+    await define_graph(stack, **{name: {} for name in names}, total={"after": names})
+    await stack.start(names[0], business_date=DAY, wait=10)
+    run = await stack.until(
+        await latest(stack, "total"), lambda seen: (seen["awaited"] or [{}])[0].get("name") == "feed1"
+    )
+    assert len(run["awaited"]) == 50 and len((await stack.get(f"runs/{run['id']}/conditions"))["items"]) == 60
+
+
 async def test_a_waiver_is_for_one_run_and_one_condition(stack):
     await define_graph(stack, a={}, b={}, x={}, c="abx")
     await stack.start("a", business_date=DAY)
@@ -172,3 +183,20 @@ async def test_a_backfill_runs_dependants_only_if_asked(stack):
         await eventually(has_run)
     await day_becomes(stack, "2025-01-02", b="succeeded", c="succeeded")
     assert await counts(stack, "abc") == [3, 2, 2]
+
+
+@embedded_only
+async def test_a_clock_that_was_ahead_costs_the_followers_too_no_run(stack):
+    await move(stack, "2025-06-01T13:00Z")
+    await define_graph(stack, a=fires("0 12 * * *"), b="a", c="b")
+    await move(stack, "2025-06-01T13:01Z", "2025-06-02T13:00Z")
+    await day_becomes(stack, "2025-06-02", c="succeeded")
+    await move(stack, "2025-06-01T13:02Z")
+
+    async def has_noticed():
+        return (await stack.get("alerts", kind="wrong_clock"))["items"]
+
+    await eventually(has_noticed)
+    await move(stack, "2025-06-02T12:00:01Z")
+    await day_becomes(stack, "2025-06-02", c="succeeded")
+    assert await counts(stack, "abc") == [2, 2, 2]

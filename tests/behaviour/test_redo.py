@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.support.days import counts, day_becomes, day_of, define_graph, latest, mark_done, runs_of
-from tests.support.diagrams import element
+from tests.support.diagrams import element, task
 from tests.support.firing import cron, move
 from tests.support.ftp_servers import Pyftpdlib
 from tests.support.gates import DAY, awaits, becomes, define, finish
@@ -158,6 +158,18 @@ async def test_a_redo_repeats_each_market_and_reaches_what_waited_for_a_call(sta
         "SZ",
     ]
     assert (await day_of(stack, "2030-01-07"))["d"]["state"] == "succeeded"
+
+
+@embedded_only
+async def test_a_rerun_that_keeps_outdated_results_is_outdated_too(stack):
+    await define_graph(stack, a={})
+    await define(stack, "b", task("read"), task("send"), after=["a"])
+    await run_day(stack, "b")
+    await stack.act(await latest(stack, "a"), "rerun", wait=10)
+    partial = await stack.act(await latest(stack, "b"), "rerun", wait=10, **{"from": "send"})
+    assert partial["status"] == "succeeded" and "job a ran again" in (await stack.run(partial))["outdated"]
+    await redo_becomes(stack, await redo(stack, "b"), "succeeded")
+    assert (await day_of(stack))["b"]["state"] == "succeeded"
 
 
 @pytest.mark.parametrize("kind", ["local_file", "ftp_file"])

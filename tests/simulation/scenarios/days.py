@@ -9,10 +9,11 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 
+from msgspec.structs import replace
+
 from batonflow.schemas.conditions import JobCondition
 from batonflow.schemas.days import RedoRequest
 from batonflow.schemas.errors import Conflict, NotFound
-from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.requests import ReasonRequest
@@ -56,7 +57,12 @@ class Days(Scenario):
             # A check that only its timer would make comes too late for the seed.
             conditions = {each: JobCondition(job=each, every="P1D", give_up_after="P7D") for each in as_conditions}
             after = [first, *(each for each in others if each not in conditions)]
-            change.put(JOB, DEFAULT_TENANT, name, Job(after=after, conditions=conditions))
+            change.put(
+                JOB,
+                DEFAULT_TENANT,
+                name,
+                replace(change.need(JOB, DEFAULT_TENANT, name), after=after, conditions=conditions),
+            )
 
     async def play(self):
         world, random = self.world, self.world.random

@@ -22,9 +22,11 @@ class Resources(Scenario):
         for name, capacity in self._capacities.items():
             change.put(RESOURCE, DEFAULT_TENANT, name, Resource(capacity=capacity))
         for scenario in self.world.scenarios:
-            for name, job in scenario.jobs.items():
+            for name in scenario.jobs:
                 needs = self._needs[name] = random.sample("abc", random.randint(0, 3))
-                settings = replace(job.settings, resources=needs, priority=random.randint(0, 2))
+                settings = replace(
+                    change.need(JOB, DEFAULT_TENANT, name), resources=needs, priority=random.randint(0, 2)
+                )
                 change.put(JOB, DEFAULT_TENANT, name, settings)
 
     async def play(self):
