@@ -45,7 +45,7 @@ class LogSender:
         """Text that is masked already. It is sent alone, so the same pieces always make the same chunks."""
         await self._sent()
         self._add(text)
-        await self._sent()
+        self._hurry.set()
 
     async def flush(self) -> int:
         """Return the number of the last chunk."""

@@ -24,6 +24,7 @@ class SpooledScript:
         self._file: BinaryIO | None = None
         self._news = asyncio.Event()
         self._refusal = ""
+        self._unlogged: Printed | None = None
         self._patience_seconds = float("inf")
 
     def wake(self, refusal: str = "") -> None:
@@ -63,11 +64,13 @@ class SpooledScript:
         is_orphan = False
         while self._patience_seconds > 0:
             self._news.clear()
-            while entry := self._next():
+            while entry := self._unlogged or self._next():
                 if isinstance(entry, Ended):
                     return entry
                 if isinstance(entry, Printed):
+                    self._unlogged = entry  # a stop may come while the log is behind
                     await task.log_piece(entry.text)
+                    self._unlogged = None
             if self._refusal or (is_orphan and not self._file and self.path.parent.exists()):
                 return Ended("failed", self._refusal or "its supervisor ended first", "script_not_started")
             if is_orphan:
