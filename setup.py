@@ -11,6 +11,7 @@ from setuptools.command.build_py import build_py
 PARTS = ("actors", "connectors", "engine", "schemas", "services", "storage", "transport")
 FOLDERS = {"batonflow": "batonflow"} | {f"batonflow.{part}": part for part in PARTS}
 STATIC = "transport/http/static"
+SENTENCES = "schemas/sentences"
 
 
 class BuildWithConsole(build_py):
@@ -27,6 +28,7 @@ class BuildWithConsole(build_py):
             console = shutil.copytree(
                 "console", Path(scratch, "console"), ignore=shutil.ignore_patterns("node_modules")
             )
+            shutil.copytree(SENTENCES, Path(scratch, SENTENCES))
             subprocess.run([npm, "ci", "--include=dev"], cwd=console, check=True)
             subprocess.run([npm, "run", "build"], cwd=console, check=True)
             shutil.copytree(Path(scratch, STATIC), Path(self.build_lib, "batonflow", STATIC))
@@ -35,6 +37,6 @@ class BuildWithConsole(build_py):
 setup(
     package_dir=FOLDERS,
     packages=[*FOLDERS, *(f"{name}.{inner}" for name, folder in FOLDERS.items() for inner in find_packages(folder))],
-    package_data={"batonflow.storage": ["migrations/*"], "batonflow.connectors.script": ["preludes/*"]},
+    package_data={"batonflow.schemas.sentences": ["*.json"], "batonflow.storage": ["migrations/*"], "batonflow.connectors.script": ["preludes/*"]},
     cmdclass={"build_py": BuildWithConsole},
 )

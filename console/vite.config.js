@@ -38,7 +38,7 @@ export default defineConfig({
   plugins: [iconsByFile, compress],
   resolve: { alias: { "@": here("src") } },
   esbuild: { jsx: "automatic" },
-  server: { proxy: { "/api": process.env.BATONFLOW_URL ?? "http://127.0.0.1:5210" } },
+  server: { fs: { allow: [".", "../schemas/sentences"] }, proxy: { "/api": process.env.BATONFLOW_URL ?? "http://127.0.0.1:5210" } },
   build: {
     outDir: here("../transport/http/static"),
     emptyOutDir: false, // a page that is already open can still load its parts

@@ -9,6 +9,8 @@ import msgspec
 
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MAX_VALUE_DEPTH
+from batonflow.schemas.sentences import say
+from batonflow.schemas.sentences.validation import say_invalid
 
 _PLAIN_JSON = (
     "Send plain JSON in UTF-8: not a form, UTF-16 or GBK, with no comments, single quotes or full-width digits"
@@ -25,7 +27,7 @@ def json_reader(body_type: Any) -> Callable[[bytes], Any]:
         except RecursionError:
             raise BadInput(f"the body is nested more than {MAX_VALUE_DEPTH} levels deep") from None
         except (msgspec.ValidationError, ArithmeticError) as error:
-            raise BadInput(f"the body is not valid: {error}") from None
+            raise BadInput(say("the body is not valid: {error}", error=say_invalid(error))) from None
         except ValueError as error:
             raise BadInput(f"the body is not valid: {error}. {_PLAIN_JSON}") from None
 

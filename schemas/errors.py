@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 import msgspec
+from batonflow.schemas.sentences import Wordings, keep_wording
 
 
 class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -15,6 +16,9 @@ class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
     line: int | None = None
     file: str | None = None
     severity: Literal["error", "warning"] = "error"
+    wording: Wordings = msgspec.UNSET
+
+    __post_init__ = keep_wording
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part)

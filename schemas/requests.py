@@ -9,6 +9,7 @@ from batonflow.schemas.errors import Problem
 from batonflow.schemas.limits import MAX_KEY_LENGTH, MAX_WAIT_SECONDS
 from batonflow.schemas.runs import Status, VisitState
 from batonflow.schemas.values import Variables
+from batonflow.schemas.sentences import Wordings, keep_wording
 
 Item = TypeVar("Item")
 Key = Annotated[str, Meta(min_length=1, max_length=MAX_KEY_LENGTH, description="Idempotency key")]
@@ -166,3 +167,6 @@ class ProblemDocument(msgspec.Struct):
     detail: str
     problems: list[Problem]
     type: str = "about:blank"
+    wording: Wordings = msgspec.UNSET
+
+    __post_init__ = keep_wording

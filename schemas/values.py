@@ -16,6 +16,7 @@ import msgspec
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MAX_NUMBER_DIGITS, MAX_VALUE_DEPTH
 from batonflow.schemas.pausing import pausing
+from batonflow.schemas.sentences import plain
 
 Variables = dict[str, Any]
 
@@ -28,7 +29,7 @@ def _json_number(number: Decimal) -> msgspec.Raw | str:
     return msgspec.Raw(format(number, "f") if "E" in text and abs(number.adjusted()) < MAX_NUMBER_DIGITS else text)
 
 
-encode_json = msgspec.json.Encoder(decimal_format=_json_number).encode
+encode_json = msgspec.json.Encoder(decimal_format=_json_number, enc_hook=plain).encode
 _decode_json = msgspec.json.Decoder(float_hook=Decimal).decode
 _LARGEST_INTEGER = 10**MAX_NUMBER_DIGITS
 
@@ -81,7 +82,7 @@ def _normalise_scalar(value: Any) -> Any:
     if isinstance(value, datetime.timedelta):
         return msgspec.to_builtins(value)
     if isinstance(value, str | uuid.UUID):
-        return normalise(str(value))
+        return normalise(plain(str(value)))
     raise BadInput(f"a {type(value).__name__} cannot be stored in a variable")
 
 

@@ -14,6 +14,7 @@ from batonflow.schemas.public import DeadLetter
 from batonflow.services.app import App
 from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.catalog.kinds import JOB, PARAMETER
+from batonflow.schemas.sentences import plain
 
 LONGEST_REASON = 2000
 _NO_TENANT = "~"  # no tenant can have this name
@@ -41,7 +42,7 @@ def dead_letter(
             letter.body, letter.body_base64 = body.decode(), None
         except UnicodeDecodeError:
             letter.body, letter.body_base64 = None, body
-        data = msgspec.json.encode(letter)
+        data = msgspec.json.encode(letter, enc_hook=plain)
         if len(data) <= most_bytes or not body:
             return f"batonflow.dead.{tenant}".encode(), data
         body, letter.truncated = body[: len(body) // 2], True

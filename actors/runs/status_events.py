@@ -18,13 +18,14 @@ from batonflow.schemas.messages.base import partition_of_run
 from batonflow.schemas.public import StatusEvent
 from batonflow.storage.databases.database import Batch
 from batonflow.storage.tables.outbox import STATUS_EVENT, unpublished
+from batonflow.schemas.sentences import plain
 
 _GATHER_SECONDS = 0.05  # makes few and large batches, and few commits just to delete them
 _MOST_HELD_BYTES = 4 * MIB
 _PAGE_ROWS = 100
 _LONGEST_ERROR = 2000
 
-_encode = msgspec.json.Encoder().encode
+_encode = msgspec.json.Encoder(enc_hook=plain).encode
 Stored = tuple[str, bytes | bytearray]
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 import msgspec
 
 from batonflow.schemas.errors import Problem
+from batonflow.schemas.sentences import Wordings, keep_wording
+from batonflow.schemas.values import encode_json
 
 FORMAT = 1
 _LARGEST_FRAME_BYTES = 256 * 1024
@@ -19,6 +21,9 @@ class Refused(msgspec.Struct, array_like=True):
     status: int
     message: str
     problems: list[Problem]
+    wording: Wordings = {}
+
+    __post_init__ = keep_wording
 
 
 class Envelope(msgspec.Struct, array_like=True):
@@ -34,7 +39,7 @@ _decode_envelope = msgspec.json.Decoder(Envelope).decode
 
 
 def frames(envelope: Envelope, envelope_id: int, most_bytes: int) -> Iterator[bytes]:
-    data = msgspec.json.encode(envelope)
+    data = encode_json(envelope)
     size = min(most_bytes, _LARGEST_FRAME_BYTES) - _HEADER.size
     starts = range(0, len(data), size)
     for number, start in enumerate(starts):

@@ -11,6 +11,7 @@ import msgspec
 from batonflow.storage.databases.database import Batch, Mode, Table, join_blobs
 from batonflow.storage.databases.postgres_pool import Links, Pool
 from batonflow.storage.databases.schema import POSTGRES_TYPES
+from batonflow.schemas.sentences import plain
 
 _PATIENCE_SECONDS = 60
 SILENCE_SECONDS = 10.0  # a statement about leases that takes longer shows that the link is dead
@@ -63,7 +64,7 @@ def _batch_query(batch: Batch, fence: str, holder: str) -> list[Any]:
 
 def _array_literal(column: Sequence[Any]) -> str:
     """JSON with no escapes differs from an array only in its brackets."""
-    items = msgspec.json.encode(column).decode()[1:-1]
+    items = msgspec.json.encode(column, enc_hook=plain).decode()[1:-1]
     if "\\" in items:
         items = ",".join("null" if text is None else f'"{text.translate(_ESCAPES)}"' for text in column)
     return f"{{{items}}}"

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from batonflow.storage.databases.database import Batch, Mode, Row, Table, join_blobs
+from batonflow.schemas.sentences import plain
 
 _LIST = re.compile(r"= ANY\(\$(\d+)\)|\$(\d+)")
 _RETURNING = "RETURNING 1"
@@ -75,7 +76,7 @@ def _encode(table: Table, mode: Mode, rows: list[Row]) -> tuple[str, bytes]:
             columns += starts, sizes
         else:
             columns.append(column)
-    json = msgspec.json.encode(list(zip(*columns, strict=True))).decode()
+    json = msgspec.json.encode(list(zip(*columns, strict=True)), enc_hook=plain).decode()
     if "\\" in json:  # a backslash of the text's own is respelled first, so that it cannot pass for a NUL's
         json = json.replace(r"\\", r"\u005c").replace(r"\u0000", r"\ufffd")
     return json, blobs

@@ -26,7 +26,8 @@ def built_console():
     npm, page = require("npm"), STATIC / "index.html"
     with open(SOURCE / "package.json") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        newest = max(path.stat().st_mtime for path in (SOURCE / "src").rglob("*") if path.name != "schema.d.ts")
+        sources = [*(SOURCE / "src").rglob("*"), *SOURCE.parent.glob("schemas/sentences/*.json")]
+        newest = max(path.stat().st_mtime for path in sources if path.name != "schema.d.ts")
         if not (SOURCE / "node_modules").exists():
             subprocess.run([npm, "ci", "--include=dev"], cwd=SOURCE, check=True)
         if not page.exists() or page.stat().st_mtime < newest:

@@ -28,11 +28,14 @@ from batonflow.transport.http.auth import authorise, while_authorised
 from batonflow.transport.http.bodies import SMALL_BODY_BYTES, Bodies
 from batonflow.transport.http.monitoring import has_metrics_token
 from batonflow.transport.http.routing import COMMON_OPTIONS, Call, Route, all_routes
+from batonflow.schemas.sentences import Language, Sentence, say, translated
+from batonflow.schemas.sentences.validation import say_invalid
 
 log = logging.getLogger(__name__)
 
 _PIECE_BYTES = MIB
-_MOST_WARNINGS = 10  # proxies limit the size of headers
+LANGUAGE_HEADER = "Batonflow-Language"  # for warnings, whose header has no room for codes and values
+_MOST_WARNINGS, _WARNING_BYTES = 10, 3000  # proxies limit the size of headers
 _read_no_fields = json_reader(Request | None)
 _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
 
@@ -68,7 +71,7 @@ async def _no_such_route(request: web.Request) -> web.Response:
 
 def problem(refusal: Refusal) -> web.Response:
     status = refusal.status
-    detail = str(refusal).encode(errors="replace").decode()
+    detail = str(refusal) if isinstance(str(refusal), Sentence) else str(refusal).encode(errors="replace").decode()
     document = ProblemDocument(HTTPStatus(status).phrase, status, detail, refusal.problems)
     headers = _HEADERS_BY_STATUS.get(status)
     return web.Response(
@@ -137,7 +140,7 @@ def _handler_for(route: Route, app: App, bodies: Bodies) -> Callable[[web.Reques
             if len(reply) > _PIECE_BYTES:
                 return await _send_in_pieces(request, memoryview(reply))
         elif type(reply) is View:
-            return _reply_with_etag(reply)
+            return _reply_with_etag(reply, "zh" if request.headers.get(LANGUAGE_HEADER) == "zh" else "en")
         elif isinstance(reply, web.StreamResponse):
             return reply
         return web.Response(body=encode_json(reply), content_type="application/json")
@@ -162,12 +165,15 @@ def _read_query(request: web.Request, query_type: Any) -> Any:
     try:
         return msgspec.convert(given, query_type, strict=False)
     except msgspec.ValidationError as error:
-        raise BadInput(f"the query is not valid: {error}") from None
+        raise BadInput(say("the query is not valid: {error}", error=say_invalid(error))) from None
 
 
-def _reply_with_etag(view: View) -> web.Response:
+def _reply_with_etag(view: View, language: Language) -> web.Response:
     reply = web.Response(body=encode_json(view.body), content_type="application/json")
     reply.headers["ETag"] = etag(view.digest)
+    room = _WARNING_BYTES
     for warning in view.warnings[:_MOST_WARNINGS]:
-        reply.headers.add("Batonflow-Warning", quote(f"{warning.element}: {warning.cause}", safe=" :`()*>"))
+        header = quote(f"{warning.element}: {translated(warning.cause, language)}", safe=" :`()*>")
+        if (room := room - len(header)) >= 0:
+            reply.headers.add("Batonflow-Warning", header)
     return reply

@@ -13,6 +13,7 @@ from batonflow.services.access.principals import by_session, by_token, is_of_dis
 from batonflow.services.app import App
 from batonflow.services.context import Principal
 from batonflow.transport.http.routing import Route, common_option
+from batonflow.schemas.sentences import say
 
 SESSION_COOKIE = "batonflow_session"
 CSRF_HEADER = "Batonflow-CSRF"
@@ -60,7 +61,7 @@ def identify(request: web.Request, app: App) -> Principal:
         who = by_session(app, cookie)
         if who is None:
             disabled = is_of_disabled_user(app, cookie)
-            raise Unauthorized("this user is disabled" if disabled else "the session has ended. Log in again")
+            raise Unauthorized(say("this user is disabled") if disabled else say("the session has ended. Log in again"))
         if (shown := request.headers.get(USER_HEADER)) and unquote(shown) != who.user:
             raise Unauthorized("another user has logged in in this browser")
         if request.method != "GET":

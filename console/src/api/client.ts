@@ -1,4 +1,5 @@
-import { t } from "@/i18n";
+import { language, t } from "@/i18n";
+import { faultsOf, type Fault } from "./faults";
 import { parseJson, parseReply, toJson } from "./json";
 import type { components, paths } from "./schema";
 
@@ -35,7 +36,8 @@ export class ApiError extends Error {
   constructor(
     readonly status: number,
     message: string,
-    readonly problems: Problem[] = [],
+    readonly faults: Fault[] = [],
+    readonly code?: string,
   ) {
     super(message);
   }
@@ -55,6 +57,7 @@ export const link = {
   onWarning: (warning: string): void => void warning,
 };
 
+const FAULTS_IN_MESSAGE = 5;
 const TENANT_KEY = "batonflow.tenant";
 
 /** The other tenant that a site admin has chosen for this browser tab. */
@@ -91,20 +94,24 @@ export async function request(method: Method, template: string, options: LooseOp
     headers: {
       "Content-Type": isRaw ? "application/octet-stream" : "application/json",
       "Batonflow-CSRF": "1",
+      "Batonflow-Language": language,
       ...(!isAboutLogin && { "Batonflow-User": encodeURIComponent(link.user) }),
       ...options.headers,
     },
   }).catch(() => null);
   options.signal?.throwIfAborted();
-  link.onReachable(response !== null);
-  if (!response) throw new ApiError(0, t("The server cannot be reached"));
+  const onlyProxyAnswered = response && [502, 503, 504].includes(response.status) && !isJson(response);
+  link.onReachable(response !== null && !onlyProxyAnswered);
+  if (!response || onlyProxyAnswered) throw new ApiError(0, t("The server cannot be reached"));
   for (const warning of response.headers.get("Batonflow-Warning")?.split(",") ?? [])
     link.onWarning(decodeURIComponent(warning.trim()));
   if (response.ok) return response;
   if (response.status === 401 && !isAboutLogin) link.onUnauthorized();
   if (!isJson(response)) throw new ApiError(response.status, `${response.status} ${response.statusText}`);
   const refusal = parseJson<Schemas["ProblemDocument"]>(await response.text());
-  throw new ApiError(response.status, refusal.detail, refusal.problems);
+  const faults = faultsOf(refusal);
+  const summary = faults.slice(0, FAULTS_IN_MESSAGE).map(({ text }) => text);
+  throw new ApiError(response.status, summary.join("; "), faults, refusal.wording?.detail?.code);
 }
 
 const isJson = (response: Response) => response.headers.get("Content-Type")?.includes("json");

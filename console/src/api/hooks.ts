@@ -2,7 +2,6 @@ import { notifications } from "@mantine/notifications";
 import { QueryClient, useMutation, useQuery } from "@tanstack/react-query";
 import { useId } from "react";
 import { t } from "@/i18n";
-import { translated } from "@/sentences";
 import { send, type Options, type PathOf, type Reply } from "./client";
 
 export const queries = new QueryClient({
@@ -40,7 +39,7 @@ export function useAll<P extends PathOf<"get">>(path: P, options?: Options<"get"
 
 export const notify = (message: string) => notifications.show({ message, color: "teal" });
 export const notifyError = (error: Error) =>
-  notifications.show({ title: t("That did not work"), message: t(error.message), color: "red", autoClose: 10_000 });
+  notifications.show({ title: t("That did not work"), message: error.message, color: "red", autoClose: 10_000 });
 
 /** It stays until it is closed, or it would be missed beside the news that the request succeeded. */
 export function notifyWarning(warning: string) {
@@ -48,7 +47,7 @@ export function notifyWarning(warning: string) {
   notifications.show({
     id: warning,
     title: t("Warning about {place}", { place }),
-    message: translated(cause.join(": ")),
+    message: cause.join(": "),
     color: "yellow",
     autoClose: false,
     closeButtonProps: { "aria-label": t("Close") },

@@ -2,7 +2,7 @@ import { Button, Center, Modal, Stack, Text } from "@mantine/core";
 import { useWindowEvent } from "@mantine/hooks";
 import { useEffect, useEffectEvent, useState, type ReactNode } from "react";
 import { useLocation } from "wouter";
-import { actingIn, api, hasStatus, link } from "@/api/client";
+import { actingIn, api, hasStatus, link, type ApiError } from "@/api/client";
 import { notifyWarning, queries } from "@/api/hooks";
 import { toJson } from "@/api/json";
 import { t } from "@/i18n";
@@ -11,6 +11,7 @@ import { LoginForm, Welcome } from "./Login";
 import { SessionContext, switchTenant, type Session } from "./session";
 
 const [CHECK_MS, PROBE_MS] = [5000, 2000];
+const DISABLED = "this user is disabled"; // the refusal's code
 const otherTabs = new BroadcastChannel("batonflow.login");
 
 /** Why this tab cannot act as the user that it shows. */
@@ -45,7 +46,7 @@ export function Gate({ children }: { children: ReactNode }) {
       const error = failure as Error;
       if (actingIn() && hasStatus(error, 403, 404)) switchTenant(null);
       else if (!session) setError(error);
-      else if (hasStatus(error, 401)) lockOut({ cause: error.message.includes("disabled") ? "disabled" : "expired" });
+      else if (hasStatus(error, 401)) lockOut({ cause: (error as ApiError).code === DISABLED ? "disabled" : "expired" });
     }
   }
   const check = useEffectEvent(() => void readLogin());

@@ -11,7 +11,7 @@ import {
   TextInput,
 } from "@mantine/core";
 import { isNumber } from "lossless-json";
-import { Fragment, useState, type ReactNode } from "react";
+import { useState, type ReactNode } from "react";
 import { exactNumber, parseJson, toJson } from "@/api/json";
 import { t } from "@/i18n";
 import { labelOf, resolve, type Definitions, type JsonSchema } from "./schema";
@@ -82,7 +82,7 @@ export function SchemaForm<T extends object>({
           onChange: (next) => set(name, next),
         };
         return (
-          <Fragment key={name}>{hint.render ? hint.render(field) : control(field, own, hint, definitions)}</Fragment>
+          <div key={name} data-field={name} style={{ display: "contents" }}>{hint.render ? hint.render(field) : control(field, own, hint, definitions)}</div>
         );
       })}
     </Stack>

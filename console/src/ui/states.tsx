@@ -1,9 +1,11 @@
-import { Alert, Button, Center, Loader, Stack, Text, ThemeIcon } from "@mantine/core";
+import { Button, Center, Loader, Stack, Text, ThemeIcon } from "@mantine/core";
 import { IconAlertTriangle, IconInbox, type Icon } from "@tabler/icons-react";
 import type { UseQueryResult } from "@tanstack/react-query";
 import { Component, type ReactNode } from "react";
-import { ApiError, hasStatus } from "@/api/client";
+import { hasStatus } from "@/api/client";
 import { t } from "@/i18n";
+
+export { ErrorNote } from "./ErrorNote";
 
 export function Loading() {
   return (
@@ -54,22 +56,6 @@ export function Failed({ error, retry }: { error: Error; retry: () => void }) {
 export function Loaded<T>({ query, children }: { query: UseQueryResult<T>; children: (data: T) => ReactNode }) {
   if (query.data !== undefined) return children(query.data);
   return query.error ? <Failed error={query.error} retry={() => void query.refetch()} /> : <Loading />;
-}
-
-/** Why the server refused a form. */
-export function ErrorNote({ error }: { error: Error | null | undefined }) {
-  if (!error) return null;
-  const problems = error instanceof ApiError ? error.problems : [];
-  return (
-    <Alert color="red" p="xs" className="wraps">
-      {t(error.message)}
-      {problems
-        .filter((problem) => !error.message.includes(problem.cause))
-        .map((problem, index) => (
-          <div key={index}>{[problem.element, problem.cause, problem.remedy].filter(Boolean).join(" · ")}</div>
-        ))}
-    </Alert>
-  );
 }
 
 export class Boundary extends Component<{ children: ReactNode }, { error?: Error }> {

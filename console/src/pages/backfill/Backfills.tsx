@@ -4,7 +4,7 @@ import { useState } from "react";
 import { api, type Schemas } from "@/api/client";
 import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
-import { translated } from "@/sentences";
+import { said } from "@/sentences";
 import { useJob } from "@/pages/job-settings/editing";
 import { Heading } from "@/pages/job-settings/fields";
 import { ErrorText } from "@/pages/runs/ErrorText";
@@ -56,7 +56,7 @@ function Backfill({ job, id }: { job: string; id: string }) {
               )}
             </Progress.Root>
             {backfill.error && (
-              <ErrorText color={backfill.status === "failed" ? "red" : "gray"} text={translated(backfill.error)} />
+              <ErrorText color={backfill.status === "failed" ? "red" : "gray"} text={said(backfill, "error")} />
             )}
             <BackfillRuns backfill={backfill} pageSize={50} />
           </Stack>

@@ -10,7 +10,7 @@ import { lookOf } from "@/diagram/icons";
 import type { Model } from "@/diagram/moddle";
 import { canvasId, realId } from "@/diagram/xml";
 import { t } from "@/i18n";
-import { translated } from "@/sentences";
+import { problemInWords } from "@/api/faults";
 import { IconButton } from "@/ui/controls";
 import { labelOf } from "@/ui/schema";
 import { Editor } from "./editor";
@@ -82,12 +82,11 @@ export function Properties({ job, modeler, types, problems, readOnly, children }
         )}
         {shown.length > 0 && (
           <Stack gap={6} className={isRoot ? "problems" : "problems in-view"}>
-            {shown.slice(0, MOST_PROBLEMS).map(({ element: id, cause, remedy, severity }, index) => (
+            {shown.slice(0, MOST_PROBLEMS).map(({ element: id, ...problem }, index) => (
               <UnstyledButton key={index} onClick={() => id && reveal(modeler, id)}>
-                <Alert color={severity === "warning" ? "yellow" : "red"} p="xs" className="wraps">
+                <Alert color={problem.severity === "warning" ? "yellow" : "red"} p="xs" className="wraps">
                   {isRoot && id && <b>{findElement(modeler, id)?.businessObject.name || id}: </b>}
-                  {translated(cause)}
-                  {remedy && `. ${translated(remedy)}`}
+                  {problemInWords(problem)}
                 </Alert>
               </UnstyledButton>
             ))}

@@ -7,7 +7,7 @@ import { api, type Schemas } from "@/api/client";
 import { useAction } from "@/api/hooks";
 import { toJson } from "@/api/json";
 import { t } from "@/i18n";
-import { translated } from "@/sentences";
+import { said } from "@/sentences";
 import { OldConditions } from "@/pages/runs/OldConditions";
 import { useCan } from "@/shell/session";
 import { DataTable, type Column } from "@/ui/DataTable";
@@ -59,9 +59,9 @@ function Advice({ job, condition }: { job: string; condition: Condition }) {
     retry: false,
   });
 
-  return advice.data?.warnings.map((warning) => (
+  return advice.data?.warnings.map((warning, index) => (
     <Alert key={warning} color="yellow" p={6} mt={4}>
-      {translated(warning)}
+      {said(advice.data, "warnings", index)}
     </Alert>
   ));
 }
@@ -141,8 +141,8 @@ const COLUMNS: Column<Row>[] = [
       result && (
         <>
           <Badge color={RESULTS[result.state].color}>{RESULTS[result.state].label}</Badge>
-          <Text size="sm" c="dimmed" title={translated(result.waiting_for)}>
-            {translated(result.seen)}
+          <Text size="sm" c="dimmed" title={said(result, "waiting_for")}>
+            {said(result, "seen")}
           </Text>
         </>
       ),

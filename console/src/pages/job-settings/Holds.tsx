@@ -6,7 +6,7 @@ import { t } from "@/i18n";
 import { BulkOutcomes } from "@/pages/runs/BulkDialog";
 import { HeldBy } from "@/pages/runs/HoldNote";
 import { RunLink } from "@/pages/runs/RunTable";
-import { translated } from "@/sentences";
+import { said } from "@/sentences";
 import { useCan } from "@/shell/session";
 import { FormDialog } from "@/ui/controls";
 import { DateInput } from "@/ui/inputs";
@@ -71,9 +71,9 @@ function Details({ hold }: { hold?: Schemas["Hold"] }) {
       {refused.length > 0 && (
         <Alert color="orange" p={6} mt={4}>
           {t("Not held in these runs, which refused it:")}
-          {refused.map(([id, cause]) => (
+          {refused.map(([id]) => (
             <div key={id}>
-              <RunLink id={id} /> · {translated(cause)}
+              <RunLink id={id} /> · {said(hold, "refused", id)}
             </div>
           ))}
         </Alert>

@@ -4,7 +4,7 @@ import { useState } from "react";
 import { api, type Schemas } from "@/api/client";
 import { useAction } from "@/api/hooks";
 import { t } from "@/i18n";
-import { translated } from "@/sentences";
+import { said } from "@/sentences";
 import { FormDialog } from "@/ui/controls";
 import { DataTable, type Column } from "@/ui/DataTable";
 import { Loaded } from "@/ui/states";
@@ -24,7 +24,7 @@ const COLUMNS: Column<Outcome>[] = [
   { label: t("Job"), width: "30%", cell: ({ job }) => job },
   { label: t("Business date"), cell: (run) => run.business_date },
 ];
-const REFUSAL: Column<Outcome> = { label: t("Cause"), width: "45%", cell: (run) => translated(run.refusal!) };
+const REFUSAL: Column<Outcome> = { label: t("Cause"), width: "45%", cell: (run) => said(run, "refusal") };
 
 const Runs = ({ runs, columns }: { runs: Outcome[]; columns: Column<Outcome>[] }) => (
   <Stack mah={260} style={{ overflow: "auto" }}>

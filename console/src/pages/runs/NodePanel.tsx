@@ -2,7 +2,7 @@ import { Alert, Group, Paper, Select, Stack, Text } from "@mantine/core";
 import { IconX } from "@tabler/icons-react";
 import { valueInWords } from "@/api/json";
 import { t } from "@/i18n";
-import { translated } from "@/sentences";
+import { said } from "@/sentences";
 import { useCan } from "@/shell/session";
 import { IconButton } from "@/ui/controls";
 import { labelOf } from "@/ui/schema";
@@ -84,7 +84,7 @@ function VisitFacts({ visit }: { visit: Visit }) {
             visit.completed_by,
           ],
           [t("Item"), visit.item],
-          [t("Waiting for"), visit.waiting_for && translated(visit.waiting_for)],
+          [t("Waiting for"), visit.waiting_for && said(visit, "waiting_for")],
           [t("Due"), visit.due_at && <Time at={visit.due_at} />],
           [t("Started"), <Time at={visit.started_at} />],
           [

@@ -1,7 +1,7 @@
 import { Alert, Anchor, Paper, Text } from "@mantine/core";
 import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
-import { translated } from "@/sentences";
+import { said } from "@/sentences";
 import { labelOf } from "@/ui/schema";
 import { Time } from "@/ui/time";
 import { Facts } from "./Facts";
@@ -34,8 +34,8 @@ export function Waiting({ run, onSelect }: { run: Run; onSelect: (visit: Visit) 
             <Facts
               rows={[
                 [t("Status"), labelOf(item.state)],
-                [t("Waiting for"), translated(item.waiting_for)],
-                [t("Last seen"), translated(item.seen)],
+                [t("Waiting for"), said(item, "waiting_for")],
+                [t("Last seen"), said(item, "seen")],
                 [t("Checked"), item.checked_at && <Time at={item.checked_at} />],
                 [t("Gives up"), item.gives_up_at && <Time at={item.gives_up_at} />],
               ]}
@@ -46,7 +46,7 @@ export function Waiting({ run, onSelect }: { run: Run; onSelect: (visit: Visit) 
         <Alert color="yellow" p="xs" className="wraps">
           {stalled.slice(0, MOST_NODES).map((visit) => (
             <Anchor key={visit.visit} component="button" display="block" ta="left" onClick={() => onSelect(visit)}>
-              {t("{node} waits for {what}", { node: nameOf(visit), what: translated(visit.waiting_for!) })}
+              {t("{node} waits for {what}", { node: nameOf(visit), what: said(visit, "waiting_for") })}
             </Anchor>
           ))}
           {stalled.length > MOST_NODES && t("The timeline lists the rest.")}

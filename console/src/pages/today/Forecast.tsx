@@ -5,7 +5,7 @@ import type { Schemas } from "@/api/client";
 import { useGet } from "@/api/hooks";
 import { toJson } from "@/api/json";
 import { t } from "@/i18n";
-import { translated } from "@/sentences";
+import { said } from "@/sentences";
 import { useQueryParam } from "@/shell/location";
 import { DataTable, type Column } from "@/ui/DataTable";
 import { JobFilter } from "@/ui/inputs";
@@ -42,7 +42,7 @@ const COLUMNS: Column<Schemas["Forecast"]["runs"][number]>[] = [
       <>
         {run.error && (
           <Text size="sm" c="red">
-            {run.error}
+            {said(run, "error")}
           </Text>
         )}
         {Object.entries(run.parameters).map(([name, value]) => (
@@ -57,9 +57,9 @@ const COLUMNS: Column<Schemas["Forecast"]["runs"][number]>[] = [
     label: t("Waits for"),
     width: "32%",
     cell: (run) =>
-      Object.entries(run.awaits).map(([name, what]) => (
+      Object.keys(run.awaits).map((name) => (
         <Text key={name} size="sm" c="dimmed">
-          {name}: {translated(what)}
+          {name}: {said(run, "awaits", name)}
         </Text>
       )),
   },

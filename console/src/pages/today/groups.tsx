@@ -4,7 +4,7 @@ import { Link } from "wouter";
 import type { Schemas } from "@/api/client";
 import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
-import { translated } from "@/sentences";
+import { said } from "@/sentences";
 import { alertHref } from "@/pages/alerts/alerts";
 import { GATES, noteOf } from "@/pages/runs/RunTable";
 import { Duration, Time } from "@/ui/time";
@@ -60,9 +60,9 @@ function Awaited({ run }: { run: Run }) {
   const items = useGet("runs/{id}/conditions", { path: { id: run.id } }, { refetchInterval: 5000 }).data?.items ?? [];
   const unmet = items.filter(({ state }) => state !== "met");
   if (!unmet.length) return run.waiting_for && GATES[run.waiting_for];
-  return unmet.map(({ name, waiting_for, state, seen }) => (
-    <div key={name} title={seen}>
-      {name}: {state === "error" ? `${t("Error")} · ${translated(seen)}` : translated(waiting_for)}
+  return unmet.map((item) => (
+    <div key={item.name} title={said(item, "seen")}>
+      {item.name}: {item.state === "error" ? `${t("Error")} · ${said(item, "seen")}` : said(item, "waiting_for")}
     </div>
   ));
 }
@@ -97,7 +97,7 @@ function rowsOf(name: GroupName, overview: Schemas["Overview"]) {
   if (name === "missed")
     return overview.missed.map((fire, index) => (
       <Row key={index} {...ofFire(fire)}>
-        {t("Trigger {name}", { name: fire.trigger })} · {translated(fire.reason)}
+        {t("Trigger {name}", { name: fire.trigger })} · {said(fire, "reason")}
       </Row>
     ));
   if (name === "expected")
