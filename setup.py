@@ -37,6 +37,10 @@ class BuildWithConsole(build_py):
 setup(
     package_dir=FOLDERS,
     packages=[*FOLDERS, *(f"{name}.{inner}" for name, folder in FOLDERS.items() for inner in find_packages(folder))],
-    package_data={"batonflow.schemas.sentences": ["*.json"], "batonflow.storage": ["migrations/*"], "batonflow.connectors.script": ["preludes/*"]},
+    package_data={
+        "batonflow.schemas.sentences": ["*.json"],
+        "batonflow.storage": ["migrations/*"],
+        "batonflow.connectors.script": ["preludes/*"],
+    },
     cmdclass={"build_py": BuildWithConsole},
 )

@@ -9,12 +9,13 @@ from batonflow.engine.calendars import BeyondCalendar
 from batonflow.engine.schedules import Schedule
 from batonflow.engine.schedules.business_days import business_days
 from batonflow.engine.schedules.clock import DAY
+from batonflow.schemas.sentences import joined, say
 
 _GATES = {
-    "start_time": "its start time",
-    "parameters": "its SQL parameters",
-    "conditions": "its conditions",
-    "place": "an earlier run to end",
+    "start_time": say("its start time"),
+    "parameters": say("its SQL parameters"),
+    "conditions": say("its conditions"),
+    "place": say("an earlier run to end"),
 }
 _NODES_NAMED = 10
 
@@ -58,13 +59,32 @@ def what_blocks(run: dict[str, Any]) -> str:
     """`run` is the run as the API gives it."""
     if run["status"] == "pending":
         unmet = [f"{item['name']} ({item['waiting_for']})" for item in run["awaited"] or () if item["state"] != "met"]
-        return f"it is waiting for {_GATES[run['waiting_for']]}" + (f": {', '.join(unmet)}" if unmet else "")
+        return joined(
+            "",
+            [
+                say("it is waiting for {gates}", gates=_GATES[run["waiting_for"]]),
+                say(": {unmet}", unmet=", ".join(unmet)) if unmet else "",
+            ],
+        )
     if run["status"] != "running":
-        return f"its run is {run['status']}" + (f": {run['error']}" if run["error"] else "")
+        return joined(
+            "",
+            [say("its run is {run}", run=say(run["status"])), say(": {run}", run=run["error"]) if run["error"] else ""],
+        )
     places = dict.fromkeys(
-        f"{visit['name'] or visit['id']} ({visit['id']}) is {visit['state']}"
-        + (f", waiting for {visit['waiting_for']}" if visit.get("waiting_for") else "")
+        joined(
+            "",
+            [
+                say(
+                    "{visit} ({visit2}) is {visit3}",
+                    visit=visit["name"] or visit["id"],
+                    visit2=visit["id"],
+                    visit3=say(visit["state"]),
+                ),
+                say(", waiting for {visit}", visit=say(visit["waiting_for"])) if visit.get("waiting_for") else "",
+            ],
+        )
         for visit in run["nodes"]
         if visit["state"] in ("failed", "unknown") or not visit["ended_at"]
     )
-    return "; ".join(list(places)[:_NODES_NAMED])
+    return joined("; ", list(places)[:_NODES_NAMED])

@@ -7,6 +7,7 @@ import re
 import isodate  # type: ignore[import-untyped]
 
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 
 _MILLISECOND = datetime.timedelta(milliseconds=1)
 _LONGEST_TEXT = 64
@@ -31,9 +32,9 @@ def parse_period(text: str) -> tuple[int, int]:
     if isinstance(duration, isodate.Duration):
         months, span = duration.years * 12 + duration.months, duration.tdelta
     if months < 0 or span < datetime.timedelta():
-        raise BadInput(f"the duration {text!r} is negative")
+        raise BadInput(say("the duration {text} is negative", text=repr(text)))
     if months != int(months):
-        raise BadInput(f"the duration {text!r} has a fraction of a month; write it in days")
+        raise BadInput(say("the duration {text} has a fraction of a month; write it in days", text=repr(text)))
     if int(months) * 30 + span.days > _LONGEST_SPAN.days:
         raise _too_long(text)
     return int(months), -(-span // _MILLISECOND)  # rounded up, so that a wait is never cut to nothing
@@ -45,23 +46,30 @@ def parse_duration_ms(text: str) -> int:
     months, milliseconds = parse_period(text)
     if months:
         raise BadInput(
-            f"the duration {text.strip()!r} counts months or years, which have no fixed length; "
-            "write days (P30D), or put a T before minutes (PT5M)"
+            say(
+                "the duration {text} counts months or years, which have no fixed length; write days (P30D), "
+                "or put a T before minutes (PT5M)",
+                text=repr(text.strip()),
+            )
         )
     return milliseconds
 
 
 def _too_long(text: str) -> BadInput:
-    return BadInput(f"the duration {text!r} is longer than 1,000 years")
+    return BadInput(say("the duration {text} is longer than 1,000 years", text=repr(text)))
 
 
 def _not_a_duration(text: str) -> BadInput:
     shown = text[:_LONGEST_TEXT]
-    advice = "write, for example, PT30S, PT5M, PT1H30M or P1D"
+    advice = say("write, for example, PT30S, PT5M, PT1H30M or P1D")
     if shorthand := _SHORTHAND.fullmatch(shown.lower()):
         amount, unit = shorthand[1], "".join(filter(None, shorthand.groups()[1:])).upper()
         if not unit:
-            advice = f"write PT{amount}S for seconds or PT{amount}M for minutes"
+            advice = say("write PT{amount}S for seconds or PT{amount}M for minutes", amount=amount)
         else:
-            advice = f"write P{amount}D" if unit == "D" else f"write PT{amount}{unit}"
-    return BadInput(f"{shown!r} is not an ISO 8601 duration; {advice}")
+            advice = (
+                say("write P{amount}D", amount=amount)
+                if unit == "D"
+                else say("write PT{amount}{unit}", amount=amount, unit=unit)
+            )
+    return BadInput(say("{shown} is not an ISO 8601 duration; {advice}", shown=repr(shown), advice=advice))

@@ -25,10 +25,12 @@ def json_reader(body_type: Any) -> Callable[[bytes], Any]:
         try:
             return decode(data.removeprefix(codecs.BOM_UTF8).strip() or b"{}")
         except RecursionError:
-            raise BadInput(f"the body is nested more than {MAX_VALUE_DEPTH} levels deep") from None
+            raise BadInput(say("the body is nested more than {most} levels deep", most=MAX_VALUE_DEPTH)) from None
         except (msgspec.ValidationError, ArithmeticError) as error:
             raise BadInput(say("the body is not valid: {error}", error=say_invalid(error))) from None
         except ValueError as error:
-            raise BadInput(f"the body is not valid: {error}. {_PLAIN_JSON}") from None
+            raise BadInput(
+                say("the body is not valid: {error}. {plain_json}", error=error, plain_json=_PLAIN_JSON)
+            ) from None
 
     return read

@@ -4,6 +4,7 @@ import re
 
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MAX_NAME_LENGTH
+from batonflow.schemas.sentences import say
 
 _NAME = re.compile(rf"[\w-]{{1,{MAX_NAME_LENGTH}}}")
 _RUN_ID = re.compile(r"[0-9a-f]{24}")
@@ -12,7 +13,12 @@ _RUN_ID = re.compile(r"[0-9a-f]{24}")
 def check_name(name: str, what: str) -> str:
     if not _NAME.fullmatch(name):
         raise BadInput(
-            f"{name[:100]!r} is not a valid {what} name. Use up to {MAX_NAME_LENGTH} letters, digits, - and _"
+            say(
+                "{name} is not a valid {what} name. Use up to {most} letters, digits, - and _",
+                name=repr(name[:100]),
+                what=say(what),
+                most=MAX_NAME_LENGTH,
+            )
         )
     return name
 

@@ -9,6 +9,7 @@ import msgspec
 from batonflow.engine.durations import parse_duration_ms
 from batonflow.schemas.admission import AwaitedState
 from batonflow.schemas.conditions import FileCondition
+from batonflow.schemas.sentences import joined, say
 from batonflow.schemas.values import Variables, encode_json
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class Judgement(NamedTuple):
 def observe_rows(rows: list[Variables], query: "ValueQuery | None") -> Observation:
     """`query` is given for one that always returns a row, which therefore says nothing by being there."""
     if not rows or query is None:
-        return Observation("met", "a row") if rows else Observation("waiting", "no row")
+        return Observation("met", say("a row")) if rows else Observation("waiting", say("no row"))
     observations = [_observe_value(list(row.values())[query.column], query.picks) for row in rows]
     deciding = (each for each in observations if (each.state == "met") != query.every_row)
     return next(deciding, observations[0])
@@ -77,10 +78,12 @@ def _observe_value(value: Any, is_from_row: bool) -> Observation:
     shown = encode_json(value).decode()[:_LONGEST_SHOWN]
     text = value.strip().lower() if isinstance(value, str) else None
     if not value or (text is not None and _FALSE_TEXT.fullmatch(text)):
-        return Observation("waiting", f"the value {shown}")
+        return Observation("waiting", say("the value {shown}", shown=shown))
     if text is None or is_from_row or _TRUE_TEXT.fullmatch(text):
-        return Observation("met", "a true or non-zero value")
-    return Observation("error", f"the value {shown} is neither true, false nor a number. Compare it in the query")
+        return Observation("met", say("a true or non-zero value"))
+    return Observation(
+        "error", say("the value {shown} is neither true, false nor a number. Compare it in the query", shown=shown)
+    )
 
 
 def observe_files(files: FilesSeen, before: Observation | None, ended_ms: int) -> Observation:
@@ -96,25 +99,33 @@ def judge_files(condition: FileCondition, observation: Observation, began_ms: in
     if files is None:
         return Judgement(observation.state, observation.seen)
     if not files.count:
-        return Judgement("waiting", "no file matches")
-    found = f"found {files.first}" + (" and more" if files.count > 1 else "")
+        return Judgement("waiting", say("no file matches"))
+    found = joined("", [say("found {first}", first=files.first), say(" and more") if files.count > 1 else ""])
     if condition.flag and not files.flagged:
-        return Judgement("waiting", f"{found}, but not the flag")
+        return Judgement("waiting", say("{found}, but not the flag", found=found))
     if condition.flag and files.flag_is_older:  # it is left over from an earlier delivery
-        return Judgement("waiting", f"{found}, but the flag is older")
+        return Judgement("waiting", say("{found}, but the flag is older", found=found))
     if condition.min_age and (age_ms := parse_duration_ms(condition.min_age)):
         if files.newest is None:
-            return Judgement("error", f"{found}, but the server tells no modification time, which `min_age` needs")
+            return Judgement(
+                "error", say("{found}, but the server tells no modification time, which `min_age` needs", found=found)
+            )
         if began_ms < files.newest + age_ms:
-            return Judgement("waiting", f"{found}, not yet {condition.min_age} old", files.newest + age_ms)
+            return Judgement(
+                "waiting",
+                say("{found}, not yet {min_age} old", found=found, min_age=condition.min_age),
+                files.newest + age_ms,
+            )
     # A flag says that the files are whole. But where the server tells no times, it may be an earlier delivery's.
     stable_ms = 0 if condition.flag and not files.flag_is_undated else DEFAULT_STABLE_MS
     if condition.stable_for is not None:
         stable_ms = parse_duration_ms(condition.stable_for)
     if stable_ms and began_ms < (stable_at := observation.unchanged_since + stable_ms):
         if observation.has_changed:
-            return Judgement("waiting", f"{found}, still changing", stable_at)
-        return Judgement("waiting", f"{found}, watching it for changes", stable_at, needs_second_look=True)
+            return Judgement("waiting", say("{found}, still changing", found=found), stable_at)
+        return Judgement(
+            "waiting", say("{found}, watching it for changes", found=found), stable_at, needs_second_look=True
+        )
     return Judgement("met", found)
 
 
@@ -126,7 +137,7 @@ def judge_together(
     A run has one host, so local files count only on the one that is furthest along, which is also returned.
     """
     hosts = sorted({host for _, observations in looks.values() for host in observations if host}) or [""]
-    absent = Observation("waiting", "not yet checked on this host")
+    absent = Observation("waiting", say("not yet checked on this host"))
 
     def on(host: str) -> tuple[dict[str, Judgement], str]:
         return {

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import as_text
 
 MAIL_HOST, MAIL_PASSWORD = "alarm_0_host", "alarm_0_password"
@@ -41,7 +42,9 @@ def ftp_server(prefix: str, values: Mapping[str, Any]) -> Server:
 def mail_server(values: Mapping[str, Any]) -> Server:
     written = values.get(_MAIL_SETTINGS) or {}
     if not isinstance(written, dict):
-        raise BadInput(f"{_MAIL_SETTINGS} must be a map, such as {{mail.smtp.port: 465}}")
+        raise BadInput(
+            say("{mail_settings} must be a map, such as {mail.smtp.port: 465}", mail_settings=_MAIL_SETTINGS)
+        )
     settings = {re.sub(r"^mail\.(smtps?\.)?", "", key): as_text(value).lower() for key, value in written.items()}
     implicit_tls = (
         settings.get("ssl.enable") == "true"
@@ -61,8 +64,8 @@ def mail_server(values: Mapping[str, Any]) -> Server:
 def _url(scheme: str, user: Any, host: Any, port: Any, host_name: str) -> str:
     host, port = as_text(host).strip(), as_text(port).strip()
     if not host:
-        raise BadInput(f"the job has no parameter {host_name}, which names the server")
+        raise BadInput(say("the job has no parameter {host_name}, which names the server", host_name=host_name))
     if not _HOST.fullmatch(host) or not re.fullmatch(r"[0-9]{1,5}", port):
-        raise BadInput(f"{host_name} must be a host's name or address, and its port a number")
+        raise BadInput(say("{host_name} must be a host's name or address, and its port a number", host_name=host_name))
     account = f"{quote(as_text(user), safe='')}@" if user else ""
     return f"{scheme}://{account}{f'[{host}]' if ':' in host else host}:{port}"

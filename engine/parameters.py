@@ -15,6 +15,7 @@ from batonflow.engine.schedules.fields import parse_time
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.limits import MAX_NUMBER_DIGITS
 from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, as_text, decode_json, normalise
 
 DATED = ("date", "datetime", "trade_date")
@@ -51,7 +52,7 @@ def resolve(parameters: Mapping[str, Parameter], given: Mapping[str, Any], sourc
                 variables[name] = convert(parameter, default, sources)
             is_later = parameter.type == "secret" or (parameter.type == "sql" and name not in given)
             if parameter.required and not is_later and variables.get(name) in (None, ""):
-                raise BadInput("it is required, and has no value")
+                raise BadInput(say("it is required, and has no value"))
         except BadInput as error:
             problems.append(Problem(str(error), element=name))
     if problems:
@@ -81,7 +82,7 @@ def convert_plain(kind: str, value: Any) -> Any:
     """For the types whose value depends on nothing else. The others are written as text."""
     if kind == "boolean":
         if (truth := BOOLEANS.get(as_text(value).strip().lower())) is None:
-            raise BadInput(f"{describe(value)} is not true or false")
+            raise BadInput(say("{value} is not true or false", value=describe(value)))
         return truth
     if kind in ("integer", "decimal"):
         return _number(value, whole=kind == "integer")
@@ -97,17 +98,19 @@ def check_value(parameter: Parameter, value: Any) -> None:
 
 def _text(value: Any) -> str:
     if isinstance(value, list | dict):
-        raise BadInput("it takes text, not a list or a map")
+        raise BadInput(say("it takes text, not a list or a map"))
     return as_text(normalise(value))
 
 
 def _number(value: Any, *, whole: bool) -> Any:
     text = plain(as_text(normalise(value)))
     if len(text) > MAX_NUMBER_DIGITS or not _NUMBER.fullmatch(text):
-        raise BadInput(f"{describe(value)} is not a number. Write digits with no separators, such as 1250")
+        raise BadInput(
+            say("{value} is not a number. Write digits with no separators, such as 1250", value=describe(value))
+        )
     number = Decimal(text)
     if whole and number != int(number):
-        raise BadInput(f"{describe(value)} is not a whole number")
+        raise BadInput(say("{value} is not a whole number", value=describe(value)))
     return int(number) if whole else normalise(number)
 
 
@@ -118,7 +121,9 @@ def _container(value: Any, kind: str) -> Any:
             read = decode_json(value)
     if not isinstance(read, list if kind == "list" else dict):
         example = '["SH", "SZ"]' if kind == "list" else '{"SH": 1}'
-        raise BadInput(f"{describe(value)} is not a {kind}. Write it as {example}")
+        raise BadInput(
+            say("{value} is not a {kind}. Write it as {example}", value=describe(value), kind=kind, example=example)
+        )
     return normalise(read)
 
 

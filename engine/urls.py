@@ -5,27 +5,30 @@ from urllib.parse import SplitResult, parse_qsl, unquote, unquote_plus, urlsplit
 
 from batonflow.schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SQL_SCHEMES
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 
 _SCHEMES = (*SQL_SCHEMES, *FILE_SCHEMES, *MAIL_SCHEMES)
 _PASSWORD_OPTIONS = ("password", "passwd", "pwd")
 _HOST_OPTIONS = ("host", "hostaddr", "port", "unix_socket")
 _ABSOLUTE_FILE = re.compile(r"sqlite:///.+", re.IGNORECASE)
-_PASSWORD_ADVICE = "Give the password in the `password` field"
+_PASSWORD_ADVICE = say("Give the password in the `password` field")
 
 
 def _split(url: str, schemes: tuple[str, ...]) -> SplitResult:
     scheme, separator, _ = url.partition("://")
     if not separator or scheme.lower() not in schemes:
-        raise BadInput(f"it must begin with one of {', '.join(f'{each}://' for each in schemes)}")
+        raise BadInput(say("it must begin with one of {schemes}", schemes=", ".join(f"{each}://" for each in schemes)))
     if not url.isprintable():
-        raise BadInput("it holds a line break or a control character")
+        raise BadInput(say("it holds a line break or a control character"))
     try:
         parts = urlsplit(url)
         _servers(parts)
     except ValueError:
-        raise BadInput(f"its host or port cannot be read. Write {scheme}://host:port, with no password") from None
+        raise BadInput(
+            say("its host or port cannot be read. Write {scheme}://host:port, with no password", scheme=scheme)
+        ) from None
     if " " in (parts.hostname or ""):
-        raise BadInput("its host has a space in it")
+        raise BadInput(say("its host has a space in it"))
     return parts
 
 
@@ -39,9 +42,9 @@ def _servers(parts: SplitResult) -> list[tuple[str | None, int | None]]:
 def check_address(url: str) -> None:
     parts = _split(url, ("http", "https"))
     if "@" in url:
-        raise BadInput("an address cannot hold a user or password. Send them in a header, from a secret parameter")
+        raise BadInput(say("an address cannot hold a user or password. Send them in a header, from a secret parameter"))
     if not parts.hostname or parts.query or parts.fragment:
-        raise BadInput("it needs a host, and can have no ? or #. Write it as http://host:8080")
+        raise BadInput(say("it needs a host, and can have no ? or #. Write it as http://host:8080"))
 
 
 def without_password(url: str) -> tuple[str, str | None]:
@@ -50,20 +53,27 @@ def without_password(url: str) -> tuple[str, str | None]:
     parts = _split(url, _SCHEMES)
     if parts.scheme == "sqlite":
         if not _ABSOLUTE_FILE.fullmatch(url):
-            raise BadInput("a SQLite URL holds an absolute path, as in sqlite:///var/data/books.db")
+            raise BadInput(say("a SQLite URL holds an absolute path, as in sqlite:///var/data/books.db"))
         return parts.scheme + url[len(parts.scheme) :], None
     options = [option.partition("=") for option in parts.query.split("&") if option]
     in_query = [value for key, _, value in options if unquote_plus(key).lower() in _PASSWORD_OPTIONS]
     query = "&".join("".join(each) for each in options if unquote_plus(each[0]).lower() not in _PASSWORD_OPTIONS)
     # A password with / ? or # in it ends the host early, and its rest would be kept in clear.
     if "#" in url or "@" in parts.path or any("@" in key for key, _, _ in options):
-        raise BadInput(f"it has a # or an @ after its host. {_PASSWORD_ADVICE}, and write @ in a path as %40")
+        raise BadInput(
+            say(
+                "it has a # or an @ after its host. {password_advice}, and write @ in a path as %40",
+                password_advice=_PASSWORD_ADVICE,
+            )
+        )
     if re.search(r";\s*(password|pwd)\s*=", url, re.IGNORECASE):
-        raise BadInput(f"it takes no options after a semicolon. {_PASSWORD_ADVICE}")
+        raise BadInput(
+            say("it takes no options after a semicolon. {password_advice}", password_advice=_PASSWORD_ADVICE)
+        )
     if not parts.hostname and not (parts.scheme in SQL_SCHEMES and query):
-        raise BadInput(f"it names no host. Write it as {parts.scheme}://user@host:port")
+        raise BadInput(say("it names no host. Write it as {scheme}://user@host:port", scheme=parts.scheme))
     if query and parts.scheme not in SQL_SCHEMES:  # ?ssl=true would be ignored, and the password sent in clear
-        raise BadInput("it takes no options after a ?. For TLS, begin it with ftps:// or smtps://")
+        raise BadInput(say("it takes no options after a ?. For TLS, begin it with ftps:// or smtps://"))
     user = f"{parts.username}@" if parts.username else ""
     bare = f"{parts.scheme}://{user}{parts.netloc.rpartition('@')[2]}{parts.path}{'?' * bool(query)}{query}"
     return bare, unquote(parts.password or "") or unquote_plus("".join(in_query[:1])) or None

@@ -9,6 +9,7 @@ from batonflow.schemas.conditions import Condition
 from batonflow.schemas.jobs import Overlap
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.runs import Gate
+from batonflow.schemas.sentences import Wordings, keep_wording, plain
 from batonflow.schemas.values import Variables
 
 AwaitedState = Literal["met", "waiting", "error"]
@@ -40,6 +41,13 @@ class Awaited(msgspec.Struct, frozen=True):
     seen: Annotated[str, Meta(description="What the check found, or its error")]
     checked_at: str | None
     gives_up_at: str | None = None
+    wording: Wordings = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        """Its texts are left plain, since it is also turned into builtins and stored with its run."""
+        keep_wording(self)
+        for name in ("waiting_for", "seen"):
+            msgspec.structs.force_setattr(self, name, plain(getattr(self, name)))
 
 
 class AwaitedList(msgspec.Struct):
@@ -67,3 +75,7 @@ class ConnectionTestQuery(msgspec.Struct, forbid_unknown_fields=True):
 class ConnectionTestResult(msgspec.Struct):
     ok: bool
     message: str
+    wording: Wordings = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        keep_wording(self)

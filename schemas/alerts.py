@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from batonflow.schemas.messages.alerts import AlertKind
 from batonflow.schemas.requests import PageQuery
+from batonflow.schemas.sentences import Language, Wordings, keep_wording
 
 
 class Channel(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -17,6 +18,7 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     secret: Annotated[str | None, Meta(description="DingTalk and webhook: signs each message. Stored encrypted")] = None
     kinds: Annotated[list[AlertKind] | None, Meta(description="The alerts that it carries. The default is all")] = None
     default: Annotated[bool, Meta(description="It serves every job that names no channels")] = True
+    language: Annotated[Language, Meta(description="Of its messages: English or Chinese")] = "en"
 
 
 class ChannelItem(msgspec.Struct):
@@ -44,6 +46,10 @@ class Alert(msgspec.Struct):
     channels: Annotated[list[str] | None, Meta(description="Those it is for. Null if an older version raised it")] = (
         None
     )
+    wording: Wordings = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        keep_wording(self)
 
 
 class Delivery(msgspec.Struct):

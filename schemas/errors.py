@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 import msgspec
+
 from batonflow.schemas.sentences import Wordings, keep_wording
 
 
@@ -18,7 +19,8 @@ class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
     severity: Literal["error", "warning"] = "error"
     wording: Wordings = msgspec.UNSET
 
-    __post_init__ = keep_wording
+    def __post_init__(self) -> None:
+        keep_wording(self)
 
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part)

@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.requests import PageQuery, Request
+from batonflow.schemas.sentences import Wordings, keep_wording
 from batonflow.schemas.triggers import Misfire, Trigger
 from batonflow.schemas.values import Variables
 
@@ -35,6 +36,10 @@ class TriggerRecord(msgspec.Struct, omit_defaults=True, gc=False):
     judging_zone: str = ""  # with `day_starts`, it gives its fires' business dates
     day_starts: str | None = None
     since: int = 0  # when it was created, or its job was last enabled or first published
+    wording: Wordings = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        keep_wording(self)
 
 
 class Miss(msgspec.Struct):
@@ -63,6 +68,10 @@ class TriggerView(msgspec.Struct):
     description: Description | None
     next: list[str]
     misses: Annotated[list[Miss], Meta(description="The latest, newest first")]
+    wording: Wordings = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        keep_wording(self)
 
 
 class TriggersQuery(Request):
@@ -97,6 +106,10 @@ class Preview(msgspec.Struct):
     description: Description
     stopped: Annotated[str | None, Meta(description="Why the list ends early, if its calendar does")]
     warning: Annotated[str | None, Meta(description="What is allowed but probably not meant")]
+    wording: Wordings = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        keep_wording(self)
 
 
 class ForecastQuery(Request):
@@ -112,6 +125,10 @@ class ForecastRun(msgspec.Struct):
     error: Annotated[str | None, Meta(description="Why its parameters cannot be worked out")]
     timezone: Annotated[str, Meta(description="The trigger's, or for a delayed start the job's")]
     run: Annotated[str | None, Meta(description="A delayed start's pending run")] = None
+    wording: Wordings = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        keep_wording(self)
 
 
 class ForecastGap(msgspec.Struct):
@@ -120,6 +137,10 @@ class ForecastGap(msgspec.Struct):
     job: str
     trigger: str
     reason: str
+    wording: Wordings = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        keep_wording(self)
 
 
 class Forecast(msgspec.Struct):

@@ -10,6 +10,7 @@ from batonflow.schemas.calendars import FIRST_YEAR, LAST_YEAR
 from batonflow.schemas.conditions import Condition
 from batonflow.schemas.firing import MOST_COUNTED, TriggerInJob
 from batonflow.schemas.requests import Request
+from batonflow.schemas.sentences import Wordings, keep_wording
 
 
 class MonthRequest(TriggerInJob):
@@ -31,6 +32,10 @@ class ConditionRequest(Request):
 
 class ConditionAdvice(msgspec.Struct):
     warnings: list[str]
+    wording: Wordings = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        keep_wording(self)
 
 
 class FlowNode(msgspec.Struct):

@@ -8,6 +8,7 @@ from msgspec import Meta
 from batonflow.schemas.alerts import Alert
 from batonflow.schemas.requests import Failing, Filled, ReasonRequest, Request
 from batonflow.schemas.runs import RunSummary, Status
+from batonflow.schemas.sentences import Wordings, keep_wording
 
 MAX_RUNS_AT_ONCE = 10_000
 
@@ -46,6 +47,10 @@ class BulkOutcome(msgspec.Struct):
     business_date: str
     status: Annotated[Status, Meta(description="Before the action")]
     refusal: str | None = None
+    wording: Wordings = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        keep_wording(self)
 
 
 class BulkReply(msgspec.Struct):

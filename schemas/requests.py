@@ -8,8 +8,8 @@ from msgspec import Meta
 from batonflow.schemas.errors import Problem
 from batonflow.schemas.limits import MAX_KEY_LENGTH, MAX_WAIT_SECONDS
 from batonflow.schemas.runs import Status, VisitState
-from batonflow.schemas.values import Variables
 from batonflow.schemas.sentences import Wordings, keep_wording
+from batonflow.schemas.values import Variables
 
 Item = TypeVar("Item")
 Key = Annotated[str, Meta(min_length=1, max_length=MAX_KEY_LENGTH, description="Idempotency key")]
@@ -169,4 +169,5 @@ class ProblemDocument(msgspec.Struct):
     type: str = "about:blank"
     wording: Wordings = msgspec.UNSET
 
-    __post_init__ = keep_wording
+    def __post_init__(self) -> None:
+        keep_wording(self)

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from batonflow.schemas.files import FileRewind, Place
+from batonflow.schemas.sentences import Wordings
 from batonflow.schemas.values import Variables
 
 Status = Literal["pending", "running", "succeeded", "failed", "terminated", "skipped"]
@@ -131,6 +132,7 @@ class VisitView(msgspec.Struct, omit_defaults=True, gc=False):
     allowed_actions: list[NodeAction] = []
     item: str | None = None  # the item of each loop around it, in words
     locals: Variables | None = None  # while it waits for a decision: the values that it sees and the run lacks
+    wording: Wordings = msgspec.UNSET
 
 
 class ActionView(msgspec.Struct, gc=False):

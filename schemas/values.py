@@ -16,7 +16,7 @@ import msgspec
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MAX_NUMBER_DIGITS, MAX_VALUE_DEPTH
 from batonflow.schemas.pausing import pausing
-from batonflow.schemas.sentences import plain
+from batonflow.schemas.sentences import plain, say
 
 Variables = dict[str, Any]
 
@@ -39,9 +39,9 @@ def decode_json(data: bytes | str) -> Any:
     try:
         return _decode_json(data)
     except RecursionError:
-        raise BadInput(f"the JSON is nested more than {MAX_VALUE_DEPTH} levels deep") from None
+        raise BadInput(say("the JSON is nested more than {most} levels deep", most=MAX_VALUE_DEPTH)) from None
     except (ValueError, ArithmeticError) as error:
-        raise BadInput(f"this is not valid JSON: {error}") from None
+        raise BadInput(say("this is not valid JSON: {error}", error=error)) from None
 
 
 def normalise(value: Any, depth: int = 0) -> Any:
@@ -54,7 +54,7 @@ def normalise(value: Any, depth: int = 0) -> Any:
     if kind is bool or value is None:
         return value
     if depth >= MAX_VALUE_DEPTH:
-        raise BadInput(f"a value is nested more than {MAX_VALUE_DEPTH} levels deep")
+        raise BadInput(say("a value is nested more than {most} levels deep", most=MAX_VALUE_DEPTH))
     if kind is dict or isinstance(value, Mapping):
         normal = {}
         for key, item in value.items():  # most keys and many items are plain text, and are spared a call
@@ -73,7 +73,7 @@ def _normalise_scalar(value: Any) -> Any:
             return str(number)
         _, digits, exponent = number.as_tuple()
         if abs(number.adjusted()) >= MAX_NUMBER_DIGITS or len(digits) > MAX_NUMBER_DIGITS:
-            raise BadInput(f"a number has more than {MAX_NUMBER_DIGITS} digits")
+            raise BadInput(say("a number has more than {most} digits", most=MAX_NUMBER_DIGITS))
         return int(number) if int(exponent) >= 0 else number
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
@@ -83,7 +83,7 @@ def _normalise_scalar(value: Any) -> Any:
         return msgspec.to_builtins(value)
     if isinstance(value, str | uuid.UUID):
         return normalise(plain(str(value)))
-    raise BadInput(f"a {type(value).__name__} cannot be stored in a variable")
+    raise BadInput(say("a {name} cannot be stored in a variable", name=type(value).__name__))
 
 
 def as_text(value: Any) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from batonflow.connectors import load_connector
-from batonflow.connectors.base import ConnectorSettings, OutcomeLost, Task, TaskFailed
+from batonflow.connectors.base import ConnectorSettings, Task
 from batonflow.engine.masking import Mask
 from batonflow.schemas.alerts import Alert, Channel
 from batonflow.schemas.errors import Refusal
@@ -15,6 +15,7 @@ from batonflow.schemas.nodes.base import NodeInputs
 from batonflow.schemas.nodes.chat import ChatInputs
 from batonflow.schemas.nodes.http import HttpInputs
 from batonflow.schemas.nodes.mail import MailInputs
+from batonflow.schemas.sentences import joined, plain, say, shortened, translated
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.services.app import App
 from batonflow.storage.catalog.connections import unsealed_connection
@@ -47,21 +48,23 @@ class Sent(NamedTuple):
 
 
 def _heading(alert: Alert) -> str:
-    return f"{alert.job} {_HEADINGS[alert.kind]}"
+    return say("{job} {heading}", job=alert.job, heading=say(_HEADINGS[alert.kind]))
 
 
 def _wording(alerts: list[Alert], console: str | None) -> tuple[str, list[str]]:
     if len(alerts) == 1:
         [alert] = alerts
-        link = f"{console}/#/runs/{alert.run}" if console else f"Run {alert.run}"
-        return f"Batonflow: {_heading(alert)}", [alert.text, *([link] if alert.run else [])]
-    lines = [f"{_heading(alert)}: {alert.text[:200]}" for alert in alerts[:_LINES_SHOWN]]
-    more = [f"And {len(alerts) - _LINES_SHOWN} more: see `batonflow alerts`."] if len(alerts) > _LINES_SHOWN else []
-    return f"Batonflow: {len(alerts)} alerts", lines + more
+        link = f"{console}/#/runs/{alert.run}" if console else say("Run {run}", run=alert.run)
+        return say("Batonflow: {heading}", heading=_heading(alert)), [alert.text, *([link] if alert.run else [])]
+    lines = [joined(": ", [_heading(alert), shortened(alert.text, 200)]) for alert in alerts[:_LINES_SHOWN]]
+    if len(alerts) > _LINES_SHOWN:
+        lines.append(say("And {count} more: see `batonflow alerts`.", count=len(alerts) - _LINES_SHOWN))
+    return say("Batonflow: {count} alerts", count=len(alerts)), lines
 
 
 def _assignment(app: App, tenant: str, channel: Channel, alerts: list[Alert]) -> TaskAssignment:
-    subject, lines = _wording(alerts, app.router.peers.public_url())
+    heading, body_lines = _wording(alerts, app.router.peers.public_url())
+    subject, *lines = (translated(line, channel.language) for line in (heading, *body_lines))
     key = hashlib.blake2b(" ".join(alert.id for alert in alerts).encode(), digest_size=16).hexdigest()
     assignment = TaskAssignment("", 0, 1, "", "alert", "", None, key, {"id": "", "job": alerts[0].job})
     url, secret = (app.vault.unseal(sealed) if sealed else "" for sealed in (channel.url, channel.secret))
@@ -71,7 +74,10 @@ def _assignment(app: App, tenant: str, channel: Channel, alerts: list[Alert]) ->
         inputs = MailInputs(connection=channel.connection, to=channel.to or "", subject=subject, body=body)
         assignment.connection = unsealed_connection(app.catalog, app.vault, tenant, channel.connection)
     elif channel.type == "webhook":
-        inputs = HttpInputs(url=url, body={"tenant": tenant, "subject": subject, "alerts": msgspec.to_builtins(alerts)})
+        items = [msgspec.to_builtins(each, enc_hook=plain) for each in alerts]
+        for item, alert in zip(items, alerts, strict=True):
+            item["text"] = translated(alert.text, channel.language)
+        inputs = HttpInputs(url=url, body={"tenant": tenant, "subject": subject, "alerts": items})
         assignment.signing_key = secret or None
     else:
         inputs = ChatInputs(kind=channel.type, url=url, secret=secret, title=subject, text="${text}")
@@ -95,7 +101,7 @@ async def send_alerts(app: App, tenant: str, channel: Channel, alerts: list[Aler
         async with asyncio.timeout(_SEND_SECONDS):
             await connector.run(task)
     except Exception as error:
-        cause = str(error) if isinstance(error, TaskFailed | OutcomeLost | Refusal) else repr(error)
+        cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
         return Sent(Mask(assignment.masked or ()).text(cause, "(the channel's address)")[:1000].replace("\0", " "))
     finally:
         await connector.close()

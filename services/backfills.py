@@ -15,6 +15,7 @@ from batonflow.schemas.firing import MOST_LISTED_RUNS
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.triggers import CancelBackfill, StartBackfill
 from batonflow.schemas.requests import Page, PageQuery
+from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.values import normalise
 from batonflow.services.context import Context
 from batonflow.services.paging import first_page
@@ -26,32 +27,55 @@ from batonflow.storage.tables.admission import successes
 
 def _trigger_names(name: str, job: Job, wanted: str | None) -> list[str]:
     if wanted and wanted not in job.triggers:
-        raise BadInput(f"trigger: job {name} has no trigger named {wanted[:100]}")
+        raise BadInput(
+            at_field("trigger", say("job {name} has no trigger named {wanted}", name=name, wanted=wanted[:100]))
+        )
     names = [wanted] if wanted else [each for each, trigger in job.triggers.items() if not trigger.paused]
     if not job.triggers:
-        raise BadInput(f"job {name} has no trigger to say which dates it runs on. Add one, paused if it must not fire")
+        raise BadInput(
+            say(
+                "job {name} has no trigger to say which dates it runs on. Add one, paused if it must not fire",
+                name=name,
+            )
+        )
     if not names:
-        raise BadInput(f"trigger: every trigger of job {name} is paused in its definition. Name the one to follow")
+        raise BadInput(
+            at_field(
+                "trigger",
+                say("every trigger of job {name} is paused in its definition. Name the one to follow", name=name),
+            )
+        )
     return names
 
 
 def _past_fires(ctx: Context, job: Job, names: list[str], first: date, last: date) -> list[Fire]:
     now, zone = ctx.app.clock.now(), ctx.app.settings.timezone
     if last < first:
-        raise BadInput(f"to: {last} is before from, {first}")
+        raise BadInput(at_field("to", say("{last} is before from, {first}", last=last, first=first)))
     today = business_date_of(now, job_zone(job, zone), job.day_starts)
     if last.isoformat() > today:
-        raise BadInput(f"to: {last} is in the future. The business date is now {today}")
+        raise BadInput(
+            at_field("to", say("{last} is in the future. The business date is now {today}", last=last, today=today))
+        )
     days = business_days(job_zone(job, zone), job.day_starts)
     schedules = (schedule_in(ctx.app.catalog, ctx.who.tenant, job, job.triggers[name], zone) for name in names)
     if not any(each.is_in_force(days.first_instant(first), days.last_instant(last)) for each in schedules):
-        raise BadInput(f"{first} to {last} lies outside the `start` and `end` of {', '.join(names)}. Widen them")
+        raise BadInput(
+            say(
+                "{first} to {last} lies outside the `start` and `end` of {names}. Widen them",
+                first=first,
+                last=last,
+                names=", ".join(names),
+            )
+        )
     fires: list[Fire] = []
     for name in names:
         found = fires_between(ctx.app.catalog, ctx.who.tenant, job, name, first, last, zone)
         fires += islice(takewhile(lambda fire: fire.instant * 1000 <= now, found), MOST_LISTED_RUNS + 1)
         if len(fires) > MOST_LISTED_RUNS:
-            raise BadInput(f"a backfill may start at most {MOST_LISTED_RUNS:,} runs. Choose fewer dates")
+            raise BadInput(
+                say("a backfill may start at most {most} runs. Choose fewer dates", most=format(MOST_LISTED_RUNS, ","))
+            )
     return sorted(fires)
 
 
@@ -98,7 +122,7 @@ async def start_backfill(ctx: Context, job: str, body: BackfillRequest) -> Backf
     if body.dry_run:
         return await _dry_run(ctx, planned)
     if off := switched_off(app.catalog, tenant, job, definition, paused=False):
-        raise Conflict(f"job {job} is {off[0]}")
+        raise Conflict(say("job {job} is {off}", job=job, off=say(off[0])))
     id = await app.router.ask(StartBackfill(tenant, job, id_prefix(now) + secrets.token_hex(5), backfill, fires))
     return await read_backfill(ctx, job, id)
 

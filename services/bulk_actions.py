@@ -19,6 +19,7 @@ from batonflow.schemas.operations import (
 )
 from batonflow.schemas.requests import ReasonRequest, RunsQuery
 from batonflow.schemas.runs import RunSummary, Status
+from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.values import normalise
 from batonflow.services.context import Context
 from batonflow.services.runs import matching_runs, need_run, steer
@@ -38,16 +39,16 @@ async def _matching(ctx: Context, bulk: BulkRequest) -> list[RunSummary]:
         query = RunsQuery(job=bulk.job, status=status, business_date=bulk.business_date, failing=bulk.failing)
         found += await matching_runs(ctx, query, MAX_RUNS_AT_ONCE + 1)
     if len(found) > MAX_RUNS_AT_ONCE:
-        raise BadInput(f"more than {MAX_RUNS_AT_ONCE:,} runs match. Narrow the filter")
+        raise BadInput(say("more than {most} runs match. Narrow the filter", most=format(MAX_RUNS_AT_ONCE, ",")))
     return sorted(found, key=lambda run: run.id)
 
 
 async def act_on_many(ctx: Context, body: BulkRequest, *, for_date: bool = False) -> BulkReply:
     """Take one action on every run that matches, oldest first. A run that it does not apply to is left alone."""
     if bool(body.runs) == bool(body.job or body.status or body.business_date or body.failing):
-        raise BadInput("give either runs, or at least one of job, status, failing and business_date")
+        raise BadInput(say("give either runs, or at least one of job, status, failing and business_date"))
     if not f"{body.job}".isprintable():
-        raise BadInput("job: it holds a control character")
+        raise BadInput(at_field("job", say("it holds a control character")))
     if (body.node is None) != (body.action in ("terminate", "resume")):
         raise BadInput(f"{body.action} {'needs a' if body.node is None else 'takes no'} node")
     outcomes = [BulkOutcome(run.id, run.job, run.business_date, run.status) for run in await _matching(ctx, body)]
@@ -94,7 +95,7 @@ async def hold_for_date(ctx: Context, job: str, day: str, node: str, body: Reaso
     async with catalog.change() as change:
         plan = await ctx.app.plans.get(tenant, job, change.need(FLOW, tenant, job).version)
         if node not in plan.nodes:
-            raise NotFound(f"the flow has no node {node}")
+            raise NotFound(say("the flow has no node {node}", node=node))
         change.put(HOLDS, tenant, job, _with(change.get(HOLDS, tenant, job) or Holds(), hold))
     bulk = BulkRequest(action="hold", node=node, job=job, business_date=day, reason=body.reason)
     reply = await act_on_many(ctx, bulk, for_date=True)
@@ -112,7 +113,7 @@ async def release_for_date(ctx: Context, job: str, day: str, node: str, body: Re
         change.need(FLOW, tenant, job)
         holds = change.get(HOLDS, tenant, job) or Holds()
         if node not in holds.by_date.get(day, ()):
-            raise NotFound(f"{node} is not held for {day}")
+            raise NotFound(say("{node} is not held for {day}", node=node, day=day))
         change.put(HOLDS, tenant, job, _without(holds, day, node))
     bulk = BulkRequest(action="release", node=node, job=job, business_date=day, reason=body.reason)
     return await act_on_many(ctx, bulk, for_date=True)

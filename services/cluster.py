@@ -7,6 +7,7 @@ from batonflow.engine.timestamps import iso
 from batonflow.schemas.cluster import ClusterView, Draining, Load, PoolView, QueueView, ServerView
 from batonflow.schemas.errors import NotFound
 from batonflow.schemas.messages.servers import Drain, MeasureLoad, Presence
+from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import Queue
 from batonflow.services.context import Context
 
@@ -40,7 +41,7 @@ async def drain_server(ctx: Context, server: str) -> Draining:
     """Have a server finish its tasks, take no more, and exit."""
     router = ctx.app.router
     if server not in (each.server for each in router.peers.everyone()):
-        raise NotFound(f"there is no server {server}. `batonflow cluster` lists them")
+        raise NotFound(say("there is no server {server}. `batonflow cluster` lists them", server=server))
     return Draining(await router.ask(Drain(), 5, server))
 
 

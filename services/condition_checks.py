@@ -22,6 +22,7 @@ from batonflow.schemas.messages.admission import CheckNow, ReadAwaited, TryConne
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.requests import ReasonRequest, RunsQuery
 from batonflow.schemas.runs import FINAL, RunSummary
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import normalise
 from batonflow.services.conditions.pinning import with_conditions
 from batonflow.services.context import Context
@@ -67,7 +68,7 @@ async def update_conditions(ctx: Context, id: str, body: ReasonRequest) -> msgsp
     run = await replay_run(ctx, id)
     conditions = _new_conditions(ctx, run)
     if conditions is None:
-        raise Conflict("cannot update its conditions: the run waits for none that differ from its job's")
+        raise Conflict(say("cannot update its conditions: the run waits for none that differ from its job's"))
     act = Act(id, ctx.who.tenant, secrets.token_hex(8), "update_conditions", user=ctx.who.user, reason=body.reason)
     act.conditions, act.audit = with_conditions(run.spec, conditions), audit.current_row()
     return await steer(ctx.app, act)

@@ -11,10 +11,10 @@ from batonflow.engine.names import check_name
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.public import DeadLetter
+from batonflow.schemas.sentences import plain
 from batonflow.services.app import App
 from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.catalog.kinds import JOB, PARAMETER
-from batonflow.schemas.sentences import plain
 
 LONGEST_REASON = 2000
 _NO_TENANT = "~"  # no tenant can have this name

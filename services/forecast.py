@@ -14,6 +14,7 @@ from batonflow.schemas.conditions import with_after
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.firing import MOST_LISTED_RUNS, Forecast, ForecastGap, ForecastQuery, ForecastRun
 from batonflow.schemas.jobs import Job
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import normalise
 from batonflow.services.conditions import kind_of
 from batonflow.services.context import Context
@@ -61,7 +62,9 @@ async def _delayed_runs(ctx: Context, day: date, job: str | None) -> list[Foreca
 
 def _check_size(forecast: Forecast) -> None:
     if len(forecast.runs) > MOST_LISTED_RUNS:
-        raise BadInput(f"the date brings more than {MOST_LISTED_RUNS:,} runs. Ask for one job at a time")
+        raise BadInput(
+            say("the date brings more than {most} runs. Ask for one job at a time", most=format(MOST_LISTED_RUNS, ","))
+        )
 
 
 async def read_forecast(ctx: Context, business_date: str, query: ForecastQuery) -> Forecast:

@@ -5,6 +5,7 @@ import asyncio
 from batonflow.engine.bpmn.later_reads import needed_from
 from batonflow.schemas.errors import NotFound
 from batonflow.schemas.requests import NodeOutput, Page
+from batonflow.schemas.sentences import say
 from batonflow.services.context import Context
 from batonflow.services.stored_runs import replay_run
 from batonflow.storage.catalog.flows import read_xml
@@ -15,7 +16,7 @@ async def list_node_outputs(ctx: Context, id: str, node: str) -> Page[NodeOutput
     run = await replay_run(ctx, id)
     spec, found = run.spec, run.plan.nodes.get(node)
     if found is None:
-        raise NotFound(f"the flow has no node {node}")
+        raise NotFound(say("the flow has no node {node}", node=node))
     xml = await read_xml(ctx.app.database, spec.tenant, spec.job, spec.version)
     known = {*run.variables, *spec.secrets}
     needed = await asyncio.to_thread(needed_from, xml, run.plan, found, known, run.set_by.get(found, set()))

@@ -13,6 +13,7 @@ from batonflow.schemas.errors import BadInput, Conflict, NotFound
 from batonflow.schemas.messages.admission import AcceptRuns
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.requests import ActionRequest, Done, ReasonRequest
+from batonflow.schemas.sentences import say
 from batonflow.services.app import App
 from batonflow.services.context import Context
 from batonflow.services.following import follower_starts
@@ -42,7 +43,9 @@ async def mark_done(ctx: Context, job: str, body: MarkDoneRequest) -> Done:
     upstream = await read_upstream(app, tenant, day, job)
     own = [run for run in upstream.runs.values() if not run.parent]
     if running := next((run for run in own if run.status == "running"), None):
-        raise Conflict(f"cannot mark {day} done: run {running.id} is running. Let it end, or terminate it")
+        raise Conflict(
+            say("cannot mark {day} done: run {id} is running. Let it end, or terminate it", day=day, id=running.id)
+        )
     now = app.clock.now()
     mark = Mark(max(id_prefix(now), f"{upstream.newest}~"), now, ctx.who.user, body.reason)
     pending = [run.id for run in own if run.status == "pending"]

@@ -18,6 +18,7 @@ from batonflow.schemas.messages.files import CheckRewind
 from batonflow.schemas.messages.runs import WITHDRAWN, StartRun
 from batonflow.schemas.requests import Repeat, RerunPreview, RerunQuery, RerunRequest, WaitQuery
 from batonflow.schemas.runs import LIVE
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, decode_json, normalise
 from batonflow.services.app import App
 from batonflow.services.context import Context
@@ -32,10 +33,10 @@ async def _plan(ctx: Context, id: str, from_node: str | None, given: Variables |
     await need_run(ctx, id)
     loaded = await ctx.app.journals.load_history(id)
     if not loaded:  # retention has just deleted it
-        raise NotFound(f"there is no run {id}")
+        raise NotFound(say("there is no run {id}", id=id))
     run, journal = loaded
     if run.status in LIVE:
-        raise Conflict(f"cannot rerun: the run is {run.status}. Let it end, or terminate it")
+        raise Conflict(say("cannot rerun: the run is {status}. Let it end, or terminate it", status=say(run.status)))
     return run, await ctx.app.journals.in_slices(lambda: plan_rerun(run, journal, from_node, given))
 
 
@@ -56,7 +57,9 @@ def repeats_of(nodes: Counter[Node]) -> list[Repeat]:
 async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> msgspec.Raw:
     """Run it again as a new, linked run: all of it, or from one node, keeping the results before that."""
     if body.latest and body.from_node:
-        raise BadInput("a rerun from a node uses the earlier run's version of the flow. Leave out `latest` or `from`")
+        raise BadInput(
+            say("a rerun from a node uses the earlier run's version of the flow. Leave out `latest` or `from`")
+        )
     earlier, plan = await _plan(ctx, id, body.from_node, normalise(body.variables or {}))
     app, start = ctx.app, _start_message(ctx, earlier, plan, body)
     audit.note_run(id, earlier.spec, "rerun", body.from_node, body.variables or {})
@@ -70,7 +73,7 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
             await _refuse_if_date_is_done(ctx, earlier)
             await take_over(app, earlier, RerunReservation(start.job, start.cause))
         if (started := decode_json(bytes(await app.router.ask(start)))["id"]).endswith(WITHDRAWN):
-            raise Conflict("cannot rerun: another action on the run came first. Look at it again")
+            raise Conflict(say("cannot rerun: another action on the run came first. Look at it again"))
         audit.note(f"run {started}: started" + (f" from {body.from_node}" if body.from_node else ""))
     return await ask_to_start(app, msgspec.structs.replace(start, brief=False, wait=query.wait))
 
@@ -80,7 +83,13 @@ async def _refuse_if_date_is_done(ctx: Context, earlier: Run) -> None:
     job = ctx.app.catalog.get(JOB, spec.tenant, spec.job)
     if job and job.once and not spec.caller:
         for id in (await successes(ctx.app.database, [((spec.tenant, spec.job), spec.business_date)])).values():
-            raise Conflict(f"run {id} has already succeeded for {spec.business_date}. To repeat the date, rerun that")
+            raise Conflict(
+                say(
+                    "run {id} has already succeeded for {business_date}. To repeat the date, rerun that",
+                    id=id,
+                    business_date=spec.business_date,
+                )
+            )
 
 
 def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) -> StartRun:
@@ -115,7 +124,7 @@ async def _rewind_for(app: App, earlier: Run, repeated: set[int]) -> tuple[FileR
     if folder != earlier.id:
         loaded = await app.journals.load_history(folder)
         if not loaded:
-            raise Conflict(f"cannot rerun: run {folder}, whose files it needs, has been deleted")
+            raise Conflict(say("cannot rerun: run {folder}, whose files it needs, has been deleted", folder=folder))
         owner = loaded[0]
     rewind = plan_rewind(earlier, owner, repeated)
     if rewind is None:
@@ -125,5 +134,5 @@ async def _rewind_for(app: App, earlier: Run, repeated: set[int]) -> tuple[FileR
     if server and any(may_touch_files(earlier.visits[visit].node) for visit in repeated):
         with contextlib.suppress(Unavailable):
             if problem := await app.router.ask(CheckRewind(rewind, earlier.spec.tenant), 0, server):
-                raise Conflict(f"cannot rerun: {problem}")
+                raise Conflict(say("cannot rerun: {problem}", problem=problem))
     return rewind, owner.host

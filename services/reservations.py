@@ -11,6 +11,7 @@ from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.events import RerunReservation
 from batonflow.schemas.messages.runs import WITHDRAWN, Act, ChangeReservations, Reservations, StartRun
 from batonflow.schemas.runs import FINAL
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json
 from batonflow.services.app import App
 from batonflow.storage.tables.runs import failed_descendants, read_summary
@@ -22,8 +23,12 @@ async def clear_reservations(app: App, act: Act) -> None:
     for reservation in found.reservations:
         if rerun := await _resolve(app, act.tenant, act.run_id, reservation):
             raise Conflict(
-                f"cannot {act.action}: the rerun {rerun} has taken over, so the work would be done twice."
-                " Go on with that run, and terminate this one"
+                say(
+                    "cannot {action}: the rerun {rerun} has taken over, so the work would be done twice. Go on "
+                    "with that run, and terminate this one",
+                    action=say(act.action),
+                    rerun=rerun,
+                )
             )
     if act.action in ("resume", "retry"):
         await _clear_children(app, act, act.run_id, found, act.node)
@@ -38,8 +43,15 @@ async def _clear_children(app: App, act: Act, run_id: str, parent: Reservations,
             for reservation in found.reservations:
                 if rerun := await _resolve(app, act.tenant, child.run_id, reservation):
                     raise Conflict(
-                        f"cannot {act.action}: child run {child.run_id} was rerun as {rerun}, so its work would be"
-                        f" done twice. Complete or skip {child.node} in run {run_id}"
+                        say(
+                            "cannot {action}: child run {run_id} was rerun as {rerun}, so its work would be done twice."
+                            " Complete or skip {node} in run {run_id2}",
+                            action=say(act.action),
+                            run_id=child.run_id,
+                            rerun=rerun,
+                            node=child.node,
+                            run_id2=run_id,
+                        )
                     )
             await _clear_children(app, act, child.run_id, found, None)
 

@@ -5,6 +5,7 @@ from batonflow.schemas.errors import NotFound
 from batonflow.schemas.messages.resources import ReadResources
 from batonflow.schemas.requests import Page
 from batonflow.schemas.resources import ClaimsQuery, ResourceItem, ResourceUse
+from batonflow.schemas.sentences import say
 from batonflow.services.context import Context
 from batonflow.services.paging import page_of
 from batonflow.storage.catalog.kinds import RESOURCE
@@ -22,5 +23,5 @@ async def list_resource_claims(ctx: Context, name: str, query: ClaimsQuery) -> R
     """The tasks that hold a resource, and then those that wait for it, by priority and age."""
     uses: list[ResourceUse] = await ctx.app.router.ask(ReadResources(ctx.who.tenant, [name], query.limit, True))
     if not uses:
-        raise NotFound(f"there is no resource named {name}")
+        raise NotFound(say("there is no resource named {name}", name=name))
     return uses[0]

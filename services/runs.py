@@ -13,6 +13,7 @@ from batonflow.schemas.errors import CheckFirst, Conflict, NotFound, Refusal
 from batonflow.schemas.messages.runs import Act, Action, Callback, FindWaitingCall, StartRun
 from batonflow.schemas.requests import ActionRequest, CallbackRequest, Page, RunsQuery, StartRequest, WaitQuery
 from batonflow.schemas.runs import RunSummary
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import normalise
 from batonflow.services.app import App
 from batonflow.services.context import Context
@@ -33,7 +34,7 @@ _LONGEST_MESSAGE = 8000
 
 def known_run_id(text: str) -> str:
     if not is_run_id(text):
-        raise NotFound(f"there is no run {text}")
+        raise NotFound(say("there is no run {text}", text=text))
     return text
 
 
@@ -68,7 +69,9 @@ async def ask_to_start(app: App, start: StartRun) -> msgspec.Raw:
         view: msgspec.Raw = await app.router.ask(start)
     except NotFound:
         if run_id := await run_caused_by(app, start):
-            raise Conflict(f"this key started run {run_id}, which retention has since deleted. Use a new key") from None
+            raise Conflict(
+                say("this key started run {run_id}, which retention has since deleted. Use a new key", run_id=run_id)
+            ) from None
         raise
     return view
 
@@ -85,7 +88,7 @@ async def start_run(ctx: Context, job: str, body: StartRequest, query: WaitQuery
 async def need_run(ctx: Context, id: str) -> RunSummary:
     run = await runs.read_summary(ctx.app.database, ctx.who.tenant, known_run_id(id))
     if run is None:
-        raise NotFound(f"there is no run {id}")
+        raise NotFound(say("there is no run {id}", id=id))
     return run
 
 
@@ -131,7 +134,7 @@ async def call_back(app: App, token: str, outcome: CallbackRequest) -> None:
     """Finish the asynchronous node that was given this token."""
     parts = CALLBACK_TOKEN.fullmatch(token)
     if parts is None:
-        raise NotFound("no call has this callback token")
+        raise NotFound(say("no call has this callback token"))
     variables, message = normalise(outcome.variables or {}), (outcome.message or "")[:_LONGEST_MESSAGE]
     await app.router.ask(Callback(parts[1], token, outcome.success, variables, message))
 

@@ -10,6 +10,7 @@ from batonflow.schemas.errors import BadInput, NotFound, Refusal
 from batonflow.schemas.messages.runs import ReadRun, Wake
 from batonflow.schemas.requests import Page, VisitsQuery, WaitQuery
 from batonflow.schemas.runs import LIVE, VisitView
+from batonflow.schemas.sentences import say
 from batonflow.services.context import Context
 from batonflow.services.flags import with_flags
 from batonflow.services.messaging.router import ignore
@@ -28,9 +29,9 @@ async def _load(ctx: Context, id: str) -> tuple[Run, Stored]:
     except (StoreDown, Refusal):
         raise
     except Exception as error:
-        raise Refusal(f"run {id} cannot be read: {error}") from error
+        raise Refusal(say("run {id} cannot be read: {error}", id=id, error=error)) from error
     if loaded is None:  # retention has just deleted it
-        raise NotFound(f"there is no run {id}")
+        raise NotFound(say("there is no run {id}", id=id))
     if loaded[1].past_visits:  # it is long and has no snapshot, so its engine is to take one
         ctx.app.router.send(Wake(id), ignore)
     return loaded
@@ -63,7 +64,7 @@ async def list_visits(ctx: Context, id: str, query: VisitsQuery) -> Page[VisitVi
     """All of a run's visits, oldest first. The cursor is the number of the visit to go on after."""
     cursor = query.cursor or "0"
     if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
-        raise BadInput("the cursor must be the number of a visit")
+        raise BadInput(say("the cursor must be the number of a visit"))
     await need_run(ctx, id)
     run, stored = await _load(ctx, id)
     after, journals = int(cursor), ctx.app.journals

@@ -17,6 +17,7 @@ from batonflow.schemas import firing
 from batonflow.schemas.errors import BadInput, NotFound
 from batonflow.schemas.messages.triggers import ReadTriggers, SwitchTrigger
 from batonflow.schemas.requests import Page, PageQuery
+from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.triggers import Trigger
 from batonflow.services.context import Context
 from batonflow.services.paging import first_page
@@ -69,7 +70,7 @@ async def _views(ctx: Context, job: str, count: int) -> list[firing.TriggerView]
 async def _one_view(ctx: Context, job: str, name: str) -> firing.TriggerView:
     record = (await _records(ctx, job)).get(name)
     if record is None:
-        raise NotFound(f"job {job} has no trigger named {name}")
+        raise NotFound(say("job {job} has no trigger named {name}", job=job, name=name))
     return await _view(ctx, job, name, record, firing.TriggersQuery().count)
 
 
@@ -93,7 +94,7 @@ async def list_triggers(ctx: Context, job: str, query: firing.TriggersQuery) -> 
 async def list_trigger_misses(ctx: Context, job: str, name: str, query: PageQuery) -> Page[firing.Miss]:
     """A trigger's misses, newest first."""
     if query.cursor and not (query.cursor.isdecimal() and len(query.cursor) < 18):
-        raise BadInput("cursor: pass the `next` of the previous page")
+        raise BadInput(at_field("cursor", say("pass the `next` of the previous page")))
     before = int(query.cursor) if query.cursor else None
     found = await list_misses(ctx.app.database, ctx.who.tenant, job, name, before, query.limit + 1)
     if not found:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from batonflow.engine.dependencies import Outcome, deciding_outcome
 from batonflow.engine.machine.reach import may_still_call
 from batonflow.engine.machine.state import Run
+from batonflow.schemas.sentences import say
 from batonflow.services.app import App
 from batonflow.storage.catalog.kinds import JOB, MARKS
 from batonflow.storage.tables import admission as store
@@ -140,7 +141,11 @@ class Upstream:
         if not missing and not calls:
             return None
         shown, ends = max(missing or calls), [run.ended_at for run in missing or calls]
-        seen = _outcome_of(shown).seen if shown.job == self.job else f"run {shown.id} has not made all its calls"
+        seen = (
+            _outcome_of(shown).seen
+            if shown.job == self.job
+            else say("run {id} has not made all its calls", id=shown.id)
+        )
         ended_at = None if None in ends else max(filter(None, ends))
         return Outcome(latest[self._origin(top).id].id, not missing, ended_at, seen, top.job, len(calls))
 
@@ -162,4 +167,6 @@ class Upstream:
 
 
 def _outcome_of(run: DatedRun) -> Outcome:
-    return Outcome(run.id, run.status == "succeeded", run.ended_at, f"run {run.id}: {run.status}")
+    return Outcome(
+        run.id, run.status == "succeeded", run.ended_at, say("run {id}: {status}", id=run.id, status=say(run.status))
+    )

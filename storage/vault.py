@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from batonflow.schemas.errors import BadInput, Conflict
+from batonflow.schemas.sentences import say
 from batonflow.storage.databases.database import Session
 from batonflow.storage.tables.settings import fixed_setting, read_setting, replace_setting
 
@@ -78,17 +79,19 @@ async def accept_only(session: Session, current_key: str, new_key: str | None = 
     """From now on, servers run with these secret keys and no others."""
     stored = await read_setting(session, _SETTING)
     if stored is None:
-        raise BadInput("this database has no secret key yet. Start a server with BATONFLOW_SECRET_KEY to set one")
+        raise BadInput(say("this database has no secret key yet. Start a server with BATONFLOW_SECRET_KEY to set one"))
     if (data_keys := _unwrap(stored, current_key)) is None:
         raise BadInput(_WRONG_KEY)
     if new_key is None and any(len(wrapped.padded) > len(data_keys) for wrapped in _entries(stored)):
-        raise BadInput("BATONFLOW_SECRET_KEY is the old key, so servers with the new one would stop. Set it to that")
+        raise BadInput(
+            say("BATONFLOW_SECRET_KEY is the old key, so servers with the new one would stop. Set it to that")
+        )
     entries = [_wrap(data_keys, current_key)]
     if new_key is not None:
         # One that is accepted already keeps its data keys, as servers may have them.
         entries.append(_wrap(_unwrap(stored, new_key) or data_keys + secrets.token_bytes(_KEY_BYTES), new_key))
     if not await replace_setting(session, _SETTING, stored, _stored_form(entries)):
-        raise Conflict("someone else has just rotated the key")
+        raise Conflict(say("someone else has just rotated the key"))
 
 
 class Vault:
@@ -106,7 +109,7 @@ class Vault:
         vault, stored, data_keys = cls(None), await read_setting(session, _SETTING), None
         if secret_key is None:
             if stored:
-                raise BadInput("this database has a secret key. Set BATONFLOW_SECRET_KEY to it")
+                raise BadInput(say("this database has a secret key. Set BATONFLOW_SECRET_KEY to it"))
             return vault
         if stored is None:
             first = secrets.token_bytes(_KEY_BYTES)
@@ -128,7 +131,7 @@ class Vault:
                 self._hold(stored, secret_key, data_keys)
                 return
         if await read_setting(session, _SETTING) == stored:  # or else the file has moved on to yet another key
-            raise BadInput("the secret key has been rotated. Start this server again with the new one")
+            raise BadInput(say("the secret key has been rotated. Start this server again with the new one"))
 
     def _hold(self, stored: str, secret_key: str, data_keys: bytes) -> None:
         self._stored, self._secret_key, self._data_keys, self._built = stored, secret_key, data_keys, None
@@ -137,7 +140,7 @@ class Vault:
     def _cipher(self) -> "MultiFernet":
         if self._data_keys is None:
             raise BadInput(
-                "this server has no key for secrets. Set BATONFLOW_SECRET_KEY on every api and engine server"
+                say("this server has no key for secrets. Set BATONFLOW_SECRET_KEY on every api and engine server")
             )
         if self._built is None:
             from cryptography.fernet import Fernet, MultiFernet

@@ -23,6 +23,7 @@ from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.messages.admission import AcceptRuns, LookAgain, ReadAwaited
 from batonflow.schemas.messages.base import JobMessage
 from batonflow.schemas.messages.runs import PassGate, RunChanged
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
 from batonflow.services.conditions.probing import Prober
 from batonflow.services.messaging.router import ReplyTo
@@ -119,7 +120,7 @@ class AdmissionController(PartitionService):
         refused += [reply for change, reply in self._inbox if change.partition(count) in partitions]
         self._inbox = [entry for entry in self._inbox if entry[0].partition(count) not in partitions]
         for reply in refused:
-            reply(Unavailable("the partition has moved to another server"))
+            reply(Unavailable(say("the partition has moved to another server")))
 
     async def run(self) -> None:
         for loop in (self._polls.run, self._job_looks.run, self._look_again):

@@ -15,6 +15,7 @@ from batonflow.engine.schedules.business_days import business_days
 from batonflow.schemas.errors import Refusal, Unavailable
 from batonflow.schemas.messages.admission import WatchFiles
 from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
 from batonflow.services.conditions import kind_of
 from batonflow.services.conditions.checks import Check
@@ -132,11 +133,15 @@ class FileWatches(PartitionService):
             note = None
         elif watch.contents and contents:
             changed = [name for name, content in contents.items() if watch.contents.get(name) != content]
-            note = changed and f"{changed[0]}{' and more' if changed[1:] else ''} came with different content"
+            note = changed and say(
+                "{file}{more} came with different content",
+                file=changed[0],
+                more=say(" and more") if changed[1:] else "",
+            )
         elif listing.count < before.count and (listing.newest or 0) <= (before.newest or 0):
             note = None  # some were only moved away
         else:
-            note = f"{listing.first} came again, and its content could not be compared"
+            note = say("{file} came again, and its content could not be compared", file=listing.first)
         if note:
             await self._flag(watch.asked, note, listing.digest)
         watch.listing, watch.contents = listing, (watch.contents or {}) | contents if contents else {}
@@ -145,10 +150,15 @@ class FileWatches(PartitionService):
     async def _flag(self, asked: WatchFiles, note: str, digest: str) -> None:
         run = await read_summary(self._app.database, asked.tenant, asked.run_id)
         if run and run.started_at:  # one that still queues will read the new files
-            note = f"condition {asked.name}: {note}"
+            note = say("condition {name}: {error}", name=asked.name, error=note)
             self.context.committer.batch.put(REPLACED_FILE, (run.id, note))
             redo = f"batonflow redo {asked.job} --business-date {asked.business_date}"
-            text = f"For {asked.business_date}, after the run had started, {note}. To use it: {redo}"
+            text = say(
+                "For {business_date}, after the run had started, {note}. To use it: {redo}",
+                business_date=asked.business_date,
+                note=note,
+                redo=redo,
+            )
             alert = RaiseAlert(
                 asked.tenant, asked.job, "input_replaced", f"{run.id}:{asked.name}:{digest}", text, run.id
             )

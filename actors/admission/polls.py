@@ -21,6 +21,7 @@ from batonflow.schemas.admission import Awaited, Ticket
 from batonflow.schemas.conditions import with_after
 from batonflow.schemas.messages.runs import PassGate, RunChanged
 from batonflow.schemas.runs import Failure
+from batonflow.schemas.sentences import say
 from batonflow.services.conditions import kind_of
 from batonflow.services.conditions.base import WaitingRun
 from batonflow.services.conditions.checks import Check, check_for
@@ -32,7 +33,7 @@ _NOTES_EVERY_SECONDS = 0.1
 _NOTES_AT_A_TIME = 20
 _MOST_NOTED_CONDITIONS = 50
 _NEVER = 1 << 62
-_UNCHECKED = Judgement("waiting", "not checked yet")
+_UNCHECKED = Judgement("waiting", say("not checked yet"))
 
 
 class _Poll:
@@ -246,7 +247,14 @@ def _turning_point(wait: Wait, name: str, last_look: int) -> int:
 
 def _gave_up(wait: Wait, name: str) -> Failure:
     condition, judgement = wait.conditions[name], wait.judgements[name]
-    last = "The last check failed" if judgement.state == "error" else "Last seen"
+    last = say("The last check failed") if judgement.state == "error" else say("Last seen")
     waited_for = wait.kinds[name].describe(wait.run.names)
-    message = f"condition {name}: gave up after {condition.give_up_after} of waiting for {waited_for}"
-    return Failure("conditions_gave_up", f"{message}. {last}: {judgement.seen}")
+    message = say(
+        "condition {name}: gave up after {time} of waiting for {what}",
+        name=name,
+        time=condition.give_up_after,
+        what=waited_for,
+    )
+    return Failure(
+        "conditions_gave_up", say("{message}. {last}: {seen}", message=message, last=last, seen=judgement.seen)
+    )

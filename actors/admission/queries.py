@@ -14,6 +14,7 @@ from batonflow.schemas.errors import BadInput, Refusal, Unavailable
 from batonflow.schemas.messages.runs import PassGate, RunChanged
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.runs import Failure
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, as_text
 from batonflow.services.conditions.base import WaitingRun
 from batonflow.services.conditions.checks import internal_error
@@ -28,7 +29,13 @@ def _shaped(rows: list[Variables], shape: str | None) -> object:
     if shape == "rows" or (shape is None and len(rows) != 1):
         return rows
     if len(rows) > 1:
-        raise BadInput(f"the shape `{shape}` needs at most one row, but there are {len(rows):,}")
+        raise BadInput(
+            say(
+                "the shape `{shape}` needs at most one row, but there are {count}",
+                shape=shape,
+                count=format(len(rows), ","),
+            )
+        )
     if not rows:
         return None
     return rows[0] if shape == "row" else next(iter(rows[0].values()), None)
@@ -43,11 +50,11 @@ async def evaluate(prober: Prober, queries: dict[str, Parameter], run: WaitingRu
             rows = await prober.rows(run.names["run"]["tenant"], pool, query)
             values[name] = _shaped(rows, parameter.shape)
         except Refusal as refusal:
-            raise type(refusal)(f"parameter {name}: {refusal}") from None
+            raise type(refusal)(say("parameter {name}: {refusal}", name=name, refusal=refusal)) from None
         except Exception as error:
             raise internal_error(error) from None
         if parameter.required and values[name] in (None, "", []):
-            raise BadInput(f"parameter {name}: it is required, and its query gave no value")
+            raise BadInput(say("parameter {name}: it is required, and its query gave no value", name=name))
     return values
 
 
@@ -73,11 +80,11 @@ class Evaluation:
         self._observations: dict[str, Observation] = {}
         self._pool = pool  # asked at each try, since the job may be moved to a pool that has an executor
         self._tell = tell
-        self._seen = "the queries are running"
+        self._seen = say("the queries are running")
         self._checked_at: str | None = None
 
     def awaited(self) -> list[Awaited]:
-        waiting_for = f"the values of {', '.join(self._ticket.queries)}"
+        waiting_for = say("the values of {queries}", queries=", ".join(self._ticket.queries))
         return [Awaited("parameters", waiting_for, "waiting", self._seen, self._checked_at)]
 
     def observations(self) -> dict[str, Observation]:

@@ -14,6 +14,7 @@ from batonflow.schemas.admission import Awaited, Ticket
 from batonflow.schemas.messages.base import Message
 from batonflow.schemas.messages.runs import Act, PassGate, RunChanged
 from batonflow.schemas.runs import Failure
+from batonflow.schemas.sentences import say
 from batonflow.storage.tables.admission import Running
 
 LONGEST_QUEUE = 1000
@@ -177,8 +178,10 @@ class JobQueue:
         return any(earlier and earlier < fired_at for earlier in (delayed, *expected))
 
     def awaited(self) -> Awaited:
-        seen = f"run {self.ahead} has the place" if self.ahead else "an earlier fire is on its way"
-        return Awaited("overlap", "the job's earlier runs to end", "waiting", seen, iso(self.reviewed_at))
+        seen = (
+            say("run {ahead} has the place", ahead=self.ahead) if self.ahead else say("an earlier fire is on its way")
+        )
+        return Awaited("overlap", say("the job's earlier runs to end"), "waiting", seen, iso(self.reviewed_at))
 
     def _holders(self, running: list[Running]) -> Iterator[str]:
         yield from (run.run_id for run in running)

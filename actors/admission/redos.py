@@ -17,6 +17,7 @@ from batonflow.schemas.events import RerunReservation
 from batonflow.schemas.messages.admission import DriveRedo
 from batonflow.schemas.messages.base import JobMessage
 from batonflow.schemas.messages.runs import WITHDRAWN, StartRun
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json, encode_json
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.services.overrides import withdraw_run
@@ -48,7 +49,7 @@ class Redos(PartitionService):
                 redo.cancelled_by = redo.cancelled_by or other.cancelled_by
                 task.cancel()
             elif other.tenant == redo.tenant and other.steps[:1] == redo.steps[:1] and not redo.cancelled_by:
-                reply(Conflict(f"redo {other.id} of this job and date is under way"))
+                reply(Conflict(say("redo {id} of this job and date is under way", id=other.id)))
                 return
         self._save(redo, unfinished=True)
         self._spawn(redo)
@@ -140,7 +141,9 @@ async def _patiently(act: _ForRun, redo: Redo, start: StartRun) -> str:
         try:
             id = await act(redo, start)
             if id.endswith(WITHDRAWN) and not redo.cancelled_by:
-                raise Conflict("the run that it repeats was resumed meanwhile. Cancel this redo, and ask for another")
+                raise Conflict(
+                    say("the run that it repeats was resumed meanwhile. Cancel this redo, and ask for another")
+                )
         except (Unavailable, Overloaded):
             await asyncio.sleep(1)
         except Refusal as refusal:

@@ -14,6 +14,7 @@ from batonflow.schemas.admission import Awaited, CheckResult, ConnectionTestResu
 from batonflow.schemas.conditions import with_after
 from batonflow.schemas.errors import BadInput, Overloaded, Refusal, Unavailable
 from batonflow.schemas.messages.admission import CheckNow, TryConnection
+from batonflow.schemas.sentences import say
 from batonflow.services.conditions import kind_of
 from batonflow.services.conditions.base import WaitingRun
 from batonflow.services.conditions.checks import check_for, internal_error
@@ -42,13 +43,13 @@ class Trials(PartitionService):
 
     def receive(self, message: Any, reply: ReplyTo) -> None:
         if self._under_way >= _MOST_AT_ONCE:
-            reply(Overloaded("too many checks are under way. Try again shortly"))
+            reply(Overloaded(say("too many checks are under way. Try again shortly")))
         else:
             self._under_way += 1
             self.context.background.spawn(self._answer(message, reply))
 
     async def _answer(self, message: CheckNow | TryConnection, reply: ReplyTo) -> None:
-        answer: object = Unavailable("the server is recovering its state")
+        answer: object = Unavailable(say("the server is recovering its state"))
         try:
             answer = await (self._check(message) if isinstance(message, CheckNow) else self._connect(message))
         except (Unavailable, StoreDown) as error:

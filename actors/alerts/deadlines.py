@@ -16,6 +16,7 @@ from batonflow.schemas.messages.alerts import AlertKind, RaiseAlert
 from batonflow.schemas.messages.base import JobMessage
 from batonflow.schemas.messages.runs import ReadRun
 from batonflow.schemas.messages.triggers import ReadTriggers
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json
 from batonflow.services.upstream import read_upstream
 from batonflow.storage.catalog.catalog import Key
@@ -179,9 +180,11 @@ class Deadlines(PartitionService):
         ended = await self._succeeded_at(tenant, name, day)
         if ended is not None and ended <= deadline:
             return None
-        opening = f"The run for {day} was due by {time}"
+        opening = say("The run for {day} was due by {time}", day=day, time=time)
         if ended is not None:
-            return RaiseAlert(tenant, name, "deadline", day, f"{opening}, and succeeded only after that")
+            return RaiseAlert(
+                tenant, name, "deadline", day, say("{opening}, and succeeded only after that", opening=opening)
+            )
         return await self._alert(tenant, name, "deadline", day, opening)
 
     async def _running_late(
@@ -191,15 +194,22 @@ class Deadlines(PartitionService):
         run = await store.furthest_run(database, tenant, name, day)
         if (run and run[1] == "running" and run[2] <= last_start) or await self._succeeded_at(tenant, name, day):
             return None
-        opening = f"The run for {day} is due by {time} and usually takes {round(usual / 60_000)} min"
+        opening = say(
+            "The run for {day} is due by {time} and usually takes {usual} min",
+            day=day,
+            time=time,
+            usual=round(usual / 60000),
+        )
         return await self._alert(tenant, name, "late", day, opening)
 
     async def _alert(self, tenant: str, name: str, kind: AlertKind, day: str, opening: str) -> RaiseAlert:
         run = await store.furthest_run(self._app.database, tenant, name, day)
         if run is None:
-            return RaiseAlert(tenant, name, kind, day, f"{opening}, but it has not been started")
+            return RaiseAlert(tenant, name, kind, day, say("{opening}, but it has not been started", opening=opening))
         try:
             blocker = what_blocks(decode_json(bytes(await self._app.router.ask(ReadRun(run[0], tenant), 10))))
         except Refusal:
-            blocker = f"its run is {run[1]}"
-        return RaiseAlert(tenant, name, kind, day, f"{opening}, but {blocker}", run[0])
+            blocker = say("its run is {run}", run=say(run[1]))
+        return RaiseAlert(
+            tenant, name, kind, day, say("{opening}, but {blocker}", opening=opening, blocker=blocker), run[0]
+        )

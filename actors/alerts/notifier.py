@@ -21,6 +21,7 @@ from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.events import Failed, StatusChanged
 from batonflow.schemas.messages.alerts import AlertKind, RaiseAlert
 from batonflow.schemas.runs import Failure
+from batonflow.schemas.sentences import say, shortened
 from batonflow.schemas.values import encode_json
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
@@ -92,7 +93,7 @@ class Notifier(PartitionService):
             self._nudge(*line)
 
     def _store(self, message: RaiseAlert, partition: int) -> list[str]:
-        now, tenant, text = self._app.clock.now(), message.tenant, message.text[:_LONGEST_TEXT]
+        now, tenant, text = self._app.clock.now(), message.tenant, shortened(message.text, _LONGEST_TEXT)
         id = self._ids.new(now)
         alert = Alert(id, message.job, message.alert, message.key, text, message.run_id, message.node, iso(now))
         log.warning("alert for job %s: %s: %s", alert.job, alert.kind, text, extra={"run": alert.run})
@@ -143,8 +144,15 @@ class Notifier(PartitionService):
         """Raise an alert about an alert mail. Its own mail will miss the same people, and raises no further one."""
         cause = next((alert for alert in alerts if not alert.key.startswith(_OF_A_CHANNEL)), None)
         if cause:
-            more = f" and {len(alerts) - 1} more" if len(alerts) > 1 else ""
-            text = f"In channel {channel}, {whom}. It carried this {cause.kind} alert{more}: {cause.text}"
+            more = say(" and {more} more", more=len(alerts) - 1) if len(alerts) > 1 else ""
+            text = say(
+                "In channel {channel}, {whom}. It carried this {kind} alert{more}: {text}",
+                channel=channel,
+                whom=whom,
+                kind=cause.kind,
+                more=more,
+                text=cause.text,
+            )
             key = f"{_OF_A_CHANNEL}{channel}:{cause.id}"
             stored = asyncio.Event()
             message = RaiseAlert(tenant, cause.job, "undelivered", key, text, cause.run, cause.node)
@@ -161,7 +169,7 @@ class Notifier(PartitionService):
     def on_revoked(self, partitions: set[int]) -> None:
         for reply in [reply for reply, partition in self._unanswered.items() if partition in partitions]:
             del self._unanswered[reply]
-            reply(Unavailable("the partition has moved to another server"))
+            reply(Unavailable(say("the partition has moved to another server")))
         for key, line in list(self._lines.items()):
             if line.partition in partitions and line.sender:
                 line.sender.cancel()
@@ -193,7 +201,7 @@ def raise_alerts(step: Step) -> None:
     spec = run.spec
     for key, (kind, error) in found.items():
         item = f", {spec.caller.item}" if spec.caller and spec.caller.item else ""
-        text = f"For {spec.business_date}{item}: {error.message}"
+        text = say("For {date}{item}: {cause}", date=spec.business_date, item=item, cause=error.message)
         step.outbox.append(RaiseAlert(spec.tenant, spec.job, kind, f"{run.id}:{key}", text, run.id, error.node))
 
 

@@ -13,6 +13,7 @@ from batonflow.schemas.errors import Overloaded, Refusal, Unavailable
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.sentences import say
 from batonflow.schemas.triggers import SHORTEST_DELAY_MS, Delay
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import find_calendar, job_zone
@@ -96,4 +97,10 @@ def _start(due: delays.Due, delay: Delay) -> StartRun:
 def _missed(due: delays.Due, delay: Delay, refusal: Exception) -> RaiseAlert:
     """One a day, however often the delay repeats."""
     key = f"delay:{delay.nonce}:{due.at // DAY_MS}"
-    return RaiseAlert(due.tenant, delay.job, "missed_fire", key, f"delay {due.id} started no run: {refusal}")
+    return RaiseAlert(
+        due.tenant,
+        delay.job,
+        "missed_fire",
+        key,
+        say("delay {id} started no run: {refusal}", id=due.id, refusal=refusal),
+    )

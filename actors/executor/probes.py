@@ -12,6 +12,7 @@ from batonflow.schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SECRET_FIE
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.messages.admission import ConditionProbe, ConnectionProbe, Probe, SqlProbe
 from batonflow.schemas.nodes.sql import SqlInputs
+from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.schemas.values import normalise
 from batonflow.services.conditions import KINDS
@@ -47,12 +48,13 @@ class _Prober:
                     return DataMask(bound).value(rows) if bound else rows
                 return mask.text(await self._connect(probe))
         except TimeoutError:
-            cause = f"the check did not finish within {probe.wait:g} s"
+            cause = say("the check did not finish within {seconds} s", seconds=f"{probe.wait:g}")
         except (TaskFailed, BadInput) as error:
             cause = str(error)
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
-        raise BadInput(normalise(mask.text(cause)[:_LONGEST_ERROR]))
+        shown = normalise(mask.text(cause)[:_LONGEST_ERROR])
+        raise BadInput(cause if shown == cause else shown)  # a wording would keep what was masked or cut
 
     async def _connect(self, probe: Probe) -> str:
         assert probe.connection

@@ -15,6 +15,7 @@ from batonflow.engine.timestamps import DAY_MS
 from batonflow.schemas.errors import Refusal, Unavailable
 from batonflow.schemas.files import HISTORY_SUFFIX
 from batonflow.schemas.messages.files import RETENTION_PARTITION, FindDeleted
+from batonflow.schemas.sentences import say
 from batonflow.services.clock import Clock
 from batonflow.services.messaging.router import ReplyTo, Router
 from batonflow.storage.databases.database import Database, StoreDown
@@ -39,7 +40,7 @@ class Retention(PartitionService):
 
     async def _find_deleted(self, message: FindDeleted, reply: ReplyTo) -> None:
         app = self.context.app
-        answer: list[str] | Unavailable = Unavailable("the database is not answering")
+        answer: list[str] | Unavailable = Unavailable(say("the database is not answering"))
         try:
             cutoff = self._days_ago(app.settings.retention_days)
             answer = await retention.deleted_among(app.database, message.run_ids, cutoff)

@@ -22,6 +22,7 @@ from batonflow.schemas.errors import Refusal, Unavailable
 from batonflow.schemas.limits import COMMIT_BYTES
 from batonflow.schemas.messages.servers import StopWork
 from batonflow.schemas.messages.tasks import TaskResult
+from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.services.messaging.router import ReplyTo, ignore
 from batonflow.storage.databases.database import Batch, Table
@@ -117,8 +118,8 @@ class RunActor:
                 return error
             self._undo(error, events, effects, outbox)
             if isinstance(error, Interrupted):
-                return Unavailable("the run is being loaded again")
-            return Refusal(f"run {self.run.id} hit an internal error, and is unchanged")
+                return Unavailable(say("the run is being loaded again"))
+            return Refusal(say("run {id} hit an internal error, and is unchanged", id=self.run.id))
         finally:
             if not self._enlisted:  # a commit has passed it over while it was paused
                 self._enlist()
@@ -190,7 +191,7 @@ class RunActor:
 
     def _add_viewer_late(self, reply: ReplyTo) -> None:
         if self.dropped:
-            reply(Unavailable("the run is being loaded again"))
+            reply(Unavailable(say("the run is being loaded again")))
             return
         self._viewers.append(reply)
         self._enlist()
@@ -247,7 +248,7 @@ class RunActor:
             size = self._writer.write_events(batch, run, self._stored, step.events)
         except Exception as error:
             self._undo(error, 0, 0, 0)
-            refusal = Refusal(f"run {run.id} hit an internal error, and is unchanged")
+            refusal = Refusal(say("run {id} hit an internal error, and is unchanged", id=run.id))
             self._replies = [(reply, refusal) for reply in self._unanswered()]
             self._viewers = []
             return 0
@@ -278,12 +279,12 @@ class RunActor:
 
     def _view(self) -> msgspec.Raw | Refusal:
         if self.dropped:
-            return Unavailable("the run is being loaded again")
+            return Unavailable(say("the run is being loaded again"))
         try:
             return msgspec.Raw(encode_view(self.run, self._stored.sequence, self._placement.why_queued))
         except Exception as error:
             log.exception("the run cannot be shown", extra={"run": self.run.id})
-            return Refusal(f"run {self.run.id} cannot be shown: {error!r}")
+            return Refusal(say("run {id} cannot be shown: {error}", id=self.run.id, error=repr(error)))
 
     def committed(self, since_s: float) -> None:
         if self._passed_over_s is not None:
@@ -321,7 +322,7 @@ class RunActor:
             if type(effect) is TaskAssignment and self._context.executor:
                 self._context.executor.confirm(effect)
         for reply in [reply for reply, _ in replies] + self._unanswered():
-            reply(Unavailable("the server is recovering its state"))
+            reply(Unavailable(say("the server is recovering its state")))
 
 
 def feed_and_answer(handle: Callable[[Step, Any], Any], actor: RunActor, message: Any, reply: ReplyTo) -> None:

@@ -13,6 +13,7 @@ from batonflow.schemas.errors import Refusal, Unavailable
 from batonflow.schemas.events import HostPinned
 from batonflow.schemas.messages.runs import PinHost
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, host_of
+from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.services.messaging.router import ReplyTo
 
@@ -45,7 +46,7 @@ def _is_from_another_queue(registry: RunRegistry, claim: Claim, run: Run, visit:
 
 def _root_answered(registry: RunRegistry, actor: RunActor, claim: Claim, reply: ReplyTo, host: Any) -> None:
     if isinstance(host, Refusal) or actor.dropped:
-        reply(Unavailable("the run's host is not known yet"))
+        reply(Unavailable(say("the run's host is not known yet")))
     else:
         actor.submit(functools.partial(_claim_on_host, registry, host), claim, reply)
 

@@ -12,6 +12,7 @@ from batonflow.engine.machine.step import Step
 from batonflow.schemas.errors import NotFound, Overloaded, Refusal, Unavailable
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.base import partition_of_run
+from batonflow.schemas.sentences import say
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import Row, StoreDown
@@ -52,11 +53,19 @@ class RunLoader:
 
     def load(self, message: Any, reply: ReplyTo) -> None:
         if reason := self._context.refusals.reason_against(message.run_id):
-            reply(Refusal(f"run {message.run_id} cannot be stored, and is set aside for a while. {reason}"))
+            reply(
+                Refusal(
+                    say(
+                        "run {run_id} cannot be stored, and is set aside for a while. {reason}",
+                        run_id=message.run_id,
+                        reason=reason,
+                    )
+                )
+            )
             return
         if message.run_id not in self._mailboxes:
             if len(self._mailboxes) > _MOST_LOADING_RUNS:
-                reply(Overloaded("too many runs are being loaded. Try again shortly"))
+                reply(Overloaded(say("too many runs are being loaded. Try again shortly")))
                 return
             self._mailboxes[message.run_id] = []
             self._batcher.add((message.run_id, self._mailboxes[message.run_id]))
@@ -76,14 +85,14 @@ class RunLoader:
             await self._load(self._context.app.journals, run_id, mailbox, beginning)
 
     async def _load(self, journals: Journals, run_id: str, mailbox: Mailbox, beginning: list[Row] | None) -> None:
-        loaded: tuple[Run, Stored] | Refusal = NotFound(f"there is no run {run_id}")
+        loaded: tuple[Run, Stored] | Refusal = NotFound(say("there is no run {run_id}", run_id=run_id))
         try:
             if beginning:
                 loaded = await journals.load_from(beginning, self._registry.writer.values_of)
         except StoreDown:
             raise
         except Exception as error:
-            loaded = Refusal(f"run {run_id} cannot be read, and is set aside: {error}")
+            loaded = Refusal(say("run {run_id} cannot be read, and is set aside: {error}", run_id=run_id, error=error))
             await self._alert_unreadable(run_id, str(loaded))
         if self._mailboxes.get(run_id) is not mailbox:
             return  # its partition has gone, and perhaps come back, or it has just been created
@@ -111,4 +120,4 @@ class RunLoader:
         count = self._context.app.partitions
         for run_id in [run_id for run_id in self._mailboxes if partition_of_run(run_id) % count in partitions]:
             for _, reply in self._mailboxes.pop(run_id):
-                reply(Unavailable("the partition has moved to another server"))
+                reply(Unavailable(say("the partition has moved to another server")))

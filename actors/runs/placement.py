@@ -6,6 +6,7 @@ from batonflow.actors.runs.assignments import Assignments
 from batonflow.actors.runs.resource_needs import ResourceNeeds
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.schemas.messages.servers import Presence
+from batonflow.schemas.sentences import joined, say
 from batonflow.schemas.tasks import Queue
 from batonflow.services.app import App
 
@@ -35,8 +36,21 @@ class Placement:
         queue = self.queue_of(run, visit)
         if self._peers.serving(queue):
             return "a free executor"
-        wanted = f"an executor in pool {queue.pool}" + (f" that has {queue.needs}" if queue.needs else "")
-        return wanted + (f" on {queue.host}, which has the run's files" if queue.host else "") + "; there is none"
+        wanted = joined(
+            "",
+            [
+                say("an executor in pool {pool}", pool=queue.pool),
+                say(" that has {needs}", needs=queue.needs) if queue.needs else "",
+            ],
+        )
+        return joined(
+            "",
+            [
+                wanted,
+                say(" on {host}, which has the run's files", host=queue.host) if queue.host else "",
+                say("; there is none"),
+            ],
+        )
 
     def runs_on(self, executor: str, run: Run, visit: Visit) -> bool:
         peer = self._peers.others.get(executor.rpartition("/")[2])

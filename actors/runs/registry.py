@@ -19,6 +19,7 @@ from batonflow.engine.parameters import has_default
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.messages.base import partition_of_run, partition_of_text
 from batonflow.schemas.runs import FINAL
+from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import Queue
 from batonflow.schemas.values import Variables
 from batonflow.storage.catalog.kinds import FLOW, RESOURCE
@@ -55,7 +56,7 @@ class ServerWorld:
     def current_version(self, tenant: str, job: str) -> int:
         published = self._catalog.get(FLOW, tenant, job)
         if published is None:
-            raise BadInput(f"there is no published job named {job}")
+            raise BadInput(say("there is no published job named {job}", job=job))
         return published.version
 
     def defaults_of(self, tenant: str, job: str) -> list[str]:

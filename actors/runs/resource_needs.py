@@ -8,6 +8,7 @@ from batonflow.engine.machine.state import Run, Visit
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.messages.resources import ReadResources
 from batonflow.schemas.resources import ResourceUse
+from batonflow.schemas.sentences import joined, say
 from batonflow.services.app import App
 from batonflow.storage.catalog.kinds import CONNECTION, JOB, RESOURCE
 
@@ -31,7 +32,7 @@ class ResourceNeeds:
                 names.update(connection.resources)
         for name in names:
             if catalog.get(RESOURCE, tenant, name) is None:
-                raise BadInput(f"there is no resource named {name}. Define it, and retry")
+                raise BadInput(say("there is no resource named {name}. Define it, and retry", name=name))
         return tuple(sorted(names))
 
     def look_up_holders(self, run: Run, then: Callable[[], None]) -> None:
@@ -54,12 +55,21 @@ class ResourceNeeds:
         names = run.resource_claims[visit.id].names
         uses = (self._uses.get((run.spec.tenant, name)) for name in names)
         full = [_describe_full(use) for use in uses if use and use.held >= use.capacity]
-        return "; ".join(full) or f"its turn at resource {', '.join(names)}"
+        return joined("; ", full) or say("its turn at resource {names}", names=", ".join(names))
 
 
 def _describe_full(use: ResourceUse) -> str:
     if not use.capacity:
-        return f"resource {use.name}, whose capacity is 0"
-    holders = ", ".join(f"{claim.node} of job {claim.job} (run {claim.run})" for claim in use.claims)
+        return say("resource {name}, whose capacity is 0", name=use.name)
+    holders = joined(
+        ", ",
+        (say("{node} of job {job} (run {run})", node=claim.node, job=claim.job, run=claim.run) for claim in use.claims),
+    )
     more = use.held - len(use.claims)
-    return f"resource {use.name}, held by {holders}" + (f" and {more} more" if more else "")
+    return joined(
+        "",
+        [
+            say("resource {name}, held by {holders}", name=use.name, holders=holders),
+            say(" and {more} more", more=more) if more else "",
+        ],
+    )

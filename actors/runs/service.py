@@ -26,6 +26,7 @@ from batonflow.schemas.messages.base import Message, partition_of_run
 from batonflow.schemas.messages.files import NoteFiles
 from batonflow.schemas.messages.resources import AnswerResourceClaim
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, TaskResult, WriteLog
+from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import Queue
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo, ignore
@@ -43,7 +44,7 @@ _Since = dict[tuple[str, Queue], int | None]
 
 def _read(registry: RunRegistry, actor: RunActor, message: runs.ReadRun | runs.Act, reply: ReplyTo) -> None:
     if message.tenant != actor.run.spec.tenant:
-        actor.answer(reply, NotFound(f"there is no run {message.run_id}"))
+        actor.answer(reply, NotFound(say("there is no run {run_id}", run_id=message.run_id)))
     elif isinstance(message, runs.Act) and (refusal := actor.feed(actions.on_act, message)):
         actor.answer(reply, refusal)
     else:
@@ -116,7 +117,7 @@ class Runs(PartitionService):
         if actor is None:
             self._loader.load(message, reply)
         elif actor.dropped:
-            reply(Unavailable("the run is being loaded again"))
+            reply(Unavailable(say("the run is being loaded again")))
         elif kind is runs.ChildChanged and message.values_of:
             self._with_values(message, reply)
         elif kind is Heartbeat:
@@ -136,7 +137,7 @@ class Runs(PartitionService):
             try:
                 whole = await self.registry.writer.resolved(news)
             except ValueError as error:
-                reply(Refusal(f"the result of run {news.child} cannot be read: {error}"))
+                reply(Refusal(say("the result of run {child} cannot be read: {error}", child=news.child, error=error)))
             else:
                 self.context.app.router.send(whole, reply)  # the partition may have moved meanwhile
 
@@ -156,7 +157,7 @@ class Runs(PartitionService):
         for actor in self.registry.actors.values():
             actor.on_lease_lost()
         for _, reply in self._lacking_values.waiting:
-            reply(Unavailable("the server is recovering its state"))
+            reply(Unavailable(say("the server is recovering its state")))
 
     async def run(self) -> None:
         for part in (self._loader, self._starts, self._looped_calls, self._wakes, self.registry, self._lacking_values):
@@ -183,7 +184,11 @@ def _look(registry: RunRegistry, before: _Since, now: int) -> _Since:
             if first_seen is not None and now - first_seen >= _PATIENCE_MS:
                 since[key] = None
                 name = f"no_executor:{run.id}:{visit.id}:{len(visit.attempts)}"
-                text = f"{visit.node!r} has waited a minute for {registry.placement.why_queued(run, visit)}"
+                text = say(
+                    "{node} has waited a minute for {run}",
+                    node=repr(visit.node),
+                    run=say(registry.placement.why_queued(run, visit)),
+                )
                 alert = RaiseAlert(run.spec.tenant, run.spec.job, "no_executor", name, text, run.id, visit.node.id)
                 registry.context.outbox.enqueue(partition_of_run(run.id), alert)
     return since

@@ -11,6 +11,7 @@ from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.runs import FIRE, StartRun
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.runs import MARKED_DONE, Failure, RunSpec
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 from batonflow.services.access.principals import check_tenant
 from batonflow.services.app import App
@@ -29,9 +30,9 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
     published = app.catalog.get(FLOW, start.tenant, start.job)
     version = start.version or (published and published.version)
     if not version:
-        raise NotFound(f"there is no published job named {start.job}")
+        raise NotFound(say("there is no published job named {job}", job=start.job))
     if not job.enabled and not start.caller:
-        raise Conflict(f"job {start.job} is disabled")
+        raise Conflict(say("job {job} is disabled", job=start.job))
     if not start.caller:
         check_tenant(app.catalog, start.tenant)
     timezone = job_zone(job, app.settings.timezone)
@@ -85,7 +86,7 @@ def _refuse_unknown_dates(spec: RunSpec, job: Job, app: App) -> None:
         try:
             awaited_job(condition, spec.business_date).dates(app, spec.tenant)
         except BadInput as error:
-            raise BadInput(f"condition {name}: {error}") from None
+            raise BadInput(say("condition {name}: {error}", name=name, error=error)) from None
 
 
 def pin_parameters(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
@@ -110,7 +111,7 @@ def pin_parameters(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
         spec.variables.update(shared)
         for name in spec.secrets:
             if parameters[name].required and not parameters[name].value and name not in (spec.sealed or ()):
-                raise BadInput(f"parameter {name}: it is required, and has no value")
+                raise BadInput(say("parameter {name}: it is required, and has no value", name=name))
     except BadInput as error:
         if not (start.trigger or start.caller or start.cause.startswith(FOLLOW)):
             raise

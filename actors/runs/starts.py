@@ -15,6 +15,7 @@ from batonflow.engine.machine.drive import create
 from batonflow.schemas.errors import Overloaded, Refusal, Unavailable
 from batonflow.schemas.limits import MIB
 from batonflow.schemas.messages.runs import WITHDRAWN, ReadRun, StartRun
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
@@ -67,7 +68,7 @@ class Starts:
         if len(self._batcher.waiting) >= MOST_WAITING_STARTS or self._waiting_bytes >= MOST_WAITING_BYTES:
             runs, total = (len(self._batcher.waiting), MOST_WAITING_STARTS), (self._waiting_bytes, MOST_WAITING_BYTES)
             if not self._waiting_usage.admit((message.tenant, message.job, size), runs, total):
-                reply(Overloaded("too many runs are waiting to start. Try again shortly"))
+                reply(Overloaded(say("too many runs are waiting to start. Try again shortly")))
                 return
         self._waiting_bytes += size
         digest = cause_digest(message.tenant, message.job, message.cause)
@@ -79,7 +80,7 @@ class Starts:
     def on_revoked(self, partitions: set[int]) -> None:
         for start in self._batcher.waiting:
             if start.partition in partitions:
-                start.refuse(Unavailable("the partition has moved to another server"))
+                start.refuse(Unavailable(say("the partition has moved to another server")))
 
     async def _start_and_wait(self, starts: list[_Start]) -> None:
         await self._start_all(starts)
@@ -98,7 +99,7 @@ class Starts:
                 if run_id := self._recent.get(start.digest) or stored.get(start.digest):
                     self._repeat(start, run_id)
                 elif reason := self._registry.context.refusals.reason_against(start.digest):
-                    raise Refusal(f"the run cannot be stored. {reason}")
+                    raise Refusal(say("the run cannot be stored. {reason}", reason=reason))
                 elif start.message.withdraw:
                     self._withdraw(start)
                 else:
@@ -108,7 +109,11 @@ class Starts:
             except Exception as error:
                 if not isinstance(error, Refusal):
                     log.exception("job %s cannot be started", start.message.job)
-                start.refuse(error if isinstance(error, Refusal) else Refusal(f"the job cannot be started: {error}"))
+                start.refuse(
+                    error
+                    if isinstance(error, Refusal)
+                    else Refusal(say("the job cannot be started: {error}", error=error))
+                )
 
     def _repeat(self, start: _Start, run_id: str) -> None:
         reply, start.reply = start.reply, None
@@ -124,7 +129,9 @@ class Starts:
         if registry.working >= MOST_WORKING_RUNS or registry.weight >= MOST_WORKING_BYTES:
             runs, size = (registry.working, MOST_WORKING_RUNS), (registry.weight, MOST_WORKING_BYTES)
             if not self._working_usage.admit((message.tenant, message.job, start.size), runs, size):
-                raise Overloaded("too many runs, or too large ones, have open tasks on this engine. Try again shortly")
+                raise Overloaded(
+                    say("too many runs, or too large ones, have open tasks on this engine. Try again shortly")
+                )
         if message.values_of:
             message = await registry.writer.resolved(message)
         try:

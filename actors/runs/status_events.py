@@ -16,9 +16,9 @@ from batonflow.schemas.events import StatusChanged
 from batonflow.schemas.limits import MIB
 from batonflow.schemas.messages.base import partition_of_run
 from batonflow.schemas.public import StatusEvent
+from batonflow.schemas.sentences import plain
 from batonflow.storage.databases.database import Batch
 from batonflow.storage.tables.outbox import STATUS_EVENT, unpublished
-from batonflow.schemas.sentences import plain
 
 _GATHER_SECONDS = 0.05  # makes few and large batches, and few commits just to delete them
 _MOST_HELD_BYTES = 4 * MIB

@@ -12,6 +12,7 @@ from batonflow.engine.parameters import convert_plain
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.ftp import FtpInputs
 from batonflow.schemas.nodes.mail import MailInputs
+from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.schemas.values import Variables, normalise
 from batonflow.storage.catalog.catalog import Definitions
@@ -44,8 +45,12 @@ def _take_text(assignment: TaskAssignment, run: Run, catalog: Definitions, name:
         assignment.inputs = replace(assignment.inputs, **{_TEXT_INPUTS[assignment.node_type]: text})
     elif assignment.node_type in ("script", "sql"):  # a message has its own template, which shows the value as text
         raise BadInput(
-            f"the node runs the text of {name}, which must be a snippet or string parameter of job {spec.job} "
-            "and still have its stored value. A run's own values are never run"
+            say(
+                "the node runs the text of {name}, which must be a snippet or string parameter of job {job} "
+                "and still have its stored value. A run's own values are never run",
+                name=name,
+                job=spec.job,
+            )
         )
 
 
@@ -67,8 +72,12 @@ def _take_server(assignment: TaskAssignment, run: Run, catalog: Definitions, sec
         for name in server.located_by:
             if (stored.get(name) or None) != (values.get(name) or None):
                 raise BadInput(
-                    f"{name} is not what the job's parameters say, so the stored password is not sent there. "
-                    f"Change the parameter and start the job again, or give {server.password_name} with the start too"
+                    say(
+                        "{name} is not what the job's parameters say, so the stored password is not sent there. "
+                        "Change the parameter and start the job again, or give {password_name} with the start too",
+                        name=name,
+                        password_name=server.password_name,
+                    )
                 )
     assignment.connection = replace(server.connection, password=password)
     assignment.masked = [password] if password else None

@@ -13,6 +13,7 @@ from typing import Any
 
 from batonflow.schemas.errors import Refusal, Unavailable
 from batonflow.schemas.pausing import REST_SECONDS, SLICE_SECONDS, Worker, may_pause
+from batonflow.schemas.sentences import say
 from batonflow.services.messaging.router import ReplyTo
 
 log = logging.getLogger(__name__)
@@ -83,7 +84,7 @@ class Turns:
             finally:
                 self._turn_ends_s = None
         while inbox.waiting:
-            inbox.waiting.popleft()[-1](Unavailable("the run is being loaded again"))
+            inbox.waiting.popleft()[-1](Unavailable(say("the run is being loaded again")))
 
     def _switch(self, inbox: Inbox, worker: Worker, *piece: Any) -> None:
         began_s = self._stopwatch()
@@ -139,4 +140,4 @@ class Turns:
             self._switch(inbox, self._worker, *piece)
         except Exception as error:  # its sender is no longer there to catch it, and the other runs are not to blame
             log.exception("cannot handle %s", type(piece[2]).__name__)
-            piece[3](Refusal(f"the message cannot be handled: {error!r}"))
+            piece[3](Refusal(say("the message cannot be handled: {error}", error=repr(error))))

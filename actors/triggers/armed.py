@@ -15,6 +15,7 @@ from batonflow.schemas import firing
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.messages.alerts import AlertKind
 from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.sentences import keep_wording, say
 from batonflow.schemas.triggers import Misfire
 from batonflow.schemas.values import normalise
 from batonflow.storage.catalog.catalog import Definitions
@@ -41,6 +42,7 @@ class ArmedTrigger(msgspec.Struct, eq=False, gc=False):  # untracked, as there m
         record = self.record
         if record.status != status or record.reason != reason:
             record.status, record.reason, self.unsaved = status, reason, True
+            keep_wording(record)
         if status != "active":
             self.due_s = None
         if status in firing.SWITCHED_OFF:
@@ -66,7 +68,7 @@ class ArmedTrigger(msgspec.Struct, eq=False, gc=False):  # untracked, as there m
         ledger.owned_since_s = min(ledger.owned_since_s, now_s)  # the clock may have been set back
         while self.due_s is not None and self.due_s <= until_s:
             if self.due_s < max(now_s - firing.MISFIRE_SECONDS, ledger.owned_since_s - firing.HANDOVER_SECONDS):
-                self.catch_up(until_s, now_s, policy, "no server could fire it in time", outage=True)
+                self.catch_up(until_s, now_s, policy, say("no server could fire it in time"), outage=True)
             else:
                 self._fire(self.due_s)
                 self.record.cursor = self.due_s
@@ -106,10 +108,18 @@ class ArmedTrigger(msgspec.Struct, eq=False, gc=False):  # untracked, as there m
             if near_end is not None and now_s < near_end:
                 self.look_at_s = near_end
             elif warning := coverage_warning(self.schedule, calendar, now_s):
-                self._alert("calendar_running_out", f"ending:{calendar.covers_until}", f"will stop: {warning}")
+                self._alert(
+                    "calendar_running_out",
+                    f"ending:{calendar.covers_until}",
+                    say("will stop: {warning}", warning=warning),
+                )
             return
         if calendar.covers_from and needs_earlier_dates(self.schedule, record.cursor + 1):
-            self._alert("calendar_running_out", f"before:{calendar.covers_from}", f"is not firing: {record.reason}")
+            self._alert(
+                "calendar_running_out",
+                f"before:{calendar.covers_from}",
+                say("is not firing: {reason}", reason=record.reason),
+            )
             self.look_at_s = known = first_known(self.schedule, calendar.covers_from, record.cursor + 1)
             if known is not None and now_s >= known:
                 record.cursor = known - 1
@@ -117,15 +127,24 @@ class ArmedTrigger(msgspec.Struct, eq=False, gc=False):  # untracked, as there m
         elif near_end is not None and now_s < near_end:
             self.look_at_s = near_end
         else:
-            self._alert("calendar_running_out", f"ended:{calendar.covers_until}", f"has stopped: {record.reason}")
+            self._alert(
+                "calendar_running_out",
+                f"ended:{calendar.covers_until}",
+                say("has stopped: {reason}", reason=record.reason),
+            )
 
     def mark_broken(self, error: Exception) -> None:
         """It stays broken until its job or its calendar is saved again, or its partition is next loaded."""
         if not isinstance(error, Refusal):
             log.error("trigger %s cannot be evaluated", "/".join(self.address), exc_info=error)
         self.schedule = self.look_at_s = None
-        self.set_status("broken", str(error) if isinstance(error, Refusal) else f"it cannot be evaluated: {error!r}")
-        self._alert("broken_trigger", f"broken:{self.record.cursor}", f"is broken: {self.record.reason}")
+        self.set_status(
+            "broken",
+            str(error) if isinstance(error, Refusal) else say("it cannot be evaluated: {error}", error=repr(error)),
+        )
+        self._alert(
+            "broken_trigger", f"broken:{self.record.cursor}", say("is broken: {reason}", reason=self.record.reason)
+        )
 
     def _alert(self, kind: AlertKind, key: str, text: str) -> None:
         if self.record.alerted != key:

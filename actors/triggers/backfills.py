@@ -14,6 +14,7 @@ from batonflow.schemas.messages.base import Message
 from batonflow.schemas.messages.runs import ReadRun, StartRun
 from batonflow.schemas.messages.triggers import CancelBackfill, StartBackfill
 from batonflow.schemas.runs import LIVE
+from batonflow.schemas.sentences import say
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.tables.backfills import BACKFILL, StoredBackfill, running_backfills, standings_of
 
@@ -55,7 +56,7 @@ class Backfills(PartitionService):
             if (other.tenant, other.job) == (tenant, job) and other.backfill.repeats(message.backfill):
                 return other.id
         if len(self._running) >= _MOST_RUNNING:
-            return Overloaded("too many backfills are running. Wait for some to end, or cancel them")
+            return Overloaded(say("too many backfills are running. Wait for some to end, or cancel them"))
         partition = message.partition(self.context.app.partitions)
         stored = StoredBackfill(message.id, tenant, job, partition, "running", None, message.backfill, message.fires)
         self.context.committer.batch.put(BACKFILL, stored.row())

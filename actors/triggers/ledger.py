@@ -9,6 +9,7 @@ from batonflow.schemas.firing import MOST_COUNTED, TriggerRecord
 from batonflow.schemas.messages.alerts import AlertKind, RaiseAlert
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.messages.triggers import DeliverFires
+from batonflow.schemas.sentences import say, shortened
 from batonflow.schemas.values import encode_json
 from batonflow.storage.tables.triggers import TRIGGER_CURSOR, TRIGGER_MISS, TRIGGER_STATE
 
@@ -46,19 +47,33 @@ class Ledger:
 
     def alert(self, address: Address, kind: AlertKind, key: str, text: str) -> None:
         tenant, job, name = address
-        self._outbox.enqueue(self._partition, RaiseAlert(tenant, job, kind, f"{name}:{key}", f"trigger {name} {text}"))
+        self._outbox.enqueue(
+            self._partition,
+            RaiseAlert(tenant, job, kind, f"{name}:{key}", say("trigger {name} {text}", name=name, text=text)),
+        )
 
     def miss(
         self, address: Address, first_s: int, last_s: int, count: int, caught_up: int, reason: str, *, alert: bool
     ) -> None:
         tenant, job, name = address
-        reason = reason[:2000].replace("\0", "\ufffd")  # PostgreSQL refuses a NUL
-        row = (tenant, job, first_s * 1000, name, last_s * 1000, count, caught_up, reason)
+        reason = shortened(reason, 2000)
+        stored = reason.replace("\0", "\ufffd")  # PostgreSQL refuses a NUL
+        row = (tenant, job, first_s * 1000, name, last_s * 1000, count, caught_up, stored)
         self._committer.batch.put(TRIGGER_MISS, row)
         if alert:
-            number = f"at least {count}" if count >= MOST_COUNTED else count
-            fires = f"its fire at {iso(first_s * 1000)}"
+            number = say("at least {count}", count=count) if count >= MOST_COUNTED else count
+            fires = say("its fire at {first_s}", first_s=iso(first_s * 1000))
             if count > 1:
-                fires = f"{number} fires from {iso(first_s * 1000)} to {iso(last_s * 1000)}"
-            text = f"missed {fires}: {reason}. Started late: {caught_up}"
+                fires = say(
+                    "{number} fires from {first_s} to {last_s}",
+                    number=number,
+                    first_s=iso(first_s * 1000),
+                    last_s=iso(last_s * 1000),
+                )
+            text = say(
+                "missed {fires}: {reason}. Started late: {caught_up}",
+                fires=fires,
+                reason=say(reason),
+                caught_up=caught_up,
+            )
             self.alert(address, "missed_fire", f"missed:{first_s}", text)

@@ -16,6 +16,7 @@ from batonflow.schemas.errors import Conflict, NotFound, Overloaded, Refusal, Un
 from batonflow.schemas.messages.base import JobMessage, Message
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.messages.triggers import DeliverFires, ReadTriggers, SwitchTrigger
+from batonflow.schemas.sentences import say
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.catalog.catalog import Key
 from batonflow.storage.catalog.kinds import CALENDAR, FLOW, JOB
@@ -72,7 +73,7 @@ class Scheduler(PartitionService):
         elif timetable.switch(key, message.name, message.held, message.catch_up, self._now_s()):
             committer.reply_after(reply)
         else:
-            reply(NotFound(f"job {message.job} has no trigger named {message.name}"))
+            reply(NotFound(say("job {job} has no trigger named {name}", job=message.job, name=message.name)))
         self._wake.set()
 
     def _on_saved(self, keys: list[Key]) -> None:
@@ -217,11 +218,13 @@ def _conclude(context: PartitionContext, fires: DeliverFires, refused: list[tupl
     is_recent = 0 <= context.app.clock.now() - fires.at < _CATALOG_LAG_MS
     temporary = (Unavailable, Overloaded, NotFound, Conflict) if is_recent else (Unavailable, Overloaded)
     if fires.home not in context.owned:
-        return Unavailable("the partition has moved to another server")
+        return Unavailable(say("the partition has moved to another server"))
     if reason := next((refusal for _, refusal in refused if isinstance(refusal, temporary)), None):
         return Unavailable(str(reason))  # the outbox repeats them all
     for start, refusal in refused:
         assert start.trigger and start.scheduled_at is not None
         address, instant = (start.tenant, start.job, start.trigger), start.scheduled_at // 1000
-        Ledger(context, fires.home).miss(address, instant, instant, 1, 0, f"its run was refused: {refusal}", alert=True)
+        Ledger(context, fires.home).miss(
+            address, instant, instant, 1, 0, say("its run was refused: {error}", error=refusal), alert=True
+        )
     return None  # the misses share a commit with the deletion of the outbox row

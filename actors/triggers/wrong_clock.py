@@ -12,6 +12,7 @@ from batonflow.schemas.firing import LEAP_SECONDS
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.runs import Act
+from batonflow.schemas.sentences import joined, say
 from batonflow.services.app import App
 from batonflow.services.steady_time import DOUBT_SECONDS, Leap
 from batonflow.storage.catalog.kinds import JOB
@@ -74,10 +75,14 @@ class Setback:
                 self._disown(tenant, digest, run)
             for first_at, name in early.misses:
                 context.committer.batch.delete(store.TRIGGER_MISS, tenant, job, first_at, name)
-            text = f"The clock went back from {iso(was)} to {iso(now)}, and the triggers go on from there"
+            text = say(
+                "The clock went back from {was} to {now}, and the triggers go on from there", was=iso(was), now=iso(now)
+            )
             if ids := [run.id for run in early.runs.values()]:
-                named = ", ".join(ids[:_MOST_NAMED]) + (", ..." if len(ids) > _MOST_NAMED else "")
-                text += f". Runs that were started early, and will be started again in their time: {named}"
+                named = joined("", [", ".join(ids[:_MOST_NAMED]), ", ..." if len(ids) > _MOST_NAMED else ""])
+                text += say(
+                    ". Runs that were started early, and will be started again in their time: {named}", named=named
+                )
             context.outbox.enqueue(self._partition, RaiseAlert(tenant, job, "wrong_clock", f"back:{was}", text))
         self._timetable.set_back(self._now_s)
 
@@ -97,8 +102,12 @@ def _today(app: App, tenant: str, name: str, now: int) -> str:
 
 
 def leap_alert(key: JobKey, host: str, leap: Leap) -> RaiseAlert:
-    text = (
-        f"The clock of {host} jumped from {iso(leap.from_ms)} to {iso(leap.to_ms)}. "
-        f"All jobs keep to the old time, unless the jump lasts for {DOUBT_SECONDS} seconds"
+    text = say(
+        "The clock of {host} jumped from {from_ms} to {to_ms}. All jobs keep to the old time, unless "
+        "the jump lasts for {doubt_seconds} seconds",
+        host=host,
+        from_ms=iso(leap.from_ms),
+        to_ms=iso(leap.to_ms),
+        doubt_seconds=DOUBT_SECONDS,
     )
     return RaiseAlert(*key, "wrong_clock", f"jump:{leap.from_ms}", text)

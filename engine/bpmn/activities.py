@@ -13,6 +13,7 @@ from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.limits import MAX_RETRIES
 from batonflow.schemas.nodes import NODE_TYPES
 from batonflow.schemas.nodes.base import NodeInputs
+from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import WHOLE_RESULT
 
 _NAMED_INPUT = re.compile(r"input '([^']*)'")
@@ -28,7 +29,7 @@ def read_outputs(reading: Reading, element: Element) -> list[tuple[str, Evaluate
 def read_call(reading: Reading, element: Element, node: Node) -> Call:
     job = reading.attribute(element, "calledElement")
     if not job:
-        reading.error(element, "has no calledElement", "Set it to the name of the job to call")
+        reading.error(element, say("has no calledElement"), say("Set it to the name of the job to call"))
     call = Call(
         job=reading.expression(element, job, "calledElement"),
         inputs=_compile_each(reading, _named(reading, element, "input"), "input"),
@@ -48,8 +49,16 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
         task = TaskSpec(reading.attribute(element, BATON + "type"), _no_inputs)
     if (inputs_type := NODE_TYPES.get(task.node_type)) is None:
         meant = nearest(task.node_type, NODE_TYPES)
-        remedy = f"Did you mean {meant}?" if meant else f"Set baton:type to one of {', '.join(sorted(NODE_TYPES))}"
-        cause = f"has the unknown baton:type {quoted(task.node_type)}" if task.node_type else "has no baton:type"
+        remedy = (
+            say("Did you mean {meant}?", meant=meant)
+            if meant
+            else say("Set baton:type to one of {node_types}", node_types=", ".join(sorted(NODE_TYPES)))
+        )
+        cause = (
+            say("has the unknown baton:type {node_type}", node_type=quoted(task.node_type))
+            if task.node_type
+            else say("has no baton:type")
+        )
         reading.error(element, cause, remedy)
     else:
         task.timeout_ms = inputs_type.default_timeout_ms
@@ -60,7 +69,9 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
             for problem in error.problems or [Problem(str(error))]:
                 named = _NAMED_INPUT.search(problem.cause)
                 place = places.get(named[1], element) if named else element
-                reading.error(place, f"is not valid: {problem.cause}", problem.remedy or "Correct the input")
+                reading.error(
+                    place, say("is not valid: {cause}", cause=problem.cause), problem.remedy or say("Correct the input")
+                )
         else:
             task.fixed_inputs = task.build_inputs.inputs if isinstance(task.build_inputs, FixedInputs) else None
             task.needs, task.touches_files = inputs_type.needs(written), inputs_type.touches_files(written)
@@ -82,11 +93,11 @@ def _named(reading: Reading, element: Element, tag: str) -> dict[str, Element]:
     for entry in reading.extensions(element, BATON + tag):
         name = (reading.variable_name if is_variable else reading.attribute)(entry, "name")
         if name in found:
-            reading.error(entry, f"repeats the name {quoted(name)}", "Keep one")
+            reading.error(entry, say("repeats the name {name}", name=quoted(name)), say("Keep one"))
         elif name:
             found[name] = entry
         elif not is_variable:
-            reading.error(entry, "has no name", "Say which input it is")
+            reading.error(entry, say("has no name"), say("Say which input it is"))
     return found
 
 
@@ -116,20 +127,30 @@ def _read_script(reading: Reading, element: Element, written: dict[str, str], pl
     for name, text in own.items():
         if text.strip():
             if name in written:
-                reading.error(places[name], f"gives the script's {name} a second time", "Remove the input")
+                reading.error(
+                    places[name], say("gives the script's {name} a second time", name=name), say("Remove the input")
+                )
             written[name] = text
     if "language" not in written:
-        reading.error(element, "has no scriptFormat", "Set it to the script's language, such as bash or python")
+        reading.error(
+            element, say("has no scriptFormat"), say("Set it to the script's language, such as bash or python")
+        )
         written["language"] = "bash"  # so that the other inputs are still checked
 
 
 def _no_inputs(scope: Scope) -> NodeInputs:
-    raise BadInput("the task's inputs did not compile")
+    raise BadInput(say("the task's inputs did not compile"))
 
 
 def _backoff(text: str) -> float:
     if not (re.fullmatch(r"[0-9]+(\.[0-9]*)?", text) and 1 <= float(text) <= _STEEPEST_BACKOFF):
-        raise BadInput(f"{quoted(text)} is not a number from 1 to {_STEEPEST_BACKOFF}")
+        raise BadInput(
+            say(
+                "{text} is not a number from 1 to {steepest_backoff}",
+                text=quoted(text),
+                steepest_backoff=_STEEPEST_BACKOFF,
+            )
+        )
     return float(text)
 
 
@@ -139,11 +160,11 @@ def _resource_names(text: str) -> tuple[str, ...]:
 
 def _timeout_ms(text: str) -> int:
     if not (timeout_ms := parse_duration_ms(text)):
-        raise BadInput("a timeout of zero would stop every attempt")
+        raise BadInput(say("a timeout of zero would stop every attempt"))
     return timeout_ms
 
 
 def _fails_on_unknown(text: str) -> bool:
     if text not in ("wait", "fail"):
-        raise BadInput(f"{quoted(text)} is neither wait nor fail")
+        raise BadInput(say("{text} is neither wait nor fail", text=quoted(text)))
     return text == "fail"

@@ -4,6 +4,7 @@ from batonflow.engine.bpmn.names import CAMUNDA, GATEWAYS, ZEEBE, Element, split
 from batonflow.engine.bpmn.reading import Reading, nothing, quoted
 from batonflow.engine.plan import Call, Evaluate, Node, Scope
 from batonflow.schemas.limits import MAX_VALUE_DEPTH
+from batonflow.schemas.sentences import say
 
 COLLECTION = CAMUNDA + "collection"
 ELEMENT_VARIABLE = CAMUNDA + "elementVariable"
@@ -39,14 +40,14 @@ def unify_namespaces(process: Element) -> None:
 def instead_of(name: str) -> str:
     """The remedy for markup that is refused."""
     if name.endswith(("Listener", "Listeners")):
-        return "Draw the listener's work as a task of its own"
+        return say("Draw the listener's work as a task of its own")
     if name in ("class", "delegateExpression", "expression", "type", "topic", "connector", "field", "taskDefinition"):
-        return "Use a serviceTask with a baton:type, such as http, or a scriptTask"
+        return say("Use a serviceTask with a baton:type, such as http, or a scriptTask")
     if name in ("resultVariable", "ioMapping"):
-        return "Set variables with baton:output"
+        return say("Set variables with baton:output")
     if name == "resource":
-        return "Write the source in the diagram, or give a scriptTask the input file"
-    return "Remove it"
+        return say("Write the source in the diagram, or give a scriptTask the input file")
+    return say("Remove it")
 
 
 def read_parameters(reading: Reading, element: Element, node: Node) -> None:
@@ -58,16 +59,18 @@ def read_parameters(reading: Reading, element: Element, node: Node) -> None:
             node.locals.append((reading.variable_name(parameter, "name"), _value(reading, parameter)))
         for parameter in reading.children(mapping, CAMUNDA + "outputParameter"):
             if node.loop:
-                reading.refuse(parameter, "is not allowed in a multi-instance loop", "Use baton:collectInto")
+                reading.refuse(parameter, say("is not allowed in a multi-instance loop"), say("Use baton:collectInto"))
             elif node.tag == "endEvent":
-                reading.refuse(parameter, "is not allowed on an end event", "Move it to the node before")
+                reading.refuse(parameter, say("is not allowed on an end event"), say("Move it to the node before"))
             else:
                 node.outputs.append((reading.variable_name(parameter, "name"), _value(reading, parameter)))
 
 
 def _value(reading: Reading, holder: Element, depth: int = 0) -> Evaluate:
     if depth > MAX_VALUE_DEPTH:
-        reading.refuse(holder, f"is nested more than {MAX_VALUE_DEPTH} levels deep", "Flatten the value")
+        reading.refuse(
+            holder, say("is nested more than {most} levels deep", most=MAX_VALUE_DEPTH), say("Flatten the value")
+        )
         return nothing
     if holder.tag == CAMUNDA + "list":
         members = reading.children(holder, CAMUNDA + "value", *_VALUE_TAGS)
@@ -117,7 +120,7 @@ def read_call(reading: Reading, element: Element, node: Node, call: Call) -> Non
         if reading.attribute(mapping, "variables") == "all":
             call.return_all |= not local
         elif local:
-            reading.refuse(mapping, "sets a local variable, which is not supported", 'Remove local="true"')
+            reading.refuse(mapping, say("sets a local variable, which is not supported"), say('Remove local="true"'))
         else:
             node.outputs.append((reading.variable_name(mapping, "target"), _over_result(_source(reading, mapping))))
 
@@ -126,12 +129,17 @@ def _check_callee(reading: Reading, element: Element) -> None:
     binding = reading.attribute(element, CAMUNDA + "calledElementBinding")
     if binding not in ("", "latest"):
         report = reading.warn if binding == "deployment" else reading.error
-        cause = f"has camunda:calledElementBinding={quoted(binding)}, but a call always runs the latest version"
-        report(element, cause, "Remove the binding")
+        cause = say(
+            "has camunda:calledElementBinding={binding}, but a call always runs the latest version",
+            binding=quoted(binding),
+        )
+        report(element, cause, say("Remove the binding"))
     tenant = reading.attribute(element, CAMUNDA + "calledElementTenantId")
     if tenant not in ("", "${execution.tenantId}", "#{execution.tenantId}"):
-        cause = f"has camunda:calledElementTenantId={quoted(tenant)}, but a call stays in its own tenant"
-        reading.error(element, cause, "Remove the attribute")
+        cause = say(
+            "has camunda:calledElementTenantId={tenant}, but a call stays in its own tenant", tenant=quoted(tenant)
+        )
+        reading.error(element, cause, say("Remove the attribute"))
 
 
 def _source(reading: Reading, mapping: Element) -> Evaluate:
@@ -139,7 +147,9 @@ def _source(reading: Reading, mapping: Element) -> Evaluate:
     if name:
         return variable_or_null(name)
     if not expression:
-        reading.error(mapping, "names nothing to pass", 'Give it a source, a sourceExpression or variables="all"')
+        reading.error(
+            mapping, say("names nothing to pass"), say('Give it a source, a sourceExpression or variables="all"')
+        )
     return reading.expression(mapping, expression, "sourceExpression")
 
 

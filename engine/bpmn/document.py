@@ -5,6 +5,7 @@ from lxml import etree
 from batonflow.engine.bpmn.names import BPMN, IGNORED, Element, split
 from batonflow.schemas.errors import BadInput, Problem, TooLarge
 from batonflow.schemas.limits import MAX_DIAGRAM_BYTES, MIB
+from batonflow.schemas.sentences import say
 
 _PROBLEMS_IN_SUMMARY = 3
 _MOST_ATTRIBUTES = 200  # libxml2 searches them one by one
@@ -18,15 +19,19 @@ def refusal(*problems: Problem, cut_short: bool = False) -> BadInput:
     if len(errors) > len(listed):
         listed.append(f"and {len(errors) - len(listed)} more")
     count = f"more than {len(errors):,}" if cut_short else len(errors)
-    return BadInput(f"the diagram has {count} errors: {'; '.join(listed)}", problems)
+    summary = f"the diagram has {count} errors: {'; '.join(listed)}"
+    return BadInput(summary, problems)
 
 
 def parse(xml: bytes) -> Element:
     """Return the <definitions> element."""
     if len(xml) > MAX_DIAGRAM_BYTES:
         raise TooLarge(
-            f"the diagram is {len(xml):,} bytes, and the limit is {MAX_DIAGRAM_BYTES // MIB} MiB. "
-            "Split it into jobs that call each other"
+            say(
+                "the diagram is {count} bytes, and the limit is {most} MiB. Split it into jobs that call each other",
+                count=format(len(xml), ","),
+                most=MAX_DIAGRAM_BYTES // MIB,
+            )
         )
     parser = etree.XMLParser(
         resolve_entities=False, no_network=True, load_dtd=False, remove_comments=True, remove_pis=True
@@ -34,19 +39,27 @@ def parse(xml: bytes) -> Element:
     try:
         root = etree.fromstring(xml, parser)
     except etree.XMLSyntaxError as error:
-        remedy = "Save it as BPMN 2.0 XML in the encoding that it declares, with &lt; for < and &amp; for & in text"
-        raise refusal(Problem(f"this is not well-formed XML: {error.msg}", remedy, line=error.lineno or 1)) from None
+        remedy = say(
+            "Save it as BPMN 2.0 XML in the encoding that it declares, with &lt; for < and &amp; for & in text"
+        )
+        raise refusal(
+            Problem(say("this is not well-formed XML: {msg}", msg=error.msg), remedy, line=error.lineno or 1)
+        ) from None
     if root.getroottree().docinfo.internalDTD is not None:
-        raise refusal(Problem("a diagram may not have a DOCTYPE (DTD)", "Remove the <!DOCTYPE> declaration", line=1))
+        raise refusal(
+            Problem(say("a diagram may not have a DOCTYPE (DTD)"), say("Remove the <!DOCTYPE> declaration"), line=1)
+        )
     if root.tag != BPMN + "definitions":
         namespace, local = split(root.tag)
-        place = f"the namespace {namespace[1:-1]}" if namespace else "no namespace"
-        cause = f"this is not BPMN 2.0: the root element is <{local}>, in {place}"
-        raise refusal(Problem(cause, f'The root must be <definitions xmlns="{BPMN[1:-1]}">', line=line_of(root)))
+        place = say("the namespace {name}", name=namespace[1:-1]) if namespace else say("no namespace")
+        cause = say("this is not BPMN 2.0: the root element is <{local}>, in {place}", local=local, place=place)
+        raise refusal(
+            Problem(cause, say('The root must be <definitions xmlns="{bpmn}">', bpmn=BPMN[1:-1]), line=line_of(root))
+        )
     for element in root.iter():
         if len(element.attrib) > _MOST_ATTRIBUTES:
-            cause = f"<{split(element.tag)[1]}> has more than {_MOST_ATTRIBUTES} attributes"
-            raise refusal(Problem(cause, "Remove the extra ones", element.get("id"), line_of(element)))
+            cause = say("<{tag}> has more than {most} attributes", tag=split(element.tag)[1], most=_MOST_ATTRIBUTES)
+            raise refusal(Problem(cause, say("Remove the extra ones"), element.get("id"), line_of(element)))
     return root
 
 
@@ -68,12 +81,14 @@ def choose_process(root: Element, job: str | None) -> Element:
     if len(chosen) == 1:
         return chosen[0]
     if not chosen:
-        raise refusal(Problem("<definitions> holds no <process>", "Draw one, from a start event", line=line_of(root)))
+        raise refusal(
+            Problem(say("<definitions> holds no <process>"), say("Draw one, from a start event"), line=line_of(root))
+        )
     ids = [_id_of(process) for process in chosen]
-    cause = f"there are several <process> elements ({', '.join(ids)})"
+    cause = say("there are several <process> elements ({ids})", ids=", ".join(ids))
     if job is not None and job not in ids:
-        cause += f", and none has the id {job!r}"
-    remedy = "Name the job after the process that it runs, or keep one process in the file"
+        cause = say("{cause}, and none has the id {job}", cause=cause, job=repr(job))
+    remedy = say("Name the job after the process that it runs, or keep one process in the file")
     raise refusal(Problem(cause, remedy, ids[1] or None, line_of(chosen[1])))
 
 
@@ -99,7 +114,7 @@ def diagram_for_copy(xml: bytes, job: str, copy: str) -> bytes:
     root = etree.fromstring(xml, etree.XMLParser(resolve_entities=False))  # unlike parse(), it keeps comments
     for element in root.iter("{*}*"):
         if element.get("id", "").strip() == copy:
-            raise BadInput(f"the diagram already has an element with the id {copy}. Choose another name")
+            raise BadInput(say("the diagram already has an element with the id {copy}. Choose another name", copy=copy))
         for attribute in ("id", *_REFERENCES):
             if element.get(attribute) == old_id:
                 element.set(attribute, copy)

@@ -7,6 +7,7 @@ from batonflow.engine.bpmn.names import BPMN, Element
 from batonflow.engine.bpmn.reading import Reading, quoted
 from batonflow.engine.bpmn.timers import read_timer
 from batonflow.engine.plan import Kind, Node
+from batonflow.schemas.sentences import say
 
 _TIMER = BPMN + "timerEventDefinition"
 _ERROR = BPMN + "errorEventDefinition"
@@ -29,8 +30,12 @@ def read_event(reading: Reading, element: Element, node: Node, errors: Mapping[s
     definition = reading.child(element, *_ALLOWED.get(node.tag, ()))
     if definition is None:
         if node.kind is not Kind.PASS and not has_definition(element):
-            choices = "a timer or error event" if node.kind is Kind.BOUNDARY else "a timer event"
-            reading.error(element, "has no event definition, so it would never fire", f"Make it {choices}")
+            choices = say("a timer or error event") if node.kind is Kind.BOUNDARY else say("a timer event")
+            reading.error(
+                element,
+                say("has no event definition, so it would never fire"),
+                say("Make it {choices}", choices=choices),
+            )
     elif definition.tag == _TIMER:
         node.timer = read_timer(reading, definition)
     elif definition.tag == _TERMINATE:
@@ -48,10 +53,14 @@ def _read_error(reading: Reading, definition: Element, node: Node, errors: Mappi
         node.outputs.extend(outputs)
         if not node.interrupting:
             node.interrupting = True
-            reading.warn(definition, "always interrupts its activity", 'Remove cancelActivity="false"')
+            reading.warn(definition, say("always interrupts its activity"), say('Remove cancelActivity="false"'))
         return
     node.kind = Kind.THROW
     if not reference:
-        reading.error(definition, "has no errorRef", "Choose the error that it throws")
+        reading.error(definition, say("has no errorRef"), say("Choose the error that it throws"))
     elif node.error_code is None:
-        reading.error(definition, f"throws the error {quoted(reference)}, which has no errorCode", "Give it a code")
+        reading.error(
+            definition,
+            say("throws the error {reference}, which has no errorCode", reference=quoted(reference)),
+            say("Give it a code"),
+        )

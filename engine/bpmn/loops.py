@@ -10,6 +10,7 @@ from batonflow.engine.expressions import compile_text, is_constant
 from batonflow.engine.plan import Evaluate, Loop, Scope
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import DEFAULT_LOOP_WIDTH, MAX_LOOP_ITEMS
+from batonflow.schemas.sentences import say
 
 
 def read_loop(reading: Reading, activity: Element) -> Loop | None:
@@ -28,7 +29,9 @@ def read_loop(reading: Reading, activity: Element) -> Loop | None:
     if loop.collect_into:
         loop.collect = reading.expression(element, collect or "${result}", "baton:collect")
     elif collect:
-        reading.error(element, "has baton:collect but no baton:collectInto", "Name the variable that gets the list")
+        reading.error(
+            element, say("has baton:collect but no baton:collectInto"), say("Name the variable that gets the list")
+        )
     return loop
 
 
@@ -51,18 +54,31 @@ def _read_passes(reading: Reading, element: Element, loop: Loop) -> None:
         else:
             loop.items, loop.count = None, count
     elif not collection:
-        remedy = "Give it a loopCardinality, or a list in baton:collection"
-        reading.error(element, "has neither a loopCardinality nor a collection", remedy)
+        remedy = say("Give it a loopCardinality, or a list in baton:collection")
+        reading.error(element, say("has neither a loopCardinality nor a collection"), remedy)
         return
     if loop.item_name and not collection:
-        reading.error(element, f"names its item {quoted(loop.item_name)} but has no collection", "Add baton:collection")
+        reading.error(
+            element,
+            say("names its item {item_name} but has no collection", item_name=quoted(loop.item_name)),
+            say("Add baton:collection"),
+        )
 
 
 def _agreed(reading: Reading, element: Element, what: str, spellings: list[str]) -> str:
     """The one value of a setting that can be written in several ways."""
     values = list(dict.fromkeys(filter(None, spellings)))
     if len(values) > 1:
-        reading.error(element, f"has more than one {what}: {quoted(values[0])} and {quoted(values[1])}", "Keep one")
+        reading.error(
+            element,
+            say(
+                "has more than one {what}: {values} and {values2}",
+                what=say(what),
+                values=quoted(values[0]),
+                values2=quoted(values[1]),
+            ),
+            say("Keep one"),
+        )
     return values[0] if values else ""
 
 
@@ -76,7 +92,7 @@ def _compile_collection(source: str) -> Evaluate:
         try:
             return scope[source]
         except KeyError:
-            raise BadInput(f"the loop's collection {quoted(source)} is not a variable") from None
+            raise BadInput(say("the loop's collection {source} is not a variable", source=quoted(source))) from None
 
     return look_up
 
@@ -92,7 +108,13 @@ def _compile_count(source: str) -> Evaluate:
                 return int(number)
         except (ArithmeticError, ValueError):
             pass
-        raise BadInput(f"loopCardinality is {quoted(str(value))}, not a whole number from 0 to {MAX_LOOP_ITEMS:,}")
+        raise BadInput(
+            say(
+                "loopCardinality is {value}, not a whole number from 0 to {most}",
+                value=quoted(str(value)),
+                most=format(MAX_LOOP_ITEMS, ","),
+            )
+        )
 
     if is_constant(source):
         count({})
@@ -105,7 +127,9 @@ def _first_items(items: Evaluate, count: Evaluate) -> Evaluate:
     def first_items(scope: Scope) -> Any:
         collection, wanted = items(scope), count(scope)
         if not isinstance(collection, list) or len(collection) < wanted:
-            raise BadInput(f"loopCardinality is {wanted}, but the collection is not a list of that many items")
+            raise BadInput(
+                say("loopCardinality is {wanted}, but the collection is not a list of that many items", wanted=wanted)
+            )
         return collection[:wanted]
 
     return first_items

@@ -6,6 +6,7 @@ from batonflow.engine.bpmn.reading import Reading, mention
 from batonflow.engine.bpmn.wiring import Level
 from batonflow.engine.graphs import reachable
 from batonflow.engine.plan import Kind, Node
+from batonflow.schemas.sentences import say
 
 # Each inclusive join lists the nodes before it, so a chain of them grows quadratically. This bounds the sum.
 MAX_UPSTREAM_FLOWS = 2_000_000
@@ -23,7 +24,9 @@ def check_paths(reading: Reading, level: Level) -> None:
                 order.append(successor)
     for node, element in level.elements.items():
         if node not in reached:
-            reading.warn(element, "cannot be reached from the start, so it never runs", "Connect or remove it")
+            reading.warn(
+                element, say("cannot be reached from the start, so it never runs"), say("Connect or remove it")
+            )
     _check_parallel_joins(reading, level, order)
 
 
@@ -45,8 +48,10 @@ def _check_parallel_joins(reading: Reading, level: Level, order: list[Node]) -> 
                 arrivals[target, split] += 1
     for (join, split), count in arrivals.items():
         if count > 1:
-            cause = f"waits for every incoming flow, but {mention(split)} takes only one of them"
-            reading.warn(level.elements[join], cause, "Merge with an exclusiveGateway, or split with a parallelGateway")
+            cause = say("waits for every incoming flow, but {node} takes only one of them", node=mention(split))
+            reading.warn(
+                level.elements[join], cause, say("Merge with an exclusiveGateway, or split with a parallelGateway")
+            )
 
 
 def find_upstream(reading: Reading, levels: list[Level]) -> None:
@@ -64,6 +69,9 @@ def find_upstream(reading: Reading, levels: list[Level]) -> None:
             allowance -= sum(len(predecessors[node]) for node in seen)
             join.upstream = frozenset(seen - {join})
             if allowance < 0:
-                cause = f"is one inclusive join too many: together they watch over {MAX_UPSTREAM_FLOWS:,} flows"
-                reading.error(element, cause, "Group parts of the diagram into subprocesses")
+                cause = say(
+                    "is one inclusive join too many: together they watch over {most} flows",
+                    most=format(MAX_UPSTREAM_FLOWS, ","),
+                )
+                reading.error(element, cause, say("Group parts of the diagram into subprocesses"))
                 return

@@ -16,6 +16,7 @@ from batonflow.engine.bpmn.wiring import Level, connect
 from batonflow.engine.inputs import written_input
 from batonflow.engine.plan import Kind, Node, Plan
 from batonflow.schemas.errors import BadInput, Problem
+from batonflow.schemas.sentences import say
 
 
 def read_plan(xml: bytes, job: str | None = None) -> Plan:
@@ -31,7 +32,7 @@ def read_plan(xml: bytes, job: str | None = None) -> Plan:
     attemper.translate(reading, process)
     process_id = reading.attribute(process, "id")
     if not process_id:
-        reading.error(process, "has no id", "Give it the job's name as its id")
+        reading.error(process, say("has no id"), say("Give it the job's name as its id"))
     levels = [Level(process)]
     subprocesses: list[tuple[Node, Level]] = []
     for level in levels:  # grows as subprocesses are found
@@ -65,8 +66,10 @@ def _read_nodes(reading: Reading, level: Level, errors: Mapping[str, str]) -> No
         if namespace == BPMN and tag in KINDS:
             reading.take(element)
             if tag == "subProcess" and reading.flag(element, "triggeredByEvent"):
-                remedy = "Use a subProcess with a timer or error boundary"
-                reading.refuse(element, "is an event subprocess (triggeredByEvent), which is not supported", remedy)
+                remedy = say("Use a subProcess with a timer or error boundary")
+                reading.refuse(
+                    element, say("is an event subprocess (triggeredByEvent), which is not supported"), remedy
+                )
                 level.unsupported.add(node)
             else:
                 _read_node(reading, element, node, errors)
@@ -84,7 +87,7 @@ def _read_nodes(reading: Reading, level: Level, errors: Mapping[str, str]) -> No
 def _read_node(reading: Reading, element: Element, node: Node, errors: Mapping[str, str]) -> None:
     node.kind = KINDS[node.tag]
     if not node.id:
-        reading.error(element, "has no id", "Give it one")
+        reading.error(element, say("has no id"), say("Give it one"))
     if node.tag in EVENTS:
         read_event(reading, element, node, errors)
     elif node.tag in ACTIVITIES:
@@ -96,7 +99,9 @@ def _read_node(reading: Reading, element: Element, node: Node, errors: Mapping[s
     elif node.kind is Kind.CALL:
         node.call = read_call(reading, element, node)
     elif node.tag == "receiveTask" and reading.attribute(element, "messageRef"):
-        reading.warn(element, "names a message, but is completed by its id", "Signal the node, and remove messageRef")
+        reading.warn(
+            element, say("names a message, but is completed by its id"), say("Signal the node, and remove messageRef")
+        )
     if node.tag in ACTIVITIES or node.kind is Kind.BOUNDARY:
         node.outputs.extend(read_outputs(reading, element))
     note_reads(element, node)
@@ -107,20 +112,24 @@ def _check_ids(reading: Reading, levels: list[Level]) -> None:
     for level in levels:
         for element in (*level.elements.values(), *level.container.iterfind(BPMN + "sequenceFlow")):
             if (element_id := element.get("id", "").strip()) in first_lines:
-                cause = f"has the id {quoted(element_id)}, which line {first_lines[element_id]} also uses"
-                reading.error(element, cause, "Give each element an id of its own")
+                cause = say(
+                    "has the id {element_id}, which line {first_lines} also uses",
+                    element_id=quoted(element_id),
+                    first_lines=first_lines[element_id],
+                )
+                reading.error(element, cause, say("Give each element an id of its own"))
             elif element_id:
                 first_lines[element_id] = line_of(element)
 
 
 def _check_starts(reading: Reading, level: Level) -> None:
     if not level.starts:
-        reading.error(level.container, "has no startEvent", "Add one, and connect it to the first node")
+        reading.error(level.container, say("has no startEvent"), say("Add one, and connect it to the first node"))
     # Those with a definition are refused for that.
     plain = [start for start in level.starts if not has_definition(level.elements[start])]
     for extra in plain[1:]:
-        cause = f"is a second start, after {mention(plain[0])}"
-        reading.error(level.elements[extra], cause, "Keep one start event, and fork with a parallelGateway")
+        cause = say("is a second start, after {node}", node=mention(plain[0]))
+        reading.error(level.elements[extra], cause, say("Keep one start event, and fork with a parallelGateway"))
 
 
 def _name_of(element: Element) -> str:

@@ -12,6 +12,7 @@ from batonflow.engine.bpmn.names import BPMN, Element, display
 from batonflow.engine.expressions import compile_condition, compile_text, is_constant
 from batonflow.engine.plan import Evaluate, Node, Scope
 from batonflow.schemas.errors import BadInput, Problem
+from batonflow.schemas.sentences import say
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ def quoted(text: str) -> str:
 
 
 def mention(node: Node) -> str:
-    return f"{node.tag} {quoted(node.id)} (line {node.line})"
+    return say("{tag} {id} (line {line})", tag=node.tag, id=quoted(node.id), line=node.line)
 
 
 def nothing(scope: Scope) -> None:
@@ -70,10 +71,18 @@ class Reading:
         if name := " ".join(owner.get("name", "")[:_LONGEST_QUOTE].split()):
             subject += f" {quoted(name)}"
         if owner is not element:
-            subject = f"{display(element.tag)} in {subject}"
+            subject = say("{tag} in {subject}", tag=display(element.tag), subject=subject)
         ids = (owner.get("id"), owner.get("sourceRef"), *(above.get("id") for above in owner.iterancestors()))
         owner_id = next(filter(None, ids), None)
-        self.problems.append(Problem(f"{subject} {cause}", remedy, owner_id, line_of(element), severity=severity))
+        self.problems.append(
+            Problem(
+                say("{subject} {cause}", subject=subject, cause=cause),
+                remedy,
+                owner_id,
+                line_of(element),
+                severity=severity,
+            )
+        )
 
     def in_line_order(self) -> list[Problem]:
         return sorted(self.problems, key=lambda problem: problem.line or 0)
@@ -89,7 +98,9 @@ class Reading:
         """The one child with any of these tags."""
         found = list(self.children(parent, *tags))
         for extra in found[1:]:
-            self.refuse(extra, f"comes after a {display(found[0].tag)}, and only one is allowed", "Remove one")
+            self.refuse(
+                extra, say("comes after a {tag}, and only one is allowed", tag=display(found[0].tag)), say("Remove one")
+            )
         return found[0] if found else None
 
     def extensions(self, parent: Element, tag: str) -> Iterator[Element]:
@@ -109,7 +120,11 @@ class Reading:
         try:
             return compile_(source)
         except BadInput as error:
-            self.error(element, f"has a bad {what}: {error}", f"Correct the {what}")
+            self.error(
+                element,
+                say("has a bad {what}: {error}", what=say(what), error=error),
+                say("Correct the {what}", what=say(what)),
+            )
             return None
 
     def setting(self, element: Element, name: str, parse: Callable[[str], T], default: T) -> T:
@@ -123,7 +138,14 @@ class Reading:
     def integer(self, element: Element, name: str, default: int, least: int, most: int) -> int:
         def parse(text: str) -> int:
             if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
-                raise BadInput(f"{quoted(text)} is not a whole number from {least} to {most:,}")
+                raise BadInput(
+                    say(
+                        "{text} is not a whole number from {least} to {most}",
+                        text=quoted(text),
+                        least=least,
+                        most=format(most, ","),
+                    )
+                )
             return int(text)
 
         return self.setting(element, name, parse, default)
@@ -135,32 +157,44 @@ class Reading:
         """The text of a BPMN expression element, or "" after reporting why it has none that can be used."""
         language, source = self.attribute(element, "language"), self.text(element)
         if language and language.lower() not in _EXPRESSION_LANGUAGES:
-            remedy = "Remove the language attribute and write a ${...} expression"
-            self.refuse(element, f"is in the language {quoted(language)}, which is not supported", remedy)
+            remedy = say("Remove the language attribute and write a ${...} expression")
+            self.refuse(
+                element, say("is in the language {language}, which is not supported", language=quoted(language)), remedy
+            )
             return ""
         if not source:
-            self.error(element, "is empty", "Fill it in or remove it")
+            self.error(element, say("is empty"), say("Fill it in or remove it"))
         return source
 
     def condition(self, element: Element) -> Callable[[Scope], bool] | None:
         source = self.formula(element)
         if source and is_constant(source) and source.lower() not in ("true", "false"):
-            self.warn(element, f"is the plain text {quoted(source)}, so it will fail", "Write it inside ${...}")
+            self.warn(
+                element,
+                say("is the plain text {source}, so it will fail", source=quoted(source)),
+                say("Write it inside ${...}"),
+            )
         return self.compiled(element, "condition", compile_condition, source) if source else None
 
     def variable_name(self, element: Element, attribute: str, *, required: bool = True) -> str:
         """The name of a variable that is to be set."""
         name = self.attribute(element, attribute)
         if required and not name:
-            self.error(element, f"has no {display(attribute)}", "Name the variable to set")
+            self.error(
+                element, say("has no {attribute}", attribute=display(attribute)), say("Name the variable to set")
+            )
         elif name == "run":
-            self.error(element, "sets 'run', which is the name of the run's own facts", "Choose another name")
+            self.error(element, say("sets 'run', which is the name of the run's own facts"), say("Choose another name"))
         elif "{" in name:
-            self.error(element, f"has {quoted(name)} for {display(attribute)}", "Write a plain name, without ${...}")
+            self.error(
+                element,
+                say("has {name} for {attribute}", name=quoted(name), attribute=display(attribute)),
+                say("Write a plain name, without ${...}"),
+            )
         return name
 
 
 def _boolean(text: str) -> bool:
     if text.lower() not in _BOOLEANS:
-        raise BadInput(f"{quoted(text)} is neither true nor false")
+        raise BadInput(say("{text} is neither true nor false", text=quoted(text)))
     return _BOOLEANS[text.lower()]

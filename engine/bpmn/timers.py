@@ -14,6 +14,7 @@ from batonflow.engine.durations import parse_period
 from batonflow.engine.expressions import compile_text, is_constant
 from batonflow.engine.plan import Evaluate, Scope, Timer
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import as_text, normalise
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
@@ -41,7 +42,13 @@ class _Schedule:
             start = self.start if self.start.tzinfo else self.start.replace(tzinfo=zone)
             return self._next_slot(start, now_ms, times_fired)
         except (ValueError, OverflowError, OSError, zoneinfo.ZoneInfoNotFoundError) as error:
-            raise BadInput(f"the timer has no valid time in the timezone {timezone!r}: {error}") from None
+            raise BadInput(
+                say(
+                    "the timer has no valid time in the timezone {timezone}: {error}",
+                    timezone=repr(timezone),
+                    error=error,
+                )
+            ) from None
 
     def _next_slot(self, start: datetime.datetime, now_ms: int, times_fired: int) -> int | None:
         """Slots that have gone by are skipped. If all have, a timer that never fired does so once, at once."""
@@ -84,19 +91,25 @@ def _date(text: str) -> _Schedule:
     try:
         return _Schedule(datetime.datetime.fromisoformat(text))
     except ValueError:
-        raise BadInput(f"{quoted(text)} is not an ISO 8601 time such as 2027-01-04T17:30:00+08:00") from None
+        raise BadInput(
+            say("{text} is not an ISO 8601 time such as 2027-01-04T17:30:00+08:00", text=quoted(text))
+        ) from None
 
 
 def _cycle(text: str) -> _Schedule:
     cycle = _CYCLE.fullmatch(text)
     if cycle is None:
-        raise BadInput(f"{quoted(text)} is not an ISO 8601 cycle such as R/PT1H, R3/PT1H or R3/2027-01-04T09:00/PT1H")
+        raise BadInput(
+            say(
+                "{text} is not an ISO 8601 cycle such as R/PT1H, R3/PT1H or R3/2027-01-04T09:00/PT1H", text=quoted(text)
+            )
+        )
     repeats, start, period = cycle.groups()
     months, milliseconds = parse_period(period)
     if not (months or milliseconds):
-        raise BadInput(f"the cycle {quoted(text)} has a period of zero")
+        raise BadInput(say("the cycle {text} has a period of zero", text=quoted(text)))
     if repeats and not int(repeats):
-        raise BadInput(f"the cycle {quoted(text)} never fires")
+        raise BadInput(say("the cycle {text} never fires", text=quoted(text)))
     return _Schedule(_date(start).start if start else None, months, milliseconds, int(repeats) if repeats else None)
 
 
@@ -106,7 +119,9 @@ _PARSERS = {BPMN + "timeDuration": _duration, BPMN + "timeDate": _date, BPMN + "
 def read_timer(reading: Reading, definition: Element) -> Timer | None:
     when = reading.child(definition, *_PARSERS)
     if when is None:
-        reading.error(definition, "does not say when it fires", "Give it a timeDuration, timeDate or timeCycle")
+        reading.error(
+            definition, say("does not say when it fires"), say("Give it a timeDuration, timeDate or timeCycle")
+        )
         return None
 
     def compile_timer(source: str) -> Timer:

@@ -15,19 +15,22 @@ from batonflow.engine.bpmn.names import (
     words,
 )
 from batonflow.engine.bpmn.reading import Reading, quoted
+from batonflow.schemas.sentences import say
 
-_DECLARE_BATON = f'Declare xmlns:baton="{BATON[1:-1]}"'
-_ON_TASKS = "a serviceTask or scriptTask"
+_DECLARE_BATON = say('Declare xmlns:baton="{baton}"', baton=BATON[1:-1])
+_ON_TASKS = say("a serviceTask or scriptTask")
 _BATON_PLACES = {
-    "type": "a serviceTask",
+    "type": say("a serviceTask"),
     **dict.fromkeys(
         ["retries", "retryDelay", "retryBackoff", "timeout", "idempotent", "onUnknown", "pool", "resources"], _ON_TASKS
     ),
-    **dict.fromkeys(["collection", "item", "width", "collectInto", "collect"], "a multiInstanceLoopCharacteristics"),
+    **dict.fromkeys(
+        ["collection", "item", "width", "collectInto", "collect"], say("a multiInstanceLoopCharacteristics")
+    ),
 }
 _BATON_ELEMENT_PLACES = {
-    "input": "the extensionElements of a serviceTask, scriptTask or callActivity",
-    "output": "the extensionElements of an activity or boundary event",
+    "input": say("the extensionElements of a serviceTask, scriptTask or callActivity"),
+    "output": say("the extensionElements of an activity or boundary event"),
 }
 _DESCRIPTIVE_ATTRIBUTES = words(
     """id name isExecutable processType isClosed definitionalCollaborationRef gatewayDirection isImmediate
@@ -51,28 +54,28 @@ _READ_TAGS = frozenset(KINDS) | words(
     terminateEventDefinition timeDate timeDuration timeCycle"""
 )
 _TEXT_HOLDERS = words("input output", BATON) | words("script conditionExpression completionCondition", BPMN)
-_WAIT_OR_CALL = "Wait with a receiveTask, or call out with a serviceTask"
+_WAIT_OR_CALL = say("Wait with a receiveTask, or call out with a serviceTask")
 _INSTEAD = {
-    "sendTask": "Use a serviceTask of type http, mail or chat",
-    "businessRuleTask": "Use a scriptTask, or a serviceTask that calls the rules",
-    "transaction": "Use a subProcess with an error boundary",
-    "adHocSubProcess": "Use a subProcess",
-    "eventBasedGateway": "Use a receiveTask with a timer boundary",
-    "complexGateway": "Use an inclusiveGateway",
-    "standardLoopCharacteristics": "Use a multi-instance loop, or draw a flow back from an exclusiveGateway",
+    "sendTask": say("Use a serviceTask of type http, mail or chat"),
+    "businessRuleTask": say("Use a scriptTask, or a serviceTask that calls the rules"),
+    "transaction": say("Use a subProcess with an error boundary"),
+    "adHocSubProcess": say("Use a subProcess"),
+    "eventBasedGateway": say("Use a receiveTask with a timer boundary"),
+    "complexGateway": say("Use an inclusiveGateway"),
+    "standardLoopCharacteristics": say("Use a multi-instance loop, or draw a flow back from an exclusiveGateway"),
     "messageEventDefinition": _WAIT_OR_CALL,
     "signalEventDefinition": _WAIT_OR_CALL,
-    "linkEventDefinition": "Join the two places with a sequenceFlow",
-    "conditionalEventDefinition": "Give the job a condition, or branch with a gateway",
-    "escalationEventDefinition": "Use an error end event and an error boundary",
-    "cancelEventDefinition": "Use an error end event and an error boundary",
-    "compensateEventDefinition": "Draw the undoing after an error boundary",
-    "timerEventDefinition": "Put timers on an intermediateCatchEvent or boundaryEvent; start a job with a trigger",
-    "errorEventDefinition": "Throw errors with an endEvent and catch them with a boundaryEvent",
-    "terminateEventDefinition": "Put it on an endEvent",
-    "eventDefinitionRef": "Write the event definition inside the event",
-    "loopDataOutputRef": "Gather results with baton:collectInto",
-    "outputDataItem": "Gather results with baton:collectInto and baton:collect",
+    "linkEventDefinition": say("Join the two places with a sequenceFlow"),
+    "conditionalEventDefinition": say("Give the job a condition, or branch with a gateway"),
+    "escalationEventDefinition": say("Use an error end event and an error boundary"),
+    "cancelEventDefinition": say("Use an error end event and an error boundary"),
+    "compensateEventDefinition": say("Draw the undoing after an error boundary"),
+    "timerEventDefinition": say("Put timers on an intermediateCatchEvent or boundaryEvent; start a job with a trigger"),
+    "errorEventDefinition": say("Throw errors with an endEvent and catch them with a boundaryEvent"),
+    "terminateEventDefinition": say("Put it on an endEvent"),
+    "eventDefinitionRef": say("Write the event definition inside the event"),
+    "loopDataOutputRef": say("Gather results with baton:collectInto"),
+    "outputDataItem": say("Gather results with baton:collectInto and baton:collect"),
 }
 
 
@@ -98,63 +101,95 @@ def _check_attribute(reading: Reading, element: Element, name: str) -> None:
         return
     if name in _NEUTRAL_VALUES:
         if (value := element.get(name, "").strip()) not in _NEUTRAL_VALUES[name]:
-            reading.error(element, f"has {name}={quoted(value)}, which is not supported", "Remove the attribute")
+            reading.error(
+                element,
+                say("has {name}={value}, which is not supported", name=name, value=quoted(value)),
+                say("Remove the attribute"),
+            )
     elif namespace == BATON:
         if local in _BATON_PLACES:
-            reading.error(element, f"cannot take baton:{local}", f"It belongs on {_BATON_PLACES[local]}")
+            reading.error(
+                element,
+                say("cannot take baton:{local}", local=local),
+                say("It belongs on {baton_places}", baton_places=_BATON_PLACES[local]),
+            )
         else:
-            reading.error(element, f"has the unknown attribute baton:{local}", _baton_choices(local, _BATON_PLACES))
+            reading.error(
+                element,
+                say("has the unknown attribute baton:{local}", local=local),
+                _baton_choices(local, _BATON_PLACES),
+            )
     elif namespace == CAMUNDA:
         if element.get(name, "").strip():
-            reading.error(element, f"has {display(name)}, which is not supported", camunda.instead_of(local))
+            reading.error(
+                element, say("has {name}, which is not supported", name=display(name)), camunda.instead_of(local)
+            )
     elif "baton" in namespace.lower():
-        reading.error(element, f"has {local} in the namespace {namespace[1:-1]}", _DECLARE_BATON)
+        reading.error(
+            element,
+            say("has {local} in the namespace {namespace}", local=local, namespace=namespace[1:-1]),
+            _DECLARE_BATON,
+        )
     elif namespace in ("", BPMN):
         meant = nearest(local, [*_READ_ATTRIBUTES, *_BATON_PLACES, "id", "name"])
         if meant in _BATON_PLACES:
-            remedy = f"Did you mean baton:{meant}?"
+            remedy = say("Did you mean baton:{meant}?", meant=meant)
         elif meant and meant != name:
-            remedy = f"Did you mean {meant}, with no prefix?"
+            remedy = say("Did you mean {meant}, with no prefix?", meant=meant)
         else:
-            remedy = "Remove it"
-        reading.error(element, f"cannot take the attribute {local}", remedy)
+            remedy = say("Remove it")
+        reading.error(element, say("cannot take the attribute {local}", local=local), remedy)
 
 
 def _check_element(reading: Reading, element: Element, parent: Element) -> None:
     namespace, local = split(element.tag)
     if parent.tag in _TEXT_HOLDERS:
-        reading.error(element, f"is markup inside {display(parent.tag)}", "Wrap the text in <![CDATA[ ... ]]>")
+        reading.error(
+            element, say("is markup inside {tag}", tag=display(parent.tag)), say("Wrap the text in <![CDATA[ ... ]]>")
+        )
     elif element.tag in IGNORED or element.tag in camunda.IGNORED_ELEMENTS:
         return
     elif namespace == BATON:
         if local in _BATON_ELEMENT_PLACES:
-            reading.error(element, "is out of place", f"It belongs in {_BATON_ELEMENT_PLACES[local]}")
+            reading.error(
+                element,
+                say("is out of place"),
+                say("It belongs in {baton_element_places}", baton_element_places=_BATON_ELEMENT_PLACES[local]),
+            )
         else:
-            reading.error(element, "is unknown", _baton_choices(local, _BATON_ELEMENT_PLACES))
+            reading.error(element, say("is unknown"), _baton_choices(local, _BATON_ELEMENT_PLACES))
     elif element.tag == camunda.RETRY_CYCLE:
-        reading.warn(element, "has no effect", "Set baton:retries and baton:retryDelay")
+        reading.warn(element, say("has no effect"), say("Set baton:retries and baton:retryDelay"))
     elif namespace in (CAMUNDA, ZEEBE):
-        reading.error(element, "is not supported", camunda.instead_of(local))
+        reading.error(element, say("is not supported"), camunda.instead_of(local))
     elif "baton" in namespace.lower():
-        reading.error(element, f"is in the namespace {namespace[1:-1]}", _DECLARE_BATON)
+        reading.error(element, say("is in the namespace {namespace}", namespace=namespace[1:-1]), _DECLARE_BATON)
     elif namespace in ("", BPMN) and local in _BATON_ELEMENT_PLACES:
-        reading.error(element, "has no baton: prefix", f"Write baton:{local}")
+        reading.error(element, say("has no baton: prefix"), say("Write baton:{local}", local=local))
     elif namespace == BPMN:
         _refuse_standard(reading, element, local)
     elif parent.tag != BPMN + "extensionElements":  # there, it is another modeller's own note
-        reading.error(element, "is not in the BPMN namespace", "Correct its prefix, or move it to extensionElements")
+        reading.error(
+            element, say("is not in the BPMN namespace"), say("Correct its prefix, or move it to extensionElements")
+        )
 
 
 def _refuse_standard(reading: Reading, element: Element, tag: str) -> None:
     if tag in _READ_TAGS:
-        reading.error(element, "is not supported in this place", _INSTEAD.get(tag, "Move or remove it"))
+        reading.error(element, say("is not supported in this place"), _INSTEAD.get(tag, say("Move or remove it")))
     elif tag in _INSTEAD:
-        reading.error(element, "is not supported", _INSTEAD[tag])
+        reading.error(element, say("is not supported"), _INSTEAD[tag])
     else:
         meant = nearest(tag, _READ_TAGS)
-        reading.error(element, "is not supported", f"Did you mean {meant}?" if meant else "Remove it")
+        reading.error(
+            element, say("is not supported"), say("Did you mean {meant}?", meant=meant) if meant else say("Remove it")
+        )
 
 
 def _baton_choices(name: str, known: dict[str, str]) -> str:
     meant = nearest(name, known)
-    return f"Did you mean baton:{meant}?" if meant else f"The choices are {', '.join(known)}"
+    return (
+        say("Did you mean baton:{meant}?", meant=meant)
+        if meant
+        else say("The choices are {known}", known=", ".join(known))
+    )

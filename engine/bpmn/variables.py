@@ -13,6 +13,7 @@ from batonflow.engine.expressions import names_in
 from batonflow.engine.expressions.sums import adds_to
 from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 
 _MOST_STEPS = 200_000  # of the search for parallel branches, which is quadratic in a chain of forks
 _ADDED_TO = re.compile(r"""\b([A-Za-z_]\w{0,99})["'\])}%]{0,4} {0,2}(?:\+|-[ =$])""")
@@ -60,8 +61,12 @@ def check_parallel_writes(reading: Reading, levels: list[Level]) -> None:
                 for what, nodes in list(shared.items()):
                     if pair := _on_different_branches({node: writes[node][what] for node in nodes}, reached):
                         del shared[what]
-                        cause = f"sets {what}, and so does {mention(pair[0])} on a parallel branch"
-                        remedy = "The branch that ends last would win. Give each its own name, in a baton:output"
+                        cause = say(
+                            "sets {what}, and so does {node} on a parallel branch",
+                            what=say(what),
+                            node=mention(pair[0]),
+                        )
+                        remedy = say("The branch that ends last would win. Give each its own name, in a baton:output")
                         reading.warn(level.elements[pair[1]], cause, remedy)
 
 
@@ -74,7 +79,9 @@ def _writes(node: Node, element: Element, inside: dict[str, bool]) -> dict[str, 
     if node.loop and node.loop.collect_into:
         writes[quoted(node.loop.collect_into)] = True
     if node.call and node.call.return_all:
-        writes[f"the variables that job {quoted(element.get('calledElement', '').strip())} returns"] = True
+        writes[
+            say("the variables that job {value} returns", value=quoted(element.get("calledElement", "").strip()))
+        ] = True
     return writes
 
 

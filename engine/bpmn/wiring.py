@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from batonflow.engine.bpmn.names import ACTIVITIES, BPMN, Element
 from batonflow.engine.bpmn.reading import Reading, mention, quoted
 from batonflow.engine.plan import Flow, Kind, Node
+from batonflow.schemas.sentences import say
 
 _CONDITION = BPMN + "conditionExpression"
 
@@ -34,12 +35,24 @@ def connect(reading: Reading, level: Level, all_nodes: dict[str, Node]) -> None:
         if node := level.nodes.get(reference) or level.nodes.get(reference.rpartition(":")[2]):  # it may be qualified
             return node
         if not reference:
-            reading.error(element, f"has no {attribute}", "Connect it to a node")
+            reading.error(element, say("has no {attribute}", attribute=attribute), say("Connect it to a node"))
         elif reference in all_nodes:
-            cause = f"crosses the border of a subprocess: its {attribute} is {quoted(reference)}"
-            reading.error(element, cause, "Connect it to a node beside it, such as the subprocess itself")
+            cause = say(
+                "crosses the border of a subprocess: its {attribute} is {reference}",
+                attribute=attribute,
+                reference=quoted(reference),
+            )
+            reading.error(element, cause, say("Connect it to a node beside it, such as the subprocess itself"))
         else:
-            reading.error(element, f"has the {attribute} {quoted(reference)}, which is no node", "Connect it to a node")
+            reading.error(
+                element,
+                say(
+                    "has the {attribute} {reference}, which is no node",
+                    attribute=attribute,
+                    reference=quoted(reference),
+                ),
+                say("Connect it to a node"),
+            )
         return None
 
     exits: dict[Node, list[_Exit]] = defaultdict(list)
@@ -65,22 +78,26 @@ def connect(reading: Reading, level: Level, all_nodes: dict[str, Node]) -> None:
             if host.tag in ACTIVITIES or host in level.unsupported:
                 (host.timers if node.timer else host.catchers).append(node)
             else:
-                reading.error(element, f"is attached to {mention(host)}", "Attach it to an activity")
+                reading.error(
+                    element, say("is attached to {node}", node=mention(host)), say("Attach it to an activity")
+                )
     for node in level.elements:
         node.catchers.sort(key=lambda catcher: catcher.error_code is None)
 
 
 def _may_join(reading: Reading, element: Element, source: Node, target: Node) -> bool:
     if target.kind is Kind.BOUNDARY:
-        remedy = "Lead it to the activity; a boundary event only has exits"
-        reading.error(element, f"leads into {mention(target)}", remedy)
+        remedy = say("Lead it to the activity; a boundary event only has exits")
+        reading.error(element, say("leads into {node}", node=mention(target)), remedy)
         return False
     if source.tag == "endEvent":
-        cause = f"leaves {mention(source)}, so it is never taken"
-        reading.warn(element, cause, "Remove it, or start it before the end")
+        cause = say("leaves {node}, so it is never taken", node=mention(source))
+        reading.warn(element, cause, say("Remove it, or start it before the end"))
         return False
     if target.tag == "startEvent":
-        reading.warn(element, f"leads into {mention(target)}", "Lead it to the node after the start")
+        reading.warn(
+            element, say("leads into {node}", node=mention(target)), say("Lead it to the node after the start")
+        )
     return True
 
 
@@ -91,8 +108,10 @@ def _set_exits(reading: Reading, element: Element, node: Node, exits: list[_Exit
         if way.conditional and (is_default or node.kind is Kind.PARALLEL):
             way.flow.condition, way.flow.condition_text = None, ""
             if node.kind is not Kind.EXCLUSIVE:
-                role = "the default flow" if is_default else "after a parallelGateway"
-                reading.warn(way.element, f"is {role}, so its condition is ignored", "Remove the condition")
+                role = say("the default flow") if is_default else say("after a parallelGateway")
+                reading.warn(
+                    way.element, say("is {role}, so its condition is ignored", role=role), say("Remove the condition")
+                )
         if is_default:
             node.default = way.flow
         else:
@@ -100,24 +119,28 @@ def _set_exits(reading: Reading, element: Element, node: Node, exits: list[_Exit
     if not complete:  # one of its flows is already reported, and the rules below would only echo that
         return
     if default_id and node.default is None:
-        cause = f"has the default flow {quoted(default_id)}, which does not leave it"
-        reading.warn(element, cause, "Choose one of its outgoing flows")
+        cause = say("has the default flow {default_id}, which does not leave it", default_id=quoted(default_id))
+        reading.warn(element, cause, say("Choose one of its outgoing flows"))
     if node.kind is Kind.EXCLUSIVE:
         _check_choice(reading, element, exits, default_id)
 
 
 def _check_choice(reading: Reading, gateway: Element, exits: list[_Exit], default_id: str) -> None:
     if not exits:
-        reading.error(gateway, "has no outgoing flow", "Draw one, or use an end event")
+        reading.error(gateway, say("has no outgoing flow"), say("Draw one, or use an end event"))
     elif len(exits) == 1:
         if exits[0].conditional:
-            cause = f"has a condition on its only outgoing flow, {quoted(exits[0].flow.id)}"
-            reading.error(gateway, cause, "Add a default flow for when it is false, or remove the condition")
+            cause = say("has a condition on its only outgoing flow, {id}", id=quoted(exits[0].flow.id))
+            reading.error(gateway, cause, say("Add a default flow for when it is false, or remove the condition"))
     else:
         open_ways = [way for way in exits if not way.conditional and way.flow.id != default_id]
         report = reading.error if default_id or len(open_ways) > 1 else reading.warn
         for way in open_ways:
-            cause = f"has the flow {quoted(way.flow.id)}, with no condition, which is not its default"
-            report(gateway, cause, "Give the flow a condition, or make it the default")
+            cause = say("has the flow {id}, with no condition, which is not its default", id=quoted(way.flow.id))
+            report(gateway, cause, say("Give the flow a condition, or make it the default"))
         if any(way.conditional and way.flow.id == default_id for way in exits):
-            reading.error(gateway, f"has a condition on its default flow {quoted(default_id)}", "Remove the condition")
+            reading.error(
+                gateway,
+                say("has a condition on its default flow {default_id}", default_id=quoted(default_id)),
+                say("Remove the condition"),
+            )

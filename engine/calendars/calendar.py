@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 
 from batonflow.schemas.calendars import WEEKDAYS, CalendarDefinition, Weekday
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import at_field, say
 
 
 class BeyondCalendar(BadInput):
@@ -31,9 +32,9 @@ class Calendar:
     def includes(self, day: date) -> bool:
         """Whether `day` is open. Raises BeyondCalendar if that is not known."""
         if self.covers_until and day > self.covers_until:
-            raise BeyondCalendar(self._unknown(f"ends on {self.covers_until}", day))
+            raise BeyondCalendar(self._unknown(say("ends on {covers_until}", covers_until=self.covers_until), day))
         if self.covers_from and day < self.covers_from:
-            raise BeforeCalendar(self._unknown(f"begins on {self.covers_from}", day))
+            raise BeforeCalendar(self._unknown(say("begins on {covers_from}", covers_from=self.covers_from), day))
         return day in self.included_dates or (day.weekday() in self.open_weekdays and day not in self.excluded_dates)
 
     @cached_property
@@ -41,7 +42,13 @@ class Calendar:
         return max(self.included_dates, default=None)
 
     def _unknown(self, bound: str, day: date) -> str:
-        return f"calendar {self.name} {bound}, so it is not known whether {day} is open. Load the dates for {day.year}"
+        return say(
+            "calendar {name} {bound}, so it is not known whether {day} is open. Load the dates for {year}",
+            name=self.name,
+            bound=bound,
+            day=day,
+            year=day.year,
+        )
 
 
 EVERY_DAY = Calendar("every day")
@@ -57,7 +64,12 @@ def calendar_from(name: str, definition: CalendarDefinition) -> Calendar:
     first = definition.covers_from or (date(min(listed).year, 1, 1) if listed else None)
     last = definition.covers_until or (date(max(listed).year, 12, 31) if listed else None)
     if first and last and last < first:
-        raise BadInput(f"covers_until: {last} is before the first date that the calendar covers, {first}")
+        raise BadInput(
+            at_field(
+                "covers_until",
+                say("{last} is before the first date that the calendar covers, {first}", last=last, first=first),
+            )
+        )
     return Calendar(
         name,
         EVERY_DAY.open_weekdays - weekday_numbers(definition.excluded_weekdays),

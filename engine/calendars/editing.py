@@ -7,6 +7,7 @@ from batonflow.engine.calendars.calendar import Calendar
 from batonflow.schemas.calendar_requests import Listed
 from batonflow.schemas.calendars import FIRST_YEAR, LAST_YEAR, MAX_CALENDAR_DATES, WEEKDAYS, CalendarDefinition, Weekday
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import at_field, say
 
 _WEEKEND = WEEKDAYS[5:]
 _WEEKEND_DAYS_IN_A_YEAR = 104
@@ -43,7 +44,12 @@ def definition_of(calendar: Calendar) -> CalendarDefinition:
 def parse_weekdays(text: str) -> tuple[Weekday, ...]:
     names = set(text.upper().replace(",", " ").split()) - {"NONE"}
     if unknown := names.difference(WEEKDAYS):
-        raise BadInput(f"excluded_weekdays: {min(unknown)[:20]!r} is not a weekday. Write SAT,SUN or none")
+        raise BadInput(
+            at_field(
+                "excluded_weekdays",
+                say("{unknown} is not a weekday. Write SAT,SUN or none", unknown=repr(min(unknown)[:20])),
+            )
+        )
     return tuple(name for name in WEEKDAYS if name in names)
 
 
@@ -58,17 +64,34 @@ def with_dates(
     # Data vendors list every date, with a column that says whether it is open, which was not understood.
     if _is_every_day(dates := listing.dates(listed)):
         raise BadInput(
-            f"the file lists every day from {dates[0]} to {dates[-1]}, and all would be {listed}."
-            f" Keep only the rows of {listed} days, or say with --statuses what its words mean"
+            say(
+                "the file lists every day from {dates} to {dates2}, and all would be {listed}. Keep only the "
+                "rows of {listed} days, or say with --statuses what its words mean",
+                dates=dates[0],
+                dates2=dates[-1],
+                listed=listed,
+            )
         )
     old = CalendarDefinition(excluded_weekdays=_unlisted_days_off(dates, listed))
     old = definition_of(calendar) if calendar else old
     closed = set(old.excluded_dates).difference(listing.days).union(listing.dates("closed"))
     opened = set(old.included_dates).difference(listing.days).union(listing.dates("open"))
     if max(len(closed), len(opened)) > MAX_CALENDAR_DATES:
-        raise BadInput(f"a calendar may list at most {MAX_CALENDAR_DATES:,} {listed} dates")
+        raise BadInput(
+            say(
+                "a calendar may list at most {most} {listed} dates", most=format(MAX_CALENDAR_DATES, ","), listed=listed
+            )
+        )
     if covers_until and old.covers_until and covers_until < old.covers_until < _LATEST:
-        raise BadInput(f"covers_until: the calendar already covers the dates until {old.covers_until}. Leave it out")
+        raise BadInput(
+            at_field(
+                "covers_until",
+                say(
+                    "the calendar already covers the dates until {covers_until}. Leave it out",
+                    covers_until=old.covers_until,
+                ),
+            )
+        )
     first, last = listing.span()
     if calendar:  # with no bounds written out, one that had none would shrink to the years that it now lists
         first = _extended_back(calendar.covers_from or _EARLIEST, listing)
@@ -99,8 +122,12 @@ def _extended_back(covered: date, listing: Listing) -> date:
     first, _ = listing.span()
     if skipped := set(range(first.year, covered.year)) - {day.year for day in listing.days}:
         raise BadInput(
-            f"the calendar begins on {covered}, and the file has no date in {max(skipped)}."
-            " Import that year first, or change covers_from if it has no such days"
+            say(
+                "the calendar begins on {covered}, and the file has no date in {skipped}. Import that year "
+                "first, or change covers_from if it has no such days",
+                covered=covered,
+                skipped=max(skipped),
+            )
         )
     return min(covered, first)
 
@@ -109,7 +136,11 @@ def _extended(covered: date, listing: Listing) -> date:
     _, last = listing.span()
     if skipped := set(range(covered.year + 1, last.year)) - {day.year for day in listing.days}:
         raise BadInput(
-            f"the calendar ends on {covered}, and the file has no date in {min(skipped)}."
-            " Import that year first, or give covers_until if it has no such days"
+            say(
+                "the calendar ends on {covered}, and the file has no date in {skipped}. Import that year "
+                "first, or give covers_until if it has no such days",
+                covered=covered,
+                skipped=min(skipped),
+            )
         )
     return max(covered, last)

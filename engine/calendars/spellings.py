@@ -7,6 +7,7 @@ from datetime import date
 
 from batonflow.schemas.calendars import FIRST_YEAR, LAST_YEAR
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 
 MONTH_NAMES = (
     *("January", "February", "March", "April", "May", "June"),
@@ -59,7 +60,12 @@ def order_of(date_format: str) -> str:
     """`dmy`, `mdy` or `ymd`, from a format such as dd/MM/yyyy or %d/%m/%Y."""
     order = "".join(dict.fromkeys(re.findall("[dmy]", date_format.lower().replace("%b", "m"))))
     if order not in _IN_ORDER:
-        raise BadInput(f"{date_format[:60]!r} is not a date format. Write dd/MM/yyyy, MM/dd/yyyy or yyyy/MM/dd")
+        raise BadInput(
+            say(
+                "{date_format} is not a date format. Write dd/MM/yyyy, MM/dd/yyyy or yyyy/MM/dd",
+                date_format=repr(date_format[:60]),
+            )
+        )
     return order
 
 
@@ -71,7 +77,9 @@ def split_date(text: str, order: str | None = None) -> tuple[date, str] | None:
     for spelling in _SPELLINGS:
         if match := spelling.match(text):
             if order and "either_order" in spelling.groupindex:
-                raise BadInput(f"{match[0]!r} is not a date in the order that the date format gives")
+                raise BadInput(
+                    say("{match} is not a date in the order that the date format gives", match=repr(match[0]))
+                )
             return _date_of(match), text[match.end() :]
     return None
 
@@ -88,24 +96,42 @@ def parse_date(text: str, order: str | None = None) -> date:
 
 
 def not_a_date(text: str) -> BadInput:
-    return BadInput(f"{text[:60]!r} is not a date. Write it as year-month-day, such as 2027-01-04")
+    return BadInput(say("{text} is not a date. Write it as year-month-day, such as 2027-01-04", text=repr(text[:60])))
 
 
 def _date_of(match: re.Match[str], century: int = 0) -> date:
     if len(match["year"]) == 2 and not century:
-        raise AmbiguousDate(f"{match[0]!r} is ambiguous: any two digits could be the year. Write it as year-month-day")
+        raise AmbiguousDate(
+            say(
+                "{match} is ambiguous: any two digits could be the year. Write it as year-month-day",
+                match=repr(match[0]),
+            )
+        )
     year, day = int(match["year"]) + (century if len(match["year"]) == 2 else 0), int(match["day"])
     month = _MONTHS.get(match["month"].lower()) or int(match["month"])
     if "either_order" in match.re.groupindex:
         if day != month and 1 <= day <= 12 and 1 <= month <= 12:
             raise AmbiguousDate(
-                f"{match[0]!r} is ambiguous: it could be {year}-{month:02}-{day:02} or {year}-{day:02}-{month:02}."
-                " Write it as year-month-day"
+                say(
+                    "{match} is ambiguous: it could be {year}-{month}-{day} or {year}-{day}-{month}. Write it as "
+                    "year-month-day",
+                    match=repr(match[0]),
+                    year=year,
+                    month=format(month, "02"),
+                    day=format(day, "02"),
+                )
             )
         month, day = sorted((month, day))
     if not FIRST_YEAR <= year <= LAST_YEAR:
-        raise BadInput(f"{match[0]!r} is not a date in the years {FIRST_YEAR} to {LAST_YEAR}")
+        raise BadInput(
+            say(
+                "{match} is not a date in the years {first_year} to {last_year}",
+                match=repr(match[0]),
+                first_year=FIRST_YEAR,
+                last_year=LAST_YEAR,
+            )
+        )
     try:
         return date(year, month, day)
     except ValueError:
-        raise BadInput(f"{match[0]!r} is not a date that exists") from None
+        raise BadInput(say("{match} is not a date that exists", match=repr(match[0]))) from None

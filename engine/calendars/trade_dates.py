@@ -7,6 +7,7 @@ from datetime import date
 from batonflow.engine.calendars.calendar import EVERY_DAY, Calendar, nth_open_day
 from batonflow.engine.calendars.periods import add_units, period_holding
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 
 _UNITS = {"T": "day", "W": "week", "M": "month", "S": "quarter", "H": "half_year", "Y": "year"}
 _GRAMMAR = re.compile(r"([TWMSHY])([+-][0-9]{0,4})?(?: +([+-][0-9]{0,4}))?")
@@ -26,7 +27,13 @@ def trade_date(expression: str, business_date: date, calendar: Calendar | None) 
         else:
             day = _day_of_period(add_units(business_date, periods, unit), unit, order, calendar or EVERY_DAY)
     except (ValueError, OverflowError):
-        raise BadInput(f"the trade date {expression!r} of {business_date} is outside the years 1 to 9999") from None
+        raise BadInput(
+            say(
+                "the trade date {expression} of {business_date} is outside the years 1 to 9999",
+                expression=repr(expression),
+                business_date=business_date,
+            )
+        ) from None
     return day.year * 10_000 + day.month * 100 + day.day if day else None
 
 
@@ -34,8 +41,11 @@ def _parse(expression: str) -> tuple[str, int, int]:
     match = _GRAMMAR.fullmatch(expression.strip().upper())
     if not match:
         raise BadInput(
-            f"{expression[:40]!r} is not a trade date. Write T, W, M, S, H or Y, then an optional offset, then"
-            " optionally a space and a signed day order: T-1, M+1 or 'M -1'"
+            say(
+                "{expression} is not a trade date. Write T, W, M, S, H or Y, then an optional offset, then "
+                "optionally a space and a signed day order: T-1, M+1 or 'M -1'",
+                expression=repr(expression[:40]),
+            )
         )
     periods, order = (int(number) if len(number) > 1 else 0 for number in match.groups("")[1:])
     return _UNITS[match[1]], periods, order

@@ -6,6 +6,7 @@ from decimal import Decimal
 from typing import Any
 
 from batonflow.schemas.limits import MAX_VARIABLES_BYTES
+from batonflow.schemas.sentences import say
 
 MAX_TEXT_LENGTH = MAX_VARIABLES_BYTES
 _LONGEST_QUOTED_VALUE = 60
@@ -21,16 +22,24 @@ def describe(value: Any) -> str:
     if value is None:
         return "null"
     if isinstance(value, bool):
-        return f"the boolean {str(value).lower()}"
+        return say("the boolean {value}", value=str(value).lower())
     if isinstance(value, str):
-        return f"the text '{value}'" if len(value) <= _LONGEST_QUOTED_VALUE else f"a text of {len(value)} characters"
+        return (
+            say("the text '{value}'", value=value)
+            if len(value) <= _LONGEST_QUOTED_VALUE
+            else say("a text of {count} characters", count=len(value))
+        )
     if isinstance(value, int | float | Decimal):
         number = Decimal(repr(value) if isinstance(value, float) else value)
         is_short = max(len(str(number)), abs(number.adjusted())) <= _LONGEST_QUOTED_VALUE
-        return f"the number {number:f}" if is_short else "a very long number"
+        return say("the number {number}", number=format(number, "f")) if is_short else say("a very long number")
     if isinstance(value, Mapping):
-        return "a map"
-    return "a list" if isinstance(value, list | tuple | range) else getattr(value, "description", "an unusable value")
+        return say("a map")
+    return (
+        say("a list")
+        if isinstance(value, list | tuple | range)
+        else getattr(value, "description", say("an unusable value"))
+    )
 
 
 def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
@@ -42,7 +51,7 @@ def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | Non
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A hint to append to a message, or nothing if no known name is near."""
-    return f" (did you mean '{meant}'?)" if (meant := nearest(name, known)) else ""
+    return say(" (did you mean '{meant}'?)", meant=meant) if (meant := nearest(name, known)) else ""
 
 
 def excerpt(source: str) -> str:
@@ -51,10 +60,18 @@ def excerpt(source: str) -> str:
 
 def check_length(length: int) -> None:
     if length > MAX_TEXT_LENGTH:
-        raise Fault(f"the text would be longer than {MAX_TEXT_LENGTH:,} characters")
+        raise Fault(say("the text would be longer than {most} characters", most=format(MAX_TEXT_LENGTH, ",")))
 
 
 def check_arguments(name: str, given: int, least: int, most: int) -> None:
     if not least <= given <= most:
-        wanted = str(least) if least == most else f"{least} to {most}"
-        raise Fault(f"{name} takes {wanted} argument{'' if wanted == '1' else 's'}, not {given}")
+        wanted = str(least) if least == most else say("{least} to {most}", least=least, most=most)
+        raise Fault(
+            say(
+                "{name} takes {wanted} argument{value}, not {given}",
+                name=name,
+                wanted=wanted,
+                value="" if wanted == "1" else "s",
+                given=given,
+            )
+        )

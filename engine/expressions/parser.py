@@ -7,6 +7,7 @@ from batonflow.engine.expressions.coercion import strict_integer
 from batonflow.engine.expressions.faults import Fault
 from batonflow.engine.expressions.numbers import as_fraction, parse_decimal
 from batonflow.engine.expressions.tokens import TokenReader
+from batonflow.schemas.sentences import say
 
 MAX_DEPTH = 100
 
@@ -39,10 +40,10 @@ _CONSTANTS = {"true": True, "false": False, "null": None}
 _LEVELS = (("||",), ("&&",), ("==", "!="), ("<", "<=", ">", ">="), ("+", "-"), ("*", "/", "%"))
 _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol in symbols}
 _STRAY = {
-    "": "the closing } is missing",
-    "=": "= is not an operator: compare with ==",
-    "&": "& is not an operator: write && or 'and'",
-    "|": "| is not an operator: write || or 'or'",
+    "": say("the closing } is missing"),
+    "=": say("= is not an operator: compare with =="),
+    "&": say("& is not an operator: write && or 'and'"),
+    "|": say("| is not an operator: write || or 'or'"),
 }
 
 _LOOK_UPS = ("getVariable", "hasVariable")
@@ -69,7 +70,7 @@ def parse_expression(source: str, start: int) -> tuple[Tree, int]:
 
 def _check_depth(depth: int) -> None:
     if depth > MAX_DEPTH:
-        raise Fault(f"it is nested or chained more than {MAX_DEPTH} levels deep")
+        raise Fault(say("it is nested or chained more than {most} levels deep", most=MAX_DEPTH))
 
 
 def _branch(form: Form, value: Any, *children: Tree) -> Tree:
@@ -84,13 +85,13 @@ def _method(name: str, owner: Tree, arguments: list[Tree]) -> Tree:
     match arguments:
         case [Tree("constant", str(variable))]:  # a computed name would let a run's values pick a secret
             return _branch("look-up", name, Tree("name", variable))
-    raise Fault(f"execution.{name}() takes one name, written in quotes")
+    raise Fault(say("execution.{name}() takes one name, written in quotes", name=name))
 
 
 def _unquote(quoted: str) -> str:
     def unescape(match: re.Match[str]) -> str:
         if match[1] not in ("\\", quoted[0]):
-            raise Fault(f"{match[0]} is not an escape: write a backslash as \\\\")
+            raise Fault(say("{match} is not an escape: write a backslash as \\\\", match=match[0]))
         return match[1]
 
     return re.sub(r"(?s)\\(.)", unescape, quoted[1:-1])
@@ -111,7 +112,9 @@ class _Parser(TokenReader):
     def unexpected(self, wanted: str) -> Fault:
         fault = super().unexpected(wanted)
         miscased = self.kind == "name" and self.text.lower() in _SYMBOL_OF_WORD
-        return Fault(f"{fault} (did you mean '{self.text.lower()}'?)") if miscased else fault
+        return (
+            Fault(say("{fault} (did you mean '{text}'?)", fault=fault, text=self.text.lower())) if miscased else fault
+        )
 
     def expression(self) -> Tree:
         self.nesting += 1
@@ -151,7 +154,9 @@ class _Parser(TokenReader):
         while True:
             if self.accept("."):
                 if self.kind != "name":
-                    raise self.unexpected(f"a name, or ['{self.text}']," if self.text.isalpha() else "a name")
+                    raise self.unexpected(
+                        say("a name, or ['{text}'],", text=self.text) if self.text.isalpha() else say("a name")
+                    )
                 key = Tree("constant", self.advance())
             elif self.accept("["):
                 key = self.enclosed("]", self.expression)
@@ -181,4 +186,4 @@ class _Parser(TokenReader):
             case "(":
                 self.advance()
                 return self.enclosed(")", self.expression)
-        raise self.unexpected("a value")
+        raise self.unexpected(say("a value"))

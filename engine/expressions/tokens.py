@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import ClassVar, TypeVar
 
 from batonflow.engine.expressions.faults import Fault, excerpt
+from batonflow.schemas.sentences import say
 
 MAX_TOKENS = 10_000
 
@@ -41,11 +42,11 @@ class TokenReader(ABC):
         self.start, self.end = match.span(match.lastgroup)
         self.tokens += 1
         if self.tokens > MAX_TOKENS:
-            raise Fault(f"the expression has more than {MAX_TOKENS:,} words and symbols")
+            raise Fault(say("the expression has more than {most} words and symbols", most=format(MAX_TOKENS, ",")))
         if self.kind == "stray":
             if self.text in ("'", '"'):
-                raise Fault("a quote is not closed")
-            raise Fault(self.cause_of_stray() or f"the character {self.text!r} is not allowed here")
+                raise Fault(say("a quote is not closed"))
+            raise Fault(self.cause_of_stray() or say("the character {text} is not allowed here", text=repr(self.text)))
         self.classify()
         return passed
 
@@ -57,14 +58,14 @@ class TokenReader(ABC):
 
     def require(self, kind: str) -> None:
         if self.kind != kind:
-            raise self.unexpected({"end": "the end of the tag", "name": "a name"}.get(kind, f"'{kind}'"))
+            raise self.unexpected({"end": say("the end of the tag"), "name": say("a name")}.get(kind, f"'{kind}'"))
 
     def expect(self, kind: str) -> str:
         self.require(kind)
         return self.advance()
 
     def unexpected(self, wanted: str) -> Fault:
-        return Fault(f"expected {wanted} but found '{excerpt(self.text)}'")
+        return Fault(say("expected {wanted} but found '{text}'", wanted=say(wanted), text=excerpt(self.text)))
 
     def enclosed(self, closing: str, read: Callable[[], T]) -> T:
         item = read()

@@ -11,6 +11,7 @@ from batonflow.engine.expressions.coercion import Raw, join_texts, to_text
 from batonflow.engine.expressions.faults import Fault, describe
 from batonflow.engine.inputs.conversion import Parts
 from batonflow.engine.plan import Evaluate, Scope
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import as_text
 
 Escape = Callable[[str], str]
@@ -62,7 +63,12 @@ def _pieces(parts: Parts, escapes: Iterator[Escape], scope: Scope) -> Iterator[s
             continue
         value, escape = part(scope), next(escapes)
         if isinstance(value, list | dict):
-            raise Fault(f"{describe(value)} cannot be part of the body's text. Use join(), or name one of its values")
+            raise Fault(
+                say(
+                    "{value} cannot be part of the body's text. Use join(), or name one of its values",
+                    value=describe(value),
+                )
+            )
         yield value if isinstance(value, Raw) else escape(to_text(value))
 
 
@@ -90,7 +96,12 @@ def _markup_escapes(skeleton: str, *, html: bool) -> Iterator[Escape]:
 
 def _checked(text: str) -> str:
     if character := _NOT_IN_XML.search(text):
-        raise Fault(f"a value holds the character U+{ord(character[0]):04X}, which XML cannot carry")
+        raise Fault(
+            say(
+                "a value holds the character U+{character}, which XML cannot carry",
+                character=format(ord(character[0]), "04X"),
+            )
+        )
     return text
 
 
@@ -115,8 +126,11 @@ def _in_cdata(text: str) -> str:
 def _as_word(text: str) -> str:
     if not _WORD.fullmatch(text):
         raise Fault(
-            f"{describe(text)} cannot be escaped inside a tag, script or style. Put an attribute's value in quotes, "
-            "or write ${raw(...)} for a value that is markup"
+            say(
+                "{text} cannot be escaped inside a tag, script or style. Put an attribute's value in quotes, "
+                "or write ${raw(...)} for a value that is markup",
+                text=describe(text),
+            )
         )
     return text
 
@@ -126,7 +140,7 @@ def _form_escape(charset: str) -> Escape:
         try:
             return quote_plus(text, encoding=charset, errors="strict")
         except (LookupError, ValueError):
-            raise Fault(f"a value cannot be written in the charset {charset}") from None
+            raise Fault(say("a value cannot be written in the charset {charset}", charset=charset)) from None
 
     return escape
 
@@ -152,7 +166,9 @@ def _as_csv_field(text: str) -> str:
 def _in_csv_line(text: str) -> str:
     if _CSV_SPECIAL.search(text):
         raise Fault(
-            f"{describe(text)} would be several fields. Put the field in quotes, "
-            "or write ${raw(...)} for a value that is CSV"
+            say(
+                "{text} would be several fields. Put the field in quotes, or write ${raw(...)} for a value that is CSV",
+                text=describe(text),
+            )
         )
     return text

@@ -22,6 +22,7 @@ from batonflow.engine.inputs.urls import compile_url
 from batonflow.engine.plan import Evaluate, Scope
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.nodes.base import NodeInputs
+from batonflow.schemas.sentences import say
 
 _FAILURES = (BadInput, *FAILURES)
 _PASSED_ON = ("literal", "template", "sql")
@@ -63,7 +64,7 @@ def compile_inputs(inputs_type: type[NodeInputs], written: Mapping[str, str]) ->
     given = {name: text for name, text in written.items() if text.strip()}
     missing = [name for name, field in fields.items() if field.required and name not in given]
     problems = [_unknown(name, inputs_type) for name in written if name not in fields]
-    problems += [Problem(f"the input '{name}' is required", element=name) for name in missing]
+    problems += [Problem(say("the input '{name}' is required", name=name), element=name) for name in missing]
     constants: dict[str, Any] = {}
     computed: list[tuple[str, str, Evaluate, Convert]] = []
     for name, text in given.items():
@@ -234,12 +235,20 @@ def _construct(inputs_type: type[NodeInputs], values: dict[str, Any]) -> NodeInp
 
 def _unknown(name: str, inputs_type: type[NodeInputs]) -> Problem:
     known = _fields(inputs_type)
-    hint = suggestion(name, known) or f" (it takes {', '.join(known) or 'none'})"
-    return Problem(f"the {inputs_type.node_type} node has no input '{excerpt(name)}'{hint}", element=name)
+    hint = suggestion(name, known) or say(" (it takes {known})", known=", ".join(known) or "none")
+    return Problem(
+        say(
+            "the {node_type} node has no input '{name}'{hint}",
+            node_type=inputs_type.node_type,
+            name=excerpt(name),
+            hint=hint,
+        ),
+        element=name,
+    )
 
 
 def _naming(name: str, error: Exception) -> Problem:
-    return Problem(f"input '{name}': {cause_of(error)}", element=name)
+    return Problem(say("input '{name}': {error}", name=name, error=cause_of(error)), element=name)
 
 
 def _refusal(problems: list[Problem]) -> BadInput:

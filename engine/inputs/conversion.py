@@ -10,6 +10,8 @@ from batonflow.engine.expressions.coercion import join_texts, strict_decimal, st
 from batonflow.engine.expressions.faults import Fault, describe
 from batonflow.engine.plan import Evaluate, Scope
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
+from batonflow.schemas.sentences.validation import say_invalid
 from batonflow.schemas.values import as_text, decode_json, normalise
 
 Parts = list[str | Evaluate]  # the author's texts, and the expressions among them
@@ -55,13 +57,13 @@ def converter(annotation: Any, *, required: bool) -> Convert:
 
     def convert(value: Any) -> Any:
         if required and (value is None or value == ""):
-            raise Fault("it is required, but came out empty")
+            raise Fault(say("it is required, but came out empty"))
         if free_text and type(value) is str:
             return value
         try:
             return msgspec.convert(coerce(value), annotation, strict=False)
         except msgspec.ValidationError as error:
-            raise Fault(f"{describe(value)} does not fit: {error}") from None
+            raise Fault(say("{value} does not fit: {error}", value=describe(value), error=say_invalid(error))) from None
 
     return convert
 
@@ -98,12 +100,14 @@ def _coercer_of_one(option: inspect.Type) -> Convert:
             return strict_decimal
         case inspect.ListType(item_type=item_type):
             item = _coercer(item_type)
-            return lambda value: list(map(item, _container(value, list, "a list, such as [1, 2]")))
+            return lambda value: list(map(item, _container(value, list, say("a list, such as [1, 2]"))))
         case inspect.DictType(value_type=value_type):
             entry = _coercer(value_type)
             return lambda value: {
                 key: entry(held)
-                for key, held in _container({} if value is None else value, dict, 'a map, such as {"a": 1}').items()
+                for key, held in _container(
+                    {} if value is None else value, dict, say('a map, such as {"a": 1}')
+                ).items()
             }
     return plain
 
@@ -113,14 +117,16 @@ def _choose(value: Any, choices: Mapping[str, Any]) -> Any:
     for name, choice in choices.items():
         if name.lower() == wanted:
             return choice
-    raise Fault(f"{describe(value)} is not one of {', '.join(choices)}")
+    raise Fault(say("{value} is not one of {choices}", value=describe(value), choices=", ".join(choices)))
 
 
 def _container(value: Any, kind: type, wanted: str) -> Any:
     try:
         read = normalise(decode_json(value)) if isinstance(value, str) else value
     except BadInput as error:
-        raise Fault(f"{describe(value)} is not {wanted}: {error}") from None
+        raise Fault(
+            say("{value} is not {wanted}: {error}", value=describe(value), wanted=wanted, error=error)
+        ) from None
     if not isinstance(read, kind):
-        raise Fault(f"{describe(value)} is not {wanted}")
+        raise Fault(say("{value} is not {wanted}", value=describe(value), wanted=wanted))
     return read

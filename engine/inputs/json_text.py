@@ -9,6 +9,7 @@ from batonflow.engine.expressions.faults import Fault, describe
 from batonflow.engine.inputs.conversion import Parts, filled, plain
 from batonflow.engine.plan import Evaluate, Scope
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json, normalise
 
 _ESCAPE_OR_QUOTE = re.compile(r'\\.|"', re.DOTALL)
@@ -31,7 +32,11 @@ def compile_json(text: str) -> Evaluate:
     except BadInput as error:
         cause = _BYTE_POSITION.sub("", str(error)) if template.expressions else error
         raise Fault(
-            f"{cause}. Text that starts with {text[0]} is JSON, where each ${{...}} is a value or lies inside a string"
+            say(
+                "{cause}. Text that starts with {text} is JSON, where each ${...} is a value or lies inside a string",
+                cause=cause,
+                text=text[0],
+            )
         ) from None
     return template.build(document)
 
@@ -75,7 +80,7 @@ class _Template:
             built = {}
             for key_of, value_of in entries:
                 if (key := key_of(scope)) in built:
-                    raise Fault(f"{describe(key)} would be a key twice in one JSON object")
+                    raise Fault(say("{key} would be a key twice in one JSON object", key=describe(key)))
                 built[key] = value_of(scope)
             return built
 

@@ -12,6 +12,7 @@ from batonflow.engine.expressions.faults import Fault, describe
 from batonflow.engine.inputs.conversion import Parts, plain_text
 from batonflow.engine.inputs.shorthands import split_written
 from batonflow.engine.plan import Evaluate, Scope
+from batonflow.schemas.sentences import say
 
 _ABSOLUTE = re.compile(r"[\\/]|[A-Za-z]:")
 _ABSOLUTE_VALUE = re.compile(r"/|[A-Za-z]:/")
@@ -55,7 +56,7 @@ def _listed(text: str) -> list[str]:
         paths: list[str] = json.loads(text, strict=False)
         if all(isinstance(path, str) for path in paths):
             return paths
-    raise Fault('write a list of paths as ["a.csv", "${day}.csv"], or put one on each line')
+    raise Fault(say('write a list of paths as ["a.csv", "${day}.csv"], or put one on each line'))
 
 
 def _items(value: Any) -> Iterable[Any]:
@@ -82,10 +83,10 @@ def _fill(parts: Parts, scope: Scope, patterns: bool) -> str:
 
 def _text(value: Any) -> str:
     if value is None or isinstance(value, list | dict):
-        raise Fault(f"{describe(value)} cannot be part of a path")
+        raise Fault(say("{value} cannot be part of a path", value=describe(value)))
     text = plain_text(value)
     if _CONTROL.search(text):
-        raise Fault("a value in a path cannot hold a line break or NUL")
+        raise Fault(say("a value in a path cannot hold a line break or NUL"))
     return text
 
 
@@ -93,21 +94,23 @@ def _join(pieces: list[tuple[str, bool]], patterns: bool) -> str:
     """Join the author's texts and the values, which are marked True."""
     path = join_texts(text for text, _ in pieces)
     if not path.strip():
-        raise Fault("the path came out empty")
+        raise Fault(say("the path came out empty"))
     if _ABSOLUTE.match(path) and not _ABSOLUTE.match(pieces[0][0]):
-        raise Fault(f"the path starts with {describe(pieces[0][0])}, and what follows would make it absolute")
+        raise Fault(
+            say("the path starts with {pieces}, and what follows would make it absolute", pieces=describe(pieces[0][0]))
+        )
     end = 0
     for index, (text, is_value) in enumerate(pieces):
         start, end = end, end + len(text)
         if not is_value:
             continue
         if index and ("\\" in text or _ABSOLUTE_VALUE.match(text)):
-            raise Fault(f"{describe(text)} is absolute or has a backslash, so it could leave its folder")
+            raise Fault(say("{text} is absolute or has a backslash, so it could leave its folder", text=describe(text)))
         # A '..' of the author's own climbs further than was meant if the value before it names no folder.
         names_no_folder = not text.strip("./ ")
         for parent in _PARENT.finditer(path, max(path.rfind("/", 0, start), 0)):
             if parent.end() >= start and (parent.start() <= end or names_no_folder):
-                raise Fault(f"{describe(text)} would lead out of its folder through '..'")
+                raise Fault(say("{text} would lead out of its folder through '..'", text=describe(text)))
         if (index and _NO_NAME.fullmatch(text)) or not text.strip():
             _check_segment(text, _SEPARATOR.split(path[:start])[-1] + _SEPARATOR.split(path[end:])[0], patterns)
     if not patterns:
@@ -119,6 +122,8 @@ def _join(pieces: list[tuple[str, bool]], patterns: bool) -> str:
 def _check_segment(value: str, rest: str, patterns: bool) -> None:
     """`value` names nothing, and `rest` is what else its segment holds."""
     if _NO_NAME.fullmatch(rest):
-        raise Fault(f"{describe(value)} leaves a segment of the path empty, so it would name the folder above")
+        raise Fault(
+            say("{value} leaves a segment of the path empty, so it would name the folder above", value=describe(value))
+        )
     if patterns and not value.strip() and _WILDCARD.search(rest):
-        raise Fault(f"an empty value leaves the pattern '{rest}', which would match other files too")
+        raise Fault(say("an empty value leaves the pattern '{rest}', which would match other files too", rest=rest))

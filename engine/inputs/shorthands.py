@@ -9,6 +9,7 @@ from batonflow.engine.expressions import split_text
 from batonflow.engine.expressions.faults import Fault
 from batonflow.engine.inputs.conversion import Parts, filled
 from batonflow.engine.plan import Evaluate, Scope
+from batonflow.schemas.sentences import say
 
 Split = Callable[[str], Iterable[str]]
 _HOLE = "\0"  # stands for an expression; XML cannot hold it
@@ -23,7 +24,7 @@ def split_written(parts: Parts, split: Split) -> list[Parts]:
         piece: Parts = [first]
         for after in rest:
             if (expression := next(expressions, None)) is None:
-                raise Fault("it cannot hold a NUL")
+                raise Fault(say("it cannot hold a NUL"))
             piece += [expression, after]
         pieces.append([part for part in piece if part])
     return pieces
@@ -45,7 +46,7 @@ def compile_shorthand(form: str, text: str) -> Evaluate | None:
 
 
 def _refuse_escapes(scope: Scope) -> NoReturn:
-    raise Fault("it has %-escapes that are not UTF-8. Put them in the URL, which is sent as it is written")
+    raise Fault(say("it has %-escapes that are not UTF-8. Put them in the URL, which is sent as it is written"))
 
 
 def _words(text: str) -> list[str]:
@@ -54,20 +55,26 @@ def _words(text: str) -> list[str]:
     try:
         return list(words)
     except ValueError:
-        raise Fault("a quote is not closed") from None
+        raise Fault(say("a quote is not closed")) from None
 
 
 def _names_and_values(entries: Iterable[str], separator: str) -> Iterable[str]:
     for entry in filter(str.strip, entries):
         name, found, value = entry.partition(separator)
         if not found:
-            raise Fault(f"{entry.strip().replace(_HOLE, '${...}')!r} is not written as name{separator}value")
+            raise Fault(
+                say(
+                    "{hole} is not written as name{separator}value",
+                    hole=repr(entry.strip().replace(_HOLE, "${...}")),
+                    separator=separator,
+                )
+            )
         yield from (name.strip(), value.strip())
 
 
 def _query_fields(text: str) -> Iterable[str]:
     if "%00" in text:
-        raise Fault("it cannot hold a NUL")
+        raise Fault(say("it cannot hold a NUL"))
     texts = _names_and_values(text.removeprefix("?").replace("\n", "&").split("&"), "=")
     return (unquote_plus(each, errors="strict") for each in texts)
 

@@ -8,6 +8,7 @@ from batonflow.engine.expressions import split_text
 from batonflow.engine.expressions.faults import Fault, check_length, describe
 from batonflow.engine.inputs.conversion import plain_text
 from batonflow.engine.plan import Evaluate, Scope
+from batonflow.schemas.sentences import say
 
 _WHOLE_BASE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://|/")
 _IN_AUTHORITY = re.compile(r"(?:[A-Za-z][A-Za-z0-9+.-]*:)?//[^/]*")
@@ -46,7 +47,12 @@ def compile_url(text: str) -> Evaluate:
         segments = _segments(url) if in_path else []
         for number in in_path:
             if not segments[number] or unquote(segments[number]) in _DOTS:
-                raise Fault(f"a value makes the path segment '{segments[number]}', which would call another address")
+                raise Fault(
+                    say(
+                        "a value makes the path segment '{segments}', which would call another address",
+                        segments=segments[number],
+                    )
+                )
         return url
 
     return evaluate
@@ -54,7 +60,7 @@ def compile_url(text: str) -> Evaluate:
 
 def _text(value: Any) -> str:
     if value is None or isinstance(value, list | dict):
-        raise Fault(f"{describe(value)} cannot be part of a URL's host or path")
+        raise Fault(say("{value} cannot be part of a URL's host or path", value=describe(value)))
     return plain_text(value)
 
 
@@ -70,15 +76,15 @@ def _base(text: str, *, lone: bool) -> str:
     # The messages leave the value out, since a webhook's address is a secret.
     text = text.strip()
     if not text:
-        raise Fault("the start of the URL came out empty")
+        raise Fault(say("the start of the URL came out empty"))
     if _CONTROL.search(text):
-        raise Fault("the start of the URL has a backslash or a control character in it")
+        raise Fault(say("the start of the URL has a backslash or a control character in it"))
     if any(unquote(segment) in _DOTS for segment in _segments(text)):
-        raise Fault("the start of the URL has '.' or '..' as a path segment")
+        raise Fault(say("the start of the URL has '.' or '..' as a path segment"))
     return text if lone or _WHOLE_BASE.match(text) else quote(text, safe="/:", errors="replace")
 
 
 def _host_part(text: str, *, may_add_domain: bool) -> str:
     if not _HOST_PART.fullmatch(text) or ("." in text and not may_add_domain):
-        raise Fault(f"{describe(text)} cannot be part of the URL's host or port. Put a / before a path")
+        raise Fault(say("{text} cannot be part of the URL's host or port. Put a / before a path", text=describe(text)))
     return text

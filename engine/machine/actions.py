@@ -20,6 +20,7 @@ from batonflow.schemas.errors import BadInput, CheckFirst, Conflict, NotFound
 from batonflow.schemas.events import Acted, HoldChanged, Retried, SignalHeld, State, StateChanged, StopWithdrawn
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.runs import FINAL, Failure
+from batonflow.schemas.sentences import joined, say
 
 Planned = Callable[[], None]
 """Makes the change that an action asks for, once nothing is left that could refuse it."""
@@ -33,17 +34,32 @@ def on_act(step: Step, act: Act) -> None:
     is_about_hold = act.action in ("hold", "release") and (act.for_date or act.node in run.holds)
     if act.node is not None and act.node not in run.plan.nodes and not is_about_hold and act.action != "waive":
         nearest = difflib.get_close_matches(act.node, run.plan.nodes, 1)
-        raise NotFound(f"the flow has no node {act.node}" + (f". Did you mean {nearest[0]}?" if nearest else ""))
+        raise NotFound(
+            joined(
+                "",
+                [
+                    say("the flow has no node {node}", node=act.node),
+                    say(". Did you mean {nearest}?", nearest=nearest[0]) if nearest else "",
+                ],
+            )
+        )
     decides_doubt = act.action in ("complete", "skip") and _visits(run, act, "unknown")
     if run.status in FINAL or (run.ending and act.action != "terminate" and not decides_doubt):
-        raise Conflict(f"the run is {'stopping' if run.status == 'running' else run.status} and can no longer change")
+        raise Conflict(
+            say(
+                "the run is {value} and can no longer change",
+                value=say("stopping" if run.status == "running" else run.status),
+            )
+        )
     if run.reservations and act.user and act.action in _REVIVING:
         raise CheckFirst("a rerun may have taken over")
     if act.action == "resume" and not act.user:
         _resume_for_parent(step, act)
         return
     if secret := next((name for name in run.spec.secrets if name in act.variables), None):
-        raise BadInput(f"{secret} is a secret, which a run never stores. Change the job's parameter instead")
+        raise BadInput(
+            say("{secret} is a secret, which a run never stores. Change the job's parameter instead", secret=secret)
+        )
     _carry_out(step, replace(act, variables=step.accept_variables(act.variables)))
 
 
@@ -76,7 +92,7 @@ def _set_variables(step: Step, act: Act) -> Planned:
     run = step.run
     visits = [visit for visit in run.open.values() if act.visit in (None, visit.id) and not visit.inside]
     if act.visit is not None and not visits:
-        raise Conflict(f"cannot set variables for visit {act.visit}: no token is there")
+        raise Conflict(say("cannot set variables for visit {visit}: no token is there", visit=act.visit))
     stalled = [visit for visit in visits if visit.state in ("failed", "unknown")]
     return plan_correction(step, stalled or visits, act.variables, revives=False)
 
@@ -92,7 +108,7 @@ def _visits(run: Run, act: Act, *states: State) -> list[Visit]:
 def _refusal(run: Run, act: Act) -> Conflict:
     seen = [visit for visit in run.visits[1:] if visit.node.id == act.node and act.visit in (None, visit.id)]
     present = f"it is {STATES[seen[-1].state].shown_as}" if seen else "no token has reached it"
-    return Conflict(f"cannot {act.action} {act.node}: {present}")
+    return Conflict(say("cannot {action} {node}: {present}", action=say(act.action), node=act.node, present=present))
 
 
 def _targets(run: Run, act: Act, action: str, *preferred: State) -> list[Visit]:
@@ -105,7 +121,7 @@ def _targets(run: Run, act: Act, action: str, *preferred: State) -> list[Visit]:
 
 def _terminate(step: Step, act: Act) -> Planned:
     if act.variables:
-        raise BadInput("terminate takes no variables")
+        raise BadInput(say("terminate takes no variables"))
     who = f" by {act.user}" if act.user else ""
     error = Failure("terminated", f"terminated{who}" + (f": {act.reason}" if act.reason else ""))
     return lambda: end_run(step, "terminated", error)
@@ -139,18 +155,21 @@ def _resume(step: Step, act: Act) -> Planned:
     run = step.run
     failed = [visit for visit in run.open.values() if visit.state == "failed" and not visit.stop]
     if run.spec.failure:
-        raise Conflict("cannot resume: the run could not be set up. Correct its job, and rerun it")
+        raise Conflict(say("cannot resume: the run could not be set up. Correct its job, and rerun it"))
     # Its work is done and only its result was lost, so repeating it takes a decision about that very node.
     # A parent, which has no user, is never refused: it hears of the failure again instead.
     # The same goes for a run whose work a rerun has reserved.
     repeatable = [visit for visit in failed if not _lost_its_result(visit) and not run.reservations]
     if failed and not repeatable and act.user:
         raise Conflict(
-            f"cannot resume: {failed[0].node.id} did its work, but its result could not be kept. "
-            "Complete it by hand, or retry that node to do the work again"
+            say(
+                "cannot resume: {id} did its work, but its result could not be kept. Complete it by hand, or "
+                "retry that node to do the work again",
+                id=failed[0].node.id,
+            )
         )
     if not failed and run.status != "failed":
-        raise Conflict(f"cannot resume: the run is {run.status} and no node has failed")
+        raise Conflict(say("cannot resume: the run is {status} and no node has failed", status=say(run.status)))
     return _retry_visits(step, act, repeatable)
 
 
@@ -159,7 +178,11 @@ def _retry(step: Step, act: Act) -> Planned:
     if visits[0].state == "unknown":  # each needs a decision of its own
         del visits[1:]
     if (stop := visits[0].stop) and not stop.then:
-        raise Conflict(f"cannot retry {act.node}: all around it has been stopped. Skip it if the work did not happen")
+        raise Conflict(
+            say(
+                "cannot retry {node}: all around it has been stopped. Skip it if the work did not happen", node=act.node
+            )
+        )
     return _retry_visits(step, act, visits)
 
 
@@ -170,7 +193,7 @@ def _complete(step: Step, act: Act) -> Planned:
 def _approval(step: Step, act: Act) -> Visit:
     """The one place where an approval is decided."""
     if step.run.plan.nodes[act.node or ""].tag != "userTask":
-        raise Conflict(f"cannot {act.action} {act.node}: it is not a user task")
+        raise Conflict(say("cannot {action} {node}: it is not a user task", action=say(act.action), node=act.node))
     return _targets(step.run, act, act.action)[0]
 
 
@@ -195,7 +218,7 @@ def _update_conditions(step: Step, act: Act) -> Planned:
     run, update = step.run, act.conditions
     assert update
     if run.started_at is not None:
-        raise Conflict("cannot update its conditions: the run has started")
+        raise Conflict(say("cannot update its conditions: the run has started"))
 
     def change() -> None:
         step.record(update)
@@ -239,7 +262,7 @@ def _hold(step: Step, act: Act) -> Planned:
     if node in run.holds:
         if act.for_date:
             return lambda: None
-        raise Conflict(f"cannot hold {node}: it is held")
+        raise Conflict(say("cannot hold {node}: it is held", node=node))
     visited = any(visit.node.id == node for visit in run.visits[1:])
     is_past = visited and node not in {each.id for each in nodes_ahead(run, lambda visit: visit.node.id == node)}
     if is_past and not _visits(run, act, *HOLDABLE, "open"):
@@ -262,7 +285,7 @@ def _release(step: Step, act: Act) -> Planned:
     strays = run.stray_holds() if _visits(run, act, "held") and not act.for_date else []
     released = [node] if node in run.holds else strays
     if not released:
-        raise Conflict(f"cannot release {node}: it is not held")
+        raise Conflict(say("cannot release {node}: it is not held", node=node))
     correct = plan_correction(step, _visits(run, replace(act, visit=None), "held"), act.variables)
 
     def change() -> None:

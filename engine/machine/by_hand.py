@@ -16,6 +16,7 @@ from batonflow.engine.plan import Evaluate
 from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.events import LeftByHand, State, StopWithdrawn
 from batonflow.schemas.messages.runs import Act
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 
 
@@ -83,8 +84,13 @@ def _check_collected(step: Step, visit: Visit, result: Any, given: Variables) ->
         missing.append("result")
     if missing:
         raise Conflict(
-            f"cannot complete {visit.node.id}: its loop collects a value from each pass into {loop.collect_into}. "
-            f"Give it the variable {missing[-1]}, or skip the pass to collect null"
+            say(
+                "cannot complete {id}: its loop collects a value from each pass into {collect_into}. Give it "
+                "the variable {missing}, or skip the pass to collect null",
+                id=visit.node.id,
+                collect_into=loop.collect_into,
+                missing=missing[-1],
+            )
         )
 
 
@@ -101,8 +107,13 @@ def _worked_out(visit: Visit, known: set[str], corrected: set[str], has_result: 
             known.add(name)
         elif is_running:
             raise Conflict(
-                f"cannot complete {node.id}: {name} would lack this node's share. Give it the variable "
-                f"{min(needs & lacking)}, or the new {name}, or skip the node to leave {name} as it is"
+                say(
+                    "cannot complete {id}: {name} would lack this node's share. Give it the variable {needs}, or "
+                    "the new {name}, or skip the node to leave {name} as it is",
+                    id=node.id,
+                    name=name,
+                    needs=min(needs & lacking),
+                )
             )
         elif needs & lacking:
             lacking.add(name)

@@ -19,6 +19,7 @@ from batonflow.schemas.events import Called, ChildHeard, StateChanged, StopWithd
 from batonflow.schemas.limits import MAX_CALL_DEPTH, MAX_VARIABLES_BYTES, MIB
 from batonflow.schemas.messages.runs import Act, ChildChanged, StartRun
 from batonflow.schemas.runs import FINAL, Caller, Change
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, as_text, normalise
 
 
@@ -47,7 +48,9 @@ def _corrections(step: Step, visit: Visit) -> Variables:
         return {}
     names, corrected = names_at(run, visit), with_derived_locals(run, visit, visit.corrected)
     if corrected & reads(run, visit, call.job) and as_text(normalise(call.job(names))) != visit.child_job:
-        raise BadInput(f"it now calls another job than its child's. Terminate run {visit.child}, and retry")
+        raise BadInput(
+            say("it now calls another job than its child's. Terminate run {child}, and retry", child=visit.child)
+        )
     inputs = dict(call.inputs)
     passed = {name: look_up(run, visit, name) for name in sorted(corrected - inputs.keys())} if call.pass_all else {}
     passed |= {name: normalise(each(names)) for name, each in inputs.items() if corrected & reads(run, visit, each)}
@@ -62,7 +65,7 @@ def _start_child(step: Step, visit: Visit) -> None:
     version = step.world.current_version(spec.tenant, job)
     depth = spec.caller.depth + 1 if spec.caller else 1
     if depth > MAX_CALL_DEPTH:
-        raise BadInput(f"jobs call each other more than {MAX_CALL_DEPTH} deep")
+        raise BadInput(say("jobs call each other more than {most} deep", most=MAX_CALL_DEPTH))
     variables = variables_at(run, visit) if call.pass_all else {}
     unshared = [name for name, _ in call.inputs]
     for name in step.world.defaults_of(spec.tenant, job) if call.pass_all else ():
@@ -76,7 +79,9 @@ def _start_child(step: Step, visit: Visit) -> None:
     size, stored_size = step.world.measure(run, variables)
     step.value_bytes += size - stored_size
     if size > MAX_VARIABLES_BYTES:
-        raise BadInput(f"the variables for the called job pass the limit of {MAX_VARIABLES_BYTES // MIB} MiB")
+        raise BadInput(
+            say("the variables for the called job pass the limit of {most} MiB", most=MAX_VARIABLES_BYTES // MIB)
+        )
     catches = set(spec.caller.catches if spec.caller else ())
     catches.update(boundary.error_code for host in visit.outwards() for boundary in host.node.catchers)
     cause = f"call:{run.id}:{len(run.children)}"
@@ -178,8 +183,11 @@ def _update(name: str, change: Change, before: Any, after: Any) -> tuple[Change,
             return after
         if now != before and as_text(now) != as_text(before):
             raise BadInput(
-                "the child built on a value that was changed while it ran, so one of the two changes would be lost. "
-                f"Run the calls one after another, or set {name} in an output of the call"
+                say(
+                    "the child built on a value that was changed while it ran, so one of the two changes would be"
+                    " lost. Run the calls one after another, or set {name} in an output of the call",
+                    name=name,
+                )
             )
         return after
 

@@ -12,6 +12,7 @@ from batonflow.engine.machine.variables import Holder
 from batonflow.engine.plan import Evaluate
 from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.events import Assigned, Event, ItemsCorrected
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, normalise
 
 NewValues = dict[tuple[Visit, str], Any]
@@ -86,7 +87,13 @@ def plan_correction(
         holders = {_holder(run, visit, name) for visit in visits if not inherited} or {(run.root, "variable")}
         if len(holders) > 1:
             numbers = ", ".join(str(visit.id) for visit in visits[:10]) + (", ..." if len(visits) > 10 else "")
-            raise Conflict(f"{name} has a value of its own in each of the visits {numbers}. Choose one with `visit`")
+            raise Conflict(
+                say(
+                    "{name} has a value of its own in each of the visits {numbers}. Choose one with `visit`",
+                    name=name,
+                    numbers=numbers,
+                )
+            )
         holder, layer = holders.pop()
         planned[holder, name] = value
         events.append(Assigned(holder.id, {name: value}, layer, "inherited" if inherited else "corrected"))
@@ -141,8 +148,13 @@ def _correct_items(run: Run, visit: Visit, planned: NewValues) -> list[Event]:
             began = Visit(0, visit.node, visit, index, 0)  # in case the run has forgotten it
             began = next((at for at in run.visits[visit.id :] if at.scope is visit and at.index == index), began)
             raise Conflict(
-                f"the loop {visit.node.id} cannot take the corrected {', '.join(sorted(corrected))}, as its pass for "
-                f"{describe_item(began)} has begun. Keep the list as it was up to there and give a pass its item "
-                "when you retry it, or rerun the whole loop"
+                say(
+                    "the loop {id} cannot take the corrected {corrected}, as its pass for {began} has begun. Keep"
+                    " the list as it was up to there and give a pass its item when you retry it, or rerun the "
+                    "whole loop",
+                    id=visit.node.id,
+                    corrected=", ".join(sorted(corrected)),
+                    began=describe_item(began),
+                )
             )
     return [ItemsCorrected(visit.id, total, items)]

@@ -13,6 +13,7 @@ from batonflow.engine.plan import Loop, Scope
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import Entered, LoopOpened, StateChanged
 from batonflow.schemas.limits import MAX_LOOP_ITEMS
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import as_text, normalise
 
 
@@ -21,7 +22,9 @@ def open_loop(step: Step, visit: Visit) -> None:
     if visit.loop is None:  # else this is a retry after its passes, which never repeat
         total, items = read_passes(visit.node.loop, names_at(step.run, visit))
         if visit.kept and visit.kept.items not in (None, digest_of(LoopState(total, items))):
-            raise BadInput("its list is not the earlier run's, whose results this rerun keeps. Rerun from this node")
+            raise BadInput(
+                say("its list is not the earlier run's, whose results this rerun keeps. Rerun from this node")
+            )
         step.record(LoopOpened(visit.id, total, items))
     step.record(StateChanged(visit.id, "open"))
     step.review.append(visit)
@@ -33,9 +36,15 @@ def read_passes(loop: Loop, names: Scope) -> tuple[int, list[Any] | None]:
     assert loop.items
     items = normalise(loop.items(names))
     if not isinstance(items, list):
-        raise BadInput(f"the loop needs a list, and got {as_text(items)[:80] or 'nothing'}")
+        raise BadInput(say("the loop needs a list, and got {items}", items=as_text(items)[:80] or "nothing"))
     if (total := len(items)) > MAX_LOOP_ITEMS:
-        raise BadInput(f"the loop has {total:,} passes, and the limit is {MAX_LOOP_ITEMS:,}")
+        raise BadInput(
+            say(
+                "the loop has {total} passes, and the limit is {most}",
+                total=format(total, ","),
+                most=format(MAX_LOOP_ITEMS, ","),
+            )
+        )
     return total, items
 
 

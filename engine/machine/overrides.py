@@ -9,6 +9,7 @@ from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.events import ConditionsUpdated
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.runs import Failure
+from batonflow.schemas.sentences import say
 
 
 def waived_conditions(run: Run) -> set[str | None]:
@@ -19,12 +20,12 @@ def plan_waiver(step: Step, act: Act) -> Callable[[], None]:
     run, name, admission = step.run, act.node, step.run.spec.admission or {}
     conditions, after = admission.get("conditions", {}), admission.get("after", ())
     if run.started_at is not None:
-        raise Conflict(f"cannot waive {name}: the run has started")
+        raise Conflict(say("cannot waive {name}: the run has started", name=name))
     if name not in conditions and name not in after:
         if name in waived_conditions(run):
-            raise Conflict(f"cannot waive {name}: it has been waived")
+            raise Conflict(say("cannot waive {name}: it has been waived", name=name))
         awaited = ", ".join([*after, *conditions])[:500] or "none"
-        raise NotFound(f"the run has no condition {str(name)[:100]}. It has {awaited}")
+        raise NotFound(say("the run has no condition {name}. It has {awaited}", name=str(name)[:100], awaited=awaited))
     left = {
         "conditions": {key: each for key, each in conditions.items() if key != name},
         "after": [each for each in after if each != name],
@@ -42,5 +43,5 @@ def plan_withdrawal(step: Step, act: Act) -> Callable[[], None]:
     """Unlike a terminated run, a skipped one leaves any earlier success standing."""
     run = step.run
     if run.status != "pending" or run.started_at is not None:
-        raise Conflict(f"run {run.id} has already begun. Let it end, or terminate it")
+        raise Conflict(say("run {id} has already begun. Let it end, or terminate it", id=run.id))
     return lambda: change_status(step, "skipped", Failure("withdrawn", act.reason))

@@ -15,6 +15,7 @@ from batonflow.schemas.events import Event
 from batonflow.schemas.pausing import pausing
 from batonflow.schemas.requests import Correction
 from batonflow.schemas.runs import Kept
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 
 
@@ -133,22 +134,28 @@ def _has_new_list(visit: Visit, history: History, rewind: Rewind, given: Variabl
 def _check_loops(choice: _Choice, changed: set[Visit], given: Variables) -> None:
     for loop in changed:
         raise Conflict(
-            f"cannot rerun from {choice.chosen[0].node.id}: the list of the loop {loop.node.id} was corrected, so the "
-            f"results that would be kept may be other items'. Rerun from {loop.node.id}"
+            say(
+                "cannot rerun from {id}: the list of the loop {id2} was corrected, so the results that would "
+                "be kept may be other items'. Rerun from {id2}",
+                id=choice.chosen[0].node.id,
+                id2=loop.node.id,
+            )
         )
     for visit in choice.chosen:
         for at in visit.outwards():
             if at.node.loop and at.node.loop.item_name in given:
-                raise Conflict(f"cannot rerun with {at.node.loop.item_name} given: it is a loop's item")
+                raise Conflict(
+                    say("cannot rerun with {item_name} given: it is a loop's item", item_name=at.node.loop.item_name)
+                )
 
 
 def _choose(run: Run, from_node: str, history: History) -> _Choice:
     """The chosen node is done again, with all that follows it and whatever never finished."""
     if from_node not in run.plan.nodes:
-        raise NotFound(f"the flow has no node {from_node}")
+        raise NotFound(say("the flow has no node {from_node}", from_node=from_node))
     chosen = [visit for visit in run.visits[1:] if visit.node.id == from_node]
     if not chosen:
-        raise Conflict(f"cannot rerun from {from_node}: no token reached it")
+        raise Conflict(say("cannot rerun from {from_node}: no token reached it", from_node=from_node))
     around = {at for visit in chosen for at in visit.outwards() if at is not visit}
     next_nodes = [node for visit in (chosen[0], *around) for node in visit.node.successors()]
     following = reachable(next_nodes, Node.successors)
@@ -173,8 +180,12 @@ def _choose(run: Run, from_node: str, history: History) -> _Choice:
             _check_not_ending(visit, from_node, chosen)
             if _lacks_its_values(run, visit):
                 raise Conflict(
-                    f"cannot rerun from {from_node}: an older version made this rerun, and did not keep what "
-                    f"{visit.node.id} set in each pass. Rerun from {visit.node.id}, or rerun the first run"
+                    say(
+                        "cannot rerun from {from_node}: an older version made this rerun, and did not keep what {id} "
+                        "set in each pass. Rerun from {id}, or rerun the first run",
+                        from_node=from_node,
+                        id=visit.node.id,
+                    )
                 )
     return choice
 
@@ -186,13 +197,22 @@ def _check_not_ending(visit: Visit, from_node: str, chosen: list[Visit]) -> None
             continue
         if at.node.loop and at.node.loop.width > 1 and any(loop in each.outwards() for each in chosen):
             raise Conflict(
-                f"cannot rerun from {from_node}: the pass for {describe_item(at)} ended the loop, and would stop the "
-                f"others at once. Rerun from {at.node.id}"
+                say(
+                    "cannot rerun from {from_node}: the pass for {at} ended the loop, and would stop the others "
+                    "at once. Rerun from {id}",
+                    from_node=from_node,
+                    at=describe_item(at),
+                    id=at.node.id,
+                )
             )
     if visit.node.kind in (Kind.TERMINATE, Kind.THROW):
         scope = visit.scope
         if scope and (scope.scope is None or any(scope in each.outwards() for each in chosen)):
             raise Conflict(
-                f"cannot rerun from {from_node}: another branch reached {visit.node.id}, which would stop it at once. "
-                "Rerun from a node before the two branches part"
+                say(
+                    "cannot rerun from {from_node}: another branch reached {id}, which would stop it at once. "
+                    "Rerun from a node before the two branches part",
+                    from_node=from_node,
+                    id=visit.node.id,
+                )
             )

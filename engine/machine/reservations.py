@@ -5,17 +5,24 @@ from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.events import ReservationChanged
 from batonflow.schemas.messages.runs import ChangeReservations, Child, Reservations
 from batonflow.schemas.runs import LIVE
+from batonflow.schemas.sentences import say
 
 
 def on_change_reservations(step: Step, change: ChangeReservations) -> Reservations:
     run = step.run
     if change.tenant != run.spec.tenant:
-        raise NotFound(f"there is no run {run.id}")
+        raise NotFound(say("there is no run {id}", id=run.id))
     if change.add:
         if run.status in LIVE:
-            raise Conflict(f"cannot rerun: run {run.id} is still {run.status}, and does the same work")
+            raise Conflict(
+                say(
+                    "cannot rerun: run {id} is still {status}, and does the same work",
+                    id=run.id,
+                    status=say(run.status),
+                )
+            )
         if change.turn not in (None, run.turn):
-            raise Conflict(f"cannot rerun: run {run.id} has just changed. Look at it again")
+            raise Conflict(say("cannot rerun: run {id} has just changed. Look at it again", id=run.id))
         if run.status != "succeeded" and change.add not in run.reservations:
             step.record(ReservationChanged(change.add, stands=True))
     if change.drop in run.reservations:

@@ -8,6 +8,7 @@ from batonflow.engine.machine.variables import difference, plus
 from batonflow.engine.plan import Kind
 from batonflow.schemas.errors import Conflict
 from batonflow.schemas.runs import Change, KeptWrite
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 
 
@@ -60,8 +61,12 @@ class Rewind:
         if write.name in self._given:
             if _loops_around(unit):
                 raise Conflict(
-                    f"cannot rerun with {write.name} given: each pass of the loop has a value of its own, "
-                    f"from {unit.node.id}. Rerun from that node, or leave {write.name} out"
+                    say(
+                        "cannot rerun with {name} given: each pass of the loop has a value of its own, from {id}. "
+                        "Rerun from that node, or leave {name} out",
+                        name=write.name,
+                        id=unit.node.id,
+                    )
                 )
             self._latest[write.holder, write.name] = None
             return
@@ -115,8 +120,13 @@ class Rewind:
             for loop, visit in firsts[write.holder, write.name].items():
                 if self._history.entered[visit.id] < write.order or loop in loops:
                     raise Conflict(
-                        f"cannot rerun from there: {unit.node.id}, which would be kept, built {write.name} on what "
-                        f"{visit.node.id} set, which would be repeated. Rerun from an earlier node"
+                        say(
+                            "cannot rerun from there: {id}, which would be kept, built {name} on what {id2} set, which "
+                            "would be repeated. Rerun from an earlier node",
+                            id=unit.node.id,
+                            name=write.name,
+                            id2=visit.node.id,
+                        )
                     )
 
     def hide_later_writes(self, chosen: Visit) -> None:

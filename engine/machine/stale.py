@@ -6,6 +6,7 @@ from batonflow.engine.machine.variables import holder_of
 from batonflow.engine.plan import Node
 from batonflow.schemas.errors import Conflict
 from batonflow.schemas.messages.runs import Act
+from batonflow.schemas.sentences import say
 
 
 def stale_names(run: Run, visit: Visit) -> set[str]:
@@ -50,6 +51,11 @@ def check_script_values(run: Run, act: Act, visit: Visit, stale: set[str]) -> No
     scripts = [node for node in _nodes_passed(run, visit) if node.task and node.task.node_type == "script"]
     if names := stale & {name for node in scripts for name in _set_by(run, node).difference(dict(node.outputs))}:
         raise Conflict(
-            f"cannot {act.action} {visit.node.id}: the run would go on with the {', '.join(sorted(names))} that the "
-            "script set the time before. Give a value for this time, which may be null"
+            say(
+                "cannot {action} {id}: the run would go on with the {names} that the script set the time "
+                "before. Give a value for this time, which may be null",
+                action=say(act.action),
+                id=visit.node.id,
+                names=", ".join(sorted(names)),
+            )
         )

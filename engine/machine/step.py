@@ -10,6 +10,7 @@ from batonflow.schemas.events import AttemptEnded, Event
 from batonflow.schemas.limits import MAX_VARIABLES_BYTES, MIB
 from batonflow.schemas.messages.base import Message
 from batonflow.schemas.nodes.base import NodeInputs
+from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import Outcome, TaskAssignment
 from batonflow.schemas.values import Variables, encode_json, normalise
 
@@ -117,4 +118,9 @@ class Step:
             run.variable_bytes = len(encode_json({**run.variables, **values}))
             if run.variable_bytes > MAX_VARIABLES_BYTES:
                 limit = MAX_VARIABLES_BYTES // MIB
-                raise BadInput(f"the run's variables would pass the limit of {limit} MiB. Pass large data in a file")
+                raise BadInput(
+                    say(
+                        "the run's variables would pass the limit of {limit} MiB. Pass large data in a file",
+                        limit=limit,
+                    )
+                )

@@ -13,6 +13,7 @@ from batonflow.schemas import events
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.runs import FINAL, Failure, Status
+from batonflow.schemas.sentences import joined, say
 
 
 def close(step: Step, visit: Visit, state: events.State) -> None:
@@ -23,7 +24,7 @@ def close(step: Step, visit: Visit, state: events.State) -> None:
 
 
 def failure(node: Node, code: str, cause: str) -> Failure:
-    return Failure(code, f"{node!r}: {cause}", node.id)
+    return Failure(code, joined(": ", [repr(node), cause]), node.id)
 
 
 def _with_item(visit: Visit, error: Failure) -> Failure:
@@ -38,7 +39,9 @@ def fail(step: Step, visit: Visit, error: Failure, stage: events.Stage = "work",
 
 
 def unknown_outcome(visit: Visit, cause: str) -> Failure:
-    return failure(visit.node, "unknown_outcome", f"{cause}, so the work may or may not have happened")
+    return failure(
+        visit.node, "unknown_outcome", say("{cause}, so the work may or may not have happened", cause=say(cause))
+    )
 
 
 def become_unknown(step: Step, visit: Visit, cause: str) -> None:
@@ -140,7 +143,10 @@ def stopped_in_doubt(step: Step, visit: Visit) -> None:
     if (run.ending and run.ending.status == "terminated") or (task and task.fail_on_unknown):
         if not alerted and visit.error:  # no incident stays open to raise it
             spec, node = run.spec, visit.node.id
-            key, text = f"{run.id}:{node}:stopped", f"For {spec.business_date}: {visit.error.message}"
+            key, text = (
+                f"{run.id}:{node}:stopped",
+                say("For {date}{item}: {cause}", date=spec.business_date, item="", cause=visit.error.message),
+            )
             step.outbox.append(RaiseAlert(spec.tenant, spec.job, "unknown_outcome", key, text, run.id, node))
         stopped(step, visit, "unknown")
 

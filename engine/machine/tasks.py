@@ -25,6 +25,7 @@ from batonflow.schemas.messages.resources import AnswerResourceClaim
 from batonflow.schemas.messages.runs import Callback, FindWaitingCall, WaitingCall
 from batonflow.schemas.messages.tasks import Claim, TaskMessage, TaskResult, host_of
 from batonflow.schemas.nodes.base import NodeInputs
+from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import ROLLED_BACK, TaskAssignment
 
 CALLBACK_TOKEN = re.compile(r"([0-9a-f]{24})-([0-9]{1,9})-([0-9]{1,9})-[0-9a-f]{32}")
@@ -192,7 +193,12 @@ def on_result(step: Step, message: TaskResult) -> None:
         return
     if message.undelivered:
         spec, key = run.spec, f"{run.id}:{visit.id}:{visit.attempts.index(attempt)}"
-        text = f"For {spec.business_date}: in node {visit.node.id}, {message.undelivered}"
+        text = say(
+            "For {business_date}: in node {id}, {undelivered}",
+            business_date=spec.business_date,
+            id=visit.node.id,
+            undelivered=message.undelivered,
+        )
         step.outbox.append(RaiseAlert(spec.tenant, spec.job, "undelivered", key, text, run.id, visit.node.id))
     if attempt.outcome is not None:
         if attempt.outcome != "lost" or message.outcome == "lost":
@@ -237,7 +243,7 @@ def _succeed(step: Step, visit: Visit, message: TaskResult) -> None:
     if outputs and step.run.spec.declared and task and task.node_type == "script":  # which writes mostly bare text
         try:
             for name in outputs.keys() & step.run.spec.secrets:
-                raise BadInput(f"{name} is a secret, which a script cannot set")
+                raise BadInput(say("{name} is a secret, which a script cannot set", name=name))
             outputs = step.world.as_declared(step.run, outputs)
         except BadInput as error:
             stops.fail(
@@ -319,14 +325,14 @@ def on_callback(step: Step, callback: Callback) -> None:
     run = step.run
     parts = CALLBACK_TOKEN.fullmatch(callback.token)
     if not parts or not hmac.compare_digest(callback.token, _callback_token(run, callback.token.rpartition("-")[0])):
-        raise NotFound("no call has this callback token")
+        raise NotFound(say("no call has this callback token"))
     number, round = int(parts[2]), int(parts[3])
     if run.has_forgotten(number):  # its call succeeded long ago
         return
     visit = run.find(number)
     attempt = next((attempt for attempt in reversed(visit.attempts) if attempt.round == round), None)
     if attempt is None:  # the token is ours, so a later owner of the run gave it out
-        raise Unavailable("the run has moved to another server. Try again")
+        raise Unavailable(say("the run has moved to another server. Try again"))
     if attempt.outcome == "succeeded":
         return
     if run.spec.secrets:  # a service may echo one that it was sent

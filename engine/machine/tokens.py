@@ -11,6 +11,7 @@ from batonflow.engine.machine.variables import set_outputs, write_results
 from batonflow.engine.plan import Flow, Kind, Node
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import Entered, Left, LocalsSet, LoopCut, PassCompleted, State, StopWithdrawn
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, normalise
 
 
@@ -98,8 +99,11 @@ def _choose_flows(node: Node, names: Names) -> list[Flow]:
         return [node.default]
     conditions = ", ".join(flow.condition_text for flow in node.outgoing)
     raise BadInput(
-        f"none of its conditions is true ({conditions}) and it has no default flow. "
-        "Mark one outgoing flow as the default, or correct the variables and retry"
+        say(
+            "none of its conditions is true ({conditions}) and it has no default flow. Mark one outgoing "
+            "flow as the default, or correct the variables and retry",
+            conditions=conditions,
+        )
     )
 
 

@@ -18,6 +18,7 @@ from batonflow.engine.plan import Evaluate
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import Assigned, Layer, VariablesSet
 from batonflow.schemas.runs import Change
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, normalise
 
 Holder = tuple[Visit, Layer]
@@ -136,7 +137,7 @@ def adding(name: str, amount: Any) -> Evaluate:
         try:
             return plus(names[name], amount)
         except KeyError:
-            raise BadInput(f"there is no variable '{name}' to add to") from None
+            raise BadInput(say("there is no variable '{name}' to add to", name=name)) from None
 
     return add
 
@@ -147,7 +148,7 @@ def _evaluate(names: Variables, outputs: Sequence[tuple[str, Evaluate]]) -> Vari
         try:
             values[name] = normalise(evaluate(names))
         except BadInput as error:
-            raise BadInput(f"output {name}: {error}") from None
+            raise BadInput(say("output {name}: {error}", name=name, error=error)) from None
         if name != "result":
             names[name] = values[name]
     return values

@@ -11,6 +11,7 @@ from batonflow.engine.timestamps import iso, optional_iso
 from batonflow.schemas.limits import MOST_VISITS_SHOWN
 from batonflow.schemas.pausing import pausing
 from batonflow.schemas.runs import ActionView, AttemptView, RunView, VisitState, VisitView
+from batonflow.schemas.sentences import Sentence, keep_wording, say
 from batonflow.schemas.values import encode_json
 
 _WAITS_FOR = {Kind.TIMER: "its time", Kind.TASK: "its callback", Kind.WAIT: "a person or a signal"}
@@ -134,8 +135,12 @@ def _explain(view: VisitView, run: Run, visit: Visit, why_queued: WhyQueued) -> 
     elif visit.state in ("queued", "claiming"):
         view.waiting_for = why_queued(run, visit)
     elif visit.state == "held" and (strays := run.stray_holds()):
-        view.waiting_for = f"a release of the hold on {', '.join(strays)}, which this version of the flow lacks"
+        view.waiting_for = say(
+            "a release of the hold on {nodes}, which this version of the flow lacks", nodes=", ".join(strays)
+        )
     else:
         view.waiting_for = _WAITS_FOR[visit.node.kind] if visit.state == "waiting" else _REASONS.get(visit.state)
+    if isinstance(view.waiting_for, Sentence):  # most are fixed texts, which are their own codes
+        keep_wording(view)
     if view.state == "waiting" and visit.timers and visit.node.id in visit.timers:
         view.due_at = iso(visit.timers[visit.node.id][0])

@@ -12,6 +12,7 @@ from batonflow.engine.schedules.fields import Moment, parse_dates, parse_moment,
 from batonflow.engine.schedules.schedule import Schedule
 from batonflow.schemas.calendars import FIRST_YEAR, LAST_YEAR, WEEKDAYS
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.triggers import (
     CalendarIntervalTrigger,
     CalendarOffsetTrigger,
@@ -32,17 +33,19 @@ def compile_schedule(
     `paused` and `misfire` play no part: a schedule says when fires are due, not what becomes of them.
     """
     if trigger.calendar and calendar is None:
-        raise BadInput(f"calendar: there is no calendar named {trigger.calendar!r}")
+        raise BadInput(
+            at_field("calendar", say("there is no calendar named {calendar}", calendar=repr(trigger.calendar)))
+        )
     zone = read_field("timezone", parse_zone, trigger.timezone or default_timezone)
     start = read_field("start", parse_moment, trigger.start, zone) if trigger.start else None
     end = read_field("end", parse_moment, trigger.end, zone, True) if trigger.end else None
     if start and end and end.instant < start.instant:
-        raise BadInput(f"end: {trigger.end} is before the start, {trigger.start}")
+        raise BadInput(at_field("end", say("{end} is before the start, {start}", end=trigger.end, start=trigger.start)))
     repeat_count = None if isinstance(trigger, CronTrigger) else trigger.repeat_count
     if repeat_count is not None and repeat_count < 0:
-        raise BadInput("repeat_count: it cannot be negative. Leave it out for no limit")
+        raise BadInput(at_field("repeat_count", say("it cannot be negative. Leave it out for no limit")))
     if repeat_count is not None and not start:
-        raise BadInput("start: repeat_count is counted from the start, so give one")
+        raise BadInput(at_field("start", say("repeat_count is counted from the start, so give one")))
 
     rule = _rule(trigger, zone, calendar or EVERY_DAY, days or BusinessDays(zone), start)
     first = start.instant if start else day_clock(zone, _FIRST_DAY).resolve(0)
@@ -71,9 +74,9 @@ def _rule(trigger: Trigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDa
             return _daily_interval(trigger, zone, calendar, days)
         case CalendarIntervalTrigger(interval=interval, unit=unit):
             if not start:
-                raise BadInput("start: the interval is counted from the start, so give one")
+                raise BadInput(at_field("start", say("the interval is counted from the start, so give one")))
             if interval < 1:
-                raise BadInput(f"interval: it must be at least 1, not {interval}")
+                raise BadInput(at_field("interval", say("it must be at least 1, not {interval}", interval=interval)))
             if unit in SECONDS_IN:
                 return rules.ElapsedTimeRule(zone, calendar, days, start.instant, interval * SECONDS_IN[unit])
             skips = trigger.preserve_hour_of_day and trigger.skip_day_if_hour_missing
@@ -81,7 +84,17 @@ def _rule(trigger: Trigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDa
         case CalendarOffsetTrigger(unit=period, inner_offset=position, reversed=from_end):
             length = rules.LONGEST_PERIOD[period]
             if not 0 <= position < length:
-                raise BadInput(f"inner_offset: for a {period} it must be 0 to {length - 1}, not {position}")
+                raise BadInput(
+                    at_field(
+                        "inner_offset",
+                        say(
+                            "for a {period} it must be 0 to {length}, not {position}",
+                            period=period,
+                            length=length - 1,
+                            position=position,
+                        ),
+                    )
+                )
             week_start, shift = WEEKDAYS.index(trigger.week_start), timedelta(days=trigger.outer_offset)
             time_of_day = read_field("time_of_day", parse_time, trigger.time_of_day)
             return rules.PeriodOffsetRule(
@@ -94,15 +107,31 @@ def _daily_interval(
 ) -> rules.Rule:
     step = trigger.interval * SECONDS_IN[trigger.unit]
     if not 1 <= step <= DAY:
-        raise BadInput(f"interval: it must be from 1 second to 24 hours, not {trigger.interval} {trigger.unit}s")
+        raise BadInput(
+            at_field(
+                "interval",
+                say(
+                    "it must be from 1 second to 24 hours, not {interval} {unit}s",
+                    interval=trigger.interval,
+                    unit=trigger.unit,
+                ),
+            )
+        )
     opening = read_field("start_time_of_day", parse_time, trigger.start_time_of_day)
     closing = read_field("end_time_of_day", parse_time, trigger.end_time_of_day, True)
     if closing < opening:
         raise BadInput(
-            f"end_time_of_day: {trigger.end_time_of_day} is before start_time_of_day, {trigger.start_time_of_day}."
-            " For a window across midnight, use two triggers"
+            at_field(
+                "end_time_of_day",
+                say(
+                    "{end_time_of_day} is before start_time_of_day, {start_time_of_day}. For a window across "
+                    "midnight, use two triggers",
+                    end_time_of_day=trigger.end_time_of_day,
+                    start_time_of_day=trigger.start_time_of_day,
+                ),
+            )
         )
     weekdays = EVERY_DAY.open_weekdays if trigger.days_of_week is None else weekday_numbers(trigger.days_of_week)
     if not weekdays:
-        raise BadInput("days_of_week: name at least one day, or leave it out for every day")
+        raise BadInput(at_field("days_of_week", say("name at least one day, or leave it out for every day")))
     return rules.DailyWindowRule(zone, calendar, days, opening, closing, step, weekdays)

@@ -7,6 +7,7 @@ from batonflow.engine.calendars.calendar import BeforeCalendar, BeyondCalendar, 
 from batonflow.engine.schedules.clock import DAY
 from batonflow.engine.schedules.schedule import Schedule
 from batonflow.schemas.firing import CALENDAR_WARNING_DAYS
+from batonflow.schemas.sentences import say
 
 _EPOCH = date(1970, 1, 1)
 _FARTHEST_REACH_DAYS = 3 * 366  # from a fire to the dates that decide it: its period, and its offset
@@ -27,7 +28,11 @@ def coverage_warning(schedule: Schedule, calendar: Calendar | None, now_s: int) 
     try:
         next(schedule.instants(schedule.rule.days.last_instant(calendar.covers_until) + 1), None)
     except BeyondCalendar:
-        return f"calendar {calendar.name} ends on {calendar.covers_until}, and the trigger stops there. Load more dates"
+        return say(
+            "calendar {name} ends on {covers_until}, and the trigger stops there. Load more dates",
+            name=calendar.name,
+            covers_until=calendar.covers_until,
+        )
     return None
 
 

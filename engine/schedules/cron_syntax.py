@@ -11,6 +11,7 @@ from batonflow.engine.calendars.spellings import MONTH_NAMES, plain
 from batonflow.engine.schedules.cron_days import DayRule, ListedDays, NthWeekday, OneDay
 from batonflow.schemas.calendars import LAST_YEAR
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 
 _NICKNAMES = {
     "@YEARLY": "0 0 1 1 *",
@@ -68,23 +69,47 @@ class _Field:
                 return value
         if text.isdecimal() and len(text) <= 4 and self.low <= int(text) <= self.high:
             return int(text)
-        names = f" or {self.names[0][:3]} to {self.names[-1][:3]}" if self.names else ""
-        raise BadInput(f"the {self.label} must be {self.low} to {self.high}{names}, not {text!r}")
+        names = say(" or {names} to {names2}", names=self.names[0][:3], names2=self.names[-1][:3]) if self.names else ""
+        raise BadInput(
+            say(
+                "the {label} must be {low} to {high}{names}, not {text}",
+                label=say(self.label),
+                low=self.low,
+                high=self.high,
+                names=names,
+                text=repr(text),
+            )
+        )
 
     def term(self, text: str) -> list[int]:
         match = _TERM.fullmatch(text)
         if not match:
-            raise BadInput(f"the {self.label} cannot be {text!r}. Use *, a value, a range a-b, a step a/n or a list")
+            raise BadInput(
+                say(
+                    "the {label} cannot be {text}. Use *, a value, a range a-b, a step a/n or a list",
+                    label=say(self.label),
+                    text=repr(text),
+                )
+            )
         step = int(match["step"] or 1)
         if step < 1 or (step > self.longest_step and not match["high"]):
-            raise BadInput(f"the step of the {self.label} must be 1 to {self.longest_step}, not {step}")
+            raise BadInput(
+                say(
+                    "the step of the {label} must be 1 to {longest_step}, not {step}",
+                    label=say(self.label),
+                    longest_step=self.longest_step,
+                    step=step,
+                )
+            )
         low = self.number(match["low"]) if match["low"] else self.low
         high = self.high if match["step"] or not match["low"] else low
         if match["high"]:
             high = self.number(match["high"])
         if self.cycle is None:
             if high < low:
-                raise BadInput(f"the range of {self.label}s {text!r} ends before it begins")
+                raise BadInput(
+                    say("the range of {label}s {text} ends before it begins", label=say(self.label), text=repr(text))
+                )
             return list(range(low, high + 1, step))
         values = range(low, high + 1 + (self.cycle if high < low else 0), step)
         return [self.low + (value - self.low) % self.cycle for value in values]
@@ -110,7 +135,10 @@ def parse_cron(expression: str) -> Cron:
     except BadInput:
         if schedule := _before_command(expression):
             raise BadInput(
-                f"drop the command, and keep only the schedule: {schedule!r}. The job's flow says what runs"
+                say(
+                    "drop the command, and keep only the schedule: {schedule}. The job's flow says what runs",
+                    schedule=repr(schedule),
+                )
             ) from None
         raise
 
@@ -129,15 +157,24 @@ def _before_command(line: str) -> str | None:
 def _parse(expression: str) -> Cron:
     text = plain(expression).upper()
     if text.startswith("@") and text not in _NICKNAMES:
-        raise BadInput(f"{expression[:40]!r} is not one of {', '.join(_NICKNAMES).lower()}")
+        raise BadInput(
+            say(
+                "{expression} is not one of {nicknames}",
+                expression=repr(expression[:40]),
+                nicknames=", ".join(_NICKNAMES).lower(),
+            )
+        )
     fields = _NICKNAMES.get(text, text).split()
     if len(fields) == 5:
         return _crontab(*fields)
     if len(fields) in (6, 7):
         return _quartz(*fields)
     raise BadInput(
-        "it needs five fields (crontab: minute hour day month weekday), or six or seven (Quartz: second minute hour"
-        f" day month weekday year), not {len(fields)}"
+        say(
+            "it needs five fields (crontab: minute hour day month weekday), or six or seven (Quartz: "
+            "second minute hour day month weekday year), not {count}",
+            count=len(fields),
+        )
     )
 
 
@@ -161,7 +198,7 @@ def _follows_clock(hour: str) -> bool:
 
 def _crontab(minute: str, hour: str, day: str, month: str, weekday: str) -> Cron:
     if any("?" in field or "#" in field for field in (minute, hour, day, month, weekday)):
-        raise BadInput("five fields make a crontab line, which has no ? or #. For Quartz, put the seconds first")
+        raise BadInput(say("five fields make a crontab line, which has no ? or #. For Quartz, put the seconds first"))
     either = not day.startswith("*") and not weekday.startswith("*")
     days = ListedDays(_values(_DAY, day), _weekdays(_CRONTAB_WEEKDAY, weekday), either)
     minutes, hours = _values(_CRONTAB_MINUTE, minute), _values(_CRONTAB_HOUR, hour)
@@ -170,7 +207,7 @@ def _crontab(minute: str, hour: str, day: str, month: str, weekday: str) -> Cron
 
 def _quartz(second: str, minute: str, hour: str, day: str, month: str, weekday: str, year: str = "*") -> Cron:
     if (day == "?") == (weekday == "?"):
-        raise BadInput("exactly one of the day of the month (4th field) and the day of the week (6th) must be ?")
+        raise BadInput(say("exactly one of the day of the month (4th field) and the day of the week (6th) must be ?"))
     return Cron(
         _values(_SECOND, second),
         _values(_MINUTE, minute),
@@ -186,10 +223,15 @@ def _quartz_day(text: str) -> DayRule:
     if match := _ONE_DAY.fullmatch(text):
         back = int(match["back"] or 0)
         if back > 30:
-            raise BadInput(f"L-n counts back at most 30 days, not {back}")
+            raise BadInput(say("L-n counts back at most 30 days, not {back}", back=back))
         return OneDay(_DAY.number(match["day"]) if match["day"] else -back, nearest_weekday=text.endswith("W"))
     if "L" in text or "W" in text:
-        raise BadInput(f"the day of the month cannot be {text!r}. L, L-3, LW and 15W stand alone, never in a list")
+        raise BadInput(
+            say(
+                "the day of the month cannot be {text}. L, L-3, LW and 15W stand alone, never in a list",
+                text=repr(text),
+            )
+        )
     return ListedDays(days=_values(_DAY, text))
 
 
@@ -199,5 +241,10 @@ def _quartz_weekday(text: str) -> DayRule:
     if match := _NTH_WEEKDAY.fullmatch(text):
         return NthWeekday(_weekday(_WEEKDAY, _WEEKDAY.number(match["weekday"])), int(match["nth"] or 0))
     if "L" in text or "#" in text:
-        raise BadInput(f"the day of the week cannot be {text!r}. FRIL and FRI#1 to FRI#5 stand alone, never in a list")
+        raise BadInput(
+            say(
+                "the day of the week cannot be {text}. FRIL and FRI#1 to FRI#5 stand alone, never in a list",
+                text=repr(text),
+            )
+        )
     return ListedDays(weekdays=_weekdays(_WEEKDAY, text))

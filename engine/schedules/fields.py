@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from batonflow.engine.calendars.spellings import parse_date, plain, split_date
 from batonflow.engine.schedules.clock import DAY, day_clock
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import at_field, say
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ def read_field(name: str, parse: Callable[..., T], *arguments: object) -> T:
     try:
         return parse(*arguments)
     except BadInput as error:
-        raise BadInput(f"{name}: {error}") from None
+        raise BadInput(at_field(name, error)) from None
 
 
 @lru_cache(maxsize=1024)
@@ -37,7 +38,9 @@ def parse_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name.strip())
     except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise BadInput(f"{name[:60]!r} is not a time zone. Use a name such as Asia/Shanghai or UTC") from None
+        raise BadInput(
+            say("{name} is not a time zone. Use a name such as Asia/Shanghai or UTC", name=repr(name[:60]))
+        ) from None
 
 
 @lru_cache(maxsize=4096)
@@ -52,7 +55,7 @@ def parse_time(text: str, closing: bool = False) -> int:
             return hour * 3600 + rest
         elif closing and (hour, rest) == (24, 0):
             return DAY - 1
-    raise BadInput(f"{text[:60]!r} is not a time of day. Write it as 15:30 or 15:30:00")
+    raise BadInput(say("{text} is not a time of day. Write it as 15:30 or 15:30:00", text=repr(text[:60])))
 
 
 @lru_cache(maxsize=4096)
@@ -60,7 +63,7 @@ def parse_moment(text: str, zone: ZoneInfo, closing: bool = False) -> Moment:
     """A date with an optional time and offset. A date alone is its first second, or its last if `closing`."""
     found = split_date(plain(text))
     if not found:
-        raise BadInput(f"{text[:60]!r} is not a date. Write it as 2027-01-04 or 2027-01-04T09:00")
+        raise BadInput(say("{text} is not a date. Write it as 2027-01-04 or 2027-01-04T09:00", text=repr(text[:60])))
     day, rest = found
     clock = day_clock(zone, day)
     match = _TIME_AND_OFFSET.fullmatch(rest.upper())
@@ -72,7 +75,7 @@ def parse_moment(text: str, zone: ZoneInfo, closing: bool = False) -> Moment:
     try:
         midnight = datetime.fromisoformat(f"{day}T00:00{match[2]}")
     except ValueError:
-        raise BadInput(f"{match[2]!r} is not an offset from UTC") from None
+        raise BadInput(say("{match} is not an offset from UTC", match=repr(match[2]))) from None
     local = (midnight + timedelta(seconds=time_of_day)).astimezone(zone)
     return Moment(int(local.timestamp()), local.date(), local.hour * 3600 + local.minute * 60 + local.second)
 

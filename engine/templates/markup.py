@@ -11,6 +11,7 @@ from batonflow.engine.templates.parser import Parser, snake_case
 from batonflow.engine.templates.rendering import DEFAULT_SETTINGS, Compute, PlacedFault
 from batonflow.engine.templates.terms import Term
 from batonflow.engine.templates.values import ARITHMETIC
+from batonflow.schemas.sentences import say
 
 MAX_TAGS = 50_000
 
@@ -46,13 +47,15 @@ def read_tokens(source: str) -> list[Token]:
             tokens.append(Token("text", position, source[position : match.start()]))
         try:
             if tags > MAX_TAGS:
-                raise Fault(f"the template has more than {MAX_TAGS:,} tags and interpolations")
+                raise Fault(
+                    say("the template has more than {most} tags and interpolations", most=format(MAX_TAGS, ","))
+                )
             token, position = _read_markup(source, match)
             token.spans_lines = "\n" in source[match.start() : position]
             tokens.append(token)
             if token.kind == "noparse":
                 if not (end := _NOPARSE_END.search(source, position)):
-                    raise Fault("<#noparse> is not closed")
+                    raise Fault(say("<#noparse> is not closed"))
                 tokens += Token("text", position, source[position : end.start()]), Token("/noparse", end.start())
                 position = end.end()
         except FAILURES as error:
@@ -65,14 +68,16 @@ def read_tokens(source: str) -> list[Token]:
 def _read_markup(source: str, opening: re.Match[str]) -> tuple[Token, int]:
     if opening[0] == "<#--":
         if (end := source.find("-->", opening.end())) < 0:
-            raise Fault("the comment is not closed")
+            raise Fault(say("the comment is not closed"))
         return Token("comment", opening.start()), end + 3
     if opening[0] == "#{":
-        raise Fault("#{...} is not supported: write ${...}")
+        raise Fault(say("#{...} is not supported: write ${...}"))
     name = "${" if opening[0] == "${" else snake_case(opening[2] or "@").replace("else_if", "elseif")
     name = "noparse" if name == "no_parse" else name
     if name not in _READERS:
-        raise Fault(f"the directive <#{excerpt(name)}> is not supported{suggestion(name, _READERS)}")
+        raise Fault(
+            say("the directive <#{name}> is not supported{hint}", name=excerpt(name), hint=suggestion(name, _READERS))
+        )
     token = Token(f"/{name}" if opening[1] else name, opening.start(), has_body=name in _WITH_BODY and not opening[1])
     parser = Parser(source, opening.end(), in_tag=name != "${")
     if not opening[1]:
@@ -111,7 +116,7 @@ def _items(parser: Parser, token: Token) -> None:
     parser.expect("as")
     _loop_variables(parser, token)
     if len(token.binds) > 2:
-        raise Fault("a loop has one variable, or two for a map's keys and values")
+        raise Fault(say("a loop has one variable, or two for a map's keys and values"))
 
 
 def _list(parser: Parser, token: Token) -> None:
@@ -175,7 +180,13 @@ def _call(parser: Parser, token: Token) -> None:
 def _setting(parser: Parser, token: Token) -> None:
     token.text = snake_case(parser.name())
     if token.text not in DEFAULT_SETTINGS:
-        raise Fault(f"the setting {excerpt(token.text)} is not supported. These are: {', '.join(DEFAULT_SETTINGS)}")
+        raise Fault(
+            say(
+                "the setting {text} is not supported. These are: {default_settings}",
+                text=excerpt(token.text),
+                default_settings=", ".join(DEFAULT_SETTINGS),
+            )
+        )
     parser.expect("=")
     _value(parser, token)
 

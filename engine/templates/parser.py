@@ -7,6 +7,7 @@ from batonflow.engine.expressions.tokens import TokenReader
 from batonflow.engine.templates import terms, values
 from batonflow.engine.templates.rendering import Compute
 from batonflow.engine.templates.terms import Term
+from batonflow.schemas.sentences import say
 
 MAX_NESTING = 40
 
@@ -68,7 +69,7 @@ def _unescape(match: re.Match[str]) -> str:
     if match[1]:
         return chr(int(match[1], 16))
     if match[2] not in _ESCAPED:
-        raise Fault(f"{match[0]} is not an escape: write a backslash as \\\\")
+        raise Fault(say("{match} is not an escape: write a backslash as \\\\", match=match[0]))
     return _ESCAPED[match[2]]
 
 
@@ -77,7 +78,9 @@ def _unescaped(written: str) -> str:
     try:
         return _ESCAPE.sub(_unescape, written).encode("utf-16-le", "surrogatepass").decode("utf-16-le")
     except UnicodeError:
-        raise Fault("an escape from \\xD800 to \\xDFFF is half of a character. Write the character itself") from None
+        raise Fault(
+            say("an escape from \\xD800 to \\xDFFF is half of a character. Write the character itself")
+        ) from None
 
 
 def _constant(value: Any) -> Term:
@@ -123,7 +126,7 @@ class Parser(TokenReader):
         start = self.start
         self.nesting += 1
         if self.nesting > MAX_NESTING:
-            raise Fault(f"an expression is nested more than {MAX_NESTING} levels deep")
+            raise Fault(say("an expression is nested more than {most} levels deep", most=MAX_NESTING))
         term = self.unary()
         while (level := _PRECEDENCE.get(symbol := self.kind, -1)) >= lowest:
             self.advance()
@@ -227,7 +230,7 @@ class Parser(TokenReader):
                 return Term(lambda rendering: dict(entry.compute(rendering) for entry in entries))
             case ".":
                 self.advance()
-                raise Fault(f"the special variable .{excerpt(self.text)} is not supported")
+                raise Fault(say("the special variable .{text} is not supported", text=excerpt(self.text)))
         raise self.unexpected("a value")
 
     def entry(self) -> Term:

@@ -11,6 +11,7 @@ from batonflow.engine.templates.rendering import Macro, PlacedFault, Rendering, 
 from batonflow.engine.templates.white_space import strip_white_space
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MIB
+from batonflow.schemas.sentences import say
 
 MAX_TEMPLATE_LENGTH = 2 * MIB
 
@@ -37,7 +38,7 @@ class Template:
 @functools.lru_cache(128)
 def compile_template(source: str) -> Template:
     if len(source) > MAX_TEMPLATE_LENGTH:
-        raise BadInput(f"the template is longer than {MAX_TEMPLATE_LENGTH:,} characters")
+        raise BadInput(say("the template is longer than {most} characters", most=format(MAX_TEMPLATE_LENGTH, ",")))
     try:
         tokens = read_tokens(source)
         strip_white_space(tokens)
@@ -51,4 +52,4 @@ def compile_template(source: str) -> Template:
 def _refusal(source: str, fault: PlacedFault) -> BadInput:
     line = source.count("\n", 0, fault.position) + 1
     column = fault.position - source.rfind("\n", 0, fault.position)
-    return BadInput(f"line {line}, column {column} of the template: {fault}")
+    return BadInput(say("line {line}, column {column} of the template: {fault}", line=line, column=column, fault=fault))

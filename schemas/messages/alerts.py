@@ -2,7 +2,10 @@
 
 from typing import Literal
 
+import msgspec
+
 from batonflow.schemas.messages.base import Message, partition_of_text
+from batonflow.schemas.sentences import Wordings, keep_wording
 
 AlertKind = Literal[
     "failure",
@@ -31,6 +34,10 @@ class RaiseAlert(Message, tag="alert"):
     text: str
     run_id: str | None = None
     node: str | None = None
+    wording: Wordings = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        keep_wording(self)
 
     def partition(self, partitions: int) -> int:
         """One partition has all of a tenant's alerts, so that it can see a storm."""

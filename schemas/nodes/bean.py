@@ -6,6 +6,7 @@ import msgspec
 from batonflow.schemas.nodes.base import NodeInputs, described
 from batonflow.schemas.nodes.http import ReplyEncoding, refuse_unknown_encoding
 from batonflow.schemas.nodes.script import check_encoding, listed_names
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, as_text
 
 
@@ -31,7 +32,7 @@ class BeanInputs(NodeInputs):
     @classmethod
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
         if "path" in written and ("bean" in written or "method" in written):
-            yield "`path` takes the place of `bean` and `method`: keep one or the other"
+            yield say("`path` takes the place of `bean` and `method`: keep one or the other")
         yield from check_encoding(written)
 
     def awaits_callback(self) -> bool:

@@ -2,6 +2,7 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, Literal
 
 from batonflow.schemas.nodes.base import NodeInputs, described
+from batonflow.schemas.sentences import say
 
 
 class FtpInputs(NodeInputs, kw_only=True):
@@ -26,11 +27,11 @@ class FtpInputs(NodeInputs, kw_only=True):
     @classmethod
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
         if "connection" not in written and "from_parameters" not in written:
-            yield "the input 'connection' is required"
+            yield say("the input 'connection' is required")
         action = written.get("action", "").strip()
         source = {"upload": "local", "download": "remote"}.get(action)
         if source and not written.get(source, "").strip():
-            yield f"the input `{source}` must name the files to {action}"
+            yield say("the input `{source}` must name the files to {action}", source=source, action=action)
 
     @classmethod
     def touches_files(cls, written: Mapping[str, str]) -> bool:

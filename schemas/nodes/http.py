@@ -5,6 +5,7 @@ import msgspec
 
 from batonflow.schemas.nodes.base import NodeInputs, described
 from batonflow.schemas.nodes.script import check_encoding, encoding_problems
+from batonflow.schemas.sentences import say
 
 METHODS = ("GET", "POST", "PUT", "DELETE", "PATCH")
 
@@ -24,7 +25,7 @@ def refuse_unknown_encoding(encoding: str) -> None:
 
 def _method_problems(method: str) -> Iterator[str]:
     if method.strip().upper() not in METHODS:
-        yield f"the method '{method}' is not one of {', '.join(METHODS)}"
+        yield say("the method '{method}' is not one of {methods}", method=method, methods=", ".join(METHODS))
 
 
 class HttpInputs(NodeInputs):

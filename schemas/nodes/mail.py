@@ -4,6 +4,7 @@ from typing import Annotated
 import msgspec
 
 from batonflow.schemas.nodes.base import NodeInputs, described
+from batonflow.schemas.sentences import say
 
 _RECIPIENT_INPUTS = ("to", "cc", "bcc")
 
@@ -34,7 +35,7 @@ class MailInputs(NodeInputs, kw_only=True):
     @classmethod
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
         if "unaddressed_ok" not in written and not any(written.get(name, "").strip() for name in _RECIPIENT_INPUTS):
-            yield "the mail has no recipient: give `to`, `cc` or `bcc`"
+            yield say("the mail has no recipient: give `to`, `cc` or `bcc`")
 
     @classmethod
     def touches_files(cls, written: Mapping[str, str]) -> bool:

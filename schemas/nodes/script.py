@@ -3,6 +3,7 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 from batonflow.schemas.nodes.base import NodeInputs, described
+from batonflow.schemas.sentences import say
 
 _ALIASES = {
     "shell": "bash",
@@ -33,7 +34,7 @@ def encoding_problems(encoding: str) -> Iterator[str]:
     try:
         "".encode(encoding)
     except (LookupError, ValueError):
-        yield f"the encoding '{encoding}' is not known; use a name such as utf-8 or gbk"
+        yield say("the encoding '{encoding}' is not known; use a name such as utf-8 or gbk", encoding=encoding)
 
 
 def check_encoding(written: Mapping[str, str]) -> Iterator[str]:
@@ -71,16 +72,21 @@ class ScriptInputs(NodeInputs):
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
         given = [name for name in _SOURCES if written.get(name, "").strip()]
         if not given:
-            yield "there is no script: write one, or give the input 'file' or 'snippet'"
+            yield say("there is no script: write one, or give the input 'file' or 'snippet'")
         elif len(given) > 1:
-            yield f"the script is given as {' and as '.join(given)}: keep one"
+            yield say("the script is given as {given}: keep one", given=" and as ".join(given))
         if "language" in written and not cls.needs(written):
-            yield "the script's language is empty: set scriptFormat, for example to bash"
+            yield say("the script's language is empty: set scriptFormat, for example to bash")
         yield from check_encoding(written)
         borrowers: dict[str, str] = {}
         for name in listed_names(written.get("connections", "")):
             if (other := borrowers.setdefault(connection_variable(name), name)) != name:
-                yield f"the connections {other} and {name} would both be {connection_variable(name)}: rename one"
+                yield say(
+                    "the connections {other} and {name} would both be {name2}: rename one",
+                    other=other,
+                    name=name,
+                    name2=connection_variable(name),
+                )
 
     @classmethod
     def touches_files(cls, written: Mapping[str, str]) -> bool:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from batonflow.schemas.nodes.base import NodeInputs, described
+from batonflow.schemas.sentences import say
 
 QUERY_VERBS = frozenset({"select", "with", "values", "table", "show"})
 EXPORT_SUFFIXES = (".csv", ".xlsx")
@@ -48,14 +49,14 @@ class SqlInputs(NodeInputs):
     @classmethod
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
         if "sql" not in written and "text_parameter" not in written:
-            yield "the input 'sql' is required"
+            yield say("the input 'sql' is required")
         if "rows" in written and "file" in written:
-            yield "`rows` and `file` cannot be used together, because a batch returns no rows"
+            yield say("`rows` and `file` cannot be used together, because a batch returns no rows")
         file = written.get("file", "").strip()
         if file and not file.endswith("}") and not file.lower().endswith(EXPORT_SUFFIXES):
-            yield "`file` must end in .csv or .xlsx"
+            yield say("`file` must end in .csv or .xlsx")
         if written.get("set_variables", "").strip() == "true" and written.get("shape", "rows").strip() == "rows":
-            yield "`set_variables` needs the shape `value` or `row`"
+            yield say("`set_variables` needs the shape `value` or `row`")
 
     @classmethod
     def touches_files(cls, written: Mapping[str, str]) -> bool:

@@ -46,7 +46,7 @@ class Sentence(str):
 
 
 def say(code: str, /, **values: object) -> str:
-    """`say("there is no job named {job}", job=name)`. A value may be another sentence, or an error that holds one."""
+    """`say("there is no run {id}", id=id)`. A value may be another sentence, or an error that holds one."""
     if isinstance(code, Sentence):
         return code
     return _sentence(Wording(str.__str__(code), {name: _value(value) for name, value in values.items()}))
@@ -108,7 +108,7 @@ Wordings = Annotated[
 
 
 def keep_wording(struct: Any) -> None:
-    """The `__post_init__` of a struct with `wording: Wordings = UNSET`, whose sentences then survive being encoded.
+    """For the `__post_init__` of a struct with `wording: Wordings = UNSET`, whose sentences then survive being encoded.
 
     A wording that no longer gives its field's text is dropped, so one that was masked or replaced cannot come back.
     The sentences in a list or a map are given as `field.key`, for a reply, and are not read back.

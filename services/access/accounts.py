@@ -8,6 +8,7 @@ from batonflow.engine.names import check_name
 from batonflow.schemas.access import PasswordRequest, SetupRequest
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden
 from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.schemas.sentences import say
 from batonflow.services.access import logins
 from batonflow.services.access.passwords import encode_password, hash_password
 from batonflow.services.access.records import USER, User, digest_of
@@ -33,12 +34,12 @@ async def create_first_admin(app: App, body: SetupRequest) -> tuple[Principal, s
     name, now = check_name(body.name.strip(), "user"), app.clock.now()
     if not await has_setup_link(app.database, digest_of(body.token), now):
         raise Forbidden(
-            "this link is wrong, used or over a day old. If there is no user yet, restart the server for a new one"
+            say("this link is wrong, used or over a day old. If there is no user yet, restart the server for a new one")
         )
     user = User(DEFAULT_TENANT, await hash_password(name, body.password), "admin")
     async with app.catalog.change() as change:
         if change.names(USER, SITE):
-            raise Conflict("there is already a user. Log in")
+            raise Conflict(say("there is already a user. Log in"))
         await delete_setup_links(change.transaction)
         change.put(USER, SITE, name, user)
         return logins.open_session(change, name, user, now, logins.SESSION_SECONDS)
@@ -53,15 +54,15 @@ async def log_out(ctx: Context) -> None:
 async def change_password(ctx: Context, body: PasswordRequest, address: str) -> None:
     name = ctx.who.account
     if name is None:
-        raise BadInput("this token belongs to no user, so it has no password")
+        raise BadInput(say("this token belongs to no user, so it has no password"))
     current = encode_password(name, body.current)
     checked = await logins.check_password(ctx.app, name, current, address)
     if checked is None:
-        raise BadInput("the current password is wrong")
+        raise BadInput(say("the current password is wrong"))
     hashed = await hash_password(name, body.new)
     async with ctx.app.catalog.change() as change:
         user = change.need(USER, SITE, name)
         if user.password_hash != checked.password_hash:
-            raise Conflict("someone has just changed this password")
+            raise Conflict(say("someone has just changed this password"))
         change.put(USER, SITE, name, msgspec.structs.replace(user, password_hash=hashed))
         logins.end_other_sessions(change, name, ctx.who.session)

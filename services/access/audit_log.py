@@ -4,6 +4,7 @@ from batonflow.engine.starts import parse_start_time_ms
 from batonflow.schemas.access import AuditEntry, AuditQuery
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.requests import Page
+from batonflow.schemas.sentences import say
 from batonflow.services.context import Context
 from batonflow.services.paging import first_page
 from batonflow.storage import audit
@@ -13,7 +14,9 @@ def _moment(field: str, text: str | None, timezone: str) -> int | None:
     try:
         return None if text is None else parse_start_time_ms(text, timezone)
     except BadInput:
-        raise BadInput(f"{field} is not a date or time. Write it as 2027-01-04 or 2027-01-04T15:30:00+08:00") from None
+        raise BadInput(
+            say("{name} is not a date or time. Write it as 2027-01-04 or 2027-01-04T15:30:00+08:00", name=field)
+        ) from None
 
 
 async def list_audit_entries(ctx: Context, query: AuditQuery) -> Page[AuditEntry]:

@@ -4,6 +4,7 @@ import secrets
 from urllib.parse import quote
 
 from batonflow.schemas.errors import Overloaded, Unauthorized
+from batonflow.schemas.sentences import say
 from batonflow.services.access import passwords
 from batonflow.services.access.principals import active_user, of_user
 from batonflow.services.access.records import SESSIONS, User, digest_of
@@ -16,7 +17,7 @@ from batonflow.storage.databases.database import Session
 from batonflow.storage.tables import logins as stored
 
 SESSION_SECONDS = 12 * 3600
-WRONG_LOGIN = "the name or password is wrong, or the user is disabled"
+WRONG_LOGIN = say("the name or password is wrong, or the user is disabled")
 _MOST_SESSIONS = 200  # for each user; the oldest ends first
 
 _WINDOW_MINUTES = 5
@@ -33,7 +34,11 @@ async def _count_login(app: App, name: str, address: str) -> None:
     async def check(session: Session) -> None:
         counts = await stored.count_logins(session, name, address, since)
         if any(count >= limit for count, limit in zip(counts, limits, strict=True)):
-            raise Overloaded(f"too many logins have failed. Try again in {_WINDOW_MINUTES} minutes")
+            raise Overloaded(
+                say(
+                    "too many logins have failed. Try again in {window_minutes} minutes", window_minutes=_WINDOW_MINUTES
+                )
+            )
 
     await check(app.database)  # a flood is turned away without taking the lock that commits need
     async with app.database.transaction() as transaction:

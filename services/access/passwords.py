@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
 from batonflow.schemas.errors import Overloaded
+from batonflow.schemas.sentences import say
 
 if TYPE_CHECKING:
     from argon2 import PasswordHasher
@@ -38,7 +39,7 @@ def _hasher() -> "PasswordHasher":
 
 async def _off_the_loop(work: Callable[[], Result]) -> Result:
     if not _places.acquire(blocking=False):
-        raise Overloaded("too many passwords are being checked. Try again")
+        raise Overloaded(say("too many passwords are being checked. Try again"))
     try:
         return await asyncio.get_running_loop().run_in_executor(_threads, work)
     finally:

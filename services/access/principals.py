@@ -6,6 +6,7 @@ from urllib.parse import unquote
 from batonflow.schemas.access import INCLUDES, Role
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
 from batonflow.schemas.names import DEFAULT_POOL, DEFAULT_TENANT
+from batonflow.schemas.sentences import say
 from batonflow.services.access.records import SESSIONS, TOKEN, USER, User, digest_of
 from batonflow.services.app import App
 from batonflow.services.context import Principal
@@ -72,17 +73,24 @@ def check_pool(catalog: Definitions, tenant: str, pool: str, uses_host: bool) ->
     record = catalog.get(TENANT, SITE, tenant)
     if record is None or pool not in record.pools:
         work = "run scripts or use local files on" if uses_host else "use"
-        raise BadInput(f"tenant {tenant} may not {work} pool {pool}. An admin of tenant default can grant it")
+        raise BadInput(
+            say(
+                "tenant {tenant} may not {work} pool {pool}. An admin of tenant default can grant it",
+                tenant=tenant,
+                work=say(work),
+                pool=pool,
+            )
+        )
 
 
 def check_tenant(catalog: Definitions, tenant: str) -> None:
     """Refuse a new run of a disabled tenant."""
     if is_disabled(catalog, tenant):
-        raise Conflict(f"tenant {tenant} is disabled")
+        raise Conflict(say("tenant {tenant} is disabled", tenant=tenant))
 
 
 def need_tenant(catalog: Definitions, name: str) -> Tenant:
     record = catalog.get(TENANT, SITE, name)
     if record is None and name != DEFAULT_TENANT:
-        raise NotFound(f"there is no tenant named {name!r}")
+        raise NotFound(say("there is no tenant named {name}", name=repr(name)))
     return record or Tenant()

@@ -9,6 +9,7 @@ from batonflow.schemas.access import INCLUDES, NewToken, TokenRequest, TokenView
 from batonflow.schemas.definitions import NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound
 from batonflow.schemas.requests import Done, Page
+from batonflow.schemas.sentences import say
 from batonflow.services.access.principals import TOKEN_PREFIX
 from batonflow.services.access.records import TOKEN, Token, digest_of
 from batonflow.services.context import Context, Principal
@@ -47,11 +48,13 @@ async def create_token(ctx: Context, body: TokenRequest) -> NewToken:
     who, now, name = ctx.who, ctx.app.clock.now(), body.name.strip()
     role = body.role or who.role
     if not name or not name.isprintable():
-        raise BadInput("a token needs a name, on one line, that says what it is for")
+        raise BadInput(say("a token needs a name, on one line, that says what it is for"))
     if role not in INCLUDES[who.role]:
-        raise Forbidden(f"you have the role {who.role}, so you cannot make a token with the role {role}")
+        raise Forbidden(
+            say("you have the role {role}, so you cannot make a token with the role {role2}", role=who.role, role2=role)
+        )
     if who.account is None and who.role != "admin":
-        raise Forbidden("a token that belongs to no user needs the role admin to make another")
+        raise Forbidden(say("a token that belongs to no user needs the role admin to make another"))
     expiry = min(filter(None, [who.expires_at, body.days and now + body.days * DAY_MS]), default=None)
     id = secrets.token_hex(8)
     secret = f"{TOKEN_PREFIX}{id}_{secrets.token_urlsafe(32)}"
@@ -59,7 +62,7 @@ async def create_token(ctx: Context, body: TokenRequest) -> NewToken:
     async with ctx.app.catalog.change() as change:
         held = change.by_name(TOKEN, SITE).values()
         if sum((other.tenant, other.user) == (token.tenant, token.user) for other in held) >= _MOST_TOKENS:
-            raise Conflict(f"you have {_MOST_TOKENS} tokens, which is the limit. Revoke some")
+            raise Conflict(say("you have {most} tokens, which is the limit. Revoke some", most=_MOST_TOKENS))
         change.put(TOKEN, SITE, id, token)
         audit.note(f"name: {name}, role: {role}")
     return NewToken(**msgspec.structs.asdict(_view(id, token)), token=secret)
@@ -69,6 +72,6 @@ async def revoke_token(ctx: Context, id: str) -> Done:
     """Revoke a token, on every server."""
     async with ctx.app.catalog.change() as change:
         if id not in _tokens_managed_by(ctx.who, change):
-            raise NotFound("you have no token with this id")
+            raise NotFound(say("you have no token with this id"))
         change.delete(TOKEN, SITE, id)
     return Done()

@@ -8,6 +8,7 @@ from batonflow.schemas.definitions import NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.requests import Done, Page
+from batonflow.schemas.sentences import say
 from batonflow.services.access.logins import end_other_sessions
 from batonflow.services.access.passwords import hash_password
 from batonflow.services.access.principals import need_tenant
@@ -37,14 +38,14 @@ async def put_user(ctx: Context, name: str, body: UserRequest) -> UserView:
     async with ctx.app.catalog.change() as change:
         old = change.get(USER, SITE, name)
         if old and old.tenant != ctx.who.tenant:
-            raise Conflict(f"the name {name} is taken. User names are unique across tenants")
+            raise Conflict(say("the name {name} is taken. User names are unique across tenants", name=name))
         if old is None and hashed is None:
-            raise BadInput(f"there is no user named {name}, and a new user needs a password")
+            raise BadInput(say("there is no user named {name}, and a new user needs a password", name=name))
         user = replace(
             old or User(ctx.who.tenant, ""), **{field: value for field, value in given.items() if value is not None}
         )
         if name == ctx.who.account and not (user.enabled and user.role == "admin"):
-            raise Conflict("you cannot disable yourself or give up your own role. Ask another admin")
+            raise Conflict(say("you cannot disable yourself or give up your own role. Ask another admin"))
         change.put(USER, SITE, name, user)
         audit.note(f"role: {user.role}")
         if old is None:
@@ -59,9 +60,9 @@ async def delete_user(ctx: Context, name: str) -> Done:
     async with ctx.app.catalog.change() as change:
         user = change.get(USER, SITE, name)
         if user is None or user.tenant != ctx.who.tenant:
-            raise NotFound(f"there is no user named {name}")
+            raise NotFound(say("there is no user named {name}", name=name))
         if name == ctx.who.account:
-            raise Conflict("you cannot delete yourself. Ask another admin")
+            raise Conflict(say("you cannot delete yourself. Ask another admin"))
         change.delete(USER, SITE, name)
         change.delete(SESSIONS, SITE, name)
         for id, token in change.by_name(TOKEN, SITE).items():
@@ -81,7 +82,7 @@ async def put_tenant(ctx: Context, name: str, body: TenantRequest) -> TenantView
     """Create or change a tenant. Disabling it shuts out its users and tokens, and deletes nothing."""
     check_name(name, "tenant")
     if name == DEFAULT_TENANT and body.enabled is False:
-        raise Conflict("tenant default cannot be disabled")
+        raise Conflict(say("tenant default cannot be disabled"))
     if body.pools is not None:
         body.pools = sorted({check_name(pool, "pool") for pool in body.pools})
         audit.note(f"pools: {', '.join(body.pools) or 'none'}")

@@ -12,6 +12,7 @@ from batonflow.schemas.calendar_requests import ImportOptions, Listed
 from batonflow.schemas.calendars import MAX_CALENDAR_DATES
 from batonflow.schemas.errors import BadInput, TooLarge
 from batonflow.schemas.limits import MIB
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json
 from batonflow.services.calendar_files.statuses import Entry, at_place, parse_meanings
 from batonflow.services.calendar_files.tables import MAX_UNPACKED_BYTES, entries_in, text_rows, workbook_rows
@@ -29,9 +30,9 @@ def read_calendar_file(data: bytes, filename: str, options: ImportOptions) -> Li
     meanings = parse_meanings(options.statuses)
     with at_place(filename):
         if len(data) > MAX_FILE_BYTES:
-            raise TooLarge(f"a calendar file may be at most {MAX_FILE_BYTES // MIB} MiB")
+            raise TooLarge(say("a calendar file may be at most {most} MiB", most=MAX_FILE_BYTES // MIB))
         if filename.lower().endswith((".xls", ".ods", ".numbers")):
-            raise BadInput("this kind of spreadsheet cannot be read. Save it as .xlsx or .csv")
+            raise BadInput(say("this kind of spreadsheet cannot be read. Save it as .xlsx or .csv"))
         if filename.lower().endswith((".xlsx", ".xlsm")):
             return _listing(entries_in(workbook_rows(data, order), order, meanings), options.days)
         text = _decode(data, options.encoding).removeprefix("\ufeff")
@@ -54,11 +55,16 @@ def _decode(data: bytes, encoding: str) -> str:
     try:
         return data.decode(encoding)
     except LookupError:
-        raise BadInput(f"--encoding {encoding!r} is not a known text encoding") from None
+        raise BadInput(
+            say("--{field} {name} is not a known text encoding", field="encoding", name=repr(encoding))
+        ) from None
     except ValueError:
         raise BadInput(
-            f"it is not {encoding.removesuffix('-sig')} text. Name its encoding with --encoding, such as gb18030 or"
-            " utf-16"
+            say(
+                "it is not {name} text. Name its encoding with --{field}, such as gb18030 or utf-16",
+                name=encoding.removesuffix("-sig"),
+                field="encoding",
+            )
         ) from None
 
 
@@ -66,11 +72,11 @@ def _listing(entries: Iterable[Entry], unmarked: Listed) -> Listing:
     days: dict[date, Listed] = {}
     for count, (place, day, state) in enumerate(entries, 1):
         if days.setdefault(day, state or unmarked) != (state or unmarked):
-            raise BadInput(f"{place}: {day} is listed both as open and as closed")
+            raise BadInput(say("{place}: {day} is listed both as open and as closed", place=place, day=day))
         if count > MAX_CALENDAR_DATES:
-            raise TooLarge(f"a calendar file may have at most {MAX_CALENDAR_DATES:,} dates")
+            raise TooLarge(say("a calendar file may have at most {most} dates", most=format(MAX_CALENDAR_DATES, ",")))
     if not days:
-        raise BadInput("it holds no dates. Put one on each row, such as 2027-01-04")
+        raise BadInput(say("it holds no dates. Put one on each row, such as 2027-01-04"))
     return Listing(days)
 
 
@@ -89,16 +95,16 @@ def json_entries(text: str, order: str | None) -> tuple[list[Entry], int | None]
     try:
         found = msgspec.convert(decode_json(text), _Year | list[str | _Day], strict=False)
     except msgspec.ValidationError as error:
-        wanted = 'a list of dates, or {"days": [{"date": "2027-01-01", "isOffDay": true}]}'
-        raise BadInput(f"its JSON must be {wanted}: {error}") from None
+        wanted = say('a list of dates, or {"days": [{"date": "2027-01-01", "isOffDay": true}]}')
+        raise BadInput(say("its JSON must be {wanted}: {error}", wanted=wanted, error=error)) from None
     days, year = (found.days, found.year) if isinstance(found, _Year) else (found, None)
     entries = []
     for number, day in enumerate(days, 1):
-        with at_place(place := f"item {number}"):
+        with at_place(place := say("item {number}", number=number)):
             if isinstance(day, str):
                 entries.append(Entry(place, parse_date(day, order), None))
             else:
                 entries.append(Entry(place, parse_date(day.date, order), "closed" if day.is_off_day else "open"))
     if year is not None and entries and not any(entry.day.year == year for entry in entries):
-        raise BadInput(f"it is for the year {year}, but has no date in it")
+        raise BadInput(say("it is for the year {year}, but has no date in it", year=year))
     return entries, year

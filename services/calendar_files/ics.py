@@ -10,6 +10,7 @@ from dateutil.rrule import rrulestr  # type: ignore[import-untyped,unused-ignore
 from batonflow.engine.calendars.spellings import plain
 from batonflow.schemas.calendars import FIRST_YEAR, LAST_YEAR
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 from batonflow.services.calendar_files.statuses import Entry, Meanings, at_place, meaning_of
 
 _MOST_RULES = 100
@@ -25,12 +26,12 @@ def event_entries(text: str, meanings: Meanings, until: date | None) -> Iterator
             raise ValueError("it is cut short")
         yield from _entries([event for each in calendars for event in each.walk("VEVENT")], meanings, until)
     except (ValueError, TypeError, AttributeError, LookupError, OverflowError) as error:
-        raise BadInput(f"it is not a valid iCalendar file: {str(error)[:200]}") from None
+        raise BadInput(say("it is not a valid iCalendar file: {error}", error=str(error)[:200])) from None
 
 
 def _entries(events: list[Any], meanings: Meanings, until: date | None) -> Iterator[Entry]:
     if sum("RRULE" in event for event in events) > _MOST_RULES:
-        raise BadInput(f"at most {_MOST_RULES} events may repeat")
+        raise BadInput(say("at most {most} events may repeat", most=_MOST_RULES))
     # A rule may reach back decades, but the file is complete only for the years of its movable holidays.
     years = [event.start.year for event in events if "RRULE" not in event and "RECURRENCE-ID" not in event]
     first = date(min(years, default=FIRST_YEAR), 1, 1)
@@ -43,11 +44,19 @@ def _entries(events: list[Any], meanings: Meanings, until: date | None) -> Itera
         is_observance = str(event.get("DESCRIPTION", "")).startswith("Observance")  # as Google marks a working day
         if str(event.get("STATUS")).upper() == "CANCELLED" or (not state and (marks_days_off or is_observance)):
             continue
-        with at_place(place := f"the event {summary[:60]!r} on {_day(event.start)}"):
+        with at_place(
+            place := say("the event {summary} on {start}", summary=repr(summary[:60]), start=_day(event.start))
+        ):
             length = _length(event, may_be_timed=state is not None)
             for start in _starts(event, first, last):
                 if not FIRST_YEAR <= start.year <= LAST_YEAR:
-                    raise BadInput(f"it is not in the years {FIRST_YEAR} to {LAST_YEAR}")
+                    raise BadInput(
+                        say(
+                            "it is not in the years {first_year} to {last_year}",
+                            first_year=FIRST_YEAR,
+                            last_year=LAST_YEAR,
+                        )
+                    )
                 if "RECURRENCE-ID" in event or (event.get("UID"), start) not in moved:
                     yield from (Entry(place, start + timedelta(offset), state) for offset in range(length))
 
@@ -66,7 +75,7 @@ def _length(event: Any, *, may_be_timed: bool) -> int:
     days: int = (_day(end) - _day(start)).days
     if isinstance(start, datetime):
         if not may_be_timed and (start.time() != time() or time() < end.time() < time(23, 59)):
-            raise BadInput("it lasts only part of a day. Make it an all-day event, or remove it")
+            raise BadInput(say("it lasts only part of a day. Make it an all-day event, or remove it"))
         days += end.time() != time()
     return max(days, 1)
 
@@ -75,9 +84,9 @@ def _starts(event: Any, first: date, last: date | None) -> list[date]:
     starts = {_day(event.start)}
     if rule := event.get("RRULE"):
         if isinstance(rule, list) or rule["FREQ"] != ["YEARLY"] or not _YEARLY_PARTS.issuperset(rule):
-            raise BadInput("only a yearly repeat can be read. For a day of each week, give --excluded-weekdays")
+            raise BadInput(say("only a yearly repeat can be read. For a day of each week, give --excluded-weekdays"))
         if not (last or "COUNT" in rule or "UNTIL" in rule):
-            raise BadInput("it repeats without end. Give --covers-until")
+            raise BadInput(say("it repeats without end. Give --covers-until"))
         repeats = rrulestr(rule.to_ical().decode(), dtstart=datetime.combine(min(starts), time()), ignoretz=True)
         bounds = (datetime.combine(day, time()) for day in (first, last or date(LAST_YEAR, 12, 31)))
         starts = set(map(_day, repeats.between(*bounds, inc=True)))

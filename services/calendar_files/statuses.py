@@ -9,6 +9,7 @@ from typing import NamedTuple
 from batonflow.engine.calendars.spellings import plain
 from batonflow.schemas.calendar_requests import Listed
 from batonflow.schemas.errors import BadInput, TooLarge
+from batonflow.schemas.sentences import at_field, say
 
 Meanings = Mapping[str, Listed]  # by status, in lower case
 Cells = Mapping[int, str]
@@ -48,7 +49,7 @@ def at_place(place: str) -> Iterator[None]:
     try:
         yield
     except (BadInput, TooLarge) as error:
-        raise type(error)(f"{place}: {error}") from None
+        raise type(error)(say("{place}: {error}", place=place, error=error)) from None
 
 
 def parse_meanings(text: str) -> Meanings:
@@ -56,7 +57,11 @@ def parse_meanings(text: str) -> Meanings:
     for pair in filter(str.strip, plain(text).lower().split(",")):
         status, _, state = map(str.strip, pair.rpartition("="))
         if not status or state not in ("open", "closed"):
-            raise BadInput(f"statuses: {pair[:60]!r} gives no meaning. Write them as h=open,c=closed")
+            raise BadInput(
+                at_field(
+                    "statuses", say("{pair} gives no meaning. Write them as h=open,c=closed", pair=repr(pair[:60]))
+                )
+            )
         meanings[status] = "open" if state == "open" else "closed"
     return meanings
 
@@ -95,10 +100,10 @@ class StatusColumns:
 
     def of(self, cells: Cells) -> Listed | None:
         if empty := self._yes_means.keys() - cells.keys():
-            raise BadInput(f"column {min(empty) + 1}, which says whether the day is open, is empty")
+            raise BadInput(say("column {empty}, which says whether the day is open, is empty", empty=min(empty) + 1))
         states = {self._of_cell(at, text) for at, text in cells.items() if text and at not in self._counting} - {None}
         if len(states) > 1:
-            raise BadInput("it is marked both as open and as closed. Keep only the column that counts")
+            raise BadInput(say("it is marked both as open and as closed. Keep only the column that counts"))
         return states.pop() if states else None
 
     def _of_cell(self, column: int, text: str) -> Listed | None:
@@ -109,7 +114,11 @@ class StatusColumns:
         if column in self._to_understand:
             status = text[:60]
             raise BadInput(
-                f"the status {status!r} could mean open or closed. Say which with --statuses '{status}=open' or"
-                f" '{status}=closed', with commas between several"
+                say(
+                    "the status {status} could mean open or closed. Say which with --statuses '{status2}=open' or"
+                    " '{status2}=closed', with commas between several",
+                    status=repr(status),
+                    status2=status,
+                )
             )
         return None

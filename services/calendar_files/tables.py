@@ -18,6 +18,7 @@ from batonflow.engine.calendars.spellings import MONTH_PATTERN, AmbiguousDate, h
 from batonflow.schemas.calendars import MAX_CALENDAR_DATES
 from batonflow.schemas.errors import BadInput, TooLarge
 from batonflow.schemas.limits import MIB
+from batonflow.schemas.sentences import say
 from batonflow.services.calendar_files.statuses import Entry, Meanings, StatusColumns, at_place
 
 MAX_UNPACKED_BYTES = 32 * MIB
@@ -64,7 +65,11 @@ def _split(text: str, delimiter: str) -> Iterator[_Row]:
         for number, cells in enumerate(reader, 1):
             yield from _row_unless_blank(number, cells)
     except csv.Error as error:
-        raise BadInput(f"row {number + 1}: it is not valid CSV ({error}). Check its quotation marks") from None
+        raise BadInput(
+            say(
+                "row {number}: it is not valid CSV ({error}). Check its quotation marks", number=number + 1, error=error
+            )
+        ) from None
 
 
 def _row_unless_blank(number: int, values: Iterable[object]) -> Iterator[_Row]:
@@ -73,7 +78,7 @@ def _row_unless_blank(number: int, values: Iterable[object]) -> Iterator[_Row]:
     if not cells or _is_comment(next(iter(cells.values()))):
         return
     if number > MAX_CALENDAR_DATES:
-        raise TooLarge(f"a calendar file may have at most {MAX_CALENDAR_DATES:,} rows")
+        raise TooLarge(say("a calendar file may have at most {most} rows", most=format(MAX_CALENDAR_DATES, ",")))
     yield _Row(number, cells)
 
 
@@ -86,10 +91,15 @@ def workbook_rows(data: bytes, order: str | None) -> list[_Row]:
     try:
         sheets = _read_sheets(data)
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, LookupError, ValueError, TypeError, SyntaxError):
-        raise BadInput("it is not a readable xlsx workbook. Save it again, without a password") from None
+        raise BadInput(say("it is not a readable xlsx workbook. Save it again, without a password")) from None
     with_dates = [name for name, rows in sheets.items() if _date_columns(rows, order)]
     if len(with_dates) > 1:
-        raise BadInput(f"several sheets hold dates ({', '.join(with_dates)}). Keep only the one to import")
+        raise BadInput(
+            say(
+                "several sheets hold dates ({with_dates}). Keep only the one to import",
+                with_dates=", ".join(with_dates),
+            )
+        )
     return sheets[with_dates[0]] if with_dates else next(iter(sheets.values()), [])
 
 
@@ -98,7 +108,7 @@ def _read_sheets(data: bytes) -> dict[str, list[_Row]]:
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise TooLarge(f"a workbook may unpack to at most {MAX_UNPACKED_BYTES // MIB} MiB")
+            raise TooLarge(say("a workbook may unpack to at most {most} MiB", most=MAX_UNPACKED_BYTES // MIB))
     sheets = {}
     with (
         warnings.catch_warnings(action="ignore"),  # about styles and extensions, which play no part here
@@ -120,7 +130,7 @@ def _read_cell(text: str, order: str | None) -> date | BadInput | None:
     try:
         found = split_date(text[:_LONGEST_CELL], order)
     except AmbiguousDate as error:
-        return BadInput(f"{error}, or give --date-format, such as dd/MM/yyyy")
+        return BadInput(say("{error}, or give --date-format, such as dd/MM/yyyy", error=error))
     except BadInput as error:
         return error.with_traceback(None)
     if not found:
@@ -131,7 +141,7 @@ def _read_cell(text: str, order: str | None) -> date | BadInput | None:
     if not rest:
         return day
     if _MORE_DATES.match(rest.lstrip(" ,;|")) or holds_date(rest):
-        return BadInput(f"{text[:60]!r} is not one single date. Put each date on a row of its own")
+        return BadInput(say("{text} is not one single date. Put each date on a row of its own", text=repr(text[:60])))
     return day if _REMARK.match(rest) else not_a_date(text)
 
 
@@ -155,12 +165,12 @@ def entries_in(rows: list[_Row], order: str | None, meanings: Meanings) -> Itera
             headings = row.cells
         else:
             in_titles = False
-            with at_place(f"row {row.number}"):
+            with at_place(say("row {number}", number=row.number)):
                 dated.append((row, _date_of(row, column, order)))
     remarks = [row.cells | {column: _remark_in(row.cells[column], order)} for row, _ in dated]
     statuses = StatusColumns(remarks, headings | {column: ""}, meanings)
     for (row, day), cells in zip(dated, remarks, strict=True):
-        with at_place(place := f"row {row.number}"):
+        with at_place(place := say("row {number}", number=row.number)):
             state = statuses.of(cells)
         yield Entry(place, day, state)
 
@@ -188,12 +198,14 @@ def _is_title(row: _Row, following: _Row | None, column: int, order: str | None)
 
 def _date_of(row: _Row, column: int, order: str | None) -> date:
     if column not in row.cells:
-        raise BadInput(f"column {column + 1}, which holds the dates, is empty")
+        raise BadInput(say("column {column}, which holds the dates, is empty", column=column + 1))
     day = _read_cell(row.cells[column], order) or not_a_date(row.cells[column])
     if isinstance(day, BadInput):
         is_serial = re.fullmatch(r"[3-7]\d{4}", row.cells[column])
-        raise BadInput(f"{day}, or format the spreadsheet's column as dates" if is_serial else str(day))
+        raise BadInput(say("{day}, or format the spreadsheet's column as dates", day=day) if is_serial else str(day))
     for text in row.cells.values():
         if isinstance(other := _read_cell(text, order), date) and other != day:
-            raise BadInput(f"it holds two dates, {day} and {other}. Put each date on a row of its own")
+            raise BadInput(
+                say("it holds two dates, {day} and {other}. Put each date on a row of its own", day=day, other=other)
+            )
     return day

@@ -7,6 +7,9 @@ from msgspec.structs import fields
 from batonflow.engine.durations import parse_duration_ms
 from batonflow.schemas.conditions import Condition
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import at_field as at_field
+from batonflow.schemas.sentences import joined as joined
+from batonflow.schemas.sentences import say
 from batonflow.services.conditions.base import ConditionKind, naming
 from batonflow.services.conditions.files import FtpFileKind, LocalFileKind
 from batonflow.services.conditions.jobs import JobKind
@@ -35,10 +38,12 @@ def check_condition(condition: Condition) -> None:
     for field in fields(condition):
         value = getattr(condition, field.name)
         if field.required and isinstance(value, str) and not value.strip():
-            raise BadInput(f"`{field.name}` is empty")
+            raise BadInput(say("`{name}` is empty", name=field.name))
     with naming("every"):
         if parse_duration_ms(condition.every) < SHORTEST_EVERY_MS:
-            raise BadInput(f"it must be at least PT{SHORTEST_EVERY_MS / 1000}S")
+            raise BadInput(
+                say("it must be at least PT{shortest_every_ms}S", shortest_every_ms=SHORTEST_EVERY_MS / 1000)
+            )
     with naming("give_up_after"):
         parse_duration_ms(condition.give_up_after)
     kind_of(condition).validate()

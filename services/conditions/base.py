@@ -11,6 +11,7 @@ from batonflow.engine.observations import Judgement, Observation
 from batonflow.schemas.conditions import BaseCondition
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 from batonflow.services.conditions.probing import Prober
 
@@ -90,4 +91,4 @@ def naming(field: str) -> Iterator[None]:
     try:
         yield
     except (BadInput, *FAILURES) as error:
-        raise BadInput(f"`{field}`: {cause_of(error)}") from None
+        raise BadInput(say("`{name}`: {error}", name=field, error=cause_of(error))) from None

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from batonflow.engine.observations import Observation
 from batonflow.schemas.errors import BadInput, Refusal
+from batonflow.schemas.sentences import say
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun
 from batonflow.services.conditions.probing import Prober
 from batonflow.storage.databases.database import StoreDown
@@ -52,4 +53,4 @@ def check_for(kind: ConditionKind[Any, Any], run: WaitingRun, pool: str) -> Chec
 def internal_error(error: Exception) -> Refusal:
     """One check's bug must not end the lease that every other run depends on."""
     log.error("a check could not be made", exc_info=error)
-    return Refusal("an internal error occurred; the server's log has the details")
+    return Refusal(say("an internal error occurred; the server's log has the details"))

@@ -19,6 +19,7 @@ from batonflow.engine.observations import FilesSeen, Judgement, Observation, jud
 from batonflow.schemas.conditions import FileCondition
 from batonflow.schemas.connections import FILE_SCHEMES, Connection
 from batonflow.schemas.errors import BadInput, Unavailable
+from batonflow.schemas.sentences import at_field, joined, say
 from batonflow.schemas.values import Variables
 from batonflow.services.access.principals import check_pool
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun, naming
@@ -47,10 +48,10 @@ class FileKind(ConditionKind[FileCondition, Files]):
         for field in ("path", "flag"):
             if (text := getattr(self.condition, field)) is not None:
                 if not text.strip():
-                    raise BadInput(f"`{field}` is empty")
+                    raise BadInput(say("`{name}` is empty", name=field))
                 with naming(field):
                     if re.search(r"[\x00-\x1f]", text.strip()):
-                        raise BadInput("it holds a control character, as when a backslash is read as an escape")
+                        raise BadInput(say("it holds a control character, as when a backslash is read as an escape"))
                     _compiled_path(text.strip())
         for field in ("stable_for", "min_age"):
             if (text := getattr(self.condition, field)) is not None:
@@ -70,8 +71,14 @@ class FileKind(ConditionKind[FileCondition, Files]):
             path, flag = resolve_paths(self.condition, names)
         except BadInput:  # it cannot be worked out yet, so it stays as written
             path, flag = self.condition.path, self.condition.flag
-        place = f"connection {self.connection}" if self.connection else "the executor"
-        return f"file {path} on {place}" + (f", with the flag {flag}" if flag else "")
+        place = say("connection {connection}", connection=self.connection) if self.connection else say("the executor")
+        return joined(
+            "",
+            [
+                say("file {path} on {place}", path=path, place=place),
+                say(", with the flag {flag}", flag=flag) if flag else "",
+            ],
+        )
 
     def target(self, run: WaitingRun) -> Files:
         return Files(*resolve_paths(self.condition, run.names), self.connection, None if self.connection else run.host)
@@ -80,7 +87,7 @@ class FileKind(ConditionKind[FileCondition, Files]):
     async def observe(target: Files, look: Look) -> Observation:
         if not (target.connection or look.host):
             check_pool(look.prober.app.catalog, look.tenant, look.pool, True)
-            raise Unavailable(f"there is no executor in pool {look.pool}")
+            raise Unavailable(say("there is no executor in pool {pool}", pool=look.pool))
         seen = await _probe(look.prober, look.tenant, look.pool, target._replace(host=look.host))
         return observe_files(msgspec.convert(seen, FilesSeen), look.before, look.prober.app.clock.now())
 
@@ -94,7 +101,7 @@ class FileKind(ConditionKind[FileCondition, Files]):
         if not with_contents:
             return msgspec.to_builtins(_summarise(files, flags))
         if len(files) > MOST_COMPARED_FILES:
-            raise BadInput("there are too many files to compare")
+            raise BadInput(say("there are too many files to compare"))
         contents = await _digests(connection, connection_name, files)
         # They are listed again, so that a change during the reading shows.
         return _summarise([file for file in await find(path) if file.path not in flags], flags).digest, contents
@@ -115,7 +122,9 @@ class LocalFileKind(FileKind):
     def validate(self) -> None:
         super().validate()
         if not _MAY_BE_ABSOLUTE.match(self.condition.path.strip()):
-            raise BadInput("`path`: it must be absolute, as a run has no folder of its own before it starts")
+            raise BadInput(
+                at_field("`path`", say("it must be absolute, as a run has no folder of its own before it starts"))
+            )
 
     @staticmethod
     async def hosts(target: Files, prober: Prober, pool: str) -> list[str]:
@@ -165,7 +174,7 @@ async def _find(connection: Connection | None, connection_name: str, check: Path
 
         return await find_remote(connection, pattern, connection_name)
     if not PurePath(pattern).is_absolute():
-        raise BadInput(f"the path {pattern} is relative, and a run has no folder before it starts")
+        raise BadInput(say("the path {pattern} is relative, and a run has no folder before it starts", pattern=pattern))
     return await asyncio.to_thread(find_local, pattern, check=check)
 
 

@@ -12,6 +12,7 @@ from batonflow.engine.observations import Observation, UsedRun
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.conditions import AfterCondition, JobCondition
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import at_field, joined, say
 from batonflow.schemas.values import Variables
 from batonflow.services.app import App
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun, naming
@@ -23,7 +24,7 @@ from batonflow.storage.tables.triggers import paused_triggers
 
 _DATES_NAMED = 5
 # The same whether it has no run or a live one, so that only its end is news.
-_NOT_YET = Observation("waiting", "it has not succeeded yet")
+_NOT_YET = Observation("waiting", say("it has not succeeded yet"))
 
 
 class AwaitedJob(NamedTuple):
@@ -57,18 +58,24 @@ class JobKind(ConditionKind[JobCondition, AwaitedJob]):
     def validate(self) -> None:
         condition = self.condition
         if not condition.job.isprintable():
-            raise BadInput("`job`: a name holds no control character")
+            raise BadInput(at_field("`job`", say("a name holds no control character")))
         if condition.date is not None:
             with naming("date"):
                 check_trade_date(condition.date)
         if condition.calendar and not (condition.date or condition.period):
-            raise BadInput("`calendar`: it counts the days of a `date` or a `period`, and there is neither")
+            raise BadInput(
+                at_field("`calendar`", say("it counts the days of a `date` or a `period`, and there is neither"))
+            )
 
     def describe(self, names: Variables) -> str:
         condition, day = self.condition, names["run"]["business_date"]
-        day = f"{condition.date} of {day}" if condition.date else day
-        days = f"every open day of the {condition.period} up to {day}" if condition.period else day
-        return f"job {condition.job} to succeed for {days}"
+        day = say("{date} of {day}", date=condition.date, day=day) if condition.date else day
+        days = (
+            say("every open day of the {period} up to {day}", period=condition.period, day=day)
+            if condition.period
+            else day
+        )
+        return say("job {job} to succeed for {days}", job=condition.job, days=days)
 
     def target(self, run: WaitingRun) -> AwaitedJob:
         return awaited_job(self.condition, run.names["run"]["business_date"])
@@ -97,7 +104,11 @@ async def observe_jobs(app: App, tenant: str, targets: Collection[AwaitedJob]) -
         if target.period:
             found[target] = _observe_period(days, seen)
         else:
-            found[target] = seen[0]._replace(seen=f"{days[0]}: {seen[0].seen}") if target.date else seen[0]
+            found[target] = (
+                seen[0]._replace(seen=say("{days}: {seen}", days=days[0], seen=seen[0].seen))
+                if target.date
+                else seen[0]
+            )
     return found
 
 
@@ -105,15 +116,15 @@ def _observe_period(days: list[str], seen: list[Observation]) -> Observation:
     if error := next((each for each in seen if each.state == "error"), None):
         return error
     missing = [
-        day + (" (outdated)" if each.is_outdated else "")
+        joined("", [day, say(" (outdated)") if each.is_outdated else ""])
         for day, each in zip(days, seen, strict=True)
         if each.state != "met"
     ]
-    count = f"{len(days) - len(missing)} of {len(days)}"
+    count = say("{count} of {count2}", count=len(days) - len(missing), count2=len(days))
     if not missing:
         return Observation("met", count, used=tuple(used for each in seen for used in each.used))
-    more = f" and {len(missing) - _DATES_NAMED} more" if len(missing) > _DATES_NAMED else ""
-    text = f"{count}, missing {', '.join(missing[:_DATES_NAMED])}{more}"
+    more = say(" and {count} more", count=len(missing) - _DATES_NAMED) if len(missing) > _DATES_NAMED else ""
+    text = say("{count}, missing {missing}{more}", count=count, missing=", ".join(missing[:_DATES_NAMED]), more=more)
     return Observation("waiting", text, is_outdated=any(each.is_outdated for each in seen))
 
 
@@ -123,14 +134,20 @@ async def _observe_date(app: App, upstream: Upstream, is_after: bool, outdated: 
     outcome = deciding_outcome(outcomes)
     if outcome is None:
         if app.catalog.get(FLOW, tenant, job) is None:
-            return Observation("error", f"there is no published job named {job}")
-        return await _observe_absence(app, upstream) if is_after else Observation("waiting", "no run for this date")
+            return Observation("error", say("there is no published job named {job}", job=job))
+        return (
+            await _observe_absence(app, upstream) if is_after else Observation("waiting", say("no run for this date"))
+        )
     if not outcome.succeeded:
         return _NOT_YET if is_after and outcome.ended_at is None else Observation("waiting", outcome.seen)
     successes = standing_successes(outcomes)
     for each in successes:
         if reason := outdated.get(each.run_id):
-            return Observation("waiting", f"run {each.run_id} is outdated: {reason}", is_outdated=True)
+            return Observation(
+                "waiting",
+                say("run {run_id} is outdated: {reason}", run_id=each.run_id, reason=reason),
+                is_outdated=True,
+            )
     if is_after and (unfinished := await _observe_last_fires(app, upstream, outcomes)):
         return unfinished
     newest, calls = upstream.newest, int(not is_after)
@@ -149,7 +166,7 @@ async def _observe_absence(app: App, upstream: Upstream) -> Observation:
     above = reachable(graph.followed(tenant, upstream.job), lambda name: graph.followed(tenant, name))
     if any([await each.outcomes(calls=False) for each in (await read_upstreams(app, tenant, day, above)).values()]):
         return _NOT_YET
-    return Observation("met", "it is not due on this date")
+    return Observation("met", say("it is not due on this date"))
 
 
 async def _observe_last_fires(app: App, upstream: Upstream, outcomes: Sequence[Outcome]) -> Observation | None:
@@ -165,5 +182,5 @@ async def _observe_last_fires(app: App, upstream: Upstream, outcomes: Sequence[O
         if any(each.stands_for_fire(trigger.variables, fire_s * 1000) for each in successes):
             continue
         if not (by_hand and (trigger.paused or (name, key) in await paused_triggers(app.database, tenant))):
-            return Observation("waiting", f"its fire at {iso(fire_s * 1000)} has not succeeded yet")
+            return Observation("waiting", say("its fire at {fire_s} has not succeeded yet", fire_s=iso(fire_s * 1000)))
     return None

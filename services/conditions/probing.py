@@ -11,6 +11,7 @@ from batonflow.schemas.errors import BadInput, Refusal, Unavailable
 from batonflow.schemas.messages.admission import ConditionProbe, ConnectionProbe, Probe, SqlProbe
 from batonflow.schemas.messages.servers import Presence
 from batonflow.schemas.nodes.sql import bound_names
+from batonflow.schemas.sentences import joined, say
 from batonflow.schemas.tasks import Queue
 from batonflow.schemas.values import Variables, decode_json, encode_json
 from batonflow.services.access.principals import check_pool
@@ -99,7 +100,14 @@ class Prober:
         connection = unsealed_connection(self.app.catalog, self.app.vault, tenant, name)
         scheme = scheme_of(connection.url)
         if schemes and scheme not in schemes:
-            raise BadInput(f"connection {name} is {scheme}, and this needs one of {', '.join(schemes)}")
+            raise BadInput(
+                say(
+                    "connection {name} is {scheme}, and this needs one of {schemes}",
+                    name=name,
+                    scheme=scheme,
+                    schemes=", ".join(schemes),
+                )
+            )
         return self._allowed(tenant, pool, connection)
 
     def _allowed(self, tenant: str, pool: str, connection: Connection) -> tuple[Connection, float, str]:
@@ -107,7 +115,10 @@ class Prober:
         return connection, max(TIMEOUT_SECONDS, connection.timeout), tenant
 
     async def _ask(self, tenant: str, queue: Queue, probe: Probe) -> Any:
-        wanted = f"executor in pool {queue.pool}" + (f" on {queue.host}" if queue.host else "")
+        wanted = joined(
+            "",
+            [say("executor in pool {pool}", pool=queue.pool), say(" on {host}", host=queue.host) if queue.host else ""],
+        )
         async with self._turns[tenant, probe.name or f"/{queue.host}"]:
             servers = await self._executors(queue)
             for server in random.sample(servers, min(len(servers), 2)):
@@ -116,7 +127,9 @@ class Prober:
                     return answer
                 if not isinstance(answer, Unavailable):
                     raise answer
-        raise Unavailable(f"the {wanted} did not answer" if servers else f"there is no {wanted}")
+        raise Unavailable(
+            say("the {wanted} did not answer", wanted=wanted) if servers else say("there is no {wanted}", wanted=wanted)
+        )
 
     async def _answer_of(self, server: str, probe: Probe) -> Any:
         """A probe changes nothing, so one whose executor has left the bus need not be waited out."""
@@ -125,6 +138,6 @@ class Prober:
         router.send(probe, answer.set_result, server)
         while not answer.done():
             if server not in (peer.server for peer in router.peers.everyone()):
-                return Unavailable("the executor has gone")
+                return Unavailable(say("the executor has gone"))
             await asyncio.wait([answer], timeout=1)
         return answer.result()

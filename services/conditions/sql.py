@@ -9,6 +9,7 @@ from batonflow.schemas.conditions import SqlCondition
 from batonflow.schemas.connections import SQL_SCHEMES, Connection
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.sql import SqlInputs, bound_names
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun, naming
 from batonflow.services.conditions.probing import Query, bind_query
@@ -26,7 +27,7 @@ class SqlKind(ConditionKind[SqlCondition, Query]):
         with naming("sql"):
             check_sql(self.condition.sql)
             if not SqlInputs(connection=self.condition.connection, sql=self.condition.sql).safe_to_repeat():
-                raise BadInput("a condition only reads, so it must be a select")
+                raise BadInput(say("a condition only reads, so it must be a select"))
 
     def variables(self) -> set[str]:
         return {name for name, _ in bound_names(self.condition.sql)}
@@ -40,7 +41,11 @@ class SqlKind(ConditionKind[SqlCondition, Query]):
         return {name for statement in statements for name in statement.variables()}
 
     def describe(self, names: Variables) -> str:
-        return f"a row from connection {self.condition.connection}: {' '.join(self.condition.sql.split())}"
+        return say(
+            "a row from connection {connection}: {sql}",
+            connection=self.condition.connection,
+            sql=" ".join(self.condition.sql.split()),
+        )
 
     def target(self, run: WaitingRun) -> Query:
         return bind_query(self.condition.connection, self.condition.sql, run.names, run.secrets)

@@ -11,6 +11,7 @@ from batonflow.schemas.calendar_requests import CalendarItem, CalendarYear, Impo
 from batonflow.schemas.calendars import FIRST_YEAR, LAST_YEAR, CalendarDefinition
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
 from batonflow.schemas.requests import Done, Page
+from batonflow.schemas.sentences import at_field, say
 from batonflow.services.calendar_files import read_calendar_file
 from batonflow.services.context import Context
 from batonflow.services.definitions import editing
@@ -50,14 +51,18 @@ async def save_calendar(ctx: Context, name: str, body: CalendarDefinition, expec
 async def delete_calendar(ctx: Context, name: str, expected: Expected) -> Done:
     """Delete a calendar that no trigger or parameter uses."""
     if ctx.app.catalog.get(CALENDAR, ctx.who.tenant, name) is None and name in builtin_calendar_names():
-        raise Conflict(f"calendar {name} is built in")
+        raise Conflict(say("calendar {name} is built in", name=name))
     return await editing.delete(ctx, CALENDARS, name, expected)
 
 
 async def read_calendar_year(ctx: Context, name: str, year: str) -> CalendarYear:
     """The open and the closed days of a year."""
     if not (year.isdecimal() and len(year) == 4 and FIRST_YEAR <= int(year) <= LAST_YEAR):
-        raise BadInput(f"year: it must be from {FIRST_YEAR} to {LAST_YEAR}")
+        raise BadInput(
+            at_field(
+                "year", say("it must be from {first_year} to {last_year}", first_year=FIRST_YEAR, last_year=LAST_YEAR)
+            )
+        )
     calendar, number = _calendar(ctx, name), int(year)
     days = CalendarYear(number, [], [], calendar.covers_from, calendar.covers_until)
     for day in map(date.fromordinal, range(date(number, 1, 1).toordinal(), date(number + 1, 1, 1).toordinal())):

@@ -14,6 +14,7 @@ from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.jobs import Project
 from batonflow.schemas.names import ROOT_PROJECT
+from batonflow.schemas.sentences import AT_FIELD, say, wording_of
 from batonflow.services.definitions.references import References
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import CALENDAR, CONNECTION, PROJECT, RESOURCE, SNIPPET, Body, Kind
@@ -43,7 +44,8 @@ def refuse_errors(problems: list[Problem]) -> None:
     if errors := [problem for problem in problems if problem.severity == "error"]:
         more = len(errors) - _PROBLEMS_IN_MESSAGE
         shown = "; ".join(map(str, errors[:_PROBLEMS_IN_MESSAGE]))
-        raise BadInput(shown + (f"; and {more} more" if more > 0 else ""), problems)
+        summary = shown + (f"; and {more} more" if more > 0 else "")
+        raise BadInput(summary, problems)
 
 
 class Checks:
@@ -68,7 +70,9 @@ class Checks:
         except BadInput as error:
             cause = str(error)
             if field := _LEADING_FIELD.fullmatch(cause):
-                element, cause = f"{element}.{field[1]}", field[2]
+                wording = wording_of(cause)
+                element = f"{element}.{field[1]}"
+                cause = say("{cause}", cause=wording.values["cause"]) if wording.code == AT_FIELD else field[2]
             severity = self.if_unknown if isinstance(error, _Unknown) else "error"
             self.problems.append(Problem(cause, element=element, severity=severity))
 
@@ -87,7 +91,7 @@ class Checks:
     def find(self, kind: Kind[Body], name: str, called: str = "") -> Body:
         body = self.definitions.get(kind, self.tenant, name)
         if body is None:
-            raise _Unknown(f"there is no {called or kind.name} named {name[:100]}")
+            raise _Unknown(say("there is no {kind} named {name}", kind=say(called or kind.name), name=name[:100]))
         return body
 
     def find_resources(self, at: str, names: Iterable[str]) -> None:
@@ -110,9 +114,15 @@ class Checks:
 
     def find_connection(self, name: str | None, schemes: tuple[str, ...]) -> None:
         if not name:
-            raise BadInput("name the connection to use")
+            raise BadInput(say("name the connection to use"))
         if scheme_of(self.find(CONNECTION, name).url) not in schemes:
-            raise BadInput(f"connection {name} is of the wrong kind. Use one of {', '.join(schemes)}")
+            raise BadInput(
+                say(
+                    "connection {name} is of the wrong kind. Use one of {schemes}",
+                    name=name,
+                    schemes=", ".join(schemes),
+                )
+            )
 
     def find_snippet(self, reference: str) -> None:
         name, _ = split_reference(reference)

@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 from batonflow.schemas.definitions import Bundle, NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, Problem
 from batonflow.schemas.requests import Done, Page
+from batonflow.schemas.sentences import joined, say
 from batonflow.schemas.values import encode_json
 from batonflow.services.context import Context
 from batonflow.services.definitions.checks import refuse_errors
@@ -121,23 +122,41 @@ class Editor:
 
 def _check_unchanged(kind: Kind[Any], name: str, stored: object, expected: Expected) -> None:
     if stored is not None and expected.nothing:
-        raise Conflict(f"there is already a {kind.name} named {name}")
+        raise Conflict(say("there is already a {kind} named {name}", kind=say(kind.name), name=name))
     if expected.etags is not None and not matches(expected.etags, None if stored is None else digest_of(stored)):
-        raise Conflict(f"{kind.name} {name} has changed since you read it. Read it again, and redo your change")
+        raise Conflict(
+            say(
+                "{kind} {name} has changed since you read it. Read it again, and redo your change",
+                kind=say(kind.name),
+                name=name,
+            )
+        )
 
 
 async def _refuse_if_used(definitions: Definitions, plans: Plans, kind: Kind[Any], tenant: str, name: str) -> None:
     """A diagram counts if its published version names the definition outright."""
     users = [
-        f"{user.stored.name} {each}"
+        say("{name} {each}", name=say(user.stored.name), each=each)
         for user in sorted(KINDS, key=lambda each: each is not JOBS)  # jobs first
         for each, body in definitions.by_name(user.stored, tenant).items()
         if (kind, name) in user.references(body)
     ]
     for job in definitions.names(FLOW, tenant) if kind in (CONNECTION, SNIPPET, RESOURCE) else ():
         plan = await plans.get(tenant, job, definitions.need(FLOW, tenant, job).version)
-        users += (f"node {node.id} of job {job}" for node, *named in named_by(plan) if named == [kind, name])
+        users += (
+            say("node {id} of job {job}", id=node.id, job=job)
+            for node, *named in named_by(plan)
+            if named == [kind, name]
+        )
         await asyncio.sleep(0)
     if users:
-        more = f" and {len(users) - _USERS_SHOWN} more" if len(users) > _USERS_SHOWN else ""
-        raise Conflict(f"{kind.name} {name} is used by {', '.join(users[:_USERS_SHOWN])}{more}")
+        more = say(" and {count} more", count=len(users) - _USERS_SHOWN) if len(users) > _USERS_SHOWN else ""
+        raise Conflict(
+            say(
+                "{kind} {name} is used by {value}{more}",
+                kind=say(kind.name),
+                name=name,
+                value=joined(", ", users[:_USERS_SHOWN]),
+                more=more,
+            )
+        )

@@ -8,6 +8,7 @@ from batonflow.engine.timestamps import iso
 from batonflow.schemas.differences import Difference
 from batonflow.schemas.errors import BadInput, Conflict, NotFound, Problem
 from batonflow.schemas.requests import Done, FlowReply, PageQuery
+from batonflow.schemas.sentences import say
 from batonflow.schemas.versions import (
     CompareQuery,
     DraftReply,
@@ -70,7 +71,7 @@ async def read_for_editing(ctx: Context, job: str) -> Diagram:
 async def compare_flow(ctx: Context, job: str, body: bytes, query: CompareQuery) -> Difference:
     """What this XML changes in a version or in the draft. Nothing is stored, and the job need not exist."""
     if query.draft and query.version:
-        raise BadInput("give version or draft, not both")
+        raise BadInput(say("give version or draft, not both"))
     before = await drafts.read_draft_xml(ctx.app.database, ctx.who.tenant, job) if query.draft else None
     if before is None and (query.version or ctx.app.catalog.get(FLOW, ctx.who.tenant, job)):
         before = (await read(ctx, job, query.version)).xml
@@ -109,7 +110,7 @@ async def publish_draft(ctx: Context, job: str, body: PublishRequest, expected: 
     tenant = ctx.who.tenant
     xml = await drafts.read_draft_xml(ctx.app.database, tenant, job)
     if xml is None:
-        raise NotFound(f"job {job} has no draft")
+        raise NotFound(say("job {job} has no draft", job=job))
     plan = await compile_flow(xml, job)
     async with ctx.app.catalog.change() as change:
         for etags in (expected.etags, digest_of_xml(xml)):
@@ -117,8 +118,12 @@ async def publish_draft(ctx: Context, job: str, body: PublishRequest, expected: 
         draft, current = change.need(DRAFT, tenant, job), change.get(FLOW, tenant, job)
         if current and current.digest != draft.digest and current.version not in (draft.based_on, body.replaces):
             raise Conflict(
-                f"version {current.version} of job {job} was published after this draft was begun. "
-                f"To publish the draft over it, give replaces: {current.version}"
+                say(
+                    "version {version} of job {job} was published after this draft was begun. To publish the "
+                    "draft over it, give replaces: {version}",
+                    version=current.version,
+                    job=job,
+                )
             )
         published = await publish(change, tenant, job, xml, plan, ctx.who.user, ctx.app.clock.now())
         drafts.drop_draft(change, tenant, job)
@@ -130,7 +135,7 @@ async def list_flow_versions(ctx: Context, job: str, query: PageQuery) -> Versio
     catalog, tenant = ctx.app.catalog, ctx.who.tenant
     catalog.need(JOB, tenant, job)
     if query.cursor and not (query.cursor.isdecimal() and len(query.cursor) < 10):
-        raise BadInput("the cursor is not one that this list gave")
+        raise BadInput(say("the cursor is not one that this list gave"))
     below = int(query.cursor or _BEYOND_ANY_VERSION)
     rows = await list_versions(ctx.app.database, tenant, job, below, query.limit + 1)
     published = catalog.get(FLOW, tenant, job)

@@ -12,6 +12,7 @@ from batonflow.schemas.errors import Conflict
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.schemas.requests import Done, Page
+from batonflow.schemas.sentences import say
 from batonflow.schemas.versions import CopyRequest, Deletion, JobState
 from batonflow.services.context import Context
 from batonflow.services.definitions import editing
@@ -63,7 +64,7 @@ async def copy_job(ctx: Context, job: str, body: CopyRequest) -> JobState:
     async with ctx.app.catalog.change() as change:
         original = change.need(JOB, tenant, job)
         if change.get(JOB, tenant, name):
-            raise Conflict(f"there is already a job named {name}")
+            raise Conflict(say("there is already a job named {name}", name=name))
         paused = {key: replace(trigger, paused=True) for key, trigger in original.triggers.items()}
         change.put(JOB, tenant, name, replace(original, triggers=paused))
         references = References(change, tenant)

@@ -32,6 +32,7 @@ from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.schemas.nodes.script import encoding_problems
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.resources import Resource
+from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.snippets import SnippetHead
 from batonflow.schemas.triggers import Trigger
 from batonflow.schemas.values import normalise
@@ -135,7 +136,7 @@ class CalendarKind(DefinitionKind[CalendarDefinition]):
             calendar_from(name, calendar)
         with checks.at(f"{at}.included_dates"):
             if both := set(calendar.included_dates) & set(calendar.excluded_dates):
-                raise BadInput(f"{min(both)} is listed as both open and closed. Keep it in one list")
+                raise BadInput(say("{both} is listed as both open and closed. Keep it in one list", both=min(both)))
 
 
 class ResourceKind(DefinitionKind[Resource]):
@@ -172,9 +173,9 @@ class ConnectionKind(DefinitionKind[Connection]):
         with checks.at(f"{at}.url"):
             url, typed = without_password(connection.url)
             if "${" in url:
-                raise BadInput("only a password can come from the environment. Write the rest of the URL out")
+                raise BadInput(say("only a password can come from the environment. Write the rest of the URL out"))
             if typed and connection.password not in (None, typed):
-                raise BadInput("it holds a password, and the `password` field holds another. Keep one")
+                raise BadInput(say("it holds a password, and the `password` field holds another. Keep one"))
         with checks.at(f"{at}.encoding"):
             for problem in encoding_problems(connection.encoding):
                 raise BadInput(problem)
@@ -216,17 +217,21 @@ class ProjectKind(DefinitionKind[Project]):
                 check_address(address)
         with checks.at(f"{at}.context_path"):
             if re.search(r"[?#\s]|://", project.context_path):
-                raise BadInput("it is a plain path, such as /settlement")
+                raise BadInput(say("it is a plain path, such as /settlement"))
         with checks.at(f"{at}.pool"):
             if project.pool:
                 check_name(project.pool, "pool")
         with checks.at(f"{at}.parent"):
             if project.parent and name == ROOT_PROJECT:
-                raise BadInput(f"{ROOT_PROJECT} is the top of the tree, and has no parent")
+                raise BadInput(
+                    say("{root_project} is the top of the tree, and has no parent", root_project=ROOT_PROJECT)
+                )
             lineage, parent = {name: None}, project.parent
             while parent:
                 if parent in lineage:
-                    raise BadInput(f"the projects would form a circle: {' > '.join([*lineage, parent])}")
+                    raise BadInput(
+                        say("the projects would form a circle: {value}", value=" > ".join([*lineage, parent]))
+                    )
                 lineage[parent] = None
                 parent = checks.find_project(parent).parent
 
@@ -255,8 +260,13 @@ class ParameterKind(DefinitionKind[Parameter]):
         with checks.at(at := f"{within}.{name}"):
             if not _VARIABLE.fullmatch(name) or name in _RESERVED:
                 raise BadInput(
-                    f"{name[:100]!r} is not a valid parameter name. Use up to {MAX_NAME_LENGTH} letters, digits and _,"
-                    f" starting with no digit. {' and '.join(_RESERVED)} are taken"
+                    say(
+                        "{name} is not a valid parameter name. Use up to {most} letters, digits and _, starting with "
+                        "no digit. {reserved} are taken",
+                        name=repr(name[:100]),
+                        most=MAX_NAME_LENGTH,
+                        reserved=" and ".join(_RESERVED),
+                    )
                 )
         return at
 
@@ -264,7 +274,7 @@ class ParameterKind(DefinitionKind[Parameter]):
         for option, kinds in _OPTIONS.items():
             with checks.at(f"{at}.{option}"):
                 if getattr(parameter, option) and parameter.type not in kinds:
-                    raise BadInput(f"a {parameter.type} parameter takes no {option}")
+                    raise BadInput(say("a {type} parameter takes no {option}", type=parameter.type, option=option))
         with checks.at(f"{at}.calendar"):
             if parameter.calendar:
                 checks.find_calendar(parameter.calendar)
@@ -285,7 +295,7 @@ class ParameterKind(DefinitionKind[Parameter]):
 
             query = convert_plain("string", parameter.value)
             if not query.strip():
-                raise BadInput("write the query here")
+                raise BadInput(say("write the query here"))
             check_sql(query)
         elif parameter.type == "snippet" and parameter.value is not None:
             checks.find_snippet(convert_plain("string", parameter.value))
@@ -324,9 +334,9 @@ class ChannelKind(DefinitionKind[Channel]):
         """It may lack a URL, to keep the one that is stored."""
         with checks.at(at):
             if channel.type == "mail" and not channel.to:
-                raise BadInput("to: a mail channel needs recipients")
+                raise BadInput(at_field("to", say("a mail channel needs recipients")))
             if channel.type != "mail" and channel.url is not None and not is_web_address(channel.url):
-                raise BadInput("url: write the whole address, starting with https:// or http://")
+                raise BadInput(at_field("url", say("write the whole address, starting with https:// or http://")))
         with checks.at(f"{at}.connection"):
             if channel.type == "mail":
                 checks.find_connection(channel.connection, MAIL_SCHEMES)
@@ -378,7 +388,7 @@ class JobKind(DefinitionKind[Job]):
             with checks.at(f"{at}.after"):
                 check_name(name, "job")
                 if name in job.conditions:
-                    raise BadInput(f"{name} is also the name of a condition. Rename the condition")
+                    raise BadInput(say("{name} is also the name of a condition. Rename the condition", name=name))
                 checks.references.refuse_cycle(job_name, name)
         for name, condition in job.conditions.items():
             self._check_condition(checks, checks.named(f"{at}.conditions", name, "condition"), job_name, condition)
@@ -403,7 +413,7 @@ class JobKind(DefinitionKind[Job]):
             with checks.at(f"{at}.variables.{name}"):
                 normalise(value)
                 if name in parameters and parameters[name].type == "secret":
-                    raise BadInput("a trigger cannot give a secret, since its variables are stored in clear")
+                    raise BadInput(say("a trigger cannot give a secret, since its variables are stored in clear"))
                 if name in parameters:
                     check_value(parameters[name], value)
 

@@ -20,6 +20,7 @@ from batonflow.schemas.jobs import Job
 from batonflow.schemas.nodes.script import listed_names
 from batonflow.schemas.operations import Holds
 from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import as_text
 from batonflow.services.conditions import kind_of
 from batonflow.storage.catalog.catalog import Definitions
@@ -73,7 +74,7 @@ class References:
 
     def _missing(self, kind: Kind[Any], name: str) -> Iterator[str]:
         if name not in self._bundled.get(kind, ()) and self._definitions.get(kind, self._tenant, name) is None:
-            yield f"there is no {kind.name} named {name[:100]}"
+            yield say("there is no {kind} named {name}", kind=say(kind.name), name=name[:100])
 
     def of_flow(self, job: str, plan: Plan) -> Iterator[Problem]:
         calls = ((node, JOB, name) for node in plan.nodes.values() if (name := called_job(node)) and name != job)
@@ -86,8 +87,12 @@ class References:
         for day, nodes in (self._definitions.get(HOLDS, self._tenant, job) or Holds()).by_date.items():
             for held in nodes:
                 if held not in plan.nodes:
-                    cause = f"{held} is held for {day}, and this flow has no such node, so that date's runs will wait"
-                    yield Problem(cause, "Hold the node that took its place, then release it", severity="warning")
+                    cause = say(
+                        "{held} is held for {day}, and this flow has no such node, so that date's runs will wait",
+                        held=held,
+                        day=day,
+                    )
+                    yield Problem(cause, say("Hold the node that took its place, then release it"), severity="warning")
 
     def of_job(self, job: Job) -> Iterator[tuple[str, str]]:
         """Each element within a valid job, and its warning."""
@@ -111,7 +116,7 @@ class References:
         triggers = job.triggers.values()
         for name in sorted(names - {"run", "execution", *parameters_of(self._definitions, self._tenant, job)}):
             if not triggers or any(name not in trigger.variables for trigger in triggers):
-                yield f"there is no parameter named {name[:100]}, so each start must give that variable"
+                yield say("there is no parameter named {name}, so each start must give that variable", name=name[:100])
 
     def refuse_cycle(self, job: str, awaited: str) -> None:
         """Jobs that wait for each other's success on one business date would all wait for ever."""
@@ -120,7 +125,7 @@ class References:
         if self._components[job] == self._components[awaited] and self._cycles_named < _MOST_CYCLES:
             self._cycles_named += 1
             cycle = [job, *way_between(awaited, job, self._awaited_by)]
-            raise BadInput(f"the jobs would wait for each other in a cycle: {' > '.join(cycle)}")
+            raise BadInput(say("the jobs would wait for each other in a cycle: {cycle}", cycle=" > ".join(cycle)))
 
     def _awaited_by(self, name: str) -> list[str]:
         job = self._definitions.get(JOB, self._tenant, name) or Job()
@@ -150,8 +155,18 @@ def overridden_dates(
             own = parameters_of(child)
             for name in _overridden(parameters_of(job), own):
                 if name not in dict(node.call.inputs):
-                    cause = f"job {job} passes its own {name} to {child}, in place of that job's {_rule(own[name])[0]}"
-                    yield node, child, f"{cause}. Rename one of them, or pass it as an input if that is meant"
+                    cause = say(
+                        "job {job} passes its own {name} to {child}, in place of that job's {own}",
+                        job=job,
+                        name=name,
+                        child=child,
+                        own=_rule(own[name])[0],
+                    )
+                    yield (
+                        node,
+                        child,
+                        say("{cause}. Rename one of them, or pass it as an input if that is meant", cause=cause),
+                    )
 
 
 def possible_parents(saved: Mapping[str, Parameters], everyone: Mapping[str, Parameters]) -> set[str]:

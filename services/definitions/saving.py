@@ -10,6 +10,7 @@ from batonflow.schemas.definitions import Applied, ApplyQuery, Bundle
 from batonflow.schemas.differences import Difference
 from batonflow.schemas.errors import Problem
 from batonflow.schemas.jobs import Job
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
 from batonflow.services.context import Context
 from batonflow.services.definitions.checks import placed, refuse_errors
@@ -96,7 +97,7 @@ class Saving:
         after = self._sealed(kind, at, kind.tidied(body), before)
         if isinstance(before, Job) and not before.enabled and at in places and f"{at}.enabled" not in places:
             after = replace(after, enabled=False)  # a routine deployment must not restart what an operator stopped
-            cause = "it stays disabled. Enable it, or write enabled: true"
+            cause = say("it stays disabled. Enable it, or write enabled: true")
             self._add_problem(Problem(cause, element=at, severity="warning"))
         differs = encode_json(before) != encode_json(after)
         self._note(kind.stored, after, definition_difference(kind, name, before, after) if differs else None)
@@ -123,11 +124,15 @@ class Saving:
                 return (old if old and vault.unseal(old) == given else vault.seal(given)) if given else None
             variable = self._bundle.withheld.get(f"{at}.{field}")
             if old and moved:
-                cause = f"the URL names another server, so give the {field} again, or an empty one to drop it"
+                cause = say(
+                    "the URL names another server, so give the {name} again, or an empty one to drop it", name=field
+                )
                 self._add_problem(Problem(cause, element=f"{at}.{field}"))
             elif variable:
                 outcome = "so the stored secret is kept" if old else "and the server has no such secret yet"
-                cause = f"the environment variable {variable} is not set, {outcome}"
+                cause = say(
+                    "the environment variable {variable} is not set, {outcome}", variable=variable, outcome=outcome
+                )
                 self._add_problem(Problem(cause, element=f"{at}.{field}", severity="warning" if old else "error"))
             return old
 

@@ -7,6 +7,7 @@ from batonflow.engine.plan import Plan
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import Problem
 from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import as_text
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import SNIPPET
@@ -46,22 +47,29 @@ class NewVersions:
                 self.texts.setdefault(name, []).append(snippet.text)
         for element, name, version in pins(bundle, plans) if stored else ():
             if (latest := self._latest(name)) and not 1 <= version <= latest:
-                cause = f"snippet {name} has no version {version}. Its latest here is {latest}"
+                cause = say(
+                    "snippet {name} has no version {version}. Its latest here is {latest}",
+                    name=name,
+                    version=version,
+                    latest=latest,
+                )
                 self.problems.append(Problem(cause, element=element))
 
     def _add_numbered(self, bundle: Bundle, reference: str) -> str | None:
         name, version = split_reference(reference)
         text, latest = bundle.snippet_versions[reference].text, self._latest(name)
         if not version or name not in bundle.snippets:
-            return "a numbered version, such as rate@1, must come with its snippet's current text"
+            return say("a numbered version, such as rate@1, must come with its snippet's current text")
         if version > latest + 1:
-            return f"version {latest + 1} of snippet {name} must come before it"
+            return say("version {latest} of snippet {name} must come before it", latest=latest + 1, name=name)
         if version > latest:
             self.texts.setdefault(name, []).append(text)
         elif self._text(name, version) != text:
-            return (
-                f"version {version} of snippet {name} has another text on this server, and a version never changes."
-                " Give the snippet a new name, or pin a version that this server has"
+            return say(
+                "version {version} of snippet {name} has another text on this server, and a version never "
+                "changes. Give the snippet a new name, or pin a version that this server has",
+                version=version,
+                name=name,
             )
         return None
 

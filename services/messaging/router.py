@@ -16,6 +16,7 @@ from batonflow.schemas.errors import Refusal, Unavailable, refusal_for
 from batonflow.schemas.messages import decode_message
 from batonflow.schemas.messages.base import Message
 from batonflow.schemas.messages.servers import Presence
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
 from batonflow.services.messaging.bus import Bus
 from batonflow.services.messaging.peers import Peers
@@ -106,7 +107,7 @@ class Router:
                 return
             server = self.peers.owners.get(partition)
         if server is None:
-            reply(Unavailable("no engine server has taken this run's partition yet"))
+            reply(Unavailable(say("no engine server has taken this run's partition yet")))
         elif server == self.me.server:
             self._dispatch(message, reply)
         else:
@@ -149,7 +150,7 @@ class Router:
                     self._overdue[number] = asked.due_from_s
                     if len(self._overdue) > _OVERDUE_KEPT:
                         del self._overdue[next(iter(self._overdue))]
-                asked.reply(Unavailable("the server that has this run did not answer"))
+                asked.reply(Unavailable(say("the server that has this run did not answer")))
 
     def _envelope_to(self, server: str) -> Envelope:
         if server not in self._unsent:
@@ -177,7 +178,11 @@ class Router:
                 try:
                     answer = _reply_decoder(type(asked.message))(body)
                 except msgspec.DecodeError as error:
-                    answer = Unavailable(f"the answer of server {envelope.sender} cannot be read: {error}")
+                    answer = Unavailable(
+                        say(
+                            "the answer of server {sender} cannot be read: {error}", sender=envelope.sender, error=error
+                        )
+                    )
                 asked.reply(answer)
             elif number in self._overdue:
                 took_seconds = self._loop.time() - self._overdue.pop(number)
@@ -190,10 +195,22 @@ class Router:
             try:
                 self._dispatch(decode_message(body), reply)
             except msgspec.DecodeError as error:
-                reply(Unavailable(f"server {self.me.server} cannot read the message: {error}"))
+                reply(
+                    Unavailable(
+                        say("server {server} cannot read the message: {error}", server=self.me.server, error=error)
+                    )
+                )
             except Exception as error:  # the envelope's other messages are not to blame
                 log.exception("cannot handle a message from server %s", envelope.sender)
-                reply(Refusal(f"server {self.me.server} cannot handle the message: {error!r}"))
+                reply(
+                    Refusal(
+                        say(
+                            "server {server} cannot handle the message: {error}",
+                            server=self.me.server,
+                            error=repr(error),
+                        )
+                    )
+                )
 
     def _dispatch(self, message: Message, reply: ReplyTo) -> None:
         if handle := self._served.get(type(message)):
@@ -201,11 +218,11 @@ class Router:
             self._serving.add(task)
             task.add_done_callback(self._serving.discard)
         elif type(message).partition is Message.partition:
-            reply(Unavailable(f"server {self.me.server} does not have the role for this"))
+            reply(Unavailable(say("server {server} does not have the role for this", server=self.me.server)))
         elif self.owner and message.partition(self.me.partition_count) in self.owner.owned:
             self.owner.receive(message, reply)
         else:
-            reply(Unavailable("the partition has moved to another server"))
+            reply(Unavailable(say("the partition has moved to another server")))
 
     async def _serve(self, handle: Callable[[Any], Awaitable[Any]], message: Message, reply: ReplyTo) -> None:
         try:

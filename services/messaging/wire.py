@@ -23,7 +23,8 @@ class Refused(msgspec.Struct, array_like=True):
     problems: list[Problem]
     wording: Wordings = {}
 
-    __post_init__ = keep_wording
+    def __post_init__(self) -> None:
+        keep_wording(self)
 
 
 class Envelope(msgspec.Struct, array_like=True):

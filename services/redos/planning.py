@@ -9,6 +9,7 @@ from batonflow.schemas.days import DatedJob, Redo, RedoStep
 from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.requests import Repeat
 from batonflow.schemas.runs import LIVE
+from batonflow.schemas.sentences import at_field, say
 from batonflow.services.app import App
 from batonflow.services.reruns import repeats_of
 from batonflow.services.upstream import Upstream, read_upstreams
@@ -39,14 +40,23 @@ class Planner:
 
     async def plan(self) -> None:
         if self._root.job in self._left_out:
-            raise BadInput(f"except: {self._root.job} is the job to redo")
+            raise BadInput(at_field("except", say("{job} is the job to redo", job=self._root.job)))
         reached = [self._root]
         while reached:
             reached = await self._visit(reached)
             if len(self._repeats) > MOST_STEPS:
-                raise BadInput(f"a redo may repeat at most {MOST_STEPS:,} runs. Choose an earlier `through`")
+                raise BadInput(
+                    say(
+                        "a redo may repeat at most {most} runs. Choose an earlier `through`",
+                        most=format(MOST_STEPS, ","),
+                    )
+                )
         if unrelated := self._left_out - {each.job for each in self._after}:
-            raise BadInput(f"except: the redo does not reach {', '.join(sorted(unrelated))[:200]}")
+            raise BadInput(
+                at_field(
+                    "except", say("the redo does not reach {unrelated}", unrelated=", ".join(sorted(unrelated))[:200])
+                )
+            )
         levels: dict[DatedJob, int] = {}
         for each in in_order(sorted(self._repeats), self._after.__getitem__):
             levels[each] = max((levels.get(other, 0) + 1 for other in self._after[each]), default=0)
@@ -78,9 +88,19 @@ class Planner:
         latest = [upstream.runs[outcome.run_id] for outcome in latest_of_each_work(outcomes)]
         if each == self._root:
             if not latest and not upstream.mark:
-                raise Conflict(f"cannot redo: job {each.job} has no run of its own for {each.business_date}. Start it")
+                raise Conflict(
+                    say(
+                        "cannot redo: job {job} has no run of its own for {business_date}. Start it",
+                        job=each.job,
+                        business_date=each.business_date,
+                    )
+                )
             if live := next((run for run in latest if run.status in LIVE), None):
-                raise Conflict(f"cannot redo: run {live.id} is {live.status}. Let it end, or terminate it")
+                raise Conflict(
+                    say(
+                        "cannot redo: run {id} is {status}. Let it end, or terminate it", id=live.id, status=live.status
+                    )
+                )
         elif not latest:
             followed = self._app.graph.followed(self._tenant, each.job)
             follows = any(DatedJob(name, each.business_date) in self._repeats for name in followed)
@@ -96,15 +116,15 @@ class Planner:
         if latest and not begun:
             return upstream.has_success
         if cause := self._why_not(each.job):
-            remedy = "" if each == self._root else ". Leave it out with `except`"
-            raise Conflict(f"cannot redo: job {each.job} {cause}{remedy}")
+            remedy = "" if each == self._root else say(". Leave it out with `except`")
+            raise Conflict(say("cannot redo: job {job} {cause}{remedy}", job=each.job, cause=cause, remedy=remedy))
         self._repeats[each] = begun
         return True
 
     def _why_not(self, job: str) -> str | None:
         if self._app.catalog.get(FLOW, self._tenant, job) is None:
-            return "has no published flow"
-        return None if self._app.graph.job(self._tenant, job).enabled else "is disabled"
+            return say("has no published flow")
+        return None if self._app.graph.job(self._tenant, job).enabled else say("is disabled")
 
     async def _dependants(self, used: DatedJob) -> set[DatedJob]:
         graph, tenant, day = self._app.graph, self._tenant, used.business_date

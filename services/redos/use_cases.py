@@ -15,6 +15,7 @@ from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.messages.admission import DriveRedo
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.requests import Page, PageQuery, ReasonRequest
+from batonflow.schemas.sentences import at_field, say
 from batonflow.services.app import App
 from batonflow.services.context import Context
 from batonflow.services.paging import first_page
@@ -36,7 +37,9 @@ async def start_redo(ctx: Context, job: str, body: RedoRequest) -> RedoView:
     day = parse_business_date(body.business_date)
     through = read_field("through", parse_date, body.through).isoformat() if body.through else day
     if through < day:
-        raise BadInput(f"through: {through} is before the business date, {day}")
+        raise BadInput(
+            at_field("through", say("{through} is before the business date, {day}", through=through, day=day))
+        )
     id = "" if body.dry_run else id_prefix(now) + secrets.token_hex(5)
     redo = Redo(id, tenant, job, day, through, ctx.who.user, body.reason, now)
     await Planner(app, redo, body.left_out).plan()
@@ -76,13 +79,15 @@ async def resume_redo(ctx: Context, id: str, body: ReasonRequest) -> RedoView:
     redo = await store.read_redo(app.database, tenant, id)
     view = await view_of(app, redo)
     if view.status != "failed":
-        raise Conflict(f"cannot resume: the redo is {view.status}")
+        raise Conflict(say("cannot resume: the redo is {status}", status=view.status))
     statuses = await statuses_of(
         app.database, [run for item in view.items if item.status == "failed" for run in item.runs]
     )
     failed = [run for run, status in statuses.items() if status == "failed"]
     if not failed and not redo.error:
-        raise Conflict(f"cannot resume: {view.error}. Rerun that run, or mark the job done, and the redo goes on")
+        raise Conflict(
+            say("cannot resume: {error}. Rerun that run, or mark the job done, and the redo goes on", error=view.error)
+        )
     for run in failed:
         await steer(app, Act(run, tenant, secrets.token_hex(8), "resume", user=ctx.who.user, reason=body.reason))
     return await _drive(app, msgspec.structs.replace(redo, error=None))
@@ -92,5 +97,5 @@ async def cancel_redo(ctx: Context, id: str, body: ReasonRequest) -> RedoView:
     """Its runs that have not started end as skipped. Those that are running carry on."""
     redo = await store.read_redo(ctx.app.database, ctx.who.tenant, id)
     if (await view_of(ctx.app, redo)).status == "succeeded":
-        raise Conflict("cannot cancel: the redo has succeeded")
+        raise Conflict(say("cannot cancel: the redo has succeeded"))
     return await _drive(ctx.app, msgspec.structs.replace(redo, cancelled_by=ctx.who.user, error=None))

@@ -12,6 +12,7 @@ import msgspec
 from batonflow.schemas.errors import NotFound
 from batonflow.schemas.messages.servers import RefreshCatalog
 from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import Body, Kind
@@ -47,7 +48,7 @@ class Definitions:
     def need(self, kind: Kind[Body], tenant: str, name: str) -> Body:
         body = self.get(kind, tenant, name)
         if body is None:
-            raise NotFound(f"there is no {kind.name} named {name}")
+            raise NotFound(say("there is no {kind} named {name}", kind=say(kind.name), name=name))
         return body
 
 

@@ -4,6 +4,7 @@ import msgspec
 
 from batonflow.schemas.connections import SECRET_FIELDS, Connection
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import CONNECTION
 from batonflow.storage.vault import Vault
@@ -12,7 +13,7 @@ from batonflow.storage.vault import Vault
 def unsealed_connection(definitions: Definitions, vault: Vault, tenant: str, name: str) -> Connection:
     stored = definitions.get(CONNECTION, tenant, name)
     if stored is None:
-        raise BadInput(f"there is no connection named {name}")
+        raise BadInput(say("there is no connection named {name}", name=name))
     return unsealed(vault, stored)
 
 

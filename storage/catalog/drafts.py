@@ -3,6 +3,7 @@
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import Conflict
 from batonflow.schemas.jobs import Job
+from batonflow.schemas.sentences import say
 from batonflow.schemas.versions import Deletion, Draft
 from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.flows import digest_of_xml
@@ -28,8 +29,10 @@ def matches(if_match: str, digest: str | None) -> bool:
 def check_flow_unchanged(definitions: Definitions, tenant: str, job: str, if_match: str | None) -> None:
     published = definitions.get(FLOW, tenant, job)
     if if_match is not None and not matches(if_match, published.digest if published else None):
-        now = f"is now at version {published.version}" if published else "has no published flow"
-        raise Conflict(f"job {job} {now}, which is not what you read. Nothing was changed")
+        now = (
+            say("is now at version {version}", version=published.version) if published else say("has no published flow")
+        )
+        raise Conflict(say("job {job} {now}, which is not what you read. Nothing was changed", job=job, now=now))
 
 
 def check_draft_unchanged(definitions: Definitions, tenant: str, job: str, if_match: str | None) -> None:
@@ -39,8 +42,12 @@ def check_draft_unchanged(definitions: Definitions, tenant: str, job: str, if_ma
         check_flow_unchanged(definitions, tenant, job, if_match)
     elif if_match is not None and not matches(if_match, draft.digest):
         raise Conflict(
-            f"{draft.saved_by} saved another draft of job {job} at {draft.saved_at}, since you read it. "
-            "Nothing was changed"
+            say(
+                "{saved_by} saved another draft of job {job} at {saved_at}, since you read it. Nothing was changed",
+                saved_by=draft.saved_by,
+                job=job,
+                saved_at=draft.saved_at,
+            )
         )
 
 
@@ -49,7 +56,13 @@ def save_draft(change: Change, tenant: str, job: str, xml: bytes, if_match: str 
     if old and old.digest == digest:
         return old  # a save that is repeated after its reply was lost
     if old and if_match is None:
-        raise Conflict(f"job {job} has a draft that {old.saved_by} saved. To replace it, send its ETag as If-Match")
+        raise Conflict(
+            say(
+                "job {job} has a draft that {saved_by} saved. To replace it, send its ETag as If-Match",
+                job=job,
+                saved_by=old.saved_by,
+            )
+        )
     check_draft_unchanged(change, tenant, job, if_match)
     if change.get(JOB, tenant, job) is None:
         change.put(JOB, tenant, job, Job())

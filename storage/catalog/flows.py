@@ -10,6 +10,7 @@ from batonflow.engine.bpmn.reader import read_new_plan
 from batonflow.engine.plan import Plan
 from batonflow.schemas.errors import BadInput, NotFound, Problem
 from batonflow.schemas.jobs import Job, Published
+from batonflow.schemas.sentences import say
 from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.kinds import FLOW, JOB, RESOURCE
 from batonflow.storage.databases.database import Row, Session, Table
@@ -51,7 +52,7 @@ async def compile_flow(xml: bytes, job: str, *, stored: bool = False) -> Plan:
 def unknown_resources(definitions: Definitions, tenant: str, plan: Plan) -> list[Problem]:
     """Unlike a missing connection, this is an error: a limit that is mistyped would otherwise be no limit."""
     return [
-        Problem(f"there is no resource named {name}", "Define it first", node.id, node.line)
+        Problem(say("there is no resource named {name}", name=name), say("Define it first"), node.id, node.line)
         for node in plan.nodes.values()
         for name in (node.task.resources if node.task else ())
         if definitions.get(RESOURCE, tenant, name) is None
@@ -77,7 +78,7 @@ async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan,
 async def read_xml(session: Session, tenant: str, job: str, version: int) -> bytes:
     rows = await session.fetch(_READ_XML, tenant, job, version)
     if not rows:
-        raise NotFound(f"job {job} has no version {version}")
+        raise NotFound(say("job {job} has no version {version}", job=job, version=version))
     return bytes(rows[0][0])
 
 

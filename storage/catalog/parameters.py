@@ -9,6 +9,7 @@ from batonflow.engine.schedules.fields import read_field
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.parameters import Parameter
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import JOB, PARAMETER
@@ -42,7 +43,7 @@ def resolve_parameters(
     try:
         day = date.fromisoformat(business_date)
     except ValueError:
-        raise BadInput(f"{business_date!r} is not a business date") from None
+        raise BadInput(say("{business_date} is not a business date", business_date=repr(business_date))) from None
     sources = Sources(
         day,
         functools.partial(find_calendar, definitions, tenant),

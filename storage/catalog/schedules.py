@@ -14,6 +14,7 @@ from batonflow.schemas.calendars import CalendarDefinition
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.firing import TriggerRecord, TriggerStatus
 from batonflow.schemas.jobs import Job
+from batonflow.schemas.sentences import say
 from batonflow.schemas.triggers import Trigger
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import CALENDAR, FLOW
@@ -43,7 +44,7 @@ def find_calendar(definitions: Definitions, tenant: str, name: str) -> Calendar:
     own = definitions.get(CALENDAR, tenant, name)
     calendar = builtin_calendar(name) if own is None else _compiled(name, _Same(own))
     if calendar is None:
-        raise BadInput(f"there is no calendar named {name[:100]}{why_not_built_in(name)}")
+        raise BadInput(say("there is no calendar named {name}{name2}", name=name[:100], name2=why_not_built_in(name)))
     return calendar
 
 
@@ -67,10 +68,20 @@ def zone_conflict(job: Job, default: str) -> str | None:
     zones = sorted({judging_zone(job, trigger, default).strip() for trigger in job.triggers.values()})
     if len(zones) < 2:
         return None
-    cause = f"the triggers fire in {' and '.join(zones)}, and a job has one zone for its dates. Give the job a timezone"
+    cause = say(
+        "the triggers fire in {zones}, and a job has one zone for its dates. Give the job a timezone",
+        zones=" and ".join(zones),
+    )
     if unnamed := [name for name, trigger in job.triggers.items() if not trigger.timezone]:
-        return f"{cause}. That moves {', '.join(unnamed)} to the job's zone, unless given the timezone {default}"
-    return f"{cause}. The triggers keep their zones and times. For a date in each zone, use a job for each"
+        return say(
+            "{cause}. That moves {unnamed} to the job's zone, unless given the timezone {default}",
+            cause=cause,
+            unnamed=", ".join(unnamed),
+            default=default,
+        )
+    return say(
+        "{cause}. The triggers keep their zones and times. For a date in each zone, use a job for each", cause=cause
+    )
 
 
 def schedule_of(

@@ -3,6 +3,7 @@
 import re
 
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 from batonflow.schemas.snippets import SnippetHead, SnippetVersion
 from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.kinds import SNIPPET, SNIPPET_VERSION, Kind
@@ -27,14 +28,21 @@ def find_snippet(definitions: Definitions, tenant: str, reference: str, edition:
     name, wanted = split_reference(reference)
     head = definitions.get(SNIPPET, tenant, name)
     if head is None:
-        raise BadInput(f"there is no snippet named {name[:100]}")
+        raise BadInput(say("there is no snippet named {name}", name=name[:100]))
     if wanted is not None and not 1 <= wanted <= head.version:
-        raise BadInput(f"snippet {name} has no version {wanted}. Its latest is {head.version}")
+        raise BadInput(
+            say(
+                "snippet {name} has no version {wanted}. Its latest is {version}",
+                name=name,
+                wanted=wanted,
+                version=head.version,
+            )
+        )
     for version in range(wanted or head.version, 0, -1):
         found = definitions.need(SNIPPET_VERSION, tenant, f"{name}@{version}")
         if wanted or edition is None or found.edition <= edition:
             return found
-    raise BadInput(f"snippet {name} was saved after this run was created. Start the job again to use it")
+    raise BadInput(say("snippet {name} was saved after this run was created. Start the job again to use it", name=name))
 
 
 def add_version(change: Change, tenant: str, name: str, text: str, user: str, now: int) -> None:

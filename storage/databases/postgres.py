@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
+from batonflow.schemas.sentences import plain
 from batonflow.storage.databases.database import Batch, Mode, Table, join_blobs
 from batonflow.storage.databases.postgres_pool import Links, Pool
 from batonflow.storage.databases.schema import POSTGRES_TYPES
-from batonflow.schemas.sentences import plain
 
 _PATIENCE_SECONDS = 60
 SILENCE_SECONDS = 10.0  # a statement about leases that takes longer shows that the link is dead

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from batonflow.storage.databases.database import Batch, Mode, Row, Table, join_blobs
 from batonflow.schemas.sentences import plain
+from batonflow.storage.databases.database import Batch, Mode, Row, Table, join_blobs
 
 _LIST = re.compile(r"= ANY\(\$(\d+)\)|\$(\d+)")
 _RETURNING = "RETURNING 1"

@@ -68,7 +68,7 @@ async def test_yesterdays_flag_does_not_vouch_for_todays_file(stack, ftp):
         os.utime(ftp.root / name, (time.time() - age,) * 2)
     await define(stack, conditions={"here": local(ftp.root / "a.csv", flag="done"), "there": remote("*", flag="done")})
     run = await stack.start()
-    await stack.until(run, lambda seen: str(seen["awaited"]).count("flag is older") == 2)
+    await stack.until(run, lambda seen: sum("flag is older" in item["seen"] for item in seen["awaited"] or ()) == 2)
     assert {item["seen"] for item in await checks_again(stack, run, 3600)} == {"found a.csv, but the flag is older"}
     (ftp.root / "done").touch()
     stack.advance(30)

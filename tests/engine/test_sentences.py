@@ -50,11 +50,11 @@ def test_every_value_has_its_place_and_no_translation_invents_one(calls):
 
 @given(st.text())
 def test_a_users_text_stays_as_it_is_through_an_error_and_json(name):
-    inner = BadInput(say("there is no job named {job}", job=name + "{job}"))
+    inner = BadInput(say("there is no published job named {job}", job=name + "{job}"))
     sent = Problem(joined("; ", [say("{error}", error=inner), "Remove one"]))
     received = msgspec.json.decode(encode_json(sent), type=Problem)
-    assert received.cause == f"there is no job named {name}{{job}}; Remove one"
-    assert translated(received.cause, "zh") == f"没有名为 {name}{{job}} 的作业; Remove one"
+    assert received.cause == f"there is no published job named {name}{{job}}; Remove one"
+    assert translated(received.cause, "zh") == f"没有名为 {name}{{job}} 的已发布作业; Remove one"
     assert type(normalise(received.cause)) is str
 
 
@@ -63,8 +63,10 @@ def test_a_sentence_with_no_chinese_stays_english():
 
 
 def test_a_text_that_is_replaced_loses_its_values():
-    problem = Problem(say("there is no job named {job}", job="a secret"))
-    assert b"secret" not in encode_json(msgspec.structs.replace(problem, cause="there is no job named ******"))
+    problem = Problem(say("there is no published job named {job}", job="a secret"))
+    assert b"secret" not in encode_json(
+        msgspec.structs.replace(problem, cause="there is no published job named ******")
+    )
 
 
 class Form(msgspec.Struct, forbid_unknown_fields=True):

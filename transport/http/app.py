@@ -16,6 +16,8 @@ from batonflow.engine.json_bodies import json_reader
 from batonflow.schemas.errors import BadInput, NotFound, Refusal, Unavailable
 from batonflow.schemas.limits import MAX_REQUEST_BYTES, MIB
 from batonflow.schemas.requests import ProblemDocument, Request, WaitQuery
+from batonflow.schemas.sentences import Language, Sentence, say, translated
+from batonflow.schemas.sentences.validation import say_invalid
 from batonflow.schemas.values import encode_json
 from batonflow.services.app import App
 from batonflow.services.definitions.editing import Expected, View
@@ -28,8 +30,6 @@ from batonflow.transport.http.auth import authorise, while_authorised
 from batonflow.transport.http.bodies import SMALL_BODY_BYTES, Bodies
 from batonflow.transport.http.monitoring import has_metrics_token
 from batonflow.transport.http.routing import COMMON_OPTIONS, Call, Route, all_routes
-from batonflow.schemas.sentences import Language, Sentence, say, translated
-from batonflow.schemas.sentences.validation import say_invalid
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,15 @@ async def _no_such_route(request: web.Request) -> web.Response:
         response = problem(WrongMethod(f"{request.raw_path} takes {allowed}, not {request.method}"))
         response.headers["Allow"] = allowed
         return response
-    return problem(NotFound(f"there is no route {request.method} {request.raw_path}. See /api/v1/openapi.json"))
+    return problem(
+        NotFound(
+            say(
+                "there is no route {method} {raw_path}. See /api/v1/openapi.json",
+                method=request.method,
+                raw_path=request.raw_path,
+            )
+        )
+    )
 
 
 def problem(refusal: Refusal) -> web.Response:
@@ -97,7 +105,7 @@ def _handler_for(route: Route, app: App, bodies: Bodies) -> Callable[[web.Reques
             arguments: dict[str, Any] = dict(request.match_info)
             for name, value in arguments.items():
                 if not value.isprintable() or (choices[name] and value not in choices[name]):
-                    raise NotFound(f"there is no {name} {value!r}")
+                    raise NotFound(say("there is no {name} {value}", name=name, value=repr(value)))
             if query_type:
                 arguments["query"] = _read_query(request, query_type)
             elif changes and request.query_string:
@@ -130,12 +138,12 @@ def _handler_for(route: Route, app: App, bodies: Bodies) -> Callable[[web.Reques
             return problem(BadInput(str(error)))
         except StoreDown as error:
             log.warning("%s", error)
-            return problem(Unavailable("the database is not answering"))
+            return problem(Unavailable(say("the database is not answering")))
         except ConnectionError:
             return web.Response(status=499)  # the client has gone
         except Exception:
             log.exception("%s %s failed", route.method, route.path)
-            return problem(Refusal("an internal error occurred; the server's log has the details"))
+            return problem(Refusal(say("an internal error occurred; the server's log has the details")))
         if type(reply) is msgspec.Raw:
             if len(reply) > _PIECE_BYTES:
                 return await _send_in_pieces(request, memoryview(reply))
@@ -161,7 +169,7 @@ async def _send_in_pieces(request: web.Request, json: memoryview) -> web.StreamR
 def _read_query(request: web.Request, query_type: Any) -> Any:
     given = {name: value for name, value in request.query.items() if value and name not in COMMON_OPTIONS}
     if not all(map(str.isprintable, given.values())):
-        raise BadInput("the query holds a control character")
+        raise BadInput(say("the query holds a control character"))
     try:
         return msgspec.convert(given, query_type, strict=False)
     except msgspec.ValidationError as error:

@@ -9,11 +9,11 @@ from aiohttp import web
 
 from batonflow.schemas.access import INCLUDES
 from batonflow.schemas.errors import Forbidden, Refusal, Unauthorized
+from batonflow.schemas.sentences import say
 from batonflow.services.access.principals import by_session, by_token, is_of_disabled_user, need_tenant
 from batonflow.services.app import App
 from batonflow.services.context import Principal
 from batonflow.transport.http.routing import Route, common_option
-from batonflow.schemas.sentences import say
 
 SESSION_COOKIE = "batonflow_session"
 CSRF_HEADER = "Batonflow-CSRF"
@@ -27,9 +27,11 @@ def authorise(request: web.Request, app: App, route: Route) -> Principal:
         return _NO_ONE
     who = (route.authenticate or identify)(request, app)
     if route.role not in INCLUDES[who.role]:
-        raise Forbidden(f"this needs the role {route.role}, and you have the role {who.role}")
+        raise Forbidden(
+            say("this needs the role {role}, and you have the role {role2}", role=route.role, role2=who.role)
+        )
     if route.site_wide and not who.manages_tenants:
-        raise Forbidden("only an admin of tenant default may do this")
+        raise Forbidden(say("only an admin of tenant default may do this"))
     return who
 
 
@@ -56,24 +58,26 @@ def identify(request: web.Request, app: App) -> Principal:
     if (header := request.headers.get("Authorization", ""))[:7].lower() == "bearer ":
         who = by_token(app, header[7:].strip())
         if who is None:
-            raise Unauthorized("the token is wrong, revoked or expired, or its user or tenant is disabled")
+            raise Unauthorized(say("the token is wrong, revoked or expired, or its user or tenant is disabled"))
     elif cookie := request.cookies.get(SESSION_COOKIE):
         who = by_session(app, cookie)
         if who is None:
             disabled = is_of_disabled_user(app, cookie)
             raise Unauthorized(say("this user is disabled") if disabled else say("the session has ended. Log in again"))
         if (shown := request.headers.get(USER_HEADER)) and unquote(shown) != who.user:
-            raise Unauthorized("another user has logged in in this browser")
+            raise Unauthorized(say("another user has logged in in this browser"))
         if request.method != "GET":
             check_origin(request, app)
             if CSRF_HEADER not in request.headers:
-                raise Forbidden(f"a change made with a session cookie needs the header {CSRF_HEADER}")
+                raise Forbidden(
+                    say("a change made with a session cookie needs the header {csrf_header}", csrf_header=CSRF_HEADER)
+                )
     else:
-        raise Unauthorized("log in, or send a token as Authorization: Bearer TOKEN")
+        raise Unauthorized(say("log in, or send a token as Authorization: Bearer TOKEN"))
     tenant = common_option(request, "tenant")
     if tenant and tenant != who.tenant:
         if not who.manages_tenants:
-            raise Forbidden("only an admin of tenant default may act in another tenant")
+            raise Forbidden(say("only an admin of tenant default may act in another tenant"))
         need_tenant(app.catalog, tenant)
         return dataclasses.replace(who, tenant=tenant)
     return who
@@ -85,5 +89,5 @@ def check_origin(request: web.Request, app: App) -> None:
     if not origin or origin.partition("://")[2] == request.host:
         return
     if origin.split("/") != (app.settings.public_url or "").split("/")[:3]:
-        remedy = "Behind a proxy, pass the Host header on or set --public-url"
-        raise Forbidden(f"a page at {origin[:200]} may not use this server. {remedy}")
+        remedy = say("Behind a proxy, pass the Host header on or set --public-url")
+        raise Forbidden(say("a page at {origin} may not use this server. {remedy}", origin=origin[:200], remedy=remedy))

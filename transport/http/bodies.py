@@ -11,6 +11,7 @@ from aiohttp import web
 
 from batonflow.schemas.errors import BadInput, Overloaded, Refusal, TooLarge
 from batonflow.schemas.limits import MAX_REQUEST_BYTES, MIB
+from batonflow.schemas.sentences import say
 from batonflow.transport.http.connections import Connection
 
 SMALL_BODY_BYTES = 16_384  # all that a caller with no credential may send. Such a body never waits for room
@@ -39,7 +40,7 @@ class _Room:
     @contextlib.asynccontextmanager
     async def reserved(self, size: int) -> AsyncIterator[None]:
         if self.waiting >= MOST_WAITING_UPLOADS:
-            raise Overloaded("too many large requests are being sent at once. Try again shortly")
+            raise Overloaded(say("too many large requests are being sent at once. Try again shortly"))
         self.waiting += 1
         try:
             async with self._line:
@@ -97,9 +98,14 @@ async def _receive(request: web.Request, most_bytes: int, room: _Room | None) ->
         if request.content.is_eof():
             continue
         if clock() - heard_s >= SILENCE_SECONDS:
-            raise Stalled(f"nothing more of the request's body came for {SILENCE_SECONDS} seconds")
+            raise Stalled(
+                say(
+                    "nothing more of the request's body came for {silence_seconds} seconds",
+                    silence_seconds=SILENCE_SECONDS,
+                )
+            )
         if room and room.waiting and len(data) < (clock() - began_s - _GRACE_SECONDS) * _LEAST_BYTES_A_SECOND:
-            raise Stalled("the request's body came too slowly while others waited. Send it again")
+            raise Stalled(say("the request's body came too slowly while others waited. Send it again"))
     connection.listener.note_heard(connection)
     return bytes(data)
 
@@ -108,15 +114,19 @@ def _decompressed(data: bytes, coding: str, most_bytes: int) -> bytes:
     if coding == "identity":
         return data
     if coding not in ("gzip", "deflate"):
-        raise BadInput(f"the Content-Encoding {coding!r} is not supported. Use gzip, or leave the header out")
+        raise BadInput(
+            say(
+                "the Content-Encoding {coding} is not supported. Use gzip, or leave the header out", coding=repr(coding)
+            )
+        )
     stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # either one's header
     with contextlib.suppress(zlib.error):
         data = stream.decompress(data, most_bytes + 1)
     if len(data) <= most_bytes and (not stream.eof or stream.unused_data):
-        raise BadInput(f"the body is not one whole {coding} stream, as its Content-Encoding says")
+        raise BadInput(say("the body is not one whole {coding} stream, as its Content-Encoding says", coding=coding))
     return data
 
 
 def _too_large(most_bytes: int) -> TooLarge:
     limit = f"{most_bytes // MIB} MiB" if most_bytes >= MIB else f"{most_bytes:,} bytes"
-    return TooLarge(f"the request is over the limit of {limit}")
+    return TooLarge(say("the request is over the limit of {limit}", limit=limit))

@@ -11,6 +11,7 @@ from aiohttp import web
 
 from batonflow.schemas.access import Role as Role
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 from batonflow.services.app import App
 from batonflow.services.context import Context
 from batonflow.services.context import Principal as Principal
@@ -35,7 +36,7 @@ def refuse_empty_options(request: web.Request) -> None:
     tenant = COMMON_OPTIONS["tenant"]
     for name, value in (*request.query.items(), (tenant, request.headers.get(tenant))):
         if value == "" and name not in ("reason", "wait"):
-            raise BadInput(f"{name[:50]!r} is empty. Give it a value, or leave it out")
+            raise BadInput(say("{name} is empty. Give it a value, or leave it out", name=repr(name[:50])))
 
 
 @dataclass(slots=True)

@@ -18,7 +18,7 @@ const pathOf = (wording: Wording | string): string[] => {
   const place = placed(wording);
   if (!place) return [];
   const inner = place.cause !== wording && placed(place.cause)?.field !== place.field ? pathOf(place.cause) : [];
-  return [...inWords(place.field).split(/[.[\]]+/), ...inner];
+  return [...inWords(place.field).split(/[.[\]`]+/), ...inner];
 };
 
 function faultOf(wording: Wording, text: string, within: string[] = []): Fault {

@@ -46,7 +46,8 @@ export function Gate({ children }: { children: ReactNode }) {
       const error = failure as Error;
       if (actingIn() && hasStatus(error, 403, 404)) switchTenant(null);
       else if (!session) setError(error);
-      else if (hasStatus(error, 401)) lockOut({ cause: (error as ApiError).code === DISABLED ? "disabled" : "expired" });
+      else if (hasStatus(error, 401))
+        lockOut({ cause: (error as ApiError).code === DISABLED ? "disabled" : "expired" });
     }
   }
   const check = useEffectEvent(() => void readLogin());

@@ -82,7 +82,9 @@ export function SchemaForm<T extends object>({
           onChange: (next) => set(name, next),
         };
         return (
-          <div key={name} data-field={name} style={{ display: "contents" }}>{hint.render ? hint.render(field) : control(field, own, hint, definitions)}</div>
+          <div key={name} data-field={name} style={{ display: "contents" }}>
+            {hint.render ? hint.render(field) : control(field, own, hint, definitions)}
+          </div>
         );
       })}
     </Stack>

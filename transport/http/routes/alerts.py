@@ -4,6 +4,7 @@ from batonflow.engine.timestamps import id_prefix, iso
 from batonflow.schemas.alerts import Alert, AlertsQuery, AlertView, ChannelItem
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.requests import Done, Page
+from batonflow.schemas.sentences import say
 from batonflow.services.paging import first_page
 from batonflow.storage.catalog.kinds import CHANNEL
 from batonflow.storage.tables import alerts as store
@@ -33,11 +34,11 @@ async def test_channel(call: Call, name: str) -> Done:
     from batonflow.services.alerting import send_alerts
 
     channel, now = call.app.catalog.need(CHANNEL, call.who.tenant, name), call.app.clock.now()
-    text = f"This is a test of the channel {name}, by {call.who.user}. Nothing has failed."
+    text = say("This is a test of the channel {name}, by {user}. Nothing has failed.", name=name, user=call.who.user)
     sample = Alert(id_prefix(now), "(test)", "failure", "test", text, None, None, iso(now))
     error, undelivered = await send_alerts(call.app, call.who.tenant, channel, [sample])
     if error:
-        raise BadInput(f"channel {name} did not take the message: {error}")
+        raise BadInput(say("channel {name} did not take the message: {error}", name=name, error=say(error)))
     if undelivered:
-        raise BadInput(f"in channel {name}, {undelivered}")
+        raise BadInput(say("in channel {name}, {undelivered}", name=name, undelivered=undelivered))
     return Done()

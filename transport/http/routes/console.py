@@ -11,6 +11,7 @@ from aiohttp import web
 
 from batonflow.schemas.errors import NotFound
 from batonflow.schemas.nodes import NODE_TYPES
+from batonflow.schemas.sentences import say
 from batonflow.transport.http.routing import Call, route
 
 STATIC = Path(__file__).parents[1] / "static"
@@ -50,7 +51,7 @@ async def read_console_asset(call: Call, name: str) -> web.FileResponse:
     """One of the console's files. Its name changes whenever its content does."""
     asset = STATIC / "assets" / name
     if not (_ASSET_NAME.fullmatch(name) and asset.is_file()):
-        raise NotFound("the console has no such file")
+        raise NotFound(say("the console has no such file"))
     headers = _HEADERS | {"Cache-Control": "public, max-age=31536000, immutable"}
     if name.endswith(".js"):
         headers["Content-Type"] = "text/javascript"  # the Windows registry often says text/plain

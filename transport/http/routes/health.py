@@ -5,6 +5,7 @@ from aiohttp import web
 from batonflow.schemas.errors import Forbidden
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.requests import Done
+from batonflow.schemas.sentences import say
 from batonflow.services.app import App
 from batonflow.services.cluster import drain_server, read_cluster
 from batonflow.transport.http.auth import identify
@@ -17,7 +18,7 @@ _SCRAPER = Principal("metrics", DEFAULT_TENANT, "viewer")
 def _of_the_site(request: web.Request, app: App) -> Principal:
     who = identify(request, app)
     if who.tenant != DEFAULT_TENANT and not who.manages_tenants:
-        raise Forbidden("this covers every tenant, so only users of tenant default may see it")
+        raise Forbidden(say("this covers every tenant, so only users of tenant default may see it"))
     return who
 
 

@@ -3,6 +3,7 @@ import { IconBell } from "@tabler/icons-react";
 import { Link } from "wouter";
 import type { Schemas } from "@/api/client";
 import { t } from "@/i18n";
+import { said } from "@/sentences";
 import { gist } from "@/pages/runs/ErrorText";
 import { useQueryParam } from "@/shell/location";
 import { DataTable, type Column } from "@/ui/DataTable";
@@ -48,9 +49,9 @@ const COLUMNS: Column<Alert>[] = [
   {
     label: t("What happened"),
     width: "42%",
-    cell: ({ text }) => (
-      <Text size="sm" lineClamp={8} title={text}>
-        {gist(text)}
+    cell: (alert) => (
+      <Text size="sm" lineClamp={8} title={said(alert, "text")}>
+        {gist(said(alert, "text"))}
       </Text>
     ),
   },

@@ -2,7 +2,7 @@ import { Badge, MultiSelect, Text } from "@mantine/core";
 import { IconBellRinging } from "@tabler/icons-react";
 import { api, type Schemas } from "@/api/client";
 import { useAll } from "@/api/hooks";
-import { t } from "@/i18n";
+import { language, t } from "@/i18n";
 import { KIND_OPTIONS } from "@/pages/alerts/alerts";
 import { Collection } from "@/pages/collection/Collection";
 import { choice, secret, StructForm } from "@/pages/collection/fields";
@@ -35,11 +35,16 @@ function Form(props: FormProps<Item, Channel>) {
   return (
     <StructForm
       {...props}
-      value={{ connection: "mail", ...props.value }}
+      value={{ connection: "mail", language: "en", ...props.value }}
       struct="Channel"
-      only={["type", ...OPTIONS[type], "kinds", "default"]}
+      only={["type", ...OPTIONS[type], "language", "kinds", "default"]}
       hints={{
         type: choice(optionsOf(TYPES), true),
+        language: {
+          ...choice(optionsOf({ en: "English", zh: "中文" }), true),
+          label: t("Language of its messages"),
+          description: "",
+        },
         to: { label: t("Recipients"), description: t("Separated by commas") },
         connection: {
           ...choice(
@@ -110,7 +115,7 @@ const channels: Kind<Item, Channel> = {
     { label: t("Serves"), cell: (item) => (item.default ? t("Jobs by default") : t("Jobs that name it")) },
     { label: t("Delivery"), width: "38%", cell: delivery },
   ],
-  blank: { type: "mail" },
+  blank: { type: "mail", language },
   Form,
   withoutSecrets: (value) => omit(value, "url", "secret"),
   toBody: (value) =>

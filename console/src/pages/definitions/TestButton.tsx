@@ -3,6 +3,7 @@ import type { UseMutationResult } from "@tanstack/react-query";
 import { useState, type ReactNode } from "react";
 import { useAction } from "@/api/hooks";
 import { t } from "@/i18n";
+import { said } from "@/sentences";
 import { useCan, type Role } from "@/shell/session";
 import { Loading } from "@/ui/states";
 
@@ -59,7 +60,7 @@ export function Outcome({ test }: { test: UseMutationResult<Result, Error, void>
       className="wraps"
       title={ok ? t("It works") : t("That did not work")}
     >
-      {test.error?.message ?? test.data?.message}
+      {test.error?.message ?? (test.data && said(test.data, "message"))}
     </Alert>
   );
 }

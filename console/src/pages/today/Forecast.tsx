@@ -70,9 +70,9 @@ function Runs({ forecast: { runs, left_out, business_date: day } }: { forecast: 
     <>
       {left_out.length > 0 && (
         <Alert color="yellow" p="xs" title={t("These triggers will not fire")} mah={180} style={{ overflowY: "auto" }}>
-          {left_out.map(({ job, trigger, reason }) => (
+          {left_out.map(({ job, trigger, ...gap }) => (
             <div key={`${job}/${trigger}`} className="wraps">
-              <TriggerLink job={job} /> · {trigger} · {t(reason)}
+              <TriggerLink job={job} /> · {trigger} · {said(gap, "reason")}
             </div>
           ))}
         </Alert>

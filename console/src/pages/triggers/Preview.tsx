@@ -7,6 +7,7 @@ import { useState } from "react";
 import { api, type Schemas } from "@/api/client";
 import { parseJson, toJson } from "@/api/json";
 import { language, locale, t } from "@/i18n";
+import { said } from "@/sentences";
 import { IconButton } from "@/ui/controls";
 import { ErrorNote, Loading } from "@/ui/states";
 import { WEEKDAY_NAMES } from "@/ui/weekdays";
@@ -144,7 +145,7 @@ export function Preview(planned: Planned) {
           )}
           {data.warning && (
             <Alert color="yellow" p="xs">
-              {data.warning}
+              {said(data, "warning")}
             </Alert>
           )}
           <Month planned={data.asked} from={data.next[0] ?? new Date().toISOString()} />

@@ -4,6 +4,7 @@ import { useState } from "react";
 import { api, type Schemas } from "@/api/client";
 import { useAction, useGet } from "@/api/hooks";
 import { language, t } from "@/i18n";
+import { said } from "@/sentences";
 import { useJob } from "@/pages/job-settings/editing";
 import { AddEntry, EntryActions, useEntries, type Entries } from "@/pages/job-settings/entries";
 import { Heading } from "@/pages/job-settings/fields";
@@ -66,7 +67,7 @@ const MISSES: Column<View["misses"][number]>[] = [
   },
   { label: t("Missed"), cell: (miss) => miss.count },
   { label: t("Started late"), cell: (miss) => miss.caught_up },
-  { label: t("Reason"), width: "40%", cell: (miss) => t(miss.reason) },
+  { label: t("Reason"), width: "40%", cell: (miss) => said(miss, "reason") },
 ];
 
 function TriggerCard({ entries, view }: { entries: Entries<"triggers">; view: View }) {
@@ -75,7 +76,7 @@ function TriggerCard({ entries, view }: { entries: Entries<"triggers">; view: Vi
   const canOperate = useCan("operator");
   const [resuming, setResuming] = useState(false);
   const pause = useAction(() => api.post("jobs/{job}/triggers/{name}/pause", { path: { job, name } }));
-  const problem = view.warning ?? (state !== "paused" && view.reason);
+  const problem = view.warning ? said(view, "warning") : state !== "paused" && said(view, "reason");
   return (
     <Paper component="section" aria-label={name} withBorder p="sm" className="trigger-columns" display="grid">
       <Stack gap="xs">
@@ -104,7 +105,7 @@ function TriggerCard({ entries, view }: { entries: Entries<"triggers">; view: Vi
         </Text>
         {problem && (
           <Alert color="yellow" p="xs" className="wraps">
-            {t(problem)}
+            {problem}
           </Alert>
         )}
         {next.length > 0 && (
