@@ -123,7 +123,7 @@ class AdmissionController(PartitionService):
             reply(Unavailable(say("the partition has moved to another server")))
 
     async def run(self) -> None:
-        for loop in (self._polls.run, self._job_looks.run, self._look_again):
+        for loop in (self._polls.run, self._job_looks.run, self._job_looks.keep_statistics_fresh, self._look_again):
             self.context.background.spawn(loop())
         self.context.app.catalog.listeners.append(self._catalog_changed)
         try:

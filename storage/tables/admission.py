@@ -24,9 +24,11 @@ _RUNNING_RUNS = """
     FROM run AS top
     WHERE tenant = $1 AND job = ANY($2) AND status = 'running' AND parent IS NULL
 """
-_SUCCESSES = """
+# Today's date is too new for PostgreSQL's statistics. If it saw the value, it would expect no rows and read them all.
+_THE_DATE = "(SELECT CAST($3 AS TEXT))"
+_SUCCESSES = f"""
     SELECT job, min(id) FROM run
-    WHERE tenant = $1 AND job = ANY($2) AND status = 'succeeded' AND business_date = $3 AND parent IS NULL
+    WHERE tenant = $1 AND job = ANY($2) AND status = 'succeeded' AND business_date = {_THE_DATE} AND parent IS NULL
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = id)
     GROUP BY job
     UNION ALL SELECT job, run FROM once WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
@@ -35,7 +37,7 @@ _SUCCESSES = """
 # A success still counts once retention has deleted its run.
 _RUNS_FOR_DATE = f"""
     SELECT id, job, status, ended_at, parent, rerun_of, trigger_name, scheduled_at, started_at FROM run
-    WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
+    WHERE tenant = $1 AND job = ANY($2) AND business_date = {_THE_DATE}
         AND status IN ('succeeded', 'pending', 'running', 'failed', 'terminated')
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = coalesce(root, id))
     UNION ALL SELECT run, job, 'succeeded', succeeded_at, NULL, NULL, NULL, succeeded_at, NULL FROM once
@@ -51,6 +53,7 @@ _SKIPPED_FIRES = """
         AND rerun_of IS NULL AND trigger_name IS NOT NULL GROUP BY trigger_name
     )
 """
+_UPDATE_STATISTICS = "ANALYZE run, run_input, superseding_run, once"
 _JOBS_OF = "SELECT DISTINCT job FROM run WHERE id = ANY($1)"
 _NEWEST_OF_EACH_JOB = "SELECT job, max(id) FROM run WHERE tenant = $1 AND business_date = $2 GROUP BY job"
 
@@ -128,3 +131,8 @@ async def jobs_of(session: Session, run_ids: Collection[str]) -> set[str]:
 
 async def newest_of_each_job(session: Session, tenant: str, business_date: str) -> dict[str, str]:
     return {row[0]: row[1] for row in await session.fetch(_NEWEST_OF_EACH_JOB, tenant, business_date)}
+
+
+async def update_statistics(session: Session) -> None:
+    """For PostgreSQL only."""
+    await session.fetch(_UPDATE_STATISTICS)

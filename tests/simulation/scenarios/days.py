@@ -81,6 +81,11 @@ class Days(Scenario):
                 await random.choice((self._rerun, self._redo, self._redo, self._waive))(random.choice(NAMES))
         while len(self._newest) < len(NAMES) or not all(map(self._counts, NAMES)):
             await asyncio.sleep(1)
+            for name in NAMES:
+                if name not in self._newest and any(
+                    self.world.stored(id).spec.reason for (id,) in self.runs(name, "id")
+                ):
+                    await self._rerun(name)  # a cancelled redo has skipped what would have been its first run
             if stale := [
                 name for name, (id, status) in self._newest.items() if status == "succeeded" and self._is_stale(id)
             ]:
