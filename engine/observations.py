@@ -53,6 +53,7 @@ class Observation(NamedTuple):
     unchanged_since: int = 0
     has_changed: bool = False  # since the files were first seen
     used: tuple[UsedRun, ...] = ()
+    only_run: str | None = None  # the awaited job has had no other for the date
     is_outdated: bool = False  # a success is there, but does not count
 
 

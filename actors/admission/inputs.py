@@ -8,7 +8,7 @@ from batonflow.actors.partitions.service import PartitionContext
 from batonflow.schemas.conditions import FtpFileCondition, LocalFileCondition
 from batonflow.schemas.messages.admission import WatchFiles
 from batonflow.schemas.messages.runs import RunChanged
-from batonflow.storage.tables.inputs import RUN_INPUT
+from batonflow.storage.tables.inputs import RUN_INPUT, SUPERSEDING_RUN
 
 
 def record_inputs(context: PartitionContext, partition: int, run: RunChanged, work: Wait | Evaluation) -> None:
@@ -16,6 +16,9 @@ def record_inputs(context: PartitionContext, partition: int, run: RunChanged, wo
     if isinstance(work, Evaluation) or not work.has_place_gate:  # the last check of its jobs is the one that counts
         for used in (used for each in observations.values() for used in each.used):
             context.committer.batch.put(RUN_INPUT, (run.run_id, *used, run.tenant, run.business_date))
+        # A first run has superseded nothing, and its row would slow every later look at the date.
+        for run_id in filter(None, (each.only_run for each in observations.values())):
+            context.committer.batch.delete(SUPERSEDING_RUN, run_id)
     if isinstance(work, Wait):
         for name, condition in work.conditions.items():
             if isinstance(condition, FtpFileCondition | LocalFileCondition):

@@ -152,7 +152,8 @@ async def _observe_date(app: App, upstream: Upstream, is_after: bool, outdated: 
         return unfinished
     newest, calls = upstream.newest, int(not is_after)
     used = tuple(UsedRun(job, day, number, each.run_id, newest, calls) for number, each in enumerate(successes))
-    return Observation("met", outcome.seen, used=used)
+    is_only = len(upstream.runs) == 1 and not upstream.mark and not app.graph.followed(tenant, job)
+    return Observation("met", outcome.seen, used=used, only_run=newest if is_only else None)
 
 
 async def _observe_absence(app: App, upstream: Upstream) -> Observation:
