@@ -292,6 +292,7 @@ class Night:
         assert [(action["user"], action["action"], action["node"]) for action in run["actions"]] == [
             ("li", "retry", "fees"),
             ("li", "release", "upload"),
+            ("li", "rerun", "download"),
         ]
         read = [await auditor.get(path) for path in ("connections", "export", "alerts", f"runs/{run['id']}/logs")]
         logs = [node.process.output() for node in self.cluster.nodes]
