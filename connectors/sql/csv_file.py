@@ -1,92 +1,55 @@
-import csv
-import datetime
-import operator
 import re
 import shutil
-import uuid
 from collections.abc import Sequence
-from decimal import Decimal
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from batonflow.connectors.sql.session import Row
-from batonflow.schemas.errors import BadInput
-from batonflow.schemas.values import as_text, normalise
+from batonflow.connectors.sql.text_file import TextFile, open_text, texts_by_column
 
-_FORMULA_START = r"(?:[\t\r]|[ \n]*[=+\-@])"
-_FORMULA = re.compile(rf"(?!-\d+(?:\.\d+)?\Z){_FORMULA_START}")  # a negative number is harmless
-_ANY_FORMULA = re.compile(rf"\0{_FORMULA_START}")
-_WRITTEN_AS_IS = {int, datetime.date, datetime.datetime, datetime.time, uuid.UUID}
+_END_OF_COPY = "\\."  # alone on a line, it ends the data for PostgreSQL
 
 
-class CsvFile:
-    """Write rows as CSV that a spreadsheet will not take for formulas."""
+class CsvFile(TextFile):
+    """Write delimited text: for a spreadsheet, which must find no formula in it, or `exact` for a program."""
 
-    def __init__(self, path: Path, encoding: str) -> None:
+    def __init__(
+        self, path: Path, encoding: str, delimiter: str = ",", line_ending: str = "crlf", exact: bool = False
+    ) -> None:
+        super().__init__(path, encoding or "utf-8", line_ending)
         self._path = path
-        self._unmarked = not encoding
-        self._open(encoding or "utf-8")
-
-    def _open(self, encoding: str) -> None:
-        self._file = self._path.open("w", encoding=encoding, newline="")
-        self._writer = csv.writer(self._file)
+        self._delimiter = delimiter
+        self._exact = exact
+        self._unmarked = not (encoding or exact)
+        self._specials = delimiter + '"\r\n'
+        self._needs_quotes = re.compile(f"[{re.escape(self._specials)}]").search
 
     def _mark(self) -> None:
         """Without a byte-order mark Excel reads UTF-8 as the local code page. An ASCII file needs none."""
         self._file.close()
-        earlier = self._path.replace(self._path.with_suffix(".ascii"))
-        self._open("utf-8-sig")
-        with earlier.open(encoding="ascii", newline="") as written:
+        earlier = self._path.replace(self._path.with_stem("a" if self._path.stem != "a" else "b"))
+        self._file = open_text(self._path, "wt", "utf-8-sig")
+        with open_text(earlier, "rt", "ascii") as written:
             shutil.copyfileobj(written, self._file)
         earlier.unlink()
         self._unmarked = False
 
-    def write(self, rows: Sequence[Row]) -> None:
-        columns = [_column(list(map(operator.itemgetter(at), rows))) for at in range(len(rows[0]))]
-        everything = "".join(map("".join, columns))
-        if self._unmarked and not everything.isascii():
+    def _write(self, rows: Sequence[Row]) -> None:
+        columns = [
+            self._quoted(texts, rows, at) for at, texts in enumerate(texts_by_column(rows, guarded=not self._exact))
+        ]
+        text = self._ending.join(map(self._delimiter.join, zip(*columns, strict=True))) + self._ending
+        if self._unmarked and not text.isascii():
             self._mark()
-        lines = zip(*columns, strict=True)
-        try:
-            if len(columns) == 1 or any(special in everything for special in ',"\r\n'):
-                self._writer.writerows(lines)
-            else:  # with nothing to quote, joining is much faster
-                self._file.write("\r\n".join(map(",".join, lines)) + "\r\n")
-        except UnicodeEncodeError as error:
-            character = error.object[error.start]
-            raise BadInput(f"{character!r} cannot be written in {error.encoding}. Choose another `encoding`") from None
+        self._file.write(text)
 
-    def finish(self) -> None:
-        self._file.close()
-
-    discard = finish
-
-
-def _column(cells: Sequence[Any]) -> Sequence[str]:
-    """Checking a whole column at once keeps the usual case out of Python's loops."""
-    kinds = set(map(type, cells))
-    if kinds <= {int, float}:  # several times faster than str(), with the same digits
-        numbers = msgspec.json.encode(cells).decode()
-        if "e" not in numbers and "null" not in numbers:
-            return numbers[1:-1].split(",")
-    if type(None) in kinds:
-        kinds.remove(type(None))
-        cells = ["" if cell is None else cell for cell in cells]
-    if kinds == {str} and not _ANY_FORMULA.search("\0" + "\0".join(cells)):
-        return cells
-    if kinds <= _WRITTEN_AS_IS | {Decimal, float}:
-        texts = list(map(str, cells))
-        if kinds <= _WRITTEN_AS_IS or "e" not in "".join(texts).lower():
-            return texts
-    return [_cell(cell) for cell in cells]
-
-
-def _cell(cell: Any) -> str:
-    if type(cell) in _WRITTEN_AS_IS:
-        return str(cell)
-    if isinstance(cell, Decimal | float):
-        return format(Decimal(str(cell)), "f")
-    text = as_text(normalise(cell))
-    return "'" + text if _FORMULA.match(text) else text
+    def _quoted(self, texts: Sequence[str], rows: Sequence[Row], at: int) -> Sequence[str]:
+        """Python's csv module cannot write empty text and null differently before 3.12."""
+        everything = "".join(texts)
+        if any(special in everything for special in self._specials):
+            texts = ['"' + text.replace('"', '""') + '"' if self._needs_quotes(text) else text for text in texts]
+        if self._exact and ("" in texts or _END_OF_COPY in texts):
+            pairs = zip(texts, rows, strict=True)
+            return [f'"{text}"' if text in ("", _END_OF_COPY) and row[at] is not None else text for text, row in pairs]
+        if len(rows[0]) == 1:  # many readers skip an empty line
+            return [text or '""' for text in texts]
+        return texts

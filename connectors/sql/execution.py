@@ -38,9 +38,7 @@ class Execution:
             for found in split_statements(inputs.sql, self._dialect, inputs.autocommit)
         ]
         self._check()
-        self._export = (
-            Export(task.folder() / inputs.file, inputs.encoding, task.check_path) if inputs.file is not None else None
-        )
+        self._export = Export(task.folder() / inputs.file, inputs, task.check_path) if inputs.file is not None else None
         self._notices = Notices(task.log)
         self._current: Statement | None = None
         self._written = 0

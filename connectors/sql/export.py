@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any
 from batonflow.connectors.base import PathCheck, TaskFailed
 from batonflow.connectors.durable_files import replace_durably
 from batonflow.connectors.sql.csv_file import CsvFile
+from batonflow.connectors.sql.fixed_width_file import FixedWidthFile
 from batonflow.connectors.sql.results import Rows
+from batonflow.connectors.sql.text_file import TextFile
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.script import encoding_problems
-from batonflow.schemas.nodes.sql import EXPORT_SUFFIXES
+from batonflow.schemas.nodes.sql import SqlInputs, delimiter_named, export_problems
 
 if TYPE_CHECKING:  # XlsxWriter is loaded only for a workbook
     from batonflow.connectors.sql.xlsx_file import XlsxFile
@@ -24,17 +26,17 @@ if TYPE_CHECKING:  # XlsxWriter is loaded only for a workbook
 class Export:
     """Its one thread writes each batch while the next is fetched."""
 
-    def __init__(self, path: Path, encoding: str, check: PathCheck) -> None:
-        if path.suffix.lower() not in EXPORT_SUFFIXES:
-            raise BadInput(f"`file` must end in .csv or .xlsx, and {path.name} does not")
-        if any(encoding_problems(encoding or "utf-8")):
-            raise BadInput(f"there is no encoding called {encoding}")
+    def __init__(self, path: Path, inputs: SqlInputs, check: PathCheck) -> None:
+        for problem in export_problems(path.name, inputs.delimiter, bool(inputs.widths)):
+            raise BadInput(problem)
+        if any(encoding_problems(inputs.encoding or "utf-8")):
+            raise BadInput(f"there is no encoding called {inputs.encoding}")
         self._path = path
         self._check = check  # again at each step, as a query may take long and links may change
-        self._encoding = encoding
+        self._inputs = inputs
         self._thread = ThreadPoolExecutor(1, "export")
         self._scratch: Path | None = None
-        self._writer: CsvFile | XlsxFile | None = None
+        self._writer: TextFile | XlsxFile | None = None
 
     async def write(self, rows: Rows) -> None:
         writer = await self._start(self._open, rows.columns)
@@ -55,7 +57,7 @@ class Export:
             self._check(self._path)
         except TaskFailed as error:  # the statements are committed, so the task must not seem to have done nothing
             raise BadInput(str(error)) from None
-        replace_durably(self._scratch / "part", self._path)
+        replace_durably(self._scratch / self._path.name, self._path)
         self._writer = None
         self._clean()
 
@@ -74,25 +76,31 @@ class Export:
 
         return asyncio.wrap_future(self._thread.submit(explained))
 
-    def _open(self, columns: list[str]) -> "CsvFile | XlsxFile":
+    def _open(self, columns: list[str]) -> "TextFile | XlsxFile":
         self._check(self._path)
         if self._path.is_dir():
             raise BadInput(f"cannot write {self._path}: it is a folder")
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._scratch = Path(tempfile.mkdtemp(prefix=".export-", dir=self._path.parent))
-        if self._path.suffix.lower() == ".csv":
-            self._writer = CsvFile(self._scratch / "part", self._encoding)
-        else:
+        inputs, name = self._inputs, self._path.name.lower()
+        part = self._scratch / self._path.name  # gzip keeps the name in the file
+        if name.endswith(".xlsx"):
             from batonflow.connectors.sql.xlsx_file import XlsxFile
 
-            self._writer = XlsxFile(self._scratch / "part")
-        self._writer.write([columns])
+            self._writer = XlsxFile(part)
+        elif inputs.widths:
+            self._writer = FixedWidthFile(part, inputs, columns)
+        else:
+            delimiter = delimiter_named(inputs.delimiter) or ("\t" if name.endswith((".tsv", ".tsv.gz")) else ",")
+            self._writer = CsvFile(part, inputs.encoding, delimiter, inputs.line_ending, inputs.exact)
+        if inputs.header:
+            self._writer.write([columns])
         return self._writer
 
-    def _finish(self, writer: "CsvFile | XlsxFile") -> None:
+    def _finish(self, writer: "TextFile | XlsxFile") -> None:
         assert self._scratch
         writer.finish()
-        with (self._scratch / "part").open("r+b") as file:
+        with (self._scratch / self._path.name).open("r+b") as file:
             os.fsync(file.fileno())
 
     def _clean(self) -> None:

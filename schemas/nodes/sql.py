@@ -8,7 +8,9 @@ from batonflow.schemas.nodes.base import NodeInputs, described
 from batonflow.schemas.sentences import say
 
 QUERY_VERBS = frozenset({"select", "with", "values", "table", "show"})
-EXPORT_SUFFIXES = (".csv", ".xlsx")
+_EXPORT_NAME = re.compile(r".*\.(?:xlsx|(?:csv|tsv|txt|dat)(?:\.gz)?)", re.IGNORECASE | re.DOTALL)
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_LAYOUT_INPUTS = ("delimiter", "header", "widths", "widths_in", "line_ending", "exact")
 
 # A rough reading that suits every dialect. A mistake is harmless: the connector checks each statement again with the
 # database's own rules, and the database refuses a write in a read-only transaction.
@@ -25,6 +27,22 @@ def bound_names(sql: str, *, values_only: bool = False) -> list[tuple[str, str]]
     return [(name, field) for colon, name, field in _BOUND_NAME.findall(sql) if colon or not values_only]
 
 
+def delimiter_named(written: str) -> str:
+    """A tab or blank goes by a name, since an input of only blanks counts as not given."""
+    return _DELIMITER_NAMES.get(written.lower(), written)
+
+
+def export_problems(file: str, delimiter: str, has_widths: bool) -> Iterator[str]:
+    if not _EXPORT_NAME.fullmatch(file):
+        yield say("`file` must end in .csv or .xlsx, or in .tsv, .txt or .dat. Add .gz to compress a text file")
+    if file.lower().endswith(".xlsx") and (delimiter or has_widths):
+        yield say("an xlsx file takes no `delimiter` or `widths`")
+    if delimiter and has_widths:
+        yield say("give `delimiter` or `widths`, not both")
+    if delimiter and (len(delimiter_named(delimiter)) != 1 or delimiter in '"\r\n'):
+        yield say("`delimiter` is one character other than a quote, or the word tab or space")
+
+
 class SqlInputs(NodeInputs):
     """Runs SQL statements in one transaction. The result is the last one's rows, or the number of rows written."""
 
@@ -38,8 +56,19 @@ class SqlInputs(NodeInputs):
     shape: Annotated[Literal["value", "row", "rows"], described("One value, one map or a list of maps")] = "rows"
     limit: Annotated[Annotated[int, Meta(gt=0)] | None, described("Take only the first so many rows")] = None
     rows: Annotated[list[Any] | None, described("Run the last statement once for each of these", "json")] = None
-    file: Annotated[str | None, described("Stream the rows to this .csv or .xlsx file", "path")] = None
+    file: Annotated[
+        str | None, described("Stream the rows to this .csv, .tsv, .txt, .dat or .xlsx file. Add .gz for gzip", "path")
+    ] = None
     encoding: Annotated[str, described("Of a CSV file. By default UTF-8, marked for Excel unless it is ASCII")] = ""
+    delimiter: Annotated[str, described("Between a file's values: one character, or the word tab or space")] = ""
+    header: Annotated[bool, described("Begin the file with the names of the columns")] = True
+    widths: Annotated[
+        list[Annotated[int, Meta(gt=0, le=1_000_000)]] | None,
+        described("For a fixed-width file, each column's width, such as [6, 20, 12]", "json"),
+    ] = None
+    widths_in: Annotated[Literal["characters", "bytes"], described("What the widths count")] = "characters"
+    line_ending: Annotated[Literal["crlf", "lf"], described("What ends each line of the file")] = "crlf"
+    exact: Annotated[bool, described("Write text unchanged, for a program and not a spreadsheet")] = False
     writes: Annotated[bool, described("Let a select change data, as through a function")] = False
     autocommit: Annotated[bool, described("Run with no transaction, as VACUUM must")] = False
     set_variables: Annotated[bool, described("With shape value or row, set a variable for each column")] = False
@@ -53,8 +82,12 @@ class SqlInputs(NodeInputs):
         if "rows" in written and "file" in written:
             yield say("`rows` and `file` cannot be used together, because a batch returns no rows")
         file = written.get("file", "").strip()
-        if file and not file.endswith("}") and not file.lower().endswith(EXPORT_SUFFIXES):
-            yield say("`file` must end in .csv or .xlsx")
+        delimiter = written.get("delimiter", "").strip()
+        if file:  # what an expression gives is checked when the node runs
+            name = "any.csv" if file.endswith(("}", "}.gz")) else file
+            yield from export_problems(name, "," if "{" in delimiter else delimiter, "widths" in written)
+        else:
+            yield from (say("`{name}` needs `file`", name=name) for name in _LAYOUT_INPUTS if name in written)
         if written.get("set_variables", "").strip() == "true" and written.get("shape", "rows").strip() == "rows":
             yield say("`set_variables` needs the shape `value` or `row`")
 

@@ -3,14 +3,19 @@
 import asyncio
 import csv
 import datetime
+import gzip
 import tracemalloc
 from decimal import Decimal
 
 import openpyxl
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from batonflow.connectors.sql.csv_file import CsvFile
+from batonflow.engine.inputs import compile_inputs
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.sql import SqlInputs
 from batonflow.schemas.values import as_text
 from tests.support import databases
 from tests.support.databases import HOSTILE, cancelled, everywhere, numbers, on
@@ -101,7 +106,7 @@ async def test_export_edges(db, monkeypatch):
     await db.fails("32,767", "select :x", {"x": "x" * 40_000}, file="long.xlsx")
     monkeypatch.setattr("batonflow.connectors.sql.xlsx_file.MAX_ROWS", 10)
     await db.fails("at most 10 rows", f"select n from {numbers('sqlite', 10)}", file="long.xlsx")
-    await db.fails(".csv or .xlsx", "select 1", file="a.txt")
+    await db.fails(".csv or .xlsx", "select 1", file="a.pdf")
     await db.fails("cannot write", "select 1", file="empty.csv/a.csv")
     await db.fails("no rows", "delete from t", file="a.csv")
     files = {path.name: path.read_bytes() for path in db.folder.iterdir()}
@@ -113,3 +118,68 @@ async def test_csv_is_marked_for_excel_unless_an_encoding_is_given(db):
     for options, mark in (({}, "\ufeff"), ({"encoding": "utf-8"}, "")):
         await db.run("select '清算' as a", file="r.csv", **options)
         assert (db.folder / "r.csv").read_bytes() == f"{mark}a\r\n清算\r\n".encode()
+
+
+@on("sqlite")
+@pytest.mark.parametrize(
+    ("file", "options", "text"),
+    [
+        ("r.tsv", {}, "\ufeffa\tb\tc\td\te\r\n'=1\t清|算\t\t\t-5\r\n"),
+        ("r.csv.gz", {}, "\ufeffa,b,c,d,e\r\n'=1,清|算,,,-5\r\n"),
+        ("r.txt", {"delimiter": "|", "header": False, "exact": True, "line_ending": "lf"}, '=1|"清|算"|""||-5\n'),
+        ("r.dat", {"widths": [3, 6, 1, 1, 4], "header": False}, "=1 清|算       -5\r\n"),
+        (
+            "r.txt.gz",
+            {"widths": [3, 6, 1, 1, 4], "widths_in": "bytes", "encoding": "gbk"},
+            "a  b     cde   \r\n=1 清|算     -5\r\n",
+        ),
+        ("r.txt", {"widths": [2, 3, 1, 1, 2]}, "a b  cde \r\n=1清|算  -5\r\n"),
+    ],
+)
+async def test_layouts(db, file, options, text):
+    assert await db.run("select '=1' a, '清|算' b, '' c, null d, -5 e", file=file, **options) == 1
+    [path] = db.folder.iterdir()
+    content = gzip.decompress(path.read_bytes()) if file.endswith(".gz") else path.read_bytes()
+    assert content == text.encode(options.get("encoding", "utf-8"))
+
+
+@on("sqlite")
+async def test_a_value_that_does_not_fit_its_width_is_never_cut(db):
+    in_gbk = {"file": "r.txt", "widths_in": "bytes", "encoding": "gbk"}
+    await db.fails("line 3, column a: .* 4, and has 3", "select 'x' a union all select '清算'", widths=[3], **in_gbk)
+    await db.fails("line break", "select 'a' || char(10) a", widths=[3], **in_gbk)
+    await db.fails("2 numbers, but the query has 1", "select 1", widths=[3, 3], **in_gbk)
+    await db.fails("one byte", "select 1", widths=[3], **in_gbk | {"encoding": "utf-16"})
+    assert not list(db.folder.iterdir())
+
+
+TEXTS = st.text(st.sampled_from("a清,;|\t\"'=-\\. \r\n"), max_size=4)
+
+
+@given(st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=3), st.sampled_from(",;|\t -\\"))
+def test_exact_text_reads_back_unchanged(tmp_path_factory, rows, delimiter):
+    path = tmp_path_factory.getbasetemp() / "exact.csv"
+    writer = CsvFile(path, "", delimiter, exact=True)
+    writer.write(rows)
+    writer.finish()
+    with path.open(newline="", encoding="utf-8") as file:
+        assert list(map(tuple, csv.reader(file, delimiter=delimiter))) == rows
+
+
+def test_a_layout_is_checked_when_it_is_published():
+    def built(**written):
+        return compile_inputs(SqlInputs, {"connection": "books", "sql": "select 1", **written})({})
+
+    inputs = built(file="a.txt.gz", widths="[6, 20]", header="false")
+    assert (inputs.widths, inputs.header) == ([6, 20], False)
+    assert built(file="a.txt", delimiter=r"\t").delimiter in ("\t", r"\t")
+    for cause, written in {
+        "one character": {"file": "a.csv", "delimiter": "||"},
+        "not both": {"file": "a.txt", "delimiter": "|", "widths": "[1]"},
+        "takes no": {"file": "a.xlsx", "widths": "[1]"},
+        "must end": {"file": "a.xlsx.gz"},
+        "needs `file`": {"exact": "true"},
+        "widths": {"file": "a.txt", "widths": "[0]"},
+    }.items():
+        with pytest.raises(BadInput, match=cause):
+            built(**written)
