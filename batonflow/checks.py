@@ -44,6 +44,8 @@ def check_settings(settings: Settings) -> None:
         split_address(settings.listen)
     if settings.nats_key and not settings.nats_certificate:
         raise BadInput("--nats-key needs --nats-certificate")
+    if settings.nats_confined and settings.roles != ("executor",):
+        raise BadInput("--nats-confined needs --roles executor")
     _check_urls(settings)
     for language, command in settings.interpreters.items():
         if "executor" in settings.roles and not (command and shutil.which(command[0])):

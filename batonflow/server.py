@@ -47,6 +47,7 @@ from batonflow.schemas.messages.servers import Drain, MeasureLoad, Presence, Ref
 from batonflow.schemas.settings import DEFAULT_LISTEN, Settings
 from batonflow.services.app import App
 from batonflow.services.clock import Clock
+from batonflow.services.messaging import logins
 from batonflow.services.messaging.bus import Bus, MemoryBus
 from batonflow.services.messaging.router import Router
 from batonflow.services.shared_catalog import SharedCatalog
@@ -159,7 +160,9 @@ class Server(ServerParts):
         bus = await self._connect_patiently(self.open_bus)
         resources.push_async_callback(bus.close)
         work_folder = (settings.work_folder or settings.data / "runs").resolve()
-        me = Presence(secrets.token_hex(6), list(settings.roles), _host(settings, work_folder), self.clock.now())
+        scope = logins.scope_for(settings.pools) if settings.nats_confined else ""
+        id, host = (logins.within(scope, name) for name in (secrets.token_hex(6), _host(settings, work_folder)))
+        me = Presence(id, list(settings.roles), host, self.clock.now())
         me.public_url = settings.public_url and settings.public_url.rstrip("/")
         router = self.router = Router(bus, me)
         loops: list[Loop] = [bus.run, router.run, router.peers.run, self._drain_when_asked]

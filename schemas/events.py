@@ -168,6 +168,7 @@ class ChildHeard(Event, tag=20):
 
 class HostPinned(Event, tag=21):
     host: str
+    awaited: bool = False  # a condition found its files there
 
 
 class Acted(Event, tag=22):

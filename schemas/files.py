@@ -6,6 +6,7 @@ import msgspec
 
 FILES_LOST = "files_lost"
 HISTORY_SUFFIX = ".history"  # a folder's history lies beside it, under its name and this
+COPY_SUFFIX = ".copy"  # of a folder whose home is another host
 
 
 class Split(msgspec.Struct, frozen=True, array_like=True):
@@ -34,6 +35,7 @@ class FileAccess(msgspec.Struct, frozen=True, array_like=True):
     place: Place
     at: int
     retried: bool  # by a person, who may have changed the folder on purpose
+    home: str | None = None  # the host that keeps the folder, once there is one
 
 
 class FileRewind(msgspec.Struct, omit_defaults=True):

@@ -20,6 +20,7 @@ class Settings:
     nats_ca: Path | None = None
     nats_certificate: Path | None = None
     nats_key: Path | None = None
+    nats_confined: bool = False  # an executor's login, to its pools
     nats_replicas: int | None = None  # the default is 3 on a NATS cluster, and 1 on a lone server
     startup_wait: float = 30  # seconds to wait for PostgreSQL and NATS
     roles: tuple[str, ...] = ROLES

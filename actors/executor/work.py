@@ -50,7 +50,7 @@ class FileGuard:
         loops = {split.group for split in self._lane if split.kind == "parallel"}
         shared = version and version.change.shared and any(split.group in loops for split in version.record.place.lane)
         if is_contested(version) or shared:
-            raise contested(path)
+            raise contested(path, self._versions)
         record = version.record if version else self._versions.claims.get(path)
         if record is None:
             return True
@@ -128,6 +128,11 @@ class Work(Task[Any], kw_only=True):
         if self.worker and self.is_timed and self.assignment.timeout_ms and not self.timer:
             due_s = self.started_at_s + self.assignment.timeout_ms / 1000
             self.timer = self.worker.get_loop().call_at(due_s, self.stop, "timeout")
+
+    def stop_timing(self) -> None:
+        self.is_timed = False
+        if self.timer:
+            self.timer.cancel()
 
     def succeeded(self, result: Any) -> TaskResult:
         assignment = self.assignment

@@ -13,7 +13,7 @@ from batonflow.connectors.protection import every_runs_folder
 from batonflow.engine.names import is_run_id
 from batonflow.engine.timestamps import DAY_MS
 from batonflow.schemas.errors import Refusal, Unavailable
-from batonflow.schemas.files import HISTORY_SUFFIX
+from batonflow.schemas.files import COPY_SUFFIX, HISTORY_SUFFIX
 from batonflow.schemas.messages.files import RETENTION_PARTITION, FindDeleted
 from batonflow.schemas.sentences import say
 from batonflow.services.clock import Clock
@@ -82,9 +82,9 @@ async def sweep_folders(work_folder: Path, router: Router, clock: Clock) -> None
 
 async def _remove_deleted_folders(work_folder: Path, router: Router) -> None:
     listed = await asyncio.to_thread(os.listdir, work_folder)
-    names = sorted(filter(is_run_id, {name.removesuffix(HISTORY_SUFFIX) for name in listed}))
+    names = sorted(filter(is_run_id, {name.removesuffix(HISTORY_SUFFIX).removesuffix(COPY_SUFFIX) for name in listed}))
     for start in range(0, len(names), _FOLDERS_AT_A_TIME):
         asked = names[start : start + _FOLDERS_AT_A_TIME]
         for name in set(asked).intersection(await router.ask(FindDeleted(asked))):
-            for folder in (name, name + HISTORY_SUFFIX):
+            for folder in (name, name + HISTORY_SUFFIX, name + COPY_SUFFIX, name + COPY_SUFFIX + HISTORY_SUFFIX):
                 await asyncio.to_thread(shutil.rmtree, work_folder / folder, ignore_errors=True)

@@ -15,12 +15,12 @@ from batonflow.schemas.jobs import Project
 from batonflow.schemas.names import DEFAULT_POOL, DEFAULT_TENANT, ROOT_PROJECT
 from batonflow.schemas.nodes.base import NodeInputs
 from batonflow.schemas.tasks import TaskAssignment
-from batonflow.services.access.principals import check_pool
 from batonflow.services.app import App
 from batonflow.storage.catalog.connections import unsealed_connection
 from batonflow.storage.catalog.kinds import JOB, PROJECT
 from batonflow.storage.catalog.parameters import parameters_of, unseal_secrets
 from batonflow.storage.catalog.snippets import find_snippet
+from batonflow.storage.catalog.tenants import check_pool
 
 _CALLING_PROJECTS = ("http", "bean")
 _TEXT_TYPES = ("string", "snippet")

@@ -9,12 +9,14 @@ from batonflow.actors.runs.registry import RunRegistry
 from batonflow.engine.machine import tasks
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.step import OfferTask, Step
-from batonflow.schemas.errors import Refusal, Unavailable
+from batonflow.schemas.errors import NotFound, Refusal, Unavailable
 from batonflow.schemas.events import HostPinned
+from batonflow.schemas.messages.files import CheckBorrower
 from batonflow.schemas.messages.runs import PinHost
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, host_of
 from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import TaskAssignment
+from batonflow.services.messaging import logins
 from batonflow.services.messaging.router import ReplyTo
 
 
@@ -24,14 +26,28 @@ def pin_host(step: Step, message: PinHost) -> str:
     return step.run.host or message.host
 
 
+def _touches_files(visit: Visit) -> bool:
+    return visit.node.task is not None and visit.node.task.touches_files
+
+
+def check_borrower(step: Step, message: CheckBorrower) -> tuple[str, str]:
+    run = step.run
+    number = tasks.attempt_number(run, message)
+    if number is None or run.visits[message.visit].attempts[number - 1].outcome not in (None, "lost"):
+        raise NotFound("the executor does not have this task")
+    if run.host != message.host or not _touches_files(run.visits[message.visit]):
+        raise NotFound(f"the task has no files on {message.host}")
+    return run.spec.tenant, run.facts()["folder"]
+
+
 def on_claim(registry: RunRegistry, actor: RunActor, claim: Claim, reply: ReplyTo) -> None:
     run = actor.run
     visit = run.open.get(claim.visit)
-    if visit and visit.state == "queued" and claim.pool and _is_from_another_queue(registry, claim, run, visit):
+    if visit and visit.state == "queued" and _is_from_another_queue(registry, claim, run, visit):
         # Its project has moved to another pool, or what was announced was never committed. It is offered afresh.
         actor.step.effects.append(OfferTask(visit.id))
         actor.answer(reply, None)
-    elif run.spec.caller and not run.host and visit and visit.node.task and visit.node.task.touches_files:
+    elif run.spec.caller and not run.host and visit and visit.state == "queued" and _touches_files(visit):
         ask = PinHost(run.spec.caller.root, host_of(claim.executor))
         registry.context.app.router.send(ask, functools.partial(_root_answered, registry, actor, claim, reply))
     else:
@@ -41,7 +57,10 @@ def on_claim(registry: RunRegistry, actor: RunActor, claim: Claim, reply: ReplyT
 
 
 def _is_from_another_queue(registry: RunRegistry, claim: Claim, run: Run, visit: Visit) -> bool:
-    return (claim.pool, claim.needs) != registry.placement.queue_of(run, visit)[:2]
+    queue = registry.placement.queue_of(run, visit)
+    if queue.host not in ("", host_of(claim.executor)) or not logins.may_serve(claim.executor, queue.pool):
+        return True
+    return claim.pool is not None and (claim.pool, claim.needs) != queue[:2]
 
 
 def _root_answered(registry: RunRegistry, actor: RunActor, claim: Claim, reply: ReplyTo, host: Any) -> None:

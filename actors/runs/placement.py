@@ -28,7 +28,14 @@ class Placement:
         task = visit.node.task
         assert task
         pool = task.pool or self._pool_at(run.spec.tenant, run.spec.job, self._catalog.revision)
-        return Queue(pool, task.needs, (task.touches_files and run.host) or "")
+        return Queue(pool, task.needs, self._host_for(run, pool, task.needs) if task.touches_files else "")
+
+    def _host_for(self, run: Run, pool: str, needs: str) -> str:
+        """A file task stays on its folder's home, unless the executors there are up and none of them can run it."""
+        if not run.host or (run.awaited_on_host and pool == self.assignments.pool(run.spec.tenant, run.spec.job)):
+            return run.host or ""
+        there = [server for server in self._peers.everyone() if server.host == run.host and server.pools]
+        return "" if there and not any(server.serves(Queue(pool, needs)) for server in there) else run.host
 
     def why_queued(self, run: Run, visit: Visit) -> str:
         if visit.state == "claiming":
@@ -61,7 +68,9 @@ class Placement:
         assert task
         if task.needs and task.needs not in server.offers:
             return False
+        if task.touches_files and run.host and run.host != server.host and self.queue_of(run, visit).host:
+            return False
         # A child asks the root of its tree for the host, which takes a claim by message.
-        if task.touches_files and run.host != server.host and (run.host or run.spec.caller):
+        if task.touches_files and not run.host and run.spec.caller:
             return False
         return (task.pool or self._pool_at(run.spec.tenant, run.spec.job, self._catalog.revision)) in server.pools

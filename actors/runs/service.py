@@ -23,7 +23,7 @@ from batonflow.schemas.errors import NotFound, Refusal, Unavailable
 from batonflow.schemas.messages import runs
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.base import Message, partition_of_run
-from batonflow.schemas.messages.files import NoteFiles
+from batonflow.schemas.messages.files import CheckBorrower, NoteFiles
 from batonflow.schemas.messages.resources import AnswerResourceClaim
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, TaskResult, WriteLog
 from batonflow.schemas.sentences import say
@@ -71,6 +71,7 @@ _TO_MACHINE: dict[type[Message], Callable[[Step, Any], Any]] = {
     runs.PassGate: status.on_pass_gate,
     AnswerResourceClaim: tasks.on_resource_answer,
     NoteFiles: files.on_note_files,
+    CheckBorrower: claims.check_borrower,
     runs.PinHost: claims.pin_host,
     runs.Wake: do_nothing,
 }

@@ -9,6 +9,7 @@ from batonflow.engine.forks import Branches, find_branches, may_touch_files
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.plan import Node, Plan
+from batonflow.schemas.errors import Forbidden
 from batonflow.schemas.events import FilesNoted
 from batonflow.schemas.files import FileAccess, FileRewind, FolderFacts, Place, Split
 from batonflow.schemas.messages.files import NoteFiles
@@ -69,7 +70,7 @@ def _branches_of(plan: Plan) -> Branches:
 def access_for(step: Step, visit: Visit, attempt: int) -> FileAccess:
     retried = attempt > 1 and not visit.failures and not visit.losses  # a person's retry resets these counts
     retried = retried and visit.attempts[attempt - 2].outcome != "cancelled"
-    return FileAccess(place_of(step.run, visit), step.now, retried)
+    return FileAccess(place_of(step.run, visit), step.now, retried, step.run.host)
 
 
 def place_of_call(run: Run, visit: Visit) -> Place:
@@ -97,6 +98,8 @@ def place_of(run: Run, visit: Visit) -> Place:
 
 def on_note_files(step: Step, note: NoteFiles) -> FolderFacts | None:
     run = step.run
+    if note.host and note.host != run.host:
+        raise Forbidden(f"run {run.id} does not keep its files on {note.host}")
     if note.records > run.file_records:
         step.record(FilesNoted(note.records))
     if note.records:

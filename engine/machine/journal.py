@@ -240,7 +240,7 @@ def _child_heard(run: Run, event: events.ChildHeard) -> None:
 
 
 def _host_pinned(run: Run, event: events.HostPinned) -> None:
-    run.host = event.host
+    run.host, run.awaited_on_host = event.host, event.awaited
 
 
 def _acted(run: Run, event: events.Acted) -> None:

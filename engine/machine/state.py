@@ -197,6 +197,7 @@ class Run:
     reservations: tuple[RerunReservation, ...] = ()
     reruns: dict[str, bool] = _NOTHING  # whether each has taken over
     file_records = 0
+    awaited_on_host = False
     resource_claim_count = 0
     replaced_children: tuple[str, ...] = ()  # a retry of their call has started another
     forgotten: dict[tuple[str, State], int] = _NOTHING  # how many visits, by node and state

@@ -150,7 +150,7 @@ def on_pass_gate(step: Step, message: PassGate) -> None:
             change_status(step, "failed", Failure("bad_parameter", str(error)), run.gate)
         else:
             if message.host and not run.host:
-                step.record(HostPinned(message.host))
+                step.record(HostPinned(message.host, awaited=True))
             admit(step)
     elif message.verdict == "again":
         admit_afresh(step)

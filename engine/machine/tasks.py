@@ -95,9 +95,6 @@ def on_claim(step: Step, message: Claim) -> TaskAssignment | None:
             return None
     if visit.state != "queued" or message.attempt != len(visit.attempts) + 1 or run.status != "running":
         return None
-    if visit.node.task.touches_files and run.host not in (None, host_of(message.executor)):
-        step.effects.append(OfferTask(visit.id))
-        return None
     return _begin_attempt(step, visit, message.executor, message.claim)
 
 

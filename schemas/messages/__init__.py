@@ -18,9 +18,15 @@ AnyMessage = (
     | admission.TryConnection
     | admission.WatchFiles
     | alerts.RaiseAlert
+    | files.BorrowFiles
+    | files.CheckBorrower
     | files.CheckRewind
+    | files.ClaimFile
     | files.FindDeleted
+    | files.HoldTurn
     | files.NoteFiles
+    | files.ReturnFiles
+    | files.SendPieces
     | resources.AnswerResourceClaim
     | resources.ClaimResources
     | resources.ReadResources

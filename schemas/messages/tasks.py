@@ -90,6 +90,10 @@ def host_of(executor: str) -> str:
     return executor.rpartition("/")[0]
 
 
+def server_of(executor: str) -> str:
+    return executor.rpartition("/")[2]
+
+
 class ResultAndClaim(RunMessage, tag="report_and_claim"):
     """Offers the slot that a task has just left to the run's next task, which then needs no queue.
 

@@ -4,8 +4,8 @@ import hmac
 from urllib.parse import unquote
 
 from batonflow.schemas.access import INCLUDES, Role
-from batonflow.schemas.errors import BadInput, Conflict, NotFound
-from batonflow.schemas.names import DEFAULT_POOL, DEFAULT_TENANT
+from batonflow.schemas.errors import Conflict, NotFound
+from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.sentences import say
 from batonflow.services.access.records import SESSIONS, TOKEN, USER, User, digest_of
 from batonflow.services.app import App
@@ -64,23 +64,6 @@ def is_of_disabled_user(app: App, session: str) -> bool:
 
 def of_user(name: str, user: User, session: str | None = None) -> Principal:
     return Principal(name, user.tenant, user.role, _manages_tenants(user.tenant, user.role), name, "session", session)
-
-
-def check_pool(catalog: Definitions, tenant: str, pool: str, uses_host: bool) -> None:
-    """Work that uses the host (scripts, local files) acts as the executor's OS user, so its pool must be allowed."""
-    if tenant == DEFAULT_TENANT or (pool == DEFAULT_POOL and not uses_host):
-        return
-    record = catalog.get(TENANT, SITE, tenant)
-    if record is None or pool not in record.pools:
-        work = "run scripts or use local files on" if uses_host else "use"
-        raise BadInput(
-            say(
-                "tenant {tenant} may not {work} pool {pool}. An admin of tenant default can grant it",
-                tenant=tenant,
-                work=say(work),
-                pool=pool,
-            )
-        )
 
 
 def check_tenant(catalog: Definitions, tenant: str) -> None:

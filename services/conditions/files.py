@@ -21,9 +21,9 @@ from batonflow.schemas.connections import FILE_SCHEMES, Connection
 from batonflow.schemas.errors import BadInput, Unavailable
 from batonflow.schemas.sentences import at_field, joined, say
 from batonflow.schemas.values import Variables
-from batonflow.services.access.principals import check_pool
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun, naming
 from batonflow.services.conditions.probing import Prober
+from batonflow.storage.catalog.tenants import check_pool
 
 MOST_COMPARED_FILES = 1000
 

@@ -14,10 +14,10 @@ from batonflow.schemas.nodes.sql import bound_names
 from batonflow.schemas.sentences import joined, say
 from batonflow.schemas.tasks import Queue
 from batonflow.schemas.values import Variables, decode_json, encode_json
-from batonflow.services.access.principals import check_pool
 from batonflow.services.app import App
 from batonflow.storage.catalog.connections import unsealed, unsealed_connection
 from batonflow.storage.catalog.parameters import unseal_secrets
+from batonflow.storage.catalog.tenants import check_pool
 
 TIMEOUT_SECONDS = 60
 _PER_CONNECTION = 4  # one server that hangs must not hold up the checks of others

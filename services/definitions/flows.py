@@ -32,7 +32,7 @@ from batonflow.storage.catalog.flows import (
     list_versions,
     publish,
     read_xml,
-    unknown_resources,
+    unmet_needs,
 )
 from batonflow.storage.catalog.kinds import FLOW, JOB
 
@@ -84,7 +84,7 @@ async def check_flow(ctx: Context, job: str, body: bytes) -> FlowCheck:
         plan = await compile_flow(body, job)
     except BadInput as refusal:
         return FlowCheck(False, refusal.problems or [Problem(str(refusal))])
-    errors = unknown_resources(ctx.app.catalog, ctx.who.tenant, plan)
+    errors = unmet_needs(ctx.app.catalog, ctx.who.tenant, plan)
     return FlowCheck(not errors, errors + _warnings(ctx, job, plan))
 
 

@@ -13,7 +13,7 @@ from batonflow.services.definitions.kinds import KINDS
 from batonflow.services.definitions.references import compile_flows, file_of
 from batonflow.services.definitions.snippet_versions import NewVersions
 from batonflow.storage.catalog.catalog import Definitions
-from batonflow.storage.catalog.flows import unknown_resources
+from batonflow.storage.catalog.flows import unmet_needs
 from batonflow.storage.catalog.kinds import Body, Kind
 
 
@@ -44,9 +44,7 @@ def problems_in(
             kind.check(checks, kind.check_name(checks, kind.section, name), name, body)
             yield checks.take_problems()
     for job, plan in plans.items():
-        unknown = [
-            replace(each, severity=checks.if_unknown) for each in unknown_resources(checks.definitions, tenant, plan)
-        ]
+        unknown = [replace(each, severity=checks.if_unknown) for each in unmet_needs(checks.definitions, tenant, plan)]
         found = (*unknown, *checks.references.of_flow(job, plan))
         yield [replace(problem, file=file_of(bundle, job)) for problem in found]
 

@@ -20,6 +20,9 @@ class Bus(Protocol):
 
     async def subscribe(self, subject: str, handle: Callable[[bytes], None]) -> None: ...
 
+    async def subscribe_under(self, prefix: str, handle: Callable[[str, bytes], None]) -> None:
+        """Hear the subjects that have one more token, which the handler is given."""
+
     async def run(self) -> None:
         """Keep the bus working until cancelled."""
 
@@ -41,6 +44,9 @@ class MemoryBus:
 
     async def subscribe(self, subject: str, handle: Callable[[bytes], None]) -> None:
         self._handlers[subject].append(handle)
+
+    async def subscribe_under(self, prefix: str, handle: Callable[[str, bytes], None]) -> None:
+        """Only confined executors use such subjects, and an embedded server has none."""
 
     async def run(self) -> None:
         await asyncio.Event().wait()

@@ -1,6 +1,7 @@
 """Who else is on the bus, and who says they own each partition. A hint for routing: only the lease decides."""
 
 import asyncio
+import functools
 import logging
 from collections.abc import Callable
 
@@ -8,11 +9,11 @@ import msgspec
 
 from batonflow.schemas.messages.servers import Presence
 from batonflow.schemas.tasks import Queue
+from batonflow.services.messaging import logins
 from batonflow.services.messaging.bus import Bus
 
 log = logging.getLogger(__name__)
 
-_SUBJECT = "batonflow.sys.presence"
 _SILENT_ROUNDS = 4
 
 
@@ -28,12 +29,14 @@ class Peers:
         self.listeners: list[Callable[[], None]] = []  # called when a server comes, goes or changes its partitions
 
     async def join(self) -> None:
-        await self._bus.subscribe(_SUBJECT, self._heard)
+        await self._bus.subscribe(logins.PRESENCE, functools.partial(self._heard, ""))
+        await self._bus.subscribe_under(logins.PRESENCE, self._heard)
         self.say(hello=True)
 
     def say(self, *, hello: bool = False, leaving: bool = False) -> None:
         self.me.leaving = leaving
-        self._bus.publish(_SUBJECT, msgspec.json.encode(msgspec.structs.replace(self.me, hello=hello)))
+        subject = f"{logins.PRESENCE}.{scope}" if (scope := logins.scope_of(self.me.server)) else logins.PRESENCE
+        self._bus.publish(subject, msgspec.json.encode(msgspec.structs.replace(self.me, hello=hello)))
 
     def everyone(self) -> list[Presence]:
         return [self.me, *self.others.values()]
@@ -53,13 +56,14 @@ class Peers:
                 if self._silence[server] >= _SILENT_ROUNDS:
                     self._update(server, None)
 
-    def _heard(self, data: bytes) -> None:
+    def _heard(self, scope: str, data: bytes) -> None:
         try:
-            peer = msgspec.json.decode(data, type=Presence)
+            told = msgspec.json.decode(data, type=Presence)
         except msgspec.DecodeError as error:
             log.warning("ignoring an unreadable presence: %s", error)
             return
-        if peer.server == self.me.server:
+        peer = logins.believed(scope, told) if scope else told
+        if peer is None or peer.server == self.me.server:
             return
         self._update(peer.server, None if peer.leaving else peer)
         if peer.hello:

@@ -6,21 +6,23 @@ import itertools
 import logging
 import random
 import struct
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from decimal import Decimal
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
-from batonflow.schemas.errors import Refusal, Unavailable, refusal_for
+from batonflow.schemas.errors import Forbidden, Refusal, Unavailable, refusal_for
 from batonflow.schemas.messages import decode_message
 from batonflow.schemas.messages.base import Message
 from batonflow.schemas.messages.servers import Presence
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
+from batonflow.services.messaging import logins
 from batonflow.services.messaging.bus import Bus
 from batonflow.services.messaging.peers import Peers
-from batonflow.services.messaging.wire import Assembler, Envelope, Refused, frames
+from batonflow.services.messaging.wire import Assembler, Envelope, Refused, frames, read_stream_frame, stream_frames
 
 log = logging.getLogger(__name__)
 
@@ -80,10 +82,13 @@ class Router:
         self._overdue: dict[int, float] = {}  # when each request that was given up on was sent
         self._answer_seconds: float = _ANSWER_SECONDS  # longer while answers come late, or none would ever count
         self._unsent: dict[str, Envelope] = {}
-        self._assembler = Assembler()
+        self._assemblers: dict[str, Assembler] = defaultdict(Assembler)  # by the senders' scope
+        self.streams: dict[int, list[memoryview]] = {}  # the bytes that have come for each awaited stream
 
     async def join(self) -> None:
-        await self.bus.subscribe(f"batonflow.sys.server.{self.me.server}", self._heard)
+        if not logins.scope_of(self.me.server):
+            await self.bus.subscribe(logins.subject_between("", self.me.server), functools.partial(self._heard, ""))
+        await self.bus.subscribe_under(logins.inbox(self.me.server), self._heard)
         self.peers.listeners.append(self._give_up_on_stale)
         await self.peers.join()
 
@@ -134,6 +139,12 @@ class Router:
             if wait:
                 message = msgspec.structs.replace(message, wait=max(0, wait - waited_seconds))
 
+    def send_stream(self, server: str, stream: int, data: bytes) -> None:
+        """Plain bytes, which arrive in order and before any later answer, unless they are lost."""
+        subject = logins.subject_between(self.me.server, server)
+        for frame in stream_frames(stream, data, self.bus.largest_message_bytes):
+            self.bus.publish(subject, frame)
+
     async def ask_everyone(self, message: Message) -> list[str]:
         """Ask each other api and engine server once, and return those that answer."""
         servers = [peer.server for peer in self.peers.others.values() if peer.roles != ["executor"]]
@@ -162,17 +173,24 @@ class Router:
     def _flush(self) -> None:
         unsent, self._unsent = self._unsent, {}
         for server, envelope in unsent.items():
+            subject = logins.subject_between(self.me.server, server)
             for frame in frames(envelope, random.getrandbits(64), self.bus.largest_message_bytes):
-                self.bus.publish(f"batonflow.sys.server.{server}", frame)
+                self.bus.publish(subject, frame)
 
-    def _heard(self, frame: bytes) -> None:
+    def _heard(self, token: str, frame: bytes) -> None:
+        scope = logins.scope_in(token)
         try:
-            envelope = self._assembler.add(frame)
+            if part := read_stream_frame(frame):
+                self.streams.get(part[0], []).append(part[1])
+                return
+            envelope = self._assemblers[scope].add(frame)
         except (ValueError, KeyError, msgspec.DecodeError, struct.error) as error:
             log.warning("ignoring an unreadable message: %s", error)
             return
-        if envelope is None:
+        if envelope is None or (scope and not logins.is_server_in(scope, envelope.sender)):
             return
+        if scope:
+            self._drop_unasked_answers(envelope)
         for number, body in envelope.replies:
             if asked := self._asked.pop(number, None):
                 try:
@@ -193,7 +211,11 @@ class Router:
         for number, body in envelope.requests:
             reply = functools.partial(self._answer, envelope.sender, number)
             try:
-                self._dispatch(decode_message(body), reply)
+                message = decode_message(body)
+                if scope and not logins.may_send(scope, message):
+                    reply(Forbidden(f"a login that is confined to {scope} may not send this {type(message).__name__}"))
+                else:
+                    self._dispatch(message, reply)
             except msgspec.DecodeError as error:
                 reply(
                     Unavailable(
@@ -211,6 +233,12 @@ class Router:
                         )
                     )
                 )
+
+    def _drop_unasked_answers(self, envelope: Envelope) -> None:
+        answered = [number for number, _ in envelope.replies] + [number for number, _ in envelope.refusals]
+        others = {each for each in answered if (asked := self._asked.get(each)) and asked.server != envelope.sender}
+        envelope.replies = [each for each in envelope.replies if each[0] not in others]
+        envelope.refusals = [each for each in envelope.refusals if each[0] not in others]
 
     def _dispatch(self, message: Message, reply: ReplyTo) -> None:
         if handle := self._served.get(type(message)):

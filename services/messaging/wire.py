@@ -12,6 +12,8 @@ from batonflow.schemas.values import encode_json
 FORMAT = 1
 _LARGEST_FRAME_BYTES = 256 * 1024
 _HEADER = struct.Struct("!BQHH")  # format, envelope id, frame number, frame count
+_STREAM = b"\x80"  # in place of the format: a stream's number and plain bytes follow
+_STREAM_HEADER = struct.Struct("!cQ")
 _MOST_PARTIAL = 16
 
 
@@ -45,6 +47,18 @@ def frames(envelope: Envelope, envelope_id: int, most_bytes: int) -> Iterator[by
     starts = range(0, len(data), size)
     for number, start in enumerate(starts):
         yield _HEADER.pack(FORMAT, envelope_id, number, len(starts)) + data[start : start + size]
+
+
+def stream_frames(stream: int, data: bytes, most_bytes: int) -> Iterator[bytes]:
+    header, size = _STREAM_HEADER.pack(_STREAM, stream), min(most_bytes, _LARGEST_FRAME_BYTES) - _STREAM_HEADER.size
+    for start in range(0, len(data), size):
+        yield header + memoryview(data)[start : start + size]
+
+
+def read_stream_frame(frame: bytes) -> tuple[int, memoryview] | None:
+    if not frame.startswith(_STREAM):
+        return None
+    return _STREAM_HEADER.unpack_from(frame)[1], memoryview(frame)[_STREAM_HEADER.size :]
 
 
 class Assembler:

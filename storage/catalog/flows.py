@@ -13,6 +13,7 @@ from batonflow.schemas.jobs import Job, Published
 from batonflow.schemas.sentences import say
 from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.kinds import FLOW, JOB, RESOURCE
+from batonflow.storage.catalog.tenants import check_pool
 from batonflow.storage.databases.database import Row, Session, Table
 
 _FLOW = Table(
@@ -49,7 +50,24 @@ async def compile_flow(xml: bytes, job: str, *, stored: bool = False) -> Plan:
     return read(xml, job)
 
 
-def unknown_resources(definitions: Definitions, tenant: str, plan: Plan) -> list[Problem]:
+def unmet_needs(definitions: Definitions, tenant: str, plan: Plan) -> list[Problem]:
+    """What keeps a flow that compiles from being published."""
+    return _unknown_resources(definitions, tenant, plan) + _forbidden_pools(definitions, tenant, plan)
+
+
+def _forbidden_pools(definitions: Definitions, tenant: str, plan: Plan) -> list[Problem]:
+    """No executor would ever be given such a task."""
+    problems = []
+    for node in plan.nodes.values():
+        try:
+            if node.task and node.task.pool:
+                check_pool(definitions, tenant, node.task.pool, node.task.touches_files)
+        except BadInput as refusal:
+            problems.append(Problem(refusal.args[0], element=node.id, line=node.line))
+    return problems
+
+
+def _unknown_resources(definitions: Definitions, tenant: str, plan: Plan) -> list[Problem]:
     """Unlike a missing connection, this is an error: a limit that is mistyped would otherwise be no limit."""
     return [
         Problem(say("there is no resource named {name}", name=name), say("Define it first"), node.id, node.line)
@@ -61,7 +79,7 @@ def unknown_resources(definitions: Definitions, tenant: str, plan: Plan) -> list
 
 async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan, user: str, now: int) -> Published:
     """Make `xml` the job's flow, creating the job if needed. The same bytes again make no new version."""
-    if problems := unknown_resources(change, tenant, plan):
+    if problems := unmet_needs(change, tenant, plan):
         raise BadInput(str(problems[0]), problems)
     if change.get(JOB, tenant, job) is None:
         change.put(JOB, tenant, job, Job())

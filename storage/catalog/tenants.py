@@ -2,7 +2,9 @@
 
 import msgspec
 
-from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.names import DEFAULT_POOL, DEFAULT_TENANT
+from batonflow.schemas.sentences import say
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import Kind
 
@@ -17,6 +19,23 @@ class Tenant(msgspec.Struct, frozen=True):
 
 
 TENANT = Kind("tenant", Tenant)
+
+
+def check_pool(catalog: Definitions, tenant: str, pool: str, uses_host: bool) -> None:
+    """Work that uses the host (scripts, local files) acts as the executor's OS user, so its pool must be allowed."""
+    if tenant == DEFAULT_TENANT or (pool == DEFAULT_POOL and not uses_host):
+        return
+    record = catalog.get(TENANT, SITE, tenant)
+    if record is None or pool not in record.pools:
+        work = "run scripts or use local files on" if uses_host else "use"
+        raise BadInput(
+            say(
+                "tenant {tenant} may not {work} pool {pool}. An admin of tenant default can grant it",
+                tenant=tenant,
+                work=say(work),
+                pool=pool,
+            )
+        )
 
 
 def is_disabled(catalog: Definitions, tenant: str) -> bool:

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,13 +21,15 @@ from batonflow.schemas.limits import MAX_HISTORY_BYTES
 from batonflow.storage.run_files import rewinding, script_hints
 from batonflow.storage.run_files.history import History, lineage, link_or_copy
 from batonflow.storage.run_files.pool import SMALL_FILE_BYTES, WorkspacePool
-from batonflow.storage.run_files.records import Change, FilesLost, Record
+from batonflow.storage.run_files.records import WITH_CONTENT, Change, FilesLost, Record
 from batonflow.storage.run_files.resuming import Loan, is_unread, mark_unread, recall
 from batonflow.storage.run_files.scanning import Changed, Stamp
 from batonflow.storage.run_files.tripwire import Tripwire
 from batonflow.storage.run_files.versions import Version, Versions, apart, are_rivals, is_contested, is_named_for
 from batonflow.storage.run_files.waiting import Waiting
 from batonflow.storage.run_files.workspace import Workspace, is_database
+
+_RIVALS_NAMED = 4
 
 
 @dataclass
@@ -44,10 +47,16 @@ class Use:
     unwatched: list[str] = field(default_factory=list)  # forbidden files that such a script may have read
 
 
-def contested(path: str) -> TaskFailed:
+def contested(path: str, versions: Versions) -> TaskFailed:
+    rivals = [each for each in versions.rivals(path) if each.change.kind in WITH_CONTENT]
+    kept = "; ".join(
+        f"{each.record.place.path} left {' + '.join(piece.change.content for piece in lineage(each))}"
+        for each in rivals[:_RIVALS_NAMED]
+    )
     return TaskFailed(
         f"parallel passes, branches or children wrote different files called {path}, and this node would get one of "
-        "them. Put the item in the name, or write the file afresh before reading it",
+        "them. Put the item in the name, or write the file afresh before reading it"
+        + (f". The history beside the run's folder keeps them: {kept}" if kept else ""),
         "file_conflict",
     )
 
@@ -100,10 +109,7 @@ class Folder:
             self._catch_up()
             lane, has_main = apart(use.access.place.lane), self._take_main()
             try:
-                self._undo_attempts_lost_in_restore(use)
-                if has_main:
-                    self._record_changes_from_outside(use)
-                self._prepare(use)
+                self._settle(use, has_main)
                 stale = self.versions.stale(use.access.place, transfers=True) if use.is_script else set()
                 if has_main:
                     self._update_main(None if lane or stale else use.access.place)
@@ -117,6 +123,49 @@ class Folder:
                 if use.is_script:
                     self._set_tripwire(use, workspace)
                 return workspace
+            finally:
+                if has_main:
+                    self._main_lock.release()
+
+    def _settle(self, use: Use, has_main: bool) -> None:
+        """Add to the history whatever comes before this task."""
+        self._undo_attempts_lost_in_restore(use)
+        if has_main:
+            self._record_changes_from_outside(use)
+        self._prepare(use)
+
+    def lend(self, use: Use) -> None:
+        """In place of `enter`, for a task that works in a copy on another host."""
+        self.history.path.mkdir(0o700, parents=True, exist_ok=True)
+        with self._updating() as has_main:
+            if not self._has_returned(use):  # or else this is a late repeat, which must undo nothing
+                self._settle(use, has_main)
+
+    def take_back(self, use: Use, changes: list[Change], seen: int) -> None:
+        """In place of `leave`, for a task that saw so many records in a copy. The contents are here already."""
+        with self._updating():
+            if not self._has_returned(use):
+                lane, unseen = apart(use.access.place.lane), set(map(id, self.versions.records[seen:]))
+                before = {change.path: self.versions.read(change.path, lane) for change in changes}
+                replaced = {path: each for path, each in before.items() if each and id(each.record) not in unseen}
+                changes = [self._unless_overtaken(each, lane, replaced) for each in changes]
+                self._record(Record(use.access.place, changes, use.access.at, use.attempt, transfer=not use.is_script))
+                self._free_space(list(replaced.values()), changes, lane)
+
+    def _has_returned(self, use: Use) -> bool:
+        done = self.versions.by_place.get(use.access.place.path, ())
+        return any((each.attempt, each.at) == (use.attempt, use.access.at) for each in done)
+
+    @contextlib.contextmanager
+    def _updating(self) -> Iterator[bool]:
+        """Yields whether the folder itself is free. If so, it then shows what was added to the history."""
+        with self._lock:
+            self._catch_up()
+            has_main = self._take_main()
+            try:
+                yield has_main
+                if has_main:
+                    self._update_main(None)
             finally:
                 if has_main:
                     self._main_lock.release()
@@ -183,7 +232,7 @@ class Folder:
     def _set_tripwire(self, use: Use, workspace: Workspace) -> None:
         versions = self.versions
         paths = {path for path in versions.contested if is_contested(versions.read(path, workspace.lane))}
-        use.forbidden = {path: contested(path) for path in paths}
+        use.forbidden = {path: contested(path, versions) for path in paths}
         for path in versions.stale(use.access.place, transfers=False):
             use.forbidden[path] = _left_over(path)
         for path in use.forbidden:
@@ -193,7 +242,7 @@ class Folder:
                 use.tripwire = Tripwire(workspace.root, use.forbidden)
             except OSError:
                 if paths:
-                    raise contested(min(paths)) from None
+                    raise contested(min(paths), versions) from None
 
     def leave(self, use: Use, workspace: Workspace) -> None:
         """Record what the task changed, whether or not it succeeded. Raises TaskFailed if it misused a file."""
@@ -232,7 +281,7 @@ class Folder:
                     "bad_output",
                 )
 
-    def _record_changes(self, use: Use, workspace: Workspace, changed: Changed) -> None:
+    def _describe(self, use: Use, workspace: Workspace, changed: Changed) -> Record:
         place, changes = use.access.place, []
         appends = functools.partial(script_hints.only_appends, use.source)
         for path, states in changed.items():
@@ -241,15 +290,20 @@ class Folder:
                 change = msgspec.structs.replace(change, afresh=script_hints.only_writes(use.source, path))
             if use.in_turn:
                 change = _as_shared(change, use, workspace)
-            changes.append(self._unless_overtaken(change, workspace))
-        replaced = [workspace.shown[path] for path in changed if path in workspace.shown]
-        self._record(Record(place, changes, use.access.at, use.attempt, transfer=not use.is_script), workspace)
-        self._free_space(replaced, changes, workspace.lane)
+            changes.append(change)
+        return Record(place, changes, use.access.at, use.attempt, transfer=not use.is_script)
 
-    def _unless_overtaken(self, change: Change, workspace: Workspace) -> Change:
+    def _record_changes(self, use: Use, workspace: Workspace, changed: Changed) -> None:
+        record = self._describe(use, workspace, changed)
+        record.changes = [self._unless_overtaken(each, workspace.lane, workspace.shown) for each in record.changes]
+        replaced = [workspace.shown[path] for path in changed if path in workspace.shown]
+        self._record(record, workspace)
+        self._free_space(replaced, record.changes, workspace.lane)
+
+    def _unless_overtaken(self, change: Change, lane: Lane, shown: dict[str, Version]) -> Change:
         """A task that did not wait its turn must not write over what another shared meanwhile."""
-        latest = self.versions.read(change.path, workspace.lane)
-        overtaken = latest and latest.change.shared and latest is not workspace.shown.get(change.path)
+        latest = self.versions.read(change.path, lane)
+        overtaken = latest and latest.change.shared and latest is not shown.get(change.path)
         return Change(change.path, "contested") if overtaken else change
 
     def _discard(self, workspace: Workspace, changed: list[str]) -> None:

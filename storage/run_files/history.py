@@ -7,14 +7,14 @@ import os
 import shutil
 import stat
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 
 from batonflow.schemas.files import HISTORY_SUFFIX
-from batonflow.schemas.limits import MAX_KEPT_FILE_BYTES
-from batonflow.storage.run_files.records import Change, FilesLost, Record
+from batonflow.schemas.limits import MAX_KEPT_FILE_BYTES, MIB
+from batonflow.storage.run_files.records import WITH_CONTENT, Change, FilesLost, Record
 from batonflow.storage.run_files.versions import Version
 
 _OWN_FILES = ("journal", "state", "waiting", "new", "lock", "in-use", "script-turn")
@@ -42,13 +42,29 @@ def link_or_copy(source: Path, target: Path) -> None:
         shutil.copy2(source, target)
 
 
+def blocks_of(file: Path) -> Iterator[bytes]:
+    with file.open("rb", buffering=0) as opened:
+        while block := opened.read(MIB // 4):
+            yield block
+
+
+def checksum_of(file: Path, checksum: int = 0) -> int:
+    for block in blocks_of(file):
+        checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def large_name(inode: int, size: int, modified: int) -> str:
+    return f"large-{inode}-{size}-{modified}"
+
+
 class History:
     """Appends and reads records, and keeps the contents of files."""
 
     def __init__(self, work_folder: Path, name: str) -> None:
         self.folder = work_folder / name
         self.path = work_folder / (name + HISTORY_SUFFIX)
-        self._journal = self.path / "journal"
+        self.journal = self.path / "journal"
         self.largest_copy = MAX_KEPT_FILE_BYTES
         self._read_to = 0
 
@@ -58,24 +74,24 @@ class History:
             _refuse_link(path)
 
     def exists(self) -> bool:
-        return self._journal.exists()
+        return self.journal.exists()
 
     def has_shrunk(self) -> bool:
-        return self._read_to > 0 and (not self.exists() or self._journal.stat().st_size < self._read_to)
+        return self._read_to > 0 and (not self.exists() or self.journal.stat().st_size < self._read_to)
 
     def read_new(self) -> list[Record]:
         """The records that this object has not yet seen."""
         try:
-            with self._journal.open("rb") as journal:
+            with self.journal.open("rb") as journal:
                 journal.seek(self._read_to)
                 data = journal.read()
         except FileNotFoundError:
             return []
         whole = data[: data.rfind(b"\n") + 1]  # a crash may have left half a line
         self._read_to += len(whole)
-        return self._decode(whole)
+        return self.decode(whole)
 
-    def _decode(self, lines: bytes) -> list[Record]:
+    def decode(self, lines: bytes) -> list[Record]:
         with contextlib.suppress(ValueError):
             records = msgspec.convert([json.loads(line) for line in lines.splitlines()], list[Record])
             if all(_stays_inside(change) for record in records for change in record.changes):
@@ -83,23 +99,37 @@ class History:
         raise FilesLost(f"{self.path} is damaged. Put back a good copy, or rerun the run from its start")
 
     def append(self, records: list[Record]) -> None:
-        data = _encode(records)
-        with self._journal.open("ab") as journal:
+        data = encode(records)
+        with self.journal.open("ab") as journal:
             if journal.tell() > self._read_to:
                 journal.truncate(self._read_to)
             journal.write(data)
         self._read_to += len(data)
 
+    def mirror(self, offset: int, lines: bytes) -> None:
+        """Repeat another host's journal, of which these are the bytes from `offset`."""
+        with self.journal.open("ab") as journal:
+            journal.write(lines[journal.tell() - offset :])
+
+    def mark(self, length: int | None = None) -> tuple[int, int]:
+        """The length of the records that were read, and a checksum of their end, to compare two journals by."""
+        length = self._read_to if length is None else min(length, self._read_to)
+        if not length:
+            return 0, 0
+        with self.journal.open("rb") as journal:
+            journal.seek(start := max(length - 4096, 0))
+            return length, zlib.crc32(journal.read(length - start))
+
     def sync(self) -> None:
         """Make the records outlast a power cut. It needs no lock, so parallel passes wait for the disk together."""
-        with self._journal.open("r+b") as journal:
+        with self.journal.open("r+b") as journal:
             os.fsync(journal.fileno())
 
     def begin(self, records: list[Record], waiting: list[Record]) -> None:
         """Write the whole history, all or nothing. It is then read from its start."""
         for name, lines in (("waiting", waiting), ("journal", records)):
             with (self.path / "new").open("wb") as file:
-                file.write(_encode(lines))
+                file.write(encode(lines))
                 file.flush()
                 os.fsync(file.fileno())
             (self.path / "new").replace(self.path / name)
@@ -108,7 +138,7 @@ class History:
     def waiting(self) -> list[Record]:
         """A rerun's kept records that must not show before their time."""
         file = self.path / "waiting"
-        return self._decode(file.read_bytes()) if file.exists() else []
+        return self.decode(file.read_bytes()) if file.exists() else []
 
     def keep(self, content: bytes) -> str:
         name = hashlib.sha256(content).hexdigest()
@@ -119,7 +149,7 @@ class History:
 
     def keep_large(self, file: Path, found: os.stat_result) -> str:
         """A second link costs nothing, and outlasts the file's being renamed, replaced or deleted."""
-        name = f"large-{found.st_ino}-{found.st_size}-{found.st_mtime_ns}"
+        name = large_name(found.st_ino, found.st_size, found.st_mtime_ns)
         link_or_copy(file, _refuse_link(self.path / name))
         return name
 
@@ -127,7 +157,8 @@ class History:
         for file in (self.path / change.content, self.folder / change.path):
             with contextlib.suppress(OSError):
                 found = file.lstat()
-                if stat.S_ISREG(found.st_mode) and (found.st_size, found.st_mtime_ns) == (change.size, change.modified):
+                is_as_old = found.st_mtime_ns // 100 == change.modified // 100  # Windows keeps no finer times
+                if stat.S_ISREG(found.st_mode) and found.st_size == change.size and is_as_old:
                     return file
         raise FilesLost(
             f"{change.path} was later changed or deleted, and it was too large to keep a copy of. "
@@ -142,18 +173,23 @@ class History:
             raise FilesLost(f"the copy of {change.path} in {self.path} is gone. Rerun from the node that made it")
         return blob
 
-    def pieces(self, version: Version, since: Version | None = None) -> Iterator[tuple[Version, bytes]]:
-        """The bytes of a version, or those that were appended to `since`."""
-        for each in lineage(version, since):
-            yield each, self.find(each.change).read_bytes()
+    def lacking(self, changes: Iterable[Change]) -> list[Change]:
+        """One of these for each content that is not here."""
+        lacking = []
+        for change in {each.content: each for each in changes if each.kind in WITH_CONTENT}.values():
+            try:
+                self.find(change)
+            except FilesLost:
+                lacking.append(change)
+        return lacking
 
     def checksum(self, version: Version) -> int:
         known: Version | None = version
         while known and known.checksum is None:
             known = known.base
         checksum = (known and known.checksum) or 0
-        for each, piece in self.pieces(version, known):
-            checksum = each.checksum = zlib.crc32(piece, checksum)
+        for each in lineage(version, known):
+            checksum = each.checksum = checksum_of(self.find(each.change), checksum)
         return checksum
 
 
@@ -167,6 +203,6 @@ def lineage(version: Version, since: Version | None = None) -> list[Version]:
     return chain[::-1]
 
 
-def _encode(records: list[Record]) -> bytes:
+def encode(records: list[Record]) -> bytes:
     # The standard library, unlike msgspec, carries file names that are not valid Unicode.
     return "".join(json.dumps(msgspec.to_builtins(record)) + "\n" for record in records).encode()

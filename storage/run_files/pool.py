@@ -37,8 +37,8 @@ class WorkspacePool:
         else:
             workspace = Workspace(Path(tempfile.mkdtemp(prefix="apart-", dir=self._history.path)), self._history)
             paths = set(versions.paths())
-        paths |= workspace.hidden ^ hidden
-        workspace.hidden = hidden
+        paths |= (workspace.hidden ^ hidden) | workspace.unrecorded
+        workspace.hidden, workspace.unrecorded = hidden, set()
         items = [split.item for split in whole_lane if split.item]
 
         def is_own(path: str, version: Version) -> bool:

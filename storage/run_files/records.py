@@ -1,6 +1,8 @@
 """The lines of a folder's history."""
 
+import re
 from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Literal
 
 import msgspec
@@ -9,6 +11,8 @@ from batonflow.connectors.base import TaskFailed
 from batonflow.schemas.files import FILES_LOST, Place
 
 Kind = Literal["file", "append", "large", "folder", "link", "gone", "contested"]
+WITH_CONTENT = ("file", "append", "large")
+_CONTENT = re.compile(r"[0-9a-f]{64}|large-\d+-\d+--?\d+")
 
 
 class Change(msgspec.Struct, frozen=True, array_like=True):
@@ -45,6 +49,17 @@ class FilesLost(TaskFailed):
 
     def __init__(self, message: str) -> None:
         super().__init__(message, FILES_LOST)
+
+
+def check_foreign(record: Record) -> None:
+    """What another host wrote must name nothing outside the folder and its history."""
+    for number, change in enumerate(record.changes):
+        if change.kind in WITH_CONTENT and change.mode & ~0o777:  # no one here has agreed to a set-user-id file
+            record.changes[number] = msgspec.structs.replace(change, mode=change.mode & 0o777)
+        path = PurePath(change.path)
+        is_inside = path.parts and not path.anchor and ".." not in path.parts and path.as_posix() == change.path
+        if not is_inside or change.size < 0 or (change.kind in WITH_CONTENT and not _CONTENT.fullmatch(change.content)):
+            raise FilesLost(f"another host has a file {change.path!r}, which cannot lie in the run's folder here")
 
 
 def outer_paths(path: str) -> Iterator[str]:

@@ -3,14 +3,13 @@
 import contextlib
 import os
 import stat
-import zlib
 from pathlib import Path
 
 import msgspec
 
 from batonflow.storage.run_files.history import History
 from batonflow.storage.run_files.scanning import Stamp
-from batonflow.storage.run_files.versions import Version, Versions
+from batonflow.storage.run_files.versions import Versions
 from batonflow.storage.run_files.workspace import Workspace
 
 
@@ -21,6 +20,7 @@ class Loan(msgspec.Struct):
     records: int
     hidden: list[str]
     forbidden: list[str]
+    in_copy: bool = False
 
 
 def recall(workspace: Workspace, versions: Versions, history: History) -> None:
@@ -38,18 +38,8 @@ def recall(workspace: Workspace, versions: Versions, history: History) -> None:
         present = found.get(path)
         if present and stat.S_ISREG(present.st_mode) and present.st_nlink > 1 and workspace.root != history.folder:
             workspace.borrowed.add(path)
-        if not present or not _is_untouched(workspace, history, path, present, version):
+        if not present or not workspace.is_untouched(path, present, version):
             stamps[path] = Stamp(0, present.st_ino if present else 0, modified=version.change.modified)
-
-
-def _is_untouched(workspace: Workspace, history: History, path: str, present: os.stat_result, version: Version) -> bool:
-    if not workspace.holds(path, present, version):
-        return False
-    if not version.is_copied:
-        return True
-    # Writing the same content again is a change too, and a quick write may leave the time as it was.
-    is_as_old = present.st_mtime_ns == version.change.modified
-    return is_as_old and zlib.crc32((workspace.root / path).read_bytes()) == history.checksum(version)
 
 
 def mark_unread(workspace: Workspace, path: str, is_note: bool) -> None:

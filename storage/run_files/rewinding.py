@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from batonflow.schemas.files import FileRewind, Lane, Place
 from batonflow.storage.run_files.history import History, lineage, link_or_copy
-from batonflow.storage.run_files.records import Change, FilesLost, Record, outer_paths
+from batonflow.storage.run_files.records import WITH_CONTENT, Change, FilesLost, Record, outer_paths
 from batonflow.storage.run_files.scanning import Scanner
 from batonflow.storage.run_files.versions import Version, Versions, apart
 from batonflow.storage.run_files.workspace import Workspace
@@ -135,7 +135,7 @@ def _find_needed(source: History, at_once: list[Record], waiting: list[Record]) 
         paths = versions.contested.intersection(change.path for change in record.changes)
         seen += [versions.read(path, apart(record.place.lane)) for path in paths]
     changes = [each.change for version in filter(None, seen) for each in lineage(version)]
-    needed = (change for change in (*changes, *last.values()) if change.kind in ("file", "append", "large"))
+    needed = (change for change in (*changes, *last.values()) if change.kind in WITH_CONTENT)
     return {change.content for change in needed if source.find(change)}
 
 

@@ -7,7 +7,7 @@ appends add up, and a file that they left with different contents is contested. 
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from batonflow.schemas.files import Lane, Place, Split
@@ -91,6 +91,14 @@ class _Cell:
                     return member.read(lane[depth + 1 :])
                 return self._on_entering(group, split)
         return self.version
+
+    def rivals(self) -> Iterator[Version]:
+        for group in self.groups.values():
+            for member in group.members.values():
+                if is_contested(member.version):
+                    yield from member.rivals()
+                elif member.version and member.version is not member.first:
+                    yield member.version
 
     def _on_entering(self, group: "_Group", split: Split) -> Version | None:
         # A branch may wait, as for an approval, and then use what another one made.
@@ -197,6 +205,10 @@ class Versions:
         """`lane` has only splits that keep tasks apart."""
         cell = self._cells.get(path)
         return cell.read(lane) if cell else None
+
+    def rivals(self, path: str) -> list[Version]:
+        """What each pass or branch left at a contested path."""
+        return list(self._cells[path].rivals()) if path in self._cells else []
 
     def stale(self, place: Place, transfers: bool) -> set[str]:
         """An earlier pass's files, from transfers or else scripts, that this pass should have replaced and has not."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from batonflow.connectors.file_patterns import TEMPORARY_PREFIX
 from batonflow.schemas.files import Lane
-from batonflow.storage.run_files.history import History, lineage, link_or_copy
+from batonflow.storage.run_files.history import History, blocks_of, checksum_of, lineage, link_or_copy
 from batonflow.storage.run_files.records import Change
 from batonflow.storage.run_files.scanning import Scanner, Stamp
 from batonflow.storage.run_files.versions import Version, Versions
@@ -33,6 +33,7 @@ class Workspace:
         self.shown: dict[str, Version] = {}
         self.borrowed: set[str] = set()  # hard links to files that other tasks see too
         self.hidden: set[str] = set()
+        self.unrecorded: set[str] = set()  # in a copy: changed here, whether or not the home has heard
         self.lane: Lane = ()
         self.records = 0  # how many of the history's it reflects
         self.copied_bytes = 0
@@ -112,7 +113,8 @@ class Workspace:
 
     def _write(self, file: Path, version: Version, since: Version | None) -> None:
         with file.open("ab") as output:
-            output.writelines(piece for _, piece in self._history.pieces(version, since))
+            for each in lineage(version, since):
+                output.writelines(blocks_of(self._history.find(each.change)))
         os.utime(file, ns=(version.change.modified, version.change.modified))
         file.chmod(version.change.mode)
 
@@ -128,7 +130,16 @@ class Workspace:
             return False
         if found.st_mtime_ns == change.modified:
             return True
-        return version.is_copied and zlib.crc32(file.read_bytes()) == self._history.checksum(version)
+        return version.is_copied and checksum_of(file) == self._history.checksum(version)
+
+    def is_untouched(self, path: str, found: os.stat_result, version: Version) -> bool:
+        if not self.holds(path, found, version):
+            return False
+        if not version.is_copied:
+            return True
+        # Writing the same content again is a change too, and a quick write may leave the time as it was.
+        is_as_old = found.st_mtime_ns == version.change.modified
+        return is_as_old and checksum_of(self.root / path) == self._history.checksum(version)
 
     def describe(
         self, path: str, before: Stamp | None, found: os.stat_result | None, appends: Callable[[str], bool] | None

@@ -40,5 +40,8 @@ class Link:
         if self.connected:
             handle(data)
 
+    async def subscribe_under(self, prefix, handle):
+        """No simulated executor has a confined login."""
+
     async def subscribe(self, subject, handle):
         self._network.subscribers[subject].append((self, handle))

@@ -35,6 +35,7 @@ class NatsBus:
         self._replicas = settings.nats_replicas
         self.client = RawClient()
         self._handlers: dict[str, Callable[[bytes], None]] = {}
+        self._handlers_under: dict[str, Callable[[str, bytes], None]] = {}
         self._outgoing: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue()
         self._outgoing_bytes = 0
         self._last_error = ""
@@ -76,6 +77,8 @@ class NatsBus:
         )
         for subject, handle in self._handlers.items():
             await self.subscribe(subject, handle)
+        for prefix, handle_under in self._handlers_under.items():
+            await self.subscribe_under(prefix, handle_under)
 
     async def _note_error(self, error: Exception) -> None:
         reason = _describe(error)
@@ -113,6 +116,13 @@ class NatsBus:
         self._handlers[subject] = handle
         await self.client.subscribe(subject, cb=deliver)
 
+    async def subscribe_under(self, prefix: str, handle: Callable[[str, bytes], None]) -> None:
+        def deliver(subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
+            asyncio.get_running_loop().call_soon(handle, subject.rpartition(b".")[2].decode(errors="replace"), data)
+
+        self._handlers_under[prefix] = handle
+        await self.client.subscribe_raw(f"{prefix}.*", deliver)
+
     async def run(self) -> None:
         await asyncio.gather(self._send(), self._replace_closed_client())
 
@@ -148,4 +158,6 @@ def _is_hopeless(reason: str) -> bool:
 def _describe(error: Exception) -> str:
     if isinstance(error, APIError):
         return error.description or "JetStream does not answer. Start nats-server with --jetstream"
+    if "permissions violation" in str(error).lower() and "batonflow.sys." in str(error):
+        return f"{error}. A login that is confined to pools needs --nats-confined, and exactly those pools"
     return str(error) or "it does not answer"

@@ -53,9 +53,12 @@ class RawClient(Client):
         nats-py's own decoding ends its read loop for good at a subject or header that is not UTF-8.
         """
         inbox = self.new_inbox()
-        subscription = await self.subscribe(f"{inbox}.*")
-        self._raw_handlers[subscription._id] = handle
+        await self.subscribe_raw(f"{inbox}.*", handle)
         return inbox
+
+    async def subscribe_raw(self, subject: str, handle: RawHandler) -> None:
+        subscription = await self.subscribe(subject)
+        self._raw_handlers[subscription._id] = handle
 
     async def _process_msg(self, sid: int, subject: bytes, reply: bytes, data: bytes, headers: bytes) -> None:
         if handle := self._raw_handlers.get(sid):

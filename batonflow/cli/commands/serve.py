@@ -87,6 +87,7 @@ secret_key_option = setting("secret-key", "Encrypts secrets. Prefer the variable
 @setting("nats-ca", "The authority that signed NATS's certificate.", type=_path, metavar="FILE")
 @setting("nats-certificate", "This server's certificate, for NATS.", type=_path, metavar="FILE")
 @setting("nats-key", "The key of that certificate.", type=_path, metavar="FILE")
+@setting("nats-confined", "This executor's NATS login is confined to its pools.", is_flag=True)
 @setting("nats-replicas", "Copies of each stream.", type=int, show_default="3 on a NATS cluster, else 1")
 @setting("startup-wait", "Seconds to wait for PostgreSQL and NATS at start.", type=float)
 @setting(
