@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 from batonflow.connectors.base import TaskFailed
 from batonflow.engine.masking import Mask
 from batonflow.schemas.connections import Connection
+from batonflow.schemas.sentences import joined, say
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,15 @@ class Endpoint:
 
     @classmethod
     def of(cls, connection: Connection | None, schemes: Sequence[str], name: str | None = None) -> "Endpoint":
-        called = f'connection "{name}"' if name else "the connection"
+        called = f'connection "{name}"' if name else say("the connection")
         if connection is None:
-            raise TaskFailed(f"{called} does not exist", "bad_connection")
-        wanted = f"{called} needs a URL like {schemes[0]}://user@host:port, with the scheme {' or '.join(schemes)}"
+            raise TaskFailed(say("{called} does not exist", called=called), "bad_connection")
+        wanted = say(
+            "{called} needs a URL like {schemes}://user@host:port, with the scheme {schemes2}",
+            called=called,
+            schemes=schemes[0],
+            schemes2=" or ".join(schemes),
+        )
         try:
             url = urlsplit(connection.url.strip())
             port = url.port
@@ -42,7 +48,9 @@ class Endpoint:
             raise TaskFailed(wanted, "bad_connection") from None
         if url.scheme not in schemes or not url.hostname:
             raise TaskFailed(wanted, "bad_connection")
-        label = f"{called} ({url.scheme}://{url.netloc.rpartition('@')[2]})"
+        label = say(
+            "{called} ({scheme}://{host})", called=called, scheme=url.scheme, host=url.netloc.rpartition("@")[2]
+        )
         password = connection.password or unquote(url.password or "")
         return cls(
             connection, label, url.scheme, url.hostname, port, unquote(url.username or ""), password, unquote(url.path)
@@ -53,30 +61,33 @@ class Endpoint:
         return Mask([self.password]).text(text)
 
     def failure(self, cause: str, code: str) -> TaskFailed:
-        return TaskFailed(f"{self.label}: {self.masked(cause)}", code)
+        return TaskFailed(joined(": ", [self.label, say(self.masked(cause))]), code)
 
     def explain(self, error: BaseException) -> str:
         """A network or disk error in words, also when a library has wrapped it."""
         while not isinstance(error, TimeoutError) and isinstance(error.__cause__, OSError):
             error = error.__cause__
         if isinstance(error, TimeoutError):
-            return f"the server was silent for {self.connection.timeout} s"
+            return say("the server was silent for {timeout} s", timeout=self.connection.timeout)
         if isinstance(error, ssl.SSLCertVerificationError):
-            return (
-                f"the server's certificate is not trusted ({error.verify_message}). "
-                "If it comes from a private authority, set the connection's `ca_certificate`"
+            return say(
+                "the server's certificate is not trusted ({verify_message}). If it comes from a private "
+                "authority, set the connection's `ca_certificate`",
+                verify_message=error.verify_message,
             )
         if isinstance(error, ssl.SSLError):
-            return f"TLS failed ({error.reason or error})"
+            return say("TLS failed ({reason})", reason=error.reason or error)
         if isinstance(error, OSError) and error.errno and error.errno > 0:
-            return os.strerror(error.errno) + (f" ({error.filename})" if error.filename else "")
-        return str(error) or "the server closed the connection"
+            return joined(
+                "", [os.strerror(error.errno), say(" ({filename})", filename=error.filename) if error.filename else ""]
+            )
+        return str(error) or say("the server closed the connection")
 
     async def tls_context(self) -> ssl.SSLContext:
         try:
             return await asyncio.to_thread(_tls_context, self.connection.ca_certificate or None)
         except (ssl.SSLError, TypeError):
-            raise self.failure("`ca_certificate` is not a certificate in PEM form", "bad_connection") from None
+            raise self.failure(say("`ca_certificate` is not a certificate in PEM form"), "bad_connection") from None
 
 
 @functools.lru_cache(maxsize=64)

@@ -33,10 +33,11 @@ class Mask:
         self._held_back = ""
 
     def text(self, text: str, mask: str = MASK) -> str:
-        text = self._pattern.sub(mask, text)
-        if not self._named:
-            return text
-        return _QUOTED.sub(lambda part: mask if any(part[0].lower() in each for each in self._named) else part[0], text)
+        """With nothing to hide it returns `text` itself, so a sentence keeps its code and values only then."""
+        shown = self._pattern.sub(mask, text)
+        if named := self._named:
+            shown = _QUOTED.sub(lambda part: mask if any(part[0].lower() in each for each in named) else part[0], shown)
+        return text if shown == text else shown
 
     def stream(self, text: str) -> str:
         """Mask the next piece of a log, holding back an ending that could be the start of a secret."""

@@ -102,7 +102,8 @@ async def send_alerts(app: App, tenant: str, channel: Channel, alerts: list[Aler
             await connector.run(task)
     except Exception as error:
         cause = "it did not answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
-        return Sent(Mask(assignment.masked or ()).text(cause, "(the channel's address)")[:1000].replace("\0", " "))
+        masked = Mask(assignment.masked or ()).text(cause, "(the channel's address)")
+        return Sent(shortened(masked.replace("\0", " ") if "\0" in masked else masked, 1000))
     finally:
         await connector.close()
     return Sent(undelivered=task.undelivered)

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from batonflow.connectors.endpoints import Endpoint
 from batonflow.connectors.file_patterns import FileError
 from batonflow.connectors.ftp.base import Session
+from batonflow.schemas.sentences import say
 
 
 def _new_session(endpoint: Endpoint) -> Session:
@@ -38,7 +39,9 @@ async def open_session(endpoint: Endpoint) -> AsyncIterator[Session]:
     except OSError as error:
         if opened:
             raise endpoint.failure(endpoint.explain(error), "transfer_failed") from None
-        raise endpoint.failure(f"cannot connect: {endpoint.explain(error)}", "connection_failed") from None
+        raise endpoint.failure(
+            say("cannot connect: {cause}", cause=say(endpoint.explain(error))), "connection_failed"
+        ) from None
     finally:
         if session:
             await session.close(politely=finished)

@@ -9,6 +9,7 @@ import aiosmtplib
 
 from batonflow.connectors.endpoints import Endpoint, Turns, abort
 from batonflow.schemas.connections import Connection
+from batonflow.schemas.sentences import joined, say
 
 _IDLE_SECONDS = 5
 _CHUNK_BYTES = 64 * 1024
@@ -75,7 +76,10 @@ async def log_in(endpoint: Endpoint, *, only_if_offered: bool = False) -> Client
                 raise endpoint.failure(cause, "tls_required")
         except (aiosmtplib.SMTPException, OSError, ValueError) as error:
             hint = ". Port 465 usually needs smtps://" if endpoint.port == 465 and not implicit else ""
-            raise endpoint.failure(f"cannot connect: {explain(endpoint, error)}{hint}", "connection_failed") from None
+            raise endpoint.failure(
+                say("cannot connect: {cause}", cause=joined("", [say(explain(endpoint, error)), hint])),
+                "connection_failed",
+            ) from None
         try:
             if endpoint.password and only_if_offered and client.is_ehlo_or_helo_needed:
                 await client.ehlo()

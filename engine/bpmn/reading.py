@@ -122,7 +122,7 @@ class Reading:
         except BadInput as error:
             self.error(
                 element,
-                say("has a bad {what}: {error}", what=say(what), error=error),
+                say("has a bad {field}: {cause}", field=say(what), cause=error),
                 say("Correct the {what}", what=say(what)),
             )
             return None

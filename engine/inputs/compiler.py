@@ -64,7 +64,7 @@ def compile_inputs(inputs_type: type[NodeInputs], written: Mapping[str, str]) ->
     given = {name: text for name, text in written.items() if text.strip()}
     missing = [name for name, field in fields.items() if field.required and name not in given]
     problems = [_unknown(name, inputs_type) for name in written if name not in fields]
-    problems += [Problem(say("the input '{name}' is required", name=name), element=name) for name in missing]
+    problems += [Problem(say("the input '{field}' is required", field=name), element=name) for name in missing]
     constants: dict[str, Any] = {}
     computed: list[tuple[str, str, Evaluate, Convert]] = []
     for name, text in given.items():
@@ -248,7 +248,7 @@ def _unknown(name: str, inputs_type: type[NodeInputs]) -> Problem:
 
 
 def _naming(name: str, error: Exception) -> Problem:
-    return Problem(say("input '{name}': {error}", name=name, error=cause_of(error)), element=name)
+    return Problem(say("input '{field}': {cause}", field=name, cause=say(cause_of(error))), element=name)
 
 
 def _refusal(problems: list[Problem]) -> BadInput:

@@ -27,7 +27,7 @@ class FtpInputs(NodeInputs, kw_only=True):
     @classmethod
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
         if "connection" not in written and "from_parameters" not in written:
-            yield say("the input 'connection' is required")
+            yield say("the input '{field}' is required", field="connection")
         action = written.get("action", "").strip()
         source = {"upload": "local", "download": "remote"}.get(action)
         if source and not written.get(source, "").strip():

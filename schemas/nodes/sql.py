@@ -78,7 +78,7 @@ class SqlInputs(NodeInputs):
     @classmethod
     def check(cls, written: Mapping[str, str]) -> Iterator[str]:
         if "sql" not in written and "text_parameter" not in written:
-            yield say("the input 'sql' is required")
+            yield say("the input '{field}' is required", field="sql")
         if "rows" in written and "file" in written:
             yield say("`rows` and `file` cannot be used together, because a batch returns no rows")
         file = written.get("file", "").strip()

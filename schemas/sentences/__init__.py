@@ -49,17 +49,17 @@ def say(code: str, /, **values: object) -> str:
     """`say("there is no run {id}", id=id)`. A value may be another sentence, or an error that holds one."""
     if isinstance(code, Sentence):
         return code
-    return _sentence(Wording(str.__str__(code), {name: _value(value) for name, value in values.items()}))
+    return sentence_of(Wording(str.__str__(code), {name: _value(value) for name, value in values.items()}))
 
 
 def _value(value: object) -> str | Wording:
-    if isinstance(value, Wording):
-        return value
     text = str(value)
     return text.wording if isinstance(text, Sentence) else text.encode(errors="replace").decode()
 
 
-def _sentence(wording: Wording) -> Sentence:
+def sentence_of(wording: Wording | str) -> str:
+    if isinstance(wording, str):
+        return wording
     sentence = Sentence(wording.text())
     sentence.wording = wording
     return sentence
@@ -118,7 +118,7 @@ def keep_wording(struct: Any) -> None:
         text = getattr(struct, name)
         if isinstance(text, Sentence):
             kept[name] = text.wording
-        elif name in known and (sentence := _sentence(known[name])) == text:
+        elif name in known and (sentence := sentence_of(known[name])) == text:
             kept[name] = known[name]
             force_setattr(struct, name, sentence)
         elif isinstance(text, list | dict):

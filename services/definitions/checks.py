@@ -14,7 +14,7 @@ from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.jobs import Project
 from batonflow.schemas.names import ROOT_PROJECT
-from batonflow.schemas.sentences import AT_FIELD, say, wording_of
+from batonflow.schemas.sentences import AT_FIELD, say, sentence_of, wording_of
 from batonflow.services.definitions.references import References
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import CALENDAR, CONNECTION, PROJECT, RESOURCE, SNIPPET, Body, Kind
@@ -72,7 +72,7 @@ class Checks:
             if field := _LEADING_FIELD.fullmatch(cause):
                 wording = wording_of(cause)
                 element = f"{element}.{field[1]}"
-                cause = say("{cause}", cause=wording.values["cause"]) if wording.code == AT_FIELD else field[2]
+                cause = sentence_of(wording.values["cause"]) if wording.code == AT_FIELD else field[2]
             severity = self.if_unknown if isinstance(error, _Unknown) else "error"
             self.problems.append(Problem(cause, element=element, severity=severity))
 

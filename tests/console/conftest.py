@@ -1,5 +1,6 @@
 """The built console, served by a real server, in the system's Chromium."""
 
+import contextlib
 import fcntl
 import os
 import subprocess
@@ -11,6 +12,7 @@ from playwright.async_api import async_playwright, expect
 
 from batonflow.transport.http.routes.console import STATIC
 from tests.support.programs import require
+from tests.support.proxy import Nginx
 from tests.support.stacks import Stack
 
 SOURCE = Path(__file__).parents[2] / "console"
@@ -18,6 +20,10 @@ PASSWORD = "a long password"
 PATIENCE_MS = 20_000
 
 expect.set_options(timeout=PATIENCE_MS)
+
+# Two servers on PostgreSQL and NATS behind nginx. It is slower to start, so only chosen tests use it.
+behind_proxy = pytest.mark.parametrize("console", ["proxied"], indirect=True)
+also_behind_proxy = pytest.mark.parametrize("console", ["embedded", "proxied"], indirect=True)
 
 
 @pytest.fixture(scope="session")
@@ -37,8 +43,9 @@ def built_console():
 class Console:
     """`stack` is the server and its API client. Each open() is another person's browser."""
 
-    def __init__(self, stack, browser):
-        self.stack, self.browser = stack, browser
+    def __init__(self, stack, browser, proxy=None):
+        self.stack, self.browser, self.proxy = stack, browser, proxy
+        self.url = proxy.url if proxy else stack.url
         self.faults = []
 
     async def open(self, path="/", role="admin", user=None, language="en", theme="light", width=1440):
@@ -54,7 +61,7 @@ class Console:
         context.set_default_timeout(PATIENCE_MS)
         if role:
             account = {"name": await self.add_user(user or role, role), "password": PASSWORD}
-            assert (await context.request.post(f"{self.stack.url}/api/v1/login", data=account)).ok
+            assert (await context.request.post(f"{self.url}/api/v1/login", data=account)).ok
         page = await context.new_page()
         page.on("pageerror", lambda error: self.faults.append(error.stack or error.message))
         page.on("console", lambda line: "Content Security Policy" in line.text and self.faults.append(line.text))
@@ -67,7 +74,7 @@ class Console:
         return name
 
     async def go(self, page, path):
-        await page.goto(f"{self.stack.url}/#{path}")
+        await page.goto(f"{self.url}/#{path}")
 
     async def log_in(self, page, name, password=PASSWORD):
         await page.get_by_label("User name").fill(name)
@@ -81,17 +88,23 @@ class Console:
 
 
 @pytest_asyncio.fixture
-async def console(built_console, tmp_path):
+async def console(built_console, tmp_path, request):
     """The test fails if a page throws an exception or breaks the Content-Security-Policy."""
     chromium = require("chromium")
-    stack = Stack(tmp_path)
-    await stack.restart()
-    try:
-        async with async_playwright() as playwright:
-            browser = await playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
-            opened = Console(stack, browser)
-            yield opened
-            await browser.close()
-    finally:
-        await stack.close()
+    is_proxied = getattr(request, "param", None) == "proxied"
+    stack = Stack(tmp_path, *map(request.getfixturevalue, ("postgres_url", "nats_url") if is_proxied else ()))
+    async with contextlib.AsyncExitStack() as started:
+        started.push_async_callback(stack.close)
+        proxy = started.enter_context(Nginx()) if is_proxied else None
+        if proxy:
+            await stack.restart(listen=proxy.backends[0], public_url=proxy.url)
+            await stack.add_server(listen=proxy.backends[1], public_url=proxy.url)
+        else:
+            await stack.restart()
+        playwright = await started.enter_async_context(async_playwright())
+        browser = await playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        opened = Console(stack, browser, proxy)
+        yield opened
+        await browser.close()
+        assert not proxy or proxy.backends_used() == set(proxy.backends)
     assert opened.faults == []

@@ -6,12 +6,14 @@ from playwright.async_api import expect
 from batonflow.engine.bpmn.attemper.markup import PROPERTIES
 from batonflow.engine.bpmn.attemper.result_data import with_version
 from tests.console.canvas import connect, drag_out, field, import_file, pick, publish, ready, rename, shape
+from tests.console.conftest import also_behind_proxy
 from tests.console.editing import button, choose
 from tests.support import attemper
 from tests.support.diagrams import chain, script, task
 from tests.support.web import Service
 
 
+@also_behind_proxy
 async def test_draw_publish_run_fail_and_retry(console, tmp_path):
     page = await console.open(role=None)
     await console.log_in(page, await console.add_user("lin", "admin"))

@@ -2,18 +2,19 @@
 
 from playwright.async_api import expect
 
-from tests.console.conftest import PASSWORD
+from tests.console.conftest import PASSWORD, also_behind_proxy
 from tests.console.editing import button, field
 from tests.support.diagrams import chain, task
 
 
+@also_behind_proxy
 async def test_a_tab_never_acts_as_someone_else_and_follows_its_role(console):
     stack = console.stack
     await stack.publish(chain(task("a")))
     page = await console.open("/jobs/job/runs", "operator", "ann")
     await button(page, "Run now").click()
     await stack.put("users/bob", {"password": PASSWORD, "role": "admin"})
-    await page.context.request.post(f"{stack.url}/api/v1/login", data={"name": "bob", "password": PASSWORD})
+    await page.context.request.post(f"{console.url}/api/v1/login", data={"name": "bob", "password": PASSWORD})
     await button(page, "Start").dispatch_event("click")
     notice = page.get_by_role("dialog", name="bob has logged in")
     await expect(notice).to_be_visible()

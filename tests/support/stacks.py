@@ -166,6 +166,9 @@ class Stack(Api):
 
     async def close(self):
         await self.session.close()
+        await self.stop_servers()
+
+    async def stop_servers(self):
         for server in reversed(list(self._tasks)):
             if server.executor:
                 server.executor.leaves_scripts = False

@@ -38,6 +38,7 @@ export function LoginForm({ setUp, knownName = "", onDone }: Props) {
     >
       <TextInput
         {...field}
+        name="name"
         label={t("User name")}
         autoComplete="username"
         autoFocus={!knownName}
@@ -46,6 +47,7 @@ export function LoginForm({ setUp, knownName = "", onDone }: Props) {
       />
       <PasswordInput
         {...secret}
+        name="password"
         label={t("Password")}
         data-autofocus
         minLength={setUp ? 8 : undefined}

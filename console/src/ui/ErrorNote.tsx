@@ -9,7 +9,8 @@ function placeOf({ fields }: Fault, form: Element | null | undefined): Element |
   for (const name of fields.filter(Boolean).map(CSS.escape).reverse()) {
     const found = form?.querySelectorAll(`[data-field="${name}"], input[name="${name}"]`);
     if (found?.length !== 1) continue;
-    return (found[0].matches("input") && found[0].closest(".mantine-InputWrapper-root")) || found[0];
+    const isInput = found[0].matches("input");
+    return (isInput ? found[0].closest(".mantine-InputWrapper-root") : found[0].firstElementChild) ?? undefined;
   }
 }
 
@@ -24,6 +25,7 @@ export function ErrorNote({ error }: { error: Error | null | undefined }) {
     setPlaces(found);
     const inputs = [...found.values()].map((place) => place?.querySelector("input, textarea"));
     for (const input of inputs) input?.setAttribute("aria-invalid", "true");
+    for (const place of found.values()) place?.closest("details")?.setAttribute("open", "");
     inputs.find(Boolean)?.scrollIntoView({ block: "center" });
     return () => inputs.forEach((input) => input?.removeAttribute("aria-invalid"));
   }, [error]);

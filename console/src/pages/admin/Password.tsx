@@ -39,6 +39,7 @@ export function Password({ tabs }: { tabs: ReactNode }) {
         <PasswordInput {...input("current")} label={t("Current password")} autoComplete="current-password" />
         <PasswordInput
           {...input("next")}
+          name="new"
           label={t("New password")}
           description={t("At least 8 characters")}
           minLength={8}

@@ -130,6 +130,7 @@ function NewToken({ onClose }: { onClose: () => void }) {
       <TextInput
         data-autofocus
         required
+        name="name"
         label={t("Name")}
         description={t("Says what it is for")}
         value={name}

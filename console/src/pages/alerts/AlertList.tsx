@@ -24,11 +24,11 @@ const DELIVERY = {
 
 function deliveriesOf({ channels, deliveries = [] }: Alert) {
   if (!deliveries.length) return channels && t("No channel carries it");
-  return deliveries.map(({ channel, state, error }) => (
+  return deliveries.map(({ channel, state, ...delivery }) => (
     <div key={channel}>
       {channel} <Badge color={DELIVERY[state].color}>{DELIVERY[state].label}</Badge>
-      <Text size="sm" c="dimmed" lineClamp={2} title={error ?? ""}>
-        {error}
+      <Text size="sm" c="dimmed" lineClamp={2} title={said(delivery, "error")}>
+        {said(delivery, "error")}
       </Text>
     </div>
   ));

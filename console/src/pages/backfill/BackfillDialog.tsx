@@ -51,11 +51,18 @@ export function BackfillDialog({ job, asked, setAsked, onStarted }: Props) {
         <DateInput
           required
           data-autofocus
+          name="from"
           label={t("First business date")}
           value={asked.from}
           onChange={(day) => set({ from: day })}
         />
-        <DateInput required label={t("Last business date")} value={asked.to} onChange={(day) => set({ to: day })} />
+        <DateInput
+          required
+          name="to"
+          label={t("Last business date")}
+          value={asked.to}
+          onChange={(day) => set({ to: day })}
+        />
         <NativeSelect
           label={t("Trigger")}
           data={[{ value: "", label: t("All") }, ...triggers]}

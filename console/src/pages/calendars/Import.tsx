@@ -75,6 +75,7 @@ function ImportDialog({ into, onClose }: { into?: string; onClose: () => void })
         <TextInput
           data-autofocus
           required
+          name="name"
           label={t("Calendar")}
           description={t("It is created if need be")}
           value={typed}
@@ -90,6 +91,7 @@ function ImportDialog({ into, onClose }: { into?: string; onClose: () => void })
         onChange={setFile}
       />
       <Autocomplete
+        name="encoding"
         label={t("Encoding")}
         placeholder="utf-8"
         description={t("Attemper's files, and CSV from Chinese Excel, need gb18030")}
@@ -106,6 +108,7 @@ function ImportDialog({ into, onClose }: { into?: string; onClose: () => void })
         onChange={set("date_format")}
       />
       <TextInput
+        name="statuses"
         label={t("Statuses")}
         placeholder="h=open,c=closed"
         description={t("What the words in a status column mean")}
@@ -121,6 +124,7 @@ function ImportDialog({ into, onClose }: { into?: string; onClose: () => void })
         onChange={set("excluded_weekdays")}
       />
       <DateInput
+        name="covers_until"
         label={t("Covers until")}
         description={t("Empty means the end of the last year listed")}
         value={query.covers_until}

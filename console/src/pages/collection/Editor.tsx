@@ -91,6 +91,7 @@ function Panel<Item extends Named, Value>({ kind, name, readOnly, onClose }: Pan
           <TextInput
             data-autofocus
             required
+            name="name"
             label={t("Name")}
             description={kind.nameHint ?? t("Letters, digits, - and _")}
             value={shown.name}

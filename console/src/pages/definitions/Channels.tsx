@@ -7,6 +7,7 @@ import { KIND_OPTIONS } from "@/pages/alerts/alerts";
 import { Collection } from "@/pages/collection/Collection";
 import { choice, secret, StructForm } from "@/pages/collection/fields";
 import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
+import { inWords } from "@/sentences";
 import { optionsOf } from "@/ui/inputs";
 import { TestButton } from "./TestButton";
 
@@ -93,7 +94,7 @@ const delivery = ({ unsent, last_error }: Item) => (
     </Badge>
     {last_error && (
       <Text size="sm" c="dimmed">
-        {last_error}
+        {inWords({ code: last_error })}
       </Text>
     )}
   </>

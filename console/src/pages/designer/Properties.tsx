@@ -10,7 +10,7 @@ import { lookOf } from "@/diagram/icons";
 import type { Model } from "@/diagram/moddle";
 import { canvasId, realId } from "@/diagram/xml";
 import { t } from "@/i18n";
-import { problemInWords } from "@/api/faults";
+import { faultOfProblem, problemInWords } from "@/api/faults";
 import { IconButton } from "@/ui/controls";
 import { labelOf } from "@/ui/schema";
 import { Editor } from "./editor";
@@ -53,9 +53,10 @@ export function Properties({ job, modeler, types, problems, readOnly, children }
   const editor = new Editor(modeler, element);
   const isRoot = !element.parent;
   const shown = problems.filter((problem) => isRoot || problem.element === realId(element.id));
+  const names = [...Object.keys(parameters), ...outputs, ...shared, ...RUN_FACTS];
 
   return (
-    <PanelContext value={{ job, readOnly, names: [...Object.keys(parameters), ...outputs, ...shared, ...RUN_FACTS] }}>
+    <PanelContext value={{ job, readOnly, names, faults: isRoot ? [] : shown.map(faultOfProblem) }}>
       <Stack key={element.di?.id ?? element.id} gap="sm" p="md">
         <Group justify="space-between" h={22} align="center">
           <Text fw={600}>{isRoot ? t("Diagram") : kindOf(editor.model)}</Text>

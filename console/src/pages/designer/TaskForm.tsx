@@ -12,7 +12,7 @@ import { labelOf, resolve, type Definitions, type JsonSchema } from "@/ui/schema
 import { formatDuration } from "@/ui/time";
 import { AttemperInputs, delegateOf } from "./AttemperInputs";
 import type { Editor } from "./editor";
-import { Choice, LinesField, PanelContext, Section, TextField, type TextProps } from "./fields";
+import { Choice, LinesField, PanelContext, Section, TextField, useErrorAt, type TextProps } from "./fields";
 import { PairsField } from "./PairsField";
 import { TemplatePreview } from "./TemplatePreview";
 
@@ -36,6 +36,7 @@ export function TaskForm({ editor, types }: { editor: Editor; types: Schemas["No
     snippet: snippets.map(({ name }) => name),
     language: LANGUAGES,
   };
+  const errorAt = useErrorAt();
   const written = editor.entries("baton:Input").map(({ name }) => name);
   const binding = (name: string) =>
     editor.is("ScriptTask") && name in SCRIPT_ATTRIBUTES && !written.includes(name)
@@ -62,6 +63,7 @@ export function TaskForm({ editor, types }: { editor: Editor; types: Schemas["No
         {...{ label, description, code }}
         required={schema.required?.includes(name)}
         schema={own}
+        error={errorAt(name)}
         options={options[name]}
       />
     );
@@ -151,7 +153,8 @@ function CodeField({ isTemplate, ...field }: TextProps & { label: string; langua
 }
 
 function Attempts({ editor, timeoutMs }: { editor: Editor; timeoutMs?: number | null }) {
-  const setting = (name: string) => editor.attribute(`baton:${name}`);
+  const errorAt = useErrorAt();
+  const setting = (name: string) => ({ ...editor.attribute(`baton:${name}`), error: errorAt(`baton:${name}`) });
   const resources = useAll("resources").data?.map(({ name }) => name);
   const used = ["retries", "timeout", "idempotent", "onUnknown", "pool", "resources"].some(
     (name) => setting(name).value,

@@ -1,12 +1,19 @@
 import { Autocomplete, Button, Combobox, Group, Input, Select, Stack, Textarea, TextInput } from "@mantine/core";
 import { IconPlus, IconX } from "@tabler/icons-react";
 import { createContext, useContext, useState, type ReactNode } from "react";
+import type { Fault } from "@/api/faults";
 import { t } from "@/i18n";
 import { IconButton } from "@/ui/controls";
 import type { Editor, Entry, EntryKind } from "./editor";
 
 /** `names` are what an expression may use: parameters, outputs and `run`. */
-export const PanelContext = createContext({ job: "", readOnly: false, names: [] as string[] });
+export const PanelContext = createContext({ job: "", readOnly: false, names: [] as string[], faults: [] as Fault[] });
+
+/** What is wrong with an input or attribute of the selected node, by its name. */
+export function useErrorAt() {
+  const { faults } = useContext(PanelContext);
+  return (name: string) => faults.find(({ fields }) => fields.slice(1).includes(name))?.atField; // after the node's id
+}
 
 export interface TextProps {
   value: string;
@@ -16,6 +23,7 @@ export interface TextProps {
   description?: string;
   placeholder?: string;
   required?: boolean;
+  error?: string;
 }
 
 /** Suggests `options`, or after "${" the names that an expression may use. */

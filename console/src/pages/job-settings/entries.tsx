@@ -116,6 +116,7 @@ export function EntryDialog<S extends Section>({ entries, newTitle, size, secret
         <TextInput
           required
           data-autofocus={!draft.before || undefined}
+          name="name"
           label={t("Name")}
           readOnly={!!draft.before}
           variant={draft.before && "filled"}

@@ -30,6 +30,7 @@ export function NewJobDialog({ copyOf, onClose }: { copyOf?: string; onClose: ()
       <TextInput
         data-autofocus
         required
+        name="name"
         label={t("Name")}
         description={t("Letters, digits, - and _")}
         value={typed}

@@ -56,6 +56,7 @@ export function StartDialog({ job, onClose }: { job: string; onClose: () => void
       )}
       <DateInput
         data-autofocus
+        name="business_date"
         label={t("Business date")}
         description={t("Leave it empty for today's")}
         value={date}

@@ -85,6 +85,7 @@ export function CronBuilder({ value, onChange }: { value: string; onChange: (exp
       )}
       <TextInput
         required
+        name="expression"
         label={t("Cron expression")}
         description={t("Or type any Quartz expression or crontab line")}
         spellCheck={false}
