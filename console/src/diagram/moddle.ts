@@ -24,16 +24,8 @@ export const baton = {
     {
       name: "Work",
       extends: ["bpmn:ServiceTask", "bpmn:ScriptTask"],
-      properties: attributes(
-        "retries",
-        "retryDelay",
-        "retryBackoff",
-        "timeout",
-        "idempotent",
-        "onUnknown",
-        "pool",
-        "resources",
-      ),
+      // baton:resources cannot be declared beside BPMN's own `resources`, so it is kept in $attrs.
+      properties: attributes("retries", "retryDelay", "retryBackoff", "timeout", "idempotent", "onUnknown", "pool"),
     },
     {
       name: "Loop",

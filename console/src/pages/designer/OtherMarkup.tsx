@@ -17,7 +17,7 @@ const attributesInWords = (element: Model) =>
 
 function markupOn(editor: Editor, model: Model): Markup[] {
   const attributes = Object.entries<string>(model.$attrs)
-    .filter(([name]) => !/^(xmlns|xsi:)/.test(name))
+    .filter(([name]) => !/^(xmlns|xsi:|baton:resources$)/.test(name))
     .map(([name, text]) => ({ name, text, remove: () => editor.set({ [name]: undefined }, model) }));
   const holder = model.extensionElements;
   const values: Model[] = holder?.values ?? [];
