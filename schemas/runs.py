@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from batonflow.schemas.files import FileRewind, Place
-from batonflow.schemas.sentences import Wordings
+from batonflow.schemas.sentences import Wordings, keep_wording
 from batonflow.schemas.values import Variables
 
 Status = Literal["pending", "running", "succeeded", "failed", "terminated", "skipped"]
@@ -27,6 +27,10 @@ class Failure(msgspec.Struct, frozen=True, gc=False):
     code: str
     message: str
     node: str | None = None
+    wording: Wordings = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        keep_wording(self)
 
 
 class Caller(msgspec.Struct, frozen=True, array_like=True):
@@ -181,3 +185,4 @@ class RunView(RunSummary, gc=False):
     error_code: str | None
     awaited: Any = None  # what the job's actor last saw at the gate
     visit_counts: dict[str, dict[VisitState, int]] | None = None  # by node, if `nodes` has only some of the visits
+    wording: Wordings = msgspec.UNSET

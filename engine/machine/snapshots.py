@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from batonflow.engine.machine import state
 from batonflow.engine.machine.state import ABSENT, Remembered, Returned, Run, Visit
 from batonflow.engine.plan import Node
-from batonflow.schemas import events, runs
+from batonflow.schemas import events, runs, sentences
 from batonflow.schemas.pausing import may_pause, pausing
 from batonflow.schemas.values import Variables, decode_json, encode_json
 
@@ -32,7 +32,7 @@ _SHORT_TEXT = 200
 _COLLECTIONS: dict[str, Any] = {each.__name__: each for each in (list, tuple, set, frozenset, deque)}
 _STRUCTS: dict[str, Any] = {
     name: each
-    for module in (state, events, runs)
+    for module in (state, events, runs, sentences)
     for name, each in vars(module).items()
     if isinstance(each, type) and issubclass(each, msgspec.Struct)
 }
@@ -77,7 +77,8 @@ class _Writer:
         if kind.__name__ in _COLLECTIONS:
             return [kind.__name__, self._write_all(list(value))]
         if _STRUCTS.get(kind.__name__) is kind:
-            return [kind.__name__, {name: self.write(getattr(value, name)) for name in value.__struct_fields__}]
+            fields = ((name, getattr(value, name)) for name in value.__struct_fields__)
+            return [kind.__name__, {name: self.write(each) for name, each in fields if each is not msgspec.UNSET}]
         if value is ABSENT:
             return ["absent", None]
         if isinstance(value, tuple | msgspec.Struct):

@@ -13,7 +13,7 @@ from batonflow.schemas import events
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.runs import FINAL, Failure, Status
-from batonflow.schemas.sentences import joined, say
+from batonflow.schemas.sentences import Sentence, joined, say
 
 
 def close(step: Step, visit: Visit, state: events.State) -> None:
@@ -24,7 +24,9 @@ def close(step: Step, visit: Visit, state: events.State) -> None:
 
 
 def failure(node: Node, code: str, cause: str) -> Failure:
-    return Failure(code, joined(": ", [repr(node), cause]), node.id)
+    """Only a sentence of ours is given a code. Other text, such as a script's last lines, would be stored twice."""
+    message = joined(": ", [repr(node), cause]) if isinstance(cause, Sentence) else f"{node!r}: {cause}"
+    return Failure(code, message, node.id)
 
 
 def _with_item(visit: Visit, error: Failure) -> Failure:

@@ -88,7 +88,7 @@ def views_of(run: Run, visits: list[Visit], why_queued: WhyQueued = _any_executo
 
 def _run_view(run: Run, revision: int, nodes: list[VisitView]) -> RunView:
     spec = run.spec
-    return RunView(
+    view = RunView(
         run.id,
         spec.job,
         spec.version,
@@ -116,12 +116,17 @@ def _run_view(run: Run, revision: int, nodes: list[VisitView]) -> RunView:
         run.error.code if run.error else None,
         run.awaited,
     )
+    if run.error and run.error.wording:
+        view.wording = {"error": run.error.wording["message"]}
+    return view
 
 
 def _explain(view: VisitView, run: Run, visit: Visit, why_queued: WhyQueued) -> None:
     view.child, view.completed_by = visit.child, visit.completed_by
     if visit.error:
         view.error, view.error_code = visit.error.message, visit.error.code
+        if visit.error.wording:
+            keep_wording(view)
     if visit.id in run.open:
         view.allowed_actions = offered_actions(run, visit)
         if visit.error or visit.needs_person:

@@ -182,7 +182,7 @@ async def test_what_the_export_lacks_is_reported_fails_loudly_and_can_be_filled_
     report = await importing(everything, "--with", "lacking")
     assert "# projects.yaml" in report and "# connections.yaml" not in report
     run = await stack.start("eod")
-    await stack.until(run, lambda seen: str(seen["awaited"]).count("watching") == 2)
+    await stack.until(run, lambda seen: sum("watching" in item["seen"] for item in seen["awaited"] or ()) == 2)
     stack.advance(60)
     run = await stack.run(run, wait=30)
     assert run["variables"]["next"] == 8 and "project has no address" in run["error"]

@@ -19,7 +19,7 @@ def test_the_wheel_is_whole_and_runs_the_example_outside_the_checkout(cli):
     [wheel] = cli.folder.glob("*.whl")
     shipped = zipfile.ZipFile(wheel).namelist()
     assert {name.partition("/")[0] for name in shipped if ".dist-info" not in name} == {"batonflow"}
-    for folder in ("storage/migrations", "connectors/script/preludes"):
+    for folder in ("storage/migrations", "connectors/script/preludes", "schemas/sentences"):
         files = {f"batonflow/{folder}/{file.name}" for file in (REPOSITORY / folder).iterdir() if file.is_file()}
         assert files and files <= set(shipped)
 

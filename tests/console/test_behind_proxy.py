@@ -77,6 +77,7 @@ async def test_mail_and_chat_channels_carry_an_alert_each_in_its_language(consol
     await expect(row(page, "job")).to_contain_text("条件 trades：等待 PT1S 后放弃")
     await page.goto(link)
     await expect(page.locator("header [data-status]")).to_have_text("失败")
+    await expect(page.get_by_text("最后一次看到：没有匹配的文件").first).to_be_visible()
 
 
 async def test_work_outlives_an_expired_session_a_lost_server_and_a_proxy_with_none(console):

@@ -3,13 +3,13 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.console.editing import button, field, fill
+from tests.console.editing import button, field, fill, submit
 from tests.support.diagrams import chain, task
 
 
 def fault_at(page, label):
     """The error under the input with this label, in a dialog or on the page."""
-    inputs = page.locator(".mantine-InputWrapper-root").filter(has=page.get_by_text(label, exact=False))
+    inputs = page.locator("[data-field], .mantine-InputWrapper-root").filter(has=page.get_by_text(label))
     return inputs.locator(".mantine-InputWrapper-error")
 
 
@@ -19,9 +19,10 @@ def fault_at(page, label):
         ("en", "Name", "Password", "Create", "enter at least 8 characters", "is not a valid user name"),
         ("zh", "名称", "密码", "创建", "请至少输入 8 个字符", "不是有效的用户名称"),
     ],
+    ids=["en", "zh"],
 )
 async def test_a_forms_error_is_under_its_field(console, language, name, password, create, too_short, bad_name):
-    page = await console.open("/system/users?edit=*", language=language, width=390)
+    page = await console.open("/users?edit=*", language=language, width=390)
     await fill(page, **{name: "a b", password: "short"})
     await button(page, create).click()
     await expect(fault_at(page, password)).to_have_text(too_short)
@@ -59,3 +60,19 @@ async def test_settings_files_and_diagrams_have_their_faults_in_chinese(console)
     await expect(fault_at(page, "超时")).to_contain_text("秒请写 PT30S")
     await expect(page.locator(".problems")).to_contain_text("请修改 baton:timeout")
     await console.photograph(page, "wording-designer")
+
+
+async def test_a_missing_resource_is_named_in_chinese_and_one_that_exists_is_published(console):
+    await console.stack.put("resources/books", {"capacity": 1})
+    await console.stack.publish(chain(task("a")))
+    page = await console.open("/jobs/job", "author", language="zh")
+    await page.locator("[data-element-id=a]").first.click()
+    await page.get_by_text("重试与限制").click()
+    resources = page.get_by_role("textbox", name="资源")
+    await resources.fill("absent")
+    await expect(page.locator(".problems")).to_contain_text("没有名为 absent 的资源")
+    await resources.fill("books")
+    await expect(page.locator(".problems")).to_have_count(0)
+    await button(page, "发布").click()
+    await submit(page, "发布")
+    assert 'baton:resources="books"' in await console.stack.get("jobs/job/flow")

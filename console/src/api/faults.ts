@@ -1,3 +1,4 @@
+import { language } from "@/i18n";
 import { inWords, said, wordingOf, type Wording } from "@/sentences";
 import type { Problem, Schemas } from "./client";
 
@@ -14,7 +15,7 @@ const ABOUT_NAME = [
 ];
 
 export const problemInWords = (problem: Problem) =>
-  [said(problem, "cause"), said(problem, "remedy")].filter(Boolean).join(". ");
+  [said(problem, "cause"), said(problem, "remedy")].filter(Boolean).join(language === "zh" ? "。" : ". ");
 
 /** The values of the first sentence with a value named `field`. Its `cause`, if it has one, is what is wrong there. */
 function placed(wording: Wording | string): Wording["values"] {

@@ -60,7 +60,7 @@ export function NodePanel({ run, node, visits, visit, onVisit, onRecovered, onCl
             : t("The run has not reached this node.")}
         </Text>
       )}
-      {visit?.error && <ErrorText color="red" text={visit.error} />}
+      {visit?.error && <ErrorText color="red" text={said(visit, "error")} />}
       {visit?.state === "unknown" && (
         <Alert color="orange" p="xs">
           {t("The work may or may not have happened. Check the other system first: a retry could do it twice.")}

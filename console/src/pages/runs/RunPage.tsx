@@ -5,6 +5,7 @@ import { useQuery } from "@tanstack/react-query";
 import { useEffect, useRef, useState } from "react";
 import { Link, useParams } from "wouter";
 import { t } from "@/i18n";
+import { said } from "@/sentences";
 import { readFlow } from "@/diagram/flows";
 import { useCan } from "@/shell/session";
 import { IconButton } from "@/ui/controls";
@@ -188,7 +189,7 @@ function Overview({ run, onSelect }: { run: Run; onSelect: (visit: Visit) => voi
   return (
     <Stack gap="sm" p="md">
       <Text fw={600}>{t("Overview")}</Text>
-      {run.error && <ErrorText color={run.status === "failed" ? "red" : "gray"} text={run.error} />}
+      {run.error && <ErrorText color={run.status === "failed" ? "red" : "gray"} text={said(run, "error")} />}
       <Waiting run={run} onSelect={onSelect} />
       <Facts
         rows={[
