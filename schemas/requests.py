@@ -90,6 +90,7 @@ class RerunRequest(RerunQuery):
     reason: Reason = ""
     key: Key | None = None
     latest: Annotated[bool, Meta(description="Use the published flow, not the earlier run's version")] = False
+    drop_corrections: Annotated[bool, Meta(description="Start without the preview's `corrections`")] = False
 
 
 class Repeat(msgspec.Struct):
@@ -106,13 +107,14 @@ class Correction(msgspec.Struct):
 
     name: str
     value: Any
-    can_keep: Annotated[bool, Meta(description="No node sets it, so it can be given in the rerun's `variables`")]
+    can_keep: Annotated[bool, Meta(description="No node sets it, so the rerun can start with it")]
 
 
 class RerunPreview(msgspec.Struct):
     repeats: list[Repeat]
     kept: list[str]
     dropped: Annotated[list[Correction], Meta(description="Corrections that the rerun will not have")]
+    corrections: Annotated[list[Correction], Meta(description="Corrections that a whole rerun starts with")]
 
 
 class NodeOutput(msgspec.Struct):

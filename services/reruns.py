@@ -44,7 +44,9 @@ async def preview_rerun(ctx: Context, id: str, query: RerunQuery) -> RerunPrevie
     """The outside effects that a rerun would make happen again, and the nodes whose results it would keep."""
     earlier, rerun = await _plan(ctx, id, query.from_node)
     await _rewind_for(ctx.app, earlier, rerun.repeated)
-    return RerunPreview(repeats_of(rerun.repeats), rerun.kept_nodes, rerun.dropped)
+    dropped = [each for each in rerun.dropped if not each.can_keep]
+    corrections = [each for each in rerun.dropped if each.can_keep]
+    return RerunPreview(repeats_of(rerun.repeats), rerun.kept_nodes, dropped, corrections)
 
 
 def repeats_of(nodes: Counter[Node]) -> list[Repeat]:
@@ -93,12 +95,13 @@ async def _refuse_if_date_is_done(ctx: Context, earlier: Run) -> None:
 
 
 def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) -> StartRun:
-    spec = earlier.spec
+    spec, given = earlier.spec, body.variables or {}
+    corrections = {each.name: each.value for each in plan.dropped if each.can_keep and each.name not in given}
     start = StartRun(
         spec.tenant,
         spec.job,
         f"rerun:{earlier.id}:{body.key or secrets.token_hex(16)}",
-        plan.variables,
+        plan.variables if body.drop_corrections else plan.variables | corrections,
         spec.business_date,
         started_by=ctx.who.user,
         version=None if body.latest else spec.version,

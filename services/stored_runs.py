@@ -4,10 +4,11 @@ import contextlib
 
 import msgspec
 
+from batonflow.engine.machine.rerun_links import request_for
 from batonflow.engine.machine.state import Run
 from batonflow.engine.machine.view import encode_view, views_of
 from batonflow.schemas.errors import BadInput, NotFound, Refusal
-from batonflow.schemas.messages.runs import ReadRun, Wake
+from batonflow.schemas.messages.runs import NoteRerun, ReadRun, Wake
 from batonflow.schemas.requests import Page, VisitsQuery, WaitQuery
 from batonflow.schemas.runs import LIVE, VisitView
 from batonflow.schemas.sentences import say
@@ -54,10 +55,22 @@ async def _read_view(ctx: Context, id: str, query: WaitQuery) -> msgspec.Raw:
         summary = await read_summary(ctx.app.database, ctx.who.tenant, known_run_id(id))
         if summary and summary.status not in LIVE:
             run, stored = await _load(ctx, id)
+            if summary.rerun_as and summary.rerun_as not in run.reruns:
+                await _tell_of_rerun(ctx, run, summary.rerun_as)
             if run.is_at_rest:
                 return msgspec.Raw(encode_view(run, stored.sequence))
     view: msgspec.Raw = await ctx.app.router.ask(ReadRun(known_run_id(id), ctx.who.tenant, query.wait))
     return view
+
+
+async def _tell_of_rerun(ctx: Context, run: Run, rerun_id: str) -> None:
+    """A rerun that an earlier version started never told the run that it took over from."""
+    rerun = (await _load(ctx, rerun_id))[0]
+    asked = request_for(rerun, rerun.created_at)
+    if rerun.spec.rerun_of != run.id:  # its node is a parent's
+        asked = msgspec.structs.replace(asked, node=None)
+    ctx.app.router.send(NoteRerun(run.id, rerun_id, asked), ignore)
+    run.reruns = {**run.reruns, rerun_id: True}
 
 
 async def list_visits(ctx: Context, id: str, query: VisitsQuery) -> Page[VisitView]:

@@ -2,16 +2,21 @@
 
 from msgspec.structs import replace
 
+from batonflow.engine.machine.state import Run
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.events import Acted, RerunNoted
 from batonflow.schemas.messages.runs import NoteRerun
 
 
+def request_for(rerun: Run, at: int) -> Acted:
+    spec = rerun.spec
+    return Acted(at, f"rerun:{rerun.id}", "rerun", spec.rerun_from, spec.started_by or "", spec.reason)
+
+
 def announce_rerun(step: Step, earlier: str) -> None:
-    run, spec = step.run, step.run.spec
-    asked = Acted(step.now, f"rerun:{run.id}", "rerun", spec.rerun_from, spec.started_by or "", spec.reason)
+    asked = request_for(step.run, step.now)
     step.record(asked)
-    step.outbox.append(NoteRerun(earlier, run.id, asked))
+    step.outbox.append(NoteRerun(earlier, step.run.id, asked))
 
 
 def on_note_rerun(step: Step, note: NoteRerun) -> None:

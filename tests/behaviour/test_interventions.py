@@ -53,10 +53,38 @@ async def test_a_preview_lists_the_corrections_that_a_rerun_drops(stack):
     async def dropped(**query):
         return [tuple(each.values()) for each in (await stack.get(f"runs/{run['id']}/rerun", **query))["dropped"]]
 
-    assert await dropped() == [("ok", "yes", True), ("total", 7, False)]
+    assert await dropped() == [("total", 7, False)]
     assert await dropped(**{"from": "add"}) == [("total", 7, False)]
     assert await dropped(**{"from": "check"}) == []
     await stack.act(run, "terminate", status=422, variables={"ok": "yes"})
+
+
+@embedded_only
+async def test_a_whole_rerun_keeps_the_corrections_that_no_node_works_out(stack):
+    adds = task("add", outputs={"total": "${total + rate}"})
+    run = await stack.play(chain(adds, CHECKS), {"ok": "no", "total": 0, "rate": 3})
+    await stack.act(run, "variables", variables={"ok": "yes", "total": 7, "rate": 4})
+    assert [each["name"] for each in (await stack.get(f"runs/{run['id']}/rerun"))["corrections"]] == ["ok", "rate"]
+
+    async def outcome(**body):
+        new = await stack.act(run, "rerun", wait=20, **body)
+        return new["status"], new["variables"]["total"]
+
+    assert await outcome() == ("succeeded", 4)
+    assert await outcome(variables={"rate": 5}) == ("succeeded", 5)
+    assert await outcome(drop_corrections=True) == ("failed", 3)
+
+
+async def test_a_run_that_an_earlier_version_reran_offers_no_retry(stack, monkeypatch):
+    monkeypatch.setattr("batonflow.engine.machine.drive.announce_rerun", lambda step, earlier: None)
+    await stack.publish(chain(CHECKS), "child")
+    old = await stack.play(chain(call("sub")), {"ok": "no"})
+    new = await stack.act(old, "rerun", wait=20, variables={"ok": "yes"}, reason="corrected")
+    for run in ({"id": old["children"][0]}, old):
+        seen = await stack.run(run)
+        assert seen["rerun_as"] == new["id"] and not any(visit.get("allowed_actions") for visit in seen["nodes"])
+        [asked] = (await stack.until(run, lambda run: run["actions"]))["actions"]
+        assert (asked["action"], asked["user"], asked["reason"]) == ("rerun", "admin", "corrected")
 
 
 @embedded_only

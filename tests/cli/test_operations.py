@@ -13,7 +13,8 @@ def test_a_failure_is_seen_corrected_resumed_in_bulk_and_rerun(served):
     while served.json("show", run)["status"] != "succeeded":
         pass
 
-    assert "The correction of n is not kept" in served("rerun", run, "--dry-run").stdout
+    assert "The correction of n is kept" in served("rerun", run, "--dry-run").stdout
+    assert "The correction of n is dropped" in served("rerun", run, "--dry-run", "--drop-corrections").stdout
     listed = served("rerun", run, "--from", "check", "--dry-run").stdout
     assert "check" in listed and "load" not in listed
     again = served.json("rerun", run, "--from", "check", "--wait")
@@ -48,3 +49,12 @@ def test_channels_are_set_tested_and_deleted(served):
     assert "webhook" in served("channels", "list").stdout
     served("channels", "delete", "ops")
     assert served.json("channels", "list")["items"] == []
+
+
+def test_a_connection_is_tried_from_a_file_without_being_saved(served):
+    with closed_port() as url:
+        served.write("unsaved/connections.yaml", f"files:\n  url: {url.replace('http://', 'ftp://ann@')}\n")
+        tried = served("connection", "test", "files", "--from", "unsaved/connections.yaml", exits=1)
+    assert url.rpartition(":")[2] in tried.stderr
+    assert "no connection named other" in served("connection", "test", "other", "--from", "unsaved", exits=2).stderr
+    served("connection", "test", "files", exits=2)

@@ -27,6 +27,7 @@ def start(job: str, texts: dict[str, str], wait: bool, as_json: bool, **request:
 @click.argument("run_id", metavar="RUN")
 @click.option("--from", type=FILLED, metavar="NODE", help="Keep the results before this node.")
 @click.option("--latest", is_flag=True, help="Use the published flow, not the run's own version.")
+@click.option("--drop-corrections", is_flag=True, help="Start with the variables that the run started with.")
 @click.option("--dry-run", is_flag=True, help="Only list the outside effects that would happen again.")
 @variables_option
 @wait_option
@@ -43,10 +44,10 @@ def rerun(run_id: str, dry_run: bool, texts: dict[str, str], wait: bool, as_json
         print_table(["node", "name", "type", "times"], [list(repeat.values()) for repeat in preview["repeats"]])
     elif not as_json:
         say("Nothing that has already run will run again.")
-    for each in () if as_json else preview["dropped"]:
+    for each in () if as_json else preview["corrections"] + preview["dropped"]:
         if each["name"] not in texts:
-            remedy = "Give it with -p to keep it" if each["can_keep"] else "It is worked out again"
-            say(f"The correction of {each['name']} is not kept. {remedy}.")
+            fate = "is dropped" if body["drop_corrections"] else "is kept"
+            say(f"The correction of {each['name']} {fate if each['can_keep'] else 'is not kept: a node sets it'}.")
     if not dry_run:
         body["variables"] = corrections_for(run_id, texts)
         report_run(call("POST", path, body), wait, as_json)

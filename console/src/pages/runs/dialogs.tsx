@@ -65,10 +65,12 @@ export function RerunDialog({ run, from, typed, onClose }: Props & { from?: stri
   const key = useIdempotencyKey();
   const path = { id: run.id };
   const preview = useGet("runs/{id}/rerun", { path, query: { from } });
-  const dropped = preview.data?.dropped ?? [];
-  const kept = dropped.filter(({ name, can_keep }) => can_keep && !unwanted.includes(name));
+  const corrections = preview.data ? [...preview.data.corrections, ...preview.data.dropped] : [];
+  const kept = corrections.filter(({ name, can_keep }) => can_keep && !unwanted.includes(name));
   const variables = { ...Object.fromEntries(kept.map(({ name, value }) => [name, value])), ...given };
-  const act = useAction(() => api.post("runs/{id}/rerun", { path, body: { from, reason, latest, key, variables } }), {
+  // Those that stay ticked are among the variables.
+  const body = { from, reason, latest, key, variables, drop_corrections: true };
+  const act = useAction(() => api.post("runs/{id}/rerun", { path, body }), {
     inline: true,
     onSuccess: ({ id }) => navigate(`/runs/${id}`),
   });
@@ -100,7 +102,7 @@ export function RerunDialog({ run, from, typed, onClose }: Props & { from?: stri
           )
         }
       </Loaded>
-      {dropped.map(({ name, value, can_keep }, index) => {
+      {corrections.map(({ name, value, can_keep }, index) => {
         const correction = `${name} = ${jsonStart(value, 100)}`;
         return can_keep ? (
           <Checkbox
