@@ -100,3 +100,22 @@ async def test_one_of_several_processes_is_chosen_and_its_marks_are_cleared(cons
     await page.reload()
     await ready(page)
     await expect(shape(page, "java")).to_be_visible()
+
+
+async def test_saving_keeps_white_space_resources_and_references_to_outside_types(console):
+    inputs = '<baton:input name="delimiter">&#9;</baton:input><baton:input name="sql">select&#13;&#10;1</baton:input>'
+    condition = '<conditionExpression evaluatesToTypeRef="java:Boolean">${true}</conditionExpression>'
+    nodes = (
+        '<startEvent id="start"/>'
+        '<serviceTask id="rows" name="a&#9;b&#13;&#10;c" baton:type="sql" baton:resources="books">'
+        f"<extensionElements>{inputs}</extensionElements></serviceTask>"
+        f'<sequenceFlow sourceRef="start" targetRef="rows">{condition}</sequenceFlow>'
+    )
+    page = await designer_with(console, diagram(nodes))
+    await expect(shape(page, "rows")).to_be_visible()
+    root = await saved(console, page)
+    rows = root.find(".//{*}serviceTask")
+    assert (rows.get("name"), rows.get("{urn:batonflow:bpmn}resources")) == ("a\tb\r\nc", "books")
+    assert [each.text for each in rows.iter("{*}input")] == ["\t", "select\r\n1"]
+    assert root.find(".//{*}conditionExpression").get("evaluatesToTypeRef") == "java:Boolean"
+    await expect(page.get_by_text("leaves these out")).to_have_count(0)

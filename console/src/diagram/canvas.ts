@@ -17,7 +17,7 @@ import { hideWhatIsOutOfView } from "./culling";
 import { lookOf } from "./icons";
 import { baton, type Model } from "./moddle";
 import { toCanvas } from "./preparing";
-import { canvasId, realId } from "./xml";
+import { canvasId, ID_ATTRIBUTES, realId } from "./xml";
 
 const TYPE_BY_TAG: Record<string, string> = {
   "bpmn:ScriptTask": "script",
@@ -72,13 +72,26 @@ export const elementsOf = (viewer: BaseViewer) => viewer.get<ElementRegistry>("e
 export const findElement = (viewer: BaseViewer, id: string) =>
   elementsOf(viewer).get(canvasId(id)) as Element | undefined;
 
+type Warning = { message: string; element?: Model; property?: string; value?: string };
+
+/** An attribute may name something outside the file, such as a type. Returns whether it was one, and is now kept. */
+function keepOutsideReference({ message, element, property, value }: Warning): boolean {
+  if (!message.startsWith("unresolved reference")) return false;
+  const { isAttr, name } = element!.$descriptor.propertiesByName[property!];
+  if (!isAttr || ID_ATTRIBUTES.includes(name)) return false; // the designer sets those itself
+  element!.$attrs[name] = value;
+  return true;
+}
+
 /** Shows the diagram, and returns what bpmn-js could not keep of it. */
 export async function load(viewer: BaseViewer, xml: string, job: string): Promise<string[]> {
   const prepared = await toCanvas(xml, job);
   await document.fonts.ready; // labels are wrapped by measuring them
   const { warnings } = await viewer.importXML(prepared.xml);
-  const messages = (warnings as unknown as Error[]).map(({ message }) => message.split("\n")[0]);
-  const lost = messages.filter((message) => /^(unparsable content|unresolved reference)/.test(message));
+  const messages = (warnings as unknown as Warning[])
+    .filter((each) => !keepOutsideReference(each))
+    .map(({ message }) => message.split("\n")[0]);
+  const lost = [...new Set(messages)].filter((message) => /^(unparsable content|unresolved reference)/.test(message));
   fit(viewer);
   return prepared.hasComments ? [t("XML comments"), ...lost] : lost;
 }

@@ -8,6 +8,7 @@ export async function toCanvas(xml: string, job: string): Promise<{ xml: string;
   const document = parse(xml);
   spellOutShorthands(document);
   aliasIds(document);
+  keepBlankInputs(document);
   listFlowsOnNodes(document);
   await drawFirst(document, job);
   const hasComments = !!document.createTreeWalker(document, NodeFilter.SHOW_COMMENT).nextNode();
@@ -55,6 +56,14 @@ function aliasIds(document: Document) {
       .map(({ id }) => [id, canvasId(id)]),
   );
   if (aliases.size) renameIds(document, aliases);
+}
+
+/** bpmn-js drops a text that is all white space, such as a tab for a delimiter, unless it is CDATA. */
+function keepBlankInputs(document: Document) {
+  for (const input of document.getElementsByTagNameNS(BATON, "input")) {
+    const text = input.textContent!;
+    if (/^[ \t\n]+$/.test(text)) input.replaceChildren(document.createCDATASection(text));
+  }
 }
 
 /** The engine ignores these lists, so they are often missing or stale. The layout depends on them. */

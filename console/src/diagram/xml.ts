@@ -5,7 +5,7 @@ import { BATON } from "./moddle";
 
 export const BPMN = "http://www.omg.org/spec/BPMN/20100524/MODEL";
 export const BPMNDI = "http://www.omg.org/spec/BPMN/20100524/DI";
-const ID_ATTRIBUTES = [
+export const ID_ATTRIBUTES = [
   "id",
   "sourceRef",
   "targetRef",
@@ -46,8 +46,14 @@ const unalias = (text: string, write: (id: string) => string) =>
   );
 
 export const realId = (id: string) => unalias(id, String);
+
+const escaped = (sign: string) => `&#${sign.charCodeAt(0)};`;
+
+/** bpmn-js writes a carriage return, and a tab in an attribute, as they are. A parser would read neither back. */
 export const fromCanvas = (xml: string) =>
-  unalias(xml, (id) => id.replace(/[<>&"]/g, (sign) => `&#${sign.charCodeAt(0)};`));
+  unalias(xml, (id) => id.replace(/[<>&"]/g, escaped))
+    .replace(/<[^>]*>/g, (tag) => tag.replace(/\t/g, escaped))
+    .replace(/\r/g, escaped);
 
 export function parse(xml: string): Document {
   const document = new DOMParser().parseFromString(xml, "application/xml");

@@ -43,7 +43,7 @@ export function DataTable<Row>({ rows, columns, keyOf, actions, selection }: Pro
     const checked = selection!.keys.length - others.length === own.length;
     const toggle = () => selection!.onChange(checked ? others : [...others, ...own]);
     return (
-      <Table.Td className="row-choice" w={1}>
+      <Table.Td className="row-choice" w={1} data-name={label}>
         <Checkbox aria-label={label} checked={checked} onChange={toggle} />
       </Table.Td>
     );

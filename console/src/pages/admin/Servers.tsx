@@ -35,7 +35,7 @@ const SERVERS: Column<Schemas["ServerView"]>[] = [
     cell: (server) => (
       <>
         {server.host}
-        <Text c="dimmed" className="mono" fz={12}>
+        <Text c="dimmed" className="mono" fz={12} miw="24ch">
           {[server.id, server.url].filter(Boolean).join("\n")}
         </Text>
       </>

@@ -145,7 +145,7 @@ export function durationInWords(iso: string): string {
 export function Heading({ title, hint, children }: { title: string; hint?: string; children?: ReactNode }) {
   return (
     <Group gap="xs" align="end">
-      <div style={{ flex: 1 }}>
+      <div style={{ flex: "1 1 180px" }}>
         <Title order={2} fz={14}>
           {title}
         </Title>
