@@ -51,7 +51,7 @@ async def receive(url, folder, ready):
             await message.respond(b"")
 
     await client.subscribe("bare.*", cb=write)
-    await client.request("bare.ready", b"x")
+    await client.flush()
     ready.set()
     await done.wait()
     await client.drain()
@@ -100,7 +100,7 @@ async def in_a_flow(stack, run, executors):
     processes = [psutil.Process(executor.pid) for executor in executors]
     levels, growth = [process.memory_info().rss for process in processes], 0
     began = time.perf_counter()
-    ending = asyncio.create_task(stack.act(run, "signal", "go", wait=600))
+    ending = asyncio.create_task(stack.act(run, "complete", "go", wait=600))
     while not (await asyncio.wait([ending], timeout=0.02))[0]:
         growth = max(growth, *(each.memory_info().rss - level for each, level in zip(processes, levels, strict=True)))
     seconds = time.perf_counter() - began

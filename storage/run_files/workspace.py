@@ -112,8 +112,11 @@ class Workspace:
             temporary.unlink(missing_ok=True)  # a rename leaves both, if they were links to one file
 
     def _write(self, file: Path, version: Version, since: Version | None) -> None:
+        pieces = lineage(version, since)
+        if since is None:
+            shutil.copyfile(self._history.find(pieces.pop(0).change), file)
         with file.open("ab") as output:
-            for each in lineage(version, since):
+            for each in pieces:
                 output.writelines(blocks_of(self._history.find(each.change)))
         os.utime(file, ns=(version.change.modified, version.change.modified))
         file.chmod(version.change.mode)

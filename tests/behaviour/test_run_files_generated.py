@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.support.diagrams import diagram, each, element, path, script
-from tests.support.stacks import embedded_only
+from tests.support.stacks import add_host, cluster_only, embedded_only
 
 # Each script notes, outside the run, its name, its passes and all that it sees.
 NOTE = 'grep -r "" . | sort > "$notes/{id}-$tag" || true\n'
@@ -15,7 +15,8 @@ NOTE = 'grep -r "" . | sort > "$notes/{id}-$tag" || true\n'
 class Flows:
     """Work that runs in parallel writes under names of its own, so that a fresh run has one right outcome."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, pools):
+        self.pools = itertools.cycle(random.Random(seed).choices(pools, k=101))
         self.random = random.Random(seed)
         self.ids = (f"n{number}" for number in itertools.count())
         self.children = {}
@@ -35,7 +36,7 @@ class Flows:
         id = next(self.ids)
         kind = self.random.choice(["script", "sequential", "parallel", "fork", "call"]) if depth else "script"
         if kind == "script":
-            return script(id, self.source(id, own, items, blind)), id, id
+            return script(id, self.source(id, own, items, blind), pool=next(self.pools)), id, id
         if kind == "call":
             self.children[id] = diagram(self.body(depth - 1, own, items, blind), job=id)
             return element("callActivity", id, calledElement=id), id, id
@@ -73,19 +74,41 @@ def take(notes):
     return seen
 
 
-@embedded_only
-@pytest.mark.parametrize("seed", range(6))
-async def test_a_rerun_from_any_node_sees_the_files_of_a_fresh_run(stack, seed):
-    flows, notes = Flows(seed), stack.folder / "notes"
-    notes.mkdir()
+async def play(stack, flows):
+    """Return the run, and what each of its scripts saw."""
+    notes = stack.folder / "notes"
+    notes.mkdir(exist_ok=True)
     elements, first, last = flows.sequence(2, "", [])
     ending = script("last", NOTE.replace("{id}-$tag", "last"))
     flow = diagram(element("startEvent", "start"), elements, ending, path("start", first), path(last, "last"))
     for job, child in flows.children.items():
         await stack.publish(child, job)
-    runs = [await stack.play(flow, {"pair": ["x", "y"], "notes": str(notes)})]
-    assert runs[0]["status"] == "succeeded", runs[0]["error"]
-    fresh = take(notes)
+    run = await stack.play(flow, {"pair": ["x", "y"], "notes": str(notes)})
+    assert run["status"] == "succeeded", run["error"]
+    return run, take(notes)
+
+
+@embedded_only
+@pytest.mark.parametrize("seed", range(6))
+async def test_a_rerun_from_any_node_sees_the_files_of_a_fresh_run(stack, seed):
+    flows = Flows(seed, ["default"])
+    await check_reruns(stack, flows, *await play(stack, flows))
+
+
+@cluster_only
+@pytest.mark.parametrize("seed", range(1))
+async def test_scripts_on_three_hosts_see_what_they_would_on_one(stack, seed):
+    for name in "bc":
+        await add_host(stack, name)
+    _, on_one = await play(stack, Flows(seed, ["default"]))
+    flows = Flows(seed, ["default", "b", "c"])
+    run, on_three = await play(stack, flows)
+    assert on_three == on_one
+    await check_reruns(stack, flows, run, on_one)
+
+
+async def check_reruns(stack, flows, first, fresh):
+    runs, notes = [first], stack.folder / "notes"
 
     async def rerun(run, node):
         again = await stack.post(f"runs/{run['id']}/rerun", {"from": node}, wait=30)

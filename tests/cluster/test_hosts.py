@@ -4,24 +4,18 @@ import asyncio
 import hashlib
 import shutil
 import sys
+import types
 
 import pytest
 
 from batonflow.actors.executor import transfers
+from batonflow.actors.retention import retention
 from batonflow.storage.run_files import history
-from tests.support.diagrams import END, START, call, chain, diagram, each, element, path, script, subprocess
+from tests.support.diagrams import END, START, call, chain, diagram, each, element, path, script, subprocess, task
 from tests.support.servers import Process
-from tests.support.stacks import cluster_only, eventually, visit_of
+from tests.support.stacks import add_host, cluster_only, eventually, visit_of
 
 pytestmark = cluster_only
-
-
-async def add_host(stack, name, pool=None):
-    server = await stack.add_server(
-        roles=("executor",), database=None, listen=None, pools=(pool or name,), work_folder=stack.folder / name
-    )
-    await eventually(lambda: server.router.me.server in stack.server.router.peers.others)
-    return server
 
 
 def at_home(stack, run):
@@ -147,6 +141,50 @@ async def test_a_retry_finds_what_the_failed_attempt_left_and_a_copy_may_be_dele
     assert texts(at_home(stack, run)) == texts(copy) == {"kept": "kept\n", "tries": "try\n" * 3}
 
 
+async def test_a_script_that_ends_while_the_home_is_away_keeps_its_changes(stack):
+    home, gate = await add_host(stack, "a"), stack.folder / "gate"
+    await add_host(stack, "b")
+    wait = f"touch {gate}-reached; until test -e {gate}; do sleep 0.02; done; echo late >> log"
+    await stack.publish(chain(script("first", "echo early > log", pool="a"), script("slow", wait, pool="b")))
+    run = await stack.start()
+    await eventually(gate.with_name("gate-reached").exists)
+    await stack.stop_server(home)
+    gate.touch()
+    await eventually(lambda: list((stack.folder / "b").glob("*.history/record-*")))
+    assert (await stack.run(run))["status"] == "running"
+
+    await add_host(stack, "a")
+    assert (await stack.run(run, wait=30))["status"] == "succeeded"
+    assert texts(stack.folder / "a" / run["id"]) == {"log": "early\nlate\n"}
+
+
+async def test_a_copy_is_begun_again_if_the_home_was_put_back_from_a_backup(stack):
+    await add_host(stack, "b")
+    run = await stack.play(
+        chain(script("first", "echo kept > kept"), script("look", "test ! -e stray -a -e go", pool="b"))
+    )
+    journal = stack.folder / "b" / f"{run['id']}.copy.history" / "journal"
+    with journal.open("a") as file:
+        file.write('{"place": ["", []], "changes": [["stray", "folder"]]}\n')
+    assert (await stack.act(run, "retry", "look", wait=30))["status"] == "failed"
+    (at_home(stack, run) / "go").touch()
+    assert (await stack.act(run, "retry", "look", wait=30))["status"] == "succeeded"
+
+
+async def test_exports_follow_and_two_passes_on_another_host_cannot_share_a_full_path(stack):
+    await add_host(stack, "b")
+    await stack.put("connections/books", {"url": stack.database})
+
+    def export(id, file):
+        inputs = {"connection": "books", "sql": "select 7 as n", "file": file}
+        return task(id, "sql", inputs, loop=each("items"), pool="b")
+
+    nodes = export("own", "${item}.csv"), script("join", "cat *.csv > all"), export("same", stack.folder / "one.csv")
+    run = await stack.play(chain(script("first", "true"), *nodes), {"items": ["x", "y"]})
+    assert (at_home(stack, run) / "all").read_text().count("7") == 2
+    assert run["status"] == "failed" and "one.csv too" in str(run)
+
+
 async def test_lost_and_damaged_frames_are_sent_again(stack, monkeypatch):
     await add_host(stack, "b")
     send, calls = stack.server.router.send_stream, []
@@ -167,6 +205,21 @@ async def test_a_flow_that_names_a_pool_which_its_tenant_may_not_use_is_refused(
     assert "may not run scripts or use local files on pool b" in str(await stack.publish(flow, status=422, **other))
     await stack.put("tenants/other", {"pools": ["b"]})
     await stack.publish(flow, **other)
+
+
+async def test_another_tenants_copy_lies_in_its_own_folder_and_goes_with_its_run(stack):
+    await stack.put("tenants/other", {"pools": ["default", "b"]})
+    await add_host(stack, "b")
+    await stack.publish(chain(script("a", "echo x > f"), script("b", "grep x f", pool="b")), tenant="other")
+    run = await stack.post("jobs/job/runs", {}, wait=30, tenant="other")
+    runs = stack.folder / "b" / "tenants" / "other"
+    assert run["status"] == "succeeded" and texts(runs / f"{run['id']}.copy") == {"f": "x\n"}
+
+    async def all_deleted(message):
+        return message.run_ids
+
+    await retention._remove_deleted_folders(runs, types.SimpleNamespace(ask=all_deleted))
+    assert not list(runs.glob(f"{run['id']}*"))
 
 
 @pytest.mark.parametrize("victim, other", ["ab", "ba"])

@@ -185,3 +185,12 @@ async def serving(folder, database, nats, **settings):
         yield stack
     finally:
         await stack.close()
+
+
+async def add_host(stack, name, pool=None):
+    """An executor with a work folder of its own."""
+    server = await stack.add_server(
+        roles=("executor",), database=None, listen=None, pools=(pool or name,), work_folder=stack.folder / name
+    )
+    await eventually(lambda: server.router.me.server in stack.server.router.peers.others)
+    return server
