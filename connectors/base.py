@@ -23,6 +23,8 @@ PathCheck = Callable[[str | Path], None]
 class TaskFailed(Exception):
     """The work is known to have failed. Error boundaries match on `code`."""
 
+    retry_after_ms = 0  # how long the other side asked to be left alone
+
     def __init__(self, message: str, code: str = "task_failed") -> None:
         super().__init__(message)
         self.code = code
@@ -100,6 +102,12 @@ class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
 
     async def handover(self) -> Any:
         """What the next executor needs to finish this task. It holds no secret."""
+
+    def hide(self, secret: str) -> None:
+        """Mask a secret that the work has come by, such as an access token, in its result and errors."""
+        given = self.assignment
+        given.masked = [*(given.masked or ()), secret]
+        given.masked_in_results = [*(given.masked_in_results or ()), secret]
 
     def check_path(self, path: str | Path) -> None:
         """Call it for each local file that the node names. `will_write` and `select_own` do."""

@@ -1,6 +1,5 @@
 """The bean node: one envelope out, one result back. Services may map the envelope strictly, so it has no spare key."""
 
-import time
 from typing import Any
 
 import msgspec
@@ -30,7 +29,7 @@ class BeanConnector(WebConnector):
         body = encode_json(_envelope(task))
         headers = {"Content-Type": "application/json", "Accept": "application/json", "Idempotency-Key": assignment.key}
         if assignment.signing_key:
-            headers["Batonflow-Signature"] = signature(assignment.signing_key, int(time.time()), body)
+            headers["Batonflow-Signature"] = await signature(assignment.signing_key, body)
 
         reply = await self.client.send(task, inputs.http_method, urls, headers, body)
 

@@ -1,19 +1,25 @@
-"""What the file and mail connectors need from a connection: its address, its TLS trust, and safe error text."""
+"""What the file, mail and HTTP connectors need from a connection: its address, its TLS trust, and safe error text."""
 
 import asyncio
 import contextlib
 import functools
 import os
+import secrets
 import ssl
+import tempfile
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import cast
 from urllib.parse import unquote, urlsplit
 
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+
 from batonflow.connectors.base import TaskFailed
 from batonflow.engine.masking import Mask
-from batonflow.schemas.connections import Connection
+from batonflow.schemas.connections import SECRET_FIELDS, Connection
 from batonflow.schemas.sentences import joined, say
 
 
@@ -58,7 +64,7 @@ class Endpoint:
 
     def masked(self, text: str) -> str:
         """Servers sometimes echo what they were sent."""
-        return Mask([self.password]).text(text)
+        return Mask([self.password, *(getattr(self.connection, name) or "" for name in SECRET_FIELDS)]).text(text)
 
     def failure(self, cause: str, code: str) -> TaskFailed:
         return TaskFailed(joined(": ", [self.label, say(self.masked(cause))]), code)
@@ -83,16 +89,51 @@ class Endpoint:
             )
         return str(error) or say("the server closed the connection")
 
-    async def tls_context(self) -> ssl.SSLContext:
+    async def tls_context(self, *, also_system: bool = False) -> ssl.SSLContext:
+        """With `also_system`, the system's authorities are trusted beside the connection's own."""
+        connection = self.connection
+        key = (connection.private_key or "") if connection.client_certificate else ""
         try:
-            return await asyncio.to_thread(_tls_context, self.connection.ca_certificate or None)
-        except (ssl.SSLError, TypeError):
-            raise self.failure(say("`ca_certificate` is not a certificate in PEM form"), "bad_connection") from None
+            return await asyncio.to_thread(
+                _tls_context, connection.ca_certificate or None, also_system, connection.client_certificate, key
+            )
+        except TaskFailed as error:
+            raise self.failure(error.args[0], "bad_connection") from None
 
 
 @functools.lru_cache(maxsize=64)
-def _tls_context(ca_certificate: str | None) -> ssl.SSLContext:
-    return ssl.create_default_context(cadata=ca_certificate)
+def _tls_context(ca_certificate: str | None, also_system: bool, certificate: str | None, key: str) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cadata=ca_certificate)
+    except (ssl.SSLError, TypeError):
+        raise TaskFailed(say("`ca_certificate` is not a certificate in PEM form")) from None
+    if also_system and ca_certificate:
+        context.load_default_certs()
+    if certificate:
+        _load_identity(context, certificate, key)
+    return context
+
+
+def _load_identity(context: ssl.SSLContext, certificate: str, key: str) -> None:
+    """Python reads a key only from a file, so it is written under a passphrase that never leaves memory."""
+    passphrase = secrets.token_hex(32).encode()
+    try:
+        locked = serialization.load_pem_private_key(key.encode(), None).private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,
+            serialization.BestAvailableEncryption(passphrase),
+        )
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise TaskFailed(
+            say("`client_certificate` needs its `private_key`, in PEM form and with no passphrase")
+        ) from None
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "identity.pem")
+        path.write_bytes(locked + certificate.strip().encode() + b"\n")
+        try:
+            context.load_cert_chain(path, password=passphrase)
+        except ssl.SSLError:
+            raise TaskFailed(say("`client_certificate` is not the PEM certificate of `private_key`")) from None
 
 
 class Turns:

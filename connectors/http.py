@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import functools
 import hmac
@@ -11,11 +12,17 @@ import aiohttp
 import msgspec
 from multidict import CIMultiDict
 
-from batonflow.connectors.base import OutcomeLost, Task, TaskFailed
+from batonflow.connectors.base import ConnectorSettings, OutcomeLost, Task, TaskFailed
+from batonflow.connectors.endpoints import Endpoint, Turns
+from batonflow.connectors.http_connections import authorization, locate_under, try_connection
+from batonflow.connectors.http_downloads import Download
+from batonflow.connectors.http_uploads import Upload, multipart, whole_file
+from batonflow.connectors.oauth import Tokens
 from batonflow.connectors.replies import HttpResponse
-from batonflow.connectors.web import WebConnector, locate, shown
+from batonflow.connectors.web import WebConnector, locate, route_of, shown
 from batonflow.engine.charsets import charset_to_write
 from batonflow.engine.expressions import compile_condition
+from batonflow.schemas.connections import WEB_SCHEMES, Connection
 from batonflow.schemas.errors import BadInput, Refusal
 from batonflow.schemas.nodes.http import HttpInputs
 from batonflow.schemas.tasks import WHOLE_RESULT
@@ -32,32 +39,96 @@ _compiled_condition = functools.lru_cache(1024)(compile_condition)
 class HttpConnector(WebConnector):
     """The http node: builds a request from the inputs, and judges the reply."""
 
+    def __init__(self, settings: ConnectorSettings) -> None:
+        super().__init__(settings)
+        self._tokens = Tokens(self.client)
+        self._turns = Turns()
+
     async def run(self, task: Task[HttpInputs]) -> dict[str, Any]:
+        if task.inputs.save_to is None:
+            return await _judged(task, await self._call(task, None))
+        path = task.folder() / task.inputs.save_to
+        await task.will_write(path)
+        with Download(task, path) as download:
+            reply = await self._call(task, download)
+            saved = {"file": task.inputs.save_to, "size": download.size} if reply.ok else {"file": None, "size": None}
+            result = await _judged(task, reply, saved)
+            if reply.ok:
+                download.publish()
+            return result
+
+    async def test(self, connection: Connection) -> str:
+        return await try_connection(Endpoint.of(connection, WEB_SCHEMES), self.client)
+
+    async def _call(self, task: Task[HttpInputs], download: Download | None) -> HttpResponse:
         inputs, assignment = task.inputs, task.assignment
         query = urlencode(list(_fields(inputs.query)), quote_via=quote) if inputs.query else ""
-        urls = locate(inputs.url, assignment.addresses, query)
         headers = _request_headers(task)
-        value = (assignment.variables or {}) if inputs.sends_variables() else inputs.body
+        receive = download.receive if download else None
+        if inputs.connection is msgspec.UNSET:
+            urls = locate(inputs.url, assignment.addresses, query)
+            body = await _signed_body(task, headers)
+            return await self.client.send(task, inputs.method, urls, headers, body, receive=receive)
+
+        endpoint = Endpoint.of(assignment.connection, WEB_SCHEMES, inputs.connection)
+        self.settings.check_connection(endpoint.connection, task.tenant)
+        urls, route = locate_under(endpoint, inputs.url, query), await route_of(endpoint)
+        async with self._turns.at(endpoint.connection):
+            body = await _signed_body(task, headers)
+            if "Authorization" not in headers and (login := await authorization(endpoint, self._tokens)):
+                headers["Authorization"] = login
+                task.hide(login.partition(" ")[2])
+            reply = await self.client.send(task, inputs.method, urls, headers, body, route=route, receive=receive)
+        if reply.status == 401:
+            self._tokens.forget(endpoint)
+        return reply
+
+
+async def _judged(task: Task[HttpInputs], reply: HttpResponse, saved: dict[str, Any] | None = None) -> dict[str, Any]:
+    inputs = task.inputs
+    if not reply.ok and not inputs.success:
+        raise _failure(task, reply)
+    result: dict[str, Any] = {"status": reply.status, "headers": _result_headers(reply, inputs.encoding)}
+    if saved:
+        result |= saved
+    if (inputs.success or not inputs.awaits_callback()) and not (saved and reply.ok):
+        _read_body(task, reply, result)
+    if inputs.success:
+        _apply_success_rule(task, reply, result)
+    if "warning" in result and not inputs.awaits_callback():
+        await task.log(f"{result['warning']}\n")
+    return result
+
+
+async def _signed_body(task: Task[HttpInputs], headers: CIMultiDict[str]) -> bytes | Upload | None:
+    inputs, key = task.inputs, task.assignment.signing_key
+    body: bytes | Upload | None
+    if inputs.body_file is not None:
+        body = await asyncio.to_thread(whole_file, task)
+        headers.setdefault("Content-Type", body.content_type)
+    elif inputs.files is not None:
+        fields = {} if inputs.body is msgspec.UNSET else inputs.body
+        if not isinstance(fields, dict):
+            raise TaskFailed("with `files`, the body must be a JSON object of the form's other fields", "bad_input")
+        body = await asyncio.to_thread(multipart, task, _fields(fields))
+        headers["Content-Type"] = body.content_type
+    else:
+        value = (task.assignment.variables or {}) if inputs.sends_variables() else inputs.body
         body = None if value is msgspec.UNSET else await _encode_body(value, headers)
-        if assignment.signing_key:
-            headers["Batonflow-Signature"] = signature(assignment.signing_key, int(time.time()), body or b"")
-
-        reply = await self.client.send(task, inputs.method, urls, headers, body)
-
-        if not reply.ok and not inputs.success:
-            raise _failure(task, reply)
-        result: dict[str, Any] = {"status": reply.status, "headers": _result_headers(reply, inputs.encoding)}
-        if inputs.success or not inputs.awaits_callback():
-            _read_body(task, reply, result)
-        if inputs.success:
-            _apply_success_rule(task, reply, result)
-        if "warning" in result and not inputs.awaits_callback():
-            await task.log(f"{result['warning']}\n")
-        return result
+    if key:
+        headers["Batonflow-Signature"] = await signature(key, body or b"")
+    return body
 
 
-def signature(key: str, seconds: int, body: bytes) -> str:
-    return f"t={seconds},v1={hmac.digest(key.encode(), b'%d.%b' % (seconds, body), 'sha256').hex()}"
+async def signature(key: str, body: bytes | Upload) -> str:
+    seconds = int(time.time())
+    digest = hmac.new(key.encode(), b"%d." % seconds, "sha256")
+    if isinstance(body, bytes):
+        digest.update(body)
+    else:
+        async for chunk in body.chunks():
+            digest.update(chunk)
+    return f"t={seconds},v1={digest.hexdigest()}"
 
 
 def callback_base(task: Task[Any]) -> str:
@@ -79,6 +150,8 @@ def _request_headers(task: Task[HttpInputs]) -> CIMultiDict[str]:
             raise TaskFailed(f"the header {name} holds a line break or another control character", "bad_input")
         if name.lower() not in _FRAMING_HEADERS:
             headers[name] = text
+    if task.inputs.save_to is not None:
+        headers.setdefault("Accept-Encoding", "identity")
     if task.inputs.awaits_callback():
         headers["Batonflow-Callback"] = f"{callback_base(task)}/callbacks/{assignment.callback_token}"
     return headers

@@ -1,4 +1,7 @@
+import math
+import time
 from collections.abc import Sequence
+from email.utils import mktime_tz, parsedate_tz
 
 import msgspec
 from multidict import MultiMapping
@@ -11,6 +14,7 @@ from batonflow.schemas.errors import BadInput
 
 # A proxy passed the request on, and got no good answer. The last two are Cloudflare's words for the same.
 _FROM_A_PROXY = (502, 504, 520, 524)
+_LONGEST_RETRY_AFTER_S = 86_400
 
 
 class HttpResponse(msgspec.Struct, frozen=True, gc=False):
@@ -43,4 +47,24 @@ class HttpResponse(msgspec.Struct, frozen=True, gc=False):
     def failure(self, message: str, code: str, *, changes_nothing: bool = False) -> TaskFailed | OutcomeLost:
         if self.status in _FROM_A_PROXY and not changes_nothing:
             return OutcomeLost(f"{message}. A proxy gives that status when it has lost the service's answer")
-        return TaskFailed(message, code)
+        wait_ms = self.retry_after_ms()
+        failure = TaskFailed(f"{message}. It asks for {wait_ms // 1000} s before a retry" if wait_ms else message, code)
+        failure.retry_after_ms = wait_ms
+        return failure
+
+    def retry_after_ms(self) -> int:
+        """A date is read by the server's own clock, which may differ from ours."""
+        asked = self.headers.get("Retry-After", "").strip()
+        if asked.isascii() and asked.replace(".", "", 1).isdigit():
+            seconds = float(asked)
+        else:
+            seconds = _seconds_at(asked) - (_seconds_at(self.headers.get("Date", "")) or time.time())
+        return math.ceil(min(max(seconds, 0), _LONGEST_RETRY_AFTER_S)) * 1000
+
+
+def _seconds_at(date: str) -> float:
+    """0 for what is no date."""
+    try:
+        return mktime_tz(parts) if (parts := parsedate_tz(date)) else 0
+    except (ValueError, OverflowError):
+        return 0

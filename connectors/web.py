@@ -6,10 +6,12 @@ import io
 import os
 import re
 import socket
+import ssl
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote
 
 import aiohttp
@@ -17,6 +19,7 @@ from aiohttp.connector import Connection
 from yarl import URL
 
 from batonflow.connectors.base import Connector, ConnectorSettings, OutcomeLost, TaskFailed
+from batonflow.connectors.endpoints import Endpoint
 from batonflow.connectors.replies import HttpResponse
 from batonflow.connectors.sloppy_headers import tidy_next_reply
 from batonflow.engine.masking import URL_PUNCTUATION
@@ -37,6 +40,46 @@ class Sender(Protocol):
     """Whoever must know whether a request may have left. It is usually a Task."""
 
     in_doubt: bool
+
+
+@dataclass
+class Aside:
+    """The sender of a request that changes nothing, such as one for a token."""
+
+    in_doubt: bool = False
+
+
+class StreamedBody(Protocol):
+    """A body that is too large to hold."""
+
+    size: int
+    unsent: int
+    failure: TaskFailed | None  # why it ended early
+
+    def chunks(self) -> AsyncIterator[bytes]: ...
+
+
+class Route(NamedTuple):
+    """How a stored connection's server is reached."""
+
+    tls: ssl.SSLContext | bool = True
+    proxy: URL | None = None
+    timeout: aiohttp.ClientTimeout = _NO_TIMEOUT
+
+
+_DIRECT = Route()
+
+
+async def route_of(endpoint: Endpoint, *, also_system: bool = False) -> Route:
+    connection = endpoint.connection
+    try:
+        proxy = URL(connection.proxy) if connection.proxy else None
+    except ValueError:
+        raise endpoint.failure("the host or port of `proxy` is not valid", "bad_connection") from None
+    if proxy and connection.proxy_password:
+        proxy = proxy.with_password(connection.proxy_password)
+    tls = await endpoint.tls_context(also_system=also_system)
+    return Route(tls, proxy, aiohttp.ClientTimeout(connect=connection.timeout))
 
 
 _sender: ContextVar[Sender] = ContextVar("sender")
@@ -106,26 +149,49 @@ class WebClient:
         method: str,
         urls: Sequence[URL],
         headers: Mapping[str, str],
-        body: bytes | None,
+        body: bytes | StreamedBody | None,
         *,
         name: str | None = None,
+        route: Route = _DIRECT,
+        receive: Callable[[aiohttp.ClientResponse], Awaitable[None]] | None = None,
     ) -> HttpResponse:
-        """Send to the first of `urls` that takes a connection. Errors call the service `name`, if its URL is secret."""
+        """Send to the first of `urls` that takes a connection. Errors call the service `name`, if its URL is secret.
+
+        `receive` takes the body of a 2xx reply, which is then not in the result.
+        """
         session = self._session or self._open()
         sender.in_doubt = False
         unreached = []
-        payload = None if body is None else aiohttp.BytesPayload(body)
+        stream = None if isinstance(body, bytes) else body
+        payload = aiohttp.BytesPayload(body) if isinstance(body, bytes) else None
+        if stream:
+            stream.unsent = stream.size  # it may have been read once already, to sign it
+            headers = {**headers, "Content-Length": str(stream.size)}
         token = _sender.set(sender)
         try:
             for url in urls:
-                timeout = _NO_TIMEOUT if url is urls[-1] else _BEFORE_NEXT_ADDRESS
+                timeout = route.timeout if url is urls[-1] else _BEFORE_NEXT_ADDRESS
                 try:
                     async with session.request(
-                        method, url, headers=headers, data=payload, allow_redirects=False, timeout=timeout
+                        method,
+                        url,
+                        headers=headers,
+                        data=stream.chunks() if stream else payload,
+                        allow_redirects=False,
+                        timeout=timeout,
+                        ssl=route.tls,
+                        proxy=route.proxy,
                     ) as response:
-                        content = await _read_within_limit(response)
+                        succeeded = 200 <= response.status < 300
+                        if receive and succeeded:
+                            await receive(response)
+                            content: bytes | None = b""
+                        else:
+                            content = await _read_within_limit(response)
+                        if stream and stream.unsent and succeeded:
+                            raise ValueError(f"it answered {response.status} before it had taken the whole body")
                 except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
-                    where, cause = name or shown(url), _cause(error)
+                    where, cause = name or shown(url), (stream and stream.failure) or _cause(error)
                     if sender.in_doubt:
                         raise OutcomeLost(f"{method} {where} was sent, but no whole reply came: {cause}") from None
                     unreached.append(f"{where} ({cause})")
@@ -135,7 +201,7 @@ class WebClient:
                     raise TaskFailed(
                         f"{name or shown(url)} answered {response.status} with more than "
                         f"{MAX_RESULT_BYTES // MIB} MiB, the limit for a reply",
-                        "bad_output" if 200 <= response.status < 300 else "reply_too_large",
+                        "bad_output" if succeeded else "reply_too_large",
                     )
                 return HttpResponse(response.status, response.headers, content, url)
         finally:
@@ -207,6 +273,10 @@ def _cause(error: Exception) -> str:
         case aiohttp.ClientConnectorCertificateError():
             reason = getattr(error.certificate_error, "verify_message", "it is not valid")
             return f"the server's certificate is not trusted: {reason}"
+        case aiohttp.ClientHttpProxyError():
+            return f"the proxy answered {error.status}"
+        case aiohttp.ClientProxyConnectionError():
+            return "the proxy cannot be reached"
         case aiohttp.ClientSSLError():
             return "the TLS handshake failed"
         case aiohttp.ClientConnectorDNSError() | socket.gaierror():
@@ -221,6 +291,10 @@ def _cause(error: Exception) -> str:
             return f"the reply is not valid HTTP ({' '.join(error.message.split()).removesuffix(' ^')[:300]})"
         case aiohttp.InvalidURL():
             return "the URL is not valid"
+        case OSError() if isinstance(
+            error.__cause__, ssl.SSLError
+        ):  # under TLS 1.3, as a client certificate is refused
+            return f"TLS failed ({error.__cause__.reason})"
         case OSError():
             return os.strerror(error.errno).lower() if error.errno else "the connection failed"
     return str(error)

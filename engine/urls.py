@@ -3,11 +3,11 @@
 import re
 from urllib.parse import SplitResult, parse_qsl, unquote, unquote_plus, urlsplit
 
-from batonflow.schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SQL_SCHEMES
+from batonflow.schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SQL_SCHEMES, WEB_SCHEMES
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.sentences import say
 
-_SCHEMES = (*SQL_SCHEMES, *FILE_SCHEMES, *MAIL_SCHEMES)
+_SCHEMES = (*SQL_SCHEMES, *FILE_SCHEMES, *MAIL_SCHEMES, *WEB_SCHEMES)
 _PASSWORD_OPTIONS = ("password", "passwd", "pwd")
 _HOST_OPTIONS = ("host", "hostaddr", "port", "unix_socket")
 _ABSOLUTE_FILE = re.compile(r"sqlite:///.+", re.IGNORECASE)
@@ -40,7 +40,7 @@ def _servers(parts: SplitResult) -> list[tuple[str | None, int | None]]:
 
 
 def check_address(url: str) -> None:
-    parts = _split(url, ("http", "https"))
+    parts = _split(url, WEB_SCHEMES)
     if "@" in url:
         raise BadInput(say("an address cannot hold a user or password. Send them in a header, from a secret parameter"))
     if not parts.hostname or parts.query or parts.fragment:
@@ -72,6 +72,8 @@ def without_password(url: str) -> tuple[str, str | None]:
         )
     if not parts.hostname and not (parts.scheme in SQL_SCHEMES and query):
         raise BadInput(say("it names no host. Write it as {scheme}://user@host:port", scheme=parts.scheme))
+    if query and parts.scheme in WEB_SCHEMES:
+        raise BadInput(say("it takes no options after a ?. Give them in the node's `query`"))
     if query and parts.scheme not in SQL_SCHEMES:  # ?ssl=true would be ignored, and the password sent in clear
         raise BadInput(say("it takes no options after a ?. For TLS, begin it with ftps:// or smtps://"))
     user = f"{parts.username}@" if parts.username else ""
@@ -95,4 +97,4 @@ def is_web_address(url: str) -> bool:
         parts = urlsplit(url)
     except ValueError:
         return False
-    return parts.scheme in ("http", "https") and bool(parts.hostname)
+    return parts.scheme in WEB_SCHEMES and bool(parts.hostname)

@@ -1,4 +1,4 @@
-"""Connections: how to reach a database, file server or mail server."""
+"""Connections: how to reach a database, file server, mail server or web service."""
 
 import re
 from typing import Annotated
@@ -9,12 +9,13 @@ from msgspec import Meta
 SQL_SCHEMES = ("postgresql", "mysql", "oracle", "mssql", "sqlite")
 FILE_SCHEMES = ("ftp", "ftps", "sftp")
 MAIL_SCHEMES = ("smtp", "smtps")
+WEB_SCHEMES = ("http", "https")
 
 
 class Connection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     url: Annotated[str, Meta(description="scheme://user@host:port/path")]
     password: Annotated[str | None, Meta(description="Stored encrypted and never shown again")] = None
-    private_key: Annotated[str | None, Meta(description="SFTP: the key's text. Stored like the password")] = None
+    private_key: Annotated[str | None, Meta(description="The key's text. Stored like the password")] = None
     timeout: Annotated[int, Meta(gt=0, le=86_400, description="Seconds to wait for a silent server")] = 30
     pool_size: Annotated[int, Meta(gt=0, le=1000, description="Most connections held by one executor")] = 10
     resources: Annotated[tuple[str, ...], Meta(description="Each task that uses it holds these while it runs")] = ()
@@ -28,6 +29,18 @@ class Connection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         str | None, Meta(description="FTP and SFTP: a file's name while it is uploaded, such as {name}.part, or none")
     ] = None
     description: str = ""
+    token_url: Annotated[
+        str | None, Meta(description="OAuth 2: where to get tokens. The password is the client secret")
+    ] = None
+    client_id: Annotated[str | None, Meta(description="OAuth 2: the application's id")] = None
+    scope: Annotated[str | None, Meta(description="OAuth 2: what the token is for")] = None
+    refresh_token: Annotated[str | None, Meta(description="OAuth 2: to act as a user. Stored like the password")] = None
+    client_certificate: Annotated[str | None, Meta(description="HTTPS: PEM text that goes with the private key")] = None
+    proxy: Annotated[str | None, Meta(description="For HTTP requests, such as http://user@host:3128")] = None
+    proxy_password: Annotated[str | None, Meta(description="Stored encrypted and never shown again")] = None
+    pinned_certificate: Annotated[
+        str | None, Meta(description="Mail: trust only this certificate, whatever its name. PEM text or SHA-256")
+    ] = None
 
     def __post_init__(self) -> None:
         pattern = (self.temporary_name or "").strip()
@@ -40,4 +53,4 @@ class Connection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
             )
 
 
-SECRET_FIELDS = ("password", "private_key")
+SECRET_FIELDS = ("password", "private_key", "refresh_token", "proxy_password")

@@ -86,6 +86,8 @@ class ConnectionItem(msgspec.Struct):
     has_password: bool
     has_private_key: bool
     description: str
+    has_refresh_token: bool = False
+    has_proxy_password: bool = False
 
 
 class ParameterItem(msgspec.Struct):

@@ -6,9 +6,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from batonflow.actors.executor.executor import Executor
-from batonflow.connectors.base import Task, TaskFailed
+from batonflow.connectors.base import OutcomeLost, Task, TaskFailed
 from batonflow.engine.masking import DataMask, Mask
-from batonflow.schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SECRET_FIELDS
+from batonflow.schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SECRET_FIELDS, WEB_SCHEMES
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.messages.admission import ConditionProbe, ConnectionProbe, Probe, SqlProbe
 from batonflow.schemas.nodes.sql import SqlInputs
@@ -19,6 +19,7 @@ from batonflow.services.conditions import KINDS
 
 MOST_AT_ONCE = 64
 _LONGEST_ERROR = 1000
+_TESTED_BY = {"ftp": FILE_SCHEMES, "mail": MAIL_SCHEMES, "http": WEB_SCHEMES}
 
 
 def serve_probes(executor: Executor) -> None:
@@ -49,7 +50,7 @@ class _Prober:
                 return mask.text(await self._connect(probe))
         except TimeoutError:
             cause = say("the check did not finish within {seconds} s", seconds=f"{probe.wait:g}")
-        except (TaskFailed, BadInput) as error:
+        except (TaskFailed, OutcomeLost, BadInput) as error:
             cause = str(error)
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
@@ -59,7 +60,7 @@ class _Prober:
     async def _connect(self, probe: Probe) -> str:
         assert probe.connection
         scheme = urlsplit(probe.connection.url).scheme
-        node_type = "ftp" if scheme in FILE_SCHEMES else "mail" if scheme in MAIL_SCHEMES else "sql"
+        node_type = next((node_type for node_type, schemes in _TESTED_BY.items() if scheme in schemes), "sql")
         return await self._executor.connectors[node_type].test(probe.connection)
 
     async def _query(self, probe: SqlProbe) -> Any:

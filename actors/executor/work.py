@@ -174,6 +174,8 @@ class Work(Task[Any], kw_only=True):
             text = f"{type(error).__name__}: {error}"
         assignment = self.assignment
         text = normalise(Mask(assignment.masked or (), assignment.masked_in_results).text(text)[:_LONGEST_ERROR])
-        return TaskResult(
+        message = TaskResult(
             assignment.run_id, assignment.visit, self.executor_id, assignment.claim, outcome, error=text, code=code
         )
+        message.retry_after_ms = error.retry_after_ms if isinstance(error, TaskFailed) else 0
+        return message

@@ -81,7 +81,8 @@ class Assignments:
                 assignment.masked = [assignment.signing_key]
         if name := inputs.connection_name():
             assignment.connection = unsealed_connection(self._app.catalog, self._app.vault, spec.tenant, name)
-            assignment.masked = [secret for field in SECRET_FIELDS if (secret := getattr(assignment.connection, field))]
+            secrets = (getattr(assignment.connection, field) for field in SECRET_FIELDS)
+            assignment.masked = [*(assignment.masked or ()), *filter(None, secrets)]
         if reference := inputs.snippet_name():
             assignment.snippet = find_snippet(self._app.catalog, spec.tenant, reference, spec.snippet_edition).text
         if spec.secrets:

@@ -6,6 +6,7 @@ from batonflow.connectors.endpoints import Endpoint
 from batonflow.connectors.mail.delivery import Delivery
 from batonflow.connectors.mail.message import compose
 from batonflow.connectors.mail.pool import Pool, log_in
+from batonflow.connectors.oauth import Tokens
 from batonflow.schemas.connections import MAIL_SCHEMES, Connection
 from batonflow.schemas.nodes.mail import MailInputs
 
@@ -22,6 +23,7 @@ class MailConnector(Connector):
             await task.log("There is no recipient, so nothing was sent\n")
             return {"accepted": [], "refused": [], "reasons": {}, "message_id": None}
         endpoint = Endpoint.of(task.assignment.connection, MAIL_SCHEMES, task.inputs.connection_name())
+        self.settings.check_connection(endpoint.connection, task.tenant)
         async with self._pool.turns.at(endpoint.connection):
             # Always in a thread: a short template can loop over a long list, so its cost is not known beforehand.
             mail = await asyncio.to_thread(compose, task, endpoint)
@@ -32,12 +34,13 @@ class MailConnector(Connector):
 
     async def test(self, connection: Connection) -> str:
         endpoint = Endpoint.of(connection, MAIL_SCHEMES)
-        client = await log_in(endpoint)
+        client = await log_in(endpoint, Tokens(self._pool.web))  # new, so that the secret is really tried
         security = "with TLS" if client.get_transport_info("sslcontext") else "without TLS"
         client.hang_up()
         return f"Connected {security}, " + (
-            f"and logged in as {endpoint.user}" if endpoint.password else "with no login"
+            f"and logged in as {endpoint.user}" if endpoint.password or connection.token_url else "with no login"
         )
 
     async def close(self) -> None:
         self._pool.close()
+        await self._pool.web.close()

@@ -83,7 +83,7 @@ class Delivery:
 
     async def _on_new_session(self) -> tuple[Client, list[str]]:
         # A server that parameters describe always has a password there, even if it takes no login.
-        client = await log_in(self._endpoint, only_if_offered=self._task.inputs.from_parameters)
+        client = await log_in(self._endpoint, self._pool.tokens, only_if_offered=self._task.inputs.from_parameters)
         with client.aborting_on_error():
             try:
                 await _name_sender(client, self._endpoint, self._mail)

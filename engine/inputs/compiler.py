@@ -26,7 +26,7 @@ from batonflow.schemas.sentences import say
 
 _FAILURES = (BadInput, *FAILURES)
 _PASSED_ON = ("literal", "template", "sql")
-_PATTERNS = {("ftp", "remote"), ("ftp", "local"), ("mail", "attachments")}
+_PATTERNS = {("ftp", "remote"), ("ftp", "local"), ("mail", "attachments"), ("http", "body_file"), ("http", "files")}
 _SHORTHANDS = {("http", "headers"), ("http", "query"), ("script", "args")}
 _JSON_LIST = re.compile(r'\[\s*["$\]]')
 _REFERRING = ("connection", "snippet")

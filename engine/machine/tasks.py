@@ -218,7 +218,7 @@ def on_result(step: Step, message: TaskResult) -> None:
         step.record(StateChanged(visit.id, "waiting"))
         step.record(TimerSet(visit.id, visit.node.id, step.now + (visit.node.task.timeout_ms or CALLBACK_TIMEOUT_MS)))
     elif message.outcome == "failed":
-        _attempt_failed(step, visit, message.code, message.error or "it failed")
+        _attempt_failed(step, visit, message.code, message.error or "it failed", message.retry_after_ms)
     elif message.outcome == "cancelled" and message.code == ROLLED_BACK:  # its executor is shutting down
         step.end_attempt(visit, "cancelled", message.error)
         step.record(StateChanged(visit.id, "backoff"))
@@ -250,7 +250,7 @@ def _succeed(step: Step, visit: Visit, message: TaskResult) -> None:
     finish(step, visit, message.result, outputs)
 
 
-def _attempt_failed(step: Step, visit: Visit, code: str, message: str) -> None:
+def _attempt_failed(step: Step, visit: Visit, code: str, message: str, retry_after_ms: int = 0) -> None:
     task = visit.node.task
     assert task
     step.end_attempt(visit, "failed", message)
@@ -264,7 +264,7 @@ def _attempt_failed(step: Step, visit: Visit, code: str, message: str) -> None:
     grown_ms = task.retry_delay_ms * task.retry_backoff ** min(visit.failures - 1, 30)
     delay_ms = int(min(grown_ms, max(LONGEST_BACKOFF_MS, task.retry_delay_ms)))
     step.record(StateChanged(visit.id, "backoff"))
-    step.record(TimerSet(visit.id, visit.node.id, step.now + delay_ms))
+    step.record(TimerSet(visit.id, visit.node.id, step.now + max(delay_ms, retry_after_ms)))
 
 
 def lose(step: Step, visit: Visit, cause: str) -> None:

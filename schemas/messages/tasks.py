@@ -38,6 +38,7 @@ class TaskResult(TaskMessage, tag="report"):
     code: str = "task_failed"
     locals: Variables | None = None  # set with setVariableLocal
     undelivered: str | None = None
+    retry_after_ms: int = 0  # the least wait before a retry
 
 
 class WriteLog(TaskMessage, tag="log"):

@@ -34,7 +34,7 @@ class HttpInputs(NodeInputs):
     node_type = "http"
     default_timeout_ms = 3_600_000
 
-    url: Annotated[str, described("Absolute, or relative to the project's address", "url")]
+    url: Annotated[str, described("Absolute, or relative to the connection's or project's address", "url")]
     method: Annotated[
         str,
         described("GET, POST, PUT, DELETE or PATCH. By default GET, or POST if there is a body"),
@@ -49,10 +49,23 @@ class HttpInputs(NodeInputs):
     success: Annotated[str, _CONDITION] = ""
     mode: Annotated[Literal["sync", "async"], described("With async, the node waits for a callback")] = "sync"
     encoding: ReplyEncoding = ""
+    # Unset for the same reason: one that comes out null must not send the request to the project.
+    connection: Annotated[
+        str | msgspec.UnsetType, described("An http or https connection, with the base URL and login")
+    ] = msgspec.UNSET
+    save_to: Annotated[str | None, described("Stream the reply's body to this file", "path")] = None
+    body_file: Annotated[str | None, described("Stream this file as the body", "path")] = None
+    files: Annotated[
+        list[str] | None, described("Files or patterns for a multipart body, one on each line", "path", multiline=True)
+    ] = None
+    file_fields: Annotated[
+        str, described("The field name of all the files, or one for each line, with commas between")
+    ] = "file"
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
-            self.method = self.method.strip().upper() or ("GET" if self.body is msgspec.UNSET else "POST")
+            has_body = self.body is not msgspec.UNSET or self.sends_files()
+            self.method = self.method.strip().upper() or ("POST" if has_body else "GET")
             for problem in _method_problems(self.method):
                 raise ValueError(problem)
         refuse_unknown_encoding(self.encoding)
@@ -63,6 +76,18 @@ class HttpInputs(NodeInputs):
         if method and "{" not in method:
             yield from _method_problems(method)
         yield from check_encoding(written)
+        if "body_file" in written and ("body" in written or "files" in written):
+            yield say("`body_file` is the whole body, so it cannot be used with `body` or `files`")
+
+    @classmethod
+    def touches_files(cls, written: Mapping[str, str]) -> bool:
+        return any(written.get(name, "").strip() for name in ("save_to", "body_file", "files"))
+
+    def connection_name(self) -> str | None:
+        return self.connection or None
+
+    def sends_files(self) -> bool:
+        return self.body_file is not None or self.files is not None
 
     def only_reads(self) -> bool:
         return self.method == "GET" and self.mode == "sync"
@@ -71,7 +96,7 @@ class HttpInputs(NodeInputs):
         return self.mode == "async"
 
     def sends_variables(self) -> bool:
-        return self.body is msgspec.UNSET and self.method in ("POST", "PUT")
+        return self.body is msgspec.UNSET and self.method in ("POST", "PUT") and not self.sends_files()
 
     def uses_variables(self) -> bool:
         return self.sends_variables() or bool(self.success)

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Generic, Literal
 from msgspec.structs import replace
 
 from batonflow.engine.calendars import Calendar, calendar_from
+from batonflow.engine.connection_options import option_problems
 from batonflow.engine.names import check_name
 from batonflow.engine.parameters import DATED, check_value, convert_plain
 from batonflow.engine.schedules import compile_schedule
@@ -161,7 +162,7 @@ class ConnectionKind(DefinitionKind[Connection]):
     section = "connections"
     routes: ClassVar = {
         "list": "Connections, by name.",
-        "read": "A connection, without its password or private key.",
+        "read": "A connection, without its secrets.",
         "save": "Create or replace a connection. With no password it keeps the one that it has, unless the server"
         " changes.",
         "delete": "Delete a connection that nothing uses.",
@@ -179,6 +180,9 @@ class ConnectionKind(DefinitionKind[Connection]):
         with checks.at(f"{at}.encoding"):
             for problem in encoding_problems(connection.encoding):
                 raise BadInput(problem)
+        for field, problem in option_problems(connection):
+            with checks.at(f"{at}.{field}"):
+                raise BadInput(problem)
         checks.find_resources(at, connection.resources)
 
     def references(self, connection: Connection) -> Iterator[Reference]:
@@ -190,10 +194,12 @@ class ConnectionKind(DefinitionKind[Connection]):
 
     def item(self, name: str, connection: Connection) -> ConnectionItem:
         has_secrets = bool(connection.password), bool(connection.private_key)
-        return ConnectionItem(name, connection.url, *has_secrets, connection.description)
+        has_others = bool(connection.refresh_token), bool(connection.proxy_password)
+        return ConnectionItem(name, connection.url, *has_secrets, connection.description, *has_others)
 
     def names_another_server(self, before: Connection, connection: Connection) -> bool:
-        return destination(connection.url) != destination(before.url)
+        old, new = ((destination(each.url), each.token_url or "", each.proxy or "") for each in (before, connection))
+        return old != new
 
 
 class ProjectKind(DefinitionKind[Project]):

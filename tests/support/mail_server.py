@@ -1,6 +1,7 @@
 """An SMTP server for tests, in a thread of its own. It keeps what it accepts and passes nothing on."""
 
 import asyncio
+import base64
 import email
 import email.policy
 import math
@@ -45,6 +46,7 @@ class MailServer:
         self.port = free_port()
         self.received: list[Received] = []
         self.logins: list[str] = []
+        self.tokens: set[str] = set()  # those that XOAUTH2 takes
         self.refusals: dict[str, str] = {}
         self.faults: dict[str, str] = {}
         self.faults_after = 0
@@ -86,6 +88,12 @@ class MailServer:
     def _authenticate(self, server, session, envelope, mechanism, credentials):
         self.logins.append(credentials.login.decode())
         return AuthResult(success=tuple(credentials) == (USER.encode(), PASSWORD.encode()), handled=False)
+
+    async def auth_XOAUTH2(self, server, arguments):
+        sent = base64.b64decode(arguments[1]).decode()
+        if any(sent == f"user={USER}\1auth=Bearer {token}\1\1" for token in self.tokens):
+            return AuthResult(success=True, auth_data=USER)
+        return AuthResult(success=False, handled=False, message=f"535 5.7.3 No good: {sent.split()[1][:-2]}")
 
     def _fault_at(self, stage):
         return self.faults.get(stage) if len(self.received) >= self.faults_after else None

@@ -9,7 +9,8 @@ from aiohttp import web
 
 
 class Service:
-    def __init__(self):
+    def __init__(self, tls=None):
+        self._tls = tls
         self.requests = []
         self.answer(text="{}", content_type="application/json")
 
@@ -35,8 +36,8 @@ class Service:
     async def __aenter__(self):
         self._runner = web.ServerRunner(web.Server(self._handle, handler_cancellation=True), shutdown_timeout=0.1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=self._tls).start()
+        self.url = f"{'https' if self._tls else 'http'}://127.0.0.1:{self._runner.addresses[0][1]}"
         return self
 
     async def __aexit__(self, *_):
@@ -49,3 +50,15 @@ def closed_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+def give_tokens(service, life_s=3600):
+    """Make it an OAuth server, whose tokens are access-token-1 and so on."""
+
+    async def handler(request):
+        number = len(service.requests)
+        tokens = {"access_token": f"access-token-{number}", "refresh_token": f"refresh-token-{number}"}
+        return web.json_response(tokens | {"expires_in": life_s})
+
+    service.handler = handler
+    return {"token_url": f"{service.url}/token", "client_id": "batch"}

@@ -8,7 +8,7 @@ import { Collection } from "@/pages/collection/Collection";
 import { secret, StructForm } from "@/pages/collection/fields";
 import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
 import { ResourcePicker } from "./ResourcePicker";
-import { OPTIONS, SCHEMES, schemeOf, withoutPassword } from "./schemes";
+import { OPTIONS, SCHEMES, SECRETS, schemeOf, withoutPassword } from "./schemes";
 import { Outcome, TestButton } from "./TestButton";
 
 type Item = Schemas["ConnectionItem"];
@@ -37,7 +37,11 @@ function Form(props: FormProps<Item, Connection>) {
           password: secret({ stored: item?.has_password }),
           private_key: secret({ stored: item?.has_private_key, multiline: true }),
           resources: { render: (field) => <ResourcePicker {...field} /> },
+          refresh_token: secret({ stored: item?.has_refresh_token }),
+          proxy_password: secret({ stored: item?.has_proxy_password }),
           ca_certificate: { multiline: true },
+          client_certificate: { multiline: true },
+          pinned_certificate: { multiline: true },
           encoding: { suggestions: ["utf-8", "gb18030", "big5", "shift_jis", "cp1252"] },
         }}
       />
@@ -51,10 +55,13 @@ function toBody(value: Connection) {
   const used = schemeOf(value.url)?.options ?? OPTIONS;
   const hidden = OPTIONS.filter((option) => !used.includes(option));
   const dropped = hidden
-    .filter((option) => option === "password" || option === "private_key")
+    .filter((option) => SECRETS.includes(option))
     .map((option) => [option, ""]);
   return { ...omit(value, ...hidden), ...Object.fromEntries(dropped), url: (value.url ?? "").trim() };
 }
+
+/** Unlike a connection's URL, a proxy's usually ends with its port and names no user. */
+const withoutProxyPassword = (proxy: string) => (/^[^@]*:\d+$/.test(proxy) ? proxy : withoutPassword(proxy));
 
 function PoolInput({ value, onChange }: { value: string; onChange: (pool: string) => void }) {
   return (
@@ -105,7 +112,7 @@ const connections: Kind<Item, Connection> = {
   empty: {
     icon: IconPlugConnected,
     title: t("No connections yet"),
-    hint: t("A connection says how to reach a database, a file server or a mail server."),
+    hint: t("A connection says how to reach a database, a file server, a mail server or a web service."),
   },
   role: "author",
   columns: [
@@ -122,7 +129,7 @@ const connections: Kind<Item, Connection> = {
   ],
   blank: { url: "" },
   Form,
-  withoutSecrets: (value) => ({ ...omit(value, "password", "private_key"), url: withoutPassword(value.url ?? "") }),
+  withoutSecrets: (value) => ({ ...omit(value, ...SECRETS), url: withoutPassword(value.url ?? ""), ...(value.proxy && { proxy: withoutProxyPassword(value.proxy) }) }),
   toBody,
   removable: () => true,
   rowActions: ({ name }) => <TestStored name={name} />,

@@ -8,6 +8,11 @@ function scheme(name: string, label: string, address: string, ...options: string
 }
 
 const FILES = ["encoding", "temporary_name"];
+const OAUTH = ["token_url", "client_id", "scope", "refresh_token", "proxy", "proxy_password"];
+const MAIL = ["ca_certificate", "pinned_certificate", ...OAUTH];
+const WEB_TLS = ["ca_certificate", "client_certificate", "private_key"];
+
+export const SECRETS = ["password", "private_key", "refresh_token", "proxy_password"];
 
 export const SCHEMES = new Map([
   scheme("postgresql", "PostgreSQL", "user@host:5432/database", "password", "ca_certificate"),
@@ -18,8 +23,10 @@ export const SCHEMES = new Map([
   scheme("ftp", "FTP", "user@host:21", "password", ...FILES),
   scheme("ftps", "FTPS", "user@host:21", "password", "implicit_tls", "ca_certificate", ...FILES),
   scheme("sftp", "SFTP", "user@host:22", "password", "private_key", "host_key", ...FILES),
-  scheme("smtp", "SMTP", "user@host:587", "password", "sender", "allow_plaintext", "ca_certificate"),
-  scheme("smtps", "SMTPS", "user@host:465", "password", "sender", "ca_certificate"),
+  scheme("smtp", "SMTP", "user@host:587", "password", "sender", "allow_plaintext", ...MAIL),
+  scheme("smtps", "SMTPS", "user@host:465", "password", "sender", ...MAIL),
+  scheme("http", "HTTP", "user@host:8080/api", "password", ...OAUTH),
+  scheme("https", "HTTPS", "user@host/api", "password", ...WEB_TLS, ...OAUTH),
 ]);
 
 export const OPTIONS = [...new Set([...SCHEMES.values()].flatMap(({ options }) => options))];

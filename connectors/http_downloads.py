@@ -1,0 +1,95 @@
+"""A reply that is streamed to a file, which appears under its name only when it is whole and accepted."""
+
+import asyncio
+import contextlib
+import gzip
+import os
+import uuid
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import aiohttp
+
+from batonflow.connectors.base import Task, TaskFailed
+from batonflow.connectors.durable_files import replace_durably
+from batonflow.connectors.file_patterns import TEMPORARY_PREFIX
+from batonflow.schemas.limits import MIB
+from batonflow.schemas.nodes.http import HttpInputs
+
+
+class Download:
+    """A context manager, which removes whatever was not published."""
+
+    def __init__(self, task: Task[HttpInputs], path: Path) -> None:
+        self._task = task
+        self._path = path
+        self._cleaning = contextlib.ExitStack()
+        self._code = "cannot_write"
+        self.size = 0
+
+    def __enter__(self) -> "Download":
+        """The file is made first, so that a path which cannot be written fails before anything is sent."""
+        with self._explained():
+            if self._path.is_dir() or (self._task.inputs.save_to or "").endswith("/"):
+                raise TaskFailed("it is a folder. Give the file's name too")
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self._temporary()
+        if self._task.inputs.method != "GET":  # from here on the service has done its work, which must not repeat
+            self._code = "bad_output"
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(OSError):
+            self._cleaning.close()
+
+    async def receive(self, response: aiohttp.ClientResponse) -> None:
+        coding = response.headers.get("Content-Encoding", "").lower()
+        if coding not in ("", "identity", "gzip", "x-gzip"):
+            raise ValueError(f"its body is compressed with {coding}. Take Accept-Encoding out of the node's headers")
+        while chunk := await response.content.readany():
+            await self._write(chunk)
+        # Some servers say this of a .gz file, which is wanted as it is.
+        if "gzip" in coding and self._path.suffix.lower() not in (".gz", ".tgz"):
+            await self._unpack()
+        with self._explained():
+            await asyncio.to_thread(self._sync)
+
+    def publish(self) -> None:
+        with self._explained():
+            self._task.check_path(self._path)  # again, as links may have changed during a long download
+            self._file.close()
+            replace_durably(Path(self._file.name), self._path)
+
+    async def _write(self, chunk: bytes) -> None:
+        with self._explained():
+            self.size += await asyncio.to_thread(self._file.write, chunk)
+
+    async def _unpack(self) -> None:
+        with self._explained():
+            packed, self._file, self.size = self._file, self._temporary(), 0
+            packed.seek(0)
+        try:
+            with gzip.GzipFile(fileobj=packed, mode="rb") as source:
+                while chunk := await asyncio.to_thread(source.read, MIB):
+                    await self._write(chunk)
+        except (EOFError, OSError, zlib.error):
+            raise aiohttp.ClientPayloadError from None
+
+    def _sync(self) -> None:
+        self._file.flush()
+        os.fsync(self._file.fileno())
+
+    def _temporary(self) -> BinaryIO:
+        path = self._path.with_name(TEMPORARY_PREFIX + uuid.uuid4().hex)
+        self._cleaning.callback(path.unlink, missing_ok=True)
+        return self._cleaning.enter_context(path.open("x+b"))
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, TaskFailed) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise TaskFailed(f"cannot write {self._path}: {cause}", self._code) from None
