@@ -33,6 +33,9 @@ _SUCCESSES = f"""
     GROUP BY job
     UNION ALL SELECT job, run FROM once WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = once.run)
+    UNION ALL SELECT job, id FROM deleted_run
+    WHERE tenant = $1 AND job = ANY($2) AND business_date = $3 AND status = 'succeeded' AND parent IS NULL
+        AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = id)
 """
 # A success still counts once retention has deleted its run.
 _RUNS_FOR_DATE = f"""

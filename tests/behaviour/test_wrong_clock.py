@@ -140,3 +140,20 @@ async def test_a_fire_waits_for_its_time_again_only_if_the_clock_went_far_back(s
     at = stack.clock.now() + ahead_s * 1000
     run = await stack.server.router.ask(StartRun("default", "job", f"fire:t:{at // 1000}", scheduled_at=at))
     assert decode_json(bytes(run))["waiting_for"] == gate
+
+
+@embedded_only
+async def test_a_backfill_does_not_count_a_run_that_was_fired_early(stack):
+    await move(stack, "2025-06-01T13:00Z")
+    await define(stack, {"t": cron(NOON)})
+    await move(stack, "2025-06-01T13:01Z", "2025-06-02T13:00Z")
+    assert await statuses(stack) == ["succeeded"]
+    stack.clock.move_to(ms("2025-06-01T13:02Z"))
+    await eventually(lambda: clock_alerts(stack))
+    await stack.put("jobs/job", {"triggers": {"t": cron(NOON, paused=True)}})
+    await move(stack, "2025-06-03T11:00Z")
+
+    asked = {"from": "2025-06-02", "to": "2025-06-02", "trigger": "t", "dry_run": True}
+    planned = await stack.post("jobs/job/backfills", asked)
+
+    assert (planned["left_out"], planned["counts"]) == ({}, {"not_started": 1})

@@ -4,9 +4,10 @@ import pytest
 
 from batonflow.schemas.errors import BadInput
 from batonflow.storage.databases.postgres import Postgres
+from batonflow.storage.tables.retention import delete_old_runs
 from tests.support.diagrams import chain, element, script, task
 from tests.support.firing import cron
-from tests.support.gates import becomes, define
+from tests.support.gates import DAY, becomes, define
 from tests.support.stacks import embedded_only, eventually
 
 
@@ -129,3 +130,15 @@ async def test_a_job_that_cannot_be_read_breaks_only_its_own_triggers(stack):
     await alert_of(stack, "odd", "broken_trigger")
     await stack.post("jobs/odd/runs", {}, status=500)
     assert (await stack.play(chain(task("a"))))["status"] == "succeeded"
+
+
+async def test_a_date_whose_once_record_is_refused_does_not_run_twice_after_retention(stack):
+    await refuse(stack, "once", "job = 'odd'")
+    await define(stack, "odd", task("a"), once=True)
+    await becomes(stack, await stack.start("odd", business_date=DAY), "succeeded")
+    await alert_of(stack, "odd")
+
+    await delete_old_runs(stack.server.app.database, stack.clock.now() + 60_000, "")
+
+    assert (await stack.get("runs", job="odd"))["items"] == []
+    assert (await stack.start("odd", business_date=DAY, wait=20))["status"] == "skipped"
