@@ -32,6 +32,7 @@ _HEARTBEATS_PER_TIMEOUT = 4
 _LONG_TIMEOUT_MS = 10_000  # such a timer is set at the first heartbeat, by when most tasks are over
 _RETRY_SECONDS = 0.1
 _RETRY_SECONDS_FOR_BROKEN_RUN = 5
+_LAST_RESULTS_SECONDS = 15  # then those that are still unreported are left to the next executor
 _NEVER_STARTED = "its executor never got leave to start it"
 
 
@@ -139,6 +140,7 @@ class Executor:
                 await work.log_sender.close()
             if work.spool_file:
                 handover.note_result(work.spool_file, result)
+            work.result = result
             holder = self.slots.give_back(result.claim)
             if work.deliver:
                 work.deliver(result, functools.partial(self._result_answered, result))
@@ -237,6 +239,10 @@ class Executor:
     def has_tasks(self) -> bool:
         return bool(self._held or self.router.me.busy)
 
+    def unreported(self) -> list[Work]:
+        """Tasks that have ended, and whose results no run has acknowledged."""
+        return [work for work in self._held.values() if work.result]
+
     async def finish_tasks(self) -> None:
         while self.has_tasks():
             await asyncio.sleep(0.05)
@@ -246,7 +252,7 @@ class Executor:
         await self._idle_within(self._settings.grace)
         for work in {*self._held.values(), *self.taken_up.values()}.difference(self._left_at_exit()):
             work.stop()
-        await self._idle_within(15)
+        await self._idle_within(_LAST_RESULTS_SECONDS)
 
     def _left_at_exit(self) -> list[Work]:
         """One that has yet to start is left too, and the next executor says that it never did."""

@@ -1,4 +1,4 @@
-"""Takes up the scripts that earlier executors on this work folder left running, or left unreported."""
+"""Takes up the scripts that earlier executors on this work folder left running, and any results left unreported."""
 
 import asyncio
 import contextlib
@@ -63,6 +63,9 @@ class Survivors:
         (self._own / spool.EXECUTOR).write_bytes(msgspec.json.encode(self._origin))
 
     def close(self) -> None:
+        for work in self._executor.unreported():
+            if work.result and not work.spool_file:
+                handover.keep_result(self._own / spool.RESULTS, work.assignment, work.result)
         for lock in self._locks.values():
             lock.release()
         if not self._executor.has_tasks():

@@ -79,6 +79,7 @@ class Work(Task[Any], kw_only=True):
     stopping: StopReason | None = None
     log_sender: LogSender | None = None
     heartbeats: int = 0
+    result: TaskResult | None = None  # once it has ended
     files: FileGuard | None = None
     is_timed: bool = True
     source: str = ""  # a script's

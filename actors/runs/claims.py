@@ -129,7 +129,10 @@ def _count_silences(registry: RunRegistry, tick_seconds: float, remote_timeout_s
             silence = actor.silences[key] = before.get(key, -tick_seconds) + tick_seconds
             attempt = visit.attempts[-1]
             started = taken_over.get(attempt.executor) if _is_script(visit) else None
-            is_local = attempt.executor == registry.world.executor or started is not None
+            is_local = attempt.executor == registry.world.executor or attempt.claim in taken_over.get(
+                attempt.executor, ()
+            )
+            is_local |= started is not None
             if started is not None and attempt.claim not in started and not actor.dropped:
                 actor.submit(functools.partial(feed_and_answer, _start_again), (visit, key[1]))
             elif silence >= (settings.claim_timeout if is_local else remote_timeout_seconds) and not actor.dropped:

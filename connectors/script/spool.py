@@ -6,6 +6,7 @@
     .scripts/SERVER/ID/alive             locked while it lives
     .scripts/SERVER/ID/MARKER.attempt    one JSON line for each entry below
     .scripts/SERVER/ID/MARKER.stop       asks it to stop that script
+    .scripts/SERVER/results/N.attempt    the result of any other task, which a stopping executor could not report
 
 A newer build reads what an older one wrote, so tags never change and new fields have defaults.
 """
@@ -19,6 +20,7 @@ import msgspec
 from batonflow.connectors.file_lock import FileLock
 
 EXECUTOR, OWNER, ALIVE, LISTENING = "executor", "owner", "alive", "listening"
+RESULTS = "results"
 ATTEMPT_SUFFIX, STOP_SUFFIX = ".attempt", ".stop"
 
 
