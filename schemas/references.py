@@ -1,6 +1,7 @@
 """References to large values, which stand for them in journals and in the messages between a run and its children."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -33,6 +34,22 @@ _VALUE: dict[type, str] = {
     events.PassCompleted: "value",
 }
 HOLD_VALUES = frozenset({events.Created, *_VARIABLES, *_VALUE})
+
+
+@dataclass(frozen=True, slots=True)
+class Unread:
+    """Stands for a large value in a run's history, most of whose values no one will need."""
+
+    id: str
+
+
+def leave_unread(event: Holder) -> Holder:
+    """For a stored event that sets variables. A person's correction, and any other event, is returned as it is."""
+    if isinstance(event, events.VariablesSet) or (
+        isinstance(event, events.Assigned) and event.layer == "variable" and event.change != "corrected"
+    ):
+        return with_values(event, lambda _, value: Unread(value[1]) if is_reference(value) else value)
+    return event
 
 
 def reference_to(id: str) -> list[str]:

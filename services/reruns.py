@@ -3,6 +3,7 @@
 import contextlib
 import secrets
 from collections import Counter
+from typing import Any
 
 import msgspec
 
@@ -14,8 +15,10 @@ from batonflow.engine.plan import Node
 from batonflow.schemas.errors import BadInput, Conflict, NotFound, Unavailable
 from batonflow.schemas.events import RerunReservation
 from batonflow.schemas.files import FileRewind
+from batonflow.schemas.limits import MIB
 from batonflow.schemas.messages.files import CheckRewind
 from batonflow.schemas.messages.runs import WITHDRAWN, StartRun
+from batonflow.schemas.references import Unread
 from batonflow.schemas.requests import Repeat, RerunPreview, RerunQuery, RerunRequest, WaitQuery
 from batonflow.schemas.runs import LIVE
 from batonflow.schemas.sentences import say
@@ -28,16 +31,45 @@ from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.tables.admission import successes
 
+MOST_KEPT_BYTES = 128 * MIB
+
 
 async def _plan(ctx: Context, id: str, from_node: str | None, given: Variables | None = None) -> tuple[Run, Rerun]:
-    await need_run(ctx, id)
+    listed = await need_run(ctx, id)
     loaded = await ctx.app.journals.load_history(id)
     if not loaded:  # retention has just deleted it
         raise NotFound(say("there is no run {id}", id=id))
     run, journal = loaded
+    if listed.status == "terminated" and run.status != "terminated":
+        raise Conflict(say("cannot rerun: the run was terminated while it was set aside. Start a new run"))
     if run.status in LIVE:
         raise Conflict(say("cannot rerun: the run is {status}. Let it end, or terminate it", status=say(run.status)))
-    return run, await ctx.app.journals.in_slices(lambda: plan_rerun(run, journal, from_node, given))
+    for name in given or ():  # a value that is given unchanged counts as no change
+        if type(last := run.variables.get(name)) is Unread:
+            run.variables[name] = (await ctx.app.journals.read_values(run, [last], MOST_KEPT_BYTES) or {})[last]
+    plan = await ctx.app.journals.in_slices(lambda: plan_rerun(run, journal, from_node, given))
+    await _read_kept_values(ctx.app, run, plan)
+    return run, plan
+
+
+async def _read_kept_values(app: App, run: Run, plan: Rerun) -> None:
+    wanted: set[Unread] = set()
+
+    def note(value: Any) -> Any:
+        if type(value) is Unread:
+            wanted.add(value)
+        return value
+
+    plan.convert_values(note)
+    found = await app.journals.read_values(run, wanted, MOST_KEPT_BYTES)
+    if found is None:
+        raise Conflict(
+            say(
+                "cannot rerun from there: the values to keep take more than {most} MiB. Rerun from an earlier node",
+                most=MOST_KEPT_BYTES // MIB,
+            )
+        )
+    plan.convert_values(lambda value: found[value] if type(value) is Unread else value)
 
 
 async def preview_rerun(ctx: Context, id: str, query: RerunQuery) -> RerunPreview:

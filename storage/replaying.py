@@ -4,9 +4,9 @@ import asyncio
 import functools
 import logging
 import zlib
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from batonflow.engine.machine.forgetting import forget_visits
 from batonflow.engine.machine.journal import apply_all, end_replay
@@ -15,6 +15,7 @@ from batonflow.engine.machine.state import Run
 from batonflow.engine.machine.view import views_of
 from batonflow.schemas.events import FORMAT_WITH_REFERENCES, Created, Event, decode_events
 from batonflow.schemas.pausing import REST_SECONDS, SLICE_SECONDS, in_slices
+from batonflow.schemas.references import Unread, leave_unread
 from batonflow.schemas.runs import RunSpec
 from batonflow.schemas.values import decode_json
 from batonflow.storage.catalog.flows import Plans
@@ -105,17 +106,30 @@ class Journals:
         return run, stored
 
     async def load_history(self, run_id: str) -> tuple[Run, list[Event]] | None:
-        """The run with every visit, and all of its events."""
+        """The run with every visit, and all of its events.
+
+        Large values that its nodes set are `Unread`. All those of a variable that a loop builds up would not fit.
+        """
         values_of = _own_values()
         for first in await journals.read_first_rows(self._database, [run_id]):
             run, history = await self._create(first, values_of)
             apply_all(run, history[1:])
-            async for events in self._events(run, Stored(1), [], False, values_of):
+            async for events in self._events(run, Stored(1), [], False, values_of, unread=True):
                 apply_all(run, events)
                 history += events
             end_replay(run)
             return run, history
         return None
+
+    async def read_values(self, run: Run, wanted: Iterable[Unread], most_bytes: int) -> dict[Unread, Any] | None:
+        """Values from the run's history, or None if they take more than that."""
+        values, found = LargeValues(run.share.tree), {}
+        for each in sorted(set(wanted), key=lambda each: each.id):  # so that each is built on the one before
+            await self.rest_if_due()
+            found[each] = (await values.fetch(self._database, [each.id]))[each.id]
+            if values.bytes_read > most_bytes:
+                return None
+        return found
 
     async def read_specs(self, run_ids: list[str]) -> dict[str, RunSpec]:
         """What each run was created from, without the rest of its journal."""
@@ -144,7 +158,7 @@ class Journals:
         await self.in_slices(functools.partial(restore, run, snapshot, large))
 
     async def _events(
-        self, run: Run, stored: Stored, rows: Sequence[Row], are_all: bool, values_of: ValuesOf
+        self, run: Run, stored: Stored, rows: Sequence[Row], are_all: bool, values_of: ValuesOf, unread: bool = False
     ) -> AsyncIterator[list[Event]]:
         """Those of each row from `stored.sequence` on. `rows` are the first of them."""
         while True:
@@ -154,7 +168,9 @@ class Journals:
                 if row[1] == FORMAT_WITH_REFERENCES:
                     values = values_of(run.share.tree)
                     before = values.bytes_read
-                    events = await values.resolved(self._database, events)
+                    events = await values.resolved(
+                        self._database, list(map(leave_unread, events)) if unread else events
+                    )
                     stored.value_bytes += values.bytes_read - before
                 stored.sequence += 1
                 yield events

@@ -1,7 +1,11 @@
 """Plans a rerun from a chosen node: which of the earlier run's visits are done again, and which are kept."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
 
 from batonflow.engine.graphs import reachable
 from batonflow.engine.machine.history import History, Write, read_history
@@ -13,8 +17,9 @@ from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.events import Event
 from batonflow.schemas.pausing import pausing
+from batonflow.schemas.references import Unread
 from batonflow.schemas.requests import Correction
-from batonflow.schemas.runs import Kept
+from batonflow.schemas.runs import Kept, KeptWrite
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 
@@ -27,6 +32,15 @@ class Rerun:
     repeats: Counter[Node]
     repeated: set[int]  # the earlier run's visits that it does again; all others are kept
     dropped: list[Correction]
+
+    def convert_values(self, convert: Callable[[Any], Any]) -> None:
+        """Replace each of the earlier run's values that the rerun takes."""
+        self.variables = {name: convert(value) for name, value in self.variables.items()}
+        for entry in (entry for entries in self.kept.values() for entry in entries):
+            for write in entry.writes:
+                write.values = list(map(convert, write.values))
+            entry.locals = entry.locals and {name: convert(value) for name, value in entry.locals.items()}
+        self.dropped = [replace(each, value=convert(each.value)) for each in self.dropped]
 
 
 @dataclass
@@ -114,6 +128,7 @@ def _kept_entries(
             bound.update(at.scope for at in visit.outwards())
         by_place[visit.rerun_key].append((visit, entry))
     _check_loops(choice, changed & bound, given)
+    _drop_unseen_values([pair for entries in by_place.values() for pair in entries])
     for entries in by_place.values():
         for visit, entry in entries:
             entry.holds_kept = visit in bound
@@ -121,6 +136,22 @@ def _kept_entries(
         while entries and entries[-1][1] == Kept([], repeats=True):
             entries.pop()
     return {place: [entry for _, entry in entries] for place, entries in by_place.items() if entries}
+
+
+def _drop_unseen_values(entries: list[tuple[Visit, Kept]]) -> None:
+    """Among the kept passes of a sequential loop, only the last value before a repeated pass is seen by anything."""
+    latest: defaultdict[Visit, dict[str, tuple[Kept, KeptWrite]]] = defaultdict(dict)  # by loop and name
+    for visit, entry in sorted(entries, key=lambda pair: pair[0].id):
+        if visit.index is None or visit.scope is None or visit.is_parallel_pass:
+            continue
+        if entry.repeats:
+            latest.pop(visit.scope, None)
+        for write in list(entry.writes):
+            holder, earlier = latest[visit.scope].pop(write.name, (entry, None))
+            if earlier and write.change in ("set", earlier.change):
+                holder.writes = [each for each in holder.writes if each is not earlier]
+            if Unread in map(type, write.values):
+                latest[visit.scope][write.name] = entry, write
 
 
 def _has_new_list(visit: Visit, history: History, rewind: Rewind, given: Variables) -> bool:

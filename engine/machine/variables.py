@@ -17,6 +17,7 @@ from batonflow.engine.machine.step import Step
 from batonflow.engine.plan import Evaluate
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import Assigned, Layer, VariablesSet
+from batonflow.schemas.references import Unread
 from batonflow.schemas.runs import Change
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, normalise
@@ -28,7 +29,7 @@ _sum = compile_text("${value + amount}")
 
 def difference(after: Any, before: Any) -> Any:
     """What was added, or None if these are not numbers."""
-    if before is ABSENT or before is None:
+    if before is ABSENT or before is None or Unread in (type(after), type(before)):
         return None
     try:
         return normalise(_difference({"after": after, "before": before}))

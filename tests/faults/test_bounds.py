@@ -6,16 +6,20 @@ import random
 
 import pytest
 
+from batonflow.actors.executor import executor
 from batonflow.actors.runs import journal_writer
+from batonflow.actors.runs.actor import RunActor
 from batonflow.schemas.limits import COMMIT_BYTES, MIB
 from batonflow.schemas.values import encode_json
+from batonflow.services import reruns
 from batonflow.storage import replaying
 from batonflow.storage.databases.database import Batch
 from batonflow.storage.large_values import LARGE_VALUE, LargeValues
 from batonflow.storage.tables import retention
 from tests.faults.test_isolation import runs_of
-from tests.support.diagrams import call, chain, each, element, extensions, task, timer
+from tests.support.diagrams import call, chain, each, element, extensions, path, subprocess, task, timer
 from tests.support.stacks import cluster_only, embedded_only, eventually, states
+from tests.support.turnstile import Turnstile
 
 ROWS = [{"id": number, "amount": number + 1, "note": "x" * 90} for number in range(300)]
 WAIT = element("receiveTask", "wait")
@@ -245,3 +249,45 @@ async def test_work_that_fails_while_it_waits_its_turn_is_refused_alone(stack):
     assert "ZeroDivisionError" in str((await eventually(lambda: answers))[0])
     assert (await stack.act(run, "complete", "wait", wait=20))["status"] == "succeeded"
     assert stack.server.engine.lease_session is lease_session
+
+
+async def test_a_result_that_its_run_had_no_turn_for_is_kept_through_a_shutdown(stack, service, monkeypatch):
+    calls = Turnstile(service)
+    await stack.publish(chain(calls.node("post", method="POST", outputs={"status": "${result.status}"})))
+    run = await stack.start()
+    await calls.holds(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(RunActor, "_feed_result", lambda *_: None)  # a turn that never ends
+        patch.setattr(executor, "_LAST_RESULTS_SECONDS", 0)
+        calls.open()
+        await eventually(stack.server.executor.unreported)
+        await stack.stop_server(stack.server)
+
+    await stack.restart()
+
+    ended = await stack.run(run, wait=20)
+    assert (ended["status"], ended["variables"]["status"], calls.arrived) == ("succeeded", 200, ["call"])
+    assert (await stack.get("alerts"))["items"] == []
+
+
+@embedded_only
+async def test_a_rerun_reads_only_the_large_values_that_it_keeps(stack, monkeypatch):
+    book = plain("book", {"ledger": "${ledger}${row.note}"})
+    check = task("check", outputs={"ok": "${1 / (row.id == bad ? 0 : 1)}"})
+    loop = subprocess("each", book, check, loop=each("rows", "row", sequential=True))
+    whole = "x" * 90 * len(ROWS)
+    run = await stack.play(chain(loop, task("post")), {"rows": ROWS, "ledger": "", "bad": -1})
+    monkeypatch.setattr(reruns, "MOST_KEPT_BYTES", 3 * len(whole))
+
+    for node in (None, "book", "post"):
+        again = await stack.post(f"runs/{run['id']}/rerun", {"from": node} if node else {}, wait=20)
+        assert (again["status"], again["variables"]["ledger"]) == ("succeeded", whole)
+    refused = await stack.post(f"runs/{run['id']}/rerun", {"from": "check"}, status=409)
+    assert "earlier node" in refused["detail"]
+
+    # Here the passes before the failed one are kept, each with a longer ledger.
+    fork = path("start", "beside")
+    run = await stack.play(chain(loop, extra=task("beside") + fork), {"rows": ROWS, "ledger": "", "bad": 250})
+    again = await stack.post(f"runs/{run['id']}/rerun", {"from": "beside", "variables": {"bad": -1}}, wait=20)
+    assert (run["status"], again["status"], again["variables"]["ledger"]) == ("failed", "succeeded", whole)
+    assert states(again, "book").count("succeeded") == 49

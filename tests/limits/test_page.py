@@ -22,6 +22,7 @@ CONSTANTS = {
     "NATS message": "batonflow.transport.nats.streams:INCOMING.max_msg_size",
     "A run's variables": "batonflow.schemas.limits:MAX_VARIABLES_BYTES",
     "Steps in a run": "batonflow.schemas.limits:MAX_VISITS",
+    "Large values that a rerun keeps": "batonflow.services.reruns:MOST_KEPT_BYTES",
     "Depth of jobs calling jobs": "batonflow.schemas.limits:MAX_CALL_DEPTH",
     # tests/behaviour/test_admission.py fills a queue.
     "Queued runs of a job": "batonflow.actors.admission.queue:LONGEST_QUEUE",
