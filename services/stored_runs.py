@@ -57,7 +57,7 @@ async def _read_view(ctx: Context, id: str, query: WaitQuery) -> msgspec.Raw:
             run, stored = await _load(ctx, id)
             if summary.rerun_as and summary.rerun_as not in run.reruns:
                 await _tell_of_rerun(ctx, run, summary.rerun_as)
-            if run.is_at_rest:
+            if run.is_at_rest and run.status == summary.status:
                 return msgspec.Raw(encode_view(run, stored.sequence))
     view: msgspec.Raw = await ctx.app.router.ask(ReadRun(known_run_id(id), ctx.who.tenant, query.wait))
     return view

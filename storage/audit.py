@@ -119,10 +119,10 @@ def _subject(entry: AuditEntry) -> str:
     return "\n".join(map(str, filter(None, [entry.run, entry.request, *entry.changes]))).replace("\0", "")
 
 
-def row_of_action(row: AuditRow, act: Act, spec: RunSpec) -> AuditRow:
+def row_of_action(row: AuditRow, act: Act, job: str, business_date: str) -> AuditRow:
     """Complete an action's entry with what only the run knows."""
     entry = msgspec.json.decode(row[6], type=AuditEntry)
-    entry.run = AuditedRun(act.run_id, spec.job, spec.business_date, act.action, act.node, list(act.variables))
+    entry.run = AuditedRun(act.run_id, job, business_date, act.action, act.node, list(act.variables))
     return *row[:5], _subject(entry), encode_json(entry)
 
 

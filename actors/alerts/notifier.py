@@ -25,6 +25,7 @@ from batonflow.schemas.sentences import say, shortened
 from batonflow.schemas.values import encode_json
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
+from batonflow.storage.catalog.catalog import Unreadable
 from batonflow.storage.catalog.channels import channels_for
 from batonflow.storage.catalog.kinds import CHANNEL
 from batonflow.storage.tables import alerts as store
@@ -122,8 +123,11 @@ class Notifier(PartitionService):
             if not alerts:
                 await line.more.wait()
                 continue
-            channel = self._app.catalog.get(CHANNEL, tenant, name)
-            error, undelivered = await send_alerts(self._app, tenant, channel, alerts) if channel else (None, None)
+            try:
+                channel = self._app.catalog.get(CHANNEL, tenant, name)
+                error, undelivered = await send_alerts(self._app, tenant, channel, alerts) if channel else (None, None)
+            except Unreadable as unreadable:
+                channel, error, undelivered = None, str(unreadable), None
             if error:
                 log.warning("channel %s did not take an alert: %s", name, error)
                 committer.batch.put(store.DELIVERY, (tenant, name, alerts[0].id, line.partition, error))

@@ -9,7 +9,7 @@ from batonflow.actors.partitions.refusals import Refusals
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.limits import COMMIT_BYTES
 from batonflow.services.messaging.router import ReplyTo
-from batonflow.storage.databases.database import Batch, Database, StoreRefused
+from batonflow.storage.databases.database import Batch, Database, Row, StoreRefused, Table
 
 
 class LeaseLost(Exception):
@@ -53,6 +53,8 @@ class Committer:
         self._first_enlisted_at_s = 0.0
         self._after: list[tuple[ReplyTo, Any]] = []
         self._after_in_flight: list[tuple[ReplyTo, Any]] = []
+        # Each hears of its table's refused rows, before the commit that lacks them releases anything.
+        self.on_left_out: dict[Table, Callable[[Row], None]] = {}
         self.lease_safe_until_s = 0.0  # no takeover can have happened before this time
 
     @property
@@ -101,7 +103,11 @@ class Committer:
             try:
                 held = await self._database.commit(batch, self._holder)
             except StoreRefused as refusal:
-                held = await self._database.commit(await self._refusals.leave_out(batch, refusal), self._holder)
+                batch, left_out = await self._refusals.leave_out(batch, refusal)
+                held = await self._database.commit(batch, self._holder)
+                for table, row in left_out if held else ():
+                    if listener := self.on_left_out.get(table):
+                        listener(row)
             if not held:
                 raise LeaseLost("another server has taken over")
         else:

@@ -94,7 +94,7 @@ class Outbox:
         self._in_flight -= 1
         # A parent's cancellation can overtake the start of its child.
         final = (Conflict, BadInput) if early else (Conflict, BadInput, NotFound)
-        if isinstance(answer, Refusal) and not isinstance(answer, final):
+        if isinstance(answer, Refusal) and not (isinstance(answer, final) and answer.status < 500):
             self.refused[entry.id] = entry.message, answer
             again = entry._replace(pause_seconds=min(entry.pause_seconds * 2, _LONGEST_PAUSE_SECONDS))
             asyncio.get_running_loop().call_later(entry.pause_seconds, self._deliver, again)

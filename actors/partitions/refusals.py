@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 _FIRST_PAUSE_MS = 60_000
 _LONGEST_PAUSE_MS = 3_600_000
 # Records beside the runs. Their actors go on from memory, and no journal depends on them.
+# A success without its `once` row is known from its run, and a resource claim that is left out is not granted.
 _TABLES_TO_GO_ON_WITHOUT = (
     *("log", "audit", "status_event", "outbox", "alert", "delivery", "deadline"),
     *("trigger_state", "trigger_miss", "trigger_cursor", "early_run", "backfill"),
@@ -55,8 +56,8 @@ class Refusals:
         pause = self._paused.get(run_or_cause)
         return pause.reason if pause and self._app.clock.now() < pause.until_ms else None
 
-    async def leave_out(self, batch: Batch, refusal: StoreRefused) -> Batch:
-        """The batch without its refused records.
+    async def leave_out(self, batch: Batch, refusal: StoreRefused) -> tuple[Batch, list[tuple[Table, Row]]]:
+        """The batch without its refused records, and those of them that were to be stored rather than deleted.
 
         If a run's own rows are refused, its state in memory is ahead of the database for good. So it is set aside and
         the refusal is raised, which makes the engine load everything else again.
@@ -75,7 +76,10 @@ class Refusals:
         rest = Batch()
         for table, mode, rows in batch.writes():
             rest.add(table, mode, [row for row in rows if id(row) not in left_out])
-        return rest
+        return rest, [(each.table, each.row) for each in refused if each.mode != "delete"]
+
+    async def reason_to_refuse(self, table: Table, row: Row) -> str | None:
+        return next(iter([each.reason async for each in self._find(table, "put", [row])]), None)
 
     async def _find(self, table: Table, mode: Mode, rows: list[Row]) -> AsyncIterator[_Refused]:
         trial = Batch()

@@ -16,7 +16,7 @@ import msgspec
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.actors.resources.ledger import Ledger, ResourceClaim
 from batonflow.engine.timestamps import iso
-from batonflow.schemas.errors import NotFound
+from batonflow.schemas.errors import NotFound, Refusal
 from batonflow.schemas.messages.resources import (
     AnswerResourceClaim,
     ClaimResources,
@@ -25,10 +25,11 @@ from batonflow.schemas.messages.resources import (
     ReleaseResources,
 )
 from batonflow.schemas.resources import ResourceClaimView, ResourceUse
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.catalog.kinds import RESOURCE
-from batonflow.storage.databases.database import Batch, Row
+from batonflow.storage.databases.database import Batch, Row, readable
 from batonflow.storage.tables.resource_claims import RESOURCE_CLAIM, read_resource_claims
 
 _decode_request = msgspec.json.Decoder(ClaimResources).decode
@@ -36,6 +37,7 @@ _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 2
 _LOOK_SECONDS = 2
 _TURNED_AWAY_AT_A_TIME = 500
+_PUT_OFF_MS = 10_000
 
 
 class ResourceKeeper(PartitionService):
@@ -49,7 +51,9 @@ class ResourceKeeper(PartitionService):
         self._ledgers: dict[str, Ledger] = {}
         self._changed: dict[str, None] = {}  # tenants in which a grant may have become possible
         self._stored: Sequence[Row] = ()  # of partitions that are being assigned
+        self._put_off: dict[tuple[str, int], tuple[int, ClaimResources]] = {}  # refused rows, and when to try again
         self._app.catalog.listeners.append(self._on_saved)
+        context.committer.on_left_out[RESOURCE_CLAIM] = self._on_left_out
 
     def _partition_of(self, tenant: str) -> int:
         return KeeperMessage(tenant).partition(self._app.partitions)
@@ -61,7 +65,7 @@ class ResourceKeeper(PartitionService):
 
     def _capacity(self, tenant: str, name: str) -> int:
         """One that is missing may only be too new for this server's catalog, so it is not taken to be unlimited."""
-        resource = self._app.catalog.get(RESOURCE, tenant, name)
+        resource = self._app.catalog.get_if_readable(RESOURCE, tenant, name)
         return resource.capacity if resource else 0
 
     def receive(self, message: Any, reply: ReplyTo) -> None:
@@ -69,15 +73,50 @@ class ResourceKeeper(PartitionService):
         if type(message) is ReadResources:
             committer.reply_after(reply, self._uses(ledger, message))
             return
-        claim = ledger.claims.get((message.run_id, message.number))
-        if claim and type(message) is ReleaseResources:
+        key = message.run_id, message.number
+        claim = ledger.claims.get(key)
+        if type(message) is ClaimResources:
+            if not claim and key not in self._put_off:
+                self._add(message)
+            committer.reply_after(functools.partial(self._acknowledge, key, reply))
+            return
+        if claim:
             self._delete(claim)
-        elif not claim and type(message) is ClaimResources:
-            claim = ResourceClaim(message, self._app.clock.now())
-            ledger.add(claim)
-            self._store(claim, committer.batch)
-            self._grant_soon(message.tenant)
+        elif self._put_off.pop(key, None):
+            committer.batch.delete(RESOURCE_CLAIM, *key)
         committer.reply_after(reply)
+
+    def _add(self, request: ClaimResources) -> None:
+        claim = ResourceClaim(request, self._app.clock.now())
+        self._ledger_of(request.tenant).add(claim)
+        self._store(claim, self.context.committer.batch)
+        self._grant_soon(request.tenant)
+
+    def _acknowledge(self, key: tuple[str, int], reply: ReplyTo, answer: Any) -> None:
+        """A claim that is not stored stays in its run's outbox, which a restart does not lose."""
+        reply(Refusal(say("the claim on resources cannot be stored")) if key in self._put_off else answer)
+
+    def _on_left_out(self, row: Row) -> None:
+        """A grant that only memory knew of would be given again after a restart, so the claim steps out for a while."""
+        request = _decode_request(row[-1])
+        key, ledger = (request.run_id, request.number), self._ledgers.get(request.tenant)
+        claim = ledger.claims.get(key) if ledger else None
+        if ledger and claim:
+            ledger.remove(claim)
+            if claim.held and not row[3]:  # it was granted meanwhile, and the next commit would say so
+                self.context.committer.batch.delete(RESOURCE_CLAIM, *key)
+            self._grant_soon(request.tenant)
+        if claim or not ledger:
+            self._put_off[key] = self._app.clock.now() + _PUT_OFF_MS, request
+
+    def _take_back_put_off(self) -> None:
+        now = self._app.clock.now()
+        for key, (until, request) in list(self._put_off.items()):
+            if until <= now:
+                del self._put_off[key]
+                is_ours = self._partition_of(request.tenant) in self.context.owned
+                if is_ours and key not in self._ledger_of(request.tenant).claims:
+                    self._add(request)
 
     def _store(self, claim: ResourceClaim, batch: Batch) -> None:
         request, partition = claim.request, self._partition_of(claim.request.tenant)
@@ -128,7 +167,7 @@ class ResourceKeeper(PartitionService):
     def _uses(self, ledger: Ledger, query: ReadResources) -> list[ResourceUse]:
         uses = []
         for name in query.names:
-            if resource := self._app.catalog.get(RESOURCE, query.tenant, name):
+            if resource := self._app.catalog.get_if_readable(RESOURCE, query.tenant, name):
                 holders = ledger.holders[name]
                 claims = list(itertools.islice(holders, query.most_claims))
                 if query.with_waiting:
@@ -147,7 +186,7 @@ class ResourceKeeper(PartitionService):
         self._stored = await read_resource_claims(self._app.database, partitions)
 
     def on_ready(self, partitions: list[int]) -> None:
-        claims = [ResourceClaim(_decode_request(message), since, bool(held)) for held, since, message in self._stored]
+        claims = readable(self._stored, _claim_of, "a claim on resources")
         self._stored = ()
         for claim in claims:
             self._ledger_of(claim.request.tenant).add(claim)
@@ -167,14 +206,20 @@ class ResourceKeeper(PartitionService):
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
             self._turn_away_from_deleted()
+            self._take_back_put_off()
 
     def _turn_away_from_deleted(self) -> None:
         """Their runs work out again what they need."""
         for tenant, ledger in list(self._ledgers.items()):
             for name in [name for name, count in ledger.waiting.items() if count]:
-                if self._app.catalog.get(RESOURCE, tenant, name) is None:
+                if self._app.catalog.get_if_readable(RESOURCE, tenant, name) is None:
                     for claim in list(itertools.islice(ledger.waiting_for(name), _TURNED_AWAY_AT_A_TIME)):
                         self._answer(claim, functools.partial(self._run_answered, claim, None))
+
+
+def _claim_of(row: Row) -> ResourceClaim:
+    held, since, message = row
+    return ResourceClaim(_decode_request(message), since, bool(held))
 
 
 def _view_of(claim: ResourceClaim) -> ResourceClaimView:

@@ -16,6 +16,7 @@ from batonflow.schemas.names import DEFAULT_POOL, DEFAULT_TENANT, ROOT_PROJECT
 from batonflow.schemas.nodes.base import NodeInputs
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.services.app import App
+from batonflow.storage.catalog.catalog import Unreadable
 from batonflow.storage.catalog.connections import unsealed_connection
 from batonflow.storage.catalog.kinds import JOB, PROJECT
 from batonflow.storage.catalog.parameters import parameters_of, unseal_secrets
@@ -23,6 +24,7 @@ from batonflow.storage.catalog.snippets import find_snippet
 from batonflow.storage.catalog.tenants import check_pool
 
 _CALLING_PROJECTS = ("http", "bean")
+_NO_POOL = "(unreadable)"  # no executor can serve it, so tasks wait until their job or project is repaired
 _TEXT_TYPES = ("string", "snippet")
 
 
@@ -52,7 +54,10 @@ class Assignments:
         return project
 
     def pool(self, tenant: str, job_name: str) -> str:
-        project = self._project_at(tenant, job_name, self._app.catalog.revision)
+        try:
+            project = self._project_at(tenant, job_name, self._app.catalog.revision)
+        except Unreadable:
+            return _NO_POOL
         return (project and project.pool) or DEFAULT_POOL
 
     def secrets(self, run: Run) -> dict[str, str]:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+from batonflow.actors.runs import set_aside
 from batonflow.actors.runs.actor import RunActor
 from batonflow.actors.runs.registry import RunRegistry
 from batonflow.engine.machine.state import Run
@@ -17,7 +18,7 @@ from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.databases.database import Row, StoreDown
 from batonflow.storage.replaying import Journals, Stored
-from batonflow.storage.tables.journals import is_whole, read_beginnings
+from batonflow.storage.tables.journals import is_listed_as_terminated, is_whole, read_beginnings
 from batonflow.storage.tables.runs import tenant_and_job
 
 log = logging.getLogger(__name__)
@@ -52,17 +53,6 @@ class RunLoader:
         return actor
 
     def load(self, message: Any, reply: ReplyTo) -> None:
-        if reason := self._context.refusals.reason_against(message.run_id):
-            reply(
-                Refusal(
-                    say(
-                        "run {run_id} cannot be stored, and is set aside for a while. {reason}",
-                        run_id=message.run_id,
-                        reason=reason,
-                    )
-                )
-            )
-            return
         if message.run_id not in self._mailboxes:
             if len(self._mailboxes) > _MOST_LOADING_RUNS:
                 reply(Overloaded(say("too many runs are being loaded. Try again shortly")))
@@ -86,24 +76,52 @@ class RunLoader:
 
     async def _load(self, journals: Journals, run_id: str, mailbox: Mailbox, beginning: list[Row] | None) -> None:
         loaded: tuple[Run, Stored] | Refusal = NotFound(say("there is no run {run_id}", run_id=run_id))
+        reason = self._context.refusals.reason_against(run_id)
         try:
-            if beginning:
+            if beginning and not reason:
                 loaded = await journals.load_from(beginning, self._registry.writer.values_of)
         except StoreDown:
             raise
         except Exception as error:
             loaded = Refusal(say("run {run_id} cannot be read, and is set aside: {error}", run_id=run_id, error=error))
-            await self._alert_unreadable(run_id, str(loaded))
+            if not (beginning and is_listed_as_terminated(beginning)):
+                await self._alert_unreadable(run_id, str(loaded))
         if self._mailboxes.get(run_id) is not mailbox:
             return  # its partition has gone, and perhaps come back, or it has just been created
-        if isinstance(loaded, Refusal):
+        # Its row alone says so if it was terminated while set aside. It must not come back to life once repaired.
+        is_over = beginning is not None and is_listed_as_terminated(beginning)
+        if reason:
+            text = say(
+                "run {run_id} cannot be stored, and is set aside for a while. {reason}", run_id=run_id, reason=reason
+            )
+            loaded = Refusal(text)
+        if isinstance(loaded, Refusal) and beginning is None:  # at once, as the run may be about to be created
             for _, reply in self._mailboxes.pop(run_id):
                 reply(loaded)
+        elif isinstance(loaded, Refusal) or (is_over and loaded[0].status != "terminated"):
+            refusal = loaded if isinstance(loaded, Refusal) and not is_over else None
+            self._context.background.spawn(self._answer_without_actor(run_id, mailbox, refusal))
         else:
             run, stored = loaded
             size, shared = self._registry.writer.measure(run, run.spec.variables)
             weight = size - shared if run.spec.caller else size  # or each restart would make room for more
             self.activate(Step(run, self._registry.world, self._context.app.clock.now()), stored, weight)
+
+    async def _answer_without_actor(self, run_id: str, mailbox: Mailbox, refusal: Refusal | None) -> None:
+        """With no refusal, the run is terminated. Its mailbox stays open meanwhile, so nothing else loads it."""
+        while mailbox and self._mailboxes.get(run_id) is mailbox:
+            message, reply = mailbox[0]
+            answer: Any = refusal
+            if refusal and set_aside.is_termination(message):
+                answer = await set_aside.terminate(self._context, message)
+                refusal = answer and refusal
+            if refusal is None:
+                answer = await set_aside.answer_for_terminated(self._context, message)
+            if self._mailboxes.get(run_id) is mailbox:
+                del mailbox[0]
+                reply(answer)
+        if self._mailboxes.get(run_id) is mailbox:
+            del self._mailboxes[run_id]
 
     async def _alert_unreadable(self, run_id: str, text: str) -> None:
         if run_id in self._set_aside:

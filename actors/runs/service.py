@@ -49,7 +49,8 @@ def _read(registry: RunRegistry, actor: RunActor, message: runs.ReadRun | runs.A
         actor.answer(reply, refusal)
     else:
         if isinstance(message, runs.Act) and message.audit:
-            actor.also_write(Batch.put, AUDIT, row_of_action(message.audit, message, actor.run.spec))
+            spec = actor.run.spec
+            actor.also_write(Batch.put, AUDIT, row_of_action(message.audit, message, spec.job, spec.business_date))
         actor.show(reply, message.wait, message.seen if isinstance(message, runs.ReadRun) else None)
 
 

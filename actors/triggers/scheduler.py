@@ -172,7 +172,7 @@ class Scheduler(PartitionService):
         for tenant, job in list(jobs)[:_MOST_WARMED_UP]:
             if self._wake.is_set() or self._now_s() >= due_s:
                 return
-            if published := self._app.catalog.get(FLOW, tenant, job):
+            if published := self._app.catalog.get_if_readable(FLOW, tenant, job):
                 with suppress(Refusal):  # its start will be refused for the same cause
                     await self._app.plans.get(tenant, job, published.version)
 

@@ -9,13 +9,11 @@ from batonflow.engine.graphs import reachable
 from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.firing import LEAP_SECONDS
-from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.sentences import joined, say
 from batonflow.services.app import App
 from batonflow.services.steady_time import DOUBT_SECONDS, Leap
-from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import job_zone
 from batonflow.storage.tables import triggers as store
 from batonflow.storage.tables.admission import JobKey
@@ -97,7 +95,7 @@ class Setback:
 
 
 def _today(app: App, tenant: str, name: str, now: int) -> str:
-    job = app.catalog.get(JOB, tenant, name) or Job()
+    job = app.graph.job(tenant, name)
     return business_date_of(now, job_zone(job, app.settings.timezone), job.day_starts)
 
 

@@ -132,5 +132,5 @@ async def _send_unstored(app: App, message: RaiseAlert) -> None:
         message.key, message.job, "stalled", message.key, message.text, message.run_id, message.node, raised_at
     )
     for name, channel in channels_for(app.catalog, message.tenant, message.job, "stalled").items():
-        if error := (await send_alerts(app, message.tenant, channel, [alert])).error:
+        if channel and (error := (await send_alerts(app, message.tenant, channel, [alert])).error):
             log.warning("channel %s did not take an alert: %s", name, error)

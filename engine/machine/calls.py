@@ -17,7 +17,7 @@ from batonflow.engine.plan import Evaluate, Scope
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import Called, ChildHeard, StateChanged, StopWithdrawn
 from batonflow.schemas.limits import MAX_CALL_DEPTH, MAX_VARIABLES_BYTES, MIB
-from batonflow.schemas.messages.runs import Act, ChildChanged, StartRun
+from batonflow.schemas.messages.runs import ANY_VISIT, Act, ChildChanged, StartRun
 from batonflow.schemas.runs import FINAL, Caller, Change
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, as_text, normalise
@@ -110,6 +110,8 @@ def _start_child(step: Step, visit: Visit) -> None:
 
 def on_child_changed(step: Step, news: ChildChanged) -> None:
     visit = step.run.open.get(news.visit)
+    if news.visit == ANY_VISIT:
+        visit = next((each for each in step.run.open.values() if each.child == news.child), None)
     if visit is None or visit.child != news.child or news.turn <= visit.child_turn:
         return
     # To its caller, a child that cannot be resumed is over: a retry starts a new one.

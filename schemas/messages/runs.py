@@ -96,6 +96,9 @@ class Callback(RunMessage, tag="callback"):
     message: str = ""
 
 
+ANY_VISIT = -1  # from a child that cannot read which visit called it
+
+
 class ChildChanged(RunMessage, tag="child_changed"):
     visit: int
     child: str

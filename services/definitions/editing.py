@@ -64,7 +64,7 @@ async def save(
     """Returns it as stored, and the warnings. `built_in` is what a read shows while none is stored."""
     tenant = ctx.who.tenant
     async with ctx.app.catalog.change() as change:
-        before = change.get(kind.stored, tenant, name) or kind.built_in.get(name, built_in)
+        before = change.get_if_readable(kind.stored, tenant, name) or kind.built_in.get(name, built_in)
         _check_unchanged(kind.stored, name, before, expected)
         saving = await _prepared(ctx, kind, name, body, change)
         await saving.write(change)

@@ -57,7 +57,7 @@ class Saving:
         }
         parents = possible_parents({name: everyone[name] for name in saved}, everyone)
         for parent in sorted(parents - self._bundle.flows.keys()):
-            if flow := catalog.get(FLOW, tenant, parent):
+            if flow := catalog.get_if_readable(FLOW, tenant, parent):
                 plan = await self._app.plans.get(tenant, parent, flow.version)
                 for _, child, cause in overridden_dates(parent, plan, lambda name: everyone.get(name, {})):
                     if changed := next((name for name in (parent, child) if name in saved), None):
@@ -70,7 +70,7 @@ class Saving:
         refuse_errors(self._problems)
         for kind in KINDS:
             for name, body in getattr(self._bundle, kind.section).items():
-                self._prepare_one(kind, name, stored.get(kind.stored, self._tenant, name), body)
+                self._prepare_one(kind, name, stored.get_if_readable(kind.stored, self._tenant, name), body)
                 await asyncio.sleep(0)
         versions = NewVersions(self._bundle, self._plans, stored, self._tenant)
         for problem in versions.problems:
@@ -85,7 +85,7 @@ class Saving:
         refuse_errors(self._problems)
 
     async def _flow_difference(self, stored: Definitions, job: str, xml: bytes) -> Difference | None:
-        current = stored.get(FLOW, self._tenant, job)
+        current = stored.get_if_readable(FLOW, self._tenant, job)
         if current and current.digest == digest_of_xml(xml):
             return None
         session = stored.transaction if isinstance(stored, Change) else self._app.database

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from batonflow.schemas.errors import NotFound
+from batonflow.schemas.errors import BadInput, NotFound
 from batonflow.schemas.messages.servers import RefreshCatalog
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.sentences import say
@@ -25,6 +25,12 @@ Key = tuple[str, str, str]
 """Kind, tenant and name."""
 
 
+class Unreadable(BadInput, msgspec.DecodeError):
+    """A stored definition is damaged, or a later version saved it. It fails a node as any bad input does."""
+
+    status = 500
+
+
 class Definitions:
     """Read access, to the catalog or to a change in the making."""
 
@@ -38,8 +44,7 @@ class Definitions:
         """For work that serves many definitions, and is safe without one. A later version may have saved it."""
         try:
             return self.get(kind, tenant, name)
-        except msgspec.DecodeError as error:
-            log.error("%s %s cannot be read, and is set aside: %s", kind.name, name, error)
+        except Unreadable:
             return None
 
     def by_name(self, kind: Kind[Body], tenant: str) -> dict[str, Body]:
@@ -50,6 +55,10 @@ class Definitions:
         if body is None:
             raise NotFound(say("there is no {kind} named {name}", kind=say(kind.name), name=name))
         return body
+
+
+class _Cause(str):
+    """Stands in the catalog for a definition that cannot be read."""
 
 
 class Catalog(Definitions):
@@ -73,7 +82,15 @@ class Catalog(Definitions):
             return None
         body = bodies.get(name)
         if type(body) is bytes:
-            body = bodies[name] = kind.decode(body)
+            try:
+                body = bodies[name] = kind.decode(body)
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                body = bodies[name] = _Cause(error)
+                log.error("%s %s cannot be read, and is set aside: %s", kind.name, name, error)
+        if type(body) is _Cause:
+            raise Unreadable(
+                say("{kind} {name} cannot be read: {error}", kind=say(kind.name), name=name, error=str(body))
+            )
         return body
 
     def names(self, kind: Kind[Any], tenant: str) -> list[str]:
@@ -173,5 +190,6 @@ class Change(Definitions):
         return [
             audit.describe(kind, name, old, new)
             for (kind, tenant, name), new in self.bodies.items()
-            if self._kinds[kind].audited and (old := self._catalog.get(self._kinds[kind], tenant, name)) != new
+            if self._kinds[kind].audited
+            and (old := self._catalog.get_if_readable(self._kinds[kind], tenant, name)) != new
         ]

@@ -27,7 +27,7 @@ def matches(if_match: str, digest: str | None) -> bool:
 
 
 def check_flow_unchanged(definitions: Definitions, tenant: str, job: str, if_match: str | None) -> None:
-    published = definitions.get(FLOW, tenant, job)
+    published = definitions.get_if_readable(FLOW, tenant, job)
     if if_match is not None and not matches(if_match, published.digest if published else None):
         now = (
             say("is now at version {version}", version=published.version) if published else say("has no published flow")

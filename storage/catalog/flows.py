@@ -84,7 +84,7 @@ async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan,
     if change.get(JOB, tenant, job) is None:
         change.put(JOB, tenant, job, Job())
     digest = digest_of_xml(xml)
-    current = change.get(FLOW, tenant, job)
+    current = change.get_if_readable(FLOW, tenant, job)
     if current and current.digest == digest:
         return current
     published = Published((await change.transaction.fetch(_NEXT_VERSION, tenant, job))[0][0], plan.name, digest)

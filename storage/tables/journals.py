@@ -22,7 +22,9 @@ Stretches = list[tuple[int, bytes]]
 """Visits as they are stored, each lot with the number of its stretch."""
 
 _BEGINNINGS = f"""
-    SELECT journal.run, journal.format, events, snapshot.sequence FROM journal LEFT JOIN snapshot USING (run)
+    SELECT journal.run, journal.format, events, snapshot.sequence,
+        CASE journal.sequence WHEN 0 THEN (SELECT status FROM run AS listed WHERE listed.id = journal.run) END
+    FROM journal LEFT JOIN snapshot USING (run)
     WHERE journal.run = ANY($1) AND journal.sequence < {ROWS_AT_A_TIME}
     AND (journal.sequence = 0 OR snapshot.sequence IS NULL) ORDER BY journal.run, journal.sequence
 """
@@ -36,7 +38,7 @@ _decode_views = msgspec.json.Decoder(list[VisitView], float_hook=Decimal).decode
 
 
 async def read_beginnings(session: Session, run_ids: list[str]) -> dict[str, list[Row]]:
-    """Each run's first rows of (run, format, events, where its snapshot is). One that has a snapshot gets one row."""
+    """Each run's first rows of (run, format, events, where its snapshot is, status). With a snapshot it gets one."""
     journals: dict[str, list[Row]] = {}
     for row in await session.fetch(_BEGINNINGS, run_ids):
         journals.setdefault(row[0], []).append(row)
@@ -45,6 +47,10 @@ async def read_beginnings(session: Session, run_ids: list[str]) -> dict[str, lis
 
 def is_whole(beginning: list[Row]) -> bool:
     return len(beginning) < ROWS_AT_A_TIME and beginning[0][3] is None
+
+
+def is_listed_as_terminated(beginning: list[Row]) -> bool:
+    return bool(beginning[0][4] == "terminated")
 
 
 async def read_first_rows(session: Session, run_ids: list[str]) -> Sequence[Row]:

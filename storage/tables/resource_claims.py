@@ -11,6 +11,11 @@ RESOURCE_CLAIM = Table(
 )
 
 _READ_CLAIMS = "SELECT held, since, message FROM resource_claim WHERE part = ANY($1) ORDER BY since, run, number"
+_NUMBERS_OF_RUN = "SELECT number FROM resource_claim WHERE run = $1"
+
+
+async def claim_numbers_of(session: Session, run_id: str) -> list[int]:
+    return [row[0] for row in await session.fetch(_NUMBERS_OF_RUN, run_id)]
 
 
 async def read_resource_claims(session: Session, partitions: list[int]) -> Sequence[Row]:

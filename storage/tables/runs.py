@@ -58,6 +58,10 @@ _OVERDUE = (
 )
 _READ_SUMMARY = f"SELECT {SUMMARY_COLUMNS} FROM run WHERE id = $1 AND tenant = $2"
 _TENANT_AND_JOB = "SELECT tenant, job FROM run WHERE id = $1"
+_READ_ROW = f"SELECT {', '.join(RUN.columns)} FROM run WHERE id = $1"
+_UNFINISHED_CHILDREN = (
+    "SELECT id FROM run WHERE root = $2 AND parent = $1 AND status IN ('pending', 'running', 'failed')"
+)
 _FAILED_DESCENDANTS = "SELECT id FROM run WHERE root = $1 AND status = 'failed'"
 _STATUSES = """
     SELECT id, status FROM run WHERE id = ANY($1) UNION ALL SELECT id, status FROM deleted_run WHERE id = ANY($1)
@@ -143,6 +147,16 @@ async def list_runs(
 async def tenant_and_job(session: Session, run_id: str) -> Sequence[Row]:
     """One row, or none if there is no such run."""
     return await session.fetch(_TENANT_AND_JOB, run_id)
+
+
+async def read_row(session: Session, run_id: str) -> dict[str, Any] | None:
+    """By the columns of `RUN`, in their order."""
+    rows = await session.fetch(_READ_ROW, run_id)
+    return dict(zip(RUN.columns, rows[0], strict=True)) if rows else None
+
+
+async def unfinished_children(session: Session, run_id: str, root: str) -> list[str]:
+    return [row[0] for row in await session.fetch(_UNFINISHED_CHILDREN, run_id, root)]
 
 
 async def failed_descendants(session: Session, root: str) -> list[str]:
