@@ -10,6 +10,7 @@ CONNECTORS = {
     "chat": "batonflow.connectors.chat:ChatConnector",
     "ftp": "batonflow.connectors.ftp:FtpConnector",
     "http": "batonflow.connectors.http:HttpConnector",
+    "load": "batonflow.connectors.load:LoadConnector",
     "mail": "batonflow.connectors.mail:MailConnector",
     "noop": "batonflow.connectors.noop:NoopConnector",
     "script": "batonflow.connectors.script:ScriptConnector",

@@ -24,6 +24,14 @@ MOST_VISITS_SHOWN = 1000  # in a run's `nodes`. Any more are read in pages
 DEFAULT_LOOP_WIDTH = 1000  # passes of a parallel loop that are open at once
 ATTEMPTS_AFTER_LOSS = 3
 
+MAX_LINE_LENGTH = 16 * MIB  # of a file that is loaded, in characters
+MAX_UNPACKING_RATIO = 250  # of an archive that is loaded. Real files reach about 100, and deflate's limit is 1,032
+UNPACKED_FREELY_BYTES = 64 * MIB  # up to this size, any ratio will do
+MAX_ARCHIVE_FILES = 10_000
+MAX_WORKBOOK_BYTES = 256 * MIB
+MAX_SHEET_CELLS = 30_000_000
+MAX_SAMPLE_BYTES = 8 * MIB  # of a file whose load is previewed
+
 COMMIT_BYTES = 4 * MIB  # a commit, or one run's part of it, is closed once it holds this much
 
 MAX_WAIT_SECONDS = 600

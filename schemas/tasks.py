@@ -72,3 +72,4 @@ class TaskAssignment(msgspec.Struct, array_like=True, gc=False):
     files: FileAccess | None = None  # if it touches files
     declared_as_text: list[str] | None = None  # parameters for which a script's `600519` is not a number
     connections: dict[str, Connection] | None = None  # those that a script borrows, by name
+    source: Connection | None = None  # the one that a load reads from

@@ -86,7 +86,10 @@ class Assignments:
                 assignment.masked = [assignment.signing_key]
         if name := inputs.connection_name():
             assignment.connection = unsealed_connection(self._app.catalog, self._app.vault, spec.tenant, name)
-            secrets = (getattr(assignment.connection, field) for field in SECRET_FIELDS)
+            if name := inputs.source_name():
+                assignment.source = unsealed_connection(self._app.catalog, self._app.vault, spec.tenant, name)
+            used = filter(None, (assignment.connection, assignment.source))
+            secrets = (getattr(connection, field) for connection in used for field in SECRET_FIELDS)
             assignment.masked = [*(assignment.masked or ()), *filter(None, secrets)]
         if reference := inputs.snippet_name():
             assignment.snippet = find_snippet(self._app.catalog, spec.tenant, reference, spec.snippet_edition).text
@@ -96,8 +99,8 @@ class Assignments:
             self._lend(assignment, spec.tenant, names)
         if spec.tenant != DEFAULT_TENANT:
             task = _task_of(assignment, run)
-            uses_host = task.touches_files or bool(
-                assignment.connection and assignment.connection.url.startswith("sqlite:")
+            uses_host = task.touches_files or any(
+                each and each.url.startswith("sqlite:") for each in (assignment.connection, assignment.source)
             )
             check_pool(self._app.catalog, spec.tenant, task.pool or self.pool(spec.tenant, spec.job), uses_host)
 

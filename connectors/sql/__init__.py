@@ -2,7 +2,7 @@ from typing import Any
 
 from batonflow.connectors.base import Connector, ConnectorSettings, Task, TaskFailed
 from batonflow.connectors.sql.execution import Execution
-from batonflow.connectors.sql.pool import Pool, cause_of
+from batonflow.connectors.sql.pool import Pool, Pools, cause_of
 from batonflow.engine.sql.statements import split_statements
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.errors import BadInput
@@ -15,20 +15,14 @@ class SqlConnector(Connector):
 
     def __init__(self, settings: ConnectorSettings) -> None:
         super().__init__(settings)
-        # By content, so an edited connection takes effect at once and tenants share nothing by name.
-        self._pools: dict[Connection, Pool] = {}
+        self._pools = Pools()
 
     async def run(self, task: Task[SqlInputs]) -> Any:
-        connection = task.assignment.connection
-        if connection is None:
-            raise TaskFailed(f'there is no connection named "{task.inputs.connection}"', "connection_failed")
-        self.settings.check_connection(connection, task.tenant)
+        pool = self._pools.for_task(task, task.inputs.connection, task.assignment.connection)
         if task.inputs.file:
             await task.will_write(task.folder() / task.inputs.file)
         try:
-            if connection not in self._pools:
-                self._pools[connection] = Pool(connection)
-            execution = Execution(task, self._pools[connection])
+            execution = Execution(task, pool)
         except BadInput as error:
             raise TaskFailed(f'connection "{task.inputs.connection}": {error}', "sql_failed") from None
         result = await execution.run()
@@ -52,5 +46,4 @@ class SqlConnector(Connector):
         return f"connected to {version}"
 
     async def close(self) -> None:
-        while self._pools:
-            await self._pools.popitem()[1].close()
+        await self._pools.close()

@@ -18,14 +18,16 @@ from batonflow.schemas.nodes.sql import SqlInputs
 
 BATCH_ROWS = 2000
 _WRITE_VERBS = ("insert", "update", "delete", "merge", "replace")
-_CALLING_VERBS = ("call", "do", "exec", "execute", "begin", "declare")
+CALLING_VERBS = ("call", "do", "exec", "execute", "begin", "declare")
 
 
 class Execution:
     """One attempt at a SQL node: its statements, its commit, and what is known when something breaks."""
 
-    def __init__(self, task: Task[SqlInputs], pool: Pool) -> None:
-        inputs, assignment = task.inputs, task.assignment
+    def __init__(self, task: Task[Any], pool: Pool, inputs: SqlInputs | None = None) -> None:
+        """`inputs` are those of the SQL that another type of node runs, which may be none."""
+        statements_optional = inputs is not None
+        inputs, assignment = inputs or task.inputs, task.assignment
         self._task = task
         self._inputs = inputs
         self._pool = pool
@@ -33,10 +35,9 @@ class Execution:
         self._mode: Mode = "read" if inputs.safe_to_repeat() else "autocommit" if inputs.autocommit else "write"
         plain = ChainMap[str, Any](inputs.params or {}, {"run": assignment.run}, assignment.variables or {})
         self._scope = ChainMap(*plain.maps, assignment.secrets or {})
-        self._statements = [
-            with_names(found, plain, self._dialect)
-            for found in split_statements(inputs.sql, self._dialect, inputs.autocommit)
-        ]
+        is_empty = statements_optional and not inputs.sql
+        found = () if is_empty else split_statements(inputs.sql, self._dialect, inputs.autocommit)
+        self._statements = [with_names(statement, plain, self._dialect) for statement in found]
         self._check()
         self._export = Export(task.folder() / inputs.file, inputs, task.check_path) if inputs.file is not None else None
         self._notices = Notices(task.log)
@@ -87,11 +88,11 @@ class Execution:
             if self._export:
                 self._export.close()
 
-    async def _work(self, session: Session) -> Any:
+    async def _run_statements(self, session: Session) -> Any:
         result = None
         for number, statement in enumerate(self._statements, 1):
             self._current = statement
-            self._called |= statement.verb in _CALLING_VERBS or (statement.is_query and self._inputs.writes)
+            self._called |= statement.verb in CALLING_VERBS or (statement.is_query and self._inputs.writes)
             self._called |= statement.verb == "copy" and statement.copy_data is None  # to a file or a program
             if statement.may_commit or self._mode == "autocommit":
                 self._task.in_doubt = True
@@ -101,8 +102,12 @@ class Execution:
                 result = await self._run_batch(session, statement, self._inputs.rows)
             else:
                 result = await self._run_once(session, statement, is_last)
-            self._wrote |= self._written > 0 or statement.verb in _CALLING_VERBS
+            self._wrote |= self._written > 0 or statement.verb in CALLING_VERBS
         self._current = None
+        return result
+
+    async def _work(self, session: Session) -> Any:
+        result = await self._run_statements(session)
         await self._notices.flush()
         if self._mode == "read":
             await session.abort()
@@ -120,11 +125,15 @@ class Execution:
     def _values(self, statement: Statement) -> list[Any]:
         return [look_up(parameter.path, self._scope) for parameter in statement.parameters]
 
-    async def _run_once(self, session: Session, statement: Statement, is_last: bool) -> Any:
+    async def _bound(self, session: Session, statement: Statement) -> tuple[str, list[Any]]:
+        """Prepare the statement, and give its text and arguments for the driver."""
         values = self._values(statement)
         sql = render(statement, list_sizes(statement, values, self._dialect), self._dialect)
         types = await parameter_types(session, statement, sql, [values])
-        columns, count = await session.execute(statement, sql, converted(session, statement, types, values))
+        return sql, converted(session, statement, types, values)
+
+    async def _run_once(self, session: Session, statement: Statement, is_last: bool) -> Any:
+        columns, count = await session.execute(statement, *await self._bound(session, statement))
         if columns is None:
             self._written += count
             if is_last and self._export:

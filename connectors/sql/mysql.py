@@ -31,6 +31,8 @@ _cursors = import_driver("asyncmy.cursors", "mysql")
 logging.getLogger("asyncmy").setLevel(logging.ERROR)  # it would copy warnings, with users' values, to the server's log
 
 _FOUND_ROWS = 2  # count the rows that an UPDATE matches, as other databases do
+_LOCAL_FILES = 128  # for `load_data`. The driver itself still refuses to send a file
+_QUERY, _PACKET_BYTES = 0x03, 256 * 1024
 _TIMESTAMP_FIELD, _TIME_FIELD, _BIT_FIELD, _JSON_FIELD = 7, 11, 16, 245
 _DECODERS = import_driver("asyncmy.converters", "mysql").conversions.copy()
 del _DECODERS[_TIME_FIELD]  # left as text; the driver would make it a timedelta
@@ -80,13 +82,13 @@ class MysqlSession(Session):
         self._cursor: Any = None  # while rows are unread
         self._read_out: Any = None  # the same cursor, between one set of rows and the next
         self._switched = False
-        self._zone = SessionZone(self._rows)
+        self.time_zone = SessionZone(self.rows)
         self._readers: dict[int, Callable[[Any], Any]] = {}  # by position, for cells that the driver leaves unfinished
         self._json_columns: list[int] = []
         self._autocommit = False
         self._writes: list[str] | None = None  # the task's statements so far, unless it is read-only
         self._began_at_s = 0.0
-        self._call = CallWatch(self._rows, self.refused)
+        self._call = CallWatch(self.rows, self.refused)
 
     @classmethod
     async def open(cls, connection: Connection) -> Self:
@@ -99,7 +101,7 @@ class MysqlSession(Session):
             password=address.password,
             database=address.database or None,
             conv=_DECODERS,
-            client_flag=_FOUND_ROWS,
+            client_flag=_FOUND_ROWS | _LOCAL_FILES,
             connect_timeout=connection.timeout,
             ssl=ssl.create_default_context(cadata=connection.ca_certificate) if secure else None,
         )
@@ -111,7 +113,7 @@ class MysqlSession(Session):
     async def begin(self, mode: Mode) -> None:
         self._autocommit = mode == "autocommit"
         self._writes, self._began_at_s = None if mode == "read" else [], time.monotonic()
-        zone = await self._zone.setting(address_of(self._connection).options.get("timezone") or self.zone)
+        zone = await self.time_zone.setting(address_of(self._connection).options.get("timezone") or self.zone)
         await self._link.query(_SESSION_SETTINGS.format(autocommit=int(self._autocommit), zone=zone))
         if mode != "autocommit":
             await self._link.query("start transaction read only" if mode == "read" else "start transaction")
@@ -129,9 +131,9 @@ class MysqlSession(Session):
         name = ".".join("`" + part.replace("`", "``") + "`" for part in table if part)
         try:
             if table.name.endswith(_PROCEDURE):
-                rows = await self._rows(_PARAMETERS, table.schema, table.name.removesuffix(_PROCEDURE))
+                rows = await self.rows(_PARAMETERS, table.schema, table.name.removesuffix(_PROCEDURE))
             else:
-                rows = await self._rows(f"show columns from {name}")
+                rows = await self.rows(f"show columns from {name}")
         except Exception as error:
             if self.refused(error):
                 return {}
@@ -144,8 +146,8 @@ class MysqlSession(Session):
         found = column_type(declared, otherwise="binary" if _SPATIAL.match(declared) else "unknown")
         if found.kind in ("date", "time", "timestamp"):
             found = dataclasses.replace(found, scale=found.scale or 0, verbatim=_PARTIAL_DATE)
-        if declared.startswith("timestamp") and self._zone.job:
-            return dataclasses.replace(found, kind="timestamptz", zone=self._zone.job.key)
+        if declared.startswith("timestamp") and self.time_zone.job:
+            return dataclasses.replace(found, kind="timestamptz", zone=self.time_zone.job.key)
         return found
 
     async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
@@ -154,7 +156,7 @@ class MysqlSession(Session):
             self._writes.append(sql)
         await self._call.start(statement)
         cursor = self._link.cursor(_cursors.SSCursor)
-        await cursor.execute(sql, self._zone.for_session(arguments) if statement.parameters else None)
+        await cursor.execute(sql, self.time_zone.for_session(arguments) if statement.parameters else None)
         if cursor.description:
             return Executed(self._open_result(cursor))
         count = cursor.rowcount
@@ -166,16 +168,16 @@ class MysqlSession(Session):
 
     async def _follow_settings(self, sql: str) -> None:
         if "time_zone" in sql:
-            self._zone.job = None
+            self.time_zone.job = None
         if "names" in sql or "char" in sql:  # whatever a script was once saved in, it and its values are sent as UTF-8
             query = "select @@character_set_client, @@character_set_connection, @@character_set_results"
-            if set((await self._rows(query))[0]) != {"utf8mb4"}:
+            if set((await self.rows(query))[0]) != {"utf8mb4"}:
                 await self._link.query("set names utf8mb4")
 
     async def execute_many(self, statement: Statement, sql: str, batch: list[list[Any]]) -> int:
         if self._writes is not None:
             self._writes.append(sql)
-        batch = [self._zone.for_session(arguments) for arguments in batch]
+        batch = [self.time_zone.for_session(arguments) for arguments in batch]
         # The driver joins inserts into one, and then binds nothing after the VALUES.
         if statement.verb in ("insert", "replace") and not re.search(r"(?is)\bduplicate\b.*%", sql):
             async with self._link.cursor(_BatchCursor) as cursor:
@@ -190,14 +192,30 @@ class MysqlSession(Session):
         self._call.end()
         return count
 
+    async def load_data(self, sql: str, data: bytes) -> tuple[int, list[str]]:
+        """Answer a LOAD DATA LOCAL from memory. Returns the number of rows written, and the warnings."""
+        link = self._link
+        try:
+            await link._execute_command(_QUERY, sql)
+            await link.read_packet()  # the request for the file
+            for start in range(0, len(data), _PACKET_BYTES):
+                link.write_packet(data[start : start + _PACKET_BYTES])
+            link.write_packet(b"")
+            done = await link._read_ok_packet()
+        except asyncio.CancelledError:
+            self.close()  # it is in the middle of an exchange, so `abort` has to end it from outside
+            raise
+        warnings = await link.show_warnings() if done.warning_count else ()
+        return done.affected_rows, [message for _, _, message in warnings]
+
     def _open_result(self, cursor: Any) -> list[str]:
         self._hold(cursor)
         self._readers, self._json_columns = {}, []
         for position, field in enumerate(cursor._result.fields):
             if field.type_code == _BIT_FIELD:
                 self._readers[position] = int if field.flags & _COMPUTED else int.from_bytes
-            elif field.type_code == _TIMESTAMP_FIELD and self._zone.is_shifted:
-                self._readers[position] = self._zone.for_job
+            elif field.type_code == _TIMESTAMP_FIELD and self.time_zone.is_shifted:
+                self._readers[position] = self.time_zone.for_job
             elif field.type_code == _JSON_FIELD:
                 self._json_columns.append(position)
         return [column[0] for column in cursor.description]
@@ -259,11 +277,11 @@ class MysqlSession(Session):
         other = await self.open(self._connection)
         try:
             try:
-                await other._rows(f"kill connection {self._thread}")
+                await other.rows(f"kill connection {self._thread}")
             except asyncmy.errors.MySQLError as error:
                 if error.args[0] != _NO_SUCH_THREAD:
                     raise
-            while await other._rows(f"select 1 from information_schema.processlist where id = {self._thread}"):
+            while await other.rows(f"select 1 from information_schema.processlist where id = {self._thread}"):
                 await asyncio.sleep(0.02)
             if self._writes:
                 self.kept_work = await self._may_have_kept_rows(other, " ".join(set(self._writes)))
@@ -274,7 +292,7 @@ class MysqlSession(Session):
         """An ended session gives no warning, so look for a table such as MyISAM's that it named or that has changed."""
         words = set(re.findall(r"[\w$]+", sql.lower())) | set(re.findall(r"`([^`]+)`", sql.lower()))
         schemas = " ".join(set(re.findall(r"([\w$-]+)`?\.", sql)))
-        tables = await other._rows(_WITHOUT_TRANSACTIONS, int(time.monotonic() - self._began_at_s) + 1, schemas)
+        tables = await other.rows(_WITHOUT_TRANSACTIONS, int(time.monotonic() - self._began_at_s) + 1, schemas)
         return any(changed or name in words for name, changed in tables)
 
     async def reset(self) -> None:
@@ -286,7 +304,7 @@ class MysqlSession(Session):
     def close(self) -> None:
         self._link.close()
 
-    async def _rows(self, sql: str, *arguments: Any) -> list[Row]:
+    async def rows(self, sql: str, *arguments: Any) -> list[Row]:
         async with self._link.cursor() as cursor:
             await cursor.execute(sql, arguments or None)
             return list(await cursor.fetchall())

@@ -227,6 +227,10 @@ class OracleSession(ThreadedSession):
         self._cursor.executemany(sql, [[argument.value for argument in arguments] for arguments in batch])
         return max(int(self._cursor.rowcount), 0)
 
+    def rows_written(self) -> int:
+        """By the last batch, even if one of its rows failed."""
+        return int(self._cursor.rowcount)
+
     @classmethod
     def refused(cls, error: Exception) -> bool:
         if not isinstance(error, oracledb.DatabaseError):

@@ -1,7 +1,9 @@
 import asyncio
 import pkgutil
+from typing import Any
 from urllib.parse import unquote
 
+from batonflow.connectors.base import Task, TaskFailed
 from batonflow.connectors.sql.session import Mode, Session
 from batonflow.engine.masking import Mask
 from batonflow.schemas.connections import SQL_SCHEMES, Connection
@@ -94,6 +96,28 @@ class Pool:
         await asyncio.gather(*self._resets)
         for session in list(self._idle):
             self._expire(session)
+
+
+class Pools:
+    """By a connection's content, so an edited one takes effect at once and tenants share nothing by name."""
+
+    def __init__(self) -> None:
+        self._pools: dict[Connection, Pool] = {}
+
+    def for_task(self, task: Task[Any], name: str, connection: Connection | None) -> Pool:
+        if connection is None:
+            raise TaskFailed(f'there is no connection named "{name}"', "connection_failed")
+        task.settings.check_connection(connection, task.tenant)
+        if connection not in self._pools:
+            try:
+                self._pools[connection] = Pool(connection)
+            except BadInput as error:
+                raise TaskFailed(f'connection "{name}": {error}', "sql_failed") from None
+        return self._pools[connection]
+
+    async def close(self) -> None:
+        while self._pools:
+            await self._pools.popitem()[1].close()
 
 
 def cause_of(error: Exception, connection: Connection) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import asyncpg
 
 from batonflow.connectors.postgres_url import is_pooled, postgres_url
-from batonflow.connectors.sql.postgresql_types import TypedConnection
+from batonflow.connectors.sql.postgresql_types import TextType, TypedConnection
 from batonflow.connectors.sql.session import (
     UNBOUND_HINT,
     WRITES_HINT,
@@ -18,6 +18,7 @@ from batonflow.connectors.sql.session import (
     address_of,
     tls_wanted,
 )
+from batonflow.engine.sql.binding import render
 from batonflow.engine.sql.conversion import ColumnType, column_type
 from batonflow.engine.sql.dialects import POSTGRESQL
 from batonflow.engine.sql.statements import Statement
@@ -117,6 +118,33 @@ class PostgresSession(Session):
             types = [dataclasses.replace(t, scale=scale, point=point) if t.kind == "money" else t for t in types]
             self._prepared = await self._link.prepare(sql, name="")
         return [dataclasses.replace(inferred, zone=zone) for inferred in types]
+
+    @property
+    def link(self) -> Any:
+        return self._link
+
+    async def text_type(self, oid: int, declared: str) -> TextType:
+        """How a column's values are converted, and written as text."""
+        found: TextType = (await self._link.describe(oid, declared))[1]
+        column = dataclasses.replace(found.column, zone=self._link.get_settings().TimeZone)
+        if column.kind == "money":
+            [(scale, point)] = await self._link.fetch(_MONEY_FORMAT)
+            column = dataclasses.replace(column, scale=scale, point=point)
+        return found._replace(column=column)
+
+    def result_types(self) -> list[tuple[str, str]]:
+        """The name and type of each column of the prepared statement."""
+        return [(column.name, column.type.name) for column in self._prepared.get_attributes()]
+
+    async def with_literals(self, statement: Statement, arguments: list[Any]) -> str:
+        """The prepared statement with its values written in by the server, as COPY takes no parameters."""
+        literals = []
+        for parameter, argument in zip(self._prepared.get_parameters(), arguments, strict=True):
+            name = await self._link.fetchval("select format_type($1, -1)", parameter.oid)
+            quoted = await self._link.fetchval(f"select quote_nullable($1::{name})", argument)
+            literals.append(f"({quoted}::{name})")
+        marked = render(statement, (), dataclasses.replace(POSTGRESQL, marker="\0{}\0"))
+        return re.sub("\0(\\d+)\0", lambda marker: literals[int(marker[1]) - 1], marked)
 
     async def execute(self, statement: Statement, sql: str, arguments: list[Any]) -> Executed:
         if statement.copy_data is not None:

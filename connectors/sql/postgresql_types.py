@@ -76,20 +76,20 @@ class TypedConnection(asyncpg.Connection):
     async def _introspect_types(self, typeoids: set[int], timeout: float | None) -> Any:
         """Replaces asyncpg's own, which refuses a range or composite if one of its parts is exchanged as text."""
         for oid in typeoids:
-            name, found = await self._describe(oid)
+            name, found = await self.describe(oid)
             self._types[oid] = found
             self._settings().add_python_codec(oid, name, "", [], "scalar", found.write, found.read, "text")
         return [], SimpleNamespace(name="")  # the unnamed statement has been replaced, and must be prepared again
 
-    async def _describe(self, oid: int, declared: str = "") -> tuple[str, TextType]:
+    async def describe(self, oid: int, declared: str = "") -> tuple[str, TextType]:
         [(name, base, base_declared, element, delimiter, relation)] = await self.fetch(_DESCRIPTION, oid)
         if base:
-            return name, (await self._describe(base, base_declared))[1]
+            return name, (await self.describe(base, base_declared))[1]
         if element:
-            return name, _array((await self._describe(element, declared))[1], delimiter)
+            return name, _array((await self.describe(element, declared))[1], delimiter)
         if relation:
             fields = await self.fetch(_FIELDS, relation)
-            return name, _composite({field: (await self._describe(*rest))[1] for field, *rest in fields})
+            return name, _composite({field: (await self.describe(*rest))[1] for field, *rest in fields})
         plain = _scalar(name if oid < _FIRST_USER_TYPE else "text")
         if (scale := column_type(declared).scale) is not None:
             plain = plain._replace(column=dataclasses.replace(plain.column, scale=scale))

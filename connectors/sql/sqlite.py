@@ -5,14 +5,14 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from typing import Any
 from urllib.parse import urlsplit
 
 from batonflow.connectors.base import TaskFailed
 from batonflow.connectors.protection import files_of_url
-from batonflow.connectors.sql.session import WRITES_HINT, Executed, address_of
+from batonflow.connectors.sql.session import WRITES_HINT, Executed, Row, address_of
 from batonflow.connectors.sql.threaded import Result, ThreadedSession
 from batonflow.engine.sql.conversion import ColumnType, column_type, native_number
 from batonflow.engine.sql.dialects import SQLITE
@@ -76,7 +76,7 @@ class SqliteSession(ThreadedSession):
     def _execute(self, sql: str, arguments: list[Any]) -> Executed:
         before = self._link.total_changes
         with self._checking_files(sql, [arguments]):
-            self._cursor = self._when_unlocked(self._link.execute, sql, list(map(_storable, arguments)))
+            self._cursor = self._when_unlocked(self._link.execute, sql, list(map(storable, arguments)))
         if self._cursor.description:
             return Executed([column[0] for column in self._cursor.description])
         return Executed(None, self._written_since(before))
@@ -128,14 +128,18 @@ class SqliteSession(ThreadedSession):
 
     def _execute_each(self, sql: str, batch: list[list[Any]]) -> int:
         if not re.search(r"(?i)\b(?:returning|with)\b", sql):
-            rows = [list(map(_storable, arguments)) for arguments in batch]
+            rows = [list(map(storable, arguments)) for arguments in batch]
             return max(int(self._link.executemany(sql, rows).rowcount), 0)
         written = 0
         for arguments in batch:
             before = self._link.total_changes
-            self._when_unlocked(self._link.execute, sql, list(map(_storable, arguments))).fetchall()
+            self._when_unlocked(self._link.execute, sql, list(map(storable, arguments))).fetchall()
             written += self._written_since(before)
         return written
+
+    async def insert_all(self, sql: str, rows: Iterable[Row]) -> None:
+        """For rows that are `storable` already."""
+        await self._call(self._link.executemany, sql, rows)
 
     def _set_foreign_keys(self, enforced: bool) -> None:
         """SQLite ignores this pragma in a transaction, and dropping a table would then cascade after all."""
@@ -193,7 +197,7 @@ def _code(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _storable(value: Any) -> Any:
+def storable(value: Any) -> Any:
     if isinstance(value, Decimal) or (isinstance(value, int) and value.bit_length() > 63):
         number = native_number(Decimal(value))
         return as_text(value) if number is None else number

@@ -47,7 +47,7 @@ def needed_from(xml: bytes, plan: Plan, node: Node, known: Collection[str], has_
     for id, element in _later_elements(xml, plan, node):
         task = plan.nodes[id].task
         for text, is_script in _texts(element):
-            read = {name for name, _ in bound_names(text)} if task and task.node_type == "sql" else set()
+            read = {name for name, _ in bound_names(text)} if task and task.node_type in ("sql", "load") else set()
             with contextlib.suppress(BadInput):  # a template has syntax of its own
                 read |= set() if is_script else names_in(text)
             for name in sorted((read - given_otherwise) | set(re.findall(r"\w+", text)).intersection(outputs)):

@@ -27,6 +27,7 @@ from batonflow.schemas.sentences import say
 _FAILURES = (BadInput, *FAILURES)
 _PASSED_ON = ("literal", "template", "sql")
 _PATTERNS = {("ftp", "remote"), ("ftp", "local"), ("mail", "attachments"), ("http", "body_file"), ("http", "files")}
+_PATTERNS |= {("load", "file")}
 _SHORTHANDS = {("http", "headers"), ("http", "query"), ("script", "args")}
 _JSON_LIST = re.compile(r'\[\s*["$\]]')
 _REFERRING = ("connection", "snippet")
@@ -89,9 +90,10 @@ def compile_inputs(inputs_type: type[NodeInputs], written: Mapping[str, str]) ->
 
 
 def written_references(build: Build) -> dict[str, str]:
-    """The `connection` and `snippet` that a node names outright, or by default."""
+    """The `connection`, `source` and `snippet` that a node names outright, or by default."""
     inputs_type, given = _written[build]
-    fields = [field for field in msgspec.structs.fields(inputs_type) if field.name in _REFERRING]
+    referring = (*_REFERRING, "source") if inputs_type.node_type == "load" else _REFERRING
+    fields = [field for field in msgspec.structs.fields(inputs_type) if field.name in referring]
     texts = {field.name: given.get(field.name, field.default) for field in fields}
     return {name: text.strip() for name, text in texts.items() if isinstance(text, str) and text and is_constant(text)}
 

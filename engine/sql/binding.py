@@ -85,10 +85,15 @@ def _name(computed: ComputedName, scope: Mapping[str, Any], dialect: Dialect) ->
     name = NAME_SLOT.sub(fill, computed.template)
     if len(name.encode()) > dialect.max_name_bytes:
         raise BadInput(f"the name {computed.template} comes to more than {dialect.max_name_bytes} bytes")
-    if dialect.folds_names and not computed.quoted:
-        name = name.translate(_FOLDS[dialect.folds_names])
+    if not computed.quoted:
+        name = fold_name(name, dialect)
     # Quoted, a value such as `1`, `true` or `user` is a name and nothing else.
     return dialect.quotes[0] + name + dialect.quotes[1]
+
+
+def fold_name(name: str, dialect: Dialect) -> str:
+    """The name that the database would take it for, if it were not quoted."""
+    return name.translate(_FOLDS[dialect.folds_names]) if dialect.folds_names else name
 
 
 def list_sizes(statement: Statement, values: Sequence[Any], dialect: Dialect) -> tuple[int, ...]:

@@ -67,6 +67,10 @@ class NodeInputs(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     def connection_name(self) -> str | None:
         return None
 
+    def source_name(self) -> str | None:
+        """A second connection, which the task reads from."""
+        return None
+
     def connection_names(self) -> list[str]:
         """Every connection that the task uses. It holds their resources while it runs."""
         return [name] if (name := self.connection_name()) else self.borrowed_connections()

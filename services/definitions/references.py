@@ -54,7 +54,7 @@ def named_by(plan: Plan) -> Iterator[tuple[Node, Kind[Any], str]]:
     """The connections, snippets and resources that are named outright, and not by an expression."""
     for node in plan.nodes.values():
         for what, written in written_references(node.task.build_inputs).items() if node.task else ():
-            yield node, CONNECTION if what == CONNECTION.name else SNIPPET, split_reference(written)[0]
+            yield node, SNIPPET if what == "snippet" else CONNECTION, split_reference(written)[0]
         yield from ((node, RESOURCE, name) for name in (node.task.resources if node.task else ()))
         if node.task and node.task.node_type == "script":
             for name in listed_names(written_input(node.task.build_inputs, "connections")):

@@ -1,0 +1,54 @@
+"""The file in which bad rows are set aside."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+
+from batonflow.connectors.base import Task
+from batonflow.connectors.load.converting import Rejected
+from batonflow.connectors.sql.csv_file import CsvFile
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.load import LoadInputs
+
+SUFFIX = ".rejected.csv"
+
+
+class Rejects:
+    """It stays when a load fails for having too many, to show what was wrong."""
+
+    def __init__(self, task: Task[LoadInputs]) -> None:
+        self.count = 0
+        self.name = re.sub(r"[^\w.-]", "_", f"{task.assignment.node_id}-{task.assignment.visit}") + SUFFIX
+        self._task = task
+        self._file: CsvFile | None = None
+
+    def clear(self) -> None:
+        """Remove an earlier attempt's."""
+        if self._task.inputs.max_rejected:
+            (self._task.folder() / self.name).unlink(missing_ok=True)
+
+    async def add(self, rows: Sequence[Rejected]) -> None:
+        most = self._task.inputs.max_rejected
+        if not most:
+            raise BadInput(str(rows[0]))
+        rows = rows[: most + 1 - self.count]
+        if self._file is None:
+            await self._task.will_write(path := self._task.folder() / self.name)
+            self._file = CsvFile(path, "utf-8-sig")
+            self._file.write([["file", "line", "column", "value", "cause", "row"]])
+        listed = [
+            [row.place.rpartition(", ")[0], row.line, row.column, row.value, _cause(row), list(row.cells)]
+            for row in rows
+        ]
+        await asyncio.to_thread(self._file.write, listed)
+        self.count += len(rows)
+        if self.count > most:
+            raise BadInput(f"more rows are bad than the {most} of `max_rejected`, as {self.name} shows. {rows[-1]}")
+
+    def close(self) -> None:
+        if self._file:
+            self._file.finish()
+
+
+def _cause(row: Rejected) -> str:
+    return f"must be {row.cause}" if row.column else row.cause

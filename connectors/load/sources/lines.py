@@ -1,0 +1,87 @@
+"""A text file, read in chunks of whole lines."""
+
+import codecs
+import io
+from collections.abc import Iterator
+
+from batonflow.connectors.load.batches import CHUNK_SIZE
+from batonflow.engine.charsets import charset_to_read
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.limits import MAX_LINE_LENGTH
+from batonflow.schemas.nodes.script import encoding_problems
+
+
+def codec_for(given: str, start: bytes = b"") -> str:
+    """A byte order mark overrules the input, as it cannot be mistaken."""
+    for problem in encoding_problems(given or "utf-8"):
+        raise BadInput(problem)
+    marked = charset_to_read("", start[:4]) if start.startswith((codecs.BOM_UTF8, b"\xff\xfe", b"\xfe\xff")) else ""
+    return marked or charset_to_read("", b"", given)
+
+
+def undecodable(encoding: str) -> str:
+    return f"it is not {encoding} text. Set `encoding` to the file's, such as gbk or cp1252"
+
+
+class Lines:
+    """Every line is checked to be text in the encoding."""
+
+    def __init__(self, stream: io.BufferedReader, encoding: str, *, as_bytes: bool = False) -> None:
+        """With `as_bytes`, each character stands for one byte."""
+        start = stream.peek(4)
+        if start.startswith((b"PK\x03\x04", b"\x1f\x8b\x08", b"\xd0\xcf\x11\xe0")):
+            raise BadInput("it is an archive or a workbook, so its name must end in .zip, .gz or .xlsx")
+        self.encoding = codec_for(encoding, start)
+        if start.startswith(codecs.BOM_UTF8):
+            stream.read(3)
+        self._text = io.TextIOWrapper(stream, "latin-1" if as_bytes else self.encoding, "surrogateescape", newline="")
+        self._ahead: list[str] = []
+        self.number = 1  # of the next line
+
+    def peek(self, count: int) -> list[str]:
+        while len(self._ahead) < count and sum(map(len, self._ahead)) < CHUNK_SIZE and (line := self._read(0)):
+            self._encoded(line, self.number + len(self._ahead))
+            self._ahead.append(line)
+        return self._ahead[:count]
+
+    def take(self) -> str:
+        """One line, which is empty at the end."""
+        if not self.peek(1):
+            return ""
+        self.number += 1
+        return self._ahead.pop(0)
+
+    def skip(self, count: int) -> None:
+        for _ in range(count):
+            self.take()
+
+    def chunks(self) -> Iterator[tuple[int, int, bytes]]:
+        """The number of its first line, how many it has, and its text in UTF-8."""
+        while text := "".join(self._ahead) + self._read(CHUNK_SIZE):
+            self._ahead = []
+            first, data = self.number, self._encoded(text, self.number)
+            if not text.endswith(("\n", "\r")):
+                data = data.removesuffix(b"\x1a")  # DOS's end of file
+            count = _line_ends(data) + (not data.endswith((b"\n", b"\r")))
+            self.number += count
+            yield first, count, data
+
+    def _read(self, size: int) -> str:
+        try:
+            text, rest = self._text.read(size), self._text.readline(MAX_LINE_LENGTH)
+        except UnicodeError:
+            raise BadInput(undecodable(self.encoding)) from None
+        if len(rest) == MAX_LINE_LENGTH:
+            raise BadInput(f"it has a line of more than {MAX_LINE_LENGTH:,} characters")
+        return text + rest
+
+    def _encoded(self, text: str, first: int) -> bytes:
+        try:
+            return text.encode()
+        except UnicodeEncodeError as error:
+            line = first + _line_ends(text[: error.start].encode())
+            raise BadInput(f"line {line}: {undecodable(self.encoding)}") from None
+
+
+def _line_ends(data: bytes) -> int:
+    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)

@@ -1,0 +1,85 @@
+"""PostgreSQL takes a whole load as one COPY."""
+
+import contextlib
+import re
+from collections import deque
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import asyncpg
+
+from batonflow.connectors.load.batches import Array
+from batonflow.connectors.load.layout import Column
+from batonflow.connectors.load.targets.base import Piece, Target, refusal, tab_separated
+from batonflow.connectors.sql.postgresql_types import TextType
+from batonflow.engine.sql.conversion import convert
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.values import decode_json, normalise
+
+_COLUMNS = """
+    select attname::text, atttypid, format_type(atttypid, atttypmod), attnotnull from pg_attribute
+    where attrelid = to_regclass($1) and attnum > 0 and not attisdropped order by attnum
+"""
+_PIECES_IN_FLIGHT = 200  # far more than the network holds between a bad row and its error
+
+
+class PostgresTarget(Target):
+    takes_offsets = True
+    stage = "pg_temp.batonflow_stage"
+    _inserting = "overriding system value "  # as COPY does
+
+    async def _columns(self) -> list[Column]:
+        self._types: dict[str, TextType] = {}
+        columns = []
+        for name, oid, declared, required in await self._session.link.fetch(_COLUMNS, self._table):
+            self._types[name] = await self._session.text_type(oid, declared)
+            columns.append(Column(name, self._types[name].column, declared, required))
+        return columns
+
+    def value_of(self, text: str, column: Column) -> Any:
+        """An array or composite may be JSON, or PostgreSQL's own text."""
+        if not (column.type.is_array or column.type.kind == "composite"):
+            return super().value_of(text, column)
+        with contextlib.suppress(BadInput, ValueError, IndexError, ArithmeticError):
+            if text.startswith("{" if column.type.is_array else "("):
+                if text.count("{") == text.count("}") or text.endswith(("}", ")")):
+                    return normalise(self._types[column.name].read(text))
+            elif text.startswith(("[", "{")):
+                return decode_json(text)
+        raise BadInput(f"JSON, or PostgreSQL's own text for {column.declared}")
+
+    def text_of(self, value: Any, column: Column) -> str:
+        if column.type.kind == "json" and value == "null":
+            return "null"
+        text = self._types[column.name].write(convert(value, column.type))
+        if "\0" in text:
+            raise BadInput("text with no NUL character, which PostgreSQL cannot store")
+        return text
+
+    def encode(self, stored: Mapping[Column, Array]) -> bytes:
+        return tab_separated(stored)
+
+    async def _append(self, table: str, columns: list[Column], pieces: AsyncIterator[Piece]) -> None:
+        recent: deque[tuple[int, Piece]] = deque(maxlen=_PIECES_IN_FLIGHT)  # each with the number of rows before it
+        sent = 0
+
+        async def data() -> AsyncIterator[bytes]:
+            nonlocal sent
+            async for piece in pieces:
+                recent.append((sent, piece._replace(data=None)))
+                sent += len(piece.lines)
+                yield piece.data
+
+        try:
+            sql = f"copy {table} ({self._list(columns)}) from stdin (encoding 'utf8')"
+            await self._session.link._copy_in(sql, data(), None)
+        except asyncpg.PostgresError as error:
+            place = re.search(r"COPY .*?, \w+ (\d+)(?:, \w+ ([^:]+))?", getattr(error, "context", None) or "")
+            found = [each for each in recent if place and each[0] < int(place[1])]
+            if not (place and found and self._session.refused(error)):
+                raise
+            cause = " ".join(str(error).split()) + (f", in column {place[2]}" if place[2] else "")
+            raise refusal(found[-1][1], int(place[1]) - 1 - found[-1][0], cause) from None
+
+    async def _staged(self) -> None:
+        await self._execute(f"analyze {self.stage}")

@@ -1,0 +1,51 @@
+"""SQLite takes each batch through one prepared insert."""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from batonflow.connectors.load.batches import Array
+from batonflow.connectors.load.layout import Column
+from batonflow.connectors.load.targets.base import Piece, Target
+from batonflow.connectors.sql.sqlite import storable
+
+
+class SqliteTarget(Target):
+    stage = "temp.batonflow_stage"
+
+    async def _columns(self) -> list[Column]:
+        types = await self._session.columns(self._name)
+        schema = self._name.schema and self._quoted(self._name.schema) + "."
+        _, rows = (
+            await self._query(f"pragma {schema}table_info({self._quoted(self._name.name)})") if types else ([], [])
+        )
+        # Declared sizes mean nothing here, and an INTEGER PRIMARY KEY fills itself in.
+        return [
+            Column(name, types[name.lower()], required=bool(required) and not (key and declared.lower() == "integer"))
+            for _, name, declared, required, _, key in rows
+        ]
+
+    def encode(self, stored: Mapping[Column, Array]) -> list[list[Any]]:
+        return [self._arguments(cells, column) for column, cells in stored.items()]
+
+    def _arguments(self, cells: Array, column: Column) -> list[Any]:
+        if column.type.kind in ("text", "unknown", "date"):
+            return list(cells.to_pylist())
+        if column.type.kind == "sqlite integer":
+            try:
+                return list(cells.cast(pa.int64()).to_pylist())
+            except pa.ArrowInvalid:  # beyond 64 bits, and kept as a float
+                pass
+        return list(map(storable, super()._arguments(cells, column)))
+
+    async def _send(self, sql: str, pieces: AsyncIterator[Piece]) -> None:
+        async for piece in pieces:
+            self._untaken = iter(range(len(piece.lines)))
+            self._size = len(piece.lines)
+            rows = (row for _, row in zip(self._untaken, zip(*piece.data, strict=True), strict=True))
+            with self._blaming(piece):
+                await self._session.insert_all(sql, rows)
+
+    def _refused_row(self, error: Exception) -> int:
+        return next(self._untaken, self._size) - 1

@@ -1,0 +1,98 @@
+"""Control totals, and the rows in which a file gives totals of its own."""
+
+import contextlib
+import decimal
+import math
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import UNSET
+
+from batonflow.connectors.load.batches import Array, Cells, is_blank
+from batonflow.connectors.load.layout import Column, Layout
+from batonflow.connectors.load.spelling import Numbers
+from batonflow.schemas.errors import BadInput
+
+LABEL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt|(合|总|總|小|共)\s*(计|計)|汇总)\s*[:：]?\s*$"
+_EXACT = decimal.Context(prec=3000, traps=[])
+
+
+class ControlTotals:
+    """What has been loaded, and what the node expects."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.rows = 0
+        self._inputs = inputs = layout.inputs
+        if inputs.expect_sum == {}:
+            raise BadInput('`expect_sum` came out empty. Write it as {"amount": ${total}}')
+        self._expected = {layout.column(name, "`expect_sum`"): sum for name, sum in (inputs.expect_sum or {}).items()}
+        self._sums = dict.fromkeys(self._expected, Decimal(0))
+
+    def add(self, stored: Mapping[Column, Array], rows: int) -> None:
+        self.rows += rows
+        for column, so_far in self._sums.items():
+            if column not in stored:
+                raise BadInput(f"`expect_sum` names {column.name}, which is not loaded")
+            self._sums[column] = _EXACT.add(so_far, _exact_sum(stored[column]))
+
+    def check(self) -> None:
+        if self._inputs.expect_rows is not UNSET and self.rows != self._inputs.expect_rows:
+            raise BadInput(f"there are {self.rows} rows to load, but `expect_rows` is {self._inputs.expect_rows}")
+        for column, expected in self._expected.items():
+            if (found := self._sums[column]) != expected:
+                raise BadInput(
+                    f"{column.name} adds up to {found.normalize(_EXACT):f}, but `expect_sum` is {expected:f}"
+                )
+
+
+def _exact_sum(cells: Array) -> Decimal:
+    if not pc.match_substring_regex(cells, r"^-?\d{1,20}(\.\d{1,10})?$").false_count:
+        return Decimal(pc.sum(cells.cast(pa.decimal128(30, 10))).as_py() or 0)
+    with decimal.localcontext(_EXACT):
+        return sum((Decimal(cell) for cell in cells.drop_null().to_pylist()), Decimal(0))
+
+
+class FileSums:
+    """Rough sums of a file's columns, by which its totals row is known."""
+
+    def __init__(self, fields: Mapping[Column, int], numbers: Numbers) -> None:
+        self._fields = fields
+        self._numbers = numbers
+        self._sums = {column: 0.0 for column in fields if column.is_number}
+        self._rows = 0
+
+    def add(self, stored: Mapping[Column, Array], rows: int) -> None:
+        self._rows += rows
+        for column in self._sums:
+            with contextlib.suppress(pa.ArrowInvalid):  # money in the database's own spelling
+                self._sums[column] += pc.sum(stored[column].cast(pa.float64())).as_py() or 0
+
+    def are_in(self, row: Cells) -> bool:
+        """Whether the file's last row is its totals. Raises BadInput if it may be that, or a note, or data."""
+        filled = {at: cell for at, cell in enumerate(row) if cell and not is_blank(cell)}
+        numbers = {at: number for at, cell in filled.items() if (number := self._number(cell)) is not None}
+        words = [cell for at, cell in filled.items() if at not in numbers]
+        summed = {at: self._sums[column] for column, at in self._fields.items() if column in self._sums}
+        agree = [math.isclose(numbers[at], sum, rel_tol=1e-12) for at, sum in summed.items() if at in numbers]
+        is_labelled = any(re.match(LABEL, word) for word in words)
+        if is_labelled and len(words) == 1 and agree and all(agree):
+            return True
+        is_unlabelled = not words and 0 not in filled and self._rows > 1 and agree and all(agree)
+        is_note = (
+            len(row) > 2 and self._rows and list(filled) == [0] and words and re.search(r"[\s:：]", words[0].strip())
+        )
+        if (is_labelled and (len(words) == 1 or re.match(LABEL, row[0] or ""))) or is_unlabelled or is_note:
+            raise BadInput(
+                "it may be a note, or totals that could not be confirmed. "
+                "Set `skip_last` to the number of rows to leave out at the end, or to 0 to load it"
+            )
+        return False
+
+    def _number(self, cell: str) -> float | None:
+        try:
+            return float(self._numbers.read(cell))
+        except (BadInput, ValueError):
+            return None

@@ -1,0 +1,161 @@
+"""The load node on real databases: all or nothing, with every value whole."""
+
+import asyncio
+import csv
+from decimal import Decimal
+
+import pytest
+
+from batonflow.connectors.base import TaskFailed
+from batonflow.schemas.connections import Connection
+from tests.support import databases, loads
+from tests.support.databases import HOSTILE, cancelled, everywhere, numbers, on, servers
+from tests.support.tasks import logged
+
+db, mariadb, load = databases.db, databases.mariadb, loads.load
+HEADER = "id,note,day,amount\n"
+GOOD = HEADER + "1,000001,2025-09-30,10.50\n2,清算,20250929,-0.25\n3,,,\n"
+ROWS = [
+    (1, "000001", "2025-09-30", Decimal("10.5")),
+    (2, "清算", "2025-09-29", Decimal("-0.25")),
+    (3, None, None, None),
+]
+
+
+def many(count, first=1):
+    return "".join(f"{n},note {n},2025-09-30,1.25\n" for n in range(first, first + count))
+
+
+@everywhere
+async def test_a_file_is_loaded_with_before_values_and_control_totals(load, db):
+    assert await load(GOOD.encode("gbk"), encoding="gbk") == {"rows": 3, "rejected": 0}
+    assert await load.rows() == ROWS and "Sent 3 rows to t" in logged(load.last)
+    inputs = {
+        "columns": {"id": "编号", "amount": 3},
+        "values": {"day": "2025-09-30", "note": HOSTILE},
+        "before": "delete from t where day = :run.business_date",
+    }
+    file = "编号,x,金额\n7,a,0.10\n8,b,0.20\n"
+    await load.fails("there are 2 rows to load, but `expect_rows` is 3", file, **inputs, expect_rows=3)
+    await load.fails("adds up to 0.3, but `expect_sum` is 0.31", file, **inputs, expect_sum={"amount": Decimal("0.31")})
+    await load(file, **inputs, expect_rows=2, expect_sum={"amount": Decimal("0.30")})
+    assert await load.rows() == [*ROWS[1:], *((n + 6, HOSTILE, "2025-09-30", Decimal(n) / 10) for n in (1, 2))]
+
+
+@servers
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("9,a,2025-09-30,1.2345", 'column amount: "1.2345" must be a number with at most 2 decimal places$'),
+        ("9,a,2025-09-30,12345678901", 'column amount: "12345678901" must be small enough'),
+        ("9,a,2025-02-30,1", 'column day: "2025-02-30" must be a date'),
+        ("1.5,a,2025-09-30,1", 'column id: "1.5" must be a whole number'),
+        ("0x1F,a,2025-09-30,1", 'column id: "0x1F" must be a number'),
+        ("2147483648,a,2025-09-30,1", "column id: .* must be from -2147483648 to 2147483647"),
+        (",a,2025-09-30,1", "column id: an empty value must be filled in"),
+        (f"9,{'a' * 200} ,2025-09-30,1", "column note: a long value must be at most 200 characters"),
+    ],
+    ids=["places", "size", "date", "fraction", "hex", "range", "null", "length"],
+)
+async def test_a_value_that_would_change_names_its_place(load, row, message):
+    await load.fails(f"in.csv, line 5, {message}", f"{GOOD}{row}\n10,b,2025-09-30,1\n")
+
+
+@everywhere
+async def test_what_the_database_refuses_late_in_a_file_undoes_everything(load, db, kind):
+    await load(GOOD)
+    file = HEADER + many(40_000) + '\n7,"two\nlines",2025-09-30,1\n' + many(5, 50_000)
+    place = r"lines \d+ to \d+" if kind == "mysql" else "line 40003"
+    await load.fails(f"(?i)in.csv, {place}: .*(duplicate|unique)", file, before="delete from t")
+
+
+@everywhere
+async def test_upsert_updates_by_key_and_refuses_a_repeated_one(load):
+    await load(GOOD)
+    for _ in range(2):
+        assert (await load("id,amount\n2,5\n4,6\n", mode="upsert", key="id"))["rows"] == 2
+    assert await load.rows() == [ROWS[0], (2, "清算", "2025-09-29", 5), ROWS[2], (4, None, None, 6)]
+    await load.fails("more than one row has id 2", "id,amount\n2,5\n2,6\n", mode="upsert", key="id")
+    await load.fails("`key` names id, which is not loaded", "note\na\n", mode="upsert", key="id")
+
+
+@everywhere
+async def test_bad_rows_are_set_aside_up_to_the_limit(load, db):
+    file = GOOD + "x,=1+1,,\n5,short\n6,fine,,\n"
+    await load.fails("more rows are bad than the 1 of `max_rejected`", file, max_rejected=1)
+    assert await load(file, max_rejected=2) == {"rows": 4, "rejected": 2}
+    with (db.folder / "node-1.rejected.csv").open(encoding="utf-8-sig") as aside:
+        _, first, second = csv.reader(aside)
+    assert first == ["in.csv", "5", "id", "x", "must be a number", '["x","=1+1",null,null]']
+    assert second[1] == "6" and "it has 2 fields, and 4 are expected" in second[4]
+
+
+@everywhere
+async def test_a_query_on_each_kind_of_database_is_loaded(load, db, postgres, mariadb, tmp_path):
+    urls = {"postgresql": postgres.url, "mysql": mariadb.create_database(), "sqlite": f"sqlite://{tmp_path}/s?mode=rwc"}
+    for kind, url in urls.items():
+        query = f"select n as id, :note as note, :run.business_date as day from {numbers(kind, 9000)} where n > :least"
+        inputs = {"source": Connection(url=url), "variables": {"note": HOSTILE + "$1", "least": 10}}
+        assert (await load(query=query, before="delete from t", **inputs))["rows"] == 8990
+        assert (await load.rows())[0] == (11, HOSTILE + "$1", "2025-09-30", None)
+        await load.fails('connection "other"', query="select id from missing", **inputs)
+    query = "select n + 10000 as id, 1 / (90000 - n) as amount from generate_series(1, 90000) n"
+    await load.fails('"other": division by zero', query=query, source=Connection(url=postgres.url))
+    await load.fails("must be a select", query="delete from t", source=db.connection)
+
+
+@servers
+async def test_a_stopped_load_is_rolled_back_and_its_session_serves_again(load, db, kind):
+    await load(GOOD)
+    sleep = {
+        "postgresql": "create function slow() returns trigger language plpgsql as "
+        "'begin perform pg_sleep(60); return new; end'; "
+        "create trigger slow before insert on t for each row when (new.id = 500) execute function slow()",
+        "mysql": "create trigger slow before insert on t for each row set @a = if(new.id = 500, sleep(60), 0)",
+    }
+    await db.run(sleep[kind])
+    sleeping = {
+        "postgresql": "select 1 from pg_stat_activity where wait_event = 'PgSleep' and datname = current_database()",
+        "mysql": "select 1 from information_schema.processlist where state = 'User sleep' and db = database()",
+    }
+
+    async def asleep():
+        while not await db.run(sleeping[kind]):
+            await asyncio.sleep(0.02)
+
+    task = load.task(HEADER + many(30_000), before="delete from t")
+    await cancelled(load, task, asleep())
+    assert task.rolled_back and not task.in_doubt and await load.rows() == ROWS
+    assert (await load(HEADER + many(1, 9)))["rows"] == 1
+
+
+@on("mysql")
+async def test_mysql_refuses_what_it_could_not_undo_and_loads_without_local_infile(load, db, mariadb):
+    await load.fails("commits at TRUNCATE", GOOD, before="truncate t")
+    await db.run("create table m (id int) engine = MyISAM; create table e (side enum('buy'))")
+    await load.fails("MyISAM table", "id\n1\n", table="m")
+    await load.fails("in.csv, line 3: Data truncated for column 'side'", "side\nbuy\nsell\n", table="e")
+    mariadb.sql("set global local_infile = 0")
+    try:
+        await load(GOOD)
+    finally:
+        mariadb.sql("set global local_infile = 1")
+    assert await load.rows() == ROWS
+
+
+@servers
+async def test_times_are_read_in_the_jobs_zone(load, db, kind):
+    await db.run(f"create table z (id int, at {'timestamptz' if kind == 'postgresql' else 'timestamp null'})")
+    file = "id,at\n1,2025-01-30 09:00:00\n2,2025-07-30 09:00:00\n3,2025-07-30T13:00:00Z\n4,7/30/2025 9:00 PM\n"
+    await load(file, table="z", zone="America/New_York")
+    found = [at[:16] for _, at in await load.rows("z")]
+    assert found == ["2025-01-30T14:00", "2025-07-30T13:00", "2025-07-30T13:00", "2025-07-31T01:00"]
+
+
+@on("sqlite")
+async def test_a_missing_file_or_table_is_named(load):
+    await load.fails(r"no file matches \*.dbf", None, "*.dbf")
+    with pytest.raises(TaskFailed, match='"books" has no table nothing'):
+        await load(GOOD, table="nothing")
+    with pytest.raises(TaskFailed, match="`table` must be a name"):
+        await load(GOOD, table="t; drop table t")

@@ -1,0 +1,146 @@
+"""The load node reads files as they are really saved, or says which input to set."""
+
+import datetime
+import gzip
+import io
+import zipfile
+from decimal import Decimal
+
+import pytest
+import xlsxwriter
+
+from tests.support import databases, loads
+from tests.support.loads import dbf_header, padded
+from tests.support.tasks import logged
+
+db, load = databases.db, loads.load
+CLEAN = "id,note,day,amount\n1,000001,2025-09-30,1234.50\n2,清算,2025-10-01,-0.25\n3,,2025-10-02,7\n"
+ROWS = [
+    (1, "000001", "2025-09-30", Decimal("1234.5")),
+    (2, "清算", "2025-10-01", Decimal("-0.25")),
+    (3, None, "2025-10-02", 7),
+]
+FIELDS = [("ID", "N", 4), ("NOTE", "C", 8), ("DAY", "D", 8), ("AMOUNT", "N", 9)]
+RECORDS = [padded([str(id), note or "", day.replace("-", ""), str(amount)], FIELDS) for id, note, day, amount in ROWS]
+RANGES = {"id": "1-4", "note": "5-12", "day": "13-20", "amount": "21-29"}
+IN_BYTES = {"columns": {name: f"bytes {place}" for name, place in RANGES.items()}, "encoding": "gbk"}
+DBF = dbf_header(FIELDS, 4) + b" " + b" ".join(RECORDS) + b"*" + RECORDS[0] + b"\x1a"
+
+
+@pytest.fixture
+def kind():
+    return "sqlite"
+
+
+def dates(*spelled):
+    return CLEAN.replace("2025-09-30", spelled[0]).replace("2025-10-01", spelled[1]).replace("2025-10-02", spelled[2])
+
+
+def zipped(files):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def workbook(change=lambda book, sheet: None):
+    with xlsxwriter.Workbook(data := io.BytesIO()) as book:
+        book.add_worksheet("Notes").write(0, 0, "Read me")
+        sheet = book.add_worksheet("Trades")
+        sheet.write(1, 1, "Trades of the day")
+        sheet.write_row(3, 1, ["ID", "Note", "Day", "Amount"])
+        for row, (id, note, day, amount) in enumerate(ROWS, 4):
+            sheet.write_row(row, 1, [id, note, None, amount])
+            sheet.write(row, 3, datetime.date.fromisoformat(day), book.add_format({"num_format": "dd/mm/yyyy"}))
+        sheet.write(4, 2, 1, book.add_format({"num_format": "000000"}))
+        change(book, sheet)
+    return data.getvalue()
+
+
+SAME = {
+    "title": ("Trades\nday,2025-09-30\n\n" + CLEAN, {}),
+    "totals": (CLEAN + "合计,,,1241.25\n\n", {}),
+    "trailer": (CLEAN + "END\nof file\n", {"skip_last": 2}),
+    "empty rows": (CLEAN.replace("\n", "\r\n\r\n,,,\r\n"), {}),
+    "old Mac": (CLEAN.replace("\n", "\r"), {}),
+    "mark and case": ("\ufeff" + CLEAN.upper().replace(",", "\t"), {"encoding": "gbk"}),
+    "utf-16": (CLEAN.encode("utf-16"), {}),
+    "quoted": ('"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1], {}),
+    "padded": (CLEAN.replace(",", " | "), {}),
+    "decimal commas": (CLEAN.replace(",", ";").replace(".", ",").replace("1234", "1.234"), {}),
+    "accounts": (CLEAN.replace("1234.50", '"1,234.50"').replace("-0.25", "(0.25)"), {}),
+    "day first": (dates("30/09/2025", "01/10/2025", "2/10/2025"), {}),
+    "month first": (dates("9/30/2025", "10/1/2025", "10/2/2025"), {}),
+    "words": (dates("2025年9月30日", "1-Oct-2025", '"October 2, 2025"'), {}),
+    "pattern": (dates("30/09/25", "01/10/25", "02/10/25"), {"date_format": "dd/MM/yy"}),
+    "null": (CLEAN.replace(",,", ",NULL,"), {"null": "NULL"}),
+    "no header": (CLEAN.partition("\n")[2], {"header": "false"}),
+    "gzip": (gzip.compress(CLEAN.encode()), {"file": "in.CSV.gz"}),
+    "zip": (zipped({"a.csv": CLEAN[:47], "b.csv": CLEAN[:19] + CLEAN[47:], "__MACOSX/._a": "x"}), {"file": "in.zip"}),
+    "bytes": (b"\r\n".join(RECORDS), IN_BYTES),
+    "characters": (b"\n".join(RECORDS).decode("gbk").replace("清算", "清算  "), {"columns": RANGES}),
+    "dbf": (zipped({"SJSMX.DBF": DBF}), {"file": "in.zip"}),
+    "xlsx": (workbook(), {"file": "in.xlsx"}),
+}
+XLSX = {"file": "in.xlsx"}
+REFUSED = {
+    "encoding": (CLEAN.encode("gbk"), {}, "in.csv, line 3: it is not utf-8 text. Set `encoding`"),
+    "dates": (dates("01/02/2025", "02/01/2025", ""), {}, 'line 2, column day: "01/02/2025" .* Set `date_format`'),
+    "thousands": ("id;amount\n1;1.234\n2;5\n", {}, '"1.234" must be .* Set `decimal`'),
+    "whole thousands": ("id,note\n1.000,a\n", {}, '"1.000" must be .* Set `decimal`'),
+    "two marks": ('id,amount\n1,1.5\n2,"1,5"\n', {}, '"1,5" must be .* Set `decimal`'),
+    "wrong totals": (CLEAN + "Total,,,9\n", {}, "line 5: .* Set `skip_last`"),
+    "bare totals": (CLEAN + ",,,1241.25\n", {}, "line 5: .* Set `skip_last`"),
+    "subtotal": ("note,id,amount\na,1,2\nSubtotal,,2\nb,2,3\n", {}, "line 3: it looks like totals"),
+    "extra column": (CLEAN.replace("note", "memo"), {}, 'its header has "memo", .* Set `columns`'),
+    "unnamed column": ("id,\n1,a\n", {}, "line 2: field 2 has a value but no header"),
+    "open quote": (CLEAN + '4,"a,,\n5,b,,\n', {}, "line 5: a quote is opened"),
+    "empty": ("", {}, "in.csv: it is empty"),
+    "wrong unit": (b"\n".join(RECORDS * 2), {"columns": RANGES, "encoding": "gbk"}, "one length only in bytes"),
+    "cut line": (b"\n".join(RECORDS)[:-35], IN_BYTES | {"skip": 1}, "line 2: it ends at 24"),
+    "half a character": (b"\n".join(RECORDS), IN_BYTES | {"columns": {"note": "bytes 5-7"}}, "line 2: .* middle of a"),
+    "cut dbf": (DBF[:-40], {"file": "in.dbf"}, "cut short: it has 2 of its 4 records"),
+    "cut gzip": (gzip.compress(CLEAN.encode())[:-6], {"file": "in.gz"}, "in.gz: it is cut short"),
+    "cut zip": (zipped({"a.csv": CLEAN})[:-30], {"file": "in.zip"}, "in.zip: it is cut short"),
+    "cut xlsx": (workbook()[:-30], XLSX, "in.xlsx: it is cut short"),
+    "climbing": (zipped({"../a.csv": CLEAN}), {"file": "in.zip"}, "climbs out"),
+    "cell error": (workbook(lambda _, sheet: sheet.write_formula(5, 2, "=1/0", None, "#DIV/0!")), XLSX, "row 6: .*DIV"),
+    "no result": (workbook(lambda _, sheet: sheet.write_formula(5, 4, "=1+1", None, "")), XLSX, "with no result"),
+    "lost digits": (workbook(lambda _, sheet: sheet.write(5, 2, 110101199003071234)), XLSX, "only 15 digits"),
+    "far cell": (workbook(lambda _, sheet: sheet.write(1_000_000, 16_000, 1)), XLSX, "spans more than"),
+    "two sheets": (workbook(lambda book, _: book.add_worksheet().write(0, 0, "id")), XLSX, "set `sheet`"),
+}
+
+
+@pytest.mark.parametrize("case", SAME)
+async def test_each_form_gives_the_rows_of_a_clean_file(load, case):
+    content, inputs = SAME[case]
+    assert await load(content, **inputs) == {"rows": 3, "rejected": 0}
+    assert await load.rows() == ROWS
+
+
+@pytest.mark.parametrize("case", REFUSED)
+async def test_a_doubtful_or_damaged_file_is_refused_with_its_cause(load, case):
+    content, inputs, message = REFUSED[case]
+    await load.fails(message, content, **inputs)
+
+
+async def test_a_zip_bomb_is_refused(load):
+    bomb = b"note\n" + (b" " * 100_000 + b"\n") * 700
+    await load.fails("as a zip bomb does", zipped({"a.csv": bomb}), "in.zip")
+    await load.fails("as a zip bomb does", gzip.compress(bomb), "in.csv.gz")
+
+
+async def test_quoted_lines_that_cross_chunks_keep_their_text_and_line_numbers(load):
+    note = 'a\r\n"b",\n' * 20
+    file = "id,note\n" + "".join('{},"{}"\n'.format(n, note.replace('"', '""')) for n in range(6000))
+    await load.fails("line 246002, column id", file + "x,y\n")
+    await load(file + '6000,""\n6001,\n')
+    assert [row[1] for row in await load.rows()] == [note] * 6000 + ["", None]
+
+
+async def test_a_pattern_loads_every_file_and_the_log_says_what_was_left_out(load, db):
+    (db.folder / "a.csv").write_text("Title\n" + CLEAN + "Total,,,1241.25\n")
+    (db.folder / "b.csv").write_text("amount,day,note,id\n1,,,4\n")
+    assert (await load(None, "*.csv"))["rows"] == 4
+    assert "at the top are left out" in logged(load.last) and "line 6 has the file's totals" in logged(load.last)
