@@ -1,4 +1,4 @@
-"""Trying out expressions and templates."""
+"""Trying out expressions, templates and loads."""
 
 import asyncio
 
@@ -11,6 +11,8 @@ from batonflow.services.context import Context
 from batonflow.services.stored_runs import read_run, replay_run
 from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.catalog.schedules import job_zone
+
+_NOT_PREVIEWED = ("before", "expect_rows", "expect_sum", "max_rejected", "source", "query")
 
 
 async def preview_expression(ctx: Context, body: ExpressionRequest) -> ExpressionReply:
@@ -28,6 +30,21 @@ async def preview_template(ctx: Context, body: TemplateRequest) -> TemplateReply
         return compile_template(body.template).render(data, html=body.html)
 
     return TemplateReply(normalise(await asyncio.to_thread(render)))
+
+
+async def preview_load(ctx: Context, body: LoadPreviewRequest) -> LoadPreview:
+    """Show a sample file's first rows as a load node would store them. Nothing is written."""
+    names = await _names_of_run(ctx, TemplateRequest("", job=body.job)) | normalise(body.data or {})
+    written = {name: text for name, text in body.inputs.items() if name not in _NOT_PREVIEWED} | {"file": "sample"}
+    try:
+        inputs = compile_inputs(LoadInputs, written)(names)
+    except BadInput:  # `values` often reads what only a run has
+        inputs = compile_inputs(LoadInputs, written | {"values": ""})(names)
+    assert isinstance(inputs, LoadInputs)
+    zone = (names.get("run") or {}).get("timezone", "UTC") if body.job else "UTC"
+    trial = TryLoad(ctx.who.tenant, body.job or "", inputs, zone, body.name, body.content)
+    shown: LoadPreview = await ctx.app.router.ask(trial)
+    return shown
 
 
 async def _names_of_run(ctx: Context, body: TemplateRequest) -> Variables:

@@ -13,7 +13,7 @@ from batonflow.engine.timestamps import iso
 from batonflow.schemas.admission import Awaited, CheckResult, ConnectionTestResult
 from batonflow.schemas.conditions import with_after
 from batonflow.schemas.errors import BadInput, Overloaded, Refusal, Unavailable
-from batonflow.schemas.messages.admission import CheckNow, TryConnection
+from batonflow.schemas.messages.admission import CheckNow, TryConnection, TryLoad
 from batonflow.schemas.sentences import say
 from batonflow.services.conditions import kind_of
 from batonflow.services.conditions.base import WaitingRun
@@ -31,9 +31,9 @@ _LONGEST_WATCH_MS = 60_000
 
 
 class Trials(PartitionService):
-    """Answers `batonflow conditions` and the test of a connection."""
+    """Answers `batonflow conditions`, the test of a connection and the preview of a load."""
 
-    handles = (CheckNow, TryConnection)
+    handles = (CheckNow, TryConnection, TryLoad)
 
     def __init__(self, context: PartitionContext) -> None:
         super().__init__(context)
@@ -48,10 +48,13 @@ class Trials(PartitionService):
             self._under_way += 1
             self.context.background.spawn(self._answer(message, reply))
 
-    async def _answer(self, message: CheckNow | TryConnection, reply: ReplyTo) -> None:
+    async def _answer(self, message: CheckNow | TryConnection | TryLoad, reply: ReplyTo) -> None:
         answer: object = Unavailable(say("the server is recovering its state"))
         try:
-            answer = await (self._check(message) if isinstance(message, CheckNow) else self._connect(message))
+            if isinstance(message, TryLoad):
+                answer = await self._prober.try_load(self._assignments.pool(message.tenant, message.job), message)
+            else:
+                answer = await (self._check(message) if isinstance(message, CheckNow) else self._connect(message))
         except (Unavailable, StoreDown) as error:
             answer = BadInput(str(error))  # the person is told at once, where Unavailable would be asked again
         except Refusal as refusal:

@@ -7,10 +7,11 @@ from urllib.parse import urlsplit
 
 from batonflow.actors.executor.executor import Executor
 from batonflow.connectors.base import OutcomeLost, Task, TaskFailed
+from batonflow.connectors.load import import_off_the_loop
 from batonflow.engine.masking import DataMask, Mask
 from batonflow.schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SECRET_FIELDS, WEB_SCHEMES
 from batonflow.schemas.errors import BadInput
-from batonflow.schemas.messages.admission import ConditionProbe, ConnectionProbe, Probe, SqlProbe
+from batonflow.schemas.messages.admission import ConditionProbe, ConnectionProbe, LoadProbe, Probe, SqlProbe
 from batonflow.schemas.nodes.sql import SqlInputs
 from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import TaskAssignment
@@ -24,7 +25,7 @@ _TESTED_BY = {"ftp": FILE_SCHEMES, "mail": MAIL_SCHEMES, "http": WEB_SCHEMES}
 
 def serve_probes(executor: Executor) -> None:
     prober = _Prober(executor)
-    for kind in (ConnectionProbe, SqlProbe, ConditionProbe):
+    for kind in (ConnectionProbe, SqlProbe, ConditionProbe, LoadProbe):
         executor.router.serve(kind, prober.answer)
 
 
@@ -44,6 +45,9 @@ class _Prober:
                 if isinstance(probe, ConditionProbe):
                     check = functools.partial(settings.check_path, tenant=probe.tenant)
                     return await KINDS[probe.condition_type].probe(probe.arguments, probe.connection, probe.name, check)
+                if isinstance(probe, LoadProbe):
+                    preview, trial = (await import_off_the_loop("preview")).preview, probe.trial
+                    return await preview(probe.connection, trial.inputs, trial.zone, trial.file, trial.content)
                 if isinstance(probe, SqlProbe):
                     rows = normalise(await self._query(probe))
                     return DataMask(bound).value(rows) if bound else rows

@@ -32,7 +32,7 @@ class Rejected(NamedTuple):
     cause: str
     cells: Cells
 
-    def __str__(self) -> str:
+    def sentence(self) -> str:
         if not self.column:
             return f"{self.place} {self.line}: {self.cause}"
         return f"{self.place} {self.line}, column {self.column}: {_must_be(self.value, self.cause)}"

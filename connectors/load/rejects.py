@@ -30,7 +30,7 @@ class Rejects:
     async def add(self, rows: Sequence[Rejected]) -> None:
         most = self._task.inputs.max_rejected
         if not most:
-            raise BadInput(str(rows[0]))
+            raise BadInput(rows[0].sentence())
         rows = rows[: most + 1 - self.count]
         if self._file is None:
             await self._task.will_write(path := self._task.folder() / self.name)
@@ -43,7 +43,9 @@ class Rejects:
         await asyncio.to_thread(self._file.write, listed)
         self.count += len(rows)
         if self.count > most:
-            raise BadInput(f"more rows are bad than the {most} of `max_rejected`, as {self.name} shows. {rows[-1]}")
+            raise BadInput(
+                f"more rows are bad than the {most} of `max_rejected`, as {self.name} shows. {rows[-1].sentence()}"
+            )
 
     def close(self) -> None:
         if self._file:

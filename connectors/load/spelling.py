@@ -98,7 +98,7 @@ class Dates:
             )
         if _NAMED_MONTH.match(text) and not re.search(r":\d\d\s*[^\d\s:.]|\.\d{7}", text):  # no zone is guessed
             with contextlib.suppress(ValueError, OverflowError):
-                one, other = (parser.parse(text, default) for default in _DEFAULTS)
+                one, other = (parser.parse(text, default=default) for default in _DEFAULTS)
                 if one == other:  # nothing was filled in
                     return one.isoformat()
         return text

@@ -5,7 +5,8 @@ import sqlite3
 
 TABLES = [
     "closed_day (day integer primary key)",
-    "trade (day integer, id text, account text, cents integer, primary key (day, id))",
+    "trade (day integer, id text, account text, amount numeric, cents integer as (round(amount * 100)),"
+    " primary key (day, id))",
     "fee (day integer, id text, cents integer, primary key (day, id))",
     "settlement (day integer, id text, cents integer, value_day integer, primary key (day, id))",
 ]

@@ -10,6 +10,8 @@ AnyMessage = (
     admission.AcceptRuns
     | admission.CheckNow
     | admission.ConditionProbe
+    | admission.TryLoad
+    | admission.LoadProbe
     | admission.ConnectionProbe
     | admission.DriveRedo
     | admission.LookAgain

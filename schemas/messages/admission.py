@@ -6,7 +6,9 @@ from batonflow.schemas.admission import AwaitedList, CheckResult, ConnectionTest
 from batonflow.schemas.conditions import FtpFileCondition, LocalFileCondition
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.days import Redo
+from batonflow.schemas.load_preview import LoadPreview
 from batonflow.schemas.messages.base import JobMessage, Message, partition_of_text
+from batonflow.schemas.nodes.load import LoadInputs
 from batonflow.schemas.values import Variables
 
 LONGEST_REQUEST_SECONDS = 180
@@ -75,6 +77,23 @@ class TryConnection(Message, tag="try_connection"):
         return partition_of_text(f"{self.tenant}/{self.name}", partitions)
 
 
+class TryLoad(Message, tag="try_load"):
+    """Preview a sample file. `inputs` are a load node's, evaluated."""
+
+    reply_type: ClassVar[Any] = LoadPreview
+
+    tenant: str
+    job: str
+    inputs: LoadInputs
+    zone: str
+    file: str
+    content: bytes
+    wait: float = LONGEST_REQUEST_SECONDS
+
+    def partition(self, partitions: int) -> int:
+        return partition_of_text(f"{self.tenant}/{self.inputs.connection}", partitions)
+
+
 class Probe(Message):
     """For one executor. It holds the connection's secrets, so it is never stored. A failure comes as BadInput."""
 
@@ -86,6 +105,12 @@ class Probe(Message):
 
 class ConnectionProbe(Probe, tag="connection_probe"):
     reply_type: ClassVar[Any] = str
+
+
+class LoadProbe(Probe, tag="load_probe"):
+    reply_type: ClassVar[Any] = LoadPreview
+
+    trial: TryLoad
 
 
 class SqlProbe(Probe, tag="sql_probe"):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from batonflow.engine.urls import scheme_of
 from batonflow.schemas.connections import SQL_SCHEMES, Connection
 from batonflow.schemas.errors import BadInput, Refusal, Unavailable
-from batonflow.schemas.messages.admission import ConditionProbe, ConnectionProbe, Probe, SqlProbe
+from batonflow.schemas.messages.admission import ConditionProbe, ConnectionProbe, LoadProbe, Probe, SqlProbe, TryLoad
 from batonflow.schemas.messages.servers import Presence
 from batonflow.schemas.nodes.sql import bound_names
 from batonflow.schemas.sentences import joined, say
@@ -58,6 +58,11 @@ class Prober:
     async def try_connection(self, tenant: str, pool: str, name: str, sealed: Connection) -> str:
         reach = self._allowed(tenant, pool, unsealed(self.app.vault, sealed))
         return str(await self._ask(tenant, Queue(pool), ConnectionProbe(name, *reach)))
+
+    async def try_load(self, pool: str, trial: TryLoad) -> object:
+        tenant, name = trial.tenant, trial.inputs.connection
+        probe = LoadProbe(name, *self._reach(tenant, pool, name, SQL_SCHEMES), trial)
+        return await self._ask(tenant, Queue(pool), probe)
 
     async def rows(self, tenant: str, pool: str, query: Query, limit: int | None = None) -> list[Variables]:
         app, name, names = self.app, query.connection, decode_json(query.names)

@@ -17,6 +17,7 @@ OUTCOMES = {
     "http": ({"price": "1443.99"}, ""),
     "bean": ({"symbol": "600519", "price": "1443.99"}, ""),
     "sql": ({"closed_days": 1}, ""),
+    "load": ({"loaded": 5}, ""),
     "ftp": ({"fetched": 1}, ""),
     "mail": ({}, "Mail to operations@broker.example: The books for 2025-09-30 are closed"),
     "chat": ({}, "Chat: The books for 2025-09-30 are closed"),

@@ -116,7 +116,9 @@ class _Parser:
         if b'"' in data and not pc.match_substring_regex(pa.scalar(data), self._well_formed).as_py():
             return None
         try:
-            columns = parse_chunk(data, self._width, arrow_csv.ParseOptions(delimiter=self._delimiter), "", self._quotes_all)
+            columns = parse_chunk(
+                data, self._width, arrow_csv.ParseOptions(delimiter=self._delimiter), "", self._quotes_all
+            )
         except pa.ArrowInvalid:
             return None
         if len(columns[0]) == count:

@@ -195,6 +195,7 @@ def _statement(sql: str, binds: bool = False) -> Statement:
 
 
 def refusal(piece: Piece, index: int | None, cause: str) -> BadInput:
+    index = 0 if len(piece.lines) == 1 else index
     if index is not None and 0 <= index < len(piece.lines):
         return BadInput(f"{piece.place} {piece.lines[index]}: {cause}")
     return BadInput(f"{piece.place}s {piece.lines[0]} to {piece.lines[-1]}: {cause}")

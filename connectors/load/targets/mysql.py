@@ -57,9 +57,12 @@ class MysqlTarget(Target):
             # With LOCAL, the server skips or alters a bad row, and only warns.
             if warnings or written != len(piece.lines):
                 cause = warnings[0] if warnings else f"the server took only {written} rows"
-                row = _AT_ROW.search(cause)
-                raise refusal(piece, int(row[1]) - 1 if row else None, _AT_ROW.sub("", cause))
+                raise refusal(piece, self._refused_row(cause), _AT_ROW.sub("", cause))
         return None
+
+    def _refused_row(self, error: object) -> int | None:
+        row = _AT_ROW.search(str(error))
+        return int(row[1]) - 1 if row else None
 
     def _update(self, columns: list[Column], matches: str) -> str:
         return f"update {self._table} t join {self.stage} s on {matches} set {self._pairs(columns, 't.')}"

@@ -1,6 +1,7 @@
 import {
   IconCircleDashed,
   IconDatabase,
+  IconDatabaseImport,
   IconFolderShare,
   IconMail,
   IconMessage,
@@ -21,6 +22,7 @@ const OTHER = { key: "other", icon: IconPuzzle, color: "gray" };
 const LOOKS: Look[] = [
   { key: "http", icon: IconWorld, color: "blue", label: "HTTP" },
   { key: "sql", icon: IconDatabase, color: "violet", label: "SQL" },
+  { key: "load", icon: IconDatabaseImport, color: "lime", label: t("Load data") },
   { key: "script", icon: IconTerminal2, color: "teal", label: t("Script") },
   { key: "ftp", icon: IconFolderShare, color: "orange", label: t("File transfer") },
   { key: "mail", icon: IconMail, color: "pink", label: t("Mail") },

@@ -1,4 +1,4 @@
-"""Checks the clearing file against its own last line, and hands on its trades with amounts in cents."""
+"""Checks the clearing file against its own last line, and hands on that total for the load."""
 
 import csv
 import json
@@ -22,6 +22,5 @@ if total != Decimal(control["amount"]):
     sys.exit(f"The trades come to {total}, but the file's total is {control['amount']}")
 
 print(f"{len(rows)} trades come to {total:,}, as the file says")
-trades = [{"id": row["id"], "account": row["account"], "cents": int(Decimal(row["amount"]) * 100)} for row in rows]
 with open(os.environ["BATONFLOW_OUTPUT"], "w", encoding="utf-8") as file:
-    json.dump({"trades": trades}, file)
+    json.dump({"total": str(total)}, file)

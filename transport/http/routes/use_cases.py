@@ -67,6 +67,7 @@ route("GET", "/api/v1/overview", "viewer")(overview.read_overview)
 
 route("POST", "/api/v1/preview/expression", "viewer")(previews.preview_expression)
 route("POST", "/api/v1/preview/template", "viewer")(previews.preview_template)
+route("POST", "/api/v1/preview/load", "author")(previews.preview_load)
 
 route("GET", "/api/v1/runs/{id}/rerun", "viewer")(reruns.preview_rerun)
 route("POST", "/api/v1/runs/{id}/rerun", "operator", RunView)(reruns.rerun)

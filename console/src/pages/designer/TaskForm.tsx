@@ -13,11 +13,13 @@ import { formatDuration } from "@/ui/time";
 import { AttemperInputs, delegateOf } from "./AttemperInputs";
 import type { Editor } from "./editor";
 import { Choice, LinesField, PanelContext, Section, TextField, useErrorAt, type TextProps } from "./fields";
+import { LoadPreview } from "./LoadPreview";
 import { PairsField } from "./PairsField";
 import { TemplatePreview } from "./TemplatePreview";
 
 const LANGUAGES = ["bash", "sh", "python", "groovy", "perl", "ruby", "cmd"];
-const SCHEMES: Record<string, RegExp> = { sql: /^(postgres|mysql|oracle|mssql|sqlite)/, ftp: /^s?ftp/, mail: /^smtp/, http: /^http/ };
+const DATABASES = /^(postgres|mysql|oracle|mssql|sqlite)/;
+const SCHEMES: Record<string, RegExp> = { sql: DATABASES, load: DATABASES, ftp: /^s?ftp/, mail: /^smtp/, http: /^http/ };
 /** A scriptTask holds these two in BPMN's own places. */
 const SCRIPT_ATTRIBUTES: Record<string, string> = { language: "scriptFormat", source: "script" };
 /** A type with more inputs than this shows the first few, and any up to its main text, and the rest on request. */
@@ -33,6 +35,7 @@ export function TaskForm({ editor, types }: { editor: Editor; types: Schemas["No
   const snippets = useAll("snippets", {}, { enabled: "snippet" in properties }).data ?? [];
   const options: Record<string, string[]> = {
     connection: connections.filter(({ url }) => SCHEMES[type?.type ?? ""]?.test(url) ?? true).map(({ name }) => name),
+    ...(type?.type === "load" && { source: connections.filter(({ url }) => DATABASES.test(url)).map(({ name }) => name) }),
     snippet: snippets.map(({ name }) => name),
     language: LANGUAGES,
   };
@@ -55,7 +58,7 @@ export function TaskForm({ editor, types }: { editor: Editor; types: Schemas["No
     const description = own.description
       ? t(own.description)
       : t("This node type has no such input. Empty it to remove it");
-    const label = labelOf(name === "source" ? "script" : name);
+    const label = labelOf(name === "source" && type?.type !== "load" ? "script" : name);
     return (
       <InputField
         key={name}
@@ -79,6 +82,7 @@ export function TaskForm({ editor, types }: { editor: Editor; types: Schemas["No
         <Choice label={t("Node type")} required options={offered} {...editor.attribute("baton:type")} />
       )}
       {names.slice(0, shown).map(field)}
+      {type?.type === "load" && !written.includes("source") && <LoadPreview editor={editor} />}
       {[...new Set(written)].filter((name) => !names.includes(name)).map(field)}
       {names.length > shown && (
         <Section title={t("More inputs")} open={names.slice(shown).some((name) => written.includes(name))}>
