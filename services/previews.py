@@ -3,8 +3,13 @@
 import asyncio
 
 from batonflow.engine.expressions import compile_text
+from batonflow.engine.inputs import compile_inputs
 from batonflow.engine.run_facts import run_facts
 from batonflow.engine.schedules.business_days import business_date_of
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.load_preview import LoadPreview, LoadPreviewRequest
+from batonflow.schemas.messages.admission import TryLoad
+from batonflow.schemas.nodes.load import LoadInputs
 from batonflow.schemas.requests import ExpressionReply, ExpressionRequest, TemplateReply, TemplateRequest, WaitQuery
 from batonflow.schemas.values import Variables, decode_json, normalise
 from batonflow.services.context import Context

@@ -81,7 +81,8 @@ def is_blank(cell: str | None) -> bool:
 def batches_of(records: Iterable[tuple[int, Cells, str]], width: int) -> Iterator[Batch]:
     """From rows that were read one at a time, each with its line and any fault."""
     rows: list[Cells] = []
-    lines, faults = [], {}
+    lines: list[int] = []
+    faults: dict[int, str] = {}
 
     def batch() -> Batch:
         return Batch(list(map(texts, zip(*rows, strict=True))), pa.array(lines, pa.int64()), faults)

@@ -128,10 +128,12 @@ class Checker:
         return list(map(known.get, values))
 
     def _convert(self, text: str) -> str | None:
-        if not self._column.is_text and not (text.strip() or (self._typed and self._kind == "binary")):
+        if not self._column.is_text and not (text.strip() or self._kind == "binary"):
             return None
         if self._kind in ("boolean", "sqlite integer") or (self._kind == "integer" and self._holds_flags()):
             text = _TRUTHS.get(text.strip().lower(), text)
+        if self._kind == "decimal" and text == "NaN" and not self._typed:  # pandas's null, which would spoil every sum
+            raise BadInput("a number. If it stands for no value, set `null`")
         if self._column.is_number:
             text = self._numbers.read(text)
         elif self._kind in _MOMENTS:

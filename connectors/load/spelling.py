@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable
 
 import pyarrow.compute as pc
-from dateutil import parser
+from dateutil import parser  # type: ignore[import-untyped]
 
 from batonflow.connectors.load.batches import Array
 from batonflow.engine.expressions.dates import parse_date
@@ -100,7 +100,7 @@ class Dates:
             with contextlib.suppress(ValueError, OverflowError):
                 one, other = (parser.parse(text, default=default) for default in _DEFAULTS)
                 if one == other:  # nothing was filled in
-                    return one.isoformat()
+                    return str(one)
         return text
 
     def _by_pattern(self, text: str) -> str:

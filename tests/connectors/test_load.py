@@ -49,13 +49,14 @@ async def test_a_file_is_loaded_with_before_values_and_control_totals(load, db):
         ("9,a,2025-09-30,1.2345", 'column amount: "1.2345" must be a number with at most 2 decimal places$'),
         ("9,a,2025-09-30,12345678901", 'column amount: "12345678901" must be small enough'),
         ("9,a,2025-02-30,1", 'column day: "2025-02-30" must be a date'),
+        ("9,a,2025-09-30,NaN", "column amount: .* set `null`"),
         ("1.5,a,2025-09-30,1", 'column id: "1.5" must be a whole number'),
         ("0x1F,a,2025-09-30,1", 'column id: "0x1F" must be a number'),
         ("2147483648,a,2025-09-30,1", "column id: .* must be from -2147483648 to 2147483647"),
         (",a,2025-09-30,1", "column id: an empty value must be filled in"),
         (f"9,{'a' * 200} ,2025-09-30,1", "column note: a long value must be at most 200 characters"),
     ],
-    ids=["places", "size", "date", "fraction", "hex", "range", "null", "length"],
+    ids=["places", "size", "date", "nan", "fraction", "hex", "range", "null", "length"],
 )
 async def test_a_value_that_would_change_names_its_place(load, row, message):
     await load.fails(f"in.csv, line 5, {message}", f"{GOOD}{row}\n10,b,2025-09-30,1\n")

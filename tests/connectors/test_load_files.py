@@ -81,6 +81,7 @@ SAME = {
     "characters": (b"\n".join(RECORDS).decode("gbk").replace("清算", "清算  "), {"columns": RANGES}),
     "dbf": (zipped({"SJSMX.DBF": DBF}), {"file": "in.zip"}),
     "xlsx": (workbook(), {"file": "in.xlsx"}),
+    "number as text": (workbook(lambda _, sheet: sheet.write(4, 4, "1.234,5")), {"file": "in.xlsx"}),
 }
 XLSX = {"file": "in.xlsx"}
 REFUSED = {
@@ -104,6 +105,7 @@ REFUSED = {
     "cut zip": (zipped({"a.csv": CLEAN})[:-30], {"file": "in.zip"}, "in.zip: it is cut short"),
     "cut xlsx": (workbook()[:-30], XLSX, "in.xlsx: it is cut short"),
     "climbing": (zipped({"../a.csv": CLEAN}), {"file": "in.zip"}, "climbs out"),
+    "thousands as text": (workbook(lambda _, sheet: sheet.write(4, 1, "1.000")), XLSX, "row 5: .* Set `decimal`"),
     "cell error": (workbook(lambda _, sheet: sheet.write_formula(5, 2, "=1/0", None, "#DIV/0!")), XLSX, "row 6: .*DIV"),
     "no result": (workbook(lambda _, sheet: sheet.write_formula(5, 4, "=1+1", None, "")), XLSX, "with no result"),
     "lost digits": (workbook(lambda _, sheet: sheet.write(5, 2, 110101199003071234)), XLSX, "only 15 digits"),

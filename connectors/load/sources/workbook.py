@@ -9,10 +9,11 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
-from batonflow.connectors.load.batches import Cells, batches_of
+from batonflow.connectors.load.batches import Cells, batches_of, texts
 from batonflow.connectors.load.layout import HEADER_WITHIN, Column, Layout, Source
 from batonflow.connectors.load.sources.archives import open_zip
 from batonflow.connectors.load.sources.sheet_survey import Survey, survey
+from batonflow.connectors.load.spelling import Numbers
 from batonflow.connectors.load.targets.base import plain_text
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MAX_WORKBOOK_BYTES, MIB
@@ -35,10 +36,11 @@ def read_workbook(name: str, stream: io.BufferedReader, layout: Layout, note: Ca
     if any(cell is not None for _, row in top[:start] for cell in row):
         note(f"{name}: the rows above row {top[start][0]} are left out")
     fields = layout.fields(first if has_header else None, len(first)) if first else {}
-    cells = _Cells(fields, surveys[title], layout.inputs.decimal or ".")
+    cells = _Cells(fields, surveys[title], Numbers(layout.inputs.decimal or "", likely_point=False))
+    cells.learn([row for _, row in top[start + has_header :]])
     records = itertools.starmap(cells.record, itertools.chain(top[start + has_header :], rows))
     header = first if has_header else ()
-    return Source(f"{name}, sheet {title}", fields, batches_of(records, len(first)), header, "row", point=cells.mark)
+    return Source(f"{name}, sheet {title}", fields, batches_of(records, len(first)), header, "row", point=".")
 
 
 _Rows = Iterator[tuple[int, list[Any]]]
@@ -96,10 +98,17 @@ def _text(cell: Any) -> str | None:
 class _Cells:
     """Turns a row's cells into text."""
 
-    def __init__(self, fields: dict[Column, int], found: Survey, mark: str) -> None:
-        self.mark = mark
+    def __init__(self, fields: dict[Column, int], found: Survey, numbers: Numbers) -> None:
+        self._numbers = numbers  # for those that were typed as text
         self._fields = list(fields.items())
         self._found = found
+
+    def learn(self, rows: list[list[Any]]) -> None:
+        if not self._numbers.mark:
+            typed = [
+                row[at] for row in rows for column, at in self._fields if column.is_number and type(row[at]) is str
+            ]
+            self._numbers.learn([(texts(typed), False)])
 
     def record(self, number: int, row: list[Any]) -> tuple[int, Cells, str]:
         cells, fault = list(map(_text, row)), ""
@@ -109,11 +118,15 @@ class _Cells:
                 text = repr(cell) if column.type.kind == "float" else cells[at] or ""
                 if abs(cell) >= 1e15 and column.type.kind != "float":
                     fault = f"column {column.name} has {text}, but Excel keeps only 15 digits. Save it as text"
-                elif self.mark == "," and column.is_number:
-                    text = text.replace(".", ",")
                 elif column.is_text and (digits := self._found.padded.get(at)) and text.isdecimal():
                     text = text.zfill(digits[number] if number < len(digits) else 0)
                 cells[at] = text
+            elif kind is str and column.is_number and ("." in cell or "," in cell):
+                try:
+                    self.learn([row])
+                    cells[at] = self._numbers.read(cell)
+                except BadInput as wanted:
+                    fault = f'column {column.name}: "{cell}" must be {wanted}'
             elif kind is CellError:
                 fault = f"column {column.name} has the error {cells[at]}"
             elif not cell and (number, at) in self._found.uncalculated:

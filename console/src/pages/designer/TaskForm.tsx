@@ -35,7 +35,9 @@ export function TaskForm({ editor, types }: { editor: Editor; types: Schemas["No
   const snippets = useAll("snippets", {}, { enabled: "snippet" in properties }).data ?? [];
   const options: Record<string, string[]> = {
     connection: connections.filter(({ url }) => SCHEMES[type?.type ?? ""]?.test(url) ?? true).map(({ name }) => name),
-    ...(type?.type === "load" && { source: connections.filter(({ url }) => DATABASES.test(url)).map(({ name }) => name) }),
+    ...(type?.type === "load" && {
+      source: connections.filter(({ url }) => DATABASES.test(url)).map(({ name }) => name),
+    }),
     snippet: snippets.map(({ name }) => name),
     language: LANGUAGES,
   };
