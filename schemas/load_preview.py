@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from batonflow.schemas.limits import MAX_SAMPLE_BYTES
 from batonflow.schemas.requests import Request
+from batonflow.schemas.sentences import Wordings, keep_wording
 from batonflow.schemas.values import Variables
 
 
@@ -28,5 +29,9 @@ class LoadPreview(msgspec.Struct):
     columns: list[PreviewColumn]  # the table's
     fields: list[str] = []  # the sample's header names, or its positions
     rows: list[dict[str, str | None]] = []
-    problems: list[str] = []
+    problem: str | None = None  # the first thing that would fail the load
     notes: list[str] = []
+    wording: Wordings = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        keep_wording(self)

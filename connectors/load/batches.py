@@ -8,6 +8,8 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from batonflow.schemas.sentences import say
+
 Array = Any  # Arrow's. Cells are always text or null
 Cells = Sequence[str | None]
 CHUNK_SIZE = 512 * 1024  # decoding this much holds the GIL for a few milliseconds
@@ -92,8 +94,10 @@ def batches_of(records: Iterable[tuple[int, Cells, str]], width: int) -> Iterato
             if all(map(is_blank, cells)):
                 continue
             if len(cells) < width or not all(map(is_blank, cells[width:])):
-                fault = (
-                    f"it has {len(cells)} fields, and {width} are expected. Check `delimiter`, `skip` and `skip_last`"
+                fault = say(
+                    "it has {cells} fields, and {width} are expected. Check `delimiter`, `skip` and `skip_last`",
+                    cells=len(cells),
+                    width=width,
                 )
             cells = [*cells[:width], *[None] * (width - len(cells))]
         if fault:

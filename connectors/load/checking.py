@@ -17,6 +17,7 @@ from batonflow.connectors.load.layout import Column
 from batonflow.connectors.load.spelling import Dates, Numbers, on_24_hours, plain
 from batonflow.connectors.load.targets.base import Target
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 
 _INTEGER_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "integer": 32, "bigint": 64}
 _TRUTHS = dict.fromkeys(("t", "y", "yes", "true", "是"), "1") | dict.fromkeys(("f", "n", "no", "false", "否"), "0")
@@ -122,7 +123,8 @@ class Checker:
             try:
                 known[value] = self._convert(value)
             except BadInput as wanted:
-                bad[value] = re.sub(r"\. (?:Use round|Cast it).*", "", str(wanted))  # advice for the SQL node
+                advice = re.search(r"\. (?:Use round|Cast it)", str(wanted))  # it suits only the SQL node
+                bad[value] = str(wanted)[: advice.start()] if advice else str(wanted)
                 if bad[value].startswith("a date such as"):
                     bad[value] += ". For another form, set `date_format`"
         return list(map(known.get, values))
@@ -133,7 +135,7 @@ class Checker:
         if self._kind in ("boolean", "sqlite integer") or (self._kind == "integer" and self._holds_flags()):
             text = _TRUTHS.get(text.strip().lower(), text)
         if self._kind == "decimal" and text == "NaN" and not self._typed:  # pandas's null, which would spoil every sum
-            raise BadInput("a number. If it stands for no value, set `null`")
+            raise BadInput(say("a number. If it stands for no value, set `null`"))
         if self._column.is_number:
             text = self._numbers.read(text)
         elif self._kind in _MOMENTS:
@@ -151,13 +153,13 @@ class Checker:
             return None
         text = self._target.text_of(value, self._column)
         if self._longest is not None and len(text) > self._longest:
-            raise BadInput(f"at most {self._longest} characters long")
+            raise BadInput(say("at most {longest} characters long", longest=self._longest))
         if self._kind == "integer" and not self._least <= int(text) <= self._most:
-            raise BadInput(f"from {self._least} to {self._most}")
+            raise BadInput(say("from {least} to {most}", least=self._least, most=self._most))
         if self._kind == "decimal" and self._size and (scale := self._column.type.scale) is not None:
             number, limit = Decimal(text), Decimal(10) ** (self._size - scale)
             if number.is_finite() and number.copy_abs() >= limit:
-                raise BadInput(f"small enough for {self._column.declared}")
+                raise BadInput(say("small enough for {declared}", declared=self._column.declared))
         return text
 
 

@@ -17,6 +17,7 @@ from batonflow.connectors.load.spelling import Numbers
 from batonflow.connectors.load.targets.base import Target
 from batonflow.connectors.load.totals import LABEL, FileSums
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import as_text
 
 _LONGEST_SHOWN = 200
@@ -34,14 +35,20 @@ class Rejected(NamedTuple):
 
     def sentence(self) -> str:
         if not self.column:
-            return f"{self.place} {self.line}: {self.cause}"
-        return f"{self.place} {self.line}, column {self.column}: {_must_be(self.value, self.cause)}"
+            return say("{place} {line}: {cause}", place=self.place, line=self.line, cause=self.cause)
+        return say(
+            "{place} {line}, column {column}: {cause}",
+            place=self.place,
+            line=self.line,
+            column=self.column,
+            cause=_must_be(self.value, self.cause),
+        )
 
 
 def _must_be(value: str | None, wanted: str) -> str:
     # Whole or not at all: the executor could not mask half of a secret.
     shown = "an empty value" if not value else f'"{value}"' if len(value) <= _LONGEST_SHOWN else "a long value"
-    return f"{shown} must be {wanted}"
+    return say("{shown} must be {wanted}", shown=shown, wanted=wanted)
 
 
 @dataclass
@@ -76,10 +83,16 @@ class Conversion:
         value = self._layout.constants[column]
         try:
             if value is None and column.required:
-                raise BadInput("filled in, as the column takes no null")
+                raise BadInput(say("filled in, as the column takes no null"))
             return self._checkers[column].stored(value)
         except BadInput as wanted:
-            raise BadInput(f"`values`, column {column.name}: {_must_be(as_text(value), str(wanted))}") from None
+            raise BadInput(
+                say(
+                    "`values`, column {column}: {wanted}",
+                    column=column.name,
+                    wanted=_must_be(as_text(value), str(wanted)),
+                )
+            ) from None
 
     def batches(self) -> Iterator[Converted]:
         """The last rows are held back until it is known that they are the last."""
@@ -100,7 +113,9 @@ class Conversion:
             try:
                 is_totals = self._sums.are_in(last.row(-1))
             except BadInput as doubt:
-                raise BadInput(f"{self._source.unit} {last.line(-1)}: {doubt}") from None
+                raise BadInput(
+                    say("{unit} {line}: {doubt}", unit=self._source.unit, line=last.line(-1), doubt=doubt)
+                ) from None
             if is_totals:
                 self._note(f"{self._place} {last.line(-1)} has the file's totals. They are right, and are left out")
             else:
@@ -152,13 +167,15 @@ class Conversion:
         faults = {}
         for at in self._layout.unnamed(self._source):
             for line in batch.lines.filter(pc.match_substring_regex(batch.columns[at], r"\S")).to_pylist():
-                faults[line] = f"field {at + 1} has a value but no header. Set `columns` to say which to load"
+                faults[line] = say(
+                    "field {at} has a value but no header. Set `columns` to say which to load", at=at + 1
+                )
         if self._sums and any(cells.null_count for cells in batch.columns):
             labelled = batch.where(pc.match_substring_regex(batch.columns[0], LABEL))
             for index in range(len(labelled)):
                 if all(is_blank(cell) or not re.search(r"[^\W\d]", cell or "") for cell in labelled.row(index)[1:]):
-                    faults[labelled.line(index)] = (
-                        "it looks like totals. Set `skip_last` to the number of rows to leave out at the end, "
-                        "or to 0 to load it"
+                    faults[labelled.line(index)] = say(
+                        "it looks like totals. Set `skip_last` to the number of rows to leave out at the end, or "
+                        "to 0 to load it"
                     )
         return faults

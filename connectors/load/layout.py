@@ -10,6 +10,7 @@ from batonflow.connectors.load.batches import Batch, Cells, is_blank
 from batonflow.engine.sql.conversion import ColumnType
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.load import LoadInputs
+from batonflow.schemas.sentences import say
 
 HEADER_WITHIN = 50  # lines
 _RANGE = re.compile(r"\s*(?:(bytes?|char(?:acter)?s?)[\s:]*)?(\d{1,7})\s*(?:-|\.\.)\s*(\d{1,7})\s*", re.IGNORECASE)
@@ -87,7 +88,7 @@ class Layout:
         self.constants = {self.column(name, "`values`"): value for name, value in (inputs.values or {}).items()}
         self._given = {self.column(name, "`columns`"): place for name, place in (inputs.columns or {}).items()}
         if both := [column.name for column in self._given if column in self.constants]:
-            raise BadInput(f"the column {both[0]} is in both `columns` and `values`")
+            raise BadInput(say("the column {both} is in both `columns` and `values`", both=both[0]))
         places = [place for place in self._given.values() if isinstance(place, str) and not place.isdecimal()]
         self.by_name = bool(places) or not self._given
         self._names = set(map(folded, places or [column.name for column in self._given or columns]))
@@ -95,7 +96,15 @@ class Layout:
     def column(self, name: str, named_in: str) -> Column:
         names = [column.name for column in self.columns]
         if len(found := _positions(name, names)) != 1:
-            raise BadInput(f"{named_in} names {name}, but the columns of {self.inputs.table} are {_listed(names)}")
+            raise BadInput(
+                say(
+                    "{named_in} names {name}, but the columns of {table} are {names}",
+                    named_in=named_in,
+                    name=name,
+                    table=self.inputs.table,
+                    names=_listed(names),
+                )
+            )
         return self.columns[found[0]]
 
     def ranges(self) -> dict[Column, Range]:
@@ -105,10 +114,12 @@ class Layout:
             if not (parts := _RANGE.fullmatch(str(place))):
                 return {}
             if not 0 < int(parts[2]) <= int(parts[3]):
-                raise BadInput(f"the range {place} of `columns` must count from 1, and include its end")
+                raise BadInput(
+                    say("the range {place} of `columns` must count from 1, and include its end", place=place)
+                )
             ranges[column] = Range(int(parts[2]) - 1, int(parts[3]), (parts[1] or "").lower().startswith("byte"))
         if len({each.in_bytes for each in ranges.values()}) > 1:
-            raise BadInput("the ranges of `columns` must be all in bytes, or all in characters")
+            raise BadInput(say("the ranges of `columns` must be all in bytes, or all in characters"))
         return ranges
 
     def likeness(self, cells: Cells) -> int:
@@ -121,19 +132,21 @@ class Layout:
         if self.inputs.header == "false" or (not filled and not self.by_name and not self.inputs.header):
             return next(iter(filled), 0), False
         if not filled:
-            raise BadInput("it is empty, with not even a header")
+            raise BadInput(say("it is empty, with not even a header"))
         widths = {at: sum(not is_blank(cell) for cell in top[at]) for at in filled}
         best = filled[0] if self.inputs.skip is not None else max(filled, key=lambda at: self.likeness(top[at]))
         if self.likeness(top[best]):
             if widths[best] > 2 and any(widths[at] >= widths[best] for at in filled if at < best):
-                raise BadInput("a full row comes before its header. Set `skip` to the number of lines above the header")
+                raise BadInput(
+                    say("a full row comes before its header. Set `skip` to the number of lines above the header")
+                )
             return best, True
         if self.by_name and self.inputs.skip is None:  # it will not match, so find the row that is worth quoting
             return max(filled, key=widths.__getitem__), True
         if self.by_name or self.inputs.header:
             return filled[0], True
         if all(column.is_text for column in self._given):  # a header would be loaded with no complaint
-            raise BadInput("its first row may be a header or data. Set `header` to true or false")
+            raise BadInput(say("its first row may be a header or data. Set `header` to true or false"))
         return filled[0], False
 
     def fields(self, header: Cells | None, width: int) -> dict[Column, int]:
@@ -142,7 +155,13 @@ class Layout:
         if header is None:
             free = [column for column in self.columns if column not in self.constants]
             if len(free) != width:
-                raise BadInput(f"it has {width} fields, and the table has {len(free)} columns to fill. Set `columns`")
+                raise BadInput(
+                    say(
+                        "it has {width} fields, and the table has {free} columns to fill. Set `columns`",
+                        width=width,
+                        free=len(free),
+                    )
+                )
             return {column: at for at, column in enumerate(free)}
         fields: dict[Column, int] = {}
         names = [column.name for column in self.columns]
@@ -151,13 +170,21 @@ class Layout:
                 continue
             if len(found := _positions(name, names)) != 1:
                 raise UnmatchedHeader(
-                    f'its header has "{name[:60]}", but the columns of {self.inputs.table} are {_listed(names)}. '
-                    "Set `columns` to say which to load, or check `encoding`, `delimiter`, `skip` and `header`",
+                    say(
+                        'its header has "{name}", but the columns of {table} are {names}. Set `columns` to say '
+                        "which to load, or check `encoding`, `delimiter`, `skip` and `header`",
+                        name=name[:60],
+                        table=self.inputs.table,
+                        names=_listed(names),
+                    ),
                     header,
                 )
             if (column := self.columns[found[0]]) in fields or column in self.constants:
                 other = "twice" if column in fields else "and so has `values`"
-                raise UnmatchedHeader(f"its header has {name} {other}. Set `columns` to say which to load", header)
+                raise UnmatchedHeader(
+                    say("its header has {name} {other}. Set `columns` to say which to load", name=name, other=other),
+                    header,
+                )
             fields[column] = at
         return fields
 
@@ -166,13 +193,24 @@ class Layout:
         if len(found) == 1:
             return found[0]
         if found:
-            raise UnmatchedHeader(f"its header has {place} twice. Give a position in `columns`", header or ())
+            raise UnmatchedHeader(
+                say("its header has {place} twice. Give a position in `columns`", place=place), header or ()
+            )
         if not str(place).isdecimal():
             cause = f"its header has {_listed(header)}" if header else "`header` is false"
-            hint = "Check `columns`, `encoding`, `delimiter` and `skip`"
-            raise UnmatchedHeader(f"`columns` asks for {place}, but {cause}. {hint}", header or ())
+            hint = say("Check `columns`, `encoding`, `delimiter` and `skip`")
+            raise UnmatchedHeader(
+                say("`columns` asks for {place}, but {cause}. {hint}", place=place, cause=cause, hint=hint),
+                header or (),
+            )
         if not 0 < int(place) <= width:
-            raise BadInput(f"`columns` asks for field {place}, but it has 1 to {width}. Check `delimiter` and `skip`")
+            raise BadInput(
+                say(
+                    "`columns` asks for field {place}, but it has 1 to {width}. Check `delimiter` and `skip`",
+                    place=place,
+                    width=width,
+                )
+            )
         return int(place) - 1
 
     def unnamed(self, source: Source) -> list[int]:
@@ -182,4 +220,4 @@ class Layout:
     def check_complete(self, fields: Mapping[Column, int]) -> None:
         for name in self.inputs.key_names():
             if (column := self.column(name, "`key`")) not in fields and column not in self.constants:
-                raise BadInput(f"`key` names {name}, which is not loaded")
+                raise BadInput(say("`key` names {name}, which is not loaded", name=name))

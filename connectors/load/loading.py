@@ -24,6 +24,7 @@ from batonflow.connectors.sql.session import Session
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.load import LoadInputs
 from batonflow.schemas.nodes.sql import SqlInputs
+from batonflow.schemas.sentences import say
 
 PROGRESS_SECONDS = 2.0
 _Ready = tuple[Converted, Any]  # with the rows in the form that the target sends
@@ -38,11 +39,14 @@ class Load(Execution):
         for statement in self._statements:
             if statement.may_commit and self._dialect.ddl_commits and statement.verb not in CALLING_VERBS:
                 raise BadInput(
-                    f"this database commits at {statement.verb.upper()}, so a failed load could not undo `before`. "
-                    "Use DELETE, or run it in a SQL node"
+                    say(
+                        "this database commits at {verb}, so a failed load could not undo `before`. Use DELETE, "
+                        "or run it in a SQL node",
+                        verb=statement.verb.upper(),
+                    )
                 )
         if inputs.mode == "upsert" and not inputs.key_names():
-            raise BadInput("the mode `upsert` needs `key`")
+            raise BadInput(say("the mode `upsert` needs `key`"))
         self._query = Query(task, source) if source else None
         self._paths: list[str] = []
         self._rejects = Rejects(task)
@@ -53,7 +57,7 @@ class Load(Execution):
         found = await asyncio.to_thread(select_own, self._task, self._load.file)
         self._paths = [file.path for file in found.files if found.single or not file.name.endswith(SUFFIX)]
         if not self._paths:
-            raise TaskFailed(f"no file matches {self._load.file}", "file_not_found")
+            raise TaskFailed(say("no file matches {file}", file=self._load.file), "file_not_found")
 
     async def _run_statements(self, session: Session) -> dict[str, int]:
         if not self._query:
@@ -105,7 +109,7 @@ class Load(Execution):
             first = first or source
             with naming(source.name):
                 if source.fields.keys() != first.fields.keys():
-                    raise BadInput(f"its columns are not those of {first.name}")
+                    raise BadInput(say("its columns are not those of {name}", name=first.name))
                 for batch in Conversion(source, layout, target, self._notices.add).batches():
                     totals.add(batch.stored, len(batch.lines))
                     yield batch, target.encode(batch.stored) if len(batch.lines) else None

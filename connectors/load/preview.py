@@ -15,8 +15,9 @@ from batonflow.schemas.connections import Connection
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.load_preview import LoadPreview, PreviewColumn
 from batonflow.schemas.nodes.load import LoadInputs
+from batonflow.schemas.sentences import keep_wording
 
-_ROWS, _PROBLEMS, _LONGEST_CELL = 20, 5, 200
+_ROWS, _LONGEST_CELL = 20, 200
 
 
 async def preview(connection: Connection, inputs: LoadInputs, zone: str, name: str, content: bytes) -> LoadPreview:
@@ -34,9 +35,10 @@ async def preview(connection: Connection, inputs: LoadInputs, zone: str, name: s
     try:
         await asyncio.to_thread(_read, shown, Layout(columns, inputs), target, name, content)
     except BadInput as error:
-        shown.problems.append(str(error))
+        shown.problem = shown.problem or str(error)
         if isinstance(error, UnmatchedHeader):
             _suggest(shown, [each.strip() for each in error.header if each])
+    keep_wording(shown)
     return shown
 
 
@@ -54,8 +56,9 @@ def _read(shown: LoadPreview, layout: Layout, target: Target, name: str, content
             for index in range(min(len(batch.lines), _ROWS - len(shown.rows))):
                 cells = {column.name: each[index].as_py() for column, each in batch.stored.items()}
                 shown.rows.append({name: cell and cell[:_LONGEST_CELL] for name, cell in cells.items()})
-            shown.problems += [row.sentence() for row in batch.rejected[: _PROBLEMS - len(shown.problems)]]
-            if len(shown.rows) == _ROWS or len(shown.problems) == _PROBLEMS:
+            if batch.rejected:
+                shown.problem = batch.rejected[0].sentence()
+            if len(shown.rows) == _ROWS or shown.problem:
                 return
 
 

@@ -9,6 +9,7 @@ from batonflow.connectors.load.converting import Rejected
 from batonflow.connectors.sql.csv_file import CsvFile
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.load import LoadInputs
+from batonflow.schemas.sentences import plain, say
 
 SUFFIX = ".rejected.csv"
 
@@ -44,7 +45,12 @@ class Rejects:
         self.count += len(rows)
         if self.count > most:
             raise BadInput(
-                f"more rows are bad than the {most} of `max_rejected`, as {self.name} shows. {rows[-1].sentence()}"
+                say(
+                    "more rows are bad than the {most} of `max_rejected`, as {name} shows. {sentence}",
+                    most=most,
+                    name=self.name,
+                    sentence=rows[-1].sentence(),
+                )
             )
 
     def close(self) -> None:
@@ -53,4 +59,4 @@ class Rejects:
 
 
 def _cause(row: Rejected) -> str:
-    return f"must be {row.cause}" if row.column else row.cause
+    return f"must be {row.cause}" if row.column else plain(row.cause)

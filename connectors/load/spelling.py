@@ -13,6 +13,7 @@ from batonflow.connectors.load.batches import Array
 from batonflow.engine.expressions.dates import parse_date
 from batonflow.engine.expressions.text import FAILURES
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 
 EITHER_MARK = r"^\W*[1-9]\d{0,2}[.,]\d{3}\W*$"
 _SHOWS_MARK = r"{0}(\d{{1,2}}|\d{{4,}})(\D*$|[eE])|(^\D*0?|\d{{4}}|[^\d{0}]\d{{3}}){0}\d|{1}\d{{3}}{1}"
@@ -57,14 +58,16 @@ class Numbers:
     def read(self, text: str) -> str:
         text = plain(text)
         if not self.mark and re.search(EITHER_MARK, text):
-            raise BadInput("a number that reads only one way. Set `decimal` to . or ,")
+            raise BadInput(say("a number that reads only one way. Set `decimal` to . or ,"))
         if negative := _NEGATIVE.fullmatch(text):
             text = "-" + (negative[1] or negative[2] or "")
         whole, mark, fraction = text.partition(self.mark or ".")
         if _GROUPED.fullmatch(whole):
             whole = re.sub(r"[^\d+-]", "", whole)
         if re.fullmatch(r"[\d\s+-]*[.,][\d.,]*", whole) or re.fullmatch(r"\d+[.,]\d+", fraction):
-            raise BadInput(f'a number whose decimal mark is "{self.mark or "."}". Set `decimal` if that is wrong')
+            raise BadInput(
+                say('a number whose decimal mark is "{mark}". Set `decimal` if that is wrong', mark=self.mark or ".")
+            )
         return whole + (mark and ".") + fraction
 
 
@@ -92,7 +95,9 @@ class Dates:
             first, between, second, year, clock = parts.groups("")
             day_first = (self._day_first is None and between == ".") or self._day_first
             if day_first is None and int(first) != int(second):
-                raise BadInput("a date that reads only one way. Set `date_format`, such as dd/MM/yyyy or MM/dd/yyyy")
+                raise BadInput(
+                    say("a date that reads only one way. Set `date_format`, such as dd/MM/yyyy or MM/dd/yyyy")
+                )
             return (
                 f"{year}-{second}-{first} {clock}".strip() if day_first else f"{year}-{first}-{second} {clock}".strip()
             )
@@ -109,7 +114,7 @@ class Dates:
             return read(text, self._pattern).isoformat()
         if _ISO.fullmatch(text):  # as a workbook's own dates are
             return text
-        raise BadInput(f"a date written as {self._pattern}, which is the `date_format`")
+        raise BadInput(say("a date written as {pattern}, which is the `date_format`", pattern=self._pattern))
 
 
 def on_24_hours(text: str) -> str:

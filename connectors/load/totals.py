@@ -15,6 +15,7 @@ from batonflow.connectors.load.batches import Array, Cells, is_blank
 from batonflow.connectors.load.layout import Column, Layout
 from batonflow.connectors.load.spelling import Numbers
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 
 LABEL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt|(合|总|總|小|共)\s*(计|計)|汇总)\s*[:：]?\s*$"
 _EXACT = decimal.Context(prec=3000, traps=[])
@@ -27,7 +28,7 @@ class ControlTotals:
         self.rows = 0
         self._inputs = inputs = layout.inputs
         if inputs.expect_sum == {}:
-            raise BadInput('`expect_sum` came out empty. Write it as {"amount": ${total}}')
+            raise BadInput(say('`expect_sum` came out empty. Write it as {"amount": ${total}}'))
         self._expected = {layout.column(name, "`expect_sum`"): sum for name, sum in (inputs.expect_sum or {}).items()}
         self._sums = dict.fromkeys(self._expected, Decimal(0))
 
@@ -35,16 +36,27 @@ class ControlTotals:
         self.rows += rows
         for column, so_far in self._sums.items():
             if column not in stored:
-                raise BadInput(f"`expect_sum` names {column.name}, which is not loaded")
+                raise BadInput(say("`expect_sum` names {column}, which is not loaded", column=column.name))
             self._sums[column] = _EXACT.add(so_far, _exact_sum(stored[column]))
 
     def check(self) -> None:
         if self._inputs.expect_rows is not UNSET and self.rows != self._inputs.expect_rows:
-            raise BadInput(f"there are {self.rows} rows to load, but `expect_rows` is {self._inputs.expect_rows}")
+            raise BadInput(
+                say(
+                    "there are {rows} rows to load, but `expect_rows` is {expect_rows}",
+                    rows=self.rows,
+                    expect_rows=self._inputs.expect_rows,
+                )
+            )
         for column, expected in self._expected.items():
             if (found := self._sums[column]) != expected:
                 raise BadInput(
-                    f"{column.name} adds up to {found.normalize(_EXACT):f}, but `expect_sum` is {expected:f}"
+                    say(
+                        "{column} adds up to {found}, but `expect_sum` is {expected}",
+                        column=column.name,
+                        found=f"{found.normalize(_EXACT):f}",
+                        expected=f"{expected:f}",
+                    )
                 )
 
 
@@ -86,8 +98,10 @@ class FileSums:
         )
         if (is_labelled and (len(words) == 1 or re.match(LABEL, row[0] or ""))) or is_unlabelled or is_note:
             raise BadInput(
-                "it may be a note, or totals that could not be confirmed. "
-                "Set `skip_last` to the number of rows to leave out at the end, or to 0 to load it"
+                say(
+                    "it may be a note, or totals that could not be confirmed. Set `skip_last` to the number "
+                    "of rows to leave out at the end, or to 0 to load it"
+                )
             )
         return False
 

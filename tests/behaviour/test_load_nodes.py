@@ -48,4 +48,4 @@ async def test_a_preview_shows_rows_as_they_would_be_stored(stack, books):
     assert shown["fields"] == ["编号", "Day"] and [column["field"] for column in shown["columns"]] == [None, "Day"]
     shown = await stack.post("preview/load", body | {"inputs": inputs | {"columns": '{"id": "编号", "day": 2}'}})
     assert shown["rows"] == [{"id": "000001", "day": "2025-09-30"}] * 20
-    assert shown["problems"][0].startswith('a.csv, line 2, column day: "never" must be a date')
+    assert shown["problem"].startswith('a.csv, line 2, column day: "never" must be a date')

@@ -11,6 +11,7 @@ from batonflow.connectors.load.sources.delimited import read_delimited
 from batonflow.connectors.load.sources.fixed_width import read_fixed_width
 from batonflow.connectors.load.sources.workbook import read_workbook
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 
 
 def sources_in(name: str, file: BinaryIO, layout: Layout, note: Callable[[str], None]) -> Iterator[Source]:
@@ -19,7 +20,7 @@ def sources_in(name: str, file: BinaryIO, layout: Layout, note: Callable[[str], 
         with naming(inner):
             suffix = PurePosixPath(inner.lower().removesuffix(".gz")).suffix
             if suffix in (".xls", ".xlsb", ".ods", ".zip"):
-                raise BadInput(f"a {suffix} file cannot be read here. Save it as .xlsx or .csv")
+                raise BadInput(say("a {suffix} file cannot be read here. Save it as .xlsx or .csv", suffix=suffix))
             if suffix in (".xlsx", ".xlsm"):
                 source = read_workbook(inner, stream, layout, note)
             elif suffix == ".dbf":

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MAX_ARCHIVE_FILES, MAX_UNPACKING_RATIO, UNPACKED_FREELY_BYTES
+from batonflow.schemas.sentences import joined, say
 
 _CLIMBS = re.compile(r"^[/\\]|^[A-Za-z]:|(^|[/\\])\.\.([/\\]|$)")
 _LITTER = re.compile(r"(^|/)(__MACOSX/|\.|Thumbs\.db$)")
@@ -23,12 +24,15 @@ def naming(name: str) -> Iterator[None]:
         yield
     except BadInput as error:
         if not str(error).startswith((name, "`")):
-            error.args = (f"{name}{', ' if str(error).startswith(('line ', 'row ', 'record ')) else ': '}{error}",)
+            between = ", " if str(error).startswith(("line ", "row ", "record ")) else ": "
+            error.args = (joined(between, [name, str(error)]),)
         raise
     except (EOFError, zlib.error, zipfile.BadZipFile, gzip.BadGzipFile, NotImplementedError) as error:
-        raise BadInput(f"{name}: it is cut short or damaged, or is not what its name says ({error})") from None
+        raise BadInput(
+            say("{name}: it is cut short or damaged, or is not what its name says ({error})", name=name, error=error)
+        ) from None
     except OSError as error:
-        raise BadInput(f"{name}: it cannot be read: {error.strerror or error}") from None
+        raise BadInput(say("{name}: it cannot be read: {error}", name=name, error=error.strerror or error)) from None
 
 
 def unpacked(name: str, file: BinaryIO) -> Iterator[tuple[str, io.BufferedReader]]:
@@ -43,7 +47,7 @@ def unpacked(name: str, file: BinaryIO) -> Iterator[tuple[str, io.BufferedReader
             archive = open_zip(file, size)
             members = [each for each in archive.infolist() if not (each.is_dir() or _LITTER.search(each.filename))]
             if not members:
-                raise BadInput("it holds no file")
+                raise BadInput(say("it holds no file"))
             for member in sorted(members, key=lambda each: each.filename):
                 with archive.open(member) as stream:
                     yield f"{name}/{member.filename}", io.BufferedReader(_Bounded(stream))
@@ -56,21 +60,23 @@ def open_zip(file: BinaryIO, size: int) -> zipfile.ZipFile:
     archive = zipfile.ZipFile(file)
     members = archive.infolist()
     if len(members) > MAX_ARCHIVE_FILES:
-        raise BadInput(f"it holds more than {MAX_ARCHIVE_FILES:,} files")
+        raise BadInput(say("it holds more than {limit} files", limit=f"{MAX_ARCHIVE_FILES:,}"))
     for member in members:
         if _CLIMBS.search(member.filename):
-            raise BadInput(f"it holds {member.filename}, a path that climbs out of the archive")
+            raise BadInput(say("it holds {filename}, a path that climbs out of the archive", filename=member.filename))
         if member.flag_bits & 1:
-            raise BadInput("it has a password. Unpack it with a script first")
+            raise BadInput(say("it has a password. Unpack it with a script first"))
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # the others unpack with no bound
-            raise BadInput("it is compressed by a method other than deflate. Unpack it with a script first")
+            raise BadInput(say("it is compressed by a method other than deflate. Unpack it with a script first"))
     _check_growth(sum(member.file_size for member in members), size)
     return archive
 
 
 def _check_growth(unpacked: int, packed: int) -> None:
     if unpacked > max(UNPACKED_FREELY_BYTES, packed * MAX_UNPACKING_RATIO):
-        raise BadInput(f"it unpacks to more than {MAX_UNPACKING_RATIO} times its size, as a zip bomb does")
+        raise BadInput(
+            say("it unpacks to more than {limit} times its size, as a zip bomb does", limit=MAX_UNPACKING_RATIO)
+        )
 
 
 class _Bounded(io.RawIOBase):

@@ -15,6 +15,7 @@ from batonflow.connectors.load.layout import Layout, Source
 from batonflow.connectors.load.sources.fixed_width import decoded
 from batonflow.connectors.load.sources.lines import codec_for, undecodable
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 
 # By the header's language byte. Its Western values are left out, as programs write them whatever the text is in.
 _ENCODINGS = {0x4D: "gbk", 0x7A: "gbk", 0x4F: "big5", 0x78: "big5", 0x13: "cp932", 0x7B: "cp932", 0x79: "cp949"}
@@ -49,25 +50,37 @@ class _Field(NamedTuple):
 def read_dbf(name: str, stream: io.BufferedReader, layout: Layout, note: Callable[[str], None]) -> Source:
     start = stream.read(32)
     if len(start) < 32 or start[0] not in _VERSIONS:
-        raise BadInput("it is not a dBase III, dBase IV or FoxPro table")
+        raise BadInput(say("it is not a dBase III, dBase IV or FoxPro table"))
     count, header_size, record_size = struct.unpack_from("<IHH", start, 4)
     encoding = codec_for(layout.inputs.encoding or _ENCODINGS.get(start[29], ""))
     every = list(_fields(stream.read(max(header_size - 32, 0)), encoding))
     if not every or every[-1].start + every[-1].size > record_size:
-        raise BadInput("its header is cut short or damaged")
+        raise BadInput(say("its header is cut short or damaged"))
     fields = [field for field in every if field.type != "0"]
     flags_at = next((field.start for field in every if field.type == "0"), None)
     header = [field.name for field in fields]
     positions = layout.fields(header, len(header))
     for field in (fields[at] for at in positions.values()):
         if field.type not in "CNFDL" and (field.type, field.size) not in _PACKED:
-            raise BadInput(f"its field {field.name} has the type {field.type}, which cannot be read. Set `columns`")
+            raise BadInput(
+                say(
+                    "its field {field} has the type {type}, which cannot be read. Set `columns`",
+                    field=field.name,
+                    type=field.type,
+                )
+            )
 
     def batches() -> Iterator[Batch]:
         done = deleted = 0
         while wanted := min(count - done, CHUNK_SIZE // record_size):
             if len(data := stream.read(wanted * record_size)) < wanted * record_size:
-                raise BadInput(f"it is cut short: it has {done + len(data) // record_size} of its {count} records")
+                raise BadInput(
+                    say(
+                        "it is cut short: it has {data} of its {count} records",
+                        data=done + len(data) // record_size,
+                        count=count,
+                    )
+                )
             records = pa.Array.from_buffers(pa.binary(record_size), wanted, [None, pa.py_buffer(data)]).cast(
                 pa.binary()
             )
@@ -82,7 +95,11 @@ def read_dbf(name: str, stream: io.BufferedReader, layout: Layout, note: Callabl
                 batch = batch.where(pc.greater(lines, skipped))
             yield batch
         if len(stream.read(record_size + 2).strip(b"\x1a\0")) >= record_size:
-            raise BadInput(f"it has more records than the {count} that its header gives, so it may be half written")
+            raise BadInput(
+                say(
+                    "it has more records than the {count} that its header gives, so it may be half written", count=count
+                )
+            )
         if deleted:
             note(f"{name}: {deleted:,} records are marked as deleted, and are left out")
 
@@ -111,7 +128,7 @@ def _column(records: Array, field: _Field, flags_at: int | None, encoding: str, 
         try:
             cells = texts(list(map(unpack, cells.to_pylist())))
         except (ValueError, OverflowError):
-            raise BadInput(f"its field {field.name} is damaged") from None
+            raise BadInput(say("its field {field} is damaged", field=field.name)) from None
     else:
         trim = pc.ascii_rtrim if field.type == "C" else pc.ascii_trim
         cells = trim(decoded(cells, encoding, batch, field.name), " \0")

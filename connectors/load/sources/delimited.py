@@ -17,6 +17,7 @@ from batonflow.connectors.load.layout import HEADER_WITHIN, Layout, Source
 from batonflow.connectors.load.sources.lines import Lines
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MAX_LINE_LENGTH
+from batonflow.schemas.sentences import say
 
 csv.field_size_limit(MAX_LINE_LENGTH)
 _USUAL = ",\t;|"
@@ -29,7 +30,7 @@ def read_delimited(name: str, stream: io.BufferedReader, layout: Layout, note: C
     lines.skip(inputs.skip or 0)
     delimiter = _NAMED.get(inputs.delimiter.lower(), inputs.delimiter)
     if delimiter and (len(delimiter) > 1 or delimiter in '"\r\n'):
-        raise BadInput("`delimiter` must be one character, or tab or space")
+        raise BadInput(say("`delimiter` must be one character, or tab or space"))
     top = lines.peek(HEADER_WITHIN)
     delimiter = delimiter or _find_delimiter(top, layout)
     records = list(_top_records(top, delimiter))
@@ -62,7 +63,13 @@ def _find_delimiter(top: list[str], layout: Layout) -> str:
         return max(_USUAL, key=likeness.__getitem__)
     splitting = [each for each in _USUAL if sum(len(cells) > 1 for cells in rows[each]) * 2 > len(rows[each])]
     if len(splitting) > 1 and not layout.by_name:
-        raise BadInput(f"both {splitting[0]!r} and {splitting[1]!r} could part its fields. Set `delimiter`")
+        raise BadInput(
+            say(
+                "both {splitting} and {splitting2} could part its fields. Set `delimiter`",
+                splitting=f"{splitting[0]!r}",
+                splitting2=f"{splitting[1]!r}",
+            )
+        )
     return max(splitting, key=lambda each: len(rows[each][0]), default=",")
 
 
@@ -108,7 +115,7 @@ class _Parser:
                 batch.columns = [cleaned(cells, "", self._is_padded) for cells in batch.columns]
                 yield batch
         if not self._width and any(data.strip() for *_, data in lines.chunks()):
-            raise BadInput(f"its first {HEADER_WITHIN} lines are empty. Set `skip`")
+            raise BadInput(say("its first {limit} lines are empty. Set `skip`", limit=HEADER_WITHIN))
 
     def _at_once(self, first: int, count: int, data: bytes) -> Batch | None:
         if not self._delimiter.isascii():
@@ -142,7 +149,7 @@ class _Parser:
                 cells = next(reader, None)
             except csv.Error as error:
                 if len(written) > 1 or "end of data" in str(error):  # there is no telling where the next row begins
-                    raise BadInput(f"line {line}: a quote is opened and not properly closed") from None
+                    raise BadInput(say("line {line}: a quote is opened and not properly closed", line=line)) from None
                 yield line, [written[0].rstrip(), *[None] * (self._width - 1)], "it has text after a closing quote"
                 continue
             if cells is None:

@@ -12,6 +12,7 @@ from batonflow.connectors.load.checking import cleaned
 from batonflow.connectors.load.layout import HEADER_WITHIN, Column, Layout, Range, Source
 from batonflow.connectors.load.sources.lines import Lines, undecodable
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 
 
 def read_fixed_width(name: str, stream: io.BufferedReader, layout: Layout, note: Callable[[str], None]) -> Source:
@@ -19,7 +20,9 @@ def read_fixed_width(name: str, stream: io.BufferedReader, layout: Layout, note:
     in_bytes = next(iter(ranges.values())).in_bytes
     lines = Lines(stream, inputs.encoding, as_bytes=in_bytes)
     if in_bytes and lines.encoding.startswith(("utf-16", "utf-32")):
-        raise BadInput(f"it is in {lines.encoding}, so the ranges of `columns` must be in characters")
+        raise BadInput(
+            say("it is in {encoding}, so the ranges of `columns` must be in characters", encoding=lines.encoding)
+        )
     lines.skip(inputs.skip or 0)
     top = [line.rstrip("\r\n") for line in lines.peek(HEADER_WITHIN)]
     if inputs.header != "false":
@@ -43,7 +46,13 @@ def _check_unit(top: list[str], encoding: str, in_bytes: bool) -> None:
         other = [line.encode("latin-1").decode(encoding) if in_bytes else line.encode(encoding) for line in top]
         if len(set(map(len, other))) == 1 < len(set(map(len, top))):
             unit, example = ("characters", "1-8") if in_bytes else ("bytes", "bytes 1-8")
-            raise BadInput(f"its lines have one length only in {unit}, so write the ranges of `columns` as {example}")
+            raise BadInput(
+                say(
+                    "its lines have one length only in {unit}, so write the ranges of `columns` as {example}",
+                    unit=unit,
+                    example=example,
+                )
+            )
 
 
 def _batches(lines: Lines, ranges: dict[Column, Range], in_bytes: bool) -> Iterator[Batch]:
@@ -75,8 +84,10 @@ def _find_short_lines(batch: Batch, lengths: Array, ranges: dict[Column, Range],
         length = lengths[index].as_py()
         is_cut = any(start < length < end and not column.is_text for column, (start, end, _) in ranges.items())
         if (is_cut or length <= second or (is_open and index == len(batch) - 1)) and any(batch.row(index)):
-            batch.faults[batch.line(index)] = (
-                f"it ends at {length}, and `columns` reaches to {needed}. Check `columns`, `skip` and `skip_last`"
+            batch.faults[batch.line(index)] = say(
+                "it ends at {length}, and `columns` reaches to {needed}. Check `columns`, `skip` and `skip_last`",
+                length=length,
+                needed=needed,
             )
 
 
@@ -94,6 +105,10 @@ def decoded(cells: Array, encoding: str, batch: Batch, column: str) -> Array:
             found.append(cell.decode(encoding))
         except UnicodeError:
             found.append(cell.decode(encoding, "backslashreplace"))
-            cause = f"column {column} is cut in the middle of a character, or {undecodable(encoding)}"
+            cause = say(
+                "column {column} is cut in the middle of a character, or {encoding}",
+                column=column,
+                encoding=undecodable(encoding),
+            )
             batch.faults[batch.line(index)] = cause
     return texts(found)

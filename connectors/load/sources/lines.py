@@ -9,6 +9,7 @@ from batonflow.engine.charsets import charset_to_read
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MAX_LINE_LENGTH
 from batonflow.schemas.nodes.script import encoding_problems
+from batonflow.schemas.sentences import say
 
 
 def codec_for(given: str, start: bytes = b"") -> str:
@@ -20,7 +21,7 @@ def codec_for(given: str, start: bytes = b"") -> str:
 
 
 def undecodable(encoding: str) -> str:
-    return f"it is not {encoding} text. Set `encoding` to the file's, such as gbk or cp1252"
+    return say("it is not {encoding} text. Set `encoding` to the file's, such as gbk or cp1252", encoding=encoding)
 
 
 class Lines:
@@ -30,7 +31,7 @@ class Lines:
         """With `as_bytes`, each character stands for one byte."""
         start = stream.peek(4)
         if start.startswith((b"PK\x03\x04", b"\x1f\x8b\x08", b"\xd0\xcf\x11\xe0")):
-            raise BadInput("it is an archive or a workbook, so its name must end in .zip, .gz or .xlsx")
+            raise BadInput(say("it is an archive or a workbook, so its name must end in .zip, .gz or .xlsx"))
         self.encoding = codec_for(encoding, start)
         if start.startswith(codecs.BOM_UTF8):
             stream.read(3)
@@ -72,7 +73,7 @@ class Lines:
         except UnicodeError:
             raise BadInput(undecodable(self.encoding)) from None
         if len(rest) == MAX_LINE_LENGTH:
-            raise BadInput(f"it has a line of more than {MAX_LINE_LENGTH:,} characters")
+            raise BadInput(say("it has a line of more than {limit} characters", limit=f"{MAX_LINE_LENGTH:,}"))
         return text + rest
 
     def _encoded(self, text: str, first: int) -> bytes:
@@ -80,7 +81,7 @@ class Lines:
             return text.encode()
         except UnicodeEncodeError as error:
             line = first + _line_ends(text[: error.start].encode())
-            raise BadInput(f"line {line}: {undecodable(self.encoding)}") from None
+            raise BadInput(say("line {line}: {encoding}", line=line, encoding=undecodable(self.encoding))) from None
 
 
 def _line_ends(data: bytes) -> int:

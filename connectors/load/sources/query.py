@@ -24,6 +24,7 @@ from batonflow.engine.sql.dialects import POSTGRESQL
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.load import LoadInputs
 from batonflow.schemas.nodes.sql import SqlInputs
+from batonflow.schemas.sentences import say
 
 # PostgreSQL's types whose text in a COPY is what a SQL node would give, but for a boolean's.
 _COPIED = "int2 int4 int8 numeric text varchar bpchar name date time timestamp timestamptz bool uuid json jsonb"
@@ -37,7 +38,7 @@ class Query(Execution):
     def __init__(self, task: Task[LoadInputs], pool: Pool) -> None:
         inputs = SqlInputs(connection=task.inputs.source, sql=task.inputs.query)
         if not inputs.sql or not inputs.safe_to_repeat():
-            raise BadInput("`query` must be a select")
+            raise BadInput(say("`query` must be a select"))
         # A task of its own, so that the end of this transaction says nothing of the load's.
         super().__init__(Task(task.assignment, inputs, task.settings), pool)
         self._parts: asyncio.Queue[Any] = asyncio.Queue(2)  # the columns' names, then the rows, then None or an error

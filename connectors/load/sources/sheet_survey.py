@@ -13,6 +13,7 @@ from openpyxl.utils import column_index_from_string  # type: ignore[import-untyp
 from batonflow.connectors.load.batches import CHUNK_SIZE
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MAX_LINE_LENGTH, MAX_SHEET_CELLS
+from batonflow.schemas.sentences import say
 
 _REFERENCE = rb"""\sr\s*=\s*["']"""
 _LETTERS = re.compile(_REFERENCE + rb"([A-Za-z]+)")
@@ -34,7 +35,13 @@ class Survey:
     def check_size(self, title: str) -> None:
         """Calamine sets memory aside for every cell up to the furthest, however few have a value."""
         if self.rows * self.columns > MAX_SHEET_CELLS:
-            raise BadInput(f"the sheet {title} spans more than {MAX_SHEET_CELLS:,} cells. Save it as .csv")
+            raise BadInput(
+                say(
+                    "the sheet {title} spans more than {limit} cells. Save it as .csv",
+                    title=title,
+                    limit=f"{MAX_SHEET_CELLS:,}",
+                )
+            )
 
 
 def survey(archive: zipfile.ZipFile) -> dict[str, Survey]:
@@ -48,7 +55,7 @@ def survey(archive: zipfile.ZipFile) -> dict[str, Survey]:
             found[sheet.get("name")] = _survey(archive, posixpath.join("xl", path).lstrip("/"), widths)
         return found
     except (KeyError, ValueError, StopIteration, etree.XMLSyntaxError) as error:
-        raise BadInput(f"it cannot be read as a workbook: {error}") from None
+        raise BadInput(say("it cannot be read as a workbook: {error}", error=error)) from None
 
 
 def _xml(archive: zipfile.ZipFile, path: str) -> Any:

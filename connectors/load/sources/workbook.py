@@ -17,6 +17,7 @@ from batonflow.connectors.load.spelling import Numbers
 from batonflow.connectors.load.targets.base import plain_text
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MAX_WORKBOOK_BYTES, MIB
+from batonflow.schemas.sentences import say
 
 _EXCEL_DIGITS = 15
 
@@ -24,13 +25,13 @@ _EXCEL_DIGITS = 15
 def read_workbook(name: str, stream: io.BufferedReader, layout: Layout, note: Callable[[str], None]) -> Source:
     data = stream.read(MAX_WORKBOOK_BYTES + 1)
     if len(data) > MAX_WORKBOOK_BYTES:
-        raise BadInput(f"a workbook may have at most {MAX_WORKBOOK_BYTES // MIB} MiB. Save it as .csv")
+        raise BadInput(say("a workbook may have at most {limit} MiB. Save it as .csv", limit=MAX_WORKBOOK_BYTES // MIB))
     surveys = survey(open_zip(io.BytesIO(data), len(data)))
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         title, rows, top = _choose_sheet(book, surveys, layout)
     except CalamineError as error:
-        raise BadInput(f"it cannot be read as a workbook: {error}") from None
+        raise BadInput(say("it cannot be read as a workbook: {error}", error=error)) from None
     start, has_header = layout.find_start([_as_texts(row) for _, row in top])
     first = _as_texts(top[start][1]) if top else []
     if any(cell is not None for _, row in top[:start] for cell in row):
@@ -67,7 +68,7 @@ def _choose_sheet(
         if len(found) > 1:
             break
     if len(found) != 1:
-        raise BadInput(f"set `sheet` to one of its sheets: {', '.join(names)}")
+        raise BadInput(say("set `sheet` to one of its sheets: {names}", names=", ".join(names)))
     return found[0]
 
 
@@ -117,7 +118,11 @@ class _Cells:
             if kind is float:
                 text = repr(cell) if column.type.kind == "float" else cells[at] or ""
                 if abs(cell) >= 1e15 and column.type.kind != "float":
-                    fault = f"column {column.name} has {text}, but Excel keeps only 15 digits. Save it as text"
+                    fault = say(
+                        "column {column} has {text}, but Excel keeps only 15 digits. Save it as text",
+                        column=column.name,
+                        text=text,
+                    )
                 elif column.is_text and (digits := self._found.padded.get(at)) and text.isdecimal():
                     text = text.zfill(digits[number] if number < len(digits) else 0)
                 cells[at] = text
@@ -126,9 +131,14 @@ class _Cells:
                     self.learn([row])
                     cells[at] = self._numbers.read(cell)
                 except BadInput as wanted:
-                    fault = f'column {column.name}: "{cell}" must be {wanted}'
+                    fault = say(
+                        'column {column}: "{cell}" must be {wanted}', column=column.name, cell=cell, wanted=wanted
+                    )
             elif kind is CellError:
-                fault = f"column {column.name} has the error {cells[at]}"
+                fault = say("column {column} has the error {at}", column=column.name, at=cells[at])
             elif not cell and (number, at) in self._found.uncalculated:
-                fault = f"column {column.name} has a formula with no result. Open and save the workbook in Excel"
+                fault = say(
+                    "column {column} has a formula with no result. Open and save the workbook in Excel",
+                    column=column.name,
+                )
         return number, cells, fault

@@ -18,6 +18,7 @@ from batonflow.engine.sql.statements import Parameter, Statement
 from batonflow.engine.sql.targets import Table
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.load import LoadInputs
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import as_text, decode_json, normalise
 
 _NAME = r'"[^"]+"|`[^`]+`|\[[^]]+]|[\w$#-]+'
@@ -46,7 +47,9 @@ class Target:
         self._inputs = inputs
         self._keys: list[Column] = []
         if not re.fullmatch(rf"(?:{_NAME})(?:\.(?:{_NAME})){{0,2}}", inputs.table):
-            raise BadInput(f'`table` must be a name such as trade, books.trade or "Trade", and not {inputs.table}')
+            raise BadInput(
+                say('`table` must be a name such as trade, books.trade or "Trade", and not {table}', table=inputs.table)
+            )
         parts = [
             part[1:-1] if part[0] in '"`[' else fold_name(part, session.dialect)
             for part in re.findall(_NAME, inputs.table)
@@ -56,10 +59,22 @@ class Target:
 
     async def describe(self) -> list[Column]:
         if not (columns := await self._columns()):
-            raise BadInput(f'connection "{self._inputs.connection}" has no table {self._inputs.table}')
+            raise BadInput(
+                say(
+                    'connection "{connection}" has no table {table}',
+                    connection=self._inputs.connection,
+                    table=self._inputs.table,
+                )
+            )
         keys = [name.lower() for name in self._inputs.key_names()]
         if unknown := set(keys) - {column.name.lower() for column in columns}:
-            raise BadInput(f"`key` names {min(unknown)}, which is no column of {self._inputs.table}")
+            raise BadInput(
+                say(
+                    "`key` names {unknown}, which is no column of {table}",
+                    unknown=min(unknown),
+                    table=self._inputs.table,
+                )
+            )
         # A null key would match no row, and be added again by every load.
         columns = [dataclasses.replace(each, required=True) if each.name.lower() in keys else each for each in columns]
         self._keys = [column for column in columns if column.name.lower() in keys]
@@ -151,7 +166,7 @@ class Target:
 
     def _repeated_key(self, values: Row) -> BadInput:
         key = ", ".join(f"{each.name} {plain_text(value)}" for each, value in zip(self._keys, values, strict=True))
-        return BadInput(f"more than one row has {key}, so it is not clear which to keep. Check `key`")
+        return BadInput(say("more than one row has {key}, so it is not clear which to keep. Check `key`", key=key))
 
     @contextlib.contextmanager
     def _blaming(self, piece: Piece) -> Iterator[None]:
@@ -197,8 +212,16 @@ def _statement(sql: str, binds: bool = False) -> Statement:
 def refusal(piece: Piece, index: int | None, cause: str) -> BadInput:
     index = 0 if len(piece.lines) == 1 else index
     if index is not None and 0 <= index < len(piece.lines):
-        return BadInput(f"{piece.place} {piece.lines[index]}: {cause}")
-    return BadInput(f"{piece.place}s {piece.lines[0]} to {piece.lines[-1]}: {cause}")
+        return BadInput(say("{place} {index}: {cause}", place=piece.place, index=piece.lines[index], cause=cause))
+    return BadInput(
+        say(
+            "{place}s {lines} to {lines2}: {cause}",
+            place=piece.place,
+            lines=piece.lines[0],
+            lines2=piece.lines[-1],
+            cause=cause,
+        )
+    )
 
 
 def plain_text(value: Any) -> str:

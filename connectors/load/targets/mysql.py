@@ -9,6 +9,7 @@ from batonflow.connectors.load.batches import Array
 from batonflow.connectors.load.layout import Column
 from batonflow.connectors.load.targets.base import Piece, Target, plain_text, refusal, tab_separated
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 
 _ENGINE = """
     select @@local_infile, max(if(transactions = 'NO', engine, null))
@@ -26,7 +27,13 @@ class MysqlTarget(Target):
             return []
         [(self._takes_files, engine)] = await self._session.rows(_ENGINE, *self._name)
         if engine:
-            raise BadInput(f"{self._inputs.table} is a {engine} table, in which a failed load could not be undone")
+            raise BadInput(
+                say(
+                    "{table} is a {engine} table, in which a failed load could not be undone",
+                    table=self._inputs.table,
+                    engine=engine,
+                )
+            )
         self.is_in_jobs_zone = not self._session.time_zone.is_shifted
         return [
             Column(name, types[name.lower()], _text(declared), null == "NO" and "auto_increment" not in extra)

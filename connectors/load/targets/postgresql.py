@@ -14,6 +14,7 @@ from batonflow.connectors.load.targets.base import Piece, Target, refusal, tab_s
 from batonflow.connectors.sql.postgresql_types import TextType
 from batonflow.engine.sql.conversion import convert
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json, normalise
 
 _COLUMNS = """
@@ -46,14 +47,14 @@ class PostgresTarget(Target):
                     return normalise(self._types[column.name].read(text))
             elif text.startswith(("[", "{")):
                 return decode_json(text)
-        raise BadInput(f"JSON, or PostgreSQL's own text for {column.declared}")
+        raise BadInput(say("JSON, or PostgreSQL's own text for {declared}", declared=column.declared))
 
     def text_of(self, value: Any, column: Column) -> str:
         if column.type.kind == "json" and value == "null":
             return "null"
         text = self._types[column.name].write(convert(value, column.type))
         if "\0" in text:
-            raise BadInput("text with no NUL character, which PostgreSQL cannot store")
+            raise BadInput(say("text with no NUL character, which PostgreSQL cannot store"))
         return text
 
     def encode(self, stored: Mapping[Column, Array]) -> bytes:

@@ -3,6 +3,7 @@ import { keepPreviousData, useQuery } from "@tanstack/react-query";
 import { useContext, useState } from "react";
 import { api } from "@/api/client";
 import { t } from "@/i18n";
+import { said } from "@/sentences";
 import { ErrorNote } from "@/ui/states";
 import type { Editor } from "./editor";
 import { PanelContext, TextField } from "./fields";
@@ -80,11 +81,11 @@ function Trial({ editor }: { editor: Editor }) {
         <TextField label={t("Skip last")} {...editor.input("skip_last")} />
       </div>
       <ErrorNote error={unread ?? error} />
-      {data?.problems?.map((problem) => (
-        <Alert key={problem} color="orange" className="wraps">
-          {problem}
+      {data?.problem && (
+        <Alert color="orange" className="wraps">
+          {said(data, "problem")}
         </Alert>
-      ))}
+      )}
       {data?.notes?.map((note) => (
         <Text key={note} size="sm" c="dimmed">
           {note}
