@@ -30,6 +30,7 @@ class Day(msgspec.Struct):
 
 class MarkDoneRequest(ReasonRequest, kw_only=True):
     business_date: Filled
+    dependants: Annotated[bool, Meta(description="Whether the jobs that follow this one start for the date")] = True
 
 
 class DayStarted(msgspec.Struct):

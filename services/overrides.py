@@ -64,7 +64,7 @@ async def mark_done(ctx: Context, job: str, body: MarkDoneRequest) -> Done:
         if run.status == "pending" and not run.parent:  # it came meanwhile
             with contextlib.suppress(Conflict):
                 await withdraw_run(app, tenant, run.id, mark.user, str(mark))
-    for start in follower_starts(app, tenant, job, day):
+    for start in follower_starts(app, tenant, job, day) if body.dependants else ():
         with contextlib.suppress(BadInput, Conflict, NotFound):  # as for a follower that is disabled
             await app.router.ask(start)
     return Done()

@@ -210,3 +210,12 @@ async def test_a_file_that_comes_again_flags_its_run_only_if_its_content_differs
         assert (await stack.run(run))["inputs_changed"] is None
         await move(stack, "2030-01-08T00:00:01Z")
         assert not await stack.server.app.database.fetch("SELECT 1 FROM file_watch")
+
+
+@embedded_only
+async def test_marking_a_date_done_starts_its_followers_unless_told_not_to(stack):
+    await define_graph(stack, a={}, b="a")
+    await stack.post("jobs/a/mark-done", {"business_date": "2025-01-02", "dependants": False})
+    await mark_done(stack, "a")
+    await day_becomes(stack, b="succeeded")
+    assert [run["business_date"] for run in await runs_of(stack, "b")] == [DAY]

@@ -22,9 +22,10 @@ def waive(run: str, condition: str, as_json: bool, tenant: str | None, reason: s
 @click.command("mark-done")
 @click.argument("job")
 @click.option("--business-date", type=FILLED, required=True, metavar="DATE", help="The date that counts as done.")
+@click.option("--no-dependants", is_flag=True, help="Do not start the jobs that follow it.")
 @change_options
-def mark_done(job: str, business_date: str, tenant: str | None, reason: str | None) -> None:
+def mark_done(job: str, business_date: str, no_dependants: bool, tenant: str | None, reason: str | None) -> None:
     """Count a job as succeeded for a date without running it, or accept its outdated run."""
-    body = {"business_date": business_date, "reason": reason or ""}
+    body = {"business_date": business_date, "dependants": not no_dependants, "reason": reason or ""}
     call("POST", api_path("jobs", job, "mark-done"), body, {"tenant": tenant})
     say(f"Job {job} counts as done for {business_date}")
