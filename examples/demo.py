@@ -1,7 +1,8 @@
-"""Serves the end-of-day example and its stand-ins until Ctrl-C, with a few runs to explore. Nothing is kept."""
+"""Serves the two nights and their stand-ins until Ctrl-C, with a few runs to explore. Nothing is kept."""
 
 import argparse
 import asyncio
+import functools
 import re
 import secrets
 import signal
@@ -10,6 +11,7 @@ import tempfile
 from asyncio.subprocess import DEVNULL, PIPE
 from pathlib import Path
 
+from stand_ins import fund
 from stand_ins.broker import Broker
 
 JOB = "end-of-day"
@@ -17,10 +19,16 @@ WELCOME = """
   Console   {url}
   Log in    {link}
 
+  A broker's night, the job end-of-day:
   2025-09-26  succeeded
   2025-09-29  found a break, and mailed operations
   2025-09-30  failed, as the fee service was down. It is back: retry "Charge fees"
   2025-10-09  waits for its conditions. Press Enter here to meet them
+
+  A fund's night, the 14 jobs of the project fund:
+  2025-09-29  succeeded
+  2025-09-30  succeeded, and then a corrected clearing file came. Redo what it affects:
+              batonflow redo clearing --business-date 2025-09-30
 
 Commands such as `batonflow runs` find this server. Ctrl-C stops it and deletes its data.
 """
@@ -35,15 +43,34 @@ async def greeting(server, log):
     raise RuntimeError(log.read_text("utf-8"))
 
 
-async def make_history(broker, env):
-    async def command(*arguments, exits=0):
-        process = await broker.batonflow(*arguments, env=env, stdout=DEVNULL, stderr=PIPE)
-        _, errors = await process.communicate()
-        if process.returncode != exits:
-            raise RuntimeError(f"batonflow {arguments[0]} ended with {process.returncode}: {errors.decode()}")
+async def run_command(broker, env, *arguments, exits=0):
+    process = await broker.batonflow(*arguments, env=env, stdout=DEVNULL, stderr=PIPE)
+    _, errors = await process.communicate()
+    if process.returncode != exits:
+        raise RuntimeError(f"batonflow {arguments[0]} ended with {process.returncode}: {errors.decode()}")
 
-    await command("apply", broker.definitions(JOB))
+
+async def make_history(broker, env):
+    command = functools.partial(run_command, broker, env)
+    for example in (JOB, "fund-night"):
+        await command("apply", broker.definitions(example))
     await command("channels", "set", "on-call", "mail", "--to", "on-call@broker.example")
+    await asyncio.gather(play_settlement(broker, command), play_fund(broker, command))
+
+
+async def play_fund(broker, command):
+    await command("mark-done", "dealing", "--business-date", "2025-09-26", "--no-dependants", "--reason", "Opening day")
+    for day, files in fund.FILES.items():
+        broker.fund.send(day, **files)
+    dates = "--from", "2025-09-29", "--to", "2025-09-30"
+    triggered = "clearing", "prices", "orders", "fee-invoice"
+    await asyncio.gather(*(command("backfill", job, *dates, "--dependants") for job in triggered))
+    while not (broker.exchange.inbox / "nav_20250930.csv").exists():
+        await asyncio.sleep(0.2)
+    broker.fund.send(20250930, clearing=fund.CORRECTED_CLEARING)
+
+
+async def play_settlement(broker, command):
     for day in (20250926, 20250929, 20250930):
         broker.close_day(day)
     broker.services.settles_short_on.add(20250929)
@@ -73,7 +100,7 @@ async def serve(broker, listen):
         server = await broker.batonflow("serve", *options, env=env, stdin=DEVNULL, stdout=output, stderr=output)
     try:
         url, link = await greeting(server, log)
-        print("Playing three nights of settlement...", flush=True)
+        print("Playing a broker's and a fund's nights...", flush=True)
         await make_history(broker, env | {"BATONFLOW_URL": url})
         print(WELCOME.format(url=url, link=link), flush=True)
         close_day_on_enter(broker)

@@ -13,9 +13,9 @@ TABLES = [
 
 
 class Books:
-    def __init__(self, path):
+    def __init__(self, path, tables=TABLES):
         self.path = path
-        for table in TABLES:
+        for table in tables:
             self.execute(f"create table {table}")
 
     def execute(self, statement, *values):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .books import Books
 from .exchange import Exchange, clearing_file
+from .fund import Fund
 from .mail import MailServer
 from .services import Services
 
@@ -20,6 +21,7 @@ class Broker:
         self.folder = folder
         self.books = Books(folder / "books.db")
         self.exchange = Exchange(folder / "exchange")
+        self.fund = Fund(folder / "fund.db", self.exchange.outbox)
         self.mail = MailServer()
         self.services = Services(self.books)
         (folder / "flags").mkdir()

@@ -37,6 +37,7 @@ class Exchange:
     def __init__(self, folder):
         self.outbox, self.inbox = folder / "out", folder / "in"
         self.password = secrets.token_hex(12)
+        self.uploads = 0  # that were begun
         self.stalls_uploads = False  # an upload then hangs with half of its first block written
 
     @contextlib.asynccontextmanager
@@ -44,6 +45,10 @@ class Exchange:
         exchange = self
 
         class Disk(aioftp.PathIO):
+            async def _open(self, path, mode="rb"):
+                exchange.uploads += "r" not in mode
+                return await super()._open(path, mode)
+
             async def write(self, file, data):
                 if exchange.stalls_uploads:
                     file.write(data[: len(data) // 2])

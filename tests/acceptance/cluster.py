@@ -8,7 +8,10 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import psutil
+from click.testing import CliRunner
 
+from batonflow.cli import cli as batonflow
+from batonflow.cli.endpoint import find_endpoint
 from tests.faults.deployment import EVERY_ROLE, Deployment, Node
 from tests.support.servers import Process
 from tests.support.stacks import SECRET_KEY, TOKEN
@@ -51,6 +54,15 @@ class Cluster(Deployment):
         node = ClockedNode(self.folder, [*self._options, *shared], self._clock_file, self._environment)
         self.nodes.append(node)
         await node.start()
+
+    async def command(self, *arguments, env):
+        server = next(node for node in self.nodes if node.process.running)
+        env = {"BATONFLOW_URL": server.url, "BATONFLOW_TOKEN": TOKEN, **env}
+        find_endpoint.cache_clear()
+        # In this process, since a new one for each command would take longer than the night itself.
+        result = await asyncio.to_thread(CliRunner().invoke, batonflow, list(map(str, arguments)), env=env)
+        assert result.exit_code == 0, (result.output, result.exception)
+        return result.stdout
 
     async def kill_and_restart_everything(self):
         await asyncio.gather(*(node.kill() for node in self.nodes))

@@ -12,10 +12,7 @@ import tarfile
 from datetime import datetime
 
 import pytest
-from click.testing import CliRunner
 
-from batonflow.cli import cli as batonflow
-from batonflow.cli.endpoint import find_endpoint
 from examples.stand_ins.broker import Broker
 from examples.stand_ins.exchange import clearing_file
 from tests.acceptance.cluster import SHANGHAI, Cluster
@@ -63,13 +60,7 @@ class Night:
         self.exchange, self.services = broker.exchange, broker.services
 
     async def command(self, *arguments, token=TOKEN):
-        server = next(node for node in self.cluster.nodes if node.process.running)
-        env = {"BATONFLOW_URL": server.url, "BATONFLOW_TOKEN": token, **self.broker.secrets}
-        find_endpoint.cache_clear()
-        # In this process, since a new one for each command would take longer than the night itself.
-        result = await asyncio.to_thread(CliRunner().invoke, batonflow, list(map(str, arguments)), env=env)
-        assert result.exit_code == 0, (result.output, result.exception)
-        return result.stdout
+        return await self.cluster.command(*arguments, env={"BATONFLOW_TOKEN": token, **self.broker.secrets})
 
     async def operate(self, *arguments):
         return await self.command(*arguments, token=self.operator_token)

@@ -79,7 +79,7 @@ def test_the_demo_has_runs_to_explore_and_leaves_nothing_behind(cli):
     with Process([sys.executable, EXAMPLES / "demo.py"], cli.folder / "log", env=cli.environment) as demo:
         demo.wait_until(lambda: "Ctrl-C" in demo.output())
         assert re.search(r"Log in +http://127.0.0.1:\d+/#/setup\?token=", demo.output())
-        runs = cli.json("runs")["items"]
+        runs = cli.json("runs", "--job", "end-of-day")["items"]
         assert [(run["business_date"], run["status"]) for run in runs] == [
             ("2025-10-09", "pending"),
             ("2025-09-30", "failed"),
@@ -87,6 +87,9 @@ def test_the_demo_has_runs_to_explore_and_leaves_nothing_behind(cli):
             ("2025-09-26", "succeeded"),
         ]
         cli("retry", runs[1]["id"], "fees", "--wait")
+        demo.wait_until(lambda: "input_replaced" in [alert["kind"] for alert in cli.json("alerts")["items"]])
+        redo = cli.json(*re.search(r"batonflow (redo .*)", demo.output())[1].split(), "--yes")
+        assert [item["status"] for item in redo["items"]] == ["succeeded"] * 11
         assert demo.stop() == 0
     assert "Traceback" not in demo.output()
     assert list(Path(cli.environment["TMPDIR"]).iterdir()) == []

@@ -1,0 +1,4 @@
+description: Carry the cash forward
+after: [clearing]
+conditions:
+  yesterday: {type: job, job: dealing, date: T-1, calendar: XSHG}

@@ -1,0 +1,3 @@
+description: Confirm the units issued
+after: [dealing]
+deadline: "22:00"

@@ -1,0 +1,2 @@
+description: Issue units and close the day
+after: [nav, orders]

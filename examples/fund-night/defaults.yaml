@@ -1,0 +1,6 @@
+project: fund
+timezone: Asia/Shanghai
+once: true
+parameters:
+  day: {type: trade_date, value: T, calendar: XSHG}
+  previous_day: {type: trade_date, value: T-1, calendar: XSHG}

@@ -1,0 +1,2 @@
+description: Report the largest holding
+after: [nav]

@@ -1,0 +1,2 @@
+description: Accrue the management fee
+after: [valuation, cash]

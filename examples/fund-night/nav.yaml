@@ -1,0 +1,3 @@
+description: Strike the net asset value
+after: [fees]
+priority: 10

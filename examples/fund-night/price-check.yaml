@@ -1,0 +1,2 @@
+description: Report how many prices came
+after: [prices]

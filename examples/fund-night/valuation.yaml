@@ -1,0 +1,2 @@
+description: Value the positions
+after: [positions, prices]
