@@ -113,6 +113,12 @@ class Server:
         return loading.result(), sum(self.usage.cpu_times()[:2]) - cpu, others
 
 
+def cpu_seconds(pid, *, living=True):
+    """Of a process, with the children that have ended and, if `living`, the others."""
+    root = psutil.Process(pid)
+    return sum(sum(each.cpu_times()[:4]) for each in [root, *(root.children() if living else ())])
+
+
 def prepare(case, count, folder, postgres, mariadb):
     """The node's inputs, and the other tool's command."""
     psql, url = f"psql -Xq -v ON_ERROR_STOP=1 {postgres.url} -c", postgres.url
@@ -163,15 +169,24 @@ def measure(case, options, folder, postgres, mariadb):
         alone = [server.run("other") for _ in range(20)]
         inputs = {"connection": "postgres", "table": "trade", "expect_rows": str(count)} | inputs
         server.call("PUT", "jobs/load/flow", chain(task("a", "load", inputs)))
-        loads, tools = [], []
+        loads, tools, node_cpu, tool_cpu = [], [], [], []
+        database = (mariadb if case == "mariadb" else postgres).process.pid
+
+        def spent():
+            time.sleep(0.2)  # for a session that has just ended to be counted
+            return cpu_seconds(database) + cpu_seconds(os.getpid(), living=False)
+
         for _ in range(options.repeats):
             sql("truncate trade")
-            began = time.perf_counter()
+            before, began = spent(), time.perf_counter()
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
             tools.append(time.perf_counter() - began)
+            tool_cpu.append(spent() - before)
             expected = sql(CONTENTS)
             sql("truncate trade")
+            before = spent()
             loads.append(server.load())
+            node_cpu.append(spent() - before)
             assert sql(CONTENTS) == expected, (sql(CONTENTS), expected)
         peak_kib = Path(f"/proc/{server.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
     node, tool = statistics.median(each[0] for each in loads), statistics.median(tools)
@@ -185,6 +200,8 @@ def measure(case, options, folder, postgres, mariadb):
         "ratio": round(node / tool, 2),
         "target": TARGETS[case],
         "server_cpu_seconds": round(statistics.median(each[1] for each in loads), 2),
+        "database_cpu_seconds": round(statistics.median(node_cpu), 2),
+        "tool_and_database_cpu_seconds": round(statistics.median(tool_cpu), 2),
         "server_peak_mib": int(peak_kib) // 1024,
         "other_run_ms": {name: round(seconds * 1000) for name, seconds in times.items()},
     }

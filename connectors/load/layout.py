@@ -135,8 +135,9 @@ class Layout:
             raise BadInput(say("it is empty, with not even a header"))
         widths = {at: sum(not is_blank(cell) for cell in top[at]) for at in filled}
         best = filled[0] if self.inputs.skip is not None else max(filled, key=lambda at: self.likeness(top[at]))
-        if self.likeness(top[best]):
-            if widths[best] > 2 and any(widths[at] >= widths[best] for at in filled if at < best):
+        # Where fields go by position, a value of the data may happen to be a column's name.
+        if self.likeness(top[best]) * 2 > (0 if self.by_name or self.inputs.header else len(self._names)):
+            if (widths[best] > 2 or not self.by_name) and any(widths[at] >= widths[best] for at in filled if at < best):
                 raise BadInput(
                     say("a full row comes before its header. Set `skip` to the number of lines above the header")
                 )

@@ -1,7 +1,8 @@
+import asyncio
 import dataclasses
 import re
 import ssl
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any, Self
 
 import asyncpg
@@ -64,6 +65,7 @@ class PostgresSession(Session):
         self._cursor: Any = None
         self._unread: list[Row] = []
         self._commit_when_read = False
+        self._copying: asyncio.Task[Any] | None = None
         self._before_call: int | None = None  # the transaction's number, while a procedure that may commit runs
 
     @classmethod
@@ -167,6 +169,33 @@ class PostgresSession(Session):
         self._before_call = None
         return Executed(columns or None, _count(self._prepared.get_statusmsg()))
 
+    async def copy_in(self, sql: str, chunks: AsyncIterator[bytes]) -> None:
+        """A task of its own talks to asyncpg, which would leave the COPY open if it were cancelled between chunks."""
+        queue, taken = asyncio.Queue[bytes](), asyncio.Event()
+
+        async def queued() -> AsyncIterator[bytes]:
+            while chunk := await queue.get():
+                taken.set()
+                yield chunk
+
+        def ended(copying: asyncio.Task[Any]) -> None:
+            taken.set()
+            if not copying.cancelled():
+                copying.exception()  # after a stop, no one else asks for it
+
+        self._copying = copying = asyncio.create_task(self._link._copy_in(sql, queued(), None))
+        copying.add_done_callback(ended)
+        try:
+            async for chunk in chunks:
+                if copying.done():
+                    break
+                taken.clear()
+                queue.put_nowait(chunk)
+                await taken.wait()
+        finally:
+            queue.put_nowait(b"")
+        await asyncio.shield(copying)
+
     async def _note_call(self, statement: Statement, sql: str) -> None:
         """A procedure may commit and then fail, and only the count of the session's transactions shows if it did."""
         if statement.verb in ("call", "do") and not self._link.is_in_transaction():
@@ -207,6 +236,9 @@ class PostgresSession(Session):
             await self._link.execute(f"{_CLEAN_AND_COMMIT}; {_UNLOCK}" if self._pooled else "commit")
 
     async def abort(self) -> None:
+        while self._copying and not (await asyncio.wait([self._copying], timeout=0.1))[0]:
+            self._link._cancel_current_command(sent := asyncio.get_running_loop().create_future())
+            await sent
         # asyncpg has asked the server to cancel, and sends nothing more until the statement has ended.
         await self._link.execute(f"rollback; {_UNLOCK}" if self._pooled else "rollback")
         before, self._before_call = self._before_call, None
@@ -219,6 +251,8 @@ class PostgresSession(Session):
         await self._link.execute("discard all")
 
     def close(self) -> None:
+        if self._copying:
+            self._copying.cancel()
         self._link.terminate()
 
     @classmethod

@@ -106,7 +106,8 @@ async def test_a_query_on_each_kind_of_database_is_loaded(load, db, postgres, ma
 
 
 @servers
-async def test_a_stopped_load_is_rolled_back_and_its_session_serves_again(load, db, kind):
+@pytest.mark.parametrize("count", [1000, 600_000], ids=["all sent", "while sending"])
+async def test_a_stopped_load_is_rolled_back_and_its_session_serves_again(load, db, kind, count):
     await load(GOOD)
     sleep = {
         "postgresql": "create function slow() returns trigger language plpgsql as "
@@ -124,10 +125,31 @@ async def test_a_stopped_load_is_rolled_back_and_its_session_serves_again(load, 
         while not await db.run(sleeping[kind]):
             await asyncio.sleep(0.02)
 
-    task = load.task(HEADER + many(30_000), before="delete from t")
+    task = load.task(HEADER + many(count), before="delete from t")
     await cancelled(load, task, asleep())
     assert task.rolled_back and not task.in_doubt and await load.rows() == ROWS
     assert (await load(HEADER + many(1, 9)))["rows"] == 1
+
+
+@on("postgresql")
+async def test_a_load_that_is_stopped_while_its_source_is_slow_is_rolled_back(load, db):
+    await load(GOOD)
+    slow = "case when n = 50000 then pg_sleep(60) end"
+    query = f"select n as id, repeat('x', 99) || coalesce(({slow})::text, '') as note from generate_series(9, 50000) n"
+
+    async def copying():
+        both = "wait_event = 'PgSleep' or query like 'copy \"t\"%'"
+        while (
+            await db.value(f"select count(*) from pg_stat_activity where datname = current_database() and ({both})") < 2
+        ):
+            await asyncio.sleep(0.02)
+
+    task = load.task(source=db.connection, query=query, before="delete from t")
+    await cancelled(load, task, copying())
+    assert task.rolled_back and not task.in_doubt and await load.rows() == ROWS
+    assert not await db.run(
+        "select 1 from pg_stat_activity where wait_event = 'PgSleep' and datname = current_database()"
+    )
 
 
 @on("mysql")

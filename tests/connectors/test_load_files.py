@@ -96,6 +96,7 @@ REFUSED = {
     "extra column": (CLEAN.replace("note", "memo"), {}, 'its header has "memo", .* Set `columns`'),
     "unnamed column": ("id,\n1,a\n", {}, "line 2: field 2 has a value but no header"),
     "open quote": (CLEAN + '4,"a,,\n5,b,,\n', {}, "line 5: a quote is opened"),
+    "name in the data": ("1,a\n2,note\n", {"columns": {"id": 1, "note": 2}, "expect_rows": 0}, "there are 2 rows"),
     "empty": ("", {}, "in.csv: it is empty"),
     "wrong unit": (b"\n".join(RECORDS * 2), {"columns": RANGES, "encoding": "gbk"}, "one length only in bytes"),
     "cut line": (b"\n".join(RECORDS)[:-35], IN_BYTES | {"skip": 1}, "line 2: it ends at 24"),

@@ -2,11 +2,11 @@
 
 import contextlib
 import re
-from collections import deque
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 import asyncpg
+import pyarrow as pa
 
 from batonflow.connectors.load.batches import Array
 from batonflow.connectors.load.layout import Column
@@ -21,7 +21,6 @@ _COLUMNS = """
     select attname::text, atttypid, format_type(atttypid, atttypmod), attnotnull from pg_attribute
     where attrelid = to_regclass($1) and attnum > 0 and not attisdropped order by attnum
 """
-_PIECES_IN_FLIGHT = 200  # far more than the network holds between a bad row and its error
 
 
 class PostgresTarget(Target):
@@ -61,22 +60,22 @@ class PostgresTarget(Target):
         return tab_separated(stored)
 
     async def _append(self, table: str, columns: list[Column], pieces: AsyncIterator[Piece]) -> None:
-        recent: deque[tuple[int, Piece]] = deque(maxlen=_PIECES_IN_FLIGHT)  # each with the number of rows before it
+        earlier: list[tuple[int, Piece]] = []  # each with the number of rows before it
         sent = 0
 
         async def data() -> AsyncIterator[bytes]:
             nonlocal sent
             async for piece in pieces:
-                recent.append((sent, piece._replace(data=None)))
+                earlier.append((sent, piece._replace(data=None, lines=_compact(piece.lines))))
                 sent += len(piece.lines)
                 yield piece.data
 
         try:
             sql = f"copy {table} ({self._list(columns)}) from stdin (encoding 'utf8')"
-            await self._session.link._copy_in(sql, data(), None)
+            await self._session.copy_in(sql, data())
         except asyncpg.PostgresError as error:
             place = re.search(r"COPY .*?, \w+ (\d+)(?:, \w+ ([^:]+))?", getattr(error, "context", None) or "")
-            found = [each for each in recent if place and each[0] < int(place[1])]
+            found = [each for each in earlier if place and each[0] < int(place[1])]
             if not (place and found and self._session.refused(error)):
                 raise
             cause = " ".join(str(error).split()) + (f", in column {place[2]}" if place[2] else "")
@@ -84,3 +83,9 @@ class PostgresTarget(Target):
 
     async def _staged(self) -> None:
         await self._execute(f"analyze {self.stage}")
+
+
+def _compact(lines: Array) -> Array | range:
+    """The driver tells of a bad row only at the end, so every row's line is kept until then."""
+    first, last = lines[0].as_py(), lines[-1].as_py()
+    return range(first, last + 1) if last - first + 1 == len(lines) else lines.cast(pa.uint32())
