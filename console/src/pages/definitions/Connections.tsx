@@ -54,9 +54,7 @@ function Form(props: FormProps<Item, Connection>) {
 function toBody(value: Connection) {
   const used = schemeOf(value.url)?.options ?? OPTIONS;
   const hidden = OPTIONS.filter((option) => !used.includes(option));
-  const dropped = hidden
-    .filter((option) => SECRETS.includes(option))
-    .map((option) => [option, ""]);
+  const dropped = hidden.filter((option) => SECRETS.includes(option)).map((option) => [option, ""]);
   return { ...omit(value, ...hidden), ...Object.fromEntries(dropped), url: (value.url ?? "").trim() };
 }
 
@@ -129,7 +127,11 @@ const connections: Kind<Item, Connection> = {
   ],
   blank: { url: "" },
   Form,
-  withoutSecrets: (value) => ({ ...omit(value, ...SECRETS), url: withoutPassword(value.url ?? ""), ...(value.proxy && { proxy: withoutProxyPassword(value.proxy) }) }),
+  withoutSecrets: (value) => ({
+    ...omit(value, ...SECRETS),
+    url: withoutPassword(value.url ?? ""),
+    ...(value.proxy && { proxy: withoutProxyPassword(value.proxy) }),
+  }),
   toBody,
   removable: () => true,
   rowActions: ({ name }) => <TestStored name={name} />,

@@ -19,7 +19,13 @@ import { TemplatePreview } from "./TemplatePreview";
 
 const LANGUAGES = ["bash", "sh", "python", "groovy", "perl", "ruby", "cmd"];
 const DATABASES = /^(postgres|mysql|oracle|mssql|sqlite)/;
-const SCHEMES: Record<string, RegExp> = { sql: DATABASES, load: DATABASES, ftp: /^s?ftp/, mail: /^smtp/, http: /^http/ };
+const SCHEMES: Record<string, RegExp> = {
+  sql: DATABASES,
+  load: DATABASES,
+  ftp: /^s?ftp/,
+  mail: /^smtp/,
+  http: /^http/,
+};
 /** A scriptTask holds these two in BPMN's own places. */
 const SCRIPT_ATTRIBUTES: Record<string, string> = { language: "scriptFormat", source: "script" };
 /** A type with more inputs than this shows the first few, and any up to its main text, and the rest on request. */
