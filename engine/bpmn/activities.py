@@ -42,6 +42,8 @@ def read_call(reading: Reading, element: Element, node: Node) -> Call:
 def read_task(reading: Reading, element: Element) -> TaskSpec:
     places = _named(reading, element, "input")
     written = {name: reading.text(place) for name, place in places.items()}
+    if "delimiter" in places:  # an input of only blanks would count as not given
+        written["delimiter"] = {"\t": "tab", " ": "space"}.get(places["delimiter"].text or "", written["delimiter"])
     if element.tag == BPMN + "scriptTask":
         task = TaskSpec("script", _no_inputs)
         _read_script(reading, element, written, places)
@@ -62,7 +64,8 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
         reading.error(element, cause, remedy)
     else:
         task.timeout_ms = inputs_type.default_timeout_ms
-        task.uses_connections = not {"connection", "connections"}.isdisjoint(inputs_type.__struct_fields__)
+        # Finding them means building the inputs once more, so a node that names none is spared. Mail has a default.
+        task.uses_connections = task.node_type == "mail" or not {"connection", "connections"}.isdisjoint(written)
         try:
             task.build_inputs = compile_inputs(inputs_type, written)
         except BadInput as error:

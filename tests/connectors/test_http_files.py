@@ -11,12 +11,14 @@ import tracemalloc
 import pytest
 from aiohttp import web
 
-from batonflow.connectors.base import OutcomeLost, TaskFailed
+from batonflow.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
+from batonflow.connectors.protection import Protection
 from batonflow.engine.inputs import compile_inputs
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MIB
 from batonflow.schemas.nodes.http import HttpInputs
 from tests.connectors import test_http
+from tests.support.tasks import make_task
 from tests.support.transfers import write_tree
 
 http, call = test_http.http, test_http.call
@@ -161,3 +163,15 @@ async def test_bad_paths_fail_before_anything_is_sent(call, service, folder):
     with pytest.raises(BadInput, match="whole body"):
         compile_inputs(HttpInputs, {"url": "/", "body": "a", "body_file": "a.csv"})
     assert not service.requests
+
+
+@pytest.mark.parametrize("inputs", [{"save_to": "link"}, {"body_file": "link"}, {"files": ["l*"]}])
+async def test_the_servers_own_files_are_out_of_reach(http, service, tmp_path, folder, inputs):
+    (key := tmp_path / "key").write_text("hush")
+    folder.mkdir()
+    (folder / "link").symlink_to(key)
+    task = make_task(HttpInputs(url=service.url, **inputs), tmp_path)
+    task.settings = ConnectorSettings(tmp_path, protection=Protection(secret_paths=(key,)))
+    with pytest.raises(TaskFailed, match="belongs to the server"):
+        await http.run(task)
+    assert not service.requests and key.read_text() == "hush"

@@ -183,3 +183,15 @@ def test_a_layout_is_checked_when_it_is_published():
     }.items():
         with pytest.raises(BadInput, match=cause):
             built(**written)
+
+
+@on("postgresql")
+async def test_postgresql_reads_exact_text_back_with_its_nulls(db):
+    texts = [None, "", "=1", "\\.", ' "a",\n', "清算"]
+    await db.run(
+        "select unnest(:texts::text[])", {"texts": texts}, file="r.csv", exact=True, header=False, line_ending="lf"
+    )
+    data = (db.folder / "r.csv").read_text(encoding="utf-8")
+    assert data == '\n""\n=1\n"\\."\n" ""a"",\n"\n清算\n'
+    rows = await db.run(f"create table back (a text);\ncopy back from stdin csv;\n{data}\\.\nselect a from back")
+    assert [row["a"] for row in rows] == texts

@@ -204,3 +204,15 @@ async def test_a_channel_keeps_its_address_through_an_edit(console, service):
     assert len(service.requests) == 1
     await page.keyboard.press("Escape")
     await delete(page, "night")
+
+
+async def test_a_web_connection_is_tested_and_keeps_its_secrets_out_of_the_browser(console, service):
+    page = await console.open("/connections?edit=*", "author")
+    await fill(page, Name="bank", URL=f"{service.url}/v2")
+    await fill(page, Proxy=service.url.replace("//", "//ann@"), Proxy_password="hush-1")
+    await button(page.get_by_role("dialog"), "Test").click()
+    await expect(page.get_by_text("It works")).to_be_visible()
+    assert service.requests[0].headers["Proxy-Authorization"] == "Basic YW5uOmh1c2gtMQ=="
+    assert "hush" not in await browser_storage(page)
+    await submit(page, "Create")
+    assert (await console.stack.get("connections"))["items"][0]["has_proxy_password"]
