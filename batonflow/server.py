@@ -24,6 +24,7 @@ from batonflow.actors.admission.redos import Redos
 from batonflow.actors.admission.trials import Trials
 from batonflow.actors.alerts.deadlines import Deadlines
 from batonflow.actors.alerts.notifier import Notifier
+from batonflow.actors.alerts.summaries import Summaries
 from batonflow.actors.delays.delays import Delays
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.executor.probes import serve_probes
@@ -73,6 +74,7 @@ PARTITION_SERVICES = (
     Delays,
     Notifier,
     Deadlines,
+    Summaries,
     Retention,
     Scheduler,
     Backfills,

@@ -5,6 +5,8 @@
 handover  from the end of a job's last input to its own start, in a chain of --chain jobs that runs for --dates dates
 day       seconds from `POST /days/{date}/start` until all of --jobs jobs have succeeded, and to read that day
 redo      seconds to plan and to carry out a redo of one of that day's first jobs
+map       after --history further dates have run, seconds to predict the next date, first and then again, and to open
+          its map in Chromium with an empty cache. It needs the built console
 
 The day has --levels levels. Each job below the first waits for jobs of the level above, --edges in all. Every job is
 one no-op node. Times are those that the runs record, and the day counts as ended when its last run does.
@@ -23,8 +25,11 @@ from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import aiohttp
-from stack import HOST, Stack, free_port, retry
+from playwright.async_api import async_playwright
+from stack import HOST, Stack, free_port, program, retry
 from triggers import FLOW
+
+from console import Bench
 
 DAY = "2025-09-30"
 DAILY = {"triggers": {"night": {"type": "cron", "expression": "0 18 * * *", "paused": True}}}
@@ -110,15 +115,20 @@ def graph(options):
     return jobs
 
 
+async def run_day(server, day, jobs):
+    await server.call("POST", f"days/{day}/start", {})
+    runs = {}
+    while len(runs) < len(jobs) or any(run["status"] != "succeeded" for run in runs.values()):
+        runs = {run["job"]: run for run in await server.come_to_rest(day, 0.5)}
+    return runs
+
+
 async def whole_day(server, options):
     jobs = graph(options)
     await server.define(jobs)
     await server.stack.settle()
     began, cpu = time.time(), server.stack.cpu()
-    await server.call("POST", f"days/{DAY}/start", {})
-    runs = {}
-    while len(runs) < len(jobs) or any(run["status"] != "succeeded" for run in runs.values()):
-        runs = {run["job"]: run for run in await server.come_to_rest(DAY, 0.5)}
+    runs = await run_day(server, DAY, jobs)
     cpu, asked = server.stack.cpu() - cpu, time.perf_counter()
     shown = (await server.call("GET", f"days/{DAY}"))["jobs"]
     read_s = time.perf_counter() - asked
@@ -150,7 +160,31 @@ async def redo(server, options):
     return {"jobs": len(view["items"])} | {name: round(value, 1) for name, value in figures.items()}
 
 
-MEASURES = {"handover": handover, "day": whole_day, "redo": redo}
+async def day_map(server, options):
+    jobs, figures = graph(options), {}
+    await server.define(jobs)
+    *earlier, day = (date(2025, 10, 6) + timedelta(days=number) for number in range(options.history + 1))
+    for each in earlier:
+        await run_day(server, each, jobs)
+    await server.stack.settle()
+    for name, query in {"first": "", "again": "", "what_if": "?what_if=job0=21:00"}.items():
+        began, cpu = time.perf_counter(), server.stack.cpu()
+        shown = (await server.call("GET", f"days/{day}{query}"))["jobs"]
+        figures |= {f"{name}_s": time.perf_counter() - began, f"{name}_cpu_s": server.stack.cpu() - cpu}
+        assert sum(bool(each["expected_end"]) for each in shown) == len(jobs)
+    async with (
+        async_playwright() as playwright,
+        await playwright.chromium.launch(executable_path=program("chromium"), args=["--disable-gpu"]) as browser,
+    ):
+        bench = Bench(server.url.removesuffix("/api/v1/"), server.session, browser)
+        await server.call("PUT", "users/bench", {"password": bench.account["password"], "role": "viewer"})
+        for name, shown_day in (("open_expected_s", day), ("open_ended_s", earlier[-1])):
+            async with bench.opened(f"/today?date={shown_day}", ".map-box") as (_, ms):
+                figures[name] = ms / 1000
+    return {"jobs": len(jobs), "history": len(earlier)} | {name: round(value, 2) for name, value in figures.items()}
+
+
+MEASURES = {"handover": handover, "day": whole_day, "redo": redo, "map": day_map}
 
 
 async def main(options):
@@ -171,6 +205,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--mode", choices=("cluster", "embedded"), default="cluster")
     parser.add_argument("--measures", nargs="+", choices=MEASURES, default=list(MEASURES), help="redo needs day first")
-    for option, default in {"chain": 20, "dates": 50, "jobs": 10_000, "edges": 30_000, "levels": 20}.items():
+    sizes = {"chain": 20, "dates": 50, "jobs": 10_000, "edges": 30_000, "levels": 20, "history": 7}
+    for option, default in sizes.items():
         parser.add_argument(f"--{option}", type=int, default=default)
     asyncio.run(main(parser.parse_args()))

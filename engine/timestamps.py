@@ -2,6 +2,7 @@
 
 import functools
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 DAY_MS = 86_400_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -14,6 +15,11 @@ def iso(ms: int) -> str:
 
 def optional_iso(ms: int | None) -> str | None:
     return None if ms is None else iso(ms)
+
+
+def local_minute(ms: int, zone: str) -> str:
+    """For a message to people, as in 2027-01-05 06:20 Asia/Shanghai."""
+    return f"{datetime.fromtimestamp(ms // 1000, ZoneInfo(zone.strip())):%Y-%m-%d %H:%M} {zone}"
 
 
 def id_prefix(ms: int) -> str:

@@ -19,6 +19,8 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     kinds: Annotated[list[AlertKind] | None, Meta(description="The alerts that it carries. The default is all")] = None
     default: Annotated[bool, Meta(description="It serves every job that names no channels")] = True
     language: Annotated[Language, Meta(description="Of its messages: English or Chinese")] = "en"
+    summary_at: Annotated[str | None, Meta(description="Send a summary of the day at this time, such as 07:00")] = None
+    timezone: Annotated[str | None, Meta(description="Of the summary. The default is the server's")] = None
 
 
 class ChannelItem(msgspec.Struct):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from batonflow.schemas.requests import Filled, ReasonRequest, Repeat
+from batonflow.schemas.requests import Filled, ReasonRequest, Repeat, Request
 from batonflow.schemas.runs import Status
 
 JobState = Literal["expected", Status, "outdated"]
@@ -21,6 +21,20 @@ class DayJob(msgspec.Struct, gc=False):
     outdated: str | None = None
     inputs_changed: str | None = None
     marked_done: Annotated[str | None, Meta(description="Who marked it done, and why")] = None
+    project: str | None = None
+    usual_ms: Annotated[int | None, Meta(description="How long it usually takes. Null if it has not succeeded")] = None
+    expected_start: Annotated[str | None, Meta(description="The true time, once it has started")] = None
+    expected_end: Annotated[str | None, Meta(description="The true time, once it has succeeded")] = None
+    held_by: Annotated[str | None, Meta(description="The job whose end decides its start")] = None
+    critical: Annotated[bool, Meta(description="It is on the path to a deadline, or else to the day's end")] = False
+    deadline: str | None = None
+    late: Annotated[bool, Meta(description="It ended after its deadline, or is expected to")] = False
+
+
+class DayQuery(Request):
+    what_if: Annotated[
+        str, Meta(max_length=10_000, description="Suppose that jobs' inputs come then: clearing=21:00,fx=22:30")
+    ] = ""
 
 
 class Day(msgspec.Struct):

@@ -48,6 +48,8 @@ class Sent(NamedTuple):
 
 
 def _heading(alert: Alert) -> str:
+    if alert.kind == "summary":
+        return say("summary of the day")
     return say("{job} {heading}", job=alert.job, heading=say(_HEADINGS[alert.kind]))
 
 
@@ -56,7 +58,10 @@ def _wording(alerts: list[Alert], console: str | None) -> tuple[str, list[str]]:
         [alert] = alerts
         link = f"{console}/#/runs/{alert.run}" if console else say("Run {run}", run=alert.run)
         return say("Batonflow: {heading}", heading=_heading(alert)), [alert.text, *([link] if alert.run else [])]
-    lines = [joined(": ", [_heading(alert), shortened(alert.text, 200)]) for alert in alerts[:_LINES_SHOWN]]
+    lines = [
+        joined(": ", [_heading(alert), alert.text if alert.kind == "summary" else shortened(alert.text, 200)])
+        for alert in sorted(alerts, key=lambda alert: alert.kind != "summary")[:_LINES_SHOWN]
+    ]
     if len(alerts) > _LINES_SHOWN:
         lines.append(say("And {count} more: see `batonflow alerts`.", count=len(alerts) - _LINES_SHOWN))
     return say("Batonflow: {count} alerts", count=len(alerts)), lines

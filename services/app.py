@@ -5,6 +5,7 @@ from functools import cached_property
 
 from batonflow.schemas.settings import Settings
 from batonflow.services.clock import Clock
+from batonflow.services.history import History
 from batonflow.services.messaging.router import Router
 from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.catalog.flows import Plans
@@ -32,3 +33,7 @@ class App:
     @cached_property
     def graph(self) -> JobGraph:
         return JobGraph(self.catalog, self.settings.timezone)
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.database, self.graph, self.clock, self.settings.timezone)

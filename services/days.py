@@ -1,24 +1,32 @@
 """A business date as a whole: where each of its jobs stands, and starting them all."""
 
 import asyncio
+from collections import Counter
+from datetime import date, timedelta
+from typing import get_args
 
 from batonflow.engine.causes import fire_cause
 from batonflow.engine.dependencies import deciding_outcome, standing_successes
 from batonflow.engine.graphs import in_order
+from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.engine.starts import parse_business_date
 from batonflow.engine.timestamps import iso
-from batonflow.schemas.days import Day, DayJob, DayStarted
+from batonflow.schemas.days import Day, DayJob, DayQuery, DayStarted
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.requests import ReasonRequest
+from batonflow.schemas.runs import LIVE, Status
 from batonflow.schemas.values import decode_json, normalise
 from batonflow.services.app import App
 from batonflow.services.context import Context
+from batonflow.services.predicting import Prediction
 from batonflow.services.runs import seal_secrets
 from batonflow.services.upstream import Upstream, read_upstreams
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB, MARKS
+from batonflow.storage.catalog.schedules import job_zone
 from batonflow.storage.tables.admission import newest_of_each_job
+from batonflow.storage.tables.durations import date_has_run
 from batonflow.storage.tables.inputs import Flags, flags_of
 
 _JOBS_AT_A_TIME = 500
@@ -34,9 +42,32 @@ async def _due_jobs(app: App, tenant: str, day: str) -> list[str]:
     return due
 
 
-async def read_day(ctx: Context, business_date: str) -> Day:
-    """Every job that is due on the date, has run for it, or is awaited by one that is or has."""
-    app, tenant, day = ctx.app, ctx.who.tenant, parse_business_date(business_date)
+def _date_named(app: App, tenant: str, text: str) -> str:
+    """`today` is the date that most jobs with triggers are on."""
+    if text != "today":
+        return parse_business_date(text)
+    now, default, graph = app.clock.now(), app.settings.timezone, app.graph
+    jobs = (graph.job(tenant, name) for name in app.catalog.names(JOB, tenant))
+    dates = Counter(business_date_of(now, job_zone(job, default), job.day_starts) for job in jobs if job.triggers)
+    return dates.most_common(1)[0][0] if dates else business_date_of(now, default, None)
+
+
+async def _date_at_work(app: App, tenant: str) -> str:
+    """Today, or the date before while its night goes on and today's has not begun."""
+    day = _date_named(app, tenant, "today")
+    before = str(date.fromisoformat(day) - timedelta(days=1))
+    has_begun = await date_has_run(app.database, tenant, day, get_args(Status))
+    return before if not has_begun and await date_has_run(app.database, tenant, before, LIVE) else day
+
+
+async def read_day(ctx: Context, business_date: str, query: DayQuery) -> Day:
+    """Every job that is due on the date (or `today`, or `current`), has run for it or is awaited, and its end."""
+    app, tenant = ctx.app, ctx.who.tenant
+    day = await _date_at_work(app, tenant) if business_date == "current" else _date_named(app, tenant, business_date)
+    return Day(day, list((await predict_day(app, tenant, day, query.what_if)).jobs.values()))
+
+
+async def predict_day(app: App, tenant: str, day: str, what_if: str = "", *, hopeful: bool = False) -> Prediction:
     graph, newest = app.graph, await newest_of_each_job(app.database, tenant, day)
     marked = [name for name, marks in app.catalog.by_name(MARKS, tenant).items() if day in marks.by_date]
     present = {*await _due_jobs(app, tenant, day), *newest, *marked}
@@ -55,11 +86,14 @@ async def read_day(ctx: Context, business_date: str) -> Day:
     for count, name in enumerate(names):
         last_s = graph.due(tenant, name, day).last_s
         job = DayJob(name, "expected", None, waits_for[name], None if last_s is None else iso(last_s * 1000))
+        job.project = graph.job(tenant, name).project
         await _add_state(job, upstreams[name], newest.get(name), flags)
         jobs.append(job)
         if count % _JOBS_AT_A_TIME == 0:
             await asyncio.sleep(0)
-    return Day(day, jobs)
+    prediction = Prediction(app, tenant, day, jobs, hopeful=hopeful)
+    await prediction.make(upstreams, what_if)
+    return prediction
 
 
 async def _add_state(job: DayJob, upstream: Upstream, newest: str | None, flags: Flags) -> None:
@@ -85,7 +119,7 @@ async def _add_state(job: DayJob, upstream: Upstream, newest: str | None, flags:
 
 async def start_day(ctx: Context, business_date: str, body: ReasonRequest) -> DayStarted:
     """Start now each trigger's last fire for the date, even if it is paused or still to come. None runs twice."""
-    app, tenant, day = ctx.app, ctx.who.tenant, parse_business_date(business_date)
+    app, tenant, day = ctx.app, ctx.who.tenant, _date_named(ctx.app, ctx.who.tenant, business_date)
     triggered = [name for name in await _due_jobs(app, tenant, day) if app.graph.job(tenant, name).triggers]
     upstreams, started = await read_upstreams(app, tenant, day, triggered), DayStarted({}, {})
 

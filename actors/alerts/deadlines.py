@@ -5,10 +5,12 @@ import functools
 from dataclasses import dataclass
 from datetime import date
 
+from batonflow.actors.alerts.early_warnings import LOOK_EVERY_MS, Danger, EarlyWarnings
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.actors.timers import TimerQueue
 from batonflow.engine.deadlines import date_due, date_due_after, next_deadline_ms, what_blocks
 from batonflow.engine.schedules.business_days import business_date_of, business_days
+from batonflow.engine.timestamps import local_minute
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.firing import LEAP_SECONDS, TriggerRecord
 from batonflow.schemas.jobs import Job
@@ -26,6 +28,7 @@ from batonflow.storage.catalog.tenants import is_disabled
 from batonflow.storage.tables import alerts as store
 
 _LOOK_AGAIN_MS = 3_600_000  # how often the usual duration is read afresh
+_JOBS_NAMED = 10
 _SHORTEST_WARNING_MS = 60_000
 _OLDEST_MISS_MS = 7 * 86_400_000
 
@@ -45,6 +48,7 @@ class Deadlines(PartitionService):
         self._watches: dict[tuple[str, str], _Watch] = {}
         self._looks: TimerQueue[tuple[str, str]] = TimerQueue()
         self._changed = asyncio.Event()
+        self._warnings = EarlyWarnings(self._app)
 
     async def on_assigned(self, partitions: list[int]) -> None:
         for tenant, job, *fields in await store.read_checked(self._app.database, partitions):
@@ -101,6 +105,7 @@ class Deadlines(PartitionService):
                     watch, job = self._watches.get((tenant, name)), catalog.get_if_readable(JOB, tenant, name)
                     if watch and job:
                         await self._look(tenant, name, self._app.graph.dated(tenant, name), watch)
+                self._warnings.forget()
                 await clock.sleep_until(self._looks.next_due(clock.now() + _LOOK_AGAIN_MS), self._changed)
         finally:
             catalog.listeners.remove(self._catalog_changed)
@@ -119,6 +124,11 @@ class Deadlines(PartitionService):
                 alert = await self._running_late(tenant, name, day, last_start, usual, due)
             else:
                 look_at = min(last_start, now + _LOOK_AGAIN_MS)
+            if job.after or job.jobs_in_conditions():
+                if danger := await self._warnings.danger(tenant, name, day, deadline):
+                    alert = await self._endangered(tenant, day, danger, due, timezone)
+                else:  # on the minute, so that all deadlines share one prediction
+                    look_at = min(look_at, now - now % LOOK_EVERY_MS + LOOK_EVERY_MS)
         if alert and day and not await self._is_owed(tenant, name, job, day, deadline):
             alert = None
         if self._watches.get((tenant, name)) is not watch:
@@ -201,6 +211,25 @@ class Deadlines(PartitionService):
             usual=round(usual / 60000),
         )
         return await self._alert(tenant, name, "late", day, opening)
+
+    async def _endangered(self, tenant: str, day: str, danger: Danger, time: str, timezone: str) -> RaiseAlert:
+        path = (
+            danger.path
+            if len(danger.path) <= _JOBS_NAMED
+            else [*danger.path[: _JOBS_NAMED - 1], "...", danger.path[-1]]
+        )
+        opening = say(
+            "The run for {day} is due by {time}, and cannot be expected before {end}. "
+            "The cause is job {cause} ({path}): it should be further on",
+            day=day,
+            time=time,
+            end=local_minute(danger.expected_end, timezone),
+            cause=path[0],
+            path=" > ".join(path),
+        )
+        alert = await self._alert(tenant, path[0], "late", day, opening)
+        alert.job = path[-1]
+        return alert
 
     async def _alert(self, tenant: str, name: str, kind: AlertKind, day: str, opening: str) -> RaiseAlert:
         run = await store.furthest_run(self._app.database, tenant, name, day)

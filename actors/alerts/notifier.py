@@ -99,7 +99,7 @@ class Notifier(PartitionService):
         alert = Alert(id, message.job, message.alert, message.key, text, message.run_id, message.node, iso(now))
         log.warning("alert for job %s: %s: %s", alert.job, alert.kind, text, extra={"run": alert.run})
         channels = list(channels_for(self._app.catalog, tenant, alert.job, alert.kind))
-        alert.channels = channels
+        alert.channels = channels = [message.channel] if message.channel else channels
         self.context.committer.batch.insert(store.ALERT, _row(tenant, alert))
         for channel in channels:
             self.context.committer.batch.insert(store.DELIVERY, (tenant, channel, id, partition, None))

@@ -27,6 +27,7 @@ COMMANDS = {
     "conditions": "starting:conditions",
     "connection": "connection:command",
     "copy": "database:copy",
+    "day": "day:command",
     "drain": "drain:command",
     "export": "definitions:export",
     "fire": "steering:fire",

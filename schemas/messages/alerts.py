@@ -23,6 +23,7 @@ AlertKind = Literal[
     "deadline",
     "late",
     "undelivered",
+    "summary",
 ]
 
 
@@ -35,6 +36,7 @@ class RaiseAlert(Message, tag="alert"):
     run_id: str | None = None
     node: str | None = None
     wording: Wordings = msgspec.UNSET
+    channel: str | None = None  # the only one to get it, in place of the job's
 
     def __post_init__(self) -> None:
         keep_wording(self)

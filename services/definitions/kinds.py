@@ -343,6 +343,10 @@ class ChannelKind(DefinitionKind[Channel]):
                 raise BadInput(at_field("to", say("a mail channel needs recipients")))
             if channel.type != "mail" and channel.url is not None and not is_web_address(channel.url):
                 raise BadInput(at_field("url", say("write the whole address, starting with https:// or http://")))
+        for field, parse in (("timezone", parse_zone), ("summary_at", parse_time)):
+            with checks.at(f"{at}.{field}"):
+                if getattr(channel, field):
+                    parse(getattr(channel, field))
         with checks.at(f"{at}.connection"):
             if channel.type == "mail":
                 checks.find_connection(channel.connection, MAIL_SCHEMES)

@@ -43,3 +43,17 @@ def test_from_a_waiver_to_a_redo(served):
     assert [(each["job"], each["status"]) for each in done["items"]] == [("prices", "succeeded"), ("nav", "succeeded")]
     assert done["id"] in served("redo", "--list").stdout
     assert "Outdated" in served("show", run["id"]).stdout
+
+
+def test_day_starts_and_prints_a_date(served):
+    for job in ("quotes", "marks"):
+        served.write(f"evening/{job}.bpmn", chain(task("work"), job=job))
+    served.write("evening/quotes.yaml", "triggers: {night: {type: cron, expression: 0 18 * * *, paused: true}}")
+    served.write("evening/marks.yaml", "after: quotes")
+    served("apply", "evening")
+    assert "Jobs started for 2025-10-09: 1" in served("day", "2025-10-09", "--start").stdout
+    while served.json("day", "2025-10-09")["jobs"][-1]["state"] != "succeeded":
+        pass
+    assert "Critical path: quotes > marks" in served("day", "2025-10-09").stdout
+    supposed = served.json("day", "--what-if", "quotes=2999-01-01T21:00Z")["jobs"]
+    assert [job["expected_start"][:16] for job in supposed if job["job"] == "marks"] == ["2999-01-01T21:00"]

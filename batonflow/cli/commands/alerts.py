@@ -53,6 +53,8 @@ def list_channels(as_json: bool) -> None:
 @click.option("--kind", "kinds", multiple=True, help="An alert that it carries. The default is all.")
 @click.option("--default/--no-default", default=True, help="Whether it serves jobs that name no channels.")
 @click.option("--language", type=click.Choice(["en", "zh"]), help="Of its messages. The default is English.")
+@click.option("--summary-at", metavar="TIME", help="Send a summary of the day at this time.")
+@click.option("--timezone", help="Of the summary. The default is the server's.")
 def set_channel(name: str, **fields: Any) -> None:
     """Create or replace a channel."""
     given = {field: value for field, value in fields.items() if value not in (None, ())}

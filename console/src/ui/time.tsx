@@ -10,6 +10,9 @@ export function formatTime(iso: string, timeZone?: string): string {
   return formats.get(timeZone)!.format(new Date(iso));
 }
 
+/** Hours and minutes in the browser's timezone, where there is room for no more. */
+export const clockTime = (iso: string) => formatTime(iso).slice(11, 16);
+
 /** The browser's offset at that time, such as UTC+8 or UTC-3:30. */
 export function offsetAt(iso: string): string {
   const east = -new Date(iso).getTimezoneOffset();

@@ -25,11 +25,18 @@ const KINDS: Record<Alert["kind"], { label: string; color: string; tab: string }
   unreadable_run: { label: t("Unreadable run"), color: "red", tab: "runs" },
   not_stored: { label: t("Not stored"), color: "red", tab: "runs" },
   undelivered: { label: t("Mail undelivered"), color: "orange", tab: "runs" },
+  summary: { label: t("Summary of the day"), color: "gray", tab: "" },
 };
 export const KIND_OPTIONS = Object.entries(KINDS).map(([value, { label }]) => ({ value, label }));
 
 export const alertHref = ({ run, job, kind }: Alert) =>
-  run ? `/runs/${run}` : job === "(server)" ? "/alerts" : `/jobs/${job}/${KINDS[kind].tab}`;
+  run
+    ? `/runs/${run}`
+    : kind === "summary"
+      ? "/today"
+      : job === "(server)"
+        ? "/alerts"
+        : `/jobs/${job}/${KINDS[kind].tab}`;
 
 export const KindBadge = ({ kind }: Pick<Alert, "kind">) => (
   <Badge color={KINDS[kind].color}>{KINDS[kind].label}</Badge>

@@ -17,7 +17,7 @@ import type { FieldHint } from "@/ui/SchemaForm";
 import { Empty, ErrorNote } from "@/ui/states";
 import { useJob } from "./editing";
 import { AddEntry, EntryActions, EntryDialog, useEntries, type Entries, type Entry } from "./entries";
-import { duration, durationInWords, Heading, picker, sqlField, StructFields } from "./fields";
+import { choice, duration, durationInWords, Heading, picker, sqlField, StructFields } from "./fields";
 
 type Condition = Entry<"conditions">;
 
@@ -33,9 +33,19 @@ const RESULTS = {
   error: { label: t("Error"), color: "red" },
 };
 const [EVERY, GIVE_UP_AFTER] = ["PT30S", "PT24H"];
+const PERIODS = {
+  "": t("One date only"),
+  week: t("The week"),
+  month: t("The month"),
+  quarter: t("The quarter"),
+  year: t("The year"),
+};
 const FIELDS: Record<string, FieldHint> = {
   connection: picker(t("Connection"), "connections", ""),
   job: picker(t("Job"), "jobs", t("It must succeed for the same business date")),
+  date: { label: t("For another date"), description: t("A trade date, such as T-1") },
+  period: choice(t("For every open day of"), PERIODS, "", t("Up to that date")),
+  calendar: picker(t("Calendar"), "calendars", t("Says which days are open. Without one, all are")),
   sql: sqlField(
     t("SQL query"),
     t("Met by a row, or by a count that is not zero. :run.business_date and :name bind values"),
@@ -110,8 +120,9 @@ function ConditionDialog({ job, entries }: { job: string; entries: Entries<"cond
 }
 
 function subjectOf(condition: Condition): string {
-  const { job, sql, path, flag } = condition as Record<string, unknown>;
-  return [job, sql, path, flag].filter(Boolean).join(" + ");
+  const { job, date, period, calendar, sql, path, flag } = condition as Record<string, unknown>;
+  const dates = [date, period && PERIODS[period as keyof typeof PERIODS], calendar].filter(Boolean).join(", ");
+  return [job, sql, path, flag].filter(Boolean).join(" + ") + (dates && ` (${dates})`);
 }
 
 type Row = { job: string; name: string; condition: Condition; result?: Schemas["Awaited"] };

@@ -3,7 +3,7 @@ import { Link } from "wouter";
 import { useAll } from "@/api/hooks";
 import { toJson } from "@/api/json";
 import { t } from "@/i18n";
-import { ResourcePicker } from "@/pages/definitions/ResourcePicker";
+import { NamesPicker, ResourcePicker } from "@/pages/definitions/ResourcePicker";
 import { useCan } from "@/shell/session";
 import { optionsOf } from "@/ui/inputs";
 import type { Field, FieldHint } from "@/ui/SchemaForm";
@@ -14,7 +14,7 @@ import { choice, Heading, picker, StructFields, ZONES } from "./fields";
 import { Holds } from "./Holds";
 
 const OVERLAPS = {
-  "": t("Default: queue if it has triggers, else start"),
+  "": t("Default: queue if it has triggers or comes after other jobs, else start"),
   allow: t("Start it anyway"),
   queue: t("Queue it"),
   skip: t("Skip it"),
@@ -54,6 +54,16 @@ const SECTIONS: [string, Record<string, FieldHint>][] = [
   [
     t("General"),
     { description: { label: t("Description"), multiline: true }, project: picker(t("Project"), "projects") },
+  ],
+  [
+    t("Dependencies"),
+    {
+      after: {
+        label: t("Comes after"),
+        description: t("It runs on each business date once these jobs have succeeded, and needs no trigger"),
+        render: (field) => <NamesPicker {...field} list="jobs" nothing={t("Nothing matches")} />,
+      },
+    },
   ],
   [
     t("Business date"),

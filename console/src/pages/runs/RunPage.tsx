@@ -7,6 +7,7 @@ import { Link, useParams } from "wouter";
 import { t } from "@/i18n";
 import { said } from "@/sentences";
 import { readFlow } from "@/diagram/flows";
+import { Flags } from "@/pages/day/Flags";
 import { useCan } from "@/shell/session";
 import { IconButton } from "@/ui/controls";
 import { Page } from "@/ui/Page";
@@ -190,6 +191,7 @@ function Overview({ run, onSelect }: { run: Run; onSelect: (visit: Visit) => voi
     <Stack gap="sm" p="md">
       <Text fw={600}>{t("Overview")}</Text>
       {run.error && <ErrorText color={run.status === "failed" ? "red" : "gray"} text={said(run, "error")} />}
+      <Flags of={run} succeeded={run.status === "succeeded"} job={run.job} day={run.business_date} />
       <Waiting run={run} onSelect={onSelect} />
       <Facts
         rows={[

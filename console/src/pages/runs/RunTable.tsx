@@ -43,6 +43,16 @@ export function RunStatus({ run }: { run: Summary }) {
       <StatusBadge state={run.rerun_as && run.status !== "succeeded" ? "rerun" : run.status} />
       {running && run.needs_decision && <Badge color="orange">{t("Needs a decision")}</Badge>}
       {running && run.needs_person && <Badge color="grape">{t("Waits for a person")}</Badge>}
+      {run.outdated && (
+        <Badge color="orange" title={run.outdated}>
+          {t("Outdated")}
+        </Badge>
+      )}
+      {run.inputs_changed && (
+        <Badge color="yellow" title={run.inputs_changed}>
+          {t("Inputs changed")}
+        </Badge>
+      )}
     </Group>
   );
 }

@@ -1,4 +1,4 @@
-import { Alert, Checkbox, List, Text, TextInput } from "@mantine/core";
+import { Alert, Button, Checkbox, List, Text, TextInput } from "@mantine/core";
 import { useState } from "react";
 import { api } from "@/api/client";
 import { useAction, useGet } from "@/api/hooks";
@@ -37,6 +37,32 @@ export function useReason(initial = "") {
     />
   );
   return [reason, input] as const;
+}
+
+type Reasoned = { label: string; name?: string; text: string; act: (reason: string) => Promise<unknown> };
+
+function ReasonDialog({ label, name = label, text, act, onClose }: Reasoned & { onClose: () => void }) {
+  const [reason, reasonInput] = useReason();
+  const action = useAction(() => act(reason), { inline: true, onSuccess: onClose });
+  return (
+    <FormDialog title={name} submit={label} action={action} onClose={onClose}>
+      <Text size="sm">{text}</Text>
+      {reasonInput}
+    </FormDialog>
+  );
+}
+
+/** It says what will happen, and asks for a reason, before it acts. */
+export function ReasonedButton(props: Reasoned) {
+  const [open, setOpen] = useState(false);
+  return (
+    <>
+      <Button variant="default" aria-label={props.name} onClick={() => setOpen(true)}>
+        {props.label}
+      </Button>
+      {open && <ReasonDialog {...props} onClose={() => setOpen(false)} />}
+    </>
+  );
 }
 
 export function RunActionDialog({ run, action, onClose }: Props & { action: "terminate" | "resume" }) {

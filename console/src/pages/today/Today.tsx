@@ -7,6 +7,7 @@ import type { Schemas } from "@/api/client";
 import { useGet } from "@/api/hooks";
 import { t } from "@/i18n";
 import { RecentAlerts } from "@/pages/alerts/alerts";
+import { DayMap } from "@/pages/day/DayMap";
 import { useQueryParam } from "@/shell/location";
 import { Page } from "@/ui/Page";
 import { Empty, Loaded } from "@/ui/states";
@@ -100,6 +101,7 @@ export function Today() {
           </button>
         ))}
       </div>
+      {!only && <DayMap date={date} />}
       <div className="today-columns">
         <Loaded query={query}>{(overview) => <Day {...{ overview, only, setOnly }} isNow={isToday} />}</Loaded>
         <Stack gap="sm" miw={0}>

@@ -1,0 +1,91 @@
+import { Alert, Button, Checkbox, Stack, Text } from "@mantine/core";
+import { useState } from "react";
+import { api, type Schemas } from "@/api/client";
+import { useAction, useReadOnce } from "@/api/hooks";
+import { t } from "@/i18n";
+import { useReason } from "@/pages/runs/dialogs";
+import { navigate } from "@/shell/location";
+import { FormDialog } from "@/ui/controls";
+import { DateInput } from "@/ui/inputs";
+import { ErrorNote, Loading } from "@/ui/states";
+import type { DatedJob } from "./overrides";
+
+export const MOST_LISTED = 200;
+
+export const effectsOf = ({ effects }: Schemas["RedoItem"]) =>
+  effects.map(({ node, name, type, times }) => `${name || node} (${type})${times > 1 ? ` × ${times}` : ""}`).join(", ");
+
+function RedoDialog({ job, day, onClose }: DatedJob & { onClose: () => void }) {
+  const [reason, reasonInput] = useReason();
+  const [through, setThrough] = useState("");
+  const [except, setExcept] = useState<string[]>([]);
+  const asked = { business_date: day, through: through || null, except };
+  const redo = (more: object) => api.post("jobs/{job}/redo", { path: { job }, body: { ...asked, ...more } });
+  const plan = useReadOnce(["redo", job, asked], () => redo({ dry_run: true }));
+  const act = useAction(() => redo({ reason }), {
+    inline: true,
+    onSuccess({ id }) {
+      onClose();
+      navigate(`/today?date=${day}&redo=${id}`);
+    },
+  });
+  const { items = [], later = [] } = plan.data ?? {};
+  const laterText = later.slice(0, MOST_LISTED).map((each) => `${each.job} ${each.business_date}`);
+  return (
+    <FormDialog
+      title={t("Redo {job} for {day}", { job, day })}
+      submit={t("Redo")}
+      action={act}
+      disabled={!plan.data}
+      onClose={onClose}
+      size="lg"
+    >
+      <Text size="sm">{t("These run again, each once and in order. Untick a job to accept it as it is.")}</Text>
+      <Stack gap={6} mah={300} style={{ overflow: "auto" }}>
+        {items.slice(0, MOST_LISTED).map((item) => (
+          <Checkbox
+            key={`${item.job} ${item.business_date}`}
+            checked
+            disabled={item.job === job}
+            label={item.business_date === day ? item.job : `${item.job} ${item.business_date}`}
+            description={effectsOf(item) && t("Repeats {effects}", { effects: effectsOf(item) })}
+            onChange={() => setExcept([...except, item.job])}
+          />
+        ))}
+        {items.length > MOST_LISTED && (
+          <Text size="sm">{t("Showing {shown} of {all} jobs.", { shown: MOST_LISTED, all: items.length })}</Text>
+        )}
+        {except.map((name) => (
+          <Checkbox
+            key={name}
+            checked={false}
+            label={name}
+            description={t("Accepted as it is")}
+            onChange={() => setExcept(except.filter((each) => each !== name))}
+          />
+        ))}
+        {plan.isPending && <Loading />}
+      </Stack>
+      <ErrorNote error={plan.error} />
+      {later.length > 0 && (
+        <Alert color="yellow" p="xs" title={t("Other dates that will be flagged")} className="wraps">
+          {laterText.join(", ") + (later.length > MOST_LISTED ? ", …" : "")}
+        </Alert>
+      )}
+      <DateInput label={t("Also redo later dates, up to")} min={day} value={through} onChange={setThrough} />
+      {reasonInput}
+    </FormDialog>
+  );
+}
+
+export function RedoButton(props: DatedJob) {
+  const [open, setOpen] = useState(false);
+  return (
+    <>
+      <Button variant="default" onClick={() => setOpen(true)}>
+        {t("Redo")}
+      </Button>
+      {open && <RedoDialog {...props} onClose={() => setOpen(false)} />}
+    </>
+  );
+}
