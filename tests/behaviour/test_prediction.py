@@ -111,3 +111,11 @@ def test_an_end_is_that_of_the_longest_way_and_the_critical_path_is_such_a_way(j
     spans = predict(day, 20)
     for name in day:
         assert spans[name].end == max(map(end_of, ways(name))) == end_of(critical_jobs(spans, [name]))
+
+
+@embedded_only
+async def test_the_first_and_last_dates_that_can_be_written_are_answered_or_refused(stack):
+    await define_night(stack, deadline="23:00", conditions={"file": {"type": "local_file", "path": "/none"}})
+    await define_graph(stack, alone={"deadline": "06:00"}, last={"triggers": EVENING["triggers"], "after": ["alone"]})
+    for day in ("0001-01-01", "0001-01-31", "1900-01-31", "9998-12-31", "9999-12-31"):
+        assert (await stack.call("GET", f"days/{day}", status=None))[0] in (200, 422), day

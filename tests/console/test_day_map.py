@@ -91,7 +91,7 @@ async def test_the_map_predicts_searches_folds_and_follows_a_job(console):
     await box(page, "clearing").click()
     await expect(button(page, "Mark done").or_(button(page, "Start the day"))).to_have_count(0)
     await console.photograph(page, "map-graph")
-    await page.get_by_text("Show only its upstream and downstream").click()
+    await page.get_by_label("Show only its upstream and downstream").click()
     await expect(page.locator(".map-box b")).to_have_text(["clearing", "books", "nav"])
     await page.get_by_label("What if its inputs come at").fill("21:30")
     await button(page, "Predict").click()

@@ -1,3 +1,4 @@
+import { useIsMutating } from "@tanstack/react-query";
 import { useEffect, useState } from "react";
 import type { Schemas } from "@/api/client";
 import { watch } from "@/api/events";
@@ -60,6 +61,8 @@ export function progressOf(run: Run, own: Visit[]): [number, number] {
 
 export function useLiveRun(id: string) {
   const [state, setState] = useState<{ run?: Run; error?: Error }>({});
+  // The stream of a run that has ended tells no news, so it is opened afresh when someone settles the run's flag.
+  const isSettling = useIsMutating() > 0 && !!(state.run?.outdated || state.run?.inputs_changed);
   useEffect(
     () =>
       watch("runs/{id}/events", {
@@ -67,7 +70,7 @@ export function useLiveRun(id: string) {
         onEvent: (_, run) => setState({ run: run as Run }),
         onError: (error) => setState(({ run }) => ({ run, error })),
       }),
-    [id],
+    [id, isSettling],
   );
   return state;
 }
