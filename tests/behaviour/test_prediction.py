@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from batonflow.engine.prediction import Work, critical_jobs, predict
-from tests.support.days import day_becomes, day_of, mark_done
+from tests.support.days import day_becomes, day_of, define_graph, mark_done
 from tests.support.nights import EVENING, define_night, move_to, play_night
 from tests.support.stacks import embedded_only, eventually
 
