@@ -158,6 +158,7 @@ async def test_mysql_refuses_what_it_could_not_undo_and_loads_without_local_infi
     await db.run("create table m (id int) engine = MyISAM; create table e (side enum('buy'))")
     await load.fails("MyISAM table", "id\n1\n", table="m")
     await load.fails("in.csv, line 3: Data truncated for column 'side'", "side\nbuy\nsell\n", table="e")
+    assert mariadb.sql("show global status like 'Com_load'") != "Com_load\t0"
     mariadb.sql("set global local_infile = 0")
     try:
         await load(GOOD)

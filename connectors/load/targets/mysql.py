@@ -12,7 +12,7 @@ from batonflow.schemas.errors import BadInput
 from batonflow.schemas.sentences import say
 
 _ENGINE = """
-    select @@local_infile, max(if(transactions = 'NO', engine, null))
+    select max(if(transactions = 'NO', engine, null))
     from information_schema.tables join information_schema.engines using (engine)
     where table_schema = coalesce(nullif(%s, ''), database()) and table_name = %s
 """
@@ -25,7 +25,8 @@ class MysqlTarget(Target):
     async def _columns(self) -> list[Column]:
         if not (types := await self._session.columns(self._name)):
             return []
-        [(self._takes_files, engine)] = await self._session.rows(_ENGINE, *self._name)
+        [[self._takes_files]] = await self._session.rows("select @@global.local_infile")
+        [[engine]] = await self._session.rows(_ENGINE, *self._name)
         if engine:
             raise BadInput(
                 say(
