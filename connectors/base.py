@@ -1,7 +1,5 @@
 """The contract between an executor and a connector."""
 
-import os
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +7,8 @@ from typing import Any, BinaryIO, Generic, TypeVar
 
 import msgspec
 
-from batonflow.connectors.protection import Protection, files_of_url, runs_folder
+from batonflow.connectors.held_paths import open_checked
+from batonflow.connectors.protection import SPOOL_FOLDER, Protection, files_of_url, runs_folder
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.tasks import TaskAssignment
@@ -55,6 +54,10 @@ class ConnectorSettings:
         for each in (self.work_folder, *([folder.parent, folder] if folder != self.work_folder else [])):
             each.mkdir(mode, parents=True, exist_ok=True)
         return folder
+
+    def private_folder(self) -> Path:
+        """For temporary files that no script may reach. It may not exist yet."""
+        return self.work_folder / SPOOL_FOLDER / self.server
 
     def check_path(self, path: str | Path, tenant: str) -> None:
         """Raises TaskFailed if the path leads to something that this tenant's work must not reach."""
@@ -114,14 +117,7 @@ class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
         self.settings.check_path(path, self.tenant)
 
     def open_to_send(self, path: str) -> BinaryIO:
-        """It checks the file that it has opened, as a script could put a link in its place at any time."""
-        file = open(path, "rb")  # noqa: SIM115
-        try:
-            self.check_path(os.path.realpath(f"/proc/self/fd/{file.fileno()}") if sys.platform == "linux" else path)
-        except TaskFailed:
-            file.close()
-            raise
-        return file
+        return open_checked(path, self.check_path)
 
     def folder(self) -> Path:
         """Where relative paths lie. It has the run's files, as this task should see them."""

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 if sys.platform == "win32":
@@ -24,8 +25,9 @@ _PAUSE_SECONDS = 0.002
 class FileLock:
     """An exclusive lock on a file. As a context manager, it waits for its turn."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, opener: Callable[[Path, int, int], int] = os.open) -> None:
         self._path = path
+        self._opener = opener
         self._file: int | None = None
 
     @property
@@ -34,7 +36,7 @@ class FileLock:
 
     def take(self) -> bool:
         """False if it is taken already, here or elsewhere."""
-        file = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+        file = self._opener(self._path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             _set(file, True)
         except OSError as error:

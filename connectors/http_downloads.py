@@ -15,6 +15,7 @@ import aiohttp
 from batonflow.connectors.base import Task, TaskFailed
 from batonflow.connectors.durable_files import replace_durably
 from batonflow.connectors.file_patterns import TEMPORARY_PREFIX
+from batonflow.connectors.held_paths import held_destination
 from batonflow.schemas.limits import MIB
 from batonflow.schemas.nodes.http import HttpInputs
 
@@ -34,8 +35,13 @@ class Download:
         with self._explained():
             if self._path.is_dir() or (self._task.inputs.save_to or "").endswith("/"):
                 raise TaskFailed("it is a folder. Give the file's name too")
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = self._temporary()
+            try:
+                # Links may change during a long download.
+                self._destination = self._cleaning.enter_context(held_destination(self._path, self._task.check_path))
+                self._file = self._temporary()
+            except BaseException:
+                self.__exit__()
+                raise
         if self._task.inputs.method != "GET":  # from here on the service has done its work, which must not repeat
             self._code = "bad_output"
         return self
@@ -58,9 +64,8 @@ class Download:
 
     def publish(self) -> None:
         with self._explained():
-            self._task.check_path(self._path)  # again, as links may have changed during a long download
             self._file.close()
-            replace_durably(Path(self._file.name), self._path)
+            replace_durably(Path(self._file.name), self._destination)
 
     async def _write(self, chunk: bytes) -> None:
         with self._explained():
@@ -82,7 +87,7 @@ class Download:
         os.fsync(self._file.fileno())
 
     def _temporary(self) -> BinaryIO:
-        path = self._path.with_name(TEMPORARY_PREFIX + uuid.uuid4().hex)
+        path = self._destination.with_name(TEMPORARY_PREFIX + uuid.uuid4().hex)
         self._cleaning.callback(path.unlink, missing_ok=True)
         return self._cleaning.enter_context(path.open("x+b"))
 

@@ -15,6 +15,7 @@ from batonflow.connectors.base import TaskFailed
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.messages.files import BorrowFiles, ClaimFile, Failed, ForHome, HoldTurn, Lent, ReturnFiles
 from batonflow.services.messaging.router import Router, ignore
+from batonflow.storage.run_files import disk
 from batonflow.storage.run_files.copies import LINES, Copy, finder
 from batonflow.storage.run_files.folder import Use
 
@@ -70,7 +71,7 @@ class Borrower:
         file = copy.record_file(self._use)
         if not file.exists():
             return
-        lines = await in_thread(file.read_bytes)
+        lines = await in_thread(disk.read, file)
         find = finder(copy.history, file, await in_thread(copy.history.decode, lines))
         ticket = self._transfers.offer(find)
 

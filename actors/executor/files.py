@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import io
 import math
 import re
 from collections.abc import Awaitable, Callable
@@ -182,7 +183,8 @@ def _source(work: Work, context: Path) -> str:
         with contextlib.suppress(OSError, ValueError, TaskFailed):  # the script itself will say what is wrong
             if (path := context / (work.inputs.cwd or "") / file).is_file():
                 work.check_path(path)
-                source += "\n" + path.read_text("utf-8", "replace")
+                with io.TextIOWrapper(work.open_to_send(str(path)), "utf-8", "replace") as text:
+                    source += "\n" + text.read()
     return source
 
 

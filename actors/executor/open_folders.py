@@ -14,6 +14,7 @@ from batonflow.schemas.files import HISTORY_SUFFIX, FileRewind
 from batonflow.schemas.messages.files import NoteFiles
 from batonflow.services.messaging import logins
 from batonflow.services.messaging.router import Router, ignore
+from batonflow.storage.run_files import disk
 from batonflow.storage.run_files.copies import Copy
 from batonflow.storage.run_files.folder import Folder
 from batonflow.storage.run_files.history import History
@@ -154,7 +155,7 @@ class OpenFolders:
 async def holding(file: Path) -> AsyncIterator[None]:
     """A lock in a folder's history, which the other executors on this disk heed too."""
     file.parent.mkdir(0o700, parents=True, exist_ok=True)
-    lock = FileLock(file)
+    lock = FileLock(file, disk.opener)
     while not lock.take():
         await asyncio.sleep(0.02)
     try:

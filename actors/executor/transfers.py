@@ -6,7 +6,6 @@ fails its checksum is asked for again, and a content gets its name only once it 
 
 import asyncio
 import contextlib
-import os
 import secrets
 import zlib
 from collections import deque
@@ -19,6 +18,7 @@ from batonflow.schemas.errors import BadInput, Conflict, NotFound, Unavailable
 from batonflow.schemas.limits import MIB
 from batonflow.schemas.messages.files import SendPieces
 from batonflow.services.messaging.router import Router
+from batonflow.storage.run_files import disk
 from batonflow.storage.run_files.history import History
 from batonflow.storage.run_files.records import Change, FilesLost
 
@@ -145,7 +145,7 @@ def _batches(wanted: list[Piece]) -> Iterator[list[Piece]]:
 def _read(find: Finder, pieces: list[Piece]) -> tuple[bytes, int]:
     parts = []
     for name, offset, length in pieces:
-        with find(name).open("rb") as file:
+        with disk.open_file(find(name)) as file:
             file.seek(offset)
             parts.append(file.read(length))
     data = b"".join(parts)
@@ -159,12 +159,11 @@ def _write(history: History, changes: dict[str, Change], pieces: list[Piece], da
     partial, rest = history.path / "partial", memoryview(data)
     for name, offset, length in pieces:
         if not offset:
-            partial.unlink(missing_ok=True)
-        with partial.open("ab") as file:
+            disk.unlink(partial)
+        with disk.open_file(partial, "ab") as file:
             file.write(rest[:length])
         change, rest = changes[name], rest[length:]
         if offset + length == change.size:
             if change.kind == "large":  # it is linked into folders, and known by its size and time
-                os.utime(partial, ns=(change.modified, change.modified))
-                partial.chmod(change.mode)
-            partial.replace(history.path / name)
+                disk.set_times_and_mode(partial, change.modified, change.mode)
+            disk.replace(partial, history.path / name)

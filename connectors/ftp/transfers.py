@@ -14,6 +14,7 @@ from batonflow.connectors.durable_files import replace_durably
 from batonflow.connectors.endpoints import Endpoint
 from batonflow.connectors.ftp.base import DEFAULT_PATTERN, UNKNOWN_SIZE, Session, TemporaryNames
 from batonflow.connectors.ftp.sessions import open_session
+from batonflow.connectors.held_paths import held_destination
 from batonflow.schemas.nodes.ftp import FtpInputs
 
 BLOCK_BYTES = 4 * 1024 * 1024
@@ -63,18 +64,17 @@ async def download(task: Task[FtpInputs], endpoint: Endpoint) -> dict[str, int]:
         for file in selection.files:
             final = target if renamed else target / file.name
             await task.will_write(final)
-            with naming("download", file, endpoint):
+            with naming("download", file, endpoint), held_destination(final, task.check_path) as held:
                 if final.parent not in prepared:
-                    await asyncio.to_thread(_prepare_local_folder, final.parent, names.earlier(final.name))
+                    await asyncio.to_thread(_remove_litter, held.parent, names.earlier(final.name))
                     prepared.add(final.parent)
-                size = await _download_file(session, file, final.parent / names.current(final.name), final)
+                size = await _download_file(session, file, held.parent / names.current(final.name), held)
             written[str(final)] = size
             await task.log(f"Downloaded {file.path} to {final} ({size} bytes)\n")
     return written
 
 
-def _prepare_local_folder(folder: Path, litter: set[str]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+def _remove_litter(folder: Path, litter: set[str]) -> None:
     for name in litter:
         (folder / name).unlink(missing_ok=True)
 

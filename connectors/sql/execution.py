@@ -39,7 +39,11 @@ class Execution:
         found = () if is_empty else split_statements(inputs.sql, self._dialect, inputs.autocommit)
         self._statements = [with_names(statement, plain, self._dialect) for statement in found]
         self._check()
-        self._export = Export(task.folder() / inputs.file, inputs, task.check_path) if inputs.file is not None else None
+        self._export = (
+            Export(task.folder() / inputs.file, inputs, task.check_path, task.settings.private_folder())
+            if inputs.file is not None
+            else None
+        )
         self._notices = Notices(task.log)
         self._current: Statement | None = None
         self._written = 0

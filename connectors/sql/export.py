@@ -1,16 +1,18 @@
 """Stream rows to a file that appears under its name only when it is whole."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
-from batonflow.connectors.base import PathCheck, TaskFailed
+from batonflow.connectors.base import PathCheck
 from batonflow.connectors.durable_files import replace_durably
+from batonflow.connectors.held_paths import held, held_destination, no_follow
 from batonflow.connectors.sql.csv_file import CsvFile
 from batonflow.connectors.sql.fixed_width_file import FixedWidthFile
 from batonflow.connectors.sql.results import Rows
@@ -26,16 +28,20 @@ if TYPE_CHECKING:  # XlsxWriter is loaded only for a workbook
 class Export:
     """Its one thread writes each batch while the next is fetched."""
 
-    def __init__(self, path: Path, inputs: SqlInputs, check: PathCheck) -> None:
+    def __init__(self, path: Path, inputs: SqlInputs, check: PathCheck, private_folder: Path) -> None:
         for problem in export_problems(path.name, inputs.delimiter, bool(inputs.widths)):
             raise BadInput(problem)
         if any(encoding_problems(inputs.encoding or "utf-8")):
             raise BadInput(f"there is no encoding called {inputs.encoding}")
         self._path = path
-        self._check = check  # again at each step, as a query may take long and links may change
+        self._check = check
+        self._private_folder = private_folder
+        self._held = contextlib.ExitStack()
+        self._destination = path  # in its held folder, as a query may take long and links may change
         self._inputs = inputs
         self._thread = ThreadPoolExecutor(1, "export")
         self._scratch: Path | None = None
+        self._workbook: BinaryIO | None = None
         self._writer: TextFile | XlsxFile | None = None
 
     async def write(self, rows: Rows) -> None:
@@ -53,11 +59,7 @@ class Export:
 
     def publish(self) -> None:
         assert self._scratch
-        try:
-            self._check(self._path)
-        except TaskFailed as error:  # the statements are committed, so the task must not seem to have done nothing
-            raise BadInput(str(error)) from None
-        replace_durably(self._scratch / self._path.name, self._path)
+        replace_durably(self._scratch / self._path.name, self._destination)
         self._writer = None
         self._clean()
 
@@ -65,6 +67,7 @@ class Export:
         await self._start(self._clean)
 
     def close(self) -> None:
+        self._thread.submit(self._held.close)
         self._thread.shutdown(wait=False)
 
     def _start(self, work: Callable[..., Any], *arguments: Any) -> asyncio.Future[Any]:
@@ -77,17 +80,18 @@ class Export:
         return asyncio.wrap_future(self._thread.submit(explained))
 
     def _open(self, columns: list[str]) -> "TextFile | XlsxFile":
-        self._check(self._path)
-        if self._path.is_dir():
+        self._destination = self._held.enter_context(held_destination(self._path, self._check))
+        if self._destination.is_dir():
             raise BadInput(f"cannot write {self._path}: it is a folder")
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._scratch = Path(tempfile.mkdtemp(prefix=".export-", dir=self._path.parent))
+        self._scratch = self._held.enter_context(held(self._new_folder(self._destination.parent)))
         inputs, name = self._inputs, self._path.name.lower()
         part = self._scratch / self._path.name  # gzip keeps the name in the file
         if name.endswith(".xlsx"):
             from batonflow.connectors.sql.xlsx_file import XlsxFile
 
-            self._writer = XlsxFile(part)
+            self._private_folder.mkdir(0o700, parents=True, exist_ok=True)
+            self._workbook = self._held.enter_context(part.open("xb"))
+            self._writer = XlsxFile(self._workbook, self._new_folder(self._private_folder))
         elif inputs.widths:
             self._writer = FixedWidthFile(part, inputs, columns)
         else:
@@ -97,10 +101,17 @@ class Export:
             self._writer.write([columns])
         return self._writer
 
+    def _new_folder(self, parent: Path) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix=".export-", dir=parent))
+        self._held.callback(shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
     def _finish(self, writer: "TextFile | XlsxFile") -> None:
         assert self._scratch
         writer.finish()
-        with (self._scratch / self._path.name).open("r+b") as file:
+        if self._workbook:
+            self._workbook.close()
+        with open(self._scratch / self._path.name, "r+b", opener=no_follow) as file:
             os.fsync(file.fileno())
 
     def _clean(self) -> None:
@@ -109,5 +120,5 @@ class Export:
                 self._writer.discard()
         finally:
             self._writer = None
-            if self._scratch:
-                shutil.rmtree(self._scratch, ignore_errors=True)
+            self._scratch = None
+            self._held.close()

@@ -2,6 +2,7 @@
 
 import datetime
 import gzip
+import io
 import operator
 import re
 import uuid
@@ -12,6 +13,7 @@ from typing import Any, Literal, TextIO
 
 import msgspec
 
+from batonflow.connectors.held_paths import no_follow
 from batonflow.connectors.sql.session import Row
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.values import as_text, normalise
@@ -46,9 +48,12 @@ class TextFile:
 
 
 def open_text(path: Path, mode: Literal["rt", "wt"], encoding: str) -> TextIO:
-    if path.suffix.lower() == ".gz":  # gzip's own level, as Python's 9 is far slower for little gain
-        return gzip.open(path, mode, 6, encoding=encoding, newline="")
-    return path.open(mode, encoding=encoding, newline="")
+    file = open(path, mode[0] + "b", opener=no_follow)  # noqa: SIM115
+    if path.suffix.lower() != ".gz":
+        return io.TextIOWrapper(file, encoding, newline="")
+    packed = gzip.GzipFile(path, mode[0], 6, file)  # gzip's own level, as Python's 9 is far slower for little gain
+    packed.myfileobj = file  # type: ignore[assignment]  # so that it closes the file too
+    return io.TextIOWrapper(packed, encoding, newline="")
 
 
 def texts_by_column(rows: Sequence[Row], *, guarded: bool) -> list[Sequence[str]]:

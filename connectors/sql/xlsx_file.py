@@ -3,7 +3,7 @@ import functools
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import xlsxwriter  # type: ignore[import-untyped]
 
@@ -18,8 +18,9 @@ _FIRST_YEAR = 1901  # Excel's calendar is wrong before March 1900
 class XlsxFile:
     """Write rows as a workbook, with no formulas and no lost digits."""
 
-    def __init__(self, path: Path) -> None:
-        self._book = xlsxwriter.Workbook(path, {"constant_memory": True, "tmpdir": path.parent, "use_zip64": True})
+    def __init__(self, file: BinaryIO, private_folder: Path) -> None:
+        """XlsxWriter opens its temporary files again by name, so they lie where no script can replace them."""
+        self._book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": private_folder, "use_zip64": True})
         self._sheet = self._book.add_worksheet()
         self._format = functools.cache(lambda pattern: self._book.add_format({"num_format": pattern}))
         self._row = 0

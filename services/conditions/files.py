@@ -12,6 +12,7 @@ import msgspec
 
 from batonflow.connectors.base import PathCheck
 from batonflow.connectors.file_patterns import FileInfo, find_local
+from batonflow.connectors.held_paths import open_checked
 from batonflow.engine.durations import parse_duration_ms
 from batonflow.engine.expressions import names_in
 from batonflow.engine.inputs import compile_pattern
@@ -102,7 +103,7 @@ class FileKind(ConditionKind[FileCondition, Files]):
             return msgspec.to_builtins(_summarise(files, flags))
         if len(files) > MOST_COMPARED_FILES:
             raise BadInput(say("there are too many files to compare"))
-        contents = await _digests(connection, connection_name, files)
+        contents = await _digests(connection, connection_name, check, files)
         # They are listed again, so that a change during the reading shows.
         return _summarise([file for file in await find(path) if file.path not in flags], flags).digest, contents
 
@@ -155,16 +156,18 @@ async def read_contents(prober: Prober, tenant: str, pool: str, files: Files) ->
     return listing, contents
 
 
-async def _digests(connection: Connection | None, connection_name: str, files: list[FileInfo]) -> dict[str, str]:
+async def _digests(
+    connection: Connection | None, connection_name: str, check: PathCheck, files: list[FileInfo]
+) -> dict[str, str]:
     if connection:
         from batonflow.connectors.ftp import digest_remote
 
         return await digest_remote(connection, files, connection_name)
-    return {file.name: await asyncio.to_thread(_digest_local, file.path) for file in files}
+    return {file.name: await asyncio.to_thread(_digest_local, file.path, check) for file in files}
 
 
-def _digest_local(path: str) -> str:
-    with open(path, "rb") as content:
+def _digest_local(path: str, check: PathCheck) -> str:
+    with open_checked(path, check) as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
 
 

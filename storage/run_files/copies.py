@@ -7,15 +7,15 @@ and describes each task's changes in a record for the home to add. So a copy can
 import functools
 import hashlib
 import json
-import shutil
 from collections.abc import Callable
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 
 from msgspec.structs import replace
 
 from batonflow.schemas.files import FolderFacts
+from batonflow.storage.run_files import disk
 from batonflow.storage.run_files.folder import Folder, Use
-from batonflow.storage.run_files.history import History, encode, large_name, lineage, link_or_copy
+from batonflow.storage.run_files.history import History, encode, large_name, lineage
 from batonflow.storage.run_files.records import WITH_CONTENT, Change, FilesLost, Record, check_foreign
 from batonflow.storage.run_files.resuming import Loan
 from batonflow.storage.run_files.scanning import Changed
@@ -66,12 +66,12 @@ class Copy(Folder):
                 self._unshown.update(change.path for change in record.changes)
 
     def _write_whole(self, file: Path, content: bytes) -> None:
-        (self.history.path / "new").write_bytes(content)
-        (self.history.path / "new").replace(file)
+        disk.write(self.history.path / "new", content)
+        disk.replace(self.history.path / "new", file)
 
     def home_folders(self) -> list[PurePath]:
         """The paths by which the run's variables know the folder: its own first, and then earlier runs'."""
-        paths = json.loads((self.history.path / "home").read_bytes())
+        paths = json.loads(disk.read(self.history.path / "home"))
         return [PurePosixPath(path) if path.startswith("/") else PureWindowsPath(path) for path in paths]
 
     def record_file(self, use: Use) -> Path:
@@ -81,7 +81,7 @@ class Copy(Folder):
 
     def delete(self) -> None:
         for folder in (self.history.folder, self.history.path):
-            shutil.rmtree(folder)
+            disk.remove_tree(folder)
 
     def needed(self, use: Use) -> list[Change]:
         """The changes that make up the files which the task will see."""
@@ -131,8 +131,8 @@ class Copy(Folder):
         }
         for number, change in enumerate(record.changes):
             if change.kind == "large" and (name := known.get(change.content, change.content)) != change.content:
-                link_or_copy(self.history.path / change.content, self.history.path / name)
-                (self.history.path / change.content).unlink()
+                disk.link_or_copy(self.history.path / change.content, self.history.path / name)
+                disk.unlink(self.history.path / change.content)
                 record.changes[number] = replace(change, content=name)
         replaced = [version for path in changed if (version := workspace.shown.pop(path, None))]
         self._free_space(replaced, record.changes, workspace.lane)

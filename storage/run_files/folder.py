@@ -18,8 +18,8 @@ from batonflow.connectors.base import TaskFailed
 from batonflow.connectors.file_lock import FileLock
 from batonflow.schemas.files import FileAccess, FolderFacts, Lane, Place
 from batonflow.schemas.limits import MAX_HISTORY_BYTES
-from batonflow.storage.run_files import rewinding, script_hints
-from batonflow.storage.run_files.history import History, lineage, link_or_copy
+from batonflow.storage.run_files import disk, rewinding, script_hints
+from batonflow.storage.run_files.history import History, lineage
 from batonflow.storage.run_files.pool import SMALL_FILE_BYTES, WorkspacePool
 from batonflow.storage.run_files.records import WITH_CONTENT, Change, FilesLost, Record
 from batonflow.storage.run_files.resuming import Loan, is_unread, mark_unread, recall
@@ -93,8 +93,8 @@ class Folder:
         self.history = History(work_folder, name)
         self.versions = Versions()
         self.main = Workspace(self.history.folder, self.history)
-        self._lock = FileLock(self.history.path / "lock")
-        self._main_lock = FileLock(self.history.path / "in-use")
+        self._lock = FileLock(self.history.path / "lock", disk.opener)
+        self._main_lock = FileLock(self.history.path / "in-use", disk.opener)
         self._waiting: Waiting | None = None
         self._released: set[int | None] = set()  # the numbers of held-back records that are in the history
         self._pool = WorkspacePool(self.history, self.versions, self.main)
@@ -221,13 +221,15 @@ class Folder:
         import pwd
 
         owner = pwd.getpwnam(user)
-        self.history.path.chmod(0o711)
-        os.chown(workspace.root, owner.pw_uid, owner.pw_gid, follow_symlinks=False)
-        for parent, folders, files, opened in os.fwalk(workspace.root):
-            for name in folders + files:
-                if os.lstat(name, dir_fd=opened).st_uid != owner.pw_uid:
-                    os.chown(name, owner.pw_uid, owner.pw_gid, dir_fd=opened, follow_symlinks=False)
-                    workspace.scanner.accept(Path(parent, name).relative_to(workspace.root).as_posix())
+        with disk.itself(self.history.path) as history:
+            history.chmod(0o711)
+        with disk.itself(workspace.root) as root:
+            os.chown(root, owner.pw_uid, owner.pw_gid)
+            for parent, folders, files, opened in os.fwalk(f"{root}/"):
+                for name in folders + files:
+                    if os.lstat(name, dir_fd=opened).st_uid != owner.pw_uid:
+                        os.chown(name, owner.pw_uid, owner.pw_gid, dir_fd=opened, follow_symlinks=False)
+                        workspace.scanner.accept(Path(parent, name).relative_to(root).as_posix())
 
     def _set_tripwire(self, use: Use, workspace: Workspace) -> None:
         versions = self.versions
@@ -402,7 +404,7 @@ class Folder:
                     and change.content not in renamed
                     and apart(version.record.place.lane) == lane
                 ):
-                    (self.history.path / change.content).unlink(missing_ok=True)
+                    disk.unlink(self.history.path / change.content)
 
     def _take_main(self) -> bool:
         return not self._main_lock.is_held and self._main_lock.take()
@@ -410,14 +412,15 @@ class Folder:
     def _read_state(self) -> tuple[int, Place | None]:
         """How many records the folder itself reflects, and the task that last began in it, unless that ended."""
         try:
-            line = (self.history.path / "state").read_bytes().partition(b"\n")[0]
+            line = disk.read(self.history.path / "state").partition(b"\n")[0]
             return msgspec.convert(json.loads(line), tuple[int, Place | None])
         except (FileNotFoundError, ValueError):
             return 0, None
 
     def _write_state(self, shown: int, busy: Place | None) -> None:
         file = self.history.path / "state"
-        with file.open("r+b" if file.exists() else "wb") as state:  # truncating would make ext4 wait for the disk
+        # Truncating would make ext4 wait for the disk.
+        with disk.open_file(file, "r+b" if file.exists() else "wb") as state:
             state.write(msgspec.json.encode((shown, busy)) + b"\n")
 
     def _update_main(self, busy: Place | None) -> None:
@@ -513,12 +516,12 @@ class Folder:
         for path, version in self._large_files():
             with contextlib.suppress(FileNotFoundError):
                 if (blob := self.history.path / version.change.content).samefile(self.main.root / path):
-                    blob.unlink()
+                    disk.unlink(blob)
 
     def _link_large_files(self) -> None:
         for path, version in self._large_files():
             with contextlib.suppress(FileNotFoundError):
-                link_or_copy(self.main.root / path, self.history.path / version.change.content)
+                disk.link_or_copy(self.main.root / path, self.history.path / version.change.content)
 
     def _large_files(self) -> list[tuple[str, Version]]:
         shown = self.main.shown

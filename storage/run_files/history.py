@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import os
-import shutil
 import stat
 import zlib
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,7 @@ import msgspec
 
 from batonflow.schemas.files import HISTORY_SUFFIX
 from batonflow.schemas.limits import MAX_KEPT_FILE_BYTES, MIB
+from batonflow.storage.run_files import disk
 from batonflow.storage.run_files.records import WITH_CONTENT, Change, FilesLost, Record
 from batonflow.storage.run_files.versions import Version
 
@@ -33,17 +33,8 @@ def _stays_inside(change: Change) -> bool:
     )
 
 
-def link_or_copy(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except FileExistsError:
-        pass
-    except OSError:  # some network disks have no hard links
-        shutil.copy2(source, target)
-
-
 def blocks_of(file: Path) -> Iterator[bytes]:
-    with file.open("rb", buffering=0) as opened:
+    with disk.open_file(file, "rb", buffering=0) as opened:
         while block := opened.read(MIB // 4):
             yield block
 
@@ -69,7 +60,7 @@ class History:
         self._read_to = 0
 
     def refuse_links(self, *others: Path) -> None:
-        """A script can write here, and must not lead the executor to files that it cannot reach itself."""
+        """Say so early and plainly. `disk` refuses a link that comes later."""
         for path in (self.folder, self.path, *(self.path / name for name in _OWN_FILES), *others):
             _refuse_link(path)
 
@@ -82,7 +73,7 @@ class History:
     def read_new(self) -> list[Record]:
         """The records that this object has not yet seen."""
         try:
-            with self.journal.open("rb") as journal:
+            with disk.open_file(self.journal, "rb") as journal:
                 journal.seek(self._read_to)
                 data = journal.read()
         except FileNotFoundError:
@@ -100,7 +91,7 @@ class History:
 
     def append(self, records: list[Record]) -> None:
         data = encode(records)
-        with self.journal.open("ab") as journal:
+        with disk.open_file(self.journal, "ab") as journal:
             if journal.tell() > self._read_to:
                 journal.truncate(self._read_to)
             journal.write(data)
@@ -108,7 +99,7 @@ class History:
 
     def mirror(self, offset: int, lines: bytes) -> None:
         """Repeat another host's journal, of which these are the bytes from `offset`."""
-        with self.journal.open("ab") as journal:
+        with disk.open_file(self.journal, "ab") as journal:
             journal.write(lines[journal.tell() - offset :])
 
     def mark(self, length: int | None = None) -> tuple[int, int]:
@@ -116,41 +107,41 @@ class History:
         length = self._read_to if length is None else min(length, self._read_to)
         if not length:
             return 0, 0
-        with self.journal.open("rb") as journal:
+        with disk.open_file(self.journal, "rb") as journal:
             journal.seek(start := max(length - 4096, 0))
             return length, zlib.crc32(journal.read(length - start))
 
     def sync(self) -> None:
         """Make the records outlast a power cut. It needs no lock, so parallel passes wait for the disk together."""
-        with self.journal.open("r+b") as journal:
+        with disk.open_file(self.journal, "r+b") as journal:
             os.fsync(journal.fileno())
 
     def begin(self, records: list[Record], waiting: list[Record]) -> None:
         """Write the whole history, all or nothing. It is then read from its start."""
         for name, lines in (("waiting", waiting), ("journal", records)):
-            with (self.path / "new").open("wb") as file:
+            with disk.open_file(self.path / "new", "wb") as file:
                 file.write(encode(lines))
                 file.flush()
                 os.fsync(file.fileno())
-            (self.path / "new").replace(self.path / name)
+            disk.replace(self.path / "new", self.path / name)
         self._read_to = 0
 
     def waiting(self) -> list[Record]:
         """A rerun's kept records that must not show before their time."""
         file = self.path / "waiting"
-        return self.decode(file.read_bytes()) if file.exists() else []
+        return self.decode(disk.read(file)) if file.exists() else []
 
     def keep(self, content: bytes) -> str:
         name = hashlib.sha256(content).hexdigest()
         blob = _refuse_link(self.path / name)
         if not blob.exists() or blob.stat().st_size != len(content):
-            blob.write_bytes(content)
+            disk.write(blob, content)
         return name
 
     def keep_large(self, file: Path, found: os.stat_result) -> str:
         """A second link costs nothing, and outlasts the file's being renamed, replaced or deleted."""
         name = large_name(found.st_ino, found.st_size, found.st_mtime_ns)
-        link_or_copy(file, _refuse_link(self.path / name))
+        disk.link_or_copy(file, _refuse_link(self.path / name))
         return name
 
     def _find_large(self, change: Change) -> Path:

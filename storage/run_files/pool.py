@@ -2,12 +2,12 @@
 
 import posixpath
 import re
-import shutil
 import tempfile
 from pathlib import Path
 
 from batonflow.schemas.files import Lane
 from batonflow.schemas.limits import MIB
+from batonflow.storage.run_files import disk
 from batonflow.storage.run_files.history import History
 from batonflow.storage.run_files.versions import Version, Versions, apart
 from batonflow.storage.run_files.workspace import Workspace, is_database
@@ -35,7 +35,9 @@ class WorkspacePool:
             self._history.refuse_links(workspace.root)
             paths = versions.changed_since(workspace.records) | versions.may_differ(workspace.lane, lane)
         else:
-            workspace = Workspace(Path(tempfile.mkdtemp(prefix="apart-", dir=self._history.path)), self._history)
+            with disk.itself(self._history.path) as history:
+                name = Path(tempfile.mkdtemp(prefix="apart-", dir=history)).name
+            workspace = Workspace(self._history.path / name, self._history)
             paths = set(versions.paths())
         paths |= (workspace.hidden ^ hidden) | workspace.unrecorded
         workspace.hidden, workspace.unrecorded = hidden, set()
@@ -78,7 +80,7 @@ class WorkspacePool:
     def discard(self, workspace: Workspace) -> None:
         self._copied_bytes -= workspace.copied_bytes
         workspace.scanner.close()
-        shutil.rmtree(workspace.root, ignore_errors=True)
+        disk.remove_tree(workspace.root, ignore_errors=True)
 
 
 def _names_any(path: str, items: list[str]) -> bool:

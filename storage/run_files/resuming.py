@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from batonflow.storage.run_files import disk
 from batonflow.storage.run_files.history import History
 from batonflow.storage.run_files.scanning import Stamp
 from batonflow.storage.run_files.versions import Versions
@@ -48,7 +49,8 @@ def mark_unread(workspace: Workspace, path: str, is_note: bool) -> None:
     with contextlib.suppress(OSError):
         if stat.S_ISREG((found := file.lstat()).st_mode):
             # The scanner itself reads a file that is fresh, and the age of a note does not matter.
-            os.utime(file, ns=(0, found.st_mtime_ns - 10**9 * is_note))
+            with disk.itself(file) as held:
+                os.utime(held, ns=(0, found.st_mtime_ns - 10**9 * is_note))
             workspace.scanner.accept(path)
 
 
@@ -56,7 +58,7 @@ def is_unread(file: Path) -> bool:
     """It reads the file, as some disks note no reading at all."""
     with contextlib.suppress(OSError):
         if file.lstat().st_atime_ns == 0:
-            with file.open("rb") as opened:
+            with disk.open_file(file, "rb") as opened:
                 opened.read(1)
             return file.lstat().st_atime_ns != 0
     return False

@@ -1,13 +1,13 @@
 """The files of a rerun: the changes of the visits that it keeps, made again in a new folder."""
 
 import os
-import shutil
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from batonflow.schemas.files import FileRewind, Lane, Place
-from batonflow.storage.run_files.history import History, lineage, link_or_copy
+from batonflow.storage.run_files import disk
+from batonflow.storage.run_files.history import History, lineage
 from batonflow.storage.run_files.records import WITH_CONTENT, Change, FilesLost, Record, outer_paths
 from batonflow.storage.run_files.scanning import Scanner
 from batonflow.storage.run_files.versions import Version, Versions, apart
@@ -26,9 +26,9 @@ def fill(history: History, rewind: FileRewind) -> None:
     changes = {change.content: change for record in (*at_once, *waiting) for change in record.changes}
     for name, change in changes.items() if source is not history else ():
         if change.kind == "large" and name in needed:  # a link would let the rerun's scripts change the earlier file
-            shutil.copy2(source.find(change), history.path / name)
+            disk.copy(source.find(change), history.path / name)
         elif change.kind in ("file", "append") and (source.path / name).exists():
-            link_or_copy(source.path / name, history.path / name)
+            disk.link_or_copy(source.path / name, history.path / name)
     history.begin([Record(Place(), []), *at_once], [replace(each, number=n) for n, each in enumerate(waiting)])
 
 
@@ -157,6 +157,6 @@ def _copy_unchanged(source: History, since_ms: int, target: History | None) -> l
     ]
     for change in changes:
         if change.kind == "large":
-            (target.path / change.content).unlink()
-            shutil.copy2(source.folder / change.path, target.path / change.content)
+            disk.unlink(target.path / change.content)
+            disk.copy(source.folder / change.path, target.path / change.content)
     return changes

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from batonflow.connectors.file_patterns import TEMPORARY_PREFIX
 from batonflow.schemas.limits import MAX_KEPT_FILE_BYTES, MIB
+from batonflow.storage.run_files import disk
 from batonflow.storage.run_files.records import outer_paths
 
 _WATCH_FROM_ENTRIES = 100  # below this, looking at every file costs less than starting to watch
@@ -114,7 +115,11 @@ class Scanner:
         while folders:
             folder = folders.pop()
             self._watch(folder)
-            with contextlib.suppress(FileNotFoundError, PermissionError), os.scandir(self._root + folder) as entries:
+            with (
+                contextlib.suppress(FileNotFoundError, PermissionError),
+                disk.itself(Path(self._root + folder)) as held,
+                os.scandir(held) as entries,
+            ):
                 for entry in entries:
                     path = folder + entry.name
                     if not entry.name.startswith(TEMPORARY_PREFIX):
@@ -166,7 +171,7 @@ class Scanner:
 
     def _checksum(self, path: str) -> int | None:
         try:
-            return zlib.crc32(Path(self._root + path).read_bytes())
+            return zlib.crc32(disk.read(Path(self._root + path)))
         except OSError:
             return None
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from batonflow.storage.run_files import disk
 from batonflow.storage.run_files.workspace import CONTESTED_NOTE
 
 
@@ -41,7 +42,7 @@ class Tripwire:
 
     def _keeps_note(self, path: str) -> bool:
         try:
-            with (self._root / path).open("rb") as file:
+            with disk.open_file(self._root / path, "rb") as file:
                 return file.read(len(CONTESTED_NOTE)) == CONTESTED_NOTE.encode()
         except OSError:
             return False

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import stat
 import zlib
 from collections.abc import Callable, Iterable
@@ -10,7 +9,8 @@ from pathlib import Path
 
 from batonflow.connectors.file_patterns import TEMPORARY_PREFIX
 from batonflow.schemas.files import Lane
-from batonflow.storage.run_files.history import History, blocks_of, checksum_of, lineage, link_or_copy
+from batonflow.storage.run_files import disk
+from batonflow.storage.run_files.history import History, blocks_of, checksum_of, lineage
 from batonflow.storage.run_files.records import Change
 from batonflow.storage.run_files.scanning import Scanner, Stamp
 from batonflow.storage.run_files.versions import Version, Versions
@@ -19,7 +19,7 @@ CONTESTED_NOTE = "Parallel passes or branches wrote different files of this name
 
 
 def is_database(file: Path) -> bool:
-    with contextlib.suppress(OSError), file.open("rb") as opened:
+    with contextlib.suppress(OSError), disk.open_file(file, "rb") as opened:
         return opened.read(16) == b"SQLite format 3\0"
     return False
 
@@ -55,9 +55,10 @@ class Workspace:
             if self.scanner.is_behind_link(path):
                 pass
             elif not stat.S_ISDIR(file.lstat().st_mode):
-                file.unlink()
+                disk.unlink(file)
             elif not any(file.iterdir()):  # else another pass has put something in it
-                file.rmdir()
+                with disk.entry(file) as named:
+                    named.rmdir()
         self.shown.pop(path, None)
         self.borrowed.discard(path)
         self.scanner.accept(path)
@@ -70,11 +71,14 @@ class Workspace:
         self._make_parents(path)
         if change.kind == "folder":
             if file.is_symlink() or not file.is_dir():
-                file.unlink(missing_ok=True)
-                file.mkdir()
-            file.chmod(change.mode | stat.S_IRWXU)
+                with disk.entry(file) as named:
+                    named.unlink(missing_ok=True)
+                    named.mkdir()
+            with disk.itself(file) as folder:
+                folder.chmod(change.mode | stat.S_IRWXU)
         elif own and held and held.size > version.size and lineage(held, version)[0].base is version:
-            os.truncate(file, version.size)
+            with disk.itself(file) as longer:
+                os.truncate(longer, version.size)
             self._write(file, version, version)
         elif own and held and lineage(version, held)[0].base is held:
             self._write(file, version, held)
@@ -87,39 +91,37 @@ class Workspace:
     def _make_parents(self, path: str) -> None:
         if (parent := path.rpartition("/")[0]) and parent not in self.scanner.stamps:
             self._make_parents(parent)
-            (self.root / parent).mkdir(exist_ok=True)
+            with disk.entry(self.root / parent) as named:
+                named.mkdir(exist_ok=True)
             self.scanner.accept(parent)
 
     def _replace(self, file: Path, version: Version, lender: Path | None) -> None:
         change, temporary = version.change, file.with_name(f"{TEMPORARY_PREFIX}new")
-        temporary.unlink(missing_ok=True)
+        disk.unlink(temporary)
         if lender:
-            link_or_copy(lender, temporary)
+            disk.link_or_copy(lender, temporary)
         elif change.kind == "link":
-            temporary.symlink_to(change.content)
+            with disk.entry(temporary) as named:
+                named.symlink_to(change.content)
         elif change.kind == "contested":
-            temporary.write_text(CONTESTED_NOTE)
+            disk.write(temporary, CONTESTED_NOTE.encode())
         elif change.kind == "large":
-            shutil.copy2(self._history.find(change), temporary)
+            disk.copy(self._history.find(change), temporary)
         else:
             self._write(temporary, version, None)
         try:
-            temporary.replace(file)
+            disk.replace(temporary, file)
         except (IsADirectoryError, PermissionError):
-            shutil.rmtree(file)
-            temporary.replace(file)
+            disk.remove_tree(file)
+            disk.replace(temporary, file)
         if lender:
-            temporary.unlink(missing_ok=True)  # a rename leaves both, if they were links to one file
+            disk.unlink(temporary)  # a rename leaves both, if they were links to one file
 
     def _write(self, file: Path, version: Version, since: Version | None) -> None:
-        pieces = lineage(version, since)
-        if since is None:
-            shutil.copyfile(self._history.find(pieces.pop(0).change), file)
-        with file.open("ab") as output:
-            for each in pieces:
+        with disk.open_file(file, "ab" if since else "wb") as output:
+            for each in lineage(version, since):
                 output.writelines(blocks_of(self._history.find(each.change)))
-        os.utime(file, ns=(version.change.modified, version.change.modified))
-        file.chmod(version.change.mode)
+        disk.set_times_and_mode(file, version.change.modified, version.change.mode)
 
     def holds(self, path: str, found: os.stat_result, version: Version) -> bool:
         """Whether what was found is that version, though a copy of the folder may have given it another time."""
@@ -128,7 +130,7 @@ class Workspace:
             linked = stat.S_ISLNK(found.st_mode)
             return (change.kind, change.content) == (("link", os.readlink(file)) if linked else ("folder", ""))
         if change.kind == "contested":
-            return found.st_size < 1000 and file.read_bytes().strip() == CONTESTED_NOTE.strip().encode()
+            return found.st_size < 1000 and disk.read(file).strip() == CONTESTED_NOTE.strip().encode()
         if found.st_size != version.size or stat.S_IMODE(found.st_mode) != change.mode:
             return False
         if found.st_mtime_ns == change.modified:
@@ -155,13 +157,14 @@ class Workspace:
         if stat.S_ISDIR(found.st_mode):
             return Change(path, "folder", mode=mode)
         if stat.S_ISLNK(found.st_mode):
-            target = os.readlink(file)
+            with disk.entry(file) as named:
+                target = os.readlink(named)
             if target.startswith(f"{self.root}{os.sep}"):  # it must hold in another workspace too
                 target = os.path.relpath(target, file.parent)
             return Change(path, "link", target)
         if found.st_size > history.largest_copy or not os.access(file, os.R_OK):
             return Change(path, "large", history.keep_large(file, found), found.st_size, found.st_mtime_ns, mode)
-        content, held = file.read_bytes(), self.shown.get(path)
+        content, held = disk.read(file), self.shown.get(path)
         appended = bool(appends and before is None and appends(path))
         if appends and held and held.is_copied and before and before.inode == found.st_ino and len(content) > held.size:
             appended = zlib.crc32(memoryview(content)[: held.size]) == history.checksum(held)

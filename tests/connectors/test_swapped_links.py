@@ -1,0 +1,136 @@
+"""A link that takes a path's place after the path was checked leads nowhere."""
+
+import os
+import sys
+
+import pytest
+
+from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.held_paths import held_destination, open_checked
+from batonflow.connectors.sql.export import Export
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.sql import SqlInputs
+from batonflow.storage.run_files import disk
+from batonflow.storage.run_files.history import History
+from batonflow.storage.run_files.workspace import Workspace
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux confines scripts")
+
+
+class Ground:
+    """A run's folder, and a protected folder that has a file of the same name."""
+
+    def __init__(self, folder):
+        self.root, self.out, self.vault = folder, folder / "run/out", folder / "vault"
+        self.out.mkdir(parents=True)
+        self.vault.mkdir()
+        (self.vault / "a.csv").write_text("secret")
+        self.before = self.protected()
+
+    def protected(self):
+        return {
+            each.name: (each.read_text(), each.stat().st_mode, each.stat().st_ctime_ns) for each in self.vault.iterdir()
+        }
+
+    def check(self, path):
+        if os.path.realpath(path).startswith(str(self.vault)):
+            raise TaskFailed("forbidden")
+
+    def swap(self, path):
+        path.rename(self.root / "moved")
+        path.symlink_to(self.vault if path == self.out else self.vault / "a.csv")
+
+
+@pytest.fixture
+def ground(tmp_path):
+    ground = Ground(tmp_path)
+    yield ground
+    assert ground.protected() == ground.before
+
+
+class Rows:
+    """Calls `meanwhile` when the export has opened its file. The last row makes a CSV file be written again."""
+
+    columns = ("name",)
+
+    def __init__(self, meanwhile):
+        self._meanwhile, self._batches = meanwhile, [[], [("é",)], [("a",)]]
+
+    async def next_batch(self):
+        if len(self._batches) == 3:
+            self._meanwhile()
+        return self._batches.pop()
+
+
+def export_to(ground, name):
+    inputs = SqlInputs(connection="books", sql="select 1", file=name)
+    return Export(ground.out / name, inputs, ground.check, ground.root / "private")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.xlsx"])
+async def test_an_export_stays_in_the_folder_that_was_checked(ground, name):
+    export = export_to(ground, name)
+    await export.write(Rows(lambda: ground.swap(ground.out)))
+    export.publish()
+    export.close()
+    assert os.listdir(ground.root / "moved") == [name] and not list(ground.root.glob("private/*"))
+
+
+async def test_an_export_does_not_read_back_a_link_in_place_of_its_file(ground):
+    export = export_to(ground, "a.csv")
+    with pytest.raises(BadInput, match="cannot write"):
+        await export.write(Rows(lambda: ground.swap(next(ground.out.glob(".export-*/a.csv")))))
+    await export.discard()
+    export.close()
+    assert not os.listdir(ground.out)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "new/deep/a.csv"])
+def test_a_destination_is_checked_as_opened_and_then_held(ground, name):
+    with held_destination(ground.out / name, ground.check) as file:
+        ground.swap(ground.out)
+        file.write_text("mine")
+    assert (ground.root / "moved" / name).read_text() == "mine"
+    with pytest.raises(TaskFailed), held_destination(ground.out / name, ground.check):
+        pass
+
+
+def test_the_file_that_was_checked_is_the_one_read(ground):
+    (file := ground.out / "a.csv").write_text("mine")
+    with open_checked(str(file), lambda _: ground.swap(file)) as opened:
+        assert opened.read() == b"mine"
+    with pytest.raises(TaskFailed):
+        open_checked(str(file), ground.check)
+
+
+@pytest.mark.parametrize("swapped", ["out", "out/a.csv"])
+def test_a_link_that_comes_after_the_scan_is_not_recorded_as_the_file(ground, swapped):
+    history = History(ground.root, "run")
+    history.path.mkdir()
+    workspace = Workspace(history.folder, history)
+    (ground.out / "a.csv").write_text("mine")
+    states = workspace.scanner.changes()["out/a.csv"]
+    ground.swap(history.folder / swapped)
+    with pytest.raises(OSError, match="run/out"):
+        workspace.describe("out/a.csv", *states, None)
+    assert not os.listdir(history.path)
+
+
+@pytest.mark.parametrize("swapped", ["out", "out/a.csv"])
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda file, other: disk.write(file, b"mine"),
+        lambda file, other: disk.copy(file, other),
+        lambda file, other: disk.copy(other, file),
+        lambda file, other: disk.set_times_and_mode(file, 0, 0o777),
+    ],
+)
+def test_no_work_on_a_runs_files_follows_a_link(ground, swapped, work):
+    file, other = ground.out / "a.csv", ground.root / "run/b.csv"
+    for each in (file, other):
+        each.write_text("mine")
+    ground.swap(ground.root / "run" / swapped)
+    with pytest.raises(OSError, match="link"):
+        work(file, other)
+    assert other.read_text() == "mine"
