@@ -12,14 +12,14 @@ from batonflow.engine.machine.state import Run
 from batonflow.engine.plan import TaskSpec
 from batonflow.schemas.connections import SECRET_FIELDS
 from batonflow.schemas.jobs import Project
-from batonflow.schemas.names import DEFAULT_POOL, DEFAULT_TENANT, ROOT_PROJECT
+from batonflow.schemas.names import DEFAULT_POOL, DEFAULT_TENANT
 from batonflow.schemas.nodes.base import NodeInputs
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.services.app import App
 from batonflow.storage.catalog.catalog import Unreadable
 from batonflow.storage.catalog.connections import unsealed_connection
-from batonflow.storage.catalog.kinds import JOB, PROJECT
 from batonflow.storage.catalog.parameters import parameters_of, unseal_secrets
+from batonflow.storage.catalog.projects import project_of
 from batonflow.storage.catalog.snippets import find_snippet
 from batonflow.storage.catalog.tenants import check_pool
 
@@ -40,18 +40,7 @@ class Assignments:
         return self._project_at(tenant, job_name, self._app.catalog.revision)
 
     def _find_project(self, tenant: str, job_name: str, revision: int) -> Project | None:
-        catalog = self._app.catalog
-        job = catalog.get(JOB, tenant, job_name)
-        project = catalog.get(PROJECT, tenant, (job and job.project) or ROOT_PROJECT)
-        while project and project.parent and (parent := catalog.get(PROJECT, tenant, project.parent)):
-            project = Project(
-                parent=parent.parent,
-                addresses=project.addresses or parent.addresses,
-                context_path=project.context_path or ("" if project.addresses else parent.context_path),
-                pool=project.pool or parent.pool,
-                signing_key=project.signing_key or parent.signing_key,
-            )
-        return project
+        return project_of(self._app.catalog, tenant, job_name)
 
     def pool(self, tenant: str, job_name: str) -> str:
         try:

@@ -21,6 +21,7 @@ from batonflow.schemas.versions import (
 from batonflow.services.context import Context
 from batonflow.services.definitions.differences import flow_difference
 from batonflow.services.definitions.editing import Expected
+from batonflow.services.definitions.pools import pool_warnings
 from batonflow.services.definitions.references import References
 from batonflow.services.paging import first_page
 from batonflow.storage import audit
@@ -40,7 +41,9 @@ _BEYOND_ANY_VERSION = 10**9
 
 
 def _warnings(ctx: Context, job: str, plan: Plan) -> list[Problem]:
-    return [*plan.warnings, *References(ctx.app.catalog, ctx.who.tenant).of_flow(job, plan)]
+    catalog, tenant = ctx.app.catalog, ctx.who.tenant
+    pools = pool_warnings(ctx.app.router.peers, catalog, tenant, job, plan)
+    return [*plan.warnings, *References(catalog, tenant).of_flow(job, plan), *pools]
 
 
 async def publish_flow(ctx: Context, job: str, body: bytes, expected: Expected) -> FlowReply:
@@ -84,7 +87,7 @@ async def check_flow(ctx: Context, job: str, body: bytes) -> FlowCheck:
         plan = await compile_flow(body, job)
     except BadInput as refusal:
         return FlowCheck(False, refusal.problems or [Problem(str(refusal))])
-    errors = unmet_needs(ctx.app.catalog, ctx.who.tenant, plan)
+    errors = unmet_needs(ctx.app.catalog, ctx.who.tenant, job, plan)
     return FlowCheck(not errors, errors + _warnings(ctx, job, plan))
 
 

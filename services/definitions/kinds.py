@@ -55,6 +55,7 @@ from batonflow.storage.catalog.kinds import (
 from batonflow.storage.catalog.parameters import parameters_of
 from batonflow.storage.catalog.schedules import judging_zone, zone_conflict
 from batonflow.storage.catalog.snippets import delete_versions, split_reference
+from batonflow.storage.catalog.tenants import check_pool
 from batonflow.storage.vault import Vault
 
 Verb = Literal["list", "read", "save", "delete"]
@@ -227,6 +228,7 @@ class ProjectKind(DefinitionKind[Project]):
         with checks.at(f"{at}.pool"):
             if project.pool:
                 check_name(project.pool, "pool")
+                check_pool(checks.definitions, checks.tenant, project.pool, False)
         with checks.at(f"{at}.parent"):
             if project.parent and name == ROOT_PROJECT:
                 raise BadInput(

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from batonflow.engine.plan import Plan
@@ -16,9 +17,10 @@ from batonflow.services.context import Context
 from batonflow.services.definitions.checks import placed, refuse_errors
 from batonflow.services.definitions.differences import definition_difference, flow_difference, snippet_difference
 from batonflow.services.definitions.kinds import KINDS, DefinitionKind
-from batonflow.services.definitions.references import compile_flows, overridden_dates, possible_parents
+from batonflow.services.definitions.pools import pool_warnings
+from batonflow.services.definitions.references import compile_flows, file_of, overridden_dates, possible_parents
 from batonflow.services.definitions.snippet_versions import NewVersions
-from batonflow.services.definitions.validation import problems_in
+from batonflow.services.definitions.validation import WithBundle, problems_in
 from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.flows import digest_of_xml, publish, read_xml
 from batonflow.storage.catalog.kinds import FLOW, JOB, SNIPPET, Body, Kind
@@ -68,6 +70,10 @@ class Saving:
             self._problems += problems
             await asyncio.sleep(0)
         refuse_errors(self._problems)
+        definitions = WithBundle(self._bundle, stored)
+        for job, plan in self._plans.items():
+            for warning in pool_warnings(self._app.router.peers, definitions, self._tenant, job, plan):
+                self._problems.append(msgspec.structs.replace(warning, file=file_of(self._bundle, job)))
         for kind in KINDS:
             for name, body in getattr(self._bundle, kind.section).items():
                 self._prepare_one(kind, name, stored.get_if_readable(kind.stored, self._tenant, name), body)

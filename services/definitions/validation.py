@@ -44,7 +44,9 @@ def problems_in(
             kind.check(checks, kind.check_name(checks, kind.section, name), name, body)
             yield checks.take_problems()
     for job, plan in plans.items():
-        unknown = [replace(each, severity=checks.if_unknown) for each in unmet_needs(checks.definitions, tenant, plan)]
+        unknown = [
+            replace(each, severity=checks.if_unknown) for each in unmet_needs(checks.definitions, tenant, job, plan)
+        ]
         found = (*unknown, *checks.references.of_flow(job, plan))
         yield [replace(problem, file=file_of(bundle, job)) for problem in found]
 

@@ -3,16 +3,17 @@
 import asyncio
 import hashlib
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from batonflow.engine.bpmn import read_plan
 from batonflow.engine.bpmn.reader import read_new_plan
-from batonflow.engine.plan import Plan
+from batonflow.engine.plan import Node, Plan
 from batonflow.schemas.errors import BadInput, NotFound, Problem
 from batonflow.schemas.jobs import Job, Published
 from batonflow.schemas.sentences import say
-from batonflow.storage.catalog.catalog import Change, Definitions
+from batonflow.storage.catalog.catalog import Change, Definitions, Unreadable
 from batonflow.storage.catalog.kinds import FLOW, JOB, RESOURCE
+from batonflow.storage.catalog.projects import project_of
 from batonflow.storage.catalog.tenants import check_pool
 from batonflow.storage.databases.database import Row, Session, Table
 
@@ -50,18 +51,29 @@ async def compile_flow(xml: bytes, job: str, *, stored: bool = False) -> Plan:
     return read(xml, job)
 
 
-def unmet_needs(definitions: Definitions, tenant: str, plan: Plan) -> list[Problem]:
+def unmet_needs(definitions: Definitions, tenant: str, job: str, plan: Plan) -> list[Problem]:
     """What keeps a flow that compiles from being published."""
-    return _unknown_resources(definitions, tenant, plan) + _forbidden_pools(definitions, tenant, plan)
+    return _unknown_resources(definitions, tenant, plan) + _forbidden_pools(definitions, tenant, job, plan)
 
 
-def _forbidden_pools(definitions: Definitions, tenant: str, plan: Plan) -> list[Problem]:
+def pools_named(definitions: Definitions, tenant: str, job: str, plan: Plan) -> Iterator[tuple[Node, bool, str | None]]:
+    """Each task's node, whether it uses the host, and the pool that it or the job's project names."""
+    try:
+        project = project_of(definitions, tenant, job)
+    except Unreadable:  # the job's runs say so
+        project = None
+    for node in plan.nodes.values():
+        if node.task:
+            yield node, node.task.touches_files, node.task.pool or (project and project.pool) or None
+
+
+def _forbidden_pools(definitions: Definitions, tenant: str, job: str, plan: Plan) -> list[Problem]:
     """No executor would ever be given such a task."""
     problems = []
-    for node in plan.nodes.values():
+    for node, uses_host, pool in pools_named(definitions, tenant, job, plan):
         try:
-            if node.task and node.task.pool:
-                check_pool(definitions, tenant, node.task.pool, node.task.touches_files)
+            if pool:
+                check_pool(definitions, tenant, pool, uses_host)
         except BadInput as refusal:
             problems.append(Problem(refusal.args[0], element=node.id, line=node.line))
     return problems
@@ -79,7 +91,7 @@ def _unknown_resources(definitions: Definitions, tenant: str, plan: Plan) -> lis
 
 async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan, user: str, now: int) -> Published:
     """Make `xml` the job's flow, creating the job if needed. The same bytes again make no new version."""
-    if problems := unmet_needs(change, tenant, plan):
+    if problems := unmet_needs(change, tenant, job, plan):
         raise BadInput(str(problems[0]), problems)
     if change.get(JOB, tenant, job) is None:
         change.put(JOB, tenant, job, Job())
