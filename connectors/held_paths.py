@@ -10,8 +10,8 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Iterator
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
 
 CAN_HOLD = sys.platform == "linux"
 
@@ -46,7 +46,7 @@ def location(fixed: Path) -> Path:
     return fixed.readlink() if CAN_HOLD else fixed
 
 
-def open_checked(path: str, check: Callable[[Path], None]) -> BinaryIO:
+def open_checked(path: str, check: Callable[[Path], None]) -> BufferedReader:
     """For reading. `check` is told where the file that will be read really lies."""
     with held(Path(path), follow=True) as file:
         check(location(file))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from batonflow.connectors.base import Task
+from batonflow.connectors.held_paths import held_destination
 from batonflow.connectors.load.converting import Rejected
 from batonflow.connectors.sql.csv_file import CsvFile
 from batonflow.schemas.errors import BadInput
@@ -26,7 +27,8 @@ class Rejects:
     def clear(self) -> None:
         """Remove an earlier attempt's."""
         if self._task.inputs.max_rejected:
-            (self._task.folder() / self.name).unlink(missing_ok=True)
+            with held_destination(self._task.folder() / self.name, self._task.check_path) as file:
+                file.unlink(missing_ok=True)
 
     async def add(self, rows: Sequence[Rejected]) -> None:
         most = self._task.inputs.max_rejected
@@ -35,7 +37,8 @@ class Rejects:
         rows = rows[: most + 1 - self.count]
         if self._file is None:
             await self._task.will_write(path := self._task.folder() / self.name)
-            self._file = CsvFile(path, "utf-8-sig")
+            with held_destination(path, self._task.check_path) as file:
+                self._file = CsvFile(file, "utf-8-sig")
             self._file.write([["file", "line", "column", "value", "cause", "row"]])
         listed = [
             [row.place.rpartition(", ")[0], row.line, row.column, row.value, _cause(row), list(row.cells)]

@@ -74,6 +74,7 @@ class Execution:
         session.on_notice, session.check_path = self._notices.add, self._task.check_path
         healthy = False
         try:
+            await session.check_files()
             result = await self._work(session)
             healthy = True
             return result

@@ -49,6 +49,9 @@ class Session(ABC):
     async def columns(self, table: Table) -> dict[str, ColumnType]:
         """By lower-case name, in the table's order. Empty if there is no such table."""
 
+    async def check_files(self) -> None:  # noqa: B027
+        """Give `check_path` the local files that the session has really opened."""
+
     def targets(self, statement: Statement) -> dict[int, Target]:
         """The column that each parameter meets, where the text shows it."""
         return find_targets(statement, self.dialect)

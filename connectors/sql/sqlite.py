@@ -111,6 +111,19 @@ class SqliteSession(ThreadedSession):
             raise (refusals[0] if refusals else error) from None
         finally:
             self._link.set_authorizer(None)
+        self._check_files()
+
+    async def check_files(self) -> None:
+        await self._call(self._check_files)
+
+    def _check_files(self) -> None:
+        """A link may have come between the check of a name and its opening. SQLite tells where each one led."""
+        try:
+            for _, _, path in self._link.execute("pragma database_list").fetchall():
+                if path:
+                    self.check_path(path)
+        except TaskFailed as refusal:
+            raise BadInput(str(refusal)) from None
 
     def _written_since(self, total_changes: int) -> int:
         """Python counts nothing for a write that starts with WITH or returns rows."""

@@ -8,7 +8,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, Literal, cast
+from typing import BinaryIO, Literal
 
 from batonflow.connectors.held_paths import CAN_HOLD, held, location, no_follow, replaced_error
 
@@ -35,7 +35,7 @@ def opener(path: str | Path, flags: int, mode: int = 0o666) -> int:
 
 
 def open_file(path: Path, mode: Literal["rb", "wb", "ab", "r+b"] = "rb", buffering: int = -1) -> BinaryIO:
-    return cast(BinaryIO, open(path, mode, buffering, opener=opener))
+    return open(path, mode, buffering, opener=opener)
 
 
 def read(path: Path) -> bytes:

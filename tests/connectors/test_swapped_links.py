@@ -1,18 +1,21 @@
 """A link that takes a path's place after the path was checked leads nowhere."""
 
 import os
+import sqlite3
 import sys
 
 import pytest
 
-from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.base import ConnectorSettings, TaskFailed
 from batonflow.connectors.held_paths import held_destination, open_checked
+from batonflow.connectors.protection import Protection
 from batonflow.connectors.sql.export import Export
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.sql import SqlInputs
 from batonflow.storage.run_files import disk
 from batonflow.storage.run_files.history import History
 from batonflow.storage.run_files.workspace import Workspace
+from tests.support.databases import Database
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux confines scripts")
 
@@ -93,6 +96,27 @@ def test_a_destination_is_checked_as_opened_and_then_held(ground, name):
     assert (ground.root / "moved" / name).read_text() == "mine"
     with pytest.raises(TaskFailed), held_destination(ground.out / name, ground.check):
         pass
+
+
+async def test_the_database_that_sqlite_opened_is_checked(tmp_path, monkeypatch):
+    hidden, file = tmp_path / "hidden.db", tmp_path / "books.db"
+    for each in (hidden, file):
+        each.touch()
+    connect = sqlite3.connect
+
+    def swap_and_connect(*arguments, **options):
+        file.unlink()
+        file.symlink_to(hidden)
+        return connect(*arguments, **options)
+
+    monkeypatch.setattr(sqlite3, "connect", swap_and_connect)
+    db = Database(f"sqlite://{file}", tmp_path)
+    task = db.task("create table mine (n)")
+    task.settings = ConnectorSettings(tmp_path, protection=Protection(secret_paths=(hidden,)))
+    with pytest.raises(TaskFailed, match="belongs to the server"):
+        await db.connector.run(task)
+    await db.connector.close()
+    assert not hidden.read_bytes()
 
 
 def test_the_file_that_was_checked_is_the_one_read(ground):
