@@ -1,5 +1,6 @@
 """Adds to a day's jobs when they will end, and which of them the deadlines hang on."""
 
+import asyncio
 from contextlib import suppress
 from datetime import datetime
 
@@ -18,6 +19,7 @@ from batonflow.services.history import Usual, day_begins
 from batonflow.services.upstream import Upstream
 from batonflow.storage.catalog.schedules import job_zone, schedule_in
 
+_JOBS_AT_A_TIME = 500
 _MOST_RUNS_LOADED = 200
 _EARLY_MS = 6 * 3_600_000  # a supposed time of day may lie this far before the job's own, and else is the next day's
 
@@ -34,10 +36,15 @@ class Prediction:
 
     async def make(self, upstreams: dict[str, Upstream], what_if: str = "") -> None:
         usual = await self._app.history.usual(self._tenant, self._day, self.jobs)
-        self.work = {name: self._work(job, upstreams[name], usual[name]) for name, job in self.jobs.items()}
+        deadlines = {}
+        for count, (name, job) in enumerate(self.jobs.items(), 1):
+            self.work[name] = self._work(job, upstreams[name], usual[name])
+            if (deadline := self._deadline(name)) is not None:
+                deadlines[name] = deadline
+            if count % _JOBS_AT_A_TIME == 0:
+                await asyncio.sleep(0)
         if what_if:
             self._suppose(what_if, usual)
-        deadlines = {name: at for name in self.jobs if (at := self._deadline(name)) is not None}
         checked: set[str] = set()
         while True:
             self.spans = predict(self.work, self._now)
