@@ -49,10 +49,12 @@ async def test_every_page_for_operating_fits_and_a_run_can_be_recovered(console,
     await ready(page)
     await page.get_by_role("tab", name="Log").tap()
     await expect(page.get_by_role("log")).to_contain_text("no such account")
+    await expect(page.get_by_role("log").get_by_text("no such account")).to_be_in_viewport()
     for part in (page.locator(".stage"), page.get_by_role("log")):
         box = await part.bounding_box()
         assert box["width"] == width and box["height"] > 200
     await console.photograph(page, "390-log")
+    await page.locator(".stage").evaluate("stage => stage.scrollIntoView()")
     before = await shape(page, "fetch").bounding_box()
     finger = await page.context.new_cdp_session(page)
     for kind, xs in (("touchStart", [0]), ("touchMove", [-20]), ("touchMove", [-40]), ("touchEnd", [])):

@@ -43,6 +43,7 @@ const SERVERS: Column<Schemas["ServerView"]>[] = [
   },
   {
     label: t("Roles"),
+    width: "14%",
     cell: (server) =>
       server.roles.map((role) => (
         <Badge key={role} color="gray" mr={4}>

@@ -124,7 +124,10 @@ function LiveRun({ run, stale }: { run: Run; stale: boolean }) {
             )}
           </Loaded>
           <Tabs defaultValue="timeline" keepMounted={false} className="run-tabs" data-tall={tall || undefined}>
-            <Tabs.List>
+            {/* On a phone, a tab's content may lie below the screen's edge. */}
+            <Tabs.List
+              onClick={({ currentTarget }) => currentTarget.parentElement!.scrollIntoView({ block: "nearest" })}
+            >
               <Tabs.Tab value="timeline">{t("Timeline")}</Tabs.Tab>
               <Tabs.Tab value="log">{t("Log")}</Tabs.Tab>
               <Tabs.Tab value="variables">{t("Variables")}</Tabs.Tab>
