@@ -25,3 +25,7 @@ def local_minute(ms: int, zone: str) -> str:
 def id_prefix(ms: int) -> str:
     """How an id made at this instant begins, so that a span of time is a range of ids."""
     return f"{max(ms, 0):011x}"
+
+
+def time_of_id(id: str) -> int:
+    return int(id[:11], 16)

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from batonflow.engine.dependencies import Outcome, deciding_outcome
 from batonflow.engine.machine.reach import may_still_call
 from batonflow.engine.machine.state import Run
+from batonflow.engine.timestamps import time_of_id
 from batonflow.schemas.sentences import say
 from batonflow.services.app import App
 from batonflow.storage.catalog.kinds import JOB, MARKS
@@ -44,8 +45,8 @@ class Upstream:
         return max(self.runs, default="")
 
     @property
-    def has_success(self) -> bool:
-        return any(run.status == "succeeded" for run in self.runs.values())
+    def successes(self) -> list[str]:
+        return [run.id for run in self.runs.values() if run.status == "succeeded"]
 
     async def deciding_outcome(self) -> Outcome | None:
         return deciding_outcome(await self.outcomes(calls=True))
@@ -167,6 +168,7 @@ class Upstream:
 
 
 def _outcome_of(run: DatedRun) -> Outcome:
+    ended_at = run.ended_at and max(run.ended_at, time_of_id(run.id))  # a slow clock ends no run before its id
     return Outcome(
-        run.id, run.status == "succeeded", run.ended_at, say("run {id}: {status}", id=run.id, status=say(run.status))
+        run.id, run.status == "succeeded", ended_at, say("run {id}: {status}", id=run.id, status=say(run.status))
     )

@@ -1,14 +1,24 @@
 """What a run's change of status means for the jobs that depend on its job. It all shares the run's commit."""
 
+import secrets
+
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.engine.machine.step import Step
 from batonflow.engine.observations import UsedRun
+from batonflow.engine.timestamps import id_prefix
 from batonflow.schemas.events import Created, StatusChanged
 from batonflow.schemas.messages.admission import LookAgain
-from batonflow.schemas.messages.base import JobMessage
+from batonflow.schemas.messages.base import JobMessage, partition_of_run
 from batonflow.schemas.runs import LIVE
 from batonflow.services.following import follower_starts
-from batonflow.storage.tables.inputs import ACCEPTED_RUN, REPLACED_FILE, RUN_INPUT, SUPERSEDING_RUN
+from batonflow.storage.tables.inputs import (
+    ACCEPTED_RUN,
+    ANY_DATE,
+    DATE_STAMP,
+    REPLACED_FILE,
+    RUN_INPUT,
+    SUPERSEDING_RUN,
+)
 
 _NEVER_SUPERSEDED = "~"  # sorts after every run's id
 
@@ -19,6 +29,7 @@ def tell_dependants(context: PartitionContext, step: Step) -> None:
         # What it keeps was made from the earlier run's inputs, so it is outdated whenever that run is.
         kept = UsedRun(spec.job, spec.business_date, 0, spec.rerun_of, _NEVER_SUPERSEDED, 0)
         context.committer.batch.put(RUN_INPUT, (step.run.id, *kept, spec.tenant, spec.business_date))
+        _stamp(context, _home_of(context, step), spec.tenant, spec.business_date)
     dependants = app.graph.dependants(spec.tenant, spec.job)
     if not dependants or not any(type(event) is StatusChanged for event in step.events):
         return
@@ -27,6 +38,7 @@ def tell_dependants(context: PartitionContext, step: Step) -> None:
     if type(step.events[0]) is Created:
         if supersedes:
             context.committer.batch.put(SUPERSEDING_RUN, (run.id, tenant, day, job, spec.caller and spec.caller.root))
+            _stamp(context, _home_of(context, step), tenant, day)
         if not spec.caller and spec.followers is not None:
             step.outbox += follower_starts(app, tenant, job, day, spec.followers, spec.started_by)
     if run.status in LIVE and not (supersedes or spec.trigger or run.actions):
@@ -35,6 +47,7 @@ def tell_dependants(context: PartitionContext, step: Step) -> None:
     step.outbox += (LookAgain(home, tenant, job, day) for home in sorted(homes))
     if run.status == "skipped" and supersedes:
         context.committer.batch.delete(SUPERSEDING_RUN, run.id)
+        _stamp(context, _home_of(context, step), tenant, day)
         if any(app.graph.dependants(tenant, name) for name in dependants):
             step.outbox += (LookAgain(home, tenant) for home in range(app.partitions))
 
@@ -44,5 +57,16 @@ def accept_runs(context: PartitionContext, partition: int, tenant: str, run_ids:
     for id in run_ids:
         context.committer.batch.put(ACCEPTED_RUN, (id, up_to))
         context.committer.batch.delete(REPLACED_FILE, id)
+    _stamp(context, partition, tenant, ANY_DATE)
     for home in range(context.app.partitions):
         context.outbox.enqueue(partition, LookAgain(home, tenant))
+
+
+def _home_of(context: PartitionContext, step: Step) -> int:
+    return partition_of_run(step.run.id) % context.app.partitions
+
+
+def _stamp(context: PartitionContext, partition: int, tenant: str, day: str) -> None:
+    """Servers then work out afresh which runs of the date are outdated."""
+    stamp = id_prefix(context.app.clock.now()) + secrets.token_hex(8)
+    context.committer.batch.put(DATE_STAMP, (tenant, day, partition, stamp))

@@ -10,6 +10,7 @@ from batonflow.services.app import App
 from batonflow.services.batching import Batcher
 from batonflow.services.conditions.checks import internal_error
 from batonflow.services.conditions.jobs import AwaitedJob, observe_jobs
+from batonflow.services.outdated import OutdatedRuns
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.admission import update_statistics
 
@@ -25,6 +26,7 @@ class JobLooks:
         self._app = app
         self._batcher = Batcher(self._look_at_all)
         self.run = self._batcher.run
+        self._outdated = OutdatedRuns(app.database)
         self._looked_at = 0
         self._has_grown = asyncio.Event()
 
@@ -56,7 +58,7 @@ class JobLooks:
 
     async def _observe(self, tenant: str, targets: list[AwaitedJob]) -> Seen:
         try:
-            return await observe_jobs(self._app, tenant, targets)
+            return await observe_jobs(self._app, tenant, targets, self._outdated)
         except StoreDown:
             raise
         except Exception as error:

@@ -9,10 +9,13 @@ from collections.abc import Awaitable, Callable
 from itertools import groupby
 from typing import Any
 
+from msgspec.structs import replace
+
 from batonflow.actors.admission.dependants import accept_runs
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.engine.causes import follow_cause
 from batonflow.schemas.days import Redo, RedoStep
-from batonflow.schemas.errors import Conflict, NotFound, Overloaded, Refusal, Unavailable
+from batonflow.schemas.errors import BadInput, Conflict, NotFound, Overloaded, Refusal, Unavailable
 from batonflow.schemas.events import RerunReservation
 from batonflow.schemas.messages.admission import DriveRedo
 from batonflow.schemas.messages.base import JobMessage
@@ -25,6 +28,7 @@ from batonflow.services.redos.views import causes_of
 from batonflow.services.reservations import take_over
 from batonflow.services.runs import run_caused_by
 from batonflow.storage.tables.redos import REDO, unfinished_redos
+from batonflow.storage.tables.runs import statuses_of
 
 _RUNS_AT_A_TIME = 100
 
@@ -69,6 +73,7 @@ class Redos(PartitionService):
         await self.context.committer.flushed()
         if redo.cancelled_by:  # from the last, or a run could be let through on the old success of one before it
             await self._for_each_run(redo, redo.steps[::-1], self._withdraw)
+            await self._for_each_run(redo, [step for step in redo.steps if not step.repeats], self._follow_again)
         else:
             started = await self._for_each_run(redo, redo.steps, self._start)
             if redo.accepted_runs and not redo.error:
@@ -106,6 +111,18 @@ class Redos(PartitionService):
             with contextlib.suppress(Conflict, NotFound):  # it has started
                 await withdraw_run(self._app, redo.tenant, id, redo.cancelled_by, f"redo {redo.id} was cancelled")
         return id
+
+    async def _follow_again(self, redo: Redo, start: StartRun) -> str:
+        """A follower's own run may have given way to the redo's, which is now withdrawn. If so, it gets another.
+
+        If its own is pending and does go ahead, or the redo's had started, the further one gives way in turn.
+        """
+        app, day = self._app, start.business_date or ""
+        own = await run_caused_by(app, replace(start, cause=follow_cause(day)))
+        if own and (await statuses_of(app.database, [own])).get(own) in ("pending", "skipped"):
+            with contextlib.suppress(BadInput, Conflict, NotFound):  # as for a follower that is disabled
+                await app.router.ask(replace(start, cause=follow_cause(day, redo.id), started_by=None, reason=""))
+        return ""
 
     async def on_assigned(self, partitions: list[int]) -> None:
         self._loaded = await unfinished_redos(self._app.database, partitions)

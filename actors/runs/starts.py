@@ -8,6 +8,7 @@ import msgspec
 
 from batonflow.actors.runs.actor import RunActor
 from batonflow.actors.runs.loader import RunLoader
+from batonflow.actors.runs.ordering import EarliestTimes, earliest_id_times
 from batonflow.actors.runs.overload import Entry, Usage
 from batonflow.actors.runs.registry import RunRegistry
 from batonflow.actors.runs.specs import spec_for
@@ -93,6 +94,7 @@ class Starts:
         self._catalog_is_fresh = False
         await self._app.catalog.ensure_current()
         stored = await runs_caused_by(self._app.database, [start.digest for start in starts])
+        earliest = await earliest_id_times(self._app, (start.message for start in starts))
         for start in starts:
             self._waiting_bytes -= start.size
             try:
@@ -103,7 +105,7 @@ class Starts:
                 elif start.message.withdraw:
                     self._withdraw(start)
                 else:
-                    await self._create(start)
+                    await self._create(start, earliest)
             except StoreDown:
                 raise
             except Exception as error:
@@ -124,7 +126,7 @@ class Starts:
         elif reply:  # an earlier version may have put the run in another partition
             self._app.router.send(ReadRun(run_id, start.message.tenant, start.message.wait), reply)
 
-    async def _create(self, start: _Start) -> None:
+    async def _create(self, start: _Start, earliest: EarliestTimes) -> None:
         registry, message, now = self._registry, start.message, self._app.clock.now()
         if registry.working >= MOST_WORKING_RUNS or registry.weight >= MOST_WORKING_BYTES:
             runs, size = (registry.working, MOST_WORKING_RUNS), (registry.weight, MOST_WORKING_BYTES)
@@ -144,7 +146,8 @@ class Starts:
         plan = await self._app.plans.get(spec.tenant, spec.job, spec.version)
         if start.reply is None:
             return
-        run_id = message.child_id or registry.world.ids.for_run(now, start.partition)
+        id_time = max(now, earliest.get((spec.tenant, spec.job, spec.business_date), 0))
+        run_id = message.child_id or registry.world.ids.for_run(id_time, start.partition)
         step = create(run_id, plan, spec, registry.world, now)
         shared = registry.writer.measure(step.run, spec.variables)[1] if start.message.values_of else 0
         actor = self._loader.activate(step, Stored(), weight=step.run.variable_bytes - shared)

@@ -1,7 +1,7 @@
 """Waiting for another job to succeed: a `job` condition, or an entry of `after`."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from batonflow.engine.calendars.awaited_dates import awaited_dates
@@ -16,10 +16,10 @@ from batonflow.schemas.sentences import at_field, joined, say
 from batonflow.schemas.values import Variables
 from batonflow.services.app import App
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun, naming
+from batonflow.services.outdated import OutdatedRuns
 from batonflow.services.upstream import Upstream, read_upstreams
 from batonflow.storage.catalog.kinds import FLOW
 from batonflow.storage.catalog.schedules import find_calendar
-from batonflow.storage.tables.inputs import flags_from
 from batonflow.storage.tables.triggers import paused_triggers
 
 _DATES_NAMED = 5
@@ -82,10 +82,13 @@ class JobKind(ConditionKind[JobCondition, AwaitedJob]):
 
     @staticmethod
     async def observe(target: AwaitedJob, look: Look) -> Observation:
-        return (await observe_jobs(look.prober.app, look.tenant, [target]))[target]
+        app = look.prober.app
+        return (await observe_jobs(app, look.tenant, [target], OutdatedRuns(app.database)))[target]
 
 
-async def observe_jobs(app: App, tenant: str, targets: Collection[AwaitedJob]) -> dict[AwaitedJob, Observation]:
+async def observe_jobs(
+    app: App, tenant: str, targets: Collection[AwaitedJob], known: OutdatedRuns
+) -> dict[AwaitedJob, Observation]:
     """Any number of jobs takes one query for each date, and one for what is outdated."""
     found, dates = {}, {}
     jobs: defaultdict[str, set[str]] = defaultdict(set)
@@ -97,8 +100,8 @@ async def observe_jobs(app: App, tenant: str, targets: Collection[AwaitedJob]) -
         for day in dates.get(target, ()):
             jobs[day].add(target.job)
     upstreams = {day: await read_upstreams(app, tenant, day, names) for day, names in jobs.items()}
-    has_successes = [day for day, of_day in upstreams.items() if any(each.has_success for each in of_day.values())]
-    outdated = (await flags_from(app.database, tenant, has_successes)).outdated if has_successes else {}
+    successes = {day: [id for each in of_day.values() for id in each.successes] for day, of_day in upstreams.items()}
+    outdated = await known.among(tenant, {day: ids for day, ids in successes.items() if ids})
     for target, days in dates.items():
         seen = [await _observe_date(app, upstreams[day][target.job], target.is_after, outdated) for day in days]
         if target.period:
@@ -128,7 +131,7 @@ def _observe_period(days: list[str], seen: list[Observation]) -> Observation:
     return Observation("waiting", text, is_outdated=any(each.is_outdated for each in seen))
 
 
-async def _observe_date(app: App, upstream: Upstream, is_after: bool, outdated: dict[str, str]) -> Observation:
+async def _observe_date(app: App, upstream: Upstream, is_after: bool, outdated: Mapping[str, str]) -> Observation:
     tenant, job, day = upstream.tenant, upstream.job, upstream.day
     outcomes = await upstream.outcomes(calls=not is_after)
     outcome = deciding_outcome(outcomes)

@@ -114,7 +114,7 @@ class Planner:
         # A run that has yet to start will wait for the new success by itself.
         begun = [run.id for run in latest if run.status != "pending" or run.started_at]
         if latest and not begun:
-            return upstream.has_success
+            return bool(upstream.successes)
         if cause := self._why_not(each.job):
             remedy = "" if each == self._root else say(". Leave it out with `except`")
             raise Conflict(say("cannot redo: job {job} {cause}{remedy}", job=each.job, cause=cause, remedy=remedy))

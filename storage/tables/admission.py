@@ -50,6 +50,7 @@ _RUNS_FOR_DATE = f"""
     WHERE tenant = $1 AND job = ANY($2) AND business_date = $3 AND status = 'succeeded' AND parent IS NULL
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = id)
 """
+_LATEST_OF_EACH_JOB = f"SELECT job, max(id), max(ended_at) FROM ({_RUNS_FOR_DATE}) AS dated GROUP BY job"
 _SKIPPED_FIRES = """
     SELECT id, job, status, ended_at, parent, rerun_of, trigger_name, scheduled_at, started_at FROM run WHERE id IN (
         SELECT max(id) FROM run WHERE tenant = $1 AND job = $2 AND status = 'skipped' AND business_date = $3
@@ -139,3 +140,8 @@ async def newest_of_each_job(session: Session, tenant: str, business_date: str) 
 async def update_statistics(session: Session) -> None:
     """For PostgreSQL only."""
     await session.fetch(_UPDATE_STATISTICS)
+
+
+async def latest_of_each_job(session: Session, tenant: str, jobs: Collection[str], day: str) -> Sequence[Row]:
+    """Rows of (job, its newest run, the last end of any run or null)."""
+    return await session.fetch(_LATEST_OF_EACH_JOB, tenant, list(jobs), day)

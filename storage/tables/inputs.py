@@ -29,16 +29,19 @@ SUPERSEDING_RUN = Table(
     "superseding_run", {"run": "text", "tenant": "text", "business_date": "text", "job": "text", "root": "text"}
 )
 ACCEPTED_RUN = Table("accepted_run", {"run": "text", "up_to": "text"})
+DATE_STAMP = Table("date_stamp", {"tenant": "text", "business_date": "text", "part": "integer", "stamp": "text"}, 3)
+ANY_DATE = ""
 FILE_WATCH = Table("file_watch", {"run": "text", "name": "text", "part": "integer", "body": "bytea"}, 2)
 REPLACED_FILE = Table("replaced_file", {"run": "text", "note": "text"})
 
 # A call supersedes only if a person asked for its root, just as a trigger that fires again supersedes nothing.
-_SUPERSEDED_INPUTS = """
+_SUPERSEDES = """(s.root IS NULL OR EXISTS (
+    SELECT 1 FROM run WHERE id = s.root AND (trigger_name IS NULL OR rerun_of IS NOT NULL)
+))"""
+_SUPERSEDED_INPUTS = f"""
     SELECT i.run, i.job, i.business_date, i.own_date, again.run FROM (
         SELECT business_date, job, root IS NULL AS is_own, max(run) AS run FROM superseding_run AS s
-        WHERE tenant = $1 AND business_date = ANY($2) AND (root IS NULL OR EXISTS (
-            SELECT 1 FROM run WHERE id = s.root AND (trigger_name IS NULL OR rerun_of IS NOT NULL)
-        )) GROUP BY business_date, job, root IS NULL
+        WHERE tenant = $1 AND business_date = ANY($2) AND {_SUPERSEDES} GROUP BY business_date, job, root IS NULL
     ) AS again CROSS JOIN run_input AS i
     WHERE i.tenant = $1 AND i.business_date = again.business_date AND i.job = again.job AND i.newest < again.run
         AND (again.is_own OR i.calls = 1)
@@ -54,9 +57,22 @@ _USERS_AT_ANY_DEPTH = """
         ) SELECT run FROM reached
     )
 """
+_DIRECT_INPUTS = f"""
+    SELECT run, used, EXISTS (
+        SELECT 1 FROM superseding_run AS s
+        WHERE s.tenant = i.tenant AND s.business_date = i.business_date AND s.job = i.job AND s.run > i.newest
+            AND (s.root IS NULL OR i.calls = 1) AND {_SUPERSEDES}
+    ) FROM run_input AS i
+    WHERE run = ANY($1) AND business_date = own_date AND NOT EXISTS (SELECT 1 FROM accepted_run WHERE run = i.run)
+"""
+_STAMPS = "SELECT stamp FROM date_stamp WHERE tenant = $1 AND business_date = ANY($2)"
 _DATES_USED = "SELECT DISTINCT business_date FROM run_input WHERE run = ANY($1)"
 _REPLACED_FILES = "SELECT run, note FROM replaced_file WHERE run = ANY($1)"
 _NEWEST_SUPERSEDING = "SELECT max(run) FROM superseding_run WHERE tenant = $1 AND business_date = ANY($2)"
+_NEWEST_ACCEPTED = """
+    SELECT max(up_to) FROM accepted_run AS a
+    WHERE up_to >= $3 AND EXISTS (SELECT 1 FROM run_input WHERE run = a.run AND tenant = $1 AND business_date = $2)
+"""
 _USES_OF_DATE = """
     SELECT DISTINCT coalesce(used.job, i.job), own.job, i.own_date
     FROM run_input AS i JOIN run AS own ON own.id = i.run LEFT JOIN run AS used ON used.id = i.used
@@ -111,6 +127,15 @@ async def flags_of(session: Session, tenant: str, run_ids: Collection[str]) -> F
     return flags
 
 
+async def direct_inputs(session: Session, run_ids: list[str]) -> Sequence[Row]:
+    """Rows of (run, a success of its date that it used, whether that is superseded). Accepted runs have none."""
+    return await session.fetch(_DIRECT_INPUTS, run_ids)
+
+
+async def stamps_of(session: Session, tenant: str, business_date: str) -> set[str]:
+    return {row[0] for row in await session.fetch(_STAMPS, tenant, [business_date, ANY_DATE])}
+
+
 async def _dates_used(session: Session, run_ids: Collection[str]) -> list[str]:
     return [row[0] for row in await session.fetch(_DATES_USED, list(run_ids))]
 
@@ -119,6 +144,11 @@ async def newest_superseding(session: Session, tenant: str, run_ids: Collection[
     """The newest run that could have flagged any of these."""
     rows = await session.fetch(_NEWEST_SUPERSEDING, tenant, await _dates_used(session, run_ids))
     return rows[0][0] or ""
+
+
+async def newest_accepted(session: Session, tenant: str, business_date: str, since: str) -> str | None:
+    """The newest run, from this id on, whose changes to the date a person has accepted."""
+    return (await session.fetch(_NEWEST_ACCEPTED, tenant, business_date, since))[0][0] or None
 
 
 async def uses_of_date(session: Session, tenant: str, business_date: str) -> Sequence[Row]:

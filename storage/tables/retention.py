@@ -56,6 +56,10 @@ _DELETE_OLD_BACKFILLS = f"""
 _DELETE_OLD_REDOS = """
     DELETE FROM redo WHERE id IN (SELECT id FROM redo WHERE id < $1 AND unfinished = 0 LIMIT 10) RETURNING 1
 """
+_DELETE_OLD_STAMPS = f"""
+    DELETE FROM date_stamp WHERE stamp IN (SELECT stamp FROM date_stamp WHERE stamp < $1 LIMIT {_ROWS_AT_A_TIME})
+    RETURNING 1
+"""
 # These stay for as long as a deleted run's success counts, so that an outdated one never comes to count again.
 _DELETE_OLD_FACTS_OF_RUNS = [
     f"DELETE FROM {table} WHERE run IN (SELECT run FROM {table} WHERE run < $1 LIMIT {_ROWS_AT_A_TIME}) RETURNING 1"
@@ -103,6 +107,7 @@ async def delete_old_records(session: Session, before_ms: int, position: int) ->
         (_DELETE_OLD_MISSES, before_ms),
         (_DELETE_OLD_BACKFILLS, id_prefix(before_ms)),
         (_DELETE_OLD_REDOS, id_prefix(before_ms)),
+        (_DELETE_OLD_STAMPS, id_prefix(before_ms)),
         *((sql, id_prefix(before_ms)) for sql in _DELETE_OLD_FACTS_OF_RUNS),
     )
     if await session.fetch(*deletions[position]):

@@ -1,9 +1,11 @@
 """Outdated runs, replaced files, and redoing what depends on a job."""
 
 import os
+from unittest.mock import AsyncMock
 
 import pytest
 
+from batonflow.services import outdated
 from tests.support.days import counts, day_becomes, day_of, define_graph, latest, mark_done, runs_of
 from tests.support.diagrams import element, task
 from tests.support.firing import cron, move
@@ -219,3 +221,78 @@ async def test_marking_a_date_done_starts_its_followers_unless_told_not_to(stack
     await mark_done(stack, "a")
     await day_becomes(stack, b="succeeded")
     assert [run["business_date"] for run in await runs_of(stack, "b")] == [DAY]
+
+
+@embedded_only
+@pytest.mark.parametrize("is_due", [True, False])
+async def test_cancelling_a_redo_leaves_a_follower_the_first_run_that_it_was_due(stack, is_due):
+    await define_graph(stack, held="a", a={}, x={})
+    await finish(stack, await stack.start("a", business_date=DAY))
+    await define_graph(stack, b="ax")
+    view = await redo(stack)
+    a = await stack.reaches(await latest(stack, "a"), "work", "waiting")
+    if is_due:
+        await stack.start("x", business_date=DAY)
+        await stack.idle()
+        assert [run["status"] for run in await runs_of(stack, "b")] == ["pending", "skipped"]
+    await stack.post(f"redos/{view['id']}/cancel", {})
+    await finish(stack, a)
+    if is_due:
+        await day_becomes(stack, b="succeeded")
+    assert await counts(stack, "b") == [is_due]
+    assert all(run["ended_at"] for run in await runs_of(stack, "b"))
+
+
+async def restart_an_hour_behind(stack):
+    await stack.idle()
+    await stack.stop_server(stack.server)
+    stack.advance(-3600)
+    await stack.restart()
+
+
+async def test_a_run_that_is_asked_for_is_the_newer_even_by_a_slow_clock(stack):
+    await define_graph(stack, a={}, b="a")
+    await run_day(stack, "b")
+    await restart_an_hour_behind(stack)
+    await stack.start("a", business_date=DAY)
+    await day_becomes(stack, b="outdated")
+    await redo_becomes(stack, await redo(stack, "b"), "succeeded")
+    await day_becomes(stack, b="succeeded")
+
+
+@embedded_only
+async def test_a_rerun_that_is_terminated_by_a_slow_clock_withdraws_the_earlier_success(stack):
+    await define_graph(stack, held="a", a={}, b="a")
+    await finish(stack, await stack.start("a", business_date=DAY))
+    await day_becomes(stack, b="succeeded")
+    await restart_an_hour_behind(stack)
+    again = await stack.start("a", business_date=DAY)
+    await stack.reaches(again, "work", "waiting")
+    await stack.act(again, "terminate")
+    await day_becomes(stack, a="terminated", b="outdated")
+
+
+async def test_what_is_outdated_is_worked_out_again_only_when_it_may_have_changed(stack, monkeypatch):
+    monkeypatch.setattr(outdated, "WORTH_KEEPING", 1)
+    await define_graph(stack, a={}, b="a", c="b")
+    await run_day(stack, "c")
+    await redo_becomes(stack, await redo(stack), "succeeded")
+    await stack.idle()
+    known, spy = outdated.OutdatedRuns(stack.server.app.database), AsyncMock(wraps=outdated.flags_from)
+    old, new = (run["id"] for run in await runs_of(stack, "c"))
+
+    async def look():
+        return {old, new} & (await known.among("default", {DAY: [old, new]})).keys()
+
+    assert await look() == {old}
+    monkeypatch.setattr(outdated, "flags_from", spy)
+    assert await look() == {old} and not spy.called
+    await stack.act(await latest(stack, "a"), "rerun")
+    assert await look() == {old, new}
+    await mark_done(stack, "b")
+    assert await look() == {old}
+    # With the stamps held still, it is as if the run had started just as its input was superseded.
+    monkeypatch.setattr(outdated, "stamps_of", AsyncMock(return_value=set()))
+    assert await look() == {old}
+    await stack.act(await latest(stack, "b"), "rerun")
+    assert await look() == {old, new}

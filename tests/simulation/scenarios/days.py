@@ -38,8 +38,6 @@ class Days(Scenario):
 
     def __init__(self, world):
         super().__init__(world)
-        # Which of two runs is the newer goes by their ids, and so by the servers' clocks.
-        world.odds = {fault: odds for fault, odds in world.odds.items() if "clock" not in fault}
         random = world.random
         self._awaits = {
             name: random.sample(NAMES[:at], random.randint(1, min(at, 3)))
@@ -81,11 +79,6 @@ class Days(Scenario):
                 await random.choice((self._rerun, self._redo, self._redo, self._waive))(random.choice(NAMES))
         while len(self._newest) < len(NAMES) or not all(map(self._counts, NAMES)):
             await asyncio.sleep(1)
-            for name in NAMES:
-                if name not in self._newest and any(
-                    self.world.stored(id).spec.reason for (id,) in self.runs(name, "id")
-                ):
-                    await self._rerun(name)  # a cancelled redo has skipped what would have been its first run
             if stale := [
                 name for name, (id, status) in self._newest.items() if status == "succeeded" and self._is_stale(id)
             ]:
