@@ -18,6 +18,7 @@ from batonflow.services.definitions.resealing import reseal_definitions
 from batonflow.storage import audit
 from batonflow.storage.databases.database import Database, Session
 from batonflow.storage.databases.postgres import Postgres
+from batonflow.storage.databases.schema import require_current_schema
 from batonflow.storage.databases.sqlite import Sqlite
 from batonflow.storage.vault import FOLLOW_SECONDS, Vault, accept_only
 
@@ -63,6 +64,7 @@ async def _opened(data: Path, url: str | None) -> AsyncIterator[Database]:
         raise BadInput(f"there is no database in {data}. Give the server's --data, or --database for a cluster")
     database: Database = await Postgres.open(url) if url else Sqlite(data / DATABASE_FILE)
     try:
+        await require_current_schema(database)
         yield database
     finally:
         await database.close()

@@ -38,3 +38,14 @@ async def migrate(database: Database) -> None:
             for statement in statements_of(migrations[number], database.column_types):
                 await transaction.fetch(statement)
             await transaction.fetch(_RECORD_MIGRATION, number)
+
+
+async def require_current_schema(database: Database) -> None:
+    """For a command that writes with no server in between. It upgrades nothing, as older servers may be running."""
+    async with database.migrating() as transaction:  # which also defines now_ms(): a restored database lacks it
+        await transaction.fetch(CREATE_MIGRATION_TABLE)
+        if {row[0] for row in await transaction.fetch(APPLIED_MIGRATIONS)} != read_migrations().keys():
+            raise BadInput(
+                "this database is empty, or belongs to another version of Batonflow. "
+                "Use that version's command, or start a server of this version on it first"
+            )

@@ -158,3 +158,11 @@ async def test_a_rotation_encrypts_every_definitions_secrets_again(stack):
             with_old_key.unseal(each)
     assert app.catalog.need(PROJECT, "default", "root").signing_key in sealed
     assert await stack.get("export") == exported and (await stack.start(wait=30))["status"] == "succeeded"
+
+
+async def test_a_database_of_another_version_is_refused_before_any_key_changes(stack):
+    await stack.server.app.database.fetch("INSERT INTO migration VALUES (9999)")
+    with pytest.raises(BadInput, match="another version"):
+        await rotate_key(stack.folder / "data", stack.database, SECRET_KEY, NEW_KEY, finish=False)
+    await stack.server.app.database.fetch("DELETE FROM migration WHERE number = 9999")
+    await refuses_to_start(stack, secret_key=NEW_KEY)
