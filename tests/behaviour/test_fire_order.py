@@ -3,8 +3,7 @@
 import asyncio
 from collections import Counter
 
-from batonflow.services.conditions.upstream import JobKind
-
+from batonflow.actors.admission.job_looks import JobLooks
 from batonflow.actors.runs import starts
 from batonflow.schemas.errors import Overloaded
 from batonflow.schemas.messages.base import partition_of_run, partition_of_text
@@ -110,16 +109,18 @@ async def test_a_slow_check_keeps_a_fire_its_turn_and_an_unmet_condition_does_no
     for day in ("2025-06-02", "2025-06-03"):
         await stack.start("feed", wait=10, business_date=day)
     await define(stack, {"t": cron(NOON, misfire="all")}, conditions={"feed": {"type": "job", "job": "feed"}})
-    observe = JobKind.observe
+    look, slowed = JobLooks.look, []
 
-    async def slow_for_the_second(target, look):
-        await asyncio.sleep(0.2 if target[1] == "2025-06-02" else 0)
-        return await observe(target, look)
+    async def slow_for_the_second(looks, tenant, targets):
+        if any(target.business_date == "2025-06-02" for target in targets):
+            slowed.append(targets)
+            await asyncio.sleep(0.2)
+        return await look(looks, tenant, targets)
 
-    monkeypatch.setattr(JobKind, "observe", staticmethod(slow_for_the_second))
+    monkeypatch.setattr(JobLooks, "look", lambda *asked: asyncio.create_task(slow_for_the_second(*asked)))
     await move(stack, "2025-06-03T13:00Z")
 
     first, second, third = await runs_of(stack)
     second, third = await stack.run(second, wait=10), await stack.run(third, wait=10)
-    assert second["ended_at"] <= third["started_at"]
+    assert slowed and second["ended_at"] <= third["started_at"]
     assert (await stack.run(first))["waiting_for"] == "conditions"

@@ -132,7 +132,7 @@ async def test_a_nats_outage_is_unready_but_alive(stack, nats_server):
 @cluster_only
 @pytest.mark.parametrize("other_stops_too", [False, True])
 async def test_a_stopping_server_hands_over_at_once_and_its_task_finishes(stack, tmp_path, other_stops_too):
-    await stack.restart(grace=30)
+    await stack.restart(grace=30, stop_scripts=True)  # or it would leave the script behind, and not wait for it
     first, second = stack.server, await stack.add_server(roles=("api", "engine"), grace=30)
     await stack.publish(chain(script("slow", f"until [ -e {tmp_path}/go ]; do sleep 0.02; done")))
     run = await stack.reaches(await stack.start(), "slow", "running")

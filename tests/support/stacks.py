@@ -13,6 +13,7 @@ from batonflow.schemas.values import decode_json, encode_json
 from batonflow.server import Server
 from tests.support.clocks import WatchedClock
 from tests.support.diagrams import chain, task
+from tests.support.servers import free_port
 
 TOKEN = "test-token"
 SECRET_KEY = "a key that is long enough for the tests"
@@ -138,7 +139,7 @@ class Stack(Api):
         """Start the main server, stopping it first if it runs. It keeps its address."""
         if self.server in self._tasks:
             await self.stop_server(self.server, crash)
-        listen = self.url.removeprefix("http://") if self.url else "127.0.0.1:0"
+        listen = self.url.removeprefix("http://") if self.url else f"127.0.0.1:{free_port()}"
         self.server = await self.add_server(**{"listen": listen, **overrides})
         self.url = self.server.url
 
