@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.acceptance.manual import DOCS, PAGES, code_in
-from tests.cli.support import BATONFLOW
-from tests.support.diagrams import chain, task
+from tests.cli.support import BATONFLOW, states
+from tests.support.diagrams import chain, element, task
 from tests.support.programs import require
 from tests.support.servers import HOST, Process, free_port
 from tests.support.stacks import SECRET_KEY, TOKEN
@@ -21,11 +21,11 @@ EVERYDAY_PAGES = [
     "cli",
     "api",
     "calendars",
-    "conditions",
     "alerts",
     "backfill",
-    "operations",
+    "resources",
 ]
+PAGES_ABOUT_RUNS = ["conditions", "dependencies", "day", "redo", "operations"]
 TRIED_ELSEWHERE = {
     "README": "test_tutorial.py",
     "tutorial": "test_tutorial.py",
@@ -85,7 +85,7 @@ def reader(cli):
 
 def test_no_page_is_left_out():
     with_commands = {page.stem for page in PAGES if any(map(COMMAND.search, blocks_of(page)))}
-    assert with_commands <= {*EVERYDAY_PAGES, "security", "backup", "deployment", *TRIED_ELSEWHERE}
+    assert with_commands <= {*EVERYDAY_PAGES, *PAGES_ABOUT_RUNS, "security", "backup", "deployment", *TRIED_ELSEWHERE}
 
 
 async def test_everyday_commands(reader, service):
@@ -105,6 +105,38 @@ async def test_everyday_commands(reader, service):
     assert '"openapi"' in output and "3 runs: 3 succeeded" in output
     assert [request.path for request in service.requests] == ["/hook"]
     assert (cli.folder / "backup/jobs/settle.bpmn").read_bytes() == flow
+
+
+def test_commands_that_act_on_runs(reader):
+    cli, day = reader.cli, ("--business-date", "2027-01-04")
+    cli.write("jobs/settle.bpmn", chain(task("pay"), task("notify"), job="settle"))
+    cli.write("jobs/payout.bpmn", chain(element("userTask", "sign"), task("send"), job="payout"))
+    cli.write("jobs/payout.yaml", "overlap: allow")
+    for job in ("prices", "nav", "clearing", "client-mail"):
+        cli.write(f"jobs/{job}.bpmn", chain(task("work"), job=job))
+    cli.write("jobs/nav.yaml", f"after: [prices]\nconditions: {{feed: {{type: local_file, path: {cli.folder}/typo}}}}")
+    cli.write("jobs/client-mail.yaml", "after: [clearing]")
+    reader.serve("batonflow serve")
+    reader.run("batonflow apply jobs/")
+    cli("start", "clearing", *day, "--wait")
+
+    def at_the_approval():
+        run = cli.json("start", "payout", "--business-date", "2027-01-05")["id"]
+        while states(cli.json("show", run)).get("sign") != "waiting":
+            pass
+        return run
+
+    waiting, approved, rejected = cli.json("start", "nav", *day)["id"], at_the_approval(), at_the_approval()
+    cli.write("jobs/nav.yaml", "after: [prices]")
+    reader.run("batonflow apply jobs/")
+    runs = {"update-conditions": waiting, "waive": waiting, "approve": approved, "visits": approved}
+    runs |= {"reject": rejected, "terminate": rejected}
+    reader.own |= {f"{command} RUN": f"{command} {run}" for command, run in runs.items()}
+
+    output = reader.run(*(command for page in PAGES_ABOUT_RUNS for command in commands_of(page)))
+    assert "no longer waits for prices" in output
+    assert [cli.json("show", run)["status"] for run in (approved, rejected)] == ["succeeded", "terminated"]
+    assert [run["status"] for run in cli.json("runs", "--job", "clearing")["items"]] == ["succeeded"] * 2
 
 
 def test_users_tokens_and_tenants(reader):
