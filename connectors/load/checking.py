@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 
 from batonflow.connectors.load.batches import Array, holds_any, null_where, texts
 from batonflow.connectors.load.layout import Column
-from batonflow.connectors.load.spelling import Dates, Numbers, on_24_hours, plain
+from batonflow.connectors.load.spelling import ISO, SHORTENED, Dates, Numbers, on_24_hours, plain
 from batonflow.connectors.load.targets.base import Target
+from batonflow.engine.sql.conversion import ColumnType, convert
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.sentences import say
 
@@ -37,6 +38,7 @@ class Checker:
         self._date_format = date_format
         self._typed = typed
         self._kind = "array" if column.type.is_array else column.type.kind
+        self._is_loose_moment = self._kind == "sqlite other" and column.declared == "datetime" and not typed
         self._known_dates: dict[str, str | None] = {}
         name, *size = re.split(r"[ (,)]+", column.declared.replace("character varying", "varchar"))
         self._size = int(size[0]) if size and size[0].isdecimal() and self._kind != "array" else None
@@ -117,7 +119,7 @@ class Checker:
     def _convert_all(self, values: list[str], bad: dict[str | None, str]) -> list[str | None]:
         known = self._known_dates if self._kind == "date" and len(self._known_dates) < _MOST_REMEMBERED else {}
         new = [value for value in values if value not in known]
-        if self._kind in _MOMENTS:
+        if self._kind in _MOMENTS or self._is_loose_moment:
             self._dates.learn(new)
         for value in new:
             try:
@@ -138,11 +140,21 @@ class Checker:
             raise BadInput(say("a number. If it stands for no value, set `null`"))
         if self._column.is_number:
             text = self._numbers.read(text)
+            if SHORTENED.fullmatch(text) and self._kind not in ("float", "sqlite real") and not self._typed:
+                raise BadInput(say("written in full. Excel drops digits when it saves a long number in this form"))
+        elif self._is_loose_moment:
+            text = self._as_iso(text)
         elif self._kind in _MOMENTS:
             text = self._dates.read(text)
         elif self._kind == "time":
             text = on_24_hours(plain(text))
         return self.stored(self._target.value_of(text, self._column))
+
+    def _as_iso(self, text: str) -> str:
+        """SQLite would keep any spelling, but sorts and reads only ISO 8601 and numbers as times."""
+        if not text.strip() or ISO.fullmatch(text) or (not self._date_format and re.fullmatch(r"-?\d+(\.\d+)?", text)):
+            return text
+        return str(convert(self._dates.read(text), ColumnType("timestamp")))
 
     def _holds_flags(self) -> bool:
         return self._typed or self._column.declared in ("tinyint(1)", "bit(1)")

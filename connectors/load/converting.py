@@ -4,7 +4,6 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 
 from batonflow.connectors.load.batches import Array, Batch, Cells, is_among, is_blank, texts
 from batonflow.connectors.load.checking import Checker, cleaned
+from batonflow.connectors.load.headers import without_headers
 from batonflow.connectors.load.layout import Column, Layout, Source
 from batonflow.connectors.load.spelling import Numbers
 from batonflow.connectors.load.targets.base import Target
@@ -98,8 +98,9 @@ class Conversion:
         """The last rows are held back until it is known that they are the last."""
         held: deque[Batch] = deque()
         at_end = 1 if self._sums else self._inputs.skip_last or 0
-        for batch in self._source.batches:
-            if len(batch := batch if self._source.typed else self._without_headers(batch.without_empty_rows())):
+        source = self._source
+        for batch in source.batches if source.typed else without_headers(source.batches, source.header):
+            if len(batch):
                 held.append(batch)
             while held and sum(map(len, held)) - len(held[0]) >= at_end:
                 yield self._convert(held.popleft())
@@ -120,13 +121,6 @@ class Conversion:
                 self._note(f"{self._place} {last.line(-1)} has the file's totals. They are right, and are left out")
             else:
                 yield self._convert(last.where(is_among(last.lines, [last.line(-1)])))
-
-    def _without_headers(self, batch: Batch) -> Batch:
-        """Files that were joined together repeat their header."""
-        named = [(batch.columns[at], name) for at, name in enumerate(self._source.header) if name]
-        if len(named) < 2 or not pc.equal(*named[0]).true_count:
-            return batch
-        return batch.where(pc.invert(reduce(pc.and_, (pc.equal(*pair) for pair in named)).fill_null(False)))
 
     def _learn(self, batch: Batch) -> None:
         numbers = ((column, at) for column, at in self._source.fields.items() if column.is_number)

@@ -18,13 +18,15 @@ from batonflow.schemas.sentences import say
 EITHER_MARK = r"^\W*[1-9]\d{0,2}[.,]\d{3}\W*$"
 _SHOWS_MARK = r"{0}(\d{{1,2}}|\d{{4,}})(\D*$|[eE])|(^\D*0?|\d{{4}}|[^\d{0}]\d{{3}}){0}\d|{1}\d{{3}}{1}"
 _SHOWS = {".": _SHOWS_MARK.format(r"\.", ","), ",": _SHOWS_MARK.format(",", r"\.")}
+_THOUSANDS = r"^-?[1-9]\d{0,2}\.\d\d0$", r"^-?[1-9]\d{0,2}$"
+SHORTENED = re.compile(r"-?[1-9]\.\d{1,5}E\+(1[1-9]|2\d)")  # how Excel saves a number of 12 digits or more as text
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?:([,. '’])\d{3}(?:\1\d{3})*|(?:,\d\d)+,\d{3})")
 _NEGATIVE = re.compile(r"\((.*)\)|(.*)-")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(?:,? +(.*))?")
 _CHINESE = re.compile(r"(\d{4}) ?年 ?(\d\d?) ?月 ?(\d\d?) ?日 ?(.*)")
 _NAMED_MONTH = re.compile(r"(?=.*\b\d{4}\b).*(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)", re.IGNORECASE)
 _HALF_DAY = re.compile(r"\b(0?[1-9]|1[0-2])(:\d\d(?::[\d.]+)?) ?([ap])m$", re.IGNORECASE)
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
+ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
 _DEFAULTS = datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 2)
 
 
@@ -52,6 +54,9 @@ class Numbers:
             if any(pc.match_substring_regex(cells, shown).true_count for cells, _ in columns):
                 self.mark = mark
                 return
+        # What writes 1.500 for one and a half would not write 250 beside it.
+        if any(all(pc.match_substring_regex(cells, each).true_count for each in _THOUSANDS) for cells, _ in columns):
+            self._likely_point = False
         if self._likely_point and any(pc.match_substring(cells, ".").true_count for cells, may in columns if may):
             self.mark = "."
 
@@ -75,6 +80,7 @@ class Dates:
     """One column has one order of day and month. Unless it is given, the first values that show it decide."""
 
     def __init__(self, pattern: str) -> None:
+        _check_pattern(pattern)
         self._pattern = pattern
         self._day_first: bool | None = None
 
@@ -112,9 +118,23 @@ class Dates:
         with contextlib.suppress(ValueError, BadInput, *FAILURES):
             read = datetime.datetime.strptime if "%" in self._pattern else parse_date
             return read(text, self._pattern).isoformat()
-        if _ISO.fullmatch(text):  # as a workbook's own dates are
+        if ISO.fullmatch(text):  # as a workbook's own dates are
             return text
         raise BadInput(say("a date written as {pattern}, which is the `date_format`", pattern=self._pattern))
+
+
+def _check_pattern(pattern: str) -> None:
+    """What a pattern leaves unsaid would be filled in: the year as 1970, and 12:30 as half past midnight."""
+    if "%" in pattern:
+        letters, year, hour, half = set(re.findall("%(.)", pattern)), "YyGcx", "I", "p"
+    else:
+        letters, year, hour, half = set(re.sub("'[^']*'", "", pattern)), "yY", "h", "a"
+    if pattern and letters.isdisjoint(year):
+        raise BadInput(say("the `date_format` {pattern} has no year", pattern=pattern))
+    if hour in letters and half not in letters:
+        raise BadInput(
+            say("the `date_format` {pattern} has a 12-hour clock but no AM or PM. Write HH or %H", pattern=pattern)
+        )
 
 
 def on_24_hours(text: str) -> str:

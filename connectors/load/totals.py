@@ -17,7 +17,12 @@ from batonflow.connectors.load.spelling import Numbers
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.sentences import say
 
-LABEL = r"(?i)^\s*((grand |sub-?)?totals?|sum|summe|gesamt|(合|总|總|小|共)\s*(计|計)|汇总)\s*[:：]?\s*$"
+LABEL = (
+    r"(?i)^\s*((grand |sub[- ]?|sous-)?total[se]?|total g[ée]n[ée]ral|totaal|sum"
+    r"|(gesamt|zwischen)?summe|gesamt(ergebnis)?|(本[页頁日月])?(合|总|總|小|共|累)\s*(计|計)|汇总)\s*[:：]?\s*$"
+)
+_ROW_COUNT = re.compile(r"(?i)\s*(\(\d+ (rows?|行).*\)|\d+ rows? selected\.?|共\s*\d+\s*[条笔行].*)\s*")
+_SIGNATURE = re.compile(r"\s*[^\W\d][^\d:：]{0,30}(：|:(\s|$))")  # such as "Checked by: Li"
 _EXACT = decimal.Context(prec=3000, traps=[])
 
 
@@ -93,10 +98,16 @@ class FileSums:
         if is_labelled and len(words) == 1 and agree and all(agree):
             return True
         is_unlabelled = not words and 0 not in filled and self._rows > 1 and agree and all(agree)
-        is_note = (
-            len(row) > 2 and self._rows and list(filled) == [0] and words and re.search(r"[\s:：]", words[0].strip())
+        # Under an unknown label, the sums must be too long to agree by chance, as 1 + 2 and 3 do.
+        is_trailer = (
+            self._rows > 1
+            and all(agree)
+            and any(len(f"{abs(numbers[at]):.15g}".replace(".", "").strip("0")) > 2 for at in summed if at in numbers)
+            and (len(filled) < len(row) or any(numbers[at] == self._rows for at in numbers if at not in summed))
         )
-        if (is_labelled and (len(words) == 1 or re.match(LABEL, row[0] or ""))) or is_unlabelled or is_note:
+        is_note = not numbers and self._is_note(filled, len(row))
+        is_doubtful = is_unlabelled or is_trailer or is_note
+        if is_doubtful or (is_labelled and (len(words) == 1 or re.match(LABEL, row[0] or ""))):
             raise BadInput(
                 say(
                     "it may be a note, or totals that could not be confirmed. Set `skip_last` to the number "
@@ -104,6 +115,12 @@ class FileSums:
                 )
             )
         return False
+
+    def _is_note(self, words: Mapping[int, str], width: int) -> bool:
+        if list(words) == [0]:
+            is_sentence = width > 2 and self._rows and re.search(r"[\s:：]", words[0].strip())
+            return bool(is_sentence or _ROW_COUNT.fullmatch(words[0]))
+        return bool(self._rows) and 1 < len(words) < width and all(map(_SIGNATURE.match, words.values()))
 
     def _number(self, cell: str) -> float | None:
         try:

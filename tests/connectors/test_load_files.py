@@ -62,6 +62,11 @@ SAME = {
     "totals": (CLEAN + "合计,,,1241.25\n\n", {}),
     "trailer": (CLEAN + "END\nof file\n", {"skip_last": 2}),
     "empty rows": (CLEAN.replace("\n", "\r\n\r\n,,,\r\n"), {}),
+    "German totals": (CLEAN + "Gesamtsumme,,,1241.25\n", {}),
+    "rule": (CLEAN.replace("\n", "\n--,----,---,------\n", 1), {}),
+    "joined": (CLEAN[:47] + "\ufeff" + CLEAN[:19].upper() + CLEAN[47:], {}),
+    "joined with no header": ("\ufeff" + CLEAN[19:47] + "\ufeff" + CLEAN[47:], {"header": "false"}),
+    "guarded zeros": (CLEAN.replace("000001", '="000001"').replace(",,", ',="",'), {}),
     "old Mac": (CLEAN.replace("\n", "\r"), {}),
     "mark and case": ("\ufeff" + CLEAN.upper().replace(",", "\t"), {"encoding": "gbk"}),
     "utf-16": (CLEAN.encode("utf-16"), {}),
@@ -92,6 +97,17 @@ REFUSED = {
     "two marks": ('id,amount\n1,1.5\n2,"1,5"\n', {}, '"1,5" must be .* Set `decimal`'),
     "wrong totals": (CLEAN + "Total,,,9\n", {}, "line 5: .* Set `skip_last`"),
     "bare totals": (CLEAN + ",,,1241.25\n", {}, "line 5: .* Set `skip_last`"),
+    "unknown label": ("note,id,amount\na,1,20.5\nb,2,3\nИтого,,23.5\n", {}, "line 4: .* Set `skip_last`"),
+    "row count": ("note\na\nb\n(2 rows)\n", {}, "line 4: .* Set `skip_last`"),
+    "signatures": (CLEAN + "制表：李,审核：王,,\n", {}, "line 5: .* Set `skip_last`"),
+    "other order": ("id,note\n1,a\nnote,id\n3,2\n", {"max_rejected": 5}, "line 3 is a header .* another order"),
+    "UTF-8 for GBK": ("id,note\n1,张三\n", {"encoding": "gbk"}, "it is UTF-8 text"),
+    "UTF-8 for cp1252": ("id,note\n1,Müller\n", {"encoding": "cp1252"}, "it is UTF-8 text"),
+    "shortened": ("id,note\n6.22202E+15,a\n", {}, "must be written in full"),
+    "thousands by tabs": ("id\tamount\n1\t1.500\n2\t250\n", {}, '"1.500" must be .* Set `decimal`'),
+    "no year": ("id,day\n1,01/02\n", {"date_format": "dd/MM"}, "has no year"),
+    "no half of day": (CLEAN, {"date_format": "dd/MM/yyyy hh:mm"}, "no AM or PM"),
+    "merged number": (workbook(lambda _, sheet: sheet.merge_range(4, 4, 5, 4, 5)), XLSX, "row 6: .* Unmerge"),
     "subtotal": ("note,id,amount\na,1,2\nSubtotal,,2\nb,2,3\n", {}, "line 3: it looks like totals"),
     "extra column": (CLEAN.replace("note", "memo"), {}, 'its header has "memo", .* Set `columns`'),
     "unnamed column": ("id,\n1,a\n", {}, "line 2: field 2 has a value but no header"),
@@ -126,6 +142,27 @@ async def test_each_form_gives_the_rows_of_a_clean_file(load, case):
 async def test_a_doubtful_or_damaged_file_is_refused_with_its_cause(load, case):
     content, inputs, message = REFUSED[case]
     await load.fails(message, content, **inputs)
+
+
+async def test_what_only_looks_like_a_misread_is_kept(load):
+    await load('id,note\n1,茅台\n2,"=""01"""\n3,\n'.encode("gbk"), encoding="gbk")
+    assert [row[:2] for row in await load.rows()] == [(1, "茅台"), (2, '="01"'), (3, None)]
+
+
+async def test_a_merged_cell_fills_its_rows_with_the_zeros_of_its_format(load):
+    await load(
+        workbook(lambda book, sheet: sheet.merge_range(4, 2, 5, 2, 1, book.add_format({"num_format": r"00\-00"}))),
+        **XLSX,
+    )
+    assert [row[1] for row in await load.rows()] == ["0001", "0001", None]
+
+
+async def test_sqlite_gets_timestamps_that_it_can_read(load, db):
+    await db.run("create table z (id int, at datetime)")
+    await load("id,at\n1,9/30/2025 12:05 AM\n2,2025/9/30 9:05\n3,2025-09-30T10:00Z\n4,1759190400\n", table="z")
+    stored = ["2025-09-30 00:05:00", "2025-09-30 09:05:00", "2025-09-30T10:00Z", 1759190400]
+    assert [row[1] for row in await load.rows("z")] == stored
+    await load.fails("Set `date_format`", "id,at\n5,01/02/2025 09:00\n", table="z")
 
 
 async def test_a_zip_bomb_is_refused(load):

@@ -90,6 +90,14 @@ def parse_chunk(data: bytes, width: int, parsing: arrow_csv.ParseOptions, null: 
     return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
 
+def _unguarded(cell: str | None, record: str) -> str | None:
+    """Banks write ="001" so that Excel keeps the zeros. As data, it would be in quotes, with its own doubled."""
+    guarded = re.fullmatch(r'="([^"]*)"', cell or "")
+    if not guarded or '"{}"'.format(guarded[0].replace('"', '""')) in record:
+        return cell
+    return guarded[1] or None
+
+
 class _Parser:
     """The first line shows the file's habits: whether it quotes every field, and whether it pads them with spaces."""
 
@@ -154,7 +162,9 @@ class _Parser:
                 continue
             if cells is None:
                 return
-            yield line, self._with_nulls(cells, "".join(written)) if "" in cells else cells, ""
+            record = "".join(written)
+            row = self._with_nulls(cells, record) if "" in cells else cells
+            yield line, [_unguarded(cell, record) for cell in row] if '="' in record else row, ""
 
     def _with_nulls(self, cells: list[str], written: str) -> Cells:
         if self._quotes_all or self._is_padded or '""' not in written:

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 
 from batonflow.connectors.load.batches import CHUNK_SIZE
@@ -33,8 +34,12 @@ class Lines:
         if start.startswith((b"PK\x03\x04", b"\x1f\x8b\x08", b"\xd0\xcf\x11\xe0")):
             raise BadInput(say("it is an archive or a workbook, so its name must end in .zip, .gz or .xlsx"))
         self.encoding = codec_for(encoding, start)
+        # Where files that begin with a mark were joined, each part still has its own.
+        self._inner_mark = ""
         if start.startswith(codecs.BOM_UTF8):
             stream.read(3)
+            self._inner_mark = codecs.BOM_UTF8.decode("latin-1" if as_bytes else "utf-8")
+        self._may_be_mistaken = not self.encoding.startswith("utf")
         self._text = io.TextIOWrapper(stream, "latin-1" if as_bytes else self.encoding, "surrogateescape", newline="")
         self._ahead: list[str] = []
         self.number = 1  # of the next line
@@ -60,12 +65,28 @@ class Lines:
         """The number of its first line, how many it has, and its text in UTF-8."""
         while text := "".join(self._ahead) + self._read(CHUNK_SIZE):
             self._ahead = []
+            if self._may_be_mistaken and not text.isascii():
+                self._check_not_utf8(text)
+            if self._inner_mark and self._inner_mark in text:
+                text = text.removeprefix(self._inner_mark).replace("\n" + self._inner_mark, "\n")
             first, data = self.number, self._encoded(text, self.number)
             if not text.endswith(("\n", "\r")):
                 data = data.removesuffix(b"\x1a")  # DOS's end of file
             count = _line_ends(data) + (not data.endswith((b"\n", b"\r")))
             self.number += count
             yield first, count, data
+
+    def _check_not_utf8(self, text: str) -> None:
+        """Most UTF-8 also decodes as GBK or cp1252, to nonsense. The first chunk that is not ASCII decides."""
+        self._may_be_mistaken = False
+        try:
+            other = text.encode(self._text.encoding, "surrogateescape").decode()
+        except UnicodeError:
+            return
+        # A few Chinese words, such as 茅台 in GBK, are by chance the UTF-8 of accents.
+        is_double_byte = len("中".encode(self.encoding, "ignore")) > 1 or len("한".encode(self.encoding, "ignore")) > 1
+        if not is_double_byte or re.search("[\u3000-\ud7a3]{2}", other):
+            raise BadInput(say("it is UTF-8 text, and not {encoding}. Set `encoding` to utf-8", encoding=self.encoding))
 
     def _read(self, size: int) -> str:
         try:

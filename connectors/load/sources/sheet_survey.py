@@ -1,4 +1,4 @@
-"""What calamine does not tell of a sheet: its size before it is read, its leading zeros, and formulas never run."""
+"""What one quick pass tells of a sheet: its size beforehand, its zeros, merged cells and formulas never run."""
 
 import posixpath
 import re
@@ -20,6 +20,7 @@ _LETTERS = re.compile(_REFERENCE + rb"([A-Za-z]+)")
 _DIGITS = re.compile(_REFERENCE + rb"[A-Za-z]*(\d{1,12})")
 _CELL = re.compile(rb"<(?:\w+:)?c[ >/]")
 _STYLED = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*? s="(\d+)"')
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
 _UNCALCULATED = re.compile(rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>)?</c>')
 
 
@@ -31,6 +32,7 @@ class Survey:
     columns: int = 0
     padded: dict[int, bytearray] = field(default_factory=dict)  # by column and row: 6 for the format 000000
     uncalculated: set[tuple[int, int]] = field(default_factory=set)
+    merged: dict[tuple[int, int], int] = field(default_factory=dict)  # by first row and column: the last row
 
     def check_size(self, title: str) -> None:
         """Calamine sets memory aside for every cell up to the furthest, however few have a value."""
@@ -68,7 +70,7 @@ def _zero_padded_styles(archive: zipfile.ZipFile) -> dict[bytes, int]:
     styles = _xml(archive, "xl/styles.xml")
     codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")}
     used = enumerate(codes.get(each.get("numFmtId"), "") for each in styles.iterfind("{*}cellXfs/{*}xf"))
-    return {b"%d" % index: len(code) for index, code in used if re.fullmatch("0{2,99}", code)}
+    return {b"%d" % index: code.count("0") for index, code in used if re.fullmatch(r"0(?:(?:\\?-)?0){1,98}", code)}
 
 
 def _survey(archive: zipfile.ZipFile, path: str, widths: dict[bytes, int]) -> Survey:
@@ -86,6 +88,8 @@ def _survey(archive: zipfile.ZipFile, path: str, widths: dict[bytes, int]) -> Su
                 digits = found.padded.setdefault(_index(column), bytearray())
                 digits.extend(bytes(max(int(row) + 1 - len(digits), 0)))
                 digits[int(row)] = widths[style]
+        if b"mergeCell" in xml:
+            found.merged |= {(int(row), _index(column)): int(last) for column, row, last in _MERGED.findall(xml)}
         if b"<f" in xml:
             found.uncalculated.update((int(row), _index(column)) for column, row in _UNCALCULATED.findall(xml))
     found.rows = max(found.rows, unnumbered)

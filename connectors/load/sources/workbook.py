@@ -61,7 +61,8 @@ def _choose_sheet(
     found = []
     for title in filter(surveys.__contains__, titles):
         surveys[title].check_size(title)
-        rows = itertools.islice(_numbered(book.get_sheet_by_name(title)), layout.inputs.skip or 0, None)
+        sheet = book.get_sheet_by_name(title, load_merged_cells=False)  # the survey has them
+        rows = itertools.islice(_numbered(sheet), layout.inputs.skip or 0, None)
         top = list(itertools.islice(rows, HEADER_WITHIN))
         if len(titles) == 1 or any(layout.likeness(_as_texts(row)) for _, row in top):
             found.append((title, rows, top))
@@ -103,6 +104,7 @@ class _Cells:
         self._numbers = numbers  # for those that were typed as text
         self._fields = list(fields.items())
         self._found = found
+        self._merges: dict[int, tuple[int, str | None]] = {}  # by position: the latest one's last row and text
 
     def learn(self, rows: list[list[Any]]) -> None:
         if not self._numbers.mark:
@@ -141,4 +143,21 @@ class _Cells:
                     "column {column} has a formula with no result. Open and save the workbook in Excel",
                     column=column.name,
                 )
+        if self._found.merged and any(cells):
+            fault = self._fill_merged(number, cells) or fault
         return number, cells, fault
+
+    def _fill_merged(self, number: int, cells: list[str | None]) -> str:
+        """A cell that is merged down holds for each of its rows, but a number would be counted several times."""
+        fault = ""
+        for column, at in self._fields:
+            last, text = self._merges.get(at, (0, None))
+            if (number, at) in self._found.merged:
+                self._merges[at] = self._found.merged[number, at], cells[at]
+            elif number <= last and text:
+                cells[at] = text
+                if column.is_number:
+                    fault = say(
+                        "column {column} has one number for several rows. Unmerge its cells", column=column.name
+                    )
+        return fault

@@ -22,7 +22,12 @@ class SqliteTarget(Target):
         )
         # Declared sizes mean nothing here, and an INTEGER PRIMARY KEY fills itself in.
         return [
-            Column(name, types[name.lower()], required=bool(required) and not (key and declared.lower() == "integer"))
+            Column(
+                name,
+                types[name.lower()],
+                "datetime" if declared.lower().startswith(("datetime", "timestamp")) else "",
+                required=bool(required) and not (key and declared.lower() == "integer"),
+            )
             for _, name, declared, required, _, key in rows
         ]
 
