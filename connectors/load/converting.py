@@ -1,6 +1,5 @@
 """From a source's batches to rows that are ready to store, and those that are not."""
 
-import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,13 +8,13 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from batonflow.connectors.load.batches import Array, Batch, Cells, is_among, is_blank, texts
+from batonflow.connectors.load.batches import Array, Batch, Cells, is_among, texts
 from batonflow.connectors.load.checking import Checker, cleaned
 from batonflow.connectors.load.headers import without_headers
 from batonflow.connectors.load.layout import Column, Layout, Source
 from batonflow.connectors.load.spelling import Numbers
 from batonflow.connectors.load.targets.base import Target
-from batonflow.connectors.load.totals import LABEL, FileSums
+from batonflow.connectors.load.totals import FileSums, subtotals
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import as_text
@@ -164,12 +163,10 @@ class Conversion:
                 faults[line] = say(
                     "field {at} has a value but no header. Set `columns` to say which to load", at=at + 1
                 )
-        if self._sums and any(cells.null_count for cells in batch.columns):
-            labelled = batch.where(pc.match_substring_regex(batch.columns[0], LABEL))
-            for index in range(len(labelled)):
-                if all(is_blank(cell) or not re.search(r"[^\W\d]", cell or "") for cell in labelled.row(index)[1:]):
-                    faults[labelled.line(index)] = say(
-                        "it looks like totals. Set `skip_last` to the number of rows to leave out at the end, or "
-                        "to 0 to load it"
-                    )
+        if self._inputs.skip_last != 0 and not self._source.typed:
+            for line in subtotals(batch):
+                faults[line] = say(
+                    "it looks like totals. Set `skip_last` to the number of rows to leave out at the end, or "
+                    "to 0 to load it"
+                )
         return faults

@@ -4,14 +4,14 @@ import contextlib
 import decimal
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec import UNSET
 
-from batonflow.connectors.load.batches import Array, Cells, is_blank
+from batonflow.connectors.load.batches import Array, Batch, Cells, is_blank
 from batonflow.connectors.load.layout import Column, Layout
 from batonflow.connectors.load.spelling import Numbers
 from batonflow.schemas.errors import BadInput
@@ -21,6 +21,7 @@ LABEL = (
     r"(?i)^\s*((grand |sub[- ]?|sous-)?total[se]?|total g[ée]n[ée]ral|totaal|sum"
     r"|(gesamt|zwischen)?summe|gesamt(ergebnis)?|(本[页頁日月])?(合|总|總|小|共|累)\s*(计|計)|汇总)\s*[:：]?\s*$"
 )
+_GROUP_LABEL = r"\S( total|\s*(汇总|小计|合计))\s*$"  # as Excel's Subtotal command writes: North Total
 _ROW_COUNT = re.compile(r"(?i)\s*(\(\d+ (rows?|行).*\)|\d+ rows? selected\.?|共\s*\d+\s*[条笔行].*)\s*")
 _SIGNATURE = re.compile(r"\s*[^\W\d][^\d:：]{0,30}(：|:(\s|$))")  # such as "Checked by: Li"
 _EXACT = decimal.Context(prec=3000, traps=[])
@@ -70,6 +71,20 @@ def _exact_sum(cells: Array) -> Decimal:
         return Decimal(pc.sum(cells.cast(pa.decimal128(30, 10))).as_py() or 0)
     with decimal.localcontext(_EXACT):
         return sum((Decimal(cell) for cell in cells.drop_null().to_pylist()), Decimal(0))
+
+
+def subtotals(batch: Batch) -> Iterator[int]:
+    """The lines that have a label of totals, and otherwise only numbers and gaps."""
+    if not any(cells.null_count for cells in batch.columns):
+        return
+    leading = pc.coalesce(*batch.columns[:3]) if batch.columns[0].null_count else batch.columns[0]
+    labelled = batch.where(pc.match_substring_regex(leading, f"{LABEL}|{_GROUP_LABEL}"))
+    for index in range(len(labelled)):
+        row = labelled.row(index)
+        label, *rest = (cell for cell in row if cell and not is_blank(cell))
+        has_gap = rest and len(rest) + 1 < len(row)
+        if (has_gap or re.match(LABEL, label)) and not any(re.search(r"[^\W\d]", cell) for cell in rest):
+            yield labelled.line(index)
 
 
 class FileSums:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from batonflow.connectors.load.batches import CHUNK_SIZE, Array, Batch, null_where, texts
 from batonflow.connectors.load.layout import Layout, Source
 from batonflow.connectors.load.sources.fixed_width import decoded
-from batonflow.connectors.load.sources.lines import codec_for, undecodable
+from batonflow.connectors.load.sources.lines import check_not_utf8, codec_for, undecodable
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.sentences import say
 
@@ -81,6 +81,7 @@ def read_dbf(name: str, stream: io.BufferedReader, layout: Layout, note: Callabl
                         count=count,
                     )
                 )
+            check_not_utf8(data, encoding)
             records = pa.Array.from_buffers(pa.binary(record_size), wanted, [None, pa.py_buffer(data)]).cast(
                 pa.binary()
             )

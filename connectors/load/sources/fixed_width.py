@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 from collections.abc import Callable, Iterator
 
 import pyarrow as pa
@@ -72,6 +73,7 @@ def _batches(lines: Lines, ranges: dict[Column, Range], in_bytes: bool) -> Itera
             lengths = pc.utf8_length(rows)
         batch.columns = [cleaned(cells, "", trim=True) for cells in columns]
         _find_short_lines(batch, lengths, ranges, is_open=not data.endswith((b"\n", b"\r")))
+        _find_overflows(batch, rows, lengths, ranges)
         yield batch
 
 
@@ -89,6 +91,21 @@ def _find_short_lines(batch: Batch, lengths: Array, ranges: dict[Column, Range],
                 length=length,
                 needed=needed,
             )
+
+
+def _find_overflows(batch: Batch, rows: Array, lengths: Array, ranges: dict[Column, Range]) -> None:
+    """printf lets a number outgrow its width. Where most lines end with that number, the rest of it would be lost."""
+    column, last = max(ranges.items(), key=lambda each: each[1].end)
+    is_long = pc.greater(lengths, last.end)
+    if column.is_number and is_long.true_count <= pc.equal(lengths, last.end).true_count:
+        for index in pc.indices_nonzero(is_long).to_pylist():
+            around = rows[index].as_py()[last.end - 1 : last.end + 1]
+            if re.fullmatch(r"[\d.,]{2}", around if isinstance(around, str) else around.decode("latin-1")):
+                batch.faults[batch.line(index)] = say(
+                    "the number in column {column} runs past {end}, where `columns` ends it",
+                    column=column.name,
+                    end=last.end,
+                )
 
 
 def decoded(cells: Array, encoding: str, batch: Batch, column: str) -> Array:

@@ -25,6 +25,20 @@ def undecodable(encoding: str) -> str:
     return say("it is not {encoding} text. Set `encoding` to the file's, such as gbk or cp1252", encoding=encoding)
 
 
+def check_not_utf8(data: bytes, encoding: str) -> None:
+    """Most UTF-8 also decodes as GBK or cp1252, to nonsense."""
+    if encoding.startswith("utf") or data.isascii():
+        return
+    try:
+        text = data.decode()
+    except UnicodeError:
+        return
+    # A few Chinese words, such as 茅台 in GBK, are by chance the UTF-8 of accents.
+    is_double_byte = len("中".encode(encoding, "ignore")) > 1
+    if not is_double_byte or re.search("[\u3000-\ud7a3]{2}", text):
+        raise BadInput(say("it is UTF-8 text, and not {encoding}. Set `encoding` to utf-8", encoding=encoding))
+
+
 class Lines:
     """Every line is checked to be text in the encoding."""
 
@@ -66,7 +80,8 @@ class Lines:
         while text := "".join(self._ahead) + self._read(CHUNK_SIZE):
             self._ahead = []
             if self._may_be_mistaken and not text.isascii():
-                self._check_not_utf8(text)
+                self._may_be_mistaken = False  # the first chunk that is not ASCII decides
+                check_not_utf8(text.encode(self._text.encoding, "surrogateescape"), self.encoding)
             if self._inner_mark and self._inner_mark in text:
                 text = text.removeprefix(self._inner_mark).replace("\n" + self._inner_mark, "\n")
             first, data = self.number, self._encoded(text, self.number)
@@ -75,18 +90,6 @@ class Lines:
             count = _line_ends(data) + (not data.endswith((b"\n", b"\r")))
             self.number += count
             yield first, count, data
-
-    def _check_not_utf8(self, text: str) -> None:
-        """Most UTF-8 also decodes as GBK or cp1252, to nonsense. The first chunk that is not ASCII decides."""
-        self._may_be_mistaken = False
-        try:
-            other = text.encode(self._text.encoding, "surrogateescape").decode()
-        except UnicodeError:
-            return
-        # A few Chinese words, such as 茅台 in GBK, are by chance the UTF-8 of accents.
-        is_double_byte = len("中".encode(self.encoding, "ignore")) > 1 or len("한".encode(self.encoding, "ignore")) > 1
-        if not is_double_byte or re.search("[\u3000-\ud7a3]{2}", other):
-            raise BadInput(say("it is UTF-8 text, and not {encoding}. Set `encoding` to utf-8", encoding=self.encoding))
 
     def _read(self, size: int) -> str:
         try:
