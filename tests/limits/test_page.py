@@ -32,6 +32,9 @@ CONSTANTS = {
     "Runs with open tasks on an engine": "batonflow.actors.runs.starts:MOST_WORKING_RUNS MOST_WORKING_BYTES",
     # tests/connectors/test_http.py and test_sql_exports.py have the large replies and rows.
     "Result: HTTP reply, SQL rows or script output file": "batonflow.schemas.limits:MAX_RESULT_BYTES",
+    "A line of a file that is [loaded](nodes/load.md#limits)": "batonflow.schemas.limits:MAX_LINE_LENGTH",
+    "An archive that is loaded": "batonflow.schemas.limits:MAX_ARCHIVE_FILES MAX_UNPACKING_RATIO UNPACKED_FREELY_BYTES",
+    "A workbook that is loaded": "batonflow.schemas.limits:MAX_WORKBOOK_BYTES MAX_SHEET_CELLS",
     "Log of an attempt": "batonflow.schemas.limits:MAX_LOG_BYTES",
     "Error text of an attempt": "batonflow.actors.executor.work:_LONGEST_ERROR",
     "A script's `stdout` in its result": "batonflow.connectors.script.process:MAX_STDOUT_CHARACTERS",
