@@ -76,3 +76,11 @@ async def test_a_missing_resource_is_named_in_chinese_and_one_that_exists_is_pub
     await button(page, "发布").click()
     await submit(page, "发布")
     assert 'baton:resources="books"' in await console.stack.get("jobs/job/flow")
+
+
+async def test_every_action_of_the_audit_log_has_chinese(console):
+    page = await console.open("/audit", language="zh")
+    await page.get_by_placeholder("全部").click()
+    actions = page.get_by_role("option")
+    await expect(actions.filter(has_text="保存资源")).to_have_count(1)
+    assert [name for name in await actions.all_text_contents() if name.isascii()] == []

@@ -69,7 +69,9 @@ function useActions() {
     )
     .filter(
       (id) =>
-        !/^(preview_|start_run|call_back|check_flow|act_on_node|act_on_run|correct_variables|signal_node)/.test(id),
+        !/^(preview_|start_run|call_back|(check|compare)_flow|act_on_node|act_on_run|correct_variables|signal_node)/.test(
+          id,
+        ),
     )
     .concat(ON_RUNS)
     .map((value) => ({ value, label: actionName(value) }))

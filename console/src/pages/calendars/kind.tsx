@@ -1,5 +1,7 @@
 import { Badge, Checkbox, Group, Textarea } from "@mantine/core";
+import { useIntersection } from "@mantine/hooks";
 import type { Schemas } from "@/api/client";
+import { useGet } from "@/api/hooks";
 import { locale, t } from "@/i18n";
 import type { FormProps, Kind } from "@/pages/collection/kind";
 import { DateInput } from "@/ui/inputs";
@@ -15,6 +17,13 @@ export function CoveredUntil({ date }: { date: string | null | undefined }) {
   const daysLeft = (Date.parse(`${date}T23:59:59`) - Date.now()) / 86_400_000;
   if (daysLeft < 0) return <Badge color="red">{t("Ended on {date}", { date })}</Badge>;
   return <Badge color={daysLeft < WARNING_DAYS ? "yellow" : "teal"}>{t("Covered until {date}", { date })}</Badge>;
+}
+
+/** The list lacks these dates: the server would take seconds to work out hundreds. So a row asks once it is in view. */
+function BuiltinCoverage({ name }: { name: string }) {
+  const { ref, entry } = useIntersection();
+  const { data } = useGet("calendars/{name}", { path: { name } }, { enabled: !!entry?.isIntersecting });
+  return <div ref={ref}>{data ? <CoveredUntil date={data.covers_until} /> : "…"}</div>;
 }
 
 function Form({ value, onChange, item, readOnly }: FormProps<Item, Definition>) {
@@ -89,7 +98,11 @@ export const calendars: Kind<Item, Definition> = {
       width: "35%",
       cell: (item) => (item.builtin ? [t("Built in"), titleOf(item.name)].filter(Boolean).join(" · ") : t("Your own")),
     },
-    { label: t("Coverage"), width: "35%", cell: (item) => !item.builtin && <CoveredUntil date={item.covers_until} /> },
+    {
+      label: t("Coverage"),
+      width: "35%",
+      cell: (item) => (item.builtin ? <BuiltinCoverage name={item.name} /> : <CoveredUntil date={item.covers_until} />),
+    },
   ],
   blank: { excluded_weekdays: ["SAT", "SUN"] },
   Form,
