@@ -1,6 +1,7 @@
 """Operating at the width of a phone."""
 
 import os
+import time
 
 import pytest
 from playwright.async_api import expect
@@ -57,9 +58,12 @@ async def test_every_page_for_operating_fits_and_a_run_can_be_recovered(console,
     await page.locator(".stage").evaluate("stage => stage.scrollIntoView()")
     before = await shape(page, "fetch").bounding_box()
     finger = await page.context.new_cdp_session(page)
-    for kind, xs in (("touchStart", [0]), ("touchMove", [-20]), ("touchMove", [-40]), ("touchEnd", [])):
+    swipe = (("touchStart", [0]), ("touchMove", [-20]), ("touchMove", [-40]), ("touchEnd", []))
+    began = time.time()
+    for step, (kind, xs) in enumerate(swipe):
         points = [{"x": before["x"] + x, "y": before["y"] - 30} for x in xs]
-        await finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        at = began + step * 0.008  # a quick swipe, however busy the machine is
+        await finger.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points, "timestamp": at})
     assert round((await shape(page, "fetch").bounding_box())["x"] - before["x"]) == -40
     await shape(page, "fetch").tap()
     await expect(page.locator(".inspector").get_by_text("fetch").first).to_be_in_viewport()

@@ -17,6 +17,14 @@ export function Stage({ host, viewer, children }: Props) {
     observer.observe(host.current!);
     return () => observer.disconnect();
   }, [host, viewer]);
+  useEffect(() => {
+    // Chrome takes an unclaimed swipe for a fling, and drops the next tap as one that stops it. React's own touch
+    // listeners are passive, so they cannot claim it.
+    const canvas = host.current!;
+    const claim = (event: TouchEvent) => event.target instanceof SVGElement && event.preventDefault();
+    canvas.addEventListener("touchmove", claim, { passive: false });
+    return () => canvas.removeEventListener("touchmove", claim);
+  }, [host]);
   const zoom = (factor: number) => viewer && canvasOf(viewer).zoom(canvasOf(viewer).zoom() * factor);
   // diagram-js follows only a mouse.
   const finger = useRef({ x: 0, y: 0 });
