@@ -189,7 +189,7 @@ async def test_a_calendar_is_made_imported_into_and_edited(console):
 
 async def test_the_list_gives_the_coverage_of_built_in_calendars(console):
     page = await console.open("/calendars")
-    for name in ("weekdays", "XSHG", "CA"):
+    for name in ("weekdays", "XSHG", "BG"):
         row = page.get_by_role("row").filter(has=page.get_by_role("link", name=name, exact=True))
         await row.scroll_into_view_if_needed()
         await expect(row).to_contain_text((await console.stack.get(f"calendars/{name}"))["covers_until"] or "No end")
