@@ -17,7 +17,7 @@ from tests.support.web import Service
 async def test_draw_publish_run_fail_and_retry(console, tmp_path):
     page = await console.open(role=None)
     await console.log_in(page, await console.add_user("lin", "admin"))
-    await page.get_by_role("link", name="Jobs").click()
+    await page.get_by_role("link", name="Jobs", exact=True).click()
     await button(page, "New job").click()
     await field(page, "Name").fill("settle")
     await page.keyboard.press("Enter")

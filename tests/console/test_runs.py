@@ -134,10 +134,14 @@ async def test_a_large_diagram_and_a_long_log_are_shown_in_part(console):
     await expect(page.locator(".log-line")).to_have_text(["line 54321"])
 
     await console.stack.publish(chain(element("userTask", "approve"), *(task(f"step{n}") for n in range(3000))))
-    await console.go(page, f"/runs/{(await console.stack.start())['id']}")
+    run = await console.stack.start()
+    await console.go(page, f"/runs/{run['id']}")
     await expect(button(page, "Draw it")).to_be_visible()
     await page.locator(".timeline-row", has_text="approve").click()
     await button(page, "Approve").click()
+    await expect(button(page, "Approve")).to_have_count(0)
+    # On a busy machine, so many steps outlast the wait for a page.
+    assert (await console.stack.run(run, wait=60))["status"] == "succeeded"
     await expect(page.locator("header [data-status]")).to_have_text("Succeeded")
 
 
