@@ -55,7 +55,7 @@ async def test_many_definitions_are_saved_at_once(stack):
 @pytest.mark.parametrize(("limit", "value"), [("MOST_WORKING_RUNS", 20), ("MOST_WORKING_BYTES", 20 * 10_000)])
 async def test_a_tenant_that_piles_up_runs_refuses_only_its_own(stack, monkeypatch, limit, value):
     monkeypatch.setattr(starts, limit, value)
-    await stack.put("tenants/other", {"pools": ["default"]})
+    await stack.put("tenants/other", {"pools": ["default", "nowhere"]})
     await stack.publish(chain(task("a")))
     await stack.put("jobs/job", EVERY_MINUTE)
 
