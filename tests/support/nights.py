@@ -16,6 +16,7 @@ async def play_night(stack, day, **minutes):
     """The jobs run one after another from 18:00."""
     move_to(stack, f"{day}T18:00")
     await stack.post(f"days/{day}/start", {})
+    await day_becomes(stack, day, fx="succeeded")  # before the clock moves, so that it takes no time
     for job, length in minutes.items():
         await day_becomes(stack, day, **{job: "running"})
         stack.advance(length * 60)
