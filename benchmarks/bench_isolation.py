@@ -139,7 +139,7 @@ async def looped_calls(scene, size):
     await scene.finish(chain(call("call", loop=each("rows", "row"))), {"rows": rows(size)})
 
 
-@load(1500)
+@load(1500, linear=False)  # each pass copies the text so far
 async def growing_variable(scene, size):
     line = task("line", outputs={"report": "${report}${loopCounter} " + "x" * 195}, loop=each("items", sequential=True))
     run = await scene.finish(chain(line), {"report": "", "items": list(range(size))})
