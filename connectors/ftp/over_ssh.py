@@ -179,6 +179,7 @@ class SftpSession(Session):
             if not step.done():
                 await self.close(politely=False)
                 await asyncio.wait([step], timeout=1)
+                step.cancel()  # at exit, the task that would have ended it may be gone already
 
     async def _stat_if_allowed(self, path: str) -> Entry | None:
         with contextlib.suppress(Refused):

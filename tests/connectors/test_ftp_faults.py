@@ -5,6 +5,7 @@ import io
 import os
 import socket
 import subprocess
+import threading
 
 import asyncssh
 import pytest
@@ -103,6 +104,25 @@ async def test_a_listing_that_stalls_fails_at_the_timeout():
 
     with AsyncSsh(scandir=scandir) as server, pytest.raises(TaskFailed, match="silent for 1 s"):
         await find_remote(server.connection(timeout=1), "*")
+
+
+async def test_a_listing_under_way_does_not_hold_up_an_exit():
+    asked = threading.Event()
+
+    async def scandir(self, path):
+        asked.set()
+        await asyncio.sleep(60)
+        yield
+
+    with AsyncSsh(scandir=scandir) as server:
+        looking = asyncio.create_task(find_remote(server.connection(), "*"))
+        assert await asyncio.to_thread(asked.wait, 30)
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        assert looking in tasks
+        for task in tasks:  # as a loop does when it closes
+            task.cancel()
+        _, stuck = await asyncio.wait(tasks, timeout=20)
+        assert not stuck
 
 
 @both_ways
