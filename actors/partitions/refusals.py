@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
 
 from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.sentences import say
 from batonflow.services.app import App
 from batonflow.storage.databases.database import Batch, Mode, Row, StoreRefused, Table
 from batonflow.storage.tables.runs import CAUSE, RUN, tenant_and_job
@@ -68,7 +69,9 @@ class Refusals:
             if each in of_runs:
                 await self._set_aside(each, batch)
             else:
-                text = f"a record of the table {each.table.name} is not stored. {each.reason}"
+                text = say(
+                    "a record of the table {table} is not stored. {cause}", table=each.table.name, cause=each.reason
+                )
                 await self._report(each, batch, each.value("run"), text)
         if of_runs or not refused:
             raise refusal
@@ -108,7 +111,12 @@ class Refusals:
             before = self._paused.get(key)
             length_ms = min(before.length_ms * 2, _LONGEST_PAUSE_MS) if before else _FIRST_PAUSE_MS
             self._paused[key] = _Pause(now + length_ms, length_ms, refused.reason)
-        await self._report(refused, batch, run_id, f"run {run_id} cannot be stored, and is set aside. {refused.reason}")
+        await self._report(
+            refused,
+            batch,
+            run_id,
+            say("run {id} cannot be stored, and is set aside. {cause}", id=run_id, cause=refused.reason),
+        )
 
     async def _report(self, refused: _Refused, batch: Batch, run_id: str | None, text: str) -> None:
         """A job gets one alert an hour for each table."""

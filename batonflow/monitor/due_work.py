@@ -10,6 +10,7 @@ from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.messages.triggers import DeliverFires
+from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import Queue
 from batonflow.storage.tables.outbox import oldest_undelivered
 from batonflow.storage.tables.runs import overdue_runs
@@ -35,7 +36,7 @@ def due_in_memory(session: LeaseSession) -> Iterator[Due]:
     yield from _tasks(session)
     yield from _refused_messages(session)
     for (tenant, job, trigger), due_s in session.service(Scheduler).overdue():
-        text = f"Trigger {trigger} was due at {iso(due_s * 1000)}, and has not fired"
+        text = say("Trigger {trigger} was due at {time}, and has not fired", trigger=trigger, time=iso(due_s * 1000))
         yield Due("triggers", (trigger, due_s), text, tenant, job)
 
 
@@ -46,11 +47,15 @@ async def due_in_database(session: LeaseSession) -> list[Due]:
     loaded = session.service(Runs).registry.actors
     for run_id, tenant, job, wake_at in rows:
         if wake_at or run_id not in loaded:
-            since = f"since {iso(wake_at)}" if wake_at else "and is not loaded"
-            due.append(Due("timers", (run_id, wake_at), f"The run has a step to take {since}", tenant, job, run_id))
+            text = (
+                say("The run has a step to take since {time}", time=iso(wake_at))
+                if wake_at
+                else say("The run has a step to take and is not loaded")
+            )
+            due.append(Due("timers", (run_id, wake_at), text, tenant, job, run_id))
     for (id,) in await oldest_undelivered(app.database, owned):
         if id not in session.context.outbox.refused:
-            due.append(Due("messages", id, f"The outbox's message {id} gets no answer"))
+            due.append(Due("messages", id, say("The outbox's message {id} gets no answer", id=id)))
     return due
 
 
@@ -67,7 +72,13 @@ def _tasks(session: LeaseSession) -> Iterator[Due]:
     for (tenant, job, queue), (run, visit) in oldest.items():
         servers = peers.serving(queue)
         busy, slots = sum(each.busy for each in servers), sum(each.slots for each in servers)
-        text = f"{visit.node!r} waits for an executor in pool {queue.pool}, where {busy} of {slots} slots are in use"
+        text = say(
+            "{node} waits for an executor in pool {pool}, where {busy} of {slots} slots are in use",
+            node=repr(visit.node),
+            pool=queue.pool,
+            busy=busy,
+            slots=slots,
+        )
         mark = run.id, visit.id, len(visit.attempts)
         yield Due("tasks", mark, text, tenant, job, run.id, visit.node.id, is_alerted=not servers)
 
@@ -77,12 +88,24 @@ def _refused_messages(session: LeaseSession) -> Iterator[Due]:
         if isinstance(message, DeliverFires):
             for start in message.starts:
                 if start.scheduled_at in session.context.delayed_fires.get((start.tenant, start.job), ()):
-                    text = f"The run of trigger {start.trigger} for {start.business_date} is being retried: {refusal}"
+                    text = say(
+                        "The run of trigger {trigger} for {date} is being retried: {cause}",
+                        trigger=start.trigger,
+                        date=start.business_date,
+                        cause=refusal,
+                    )
                     yield Due("starts", id, text, start.tenant, start.job)
         elif isinstance(message, StartRun):
             caller = message.caller.run_id if message.caller else None
-            yield Due("starts", id, f"Its start is being retried: {refusal}", message.tenant, message.job, caller)
+            yield Due(
+                "starts",
+                id,
+                say("Its start is being retried: {cause}", cause=refusal),
+                message.tenant,
+                message.job,
+                caller,
+            )
         else:
             tenant, job, run_id = (getattr(message, field, "") for field in ("tenant", "job", "run_id"))
-            text = f"A {type(message).__name__} message is being retried: {refusal}"
+            text = say("A {kind} message is being retried: {cause}", kind=type(message).__name__, cause=refusal)
             yield Due("messages", id, text, tenant if job else "", job, run_id or None)

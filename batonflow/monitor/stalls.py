@@ -19,6 +19,7 @@ from batonflow.schemas.alerts import Alert
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.schemas.sentences import say
 from batonflow.services.app import App
 from batonflow.storage.catalog.channels import channels_for
 from batonflow.storage.databases.database import StoreDown
@@ -72,10 +73,13 @@ class Stalls:
         due = []
         if engine and not (is_steady and has_committed):
             cause = None if session and is_steady and session.ready else engine.last_error
-            text = f"The engine on {router.me.host} commits nothing: {cause or 'its database does not answer'}"
+            cause = cause or say("its database does not answer")
+            text = say("The engine on {host} commits nothing: {cause}", host=router.me.host, cause=cause)
             due.append(Due("engine", "commits", text))
         elif len({*router.me.partitions, *router.peers.owners}) < app.partitions and self._speaks_for_cluster():
-            due.append(Due("engine", "partitions", "Some partitions have no engine, so their runs and triggers wait"))
+            due.append(
+                Due("engine", "partitions", say("Some partitions have no engine, so their runs and triggers wait"))
+            )
         if session is None:
             return due
         with contextlib.suppress(StoreDown, TimeoutError):
@@ -99,7 +103,7 @@ class Stalls:
 
     async def _alert(self, app: App, due: Due) -> None:
         """If the alert cannot be stored, which may be the very stall, it is sent from here meanwhile."""
-        text, key = f"No progress for a minute. {due.text}", self._ids.new(app.clock.now())
+        text, key = say("No progress for a minute. {cause}", cause=due.text), self._ids.new(app.clock.now())
         message = RaiseAlert(
             due.tenant or DEFAULT_TENANT, due.job or SERVER, "stalled", key, text, due.run_id, due.node
         )
