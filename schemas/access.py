@@ -8,7 +8,9 @@ from msgspec import Meta
 from batonflow.schemas.requests import PageQuery, Request
 
 Role = Literal["viewer", "auditor", "operator", "author", "admin"]
-INCLUDES: dict[Role, tuple[Role, ...]] = {  # the roles whose rights each one has, the strongest first
+TenantRole = Literal["none", "viewer", "auditor", "operator", "author", "admin"]  # with none, only grants count
+INCLUDES: dict[TenantRole, tuple[Role, ...]] = {  # the roles whose rights each one has, the strongest first
+    "none": (),
     "viewer": ("viewer",),
     "auditor": ("auditor", "viewer"),
     "operator": ("operator", "viewer"),
@@ -16,9 +18,42 @@ INCLUDES: dict[Role, tuple[Role, ...]] = {  # the roles whose rights each one ha
     "admin": ("admin", "author", "operator", "auditor", "viewer"),
 }
 
+TokenAction = Literal[
+    "read",
+    "start",
+    "signal",
+    "message",
+    "approve",
+    "reject",
+    "complete",
+    "fire",
+    "retry",
+    "skip",
+    "hold",
+    "release",
+    "resume",
+    "terminate",
+    "set_variables",
+    "waive",
+    "mark_done",
+    "rerun",
+    "redo",
+    "backfill",
+    "enable",
+    "disable",
+    "edit",
+]
+
 Text = Annotated[str, Meta(max_length=200)]
 Password = Annotated[str, Meta(max_length=1000)]
 NewPassword = Annotated[str, Meta(min_length=8, max_length=1000)]
+
+
+class Grant(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A role for one project and those below it."""
+
+    role: Role
+    project: Text
 
 
 class LoginRequest(Request):
@@ -39,7 +74,7 @@ class PasswordRequest(Request):
 
 class Me(msgspec.Struct):
     name: str
-    role: Role
+    role: TenantRole
     tenant: str
     manages_tenants: bool
     has_password: Annotated[bool, Meta(description="False for a token that belongs to no user")]
@@ -57,7 +92,7 @@ class UserRequest(Request):
 class UserView(msgspec.Struct):
     name: str
     display_name: str
-    role: Role
+    role: TenantRole
     enabled: bool
 
 

@@ -23,6 +23,7 @@ class Deletion(msgspec.Struct, frozen=True):
     """It tells a job from an earlier one of the same name."""
 
     at: str
+    project: str | None = None  # whose users may still read its runs
 
 
 class FlowCheck(msgspec.Struct):

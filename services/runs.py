@@ -15,6 +15,7 @@ from batonflow.schemas.requests import ActionRequest, CallbackRequest, Page, Run
 from batonflow.schemas.runs import RunSummary
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import normalise
+from batonflow.services.access import rights
 from batonflow.services.app import App
 from batonflow.services.context import Context
 from batonflow.services.flags import add_flags
@@ -87,7 +88,7 @@ async def start_run(ctx: Context, job: str, body: StartRequest, query: WaitQuery
 
 async def need_run(ctx: Context, id: str) -> RunSummary:
     run = await runs.read_summary(ctx.app.database, ctx.who.tenant, known_run_id(id))
-    if run is None:
+    if run is None or not rights.on_job(ctx, "viewer", run.job):
         raise NotFound(say("there is no run {id}", id=id))
     return run
 

@@ -3,7 +3,7 @@
 import hmac
 from urllib.parse import unquote
 
-from batonflow.schemas.access import INCLUDES, Role
+from batonflow.schemas.access import INCLUDES, Grant, Role, TenantRole
 from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.sentences import say
@@ -18,7 +18,7 @@ TOKEN_PREFIX = "bf_"
 _FIRST_ADMIN = Principal("admin", DEFAULT_TENANT, "admin", True, via="BATONFLOW_TOKEN")
 
 
-def _manages_tenants(tenant: str, role: Role) -> bool:
+def _manages_tenants(tenant: str, role: TenantRole) -> bool:
     return tenant == DEFAULT_TENANT and role == "admin"
 
 
@@ -37,14 +37,36 @@ def by_token(app: App, text: str) -> Principal | None:
         return None
     if token.expires_at is not None and token.expires_at <= app.clock.now():
         return None
-    role = token.role
+    role: TenantRole = token.role
+    grants: tuple[Grant, ...] = ()
+    groups: tuple[str, ...] = ()
     if token.user is not None:  # a token can do no more than its user can do today
         user = active_user(catalog, token.user)
         if user is None or (user.tenant != token.tenant and not _manages_tenants(user.tenant, user.role)):
             return None
-        role = next(shared for shared in INCLUDES[role] if shared in INCLUDES[user.role])
-    name, manages = token.user or f"token:{token.name}", _manages_tenants(token.tenant, role)
-    return Principal(name, token.tenant, role, manages, token.user, f"token {id}", None, token.expires_at)
+        role = "none" if user.role == "none" else _weaker(token.role, user.role)
+        if user.tenant == token.tenant:
+            grants = tuple(Grant(_weaker(token.role, grant.role), grant.project) for grant in user.grants)
+            groups = user.groups
+    return Principal(
+        token.user or f"token:{token.name}",
+        token.tenant,
+        role,
+        _manages_tenants(token.tenant, role) and token.jobs is None and token.actions is None,
+        token.user,
+        f"token {id}",
+        None,
+        token.expires_at,
+        grants,
+        groups,
+        token.jobs,
+        token.actions,
+        token.messages,
+    )
+
+
+def _weaker(one: Role, other: Role) -> Role:
+    return next(shared for shared in INCLUDES[one] if shared in INCLUDES[other])
 
 
 def by_session(app: App, text: str) -> Principal | None:
@@ -63,7 +85,8 @@ def is_of_disabled_user(app: App, session: str) -> bool:
 
 
 def of_user(name: str, user: User, session: str | None = None) -> Principal:
-    return Principal(name, user.tenant, user.role, _manages_tenants(user.tenant, user.role), name, "session", session)
+    manages = _manages_tenants(user.tenant, user.role)
+    return Principal(name, user.tenant, user.role, manages, name, "session", session, None, user.grants, user.groups)
 
 
 def check_tenant(catalog: Definitions, tenant: str) -> None:

@@ -4,16 +4,18 @@ import hashlib
 
 import msgspec
 
-from batonflow.schemas.access import Role
+from batonflow.schemas.access import Grant, Role, TenantRole, TokenAction
 from batonflow.storage.catalog.kinds import Kind
 
 
 class User(msgspec.Struct, frozen=True):
     tenant: str
     password_hash: str
-    role: Role = "viewer"
+    role: TenantRole = "viewer"
     enabled: bool = True
     display_name: str = ""
+    grants: tuple[Grant, ...] = ()
+    groups: tuple[str, ...] = ()
 
 
 class Token(msgspec.Struct, frozen=True):
@@ -24,6 +26,10 @@ class Token(msgspec.Struct, frozen=True):
     user: str | None  # None if it descends from BATONFLOW_TOKEN
     created_at: int
     expires_at: int | None
+    # What it is narrowed to. None stands for all.
+    jobs: frozenset[str] | None = None
+    actions: frozenset[TokenAction] | None = None
+    messages: frozenset[str] | None = None
 
 
 USER = Kind("user", User)

@@ -26,7 +26,7 @@ from batonflow.services.definitions.references import References
 from batonflow.services.paging import first_page
 from batonflow.storage import audit
 from batonflow.storage.catalog import drafts
-from batonflow.storage.catalog.drafts import DELETION, DRAFT
+from batonflow.storage.catalog.drafts import DRAFT
 from batonflow.storage.catalog.flows import (
     compile_flow,
     digest_of_xml,
@@ -35,7 +35,7 @@ from batonflow.storage.catalog.flows import (
     read_xml,
     unmet_needs,
 )
-from batonflow.storage.catalog.kinds import FLOW, JOB
+from batonflow.storage.catalog.kinds import DELETION, FLOW, JOB
 
 _BEYOND_ANY_VERSION = 10**9
 

@@ -21,9 +21,9 @@ from batonflow.services.definitions.kinds import JOBS
 from batonflow.services.definitions.references import References
 from batonflow.services.paging import page_of
 from batonflow.storage.catalog.catalog import Definitions
-from batonflow.storage.catalog.drafts import DELETION, drop_draft, read_draft_xml, save_draft
+from batonflow.storage.catalog.drafts import drop_draft, read_draft_xml, save_draft
 from batonflow.storage.catalog.flows import compile_flow, publish, read_xml
-from batonflow.storage.catalog.kinds import FLOW, JOB, MARKS
+from batonflow.storage.catalog.kinds import DELETION, FLOW, JOB, MARKS
 
 
 async def list_jobs(ctx: Context, query: JobsQuery) -> Page[JobItem]:
@@ -81,12 +81,12 @@ async def delete_job(ctx: Context, job: str) -> Done:
     """Delete the job and its draft. Its runs, and the versions that they use, stay readable."""
     tenant = ctx.who.tenant
     async with ctx.app.catalog.change() as change:
-        change.need(JOB, tenant, job)
+        project = change.need(JOB, tenant, job).project
         change.delete(JOB, tenant, job)
         change.delete(FLOW, tenant, job)
         change.delete(MARKS, tenant, job)
         drop_draft(change, tenant, job)
-        change.put(DELETION, tenant, job, Deletion(iso(ctx.app.clock.now())))
+        change.put(DELETION, tenant, job, Deletion(iso(ctx.app.clock.now()), project))
     return Done()
 
 

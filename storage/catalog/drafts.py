@@ -4,14 +4,13 @@ from batonflow.engine.timestamps import iso
 from batonflow.schemas.errors import Conflict
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.sentences import say
-from batonflow.schemas.versions import Deletion, Draft
+from batonflow.schemas.versions import Draft
 from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.flows import digest_of_xml
 from batonflow.storage.catalog.kinds import FLOW, JOB, Kind
 from batonflow.storage.databases.database import Session, Table
 
 DRAFT = Kind("draft", Draft)
-DELETION = Kind("deletion", Deletion, audited=False)  # by job
 _DRAFT_XML = Table("draft", {"tenant": "text", "job": "text", "xml": "bytea"}, 2)
 
 _READ_DRAFT_XML = "SELECT xml FROM draft WHERE tenant = $1 AND job = $2"

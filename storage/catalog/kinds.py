@@ -14,6 +14,7 @@ from batonflow.schemas.operations import Holds
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.resources import Resource
 from batonflow.schemas.snippets import SnippetHead, SnippetVersion
+from batonflow.schemas.versions import Deletion
 
 Body = TypeVar("Body")
 
@@ -30,6 +31,7 @@ class Kind(Generic[Body]):
 
 JOB = Kind("job", Job)
 FLOW = Kind("flow", Published)
+DELETION = Kind("deletion", Deletion, audited=False)  # by job
 PROJECT = Kind("project", Project)
 CONNECTION = Kind("connection", Connection)  # its secret fields are sealed
 RESOURCE = Kind("resource", Resource)

@@ -3,7 +3,7 @@
 from batonflow.schemas.jobs import Project
 from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.storage.catalog.catalog import Definitions
-from batonflow.storage.catalog.kinds import JOB, PROJECT
+from batonflow.storage.catalog.kinds import DELETION, JOB, PROJECT
 
 
 def project_of(definitions: Definitions, tenant: str, job_name: str) -> Project | None:
@@ -22,3 +22,19 @@ def project_of(definitions: Definitions, tenant: str, job_name: str) -> Project 
                 signing_key=project.signing_key or parent.signing_key,
             )
     return project
+
+
+def lineage(definitions: Definitions, tenant: str, project: str | None) -> list[str]:
+    """The project and those above it. Root is above all, whether or not they name it."""
+    line: list[str] = []
+    while project and project != ROOT_PROJECT and project not in line:
+        line.append(project)
+        found = definitions.get_if_readable(PROJECT, tenant, project)
+        project = found.parent if found else None
+    return [*line, ROOT_PROJECT]
+
+
+def home_of(definitions: Definitions, tenant: str, job: str) -> str:
+    """The name of the project that the job is in, or was in when it was deleted."""
+    found = definitions.get_if_readable(JOB, tenant, job) or definitions.get_if_readable(DELETION, tenant, job)
+    return (found.project if found else None) or ROOT_PROJECT

@@ -99,7 +99,7 @@ def test_what_is_open_unaudited_or_changed_by_viewers_is_listed():
 
 
 @embedded_only
-@pytest.mark.parametrize("role", [None, *INCLUDES])
+@pytest.mark.parametrize("role", [None, *INCLUDES["admin"]])
 async def test_every_route_needs_its_role(stack, role):
     caller = await with_token(await new_user(stack, "ann", role)) if role else Caller(stack)
     for method, path, operation in operations():

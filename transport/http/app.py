@@ -26,7 +26,7 @@ from batonflow.storage.audit import AuditWriter
 from batonflow.storage.catalog.drafts import etag
 from batonflow.storage.databases.database import StoreDown, StoreRefused
 from batonflow.transport.http.auditing import AUDIT_WRITER, call_audited
-from batonflow.transport.http.auth import authorise, while_authorised
+from batonflow.transport.http.auth import authorise, check_subject, while_authorised
 from batonflow.transport.http.bodies import SMALL_BODY_BYTES, Bodies
 from batonflow.transport.http.monitoring import has_metrics_token
 from batonflow.transport.http.routing import COMMON_OPTIONS, Call, Route, all_routes
@@ -106,6 +106,7 @@ def _handler_for(route: Route, app: App, bodies: Bodies) -> Callable[[web.Reques
             for name, value in arguments.items():
                 if not value.isprintable() or (choices[name] and value not in choices[name]):
                     raise NotFound(say("there is no {name} {value}", name=name, value=repr(value)))
+            await check_subject(call, route)
             if query_type:
                 arguments["query"] = _read_query(request, query_type)
             elif changes and request.query_string:
@@ -122,7 +123,7 @@ def _handler_for(route: Route, app: App, bodies: Bodies) -> Callable[[web.Reques
             if route.audited:
                 reply = await call_audited(route, call, arguments)
             elif streams:
-                with while_authorised(request, app, route):
+                with while_authorised(call, route):
                     reply = await route.handler(call, **arguments)
             else:
                 reply = await route.handler(call, **arguments)

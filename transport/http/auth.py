@@ -3,17 +3,21 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator
+from typing import cast
 from urllib.parse import unquote
 
 from aiohttp import web
 
-from batonflow.schemas.access import INCLUDES
+from batonflow.schemas.access import INCLUDES, Role, TokenAction
 from batonflow.schemas.errors import Forbidden, Refusal, Unauthorized
 from batonflow.schemas.sentences import say
+from batonflow.services.access import rights
 from batonflow.services.access.principals import by_session, by_token, is_of_disabled_user, need_tenant
 from batonflow.services.app import App
-from batonflow.services.context import Principal
-from batonflow.transport.http.routing import Route, common_option
+from batonflow.services.context import Context, Principal
+from batonflow.services.runs import need_run
+from batonflow.transport.http.routing import Call, Route, common_option
+from batonflow.transport.http.scopes import NAMED
 
 SESSION_COOKIE = "batonflow_session"
 CSRF_HEADER = "Batonflow-CSRF"
@@ -23,25 +27,59 @@ _NO_ONE = Principal("", "", "viewer")
 
 
 def authorise(request: web.Request, app: App, route: Route) -> Principal:
+    """`check_subject` must follow, for the job or run that the path names."""
     if route.role is None:
         return _NO_ONE
     who = (route.authenticate or identify)(request, app)
-    if route.role not in INCLUDES[who.role]:
-        raise Forbidden(
-            say("this needs the role {role}, and you have the role {role2}", role=route.role, role2=who.role)
-        )
+    if route.role not in INCLUDES[who.role] or who.narrowed:
+        _check_limited(request, who, route, route.role)
     if route.site_wide and not who.manages_tenants:
         raise Forbidden(say("only an admin of tenant default may do this"))
     return who
 
 
+def _check_limited(request: web.Request, who: Principal, route: Route, role: Role) -> None:
+    if route.scope == "caller":
+        return
+    if not rights.anywhere(who, role):
+        raise Forbidden(say("this needs the role {role}, and you have the role {role2}", role=role, role2=who.role))
+    if route.scope == "tenant":
+        if who.narrowed:
+            raise Forbidden(say("a token that is narrowed to jobs or actions may not do this"))
+        raise Forbidden(say("this needs the role {role} for the whole tenant", role=role))
+    if route.action is None:
+        if who.actions is not None:
+            raise Forbidden(say("a token that is narrowed to jobs or actions may not do this"))
+    elif route.action == NAMED:
+        if named := request.match_info.get("action"):
+            rights.need_action(who, cast(TokenAction, named))
+    elif (route.scope, route.action) == ("run", "read"):  # whoever starts a run may follow it
+        rights.need_action(who, "read", "start")
+    else:
+        rights.need_action(who, route.action)
+
+
+async def check_subject(call: Call, route: Route) -> None:
+    if route.role is None or rights.everywhere(call.who, route.role):
+        return
+    if route.scope == "job":
+        call.job = call.request.match_info["job"]
+    elif route.scope == "run":
+        call.job = (await need_run(call, call.request.match_info["id"])).job
+    if call.job is not None:
+        rights.need_job(call, route.role, call.job)
+
+
 @contextlib.contextmanager
-def while_authorised(request: web.Request, app: App, route: Route) -> Iterator[None]:
-    """Cut a stream off as soon as its reader is logged out, revoked or disabled."""
+def while_authorised(call: Call, route: Route) -> Iterator[None]:
+    """Cut a stream off as soon as its reader is logged out, revoked or disabled, or loses its right."""
+    request, app = call.request, call.app
 
     def check_again(_: object) -> None:
         try:
-            authorise(request, app, route)
+            now = Context(app, authorise(request, app, route))
+            if route.role and not rights.everywhere(now.who, route.role):
+                rights.need_job(now, route.role, call.job or "")
         except Refusal:
             if request.transport:
                 request.transport.close()

@@ -68,6 +68,7 @@ def _operation(route: Route, schemas: dict[Any, Any], components: dict[str, Any]
         "summary": route.summary,
         "tags": [route.tag],
         "x-role": route.role,
+        "x-scope": route.scope,
         "x-site-wide": route.site_wide,
         "security": [{scheme: []} for scheme in _SECURITY] if route.role else [],
         "parameters": parameters,

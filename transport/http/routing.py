@@ -15,6 +15,7 @@ from batonflow.schemas.sentences import say
 from batonflow.services.app import App
 from batonflow.services.context import Context
 from batonflow.services.context import Principal as Principal
+from batonflow.transport.http.scopes import SCOPES, Needed, Scope
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 Authenticate = Callable[[web.Request, App], Principal]
@@ -44,6 +45,7 @@ class Call(Context):
     """One HTTP request, whose caller has been checked."""
 
     request: web.Request
+    job: str | None = None  # that the route is about, if the caller's right had to be checked for it
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,14 @@ class Route:
     # The types of `body` (a struct, or bytes), `query`, path parameters and `return`. These override the handler's.
     hints: dict[str, Any] = field(default_factory=dict)
     handler: Any = None
+
+    @property
+    def scope(self) -> Scope:
+        return SCOPES[self.name][0] if self.name in SCOPES else "tenant"
+
+    @property
+    def action(self) -> Needed:
+        return SCOPES[self.name][1] if self.name in SCOPES else None
 
     def __call__(self, handler: Handler) -> Handler:
         hints = typing.get_type_hints(handler) | self.hints
