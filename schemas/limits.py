@@ -11,6 +11,11 @@ MAX_VALUE_DEPTH = 64
 MAX_NUMBER_DIGITS = 1000
 MAX_NAME_LENGTH = 64
 MAX_KEY_LENGTH = 512
+MAX_MESSAGE_NAME_LENGTH = 200
+MAX_MESSAGE_BYTES = MIB  # of a message's variables, as JSON
+MAX_KEPT_MESSAGES = 100_000  # for each tenant, of those that have matched nothing yet
+MAX_KEPT_BYTES = 256 * MIB  # likewise
+MAX_KEEP_DAYS = 90
 
 MAX_VISITS = 1_000_000  # in one run; it stops a flow that spins
 MAX_LOOP_ITEMS = 500_000

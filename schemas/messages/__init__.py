@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import msgspec
 
-from batonflow.schemas.messages import admission, alerts, files, resources, runs, servers, tasks, triggers
+from batonflow.schemas.messages import admission, alerts, correlation, files, resources, runs, servers, tasks, triggers
 
 AnyMessage = (
     admission.AcceptRuns
@@ -20,6 +20,12 @@ AnyMessage = (
     | admission.TryConnection
     | admission.WatchFiles
     | alerts.RaiseAlert
+    | correlation.DeliverMessage
+    | correlation.DiscardMessage
+    | correlation.NoteConditionMet
+    | correlation.PublishMessage
+    | correlation.Subscribe
+    | correlation.Unsubscribe
     | files.BorrowFiles
     | files.CheckBorrower
     | files.CheckRewind

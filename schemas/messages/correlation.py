@@ -1,0 +1,81 @@
+"""What senders, runs and the correlator say to each other about users' messages."""
+
+from typing import Any, ClassVar
+
+import msgspec
+
+from batonflow.schemas.messages.base import Message, RunMessage, partition_of_text
+from batonflow.schemas.values import Variables
+
+
+class AddressedMessage(Message):
+    """For the partition that has every message and subscription with this name and key."""
+
+    tenant: str
+    name: str
+    key: str
+
+    def partition(self, partitions: int) -> int:
+        return partition_of_text(f"{self.tenant}/{self.name}/{self.key}", partitions)
+
+
+class Receipt(msgspec.Struct, gc=False):
+    """A message is stored."""
+
+    message: str  # Batonflow's own id for it
+    repeated: bool = False  # its sender's id was known, so nothing changed
+    runs: list[str] = []  # with `wait`: those that it has started or reached by now
+
+
+class PublishMessage(AddressedMessage, tag="publish_message"):
+    reply_type: ClassVar[Any] = Receipt
+
+    id: str  # the sender's. A repeat with the same name and key changes nothing
+    variables: Variables = {}
+    business_date: str | None = None
+    sender: str = ""  # a user, "nats", "webhook:NAME" or "run:ID"
+    keep_ms: int | None = None
+    wait: float = 0  # seconds to hold the reply back while the message is on its way to runs
+    jobs: list[str] | None = None  # the only ones that its sender may operate
+
+
+class Subscribe(AddressedMessage, tag="subscribe"):
+    run_id: str
+    number: int  # of the subscription within its run. Once closed, it is never used again
+    job: str
+    business_date: str
+    node: str
+    place: str  # the visit's `rerun_key`, by which a rerun receives the same message again
+    repeats: bool = False  # it stays open after a message
+    root: str | None = None  # of a called run
+    rerun_of: str | None = None
+
+
+class Unsubscribe(AddressedMessage, tag="unsubscribe"):
+    """For a subscription that has closed in any way but by taking its one message."""
+
+    run_id: str
+    number: int
+    job: str
+    business_date: str
+
+
+class DeliverMessage(RunMessage, tag="deliver_message"):
+    """The reply says whether the subscription took the message. A repeat gets the same, even from an ended run."""
+
+    reply_type: ClassVar[Any] = bool
+
+    number: int
+    message: str  # Batonflow's own id for it
+    variables: Variables = {}
+
+
+class NoteConditionMet(AddressedMessage, tag="note_condition_met"):
+    message: str
+    run_id: str
+    job: str
+    condition: str
+
+
+class DiscardMessage(AddressedMessage, tag="discard_message"):
+    message: str
