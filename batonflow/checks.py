@@ -1,5 +1,6 @@
 """Refuses settings that a server cannot run with, and agrees on those that all servers must share."""
 
+import ipaddress
 import logging
 import math
 import re
@@ -42,6 +43,13 @@ def check_settings(settings: Settings) -> None:
         parse_zone(settings.timezone)
     if settings.listen:
         split_address(settings.listen)
+    if settings.tls_key and not settings.tls_certificate:
+        raise BadInput("--tls-key needs --tls-certificate")
+    for proxy in settings.trusted_proxies:
+        try:
+            ipaddress.ip_network(proxy, strict=False)
+        except ValueError:
+            raise BadInput(f"--trusted-proxy {proxy}: give an address or a network, such as 10.0.0.0/24") from None
     if settings.nats_key and not settings.nats_certificate:
         raise BadInput("--nats-key needs --nats-certificate")
     if settings.nats_confined and settings.roles != ("executor",):

@@ -24,6 +24,7 @@ class LocalServer(msgspec.Struct, frozen=True):
     url: str
     token: str
     pid: int
+    certificate: str | None = None  # its file, if the server speaks HTTPS
 
 
 def is_loopback(url: str) -> bool:
@@ -35,7 +36,7 @@ def is_loopback(url: str) -> bool:
 
 
 @contextlib.contextmanager
-def advertised(url: str | None, token: str | None) -> Iterator[None]:
+def advertised(url: str | None, token: str | None, certificate: Path | None = None) -> Iterator[None]:
     """`url` is the address listened on, which may be a wildcard. One that loopback cannot reach is not advertised."""
     if url and (address := urlsplit(url)).hostname in _LOOPBACK_FOR:
         url = f"{address.scheme}://{_LOOPBACK_FOR[address.hostname]}:{address.port}"
@@ -47,7 +48,8 @@ def advertised(url: str | None, token: str | None) -> Iterator[None]:
                 descriptor, name = tempfile.mkstemp(".json", dir=folder)  # mode 0600
                 cleanup.callback(Path(name).unlink, missing_ok=True)
                 with open(descriptor, "wb") as file:
-                    file.write(msgspec.json.encode(LocalServer(url, token, os.getpid())))
+                    server = LocalServer(url, token, os.getpid(), str(certificate.absolute()) if certificate else None)
+                    file.write(msgspec.json.encode(server))
             except (OSError, RuntimeError) as error:  # a service account may have no home
                 log.info("commands will need BATONFLOW_URL and BATONFLOW_TOKEN: %s", error)
         yield

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import logging
 import os
 import re
 import sys
@@ -11,6 +12,11 @@ from batonflow.connectors.protection import Protection, files_of_url
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.settings import Settings
 
+log = logging.getLogger(__name__)
+
+# What lies beside a key, as people, certbot and Kubernetes arrange it.
+_OF_CERTIFICATES = re.compile(r".*\.(pem|crt|cer|key|csr|pfx|p12|srl|cnf)([.~-].*)?|README|\.\..+", re.IGNORECASE)
+
 
 def state_folder() -> Path:
     """It holds the admin token of each server that this user runs."""
@@ -18,8 +24,21 @@ def state_folder() -> Path:
     return Path(base) / "batonflow"
 
 
+def _holding_key(key: Path, settings: Settings) -> list[Path]:
+    """A renewal puts a new file in the key's place, and only a hidden folder keeps that from a running script."""
+    folders = {key.parent.resolve(), key.resolve().parent}
+    with contextlib.suppress(OSError):
+        if all(_OF_CERTIFICATES.fullmatch(name) for folder in folders for name in os.listdir(folder)):
+            return [folder for folder in folders if folder.parent not in folders]
+    if not any(all(folder.is_relative_to(hidden.resolve()) for folder in folders) for hidden in settings.hide):
+        log.warning("%s is hidden from scripts, but a renewed key may not be. Give it a folder of its own", key)
+    return [key]
+
+
 def protection_of(settings: Settings, work_folder: Path) -> Protection:
     paths = [*settings.hide, *filter(None, (settings.nats_credentials, settings.nats_key))]
+    if key := settings.tls_key or settings.tls_certificate:
+        paths += _holding_key(key, settings)
     paths += files_of_url(settings.database or "", secret_only=True)
     with contextlib.suppress(OSError, RuntimeError):  # a service account may have no home
         paths.append(state_folder())

@@ -63,6 +63,8 @@ from batonflow.storage.vault import FOLLOW_SECONDS, Vault
 from batonflow.transport.http.app import create_app
 from batonflow.transport.http.connections import Listener
 from batonflow.transport.http.monitoring import MONITOR
+from batonflow.transport.http.proxies import TrustedProxies
+from batonflow.transport.http.tls import Certificate
 
 log = logging.getLogger(__name__)
 
@@ -289,14 +291,18 @@ class Server(ServerParts):
         await runner.setup()
         self._web.push_async_callback(runner.cleanup)
         assert runner.server
+        settings = self.settings
+        listener = Listener(
+            runner.server, TrustedProxies(settings.trusted_proxies) if settings.trusted_proxies else None
+        )
+        certificate = Certificate(settings.tls_certificate, settings.tls_key) if settings.tls_certificate else None
         try:
-            listening = await Listener(runner.server).listen(host.strip("[]"), port)
+            port = await self._web.enter_async_context(listener.listening(host.strip("[]"), port, certificate))
         except (OSError, ValueError) as error:
             raise BadInput(f"cannot listen on {listen}: {error}") from None
-        self._web.callback(listening.close)
-        port = listening.sockets[0].getsockname()[1]
-        self.bound_url = f"http://{host}:{port}"
-        self.url = f"http://{socket.gethostname()}:{port}" if host in ("0.0.0.0", "[::]") else self.bound_url
+        scheme = "https" if certificate else "http"
+        self.bound_url = f"{scheme}://{host}:{port}"
+        self.url = f"{scheme}://{socket.gethostname()}:{port}" if host in ("0.0.0.0", "[::]") else self.bound_url
         if app:
             self.router.me.public_url = self.router.me.public_url or self.url
 

@@ -70,7 +70,9 @@ async def _serve(settings: Settings) -> None:
         async with anyio.create_task_group() as group:
             await group.start(server.run)
             if "api" in settings.roles:
-                advertisement.enter_context(advertised(server.bound_url, server.settings.token))
+                advertisement.enter_context(
+                    advertised(server.bound_url, server.settings.token, settings.tls_certificate)
+                )
             await _prepare_scripts(server)
             # What start-up built lives for ever, and most other objects die by reference count.
             gc.freeze()

@@ -25,7 +25,7 @@ USER 10001:10001
 WORKDIR /var/lib/batonflow
 VOLUME /var/lib/batonflow
 EXPOSE 5210
-HEALTHCHECK --interval=10s --timeout=5s --start-period=40s CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1:5210'); c.request('GET', '/healthz'); exit(c.getresponse().status != 200)"]
+HEALTHCHECK --interval=10s --timeout=5s --start-period=40s CMD ["python", "-c", "import http.client as h, os, ssl; a = '127.0.0.1:5210'; c = h.HTTPSConnection(a, context=ssl._create_unverified_context()) if os.getenv('BATONFLOW_TLS_CERTIFICATE') else h.HTTPConnection(a); c.request('GET', '/healthz'); exit(c.getresponse().status != 200)"]
 # tini reaps the processes that scripts leave behind.
 ENTRYPOINT ["tini", "--", "batonflow"]
 CMD ["serve"]

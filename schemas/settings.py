@@ -14,6 +14,9 @@ MAX_PARTITIONS = 256  # a run's id names its partition in two hex digits
 class Settings:
     data: Path
     listen: str | None = None  # an api server defaults to DEFAULT_LISTEN, and any other to no port at all
+    tls_certificate: Path | None = None
+    tls_key: Path | None = None  # the default is the certificate's file
+    trusted_proxies: tuple[str, ...] = ()  # addresses and networks
     database: str | None = field(default=None, repr=False)
     nats: str | None = field(default=None, repr=False)
     nats_credentials: Path | None = None

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import http.client
 import os
+import ssl
 import urllib.request
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ class Endpoint:
 
     url: str
     token: str | None = field(repr=False)
+    certificate: str | None = None  # the file of a server on this machine
 
     def call(self, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None) -> Any:
         reply = self.call_raw(method, path, body, query)
@@ -53,6 +55,11 @@ class Endpoint:
                     raise self._refusal(reply)
                 return bytes(reply.read())
         except (OSError, http.client.HTTPException, UnicodeError) as error:
+            if isinstance(cause := getattr(error, "reason", None), ssl.SSLCertVerificationError):
+                raise BadInput(
+                    f"the certificate of {self.url} is not trusted: {cause.verify_message.rstrip('.')}. "
+                    "BATONFLOW_URL must have a name that is in it, and BATONFLOW_CA names a private authority's file"
+                ) from None
             raise Unavailable(
                 f"no answer from {self.url} ({getattr(error, 'reason', error)}). "
                 "Start a server with `batonflow serve`, or set BATONFLOW_URL"
@@ -63,11 +70,26 @@ class Endpoint:
         """It has no handler for redirects, which would carry the token elsewhere."""
         opener = urllib.request.OpenerDirector()
         opener.add_handler(urllib.request.HTTPHandler())
-        opener.add_handler(urllib.request.HTTPSHandler())
+        if self.url.startswith("https:"):
+            opener.add_handler(urllib.request.HTTPSHandler(context=self._tls()))
         opener.add_handler(urllib.request.UnknownHandler())
         if not local_servers.is_loopback(self.url):
             opener.add_handler(urllib.request.ProxyHandler())
         return opener
+
+    def _tls(self) -> ssl.SSLContext:
+        file = self.certificate or os.path.expanduser(os.environ.get("BATONFLOW_CA", "").strip())
+        try:
+            if not self.certificate:
+                return ssl.create_default_context(cafile=file or None)
+            # It seldom names loopback, so we trust that very certificate, and not its authority, under any name.
+            before, end, _ = Path(file).read_text("ascii", "ignore").partition(ssl.PEM_FOOTER)
+            context = ssl.create_default_context(cadata=before + end)
+        except (OSError, ValueError) as error:
+            raise BadInput(f"cannot read a PEM certificate from {file}: {error}") from None
+        context.check_hostname = False
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
 
     def _refusal(self, reply: http.client.HTTPResponse) -> Refusal:
         if location := reply.getheader("Location"):
@@ -84,14 +106,14 @@ class Endpoint:
 @functools.cache
 def find_endpoint() -> Endpoint:
     url, token = (os.environ.get(name, "").strip() for name in ("BATONFLOW_URL", "BATONFLOW_TOKEN"))
-    url = url and _checked(url)
+    url, local = url and _checked(url), None
     if not url or (not token and local_servers.is_loopback(url)):
         local = _local_server(url)
         url = local.url if local else url or _DEFAULT_URL
         token = token or (local.token if local else _token_in_data_folder())
     if not (token.isascii() and token.isprintable()):
         raise BadInput("the token holds a character that no token has. Set BATONFLOW_TOKEN again")
-    return Endpoint(url, token)
+    return Endpoint(url, token, local.certificate if local else None)
 
 
 def _checked(url: str) -> str:

@@ -1,7 +1,10 @@
 """Requests to Batonflow, repeated while it cannot be reached. Each one that the SDK makes is safe to repeat."""
 
 import asyncio
+import functools
 import math
+import os
+import ssl
 import time
 from decimal import Decimal
 from typing import Any
@@ -54,13 +57,26 @@ async def request(method: str, url: str, body: Any, headers: dict[str, str], pat
         pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
 
+@functools.cache
+def _trusting(authority: str) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=os.path.expanduser(authority))
+    except OSError as error:
+        raise ValueError(f"BATONFLOW_CA: cannot read a PEM certificate from {authority}: {error}") from None
+
+
 async def _request_once(method: str, url: str, body: Any, headers: dict[str, str]) -> Any:
     data, headers = None if body is None else encode(body), {"Content-Type": "application/json", **headers}
+    authority = os.environ.get("BATONFLOW_CA", "").strip()
+    tls = _trusting(authority) if authority else True
     try:
         async with aiohttp.request(
-            method, url, data=data, headers=headers, allow_redirects=False, timeout=_TIMEOUT
+            method, url, data=data, headers=headers, allow_redirects=False, timeout=_TIMEOUT, ssl=tls
         ) as reply:
             content = await reply.read()
+    except aiohttp.ClientConnectorCertificateError as error:
+        remedy = "BATONFLOW_CA names a private authority's file"
+        raise BatonflowError(f"Batonflow's certificate is not trusted ({error.certificate_error}). {remedy}") from error
     except (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError, TimeoutError) as error:
         raise BatonflowError(f"Batonflow did not answer: {str(error) or type(error).__name__}") from error
     if reply.status == 200:

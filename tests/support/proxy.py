@@ -18,6 +18,7 @@ http {{
             proxy_pass http://batonflow/;
             proxy_http_version 1.1;
             proxy_set_header Host $http_host;
+            proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
             client_max_body_size 0;
         }}
     }}

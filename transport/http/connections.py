@@ -1,19 +1,27 @@
 """Keeps the number of HTTP connections below what the process can hold, so that runs never lack files of their own."""
 
 import asyncio
+import contextlib
+import logging
 import socket
 import sys
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import cast
 
 from aiohttp import web
+
+from batonflow.transport.http.proxies import TrustedProxies
+from batonflow.transport.http.tls import Certificate
+
+log = logging.getLogger(__name__)
 
 MOST_CONNECTIONS = 10_000
 FIRST_REQUEST_SECONDS = 30
 IDLE_SECONDS = 650  # longer than load balancers keep a connection, or they would send into one that is closing
 _UNREAD_REPLY_MS = 60_000
 _MOST_HEADERS = 64
+_BACKLOG = 2048
 _TOO_MANY = b"HTTP/1.1 503 Too Many Connections\r\nRetry-After: 1\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
@@ -67,20 +75,66 @@ class Listener:
     If none is, it takes that of the oldest GET, which is safe to send again. A change under way is never cut off.
     """
 
-    def __init__(self, server: web.Server) -> None:
-        self._server = server
+    def __init__(self, server: web.Server, proxies: TrustedProxies | None = None) -> None:
+        self._server, self._proxies = server, proxies
+        self._handshakes: OrderedDict[asyncio.Task[None], None] = OrderedDict()
         self._open: set[Connection] = set()
         self._silent: OrderedDict[Connection, None] = OrderedDict()  # it is the client's turn to speak
         self._reading: OrderedDict[Connection, None] = OrderedDict()
         self._handle: Handler = server.request_handler
         server.request_handler = self._handle_request
 
-    async def listen(self, host: str, port: int) -> asyncio.Server:
+    @contextlib.asynccontextmanager
+    async def listening(self, host: str, port: int, certificate: Certificate | None) -> AsyncIterator[int]:
+        """Gives the port."""
         loop = asyncio.get_running_loop()
-        listening = await loop.create_server(lambda: Connection(self, self._server), host, port, backlog=2048)
-        for each in listening.sockets if sys.platform == "linux" else ():
-            each.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_REPLY_MS)  # connections inherit it
-        return listening
+        bound = await loop.create_server(self._connect, host, port, backlog=_BACKLOG, start_serving=not certificate)
+        async with contextlib.AsyncExitStack() as opened:
+            opened.callback(bound.close)
+            for each in bound.sockets:
+                if sys.platform == "linux":  # connections inherit it
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_REPLY_MS)
+                if certificate:
+                    listening = opened.enter_context(each.dup())
+                    listening.setblocking(False)
+                    listening.listen(_BACKLOG)
+                    accepting = asyncio.create_task(self._accept_with_tls(listening, certificate))
+                    opened.push_async_callback(self._stop_accepting, accepting)
+            yield bound.sockets[0].getsockname()[1]
+
+    def _connect(self) -> Connection:
+        return Connection(self, self._server)
+
+    async def _accept_with_tls(self, listening: socket.socket, certificate: Certificate) -> None:
+        """The event loop's own TLS server shows a connection only after its handshake, too late to count it."""
+        loop = asyncio.get_running_loop()
+        while True:
+            try:
+                accepted, _ = await loop.sock_accept(listening)
+            except OSError as error:
+                log.warning("cannot accept a connection: %s", error)
+                await asyncio.sleep(0.1)
+                continue
+            if len(self._handshakes) >= most_connections() // 4:
+                oldest = next(iter(self._handshakes))
+                oldest.cancel()
+                await asyncio.wait([oldest])
+            handshake = asyncio.create_task(self._shake_hands(accepted, certificate))
+            self._handshakes[handshake] = None
+            handshake.add_done_callback(self._handshakes.pop)
+            await asyncio.sleep(0)  # so that the handshake has taken charge of its socket before it can be cancelled
+
+    async def _shake_hands(self, accepted: socket.socket, certificate: Certificate) -> None:
+        with contextlib.suppress(OSError):  # the client has gone, or speaks no TLS
+            await asyncio.get_running_loop().connect_accepted_socket(
+                self._connect, accepted, ssl=certificate.context(), ssl_handshake_timeout=FIRST_REQUEST_SECONDS
+            )
+
+    async def _stop_accepting(self, accepting: asyncio.Task[None]) -> None:
+        tasks = [accepting, *self._handshakes]
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
 
     def add(self, connection: Connection) -> None:
         self._open.add(connection)
@@ -114,7 +168,7 @@ class Listener:
         if request.method == "GET" and connection in self._open:
             self._reading[connection] = None
         try:
-            return await self._handle(request)
+            return await self._handle(self._proxies.from_real_address(request) if self._proxies else request)
         finally:
             self._reading.pop(connection, None)
             self.note_silent(connection)

@@ -36,8 +36,12 @@ def _roles(context: click.Context, parameter: click.Parameter, text: str) -> tup
     return tuple(role for role in ROLES if role in _names(text))
 
 
+def _listed(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    return _names(" ".join(given))
+
+
 def _pools(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
-    if not (names := _names(" ".join(given))):
+    if not (names := _listed(context, parameter, given)):
         raise click.BadParameter("give a pool's name")
     return names
 
@@ -74,6 +78,16 @@ secret_key_option = setting("secret-key", "Encrypts secrets. Prefer the variable
 @data_option
 @setting("listen", "The HTTP address.", metavar="HOST:PORT", show_default=f"{DEFAULT_LISTEN} with the api role")
 @setting("public-url", "Where called services and users reach the API.", metavar="URL", callback=_text)
+@setting("tls-certificate", "Serve HTTPS with this PEM certificate and its chain.", type=_path, metavar="FILE")
+@setting("tls-key", "The key of that certificate.", type=_path, metavar="FILE")
+@setting(
+    "trusted-proxy",
+    "An address or network whose X-Forwarded-For is believed.",
+    field="trusted_proxies",
+    multiple=True,
+    metavar="ADDRESS",
+    callback=_listed,
+)
 @setting("roles", "What this server does.", default=",".join(ROLES), callback=_roles)
 @setting("timezone", "For jobs that name none.", metavar="ZONE", show_default="the database's; at first the machine's")
 @setting("retention-days", "How long finished runs are kept.", type=int)
