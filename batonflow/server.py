@@ -85,6 +85,7 @@ PARTITION_SERVICES = (
 
 Loop = Callable[[], Coroutine[Any, Any, None]]
 Opened = TypeVar("Opened")
+_GATHER_SECONDS = 0.1  # so that many audit entries are sealed together
 _ANNOUNCE_SECONDS = 0.05  # for the other servers to hear that this one is stopping
 
 
@@ -180,7 +181,7 @@ class Server(ServerParts):
             database = await self._connect_patiently(self.open_database)
             resources.push_async_callback(database.close)
             self.app = await self._open_services(database)
-            loops += [self._keep_catalog_fresh, self.monitor.stalls.run]
+            loops += [self._keep_catalog_fresh, self._keep_audit_sealed, self.monitor.stalls.run]
             if isinstance(self.app.catalog, SharedCatalog):
                 loops.append(self.app.catalog.run)
                 resources.push_async_callback(self.app.catalog.close)
@@ -331,6 +332,18 @@ class Server(ServerParts):
                 if (zone := await read_setting(self.app.database, "timezone")) != self.settings.timezone:
                     raise BadInput(f"the cluster's timezone is now {zone}. Start this server again")
 
+    async def _keep_audit_sealed(self) -> None:
+        assert self.app
+        while True:
+            await self._seal_audit()
+            await self.app.audit_chain.wait_for_entries(FOLLOW_SECONDS)  # commands on the host write some too
+            await asyncio.sleep(_GATHER_SECONDS)
+
+    async def _seal_audit(self) -> None:
+        if self.app:
+            with contextlib.suppress(StoreDown):
+                await self.app.audit_chain.seal(self.clock.now())
+
     async def _wind_down(self) -> None:
         me = self.router.me
         me.roles = [role for role in me.roles if role != "engine"]  # so that no one counts on it to take over
@@ -348,6 +361,8 @@ class Server(ServerParts):
         if self.router.peers.others:
             await self._web.aclose()  # while the bus still carries the answers to its last requests
         self.router.peers.say(leaving=True)
+        with anyio.move_on_after(1):  # the database may be away
+            await self._seal_audit()
 
     async def _hand_over(self, drained: asyncio.Event) -> None:
         """At once, if another engine can take over. The last one stays to record the results of stopping executors."""

@@ -7,6 +7,7 @@ from batonflow.schemas.settings import Settings
 from batonflow.services.clock import Clock
 from batonflow.services.history import History
 from batonflow.services.messaging.router import Router
+from batonflow.storage.audit_chain import AuditChain
 from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.catalog.flows import Plans
 from batonflow.storage.catalog.graph import JobGraph
@@ -29,6 +30,10 @@ class App:
     @property
     def journals(self) -> Journals:
         return Journals(self.database, self.plans, self.clock.stopwatch)
+
+    @cached_property
+    def audit_chain(self) -> AuditChain:
+        return AuditChain(self.database, self.vault)
 
     @cached_property
     def graph(self) -> JobGraph:

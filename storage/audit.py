@@ -16,7 +16,7 @@ from batonflow.schemas.access import AuditedRun, AuditEntry, AuditQuery
 from batonflow.schemas.messages.runs import Act, AuditRow
 from batonflow.schemas.runs import RunSpec
 from batonflow.schemas.values import Variables, encode_json, normalise
-from batonflow.storage.databases.database import Batch, Database, Session, Table
+from batonflow.storage.databases.database import Batch, Database, Row, Session, Table
 
 SYSTEM_USER = "(system)"
 UNCONFIRMED = "outcome not confirmed"
@@ -34,8 +34,8 @@ AUDIT = Table(
     2,
 )
 
-_DELETE_ENTRY = "DELETE FROM audit WHERE tenant = $1 AND id = $2"
-_ADD_ENTRY = "INSERT INTO audit VALUES ($1, $2, $3, $4, $5, $6, $7)"
+_DELETE_ENTRY = "DELETE FROM audit WHERE tenant = $1 AND id = $2 AND number IS NULL"  # a sealed entry stays
+_ADD_ENTRY = f"INSERT INTO audit ({', '.join(AUDIT.columns)}) VALUES ($1, $2, $3, $4, $5, $6, $7)"
 
 
 @dataclass(slots=True)
@@ -115,8 +115,21 @@ def _row(intent: Intent, changes: list[str]) -> AuditRow:
 
 
 def _subject(entry: AuditEntry) -> str:
-    """The text that a search looks in. An action on a run begins it."""
+    """The text that a search looks in. An action on a run begins it. Verifying works it out again, so it must stay."""
     return "\n".join(map(str, filter(None, [entry.run, entry.request, *entry.changes]))).replace("\0", "")
+
+
+def is_filed_rightly(row: Row) -> bool:
+    """Whether the columns that searches read agree with the entry. Altering one of them would hide it."""
+    try:
+        entry = msgspec.json.decode(row[6], type=AuditEntry)
+        return (row[1], iso(row[2]), *row[3:6]) == (entry.id, entry.at, entry.user, entry.action, _subject(entry))
+    except (ValueError, TypeError, OverflowError):
+        return False
+
+
+def is_unconfirmed(entry: bytes) -> bool:
+    return f'"changes":["{UNCONFIRMED}"'.encode() in entry
 
 
 def row_of_action(row: AuditRow, act: Act, job: str, business_date: str) -> AuditRow:
@@ -146,6 +159,7 @@ class AuditWriter:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._batch = Batch()
+        self._taken_back: list[tuple[str, str]] = []
         self._turn = asyncio.Lock()
         self._next: asyncio.Task[None] | None = None
 
@@ -153,13 +167,13 @@ class AuditWriter:
         row = _row(intent, [] if confirmed else [UNCONFIRMED])
         self._batch.insert(AUDIT, row)
         if intent.unconfirmed:
-            self._batch.delete(AUDIT, intent.tenant, intent.unconfirmed)
+            self._taken_back.append((intent.tenant, intent.unconfirmed))
         intent.unconfirmed = None if confirmed else row[1]
         await self._written()
 
     async def take_back(self, intent: Intent) -> None:
         if intent.unconfirmed:
-            self._batch.delete(AUDIT, intent.tenant, intent.unconfirmed)
+            self._taken_back.append((intent.tenant, intent.unconfirmed))
             await self._written()
 
     async def _written(self) -> None:
@@ -169,8 +183,11 @@ class AuditWriter:
     async def _write(self) -> None:
         async with self._turn:
             batch, self._batch, self._next = self._batch, Batch(), None
+            taken_back, self._taken_back = self._taken_back, []
             async with self._database.transaction() as transaction:
                 await transaction.write(batch)
+                for key in taken_back:
+                    await transaction.fetch(_DELETE_ENTRY, *key)
 
 
 async def read(

@@ -17,7 +17,7 @@ import msgspec
 
 from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.sentences import say
-from batonflow.storage.databases.database import Session
+from batonflow.storage.databases.database import Session, StoreDown
 from batonflow.storage.tables.settings import fixed_setting, read_setting, replace_setting
 
 if TYPE_CHECKING:
@@ -68,6 +68,10 @@ def _entries(stored: str) -> list[_Wrapped]:
 
 def _stored_form(entries: list[_Wrapped]) -> str:
     return msgspec.json.encode(entries).decode()
+
+
+def _signature(data_key: bytes, text: str) -> str:
+    return hmac.digest(hmac.digest(data_key, b"signing", "sha256"), text.encode(), "sha256").hex()
 
 
 def opens(stored: str, secret_key: str) -> bool:
@@ -155,3 +159,21 @@ class Vault:
 
     def unseal(self, sealed: str) -> str:
         return self._cipher().decrypt(sealed).decode()
+
+    @property
+    def has_key(self) -> bool:
+        return self._data_keys is not None
+
+    def sign(self, text: str) -> str:
+        """Without data keys, anyone could have made the signature."""
+        return _signature((self._data_keys or b"")[self._sealing : self._sealing + _KEY_BYTES], text)
+
+    async def has_signed(self, session: Session, text: str, signature: str) -> bool:
+        """With any data key so far. Raises StoreDown if it could be one from a rotation that is yet to be followed."""
+        held = self._data_keys or b""
+        keys = [held[start : start + _KEY_BYTES] for start in range(0, len(held), _KEY_BYTES)] or [b""]
+        if any(hmac.compare_digest(_signature(key, text).encode(), signature.encode()) for key in keys):
+            return True
+        if await read_setting(session, _SETTING) != self._stored:
+            raise StoreDown("the secret key has just been set or rotated")
+        return False

@@ -16,7 +16,7 @@ COMMANDS = {
     "alerts": "alerts:alerts",
     "apply": "definitions:apply",
     "approve": "steering:approve",
-    "audit": "access:audit",
+    "audit": "audit:audit",
     "backfill": "backfill:command",
     "backup": "database:backup",
     "bulk": "steering:bulk",

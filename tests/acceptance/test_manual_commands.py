@@ -24,6 +24,7 @@ EVERYDAY_PAGES = [
     "alerts",
     "backfill",
     "resources",
+    "audit",
 ]
 PAGES_ABOUT_RUNS = ["conditions", "dependencies", "day", "redo", "operations"]
 TRIED_ELSEWHERE = {

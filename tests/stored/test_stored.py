@@ -41,6 +41,7 @@ async def test_a_stored_data_set_opens_and_every_run_finishes(stem, request, tmp
 
 
 async def finish(stack, service, runs, callback):
+    assert (check := await stack.get("audit/verify"))["intact"] and check["entries"] > 20, check
     ann = await logged_in(stack, **USER)
     await stack.put("projects/root", {"addresses": [service.url]})
     listed = (await ann.get("runs"))["items"]

@@ -122,6 +122,7 @@ def _handler_for(route: Route, app: App, bodies: Bodies) -> Callable[[web.Reques
                 )
             if route.audited:
                 reply = await call_audited(route, call, arguments)
+                app.audit_chain.note_written()
             elif streams:
                 with while_authorised(call, route):
                     reply = await route.handler(call, **arguments)

@@ -1,11 +1,10 @@
 import sys
-from typing import Any
 
 import click
 
 from batonflow.cli.administering import Columns, print_items, role_choice, state_of, time_of
-from batonflow.cli.client import api_path, call, each_item, first_items, json_option, print_json, say
-from batonflow.cli.options import change_options, limit_option, tenant_option
+from batonflow.cli.client import api_path, call, each_item, json_option, print_json, say
+from batonflow.cli.options import change_options, tenant_option
 
 
 @click.group()
@@ -136,33 +135,3 @@ def change_tenant(name: str, pools: tuple[str, ...], no_pools: bool, reason: str
     body = fields | {"pools": pools if pools or no_pools else None}
     tenant = call("PUT", api_path("tenants", name), body, {"reason": reason})
     say(f"{name} is {state_of(tenant)}. Its pools: {', '.join(tenant['pools']) or 'none'}.")
-
-
-def _what(entry: Any) -> str:
-    import msgspec
-
-    from batonflow.schemas.access import AuditedRun
-
-    done = [str(msgspec.convert(entry["run"], AuditedRun))] if entry["run"] else []
-    return "; ".join(done + entry["changes"]) or str(entry["request"])
-
-
-@click.command()
-@click.option("--user", help="Only this user's.")
-@click.option("--action", help="Only this action, such as publish_flow or skip.")
-@click.option("--about", metavar="TEXT", help="Only those that name this job, run or other thing.")
-@click.option("--since", metavar="TIME", help="Only from this date or time.")
-@click.option("--until", metavar="TIME", help="Only before this date or time.")
-@limit_option
-@tenant_option
-@json_option
-def audit(limit: int, as_json: bool, **filters: str | None) -> None:
-    """List changes and interventions, newest first."""
-    columns: Columns = {
-        "time": time_of("at"),
-        "user": "user",
-        "action": "action",
-        "what": _what,
-        "reason": "reason",
-    }
-    print_items(first_items(api_path("audit"), filters, limit), as_json, columns)

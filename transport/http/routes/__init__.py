@@ -4,6 +4,7 @@ from batonflow.transport.http.routes import (  # noqa: F401
     actions,
     alerts,
     attemper,
+    audit,
     console,
     definitions,
     health,
