@@ -40,7 +40,11 @@ def find_branches(nodes: Iterable[Node]) -> Branches:
 def _starts(node: Node) -> list[list[Node]]:
     """The first nodes of each branch that may leave this one."""
     targets = node.targets()
-    starts = [targets] if node.kind is Kind.EXCLUSIVE or len(targets) < 2 else [[target] for target in targets]
-    if beside := [[timer] for timer in node.timers if not timer.interrupting]:
+    starts = (
+        [targets]
+        if node.kind in (Kind.EXCLUSIVE, Kind.EVENT_GATEWAY) or len(targets) < 2
+        else [[target] for target in targets]
+    )
+    if beside := [[each] for each in (*node.listeners, *node.handlers) if not each.interrupting]:
         starts[0] = [*starts[0], node]
     return starts + beside

@@ -26,14 +26,18 @@ class Kind(enum.IntEnum):
     TERMINATE = enum.auto()
     THROW = enum.auto()  # error end event
     TIMER = enum.auto()  # intermediate
-    BOUNDARY = enum.auto()  # a timer if it has one, else an error boundary
+    BOUNDARY = enum.auto()  # for its timer or message if it has one, else for an error
     EXCLUSIVE = enum.auto()
     PARALLEL = enum.auto()
     INCLUSIVE = enum.auto()
-    WAIT = enum.auto()  # user and receive tasks
+    WAIT = enum.auto()  # user and receive tasks, and message catch events
     TASK = enum.auto()  # service and script tasks
     SUBPROCESS = enum.auto()
     CALL = enum.auto()
+    SEND = enum.auto()  # send tasks, and message throw and end events
+    EVENT_GATEWAY = enum.auto()
+    CAUGHT = enum.auto()  # entered once it has happened: after an event-based gateway, or starting an event subprocess
+    LISTENING_START = enum.auto()  # of a scope that has event subprocesses
 
 
 class Timer(Protocol):
@@ -55,7 +59,7 @@ class Flow:
 
 @dataclass(slots=True, eq=False)
 class Loop:
-    """Multi-instance characteristics. It has `items` or `count`."""
+    """A multi-instance or standard loop. It has `items` or `count`."""
 
     sequential: bool = False
     items: Evaluate | None = None
@@ -100,6 +104,15 @@ class Call:
     return_all: bool = True  # take back every variable that the child set, besides the node's outputs
 
 
+@dataclass(slots=True, eq=False)
+class MessageSpec:
+    """The message that a node waits for or sends."""
+
+    name: str  # if empty, the diagram names none, and only a signal to the node stands for it
+    key: Evaluate | None = None
+    variables: list[tuple[str, Evaluate]] = field(default_factory=list)  # those that it sends
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Node:
     """An event, activity or gateway."""
@@ -113,12 +126,16 @@ class Node:
     default: Flow | None = None
     incoming: int = 0
     upstream: frozenset["Node"] = frozenset()  # inclusive join: the other nodes of its scope that can reach it
-    timers: list["Node"] = field(default_factory=list)  # timer boundaries
+    listeners: list["Node"] = field(default_factory=list)  # timer and message boundaries
     catchers: list["Node"] = field(default_factory=list)  # error boundaries, those with a code first
     interrupting: bool = True
     error_code: str | None = None  # thrown, or caught; a boundary with none catches everything
     timer: Timer | None = None
+    message: MessageSpec | None = None
     start: "Node | None" = None  # of a subprocess
+    handlers: list["Node"] = field(default_factory=list)  # of a start: its scope's event subprocesses, as `catchers`
+    handler: "Node | None" = None  # the event subprocess that this event starts
+    takes_carried: frozenset[str] | None = None  # of a subprocess: the names that its tokens leave to it, if not all
     loop: Loop | None = None
     task: TaskSpec | None = None
     call: Call | None = None
@@ -129,12 +146,17 @@ class Node:
     output_reads: dict[str, frozenset[str]] = field(default_factory=dict)
     running_values: dict[str, Change] = field(default_factory=dict)  # the outputs that read the name they set
 
+    @property
+    def is_handler(self) -> bool:
+        """Whether it is an event subprocess."""
+        return self.start is not None and self.start.handler is self
+
     def targets(self) -> list["Node"]:
         return [flow.target for flow in (*self.outgoing, self.default) if flow]
 
     def successors(self) -> list["Node"]:
-        """Where a token can go from here, by a flow or a boundary event."""
-        return [*self.targets(), *self.timers, *self.catchers]
+        """Where a token can go from here, by a flow, a boundary event or an event subprocess."""
+        return [*self.targets(), *self.listeners, *self.catchers, *self.handlers]
 
     def reached_from(self, starts: list["Node"]) -> set["Node"]:
         """Where tokens at `starts` can go without coming through this node."""

@@ -130,6 +130,7 @@ class StopBegun(Event, tag=14):
     visit: int
     then: str | None = None  # the boundary event to take once the work has stopped
     error: Failure | None = None
+    message: Variables | None = None  # the variables of the message that stops it
 
 
 class EndBegun(Event, tag=15):
@@ -297,6 +298,40 @@ class ResourcesReleased(Event, tag=82):
     visit: int
 
 
+class Subscribed(Event, tag=110):
+    """The visit listens for the message of this node. A run's subscriptions are numbered in this order."""
+
+    number: int
+    visit: int
+    node: str
+    key: str
+    only_new: bool = False  # in a rerun, it does not take the earlier run's messages
+
+
+class Unsubscribed(Event, tag=111):
+    number: int
+
+
+class MessageTaken(Event, tag=112):
+    number: int
+    visit: int
+    node: str
+    message: str | None = None  # none for a signal that stands for one
+
+
+class Caught(Event, tag=113):
+    """The message's variables or the error that an event or event subprocess was entered for."""
+
+    visit: int
+    value: Variables
+
+
+class ScopeInterrupted(Event, tag=114):
+    """An event subprocess takes the place of all else in its scope."""
+
+    by: int
+
+
 AnyEvent = (
     Created
     | StatusChanged
@@ -339,5 +374,10 @@ AnyEvent = (
     | ResourcesClaimed
     | ResourcesGranted
     | ResourcesReleased
+    | Subscribed
+    | Unsubscribed
+    | MessageTaken
+    | Caught
+    | ScopeInterrupted
 )
 decode_events = msgspec.json.Decoder(list[AnyEvent], float_hook=Decimal).decode

@@ -69,6 +69,7 @@ class Kept(msgspec.Struct, array_like=True, omit_defaults=True):
     holds_kept: bool = False
     locals: Variables | None = None
     items: str | None = None  # a digest of the loop's list, whose passes are kept by their position
+    caught: Variables | None = None  # the message's variables or the error that it was entered for
 
 
 class RunSpec(msgspec.Struct, omit_defaults=True):

@@ -13,6 +13,7 @@ from batonflow.actors.runs.journal_writer import JournalWriter, snapshot_is_due
 from batonflow.actors.runs.placement import Placement
 from batonflow.actors.runs.turns import Inbox, Interrupted, Turns, Work
 from batonflow.engine.machine.drive import advance
+from batonflow.engine.machine.messages import review_subscriptions
 from batonflow.engine.machine.resources import release_unneeded
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Effect, OfferTask, Step, StopTask
@@ -113,6 +114,8 @@ class RunActor:
             advance(step)
             if step.run.resource_claims:
                 release_unneeded(step, events)
+            if step.run.subscription_count:
+                review_subscriptions(step, events)
         except Exception as error:
             if isinstance(error, Refusal) and len(step.events) == events:
                 return error

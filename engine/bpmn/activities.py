@@ -26,13 +26,18 @@ def read_outputs(reading: Reading, element: Element) -> list[tuple[str, Evaluate
     return _compile_each(reading, _named(reading, element, "output"), "output")
 
 
+def read_inputs(reading: Reading, element: Element) -> list[tuple[str, Evaluate]]:
+    """The variables that a call or a message takes along."""
+    return _compile_each(reading, _named(reading, element, "input"), "input")
+
+
 def read_call(reading: Reading, element: Element, node: Node) -> Call:
     job = reading.attribute(element, "calledElement")
     if not job:
         reading.error(element, say("has no calledElement"), say("Set it to the name of the job to call"))
     call = Call(
         job=reading.expression(element, job, "calledElement"),
-        inputs=_compile_each(reading, _named(reading, element, "input"), "input"),
+        inputs=read_inputs(reading, element),
         return_all=element.find(f"{BPMN}extensionElements/{BATON}output") is None,
     )
     camunda.read_call(reading, element, node, call)
@@ -92,7 +97,7 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
 
 def _named(reading: Reading, element: Element, tag: str) -> dict[str, Element]:
     found: dict[str, Element] = {}
-    is_variable = tag == "output" or element.tag == BPMN + "callActivity"
+    is_variable = tag == "output" or element.tag not in (BPMN + "serviceTask", BPMN + "scriptTask")
     for entry in reading.extensions(element, BATON + tag):
         name = (reading.variable_name if is_variable else reading.attribute)(entry, "name")
         if name in found:

@@ -1,5 +1,6 @@
-"""Multi-instance loops."""
+"""Multi-instance and standard loops."""
 
+from collections import ChainMap
 from decimal import Decimal
 from typing import Any
 
@@ -12,11 +13,15 @@ from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import DEFAULT_LOOP_WIDTH, MAX_LOOP_ITEMS
 from batonflow.schemas.sentences import say
 
+_STANDARD = BPMN + "standardLoopCharacteristics"
+
 
 def read_loop(reading: Reading, activity: Element) -> Loop | None:
-    element = reading.child(activity, BPMN + "multiInstanceLoopCharacteristics")
+    element = reading.child(activity, BPMN + "multiInstanceLoopCharacteristics", _STANDARD)
     if element is None:
         return None
+    if element.tag == _STANDARD:
+        return _read_standard_loop(reading, element)
     loop = Loop(
         sequential=reading.flag(element, "isSequential"),
         width=reading.integer(element, BATON + "width", DEFAULT_LOOP_WIDTH, 1, MAX_LOOP_ITEMS),
@@ -33,6 +38,32 @@ def read_loop(reading: Reading, activity: Element) -> Loop | None:
             element, say("has baton:collect but no baton:collectInto"), say("Name the variable that gets the list")
         )
     return loop
+
+
+def _read_standard_loop(reading: Reading, element: Element) -> Loop:
+    """It runs as a sequential loop with the most passes that it may have, which its condition ends early."""
+    tests_before = reading.flag(element, "testBefore")
+    maximum = reading.integer(element, "loopMaximum", 0, 1, MAX_LOOP_ITEMS)
+    written = reading.child(element, BPMN + "loopCondition")
+    condition = None if written is None else reading.condition(written)
+    if written is None and not reading.attribute(element, "loopMaximum"):
+        reading.error(element, say("would never end"), say("Give it a loopCondition or a loopMaximum"))
+
+    def goes_on(scope: Scope, done: int) -> bool:
+        return condition is None or condition(ChainMap({"loopCounter": done}, scope))  # type: ignore[arg-type]
+
+    def count(scope: Scope) -> int:
+        return 0 if tests_before and not goes_on(scope, 0) else maximum or MAX_LOOP_ITEMS
+
+    def is_over(scope: Scope) -> bool:
+        done = scope["nrOfCompletedInstances"]
+        if done == maximum or not goes_on(scope, done):
+            return True
+        if done == MAX_LOOP_ITEMS:
+            raise BadInput(say("the loop's condition is still true after {most} passes", most=format(done, ",")))
+        return False
+
+    return Loop(sequential=True, count=count, completion=is_over)
 
 
 def _read_passes(reading: Reading, element: Element, loop: Loop) -> None:

@@ -28,6 +28,7 @@ ACTIVITIES = {
     "manualTask": Kind.PASS,
     "userTask": Kind.WAIT,
     "receiveTask": Kind.WAIT,
+    "sendTask": Kind.SEND,
     "serviceTask": Kind.TASK,
     "scriptTask": Kind.TASK,
     "subProcess": Kind.SUBPROCESS,
@@ -40,7 +41,12 @@ EVENTS = {
     "intermediateCatchEvent": Kind.TIMER,
     "boundaryEvent": Kind.BOUNDARY,
 }
-GATEWAYS = {"exclusiveGateway": Kind.EXCLUSIVE, "parallelGateway": Kind.PARALLEL, "inclusiveGateway": Kind.INCLUSIVE}
+GATEWAYS = {
+    "exclusiveGateway": Kind.EXCLUSIVE,
+    "parallelGateway": Kind.PARALLEL,
+    "inclusiveGateway": Kind.INCLUSIVE,
+    "eventBasedGateway": Kind.EVENT_GATEWAY,
+}
 KINDS = ACTIVITIES | EVENTS | GATEWAYS
 
 # What only describes: notes, lanes, data, people, and the redundant lists of a node's flows.

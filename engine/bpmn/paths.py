@@ -38,7 +38,7 @@ def _check_parallel_joins(reading: Reading, level: Level, order: list[Node]) -> 
         following = node.targets()
         split = split_before.get(node)
         if len(following) > 1:
-            split = (split or node) if node.kind is Kind.EXCLUSIVE else None
+            split = (split or node) if node.kind in (Kind.EXCLUSIVE, Kind.EVENT_GATEWAY) else None
         if split is None:
             continue
         for target in following:

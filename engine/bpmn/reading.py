@@ -39,7 +39,8 @@ def nothing(scope: Scope) -> None:
 class Reading:
     """Hands out a process's markup, and collects its problems."""
 
-    def __init__(self, process: Element) -> None:
+    def __init__(self, process: Element, *, is_new: bool = False) -> None:
+        self.is_new = is_new
         self.problems: list[Problem] = []
         self.taken: dict[Element, set[str]] = {process: set()}  # each with the attributes that were read
         self.refused: set[Element] = set()  # reported as a whole, so what they hold needs no word
@@ -55,6 +56,10 @@ class Reading:
 
     def warn(self, element: Element, cause: str, remedy: str) -> None:
         self._report(element, cause, remedy, "warning")
+
+    def refuse_if_new(self, element: Element, cause: str, remedy: str) -> None:
+        """For a fault that a version which is already stored may have. That one must still load."""
+        (self.error if self.is_new else self.warn)(element, cause, remedy)
 
     def refuse(self, element: Element, cause: str, remedy: str) -> None:
         self.refused.add(element)

@@ -27,10 +27,13 @@ _BATON_PLACES = {
     **dict.fromkeys(
         ["collection", "item", "width", "collectInto", "collect"], say("a multiInstanceLoopCharacteristics")
     ),
+    "key": say("a message"),
 }
 _BATON_ELEMENT_PLACES = {
-    "input": say("the extensionElements of a serviceTask, scriptTask or callActivity"),
-    "output": say("the extensionElements of an activity or boundary event"),
+    "input": say(
+        "the extensionElements of a serviceTask, scriptTask or callActivity, or of a node that sends a message"
+    ),
+    "output": say("the extensionElements of an activity, a boundary event or an event that catches a message"),
 }
 _DESCRIPTIVE_ATTRIBUTES = words(
     """id name isExecutable processType isClosed definitionalCollaborationRef gatewayDirection isImmediate
@@ -44,28 +47,28 @@ _NEUTRAL_VALUES = {
     "startQuantity": ("1",),
     "completionQuantity": ("1",),
     "behavior": ("All",),
+    "eventGatewayType": ("Exclusive",),
+    "triggeredByEvent": ("false", "0"),
 }
 _READ_ATTRIBUTES = words(
-    "sourceRef targetRef default attachedToRef cancelActivity calledElement scriptFormat isSequential errorRef"
+    "sourceRef targetRef default attachedToRef cancelActivity calledElement scriptFormat isSequential errorRef "
+    "messageRef testBefore loopMaximum triggeredByEvent"
 )
 _READ_TAGS = frozenset(KINDS) | words(
     """sequenceFlow conditionExpression extensionElements script multiInstanceLoopCharacteristics loopCardinality
     loopDataInputRef inputDataItem completionCondition timerEventDefinition errorEventDefinition
-    terminateEventDefinition timeDate timeDuration timeCycle"""
+    terminateEventDefinition timeDate timeDuration timeCycle messageEventDefinition linkEventDefinition
+    standardLoopCharacteristics loopCondition"""
 )
-_TEXT_HOLDERS = words("input output", BATON) | words("script conditionExpression completionCondition", BPMN)
-_WAIT_OR_CALL = say("Wait with a receiveTask, or call out with a serviceTask")
+_TEXT_HOLDERS = words("input output", BATON) | words(
+    "script conditionExpression completionCondition loopCondition", BPMN
+)
 _INSTEAD = {
-    "sendTask": say("Use a serviceTask of type http, mail or chat"),
     "businessRuleTask": say("Use a scriptTask, or a serviceTask that calls the rules"),
     "transaction": say("Use a subProcess with an error boundary"),
     "adHocSubProcess": say("Use a subProcess"),
-    "eventBasedGateway": say("Use a receiveTask with a timer boundary"),
     "complexGateway": say("Use an inclusiveGateway"),
-    "standardLoopCharacteristics": say("Use a multi-instance loop, or draw a flow back from an exclusiveGateway"),
-    "messageEventDefinition": _WAIT_OR_CALL,
-    "signalEventDefinition": _WAIT_OR_CALL,
-    "linkEventDefinition": say("Join the two places with a sequenceFlow"),
+    "signalEventDefinition": say("Use a message event"),
     "conditionalEventDefinition": say("Give the job a condition, or branch with a gateway"),
     "escalationEventDefinition": say("Use an error end event and an error boundary"),
     "cancelEventDefinition": say("Use an error end event and an error boundary"),

@@ -88,9 +88,9 @@ def _writes(node: Node, element: Element, inside: dict[str, bool]) -> dict[str, 
 def _parallel_branches(node: Node) -> list[Node]:
     if node.kind in (Kind.PARALLEL, Kind.INCLUSIVE):
         return [flow.target for flow in node.outgoing]
-    if node.kind is Kind.EXCLUSIVE:
+    if node.kind in (Kind.EXCLUSIVE, Kind.EVENT_GATEWAY):
         return []
-    beside = [boundary for boundary in node.timers if not boundary.interrupting]
+    beside = [each for each in (*node.listeners, *node.handlers) if not each.interrupting]
     return [*(flow.target for flow in node.outgoing if flow.condition is None), *beside] if node.targets() else beside
 
 

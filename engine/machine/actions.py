@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from batonflow.engine.machine import timers
+from batonflow.engine.machine import messages, timers
 from batonflow.engine.machine.by_hand import plan_leaving
 from batonflow.engine.machine.corrections import plan_correction
 from batonflow.engine.machine.lifecycle import HOLDABLE, STATES, accepts
@@ -14,7 +14,7 @@ from batonflow.engine.machine.reach import nodes_ahead
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import admit_afresh, change_status, reconsider, revive
 from batonflow.engine.machine.step import Step
-from batonflow.engine.machine.stops import end_run, failure, throw
+from batonflow.engine.machine.stops import end_run, failure, may_go_on, throw
 from batonflow.engine.plan import Kind
 from batonflow.schemas.errors import BadInput, CheckFirst, Conflict, NotFound
 from batonflow.schemas.events import Acted, HoldChanged, Retried, SignalHeld, State, StateChanged, StopWithdrawn
@@ -177,7 +177,7 @@ def _retry(step: Step, act: Act) -> Planned:
     visits = _targets(step.run, act, "retry", "failed")
     if visits[0].state == "unknown":  # each needs a decision of its own
         del visits[1:]
-    if (stop := visits[0].stop) and not stop.then:
+    if (stop := visits[0].stop) and not may_go_on(stop):
         raise Conflict(
             say(
                 "cannot retry {node}: all around it has been stopped. Skip it if the work did not happen", node=act.node
@@ -235,6 +235,10 @@ def _skip(step: Step, act: Act) -> Planned:
 
 def _signal(step: Step, act: Act) -> Planned:
     node = step.run.plan.nodes[act.node or ""]
+    if node.message and node.kind not in (Kind.WAIT, Kind.SEND):
+        if planned := messages.plan_signal(step, node, act.visit, act.variables):
+            return planned
+        raise _refusal(step.run, act)
     if _visits(step.run, act, "waiting") and node.kind is not Kind.TIMER:
         return _complete(step, act)
     if node.kind is not Kind.WAIT:
@@ -244,7 +248,12 @@ def _signal(step: Step, act: Act) -> Planned:
 
 def _fire(step: Step, act: Act) -> Planned:
     run, node = step.run, act.node or ""
-    armed = [visit for visit in run.open.values() if visit.timers and node in visit.timers and not visit.stop]
+    for gateway in _visits(run, act, "waiting")[:1]:
+        if gateway.node.kind is Kind.EVENT_GATEWAY and gateway.timers:  # it stands for its earliest timer
+            node = min(gateway.timers, key=gateway.timers.__getitem__)
+    armed = [
+        visit for visit in (run.root, *run.open.values()) if visit.timers and node in visit.timers and not visit.stop
+    ]
     armed = [visit for visit in armed if act.visit in (None, visit.id)]
     if not armed or run.status != "running":
         raise _refusal(run, act)

@@ -9,8 +9,8 @@ from batonflow.engine.machine.stale import check_script_values, stale_names
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import revive
 from batonflow.engine.machine.step import Step
-from batonflow.engine.machine.stops import close, fail, failure, interrupted_scope, stopped
-from batonflow.engine.machine.tokens import finish, move_on
+from batonflow.engine.machine.stops import fail, failure, interrupted_scope, stopped
+from batonflow.engine.machine.tokens import end_despite_stop, finish, move_on
 from batonflow.engine.machine.variables import holder_of, set_outputs, write
 from batonflow.engine.plan import Evaluate
 from batonflow.schemas.errors import BadInput, Conflict
@@ -44,7 +44,7 @@ def plan_leaving(step: Step, act: Act, visit: Visit, state: State) -> Callable[[
             if state == "skipped":
                 stopped(step, visit)
             else:
-                close(step, visit, state)
+                end_despite_stop(step, visit)
             return
         for at in [at for at in visit.outwards() if at.stop]:
             step.record(StopWithdrawn(at.id))
@@ -134,7 +134,7 @@ def _timer_to_undo(run: Run, visit: Visit) -> bool:
     """Whether a timer was to replace this work, which was stopped in doubt, and has cancelled nothing else."""
     assert visit.stop
     host = visit if visit.stop.then else interrupted_scope(visit)
-    if not (host and host.stop) or host.stop.error:
+    if not (host and host.stop) or host.stop.error or host.stop.message is not None:
         return False
     path = list(visit.outwards())
     others = (each for each in run.visits[host.id :] if each.stop and not each.stop.then and each not in path)

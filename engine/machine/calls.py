@@ -10,7 +10,7 @@ from batonflow.engine.machine.siblings import value_over_default
 from batonflow.engine.machine.state import ABSENT, Visit
 from batonflow.engine.machine.status import revive
 from batonflow.engine.machine.step import Step
-from batonflow.engine.machine.stops import become_unknown, fail, failure, stopped, stopped_in_doubt, throw
+from batonflow.engine.machine.stops import become_unknown, catchers_at, fail, failure, stopped, stopped_in_doubt, throw
 from batonflow.engine.machine.tokens import finish, outruns_stop
 from batonflow.engine.machine.variables import adding, difference, evaluate_outputs, write
 from batonflow.engine.plan import Evaluate, Scope
@@ -83,7 +83,7 @@ def _start_child(step: Step, visit: Visit) -> None:
             say("the variables for the called job pass the limit of {most} MiB", most=MAX_VARIABLES_BYTES // MIB)
         )
     catches = set(spec.caller.catches if spec.caller else ())
-    catches.update(boundary.error_code for host in visit.outwards() for boundary in host.node.catchers)
+    catches.update(catcher.error_code for host in visit.outwards() for catcher in catchers_at(host))
     cause = f"call:{run.id}:{len(run.children)}"
     child = step.world.new_child_id(cause)
     step.record(Called(visit.id, child, job))

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from batonflow.engine.machine import calls, gateways, kept, loops, places, tasks, timers
+from batonflow.engine.machine import calls, catching, gateways, kept, listening, loops, messages, places, tasks, timers
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.rerun_links import announce_rerun
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import admit, change_status
 from batonflow.engine.machine.step import Step, World
-from batonflow.engine.machine.stops import close, cut, end_run, fail, failure, stopped, throw
+from batonflow.engine.machine.stops import close, cut, end_run, fail, failure, interrupt_scope, stopped, throw
 from batonflow.engine.machine.tokens import finish, move_on
 from batonflow.engine.plan import Kind, Plan
 from batonflow.schemas.errors import BadInput
@@ -105,6 +105,10 @@ def _review(step: Step, scope: Visit) -> None:
     elif scope.inside:
         if scope.joins and not scope.stop:
             gateways.review_joins(step, scope)
+        if scope.interrupted_by and len(scope.inside) == 1:
+            handler = scope.inside.get(scope.interrupted_by)
+            if handler and handler.state == "waiting":
+                _open_subprocess(step, handler)
     elif scope.stop:
         stopped(step, scope)
     elif scope is not run.root:
@@ -132,9 +136,8 @@ def _begin(step: Step, visit: Visit) -> None:
         try:
             if run.spec.kept and kept.pass_if_kept(step, visit):
                 return
-            if node.timers and visit.index is None:
-                for boundary in node.timers:
-                    timers.arm(step, visit, boundary)
+            if node.listeners and visit.index is None:
+                listening.listen(step, visit, node.listeners)
             if node.loop and visit.index is None:
                 loops.open_loop(step, visit)
                 return
@@ -167,21 +170,25 @@ def _wait_for_timer(step: Step, visit: Visit) -> None:
         finish(step, visit)
 
 
-def _leave_boundary(step: Step, visit: Visit) -> None:
-    finish(step, visit, visit.locals and visit.locals.get("result"))
-
-
 def _wait(step: Step, visit: Visit) -> None:
     if signals := step.run.signals.get(visit.node.id):
         variables = signals[0]
         step.record(SignalUsed(visit.node.id))
         finish(step, visit, variables, variables)
     else:
+        if visit.node.message:
+            messages.subscribe(step, visit, visit.node)
         step.record(StateChanged(visit.id, "waiting"))
 
 
 def _open_subprocess(step: Step, visit: Visit) -> None:
-    assert visit.node.start
+    assert visit.node.start and visit.scope
+    if visit.node.start.handler and visit.node.interrupting:
+        if not visit.scope.interrupted_by:  # a rerun has entered it without its event
+            interrupt_scope(step, visit)
+        if len(visit.scope.inside) > 1:
+            step.record(StateChanged(visit.id, "waiting"))
+            return
     step.record(StateChanged(visit.id, "open"))
     step.record(Entered(step.now, visit.node.start.id, visit.id))
 
@@ -191,7 +198,7 @@ _BEGIN: dict[Kind, Callable[[Step, Visit], None]] = {
     Kind.TERMINATE: _terminate,
     Kind.THROW: _throw,
     Kind.TIMER: _wait_for_timer,
-    Kind.BOUNDARY: _leave_boundary,
+    Kind.BOUNDARY: catching.leave_event,
     Kind.EXCLUSIVE: move_on,
     Kind.PARALLEL: gateways.arrive,
     Kind.INCLUSIVE: gateways.arrive,
@@ -199,4 +206,8 @@ _BEGIN: dict[Kind, Callable[[Step, Visit], None]] = {
     Kind.TASK: tasks.queue,
     Kind.SUBPROCESS: _open_subprocess,
     Kind.CALL: calls.call,
+    Kind.SEND: messages.send,
+    Kind.EVENT_GATEWAY: listening.wait_at_gateway,
+    Kind.CAUGHT: catching.leave_event,
+    Kind.LISTENING_START: listening.start_scope,
 }

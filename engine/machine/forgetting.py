@@ -40,7 +40,7 @@ def forget_visits(run: Run) -> list[Visit]:
             run.forgotten[kind] = run.forgotten.get(kind, 0) + 1
     run.visits = Remembered((visit for visit in visits if visit in kept), len(run.visits))
     run.ready = deque(visit for visit in run.ready if visit.state == "ready")
-    run.timer_heap[:] = [timer for timer in run.timer_heap if timer[1] in run.open]
+    run.timer_heap[:] = [timer for timer in run.timer_heap if timer[1] in run.open or timer[1] == run.root.id]
     heapq.heapify(run.timer_heap)
     return forgotten
 

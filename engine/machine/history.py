@@ -30,7 +30,7 @@ class Write:
 class History:
     writes: list[Write] = field(default_factory=list)
     went_to: dict[int, list[str]] = field(default_factory=dict)  # the nodes that each visit's token went on to
-    set_off: dict[int, list[str]] = field(default_factory=dict)  # its non-interrupting timers that fired
+    set_off: dict[int, list[str]] = field(default_factory=dict)  # its non-interrupting boundaries that fired
     entered: dict[int, int] = field(default_factory=dict)  # positions in the journal
     began: dict[int, int] = field(default_factory=dict)  # where it last read its inputs
     corrected_loops: set[int] = field(default_factory=set)
@@ -53,9 +53,11 @@ def read_history(run: Run, journal: list[Event]) -> History:
             unowned = []
         if isinstance(event, events.Entered):
             history.entered[len(then.visits)] = history.began[len(then.visits)] = order
-            if leaving is not None and event.index is None:
+            if run.plan.nodes[event.node].is_handler:
+                pass  # no token goes on to an event subprocess
+            elif leaving is not None and event.index is None:
                 history.went_to.setdefault(leaving, []).append(event.node)
-            elif isinstance(previous, events.TimerSet) and previous.node == event.node:
+            elif isinstance(previous, events.TimerSet | events.MessageTaken) and previous.node == event.node:
                 history.set_off.setdefault(previous.visit, []).append(event.node)
         else:
             leaving = event.visit if isinstance(event, events.Left) and run.visits[event.visit].index is None else None

@@ -60,6 +60,8 @@ def _entered(run: Run, event: events.Entered) -> None:
 def _is_only_passed(run: Run, visit: Visit) -> bool:
     """In a rerun such visits go first, so that a repeated one finds all that the kept ones set."""
     assert run.spec.kept
+    if visit.node.is_handler and visit.node.interrupting:  # it stops the others, so they must have set their values
+        return False
     entries, used = run.spec.kept.get(visit.rerun_key, ()), (run.kept_used or {}).get(visit.rerun_key, 0)
     if used < len(entries):
         return not entries[used].ends_loop and (not entries[used].repeats or entries[used].holds_kept)
@@ -312,6 +314,39 @@ def _resources_released(run: Run, event: events.ResourcesReleased) -> None:
     del run.resource_claims[event.visit]
 
 
+def _subscribed(run: Run, event: events.Subscribed) -> None:
+    visit = run.visits[event.visit]
+    visit.subscriptions = {**visit.subscriptions, event.node: event}
+    run.subscriptions = run.subscriptions or {}
+    run.subscriptions[event.number], run.subscription_count = event, event.number
+
+
+def _unsubscribed(run: Run, event: events.Unsubscribed) -> None:
+    del run.subscriptions[event.number]
+
+
+def _message_taken(run: Run, event: events.MessageTaken) -> None:
+    visit = run.visits[event.visit]
+    visit.heard |= {event.node}
+    if event.message is not None:
+        run.messages_taken = run.messages_taken or {}
+        run.messages_taken[event.number, event.message] = None
+        if run.plan.nodes[event.node].interrupting:
+            del run.subscriptions[event.number], visit.subscriptions[event.node]
+
+
+def _caught(run: Run, event: events.Caught) -> None:
+    run.visits[event.visit].caught = event.value
+
+
+def _scope_interrupted(run: Run, event: events.ScopeInterrupted) -> None:
+    scope = run.visits[event.by].scope
+    assert scope
+    scope.interrupted_by = event.by
+    if scope.timers:
+        scope.timers = {node: timer for node, timer in scope.timers.items() if not run.plan.nodes[node].handler}
+
+
 APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.StatusChanged: _status_changed,
     events.VariablesSet: variable_events.variables_set,
@@ -353,4 +388,9 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.ItemsCorrected: _items_corrected,
     events.StopWithdrawn: _stop_withdrawn,
     events.ScopeCut: _scope_cut,
+    events.Subscribed: _subscribed,
+    events.Unsubscribed: _unsubscribed,
+    events.MessageTaken: _message_taken,
+    events.Caught: _caught,
+    events.ScopeInterrupted: _scope_interrupted,
 }

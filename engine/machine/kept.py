@@ -3,11 +3,12 @@
 import hashlib
 from typing import Any
 
+from batonflow.engine.machine.listening import listen_for_handlers
 from batonflow.engine.machine.state import LoopState, Run, Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.tokens import complete_pass, leave
 from batonflow.engine.machine.variables import adding, evaluate_outputs, holder_of, holders_of_running, write
-from batonflow.schemas.events import Assigned, KeptUsed
+from batonflow.schemas.events import Assigned, Caught, KeptUsed
 from batonflow.schemas.runs import KeptWrite
 from batonflow.schemas.values import encode_json
 
@@ -24,9 +25,13 @@ def pass_if_kept(step: Step, visit: Visit) -> bool:
         step.record(KeptUsed(place, visit.id))
         if visit.kept and visit.kept.locals:
             step.record(Assigned(visit.id, visit.kept.locals, "local", "corrected"))
+        if visit.kept and visit.kept.caught is not None and visit.caught is None:
+            step.record(Caught(visit.id, visit.kept.caught))
     kept = visit.kept
     if kept is None or kept.repeats:
         return False
+    if visit.node.handlers:
+        listen_for_handlers(step, visit, kept.went_to)
     for each in kept.writes:
         _write_again(step, visit, each)
     if kept.carried:

@@ -9,6 +9,7 @@ also become an incident, or close as `succeeded`, `skipped`, `cancelled`, `faile
 from typing import NamedTuple
 
 from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.machine.stops import may_go_on
 from batonflow.engine.plan import Kind
 from batonflow.schemas.events import State
 from batonflow.schemas.runs import FINAL, NodeAction, VisitState
@@ -32,7 +33,7 @@ STATES: dict[State, Phase] = {
     "queued": Phase("queued", ("running", "claiming", "held"), ("skip",)),
     "running": Phase("running", ("waiting", "backoff")),
     "backoff": Phase("waiting", ("claiming", "queued", "running", "held"), ("skip",)),
-    "waiting": Phase("waiting", ("backoff",), ("approve", "reject", "complete", "skip")),
+    "waiting": Phase("waiting", ("backoff", "open"), ("approve", "reject", "complete", "skip")),
     "joining": Phase("waiting"),
     "open": Phase("running"),
     "calling": Phase("running"),
@@ -49,6 +50,10 @@ def accepts(visit: Visit, action: str) -> bool:
     """A visit that is being stopped takes no action, unless its work is in doubt."""
     if action in ("approve", "reject") and visit.node.tag != "userTask":
         return False
+    if action in ("complete", "skip") and visit.node.kind is Kind.EVENT_GATEWAY:  # which way would the token go?
+        return False
+    if action == "complete" and visit.state == "waiting" and visit.node.is_handler:
+        return False
     return action in STATES[visit.state].accepts and (not visit.stop or visit.state == "unknown")
 
 
@@ -60,9 +65,11 @@ def offered_actions(run: Run, visit: Visit) -> list[NodeAction]:
     if run.ending or run.status in FINAL:
         return [action for action in actions if action != "retry"]
     if visit.stop:
-        return [action for action in actions if action != "retry" or visit.stop.then]
+        return [action for action in actions if action != "retry" or may_go_on(visit.stop)]
     if visit.node.kind is Kind.TIMER and visit.state == "waiting":
         actions = ["fire", "skip"]
+    elif visit.node.kind is Kind.EVENT_GATEWAY and visit.timers:
+        actions = ["fire"]
     if visit.state == "held" or visit.node.id in run.holds:
         return ["release", *actions]
     return [*actions, "hold"] if visit.state in HOLDABLE else actions

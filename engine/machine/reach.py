@@ -40,6 +40,7 @@ def nodes_ahead(run: Run, is_past: Callable[[Visit], bool]) -> set[Node]:
         if visit.id in run.open or _was_cut_short(run, visit):
             is_begun = is_past(visit) or _has_begun_all(visit)
             frontier += visit.node.successors() if is_begun else [visit.node]
+            frontier += visit.scope.handlers if visit.scope and not visit.scope.interrupted_by else []
     return reachable(frontier, lambda node: [*node.successors(), node.start] if node.start else node.successors())
 
 

@@ -51,10 +51,18 @@ class _Choice:
     again: set[Visit]
     afresh: set[Visit]  # of those: they follow the chosen node, so nothing that they saw holds any longer
     units: dict[Visit, Visit]  # the outermost kept visit around each kept one
+    handlers: dict[Visit | None, list[str]]  # by scope: the event subprocesses that begin again without their events
 
 
 def visits_with_effects(run: Run) -> list[Visit]:
-    return [visit for visit in run.visits[1:] if visit.attempts or visit.child or _was_kept(run, visit)]
+    return [
+        visit for visit in run.visits[1:] if visit.attempts or visit.child or _has_sent(visit) or _was_kept(run, visit)
+    ]
+
+
+def _has_sent(visit: Visit) -> bool:
+    is_past_work = visit.state == "succeeded" or visit.stage != "work"
+    return visit.node.kind is Kind.SEND and is_past_work and not (visit.is_loop or visit.completed_by)
 
 
 def plan_rerun(run: Run, journal: list[Event], from_node: str | None, given: Variables | None = None) -> Rerun:
@@ -92,7 +100,7 @@ def _corrections(run: Run, history: History, writes: list[Write]) -> list[Correc
 
 def _was_kept(run: Run, visit: Visit) -> bool:
     """Its effects happened in an earlier run still."""
-    acts = visit.node.kind in (Kind.TASK, Kind.CALL, Kind.SUBPROCESS)
+    acts = visit.node.kind in (Kind.TASK, Kind.CALL, Kind.SUBPROCESS, Kind.SEND)
     return acts and visit.state == "skipped" and visit.rerun_key in (run.kept_used or {})
 
 
@@ -112,11 +120,13 @@ def _kept_entries(
     for visit in pausing(run.visits[1:]):
         node, scope = visit.node, visit.scope
         is_join = node.incoming > 1 and node.kind in (Kind.PARALLEL, Kind.INCLUSIVE)
-        if choice.units.get(visit, visit) is not visit or is_join or node.kind in (Kind.TERMINATE, Kind.THROW):
+        is_ending = node.kind in (Kind.TERMINATE, Kind.THROW) and not _stays_interrupted(scope, choice)
+        if choice.units.get(visit, visit) is not visit or is_join or is_ending:
             continue
         entry = Kept([], repeats=True)
         if visit in choice.units:
             went_to = history.went_to.get(visit.id, []) + history.set_off.get(visit.id, [])
+            went_to += choice.handlers[scope] if node.handlers else []
             entry = Kept(went_to, writes=rewind.writes_of(visit), carried=visit.carried)
             if scope and scope.loop and visit.index is not None:
                 entry.collected = scope.loop.collected.get(visit.index)
@@ -124,6 +134,7 @@ def _kept_entries(
         elif visit not in choice.afresh and changed.isdisjoint(visit.outwards()):
             caught = visit.locals if node.kind is Kind.BOUNDARY else None
             entry.locals = {**(caught or {}), **rewind.locals.get(visit, {})} or None
+        entry.caught = visit.caught
         if entry.locals or not entry.repeats:
             bound.update(at.scope for at in visit.outwards())
         by_place[visit.rerun_key].append((visit, entry))
@@ -190,21 +201,32 @@ def _choose(run: Run, from_node: str, history: History) -> _Choice:
     around = {at for visit in chosen for at in visit.outwards() if at is not visit}
     next_nodes = [node for visit in (chosen[0], *around) for node in visit.node.successors()]
     following = reachable(next_nodes, Node.successors)
-    choice = _Choice(chosen, set(), set(), {})
+    choice = _Choice(chosen, set(), set(), {}, defaultdict(list))
+    # An interrupted scope gets another chance if a node that was interrupted is chosen.
+    reopened = {at.scope for at in (*chosen, *around) if at.scope and at.scope.interrupted_by not in (0, at.id)}
+    _check_not_cancelled(run, chosen, around, reopened)
     whole: set[Visit | None] = set()  # scopes in which nothing is kept
     for visit in pausing(run.visits[1:]):
         assert visit.scope
         finished = visit.id in history.went_to or (visit.state in ("succeeded", "skipped") and not visit.stop)
         is_chosen = visit.node is chosen[0].node
         follows = visit.node in following and visit.id > chosen[0].id and visit not in around
+        is_interrupter = visit.id == visit.scope.interrupted_by
+        was_interrupted = bool(visit.scope.interrupted_by) and not is_interrupter and visit.scope not in reopened
+        if is_interrupter and visit.scope in reopened:
+            follows = True
+        elif visit.node.is_handler:
+            choice.handlers[visit.scope].append(visit.node.id)
         if visit.scope in choice.units:
             choice.units[visit] = choice.units[visit.scope]
+        elif was_interrupted and visit.scope not in whole:
+            choice.units[visit] = visit
         elif is_chosen or follows or visit.scope in whole:
             whole.add(visit)
             choice.again.add(visit)
             if visit.scope in choice.afresh or not (is_chosen or visit.scope in whole):
                 choice.afresh.add(visit)
-        elif visit in around or not finished:
+        elif visit in around or is_interrupter or not finished:
             choice.again.add(visit)
         else:
             choice.units[visit] = visit
@@ -219,6 +241,29 @@ def _choose(run: Run, from_node: str, history: History) -> _Choice:
                     )
                 )
     return choice
+
+
+def _stays_interrupted(scope: Visit | None, choice: _Choice) -> bool:
+    if not (scope and scope.interrupted_by):
+        return False
+    return any(handler.interrupting and handler.id in choice.handlers[scope] for handler in scope.handlers)
+
+
+def _check_not_cancelled(run: Run, chosen: list[Visit], around: set[Visit], reopened: set[Visit]) -> None:
+    """A rerun receives the same messages, so one that interrupted the scope around the chosen node would again."""
+    node = chosen[0].node
+    events = [run.visits[scope.interrupted_by].node.start for scope in reopened if not node.handlers]
+    events += [run.plan.nodes[at.stop.then] for at in around if at.stop and at.stop.then and at.node is not node]
+    for event in events:
+        if event and event.message and event.message.name:
+            raise Conflict(
+                say(
+                    "cannot rerun from {node}: the message of {event} would interrupt it again. Rerun from {event}, "
+                    "or start a new run",
+                    node=node.id,
+                    event=event.id,
+                )
+            )
 
 
 def _check_not_ending(visit: Visit, from_node: str, chosen: list[Visit]) -> None:

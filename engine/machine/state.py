@@ -10,7 +10,7 @@ import msgspec
 
 from batonflow.engine.plan import Node, Plan
 from batonflow.engine.run_facts import run_facts
-from batonflow.schemas.events import Acted, EndBegun, RerunReservation, Stage, State, StopBegun
+from batonflow.schemas.events import Acted, EndBegun, RerunReservation, Stage, State, StopBegun, Subscribed
 from batonflow.schemas.runs import LIVE, Change, Failure, Gate, Kept, RunSpec, Status
 from batonflow.schemas.tasks import Outcome, Share
 from batonflow.schemas.values import Variables
@@ -90,6 +90,9 @@ class Visit(msgspec.Struct, eq=False):
     corrected: frozenset[str] = frozenset()  # since this loop or call read its inputs
     kept: Kept | None = None
     timers: dict[str, tuple[int, int]] | None = None  # node id to (due, times fired)
+    subscriptions: dict[str, Subscribed] = _NOTHING  # by node. Only those in the run's `subscriptions` are open
+    heard: frozenset[str] = frozenset()  # the nodes for which it has taken a message
+    caught: Variables | None = None
     stop: StopBegun | None = None
     error: Failure | None = None
     stage: Stage = "work"
@@ -105,6 +108,7 @@ class Visit(msgspec.Struct, eq=False):
     child_status: Status = "running"
     # A scope's own:
     cut: bool = False  # by a terminate end or a completion condition
+    interrupted_by: int = 0  # the visit of an event subprocess
     inside: dict[int, "Visit"] = _NOTHING
     joins: dict[Node, list["Visit"]] = _NOTHING
 
@@ -121,6 +125,12 @@ class Visit(msgspec.Struct, eq=False):
     @property
     def is_parallel_pass(self) -> bool:
         return self.index is not None and self.node.loop is not None and not self.node.loop.sequential
+
+    @property
+    def handlers(self) -> list[Node]:
+        """The event subprocesses of this scope."""
+        start = self.node if self.scope is None else None if self.is_loop else self.node.start
+        return start.handlers if start else []
 
     @property
     def sees_only_variables(self) -> bool:
@@ -204,6 +214,9 @@ class Run:
     arrivals: dict[tuple[int, str], int] = _NOTHING  # files.py's counts of those visits
     has_freed_places = False
     replaced_queries: tuple[str, ...] = ()
+    subscription_count = 0
+    subscriptions: dict[int, Subscribed] = _NOTHING  # the open ones, by number
+    messages_taken: dict[tuple[int, str], None] = _NOTHING  # by subscription and id, to answer a repeated delivery
 
     def __init__(self, id: str, plan: Plan, spec: RunSpec, at: int) -> None:
         self.id = id

@@ -14,6 +14,7 @@ from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.runs import FINAL, Failure, Status
 from batonflow.schemas.sentences import Sentence, joined, say
+from batonflow.schemas.values import Variables
 
 
 def close(step: Step, visit: Visit, state: events.State) -> None:
@@ -51,7 +52,7 @@ def become_unknown(step: Step, visit: Visit, cause: str) -> None:
 
 
 def throw(step: Step, visit: Visit, error: Failure, *, relayed: bool = False) -> None:
-    """Hand an error to the nearest boundary that catches it. With none, the node has failed.
+    """Hand an error to the nearest boundary or event subprocess that catches it. With none, the node has failed.
 
     An error that ended a child is `relayed`: like an error end's, it ends this run too if a caller will catch it.
     """
@@ -63,23 +64,57 @@ def throw(step: Step, visit: Visit, error: Failure, *, relayed: bool = False) ->
             break
         if host.index is not None:
             passes.append(host)
-        elif boundary := next((each for each in host.node.catchers if each.error_code in (None, error.code)), None):
+        elif catcher := next((each for each in catchers_at(host) if each.error_code in (None, error.code)), None):
             for ending in passes:
                 assert ending.scope
                 step.record(events.LoopCut(ending.scope.id, ending.index))
             if not thrown_on_purpose:
                 fail(step, visit, error)
             close(step, visit, "succeeded" if thrown_on_purpose else "failed")
-            if host is visit:
-                _take_boundary(step, host, boundary.id, error)
+            if catcher.handler:
+                begin_handler(step, host.scope, catcher.handler, _as_result(error))
+            elif host is visit:
+                _take_boundary(step, host, catcher.id, error)
             else:
-                stop(step, host, boundary.id, error)
+                stop(step, host, catcher.id, error)
             return
     fail(step, visit, error)
     caller = step.run.spec.caller
     if (thrown_on_purpose or relayed) and caller and (None in caller.catches or error.code in caller.catches):
         close(step, visit, "failed")
         end_run(step, "failed", error)
+
+
+def catchers_at(host: Visit) -> list[Node]:
+    """The visit's error boundaries, and then the error start events of the event subprocesses beside it."""
+    assert host.scope
+    starts = [] if host.scope.interrupted_by else [handler.start for handler in host.scope.handlers]
+    return [*host.node.catchers, *(start for start in starts if start and not (start.timer or start.message))]
+
+
+def _as_result(error: Failure) -> Variables:
+    return {"code": error.code, "message": error.message, "node": error.node}
+
+
+def hand_over(step: Step, caught: Variables | None) -> None:
+    """Give the visit that has just been entered what it was entered for."""
+    if caught is not None:
+        step.record(events.Caught(step.run.visits[-1].id, caught))
+
+
+def begin_handler(step: Step, scope: Visit, handler: Node, caught: Variables | None) -> None:
+    step.record(events.Entered(step.now, handler.id, scope.id))
+    hand_over(step, caught)
+    if handler.interrupting:
+        interrupt_scope(step, step.run.visits[-1])
+
+
+def interrupt_scope(step: Step, handler: Visit) -> None:
+    assert handler.scope
+    step.record(events.ScopeInterrupted(handler.id))
+    for visit in list(handler.scope.inside.values()):
+        if visit is not handler:
+            stop(step, visit)
 
 
 def enter_after(step: Step, visit: Visit, node_id: str) -> None:
@@ -90,14 +125,17 @@ def enter_after(step: Step, visit: Visit, node_id: str) -> None:
 def _take_boundary(step: Step, host: Visit, boundary: str, error: Failure | None) -> None:
     enter_after(step, host, boundary)
     if error:
-        caught = {"code": error.code, "message": error.message, "node": error.node}
-        step.record(events.LocalsSet(step.run.visits[-1].id, {"result": caught}))
+        step.record(events.LocalsSet(step.run.visits[-1].id, {"result": _as_result(error)}))
+    elif host.stop:
+        hand_over(step, host.stop.message)
 
 
-def stop(step: Step, visit: Visit, then: str | None = None, error: Failure | None = None) -> None:
+def stop(
+    step: Step, visit: Visit, then: str | None = None, error: Failure | None = None, message: Variables | None = None
+) -> None:
     """Cancel a visit and all inside it. It closes, and `then` is taken, only when its work has really stopped."""
     run, first_time = step.run, visit.stop is None
-    step.record(events.StopBegun(visit.id, then, error))
+    step.record(events.StopBegun(visit.id, then, error, message))
     if visit.state == "open":
         stop_inside(step, visit)
         step.review.append(visit)
@@ -165,6 +203,11 @@ def interrupted_scope(visit: Visit) -> Visit | None:
     """The subprocess or loop around the visit whose boundary is taken once the visit has stopped."""
     hosts = [at for at in visit.outwards() if at.stop]
     return hosts[-1] if hosts and hosts[-1] is not visit and hosts[-1].stop and hosts[-1].stop.then else None
+
+
+def may_go_on(stop: events.StopBegun) -> bool:
+    """Whether stopped work can be taken up again. Not if a message stopped it, which would then be lost."""
+    return stop.then is not None and stop.message is None
 
 
 def cut(step: Step, scope: Visit) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from batonflow.engine.machine.names import Names, names_at, names_with_result
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
-from batonflow.engine.machine.stops import close, cut, enter_after, fail, failure
+from batonflow.engine.machine.stops import close, cut, enter_after, fail, failure, may_go_on, stopped
 from batonflow.engine.machine.variables import set_outputs, write_results
 from batonflow.engine.plan import Flow, Kind, Node
 from batonflow.schemas.errors import BadInput
@@ -42,11 +42,19 @@ def outruns_stop(step: Step, visit: Visit) -> bool:
     It is if only its own timer wanted it stopped, as that boundary's path is meant for work that was not done.
     """
     assert visit.stop
-    if visit.stop.then:
+    if may_go_on(visit.stop):
         step.record(StopWithdrawn(visit.id))
     else:
-        close(step, visit, "succeeded")
+        end_despite_stop(step, visit)
     return visit.stop is None
+
+
+def end_despite_stop(step: Step, visit: Visit) -> None:
+    """The work has succeeded, but its token takes none of its flows."""
+    if visit.stop and visit.stop.message is not None:
+        stopped(step, visit, "succeeded")
+    else:
+        close(step, visit, "succeeded")
 
 
 def move_on(step: Step, visit: Visit, state: State = "succeeded", result: Any = None) -> None:
@@ -81,7 +89,9 @@ def leave(step: Step, visit: Visit, state: State, targets: Sequence[str]) -> Non
     for target in targets:
         enter_after(step, visit, target)
     if visit.carried and not targets and visit.scope.scope:
-        step.record(LocalsSet(visit.scope.id, visit.carried))
+        wanted = visit.scope.node.takes_carried
+        left = {name: value for name, value in visit.carried.items() if wanted is None or name in wanted}
+        step.record(LocalsSet(visit.scope.id, left))
 
 
 def _choose_flows(node: Node, names: Names) -> list[Flow]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from batonflow.engine.machine.lifecycle import STATES, offered_actions
 from batonflow.engine.machine.names import describe_item, locals_at
 from batonflow.engine.machine.state import Run, Visit
-from batonflow.engine.plan import Kind
+from batonflow.engine.plan import Kind, Node
 from batonflow.engine.timestamps import iso, optional_iso
 from batonflow.schemas.limits import MOST_VISITS_SHOWN
 from batonflow.schemas.pausing import pausing
@@ -14,7 +14,12 @@ from batonflow.schemas.runs import ActionView, AttemptView, RunView, VisitState,
 from batonflow.schemas.sentences import Sentence, keep_wording, say
 from batonflow.schemas.values import encode_json
 
-_WAITS_FOR = {Kind.TIMER: "its time", Kind.TASK: "its callback", Kind.WAIT: "a person or a signal"}
+_WAITS_FOR = {
+    Kind.TIMER: "its time",
+    Kind.TASK: "its callback",
+    Kind.WAIT: "a person or a signal",
+    Kind.SUBPROCESS: "the rest of its scope to stop",
+}
 _REASONS = {
     "backoff": "its next attempt",
     "joining": "the other branches",
@@ -143,9 +148,31 @@ def _explain(view: VisitView, run: Run, visit: Visit, why_queued: WhyQueued) -> 
         view.waiting_for = say(
             "a release of the hold on {nodes}, which this version of the flow lacks", nodes=", ".join(strays)
         )
+    elif visit.state == "waiting" and (visit.node.kind is Kind.EVENT_GATEWAY or visit.node.id in visit.subscriptions):
+        view.waiting_for = _awaited_events(visit)
     else:
         view.waiting_for = _WAITS_FOR[visit.node.kind] if visit.state == "waiting" else _REASONS.get(visit.state)
     if isinstance(view.waiting_for, Sentence):  # most are fixed texts, which are their own codes
         keep_wording(view)
     if view.state == "waiting" and visit.timers and visit.node.id in visit.timers:
         view.due_at = iso(visit.timers[visit.node.id][0])
+    elif visit.node.kind is Kind.EVENT_GATEWAY and visit.timers:
+        view.due_at = iso(min(visit.timers.values())[0])
+
+
+def _awaited_events(visit: Visit) -> str:
+    first, *others = visit.node.targets() if visit.node.kind is Kind.EVENT_GATEWAY else [visit.node]
+    text = _awaited_event(visit, first)
+    for event in others:
+        text = say("{one}, or {other}", one=text, other=_awaited_event(visit, event))
+    return text
+
+
+def _awaited_event(visit: Visit, event: Node) -> str:
+    if not event.message:
+        return say("the timer {node}", node=event.id)
+    if not event.message.name:
+        return say("a signal to {node}", node=event.id)
+    if key := visit.subscriptions[event.id].key:
+        return say("the message {name} with the key {key}", name=event.message.name, key=key)
+    return say("the message {name}", name=event.message.name)

@@ -70,7 +70,7 @@ def test_boundaries_attach_with_coded_catchers_first():
     host, thrower = plan.nodes["n"], plan.nodes["throw"]
     assert (host.start.id, thrower.kind, thrower.error_code, plan.warnings) == ("in", Kind.THROW, "LATE", [])
     assert [(node.id, node.error_code) for node in host.catchers] == [("bare", "E7"), ("any", None)]
-    assert [(node.id, node.interrupting) for node in host.timers] == [("nag", False)]
+    assert [(node.id, node.interrupting) for node in host.listeners] == [("nag", False)]
     assert evaluated(host.catchers[1].outputs, {"result": {"code": "X", "message": "no"}}) == {"c": "X", "m": "no"}
 
 

@@ -65,8 +65,9 @@ def _times_out_soon(run: View, visit: View, server: TrialServer) -> bool:
     """Only a timer's first fire counts, or a reminder that repeats would keep the run for ever."""
     started_ms = int(datetime.fromisoformat(visit["started_at"]).timestamp() * 1000)
     now_ms = time.time() * 1000
-    for boundary in server.plan(run["job"], run["version"]).nodes[visit["id"]].timers:
-        assert boundary.timer
+    for boundary in server.plan(run["job"], run["version"]).nodes[visit["id"]].listeners:
+        if not boundary.timer:
+            continue
         try:
             due_ms = boundary.timer.due({**run["variables"], "run": run}, started_ms, 0, server.timezone)
         except BadInput:  # it is computed from names that only the node sees

@@ -1,0 +1,128 @@
+"""Messages: a visit's subscriptions, what it does with a message that is delivered, and publishing one."""
+
+from collections.abc import Callable
+
+from batonflow.engine.machine.catching import is_listening, occur
+from batonflow.engine.machine.names import names_at
+from batonflow.engine.machine.state import Visit
+from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.tokens import finish
+from batonflow.engine.message_fields import message_key, message_variables
+from batonflow.engine.plan import MessageSpec, Node, Scope
+from batonflow.schemas import events
+from batonflow.schemas.errors import BadInput, TooLarge
+from batonflow.schemas.messages.correlation import DeliverMessage, PublishMessage, Subscribe, Unsubscribe
+from batonflow.schemas.sentences import say
+from batonflow.schemas.values import Variables, encode_json
+
+_ABOUT_A_VISIT = (events.Left, events.Failed, events.StopBegun, events.StopWithdrawn, events.ScopeCut)
+_ABOUT_MANY = (events.StatusChanged, events.EndBegun, events.ScopeInterrupted)
+
+
+def _key(message: MessageSpec, names: Scope) -> str:
+    if message.key is None:
+        return ""
+    if not (key := message_key(message.key(names))):
+        raise BadInput(say("the key of the message {name} is empty", name=message.name))
+    return key
+
+
+def subscribe(step: Step, visit: Visit, event: Node, *, only_new: bool = False) -> None:
+    """Raises BadInput if there is no key. With `only_new`, a rerun is not given the earlier run's messages."""
+    assert event.message
+    key = _key(event.message, names_at(step.run, visit))
+    if earlier := visit.subscriptions.get(event.id):
+        _close(step, earlier)
+    _open(step, visit, event, key, only_new)
+
+
+def _open(step: Step, visit: Visit, event: Node, key: str, only_new: bool) -> None:
+    run, spec = step.run, step.run.spec
+    assert event.message
+    number, only_new = run.subscription_count + 1, only_new or event.id in visit.heard
+    step.record(events.Subscribed(number, visit.id, event.id, key, only_new))
+    if name := event.message.name:
+        request = Subscribe(
+            spec.tenant, name, key, run.id, number, spec.job, spec.business_date, event.id, visit.rerun_key
+        )
+        request.repeats, request.rerun_of = not event.interrupting, None if only_new else spec.rerun_of
+        request.root = spec.caller.root if spec.caller else None
+        step.outbox.append(request)
+
+
+def _close(step: Step, subscription: events.Subscribed) -> None:
+    run, spec, number = step.run, step.run.spec, subscription.number
+    if number in run.subscriptions:
+        step.record(events.Unsubscribed(number))
+        if (message := run.plan.nodes[subscription.node].message) and message.name:
+            key = subscription.key
+            step.outbox.append(
+                Unsubscribe(spec.tenant, message.name, key, run.id, number, spec.job, spec.business_date)
+            )
+
+
+def review_subscriptions(step: Step, first_event: int) -> None:
+    """After the step's events from this one on, keep a subscription open only while its visit could take a message.
+
+    So one that comes for a failed run is kept for whoever goes on with the work, be it that run or a rerun.
+    """
+    run, visits = step.run, {}
+    for event in step.events[first_event:]:
+        if isinstance(event, _ABOUT_A_VISIT):
+            visits[event.visit] = run.find(event.visit)
+        elif isinstance(event, _ABOUT_MANY):
+            visits |= {0: run.root, **run.open}
+    for visit in visits.values():
+        for subscription in list(visit.subscriptions.values()):
+            node = run.plan.nodes[subscription.node]
+            if not is_listening(run, visit, node):
+                _close(step, subscription)
+            elif subscription.number not in run.subscriptions:
+                _open(step, visit, node, subscription.key, subscription.only_new)
+
+
+def on_deliver(step: Step, delivery: DeliverMessage) -> bool:
+    """Return whether the subscription takes the message, or took it before."""
+    run = step.run
+    if (delivery.number, delivery.message) in run.messages_taken:
+        return True
+    subscription = run.subscriptions.get(delivery.number)
+    if subscription is None:
+        return False
+    visit, event = run.find(subscription.visit), run.plan.nodes[subscription.node]
+    # The message is not this run's to refuse, so a secret's name among its variables is only left out.
+    variables = {name: value for name, value in delivery.variables.items() if name not in run.spec.secrets}
+    step.record(events.MessageTaken(delivery.number, visit.id, event.id, delivery.message))
+    step.value_bytes += len(encode_json(variables))
+    occur(step, visit, event, variables)
+    return True
+
+
+def plan_signal(step: Step, event: Node, visit_id: int | None, variables: Variables) -> Callable[[], None] | None:
+    """A person stands in for the event's message. There is no plan if no visit listens for it."""
+    listening = (each for each in step.run.subscriptions.values() if each.node == event.id)
+    subscription = next((each for each in listening if visit_id in (None, each.visit)), None)
+    if subscription is None:
+        return None
+
+    def change() -> None:
+        step.record(events.MessageTaken(subscription.number, subscription.visit, event.id))
+        occur(step, step.run.find(subscription.visit), event, variables)
+
+    return change
+
+
+def send(step: Step, visit: Visit) -> None:
+    """The message is stored in the commit that ends the visit, so it is sent exactly once."""
+    run, message = step.run, visit.node.message
+    assert message
+    names = names_at(run, visit)
+    key = _key(message, names)
+    try:
+        variables = message_variables({name: evaluate(names) for name, evaluate in message.variables})
+    except TooLarge as error:
+        raise BadInput(error.args[0]) from None
+    step.value_bytes += len(encode_json(variables))
+    id, sender = f"{run.id}:{visit.id}", f"run:{run.id}"
+    step.outbox.append(PublishMessage(run.spec.tenant, message.name, key, id, variables, sender=sender))
+    finish(step, visit)
