@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from batonflow.engine.bpmn.document import parse
-from batonflow.engine.bpmn.events import declared_errors
+from batonflow.engine.bpmn.events import find_declared
 from batonflow.engine.bpmn.names import BATON, BPMN, CAMUNDA, Element, display, split, words
 from batonflow.engine.differences import action_of, changed_fields
 from batonflow.schemas.differences import ElementChange
@@ -104,7 +104,7 @@ def _parts_of(xml: bytes) -> _Parts:
     uses: Counter[str] = Counter()
     tags = Counter(child.tag for child in root)
     unnamed = {root.tag, *(tag for tag, count in tags.items() if count == 1)}
-    for part in _parts_in(root, declared_errors(root), unnamed):
+    for part in _parts_in(root, find_declared(root).errors, unnamed):
         key = " → ".join(part.ends()) if part.type == "sequenceFlow" else part.id or part.type  # a flow needs no id
         uses[key] += 1
         parts[key, uses[key]] = part

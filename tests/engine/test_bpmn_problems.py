@@ -20,19 +20,18 @@ def looped(attributes="", inner=""):
 
 # Each has one error, at the element `n`, and what its text must say.
 REFUSED = [
-    (element("sendTask") + flows("s n"), "sendTask is not supported"),
+    (element("sendTask") + flows("s n"), "sendTask names no message"),
     (element("businessRuleTask"), "businessRuleTask is not supported"),
-    (element("eventBasedGateway"), "eventBasedGateway is not supported"),
+    (element("eventBasedGateway"), "eventBasedGateway has no outgoing flow"),
     (element("servicetask"), "Did you mean serviceTask?"),
     ('<task xmlns="urn:other" id="n"/>', "not in the BPMN namespace"),
-    (element("subProcess", 'triggeredByEvent="true"', inner="<sendTask/>"), "event subprocess"),
     (element("subProcess"), "subProcess has no startEvent"),
     (element("startEvent"), "second start"),
     (element("startEvent", inner=TIMER), "timerEventDefinition in startEvent"),
     (element("endEvent", inner='<signalEventDefinition id="d"/>'), "signalEventDefinition in endEvent"),
     (element("endEvent", inner="<errorEventDefinition/>"), "no errorRef"),
-    (element("intermediateThrowEvent", inner="<linkEventDefinition/>"), "linkEventDefinition"),
-    (element("intermediateCatchEvent", inner="<messageEventDefinition/>"), "messageEventDefinition"),
+    (element("intermediateThrowEvent", inner="<linkEventDefinition/>"), "no event beside it catches"),
+    (element("intermediateCatchEvent", inner="<signalEventDefinition/>"), "signalEventDefinition"),
     (element("intermediateCatchEvent"), "no event definition"),
     (element("intermediateCatchEvent", inner="<timerEventDefinition/>"), "does not say when"),
     (element("intermediateCatchEvent", inner=TIMER * 2), "only one is allowed"),
@@ -122,8 +121,10 @@ def test_a_fork_between_a_choice_and_a_join_is_no_fault():
 
 
 def test_every_problem_comes_at_once_in_line_order():
-    body = "\n".join(["", '<sendTask id="a"/>', '<task id="b"/>', '<serviceTask id="c"/>', when("s", "c", "${(}")])
-    with pytest.raises(BadInput, match=r"3 errors: a .*sendTask") as refusal:
+    body = "\n".join(
+        ["", '<businessRuleTask id="a"/>', '<task id="b"/>', '<serviceTask id="c"/>', when("s", "c", "${(}")]
+    )
+    with pytest.raises(BadInput, match=r"3 errors: a .*businessRuleTask") as refusal:
         read_plan(diagram(body))
     found = [(problem.line, problem.element, problem.severity) for problem in refusal.value.problems]
     assert found == [(2, "a", "error"), (3, "b", "warning"), (4, "c", "error"), (5, "s_c", "error")]
