@@ -139,6 +139,7 @@ class Node:
     loop: Loop | None = None
     task: TaskSpec | None = None
     call: Call | None = None
+    approvers: tuple[str, ...] = ()  # of a user task: the users and groups who may decide it
     # Local names, set on entry and seen by the node's inputs and outputs (and, for a subprocess, by all inside it).
     locals: list[tuple[str, Evaluate]] = field(default_factory=list)
     # These see `result`: a task's own, a child's variables, what completed a wait, or the error that was caught.
@@ -176,6 +177,10 @@ class Plan:
     start: Node
     nodes: dict[str, Node]  # by id, at every depth
     warnings: list[Problem] = field(default_factory=list)
+
+    @functools.cached_property
+    def approval_steps(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.approvers]
 
     @functools.cached_property
     def declared(self) -> list[str]:

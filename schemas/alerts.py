@@ -21,6 +21,7 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     language: Annotated[Language, Meta(description="Of its messages: English or Chinese")] = "en"
     summary_at: Annotated[str | None, Meta(description="Send a summary of the day at this time, such as 07:00")] = None
     timezone: Annotated[str | None, Meta(description="Of the summary. The default is the server's")] = None
+    approvers: Annotated[list[str], Meta(description="It also gets each approval that names one of these")] = []
 
 
 class ChannelItem(msgspec.Struct):

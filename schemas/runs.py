@@ -1,6 +1,6 @@
 """A run: what it is created from, and how users see it."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta
@@ -31,6 +31,20 @@ class Failure(msgspec.Struct, frozen=True, gc=False):
 
     def __post_init__(self) -> None:
         keep_wording(self)
+
+
+class Approval(NamedTuple):
+    """A step that names its approvers."""
+
+    step: str
+    approvers: tuple[str, ...]
+
+
+class Person(NamedTuple):
+    """The user behind a session or a token."""
+
+    name: str
+    groups: tuple[str, ...] = ()
 
 
 class Caller(msgspec.Struct, frozen=True, array_like=True):
@@ -106,6 +120,7 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     rerun_from: str | None = None
     reason: str = ""  # for a rerun
     followers: str | None = ""  # as in StartRun
+    also_started_by: tuple[str, ...] = ()  # whoever started the runs that led to it
 
 
 class AttemptView(msgspec.Struct, gc=False):
@@ -138,6 +153,7 @@ class VisitView(msgspec.Struct, omit_defaults=True, gc=False):
     item: str | None = None  # the item of each loop around it, in words
     locals: Variables | None = None  # while it waits for a decision: the values that it sees and the run lacks
     wording: Wordings = msgspec.UNSET
+    approvers: tuple[str, ...] = ()  # the users and groups that the step names
 
 
 class ActionView(msgspec.Struct, gc=False):

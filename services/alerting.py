@@ -26,6 +26,7 @@ _CHAT_BYTES = 3500  # WeCom takes 4,096
 _HEADINGS = {
     "failure": "failed",
     "unknown_outcome": "needs a decision",
+    "approval": "waits for an approval",
     "conditions_gave_up": "gave up waiting for its conditions",
     "input_replaced": "used a file that has been replaced",
     "missed_fire": "missed its time",

@@ -21,6 +21,7 @@ from batonflow.schemas.requests import ReasonRequest, RunsQuery
 from batonflow.schemas.runs import RunSummary, Status
 from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.values import normalise
+from batonflow.services.approvals import add_approvals
 from batonflow.services.context import Context
 from batonflow.services.runs import matching_runs, need_run, steer
 from batonflow.storage import audit
@@ -58,6 +59,7 @@ async def act_on_many(ctx: Context, body: BulkRequest, *, for_date: bool = False
         asked = Act(outcome.id, who.tenant, request, body.action, body.node, {}, who.user, body.reason)
         asked.for_date, asked.audit = for_date, audit.current_row()
         try:
+            await add_approvals(ctx, asked)
             await steer(ctx.app, asked)
         except Refusal as refusal:
             outcome.refusal = str(refusal)

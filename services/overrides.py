@@ -15,6 +15,7 @@ from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.requests import ActionRequest, Done, ReasonRequest
 from batonflow.schemas.sentences import say
 from batonflow.services.app import App
+from batonflow.services.approvals import check_override
 from batonflow.services.context import Context
 from batonflow.services.following import follower_starts
 from batonflow.services.runs import take_action
@@ -40,6 +41,7 @@ async def mark_done(ctx: Context, job: str, body: MarkDoneRequest) -> Done:
     """The date counts as succeeded without a run, and a pending run ends. A flagged success is accepted as it is."""
     app, tenant, day = ctx.app, ctx.who.tenant, parse_business_date(body.business_date)
     app.catalog.need(JOB, tenant, job)
+    await check_override(ctx, job, day, "marking the date done")
     upstream = await read_upstream(app, tenant, day, job)
     own = [run for run in upstream.runs.values() if not run.parent]
     if running := next((run for run in own if run.status == "running"), None):
@@ -64,7 +66,7 @@ async def mark_done(ctx: Context, job: str, body: MarkDoneRequest) -> Done:
         if run.status == "pending" and not run.parent:  # it came meanwhile
             with contextlib.suppress(Conflict):
                 await withdraw_run(app, tenant, run.id, mark.user, str(mark))
-    for start in follower_starts(app, tenant, job, day) if body.dependants else ():
+    for start in follower_starts(app, tenant, job, day, starters=(mark.user,)) if body.dependants else ():
         with contextlib.suppress(BadInput, Conflict, NotFound):  # as for a follower that is disabled
             await app.router.ask(start)
     return Done()

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from batonflow.engine.approvals import starters_of
 from batonflow.engine.forks import may_touch_files
 from batonflow.engine.machine.files import plan_rewind
 from batonflow.engine.machine.reruns import Rerun, plan_rerun
@@ -24,6 +25,7 @@ from batonflow.schemas.runs import LIVE
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, decode_json, normalise
 from batonflow.services.app import App
+from batonflow.services.approvals import check_rerun
 from batonflow.services.context import Context
 from batonflow.services.reservations import take_over
 from batonflow.services.runs import ask_to_start, need_run, run_caused_by, seal_secrets
@@ -95,6 +97,7 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
             say("a rerun from a node uses the earlier run's version of the flow. Leave out `latest` or `from`")
         )
     earlier, plan = await _plan(ctx, id, body.from_node, normalise(body.variables or {}))
+    await check_rerun(ctx, earlier, plan.repeated, body)
     app, start = ctx.app, _start_message(ctx, earlier, plan, body)
     audit.note_run(id, earlier.spec, "rerun", body.from_node, body.variables or {})
     # A key whose earlier request was withdrawn has started nothing, so it may be used again.
@@ -145,6 +148,7 @@ def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) 
         kept=plan.kept or None,
         rerun_from=body.from_node,
         reason=body.reason,
+        also_started_by=starters_of(spec),
     )
     seal_secrets(ctx.app, start)
     return start

@@ -17,6 +17,7 @@ from batonflow.schemas.sentences import say
 from batonflow.schemas.values import normalise
 from batonflow.services.access import rights
 from batonflow.services.app import App
+from batonflow.services.approvals import add_approvals
 from batonflow.services.context import Context
 from batonflow.services.flags import add_flags
 from batonflow.services.paging import first_page
@@ -114,6 +115,7 @@ async def take_action(
     variables, who = normalise(body.variables or {}), ctx.who
     request = keyed_request(node, key) if key else secrets.token_hex(8)
     act = Act(known_run_id(id), who.tenant, request, action, node, variables, who.user, body.reason, body.visit, wait)
+    await add_approvals(ctx, act)
     act.audit = audit.current_row()
     return await steer(ctx.app, act)
 

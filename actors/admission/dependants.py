@@ -3,6 +3,7 @@
 import secrets
 
 from batonflow.actors.partitions.service import PartitionContext
+from batonflow.engine.approvals import starters_of
 from batonflow.engine.machine.step import Step
 from batonflow.engine.observations import UsedRun
 from batonflow.engine.timestamps import id_prefix
@@ -40,7 +41,7 @@ def tell_dependants(context: PartitionContext, step: Step) -> None:
             context.committer.batch.put(SUPERSEDING_RUN, (run.id, tenant, day, job, spec.caller and spec.caller.root))
             _stamp(context, _home_of(context, step), tenant, day)
         if not spec.caller and spec.followers is not None:
-            step.outbox += follower_starts(app, tenant, job, day, spec.followers, spec.started_by)
+            step.outbox += follower_starts(app, tenant, job, day, spec.followers, spec.started_by, starters_of(spec))
     if run.status in LIVE and not (supersedes or spec.trigger or run.actions):
         return  # the first run of a follower changes nothing for its dependants until it ends
     homes = {JobMessage(tenant, name).partition(app.partitions) for name in dependants}

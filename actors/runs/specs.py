@@ -60,6 +60,7 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         reason=start.reason,
         file_history=True,
         followers=start.followers,
+        also_started_by=start.also_started_by,
         priority=job.priority or (start.caller.priority if start.caller else 0),
     )
     spec.holds = spec.own_holds = start.holds

@@ -2,6 +2,7 @@
 
 import re
 
+from batonflow.engine.approvals import parse_approvers
 from batonflow.engine.bpmn import camunda
 from batonflow.engine.bpmn.names import BATON, BPMN, Element, nearest
 from batonflow.engine.bpmn.reading import Reading, quoted
@@ -29,6 +30,15 @@ def read_outputs(reading: Reading, element: Element) -> list[tuple[str, Evaluate
 def read_inputs(reading: Reading, element: Element) -> list[tuple[str, Evaluate]]:
     """The variables that a call or a message takes along."""
     return _compile_each(reading, _named(reading, element, "input"), "input")
+
+
+def read_approvers(reading: Reading, element: Element) -> tuple[str, ...]:
+    approvers: tuple[str, ...] = reading.setting(element, BATON + "approvers", parse_approvers, ())
+    for name in approvers:
+        if " " in name and not name.startswith("group:"):
+            cause = say("has the approver {name}, which counts as one name", name=quoted(name))
+            reading.warn(element, cause, say("Put commas between names, or write group: before a group's name"))
+    return approvers
 
 
 def read_call(reading: Reading, element: Element, node: Node) -> Call:

@@ -1,7 +1,7 @@
 """Compiles one process into a Plan, a scope at a time."""
 
 from batonflow.engine.bpmn import attemper, camunda
-from batonflow.engine.bpmn.activities import read_call, read_outputs, read_task
+from batonflow.engine.bpmn.activities import read_approvers, read_call, read_outputs, read_task
 from batonflow.engine.bpmn.document import choose_process, line_of, parse, refusal
 from batonflow.engine.bpmn.events import Declared, find_declared, has_definition, read_event
 from batonflow.engine.bpmn.loops import read_loop
@@ -97,6 +97,8 @@ def _read_node(reading: Reading, element: Element, node: Node, declared: Declare
         node.call = read_call(reading, element, node)
     elif node.tag == "sendTask" or (node.tag == "receiveTask" and reading.attribute(element, "messageRef")):
         read_message(reading, element, element, node, declared.messages)
+    elif node.tag == "userTask":
+        node.approvers = read_approvers(reading, element)
     if node.tag in ACTIVITIES or node.kind in (Kind.BOUNDARY, Kind.CAUGHT, Kind.WAIT):
         node.outputs.extend(read_outputs(reading, element))
     note_reads(element, node)

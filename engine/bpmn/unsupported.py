@@ -21,6 +21,7 @@ _DECLARE_BATON = say('Declare xmlns:baton="{baton}"', baton=BATON[1:-1])
 _ON_TASKS = say("a serviceTask or scriptTask")
 _BATON_PLACES = {
     "type": say("a serviceTask"),
+    "approvers": say("a userTask"),
     **dict.fromkeys(
         ["retries", "retryDelay", "retryBackoff", "timeout", "idempotent", "onUnknown", "pool", "resources"], _ON_TASKS
     ),

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from batonflow.engine.machine import messages, timers
+from batonflow.engine.machine.approvals import check_approvals
 from batonflow.engine.machine.by_hand import plan_leaving
 from batonflow.engine.machine.corrections import plan_correction
 from batonflow.engine.machine.lifecycle import HOLDABLE, STATES, accepts
@@ -51,6 +52,8 @@ def on_act(step: Step, act: Act) -> None:
                 value=say("stopping" if run.status == "running" else run.status),
             )
         )
+    if run.plan.approval_steps or act.approvals:
+        check_approvals(run, act)
     if run.reservations and act.user and act.action in _REVIVING:
         raise CheckFirst("a rerun may have taken over")
     if act.action == "resume" and not act.user:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from batonflow.engine.approvals import starters_of
 from batonflow.engine.machine.corrections import reads, with_derived_locals
 from batonflow.engine.machine.files import place_of_call
 from batonflow.engine.machine.names import describe_item, look_up, names_at, variables_at
@@ -104,6 +105,7 @@ def _start_child(step: Step, visit: Visit) -> None:
             sealed=spec.sealed,
             brief=True,
             folder=run.facts()["folder"],
+            also_started_by=starters_of(spec),
         )
     )
 

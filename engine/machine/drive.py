@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from batonflow.engine.machine import calls, catching, gateways, kept, listening, loops, messages, places, tasks, timers
+from batonflow.engine.machine.approvals import ask_approvers
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.rerun_links import announce_rerun
 from batonflow.engine.machine.state import Run, Visit
@@ -179,6 +180,8 @@ def _wait(step: Step, visit: Visit) -> None:
         if visit.node.message:
             messages.subscribe(step, visit, visit.node)
         step.record(StateChanged(visit.id, "waiting"))
+        if visit.node.approvers:
+            ask_approvers(step, visit)
 
 
 def _open_subprocess(step: Step, visit: Visit) -> None:

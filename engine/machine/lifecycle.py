@@ -70,6 +70,8 @@ def offered_actions(run: Run, visit: Visit) -> list[NodeAction]:
         actions = ["fire", "skip"]
     elif visit.node.kind is Kind.EVENT_GATEWAY and visit.timers:
         actions = ["fire"]
+    if visit.node.approvers and visit.state == "waiting":
+        actions = ["approve", "reject"]
     if visit.state == "held" or visit.node.id in run.holds:
         return ["release", *actions]
     return [*actions, "hold"] if visit.state in HOLDABLE else actions

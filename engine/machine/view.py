@@ -127,7 +127,7 @@ def _run_view(run: Run, revision: int, nodes: list[VisitView]) -> RunView:
 
 
 def _explain(view: VisitView, run: Run, visit: Visit, why_queued: WhyQueued) -> None:
-    view.child, view.completed_by = visit.child, visit.completed_by
+    view.child, view.completed_by, view.approvers = visit.child, visit.completed_by, visit.node.approvers
     if visit.error:
         view.error, view.error_code = visit.error.message, visit.error.code
         if visit.error.wording:
@@ -144,6 +144,8 @@ def _explain(view: VisitView, run: Run, visit: Visit, why_queued: WhyQueued) -> 
         view.waiting_for = "its work to stop"
     elif visit.state in ("queued", "claiming"):
         view.waiting_for = why_queued(run, visit)
+    elif visit.state == "waiting" and visit.node.approvers:
+        view.waiting_for = say("approval by {approvers}", approvers=", ".join(visit.node.approvers))
     elif visit.state == "held" and (strays := run.stray_holds()):
         view.waiting_for = say(
             "a release of the hold on {nodes}, which this version of the flow lacks", nodes=", ".join(strays)

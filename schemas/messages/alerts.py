@@ -10,6 +10,7 @@ from batonflow.schemas.sentences import Wordings, keep_wording
 AlertKind = Literal[
     "failure",
     "unknown_outcome",
+    "approval",
     "conditions_gave_up",
     "input_replaced",
     "missed_fire",
@@ -37,6 +38,7 @@ class RaiseAlert(Message, tag="alert"):
     node: str | None = None
     wording: Wordings = msgspec.UNSET
     channel: str | None = None  # the only one to get it, in place of the job's
+    approvers: tuple[str, ...] = ()  # their own channels get it too
 
     def __post_init__(self) -> None:
         keep_wording(self)

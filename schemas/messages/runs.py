@@ -7,13 +7,14 @@ import msgspec
 from batonflow.schemas.events import Acted, ConditionsUpdated, RerunReservation
 from batonflow.schemas.files import FileRewind
 from batonflow.schemas.messages.base import JobMessage, Message, RunMessage, partition_of_run, partition_of_text
-from batonflow.schemas.runs import Caller, Change, Failure, Gate, Kept, NodeAction, Status
+from batonflow.schemas.runs import Approval, Caller, Change, Failure, Gate, Kept, NodeAction, Person, Status
 from batonflow.schemas.values import Variables
 
 RunAction = Literal["terminate", "resume"]
 Action = Literal[NodeAction, RunAction, "signal", "set_variables", "update_conditions", "waive", "withdraw"]
 AuditRow = tuple[str, str, int, str, str, str, bytes]
 
+CALLERS = ""  # stands in for a node's id
 FIRE = "fire:"  # begins the cause of a trigger's fire
 WITHDRAWN = "-withdrawn"  # ends the id that a withdrawn cause has instead of a run's
 
@@ -49,6 +50,7 @@ class StartRun(Message, tag="start"):
     values_of: str | None = None  # the root whose large values `variables` refers to
     followers: str | None = ""  # None starts none of the jobs that follow it. Other text is a key for their runs
     at_once: bool = False  # even if its scheduled time is still to come
+    also_started_by: tuple[str, ...] = ()  # whoever started the runs that led to it
 
     def partition(self, partitions: int) -> int:
         if self.child_id:
@@ -87,6 +89,8 @@ class Act(RunMessage, tag="act"):
     audit: AuditRow | None = None  # it is committed with the action
     for_date: bool = False  # a hold on the whole business date, whose node this run's version may lack
     conditions: ConditionsUpdated | None = None  # for `update_conditions`
+    person: Person | None = None  # who is behind `user`, if anyone
+    approvals: dict[str, list[Approval]] = {}  # in other runs: by the node that calls them, and under CALLERS
 
 
 class Callback(RunMessage, tag="callback"):

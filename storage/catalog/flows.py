@@ -12,7 +12,7 @@ from batonflow.schemas.errors import BadInput, NotFound, Problem
 from batonflow.schemas.jobs import Job, Published
 from batonflow.schemas.sentences import say
 from batonflow.storage.catalog.catalog import Change, Definitions, Unreadable
-from batonflow.storage.catalog.kinds import FLOW, JOB, RESOURCE
+from batonflow.storage.catalog.kinds import FLOW, JOB, RESOURCE, Kind
 from batonflow.storage.catalog.projects import project_of
 from batonflow.storage.catalog.tenants import check_pool
 from batonflow.storage.databases.database import Row, Session, Table
@@ -29,6 +29,7 @@ _FLOW = Table(
     },
     3,
 )
+_APPROVERS_NAMED = Kind("approvers named", bool, audited=False)  # spares other tenants the search for approvals
 _NODES_KEPT = 100_000
 _LARGE_DIAGRAM_BYTES = 50_000
 
@@ -102,7 +103,14 @@ async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan,
     published = Published((await change.transaction.fetch(_NEXT_VERSION, tenant, job))[0][0], plan.name, digest)
     change.batch.insert(_FLOW, (tenant, job, published.version, xml, now, user))
     change.put(FLOW, tenant, job, published)
+    if plan.approval_steps:
+        change.put(_APPROVERS_NAMED, tenant, "", True)
     return published
+
+
+def names_approvers(definitions: Definitions, tenant: str) -> bool:
+    """Whether any flow of the tenant ever has."""
+    return bool(definitions.get(_APPROVERS_NAMED, tenant, ""))
 
 
 async def read_xml(session: Session, tenant: str, job: str, version: int) -> bytes:

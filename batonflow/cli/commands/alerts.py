@@ -51,6 +51,7 @@ def list_channels(as_json: bool) -> None:
     "--secret", envvar="BATONFLOW_CHANNEL_SECRET", show_envvar=True, help="DingTalk and webhook: for signing."
 )
 @click.option("--kind", "kinds", multiple=True, help="An alert that it carries. The default is all.")
+@click.option("--approver", "approvers", multiple=True, help="A user or group whose approvals it is also told of.")
 @click.option("--default/--no-default", default=True, help="Whether it serves jobs that name no channels.")
 @click.option("--language", type=click.Choice(["en", "zh"]), help="Of its messages. The default is English.")
 @click.option("--summary-at", metavar="TIME", help="Send a summary of the day at this time.")

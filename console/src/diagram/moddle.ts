@@ -20,6 +20,7 @@ export const baton = {
   types: [
     namedText("Input"),
     namedText("Output"),
+    { name: "Approval", extends: ["bpmn:UserTask"], properties: attributes("approvers") },
     { name: "Typed", extends: ["bpmn:ServiceTask"], properties: attributes("type") },
     {
       name: "Work",

@@ -24,6 +24,7 @@ const KINDS: Record<Alert["kind"], { label: string; color: string; tab: string }
   stalled: { label: t("No progress"), color: "red", tab: "runs" },
   unreadable_run: { label: t("Unreadable run"), color: "red", tab: "runs" },
   not_stored: { label: t("Not stored"), color: "red", tab: "runs" },
+  approval: { label: t("Waits for an approval"), color: "blue", tab: "runs" },
   undelivered: { label: t("Mail undelivered"), color: "orange", tab: "runs" },
   summary: { label: t("Summary of the day"), color: "gray", tab: "" },
 };

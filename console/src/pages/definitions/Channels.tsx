@@ -38,7 +38,7 @@ function Form(props: FormProps<Item, Channel>) {
       {...props}
       value={{ connection: "mail", language: "en", ...props.value }}
       struct="Channel"
-      only={["type", ...OPTIONS[type], "language", "kinds", "default", "summary_at", "timezone"]}
+      only={["type", ...OPTIONS[type], "language", "kinds", "approvers", "default", "summary_at", "timezone"]}
       hints={{
         type: choice(optionsOf(TYPES), true),
         language: {
@@ -76,6 +76,7 @@ function Form(props: FormProps<Item, Channel>) {
             />
           ),
         },
+        approvers: { label: t("Approvers"), description: t("It also gets each approval that names one of these") },
         summary_at: { label: t("Send a summary of the day at"), description: t("Such as 07:00, for the next shift") },
         timezone: { label: t("Time zone"), description: t("Of the summary. The default is the server's") },
         default: { label: t("Serves every job that names no channels"), description: "" },

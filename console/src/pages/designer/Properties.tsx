@@ -121,6 +121,14 @@ function ElementForm({ editor, types }: { editor: Editor; types: Props["types"] 
   return (
     <>
       {editor.is("ServiceTask", "ScriptTask") && <TaskForm editor={editor} types={types} />}
+      {editor.is("UserTask") && (
+        <TextField
+          label={t("Approvers")}
+          description={t("Users or groups, with commas between them. Whoever started the run cannot approve")}
+          placeholder={t("Any operator")}
+          {...editor.attribute("baton:approvers")}
+        />
+      )}
       {editor.is("CallActivity") && <CallForm editor={editor} />}
       {editor.is("SequenceFlow") && <FlowForm editor={editor} />}
       {definition && <EventForm editor={editor} definition={definition} />}

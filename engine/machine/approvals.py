@@ -1,0 +1,103 @@
+"""Steps that name their approvers: the notice that asks them, and every action that would get round them."""
+
+from collections.abc import Mapping
+
+from batonflow.engine.approvals import need_approver, starters_of
+from batonflow.engine.graphs import reachable
+from batonflow.engine.machine.reach import nodes_ahead
+from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.machine.step import Step
+from batonflow.engine.plan import Kind, Node, Plan
+from batonflow.schemas.errors import Conflict
+from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.runs import CALLERS, Act
+from batonflow.schemas.runs import Approval
+from batonflow.schemas.sentences import say
+
+Guarded = dict[Node, list[Approval]]
+"""Each step that names approvers, and each call that leads to such steps."""
+
+_LEAVING = ("approve", "reject", "complete", "skip")
+_NOT_GIVEN = ("ready", "held", "parked", "failed", "cancelled")  # the step is still to be asked, or was rejected
+
+
+def ask_approvers(step: Step, visit: Visit) -> None:
+    """Passes of a loop that begin to wait together share one notice."""
+    run, node = step.run, visit.node
+    text = say(
+        "For {date}: {step} waits for approval by {approvers}",
+        date=run.spec.business_date,
+        step=node.name or node.id,
+        approvers=", ".join(node.approvers),
+    )
+    key = f"{run.id}:{node.id}:{len(run.actions)}:{visit.started_at}"
+    step.outbox.append(
+        RaiseAlert(run.spec.tenant, run.spec.job, "approval", key, text, run.id, node.id, approvers=node.approvers)
+    )
+
+
+def guarded_nodes(plan: Plan, elsewhere: Mapping[str, list[Approval]]) -> Guarded:
+    own = {node: [Approval(node.id, node.approvers)] for node in plan.approval_steps}
+    return own | {plan.nodes[id]: approvals for id, approvals in elsewhere.items() if id in plan.nodes}
+
+
+def approvals_within(guarded: Guarded, node: Node) -> list[Approval]:
+    nodes = {node, *_with_insides([node.start] if node.start else [])}
+    return [approval for each, approvals in guarded.items() if each in nodes for approval in approvals]
+
+
+def _with_insides(starts: list[Node]) -> set[Node]:
+    return reachable(starts, lambda node: [*node.successors(), node.start] if node.start else node.successors())
+
+
+def check_approvals(run: Run, act: Act) -> None:
+    """Refuse what only an approver may do."""
+    guarded, starters = guarded_nodes(run.plan, act.approvals), starters_of(run.spec)
+    node = run.plan.nodes.get(act.node or "")
+    if node and node.approvers and act.action == "signal":
+        raise Conflict(say("cannot signal {node}: it names approvers, who approve or reject it", node=node.id))
+    decided = _decided_by(run, act, node, guarded) if node else []
+    need_approver(act.person, decided, starters, say(act.action))
+    if act.user and _changes_values(run, act):
+        settled = act.approvals.get(CALLERS, []) + _settled(run, guarded)
+        need_approver(act.person, settled, starters, say("changing the run's variables"))
+
+
+def _decided_by(run: Run, act: Act, node: Node, guarded: Guarded) -> list[Approval]:
+    """The approvals that this action gives, or makes needless."""
+    if act.action == "fire" or (act.action in _LEAVING and node.kind is Kind.TIMER):  # it may cut a waiting one short
+        return [approval for visit in run.open.values() for approval in guarded.get(visit.node, ())]
+    if act.action not in _LEAVING:
+        return []
+    if node.kind in (Kind.PARALLEL, Kind.INCLUSIVE, Kind.THROW):  # where the flow stops after a rejection
+        holders = {each: found for each in run.plan.nodes.values() if (found := approvals_within(guarded, each))}
+        return [one for each, found in holders.items() if node in reachable([each], Node.successors) for one in found]
+    return approvals_within(guarded, node)
+
+
+def _changes_values(run: Run, act: Act) -> bool:
+    """The answer that a node waits for may add variables."""
+    awaited = any(visit.node.id == act.node and visit.state == "waiting" for visit in run.open.values())
+    if act.action == "signal" or (awaited and act.action in _LEAVING):
+        return any(run.variables.get(name, value) != value for name, value in act.variables.items())
+    return bool(act.variables)
+
+
+def _settled(run: Run, guarded: Guarded) -> list[Approval]:
+    """The approvals that rest on the run's present values: those asked or given or, with none, those passed by."""
+    states = [(visit.node.id, visit.state) for visit in run.visits[1:]] + list(run.forgotten or ())
+    asked = {id for id, state in states if state not in _NOT_GIVEN}
+    if found := [approval for node, approvals in guarded.items() if node.id in asked for approval in approvals]:
+        return found
+    ahead = nodes_ahead(run, lambda visit: False)
+    return [approval for node, approvals in guarded.items() if node not in ahead for approval in approvals]
+
+
+def kept_by_rerun(run: Run, guarded: Guarded, repeated: set[int], from_node: str, has_changes: bool) -> list[Approval]:
+    """The approvals that a rerun from a node would not ask for again."""
+    kept = {visit.node for visit in run.visits[1:] if visit.id not in repeated}
+    found = [approval for node in kept for approval in approvals_within(guarded, node)]
+    if has_changes:  # a step that the earlier values did not need may be needed for these
+        again = _with_insides([run.plan.nodes[from_node]]) | {run.visits[id].node for id in repeated}
+        found += (approval for node, approvals in guarded.items() if node not in again for approval in approvals)
+    return found

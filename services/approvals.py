@@ -1,0 +1,120 @@
+"""Named approvals that lie beyond one run: in the jobs that it calls, in its callers, or in an overridden job."""
+
+from batonflow.engine.approvals import need_approver, starters_of
+from batonflow.engine.machine.approvals import guarded_nodes, kept_by_rerun
+from batonflow.engine.machine.reach import called_job
+from batonflow.engine.machine.state import Run
+from batonflow.engine.plan import Plan
+from batonflow.schemas.errors import Conflict
+from batonflow.schemas.messages.runs import CALLERS, Act, ReadRun
+from batonflow.schemas.requests import RerunRequest
+from batonflow.schemas.runs import Approval, Person, RunSpec
+from batonflow.schemas.sentences import say
+from batonflow.schemas.values import decode_json
+from batonflow.services.app import App
+from batonflow.services.context import Context, Principal
+from batonflow.services.upstream import read_upstream
+from batonflow.storage.catalog.flows import names_approvers
+from batonflow.storage.catalog.kinds import FLOW, JOB
+from batonflow.storage.tables import runs
+
+
+def person_of(who: Principal) -> Person | None:
+    return None if who.account is None else Person(who.account, who.groups)
+
+
+async def _of_jobs(app: App, tenant: str, jobs: set[str]) -> list[Approval]:
+    """In their published flows, and in all that those call by name."""
+    found: list[Approval] = []
+    seen, waiting = set(jobs), sorted(jobs)
+    for job in waiting:  # grows as calls are found
+        if flow := app.catalog.get(FLOW, tenant, job):
+            plan = await app.plans.get(tenant, job, flow.version)
+            found += (Approval(f"{job}/{node.id}", node.approvers) for node in plan.approval_steps)
+            waiting += sorted(called := set(filter(None, map(called_job, plan.nodes.values()))) - seen)
+            seen |= called
+    return found
+
+
+async def _of_calls(app: App, tenant: str, run_id: str, plan: Plan) -> dict[str, list[Approval]]:
+    """By node. A call whose job is an expression counts with the jobs that it has called."""
+    calls = {node.id: {called_job(node)} for node in plan.nodes.values() if node.call}
+    if by_expression := {id for id, jobs in calls.items() if None in jobs}:
+        for visit in decode_json(bytes(await app.router.ask(ReadRun(run_id, tenant))))["nodes"]:
+            if visit["id"] in by_expression and visit.get("child"):
+                child = await runs.read_summary(app.database, tenant, visit["child"])
+                calls[visit["id"]].add(child.job if child else None)
+    found = {id: await _of_jobs(app, tenant, set(filter(None, jobs))) for id, jobs in calls.items()}
+    return {id: approvals for id, approvals in found.items() if approvals}
+
+
+async def _of_callers(app: App, tenant: str, parent: str | None) -> list[Approval]:
+    jobs = set()
+    while caller := parent and await runs.read_summary(app.database, tenant, parent):
+        jobs.add(caller.job)
+        parent = caller.parent
+    return await _of_jobs(app, tenant, jobs)
+
+
+async def add_approvals(ctx: Context, act: Act) -> None:
+    """Tell the run what it cannot know itself, so that it can refuse an action that gets round an approver."""
+    app, tenant = ctx.app, ctx.who.tenant
+    act.person = person_of(ctx.who)
+    may_get_round = act.variables or act.action in ("skip", "complete", "fire", "waive")
+    if not (may_get_round and names_approvers(app.catalog, tenant)):
+        return
+    if (run := await runs.read_summary(app.database, tenant, act.run_id)) is None:
+        return
+    if act.action == "waive":
+        await _check_waiver(ctx, act, run.job, run.business_date)
+        return
+    act.approvals = await _of_calls(app, tenant, run.id, await app.plans.get(tenant, run.job, run.version))
+    if act.variables and (above := await _of_callers(app, tenant, run.parent)):
+        act.approvals[CALLERS] = above
+
+
+async def _check_waiver(ctx: Context, act: Act, job_name: str, day: str) -> None:
+    job = ctx.app.catalog.get(JOB, act.tenant, job_name)
+    condition = job.job_conditions().get(act.node or "") if job else None
+    await check_override(ctx, condition.job if condition else act.node or "", day, "waive", act.run_id)
+
+
+async def check_override(ctx: Context, job: str, day: str, doing: str, *other_runs: str) -> None:
+    """To count a job as done for a date is to give its approvals."""
+    app, tenant = ctx.app, ctx.who.tenant
+    if names_approvers(app.catalog, tenant) and (approvals := await _of_jobs(app, tenant, {job})):
+        specs = await app.journals.read_specs([*(await read_upstream(app, tenant, day, job)).runs, *other_runs])
+        starters = {name for spec in specs.values() for name in starters_of(spec)}
+        need_approver(person_of(ctx.who), approvals, starters, say(doing))
+
+
+async def check_rerun(ctx: Context, earlier: Run, repeated: set[int], body: RerunRequest) -> None:
+    """A rerun asks for each approval again, unless an approver starts it."""
+    app, spec = ctx.app, earlier.spec
+    if not names_approvers(app.catalog, spec.tenant):
+        return
+    if not body.latest:
+        await _refuse_laxer_version(app, spec, earlier.plan)
+    kept = await _of_callers(app, spec.tenant, spec.caller.run_id if spec.caller else None)
+    if body.from_node:
+        guarded = guarded_nodes(earlier.plan, await _of_calls(app, spec.tenant, earlier.id, earlier.plan))
+        kept += kept_by_rerun(earlier, guarded, repeated, body.from_node, bool(body.variables))
+    need_approver(person_of(ctx.who), kept, starters_of(spec), say("a rerun that does not ask for approval again"))
+
+
+async def _refuse_laxer_version(app: App, spec: RunSpec, plan: Plan) -> None:
+    flow = app.catalog.get(FLOW, spec.tenant, spec.job)
+    if flow and flow.version != spec.version:
+        today = await _of_plan(app, spec, await app.plans.get(spec.tenant, spec.job, flow.version))
+        if today - await _of_plan(app, spec, plan):
+            raise Conflict(
+                say(
+                    "cannot rerun version {version}, which lacks the job's present approvers. Rerun with `latest`",
+                    version=spec.version,
+                )
+            )
+
+
+async def _of_plan(app: App, spec: RunSpec, plan: Plan) -> set[Approval]:
+    called = await _of_jobs(app, spec.tenant, set(filter(None, map(called_job, plan.nodes.values()))))
+    return {*called, *(Approval(node.id, node.approvers) for node in plan.approval_steps)}
