@@ -39,6 +39,10 @@ class Batch:
         faults = {line: cause for line, cause in self.faults.items() if line in left}
         return type(self)([column.filter(kept) for column in self.columns], lines, faults)
 
+    def __getitem__(self, part: slice) -> Self:
+        """Of a batch that has no faults."""
+        return type(self)([column[part] for column in self.columns], self.lines[part])
+
     def first(self, count: int) -> Self:
         return self.where(pc.less(pa.arange(0, len(self)), count))
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from batonflow.connectors.load.batches import Array, holds_any, null_where, texts
+from batonflow.connectors.load.floats import check_floats, read_back
 from batonflow.connectors.load.layout import Column
 from batonflow.connectors.load.spelling import ISO, SHORTENED, Dates, Numbers, on_24_hours, plain
 from batonflow.connectors.load.targets.base import Target
@@ -100,7 +101,10 @@ class Checker:
             return pc.is_null(cells)
         digits = rf"\d{{1,{min(whole, 100)}}}" if whole else "0"
         fraction = rf"(\.\d{{1,{min(places, 100)}}})?" if places and self._numbers.mark else ""
-        return pc.match_substring_regex(cells, f"^{'-?' if self._least else ''}{digits}{fraction}$")
+        is_plain = pc.match_substring_regex(cells, f"^{'-?' if self._least else ''}{digits}{fraction}$")
+        if self._kind == "float":
+            return pc.and_(is_plain, read_back(pc.if_else(is_plain, cells, "0"), self._column.type))
+        return is_plain
 
     def _plain_moments(self, cells: Array, pattern: str) -> Array | bool:
         is_zoned = self._kind == "timestamptz"
@@ -164,6 +168,7 @@ class Checker:
         if value is None:
             return None
         text = self._target.text_of(value, self._column)
+        check_floats(value, self._column.type)
         if self._longest is not None and len(text) > self._longest:
             raise BadInput(say("at most {longest} characters long", longest=self._longest))
         if self._kind == "integer" and not self._least <= int(text) <= self._most:

@@ -7,19 +7,22 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import UNSET
 
 from batonflow.connectors.load.batches import Array, Batch, Cells, is_among, texts
 from batonflow.connectors.load.checking import Checker, cleaned
+from batonflow.connectors.load.cut_ends import looks_cut
 from batonflow.connectors.load.headers import without_headers
 from batonflow.connectors.load.layout import Column, Layout, Source
 from batonflow.connectors.load.spelling import Numbers
 from batonflow.connectors.load.targets.base import Target
-from batonflow.connectors.load.totals import FileSums, subtotals
+from batonflow.connectors.load.total_rows import FileSums, looks_like_totals, subtotals
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import as_text
 
 _LONGEST_SHOWN = 200
+_ROWS_COMPARED = 1000  # with a last row that may be cut
 
 
 class Rejected(NamedTuple):
@@ -56,15 +59,23 @@ class Converted:
 
     place: str
     stored: dict[Column, Array]  # in the table's order
-    lines: Array
+    rows: Batch  # the same rows, as the source has them
     rejected: list[Rejected]
+
+    @property
+    def lines(self) -> Array:
+        return self.rows.lines
+
+    def __getitem__(self, part: slice) -> "Converted":
+        return Converted(self.place, {column: each[part] for column, each in self.stored.items()}, self.rows[part], [])
 
 
 class Conversion:
     """Of one source."""
 
     def __init__(self, source: Source, layout: Layout, target: Target, note: Callable[[str], None]) -> None:
-        layout.check_complete(source.fields)
+        if source.fields:
+            layout.check_complete(source.fields)
         self._source = source
         self._layout = layout
         self._inputs = inputs = layout.inputs
@@ -76,7 +87,9 @@ class Conversion:
             for column in (*source.fields, *layout.constants)
         }
         self._constants = {column: self._constant(column) for column in layout.constants}
-        self._sums = FileSums(source.fields, self._numbers) if inputs.skip_last is None and not source.typed else None
+        checks_end = inputs.skip_last is None and source.may_have_totals
+        self._sums = FileSums(source.fields, self._numbers) if checks_end else None
+        self._last_field = texts([])  # of the rows that were converted last
 
     def _constant(self, column: Column) -> str | None:
         value = self._layout.constants[column]
@@ -98,12 +111,15 @@ class Conversion:
         held: deque[Batch] = deque()
         at_end = 1 if self._sums else self._inputs.skip_last or 0
         source = self._source
-        for batch in source.batches if source.typed else without_headers(source.batches, source.header):
+        header_rows = self._inputs.header_rows
+        for batch in source.batches if source.typed else without_headers(source.batches, source.header, header_rows):
             if len(batch):
                 held.append(batch)
             while held and sum(map(len, held)) - len(held[0]) >= at_end:
                 yield self._convert(held.popleft())
         if not held:
+            if not (source.header or self._inputs.allow_empty or self._inputs.expect_rows is not UNSET):
+                raise BadInput(say("it is empty, as after a failed transfer. If it may be, set `allow_empty`"))
             return
         last = held[0]
         if (kept := sum(map(len, held)) - at_end) > 0:
@@ -119,7 +135,21 @@ class Conversion:
             if is_totals:
                 self._note(f"{self._place} {last.line(-1)} has the file's totals. They are right, and are left out")
             else:
+                self._check_not_cut(last)
                 yield self._convert(last.where(is_among(last.lines, [last.line(-1)])))
+
+    def _check_not_cut(self, last: Batch) -> None:
+        if (line := last.line(-1)) != self._source.open_line() or line in last.faults:
+            return
+        value, above = last.row(-1)[-1] or "", self._last_field[-_ROWS_COMPARED:].to_pylist()
+        if value != (self._inputs.null or None) and looks_cut(value, above):
+            raise BadInput(
+                say(
+                    "line {line} has no line end, and its last field is shorter than those above, so the file may be "
+                    "cut short. If it is whole, set `skip_last` to 0",
+                    line=line,
+                )
+            )
 
     def _learn(self, batch: Batch) -> None:
         numbers = ((column, at) for column, at in self._source.fields.items() if column.is_number)
@@ -140,16 +170,16 @@ class Conversion:
                     found = zip(batch.lines.filter(is_bad).to_pylist(), cells.filter(is_bad).to_pylist(), strict=True)
                     for line, value in found:
                         problems.setdefault(line, (self._title(column, at), value, bad[value]))
-        lines, rejected = batch.lines, []
+        self._last_field, rejected = batch.columns[-1], []
         if problems:
-            is_bad = is_among(lines, problems)
+            is_bad = is_among(batch.lines, problems)
             aside, is_good = batch.where(is_bad), pc.invert(is_bad)
             rows = zip(aside.lines.to_pylist(), *(cells.to_pylist() for cells in aside.columns), strict=True)
             rejected = [Rejected(self._place, line, *problems[line], cells) for line, *cells in rows]
-            lines, stored = lines.filter(is_good), {column: cells.filter(is_good) for column, cells in stored.items()}
+            batch, stored = batch.where(is_good), {column: cells.filter(is_good) for column, cells in stored.items()}
         if self._sums:
-            self._sums.add(stored, len(lines))
-        return Converted(self._place, stored, lines, rejected)
+            self._sums.add(stored, batch)
+        return Converted(self._place, stored, batch, rejected)
 
     def _title(self, column: Column, at: int) -> str:
         name = (self._source.header[at] or "").strip() if self._source.header else ""
@@ -163,10 +193,6 @@ class Conversion:
                 faults[line] = say(
                     "field {at} has a value but no header. Set `columns` to say which to load", at=at + 1
                 )
-        if self._inputs.skip_last != 0 and not self._source.typed:
-            for line in subtotals(batch):
-                faults[line] = say(
-                    "it looks like totals. Set `skip_last` to the number of rows to leave out at the end, or "
-                    "to 0 to load it"
-                )
+        if self._inputs.skip_last != 0 and self._source.may_have_totals:
+            faults |= dict.fromkeys(subtotals(batch), looks_like_totals())
         return faults

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -44,9 +44,11 @@ class Source:
     batches: Iterator[Batch]
     header: Cells = ()
     unit: str = "line"
-    typed: bool = False  # it comes from a database, so it has plain numbers, and no totals or empty rows
+    typed: bool = False  # it comes from a database, so it has plain numbers, and no stray headers or empty rows
+    may_have_totals: bool = True
     point: str = ""  # the decimal mark, if the format fixes it
     likely_point: bool = True  # whether 1.234 may be taken for a fraction when nothing shows the decimal mark
+    open_line: Callable[[], int] = int  # once all is read: the last line, if nothing closes its last field, or 0
 
 
 class Range(NamedTuple):
@@ -129,10 +131,8 @@ class Layout:
     def find_start(self, top: Sequence[Cells]) -> tuple[int, bool]:
         """Among the first rows, where the header or the data begins, and whether it is a header."""
         filled = [at for at, cells in enumerate(top) if not all(map(is_blank, cells))]
-        if self.inputs.header == "false" or (not filled and not self.by_name and not self.inputs.header):
+        if self.inputs.header == "false" or not filled:
             return next(iter(filled), 0), False
-        if not filled:
-            raise BadInput(say("it is empty, with not even a header"))
         widths = {at: sum(not is_blank(cell) for cell in top[at]) for at in filled}
         best = filled[0] if self.inputs.skip is not None else max(filled, key=lambda at: self.likeness(top[at]))
         # Where fields go by position, a value of the data may happen to be a column's name.

@@ -12,6 +12,7 @@ from batonflow.connectors.file_patterns import select_own
 from batonflow.connectors.load.converting import Conversion, Converted
 from batonflow.connectors.load.layout import Layout, Source
 from batonflow.connectors.load.rejects import SUFFIX, Rejects
+from batonflow.connectors.load.sifting import sift
 from batonflow.connectors.load.sources import sources_in
 from batonflow.connectors.load.sources.archives import naming
 from batonflow.connectors.load.sources.query import Query
@@ -27,6 +28,7 @@ from batonflow.schemas.nodes.sql import SqlInputs
 from batonflow.schemas.sentences import say
 
 PROGRESS_SECONDS = 2.0
+_SAVEPOINT = "batonflow_load"
 _Ready = tuple[Converted, Any]  # with the rows in the form that the target sends
 
 
@@ -47,7 +49,9 @@ class Load(Execution):
                 )
         if inputs.mode == "upsert" and not inputs.key_names():
             raise BadInput(say("the mode `upsert` needs `key`"))
-        self._query = Query(task, source) if source else None
+        if source:
+            Query(task, source)  # a wrong one is refused before anything runs
+        self._source = source
         self._paths: list[str] = []
         self._rejects = Rejects(task)
         self._is_loading = False
@@ -60,29 +64,56 @@ class Load(Execution):
             raise TaskFailed(say("no file matches {file}", file=self._load.file), "file_not_found")
 
     async def _run_statements(self, session: Session) -> dict[str, int]:
-        if not self._query:
+        if not self._source:
             await self._find_files()
         await super()._run_statements(session)
         self._partly_committed |= self._task.in_doubt
         self._is_loading = True
         began_at_s = time.monotonic()
-        self._rejects.clear()
         target = target_for(session, self._load)
         layout = Layout(await target.describe(), self._load)
-        totals = ControlTotals(layout)
-        async with contextlib.AsyncExitStack() as stack:
-            stack.callback(self._rejects.close)
-            if self._query:
-                sources = iter([await stack.enter_async_context(self._query.opened(layout))])
-            else:
-                sources = self._files(layout)
-            ready = self._convert(sources, layout, target, totals)
-            await target.load(await stack.enter_async_context(contextlib.aclosing(self._pieces(ready))))
+        if self._load.max_rejected and target.survives_refusals:
+            await target.savepoint(_SAVEPOINT)
+            try:
+                totals = await self._send(layout, target, sifting=False)
+            except Exception as error:
+                await target.undo_refusal(error, _SAVEPOINT)
+                self._notices.add("The database refused a row. Starting again, to find each such row")
+                totals = await self._send(layout, target, sifting=True)
+        else:
+            totals = await self._send(layout, target, sifting=False)
         totals.check()
         aside = f", and set {self._rejects.count:,} aside in {self._rejects.name}" if self._rejects.count else ""
         seconds = time.monotonic() - began_at_s
         self._notices.add(f"Sent {totals.rows:,} rows to {self._load.table} in {seconds:.1f} s{aside}")
         return {"rows": totals.rows, "rejected": self._rejects.count}
+
+    async def _send(self, layout: Layout, target: Target, *, sifting: bool) -> ControlTotals:
+        """Read the source from its start."""
+        self._rejects.clear()
+        totals = ControlTotals(layout)
+        async with contextlib.AsyncExitStack() as stack:
+            stack.callback(self._rejects.close)
+            if self._source:
+                sources = iter([await stack.enter_async_context(Query(self._task, self._source).opened(layout))])
+            else:
+                sources = self._files(layout)
+
+            def prepare(batch: Converted) -> Any:
+                if sifting or not len(batch.lines):
+                    return None
+                totals.add(batch.stored, len(batch.lines))
+                return target.encode(batch.stored)
+
+            ready = ((batch, prepare(batch)) for batch in self._convert(sources, layout, target))
+            batches = await stack.enter_async_context(contextlib.aclosing(self._read_ahead(ready)))
+            if sifting:
+                await sift((batch async for batch, _ in batches), target, totals, self._rejects)
+            else:
+                await target.load(
+                    Piece(list(each.stored), data, each.place, each.lines) async for each, data in batches
+                )
+        return totals
 
     def _files(self, layout: Layout) -> Iterator[Source]:
         for number, path in enumerate(self._paths):
@@ -101,31 +132,27 @@ class Load(Execution):
             self._share_read = files_read() / len(self._paths)
             yield batch
 
-    def _convert(
-        self, sources: Iterator[Source], layout: Layout, target: Target, totals: ControlTotals
-    ) -> Generator[_Ready, None, None]:
+    def _convert(self, sources: Iterator[Source], layout: Layout, target: Target) -> Iterator[Converted]:
         first = None
         for source in sources:
-            first = first or source
+            first = first if first and first.fields else source  # an empty file has none
             with naming(source.name):
-                if source.fields.keys() != first.fields.keys():
+                if source.fields and source.fields.keys() != first.fields.keys():
                     raise BadInput(say("its columns are not those of {name}", name=first.name))
-                for batch in Conversion(source, layout, target, self._notices.add).batches():
-                    totals.add(batch.stored, len(batch.lines))
-                    yield batch, target.encode(batch.stored) if len(batch.lines) else None
+                yield from Conversion(source, layout, target, self._notices.add).batches()
 
-    async def _pieces(self, ready: Generator[_Ready, None, None]) -> AsyncGenerator[Piece, None]:
+    async def _read_ahead(self, ready: Generator[_Ready, None, None]) -> AsyncGenerator[_Ready, None]:
         thread = ThreadPoolExecutor(1, "load")
         rows, reported_at_s = 0, time.monotonic()
         try:
             coming = thread.submit(next, ready, None)
             while found := await asyncio.wrap_future(coming):
                 coming = thread.submit(next, ready, None)
-                batch, data = found
+                batch = found[0]
                 if batch.rejected:
                     await self._rejects.add(batch.rejected)
-                if data is not None:
-                    yield Piece(list(batch.stored), data, batch.place, batch.lines)
+                if len(batch.lines):
+                    yield found
                 rows += len(batch.lines)
                 if time.monotonic() - reported_at_s >= PROGRESS_SECONDS:
                     share = f" ({self._share_read:.0%})" if self._share_read and self._share_read < 1 else ""

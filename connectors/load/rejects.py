@@ -26,6 +26,7 @@ class Rejects:
 
     def clear(self) -> None:
         """Remove an earlier attempt's."""
+        self.count, self._file = 0, None
         if self._task.inputs.max_rejected:
             with held_destination(self._task.folder() / self.name, self._task.check_path) as file:
                 file.unlink(missing_ok=True)

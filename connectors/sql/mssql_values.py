@@ -55,6 +55,7 @@ def mssql_type(declared: str, zone: str) -> MssqlType:
         kind,
         scale if kind == "decimal" else None,
         zone=zone,
+        is_single=name == "real",
         name=name,
         size=size if is_sized else -1,
         places=scale,

@@ -144,6 +144,8 @@ class MysqlSession(Session):
         if declared.startswith("bit"):
             return ColumnType("integer")
         found = column_type(declared, otherwise="binary" if _SPATIAL.match(declared) else "unknown")
+        if declared.startswith("float"):
+            return dataclasses.replace(found, is_single=True)
         if found.kind in ("date", "time", "timestamp"):
             found = dataclasses.replace(found, scale=found.scale or 0, verbatim=_PARTIAL_DATE)
         if declared.startswith("timestamp") and self.time_zone.job:

@@ -52,7 +52,8 @@ class Bound(NamedTuple):
 def oracle_type(declared: str, scale: int | None, zone: str) -> OracleType:
     name = re.sub(r"\(\d+\)", "", declared)
     kind, bound_as = _TYPES.get(name) or (column_type(name).kind, "")
-    return OracleType(kind, 0 if name == "DATE" else scale, zone=zone, name=name, bound_as=bound_as)
+    scale = 0 if name == "DATE" else scale
+    return OracleType(kind, scale, zone=zone, is_single=name == "BINARY_FLOAT", name=name, bound_as=bound_as)
 
 
 def to_argument(value: Any, column: ColumnType) -> Bound:

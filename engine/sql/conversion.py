@@ -46,6 +46,7 @@ class ColumnType:
     fields: tuple[tuple[str, "ColumnType"], ...] = ()  # of a composite
     compared: bool = False  # the value is only compared with the column, and not stored in it
     point: str = "."  # the decimal point of PostgreSQL's money, which follows the locale
+    is_single: bool = False  # a float of 32 bits
 
 
 def column_type(declared: str, otherwise: str = "unknown") -> ColumnType:
@@ -58,7 +59,7 @@ def column_type(declared: str, otherwise: str = "unknown") -> ColumnType:
         scale = re.search(r",\s*(-?\d+)\)", declared)
     elif kind in ("time", "timestamp", "timestamptz"):
         scale = re.search(r"\((\d)\)", declared)
-    return ColumnType(kind, int(scale[1]) if scale else None, declared.endswith("[]"))
+    return ColumnType(kind, int(scale[1]) if scale else None, declared.endswith("[]"), is_single=name == "float4")
 
 
 def convert(value: Any, column: ColumnType) -> Any:

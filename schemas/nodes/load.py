@@ -11,7 +11,9 @@ from batonflow.schemas.nodes.sql import bound_names
 
 Count = Annotated[int, Meta(ge=0)]
 FewLines = Annotated[int, Meta(ge=0, le=10_000)]
-_OF_A_FILE = ("encoding", "delimiter", "sheet", "skip", "skip_last", "header", "null", "trim")
+HeaderRows = Annotated[int, Meta(ge=1, le=50)]
+_OF_A_FILE: tuple[str, ...] = ("encoding", "delimiter", "sheet", "skip", "skip_last", "header", "null", "trim")
+_OF_A_FILE += ("header_rows", "allow_empty")
 
 
 class LoadInputs(NodeInputs):
@@ -40,8 +42,10 @@ class LoadInputs(NodeInputs):
     delimiter: Annotated[str, described("One character, or tab or space. By default the header shows it")] = ""
     sheet: Annotated[str, described("The name or number of a workbook's sheet")] = ""
     header: Annotated[Literal["true", "false"] | None, described("Whether a row names the columns")] = None
+    header_rows: Annotated[HeaderRows | None, described("How many rows the header has. The first has the names")] = None
     skip: Annotated[FewLines | None, described("How many lines to leave out at the top")] = None
     skip_last: Annotated[FewLines | None, described("How many rows to leave out at the end")] = None
+    allow_empty: Annotated[bool, described("Take a file with nothing in it as having no rows")] = False
     date_format: Annotated[str, described("How dates are written, such as dd/MM/yyyy")] = ""
     decimal: Annotated[Literal[".", ","] | None, described("The decimal mark")] = None
     null: Annotated[str, described("Text that stands for no value, such as NULL")] = ""

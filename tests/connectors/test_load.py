@@ -92,6 +92,50 @@ async def test_bad_rows_are_set_aside_up_to_the_limit(load, db):
 
 
 @everywhere
+@pytest.mark.parametrize("mode", [{}, {"mode": "upsert", "key": "id"}], ids=["append", "upsert"])
+async def test_rows_that_the_database_refuses_are_set_aside_too(load, db, mode):
+    await db.run("create table c (id int primary key, note varchar(60) unique, amount int check (amount > 0))")
+    await db.run("insert into c values (0, 'old', 1)")
+    good = "".join(f"{n},n{n:050},1\n" for n in range(4, 10_000))  # more than one batch
+    file = f"id,note,amount\n1,n1,-5\n2,n2,x\n3,n3,1\n{good}10000,n3,7\n10001,old,1\n"
+    inputs = {"table": "c", "before": "delete from c", **mode}
+    await load.fails("more rows are bad than the 2 .* line 10001: ", file, max_rejected=2, **inputs)
+    expected = {"expect_rows": 9998, "expect_sum": {"amount": Decimal(9998)}}
+    assert await load(file, max_rejected=3, **expected, **inputs) == {"rows": 9998, "rejected": 3}
+    assert await db.value("select count(*) from c") == await db.value("select sum(amount) from c") == 9998
+    with (db.folder / "node-1.rejected.csv").open(encoding="utf-8-sig") as aside:
+        found = {row["line"]: row for row in csv.DictReader(aside)}
+    assert found.keys() == {"2", "3", "10001"} and found["10001"]["row"] == '["10000","n3","7"]'
+    assert "constraint" in found["2"]["cause"].lower()
+
+
+@on("postgresql")
+async def test_only_a_refusal_of_the_row_itself_is_set_aside(load, db):
+    await db.run("create type side as enum ('buy'); create table e (id int primary key, side side)")
+    inputs = {"table": "e", "max_rejected": 5, "mode": "upsert", "key": "id"}
+    query = "select * from (values (1, 'buy'), (2, 'sell')) v (id, side)"
+    assert await load(source=db.connection, query=query, **inputs) == {"rows": 1, "rejected": 1}
+    await load.fails("more than one row has id 2", "id,side\n1,sell\n2,buy\n2,buy\n", **inputs)
+    await db.run(
+        "create function broken() returns trigger language plpgsql as 'begin delete from missing; end'; "
+        "create trigger broken before insert on e for each row execute function broken()"
+    )
+    await load.fails('"missing" does not exist', "id\n7\n", **inputs)
+
+
+@servers
+async def test_a_number_that_a_float_would_round_is_refused(load, db, kind):
+    await db.run("create table f (id int, a float4, b float8)")
+    await load("id,a,b\n1,0.1,0.10000000000000001\n2,12345.60,1234567.891\n4,1e-3,0.30000000000000004\n", table="f")
+    assert await db.value("select count(*) from f") == 3
+    for column, value in (("a", "1234567.89"), ("a", "16777217"), ("a", "1e-60"), ("b", "9007199254740993")):
+        await load.fails(f'column {column}: "{value}" .* it would become', f"{column}\n{value}\n", table="f")
+    if kind == "postgresql":
+        await db.run("create table g (a real[])")
+        await load.fails("would become 16777216", 'a\n"[0.5, 16777217]"\n', table="g")
+
+
+@everywhere
 async def test_a_query_on_each_kind_of_database_is_loaded(load, db, postgres, mariadb, tmp_path):
     urls = {"postgresql": postgres.url, "mysql": mariadb.create_database(), "sqlite": f"sqlite://{tmp_path}/s?mode=rwc"}
     for kind, url in urls.items():

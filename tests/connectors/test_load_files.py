@@ -57,7 +57,18 @@ def workbook(change=lambda book, sheet: None):
     return data.getvalue()
 
 
+def dbf_with(*last):
+    return dbf_header(FIELDS, 4) + b" " + b" ".join([*RECORDS, padded(last, FIELDS)])
+
+
+FIXED = b"\r\n".join([*RECORDS, b""])
 SAME = {
+    "dbf totals": (dbf_with("", "合计", "", "1241.25"), {"file": "in.dbf"}),
+    "split label": (FIXED + b"TOTAL".ljust(22) + b"1241.25", IN_BYTES),
+    "split Chinese label": (FIXED + "  合    计".encode("gbk").ljust(22) + b"1241.25", IN_BYTES),
+    "fixed headers": ((b"ID  NOTE    DAY        AMOUNT\n" + b"-" * 29 + b"\n") * 2 + FIXED, IN_BYTES),
+    "two header rows": (CLEAN.replace("\n", "\n编号,备注,日期,金额\n", 1), {"header_rows": 2}),
+    "no last line end": (CLEAN[:-1], {}),
     "title": ("Trades\nday,2025-09-30\n\n" + CLEAN, {}),
     "totals": (CLEAN + "合计,,,1241.25\n\n", {}),
     "trailer": (CLEAN + "END\nof file\n", {"skip_last": 2}),
@@ -89,7 +100,29 @@ SAME = {
     "number as text": (workbook(lambda _, sheet: sheet.write(4, 4, "1.234,5")), {"file": "in.xlsx"}),
 }
 XLSX = {"file": "in.xlsx"}
+DBF_IN = {"file": "in.dbf"}
+SPLIT = {"columns": {"note": "1-3", "id": "4-6", "amount": "7-12"}}
+NOTES = {"columns": {"note": "note"}}
 REFUSED = {
+    "wrong dbf totals": (dbf_with("", "合计", "", "9"), DBF_IN, "record 4: .* Set `skip_last`"),
+    "bare dbf totals": (dbf_with("", "", "", "1241.25"), DBF_IN, "record 4: .* Set `skip_last`"),
+    "label not loaded": (dbf_with("", "合计", "", "9"), DBF_IN | {"columns": {"amount": 4}}, "record 4: .*`skip_last`"),
+    "split subtotal": ("a    1   2.5\nTOTAL    2.5\nb    2     4\n", SPLIT, "line 2: it looks like totals"),
+    "label beside the fields": ("x     1\nTOTAL 7\n", {"columns": {"id": "7-7"}}, "line 2: .* Set `skip_last`"),
+    "round sums": ("note,amount\na,100\nb,200\nИтого,300\n", {}, "line 4: .* Set `skip_last`"),
+    "sums with an id": ("id,note,amount\n1,a,20.5\n2,b,3\n999,ALL,23.5\n", {}, "line 4: .* Set `skip_last`"),
+    "sums with a gap": ("id,day,amount\n1,20250930,5\n2,20250930,2\n99,,7\n", {}, "line 4: .* Set `skip_last`"),
+    "sums as text": ("x,note\na,20.5\nb,3\nAll,23.5\n", NOTES, "line 4: .* Set `skip_last`"),
+    "second header": ("note,x\n名称,城市\n张三,北京\n", NOTES, "line 2: .* Set `header_rows`"),
+    "words over codes": ("note,x\nKonto,Ort\nA1,Ulm\nA2,Hof\n", NOTES, "line 2: .* Set `header_rows`"),
+    "units": (CLEAN.replace("\n", "\n,,,元\n", 1), {}, "line 2: .* Set `header_rows`"),
+    "cut amount": ("id,amount\n1,1.50\n2,7.25\n4,9.10\n5,12.3", {}, "line 5 has no line end, .* `skip_last`"),
+    "cut date": ("id,day\n1,2025-09-30\n2,2025-09-3", {"max_rejected": 1}, "line 3 has no line end"),
+    "cut code": ("id,note\n1,000001\n2,600519\n4,000002\n5,6005", {}, "line 5 has no line end"),
+    "cut word": ("note\n" + "BUY\nSELL\n" * 3 + "SEL", {}, "line 8 has no line end"),
+    "cut at a comma": ("note,amount\n" + "a,5\n" * 50 + "a,", {}, "line 52 has no line end"),
+    "empty with no header": ("", {"header": "false"}, "in.csv: it is empty, .* set `allow_empty`"),
+    "empty fixed width": ("\r\n", IN_BYTES, "in.csv: it is empty, .* set `allow_empty`"),
     "encoding": (CLEAN.encode("gbk"), {}, "in.csv, line 3: it is not utf-8 text. Set `encoding`"),
     "dates": (dates("01/02/2025", "02/01/2025", ""), {}, 'line 2, column day: "01/02/2025" .* Set `date_format`'),
     "thousands": ("id;amount\n1;1.234\n2;5\n", {}, '"1.234" must be .* Set `decimal`'),
@@ -151,6 +184,30 @@ async def test_a_doubtful_or_damaged_file_is_refused_with_its_cause(load, case):
 async def test_what_only_looks_like_a_misread_is_kept(load):
     await load('id,note\n1,茅台\n2,"=""01"""\n3,\n'.encode("gbk"), encoding="gbk")
     assert [row[:2] for row in await load.rows()] == [(1, "茅台"), (2, '="01"'), (3, None)]
+
+
+@pytest.mark.parametrize(
+    ("content", "inputs"),
+    [
+        ("id,amount\n1,10\n2,20\n3,30", {}),
+        ("id,note\n1,Anna\n2,Mark\n5,Bob", {}),
+        ("id,amount\n1,10.25\n2,3.75\n5,7.5", {}),
+        ("note,amount\na,12.75\nb,0\nc,12.75\n", {}),
+        ("note,amount\na,100\nb,200\nc,300\n", {"skip_last": 0}),
+        ("id,day\n1,2025-09-30\n2,2025-09-30\n5,2025-09-3", {"skip_last": 0}),
+        ("note,x\nName,City\na,b\nc,d\n", NOTES | {"header_rows": 1}),
+        ("note,x\nAnn,Ulm\nBob,Hof\n李,Hof\n", NOTES),
+    ],
+)
+async def test_data_that_is_a_little_like_totals_a_header_or_a_cut_end_is_loaded(load, content, inputs):
+    assert await load(content, **inputs) == {"rows": 3, "rejected": 0}
+
+
+async def test_an_empty_file_has_no_rows_where_that_is_allowed(load, db):
+    for inputs in ({"allow_empty": True, "mode": "upsert", "key": "id"}, {"expect_rows": 0, "header": "false"}):
+        assert (await load("", **inputs))["rows"] == 0
+    (db.folder / "later.csv").write_text(CLEAN)
+    assert (await load(None, "*.csv", allow_empty=True))["rows"] == 3
 
 
 async def test_a_merged_cell_fills_its_rows_with_the_zeros_of_its_format(load):

@@ -1,5 +1,6 @@
 """dBase and FoxPro tables. Their records have fixed widths, so they are cut up by column as such a text is."""
 
+import contextlib
 import datetime
 import io
 import struct
@@ -14,6 +15,7 @@ from batonflow.connectors.load.batches import CHUNK_SIZE, Array, Batch, null_whe
 from batonflow.connectors.load.layout import Layout, Source
 from batonflow.connectors.load.sources.fixed_width import decoded
 from batonflow.connectors.load.sources.lines import check_not_utf8, codec_for, undecodable
+from batonflow.connectors.load.total_rows import LEADING, subtotals
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.sentences import say
 
@@ -46,6 +48,9 @@ class _Field(NamedTuple):
     size: int
     null_bit: int | None  # counted from the start of FoxPro's hidden field of flags
 
+    def is_readable(self) -> bool:
+        return self.type in "CNFDL" or (self.type, self.size) in _PACKED
+
 
 def read_dbf(name: str, stream: io.BufferedReader, layout: Layout, note: Callable[[str], None]) -> Source:
     start = stream.read(32)
@@ -61,7 +66,7 @@ def read_dbf(name: str, stream: io.BufferedReader, layout: Layout, note: Callabl
     header = [field.name for field in fields]
     positions = layout.fields(header, len(header))
     for field in (fields[at] for at in positions.values()):
-        if field.type not in "CNFDL" and (field.type, field.size) not in _PACKED:
+        if not field.is_readable():
             raise BadInput(
                 say(
                     "its field {field} has the type {type}, which cannot be read. Set `columns`",
@@ -69,6 +74,14 @@ def read_dbf(name: str, stream: io.BufferedReader, layout: Layout, note: Callabl
                     type=field.type,
                 )
             )
+
+    others = [at for at, field in enumerate(fields) if at not in positions.values() and field.is_readable()]
+
+    def add_others(batch: Batch, records: Array, wanted: list[int]) -> None:
+        """Fields that are not loaded may still show that a record is totals. Their faults do not count."""
+        for at in wanted:
+            with contextlib.suppress(BadInput):
+                batch.columns[at] = _column(records, fields[at], flags_at, encoding, Batch([], batch.lines))
 
     def batches() -> Iterator[Batch]:
         done = deleted = 0
@@ -92,6 +105,9 @@ def read_dbf(name: str, stream: io.BufferedReader, layout: Layout, note: Callabl
             for at in set(positions.values()):
                 batch.columns[at] = _column(records, fields[at], flags_at, encoding, batch)
             done += wanted
+            add_others(batch, records, [at for at in others if at < LEADING])
+            if others and (done == count or any(subtotals(batch))):
+                add_others(batch, records, others)
             if (skipped := layout.inputs.skip or 0) > done - wanted:
                 batch = batch.where(pc.greater(lines, skipped))
             yield batch

@@ -44,7 +44,10 @@ def read_delimited(name: str, stream: io.BufferedReader, layout: Layout, note: C
     parser = _Parser(delimiter, len(first), top[above] if records else "", has_header)
     header = first if has_header else None
     fields = layout.fields(header, len(first)) if first else {}
-    return Source(name, fields, parser.batches(lines), header or (), likely_point=delimiter != ";")
+    batches = parser.batches(lines)
+    return Source(
+        name, fields, batches, header or (), likely_point=delimiter != ";", open_line=lambda: parser.open_line
+    )
 
 
 def _top_records(top: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -104,6 +107,7 @@ class _Parser:
     def __init__(self, delimiter: str, width: int, first_line: str, has_header: bool) -> None:
         self._delimiter = delimiter
         self._width = width
+        self.open_line = 0
         between = re.escape(delimiter)
         quoted = r'"(?:[^"\r\n]|"")*"'
         field = rf'(?:{quoted}|[^"{between}\r\n]*)'
@@ -115,6 +119,7 @@ class _Parser:
 
     def batches(self, lines: Lines) -> Iterator[Batch]:
         for first, count, data in lines.chunks() if self._width else ():
+            self.open_line = 0 if data.endswith((b"\n", b"\r", b'"')) else first + count - 1
             if batch := self._at_once(first, count, data):
                 found: Iterable[Batch] = [batch]
             else:

@@ -12,8 +12,12 @@ from batonflow.connectors.load.batches import Array, Batch, joined, texts
 from batonflow.connectors.load.checking import cleaned
 from batonflow.connectors.load.layout import HEADER_WITHIN, Column, Layout, Range, Source
 from batonflow.connectors.load.sources.lines import Lines, undecodable
+from batonflow.connectors.load.total_rows import LABEL, LABEL_STARTS, looks_like_totals
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.sentences import say
+
+# A few words, and then only numbers and what they count.
+_LABELLED = re.compile(r"(?i)[\s*=-]*+([^\W\d]++(?:[\s-]++[^\W\d]++){0,2}?)(?:[\W\d]|records?|rows?|[条笔行])*+")
 
 
 def read_fixed_width(name: str, stream: io.BufferedReader, layout: Layout, note: Callable[[str], None]) -> Source:
@@ -26,6 +30,7 @@ def read_fixed_width(name: str, stream: io.BufferedReader, layout: Layout, note:
         )
     lines.skip(inputs.skip or 0)
     top = [line.rstrip("\r\n") for line in lines.peek(HEADER_WITHIN)]
+    header: list[str] = []
     if inputs.header != "false":
         rows = [[line[start:end] for start, end, _ in ranges.values()] for line in top]
         names = Layout(layout.columns, type(inputs)(connection="", table=""))
@@ -36,8 +41,14 @@ def read_fixed_width(name: str, stream: io.BufferedReader, layout: Layout, note:
             note(f"{name}: the {found[0] + 1} lines down to the header are left out")
             lines.skip(found[0] + 1)
             top = top[found[0] + 1 :]
+            header = [_as_text(cell, lines.encoding, in_bytes).strip() for cell in rows[found[0]]]
     _check_unit(top, lines.encoding, in_bytes)
-    return Source(name, {column: at for at, column in enumerate(ranges)}, _batches(lines, ranges, in_bytes))
+    batches = _batches(lines, ranges, in_bytes, seeks_totals=inputs.skip_last != 0)
+    return Source(name, {column: at for at, column in enumerate(ranges)}, batches, header)
+
+
+def _as_text(part: str, encoding: str, in_bytes: bool) -> str:
+    return part.encode("latin-1").decode(encoding, "replace") if in_bytes else part
 
 
 def _check_unit(top: list[str], encoding: str, in_bytes: bool) -> None:
@@ -56,7 +67,7 @@ def _check_unit(top: list[str], encoding: str, in_bytes: bool) -> None:
             )
 
 
-def _batches(lines: Lines, ranges: dict[Column, Range], in_bytes: bool) -> Iterator[Batch]:
+def _batches(lines: Lines, ranges: dict[Column, Range], in_bytes: bool, seeks_totals: bool) -> Iterator[Batch]:
     for first, count, data in lines.chunks():
         if in_bytes and not data.isascii():
             data = data.decode().encode("latin-1")
@@ -74,7 +85,30 @@ def _batches(lines: Lines, ranges: dict[Column, Range], in_bytes: bool) -> Itera
         batch.columns = [cleaned(cells, "", trim=True) for cells in columns]
         _find_short_lines(batch, lengths, ranges, is_open=not data.endswith((b"\n", b"\r")))
         _find_overflows(batch, rows, lengths, ranges)
+        if seeks_totals:
+            _find_split_labels(batch, rows.view(pa.binary()), list(ranges.values()), lines.encoding)
         yield batch
+
+
+def _find_split_labels(batch: Batch, rows: Array, ranges: list[Range], encoding: str) -> None:
+    """A label of totals keeps to no field. It is moved into one, so that the row reads as in a delimited file."""
+    in_bytes = ranges[0].in_bytes
+    encoding = encoding.removesuffix("-sig") if in_bytes else "utf-8"
+    starts = filter(None, ("".join(map(r"\x{:02x}".format, each.encode(encoding, "ignore"))) for each in LABEL_STARTS))
+    moved: dict[int, dict[int, str | None]] = {}
+    for index in pc.indices_nonzero(pc.match_substring_regex(rows, rf"(?i)^[\s*=-]*({'|'.join(starts)})")).to_pylist():
+        line = _LABELLED.fullmatch(rows[index].as_py().decode(encoding, "replace"))
+        if not line or not re.match(LABEL, line[1]):
+            continue
+        first, end = (len(line[0][:at].encode(encoding, "replace")) if in_bytes else at for at in line.span(1))
+        if any(each.start <= first and end <= each.end for each in ranges):
+            continue
+        batch.faults[batch.line(index)] = looks_like_totals()
+        free = [at for at, each in enumerate(ranges) if each.start < end or not batch.columns[at][index].is_valid]
+        for at in free:
+            moved.setdefault(at, {})[index] = line[1] if at == free[0] else None
+    for at, changed in moved.items():
+        batch.columns[at] = texts([changed.get(*each) for each in enumerate(batch.columns[at].to_pylist())])
 
 
 def _find_short_lines(batch: Batch, lengths: Array, ranges: dict[Column, Range], is_open: bool) -> None:

@@ -61,7 +61,8 @@ class Query(Execution):
             names, name = await next_part(), f'the query on "{self._inputs.connection}"'
             with naming(name):
                 fields = layout.fields(names, len(names))
-            yield Source(name, fields, self._batches(next_part, loop, len(names)), names, "row", typed=True, point=".")
+            batches = self._batches(next_part, loop, len(names))
+            yield Source(name, fields, batches, names, "row", typed=True, may_have_totals=False, point=".")
         finally:
             running.cancel()
             await asyncio.wait([running])

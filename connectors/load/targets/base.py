@@ -34,18 +34,26 @@ class Piece(NamedTuple):
     lines: Array
 
 
+class RowRefused(BadInput):
+    """The database will not take one of the rows that it was sent."""
+
+    cause = ""
+
+
 class Target:
     """One table, within the load's transaction. `value_of`, `text_of` and `encode` are called from a thread."""
 
     takes_plain_text = True  # any text that is short enough and has no NUL
     takes_offsets = False
     is_in_jobs_zone = True
+    survives_refusals = True  # its transaction does
     stage = "batonflow_stage"  # the temporary table of an upsert
 
     def __init__(self, session: Session, inputs: LoadInputs) -> None:
         self._session: Any = session
         self._inputs = inputs
         self._keys: list[Column] = []
+        self._sent_keys = f"{self.stage}_keys"
         if not re.fullmatch(rf"(?:{_NAME})(?:\.(?:{_NAME})){{0,2}}", inputs.table):
             raise BadInput(
                 say('`table` must be a name such as trade, books.trade or "Trade", and not {table}', table=inputs.table)
@@ -133,13 +141,15 @@ class Target:
 
     async def _upsert(self, columns: list[Column], pieces: AsyncIterator[Piece]) -> None:
         """Through a temporary table, so that the rows go in bulk and only `key` decides which are updated."""
-        keys, table, stage = self._list(self._keys), self._table, self.stage
-        await self._execute(self._create_stage(self._list(columns)))
+        await self._execute(self._create_stage(self.stage, self._list(columns)))
+        await self._merge(columns, pieces)
+        await self._execute(self._drop_stage.format(self.stage))
+
+    async def _merge(self, columns: list[Column], pieces: AsyncIterator[Piece]) -> None:
+        table, stage = self._table, self.stage
         await self._append(stage, columns, pieces)
         await self._staged()
-        _, repeated = await self._query(self._first(f"{keys} from {stage} group by {keys} having count(*) > 1"))
-        if repeated:
-            raise self._repeated_key(repeated[0])
+        await self._check_keys(stage)
         matches = self._pairs(self._keys, "t.", " and ")
         if others := [column for column in columns if column not in self._keys]:
             await self._execute(self._update(others, matches))
@@ -147,13 +157,58 @@ class Target:
             f"insert into {table} ({self._list(columns)}) {self._inserting}select {self._list(columns, 's.')} "
             f"from {stage} s left join {table} t on {matches} where {self._list(self._keys[:1], 't.')} is null"
         )
-        await self._execute(self._drop_stage.format(stage))
 
+    async def _check_keys(self, stage: str) -> None:
+        keys = self._list(self._keys)
+        _, repeated = await self._query(self._first(f"{keys} from {stage} group by {keys} having count(*) > 1"))
+        if repeated:
+            raise self._repeated_key(repeated[0])
+
+    async def begin_parts(self, columns: list[Column]) -> None:
+        """Instead of `load`, rows will come by `load_part`, and some of its calls will be undone."""
+        if self._keys:
+            for stage, kept in ((self.stage, columns), (self._sent_keys, self._keys)):
+                await self._execute(self._drop_stage.format(f"if exists {stage}"))  # MySQL's outlives a rollback
+                await self._execute(self._create_stage(stage, self._list(kept)))
+
+    async def load_part(self, piece: Piece) -> None:
+        if not self._keys:
+            await self._append(self._table, piece.columns, only(piece))
+            return
+        await self._merge(piece.columns, only(piece))
+        await self._execute(f"insert into {self._sent_keys} select {self._list(self._keys)} from {self.stage}")
+        await self._execute(self._empty_stage.format(self.stage))
+
+    async def end_parts(self) -> None:
+        if self._keys:
+            await self._check_keys(self._sent_keys)
+
+    async def savepoint(self, name: str) -> None:
+        await self._execute(f"savepoint {name}")
+
+    async def release(self, savepoint: str) -> None:
+        await self._execute(f"release savepoint {savepoint}")
+
+    async def undo_refusal(self, error: Exception, savepoint: str) -> str:
+        """Go back to the savepoint and give the cause, if the database refused a row. Raises any other error again."""
+        if not (isinstance(error, RowRefused) or self._is_about_a_row(error)):
+            raise error
+        try:
+            await self._execute(f"rollback to savepoint {savepoint}")
+        except Exception:  # a trigger has ended the whole transaction
+            raise error from None
+        return error.cause if isinstance(error, RowRefused) else " ".join(self._session.explain(error).split())
+
+    def _is_about_a_row(self, error: Exception) -> bool:
+        """As a duplicate key is, and a full disk or a missing right is not."""
+        return False
+
+    _empty_stage = "delete from {}"
     _inserting = ""
     _drop_stage = "drop table {}"
 
-    def _create_stage(self, names: str) -> str:
-        return f"create temporary table {self.stage} as select {names} from {self._table} limit 0"
+    def _create_stage(self, stage: str, names: str) -> str:
+        return f"create temporary table {stage} as select {names} from {self._table} limit 0"
 
     async def _staged(self) -> None:
         """The temporary table is full."""
@@ -176,7 +231,8 @@ class Target:
         except Exception as error:
             if not self._session.refused(error):
                 raise
-            raise refusal(piece, self._refused_row(error), self._session.explain(error)) from None
+            cause = self._session.explain(error)
+            raise refusal(piece, self._refused_row(error), cause, self._is_about_a_row(error)) from None
 
     def _refused_row(self, error: Exception) -> int | None:
         """Its index in the piece, if that is known."""
@@ -209,18 +265,28 @@ def _statement(sql: str, binds: bool = False) -> Statement:
     return Statement((sql, Parameter("row")) if binds else (sql,), 1, verb, verb == "select", may_commit=False)
 
 
-def refusal(piece: Piece, index: int | None, cause: str) -> BadInput:
+async def only(piece: Piece) -> AsyncIterator[Piece]:
+    yield piece
+
+
+def refusal(piece: Piece, index: int | None, cause: str, is_about_a_row: bool) -> BadInput:
+    if not is_about_a_row:
+        return BadInput(_placed(piece, index, cause))
+    refused = RowRefused(_placed(piece, index, cause))
+    refused.cause = cause
+    return refused
+
+
+def _placed(piece: Piece, index: int | None, cause: str) -> str:
     index = 0 if len(piece.lines) == 1 else index
     if index is not None and 0 <= index < len(piece.lines):
-        return BadInput(say("{place} {index}: {cause}", place=piece.place, index=piece.lines[index], cause=cause))
-    return BadInput(
-        say(
-            "{place}s {lines} to {lines2}: {cause}",
-            place=piece.place,
-            lines=piece.lines[0],
-            lines2=piece.lines[-1],
-            cause=cause,
-        )
+        return say("{place} {index}: {cause}", place=piece.place, index=piece.lines[index], cause=cause)
+    return say(
+        "{place}s {lines} to {lines2}: {cause}",
+        place=piece.place,
+        lines=piece.lines[0],
+        lines2=piece.lines[-1],
+        cause=cause,
     )
 
 

@@ -11,6 +11,7 @@ _MOST_ROWS, _MOST_VALUES = 1000, 2000  # the driver's time grows with the square
 
 class MssqlTarget(Target):
     takes_plain_text = False  # its code page may lack a character
+    survives_refusals = False  # the session has XACT_ABORT on
     stage = "#batonflow_stage"
 
     async def _append(self, table: str, columns: list[Column], pieces: AsyncIterator[Piece]) -> None:
@@ -24,9 +25,9 @@ class MssqlTarget(Target):
                     sql = f"insert into {table} ({self._list(columns)}) values {values}"
                     await self._execute(sql, list(itertools.chain(*rows)))
 
-    def _create_stage(self, names: str) -> str:
+    def _create_stage(self, stage: str, names: str) -> str:
         none = f"select {names} from {self._table} where 1 = 0"
-        return f"select * into {self.stage} from ({none} union all {none}) s"  # a union drops IDENTITY
+        return f"select * into {stage} from ({none} union all {none}) s"  # a union drops IDENTITY
 
     def _first(self, selected: str) -> str:
         return f"select top 1 {selected}"

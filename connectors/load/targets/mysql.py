@@ -16,6 +16,8 @@ _ENGINE = """
     from information_schema.tables join information_schema.engines using (engine)
     where table_schema = coalesce(nullif(%s, ''), database()) and table_name = %s
 """
+# A null, a duplicate, values that do not fit, foreign keys, a trigger's SIGNAL, a partition, JSON and checks.
+_OF_A_ROW = (1048, 1062, 1264, 1265, 1292, 1366, 1406, 1451, 1452, 1644, 1526, 3140, 3819, 4025)
 _AT_ROW = re.compile(r" at row (\d+)")
 
 
@@ -65,8 +67,11 @@ class MysqlTarget(Target):
             # With LOCAL, the server skips or alters a bad row, and only warns.
             if warnings or written != len(piece.lines):
                 cause = warnings[0] if warnings else f"the server took only {written} rows"
-                raise refusal(piece, self._refused_row(cause), _AT_ROW.sub("", cause))
+                raise refusal(piece, self._refused_row(cause), _AT_ROW.sub("", cause), is_about_a_row=True)
         return None
+
+    def _is_about_a_row(self, error: Exception) -> bool:
+        return bool(self._session.refused(error)) and error.args[0] in _OF_A_ROW
 
     def _refused_row(self, error: object) -> int | None:
         row = _AT_ROW.search(str(error))

@@ -27,6 +27,7 @@ class PostgresTarget(Target):
     takes_offsets = True
     stage = "pg_temp.batonflow_stage"
     _inserting = "overriding system value "  # as COPY does
+    _empty_stage = "truncate {}"
 
     async def _columns(self) -> list[Column]:
         self._types: dict[str, TextType] = {}
@@ -79,7 +80,11 @@ class PostgresTarget(Target):
             if not (place and found and self._session.refused(error)):
                 raise
             cause = " ".join(str(error).split()) + (f", in column {place[2]}" if place[2] else "")
-            raise refusal(found[-1][1], int(place[1]) - 1 - found[-1][0], cause) from None
+            raise refusal(found[-1][1], int(place[1]) - 1 - found[-1][0], cause, self._is_about_a_row(error)) from None
+
+    def _is_about_a_row(self, error: Exception) -> bool:
+        # Bad data, a constraint, a view's check, or a trigger's RAISE.
+        return isinstance(error, asyncpg.PostgresError) and error.sqlstate.startswith(("22", "23", "44", "P0001"))
 
     async def _staged(self) -> None:
         await self._execute(f"analyze {self.stage}")

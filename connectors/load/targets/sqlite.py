@@ -1,5 +1,6 @@
 """SQLite takes each batch through one prepared insert."""
 
+import sqlite3
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
@@ -51,6 +52,9 @@ class SqliteTarget(Target):
             rows = (row for _, row in zip(self._untaken, zip(*piece.data, strict=True), strict=True))
             with self._blaming(piece):
                 await self._session.insert_all(sql, rows)
+
+    def _is_about_a_row(self, error: Exception) -> bool:
+        return isinstance(error, sqlite3.IntegrityError)
 
     def _refused_row(self, error: Exception) -> int:
         return next(self._untaken, self._size) - 1

@@ -78,6 +78,7 @@ function Trial({ editor }: { editor: Editor }) {
         <TextField label={t("Encoding")} placeholder="utf-8" options={["utf-8", "gbk"]} {...editor.input("encoding")} />
         <TextField label={t("Date format")} placeholder="yyyy-MM-dd" {...editor.input("date_format")} />
         <TextField label={t("Decimal")} options={[".", ","]} {...editor.input("decimal")} />
+        <TextField label={t("Header rows")} {...editor.input("header_rows")} />
         <TextField label={t("Skip last")} {...editor.input("skip_last")} />
       </div>
       <ErrorNote error={unread ?? error} />
