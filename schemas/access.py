@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from batonflow.schemas.limits import MAX_GRANTS
 from batonflow.schemas.requests import PageQuery, Request
 
 Role = Literal["viewer", "auditor", "operator", "author", "admin"]
@@ -78,15 +79,30 @@ class Me(msgspec.Struct):
     tenant: str
     manages_tenants: bool
     has_password: Annotated[bool, Meta(description="False for a token that belongs to no user")]
+    grants: list[Grant] = []
+    groups: list[str] = []
+    jobs: Annotated[list[str] | None, Meta(description="Those that the token is narrowed to")] = None
+    actions: list[str] | None = None
+
+
+class MyRights(msgspec.Struct):
+    """The caller's roles, each with those that it includes, for all that the caller may see."""
+
+    projects: dict[str, list[Role]]
+    jobs: dict[str, list[Role]]
 
 
 class UserRequest(Request):
-    """What is left out stays as it is. A new user needs a password, and starts as an enabled viewer."""
+    """What is left out stays as it is. A new user needs a password, and starts enabled."""
 
     password: NewPassword | None = None
-    role: Role | None = None
+    role: Annotated[
+        TenantRole | None, Meta(description="For the whole tenant. A new user's is viewer or, with grants, none")
+    ] = None
     enabled: bool | None = None
     display_name: Text | None = None
+    grants: Annotated[list[Grant], Meta(max_length=MAX_GRANTS)] | None = None
+    groups: Annotated[list[Text], Meta(max_length=MAX_GRANTS, description="Approval steps may name them")] | None = None
 
 
 class UserView(msgspec.Struct):
@@ -94,12 +110,33 @@ class UserView(msgspec.Struct):
     display_name: str
     role: TenantRole
     enabled: bool
+    grants: list[Grant]
+    groups: list[str]
 
 
 class TokenRequest(Request):
     name: Annotated[Text, Meta(description="Says what it is for")]
-    role: Annotated[Role | None, Meta(description="The default is the caller's")] = None
+    role: Annotated[Role | None, Meta(description="The default is the caller's strongest")] = None
     days: Annotated[int, Meta(ge=1, le=36500, description="Days until it expires")] | None = None
+    jobs: (
+        Annotated[
+            list[Text],
+            Meta(min_length=1, max_length=MAX_GRANTS, description="The only jobs that it may see and act on"),
+        ]
+        | None
+    ) = None
+    actions: (
+        Annotated[
+            list[TokenAction], Meta(min_length=1, max_length=MAX_GRANTS, description="The only things that it may do")
+        ]
+        | None
+    ) = None
+    messages: (
+        Annotated[
+            list[Text], Meta(min_length=1, max_length=MAX_GRANTS, description="The only messages that it may send")
+        ]
+        | None
+    ) = None
 
 
 class TokenView(msgspec.Struct):
@@ -109,6 +146,9 @@ class TokenView(msgspec.Struct):
     user: str | None
     created_at: str
     expires_at: str | None
+    jobs: list[str] | None
+    actions: list[TokenAction] | None
+    messages: list[str] | None
 
 
 class NewToken(TokenView):

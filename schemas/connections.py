@@ -41,6 +41,7 @@ class Connection(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     pinned_certificate: Annotated[
         str | None, Meta(description="Mail: trust only this certificate, whatever its name. PEM text or SHA-256")
     ] = None
+    project: Annotated[str | None, Meta(description="Only the jobs in and below this project may use it")] = None
 
     def __post_init__(self) -> None:
         pattern = (self.temporary_name or "").strip()

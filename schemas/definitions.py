@@ -88,6 +88,7 @@ class ConnectionItem(msgspec.Struct):
     description: str
     has_refresh_token: bool = False
     has_proxy_password: bool = False
+    project: str | None = None
 
 
 class ParameterItem(msgspec.Struct):
@@ -96,6 +97,7 @@ class ParameterItem(msgspec.Struct):
     value: Any
     description: str
     has_value: bool
+    project: str | None = None
 
 
 class SnippetItem(msgspec.Struct):

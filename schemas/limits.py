@@ -40,3 +40,4 @@ MAX_SAMPLE_BYTES = 8 * MIB  # of a file whose load is previewed
 COMMIT_BYTES = 4 * MIB  # a commit, or one run's part of it, is closed once it holds this much
 
 MAX_WAIT_SECONDS = 600
+MAX_GRANTS = 1000  # of a user, and also its groups, and a token's jobs or messages

@@ -33,3 +33,6 @@ class Parameter(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     shape: Annotated[
         Literal["value", "row", "rows"] | None, Meta(description="One value, one map or a list of maps")
     ] = None
+    project: Annotated[
+        str | None, Meta(description="Shared ones: only the jobs in and below this project may list it")
+    ] = None

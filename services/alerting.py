@@ -78,7 +78,7 @@ def _assignment(app: App, tenant: str, channel: Channel, alerts: list[Alert]) ->
     if channel.type == "mail":
         body = "<#list lines as line><p style='white-space: pre-wrap'>${line}</p></#list>"
         inputs = MailInputs(connection=channel.connection, to=channel.to or "", subject=subject, body=body)
-        assignment.connection = unsealed_connection(app.catalog, app.vault, tenant, channel.connection)
+        assignment.connection = unsealed_connection(app.catalog, app.vault, tenant, channel.connection, None)
     elif channel.type == "webhook":
         items = [msgspec.to_builtins(each, enc_hook=plain) for each in alerts]
         for item, alert in zip(items, alerts, strict=True):

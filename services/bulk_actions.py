@@ -21,6 +21,7 @@ from batonflow.schemas.requests import ReasonRequest, RunsQuery
 from batonflow.schemas.runs import RunSummary, Status
 from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.values import normalise
+from batonflow.services.access import rights
 from batonflow.services.approvals import add_approvals
 from batonflow.services.context import Context
 from batonflow.services.runs import matching_runs, need_run, steer
@@ -33,12 +34,15 @@ _ACTIONS_IN_FLIGHT = 100
 async def _matching(ctx: Context, bulk: BulkRequest) -> list[RunSummary]:
     """Final runs can take no action, so they match only when asked for by status."""
     if bulk.runs:
-        return [await need_run(ctx, id) for id in sorted(set(bulk.runs))]
+        named = [await need_run(ctx, id) for id in sorted(set(bulk.runs))]
+        for run in named:
+            rights.need_job(ctx, "operator", run.job)
+        return named
     found: list[RunSummary] = []
     statuses: list[Status] = [bulk.status] if bulk.status else ["pending", "running", "failed"]
     for status in statuses:
         query = RunsQuery(job=bulk.job, status=status, business_date=bulk.business_date, failing=bulk.failing)
-        found += await matching_runs(ctx, query, MAX_RUNS_AT_ONCE + 1)
+        found += await matching_runs(ctx, query, MAX_RUNS_AT_ONCE + 1, "operator")
     if len(found) > MAX_RUNS_AT_ONCE:
         raise BadInput(say("more than {most} runs match. Narrow the filter", most=format(MAX_RUNS_AT_ONCE, ",")))
     return sorted(found, key=lambda run: run.id)
@@ -46,6 +50,7 @@ async def _matching(ctx: Context, bulk: BulkRequest) -> list[RunSummary]:
 
 async def act_on_many(ctx: Context, body: BulkRequest, *, for_date: bool = False) -> BulkReply:
     """Take one action on every run that matches, oldest first. A run that it does not apply to is left alone."""
+    rights.need_action(ctx.who, body.action)
     if bool(body.runs) == bool(body.job or body.status or body.business_date or body.failing):
         raise BadInput(say("give either runs, or at least one of job, status, failing and business_date"))
     if not f"{body.job}".isprintable():

@@ -16,7 +16,7 @@ from batonflow.schemas.admission import (
     Ticket,
 )
 from batonflow.schemas.connections import Connection
-from batonflow.schemas.errors import Conflict
+from batonflow.schemas.errors import Conflict, Forbidden
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.admission import CheckNow, ReadAwaited, TryConnection
 from batonflow.schemas.messages.runs import Act
@@ -26,12 +26,13 @@ from batonflow.schemas.sentences import say
 from batonflow.schemas.values import normalise
 from batonflow.services.conditions.pinning import with_conditions
 from batonflow.services.context import Context
-from batonflow.services.definitions.editing import as_if_saved
+from batonflow.services.definitions.editing import as_if_saved, find
 from batonflow.services.definitions.kinds import CONNECTIONS
+from batonflow.services.definitions.permits import may_see, need_pool
 from batonflow.services.runs import matching_runs, need_run, steer
 from batonflow.services.stored_runs import replay_run
 from batonflow.storage import audit
-from batonflow.storage.catalog.kinds import JOB
+from batonflow.storage.catalog.kinds import CONNECTION, JOB
 
 _MOST_COMPARED = 100
 
@@ -86,6 +87,10 @@ async def check_conditions(ctx: Context, job: str, body: CheckRequest) -> CheckR
 
 async def try_connection(ctx: Context, name: str, query: ConnectionTestQuery) -> ConnectionTestResult:
     """Log in from an executor. A connection that does not work gets 200 too, with `ok` false and the cause."""
+    if not may_see(ctx, CONNECTION, name, "operator"):
+        find(ctx, CONNECTIONS, name)
+        raise Forbidden(say("this needs the role operator in a project that may use the connection"))
+    need_pool(ctx, "operator", query.pool)
     result: ConnectionTestResult = await ctx.app.router.ask(TryConnection(ctx.who.tenant, name, query.pool))
     return result
 
@@ -94,6 +99,7 @@ async def try_unsaved_connection(
     ctx: Context, name: str, body: Connection, query: ConnectionTestQuery
 ) -> ConnectionTestResult:
     """Test a connection as it would be if it were saved under this name, and save nothing."""
+    need_pool(ctx, "author", query.pool)
     unsaved = await as_if_saved(ctx, CONNECTIONS, name, body)
     result: ConnectionTestResult = await ctx.app.router.ask(
         TryConnection(ctx.who.tenant, name, query.pool, unsaved=unsaved)

@@ -16,7 +16,10 @@ from batonflow.schemas.errors import BadInput, Conflict, NotFound
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.requests import ReasonRequest
 from batonflow.schemas.runs import LIVE, Status
+from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.values import decode_json, normalise
+from batonflow.services.access import rights
+from batonflow.services.access.discretion import discreet
 from batonflow.services.app import App
 from batonflow.services.context import Context
 from batonflow.services.predicting import Prediction
@@ -64,7 +67,16 @@ async def read_day(ctx: Context, business_date: str, query: DayQuery) -> Day:
     """Every job that is due on the date (or `today`, or `current`), has run for it or is awaited, and its end."""
     app, tenant = ctx.app, ctx.who.tenant
     day = await _date_at_work(app, tenant) if business_date == "current" else _date_named(app, tenant, business_date)
-    return Day(day, list((await predict_day(app, tenant, day, query.what_if)).jobs.values()))
+    shown = rights.job_filter(ctx)
+    for supposed in query.what_if.split(",") if query.what_if else ():
+        if not shown(name := supposed.partition("=")[0].strip()):
+            raise BadInput(at_field("what_if", say("{day} has no job named {job}", day=day, job=name[:100])))
+    jobs = [job for job in (await predict_day(app, tenant, day, query.what_if)).jobs.values() if shown(job.job)]
+    for job in () if rights.everywhere(ctx.who, "viewer") else jobs:
+        job.waits_for = list(filter(shown, job.waits_for))
+        job.held_by = job.held_by if job.held_by and shown(job.held_by) else None
+        job.outdated, job.inputs_changed = discreet(ctx, job.outdated), discreet(ctx, job.inputs_changed)
+    return Day(day, jobs)
 
 
 async def predict_day(app: App, tenant: str, day: str, what_if: str = "", *, hopeful: bool = False) -> Prediction:
@@ -120,7 +132,8 @@ async def _add_state(job: DayJob, upstream: Upstream, newest: str | None, flags:
 async def start_day(ctx: Context, business_date: str, body: ReasonRequest) -> DayStarted:
     """Start now each trigger's last fire for the date, even if it is paused or still to come. None runs twice."""
     app, tenant, day = ctx.app, ctx.who.tenant, _date_named(ctx.app, ctx.who.tenant, business_date)
-    triggered = [name for name in await _due_jobs(app, tenant, day) if app.graph.job(tenant, name).triggers]
+    due = filter(rights.job_filter(ctx, "operator"), await _due_jobs(app, tenant, day))
+    triggered = [name for name in due if app.graph.job(tenant, name).triggers]
     upstreams, started = await read_upstreams(app, tenant, day, triggered), DayStarted({}, {})
 
     async def start(name: str) -> None:

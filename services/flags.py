@@ -5,7 +5,9 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from batonflow.schemas.runs import RunSummary
-from batonflow.services.app import App
+from batonflow.schemas.values import encode_json
+from batonflow.services.access.discretion import discreet
+from batonflow.services.context import Context
 from batonflow.storage.tables.inputs import flags_of
 
 _UNFLAGGED = b'"outdated":null,"inputs_changed":null'
@@ -23,22 +25,23 @@ class _Shown(msgspec.Struct):
 _decode_shown = msgspec.json.Decoder(_Shown).decode
 
 
-async def add_flags(app: App, tenant: str, runs: Sequence[RunSummary] | Collection[_Shown]) -> None:
+async def add_flags(ctx: Context, runs: Sequence[RunSummary] | Collection[_Shown]) -> None:
     """A live run that began on an old success is outdated only once it has succeeded."""
+    app, tenant = ctx.app, ctx.who.tenant
     jobs = {name: app.graph.job(tenant, name) for name in {run.job for run in runs}}
     if with_inputs := [run for run in runs if run.started_at and jobs[run.job].has_inputs]:
         flags = await flags_of(app.database, tenant, [run.id for run in with_inputs])
         for run in with_inputs:
-            run.outdated = flags.outdated.get(run.id) if run.status == "succeeded" else None
-            run.inputs_changed = flags.inputs_changed.get(run.id)
+            run.outdated = discreet(ctx, flags.outdated.get(run.id)) if run.status == "succeeded" else None
+            run.inputs_changed = discreet(ctx, flags.inputs_changed.get(run.id))
 
 
-async def with_flags(app: App, tenant: str, view: msgspec.Raw) -> msgspec.Raw:
+async def with_flags(ctx: Context, view: msgspec.Raw) -> msgspec.Raw:
     """For a run as JSON, whose last fields are the flags. It may be large, so it is not decoded whole."""
     run = _decode_shown(view)
-    await add_flags(app, tenant, [run])
+    await add_flags(ctx, [run])
     if not (run.outdated or run.inputs_changed):
         return view
     before, _, after = bytes(view).rpartition(_UNFLAGGED)
-    flags = msgspec.json.encode({"outdated": run.outdated, "inputs_changed": run.inputs_changed})
+    flags = encode_json({"outdated": run.outdated, "inputs_changed": run.inputs_changed})
     return msgspec.Raw(before + flags[1:-1] + after)

@@ -16,6 +16,7 @@ from batonflow.schemas.firing import MOST_LISTED_RUNS, Forecast, ForecastGap, Fo
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import normalise
+from batonflow.services.access import rights
 from batonflow.services.conditions import kind_of
 from batonflow.services.context import Context
 from batonflow.storage.catalog.kinds import FLOW, JOB
@@ -50,6 +51,8 @@ async def _delayed_runs(ctx: Context, day: date, job: str | None) -> list[Foreca
     database, found = ctx.app.database, []
     ids = await delayed_starts(database, ctx.who.tenant, day.isoformat(), job or "", MOST_LISTED_RUNS + 1)
     for id, run in (await ctx.app.journals.load_all(ids)).items():
+        if not rights.on_job(ctx, "viewer", run.spec.job):
+            continue
         names = {**run.variables, "run": run.facts()}
         ticket = msgspec.convert(run.spec.admission or {}, Ticket)
         conditions = with_after(ticket.after, ticket.conditions)
@@ -73,10 +76,11 @@ async def read_forecast(ctx: Context, business_date: str, query: ForecastQuery) 
     paused = await paused_triggers(ctx.app.database, tenant)
     forecast = Forecast(day.isoformat(), [], [])
     if query.job:
+        rights.need_job(ctx, "viewer", query.job)
         catalog.need(JOB, tenant, query.job)
     forecast.runs += await _delayed_runs(ctx, day, query.job)
     _check_size(forecast)
-    for job_name in [query.job] if query.job else catalog.names(JOB, tenant):
+    for job_name in [query.job] if query.job else filter(rights.job_filter(ctx), catalog.names(JOB, tenant)):
         job = catalog.get(JOB, tenant, job_name) or Job()
         for name, trigger in job.triggers.items():
             off = switched_off(catalog, tenant, job_name, job, trigger.paused or (job_name, name) in paused)

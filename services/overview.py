@@ -23,6 +23,8 @@ from batonflow.schemas.operations import (
     Statistics,
     StatisticsQuery,
 )
+from batonflow.services.access import rights
+from batonflow.services.access.discretion import discreet_alert
 from batonflow.services.context import Context
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import firing_zone, job_zone, schedule_in, switched_off
@@ -60,7 +62,7 @@ async def _expected(ctx: Context, scope: store.Scope) -> list[ExpectedJob]:
     soonest = attrgetter("scheduled_at", "job", "trigger")
     expected = []
     for name, job in ctx.app.catalog.by_name(JOB, scope.tenant).items():
-        if fire := min(_next_fires(ctx, name, job, scope, paused), key=soonest, default=None):
+        if scope.covers(name) and (fire := min(_next_fires(ctx, name, job, scope, paused), key=soonest, default=None)):
             expected.append(fire)
         await asyncio.sleep(0)
     return sorted(expected, key=soonest)
@@ -70,7 +72,7 @@ async def _missed(ctx: Context, scope: store.Scope) -> list[MissedFire]:
     database, missed = ctx.app.database, []
     for name, trigger, first_ms, last_ms, reason in await store.misses_around(database, scope):
         job = ctx.app.catalog.get(JOB, scope.tenant, name)
-        if job is None or trigger not in job.triggers:
+        if job is None or not scope.covers(name) or trigger not in job.triggers:
             continue
         zone = firing_zone(job, job.triggers[trigger], ctx.app.settings.timezone)
         for day in scope.dates_of(name):
@@ -95,8 +97,10 @@ async def read_overview(ctx: Context, query: OverviewQuery) -> Overview:
     today = business_date_of(ctx.app.clock.now(), ctx.app.settings.timezone, None)
     asked = query.business_date
     scope = store.Scope(ctx.who.tenant, parse_date(asked).isoformat()) if asked else _present(ctx, today)
+    scope.jobs = rights.jobs_with(ctx)
     expected, missed = await _expected(ctx, scope), await _missed(ctx, scope)
     late, found = await store.late_jobs(database, scope), await store.count_groups(database, scope)
+    late = [discreet_alert(ctx, alert) for alert in late]
     counts = {group: found[group] for group in get_args(RunGroup)}
     runs = {group: await store.list_group(database, scope, group, limit) if found[group] else [] for group in counts}
     counts |= {"expected": len(expected), "late": len(late), "missed": len(missed)}
@@ -110,4 +114,5 @@ async def read_statistics(ctx: Context, query: StatisticsQuery) -> Statistics:
     today = business_date_of(app.clock.now(), app.settings.timezone, None)
     last = date.fromisoformat(parse_business_date(query.until or today))
     first = last - timedelta(days=min(query.days, last.toordinal()) - 1)
-    return Statistics(await store.daily_statistics(app.database, ctx.who.tenant, query.job, str(first), str(last)))
+    jobs = list(filter(rights.job_filter(ctx), [query.job])) if query.job else rights.jobs_with(ctx)
+    return Statistics(await store.daily_statistics(app.database, ctx.who.tenant, jobs, str(first), str(last)))

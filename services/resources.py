@@ -1,11 +1,14 @@
 """Who holds and who waits for each resource."""
 
+from msgspec.structs import replace
+
 from batonflow.schemas.definitions import NamesQuery
 from batonflow.schemas.errors import NotFound
 from batonflow.schemas.messages.resources import ReadResources
 from batonflow.schemas.requests import Page
 from batonflow.schemas.resources import ClaimsQuery, ResourceItem, ResourceUse
 from batonflow.schemas.sentences import say
+from batonflow.services.access import rights
 from batonflow.services.context import Context
 from batonflow.services.paging import page_of
 from batonflow.storage.catalog.kinds import RESOURCE
@@ -24,4 +27,5 @@ async def list_resource_claims(ctx: Context, name: str, query: ClaimsQuery) -> R
     uses: list[ResourceUse] = await ctx.app.router.ask(ReadResources(ctx.who.tenant, [name], query.limit, True))
     if not uses:
         raise NotFound(say("there is no resource named {name}", name=name))
-    return uses[0]
+    shown = rights.job_filter(ctx)
+    return replace(uses[0], claims=[claim for claim in uses[0].claims if shown(claim.job)])

@@ -9,6 +9,7 @@ from batonflow.engine.causes import keyed_request
 from batonflow.engine.machine.tasks import CALLBACK_TOKEN
 from batonflow.engine.names import is_run_id
 from batonflow.engine.starts import parse_business_date, parse_start_time_ms
+from batonflow.schemas.access import Role
 from batonflow.schemas.errors import CheckFirst, Conflict, NotFound, Refusal
 from batonflow.schemas.messages.runs import Act, Action, Callback, FindWaitingCall, StartRun
 from batonflow.schemas.requests import ActionRequest, CallbackRequest, Page, RunsQuery, StartRequest, WaitQuery
@@ -94,17 +95,19 @@ async def need_run(ctx: Context, id: str) -> RunSummary:
     return run
 
 
-async def matching_runs(ctx: Context, query: RunsQuery, most: int) -> list[RunSummary]:
+async def matching_runs(ctx: Context, query: RunsQuery, most: int, role: Role = "viewer") -> list[RunSummary]:
     day = query.business_date and parse_business_date(query.business_date)
     filters = {"job": query.job, "status": query.status, "business_date": day, "rerun_of": query.rerun_of}
     equal = {"tenant": ctx.who.tenant} | {column: value for column, value in filters.items() if value}
-    return await runs.list_runs(ctx.app.database, equal, query.cursor, most, failing=query.failing)
+    return await runs.list_runs(
+        ctx.app.database, equal, query.cursor, most, failing=query.failing, jobs=rights.jobs_with(ctx, role)
+    )
 
 
 async def list_runs(ctx: Context, query: RunsQuery) -> Page[RunSummary]:
     """Runs, newest first."""
     page = first_page(await matching_runs(ctx, query, query.limit + 1), query.limit, lambda run: run.id)
-    await add_flags(ctx.app, ctx.who.tenant, page.items)
+    await add_flags(ctx, page.items)
     return page
 
 

@@ -46,7 +46,7 @@ async def replay_run(ctx: Context, id: str) -> Run:
 
 async def read_run(ctx: Context, id: str, query: WaitQuery) -> msgspec.Raw:
     """A run. With `wait`, the reply comes once it is neither pending nor running, or the time is up."""
-    return await with_flags(ctx.app, ctx.who.tenant, await _read_view(ctx, id, query))
+    return await with_flags(ctx, await _read_view(ctx, id, query))
 
 
 async def _read_view(ctx: Context, id: str, query: WaitQuery) -> msgspec.Raw:

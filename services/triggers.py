@@ -19,6 +19,7 @@ from batonflow.schemas.messages.triggers import ReadTriggers, SwitchTrigger
 from batonflow.schemas.requests import Page, PageQuery
 from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.triggers import Trigger
+from batonflow.services.access import rights
 from batonflow.services.context import Context
 from batonflow.services.paging import first_page
 from batonflow.storage.catalog.kinds import CALENDAR, JOB
@@ -77,7 +78,7 @@ async def _one_view(ctx: Context, job: str, name: str) -> firing.TriggerView:
 async def list_all_triggers(ctx: Context, query: firing.AllTriggersQuery) -> Page[firing.TriggerView]:
     """Every job's triggers, by job. `limit` counts jobs."""
     catalog, tenant = ctx.app.catalog, ctx.who.tenant
-    names = catalog.names(JOB, tenant)
+    names = list(filter(rights.job_filter(ctx), catalog.names(JOB, tenant)))
     later = names[bisect.bisect_right(names, query.cursor or "") :]
     jobs = list(islice((name for name in later if catalog.need(JOB, tenant, name).triggers), query.limit + 1))
     page = first_page(jobs, query.limit, str)

@@ -111,10 +111,10 @@ def _row(intent: Intent, changes: list[str]) -> AuditRow:
     entry = AuditEntry(
         id, iso(intent.at), intent.user, intent.via, intent.address, intent.action, request, changes, reason, intent.run
     )
-    return intent.tenant, id, intent.at, intent.user, intent.action, _subject(entry), encode_json(entry)
+    return intent.tenant, id, intent.at, intent.user, intent.action, subject_of(entry), encode_json(entry)
 
 
-def _subject(entry: AuditEntry) -> str:
+def subject_of(entry: AuditEntry) -> str:
     """The text that a search looks in. An action on a run begins it. Verifying works it out again, so it must stay."""
     return "\n".join(map(str, filter(None, [entry.run, entry.request, *entry.changes]))).replace("\0", "")
 
@@ -123,7 +123,7 @@ def is_filed_rightly(row: Row) -> bool:
     """Whether the columns that searches read agree with the entry. Altering one of them would hide it."""
     try:
         entry = msgspec.json.decode(row[6], type=AuditEntry)
-        return (row[1], iso(row[2]), *row[3:6]) == (entry.id, entry.at, entry.user, entry.action, _subject(entry))
+        return (row[1], iso(row[2]), *row[3:6]) == (entry.id, entry.at, entry.user, entry.action, subject_of(entry))
     except (ValueError, TypeError, OverflowError):
         return False
 
@@ -136,7 +136,7 @@ def row_of_action(row: AuditRow, act: Act, job: str, business_date: str) -> Audi
     """Complete an action's entry with what only the run knows."""
     entry = msgspec.json.decode(row[6], type=AuditEntry)
     entry.run = AuditedRun(act.run_id, job, business_date, act.action, act.node, list(act.variables))
-    return *row[:5], _subject(entry), encode_json(entry)
+    return *row[:5], subject_of(entry), encode_json(entry)
 
 
 def current_row() -> AuditRow:

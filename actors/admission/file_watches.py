@@ -22,6 +22,7 @@ from batonflow.services.conditions.checks import Check
 from batonflow.services.conditions.files import Files, read_contents
 from batonflow.services.conditions.probing import Prober
 from batonflow.services.messaging.router import ReplyTo
+from batonflow.storage.catalog.projects import home_of
 from batonflow.storage.catalog.schedules import job_zone
 from batonflow.storage.tables.inputs import FILE_WATCH, REPLACED_FILE, watches_of
 from batonflow.storage.tables.runs import read_summary
@@ -101,7 +102,8 @@ class FileWatches(PartitionService):
         seen: dict[str, Observation] = {}
         while (began := clock.now()) < watch.until:
             pool = self._assignments.pool(asked.tenant, asked.job)
-            check = Check(type(kind_of(asked.condition)), asked.tenant, pool, files)
+            project = home_of(self._app.catalog, asked.tenant, asked.job)
+            check = Check(type(kind_of(asked.condition)), asked.tenant, pool, files, "", files.connection, project)
             seen = await check.look(self._prober, seen)
             (observation,) = seen.values()
             look_at = began + parse_duration_ms(asked.condition.every)

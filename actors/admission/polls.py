@@ -99,7 +99,7 @@ class Polls:
 
     def join(self, wait: Wait, pool: str) -> None:
         for name, kind in wait.kinds.items():
-            check = check_for(kind, wait.run, pool)
+            check = check_for(kind, wait.run, pool, self._prober.app.catalog)
             poll = wait.polls[name] = self._polls.get(check) or self._polls.setdefault(check, _Poll(check))
             poll.waits[wait, name] = 0
             if poll.job:

@@ -20,6 +20,8 @@ from batonflow.services.conditions.base import WaitingRun
 from batonflow.services.conditions.checks import internal_error
 from batonflow.services.conditions.jobs import awaited_job
 from batonflow.services.conditions.probing import Prober, bind_query
+from batonflow.storage.catalog.ownership import check_connection
+from batonflow.storage.catalog.projects import home_of
 
 _RETRY_SECONDS = 1
 
@@ -44,10 +46,12 @@ def _shaped(rows: list[Variables], shape: str | None) -> object:
 async def evaluate(prober: Prober, queries: dict[str, Parameter], run: WaitingRun, pool: str) -> Variables:
     """A query may bind those before it."""
     values: Variables = {}
+    catalog, tenant = prober.app.catalog, run.names["run"]["tenant"]
     for name, parameter in queries.items():
         query = bind_query(parameter.connection or "", as_text(parameter.value), run.names | values, run.secrets)
         try:
-            rows = await prober.rows(run.names["run"]["tenant"], pool, query)
+            check_connection(catalog, tenant, query.connection, home_of(catalog, tenant, run.names["run"]["job"]))
+            rows = await prober.rows(tenant, pool, query)
             values[name] = _shaped(rows, parameter.shape)
         except Refusal as refusal:
             raise type(refusal)(say("parameter {name}: {refusal}", name=name, refusal=refusal)) from None

@@ -92,7 +92,7 @@ class Trials(PartitionService):
         run, pool = WaitingRun(names, secrets), self._assignments.pool(tenant, message.job)
         names.update(await evaluate(prober, queries, run, pool))
         kinds = {name: kind_of(condition) for name, condition in with_after(job.after, job.conditions).items()}
-        checks = {name: check_for(kind, run, pool) for name, kind in kinds.items()}
+        checks = {name: check_for(kind, run, pool, app.catalog) for name, kind in kinds.items()}
         looks: dict[str, tuple[int, dict[str, Observation]]] = {name: (0, {}) for name in checks}
         for is_first in (True, False):
             began = app.clock.now()

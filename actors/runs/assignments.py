@@ -10,10 +10,11 @@ from batonflow.engine.inputs import expressions_naming, names_read
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.state import Run
 from batonflow.engine.plan import TaskSpec
-from batonflow.schemas.connections import SECRET_FIELDS
+from batonflow.schemas.connections import SECRET_FIELDS, Connection
 from batonflow.schemas.jobs import Project
 from batonflow.schemas.names import DEFAULT_POOL, DEFAULT_TENANT
 from batonflow.schemas.nodes.base import NodeInputs
+from batonflow.schemas.runs import RunSpec
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.services.app import App
 from batonflow.storage.catalog.catalog import Unreadable
@@ -74,9 +75,9 @@ class Assignments:
                 assignment.signing_key = self._app.vault.unseal(project.signing_key)
                 assignment.masked = [assignment.signing_key]
         if name := inputs.connection_name():
-            assignment.connection = unsealed_connection(self._app.catalog, self._app.vault, spec.tenant, name)
+            assignment.connection = self._connection(spec, name)
             if name := inputs.source_name():
-                assignment.source = unsealed_connection(self._app.catalog, self._app.vault, spec.tenant, name)
+                assignment.source = self._connection(spec, name)
             used = filter(None, (assignment.connection, assignment.source))
             secrets = (getattr(connection, field) for connection in used for field in SECRET_FIELDS)
             assignment.masked = [*(assignment.masked or ()), *filter(None, secrets)]
@@ -85,7 +86,7 @@ class Assignments:
         if spec.secrets:
             self._give_secrets(assignment, run, inputs)
         if names := inputs.borrowed_connections():
-            self._lend(assignment, spec.tenant, names)
+            self._lend(assignment, spec, names)
         if spec.tenant != DEFAULT_TENANT:
             task = _task_of(assignment, run)
             uses_host = task.touches_files or any(
@@ -93,9 +94,12 @@ class Assignments:
             )
             check_pool(self._app.catalog, spec.tenant, task.pool or self.pool(spec.tenant, spec.job), uses_host)
 
-    def _lend(self, assignment: TaskAssignment, tenant: str, names: list[str]) -> None:
+    def _connection(self, spec: RunSpec, name: str) -> Connection:
+        return unsealed_connection(self._app.catalog, self._app.vault, spec.tenant, name, spec.job)
+
+    def _lend(self, assignment: TaskAssignment, spec: RunSpec, names: list[str]) -> None:
         """The script sees their passwords, so those are hidden like the secrets that it names."""
-        lent = {name: unsealed_connection(self._app.catalog, self._app.vault, tenant, name) for name in names}
+        lent = {name: self._connection(spec, name) for name in names}
         assignment.connections = {name: replace(each, private_key=None) for name, each in lent.items()}
         passwords = [each.password for each in lent.values() if each.password]
         assignment.masked = [*(assignment.masked or ()), *passwords]

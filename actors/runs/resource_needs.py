@@ -11,6 +11,7 @@ from batonflow.schemas.resources import ResourceUse
 from batonflow.schemas.sentences import joined, say
 from batonflow.services.app import App
 from batonflow.storage.catalog.kinds import CONNECTION, JOB, RESOURCE
+from batonflow.storage.catalog.projects import home_of, lineage
 
 _HOLDERS_NAMED = 3
 
@@ -54,16 +55,28 @@ class ResourceNeeds:
     def describe_wait(self, run: Run, visit: Visit) -> str:
         names = run.resource_claims[visit.id].names
         uses = (self._uses.get((run.spec.tenant, name)) for name in names)
-        full = [_describe_full(use) for use in uses if use and use.held >= use.capacity]
+        catalog, tenant = self._catalog, run.spec.tenant
+        home = home_of(catalog, tenant, run.spec.job)
+
+        def is_named(job: str) -> bool:
+            """Everyone who may see the run reads this."""
+            return home in lineage(catalog, tenant, home_of(catalog, tenant, job))
+
+        full = [_describe_full(use, is_named) for use in uses if use and use.held >= use.capacity]
         return joined("; ", full) or say("its turn at resource {names}", names=", ".join(names))
 
 
-def _describe_full(use: ResourceUse) -> str:
+def _describe_full(use: ResourceUse, is_named: Callable[[str], bool]) -> str:
     if not use.capacity:
         return say("resource {name}, whose capacity is 0", name=use.name)
     holders = joined(
         ", ",
-        (say("{node} of job {job} (run {run})", node=claim.node, job=claim.job, run=claim.run) for claim in use.claims),
+        (
+            say("{node} of job {job} (run {run})", node=claim.node, job=claim.job, run=claim.run)
+            if is_named(claim.job)
+            else say("a job of another project")
+            for claim in use.claims
+        ),
     )
     more = use.held - len(use.claims)
     return joined(

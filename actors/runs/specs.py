@@ -99,7 +99,7 @@ def pin_parameters(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
         spec.snippet_edition = edition
     spec.sealed = start.sealed
     parameters = parameters_of(app.catalog, spec.tenant, job)
-    if not parameters:
+    if not (parameters or job.shared_parameters):
         return
     spec.declared = tuple(parameters)
     spec.secrets = tuple(name for name, parameter in parameters.items() if parameter.type == "secret")

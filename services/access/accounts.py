@@ -5,15 +5,16 @@ import secrets
 import msgspec
 
 from batonflow.engine.names import check_name
-from batonflow.schemas.access import PasswordRequest, SetupRequest
+from batonflow.schemas.access import INCLUDES, MyRights, PasswordRequest, SetupRequest
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden
-from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.schemas.names import DEFAULT_TENANT, ROOT_PROJECT
 from batonflow.schemas.sentences import say
-from batonflow.services.access import logins
+from batonflow.services.access import logins, rights
 from batonflow.services.access.passwords import encode_password, hash_password
 from batonflow.services.access.records import USER, User, digest_of
 from batonflow.services.app import App
 from batonflow.services.context import Context, Principal
+from batonflow.storage.catalog.kinds import JOB, PROJECT
 from batonflow.storage.catalog.tenants import SITE
 from batonflow.storage.tables.logins import add_setup_link, delete_setup_links, has_setup_link
 
@@ -43,6 +44,20 @@ async def create_first_admin(app: App, body: SetupRequest) -> tuple[Principal, s
         await delete_setup_links(change.transaction)
         change.put(USER, SITE, name, user)
         return logins.open_session(change, name, user, now, logins.SESSION_SECONDS)
+
+
+async def read_my_rights(ctx: Context) -> MyRights:
+    """The caller's roles in each project and for each job."""
+    catalog, tenant, mine = ctx.app.catalog, ctx.who.tenant, MyRights({}, {})
+    projects = sorted({ROOT_PROJECT, *catalog.names(PROJECT, tenant)})
+    for role in INCLUDES["admin"]:
+        for project in projects:
+            if rights.in_project(ctx, role, project):
+                mine.projects.setdefault(project, []).append(role)
+        jobs = rights.jobs_with(ctx, role)
+        for job in catalog.names(JOB, tenant) if jobs is None else sorted(jobs):
+            mine.jobs.setdefault(job, []).append(role)
+    return mine
 
 
 async def log_out(ctx: Context) -> None:

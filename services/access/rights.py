@@ -1,13 +1,16 @@
 """What a caller may do where. Every route, list and stream asks here, and all of it reads memory only."""
 
+import functools
 from collections.abc import Callable
 
 from batonflow.schemas.access import INCLUDES, Role, TokenAction
 from batonflow.schemas.errors import Forbidden, NotFound
+from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.schemas.sentences import say
 from batonflow.services.context import Context, Principal
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import DELETION, JOB
+from batonflow.storage.catalog.ownership import serves
 from batonflow.storage.catalog.projects import home_of, lineage
 
 
@@ -32,9 +35,9 @@ def in_project(ctx: Context, role: Role, project: str, definitions: Definitions 
     return ctx.who.jobs is None and _granted(definitions or ctx.app.catalog, ctx.who, role, project)
 
 
-def on_job(ctx: Context, role: Role, job: str) -> bool:
+def on_job(ctx: Context, role: Role, job: str, definitions: Definitions | None = None) -> bool:
     """For a job with its runs, alerts and history, also after it is deleted."""
-    who, catalog = ctx.who, ctx.app.catalog
+    who, catalog = ctx.who, definitions or ctx.app.catalog
     if who.jobs is not None and job not in who.jobs:
         return False
     return role in INCLUDES[who.role] or _granted(catalog, who, role, home_of(catalog, who.tenant, job))
@@ -46,7 +49,8 @@ def jobs_with(ctx: Context, role: Role = "viewer") -> frozenset[str] | None:
     if everywhere(who, role):
         return None
     names = (*catalog.names(JOB, who.tenant), *catalog.names(DELETION, who.tenant)) if who.jobs is None else who.jobs
-    return frozenset(name for name in names if on_job(ctx, role, name))
+    is_granted = functools.cache(functools.partial(_granted, catalog, who, role))
+    return frozenset(name for name in names if is_granted(home_of(catalog, who.tenant, name)))
 
 
 def job_filter(ctx: Context, role: Role = "viewer") -> Callable[[str], bool]:
@@ -75,3 +79,19 @@ def need_action(who: Principal, *actions: TokenAction) -> None:
 def need_message(who: Principal, name: str) -> None:
     if who.messages is not None and name not in who.messages:
         raise Forbidden(say("this token is not for message {name}", name=name))
+
+
+def may_use(ctx: Context, role: Role, owner: str | None) -> bool:
+    """Whether it has the role in some project that is served by what belongs to `owner`."""
+    who, catalog = ctx.who, ctx.app.catalog
+    if owner and in_project(ctx, role, owner):
+        return True
+    return any(serves(catalog, who.tenant, owner, project) for project in projects_with(who, role))
+
+
+def projects_with(who: Principal, role: Role) -> list[str]:
+    """The tops of the trees in which it has the role."""
+    if who.jobs is not None:
+        return []
+    granted = [grant.project for grant in who.grants if role in INCLUDES[grant.role]]
+    return [ROOT_PROJECT] if role in INCLUDES[who.role] else granted

@@ -1,15 +1,18 @@
 """API tokens."""
 
 import secrets
+from typing import TypeVar
 
 import msgspec
 
+from batonflow.engine.names import check_name
 from batonflow.engine.timestamps import DAY_MS, iso
 from batonflow.schemas.access import INCLUDES, NewToken, TokenRequest, TokenView
 from batonflow.schemas.definitions import NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound
 from batonflow.schemas.requests import Done, Page
 from batonflow.schemas.sentences import say
+from batonflow.services.access import rights
 from batonflow.services.access.principals import TOKEN_PREFIX
 from batonflow.services.access.records import TOKEN, Token, digest_of
 from batonflow.services.context import Context, Principal
@@ -18,12 +21,35 @@ from batonflow.storage import audit
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.tenants import SITE
 
+Name = TypeVar("Name", bound=str)
 _MOST_TOKENS = 1000  # for each user of a tenant
+
+
+def _listed(names: frozenset[Name] | None) -> list[Name] | None:
+    return None if names is None else sorted(names)
+
+
+def _narrowed(token: Token, body: TokenRequest) -> Token:
+    """One that names messages and no actions only sends those."""
+    jobs = body.jobs and frozenset(check_name(job.strip(), "job") for job in body.jobs)
+    messages = body.messages and frozenset(name.strip() for name in body.messages)
+    actions = body.actions or (["message"] if messages else None)
+    return msgspec.structs.replace(token, jobs=jobs, actions=actions and frozenset(actions), messages=messages)
 
 
 def _view(id: str, token: Token) -> TokenView:
     expiry = None if token.expires_at is None else iso(token.expires_at)
-    return TokenView(id, token.name, token.role, token.user, iso(token.created_at), expiry)
+    return TokenView(
+        id,
+        token.name,
+        token.role,
+        token.user,
+        iso(token.created_at),
+        expiry,
+        _listed(token.jobs),
+        _listed(token.actions),
+        _listed(token.messages),
+    )
 
 
 def _tokens_managed_by(who: Principal, definitions: Definitions) -> dict[str, Token]:
@@ -31,7 +57,7 @@ def _tokens_managed_by(who: Principal, definitions: Definitions) -> dict[str, To
 
     def manages(token: Token) -> bool:
         own = who.account is not None and token.user == who.account
-        return who.role == "admin" or (own and (who.session is not None or token.role in INCLUDES[who.role]))
+        return who.role == "admin" or (own and (who.session is not None or rights.anywhere(who, token.role)))
 
     tokens = definitions.by_name(TOKEN, SITE)
     return {id: token for id, token in tokens.items() if token.tenant == who.tenant and manages(token)}
@@ -46,10 +72,10 @@ async def list_tokens(ctx: Context, query: NamesQuery) -> Page[TokenView]:
 async def create_token(ctx: Context, body: TokenRequest) -> NewToken:
     """Make a token, with the caller's role or one that it includes. Only this reply shows it."""
     who, now, name = ctx.who, ctx.app.clock.now(), body.name.strip()
-    role = body.role or who.role
+    role = body.role or next(each for each in INCLUDES["admin"] if rights.anywhere(who, each))
     if not name or not name.isprintable():
         raise BadInput(say("a token needs a name, on one line, that says what it is for"))
-    if role not in INCLUDES[who.role]:
+    if not rights.anywhere(who, role):
         raise Forbidden(
             say("you have the role {role}, so you cannot make a token with the role {role2}", role=who.role, role2=role)
         )
@@ -58,13 +84,16 @@ async def create_token(ctx: Context, body: TokenRequest) -> NewToken:
     expiry = min(filter(None, [who.expires_at, body.days and now + body.days * DAY_MS]), default=None)
     id = secrets.token_hex(8)
     secret = f"{TOKEN_PREFIX}{id}_{secrets.token_urlsafe(32)}"
-    token = Token(digest_of(secret), name, who.tenant, role, who.account, now, expiry)
+    token = _narrowed(Token(digest_of(secret), name, who.tenant, role, who.account, now, expiry), body)
     async with ctx.app.catalog.change() as change:
         held = change.by_name(TOKEN, SITE).values()
         if sum((other.tenant, other.user) == (token.tenant, token.user) for other in held) >= _MOST_TOKENS:
             raise Conflict(say("you have {most} tokens, which is the limit. Revoke some", most=_MOST_TOKENS))
         change.put(TOKEN, SITE, id, token)
         audit.note(f"name: {name}, role: {role}")
+        for field in ("jobs", "actions", "messages"):
+            if names := getattr(token, field):
+                audit.note(f"{field}: {', '.join(sorted(names))}")
     return NewToken(**msgspec.structs.asdict(_view(id, token)), token=secret)
 
 

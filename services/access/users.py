@@ -1,14 +1,16 @@
 """Administering tenants and their users."""
 
+from typing import Any
+
 from msgspec.structs import asdict, replace
 
 from batonflow.engine.names import check_name
-from batonflow.schemas.access import TenantRequest, TenantView, UserRequest, UserView
+from batonflow.schemas.access import Grant, TenantRequest, TenantView, UserRequest, UserView
 from batonflow.schemas.definitions import NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
-from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.schemas.names import DEFAULT_TENANT, ROOT_PROJECT
 from batonflow.schemas.requests import Done, Page
-from batonflow.schemas.sentences import say
+from batonflow.schemas.sentences import at_field, say
 from batonflow.services.access.logins import end_other_sessions
 from batonflow.services.access.passwords import hash_password
 from batonflow.services.access.principals import need_tenant
@@ -16,12 +18,14 @@ from batonflow.services.access.records import SESSIONS, TOKEN, USER, User
 from batonflow.services.context import Context
 from batonflow.services.paging import page_of
 from batonflow.storage import audit
+from batonflow.storage.catalog.catalog import Definitions
+from batonflow.storage.catalog.kinds import PROJECT
 from batonflow.storage.catalog.tenants import SITE, TENANT, Tenant
 from batonflow.storage.tables.logins import delete_setup_links
 
 
 def _view(name: str, user: User) -> UserView:
-    return UserView(name, user.display_name, user.role, user.enabled)
+    return UserView(name, user.display_name, user.role, user.enabled, list(user.grants), list(user.groups))
 
 
 async def list_users(ctx: Context, query: NamesQuery) -> Page[UserView]:
@@ -30,24 +34,52 @@ async def list_users(ctx: Context, query: NamesQuery) -> Page[UserView]:
     return page_of(list(users), query, lambda name: _view(name, users[name]))
 
 
+def _checked_grants(definitions: Definitions, tenant: str, grants: list[Grant], old: User | None) -> tuple[Grant, ...]:
+    for grant in set(grants).difference(old.grants if old else ()):
+        if grant.project != ROOT_PROJECT and definitions.get(PROJECT, tenant, grant.project) is None:
+            cause = say("there is no {kind} named {name}", kind=say("project"), name=grant.project)
+            raise BadInput(at_field("grants", cause))
+    return tuple(dict.fromkeys(grants))
+
+
+def _checked_groups(groups: list[str]) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(name.strip() for name in groups))
+    if not all(name and name.isprintable() for name in names):
+        raise BadInput(at_field("groups", say("each needs a name, on one line")))
+    return names
+
+
 async def put_user(ctx: Context, name: str, body: UserRequest) -> UserView:
     """Create or change a user. A new password, or disabling the user, ends its sessions."""
     check_name(name, "user")
     hashed = await hash_password(name, body.password) if body.password else None
-    given = {"password_hash": hashed, "role": body.role, "enabled": body.enabled, "display_name": body.display_name}
+    given: dict[str, Any] = {
+        "password_hash": hashed,
+        "role": body.role,
+        "enabled": body.enabled,
+        "display_name": body.display_name,
+    }
+    if body.groups is not None:
+        given["groups"] = _checked_groups(body.groups)
     async with ctx.app.catalog.change() as change:
         old = change.get(USER, SITE, name)
         if old and old.tenant != ctx.who.tenant:
             raise Conflict(say("the name {name} is taken. User names are unique across tenants", name=name))
         if old is None and hashed is None:
             raise BadInput(say("there is no user named {name}, and a new user needs a password", name=name))
+        if body.grants is not None:
+            given["grants"] = _checked_grants(change, ctx.who.tenant, body.grants, old)
+            if old is None and body.grants and body.role is None:
+                given["role"] = "none"
         user = replace(
             old or User(ctx.who.tenant, ""), **{field: value for field, value in given.items() if value is not None}
         )
         if name == ctx.who.account and not (user.enabled and user.role == "admin"):
             raise Conflict(say("you cannot disable yourself or give up your own role. Ask another admin"))
         change.put(USER, SITE, name, user)
-        audit.note(f"role: {user.role}")
+        audit.note(", ".join([f"role: {user.role}", *(f"{each.role} in {each.project}" for each in user.grants)]))
+        if user.groups:
+            audit.note(f"groups: {', '.join(user.groups)}")
         if old is None:
             await delete_setup_links(change.transaction)
         elif hashed or not user.enabled:

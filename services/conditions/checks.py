@@ -9,6 +9,9 @@ from batonflow.schemas.errors import BadInput, Refusal
 from batonflow.schemas.sentences import say
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun
 from batonflow.services.conditions.probing import Prober
+from batonflow.storage.catalog.catalog import Definitions
+from batonflow.storage.catalog.ownership import check_connection
+from batonflow.storage.catalog.projects import home_of
 from batonflow.storage.databases.database import StoreDown
 
 log = logging.getLogger(__name__)
@@ -22,6 +25,8 @@ class Check(NamedTuple):
     pool: str
     target: Any
     error: str = ""  # why the values could not be filled in
+    connection: str | None = None
+    project: str | None = None  # of the jobs that use the connection
 
     async def look(self, prober: Prober, before: dict[str, Observation]) -> dict[str, Observation]:
         """What each host sees. If the host does not matter, the one observation is under ""."""
@@ -33,6 +38,8 @@ class Check(NamedTuple):
 
     async def _observe(self, look: Look) -> Observation:
         try:
+            if self.connection:
+                check_connection(look.prober.app.catalog, self.tenant, self.connection, self.project)
             return await self.kind.observe(self.target, look)
         except Refusal as refusal:
             return Observation("error", str(refusal))
@@ -42,10 +49,11 @@ class Check(NamedTuple):
             return Observation("error", str(internal_error(error)))
 
 
-def check_for(kind: ConditionKind[Any, Any], run: WaitingRun, pool: str) -> Check:
+def check_for(kind: ConditionKind[Any, Any], run: WaitingRun, pool: str, definitions: Definitions) -> Check:
     tenant = run.names["run"]["tenant"]
+    project = kind.connection and home_of(definitions, tenant, run.names["run"]["job"])
     try:
-        return Check(type(kind), tenant, pool, kind.target(run))
+        return Check(type(kind), tenant, pool, kind.target(run), "", kind.connection, project)
     except BadInput as error:
         return Check(type(kind), tenant, pool, None, str(error))
 

@@ -15,7 +15,7 @@ from batonflow.schemas.sentences import joined, say
 from batonflow.schemas.tasks import Queue
 from batonflow.schemas.values import Variables, decode_json, encode_json
 from batonflow.services.app import App
-from batonflow.storage.catalog.connections import unsealed, unsealed_connection
+from batonflow.storage.catalog.connections import need_connection, unsealed
 from batonflow.storage.catalog.parameters import unseal_secrets
 from batonflow.storage.catalog.tenants import check_pool
 
@@ -102,7 +102,8 @@ class Prober:
         return servers
 
     def _reach(self, tenant: str, pool: str, name: str, schemes: tuple[str, ...] = ()) -> tuple[Connection, float, str]:
-        connection = unsealed_connection(self.app.catalog, self.app.vault, tenant, name)
+        """Whoever asks has checked that the connection serves its project."""
+        connection = unsealed(self.app.vault, need_connection(self.app.catalog, tenant, name))
         scheme = scheme_of(connection.url)
         if schemes and scheme not in schemes:
             raise BadInput(

@@ -18,6 +18,7 @@ from batonflow.schemas.sentences import AT_FIELD, say, sentence_of, wording_of
 from batonflow.services.definitions.references import References
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import CALENDAR, CONNECTION, PROJECT, RESOURCE, SNIPPET, Body, Kind
+from batonflow.storage.catalog.ownership import check_connection
 from batonflow.storage.catalog.schedules import find_calendar
 from batonflow.storage.catalog.snippets import find_snippet, split_reference
 
@@ -104,6 +105,11 @@ class Checks:
             return self.definitions.get(PROJECT, self.tenant, name) or Project()
         return self.find(PROJECT, name)
 
+    def find_owner(self, at: str, project: str | None) -> None:
+        with self.at(f"{at}.project"):
+            if project:
+                self.find_project(project)
+
     def find_calendar(self, name: str) -> Calendar:
         try:
             return find_calendar(self.definitions, self.tenant, name)
@@ -112,9 +118,11 @@ class Checks:
                 return Calendar(name)  # its own fault is reported where it is defined
             raise _Unknown(str(error)) from None
 
-    def find_connection(self, name: str | None, schemes: tuple[str, ...]) -> None:
+    def find_connection(self, name: str | None, schemes: tuple[str, ...], project: str | None) -> None:
+        """`project` is where it is to be used."""
         if not name:
             raise BadInput(say("name the connection to use"))
+        check_connection(self.definitions, self.tenant, name, project)
         if scheme_of(self.find(CONNECTION, name).url) not in schemes:
             raise BadInput(
                 say(

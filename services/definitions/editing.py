@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 from msgspec.structs import asdict, replace
 
 from batonflow.schemas.definitions import Bundle, NamesQuery
-from batonflow.schemas.errors import BadInput, Conflict, Problem
+from batonflow.schemas.errors import BadInput, Conflict, NotFound, Problem
 from batonflow.schemas.requests import Done, Page
 from batonflow.schemas.sentences import joined, say
 from batonflow.schemas.values import encode_json
 from batonflow.services.context import Context
 from batonflow.services.definitions.checks import refuse_errors
 from batonflow.services.definitions.kinds import JOBS, KINDS, DefinitionKind
+from batonflow.services.definitions.permits import Permits, may_see
 from batonflow.services.definitions.references import named_by
 from batonflow.services.definitions.saving import Saving
 from batonflow.services.paging import page_of
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.drafts import matches
-from batonflow.storage.catalog.flows import Plans
-from batonflow.storage.catalog.kinds import CONNECTION, FLOW, RESOURCE, SNIPPET, Body, Kind
+from batonflow.storage.catalog.kinds import CONNECTION, FLOW, JOB, RESOURCE, SNIPPET, Body, Kind
 
 _USERS_SHOWN = 10
 
@@ -51,8 +51,14 @@ def view_of(kind: DefinitionKind[Body], stored: Body, warnings: Sequence[Problem
     return View({name: value for name, value in fields.items() if value is not None}, digest_of(stored), warnings)
 
 
+def _need_visible(ctx: Context, kind: Kind[Any], name: str) -> None:
+    if not may_see(ctx, kind, name):
+        raise NotFound(say("there is no {kind} named {name}", kind=say(kind.name), name=name))
+
+
 def find(ctx: Context, kind: DefinitionKind[Body], name: str) -> Body:
     catalog, tenant = ctx.app.catalog, ctx.who.tenant
+    _need_visible(ctx, kind.stored, name)
     if name in kind.built_in:
         return catalog.get(kind.stored, tenant, name) or kind.built_in[name]
     return catalog.need(kind.stored, tenant, name)
@@ -93,8 +99,10 @@ async def _prepared(ctx: Context, kind: DefinitionKind[Any], name: str, body: ob
 async def delete(ctx: Context, kind: DefinitionKind[Any], name: str, expected: Expected) -> Done:
     tenant = ctx.who.tenant
     async with ctx.app.catalog.change() as change:
+        _need_visible(ctx, kind.stored, name)
         _check_unchanged(kind.stored, name, change.need(kind.stored, tenant, name), expected)
-        await _refuse_if_used(change, ctx.app.plans, kind.stored, tenant, name)
+        Permits(ctx, change).check_deletion(kind.stored, name)
+        await _refuse_if_used(ctx, change, kind.stored, name)
         kind.delete(change, tenant, name)
     return Done()
 
@@ -107,6 +115,7 @@ class Editor:
 
     async def list_items(self, ctx: Context, query: NamesQuery) -> Page[object]:
         names = sorted({*self._kind.built_in, *ctx.app.catalog.names(self._kind.stored, ctx.who.tenant)})
+        names = [name for name in names if may_see(ctx, self._kind.stored, name)]
         return page_of(names, query, lambda name: self._kind.item(name, find(ctx, self._kind, name)))
 
     async def read(self, ctx: Context, name: str) -> View:
@@ -133,10 +142,11 @@ def _check_unchanged(kind: Kind[Any], name: str, stored: object, expected: Expec
         )
 
 
-async def _refuse_if_used(definitions: Definitions, plans: Plans, kind: Kind[Any], tenant: str, name: str) -> None:
+async def _refuse_if_used(ctx: Context, definitions: Definitions, kind: Kind[Any], name: str) -> None:
     """A diagram counts if its published version names the definition outright."""
+    tenant, plans, hidden = ctx.who.tenant, ctx.app.plans, say("a job of another project")
     users = [
-        say("{name} {each}", name=say(user.stored.name), each=each)
+        say("{name} {each}", name=say(user.stored.name), each=each) if may_see(ctx, user.stored, each) else hidden
         for user in sorted(KINDS, key=lambda each: each is not JOBS)  # jobs first
         for each, body in definitions.by_name(user.stored, tenant).items()
         if (kind, name) in user.references(body)
@@ -144,7 +154,7 @@ async def _refuse_if_used(definitions: Definitions, plans: Plans, kind: Kind[Any
     for job in definitions.names(FLOW, tenant) if kind in (CONNECTION, SNIPPET, RESOURCE) else ():
         plan = await plans.get(tenant, job, definitions.need(FLOW, tenant, job).version)
         users += (
-            say("node {id} of job {job}", id=node.id, job=job)
+            say("node {id} of job {job}", id=node.id, job=job) if may_see(ctx, JOB, job) else hidden
             for node, *named in named_by(plan)
             if named == [kind, name]
         )

@@ -7,6 +7,7 @@ from batonflow.schemas.operations import Holds
 from batonflow.schemas.snippets import Snippet
 from batonflow.services.context import Context
 from batonflow.services.definitions.kinds import KINDS
+from batonflow.services.definitions.permits import may_see
 from batonflow.services.definitions.snippet_versions import pins
 from batonflow.storage.catalog.flows import read_xml
 from batonflow.storage.catalog.kinds import FLOW, HOLDS, SNIPPET
@@ -16,19 +17,22 @@ from batonflow.storage.tables.triggers import paused_triggers
 
 
 async def export_bundle(ctx: Context) -> Bundle:
-    """Every definition, as `apply` takes it. Secrets are left out, and listed in `withheld`."""
+    """Every definition that the caller may see, as `apply` takes it. Secrets are left out, and listed in `withheld`."""
     catalog, tenant, bundle = ctx.app.catalog, ctx.who.tenant, Bundle()
     variables: set[str] = set()
     for kind in KINDS:
         for name, stored in catalog.by_name(kind.stored, tenant).items():
+            if not may_see(ctx, kind.stored, name):
+                continue
             getattr(bundle, kind.section)[name] = kind.redacted(stored)
             for field in kind.secrets_in(stored):
                 short = field.removeprefix("parameters.").removesuffix("value")
                 variable = _variable_for(f"{kind.stored.name}.{name}.{short}", variables)
                 bundle.withheld[f"{kind.section}.{name}.{field}"] = variable
     for name in catalog.names(SNIPPET, tenant):
-        bundle.snippets[name] = Snippet(find_snippet(catalog, tenant, name).text)
-    versions = {job: flow.version for job, flow in catalog.by_name(FLOW, tenant).items()}
+        if may_see(ctx, SNIPPET, name):
+            bundle.snippets[name] = Snippet(find_snippet(catalog, tenant, name).text)
+    versions = {job: flow.version for job, flow in catalog.by_name(FLOW, tenant).items() if job in bundle.jobs}
     for job, version in versions.items():
         bundle.flows[job] = await read_xml(ctx.app.database, tenant, job, version)
     plans = {job: await ctx.app.plans.get(tenant, job, version) for job, version in versions.items()}

@@ -18,9 +18,11 @@ from batonflow.schemas.versions import (
     Versions,
     VersionView,
 )
+from batonflow.services.access import rights
 from batonflow.services.context import Context
 from batonflow.services.definitions.differences import flow_difference
 from batonflow.services.definitions.editing import Expected
+from batonflow.services.definitions.permits import Permits
 from batonflow.services.definitions.pools import pool_warnings
 from batonflow.services.definitions.references import References
 from batonflow.services.paging import first_page
@@ -50,6 +52,7 @@ async def publish_flow(ctx: Context, job: str, body: bytes, expected: Expected) 
     """Publish BPMN XML as the job's next version, creating the job if needed. A stale If-Match gets 409."""
     plan, tenant = await compile_flow(body, check_name(job, "job")), ctx.who.tenant
     async with ctx.app.catalog.change() as change:
+        await Permits(ctx, change).check_flow(job, plan)
         drafts.check_flow_unchanged(change, tenant, job, expected.etags)
         published = await publish(change, tenant, job, body, plan, ctx.who.user, ctx.app.clock.now())
     return FlowReply(job, published.version, _warnings(ctx, job, plan))
@@ -75,6 +78,8 @@ async def compare_flow(ctx: Context, job: str, body: bytes, query: CompareQuery)
     """What this XML changes in a version or in the draft. Nothing is stored, and the job need not exist."""
     if query.draft and query.version:
         raise BadInput(say("give version or draft, not both"))
+    if not rights.on_job(ctx, "viewer", job):  # to this caller, there is no such job
+        return await flow_difference(job, None, body)
     before = await drafts.read_draft_xml(ctx.app.database, ctx.who.tenant, job) if query.draft else None
     if before is None and (query.version or ctx.app.catalog.get(FLOW, ctx.who.tenant, job)):
         before = (await read(ctx, job, query.version)).xml
@@ -87,6 +92,10 @@ async def check_flow(ctx: Context, job: str, body: bytes) -> FlowCheck:
         plan = await compile_flow(body, job)
     except BadInput as refusal:
         return FlowCheck(False, refusal.problems or [Problem(str(refusal))])
+    if not rights.on_job(ctx, "viewer", job):
+        return FlowCheck(True, list(plan.warnings))
+    if rights.on_job(ctx, "author", job) and (forbidden := Permits(ctx, ctx.app.catalog).problems_of(job, plan)):
+        return FlowCheck(False, forbidden)
     errors = unmet_needs(ctx.app.catalog, ctx.who.tenant, job, plan)
     return FlowCheck(not errors, errors + _warnings(ctx, job, plan))
 
@@ -95,6 +104,7 @@ async def save_draft(ctx: Context, job: str, body: bytes, expected: Expected) ->
     """Save a draft, valid or not, creating the job if needed. Replacing one needs If-Match; a stale one gets 409."""
     found, who = await check_flow(ctx, check_name(job, "job"), body), ctx.who
     async with ctx.app.catalog.change() as change:
+        await Permits(ctx, change).check_flow(job, None)
         draft = drafts.save_draft(change, who.tenant, job, body, expected.etags, who.user, ctx.app.clock.now())
     return DraftReply(found.valid, found.problems, drafts.etag(draft.digest))
 
@@ -116,6 +126,7 @@ async def publish_draft(ctx: Context, job: str, body: PublishRequest, expected: 
         raise NotFound(say("job {job} has no draft", job=job))
     plan = await compile_flow(xml, job)
     async with ctx.app.catalog.change() as change:
+        await Permits(ctx, change).check_flow(job, plan)
         for etags in (expected.etags, digest_of_xml(xml)):
             drafts.check_draft_unchanged(change, tenant, job, etags)
         draft, current = change.need(DRAFT, tenant, job), change.get(FLOW, tenant, job)

@@ -12,6 +12,7 @@ from batonflow.schemas.errors import BadInput
 from batonflow.schemas.firing import MOST_COUNTED
 from batonflow.schemas.job_editing import ConditionAdvice, ConditionRequest, FiringDay, FlowNode, MonthRequest
 from batonflow.schemas.requests import Page
+from batonflow.services.access import rights
 from batonflow.services.conditions import check_condition
 from batonflow.services.context import Context
 from batonflow.services.definitions.references import References
@@ -48,7 +49,7 @@ async def preview_condition(ctx: Context, body: ConditionRequest) -> ConditionAd
         check_condition(body.condition)
     except BadInput:  # it is still being typed
         return ConditionAdvice([])
-    job = catalog.get(JOB, tenant, body.job or "")
+    job = catalog.get(JOB, tenant, body.job) if body.job and rights.on_job(ctx, "viewer", body.job) else None
     return ConditionAdvice(list(References(catalog, tenant).of_condition(body.condition, job)))
 
 

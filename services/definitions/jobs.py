@@ -14,10 +14,12 @@ from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.schemas.requests import Done, Page
 from batonflow.schemas.sentences import say
 from batonflow.schemas.versions import CopyRequest, Deletion, JobState
+from batonflow.services.access import rights
 from batonflow.services.context import Context
 from batonflow.services.definitions import editing
 from batonflow.services.definitions.editing import Expected, View
 from batonflow.services.definitions.kinds import JOBS
+from batonflow.services.definitions.permits import Permits
 from batonflow.services.definitions.references import References
 from batonflow.services.paging import page_of
 from batonflow.storage.catalog.catalog import Definitions
@@ -33,7 +35,7 @@ async def list_jobs(ctx: Context, query: JobsQuery) -> Page[JobItem]:
     def item(name: str) -> JobItem | None:
         job, flow = catalog.need(JOB, tenant, name), catalog.get(FLOW, tenant, name)
         project = job.project or ROOT_PROJECT
-        if query.project not in (None, project):
+        if query.project not in (None, project) or not rights.on_job(ctx, "viewer", name):
             return None
         title, version = (flow.name, flow.version) if flow else ("", None)
         return JobItem(name, title or name, job.description, version, job.enabled, project, len(job.triggers))
@@ -66,11 +68,13 @@ async def copy_job(ctx: Context, job: str, body: CopyRequest) -> JobState:
         if change.get(JOB, tenant, name):
             raise Conflict(say("there is already a job named {name}", name=name))
         paused = {key: replace(trigger, paused=True) for key, trigger in original.triggers.items()}
+        await Permits(ctx, change).check(JOB, name, original)
         change.put(JOB, tenant, name, replace(original, triggers=paused))
         references = References(change, tenant)
         for awaited in original.after + original.jobs_in_conditions():
             references.refuse_cycle(name, awaited)
         if published:
+            await Permits(ctx, change).check_flow(name, plan)
             await publish(change, tenant, name, xml, plan, user, now)
         elif (draft := await read_draft_xml(change.transaction, tenant, job)) is not None:
             save_draft(change, tenant, name, draft, None, user, now)

@@ -37,6 +37,7 @@ from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.snippets import SnippetHead
 from batonflow.schemas.triggers import Trigger
 from batonflow.schemas.values import normalise
+from batonflow.services.access.records import USER
 from batonflow.services.conditions import check_condition, kind_of
 from batonflow.services.definitions.checks import Checks
 from batonflow.storage.catalog.catalog import Change
@@ -52,10 +53,10 @@ from batonflow.storage.catalog.kinds import (
     Body,
     Kind,
 )
-from batonflow.storage.catalog.parameters import parameters_of
+from batonflow.storage.catalog.parameters import check_shared, parameters_of
 from batonflow.storage.catalog.schedules import judging_zone, zone_conflict
 from batonflow.storage.catalog.snippets import delete_versions, split_reference
-from batonflow.storage.catalog.tenants import check_pool
+from batonflow.storage.catalog.tenants import SITE, check_pool
 from batonflow.storage.vault import Vault
 
 Verb = Literal["list", "read", "save", "delete"]
@@ -185,9 +186,11 @@ class ConnectionKind(DefinitionKind[Connection]):
             with checks.at(f"{at}.{field}"):
                 raise BadInput(problem)
         checks.find_resources(at, connection.resources)
+        checks.find_owner(at, connection.project)
 
     def references(self, connection: Connection) -> Iterator[Reference]:
-        return ((RESOURCE, name) for name in connection.resources)
+        yield PROJECT, connection.project
+        yield from ((RESOURCE, name) for name in connection.resources)
 
     def tidied(self, connection: Connection) -> Connection:
         url, typed = without_password(connection.url)
@@ -196,7 +199,9 @@ class ConnectionKind(DefinitionKind[Connection]):
     def item(self, name: str, connection: Connection) -> ConnectionItem:
         has_secrets = bool(connection.password), bool(connection.private_key)
         has_others = bool(connection.refresh_token), bool(connection.proxy_password)
-        return ConnectionItem(name, connection.url, *has_secrets, connection.description, *has_others)
+        return ConnectionItem(
+            name, connection.url, *has_secrets, connection.description, *has_others, connection.project
+        )
 
     def names_another_server(self, before: Connection, connection: Connection) -> bool:
         old, new = ((destination(each.url), each.token_url or "", each.proxy or "") for each in (before, connection))
@@ -246,6 +251,14 @@ class ProjectKind(DefinitionKind[Project]):
     def references(self, project: Project) -> Iterator[Reference]:
         yield PROJECT, project.parent
 
+    def delete(self, change: Change, tenant: str, name: str) -> None:
+        """Its grants go with it, or they would hold for the next project of this name."""
+        for user_name, user in change.by_name(USER, SITE).items():
+            kept = tuple(grant for grant in user.grants if grant.project != name)
+            if user.tenant == tenant and kept != user.grants:
+                change.put(USER, SITE, user_name, replace(user, grants=kept))
+        super().delete(change, tenant, name)
+
     def item(self, name: str, it: Project) -> ProjectItem:
         has_key = bool(it.signing_key)
         return ProjectItem(name, it.description, it.parent, it.addresses, it.context_path, it.pool, has_key)
@@ -279,6 +292,10 @@ class ParameterKind(DefinitionKind[Parameter]):
         return at
 
     def check(self, checks: Checks, at: str, name: str, parameter: Parameter) -> None:
+        checks.find_owner(at, parameter.project)
+        self.check_for_project(checks, at, parameter, parameter.project)
+
+    def check_for_project(self, checks: Checks, at: str, parameter: Parameter, project: str | None) -> None:
         for option, kinds in _OPTIONS.items():
             with checks.at(f"{at}.{option}"):
                 if getattr(parameter, option) and parameter.type not in kinds:
@@ -288,7 +305,7 @@ class ParameterKind(DefinitionKind[Parameter]):
                 checks.find_calendar(parameter.calendar)
         with checks.at(f"{at}.connection"):
             if parameter.type == "sql":
-                checks.find_connection(parameter.connection, SQL_SCHEMES)
+                checks.find_connection(parameter.connection, SQL_SCHEMES, project)
         before = len(checks.problems)
         with checks.at(f"{at}.format"):
             if parameter.format and parameter.type in _OPTIONS["format"]:
@@ -311,6 +328,7 @@ class ParameterKind(DefinitionKind[Parameter]):
             check_value(parameter, parameter.value)
 
     def references(self, parameter: Parameter) -> Iterator[Reference]:
+        yield PROJECT, parameter.project
         yield CALENDAR, parameter.calendar
         yield CONNECTION, parameter.connection
         if parameter.type == "snippet" and parameter.value:
@@ -320,7 +338,7 @@ class ParameterKind(DefinitionKind[Parameter]):
         return it if it.value is None else replace(it, value=convert_plain(it.type, it.value))
 
     def item(self, name: str, it: Parameter) -> ParameterItem:
-        return ParameterItem(name, it.type, self.redacted(it).value, it.description, it.value is not None)
+        return ParameterItem(name, it.type, self.redacted(it).value, it.description, it.value is not None, it.project)
 
     def map_secrets(self, parameter: Parameter, change: ChangeSecret, field: str = "value") -> Parameter:
         return replace(parameter, value=change(field, parameter.value)) if parameter.type == "secret" else parameter
@@ -351,7 +369,7 @@ class ChannelKind(DefinitionKind[Channel]):
                     parse(getattr(channel, field))
         with checks.at(f"{at}.connection"):
             if channel.type == "mail":
-                checks.find_connection(channel.connection, MAIL_SCHEMES)
+                checks.find_connection(channel.connection, MAIL_SCHEMES, None)
 
     def references(self, channel: Channel) -> Iterator[Reference]:
         if channel.type == "mail":
@@ -387,8 +405,14 @@ class JobKind(DefinitionKind[Job]):
         for name in job.shared_parameters:
             with checks.at(f"{at}.shared_parameters"):
                 checks.find(PARAMETER, name, "shared parameter")
+        with checks.at(f"{at}.shared_parameters"):
+            check_shared(checks.definitions, checks.tenant, job)
         for name, parameter in job.parameters.items():
-            PARAMETERS.check(checks, PARAMETERS.check_name(checks, f"{at}.parameters", name), name, parameter)
+            within = PARAMETERS.check_name(checks, f"{at}.parameters", name)
+            PARAMETERS.check_for_project(checks, within, parameter, job.project)
+            with checks.at(f"{within}.project"):
+                if parameter.project:
+                    raise BadInput(say("only a shared parameter names a project. A job's own is in the job's"))
         parameters = parameters_of(checks.definitions, checks.tenant, job)
         named = (trigger.timezone for trigger in job.triggers.values() if trigger.timezone)
         with checks.at(f"{at}.timezone"):
@@ -403,7 +427,7 @@ class JobKind(DefinitionKind[Job]):
                     raise BadInput(say("{name} is also the name of a condition. Rename the condition", name=name))
                 checks.references.refuse_cycle(job_name, name)
         for name, condition in job.conditions.items():
-            self._check_condition(checks, checks.named(f"{at}.conditions", name, "condition"), job_name, condition)
+            self._check_condition(checks, checks.named(f"{at}.conditions", name, "condition"), job_name, job, condition)
         if not any(problem.severity == "error" for problem in checks.problems):
             for element, cause in checks.references.of_job(job):
                 checks.warn(f"{at}.{element}", cause)
@@ -429,7 +453,7 @@ class JobKind(DefinitionKind[Job]):
                 if name in parameters:
                     check_value(parameters[name], value)
 
-    def _check_condition(self, checks: Checks, at: str, job_name: str, condition: Condition) -> None:
+    def _check_condition(self, checks: Checks, at: str, job_name: str, job: Job, condition: Condition) -> None:
         with checks.at(at):
             check_condition(condition)
         if isinstance(condition, JobCondition):
@@ -441,7 +465,7 @@ class JobKind(DefinitionKind[Job]):
                     checks.find_calendar(condition.calendar)
         with checks.at(f"{at}.connection"):
             if (kind := kind_of(condition)).connection is not None:
-                checks.find_connection(kind.connection, kind.connection_schemes)
+                checks.find_connection(kind.connection, kind.connection_schemes, job.project)
 
     def references(self, job: Job) -> Iterator[Reference]:
         yield PROJECT, job.project or ROOT_PROJECT

@@ -25,7 +25,9 @@ from batonflow.schemas.values import as_text
 from batonflow.services.conditions import kind_of
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import CONNECTION, HOLDS, JOB, RESOURCE, SNIPPET, Kind
+from batonflow.storage.catalog.ownership import check_connection
 from batonflow.storage.catalog.parameters import parameters_of
+from batonflow.storage.catalog.projects import home_of
 from batonflow.storage.catalog.snippets import split_reference
 
 _MOST_CYCLES = 20
@@ -81,6 +83,13 @@ class References:
         named = (each for each in named_by(plan) if each[1] is not RESOURCE)  # an unknown one of those is an error
         for node, kind, name in (*named, *calls):
             yield from (Problem(cause, "", node.id, node.line, None, "warning") for cause in self._missing(kind, name))
+        home = home_of(self._definitions, self._tenant, job)
+        for node, kind, name in named_by(plan):
+            try:
+                if kind is CONNECTION:
+                    check_connection(self._definitions, self._tenant, name, home)
+            except BadInput as refusal:
+                yield Problem(refusal.args[0], "", node.id, node.line, None, "warning")
         parameters = functools.partial(parameters_of, self._definitions, self._tenant)
         for node, _, cause in overridden_dates(job, plan, parameters):
             yield Problem(cause, "", node.id, node.line, None, "warning")

@@ -13,10 +13,13 @@ from batonflow.schemas.errors import Problem
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
+from batonflow.services.access import rights
+from batonflow.services.access.discretion import discreet_problem
 from batonflow.services.context import Context
 from batonflow.services.definitions.checks import placed, refuse_errors
 from batonflow.services.definitions.differences import definition_difference, flow_difference, snippet_difference
 from batonflow.services.definitions.kinds import KINDS, DefinitionKind
+from batonflow.services.definitions.permits import Permits, may_see
 from batonflow.services.definitions.pools import pool_warnings
 from batonflow.services.definitions.references import compile_flows, file_of, overridden_dates, possible_parents
 from batonflow.services.definitions.snippet_versions import NewVersions
@@ -33,6 +36,7 @@ class Saving:
     """`prepare` works out what would change, and `write` puts that in a change."""
 
     def __init__(self, ctx: Context, bundle: Bundle) -> None:
+        self._ctx = ctx
         self._app = ctx.app
         self._tenant = ctx.who.tenant
         self._user = ctx.who.user
@@ -59,15 +63,41 @@ class Saving:
         }
         parents = possible_parents({name: everyone[name] for name in saved}, everyone)
         for parent in sorted(parents - self._bundle.flows.keys()):
-            if flow := catalog.get_if_readable(FLOW, tenant, parent):
+            if rights.on_job(self._ctx, "viewer", parent) and (flow := catalog.get_if_readable(FLOW, tenant, parent)):
                 plan = await self._app.plans.get(tenant, parent, flow.version)
                 for _, child, cause in overridden_dates(parent, plan, lambda name: everyone.get(name, {})):
                     if changed := next((name for name in (parent, child) if name in saved), None):
                         self._add_problem(Problem(cause, element=f"jobs.{changed}.parameters", severity="warning"))
 
+    async def _check_permits(self, stored: Definitions) -> None:
+        """It comes before any other check, whose answer could tell of what the caller may not see."""
+        ctx, tenant, bundle = self._ctx, self._tenant, self._bundle
+        permits = Permits(ctx, stored, WithBundle(bundle, stored))
+        if not permits.are_needed:
+            return
+        for kind in KINDS:
+            for name, body in getattr(bundle, kind.section).items():
+                before = stored.get_if_readable(kind.stored, tenant, name)
+                # A folder may hold what the whole tenant shares, so long as it changes none of that.
+                if not (
+                    before
+                    and may_see(ctx, kind.stored, name)
+                    and encode_json(kind.redacted(before)) == encode_json(body)
+                ):
+                    await permits.check(kind.stored, name, body)
+        for name, snippet in bundle.snippets.items():
+            known = stored.get(SNIPPET, tenant, name) if may_see(ctx, SNIPPET, name) else None
+            if not (known and find_snippet(stored, tenant, name).text == snippet.text):
+                await permits.check(SNIPPET, name, snippet)
+        for name, xml in bundle.flows.items():
+            current = stored.get_if_readable(FLOW, tenant, name) if may_see(ctx, JOB, name) else None
+            if not (current and current.digest == digest_of_xml(xml)):
+                await permits.check_flow(name, self._plans.get(name))
+
     async def prepare(self, stored: Definitions) -> None:
+        await self._check_permits(stored)
         for problems in problems_in(self._bundle, self._plans, stored, self._tenant, self._app.settings.timezone):
-            self._problems += problems
+            self._problems += (discreet_problem(self._ctx, problem) for problem in problems)
             await asyncio.sleep(0)
         refuse_errors(self._problems)
         definitions = WithBundle(self._bundle, stored)
@@ -85,6 +115,8 @@ class Saving:
             head = stored.get(SNIPPET, self._tenant, name)
             text = find_snippet(stored, self._tenant, name).text if head else None
             added = versions.texts.get(name)
+            if added:  # also if only earlier versions are new
+                await Permits(self._ctx, stored).check(SNIPPET, name, snippet)
             self._note(SNIPPET, added, snippet_difference(name, text, snippet.text) if added else None)
         for name, xml in self._bundle.flows.items():
             self._note(FLOW, xml, await self._flow_difference(stored, name, xml))

@@ -1,12 +1,13 @@
 """Works out which jobs and dates a redo repeats, and in what order."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from batonflow.engine.dependencies import latest_of_each_work
 from batonflow.engine.graphs import in_order
 from batonflow.engine.machine.reruns import visits_with_effects
 from batonflow.schemas.days import DatedJob, Redo, RedoStep
-from batonflow.schemas.errors import BadInput, Conflict
+from batonflow.schemas.errors import BadInput, Conflict, Forbidden
 from batonflow.schemas.requests import Repeat
 from batonflow.schemas.runs import LIVE
 from batonflow.schemas.sentences import at_field, say
@@ -18,6 +19,7 @@ from batonflow.storage.tables.inputs import uses_of_date
 
 MOST_STEPS = 50_000
 _RUNS_AT_A_TIME = 200
+BEYOND_RIGHTS = say("the redo reaches a job that you may not start. Ask someone who may start them all")
 
 
 class Planner:
@@ -26,7 +28,8 @@ class Planner:
     On one date, the definitions say what depends on a job. Other dates depend on it if their runs have used it.
     """
 
-    def __init__(self, app: App, redo: Redo, left_out: list[str]) -> None:
+    def __init__(self, app: App, redo: Redo, left_out: list[str], is_allowed: Callable[[str], bool]) -> None:
+        self._is_allowed = is_allowed
         self._app = app
         self._redo = redo
         self._tenant = redo.tenant
@@ -106,6 +109,8 @@ class Planner:
             follows = any(DatedJob(name, each.business_date) in self._repeats for name in followed)
             if not follows or upstream.mark or each.job in self._left_out or self._why_not(each.job):
                 return False
+        if not self._is_allowed(each.job):
+            raise Forbidden(BEYOND_RIGHTS)
         self._passed.add(each)
         if each.job in self._left_out:
             self._redo.accepted.append(each)

@@ -11,15 +11,16 @@ from batonflow.engine.schedules.fields import read_field
 from batonflow.engine.starts import parse_business_date
 from batonflow.engine.timestamps import id_prefix
 from batonflow.schemas.days import Redo, RedoRequest, RedoSummary, RedoView
-from batonflow.schemas.errors import BadInput, Conflict
+from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound
 from batonflow.schemas.messages.admission import DriveRedo
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.requests import Page, PageQuery, ReasonRequest
 from batonflow.schemas.sentences import at_field, say
-from batonflow.services.app import App
+from batonflow.services.access import rights
+from batonflow.services.access.discretion import discreet
 from batonflow.services.context import Context
 from batonflow.services.paging import first_page
-from batonflow.services.redos.planning import Planner
+from batonflow.services.redos.planning import BEYOND_RIGHTS, Planner
 from batonflow.services.redos.views import view_of
 from batonflow.services.runs import steer
 from batonflow.storage import audit
@@ -42,41 +43,66 @@ async def start_redo(ctx: Context, job: str, body: RedoRequest) -> RedoView:
         )
     id = "" if body.dry_run else id_prefix(now) + secrets.token_hex(5)
     redo = Redo(id, tenant, job, day, through, ctx.who.user, body.reason, now)
-    await Planner(app, redo, body.left_out).plan()
+    await Planner(app, redo, body.left_out, rights.job_filter(ctx, "operator")).plan()
     if body.dry_run:
-        return await view_of(app, redo)
+        return await _shown(ctx, redo)
     accepting = f", accepting {', '.join(body.left_out)}" if body.left_out else ""
     audit.note(f"redo {id}: {len(redo.steps)} jobs from {day} through {through}{accepting}")
-    return await _drive(app, redo)
+    return await _drive(ctx, redo)
 
 
-async def _drive(app: App, redo: Redo) -> RedoView:
+async def _shown(ctx: Context, redo: Redo) -> RedoView:
+    view, shown = await view_of(ctx.app, redo), rights.job_filter(ctx)
+    view.items = [each for each in view.items if shown(each.job)]
+    view.accepted, view.later = ([each for each in jobs if shown(each.job)] for jobs in (view.accepted, view.later))
+    view.error = discreet(ctx, view.error)
+    return view
+
+
+async def _find(ctx: Context, id: str, *, to_steer: bool = False) -> Redo:
+    redo = await store.read_redo(ctx.app.database, ctx.who.tenant, id)
+    if not rights.on_job(ctx, "viewer", redo.job):
+        raise NotFound(f"there is no redo {id}")
+    if to_steer and not all(map(rights.job_filter(ctx, "operator"), [redo.job, *(step.job for step in redo.steps)])):
+        raise Forbidden(BEYOND_RIGHTS)
+    return redo
+
+
+async def _drive(ctx: Context, redo: Redo) -> RedoView:
     """The redo carries on by itself once it is stored. The reply waits a little, so that it can name the runs."""
+    app = ctx.app
     await app.router.ask(DriveRedo(redo.tenant, redo.job, redo))
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
             while await store.is_unfinished(app.database, redo.id):
                 await asyncio.sleep(0.02)
-    return await view_of(app, await store.read_redo(app.database, redo.tenant, redo.id))
+    return await _shown(ctx, await store.read_redo(app.database, redo.tenant, redo.id))
 
 
 async def list_redos(ctx: Context, query: PageQuery) -> Page[RedoSummary]:
     """Redos, newest first."""
-    redos = await store.list_redos(ctx.app.database, ctx.who.tenant, query.cursor, query.limit + 1)
-    items = [await view_of(ctx.app, redo) for redo in redos]
+    shown, cursor = rights.job_filter(ctx), query.cursor
+    redos: list[Redo] = []
+    while len(redos) <= query.limit:
+        read = await store.list_redos(ctx.app.database, ctx.who.tenant, cursor, query.limit + 1)
+        redos += (redo for redo in read if shown(redo.job))
+        if len(read) <= query.limit:
+            break
+        cursor = read[-1].id
+    items = [await _shown(ctx, redo) for redo in redos[: query.limit + 1]]
     summaries = [RedoSummary(*(getattr(item, name) for name in RedoSummary.__struct_fields__)) for item in items]
     return first_page(summaries, query.limit, lambda item: item.id)
 
 
 async def read_redo(ctx: Context, id: str) -> RedoView:
     """A redo and its runs."""
-    return await view_of(ctx.app, await store.read_redo(ctx.app.database, ctx.who.tenant, id))
+    return await _shown(ctx, await _find(ctx, id))
 
 
 async def resume_redo(ctx: Context, id: str, body: ReasonRequest) -> RedoView:
     """Resume its failed runs, and start those that were refused."""
     app, tenant = ctx.app, ctx.who.tenant
-    redo = await store.read_redo(app.database, tenant, id)
+    redo = await _find(ctx, id, to_steer=True)
     view = await view_of(app, redo)
     if view.status != "failed":
         raise Conflict(say("cannot resume: the redo is {status}", status=view.status))
@@ -90,12 +116,12 @@ async def resume_redo(ctx: Context, id: str, body: ReasonRequest) -> RedoView:
         )
     for run in failed:
         await steer(app, Act(run, tenant, secrets.token_hex(8), "resume", user=ctx.who.user, reason=body.reason))
-    return await _drive(app, msgspec.structs.replace(redo, error=None))
+    return await _drive(ctx, msgspec.structs.replace(redo, error=None))
 
 
 async def cancel_redo(ctx: Context, id: str, body: ReasonRequest) -> RedoView:
     """Its runs that have not started end as skipped. Those that are running carry on."""
-    redo = await store.read_redo(ctx.app.database, ctx.who.tenant, id)
+    redo = await _find(ctx, id, to_steer=True)
     if (await view_of(ctx.app, redo)).status == "succeeded":
         raise Conflict(say("cannot cancel: the redo has succeeded"))
-    return await _drive(ctx.app, msgspec.structs.replace(redo, cancelled_by=ctx.who.user, error=None))
+    return await _drive(ctx, msgspec.structs.replace(redo, cancelled_by=ctx.who.user, error=None))

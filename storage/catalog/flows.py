@@ -120,6 +120,10 @@ async def read_xml(session: Session, tenant: str, job: str, version: int) -> byt
     return bytes(rows[0][0])
 
 
+async def has_versions(session: Session, tenant: str, job: str) -> bool:
+    return bool((await session.fetch(_NEXT_VERSION, tenant, job))[0][0] > 1)
+
+
 async def list_versions(session: Session, tenant: str, job: str, below: int, limit: int) -> Sequence[Row]:
     """Each version with when it was made and by whom, newest first."""
     return await session.fetch(_LIST_VERSIONS, tenant, job, below, limit)

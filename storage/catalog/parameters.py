@@ -13,6 +13,7 @@ from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import JOB, PARAMETER
+from batonflow.storage.catalog.ownership import not_served, serves
 from batonflow.storage.catalog.schedules import find_calendar
 from batonflow.storage.catalog.snippets import find_snippet
 from batonflow.storage.vault import Vault
@@ -24,8 +25,17 @@ def parameters_of(definitions: Definitions, tenant: str, job: Job | str) -> dict
         job = definitions.get(JOB, tenant, job) or Job()
     if not job.shared_parameters:
         return job.parameters
-    shared = {name: found for name in job.shared_parameters if (found := definitions.get(PARAMETER, tenant, name))}
+    listed = ((name, definitions.get(PARAMETER, tenant, name)) for name in job.shared_parameters)
+    shared = {name: each for name, each in listed if each and serves(definitions, tenant, each.project, job.project)}
     return shared | job.parameters
+
+
+def check_shared(definitions: Definitions, tenant: str, job: Job) -> None:
+    """A parameter may have been given to another project since the job listed it. A run must not start without it."""
+    for name in job.shared_parameters:
+        found = definitions.get(PARAMETER, tenant, name)
+        if found and name not in job.parameters and not serves(definitions, tenant, found.project, job.project):
+            raise not_served("shared parameter", name)
 
 
 def resolve_parameters(
@@ -44,6 +54,8 @@ def resolve_parameters(
         day = date.fromisoformat(business_date)
     except ValueError:
         raise BadInput(say("{business_date} is not a business date", business_date=repr(business_date))) from None
+    if isinstance(job, Job):
+        check_shared(definitions, tenant, job)
     sources = Sources(
         day,
         functools.partial(find_calendar, definitions, tenant),

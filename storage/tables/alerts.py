@@ -1,7 +1,7 @@
 """Alerts, their deliveries that are still to be made, and how far each job's deadline has been checked."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 
@@ -37,6 +37,7 @@ _BACKLOG = "SELECT channel, count(*), max(error) FROM delivery WHERE tenant = $1
 _UNDELIVERED = "SELECT alert, channel FROM delivery WHERE tenant = $1 AND alert = ANY($2)"
 _LIST_ALERTS = """
     SELECT body FROM alert WHERE tenant = $1 AND id < $2 AND ($3 = '' OR job = $3) AND ($4 = '' OR kind = $4)
+    AND ($6 = 1 OR job = ANY($7))
     ORDER BY id DESC LIMIT $5
 """
 DEADLINE = Table(
@@ -108,9 +109,13 @@ async def with_deliveries(session: Session, tenant: str, alerts: list[Alert]) ->
 
 
 async def list_alerts(
-    session: Session, tenant: str, job: str, kind: str, before: str | None, limit: int
+    session: Session, tenant: str, job: str, kind: str, before: str | None, limit: int, among: Collection[str] | None
 ) -> list[Alert]:
-    return [decode_alert(row[0]) for row in await session.fetch(_LIST_ALERTS, tenant, before or "g", job, kind, limit)]
+    """`among` are the only jobs whose alerts may be listed. None stands for all."""
+    rows = await session.fetch(
+        _LIST_ALERTS, tenant, before or "g", job, kind, limit, int(among is None), list(among or ())
+    )
+    return [decode_alert(row[0]) for row in rows]
 
 
 async def read_checked(session: Session, partitions: list[int]) -> list[Row]:

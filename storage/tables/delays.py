@@ -14,6 +14,7 @@ _AS_READ = "tenant = $1 AND id = $2 AND next_at = $3 AND body = $4"
 
 _ADD_DELAY = "INSERT INTO delay VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1"
 _DELETE_DELAYS = "DELETE FROM delay WHERE tenant = $1 AND id = ANY($2)"
+_WITH_IDS = "SELECT tenant, id, next_at, body FROM delay WHERE tenant = $1 AND id = ANY($2)"
 _EARLIEST = "SELECT tenant, id, next_at, body FROM delay ORDER BY next_at LIMIT $1"
 _DELETE_IF_UNCHANGED = f"DELETE FROM delay WHERE {_AS_READ}"
 _POSTPONE_IF_UNCHANGED = f"UPDATE delay SET next_at = $5 WHERE {_AS_READ}"
@@ -35,6 +36,10 @@ class Due(NamedTuple):
 async def add(session: Session, tenant: str, id: str, first_at: int, delay: Delay) -> bool:
     """False if the id is in use."""
     return bool(await session.fetch(_ADD_DELAY, tenant, id, first_at, encode_json(delay)))
+
+
+async def with_ids(session: Session, tenant: str, ids: list[str]) -> list[Due]:
+    return [Due(*row) for row in await session.fetch(_WITH_IDS, tenant, ids)]
 
 
 async def delete(session: Session, tenant: str, ids: list[str]) -> None:

@@ -1,7 +1,7 @@
 """Runs and late jobs by business date, counted in the database so that only a few rows are read."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, get_args
@@ -56,6 +56,10 @@ class Scope:
     day: str
     is_now: bool = False
     own_dates: dict[str, str] = field(default_factory=dict)  # the current date of each job that is not on `day`
+    jobs: frozenset[str] | None = None  # the only ones to count
+
+    def covers(self, job: str) -> bool:
+        return self.jobs is None or job in self.jobs
 
     def dates_of(self, job: str) -> list[str]:
         return sorted({self.day, self.own_dates.get(job, self.day)})
@@ -76,6 +80,8 @@ class Scope:
     async def select(self, session: Session, columns: str, rest: str) -> list[Row]:
         rows: list[Row] = []
         for test, arguments in self._parts():
+            if self.jobs is not None:
+                test, arguments = f"{test} AND job = ANY(${len(arguments) + 2})", (*arguments, list(self.jobs))
             sql = f"SELECT {columns} FROM run WHERE tenant = $1 AND {test} {rest}"
             rows += await session.fetch(sql, self.tenant, *arguments)
         return rows
@@ -96,7 +102,7 @@ async def list_group(session: Session, scope: Scope, group: RunGroup, limit: int
 async def unfinished_before(session: Session, scope: Scope) -> dict[str, int]:
     earlier: Counter[str] = Counter()
     for day, job, status, count in await session.fetch(_UNFINISHED, scope.tenant):
-        if day < scope.day and not scope.has(day, job, status):
+        if day < scope.day and scope.covers(job) and not scope.has(day, job, status):
             earlier[day] += count
     return dict(sorted(earlier.items(), reverse=True)[:_EARLIER_DATES])
 
@@ -113,7 +119,7 @@ async def late_jobs(session: Session, scope: Scope) -> list[Alert]:
         rows = await session.fetch(_LATE_JOBS, scope.tenant, *map(id_prefix, _window_ms(day)), day)
         alerts = (decode_alert(row[0]) for row in rows)
         late |= {alert.job: alert for alert in alerts if alert.key.startswith(day) and day in scope.dates_of(alert.job)}
-    return list(late.values())
+    return [alert for job, alert in late.items() if scope.covers(job)]
 
 
 async def misses_around(session: Session, scope: Scope) -> Sequence[Row]:
@@ -129,17 +135,19 @@ async def is_made_up_for(
 
 
 async def daily_statistics(
-    session: Session, tenant: str, job: str | None, first: str, last: str
+    session: Session, tenant: str, jobs: Collection[str] | None, first: str, last: str
 ) -> list[DayStatistics]:
     # Naming every status lets one job's dates be found through run_by_outcome.
     sql = f"""
         SELECT business_date, {OUTCOME}, count(*), avg(ended_at - started_at), max(ended_at - started_at) FROM run
         WHERE tenant = $1 AND business_date >= $2 AND business_date <= $3
-        {f"AND job = $4 AND status IN {get_args(Status)}" if job else ""}
+        {"" if jobs is None else f"AND job = ANY($4) AND status IN {get_args(Status)}"}
         GROUP BY 1, 2 ORDER BY business_date
     """
     days: dict[str, DayStatistics] = {}
-    for day, status, count, mean, longest in await session.fetch(sql, tenant, first, last, *([job] if job else [])):
+    for day, status, count, mean, longest in await session.fetch(
+        sql, tenant, first, last, *([] if jobs is None else [list(jobs)])
+    ):
         statistics = days.setdefault(day, DayStatistics(day, {}))
         statistics.outcomes[status] = count
         if status == "succeeded":

@@ -1,7 +1,7 @@
 """Runs: their journals, their summaries, and the causes that made them."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, get_args
 
 from batonflow.engine.machine.state import Run
@@ -128,10 +128,20 @@ async def read_summary(session: Session, tenant: str, run_id: str) -> RunSummary
 
 
 async def list_runs(
-    session: Session, equal: dict[str, str], before: str | None, limit: int, *, failing: bool = False
+    session: Session,
+    equal: dict[str, str],
+    before: str | None,
+    limit: int,
+    *,
+    failing: bool = False,
+    jobs: Collection[str] | None = None,
 ) -> list[RunSummary]:
     """Newest first. The keys of `equal` are column names, never users' text."""
     tests = " AND ".join(f"{column} = ${number}" for number, column in enumerate(equal, 3))
+    values: list[Any] = [*equal.values()]
+    if jobs is not None:
+        tests += f" AND job = ANY(${len(values) + 3})"
+        values.append(list(jobs))
     statuses = (
         [""] if equal.keys() & {"status", "rerun_of"} else [f"AND status = '{each}'" for each in get_args(Status)]
     )
@@ -141,7 +151,7 @@ async def list_runs(
         for status in (_FAILING if failing else statuses)
     )
     sql = f"SELECT {SUMMARY_COLUMNS} FROM run WHERE id IN ({pages} {newest}) ORDER BY id DESC"
-    return [summary_of(row) for row in await session.fetch(sql, before or "g", limit, *equal.values())]
+    return [summary_of(row) for row in await session.fetch(sql, before or "g", limit, *values)]
 
 
 async def tenant_and_job(session: Session, run_id: str) -> Sequence[Row]:

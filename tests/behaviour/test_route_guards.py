@@ -14,9 +14,10 @@ from batonflow.services.context import Principal
 from batonflow.transport.http import routes
 from batonflow.transport.http.openapi import document
 from batonflow.transport.http.routing import all_routes
-from tests.support.callers import Caller, new_user, with_token
-from tests.support.diagrams import chain, element, script
-from tests.support.stacks import cluster_only, embedded_only
+from batonflow.transport.http.scopes import SCOPES
+from tests.support.callers import Caller, granted, new_user, with_token
+from tests.support.diagrams import chain, element, script, task
+from tests.support.stacks import cluster_only, embedded_only, eventually
 
 OPEN = {
     "GET /",
@@ -70,13 +71,19 @@ def example(schema):
     return {"integer": 1, "number": 1, "boolean": False, "array": []}.get(schema.get("type"), text)
 
 
-async def ask(caller, method, path, operation, names):
-    """The status and the first part of the body, which for a stream never ends."""
+async def ask(caller, method, path, operation, names, filled=None):
+    """The status and the first part of the body, which for a stream never ends. `filled` gives optional fields."""
     given = {"path": {}, "query": {}}
     for parameter in filter(lambda each: each.get("required"), operation["parameters"]):
         given[parameter["in"]][parameter["name"]] = names.get(parameter["name"]) or example(parameter["schema"])
     content = operation.get("requestBody", {}).get("content", {}).get("application/json")
     url, body = caller.url + path.format(**given["path"]), content and example(content["schema"])
+    if filled:
+        optional = {each["name"] for each in operation["parameters"] if each["in"] == "query"}
+        given["query"] |= {name: filled[name] for name in optional & filled.keys()}
+        if isinstance(body, dict) and "$ref" in content["schema"]:
+            fields = document()["components"]["schemas"][content["schema"]["$ref"].rpartition("/")[2]]["properties"]
+            body |= {name: filled[name] for name in fields.keys() & filled.keys()}
     async with caller.session.request(method, url, params=given["query"], json=body, headers=caller.headers) as reply:
         seen = b""
         with contextlib.suppress(TimeoutError):
@@ -144,6 +151,104 @@ async def test_no_route_shows_or_changes_another_tenants_things(stack):
         elif "{" not in path:
             assert run["id"] not in text, (method, path)
     assert await defaults_things() == before
+
+
+def test_every_scope_is_of_a_route_and_fits_its_path():
+    paths = {route.name: route.path for route in all_routes()}
+    assert SCOPES.keys() <= paths.keys()
+    for name, (scope, _) in SCOPES.items():
+        assert {"job": "{job}", "run": "/runs/{id}"}.get(scope, "") in paths[name], name
+
+
+async def _two_projects(stack):
+    """All that is project `theirs`'s has that word in its name, and one of its jobs depends on project `own`'s."""
+    await stack.put("resources/line", {"capacity": 1})
+    for project in ("own", "theirs"):
+        await stack.put(f"projects/{project}", {})
+    await stack.put("connections/theirs", {"url": f"sqlite:///{stack.folder}/{MARK}.db", "project": "theirs"})
+    await stack.put("parameters/theirs", {"type": "string", "value": MARK, "project": "theirs"})
+    await stack.put("jobs/own", {"project": "own"})
+    await stack.publish(chain(task("node"), job="own"), "own")
+    common = {"project": "theirs", "description": MARK, "shared_parameters": ["theirs"]}
+    await stack.put(
+        "jobs/theirs",
+        common | {"triggers": {"theirs": {"type": "cron", "expression": "0 0 0 1 1 ?"}}, "overlap": "allow"},
+    )
+    xml = chain(script("first", f"echo {MARK}"), element("userTask", "node", name=MARK), job="theirs")
+    await stack.publish(xml, "theirs")
+    await stack.put("jobs/theirs/draft", xml + b" ")
+    await stack.put("jobs/theirs-next", common | {"after": ["own"]})
+    await stack.publish(chain(task("node"), job="theirs-next"), "theirs-next")
+    for job, source in (("theirs-fails", "exit 1"), ("theirs-holds", "sleep 60")):
+        await stack.put(f"jobs/{job}", common | {"resources": ["line"]})
+        await stack.publish(chain(script("node", source), job=job), job)
+    day = (await stack.start("own", wait=30))["business_date"]
+    await eventually(lambda: _has(stack, "runs?job=theirs-next&status=succeeded"))
+    await stack.post("jobs/own/redo", {"business_date": day})
+    await stack.start("theirs-fails", wait=30)
+    await eventually(lambda: _has(stack, "alerts"))
+    await stack.reaches(await stack.start("theirs-holds"), "node", "running")
+    await stack.start("theirs", at="2099-01-01T00:00:00Z", business_date=day)
+    await stack.put("jobs/own", {"project": "own", "resources": ["line"]})
+    waiting = await stack.start("own")
+    await stack.until(waiting, lambda run: "held by" in str(run))
+    return await stack.reaches(await stack.start("theirs"), "node", "waiting"), waiting
+
+
+async def _has(stack, path, **query):
+    return (await stack.get(path, **query))["items"]
+
+
+async def _project_admin(stack):
+    return await with_token(await granted(stack, "eve", "admin:own"))
+
+
+async def _token_for_a_job(stack):
+    return await with_token(stack, jobs=["own"])
+
+
+@pytest.mark.parametrize("make_caller", [_project_admin, _token_for_a_job])
+async def test_no_route_shows_or_changes_another_projects_things(stack, make_caller):
+    """The caller first asks for its own things, and then for the others', whose every name and id it knows."""
+    theirs, own = await _two_projects(stack)
+    eve, day = await make_caller(stack), theirs["business_date"]
+    ids = [run["id"] for run in await _has(stack, "runs") if run["job"] != "own"]
+
+    async def their_things():
+        sql = "SELECT kind, name, revision FROM definition WHERE name LIKE 'theirs%' ORDER BY kind, name"
+        rows = list(map(tuple, await stack.server.app.database.fetch(sql)))
+        return rows, await _has(stack, "runs", job="theirs"), await stack.run(theirs), await _has(stack, "triggers")
+
+    before = await their_things()
+    reading_first = sorted(operations(), key=lambda each: ("GET", "POST", "PUT", "PATCH", "DELETE").index(each[0]))
+    redo = (await _has(stack, "redos"))[0]["id"]
+    for method, path, operation in reading_first:
+        names = {"job": "theirs", "name": "theirs", "id": theirs["id"], "node": "node", "business_date": day}
+        for filled in (None, {"job": "theirs", "run": theirs["id"], "runs": [theirs["id"]], "about": "theirs"}):
+            status, text = await ask(eve, method, path, operation, names, filled)
+            assert MARK not in text and "theirs-" not in text, (method, path, text)
+            assert status != 200 or path.endswith("/compare") or "theirs" not in text, (method, path, text)
+            if operation["x-role"] and operation["x-scope"] in ("tenant", "job", "run"):
+                assert status in (403, 404), (method, path, text)
+        name = "line" if "/resources/" in path else "own"
+        names |= {"job": "own", "name": name, "id": redo if "/redos/" in path else own["id"]}
+        status, text = await ask(eve, method, path, operation, names)
+        assert not any(word in text for word in (MARK, "theirs", *ids)) or "openapi" in path, (method, path, text)
+        if method == "GET" and operation["x-scope"] in ("job", "run", "each"):
+            assert status != 403, (method, path, text)
+    assert await their_things() == before
+
+
+@embedded_only
+async def test_a_token_for_one_action_is_refused_every_other_route(stack):
+    run = await stack.play(chain(task("node")))
+    starter, allowed = await with_token(stack, role="admin", jobs=["job"], actions=["start"]), set()
+    for method, path, operation in operations():
+        status, _ = await ask(starter, method, path, operation, {"job": "job", "id": run["id"], "node": "node"})
+        follows_a_run = method == "GET" and operation["x-scope"] == "run"
+        if status != 403 and operation["x-role"] and operation["x-scope"] != "caller" and not follows_a_run:
+            allowed.add(operation["operationId"])
+    assert allowed == {"start_run", "start_day", "add_delay", "check_conditions"}
 
 
 @embedded_only

@@ -54,6 +54,13 @@ async def new_user(stack, name, role, tenant="default"):
     return await logged_in(stack, name)
 
 
+async def granted(stack, name, *grants, role=None):
+    """A user with these grants, each written as role:project."""
+    listed = [dict(zip(("role", "project"), each.split(":"), strict=True)) for each in grants]
+    await stack.put(f"users/{name}", {"password": PASSWORD, "role": role, "grants": listed})
+    return await logged_in(stack, name)
+
+
 async def with_token(maker, **fields):
     return bearer(maker, (await maker.post("tokens", {"name": "test", **fields}))["token"])
 

@@ -43,19 +43,20 @@ def _check_limited(request: web.Request, who: Principal, route: Route, role: Rol
         return
     if not rights.anywhere(who, role):
         raise Forbidden(say("this needs the role {role}, and you have the role {role2}", role=role, role2=who.role))
+    if (
+        (route.scope == "tenant" and who.narrowed)
+        or (route.scope == "shared" and who.jobs is not None)
+        or (route.action is None and who.actions is not None)
+    ):
+        raise Forbidden(say("a token that is narrowed to jobs or actions may not do this"))
     if route.scope == "tenant":
-        if who.narrowed:
-            raise Forbidden(say("a token that is narrowed to jobs or actions may not do this"))
         raise Forbidden(say("this needs the role {role} for the whole tenant", role=role))
-    if route.action is None:
-        if who.actions is not None:
-            raise Forbidden(say("a token that is narrowed to jobs or actions may not do this"))
-    elif route.action == NAMED:
+    if route.action == NAMED:
         if named := request.match_info.get("action"):
             rights.need_action(who, cast(TokenAction, named))
     elif (route.scope, route.action) == ("run", "read"):  # whoever starts a run may follow it
         rights.need_action(who, "read", "start")
-    else:
+    elif route.action:
         rights.need_action(who, route.action)
 
 

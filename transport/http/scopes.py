@@ -7,7 +7,7 @@ from typing import Final, Literal
 
 from batonflow.schemas.access import TokenAction
 
-Scope = Literal["tenant", "job", "run", "each", "caller"]
+Scope = Literal["tenant", "job", "run", "each", "shared", "caller"]
 NAMED: Final = "named"  # the request names it: the path's {action} or else the handler checks it
 Needed = TokenAction | Literal["named"] | None  # with None, no token that is narrowed to actions may call it
 
@@ -72,57 +72,70 @@ _EACH: dict[str, Needed] = {
     "list_alerts": "read",
     "list_all_triggers": "read",
     "list_audit_entries": "read",
-    "list_calendars": "read",
-    "list_channels": "read",
-    "list_connections": "read",
     "list_jobs": "read",
-    "list_parameters": "read",
-    "list_projects": "read",
     "list_redos": "read",
-    "list_resource_claims": "read",
-    "list_resources": "read",
     "list_runs": "read",
-    "list_snippets": "read",
     "preview_condition": "read",
     "preview_expression": "read",
     "preview_month": "read",
     "preview_template": "read",
     "preview_trigger": "read",
+    "read_day": "read",
+    "read_forecast": "read",
+    "read_my_rights": "read",
+    "read_overview": "read",
+    "read_redo": "read",
+    "read_statistics": "read",
+    "act_on_many": NAMED,
+    "apply_bundle": "edit",
+    "preview_load": "edit",
+    "save_job": "edit",
+    "cancel_redo": "redo",
+    "resume_redo": "redo",
+    "start_day": "start",
+    "add_delay": "start",
+    "delete_delays": "terminate",
+}
+
+# The same, for what is no job's. A token that is narrowed to jobs is refused.
+_SHARED: dict[str, Needed] = {
+    "list_calendars": "read",
+    "list_channels": "read",
+    "list_connections": "read",
+    "list_parameters": "read",
+    "list_projects": "read",
+    "list_resource_claims": "read",
+    "list_resources": "read",
+    "list_snippets": "read",
     "read_calendar": "read",
     "read_calendar_year": "read",
     "read_channel": "read",
     "read_connection": "read",
-    "read_day": "read",
-    "read_forecast": "read",
-    "read_overview": "read",
     "read_parameter": "read",
     "read_project": "read",
-    "read_redo": "read",
     "read_resource": "read",
     "read_snippet": "read",
-    "read_statistics": "read",
-    "act_on_many": NAMED,
     "create_token": None,
     "list_tokens": None,
     "revoke_token": None,
-    "apply_bundle": "edit",
     "delete_connection": "edit",
     "delete_parameter": "edit",
     "delete_project": "edit",
-    "preview_load": "edit",
     "save_connection": "edit",
-    "save_job": "edit",
     "save_parameter": "edit",
     "save_project": "edit",
     "try_connection": "edit",
     "try_unsaved_connection": "edit",
-    "cancel_redo": "redo",
-    "resume_redo": "redo",
-    "start_day": "start",
 }
 
 # These hold nothing but the caller's own affairs, so anyone who is known may call them.
 _CALLER: dict[str, Needed] = dict.fromkeys(["list_node_types", "log_out", "read_me", "change_password", "describe_api"])
 
-_BY_SCOPE: dict[Scope, dict[str, Needed]] = {"job": _JOB, "run": _RUN, "each": _EACH, "caller": _CALLER}
+_BY_SCOPE: dict[Scope, dict[str, Needed]] = {
+    "job": _JOB,
+    "run": _RUN,
+    "each": _EACH,
+    "shared": _SHARED,
+    "caller": _CALLER,
+}
 SCOPES = {name: (scope, needed) for scope, routes in _BY_SCOPE.items() for name, needed in routes.items()}

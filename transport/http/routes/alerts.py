@@ -5,6 +5,8 @@ from batonflow.schemas.alerts import Alert, AlertsQuery, AlertView, ChannelItem
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.requests import Done, Page
 from batonflow.schemas.sentences import say
+from batonflow.services.access import rights
+from batonflow.services.access.discretion import discreet_alert
 from batonflow.services.paging import first_page
 from batonflow.storage.catalog.kinds import CHANNEL
 from batonflow.storage.tables import alerts as store
@@ -15,7 +17,10 @@ from batonflow.transport.http.routing import Call, route
 async def list_alerts(call: Call, query: AlertsQuery) -> Page[AlertView]:
     """Alerts, newest first, each with where it went."""
     database, tenant = call.app.database, call.who.tenant
-    items = await store.list_alerts(database, tenant, query.job or "", query.kind or "", query.cursor, query.limit + 1)
+    items = await store.list_alerts(
+        database, tenant, query.job or "", query.kind or "", query.cursor, query.limit + 1, rights.jobs_with(call)
+    )
+    items = [discreet_alert(call, alert) for alert in items]
     return first_page(await store.with_deliveries(database, tenant, items), query.limit, lambda item: item.id)
 
 

@@ -13,7 +13,7 @@ from batonflow.schemas.nodes.bean import TaskResult
 from batonflow.schemas.requests import CallbackRequest
 from batonflow.schemas.triggers import SHORTEST_DELAY_MS, Delay
 from batonflow.schemas.values import encode_json
-from batonflow.services.access import logins
+from batonflow.services.access import logins, rights
 from batonflow.services.access.passwords import encode_password
 from batonflow.services.access.principals import by_session, by_token
 from batonflow.services.app import App
@@ -100,8 +100,9 @@ async def add_delay(call: Call, body: attemper.DelayOrder) -> attemper.Envelope:
     name, id = (body.job_name or "").strip(), body.id or secrets.token_hex(16)
     if not name:
         raise answer.refusal(6000, "jobName is blank")
-    if (job := app.catalog.get(JOB, tenant, name)) is None:
+    if (job := app.catalog.get(JOB, tenant, name)) is None or not rights.on_job(call, "viewer", name):
         raise answer.refusal(6050, f"there is no job named {name[:100]}")
+    rights.need_job(call, "operator", name)
     if app.catalog.get(FLOW, tenant, name) is None:
         raise answer.refusal(6058, f"job {name} is not published")
     if not job.enabled:
@@ -139,5 +140,11 @@ async def delete_delays(call: Call, body: attemper.DelayIds) -> attemper.Envelop
     answer = _Answer(call.app)
     if not body.ids:
         raise answer.refusal(6300, "ids is empty")
-    await delays.delete(call.app.database, call.who.tenant, list(filter(str.isprintable, body.ids)))
+    database, tenant, is_allowed = call.app.database, call.who.tenant, rights.job_filter(call, "operator")
+    found = await delays.with_ids(database, tenant, list(filter(str.isprintable, body.ids)))
+    await delays.delete(
+        database,
+        tenant,
+        [due.id for due in found if rights.everywhere(call.who, "operator") or is_allowed(due.delay.job)],
+    )
     return answer.ok()

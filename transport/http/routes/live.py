@@ -82,7 +82,7 @@ async def watch_run(call: Call, id: str) -> web.StreamResponse:
                 await asyncio.sleep(_QUIET_SECONDS)
             else:
                 changed = await ask(ReadRun(id, tenant, _QUIET_SECONDS, seen=shown.revision))
-                view = bytes(await with_flags(call.app, tenant, changed))
+                view = bytes(await with_flags(call, changed))
 
     return await _stream(call, views())
 

@@ -12,7 +12,17 @@ from batonflow.transport.http.routing import Call, Principal, route
 
 
 def _me(who: Principal) -> Me:
-    return Me(who.user, who.role, who.tenant, who.manages_tenants, who.account is not None)
+    narrowed = (None if names is None else sorted(names) for names in (who.jobs, who.actions))
+    return Me(
+        who.user,
+        who.role,
+        who.tenant,
+        who.manages_tenants,
+        who.account is not None,
+        list(who.grants),
+        list(who.groups),
+        *narrowed,
+    )
 
 
 def _with_cookie(call: Call, reply: Me | Done, secret: str, seconds: int) -> web.Response:
@@ -51,6 +61,9 @@ async def log_out(call: Call) -> web.Response:
 async def read_me(call: Call) -> Me:
     """Who is calling, with which role, and in which tenant."""
     return _me(call.who)
+
+
+route("GET", "/api/v1/me/rights", "viewer", tag="sessions")(accounts.read_my_rights)
 
 
 @route("POST", "/api/v1/me/password", "viewer")
