@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
+from batonflow.engine.message_fields import message_name
 from batonflow.engine.names import check_name
 from batonflow.engine.timestamps import DAY_MS, iso
 from batonflow.schemas.access import INCLUDES, NewToken, TokenRequest, TokenView
@@ -32,7 +33,7 @@ def _listed(names: frozenset[Name] | None) -> list[Name] | None:
 def _narrowed(token: Token, body: TokenRequest) -> Token:
     """One that names messages and no actions only sends those."""
     jobs = body.jobs and frozenset(check_name(job.strip(), "job") for job in body.jobs)
-    messages = body.messages and frozenset(name.strip() for name in body.messages)
+    messages = body.messages and frozenset(map(message_name, body.messages))
     actions = body.actions or (["message"] if messages else None)
     return msgspec.structs.replace(token, jobs=jobs, actions=actions and frozenset(actions), messages=messages)
 

@@ -1,7 +1,7 @@
 """Which definitions a caller may see and change, if their rights do not cover the whole tenant.
 
 A change must not give its author a way into another project: by moving something there, by calling or awaiting its
-jobs, by running on its executors, or by taking the name of its deleted job and so that job's runs.
+jobs, by using its messages or executors, or by taking the name of its deleted job and so that job's runs.
 """
 
 from collections.abc import Iterator
@@ -161,12 +161,26 @@ class Permits:
     def _causes(self, job: str, node: Node, pools: set[str]) -> Iterator[str]:
         if node.task and node.task.pool and node.task.pool not in pools:
             yield _pool_refusal(node.task.pool)
-        if node.call and not rights.everywhere(self._ctx.who, "operator"):
+        if node.message and (cause := self._message_refusal(node.message.name)):
+            yield cause
+        if node.call and not rights.in_project(self._ctx, "operator", ROOT_PROJECT):
             called = called_job(node)
             if called is None:
                 yield say("an expression could call any job, which needs the role operator for the whole tenant")
             elif called != job and not self._will_have("operator", called):
                 yield say("you may not start a job named {job}, so yours cannot call it", job=called)
+
+    def _message_refusal(self, name: str) -> str | None:
+        """Names are the whole tenant's, so with any other a flow could take or forge another project's messages.
+
+        Only a project that a grant names will do, since an author chooses the names of those below it.
+        """
+        granted = rights.projects_with(self._ctx.who, "operator")
+        if not name or ROOT_PROJECT in granted or any(name.startswith(f"{project}.") for project in granted):
+            return None
+        return say(
+            "you may use only messages whose names begin with your project's and a dot, and not {name}", name=name
+        )
 
 
 def _not_yours(kind: Kind[Any], name: str) -> Forbidden:
