@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from batonflow.connectors.load.batches import Array, holds_any, null_where, texts
 from batonflow.connectors.load.floats import check_floats, read_back
-from batonflow.connectors.load.layout import Column
+from batonflow.connectors.load.layout import Column, Source
 from batonflow.connectors.load.spelling import ISO, SHORTENED, Dates, Numbers, on_24_hours, plain
 from batonflow.connectors.load.targets.base import Target
 from batonflow.engine.sql.conversion import ColumnType, convert
@@ -31,15 +31,15 @@ _MOST_REMEMBERED = 10_000
 class Checker:
     """One column of one file."""
 
-    def __init__(self, column: Column, target: Target, numbers: Numbers, date_format: str, typed: bool) -> None:
+    def __init__(self, column: Column, target: Target, numbers: Numbers, date_format: str, source: Source) -> None:
         self._column = column
         self._target = target
         self._numbers = numbers
         self._dates = Dates(date_format)
         self._date_format = date_format
-        self._typed = typed
+        self._typed, self._has_flags = source.typed, source.has_flags
         self._kind = "array" if column.type.is_array else column.type.kind
-        self._is_loose_moment = self._kind == "sqlite other" and column.declared == "datetime" and not typed
+        self._is_loose_moment = self._kind == "sqlite other" and column.declared == "datetime" and not source.typed
         self._known_dates: dict[str, str | None] = {}
         name, *size = re.split(r"[ (,)]+", column.declared.replace("character varying", "varchar"))
         self._size = int(size[0]) if size and size[0].isdecimal() and self._kind != "array" else None
@@ -161,7 +161,7 @@ class Checker:
         return str(convert(self._dates.read(text), ColumnType("timestamp")))
 
     def _holds_flags(self) -> bool:
-        return self._typed or self._column.declared in ("tinyint(1)", "bit(1)")
+        return self._has_flags or self._column.declared in ("tinyint(1)", "bit(1)")
 
     def stored(self, value: Any) -> str | None:
         """Raises BadInput, whose message is what the value should have been."""

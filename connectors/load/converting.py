@@ -83,11 +83,11 @@ class Conversion:
         self._place = f"{source.name}, {source.unit}"
         self._numbers = Numbers(source.point or inputs.decimal or "", source.likely_point)
         self._checkers = {
-            column: Checker(column, target, self._numbers, inputs.date_format, source.typed)
+            column: Checker(column, target, self._numbers, inputs.date_format, source)
             for column in (*source.fields, *layout.constants)
         }
         self._constants = {column: self._constant(column) for column in layout.constants}
-        checks_end = inputs.skip_last is None and source.may_have_totals
+        checks_end = inputs.skip_last is None and not source.typed
         self._sums = FileSums(source.fields, self._numbers) if checks_end else None
         self._last_field = texts([])  # of the rows that were converted last
 
@@ -193,6 +193,6 @@ class Conversion:
                 faults[line] = say(
                     "field {at} has a value but no header. Set `columns` to say which to load", at=at + 1
                 )
-        if self._inputs.skip_last != 0 and self._source.may_have_totals:
+        if self._inputs.skip_last != 0 and not self._source.typed:
             faults |= dict.fromkeys(subtotals(batch), looks_like_totals())
         return faults

@@ -44,8 +44,8 @@ class Source:
     batches: Iterator[Batch]
     header: Cells = ()
     unit: str = "line"
-    typed: bool = False  # it comes from a database, so it has plain numbers, and no stray headers or empty rows
-    may_have_totals: bool = True
+    typed: bool = False  # it comes from a database, so it has plain numbers, and no totals or empty rows
+    has_flags: bool = False  # its true and false may go to an integer column
     point: str = ""  # the decimal mark, if the format fixes it
     likely_point: bool = True  # whether 1.234 may be taken for a fraction when nothing shows the decimal mark
     open_line: Callable[[], int] = int  # once all is read: the last line, if nothing closes its last field, or 0

@@ -64,6 +64,7 @@ def dbf_with(*last):
 FIXED = b"\r\n".join([*RECORDS, b""])
 SAME = {
     "dbf totals": (dbf_with("", "合计", "", "1241.25"), {"file": "in.dbf"}),
+    "blank record": (dbf_with("", "", "", ""), {"file": "in.dbf"}),
     "split label": (FIXED + b"TOTAL".ljust(22) + b"1241.25", IN_BYTES),
     "split Chinese label": (FIXED + "  合    计".encode("gbk").ljust(22) + b"1241.25", IN_BYTES),
     "fixed headers": ((b"ID  NOTE    DAY        AMOUNT\n" + b"-" * 29 + b"\n") * 2 + FIXED, IN_BYTES),

@@ -78,7 +78,7 @@ def read_dbf(name: str, stream: io.BufferedReader, layout: Layout, note: Callabl
     others = [at for at, field in enumerate(fields) if at not in positions.values() and field.is_readable()]
 
     def add_others(batch: Batch, records: Array, wanted: list[int]) -> None:
-        """Fields that are not loaded may still show that a record is totals. Their faults do not count."""
+        """Fields that are not loaded may show that a record is totals, or not empty. Their faults do not count."""
         for at in wanted:
             with contextlib.suppress(BadInput):
                 batch.columns[at] = _column(records, fields[at], flags_at, encoding, Batch([], batch.lines))
@@ -106,7 +106,7 @@ def read_dbf(name: str, stream: io.BufferedReader, layout: Layout, note: Callabl
                 batch.columns[at] = _column(records, fields[at], flags_at, encoding, batch)
             done += wanted
             add_others(batch, records, [at for at in others if at < LEADING])
-            if others and (done == count or any(subtotals(batch))):
+            if others and (done == count or len(batch.without_empty_rows()) < len(batch) or any(subtotals(batch))):
                 add_others(batch, records, others)
             if (skipped := layout.inputs.skip or 0) > done - wanted:
                 batch = batch.where(pc.greater(lines, skipped))
@@ -120,7 +120,7 @@ def read_dbf(name: str, stream: io.BufferedReader, layout: Layout, note: Callabl
         if deleted:
             note(f"{name}: {deleted:,} records are marked as deleted, and are left out")
 
-    return Source(name, positions, batches(), header, "record", typed=True, point=".")
+    return Source(name, positions, batches(), header, "record", has_flags=True, point=".")
 
 
 def _fields(described: bytes, encoding: str) -> Iterator[_Field]:

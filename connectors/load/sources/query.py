@@ -62,7 +62,7 @@ class Query(Execution):
             with naming(name):
                 fields = layout.fields(names, len(names))
             batches = self._batches(next_part, loop, len(names))
-            yield Source(name, fields, batches, names, "row", typed=True, may_have_totals=False, point=".")
+            yield Source(name, fields, batches, names, "row", typed=True, has_flags=True, point=".")
         finally:
             running.cancel()
             await asyncio.wait([running])
