@@ -31,6 +31,7 @@ from batonflow.actors.executor.probes import serve_probes
 from batonflow.actors.executor.survivors import Survivors
 from batonflow.actors.partitions.engine import Engine
 from batonflow.actors.partitions.service import ServiceFactory
+from batonflow.actors.refresh_tokens import RefreshTokens
 from batonflow.actors.resources.keeper import ResourceKeeper
 from batonflow.actors.retention.retention import Retention, sweep_folders
 from batonflow.actors.runs.service import Runs
@@ -72,6 +73,7 @@ PARTITION_SERVICES = (
     AdmissionController,
     FileWatches,
     Redos,
+    RefreshTokens,
     Trials,
     Delays,
     Notifier,
@@ -241,7 +243,7 @@ class Server(ServerParts):
         settings, me = self.settings, self.router.me
         protection = protection_of(settings, work_folder)
         connectors = ConnectorSettings(
-            work_folder, settings.interpreters, protection, me.server, not settings.stop_scripts
+            work_folder, settings.interpreters, protection, me.server, not settings.stop_scripts, self.router.ask
         )
         me.pools, me.slots = list(self.settings.pools), self.settings.slots
         me.offers = sorted(interpreters.available(connectors))

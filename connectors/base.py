@@ -1,6 +1,6 @@
 """The contract between an executor and a connector."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Generic, TypeVar
@@ -10,11 +10,13 @@ import msgspec
 from batonflow.connectors.held_paths import open_checked
 from batonflow.connectors.protection import SPOOL_FOLDER, Protection, files_of_url, runs_folder
 from batonflow.schemas.connections import Connection
+from batonflow.schemas.messages.base import Message
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.schemas.values import Variables
 
 Inputs = TypeVar("Inputs")
+AskEngine = Callable[[Message], Awaitable[Any]]
 PathCheck = Callable[[str | Path], None]
 """Raises TaskFailed for a local path that the work must not reach."""
 
@@ -46,6 +48,7 @@ class ConnectorSettings:
     protection: Protection = field(default_factory=Protection)
     server: str = ""  # its id, which names its folder in the scripts' spool
     scripts_outlive: bool = False  # the server
+    ask_engine: AskEngine | None = None  # None where no server runs the connector
 
     def make_runs_folder(self, tenant: str) -> Path:
         """The folder that holds the folders of a tenant's runs."""

@@ -41,7 +41,7 @@ class HttpConnector(WebConnector):
 
     def __init__(self, settings: ConnectorSettings) -> None:
         super().__init__(settings)
-        self._tokens = Tokens(self.client)
+        self._tokens = Tokens(self.client, settings.ask_engine)
         self._turns = Turns()
 
     async def run(self, task: Task[HttpInputs]) -> dict[str, Any]:
@@ -58,7 +58,7 @@ class HttpConnector(WebConnector):
             return result
 
     async def test(self, connection: Connection) -> str:
-        return await try_connection(Endpoint.of(connection, WEB_SCHEMES), self.client)
+        return await try_connection(Endpoint.of(connection, WEB_SCHEMES), self.client, self.settings.ask_engine)
 
     async def _call(self, task: Task[HttpInputs], download: Download | None) -> HttpResponse:
         inputs, assignment = task.inputs, task.assignment

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from yarl import URL
 
+from batonflow.connectors.base import AskEngine
 from batonflow.connectors.endpoints import Endpoint
 from batonflow.connectors.oauth import Tokens
 from batonflow.connectors.web import Aside, WebClient, locate, route_of, shown
@@ -40,9 +41,9 @@ async def authorization(endpoint: Endpoint, tokens: Tokens) -> str:
     return f"Bearer {token}" if token else ""
 
 
-async def try_connection(endpoint: Endpoint, client: WebClient) -> str:
+async def try_connection(endpoint: Endpoint, client: WebClient, ask_engine: AskEngine | None) -> str:
     """A base URL is seldom a page itself, so a status such as 404 passes."""
-    login = await authorization(endpoint, Tokens(client))  # new, so that the secret is really tried
+    login = await authorization(endpoint, Tokens(client, ask_engine))  # new, so that the secret is really tried
     headers = {"Authorization": login} if login else {}
     route = await route_of(endpoint)
     try:

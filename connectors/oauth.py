@@ -5,16 +5,17 @@ import contextlib
 import re
 import time
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
-from batonflow.connectors.base import OutcomeLost, TaskFailed
+from batonflow.connectors.base import AskEngine, OutcomeLost, TaskFailed
 from batonflow.connectors.endpoints import Endpoint
+from batonflow.connectors.refresh_tokens import RefreshToken
 from batonflow.connectors.replies import HttpResponse
 from batonflow.connectors.web import Aside, WebClient, locate, route_of, shown
 from batonflow.schemas.connections import MAIL_SCHEMES, Connection
-from batonflow.schemas.errors import BadInput
+from batonflow.schemas.errors import BadInput, Refusal
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json
 
@@ -27,34 +28,45 @@ _MICROSOFT_HOSTS, _MICROSOFT_SCOPE = ("office365.com", "outlook.com"), "https://
 
 @dataclass
 class _Grant:
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # so that many tasks share one request
     access_token: str = ""
     good_until_s: float = 0.0
-    refresh_token: str = ""  # the newest, where the server replaces it at each use
+    renewal: asyncio.Task[None] | None = None  # which many tasks share
 
 
 class Tokens:
     """By a connection's content, so that an edit takes effect at once and tenants share nothing by name."""
 
-    def __init__(self, client: WebClient) -> None:
+    def __init__(self, client: WebClient, ask_engine: AskEngine | None) -> None:
+        self._ask_engine = ask_engine
+        self._refresh_tokens: dict[Connection, RefreshToken] = {}
         self._client = client
         self._grants: defaultdict[Connection, _Grant] = defaultdict(_Grant)
 
     async def get(self, endpoint: Endpoint) -> str:
         grant = self._grants[endpoint.connection]
-        async with grant.lock:
-            if time.time() >= grant.good_until_s:
-                await self._renew(endpoint, grant)
-            return grant.access_token
+        if time.time() >= grant.good_until_s:
+            if not grant.renewal or grant.renewal.done():
+                grant.renewal = asyncio.create_task(self._renew_in_turn(endpoint, grant))
+                grant.renewal.add_done_callback(lambda done: done.cancelled() or done.exception())
+            await asyncio.shield(grant.renewal)  # or a task that is stopped would lose the new refresh token
+        return grant.access_token
 
     def forget(self, endpoint: Endpoint) -> None:
         """The next `get` asks for a new token."""
         if grant := self._grants.get(endpoint.connection):
             grant.good_until_s = 0.0
 
-    async def _renew(self, endpoint: Endpoint, grant: _Grant) -> None:
-        asked_at_s = time.time()
-        refresh_token = grant.refresh_token or endpoint.connection.refresh_token or ""
+    async def _renew_in_turn(self, endpoint: Endpoint, grant: _Grant) -> None:
+        connection, ask = endpoint.connection, self._ask_engine
+        newest = self._refresh_tokens.setdefault(connection, RefreshToken(connection.refresh_token or ""))
+        try:
+            async with newest.taken(connection, ask) if ask and newest.value else contextlib.nullcontext():
+                await self._renew(endpoint, grant, newest)
+        except Refusal as refusal:
+            raise _no_token(endpoint, refusal) from None
+
+    async def _renew(self, endpoint: Endpoint, grant: _Grant, newest: RefreshToken) -> None:
+        asked_at_s, refresh_token = time.time(), newest.value
         reply = await self._ask(endpoint, refresh_token)
         answer = _fields_of(reply)
         token = answer.get("access_token")
@@ -76,7 +88,7 @@ class Tokens:
             life_s = float(answer["expires_in"])
         grant.access_token, grant.good_until_s = token, asked_at_s + life_s - min(_MARGIN_SECONDS, life_s / 2)
         if refresh_token:
-            grant.refresh_token = str(answer.get("refresh_token") or refresh_token)
+            newest.value = str(answer.get("refresh_token") or refresh_token)
 
     async def _ask(self, endpoint: Endpoint, refresh_token: str) -> HttpResponse:
         connection = endpoint.connection
@@ -95,9 +107,11 @@ class Tokens:
                 urls = locate(connection.token_url or "")
                 return await self._client.send(Aside(), "POST", urls, _FORM, body, route=route)
         except (TaskFailed, OutcomeLost, TimeoutError) as error:  # the node's own work has not begun
-            raise endpoint.failure(
-                say("cannot get an access token: {cause}", cause=endpoint.explain(error)), "login_failed"
-            ) from None
+            raise _no_token(endpoint, error) from None
+
+
+def _no_token(endpoint: Endpoint, error: Exception) -> TaskFailed:
+    return endpoint.failure(say("cannot get an access token: {cause}", cause=endpoint.explain(error)), "login_failed")
 
 
 def _fields_of(reply: HttpResponse) -> dict[str, Any]:

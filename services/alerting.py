@@ -100,7 +100,7 @@ async def send_alerts(app: App, tenant: str, channel: Channel, alerts: list[Aler
         assignment = _assignment(app, tenant, channel, alerts)
     except Refusal as refusal:
         return Sent(str(refusal))
-    settings = ConnectorSettings(app.settings.data)
+    settings = ConnectorSettings(app.settings.data, ask_engine=app.router.ask)
     connector = load_connector(assignment.node_type, settings)
     task = Task(assignment, assignment.inputs, settings)
     try:

@@ -16,7 +16,7 @@ class MailConnector(Connector):
 
     def __init__(self, settings: ConnectorSettings) -> None:
         super().__init__(settings)
-        self._pool = Pool()
+        self._pool = Pool(settings.ask_engine)
 
     async def run(self, task: Task[MailInputs]) -> dict[str, Any]:
         if task.inputs.sends_nothing():
@@ -34,7 +34,8 @@ class MailConnector(Connector):
 
     async def test(self, connection: Connection) -> str:
         endpoint = Endpoint.of(connection, MAIL_SCHEMES)
-        client = await log_in(endpoint, Tokens(self._pool.web))  # new, so that the secret is really tried
+        tokens = Tokens(self._pool.web, self.settings.ask_engine)  # new, so that the secret is really tried
+        client = await log_in(endpoint, tokens)
         security = "with TLS" if client.get_transport_info("sslcontext") else "without TLS"
         client.hang_up()
         return f"Connected {security}, " + (

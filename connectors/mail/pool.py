@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import aiosmtplib
 
+from batonflow.connectors.base import AskEngine
 from batonflow.connectors.endpoints import Endpoint, Turns, abort
 from batonflow.connectors.oauth import Tokens
 from batonflow.connectors.web import WebClient
@@ -145,10 +146,10 @@ def _on_this_host(client: Client) -> bool:
 class Pool:
     """The idle sessions and access tokens of every connection."""
 
-    def __init__(self) -> None:
+    def __init__(self, ask_engine: AskEngine | None) -> None:
         self.turns = Turns()
         self.web = WebClient()
-        self.tokens = Tokens(self.web)
+        self.tokens = Tokens(self.web, ask_engine)
         self._idle: dict[Connection, dict[Client, asyncio.TimerHandle]] = {}
 
     def take(self, connection: Connection) -> Client | None:

@@ -4,7 +4,18 @@ from decimal import Decimal
 
 import msgspec
 
-from batonflow.schemas.messages import admission, alerts, correlation, files, resources, runs, servers, tasks, triggers
+from batonflow.schemas.messages import (
+    admission,
+    alerts,
+    correlation,
+    files,
+    oauth,
+    resources,
+    runs,
+    servers,
+    tasks,
+    triggers,
+)
 
 AnyMessage = (
     admission.AcceptRuns
@@ -35,6 +46,8 @@ AnyMessage = (
     | files.NoteFiles
     | files.ReturnFiles
     | files.SendPieces
+    | oauth.PutRefreshToken
+    | oauth.TakeRefreshToken
     | resources.AnswerResourceClaim
     | resources.ClaimResources
     | resources.ReadResources

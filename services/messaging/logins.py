@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from batonflow.schemas.messages import files, tasks
+from batonflow.schemas.messages import files, oauth, tasks
 from batonflow.schemas.messages.base import Message
 from batonflow.schemas.messages.servers import Presence
 
@@ -74,7 +74,7 @@ def may_send(scope: str, message: Message) -> bool:
             return _is_executor_in(scope, message.report.executor)
         case tasks.FindTasks() | tasks.DeclineTasks() | files.SendPieces():
             return is_server_in(scope, message.server)
-    return isinstance(message, files.FindDeleted)
+    return isinstance(message, files.FindDeleted | oauth.GrantMessage)  # a grant's name comes only with its token
 
 
 def believed(scope: str, peer: Presence) -> Presence | None:

@@ -242,15 +242,18 @@ class Router:
 
     def _dispatch(self, message: Message, reply: ReplyTo) -> None:
         if handle := self._served.get(type(message)):
-            task = self._loop.create_task(self._serve(handle, message, reply))
-            self._serving.add(task)
-            task.add_done_callback(self._serving.discard)
+            self.answer_with(handle, message, reply)
         elif type(message).partition is Message.partition:
             reply(Unavailable(say("server {server} does not have the role for this", server=self.me.server)))
         elif self.owner and message.partition(self.me.partition_count) in self.owner.owned:
             self.owner.receive(message, reply)
         else:
             reply(Unavailable(say("the partition has moved to another server")))
+
+    def answer_with(self, handle: Callable[[Any], Awaitable[Any]], message: Message, reply: ReplyTo) -> None:
+        task = self._loop.create_task(self._serve(handle, message, reply))
+        self._serving.add(task)
+        task.add_done_callback(self._serving.discard)
 
     async def _serve(self, handle: Callable[[Any], Awaitable[Any]], message: Message, reply: ReplyTo) -> None:
         try:

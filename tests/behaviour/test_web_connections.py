@@ -1,6 +1,8 @@
 """HTTP connections, files and Retry-After, through a whole server."""
 
+import asyncio
 import time
+from urllib.parse import parse_qsl
 
 from aiohttp import web
 
@@ -27,6 +29,22 @@ async def test_a_file_is_fetched_and_sent_on_with_a_token_that_never_shows(stack
         service.answer(status=401)
         assert not (await stack.post("connections/bank/test"))["ok"]
     assert "hush" not in str([await stack.get(path) for path in ("audit", "connections", "connections/bank", "export")])
+
+
+async def test_a_refresh_token_that_works_once_is_shared_and_outlives_a_restart(stack, service):
+    async with Service() as issuer:
+        connection = {"url": service.url, "refresh_token": "first", **give_tokens(issuer, life_s=0)}
+        flow = chain(task("call", "http", {"connection": "bank", "url": "/"}))
+        await stack.put("connections/bank", connection)
+        assert (await stack.play(flow))["status"] == "succeeded"
+        await stack.restart()
+        await stack.put("connections/bank", connection)
+        assert all(each["ok"] for each in await asyncio.gather(*(stack.post("connections/bank/test") for _ in "abc")))
+        assert (await stack.play(flow))["status"] == "succeeded"
+        await stack.put("connections/bank", connection | {"refresh_token": "second"})
+        assert (await stack.play(flow))["status"] == "succeeded"
+    sent = [dict(parse_qsl(request.body.decode()))["refresh_token"] for request in issuer.requests]
+    assert sent == ["first", *(f"refresh-token-{number}" for number in range(1, 5)), "second"]
 
 
 async def test_a_retry_waits_as_long_as_the_service_asks(stack, service):
