@@ -38,6 +38,11 @@ class Bundle(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defa
         dict[str, str], Meta(description="Secrets left out, which the server must have: element to variable name")
     ] = {}
     places: Annotated[dict[str, tuple[str, int | None]], Meta(description="Element to file and line")] = {}
+    step_lines: Annotated[
+        dict[str, list[int]],
+        Meta(description="For each line of a flow that was read from steps, the YAML's"),
+    ] = {}
+    unfilled: Annotated[list[str], Meta(description="Elements whose ${name} was not taken from the environment")] = []
     partial: Annotated[bool, Meta(description="Read from one file, so it may refer to what lies beside it")] = False
 
 

@@ -22,6 +22,7 @@ tenant_option = click.option(
 business_date_option = click.option(
     "--business-date", type=FILLED, metavar="DATE", help="The date that the run is about. The default is today."
 )
+env_option = click.option("--env", type=FILLED, metavar="NAME", help="Lay environments/NAME/ over the definitions.")
 limit_option = click.option(
     "--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True, help="How many at most."
 )

@@ -8,6 +8,8 @@ from typing import Any
 import yaml
 
 from batonflow.definitions import reading
+from batonflow.definitions.environments import unfillable
+from batonflow.definitions.files import JOBS_FOLDER, SNIPPETS_FOLDER, ZONE_FILE, definition_files
 from batonflow.definitions.yaml_tree import MANGLED_PATH
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput
@@ -35,13 +37,13 @@ _Dumper.add_representer(Decimal, _represent_decimal)
 
 
 def _as_yaml(value: Any) -> bytes:
-    text = yaml.dump(decode_json(encode_json(value)), Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=120)
+    text = yaml.dump(value, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=120)
     return text.encode()
 
 
 def write_folder(bundle: Bundle, folder: Path) -> list[Path]:
     """Returns the files written. It replaces none, since a folder's own edits and comments would be lost."""
-    if folder.is_dir() and (found := next(reading.definition_files(folder), None)):
+    if folder.is_dir() and (found := next(definition_files(folder), None)):
         raise BadInput(f"{folder} already holds definitions, such as {found}. Export to a new or empty folder")
     files = {folder / name: data for name, data in bundle_files(bundle).items()}
     folder.mkdir(parents=True, exist_ok=True)
@@ -57,23 +59,27 @@ def bundle_files(bundle: Bundle) -> dict[str, bytes]:
         name = bundle.withheld.get(f"{element}.{field}")
         return name and f"${{{name}}}"
 
+    variables = {f"${{{name}}}" for name in bundle.withheld.values()}
+
     def bodies(kind: DefinitionKind[Any]) -> dict[str, Any]:
-        return {
+        found = {
             name: kind.map_secrets(body, functools.partial(variable, f"{kind.section}.{name}"))
             for name, body in getattr(bundle, kind.section).items()
         }
+        plain: dict[str, Any] = decode_json(encode_json(found))
+        if kind.section in reading.EVALUATED_SECTIONS:
+            return plain
+        return {name: unfillable(body, variables.__contains__) for name, body in plain.items()}
 
     files = {
         f"{section}.yaml": _as_yaml(found) for section, kind in reading.SECTION_FILES.items() if (found := bodies(kind))
     }
-    files |= {f"{reading.JOBS_FOLDER}/{name}.bpmn": xml for name, xml in bundle.flows.items()}
+    files |= {f"{JOBS_FOLDER}/{name}.bpmn": xml for name, xml in bundle.flows.items()}
     for name, job in bodies(JOBS).items():
-        files[f"{reading.JOBS_FOLDER}/{name}{reading.JOB_MARK if name in reading.RESERVED else ''}.yaml"] = _as_yaml(
-            job
-        )
+        files[f"{JOBS_FOLDER}/{name}{reading.JOB_MARK if name in reading.RESERVED else ''}.yaml"] = _as_yaml(job)
     for name, snippet in (bundle.snippets | bundle.snippet_versions).items():
         encoding = "utf-8-sig" if snippet.text.startswith("\ufeff") else "utf-8"  # reading drops one mark
-        files[f"{reading.SNIPPETS_FOLDER}/{name}.txt"] = snippet.text.encode(encoding)
+        files[f"{SNIPPETS_FOLDER}/{name}.txt"] = snippet.text.encode(encoding)
     if bundle.timezone:
-        files[reading.ZONE_FILE] = f"{bundle.timezone}\n".encode()
+        files[ZONE_FILE] = f"{bundle.timezone}\n".encode()
     return files

@@ -1,6 +1,7 @@
 """Reads a YAML tree as a struct. Each scalar is read as the type of the field that it goes into."""
 
 import functools
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,14 +23,18 @@ class _Field(NamedTuple):
     annotation: Any
     info: inspect.Type
     required: bool
+    attribute: str
+    as_written: bool  # it gets its tree
 
 
 @functools.cache
 def _fields(struct: type[msgspec.Struct]) -> dict[str, _Field]:
-    return {
-        each.name: _Field(each.type, inspect.type_info(each.type), each.required)
-        for each in msgspec.structs.fields(struct)
-    }
+    fields = {}
+    for each in msgspec.structs.fields(struct):
+        info = inspect.type_info(each.type)
+        as_written = isinstance(info, inspect.Metadata) and "as_written" in (info.extra or {})
+        fields[each.encode_name] = _Field(each.type, info, each.required, each.name, as_written)
+    return fields
 
 
 class FieldReader:
@@ -37,53 +42,71 @@ class FieldReader:
 
     def __init__(self, file: str, problems: list[Problem], places: dict[str, tuple[str, int | None]]) -> None:
         self._file = file
-        self._problems = problems
+        self.problems = problems
         self._places = places
 
-    def report(self, line: int, element: str, cause: str) -> None:
-        self._problems.append(Problem(cause, element=element, line=line, file=self._file))
+    def report(self, line: int, element: str, cause: str, file: str = "") -> None:
+        self.problems.append(Problem(cause, element=element, line=line, file=file or self._file))
+
+    def report_at(self, node: Node, element: str, cause: str) -> None:
+        self.report(node.line, element, cause, node.file)
 
     def entries(self, node: Node, element: str) -> dict[str, Node]:
         if not isinstance(node.value, dict):
             if isinstance(node.value, list):
-                self.report(node.line, element, "this is a list. Write `name: value` lines here, with no - before them")
+                self.report_at(node, element, "this is a list. Write `name: value` lines here, with no - before them")
             elif not node.is_null:
-                self.report(node.line, element, "write `name: value` lines here, with a plain colon and a space")
+                self.report_at(node, element, "write `name: value` lines here, with a plain colon and a space")
             return {}
         for name, child in node.value.items():
-            self._places.setdefault(f"{element}.{name}", (self._file, node.key_lines.get(name, child.line)))
+            self._places.setdefault(
+                f"{element}.{name}", (child.file or self._file, node.key_lines.get(name, child.line))
+            )
         return node.value
 
-    def struct(self, node: Node, struct: type[msgspec.Struct], element: str) -> Any:
-        """None if it has a problem."""
-        before, fields = len(self._problems), _fields(struct)
-        values, given = {}, self.entries(node, element)
+    def known(self, node: Node, names: Collection[str], element: str, also: str | None = None) -> dict[str, Node]:
+        """The entries that have these names. Any other is a problem."""
+        given = self.entries(node, element)
         for name, child in given.items():
-            at, line = f"{element}.{name}", node.key_lines.get(name, child.line)
-            if name in fields and not child.is_null:
-                as_typed = struct is Parameter and isinstance(child.value, str) and name == "value"
-                values[name] = child.value if as_typed else self._field(child, fields[name], at, line)
-            elif name not in fields and name != struct.__struct_config__.tag_field:
-                hint = suggestion(name, fields) or f" (the fields are {', '.join(fields)})"
-                self.report(line, at, f"there is no such field{hint}")
+            if name not in names and name != also:
+                hint = suggestion(name, names) or f" (the fields are {', '.join(dict.fromkeys(names))})"
+                line = node.key_lines.get(name, child.line)
+                self.report(line, f"{element}.{name}", f"there is no such field{hint}", child.file)
+        return {name: child for name, child in given.items() if name in names}
+
+    def struct(self, node: Node, struct: type[msgspec.Struct], element: str, beside: Collection[str] = ()) -> Any:
+        """None if it has a problem. The caller reads the fields that are `beside` the struct's."""
+        before, fields = len(self.problems), _fields(struct)
+        values: dict[str, Any] = {}
+        names = [*fields, *beside] if beside else fields
+        for name, child in self.known(node, names, element, struct.__struct_config__.tag_field).items():
+            if name in beside or child.is_null:
+                continue
+            field, at, line = fields[name], f"{element}.{name}", node.key_lines.get(name, child.line)
+            if field.as_written:
+                values[field.attribute] = child
+            elif struct is Parameter and isinstance(child.value, str) and name == "value":
+                values[name] = child.value
+            else:
+                values[field.attribute] = self._field(child, field, at, line)
         for name, field in fields.items():
-            if field.required and name not in values:
-                self.report(node.line, element, f"`{name}` is missing")
-        return struct(**values) if len(self._problems) == before else None
+            if field.required and field.attribute not in values:
+                self.report_at(node, element, f"`{name}` is missing")
+        return struct(**values) if len(self.problems) == before else None
 
     def _field(self, node: Node, field: _Field, element: str, line: int) -> Any:
-        before = len(self._problems)
+        before = len(self.problems)
         value = self._value(node, field.info, element)
         try:
-            return msgspec.convert(value, field.annotation) if len(self._problems) == before else None
+            return msgspec.convert(value, field.annotation) if len(self.problems) == before else None
         except msgspec.ValidationError as error:
-            return self.report(line, element, str(error))
+            return self.report(line, element, str(error), node.file)
 
     def _value(self, node: Node, info: inspect.Type, element: str) -> Any:
         options = [option for option in alternatives(info) if not isinstance(option, inspect.NoneType)]
         match options[0]:
             case inspect.AnyType():
-                return _untyped(node)
+                return untyped(node)
             case inspect.StructType(cls=struct, tag=None):
                 return self.struct(node, struct, element)
             case inspect.StructType():
@@ -96,14 +119,14 @@ class FieldReader:
         try:
             return _scalar(node, options[0])
         except BadInput as error:
-            return self.report(node.line, element, str(error))
+            return self.report_at(node, element, str(error))
 
     def _tagged(self, node: Node, options: list[inspect.Type], element: str) -> Any:
         structs = {str(option.tag): option.cls for option in options if isinstance(option, inspect.StructType)}
         tag = node.value.get("type") if isinstance(node.value, dict) else None
         struct = structs.get(str(tag.value).lower()) if tag else None
         if struct is None:
-            return self.report((tag or node).line, element, f"it needs a `type`, one of {', '.join(structs)}")
+            return self.report_at(tag or node, element, f"it needs a `type`, one of {', '.join(structs)}")
         return self.struct(node, struct, element)
 
 
@@ -133,11 +156,11 @@ def _scalar(node: Node, info: inspect.Type) -> Any:
     return text
 
 
-def _untyped(node: Node) -> Any:
+def untyped(node: Node) -> Any:
     if isinstance(node.value, dict):
-        return {name: _untyped(child) for name, child in node.value.items()}
+        return {name: untyped(child) for name, child in node.value.items()}
     if isinstance(node.value, list):
-        return list(map(_untyped, node.value))
+        return list(map(untyped, node.value))
     if node.quoted:
         return node.value
     return None if node.is_null else _CAPITALISED.get(node.value, typed_from_text(node.value))

@@ -39,6 +39,7 @@ class Node:
     size: int = _SIZE_OF_A_NODE  # with aliases written out
     height: int = 1
     key_lines: dict[str, int] = field(default_factory=dict)
+    file: str = ""  # for a tree that is made of several files
 
     @property
     def is_null(self) -> bool:
@@ -49,10 +50,10 @@ def _refusal(line: int, cause: str, remedy: str = "") -> BadInput:
     return BadInput(cause, [Problem(cause, remedy, line=line)])
 
 
-def parse_yaml(data: bytes) -> Node:
+def parse_yaml(data: bytes, file: str = "") -> Node:
     """Raises BadInput with one problem. It never quotes the file, which may hold a password."""
     try:
-        return _Parser(data).document()
+        return _Parser(data, file).document()
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise _refusal(line, "this is not UTF-8 text, or has a control character", "Save the file as UTF-8") from None
@@ -68,7 +69,8 @@ def _remedy(data: bytes, line: int) -> str:
 
 
 class _Parser:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, file: str) -> None:
+        self._file = file
         self._events = yaml.parse(data, yaml.CBaseLoader)
         self._anchors: dict[str, Node] = {}
         self._repeated = 0
@@ -106,6 +108,7 @@ class _Parser:
             )
             node.size += sum(child.size for child in children)
             node.height += max((child.height for child in children), default=0)
+        node.file = self._file
         if event.anchor:
             self._anchors[event.anchor] = node
         return node

@@ -44,6 +44,11 @@ def split_text(source: str, *, escapes: bool = True) -> list[str | Evaluate]:
     return [part if isinstance(part, str) else _compile(part) for part in _scan(source, escapes)]
 
 
+def split_source(source: str) -> list[tuple[str, bool]]:
+    """The text's parts in order, each with whether it is an expression. Plain parts have lost their escapes."""
+    return [(part, False) if isinstance(part, str) else (part.source, True) for part in _scan(source)]
+
+
 def compile_text(source: str) -> Evaluate:
     """A lone expression keeps its type. With any text around it, the result is text."""
     parts = _scan(source)

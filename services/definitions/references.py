@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from msgspec.structs import replace
-
 from batonflow.engine.bpmn.reader import read_new_plan
 from batonflow.engine.graphs import add_components, way_between
 from batonflow.engine.inputs import written_input, written_references
@@ -23,6 +21,7 @@ from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import as_text
 from batonflow.services.conditions import kind_of
+from batonflow.services.definitions.flow_places import in_flow
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import CONNECTION, HOLDS, JOB, RESOURCE, SNIPPET, Kind
 from batonflow.storage.catalog.ownership import check_connection
@@ -35,10 +34,6 @@ _MOST_CYCLES = 20
 Parameters = Mapping[str, Parameter]
 
 
-def file_of(bundle: Bundle, job: str) -> str:
-    return bundle.places.get(f"flows.{job}", (f"{job}.bpmn", None))[0]
-
-
 def compile_flows(bundle: Bundle) -> tuple[dict[str, Plan], list[Problem]]:
     plans: dict[str, Plan] = {}
     problems: list[Problem] = []
@@ -48,7 +43,7 @@ def compile_flows(bundle: Bundle) -> tuple[dict[str, Plan], list[Problem]]:
             found = plans[job].warnings
         except BadInput as error:
             found = error.problems or [Problem(str(error))]
-        problems += (replace(problem, file=file_of(bundle, job)) for problem in found)
+        problems += (in_flow(bundle, job, problem) for problem in found)
     return plans, problems
 
 

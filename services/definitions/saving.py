@@ -3,7 +3,6 @@
 import asyncio
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from batonflow.engine.plan import Plan
@@ -18,10 +17,11 @@ from batonflow.services.access.discretion import discreet_problem
 from batonflow.services.context import Context
 from batonflow.services.definitions.checks import placed, refuse_errors
 from batonflow.services.definitions.differences import definition_difference, flow_difference, snippet_difference
+from batonflow.services.definitions.flow_places import in_flow
 from batonflow.services.definitions.kinds import KINDS, DefinitionKind
 from batonflow.services.definitions.permits import Permits, may_see
 from batonflow.services.definitions.pools import pool_warnings
-from batonflow.services.definitions.references import compile_flows, file_of, overridden_dates, possible_parents
+from batonflow.services.definitions.references import compile_flows, overridden_dates, possible_parents
 from batonflow.services.definitions.snippet_versions import NewVersions
 from batonflow.services.definitions.validation import WithBundle, problems_in
 from batonflow.storage.catalog.catalog import Change, Definitions
@@ -103,7 +103,7 @@ class Saving:
         definitions = WithBundle(self._bundle, stored)
         for job, plan in self._plans.items():
             for warning in pool_warnings(self._app.router.peers, definitions, self._tenant, job, plan):
-                self._problems.append(msgspec.structs.replace(warning, file=file_of(self._bundle, job)))
+                self._problems.append(in_flow(self._bundle, job, warning))
         for kind in KINDS:
             for name, body in getattr(self._bundle, kind.section).items():
                 self._prepare_one(kind, name, stored.get_if_readable(kind.stored, self._tenant, name), body)

@@ -8,9 +8,11 @@ from batonflow.engine.plan import Plan
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import Problem
 from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.schemas.sentences import say
 from batonflow.services.definitions.checks import Checks, placed
+from batonflow.services.definitions.flow_places import in_flow
 from batonflow.services.definitions.kinds import KINDS
-from batonflow.services.definitions.references import compile_flows, file_of
+from batonflow.services.definitions.references import compile_flows
 from batonflow.services.definitions.snippet_versions import NewVersions
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.flows import unmet_needs
@@ -38,6 +40,8 @@ def problems_in(
         checks.named("flows", name, "job")
     for name in bundle.snippets:
         checks.named("snippets", name, "snippet")
+    for element in bundle.unfilled:
+        checks.warn(element, say("it is kept as written. Only a name in capitals comes from the environment"))
     yield checks.take_problems()
     for kind in KINDS:
         for name, body in getattr(bundle, kind.section).items():
@@ -48,7 +52,7 @@ def problems_in(
             replace(each, severity=checks.if_unknown) for each in unmet_needs(checks.definitions, tenant, job, plan)
         ]
         found = (*unknown, *checks.references.of_flow(job, plan))
-        yield [replace(problem, file=file_of(bundle, job)) for problem in found]
+        yield [in_flow(bundle, job, problem) for problem in found]
 
 
 def check_offline(bundle: Bundle) -> list[Problem]:

@@ -3,21 +3,23 @@ from pathlib import Path
 import click
 
 from batonflow.cli.client import api_path, call, call_raw, json_option, print_json, print_problems, say
+from batonflow.cli.options import env_option
 
 
 @click.command()
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@env_option
 @json_option
-def validate(paths: tuple[Path, ...], as_json: bool) -> None:
+def validate(paths: tuple[Path, ...], env: str | None, as_json: bool) -> None:
     """Check diagrams and definitions, listing every problem."""
     from batonflow.definitions import check_offline, read_folder
-    from batonflow.definitions.reading import definition_files
+    from batonflow.definitions.files import definition_files
     from batonflow.schemas.errors import BadInput, Problem
 
     problems: list[Problem] = []
     for path in paths:
         try:
-            problems += check_offline(read_folder(path))
+            problems += check_offline(read_folder(path, env=env))
         except BadInput as refusal:
             if not refusal.problems or (path.is_dir() and not any(definition_files(path))):
                 raise
@@ -39,8 +41,9 @@ def _count(number: int, noun: str) -> str:
 @click.command()
 @click.argument("path", type=click.Path(path_type=Path))
 @click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
+@env_option
 @json_option
-def apply(path: Path, dry_run: bool, as_json: bool) -> None:
+def apply(path: Path, env: str | None, dry_run: bool, as_json: bool) -> None:
     """Send a folder of definitions to the server, all or nothing.
 
     PATH is a folder of .bpmn and YAML files, or one of them. What it leaves out stays on the server as it is.
@@ -51,7 +54,7 @@ def apply(path: Path, dry_run: bool, as_json: bool) -> None:
     from batonflow.definitions import read_folder
     from batonflow.schemas.definitions import Applied
 
-    reply = call("POST", api_path("apply"), read_folder(path), {"dry_run": "true" if dry_run else None})
+    reply = call("POST", api_path("apply"), read_folder(path, env=env), {"dry_run": "true" if dry_run else None})
     if as_json:
         print_json(reply)
         return

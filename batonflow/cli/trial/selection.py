@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from batonflow.definitions import Bundle, read_folder
+from batonflow.definitions.files import DIAGRAM, YAML, stem_of
 from batonflow.engine.bpmn import process_ids, read_plan
 from batonflow.engine.names import check_name
 from batonflow.engine.plan import Plan
@@ -27,6 +28,7 @@ class _Process:
     xml: bytes
     file: str
     definition: Job | None
+    lines: list[int] | None  # if it was read from steps
 
     @functools.cached_property
     def plan(self) -> Plan | None:
@@ -48,9 +50,10 @@ class _Process:
 class Selection:
     """The job to run, with the definitions that it needs."""
 
-    def __init__(self, path: Path, job: str | None, *, with_conditions: bool) -> None:
+    def __init__(self, path: Path, job: str | None, *, with_conditions: bool, env: str | None = None) -> None:
         self._path = path
-        self.bundle = bundle = read_folder(path)
+        self._env = env
+        self.bundle = bundle = read_folder(path, env=env)
         self._own = list(_processes(bundle))
         for name in bundle.flows.keys() - {process.name for process in self._own} - bundle.jobs.keys():
             del bundle.flows[name]  # a file of several processes, none named like it
@@ -92,6 +95,8 @@ class Selection:
             name, process = unvisited.pop()
             self.bundle.flows[name] = process.xml
             self.bundle.places[f"flows.{name}"] = process.file, None
+            if process.lines:
+                self.bundle.step_lines[name] = process.lines
             if process.definition:
                 self.bundle.jobs[name] = process.definition
             for called in process.called_names():
@@ -107,12 +112,13 @@ class Selection:
 
     @functools.cached_property
     def _neighbours(self) -> list[_Process]:
-        """The diagrams beside a single file. One that is never called may be as broken as it likes."""
+        """The flows beside a single file. One that is never called may be as broken as it likes."""
         found: list[_Process] = []
-        for file in sorted(self._path.parent.glob("*.[bB][pP][mM][nN]*")) if self._path.is_file() else ():
-            if file.is_file() and file.suffix.lower() in (".bpmn", ".xml") and file != self._path:
+        for file in sorted(self._path.parent.iterdir()) if self._path.is_file() else ():
+            drawn = bool(DIAGRAM.fullmatch(file.name))
+            if (drawn or YAML.fullmatch(file.name)) and stem_of(file) != stem_of(self._path):
                 with contextlib.suppress(BadInput):
-                    found += _processes(read_folder(file))
+                    found += (each for each in _processes(read_folder(file, env=self._env)) if drawn or each.lines)
         return found
 
 
@@ -124,7 +130,9 @@ def _processes(bundle: Bundle) -> Iterator[_Process]:
             ids = [stem]
         for id in ids:
             name = stem if len(ids) == 1 else id
-            yield _Process(name, id, xml, bundle.places[f"flows.{stem}"][0], bundle.jobs.get(name))
+            yield _Process(
+                name, id, xml, bundle.places[f"flows.{stem}"][0], bundle.jobs.get(name), bundle.step_lines.get(stem)
+            )
 
 
 def _find(name: str, processes: list[_Process]) -> _Process | None:
