@@ -148,13 +148,13 @@ class Night:
 
     async def redo_while_a_server_dies(self):
         """The server dies inside the transaction of `nav`, which waits for our lock on the books."""
-        await self.command("holds", "add", "nav", DATE, "post")
+        await self.command("holds", "add", "nav", DATE, "sql")
         await self.command("holds", "add", "fee-invoice", DATE, "add")
         await self.command("redo", "clearing", "--business-date", DATE, "--reason", "corrected", "--yes", "--detach")
         await self.until(lambda seen: seen["nav"]["state"] == seen["fee-invoice"]["state"] == "running")
         with contextlib.closing(sqlite3.connect(self.books.path)) as lock:
             lock.execute("begin immediate")
-            await self.command("holds", "release", "nav", DATE, "post")
+            await self.command("holds", "release", "nav", DATE, "sql")
             await (await eventually(self.server_at_the_books, PATIENCE_SECONDS)).kill()
         await self.until(lambda seen: seen["nav"]["state"] == "succeeded")
         await self.command("holds", "release", "fee-invoice", DATE, "add")
@@ -162,7 +162,7 @@ class Night:
         await self.command("redo", "--watch", redo["id"])
         day = await self.day()
         assert {(job["state"], job["inputs_changed"]) for job in day.values()} == {("succeeded", None)}
-        [visit] = [each for each in (await self.api.get(f"runs/{day['nav']['run']}"))["nodes"] if each["id"] == "post"]
+        [visit] = [each for each in (await self.api.get(f"runs/{day['nav']['run']}"))["nodes"] if each["id"] == "sql"]
         assert len(visit["attempts"]) == 2
         assert (await self.api.get("resources"))["items"][0]["held"] == 0
 
