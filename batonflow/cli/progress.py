@@ -127,4 +127,5 @@ class Progress:
 
 
 def is_gateway(visit: View) -> bool:
-    return bool(visit["type"].endswith("Gateway"))
+    """Not an event-based one, which is shown like the waits that it stands for."""
+    return bool(visit["type"].endswith("Gateway") and visit["type"] != "eventBasedGateway")

@@ -1,6 +1,6 @@
 """Everything that is read from Camunda 7's own markup."""
 
-from batonflow.engine.bpmn.names import CAMUNDA, GATEWAYS, ZEEBE, Element, split, words
+from batonflow.engine.bpmn.names import BPMN, CAMUNDA, GATEWAYS, ZEEBE, Element, split, words
 from batonflow.engine.bpmn.reading import Reading, nothing, quoted
 from batonflow.engine.plan import Call, Evaluate, Node, Scope
 from batonflow.schemas.limits import MAX_VALUE_DEPTH
@@ -58,7 +58,7 @@ def read_parameters(reading: Reading, element: Element, node: Node) -> None:
         for parameter in reading.children(mapping, CAMUNDA + "inputParameter"):
             node.locals.append((reading.variable_name(parameter, "name"), _value(reading, parameter)))
         for parameter in reading.children(mapping, CAMUNDA + "outputParameter"):
-            if node.loop:
+            if element.find(BPMN + "multiInstanceLoopCharacteristics") is not None:
                 reading.refuse(parameter, say("is not allowed in a multi-instance loop"), say("Use baton:collectInto"))
             elif node.tag == "endEvent":
                 reading.refuse(parameter, say("is not allowed on an end event"), say("Move it to the node before"))

@@ -1,20 +1,14 @@
 """A rerun walks the flow from its start. At each visit that it keeps, it sets what that visit set, and passes on."""
 
-import hashlib
 from typing import Any
 
 from batonflow.engine.machine.listening import listen_for_handlers
-from batonflow.engine.machine.state import LoopState, Run, Visit
+from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.tokens import complete_pass, leave
 from batonflow.engine.machine.variables import adding, evaluate_outputs, holder_of, holders_of_running, write
 from batonflow.schemas.events import Assigned, Caught, KeptUsed
 from batonflow.schemas.runs import KeptWrite
-from batonflow.schemas.values import encode_json
-
-
-def digest_of(loop: LoopState) -> str:
-    return hashlib.sha256(encode_json([loop.total, loop.items])).hexdigest()
 
 
 def pass_if_kept(step: Step, visit: Visit) -> bool:

@@ -1,8 +1,8 @@
 """Multi-instance activities: one visit for the whole loop, and one inside it for each pass."""
 
+import hashlib
 from typing import Any
 
-from batonflow.engine.machine.kept import digest_of
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.places import give_place, has_free_place
 from batonflow.engine.machine.state import LoopState, Visit
@@ -14,7 +14,11 @@ from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import Entered, LoopOpened, StateChanged
 from batonflow.schemas.limits import MAX_LOOP_ITEMS
 from batonflow.schemas.sentences import say
-from batonflow.schemas.values import as_text, normalise
+from batonflow.schemas.values import as_text, encode_json, normalise
+
+
+def digest_of(loop: LoopState) -> str:
+    return hashlib.sha256(encode_json([loop.total, loop.items])).hexdigest()
 
 
 def open_loop(step: Step, visit: Visit) -> None:

@@ -1,8 +1,10 @@
 """Messages: a visit's subscriptions, what it does with a message that is delivered, and publishing one."""
 
+import contextlib
 from collections.abc import Callable
 
 from batonflow.engine.machine.catching import is_listening, occur
+from batonflow.engine.machine.corrections import reads
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
@@ -15,7 +17,14 @@ from batonflow.schemas.messages.correlation import DeliverMessage, PublishMessag
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, encode_json
 
-_ABOUT_A_VISIT = (events.Left, events.Failed, events.StopBegun, events.StopWithdrawn, events.ScopeCut)
+_ABOUT_A_VISIT = (
+    events.Left,
+    events.Failed,
+    events.StateChanged,
+    events.StopBegun,
+    events.StopWithdrawn,
+    events.ScopeCut,
+)
 _ABOUT_MANY = (events.StatusChanged, events.EndBegun, events.ScopeInterrupted)
 
 
@@ -66,19 +75,35 @@ def review_subscriptions(step: Step, first_event: int) -> None:
 
     So one that comes for a failed run is kept for whoever goes on with the work, be it that run or a rerun.
     """
-    run, visits = step.run, {}
+    run, visits, concerns_all = step.run, {}, False
+    corrected: set[str] = set()
     for event in step.events[first_event:]:
         if isinstance(event, _ABOUT_A_VISIT):
             visits[event.visit] = run.find(event.visit)
         elif isinstance(event, _ABOUT_MANY):
-            visits |= {0: run.root, **run.open}
+            concerns_all = True
+        elif isinstance(event, events.Assigned) and event.change in ("corrected", "inherited"):
+            corrected.update(event.values)
+    if concerns_all or corrected:
+        visits |= {0: run.root, **run.open}
     for visit in visits.values():
-        for subscription in list(visit.subscriptions.values()):
-            node = run.plan.nodes[subscription.node]
+        for node in [run.plan.nodes[id] for id in visit.subscriptions]:
+            if corrected and visit.ended_at is None:
+                _correct_key(step, visit, node, corrected)
+            subscription = visit.subscriptions[node.id]
             if not is_listening(run, visit, node):
                 _close(step, subscription)
             elif subscription.number not in run.subscriptions:
                 _open(step, visit, node, subscription.key, subscription.only_new)
+
+
+def _correct_key(step: Step, visit: Visit, event: Node, corrected: set[str]) -> None:
+    """A run whose order number a person has corrected must not take the other order's message."""
+    message, subscription = event.message, visit.subscriptions[event.id]
+    if message and message.key and corrected & reads(step.run, visit, message.key):
+        with contextlib.suppress(BadInput):  # the values give no key, so it goes on with the one that it shows
+            if _key(message, names_at(step.run, visit)) != subscription.key:
+                subscribe(step, visit, event, only_new=subscription.only_new)
 
 
 def on_deliver(step: Step, delivery: DeliverMessage) -> bool:

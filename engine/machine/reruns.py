@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from batonflow.engine.graphs import reachable
 from batonflow.engine.machine.history import History, Write, read_history
-from batonflow.engine.machine.kept import digest_of
+from batonflow.engine.machine.loops import digest_of
 from batonflow.engine.machine.names import describe_item
 from batonflow.engine.machine.rewinding import Rewind
 from batonflow.engine.machine.state import Run, Visit

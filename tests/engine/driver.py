@@ -4,7 +4,7 @@ import itertools
 import random
 
 from batonflow.engine.bpmn import read_plan
-from batonflow.engine.machine import actions, calls, tasks
+from batonflow.engine.machine import actions, calls, messages, tasks
 from batonflow.engine.machine.drive import advance, create
 from batonflow.engine.machine.journal import replay
 from batonflow.engine.machine.reruns import plan_rerun
@@ -13,6 +13,7 @@ from batonflow.engine.machine.view import encode_view
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.events import decode_events
 from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.correlation import DeliverMessage, PublishMessage, Subscribe, Unsubscribe
 from batonflow.schemas.messages.runs import Act, Callback, ChildChanged, StartRun
 from batonflow.schemas.messages.tasks import TaskResult
 from batonflow.schemas.runs import RunSpec
@@ -47,6 +48,7 @@ class Engine(World):
         self.plans, self.defaults, self.runs = {}, {}, {}
         self.pending, self.hanging, self.sent, self.alerts = [], {}, [], []
         self.most_at_once = 0
+        self.subscriptions, self.closed, self.published = [], set(), []
 
     def publish(self, xml, job="job", **defaults):
         self.plans[job], self.defaults[job] = read_plan(xml), defaults
@@ -96,6 +98,25 @@ class Engine(World):
                 self.runs[message.run_id].feed(actions.on_act, message, may_refuse=True)
             case RaiseAlert():
                 self.alerts.append(message)
+            case Subscribe():
+                self.subscriptions.append(message)
+            case Unsubscribe():
+                self.closed.add((message.run_id, message.number))
+            case PublishMessage():
+                self.published.append(message)
+
+    def open_subscriptions(self):
+        return [each for each in self.subscriptions if (each.run_id, each.number) not in self.closed]
+
+    def send(self, name, key, **variables):
+        """Deliver a message to the one subscription that is open for it."""
+        [wait] = [each for each in self.open_subscriptions() if (each.name, each.key) == (name, key)]
+        delivery = DeliverMessage(wait.run_id, wait.number, str(next(self.numbers)), variables)
+        assert self.runs[wait.run_id].feed(messages.on_deliver, delivery)
+        if not wait.repeats:
+            self.closed.add((wait.run_id, wait.number))
+        self.play()
+        return delivery
 
     def perform(self, assignment):
         if assignment.node_type != "http":
@@ -130,21 +151,23 @@ class DrivenRun:
         step, engine = self.step, self.engine
         step.now, before = engine.now, len(step.events)
         try:
-            handle(step, message)
+            answer = handle(step, message)
         except Refusal:
             assert len(step.events) == before
             if may_refuse:
-                return
+                return None
             raise
         advance(step)
         while step.run.ready and step.run.status == "running":
             advance(step)
+        messages.review_subscriptions(step, before)
         engine.pending += step.effects + step.outbox
         self.journal += decode_events(encode_json(step.events))
         run = step.run
         if engine.reloads:
             run = replay(run.id, run.plan, self.journal[0], decode_events(encode_json(self.journal[1:])))
         self.step = Step(run, engine, engine.now)
+        return answer
 
     def act(self, action, node=None, visit=None, **variables):
         request = str(next(self.engine.numbers))
@@ -159,7 +182,7 @@ class DrivenRun:
     def rerun(self, from_node=None, **given):
         run, engine = self.step.run, self.engine
         plan = plan_rerun(run, self.journal, from_node, given)
-        rerun = engine.create(next(engine.ids), run.spec.job, plan.variables, kept=plan.kept or None)
+        rerun = engine.create(next(engine.ids), run.spec.job, plan.variables, kept=plan.kept or None, rerun_of=run.id)
         engine.play()
         return rerun
 

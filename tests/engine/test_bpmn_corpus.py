@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 
 import pytest
@@ -38,3 +39,15 @@ def test_a_modellers_export_is_read_whole_or_refused_by_element(case):
         else:
             flows = sum(node.incoming for node in nodes)
             assert Counter(node.tag for node in nodes) + Counter(sequenceFlow=flows) == process["elements"]
+
+
+@pytest.mark.parametrize("case", corpus_cases("bpmn/miwg"))
+def test_no_export_is_refused_for_drawing_an_element_that_is_run(case):
+    xml = (corpus_path("bpmn/miwg") / case["file"]).read_bytes()
+    run = "messageEventDefinition|linkEventDefinition|standardLoopCharacteristics|sendTask|eventBasedGateway|subProcess"
+    for job in process_ids(xml):
+        try:
+            problems = read_plan(xml, job).warnings
+        except BadInput as refusal:
+            problems = refusal.problems
+        assert [each for each in problems if re.match(f"({run}) .*is not supported", each.cause)] == []

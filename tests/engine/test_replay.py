@@ -7,25 +7,34 @@ import pytest
 from msgspec.structs import astuple
 
 from batonflow.engine.bpmn import read_plan
-from batonflow.engine.machine import actions, calls, tasks
+from batonflow.engine.machine import actions, calls, messages, tasks
+from batonflow.engine.machine.catching import is_listening
 from batonflow.engine.machine.drive import advance, create
 from batonflow.engine.machine.journal import APPLY, replay
 from batonflow.engine.machine.lifecycle import STATES, offered_actions
 from batonflow.engine.machine.reruns import plan_rerun
 from batonflow.engine.machine.state import Attempt, LoopState, Visit
 from batonflow.engine.plan import Node
-from batonflow.schemas.errors import Refusal
+from batonflow.schemas.errors import Conflict, Refusal
 from batonflow.schemas.events import Claimed, StateChanged, decode_events
+from batonflow.schemas.messages.correlation import DeliverMessage
 from batonflow.schemas.messages.runs import Act, Callback, ChildChanged
 from batonflow.schemas.messages.tasks import Claim, TaskResult
 from batonflow.schemas.runs import FINAL, LIVE, Failure, RunSpec
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.schemas.values import encode_json
 from tests.engine.world import World
-from tests.support.diagrams import diagram, each, element, path, task, timer
+from tests.support.diagrams import diagram, each, element, on_message, path, task, timer, with_messages
 
 RUN_ID = "0" * 24
 ACTIONS = ["complete", "complete", "fire", "retry", "skip", "hold", "release", "signal", "resume", "set_variables"]
+CAUGHT = [
+    (timer("PT2M"), "true"),
+    (timer("R2/PT1M", "timeCycle"), "false"),
+    ("<errorEventDefinition/>", "true"),
+    (on_message("m"), "true"),
+    (on_message("m"), "false"),
+]
 
 
 class Flows:
@@ -34,19 +43,37 @@ class Flows:
     def __init__(self, rng):
         self.rng, self.ids = rng, (f"n{number}" for number in itertools.count())
 
-    def scope(self, depth):
+    def scope(self, depth, definition="", **attributes):
         start, end = next(self.ids), next(self.ids)
         first, last, xml = self.block(depth)
-        return element("startEvent", start) + element("endEvent", end) + xml + path(start, first) + path(last, end)
+        xml += "".join(self.handler(depth - 1) for _ in range(self.rng.choice([0, 0, 1, 2]) if depth else 0))
+        ends = element("startEvent", start, definition, **attributes) + element("endEvent", end)
+        return ends + xml + path(start, first) + path(last, end)
+
+    def handler(self, depth):
+        definition, interrupts = self.rng.choice(CAUGHT)
+        inside = self.scope(min(depth, 1), definition, isInterrupting=interrupts)
+        return element("subProcess", next(self.ids), inside, triggeredByEvent="true")
+
+    def race(self, id, depth):
+        merge = next(self.ids)
+        xml = element("eventBasedGateway", id) + element("exclusiveGateway", merge)
+        for definition in (on_message("m"), self.rng.choice([on_message("m"), timer("PT2M")])):
+            event, (first, last, inside) = next(self.ids), self.block(depth - 1)
+            xml += element("intermediateCatchEvent", event, definition) + inside
+            xml += path(id, event, first) + path(last, merge)
+        return id, merge, xml
 
     def block(self, depth):
         rng, id = self.rng, next(self.ids)
-        kind = rng.choice(["activity", "timer"] + ["chain", "split", "split", "sub", "exit"] * depth)
+        kind = rng.choice(["activity", "timer"] + ["chain", "split", "split", "sub", "exit", "race"] * depth)
         if kind == "chain":
             (first, a, one), (b, last, two) = self.block(depth - 1), self.block(depth - 1)
             return first, last, one + two + path(a, b)
         if kind == "timer":
             return id, id, element("intermediateCatchEvent", id, timer("PT1M"))
+        if kind == "race":
+            return self.race(id, depth)
         if kind == "split":
             return self.split(id, depth)
         if kind == "exit":
@@ -57,6 +84,7 @@ class Flows:
             ending = element("endEvent", end, f"<{definition}/>") + path(id, end, when="${n % 3 == 0}")
             return id, f"{id}x", element("task", id) + ending + element("task", f"{id}x") + path(id, f"{id}x")
         loop = rng.choice(["", "", each("${items}", sequential=rng.random() < 0.5, width=2, collectInto="all")])
+        loop = '<standardLoopCharacteristics loopMaximum="2"/>' if rng.random() < 0.1 else loop
         xml = element("subProcess", id, loop, self.scope(depth - 1)) if kind == "sub" else self.activity(id, loop)
         return id, id, xml + "".join(self.boundary(id) for _ in range(rng.choice([0, 0, 1, 2])))
 
@@ -67,18 +95,14 @@ class Flows:
                 task(id, outputs=outputs, loop=loop, retries=1),
                 task(id, "http", {"url": "http://localhost/", "mode": "async"}, outputs, loop),
                 element("userTask", id, loop),
+                element(self.rng.choice(["receiveTask", "sendTask"]), id, loop, messageRef="m_m"),
                 element("callActivity", id, loop, calledElement="child"),
             ]
         )
 
     def boundary(self, host):
         id, after = next(self.ids), next(self.ids)
-        options = [
-            (timer("PT2M"), "true"),
-            (timer("R2/PT1M", "timeCycle"), "false"),
-            ("<errorEventDefinition/>", "true"),
-        ]
-        definition, interrupts = self.rng.choice(options)
+        definition, interrupts = self.rng.choice(CAUGHT)
         event = element("boundaryEvent", id, definition, attachedToRef=host, cancelActivity=interrupts)
         return event + task(after) + path(id, after)
 
@@ -96,7 +120,7 @@ class Flows:
 class Driver:
     def __init__(self, seed, items=3):
         self.rng = random.Random(seed)
-        self.plan = read_plan(diagram(Flows(self.rng).scope(3)))
+        self.plan = read_plan(with_messages(diagram(Flows(self.rng).scope(3)), m="${n}"))
         spec = RunSpec("default", "job", 1, "2025-09-30", "UTC", {"n": 1, "items": [*range(1, items + 1)]}, "salt")
         self.step = create(RUN_ID, self.plan, spec, World(lambda: self.rng.random() < 0.5), 1000)
         self.run, self.assignments, self.numbers = self.step.run, [], itertools.count(2)
@@ -110,6 +134,7 @@ class Driver:
             assert len(self.step.events) == before
             return
         advance(self.step)
+        messages.review_subscriptions(self.step, before)
         self.assignments += [
             (World.executor, effect) for effect in self.step.effects if isinstance(effect, TaskAssignment)
         ]
@@ -132,6 +157,16 @@ class Driver:
     def claim(self, visit):
         self.feed(tasks.on_claim, Claim(RUN_ID, visit.id, "host/far", str(next(self.numbers)), len(visit.attempts) + 1))
 
+    def deliver(self, number):
+        self.feed(messages.on_deliver, DeliverMessage(RUN_ID, number, str(next(self.numbers)), {"m": number}))
+
+    def check_subscriptions(self):
+        """Just those are open whose visits could take a message."""
+        run = self.run
+        held = [each for visit in run.visits for each in visit.subscriptions.values()]
+        wanted = [each for each in held if is_listening(run, run.visits[each.visit], self.plan.nodes[each.node])]
+        assert sorted(each.number for each in wanted) == sorted(run.subscriptions)
+
     def anything(self):
         """Any message at all, including stale and repeated ones."""
         rng, visit = self.rng, self.rng.choice(list(self.run.open.values()) or self.run.visits)
@@ -146,6 +181,8 @@ class Driver:
             self.claim(visit)
         elif roll < 0.75 and visit.child and visit.child_status not in FINAL:
             self.child_changed(visit, rng.choice(["succeeded", "succeeded", "failed", "running", "terminated"]))
+        elif roll < 0.82:
+            self.deliver(self.run.subscription_count - rng.randrange(4))
         elif roll < 0.995:
             self.act(rng.choice(ACTIONS), visit.node.id, variables=rng.choice([{}, {}, {"maybe": 1}]))
         else:
@@ -172,6 +209,10 @@ class Driver:
                 return self.child_changed(visit, "terminated" if visit.stop else "succeeded")
             if visit.state == "queued":
                 return self.claim(visit)
+            if visit.node.tag == "eventBasedGateway" and visit.state == "waiting":
+                return self.deliver(visit.subscriptions[visit.node.targets()[0].id].number)
+            if visit.node.is_handler and visit.state == "waiting":
+                continue
             if visit.state in ("waiting", "unknown", "failed", "backoff"):
                 return self.act("skip", visit.node.id, visit=visit.id)
         raise AssertionError(f"stuck: {[(visit.node, visit.state) for visit in run.open.values()]}")
@@ -214,7 +255,7 @@ def plain(value):
         return plain(astuple(value))
     if isinstance(value, dict):
         return {plain(key): plain(item) for key, item in value.items()}
-    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+    return tuple(map(plain, value)) if isinstance(value, list | tuple) else value
 
 
 @pytest.mark.parametrize("first_seed", range(0, 400, 50))
@@ -224,6 +265,7 @@ def test_the_journal_gives_the_live_state_and_every_run_can_end(first_seed):
         run = driver.run
         for number in range(60):
             driver.anything()
+            driver.check_subscriptions()
             assert run.awaiting_person == sum(visit.needs_person for visit in run.open.values()), seed
             if number % 10 == 0:
                 driver.take_an_offered_action()
@@ -232,8 +274,11 @@ def test_the_journal_gives_the_live_state_and_every_run_can_end(first_seed):
             if run.status in FINAL:
                 break
             driver.help_along()
-        assert (run.status in FINAL, run.open, run.incident_count) == (True, {}, 0), seed
+        assert (run.status in FINAL, run.open, run.incident_count, run.subscriptions) == (True, {}, 0, {}), seed
         driver.check_replay()
         driver.check_transitions()
         chosen = driver.rng.choice(run.visits[1:]).node.id
-        assert chosen not in plan_rerun(run, driver.journal(), chosen).kept_nodes
+        try:
+            assert chosen not in plan_rerun(run, driver.journal(), chosen).kept_nodes, seed
+        except Conflict as refusal:
+            assert "cannot rerun from" in str(refusal)

@@ -42,6 +42,23 @@ def timer(duration, kind="timeDuration"):
     return f"<timerEventDefinition><{kind}>{duration}</{kind}></timerEventDefinition>"
 
 
+def on_message(name):
+    """An event's definition. `with_messages` declares the message."""
+    return f'<messageEventDefinition messageRef="m_{name}"/>'
+
+
+def with_messages(xml, **keys):
+    """The diagram, with a message of each of these names and keys."""
+    declared = "".join(element("message", f"m_{name}", name=name, **_baton({"key": key})) for name, key in keys.items())
+    return xml.replace(b"<process ", declared.encode() + b"<process ", 1)
+
+
+def event_subprocess(id, definition, *nodes, interrupts=True):
+    """The nodes one after another, from the start event `{id}_start`."""
+    start = element("startEvent", f"{id}_start", definition, isInterrupting=str(interrupts).lower())
+    return element("subProcess", id, start, *nodes, path(f"{id}_start", *map(id_of, nodes)), triggeredByEvent="true")
+
+
 def each(collection, item="item", sequential=False, **options):
     attributes = {
         "isSequential": str(sequential).lower(),
