@@ -22,6 +22,7 @@ export const baton = {
     namedText("Output"),
     { name: "Approval", extends: ["bpmn:UserTask"], properties: attributes("approvers") },
     { name: "Typed", extends: ["bpmn:ServiceTask"], properties: attributes("type") },
+    { name: "Keyed", extends: ["bpmn:Message"], properties: attributes("key") },
     {
       name: "Work",
       extends: ["bpmn:ServiceTask", "bpmn:ScriptTask"],

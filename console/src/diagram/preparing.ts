@@ -41,6 +41,10 @@ function spellOutShorthands(document: Document) {
     definition.setAttribute("errorRef", error.id);
     root.prepend(error);
   }
+  for (const holder of document.querySelectorAll("[messageRef]")) {
+    const id = holder.getAttribute("messageRef")!.trim().split(":").pop()!;
+    if (ids.has(id)) holder.setAttribute("messageRef", id);
+  }
   for (const reference of all(document, "loopDataInputRef")) {
     const name = reference.textContent!.trim();
     if (ids.has(name)) continue;

@@ -12,6 +12,7 @@ export const ID_ATTRIBUTES = [
   "attachedToRef",
   "default",
   "errorRef",
+  "messageRef",
   "processRef",
   "bpmnElement",
 ];

@@ -6,6 +6,7 @@ import { t } from "@/i18n";
 import { IconButton } from "@/ui/controls";
 import type { Editor } from "./editor";
 import { PanelContext, Section } from "./fields";
+import { messageHolderOf, sendsMessage } from "./MessageForm";
 
 type Markup = { name: string; text: string; remove: () => void };
 
@@ -22,7 +23,7 @@ function markupOn(editor: Editor, model: Model): Markup[] {
   const holder = model.extensionElements;
   const values: Model[] = holder?.values ?? [];
   // Inputs that a change of type has left where no form shows them count too.
-  const takesInputs = editor.is("ServiceTask", "ScriptTask", "CallActivity");
+  const takesInputs = editor.is("ServiceTask", "ScriptTask", "CallActivity") || sendsMessage(editor);
   const elements = values
     .filter((each) => each.$descriptor.isGeneric || (each.$type === "baton:Input" && !takesInputs))
     .map((each) => ({
@@ -38,6 +39,7 @@ export function OtherMarkup({ editor }: { editor: Editor }) {
   const { readOnly } = useContext(PanelContext);
   const { model } = editor;
   const holders = [model, model.processRef, model.loopCharacteristics, ...(model.eventDefinitions ?? [])];
+  holders.push(messageHolderOf(model)?.messageRef);
   const markup = holders.filter(Boolean).flatMap((holder) => markupOn(editor, holder));
   if (!markup.length) return null;
   return (

@@ -1,6 +1,7 @@
 import type Modeler from "bpmn-js/lib/Modeler";
 import type ElementFactory from "bpmn-js/lib/features/modeling/ElementFactory";
 import type Modeling from "bpmn-js/lib/features/modeling/Modeling";
+import type BpmnRules from "bpmn-js/lib/features/rules/BpmnRules";
 import type { Parent, Shape } from "bpmn-js/lib/model/Types";
 import type AutoPlace from "diagram-js/lib/features/auto-place/AutoPlace";
 import type Create from "diagram-js/lib/features/create/Create";
@@ -28,6 +29,17 @@ function standard(label: string, icon: string, type: string, event?: string, hin
   return { label, hint, shape, icon: <i className={`bpmn-icon-${icon}`} aria-hidden /> };
 }
 
+const EVENT_SUBPROCESS = standard(
+  t("Event subprocess"),
+  "event-subprocess-expanded",
+  "SubProcess",
+  undefined,
+  t("Starts on a message, a timer or an error, wherever the flow is"),
+);
+const MESSAGE_TASKS = [
+  standard(t("Await a message"), "receive-task", "ReceiveTask"),
+  standard(t("Send a message"), "send-task", "SendTask"),
+].map((item) => ({ ...item, attributes: { name: item.label } }));
 const FLOW = [
   standard(
     t("Branch"),
@@ -50,7 +62,15 @@ const FLOW = [
     undefined,
     t("Takes every flow whose condition is true"),
   ),
+  standard(
+    t("First event"),
+    "gateway-eventbased",
+    "EventBasedGateway",
+    undefined,
+    t("Takes the flow whose message or timer comes first"),
+  ),
   standard(t("Subprocess"), "subprocess-expanded", "SubProcess"),
+  EVENT_SUBPROCESS,
 ];
 const EVENTS = [
   standard(t("Start"), "start-event-none", "StartEvent"),
@@ -63,6 +83,13 @@ const EVENTS = [
     t("Waits. On a task's border, it limits that task"),
   ),
   standard(
+    t("Message"),
+    "intermediate-event-catch-message",
+    "IntermediateCatchEvent",
+    "Message",
+    t("Waits. On a task's border, it listens while that task runs"),
+  ),
+  standard(
     t("Catch an error"),
     "intermediate-event-catch-error",
     "BoundaryEvent",
@@ -71,6 +98,9 @@ const EVENTS = [
   ),
   standard(t("End with an error"), "end-event-error", "EndEvent", "Error"),
   standard(t("End everything"), "end-event-terminate", "EndEvent", "Terminate"),
+  standard(t("Send and end"), "end-event-message", "EndEvent", "Message"),
+  standard(t("Start of a link"), "intermediate-event-throw-link", "IntermediateThrowEvent", "Link"),
+  standard(t("End of a link"), "intermediate-event-catch-link", "IntermediateCatchEvent", "Link"),
 ];
 const MOST_USED = ["http", "sql", "script", "ftp", "mail"];
 
@@ -86,7 +116,7 @@ export function Palette({ modeler, types }: { modeler?: Modeler; types: Schemas[
         : task(type, "ServiceTask", { "baton:type": type }, t(description)),
     );
   const groups: [string, Item[]][] = [
-    [t("Tasks"), [...tasks, task("call", "CallActivity"), task("wait", "UserTask")]],
+    [t("Tasks"), [...tasks, task("call", "CallActivity"), task("wait", "UserTask"), ...MESSAGE_TASKS]],
     [t("Flow"), FLOW],
     [t("Events"), EVENTS],
   ];
@@ -124,18 +154,36 @@ function shapeOf(modeler: Modeler, item: Item): Shape {
   return shape;
 }
 
+/** An event subprocess comes with its start event, as it cannot do without one. */
+function shapesOf(modeler: Modeler, item: Item): Shape[] {
+  const shape = shapeOf(modeler, item);
+  if (item !== EVENT_SUBPROCESS) return [shape];
+  Object.assign(shape, { x: 0, y: 0 }).businessObject.triggeredByEvent = true;
+  const start = { type: "bpmn:StartEvent", eventDefinitionType: "bpmn:MessageEventDefinition", x: 40, y: 82 };
+  return [shape, modeler.get<ElementFactory>("elementFactory").createShape({ ...start, parent: shape })];
+}
+
 function pickUp(modeler: Modeler, item: Item, event: MouseEvent) {
-  modeler.get<Create>("create").start(event, shapeOf(modeler, item), {});
+  const shapes = shapesOf(modeler, item);
+  modeler
+    .get<Create>("create")
+    .start(event, shapes, shapes.length > 1 ? { hints: { autoSelect: shapes.slice(1) } } : {});
 }
 
 /** After the selected node, or on its border. With nothing suitable selected, a mouse places it and a key centres it. */
 function add(modeler: Modeler, item: Item, event: MouseEvent) {
-  const [shape, canvas] = [shapeOf(modeler, item), canvasOf(modeler)];
+  const [shapes, canvas] = [shapesOf(modeler, item), canvasOf(modeler)];
+  const [shape] = shapes;
   const modeling = modeler.get<Modeling>("modeling");
   const [source] = selectionOf(modeler).get() as Shape[];
   const guards = shape.type === "bpmn:BoundaryEvent";
+  const rules = modeler.get<Rules>("rules");
   const follows =
-    source?.businessObject.$instanceOf("bpmn:FlowNode") && !source.labelTarget && source.type !== "bpmn:EndEvent";
+    source?.businessObject.$instanceOf("bpmn:FlowNode") &&
+    !source.labelTarget &&
+    modeler
+      .get<BpmnRules>("bpmnRules")
+      .canConnectSequenceFlow(source, { ...shape, businessObject: shape.businessObject, parent: source.parent });
   const root = canvas.getRootElement() as Parent;
   const { x, y, width, height } = canvas.viewbox();
   const position = { x: Math.round(x + width / 2), y: Math.round(y + height / 2) };
@@ -143,12 +191,12 @@ function add(modeler: Modeler, item: Item, event: MouseEvent) {
     modeling.createShape(shape, { x: source.x + source.width - 20, y: source.y + source.height }, source, {
       attach: true,
     });
-  } else if (follows && !guards && shape.type !== "bpmn:StartEvent") {
+  } else if (follows) {
     modeler.get<AutoPlace>("autoPlace").append(source, shape, {});
   } else if (event.detail > 0) {
     return pickUp(modeler, item, event);
-  } else if (modeler.get<Rules>("rules").allowed("shape.create", { shape, target: root, position })) {
-    modeling.createShape(shape, position, root);
+  } else if (rules.allowed("shape.create", { shape, target: root, position })) {
+    modeling.createElements(shapes, position, root);
   } else return;
   selectionOf(modeler).select(shape);
 }

@@ -15,7 +15,8 @@ import { IconButton } from "@/ui/controls";
 import { labelOf } from "@/ui/schema";
 import { Editor } from "./editor";
 import { Entries, PanelContext, Section, SettledField, TextField } from "./fields";
-import { CallForm, EventForm, FlowForm, LoopForm, NextSteps, NodePicker } from "./forms";
+import { CallForm, EventForm, FlowForm, InterruptsField, LoopForm, NextSteps, NodePicker } from "./forms";
+import { MessageForm, messageHolderOf } from "./MessageForm";
 import { OtherMarkup } from "./OtherMarkup";
 import { TaskForm } from "./TaskForm";
 
@@ -100,7 +101,15 @@ export function Properties({ job, modeler, types, problems, readOnly, children }
 
 function kindOf(model: Model): string {
   const type = nodeTypeOf(model);
-  if (model.eventDefinitions?.[0]?.$type === "bpmn:TimerEventDefinition") return t("Timer");
+  const definition = model.eventDefinitions?.[0]?.$type;
+  if (definition === "bpmn:TimerEventDefinition") return t("Timer");
+  if (definition === "bpmn:LinkEventDefinition") return t("Link");
+  if (model.triggeredByEvent) return t("Event subprocess");
+  if (model.$type === "bpmn:EventBasedGateway") return t("First event");
+  if (messageHolderOf(model))
+    return model.$instanceOf("bpmn:ThrowEvent") || model.$type === "bpmn:SendTask"
+      ? t("Send a message")
+      : t("Await a message");
   return type
     ? lookOf(type).label
     : labelOf(
@@ -113,6 +122,13 @@ function kindOf(model: Model): string {
 
 function ElementForm({ editor, types }: { editor: Editor; types: Props["types"] }) {
   const [definition] = editor.model.eventDefinitions ?? [];
+  const messageHolder = messageHolderOf(editor.model);
+  const isHandler = editor.model.triggeredByEvent;
+  const startsHandler = editor.is("StartEvent") && editor.model.$parent?.triggeredByEvent;
+  const hasResult =
+    editor.is("Activity", "BoundaryEvent") || startsHandler || (editor.is("IntermediateCatchEvent") && messageHolder);
+  const mayGoOnBeside =
+    (editor.is("BoundaryEvent") || startsHandler) && definition?.$type !== "bpmn:ErrorEventDefinition";
   function rename(id: string) {
     if (!/^[\p{L}\d_.-]+$/u.test(id)) return t("Letters, digits, - and _");
     if (editor.modeler.get<Model>("moddle").ids.assigned(canvasId(id))) return t("Another element has this id");
@@ -132,7 +148,9 @@ function ElementForm({ editor, types }: { editor: Editor; types: Props["types"] 
       {editor.is("CallActivity") && <CallForm editor={editor} />}
       {editor.is("SequenceFlow") && <FlowForm editor={editor} />}
       {definition && <EventForm editor={editor} definition={definition} />}
-      {editor.is("Activity", "BoundaryEvent") && (
+      {messageHolder && <MessageForm editor={editor} holder={messageHolder} />}
+      {mayGoOnBeside && <InterruptsField editor={editor} />}
+      {hasResult && (
         <Section title={t("Outputs")} open={editor.entries("baton:Output").length > 0}>
           <Entries
             editor={editor}
@@ -142,8 +160,8 @@ function ElementForm({ editor, types }: { editor: Editor; types: Props["types"] 
           />
         </Section>
       )}
-      {editor.is("Activity") && <LoopForm editor={editor} />}
-      {editor.is("FlowNode") && !editor.is("EndEvent") && <NextSteps editor={editor} />}
+      {editor.is("Activity") && !isHandler && <LoopForm editor={editor} />}
+      {editor.is("FlowNode") && !editor.is("EndEvent") && !isHandler && <NextSteps editor={editor} />}
       <OtherMarkup editor={editor} />
       <Section title={t("Id")}>
         <SettledField

@@ -40,7 +40,7 @@ export function FlowForm({ editor }: Props) {
   const { readOnly } = useContext(PanelContext);
   const source = new Editor(editor.modeler, (editor.element as Connection).source as Element);
   const isDefault = source.model.default === editor.model;
-  if (source.is("ParallelGateway")) return null;
+  if (source.is("ParallelGateway", "EventBasedGateway")) return null;
   function toggleDefault() {
     if (editor.model.conditionExpression) editor.set({ conditionExpression: undefined });
     source.set({ default: isDefault ? undefined : editor.model });
@@ -101,9 +101,18 @@ const TIMERS = {
 };
 
 export function EventForm({ editor, definition }: Props & { definition: Model }) {
-  const { readOnly } = useContext(PanelContext);
+  if (definition.$type === "bpmn:LinkEventDefinition") {
+    return (
+      <TextField
+        label={t("Link")}
+        description={t("A token goes from a link's start to the end that has the same name")}
+        placeholder={editor.model.name}
+        {...editor.attribute("name", definition)}
+      />
+    );
+  }
   if (definition.$type === "bpmn:ErrorEventDefinition") {
-    const placeholder = editor.is("BoundaryEvent") ? t("Any error") : "";
+    const placeholder = editor.is("CatchEvent") ? t("Any error") : "";
     return (
       <SettledField
         label={t("Error code")}
@@ -119,7 +128,6 @@ export function EventForm({ editor, definition }: Props & { definition: Model })
     editor.set({ [kind]: undefined, [name]: editor.create("bpmn:FormalExpression", { body }, definition) }, definition);
   const kinds = Object.fromEntries(Object.entries(TIMERS).map(([name, { label }]) => [name, label]));
   const { examples } = TIMERS[kind];
-  const interrupts = editor.model.cancelActivity;
   return (
     <>
       <Choice label={t("Fires")} required options={kinds} value={kind} onChange={(name) => write(name, "")} />
@@ -132,15 +140,24 @@ export function EventForm({ editor, definition }: Props & { definition: Model })
         value={definition.get(kind)?.body ?? ""}
         onChange={(body) => write(kind, body)}
       />
-      {editor.is("BoundaryEvent") && (
-        <Checkbox
-          label={t("Stop the task")}
-          disabled={readOnly}
-          checked={interrupts}
-          onChange={() => editor.set({ cancelActivity: !interrupts })}
-        />
-      )}
     </>
+  );
+}
+
+/** For a boundary event, or the start of an event subprocess. */
+export function InterruptsField({ editor }: Props) {
+  const { readOnly } = useContext(PanelContext);
+  const [name, label] = editor.is("BoundaryEvent")
+    ? ["cancelActivity", t("Stop the task")]
+    : ["isInterrupting", t("Stop the rest of the flow")];
+  const interrupts = editor.model.get(name);
+  return (
+    <Checkbox
+      label={label}
+      disabled={readOnly}
+      checked={interrupts}
+      onChange={() => editor.set({ [name]: !interrupts })}
+    />
   );
 }
 
@@ -162,25 +179,56 @@ export function CallForm({ editor }: Props) {
 }
 
 const LOOP = "bpmn:MultiInstanceLoopCharacteristics";
+const STANDARD_LOOP = "bpmn:StandardLoopCharacteristics";
+
+function StandardLoopForm({ editor, loop }: Props & { loop: Model }) {
+  const { readOnly } = useContext(PanelContext);
+  return (
+    <>
+      <TextField
+        label={t("Repeat while")}
+        placeholder="${loopCounter < 3}"
+        {...editor.expression("loopCondition", loop)}
+      />
+      <TextField label={t("Most passes")} {...editor.attribute("loopMaximum", loop)} />
+      <Checkbox
+        label={t("Test before the first pass")}
+        disabled={readOnly}
+        checked={loop.testBefore}
+        onChange={() => editor.set({ testBefore: !loop.testBefore }, loop)}
+      />
+    </>
+  );
+}
 
 export function LoopForm({ editor }: Props) {
-  const loop: Model = editor.model.loopCharacteristics?.$type === LOOP ? editor.model.loopCharacteristics : undefined;
+  const written: Model = editor.model.loopCharacteristics;
+  const [loop, standard]: Model[] = [LOOP, STANDARD_LOOP].map((type) =>
+    written?.$type === type ? written : undefined,
+  );
   const setting = (name: string) => editor.attribute(`baton:${name}`, loop);
   function setMode(mode: string) {
     const isSequential = mode === "sequential";
-    if (loop && mode !== "once") editor.set({ isSequential }, loop);
+    if (mode === "while") editor.set({ loopCharacteristics: standard ?? editor.create(STANDARD_LOOP, {}) });
+    else if (loop && mode !== "once") editor.set({ isSequential }, loop);
     else editor.set({ loopCharacteristics: mode === "once" ? undefined : editor.create(LOOP, { isSequential }) });
   }
-  const modes = { once: t("Once"), parallel: t("For each item, in parallel"), sequential: t("For each item, in turn") };
+  const modes = {
+    once: t("Once"),
+    parallel: t("For each item, in parallel"),
+    sequential: t("For each item, in turn"),
+    while: t("While a condition is true"),
+  };
   return (
-    <Section title={t("Loop")} open={!!loop}>
+    <Section title={t("Loop")} open={!!written}>
       <Choice
         aria-label={t("Loop")}
         required
         options={modes}
-        value={loop ? (loop.isSequential ? "sequential" : "parallel") : "once"}
+        value={loop ? (loop.isSequential ? "sequential" : "parallel") : standard ? "while" : "once"}
         onChange={setMode}
       />
+      {standard && <StandardLoopForm editor={editor} loop={standard} />}
       {loop && (
         <>
           <div className="side-by-side">

@@ -3,6 +3,7 @@
 import "bpmn-js/dist/assets/bpmn-font/css/bpmn.css";
 import Modeler from "bpmn-js/lib/Modeler";
 import type LabelEditingProvider from "bpmn-js/lib/features/label-editing/LabelEditingProvider";
+import type { Element } from "bpmn-js/lib/model/Types";
 import { getLabel } from "bpmn-js/lib/util/LabelUtil";
 import type ContextPad from "diagram-js/lib/features/context-pad/ContextPad";
 import type PopupMenu from "diagram-js/lib/features/popup-menu/PopupMenu";
@@ -15,13 +16,23 @@ const REPLACEMENTS = new Set(
   `none-start none-end none-intermediate-throw none-intermediate-throwing timer-intermediate-catch error-end terminate-end
   timer-boundary error-boundary non-interrupting-timer-boundary exclusive-gateway parallel-gateway inclusive-gateway
   task user-task service-task receive-task manual-task script-task call-activity subprocess collapsed-subprocess
-  expanded-subprocess sequence-flow default-flow`
+  expanded-subprocess sequence-flow default-flow send-task event-based-gateway event-subprocess message-start
+  message-intermediate-catch message-intermediate-throw message-end message-boundary non-interrupting-message-boundary
+  link-intermediate-catch link-intermediate-throw`
     .split(/\s+/)
     .map((name) => `replace-with-${name}`),
+);
+const IN_EVENT_SUBPROCESS = new Set(
+  ["message-start", "timer-start", "error-start", "non-interrupting-message-start", "non-interrupting-timer-start"].map(
+    (name) => `replace-with-${name}`,
+  ),
 );
 const PAD_ENTRIES = new Set([
   "append.end-event",
   "append.gateway",
+  "append.receive-task",
+  "append.message-intermediate-event",
+  "append.timer-intermediate-event",
   "append.text-annotation",
   "replace",
   "delete",
@@ -34,7 +45,10 @@ const keeping = (allowed: Set<string>) => () => (entries: object) =>
 
 function narrowMenus(popupMenu: PopupMenu, contextPad: ContextPad) {
   popupMenu.registerProvider("bpmn-replace", AFTER_THE_OTHERS, {
-    getPopupMenuEntries: keeping(REPLACEMENTS),
+    getPopupMenuEntries: ({ type, parent }: Element) =>
+      keeping(
+        type === "bpmn:StartEvent" && parent?.businessObject.triggeredByEvent ? IN_EVENT_SUBPROCESS : REPLACEMENTS,
+      )(),
     getPopupMenuHeaderEntries: keeping(new Set()),
   } as never);
   contextPad.registerProvider(AFTER_THE_OTHERS, { getContextPadEntries: keeping(PAD_ENTRIES) });

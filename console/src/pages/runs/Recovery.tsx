@@ -12,7 +12,7 @@ type Props = { run: Run; node: Picked; visit: Visit | undefined; onRecovered: ()
 
 function actionsFor({ run, node, visit }: Props): Action[] {
   if (!canChange(run)) return [];
-  if (!visit) return [node.type === "bpmn:BoundaryEvent" ? "fire" : run.holds.includes(node.id) ? "release" : "hold"];
+  if (!visit) return [node.firesUnvisited ? "fire" : run.holds.includes(node.id) ? "release" : "hold"];
   const allowed = visit.allowed_actions ?? [];
   return allowed.filter((action) => action !== "complete" || !allowed.includes("approve"));
 }

@@ -6,6 +6,7 @@ import Outline from "bpmn-js/lib/features/outline";
 import { useEffect, useEffectEvent, useRef, useState } from "react";
 import { canvasOptions, elementsOf, findElement, load, nameUnnamed, reveal, selectionOf } from "@/diagram/canvas";
 import { Marks, type Mark } from "@/diagram/marks";
+import type { Model } from "@/diagram/moddle";
 import { Stage } from "@/diagram/Stage";
 import { realId } from "@/diagram/xml";
 import { t } from "@/i18n";
@@ -13,7 +14,7 @@ import { Empty, ErrorNote } from "@/ui/states";
 import { STATES, type State } from "@/ui/status";
 import { foremost, progressOf, stateOf, visitsByNode, type Run } from "./run";
 
-export type Picked = { id: string; name: string; type: string };
+export type Picked = { id: string; name: string; type: string; firesUnvisited?: boolean };
 type Props = { run: Run; xml: string; selected?: string; onSelect: (node: Picked | undefined) => void };
 
 // So that colour is not the only sign of a state.
@@ -51,9 +52,8 @@ function Drawing({ run, xml, selected, onSelect }: Props) {
   const [error, setError] = useState<Error>();
   const clicked = useEffectEvent(({ element }: { element: Element }) => {
     const model = element.businessObject;
-    onSelect(
-      model.$instanceOf("bpmn:FlowNode") ? { id: realId(model.id), name: model.name, type: model.$type } : undefined,
-    );
+    if (!model.$instanceOf("bpmn:FlowNode")) return onSelect(undefined);
+    onSelect({ id: realId(model.id), name: model.name, type: model.$type, firesUnvisited: firesUnvisited(model) });
   });
 
   useEffect(() => {
@@ -76,6 +76,14 @@ function Drawing({ run, xml, selected, onSelect }: Props) {
       <ErrorNote error={error} />
       <Stage host={host} viewer={shown?.viewer} />
     </>
+  );
+}
+
+/** A timer that runs while the token is elsewhere: at an activity, in a scope or at an event-based gateway. */
+function firesUnvisited(model: Model): boolean {
+  if (model.eventDefinitions?.[0]?.$type !== "bpmn:TimerEventDefinition") return false;
+  return (
+    model.$type !== "bpmn:IntermediateCatchEvent" || model.incoming?.[0]?.sourceRef?.$type === "bpmn:EventBasedGateway"
   );
 }
 

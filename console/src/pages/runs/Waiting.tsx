@@ -13,6 +13,7 @@ import { canChange, nameOf, type Run, type Visit } from "./run";
 import { GATES } from "./RunTable";
 
 const MOST_NODES = 8;
+const JOINS = ["parallelGateway", "inclusiveGateway"];
 
 export function Awaited({ run, item, waivable }: { run: string; item: Schemas["Awaited"]; waivable: boolean }) {
   const canOperate = useCan("operator");
@@ -42,7 +43,7 @@ export function Waiting({ run, onSelect }: { run: Run; onSelect: (visit: Visit) 
   const gate = run.waiting_for;
   const mayStart = !!gate || (canChange(run) && !run.started_at);
   const checks = useGet("runs/{id}/conditions", { path: { id: run.id } }, { enabled: mayStart, refetchInterval: 2000 });
-  const stalled = run.nodes.filter((visit) => visit.waiting_for && !visit.type.endsWith("Gateway"));
+  const stalled = run.nodes.filter((visit) => visit.waiting_for && !JOINS.includes(visit.type));
   return (
     <>
       {gate && (
