@@ -37,6 +37,10 @@ class Background:
         """Raise the first error of any task."""
         await self._crash
 
+    def raise_if_crashed(self) -> None:
+        if self._crash.done():
+            self._crash.result()
+
     async def close(self) -> None:
         """Cancel every task once, which lets libraries clean up, and wait for them."""
         self._closed = True

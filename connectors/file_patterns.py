@@ -10,6 +10,7 @@ import os
 import posixpath
 import re
 import stat
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path, PurePath, PurePosixPath
@@ -146,8 +147,13 @@ def _matching(entries: list[Entry], wildcard: str | None) -> list[Entry]:
     entries = [each for each in entries if each.name not in (".", "..") and not each.name.startswith(TEMPORARY_PREFIX)]
     if wildcard is None:
         return entries
+    matches = name_matcher(wildcard)
+    return [each for each in entries if matches(each.name)]
+
+
+def name_matcher(wildcard: str) -> Callable[[str], bool]:
     matches = re.compile(fnmatch.translate(_PLAIN_BRACKET.sub("[[]", wildcard))).match
-    return [each for each in entries if matches(each.name) and (wildcard[0] == "." or not each.name.startswith("."))]
+    return lambda name: bool(matches(name)) and (wildcard[0] == "." or not name.startswith("."))
 
 
 def _check_name(name: str, folder: str) -> None:

@@ -50,7 +50,7 @@ class AdmissionController(PartitionService):
         self._prober = Prober(context.app)
         self._assignments = Assignments(context.app)
         self._job_looks = JobLooks(context.app)
-        self._polls = Polls(context, self._prober, self._job_looks)
+        self.polls = Polls(context, self._prober, self._job_looks)
         self._queues: dict[JobKey, JobQueue] = {}
         self._loaded: list[PendingRun] = []
         self._inbox: list[tuple[RunChanged, ReplyTo]] = []
@@ -70,9 +70,9 @@ class AdmissionController(PartitionService):
             self.context.committer.reply_after(reply)
         elif isinstance(message, LookAgain):
             if message.job:
-                self._polls.wake(message.tenant, message.job, message.business_date)
+                self.polls.wake(message.tenant, message.job, message.business_date)
             else:
-                self._polls.wake_all(message.tenant, only_outdated=True)
+                self.polls.wake_all(message.tenant, only_outdated=True)
             reply(None)  # nothing to commit: if this server dies now, the next owner looks at everything
         else:
             self._inbox.append((message, reply))
@@ -123,7 +123,7 @@ class AdmissionController(PartitionService):
             reply(Unavailable(say("the partition has moved to another server")))
 
     async def run(self) -> None:
-        for loop in (self._polls.run, self._job_looks.run, self._job_looks.keep_statistics_fresh, self._look_again):
+        for loop in (self.polls.run, self._job_looks.run, self._job_looks.keep_statistics_fresh, self._look_again):
             self.context.background.spawn(loop())
         self.context.app.catalog.listeners.append(self._catalog_changed)
         try:
@@ -134,7 +134,7 @@ class AdmissionController(PartitionService):
     def _catalog_changed(self, keys: list[Key]) -> None:
         """An awaited job may have been marked done, or be due no longer."""
         for tenant in {tenant for kind, tenant, _ in keys if kind in (JOB.name, CALENDAR.name, MARKS.name)}:
-            self._polls.wake_all(tenant)
+            self.polls.wake_all(tenant)
 
     async def _review_queues(self) -> None:
         while True:
@@ -214,8 +214,8 @@ class AdmissionController(PartitionService):
         pool = functools.partial(self._assignments.pool, pending_run.change.tenant, pending_run.change.job)
         if pending_run.change.gate == "conditions":
             wait = Wait(pending_run.change, pending_run.ticket, pending_run.since, tell)
-            self._work[pending_run.id] = pending_run, wait, functools.partial(self._polls.leave, wait)
-            self._polls.join(wait, pool())
+            self._work[pending_run.id] = pending_run, wait, functools.partial(self.polls.leave, wait)
+            self.polls.join(wait, pool())
         else:
             evaluation = Evaluation(pending_run.change, pending_run.ticket, self._prober, self._job_looks, pool, tell)
             self._work[pending_run.id] = pending_run, evaluation, self.context.background.spawn(evaluation.run()).cancel

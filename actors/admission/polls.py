@@ -5,7 +5,7 @@ A check of another job is made when that job's run wakes it. Its timer only catc
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -133,6 +133,11 @@ class Polls:
             for poll in polls:
                 if not only_outdated or poll.looking or any(each.is_outdated for each in poll.observations.values()):
                     self._look_now(poll)
+
+    def turning_points(self) -> Iterator[int]:
+        """When a look may decide something although nothing outside has changed."""
+        for poll in self._polls.values():
+            yield from (at or poll.began + _SHORTEST_GAP_MS for at in poll.waits.values())
 
     def _look_now(self, poll: _Poll) -> None:
         poll.woken = poll.looking

@@ -6,7 +6,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from batonflow.actors.executor.executor import Executor
-from batonflow.connectors.base import OutcomeLost, Task, TaskFailed
+from batonflow.connectors import Connectors
+from batonflow.connectors.base import ConnectorSettings, OutcomeLost, Task, TaskFailed
 from batonflow.connectors.load import import_off_the_loop
 from batonflow.engine.masking import DataMask, Mask
 from batonflow.schemas.connections import FILE_SCHEMES, MAIL_SCHEMES, SECRET_FIELDS, WEB_SCHEMES
@@ -24,14 +25,24 @@ _TESTED_BY = {"ftp": FILE_SCHEMES, "mail": MAIL_SCHEMES, "http": WEB_SCHEMES}
 
 
 def serve_probes(executor: Executor) -> None:
-    prober = _Prober(executor)
+    prober = ProbeAnswers(executor.connectors)
     for kind in (ConnectionProbe, SqlProbe, ConditionProbe, LoadProbe):
         executor.router.serve(kind, prober.answer)
 
 
-class _Prober:
-    def __init__(self, executor: Executor) -> None:
-        self._executor = executor
+def task_of_query(probe: SqlProbe, settings: ConnectorSettings) -> Task[SqlInputs]:
+    inputs = SqlInputs(connection=probe.name, sql=probe.sql, limit=probe.limit)
+    if not inputs.safe_to_repeat():
+        raise BadInput("it only reads, so it must be a select")
+    assignment = TaskAssignment("", 0, 0, "", "", "sql", inputs, "", probe.run | {"tenant": probe.tenant})
+    assignment.variables, assignment.secrets = probe.variables, probe.secrets
+    assignment.connection = probe.connection
+    return Task(assignment, inputs, settings)
+
+
+class ProbeAnswers:
+    def __init__(self, connectors: Connectors) -> None:
+        self._connectors = connectors
         self._room = asyncio.Semaphore(MOST_AT_ONCE)
 
     async def answer(self, probe: Probe) -> Any:
@@ -39,7 +50,7 @@ class _Prober:
         mask = Mask([*bound, *(getattr(probe.connection, field, None) or "" for field in SECRET_FIELDS)], bound)
         try:
             async with asyncio.timeout(probe.wait), self._room:
-                settings = self._executor.connectors.settings
+                settings = self._connectors.settings
                 if probe.connection:
                     settings.check_connection(probe.connection, probe.tenant)
                 if isinstance(probe, ConditionProbe):
@@ -49,7 +60,7 @@ class _Prober:
                     preview, trial = (await import_off_the_loop("preview")).preview, probe.trial
                     return await preview(probe.connection, trial.inputs, trial.zone, trial.file, trial.content)
                 if isinstance(probe, SqlProbe):
-                    rows = normalise(await self._query(probe))
+                    rows = normalise(await self._connectors["sql"].run(task_of_query(probe, settings)))
                     return DataMask(bound).value(rows) if bound else rows
                 return mask.text(await self._connect(probe))
         except TimeoutError:
@@ -65,13 +76,4 @@ class _Prober:
         assert probe.connection
         scheme = urlsplit(probe.connection.url).scheme
         node_type = next((node_type for node_type, schemes in _TESTED_BY.items() if scheme in schemes), "sql")
-        return await self._executor.connectors[node_type].test(probe.connection)
-
-    async def _query(self, probe: SqlProbe) -> Any:
-        inputs = SqlInputs(connection=probe.name, sql=probe.sql, limit=probe.limit)
-        if not inputs.safe_to_repeat():
-            raise BadInput("it only reads, so it must be a select")
-        assignment = TaskAssignment("", 0, 0, "", "", "sql", inputs, "", probe.run | {"tenant": probe.tenant})
-        assignment.variables, assignment.secrets = probe.variables, probe.secrets
-        assignment.connection = probe.connection
-        return await self._executor.connectors["sql"].run(Task(assignment, inputs, self._executor.connectors.settings))
+        return await self._connectors[node_type].test(probe.connection)

@@ -58,6 +58,7 @@ COMMANDS = {
     "stats": "reports:stats",
     "tenants": "access:tenants",
     "terminate": "steering:terminate",
+    "test": "test:command",
     "tokens": "access:tokens",
     "triggers": "triggers:command",
     "update-conditions": "steering:update_conditions",

@@ -6,6 +6,9 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.limits import MAX_DIAGRAM_BYTES, MIB
+
 JOBS_FOLDER = "jobs"
 SNIPPETS_FOLDER = "snippets"
 ENVIRONMENTS_FOLDER = "environments"
@@ -18,6 +21,13 @@ _LITTER = ("node_modules", "__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"
 
 
 def definition_files(folder: Path, with_environments: list[Path] | None = None) -> Iterator[Path]:
+    for file in files_under(folder, with_environments):
+        is_definition = DIAGRAM.fullmatch(file.name) or (YAML.fullmatch(file.name) and not is_test_file(file.name))
+        if is_definition or file.parent.name == SNIPPETS_FOLDER:
+            yield file
+
+
+def files_under(folder: Path, with_environments: list[Path] | None = None) -> Iterator[Path]:
     """Environments are left out. The folders that hold some are added to the list."""
 
     def refuse(error: OSError) -> None:
@@ -32,10 +42,17 @@ def definition_files(folder: Path, with_environments: list[Path] | None = None) 
         if ENVIRONMENTS_FOLDER in folders and with_environments is not None:
             with_environments.append(Path(parent))
         folders[:] = sorted(name for name in folders if is_wanted(name) and name != ENVIRONMENTS_FOLDER)
-        for name in sorted(filter(is_wanted, files)):
-            is_definition = DIAGRAM.fullmatch(name) or (YAML.fullmatch(name) and not is_test_file(name))
-            if is_definition or os.path.basename(parent) == SNIPPETS_FOLDER:
-                yield Path(parent, name)
+        yield from (Path(parent, name) for name in sorted(filter(is_wanted, files)))
+
+
+def read_file(file: Path) -> bytes:
+    if not file.is_file():
+        raise BadInput("it is not a file that can be read")
+    with file.open("rb") as stream:
+        data = stream.read(min(file.stat().st_size, MAX_DIAGRAM_BYTES) + 1)
+    if len(data) > MAX_DIAGRAM_BYTES:
+        raise BadInput(f"the file is larger than {MAX_DIAGRAM_BYTES // MIB} MiB")
+    return data
 
 
 def is_wanted(name: str) -> bool:

@@ -22,6 +22,7 @@ from batonflow.definitions.files import (
     ZONE_FILE,
     definition_files,
     is_test_file,
+    read_file,
     stem_of,
 )
 from batonflow.definitions.steps import STEP_FIELDS, read_step_defaults, read_steps
@@ -33,7 +34,7 @@ from batonflow.schemas.connections import Connection
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.jobs import Job
-from batonflow.schemas.limits import MAX_DIAGRAM_BYTES, MAX_NAME_LENGTH, MIB
+from batonflow.schemas.limits import MAX_NAME_LENGTH
 from batonflow.schemas.snippets import MAX_SNIPPET_LENGTH, Snippet
 from batonflow.services.definitions.kinds import JOBS, KINDS, DefinitionKind
 
@@ -190,13 +191,7 @@ class _Reader:
 
     def _guarded(self, read: Callable[[str, bytes], T], file: Path) -> T | None:
         try:
-            if not file.is_file():
-                raise BadInput("it is not a file that can be read")
-            with file.open("rb") as stream:
-                data = stream.read(min(file.stat().st_size, MAX_DIAGRAM_BYTES) + 1)
-            if len(data) > MAX_DIAGRAM_BYTES:
-                raise BadInput(f"the file is larger than {MAX_DIAGRAM_BYTES // MIB} MiB")
-            return read(str(file), data)
+            return read(str(file), read_file(file))
         except BadInput as error:
             self._refused(error, file)
         except OSError as error:

@@ -36,7 +36,7 @@ _Dumper.add_representer(str, _represent_text)
 _Dumper.add_representer(Decimal, _represent_decimal)
 
 
-def _as_yaml(value: Any) -> bytes:
+def as_yaml(value: Any) -> bytes:
     text = yaml.dump(value, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=120)
     return text.encode()
 
@@ -72,11 +72,11 @@ def bundle_files(bundle: Bundle) -> dict[str, bytes]:
         return {name: unfillable(body, variables.__contains__) for name, body in plain.items()}
 
     files = {
-        f"{section}.yaml": _as_yaml(found) for section, kind in reading.SECTION_FILES.items() if (found := bodies(kind))
+        f"{section}.yaml": as_yaml(found) for section, kind in reading.SECTION_FILES.items() if (found := bodies(kind))
     }
     files |= {f"{JOBS_FOLDER}/{name}.bpmn": xml for name, xml in bundle.flows.items()}
     for name, job in bodies(JOBS).items():
-        files[f"{JOBS_FOLDER}/{name}{reading.JOB_MARK if name in reading.RESERVED else ''}.yaml"] = _as_yaml(job)
+        files[f"{JOBS_FOLDER}/{name}{reading.JOB_MARK if name in reading.RESERVED else ''}.yaml"] = as_yaml(job)
     for name, snippet in (bundle.snippets | bundle.snippet_versions).items():
         encoding = "utf-8-sig" if snippet.text.startswith("\ufeff") else "utf-8"  # reading drops one mark
         files[f"{SNIPPETS_FOLDER}/{name}.txt"] = snippet.text.encode(encoding)

@@ -46,6 +46,7 @@ class Mail:
     content: bytes  # with CRLF line ends, the last line's included
     needs_utf8: bool
     lacks_addressee: bool  # `to` came out empty, so only copies go
+    html: str
 
 
 def compose(task: Task[MailInputs], endpoint: Endpoint) -> Mail:
@@ -81,7 +82,7 @@ def compose(task: Task[MailInputs], endpoint: Endpoint) -> Mail:
     needs_utf8 = not "".join([sender.address, *recipients]).isascii()
     content = head.encode() + body.as_bytes(policy=_POLICY)
     lacks_addressee = inputs.to is not None and not to and not inputs.unaddressed_ok
-    return Mail(sender.address, list(recipients.values()), message_id, content, needs_utf8, lacks_addressee)
+    return Mail(sender.address, list(recipients.values()), message_id, content, needs_utf8, lacks_addressee, html)
 
 
 def _sender(written: str, endpoint: Endpoint) -> Mailbox:

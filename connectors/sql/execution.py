@@ -63,6 +63,19 @@ class Execution:
         for statement in self._statements[: None if self._inputs.rows is None else -1]:
             self._values(statement)
 
+    @property
+    def ends_with_query(self) -> bool:
+        return bool(self._statements) and self._statements[-1].is_query
+
+    def bound_values(self) -> tuple[dict[str, Any], list[dict[str, Any]] | None]:
+        """By name, what the statements would bind: those that run once, and the last one for each of `rows`."""
+        once, batch = self._statements, None
+        if self._inputs.rows is not None:
+            *once, last = once
+            paths = [parameter.path for parameter in last.parameters]
+            batch = [dict(zip(paths, row, strict=True)) for row in batch_values(last, self._inputs.rows, self._scope)]
+        return {each.path: look_up(each.path, self._scope) for one in once for each in one.parameters}, batch
+
     async def run(self) -> Any:
         try:
             session = await self._pool.begin(self._mode, self._task.assignment.run.get("timezone") or "UTC")

@@ -30,7 +30,7 @@ SURROUNDINGS = {
     "parameters.yaml": "market: {type: string, value: SH}",
     "clearing.yaml": "description: Another job",
 }
-KEYS_OF_OTHER_PROGRAMS = {"scrape_configs", "services", "eureka.client.enabled"}  # Prometheus, Compose and Spring
+KEYS_OF_OTHER_PROGRAMS = {"scrape_configs", "services", "eureka.client.enabled", "deploy"}  # Prometheus, GitLab, ...
 FLAGS_OF_OTHER_PROGRAMS = {"--target", "--day"}  # docker build, and a user's script
 NODE = re.compile(r'<(?:\w+Task|callActivity|subProcess) id="(\w+)"')
 INVOCATION = re.compile(r"(?m)(?:^ *(?:\$ |\w+=\S+ )*|\$\(|\| |/bin/)batonflow +((?:.*\\\n)*.*)")

@@ -30,6 +30,7 @@ PAGES_ABOUT_RUNS = ["conditions", "dependencies", "day", "redo", "operations"]
 TRIED_ELSEWHERE = {
     "README": "test_tutorial.py",
     "tutorial": "test_tutorial.py",
+    "testing": "tests/testing/test_page.py",
     "attemper": "tests/attemper, which has exports to import",
 }
 COMMAND = re.compile(r"(?m)^(?:\$ )?((?:\w+=\S+ )*batonflow .*|curl .*/api/v1/.*|export BATONFLOW.*)")

@@ -50,6 +50,8 @@ CONSTANTS = {
     "Flows upstream of inclusive joins, summed over the joins": "batonflow.engine.bpmn.paths:MAX_UPSTREAM_FLOWS",
     "Errors listed for a diagram; reading stops there": "batonflow.engine.bpmn.reading:MAX_ERRORS",
     "Text that YAML aliases add to a file": "batonflow.definitions.yaml_tree:MAX_REPEATED_SIZE",
+    "Moves of the clock in a [test of a job](testing.md)": "batonflow.testing.playing:MOST_MOMENTS",
+    "Fires of one job in a test": "batonflow.testing.expectations:MOST_FIRES",
     "An export from Attemper": "batonflow.attemper.export:MAX_BYTES MAX_FILES",
     "Years of triggers, business dates and calendar files": "batonflow.engine.calendars.spellings:FIRST_YEAR LAST_YEAR",
     "Calendar file": "batonflow.services.calendar_files:MAX_FILE_BYTES MAX_UNPACKED_BYTES",

@@ -10,14 +10,13 @@ from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.services.messaging.router import Router
 from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.catalog.kinds import FLOW, JOB
+from batonflow.storage.databases.memory import MemoryDatabase
 from batonflow.storage.databases.schema import migrate
-from batonflow.storage.databases.sqlite_connection import Connection
 from batonflow.storage.tables.leases import create_partitions
 from tests.simulation.clocks import EPOCH_MS
 from tests.simulation.loop import VirtualLoop
 from tests.simulation.scenarios import SCENARIOS
 from tests.simulation.servers import PARTITIONS
-from tests.simulation.store import Direct
 
 JOBS = {name: job for scenario in SCENARIOS for name, job in scenario.jobs.items()}
 assert len(JOBS) == sum(len(scenario.jobs) for scenario in SCENARIOS), "two scenarios have a job of the same name"
@@ -34,10 +33,10 @@ def new_database():
         await migrate(database)
         await create_partitions(database, PARTITIONS)
 
-    connection, loop = Connection(":memory:", int), VirtualLoop()
-    loop.run_until_complete(set_up(Direct(connection)))
+    database, loop = MemoryDatabase(int), VirtualLoop()
+    loop.run_until_complete(set_up(database))
     loop.close()
-    return connection.raw.serialize()
+    return database.image()
 
 
 async def define(database, scenarios):

@@ -1,34 +1,11 @@
 """One SQLite database in memory, reached over connections that are slow and that break."""
 
 import asyncio
-import contextlib
 import sqlite3
 
 from batonflow.storage.databases.database import StoreDown
-from batonflow.storage.databases.schema import SQLITE_TYPES
 from batonflow.storage.databases.sqlite_connection import pack
 from batonflow.storage.tables.runs import RUN
-
-
-class Direct:
-    """A connection that never fails or waits, for setting up and for checking."""
-
-    column_types = SQLITE_TYPES
-
-    def __init__(self, connection):
-        self.connection = connection
-
-    async def fetch(self, sql, *arguments):
-        return self.connection.fetch(sql, arguments)
-
-    async def write(self, batch):
-        self.connection.write(pack(batch))
-
-    @contextlib.asynccontextmanager
-    async def transaction(self):
-        yield self
-
-    migrating = transaction
 
 
 class Faulty:

@@ -14,7 +14,7 @@ from batonflow.engine.machine.journal import replay
 from batonflow.schemas.events import decode_events
 from batonflow.schemas.messages.servers import Presence
 from batonflow.services.messaging.router import Router
-from batonflow.storage.databases.sqlite_connection import Connection
+from batonflow.storage.databases.memory import MemoryDatabase
 from tests.simulation import checks, definitions
 from tests.simulation.clocks import DOUBT_SECONDS, Clocks
 from tests.simulation.loop import Process, VirtualLoop
@@ -23,7 +23,6 @@ from tests.simulation.outsiders import Service, Users
 from tests.simulation.scenarios import SCENARIOS
 from tests.simulation.scenarios.base import STORM_SECONDS
 from tests.simulation.servers import Server
-from tests.simulation.store import Direct
 
 PATIENCE_SECONDS = 300
 BOTH = ("engine", "executor")
@@ -70,9 +69,8 @@ class World(logging.Handler):
         self.clocks = Clocks(self)
         if scenarios is None:
             scenarios = self.random.sample(SCENARIOS, self.random.choice((1, 2, 2, 3)))
-        self.connection = Connection(":memory:", self.clocks.database_ms)
-        self.connection.raw.deserialize(definitions.new_database())
-        self.direct = Direct(self.connection)
+        self.direct = MemoryDatabase(self.clocks.database_ms, definitions.new_database())  # it never fails or waits
+        self.connection = self.direct.connection
         self.plans = definitions.plans()
         self.outside = Process("outside")
         self.processes = [self.outside]

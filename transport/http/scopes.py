@@ -53,6 +53,7 @@ _RUN: dict[str, Needed] = {
     "read_log_tail": "read",
     "read_logs": "read",
     "read_run": "read",
+    "record_test": "read",
     "watch_log": "read",
     "watch_run": "read",
     "act_on_node": NAMED,

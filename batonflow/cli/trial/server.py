@@ -16,9 +16,9 @@ from typing import Any
 from anyio.from_thread import start_blocking_portal
 from msgspec.structs import replace
 
-from batonflow.actors.executor.executor import Executor
 from batonflow.cli.endpoint import Endpoint
 from batonflow.cli.output import say
+from batonflow.connectors import Connectors
 from batonflow.connectors.base import Task
 from batonflow.engine.plan import Plan
 from batonflow.schemas.files import HISTORY_SUFFIX
@@ -79,7 +79,7 @@ def trial_server(script_folders: Callable[[str], list[Path]], **settings: Any) -
         serving, _ = portal.start_task(server.run)
         try:
             assert server.url and server.executor and server.app
-            portal.call(also_find_scripts, server.executor, script_folders)
+            portal.call(also_find_scripts, server.executor.connectors, script_folders)
             plan = functools.partial(portal.call, server.app.plans.get, DEFAULT_TENANT)
             yield TrialServer(Endpoint(server.url, token), server.app.settings.timezone, plan)
         finally:
@@ -105,8 +105,8 @@ def _work_folder() -> Iterator[Path]:
 
 
 # A run works in an empty folder of its own, so a script's relative `file` is also looked for beside the diagram.
-def also_find_scripts(executor: Executor, folders_of_job: Callable[[str], list[Path]]) -> None:
-    connector = executor.connectors[ScriptInputs.node_type]
+def also_find_scripts(connectors: Connectors, folders_of_job: Callable[[str], list[Path]]) -> None:
+    connector = connectors[ScriptInputs.node_type]
     run_script = connector.run
 
     async def run(task: Task[ScriptInputs]) -> Any:

@@ -12,6 +12,7 @@ from batonflow.services import (
     overrides,
     overview,
     previews,
+    recorded_tests,
     reruns,
     runs,
     stored_runs,
@@ -26,6 +27,7 @@ route("GET", "/api/v1/runs", "viewer")(runs.list_runs)
 route("GET", "/api/v1/runs/{id}/nodes/{node}/outputs", "viewer", tag="runs")(node_outputs.list_node_outputs)
 route("GET", "/api/v1/runs/{id}", "viewer", RunView)(stored_runs.read_run)
 route("GET", "/api/v1/runs/{id}/visits", "viewer")(stored_runs.list_visits)
+route("GET", "/api/v1/runs/{id}/test", "viewer", tag="runs")(recorded_tests.record_test)
 
 route("POST", "/api/v1/jobs/{job}/backfills", "operator")(backfills.start_backfill)
 route("GET", "/api/v1/jobs/{job}/backfills", "viewer")(backfills.list_backfills)

@@ -1,0 +1,161 @@
+"""Plays one test: starts its job or its day, and moves the clock from one event to the next."""
+
+import asyncio
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast
+
+from msgspec.structs import replace
+
+from batonflow.connectors import Connectors
+from batonflow.engine.deadlines import next_deadline_ms
+from batonflow.engine.plan import Kind
+from batonflow.engine.timestamps import DAY_MS
+from batonflow.schemas.days import MarkDoneRequest
+from batonflow.schemas.errors import Problem, Refusal
+from batonflow.schemas.job_tests import Expectation
+from batonflow.schemas.jobs import Job
+from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.schemas.requests import StartRequest
+from batonflow.services.overrides import mark_done
+from batonflow.services.runs import ask_to_start, start_message
+from batonflow.storage.tables.runs import list_runs, waking_by
+from batonflow.testing.coverage import Coverage
+from batonflow.testing.expectations import Mismatch, compare, fires_of
+from batonflow.testing.nodes import Nodes
+from batonflow.testing.probes import Probes
+from batonflow.testing.reading import Case
+from batonflow.testing.sandbox import TESTER, Folder, Sandbox, open_sandbox
+from batonflow.testing.stubs import Stubs
+from batonflow.testing.times import date_of, days_of, moment_ms
+from batonflow.testing.virtual_time import VirtualLoop
+
+MOST_MOMENTS = 20_000
+_SETTLE_SECONDS = 0.12  # of the loop's time: longer than any pause between one actor's work and the next's
+_ALL = 1 << 62
+
+
+@dataclass
+class Outcome:
+    case: Case
+    errors: list[Problem] = field(default_factory=list)  # in the test itself
+    mismatches: list[Mismatch] = field(default_factory=list)
+    seconds: float = 0
+
+    @property
+    def passed(self) -> bool:
+        return not (self.errors or self.mismatches)
+
+
+async def play(case: Case, folder: Folder, coverage: Coverage, equip: Callable[[Connectors], None]) -> Outcome:
+    """`equip` is given the connectors of the real nodes."""
+    began_s, outcome, stubs = time.perf_counter(), Outcome(case), Stubs(case)
+    with tempfile.TemporaryDirectory(prefix="batonflow-test-") as work_folder:
+        async with open_sandbox(folder, _start_ms(case, folder), Path(work_folder).resolve()) as sandbox:
+            player = _Player(case, sandbox, stubs)
+            if case.test.real:
+                equip(player.nodes.real)
+            try:
+                await player.play()
+                if not stubs.problems:
+                    outcome.mismatches = await compare(case, sandbox, stubs, coverage)
+            except Refusal as refusal:
+                stubs.refuse("", str(refusal))
+    # A run that went astray leaves stubs unused, which is no second fault.
+    outcome.errors = stubs.problems or ([] if outcome.mismatches else list(stubs.unused()))
+    outcome.seconds = time.perf_counter() - began_s
+    return outcome
+
+
+def _start_ms(case: Case, folder: Folder) -> int:
+    day = date_of(case)
+    if case.job is None:
+        return min(days_of(job).first_instant(day) for job in folder.jobs.values()) * 1000 - 1000
+    job = folder.jobs[case.job]
+    if case.test.at:
+        return moment_ms(case.test.at, case, job)
+    try:
+        fires = fires_of(folder, case.job, day, day)
+    except Refusal:  # such as a date beyond its calendar, for which it can still be started by hand
+        fires = []
+    return fires[0] if fires else days_of(job).first_instant(day) * 1000
+
+
+class _Player:
+    def __init__(self, case: Case, sandbox: Sandbox, stubs: Stubs) -> None:
+        self._case, self._sandbox, self._stubs = case, sandbox, stubs
+        self._loop = cast(VirtualLoop, asyncio.get_running_loop())
+        self.nodes = Nodes(sandbox, stubs)
+        Probes(sandbox, stubs, self.nodes.real)
+        self._edits: dict[int, dict[str, Job]] = {}  # by time
+        self._jobs_with_waits = {
+            job
+            for job, plan in sandbox.folder.plans.items()
+            if any(node.kind is Kind.WAIT and stubs.key(job, node.id) for node in plan.nodes.values())
+        }
+
+    async def play(self) -> None:
+        case, test, sandbox = self._case, self._case.test, self._sandbox
+        if test.expect == Expectation(fires=test.expect.fires) and case.job:
+            return None
+        jobs = sandbox.folder.jobs
+        end_ms = await self._begin_day() if case.job is None else await self._start(case.job)
+        if test.until:
+            zoned = jobs[case.job] if case.job else next((job for job in jobs.values() if job.triggers), None)
+            end_ms = moment_ms(test.until, case, zoned)
+            if end_ms < sandbox.clock.now():
+                return self._stubs.refuse("until", "it is before the test begins")
+        for _ in range(MOST_MOMENTS):
+            await self._settle()
+            if self._stubs.problems or (next_ms := await self._next_ms()) is None or next_ms > end_ms:
+                return None
+            sandbox.clock.move_to(next_ms)
+            if edits := self._edits.pop(next_ms, None):
+                await sandbox.put_jobs(edits)
+        return self._stubs.refuse("", f"it has not ended after {MOST_MOMENTS:,} moves of the clock. Give `until`")
+
+    async def _start(self, job: str) -> int:
+        app, request = self._sandbox.app, StartRequest(self._case.test.variables, None, str(date_of(self._case)))
+        await ask_to_start(app, start_message(app, DEFAULT_TENANT, job, request, TESTER.user))
+        return _ALL
+
+    async def _begin_day(self) -> int:
+        """Each job's triggers are on for its own span of the date. The clock then runs for one more day."""
+        sandbox, day, now = self._sandbox, date_of(self._case), self._sandbox.clock.now()
+        for name, job in sandbox.folder.jobs.items():
+            paused = replace(job, triggers={key: replace(each, paused=True) for key, each in job.triggers.items()})
+            first_ms, last_ms = days_of(job).first_instant(day) * 1000, days_of(job).last_instant(day) * 1000
+            for at, version in ((now, paused), (first_ms - 1000, job), (last_ms + 999, paused)):
+                self._edits.setdefault(at, {})[name] = version
+            sandbox.clock.appointments.update(fires_of(sandbox.folder, name, day, day))
+            for after_ms in (first_ms, last_ms) if job.deadline else ():
+                sandbox.clock.appointments.add(next_deadline_ms(after_ms, job.deadline or "", days_of(job).zone.key))
+        end_ms = max(self._edits) + DAY_MS
+        await sandbox.put_jobs(self._edits.pop(now))
+        for name, dates in self._case.test.done.items():
+            for each in dates:
+                await mark_done(sandbox.context, name, MarkDoneRequest(business_date=str(each), dependants=False))
+        return end_ms
+
+    async def _settle(self) -> None:
+        """Return when nothing more happens at this time of day."""
+        app, database, answering = self._sandbox.app, self._sandbox.database, True
+        while answering:
+            commits = database.commits
+            await self._loop.settle(_SETTLE_SECONDS)
+            self._sandbox.background.raise_if_crashed()
+            if database.commits > commits and not self._stubs.problems:
+                continue
+            running = await list_runs(app.database, {"status": "running"}, None, _ALL) if self._jobs_with_waits else []
+            runs = await app.journals.load_all([run.id for run in running if run.job in self._jobs_with_waits])
+            answering = any([self.nodes.answer_waits(run) for run in runs.values()])  # noqa: C419 (all must begin)
+
+    async def _next_ms(self) -> int | None:
+        sandbox, clock = self._sandbox, self._sandbox.clock
+        clock.appointments = {at for at in clock.appointments if at > clock.now()}
+        wakes = [row[0] for row in await waking_by(sandbox.app.database, [0], _ALL)]
+        times = (*clock.appointments, *self._edits, *wakes, *sandbox.turning_points())
+        return min((at for at in times if at > clock.now()), default=None)
