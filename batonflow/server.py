@@ -25,6 +25,7 @@ from batonflow.actors.admission.trials import Trials
 from batonflow.actors.alerts.deadlines import Deadlines
 from batonflow.actors.alerts.notifier import Notifier
 from batonflow.actors.alerts.summaries import Summaries
+from batonflow.actors.correlation.correlator import Correlator
 from batonflow.actors.delays.delays import Delays
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.executor.probes import serve_probes
@@ -83,6 +84,7 @@ PARTITION_SERVICES = (
     Scheduler,
     Backfills,
     ResourceKeeper,
+    Correlator,
 )
 
 Loop = Callable[[], Coroutine[Any, Any, None]]

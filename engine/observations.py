@@ -55,6 +55,7 @@ class Observation(NamedTuple):
     used: tuple[UsedRun, ...] = ()
     only_run: str | None = None  # the awaited job has had no other for the date
     is_outdated: bool = False  # a success is there, but does not count
+    message: str | None = None  # the id of the one that meets the condition
 
 
 class Judgement(NamedTuple):

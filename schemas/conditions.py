@@ -66,8 +66,15 @@ class AfterCondition(JobCondition, frozen=True, kw_only=True, tag="job"):
     give_up_after: str = "P30D"
 
 
+class MessageCondition(BaseCondition, frozen=True, kw_only=True, tag="message"):
+    """Met once a message has come whose key or business date names the run's date."""
+
+    message: Annotated[str, Meta(description="The message's name")]
+    key: Annotated[str, Meta(description="The message's key. It may hold ${...}, as in ${run.business_date}")] = ""
+
+
 # Each has a class in services/conditions.
-Condition = SqlCondition | FtpFileCondition | LocalFileCondition | JobCondition
+Condition = SqlCondition | FtpFileCondition | LocalFileCondition | JobCondition | MessageCondition
 
 
 def with_after(after: Iterable[str], conditions: Mapping[str, Condition]) -> dict[str, Condition]:

@@ -8,7 +8,7 @@ from msgspec import Meta
 from batonflow.schemas.conditions import Condition, JobCondition, with_after
 from batonflow.schemas.limits import MAX_PRIORITY
 from batonflow.schemas.parameters import Parameter
-from batonflow.schemas.triggers import Trigger
+from batonflow.schemas.triggers import MessageTrigger, TimedTrigger, Trigger
 
 Overlap = Literal["allow", "queue", "skip", "replace"]
 
@@ -40,6 +40,11 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
     @property
     def has_inputs(self) -> bool:
         return bool(self.after or self.conditions)
+
+    @property
+    def timed_triggers(self) -> dict[str, TimedTrigger]:
+        """Those that say on which dates it runs."""
+        return {name: each for name, each in self.triggers.items() if not isinstance(each, MessageTrigger)}
 
     def jobs_in_conditions(self) -> list[str]:
         """Those that its conditions await on its own business date."""

@@ -1,6 +1,6 @@
 """Triggers: when a job fires. Dates and times are text as people type it, which `batonflow.engine.schedules` reads."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta
@@ -86,7 +86,25 @@ class CalendarOffsetTrigger(CountedTrigger, frozen=True, kw_only=True, tag="cale
     ] = 0
 
 
-Trigger = CronTrigger | DailyIntervalTrigger | CalendarIntervalTrigger | CalendarOffsetTrigger
+class MessageTrigger(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag_field="type", tag="message"
+):
+    """Starts one run for each message of a name."""
+
+    message: Annotated[str, Meta(description="The message's name")]
+    variables: Annotated[dict[str, Any], Meta(description="Given to each run that this trigger starts")] = (
+        msgspec.field(default_factory=dict)
+    )
+    paused: Annotated[bool, Meta(description="A paused trigger does not fire")] = False
+
+    # To the scheduler it is a trigger that is never due.
+    timezone: ClassVar[None] = None
+    calendar: ClassVar[None] = None
+    misfire: ClassVar[Misfire] = "skip"
+
+
+TimedTrigger = CronTrigger | DailyIntervalTrigger | CalendarIntervalTrigger | CalendarOffsetTrigger
+Trigger = TimedTrigger | MessageTrigger
 
 
 SHORTEST_DELAY_MS = 5000

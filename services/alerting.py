@@ -51,6 +51,8 @@ class Sent(NamedTuple):
 def _heading(alert: Alert) -> str:
     if alert.kind == "summary":
         return say("summary of the day")
+    if alert.kind == "message_expired":
+        return say("a message has expired unmatched")
     return say("{job} {heading}", job=alert.job, heading=say(_HEADINGS[alert.kind]))
 
 

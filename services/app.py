@@ -11,6 +11,7 @@ from batonflow.storage.audit_chain import AuditChain
 from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.catalog.flows import Plans
 from batonflow.storage.catalog.graph import JobGraph
+from batonflow.storage.catalog.message_uses import MessageUses
 from batonflow.storage.databases.database import Database
 from batonflow.storage.replaying import Journals
 from batonflow.storage.vault import Vault
@@ -38,6 +39,10 @@ class App:
     @cached_property
     def graph(self) -> JobGraph:
         return JobGraph(self.catalog, self.settings.timezone)
+
+    @cached_property
+    def message_uses(self) -> MessageUses:
+        return MessageUses(self.catalog)
 
     @cached_property
     def history(self) -> History:

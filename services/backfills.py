@@ -30,8 +30,8 @@ def _trigger_names(name: str, job: Job, wanted: str | None) -> list[str]:
         raise BadInput(
             at_field("trigger", say("job {name} has no trigger named {wanted}", name=name, wanted=wanted[:100]))
         )
-    names = [wanted] if wanted else [each for each, trigger in job.triggers.items() if not trigger.paused]
-    if not job.triggers:
+    names = [wanted] if wanted else [each for each, trigger in job.timed_triggers.items() if not trigger.paused]
+    if not job.timed_triggers or (wanted and wanted not in job.timed_triggers):
         raise BadInput(
             say(
                 "job {name} has no trigger to say which dates it runs on. Add one, paused if it must not fire",

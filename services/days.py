@@ -51,7 +51,7 @@ def _date_named(app: App, tenant: str, text: str) -> str:
         return parse_business_date(text)
     now, default, graph = app.clock.now(), app.settings.timezone, app.graph
     jobs = (graph.job(tenant, name) for name in app.catalog.names(JOB, tenant))
-    dates = Counter(business_date_of(now, job_zone(job, default), job.day_starts) for job in jobs if job.triggers)
+    dates = Counter(business_date_of(now, job_zone(job, default), job.day_starts) for job in jobs if job.timed_triggers)
     return dates.most_common(1)[0][0] if dates else business_date_of(now, default, None)
 
 

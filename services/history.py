@@ -87,7 +87,8 @@ class History:
 
     def _usual_start(self, tenant: str, name: str, day: str, samples: list[Sample]) -> int | None:
         job = self._graph.job(tenant, name)
-        if (job.triggers or job.has_inputs) and all(isinstance(each, JobCondition) for each in job.conditions.values()):
+        is_foreseen = job.timed_triggers if job.triggers else job.has_inputs
+        if is_foreseen and all(isinstance(each, JobCondition) for each in job.conditions.values()):
             return None
         job, zone = self._graph.dated(tenant, name), self._default_zone
         offsets = [each.started_at - day_begins(job, zone, each.business_date) for each in samples]

@@ -20,7 +20,7 @@ from batonflow.actors.partitions.service import PartitionContext, PartitionServi
 from batonflow.actors.runs.assignments import Assignments
 from batonflow.schemas.admission import AwaitedList
 from batonflow.schemas.errors import Unavailable
-from batonflow.schemas.messages.admission import AcceptRuns, LookAgain, ReadAwaited
+from batonflow.schemas.messages.admission import AcceptRuns, LookAgain, MessageCame, ReadAwaited
 from batonflow.schemas.messages.base import JobMessage
 from batonflow.schemas.messages.runs import PassGate, RunChanged
 from batonflow.schemas.sentences import say
@@ -43,7 +43,7 @@ _decode_pending_run = msgspec.json.Decoder(PendingRun, float_hook=Decimal).decod
 class AdmissionController(PartitionService):
     """Admits the runs of the jobs whose partitions are on this server."""
 
-    handles = (RunChanged, ReadAwaited, LookAgain, AcceptRuns)
+    handles = (RunChanged, ReadAwaited, LookAgain, MessageCame, AcceptRuns)
 
     def __init__(self, context: PartitionContext) -> None:
         super().__init__(context)
@@ -68,6 +68,9 @@ class AdmissionController(PartitionService):
             partition = self._partition_of((message.tenant, message.job))
             accept_runs(self.context, partition, message.tenant, message.run_ids, message.up_to)
             self.context.committer.reply_after(reply)
+        elif isinstance(message, MessageCame):
+            self._polls.wake_for_message((message.tenant, message.job, message.name, message.key))
+            reply(None)
         elif isinstance(message, LookAgain):
             if message.job:
                 self.polls.wake(message.tenant, message.job, message.business_date)

@@ -7,6 +7,7 @@ from batonflow.actors.admission.queries import Evaluation
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.schemas.conditions import FtpFileCondition, LocalFileCondition
 from batonflow.schemas.messages.admission import WatchFiles
+from batonflow.schemas.messages.correlation import NoteConditionMet
 from batonflow.schemas.messages.runs import RunChanged
 from batonflow.storage.tables.inputs import RUN_INPUT, SUPERSEDING_RUN
 
@@ -26,3 +27,7 @@ def record_inputs(context: PartitionContext, partition: int, run: RunChanged, wo
                 where = files.path, files.flag, None if files.connection else work.host
                 watch = WatchFiles(run.tenant, run.job, run.run_id, run.business_date, name, condition, *where, listing)
                 context.outbox.enqueue(partition, watch)
+            elif message := observations[name].message:
+                awaited = work.polls[name].check.target
+                note = NoteConditionMet(run.tenant, awaited.name, awaited.key, message, run.run_id, run.job, name)
+                context.outbox.enqueue(partition, note)

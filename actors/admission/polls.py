@@ -26,6 +26,7 @@ from batonflow.services.conditions import kind_of
 from batonflow.services.conditions.base import WaitingRun
 from batonflow.services.conditions.checks import Check, check_for
 from batonflow.services.conditions.jobs import AwaitedJob, JobKind
+from batonflow.services.conditions.messages import AwaitedMessage
 from batonflow.services.conditions.probing import Prober
 
 _SHORTEST_GAP_MS = 1000  # between the looks that newly arrived runs ask for
@@ -35,12 +36,18 @@ _MOST_NOTED_CONDITIONS = 50
 _NEVER = 1 << 62
 _UNCHECKED = Judgement("waiting", say("not checked yet"))
 
+MessageKey = tuple[str, str, str, str]
+"""A tenant, the job that waits, and a message's name and key."""
+
 
 class _Poll:
     def __init__(self, check: Check) -> None:
         self.check = check
         self.waits: dict[tuple[Wait, str], int] = {}  # the turning point of each run's condition, or 0 until judged
         self.job: AwaitedJob | None = check.target if check.kind is JobKind else None
+        self.message: MessageKey | None = None
+        if isinstance(check.target, AwaitedMessage):
+            self.message = check.tenant, check.target.job, check.target.name, check.target.key
         self.looking = False
         self.woken = False  # during the look, which may therefore have missed the news
         self.began = 0  # of the last finished look
@@ -92,6 +99,7 @@ class Polls:
         self._polls: dict[Check, _Poll] = {}
         self._job_looks = job_looks
         self._on_jobs: defaultdict[str, dict[str, dict[_Poll, None]]] = defaultdict(dict)  # by tenant and job
+        self._on_messages: dict[MessageKey, dict[_Poll, None]] = {}
         self._unnoted: dict[Wait, None] = {}
         self._has_unnoted = asyncio.Event()
         self._timers: TimerQueue[_Poll] = TimerQueue()
@@ -104,6 +112,9 @@ class Polls:
             poll.waits[wait, name] = 0
             if poll.job:
                 self._on_jobs[check.tenant].setdefault(poll.job.job, {})[poll] = None
+                self._look_now(poll)
+            elif poll.message:
+                self._on_messages.setdefault(poll.message, {})[poll] = None
                 self._look_now(poll)
             else:
                 self._look_by(poll, poll.began + min(wait.every[name], _SHORTEST_GAP_MS))
@@ -122,6 +133,14 @@ class Polls:
                     del of_tenant[poll.job.job][poll]
                     if not of_tenant[poll.job.job]:
                         del of_tenant[poll.job.job]
+                elif poll.message:
+                    del self._on_messages[poll.message][poll]
+                    if not self._on_messages[poll.message]:
+                        del self._on_messages[poll.message]
+
+    def wake_for_message(self, message: MessageKey) -> None:
+        for poll in self._on_messages.get(message, ()):
+            self._look_now(poll)
 
     def wake(self, tenant: str, job: str, business_date: str) -> None:
         for poll in self._on_jobs[tenant].get(job, ()):

@@ -148,7 +148,7 @@ class Deadlines(PartitionService):
             today = business_date_of(deadline - 1, timezone, job.day_starts)
             if not due_on(today).always and not due_on(today).error:
                 return date_due_after(deadline, today, lambda day: due_on(day).last_s)
-        if not job.triggers:
+        if not job.timed_triggers:
             return date_due(deadline, None, timezone, job.day_starts)
         try:
             schedules = [schedule_in(catalog, tenant, job, trigger, default) for trigger in job.triggers.values()]
@@ -161,7 +161,7 @@ class Deadlines(PartitionService):
         app = self._app
         if is_disabled(app.catalog, tenant):
             return False
-        if not job.triggers:
+        if not job.timed_triggers:
             due = app.graph.due(tenant, name, day)
             if due.always or due.last_s is None or await store.furthest_run(app.database, tenant, name, day):
                 return True

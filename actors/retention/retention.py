@@ -56,10 +56,12 @@ class Retention(PartitionService):
             if RETENTION_PARTITION in self.context.owned:
                 with contextlib.suppress(StoreDown):  # the next sweep takes it up
                     await self._sweep(retention.delete_old_runs, days, "")
+                    await self._sweep(retention.delete_old_messages, days, "")
                     if clock.now() >= causes_at:  # this reads every cause, so it is done only daily
                         causes_at = clock.now() + DAY_MS
                         await self._sweep(retention.delete_old_causes, max(CAUSE_DAYS, days), b"")
                         await self._sweep(retention.delete_old_records, max(CAUSE_DAYS, days), 0)
+                        await self._sweep(retention.delete_stale_subscriptions, 1, b"")
 
     async def _sweep(self, delete: Callable[[Database, int, Any], Awaitable[Any]], days: int, position: Any) -> None:
         """`delete` takes one batch from a position, and returns the next position, or None at the end."""

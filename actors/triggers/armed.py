@@ -16,7 +16,7 @@ from batonflow.schemas.errors import Refusal
 from batonflow.schemas.messages.alerts import AlertKind
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.sentences import keep_wording, say
-from batonflow.schemas.triggers import Misfire
+from batonflow.schemas.triggers import MessageTrigger, Misfire
 from batonflow.schemas.values import normalise
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.schedules import recorded_schedule
@@ -60,7 +60,8 @@ class ArmedTrigger(msgspec.Struct, eq=False, gc=False):  # untracked, as there m
             self.set_status("beyond_calendar", str(error))
             self.look_at_s = 0
         else:
-            self.set_status("finished" if self.due_s is None else "active")
+            is_over = self.due_s is None and not isinstance(self.record.trigger, MessageTrigger)
+            self.set_status("finished" if is_over else "active")
 
     def advance(self, until_s: int, now_s: int) -> None:
         """Deal with every fire up to `until_s`."""

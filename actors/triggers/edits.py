@@ -8,12 +8,14 @@ from batonflow.actors.triggers.armed import ArmedTrigger
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.firing import SWITCHED_OFF
 from batonflow.schemas.jobs import Job
-from batonflow.schemas.triggers import Misfire, Trigger
+from batonflow.schemas.triggers import MessageTrigger, Misfire, Trigger
 from batonflow.services.app import App
 from batonflow.storage.catalog.schedules import find_calendar, firing_zone, judging_zone, switched_off
 
 
-def _timing(trigger: Trigger) -> Trigger:
+def _timing(trigger: Trigger) -> Trigger | None:
+    if isinstance(trigger, MessageTrigger):
+        return None
     return msgspec.structs.replace(trigger, misfire="once", variables={}, paused=False)
 
 

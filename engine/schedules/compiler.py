@@ -4,6 +4,7 @@ from datetime import date, timedelta
 from zoneinfo import ZoneInfo
 
 from batonflow.engine.calendars.calendar import EVERY_DAY, Calendar, weekday_numbers
+from batonflow.engine.message_fields import message_name
 from batonflow.engine.schedules import rules
 from batonflow.engine.schedules.business_days import BusinessDays
 from batonflow.engine.schedules.clock import DAY, SECONDS_IN, day_clock
@@ -18,6 +19,8 @@ from batonflow.schemas.triggers import (
     CalendarOffsetTrigger,
     CronTrigger,
     DailyIntervalTrigger,
+    MessageTrigger,
+    TimedTrigger,
     Trigger,
 )
 
@@ -32,6 +35,10 @@ def compile_schedule(
     `days` are the job's business dates, which by default are the dates on the trigger's clock.
     `paused` and `misfire` play no part: a schedule says when fires are due, not what becomes of them.
     """
+    if isinstance(trigger, MessageTrigger):
+        read_field("message", message_name, trigger.message)
+        zone = read_field("timezone", parse_zone, default_timezone)
+        return Schedule(rules.NeverRule(zone, EVERY_DAY, days or BusinessDays(zone)), 0, -1, None)
     if trigger.calendar and calendar is None:
         raise BadInput(
             at_field("calendar", say("there is no calendar named {calendar}", calendar=repr(trigger.calendar)))
@@ -64,7 +71,9 @@ def _last_day_to_search(rule: rules.Rule) -> date:
     return min(day + timedelta(days=3), _LAST_DAY)  # the trigger's clock may be ahead of the business date
 
 
-def _rule(trigger: Trigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDays, start: Moment | None) -> rules.Rule:
+def _rule(
+    trigger: TimedTrigger, zone: ZoneInfo, calendar: Calendar, days: BusinessDays, start: Moment | None
+) -> rules.Rule:
     match trigger:
         case CronTrigger():
             cron = read_field("expression", parse_cron, trigger.expression)

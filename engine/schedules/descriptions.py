@@ -16,6 +16,8 @@ from batonflow.schemas.triggers import (
     CalendarOffsetTrigger,
     CronTrigger,
     DailyIntervalTrigger,
+    MessageTrigger,
+    TimedTrigger,
     Trigger,
 )
 
@@ -26,6 +28,8 @@ def describe(trigger: Trigger, language: Language = "en") -> str:
     """Raises BadInput for a trigger that `compile_schedule` would refuse."""
     compile_schedule(trigger, EVERY_DAY, "UTC")
     say = Words(language)
+    if isinstance(trigger, MessageTrigger):
+        return say(f"For each message named {trigger.message}", f"每收到一条 {trigger.message} 消息")
     match trigger:
         case CronTrigger():
             rule = _cron(parse_cron(trigger.expression), say)
@@ -43,7 +47,7 @@ def describe(trigger: Trigger, language: Language = "en") -> str:
     return text[0].upper() + text[1:]
 
 
-def _limits(trigger: Trigger, say: Words) -> list[str]:
+def _limits(trigger: TimedTrigger, say: Words) -> list[str]:
     limits = []
     if trigger.calendar and not isinstance(trigger, CalendarOffsetTrigger):
         day = _open_day(trigger.calendar, say)

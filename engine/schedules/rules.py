@@ -54,6 +54,17 @@ class Rule(ABC):
 
 
 @dataclass(slots=True)
+class NeverRule(Rule):
+    """For a trigger that time does not fire."""
+
+    def series(self, first: int, last: int) -> Iterator[range]:
+        return iter(())
+
+    def fits_open_weekdays(self) -> bool:
+        return True
+
+
+@dataclass(slots=True)
 class ClockRule(Rule):
     """Its times come from the clock alone, and the calendar drops those of closed business dates."""
 

@@ -26,6 +26,7 @@ AnyMessage = (
     | admission.ConnectionProbe
     | admission.DriveRedo
     | admission.LookAgain
+    | admission.MessageCame
     | admission.ReadAwaited
     | admission.SqlProbe
     | admission.TryConnection

@@ -32,6 +32,13 @@ class LookAgain(Message, tag="look_again"):
         return self.home
 
 
+class MessageCame(JobMessage, tag="message_came"):
+    """Wakes the runs whose conditions wait for it."""
+
+    name: str
+    key: str
+
+
 class AcceptRuns(JobMessage, tag="accept_runs"):
     run_ids: list[str]
     up_to: str  # the newest run whose changes are accepted

@@ -24,6 +24,7 @@ AlertKind = Literal[
     "deadline",
     "late",
     "undelivered",
+    "message_expired",
     "summary",
 ]
 

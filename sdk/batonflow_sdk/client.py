@@ -1,4 +1,4 @@
-"""Starting, delaying, signalling and awaiting runs."""
+"""Starting, delaying, signalling and awaiting runs, and sending messages."""
 
 import asyncio
 import os
@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Coroutine
 from datetime import UTC, date, datetime, timedelta
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -14,6 +14,7 @@ import msgspec
 from batonflow_sdk.web import request
 
 Arguments = ParamSpec("Arguments")
+Reply = TypeVar("Reply")
 _LONGEST_POLL_SECONDS = 30
 
 
@@ -27,6 +28,11 @@ class Run(msgspec.Struct):
     nodes: list[dict[str, Any]]
 
 
+class Receipt(msgspec.Struct):
+    message: str  # Batonflow's own id for it
+    repeated: bool  # its id was known, so nothing changed
+
+
 class AsyncClient:
     """The defaults are BATONFLOW_URL and BATONFLOW_TOKEN. A call is repeated for `patience` seconds if unanswered."""
 
@@ -37,10 +43,13 @@ class AsyncClient:
         self._patience = patience
 
     async def _call(self, method: str, *path: str, body: Any = None, wait: float = 0) -> Run:
+        return msgspec.convert(await self._request(method, path, body, wait), Run)
+
+    async def _request(self, method: str, path: tuple[str, ...], body: Any, wait: float = 0) -> Any:
         url = f"{self._url}/api/v1/{'/'.join(quote(part, safe='') for part in path)}" + (
             f"?wait={wait:.3f}" if wait else ""
         )
-        return msgspec.convert(await request(method, url, body, self._headers, self._patience), Run)
+        return await request(method, url, body, self._headers, self._patience)
 
     async def start(
         self,
@@ -75,14 +84,29 @@ class AsyncClient:
         body = {"variables": variables, "key": key or uuid.uuid4().hex}
         return await self._call("POST", "runs", run_id, "signals", node, body=body)
 
+    async def send(
+        self,
+        name: str,
+        key: str | int = "",
+        variables: Any = None,
+        *,
+        id: str | None = None,
+        business_date: date | str | None = None,
+        keep_for: timedelta | None = None,
+    ) -> Receipt:
+        """Publish a message for whatever waits for this name and key. The same `id` again changes nothing."""
+        body = {"key": key, "variables": variables, "id": id or uuid.uuid4().hex, "business_date": business_date}
+        reply = await self._request("POST", ("messages", name), body | {"keep_for": keep_for})
+        return msgspec.convert(reply, Receipt)
+
     async def terminate(self, run_id: str, reason: str = "") -> Run:
         return await self._call("POST", "runs", run_id, "terminate", body={"reason": reason})
 
 
 def _blocking(
-    method: Callable[Concatenate[AsyncClient, Arguments], Coroutine[Any, Any, Run]],
-) -> Callable[Concatenate["Client", Arguments], Run]:
-    def call(self: "Client", /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Run:
+    method: Callable[Concatenate[AsyncClient, Arguments], Coroutine[Any, Any, Reply]],
+) -> Callable[Concatenate["Client", Arguments], Reply]:
+    def call(self: "Client", /, *arguments: Arguments.args, **options: Arguments.kwargs) -> Reply:
         return asyncio.run(method(self._client, *arguments, **options))
 
     call.__doc__ = method.__doc__
@@ -99,4 +123,5 @@ class Client:
     get = _blocking(AsyncClient.get)
     wait = _blocking(AsyncClient.wait)
     signal = _blocking(AsyncClient.signal)
+    send = _blocking(AsyncClient.send)
     terminate = _blocking(AsyncClient.terminate)

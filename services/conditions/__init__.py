@@ -13,6 +13,7 @@ from batonflow.schemas.sentences import say
 from batonflow.services.conditions.base import ConditionKind, naming
 from batonflow.services.conditions.files import FtpFileKind, LocalFileKind
 from batonflow.services.conditions.jobs import JobKind
+from batonflow.services.conditions.messages import MessageKind
 from batonflow.services.conditions.sql import SqlKind
 
 SHORTEST_EVERY_MS = 100
@@ -23,6 +24,7 @@ KINDS: dict[object, type[ConditionKind[Any, Any]]] = {
     "ftp_file": FtpFileKind,
     "local_file": LocalFileKind,
     "job": JobKind,
+    "message": MessageKind,
 }
 
 if _unpaired := KINDS.keys() ^ {struct.__struct_config__.tag for struct in get_args(Condition)}:

@@ -177,7 +177,7 @@ async def _observe_last_fires(app: App, upstream: Upstream, outcomes: Sequence[O
     """Nothing, once each trigger's last fire for the date has succeeded, or a later run in its place."""
     tenant, name = upstream.tenant, upstream.job
     job = app.graph.job(tenant, name)
-    if not job.triggers or job.once or upstream.mark:
+    if not job.timed_triggers or job.once or upstream.mark:
         return None
     successes = [each for each in outcomes if each.succeeded]
     by_hand = any(each.trigger_variables is None for each in successes)

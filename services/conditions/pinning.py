@@ -36,7 +36,7 @@ def queries_used(conditions: Iterable[Condition], queries: dict[str, Parameter])
 
 def pin_admission(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
     queries = queries_of(app, spec.tenant, job, spec.variables)
-    overlap = job.overlap or ("queue" if job.triggers or job.after else "allow")
+    overlap = job.overlap or ("queue" if (job.timed_triggers if job.triggers else job.after) else "allow")
     is_redo = start.cause.startswith(REDO)
     if is_redo and overlap == "allow":  # a run that began on the old inputs must not have the last word
         overlap = "queue"

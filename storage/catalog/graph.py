@@ -118,7 +118,7 @@ class JobGraph:
                 return Due({}, error=f"trigger {key} of job {name}: {error}")
             if found:
                 fires[key] = found[-1] if len(found) < _FEW_FIRES else latest_fires(schedule, *span, 1)[0]
-        return Due(fires, max(fires.values(), default=None), name, always=not job.triggers)
+        return Due(fires, max(fires.values(), default=None), name, always=not job.timed_triggers)
 
 
 def _due_after(above: list[Due]) -> Due:

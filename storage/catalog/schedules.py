@@ -65,14 +65,14 @@ def judging_zone(job: Job, trigger: Trigger, default: str) -> str:
 
 def zone_conflict(job: Job, default: str) -> str | None:
     """Why the job's triggers cannot give it a zone."""
-    zones = sorted({judging_zone(job, trigger, default).strip() for trigger in job.triggers.values()})
+    zones = sorted({judging_zone(job, trigger, default).strip() for trigger in job.timed_triggers.values()})
     if len(zones) < 2:
         return None
     cause = say(
         "the triggers fire in {zones}, and a job has one zone for its dates. Give the job a timezone",
         zones=" and ".join(zones),
     )
-    if unnamed := [name for name, trigger in job.triggers.items() if not trigger.timezone]:
+    if unnamed := [name for name, trigger in job.timed_triggers.items() if not trigger.timezone]:
         return say(
             "{cause}. That moves {unnamed} to the job's zone, unless given the timezone {default}",
             cause=cause,

@@ -28,6 +28,23 @@ _REMEMBER_DELETED_RUNS = """
     INSERT INTO deleted_run SELECT id, tenant, job, business_date, status, trigger_name, rerun_of, parent
     FROM run WHERE id = ANY($1) ON CONFLICT DO NOTHING
 """
+_PAGE_OF_OLD_MESSAGES = f"SELECT id FROM message WHERE id > $1 AND id < $2 ORDER BY id LIMIT {_RUNS_AT_A_TIME}"
+_DELETABLE_MESSAGES = """
+    SELECT id FROM message WHERE id = ANY($1) AND state <> 'kept' AND expires_at < $2 AND NOT EXISTS (
+        SELECT 1 FROM message_match AS used WHERE used.message = message.id  -- a rerun may need it
+        AND (pending IS NOT NULL OR EXISTS (SELECT 1 FROM run WHERE run.id = used.run))
+    )
+"""
+_DELETE_MESSAGES = (
+    "DELETE FROM message_match WHERE message = ANY($1)",
+    "DELETE FROM message_variables WHERE message = ANY($1)",
+    "DELETE FROM message WHERE id = ANY($1)",
+)
+_PAGE_OF_SUBSCRIPTIONS = f"SELECT address FROM subscription WHERE address > $1 ORDER BY address LIMIT {_ROWS_AT_A_TIME}"
+_DELETE_STALE_SUBSCRIPTIONS = f"""
+    DELETE FROM subscription WHERE address > $1 AND address <= $2 AND since < $3
+    AND NOT EXISTS (SELECT 1 FROM run WHERE id = subscription.run AND status NOT IN {_FINAL})
+"""
 _DELETE_RUNS = "DELETE FROM run WHERE id = ANY($1)"
 _PAGE_OF_CAUSES = f"SELECT digest, run FROM cause WHERE digest > $1 ORDER BY digest LIMIT {_ROWS_AT_A_TIME}"
 _DELETE_CAUSES = "DELETE FROM cause WHERE digest = ANY($1) AND NOT EXISTS (SELECT 1 FROM run WHERE id = cause.run)"
@@ -88,6 +105,24 @@ async def _delete_runs(database: Database, ids: list[str]) -> None:
             await transaction.fetch(statement, ids)
         await transaction.fetch(_REMEMBER_DELETED_RUNS, ids)
         await transaction.fetch(_DELETE_RUNS, ids)
+
+
+async def delete_old_messages(database: Database, before_ms: int, after_id: str) -> str | None:
+    """Those that expired before then, and whose runs are gone. Return where to go on, or None at the end."""
+    page = [row[0] for row in await database.fetch(_PAGE_OF_OLD_MESSAGES, after_id, id_prefix(before_ms))]
+    if page and (ids := [row[0] for row in await database.fetch(_DELETABLE_MESSAGES, page, before_ms)]):
+        async with database.transaction() as transaction:
+            for statement in _DELETE_MESSAGES:
+                await transaction.fetch(statement, ids)
+    return page[-1] if page else None
+
+
+async def delete_stale_subscriptions(session: Session, before_ms: int, after: bytes) -> bytes | None:
+    """One stays behind if its end overtakes its start. Return where to go on, or None at the end."""
+    page = await session.fetch(_PAGE_OF_SUBSCRIPTIONS, after)
+    if page:
+        await session.fetch(_DELETE_STALE_SUBSCRIPTIONS, after, page[-1][0], before_ms)
+    return page[-1][0] if page else None
 
 
 async def delete_old_causes(session: Session, before_ms: int, after: bytes) -> bytes | None:

@@ -44,6 +44,7 @@ _FIRED_AFTER = f"""
 """
 _MISSED_AFTER = "SELECT job, first_at, name FROM trigger_miss WHERE tenant = $1 AND job = ANY($2) AND last_at > $3"
 _PAUSED_TRIGGERS = "SELECT job, name FROM trigger_state WHERE tenant = $1 AND status = 'paused'"
+_PAUSED_AMONG = f"{_PAUSED_TRIGGERS} AND job = ANY($2)"
 _DELAYED_STARTS = """
     SELECT id FROM run WHERE tenant = $1 AND business_date = $2 AND status = 'pending' AND gate = 'start_time'
     AND $3 IN ('', job) LIMIT $4
@@ -89,6 +90,10 @@ async def missed_after(session: Session, tenant: str, jobs: list[str], time_ms: 
 async def paused_triggers(session: Session, tenant: str) -> set[tuple[str, str]]:
     """Pairs of job and trigger."""
     return {(row[0], row[1]) for row in await session.fetch(_PAUSED_TRIGGERS, tenant)}
+
+
+async def paused_among(session: Session, tenant: str, jobs: list[str]) -> set[tuple[str, str]]:
+    return {(row[0], row[1]) for row in await session.fetch(_PAUSED_AMONG, tenant, jobs)}
 
 
 async def delayed_starts(session: Session, tenant: str, business_date: str, job: str, limit: int) -> list[str]:

@@ -40,6 +40,7 @@ ONES_OWN_ACCOUNT = {
 UNAUDITED = {
     "POST /api/signal",
     "POST /api/v1/jobs/{job}/runs",
+    "POST /api/v1/messages/{name}",
     "POST /callbacks/{token}",
     "POST /api/v1/jobs/{job}/flow/check",
     "POST /api/v1/jobs/{job}/flow/compare",

@@ -5,6 +5,7 @@ import json
 import nats
 import pytest
 
+from batonflow.schemas import limits
 from batonflow.storage.tables.message_ids import Labelled, first_identities
 from tests.support.callers import bearer
 from tests.support.diagrams import chain, element, task
@@ -296,3 +297,22 @@ async def test_a_server_that_missed_a_change_refuses_no_valid_start(stack, clien
     await (send(client, START, body) if over == "nats" else stack.start(**body))
     await drained(client)
     assert (len(await runs(stack)), await count(client, "DEAD")) == (1, 0)
+
+
+async def test_a_message_acts_once_and_one_that_cannot_be_kept_holds_up_no_other(stack, client, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_KEPT_MESSAGES", 0)
+    await stack.publish(chain(task("a")))
+    await stack.put("jobs/job", {"triggers": {"on": {"type": "message", "message": "order.paid in full"}}})
+    await send(client, "batonflow.in.default.message.unwanted", {"key": 1})
+    await send(client, "batonflow.in.nobody.message.paid", {"key": 1})
+    for body in ({"id": "a"}, {"id": "a"}, {"variables": {"n": 1}}):
+        await send(client, "batonflow.in.default.message.order.paid%20in%20full", body)
+    await drained(client)
+    await eventually(lambda: _has_runs(stack, 2))
+    assert [each["sender"] for each in (await stack.get("messages"))["items"]] == ["nats"] * 2
+    reasons = {subject: letter["reason"] for subject, letter in await stored(client, "DEAD", 2)}
+    assert "its limit" in reasons["batonflow.dead.default"] and "nobody" in reasons["batonflow.dead.nobody"]
+
+
+async def _has_runs(stack, count):
+    return len(await runs(stack)) == count

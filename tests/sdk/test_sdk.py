@@ -23,6 +23,7 @@ from batonflow_sdk import web as sdk_web
 
 from tests.support import diagrams
 from tests.support.diagrams import chain, element
+from tests.support.messages import define_waiting
 from tests.support.servers import Process, free_port
 from tests.support.stacks import TOKEN, embedded_only, eventually
 
@@ -169,6 +170,15 @@ async def test_the_client_starts_delays_signals_and_awaits(stack):
     with pytest.raises(BatonflowError, match="no published job") as refusal:
         await client.start("nope")
     assert refusal.value.status == 404
+
+
+async def test_the_client_sends_a_message(stack):
+    await define_waiting(stack)
+    client = AsyncClient(stack.url, TOKEN)
+    sent = [await client.send("paid", 1, Trade(Decimal("1.10")), id="a", keep_for=timedelta(hours=1)) for _ in "12"]
+    assert [each.repeated for each in sent] == [False, True]
+    run = await client.start("job", {"order": 1})
+    assert (await client.wait(run.id)).variables["amount"] == Decimal("1.10")
 
 
 @pytest.mark.timeout(300)

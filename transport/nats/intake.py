@@ -1,24 +1,28 @@
-"""Turns messages on `batonflow.in.>` into starts and signals. Each is acknowledged only after its commit."""
+"""Turns what comes on `batonflow.in.>` into starts, signals and messages. Each is acknowledged after its commit."""
 
 import functools
 import logging
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import anyio
 
 from batonflow.engine.causes import keyed_request
 from batonflow.engine.json_bodies import json_reader
 from batonflow.engine.names import check_name
+from batonflow.schemas.correlation import MessageRequest
 from batonflow.schemas.errors import BadInput, Overloaded, Refusal, Unavailable
+from batonflow.schemas.messages.correlation import PublishMessage
 from batonflow.schemas.messages.runs import Act, FindWaitingCall, StartRun
 from batonflow.schemas.requests import SignalRequest, StartRequest
 from batonflow.schemas.values import normalise
-from batonflow.services.access.principals import check_tenant
+from batonflow.services.access.principals import check_tenant, need_tenant
 from batonflow.services.app import App
 from batonflow.services.batching import Batcher
 from batonflow.services.dead_letters import LONGEST_REASON, dead_letter
+from batonflow.services.messages import publication
 from batonflow.services.runs import known_run_id, log_refusal, start_message
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.message_ids import Labelled, first_identities
@@ -31,6 +35,7 @@ log = logging.getLogger(__name__)
 _USER = "nats"
 _SIGNAL_SUBJECT = re.compile(r"batonflow\.in\.(?P<tenant>[^.]+)\.signal\.(?P<run>[0-9a-f]{24})\.(?P<node>.+)")
 _read_start = json_reader(StartRequest)
+_read_message = json_reader(MessageRequest)
 _read_signal = json_reader(SignalRequest)
 
 
@@ -86,7 +91,7 @@ class Intake:
             log.exception("cannot handle a message on %r", delivery.subject[:200])
             answered(Refusal(f"an internal error occurred: {error!r}"))
 
-    def _message_for(self, delivery: Delivery, identity: str) -> StartRun | Act:
+    def _message_for(self, delivery: Delivery, identity: str) -> StartRun | Act | PublishMessage:
         try:
             words = delivery.subject.decode().split(".", 5)[2:]
         except UnicodeDecodeError:
@@ -107,10 +112,20 @@ class Intake:
                 variables = normalise(signal.variables or {})
                 run_id = known_run_id(run_id)
                 return Act(run_id, tenant, cause, "signal", node, variables, _USER, signal.reason, signal.visit)
-        raise BadInput("the subject must be batonflow.in.TENANT.start.JOB or batonflow.in.TENANT.signal.RUN.NODE")
+            case [tenant, "message", *name] if name:
+                sent = _read_message(delivery.body)
+                sent.id = f"nats:{identity}" if sent.id is None else sent.id
+                need_tenant(self._app.catalog, check_name(tenant, "tenant"))
+                return publication(self._app, tenant, unquote(".".join(name)), sent, _USER)
+        raise BadInput(
+            "the subject must be batonflow.in.TENANT.start.JOB, batonflow.in.TENANT.signal.RUN.NODE "
+            "or batonflow.in.TENANT.message.NAME"
+        )
 
     def _answered(self, delivery: Delivery, revision: int, answer: Any) -> None:
-        if isinstance(answer, Unavailable | Overloaded):
+        # A tenant that keeps its limit of messages may stay there for days, and must not fill the stream for others.
+        is_full = isinstance(answer, Overloaded) and delivery.subject.split(b".")[3] == b"message"
+        if isinstance(answer, Unavailable | Overloaded) and not is_full:
             self._acknowledge(delivery, "postponed")
         elif isinstance(answer, Refusal):
             self._unusable.add(_Unusable(delivery, "; ".join(map(str, (answer, *answer.problems))), revision))

@@ -8,6 +8,7 @@ from batonflow.services import (
     days,
     forecast,
     logs,
+    messages,
     node_outputs,
     overrides,
     overview,
@@ -54,6 +55,11 @@ route("GET", "/api/v1/redos", "viewer", tag="redos")(redos.list_redos)
 route("GET", "/api/v1/redos/{id}", "viewer", tag="redos")(redos.read_redo)
 route("POST", "/api/v1/redos/{id}/resume", "operator", tag="redos")(redos.resume_redo)
 route("POST", "/api/v1/redos/{id}/cancel", "operator", tag="redos")(redos.cancel_redo)
+
+route("POST", "/api/v1/messages/{name}", "operator", audited=False)(messages.publish_message)  # it names its sender
+route("GET", "/api/v1/messages", "viewer")(messages.list_messages)
+route("POST", "/api/v1/messages/{message}/discard", "operator")(messages.discard_message)
+route("GET", "/api/v1/subscriptions", "viewer")(messages.list_subscriptions)
 
 route("GET", "/api/v1/forecast/{business_date}", "viewer")(forecast.read_forecast)
 

@@ -1,0 +1,1 @@
+"""Brings users' messages together with the triggers and nodes that they are for."""

@@ -1,0 +1,230 @@
+"""Decides one round: which messages go where, and the rows that say so."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+import msgspec
+from msgspec.structs import astuple
+
+from batonflow.actors.correlation.deliveries import Deliveries, Delivery
+from batonflow.actors.correlation.kept import KeptMessages
+from batonflow.actors.correlation.reruns import receiver_of
+from batonflow.actors.correlation.survey import Survey, closes, first_for
+from batonflow.actors.correlation.work import Expiry, Item, Work
+from batonflow.actors.partitions.service import PartitionContext
+from batonflow.engine.timestamps import DAY_MS
+from batonflow.schemas.correlation import MessageState
+from batonflow.schemas.errors import NotFound, Unavailable
+from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.correlation import (
+    DiscardMessage,
+    NoteConditionMet,
+    PublishMessage,
+    Receipt,
+    Subscribe,
+    Unsubscribe,
+)
+from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.sentences import say
+from batonflow.schemas.values import Variables, encode_json, normalise
+from batonflow.storage.catalog.kinds import JOB
+from batonflow.storage.catalog.schedules import switched_off
+from batonflow.storage.tables.messages import MESSAGE, MESSAGE_MATCH, MESSAGE_VARIABLES, Match, StoredMessage
+from batonflow.storage.tables.subscriptions import SUBSCRIPTION, Subscription
+
+DEFAULT_KEEP_MS = 7 * DAY_MS
+_KEYS_NAMED = 5
+
+
+class Round:
+    """Writes to the next commit. What follows from that commit is left in `started`, `stored` and `answered`."""
+
+    def __init__(
+        self,
+        context: PartitionContext,
+        work: Work,
+        survey: Survey,
+        deliveries: Deliveries,
+        kept: KeptMessages,
+        new_id: Callable[[], str],
+    ) -> None:
+        self._context = context
+        self._app = context.app
+        self._batch = context.committer.batch
+        self._work = work
+        self._survey = survey
+        self._deliveries = deliveries
+        self._kept = kept
+        self._new_id = new_id
+        self.started: list[Delivery] = []
+        self.stored: list[tuple[Item, StoredMessage]] = []
+        self.answered = work.answers()
+
+    def decide(self) -> None:
+        """Whatever takes a message or a subscription away comes last, as the survey has counted on them."""
+        work, survey, reply_after = self._work, self._survey, self._context.committer.reply_after
+        open_addresses = {item.address for item in work.open(Subscribe, Delivery)}  # a partition may have gone
+        for item in survey.too_early:
+            if item.is_open:
+                item.close()(Unavailable(say("an earlier message is still on its way")))
+        for item, subscription in survey.new.items():
+            if item.is_open:
+                self._batch.put(SUBSCRIPTION, astuple(subscription))
+                reply_after(item.close())
+        self._take_answers()
+        for message, subscription in survey.offers.values():
+            if message.address in open_addresses:
+                self._offer(message, subscription, survey.variables.get(message.id, {}))
+                self._set_state(message, "matched")
+        for item in work.open(PublishMessage):
+            self._publish(item)
+        for item in work.open(Unsubscribe):
+            it: Unsubscribe = item.what
+            self._batch.delete(SUBSCRIPTION, item.address, it.job, it.business_date, it.run_id, it.number)
+            reply_after(item.close())
+        for item in work.open(NoteConditionMet):
+            self._note_condition(item.what)
+            reply_after(item.close())
+        for item in work.open(DiscardMessage):
+            reply_after(item.close(), self._discard(item))
+        self._expire()
+
+    def _set_state(self, message: StoredMessage, state: MessageState) -> None:
+        if state != message.state:
+            self._kept.note(message, (state == "kept") - (message.state == "kept"))
+            message.state = state
+            self._batch.put(MESSAGE, astuple(message))
+
+    def _take_answers(self) -> None:
+        declined = set()
+        for delivery in self.answered:
+            match, receiver = delivery.match, delivery.receiver
+            self._deliveries.remove(delivery)
+            if isinstance(receiver, Subscription) and closes(delivery):
+                self._batch.delete(SUBSCRIPTION, *receiver.row_key)
+            if delivery.was_taken:
+                match.pending, match.run = None, match.run or msgspec.json.decode(delivery.answer)["id"]
+                self._batch.put(MESSAGE_MATCH, astuple(match))
+                continue
+            self._batch.delete(MESSAGE_MATCH, match.message, match.receiver)
+            declined.add((match.message, match.receiver))
+            if isinstance(receiver, StartRun):
+                self._alert_unstarted(delivery, receiver)
+        still_matched = {each.message for each in self._survey.matches if (each.message, each.receiver) not in declined}
+        for id in sorted({id for id, _ in declined} - still_matched):
+            if (message := self._survey.messages.get(id)) and message.state == "matched":
+                self._set_state(message, "kept")
+
+    def _alert_unstarted(self, delivery: Delivery, start: StartRun) -> None:
+        text = say(
+            "trigger {trigger} could not start a run for message {message}: {error}",
+            trigger=start.trigger,
+            message=delivery.match.message,
+            error=delivery.answer,
+        )
+        alert = RaiseAlert(start.tenant, start.job, "missed_fire", start.cause, text)
+        self._context.outbox.enqueue(delivery.match.partition, alert)
+
+    def _publish(self, item: Item) -> None:
+        it: PublishMessage = item.what
+        survey, digest = self._survey, self._survey.digests[item]
+        if first := survey.known.get(digest):
+            self._context.committer.reply_after(item.close(), Receipt(first, repeated=True))
+            return
+        jobs = None if it.jobs is None else f" {' '.join(it.jobs)} "
+        message = StoredMessage(
+            *(self._new_id(), it.tenant, it.name, it.key, item.address, it.business_date or "", it.sender, it.id),
+            *(digest, jobs, item.partition, survey.now, survey.now + (it.keep_ms or DEFAULT_KEEP_MS)),
+            size=len(item.body) + len(jobs or ""),
+            state="matched",
+        )
+        started_before = len(self.started)
+        for job, by_date in survey.waiting[item.address].items():
+            is_free = (item.address, job) not in self._deliveries.busy and message.may_reach(job)
+            if is_free and (subscription := first_for(message, by_date)):
+                self._offer(message, subscription, it.variables)
+        for start in self._starts_for(message):
+            receiver = f"{start.job} trigger {start.trigger}"
+            where = item.address, start.job, message.business_date, start.trigger or ""
+            match = Match(message.id, receiver, "trigger", *where, None, None, None, item.partition, encode_json(start))
+            self._deliver(Delivery(match, start, it.variables))
+        if len(self.started) == started_before:
+            if refusal := self._kept.refusal(message):
+                item.close()(refusal)
+                return
+            message.state = "kept"
+            self._kept.note(message, 1)
+        survey.known[digest] = message.id
+        self._batch.insert(MESSAGE, astuple(message))
+        if item.body:
+            self._batch.insert(MESSAGE_VARIABLES, (message.id, item.body))
+        self.stored.append((item, message))
+
+    def _starts_for(self, message: StoredMessage) -> Iterator[StartRun]:
+        catalog, tenant = self._app.catalog, message.tenant
+        for job_name, name in self._app.message_uses.triggers(tenant, message.name):
+            job = catalog.need(JOB, tenant, job_name)
+            paused = job.triggers[name].paused or (tenant, job_name, name) in self._survey.paused
+            if message.may_reach(job_name) and not switched_off(catalog, tenant, job_name, job, paused):
+                yield StartRun(
+                    tenant,
+                    job_name,
+                    f"message:{message.id}:{name}",
+                    normalise(job.triggers[name].variables),
+                    message.business_date or None,
+                    message.received_at,
+                    name,
+                    brief=True,
+                    at_once=True,
+                )
+
+    def _offer(self, message: StoredMessage, to: Subscription, variables: Variables) -> None:
+        where = message.address, to.job, message.business_date, to.node, to.run, to.root, to.place
+        match = Match(message.id, receiver_of(to), "node", *where, message.partition, encode_json(to))
+        self._deliver(Delivery(match, to, variables))
+
+    def _deliver(self, delivery: Delivery) -> None:
+        self._batch.put(MESSAGE_MATCH, astuple(delivery.match))
+        self._deliveries.add(delivery)
+        self.started.append(delivery)
+
+    def _note_condition(self, note: NoteConditionMet) -> None:
+        if message := self._survey.messages.get(note.message):
+            receiver = f"{note.run_id} condition {note.condition}"
+            where = message.address, note.job, message.business_date, note.condition, note.run_id, None, None
+            self._batch.put(MESSAGE_MATCH, (message.id, receiver, "condition", *where, message.partition, None))
+            if message.state != "discarded":
+                self._set_state(message, "matched")
+
+    def _discard(self, item: Item) -> NotFound | None:
+        message = self._survey.messages.get(item.what.message)
+        if message is None or message.address != item.address:
+            return NotFound(say("there is no message {message}", message=item.what.message))
+        self._set_state(message, "discarded")
+        return None
+
+    def _expire(self) -> None:
+        expired: defaultdict[tuple[str, str], list[StoredMessage]] = defaultdict(list)
+        for item in self._work.open(Expiry):
+            message = self._survey.messages.get(item.what.message)
+            if message and message.state == "kept":
+                self._set_state(message, "expired")
+                expired[message.tenant, message.name].append(message)
+            self._context.committer.reply_after(item.close())
+        for messages in expired.values():
+            self._context.outbox.enqueue(messages[0].partition, _expiry_alert(messages))
+
+
+def _expiry_alert(messages: list[StoredMessage]) -> RaiseAlert:
+    """Those of one name that expire together share an alert."""
+    first, keys = messages[0], ", ".join(repr(each.key) for each in messages[:_KEYS_NAMED])
+    if len(messages) == 1:
+        text = say("message {name} with key {keys} expired, and nothing waited for it", name=first.name, keys=keys)
+    else:
+        text = say(
+            "{count} messages named {name} expired, and nothing waited for them. Their keys include {keys}",
+            count=len(messages),
+            name=first.name,
+            keys=keys,
+        )
+    return RaiseAlert(first.tenant, "", "message_expired", f"message_expired:{first.id}", text)

@@ -1,0 +1,134 @@
+"""Reads all that a round needs to know, so that it can then decide without a pause.
+
+Between rounds, a line that has no delivery on its way has no message that any of its subscriptions could take. So a new
+message need only meet the subscriptions, and stored messages are read only for a new subscription or after an answer.
+"""
+
+from collections import defaultdict
+
+from batonflow.actors.correlation.deliveries import Delivery, Line
+from batonflow.actors.correlation.reruns import message_to_repeat, receiver_of, repeated_runs
+from batonflow.actors.correlation.work import Item, Work
+from batonflow.schemas.messages.correlation import PublishMessage, Subscribe
+from batonflow.schemas.values import Variables
+from batonflow.services.app import App
+from batonflow.storage.tables import messages as store
+from batonflow.storage.tables.messages import Match, StoredMessage
+from batonflow.storage.tables.subscriptions import Subscription, first_in_each_line
+from batonflow.storage.tables.triggers import paused_among
+
+Offer = tuple[StoredMessage, Subscription]
+
+
+def subscription_of(item: Item, now: int) -> Subscription:
+    it: Subscribe = item.what
+    where = item.address, it.job, it.business_date, it.run_id, it.number
+    return Subscription(
+        *where, it.tenant, it.name, it.key, it.node, it.place, int(it.repeats), it.root, it.rerun_of, now
+    )
+
+
+class Survey:
+    """The database as the last round left it."""
+
+    def __init__(self, app: App, work: Work, busy: set[Line]) -> None:
+        self._app = app
+        self._database = app.database
+        self._work = work
+        self._busy = busy
+        self._answers = {each.line: each for each in work.answers() if each.match.kind == "node"}
+        self.now = app.clock.now()
+        self.digests = {item: store.digest_of(item.address, item.what.id) for item in work.open(PublishMessage)}
+        self.new = {item: subscription_of(item, self.now) for item in work.open(Subscribe)}
+        self.known: dict[bytes, str] = {}  # messages' ids, by digest
+        self.waiting: defaultdict[bytes, dict[str, dict[str, Subscription]]] = defaultdict(dict)  # by job and date
+        self.offers: dict[Line, Offer] = {}  # of stored messages
+        self.too_early: list[Item] = []  # reruns' subscriptions, while it is not known who has the last message
+        self.messages: dict[str, StoredMessage] = {}
+        self.matches: list[Match] = []  # of the messages that were declined
+        self.variables: dict[str, Variables] = {}
+        self.paused: set[tuple[str, str, str]] = set()  # triggers, by tenant, job and name
+
+    async def read(self) -> None:
+        database, work = self._database, self._work
+        addresses = {item.address for item in self.digests} | {address for address, _ in self._answers}
+        self.known = await store.ids_by_digest(database, list(self.digests.values()))
+        self._line_up(await first_in_each_line(database, sorted(addresses)))
+        in_use = await store.addresses_in_use(database, sorted({item.address for item in self.new}))
+        await self._find_repeats(in_use)
+        early = {(each.address, each.job) for each in self.new.values() if each.address in in_use} - self._busy
+        self._line_up(list(self.new.values()))
+        for address, job in sorted(early | self._answers.keys()):
+            if (address, job) not in self.offers and self.waiting[address].get(job):
+                await self._find_next(address, job)
+        self.messages = {each.id: each for each in await store.read_messages(database, work.named_messages())}
+        for line, (message, subscription) in self.offers.items():
+            self.offers[line] = self.messages.setdefault(message.id, message), subscription
+        declined = [each.match.message for each in work.answers() if not each.was_taken]
+        self.matches = await store.read_matches(database, declined)
+        self.variables = await store.read_variables(database, [message.id for message, _ in self.offers.values()])
+        await self._find_paused()
+
+    def _line_up(self, subscriptions: list[Subscription]) -> None:
+        """Keep the first for each address, job and date."""
+        for each in subscriptions:
+            answer = self._answers.get((each.address, each.job))
+            if answer and closes(answer) and answer.match.receiver == receiver_of(each):
+                continue
+            by_date = self.waiting[each.address].setdefault(each.job, {})
+            first = by_date.get(each.business_date)
+            if first is None or each.turn < first.turn:
+                by_date[each.business_date] = each
+
+    async def _find_repeats(self, in_use: set[bytes]) -> None:
+        new = {item: each for item, each in self.new.items() if each.address in in_use}
+        still_open = [
+            each.receiver
+            for each in self._answers.values()
+            if isinstance(each.receiver, Subscription) and not closes(each)
+        ]
+        repeated = await repeated_runs(self._database, [*still_open, *new.values()])
+        for subscription in still_open:
+            await self._find_repeat(subscription, repeated.get(subscription.run))
+        for item, subscription in new.items():
+            line, earlier = (subscription.address, subscription.job), repeated.get(subscription.run)
+            if earlier and (line in self._busy or line in self.offers):
+                self.too_early.append(item)
+                del self.new[item]
+            else:
+                await self._find_repeat(subscription, earlier)
+
+    async def _find_repeat(self, subscription: Subscription, earlier: list[str] | None) -> None:
+        if earlier and (message := await message_to_repeat(self._database, subscription, earlier)):
+            self.offers[subscription.address, subscription.job] = message, subscription
+
+    async def _find_next(self, address: bytes, job: str) -> None:
+        by_date, answer = self.waiting[address][job], self._answers.get((address, job))
+        declined = answer.match if answer and not answer.was_taken else None
+        found: list[StoredMessage] = []
+        for day in ("", *by_date):
+            found += await store.next_for_job(self._database, address, day, job, declined, self.now)
+        message = min(found, key=lambda each: each.id, default=None)
+        if message and (subscription := first_for(message, by_date)):
+            self.offers[address, job] = message, subscription
+
+    async def _find_paused(self) -> None:
+        jobs: defaultdict[str, set[str]] = defaultdict(set)
+        for tenant, name in {(item.what.tenant, item.what.name) for item in self.digests}:
+            for job, _ in self._app.message_uses.triggers(tenant, name):
+                jobs[tenant].add(job)
+        for tenant in sorted(jobs):
+            self.paused.update(
+                (tenant, *each) for each in await paused_among(self._database, tenant, sorted(jobs[tenant]))
+            )
+
+
+def closes(answer: Delivery) -> bool:
+    """Whether its subscription takes no further message."""
+    return not (answer.was_taken and isinstance(answer.receiver, Subscription) and answer.receiver.repeats)
+
+
+def first_for(message: StoredMessage, by_date: dict[str, Subscription]) -> Subscription | None:
+    if message.business_date:
+        return by_date.get(message.business_date)
+    return min(by_date.values(), key=lambda each: each.turn, default=None)

@@ -1,0 +1,82 @@
+"""Waiting for a message."""
+
+import functools
+import re
+from typing import NamedTuple
+
+from batonflow.engine.expressions import names_in
+from batonflow.engine.expressions.text import compile_text, is_constant
+from batonflow.engine.message_fields import message_key, message_name
+from batonflow.engine.observations import Observation
+from batonflow.schemas.conditions import MessageCondition
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.sentences import say
+from batonflow.schemas.values import Variables
+from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun, naming
+from batonflow.storage.tables.messages import address_of, latest_for_condition
+
+_compiled_key = functools.lru_cache(1024)(compile_text)
+
+
+class AwaitedMessage(NamedTuple):
+    name: str
+    key: str
+    job: str
+    business_date: str
+    key_names_date: bool  # so a message with no business date counts too
+
+
+class MessageKind(ConditionKind[MessageCondition, AwaitedMessage]):
+    """Reads our own database, with no executor. The message's arrival wakes the run that waits."""
+
+    def validate(self) -> None:
+        with naming("message"):
+            message_name(self.condition.message)
+        with naming("key"):
+            _compiled_key(self.condition.key)
+
+    def variables(self) -> set[str]:
+        return names_in(self.condition.key)
+
+    def describe(self, names: Variables) -> str:
+        try:
+            key = self._key(names)
+        except BadInput:  # the first look says why
+            key = self.condition.key
+        return say(
+            "message {name} with key {key} for {day}",
+            name=self.condition.message,
+            key=repr(key),
+            day=names["run"]["business_date"],
+        )
+
+    def _key(self, names: Variables) -> str:
+        return message_key(_compiled_key(self.condition.key)(names))
+
+    def target(self, run: WaitingRun) -> AwaitedMessage:
+        key, facts = self._key(run.names), run.names["run"]
+        names_date = not is_constant(self.condition.key) and _holds_date(key, facts["business_date"])
+        return AwaitedMessage(
+            message_name(self.condition.message), key, facts["job"], facts["business_date"], names_date
+        )
+
+    @staticmethod
+    async def observe(target: AwaitedMessage, look: Look) -> Observation:
+        database, address = look.prober.app.database, address_of(look.tenant, target.name, target.key)
+        dated = await latest_for_condition(database, address, target.business_date, target.job)
+        message = dated or await latest_for_condition(database, address, "", target.job)
+        if message is None:
+            return Observation("waiting", say("it has not come"))
+        if not dated and not target.key_names_date:
+            return Observation(
+                "waiting", say("one has come, but neither its key nor its `business_date` names the date")
+            )
+        return Observation("met", say("message {message} has come", message=message.id), message=message.id)
+
+
+def _holds_date(key: str, business_date: str) -> bool:
+    """As 2027-01-04, 20270104, 4.1.2027, 1/4/2027 or 2027年1月4日."""
+    year, month, day = (f"0?{int(part)}" for part in business_date.split("-"))
+    orders = (year, month, day), (day, month, year), (month, day, year)
+    spellings = [business_date.replace("-", ""), *(r"\D".join(order) for order in orders)]
+    return re.search(rf"(?<!\d)(?:{'|'.join(spellings)})(?!\d)", key) is not None

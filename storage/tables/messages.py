@@ -1,0 +1,225 @@
+"""Users' messages, and what each did."""
+
+import hashlib
+from collections.abc import Sequence
+from decimal import Decimal
+
+import msgspec
+
+from batonflow.schemas.correlation import MatchKind, MessageState
+from batonflow.schemas.values import Variables
+from batonflow.storage.databases.database import Row, Session, Table
+from batonflow.storage.tables.subscriptions import Subscription
+
+MESSAGE = Table(
+    "message",
+    {
+        "id": "text",
+        "tenant": "text",
+        "name": "text",
+        "correlation_key": "text",
+        "address": "bytea",
+        "business_date": "text",
+        "sender": "text",
+        "sender_id": "text",
+        "digest": "bytea",
+        "jobs": "text",
+        "part": "integer",
+        "received_at": "bigint",
+        "expires_at": "bigint",
+        "size": "integer",
+        "state": "text",
+    },
+)
+MESSAGE_VARIABLES = Table("message_variables", {"message": "text", "variables": "bytea"})
+MESSAGE_MATCH = Table(
+    "message_match",
+    {
+        "message": "text",
+        "receiver": "text",
+        "kind": "text",
+        "address": "bytea",
+        "job": "text",
+        "business_date": "text",
+        "element": "text",
+        "run": "text",
+        "root": "text",
+        "place": "text",
+        "part": "integer",
+        "pending": "bytea",
+    },
+    2,
+)
+
+
+class StoredMessage(msgspec.Struct, gc=False):
+    """A row of `MESSAGE`."""
+
+    id: str
+    tenant: str
+    name: str
+    key: str
+    address: bytes
+    business_date: str
+    sender: str
+    sender_id: str
+    digest: bytes
+    jobs: str | None
+    partition: int
+    received_at: int
+    expires_at: int
+    size: int
+    state: MessageState
+
+    def may_reach(self, job: str) -> bool:
+        return self.jobs is None or f" {job} " in self.jobs
+
+
+class Match(msgspec.Struct, gc=False):
+    """A row of `MESSAGE_MATCH`."""
+
+    message: str
+    receiver: str
+    kind: MatchKind
+    address: bytes
+    job: str
+    business_date: str
+    element: str
+    run: str | None
+    root: str | None
+    place: str | None
+    partition: int
+    pending: bytes | None
+
+
+_MOST_SAMPLED = 2000
+_decode_variables = msgspec.json.Decoder(Variables, float_hook=Decimal).decode
+_MESSAGES = f"SELECT {', '.join(MESSAGE.columns)} FROM message"
+_MATCHES = f"SELECT {', '.join(MESSAGE_MATCH.columns)} FROM message_match"
+
+_NEWEST_ID = "SELECT max(id) FROM message"
+_IDS_BY_DIGEST = "SELECT digest, id FROM message WHERE digest = ANY($1)"
+_READ_MESSAGES = f"{_MESSAGES} WHERE id = ANY($1)"
+_READ_VARIABLES = "SELECT message, variables FROM message_variables WHERE message = ANY($1)"
+_READ_MATCHES = f"{_MATCHES} WHERE message = ANY($1)"
+_PENDING_MATCHES = f"{_MATCHES} WHERE part = ANY($1) AND pending IS NOT NULL"
+_ADDRESSES_IN_USE = f"SELECT address FROM message WHERE address = ANY($1) LIMIT {_MOST_SAMPLED}"
+# A job takes the messages of one address and date in order, so all up to the last that it took are used up.
+_NEXT_FOR_JOB = f"""
+    {_MESSAGES} WHERE address = $1 AND business_date = $2 AND id > coalesce((
+        SELECT message FROM message_match WHERE address = $1 AND job = $3 AND business_date = $2
+        AND kind <> 'condition' AND (message <> $4 OR receiver <> $5) ORDER BY message DESC LIMIT 1
+    ), '') AND (state = 'kept' OR state = 'matched') AND expires_at > $6
+    AND (jobs IS NULL OR replace(jobs, $7, '') <> jobs) ORDER BY id LIMIT 1
+"""
+_TAKEN_BY_RUNS = f"""
+    {_MATCHES} WHERE address = $1 AND job = $2 AND kind <> 'condition' AND element = $3 AND place = $4
+    AND (run = ANY($5) OR root = ANY($5)) ORDER BY message
+"""
+_EARLIER_RUNS = "SELECT id, rerun_of FROM run WHERE id = ANY($1) AND rerun_of IS NOT NULL"
+_COUNT_KEPT = """
+    SELECT count(*), coalesce(sum(size), 0) FROM message WHERE tenant = $1 AND state = 'kept' AND state <> 'matched'
+"""
+_NEXT_TO_EXPIRE = """
+    SELECT id, part, expires_at FROM message WHERE state = 'kept' AND part = ANY($1) ORDER BY expires_at LIMIT $2
+"""
+_LATEST_FOR_CONDITION = f"""
+    {_MESSAGES} WHERE address = $1 AND business_date = $2 AND (state = 'kept' OR state = 'matched')
+    AND (jobs IS NULL OR replace(jobs, $3, '') <> jobs) ORDER BY id DESC LIMIT 1
+"""
+
+
+def address_of(tenant: str, name: str, key: str) -> bytes:
+    return hashlib.blake2b(f"{tenant}\0{name}\0{key}".encode(), digest_size=16).digest()
+
+
+def digest_of(address: bytes, sender_id: str) -> bytes:
+    return hashlib.blake2b(address + sender_id.encode(), digest_size=16).digest()
+
+
+def _messages(rows: Sequence[Row]) -> list[StoredMessage]:
+    return [StoredMessage(*row) for row in rows]
+
+
+def _matches(rows: Sequence[Row]) -> list[Match]:
+    return [Match(*row) for row in rows]
+
+
+async def newest_id(session: Session) -> str | None:
+    id: str | None = (await session.fetch(_NEWEST_ID))[0][0]
+    return id
+
+
+async def ids_by_digest(session: Session, digests: list[bytes]) -> dict[bytes, str]:
+    return {row[0]: row[1] for row in await session.fetch(_IDS_BY_DIGEST, digests)} if digests else {}
+
+
+async def read_messages(session: Session, ids: list[str]) -> list[StoredMessage]:
+    return _messages(await session.fetch(_READ_MESSAGES, ids)) if ids else []
+
+
+async def read_variables(session: Session, ids: list[str]) -> dict[str, Variables]:
+    """A message that has none is left out."""
+    return {row[0]: _decode_variables(row[1]) for row in await session.fetch(_READ_VARIABLES, ids)} if ids else {}
+
+
+async def read_matches(session: Session, ids: list[str]) -> list[Match]:
+    return _matches(await session.fetch(_READ_MATCHES, ids)) if ids else []
+
+
+async def pending_matches(session: Session, partitions: list[int]) -> list[Match]:
+    return _matches(await session.fetch(_PENDING_MATCHES, partitions))
+
+
+async def addresses_in_use(session: Session, addresses: list[bytes]) -> set[bytes]:
+    """At least those that have a message. One that has very many is not read to its end."""
+    rows = await session.fetch(_ADDRESSES_IN_USE, addresses) if addresses else ()
+    return set(addresses) if len(rows) == _MOST_SAMPLED else {row[0] for row in rows}
+
+
+async def next_for_job(
+    session: Session, address: bytes, business_date: str, job: str, declined: Match | None, now: int
+) -> list[StoredMessage]:
+    """The oldest message that the job has not had, or none. A match that was `declined` does not count."""
+    undone = (declined.message, declined.receiver) if declined else ("", "")
+    return _messages(await session.fetch(_NEXT_FOR_JOB, address, business_date, job, *undone, now, f" {job} "))
+
+
+async def taken_by_runs(session: Session, like: Subscription, run_ids: list[str]) -> list[Match]:
+    """What these runs, and those that they called, received at the same place. The oldest message comes first."""
+    return _matches(await session.fetch(_TAKEN_BY_RUNS, like.address, like.job, like.node, like.place, run_ids))
+
+
+async def earlier_runs(session: Session, run_ids: list[str]) -> dict[str, str]:
+    """The run that each one repeats, and so on back to the first."""
+    earlier: dict[str, str] = {}
+    while run_ids:
+        found = {row[0]: row[1] for row in await session.fetch(_EARLIER_RUNS, run_ids)}
+        earlier |= found
+        run_ids = list(set(found.values()) - earlier.keys())
+    return earlier
+
+
+async def count_kept(session: Session, tenant: str) -> tuple[int, int]:
+    """How many messages have matched nothing yet, and their bytes."""
+    [(count, size)] = await session.fetch(_COUNT_KEPT, tenant)
+    return count, size
+
+
+async def next_to_expire(session: Session, partitions: list[int], limit: int) -> Sequence[Row]:
+    """Rows of (id, part, expires_at), soonest first."""
+    return await session.fetch(_NEXT_TO_EXPIRE, partitions, limit)
+
+
+async def latest_for_condition(session: Session, address: bytes, business_date: str, job: str) -> StoredMessage | None:
+    found = _messages(await session.fetch(_LATEST_FOR_CONDITION, address, business_date, f" {job} "))
+    return found[0] if found else None
+
+
+async def list_messages(session: Session, equal: dict[str, str], before: str | None, limit: int) -> list[StoredMessage]:
+    """Newest first. The keys of `equal` are column names, never users' text."""
+    tests = [f"{column} = ${number}" for number, column in enumerate(equal, 3)]
+    if equal.get("state", "matched") != "matched":  # the words of its index
+        tests.append("state <> 'matched'")
+    sql = f"{_MESSAGES} WHERE id < $1 AND {' AND '.join(tests)} ORDER BY id DESC LIMIT $2"
+    return _messages(await session.fetch(sql, before or "g", limit, *equal.values()))
