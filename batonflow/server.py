@@ -18,27 +18,15 @@ from aiohttp import web
 from anyio.abc import TaskStatus
 
 from batonflow import data_folder
-from batonflow.actors.admission.controller import AdmissionController
-from batonflow.actors.admission.file_watches import FileWatches
-from batonflow.actors.admission.redos import Redos
-from batonflow.actors.admission.trials import Trials
-from batonflow.actors.alerts.deadlines import Deadlines
-from batonflow.actors.alerts.notifier import Notifier
-from batonflow.actors.alerts.summaries import Summaries
-from batonflow.actors.correlation.correlator import Correlator
-from batonflow.actors.delays.delays import Delays
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.executor.probes import serve_probes
 from batonflow.actors.executor.survivors import Survivors
+from batonflow.actors.partition_services import PARTITION_SERVICES
 from batonflow.actors.partitions.engine import Engine
 from batonflow.actors.partitions.service import ServiceFactory
-from batonflow.actors.refresh_tokens import RefreshTokens
-from batonflow.actors.resources.keeper import ResourceKeeper
-from batonflow.actors.retention.retention import Retention, sweep_folders
+from batonflow.actors.retention.retention import sweep_folders
 from batonflow.actors.runs.service import Runs
 from batonflow.actors.runs.status_events import StatusEvents
-from batonflow.actors.triggers.backfills import Backfills
-from batonflow.actors.triggers.scheduler import Scheduler
 from batonflow.checks import agree_on_timezone, check_settings, split_address
 from batonflow.connectors import interpreters
 from batonflow.connectors.base import ConnectorSettings
@@ -69,23 +57,6 @@ from batonflow.transport.http.proxies import TrustedProxies
 from batonflow.transport.http.tls import Certificate
 
 log = logging.getLogger(__name__)
-
-PARTITION_SERVICES = (
-    AdmissionController,
-    FileWatches,
-    Redos,
-    RefreshTokens,
-    Trials,
-    Delays,
-    Notifier,
-    Deadlines,
-    Summaries,
-    Retention,
-    Scheduler,
-    Backfills,
-    ResourceKeeper,
-    Correlator,
-)
 
 Loop = Callable[[], Coroutine[Any, Any, None]]
 Opened = TypeVar("Opened")

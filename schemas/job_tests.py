@@ -38,6 +38,16 @@ class ConditionStub(Written, kw_only=True):
     rows: Annotated[list[Variables] | None, Meta(description="What a query returns, which is judged as usual")] = None
 
 
+class MessageStub(Written, kw_only=True):
+    """A message that comes from outside."""
+
+    name: str
+    key: str = ""
+    variables: Variables = {}
+    business_date: Annotated[date | None, Meta(description="It matches only runs of this date")] = None
+    at: Annotated[str | None, Meta(description="When it is published. The default is the start")] = None
+
+
 class Fires(Written, kw_only=True):
     """Every fire of a job's triggers for a range of business dates."""
 
@@ -88,6 +98,7 @@ class JobTest(Written, kw_only=True):
         dict[str, list[Stub]], Meta(description="By node or job.node. A list is for successive attempts")
     ] = {}
     conditions: Annotated[dict[str, ConditionStub], Meta(description="By condition or job.condition")] = {}
+    messages: list[MessageStub] = []
     real: Annotated[list[str], Meta(description="Nodes and conditions that do reach outside")] = []
     expect: Expectation
 

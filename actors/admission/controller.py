@@ -69,7 +69,7 @@ class AdmissionController(PartitionService):
             accept_runs(self.context, partition, message.tenant, message.run_ids, message.up_to)
             self.context.committer.reply_after(reply)
         elif isinstance(message, MessageCame):
-            self._polls.wake_for_message((message.tenant, message.job, message.name, message.key))
+            self.polls.wake_for_message((message.tenant, message.job, message.name, message.key))
             reply(None)
         elif isinstance(message, LookAgain):
             if message.job:

@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from batonflow.cli.output import say
-from batonflow.cli.trial.server import also_find_scripts
+from batonflow.cli.trial.scripts import also_find_scripts
 from batonflow.definitions import Bundle, read_folder
 from batonflow.engine.schedules.fields import parse_zone
 from batonflow.schemas.errors import BadInput

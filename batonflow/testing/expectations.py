@@ -37,7 +37,7 @@ class Mismatch(NamedTuple):
 
 def fires_of(folder: Folder, name: str, first: date, last: date, trigger: str | None = None) -> list[int]:
     job, app, times = folder.jobs[name], folder.app, []
-    for key, each in job.triggers.items():
+    for key, each in job.timed_triggers.items():
         if trigger in (None, key) and job.enabled and not each.paused:
             fires = fires_between(app.catalog, DEFAULT_TENANT, job, key, first, last, app.settings.timezone)
             times += [fire.instant * 1000 for fire in islice(fires, MOST_FIRES + 1)]

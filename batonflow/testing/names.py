@@ -85,6 +85,8 @@ class _Checks:
                 yield field, "a test of a day does not take it" if test.day else "only a test with `day` takes it"
         yield from self._times(at=test.at, until=test.until)
         yield from ((f"done.{job}", _unknown("job", job, plans)) for job in test.done if job not in plans)
+        for message in test.messages:
+            yield from self._times("messages.", at=message.at)
         yield from self._stubs()
         yield from self._expectation()
 
@@ -148,7 +150,7 @@ class _Checks:
             ("not_ran", "node", tuple(Kind)),
             ("path", "task, call or wait", ACTIVITIES),
             ("attempts", "task", (Kind.TASK,)),
-            ("inputs", "task or call", (Kind.TASK, Kind.CALL)),
+            ("inputs", "task, call or sender", (Kind.TASK, Kind.CALL, Kind.SEND)),
         ):
             known = {id: None for id, node in nodes.items() if node.kind in kinds}
             for name in getattr(expect, field) or ():
@@ -165,10 +167,10 @@ class _Checks:
         if expect.missed_deadline and not (self._case.test.day and definition.deadline):
             yield f"{at}.missed_deadline", "it needs a test with `day`, and a job with a deadline"
         if fires := expect.fires:
-            if fires.trigger is not None and fires.trigger not in definition.triggers:
-                yield f"{at}.fires.trigger", _unknown("trigger", fires.trigger, definition.triggers)
-            elif not definition.triggers:
-                yield f"{at}.fires", "the job has no triggers"
+            if fires.trigger is not None and fires.trigger not in definition.timed_triggers:
+                yield f"{at}.fires.trigger", _unknown("trigger", fires.trigger, definition.timed_triggers)
+            elif not definition.timed_triggers:
+                yield f"{at}.fires", "the job has no trigger that fires at times"
             elif fires.last < fires.first:
                 yield f"{at}.fires.last", "it is before `first`"
             for text in fires.at:

@@ -16,6 +16,7 @@ from batonflow.engine.masking import DataMask
 from batonflow.engine.plan import Kind
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.job_tests import Stub
+from batonflow.schemas.messages.correlation import PublishMessage
 from batonflow.schemas.messages.runs import Act, Action, StartRun
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.requests import CallbackRequest
@@ -43,7 +44,7 @@ class Nodes(Connector):
         self._calls: dict[str, Stub | None] = {}  # by the called run
         self._answered: set[tuple[str, int]] = set()
         executor.connectors.update(dict.fromkeys(CONNECTORS, self))
-        sandbox.router.is_stubbed = self._is_stubbed
+        sandbox.router.is_stubbed, sandbox.router.note_sent = self._is_stubbed, self._note_sent
         if not stubs.case.test.real:  # no file is touched, so the runs need no folders
             executor.files.run = self._run_without_folder  # type: ignore[method-assign]
 
@@ -136,6 +137,14 @@ class Nodes(Connector):
             except BadStub as error:
                 self._refuse(job, node, error)
         return self._calls.get(start.child_id) is not None
+
+    def _note_sent(self, message: PublishMessage) -> None:
+        """A node gives its message the id run:visit."""
+        run_id, _, number = message.id.partition(":")
+        if message.sender == f"run:{run_id}" and (run := self._sandbox.live_run(run_id)):
+            visit = run.find(int(number.partition(":")[0]))
+            inputs = {"name": message.name, "key": message.key, "variables": message.variables}
+            self._stubs.inputs[run_id, visit.node.id].append((self._stubs.passes(run, visit), inputs))
 
     def answer_waits(self, run: Run) -> bool:
         """Begin to answer each new wait that has a stub, and return whether there was any. Others go on waiting."""

@@ -3,7 +3,7 @@
 import asyncio
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
@@ -14,12 +14,14 @@ from batonflow.connectors import Connectors
 from batonflow.engine.deadlines import next_deadline_ms
 from batonflow.engine.plan import Kind
 from batonflow.engine.timestamps import DAY_MS
+from batonflow.schemas.correlation import MessageRequest
 from batonflow.schemas.days import MarkDoneRequest
 from batonflow.schemas.errors import Problem, Refusal
-from batonflow.schemas.job_tests import Expectation
+from batonflow.schemas.job_tests import Expectation, MessageStub
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.requests import StartRequest
+from batonflow.services.messages import publish, views_of
 from batonflow.services.overrides import mark_done
 from batonflow.services.runs import ask_to_start, start_message
 from batonflow.storage.tables.runs import list_runs, waking_by
@@ -35,6 +37,7 @@ from batonflow.testing.virtual_time import VirtualLoop
 
 MOST_MOMENTS = 20_000
 _SETTLE_SECONDS = 0.12  # of the loop's time: longer than any pause between one actor's work and the next's
+_LEAD_MS = 1000  # a day's triggers are switched on this long before it, so that its first second can fire
 _ALL = 1 << 62
 
 
@@ -62,6 +65,7 @@ async def play(case: Case, folder: Folder, coverage: Coverage, equip: Callable[[
                 await player.play()
                 if not stubs.problems:
                     outcome.mismatches = await compare(case, sandbox, stubs, coverage)
+                    stubs.problems += [problem async for problem in player.unreceived()]
             except Refusal as refusal:
                 stubs.refuse("", str(refusal))
     # A run that went astray leaves stubs unused, which is no second fault.
@@ -73,7 +77,7 @@ async def play(case: Case, folder: Folder, coverage: Coverage, equip: Callable[[
 def _start_ms(case: Case, folder: Folder) -> int:
     day = date_of(case)
     if case.job is None:
-        return min(days_of(job).first_instant(day) for job in folder.jobs.values()) * 1000 - 1000
+        return min(days_of(job).first_instant(day) for job in folder.jobs.values()) * 1000 - _LEAD_MS
     job = folder.jobs[case.job]
     if case.test.at:
         return moment_ms(case.test.at, case, job)
@@ -91,6 +95,8 @@ class _Player:
         self.nodes = Nodes(sandbox, stubs)
         Probes(sandbox, stubs, self.nodes.real)
         self._edits: dict[int, dict[str, Job]] = {}  # by time
+        self._published: dict[int, str] = {}  # the id of each of the test's messages
+        self._first_ms = sandbox.clock.now() + _LEAD_MS * (case.job is None)
         self._jobs_with_waits = {
             job
             for job, plan in sandbox.folder.plans.items()
@@ -99,12 +105,14 @@ class _Player:
 
     async def play(self) -> None:
         case, test, sandbox = self._case, self._case.test, self._sandbox
-        if test.expect == Expectation(fires=test.expect.fires) and case.job:
+        if test.expect == Expectation(fires=test.expect.fires):
             return None
         jobs = sandbox.folder.jobs
         end_ms = await self._begin_day() if case.job is None else await self._start(case.job)
+        zoned = jobs[case.job] if case.job else max(jobs.values(), key=lambda job: bool(job.timed_triggers))
+        for message in test.messages:
+            sandbox.background.spawn(self._publish(message, moment_ms(message.at, case, zoned) if message.at else 0))
         if test.until:
-            zoned = jobs[case.job] if case.job else next((job for job in jobs.values() if job.triggers), None)
             end_ms = moment_ms(test.until, case, zoned)
             if end_ms < sandbox.clock.now():
                 return self._stubs.refuse("until", "it is before the test begins")
@@ -117,6 +125,23 @@ class _Player:
                 await sandbox.put_jobs(edits)
         return self._stubs.refuse("", f"it has not ended after {MOST_MOMENTS:,} moves of the clock. Give `until`")
 
+    async def _publish(self, message: MessageStub, at_ms: int) -> None:
+        app, day = self._sandbox.app, message.business_date
+        await self._sandbox.clock.let_pass(max(at_ms, self._first_ms) - app.clock.now())
+        request = MessageRequest(message.key, message.variables, None, str(day) if day else None)
+        try:
+            self._published[id(message)] = (await publish(app, DEFAULT_TENANT, message.name, request, "test")).message
+        except Refusal as refusal:
+            self._stubs.refuse("messages", str(refusal))
+
+    async def unreceived(self) -> AsyncIterator[Problem]:
+        for message in self._case.test.messages:
+            ids = [self._published[id(message)]] if id(message) in self._published else []
+            views = await views_of(self._sandbox.app, DEFAULT_TENANT, ids) if ids else []
+            if not any(view.matches for view in views):
+                reason = views[0].reason if views else "the test ended before its time"
+                yield self._case.problem("messages", f"nothing received the message {message.name}: {reason}")
+
     async def _start(self, job: str) -> int:
         app, request = self._sandbox.app, StartRequest(self._case.test.variables, None, str(date_of(self._case)))
         await ask_to_start(app, start_message(app, DEFAULT_TENANT, job, request, TESTER.user))
@@ -128,7 +153,7 @@ class _Player:
         for name, job in sandbox.folder.jobs.items():
             paused = replace(job, triggers={key: replace(each, paused=True) for key, each in job.triggers.items()})
             first_ms, last_ms = days_of(job).first_instant(day) * 1000, days_of(job).last_instant(day) * 1000
-            for at, version in ((now, paused), (first_ms - 1000, job), (last_ms + 999, paused)):
+            for at, version in ((now, paused), (first_ms - _LEAD_MS, job), (last_ms + 999, paused)):
                 self._edits.setdefault(at, {})[name] = version
             sandbox.clock.appointments.update(fires_of(sandbox.folder, name, day, day))
             for after_ms in (first_ms, last_ms) if job.deadline else ():

@@ -17,6 +17,7 @@ from batonflow.actors.alerts.summaries import Summaries
 from batonflow.actors.background import Background
 from batonflow.actors.delays.delays import Delays
 from batonflow.actors.executor.executor import Executor
+from batonflow.actors.partition_services import PARTITION_SERVICES
 from batonflow.actors.partitions.engine import Engine
 from batonflow.actors.partitions.service import PartitionService, ServiceFactory
 from batonflow.actors.retention.retention import Retention
@@ -31,11 +32,11 @@ from batonflow.schemas.definitions import ApplyQuery, Bundle
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.base import Message
+from batonflow.schemas.messages.correlation import PublishMessage
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.messages.servers import Presence, RefreshCatalog
 from batonflow.schemas.names import DEFAULT_POOL, DEFAULT_TENANT
 from batonflow.schemas.settings import Settings
-from batonflow.server import PARTITION_SERVICES
 from batonflow.services.app import App
 from batonflow.services.context import Context, Principal
 from batonflow.services.definitions.kinds import KINDS
@@ -79,10 +80,13 @@ class _PlansWithStub(Plans):
 
 class _Router(Router):
     is_stubbed: Callable[[StartRun], bool]
+    note_sent: Callable[[PublishMessage], None]
 
     def send(self, message: Message, reply: ReplyTo, server: str | None = None) -> None:
         if type(message) is StartRun and message.caller and self.is_stubbed(message):
             message = replace(message, version=STUB_VERSION)
+        elif type(message) is PublishMessage:
+            self.note_sent(message)
         super().send(message, reply, server)
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from batonflow.actors.executor.executor import Executor
 from batonflow.actors.executor.probes import serve_probes
+from batonflow.actors.partition_services import PARTITION_SERVICES
 from batonflow.actors.partitions.engine import Engine
 from batonflow.actors.runs.service import Runs
 from batonflow.connectors.base import ConnectorSettings
 from batonflow.schemas.messages.servers import Presence
 from batonflow.schemas.nodes import NODE_TYPES
 from batonflow.schemas.settings import Settings
-from batonflow.server import PARTITION_SERVICES
 from batonflow.services.app import App
 from batonflow.services.messaging.router import Router
 from batonflow.storage.catalog.catalog import Catalog

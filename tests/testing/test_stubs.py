@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from tests.support.diagrams import call, chain, each, element, path, script, subprocess, task, timer
+from tests.support.diagrams import call, chain, each, element, extensions, path, script, subprocess, task, timer
 
 COUNT = {"connection": "books", "sql": "select count(*) from breaks where day = :run.business_date", "shape": "value"}
 WARN = {"to": "ops@example.com", "subject": "${breaks} breaks", "body": "<p>There are ${breaks} & more</p>"}
@@ -118,6 +118,40 @@ def test_only_an_approver_decides(folder):
         by name: {stubs: {check: {by: li}}, expect: {ran: check}}
     """)
     assert "needs an approver" in folder.fails("a: {stubs: {check: {by: wu}}, expect: {ran: check}}")
+
+
+def test_messages_reach_waits_conditions_and_triggers(folder):
+    def with_messages(flow):
+        declared = b"".join(
+            b'<message id="m%d" name="%s" baton:key="${order}"/>' % each for each in ((1, b"paid"), (2, b"done"))
+        )
+            b'<message id="m1" name="paid" baton:key="${order}"/><message id="m2" name="done" baton:key="${order}"/>'
+        )
+        return flow.replace(b"<process", declared + b"<process")
+
+    thank = element("sendTask", "thank", extensions({"total": "${amount}"}), messageRef="m2")
+    folder.write("job.bpmn", with_messages(chain(element("receiveTask", "paid", messageRef="m1"), thank)))
+    folder.write("ship.bpmn", chain(task("work"), job="ship"))
+    folder.write("ship.yaml", """
+        triggers: {order: {type: message, message: ordered}}
+        conditions: {stock: {type: message, message: stocked, key: "${run.business_date}"}}
+    """)  # fmt: skip
+    folder.passes("""
+        by its key:
+          variables: {order: A17}
+          messages: {name: paid, key: A17, variables: {amount: 5}, at: "16:00"}
+          expect: {ended_at: "16:00", inputs: {thank: {name: done, key: A17, variables: {total: 5}}}}
+        by a stub:
+          variables: {order: A17}
+          stubs: {paid: {variables: {amount: 5}}}
+          expect: {ran: thank}
+        a day:
+          day: 2025-09-30
+          messages: [{name: ordered}, {name: stocked, key: 2025-09-30, at: "10:00"}]
+          expect: {jobs: {ship: {runs: 1, started_at: "10:00"}}}
+    """)
+    output = folder.fails("a: {variables: {order: A17}, messages: {name: paid, key: A71}, expect: {status: running}}")
+    assert "nothing received the message paid" in output and "'A17'" in output
 
 
 def test_conditions_and_sql_parameters(folder):

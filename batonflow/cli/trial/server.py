@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import logging
-import os
 import secrets
 import shutil
 import sys
@@ -14,16 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from anyio.from_thread import start_blocking_portal
-from msgspec.structs import replace
 
 from batonflow.cli.endpoint import Endpoint
 from batonflow.cli.output import say
-from batonflow.connectors import Connectors
-from batonflow.connectors.base import Task
+from batonflow.cli.trial.scripts import also_find_scripts
 from batonflow.engine.plan import Plan
 from batonflow.schemas.files import HISTORY_SUFFIX
 from batonflow.schemas.names import DEFAULT_TENANT
-from batonflow.schemas.nodes.script import ScriptInputs
 from batonflow.schemas.settings import Settings
 from batonflow.server import Server
 from batonflow.storage.databases.database import Database
@@ -102,18 +98,3 @@ def _work_folder() -> Iterator[Path]:
             say(f"The files that the run wrote are in {run}", err=True)
         if not used:
             shutil.rmtree(folder, ignore_errors=True)
-
-
-# A run works in an empty folder of its own, so a script's relative `file` is also looked for beside the diagram.
-def also_find_scripts(connectors: Connectors, folders_of_job: Callable[[str], list[Path]]) -> None:
-    connector = connectors[ScriptInputs.node_type]
-    run_script = connector.run
-
-    async def run(task: Task[ScriptInputs]) -> Any:
-        if (inputs := task.inputs).file:
-            folders = [task.folder(), *folders_of_job(task.assignment.run["job"])]
-            places = [folder / inputs.cwd / inputs.file for folder in folders]
-            task.inputs = replace(inputs, file=str(next(filter(os.path.isfile, places), places[1])))
-        return await run_script(task)
-
-    connector.run = run  # type: ignore[method-assign]
