@@ -122,11 +122,8 @@ def test_only_an_approver_decides(folder):
 
 def test_messages_reach_waits_conditions_and_triggers(folder):
     def with_messages(flow):
-        declared = b"".join(
-            b'<message id="m%d" name="%s" baton:key="${order}"/>' % each for each in ((1, b"paid"), (2, b"done"))
-        )
-            b'<message id="m1" name="paid" baton:key="${order}"/><message id="m2" name="done" baton:key="${order}"/>'
-        )
+        declared = b'<message id="m1" name="paid" baton:key="${order}"/>'
+        declared += b'<message id="m2" name="done" baton:key="${order}"/>'
         return flow.replace(b"<process", declared + b"<process")
 
     thank = element("sendTask", "thank", extensions({"total": "${amount}"}), messageRef="m2")
