@@ -27,7 +27,7 @@ _CATCH_UP_SECONDS = FOLLOW_SECONDS + 1
 
 async def rotate_key(data: Path, url: str | None, current: str | None, new: str | None, finish: bool) -> str:
     """Return what to tell the user, once the running servers have had time to follow."""
-    async with _opened(data, url) as database:
+    async with opened_database(data, url) as database:
         if url is None and current is None and (kept := read_secret(data / KEY_FILE)):
             if new == kept:
                 raise BadInput(f"BATONFLOW_NEW_SECRET_KEY is the key in {data / KEY_FILE}. Unset it, or give a new one")
@@ -55,7 +55,7 @@ async def rotate_key(data: Path, url: str | None, current: str | None, new: str 
 
 
 @contextlib.asynccontextmanager
-async def _opened(data: Path, url: str | None) -> AsyncIterator[Database]:
+async def opened_database(data: Path, url: str | None) -> AsyncIterator[Database]:
     if url:
         check_database_url(url)
     elif (data / DATABASE_FILE).exists():

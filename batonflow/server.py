@@ -37,6 +37,7 @@ from batonflow.schemas.errors import BadInput, Unavailable
 from batonflow.schemas.messages.servers import Drain, MeasureLoad, Presence, RefreshCatalog
 from batonflow.schemas.settings import DEFAULT_LISTEN, Settings
 from batonflow.services.app import App
+from batonflow.services.changes.rule import review
 from batonflow.services.clock import Clock
 from batonflow.services.messaging import logins
 from batonflow.services.messaging.bus import Bus, MemoryBus
@@ -229,7 +230,7 @@ class Server(ServerParts):
         partitions = self.router.me.partition_count = await create_partitions(database, self.settings.partitions)
         alone, plans = self.settings.embedded, Plans(database)
         catalog = Catalog(database, self.router.ask_everyone) if alone else SharedCatalog(database, self.router)
-        catalog.on_going_back = plans.forget
+        catalog.on_going_back, catalog.review = plans.forget, review
         self.router.serve(RefreshCatalog, catalog.refresh_to)
         await catalog.refresh()
         return App(self.settings, self.clock, self.router, database, catalog, plans, vault, partitions)

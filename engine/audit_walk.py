@@ -1,6 +1,7 @@
 """Follows the audit log's chain, in the database or in an export, and says where it does not hold."""
 
 from batonflow.schemas.audit_chain import Link, next_digest
+from batonflow.schemas.errors import Problem
 from batonflow.schemas.sentences import say
 
 MOST_PROBLEMS = 100
@@ -12,11 +13,11 @@ class Walk:
         self._last = Link()
         self._awaited = None if checkpoint == str(self._last) else checkpoint
         self.entries = 0
-        self.problems: list[str] = []
+        self.problems: list[Problem] = []
 
-    def report(self, problem: str) -> None:
+    def report(self, cause: str) -> None:
         if len(self.problems) < MOST_PROBLEMS:
-            self.problems.append(problem)
+            self.problems.append(Problem(cause))
 
     def step(self, number: int, digest: str, entry: bytes, is_sound: bool = True) -> None:
         self.entries += 1

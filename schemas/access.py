@@ -163,6 +163,8 @@ class TenantRequest(Request):
         None
     )
     enabled: bool | None = None
+    four_eyes: Annotated[bool | None, Meta(description="Its changes wait for a second person")] = None
+    four_eyes_on_nodes: Annotated[bool | None, Meta(description="So does skipping or completing a node")] = None
 
 
 class TenantView(msgspec.Struct):
@@ -170,6 +172,8 @@ class TenantView(msgspec.Struct):
     display_name: str
     pools: list[str]
     enabled: bool
+    four_eyes: bool
+    four_eyes_on_nodes: bool
 
 
 class AuditQuery(PageQuery):

@@ -6,6 +6,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from batonflow.schemas.errors import Problem
 from batonflow.schemas.requests import Request
 
 FIRST_DIGEST = "0" * 64
@@ -46,4 +47,4 @@ class AuditCheck(msgspec.Struct):
     checkpoint: Annotated[str, Meta(description="The last entry's number and digest. Keep it outside the database")]
     sealed_since: Annotated[str, Meta(description="What was changed before this time cannot show")]
     signed: Annotated[bool, Meta(description="False if the servers have no secret key")]
-    problems: list[str]
+    problems: list[Problem]

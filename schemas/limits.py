@@ -41,3 +41,4 @@ COMMIT_BYTES = 4 * MIB  # a commit, or one run's part of it, is closed once it h
 
 MAX_WAIT_SECONDS = 600
 MAX_GRANTS = 1000  # of a user, and also its groups, and a token's jobs or messages
+MAX_WAITING_CHANGES = 1000  # of one tenant

@@ -23,6 +23,8 @@ from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.values import normalise
 from batonflow.services.access import rights
 from batonflow.services.approvals import add_approvals
+from batonflow.services.changes.nodes import add_decision, may_wait
+from batonflow.services.changes.rule import MustWait
 from batonflow.services.context import Context
 from batonflow.services.runs import matching_runs, need_run, steer
 from batonflow.storage import audit
@@ -59,18 +61,21 @@ async def act_on_many(ctx: Context, body: BulkRequest, *, for_date: bool = False
         raise BadInput(f"{body.action} {'needs a' if body.node is None else 'takes no'} node")
     outcomes = [BulkOutcome(run.id, run.job, run.business_date, run.status) for run in await _matching(ctx, body)]
     request, who = secrets.token_hex(8), ctx.who
+    held = MustWait(who.tenant) if may_wait(ctx.app, who.tenant, body.action) else None
 
     async def act(outcome: BulkOutcome) -> None:
         asked = Act(outcome.id, who.tenant, request, body.action, body.node, {}, who.user, body.reason)
         asked.for_date, asked.audit = for_date, audit.current_row()
         try:
             await add_approvals(ctx, asked)
-            await steer(ctx.app, asked)
+            await (add_decision(ctx.app, held, asked) if held else steer(ctx.app, asked))
         except Refusal as refusal:
             outcome.refusal = str(refusal)
 
     for start in range(0, 0 if body.dry_run else len(outcomes), _ACTIONS_IN_FLIGHT):
         await asyncio.gather(*map(act, outcomes[start : start + _ACTIONS_IN_FLIGHT]))
+    if held and held.decisions:
+        raise held
     asked = {field: getattr(body, field) for field in ("action", "node", "job", "status", "failing", "business_date")}
     audit.note(", ".join(f"{field}: {value}" for field, value in asked.items() if value))
     audit.note(f"runs changed: {sum(not outcome.refusal for outcome in outcomes)}")

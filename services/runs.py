@@ -19,6 +19,8 @@ from batonflow.schemas.values import normalise
 from batonflow.services.access import rights
 from batonflow.services.app import App
 from batonflow.services.approvals import add_approvals
+from batonflow.services.changes.nodes import add_decision, may_wait
+from batonflow.services.changes.rule import MustWait
 from batonflow.services.context import Context
 from batonflow.services.flags import add_flags
 from batonflow.services.paging import first_page
@@ -119,6 +121,10 @@ async def take_action(
     request = keyed_request(node, key) if key else secrets.token_hex(8)
     act = Act(known_run_id(id), who.tenant, request, action, node, variables, who.user, body.reason, body.visit, wait)
     await add_approvals(ctx, act)
+    if may_wait(ctx.app, who.tenant, action):
+        await add_decision(ctx.app, held := MustWait(who.tenant), act)
+        if held.decisions:
+            raise held
     act.audit = audit.current_row()
     return await steer(ctx.app, act)
 

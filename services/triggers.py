@@ -20,6 +20,7 @@ from batonflow.schemas.requests import Page, PageQuery
 from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.triggers import Trigger
 from batonflow.services.access import rights
+from batonflow.services.changes.rule import MustWait
 from batonflow.services.context import Context
 from batonflow.services.paging import first_page
 from batonflow.storage.catalog.kinds import CALENDAR, JOB
@@ -116,12 +117,16 @@ async def resume_trigger(ctx: Context, job: str, name: str, body: firing.ResumeR
     trigger = catalog.need(JOB, tenant, job).triggers.get(name)
     if trigger and trigger.paused:
         await router.ask(SwitchTrigger(tenant, job, name, held=True))  # so that the edit alone does not resume it
-        async with catalog.change() as change:
-            stored = change.need(JOB, tenant, job)
-            triggers = {
-                key: replace(each, paused=False) if key == name else each for key, each in stored.triggers.items()
-            }
-            change.put(JOB, tenant, job, replace(stored, triggers=triggers))
+        try:
+            async with catalog.change() as change:
+                stored = change.need(JOB, tenant, job)
+                triggers = {
+                    key: replace(each, paused=False) if key == name else each for key, each in stored.triggers.items()
+                }
+                change.put(JOB, tenant, job, replace(stored, triggers=triggers))
+        except MustWait:  # its definition keeps it paused until the change is approved
+            await router.ask(SwitchTrigger(tenant, job, name, held=False))
+            raise
     await router.ask(SwitchTrigger(tenant, job, name, held=False, catch_up=body.catch_up))
     return await _one_view(ctx, job, name)
 

@@ -54,6 +54,7 @@ class Intent:
     run: AuditedRun | None = None
     unconfirmed: str | None = None  # the id of the entry that was written ahead, while that stands
     over: bool = False
+    signed_in: bool = False  # the caller was known when the request began
 
 
 _intent: ContextVar[Intent | None] = ContextVar("intent", default=None)

@@ -46,7 +46,24 @@ def call(method: str, path: str, body: Any = None, query: Query | None = None) -
     """The reply's JSON, with fractions as Decimal. `body` is bytes, sent as they are, or a value or struct."""
     from batonflow.cli.endpoint import find_endpoint
 
-    return find_endpoint().call(method, path, body, query)
+    reply = find_endpoint().call(method, path, body, query)
+    if isinstance(reply, dict) and reply.keys() == {"change"}:
+        _stop_at_waiting_change(reply)
+    return reply
+
+
+def _stop_at_waiting_change(reply: dict[str, str]) -> None:
+    """Under four eyes any command's change may wait, and none may go on to say that it is done."""
+    import click
+
+    context = click.get_current_context(silent=True)
+    if context and context.params.get("as_json"):
+        print_json(reply)
+    else:
+        say(f"Nothing has changed yet. Change {reply['change']} waits for another person, who reviews it with:")
+        say(f"  batonflow changes show {reply['change']}")
+        say(f"  batonflow changes approve {reply['change']}")
+    raise SystemExit(0)
 
 
 def call_raw(method: str, path: str, body: Any = None, query: Query | None = None) -> bytes:

@@ -9,10 +9,10 @@ _INDENT = "    "
 _VERBS = {"create": "add", "update": "change", "delete": "remove"}
 
 
-def in_words(difference: Difference) -> Iterator[str]:
-    """A heading, and for an update the lines that say what changes."""
+def in_words(difference: Difference, *, whole: bool = False) -> Iterator[str]:
+    """A heading, and for an update, or with `whole` for a creation too, the lines that say what changes."""
     yield f"{difference.action} {difference.kind} {difference.name}"
-    if difference.action == "update":
+    if difference.action == "update" or (whole and difference.action == "create"):
         yield from _indented(details(difference))
 
 

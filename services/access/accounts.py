@@ -75,7 +75,7 @@ async def change_password(ctx: Context, body: PasswordRequest, address: str) -> 
     if checked is None:
         raise BadInput(say("the current password is wrong"))
     hashed = await hash_password(name, body.new)
-    async with ctx.app.catalog.change() as change:
+    async with ctx.app.catalog.change(reviewed=False) as change:  # one's own password is no one else's affair
         user = change.need(USER, SITE, name)
         if user.password_hash != checked.password_hash:
             raise Conflict(say("someone has just changed this password"))

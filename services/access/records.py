@@ -33,8 +33,8 @@ class Token(msgspec.Struct, frozen=True):
 
 
 USER = Kind("user", User)
-SESSIONS = Kind("sessions", dict[str, int])  # by user: each digest's expiry
-TOKEN = Kind("token", Token)  # by id
+SESSIONS = Kind("sessions", dict[str, int], reviewed=False)  # by user: each digest's expiry
+TOKEN = Kind("token", Token, reviewed=False)  # by id
 
 
 def digest_of(secret: str) -> str:

@@ -15,12 +15,13 @@ from batonflow.services.access.logins import end_other_sessions
 from batonflow.services.access.passwords import hash_password
 from batonflow.services.access.principals import need_tenant
 from batonflow.services.access.records import SESSIONS, TOKEN, USER, User
+from batonflow.services.changes.rule import need_two_people
 from batonflow.services.context import Context
 from batonflow.services.paging import page_of
 from batonflow.storage import audit
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import PROJECT
-from batonflow.storage.catalog.tenants import SITE, TENANT, Tenant
+from batonflow.storage.catalog.tenants import SITE, TENANT, Tenant, has_four_eyes
 from batonflow.storage.tables.logins import delete_setup_links
 
 
@@ -121,5 +122,9 @@ async def put_tenant(ctx: Context, name: str, body: TenantRequest) -> TenantView
     given = {field: value for field, value in asdict(body).items() if value is not None}
     async with ctx.app.catalog.change() as change:
         tenant = replace(change.get(TENANT, SITE, name) or Tenant(), **given)
+        if tenant.four_eyes and not has_four_eyes(change, name):
+            need_two_people(change, name)
+        elif body.four_eyes_on_nodes and not tenant.four_eyes:
+            raise BadInput(say("four_eyes_on_nodes needs four_eyes"))
         change.put(TENANT, SITE, name, tenant)
     return TenantView(name, **asdict(tenant))

@@ -72,6 +72,7 @@ class Catalog(Definitions):
         self._read_up_to = NOTHING_READ
         self.revision = 0  # grows whenever this copy changes
         self.on_going_back: Callable[[], None] = lambda: None
+        self.review: Callable[[Catalog, Change], None] = lambda *_: None  # raises to keep a change from being made
         # Changes wait their turn here. In the database, each would hold a connection that the first one needs.
         self._changing = asyncio.Lock()
         self.listeners: list[Callable[[list[Key]], None]] = []
@@ -133,7 +134,7 @@ class Catalog(Definitions):
         """Return once this copy has every change that was acknowledged before the call. A lone server's always has."""
 
     @contextlib.asynccontextmanager
-    async def change(self) -> AsyncIterator["Change"]:
+    async def change(self, *, reviewed: bool = True) -> AsyncIterator["Change"]:
         """All or nothing with its audit entry, and one at a time across all servers.
 
         On return, no server acts on the definitions as they were.
@@ -144,6 +145,8 @@ class Catalog(Definitions):
             await self.refresh()
             change = Change(self, transaction)
             yield change
+            if reviewed:
+                self.review(self, change)
             now = intent.at if intent else time.time_ns() // 1_000_000
             for key, body in change.bodies.items():
                 change.batch.put(DEFINITION, (*key, None if body is None else encode_json(body), revision, now))

@@ -10,7 +10,7 @@ from batonflow.storage.catalog.flows import digest_of_xml
 from batonflow.storage.catalog.kinds import FLOW, JOB, Kind
 from batonflow.storage.databases.database import Session, Table
 
-DRAFT = Kind("draft", Draft)
+DRAFT = Kind("draft", Draft, reviewed=False)
 _DRAFT_XML = Table("draft", {"tenant": "text", "job": "text", "xml": "bytea"}, 2)
 
 _READ_DRAFT_XML = "SELECT xml FROM draft WHERE tenant = $1 AND job = $2"

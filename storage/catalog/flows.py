@@ -17,7 +17,7 @@ from batonflow.storage.catalog.projects import project_of
 from batonflow.storage.catalog.tenants import check_pool
 from batonflow.storage.databases.database import Row, Session, Table
 
-_FLOW = Table(
+FLOW_TABLE = Table(
     "flow",
     {
         "tenant": "text",
@@ -101,7 +101,7 @@ async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan,
     if current and current.digest == digest:
         return current
     published = Published((await change.transaction.fetch(_NEXT_VERSION, tenant, job))[0][0], plan.name, digest)
-    change.batch.insert(_FLOW, (tenant, job, published.version, xml, now, user))
+    change.batch.insert(FLOW_TABLE, (tenant, job, published.version, xml, now, user))
     change.put(FLOW, tenant, job, published)
     if plan.approval_steps:
         change.put(_APPROVERS_NAMED, tenant, "", True)

@@ -1,7 +1,7 @@
 """The kinds of definition that runs depend on. Other modules may declare more."""
 
 from decimal import Decimal
-from typing import Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
@@ -22,10 +22,14 @@ Body = TypeVar("Body")
 class Kind(Generic[Body]):
     """A table of the catalog: the name that it is stored under, and the type of what it holds."""
 
-    def __init__(self, name: str, body: type[Body], *, audited: bool = True) -> None:
+    named: ClassVar[dict[str, "Kind[Any]"]] = {}
+
+    def __init__(self, name: str, body: type[Body], *, audited: bool = True, reviewed: bool = True) -> None:
+        Kind.named[name] = self
         self.name = name
         self.struct = body
         self.audited = audited  # false for a note that only accompanies another change
+        self.reviewed = reviewed  # false if a change of it never waits for a second person
         self.decode = msgspec.json.Decoder(body, float_hook=Decimal).decode
 
 
@@ -36,8 +40,8 @@ PROJECT = Kind("project", Project)
 CONNECTION = Kind("connection", Connection)  # its secret fields are sealed
 RESOURCE = Kind("resource", Resource)
 CHANNEL = Kind("channel", Channel)  # its address and secret are sealed
-HOLDS = Kind("holds", Holds)  # placed ahead of time, by job
-MARKS = Kind("marks", Marks)  # the dates that people have marked done, by job
+HOLDS = Kind("holds", Holds, reviewed=False)  # placed ahead of time, by job
+MARKS = Kind("marks", Marks, reviewed=False)  # the dates that people have marked done, by job
 CALENDAR = Kind("calendar", CalendarDefinition)
 PARAMETER = Kind("parameter", Parameter)  # shared by the tenant; a secret's value is sealed, here and in jobs
 SNIPPET = Kind("snippet", SnippetHead)

@@ -8,7 +8,7 @@ from batonflow.schemas.snippets import SnippetHead, SnippetVersion
 from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.kinds import SNIPPET, SNIPPET_VERSION, Kind
 
-_EDITION = Kind("snippet edition", int)
+EDITION = Kind("snippet edition", int)
 _REFERENCE = re.compile(r"(.*?)(?:@([0-9]{1,9}))?", re.DOTALL)
 
 
@@ -20,7 +20,7 @@ def split_reference(reference: str) -> tuple[str, int | None]:
 
 
 def snippet_edition(definitions: Definitions, tenant: str) -> int:
-    return definitions.get(_EDITION, tenant, "") or 0
+    return definitions.get(EDITION, tenant, "") or 0
 
 
 def find_snippet(definitions: Definitions, tenant: str, reference: str, edition: int | None = None) -> SnippetVersion:
@@ -48,7 +48,7 @@ def find_snippet(definitions: Definitions, tenant: str, reference: str, edition:
 def add_version(change: Change, tenant: str, name: str, text: str, user: str, now: int) -> None:
     head = change.get(SNIPPET, tenant, name)
     version, edition = head.version + 1 if head else 1, snippet_edition(change, tenant) + 1
-    change.put(_EDITION, tenant, "", edition)
+    change.put(EDITION, tenant, "", edition)
     change.put(SNIPPET, tenant, name, SnippetHead(version))
     change.put(SNIPPET_VERSION, tenant, f"{name}@{version}", SnippetVersion(version, text, now, user, edition))
 

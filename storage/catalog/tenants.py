@@ -16,6 +16,8 @@ class Tenant(msgspec.Struct, frozen=True):
     display_name: str = ""
     pools: list[str] = []
     enabled: bool = True
+    four_eyes: bool = False
+    four_eyes_on_nodes: bool = False
 
 
 TENANT = Kind("tenant", Tenant)
@@ -43,3 +45,8 @@ def is_disabled(catalog: Definitions, tenant: str) -> bool:
         return False
     record = catalog.get(TENANT, SITE, tenant)
     return record is not None and not record.enabled
+
+
+def has_four_eyes(catalog: Definitions, tenant: str) -> bool:
+    record = catalog.get(TENANT, SITE, tenant)
+    return record is not None and record.four_eyes

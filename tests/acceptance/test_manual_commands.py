@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import json
 import re
 import subprocess
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -87,7 +89,15 @@ def reader(cli):
 
 def test_no_page_is_left_out():
     with_commands = {page.stem for page in PAGES if any(map(COMMAND.search, blocks_of(page)))}
-    assert with_commands <= {*EVERYDAY_PAGES, *PAGES_ABOUT_RUNS, "security", "backup", "deployment", *TRIED_ELSEWHERE}
+    assert with_commands <= {
+        *EVERYDAY_PAGES,
+        *PAGES_ABOUT_RUNS,
+        "security",
+        "four-eyes",
+        "backup",
+        "deployment",
+        *TRIED_ELSEWHERE,
+    }
 
 
 async def test_everyday_commands(reader, service):
@@ -148,6 +158,28 @@ def test_users_tokens_and_tenants(reader):
     output = reader.run(*sorted(commands, key=lambda command: "users set" in command))  # ann is added first
     assert "nightly-deploy" in output and "Added li" in output
     assert "on leave" in reader.run("batonflow audit")
+
+
+def test_four_eyes(reader):
+    cli, tokens = reader.cli, {}
+    cli.write("jobs/settle.bpmn", chain(task("pay"), job="settle"))
+    reader.serve("batonflow serve")
+    for name in ("ann", "bob"):
+        reader.run(f"batonflow users add {name} --role admin")
+        opener = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(), urllib.request.ProxyHandler({}))
+        for path, body in (("login", {"name": name, "password": "a good password"}), ("tokens", {"name": "shell"})):
+            url, headers = f"http://{reader.address}/api/v1/{path}", {"Batonflow-CSRF": "1"}
+            tokens[name] = json.load(opener.open(urllib.request.Request(url, json.dumps(body).encode(), headers)))
+    turn_on, apply, listing, show, approve, lift = commands_of("four-eyes")
+    reader.own["/var/lib/batonflow"] = "batonflow-data"
+    cli.environment["BATONFLOW_TOKEN"] = tokens["ann"]["token"]
+    assert "Nothing has changed yet" in reader.run(turn_on, apply)
+    [change] = cli.json("changes", "list")["items"]
+    reader.own["CHANGE"] = change["id"]
+    assert "another person" in cli("changes", "approve", change["id"], exits=2).stderr
+    cli.environment["BATONFLOW_TOKEN"] = tokens["bob"]["token"]
+    assert "add serviceTask pay" in reader.run(listing, show, approve, "batonflow start settle --wait")
+    assert "Four eyes is off" in reader.run(lift)
 
 
 def test_moving_backing_up_restoring_and_rotating(reader, postgres, postgres_url, nats_url):

@@ -24,6 +24,10 @@ async def change(stack, times=1):
     return await stack.get("audit/verify")
 
 
+def causes(check):
+    return [problem["cause"] for problem in check["problems"]]
+
+
 def sql(stack, *arguments):
     return stack.server.app.database.fetch(*arguments)
 
@@ -40,12 +44,12 @@ async def test_each_edit_shows_and_stays_shown(stack):
     await sql(stack, "UPDATE audit SET subject = '' WHERE number = 3")
     await sql(stack, "DELETE FROM audit WHERE number IN (5, 8, 9)")
     found = ["entry 2 was altered", "entry 3 was altered", "entry 5 was removed", "entries 8 to 9 were removed"]
-    assert (await stack.get("audit/verify"))["problems"] == found
+    assert causes(await stack.get("audit/verify")) == found
     await stack.restart()
-    assert (await change(stack))["problems"] == found
+    assert causes(await change(stack)) == found
     assert (await stack.get("audit/verify", headers=within("east")))["intact"]
     await sql(stack, "DELETE FROM audit WHERE tenant = 'east'")
-    assert (await stack.get("audit/verify", headers=within("east")))["problems"] == ["entries 1 to 2 were removed"]
+    assert causes(await stack.get("audit/verify", headers=within("east"))) == ["entries 1 to 2 were removed"]
 
 
 @embedded_only
@@ -60,9 +64,9 @@ async def test_the_end_cannot_be_cut_off_by_changing_the_seal_too(stack, seal):
     await sql(stack, PUT_SEAL, {"forged": forged, "deleted": "", "earlier": earlier}[seal])
     if seal != "earlier":
         await stack.restart()
-    assert "the seal was found" in (await change(stack))["problems"][0]
+    assert "the seal was found" in causes(await change(stack))[0]
     await stack.restart()
-    problems = (await stack.get("audit/verify", checkpoint=last["checkpoint"]))["problems"]
+    problems = causes(await stack.get("audit/verify", checkpoint=last["checkpoint"]))
     assert len(problems) == 2 and "does not hold the checkpoint" in problems[1]
 
 
@@ -78,7 +82,7 @@ async def test_entries_are_sealed_unasked_and_an_unconfirmed_one_only_once_it_st
     await writer.record(intent, confirmed=True)
     await sql(stack, "UPDATE audit SET entry = replace(entry, 'link', 'other') WHERE number = 1")
     check = await stack.get("audit/verify")
-    assert (check["entries"], check["problems"]) == (3, ["entry 1 was altered"])
+    assert (check["entries"], causes(check)) == (3, ["entry 1 was altered"])
 
 
 async def test_the_chain_outlasts_retention_a_new_key_and_a_restore(stack, tmp_path, monkeypatch):

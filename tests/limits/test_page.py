@@ -16,6 +16,7 @@ CONSTANTS = {
     "Silence within a request's body": "batonflow.transport.http.bodies:SILENCE_SECONDS",
     "Silence on a connection": "batonflow.transport.http.connections:FIRST_REQUEST_SECONDS IDLE_SECONDS",
     "Connections to a server": "batonflow.transport.http.connections:MOST_CONNECTIONS",
+    "Changes that wait for a second person, in a tenant": "batonflow.schemas.limits:MAX_WAITING_CHANGES",
     "Runs in one bulk action": "batonflow.schemas.operations:MAX_RUNS_AT_ONCE",
     "Runs in a backfill or forecast": "batonflow.schemas.firing:MOST_LISTED_RUNS",
     "Jobs and dates in a redo": "batonflow.services.redos.planning:MOST_STEPS",

@@ -8,6 +8,9 @@ from typing import Any
 from aiohttp import web
 
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound, TooLarge
+from batonflow.schemas.values import encode_json
+from batonflow.services.changes.holding import hold
+from batonflow.services.changes.rule import MustWait
 from batonflow.storage import audit
 from batonflow.storage.databases.database import StoreDown
 from batonflow.transport.http.routing import Call, Route, common_option, refuse_empty_options
@@ -31,15 +34,16 @@ async def call_audited(route: Route, call: Call, arguments: dict[str, Any]) -> A
     reason = getattr(inputs[0], "reason", "") or common_option(request, "reason")
     address, asked = request.remote or "", f"{route.method} {request.path}"
     intent = audit.Intent(who.tenant, route.name, call.app.clock.now(), who.user, who.via, address, asked, reason)
+    intent.signed_in = route.role is not None
     dry_run = any(getattr(given, "dry_run", False) for given in inputs)
     if dry_run or route.role is None or route.commits_audit_entry:
         with audit.acting(intent):
-            return await route.handler(call, **arguments)
+            return await _call_or_hold(route, call, arguments, intent)
     writer = request.app[AUDIT_WRITER]
     await writer.record(intent, confirmed=False)
     try:
         with audit.acting(intent):
-            reply = await route.handler(call, **arguments)
+            reply = await _call_or_hold(route, call, arguments, intent)
     except _NOTHING_DONE:
         with _keeping_the_reply(intent):
             await writer.take_back(intent)
@@ -48,6 +52,16 @@ async def call_audited(route: Route, call: Call, arguments: dict[str, Any]) -> A
         with _keeping_the_reply(intent):
             await writer.record(intent, confirmed=True)
     return reply
+
+
+async def _call_or_hold(route: Route, call: Call, arguments: dict[str, Any], intent: audit.Intent) -> Any:
+    try:
+        return await route.handler(call, **arguments)
+    except MustWait as held:
+        if route.role is None:
+            raise
+        waiting = await hold(call, held, route.role, intent)
+        return web.Response(body=encode_json(waiting), status=202, content_type="application/json")
 
 
 @contextlib.contextmanager

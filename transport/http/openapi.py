@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 import batonflow.transport.http.routes  # noqa: F401
+from batonflow.schemas.changes import Waiting
 from batonflow.schemas.requests import ProblemDocument
 from batonflow.transport.http.auth import SESSION_COOKIE
 from batonflow.transport.http.routing import Call, Route, all_routes, route
@@ -28,7 +29,7 @@ async def describe_api(call: Call) -> dict[str, Any]:
 @functools.cache
 def document() -> dict[str, Any]:
     routes = all_routes()
-    used = [ProblemDocument]
+    used = [ProblemDocument, Waiting]
     for each in routes:
         used += [hint for name, hint in each.hints.items() if name not in ("call", "ctx", "expected", "return")]
         used += [] if isinstance(each.reply, str) else [each.reply]
@@ -77,6 +78,9 @@ def _operation(route: Route, schemas: dict[Any, Any], components: dict[str, Any]
             "default": {"description": "Refused", "content": refusal},
         },
     }
+    if route.audited and route.role:
+        waiting = {"application/json": {"schema": schemas[Waiting]}}
+        operation["responses"]["202"] = {"description": "Under four eyes, it may wait for approval", "content": waiting}
     if body := route.hints.get("body"):
         raw = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
         operation["requestBody"] = {

@@ -104,6 +104,12 @@ _EACH: dict[str, Needed] = {
 # The same, for what is no job's. A token that is narrowed to jobs is refused.
 _SHARED: dict[str, Needed] = {
     "list_calendars": "read",
+    "list_changes": "read",
+    "read_change": "read",
+    "read_change_flow": "read",
+    "approve_change": None,
+    "explain_change": "edit",
+    "reject_change": "edit",
     "list_channels": "read",
     "list_connections": "read",
     "list_parameters": "read",

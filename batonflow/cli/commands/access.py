@@ -178,6 +178,10 @@ def tenants() -> None:
     """Manage tenants and their pools."""
 
 
+def _four_eyes(tenant: Any) -> str:
+    return "off" if not tenant["four_eyes"] else "on, with nodes" if tenant["four_eyes_on_nodes"] else "on"
+
+
 @tenants.command("list")
 @json_option
 def list_tenants(as_json: bool) -> None:
@@ -186,6 +190,7 @@ def list_tenants(as_json: bool) -> None:
         "tenant": "name",
         "state": state_of,
         "pools": lambda tenant: ",".join(tenant["pools"]),
+        "four eyes": _four_eyes,
         "display name": "display_name",
     }
     print_items(each_item(api_path("tenants")), as_json, columns)
@@ -197,9 +202,13 @@ def list_tenants(as_json: bool) -> None:
 @click.option("--no-pools", is_flag=True, help="Take all its pools away.")
 @click.option("--display-name")
 @click.option("--enable/--disable", "enabled", default=None)
+@click.option("--four-eyes/--no-four-eyes", default=None, help="Whether its changes wait for a second person.")
+@click.option("--four-eyes-on-nodes/--no-four-eyes-on-nodes", default=None, help="Skipping and completing nodes too.")
 @click.option("--reason", help="Why, for the audit log.")
 def change_tenant(name: str, pools: tuple[str, ...], no_pools: bool, reason: str | None, **fields: object) -> None:
     """Create or change a tenant."""
     body = fields | {"pools": _replacing("pool", pools, no_pools)}
     tenant = call("PUT", api_path("tenants", name), body, {"reason": reason})
     say(f"{name} is {state_of(tenant)}. Its pools: {', '.join(tenant['pools']) or 'none'}.")
+    if tenant["four_eyes"]:
+        say(f"Four eyes is {_four_eyes(tenant)}.")

@@ -87,7 +87,8 @@ def _check_file(file: Path, checkpoint: str | None) -> dict[str, Any]:
         walk.finish(end)
     else:
         walk.report("the file does not end with its checkpoint, so it was cut short")
-    return {"intact": not walk.problems, "entries": walk.entries, "checkpoint": end, "problems": walk.problems}
+    problems = [{"cause": str(problem)} for problem in walk.problems]
+    return {"intact": not problems, "entries": walk.entries, "checkpoint": end, "problems": problems}
 
 
 def _report(check: dict[str, Any], as_json: bool) -> None:
@@ -99,6 +100,6 @@ def _report(check: dict[str, Any], as_json: bool) -> None:
         if check.get("signed") is False:
             say("The servers have no secret key, so only a checkpoint can show that the chain was made anew.")
     else:
-        say("\n".join(["Not intact:", *(f"  {problem}" for problem in check["problems"])]))
+        say("\n".join(["Not intact:", *(f"  {problem['cause']}" for problem in check["problems"])]))
     if not check["intact"]:
         raise SystemExit(1)

@@ -7,6 +7,7 @@ import click
 
 from batonflow.cli.client import say
 from batonflow.cli.commands.serve import data_option, database_option, secret_key_option
+from batonflow.cli.options import FILLED
 
 
 @click.command("backup")
@@ -66,3 +67,16 @@ def rotate_key(data: Path, database: str | None, finish: bool) -> None:
     # Trimmed as a server trims its key, or it could not start with the new one.
     current, new = (os.environ.get(f"BATONFLOW_{name}_KEY", "").strip() or None for name in ("SECRET", "NEW_SECRET"))
     say(run_async(lambda: rotate(data, database, current, new, finish)))
+
+
+@click.command("lift-four-eyes")
+@click.argument("tenant")
+@data_option
+@database_option
+@click.option("--reason", type=FILLED, required=True, help="Why, for the audit log.")
+def lift_four_eyes(tenant: str, data: Path, database: str | None, reason: str) -> None:
+    """Turn four eyes off with no approval, on the server's host."""
+    from batonflow import lifting
+    from batonflow.serving import run_async
+
+    say(run_async(lambda: lifting.lift_four_eyes(data, database, tenant, reason)))

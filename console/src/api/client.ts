@@ -54,9 +54,12 @@ export const link = {
   lockedOut: false,
   onUnauthorized: () => {},
   onReachable: (reachable: boolean): void => void reachable,
+  onWaiting: (change: string): void => void change,
   onWarning: (warning: string): void => void warning,
 };
 
+/** Under four eyes. It is thrown like a refusal, so that no page goes on as if the change were made. */
+export const WAITS = 202;
 const FAULTS_IN_MESSAGE = 5;
 const TENANT_KEY = "batonflow.tenant";
 
@@ -105,6 +108,11 @@ export async function request(method: Method, template: string, options: LooseOp
   if (!response || onlyProxyAnswered) throw new ApiError(0, t("The server cannot be reached"));
   for (const warning of response.headers.get("Batonflow-Warning")?.split(",") ?? [])
     link.onWarning(decodeURIComponent(warning.trim()));
+  const change = response.status === WAITS && (await response.clone().json()).change;
+  if (change) {
+    link.onWaiting(change);
+    throw new ApiError(WAITS, t("Nothing has changed yet. It waits for another person to approve it."));
+  }
   if (response.ok) return response;
   if (response.status === 401 && !isAboutLogin) link.onUnauthorized();
   if (!isJson(response)) throw new ApiError(response.status, `${response.status} ${response.statusText}`);

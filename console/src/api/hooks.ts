@@ -2,7 +2,7 @@ import { notifications } from "@mantine/notifications";
 import { QueryClient, useMutation, useQuery } from "@tanstack/react-query";
 import { useId } from "react";
 import { t } from "@/i18n";
-import { send, type Options, type PathOf, type Reply } from "./client";
+import { hasStatus, send, WAITS, type Options, type PathOf, type Reply } from "./client";
 
 export const queries = new QueryClient({
   defaultOptions: { queries: { retry: false, networkMode: "always" }, mutations: { networkMode: "always" } },
@@ -39,6 +39,7 @@ export function useAll<P extends PathOf<"get">>(path: P, options?: Options<"get"
 
 export const notify = (message: string) => notifications.show({ message, color: "teal" });
 export const notifyError = (error: Error) =>
+  hasStatus(error, WAITS) ||
   notifications.show({ title: t("That did not work"), message: error.message, color: "red", autoClose: 10_000 });
 
 /** It stays until it is closed, or it would be missed beside the news that the request succeeded. */
@@ -54,16 +55,24 @@ export function notifyWarning(warning: string) {
   });
 }
 
+type ActionOptions<Result> = {
+  done?: string;
+  inline?: boolean;
+  onSuccess?: (result: Result) => void;
+  /** The server has taken the change, to wait for a second person. */
+  onWaiting?: () => void;
+};
+
 /** A change on the server. What is on screen is then read again. With `inline`, the caller shows `error` itself. */
 export function useAction<Result, Input = void>(
   act: (input: Input) => Promise<Result>,
-  { done, inline, onSuccess }: { done?: string; inline?: boolean; onSuccess?: (result: Result) => void } = {},
+  { done, inline, onSuccess, onWaiting }: ActionOptions<Result> = {},
 ) {
   const mutationKey = [useId()];
   const mutation = useMutation({
     mutationKey,
     mutationFn: act,
-    onError: (error) => inline || notifyError(error),
+    onError: (error) => (hasStatus(error, WAITS) ? onWaiting?.() : inline || notifyError(error)),
     onSuccess(result) {
       void queries.invalidateQueries();
       if (done) notify(done);

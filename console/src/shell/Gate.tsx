@@ -7,6 +7,7 @@ import { notifyWarning, queries } from "@/api/hooks";
 import { toJson } from "@/api/json";
 import { t } from "@/i18n";
 import { Failed, Loading } from "@/ui/states";
+import { navigate } from "./location";
 import { LoginForm, Welcome } from "./Login";
 import { SessionContext, switchTenant, type Session } from "./session";
 
@@ -55,6 +56,7 @@ export function Gate({ children }: { children: ReactNode }) {
   useEffect(() => {
     link.onUnauthorized = otherTabs.onmessage = () => check();
     link.onReachable = setReachable;
+    link.onWaiting = (change) => navigate(`/changes/${change}`);
     link.onWarning = notifyWarning;
     check();
   }, []);

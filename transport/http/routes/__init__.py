@@ -5,6 +5,7 @@ from batonflow.transport.http.routes import (  # noqa: F401
     alerts,
     attemper,
     audit,
+    changes,
     console,
     definitions,
     health,

@@ -16,6 +16,7 @@ import { labelOf } from "@/ui/schema";
 import { Paged } from "@/ui/Paged";
 import { Empty } from "@/ui/states";
 import { Time } from "@/ui/time";
+import { AuditProof } from "./AuditProof";
 
 const actionName = (operation: string) => actionLabel(operation.replace(/^put_/, "save_"));
 const ON_RUNS = [...Object.keys(ACTIONS), "resume", "terminate", "set_variables", "signal"];
@@ -94,7 +95,7 @@ export default function Audit() {
   const [search] = useDebouncedValue(useHashSearch(), 200);
   const users = useAll("users", {}, { enabled: useCan("admin") }).data?.map(({ name }) => name);
   return (
-    <Page title={t("Audit log")}>
+    <Page title={t("Audit log")} actions={<AuditProof />}>
       <Group gap="xs" align="end">
         <SearchInput label={t("About")} placeholder={t("A job or other name")} value={about} onChange={setAbout} />
         <Autocomplete w={150} label={t("User")} limit={50} data={users} value={user} onChange={setUser} />

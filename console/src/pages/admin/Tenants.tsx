@@ -19,12 +19,20 @@ function Form(props: FormProps<Item, Tenant>) {
     <StructForm
       {...props}
       struct="TenantRequest"
-      only={["display_name", "pools", "enabled"]}
+      only={["display_name", "pools", "enabled", "four_eyes", "four_eyes_on_nodes"]}
       hints={{
         pools: {
           suggestions,
           hidden,
           description: t("Where it may run scripts and use local files. Press Enter after each"),
+        },
+        four_eyes: {
+          label: t("Four eyes"),
+          description: t("Changes to definitions and users wait for a second person"),
+        },
+        four_eyes_on_nodes: {
+          label: t("Four eyes on nodes"),
+          description: t("Skipping and completing a node by hand wait too"),
         },
         enabled: { hidden, description: t("Disabling shuts out its users and stops new runs. Nothing is deleted") },
       }}
@@ -58,13 +66,14 @@ const tenants: Kind<Item, Tenant> = {
       width: "30%",
       cell: (tenant) => (tenant.name === "default" ? t("All") : tenant.pools.join(", ")),
     },
+    { label: t("Four eyes"), cell: (tenant) => tenant.four_eyes && <Badge>{t("On")}</Badge> },
     ENABLED_COLUMN,
   ],
   blank: { enabled: true },
   Form,
   withoutSecrets: (tenant) => tenant,
   fromItem: (tenant) => omit(tenant, "name"),
-  toBody: (tenant) => ({ display_name: "", pools: [], ...tenant }),
+  toBody: (tenant) => ({ display_name: "", pools: [], four_eyes: false, four_eyes_on_nodes: false, ...tenant }),
   rowActions: ({ name }) => <Switch name={name} />,
 };
 

@@ -60,6 +60,7 @@ function Panel<Item extends Named, Value>({ kind, name, readOnly, onClose }: Pan
     {
       inline: true,
       done: t("Saved"),
+      onWaiting: () => keep(undefined),
       onSuccess() {
         keep(undefined);
         onClose();

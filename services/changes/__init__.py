@@ -1,0 +1,1 @@
+"""Four eyes: holding a tenant's changes until a second person approves them."""

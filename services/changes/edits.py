@@ -1,0 +1,184 @@
+"""A held change of the catalog: how it is shown and stored, and how it is written once it is approved."""
+
+import asyncio
+import functools
+from typing import Any
+
+from batonflow.engine.differences import action_of, changed_fields
+from batonflow.schemas.access import Role
+from batonflow.schemas.changes import Content, Edit, Reach, Rows
+from batonflow.schemas.definitions import Bundle
+from batonflow.schemas.differences import Difference, FieldChange
+from batonflow.schemas.errors import BadInput, Conflict
+from batonflow.schemas.names import ROOT_PROJECT
+from batonflow.schemas.sentences import say
+from batonflow.schemas.values import decode_json, encode_json
+from batonflow.services.access.records import TOKEN, USER
+from batonflow.services.app import App
+from batonflow.services.changes.rule import Touched, is_shown
+from batonflow.services.definitions.checks import refuse_errors
+from batonflow.services.definitions.differences import definition_difference, flow_difference, snippet_difference
+from batonflow.services.definitions.kinds import KINDS
+from batonflow.services.definitions.references import compile_flows, named_by
+from batonflow.services.definitions.validation import problems_in
+from batonflow.storage.catalog.catalog import Change
+from batonflow.storage.catalog.drafts import DRAFT
+from batonflow.storage.catalog.flows import FLOW_TABLE, read_xml
+from batonflow.storage.catalog.kinds import FLOW, JOB, SNIPPET, SNIPPET_VERSION, Kind
+from batonflow.storage.catalog.snippets import EDITION, add_version, split_reference
+from batonflow.storage.catalog.tenants import SITE
+from batonflow.storage.databases.database import Batch, Table
+
+_DEFINITION_KINDS = {kind.stored: kind for kind in KINDS}
+
+
+class Outdated(Conflict):
+    """What the change was made against is gone, so it can never be approved."""
+
+
+def content_of(touched: list[Touched], batch: Batch) -> Content:
+    edits = [Edit(it.kind.name, it.tenant, it.name, _encoded(it.before), _encoded(it.after)) for it in touched]
+    rows = [
+        Rows(table.name, tuple(table.columns.items()), table.key_size, mode, list(map(tuple, rows)))
+        for table, mode, rows in batch.writes()
+    ]
+    return Content(edits, rows)
+
+
+def _encoded(body: Any) -> bytes | None:
+    return None if body is None else encode_json(body)
+
+
+def _touched(edit: Edit) -> Touched:
+    kind = Kind.named[edit.kind]
+    return Touched(kind, edit.tenant, edit.name, *(body and kind.decode(body) for body in (edit.before, edit.after)))
+
+
+def diagrams_in(content: Content) -> dict[str, bytes]:
+    return {row[1]: row[3] for rows in content.rows if rows.table == FLOW_TABLE.name for row in rows.rows}
+
+
+def reach_of(touched: list[Touched], role: Role) -> Reach:
+    reach = Reach(role)
+    for it in filter(is_shown, touched):
+        bodies = [body for body in (it.before, it.after) if body is not None]
+        if it.kind in (JOB, FLOW):
+            reach.jobs |= {it.name} if it.before else set()
+            reach.projects |= {body.project or ROOT_PROJECT for body in bodies if it.kind is JOB}
+        elif all(getattr(body, "project", None) for body in bodies):
+            reach.projects |= {body.project for body in bodies}
+        else:
+            reach.whole_tenant = True
+    created = {it.name for it in touched if it.kind is JOB and it.before is None}
+    reach.jobs |= {it.name for it in touched if it.kind is FLOW} - created
+    return reach
+
+
+async def differences_of(app: App, touched: list[Touched], content: Content) -> list[Difference]:
+    """No secret or password's hash is in them."""
+    differences, diagrams = [], diagrams_in(content)
+    versions = {it.name: it.after for it in touched if it.kind is SNIPPET_VERSION}
+    for it in filter(is_shown, touched):
+        if it.kind in _DEFINITION_KINDS:
+            differences.append(definition_difference(_DEFINITION_KINDS[it.kind], it.name, it.before, it.after))
+        elif it.kind is FLOW:
+            before = it.before and await read_xml(app.database, it.tenant, it.name, it.before.version)
+            differences.append(await flow_difference(it.name, before, it.after and diagrams[it.name]))
+        elif it.kind is SNIPPET_VERSION and it.after:
+            name = split_reference(it.name)[0]
+            last = f"{name}@{it.after.version - 1}"
+            earlier = versions.get(last) or app.catalog.get(SNIPPET_VERSION, it.tenant, last)
+            differences.append(snippet_difference(name, earlier and earlier.text, it.after.text))
+        elif it.kind not in (SNIPPET_VERSION, EDITION) and not (it.kind is SNIPPET and it.after):
+            differences.append(_other_difference(it))
+    return differences
+
+
+def _other_difference(it: Touched) -> Difference:
+    before, after = (decode_json(encode_json(body)) or {} for body in (it.before, it.after))
+    fields = [
+        FieldChange("password", each.before and "(secret)", each.after and "(new secret)")
+        if each.field == "password_hash"
+        else each
+        for each in changed_fields(before, after)
+    ]
+    return Difference(it.kind.name, it.name, action_of(it.before, it.after), fields)
+
+
+async def write_edits(app: App, change: Change, tenant: str, content: Content) -> None:
+    """Exactly what was shown, or nothing: it must still start from the same definitions, and still be valid."""
+    touched = list(map(_touched, content.edits))
+    for it in touched:
+        if (is_shown(it) and it.kind is not EDITION) or it.kind is DRAFT:
+            now = change.get_if_readable(it.kind, it.tenant, it.name)
+            if _opened(app, it.kind, now) != _opened(app, it.kind, it.before):
+                raise Outdated(
+                    say(
+                        "{kind} {name} has changed since this change was made. Make the change again",
+                        kind=say(it.kind.name),
+                        name=it.name,
+                    )
+                )
+    for it in touched:
+        _write(change, it)
+    for rows in content.rows:
+        change.batch.add(_table(rows.table, rows.columns, rows.key_size), rows.mode, list(rows.rows))
+    await _check_still_valid(app, change, tenant, touched, diagrams_in(content))
+
+
+@functools.cache
+def _table(name: str, columns: tuple[tuple[str, Any], ...], key_size: int) -> Table:
+    return Table(name, dict(columns), key_size)
+
+
+def _opened(app: App, kind: Kind[Any], body: Any) -> bytes:
+    """A key rotation changes how secrets are stored, and not what they are."""
+    if body is not None and kind in _DEFINITION_KINDS:
+        body = _DEFINITION_KINDS[kind].map_secrets(body, lambda _, sealed: sealed and app.vault.unseal(sealed))
+    return encode_json(body)
+
+
+def _write(change: Change, it: Touched) -> None:
+    if it.after is None:
+        change.delete(it.kind, it.tenant, it.name)
+        for id, token in change.by_name(TOKEN, SITE).items() if it.kind is USER else ():
+            if token.user == it.name:  # it was made while the change waited
+                change.delete(TOKEN, SITE, id)
+    elif it.kind is SNIPPET_VERSION:  # other snippets may have taken its edition
+        new = it.after
+        add_version(change, it.tenant, split_reference(it.name)[0], new.text, new.created_by, new.created_at)
+    elif it.kind not in (SNIPPET, EDITION) and _encoded(it.before) != _encoded(it.after):
+        change.put(it.kind, it.tenant, it.name, it.after)
+
+
+async def _check_still_valid(
+    app: App, change: Change, tenant: str, touched: list[Touched], diagrams: dict[str, bytes]
+) -> None:
+    """What it refers to may have been deleted meanwhile, and what it deletes may have come into use."""
+    sections: dict[str, Any] = {
+        kind.section: {it.name: kind.redacted(it.after) for it in touched if it.kind is kind.stored and it.after}
+        for kind in KINDS
+    }
+    bundle = Bundle(flows=diagrams, **sections)
+    plans, problems = await asyncio.to_thread(compile_flows, bundle)
+    for found in problems_in(bundle, plans, change, tenant, app.settings.timezone):
+        problems += found
+        await asyncio.sleep(0)
+    try:
+        refuse_errors(problems)
+    except BadInput as error:
+        raise Conflict(say("the change is no longer valid: {error}", error=error)) from None
+    if deleted := {(it.kind, it.name) for it in touched if it.after is None and it.kind not in (JOB, FLOW)}:
+        used = {
+            one
+            for kind in KINDS
+            for body in change.by_name(kind.stored, tenant).values()
+            for one in kind.references(body)
+        }
+        for job, flow in change.by_name(FLOW, tenant).items():
+            plan = plans.get(job) or await app.plans.get(tenant, job, flow.version)
+            used.update((kind, name) for _, kind, name in named_by(plan))
+        for kind, name in deleted & used:
+            raise Conflict(
+                say("{kind} {name} has come into use since this change was made", kind=say(kind.name), name=name)
+            )
