@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from batonflow.engine.sql.dialects import Dialect
-from batonflow.engine.sql.statements import Parameter, split_statements
+from batonflow.engine.sql.statements import ComputedName, Parameter, split_statements
 
 _ONE_ROW_TABLES = ("dual", "sysdummy1")
 _PICKING = (exp.Max, exp.Min, exp.AnyValue, exp.GroupConcat, exp.ArrayAgg)
@@ -37,6 +37,25 @@ def value_query(sql: str, dialect: Dialect) -> ValueQuery | None:
         return _of_query(sqlglot.parse_one(text, dialect.sqlglot_name), {})
     except (SqlglotError, RecursionError):
         return _UNSURE
+
+
+@functools.lru_cache(512)
+def column_names(sql: str, dialect: Dialect) -> tuple[str, ...] | None:
+    """Of the last statement's rows. None unless the text itself names every column."""
+    parts = split_statements(sql, dialect)[-1].parts
+    try:
+        query = sqlglot.parse_one("".join(map(_stand_in, parts)), dialect.sqlglot_name)
+    except (SqlglotError, RecursionError):
+        return None
+    if not isinstance(query, exp.Query) or any(isinstance(part, ComputedName) for part in parts):
+        return None
+    names = []
+    for column in query.selects:
+        name = column.args.get("alias" if isinstance(column, exp.Alias) else "this")
+        if not (isinstance(column, exp.Alias | exp.Column) and isinstance(name, exp.Identifier)):
+            return None
+        names.append(name.name.lower() if dialect.folds_names == "lower" and not name.quoted else name.name)
+    return tuple(names) or None
 
 
 def _stand_in(part: object) -> str:

@@ -56,7 +56,8 @@ def _with(whole: Any, path: tuple[str, ...], value: Any) -> Any:
 def written_by_visit(events: list[Event]) -> tuple[dict[int, Variables], dict[tuple[int, int], Any]]:
     """What was set just before each visit ended, and what each pass of each loop gave to its collection."""
     written: dict[int, Variables] = defaultdict(dict)
-    collected, pending = {}, {}
+    collected: dict[tuple[int, int], Any] = {}
+    pending: Variables = {}
     for event in events:
         if isinstance(event, VariablesSet | Assigned):
             pending |= event.values
@@ -132,7 +133,7 @@ class RecordedStubs:
             and visit.scope
             and (key := (visit.scope.id, visit.index)) in self._collected
         ):
-            outputs.append((node.loop.collect_into or "", node.loop.collect, self._collected[key]))  # type: ignore[index]
+            outputs.append((node.loop.collect_into or "", node.loop.collect, self._collected[key]))
         for name, output, value in outputs:
             if (path := _path_copied_by(output)) is not None:
                 result = _with(result, path, value)

@@ -186,6 +186,8 @@ class _Comparing:
 
     def _inputs(self, at: str, expected: list[Variables], run: Run, node: str) -> Found:
         got = [inputs for _, inputs in sorted(self._stubs.inputs[run.id, node], key=lambda each: each[0])]
+        ids = (f"{run.id}:{visit.id}" for visit in run.visits if visit.node.id == node)
+        got += [self._stubs.sent[id] for id in ids if id in self._stubs.sent]
         if not got:
             yield at, _shown(expected[0]), "the node got no inputs, as it made no attempt"
         elif len(expected) not in (1, len(got)):

@@ -38,6 +38,9 @@ class StubFiles:
         """It may have written anything."""
         self._unknown.add(task.assignment.run["folder"])
 
+    def is_folder(self, task: Task[Any], path: str) -> bool:
+        return any(name.startswith(f"{_inside(path)}/") for name in self._names[task.assignment.run["folder"]])
+
     def find(self, task: Task[Any], pattern: str, missing_ok: bool = False) -> list[str]:
         """Where it cannot be known, the pattern is taken to name a file."""
         folder, path = task.assignment.run["folder"], _inside(pattern)

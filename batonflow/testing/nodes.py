@@ -139,12 +139,7 @@ class Nodes(Connector):
         return self._calls.get(start.child_id) is not None
 
     def _note_sent(self, message: PublishMessage) -> None:
-        """A node gives its message the id run:visit."""
-        run_id, _, number = message.id.partition(":")
-        if message.sender == f"run:{run_id}" and (run := self._sandbox.live_run(run_id)):
-            visit = run.find(int(number.partition(":")[0]))
-            inputs = {"name": message.name, "key": message.key, "variables": message.variables}
-            self._stubs.inputs[run_id, visit.node.id].append((self._stubs.passes(run, visit), inputs))
+        self._stubs.sent[message.id] = {"name": message.name, "key": message.key, "variables": message.variables}
 
     def answer_waits(self, run: Run) -> bool:
         """Begin to answer each new wait that has a stub, and return whether there was any. Others go on waiting."""

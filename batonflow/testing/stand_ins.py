@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from batonflow.connectors.base import Task, TaskFailed
 from batonflow.connectors.endpoints import Endpoint
 from batonflow.connectors.file_patterns import has_wildcard
+from batonflow.engine.sql.dialects import DIALECTS, POSTGRESQL
+from batonflow.engine.urls import scheme_of
 from batonflow.schemas.connections import FILE_SCHEMES, MAIL_SCHEMES
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.script import listed_names
@@ -52,6 +54,8 @@ async def sql(attempt: Attempt) -> Any:
         attempt.files.write(task, {inputs.file: ""} | attempt.stub.files if inputs.file else {})
     else:
         result = _shaped(task, given)
+        if is_query:
+            _check_columns(task, given)
     if inputs.into:
         task.outputs = (task.outputs or {}) | dict.fromkeys(listed_names(inputs.into), result)
     return result
@@ -61,6 +65,24 @@ def _may_return_rows(inputs: SqlInputs, given: Any) -> bool:
     """Only the database knows whether a procedure or a write does, so the node's shape and the stub decide."""
     verbs = {"returning", "output", "call", "exec", "execute", "begin", "pragma", "explain"}
     return not verbs.isdisjoint(inputs.sql.lower().split()) and (inputs.shape != "rows" or isinstance(given, list))
+
+
+def _check_columns(task: Task[SqlInputs], given: Any) -> None:
+    """Or a misspelt column would be missed, as the flow would read the stub's."""
+    from batonflow.engine.query_shapes import column_names  # sqlglot is slow to import
+
+    assert task.assignment.connection
+    inputs, dialect = task.inputs, DIALECTS[scheme_of(task.assignment.connection.url)]
+    if (columns := column_names(inputs.sql, dialect)) is None:
+        return
+    if inputs.shape == "value" and len(columns) != 1:
+        raise TaskFailed(f"the shape `value` needs one column, but there are {len(columns)}", "sql_failed")
+    if inputs.shape == "value" and not inputs.set_variables:
+        return
+    spelt = str if dialect is POSTGRESQL else str.lower  # elsewhere the case may be the table's
+    for name in (given[0] if given and isinstance(given, list) else given) or ():
+        if spelt(name) not in map(spelt, columns):
+            raise BadStub(f"the query has no column `{name}`. It has {', '.join(columns)}")
 
 
 def _shaped(task: Task[SqlInputs], given: Any) -> Any:
@@ -128,7 +150,8 @@ async def ftp(attempt: Attempt) -> Variables:
     sources = [inputs.remote] if is_download else attempt.files.find(task, inputs.local, inputs.missing_ok)
     await attempt.reach_outside("transfer_failed")
     target = inputs.local if is_download else inputs.remote
-    names_a_file = len(sources) == 1 and "." in posixpath.basename(target).strip(".")
+    is_single = len(sources) == 1 and not has_wildcard(inputs.remote if is_download else inputs.local)
+    names_a_file = is_single and posixpath.basename(target).strip(".") and not attempt.files.is_folder(task, target)
     written = [target] if names_a_file else [posixpath.join(target, posixpath.basename(each)) for each in sources]
     result = attempt.result(
         files=list(stub.files) or written, bytes=sum(len(each.encode()) for each in stub.files.values())

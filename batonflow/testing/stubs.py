@@ -27,6 +27,7 @@ class Stubs:
         self.case = case
         self.problems: list[Problem] = []  # any of them ends the test
         self.inputs: dict[tuple[str, str], list[tuple[Passes, Variables]]] = defaultdict(list)  # by run and node
+        self.sent: dict[str, Variables] = {}  # messages by id, which for a node's is run:visit
         self.used_keys: set[tuple[str, str]] = set()  # of `conditions` and `real`
         self.passes_of_call: dict[str, Passes] = {}  # by the called run
         self._asked: Counter[tuple[str, str, Passes]] = Counter()

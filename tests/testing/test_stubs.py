@@ -178,6 +178,7 @@ def test_conditions_and_sql_parameters(folder):
     ("node", "stub", "cause"),
     [
         (task("a", "sql", COUNT | {"sql": "select :dya"}), "{}", "no value for dya"),
+        (task("a", "sql", COUNT | {"sql": "select a, b from t"}), "{result: 1}", "needs one column"),
         (task("a", "sql", COUNT | {"connection": "boks"}), "{}", "boks"),
         (task("a", "sql", COUNT | {"connection": "mail"}), "{}", "not a database"),
         (task("a", "mail", WARN | {"subject": "Hello"}), "{}", "cannot be filled in"),
@@ -196,7 +197,7 @@ def test_conditions_and_sql_parameters(folder):
         (script("a", "true"), "{result: {exit_code: 2}}", "code 2"),
         (script("a", "true"), "{variables: {size: many}}", "cannot be kept"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_what_would_fail_a_real_run_fails_a_stubbed_one(folder, node, stub, cause):
     folder.write("job.bpmn", chain(node))

@@ -1,8 +1,11 @@
 """A wrong test never passes, and the report says what was expected and what was left untested."""
 
+from pathlib import Path
+
 import pytest
 from lxml import etree
 
+from batonflow.cli.testing import run_tests
 from batonflow.schemas.errors import BadInput
 from tests.cli.support import REPOSITORY
 from tests.support.diagrams import END, START, chain, diagram, element, path, task
@@ -35,6 +38,7 @@ WRONG = {
     "stubs: {count: {takes: soon}}, expect: {ran: count}": "soon",
     "stubs: {count: {result: 0}, fees: {result: 5}}, expect: {ran: count}": "list of maps",
     "stubs: {count: {result: 3}, warn: {result: {refsued: []}}}, expect: {ran: count}": "did you mean 'refused'",
+    "stubs: {count: {result: 0}, fees: {result: [{fees: 5}]}}, expect: {ran: count}": "no column `fees`. It has fee",
     "stubs: {count: {result: 3}}, expect: {ran: count}": "warn would reach outside",
     f"{STUBS}, real: fees, expect: {{ran: count}}": "nothing used it",
     f"{STUBS}, real: count, expect: {{ran: count}}": "both stubbed and real",
@@ -133,6 +137,16 @@ def test_a_day_of_dependent_jobs(folder):
         f"a: {{{day}, stubs: {{work: {{takes: PT2H}}}}, expect: {{status: succeeded}}}}"
     )
     assert "gave up" in folder.fails("a: {day: 2025-09-30, expect: {status: succeeded}}")
+
+
+def test_an_environment_and_a_file_in_a_subfolder(settle, monkeypatch):
+    settle.write("environments/prod/connections.yaml", "mail: {sender: null}")
+    test = f"a: {{{STUBS}, expect: {{ran: warn}}}}"
+    settle.passes(test)
+    assert "not a mail address" in settle.fails(test, env="prod")
+    settle.write("tests/job.test.yaml", test)
+    monkeypatch.chdir(settle.path)
+    assert run_tests(Path("tests/job.test.yaml"), None, None, "UTC", None, {})
 
 
 def test_the_command(cli):
