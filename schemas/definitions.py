@@ -17,6 +17,18 @@ from batonflow.schemas.resources import Resource
 from batonflow.schemas.snippets import Snippet
 
 
+class Source(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Where a bundle was read from."""
+
+    folder: Annotated[
+        str, Meta(min_length=1, max_length=4096, description="A name that is the same for each apply of it")
+    ]
+    env: Annotated[
+        Annotated[str, Meta(max_length=255)] | None, Meta(description="Its environment. Empty says that none is meant")
+    ] = None
+    commit: Annotated[str, Meta(pattern=r"^[\w.+-]{0,100}$", description="Recorded on each new version")] = ""
+
+
 class Bundle(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """Definitions by name. An element is the dotted way to one field, such as jobs.settle.timezone."""
 
@@ -43,11 +55,18 @@ class Bundle(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defa
         Meta(description="For each line of a flow that was read from steps, the YAML's"),
     ] = {}
     unfilled: Annotated[list[str], Meta(description="Elements whose ${name} was not taken from the environment")] = []
+    source: Source | None = None
     partial: Annotated[bool, Meta(description="Read from one file, so it may refer to what lies beside it")] = False
 
 
 class ApplyQuery(Request):
     dry_run: Annotated[bool, Meta(description="Report the difference and change nothing")] = False
+    prune: Annotated[bool, Meta(description="Delete what has left the folder of the bundle's `source`")] = False
+
+
+class Left(msgspec.Struct):
+    kind: str
+    name: str
 
 
 class Applied(msgspec.Struct):
@@ -55,6 +74,7 @@ class Applied(msgspec.Struct):
     changes: list[Difference]
     unchanged: int
     warnings: list[Problem]
+    left: Annotated[list[Left], Meta(description="What has left the folder, and is still on the server")] = []
 
 
 class NamesQuery(PageQuery):

@@ -59,6 +59,8 @@ class VersionView(msgspec.Struct):
     created_at: str
     created_by: str
     current: bool
+    commit: Annotated[str, Meta(description="The git commit that it was applied from, if any")] = ""
+    reason: str = ""
 
 
 class Versions(msgspec.Struct):

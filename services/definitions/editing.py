@@ -1,6 +1,5 @@
 """Listing, reading, saving and deleting one definition of any kind."""
 
-import asyncio
 import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,20 +9,18 @@ from msgspec.structs import asdict, replace
 from batonflow.schemas.definitions import Bundle, NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, NotFound, Problem
 from batonflow.schemas.requests import Done, Page
-from batonflow.schemas.sentences import joined, say
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
 from batonflow.services.context import Context
 from batonflow.services.definitions.checks import refuse_errors
-from batonflow.services.definitions.kinds import JOBS, KINDS, DefinitionKind
+from batonflow.services.definitions.deleting import refuse_if_used, remove
+from batonflow.services.definitions.kinds import DefinitionKind
 from batonflow.services.definitions.permits import Permits, may_see
-from batonflow.services.definitions.references import named_by
 from batonflow.services.definitions.saving import Saving
 from batonflow.services.paging import page_of
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.drafts import matches
-from batonflow.storage.catalog.kinds import CONNECTION, FLOW, JOB, RESOURCE, SNIPPET, Body, Kind
-
-_USERS_SHOWN = 10
+from batonflow.storage.catalog.kinds import Body, Kind
 
 
 class View(NamedTuple):
@@ -102,8 +99,8 @@ async def delete(ctx: Context, kind: DefinitionKind[Any], name: str, expected: E
         _need_visible(ctx, kind.stored, name)
         _check_unchanged(kind.stored, name, change.need(kind.stored, tenant, name), expected)
         Permits(ctx, change).check_deletion(kind.stored, name)
-        await _refuse_if_used(ctx, change, kind.stored, name)
-        kind.delete(change, tenant, name)
+        await refuse_if_used(ctx, change, {(kind.stored, name)})
+        remove(ctx, change, kind, name)
     return Done()
 
 
@@ -138,35 +135,5 @@ def _check_unchanged(kind: Kind[Any], name: str, stored: object, expected: Expec
                 "{kind} {name} has changed since you read it. Read it again, and redo your change",
                 kind=say(kind.name),
                 name=name,
-            )
-        )
-
-
-async def _refuse_if_used(ctx: Context, definitions: Definitions, kind: Kind[Any], name: str) -> None:
-    """A diagram counts if its published version names the definition outright."""
-    tenant, plans, hidden = ctx.who.tenant, ctx.app.plans, say("a job of another project")
-    users = [
-        say("{name} {each}", name=say(user.stored.name), each=each) if may_see(ctx, user.stored, each) else hidden
-        for user in sorted(KINDS, key=lambda each: each is not JOBS)  # jobs first
-        for each, body in definitions.by_name(user.stored, tenant).items()
-        if (kind, name) in user.references(body)
-    ]
-    for job in definitions.names(FLOW, tenant) if kind in (CONNECTION, SNIPPET, RESOURCE) else ():
-        plan = await plans.get(tenant, job, definitions.need(FLOW, tenant, job).version)
-        users += (
-            say("node {id} of job {job}", id=node.id, job=job) if may_see(ctx, JOB, job) else hidden
-            for node, *named in named_by(plan)
-            if named == [kind, name]
-        )
-        await asyncio.sleep(0)
-    if users:
-        more = say(" and {count} more", count=len(users) - _USERS_SHOWN) if len(users) > _USERS_SHOWN else ""
-        raise Conflict(
-            say(
-                "{kind} {name} is used by {value}{more}",
-                kind=say(kind.name),
-                name=name,
-                value=joined(", ", users[:_USERS_SHOWN]),
-                more=more,
             )
         )

@@ -154,7 +154,10 @@ async def list_flow_versions(ctx: Context, job: str, query: PageQuery) -> Versio
     rows = await list_versions(ctx.app.database, tenant, job, below, query.limit + 1)
     published = catalog.get(FLOW, tenant, job)
     current = published.version if published else None
-    items = [VersionView(version, iso(at), by, version == current) for version, at, by in rows]
+    items = [
+        VersionView(version, iso(at), by, version == current, commit or "", reason or "")
+        for version, at, by, commit, reason in rows
+    ]
     page = first_page(items, query.limit, lambda item: item.version)
     deletion = catalog.get(DELETION, tenant, job)
     return Versions(page.items, page.next, catalog.get(DRAFT, tenant, job), deletion.at if deletion else None)

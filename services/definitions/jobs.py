@@ -6,26 +6,26 @@ from msgspec.structs import replace
 
 from batonflow.engine.bpmn.document import diagram_for_copy
 from batonflow.engine.names import check_name
-from batonflow.engine.timestamps import iso
 from batonflow.schemas.definitions import JobItem, JobsQuery
 from batonflow.schemas.errors import Conflict
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.names import ROOT_PROJECT
 from batonflow.schemas.requests import Done, Page
 from batonflow.schemas.sentences import say
-from batonflow.schemas.versions import CopyRequest, Deletion, JobState
+from batonflow.schemas.versions import CopyRequest, JobState
 from batonflow.services.access import rights
 from batonflow.services.context import Context
 from batonflow.services.definitions import editing
+from batonflow.services.definitions.deleting import remove
 from batonflow.services.definitions.editing import Expected, View
 from batonflow.services.definitions.kinds import JOBS
 from batonflow.services.definitions.permits import Permits
 from batonflow.services.definitions.references import References
 from batonflow.services.paging import page_of
 from batonflow.storage.catalog.catalog import Definitions
-from batonflow.storage.catalog.drafts import drop_draft, read_draft_xml, save_draft
+from batonflow.storage.catalog.drafts import read_draft_xml, save_draft
 from batonflow.storage.catalog.flows import compile_flow, publish, read_xml
-from batonflow.storage.catalog.kinds import DELETION, FLOW, JOB, MARKS
+from batonflow.storage.catalog.kinds import FLOW, JOB
 
 
 async def list_jobs(ctx: Context, query: JobsQuery) -> Page[JobItem]:
@@ -83,14 +83,8 @@ async def copy_job(ctx: Context, job: str, body: CopyRequest) -> JobState:
 
 async def delete_job(ctx: Context, job: str) -> Done:
     """Delete the job and its draft. Its runs, and the versions that they use, stay readable."""
-    tenant = ctx.who.tenant
     async with ctx.app.catalog.change() as change:
-        project = change.need(JOB, tenant, job).project
-        change.delete(JOB, tenant, job)
-        change.delete(FLOW, tenant, job)
-        change.delete(MARKS, tenant, job)
-        drop_draft(change, tenant, job)
-        change.put(DELETION, tenant, job, Deletion(iso(ctx.app.clock.now()), project))
+        remove(ctx, change, JOBS, job)
     return Done()
 
 

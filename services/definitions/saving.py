@@ -19,6 +19,7 @@ from batonflow.services.definitions.checks import placed, refuse_errors
 from batonflow.services.definitions.differences import definition_difference, flow_difference, snippet_difference
 from batonflow.services.definitions.flow_places import in_flow
 from batonflow.services.definitions.kinds import KINDS, DefinitionKind
+from batonflow.services.definitions.origins import Origins
 from batonflow.services.definitions.permits import Permits, may_see
 from batonflow.services.definitions.pools import pool_warnings
 from batonflow.services.definitions.references import compile_flows, overridden_dates, possible_parents
@@ -46,6 +47,7 @@ class Saving:
         self._changed: dict[tuple[Kind[Any], str], Any] = {}  # by kind and name, as they will be stored
         self._differences: list[Difference] = []
         self._unchanged = 0
+        self._origins: Origins | None = None
 
     async def compile(self) -> None:
         """Call it first, outside the change, since other changes wait for that."""
@@ -122,6 +124,14 @@ class Saving:
             self._note(FLOW, xml, await self._flow_difference(stored, name, xml))
         refuse_errors(self._problems)
 
+    async def compare_with_folder(self, stored: Definitions, query: ApplyQuery) -> None:
+        """Call it after `prepare`, for a bundle that may have been applied before."""
+        self._origins = Origins(self._ctx, self._bundle, stored)
+        self._problems += self._origins.environment_problems(dry_run=query.dry_run)
+        refuse_errors(self._problems)
+        if query.prune:
+            self._differences += await self._origins.prune(self._plans)
+
     async def _flow_difference(self, stored: Definitions, job: str, xml: bytes) -> Difference | None:
         current = stored.get_if_readable(FLOW, self._tenant, job)
         if current and current.digest == digest_of_xml(xml):
@@ -185,28 +195,34 @@ class Saving:
 
     async def write(self, change: Change) -> None:
         tenant, now = self._tenant, self._app.clock.now()
+        commit = self._bundle.source.commit if self._bundle.source else ""
         for (kind, name), body in self._changed.items():
             if kind is FLOW:
-                await publish(change, tenant, name, body, self._plans[name], self._user, now)
+                await publish(change, tenant, name, body, self._plans[name], self._user, now, commit)
             elif kind is SNIPPET:
                 for text in body:
                     add_version(change, tenant, name, text, self._user, now)
             else:
                 change.put(kind, tenant, name, body)
+        if self._origins:
+            self._origins.write(change)
 
     def outcome(self, *, dry_run: bool) -> Applied:
-        return Applied(dry_run, self._differences, self._unchanged, self._problems)
+        left = self._origins.left() if self._origins else []
+        return Applied(dry_run, self._differences, self._unchanged, self._problems, left)
 
 
 async def apply_bundle(ctx: Context, body: Bundle, query: ApplyQuery) -> Applied:
-    """Save all of the definitions or none, and reply with the difference. Others are left as they are."""
+    """Save all of the definitions or none, and reply with the difference. Only `prune` deletes any."""
     saving = Saving(ctx, body)
     await saving.compile()
     if query.dry_run:
         await saving.prepare(ctx.app.catalog)
+        await saving.compare_with_folder(ctx.app.catalog, query)
     else:
         async with ctx.app.catalog.change() as change:
             await saving.prepare(change)
+            await saving.compare_with_folder(change, query)
             await saving.write(change)
     return saving.outcome(dry_run=query.dry_run)
 

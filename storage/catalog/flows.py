@@ -11,6 +11,8 @@ from batonflow.engine.plan import Node, Plan
 from batonflow.schemas.errors import BadInput, NotFound, Problem
 from batonflow.schemas.jobs import Job, Published
 from batonflow.schemas.sentences import say
+from batonflow.schemas.values import normalise
+from batonflow.storage import audit
 from batonflow.storage.catalog.catalog import Change, Definitions, Unreadable
 from batonflow.storage.catalog.kinds import FLOW, JOB, RESOURCE, Kind
 from batonflow.storage.catalog.projects import project_of
@@ -26,6 +28,8 @@ FLOW_TABLE = Table(
         "xml": "bytea",
         "created_at": "bigint",
         "created_by": "text",
+        "git_commit": "text",
+        "reason": "text",
     },
     3,
 )
@@ -36,8 +40,8 @@ _LARGE_DIAGRAM_BYTES = 50_000
 _NEXT_VERSION = "SELECT coalesce(max(version), 0) + 1 FROM flow WHERE tenant = $1 AND job = $2"
 _READ_XML = "SELECT xml FROM flow WHERE tenant = $1 AND job = $2 AND version = $3"
 _LIST_VERSIONS = """
-    SELECT version, created_at, created_by FROM flow WHERE tenant = $1 AND job = $2 AND version < $3
-    ORDER BY version DESC LIMIT $4
+    SELECT version, created_at, created_by, git_commit, reason FROM flow
+    WHERE tenant = $1 AND job = $2 AND version < $3 ORDER BY version DESC LIMIT $4
 """
 
 
@@ -90,7 +94,9 @@ def _unknown_resources(definitions: Definitions, tenant: str, plan: Plan) -> lis
     ]
 
 
-async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan, user: str, now: int) -> Published:
+async def publish(
+    change: Change, tenant: str, job: str, xml: bytes, plan: Plan, user: str, now: int, commit: str = ""
+) -> Published:
     """Make `xml` the job's flow, creating the job if needed. The same bytes again make no new version."""
     if problems := unmet_needs(change, tenant, job, plan):
         raise BadInput(str(problems[0]), problems)
@@ -101,7 +107,8 @@ async def publish(change: Change, tenant: str, job: str, xml: bytes, plan: Plan,
     if current and current.digest == digest:
         return current
     published = Published((await change.transaction.fetch(_NEXT_VERSION, tenant, job))[0][0], plan.name, digest)
-    change.batch.insert(FLOW_TABLE, (tenant, job, published.version, xml, now, user))
+    reason = normalise(intent.reason).replace("\0", "") if (intent := audit.current_intent()) else ""
+    change.batch.insert(FLOW_TABLE, (tenant, job, published.version, xml, now, user, commit, reason))
     change.put(FLOW, tenant, job, published)
     if plan.approval_steps:
         change.put(_APPROVERS_NAMED, tenant, "", True)
@@ -125,7 +132,7 @@ async def has_versions(session: Session, tenant: str, job: str) -> bool:
 
 
 async def list_versions(session: Session, tenant: str, job: str, below: int, limit: int) -> Sequence[Row]:
-    """Each version with when it was made and by whom, newest first."""
+    """Each version with when it was made, by whom, from which commit and why, newest first."""
     return await session.fetch(_LIST_VERSIONS, tenant, job, below, limit)
 
 

@@ -18,7 +18,7 @@ def test_a_dry_run_and_versions_diff_say_what_changes_in_a_flow(served):
         "remove sequenceFlow work → old",
         "remove sequenceFlow old → end",
     ]
-    said = served("apply", file, "--dry-run").stdout.splitlines()
+    said = served("apply", file, "--dry-run", exits=1).stdout.splitlines()
     assert said == ["update flow fees", *(f"    {line}" for line in expected), "1 would change, 0 unchanged"]
     served("apply", file)
     assert served("versions", "diff", "fees", "1").stdout.splitlines() == expected

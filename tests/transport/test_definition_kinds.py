@@ -6,7 +6,7 @@ from batonflow.schemas.definitions import Bundle
 from batonflow.services.definitions.kinds import KINDS
 
 VERSIONED = {"flows", "snippets", "snippet_versions"}
-ABOUT_THE_BUNDLE = {"step_lines", "unfilled", "timezone", "left_behind", "withheld", "places", "partial"}
+ABOUT_THE_BUNDLE = {"step_lines", "unfilled", "source", "timezone", "left_behind", "withheld", "places", "partial"}
 
 
 def test_each_section_of_a_bundle_has_its_kind_in_the_list():

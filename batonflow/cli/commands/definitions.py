@@ -1,9 +1,13 @@
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from batonflow.cli.client import api_path, call, call_raw, json_option, print_json, print_problems, say
-from batonflow.cli.options import env_option
+from batonflow.cli.options import FILLED, env_option
+
+if TYPE_CHECKING:
+    from batonflow.schemas.definitions import Bundle
 
 
 @click.command()
@@ -40,31 +44,52 @@ def _count(number: int, noun: str) -> str:
 
 @click.command()
 @click.argument("path", type=click.Path(path_type=Path))
-@click.option("--dry-run", is_flag=True, help="Show the difference, and change nothing.")
+@click.option("--dry-run", is_flag=True, help="Show the difference and change nothing. Exits with 1 if there is any.")
+@click.option("--prune", is_flag=True, help="Delete what earlier applies of this folder made and it no longer holds.")
 @env_option
+@click.option("--no-env", is_flag=True, help="Use no environment, though the last apply did.")
+@click.option("--reason", help="Why, for the audit log and each new version.")
+@click.option("--commit", type=FILLED, help="The commit to record, if not the one that git gives.")
+@click.option("--source", type=FILLED, metavar="NAME", help="The folder's name, if not its git remote and path.")
 @json_option
-def apply(path: Path, env: str | None, dry_run: bool, as_json: bool) -> None:
+def apply(path: Path, dry_run: bool, prune: bool, reason: str | None, as_json: bool, **source: Any) -> None:
     """Send a folder of definitions to the server, all or nothing.
 
-    PATH is a folder of .bpmn and YAML files, or one of them. What it leaves out stays on the server as it is.
+    PATH is a folder of .bpmn and YAML files, or one of them. Without --prune, nothing is deleted.
     """
     import msgspec
 
     from batonflow.cli.differences import in_words
-    from batonflow.definitions import read_folder
     from batonflow.schemas.definitions import Applied
 
-    reply = call("POST", api_path("apply"), read_folder(path, env=env), {"dry_run": "true" if dry_run else None})
+    query = {"dry_run": "true" if dry_run else None, "prune": "true" if prune else None, "reason": reason}
+    reply = call("POST", api_path("apply"), _with_source(path, **source), query)
+    applied = msgspec.convert(reply, Applied)
     if as_json:
         print_json(reply)
-        return
-    applied = msgspec.convert(reply, Applied)
-    print_problems(applied.warnings)
-    for change in applied.changes:
-        for line in in_words(change):
-            say(line)
-    done = "would change" if dry_run else "changed"
-    say(f"{len(applied.changes)} {done}, {applied.unchanged} unchanged")
+    else:
+        print_problems(applied.warnings)
+        for change in applied.changes:
+            for line in in_words(change):
+                say(line)
+        for left in applied.left:
+            say(f"{left.kind} {left.name} has left the folder, and is still on the server")
+        summary = f"{len(applied.changes)} {'would change' if dry_run else 'changed'}, {applied.unchanged} unchanged"
+        say(summary + (f", {len(applied.left)} to delete with --prune" if applied.left else ""))
+    if dry_run and (applied.changes or applied.left):
+        raise SystemExit(1)
+
+
+def _with_source(path: Path, env: str | None, no_env: bool, commit: str | None, source: str | None) -> "Bundle":
+    from batonflow.definitions import read_folder
+    from batonflow.definitions.checkout import source_of
+    from batonflow.schemas.definitions import Source
+
+    if env and no_env:
+        raise click.UsageError("give --env or --no-env, not both")
+    bundle, found = read_folder(path, env=env), source_of(path)
+    bundle.source = Source(source or found.folder, "" if no_env else env, commit or found.commit)
+    return bundle
 
 
 @click.command()

@@ -1,3 +1,5 @@
+import re
+
 import click
 
 from batonflow.cli.administering import Columns, print_items, state_of, time_of
@@ -74,6 +76,8 @@ def list_versions(job: str, as_json: bool, **query: str | None) -> None:
         "published": time_of("created_at"),
         "by": "created_by",
         "state": lambda each: "current" if each["current"] else "",
+        "commit": lambda each: re.sub(r"^([0-9a-f]{12})[0-9a-f]{28,}", r"\1", each["commit"]),
+        "reason": "reason",
     }
     print_items(each_item(api_path("jobs", job, "versions"), query), as_json, columns)
 

@@ -66,7 +66,7 @@ export function VersionsDrawer({ job, draft, readOnly, onClose }: Props & { read
         <Loaded query={versions}>
           {(items) => [
             !items.length && <Empty key="none" title={t("Not published")} />,
-            ...items.map(({ version, current, created_at, created_by }) => (
+            ...items.map(({ version, current, created_at, created_by, commit, reason }) => (
               <Stack key={version} gap={6} role="group" aria-label={versionLabel(version)}>
                 <Group gap="xs">
                   <b>{versionLabel(version)}</b>
@@ -75,6 +75,16 @@ export function VersionsDrawer({ job, draft, readOnly, onClose }: Props & { read
                     <Time at={created_at} /> · {created_by}
                   </Text>
                 </Group>
+                {commit && (
+                  <Text size="sm" c="dimmed" title={commit}>
+                    {t("Commit {commit}", { commit: commit.replace(/^([0-9a-f]{12})[0-9a-f]{28,}/, "$1") })}
+                  </Text>
+                )}
+                {reason && (
+                  <Text size="sm" style={{ overflowWrap: "anywhere" }}>
+                    {reason}
+                  </Text>
+                )}
                 <Group gap={6}>
                   <Button {...SMALL} disabled={items.length < 2} onClick={() => compare({ version })}>
                     {t("Changes")}
