@@ -39,6 +39,7 @@ setup(
     packages=[*FOLDERS, *(f"{name}.{inner}" for name, folder in FOLDERS.items() for inner in find_packages(folder))],
     package_data={
         "batonflow.schemas.sentences": ["*.json"],
+        "batonflow.definitions": ["starter/**/*.yaml"],
         "batonflow.storage": ["migrations/*"],
         "batonflow.connectors.script": ["preludes/*"],
     },

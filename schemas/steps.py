@@ -22,6 +22,7 @@ _HANDLERS = {"anyOf": [STEP_LIST, {"type": "object", "additionalProperties": STE
 
 Steps = Annotated[Any, _as_written("Steps, which run one after another", STEP_LIST)]
 Condition = Annotated[str, Meta(description="A condition, such as ${breaks > 0}")]
+Key = Annotated[str, Meta(description="Whom the message is for, such as ${order}")]
 Duration = Annotated[str, Meta(description="An ISO 8601 duration, such as PT30S or PT1H30M")]
 
 
@@ -64,6 +65,22 @@ class Approval(Activity, kw_only=True):
     """Waits for a person to approve. To reject is to raise the error `rejected`."""
 
     approval: Annotated[str, Meta(description="What the person is asked")]
+    approvers: Annotated[list[str], Meta(description="The users and groups who may decide")] = []
+
+
+class Receive(Activity, kw_only=True):
+    """Waits for a message, and takes its variables."""
+
+    receive: Annotated[str, Meta(description="The message's name")]
+    key: Key = ""
+
+
+class Send(Step, kw_only=True):
+    """Sends a message."""
+
+    send: Annotated[str, Meta(description="The message's name")]
+    key: Key = ""
+    inputs: Annotated[Any, _as_written("The message's variables", _MAP)] = msgspec.field(default=None, name="with")
 
 
 class Group(Activity, kw_only=True):
@@ -126,12 +143,17 @@ class Set(Step, kw_only=True):
     set: Annotated[Any, _as_written("Each can read those before it", _MAP)]
 
 
+PER_STEP = ("id", "name", "set", "catch", "catch_as")
+"""The fields of a task that `step_defaults` cannot give."""
+
 STEP_KINDS: dict[str, type[Step]] = {
     "type": Task,
     "sql": Task,
     **dict.fromkeys(LANGUAGES, Task),
     "call": Call,
     "approval": Approval,
+    "receive": Receive,
+    "send": Send,
     "if": If,
     "parallel": Parallel,
     "for_each": ForEach,

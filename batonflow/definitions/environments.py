@@ -52,6 +52,17 @@ class Overlay:
         ]
 
 
+def refuse_overlay(path: Path, files: Iterable[Path]) -> None:
+    """Read by itself, each of an environment's files would replace the whole of a definition."""
+    whole = path.resolve()
+    if folder := next((each for each in (whole, *whole.parents) if each.parent.name == ENVIRONMENTS_FOLDER), None):
+        holder = folder.parent.parent
+        for file in filter(lambda each: each.is_relative_to(folder), map(identity_of, files)):
+            under = holder / file.relative_to(folder)
+            if under in map(identity_of, under.parent.glob("*")):
+                raise BadInput(f"{path} is part of an environment. Name {holder}, with --env {folder.name}")
+
+
 def _environments_in(holder: Path) -> list[Path]:
     return [each for each in (holder / ENVIRONMENTS_FOLDER).iterdir() if each.is_dir() and is_wanted(each.name)]
 

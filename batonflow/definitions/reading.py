@@ -12,10 +12,9 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from batonflow.definitions.calendars import CalendarFiles
-from batonflow.definitions.environments import Filling, Overlay, laid_over
+from batonflow.definitions.environments import Filling, Overlay, laid_over, refuse_overlay
 from batonflow.definitions.files import (
     DIAGRAM,
-    ENVIRONMENTS_FOLDER,
     JOBS_FOLDER,
     SNIPPETS_FOLDER,
     YAML,
@@ -58,9 +57,9 @@ def read_folder(path: Path, environment: Mapping[str, str] = os.environ, *, env:
     if not path.exists():
         problem = Problem("there is no such file or folder", file=str(path))
         raise BadInput(str(problem), [problem])
-    _refuse_overlay(path if path.is_dir() else path.parent)
     with_environments: list[Path] = []
     files = list(definition_files(path, with_environments)) if path.is_dir() else []
+    refuse_overlay(path, files or [path])
     overlay = Overlay(env, path, with_environments)
     reader = _Reader(environment, overlay)
     if path.is_dir():
@@ -76,13 +75,6 @@ def read_folder(path: Path, environment: Mapping[str, str] = os.environ, *, env:
     if reader.problems:
         raise BadInput("; ".join(map(str, reader.problems)), reader.problems)
     return reader.bundle
-
-
-def _refuse_overlay(folder: Path) -> None:
-    """Applied by itself, each of its files would replace the whole of a definition."""
-    parent = folder.resolve().parent
-    if parent.name == ENVIRONMENTS_FOLDER and any(map(_is_definition, parent.parent.iterdir())):
-        raise BadInput(f"{folder} is an environment. Name {parent.parent}, with --env {folder.resolve().name}")
 
 
 def _is_definition(file: Path) -> bool:
@@ -261,15 +253,15 @@ class _Reader:
         if isinstance(tree.value, dict) and (defaults := self._defaults_in(file.parent)):
             tree = dataclasses.replace(tree, value=_laid_over(defaults, tree))
         job = fields.struct(tree, Job, element, beside=STEP_FIELDS) if len(self.problems) == before else None
-        self._add("jobs", name, job, place)
         given = tree.value if isinstance(tree.value, dict) else {}
         if "steps" in given:
-            place = given["steps"].file
+            place = given["steps"].file  # an environment's, if it has steps of its own
             xml, lines = read_steps(FieldReader(place, self.problems, {}), given, element) or (b"", [])
             self._add("flows", name, xml, place, tree.key_lines.get("steps"))
             self.bundle.step_lines[name] = lines
         elif not (file.exists() or any(self._has_diagram(file, suffix) for suffix in ("bpmn", "bpmn20.xml"))):
             raise BadInput(f"it lies over no job, as there is no {file}. A job of one environment needs a flow")
+        self._add("jobs", name, job, tree.file or str(file))
 
     def _has_diagram(self, file: Path, suffix: str) -> bool:
         diagram = file.with_name(f"{stem_of(file).removesuffix(JOB_MARK)}.{suffix}")

@@ -1,6 +1,7 @@
 """Writes a bundle as the folder that `read_folder` reads."""
 
 import functools
+import itertools
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -43,12 +44,17 @@ def as_yaml(value: Any) -> bytes:
 
 def write_folder(bundle: Bundle, folder: Path) -> list[Path]:
     """Returns the files written. It replaces none, since a folder's own edits and comments would be lost."""
-    if folder.is_dir() and (found := next(definition_files(folder), None)):
-        raise BadInput(f"{folder} already holds definitions, such as {found}. Export to a new or empty folder")
-    files = {folder / name: data for name, data in bundle_files(bundle).items()}
+    return write_files(bundle_files(bundle), folder, "Export to a new or empty folder")
+
+
+def write_files(by_name: dict[str, bytes], folder: Path, remedy: str) -> list[Path]:
+    files = {folder / name: data for name, data in by_name.items()}
+    present = itertools.chain(definition_files(folder), filter(Path.exists, files))
+    if folder.is_dir() and (found := next(present, None)):
+        raise BadInput(f"{folder} already holds definitions, such as {found}. {remedy}")
     folder.mkdir(parents=True, exist_ok=True)
     for file, data in files.items():
-        file.parent.mkdir(exist_ok=True)
+        file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("xb") as stream:  # where names ignore case, two jobs could share one
             stream.write(data)
     return list(files)

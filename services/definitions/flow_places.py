@@ -10,13 +10,14 @@ from batonflow.schemas.sentences import sentence_of, wording_of
 
 _OF_AN_ELEMENT = "{subject} {cause}"
 _MENTION = re.compile(r"\b\w+(?:Task|Process|Activity|Event|Gateway|(?<=\bt)ask) ('[^']*') \(line (\d+)\)")
-_MARKUP = re.compile(r"baton:\w+|calledElement|timeDuration|timeDate")
+_MARKUP = re.compile(r"baton:\w+|calledElement|messageRef|timeDuration|timeDate")
 _STEP_FIELDS = {
     "baton:output": "`set`",
     "baton:retryBackoff": "retry_backoff",
     "baton:collection": "for_each",
     "baton:item": "`as`",
     "baton:collectInto": "collect",
+    "messageRef": "message",
     "calledElement": "call",
     "timeDuration": "duration",
     "timeDate": "time",

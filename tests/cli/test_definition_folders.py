@@ -186,5 +186,5 @@ async def test_an_export_applies_with_no_difference(stack, tmp_path):
     with pytest.raises(BadInput, match="already holds definitions"):
         write_folder(Bundle(), copy)
     write(source, {"night/settle.yaml": SETTLE.replace("deadline: 15:30", "deadline: 16:00")})
-    output = await batonflow(stack, "apply", source, "--dry-run", TOKEN="new-Zq7x9")
+    output = await batonflow(stack, "apply", source, "--dry-run", code=1, TOKEN="new-Zq7x9")
     assert 'deadline: "15:30" -> "16:00"' in output and "(new secret)" in output and "2 would change" in output

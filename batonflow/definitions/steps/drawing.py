@@ -39,10 +39,12 @@ class Sheet:
     def __init__(self) -> None:
         self.process: Markup = []
         self.layout: list[str] = []
-        self.errors: dict[str, str] = {}
+        self._declared: dict[str, str] = {}
 
-    def error_id(self, code: str) -> str:
-        return self.errors.setdefault(code, f"error.code.{len(self.errors) + 1}")
+    def declare(self, tag: str, id: str, settings: dict[str, str]) -> str:
+        """An error or a message, which stands beside the process. Returns its id."""
+        self._declared[id] = f"<{tag}{attributes({'id': id, **settings})}/>"
+        return id
 
     def finished(self) -> tuple[bytes, list[int]]:
         """The XML, and for each of its lines up to the end of the process, the line of YAML."""
@@ -51,7 +53,7 @@ class Sheet:
         parts = [
             *(text for text, _ in pieces),
             "</process>",
-            *(f"<error{attributes({'id': id, 'name': code, 'errorCode': code})}/>" for code, id in self.errors.items()),
+            *self._declared.values(),
             '<bpmndi:BPMNDiagram id="steps.diagram"><bpmndi:BPMNPlane id="steps.plane" bpmnElement="steps.process">',
             *self.layout,
             "</bpmndi:BPMNPlane></bpmndi:BPMNDiagram>\n</definitions>\n",

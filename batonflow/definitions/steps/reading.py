@@ -19,7 +19,7 @@ from batonflow.definitions.steps.drawing import (
     draw_process,
     escaped,
 )
-from batonflow.definitions.steps.values import expression, input_text, inputs_of
+from batonflow.definitions.steps.values import NO_VALUE, expression, input_text, inputs_of
 from batonflow.definitions.yaml_fields import FieldReader
 from batonflow.definitions.yaml_tree import Node
 from batonflow.engine.durations import parse_duration_ms
@@ -38,7 +38,6 @@ _ID = re.compile(rf"[A-Za-z_][A-Za-z0-9_-]{{0,{MAX_NAME_LENGTH - 1}}}")  # as mo
 _CODE = re.compile(r"[\w.-]{1,100}")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _TASK_FIELDS = [field.encode_name for field in structs.fields(steps.Task)]
-_PER_STEP = {field.encode_name for field in structs.fields(steps.Activity)} - {"timeout"}
 _LONGEST_LABEL = 40
 
 Fields = dict[str, Node]
@@ -68,7 +67,7 @@ def read_step_defaults(fields: FieldReader, node: Node | None, element: str) -> 
         if node_type not in NODE_TYPES:
             fields.report_at(entry, at, _no_such_type(node_type))
         elif not entry.is_null:
-            known = [*(name for name in _TASK_FIELDS if name not in _PER_STEP), *inputs_of(node_type)]
+            known = [*(name for name in _TASK_FIELDS if name not in steps.PER_STEP), *inputs_of(node_type)]
             given = fields.known(entry, known, f"{at}.{node_type}")
             defaults[node_type] = {name: each for name, each in given.items() if not each.is_null}
     return defaults
@@ -126,14 +125,21 @@ class _Reader:
         given = node.value if isinstance(node.value, dict) else {}
         if (kind := _kind_of(given)) is None:
             hint = next(filter(None, (suggestion(name, STEP_KINDS) for name in given)), "")
-            self.report(node.line, f"a step needs one of {', '.join(STEP_KINDS)}{hint}")
+            self.report(node.line, f"a step is `name: value` lines, with one of {', '.join(STEP_KINDS)}{hint}")
             return None
         if STEP_KINDS[kind] is steps.Task:
             return self._task(node, given, kind)
-        if not (step := self._fields.struct(node, STEP_KINDS[kind], self._at)):
+        if not (self._all_have_values(given) and (step := self._fields.struct(node, STEP_KINDS[kind], self._at))):
             return None
         id = self._id(step, node, kind)
         return _BUILDERS[type(step)](self, step, id, given, node.line)
+
+    def _all_have_values(self, given: Fields) -> bool:
+        """A blank `timeout`, `key` or `approvers` must not pass for none."""
+        blank = {name: each for name, each in given.items() if each.is_null or not str(each.value).strip()}
+        for name, each in blank.items():
+            self.report(each.line, NO_VALUE, name)
+        return not blank
 
     def _id(self, step: steps.Step, node: Node, kind: str) -> str:
         """Numbering the others would give a step's id to its neighbour when a step is added."""
@@ -167,6 +173,8 @@ class _Reader:
         own = {name: each for name, each in given.items() if not (each.is_null and name in defaults)}
         merged = {name: each for name, each in defaults.items() if name not in given} | own
         settings = {name: each for name, each in merged.items() if name in _TASK_FIELDS}
+        if not self._all_have_values(settings):
+            return None
         texts: dict[str, tuple[str, int]] = {}
         for name in filter(inputs.__contains__, merged):
             with self._reporting(merged[name], name):
@@ -244,7 +252,12 @@ class _Reader:
     def _error(self, code: str, line: int, field: str) -> tuple[str, int]:
         if (code or field == "fail") and not _CODE.fullmatch(code):
             self.report(line, "an error's code is one word, such as totals_differ", field)
-        return f"<errorEventDefinition{attributes({'errorRef': code and self.sheet.error_id(code)})}/>", line
+        reference = code and self.sheet.declare(
+            "error",
+            f"error....{code.encode().hex() if not code.isascii() else code}",
+            {"name": code, "errorCode": code},
+        )
+        return f"<errorEventDefinition{attributes({'errorRef': reference})}/>", line
 
     def _raising(self, id: str, code: str, name: str, line: int) -> Shape:
         """In a subprocess, so that an operator who skips it goes on to the next step, as with any that failed."""
@@ -259,8 +272,20 @@ class _Reader:
     def _approval(self, step: steps.Approval, id: str, given: Fields, line: int) -> Block:
         if step.name:
             self.report(given["name"].line, "`approval` already gives its label", "name")
-        shape = Shape("userTask", id, line, {"name": step.approval}, self._extensions(step.set))
-        return self._guarded(shape, step, given)
+        settings = {"name": step.approval, "baton:approvers": ", ".join(step.approvers)}
+        if "approvers" in given and not settings["baton:approvers"].strip(", "):
+            self.report(given["approvers"].line, "it names no one. Remove it to let any operator decide", "approvers")
+        return self._guarded(Shape("userTask", id, line, settings, self._extensions(step.set)), step, given)
+
+    def _message(self, step: steps.Receive | steps.Send, id: str, given: Fields, line: int) -> Block:
+        name = step.receive if isinstance(step, steps.Receive) else step.send
+        reference = self.sheet.declare("message", f"{id}.message", {"name": name, "baton:key": step.key})
+        settings = {"name": step.name or name, "messageRef": reference}
+        if isinstance(step, steps.Send):
+            return Shape(
+                "sendTask", id, line, settings, self._extensions(None, self._variables("input", step.inputs, "with"))
+            )
+        return self._guarded(Shape("receiveTask", id, line, settings, self._extensions(step.set)), step, given)
 
     def _group(self, step: steps.Group, id: str, given: Fields, line: int) -> Block:
         shape = _scope(id, step.name, line, self.row(step.steps))
@@ -327,6 +352,8 @@ class _Reader:
 _BUILDERS: dict[type[steps.Step], Callable[[_Reader, Any, str, Fields, int], Block | None]] = {
     steps.Call: _Reader._call,
     steps.Approval: _Reader._approval,
+    steps.Receive: _Reader._message,
+    steps.Send: _Reader._message,
     steps.Group: _Reader._group,
     steps.ForEach: _Reader._group,
     steps.If: _Reader._if,
