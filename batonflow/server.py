@@ -37,8 +37,8 @@ from batonflow.schemas.errors import BadInput, Unavailable
 from batonflow.schemas.messages.servers import Drain, MeasureLoad, Presence, RefreshCatalog
 from batonflow.schemas.settings import DEFAULT_LISTEN, Settings
 from batonflow.services.app import App
-from batonflow.services.changes.rule import review
 from batonflow.services.clock import Clock
+from batonflow.services.four_eyes import review
 from batonflow.services.messaging import logins
 from batonflow.services.messaging.bus import Bus, MemoryBus
 from batonflow.services.messaging.router import Router

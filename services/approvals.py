@@ -6,6 +6,7 @@ from batonflow.engine.machine.reach import called_job
 from batonflow.engine.machine.state import Run
 from batonflow.engine.plan import Plan
 from batonflow.schemas.errors import Conflict
+from batonflow.schemas.limits import MAX_CALL_DEPTH
 from batonflow.schemas.messages.runs import CALLERS, Act, ReadRun
 from batonflow.schemas.requests import RerunRequest
 from batonflow.schemas.runs import Approval, Person, RunSpec
@@ -17,6 +18,8 @@ from batonflow.services.upstream import read_upstream
 from batonflow.storage.catalog.flows import names_approvers
 from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.tables import runs
+
+_SENT_BY_RUN = "run:"
 
 
 def person_of(who: Principal) -> Person | None:
@@ -56,11 +59,23 @@ async def _of_callers(app: App, tenant: str, parent: str | None) -> list[Approva
     return await _of_jobs(app, tenant, jobs)
 
 
+async def _starters(app: App, run_ids: list[str]) -> set[str]:
+    """A run that another run's message started names that run, whose own starters count too."""
+    found: set[str] = set()
+    for _ in range(MAX_CALL_DEPTH):
+        if not run_ids:
+            break
+        new = {name for spec in (await app.journals.read_specs(run_ids)).values() for name in starters_of(spec)} - found
+        found |= new
+        run_ids = [name.removeprefix(_SENT_BY_RUN) for name in new if name.startswith(_SENT_BY_RUN)]
+    return found
+
+
 async def add_approvals(ctx: Context, act: Act) -> None:
     """Tell the run what it cannot know itself, so that it can refuse an action that gets round an approver."""
     app, tenant = ctx.app, ctx.who.tenant
     act.person = person_of(ctx.who)
-    may_get_round = act.variables or act.action in ("skip", "complete", "fire", "waive")
+    may_get_round = act.variables or act.action in ("approve", "reject", "skip", "complete", "fire", "waive")
     if not (may_get_round and names_approvers(app.catalog, tenant)):
         return
     if (run := await runs.read_summary(app.database, tenant, act.run_id)) is None:
@@ -68,6 +83,7 @@ async def add_approvals(ctx: Context, act: Act) -> None:
     if act.action == "waive":
         await _check_waiver(ctx, act, run.job, run.business_date)
         return
+    act.also_started_by = tuple(await _starters(app, [run.id]))
     act.approvals = await _of_calls(app, tenant, run.id, await app.plans.get(tenant, run.job, run.version))
     if act.variables and (above := await _of_callers(app, tenant, run.parent)):
         act.approvals[CALLERS] = above
@@ -83,8 +99,7 @@ async def check_override(ctx: Context, job: str, day: str, doing: str, *other_ru
     """To count a job as done for a date is to give its approvals."""
     app, tenant = ctx.app, ctx.who.tenant
     if names_approvers(app.catalog, tenant) and (approvals := await _of_jobs(app, tenant, {job})):
-        specs = await app.journals.read_specs([*(await read_upstream(app, tenant, day, job)).runs, *other_runs])
-        starters = {name for spec in specs.values() for name in starters_of(spec)}
+        starters = await _starters(app, [*(await read_upstream(app, tenant, day, job)).runs, *other_runs])
         need_approver(person_of(ctx.who), approvals, starters, say(doing))
 
 
@@ -99,7 +114,8 @@ async def check_rerun(ctx: Context, earlier: Run, repeated: set[int], body: Reru
     if body.from_node:
         guarded = guarded_nodes(earlier.plan, await _of_calls(app, spec.tenant, earlier.id, earlier.plan))
         kept += kept_by_rerun(earlier, guarded, repeated, body.from_node, bool(body.variables))
-    need_approver(person_of(ctx.who), kept, starters_of(spec), say("a rerun that does not ask for approval again"))
+    starters = await _starters(app, [earlier.id])
+    need_approver(person_of(ctx.who), kept, starters, say("a rerun that does not ask for approval again"))
 
 
 async def _refuse_laxer_version(app: App, spec: RunSpec, plan: Plan) -> None:

@@ -23,9 +23,9 @@ from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.values import normalise
 from batonflow.services.access import rights
 from batonflow.services.approvals import add_approvals
-from batonflow.services.changes.nodes import add_decision, may_wait
-from batonflow.services.changes.rule import MustWait
 from batonflow.services.context import Context
+from batonflow.services.four_eyes import MustWait
+from batonflow.services.held_nodes import add_decision, may_wait
 from batonflow.services.runs import matching_runs, need_run, steer
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import FLOW, HOLDS

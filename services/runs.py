@@ -19,10 +19,10 @@ from batonflow.schemas.values import normalise
 from batonflow.services.access import rights
 from batonflow.services.app import App
 from batonflow.services.approvals import add_approvals
-from batonflow.services.changes.nodes import add_decision, may_wait
-from batonflow.services.changes.rule import MustWait
 from batonflow.services.context import Context
 from batonflow.services.flags import add_flags
+from batonflow.services.four_eyes import MustWait
+from batonflow.services.held_nodes import add_decision, may_wait
 from batonflow.services.paging import first_page
 from batonflow.services.reservations import clear_reservations
 from batonflow.storage import audit

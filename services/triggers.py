@@ -20,8 +20,8 @@ from batonflow.schemas.requests import Page, PageQuery
 from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.triggers import Trigger
 from batonflow.services.access import rights
-from batonflow.services.changes.rule import MustWait
 from batonflow.services.context import Context
+from batonflow.services.four_eyes import MustWait
 from batonflow.services.paging import first_page
 from batonflow.storage.catalog.kinds import CALENDAR, JOB
 from batonflow.storage.catalog.schedules import recorded_schedule, schedule_in

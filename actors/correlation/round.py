@@ -176,6 +176,7 @@ class Round:
                     name,
                     brief=True,
                     at_once=True,
+                    also_started_by=(message.sender,),
                 )
 
     def _offer(self, message: StoredMessage, to: Subscription, variables: Variables) -> None:

@@ -8,11 +8,12 @@ from batonflow.engine.machine.reach import nodes_ahead
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.plan import Kind, Node, Plan
-from batonflow.schemas.errors import Conflict
+from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.runs import CALLERS, Act
 from batonflow.schemas.runs import Approval
 from batonflow.schemas.sentences import say
+from batonflow.schemas.values import Variables
 
 Guarded = dict[Node, list[Approval]]
 """Each step that names approvers, and each call that leads to such steps."""
@@ -52,7 +53,7 @@ def _with_insides(starts: list[Node]) -> set[Node]:
 
 def check_approvals(run: Run, act: Act) -> None:
     """Refuse what only an approver may do."""
-    guarded, starters = guarded_nodes(run.plan, act.approvals), starters_of(run.spec)
+    guarded, starters = guarded_nodes(run.plan, act.approvals), (*starters_of(run.spec), *act.also_started_by)
     node = run.plan.nodes.get(act.node or "")
     if node and node.approvers and act.action == "signal":
         raise Conflict(say("cannot signal {node}: it names approvers, who approve or reject it", node=node.id))
@@ -79,8 +80,25 @@ def _changes_values(run: Run, act: Act) -> bool:
     """The answer that a node waits for may add variables."""
     awaited = any(visit.node.id == act.node and visit.state == "waiting" for visit in run.open.values())
     if act.action == "signal" or (awaited and act.action in _LEAVING):
-        return any(run.variables.get(name, value) != value for name, value in act.variables.items())
+        return bool(_replaced(run, act.variables))
     return bool(act.variables)
+
+
+def _replaced(run: Run, values: Variables) -> list[str]:
+    return [name for name, value in values.items() if run.variables.get(name, value) != value]
+
+
+def check_message(run: Run, values: Variables) -> None:
+    """Raises BadInput if a message would replace a value that an approval rests on."""
+    if (names := _replaced(run, values)) and (settled := _settled(run, guarded_nodes(run.plan, {}))):
+        raise BadInput(
+            say(
+                "the message would change {name}, which the approval {step} rests on. Give this node outputs that "
+                "take what it needs",
+                name=names[0],
+                step=settled[0].step,
+            )
+        )
 
 
 def _settled(run: Run, guarded: Guarded) -> list[Approval]:

@@ -91,6 +91,7 @@ class Act(RunMessage, tag="act"):
     conditions: ConditionsUpdated | None = None  # for `update_conditions`
     person: Person | None = None  # who is behind `user`, if anyone
     approvals: dict[str, list[Approval]] = {}  # in other runs: by the node that calls them, and under CALLERS
+    also_started_by: tuple[str, ...] = ()  # whoever started the runs whose messages led to this one
 
 
 class Callback(RunMessage, tag="callback"):

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from batonflow.engine.names import check_name
-from batonflow.schemas.access import Grant, TenantRequest, TenantView, UserRequest, UserView
+from batonflow.schemas.access import INCLUDES, Grant, TenantRequest, TenantView, UserRequest, UserView
 from batonflow.schemas.definitions import NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
 from batonflow.schemas.names import DEFAULT_TENANT, ROOT_PROJECT
@@ -15,7 +15,6 @@ from batonflow.services.access.logins import end_other_sessions
 from batonflow.services.access.passwords import hash_password
 from batonflow.services.access.principals import need_tenant
 from batonflow.services.access.records import SESSIONS, TOKEN, USER, User
-from batonflow.services.changes.rule import need_two_people
 from batonflow.services.context import Context
 from batonflow.services.paging import page_of
 from batonflow.storage import audit
@@ -111,6 +110,24 @@ async def list_tenants(ctx: Context, query: NamesQuery) -> Page[TenantView]:
     return page_of(sorted(names), query, lambda name: TenantView(name, **asdict(need_tenant(catalog, name))))
 
 
+def _need_two_people(definitions: Definitions, tenant: str) -> None:
+    """With fewer, no change could ever be approved."""
+    authors = [
+        user
+        for user in definitions.by_name(USER, SITE).values()
+        if user.tenant == tenant and user.enabled
+        if any("author" in INCLUDES[role] for role in (user.role, *(grant.role for grant in user.grants)))
+    ]
+    if len(authors) < 2:
+        raise Conflict(
+            say(
+                "four eyes needs two enabled users who are authors or admins, and tenant {tenant} has {count}",
+                tenant=tenant,
+                count=len(authors),
+            )
+        )
+
+
 async def put_tenant(ctx: Context, name: str, body: TenantRequest) -> TenantView:
     """Create or change a tenant. Disabling it shuts out its users and tokens, and deletes nothing."""
     check_name(name, "tenant")
@@ -123,7 +140,7 @@ async def put_tenant(ctx: Context, name: str, body: TenantRequest) -> TenantView
     async with ctx.app.catalog.change() as change:
         tenant = replace(change.get(TENANT, SITE, name) or Tenant(), **given)
         if tenant.four_eyes and not has_four_eyes(change, name):
-            need_two_people(change, name)
+            _need_two_people(change, name)
         elif body.four_eyes_on_nodes and not tenant.four_eyes:
             raise BadInput(say("four_eyes_on_nodes needs four_eyes"))
         change.put(TENANT, SITE, name, tenant)

@@ -1,1 +1,1 @@
-"""Four eyes: holding a tenant's changes until a second person approves them."""
+"""The changes that wait for a second person: storing, showing and deciding them."""

@@ -25,8 +25,8 @@ from batonflow.schemas.values import normalise
 from batonflow.services.access import rights
 from batonflow.services.access.principals import active_user
 from batonflow.services.changes.edits import Outdated, diagrams_in, write_edits
-from batonflow.services.changes.nodes import act_if_unchanged
 from batonflow.services.context import Context
+from batonflow.services.held_nodes import act_if_unchanged
 from batonflow.services.paging import first_page
 from batonflow.services.runs import steer
 from batonflow.storage import audit

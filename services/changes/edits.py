@@ -15,12 +15,12 @@ from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json, encode_json
 from batonflow.services.access.records import TOKEN, USER
 from batonflow.services.app import App
-from batonflow.services.changes.rule import Touched, is_shown
 from batonflow.services.definitions.checks import refuse_errors
 from batonflow.services.definitions.differences import definition_difference, flow_difference, snippet_difference
 from batonflow.services.definitions.kinds import KINDS
 from batonflow.services.definitions.references import compile_flows, named_by
 from batonflow.services.definitions.validation import problems_in
+from batonflow.services.four_eyes import Touched, is_shown
 from batonflow.storage.catalog.catalog import Change
 from batonflow.storage.catalog.drafts import DRAFT
 from batonflow.storage.catalog.flows import FLOW_TABLE, read_xml
@@ -43,6 +43,12 @@ def content_of(touched: list[Touched], batch: Batch) -> Content:
         for table, mode, rows in batch.writes()
     ]
     return Content(edits, rows)
+
+
+def timeless(content: Content) -> list[Edit]:
+    """The edits that are the same whenever a change is asked for."""
+    timed = (SNIPPET_VERSION.name, EDITION.name)
+    return [edit for edit in content.edits if Kind.named[edit.kind].audited and edit.kind not in timed]
 
 
 def _encoded(body: Any) -> bytes | None:
@@ -88,7 +94,7 @@ async def differences_of(app: App, touched: list[Touched], content: Content) -> 
             name = split_reference(it.name)[0]
             last = f"{name}@{it.after.version - 1}"
             earlier = versions.get(last) or app.catalog.get(SNIPPET_VERSION, it.tenant, last)
-            differences.append(snippet_difference(name, earlier and earlier.text, it.after.text))
+            differences.append(snippet_difference(name, earlier.text if earlier else None, it.after.text))
         elif it.kind not in (SNIPPET_VERSION, EDITION) and not (it.kind is SNIPPET and it.after):
             differences.append(_other_difference(it))
     return differences
@@ -101,6 +107,7 @@ def _other_difference(it: Touched) -> Difference:
         if each.field == "password_hash"
         else each
         for each in changed_fields(before, after)
+        if each.before is not None or each.after not in ("", [])
     ]
     return Difference(it.kind.name, it.name, action_of(it.before, it.after), fields)
 

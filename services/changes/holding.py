@@ -12,9 +12,9 @@ from batonflow.schemas.errors import Conflict
 from batonflow.schemas.limits import MAX_WAITING_CHANGES
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json, normalise
-from batonflow.services.changes.edits import content_of, differences_of, reach_of
-from batonflow.services.changes.rule import MustWait
+from batonflow.services.changes.edits import content_of, differences_of, reach_of, timeless
 from batonflow.services.context import Context
+from batonflow.services.four_eyes import MustWait
 from batonflow.storage import audit
 from batonflow.storage.tables import held_changes
 
@@ -32,7 +32,7 @@ async def hold(ctx: Context, held: MustWait, role: Role, intent: audit.Intent) -
         differences = await differences_of(app, held.touched, content)
     seen = [each.seen for each in content.decisions]
     digest = hashlib.sha256(
-        msgspec.msgpack.encode([who.user, content.edits, seen, encode_json(differences)])
+        msgspec.msgpack.encode([who.user, timeless(content), seen, encode_json(differences)])
     ).hexdigest()
     summary = [f"{each.action} {each.kind} {each.name}" for each in differences]
     item = ChangeItem(

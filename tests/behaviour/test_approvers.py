@@ -151,6 +151,33 @@ async def test_no_older_version_mark_waiver_or_follower_gets_round(stack, people
     await ann.act(await ann.reaches(follower, "sign", "waiting"), "approve", "sign", status=403)
 
 
+def on_message(tag, id, name):
+    return element(tag, id, messageRef=name), f'<message id="{name}" name="{name}"/><process'.encode()
+
+
+@embedded_only
+async def test_a_message_neither_hides_who_started_a_run_nor_changes_what_was_approved(stack, people):
+    ann, bob, _ = people
+    (send, go), (receive, sent) = on_message("sendTask", "send", "go"), on_message("receiveTask", "confirm", "sent")
+    await stack.publish(chain(send, job="sender").replace(b"<process", go), "sender")
+    await stack.publish(chain(SIGN, receive).replace(b"<process", sent))
+    trigger = {"type": "message", "message": "go", "variables": {"amount": 1}}
+    await stack.put("jobs/job", {"overlap": "allow", "triggers": {"go": trigger}})
+    await ann.post("messages/go", {})
+    await ann.start("sender")
+
+    async def both():
+        runs = (await stack.get("runs", job="job"))["items"]
+        return len(runs) == 2 and runs
+
+    for run in await eventually(both):
+        await ann.act(await ann.reaches(run, "sign", "waiting"), "approve", "sign", status=403)
+    await bob.act(run, "approve", "sign")
+    await ann.post("messages/sent", {"variables": {"amount": 9}})
+    done = await stack.run(run, wait=30)
+    assert (done["status"], done["variables"]["amount"]) == ("failed", 1) and "would change amount" in done["error"]
+
+
 @embedded_only
 async def test_approvers_are_written_out_on_a_user_task(stack):
     for tag, text, words in [

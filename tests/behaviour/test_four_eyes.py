@@ -7,7 +7,7 @@ import pytest
 
 from batonflow import key_rotation
 from batonflow.lifting import lift_four_eyes
-from batonflow.services.changes.rule import MustWait
+from batonflow.services.four_eyes import MustWait
 from batonflow.storage.catalog.kinds import CONNECTION, Kind
 from batonflow.storage.tables import held_changes
 from tests.behaviour.test_route_guards import ask, operations
@@ -188,6 +188,7 @@ async def test_only_the_content_that_was_shown_is_made(stack, bank):
         uses[name] = await held(ann, "PUT", f"jobs/{name}", {"resources": [name]})
         deletes[name] = await held(ann, "DELETE", f"resources/{name}")
     snippets = [await held(ann, "PUT", f"snippets/{name}", {"text": name}) for name in ("first", "second")]
+    assert await held(ann, "PUT", "snippets/first", {"text": "first"}) == snippets[0]
     for change in (uses["used"], deletes["gone"], *snippets):
         await bob.post(f"{change}/approve")
     assert "into use" in (await bob.post(f"{deletes['used']}/approve", status=409))["detail"]

@@ -30,7 +30,7 @@ async def test_a_change_from_the_console_waits_for_a_second_person(console):
     assert '"cy"' not in await browser_storage(ann)
 
     await bob.reload()
-    await expect(row(bob, "cy")).to_contain_text(MARKUP)
+    await expect(row(bob, "ann")).to_contain_text(MARKUP)
     await console.photograph(bob, "changes")
     await bob.get_by_role("link", name="cy: new").click()
     await expect(bob.get_by_text("(new secret)")).to_be_visible()
@@ -53,14 +53,14 @@ async def test_an_approver_decides_and_the_log_is_verified_and_exported(console)
     stack = console.stack
     await stack.publish(chain(element("userTask", "sign", **{"baton:approvers": "bob"})))
     run = await stack.reaches(await stack.start(), "sign", "waiting")
-    ann, bob = [await console.open(f"/runs/{run['id']}?node=sign", user=name) for name in ("ann", "bob")]
+    ann, bob = [await console.open(f"/runs/{run['id']}", user=name) for name in ("ann", "bob")]
+    for page in (ann, bob):
+        await page.get_by_role("button", name="sign waits").click()
     await button(ann, "Approve").click()
-    await button(ann.get_by_role("dialog"), "Approve").click()
-    await expect(ann.get_by_role("dialog")).to_contain_text("you are not one of them")
+    await expect(ann.get_by_text("you are not one of them")).to_be_visible()
     await expect(bob.get_by_text("approval by bob").first).to_be_visible()
     await console.photograph(bob, "approval")
     await button(bob, "Approve").click()
-    await submit(bob, "Approve")
     assert (await stack.run(run, wait=30))["status"] == "succeeded"
 
     await console.go(bob, "/audit")

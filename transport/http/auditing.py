@@ -10,7 +10,7 @@ from aiohttp import web
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound, TooLarge
 from batonflow.schemas.values import encode_json
 from batonflow.services.changes.holding import hold
-from batonflow.services.changes.rule import MustWait
+from batonflow.services.four_eyes import MustWait
 from batonflow.storage import audit
 from batonflow.storage.databases.database import StoreDown
 from batonflow.transport.http.routing import Call, Route, common_option, refuse_empty_options

@@ -33,7 +33,7 @@ export function useJobSave(job: string, change: () => Change, onSaved: () => voi
       const headers = { "If-Match": response.headers.get("ETag")! };
       await api.put("jobs/{job}", { path: { job }, body: write(latest), headers });
     },
-    { inline: true, done: t("Saved"), onSuccess: onSaved },
+    { inline: true, done: t("Saved"), onSuccess: onSaved, onWaiting: onSaved },
   );
   const conflict = hasStatus(saving.error, 409) && theirs !== undefined;
   return {

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from batonflow.schemas.access import INCLUDES
 from batonflow.schemas.changes import NodeDecision
 from batonflow.schemas.differences import Difference
-from batonflow.schemas.errors import Conflict, Refusal
+from batonflow.schemas.errors import Refusal
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.sentences import say
@@ -103,21 +102,3 @@ def _only_stops(before: Any, after: Any) -> bool:
         triggers = {key: replace(each, paused=True) if key in paused else each for key, each in before.triggers.items()}
         before = replace(before, triggers=triggers)
     return _same(before, after)
-
-
-def need_two_people(definitions: Definitions, tenant: str) -> None:
-    """With fewer, no change could ever be approved."""
-    authors = [
-        user
-        for user in definitions.by_name(USER, SITE).values()
-        if user.tenant == tenant and user.enabled
-        if any("author" in INCLUDES[role] for role in (user.role, *(grant.role for grant in user.grants)))
-    ]
-    if len(authors) < 2:
-        raise Conflict(
-            say(
-                "four eyes needs two enabled users who are authors or admins, and tenant {tenant} has {count}",
-                tenant=tenant,
-                count=len(authors),
-            )
-        )

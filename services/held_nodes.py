@@ -13,7 +13,7 @@ from batonflow.schemas.messages.runs import Act, ReadRun
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json, encode_json
 from batonflow.services.app import App
-from batonflow.services.changes.rule import MustWait
+from batonflow.services.four_eyes import MustWait
 from batonflow.storage.catalog.tenants import SITE, TENANT
 
 _decode_act = msgspec.json.Decoder(Act, float_hook=Decimal).decode
