@@ -132,6 +132,7 @@ class Node:
     error_code: str | None = None  # thrown, or caught; a boundary with none catches everything
     timer: Timer | None = None
     message: MessageSpec | None = None
+    started_by: str = ""  # of the process's start: the name of the message that the job should have a trigger for
     start: "Node | None" = None  # of a subprocess
     handlers: list["Node"] = field(default_factory=list)  # of a start: its scope's event subprocesses, as `catchers`
     handler: "Node | None" = None  # the event subprocess that this event starts

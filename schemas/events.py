@@ -165,6 +165,7 @@ class ChildHeard(Event, tag=20):
     visit: int
     turn: int
     status: Status
+    messages: list[str] = []  # the ids of those that the child's tree has received
 
 
 class HostPinned(Event, tag=21):
@@ -317,6 +318,7 @@ class MessageTaken(Event, tag=112):
     visit: int
     node: str
     message: str | None = None  # none for a signal that stands for one
+    is_kept: bool = False  # a visit that this rerun keeps had it, so it has no further effect
 
 
 class Caught(Event, tag=113):

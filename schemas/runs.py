@@ -59,6 +59,7 @@ class Caller(msgspec.Struct, frozen=True, array_like=True):
     place: Place | None = None  # of the call, among all that share the folder
     item: str | None = None  # of each loop around the call and its callers, in words
     priority: int = 0
+    kept_messages: tuple[str, ...] = ()  # in a rerun: those that the tree's kept visits received
 
 
 class KeptWrite(msgspec.Struct, array_like=True, omit_defaults=True):
@@ -84,6 +85,7 @@ class Kept(msgspec.Struct, array_like=True, omit_defaults=True):
     locals: Variables | None = None
     items: str | None = None  # a digest of the loop's list, whose passes are kept by their position
     caught: Variables | None = None  # the message's variables or the error that it was entered for
+    messages: list[str] = []  # the ids of those that it received, or that anything inside it did
 
 
 class RunSpec(msgspec.Struct, omit_defaults=True):

@@ -76,9 +76,10 @@ def read_event(reading: Reading, element: Element, node: Node, declared: Declare
 def _read_message_event(reading: Reading, event: Element, definition: Element, node: Node, declared: Declared) -> None:
     list(reading.children(definition, BPMN + "operationRef"))  # it only describes
     if node.tag == "startEvent" and not node.handler:
-        reading.attribute(definition, "messageRef")
-        remedy = say("Give the job a trigger of type message, so that each message starts a run")
-        reading.warn(event, say("starts no run by itself"), remedy)
+        message = declared.messages.get(reading.attribute(definition, "messageRef").rpartition(":")[2])
+        node.started_by = "" if message is None else " ".join(message.get("name", "").split())
+        if not node.started_by:
+            reading.warn(event, say("starts no run by itself"), say("Choose a message, and give it a name"))
         return
     if node.kind is Kind.TIMER:
         node.kind = Kind.WAIT

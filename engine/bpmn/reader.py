@@ -10,7 +10,7 @@ from batonflow.engine.bpmn.names import ACTIVITIES, BPMN, EVENTS, IGNORED, KINDS
 from batonflow.engine.bpmn.paths import check_paths, find_upstream
 from batonflow.engine.bpmn.reading import Reading, mention, quoted
 from batonflow.engine.bpmn.unsupported import refuse_unsupported
-from batonflow.engine.bpmn.variables import check_parallel_writes, note_reads
+from batonflow.engine.bpmn.variables import check_parallel_writes, names_read_at_end, note_reads
 from batonflow.engine.bpmn.wiring import Level, connect
 from batonflow.engine.inputs import written_input
 from batonflow.engine.plan import Kind, Node, Plan
@@ -78,7 +78,7 @@ def _read_nodes(reading: Reading, level: Level, declared: Declared) -> None:
             reading.error(level.container, say("is an event subprocess, which cannot loop"), say("Remove the loop"))
         if any(node.message and not node.interrupting for node in level.elements):
             # What a message's branch carries must not hide the run's variables from the rest of the subprocess.
-            owner.takes_carried = frozenset().union(*owner.output_reads.values())
+            owner.takes_carried = names_read_at_end(level.container, owner)
 
 
 def _read_node(reading: Reading, element: Element, node: Node, declared: Declared, level: Level) -> None:

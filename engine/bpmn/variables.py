@@ -38,6 +38,13 @@ def note_reads(element: Element, node: Node) -> None:
             node.loop.reads = _names(text if "{" in text else f"${{{text}}}" for text in filter(None, sources))
 
 
+def names_read_at_end(element: Element, node: Node) -> frozenset[str]:
+    """Those that the activity's outputs or its loop may read once it has ended."""
+    loops = (child for child in element if str(child.tag).endswith("LoopCharacteristics"))
+    texts = [str(text) for loop in loops for text in (*loop.values(), *loop.itertext())]
+    return frozenset(re.findall(r"\w+", " ".join(texts))).union(*node.output_reads.values())
+
+
 def _names(sources: Iterable[str]) -> frozenset[str]:
     return frozenset(name for source in sources for name in names_in(source))
 

@@ -90,7 +90,8 @@ def _start_child(step: Step, visit: Visit) -> None:
     step.record(Called(visit.id, child, job))
     item = ", ".join(filter(None, [spec.caller.item if spec.caller else None, describe_item(visit)])) or None
     root, place = run.facts()["root"], place_of_call(run, visit)
-    caller = Caller(run.id, visit.id, root, depth, sorted(catches, key=str), unshared, place, item, spec.priority)
+    had = spec.caller.kept_messages if spec.caller else tuple(run.kept_messages)
+    caller = Caller(run.id, visit.id, root, depth, sorted(catches, key=str), unshared, place, item, spec.priority, had)
     step.outbox.append(
         StartRun(
             spec.tenant,
@@ -117,9 +118,8 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
     if visit is None or visit.child != news.child or news.turn <= visit.child_turn:
         return
     # To its caller, a child that cannot be resumed is over: a retry starts a new one.
-    step.record(
-        ChildHeard(visit.id, news.turn, "terminated" if news.status == "failed" and not news.resumable else news.status)
-    )
+    status = "terminated" if news.status == "failed" and not news.resumable else news.status
+    step.record(ChildHeard(visit.id, news.turn, status, news.messages))
     if visit.stop and not (news.status == "succeeded" and outruns_stop(step, visit)):
         if visit.child_status in FINAL and news.status != "succeeded":
             _child_stopped(step, visit, news)

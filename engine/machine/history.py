@@ -33,12 +33,14 @@ class History:
     set_off: dict[int, list[str]] = field(default_factory=dict)  # its non-interrupting boundaries that fired
     entered: dict[int, int] = field(default_factory=dict)  # positions in the journal
     began: dict[int, int] = field(default_factory=dict)  # where it last read its inputs
+    received: dict[int, list[str]] = field(default_factory=dict)  # ids of messages, a child's included
     corrected_loops: set[int] = field(default_factory=set)
 
 
 def read_history(run: Run, journal: list[Event]) -> History:
     history, then = History(), Run(run.id, run.plan, run.spec, run.created_at)
     unowned: list[Write] = []
+    starts = {visit.scope.id: visit for visit in reversed(run.visits) if visit.scope and visit.node.handlers}
     previous, leaving = journal[0], None
     for order, event in enumerate(with_pass_values(then, journal[1:]), 1):
         may_pause()
@@ -65,6 +67,13 @@ def read_history(run: Run, journal: list[Event]) -> History:
             history.began[event.visit] = order
         elif isinstance(event, events.ItemsCorrected):
             history.corrected_loops.add(event.visit)
+        elif isinstance(event, events.ChildHeard) and event.messages:
+            history.received.setdefault(event.visit, []).extend(event.messages)
+        elif isinstance(event, events.MessageTaken) and event.message and not event.is_kept:
+            holder = then.visits[event.visit]
+            if run.plan.nodes[event.node].handler:  # a rerun begins event subprocesses from their scope's start
+                holder = starts[holder.id]
+            history.received.setdefault(holder.id, []).append(event.message)
         APPLY[type(event)](then, event)
         previous = event
     return history

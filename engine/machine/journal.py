@@ -239,6 +239,14 @@ def _called(run: Run, event: events.Called) -> None:
 def _child_heard(run: Run, event: events.ChildHeard) -> None:
     visit = run.visits[event.visit]
     visit.child_turn, visit.child_status = event.turn, event.status
+    if event.messages:
+        run.received = _with(run.received, event.messages)
+
+
+def _with(ids: dict[str, None], more: list[str]) -> dict[str, None]:
+    ids = ids or {}  # until then, all runs share an empty one
+    ids.update(dict.fromkeys(more))
+    return ids
 
 
 def _host_pinned(run: Run, event: events.HostPinned) -> None:
@@ -276,7 +284,9 @@ def _kept_used(run: Run, event: events.KeptUsed) -> None:
     used = run.kept_used.get(event.place, 0)
     run.kept_used[event.place] = used + 1
     if event.visit is not None and run.spec.kept:
-        run.visits[event.visit].kept = run.spec.kept[event.place][used]
+        kept = run.visits[event.visit].kept = run.spec.kept[event.place][used]
+        if kept.messages:
+            run.kept_messages = _with(run.kept_messages, kept.messages)
 
 
 def _left_by_hand(run: Run, event: events.LeftByHand) -> None:
@@ -327,8 +337,11 @@ def _unsubscribed(run: Run, event: events.Unsubscribed) -> None:
 
 def _message_taken(run: Run, event: events.MessageTaken) -> None:
     visit = run.visits[event.visit]
-    visit.heard |= {event.node}
+    if not event.is_kept:
+        visit.heard |= {event.node}
     if event.message is not None:
+        if not event.is_kept:
+            run.received = _with(run.received, [event.message])
         run.messages_taken = run.messages_taken or {}
         run.messages_taken[event.number, event.message] = None
         if run.plan.nodes[event.node].interrupting:

@@ -115,6 +115,12 @@ def on_deliver(step: Step, delivery: DeliverMessage) -> bool:
     if subscription is None:
         return False
     visit, event = run.find(subscription.visit), run.plan.nodes[subscription.node]
+    if delivery.message in (run.spec.caller.kept_messages if run.spec.caller else run.kept_messages):
+        # A rerun is given a node's messages from the first, and the earlier rounds of a cycle may be kept.
+        step.record(events.MessageTaken(delivery.number, visit.id, event.id, delivery.message, is_kept=True))
+        if event.interrupting:
+            _open(step, visit, event, subscription.key, subscription.only_new)
+        return True
     # The message is not this run's to refuse, so a secret's name among its variables is only left out.
     variables = {name: value for name, value in delivery.variables.items() if name not in run.spec.secrets}
     step.record(events.MessageTaken(delivery.number, visit.id, event.id, delivery.message))

@@ -117,6 +117,10 @@ def _kept_entries(
     changed = {loop for loop in choice.again - choice.afresh if _has_new_list(loop, history, rewind, differing)}
     bound: set[Visit | None] = set()  # the scopes whose passes must be those of the earlier run
     by_place: dict[str, list[tuple[Visit, Kept]]] = defaultdict(list)
+    received: dict[Visit, list[str]] = defaultdict(list)
+    for visit, unit in choice.units.items():
+        if ids := history.received.get(visit.id, []) + (visit.kept.messages if visit.kept else []):
+            received[unit] += ids
     for visit in pausing(run.visits[1:]):
         node, scope = visit.node, visit.scope
         is_join = node.incoming > 1 and node.kind in (Kind.PARALLEL, Kind.INCLUSIVE)
@@ -127,7 +131,9 @@ def _kept_entries(
         if visit in choice.units:
             went_to = history.went_to.get(visit.id, []) + history.set_off.get(visit.id, [])
             went_to += choice.handlers[scope] if node.handlers else []
-            entry = Kept(went_to, writes=rewind.writes_of(visit), carried=visit.carried)
+            entry = Kept(
+                went_to, writes=rewind.writes_of(visit), carried=visit.carried, messages=received.get(visit, [])
+            )
             if scope and scope.loop and visit.index is not None:
                 entry.collected = scope.loop.collected.get(visit.index)
                 entry.ends_loop = scope.loop.cut_by == visit.index

@@ -216,6 +216,8 @@ class Run:
     replaced_queries: tuple[str, ...] = ()
     subscription_count = 0
     subscriptions: dict[int, Subscribed] = _NOTHING  # the open ones, by number
+    received: dict[str, None] = _NOTHING  # the ids of the messages that have had their effect here or in a child
+    kept_messages: dict[str, None] = _NOTHING  # those that the visits which this rerun has passed had received
     messages_taken: dict[tuple[int, str], None] = _NOTHING  # by subscription and id, to answer a repeated delivery
 
     def __init__(self, id: str, plan: Plan, spec: RunSpec, at: int) -> None:

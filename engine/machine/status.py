@@ -27,6 +27,8 @@ def change_status(step: Step, status: Status, error: Failure | None = None, gate
     step.record(StatusChanged(step.now, status, gate, error))
     if spec.caller and (run.turn > 1 or status == "failed"):
         news = ChildChanged(spec.caller.run_id, spec.caller.visit, run.id, run.turn, status, error)
+        if run.received:
+            news.messages = list(run.received)
         news.resumable = not (run.ending or spec.failure)
         if status == "succeeded":
             news.variables, news.changed = run.variables, sorted(run.changed)

@@ -116,6 +116,7 @@ class ChildChanged(RunMessage, tag="child_changed"):
     running: dict[str, tuple[Change, Any]] = {}  # of `changed`, those made from the parent's value, with that value
     unresolved: Literal["failed", "unknown"] | None = None  # it was terminated with such a node
     values_of: str | None = None  # the root whose large values `variables` refers to
+    messages: list[str] = []  # the ids of those that it and its children have received
 
 
 class PinHost(RunMessage, tag="pin_host"):

@@ -19,6 +19,7 @@ from batonflow.schemas.nodes.script import listed_names
 from batonflow.schemas.operations import Holds
 from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.sentences import say
+from batonflow.schemas.triggers import MessageTrigger
 from batonflow.schemas.values import as_text
 from batonflow.services.conditions import kind_of
 from batonflow.services.definitions.flow_places import in_flow
@@ -78,6 +79,7 @@ class References:
         named = (each for each in named_by(plan) if each[1] is not RESOURCE)  # an unknown one of those is an error
         for node, kind, name in (*named, *calls):
             yield from (Problem(cause, "", node.id, node.line, None, "warning") for cause in self._missing(kind, name))
+        yield from self._missing_trigger(job, plan.start)
         home = home_of(self._definitions, self._tenant, job)
         for node, kind, name in named_by(plan):
             try:
@@ -97,6 +99,14 @@ class References:
                         day=day,
                     )
                     yield Problem(cause, say("Hold the node that took its place, then release it"), severity="warning")
+
+    def _missing_trigger(self, job: str, start: Node) -> Iterator[Problem]:
+        triggers = (self._definitions.get(JOB, self._tenant, job) or Job()).triggers.values()
+        messages = [each.message for each in triggers if isinstance(each, MessageTrigger)]
+        if start.started_by and start.started_by not in messages:
+            cause = say("no trigger starts the job on the message {name}", name=start.started_by[:100])
+            remedy = say("Give the job a trigger of type message, so that each message starts a run")
+            yield Problem(cause, remedy, start.id, start.line, None, "warning")
 
     def of_job(self, job: Job) -> Iterator[tuple[str, str]]:
         """Each element within a valid job, and its warning."""

@@ -148,7 +148,8 @@ async def test_every_palette_item_can_be_added_by_keyboard_and_has_a_form(consol
     for item in await page.get_by_role("group", name="Palette").get_by_role("button").all():
         before = await shapes.count()
         await item.press("Enter")
-        await expect(shapes).to_have_count(before + 1)
+        has_start = await item.inner_text() == "Event subprocess"
+        await expect(shapes).to_have_count(before + 1 + has_start)
         await expect(field(page, "Name")).to_be_visible()
         await page.keyboard.press("Escape")
         await button(page, "Undo").press("Enter")
