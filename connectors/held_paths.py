@@ -14,6 +14,7 @@ from io import BufferedReader
 from pathlib import Path
 
 CAN_HOLD = sys.platform == "linux"
+NOWHERE = Path("/proc/self/fd/none")  # stands for a missing file, and stays missing
 
 
 @contextlib.contextmanager

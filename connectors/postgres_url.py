@@ -3,15 +3,20 @@
 asyncpg has one timeout for all of a URL's hosts, and sends the options that it does not know to the server as settings.
 """
 
+import contextlib
 import functools
 import random
 import socket
 import ssl
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 import asyncpg
 
+from batonflow.connectors.held_paths import NOWHERE, held, location
+from batonflow.connectors.protection import TLS_FILE_OPTIONS
 from batonflow.schemas.errors import BadInput
 
 _SECONDS_FOR_ONE_OF_SEVERAL = 3
@@ -80,11 +85,30 @@ class PostgresUrl:
             options.setdefault("sslrootcert", "system")
         return ours
 
-    async def connect(self, seconds: float, target: str, **arguments: Any) -> Any:
+    async def connect(
+        self, seconds: float, target: str, check_path: Callable[[Path], None] | None = None, **arguments: Any
+    ) -> Any:
         """The first host that answers and is a `target`, unless the URL has its own target_session_attrs.
 
         The connection keeps no prepared statements, as a pooler would lose them. `arguments` go to asyncpg.
+        `check_path` is told where each certificate or key that will be read really lies.
         """
+        options = dict(self._for_asyncpg)
+        with contextlib.ExitStack() as files:
+            for name in TLS_FILE_OPTIONS:
+                if check_path and name in options and (name, options[name]) != ("sslrootcert", "system"):
+                    try:
+                        file = files.enter_context(held(Path(options[name]), follow=True))
+                    except FileNotFoundError:  # which matters only if this sslmode reads it
+                        file = NOWHERE
+                    else:
+                        check_path(location(file))
+                    options[name] = str(file)
+            return await self._connect_to_any(seconds, target, options, arguments)
+
+    async def _connect_to_any(
+        self, seconds: float, target: str, options: dict[str, str], arguments: dict[str, Any]
+    ) -> Any:
         target = self._ours.get("target_session_attrs", target)
         hosts = list(self.hosts)
         if self._ours.get("load_balance_hosts") == "random":
@@ -95,7 +119,9 @@ class PostgresUrl:
         for wanted in ("standby", "any") if target == "prefer-standby" else (target,):
             for host in hosts:
                 try:
-                    link = await self._connect_to(host, timeout=seconds, target_session_attrs=wanted, **arguments)
+                    link = await self._connect_to(
+                        host, dict(options), timeout=seconds, target_session_attrs=wanted, **arguments
+                    )
                 except (OSError, asyncpg.PostgresError, asyncpg.TargetServerAttributeNotMatched) as error:
                     if getattr(error, "sqlstate", "").startswith(_WRONG_LOGIN):
                         raise
@@ -106,8 +132,7 @@ class PostgresUrl:
                 return link
         raise ConnectionError("; ".join(f"{host}: {cause}" for host, cause in causes.items()))
 
-    async def _connect_to(self, host: Host, **arguments: Any) -> Any:
-        options = dict(self._for_asyncpg)
+    async def _connect_to(self, host: Host, options: dict[str, str], **arguments: Any) -> Any:
         if options.get("sslrootcert") == "system":
             del options["sslrootcert"]
             arguments["ssl"] = arguments.get("ssl") or _trusting_the_system(options)

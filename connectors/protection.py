@@ -12,6 +12,7 @@ from batonflow.schemas.names import DEFAULT_TENANT
 
 SPOOL_FOLDER = ".scripts"  # in the work folder: the logs and outcomes of scripts
 TENANTS_FOLDER = "tenants"  # in the work folder: a folder for the runs of each tenant but `default`
+TLS_FILE_OPTIONS = ("sslkey", "sslcert", "sslrootcert", "sslcrl")  # of a PostgreSQL URL
 
 _SERVERS_OWN = re.compile(r"batonflow\.db.*|secret-key.*|token|lock", re.IGNORECASE)
 _OF_A_PROCESS = re.compile(r"/proc/(\d+|kcore)(/|$)")
@@ -37,16 +38,16 @@ def files_of_url(url: str, *, secret_only: bool = False) -> list[Path]:
     parts = urlsplit(url)
     if parts.scheme in ("sqlite", "file"):
         return [Path(re.sub(r"^/+(?=/|[A-Za-z]:)", "", unquote(parts.path)))]
-    names = ("passfile", "sslkey") if secret_only else ("passfile", "sslkey", "sslcert", "sslrootcert", "sslcrl")
+    names = ("passfile", "sslkey") if secret_only else ("passfile", *TLS_FILE_OPTIONS)
     return [Path(value) for name, value in parse_qsl(parts.query) if name in names]
 
 
-def _is_within(path: str, folder: str) -> bool:
+def is_within(path: str, folder: str) -> bool:
     return os.path.normcase(path + os.sep).startswith(os.path.normcase(folder.rstrip(os.sep) + os.sep))
 
 
 def _first_below(path: str, folder: str) -> str:
-    return path[len(folder) :].lstrip(os.sep).partition(os.sep)[0] if _is_within(path, folder) else ""
+    return path[len(folder) :].lstrip(os.sep).partition(os.sep)[0] if is_within(path, folder) else ""
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,13 @@ class Protection:
     def forbids(self, path: str | Path, work_folder: Path, tenant: str) -> bool:
         """For the work that the server's own process does. It works on text, as a pattern may match a million files."""
         real, work = os.path.realpath(path), str(work_folder)
-        if _OF_A_PROCESS.match(real) or any(_is_within(real, str(secret)) for secret in self.secret_paths):
+        if _OF_A_PROCESS.match(real) or any(is_within(real, str(secret)) for secret in self.secret_paths):
             return True
         if self.data_folder and _SERVERS_OWN.fullmatch(_first_below(real, str(self.data_folder))):
             return True
         if tenant == DEFAULT_TENANT:
             return _first_below(real, work).lower() in (SPOOL_FOLDER, TENANTS_FOLDER)
-        return _is_within(real, work) and not _is_within(real, os.path.join(work, TENANTS_FOLDER, tenant))
+        return is_within(real, work) and not is_within(real, os.path.join(work, TENANTS_FOLDER, tenant))
 
     def covers(self, work_folder: Path, tenant: str) -> list[Cover]:
         """The same for a script, as things are now."""

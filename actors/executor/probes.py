@@ -53,12 +53,12 @@ class ProbeAnswers:
                 settings = self._connectors.settings
                 if probe.connection:
                     settings.check_connection(probe.connection, probe.tenant)
+                check = functools.partial(settings.check_path, tenant=probe.tenant)
                 if isinstance(probe, ConditionProbe):
-                    check = functools.partial(settings.check_path, tenant=probe.tenant)
                     return await KINDS[probe.condition_type].probe(probe.arguments, probe.connection, probe.name, check)
                 if isinstance(probe, LoadProbe):
                     preview, trial = (await import_off_the_loop("preview")).preview, probe.trial
-                    return await preview(probe.connection, trial.inputs, trial.zone, trial.file, trial.content)
+                    return await preview(probe.connection, trial.inputs, trial.zone, trial.file, trial.content, check)
                 if isinstance(probe, SqlProbe):
                     rows = normalise(await self._connectors["sql"].run(task_of_query(probe, settings)))
                     return DataMask(bound).value(rows) if bound else rows
@@ -76,4 +76,5 @@ class ProbeAnswers:
         assert probe.connection
         scheme = urlsplit(probe.connection.url).scheme
         node_type = next((node_type for node_type, schemes in _TESTED_BY.items() if scheme in schemes), "sql")
-        return await self._connectors[node_type].test(probe.connection)
+        for_tenant = {"tenant": probe.tenant} if node_type == "sql" else {}  # only a database's URL names files
+        return await self._connectors[node_type].test(probe.connection, **for_tenant)

@@ -3,7 +3,7 @@
 import asyncio
 import io
 
-from batonflow.connectors.base import TaskFailed
+from batonflow.connectors.base import PathCheck, TaskFailed
 from batonflow.connectors.load.converting import Conversion
 from batonflow.connectors.load.layout import Layout, UnmatchedHeader, folded
 from batonflow.connectors.load.sources import sources_in
@@ -20,8 +20,10 @@ from batonflow.schemas.sentences import keep_wording
 _ROWS, _LONGEST_CELL = 20, 200
 
 
-async def preview(connection: Connection, inputs: LoadInputs, zone: str, name: str, content: bytes) -> LoadPreview:
-    pool = Pool(connection)
+async def preview(
+    connection: Connection, inputs: LoadInputs, zone: str, name: str, content: bytes, check_path: PathCheck
+) -> LoadPreview:
+    pool = Pool(connection, check_path)
     try:
         session = await pool.begin("read", zone)
         try:

@@ -136,7 +136,7 @@ def _refuse_if_needed(
 ) -> None:
     folders = [cwd, (cwd / task.inputs.file).parent] if task.inputs.file else [cwd]
     source = script.decode(errors="replace")
-    if needed := names_read(source, interpreter.suffix, folders, left_out, interpreter.ignores_case):
+    if needed := names_read(source, interpreter.suffix, folders, left_out, interpreter.ignores_case, task.check_path):
         raise TaskFailed(
             f"the script reads the variable '{needed[0]}', which is not in its environment: {left_out[needed[0]]}. "
             "Read it from the JSON file $BATONFLOW_INPUT",

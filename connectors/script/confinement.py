@@ -6,11 +6,12 @@ of the memory, environment and open files of every process outside.
 
 import ctypes
 import os
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from batonflow.connectors.protection import Cover
+from batonflow.connectors.protection import Cover, is_within
 
 # From Linux's headers.
 _CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
@@ -24,7 +25,7 @@ class NoConfinement(Exception):
     """The system offers none."""
 
 
-def confine(covers: list[Cover], spare_folder: Path) -> None:
+def confine(covers: list[Cover], spare_folder: Path, read_only: list[Path], writable: list[Path]) -> None:
     """The process must have one thread. `spare_folder` is one of the covered."""
     if sys.platform != "linux":
         raise NoConfinement("it needs Linux")
@@ -33,7 +34,9 @@ def confine(covers: list[Cover], spare_folder: Path) -> None:
         _mount(None, Path("/"), _MS_REC | _MS_SLAVE)  # disks that are mounted later still appear
     except OSError as error:
         raise NoConfinement(f"user namespaces are not allowed here ({error.strerror})") from None
-    _pin({parent for cover in covers for parent in cover.path.parents[:-1]}, spare_folder)
+    fixed = [*read_only, *(cover.path for cover in covers)]
+    _pin({parent for path in fixed for parent in path.parents[:-1]}, spare_folder)
+    _make_read_only(read_only, writable)
     disks = [Cover(path) for path in Path("/dev").iterdir() if path.is_block_device()] if os.geteuid() == 0 else []
     for cover in sorted(covers + disks, key=lambda cover: -len(cover.path.parts)):
         _cover_folder(cover) if cover.path.is_dir() else _cover_file(cover.path)
@@ -88,6 +91,22 @@ def _pin(folders: Iterable[Path], spare_folder: Path) -> None:
         _mount("tmpfs", spare_folder / folder.relative_to("/"), _MS_RDONLY, "tmpfs")
 
 
+def _make_read_only(paths: list[Path], writable: list[Path]) -> None:
+    """With the mounts below them, each of which has flags of its own."""
+    kept = [each for each in writable if each.exists() and any(map(each.is_relative_to, paths))]
+    for path in (*kept, *paths):
+        _mount(str(path), path, _MS_BIND | _MS_REC)
+    listed = (line.split(b" ")[4] for line in Path("/proc/self/mountinfo").read_bytes().splitlines())
+    for name in {os.fsdecode(re.sub(rb"\\(\d{3})", lambda code: bytes([int(code[1], 8)]), each)) for each in listed}:
+        if any(is_within(name, str(path)) for path in paths) and not any(is_within(name, str(each)) for each in kept):
+            try:
+                locked = os.statvfs(name).f_flag & (_MS_NOSUID | _MS_NODEV | _MS_NOEXEC)
+                _mount(None, Path(name), _MS_REMOUNT | _MS_BIND | _MS_RDONLY | locked)
+            except OSError:
+                if Path(name) in paths:  # one below may be covered by another mount, or closed to this user
+                    raise
+
+
 def _cover_folder(cover: Cover) -> None:
     links = {path: path.readlink() for path in cover.shown if path.is_symlink()}
     opened = {path: os.open(path, os.O_PATH) for path in cover.shown if path not in links and path.exists()}
@@ -116,7 +135,12 @@ def _seal(path: Path) -> None:
 def _mount(source: str | None, target: Path, flags: int, kind: str = "", options: str = "") -> None:
     try:
         _call(
-            "mount", source and source.encode(), bytes(target), kind.encode(), ctypes.c_ulong(flags), options.encode()
+            "mount",
+            source and os.fsencode(source),
+            bytes(target),
+            kind.encode(),
+            ctypes.c_ulong(flags),
+            options.encode(),
         )
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(target)) from None

@@ -1,10 +1,13 @@
 """Finds the environment variables that a script reads, so that it never takes one that was left out for empty."""
 
 import contextlib
+import io
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from batonflow.connectors.base import PathCheck, TaskFailed
+from batonflow.connectors.held_paths import open_checked
 from batonflow.schemas.limits import MIB
 
 _MOST_FILES = 100
@@ -29,11 +32,13 @@ _SET_IN_SHELL = (
 _SET_IN_CMD = r'(?i:\bset +(?:/[ap] +)?"?{0}=)'
 
 
-def names_read(source: str, suffix: str, folders: list[Path], names: Collection[str], ignores_case: bool) -> list[str]:
+def names_read(
+    source: str, suffix: str, folders: list[Path], names: Collection[str], ignores_case: bool, check: PathCheck
+) -> list[str]:
     """Those of `names` that are read by the script, or by the script files that it names, which lie in `folders`."""
     wanted = {name.lower() if ignores_case else name: name for name in names}
     found: set[str] = set()
-    scripts = list(_scripts(source, suffix, folders))
+    scripts = list(_scripts(source, suffix, folders, check))
     for text, kind in scripts:
         for name in set(_looked_up(text, kind)):
             key = name.lower() if ignores_case else name
@@ -44,7 +49,7 @@ def names_read(source: str, suffix: str, folders: list[Path], names: Collection[
     return sorted(wanted[key] for key in found)
 
 
-def _scripts(source: str, suffix: str, folders: list[Path]) -> Iterator[tuple[str, str]]:
+def _scripts(source: str, suffix: str, folders: list[Path], check: PathCheck) -> Iterator[tuple[str, str]]:
     scripts = [(source, suffix, folders)]
     seen: set[Path] = set()
     for text, kind, places in scripts:
@@ -53,10 +58,11 @@ def _scripts(source: str, suffix: str, folders: list[Path]) -> Iterator[tuple[st
         for word in dict.fromkeys(_SCRIPT_PATH.findall(text)):
             # What follows `$(dirname "$0")` looks absolute.
             for file in (place / path for place in places for path in (word, word.lstrip("/\\"))):
-                with contextlib.suppress(OSError):
+                with contextlib.suppress(OSError, TaskFailed):  # the script cannot read a protected one either
                     if len(seen) < _MOST_FILES and file not in seen and file.is_file() and file.stat().st_size < MIB:
                         seen.add(file)
-                        scripts.append((file.read_text("utf-8", "replace"), file.suffix, [folders[0], file.parent]))
+                        with io.TextIOWrapper(open_checked(str(file), check), "utf-8", "replace") as opened:
+                            scripts.append((opened.read(MIB), file.suffix, [folders[0], file.parent]))
 
 
 def _looked_up(text: str, suffix: str) -> Iterator[str]:

@@ -40,6 +40,8 @@ class Setup(msgspec.Struct):
     covers: list[Cover] | None  # None leaves it unconfined
     run_as: str | None
     outlives: bool  # or else it stops its scripts when the executor goes
+    read_only: list[Path]
+    writable: list[Path]  # even where they lie in one of those
 
 
 class Supervisor:
@@ -129,7 +131,7 @@ def main() -> None:
         alive.take()
         listening.take()
         if setup.covers is not None:
-            confine(setup.covers, setup.spool)
+            confine(setup.covers, setup.spool, setup.read_only, setup.writable)
         setup.scratch.mkdir(0o700)
         if setup.run_as:
             _become(setup.run_as, setup.scratch)

@@ -14,11 +14,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import batonflow
 from batonflow.connectors.base import ConnectorSettings, TaskFailed
 from batonflow.connectors.protection import SPOOL_FOLDER, TENANTS_FOLDER, Cover
 from batonflow.connectors.script.attempt import Request
 from batonflow.connectors.script.following import SpooledScript
+from batonflow.connectors.script.installation import THIS_BUILD, read_only_paths
 from batonflow.connectors.script.process import APART
 from batonflow.connectors.script.spool import ATTEMPT_SUFFIX, scratch_name
 from batonflow.connectors.script.supervisor import NO_CONFINEMENT, READY, Setup
@@ -45,12 +45,11 @@ class SupervisorProcess:
         self._loop = asyncio.get_running_loop()
         self.first_news: asyncio.Future[tuple[str, str]] = self._loop.create_future()
         folder.mkdir(0o700)
-        mounted = [path for cover in setup.covers or () for path in (cover.path, *cover.shown)]
+        mounted = [path for cover in setup.covers or () for path in (cover.path, *cover.shown)] + setup.read_only
         # Held open, so that what takes the place of one cannot get its number.
         self._opened = {path: os.open(path, os.O_PATH | os.O_NOFOLLOW) for path in [folder, *mounted] if _IS_LINUX}
         environment = {name: value for name, value in os.environ.items() if not name.startswith("BATONFLOW_")}
-        this_build = os.path.abspath(Path(batonflow.__file__).parents[1])
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [this_build, environment.get("PYTHONPATH")]))
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(THIS_BUILD), environment.get("PYTHONPATH")]))
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-X", f"utf8={sys.flags.utf8_mode}", "-c", _PROGRAM],
             cwd=folder,
@@ -186,7 +185,11 @@ class Supervisors:
             folder.mkdir(0o700, exist_ok=True)
         name = secrets.token_hex(8)
         scratch = runs / scratch_name(name)
-        setup = Setup(self._folder.parent, scratch, covers, settings.protection.run_as, settings.scripts_outlive)
+        protection, read_only = settings.protection, [] if covers is None else read_only_paths()
+        writable = [self._work_folder, *filter(None, [protection.data_folder])]
+        setup = Setup(
+            self._folder.parent, scratch, covers, protection.run_as, settings.scripts_outlive, read_only, writable
+        )
         supervisor = self._by_tenant[tenant] = SupervisorProcess(self._folder / name, setup)
         return supervisor
 

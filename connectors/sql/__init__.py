@@ -1,3 +1,4 @@
+import functools
 from typing import Any
 
 from batonflow.connectors.base import Connector, ConnectorSettings, Task, TaskFailed
@@ -6,6 +7,7 @@ from batonflow.connectors.sql.pool import Pool, Pools, cause_of
 from batonflow.engine.sql.statements import split_statements
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.nodes.script import listed_names
 from batonflow.schemas.nodes.sql import SqlInputs
 
@@ -30,9 +32,10 @@ class SqlConnector(Connector):
             task.outputs = (task.outputs or {}) | dict.fromkeys(listed_names(task.inputs.into), result)
         return result
 
-    async def test(self, connection: Connection) -> str:
+    async def test(self, connection: Connection, tenant: str = DEFAULT_TENANT) -> str:
         try:
-            pool = Pool(connection)  # one of its own, so that the login is really tried
+            check_path = functools.partial(self.settings.check_path, tenant=tenant)
+            pool = Pool(connection, check_path)  # one of its own, so that the login is really tried
             session = await pool.begin("read")
             try:
                 [statement] = split_statements(session.version_query, session.dialect)

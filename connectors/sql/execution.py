@@ -84,7 +84,7 @@ class Execution:
         except asyncio.CancelledError:
             self._task.rolled_back = True  # no statement was sent
             raise
-        session.on_notice, session.check_path = self._notices.add, self._task.check_path
+        session.on_notice = self._notices.add
         healthy = False
         try:
             await session.check_files()

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+from batonflow.connectors.base import PathCheck
 from batonflow.connectors.sql.mysql_calls import CallWatch
 from batonflow.connectors.sql.mysql_zone import SessionZone
 from batonflow.connectors.sql.session import (
@@ -91,7 +92,11 @@ class MysqlSession(Session):
         self._call = CallWatch(self.rows, self.refused)
 
     @classmethod
-    async def open(cls, connection: Connection) -> Self:
+    async def open(cls, connection: Connection, check_path: PathCheck) -> Self:
+        return await cls._connected(connection)
+
+    @classmethod
+    async def _connected(cls, connection: Connection) -> Self:
         address = address_of(connection, "ssl", "timezone")
         secure = tls_wanted(connection, address)
         link = await asyncmy.connect(
@@ -276,7 +281,7 @@ class MysqlSession(Session):
             return
         # A cancelled call breaks the link while the statement runs on, so a second session has to end it.
         self.close()
-        other = await self.open(self._connection)
+        other = await self._connected(self._connection)
         try:
             try:
                 await other.rows(f"kill connection {self._thread}")

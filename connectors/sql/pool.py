@@ -1,9 +1,10 @@
 import asyncio
+import functools
 import pkgutil
 from typing import Any
 from urllib.parse import unquote
 
-from batonflow.connectors.base import Task, TaskFailed
+from batonflow.connectors.base import PathCheck, Task, TaskFailed
 from batonflow.connectors.sql.session import Mode, Session
 from batonflow.engine.masking import Mask
 from batonflow.schemas.connections import SQL_SCHEMES, Connection
@@ -31,8 +32,9 @@ def session_class(connection: Connection) -> type[Session]:
 class Pool:
     """A bounded pool of sessions for one connection."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, check_path: PathCheck) -> None:
         self.connection = connection
+        self._check_path = check_path
         self.sessions = session_class(connection)
         self._places = asyncio.Semaphore(connection.pool_size)
         self._idle: dict[Session, asyncio.TimerHandle] = {}
@@ -50,7 +52,7 @@ class Pool:
                 except Exception:  # the server has closed it since; none of the task's work was sent
                     continue
             async with asyncio.timeout(self.connection.timeout):
-                session = await self.sessions.open(self.connection)
+                session = await self.sessions.open(self.connection, self._check_path)
             return await self._begun(session, mode, zone)
         except BaseException:
             self._places.release()
@@ -99,21 +101,21 @@ class Pool:
 
 
 class Pools:
-    """By a connection's content, so an edited one takes effect at once and tenants share nothing by name."""
+    """By tenant and by a connection's content, so an edited one takes effect at once."""
 
     def __init__(self) -> None:
-        self._pools: dict[Connection, Pool] = {}
+        self._pools: dict[tuple[str, Connection], Pool] = {}
 
     def for_task(self, task: Task[Any], name: str, connection: Connection | None) -> Pool:
         if connection is None:
             raise TaskFailed(f'there is no connection named "{name}"', "connection_failed")
         task.settings.check_connection(connection, task.tenant)
-        if connection not in self._pools:
+        if (key := (task.tenant, connection)) not in self._pools:
             try:
-                self._pools[connection] = Pool(connection)
+                self._pools[key] = Pool(connection, functools.partial(task.settings.check_path, tenant=task.tenant))
             except BadInput as error:
                 raise TaskFailed(f'connection "{name}": {error}', "sql_failed") from None
-        return self._pools[connection]
+        return self._pools[key]
 
     async def close(self) -> None:
         while self._pools:
@@ -121,7 +123,7 @@ class Pools:
 
 
 def cause_of(error: Exception, connection: Connection) -> str:
-    if isinstance(error, BadInput):
+    if isinstance(error, BadInput | TaskFailed):
         cause = str(error)
     elif isinstance(error, TimeoutError):
         cause = f"the database did not answer within {connection.timeout} seconds"

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import asyncpg
 
+from batonflow.connectors.base import PathCheck
 from batonflow.connectors.postgres_url import is_pooled, postgres_url
 from batonflow.connectors.sql.postgresql_types import TextType, TypedConnection
 from batonflow.connectors.sql.session import (
@@ -69,7 +70,7 @@ class PostgresSession(Session):
         self._before_call: int | None = None  # the transaction's number, while a procedure that may commit runs
 
     @classmethod
-    async def open(cls, connection: Connection) -> Self:
+    async def open(cls, connection: Connection, check_path: PathCheck) -> Self:
         address = address_of(connection)
         secure: ssl.SSLContext | bool | None = address.flag("ssl")  # None leaves it to sslmode
         if secure is not None and "sslmode" in address.options:
@@ -82,6 +83,7 @@ class PostgresSession(Session):
         link = await url.connect(
             connection.timeout,
             "primary" if len(url.hosts) > 1 else "any",
+            check_path=check_path,
             # Never None, or asyncpg would offer the executor's own PGPASSWORD or ~/.pgpass to this server.
             password=address.password or address.options.get("password", ""),
             ssl=secure,

@@ -34,13 +34,12 @@ class Session(ABC):
     infers_types: ClassVar[bool] = False
 
     zone = "UTC"  # the job's, set before `begin`
-    check_path: PathCheck  # the task's, set before its first statement
     on_notice: Callable[[str], None] | None = None
     kept_work = False  # a statement that failed left work which no rollback undoes
 
     @classmethod
     @abstractmethod
-    async def open(cls, connection: Connection) -> Self: ...
+    async def open(cls, connection: Connection, check_path: PathCheck) -> Self: ...
 
     @abstractmethod
     async def begin(self, mode: Mode) -> None: ...
@@ -50,7 +49,7 @@ class Session(ABC):
         """By lower-case name, in the table's order. Empty if there is no such table."""
 
     async def check_files(self) -> None:  # noqa: B027
-        """Give `check_path` the local files that the session has really opened."""
+        """Check the local files that the session has really opened."""
 
     def targets(self, statement: Statement) -> dict[int, Target]:
         """The column that each parameter meets, where the text shows it."""

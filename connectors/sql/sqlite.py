@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from batonflow.connectors.base import TaskFailed
 from batonflow.connectors.protection import files_of_url
 from batonflow.connectors.sql.session import WRITES_HINT, Executed, Row, address_of
+from batonflow.connectors.sql.sqlite_files import guard_this_thread, take_refusal
 from batonflow.connectors.sql.threaded import Result, ThreadedSession
 from batonflow.engine.sql.conversion import ColumnType, column_type, native_number
 from batonflow.engine.sql.dialects import SQLITE
@@ -39,6 +40,16 @@ class SqliteSession(ThreadedSession):
     _stopping = False
     _has_worked = False
 
+    async def _call(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        def naming_refusals() -> Result:
+            take_refusal()
+            try:
+                return work(*arguments)
+            except sqlite3.Error as error:
+                raise BadInput(str(refusal)) if (refusal := take_refusal()) else error from None
+
+        return await super()._call(naming_refusals)
+
     def _connect(self) -> None:
         address, url = address_of(self._connection, "mode"), urlsplit(self._connection.url)
         path = files_of_url(self._connection.url)[0]
@@ -49,6 +60,7 @@ class SqliteSession(ThreadedSession):
             raise BadInput("a SQLite URL's mode is ro, rw or rwc")
         if mode != "rwc" and not path.is_file():
             raise BadInput(f"there is no file {path}. End the URL with ?mode=rwc to have it created")
+        guard_this_thread(self._check_path)
         uri = f"{path.as_uri()}?mode={mode}"
         self._link = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=_LOCK_POLL_SECONDS)
 
@@ -98,7 +110,7 @@ class SqliteSession(ThreadedSession):
                 for each in [arguments[0] for arguments in batch] if name is None else [name]:
                     text = os.fsdecode(each) if isinstance(each, bytes) else str(each)
                     path = str(files_of_url(text)[0]) if text.startswith("file:") else text
-                    self.check_path(path.partition("\0")[0])
+                    self._check_path(path.partition("\0")[0])
             except TaskFailed as refusal:
                 refusals.append(BadInput(str(refusal)))
                 return sqlite3.SQLITE_DENY
@@ -121,7 +133,7 @@ class SqliteSession(ThreadedSession):
         try:
             for _, _, path in self._link.execute("pragma database_list").fetchall():
                 if path:
-                    self.check_path(path)
+                    self._check_path(path)
         except TaskFailed as refusal:
             raise BadInput(str(refusal)) from None
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
+from batonflow.connectors.base import PathCheck
 from batonflow.connectors.sql.session import Executed, Mode, Row, Session
 from batonflow.engine.sql.statements import Statement
 from batonflow.schemas.connections import Connection
@@ -15,7 +16,8 @@ Result = TypeVar("Result")
 class ThreadedSession(Session):
     """Sessions over blocking DB-API drivers. Each has a thread of its own, so its calls keep their order."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, check_path: PathCheck) -> None:
+        self._check_path = check_path
         self._connection = connection
         self._thread = ThreadPoolExecutor(1, "sql")
         self._interrupting = threading.Lock()  # closing a link in the middle of that could crash a C driver
@@ -24,8 +26,8 @@ class ThreadedSession(Session):
         self._mode: Mode = "read"
 
     @classmethod
-    async def open(cls, connection: Connection) -> Self:
-        session = cls(connection)
+    async def open(cls, connection: Connection, check_path: PathCheck) -> Self:
+        session = cls(connection, check_path)
         try:
             await session._call(session._connect)
         except BaseException:

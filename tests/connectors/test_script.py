@@ -237,7 +237,7 @@ async def test_a_script_that_reads_what_was_left_out_does_not_start(run, tmp_pat
     ],
 )
 def test_how_each_language_reads_its_environment(tmp_path, suffix, source, reads):
-    found = names_read(source, suffix, [tmp_path], ["ids", "ids_0"], ignores_case=suffix in (".ps1", ".cmd"))
+    found = names_read(source, suffix, [tmp_path], ["ids", "ids_0"], suffix in (".ps1", ".cmd"), lambda path: None)
     assert found == {True: ["ids"], False: []}.get(reads, [reads])
 
 

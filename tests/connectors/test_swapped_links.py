@@ -3,13 +3,21 @@
 import os
 import sqlite3
 import sys
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
+import asyncpg
 import pytest
 
-from batonflow.connectors.base import ConnectorSettings, TaskFailed
+from batonflow.connectors.base import ConnectorSettings, OutcomeLost, TaskFailed
 from batonflow.connectors.held_paths import held_destination, open_checked
 from batonflow.connectors.protection import Protection
+from batonflow.connectors.script.references import names_read
 from batonflow.connectors.sql.export import Export
+from batonflow.connectors.sql.pool import Pool
+from batonflow.engine.sql.dialects import SQLITE
+from batonflow.engine.sql.statements import split_statements
+from batonflow.schemas.connections import Connection
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.sql import SqlInputs
 from batonflow.storage.run_files import disk
@@ -117,6 +125,69 @@ async def test_the_database_that_sqlite_opened_is_checked(tmp_path, monkeypatch)
         await db.connector.run(task)
     await db.connector.close()
     assert not hidden.read_bytes()
+
+
+@pytest.mark.parametrize("sql", ["vacuum into '{}/copy.db'", "attach '{}/copy.db' as copy; create table copy.t (n)"])
+async def test_a_link_that_comes_after_the_check_of_its_name_leads_sqlite_nowhere(tmp_path, sql):
+    hidden, mine = tmp_path / "hidden", tmp_path / "mine"
+    for folder in (hidden, mine):
+        folder.mkdir()
+
+    class Swapping(ConnectorSettings):
+        def check_path(self, path, tenant):
+            super().check_path(path, tenant)
+            if str(path) == f"{mine}/copy.db" and not mine.is_symlink():
+                mine.rmdir()
+                mine.symlink_to(hidden)
+
+    db = Database(f"sqlite://{tmp_path}/books.db?mode=rwc", tmp_path)
+    task = db.task(sql.format(mine), autocommit=True)
+    task.settings = Swapping(tmp_path, protection=Protection(secret_paths=(hidden,)))
+    with pytest.raises((TaskFailed, OutcomeLost), match="belongs to the server"):
+        await db.connector.run(task)
+    assert mine.is_symlink() and not os.listdir(hidden)
+
+
+async def test_a_link_that_comes_once_sqlite_has_connected_does_not_lead_its_journal_away(tmp_path):
+    hidden, mine = tmp_path / "hidden", tmp_path / "mine"
+    for folder in (hidden, mine):
+        folder.mkdir()
+    settings = ConnectorSettings(tmp_path, protection=Protection(secret_paths=(hidden,)))
+    pool = Pool(Connection(url=f"sqlite://{mine}/books.db?mode=rwc"), lambda path: settings.check_path(path, "default"))
+    session = await pool.begin("autocommit")
+    mine.rename(tmp_path / "moved")
+    mine.symlink_to(hidden)
+    (hidden / "books.db-journal").write_text("the server's")
+    with pytest.raises(BadInput, match="belongs to the server"):
+        await session.execute(split_statements("create table t (n)", SQLITE, True)[0], "create table t (n)", [])
+    pool.release(session, healthy=False)
+    assert [file.read_text() for file in hidden.iterdir()] == ["the server's"]
+
+
+async def test_the_certificate_that_was_checked_is_the_one_that_postgresql_is_given(ground, monkeypatch):
+    (file := ground.out / "a.csv").write_text("mine")
+
+    async def read_key(url, **arguments):
+        raise BadInput(Path(dict(parse_qsl(urlsplit(url).query))["sslkey"]).read_text())
+
+    monkeypatch.setattr(asyncpg, "connect", read_key)
+    connection = Connection(url=f"postgresql://127.0.0.1/books?sslkey={file}")
+    with pytest.raises(BadInput, match=r"^mine$"):
+        await Pool(connection, lambda _: ground.swap(file)).begin("read")
+    with pytest.raises(TaskFailed):
+        await Pool(connection, ground.check).begin("read")
+
+
+def test_the_search_for_variables_reads_no_protected_script(ground):
+    (file := ground.out / "a.sh").write_text("echo $ids")
+
+    def search():
+        return names_read(". a.sh", ".sh", [ground.out], ["ids"], False, ground.check)
+
+    assert search() == ["ids"]
+    file.symlink_to(file.rename(ground.vault / "a.sh"))
+    ground.before = ground.protected()
+    assert search() == []
 
 
 def test_the_file_that_was_checked_is_the_one_read(ground):

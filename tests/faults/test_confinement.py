@@ -4,12 +4,14 @@ import os
 import pwd
 import shutil
 import sqlite3
+import sys
 import tempfile
 from pathlib import Path
 
 import msgspec
 import pytest
 
+import batonflow
 from tests.support.diagrams import chain, each, script, task
 from tests.support.embedded import Embedded
 from tests.support.ftp_servers import Pyftpdlib
@@ -194,6 +196,33 @@ async def test_a_script_runs_on_when_there_is_something_new_to_hide_from_later_o
             await stdout_of(server, "default", f"cat {server.data}/new.txt; sleep 0.2; touch {tmp_path}/go") == "shown"
         )
         assert (await server.run(run, wait=30))["status"] == "succeeded"
+
+
+@pytest.mark.parametrize("user", [pytest.param("root", marks=as_root), "user"])
+async def test_a_script_cannot_change_what_would_later_run_unconfined(tmp_path, monkeypatch, user):
+    library, home = tmp_path / "opt" / "my library", tmp_path / "home"
+    for folder in (library, home):
+        folder.mkdir(parents=True)
+    for file in (library / "module.py", home / ".bashrc"):
+        file.touch()
+    monkeypatch.setenv("PYTHONPATH", str(library))
+    monkeypatch.setenv("HOME", str(home))
+    # The machine's own files are only asked about.
+    installed = [batonflow.__file__, os.__file__, msgspec.__file__, sys.executable]
+    installed += ["/etc", "/usr/bin", "/proc/sys/kernel/core_pattern"] if user == "root" else []
+    source = r"""
+        try() { if (eval "$1") >/dev/null 2>&1; then echo "CHANGED by: $1, $file"; fi; }
+        try 'echo x >> "$library/module.py"'; try 'touch "$library/sitecustomize.py"'; try 'echo x >> "$home/.bashrc"'
+        try 'mv "$library" "$library.old"'; try 'mv "${library%/*}" "${library%/*}.old"'; try 'rm "$home/.bashrc"'
+        try 'ln "$library/module.py" hard'
+        try 'unshare -Urm sh -c "mount -o remount,bind,rw \"$library\"; touch \"$library/new\""'
+        for file in "$@"; do try 'test -w "$file"'; done
+        touch own "$home/new" "$library/../new" && echo tried
+    """
+    prefix = AS_USER if user == "user" and os.geteuid() == 0 else []
+    async with Embedded(library, prefix=prefix) as server:  # its data folder lies in what is read-only
+        names = {"library": str(library), "home": str(home)}
+        assert await stdout_of(server, "default", source, names, args=" ".join(installed)) == "tried"
 
 
 async def test_unconfined_scripts_are_only_tenant_defaults(tmp_path):
