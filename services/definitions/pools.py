@@ -3,26 +3,19 @@
 from collections.abc import Iterator
 
 from batonflow.engine.plan import Plan
-from batonflow.schemas.errors import BadInput, Problem
-from batonflow.schemas.names import DEFAULT_POOL
+from batonflow.schemas.errors import Problem
 from batonflow.schemas.sentences import say
 from batonflow.services.messaging.peers import Peers
 from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.flows import pools_named
-from batonflow.storage.catalog.tenants import check_pool
 
 
 def pool_warnings(peers: Peers, definitions: Definitions, tenant: str, job: str, plan: Plan) -> Iterator[Problem]:
     """Each cause once, at its first node. They are not errors, as executors may start after the flow is published."""
     served = {pool for server in peers.everyone() for pool in server.pools}
     found: dict[str, Problem] = {}
-    for node, uses_host, pool in pools_named(definitions, tenant, job, plan):
-        if pool is None:
-            try:
-                check_pool(definitions, tenant, DEFAULT_POOL, uses_host)
-            except BadInput as refusal:
-                found.setdefault("", Problem(refusal.args[0], "", node.id, node.line, None, "warning"))
-        elif pool not in served:
+    for node, _, pool in pools_named(definitions, tenant, job, plan):
+        if pool and pool not in served:
             cause = say("there is no executor in pool {pool}", pool=pool)
             remedy = say("Check the name, or start one. Until then the task waits")
             found.setdefault(pool, Problem(cause, remedy, node.id, node.line, None, "warning"))

@@ -10,6 +10,7 @@ from batonflow.engine.bpmn.reader import read_new_plan
 from batonflow.engine.plan import Node, Plan
 from batonflow.schemas.errors import BadInput, NotFound, Problem
 from batonflow.schemas.jobs import Job, Published
+from batonflow.schemas.names import DEFAULT_POOL
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import normalise
 from batonflow.storage import audit
@@ -77,8 +78,7 @@ def _forbidden_pools(definitions: Definitions, tenant: str, job: str, plan: Plan
     problems = []
     for node, uses_host, pool in pools_named(definitions, tenant, job, plan):
         try:
-            if pool:
-                check_pool(definitions, tenant, pool, uses_host)
+            check_pool(definitions, tenant, pool or DEFAULT_POOL, uses_host)
         except BadInput as refusal:
             problems.append(Problem(refusal.args[0], element=node.id, line=node.line))
     return problems

@@ -23,7 +23,7 @@ async def test_a_pool_with_no_executor_is_warned_of_once(stack):
 async def test_a_projects_pool_must_be_granted(stack):
     flow, east = chain(script("a", "true")), {"tenant": "east"}
     await stack.put("tenants/east", {})
-    assert "may not run scripts" in str((await stack.publish(flow, **east))["warnings"])
+    assert "may not run scripts" in str(await stack.publish(flow, status=422, **east))
     assert "may not use pool b" in str(await stack.put("projects/root", {"pool": "b"}, status=422, **east))
     await stack.put("tenants/east", {"pools": ["b"]})
     await stack.put("projects/root", {"pool": "b"}, **east)

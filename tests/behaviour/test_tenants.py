@@ -19,7 +19,12 @@ async def test_another_tenants_log_and_job_are_out_of_reach(stack):
 async def test_scripts_need_a_granted_pool(stack, tmp_path):
     eve, trace = await new_user(stack, "eve", "author", "east"), tmp_path / "ran"
     assert (await eve.play(chain(task("a"))))["status"] == "succeeded"
-    refused = await eve.play(chain(script("a", f"touch {trace}")))
+    flow = chain(script("a", f"touch {trace}"))
+    assert "may not run scripts" in str(await eve.publish(flow, status=422))
+    await stack.put("tenants/east", {"pools": ["default"]})
+    await eve.publish(flow)
+    await stack.put("tenants/east", {"pools": []})
+    refused = await eve.start(wait=30)
     assert "may not run scripts" in str(visit_of(refused, "a")["error"]) and not trace.exists()
     await stack.put("tenants/east", {"pools": ["default"]})
     assert (await eve.start(wait=30))["status"] == "succeeded" and trace.exists()
