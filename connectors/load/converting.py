@@ -12,7 +12,7 @@ from msgspec import UNSET
 from batonflow.connectors.load.batches import Array, Batch, Cells, is_among, texts
 from batonflow.connectors.load.checking import Checker, cleaned
 from batonflow.connectors.load.cut_ends import looks_cut
-from batonflow.connectors.load.headers import without_headers
+from batonflow.connectors.load.headers import may_be_header, without_headers
 from batonflow.connectors.load.layout import Column, Layout, Source
 from batonflow.connectors.load.spelling import Numbers
 from batonflow.connectors.load.targets.base import Target
@@ -169,7 +169,11 @@ class Conversion:
                     is_bad = pc.is_in(cells, texts(list(bad)))
                     found = zip(batch.lines.filter(is_bad).to_pylist(), cells.filter(is_bad).to_pylist(), strict=True)
                     for line, value in found:
-                        problems.setdefault(line, (self._title(column, at), value, bad[value]))
+                        if line not in problems:
+                            problems[line] = self._title(column, at), value, bad[value]
+                        elif problems[line][2] == may_be_header():  # or it is data, and the value is the cause
+                            either = say("{wanted}, or {other}", wanted=bad[value], other=may_be_header())
+                            problems[line] = self._title(column, at), value, either
         self._last_field, rejected = batch.columns[-1], []
         if problems:
             is_bad = is_among(batch.lines, problems)

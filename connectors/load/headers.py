@@ -19,6 +19,13 @@ _TITLE = re.compile(
 _NO_VALUE = re.compile(r"(?i)n/?a|nan|null|none|\\N|-?inf(inity)?|\W*")
 
 
+def may_be_header() -> str:
+    return say(
+        "it may be a second row of the header. Set `header_rows` to the number of rows that the header has, or to 1 "
+        "to load it"
+    )
+
+
 def without_headers(batches: Iterable[Batch], header: Cells, header_rows: int | None) -> Iterator[Batch]:
     """And without empty rows."""
     headers, is_first = [header], bool(header)
@@ -33,10 +40,7 @@ def without_headers(batches: Iterable[Batch], header: Cells, header_rows: int | 
                 continue
             is_first = False
             if header_rows is None and _is_second_header(batch, header):
-                batch.faults[batch.line(0)] = say(
-                    "it may be a second row of the header. Set `header_rows` to the number of rows that the header "
-                    "has, or to 1 to load it"
-                )
+                batch.faults[batch.line(0)] = may_be_header()
         for each in headers:
             batch = _without_repeats(batch, each)
         yield batch

@@ -116,7 +116,7 @@ REFUSED = {
     "sums as text": ("x,note\na,20.5\nb,3\nAll,23.5\n", NOTES, "line 4: .* Set `skip_last`"),
     "second header": ("note,x\n名称,城市\n张三,北京\n", NOTES, "line 2: .* Set `header_rows`"),
     "words over codes": ("note,x\nKonto,Ort\nA1,Ulm\nA2,Hof\n", NOTES, "line 2: .* Set `header_rows`"),
-    "units": (CLEAN.replace("\n", "\n,,,元\n", 1), {}, "line 2: .* Set `header_rows`"),
+    "units": (CLEAN.replace("\n", "\n,,,元\n", 1), {}, "line 2, column amount: .* Set `header_rows`"),
     "cut amount": ("id,amount\n1,1.50\n2,7.25\n4,9.10\n5,12.3", {}, "line 5 has no line end, .* `skip_last`"),
     "cut date": ("id,day\n1,2025-09-30\n2,2025-09-3", {"max_rejected": 1}, "line 3 has no line end"),
     "cut code": ("id,note\n1,000001\n2,600519\n4,000002\n5,6005", {}, "line 5 has no line end"),
