@@ -181,6 +181,28 @@ async def test_a_viewer_sees_no_actions(console):
     await expect(button(page, "Save")).to_have_count(0)
 
 
+async def test_a_server_is_drained_once_that_is_confirmed(console, tmp_path):
+    stack = console.stack
+    await stack.publish(chain(script("a", f"until [ -e {tmp_path}/go ]; do sleep 0.02; done")))
+    run = await stack.start()
+    await stack.reaches(run, "a", "running")
+    [server] = (await stack.get("cluster"))["servers"]
+
+    page = await console.open("/system/servers", role="viewer")
+    await expect(row(page, server["id"])).to_be_visible()
+    await expect(button(page, "Drain")).to_have_count(0)
+
+    page = await console.open("/system/servers")
+    await button(page, "Drain").click()
+    await expect(page.get_by_role("dialog")).to_contain_text(f"Drain {server['id']}")
+    assert not (await stack.get("cluster"))["servers"][0].get("draining")
+    await button(page.get_by_role("dialog"), "Drain").click()
+    await expect(row(page, server["id"])).to_contain_text("Draining")
+    await expect(button(page, "Drain")).to_have_count(0)
+    assert (await stack.get("cluster"))["servers"][0]["draining"]
+    (tmp_path / "go").touch()
+
+
 @pytest.mark.parametrize(("language", "theme"), [("en", "light"), ("zh", "dark")])
 async def test_every_page_fits_the_window(console, language, theme):
     await add_examples(console.stack)
