@@ -2,7 +2,7 @@ import asyncio
 import dataclasses
 import re
 import ssl
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any, Self
 
 import asyncpg
@@ -197,6 +197,27 @@ class PostgresSession(Session):
         finally:
             queue.put_nowait(b"")
         await asyncio.shield(copying)
+
+    async def copy_out(self, sql: str, take: Callable[[bytes], Awaitable[None]]) -> None:
+        """Likewise. Cancelled just as a chunk arrives, asyncpg would leave the query running on the server."""
+        taking: asyncio.Future[None] | None = None
+        is_wanted = True
+
+        async def give(chunk: bytes) -> None:
+            nonlocal taking
+            if is_wanted:
+                await asyncio.wait([taking := asyncio.ensure_future(take(chunk))])
+            if is_wanted and taking:
+                taking.result()
+
+        self._copying = copying = asyncio.create_task(self._link._copy_out(sql, give, None))
+        copying.add_done_callback(lambda done: done.cancelled() or done.exception())
+        try:
+            await asyncio.shield(copying)
+        finally:
+            is_wanted = False
+            if taking:
+                taking.cancel()
 
     async def _note_call(self, statement: Statement, sql: str) -> None:
         """A procedure may commit and then fail, and only the count of the session's transactions shows if it did."""

@@ -90,7 +90,7 @@ class Query(Execution):
                 del held[:end]
                 await self._parts.put(whole)
 
-        await session.link._copy_out(f"copy ({sql}\n) to stdout (encoding 'utf8')", take, None)
+        await session.copy_out(f"copy ({sql}\n) to stdout (encoding 'utf8')", take)
         if held:
             await self._parts.put(bytes(held))
 
