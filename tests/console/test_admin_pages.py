@@ -189,7 +189,7 @@ async def test_a_server_is_drained_once_that_is_confirmed(console, tmp_path):
     [server] = (await stack.get("cluster"))["servers"]
 
     page = await console.open("/system/servers", role="viewer")
-    await expect(row(page, server["id"])).to_be_visible()
+    await expect(page.get_by_role("row").filter(has_text=server["id"])).to_be_visible()
     await expect(button(page, "Drain")).to_have_count(0)
 
     page = await console.open("/system/servers")
@@ -197,7 +197,7 @@ async def test_a_server_is_drained_once_that_is_confirmed(console, tmp_path):
     await expect(page.get_by_role("dialog")).to_contain_text(f"Drain {server['id']}")
     assert not (await stack.get("cluster"))["servers"][0].get("draining")
     await button(page.get_by_role("dialog"), "Drain").click()
-    await expect(row(page, server["id"])).to_contain_text("Draining")
+    await expect(page.get_by_role("row").filter(has_text=server["id"])).to_contain_text("Draining")
     await expect(button(page, "Drain")).to_have_count(0)
     assert (await stack.get("cluster"))["servers"][0]["draining"]
     (tmp_path / "go").touch()
