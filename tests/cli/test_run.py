@@ -12,7 +12,19 @@ import psutil
 import pytest
 
 from tests.cli.support import BATONFLOW
-from tests.support.diagrams import END, START, chain, diagram, element, path, script, task, timer
+from tests.support.diagrams import (
+    END,
+    START,
+    chain,
+    diagram,
+    element,
+    on_message,
+    path,
+    script,
+    task,
+    timer,
+    with_messages,
+)
 
 
 def calling(job):
@@ -117,6 +129,16 @@ def test_a_user_task_is_waited_out_only_if_it_times_out_soon(cli, after, exits):
     late = element("boundaryEvent", "late", timer(after), attachedToRef="approve")
     flow = chain(element("userTask", "approve"), extra=late + path("late", "end"))
     assert cli.json("run", cli.write("job.bpmn", flow), exits=exits)["status"] == ("succeeded", "running")[exits]
+
+
+def test_a_message_is_waited_for_only_if_the_run_may_send_it(cli):
+    wait = element("intermediateCatchEvent", "wait", on_message("paid"))
+    alone = cli.write("job.bpmn", with_messages(chain(wait), paid="7"))
+    assert "wait waits for the message paid with the key 7" in cli("run", alone, exits=1).stderr
+    sending = cli.write(
+        "job.bpmn", with_messages(chain(element("sendTask", "tell", messageRef="m_paid"), wait), paid="7")
+    )
+    assert cli.json("run", sending)["status"] == "succeeded"
 
 
 def test_other_branches_finish_before_a_stuck_called_job_is_reported(cli):
