@@ -11,7 +11,7 @@ import { GoTo } from "./GoTo";
 import logo from "./logo.svg";
 import { Preferences } from "./Preferences";
 import { pages } from "./registry";
-import { allows, ROLE_NAMES, switchTenant, useSession } from "./session";
+import { allows, allowsSomewhere, TENANT_ROLE_NAMES, switchTenant, useSession } from "./session";
 
 const GROUPS = { work: "", define: t("Definitions"), admin: t("Administration") };
 
@@ -22,7 +22,9 @@ export function Shell() {
   const [menuOpen, setMenuOpen] = useState(false);
   useHotkeys([["mod+K", () => setSearching(true)]], []);
   const logOut = useAction(() => api.post("logout"), { onSuccess: () => switchTenant(null) });
-  const visible = pages.filter((page) => allows(session, page.role ?? "viewer"));
+  const visible = pages.filter(
+    (page) => !page.role || (page.inProjects ? allowsSomewhere : allows)(session, page.role),
+  );
   const links = visible.flatMap((page) => (page.nav ? [{ ...page.nav, href: page.path.replace(/\/:.*/, "") }] : []));
   links.sort((a, b) => a.order - b.order);
 
@@ -89,7 +91,7 @@ export function Shell() {
           </Menu.Target>
           <Menu.Dropdown>
             <Menu.Label>
-              {ROLE_NAMES[session.role]} · {session.tenant}
+              {TENANT_ROLE_NAMES[session.role]} · {session.tenant}
             </Menu.Label>
             <Menu.Item leftSection={<IconLogout size={15} />} onClick={() => logOut.mutate()}>
               {t("Log out")}

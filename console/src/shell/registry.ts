@@ -10,6 +10,8 @@ export interface PageEntry {
   component: ComponentType;
   /** The least role that sees it. */
   role?: Role;
+  /** The role in any one project will do. */
+  inProjects?: boolean;
   /** The lowest order is the home page. */
   nav?: { label: string; icon: Icon; order: number; group?: "work" | "define" | "admin" };
 }

@@ -10,9 +10,14 @@ import { Tokens } from "./Tokens";
 /** The pages that depend on more than the user's role. */
 export default function System() {
   const { tab } = useParams<{ tab?: string }>();
-  const { tenant, manages_tenants, has_password } = useSession();
+  const { role, tenant, manages_tenants, has_password } = useSession();
   const tabs = [
-    { id: "servers", label: t("Servers"), Content: Servers, allowed: manages_tenants || tenant === "default" },
+    {
+      id: "servers",
+      label: t("Servers"),
+      Content: Servers,
+      allowed: manages_tenants || (tenant === "default" && role !== "none"),
+    },
     { id: "tenants", label: t("Tenants"), Content: Tenants, allowed: manages_tenants },
     { id: "tokens", label: t("API tokens"), Content: Tokens, allowed: true },
     { id: "password", label: t("My password"), Content: Password, allowed: has_password },

@@ -1,15 +1,16 @@
-import { Alert, Badge, Button, Group, Modal, Select, Stack, TextInput } from "@mantine/core";
+import { Alert, Badge, Button, Group, Modal, MultiSelect, Select, Stack, TagsInput, TextInput } from "@mantine/core";
 import { useClipboard } from "@mantine/hooks";
 import { IconKey } from "@tabler/icons-react";
 import { useState, type ReactNode } from "react";
 import { api, type Schemas } from "@/api/client";
 import { useAction, useAll } from "@/api/hooks";
 import { t } from "@/i18n";
-import { allows, ROLE_NAMES, useSession, type Role } from "@/shell/session";
+import { allowsSomewhere, ROLE_NAMES, useSession, type Role } from "@/shell/session";
 import { Confirm, FormDialog, NewButton } from "@/ui/controls";
 import { DataTable, type Column } from "@/ui/DataTable";
 import { optionsOf } from "@/ui/inputs";
 import { Page } from "@/ui/Page";
+import { useApiSchemas } from "@/ui/schema";
 import { Empty, Loaded } from "@/ui/states";
 import { Time } from "@/ui/time";
 
@@ -21,10 +22,17 @@ const LIFETIMES = [
   { value: NEVER, label: t("Never") },
 ];
 
+const orAll = (names: string[]) => (names.length ? names : null);
+
 const COLUMNS: Column<Token>[] = [
   { label: t("Name"), width: "28%", cell: (token) => token.name },
   { label: "ID", cell: (token) => <span className="mono">{token.id}</span> },
   { label: t("Role"), cell: (token) => ROLE_NAMES[token.role] },
+  {
+    label: t("Only for"),
+    cell: ({ jobs, actions, messages }) =>
+      [jobs, actions, messages].flatMap((names) => names?.join(", ") ?? []).join(" · "),
+  },
   { label: t("User"), cell: (token) => token.user },
   { label: t("Created"), cell: (token) => <Time at={token.created_at} /> },
   {
@@ -92,9 +100,15 @@ function NewToken({ onClose }: { onClose: () => void }) {
   const [name, setName] = useState("");
   const [role, setRole] = useState<Role>("viewer");
   const [days, setDays] = useState("90");
+  const [jobs, setJobs] = useState<string[]>([]);
+  const [actions, setActions] = useState<string[]>([]);
+  const [messages, setMessages] = useState<string[]>([]);
+  const knownJobs = useAll("jobs").data?.map((job) => job.name);
+  const knownActions = useApiSchemas()?.TokenView.properties?.actions.anyOf?.[0].items?.enum as string[] | undefined;
+  const narrowed = { jobs: orAll(jobs), actions: orAll(actions) as Token["actions"], messages: orAll(messages) };
   const clipboard = useClipboard();
   const create = useAction(
-    () => api.post("tokens", { body: { name, role, days: days === NEVER ? null : Number(days) } }),
+    () => api.post("tokens", { body: { name, role, ...narrowed, days: days === NEVER ? null : Number(days) } }),
     { inline: true },
   );
   const token = create.data?.token;
@@ -124,7 +138,7 @@ function NewToken({ onClose }: { onClose: () => void }) {
       </Modal>
     );
   }
-  const roles = optionsOf(ROLE_NAMES).filter(({ value }) => allows(session, value as Role));
+  const roles = optionsOf(ROLE_NAMES).filter(({ value }) => allowsSomewhere(session, value as Role));
   return (
     <FormDialog title={t("New token")} submit={t("Create")} action={create} disabled={!name.trim()} onClose={onClose}>
       <TextInput
@@ -142,6 +156,30 @@ function NewToken({ onClose }: { onClose: () => void }) {
         data={roles}
         value={role}
         onChange={(chosen) => setRole(chosen as Role)}
+      />
+      <MultiSelect
+        label={t("Only these jobs")}
+        description={t("Leave it empty for all")}
+        searchable
+        limit={100}
+        data={knownJobs}
+        value={jobs}
+        onChange={setJobs}
+      />
+      <MultiSelect
+        label={t("Only these actions")}
+        description={t("Leave it empty for all that the role allows")}
+        searchable
+        data={knownActions?.toSorted()}
+        value={actions}
+        onChange={setActions}
+      />
+      <TagsInput
+        label={t("Only these messages")}
+        description={t("With no actions chosen, the token can then only send them")}
+        splitChars={[]}
+        value={messages}
+        onChange={setMessages}
       />
       <Select
         label={t("Expires")}

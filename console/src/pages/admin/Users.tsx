@@ -3,14 +3,16 @@ import { t } from "@/i18n";
 import { Collection } from "@/pages/collection/Collection";
 import { choice, secret, StructForm } from "@/pages/collection/fields";
 import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
-import { ROLE_NAMES, useSession, type Role } from "@/shell/session";
+import { TENANT_ROLE_NAMES, useSession } from "@/shell/session";
 import { optionsOf } from "@/ui/inputs";
 import { ENABLED_COLUMN } from "./Enabled";
+import { grantInWords, GrantsInput } from "./Grants";
 
 type Item = Schemas["UserView"];
 type User = Schemas["UserRequest"];
 
-const MAY: Record<Role, string> = {
+const MAY: Record<Item["role"], string> = {
+  none: t("Sees only the projects that it has a grant for"),
   viewer: t("Reads jobs, runs, logs and definitions"),
   auditor: t("Reads all that a viewer does, and the audit log"),
   operator: t("Reads all that a viewer does, and starts and steers runs"),
@@ -23,9 +25,15 @@ function Form(props: FormProps<Item, User>) {
     <StructForm
       {...props}
       struct="UserRequest"
-      only={["display_name", "role", "password", "enabled"]}
+      only={["display_name", "role", "grants", "groups", "password", "enabled"]}
       hints={{
-        role: { ...choice(optionsOf(ROLE_NAMES), true), description: MAY[props.value.role ?? "viewer"] },
+        role: { ...choice(optionsOf(TENANT_ROLE_NAMES), true), description: MAY[props.value.role ?? "viewer"] },
+        grants: {
+          label: t("Grants"),
+          description: t("Each adds a role in one project and those below it"),
+          render: (field) => <GrantsInput {...field} />,
+        },
+        groups: { label: t("Groups") },
         password: { ...secret({ stored: !!props.item, removable: false }), description: t("At least 8 characters") },
       }}
     />
@@ -39,14 +47,21 @@ const users: Kind<Item, User> = {
   role: "admin",
   columns: [
     { label: t("Display name"), width: "35%", cell: (user) => user.display_name },
-    { label: t("Role"), cell: (user) => ROLE_NAMES[user.role] },
+    {
+      label: t("Role"),
+      cell: (user) =>
+        [
+          ...(user.role === "none" && user.grants.length ? [] : [TENANT_ROLE_NAMES[user.role]]),
+          ...user.grants.map(grantInWords),
+        ].join(", "),
+    },
     ENABLED_COLUMN,
   ],
   blank: { role: "viewer", enabled: true },
   Form,
   withoutSecrets: (user) => omit(user, "password"),
   fromItem: (user) => omit(user, "name"),
-  toBody: (user) => ({ display_name: "", ...user }),
+  toBody: (user) => ({ display_name: "", groups: [], ...user }),
 };
 
 export default function Users() {

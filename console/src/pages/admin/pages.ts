@@ -13,6 +13,7 @@ const pages: PageEntry[] = [
   {
     path: "/audit",
     role: "auditor",
+    inProjects: true,
     component: lazy(() => import("./Audit")),
     nav: { label: t("Audit log"), icon: IconHistory, order: 220, group: "admin" },
   },

@@ -5,7 +5,6 @@ import { Link, useLocation } from "wouter";
 import { request } from "@/api/client";
 import { t } from "@/i18n";
 import { useQueryParam } from "@/shell/location";
-import { useCan } from "@/shell/session";
 import { Confirm, IconButton, NewButton } from "@/ui/controls";
 import { DataTable } from "@/ui/DataTable";
 import { SearchInput } from "@/ui/inputs";
@@ -13,6 +12,7 @@ import { Page } from "@/ui/Page";
 import { Empty, Loaded } from "@/ui/states";
 import { Editor, NEW, useItems } from "./Editor";
 import type { Kind, Named } from "./kind";
+import { useEditing } from "./rights";
 
 type Props<Item extends Named, Value> = { kind: Kind<Item, Value>; beside?: ReactNode; actions?: ReactNode };
 
@@ -23,7 +23,7 @@ export function Collection<Item extends Named, Value>({ kind, beside, actions }:
   const [text, setText] = useQueryParam("text");
   const [, edit] = useQueryParam("edit");
   const [removing, setRemoving] = useState<string>();
-  const canChange = useCan(kind.role);
+  const { canCreate, canChange } = useEditing(kind);
   const matches = (item: Item) =>
     Object.values(item)
       .flat()
@@ -52,10 +52,10 @@ export function Collection<Item extends Named, Value>({ kind, beside, actions }:
     const rowActions = (item: Item) => (
       <>
         {kind.rowActions?.(item)}
-        {canChange && (
+        {canChange(item) && (
           <IconButton label={t("Edit {name}", { name: item.name })} icon={IconPencil} onClick={() => edit(item.name)} />
         )}
-        {canChange && kind.removable && (
+        {canChange(item) && kind.removable && (
           <span style={{ display: "flex", visibility: kind.removable(item) ? undefined : "hidden" }}>
             <IconButton
               label={t("Delete {name}", { name: item.name })}
@@ -83,8 +83,8 @@ export function Collection<Item extends Named, Value>({ kind, beside, actions }:
       actions={
         <>
           <SearchInput value={text} onChange={setText} />
-          {canChange && actions}
-          {canChange && <NewButton onClick={() => edit(NEW)}>{kind.newLabel}</NewButton>}
+          {canCreate && actions}
+          {canCreate && <NewButton onClick={() => edit(NEW)}>{kind.newLabel}</NewButton>}
         </>
       }
     >

@@ -5,10 +5,10 @@ import { useEffect, useState } from "react";
 import { useAction, useAll } from "@/api/hooks";
 import { t } from "@/i18n";
 import { useQueryParam } from "@/shell/location";
-import { useCan } from "@/shell/session";
 import { ErrorNote, Loaded } from "@/ui/states";
 import { useUnsaved } from "@/ui/unsaved";
 import { read, save, Stale, write, type Based, type Kind, type Named } from "./kind";
+import { useEditing } from "./rights";
 
 /** No name holds this character. */
 export const NEW = "*";
@@ -21,9 +21,11 @@ export const useItems = <Item extends Named, Value>(kind: Kind<Item, Value>) =>
 /** Open while the address has ?edit=NAME, so that a reload returns to it. */
 export function Editor<Item extends Named, Value>({ kind }: { kind: Kind<Item, Value> }) {
   const [name, edit] = useQueryParam("edit");
-  const readOnly = !useCan(kind.role);
+  const { canCreate, canChange } = useEditing(kind);
+  const item = useItems(kind).data?.find((each) => each.name === name);
+  const readOnly = !(name === NEW ? canCreate : canChange(item));
   if (!name || (readOnly && name === NEW)) return null;
-  return <Panel key={name} kind={kind} name={name} readOnly={readOnly} onClose={() => edit(null)} />;
+  return <Panel key={`${name} ${readOnly}`} kind={kind} name={name} readOnly={readOnly} onClose={() => edit(null)} />;
 }
 
 type PanelProps<Item extends Named, Value> = {

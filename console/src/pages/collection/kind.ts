@@ -38,6 +38,8 @@ export interface Kind<Item extends Named, Value> {
   empty?: { title: string; hint: string; icon: Icon };
   /** The least role that may change one. */
   role: Role;
+  /** For a kind that can belong to a project, in which that role then suffices. */
+  projectOf?: (item: Item) => string | null | undefined;
   columns: Column<Item>[];
   blank: Value;
   Form: ComponentType<FormProps<Item, Value>>;

@@ -6,7 +6,7 @@ import { api, type Schemas } from "@/api/client";
 import { t } from "@/i18n";
 import { Panel } from "@/pages/today/Panel";
 import { useQueryParam } from "@/shell/location";
-import { useCan } from "@/shell/session";
+import { JobScope, useRights } from "@/shell/session";
 import { optionsOf, SearchInput } from "@/ui/inputs";
 import { ErrorNote, Nothing } from "@/ui/states";
 import { Time } from "@/ui/time";
@@ -50,7 +50,7 @@ function MapPanel({ day: { jobs, business_date: day } }: { day: Schemas["Day"] }
   const [focused] = useQueryParam("focus");
   const [text, setText] = useState("");
   const [chosenFolds, setFolds] = useState<string[]>();
-  const canOperate = useCan("operator");
+  const canOperate = useRights().somewhere("operator");
   const job = jobs.find((each) => each.job === selected);
   const centre = focused && job ? selected : "";
   const projects = useMemo(() => [...new Set(jobs.map(projectOf))].sort(), [jobs]);
@@ -106,7 +106,11 @@ function MapPanel({ day: { jobs, business_date: day } }: { day: Schemas["Day"] }
         ) : (
           <Graph {...common} folded={folded} onUnfold={(name) => setFolds(folds.filter((each) => each !== name))} />
         )}
-        {job && <JobPanel key={job.job} {...{ job, day, jobs, onSelect }} />}
+        {job && (
+          <JobScope value={job.job}>
+            <JobPanel key={job.job} {...{ job, day, jobs, onSelect }} />
+          </JobScope>
+        )}
       </div>
     </Panel>
   );

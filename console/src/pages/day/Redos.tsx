@@ -37,7 +37,7 @@ function Items({ id }: { id: string }) {
 
 function RedoRow({ redo }: { redo: Schemas["RedoSummary"] }) {
   const [open, setOpen] = useQueryParam("redo");
-  const canOperate = useCan("operator");
+  const canOperate = useCan("operator", redo.job);
   const { job, business_date: day, status } = redo;
   const path = { id: redo.id! };
   return (

@@ -7,6 +7,7 @@ import { t } from "@/i18n";
 import { Collection } from "@/pages/collection/Collection";
 import { secret, StructForm } from "@/pages/collection/fields";
 import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
+import { useOwnerField } from "@/pages/collection/rights";
 import { ResourcePicker } from "./ResourcePicker";
 import { OPTIONS, SCHEMES, SECRETS, schemeOf, withoutPassword } from "./schemes";
 import { Outcome, TestButton } from "./TestButton";
@@ -18,6 +19,7 @@ function Form(props: FormProps<Item, Connection>) {
   const { name, value, onChange, item, readOnly } = props;
   const url = value.url ?? "";
   const scheme = schemeOf(url);
+  const project = useOwnerField(value.project);
   return (
     <>
       <Select
@@ -31,8 +33,9 @@ function Form(props: FormProps<Item, Connection>) {
       <StructForm
         {...props}
         struct="Connection"
-        only={["url", "description", ...(scheme?.options ?? ["password"]), "resources"]}
+        only={["url", "description", "project", ...(scheme?.options ?? ["password"]), "resources"]}
         hints={{
+          project,
           url: { description: scheme && t("Such as {example}", { example: scheme.example }) },
           password: secret({ stored: item?.has_password }),
           private_key: secret({ stored: item?.has_private_key, multiline: true }),
@@ -76,7 +79,7 @@ function TestStored({ name }: { name: string }) {
   const [pool, setPool] = useState("");
   const attempt = () => api.post("connections/{name}/test", { path: { name }, query: { pool: pool.trim() } });
   return (
-    <TestButton name={name} role="operator" attempt={attempt}>
+    <TestButton name={name} role="operator" inProjects attempt={attempt}>
       <PoolInput value={pool} onChange={setPool} />
     </TestButton>
   );
@@ -113,10 +116,12 @@ const connections: Kind<Item, Connection> = {
     hint: t("A connection says how to reach a database, a file server, a mail server or a web service."),
   },
   role: "author",
+  projectOf: ({ project }) => project,
   columns: [
     { label: t("Type"), cell: ({ url }) => schemeOf(url)?.label },
     { label: "URL", width: "35%", cell: ({ url }) => <span className="mono">{url}</span> },
     { label: t("Description"), cell: ({ description }) => description },
+    { label: t("Project"), cell: ({ project }) => project },
     {
       label: t("Credentials"),
       cell: (item) =>

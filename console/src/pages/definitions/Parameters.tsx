@@ -7,6 +7,7 @@ import { t } from "@/i18n";
 import { Collection } from "@/pages/collection/Collection";
 import { choice, secret, StructForm } from "@/pages/collection/fields";
 import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
+import { useOwnerField } from "@/pages/collection/rights";
 import { TYPE_CHOICES, TYPES, valueField } from "@/pages/job-settings/parameterTypes";
 import { schemeOf } from "./schemes";
 
@@ -15,6 +16,7 @@ type Parameter = Schemas["Parameter"];
 
 function Form({ onChange, ...props }: FormProps<Item, Parameter>) {
   const { type } = props.value;
+  const project = useOwnerField(props.value.project);
   const calendars = useAll("calendars").data ?? [];
   const databases =
     useAll("connections").data?.filter(({ url }) => !/^(s?ftp|smtp)/.test(schemeOf(url)?.name ?? "")) ?? [];
@@ -30,8 +32,9 @@ function Form({ onChange, ...props }: FormProps<Item, Parameter>) {
       {...props}
       onChange={change}
       struct="Parameter"
-      only={["type", "value", ...(TYPES[type].options ?? []), "description", "required"]}
+      only={["type", "value", ...(TYPES[type].options ?? []), "description", "project", "required"]}
       hints={{
+        project,
         type: choice(TYPE_CHOICES, true),
         value: type === "secret" ? secretField : valueField(type, t("Value")),
         calendar: choice(calendars.map(({ name }) => name)),
@@ -69,10 +72,12 @@ const parameters: Kind<Item, Parameter> = {
     hint: t("A shared parameter gives the same value or secret to every job that lists it."),
   },
   role: "author",
+  projectOf: ({ project }) => project,
   columns: [
     { label: t("Type"), cell: ({ type }) => TYPES[type as Parameter["type"]]?.label },
     { label: t("Value"), width: "34%", cell: shownValue },
     { label: t("Description"), width: "30%", cell: (item) => item.description },
+    { label: t("Project"), cell: ({ project }) => project },
   ],
   blank: { type: "string" },
   Form,

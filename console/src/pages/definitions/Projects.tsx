@@ -9,9 +9,10 @@ import { omit, type FormProps, type Kind } from "@/pages/collection/kind";
 type Item = Schemas["ProjectItem"];
 const ROOT = "root";
 
-/** The projects under `parent`, depth first. */
+/** The projects under `parent`, depth first. One whose parent the user may not see is at the top. */
 function tree(items: Item[], parent: string | null = null, depth = 0): [Item, number][] {
-  const children = items.filter((item) => (item.parent || null) === parent);
+  const names = new Set(items.map(({ name }) => name));
+  const children = items.filter((item) => (item.parent && names.has(item.parent) ? item.parent : null) === parent);
   children.sort((a, b) => Number(b.name === ROOT) - Number(a.name === ROOT));
   return children.flatMap((child) => [[child, depth], ...tree(items, child.name, depth + 1)]);
 }
@@ -27,7 +28,11 @@ function Form(props: FormProps<Item, Schemas["Project"]>) {
       struct="Project"
       only={["description", "parent", "addresses", "context_path", "pool", "signing_key"]}
       hints={{
-        parent: { ...choice(parents), label: t("Parent project"), hidden: item?.name === ROOT },
+        parent: {
+          ...choice([...new Set([...parents, ...(item?.parent ? [item.parent] : [])])]),
+          label: t("Parent project"),
+          hidden: item?.name === ROOT,
+        },
         addresses: { description: t("Base URLs, tried in order. Press Enter after each") },
         context_path: { description: t("Put between the address and a node's URL, such as /api") },
         signing_key: secret({ stored: item?.has_signing_key }),
@@ -41,6 +46,7 @@ const projects: Kind<Item, Schemas["Project"]> = {
   title: t("Projects"),
   newLabel: t("New project"),
   role: "author",
+  projectOf: ({ name }) => name,
   columns: [
     { label: t("Description"), width: "28%", cell: (item) => item.description },
     {

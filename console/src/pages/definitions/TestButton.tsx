@@ -4,22 +4,25 @@ import { useState, type ReactNode } from "react";
 import { useAction } from "@/api/hooks";
 import { t } from "@/i18n";
 import { said } from "@/sentences";
-import { useCan, type Role } from "@/shell/session";
+import { useRights, type Role } from "@/shell/session";
 import { Loading } from "@/ui/states";
 
 type Result = { ok: boolean; message: string };
 type Props = {
   name: string;
   role: Role;
+  /** The role in any one project will do. */
+  inProjects?: boolean;
   attempt: () => Promise<Result>;
   children?: ReactNode;
 };
 
 /** Tries at once, and shows the outcome in a dialog. `children` are options for another try. */
-export function TestButton({ name, role, attempt, children }: Props) {
+export function TestButton({ name, role, inProjects, attempt, children }: Props) {
   const [open, setOpen] = useState(false);
   const test = useAction(attempt, { inline: true });
-  if (!useCan(role)) return null;
+  const { somewhere, everywhere } = useRights();
+  if (!(inProjects ? somewhere : everywhere)(role)) return null;
   const title = t("Test {name}", { name });
   function run(event: { preventDefault: () => void }) {
     event.preventDefault();

@@ -7,7 +7,7 @@ import { useAll } from "@/api/hooks";
 import { t } from "@/i18n";
 import { StartDialog } from "@/pages/runs/StartDialog";
 import { useQueryParam } from "@/shell/location";
-import { useCan } from "@/shell/session";
+import { useRights } from "@/shell/session";
 import { IconButton, NewButton } from "@/ui/controls";
 import { DataTable, noteColumn, type Column } from "@/ui/DataTable";
 import { SearchInput } from "@/ui/inputs";
@@ -48,7 +48,7 @@ export function JobList() {
   const jobs = useAll("jobs");
   const [text, setText] = useQueryParam("text");
   const [creating, setCreating] = useState(false);
-  const canAuthor = useCan("author");
+  const canAuthor = useRights().somewhere("author");
   const matches = (job: Job) =>
     [job.name, job.display_name, job.description, job.project]
       .join("\n")
@@ -84,14 +84,14 @@ export function JobList() {
 
 function JobTable({ jobs }: { jobs: Job[] }) {
   const [starting, setStarting] = useState<string>();
-  const canOperate = useCan("operator");
+  const { onJob } = useRights();
   if (!jobs.length) return <Empty title={t("Nothing matches")} />;
   const actions = ({ name, version, enabled }: Job) => (
     <>
       <Anchor component={Link} href={`/jobs/${name}/runs`} c="dimmed" mr={6}>
         {t("Runs")}
       </Anchor>
-      {canOperate && (
+      {onJob("operator", name) && (
         <IconButton
           label={t("Run {job}", { job: name })}
           icon={IconPlayerPlay}

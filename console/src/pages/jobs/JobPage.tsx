@@ -8,7 +8,7 @@ import { t } from "@/i18n";
 import { StartDialog } from "@/pages/runs/StartDialog";
 import { navigate } from "@/shell/location";
 import { jobTabs } from "@/shell/registry";
-import { useCan } from "@/shell/session";
+import { JobScope, useCan } from "@/shell/session";
 import { Confirm } from "@/ui/controls";
 import { HeaderTabs, Page } from "@/ui/Page";
 import { Loaded, Loading } from "@/ui/states";
@@ -22,7 +22,7 @@ export function JobPage() {
   const published = useGet("jobs/{job}/versions", { path }).data?.items.some(({ current }) => current);
   const enabled = definition.data?.enabled !== false;
   const toggle = useAction(() => api.post(enabled ? "jobs/{job}/disable" : "jobs/{job}/enable", { path }));
-  const [canOperate, canAuthor] = [useCan("operator"), useCan("author")];
+  const [canOperate, canAuthor] = [useCan("operator", job), useCan("author", job)];
   const [dialog, setDialog] = useState<"start" | "copy" | "delete">();
   const close = () => setDialog(undefined);
   const active = jobTabs.find(({ id }) => id === tab) ?? jobTabs[0];
@@ -71,20 +71,22 @@ export function JobPage() {
         )
       }
     >
-      <Suspense fallback={<Loading />}>
-        {/* A deleted job's runs stay readable. */}
-        {active.id === "runs" ? (
-          <active.component job={job} />
-        ) : (
-          <Loaded query={definition}>
-            {() => (
-              <OwnWork job={job}>
-                <active.component job={job} />
-              </OwnWork>
-            )}
-          </Loaded>
-        )}
-      </Suspense>
+      <JobScope value={job}>
+        <Suspense fallback={<Loading />}>
+          {/* A deleted job's runs stay readable. */}
+          {active.id === "runs" ? (
+            <active.component job={job} />
+          ) : (
+            <Loaded query={definition}>
+              {() => (
+                <OwnWork job={job}>
+                  <active.component job={job} />
+                </OwnWork>
+              )}
+            </Loaded>
+          )}
+        </Suspense>
+      </JobScope>
       {dialog === "start" && <StartDialog job={job} onClose={close} />}
       {dialog === "copy" && <NewJobDialog copyOf={job} onClose={close} />}
       {dialog === "delete" && (

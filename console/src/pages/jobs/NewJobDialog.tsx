@@ -1,21 +1,30 @@
-import { Text, TextInput } from "@mantine/core";
+import { Select, Text, TextInput } from "@mantine/core";
 import { useState } from "react";
 import { api } from "@/api/client";
 import { useAction } from "@/api/hooks";
 import { t } from "@/i18n";
 import { navigate } from "@/shell/location";
+import { useRights } from "@/shell/session";
 import { FormDialog } from "@/ui/controls";
 
 /** With `copyOf`, the new job starts as a copy of that one. */
 export function NewJobDialog({ copyOf, onClose }: { copyOf?: string; onClose: () => void }) {
   const [typed, setTyped] = useState("");
   const [description, setDescription] = useState("");
+  const rights = useRights();
+  const own = rights.everywhere("author") ? undefined : rights.projectsWith("author");
+  const [chosen, setProject] = useState<string | null>();
+  const project = chosen ?? own?.[0];
   const name = typed.trim();
   const create = useAction(
     async () => {
       if (copyOf) await api.post("jobs/{job}/copy", { path: { job: copyOf }, body: { name } });
       else
-        await api.put("jobs/{job}", { path: { job: name }, body: { description }, headers: { "If-None-Match": "*" } });
+        await api.put("jobs/{job}", {
+          path: { job: name },
+          body: { description, project },
+          headers: { "If-None-Match": "*" },
+        });
     },
     { inline: true, onSuccess: () => navigate(`/jobs/${name}`) },
   );
@@ -46,6 +55,9 @@ export function NewJobDialog({ copyOf, onClose }: { copyOf?: string; onClose: ()
           value={description}
           onChange={(event) => setDescription(event.target.value)}
         />
+      )}
+      {!copyOf && own && (
+        <Select label={t("Project")} allowDeselect={false} data={own} value={project} onChange={setProject} />
       )}
     </FormDialog>
   );

@@ -4,7 +4,7 @@ import { useState } from "react";
 import type { Schemas } from "@/api/client";
 import { t } from "@/i18n";
 import { useQueryParam } from "@/shell/location";
-import { useCan } from "@/shell/session";
+import { useRights } from "@/shell/session";
 import { DateInput, JobFilter } from "@/ui/inputs";
 import { Page } from "@/ui/Page";
 import { Paged } from "@/ui/Paged";
@@ -27,7 +27,8 @@ export function JobRuns({ job: fixedJob }: { job?: string }) {
   const [job] = useQueryParam("job");
   const [status, setStatus] = useQueryParam("status");
   const [date, setDate] = useQueryParam("business_date");
-  const canOperate = useCan("operator");
+  const { onJob, somewhere } = useRights();
+  const canOperate = fixedJob || job ? onJob("operator", fixedJob ?? job) : somewhere("operator");
   const [acting, setActing] = useState(false);
 
   // To an operator, a run with a failed node has failed even while another branch goes on.

@@ -8,7 +8,7 @@ import { t } from "@/i18n";
 import { said } from "@/sentences";
 import { readFlow } from "@/diagram/flows";
 import { Flags } from "@/pages/day/Flags";
-import { useCan } from "@/shell/session";
+import { JobScope, useCan } from "@/shell/session";
 import { IconButton } from "@/ui/controls";
 import { Page } from "@/ui/Page";
 import { Empty, Failed, Loaded, Loading } from "@/ui/states";
@@ -37,7 +37,12 @@ const needsSomeone = (visit: Visit) =>
 export default function RunPage() {
   const { id } = useParams<{ id: string }>();
   const { run, error } = useLiveRun(id);
-  if (run) return <LiveRun run={run} stale={!!error} />;
+  if (run)
+    return (
+      <JobScope value={run.job}>
+        <LiveRun run={run} stale={!!error} />
+      </JobScope>
+    );
   return error ? <Failed error={error} retry={() => location.reload()} /> : <Loading />;
 }
 
