@@ -7,7 +7,7 @@ from batonflow.schemas.access import INCLUDES, Grant, Role, TenantRole
 from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.sentences import say
-from batonflow.services.access.records import SESSIONS, TOKEN, USER, User, digest_of
+from batonflow.services.access.records import NARROWED, SESSIONS, TOKEN, USER, User, digest_of
 from batonflow.services.app import App
 from batonflow.services.context import Principal
 from batonflow.storage.catalog.catalog import Definitions
@@ -33,7 +33,11 @@ def by_token(app: App, text: str) -> Principal | None:
         return _FIRST_ADMIN
     catalog, id = app.catalog, text.removeprefix(TOKEN_PREFIX).partition("_")[0]
     token = catalog.get(TOKEN, SITE, id)
-    if token is None or not hmac.compare_digest(token.digest, digest_of(text)) or is_disabled(catalog, token.tenant):
+    if (
+        token is None
+        or not hmac.compare_digest(token.digest.removeprefix(NARROWED), digest_of(text))
+        or is_disabled(catalog, token.tenant)
+    ):
         return None
     if token.expires_at is not None and token.expires_at <= app.clock.now():
         return None

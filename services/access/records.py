@@ -36,6 +36,8 @@ USER = Kind("user", User)
 SESSIONS = Kind("sessions", dict[str, int], reviewed=False)  # by user: each digest's expiry
 TOKEN = Kind("token", Token, reviewed=False)  # by id
 
+NARROWED = "narrowed:"  # begins such a token's digest, so that a version which would not narrow it refuses it
+
 
 def digest_of(secret: str) -> str:
     """A quick hash is enough for a long random secret."""

@@ -15,7 +15,7 @@ from batonflow.schemas.requests import Done, Page
 from batonflow.schemas.sentences import say
 from batonflow.services.access import rights
 from batonflow.services.access.principals import TOKEN_PREFIX
-from batonflow.services.access.records import TOKEN, Token, digest_of
+from batonflow.services.access.records import NARROWED, TOKEN, Token, digest_of
 from batonflow.services.context import Context, Principal
 from batonflow.services.paging import page_of
 from batonflow.storage import audit
@@ -35,7 +35,10 @@ def _narrowed(token: Token, body: TokenRequest) -> Token:
     jobs = body.jobs and frozenset(check_name(job.strip(), "job") for job in body.jobs)
     messages = body.messages and frozenset(map(message_name, body.messages))
     actions = body.actions or (["message"] if messages else None)
-    return msgspec.structs.replace(token, jobs=jobs, actions=actions and frozenset(actions), messages=messages)
+    digest = NARROWED + token.digest if jobs or actions else token.digest
+    return msgspec.structs.replace(
+        token, digest=digest, jobs=jobs, actions=actions and frozenset(actions), messages=messages
+    )
 
 
 def _view(id: str, token: Token) -> TokenView:

@@ -94,6 +94,7 @@ def test_no_page_is_left_out():
         *PAGES_ABOUT_RUNS,
         "security",
         "four-eyes",
+        "rights",
         "backup",
         "deployment",
         *TRIED_ELSEWHERE,
@@ -180,6 +181,18 @@ def test_four_eyes(reader):
     cli.environment["BATONFLOW_TOKEN"] = tokens["bob"]["token"]
     assert "add serviceTask pay" in reader.run(listing, show, approve, "batonflow start settle --wait")
     assert "Four eyes is off" in reader.run(lift)
+
+
+def test_grants_and_narrowed_tokens(reader):
+    reader.serve("batonflow serve")
+    reader.cli.write("jobs/projects.yaml", "cash: {}\nfunds: {}")
+    reader.cli.write("jobs/settle.bpmn", chain(task("pay"), job="settle"))
+    output = reader.run("batonflow apply jobs", *commands_of("rights"), "batonflow tokens list")
+    assert "the role none and the grants author:cash, viewer:funds" in output
+    assert "the role viewer and the grants operator:cash" in output and "jobs settle; actions start" in output
+    narrowed = {"BATONFLOW_TOKEN": re.findall(r"bf_\S+", output)[0]}
+    assert "succeeded" in reader.cli("start", "settle", "--wait", env=narrowed).stdout
+    assert "lacks the action" in reader.cli("jobs", "disable", "settle", env=narrowed, exits=2).stderr
 
 
 def test_moving_backing_up_restoring_and_rotating(reader, postgres, postgres_url, nats_url):

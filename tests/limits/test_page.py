@@ -17,6 +17,7 @@ CONSTANTS = {
     "Silence on a connection": "batonflow.transport.http.connections:FIRST_REQUEST_SECONDS IDLE_SECONDS",
     "Connections to a server": "batonflow.transport.http.connections:MOST_CONNECTIONS",
     "Changes that wait for a second person, in a tenant": "batonflow.schemas.limits:MAX_WAITING_CHANGES",
+    "Grants or groups of a user, and jobs or messages of a token": "batonflow.schemas.limits:MAX_GRANTS",
     "Runs in one bulk action": "batonflow.schemas.operations:MAX_RUNS_AT_ONCE",
     "Runs in a backfill or forecast": "batonflow.schemas.firing:MOST_LISTED_RUNS",
     "Jobs and dates in a redo": "batonflow.services.redos.planning:MOST_STEPS",
