@@ -7,17 +7,8 @@ from batonflow.engine.machine.state import Run
 from batonflow.engine.plan import Flow, Kind, Node, Plan
 from batonflow.schemas.events import Entered, Event, Left
 
-_COUNTED = (
-    Kind.TASK,
-    Kind.CALL,
-    Kind.WAIT,
-    Kind.TIMER,
-    Kind.BOUNDARY,
-    Kind.SEND,
-    Kind.CAUGHT,
-    Kind.THROW,
-    Kind.TERMINATE,
-)
+_WORK = (Kind.TASK, Kind.CALL, Kind.WAIT, Kind.TIMER, Kind.SEND)
+_EVENTS = (Kind.BOUNDARY, Kind.CAUGHT)  # each begins a branch
 
 
 def _branches(node: Node) -> list[Flow]:
@@ -45,12 +36,14 @@ class Coverage:
         """Each with its job, and whether it was reached."""
         for job, plan in self._plans.items():
             for node in plan.nodes.values():
-                if node.kind in _COUNTED:
+                if node.kind in _WORK:
                     yield job, node.id, node.id in self._nodes[job]
 
     def branches(self) -> Iterator[tuple[str, str, bool]]:
         for job, plan in self._plans.items():
             for node in plan.nodes.values():
+                if node.kind in _EVENTS:
+                    yield job, f"{node.id} (event)", node.id in self._nodes[job]
                 for flow in _branches(node):
                     name = f"{node.id} -> {flow.target.id} ({flow.condition_text or 'otherwise'})"
                     yield job, name, (node.id, flow.target.id) in self._moves[job]
