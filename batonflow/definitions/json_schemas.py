@@ -8,11 +8,12 @@ from batonflow.definitions.calendars import CalendarFiles
 from batonflow.definitions.reading import DEFAULTS, SECTION_FILES
 from batonflow.definitions.steps.values import inputs_of
 from batonflow.schemas import steps
+from batonflow.schemas.job_tests import JobTest
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.nodes import NODE_TYPES
 
 Schema = dict[str, Any]
-FILE_KINDS = ("job", DEFAULTS, *SECTION_FILES)
+FILE_KINDS = ("job", "test", DEFAULTS, *SECTION_FILES)
 
 _TEXT = ["string", "number", "boolean"]  # what an editor may take plain text for
 _COMPUTED = {"type": "string", "pattern": r"[$#]\{"}
@@ -21,7 +22,10 @@ _NOTES = ("title", "description", "default", "examples")
 
 def json_schema(kind: str) -> Schema:
     """`kind` is one of FILE_KINDS."""
-    root, definitions = _job(with_steps=kind == "job") if kind in ("job", DEFAULTS) else _section(kind)
+    if kind in SECTION_FILES:
+        root, definitions = _section(kind)
+    else:
+        root, definitions = _tests() if kind == "test" else _job(with_steps=kind == "job")
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **_as_yaml(root),
@@ -33,6 +37,19 @@ def _section(section: str) -> tuple[Schema, Schema]:
     structs = [SECTION_FILES[section].stored.struct, *([CalendarFiles] if section == "calendars" else [])]
     references, definitions = msgspec.json.schema_components(structs)
     return {"type": "object", "additionalProperties": {"anyOf": list(references)}}, definitions
+
+
+def _tests() -> tuple[Schema, Schema]:
+    (reference,), definitions = msgspec.json.schema_components([JobTest])
+    return {"type": "object", "additionalProperties": reference}, _with_lone_items(definitions)
+
+
+def _with_lone_items(schema: Any) -> Any:
+    """One stub, say, may stand for a list of one."""
+    if not isinstance(schema, dict):
+        return schema
+    schema = {key: _with_lone_items(value) for key, value in schema.items()}
+    return _either(schema, schema["items"]) if schema.get("type") == "array" and "items" in schema else schema
 
 
 def _job(*, with_steps: bool) -> tuple[Schema, Schema]:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=.schemas/test.json
 breaks bring a warning:
   stubs:
     count: {variables: {breaks: 3}}
@@ -9,3 +10,9 @@ no breaks bring a greeting:
     count: {variables: {breaks: 0}}
     greet: {}
   expect: {status: succeeded, ran: [count, greet], not_ran: [warn]}
+
+a failed count is tried again:
+  stubs:
+    count: [{error: the disk is full}, {variables: {breaks: 0}}]
+    greet: {}
+  expect: {attempts: {count: 2}, variables: {breaks: 0}}
