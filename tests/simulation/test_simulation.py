@@ -8,14 +8,15 @@ from pathlib import Path
 import pytest
 
 from batonflow.actors.admission import dependants
+from batonflow.actors.correlation.deliveries import Delivery
 from batonflow.actors.resources import keeper
 from batonflow.actors.triggers.wrong_clock import Setback
 from batonflow.engine.machine import resources, tasks
 from batonflow.schemas.messages.base import partition_of_text
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.storage.databases import sqlite_connection
-from batonflow.storage.tables import inputs
-from tests.simulation.scenarios import Days, Flows, Resources, Triggers
+from batonflow.storage.tables import inputs, messages
+from tests.simulation.scenarios import Days, Flows, Messages, Resources, Triggers
 from tests.simulation.world import ODDS, simulate
 
 SEEDS_AT_A_TIME = 100
@@ -30,7 +31,7 @@ def test_no_seed_breaks_a_guarantee(first):
         seen += outcome.seen
     assert set(seen) >= {*ODDS, "commit landing late", "fenced commit", "callback", "terminate", "complete", "retry"}
     assert set(seen) >= {"missed fire", "skip: skipped", "replace: terminated", "gave up", "delivered alert"}
-    assert seen["a full resource"] and seen["redo"] and seen["waive"] and seen["rerun of an input"]
+    assert seen["a full resource"] and seen["redo"] and seen["waive"] and seen["rerun of an input"] and seen["message"]
 
 
 def digest_of_traces():
@@ -95,3 +96,13 @@ def test_it_fails_if_a_success_wakes_no_one(monkeypatch):
     look_again = dependants.LookAgain
     monkeypatch.setattr(dependants, "LookAgain", lambda home, tenant, *job: look_again(home, tenant, "no such job"))
     assert some_seed_finds("stuck", Days)
+
+
+def test_it_fails_if_a_declined_message_counts_as_delivered(monkeypatch):
+    monkeypatch.setattr(Delivery, "was_taken", True)
+    assert some_seed_finds("not what the runs took", Messages)
+
+
+def test_it_fails_if_a_new_correlator_forgets_the_messages_on_their_way(monkeypatch):
+    monkeypatch.setattr(messages, "_PENDING_MATCHES", messages._PENDING_MATCHES + " AND 0")
+    assert some_seed_finds("stuck", Messages)
