@@ -176,7 +176,7 @@ async def approve_change(ctx: Context, id: str, body: ReasonRequest) -> ChangeVi
         else:
             async with ctx.app.catalog.change(reviewed=False) as change:
                 closed = await _close(ctx, change.transaction, held, "approved", body.reason)
-                await write_edits(ctx.app, change, ctx.who.tenant, content)
+                await write_edits(ctx, change, content)
     except Outdated as error:
         await _close(ctx, ctx.app.database, held, "outdated", str(error))
         raise

@@ -15,10 +15,12 @@ from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json, encode_json
 from batonflow.services.access.records import TOKEN, USER
 from batonflow.services.app import App
+from batonflow.services.context import Context
 from batonflow.services.definitions.checks import refuse_errors
+from batonflow.services.definitions.deleting import refuse_if_used
 from batonflow.services.definitions.differences import definition_difference, flow_difference, snippet_difference
 from batonflow.services.definitions.kinds import KINDS
-from batonflow.services.definitions.references import compile_flows, named_by
+from batonflow.services.definitions.references import compile_flows
 from batonflow.services.definitions.validation import problems_in
 from batonflow.services.four_eyes import Touched, is_shown
 from batonflow.storage.catalog.catalog import Change
@@ -112,9 +114,9 @@ def _other_difference(it: Touched) -> Difference:
     return Difference(it.kind.name, it.name, action_of(it.before, it.after), fields)
 
 
-async def write_edits(app: App, change: Change, tenant: str, content: Content) -> None:
+async def write_edits(ctx: Context, change: Change, content: Content) -> None:
     """Exactly what was shown, or nothing: it must still start from the same definitions, and still be valid."""
-    touched = list(map(_touched, content.edits))
+    app, touched = ctx.app, list(map(_touched, content.edits))
     for it in touched:
         if (is_shown(it) and it.kind is not EDITION) or it.kind is DRAFT:
             now = change.get_if_readable(it.kind, it.tenant, it.name)
@@ -130,7 +132,7 @@ async def write_edits(app: App, change: Change, tenant: str, content: Content) -
         _write(change, it)
     for rows in content.rows:
         change.batch.add(_table(rows.table, rows.columns, rows.key_size), rows.mode, list(rows.rows))
-    await _check_still_valid(app, change, tenant, touched, diagrams_in(content))
+    await _check_still_valid(ctx, change, touched, diagrams_in(content))
 
 
 @functools.cache
@@ -158,9 +160,7 @@ def _write(change: Change, it: Touched) -> None:
         change.put(it.kind, it.tenant, it.name, it.after)
 
 
-async def _check_still_valid(
-    app: App, change: Change, tenant: str, touched: list[Touched], diagrams: dict[str, bytes]
-) -> None:
+async def _check_still_valid(ctx: Context, change: Change, touched: list[Touched], diagrams: dict[str, bytes]) -> None:
     """What it refers to may have been deleted meanwhile, and what it deletes may have come into use."""
     sections: dict[str, Any] = {
         kind.section: {it.name: kind.redacted(it.after) for it in touched if it.kind is kind.stored and it.after}
@@ -168,24 +168,12 @@ async def _check_still_valid(
     }
     bundle = Bundle(flows=diagrams, **sections)
     plans, problems = await asyncio.to_thread(compile_flows, bundle)
-    for found in problems_in(bundle, plans, change, tenant, app.settings.timezone):
+    for found in problems_in(bundle, plans, change, ctx.who.tenant, ctx.app.settings.timezone):
         problems += found
         await asyncio.sleep(0)
     try:
         refuse_errors(problems)
     except BadInput as error:
         raise Conflict(say("the change is no longer valid: {error}", error=error)) from None
-    if deleted := {(it.kind, it.name) for it in touched if it.after is None and it.kind not in (JOB, FLOW)}:
-        used = {
-            one
-            for kind in KINDS
-            for body in change.by_name(kind.stored, tenant).values()
-            for one in kind.references(body)
-        }
-        for job, flow in change.by_name(FLOW, tenant).items():
-            plan = plans.get(job) or await app.plans.get(tenant, job, flow.version)
-            used.update((kind, name) for _, kind, name in named_by(plan))
-        for kind, name in deleted & used:
-            raise Conflict(
-                say("{kind} {name} has come into use since this change was made", kind=say(kind.name), name=name)
-            )
+    if deleted := {(it.kind, it.name) for it in touched if it.after is None and it.kind is not JOB and is_shown(it)}:
+        await refuse_if_used(ctx, change, deleted, new_plans=plans)

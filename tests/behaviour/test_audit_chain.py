@@ -1,5 +1,6 @@
 """Each test edits its own server's database, as someone with access to it could."""
 
+import asyncio
 import hashlib
 import json
 
@@ -12,7 +13,7 @@ from batonflow.engine.audit_walk import Walk
 from batonflow.schemas.audit_chain import Link, next_digest
 from batonflow.storage import audit
 from tests.support.callers import new_user, within
-from tests.support.stacks import SECRET_KEY, Stack, embedded_only, eventually
+from tests.support.stacks import SECRET_KEY, Stack, cluster_only, embedded_only, eventually
 
 SEAL = "SELECT value FROM setting WHERE name = 'audit_seal'"
 PUT_SEAL = "UPDATE setting SET value = $1 WHERE name = 'audit_seal'"
@@ -103,6 +104,21 @@ async def test_the_chain_outlasts_retention_a_new_key_and_a_restore(stack, tmp_p
         assert (last["intact"], last["entries"], last["sealed_since"]) == (True, 5, first["sealed_since"])
     finally:
         await restored.close()
+
+
+@cluster_only
+async def test_servers_that_seal_together_make_one_chain(stack):
+    async def write_and_seal(app):
+        writer = audit.AuditWriter(app.database)
+        for _ in range(4):
+            intents = [audit.Intent("default", "rerun", stack.clock.now()) for _ in range(150)]
+            await asyncio.gather(*(writer.record(intent, confirmed=True) for intent in intents))
+            await app.audit_chain.seal(stack.clock.now())
+
+    other = await stack.add_server(roles=("api",))
+    await asyncio.gather(write_and_seal(stack.server.app), write_and_seal(other.app))
+    check = await stack.get("audit/verify")
+    assert (check["intact"], check["entries"]) == (True, 1200)
 
 
 async def test_an_export_can_be_checked_as_the_manual_says(stack, monkeypatch):

@@ -191,7 +191,7 @@ async def test_only_the_content_that_was_shown_is_made(stack, bank):
     assert await held(ann, "PUT", "snippets/first", {"text": "first"}) == snippets[0]
     for change in (uses["used"], deletes["gone"], *snippets):
         await bob.post(f"{change}/approve")
-    assert "into use" in (await bob.post(f"{deletes['used']}/approve", status=409))["detail"]
+    assert "is used by job used" in (await bob.post(f"{deletes['used']}/approve", status=409))["detail"]
     assert "no longer valid" in (await bob.post(f"{uses['gone']}/approve", status=409))["detail"]
     assert (await bob.get("snippets/second"))["text"] == "second"
 
@@ -203,6 +203,28 @@ async def test_only_the_content_that_was_shown_is_made(stack, bank):
     assert [f"changes/{each['id']}" for each in (await bob.get("changes", state="waiting"))["items"]] == [
         deletes["used"]
     ]
+
+
+@embedded_only
+async def test_an_apply_that_prunes_waits_whole_and_one_that_changes_nothing_does_not(stack, bank):
+    def folder(**flows):
+        return {
+            "source": {"folder": "jobs"},
+            "flows": {job: base64.b64encode(xml).decode() for job, xml in flows.items()},
+        }
+
+    old = folder(job=chain(task("a", resources="link")), old=FLOW) | {"resources": {"link": {"capacity": 1}}}
+    await stack.post("apply", old | {"snippets": {"note": {"text": "a"}}})
+    await bank.turn_on()
+    assert (await bank.ann.post("apply", old))["changes"] == []
+    change = await held(bank.ann, "POST", "apply", folder(job=FLOW), prune="true", reason="tidy")
+    deleted = [f"delete {each}" for each in ("flow old", "job old", "resource link", "snippet note")]
+    assert sorted((await bank.bob.get(change))["summary"]) == [*deleted, "update flow job"]
+    await stack.get("jobs/old")
+    await bank.bob.post(f"{change}/approve")
+    for path in ("jobs/old", "resources/link", "snippets/note"):
+        await stack.get(path, status=404)
+    assert (await stack.get("jobs/job/versions"))["items"][0]["reason"] == "tidy"
 
 
 async def test_a_waiting_change_keeps_its_secrets_also_through_a_rotation(stack, bank, monkeypatch):
