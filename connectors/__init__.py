@@ -11,7 +11,7 @@ CONNECTORS = {
     "ftp": "batonflow.connectors.ftp:FtpConnector",
     "http": "batonflow.connectors.http:HttpConnector",
     "load": "batonflow.connectors.load:LoadConnector",
-    "mail": "batonflow.connectors.mail:MailConnector",
+    "mail": "batonflow.connectors.mail.connector:MailConnector",
     "noop": "batonflow.connectors.noop:NoopConnector",
     "script": "batonflow.connectors.script:ScriptConnector",
     "sql": "batonflow.connectors.sql:SqlConnector",
