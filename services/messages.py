@@ -92,6 +92,13 @@ def _filters(ctx: Context, name: str | None, key: str | None) -> dict[str, str]:
     return equal
 
 
+def _is_own(ctx: Context, message: store.StoredMessage) -> bool:
+    """A token for some jobs does not see what its owner sent with wider rights."""
+    jobs = ctx.who.jobs
+    within = jobs is None or (message.jobs is not None and jobs.issuperset(message.jobs.split()))
+    return message.sender == ctx.who.user and within
+
+
 async def list_messages(ctx: Context, query: correlation.MessagesQuery) -> Page[MessageView]:
     """Messages, newest first, each with what it did or why it has matched nothing."""
     equal = _filters(ctx, query.name, query.key)
@@ -100,7 +107,8 @@ async def list_messages(ctx: Context, query: correlation.MessagesQuery) -> Page[
     page = first_page(found, query.limit, lambda message: message.id)
     views = await view_all(ctx.app, page.items, rights.job_filter(ctx))
     if not rights.everywhere(ctx.who, "viewer"):
-        views = [view for view in views if view.matches or view.sender == ctx.who.user]
+        own = {message.id for message in page.items if _is_own(ctx, message)}
+        views = [view for view in views if view.matches or view.message in own]
     if query.message and views:
         views[0].variables = (await store.read_variables(ctx.app.database, [query.message])).get(query.message, {})
     return Page(views, page.next)
@@ -121,13 +129,18 @@ async def list_subscriptions(ctx: Context, query: correlation.SubscriptionsQuery
     equal: dict[str, str | bytes] = {**_filters(ctx, query.name, query.key)}
     if query.name and query.key:
         equal["address"] = store.address_of(ctx.who.tenant, message_name(query.name), message_key(query.key))
-    found = await subscriptions.list_subscriptions(ctx.app.database, equal, _position(query.cursor), query.limit + 1)
+    may_see, after = rights.job_filter(ctx), _position(query.cursor)
+    found: list[subscriptions.Subscription] = []
+    while len(found) <= query.limit:  # the cursor names a run, so it must be one that the caller may see
+        read = await subscriptions.list_subscriptions(ctx.app.database, equal, after, query.limit + 1)
+        found += (each for each in read if may_see(each.job))
+        if len(read) <= query.limit:
+            break
+        after = read[-1].name, read[-1].run, read[-1].number
     page = first_page(found, query.limit, lambda each: f"{each.run}-{each.number}-{each.name}")
-    may_see = rights.job_filter(ctx)
     views = [
         SubscriptionView(each.name, each.key, each.job, each.run, each.node, each.business_date, iso(each.since))
         for each in page.items
-        if may_see(each.job)
     ]
     return Page(views, page.next)
 

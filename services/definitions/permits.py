@@ -10,10 +10,12 @@ from typing import Any
 from batonflow.engine.machine.reach import called_job
 from batonflow.engine.plan import Node, Plan
 from batonflow.schemas.access import Role
+from batonflow.schemas.conditions import MessageCondition
 from batonflow.schemas.errors import Forbidden, Problem
 from batonflow.schemas.jobs import Job, Project
 from batonflow.schemas.names import DEFAULT_POOL, ROOT_PROJECT
 from batonflow.schemas.sentences import say
+from batonflow.schemas.triggers import MessageTrigger
 from batonflow.services.access import rights
 from batonflow.services.context import Context
 from batonflow.storage.catalog.catalog import Change, Definitions
@@ -131,6 +133,9 @@ class Permits:
         for awaited in sorted({each.job for each in job.job_conditions().values()} - known):
             if not self._will_have("viewer", awaited):
                 raise Forbidden(say("you may not see a job named {job}, so yours cannot wait for it", job=awaited))
+        for message in sorted(_messages_of(job) - _messages_of(stored or Job())):
+            if cause := self._message_refusal(message):
+                raise Forbidden(cause)
 
     async def _has_history(self, job: str) -> bool:
         """An earlier version kept no note of a deletion."""
@@ -181,6 +186,11 @@ class Permits:
         return say(
             "you may use only messages whose names begin with your project's and a dot, and not {name}", name=name
         )
+
+
+def _messages_of(job: Job) -> set[str]:
+    uses = (*job.triggers.values(), *job.conditions.values())
+    return {each.message for each in uses if isinstance(each, MessageTrigger | MessageCondition)}
 
 
 def _not_yours(kind: Kind[Any], name: str) -> Forbidden:

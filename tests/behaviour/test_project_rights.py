@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.callers import granted, with_token
 from tests.support.diagrams import call, chain, element, script, task
+from tests.support.messages import define_waiting, receive, send, start_waiting, with_message
 from tests.support.stacks import embedded_only, eventually
 
 APPROVAL = element("userTask", "ask")
@@ -268,3 +269,35 @@ async def test_a_projects_auditor_sees_its_part_of_the_log(bank):
     assert [entry["changes"] for entry in first["items"]] == [["job cash: changed description"]]
     assert len((await ann.get("audit", cursor=first["next"]))["items"]) == 6
     assert (await ann.get("audit", about="funds"))["items"] == []
+
+
+async def test_a_message_starts_and_steers_only_what_its_sender_may(bank):
+    for job in ("cash", "funds"):
+        await bank.put(f"jobs/{job}", {"project": job, "triggers": {"t": {"type": "message", "message": "go"}}})
+    ann = await granted(bank, "ann", "operator:cash")
+    await send(ann, name="go")
+    assert await names_in(bank, "runs", "job") == ["cash"]
+    await define_waiting(bank, "funds")
+    await send(ann, "kept")
+    waiting = [await start_waiting(bank, order, "funds") for order in ("kept", "live")]
+    await send(ann, "live")
+    await bank.idle()
+    assert [(await bank.run(run))["status"] for run in waiting] == ["running", "running"]
+    assert await ann.get("subscriptions", limit=1) == {"items": [], "next": None}
+    assert "funds" not in str(await ann.get("messages"))
+    assert await names_in(await with_token(ann, jobs=["cash-asia"]), "messages") == []
+    sender = await with_token(bank, role="operator", messages=["paid"])
+    await send(sender, name="go", status=403)
+    await sender.post("jobs/funds/runs", {}, status=403)
+    await send(sender, "live")
+    await bank.until(waiting[1], lambda run: run["status"] == "succeeded")
+
+
+@embedded_only
+@pytest.mark.parametrize(("name", "status"), [("paid", 403), ("cash-asia.paid", 403), ("cash.paid", 200)])
+async def test_an_author_uses_only_the_projects_messages(bank, name, status):
+    ann, use = await granted(bank, "ann", "author:cash"), {"m": {"type": "message", "message": name}}
+    for section in ("triggers", "conditions"):
+        await ann.put("jobs/cash", {"project": "cash", section: use}, status=status)
+    for node in (receive(), element("sendTask", "tell", messageRef="m")):
+        await ann.publish(with_message(chain(node, job="cash"), name), "cash", status=status)

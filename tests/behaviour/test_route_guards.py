@@ -17,6 +17,7 @@ from batonflow.transport.http.routing import all_routes
 from batonflow.transport.http.scopes import SCOPES
 from tests.support.callers import Caller, granted, new_user, with_token
 from tests.support.diagrams import chain, element, script, task
+from tests.support.messages import define_waiting, send, start_waiting
 from tests.support.stacks import cluster_only, embedded_only, eventually
 
 OPEN = {
@@ -189,6 +190,10 @@ async def _two_projects(stack):
     await stack.start("theirs-fails", wait=30)
     await eventually(lambda: _has(stack, "alerts"))
     await stack.reaches(await stack.start("theirs-holds"), "node", "running")
+    await stack.put("jobs/theirs-waits", common)
+    await define_waiting(stack, "theirs-waits")
+    await start_waiting(stack, MARK, "theirs-waits")
+    await send(stack, name="theirs-unheard", variables={"note": MARK})
     await stack.start("theirs", at="2099-01-01T00:00:00Z", business_date=day)
     await stack.put("jobs/own", {"project": "own", "resources": ["line"]})
     waiting = await stack.start("own")

@@ -93,9 +93,10 @@ export default function Audit() {
   const [from, setFrom] = useQueryParam("from");
   const [to, setTo] = useQueryParam("to");
   const [search] = useDebouncedValue(useHashSearch(), 200);
+  const seesAll = useCan("auditor");
   const users = useAll("users", {}, { enabled: useCan("admin") }).data?.map(({ name }) => name);
   return (
-    <Page title={t("Audit log")} actions={<AuditProof />}>
+    <Page title={t("Audit log")} actions={seesAll && <AuditProof />}>
       <Group gap="xs" align="end">
         <SearchInput label={t("About")} placeholder={t("A job or other name")} value={about} onChange={setAbout} />
         <Autocomplete w={150} label={t("User")} limit={50} data={users} value={user} onChange={setUser} />
