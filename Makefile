@@ -42,6 +42,7 @@ test: .venv/.installed-dev
 	@$(MAKE) --no-print-directory console || echo 'The console was not built.'
 	@sh scripts/install-packages.sh $$(sed 's/#.*//' scripts/debian-packages.txt) \
 		|| echo 'Tests that need a missing program will be skipped.'
+	@$(MAKE) --no-print-directory .venv/.installed-ldap || echo 'The tests of LDAP will be skipped.'
 	@$(MAKE) --no-print-directory build/pure-ftpd || echo 'The test against Pure-FTPd will be skipped.'
 	@$(MAKE) --no-print-directory build/old-sqlite || echo 'The tests on SQLite 3.34 will be skipped.'
 	@$(MAKE) --no-print-directory build/new-nats || echo 'The tests on a current nats-server will be skipped.'
@@ -80,7 +81,7 @@ peers: $(PEERS_VENV)/.installed $(PEERS_VENV)/.restate-$(RESTATE_SERVER_VERSION)
 constraints:
 	@set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	sh scripts/create-venv.sh "$(PYTHON)" "$$scratch"; \
-	"$$scratch/bin/python" $(PIP_INSTALL) --editable '.[$(EXTRAS)]'; \
+	"$$scratch/bin/python" $(PIP_INSTALL) --editable '.[$(EXTRAS),ldap]'; \
 	"$$scratch/bin/python" -m pip freeze --all --exclude pip --exclude-editable > "$$scratch/pins"; \
 	{ echo '# The versions that the tests run on. Written by `make constraints`.'; cat "$$scratch/pins"; } > constraints.txt
 
@@ -96,6 +97,11 @@ constraints:
 	@echo 'Installing Batonflow and its development tools into .venv' >&2
 	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt --editable '.[$(EXTRAS)]'
 	@touch .venv/.installed $@
+
+# It is compiled, against headers that are among the Debian packages.
+.venv/.installed-ldap: constraints.txt | .venv/bin/pip
+	@$(BIN)/python $(PIP_INSTALL) --constraint constraints.txt python-ldap
+	@touch $@
 
 console/node_modules/.installed: console/package.json console/package-lock.json
 	@command -v npm > /dev/null || sh scripts/install-packages.sh nodejs npm

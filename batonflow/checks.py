@@ -22,6 +22,7 @@ _RANGES = {
     "slots": (1, 100_000),
     "claim_timeout": (0.1, 86_400),
     "retention_days": (1, 36_500),
+    "directory_minutes": (3, 1440),
     "partitions": (1, MAX_PARTITIONS),
     "grace": (0, 7 * 86_400),
     "startup_wait": (0, math.inf),

@@ -73,7 +73,13 @@ def _let_in(user: str, work_folder: Path, data: Path) -> None:
 
 def hide_secrets_in_command_line(settings: Settings) -> None:
     """Any process can read another's arguments, which Linux takes from that process's memory."""
-    given = (settings.token, settings.metrics_token, settings.secret_key)
+    given = (
+        settings.token,
+        settings.metrics_token,
+        settings.secret_key,
+        settings.ldap_bind_password,
+        settings.oidc_client_secret,
+    )
     logins = re.findall(r"[^/\s,]+(?=@)|(?<=password=)[^&]+", f"{settings.database} {settings.nats}")
     if sys.platform != "linux":
         return

@@ -36,8 +36,10 @@ from batonflow.protecting import protection_of
 from batonflow.schemas.errors import BadInput, Unavailable
 from batonflow.schemas.messages.servers import Drain, MeasureLoad, Presence, RefreshCatalog
 from batonflow.schemas.settings import DEFAULT_LISTEN, Settings
+from batonflow.services.access.confirming import keep_confirming
 from batonflow.services.app import App
 from batonflow.services.clock import Clock
+from batonflow.services.directory import Directories
 from batonflow.services.four_eyes import review
 from batonflow.services.messaging import logins
 from batonflow.services.messaging.bus import Bus, MemoryBus
@@ -51,6 +53,7 @@ from batonflow.storage.databases.sqlite import locked
 from batonflow.storage.tables.leases import create_partitions, end_all
 from batonflow.storage.tables.settings import read_setting
 from batonflow.storage.vault import FOLLOW_SECONDS, Vault
+from batonflow.transport.directories import open_directories
 from batonflow.transport.http.app import create_app
 from batonflow.transport.http.connections import Listener
 from batonflow.transport.http.monitoring import MONITOR
@@ -158,6 +161,8 @@ class Server(ServerParts):
             resources.push_async_callback(database.close)
             self.app = await self._open_services(database)
             loops += [self._keep_catalog_fresh, self._keep_audit_sealed, self.monitor.stalls.run]
+            if self.app.directories != Directories():
+                loops.append(self._keep_confirming)
             if isinstance(self.app.catalog, SharedCatalog):
                 loops.append(self.app.catalog.run)
                 resources.push_async_callback(self.app.catalog.close)
@@ -233,7 +238,8 @@ class Server(ServerParts):
         catalog.on_going_back, catalog.review = plans.forget, review
         self.router.serve(RefreshCatalog, catalog.refresh_to)
         await catalog.refresh()
-        return App(self.settings, self.clock, self.router, database, catalog, plans, vault, partitions)
+        directories = open_directories(self.settings, self.clock) if "api" in self.settings.roles else Directories()
+        return App(self.settings, self.clock, self.router, database, catalog, plans, vault, partitions, directories)
 
     async def _open_engine(self, app: App) -> list[Loop]:
         self.router.me.claim_timeout = self.settings.claim_timeout
@@ -295,6 +301,10 @@ class Server(ServerParts):
         while not self.engine.ready:  # or a backlog's first messages would be put off, and overtaken
             await asyncio.sleep(0.01)
         await self.intake.run()
+
+    async def _keep_confirming(self) -> None:
+        assert self.app
+        await keep_confirming(self.app)
 
     async def _keep_catalog_fresh(self) -> None:
         """Commands such as rotate-key change the database behind the servers' backs."""

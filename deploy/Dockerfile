@@ -3,16 +3,16 @@
 #   docker build -f deploy/Dockerfile -t batonflow:scripts --target scripts .
 
 FROM python:3.11-slim-bookworm AS build
-# Installing the package builds the web console.
-RUN apt-get update && apt-get install -y --no-install-recommends nodejs npm
+# Installing the package builds the web console and python-ldap.
+RUN apt-get update && apt-get install -y --no-install-recommends nodejs npm gcc libc6-dev libldap-dev libsasl2-dev
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/batonflow \
-    && /opt/batonflow/bin/pip install --no-cache-dir --constraint constraints.txt '.[mysql,oracle,mssql]'
+    && /opt/batonflow/bin/pip install --no-cache-dir --constraint constraints.txt '.[ldap,mysql,oracle,mssql]'
 
 FROM python:3.11-slim-bookworm AS base
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends tini \
+    && apt-get install -y --no-install-recommends tini libldap-2.5-0 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home --home-dir /var/lib/batonflow batonflow
 COPY --from=build /opt/batonflow /opt/batonflow

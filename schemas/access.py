@@ -19,6 +19,8 @@ INCLUDES: dict[TenantRole, tuple[Role, ...]] = {  # the roles whose rights each 
     "admin": ("admin", "author", "operator", "auditor", "viewer"),
 }
 
+Source = Literal["local", "ldap", "oidc"]  # who checks a user's password and decides its rights
+
 TokenAction = Literal[
     "read",
     "start",
@@ -62,6 +64,22 @@ class LoginRequest(Request):
     password: Password
 
 
+class LoginMethods(msgspec.Struct):
+    ldap: Annotated[bool, Meta(description="A name and password may be those of the directory")]
+    oidc: Annotated[bool, Meta(description="People can sign in through an OpenID provider")]
+
+
+class ProviderLink(msgspec.Struct):
+    url: Annotated[str, Meta(description="The provider's page, which sends the browser back to the console")]
+
+
+class ProviderReply(Request):
+    """What the provider added to the console's address."""
+
+    state: Text
+    code: Annotated[str, Meta(max_length=8000)]
+
+
 class SetupRequest(Request):
     token: Annotated[Text, Meta(description="From the link that the server printed")]
     name: Text
@@ -78,7 +96,7 @@ class Me(msgspec.Struct):
     role: TenantRole
     tenant: str
     manages_tenants: bool
-    has_password: Annotated[bool, Meta(description="False for a token that belongs to no user")]
+    has_password: Annotated[bool, Meta(description="False for a user of a directory, and a token of no user")]
     grants: list[Grant] = []
     groups: list[str] = []
     jobs: Annotated[list[str] | None, Meta(description="Those that the token is narrowed to")] = None
@@ -112,6 +130,7 @@ class UserView(msgspec.Struct):
     enabled: bool
     grants: list[Grant]
     groups: list[str]
+    source: Source
 
 
 class TokenRequest(Request):

@@ -34,6 +34,23 @@ class Settings:
     token: str | None = field(default=None, repr=False)
     metrics_token: str | None = field(default=None, repr=False)
     secret_key: str | None = field(default=None, repr=False)
+    ldap_urls: tuple[str, ...] = ()
+    ldap_ca: Path | None = None
+    ldap_bind_dn: str | None = None
+    ldap_bind_password: str | None = field(default=None, repr=False)
+    ldap_base: str | None = None
+    ldap_group_base: str | None = None
+    ldap_user_filter: str = "(|(sAMAccountName={name})(userPrincipalName={name})(uid={name}))"
+    ldap_name_attribute: str | None = None
+    oidc_issuer: str | None = None
+    oidc_ca: Path | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: str | None = field(default=None, repr=False)
+    oidc_scopes: tuple[str, ...] = ("profile", "offline_access")
+    oidc_name_claim: str = "preferred_username"
+    oidc_groups_claim: str = "groups"
+    group_roles: tuple[str, ...] = ()  # each is GROUP=ROLE[:PROJECT][@TENANT]
+    directory_minutes: int = 15  # how long a directory's word for a user holds
     timezone: str = ""  # a server fills it in as it starts: the database's, and at first the machine's
     retention_days: int = 90
     partitions: int = 64  # used only when the database is created

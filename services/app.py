@@ -1,10 +1,11 @@
 """What the API and the engine share within one server."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from batonflow.schemas.settings import Settings
 from batonflow.services.clock import Clock
+from batonflow.services.directory import Directories
 from batonflow.services.history import History
 from batonflow.services.messaging.router import Router
 from batonflow.storage.audit_chain import AuditChain
@@ -27,6 +28,7 @@ class App:
     plans: Plans
     vault: Vault
     partitions: int
+    directories: Directories = field(default_factory=Directories)
 
     @property
     def journals(self) -> Journals:

@@ -39,6 +39,8 @@ COMMANDS = {
     "init": "folders:init",
     "jobs": "jobs:jobs",
     "lift-four-eyes": "database:lift_four_eyes",
+    "login": "login:login",
+    "logout": "login:logout",
     "logs": "runs:logs",
     "mark-done": "overrides:mark_done",
     "messages": "messages:messages",

@@ -1,5 +1,6 @@
-"""What the commands that list things share."""
+"""What the commands that list things or manage users share."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from operator import itemgetter
 from typing import Any
@@ -34,3 +35,10 @@ def time_of(field: str) -> Callable[[Any], str]:
 
 def state_of(item: Any) -> str:
     return "enabled" if item["enabled"] else "disabled"
+
+
+def ask_for_password(*, new: bool) -> str:
+    """Never an argument, which the shell's history and other users of the host would see."""
+    if sys.stdin.isatty():
+        return str(click.prompt("Password", hide_input=True, confirmation_prompt=new, err=True))
+    return sys.stdin.readline().removeprefix("\ufeff").rstrip("\r\n")

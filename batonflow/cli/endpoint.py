@@ -15,6 +15,7 @@ from urllib.parse import quote, urlencode, urlsplit
 import msgspec
 
 from batonflow import local_servers
+from batonflow.cli.sessions import read_session
 from batonflow.data_folder import TOKEN_FILE, read_secret
 from batonflow.schemas.errors import BadInput, Refusal, Unauthorized, Unavailable, refusal_for
 from batonflow.schemas.requests import ProblemDocument
@@ -32,6 +33,7 @@ class Endpoint:
     url: str
     token: str | None = field(repr=False)
     certificate: str | None = None  # the file of a server on this machine
+    session: str | None = field(default=None, repr=False)  # the cookie of `batonflow login`
 
     def call(self, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None) -> Any:
         reply = self.call_raw(method, path, body, query)
@@ -41,19 +43,26 @@ class Endpoint:
             raise BadInput(f"{self.url} is not a Batonflow server: its reply is not JSON") from None
 
     def call_raw(self, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None) -> bytes:
+        return self.exchange(method, path, body, query)[0]
+
+    def exchange(
+        self, method: str, path: str, body: Any = None, query: Mapping[str, Any] | None = None
+    ) -> tuple[bytes, http.client.HTTPMessage]:
         given = {name: _query_text(value) for name, value in (query or {}).items() if value is not None}
         url = self.url + quote(path, safe="/%", errors="replace")
         url += f"?{urlencode(given, errors='replace')}" if given else ""
         headers = {"Content-Type": "application/octet-stream" if isinstance(body, bytes) else "application/json"}
         if self.token:
             headers["Authorization"] = f"Bearer {self.token}"
+        elif self.session:
+            headers |= {"Cookie": self.session, "Batonflow-CSRF": "1"}
         data = body if body is None or isinstance(body, bytes) else encode_json(body)
         request = urllib.request.Request(url, data, headers, method=method)
         try:
             with self._opener.open(request, timeout=_PATIENCE_SECONDS + float(given.get("wait", 0))) as reply:
                 if reply.status >= 300:
                     raise self._refusal(reply)
-                return bytes(reply.read())
+                return bytes(reply.read()), reply.headers
         except (OSError, http.client.HTTPException, UnicodeError) as error:
             if isinstance(cause := getattr(error, "reason", None), ssl.SSLCertVerificationError):
                 raise BadInput(
@@ -98,7 +107,9 @@ class Endpoint:
             document = msgspec.json.decode(reply.read(), type=ProblemDocument)
         except ValueError:
             return refusal_for(reply.status, f"{self.url} answered {reply.status} {reply.reason}")
-        if reply.status == Unauthorized.status:
+        if reply.status == Unauthorized.status and self.session:
+            return Unauthorized(f"your login to {self.url} has ended. Run `batonflow login` or `batonflow logout`")
+        if reply.status == Unauthorized.status and self.token is not None:
             return Unauthorized(f"{document.detail}. Set BATONFLOW_TOKEN to a token of {self.url}")
         return refusal_for(reply.status, document.detail, document.problems)
 
@@ -106,14 +117,15 @@ class Endpoint:
 @functools.cache
 def find_endpoint() -> Endpoint:
     url, token = (os.environ.get(name, "").strip() for name in ("BATONFLOW_URL", "BATONFLOW_TOKEN"))
-    url, local = url and _checked(url), None
+    url, local, has_token = url and _checked(url), None, bool(token)
     if not url or (not token and local_servers.is_loopback(url)):
         local = _local_server(url)
         url = local.url if local else url or _DEFAULT_URL
         token = token or (local.token if local else _token_in_data_folder())
     if not (token.isascii() and token.isprintable()):
         raise BadInput("the token holds a character that no token has. Set BATONFLOW_TOKEN again")
-    return Endpoint(url, token, local.certificate if local else None)
+    session = None if has_token else read_session(url)
+    return Endpoint(url, None if session else token, local.certificate if local else None, session)
 
 
 def _checked(url: str) -> str:

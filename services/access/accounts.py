@@ -14,6 +14,7 @@ from batonflow.services.access.passwords import encode_password, hash_password
 from batonflow.services.access.records import USER, User, digest_of
 from batonflow.services.app import App
 from batonflow.services.context import Context, Principal
+from batonflow.storage.catalog.catalog import Definitions
 from batonflow.storage.catalog.kinds import JOB, PROJECT
 from batonflow.storage.catalog.tenants import SITE
 from batonflow.storage.tables.logins import add_setup_link, delete_setup_links, has_setup_link
@@ -21,9 +22,19 @@ from batonflow.storage.tables.logins import add_setup_link, delete_setup_links, 
 _LINK_LIFE_MS = 24 * 3_600_000
 
 
+def _is_set_up(catalog: Definitions) -> bool:
+    """Someone from a directory may sign in before there is any admin."""
+    return any(user.source == "local" or user.role == "admin" for user in catalog.by_name(USER, SITE).values())
+
+
+def has_password(app: App, who: Principal) -> bool:
+    user = app.catalog.get(USER, SITE, who.account or "")
+    return user is not None and user.source == "local"
+
+
 async def on_server_start(app: App, url: str) -> str | None:
     """The message to print, while there is no user. The link works on every server."""
-    if "api" not in app.settings.roles or app.catalog.names(USER, SITE):
+    if "api" not in app.settings.roles or _is_set_up(app.catalog):
         return None
     token, now = secrets.token_urlsafe(24), app.clock.now()
     await add_setup_link(app.database, digest_of(token), now, now + _LINK_LIFE_MS)
@@ -39,7 +50,7 @@ async def create_first_admin(app: App, body: SetupRequest) -> tuple[Principal, s
         )
     user = User(DEFAULT_TENANT, await hash_password(name, body.password), "admin")
     async with app.catalog.change() as change:
-        if change.names(USER, SITE):
+        if _is_set_up(change) or change.get(USER, SITE, name):
             raise Conflict(say("there is already a user. Log in"))
         await delete_setup_links(change.transaction)
         change.put(USER, SITE, name, user)
@@ -70,6 +81,8 @@ async def change_password(ctx: Context, body: PasswordRequest, address: str) -> 
     name = ctx.who.account
     if name is None:
         raise BadInput(say("this token belongs to no user, so it has no password"))
+    if not has_password(ctx.app, ctx.who):
+        raise BadInput(say("your password is kept by the directory. Change it there"))
     current = encode_password(name, body.current)
     checked = await logins.check_password(ctx.app, name, current, address)
     if checked is None:

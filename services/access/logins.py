@@ -25,7 +25,7 @@ _WINDOW_MINUTES = 5
 _MOST_FOR_NAME_AND_ADDRESS, _MOST_FOR_NAME, _MOST_FOR_ADDRESS = 10, 50, 100
 
 
-async def _count_login(app: App, name: str, address: str) -> None:
+async def count_login(app: App, name: str, address: str) -> None:
     """Counted before the password is checked, so that guesses sent at once cannot pass the limit together."""
     now = app.clock.now()
     since = now - _WINDOW_MINUTES * 60_000
@@ -49,9 +49,9 @@ async def _count_login(app: App, name: str, address: str) -> None:
 
 async def check_password(app: App, name: str, encoded: str, address: str) -> User | None:
     """The user, if it is active and this is its encoded password."""
-    await _count_login(app, digest_of(name), address)
+    await count_login(app, digest_of(name), address)
     user = active_user(app.catalog, name)
-    if not await passwords.matches(user.password_hash if user else None, encoded):
+    if not await passwords.matches(user.password_hash if user and user.source == "local" else None, encoded):
         return None
     await stored.forget_logins(app.database, digest_of(name), address)
     return user

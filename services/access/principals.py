@@ -7,15 +7,15 @@ from batonflow.schemas.access import INCLUDES, Grant, Role, TenantRole
 from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.sentences import say
-from batonflow.services.access.records import NARROWED, SESSIONS, TOKEN, USER, User, digest_of
+from batonflow.services.access.records import CONFIRMATION, NARROWED, SESSIONS, TOKEN, USER, User, digest_of
 from batonflow.services.app import App
 from batonflow.services.context import Principal
 from batonflow.storage.catalog.catalog import Definitions
-from batonflow.storage.catalog.tenants import SITE, TENANT, Tenant, is_disabled
+from batonflow.storage.catalog.tenants import SITE, TENANT, Tenant, is_disabled, tenant_exists
 
 TOKEN_PREFIX = "bf_"
 
-_FIRST_ADMIN = Principal("admin", DEFAULT_TENANT, "admin", True, via="BATONFLOW_TOKEN")
+FIRST_ADMIN = Principal("admin", DEFAULT_TENANT, "admin", True, via="BATONFLOW_TOKEN")
 
 
 def _manages_tenants(tenant: str, role: TenantRole) -> bool:
@@ -27,10 +27,19 @@ def active_user(catalog: Definitions, name: str) -> User | None:
     return user if user and user.enabled and not is_disabled(catalog, user.tenant) else None
 
 
+def _admitted_user(app: App, name: str) -> User | None:
+    """A directory's user is admitted only for as long as the directory keeps confirming it."""
+    user = active_user(app.catalog, name)
+    if user is None or user.source == "local":
+        return user
+    confirmation = app.catalog.get(CONFIRMATION, SITE, name)
+    return user if confirmation and confirmation.until > app.clock.now() else None
+
+
 def by_token(app: App, text: str) -> Principal | None:
     first = app.settings.token
     if first and hmac.compare_digest(text.encode(errors="replace"), first.encode()):
-        return _FIRST_ADMIN
+        return FIRST_ADMIN
     catalog, id = app.catalog, text.removeprefix(TOKEN_PREFIX).partition("_")[0]
     token = catalog.get(TOKEN, SITE, id)
     if (
@@ -45,7 +54,7 @@ def by_token(app: App, text: str) -> Principal | None:
     grants: tuple[Grant, ...] = ()
     groups: tuple[str, ...] = ()
     if token.user is not None:  # a token can do no more than its user can do today
-        user = active_user(catalog, token.user)
+        user = _admitted_user(app, token.user)
         if user is None or (user.tenant != token.tenant and not _manages_tenants(user.tenant, user.role)):
             return None
         role = "none" if user.role == "none" else _weaker(token.role, user.role)
@@ -74,9 +83,9 @@ def _weaker(one: Role, other: Role) -> Role:
 
 
 def by_session(app: App, text: str) -> Principal | None:
-    name, digest = unquote(text.partition(".")[0]), digest_of(text)
+    name, digest = unquote(text.rpartition(".")[0]), digest_of(text)
     sessions = app.catalog.get(SESSIONS, SITE, name) or {}
-    user = active_user(app.catalog, name)
+    user = _admitted_user(app, name)
     if user is None or sessions.get(digest, 0) <= app.clock.now():
         return None
     return of_user(name, user, digest)
@@ -84,7 +93,7 @@ def by_session(app: App, text: str) -> Principal | None:
 
 def is_of_disabled_user(app: App, session: str) -> bool:
     """Only someone who had a real session learns this."""
-    name = unquote(session.partition(".")[0])
+    name = unquote(session.rpartition(".")[0])
     return digest_of(session) in (app.catalog.get(SESSIONS, SITE, name) or {}) and not active_user(app.catalog, name)
 
 
@@ -100,7 +109,6 @@ def check_tenant(catalog: Definitions, tenant: str) -> None:
 
 
 def need_tenant(catalog: Definitions, name: str) -> Tenant:
-    record = catalog.get(TENANT, SITE, name)
-    if record is None and name != DEFAULT_TENANT:
+    if not tenant_exists(catalog, name):
         raise NotFound(say("there is no tenant named {name}", name=repr(name)))
-    return record or Tenant()
+    return catalog.get(TENANT, SITE, name) or Tenant()

@@ -4,7 +4,7 @@ import hashlib
 
 import msgspec
 
-from batonflow.schemas.access import Grant, Role, TenantRole, TokenAction
+from batonflow.schemas.access import Grant, Role, Source, TenantRole, TokenAction
 from batonflow.storage.catalog.kinds import Kind
 
 
@@ -16,6 +16,16 @@ class User(msgspec.Struct, frozen=True):
     display_name: str = ""
     grants: tuple[Grant, ...] = ()
     groups: tuple[str, ...] = ()
+    source: Source = "local"
+    subject: str = ""  # a directory's lasting id for the person
+
+
+class Confirmation(msgspec.Struct, frozen=True):
+    """A directory's last word for one of its users, without which the user's sessions and tokens do not work."""
+
+    until: int
+    ask_at: int
+    refresh_token: str  # sealed; empty for LDAP
 
 
 class Token(msgspec.Struct, frozen=True):
@@ -34,6 +44,7 @@ class Token(msgspec.Struct, frozen=True):
 
 USER = Kind("user", User)
 SESSIONS = Kind("sessions", dict[str, int], reviewed=False)  # by user: each digest's expiry
+CONFIRMATION = Kind("confirmation", Confirmation, audited=False, reviewed=False)  # by user
 TOKEN = Kind("token", Token, reviewed=False)  # by id
 
 NARROWED = "narrowed:"  # begins such a token's digest, so that a version which would not narrow it refuses it

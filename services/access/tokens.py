@@ -19,7 +19,7 @@ from batonflow.services.access.records import NARROWED, TOKEN, Token, digest_of
 from batonflow.services.context import Context, Principal
 from batonflow.services.paging import page_of
 from batonflow.storage import audit
-from batonflow.storage.catalog.catalog import Definitions
+from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.tenants import SITE
 
 Name = TypeVar("Name", bound=str)
@@ -99,6 +99,12 @@ async def create_token(ctx: Context, body: TokenRequest) -> NewToken:
             if names := getattr(token, field):
                 audit.note(f"{field}: {', '.join(sorted(names))}")
     return NewToken(**msgspec.structs.asdict(_view(id, token)), token=secret)
+
+
+def delete_tokens_of(change: Change, user: str) -> None:
+    for id, token in change.by_name(TOKEN, SITE).items():
+        if token.user == user:
+            change.delete(TOKEN, SITE, id)
 
 
 async def revoke_token(ctx: Context, id: str) -> Done:

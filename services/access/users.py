@@ -14,7 +14,8 @@ from batonflow.schemas.sentences import at_field, say
 from batonflow.services.access.logins import end_other_sessions
 from batonflow.services.access.passwords import hash_password
 from batonflow.services.access.principals import need_tenant
-from batonflow.services.access.records import SESSIONS, TOKEN, USER, User
+from batonflow.services.access.records import CONFIRMATION, SESSIONS, USER, User
+from batonflow.services.access.tokens import delete_tokens_of
 from batonflow.services.context import Context
 from batonflow.services.paging import page_of
 from batonflow.storage import audit
@@ -25,7 +26,7 @@ from batonflow.storage.tables.logins import delete_setup_links
 
 
 def _view(name: str, user: User) -> UserView:
-    return UserView(name, user.display_name, user.role, user.enabled, list(user.grants), list(user.groups))
+    return UserView(name, user.display_name, user.role, user.enabled, list(user.grants), list(user.groups), user.source)
 
 
 async def list_users(ctx: Context, query: NamesQuery) -> Page[UserView]:
@@ -51,7 +52,8 @@ def _checked_groups(groups: list[str]) -> tuple[str, ...]:
 
 async def put_user(ctx: Context, name: str, body: UserRequest) -> UserView:
     """Create or change a user. A new password, or disabling the user, ends its sessions."""
-    check_name(name, "user")
+    if ctx.app.catalog.get(USER, SITE, name) is None:  # a directory has its own rule for names
+        check_name(name, "user")
     hashed = await hash_password(name, body.password) if body.password else None
     given: dict[str, Any] = {
         "password_hash": hashed,
@@ -74,6 +76,10 @@ async def put_user(ctx: Context, name: str, body: UserRequest) -> UserView:
         user = replace(
             old or User(ctx.who.tenant, ""), **{field: value for field, value in given.items() if value is not None}
         )
+        if old and old.source != "local" and replace(user, enabled=old.enabled) != old:
+            raise Conflict(
+                say("user {name} comes from the directory. Here it can only be disabled or deleted", name=name)
+            )
         if name == ctx.who.account and not (user.enabled and user.role == "admin"):
             raise Conflict(say("you cannot disable yourself or give up your own role. Ask another admin"))
         change.put(USER, SITE, name, user)
@@ -97,9 +103,8 @@ async def delete_user(ctx: Context, name: str) -> Done:
             raise Conflict(say("you cannot delete yourself. Ask another admin"))
         change.delete(USER, SITE, name)
         change.delete(SESSIONS, SITE, name)
-        for id, token in change.by_name(TOKEN, SITE).items():
-            if token.user == name:
-                change.delete(TOKEN, SITE, id)
+        change.delete(CONFIRMATION, SITE, name)
+        delete_tokens_of(change, name)
     return Done()
 
 

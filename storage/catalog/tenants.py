@@ -40,6 +40,10 @@ def check_pool(catalog: Definitions, tenant: str, pool: str, uses_host: bool) ->
         )
 
 
+def tenant_exists(catalog: Definitions, tenant: str) -> bool:
+    return tenant == DEFAULT_TENANT or catalog.get(TENANT, SITE, tenant) is not None
+
+
 def is_disabled(catalog: Definitions, tenant: str) -> bool:
     if tenant == DEFAULT_TENANT:
         return False

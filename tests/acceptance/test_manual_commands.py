@@ -33,6 +33,7 @@ TRIED_ELSEWHERE = {
     "README": "test_tutorial.py",
     "tutorial": "test_tutorial.py",
     "testing": "tests/testing/test_page.py",
+    "sign-in": "tests/cli/test_login.py, which has a directory",
     "attemper": "tests/attemper, which has exports to import",
 }
 COMMAND = re.compile(r"(?m)^(?:\$ )?((?:\w+=\S+ )*batonflow .*|curl .*/api/v1/.*|export BATONFLOW.*)")

@@ -25,7 +25,10 @@ OPEN = {
     "GET /assets/{name}",
     "GET /healthz",
     "GET /readyz",
+    "GET /api/v1/login",
     "POST /api/v1/login",
+    "POST /api/v1/login/oidc",
+    "POST /api/v1/login/oidc/start",
     "POST /api/v1/setup",
     "POST /api/signal",
     "POST /api/sys/login",
@@ -39,6 +42,7 @@ ONES_OWN_ACCOUNT = {
     "DELETE /api/v1/tokens/{id}",
 }
 UNAUDITED = {
+    "POST /api/v1/login/oidc/start",
     "POST /api/signal",
     "POST /api/v1/jobs/{job}/runs",
     "POST /api/v1/messages/{name}",

@@ -56,6 +56,7 @@ class Console:
             locale=language,
             color_scheme=theme,
             reduced_motion="reduce",
+            ignore_https_errors=True,  # the tests have an authority of their own
             timezone_id="Asia/Shanghai",
         )
         context.set_default_timeout(PATIENCE_MS)

@@ -1,9 +1,8 @@
-import sys
 from typing import Any, get_args
 
 import click
 
-from batonflow.cli.administering import Columns, print_items, role_choice, state_of, time_of
+from batonflow.cli.administering import Columns, ask_for_password, print_items, role_choice, state_of, time_of
 from batonflow.cli.client import api_path, call, each_item, json_option, print_json, say
 from batonflow.cli.options import change_options, tenant_option
 from batonflow.schemas.access import TenantRole, TokenAction
@@ -43,13 +42,6 @@ def _replacing(what: str, given: tuple[Any, ...], none: bool) -> tuple[Any, ...]
     return given if given or none else None
 
 
-def _ask_for_password() -> str:
-    """Never an argument, which the shell's history and other users of the host would see."""
-    if sys.stdin.isatty():
-        return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
-    return sys.stdin.readline().removeprefix("\ufeff").rstrip("\r\n")
-
-
 @users.command("list")
 @tenant_option
 @json_option
@@ -61,6 +53,7 @@ def list_users(as_json: bool, **query: str | None) -> None:
         "grants": _grants_of,
         "groups": lambda user: ", ".join(user["groups"]),
         "state": state_of,
+        "source": "source",
         "display name": "display_name",
     }
     print_items(each_item(api_path("users"), query), as_json, columns)
@@ -80,7 +73,7 @@ def add(name: str, tenant: str | None, reason: str | None, **body: object) -> No
     query = {"tenant": tenant, "reason": reason}
     if any(user["name"] == name for user in each_item(api_path("users"), query)):
         raise click.UsageError("there is already a user with this name. Change it with `batonflow users set`")
-    user = call("PUT", api_path("users", name), body | {"password": _ask_for_password()}, query)
+    user = call("PUT", api_path("users", name), body | {"password": ask_for_password(new=True)}, query)
     say(f"Added {name}, with {_rights_of(user)}.")
 
 
@@ -99,7 +92,7 @@ def change_user(name: str, password: bool, tenant: str | None, reason: str | Non
     """Change a user."""
     for what in ("grant", "group"):
         body[f"{what}s"] = _replacing(what, body[f"{what}s"], body.pop(f"no_{what}s"))
-    body["password"] = _ask_for_password() if password else None
+    body["password"] = ask_for_password(new=True) if password else None
     user = call("PUT", api_path("users", name), body, {"tenant": tenant, "reason": reason})
     say(f"{name} is {state_of(user)}, with {_rights_of(user)}.")
 

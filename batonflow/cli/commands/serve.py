@@ -65,8 +65,12 @@ def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def _filled(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(text.strip() for text in given if text.strip())
+
+
 def _paths(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> tuple[Path, ...]:
-    return tuple(_path(text.strip()) for text in given if text.strip())
+    return tuple(map(_path, _filled(context, parameter, given)))
 
 
 data_option = setting("data", "This server's folder.", type=_path, default="batonflow-data", metavar="DIR")
@@ -94,6 +98,46 @@ secret_key_option = setting("secret-key", "Encrypts secrets. Prefer the variable
 @setting("token", "An admin's token. Prefer the variable.", callback=_text)
 @setting("metrics-token", "A token that opens only /metrics. Prefer the variable.", callback=_text)
 @secret_key_option
+@setting(
+    "ldap-url", "An LDAP server to sign in through.", field="ldap_urls", multiple=True, metavar="URL", callback=_listed
+)
+@setting("ldap-ca", "The authority that signed its certificate.", type=_path, metavar="FILE")
+@setting("ldap-bind-dn", "The account that looks up people and groups.", metavar="DN", callback=_text)
+@setting("ldap-bind-password", "That account's password. Prefer the variable.", callback=_text)
+@setting("ldap-base", "Where people are looked for.", metavar="DN", callback=_text)
+@setting("ldap-group-base", "Where groups are looked for.", metavar="DN", callback=_text, show_default="--ldap-base")
+@setting("ldap-user-filter", "Finds the person who typed {name}.", metavar="FILTER")
+@setting(
+    "ldap-name-attribute",
+    "Holds the user's name.",
+    metavar="NAME",
+    callback=_text,
+    show_default="sAMAccountName or uid",
+)
+@setting("oidc-issuer", "An OpenID provider to sign in through.", metavar="URL", callback=_text)
+@setting("oidc-ca", "The authority that signed its certificate.", type=_path, metavar="FILE")
+@setting("oidc-client-id", "This server's client at the provider.", callback=_text)
+@setting("oidc-client-secret", "That client's secret. Prefer the variable.", callback=_text)
+@setting(
+    "oidc-scope",
+    "A scope to ask for, besides openid.",
+    field="oidc_scopes",
+    multiple=True,
+    metavar="NAME",
+    callback=_listed,
+)
+@setting("oidc-name-claim", "Holds the user's name.", metavar="NAME")
+@setting("oidc-groups-claim", "Holds the person's groups.", metavar="NAME")
+@setting(
+    "group-role",
+    "Gives a directory's group a role.",
+    field="group_roles",
+    multiple=True,
+    type=_Lines(),
+    metavar="GROUP=ROLE[:PROJECT][@TENANT]",
+    callback=_filled,
+)
+@setting("directory-minutes", "The longest that someone keeps access after leaving the directory.", type=int)
 @database_option
 @setting("partitions", "The most engines that can share the work. Fixed when the database is created.", type=int)
 @setting("nats", "NATS, for a cluster. Separate several with commas.", metavar="URL", callback=_text)

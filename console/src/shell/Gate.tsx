@@ -9,6 +9,7 @@ import { t } from "@/i18n";
 import { Failed, Loading } from "@/ui/states";
 import { navigate } from "./location";
 import { LoginForm, Welcome } from "./Login";
+import { returnFromProvider } from "./provider";
 import { SessionContext, switchTenant, type Session } from "./session";
 
 const [CHECK_MS, PROBE_MS] = [5000, 2000];
@@ -25,6 +26,7 @@ export function Gate({ children }: { children: ReactNode }) {
   const [path] = useLocation();
   const [session, setSession] = useState<Session>();
   const [error, setError] = useState<Error>();
+  const [refusal, setRefusal] = useState<Error>(); // of a sign-in through the provider
   const [lockout, setLockout] = useState<Lockout>();
   const [reachable, setReachable] = useState(true);
 
@@ -52,13 +54,22 @@ export function Gate({ children }: { children: ReactNode }) {
     }
   }
   const check = useEffectEvent(() => void readLogin());
+  const begin = useEffectEvent(() =>
+    returnFromProvider().then(
+      (next) => (next ? enter(next) : readLogin()),
+      (failure: Error) => {
+        setRefusal(failure);
+        void readLogin();
+      },
+    ),
+  );
 
   useEffect(() => {
     link.onUnauthorized = otherTabs.onmessage = () => check();
     link.onReachable = setReachable;
     link.onWaiting = (change) => navigate(`/changes/${change}`);
     link.onWarning = notifyWarning;
-    check();
+    void begin();
   }, []);
   useWindowEvent("focus", () => void (session && readLogin()));
 
@@ -78,7 +89,7 @@ export function Gate({ children }: { children: ReactNode }) {
     else admit(next);
   }
 
-  if (!session && hasStatus(error, 401)) return <Welcome setUp={path === "/setup"} onDone={enter} />;
+  if (!session && hasStatus(error, 401)) return <Welcome setUp={path === "/setup"} refusal={refusal} onDone={enter} />;
   if (!session)
     return <Center h="100dvh">{error ? <Failed error={error} retry={() => location.reload()} /> : <Loading />}</Center>;
   return (

@@ -1,18 +1,19 @@
-import { Anchor, Button, Group, Paper, PasswordInput, Stack, Text, TextInput, Title } from "@mantine/core";
+import { Anchor, Button, Divider, Group, Paper, PasswordInput, Stack, Text, TextInput, Title } from "@mantine/core";
 import { useState } from "react";
 import { Link } from "wouter";
 import { api } from "@/api/client";
-import { useAction } from "@/api/hooks";
+import { useAction, useGet } from "@/api/hooks";
 import { t } from "@/i18n";
 import { ErrorNote } from "@/ui/states";
 import { useQueryParam } from "./location";
 import logo from "./logo.svg";
 import { Preferences } from "./Preferences";
+import { goToProvider } from "./provider";
 import type { Session } from "./session";
 
-type Props = { setUp?: boolean; knownName?: string; onDone: (session: Session) => void };
+type Props = { setUp?: boolean; knownName?: string; refusal?: Error; onDone: (session: Session) => void };
 
-export function LoginForm({ setUp, knownName = "", onDone }: Props) {
+export function LoginForm({ setUp, knownName = "", refusal, onDone }: Props) {
   const [token] = useQueryParam("token");
   const [name, setName] = useState(knownName);
   const [password, setPassword] = useState("");
@@ -25,6 +26,8 @@ export function LoginForm({ setUp, knownName = "", onDone }: Props) {
     },
     { inline: true, onSuccess: onDone },
   );
+  const methods = useGet("login", undefined, { enabled: !setUp, staleTime: "static" }).data;
+  const leave = useAction(() => goToProvider(!!knownName), { inline: true });
   const field = { size: "sm", required: true, withAsterisk: false };
   const secret = { ...field, autoComplete: setUp ? "new-password" : "current-password" };
   return (
@@ -36,10 +39,20 @@ export function LoginForm({ setUp, knownName = "", onDone }: Props) {
         submit.mutate();
       }}
     >
+      {!setUp && methods?.oidc && (
+        <>
+          <Button size="sm" loading={leave.isPending} onClick={() => leave.mutate()}>
+            {t("Use single sign-on")}
+          </Button>
+          <ErrorNote error={leave.error ?? refusal} />
+          <Divider label={t("or")} />
+        </>
+      )}
       <TextInput
         {...field}
         name="name"
         label={t("User name")}
+        description={!setUp && methods?.ldap && t("Your name in the directory, or a local user")}
         autoComplete="username"
         autoFocus={!knownName}
         value={name}
@@ -64,14 +77,14 @@ export function LoginForm({ setUp, knownName = "", onDone }: Props) {
         />
       )}
       <ErrorNote error={submit.error} />
-      <Button type="submit" size="sm" mt={4} loading={submit.isPending}>
+      <Button type="submit" size="sm" variant={!setUp && methods?.oidc ? "default" : undefined} mt={4} loading={submit.isPending}>
         {setUp ? t("Create the admin") : t("Log in")}
       </Button>
     </Stack>
   );
 }
 
-export function Welcome({ setUp, onDone }: Props) {
+export function Welcome({ setUp, refusal, onDone }: Props) {
   return (
     <Stack component="main" mih="100dvh" align="center" justify="center" bg="var(--sunken)" p="md">
       <Group gap={10}>
@@ -86,7 +99,7 @@ export function Welcome({ setUp, onDone }: Props) {
             {t("Welcome. Create the first admin.")}
           </Text>
         )}
-        <LoginForm key={String(setUp)} setUp={setUp} onDone={onDone} />
+        <LoginForm key={String(setUp)} setUp={setUp} refusal={refusal} onDone={onDone} />
       </Paper>
       {setUp ? (
         <Anchor component={Link} href="/" fz="sm">
