@@ -18,6 +18,7 @@ from batonflow.storage.run_files.records import Change, FilesLost, Record, check
 from tests.support.diagrams import chain, script, task
 from tests.support.servers import HOST, Nats
 from tests.support.stacks import eventually, serving, states
+from tests.support.web import Service, give_tokens
 
 DOCS = Path(__file__).parents[2] / "docs" / "nats.md"
 
@@ -56,6 +57,16 @@ async def test_confined_executors_run_their_pools_tasks_and_hand_files_on(site, 
 
     await add_executor(site, "night", confined=False)
     await eventually(lambda: "needs --nats-confined" in caplog.text)
+
+
+async def test_confined_executors_share_a_refresh_token_that_is_replaced(site):
+    async with Service() as bank, Service() as issuer:
+        await site.put("connections/bank", {"url": bank.url, "refresh_token": "first", **give_tokens(issuer)})
+        await add_executor(site, "night")
+        await add_executor(site, "day", "noon", "day")
+        calls = [task(pool, "http", {"connection": "bank", "url": "/"}, pool=pool) for pool in ("night", "day")]
+        assert (await site.play(chain(*calls)))["status"] == "succeeded"
+    assert b"=first&" in issuer.requests[0].body and b"=refresh-token-1&" in issuer.requests[1].body
 
 
 async def test_nats_keeps_the_login_from_other_subjects(site):
