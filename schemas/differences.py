@@ -31,5 +31,5 @@ class Difference(msgspec.Struct):
     action: Action
     fields: list[FieldChange]
     elements: Annotated[
-        list[ElementChange], Meta(description="Of a flow. There are none if only its layout or formatting differs")
+        list[ElementChange], Meta(description="Of a flow. None if it differs only in layout, or if an apply creates it")
     ] = []

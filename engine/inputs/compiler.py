@@ -92,10 +92,14 @@ def compile_inputs(inputs_type: type[NodeInputs], written: Mapping[str, str]) ->
 def written_references(build: Build) -> dict[str, str]:
     """The `connection`, `source` and `snippet` that a node names outright, or by default."""
     inputs_type, given = _written[build]
-    referring = (*_REFERRING, "source") if inputs_type.node_type == "load" else _REFERRING
-    fields = [field for field in msgspec.structs.fields(inputs_type) if field.name in referring]
-    texts = {field.name: given.get(field.name, field.default) for field in fields}
+    texts = {name: given.get(name, default) for name, default in _referring_defaults(inputs_type).items()}
     return {name: text.strip() for name, text in texts.items() if isinstance(text, str) and text and is_constant(text)}
+
+
+@functools.cache
+def _referring_defaults(inputs_type: type[NodeInputs]) -> dict[str, Any]:
+    referring = (*_REFERRING, "source") if inputs_type.node_type == "load" else _REFERRING
+    return {field.name: field.default for field in msgspec.structs.fields(inputs_type) if field.name in referring}
 
 
 def written_input(build: Build, name: str) -> str:

@@ -176,7 +176,7 @@ class ConnectionKind(DefinitionKind[Connection]):
         with checks.at(f"{at}.url"):
             url, typed = without_password(connection.url)
             if "${" in url:
-                raise BadInput(say("only a password can come from the environment. Write the rest of the URL out"))
+                raise BadInput(say("it holds ${...}. In a folder, a name in capitals comes from the environment"))
             if typed and connection.password not in (None, typed):
                 raise BadInput(say("it holds a password, and the `password` field holds another. Keep one"))
         with checks.at(f"{at}.encoding"):

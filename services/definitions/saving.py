@@ -134,10 +134,12 @@ class Saving:
 
     async def _flow_difference(self, stored: Definitions, job: str, xml: bytes) -> Difference | None:
         current = stored.get_if_readable(FLOW, self._tenant, job)
-        if current and current.digest == digest_of_xml(xml):
+        if current is None:  # its elements would only repeat the diagram that the caller sent
+            return Difference(FLOW.name, job, "create", [])
+        if current.digest == digest_of_xml(xml):
             return None
         session = stored.transaction if isinstance(stored, Change) else self._app.database
-        before = await read_xml(session, self._tenant, job, current.version) if current else None
+        before = await read_xml(session, self._tenant, job, current.version)
         return await flow_difference(job, before, xml)
 
     def _prepare_one(self, kind: DefinitionKind[Any], name: str, before: Any, body: Any) -> None:
