@@ -9,7 +9,7 @@ RESTATE_SERVER_VERSION := 1.8.1
 PEERS ?= batonflow batonflow:embedded restate dbos spiff
 WORKLOADS ?= W1 W2 W3 W4 W5 K
 SIZES = $(if $(SECONDS),--seconds $(SECONDS)) $(if $(REPEATS),--repeats $(REPEATS)) \
-	$(if $(SAMPLES),--samples $(SAMPLES)) $(if $(PARKED),--parked $(PARKED))
+	$(if $(SAMPLES),--samples $(SAMPLES)) $(if $(PARKED),--parked $(PARKED)) $(if $(OTHERS),--others $(OTHERS))
 
 .PHONY: help run demo console test lint bench chart peers constraints
 .NOTPARALLEL:

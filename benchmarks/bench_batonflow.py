@@ -35,6 +35,11 @@ class Started(msgspec.Struct):
     id: str
 
 
+class Receipt(msgspec.Struct):
+    results: list[msgspec.Raw]
+
+
+read_receipt = msgspec.json.Decoder(Receipt).decode
 read_outcome = msgspec.json.Decoder(Outcome).decode
 read_started = msgspec.json.Decoder(Started).decode
 
@@ -46,13 +51,15 @@ def step(id, type="noop", inputs="", loop="", adds="1"):
 
 def nodes_of(kind):
     """The flow's nodes by id, in order."""
-    ids = [f"step{i}" for i in range(h.STEPS[kind])]
+    ids = [f"step{i}" for i in range(h.STEPS.get(kind, 0))]
     if kind == "fanout":
         passes = f"<loopCardinality>{len(ids)}</loopCardinality>"
         loop = f'<multiInstanceLoopCharacteristics isSequential="false">{passes}</multiInstanceLoopCharacteristics>'
         return {"each": step("each", loop=loop)}
     if kind == "parked":
         return {"before": step("before"), "callback": '<receiveTask id="callback"/>', "after": step("after")}
+    if kind == "addressed":
+        return {"before": step("before"), "paid": '<receiveTask id="paid" messageRef="m"/>', "after": step("after")}
     if kind == "http":
         call = {
             "url": f"http://{h.HOST}:{os.environ['SINK_PORT']}/",
@@ -69,7 +76,7 @@ def bpmn(kind):
     flows = (f'<sequenceFlow id="to-{b}" sourceRef="{a}" targetRef="{b}"/>' for a, b in itertools.pairwise(nodes))
     return (
         '<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL" xmlns:baton="urn:batonflow:bpmn"'
-        ' targetNamespace="urn:batonflow:benchmarks">'
+        ' targetNamespace="urn:batonflow:benchmarks"><message id="m" name="paid" baton:key="${order}"/>'
         f'<process id="{kind}" isExecutable="true">{"".join(nodes.values())}{"".join(flows)}</process></definitions>'
     )
 
@@ -83,7 +90,7 @@ class RefusedError(RuntimeError):
 def result_of(reply):
     outcome = read_outcome(reply)
     if outcome.status != "succeeded":
-        raise RuntimeError(f"the run is {outcome.status}: {reply[:2000]!r}")
+        raise RuntimeError(f"the run is {outcome.status}: {bytes(reply)[:2000]!r}")
     return outcome.variables.n
 
 
@@ -110,10 +117,11 @@ class Batonflow:
         else:
             base = self.serve(stack, "server", *options)
         self.api = f"{base}/api/v1"
+        self.message_url = URL(f"{self.api}/messages/paid?wait=60&until=ended")
         self.run_urls = {kind: URL(f"{self.api}/jobs/{kind}/runs?wait=60") for kind in h.STEPS}
 
         await h.retry(lambda: self.call("GET", f"{base}/readyz"))
-        for kind in h.STEPS:
+        for kind in (*h.STEPS, "addressed"):
             if kind != "http" or stack.sink:
                 xml = {**self.headers, "Content-Type": "application/xml"}
                 await self.call("PUT", f"{self.api}/jobs/{kind}/flow", bpmn(kind).encode(), xml)
@@ -137,10 +145,29 @@ class Batonflow:
     async def run(self, kind, id):
         return result_of(await self.start_run(self.run_urls[kind], id))
 
+    async def crowd(self, inflight):
+        ids = (h.new_id() for _ in range(self.args.others))
+        await h.each(ids, self.start_waiting, inflight)
+        return self.args.others
+
+    def start_waiting(self, id):
+        if self.workload != "W6":
+            return self.start_run(f"{self.api}/jobs/parked/runs", id)
+        body = msgspec.json.encode({"key": id, "variables": {"n": 0, "order": id}})
+        return self.call("POST", f"{self.api}/jobs/addressed/runs", body)
+
     async def park(self, id):
-        self.parked[id] = read_started(await self.start_run(f"{self.api}/jobs/parked/runs", id)).id
+        self.parked[id] = read_started(await self.start_waiting(id)).id
+
+    async def resume_by_message(self, id):
+        run, body = self.parked.pop(id), msgspec.json.encode({"key": id, "id": id})
+        results = read_receipt(await self.call("POST", self.message_url, body)).results
+        # With none, the message came early and was kept.
+        return result_of(results[0] if results else await self.call("GET", f"{self.api}/runs/{run}?wait=60"))
 
     async def resume(self, id):
+        if self.workload == "W6":
+            return await self.resume_by_message(id)
         url = f"{self.api}/runs/{self.parked.pop(id)}/nodes/callback/complete?wait=60"
         deadline = time.monotonic() + 60
         while True:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 BASELINE = "restate"
-# Heading, workload, field, and whether more is better.
+# Heading, workload, field, and whether more is better, or None for a figure that is not compared.
 MEASURES = [
     ("W1 chain, steps/s", "W1", "steps_per_s", True),
     ("W1 CPU s per 1,000 steps", "W1", "cpu_s_per_1k_steps", False),
@@ -18,6 +18,8 @@ MEASURES = [
     ("W4 latency p99, ms", "W4", "p99_ms", False),
     ("W5 resumes/s", "W5", "resumes_per_s", True),
     ("W5 idle memory (PSS), MB", "W5", "idle_pss_mb", False),
+    ("W6 resumes by message/s", "W6", "resumes_per_s", True),
+    ("W6 server's growth while they wait, MB", "W6", "server_growth_mb", None),
     ("K flows that survive, of 20", "K", "survived", True),
 ]
 
@@ -40,7 +42,7 @@ def cell(result, baseline, field, more_is_better):
         return "failed"
     value = result[field]
     text = figure(value)
-    if baseline is None or baseline is result or not value or not baseline[field]:
+    if more_is_better is None or baseline is None or baseline is result or not value or not baseline[field]:
         return text
     return f"{text} ({value / baseline[field] if more_is_better else baseline[field] / value:.2f}x)"
 

@@ -27,7 +27,7 @@ from aiohttp import web
 from stack import HOST, Stack, free_port, retry
 
 STEPS = {"chain": 10, "http": 5, "fanout": 100, "short": 3, "parked": 2}
-NAMES = {"W1": "chain", "W2": "http", "W3": "fanout", "W4": "short", "W5": "parked", "K": "kill9"}
+NAMES = {"W1": "chain", "W2": "http", "W3": "fanout", "W4": "short", "W5": "parked", "W6": "parked", "K": "kill9"}
 _sessions = {}
 
 
@@ -160,6 +160,8 @@ async def latency(peer, n):
 
 
 async def parked(peer, stack, n, inflight):
+    """A peer with `crowd` first leaves that many other flows waiting."""
+
     def resume(id):
         return expect("parked", peer.resume(id))
 
@@ -167,19 +169,29 @@ async def parked(peer, stack, n, inflight):
     await each(warm, peer.park, inflight)
     await each(warm, resume, inflight)
     await stack.settle(5)
-    rss0, pss0 = stack.memory()
+    (rss0, pss0), server0 = stack.memory(), server_memory(stack)
+    others = await peer.crowd(inflight) if hasattr(peer, "crowd") else 0
     await each(ids, peer.park, inflight)
     settled = await stack.settle()
     rss1, pss1 = stack.memory()
+    waiting, cpu = n + others, stack.cpu()
     return {
         "n": n,
+        "waiting": waiting,
         "idle_rss_mb": rss0 / 2**20,
         "idle_pss_mb": pss0 / 2**20,
         "settled": int(settled),
-        "rss_kb_per_flow": (rss1 - rss0) / n / 1024,
-        "pss_kb_per_flow": (pss1 - pss0) / n / 1024,
+        "rss_kb_per_flow": (rss1 - rss0) / waiting / 1024,
+        "pss_kb_per_flow": (pss1 - pss0) / waiting / 1024,
+        "server_growth_mb": (server_memory(stack) - server0) / 2**20,
         "resumes_per_s": n / await each(ids, resume, inflight),
+        "cpu_ms_per_resume": (stack.cpu() - cpu) / n * 1000,
     }
+
+
+def server_memory(stack):
+    """Of the last process to be started, which is never a database with its cache."""
+    return psutil.Process(stack.procs[-1].pid).memory_info().rss
 
 
 async def kill9(peer, stack):
@@ -195,7 +207,9 @@ async def kill9(peer, stack):
 async def running(peer, sink=False):
     stack = Stack()
     try:
-        async with asyncio.timeout(180 + peer.args.seconds * peer.args.repeats):
+        async with asyncio.timeout(
+            180 + peer.args.seconds * peer.args.repeats + (peer.args.parked + peer.args.others) / 100
+        ):
             if sink:
                 port = os.environ["SINK_PORT"] = str(free_port())
                 stack.sink = subprocess.Popen([sys.executable, __file__, port])
@@ -212,10 +226,10 @@ async def running(peer, sink=False):
 
 async def measure(peer, w, a):
     kind, runs = NAMES[w], []
-    if w in ("W5", "K"):  # a fresh stack for each repeat
-        for _ in range(a.repeats if w == "W5" else 1):
+    if w in ("W5", "W6", "K"):  # a fresh stack for each repeat
+        for _ in range(1 if w == "K" else a.repeats):
             async with running(peer) as stack:
-                runs.append(await (parked(peer, stack, a.parked, a.inflight) if w == "W5" else kill9(peer, stack)))
+                runs.append(await (kill9(peer, stack) if w == "K" else parked(peer, stack, a.parked, a.inflight)))
         return runs
     inflight = {"W3": a.fanout_inflight, "W4": 1}.get(w, a.inflight)
     async with running(peer, sink=w == "W2") as stack:
@@ -244,6 +258,7 @@ def main(cls, modes=("default",), workloads=tuple(NAMES), **defaults):
         "fanout_inflight": 8,
         "samples": 200,
         "parked": 10000,
+        "others": 0,
         "workers": 2,
     }
     for key, value in {**options, **defaults}.items():

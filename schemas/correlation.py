@@ -26,13 +26,16 @@ class PublishQuery(Request):
     wait: Annotated[
         float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait while it is on its way to runs")
     ] = 0
+    until: Annotated[
+        Literal["delivered", "ended"], Meta(description="With ended, it also waits for those runs, and returns them")
+    ] = "delivered"
 
 
 class MessagesQuery(PageQuery):
     name: str | None = None
     key: str | None = None
     state: MessageState | None = None
-    message: Annotated[str | None, Meta(description="Only the one that has this id of Batonflow's")] = None
+    message: Annotated[str | None, Meta(description="Only the one with this id, whatever the other filters")] = None
 
 
 class MatchView(msgspec.Struct):

@@ -1,5 +1,6 @@
 """Publishing, listing and discarding users' messages."""
 
+import asyncio
 import secrets
 
 from batonflow.engine.durations import parse_duration_ms
@@ -12,6 +13,7 @@ from batonflow.schemas.correlation import MessageRequest, MessageView, Subscript
 from batonflow.schemas.errors import BadInput, NotFound
 from batonflow.schemas.limits import MAX_KEEP_DAYS, MAX_KEY_LENGTH
 from batonflow.schemas.messages.correlation import DiscardMessage, PublishMessage, Receipt
+from batonflow.schemas.messages.runs import ReadRun
 from batonflow.schemas.requests import Page
 from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.values import Variables, normalise
@@ -71,16 +73,21 @@ async def publish_message(ctx: Context, name: str, body: MessageRequest, query: 
     rights.need_message(ctx.who, message.name)
     jobs = rights.jobs_with(ctx, "operator")
     message.wait, message.jobs = query.wait, None if jobs is None else sorted(jobs)
+    if query.until == "ended":
+        rights.need_action(ctx.who, "read")
+        message.until_ended = True
     receipt: Receipt = await ctx.app.router.ask(message)
     if receipt.repeated and query.wait:
         matches = await store.read_matches(ctx.app.database, [receipt.message])
         receipt.runs = [each.run for each in matches if each.run and (jobs is None or each.job in jobs)]
+        reads = [ReadRun(run, ctx.who.tenant, query.wait) for run in receipt.runs if message.until_ended]
+        receipt.results = list(await asyncio.gather(*map(ctx.app.router.ask, reads)))
     return receipt
 
 
 async def views_of(app: App, tenant: str, ids: list[str]) -> list[MessageView]:
     """Those that still exist, in no set order."""
-    return await view_all(app, [each for each in await store.read_messages(app.database, ids) if each.tenant == tenant])
+    return await view_all(app, await store.find_messages(app.database, tenant, ids))
 
 
 def _filters(ctx: Context, name: str | None, key: str | None) -> dict[str, str]:
@@ -101,9 +108,11 @@ def _is_own(ctx: Context, message: store.StoredMessage) -> bool:
 
 async def list_messages(ctx: Context, query: correlation.MessagesQuery) -> Page[MessageView]:
     """Messages, newest first, each with what it did or why it has matched nothing."""
-    equal = _filters(ctx, query.name, query.key)
-    equal |= {column: value for column, value in (("state", query.state), ("id", query.message)) if value}
-    found = await store.list_messages(ctx.app.database, equal, query.cursor, query.limit + 1)
+    if query.message:
+        found = await store.find_messages(ctx.app.database, ctx.who.tenant, [query.message])
+    else:
+        equal = _filters(ctx, query.name, query.key) | ({"state": query.state} if query.state else {})
+        found = await store.list_messages(ctx.app.database, equal, query.cursor, query.limit + 1)
     page = first_page(found, query.limit, lambda message: message.id)
     views = await view_all(ctx.app, page.items, rights.job_filter(ctx))
     if not rights.everywhere(ctx.who, "viewer"):
@@ -116,7 +125,7 @@ async def list_messages(ctx: Context, query: correlation.MessagesQuery) -> Page[
 
 async def discard_message(ctx: Context, message: str) -> MessageView:
     """Keep a message from reaching any further run, a rerun included, and from raising an alert."""
-    found = await store.list_messages(ctx.app.database, {"tenant": ctx.who.tenant, "id": message}, None, 1)
+    found = await store.find_messages(ctx.app.database, ctx.who.tenant, [message])
     if not found:
         raise NotFound(say("there is no message {message}", message=message[:100]))
     await ctx.app.router.ask(DiscardMessage(ctx.who.tenant, found[0].name, found[0].key, message))

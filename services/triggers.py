@@ -19,6 +19,7 @@ from batonflow.schemas.messages.triggers import ReadTriggers, SwitchTrigger
 from batonflow.schemas.requests import Page, PageQuery
 from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.triggers import Trigger
+from batonflow.services import missed_messages
 from batonflow.services.access import rights
 from batonflow.services.context import Context
 from batonflow.services.four_eyes import MustWait
@@ -128,6 +129,8 @@ async def resume_trigger(ctx: Context, job: str, name: str, body: firing.ResumeR
             await router.ask(SwitchTrigger(tenant, job, name, held=False))
             raise
     await router.ask(SwitchTrigger(tenant, job, name, held=False, catch_up=body.catch_up))
+    if record := (await _records(ctx, job)).get(name):
+        await missed_messages.catch_up(ctx.app, tenant, job, name, record, body.catch_up)
     return await _one_view(ctx, job, name)
 
 

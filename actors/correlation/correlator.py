@@ -13,6 +13,7 @@ from batonflow.actors.correlation.deliveries import Deliveries, Delivery
 from batonflow.actors.correlation.kept import KeptMessages
 from batonflow.actors.correlation.round import Round
 from batonflow.actors.correlation.survey import Survey
+from batonflow.actors.correlation.watchers import Watchers
 from batonflow.actors.correlation.work import Expiry, Item, Work
 from batonflow.actors.ids import Ids
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
@@ -25,6 +26,7 @@ from batonflow.schemas.messages.correlation import (
     NoteConditionMet,
     PublishMessage,
     Receipt,
+    StartForMessage,
     Subscribe,
     Unsubscribe,
 )
@@ -44,7 +46,7 @@ _EXPIRY_PAUSE_MS = 1000  # so that messages that came together expire together
 class Correlator(PartitionService):
     """Serves the names and keys of this server's partitions."""
 
-    handles = (PublishMessage, Subscribe, Unsubscribe, NoteConditionMet, DiscardMessage)
+    handles = (PublishMessage, Subscribe, Unsubscribe, NoteConditionMet, StartForMessage, DiscardMessage)
 
     def __init__(self, context: PartitionContext) -> None:
         super().__init__(context)
@@ -55,7 +57,7 @@ class Correlator(PartitionService):
         self._loaded: list[Delivery] = []  # of partitions that are being assigned
         self._ids = Ids()
         self._id_time = 0  # it never goes back, whatever the clock does
-        self._watchers: dict[str, tuple[Item, Receipt, asyncio.TimerHandle]] = {}  # senders that wait, by message
+        self._watchers = Watchers(context.app.router)
         self._next_expiry = _NEVER
         self._expiry_changed = asyncio.Event()
 
@@ -97,8 +99,8 @@ class Correlator(PartitionService):
             self._acknowledge(item, message)
         for delivery in round.started:
             self._deliveries.send(delivery)
-        if self._watchers:
-            self._tell_watchers(round.answered)
+            self._watchers.on_sent(delivery)
+        self._watchers.on_answered(round.answered)
         for message in (*survey.messages.values(), *(message for _, message in round.stored)):
             if message.state == "kept":
                 self._expire_by(message.expires_at)
@@ -109,25 +111,10 @@ class Correlator(PartitionService):
             self._app.router.send(MessageCame(message.tenant, job, message.name, message.key), ignore)
         if not item.is_open:
             return
-        if item.what.wait and message.id in self._deliveries.by_message:
-            timer = asyncio.get_running_loop().call_later(item.what.wait, self._stop_watching, message.id)
-            self._watchers[message.id] = item, Receipt(message.id, runs=[]), timer
+        if item.what.wait and message.state == "matched":
+            self._watchers.add(item, message.id)
         else:
             item.close()(Receipt(message.id))
-
-    def _tell_watchers(self, answered: list[Delivery]) -> None:
-        for delivery in answered:
-            watcher = self._watchers.get(delivery.match.message)
-            if watcher and delivery.was_taken and delivery.match.run:
-                watcher[1].runs.append(delivery.match.run)
-        for id in (delivery.match.message for delivery in answered):
-            if id in self._watchers and id not in self._deliveries.by_message:
-                self._stop_watching(id)
-
-    def _stop_watching(self, message: str) -> None:
-        item, receipt, timer = self._watchers.pop(message)
-        timer.cancel()
-        item.close()(receipt)
 
     async def on_assigned(self, partitions: list[int]) -> None:
         database = self._app.database
@@ -150,8 +137,7 @@ class Correlator(PartitionService):
     def on_revoked(self, partitions: set[int]) -> None:
         for delivery in [each for each in self._deliveries.open if each.match.partition in partitions]:
             self._deliveries.remove(delivery)
-        for id in [id for id, (item, _, _) in self._watchers.items() if item.partition in partitions]:
-            self._stop_watching(id)
+        self._watchers.on_revoked(partitions)
         for item in list(self._rounds.waiting):
             if item.is_open and item.partition in partitions:
                 item.close()(Unavailable(say("the partition has moved to another server")))

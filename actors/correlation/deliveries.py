@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
@@ -60,19 +59,14 @@ class Deliveries:
         self._answered = answered
         self.open: dict[Delivery, None] = {}
         self.busy: set[Line] = set()
-        self.by_message: Counter[str] = Counter()
 
     def add(self, delivery: Delivery) -> None:
         self.open[delivery] = None
-        self.by_message[delivery.match.message] += 1
         if delivery.match.kind == "node":
             self.busy.add(delivery.line)
 
     def remove(self, delivery: Delivery) -> None:
         del self.open[delivery]
-        self.by_message[delivery.match.message] -= 1
-        if not self.by_message[delivery.match.message]:
-            del self.by_message[delivery.match.message]
         if delivery.match.kind == "node":
             self.busy.remove(delivery.line)
 

@@ -21,6 +21,7 @@ from batonflow.schemas.messages.correlation import (
     NoteConditionMet,
     PublishMessage,
     Receipt,
+    StartForMessage,
     Subscribe,
     Unsubscribe,
 )
@@ -29,7 +30,14 @@ from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, encode_json, normalise
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import switched_off
-from batonflow.storage.tables.messages import MESSAGE, MESSAGE_MATCH, MESSAGE_VARIABLES, Match, StoredMessage
+from batonflow.storage.tables.messages import (
+    MESSAGE,
+    MESSAGE_MATCH,
+    MESSAGE_VARIABLES,
+    Match,
+    StoredMessage,
+    trigger_receiver,
+)
 from batonflow.storage.tables.subscriptions import SUBSCRIPTION, Subscription
 
 DEFAULT_KEEP_MS = 7 * DAY_MS
@@ -78,6 +86,9 @@ class Round:
                 self._set_state(message, "matched")
         for item in work.open(PublishMessage):
             self._publish(item)
+        for item in work.open(StartForMessage):
+            self._catch_up(item.what)
+            reply_after(item.close())
         for item in work.open(Unsubscribe):
             it: Unsubscribe = item.what
             self._batch.delete(SUBSCRIPTION, item.address, it.job, it.business_date, it.run_id, it.number)
@@ -144,10 +155,7 @@ class Round:
             if is_free and (subscription := first_for(message, by_date)):
                 self._offer(message, subscription, it.variables)
         for start in self._starts_for(message):
-            receiver = f"{start.job} trigger {start.trigger}"
-            where = item.address, start.job, message.business_date, start.trigger or ""
-            match = Match(message.id, receiver, "trigger", *where, None, None, None, item.partition, encode_json(start))
-            self._deliver(Delivery(match, start, it.variables))
+            self._start(message, start, it.variables)
         if len(self.started) == started_before:
             if refusal := self._kept.refusal(message):
                 item.close()(refusal)
@@ -178,6 +186,20 @@ class Round:
                     at_once=True,
                     also_started_by=(message.sender,),
                 )
+
+    def _start(self, message: StoredMessage, start: StartRun, variables: Variables) -> None:
+        assert start.trigger
+        where = message.address, start.job, message.business_date, start.trigger, None, None, None, message.partition
+        match = Match(message.id, trigger_receiver(start.job, start.trigger), "trigger", *where, encode_json(start))
+        self._deliver(Delivery(match, start, variables))
+
+    def _catch_up(self, missed: StartForMessage) -> None:
+        message = self._survey.messages.get(missed.message)
+        if message and message.state in ("kept", "matched"):
+            for start in self._starts_for(message):
+                if (start.job, start.trigger) == (missed.job, missed.trigger):
+                    self._start(message, start, self._survey.variables.get(message.id, {}))
+                    self._set_state(message, "matched")
 
     def _offer(self, message: StoredMessage, to: Subscription, variables: Variables) -> None:
         where = message.address, to.job, message.business_date, to.node, to.run, to.root, to.place

@@ -9,7 +9,7 @@ from collections import defaultdict
 from batonflow.actors.correlation.deliveries import Delivery, Line
 from batonflow.actors.correlation.reruns import message_to_repeat, receiver_of, repeated_runs
 from batonflow.actors.correlation.work import Item, Work
-from batonflow.schemas.messages.correlation import PublishMessage, Subscribe
+from batonflow.schemas.messages.correlation import PublishMessage, StartForMessage, Subscribe
 from batonflow.schemas.values import Variables
 from batonflow.services.app import App
 from batonflow.storage.tables import messages as store
@@ -66,7 +66,9 @@ class Survey:
             self.offers[line] = self.messages.setdefault(message.id, message), subscription
         declined = [each.match.message for each in work.answers() if not each.was_taken]
         self.matches = await store.read_matches(database, declined)
-        self.variables = await store.read_variables(database, [message.id for message, _ in self.offers.values()])
+        to_send = [message.id for message, _ in self.offers.values()]
+        to_send += (item.what.message for item in work.open(StartForMessage))
+        self.variables = await store.read_variables(database, to_send)
         await self._find_paused()
 
     def _line_up(self, subscriptions: list[Subscription]) -> None:

@@ -49,7 +49,6 @@ class Work:
 
     def named_messages(self) -> list[str]:
         """The stored ones whose state the items may change."""
-        named = [
-            item.what.message for item in self.open(Expiry, correlation.DiscardMessage, correlation.NoteConditionMet)
-        ]
+        kinds = Expiry, correlation.DiscardMessage, correlation.NoteConditionMet, correlation.StartForMessage
+        named = [item.what.message for item in self.open(*kinds)]
         return named + [each.match.message for each in self.answers() if not each.was_taken]

@@ -36,6 +36,7 @@ AnyMessage = (
     | correlation.DiscardMessage
     | correlation.NoteConditionMet
     | correlation.PublishMessage
+    | correlation.StartForMessage
     | correlation.Subscribe
     | correlation.Unsubscribe
     | files.BorrowFiles

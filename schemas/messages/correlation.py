@@ -25,6 +25,7 @@ class Receipt(msgspec.Struct, gc=False):
     message: str  # Batonflow's own id for it
     repeated: bool = False  # its sender's id was known, so nothing changed
     runs: list[str] = []  # with `wait`: those that it has started or reached by now
+    results: list[msgspec.Raw] = []  # with `until_ended`: those runs, as JSON
 
 
 class PublishMessage(AddressedMessage, tag="publish_message"):
@@ -37,6 +38,7 @@ class PublishMessage(AddressedMessage, tag="publish_message"):
     keep_ms: int | None = None
     wait: float = 0  # seconds to hold the reply back while the message is on its way to runs
     jobs: list[str] | None = None  # the only ones that its sender may operate
+    until_ended: bool = False  # `wait` is also for those runs to end
 
 
 class Subscribe(AddressedMessage, tag="subscribe"):
@@ -75,6 +77,14 @@ class NoteConditionMet(AddressedMessage, tag="note_condition_met"):
     run_id: str
     job: str
     condition: str
+
+
+class StartForMessage(AddressedMessage, tag="start_for_message"):
+    """Has a trigger catch up with a message that it missed."""
+
+    message: str
+    job: str
+    trigger: str
 
 
 class DiscardMessage(AddressedMessage, tag="discard_message"):

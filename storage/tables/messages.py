@@ -116,7 +116,12 @@ _TAKEN_BY_RUNS = f"""
     {_MATCHES} WHERE address = $1 AND job = $2 AND kind <> 'condition' AND element = $3 AND place = $4
     AND (run = ANY($5) OR root = ANY($5)) ORDER BY message
 """
-_EARLIER_RUNS = "SELECT id, rerun_of FROM run WHERE id = ANY($1) AND rerun_of IS NOT NULL"
+_MISSED_BY_TRIGGER = f"""
+    {_MESSAGES} WHERE tenant = $1 AND name = $2 AND id > $3 AND expires_at > $4 AND state <> 'discarded'
+    AND NOT EXISTS (SELECT 1 FROM message_match AS used WHERE used.message = message.id AND receiver = $5)
+    ORDER BY id LIMIT $6
+"""
+_EARLIER_RUNS = "SELECT id, rerun_of FROM run WHERE id = ANY($1)"
 _COUNT_KEPT = """
     SELECT count(*), coalesce(sum(size), 0) FROM message WHERE tenant = $1 AND state = 'kept' AND state <> 'matched'
 """
@@ -158,6 +163,10 @@ async def read_messages(session: Session, ids: list[str]) -> list[StoredMessage]
     return _messages(await session.fetch(_READ_MESSAGES, ids)) if ids else []
 
 
+async def find_messages(session: Session, tenant: str, ids: list[str]) -> list[StoredMessage]:
+    return [each for each in await read_messages(session, ids) if each.tenant == tenant]
+
+
 async def read_variables(session: Session, ids: list[str]) -> dict[str, Variables]:
     """A message that has none is left out."""
     return {row[0]: _decode_variables(row[1]) for row in await session.fetch(_READ_VARIABLES, ids)} if ids else {}
@@ -190,11 +199,23 @@ async def taken_by_runs(session: Session, like: Subscription, run_ids: list[str]
     return _matches(await session.fetch(_TAKEN_BY_RUNS, like.address, like.job, like.node, like.place, run_ids))
 
 
+def trigger_receiver(job: str, trigger: str) -> str:
+    return f"{job} trigger {trigger}"
+
+
+async def missed_by_trigger(
+    session: Session, tenant: str, name: str, job: str, trigger: str, after: str, now: int, limit: int
+) -> list[StoredMessage]:
+    """Those that have started no run of it and have not expired, oldest first."""
+    receiver = trigger_receiver(job, trigger)
+    return _messages(await session.fetch(_MISSED_BY_TRIGGER, tenant, name, after, now, receiver, limit))
+
+
 async def earlier_runs(session: Session, run_ids: list[str]) -> dict[str, str]:
     """The run that each one repeats, and so on back to the first."""
     earlier: dict[str, str] = {}
     while run_ids:
-        found = {row[0]: row[1] for row in await session.fetch(_EARLIER_RUNS, run_ids)}
+        found = {row[0]: row[1] for row in await session.fetch(_EARLIER_RUNS, run_ids) if row[1]}
         earlier |= found
         run_ids = list(set(found.values()) - earlier.keys())
     return earlier

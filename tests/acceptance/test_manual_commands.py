@@ -26,6 +26,7 @@ EVERYDAY_PAGES = [
     "alerts",
     "backfill",
     "resources",
+    "messages",
     "audit",
 ]
 PAGES_ABOUT_RUNS = ["conditions", "dependencies", "day", "redo", "operations"]

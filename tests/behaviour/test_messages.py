@@ -112,6 +112,15 @@ async def test_an_event_that_does_not_interrupt_takes_every_message(stack):
     await becomes(stack, await send(stack, 1), "kept")
 
 
+async def test_a_sender_can_wait_for_the_runs_to_end(stack):
+    await define_waiting(stack)
+    await define(stack, "started", task("a"), triggers=ON_PAID)
+    await start_waiting(stack, 1)
+    for _ in range(2):
+        receipt = await stack.post("messages/paid", {"key": 1, "id": "a"}, wait=20, until="ended")
+        assert {run["job"]: run["status"] for run in receipt["results"]} == {"job": "succeeded", "started": "succeeded"}
+
+
 async def test_one_flow_sends_to_another(stack):
     await define_waiting(stack)
     await define_waiting(stack, "sender", element("sendTask", "tell", messageRef="m"))
@@ -135,8 +144,14 @@ async def test_each_message_starts_one_run_while_its_trigger_is_on(stack):
         assert (await stack.reaches(run, "work", "waiting"))["variables"] == {"market": "SH", "n": 1}
 
     await stack.post("jobs/job/triggers/on_paid/pause")
-    assert "trigger on_paid of job job" in (await becomes(stack, await send(stack), "kept"))["reason"]
-    await stack.post("jobs/job/triggers/on_paid/resume", {})
+    missed = [await send(stack, variables={"n": n}) for n in (2, 3)]
+    assert "trigger on_paid of job job" in (await becomes(stack, missed[0], "kept"))["reason"]
+    for policy, n in (("skip", None), ("once", 3), ("all", 2)):
+        await stack.post("jobs/job/triggers/on_paid/resume", {"catch_up": policy})
+        if n:
+            [match] = (await becomes(stack, missed.pop(), "matched"))["matches"]
+            assert (await stack.get(f"runs/{match['run']}"))["variables"]["n"] == n
+        assert len((await stack.get("messages", state="kept"))["items"]) == len(missed)
     assert len((await send(stack))["runs"]) == 1
     for page in (f"days/{DAY}", f"forecast/{DAY}", "overview", "triggers"):
         await stack.get(page)

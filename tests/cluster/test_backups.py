@@ -11,6 +11,7 @@ from batonflow.storage.backup.layout import schema_statements, tables_of
 from batonflow.storage.backup.snapshots import postgres_snapshot, sqlite_snapshot
 from batonflow.storage.databases.sqlite import Sqlite
 from tests.support.diagrams import chain, element, script, task
+from tests.support.messages import define_waiting, send, start_waiting
 from tests.support.stacks import SECRET_KEY, Stack, embedded_only
 
 WAITING = chain(element("userTask", "approve"), task("post"))
@@ -76,6 +77,20 @@ async def test_a_run_with_files_finishes_after_the_copy(stack, tmp_path, postgre
     await stack.restart(database=postgres_url, nats=nats_url)
     assert (await stack.act(run, "complete", "wait", wait=20))["status"] == "succeeded"
     assert (await stack.get("cluster"))["timezone"] == "Asia/Shanghai"
+    await stack.stop_server(stack.server)
+
+
+@embedded_only
+async def test_messages_and_waits_meet_after_the_copy(stack, postgres_url, nats_url, batonflow):
+    await define_waiting(stack)
+    waiting = await start_waiting(stack, 1)
+    await send(stack, 2, id="early", variables={"n": 2})
+    await stack.stop_server(stack.server)
+    batonflow("copy", "--data", "data", "--database", postgres_url, BATONFLOW_SECRET_KEY=SECRET_KEY)
+    await stack.restart(database=postgres_url, nats=nats_url)
+    assert (await send(stack, 2, id="early"))["repeated"]
+    assert (await send(stack, 1))["runs"] == [waiting["id"]]
+    assert (await stack.start("job", {"order": 2}, wait=20))["variables"]["n"] == 2
     await stack.stop_server(stack.server)
 
 

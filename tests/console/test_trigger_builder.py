@@ -108,3 +108,26 @@ async def test_the_editor_opens_with_current_values_and_remembers_the_hour(conso
     for period in ("Hourly", "By the minute", "Monthly", "Daily or weekly"):
         await dialog.get_by_text(period, exact=True).click()
     await expect(dialog.get_by_label("Cron expression")).to_have_value("0 5 7 ? * TUE")
+
+
+async def test_a_message_trigger_and_a_message_condition_are_saved(console):
+    await scheduled_job(console.stack, chain(task("a")))
+    page = await console.open("/jobs/job/triggers", role="author")
+    dialog = page.get_by_role("dialog")
+    await page.get_by_role("button", name="New trigger").click()
+    await dialog.get_by_label("Name").fill("on_paid")
+    await dialog.get_by_label("Calendar", exact=True).fill("desk")
+    await dialog.get_by_label("Type").select_option("message")
+    await dialog.get_by_label("Message name").fill("paid")
+    await dialog.get_by_role("button", name="Save").click()
+    await expect(page.get_by_role("region", name="on_paid")).to_contain_text("For each message named paid")
+
+    await page.get_by_role("tab", name="Conditions").click()
+    await page.get_by_role("button", name="New condition").click()
+    await dialog.get_by_label("Name").fill("prices")
+    await dialog.get_by_label("Waits for").select_option("message")
+    await dialog.get_by_label("Message name").fill("ready")
+    await dialog.get_by_label("Message key").fill("${run.business_date}")
+    await dialog.get_by_role("button", name="Save").click()
+    await page.get_by_role("button", name="Check now").click()
+    await expect(page.get_by_role("row", name="prices")).to_contain_text("it has not come")

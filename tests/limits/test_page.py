@@ -21,6 +21,12 @@ CONSTANTS = {
     "Runs in one bulk action": "batonflow.schemas.operations:MAX_RUNS_AT_ONCE",
     "Runs in a backfill or forecast": "batonflow.schemas.firing:MOST_LISTED_RUNS",
     "Jobs and dates in a redo": "batonflow.services.redos.planning:MOST_STEPS",
+    # tests/behaviour/test_messages.py passes each of these.
+    "Name of a [message](messages.md)": "batonflow.schemas.limits:MAX_MESSAGE_NAME_LENGTH",
+    "A message's key or id": "batonflow.schemas.limits:MAX_KEY_LENGTH",
+    "A message's variables": "batonflow.schemas.limits:MAX_MESSAGE_BYTES",
+    "Time that a message is kept": "batonflow.schemas.limits:MAX_KEEP_DAYS",
+    "A tenant's messages that have matched nothing yet": "batonflow.schemas.limits:MAX_KEPT_MESSAGES MAX_KEPT_BYTES",
     "NATS message": "batonflow.transport.nats.streams:INCOMING.max_msg_size",
     "A run's variables": "batonflow.schemas.limits:MAX_VARIABLES_BYTES",
     "Steps in a run": "batonflow.schemas.limits:MAX_VISITS",

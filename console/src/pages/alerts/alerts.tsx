@@ -26,6 +26,7 @@ const KINDS: Record<Alert["kind"], { label: string; color: string; tab: string }
   not_stored: { label: t("Not stored"), color: "red", tab: "runs" },
   approval: { label: t("Waits for an approval"), color: "blue", tab: "runs" },
   undelivered: { label: t("Mail undelivered"), color: "orange", tab: "runs" },
+  message_expired: { label: t("Message expired"), color: "orange", tab: "" },
   summary: { label: t("Summary of the day"), color: "gray", tab: "" },
 };
 export const KIND_OPTIONS = Object.entries(KINDS).map(([value, { label }]) => ({ value, label }));
@@ -35,9 +36,11 @@ export const alertHref = ({ run, job, kind }: Alert) =>
     ? `/runs/${run}`
     : kind === "summary"
       ? "/today"
-      : job === "(server)"
-        ? "/alerts"
-        : `/jobs/${job}/${KINDS[kind].tab}`;
+      : kind === "message_expired"
+        ? "/messages?state=expired"
+        : job === "(server)"
+          ? "/alerts"
+          : `/jobs/${job}/${KINDS[kind].tab}`;
 
 export const KindBadge = ({ kind }: Pick<Alert, "kind">) => (
   <Badge color={KINDS[kind].color}>{KINDS[kind].label}</Badge>

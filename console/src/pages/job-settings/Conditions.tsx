@@ -26,6 +26,7 @@ const KINDS: Record<string, string> = {
   local_file: t("A file on an executor"),
   sql: t("A row in a database"),
   job: t("Another job's success"),
+  message: t("A message"),
 };
 const RESULTS = {
   met: { label: t("Met"), color: "teal" },
@@ -50,6 +51,13 @@ const FIELDS: Record<string, FieldHint> = {
     t("SQL query"),
     t("Met by a row, or by a count that is not zero. :run.business_date and :name bind values"),
   ),
+  message: { label: t("Message name"), description: "" },
+  key: {
+    label: t("Message key"),
+    description: t(
+      "Such as ${run.business_date}. If it does not name the date, the message must carry its business date",
+    ),
+  },
   path: { label: t("Path") },
   flag: { label: t("Flag file") },
   stable_for: duration(t("Unchanged for"), "", t("By default 1 minute, or none with a flag file")),
@@ -120,9 +128,9 @@ function ConditionDialog({ job, entries }: { job: string; entries: Entries<"cond
 }
 
 function subjectOf(condition: Condition): string {
-  const { job, date, period, calendar, sql, path, flag } = condition as Record<string, unknown>;
+  const { job, date, period, calendar, sql, path, flag, message, key } = condition as Record<string, unknown>;
   const dates = [date, period && PERIODS[period as keyof typeof PERIODS], calendar].filter(Boolean).join(", ");
-  return [job, sql, path, flag].filter(Boolean).join(" + ") + (dates && ` (${dates})`);
+  return [job, sql, path, flag, message, key].filter(Boolean).join(" + ") + (dates && ` (${dates})`);
 }
 
 type Row = { job: string; name: string; condition: Condition; result?: Schemas["Awaited"] };
@@ -220,7 +228,7 @@ export default function Conditions({ job }: { job: string }) {
         <Empty
           icon={IconChecklist}
           title={t("No conditions")}
-          hint={t("A run can wait for a file, a row in a database or another job.")}
+          hint={t("A run can wait for a file, a row in a database, another job or a message.")}
         />
       )}
       {entries.draft && <ConditionDialog job={job} entries={entries} />}

@@ -91,7 +91,7 @@ export function Month({ planned, from }: { planned: Planned; from: string }) {
       <ErrorNote error={month.error} />
       <div className="month-legend">
         <i className="month-day" data-fires /> {t("Firing day")}
-        {planned.trigger.calendar && (
+        {"calendar" in planned.trigger && planned.trigger.calendar && (
           <>
             <i className="month-day" data-open="false" /> {t("Closed day")}
           </>

@@ -15,6 +15,7 @@ export const KINDS: Record<Trigger["type"], string> = {
   daily_interval: t("Repeating within each day"),
   calendar_interval: t("At a fixed interval"),
   calendar_offset: t("On the nth open day"),
+  message: t("For each message"),
 };
 export const CATCH_UPS = { skip: t("Skip them"), once: t("Run once"), all: t("Run them all") };
 export const BLANK: Trigger = { type: "cron", expression: toCron(USUAL) };
@@ -24,6 +25,7 @@ const STRUCTS = {
   daily_interval: "DailyIntervalTrigger",
   calendar_interval: "CalendarIntervalTrigger",
   calendar_offset: "CalendarOffsetTrigger",
+  message: "MessageTrigger",
 };
 const CLOCK_UNITS = { second: t("seconds"), minute: t("minutes"), hour: t("hours") };
 const LONG_UNITS = {
@@ -42,10 +44,12 @@ const PERIODS = {
   year: t("Each year"),
 };
 
+type TimedTrigger = Exclude<Trigger, { type: "message" }>;
 type Fields = Record<string, FieldHint>;
 const interval = { label: t("Interval"), description: "" };
 const OWN_FIELDS: Record<Trigger["type"], Fields> = {
   cron: {},
+  message: { message: { label: t("Message name"), description: t("Each message of this name starts one run") } },
   daily_interval: {
     interval,
     unit: choice(t("Unit"), CLOCK_UNITS, "minute"),
@@ -95,17 +99,9 @@ export function TriggerDialog({ entries }: { entries: Entries<"triggers"> }) {
   const job = useJob(entries.job);
   const set = (value: Trigger) => entries.setDraft({ ...draft, value });
   function setKind(type: string) {
-    const { timezone, start, end, calendar, misfire, variables, paused } = trigger;
-    set({
-      ...(type === "cron" ? BLANK : { type }),
-      timezone,
-      start: start ?? undefined,
-      end,
-      calendar,
-      misfire,
-      variables,
-      paused,
-    } as Trigger);
+    const { timezone, start, end, calendar, misfire, variables, paused } = trigger as TimedTrigger;
+    const timing = type === "message" ? {} : { timezone, start: start ?? undefined, end, calendar, misfire };
+    set({ ...(type === "cron" ? BLANK : { type }), ...timing, variables, paused } as Trigger);
   }
   const form = { struct: STRUCTS[trigger.type], value: trigger, onChange: set };
   return (
@@ -131,11 +127,13 @@ export function TriggerDialog({ entries }: { entries: Entries<"triggers"> }) {
           )}
           <StructFields {...form} fields={SHARED_FIELDS} />
           <details className="trigger-more">
-            <summary>{t("Validity, missed fires and variables")}</summary>
+            <summary>{trigger.type === "message" ? t("Variables") : t("Validity, missed fires and variables")}</summary>
             <StructFields {...form} fields={rareFields(trigger)} />
           </details>
         </Stack>
-        <Preview trigger={trigger} timezone={job.timezone} day_starts={job.day_starts} />
+        {trigger.type !== "message" && (
+          <Preview trigger={trigger} timezone={job.timezone} day_starts={job.day_starts} />
+        )}
       </div>
     </EntryDialog>
   );

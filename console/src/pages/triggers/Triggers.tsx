@@ -129,7 +129,7 @@ export default function Triggers({ job }: { job: string }) {
   const views = useGet("jobs/{job}/triggers", { path: { job } }, { refetchInterval: 5000 });
   return (
     <div className="page-body">
-      <Heading title={t("Triggers")} hint={t("Each one starts the job by the clock or by a calendar.")}>
+      <Heading title={t("Triggers")} hint={t("Each one starts the job by the clock, by a calendar or for a message.")}>
         <AddEntry entries={entries} label={t("New trigger")} blank={BLANK} />
       </Heading>
       <Loaded query={views}>
