@@ -33,7 +33,7 @@ def has_password(app: App, who: Principal) -> bool:
 
 
 async def on_server_start(app: App, url: str) -> str | None:
-    """The message to print, while there is no user. The link works on every server."""
+    """The message to print, until the server is set up. The link works on every server."""
     if "api" not in app.settings.roles or _is_set_up(app.catalog):
         return None
     token, now = secrets.token_urlsafe(24), app.clock.now()

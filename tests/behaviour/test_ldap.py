@@ -213,6 +213,20 @@ async def test_a_wrong_certificate_or_setting_admits_no_one_and_removes_no_one(s
     assert len((await site.get("tokens"))["items"]) == 1
 
 
+@embedded_only
+async def test_four_eyes_holds_no_word_of_the_directory_and_outlasts_its_rounds(site, slapd):
+    one, other = [await new_user(site, name, "admin") for name in ("one", "other")]
+    await one.put("tenants/default", {"four_eyes": True})
+    ann = await logged_in(site, "ann.lee", PASSWORD)
+    slapd.add_group("admins", ANN)
+    await next_round(site)
+    assert (await ann.get("me"))["role"] == "admin"
+    change = (await one.call("DELETE", "users/ann.lee", status=202, reason="she has left"))["change"]
+    await next_round(site)
+    await other.post(f"changes/{change}/approve", {})
+    await ann.get("me", status=401)
+
+
 @cluster_only
 async def test_a_server_with_no_directory_honours_what_another_has_confirmed(site, slapd):
     ann = (await logged_in(site, "ann.lee", PASSWORD)).at(await site.add_server())

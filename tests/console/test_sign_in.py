@@ -7,7 +7,6 @@ from playwright.async_api import expect
 
 from tests.support import glewlwyd, slapd
 from tests.support.certificates import client_context, write_pair
-from tests.support.confirmations import next_round
 
 
 async def serve_https(console, **settings):
@@ -19,7 +18,7 @@ async def serve_https(console, **settings):
     console.url = stack.url
 
 
-async def test_a_person_signs_in_with_ldap_and_is_shut_out_on_leaving(console):
+async def test_a_person_signs_in_with_ldap_and_an_admin_can_only_disable_the_user(console):
     with slapd.Slapd() as directory:
         ann = directory.add_person("Ann Lee", sAMAccountName="ann.lee")
         directory.add_group("ops", ann)
@@ -32,14 +31,13 @@ async def test_a_person_signs_in_with_ldap_and_is_shut_out_on_leaving(console):
         await expect(page.get_by_role("heading", name="Runs")).to_be_visible()
         assert [cookie["secure"] for cookie in await page.context.cookies()] == [True]
 
-        admins_page = await console.open("/system/users")
+        admins_page = await console.open("/users")
         await admins_page.get_by_text("ann.lee").click()
         await expect(admins_page.get_by_text("come from the directory")).to_be_visible()
         await console.photograph(admins_page, "directory-user")
-
-        directory.delete(ann)
-        await next_round(console.stack)
-        await expect(page.get_by_text("Your login has expired")).to_be_visible()
+        await admins_page.get_by_role("dialog").get_by_text("Enabled").click()
+        await admins_page.get_by_role("button", name="Save").click()
+        await expect(page.get_by_text("Your account is disabled")).to_be_visible()
 
 
 async def through_the_provider(page, name):

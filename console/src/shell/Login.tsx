@@ -77,7 +77,13 @@ export function LoginForm({ setUp, knownName = "", refusal, onDone }: Props) {
         />
       )}
       <ErrorNote error={submit.error} />
-      <Button type="submit" size="sm" variant={!setUp && methods?.oidc ? "default" : undefined} mt={4} loading={submit.isPending}>
+      <Button
+        type="submit"
+        size="sm"
+        variant={!setUp && methods?.oidc ? "default" : undefined}
+        mt={4}
+        loading={submit.isPending}
+      >
         {setUp ? t("Create the admin") : t("Log in")}
       </Button>
     </Stack>

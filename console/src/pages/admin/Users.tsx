@@ -1,3 +1,4 @@
+import { Text } from "@mantine/core";
 import type { Schemas } from "@/api/client";
 import { t } from "@/i18n";
 import { Collection } from "@/pages/collection/Collection";
@@ -20,7 +21,21 @@ const MAY: Record<Item["role"], string> = {
   admin: t("Also manages users and tokens, and reads the audit log"),
 };
 
+const SOURCES: Record<Item["source"], string> = { local: t("Local user"), ldap: "LDAP", oidc: "OpenID Connect" };
+
 function Form(props: FormProps<Item, User>) {
+  if (props.item && props.item.source !== "local")
+    return (
+      <>
+        <Text size="sm" c="dimmed">
+          {t("This user's name, groups and roles come from the directory.")}
+        </Text>
+        <Text size="sm" my="xs">
+          {t("Groups")}: {props.item.groups.join(", ")}
+        </Text>
+        <StructForm {...props} struct="UserRequest" only={["enabled"]} />
+      </>
+    );
   return (
     <StructForm
       {...props}
@@ -55,12 +70,13 @@ const users: Kind<Item, User> = {
           ...user.grants.map(grantInWords),
         ].join(", "),
     },
+    { label: t("Account"), cell: (user) => SOURCES[user.source] },
     ENABLED_COLUMN,
   ],
   blank: { role: "viewer", enabled: true },
   Form,
   withoutSecrets: (user) => omit(user, "password"),
-  fromItem: (user) => omit(user, "name"),
+  fromItem: (user) => omit(user, "name", "source"),
   toBody: (user) => ({ display_name: "", groups: [], ...user }),
 };
 
