@@ -50,7 +50,7 @@ async def create_first_admin(app: App, body: SetupRequest) -> tuple[Principal, s
         )
     user = User(DEFAULT_TENANT, await hash_password(name, body.password), "admin")
     async with app.catalog.change() as change:
-        if _is_set_up(change) or change.get(USER, SITE, name):
+        if _is_set_up(change) or name in change.names(USER, SITE):
             raise Conflict(say("there is already a user. Log in"))
         await delete_setup_links(change.transaction)
         change.put(USER, SITE, name, user)

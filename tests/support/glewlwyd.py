@@ -25,7 +25,8 @@ user_auth_scheme_module_path="no-schemes"; plugin_module_path="/usr/lib/glewlwyd
 use_secure_connection=true; secure_connection_key_file="server.key"; secure_connection_pem_file="server.crt";
 database={{ type="sqlite3"; path="glewlwyd.db"; }};
 static_files_mime_types=({{ extension=".html"; mime_type="text/html"; }},
-  {{ extension=".css"; mime_type="text/css"; }});
+  {{ extension=".css"; mime_type="text/css"; }},
+  {{ extension=".json"; mime_type="application/json"; }});
 """
 
 
@@ -61,12 +62,7 @@ class Glewlwyd(Server):
         self.authority = write_authority(self.folder)
         (self.folder / "no-schemes").mkdir()
         webapp = self.folder / "webapp"  # it serves no link, and Debian's folder is full of them
-        shutil.copytree(
-            "/usr/share/glewlwyd/webapp",
-            webapp,
-            ignore=shutil.ignore_patterns("config.json"),
-            ignore_dangling_symlinks=True,
-        )
+        shutil.copytree("/usr/share/glewlwyd/webapp", webapp, ignore=shutil.ignore_patterns("config.json", "fonts"))
         shutil.copy(next(Path("/etc/glewlwyd").glob("config*/config.json")), webapp)
         (self.folder / "glewlwyd.conf").write_text(_CONFIGURATION.format(port=self.port, host=HOST, url=self.url))
         with contextlib.closing(sqlite3.connect(self.folder / "glewlwyd.db")) as database:

@@ -86,7 +86,7 @@ export function apiUrl(template: string, { path, query }: LooseOptions = {}): st
 /** The raw response, for when its headers matter. A string or Blob body is sent as it is. */
 export async function request(method: Method, template: string, options: LooseOptions = {}): Promise<Response> {
   const { body } = options;
-  const isAboutLogin = ["me", "login", "setup"].includes(template);
+  const isAboutLogin = ["me", "setup"].includes(template) || template.startsWith("login");
   if (link.lockedOut && !isAboutLogin) throw new ApiError(401, t("Log in again"));
   const isRaw = typeof body === "string" || body instanceof Blob;
   const response = await fetch(apiUrl(template, options), {
