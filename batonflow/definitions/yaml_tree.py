@@ -40,6 +40,7 @@ class Node:
     height: int = 1
     key_lines: dict[str, int] = field(default_factory=dict)
     file: str = ""  # for a tree that is made of several files
+    folded: bool = False  # YAML has joined its lines into one, without being asked to with >
 
     @property
     def is_null(self) -> bool:
@@ -98,6 +99,7 @@ class _Parser:
             if event.style == '"' and tag is None and MANGLED_PATH.match(event.value):
                 raise _refusal(line, "a backslash here is read as an escape", _BACKSLASH)
             node = Node(event.value, line, bool(event.style) or tag in _TEXT_TAGS, _SIZE_OF_A_NODE + len(event.value))
+            node.folded = event.style not in ("|", ">") and event.end_mark is not None and event.end_mark.line >= line
         else:
             children = []
             while not isinstance(inner := next(self._events), yaml.CollectionEndEvent):

@@ -152,6 +152,8 @@ def test_waits_and_messages(flow):
         ("- sql: y\n  bash: x <", "no such field"),
         ("- type: noop\n  id: first <", "line 3 also has the id first"),
         ("- bash: x\n- bash: y <", "not the only bash step"),
+        ("- bash: cd out <\n    rm *.csv", "YAML would join these lines"),
+        ("- connection: c\n  sql: delete from t -- today <\n    where day = :day", "YAML would join these lines"),
         ("- type: noop\n  id: 清算 <", "cannot be an id"),
         ("- type: noop\n  timeout: 30s <", "write PT30S"),
         ("- type: noop\n  retries: many <", "retries"),

@@ -28,6 +28,7 @@ class Input(NamedTuple):
     takes_map: bool
     takes_list: bool
     separator: str  # between the items of a list that is not given as JSON
+    syntax: str = "value"
 
 
 @functools.cache
@@ -37,14 +38,15 @@ def inputs_of(node_type: str) -> dict[str, Input]:
         info = inspect.type_info(field.type)
         assert isinstance(info, inspect.Metadata)
         kinds = {type(option) for option in alternatives(info)}
+        syntax = "script" if (node_type, field.name) == ("script", "source") else (info.extra or {})["syntax"]
         takes_list = bool(kinds & {inspect.ListType, inspect.AnyType})
         if takes_list:
-            separator = "\n" if (info.extra or {})["syntax"] == "path" else ""
+            separator = "\n" if syntax == "path" else ""
         else:
             separator = ", " if "with commas between" in (info.extra_json_schema or {})["description"] else ""
         takes_map = bool(kinds & {inspect.DictType, inspect.AnyType})
         inputs[field.encode_name] = Input(
-            inspect.BoolType in kinds, takes_map, takes_list or bool(separator), separator
+            inspect.BoolType in kinds, takes_map, takes_list or bool(separator), separator, syntax
         )
     return inputs
 
@@ -53,6 +55,8 @@ def input_text(node: Node, takes: Input) -> str:
     value = node.value
     if node.is_null:
         raise BadInput(NO_VALUE)
+    if node.folded and (takes.syntax in ("script", "path") or (takes.syntax == "sql" and "--" in value)):
+        raise BadInput("YAML would join these lines into one. Write | after the colon, and the lines below it")
     if isinstance(value, str):
         return str(convert_plain("boolean", value)).lower() if takes.is_flag and is_constant(value) else value
     if not (takes.takes_list if isinstance(value, list) else takes.takes_map):
