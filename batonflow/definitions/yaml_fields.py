@@ -25,6 +25,7 @@ class _Field(NamedTuple):
     required: bool
     attribute: str
     as_written: bool  # it gets its tree
+    is_text: bool  # any text will do
 
 
 @functools.cache
@@ -33,7 +34,9 @@ def _fields(struct: type[msgspec.Struct]) -> dict[str, _Field]:
     for each in msgspec.structs.fields(struct):
         info = inspect.type_info(each.type)
         as_written = isinstance(info, inspect.Metadata) and "as_written" in (info.extra or {})
-        fields[each.encode_name] = _Field(each.type, info, each.required, each.name, as_written)
+        fields[each.encode_name] = _Field(
+            each.type, info, each.required, each.name, as_written, alternatives(info) == [inspect.StrType()]
+        )
     return fields
 
 
@@ -85,8 +88,8 @@ class FieldReader:
             field, at, line = fields[name], f"{element}.{name}", node.key_lines.get(name, child.line)
             if field.as_written:
                 values[field.attribute] = child
-            elif struct is Parameter and isinstance(child.value, str) and name == "value":
-                values[name] = child.value
+            elif isinstance(child.value, str) and (field.is_text or (struct is Parameter and name == "value")):
+                values[field.attribute] = child.value
             else:
                 values[field.attribute] = self._field(child, field, at, line)
         for name, field in fields.items():

@@ -72,7 +72,7 @@ def _remedy(data: bytes, line: int) -> str:
 class _Parser:
     def __init__(self, data: bytes, file: str) -> None:
         self._file = file
-        self._events = yaml.parse(data, yaml.CBaseLoader)
+        self._events = iter(yaml.CBaseLoader(data).get_event, None)
         self._anchors: dict[str, Node] = {}
         self._repeated = 0
 

@@ -4,6 +4,7 @@ It compares the markup and not the plans, so it works for a draft with errors, a
 learns to read later.
 """
 
+import functools
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -45,10 +46,10 @@ class _Part:
     type: str
     fields: dict[str, str] = field(default_factory=dict)
     order: list[str] = field(default_factory=list)  # outputs and branches, which are tried in turn
-    _uses: Counter[str] = field(default_factory=Counter)
+    _uses: dict[str, int] = field(default_factory=dict)
 
     def add(self, label: str, value: str) -> None:
-        self._uses[label] += 1
+        self._uses[label] = self._uses.get(label, 0) + 1
         self.fields[label if self._uses[label] == 1 else f"{label} <{self._uses[label]}>"] = value
 
     def name(self) -> str:
@@ -72,6 +73,8 @@ def changed_elements(before: bytes | None, after: bytes | None) -> list[ElementC
         part = now or old[key]
         if was and now:
             _note_type_and_order(was, now)
+            if was.fields == now.fields:
+                continue
         fields = list(changed_fields(was.fields if was else {}, now.fields if now else {}))
         if fields or not (was and now):
             changes.append(
@@ -124,7 +127,8 @@ def _parts_in(container: Element, errors: Mapping[str, str], unnamed: set[str]) 
                 part.add("inside", container.get("id", "").strip()[:_LONGEST_LABEL])
             _read(part, element, "", errors)
             yield part
-            yield from _parts_in(element, errors, unnamed)
+            if element.tag in _CONTAINERS:
+                yield from _parts_in(element, errors, unnamed)
 
 
 def _is_part(element: Element) -> bool:
@@ -154,6 +158,7 @@ def _read(part: _Part, element: Element, path: str, errors: Mapping[str, str]) -
             _read(part, child, label, errors)
 
 
+@functools.lru_cache(256)
 def _label(name: str) -> str:
     """Another tool's markup keeps its namespace, so that it cannot pass for BPMN's."""
     namespace, local = split(name)

@@ -1,5 +1,7 @@
 """From bytes to the one <process> that is to be read or copied."""
 
+from typing import cast
+
 from lxml import etree
 
 from batonflow.engine.bpmn.names import BPMN, IGNORED, Element, split
@@ -56,10 +58,9 @@ def parse(xml: bytes) -> Element:
         raise refusal(
             Problem(cause, say('The root must be <definitions xmlns="{bpmn}">', bpmn=BPMN[1:-1]), line=line_of(root))
         )
-    for element in root.iter():
-        if len(element.attrib) > _MOST_ATTRIBUTES:
-            cause = say("<{tag}> has more than {most} attributes", tag=split(element.tag)[1], most=_MOST_ATTRIBUTES)
-            raise refusal(Problem(cause, say("Remove the extra ones"), element.get("id"), line_of(element)))
+    for element in cast(list[Element], root.xpath(f"descendant-or-self::*[@*[{_MOST_ATTRIBUTES + 1}]]")):
+        cause = say("<{tag}> has more than {most} attributes", tag=split(element.tag)[1], most=_MOST_ATTRIBUTES)
+        raise refusal(Problem(cause, say("Remove the extra ones"), element.get("id"), line_of(element)))
     return root
 
 

@@ -78,6 +78,10 @@ def _no_such_type(name: object) -> str:
     return f"there is no node type {str(name)[:60]!r}{hint}"
 
 
+def _is_blank(node: Node) -> bool:
+    return isinstance(node.value, str) and not node.value.strip()
+
+
 def _kind_of(given: Fields) -> str | None:
     return next((key for key in STEP_KINDS if key in given), None)
 
@@ -136,7 +140,7 @@ class _Reader:
 
     def _all_have_values(self, given: Fields) -> bool:
         """A blank `timeout`, `key` or `approvers` must not pass for none."""
-        blank = {name: each for name, each in given.items() if each.is_null or not str(each.value).strip()}
+        blank = {name: each for name, each in given.items() if each.is_null or _is_blank(each)}
         for name, each in blank.items():
             self.report(each.line, NO_VALUE, name)
         return not blank

@@ -53,7 +53,7 @@ def translate(reading: Reading, process: Element) -> None:
 
 def _is_marked(element: Element) -> bool:
     is_script = element.get(_TEMPLATE, "").startswith(_SCRIPT_TEMPLATES)
-    return is_script or lone_name(element.get(_DELEGATE, "")) in (*_TASKS, "sqlTask")
+    return is_script or (bool(delegate := element.get(_DELEGATE, "")) and lone_name(delegate) in (*_TASKS, "sqlTask"))
 
 
 def _is_attempers_script(node: Rewrite, is_ours: bool) -> bool:
