@@ -92,6 +92,7 @@ class MessageTrigger(
     """Starts one run for each message of a name."""
 
     message: Annotated[str, Meta(description="The message's name")]
+    key_variable: Annotated[str | None, Meta(description="The run gets the message's key under this name")] = None
     variables: Annotated[dict[str, Any], Meta(description="Given to each run that this trigger starts")] = (
         msgspec.field(default_factory=dict)
     )

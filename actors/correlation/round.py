@@ -27,6 +27,7 @@ from batonflow.schemas.messages.correlation import (
 )
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.sentences import say
+from batonflow.schemas.triggers import MessageTrigger
 from batonflow.schemas.values import Variables, encode_json, normalise
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import switched_off
@@ -172,13 +173,18 @@ class Round:
         catalog, tenant = self._app.catalog, message.tenant
         for job_name, name in self._app.message_uses.triggers(tenant, message.name):
             job = catalog.need(JOB, tenant, job_name)
-            paused = job.triggers[name].paused or (tenant, job_name, name) in self._survey.paused
+            trigger = job.triggers[name]
+            assert isinstance(trigger, MessageTrigger)
+            paused = trigger.paused or (tenant, job_name, name) in self._survey.paused
             if message.may_reach(job_name) and not switched_off(catalog, tenant, job_name, job, paused):
+                variables = normalise(trigger.variables)
+                if trigger.key_variable:
+                    variables[trigger.key_variable.strip()] = message.key
                 yield StartRun(
                     tenant,
                     job_name,
                     f"message:{message.id}:{name}",
-                    normalise(job.triggers[name].variables),
+                    variables,
                     message.business_date or None,
                     message.received_at,
                     name,

@@ -127,9 +127,9 @@ class References:
             yield from self._undeclared(kind.required_variables(connection), job)
 
     def _undeclared(self, names: set[str], job: Job) -> Iterator[str]:
-        triggers = job.triggers.values()
+        given = [{*each.variables, getattr(each, "key_variable", None)} for each in job.triggers.values()]
         for name in sorted(names - {"run", "execution", *parameters_of(self._definitions, self._tenant, job)}):
-            if not triggers or any(name not in trigger.variables for trigger in triggers):
+            if not given or any(name not in variables for variables in given):
                 yield say("there is no parameter named {name}, so each start must give that variable", name=name[:100])
 
     def refuse_cycle(self, job: str, awaited: str) -> None:

@@ -130,18 +130,20 @@ async def test_one_flow_sends_to_another(stack):
 
 
 async def test_each_message_starts_one_run_while_its_trigger_is_on(stack):
-    trigger = {**ON_PAID["on_paid"], "variables": {"market": "SH", "n": 0}}
+    trigger = {**ON_PAID["on_paid"], "key_variable": "order", "variables": {"market": "SH", "n": 0}}
     nightly = {"type": "cron", "expression": "0 0 1 1 *", "timezone": "Asia/Shanghai"}
     await define(stack, "other", task("a"), triggers={"nightly": nightly, "x": {"type": "message", "message": "x"}})
     await define(stack, "job", element("userTask", "work"), triggers={"on_paid": trigger})
     [view] = (await stack.get("jobs/job/triggers"))["items"]
     assert (view["state"], view["next"], view["description"]["en"]) == ("active", [], "For each message named paid")
-    receipts = await asyncio.gather(*(send(stack, id=n % 2, variables={"n": 1}, business_date=DAY) for n in range(6)))
+    receipts = await asyncio.gather(
+        *(send(stack, 7, id=n % 2, variables={"n": 1}, business_date=DAY) for n in range(6))
+    )
     assert sorted(each["repeated"] for each in receipts) == [False] * 2 + [True] * 4
     runs = (await stack.get("runs"))["items"]
     assert [(run["trigger"], run["business_date"]) for run in runs] == [("on_paid", DAY)] * 2
     for run in runs:  # they do not queue behind each other
-        assert (await stack.reaches(run, "work", "waiting"))["variables"] == {"market": "SH", "n": 1}
+        assert (await stack.reaches(run, "work", "waiting"))["variables"] == {"market": "SH", "n": 1, "order": "7"}
 
     await stack.post("jobs/job/triggers/on_paid/pause")
     missed = [await send(stack, variables={"n": n}) for n in (2, 3)]

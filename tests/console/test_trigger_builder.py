@@ -119,10 +119,11 @@ async def test_a_message_trigger_and_a_message_condition_are_saved(console):
     await dialog.get_by_label("Calendar", exact=True).fill("desk")
     await dialog.get_by_label("Type").select_option("message")
     await dialog.get_by_label("Message name").fill("paid")
+    await dialog.get_by_label("Variable for its key").fill("order")
     await dialog.get_by_role("button", name="Save").click()
     await expect(page.get_by_role("region", name="on_paid")).to_contain_text("For each message named paid")
 
-    await page.get_by_role("tab", name="Conditions").click()
+    await page.get_by_role("link", name="Conditions").click()
     await page.get_by_role("button", name="New condition").click()
     await dialog.get_by_label("Name").fill("prices")
     await dialog.get_by_label("Waits for").select_option("message")

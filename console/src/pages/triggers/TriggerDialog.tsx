@@ -49,7 +49,13 @@ type Fields = Record<string, FieldHint>;
 const interval = { label: t("Interval"), description: "" };
 const OWN_FIELDS: Record<Trigger["type"], Fields> = {
   cron: {},
-  message: { message: { label: t("Message name"), description: t("Each message of this name starts one run") } },
+  message: {
+    message: { label: t("Message name"), description: t("Each message of this name starts one run") },
+    key_variable: {
+      label: t("Variable for its key"),
+      description: t("The run gets the key, as text, under this name"),
+    },
+  },
   daily_interval: {
     interval,
     unit: choice(t("Unit"), CLOCK_UNITS, "minute"),
