@@ -24,7 +24,8 @@ _LINK_LIFE_MS = 24 * 3_600_000
 
 def _is_set_up(catalog: Definitions) -> bool:
     """Someone from a directory may sign in before there is any admin."""
-    return any(user.source == "local" or user.role == "admin" for user in catalog.by_name(USER, SITE).values())
+    users = (catalog.get_if_readable(USER, SITE, name) for name in catalog.names(USER, SITE))
+    return any(user is None or user.source == "local" or user.role == "admin" for user in users)
 
 
 def has_password(app: App, who: Principal) -> bool:

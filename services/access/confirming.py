@@ -47,11 +47,14 @@ async def keep_confirming(app: App) -> None:
 
 def _due(app: App, catalog: Definitions) -> list[_Claim]:
     now = app.clock.now()
-    due = [
-        _Claim(name, user, confirmation)
-        for name, confirmation in catalog.by_name(CONFIRMATION, SITE).items()
-        if confirmation.ask_at <= now and (user := catalog.get(USER, SITE, name)) and app.directories.of(user.source)
-    ]
+    due = []
+    for name in catalog.names(CONFIRMATION, SITE):
+        confirmation, user = (
+            catalog.get_if_readable(CONFIRMATION, SITE, name),
+            catalog.get_if_readable(USER, SITE, name),
+        )
+        if confirmation and user and confirmation.ask_at <= now and app.directories.of(user.source):
+            due.append(_Claim(name, user, confirmation))
     return sorted(due, key=lambda claim: claim.confirmation.ask_at)
 
 

@@ -12,7 +12,7 @@ def test_a_tenant_gets_a_user_and_a_token(served):
     served("users", "set", "ann", "--disable", "--tenant", "east", "--reason", "on leave")
     token = served.json("tokens", "create", "ci", "--tenant", "east")
     east = {"BATONFLOW_TOKEN": token["token"]}
-    assert served("users", "list", env=east).stdout.split()[-3:] == ["ann", "author", "disabled"]
+    assert served("users", "list", env=east).stdout.split()[-4:] == ["ann", "author", "disabled", "local"]
     assert "on leave" in served("audit", "--about", "ann", env=east).stdout
     served("users", "delete", "ann", env=east)
     assert token["id"] in served("tokens", "list", env=east).stdout
