@@ -34,7 +34,7 @@ from batonflow.monitor.health import Monitor
 from batonflow.parts import ServerParts
 from batonflow.protecting import protection_of
 from batonflow.schemas.errors import BadInput, Unavailable
-from batonflow.schemas.messages.servers import Drain, MeasureLoad, Presence, RefreshCatalog
+from batonflow.schemas.messages.servers import Drain, ListRefusals, MeasureLoad, Presence, RefreshCatalog
 from batonflow.schemas.settings import DEFAULT_LISTEN, Settings
 from batonflow.services.access.confirming import keep_confirming
 from batonflow.services.app import App
@@ -239,7 +239,9 @@ class Server(ServerParts):
         self.router.serve(RefreshCatalog, catalog.refresh_to)
         await catalog.refresh()
         directories = open_directories(self.settings, self.clock) if "api" in self.settings.roles else Directories()
-        return App(self.settings, self.clock, self.router, database, catalog, plans, vault, partitions, directories)
+        app = App(self.settings, self.clock, self.router, database, catalog, plans, vault, partitions, directories)
+        self.router.serve(ListRefusals, app.deliveries.own_refusals)
+        return app
 
     async def _open_engine(self, app: App) -> list[Loop]:
         self.router.me.claim_timeout = self.settings.claim_timeout

@@ -15,6 +15,7 @@ from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.requests import PageQuery, Request
 from batonflow.schemas.resources import Resource
 from batonflow.schemas.snippets import Snippet
+from batonflow.schemas.webhooks import Webhook
 
 
 class Source(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -40,6 +41,7 @@ class Bundle(msgspec.Struct, kw_only=True, forbid_unknown_fields=True, omit_defa
     parameters: dict[str, Parameter] = {}
     calendars: dict[str, CalendarDefinition] = {}
     channels: dict[str, Channel] = {}
+    webhooks: dict[str, Webhook] = {}
     snippets: dict[str, Snippet] = {}
     snippet_versions: Annotated[
         dict[str, Snippet], Meta(description="As name@1, name@2 and so on, up to the last version that is pinned")

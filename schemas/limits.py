@@ -17,6 +17,13 @@ MAX_KEPT_MESSAGES = 100_000  # for each tenant, of those that have matched nothi
 MAX_KEPT_BYTES = 256 * MIB  # likewise
 MAX_KEEP_DAYS = 90
 
+MAX_DELIVERY_BYTES = MIB  # of what is sent to a webhook
+MAX_FORM_FIELDS = 10_000
+MAX_KEPT_DELIVERY_BYTES = 32_768  # a larger delivery is not kept as a sample
+DELIVERIES_KEPT = 200  # for each webhook
+REFUSALS_KEPT = 20  # for each webhook, on each server
+SIGNATURE_TOLERANCE_SECONDS = 300
+
 MAX_VISITS = 1_000_000  # in one run; it stops a flow that spins
 MAX_LOOP_ITEMS = 500_000
 MAX_CALL_DEPTH = 32

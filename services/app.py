@@ -5,6 +5,7 @@ from functools import cached_property
 
 from batonflow.schemas.settings import Settings
 from batonflow.services.clock import Clock
+from batonflow.services.delivery_log import DeliveryLog
 from batonflow.services.directory import Directories
 from batonflow.services.history import History
 from batonflow.services.messaging.router import Router
@@ -37,6 +38,10 @@ class App:
     @cached_property
     def audit_chain(self) -> AuditChain:
         return AuditChain(self.database, self.vault)
+
+    @cached_property
+    def deliveries(self) -> DeliveryLog:
+        return DeliveryLog(self.database, self.router)
 
     @cached_property
     def graph(self) -> JobGraph:

@@ -74,6 +74,7 @@ COMMANDS = {
     "validate": "definitions:validate",
     "versions": "jobs:versions",
     "waive": "overrides:waive",
+    "webhooks": "webhooks:webhooks",
 }
 
 

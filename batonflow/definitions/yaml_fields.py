@@ -107,6 +107,8 @@ class FieldReader:
 
     def _value(self, node: Node, info: inspect.Type, element: str) -> Any:
         options = [option for option in alternatives(info) if not isinstance(option, inspect.NoneType)]
+        if isinstance(options[0], inspect.DictType) and isinstance(node.value, str):
+            options = options[1:] or options  # a map, or one text in its place
         match options[0]:
             case inspect.AnyType():
                 return untyped(node)

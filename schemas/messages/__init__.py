@@ -67,6 +67,7 @@ AnyMessage = (
     | runs.StartRun
     | runs.Wake
     | servers.Drain
+    | servers.ListRefusals
     | servers.MeasureLoad
     | servers.RefreshCatalog
     | servers.StopWork

@@ -7,6 +7,7 @@ import msgspec
 from batonflow.schemas.cluster import Load
 from batonflow.schemas.messages.base import Message
 from batonflow.schemas.tasks import Queue
+from batonflow.schemas.webhooks import WebhookDelivery
 
 
 class StopWork(Message, tag="stop_work"):
@@ -21,6 +22,15 @@ class Drain(Message, tag="drain"):
 
 class RefreshCatalog(Message, tag="refresh_catalog"):
     revision: int
+
+
+class ListRefusals(Message, tag="list_refusals"):
+    """Asks one api server for the deliveries to a webhook that it has refused."""
+
+    reply_type: ClassVar[Any] = list[WebhookDelivery]
+
+    tenant: str
+    webhook: str
 
 
 class Presence(msgspec.Struct):

@@ -14,6 +14,8 @@ from msgspec.structs import replace
 
 from batonflow.engine.calendars import Calendar, calendar_from
 from batonflow.engine.connection_options import option_problems
+from batonflow.engine.expressions import is_constant
+from batonflow.engine.message_fields import message_name
 from batonflow.engine.names import check_name
 from batonflow.engine.parameters import DATED, check_value, convert_plain
 from batonflow.engine.schedules import compile_schedule
@@ -21,6 +23,7 @@ from batonflow.engine.schedules.business_days import business_days
 from batonflow.engine.schedules.closed_weekdays import closed_weekday_warning
 from batonflow.engine.schedules.fields import parse_time, parse_zone
 from batonflow.engine.urls import check_address, destination, is_web_address, without_password
+from batonflow.engine.webhooks.mapping import Mapper
 from batonflow.schemas.alerts import Channel
 from batonflow.schemas.calendars import CalendarDefinition
 from batonflow.schemas.conditions import Condition, JobCondition
@@ -37,6 +40,7 @@ from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.snippets import SnippetHead
 from batonflow.schemas.triggers import Trigger
 from batonflow.schemas.values import normalise
+from batonflow.schemas.webhooks import Webhook, WebhookItem, WebhookKey
 from batonflow.services.access.records import USER
 from batonflow.services.conditions import check_condition, kind_of
 from batonflow.services.definitions.checks import Checks
@@ -50,6 +54,8 @@ from batonflow.storage.catalog.kinds import (
     PROJECT,
     RESOURCE,
     SNIPPET,
+    WEBHOOK,
+    WEBHOOK_KEY,
     Body,
     Kind,
 )
@@ -384,6 +390,46 @@ class ChannelKind(DefinitionKind[Channel]):
         return {} if channel.type == "mail" else {"url": f"a {channel.type} channel needs its address"}
 
 
+class WebhookKind(DefinitionKind[Webhook]):
+    """A URL that turns another system's requests into messages. Reading and saving one also give that URL."""
+
+    stored = WEBHOOK
+    section = "webhooks"
+    routes: ClassVar = {"list": "Webhooks, by name.", "delete": "Delete a webhook. Its URL stops working."}
+    item_type = WebhookItem
+    secret_fields = ("secret",)
+
+    def check(self, checks: Checks, at: str, name: str, webhook: Webhook) -> None:
+        with checks.at(at):
+            Mapper(webhook)
+        with checks.at(f"{at}.message"):
+            if is_constant(webhook.message):
+                message_name(webhook.message)
+
+    def tidied(self, webhook: Webhook) -> Webhook:
+        return replace(webhook, url=None)
+
+    def required_secrets(self, webhook: Webhook) -> dict[str, str]:
+        return {"secret": say("a signature cannot be checked without its secret")} if webhook.signature_header else {}
+
+    def item(self, name: str, webhook: Webhook) -> WebhookItem:
+        return WebhookItem(name, webhook.message, bool(webhook.secret), webhook.description)
+
+    def delete(self, change: Change, tenant: str, name: str) -> None:
+        change.delete(WEBHOOK_KEY, tenant, name)
+        super().delete(change, tenant, name)
+
+
+class WebhookKeyKind(DefinitionKind[WebhookKey]):
+    """The key in a webhook's URL. It is not in `KINDS`, since no bundle holds it."""
+
+    stored = WEBHOOK_KEY
+    secret_fields = ("key",)
+
+    def check(self, checks: Checks, at: str, name: str, key: WebhookKey) -> None:
+        """Only the server makes one."""
+
+
 class JobKind(DefinitionKind[Job]):
     """All of a job but its flow. It has routes of its own, and a YAML file for each job."""
 
@@ -502,7 +548,7 @@ class SnippetKind(DefinitionKind[SnippetHead]):
 
 
 CALENDARS, PARAMETERS, JOBS, SNIPPETS = CalendarKind(), ParameterKind(), JobKind(), SnippetKind()
-CONNECTIONS = ConnectionKind()
+CONNECTIONS, WEBHOOKS = ConnectionKind(), WebhookKind()
 KINDS: tuple[DefinitionKind[Any], ...] = (
     CALENDARS,
     ResourceKind(),
@@ -510,5 +556,7 @@ KINDS: tuple[DefinitionKind[Any], ...] = (
     ProjectKind(),
     PARAMETERS,
     ChannelKind(),
+    WEBHOOKS,
     JOBS,
 )
+SEALED_KINDS = (*KINDS, WebhookKeyKind())  # all that a key rotation encrypts again

@@ -20,7 +20,7 @@ from batonflow.services.access import rights
 from batonflow.services.context import Context
 from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.flows import has_versions
-from batonflow.storage.catalog.kinds import CONNECTION, DELETION, JOB, PARAMETER, PROJECT, Kind
+from batonflow.storage.catalog.kinds import CONNECTION, DELETION, JOB, PARAMETER, PROJECT, WEBHOOK, Kind
 from batonflow.storage.catalog.projects import lineage
 
 
@@ -28,6 +28,8 @@ def may_see(ctx: Context, kind: Kind[Any], name: str, role: Role = "viewer") -> 
     """What belongs to no project is shown to everyone, and what belongs to one is shown to those whom it serves."""
     if rights.everywhere(ctx.who, role):
         return True
+    if kind is WEBHOOK:  # it may name any project's messages
+        return False
     if kind is JOB:
         return rights.on_job(ctx, role, name)
     if kind is PROJECT:

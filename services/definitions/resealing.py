@@ -3,7 +3,7 @@
 from typing import Any
 
 from batonflow.schemas.values import encode_json
-from batonflow.services.definitions.kinds import KINDS, DefinitionKind
+from batonflow.services.definitions.kinds import SEALED_KINDS, DefinitionKind
 from batonflow.storage.databases.database import Database, Session
 from batonflow.storage.tables import definitions, held_changes
 from batonflow.storage.vault import Vault
@@ -14,7 +14,7 @@ async def reseal_definitions(database: Database, vault: Vault) -> int:
     count = 0
     async with database.transaction() as transaction:
         revision = await definitions.next_revision(transaction)
-        for kind in KINDS:
+        for kind in SEALED_KINDS:
             for tenant, name, stored in await definitions.of_kind(transaction, kind.stored.name):
                 if sealed_again := _sealed_again(kind, stored, vault):
                     await definitions.replace_body(transaction, kind.stored.name, tenant, name, sealed_again, revision)
@@ -32,7 +32,7 @@ def _sealed_again(kind: DefinitionKind[Any], stored: bytes | None, vault: Vault)
 
 
 async def _reseal_waiting_changes(session: Session, vault: Vault) -> None:
-    kinds = {kind.stored.name: kind for kind in KINDS}
+    kinds = {kind.stored.name: kind for kind in SEALED_KINDS}
     for tenant, id, content in await held_changes.every_content(session):
         for edit in content.edits:
             if kind := kinds.get(edit.kind):

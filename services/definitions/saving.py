@@ -27,10 +27,11 @@ from batonflow.services.definitions.snippet_versions import NewVersions
 from batonflow.services.definitions.validation import WithBundle, problems_in
 from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.flows import digest_of_xml, publish, read_xml
-from batonflow.storage.catalog.kinds import FLOW, JOB, SNIPPET, Body, Kind
+from batonflow.storage.catalog.kinds import FLOW, JOB, SNIPPET, WEBHOOK, WEBHOOK_KEY, Body, Kind
 from batonflow.storage.catalog.parameters import parameters_of
 from batonflow.storage.catalog.schedules import job_zone
 from batonflow.storage.catalog.snippets import add_version, find_snippet
+from batonflow.storage.catalog.webhooks import put_new_key
 
 
 class Saving:
@@ -206,6 +207,8 @@ class Saving:
                     add_version(change, tenant, name, text, self._user, now)
             else:
                 change.put(kind, tenant, name, body)
+            if kind is WEBHOOK and change.get_if_readable(WEBHOOK_KEY, tenant, name) is None:
+                put_new_key(change, self._app.vault, tenant, name)
         if self._origins:
             self._origins.write(change)
 

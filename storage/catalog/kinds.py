@@ -15,6 +15,7 @@ from batonflow.schemas.parameters import Parameter
 from batonflow.schemas.resources import Resource
 from batonflow.schemas.snippets import SnippetHead, SnippetVersion
 from batonflow.schemas.versions import Deletion
+from batonflow.schemas.webhooks import Webhook, WebhookKey
 
 Body = TypeVar("Body")
 
@@ -40,6 +41,8 @@ PROJECT = Kind("project", Project)
 CONNECTION = Kind("connection", Connection)  # its secret fields are sealed
 RESOURCE = Kind("resource", Resource)
 CHANNEL = Kind("channel", Channel)  # its address and secret are sealed
+WEBHOOK = Kind("webhook", Webhook)  # its secret is sealed
+WEBHOOK_KEY = Kind("webhook key", WebhookKey, audited=False, reviewed=False)  # sealed. Renewing it revokes the old
 HOLDS = Kind("holds", Holds, reviewed=False)  # placed ahead of time, by job
 MARKS = Kind("marks", Marks, reviewed=False)  # the dates that people have marked done, by job
 CALENDAR = Kind("calendar", CalendarDefinition)

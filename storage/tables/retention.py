@@ -66,6 +66,10 @@ _DELETE_OLD_MISSES = f"""
     DELETE FROM trigger_miss WHERE (tenant, job, first_at, name) IN
     (SELECT tenant, job, first_at, name FROM trigger_miss WHERE last_at < $1 LIMIT {_ROWS_AT_A_TIME}) RETURNING 1
 """
+_DELETE_OLD_DELIVERIES = f"""
+    DELETE FROM webhook_delivery WHERE (tenant, webhook, id) IN
+    (SELECT tenant, webhook, id FROM webhook_delivery WHERE received_at < $1 LIMIT {_ROWS_AT_A_TIME}) RETURNING 1
+"""
 _DELETE_OLD_BACKFILLS = f"""
     DELETE FROM backfill WHERE id IN
     (SELECT id FROM backfill WHERE id < $1 AND status <> 'running' LIMIT {_RUNS_AT_A_TIME}) RETURNING 1
@@ -140,6 +144,7 @@ async def delete_old_records(session: Session, before_ms: int, position: int) ->
         (_DELETE_OLD_ONCE_RECORDS, before_ms),
         (_DELETE_OLD_ALERTS, before_ms),
         (_DELETE_OLD_MISSES, before_ms),
+        (_DELETE_OLD_DELIVERIES, before_ms),
         (_DELETE_OLD_BACKFILLS, id_prefix(before_ms)),
         (_DELETE_OLD_REDOS, id_prefix(before_ms)),
         (_DELETE_OLD_STAMPS, id_prefix(before_ms)),

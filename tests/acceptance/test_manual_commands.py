@@ -28,6 +28,7 @@ EVERYDAY_PAGES = [
     "resources",
     "messages",
     "audit",
+    "webhooks",
 ]
 PAGES_ABOUT_RUNS = ["conditions", "dependencies", "day", "redo", "operations"]
 TRIED_ELSEWHERE = {
@@ -37,7 +38,7 @@ TRIED_ELSEWHERE = {
     "sign-in": "tests/cli/test_login.py, which has a directory",
     "attemper": "tests/attemper, which has exports to import",
 }
-COMMAND = re.compile(r"(?m)^(?:\$ )?((?:\w+=\S+ )*batonflow .*|curl .*/api/v1/.*|export BATONFLOW.*)")
+COMMAND = re.compile(r"(?m)^(?:\$ )?((?:\w+=\S+ )*batonflow .*|curl .*(?:/api/v1/|webhooks).*|export BATONFLOW.*)")
 JOB = "triggers:\n  close: {type: cron, expression: 30 15 * * *, calendar: weekdays, end: 2025-12-31}"
 
 
@@ -110,6 +111,7 @@ async def test_everyday_commands(reader, service):
     cli.write("jobs/settle.bpmn", flow)
     cli.write("jobs/settle.yaml", JOB)
     cli.write("jobs/connections.yaml", f"mail: {{url: 'smtp://{HOST}:{free_port()}', sender: batch@example.com}}")
+    cli.write("sample.json", '{"event": "e-2", "order": {"id": 4712}}')
     cli.write("holidays.csv", "2027-01-01")
     cli.environment["BATONFLOW_TOKEN"] = TOKEN
     reader.own |= {"https://chat.example.com": service.url, "[--job settle]": "--job settle"}
@@ -117,6 +119,7 @@ async def test_everyday_commands(reader, service):
 
     commands = [command for page in EVERYDAY_PAGES for command in commands_of(page)]
     output = await asyncio.to_thread(reader.run, *commands)
+    assert "paid 4711" in output and '"key":"4712"' in output
     assert '"openapi"' in output and "3 runs: 3 succeeded" in output
     assert [request.path for request in service.requests] == ["/hook"]
     assert (cli.folder / "backup/jobs/settle.bpmn").read_bytes() == flow

@@ -87,7 +87,15 @@ EXAMPLES = {
     "resume_trigger": {},
 }
 # What authors and admins may ask for that changes no definition.
-AT_ONCE = {"save_draft", "discard_draft", "try_unsaved_connection", "test_channel", "drain_server", "preview_load"}
+AT_ONCE = {
+    "renew_webhook_url",
+    "save_draft",
+    "discard_draft",
+    "try_unsaved_connection",
+    "test_channel",
+    "drain_server",
+    "preview_load",
+}
 
 
 @embedded_only
@@ -99,6 +107,7 @@ async def test_no_route_changes_a_definition_by_itself_and_each_change_can_be_ap
     await stack.put("users/thing", {"password": PASSWORD})
     things = {"projects": {}, "connections": DB, "parameters": {"type": "string"}, "resources": {"capacity": 1}}
     things |= {"channels": {"type": "slack", "url": "http://127.0.0.1:1"}, "calendars": {}, "snippets": {"text": "a"}}
+    things |= {"webhooks": {"message": "paid"}}
     for section, body in things.items():
         await stack.put(f"{section}/thing", body)
     await bank.turn_on()

@@ -34,6 +34,7 @@ OPEN = {
     "POST /api/sys/login",
     "POST /api/sys/login/encoded",
     "POST /callbacks/{token}",
+    "POST /webhooks/{tenant}/{name}/{key}",
 }
 ONES_OWN_ACCOUNT = {
     "POST /api/v1/logout",
@@ -47,6 +48,7 @@ UNAUDITED = {
     "POST /api/v1/jobs/{job}/runs",
     "POST /api/v1/messages/{name}",
     "POST /callbacks/{token}",
+    "POST /webhooks/{tenant}/{name}/{key}",
     "POST /api/v1/jobs/{job}/flow/check",
     "POST /api/v1/jobs/{job}/flow/compare",
 }

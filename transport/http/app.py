@@ -27,7 +27,7 @@ from batonflow.storage.catalog.drafts import etag
 from batonflow.storage.databases.database import StoreDown, StoreRefused
 from batonflow.transport.http.auditing import AUDIT_WRITER, call_audited
 from batonflow.transport.http.auth import authorise, check_subject, while_authorised
-from batonflow.transport.http.bodies import SMALL_BODY_BYTES, Bodies
+from batonflow.transport.http.bodies import BODIES, SMALL_BODY_BYTES, Bodies
 from batonflow.transport.http.monitoring import has_metrics_token
 from batonflow.transport.http.routing import COMMON_OPTIONS, Call, Route, all_routes
 
@@ -49,6 +49,7 @@ class WrongMethod(Refusal):
 def create_app(app: App) -> web.Application:
     web_app, bodies = web.Application(), Bodies()
     web_app[AUDIT_WRITER] = AuditWriter(app.database)
+    web_app[BODIES] = bodies
     for route in all_routes():
         web_app.router.add_route(route.method, route.path, _handler_for(route, app, bodies))
     web_app.router.add_route("*", "/{path:.*}", _no_such_route)
@@ -91,6 +92,7 @@ def _handler_for(route: Route, app: App, bodies: Bodies) -> Callable[[web.Reques
     body_type, query_type = route.hints.get("body"), route.hints.get("query")
     read_body = bytes if body_type is bytes else body_type and json_reader(body_type)
     changes = route.method != "GET"
+    takes_nothing = changes and not route.reads_request  # beyond what it declares
     most_bytes = MAX_REQUEST_BYTES if route.role or route.on_bad_input else SMALL_BODY_BYTES  # callbacks carry results
     streams = route.reply == "text/event-stream"
     choices = {name: typing.get_args(hint) for name, hint in route.hints.items() if f"{{{name}}}" in route.path}
@@ -109,12 +111,12 @@ def _handler_for(route: Route, app: App, bodies: Bodies) -> Callable[[web.Reques
             await check_subject(call, route)
             if query_type:
                 arguments["query"] = _read_query(request, query_type)
-            elif changes and request.query_string:
+            elif takes_nothing and request.query_string:
                 _read_query(request, WaitQuery)  # ?dry_run=true or ?success=false must not go unread
             if read_body:
                 arguments["body"] = read_body(data := await bodies.read(request, call.who.tenant, most_bytes))
                 data = b""  # the reply may be a long wait away
-            elif changes and request.body_exists:
+            elif takes_nothing and request.body_exists:
                 _read_no_fields(await bodies.read(request, call.who.tenant, most_bytes))
             if "expected" in route.hints:
                 arguments["expected"] = Expected(

@@ -83,6 +83,9 @@ class Bodies:
         return data
 
 
+BODIES = web.AppKey("bodies", Bodies)
+
+
 async def _receive(request: web.Request, most_bytes: int, room: _Room | None) -> bytes:
     clock, connection, data = asyncio.get_running_loop().time, cast(Connection, request.protocol), bytearray()
     began_s = heard_s = clock()

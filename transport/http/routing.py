@@ -22,6 +22,7 @@ Authenticate = Callable[[web.Request, App], Principal]
 OnBadInput = Callable[[web.Request, bytes, App, BadInput], Awaitable[None]]
 
 COMMON_OPTIONS = {"tenant": "Batonflow-Tenant", "reason": "Batonflow-Reason"}
+PRECONDITIONS = ("If-Match", "If-None-Match")
 _START = "/api/v1/jobs/{job}/runs"  # a run records who started it
 _PREVIEWS = "/api/v1/preview/"
 
@@ -61,6 +62,7 @@ class Route:
     commits_audit_entry: bool = False  # the handler commits `audit.current_row()` with its change, saving two writes
     site_wide: bool = False  # only for admins of the default tenant
     authenticate: Authenticate | None = None  # replaces the usual check; raises a Refusal or an HTTPException
+    reads_request: bool = False  # the handler reads any query and body itself
     headers: tuple[str, ...] = ()  # those that the handler reads
     on_bad_input: OnBadInput | None = None  # is told of a callback that gets 422, with its body if that was unreadable
     # What OpenAPI and the audit log call it. By default, the handler's name, module and docstring.

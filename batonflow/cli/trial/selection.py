@@ -66,6 +66,7 @@ class Selection:
                 definition, triggers={}, after=[], conditions=conditions, alerts=None, deadline=None
             )
         bundle.channels = {}  # a trial alerts no one
+        bundle.webhooks = {}
 
     def script_folders(self, job: str) -> list[Path]:
         file, _ = self.bundle.places[f"flows.{job}"]

@@ -7,7 +7,7 @@ import { t } from "@/i18n";
 import { CURSORS, useQueryParam } from "@/shell/location";
 import { Loaded } from "./states";
 
-type Path = "runs" | "alerts" | "audit" | "changes";
+type Path = "messages" | "subscriptions" | "runs" | "alerts" | "audit" | "changes";
 type Queries = { [P in Path]: NonNullable<Options<"get", P>["query"]> };
 type Page<P extends Path> = { items: ItemOf<P>[]; next?: string | null };
 

@@ -12,4 +12,5 @@ from batonflow.transport.http.routes import (  # noqa: F401
     live,
     sessions,
     use_cases,
+    webhooks,
 )

@@ -15,9 +15,8 @@ from batonflow.services.definitions.editing import Editor
 from batonflow.services.definitions.kinds import KINDS, DefinitionKind
 from batonflow.storage.catalog import drafts
 from batonflow.storage.catalog.flows import digest_of_xml
-from batonflow.transport.http.routing import Call, route
+from batonflow.transport.http.routing import PRECONDITIONS, Call, route
 
-PRECONDITIONS = ("If-Match", "If-None-Match")
 _IF_MATCH = "If-Match"
 
 

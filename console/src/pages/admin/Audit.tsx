@@ -70,7 +70,7 @@ function useActions() {
     )
     .filter(
       (id) =>
-        !/^(preview_|start_run|call_back|(check|compare)_flow|act_on_node|act_on_run|correct_variables|signal_node)/.test(
+        !/^(preview_|start_(run|oidc)|call_back|publish_message|deliver_to|(check|compare)_flow|act_on_node|act_on_run|correct_variables|signal_node)/.test(
           id,
         ),
     )

@@ -27,6 +27,7 @@ export interface Kind<Item extends Named, Value> {
     | "snippets"
     | "calendars"
     | "channels"
+    | "webhooks"
     | "resources"
     | "users"
     | "tenants";

@@ -1,0 +1,1 @@
+"""Webhooks: taking a delivery, and what people do with them."""

@@ -1,0 +1,63 @@
+"""The pages for messages and webhooks."""
+
+from playwright.async_api import expect
+
+from tests.console.editing import button, field, fill, row, submit
+from tests.support.messages import define_waiting, send, start_waiting
+
+
+async def test_an_operator_sees_why_a_message_waits_and_sends_the_right_one(console):
+    stack = console.stack
+    await define_waiting(stack)
+    run = await start_waiting(stack, 4711)
+    await send(stack, "<b>4117</b>", variables={"amount": 5})
+    page = await console.open("/messages", "operator")
+    mistyped = page.get_by_role("row").filter(has_text="<b>4117</b>")
+    await expect(mistyped).to_contain_text("other keys")
+    await button(mistyped, "Variables").click()
+    await expect(page.get_by_role("dialog")).to_contain_text('"amount": 5')
+    await page.keyboard.press("Escape")
+    await button(mistyped, "Discard").click()
+    await submit(page, "Discard")
+    await expect(mistyped).to_contain_text("Discarded")
+
+    await page.get_by_role("link", name="Awaited").click()
+    await button(page, "Send it").click()
+    await fill(page, Variables='{"amount": 0.10}')
+    await submit(page, "Send")
+    assert str((await stack.run(run, wait=20))["variables"]["amount"]) == "0.10"
+    await page.get_by_role("link", name="Received").click()
+    await expect(page.get_by_role("link", name="Reached wait in job")).to_have_attribute("href", f"#/runs/{run['id']}")
+    await console.photograph(page, "messages")
+
+
+async def test_a_mapping_is_corrected_on_the_delivery_that_it_refused(console):
+    stack = console.stack
+    page = await console.open("/webhooks", "author")
+    await button(page, "New webhook").click()
+    await fill(page, Name="bank", Name_of_the_message="paid", Key="${body.oder}")
+    await submit(page, "Create")
+    await row(page, "bank").get_by_role("link").click()
+    url = await page.get_by_label("URL").input_value()
+
+    async def deliver():
+        async with stack.session.post(url, json={"order": 4711}) as reply:
+            return reply.status
+
+    assert await deliver() == 422
+    await expect(page.get_by_role("row").filter(has_text="Refused")).to_contain_text("no value for ${body.oder}")
+    await page.get_by_role("link", name="Use as a sample").click()
+    await expect(field(page, "Body")).to_have_value('{"order": 4711}')
+    await fill(page, Key="${body.order}")
+    await button(page, "Try the mapping").click()
+    await expect(page.get_by_role("dialog")).to_contain_text('"key": "4711"')
+    await console.photograph(page, "webhook-mapping")
+    await submit(page, "Save")
+    assert await deliver() == 200
+    await expect(page.get_by_role("row").filter(has_text="Accepted")).to_contain_text("paid 4711")
+    await console.photograph(page, "webhook-deliveries")
+
+    await button(page, "New URL").click()
+    await submit(page, "New URL")
+    await expect(page.get_by_label("URL")).not_to_have_value(url)
+    assert await deliver() == 404
