@@ -70,10 +70,15 @@ def _decided_by(run: Run, act: Act, node: Node, guarded: Guarded) -> list[Approv
         return [approval for visit in run.open.values() for approval in guarded.get(visit.node, ())]
     if act.action not in _LEAVING:
         return []
-    if node.kind in (Kind.PARALLEL, Kind.INCLUSIVE, Kind.THROW):  # where the flow stops after a rejection
+    decided = approvals_within(guarded, node)
+    inside = _with_insides([node.start] if node.start else [])
+    # Where the flow stops after a rejection, or a subprocess around such a place.
+    if node.kind in (Kind.PARALLEL, Kind.INCLUSIVE) or any(each.kind is Kind.THROW for each in (node, *inside)):
         holders = {each: found for each in run.plan.nodes.values() if (found := approvals_within(guarded, each))}
-        return [one for each, found in holders.items() if node in reachable([each], Node.successors) for one in found]
-    return approvals_within(guarded, node)
+        for each, found in holders.items():
+            if node in _with_insides(list(each.successors())):
+                decided += found
+    return decided
 
 
 def _changes_values(run: Run, act: Act) -> bool:

@@ -11,6 +11,7 @@ from batonflow.definitions import read_folder
 from batonflow.definitions.files import definition_files
 from batonflow.definitions.json_schemas import FILE_KINDS, json_schema
 from batonflow.engine.bpmn import read_plan
+from batonflow.schemas.errors import Forbidden
 from tests.cli.support import REPOSITORY
 from tests.engine.driver import Engine
 from tests.support.steps import check_layout, problems_of, written
@@ -106,6 +107,15 @@ def test_an_approval_that_is_rejected_or_late_stops_the_flow(flow):
     Engine().start(xml).after(59).expect_waiting("sign").after(1).expect("failed", pay="")
     named = read_plan(flow("- {approval: Pay, approvers: [bob, 'group:Treasury Desk']}"))
     assert named.nodes["approval"].approvers == ("bob", "group:Treasury Desk")
+
+
+@pytest.mark.parametrize("node", ["sign.timeout", "sign.timeout.scope"])
+def test_only_an_approver_skips_an_approval_that_came_too_late(flow, node):
+    xml = flow("- {id: sign, approval: Pay, approvers: bob, timeout: PT1H}\n- {id: pay, type: noop}")
+    run = Engine().start(xml).after(60)
+    with pytest.raises(Forbidden, match="bob"):
+        run.act("skip", node)
+    run.expect("failed", pay="")
 
 
 def test_a_timeout_is_caught_as_an_error(flow):
