@@ -57,7 +57,7 @@ async def receive(app: App, tenant: str, name: str, key: str, arrival: Arrival) 
         cause = shortened(str(refusal), _LONGEST_CAUSE)
         app.deliveries.note_refusal(tenant, replace(delivery, outcome="refused", cause=cause))
         raise
-    sealed = delivery.sample and app.vault.seal(encode_json(delivery.sample).decode())
+    sealed = app.vault.seal(encode_json(delivery.sample).decode()) if delivery.sample else None
     await app.deliveries.store(Logged(tenant, now, replace(delivery, sample=None), sealed))
     return delivery.outcome
 

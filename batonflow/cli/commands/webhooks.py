@@ -69,7 +69,7 @@ def list_deliveries(name: str, as_json: bool, **query: Any) -> None:
     """List a webhook's latest deliveries, with what each did."""
     columns: Columns = {"received": time_of("received_at"), "from": "address", "outcome": "outcome"}
     page = call("GET", api_path("webhooks", name, "deliveries"), query=query)
-    print_page(page, as_json, columns | {"what it did": _what_it_did})
+    print_page(page, as_json, {**columns, "what it did": _what_it_did})
 
 
 @webhooks.command("try")
