@@ -1,5 +1,6 @@
 """A folder that is applied again and again: its commits, what leaves it, its drift and its environment."""
 
+import json
 import shutil
 import subprocess
 
@@ -8,7 +9,10 @@ import pytest
 from batonflow.definitions import read_folder
 from batonflow.definitions.checkout import source_of
 from batonflow.schemas.definitions import Source
+from batonflow.schemas.values import encode_json
+from tests.support.callers import new_user
 from tests.support.programs import require
+from tests.support.stacks import embedded_only
 from tests.support.steps import written
 
 NOOP = "steps: [{type: noop}]"
@@ -73,10 +77,10 @@ def test_init_writes_a_folder_that_runs_and_an_environment_is_not_dropped_by_mis
 
 @pytest.fixture
 def apply(stack, tmp_path_factory):
-    async def send(folder, files, status=200, query=""):
+    async def send(folder, files, status=200, query="", caller=stack):
         bundle = read_folder(written(tmp_path_factory.mktemp("folder"), files))
-        bundle.source = Source(folder)
-        return await stack.post(f"apply{query}", bundle, status=status)
+        bundle.source = Source(folder, commit="abc123")
+        return await caller.post(f"apply{query}", json.loads(encode_json(bundle)), status=status)
 
     return send
 
@@ -115,3 +119,16 @@ async def test_a_prune_of_what_is_still_used_changes_nothing(stack, apply, user)
     await apply("theirs", {"user.yaml": user})
     refusal = await apply("ours", {"new.yaml": NOOP}, 409, "?prune=true")
     assert "job goes is used by" in refusal["detail"] and await names(stack, "jobs") == ["goes", "user"]
+
+
+@embedded_only
+async def test_under_four_eyes_a_prune_waits_with_the_rest_of_its_apply(stack, apply):
+    ann, bob = [await new_user(stack, name, "admin") for name in ("ann", "bob")]
+    await apply("ours", {"goes.yaml": NOOP})
+    await stack.put("tenants/default", {"four_eyes": True})
+    change = (await apply("ours", {"new.yaml": NOOP}, 202, "?prune=true&reason=renamed", ann))["change"]
+    assert await names(stack, "jobs") == ["goes"]
+    await bob.post(f"changes/{change}/approve")
+    assert await names(stack, "jobs") == ["new"]
+    [version] = (await stack.get("jobs/new/versions"))["items"]
+    assert (version["commit"], version["reason"]) == ("abc123", "renamed")
