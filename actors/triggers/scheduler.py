@@ -63,7 +63,7 @@ class Scheduler(PartitionService):
 
     def receive(self, message: Message, reply: ReplyTo) -> None:
         if isinstance(message, DeliverFires):
-            deliver_fires(self.context, message, reply)
+            deliver_fires(self.context, self._still_due(message), reply)
             return
         assert isinstance(message, JobMessage)
         key = (message.tenant, message.job)
@@ -75,6 +75,14 @@ class Scheduler(PartitionService):
         else:
             reply(NotFound(say("job {job} has no trigger named {name}", job=message.job, name=message.name)))
         self._wake.set()
+
+    def _still_due(self, fires: DeliverFires) -> DeliverFires:
+        """Without those that a wrong clock left in the outbox. Their triggers have gone back, and will fire again."""
+        if timetable := self._timetables.get(fires.home):
+            is_undone = timetable.timeline.is_undone
+            starts = [start for start in fires.starts if not is_undone((start.scheduled_at or 0) // 1000)]
+            return DeliverFires(fires.home, fires.at, starts)
+        return fires
 
     def _on_saved(self, keys: list[Key]) -> None:
         now_s = self._now_s()
@@ -198,6 +206,8 @@ def deliver_fires(context: PartitionContext, fires: DeliverFires, reply: ReplyTo
             _note_delays(context, fires, [start for start, _ in refused] if verdict else [])
             reply(verdict)
 
+    if not fires.starts:
+        reply(None)
     for start in fires.starts:
         context.app.router.send(start, functools.partial(answered, start))
 

@@ -15,6 +15,7 @@ from batonflow.schemas.sentences import joined, say
 from batonflow.services.app import App
 from batonflow.services.steady_time import DOUBT_SECONDS, Leap
 from batonflow.storage.catalog.schedules import job_zone
+from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables import triggers as store
 from batonflow.storage.tables.admission import JobKey
 from batonflow.storage.tables.runs import CAUSE, cause_digest, runs_caused_by, statuses_of
@@ -50,10 +51,21 @@ class Setback:
             digests = [cause_digest(tenant, run.job, fire_cause(run.trigger, run.at // 1000)) for run in runs]
             caused = await runs_caused_by(database, digests)
             for digest, run in zip(digests, runs, strict=True):
-                if caused.get(digest) == run.id:
+                if caused.get(digest) == run.id and not await self._was_asked_for_early(run):
                     self._jobs[tenant, run.job].runs |= {digest: run} | await self._followers_of(tenant, run)
             for job, first_at, name in await store.missed_after(database, tenant, names, after):
                 self._jobs[tenant, job].misses.append((first_at, name))
+
+    async def _was_asked_for_early(self, run: store.FiredRun) -> bool:
+        """Whether a person started the fire ahead of its time. Its run then stands, whatever the clock did since."""
+        if run.created_at + LEAP_SECONDS * 1000 >= run.at:
+            return False
+        try:
+            return (await self._context.app.journals.read_specs([run.id]))[run.id].started_by is not None
+        except StoreDown:
+            raise
+        except Exception:  # a damaged run must neither hold up its partition nor be done twice
+            return True
 
     async def _followers_of(self, tenant: str, run: store.FiredRun) -> dict[bytes, store.FiredRun]:
         """The runs that appeared with it, if its date is yet to come."""

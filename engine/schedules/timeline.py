@@ -33,6 +33,10 @@ class Timeline(msgspec.Struct):
         """Whether the clock has come back to a time that it had skipped, so that all later fires were early."""
         return self.gap_from - LEAP_SECONDS <= now < self.gap_to
 
+    def is_undone(self, fire: int) -> bool:
+        """Whether a fire that was made lies beyond all time lived through, as only a wrong clock's can."""
+        return self.seen > 0 and fire > max(self.seen, self.cursor, self.gap_from) + LEAP_SECONDS
+
     def set_back(self, now: int, has_triggers: bool) -> None:
         if not has_triggers:
             self.cursor, self.gap_from = now, 0

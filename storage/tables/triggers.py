@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from batonflow.engine.schedules.timeline import Timeline
 from batonflow.engine.timestamps import iso
-from batonflow.schemas.firing import LEAP_SECONDS, Miss
+from batonflow.schemas.firing import Miss
 from batonflow.storage.databases.database import Row, Session, Table
 
 TRIGGER_STATE = Table(
@@ -36,11 +36,9 @@ TRIGGER_MISS = Table(
 _LAST_SAVES = "SELECT tenant, name, max(saved_at) FROM definition WHERE kind IN ('job', 'flow') GROUP BY tenant, name"
 _READ_STATES = "SELECT part, tenant, job, name, record FROM trigger_state WHERE part = ANY($1)"
 _READ_TIMELINES = "SELECT part, instant, seen, gap_from, gap_to FROM trigger_cursor WHERE part = ANY($1)"
-# A run that waits for its start time will start when it should.
-_FIRED_AFTER = f"""
-    SELECT id, job, trigger_name, scheduled_at, business_date, status FROM run
-    WHERE tenant = $1 AND job = ANY($2) AND scheduled_at > $3 AND created_at + {LEAP_SECONDS * 1000} >= scheduled_at
-    AND trigger_name IS NOT NULL ORDER BY id
+_FIRED_AFTER = """
+    SELECT id, job, trigger_name, scheduled_at, business_date, status, created_at FROM run
+    WHERE tenant = $1 AND job = ANY($2) AND scheduled_at > $3 AND trigger_name IS NOT NULL ORDER BY id
 """
 _MISSED_AFTER = "SELECT job, first_at, name FROM trigger_miss WHERE tenant = $1 AND job = ANY($2) AND last_at > $3"
 _PAUSED_TRIGGERS = "SELECT job, name FROM trigger_state WHERE tenant = $1 AND status = 'paused'"
@@ -62,6 +60,7 @@ class FiredRun(NamedTuple):
     at: int
     business_date: str
     status: str
+    created_at: int
 
 
 async def last_saves(session: Session) -> Sequence[Row]:

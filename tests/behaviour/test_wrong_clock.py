@@ -4,7 +4,9 @@ import time
 
 import pytest
 
+from batonflow.schemas.messages.base import JobMessage
 from batonflow.schemas.messages.runs import StartRun
+from batonflow.schemas.messages.triggers import DeliverFires
 from batonflow.schemas.values import decode_json
 from batonflow.services.steady_time import DOUBT_SECONDS, SteadyTime
 from tests.support.diagrams import chain, task
@@ -140,6 +142,43 @@ async def test_a_fire_waits_for_its_time_again_only_if_the_clock_went_far_back(s
     at = stack.clock.now() + ahead_s * 1000
     run = await stack.server.router.ask(StartRun("default", "job", f"fire:t:{at // 1000}", scheduled_at=at))
     assert decode_json(bytes(run))["waiting_for"] == gate
+
+
+def noon_fire():
+    at = ms("2025-06-02T12:00Z")
+    return StartRun("default", "job", f"fire:t:{at // 1000}", {}, "2025-06-02", at, "t")
+
+
+@embedded_only
+@pytest.mark.parametrize(("by_hand", "runs"), [(False, 2), (True, 1)])
+async def test_a_run_that_was_made_before_the_leap_uses_up_its_fire_only_if_a_person_started_it(stack, by_hand, runs):
+    await move(stack, "2025-06-01T13:00Z")
+    await define(stack, {"t": cron(NOON)}, once=True)
+    if by_hand:
+        await stack.post("days/2025-06-02/start", {})
+    else:
+        await stack.server.router.ask(noon_fire())  # it waits for its time, until the wrong clock lets it go
+    await move(stack, "2025-06-01T13:01Z", "2025-06-02T13:00Z")
+    assert await statuses(stack) == ["succeeded"]
+    stack.clock.move_to(ms("2025-06-01T13:02Z"))
+    await eventually(lambda: clock_alerts(stack))
+
+    await move(stack, "2025-06-02T12:00Z")
+    assert await statuses(stack) == ["succeeded"] * runs
+
+
+@embedded_only
+@pytest.mark.parametrize(("back_to", "runs"), [("2025-06-01T13:02Z", 0), ("2025-06-01T09:00Z", 1)])
+async def test_a_fire_that_is_on_its_way_is_dropped_only_if_its_time_was_leapt_to(stack, back_to, runs):
+    await move(stack, "2025-06-01T13:00Z")
+    await define(stack, {"t": cron("0 0 0 1 1 ? 2030")})
+    await move(stack, "2025-06-01T13:01Z", "2025-06-02T13:00Z")
+    stack.clock.move_to(ms(back_to))
+    await eventually(lambda: clock_alerts(stack))
+
+    home = JobMessage("default", "job").partition(stack.server.app.partitions)
+    await stack.server.router.ask(DeliverFires(home, ms("2025-06-02T13:00Z"), [noon_fire()]))
+    assert len(await runs_of(stack)) == runs
 
 
 @embedded_only
