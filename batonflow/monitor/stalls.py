@@ -72,8 +72,8 @@ class Stalls:
             session.context.committer.after(self._note_commit)
         due = []
         if engine and not (is_steady and has_committed):
-            cause = None if session and is_steady and session.ready else engine.last_error
-            cause = cause or say("its database does not answer")
+            error = None if session and is_steady and session.ready else engine.last_error
+            cause = error or say("its database does not answer")
             text = say("The engine on {host} commits nothing: {cause}", host=router.me.host, cause=cause)
             due.append(Due("engine", "commits", text))
         elif len({*router.me.partitions, *router.peers.owners}) < app.partitions and self._speaks_for_cluster():
