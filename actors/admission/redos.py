@@ -19,7 +19,8 @@ from batonflow.schemas.errors import BadInput, Conflict, NotFound, Overloaded, R
 from batonflow.schemas.events import RerunReservation
 from batonflow.schemas.messages.admission import DriveRedo
 from batonflow.schemas.messages.base import JobMessage
-from batonflow.schemas.messages.runs import WITHDRAWN, StartRun
+from batonflow.schemas.messages.runs import WITHDRAWN, ChangeReservations, StartRun
+from batonflow.schemas.runs import LIVE
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json, encode_json
 from batonflow.services.messaging.router import ReplyTo
@@ -100,8 +101,11 @@ class Redos(PartitionService):
         if start.rerun_of and (loaded := await app.journals.load(start.rerun_of)):
             earlier = loaded[0]
             start.variables, start.sealed = earlier.spec.variables, earlier.spec.sealed
-            if earlier.status in ("failed", "terminated"):  # so that no one resumes it as well
-                await take_over(app, earlier, RerunReservation(start.job, start.cause))
+            reservation = RerunReservation(start.job, start.cause)  # so that no one resumes it as well
+            if earlier.status in LIVE:
+                await app.router.ask(ChangeReservations(earlier.id, start.tenant, reservation, even_if_live=True))
+            elif earlier.status in ("failed", "terminated"):
+                await take_over(app, earlier, reservation)
         return str(decode_json(bytes(await app.router.ask(start)))["id"])
 
     async def _withdraw(self, redo: Redo, start: StartRun) -> str:

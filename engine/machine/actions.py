@@ -54,7 +54,7 @@ def on_act(step: Step, act: Act) -> None:
         )
     if run.plan.approval_steps or act.approvals:
         check_approvals(run, act)
-    if run.reservations and act.user and act.action in _REVIVING:
+    if run.binding_reservations and act.user and act.action in _REVIVING:
         raise CheckFirst("a rerun may have taken over")
     if act.action == "resume" and not act.user:
         _resume_for_parent(step, act)
@@ -162,7 +162,7 @@ def _resume(step: Step, act: Act) -> Planned:
     # Its work is done and only its result was lost, so repeating it takes a decision about that very node.
     # A parent, which has no user, is never refused: it hears of the failure again instead.
     # The same goes for a run whose work a rerun has reserved.
-    repeatable = [visit for visit in failed if not _lost_its_result(visit) and not run.reservations]
+    repeatable = [visit for visit in failed if not _lost_its_result(visit) and not run.binding_reservations]
     if failed and not repeatable and act.user:
         raise Conflict(
             say(

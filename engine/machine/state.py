@@ -279,6 +279,11 @@ class Run:
         return self._facts
 
     @property
+    def binding_reservations(self) -> tuple[RerunReservation, ...]:
+        """A redo also reserves a live run, which is left to finish."""
+        return () if self.status in LIVE else self.reservations
+
+    @property
     def rerun_as(self) -> str | None:
         return max((id for id, stands in self.reruns.items() if stands), default=None) if self.reruns else None
 

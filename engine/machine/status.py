@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from batonflow.engine.machine.reservations import reserve_children
 from batonflow.engine.machine.state import Run
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.errors import BadInput
@@ -42,6 +43,8 @@ def change_status(step: Step, status: Status, error: Failure | None = None, gate
             states = {visit.state for visit in run.visits if visit.stop}
             news.unresolved = "unknown" if "unknown" in states else "failed" if "failed" in states else None
         step.outbox.append(news)
+    if status == "failed":
+        reserve_children(step)
     if spec.rerun_of and status in FINAL and run.started_at is None:
         step.outbox.append(NoteRerun(spec.rerun_of, run.id, None))
     if spec.watched:

@@ -190,6 +190,7 @@ class ChangeReservations(RunMessage, tag="change_bids"):
     add: RerunReservation | None = None
     drop: RerunReservation | None = None
     turn: int | None = None  # add it only if the run's status has not changed since this turn
+    even_if_live: bool = False  # a live run goes on, and is bound by it only if it fails
 
 
 class NoteRerun(RunMessage, tag="note_rerun"):

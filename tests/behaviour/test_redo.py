@@ -89,6 +89,38 @@ async def test_a_live_dependant_is_outdated_when_it_ends_and_a_pending_one_runs_
 
 
 @embedded_only
+@pytest.mark.parametrize("calls", [False, True])
+async def test_a_live_dependant_that_fails_cannot_be_resumed_after_its_redo(stack, calls):
+    await define_graph(stack, held=("b", "child"), a={}, b="a", child={})
+    if calls:
+        await define(stack, "b", element("callActivity", "call", calledElement="child"), after=["a"])
+    await stack.start("a", business_date=DAY)
+    worker = await stack.reaches(await latest(stack, "child" if calls else "b"), "work", "waiting")
+    old = await latest(stack, "b")
+    await redo(stack)
+    await stack.until(old, lambda seen: seen["rerun_as"])
+    await finish(stack, worker, "failed")
+    await becomes(stack, old, "failed")
+    await stack.idle()
+
+    for run in (old, worker):
+        assert "has taken over" in (await stack.post(f"runs/{run['id']}/resume", {}, status=409))["detail"]
+    assert "has taken over" in (await stack.post(f"runs/{worker['id']}/nodes/last/skip", {}, status=409))["detail"]
+
+
+async def test_a_live_dependant_can_be_resumed_once_its_redo_is_cancelled(stack):
+    await define_graph(stack, held="b", a={}, b="a")
+    await stack.start("a", business_date=DAY)
+    old = await stack.reaches(await latest(stack, "b"), "work", "waiting")
+    view = await redo(stack)
+    await stack.until(old, lambda seen: seen["rerun_as"])
+    await stack.post(f"redos/{view['id']}/cancel", {})
+    await stack.until(old, lambda seen: not seen["rerun_as"])
+    await finish(stack, old, "failed")
+    await stack.act(old, "resume", variables={"code": 0})
+    await becomes(stack, old, "succeeded")
+
+
 async def test_what_is_left_out_is_accepted_with_all_that_used_only_it(stack):
     await define_graph(stack, a={}, m="a", b="m", c="b", d="ba")
     await run_day(stack, "d")

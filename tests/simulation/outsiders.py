@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections import Counter
+from types import SimpleNamespace
 
 from batonflow.connectors.base import TaskFailed
 from batonflow.engine.machine.tasks import CALLBACK_TOKEN
@@ -10,6 +11,7 @@ from batonflow.schemas.errors import Conflict
 from batonflow.schemas.messages.runs import Act, Callback, StartRun
 from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.values import decode_json
+from batonflow.services.runs import steer
 from tests.simulation.scenarios.base import STORM_SECONDS
 
 BUSINESS_DATE = "2027-01-15"
@@ -80,9 +82,13 @@ class Users:
 
     async def act(self, run_id, action, node=None, visit=None):
         request = f"{self._world.random.getrandbits(48):x}"
+        app = SimpleNamespace(router=self._world, database=self._world.direct)
         try:
-            await self._world.ask(Act(run_id, DEFAULT_TENANT, request, action, node, visit=visit))
-        except Conflict:
+            await steer(app, Act(run_id, DEFAULT_TENANT, request, action, node, user="operator", visit=visit))
+        except Conflict as refusal:
+            if "has taken over" in str(refusal):
+                self._world.seen["taken over"] += 1
+                await self.act(run_id, "terminate")  # as the refusal advises
             return False
         self._world.seen[action] += 1
         return True
@@ -102,6 +108,7 @@ class Users:
                         decisions.append(self.act(run_id, "complete", visit.node.id, visit.id))
                     elif visit.state == "failed" and world.random.random() < 0.7:
                         decisions.append(self.act(run_id, "retry", visit.node.id, visit.id))
-            for (run_id,) in world.rows("SELECT id FROM run WHERE status = 'failed' AND started_at IS NULL"):
-                decisions.append(self.act(run_id, "terminate"))
+            for run_id, started_at in world.rows("SELECT id, started_at FROM run WHERE status = 'failed'"):
+                if not started_at or world.stored(run_id).error.code == "once":  # another run has its date
+                    decisions.append(self.act(run_id, "terminate"))
             await asyncio.gather(*decisions)
