@@ -51,10 +51,10 @@ class HttpConnector(WebConnector):
         await task.will_write(path)
         with Download(task, path) as download:
             reply = await self._call(task, download)
-            saved = {"file": task.inputs.save_to, "size": download.size} if reply.ok else {"file": None, "size": None}
-            result = await _judged(task, reply, saved)
-            if reply.ok:
-                download.publish()
+            if not reply.ok:
+                return await _judged(task, reply, {"file": None, "size": None})
+            result = await _judged_download(task, reply, download)
+            download.publish()
             return result
 
     async def test(self, connection: Connection) -> str:
@@ -88,16 +88,49 @@ async def _judged(task: Task[HttpInputs], reply: HttpResponse, saved: dict[str, 
     inputs = task.inputs
     if not reply.ok and not inputs.success:
         raise _failure(task, reply)
-    result: dict[str, Any] = {"status": reply.status, "headers": _result_headers(reply, inputs.encoding)}
-    if saved:
-        result |= saved
-    if (inputs.success or not inputs.awaits_callback()) and not (saved and reply.ok):
+    result = _result(task, reply) | (saved or {})
+    if inputs.success or not inputs.awaits_callback():
         _read_body(task, reply, result)
     if inputs.success:
         _apply_success_rule(task, reply, result)
     if "warning" in result and not inputs.awaits_callback():
         await task.log(f"{result['warning']}\n")
     return result
+
+
+async def _judged_download(task: Task[HttpInputs], reply: HttpResponse, download: Download) -> dict[str, Any]:
+    """A service may send its error in place of the file, so the body is read back for whatever asks for it."""
+    inputs = task.inputs
+    result = _result(task, reply) | {"file": inputs.save_to, "size": download.size}
+    seen, is_output = dict(result), "body" in task.assignment.result_reads
+    if is_output or "body" in inputs.success:
+        try:
+            reply = msgspec.structs.replace(reply, content=await download.content())
+            reply.text(inputs.encoding)
+        except BadInput as error:
+            seen, reply = _WithoutBody(result, error), msgspec.structs.replace(reply, content=b"")
+        else:
+            _read_body(task, reply, seen)
+    if inputs.success:
+        _apply_success_rule(task, reply, seen)
+    return dict(seen) if is_output else result
+
+
+class _WithoutBody(dict[str, Any]):
+    """A result whose body cannot be read. As null, it would meet a rule such as `result.body.error == null`."""
+
+    def __init__(self, result: dict[str, Any], cause: BadInput) -> None:
+        super().__init__(result)
+        self._cause = cause
+
+    def get(self, key: str, default: Any = None) -> Any:
+        if key == "body":
+            raise self._cause
+        return super().get(key, default)
+
+
+def _result(task: Task[HttpInputs], reply: HttpResponse) -> dict[str, Any]:
+    return {"status": reply.status, "headers": _result_headers(reply, task.inputs.encoding)}
 
 
 async def _signed_body(task: Task[HttpInputs], headers: CIMultiDict[str]) -> bytes | Upload | None:

@@ -16,8 +16,11 @@ from batonflow.connectors.base import Task, TaskFailed
 from batonflow.connectors.durable_files import replace_durably
 from batonflow.connectors.file_patterns import TEMPORARY_PREFIX
 from batonflow.connectors.held_paths import held_destination
-from batonflow.schemas.limits import MIB
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.limits import MAX_RESULT_BYTES, MIB
 from batonflow.schemas.nodes.http import HttpInputs
+
+_GZIP_START = b"\x1f\x8b"
 
 
 class Download:
@@ -53,14 +56,21 @@ class Download:
     async def receive(self, response: aiohttp.ClientResponse) -> None:
         coding = response.headers.get("Content-Encoding", "").lower()
         if coding not in ("", "identity", "gzip", "x-gzip"):
-            raise ValueError(f"its body is compressed with {coding}. Take Accept-Encoding out of the node's headers")
+            raise ValueError(f"its body is compressed with {coding}, and `save_to` unpacks only gzip")
         while chunk := await response.content.readany():
             await self._write(chunk)
-        # Some servers say this of a .gz file, which is wanted as it is.
-        if "gzip" in coding and self._path.suffix.lower() not in (".gz", ".tgz"):
+        if "gzip" in coding:
             await self._unpack()
         with self._explained():
             await asyncio.to_thread(self._sync)
+
+    async def content(self) -> bytes:
+        """Raises BadInput if it is too large to hold."""
+        if self.size > MAX_RESULT_BYTES:
+            raise BadInput(f"its body is larger than {MAX_RESULT_BYTES // MIB} MiB, so it can only be saved")
+        with self._explained():
+            self._file.seek(0)
+            return await asyncio.to_thread(self._file.read)
 
     def publish(self) -> None:
         with self._explained():
@@ -72,13 +82,19 @@ class Download:
             self.size += await asyncio.to_thread(self._file.write, chunk)
 
     async def _unpack(self) -> None:
+        """Some servers call a .gz file's own compression an encoding. That file is only checked, and kept as it is."""
         with self._explained():
-            packed, self._file, self.size = self._file, self._temporary(), 0
-            packed.seek(0)
+            self._file.seek(0)
         try:
-            with gzip.GzipFile(fileobj=packed, mode="rb") as source:
-                while chunk := await asyncio.to_thread(source.read, MIB):
-                    await self._write(chunk)
+            with gzip.GzipFile(fileobj=self._file, mode="rb") as source:
+                chunk = await asyncio.to_thread(source.read, MIB)
+                if unpacks := self._path.suffix.lower() not in (".gz", ".tgz") or chunk.startswith(_GZIP_START):
+                    with self._explained():
+                        self._file, self.size = self._temporary(), 0
+                while chunk:
+                    if unpacks:
+                        await self._write(chunk)
+                    chunk = await asyncio.to_thread(source.read, MIB)
         except (EOFError, OSError, zlib.error):
             raise aiohttp.ClientPayloadError from None
 

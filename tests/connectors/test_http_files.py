@@ -63,6 +63,37 @@ async def test_a_gzipped_reply_is_saved_as_its_name_says(call, service, folder, 
     assert tree(folder) == {name: CONTENT if unpacked else packed}
 
 
+async def test_a_gz_file_is_checked_and_not_left_packed_twice(call, service, folder):
+    packed = gzip.compress(CONTENT)
+    service.answer(body=gzip.compress(packed), headers={"Content-Encoding": "gzip"})
+    assert (await call(save_to="a.csv.gz"))["size"] == len(packed)
+    service.answer(body=packed[:-9], headers={"Content-Encoding": "gzip"})
+    with pytest.raises(OutcomeLost, match="cut short"):
+        await call(save_to="a.csv.gz")
+    assert tree(folder) == {"a.csv.gz": packed}
+
+
+async def test_a_rule_or_output_sees_the_saved_body(call, service, folder, monkeypatch):
+    rule = "${result.body.state != 'pending'}"
+    service.answer(text='{"state": "pending"}')
+    with pytest.raises(TaskFailed, match="does not meet the success rule .*: .*pending"):
+        await call(save_to="a", success=rule)
+    service.answer(body=CONTENT)
+    with pytest.raises(TaskFailed, match="cannot be applied .*not utf-8 text"):
+        await call(save_to="a", success=rule)
+    assert tree(folder) == {}
+    await call(save_to="a", success="${result.status == 200 || result.body.state == 'none'}")
+    assert tree(folder) == {"a": CONTENT}
+
+    service.answer(text='{"state": "ready"}')
+    assert "body" not in await call(save_to="a", success=rule)
+    assert (await call(save_to="a", assignment={"result_reads": ("body",)}))["body"] == {"state": "ready"}
+    assert tree(folder) == {"a": b'{"state": "ready"}'}
+    monkeypatch.setattr("batonflow.connectors.http_downloads.MAX_RESULT_BYTES", 5)
+    with pytest.raises(TaskFailed, match="can only be saved"):
+        await call(save_to="a", success=rule)
+
+
 async def test_only_a_whole_and_accepted_reply_replaces_the_file(call, service, folder):
     write_tree(folder, {"a.csv": b"old"})
     service.answer(status=404, text="not yet")
