@@ -66,6 +66,7 @@ class DataMask:
     def __init__(self, secrets: Iterable[str]) -> None:
         self._whole = frozenset(secret.strip() for secret in secrets) - {""}
         self._tokens, self._pattern = _sought_in_data(self._whole)
+        self._login = _sought_in_urls(self._whole)
         self.has_hidden = False
 
     def value(self, value: Any) -> Any:
@@ -75,6 +76,8 @@ class DataMask:
             return [self.value(item) for item in value]
         if isinstance(value, str):
             shown = MASK if value.strip() in self._whole else self._pattern.sub(MASK, value)
+            if self._login and "://" in shown:
+                shown = self._login.sub(rf"\1{MASK}", shown)
         else:
             shown = MASK if str(value) in self._tokens else value
         self.has_hidden |= shown != value
@@ -90,6 +93,14 @@ def _sought_in_text(secrets: frozenset[str]) -> tuple[list[str], re.Pattern[str]
 @functools.lru_cache(256)
 def _sought_in_data(secrets: frozenset[str]) -> tuple[list[str], re.Pattern[str]]:
     return _sought(filter(is_token, secrets), _outside_words)
+
+
+@functools.lru_cache(256)
+def _sought_in_urls(secrets: frozenset[str]) -> re.Pattern[str] | None:
+    """As a URL's password, even a short secret is not there by chance."""
+    if not (short := [secret for secret in secrets if not is_token(secret)]):
+        return None
+    return re.compile(rf"(://[^\s/:]*:)(?:{_sought(short, re.escape)[1].pattern})(?=@)")
 
 
 def _sought(forms: Iterable[str], pattern_of: Callable[[str], str]) -> tuple[list[str], re.Pattern[str]]:

@@ -35,6 +35,18 @@ async def test_psql_logs_in_by_the_url_and_by_the_pg_variables(stack, postgres, 
 
 
 @embedded_only
+async def test_a_short_password_is_hidden_in_the_url_but_not_in_data(stack):
+    await stack.put("connections/a", {"url": "oracle://scott@db/books", "password": "tiger"})
+    await stack.put("connections/b", {"url": "smtp://me@example.com@relay", "password": "pä:ss"})
+    source = 'echo "said=$BATONFLOW_CONNECTION_A $BATONFLOW_CONNECTION_B mailto:tiger@zoo" >> "$BATONFLOW_OUTPUT"'
+
+    run = await stack.play(chain(script("a", source, inputs={"connections": "a, b"})))
+
+    first, second, data = run["variables"]["said"].split()
+    assert (first, data) == ("oracle://scott:******@db/books", "mailto:tiger@zoo") and second.endswith(":******@relay")
+
+
+@embedded_only
 async def test_a_connection_that_is_missing_or_ambiguous_is_named(stack):
     flow = chain(script("a", "true", inputs={"connections": "books"}))
     assert "books" in str((await stack.publish(flow))["warnings"])
