@@ -183,6 +183,7 @@ class Conversion:
             batch, stored = batch.where(is_good), {column: cells.filter(is_good) for column, cells in stored.items()}
         if self._sums:
             self._sums.add(stored, batch)
+            self._sums.add_rejected(row.cells for row in rejected if row.cause != looks_like_totals())
         return Converted(self._place, stored, batch, rejected)
 
     def _title(self, column: Column, at: int) -> str:

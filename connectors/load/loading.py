@@ -82,6 +82,7 @@ class Load(Execution):
                 totals = await self._send(layout, target, sifting=True)
         else:
             totals = await self._send(layout, target, sifting=False)
+        self._rejects.check_not_all(totals.rows)
         totals.check()
         aside = f", and set {self._rejects.count:,} aside in {self._rejects.name}" if self._rejects.count else ""
         seconds = time.monotonic() - began_at_s

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from batonflow.connectors.base import Task
 from batonflow.connectors.held_paths import held_destination
 from batonflow.connectors.load.converting import Rejected
+from batonflow.connectors.load.spelling import is_ambiguity
 from batonflow.connectors.sql.csv_file import CsvFile
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.load import LoadInputs
@@ -23,10 +24,11 @@ class Rejects:
         self.name = re.sub(r"[^\w.-]", "_", f"{task.assignment.node_id}-{task.assignment.visit}") + SUFFIX
         self._task = task
         self._file: CsvFile | None = None
+        self._first: Rejected | None = None
 
     def clear(self) -> None:
         """Remove an earlier attempt's."""
-        self.count, self._file = 0, None
+        self.count, self._file, self._first = 0, None, None
         if self._task.inputs.max_rejected:
             with held_destination(self._task.folder() / self.name, self._task.check_path) as file:
                 file.unlink(missing_ok=True)
@@ -35,6 +37,9 @@ class Rejects:
         most = self._task.inputs.max_rejected
         if not most:
             raise BadInput(rows[0].sentence())
+        if unclear := next((row for row in rows if is_ambiguity(row.cause)), None):
+            raise BadInput(unclear.sentence())
+        self._first = self._first or rows[0]
         rows = rows[: most + 1 - self.count]
         if self._file is None:
             await self._task.will_write(path := self._task.folder() / self.name)
@@ -55,6 +60,13 @@ class Rejects:
                     name=self.name,
                     sentence=rows[-1].sentence(),
                 )
+            )
+
+    def check_not_all(self, loaded: int) -> None:
+        """A short file of the wrong layout would stay within the limit, and leave only what `before` did."""
+        if self._first and not loaded and self._task.inputs.expect_rows != 0:
+            raise BadInput(
+                say("every row is bad, as {name} shows. {sentence}", name=self.name, sentence=self._first.sentence())
             )
 
     def close(self) -> None:

@@ -30,6 +30,19 @@ ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?")
 _DEFAULTS = datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 2)
 
 
+def _one_mark() -> str:
+    return say("a number that reads only one way. Set `decimal` to . or ,")
+
+
+def _one_order() -> str:
+    return say("a date that reads only one way. Set `date_format`, such as dd/MM/yyyy or MM/dd/yyyy")
+
+
+def is_ambiguity(cause: str) -> bool:
+    """Whether a value was refused for what the node leaves unsaid, and may well be right."""
+    return cause.startswith((_one_mark(), _one_order()))
+
+
 def plain(text: str) -> str:
     """Without full-width digits and odd spaces."""
     if text.isascii():
@@ -63,7 +76,7 @@ class Numbers:
     def read(self, text: str) -> str:
         text = plain(text)
         if not self.mark and re.search(EITHER_MARK, text):
-            raise BadInput(say("a number that reads only one way. Set `decimal` to . or ,"))
+            raise BadInput(_one_mark())
         if negative := _NEGATIVE.fullmatch(text):
             text = "-" + (negative[1] or negative[2] or "")
         whole, mark, fraction = text.partition(self.mark or ".")
@@ -101,9 +114,7 @@ class Dates:
             first, between, second, year, clock = parts.groups("")
             day_first = (self._day_first is None and between == ".") or self._day_first
             if day_first is None and int(first) != int(second):
-                raise BadInput(
-                    say("a date that reads only one way. Set `date_format`, such as dd/MM/yyyy or MM/dd/yyyy")
-                )
+                raise BadInput(_one_order())
             return (
                 f"{year}-{second}-{first} {clock}".strip() if day_first else f"{year}-{first}-{second} {clock}".strip()
             )

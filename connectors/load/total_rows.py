@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -94,6 +94,13 @@ class FileSums:
             except pa.ArrowInvalid:  # words, or money in the database's own spelling
                 if column.is_text:
                     del self._sums[at]
+
+    def add_rejected(self, rows: Iterable[Cells]) -> None:
+        """Whoever wrote the totals counted these too."""
+        for row in rows:
+            for at, sum in self._sums.items():
+                if math.isfinite(number := self._number(row[at] or "") or 0):
+                    sum.total += number
 
     def are_in(self, row: Cells) -> bool:
         """Whether the file's last row is its totals. Raises BadInput if it may be that, or a note, or data."""

@@ -109,6 +109,24 @@ async def test_rows_that_the_database_refuses_are_set_aside_too(load, db, mode):
     assert "constraint" in found["2"]["cause"].lower()
 
 
+@on("sqlite")
+async def test_bad_rows_do_not_hide_a_file_that_was_misread(load):
+    await load(GOOD)
+    inputs = {"max_rejected": 10, "before": "delete from t"}
+    await load.fails("line 3, .* Set `date_format`", "id,day\n1,01/01/2025\n2,01/02/2025\n", **inputs)
+    await load.fails("line 3, .* Set `decimal`", 'id,amount\n1,7\n2,"1,234"\n', **inputs)
+    await load.fails("every row is bad, .* line 2, column day", "id,day\n1,0930\n2,0929\n", **inputs)
+    assert await load("id,day\n1,0930\n", expect_rows=0, **inputs) == {"rows": 0, "rejected": 1}
+    assert await load("id,day\n", **inputs) == {"rows": 0, "rejected": 0}
+
+
+@on("sqlite")
+async def test_a_files_totals_count_its_bad_rows(load):
+    file = HEADER + "1,a,,10.10\n2,b,2025-02-30,20.21\nSubtotal,,,30.31\n3,c,,1.11\nTotal,,,{}\n"
+    await load.fails("totals that could not be confirmed", file.format("31.43"), max_rejected=2)
+    assert await load(file.format("31.42"), max_rejected=2) == {"rows": 2, "rejected": 2}
+
+
 @on("postgresql")
 async def test_only_a_refusal_of_the_row_itself_is_set_aside(load, db):
     await db.run("create type side as enum ('buy'); create table e (id int primary key, side side)")

@@ -41,5 +41,5 @@ async def test_oracle_gets_bound_arrays(tmp_path, monkeypatch):
         sql, values, _ = link.sent[-1]
         assert sql.startswith(start) and values == [[Decimal(1), datetime.datetime(2025, 9, 30)], [Decimal(2), None]]
     link.failing = ["merge"]
-    assert await load("id\n1\n5\n", max_rejected=2, **inputs) == {"rows": 0, "rejected": 2}
+    assert await load("id\n1\n5\n", max_rejected=2, expect_rows=0, **inputs) == {"rows": 0, "rejected": 2}
     assert link.settings[-1] == "rollback to savepoint batonflow_part"
