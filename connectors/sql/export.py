@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from batonflow.connectors.base import PathCheck
 from batonflow.connectors.durable_files import replace_durably
+from batonflow.connectors.file_patterns import TEMPORARY_PREFIX
 from batonflow.connectors.held_paths import held, held_destination, no_follow
 from batonflow.connectors.sql.csv_file import CsvFile
 from batonflow.connectors.sql.fixed_width_file import FixedWidthFile
@@ -102,7 +103,7 @@ class Export:
         return self._writer
 
     def _new_folder(self, parent: Path) -> Path:
-        folder = Path(tempfile.mkdtemp(prefix=".export-", dir=parent))
+        folder = Path(tempfile.mkdtemp(prefix=f"{TEMPORARY_PREFIX}export-", dir=parent))
         self._held.callback(shutil.rmtree, folder, ignore_errors=True)
         return folder
 

@@ -12,13 +12,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from batonflow.connectors.file_patterns import select_own
 from batonflow.connectors.sql.csv_file import CsvFile
+from batonflow.connectors.sql.export import Export
 from batonflow.engine.inputs import compile_inputs
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.nodes.sql import SqlInputs
 from batonflow.schemas.values import as_text
 from tests.support import databases
 from tests.support.databases import HOSTILE, cancelled, everywhere, numbers, on
+from tests.support.tasks import make_task
 
 db, mariadb = databases.db, databases.mariadb
 
@@ -195,3 +198,23 @@ async def test_postgresql_reads_exact_text_back_with_its_nulls(db):
     assert data == '\n""\n=1\n"\\."\n" ""a"",\n"\n清算\n'
     rows = await db.run(f"create table back (a text);\ncopy back from stdin csv;\n{data}\\.\nselect a from back")
     assert [row["a"] for row in rows] == texts
+
+
+async def test_an_unfinished_export_is_not_among_a_folders_files(tmp_path):
+    class NoRows:
+        columns = ["a"]
+
+        async def next_batch(self):
+            return []
+
+    task = make_task(SqlInputs(connection="books"), tmp_path)
+    (out := task.folder() / "out").mkdir(parents=True)
+    (out / "whole.csv").write_text("a\n")
+    export = Export(out / "half.csv", task.inputs, task.check_path, tmp_path / "private")
+    await export.write(NoRows())  # and never published, as when the executor is killed
+
+    assert list(out.rglob("half.csv"))
+    found = await asyncio.to_thread(select_own, task, "out")
+    assert [file.name for file in found.files] == ["whole.csv"]
+    await export.discard()
+    export.close()
