@@ -17,7 +17,8 @@ class FixedWidthFile(TextFile):
         self._columns = columns
         self._widths = inputs.widths or []
         self._in_bytes = inputs.widths_in == "bytes"
-        self._encoding = inputs.encoding or "utf-8"
+        self._has_header = inputs.header
+        encoding = inputs.encoding or "utf-8"
         self._lines = 0
         if len(self._widths) != len(columns):
             raise BadInput(
@@ -27,9 +28,9 @@ class FixedWidthFile(TextFile):
                     wanted=len(columns),
                 )
             )
-        if self._in_bytes and len(" ".encode(self._encoding)) != 1:
+        if self._in_bytes and len(" ".encode(encoding)) != 1:
             raise BadInput(say("widths in bytes need an encoding such as gbk or utf-8, in which a blank is one byte"))
-        super().__init__(path, self._encoding, inputs.line_ending)
+        super().__init__(path, encoding, inputs.line_ending)
 
     def _write(self, rows: Sequence[Row]) -> None:
         columns = texts_by_column(rows, guarded=False)
@@ -39,6 +40,14 @@ class FixedWidthFile(TextFile):
 
     def _padded(self, cell: Any, text: str, width: int, column: str) -> str:
         size = len(text.encode(self._encoding)) if self._in_bytes else len(text)
+        if size > width and self._has_header and self._lines == 1:
+            raise BadInput(
+                say(
+                    "the name {column} does not fit a width of {width}. Shorten it with AS, or set `header` to false",
+                    column=column,
+                    width=width,
+                )
+            )
         if size > width:
             raise BadInput(
                 say(

@@ -29,6 +29,8 @@ class TextFile:
 
     def __init__(self, path: Path, encoding: str, line_ending: str) -> None:
         self._ending = "\n" if line_ending == "lf" else "\r\n"
+        self._encoding = encoding
+        self._rows_written = 0
         self._file = open_text(path, "wt", encoding)
 
     def write(self, rows: Sequence[Row]) -> None:
@@ -36,7 +38,17 @@ class TextFile:
             self._write(rows)
         except UnicodeEncodeError as error:
             character = error.object[error.start]
-            raise BadInput(f"{character!r} cannot be written in {error.encoding}. Choose another `encoding`") from None
+            cause = f"{character!r} cannot be written in {self._encoding}. Choose another `encoding`"
+            raise BadInput(self._place_of(character, rows) + cause) from None
+        self._rows_written += len(rows)
+
+    def _place_of(self, character: str, rows: Sequence[Row]) -> str:
+        """Empty if it is the delimiter."""
+        for number, row in enumerate(rows, self._rows_written + 1):
+            for at, cell in enumerate(row, 1):
+                if character in _cell(cell, guarded=False):
+                    return f"row {number} of the file, column {at}: "
+        return ""
 
     def _write(self, rows: Sequence[Row]) -> None:
         raise NotImplementedError

@@ -9,6 +9,7 @@ from batonflow.schemas.sentences import say
 
 QUERY_VERBS = frozenset({"select", "with", "values", "table", "show"})
 _EXPORT_NAME = re.compile(r".*\.(?:xlsx|(?:csv|tsv|txt|dat)(?:\.gz)?)", re.IGNORECASE | re.DOTALL)
+_OTHER_FORMAT = re.compile(r".*\.(?:xls\w?|ods|dbf|pdf|json|xml|zip|7z|rar|tar|tgz|bz2|xz|zst)(?:\.gz)?", re.IGNORECASE)
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _LAYOUT_INPUTS = ("delimiter", "header", "widths", "widths_in", "line_ending", "exact")
 
@@ -28,19 +29,29 @@ def bound_names(sql: str, *, values_only: bool = False) -> list[tuple[str, str]]
 
 
 def delimiter_named(written: str) -> str:
-    """A tab or blank goes by a name, since an input of only blanks counts as not given."""
+    """A tab or blank goes by a name, since an input of only blanks counts as not given. XML holds no other controls."""
+    if code := re.fullmatch(r"(?:\\x|0x|\\u00)([0-7][0-9a-f])", written.lower()):
+        return chr(int(code[1], 16))
     return _DELIMITER_NAMES.get(written.lower(), written)
+
+
+def delimiter_problems(written: str) -> Iterator[str]:
+    delimiter = delimiter_named(written)
+    if delimiter and (len(delimiter) > 1 or delimiter in '"\r\n\0'):
+        yield say(r"`delimiter` is one character other than a quote, a code such as \x01, or the word tab or space")
 
 
 def export_problems(file: str, delimiter: str, has_widths: bool) -> Iterator[str]:
     if not _EXPORT_NAME.fullmatch(file):
-        yield say("`file` must end in .csv or .xlsx, or in .tsv, .txt or .dat. Add .gz to compress a text file")
+        if _OTHER_FORMAT.fullmatch(file):
+            yield say("`file` must end in .csv or .xlsx, or in .tsv, .txt or .dat. Add .gz to compress a text file")
+        elif not (delimiter or has_widths):
+            yield say("the name of `file` does not show its format. End it in .csv, or set `delimiter` or `widths`")
     if file.lower().endswith(".xlsx") and (delimiter or has_widths):
         yield say("an xlsx file takes no `delimiter` or `widths`")
     if delimiter and has_widths:
         yield say("give `delimiter` or `widths`, not both")
-    if delimiter and (len(delimiter_named(delimiter)) != 1 or delimiter in '"\r\n'):
-        yield say("`delimiter` is one character other than a quote, or the word tab or space")
+    yield from delimiter_problems(delimiter)
 
 
 class SqlInputs(NodeInputs):

@@ -76,10 +76,10 @@ async def test_a_gz_file_is_checked_and_not_left_packed_twice(call, service, fol
 async def test_a_rule_or_output_sees_the_saved_body(call, service, folder, monkeypatch):
     rule = "${result.body.state != 'pending'}"
     service.answer(text='{"state": "pending"}')
-    with pytest.raises(TaskFailed, match="does not meet the success rule .*: .*pending"):
+    with pytest.raises(TaskFailed, match=r"does not meet the success rule .*: .*pending"):
         await call(save_to="a", success=rule)
     service.answer(body=CONTENT)
-    with pytest.raises(TaskFailed, match="cannot be applied .*not utf-8 text"):
+    with pytest.raises(TaskFailed, match=r"cannot be applied .*not utf-8 text"):
         await call(save_to="a", success=rule)
     assert tree(folder) == {}
     await call(save_to="a", success="${result.status == 200 || result.body.state == 'none'}")

@@ -121,6 +121,12 @@ async def test_bad_rows_do_not_hide_a_file_that_was_misread(load):
 
 
 @on("sqlite")
+async def test_a_control_character_is_a_delimiter_by_its_code(load):
+    await load(GOOD.replace(",", "\x01"), delimiter=r"\x01")
+    assert await load.rows() == ROWS
+
+
+@on("sqlite")
 async def test_a_files_totals_count_its_bad_rows(load):
     file = HEADER + "1,a,,10.10\n2,b,2025-02-30,20.21\nSubtotal,,,30.31\n3,c,,1.11\nTotal,,,{}\n"
     await load.fails("totals that could not be confirmed", file.format("31.43"), max_rejected=2)

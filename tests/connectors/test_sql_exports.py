@@ -105,7 +105,8 @@ async def test_an_export_over_a_private_file_stays_private(db):
 async def test_export_edges(db, monkeypatch):
     assert await db.run("select id, note from t", file="empty.csv") == 0
     await db.run("select '清算' as a", file="gbk.csv", encoding="gbk")
-    await db.fails("cannot be written in gbk", "select '😀'", file="gbk.csv", encoding="gbk")
+    late = f"select n, iif(n = 20000, '😀', '') a from {numbers('sqlite', 20_000)}"
+    await db.fails("row 20001 of the file, column 2: '😀' cannot .* gbk", late, file="gbk.csv", encoding="gbk")
     await db.fails("32,767", "select :x", {"x": "x" * 40_000}, file="long.xlsx")
     monkeypatch.setattr("batonflow.connectors.sql.xlsx_file.MAX_ROWS", 10)
     await db.fails("at most 10 rows", f"select n from {numbers('sqlite', 10)}", file="long.xlsx")
@@ -130,6 +131,8 @@ async def test_csv_is_marked_for_excel_unless_an_encoding_is_given(db):
         ("r.tsv", {}, "\ufeffa\tb\tc\td\te\r\n'=1\t清|算\t\t\t-5\r\n"),
         ("r.csv.gz", {}, "\ufeffa,b,c,d,e\r\n'=1,清|算,,,-5\r\n"),
         ("r.txt", {"delimiter": "|", "header": False, "exact": True, "line_ending": "lf"}, '=1|"清|算"|""||-5\n'),
+        ("R.001", {"delimiter": r"\x01", "header": False, "exact": True}, '=1\x01清|算\x01""\x01\x01-5\r\n'),
+        ("FEES.gz", {"widths": [2, 3, 1, 1, 2], "header": False}, "=1清|算  -5\r\n"),
         ("r.dat", {"widths": [3, 6, 1, 1, 4], "header": False}, "=1 清|算       -5\r\n"),
         (
             "r.txt.gz",
@@ -150,6 +153,7 @@ async def test_layouts(db, file, options, text):
 async def test_a_value_that_does_not_fit_its_width_is_never_cut(db):
     in_gbk = {"file": "r.txt", "widths_in": "bytes", "encoding": "gbk"}
     await db.fails("line 3, column a: .* 4, and has 3", "select 'x' a union all select '清算'", widths=[3], **in_gbk)
+    await db.fails("the name account .* set `header` to false", "select 1 account", widths=[3], **in_gbk)
     await db.fails("line break", "select 'a' || char(10) a", widths=[3], **in_gbk)
     await db.fails("2 numbers, but the query has 1", "select 1", widths=[3, 3], **in_gbk)
     await db.fails("one byte", "select 1", widths=[3], **in_gbk | {"encoding": "utf-16"})
@@ -181,6 +185,9 @@ def test_a_layout_is_checked_when_it_is_published():
         "not both": {"file": "a.txt", "delimiter": "|", "widths": "[1]"},
         "takes no": {"file": "a.xlsx", "widths": "[1]"},
         "must end": {"file": "a.xlsx.gz"},
+        "must end in": {"file": "a.zip", "delimiter": "|"},
+        "does not show its format": {"file": "FEES.001"},
+        "other than a quote": {"file": "a.csv", "delimiter": r"\x0a"},
         "needs `file`": {"exact": "true"},
         "widths": {"file": "a.txt", "widths": "[0]"},
     }.items():

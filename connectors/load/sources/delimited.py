@@ -17,22 +17,21 @@ from batonflow.connectors.load.layout import HEADER_WITHIN, Layout, Source
 from batonflow.connectors.load.sources.lines import Lines
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MAX_LINE_LENGTH
+from batonflow.schemas.nodes.sql import delimiter_named, delimiter_problems
 from batonflow.schemas.sentences import say
 
 csv.field_size_limit(MAX_LINE_LENGTH)
 _USUAL = ",\t;|"
-_NAMED = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 def read_delimited(name: str, stream: io.BufferedReader, layout: Layout, note: Callable[[str], None]) -> Source:
     inputs = layout.inputs
     lines = Lines(stream, inputs.encoding)
     lines.skip(inputs.skip or 0)
-    delimiter = _NAMED.get(inputs.delimiter.lower(), inputs.delimiter)
-    if delimiter and (len(delimiter) > 1 or delimiter in '"\r\n'):
-        raise BadInput(say("`delimiter` must be one character, or tab or space"))
+    for problem in delimiter_problems(inputs.delimiter):
+        raise BadInput(problem)
     top = lines.peek(HEADER_WITHIN)
-    delimiter = delimiter or _find_delimiter(top, layout)
+    delimiter = delimiter_named(inputs.delimiter) or _find_delimiter(top, layout)
     records = list(_top_records(top, delimiter))
     start, has_header = layout.find_start([cells for _, cells in records])
     above, first = records[start] if records else (0, [])
