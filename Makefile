@@ -3,6 +3,8 @@ BIN := .venv/bin
 PEERS_VENV := .venv-peers
 EXTRAS := dev,mysql,oracle,mssql
 PIP_INSTALL := -m pip install -qq --disable-pip-version-check --no-compile
+# Many container images set it. Without cached bytecode, each command that a test runs takes twice as long to start.
+unexport PYTHONDONTWRITEBYTECODE
 RESTATE_SERVER_VERSION := 1.8.1
 
 # What `make bench` measures. A peer is NAME or NAME:MODE; benchmarks/README.md lists them, and the sizes.
