@@ -164,6 +164,7 @@ class RunRegistry:
             del self._idle[actor.run.id]
             if not actor.uncommitted and not actor.watchers:
                 self._unload(actor)
+                actor.run.dismantle()
 
     def on_revoked(self, partitions: set[int]) -> None:
         for actor in [actor for actor in self.actors.values() if partition_of_run(actor.run.id) in partitions]:

@@ -259,6 +259,11 @@ class Run:
         self.kept_order: dict[tuple[int, str], int] = {}  # by holder and name, of the latest kept value
         self._facts: dict[str, Any] | None = None
 
+    def dismantle(self) -> None:
+        """For a run that is used no more, whose scopes and visits would otherwise keep each other in memory."""
+        for visit in (self.root, *self.open.values()):
+            visit.inside = visit.joins = _NOTHING
+
     def facts(self) -> dict[str, Any]:
         """What expressions see as `run`."""
         if self._facts is None:

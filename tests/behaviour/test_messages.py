@@ -1,10 +1,13 @@
 """Messages find their runs by name and key."""
 
 import asyncio
+import gc
 from decimal import Decimal
 
 import pytest
 
+from batonflow.actors.runs import registry
+from batonflow.engine.machine.state import Visit
 from batonflow.schemas import limits
 from batonflow.storage.tables import retention
 from tests.support import gates
@@ -218,6 +221,19 @@ async def test_a_tenant_keeps_only_so_many_messages(stack, monkeypatch):
     await stack.post(f"messages/{kept[0]['message']}/discard", status=404, headers=within("other"))
     await stack.post(f"messages/{kept[0]['message']}/discard")
     await send(stack, 9)
+
+
+@embedded_only
+async def test_a_run_that_waits_leaves_memory_without_the_collector(stack, monkeypatch):
+    monkeypatch.setattr(registry, "_IDLE_SECONDS", 0)
+    await define_waiting(stack, "job", receive("a_long_wait"))
+    gc.disable()
+    try:
+        run = await start_waiting(stack, 1)
+        await eventually(lambda: not any(type(it) is Visit and it.node.id == "a_long_wait" for it in gc.get_objects()))
+    finally:
+        gc.enable()
+    assert (await send(stack, 1))["runs"] == [run["id"]]
 
 
 @embedded_only
