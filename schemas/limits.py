@@ -4,6 +4,7 @@ MIB = 1024 * 1024
 
 MAX_DIAGRAM_BYTES = 8 * MIB
 MAX_REQUEST_BYTES = 16 * MIB
+MAX_BUNDLE_BYTES = 64 * MIB  # of an apply, once decompressed
 MAX_VARIABLES_BYTES = 16 * MIB  # all of one run's variables, as JSON
 MAX_RESULT_BYTES = 16 * MIB  # what one task hands back
 MAX_LOG_BYTES = 128 * MIB  # for each attempt

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gzip
 import http.client
 import os
 import ssl
@@ -18,6 +19,7 @@ from batonflow import local_servers
 from batonflow.cli.sessions import read_session
 from batonflow.data_folder import TOKEN_FILE, read_secret
 from batonflow.schemas.errors import BadInput, Refusal, Unauthorized, Unavailable, refusal_for
+from batonflow.schemas.limits import MAX_REQUEST_BYTES
 from batonflow.schemas.requests import ProblemDocument
 from batonflow.schemas.settings import DEFAULT_LISTEN
 from batonflow.schemas.values import decode_json, encode_json
@@ -57,6 +59,8 @@ class Endpoint:
         elif self.session:
             headers |= {"Cookie": self.session, "Batonflow-CSRF": "1"}
         data = body if body is None or isinstance(body, bytes) else encode_json(body)
+        if data and len(data) > MAX_REQUEST_BYTES:  # `apply` takes more than that, if it is compressed
+            data, headers["Content-Encoding"] = gzip.compress(data, compresslevel=3), "gzip"
         request = urllib.request.Request(url, data, headers, method=method)
         try:
             with self._opener.open(request, timeout=_PATIENCE_SECONDS + float(given.get("wait", 0))) as reply:

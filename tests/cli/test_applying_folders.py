@@ -11,6 +11,7 @@ from batonflow.definitions.checkout import source_of
 from batonflow.schemas.definitions import Source
 from batonflow.schemas.values import encode_json
 from tests.support.callers import new_user
+from tests.support.diagrams import chain, task
 from tests.support.programs import require
 from tests.support.stacks import embedded_only
 from tests.support.steps import written
@@ -132,3 +133,14 @@ async def test_under_four_eyes_a_prune_waits_with_the_rest_of_its_apply(stack, a
     assert await names(stack, "jobs") == ["new"]
     [version] = (await stack.get("jobs/new/versions"))["items"]
     assert (version["commit"], version["reason"]) == ("abc123", "renamed")
+
+
+def test_a_folder_may_be_larger_than_any_other_request(served):
+    def write(jobs):
+        for number in range(jobs):
+            served.write(f"large/large-{number}.bpmn", chain(task("a")) + b" " * 7_000_000)
+
+    write(2)
+    assert "would change" in served("apply", "large", "--dry-run", exits=1).stdout
+    write(8)
+    assert "64 MiB" in served("apply", "large", "--dry-run", exits=2).stderr

@@ -10,6 +10,7 @@ from tests.limits.test_parsers import EDGES
 
 CONSTANTS = {
     "Request body": "batonflow.schemas.limits:MAX_REQUEST_BYTES",
+    "Body of an `apply`, if it is sent compressed, as the command does": "batonflow.schemas.limits:MAX_BUNDLE_BYTES",
     # tests/faults/test_idle_clients.py has the clients that say too little or too much.
     "Body of a login, or other request with no token": "batonflow.transport.http.bodies:SMALL_BODY_BYTES",
     "Uploads that one tenant sends at once": "batonflow.transport.http.bodies:UPLOAD_BYTES MOST_WAITING_UPLOADS",

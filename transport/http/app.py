@@ -114,7 +114,8 @@ def _handler_for(route: Route, app: App, bodies: Bodies) -> Callable[[web.Reques
             elif takes_nothing and request.query_string:
                 _read_query(request, WaitQuery)  # ?dry_run=true or ?success=false must not go unread
             if read_body:
-                arguments["body"] = read_body(data := await bodies.read(request, call.who.tenant, most_bytes))
+                data = await bodies.read(request, call.who.tenant, most_bytes, route.most_unpacked)
+                arguments["body"] = read_body(data)
                 data = b""  # the reply may be a long wait away
             elif takes_nothing and request.body_exists:
                 _read_no_fields(await bodies.read(request, call.who.tenant, most_bytes))

@@ -63,8 +63,8 @@ class Bodies:
     def __init__(self) -> None:
         self._rooms: defaultdict[str, _Room] = defaultdict(_Room)
 
-    async def read(self, request: web.Request, tenant: str, most_bytes: int) -> bytes:
-        """The whole body, decompressed."""
+    async def read(self, request: web.Request, tenant: str, most_bytes: int, most_unpacked: int = 0) -> bytes:
+        """The whole body, decompressed. It may then have `most_unpacked` bytes, if that is given."""
         declared = request.content_length
         if declared and declared > most_bytes:
             raise _too_large(most_bytes)
@@ -77,6 +77,7 @@ class Bodies:
             async with room.reserved(declared or most_bytes):
                 data = await _receive(request, most_bytes, room)
         if coding := request.headers.get("Content-Encoding"):
+            most_bytes = most_unpacked or most_bytes
             data = _decompressed(data, coding.lower(), most_bytes)
         if len(data) > most_bytes:
             raise _too_large(most_bytes)

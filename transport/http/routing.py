@@ -62,6 +62,7 @@ class Route:
     commits_audit_entry: bool = False  # the handler commits `audit.current_row()` with its change, saving two writes
     site_wide: bool = False  # only for admins of the default tenant
     authenticate: Authenticate | None = None  # replaces the usual check; raises a Refusal or an HTTPException
+    most_unpacked: int = 0  # bytes that a compressed body may unpack to, if more than any other
     reads_request: bool = False  # the handler reads any query and body itself
     headers: tuple[str, ...] = ()  # those that the handler reads
     on_bad_input: OnBadInput | None = None  # is told of a callback that gets 422, with its body if that was unreadable

@@ -8,6 +8,7 @@ from aiohttp import web
 from batonflow.schemas.calendars import CalendarDefinition
 from batonflow.schemas.definitions import SnippetView
 from batonflow.schemas.jobs import Job
+from batonflow.schemas.limits import MAX_BUNDLE_BYTES
 from batonflow.schemas.requests import Page, VersionQuery
 from batonflow.services import resources
 from batonflow.services.definitions import calendars, exporting, flows, job_editing, jobs, saving, snippets
@@ -78,7 +79,7 @@ route("GET", "/api/v1/snippets/{name}", "viewer", SnippetView)(snippets.read_sni
 route("PUT", "/api/v1/snippets/{name}", "author", SnippetView, headers=PRECONDITIONS)(snippets.save_snippet)
 route("DELETE", "/api/v1/snippets/{name}", "author", headers=PRECONDITIONS)(snippets.delete_snippet)
 
-route("POST", "/api/v1/apply", "author", tag="bundles")(saving.apply_bundle)
+route("POST", "/api/v1/apply", "author", most_unpacked=MAX_BUNDLE_BYTES, tag="bundles")(saving.apply_bundle)
 route("GET", "/api/v1/export", "viewer", tag="bundles")(exporting.export_bundle)
 
 
