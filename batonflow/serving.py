@@ -77,7 +77,8 @@ async def _serve(settings: Settings) -> None:
             # What start-up built lives for ever, and most other objects die by reference count.
             gc.freeze()
             gc.set_threshold(50_000, 20, 20)
-            await _greet(server)
+            if not server.stopping:  # or its database may be closed by now
+                await _greet(server)
     log.info("stopped")
 
 
