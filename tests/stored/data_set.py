@@ -8,11 +8,10 @@ import subprocess
 from pathlib import Path
 
 from batonflow.data_folder import DATABASE_FILE
-from batonflow.schemas.events import FORMAT
 from tests.support.programs import require
 
 FOLDER = Path(__file__).parent
-PRESENT = FOLDER / f"format-{FORMAT}"
+PRESENT = FOLDER / "format-2"  # the one that is not released yet
 STORES = ("sqlite", "postgresql")
 
 # The data sets hold these, so they never change.

@@ -40,7 +40,7 @@ async def test_a_stored_data_set_opens_and_every_run_finishes(stem, request, tmp
         await stack.close()
 
 
-async def finish(stack, service, runs, callback):
+async def finish(stack, service, runs, callback, webhook=None):
     assert (check := await stack.get("audit/verify"))["intact"] and check["entries"] > 20, check
     ann = await logged_in(stack, **USER)
     await stack.put("projects/root", {"addresses": [service.url]})
@@ -51,6 +51,10 @@ async def finish(stack, service, runs, callback):
     assert (await ann.start("finished", key="finished"))["id"] == runs["finished"]["id"]
 
     await stack.post(callback, {"variables": {"settled": 3}})
+    if webhook:  # format 1 has no messages, approvers or followers
+        assert [each["key"] for each in (await ann.get("messages", state="kept"))["items"]] == ["early"]
+        await stack.post(webhook, b"addressed")
+        await ann.act(runs["approval"], "approve", "wait")
     await ann.act(runs["child"], "complete", "wait")
     for visit in (await ann.run(runs["user_task"]))["nodes"]:
         if visit["state"] == "waiting":
@@ -77,9 +81,10 @@ async def finish(stack, service, runs, callback):
         assert (ended["variables"]["fee"], ended["business_date"]) == (Decimal("2469135780246913.56"), "2025-09-30")
     assert (await ann.run(runs["callback"]))["variables"]["settled"] == 3
 
-    # Nothing that was done before is done again: only the gated run and the fired one make a first call.
+    # Nothing that was done before is done again: only the gated runs and the fired one make a first call.
+    firsts = ["/first" for job in [*runs, "nightly"] if job in ("condition", "follower", "nightly")]
     posts = [f"/post/{job}" for job in [*runs, "nightly"] if job != "finished"]
-    assert sorted(request.path for request in service.requests) == sorted(["/first", "/first", *posts])
+    assert sorted(request.path for request in service.requests) == sorted([*firsts, *posts])
     assert {request.headers["X-Key"] for request in service.requests if request.path in posts} == {SECRET}
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from tests.stored.data_set import PRESENT, SECRET, SETTINGS, USER, WRITTEN_AT, dump
 from tests.support.diagrams import chain, each, element, script, task, timer
 from tests.support.gates import awaits
+from tests.support.messages import receive, send, subscribed, with_message
 from tests.support.servers import Nats, Postgres
 from tests.support.stacks import Stack, eventually
 from tests.support.web import Service
@@ -28,9 +29,13 @@ MIDDLES = {
     "finished": task("wait"),
     "condition": task("wait"),
     "nightly": task("wait"),
+    "addressed": receive(),
+    "approval": element("userTask", "wait", **{"baton:approvers": USER["name"]}),
+    "follower": task("wait"),
 }
 JOB_SETTINGS = {
     "condition": {"conditions": {"timer_done": {"type": "job", "job": "timer"}}},
+    "follower": {"after": ["failed"], "resources": ["books"]},
     "nightly": {"triggers": {"close": {"type": "cron", "expression": "0 16 * * *", "timezone": "Asia/Shanghai"}}},
 }
 PARAMETERS = {
@@ -44,22 +49,29 @@ async def _fill(stack, service):
     await stack.put("projects/root", {"addresses": [service.url]})
     await stack.put("parameters/key", {"type": "secret", "value": SECRET})
     await stack.put(f"users/{USER['name']}", {"password": USER["password"], "role": "operator"})
+    await stack.put("resources/books", {"capacity": 1})
+    webhook = await stack.put("webhooks/bank", {"message": "paid", "key": "${body}"})
+    await send(stack, "early")
     for job, middle in MIDDLES.items():
-        await stack.publish(chain(FIRST, middle, POST, job=job), job)
+        await stack.publish(with_message(chain(FIRST, middle, POST, job=job), key="${run.job}"), job)
         settings = {"parameters": PARAMETERS, "shared_parameters": ["key"], **JOB_SETTINGS.get(job, {})}
         await stack.put(f"jobs/{job}", settings)
 
-    runs = {job: await stack.start(job, key=job) for job in MIDDLES if job not in ("child", "nightly")}
+    runs = {job: await stack.start(job, key=job) for job in MIDDLES if job not in ("child", "nightly", "follower")}
     runs["child"] = {"id": (await stack.until(runs["parent"], lambda run: run["children"]))["children"][0]}
-    for job in ("callback", "timer", "user_task", "child"):
+    for job in ("callback", "timer", "user_task", "child", "addressed", "approval"):
         await stack.reaches(runs[job], "wait", "waiting")
     await awaits(stack, runs["condition"], "")
     for job, status in (("failed", "failed"), ("finished", "succeeded")):
         assert (await stack.run(runs[job], wait=20))["status"] == status
+    [runs["follower"]] = (await stack.get("runs", job="follower"))["items"]
+    await subscribed(stack, runs["addressed"])
+    await stack.get("audit/verify")
     call = await eventually(lambda: next((each for each in service.requests if each.path == "/async"), None))
     return {
         "runs": {job: {"id": run["id"], "status": (await stack.run(run))["status"]} for job, run in runs.items()},
         "callback": call.headers["Batonflow-Callback"].removeprefix(stack.url),
+        "webhook": webhook["url"].removeprefix(stack.url),
     }
 
 
