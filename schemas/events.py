@@ -334,6 +334,13 @@ class ScopeInterrupted(Event, tag=114):
     by: int
 
 
+class ApprovalsNoted(Event, tag=130):
+    """What came with a message or a signal about approvals in other runs, kept until its variables are applied."""
+
+    steps: dict[str, str]  # one approval's name for each node that calls it, and under CALLERS
+    replaced_above: tuple[str, ...]
+
+
 AnyEvent = (
     Created
     | StatusChanged
@@ -381,5 +388,6 @@ AnyEvent = (
     | MessageTaken
     | Caught
     | ScopeInterrupted
+    | ApprovalsNoted
 )
 decode_events = msgspec.json.Decoder(list[AnyEvent], float_hook=Decimal).decode

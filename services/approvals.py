@@ -1,23 +1,30 @@
 """Named approvals that lie beyond one run: in the jobs that it calls, in its callers, or in an overridden job."""
 
+import logging
+
 from batonflow.engine.approvals import need_approver, starters_of
-from batonflow.engine.machine.approvals import guarded_nodes, kept_by_rerun
+from batonflow.engine.machine.approvals import guarded_nodes, kept_by_rerun, resting_on_call
 from batonflow.engine.machine.reach import called_job
 from batonflow.engine.machine.state import Run
 from batonflow.engine.plan import Plan
-from batonflow.schemas.errors import Conflict
+from batonflow.schemas.errors import Conflict, Refusal, Unavailable
 from batonflow.schemas.limits import MAX_CALL_DEPTH
+from batonflow.schemas.messages.correlation import DeliverMessage
 from batonflow.schemas.messages.runs import CALLERS, Act, ReadRun
 from batonflow.schemas.requests import RerunRequest
-from batonflow.schemas.runs import Approval, Person, RunSpec
+from batonflow.schemas.runs import Approval, Person, RunSpec, RunSummary
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json
 from batonflow.services.app import App
 from batonflow.services.context import Context, Principal
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.services.upstream import read_upstream
 from batonflow.storage.catalog.flows import names_approvers
 from batonflow.storage.catalog.kinds import FLOW, JOB
+from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables import runs
+
+log = logging.getLogger(__name__)
 
 _SENT_BY_RUN = "run:"
 
@@ -84,9 +91,38 @@ async def add_approvals(ctx: Context, act: Act) -> None:
         await _check_waiver(ctx, act, run.job, run.business_date)
         return
     act.also_started_by = tuple(await _starters(app, [run.id]))
-    act.approvals = await _of_calls(app, tenant, run.id, await app.plans.get(tenant, run.job, run.version))
-    if act.variables and (above := await _of_callers(app, tenant, run.parent)):
-        act.approvals[CALLERS] = above
+    await _add_those_elsewhere(app, tenant, run, act)
+
+
+async def _add_those_elsewhere(app: App, tenant: str, run: RunSummary, news: Act | DeliverMessage) -> None:
+    news.approvals = await _of_calls(app, tenant, run.id, await app.plans.get(tenant, run.job, run.version))
+    while news.variables and run.parent and (caller := await runs.read_summary(app.database, tenant, run.parent)):
+        plan = await app.plans.get(tenant, caller.job, caller.version)
+        guarded = guarded_nodes(plan, await _of_calls(app, tenant, caller.id, plan))
+        has_others = [called_job(node) for node in guarded] not in ([], [run.job])  # or its journal is not needed
+        loaded = await app.journals.load(caller.id) if has_others else None
+        if loaded and (resting := resting_on_call(loaded[0], guarded, run.id)):
+            news.approvals.setdefault(CALLERS, []).extend(resting)
+            theirs = loaded[0].variables
+            news.replaced_above += tuple(name for name, new in news.variables.items() if theirs.get(name, new) != new)
+        run = caller
+
+
+def may_meet_approvals(app: App, tenant: str, news: Act | DeliverMessage) -> bool:
+    return bool(news.variables) and names_approvers(app.catalog, tenant)
+
+
+async def send_with_approvals(app: App, tenant: str, news: Act | DeliverMessage, reply: ReplyTo) -> None:
+    """As `Router.send`, for variables that come from outside with no person behind them."""
+    try:
+        if run := await runs.read_summary(app.database, tenant, news.run_id):
+            await _add_those_elsewhere(app, tenant, run, news)
+    except Exception as error:  # it must neither go unchecked nor be lost, so it is sent again later
+        if not isinstance(error, Refusal | StoreDown):
+            log.exception("cannot read the approvals around the run", extra={"run": news.run_id})
+        reply(Unavailable(str(error)))
+    else:
+        app.router.send(news, reply)
 
 
 async def _check_waiver(ctx: Context, act: Act, job_name: str, day: str) -> None:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from batonflow.actors.admission.dependants import accept_runs
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.engine.approvals import starters_of
 from batonflow.engine.causes import follow_cause
 from batonflow.schemas.days import Redo, RedoStep
 from batonflow.schemas.errors import BadInput, Conflict, NotFound, Overloaded, Refusal, Unavailable
@@ -101,11 +102,15 @@ class Redos(PartitionService):
         if start.rerun_of and (loaded := await app.journals.load(start.rerun_of)):
             earlier = loaded[0]
             start.variables, start.sealed = earlier.spec.variables, earlier.spec.sealed
+            start.also_started_by = starters_of(earlier.spec)
             reservation = RerunReservation(start.job, start.cause)  # so that no one resumes it as well
             if earlier.status in LIVE:
                 await app.router.ask(ChangeReservations(earlier.id, start.tenant, reservation, even_if_live=True))
             elif earlier.status in ("failed", "terminated"):
                 await take_over(app, earlier, reservation)
+        elif not start.rerun_of:  # a follower that had no run
+            led_to_it = await app.journals.read_specs(list(redo.steps[0].repeats))
+            start.also_started_by = tuple({name: None for spec in led_to_it.values() for name in starters_of(spec)})
         return str(decode_json(bytes(await app.router.ask(start)))["id"])
 
     async def _withdraw(self, redo: Redo, start: StartRun) -> str:

@@ -52,7 +52,7 @@ class Correlator(PartitionService):
         super().__init__(context)
         self._app = context.app
         self._rounds = Batcher(self._play_rounds, _LARGEST_ROUND)
-        self._deliveries = Deliveries(context.app, self._on_answer)
+        self._deliveries = Deliveries(context.app, context.background, self._on_answer)
         self._kept = KeptMessages(context.app.database)
         self._loaded: list[Delivery] = []  # of partitions that are being assigned
         self._ids = Ids()

@@ -9,11 +9,13 @@ from typing import Any
 
 import msgspec
 
+from batonflow.actors.background import Background
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound, Refusal
 from batonflow.schemas.messages.correlation import DeliverMessage
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.values import Variables
 from batonflow.services.app import App
+from batonflow.services.approvals import may_meet_approvals, send_with_approvals
 from batonflow.services.runs import seal_secrets
 from batonflow.storage.tables.messages import Match
 from batonflow.storage.tables.subscriptions import Subscription
@@ -54,8 +56,9 @@ class Delivery:
 class Deliveries:
     """Those whose answer is not yet stored."""
 
-    def __init__(self, app: App, answered: Callable[[Delivery], None]) -> None:
+    def __init__(self, app: App, background: Background, answered: Callable[[Delivery], None]) -> None:
         self._app = app
+        self._background = background
         self._answered = answered
         self.open: dict[Delivery, None] = {}
         self.busy: set[Line] = set()
@@ -79,6 +82,9 @@ class Deliveries:
         heard = functools.partial(self._heard, delivery, pause_seconds)
         if isinstance(receiver, Subscription):
             message = DeliverMessage(receiver.run, receiver.number, delivery.match.message, delivery.variables)
+            if may_meet_approvals(self._app, receiver.tenant, message):
+                self._background.spawn(send_with_approvals(self._app, receiver.tenant, message, heard))
+                return
         else:
             message = msgspec.structs.replace(receiver, variables=receiver.variables | delivery.variables)
             try:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from batonflow.engine.machine import messages, timers
-from batonflow.engine.machine.approvals import check_approvals
+from batonflow.engine.machine.approvals import check_approvals, note_approvals
 from batonflow.engine.machine.by_hand import plan_leaving
 from batonflow.engine.machine.corrections import plan_correction
 from batonflow.engine.machine.lifecycle import HOLDABLE, STATES, accepts
@@ -85,6 +85,8 @@ def _carry_out(step: Step, act: Act) -> None:
     run = step.run
     change = _PLANNERS[act.action](step, act)
     step.record(Acted(step.now, act.request, act.action, act.node, act.user, act.reason))
+    if act.action == "signal":
+        note_approvals(step, act)
     change()
     if act.variables and run.started_at is None:
         reconsider(step, act.variables)

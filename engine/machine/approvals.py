@@ -4,12 +4,15 @@ from collections.abc import Mapping
 
 from batonflow.engine.approvals import need_approver, starters_of
 from batonflow.engine.graphs import reachable
+from batonflow.engine.machine.names import look_up
 from batonflow.engine.machine.reach import nodes_ahead
-from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.machine.state import ABSENT, Run, Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.plan import Kind, Node, Plan
 from batonflow.schemas.errors import BadInput, Conflict
+from batonflow.schemas.events import ApprovalsNoted
 from batonflow.schemas.messages.alerts import RaiseAlert
+from batonflow.schemas.messages.correlation import DeliverMessage
 from batonflow.schemas.messages.runs import CALLERS, Act
 from batonflow.schemas.runs import Approval
 from batonflow.schemas.sentences import say
@@ -60,8 +63,7 @@ def check_approvals(run: Run, act: Act) -> None:
     decided = _decided_by(run, act, node, guarded) if node else []
     need_approver(act.person, decided, starters, say(act.action))
     if act.user and _changes_values(run, act):
-        settled = act.approvals.get(CALLERS, []) + _settled(run, guarded)
-        need_approver(act.person, settled, starters, say("changing the run's variables"))
+        need_approver(act.person, _settled(run, act.approvals), starters, say("changing the run's variables"))
 
 
 def _decided_by(run: Run, act: Act, node: Node, guarded: Guarded) -> list[Approval]:
@@ -83,21 +85,39 @@ def _decided_by(run: Run, act: Act, node: Node, guarded: Guarded) -> list[Approv
 
 def _changes_values(run: Run, act: Act) -> bool:
     """The answer that a node waits for may add variables."""
-    awaited = any(visit.node.id == act.node and visit.state == "waiting" for visit in run.open.values())
-    if act.action == "signal" or (awaited and act.action in _LEAVING):
-        return bool(_replaced(run, act.variables))
+    awaiting = [visit for visit in run.open.values() if visit.node.id == act.node and visit.state == "waiting"]
+    if act.action == "signal" or (awaiting and act.action in _LEAVING):
+        visits = [visit for visit in awaiting if act.visit in (None, visit.id)] or [run.root]
+        return bool(_replaced(run, visits[0], act.variables, act.replaced_above))
     return bool(act.variables)
 
 
-def _replaced(run: Run, values: Variables) -> list[str]:
-    return [name for name, value in values.items() if run.variables.get(name, value) != value]
+def _replaced(run: Run, visit: Visit, values: Variables, above: tuple[str, ...]) -> list[str]:
+    """A variable that is new to a called run can still go back to its caller, and replace one there."""
+    present = {name: look_up(run, visit, name) for name in values}
+    return [name for name, old in present.items() if (name in above if old is ABSENT else old != values[name])]
 
 
-def check_message(run: Run, values: Variables) -> None:
-    """Raises BadInput if a message would replace a value that an approval rests on."""
-    if (names := _replaced(run, values)) and (settled := _settled(run, guarded_nodes(run.plan, {}))):
+def note_approvals(step: Step, news: Act | DeliverMessage) -> None:
+    if news.approvals:
+        steps = {node: approvals[0].step for node, approvals in news.approvals.items()}
+        step.record(ApprovalsNoted(steps, news.replaced_above))
+
+
+def check_arrival(run: Run, visit: Visit, values: Variables, *, is_signal: bool = False) -> None:
+    """Raises BadInput if a message, or a signal that came early, would replace a value that an approval rests on."""
+    if not (run.plan.approval_steps or run.approvals_elsewhere):
+        return
+    elsewhere = {node: [Approval(step, ())] for node, step in run.approvals_elsewhere.items()}
+    if (names := _replaced(run, visit, values, run.replaced_above)) and (settled := _settled(run, elsewhere)):
         raise BadInput(
             say(
+                "an early signal would change {name}, which the approval {step} rests on. Retry to wait for another",
+                name=names[0],
+                step=settled[0].step,
+            )
+            if is_signal
+            else say(
                 "the message would change {name}, which the approval {step} rests on. Give this node outputs that "
                 "take what it needs",
                 name=names[0],
@@ -106,14 +126,29 @@ def check_message(run: Run, values: Variables) -> None:
         )
 
 
-def _settled(run: Run, guarded: Guarded) -> list[Approval]:
-    """The approvals that rest on the run's present values: those asked or given or, with none, those passed by."""
+def _asked(run: Run) -> set[str]:
     states = [(visit.node.id, visit.state) for visit in run.visits[1:]] + list(run.forgotten or ())
-    asked = {id for id, state in states if state not in _NOT_GIVEN}
-    if found := [approval for node, approvals in guarded.items() if node.id in asked for approval in approvals]:
-        return found
-    ahead = nodes_ahead(run, lambda visit: False)
-    return [approval for node, approvals in guarded.items() if node not in ahead for approval in approvals]
+    return {id for id, state in states if state not in _NOT_GIVEN}
+
+
+def _settled(run: Run, elsewhere: Mapping[str, list[Approval]]) -> list[Approval]:
+    """The approvals that rest on the run's present values: those asked or given or, with none, those passed by."""
+    guarded, asked = guarded_nodes(run.plan, elsewhere), _asked(run)
+    nodes = [node for node in guarded if node.id in asked]
+    if not nodes:
+        ahead = nodes_ahead(run, lambda visit: False)
+        nodes = [node for node in guarded if node not in ahead]
+    return [*elsewhere.get(CALLERS, ()), *(approval for node in nodes for approval in guarded[node])]
+
+
+def resting_on_call(caller: Run, guarded: Guarded, child: str) -> list[Approval]:
+    """The caller's approvals that rest on the child's values: all but those that are asked only once it has ended."""
+    call = next((visit for visit in caller.open.values() if visit.child == child), None)
+    hosts = list(call.outwards()) if call else []
+    exits = [node for host in hosts for node in (*host.node.successors(), *(host.scope.handlers if host.scope else ()))]
+    later, asked = _with_insides([node for node in exits if node.interrupting]), _asked(caller)
+    nodes = [node for node in guarded if node.id in asked or node not in later]
+    return [approval for node in nodes if not (call and node is call.node) for approval in guarded[node]]
 
 
 def kept_by_rerun(run: Run, guarded: Guarded, repeated: set[int], from_node: str, has_changes: bool) -> list[Approval]:

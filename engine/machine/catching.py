@@ -4,7 +4,7 @@ The visit that listens is the event's own, that of the activity with the boundar
 gateway before the event, or that of the scope around the event subprocess.
 """
 
-from batonflow.engine.machine.approvals import check_message
+from batonflow.engine.machine.approvals import check_arrival
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.stops import begin_handler, enter_after, fail, failure, hand_over, stop
@@ -58,8 +58,7 @@ def _go_on_with(step: Step, visit: Visit, variables: Variables | None) -> None:
     if variables and not node.outputs:
         try:
             values = step.accept_variables(variables)
-            if step.run.plan.approval_steps:
-                check_message(step.run, values)
+            check_arrival(step.run, visit, values)
         except BadInput as error:
             fail(step, visit, failure(node, "bad_output", str(error)))
             return

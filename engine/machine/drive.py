@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from batonflow.engine.machine import calls, catching, gateways, kept, listening, loops, messages, places, tasks, timers
-from batonflow.engine.machine.approvals import ask_approvers
+from batonflow.engine.machine.approvals import ask_approvers, check_arrival
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.rerun_links import announce_rerun
 from batonflow.engine.machine.state import Run, Visit
@@ -175,7 +175,12 @@ def _wait(step: Step, visit: Visit) -> None:
     if signals := step.run.signals.get(visit.node.id):
         variables = signals[0]
         step.record(SignalUsed(visit.node.id))
-        finish(step, visit, variables, variables)
+        try:
+            check_arrival(step.run, visit, variables, is_signal=True)
+        except BadInput as error:
+            fail(step, visit, failure(visit.node, "bad_output", str(error)))
+        else:
+            finish(step, visit, variables, variables)
     else:
         if visit.node.message:
             messages.subscribe(step, visit, visit.node)

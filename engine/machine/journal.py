@@ -348,6 +348,11 @@ def _message_taken(run: Run, event: events.MessageTaken) -> None:
             del run.subscriptions[event.number], visit.subscriptions[event.node]
 
 
+def _approvals_noted(run: Run, event: events.ApprovalsNoted) -> None:
+    run.approvals_elsewhere = {**run.approvals_elsewhere, **event.steps}
+    run.replaced_above = tuple(dict.fromkeys((*run.replaced_above, *event.replaced_above)))
+
+
 def _caught(run: Run, event: events.Caught) -> None:
     run.visits[event.visit].caught = event.value
 
@@ -390,6 +395,7 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.ConditionsUpdated: _conditions_updated,
     events.HoldChanged: _hold_changed,
     events.QueriesReplaced: _queries_replaced,
+    events.ApprovalsNoted: _approvals_noted,
     events.SignalHeld: _signal_held,
     events.SignalUsed: _signal_used,
     events.GateNoted: _gate_noted,

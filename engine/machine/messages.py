@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable
 
+from batonflow.engine.machine.approvals import note_approvals
 from batonflow.engine.machine.catching import is_listening, occur
 from batonflow.engine.machine.corrections import reads
 from batonflow.engine.machine.names import names_at
@@ -125,6 +126,7 @@ def on_deliver(step: Step, delivery: DeliverMessage) -> bool:
     variables = {name: value for name, value in delivery.variables.items() if name not in run.spec.secrets}
     step.record(events.MessageTaken(delivery.number, visit.id, event.id, delivery.message))
     step.value_bytes += len(encode_json(variables))
+    note_approvals(step, delivery)
     occur(step, visit, event, variables)
     return True
 

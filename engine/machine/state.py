@@ -219,6 +219,8 @@ class Run:
     received: dict[str, None] = _NOTHING  # the ids of the messages that have had their effect here or in a child
     kept_messages: dict[str, None] = _NOTHING  # those that the visits which this rerun has passed had received
     messages_taken: dict[tuple[int, str], None] = _NOTHING  # by subscription and id, to answer a repeated delivery
+    approvals_elsewhere: dict[str, str] = _NOTHING  # these two gather what ApprovalsNoted has
+    replaced_above: tuple[str, ...] = ()
 
     def __init__(self, id: str, plan: Plan, spec: RunSpec, at: int) -> None:
         self.id = id

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from batonflow.schemas.messages.base import Message, RunMessage, partition_of_text
+from batonflow.schemas.runs import Approval
 from batonflow.schemas.values import Variables
 
 
@@ -70,6 +71,8 @@ class DeliverMessage(RunMessage, tag="deliver_message"):
     number: int
     message: str  # Batonflow's own id for it
     variables: Variables = {}
+    approvals: dict[str, list[Approval]] = {}  # these two are as in Act
+    replaced_above: tuple[str, ...] = ()
 
 
 class NoteConditionMet(AddressedMessage, tag="note_condition_met"):

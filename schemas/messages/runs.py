@@ -92,6 +92,7 @@ class Act(RunMessage, tag="act"):
     person: Person | None = None  # who is behind `user`, if anyone
     approvals: dict[str, list[Approval]] = {}  # in other runs: by the node that calls them, and under CALLERS
     also_started_by: tuple[str, ...] = ()  # whoever started the runs whose messages led to this one
+    replaced_above: tuple[str, ...] = ()  # those of `variables` that have another value in an approved caller
 
 
 class Callback(RunMessage, tag="callback"):

@@ -178,6 +178,105 @@ async def test_a_message_neither_hides_who_started_a_run_nor_changes_what_was_ap
     assert (done["status"], done["variables"]["amount"]) == ("failed", 1) and "would change amount" in done["error"]
 
 
+CONFIRM, CONFIRMED = on_message("receiveTask", "confirm", "sent")
+
+
+def receiving(*nodes, job="job", **more):
+    return chain(*nodes, job=job, **more).replace(b"<process", CONFIRMED)
+
+
+async def child_of(stack, run, index=0):
+    children = (await stack.until(run, lambda seen: len(seen["children"]) > index))["children"]
+
+    async def exists():
+        return (await stack.get(f"runs/{children[index]}", status=None))[0] == 200
+
+    await eventually(exists)
+    return {"id": children[index]}
+
+
+async def approved_elsewhere(stack, people, where):
+    """A run with the amount 1 that waits at `confirm`, and an approval that its caller or a job that it called gave."""
+    ann, bob, _ = people
+    signing, confirming = (chain(SIGN, job="signing"), receiving(CONFIRM, job="confirming"))
+    await stack.publish(signing, "signing")
+    await stack.publish(confirming, "confirming")
+    first = SIGN if where == "parent" else call("first", "signing")
+    await stack.publish(receiving(first, CONFIRM if where == "child" else call("second", "confirming")))
+    run = await ann.start("job", {"amount": 1})
+    await bob.act(
+        await ann.reaches(run if where == "parent" else await child_of(stack, run), "sign", "waiting"),
+        "approve",
+        "sign",
+    )
+    waits = run if where == "child" else await child_of(stack, run, int(where == "sibling"))
+    return run, await ann.reaches(waits, "confirm", "waiting")
+
+
+@pytest.mark.parametrize("where", ["parent", "child", "sibling"])
+async def test_a_message_cannot_change_what_another_run_of_the_tree_approved(stack, people, where):
+    run, waits = await approved_elsewhere(stack, people, where)
+    await people[0].post("messages/sent", {"variables": {"amount": 9}})
+    assert "would change amount" in (await stack.run(waits, wait=30))["error"]
+    await people[0].act(waits, "retry", "confirm")
+    await people[0].post("messages/sent", {"variables": {"amount": 1, "receipt": "r1"}})
+    done = await stack.until(run, lambda seen: seen["status"] == "succeeded")
+    assert done["variables"] == {"amount": 1, "receipt": "r1"}
+
+
+@embedded_only
+async def test_a_message_that_is_held_up_through_a_restart_is_checked_all_the_same(stack, people):
+    ann, bob, _ = people
+    await stack.publish(chain(SIGN, job="child"), "child")
+    news = element("boundaryEvent", "news", '<messageEventDefinition messageRef="sent"/>', attachedToRef="idle")
+    await stack.publish(receiving(call("first"), element("receiveTask", "idle"), extra=news + path("news", "end")))
+    run = await ann.start("job", {"amount": 1})
+    await bob.act(await ann.reaches(await child_of(stack, run), "sign", "waiting"), "approve", "sign")
+    await ann.act(await ann.reaches(run, "idle", "waiting"), "hold", "news")
+    await ann.post("messages/sent", {"variables": {"amount": 9}})
+    await ann.reaches(run, "news", "held")
+    await stack.restart()
+    assert "would change amount" in (await ann.act(run, "release", "news", wait=30))["error"]
+
+
+@embedded_only
+async def test_a_called_run_may_fetch_the_values_that_its_caller_has_yet_to_approve(stack, people):
+    await stack.publish(receiving(CONFIRM, job="child"), "child")
+    await stack.publish(chain(call("fetch"), SIGN))
+    run = await people[0].start("job", {"amount": 0})
+    await people[0].post("messages/sent", {"variables": {"amount": 9}})
+    assert (await stack.reaches(run, "sign", "waiting"))["variables"] == {"amount": 9}
+
+
+@embedded_only
+@pytest.mark.parametrize("signing", [SIGN, call("sign")], ids=["own", "called"])
+async def test_a_signal_sent_before_the_approval_cannot_change_it_afterwards(stack, people, signing):
+    ann, bob, _ = people
+    await stack.publish(chain(SIGN, job="child"), "child")
+    await stack.publish(chain(element("receiveTask", "go"), signing, element("receiveTask", "confirm")))
+    run = await waiting(ann, "go", amount=1)
+    await ann.post(f"runs/{run['id']}/signals/confirm", {"variables": {"amount": 9}})
+    await ann.act(run, "complete", "go")
+    asked = run if signing == SIGN else await child_of(stack, run)
+    await bob.act(await ann.reaches(asked, "sign", "waiting"), "approve", "sign")
+    done = await stack.run(run, wait=30)
+    assert done["variables"] == {"amount": 1} and "early signal would change amount" in done["error"]
+
+
+@embedded_only
+async def test_whoever_started_a_run_has_started_its_redo(stack, people):
+    ann, bob, cy = people
+    await stack.publish(chain(SIGN))
+    await bob.act(await waiting(ann), "approve", "sign", wait=30)
+    await stack.publish(chain(SIGN, job="next"), "next")
+    await stack.put("jobs/next", {"after": ["job"]})
+    await cy.post("jobs/job/redo", DAY)
+    for job in ("job", "next"):
+        again = await ann.reaches((await stack.get("runs", job=job))["items"][0], "sign", "waiting")
+        assert "you started" in (await ann.act(again, "approve", "sign", status=403))["detail"]
+        await bob.act(again, "approve", "sign")
+
+
 @embedded_only
 async def test_approvers_are_written_out_on_a_user_task(stack):
     for tag, text, words in [

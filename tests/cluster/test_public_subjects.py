@@ -7,8 +7,8 @@ import pytest
 
 from batonflow.schemas import limits
 from batonflow.storage.tables.message_ids import Labelled, first_identities
-from tests.support.callers import bearer
-from tests.support.diagrams import chain, element, task
+from tests.support.callers import bearer, new_user
+from tests.support.diagrams import call, chain, element, task
 from tests.support.stacks import TOKEN, cluster_only, eventually
 from tests.support.web import closed_port
 
@@ -115,6 +115,25 @@ async def test_signals_complete_a_node_and_are_held_for_one_not_yet_reached(stac
     await send(client, f"batonflow.in.default.signal.{run['id']}.first", {"variables": {"a": 1}, "key": "k"})
     run = await stack.run(run, wait=10)
     assert (run["status"], run["variables"], len(run["actions"])) == ("succeeded", {"a": 1, "b": 2}, 2)
+
+
+async def test_a_signal_cannot_change_what_a_called_run_approved(stack, client):
+    bob = await new_user(stack, "bob", "operator")
+    await stack.publish(chain(element("userTask", "sign", **{"baton:approvers": "bob"}), job="child"), "child")
+    await stack.publish(chain(call("first"), element("receiveTask", "confirm")))
+    run = await stack.start("job", {"amount": 1})
+
+    async def asked():
+        return (await stack.get("alerts", kind="approval"))["items"]
+
+    await bob.act({"id": (await eventually(asked))[0]["run"]}, "approve", "sign")
+    await stack.reaches(run, "confirm", "waiting")
+    subject = f"batonflow.in.default.signal.{run['id']}.confirm"
+    await send(client, subject, {"variables": {"amount": 9}})
+    [(_, letter)] = await stored(client, "DEAD", 1)
+    assert "needs an approver of child/sign" in letter["reason"]
+    await send(client, subject, {"variables": {"receipt": "r1"}})
+    assert (await stack.run(run, wait=30))["variables"] == {"amount": 1, "receipt": "r1"}
 
 
 async def test_unusable_messages_become_dead_letters_and_block_nothing(stack, client):

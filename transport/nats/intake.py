@@ -1,5 +1,6 @@
 """Turns what comes on `batonflow.in.>` into starts, signals and messages. Each is acknowledged after its commit."""
 
+import asyncio
 import functools
 import logging
 import re
@@ -20,9 +21,11 @@ from batonflow.schemas.requests import SignalRequest, StartRequest
 from batonflow.schemas.values import normalise
 from batonflow.services.access.principals import check_tenant, need_tenant
 from batonflow.services.app import App
+from batonflow.services.approvals import may_meet_approvals, send_with_approvals
 from batonflow.services.batching import Batcher
 from batonflow.services.dead_letters import LONGEST_REASON, dead_letter
 from batonflow.services.messages import publication
+from batonflow.services.messaging.router import ReplyTo
 from batonflow.services.runs import known_run_id, log_refusal, start_message
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.message_ids import Labelled, first_identities
@@ -55,13 +58,15 @@ class Intake:
         self._dead_letters = StreamWriter(bus, streams.DEAD)
         self._unusable: Batcher[_Unusable] = Batcher(self._reject, largest=100)
         self._labelled: Batcher[Delivery] = Batcher(self._match_repeats)
+        self._guarded: Batcher[tuple[Act, ReplyTo]] = Batcher(self._send_guarded, largest=100)
         self.outcomes = {"accepted": 0, "postponed": 0, "dead": 0}
         self.stop = self._reader.stop
 
     async def run(self) -> None:
         async with anyio.create_task_group() as group:
-            for loop in (self._reader.pull, self._reader.verdicts.run, self._unusable.run, self._labelled.run):
-                group.start_soon(loop)
+            group.start_soon(self._reader.pull)
+            for batcher in (self._reader.verdicts, self._unusable, self._labelled, self._guarded):
+                group.start_soon(batcher.run)
 
     def _take(self, delivery: Delivery) -> None:
         if delivery.message_id:
@@ -84,12 +89,19 @@ class Intake:
     def _send(self, delivery: Delivery, identity: str) -> None:
         answered = functools.partial(self._answered, delivery, self._app.catalog.revision)
         try:
-            self._app.router.send(self._message_for(delivery, identity), answered)
+            message = self._message_for(delivery, identity)
+            if isinstance(message, Act) and may_meet_approvals(self._app, message.tenant, message):
+                self._guarded.add((message, answered))
+            else:
+                self._app.router.send(message, answered)
         except Refusal as refusal:
             answered(refusal)
         except Exception as error:
             log.exception("cannot handle a message on %r", delivery.subject[:200])
             answered(Refusal(f"an internal error occurred: {error!r}"))
+
+    async def _send_guarded(self, signals: list[tuple[Act, ReplyTo]]) -> None:
+        await asyncio.gather(*(send_with_approvals(self._app, act.tenant, act, reply) for act, reply in signals))
 
     def _message_for(self, delivery: Delivery, identity: str) -> StartRun | Act | PublishMessage:
         try:
