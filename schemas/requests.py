@@ -26,6 +26,10 @@ class Request(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 class Page(msgspec.Struct, Generic[Item]):
     items: list[Item]
     next: Annotated[str | None, Meta(description="Pass it as `cursor` for the next page")] = None
+    unreadable: (
+        Annotated[list[str], Meta(description="Definitions that are left out, as they cannot be read")]
+        | msgspec.UnsetType
+    ) = msgspec.UNSET
 
 
 class PageQuery(Request):

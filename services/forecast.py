@@ -19,6 +19,7 @@ from batonflow.schemas.values import normalise
 from batonflow.services.access import rights
 from batonflow.services.conditions import kind_of
 from batonflow.services.context import Context
+from batonflow.storage.catalog.catalog import Unreadable
 from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.catalog.parameters import resolve_parameters
 from batonflow.storage.catalog.schedules import fires_between, firing_zone, job_zone, switched_off
@@ -81,10 +82,14 @@ async def read_forecast(ctx: Context, business_date: str, query: ForecastQuery) 
     forecast.runs += await _delayed_runs(ctx, day, query.job)
     _check_size(forecast)
     for job_name in [query.job] if query.job else filter(rights.job_filter(ctx), catalog.names(JOB, tenant)):
-        job = catalog.get(JOB, tenant, job_name) or Job()
+        try:
+            job = catalog.get(JOB, tenant, job_name) or Job()
+        except Unreadable as error:
+            forecast.left_out.append(ForecastGap(job_name, "*", str(error)))
+            continue
         for name, trigger in job.triggers.items():
-            off = switched_off(catalog, tenant, job_name, job, trigger.paused or (job_name, name) in paused)
             try:
+                off = switched_off(catalog, tenant, job_name, job, trigger.paused or (job_name, name) in paused)
                 runs = _runs_of(ctx, job_name, job, name, day)
             except BadInput as error:
                 forecast.left_out.append(ForecastGap(job_name, name, str(error)))

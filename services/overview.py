@@ -26,6 +26,7 @@ from batonflow.schemas.operations import (
 from batonflow.services.access import rights
 from batonflow.services.access.discretion import discreet_alert
 from batonflow.services.context import Context
+from batonflow.storage.catalog.catalog import Unreadable
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import firing_zone, job_zone, schedule_in, switched_off
 from batonflow.storage.tables import overview as store
@@ -49,7 +50,10 @@ def _next_fires(
 ) -> Iterator[ExpectedJob]:
     default, from_s = ctx.app.settings.timezone, ctx.app.clock.now() // 1000 + 1
     for key, trigger in job.triggers.items():
-        if switched_off(ctx.app.catalog, scope.tenant, name, job, trigger.paused or (name, key) in paused):
+        try:
+            if switched_off(ctx.app.catalog, scope.tenant, name, job, trigger.paused or (name, key) in paused):
+                continue
+        except Unreadable:  # the trigger is then broken, and raises an alert of its own
             continue
         zones = firing_zone(job, trigger, default), job_zone(job, default)
         for day in scope.dates_of(name):
@@ -61,7 +65,7 @@ async def _expected(ctx: Context, scope: store.Scope) -> list[ExpectedJob]:
     paused = await paused_triggers(ctx.app.database, scope.tenant)
     soonest = attrgetter("scheduled_at", "job", "trigger")
     expected = []
-    for name, job in ctx.app.catalog.by_name(JOB, scope.tenant).items():
+    for name, job in ctx.app.catalog.readable_by_name(JOB, scope.tenant).items():
         if scope.covers(name) and (fire := min(_next_fires(ctx, name, job, scope, paused), key=soonest, default=None)):
             expected.append(fire)
         await asyncio.sleep(0)
@@ -71,7 +75,7 @@ async def _expected(ctx: Context, scope: store.Scope) -> list[ExpectedJob]:
 async def _missed(ctx: Context, scope: store.Scope) -> list[MissedFire]:
     database, missed = ctx.app.database, []
     for name, trigger, first_ms, last_ms, reason in await store.misses_around(database, scope):
-        job = ctx.app.catalog.get(JOB, scope.tenant, name)
+        job = ctx.app.catalog.get_if_readable(JOB, scope.tenant, name)
         if job is None or not scope.covers(name) or trigger not in job.triggers:
             continue
         zone = firing_zone(job, job.triggers[trigger], ctx.app.settings.timezone)
@@ -84,7 +88,7 @@ async def _missed(ctx: Context, scope: store.Scope) -> list[MissedFire]:
 
 def _present(ctx: Context, today: str) -> store.Scope:
     scope, now = store.Scope(ctx.who.tenant, today, is_now=True), ctx.app.clock.now()
-    for name, job in ctx.app.catalog.by_name(JOB, scope.tenant).items():
+    for name, job in ctx.app.catalog.readable_by_name(JOB, scope.tenant).items():
         with suppress(BadInput):  # a stored zone that this server does not know
             if (own := business_date_of(now, job_zone(job, ctx.app.settings.timezone), job.day_starts)) != today:
                 scope.own_dates[name] = own

@@ -23,7 +23,7 @@ from batonflow.services import missed_messages
 from batonflow.services.access import rights
 from batonflow.services.context import Context
 from batonflow.services.four_eyes import MustWait
-from batonflow.services.paging import first_page
+from batonflow.services.paging import first_page, readable_page
 from batonflow.storage.catalog.kinds import CALENDAR, JOB
 from batonflow.storage.catalog.schedules import recorded_schedule, schedule_in
 from batonflow.storage.tables.triggers import list_misses
@@ -82,10 +82,9 @@ async def list_all_triggers(ctx: Context, query: firing.AllTriggersQuery) -> Pag
     catalog, tenant = ctx.app.catalog, ctx.who.tenant
     names = list(filter(rights.job_filter(ctx), catalog.names(JOB, tenant)))
     later = names[bisect.bisect_right(names, query.cursor or "") :]
-    jobs = list(islice((name for name in later if catalog.need(JOB, tenant, name).triggers), query.limit + 1))
-    page = first_page(jobs, query.limit, str)
+    page = readable_page(later, lambda name: name if catalog.need(JOB, tenant, name).triggers else None, query.limit)
     views = await asyncio.gather(*(_views(ctx, job, query.count) for job in page.items))
-    return Page([view for some in views for view in some], page.next)
+    return Page([view for some in views for view in some], page.next, page.unreadable)
 
 
 async def list_triggers(ctx: Context, job: str, query: firing.TriggersQuery) -> Page[firing.TriggerView]:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from batonflow.cli.client import print_json, print_table
+from batonflow.cli.output import items_of
 from batonflow.cli.wording import local_time
 
 Columns = Mapping[str, str | Callable[[Any], object]]
@@ -22,7 +23,7 @@ def print_page(page: Mapping[str, Any], as_json: bool, columns: Columns) -> None
         print_json(page)
     else:
         cells = [itemgetter(cell) if isinstance(cell, str) else cell for cell in columns.values()]
-        print_table(list(columns), ([cell(item) for cell in cells] for item in page["items"]))
+        print_table(list(columns), ([cell(item) for cell in cells] for item in items_of(page)))
 
 
 def print_items(items: Iterable[Any], as_json: bool, columns: Columns) -> None:

@@ -18,7 +18,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
-from batonflow.cli.output import json_option, print_json, print_problems, print_table, say
+from batonflow.cli.output import items_of, json_option, print_json, print_problems, print_table, say
 
 __all__ = [
     "api_path",
@@ -76,10 +76,10 @@ def call_raw(method: str, path: str, body: Any = None, query: Query | None = Non
 def each_item(path: str, query: Query | None = None) -> Iterator[Any]:
     """The items of a paged list, fetched as they are needed."""
     page = call("GET", path, query=query)
-    yield from page["items"]
+    yield from items_of(page)
     while page.get("next"):
         page = call("GET", path, query={**(query or {}), "cursor": page["next"]})
-        yield from page["items"]
+        yield from items_of(page)
 
 
 def first_items(path: str, query: Query, limit: int) -> list[Any]:

@@ -3,7 +3,7 @@
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import click
@@ -28,6 +28,13 @@ def one_line(value: object) -> str:
 
 def say(text: object = "", *, err: bool = False, end: str = "\n") -> None:
     print(plain(text), end=end, file=sys.stderr if err else sys.stdout, flush=True)
+
+
+def items_of(page: Mapping[str, Any]) -> list[Any]:
+    """A page's items, with a warning for each definition that it leaves out."""
+    for name in page.get("unreadable", ()):
+        say(f"warning: {one_line(name)} cannot be read, so it is not listed. Save it again", err=True)
+    return list(page["items"])
 
 
 def print_json(value: Any, indent: int = 2) -> None:

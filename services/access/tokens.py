@@ -63,7 +63,7 @@ def _tokens_managed_by(who: Principal, definitions: Definitions) -> dict[str, To
         own = who.account is not None and token.user == who.account
         return who.role == "admin" or (own and (who.session is not None or rights.anywhere(who, token.role)))
 
-    tokens = definitions.by_name(TOKEN, SITE)
+    tokens = definitions.readable_by_name(TOKEN, SITE)
     return {id: token for id, token in tokens.items() if token.tenant == who.tenant and manages(token)}
 
 

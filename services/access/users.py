@@ -31,7 +31,8 @@ def _view(name: str, user: User) -> UserView:
 
 async def list_users(ctx: Context, query: NamesQuery) -> Page[UserView]:
     """The tenant's users, by name."""
-    users = {name: user for name, user in ctx.app.catalog.by_name(USER, SITE).items() if user.tenant == ctx.who.tenant}
+    everyone = ctx.app.catalog.readable_by_name(USER, SITE)  # the others may be any tenant's, so they go unnamed
+    users = {name: user for name, user in everyone.items() if user.tenant == ctx.who.tenant}
     return page_of(list(users), query, lambda name: _view(name, users[name]))
 
 

@@ -17,6 +17,8 @@ from batonflow.services.context import Context
 from batonflow.services.definitions import editing
 from batonflow.services.definitions.editing import Expected, View, digest_of
 from batonflow.services.definitions.kinds import CALENDARS
+from batonflow.services.paging import readable_page
+from batonflow.storage.catalog.catalog import Unreadable
 from batonflow.storage.catalog.kinds import CALENDAR
 from batonflow.storage.catalog.schedules import find_calendar
 
@@ -24,6 +26,8 @@ from batonflow.storage.catalog.schedules import find_calendar
 def _calendar(ctx: Context, name: str) -> Calendar:
     try:
         return find_calendar(ctx.app.catalog, ctx.who.tenant, name)
+    except Unreadable:
+        raise
     except BadInput as error:
         raise NotFound(str(error)) from None
 
@@ -31,8 +35,9 @@ def _calendar(ctx: Context, name: str) -> Calendar:
 async def list_calendars(ctx: Context) -> Page[CalendarItem]:
     """The tenant's own calendars and then the built-in ones, all on one page."""
     own = ctx.app.catalog.names(CALENDAR, ctx.who.tenant)
-    items = [CalendarItem(name, False, _calendar(ctx, name).covers_until) for name in own]
-    return Page(items + [CalendarItem(name, True, None) for name in builtin_calendar_names() if name not in own])
+    page = readable_page(own, lambda name: CalendarItem(name, False, _calendar(ctx, name).covers_until))
+    page.items += [CalendarItem(name, True, None) for name in builtin_calendar_names() if name not in own]
+    return page
 
 
 async def read_calendar(ctx: Context, name: str) -> View:

@@ -11,6 +11,7 @@ from batonflow.schemas.errors import BadInput, Conflict, NotFound, Problem
 from batonflow.schemas.requests import Done, Page
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
+from batonflow.services.access import rights
 from batonflow.services.context import Context
 from batonflow.services.definitions.checks import refuse_errors
 from batonflow.services.definitions.deleting import refuse_if_used, remove
@@ -113,7 +114,9 @@ class Editor:
     async def list_items(self, ctx: Context, query: NamesQuery) -> Page[object]:
         names = sorted({*self._kind.built_in, *ctx.app.catalog.names(self._kind.stored, ctx.who.tenant)})
         names = [name for name in names if may_see(ctx, self._kind.stored, name)]
-        return page_of(names, query, lambda name: self._kind.item(name, find(ctx, self._kind, name)))
+        page = page_of(names, query, lambda name: self._kind.item(name, find(ctx, self._kind, name)))
+        # Nothing shows which project an unreadable one belongs to.
+        return page if rights.everywhere(ctx.who, "viewer") else Page(page.items, page.next)
 
     async def read(self, ctx: Context, name: str) -> View:
         return view_of(self._kind, find(ctx, self._kind, name))

@@ -33,9 +33,11 @@ async def list_jobs(ctx: Context, query: JobsQuery) -> Page[JobItem]:
     catalog, tenant = ctx.app.catalog, ctx.who.tenant
 
     def item(name: str) -> JobItem | None:
+        if not rights.on_job(ctx, "viewer", name):
+            return None
         job, flow = catalog.need(JOB, tenant, name), catalog.get(FLOW, tenant, name)
         project = job.project or ROOT_PROJECT
-        if query.project not in (None, project) or not rights.on_job(ctx, "viewer", name):
+        if query.project not in (None, project):
             return None
         title, version = (flow.name, flow.version) if flow else ("", None)
         return JobItem(name, title or name, job.description, version, job.enabled, project, len(job.triggers))

@@ -50,6 +50,10 @@ class Definitions:
     def by_name(self, kind: Kind[Body], tenant: str) -> dict[str, Body]:
         return {name: self.need(kind, tenant, name) for name in self.names(kind, tenant)}
 
+    def readable_by_name(self, kind: Kind[Body], tenant: str) -> dict[str, Body]:
+        found = ((name, self.get_if_readable(kind, tenant, name)) for name in self.names(kind, tenant))
+        return {name: body for name, body in found if body is not None}
+
     def need(self, kind: Kind[Body], tenant: str, name: str) -> Body:
         body = self.get(kind, tenant, name)
         if body is None:

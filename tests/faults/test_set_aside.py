@@ -2,6 +2,10 @@
 
 import pytest
 
+from batonflow.schemas.definitions import NamesQuery
+from batonflow.schemas.requests import Page
+from batonflow.services.paging import page_of
+from batonflow.storage.catalog.catalog import Unreadable
 from tests.behaviour.test_resources import used
 from tests.faults.test_refused_rows import alert_of, refuse
 from tests.support.diagrams import call, chain, element, task
@@ -136,6 +140,50 @@ async def test_an_unreadable_definition_stops_no_engine_and_can_be_saved_again(s
         run = await stack.act(run, "resume", wait=20)
     assert run["status"] == "succeeded"
     await eventually(lambda: stack.advance(30) or service.requests)
+
+
+@embedded_only
+@pytest.mark.parametrize(
+    "kind", ["channel", "resource", "flow", "job", "project", "connection", "calendar", "parameter", "snippet"]
+)
+async def test_an_unreadable_definition_is_only_named_in_its_list_and_breaks_no_other(stack, kind):
+    bodies = {
+        "channel": {"type": "webhook", "url": "http://127.0.0.1:9/alerts"},
+        "resource": {"capacity": 1},
+        "project": {},
+        "connection": {"url": f"sqlite:///{stack.folder}/books.db"},
+        "calendar": {},
+        "parameter": {"type": "string", "value": "x"},
+        "snippet": {"text": "select 1"},
+    }
+    for name in ("odd", "sound"):
+        bodies["job"] = {"project": name, "triggers": {"t": cron("0 0 1 * * ?", calendar=name)}}
+        for each, body in bodies.items():
+            await stack.put(f"{each}s/{name}", body)
+        await stack.publish(chain(WAIT, job=name), name)
+    await stack.server.app.database.fetch(
+        "UPDATE definition SET body = $1 WHERE kind = $2 AND name = 'odd'", b"[[", kind
+    )
+    await stack.restart()
+
+    for each in bodies:
+        page = await stack.get(f"{each}s")
+        names, is_damaged = {item["name"] for item in page["items"]}, each == kind.replace("flow", "job")
+        assert ("sound" in names, "odd" in names) == (True, not is_damaged)
+        assert page.get("unreadable") == (["odd"] if is_damaged else None)
+    for path in ("triggers", "overview?business_date=2031-01-06", "days/2031-01-06", "forecast/2031-01-06"):
+        assert "sound" in str(await stack.get(path))
+
+
+def test_each_unreadable_definition_is_named_on_one_page():
+    def item(name):
+        if name in "bd":
+            raise Unreadable("it is damaged")
+        return name
+
+    first = page_of(list("abcde"), NamesQuery(limit=2), item)
+    second = page_of(list("abcde"), NamesQuery(limit=2, cursor=first.next), item)
+    assert (first, second) == (Page(["a", "c"], "c", ["b"]), Page(["e"], None, ["d"]))
 
 
 async def alert_of_failure(stack):

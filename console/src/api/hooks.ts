@@ -21,6 +21,8 @@ export const useReadOnce = <T>(key: unknown[], read: () => Promise<T>) =>
 
 export type ItemOf<P extends string> = Reply<"get", P> extends { items: (infer Item)[] } ? Item : never;
 
+type Page<Item> = { items: Item[]; next?: string | null; unreadable?: string[] };
+
 /** Every item of a paged list. For definitions, which are few; not for runs. */
 export function useAll<P extends PathOf<"get">>(path: P, options?: Options<"get", P>, polling?: Polling) {
   async function readAll() {
@@ -28,8 +30,9 @@ export function useAll<P extends PathOf<"get">>(path: P, options?: Options<"get"
     let cursor: string | null | undefined;
     do {
       const query = { ...(options?.query as object), limit: 1000, cursor };
-      const page = (await send("get", path, { ...options, query })) as { items: ItemOf<P>[]; next?: string | null };
+      const page = (await send("get", path, { ...options, query })) as Page<ItemOf<P>>;
       items.push(...page.items);
+      for (const name of page.unreadable ?? []) notifyWarning(`${name}: ${t("It cannot be read. Save it again.")}`);
       cursor = page.next;
     } while (cursor);
     return items;

@@ -7,7 +7,7 @@ from batonflow.schemas.requests import Done, Page
 from batonflow.schemas.sentences import say
 from batonflow.services.access import rights
 from batonflow.services.access.discretion import discreet_alert
-from batonflow.services.paging import first_page
+from batonflow.services.paging import first_page, readable_page
 from batonflow.storage.catalog.kinds import CHANNEL
 from batonflow.storage.tables import alerts as store
 from batonflow.transport.http.routing import Call, route
@@ -29,8 +29,12 @@ async def list_channels(call: Call) -> Page[ChannelItem]:
     """Alert channels, each with what it has yet to take."""
     catalog, tenant = call.app.catalog, call.who.tenant
     backlog = await store.backlog(call.app.database, tenant)
-    channels = catalog.by_name(CHANNEL, tenant).items()
-    return Page([ChannelItem(name, each.type, each.default, *backlog.get(name, (0, None))) for name, each in channels])
+
+    def item(name: str) -> ChannelItem:
+        channel = catalog.need(CHANNEL, tenant, name)
+        return ChannelItem(name, channel.type, channel.default, *backlog.get(name, (0, None)))
+
+    return readable_page(catalog.names(CHANNEL, tenant), item)
 
 
 @route("POST", "/api/v1/channels/{name}/test", "author")
