@@ -13,7 +13,7 @@ from batonflow.engine.machine.files import plan_rewind
 from batonflow.engine.machine.reruns import Rerun, plan_rerun
 from batonflow.engine.machine.state import Run
 from batonflow.engine.plan import Node
-from batonflow.schemas.errors import BadInput, Conflict, NotFound, Unavailable
+from batonflow.schemas.errors import BadInput, Conflict, NotFound, Refusal, Unavailable
 from batonflow.schemas.events import RerunReservation
 from batonflow.schemas.files import FileRewind
 from batonflow.schemas.limits import MIB
@@ -21,7 +21,7 @@ from batonflow.schemas.messages.files import CheckRewind
 from batonflow.schemas.messages.runs import WITHDRAWN, StartRun
 from batonflow.schemas.references import Unread
 from batonflow.schemas.requests import Repeat, RerunPreview, RerunQuery, RerunRequest, WaitQuery
-from batonflow.schemas.runs import LIVE
+from batonflow.schemas.runs import LIVE, RunSummary
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, decode_json, normalise
 from batonflow.services.app import App
@@ -31,20 +31,27 @@ from batonflow.services.reservations import take_over
 from batonflow.services.runs import ask_to_start, need_run, run_caused_by, seal_secrets
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
+from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.admission import successes
+from batonflow.storage.tables.runs import unfinished_children
 
 MOST_KEPT_BYTES = 128 * MIB
 
 
 async def _plan(ctx: Context, id: str, from_node: str | None, given: Variables | None = None) -> tuple[Run, Rerun]:
     listed = await need_run(ctx, id)
-    loaded = await ctx.app.journals.load_history(id)
+    try:
+        loaded = await ctx.app.journals.load_history(id)
+    except (StoreDown, Refusal):
+        raise
+    except Exception as error:
+        raise Conflict(say("cannot rerun: its journal cannot be read. Start a new run")) from error
     if not loaded:  # retention has just deleted it
         raise NotFound(say("there is no run {id}", id=id))
     run, journal = loaded
-    if listed.status == "terminated" and run.status != "terminated":
-        raise Conflict(say("cannot rerun: the run was terminated while it was set aside. Start a new run"))
-    if run.status in LIVE:
+    if _ended_set_aside(listed, run):
+        await _check_set_aside(ctx.app, listed, run, from_node)
+    elif run.status in LIVE:
         raise Conflict(say("cannot rerun: the run is {status}. Let it end, or terminate it", status=say(run.status)))
     for name in given or ():  # a value that is given unchanged counts as no change
         if type(last := run.variables.get(name)) is Unread:
@@ -52,6 +59,24 @@ async def _plan(ctx: Context, id: str, from_node: str | None, given: Variables |
     plan = await ctx.app.journals.in_slices(lambda: plan_rerun(run, journal, from_node, given))
     await _read_kept_values(ctx.app, run, plan)
     return run, plan
+
+
+def _ended_set_aside(listed: RunSummary, run: Run) -> bool:
+    """Only its row then says that it has ended."""
+    return listed.status == "terminated" and run.status != "terminated"
+
+
+async def _check_set_aside(app: App, listed: RunSummary, run: Run, from_node: str | None) -> None:
+    if from_node:
+        raise Conflict(say("cannot rerun from a node: the run was terminated while it was set aside. Rerun all of it"))
+    if listed.rerun_as:
+        raise _already_rerun(listed.rerun_as)
+    for child in await unfinished_children(app.database, run.id, run.share.tree):
+        raise Conflict(say("cannot rerun: its child {child} has yet to end", child=child))
+
+
+def _already_rerun(rerun_id: str) -> Conflict:
+    return Conflict(say("cannot rerun: it was already rerun as {rerun}. Go on with that run", rerun=rerun_id))
 
 
 async def _read_kept_values(app: App, run: Run, plan: Rerun) -> None:
@@ -99,10 +124,14 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
     earlier, plan = await _plan(ctx, id, body.from_node, normalise(body.variables or {}))
     await check_rerun(ctx, earlier, plan.repeated, body)
     app, start = ctx.app, _start_message(ctx, earlier, plan, body)
+    if is_set_aside := _ended_set_aside(await need_run(ctx, id), earlier):
+        start.cause = f"rerun:{id}"  # its journal takes no reservation, so one cause keeps two reruns apart
     audit.note_run(id, earlier.spec, "rerun", body.from_node, body.variables or {})
     # A key whose earlier request was withdrawn has started nothing, so it may be used again.
     while (existing := await run_caused_by(app, start)) and existing.endswith(WITHDRAWN):
         start.cause = f"again:{start.cause}"
+    if existing and is_set_aside:
+        raise _already_rerun(existing)
     if not existing:
         start.rewind, host = await _rewind_for(app, earlier, plan.repeated)
         start.host = host or start.host

@@ -105,7 +105,8 @@ class Redos(PartitionService):
             start.also_started_by = starters_of(earlier.spec)
             reservation = RerunReservation(start.job, start.cause)  # so that no one resumes it as well
             if earlier.status in LIVE:
-                await app.router.ask(ChangeReservations(earlier.id, start.tenant, reservation, even_if_live=True))
+                with contextlib.suppress(NotFound):  # it was terminated while set aside
+                    await app.router.ask(ChangeReservations(earlier.id, start.tenant, reservation, even_if_live=True))
             elif earlier.status in ("failed", "terminated"):
                 await take_over(app, earlier, reservation)
         elif not start.rerun_of:  # a follower that had no run

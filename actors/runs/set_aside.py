@@ -1,24 +1,36 @@
 """Terminates a run that is set aside. Its journal cannot take the news, so only its row says that it has ended."""
 
+from collections import Counter
 from typing import Any
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from batonflow.actors.partitions.service import PartitionContext
+from batonflow.engine.machine.state import Run
+from batonflow.engine.machine.view import view_of
 from batonflow.schemas.errors import Conflict, NotFound, Refusal, Unavailable
 from batonflow.schemas.messages.base import Message, partition_of_run
 from batonflow.schemas.messages.resources import ReleaseResources
 from batonflow.schemas.messages.runs import ANY_VISIT, Act, ChildChanged, ReadRun, RunChanged
 from batonflow.schemas.messages.tasks import Heartbeat
-from batonflow.schemas.runs import FINAL, Failure, RunView
+from batonflow.schemas.runs import FINAL, Failure, RunView, VisitState, VisitView
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
 from batonflow.storage.audit import AUDIT, row_of_action
+from batonflow.storage.databases.database import StoreDown
+from batonflow.storage.replaying import Stored
 from batonflow.storage.tables import runs
 from batonflow.storage.tables.resource_claims import claim_numbers_of
 
 _LAST_TURN = 2**31  # later than any change of status that the run has told of
+# The outcome of work that was under way has not been stored.
+_ENDED_AS: dict[VisitState, VisitState] = {
+    "running": "unknown",
+    "queued": "cancelled",
+    "waiting": "cancelled",
+    "held": "cancelled",
+}
 
 
 def is_termination(message: Message) -> bool:
@@ -70,4 +82,35 @@ async def answer_for_terminated(context: PartitionContext, message: Any) -> Any:
         return Conflict(say("the run is {value} and can no longer change", value=say("terminated")))
     lost: dict[str, Any] = {"variables": {}, "children": [], "nodes": [], "holds": [], "actions": []}
     view = RunView(**asdict(summary), **lost, started_by=None, revision=0, error_code="terminated")
+    if loaded := await _load_if_readable(context, message.run_id):
+        run, stored = loaded
+        last = await context.app.journals.in_slices(lambda: view_of(run, stored.sequence))
+        view = replace(
+            last, **asdict(summary), error_code="terminated", awaited=None, nodes=list(map(_ended, last.nodes))
+        )
+        view.wording = msgspec.UNSET  # that of an earlier error
+        view.visit_counts = last.visit_counts and {
+            node: _ended_counts(each) for node, each in last.visit_counts.items()
+        }
     return msgspec.Raw(encode_json(view))
+
+
+async def _load_if_readable(context: PartitionContext, run_id: str) -> tuple[Run, Stored] | None:
+    try:
+        return await context.app.journals.load(run_id)
+    except StoreDown:
+        raise
+    except Exception:
+        return None
+
+
+def _ended(visit: VisitView) -> VisitView:
+    state = _ENDED_AS.get(visit.state, visit.state)
+    return replace(visit, state=state, allowed_actions=[], waiting_for=None, due_at=None)
+
+
+def _ended_counts(counts: dict[VisitState, int]) -> dict[VisitState, int]:
+    ended: Counter[VisitState] = Counter()
+    for state, count in counts.items():
+        ended[_ENDED_AS.get(state, state)] += count
+    return dict(ended)

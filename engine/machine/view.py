@@ -31,13 +31,17 @@ WhyQueued = Callable[[Run, Visit], str]
 
 
 def encode_view(run: Run, revision: int, why_queued: WhyQueued | None = None) -> bytes:
+    return encode_json(view_of(run, revision, why_queued))
+
+
+def view_of(run: Run, revision: int, why_queued: WhyQueued | None = None) -> RunView:
     why_queued = why_queued or _any_executor
     visits = [visit for visit in run.visits if visit.is_shown] if len(run.visits) > MOST_VISITS_SHOWN else None
     if visits is None or (len(visits) <= MOST_VISITS_SHOWN and not run.forgotten):
-        return encode_json(_run_view(run, revision, views_of(run, run.visits[1:], why_queued)))
+        return _run_view(run, revision, views_of(run, run.visits[1:], why_queued))
     view = _run_view(run, revision, views_of(run, _most_telling(run, visits), why_queued))
     view.visit_counts = _count_visits(run, visits)
-    return encode_json(view)
+    return view
 
 
 def _most_telling(run: Run, visits: list[Visit]) -> list[Visit]:

@@ -40,11 +40,38 @@ async def test_terminating_an_unreadable_run_frees_its_place_and_its_resources_f
     await stack.reaches(behind, "post", "queued")
     assert [claim["run"] for claim in (await used(stack, "books", 1, 0))["claims"]] == [behind["id"]]
     assert broken["id"] in str(await stack.get("audit"))
+    assert "Start a new run" in (await stack.post(f"runs/{broken['id']}/rerun", {}, status=409))["detail"]
     await repair()
     await stack.restart()
-    assert (await stack.run(broken))["status"] == "terminated"
+    repaired = await stack.run(broken)
+    assert (repaired["status"], states(repaired, "post")) == ("terminated", ["cancelled"])
     await stack.act(broken, "skip", "post", status=409)
-    assert "Start a new run" in (await stack.post(f"runs/{broken['id']}/rerun", {}, status=409))["detail"]
+
+
+async def test_a_terminated_run_whose_steps_were_refused_shows_its_nodes_and_is_rerun_once(stack):
+    await stack.publish(chain(task("first"), WAIT))
+    run = await stack.reaches(await stack.start(variables={"market": "SH"}), "wait", "waiting")
+    await refuse(stack, "journal", f"run = '{run['id']}'")
+    await stack.act(run, "terminate")
+
+    ended, path = await stack.run(run), f"runs/{run['id']}/rerun"
+    assert (ended["status"], ended["variables"]["market"]) == ("terminated", "SH")
+    assert states(ended, "first") + states(ended, "wait") == ["succeeded", "cancelled"]
+    assert not any(node.get("allowed_actions") for node in ended["nodes"])
+    assert "Rerun all of it" in (await stack.post(path, {"from": "wait"}, status=409))["detail"]
+    again = await stack.reaches(await stack.act(run, "rerun"), "wait", "waiting")
+    assert (again["variables"]["market"], (await stack.run(run))["rerun_as"]) == ("SH", again["id"])
+    assert again["id"] in (await stack.post(path, {}, status=409))["detail"]
+
+
+@embedded_only
+async def test_a_redo_repeats_a_run_that_was_terminated_while_set_aside(stack):
+    await stack.publish(chain(WAIT))
+    run = await stack.reaches(await stack.start(), "wait", "waiting")
+    await refuse(stack, "journal", f"run = '{run['id']}'")
+    await stack.act(run, "terminate")
+    await stack.post("jobs/job/redo", {"business_date": run["business_date"]})
+    await stack.until(run, lambda seen: seen["rerun_as"])
 
 
 @embedded_only
