@@ -19,7 +19,12 @@ async def list_resources(ctx: Context, query: NamesQuery) -> Page[ResourceItem]:
     names = ctx.app.catalog.names(RESOURCE, ctx.who.tenant)
     uses: list[ResourceUse] = await ctx.app.router.ask(ReadResources(ctx.who.tenant, names)) if names else []
     items = {use.name: ResourceItem(use.name, use.description, use.capacity, use.held, use.waiting) for use in uses}
-    return page_of(names, query, lambda name: ctx.app.catalog.get(RESOURCE, ctx.who.tenant, name) and items.get(name))
+
+    def item(name: str) -> ResourceItem | None:
+        ctx.app.catalog.get(RESOURCE, ctx.who.tenant, name)  # it raises for one that the page must name as unreadable
+        return items.get(name)
+
+    return page_of(names, query, item)
 
 
 async def list_resource_claims(ctx: Context, name: str, query: ClaimsQuery) -> ResourceUse:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from batonflow.cli.administering import print_page
 from batonflow.schemas.definitions import NamesQuery
 from batonflow.schemas.requests import Page
 from batonflow.services.paging import page_of
@@ -200,6 +201,12 @@ async def test_an_unreadable_definition_is_only_named_in_its_list_and_breaks_no_
         assert page.get("unreadable") == (["odd"] if is_damaged else None)
     for path in ("triggers", "overview?business_date=2031-01-06", "days/2031-01-06", "forecast/2031-01-06"):
         assert "sound" in str(await stack.get(path))
+
+
+def test_the_command_line_warns_of_what_a_list_leaves_out(capsys):
+    print_page({"items": [{"name": "sound"}], "unreadable": ["odd"]}, False, {"name": "name"})
+    printed = capsys.readouterr()
+    assert "sound" in printed.out and "odd cannot be read" in printed.err
 
 
 def test_each_unreadable_definition_is_named_on_one_page():
