@@ -34,12 +34,16 @@ class ChangeItem(msgspec.Struct, kw_only=True):
     decided_by: str | None = None
     decided_at: str | None = None
     decision_reason: str = ""
+    first_approved_by: Annotated[
+        str | None, Meta(description="The first of the two who must approve what a token with no owner asked for")
+    ] = None
 
 
 class ChangeView(ChangeItem):
     differences: list[Difference]
     cannot_approve: Annotated[str | None, Meta(description="Why the caller may not approve it")]
     can_reject: bool
+    approvals_needed: Annotated[int, Meta(description="How many more people must approve it")]
     wording: Wordings = msgspec.UNSET
 
     def __post_init__(self) -> None:
@@ -93,3 +97,4 @@ class Content(msgspec.Struct):
     edits: list[Edit] = []
     rows: list[Rows] = []
     decisions: list[NodeDecision] = []
+    prunes: bool = False  # the jobs that it deletes must be unused, as for any other definition

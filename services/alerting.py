@@ -51,16 +51,23 @@ class Sent(NamedTuple):
 def _heading(alert: Alert) -> str:
     if alert.kind == "summary":
         return say("summary of the day")
+    if alert.kind == "change":
+        return say("a change waits for approval")
     if alert.kind == "message_expired":
         return say("a message has expired unmatched")
     return say("{job} {heading}", job=alert.job, heading=say(_HEADINGS[alert.kind]))
 
 
+def _links(alert: Alert, console: str | None) -> list[str]:
+    if alert.run:
+        return [f"{console}/#/runs/{alert.run}" if console else say("Run {run}", run=alert.run)]
+    return [f"{console}/#/changes/{alert.key}"] if console and alert.kind == "change" else []
+
+
 def _wording(alerts: list[Alert], console: str | None) -> tuple[str, list[str]]:
     if len(alerts) == 1:
         [alert] = alerts
-        link = f"{console}/#/runs/{alert.run}" if console else say("Run {run}", run=alert.run)
-        return say("Batonflow: {heading}", heading=_heading(alert)), [alert.text, *([link] if alert.run else [])]
+        return say("Batonflow: {heading}", heading=_heading(alert)), [alert.text, *_links(alert, console)]
     lines = [
         joined(": ", [_heading(alert), alert.text if alert.kind == "summary" else shortened(alert.text, 200)])
         for alert in sorted(alerts, key=lambda alert: alert.kind != "summary")[:_LINES_SHOWN]

@@ -45,6 +45,13 @@ class MustWait(Refusal):
         self.jobs: set[str] = set()  # of those nodes
 
 
+class StillWaits(Exception):
+    """The request is recorded, but its change needs a further approval. The answer is 202 again."""
+
+    def __init__(self, change: str) -> None:
+        self.change = change
+
+
 def review(before: Definitions, change: Change) -> None:
     """Raises MustWait if any part of the change must, so that all of it does."""
     ruled = {name for name in before.names(TENANT, SITE) if has_four_eyes(before, name)}

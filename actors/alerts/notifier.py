@@ -97,7 +97,7 @@ class Notifier(PartitionService):
         now, tenant, text = self._app.clock.now(), message.tenant, shortened(message.text, _LONGEST_TEXT)
         id = self._ids.new(now)
         alert = Alert(id, message.job, message.alert, message.key, text, message.run_id, message.node, iso(now))
-        level = logging.INFO if alert.kind == "approval" else logging.WARNING
+        level = logging.INFO if alert.kind in ("approval", "change") else logging.WARNING
         log.log(level, "alert for job %s: %s: %s", alert.job, alert.kind, text, extra={"run": alert.run})
         channels = list(channels_for(self._app.catalog, tenant, alert.job, alert.kind, message.approvers))
         alert.channels = channels = [message.channel] if message.channel else channels

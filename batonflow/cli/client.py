@@ -35,6 +35,7 @@ __all__ = [
 
 Query = Mapping[str, Any]
 _LARGEST_PAGE = 1000
+_CHANGE_WAITS = 3  # the exit code, so that no pipeline takes the change for live
 
 
 def api_path(*segments: str) -> str:
@@ -63,7 +64,7 @@ def _stop_at_waiting_change(reply: dict[str, str]) -> None:
         say(f"Nothing has changed yet. Change {reply['change']} waits for another person, who reviews it with:")
         say(f"  batonflow changes show {reply['change']}")
         say(f"  batonflow changes approve {reply['change']}")
-    raise SystemExit(0)
+    raise SystemExit(_CHANGE_WAITS)
 
 
 def call_raw(method: str, path: str, body: Any = None, query: Query | None = None) -> bytes:

@@ -11,6 +11,7 @@ AlertKind = Literal[
     "failure",
     "unknown_outcome",
     "approval",
+    "change",
     "conditions_gave_up",
     "input_replaced",
     "missed_fire",

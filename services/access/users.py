@@ -149,5 +149,7 @@ async def put_tenant(ctx: Context, name: str, body: TenantRequest) -> TenantView
             _need_two_people(change, name)
         elif body.four_eyes_on_nodes and not tenant.four_eyes:
             raise BadInput(say("four_eyes_on_nodes needs four_eyes"))
+        if name == DEFAULT_TENANT and change.get(TENANT, SITE, name) is None:  # it exists before it is first stored
+            audit.note(audit.describe(TENANT.name, name, Tenant(), tenant))
         change.put(TENANT, SITE, name, tenant)
     return TenantView(name, **asdict(tenant))

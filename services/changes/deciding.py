@@ -26,6 +26,7 @@ from batonflow.services.access import rights
 from batonflow.services.access.principals import active_user
 from batonflow.services.changes.edits import Outdated, diagrams_in, write_edits
 from batonflow.services.context import Context
+from batonflow.services.four_eyes import StillWaits
 from batonflow.services.held_nodes import act_if_unchanged
 from batonflow.services.paging import first_page
 from batonflow.services.runs import steer
@@ -57,6 +58,14 @@ def _may_reject(ctx: Context, held: HeldChange) -> bool:
     return _is_own(ctx, held) or _has(ctx, held.reach.role, held.reach)
 
 
+def _approvals_needed(ctx: Context, held: HeldChange) -> int:
+    """Any one approver may be the holder of a token with no owner, so what it asks for needs two."""
+    first = held.item.first_approved_by
+    if held.item.state != "waiting":
+        return 0
+    return 1 if held.person or (first and active_user(ctx.app.catalog, first)) else 2
+
+
 def _why_not_approve(ctx: Context, held: HeldChange) -> str | None:
     who, catalog = ctx.who, ctx.app.catalog
     user = active_user(catalog, who.account) if who.account else None
@@ -64,6 +73,8 @@ def _why_not_approve(ctx: Context, held: HeldChange) -> str | None:
         return say("a token that belongs to no one never approves")
     if who.account == held.person:
         return say("you asked for this change, so another person must approve it")
+    if who.account == held.item.first_approved_by:
+        return say("you have approved it. A token that belongs to no one asked for it, so another person must too")
     if user.tenant != who.tenant and not has_four_eyes(catalog, user.tenant):  # an admin there could make a second user
         return say("a user of tenant {tenant} must approve it", tenant=who.tenant)
     if who.narrowed or not _has(ctx, held.reach.role, held.reach):
@@ -101,6 +112,7 @@ async def _view(ctx: Context, held: HeldChange) -> ChangeView:
         differences=await held_changes.read_differences(ctx.app.database, ctx.who.tenant, held.item.id),
         cannot_approve=_why_not_approve(ctx, held),
         can_reject=_may_reject(ctx, held),
+        approvals_needed=_approvals_needed(ctx, held),
     )
 
 
@@ -162,12 +174,22 @@ async def reject_change(ctx: Context, id: str, body: ReasonRequest) -> ChangeVie
 
 
 async def approve_change(ctx: Context, id: str, body: ReasonRequest) -> ChangeView:
-    """Make another person's waiting change, exactly as it is shown. If what it changes has changed since: 409."""
+    """Make another person's waiting change, exactly as it is shown. If what it changes has changed since: 409.
+
+    One that a token with no owner asked for needs two people, and the first gets 202.
+    """
     ctx, held = await _find(ctx, id)
     content = await _content(ctx, id)
     if refusal := _why_not_approve(ctx, held):
         raise Forbidden(refusal)
-    _note(held, "approved")
+    if _approvals_needed(ctx, held) > 1:
+        held.item.first_approved_by = ctx.who.account
+        if not await held_changes.update(ctx.app.database, ctx.who.tenant, held, content):
+            raise _already_decided(id)
+        _note(held, "first of two approvals")
+        raise StillWaits(id)
+    first = held.item.first_approved_by
+    _note(held, f"approved, and before that by {first}" if first else "approved")
     for text in held.notes:
         audit.note(text)
     try:

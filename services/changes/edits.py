@@ -132,7 +132,7 @@ async def write_edits(ctx: Context, change: Change, content: Content) -> None:
         _write(change, it)
     for rows in content.rows:
         change.batch.add(_table(rows.table, rows.columns, rows.key_size), rows.mode, list(rows.rows))
-    await _check_still_valid(ctx, change, touched, diagrams_in(content))
+    await _check_still_valid(ctx, change, touched, content)
 
 
 @functools.cache
@@ -160,13 +160,13 @@ def _write(change: Change, it: Touched) -> None:
         change.put(it.kind, it.tenant, it.name, it.after)
 
 
-async def _check_still_valid(ctx: Context, change: Change, touched: list[Touched], diagrams: dict[str, bytes]) -> None:
+async def _check_still_valid(ctx: Context, change: Change, touched: list[Touched], content: Content) -> None:
     """What it refers to may have been deleted meanwhile, and what it deletes may have come into use."""
     sections: dict[str, Any] = {
         kind.section: {it.name: kind.redacted(it.after) for it in touched if it.kind is kind.stored and it.after}
         for kind in KINDS
     }
-    bundle = Bundle(flows=diagrams, **sections)
+    bundle = Bundle(flows=diagrams_in(content), **sections)
     plans, problems = await asyncio.to_thread(compile_flows, bundle)
     for found in problems_in(bundle, plans, change, ctx.who.tenant, ctx.app.settings.timezone):
         problems += found
@@ -175,5 +175,6 @@ async def _check_still_valid(ctx: Context, change: Change, touched: list[Touched
         refuse_errors(problems)
     except BadInput as error:
         raise Conflict(say("the change is no longer valid: {error}", error=error)) from None
-    if deleted := {(it.kind, it.name) for it in touched if it.after is None and it.kind is not JOB and is_shown(it)}:
+    gone = [it for it in touched if it.after is None and is_shown(it)]
+    if deleted := {(it.kind, it.name) for it in gone if content.prunes or it.kind is not JOB}:
         await refuse_if_used(ctx, change, deleted, new_plans=plans)

@@ -10,6 +10,7 @@ from batonflow.schemas.access import Role
 from batonflow.schemas.changes import ChangeItem, Content, HeldChange, Reach, Waiting
 from batonflow.schemas.errors import Conflict
 from batonflow.schemas.limits import MAX_WAITING_CHANGES
+from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json, normalise
 from batonflow.services.changes.edits import content_of, differences_of, reach_of, timeless
@@ -29,10 +30,13 @@ async def hold(ctx: Context, held: MustWait, role: Role, intent: audit.Intent) -
         differences = [each for _, each in held.decisions]
     else:
         content, reach = content_of(held.touched, held.batch), reach_of(held.touched, role)
+        content.prunes = intent.action == "apply_bundle"
         differences = await differences_of(app, held.touched, content)
     seen = [each.seen for each in content.decisions]
     digest = hashlib.sha256(
-        msgspec.msgpack.encode([who.user, timeless(content), seen, encode_json(differences)])
+        msgspec.msgpack.encode(
+            [who.user, who.account, timeless(content), content.prunes, seen, encode_json(differences)]
+        )
     ).hexdigest()
     summary = [f"{each.action} {each.kind} {each.name}" for each in differences]
     item = ChangeItem(
@@ -55,4 +59,23 @@ async def hold(ctx: Context, held: MustWait, role: Role, intent: audit.Intent) -
             await held_changes.add(transaction, tenant, digest, record, differences, content)
         await audit.record(transaction, intent, [f"change {item.id}: waits for approval", *summary])
     intent.unconfirmed = None
+    await app.router.ask(_notice(tenant, record))  # if this fails, asking again finds the change and sends it
     return Waiting(item.id)
+
+
+def _notice(tenant: str, held: HeldChange) -> RaiseAlert:
+    """Any viewer can read an alert, so it does not describe a change that only auditors and admins may see."""
+    item, what = held.item, "; ".join(held.item.summary)
+    if held.reach.role == "admin":
+        text = say("Change {id} waits for an admin's approval", id=item.id)
+    else:
+        more = say(" and {count} more", count=item.count - _IN_SUMMARY) if item.count > _IN_SUMMARY else ""
+        asked = say(
+            "Change {id} of {user} waits for approval: {what}{more}",
+            id=item.id,
+            user=item.requested_by,
+            what=what,
+            more=more,
+        )
+        text = say("{asked}. Its reason: {reason}", asked=asked, reason=item.reason) if item.reason else asked
+    return RaiseAlert(tenant, "", "change", item.id, text)

@@ -14,6 +14,9 @@ from batonflow.storage.catalog.kinds import FLOW, SNIPPET
 def definition_difference(kind: DefinitionKind[Any], name: str, before: object, after: object) -> Difference:
     """Both are as stored."""
     old, new = (decode_json(encode_json(body and kind.redacted(body))) or {} for body in (before, after))
+    for field in old.keys() ^ new.keys() if before and after else ():  # a switch at its default is still on or off
+        if isinstance(getattr(before, field, None), bool) and isinstance(getattr(after, field, None), bool):
+            old[field], new[field] = getattr(before, field), getattr(after, field)
     fields = list(changed_fields(old, new))
     old, new = kind.secrets_in(before), kind.secrets_in(after)
     for field in old | new:

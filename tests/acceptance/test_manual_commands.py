@@ -179,7 +179,10 @@ def test_four_eyes(reader):
     turn_on, apply, listing, show, approve, lift = commands_of("four-eyes")
     reader.own["/var/lib/batonflow"] = "batonflow-data"
     cli.environment["BATONFLOW_TOKEN"] = tokens["ann"]["token"]
-    assert "Nothing has changed yet" in reader.run(turn_on, apply)
+    assert "Nothing has changed yet" in reader.run(
+        turn_on, f"{apply} || test $? = 3 && ! batonflow apply jobs/ --dry-run"
+    )
+    assert cli("apply", "jobs", "--json", exits=3).stdout.count("change") == 1
     [change] = cli.json("changes", "list")["items"]
     reader.own["CHANGE"] = change["id"]
     assert "another person" in cli("changes", "approve", change["id"], exits=2).stderr

@@ -66,6 +66,49 @@ async def test_a_change_waits_until_another_person_approves_it(stack, bank):
     assert (await stack.get("audit/verify"))["intact"]
 
 
+@embedded_only
+async def test_what_a_token_with_no_owner_asks_for_needs_two_people(stack, bank):
+    ann, bob, cy = bank.ann, bank.bob, await new_user(stack, "cy", "author")
+    await bank.turn_on()
+    for name, asker in (("first", stack), ("second", await with_token(stack))):
+        change = await held(asker, "PUT", f"resources/{name}", {"capacity": 1})
+        assert (await ann.get(change))["approvals_needed"] == 2
+        assert await held(ann, "POST", f"{change}/approve") == change
+        await (await with_token(ann)).post(f"{change}/approve", status=403)
+        await stack.get(f"resources/{name}", status=404)
+        done = await bob.post(f"{change}/approve")
+        assert (done["state"], done["first_approved_by"], done["decided_by"]) == ("approved", "ann", "bob")
+        await stack.get(f"resources/{name}")
+    second, first = [str(each["changes"]) for each in (await stack.get("audit", action="approve_change"))["items"][:2]]
+    assert "first of two approvals" in first and "before that by ann" in second
+
+    change = await held(stack, "PUT", "resources/third", {"capacity": 1})
+    await held(cy, "POST", f"{change}/approve")
+    await ann.put("users/cy", {"enabled": False})
+    await held(ann, "POST", f"{change}/approve")
+    await bob.post(f"{change}/approve")
+
+
+@embedded_only
+async def test_a_waiting_change_is_announced_once(stack, bank, service):
+    service.answer(text="ok")
+    await stack.put("channels/desk", {"type": "slack", "url": service.url, "kinds": ["change"]})
+    await stack.put("jobs/job", {"enabled": False})
+    await bank.turn_on()
+    for _ in range(2):
+        change = await held(bank.ann, "POST", "jobs/job/enable", reason="go live")
+    [sent] = await eventually(lambda: service.requests)
+    assert f"/#/{change}" in str(sent.body)
+    [field] = (await bank.bob.get(change))["differences"][0]["fields"]
+    assert (field["before"], field["after"]) == (False, True)
+    of_user = await held(bank.ann, "PUT", "users/cy", {"password": PASSWORD}, reason="cy joins")
+    assert [alert["text"] for alert in (await stack.get("alerts", kind="change"))["items"]] == [
+        f"Change {of_user.removeprefix('changes/')} waits for an admin's approval",
+        f"Change {change.removeprefix('changes/')} of ann waits for approval: update job job. Its reason: go live",
+    ]
+    assert "four_eyes = true" in str((await stack.get("audit", action="put_tenant"))["items"])
+
+
 # A request that would change something, for each route whose least example would not.
 EXAMPLES = {
     "publish_flow": NEW_FLOW,
@@ -230,6 +273,9 @@ async def test_an_apply_that_prunes_waits_whole_and_one_that_changes_nothing_doe
     deleted = [f"delete {each}" for each in ("flow old", "job old", "resource link", "snippet note")]
     assert sorted((await bank.bob.get(change))["summary"]) == [*deleted, "update flow job"]
     await stack.get("jobs/old")
+    await bank.bob.post(f"{await held(bank.ann, 'PUT', 'jobs/late', {'after': ['old']})}/approve")
+    assert "job old is used by job late" in (await bank.bob.post(f"{change}/approve", status=409))["detail"]
+    await bank.bob.post(f"{await held(bank.ann, 'DELETE', 'jobs/late')}/approve")
     await bank.bob.post(f"{change}/approve")
     for path in ("jobs/old", "resources/link", "snippets/note"):
         await stack.get(path, status=404)
@@ -272,13 +318,15 @@ async def test_the_rule_needs_two_people_and_ends_by_approval_or_on_the_host(sta
     li = await new_user(stack, "li", "admin", "east")
     await stack.put("tenants/east", {"four_eyes": True}, status=409)
     wu, outsider = await new_user(stack, "wu", "author", "east"), await new_user(stack, "root", "admin")
+    xu = await new_user(stack, "xu", "admin", "east")
     await stack.put("tenants/east", {"four_eyes": True})
     await stack.put("resources/elsewhere", {"capacity": 1})
     await held(stack, "PUT", "users/puppet", {"password": PASSWORD}, headers=within("east"))
     off = await held(stack, "PUT", "tenants/east", {"four_eyes": False})
     assert "a user of tenant east" in (await outsider.post(f"{off}/approve", status=403))["detail"]
     await wu.post(f"{off}/approve", status=404)
-    await li.post(f"{off}/approve")
+    await li.post(f"{off}/approve", status=202)
+    await xu.post(f"{off}/approve")
     await li.put("resources/link", {"capacity": 1})
 
     await stack.put("tenants/east", {"four_eyes": True})

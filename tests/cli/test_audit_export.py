@@ -4,6 +4,7 @@ def test_an_export_is_verified_as_it_is_saved_and_shows_an_edit(served, cli):
     checkpoint = served("audit", "export", cli.folder / "log").stdout.split()[-1]
     assert served.json("audit", "verify", "--checkpoint", checkpoint)["intact"]
     assert "exists" in served("audit", "export", cli.folder / "log", exits=2).stderr
+    assert "give it whole" in cli("audit", "verify", "log", "--checkpoint", checkpoint[:20], exits=2).stderr
     whole = (cli.folder / "log").read_bytes()
     lines = whole.splitlines(keepends=True)
     for content, status, words in [

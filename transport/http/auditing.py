@@ -7,10 +7,11 @@ from typing import Any
 
 from aiohttp import web
 
+from batonflow.schemas.changes import Waiting
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound, TooLarge
 from batonflow.schemas.values import encode_json
 from batonflow.services.changes.holding import hold
-from batonflow.services.four_eyes import MustWait
+from batonflow.services.four_eyes import MustWait, StillWaits
 from batonflow.storage import audit
 from batonflow.storage.databases.database import StoreDown
 from batonflow.transport.http.routing import Call, Route, common_option, refuse_empty_options
@@ -61,7 +62,9 @@ async def _call_or_hold(route: Route, call: Call, arguments: dict[str, Any], int
         if route.role is None:
             raise
         waiting = await hold(call, held, route.role, intent)
-        return web.Response(body=encode_json(waiting), status=202, content_type="application/json")
+    except StillWaits as still:
+        waiting = Waiting(still.change)
+    return web.Response(body=encode_json(waiting), status=202, content_type="application/json")
 
 
 @contextlib.contextmanager

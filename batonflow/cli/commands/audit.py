@@ -62,6 +62,12 @@ def export(file: Path, tenant: str | None) -> None:
 @json_option
 def verify(file: Path | None, checkpoint: str | None, tenant: str | None, as_json: bool) -> None:
     """Show whether an entry was altered or removed, on the server or in an exported FILE."""
+    from batonflow.schemas.audit_chain import CHECKPOINT
+
+    if checkpoint and not re.fullmatch(CHECKPOINT, checkpoint):
+        raise click.BadParameter(
+            "give it whole, as it was printed: a number, a colon and 64 hex digits", param_hint="--checkpoint"
+        )
     query = {"checkpoint": checkpoint, "tenant": tenant}
     _report(_check_file(file, checkpoint) if file else call("GET", api_path("audit", "verify"), query=query), as_json)
 

@@ -57,6 +57,10 @@ def show(id: str, as_json: bool) -> None:
     for difference in msgspec.convert(change["differences"], list[Difference]):
         for line in in_words(difference, whole=True):
             say(line)
+    if change["first_approved_by"]:
+        say(f"{change['first_approved_by']} gave the first of two approvals")
+    if change["approvals_needed"] > 1:
+        say("A token that belongs to no one asked for it, so two people must approve it")
     decided = f"by {change['decided_by']} at {local_time(change['decided_at'])}" if change["decided_by"] else ""
     say(" ".join(filter(None, [change["state"], decided])) + (f": {change['decision_reason']}").rstrip(": "))
 

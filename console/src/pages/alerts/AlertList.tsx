@@ -42,7 +42,7 @@ const COLUMNS: Column<Alert>[] = [
     width: "14%",
     cell: (alert) => (
       <Anchor component={Link} href={alertHref(alert)} fw={500}>
-        {alert.job}
+        {alert.job || t("Open")}
       </Anchor>
     ),
   },

@@ -25,22 +25,20 @@ const KINDS: Record<Alert["kind"], { label: string; color: string; tab: string }
   unreadable_run: { label: t("Unreadable run"), color: "red", tab: "runs" },
   not_stored: { label: t("Not stored"), color: "red", tab: "runs" },
   approval: { label: t("Waits for an approval"), color: "blue", tab: "runs" },
+  change: { label: t("Change to approve"), color: "blue", tab: "" },
   undelivered: { label: t("Mail undelivered"), color: "orange", tab: "runs" },
   message_expired: { label: t("Message expired"), color: "orange", tab: "" },
   summary: { label: t("Summary of the day"), color: "gray", tab: "" },
 };
 export const KIND_OPTIONS = Object.entries(KINDS).map(([value, { label }]) => ({ value, label }));
 
-export const alertHref = ({ run, job, kind }: Alert) =>
-  run
-    ? `/runs/${run}`
-    : kind === "summary"
-      ? "/today"
-      : kind === "message_expired"
-        ? "/messages?state=expired"
-        : job === "(server)"
-          ? "/alerts"
-          : `/jobs/${job}/${KINDS[kind].tab}`;
+export function alertHref({ run, job, kind, key }: Alert) {
+  if (run) return `/runs/${run}`;
+  if (kind === "summary") return "/today";
+  if (kind === "change") return `/changes/${key}`;
+  if (kind === "message_expired") return "/messages?state=expired";
+  return job === "(server)" ? "/alerts" : `/jobs/${job}/${KINDS[kind].tab}`;
+}
 
 export const KindBadge = ({ kind }: Pick<Alert, "kind">) => (
   <Badge color={KINDS[kind].color}>{KINDS[kind].label}</Badge>

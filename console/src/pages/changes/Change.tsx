@@ -60,6 +60,14 @@ function Details({ change, isOwn }: { change: View; isOwn: boolean }) {
         </Alert>
       )}
       <Line label={t("Asked by")} who={change.requested_by} at={change.requested_at} reason={change.reason} />
+      {change.approvals_needed > 1 && (
+        <Text>{t("A token that belongs to no one asked for it, so two people must approve it.")}</Text>
+      )}
+      {change.first_approved_by && (
+        <Text className="wraps">
+          {t("{user} gave the first of two approvals.", { user: change.first_approved_by })}
+        </Text>
+      )}
       {change.decided_by && (
         <Line label={t("Decided by")} who={change.decided_by} at={change.decided_at!} reason={change.decision_reason} />
       )}
@@ -141,7 +149,7 @@ function Decision({ id, verdict, isOwn, onClose }: DecisionProps) {
       api
         .post(`changes/{id}/${verdict}`, { path: { id }, body: { reason } })
         .finally(() => void queries.invalidateQueries()),
-    { inline: true, onSuccess: onClose },
+    { inline: true, onSuccess: onClose, onWaiting: onClose },
   );
   const label = verdict === "approve" ? t("Approve") : isOwn ? t("Withdraw") : t("Reject");
   return (
