@@ -6,6 +6,7 @@ PIP_INSTALL := -m pip install -qq --disable-pip-version-check --no-compile
 # Many container images set it. Without cached bytecode, each command that a test runs takes twice as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 RESTATE_SERVER_VERSION := 1.8.1
+AIRFLOW_VERSION := 3.4.1
 
 # What `make bench` measures. A peer is NAME or NAME:MODE; benchmarks/README.md lists them, and the sizes.
 PEERS ?= batonflow batonflow:embedded restate dbos spiff
@@ -13,7 +14,7 @@ WORKLOADS ?= W1 W2 W3 W4 W5 K
 SIZES = $(if $(SECONDS),--seconds $(SECONDS)) $(if $(REPEATS),--repeats $(REPEATS)) \
 	$(if $(SAMPLES),--samples $(SAMPLES)) $(if $(PARKED),--parked $(PARKED)) $(if $(OTHERS),--others $(OTHERS))
 
-.PHONY: help run demo console test lint bench chart peers constraints
+.PHONY: help run demo console test lint bench bench-airflow chart peers constraints
 .NOTPARALLEL:
 
 help:
@@ -23,6 +24,7 @@ help:
 	@echo 'make test         install what the tests need and run them; ARGS goes to pytest'
 	@echo 'make lint         check style, types and the direction of imports'
 	@echo 'make bench        measure Batonflow beside other engines; see benchmarks/README.md'
+	@echo 'make bench-airflow  measure tasks and jobs in a row beside Airflow'
 	@echo 'make chart        draw the last `make bench` for the manual'
 	@echo 'make constraints  pin the newest versions of all dependencies in constraints.txt'
 
@@ -74,6 +76,10 @@ bench: .venv/.installed $(if $(filter-out batonflow%,$(PEERS)),peers)
 	@$(BIN)/python benchmarks/compare.py --peers-python $(PEERS_VENV)/bin/python \
 		--peers $(PEERS) --workloads $(WORKLOADS) $(SIZES)
 
+bench-airflow: .venv/.installed-dev .venv-airflow/.installed-$(AIRFLOW_VERSION)
+	@sh scripts/install-packages.sh postgresql nats-server || true
+	@$(BIN)/python benchmarks/beside_airflow.py .venv-airflow/bin/airflow $(ARGS)
+
 chart: $(PEERS_VENV)/.installed
 	@$(PEERS_VENV)/bin/python benchmarks/chart.py build/bench.json docs/images/performance.svg
 
@@ -87,7 +93,7 @@ constraints:
 	"$$scratch/bin/python" -m pip freeze --all --exclude pip --exclude-editable > "$$scratch/pins"; \
 	{ echo '# The versions that the tests run on. Written by `make constraints`.'; cat "$$scratch/pins"; } > constraints.txt
 
-.venv/bin/pip $(PEERS_VENV)/bin/pip:
+.venv/bin/pip $(PEERS_VENV)/bin/pip .venv-airflow/bin/pip:
 	@sh scripts/create-venv.sh "$(PYTHON)" $(@:/bin/pip=)
 
 .venv/.installed: pyproject.toml setup.py constraints.txt | .venv/bin/pip
@@ -120,4 +126,9 @@ $(PEERS_VENV)/.restate-$(RESTATE_SERVER_VERSION): | $(PEERS_VENV)/bin/pip
 	@command -v npm > /dev/null || sh scripts/install-packages.sh npm
 	@npm install --loglevel=error --ignore-scripts --no-audit --no-fund --prefix $(PEERS_VENV) \
 		@restatedev/restate-server@$(RESTATE_SERVER_VERSION)
+	@touch $@
+
+.venv-airflow/.installed-$(AIRFLOW_VERSION): | .venv-airflow/bin/pip
+	@echo 'Installing Airflow into .venv-airflow' >&2
+	@.venv-airflow/bin/python $(PIP_INSTALL) 'apache-airflow[postgres]==$(AIRFLOW_VERSION)' psycopg2-binary asyncpg
 	@touch $@

@@ -53,6 +53,7 @@ class Stack:
                 list(map(str, cmd)), env={**os.environ, **(env or {})}, stdout=sys.stderr, cwd=self.dir, **kw
             )
         )
+        return self.procs[-1]
 
     async def postgres(self, *options):
         bindir = os.path.dirname(os.path.realpath(program("initdb")))
@@ -115,7 +116,7 @@ class Stack:
         return f"nats://{HOST}:{port}"
 
     def tree(self):
-        roots = [psutil.Process(p.pid) for p in self.procs]
+        roots = [psutil.Process(p.pid) for p in self.procs if p.returncode is None]
         return roots + [c for r in roots for c in r.children(recursive=True)]
 
     def total(self, read):
