@@ -122,6 +122,7 @@ class Node:
     kind: Kind
     name: str = ""
     line: int = 0
+    is_step: bool = False  # read from a job's `steps`, whose author has seen neither its tag nor its line
     outgoing: list[Flow] = field(default_factory=list)  # in document order, without the default
     default: Flow | None = None
     incoming: int = 0
@@ -166,6 +167,8 @@ class Node:
 
     def __repr__(self) -> str:
         name = f' "{self.name}"' if self.name else ""
+        if self.is_step:
+            return f"step {self.id}" if self.name in ("", self.id) else f"step{name} ({self.id})"
         return f"{self.tag}{name} ({self.id}, line {self.line})"
 
 

@@ -13,6 +13,7 @@ Element: TypeAlias = etree._Element
 # Each is the start of a name in lxml's notation, so BPMN + "task" is a tag.
 BPMN = "{http://www.omg.org/spec/BPMN/20100524/MODEL}"
 BATON = "{urn:batonflow:bpmn}"
+STEPS_NAMESPACE = "urn:batonflow:steps"  # the target namespace of a diagram that was made from steps
 CAMUNDA = "{http://camunda.org/schema/1.0/bpmn}"
 ZEEBE = "{http://camunda.org/schema/zeebe/1.0}"
 

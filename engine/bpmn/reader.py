@@ -6,7 +6,7 @@ from batonflow.engine.bpmn.document import choose_process, line_of, parse, refus
 from batonflow.engine.bpmn.events import Declared, find_declared, has_definition, read_event
 from batonflow.engine.bpmn.loops import read_loop
 from batonflow.engine.bpmn.messages import read_message
-from batonflow.engine.bpmn.names import ACTIVITIES, BPMN, EVENTS, IGNORED, KINDS, Element, split
+from batonflow.engine.bpmn.names import ACTIVITIES, BPMN, EVENTS, IGNORED, KINDS, STEPS_NAMESPACE, Element, split
 from batonflow.engine.bpmn.paths import check_paths, find_upstream
 from batonflow.engine.bpmn.reading import Reading, mention, quoted
 from batonflow.engine.bpmn.unsupported import refuse_unsupported
@@ -37,6 +37,8 @@ def read_plan(xml: bytes, job: str | None = None, *, is_new: bool = False) -> Pl
         _read_nodes(reading, level, declared)
         levels += [Level(element, node) for node, element in level.elements.items() if node.kind is Kind.SUBPROCESS]
     nodes = {node_id: node for level in levels for node_id, node in level.nodes.items()}
+    for node in nodes.values() if root.get("targetNamespace") == STEPS_NAMESPACE else ():
+        node.is_step = True
     _check_ids(reading, levels)
     for level in levels:
         _check_starts(reading, level)

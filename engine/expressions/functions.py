@@ -3,7 +3,7 @@
 import calendar
 import decimal
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Any
 
@@ -110,6 +110,25 @@ def _extreme(pick: Callable[..., int]) -> Callable[..., Any]:
     return find
 
 
+def _bounded(built: Any) -> Any:
+    """It may hold one large value many times, so it has the limit of a text."""
+    to_text(built)
+    return built
+
+
+def _map_of(parts: tuple[Any, ...]) -> dict[str, Any]:
+    if len(parts) % 2:
+        raise Fault("mapOf() takes a value after each key")
+    entries = {}
+    for key, value in zip(parts[::2], parts[1::2], strict=True):
+        if key is None or isinstance(key, list | tuple | Mapping):
+            raise Fault(f"{describe(key)} cannot be a map's key")
+        if to_text(key) in entries:
+            raise Fault(f"the map has {describe(key)} as a key twice")
+        entries[to_text(key)] = value
+    return entries
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "formatDate": _format_date,
     "parseDate": lambda _, text, pattern: _parse_date(text, pattern),
@@ -128,5 +147,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "raw": lambda _, text: Raw(to_text(text)),
     "join": lambda _, items, separator=",": join_texts(map(to_text, pausing(_present(items))), to_text(separator)),
     "parseJson": lambda _, text: _parse_json(text),
+    "listOf": lambda _, *items: _bounded(list(items)),
+    "mapOf": lambda _, *parts: _bounded(_map_of(parts)),
 }
 """Each gets the scope first, for the job's zone."""

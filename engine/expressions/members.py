@@ -1,5 +1,7 @@
 """Properties and methods of values. These tables are all that an expression can call on a value."""
 
+import inspect
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -103,8 +105,8 @@ METHOD_NAMES = frozenset({*_TEXT, *_LIST, *_MAP, *_NUMBER})
 
 def argument_range(function: Method) -> tuple[int, int]:
     """The least and the most arguments that a function from one of our tables takes."""
-    most = function.__code__.co_argcount
-    return most - len(function.__defaults__ or ()), most
+    named, takes_more = function.__code__.co_argcount, function.__code__.co_flags & inspect.CO_VARARGS
+    return named - len(function.__defaults__ or ()), sys.maxsize if takes_more else named
 
 
 def find_method(base: Any, name: str) -> Method:

@@ -66,6 +66,40 @@ def test_set_keeps_the_type_that_was_written(flow):
     assert Engine().start(xml).variables == dict(zip("abcdefghij", values, strict=True))
 
 
+def test_lists_and_maps_of_variables_hold_expressions(flow):
+    xml = flow(r"""
+    - set:
+        n: 2
+        none: null
+        said: "', '"
+        list: [SH, "${n}", "#{n > 1 ? 'a' : 'b'}", "it's ${n}${none} \\ ${said}", "", 007, 1.10, -1, [null, "${none}"]]
+        map: {"k${n}": {rows: ["${list[1]}"]}, raw: '\${n}', fixed: ['\${n}']}
+    - for_each: [1, "${n}"]
+      collect: {rows: {item: "${item}", twice: "${item * 2}"}}
+      steps: [{set: {last: "${item}"}}]
+    """)
+    variables = Engine().start(xml).variables
+    assert variables["list"] == ["SH", 2, "a", "it's 2 \\ ', '", "", "007", Decimal("1.10"), -1, [None, None]]
+    assert variables["map"] == {"k2": {"rows": [2]}, "raw": "${n}", "fixed": ["${n}"]}
+    assert variables["rows"] == [{"item": 1, "twice": 2}, {"item": 2, "twice": 4}]
+    call = read_plan(flow('- {call: other, with: {days: ["${a}", b]}}')).nodes["call"].call
+    assert dict(call.inputs)["days"]({"a": 1}) == [1, "b"]
+
+
+@pytest.mark.parametrize(
+    ("step", "error"),
+    [
+        ("{id: count, set: {a: '${b}'}}", "step count: output a: in ${b}: there is no variable 'b'"),
+        ("{if: '${b}', then: []}", "step \"b\" (if.steps): in ${b}: there is no variable 'b'"),
+        ("{id: stop, fail: late}", 'step "late" (stop): it threw the error late'),
+        ("{id: m, set: {a: {'${1}': x, '1': y}}}", "as a key twice"),
+        ("{id: m, set: {a: {'${null}': x}}}", "null cannot be a map's key"),
+    ],
+)
+def test_a_run_names_the_step_and_no_line_of_the_diagram(flow, step, error):
+    assert Engine().start(flow(f"- {step}")).step.run.error.message.endswith(error)
+
+
 def test_step_defaults_fill_in_what_a_step_leaves_out(flow):
     xml = flow(
         """
@@ -181,7 +215,7 @@ def test_waits_and_messages(flow):
         ("- steps: [] <", "the list has no steps"),
         ("- id: w\n  wait: 5 minutes <", "write PT5M"),
         ("- fail: The totals differ <", "one word"),
-        ("- set:\n    a: ['${b}'] <", "cannot hold ${...}"),
+        ("- set:\n    a: ['${b +}'] <", "in ${b +}: expected a value"),
         ('- bash: "echo \\e[0m" <', "control character"),
         ("- {type: noop, resources: gone} <", "no resource named gone"),
         ("- call: gone <", "warning: call: there is no job named gone"),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from batonflow.engine.bpmn.names import BATON, BPMN, EVENTS, GATEWAYS
+from batonflow.engine.bpmn.names import BATON, BPMN, EVENTS, GATEWAYS, STEPS_NAMESPACE
 
 Markup = list[tuple[str, int]]  # pieces of XML, each with the line of YAML that it comes from
 
@@ -15,7 +15,7 @@ _LABEL_HEIGHT = 44
 _HEAD = f"""<?xml version="1.0" encoding="UTF-8"?>
 <definitions xmlns="{BPMN[1:-1]}" xmlns:baton="{BATON[1:-1]}"
     xmlns:bpmndi="http://www.omg.org/spec/BPMN/20100524/DI" xmlns:dc="http://www.omg.org/spec/DD/20100524/DC"
-    xmlns:di="http://www.omg.org/spec/DD/20100524/DI" id="steps.definitions" targetNamespace="urn:batonflow:steps">
+    xmlns:di="http://www.omg.org/spec/DD/20100524/DI" id="steps.definitions" targetNamespace="{STEPS_NAMESPACE}">
 <process id="steps.process" isExecutable="true">"""
 
 

@@ -9,7 +9,7 @@ from msgspec import inspect
 
 from batonflow.definitions.yaml_fields import untyped
 from batonflow.definitions.yaml_tree import Node
-from batonflow.engine.expressions.text import UNESCAPED_OPENING, is_constant, split_source
+from batonflow.engine.expressions.text import is_constant, split_source
 from batonflow.engine.inputs.conversion import alternatives
 from batonflow.engine.parameters import convert_plain
 from batonflow.schemas.errors import BadInput
@@ -94,16 +94,41 @@ def expression(node: Node) -> str:
     if isinstance(value, str):
         if value == value.strip() or not is_constant(value):
             return value
-        value = "".join(part for part, _ in split_source(value))
     elif node.value == "":
         raise BadInput(NO_VALUE)
-    elif _holds_expression(value):
-        raise BadInput("a list or map cannot hold ${...} here. Set each value as a variable of its own")
-    text = encode_json(value).decode()
-    if value is None or isinstance(value, bool) or text.isdecimal():
-        return f"${{{text}}}"
-    return "${parseJson('" + text.replace("\\", "\\\\").replace("'", "\\'") + "')}"
+    return f"${{{_term(value)}}}"
+
+
+def _term(value: Any) -> str:
+    """The value as a part of an expression. A part with no `${...}` is JSON, which has no limit on its length."""
+    if not _holds_expression(value):
+        text = encode_json(_unescaped(value)).decode()
+        return text if value is None or isinstance(value, bool) or text.isdecimal() else f"parseJson({_quoted(text)})"
+    if isinstance(value, list):
+        return f"listOf({', '.join(map(_item, value))})"
+    return f"mapOf({', '.join(_item(part) for entry in value.items() for part in entry)})"
+
+
+def _item(value: Any) -> str:
+    if not isinstance(value, str):
+        return _term(value)
+    parts = [text[2:-1].strip() if is_expression else _quoted(text) for text, is_expression in split_source(value)]
+    return f"join(listOf({', '.join(parts)}), '')" if len(parts) > 1 else parts[0] if parts else "''"
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def _unescaped(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_unescaped, value))
+    if isinstance(value, dict):
+        return {_unescaped(key): _unescaped(each) for key, each in value.items()}
+    return "".join(part for part, _ in split_source(value)) if isinstance(value, str) else value
 
 
 def _holds_expression(value: Any) -> bool:
-    return bool(UNESCAPED_OPENING.search(encode_json(value).decode().replace("\\\\", "")))
+    if isinstance(value, list | dict):
+        return any(map(_holds_expression, [*value, *value.values()] if isinstance(value, dict) else value))
+    return isinstance(value, str) and not is_constant(value)
