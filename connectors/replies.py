@@ -13,7 +13,7 @@ from batonflow.engine.charsets import charset_to_read
 from batonflow.schemas.errors import BadInput
 
 # A proxy passed the request on, and got no good answer. The last two are Cloudflare's words for the same.
-_FROM_A_PROXY = (502, 504, 520, 524)
+FROM_A_PROXY = (502, 504, 520, 524)
 _LONGEST_RETRY_AFTER_S = 86_400
 
 
@@ -45,7 +45,7 @@ class HttpResponse(msgspec.Struct, frozen=True, gc=False):
         return excerpt(self.text(encoding, "backslashreplace"), masked, length=length)
 
     def failure(self, message: str, code: str, *, changes_nothing: bool = False) -> TaskFailed | OutcomeLost:
-        if self.status in _FROM_A_PROXY and not changes_nothing:
+        if self.status in FROM_A_PROXY and not changes_nothing:
             return OutcomeLost(f"{message}. A proxy gives that status when it has lost the service's answer")
         wait_ms = self.retry_after_ms()
         failure = TaskFailed(f"{message}. It asks for {wait_ms // 1000} s before a retry" if wait_ms else message, code)

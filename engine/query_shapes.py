@@ -41,7 +41,7 @@ def value_query(sql: str, dialect: Dialect) -> ValueQuery | None:
 
 @functools.lru_cache(512)
 def column_names(sql: str, dialect: Dialect) -> tuple[str, ...] | None:
-    """Of the last statement's rows. None unless the text itself names every column."""
+    """Of the last statement's rows. One that the text does not name is empty. None if their number is not known."""
     parts = split_statements(sql, dialect)[-1].parts
     try:
         query = sqlglot.parse_one("".join(map(_stand_in, parts)), dialect.sqlglot_name)
@@ -52,9 +52,14 @@ def column_names(sql: str, dialect: Dialect) -> tuple[str, ...] | None:
     names = []
     for column in query.selects:
         name = column.args.get("alias" if isinstance(column, exp.Alias) else "this")
-        if not (isinstance(column, exp.Alias | exp.Column) and isinstance(name, exp.Identifier)):
+        if column.is_star or (isinstance(column, exp.Dot) and isinstance(column.expression, exp.Star)):
             return None
-        names.append(name.name.lower() if dialect.folds_names == "lower" and not name.quoted else name.name)
+        if not (isinstance(column, exp.Alias | exp.Column) and isinstance(name, exp.Identifier)):
+            names.append("")
+        elif name.quoted or not dialect.folds_names:
+            names.append(name.name)
+        else:
+            names.append(name.name.lower() if dialect.folds_names == "lower" else name.name.upper())
     return tuple(names) or None
 
 

@@ -1,14 +1,12 @@
 """Runs a folder's tests, and prints how each went."""
 
 import asyncio
-import functools
 import logging
 import time
 from collections import Counter
 from pathlib import Path
 
 from batonflow.cli.output import say
-from batonflow.cli.trial.scripts import also_find_scripts
 from batonflow.definitions import Bundle, read_folder
 from batonflow.engine.schedules.fields import parse_zone
 from batonflow.schemas.errors import BadInput
@@ -29,7 +27,9 @@ def run_tests(
     if junit:  # so that CI never shows an earlier run's results
         junit.unlink(missing_ok=True)
     cases = [
-        case for case in read_cases(find_test_files(path)) if not only or only in case.name or only in case.file.name
+        case
+        for case in read_cases(find_test_files(path, env))
+        if not only or only in case.name or only in case.file.name
     ]
     if not cases:
         raise BadInput(f"no test has {only!r} in its name or its file's")
@@ -51,15 +51,11 @@ def run_tests(
 async def _play_all(
     cases: list[Case], bundle: Bundle, root: Path, timezone: str, interpreters: dict[str, list[str]]
 ) -> tuple[list[Outcome], Coverage]:
-    def script_folders(job: str) -> list[Path]:
-        return [Path(bundle.places[f"flows.{job}"][0]).absolute().parent, root.absolute()]
-
     folder = await publish(bundle, timezone, interpreters)
     coverage, outcomes = Coverage(folder.plans), []
-    equip = functools.partial(also_find_scripts, folders_of_job=script_folders)
     for case in cases:
         errors = check_case(case, folder)
-        outcomes.append(outcome := Outcome(case, errors) if errors else await play(case, folder, coverage, equip))
+        outcomes.append(outcome := Outcome(case, errors) if errors else await play(case, folder, coverage))
         say(
             f"{reports.verdict(outcome):5} {case.file.relative_to(root)}: {case.name} ({outcome.seconds * 1000:.0f} ms)"
         )

@@ -11,6 +11,7 @@ from batonflow.schemas.conditions import FileCondition, SqlCondition
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.job_tests import Expectation, JobExpectation, Stub
 from batonflow.schemas.names import DEFAULT_TENANT
+from batonflow.schemas.nodes.error_codes import can_fail_with, usual_codes
 from batonflow.storage.catalog.parameters import parameters_of
 from batonflow.testing.reading import Case
 from batonflow.testing.sandbox import Folder
@@ -195,4 +196,9 @@ def _check_stubs(at: str, stubs: list[Stub], kind: str) -> Found:
             yield at, "an attempt has one outcome: `error`, `unknown`, or what it gives when it succeeds"
         if stub.code and stub.error is None:
             yield f"{at}.code", "it needs `error`"
+        elif stub.code and not can_fail_with(kind, stub.code):
+            yield (
+                f"{at}.code",
+                f"no {kind} node fails with the code {stub.code}. Its usual codes are {usual_codes(kind)}",
+            )
         yield from _refused(f"{at}.takes", parse_duration_ms, stub.takes)

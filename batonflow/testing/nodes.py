@@ -76,6 +76,10 @@ class Nodes(Connector):
                 return await stand_in(self._attempt(work, stub, inputs))
             is_harmless = assignment.node_type == "noop" and not stubs.key(job, node)
             stub = Stub() if is_harmless else stubs.take(job, node, run.id, passes)
+            if stub.code == "timeout":
+                stub = _outlasting(assignment.timeout_ms)
+            elif stub.code == "unknown_outcome":  # which only `onUnknown` makes an error of
+                stub = Stub(unknown=True, takes=stub.takes)
             result = await stand_ins.STAND_INS.get(assignment.node_type, stand_ins.as_given)(
                 self._attempt(work, stub, inputs)
             )
@@ -168,6 +172,13 @@ class Nodes(Connector):
                 await steer(sandbox.app, act)
         except (BadStub, Refusal) as error:
             self._refuse(job, node, error)
+
+
+def _outlasting(timeout_ms: int | None) -> Stub:
+    """Only a real timeout shows whether the node fails, or is left in doubt."""
+    if not timeout_ms:
+        raise BadStub("it has the code timeout, but the node has no timeout")
+    return Stub(takes=f"PT{timeout_ms // 1000 + 1}S")
 
 
 def _inputs_of(task: Task[Any]) -> Variables:

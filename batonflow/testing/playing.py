@@ -3,14 +3,13 @@
 import asyncio
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
 from msgspec.structs import replace
 
-from batonflow.connectors import Connectors
 from batonflow.engine.deadlines import next_deadline_ms
 from batonflow.engine.plan import Kind
 from batonflow.engine.timestamps import DAY_MS
@@ -53,14 +52,11 @@ class Outcome:
         return not (self.errors or self.mismatches)
 
 
-async def play(case: Case, folder: Folder, coverage: Coverage, equip: Callable[[Connectors], None]) -> Outcome:
-    """`equip` is given the connectors of the real nodes."""
+async def play(case: Case, folder: Folder, coverage: Coverage) -> Outcome:
     began_s, outcome, stubs = time.perf_counter(), Outcome(case), Stubs(case)
     with tempfile.TemporaryDirectory(prefix="batonflow-test-") as work_folder:
         async with open_sandbox(folder, _start_ms(case, folder), Path(work_folder).resolve()) as sandbox:
             player = _Player(case, sandbox, stubs)
-            if case.test.real:
-                equip(player.nodes.real)
             try:
                 await player.play()
                 if not stubs.problems:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from batonflow.definitions.files import files_under, is_test_file, read_file, stem_of
+from batonflow.definitions.files import ENVIRONMENTS_FOLDER, files_under, is_test_file, read_file, stem_of
 from batonflow.definitions.reading import SECTION_FILES
 from batonflow.definitions.yaml_fields import FieldReader
 from batonflow.definitions.yaml_tree import Node, parse_yaml
@@ -48,8 +48,15 @@ class _StrictReader(FieldReader):
         return super().struct(node, struct, element, beside)
 
 
-def find_test_files(path: Path) -> list[Path]:
-    files = [file for file in files_under(path) if is_test_file(file.name)] if path.is_dir() else [path]
+def find_test_files(path: Path, env: str | None) -> list[Path]:
+    """An environment's tests run with that environment only, beside the others."""
+    files = [path]
+    if path.is_dir():
+        holders: list[Path] = []
+        files = list(files_under(path, holders))
+        own = [holder / ENVIRONMENTS_FOLDER / env for holder in holders] if env else []
+        files += [file for folder in own if folder.is_dir() for file in files_under(folder)]
+        files = [file for file in files if is_test_file(file.name)]
     if not files:
         raise BadInput(f"{path} holds no tests. Write them in a file named JOB.test.yaml")
     if not is_test_file(files[0].name):
@@ -61,6 +68,8 @@ def folder_of(path: Path) -> Path:
     """For one test file, the nearest folder that has shared definitions, going no higher than the working folder."""
     if path.is_dir():
         return path
+    if inside := next((each for each in path.parents if each.name == ENVIRONMENTS_FOLDER), None):
+        return inside.parent
     within = (each for each in path.parents if each == path.parent or each.resolve().is_relative_to(Path.cwd()))
     shared = (each for each in within if any(file.stem in SECTION_FILES for file in each.glob("*.y*ml")))
     return next(shared, path.parent)

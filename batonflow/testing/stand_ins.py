@@ -1,6 +1,7 @@
 """For each node type, all that its connector does short of reaching outside, with a stub for the other side."""
 
 import posixpath
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from batonflow.connectors.base import Task, TaskFailed
 from batonflow.connectors.endpoints import Endpoint
 from batonflow.connectors.file_patterns import has_wildcard
-from batonflow.engine.sql.dialects import DIALECTS, POSTGRESQL
+from batonflow.engine.sql.dialects import DIALECTS
 from batonflow.engine.urls import scheme_of
 from batonflow.schemas.connections import FILE_SCHEMES, MAIL_SCHEMES
 from batonflow.schemas.errors import BadInput
@@ -79,10 +80,17 @@ def _check_columns(task: Task[SqlInputs], given: Any) -> None:
         raise TaskFailed(f"the shape `value` needs one column, but there are {len(columns)}", "sql_failed")
     if inputs.shape == "value" and not inputs.set_variables:
         return
-    spelt = str if dialect is POSTGRESQL else str.lower  # elsewhere the case may be the table's
+    spelt = str if dialect.folds_names else str.lower  # elsewhere the case may be the table's
     for name in (given[0] if given and isinstance(given, list) else given) or ():
-        if spelt(name) not in map(spelt, columns):
-            raise BadStub(f"the query has no column `{name}`. It has {', '.join(columns)}")
+        if spelt(name) not in map(spelt, columns) and not ("" in columns and _may_be_made_up(name, inputs.sql)):
+            listed = ", ".join(each or "one that needs `as` and a name" for each in columns)
+            raise BadStub(f"the query has no column `{name}`. It has {listed}")
+
+
+def _may_be_made_up(name: str, sql: str) -> bool:
+    """Whether a database might so name a computed column, which it does by its function, its text or its place."""
+    functions = re.findall(r"(\w+)\s*\(", sql.lower())
+    return not name.isidentifier() or name.lower() in functions or bool(re.fullmatch(r"column\d+", name))
 
 
 def _shaped(task: Task[SqlInputs], given: Any) -> Any:
@@ -167,6 +175,9 @@ async def ftp(attempt: Attempt) -> Variables:
 
 
 async def script(attempt: Attempt) -> Variables:
+    from batonflow.testing.script_checks import check_start
+
+    check_start(attempt.task, attempt.files)
     await attempt.reach_outside("exit_1")
     result = attempt.result(exit_code=0, stdout="", stdout_truncated=False)
     if code := result["exit_code"]:

@@ -9,7 +9,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from batonflow.connectors import load_connector
-from batonflow.connectors.replies import HttpResponse
+from batonflow.connectors.replies import FROM_A_PROXY, HttpResponse
 from batonflow.connectors.web import WebClient, WebConnector
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.values import as_text, decode_json, encode_json
@@ -17,6 +17,7 @@ from batonflow.testing.attempts import Attempt
 from batonflow.testing.stubs import BadStub
 
 _ERROR_CODES = {"http": "unreachable", "bean": "bean_failed", "chat": "chat_refused"}
+_LEAVING_DOUBT = {f"http_{status}": status for status in FROM_A_PROXY}  # so the connector must judge them
 
 
 class _StubClient(WebClient):
@@ -40,6 +41,8 @@ class _StubClient(WebClient):
             attempt.inputs["url"] = str(urls[0])
         if assignment.node_type == "http":
             attempt.inputs |= {"headers": dict(headers), "body": sent}
+        if method != "GET" and (status := _LEAVING_DOUBT.get(attempt.stub.code or "")):
+            return HttpResponse(status, CIMultiDict(), (attempt.stub.error or "").encode(), urls[0])
         if not assignment.callback_token or attempt.stub.code:  # otherwise its outcome comes with the callback
             await attempt.reach_outside(_ERROR_CODES[assignment.node_type])
         reply = attempt.result(status=200, headers={}, body=None)

@@ -35,16 +35,16 @@ class ScriptConnector(Connector):
 
     async def run(self, task: Task[ScriptInputs]) -> Any:
         inputs, assignment = task.inputs, task.assignment
-        interpreter = self._interpreter(_language(inputs))
+        interpreter = self._interpreter(language_of(inputs))
         for problem in encoding_problems(inputs.encoding):
             raise TaskFailed(problem, "bad_input")
         cwd = Path.cwd() if inputs.in_executor_folder else task.folder().absolute()
         if inputs.cwd and not (cwd := cwd / inputs.cwd).is_dir():
             raise TaskFailed(f"the working folder {cwd} does not exist", "bad_input")
         exported, left_out = environment.build(task, self._inherited, interpreter)
-        script = _script(task, interpreter, cwd)
+        script = read_source(task, interpreter, cwd)
         if left_out:
-            await asyncio.to_thread(_refuse_if_needed, task, interpreter, cwd, script, left_out)
+            await asyncio.to_thread(refuse_if_needed, task, interpreter, cwd, script, left_out)
             names = excerpt(", ".join(left_out), None, length=500)
             await task.log(f"Only in $BATONFLOW_INPUT, because of their name or size: {names}\n")
 
@@ -76,7 +76,7 @@ class ScriptConnector(Connector):
             _name_file(request, cwd / inputs.file, script, interpreter, stem + interpreter.suffix)
         else:
             _name_source(request, supervisor, script, interpreter.suffix, stem + interpreter.suffix)
-        request.command += _arguments(inputs.args, interpreter)
+        request.command += arguments(inputs.args, interpreter)
         try:
             return await supervisor.start(request).follow(task)
         finally:
@@ -97,7 +97,7 @@ def _name_file(request: Request, file: Path, script: bytes, interpreter: Interpr
     """Add the words that name a script file to its interpreter, or its clean copy if it needs one."""
     sources.refuse_if_misread(file, script, interpreter)
     if (clean := sources.clean_copy(file, script, interpreter, request.encoding)) is None:
-        request.command += _arguments(str(file), interpreter)
+        request.command += arguments(str(file), interpreter)
         return
     request.files[copy_path] = clean
     # Bash's copy sets its own $0. Sourcing it would show to a script that asks whether it is being run.
@@ -114,12 +114,12 @@ def _name_source(request: Request, supervisor: SupervisorProcess, source: bytes,
     request.command.append(path or own_path)
 
 
-def _language(inputs: ScriptInputs) -> str:
+def language_of(inputs: ScriptInputs) -> str:
     extension = inputs.extension.strip().removeprefix(".").lower()
     return "bash" if extension == "sh" else extension or inputs.language
 
 
-def _script(task: Task[ScriptInputs], interpreter: Interpreter, cwd: Path) -> bytes:
+def read_source(task: Task[ScriptInputs], interpreter: Interpreter, cwd: Path) -> bytes:
     inputs = task.inputs
     if inputs.file:
         return sources.read_script(task, cwd / inputs.file)
@@ -131,7 +131,7 @@ def _script(task: Task[ScriptInputs], interpreter: Interpreter, cwd: Path) -> by
     return sources.inline_content(source, interpreter, inputs.encoding)
 
 
-def _refuse_if_needed(
+def refuse_if_needed(
     task: Task[ScriptInputs], interpreter: Interpreter, cwd: Path, script: bytes, left_out: dict[str, str]
 ) -> None:
     folders = [cwd, (cwd / task.inputs.file).parent] if task.inputs.file else [cwd]
@@ -144,7 +144,7 @@ def _refuse_if_needed(
         )
 
 
-def _arguments(args: Any, interpreter: Interpreter) -> list[str]:
+def arguments(args: Any, interpreter: Interpreter) -> list[str]:
     words = [] if args is None else [as_text(arg) for arg in (args if isinstance(args, list) else [args])]
     # Windows passes arguments as one line, which Cmd reads as commands whatever the quoting. Groovy starts through Cmd.
     through_cmd = interpreter.language == "cmd" or (

@@ -9,6 +9,7 @@ from batonflow.engine.bpmn.messages import read_message
 from batonflow.engine.bpmn.names import ACTIVITIES, BPMN, EVENTS, IGNORED, KINDS, STEPS_NAMESPACE, Element, split
 from batonflow.engine.bpmn.paths import check_paths, find_upstream
 from batonflow.engine.bpmn.reading import Reading, mention, quoted
+from batonflow.engine.bpmn.slips import check_slips
 from batonflow.engine.bpmn.unsupported import refuse_unsupported
 from batonflow.engine.bpmn.variables import check_parallel_writes, names_read_at_end, note_reads
 from batonflow.engine.bpmn.wiring import Level, connect
@@ -45,6 +46,7 @@ def read_plan(xml: bytes, job: str | None = None, *, is_new: bool = False) -> Pl
         _attach_handlers(level)
         connect(reading, level, nodes)
         check_paths(reading, level)
+        check_slips(reading, level)
     find_upstream(reading, levels)
     check_parallel_writes(reading, levels)
     refuse_unsupported(reading, process)

@@ -196,8 +196,12 @@ def test_conditions_and_sql_parameters(folder):
         ),
         (script("a", "true"), "{result: {exit_code: 2}}", "code 2"),
         (script("a", "true"), "{variables: {size: many}}", "cannot be kept"),
+        (script("a", "true", inputs={"secrets": "key"}), "{}", "asks for the secret 'key'"),
+        (script("a", "true", inputs={"env": '{"A=B": 1}'}), "{}", "cannot be an environment variable"),
+        (script("a", "true", inputs={"cwd": "work"}), "{}", "no file matches work"),
+        (script("a", "", inputs={"file": "bin/a.sh"}), "{}", "no file matches bin/a.sh"),
     ],
-    ids=range(15),
+    ids=range(19),
 )
 def test_what_would_fail_a_real_run_fails_a_stubbed_one(folder, node, stub, cause):
     folder.write("job.bpmn", chain(node))
@@ -269,6 +273,66 @@ def test_real_nodes_read_what_stubs_wrote(folder, tmp_path):
     )
     assert database.execute("select cents from price").fetchall() == [(125,)]
     assert "needs $BATONFLOW_TESTS_UNSET" in folder.fails("a: {real: [fetch, up], expect: {status: failed}}")
+
+
+def test_a_script_finds_only_what_it_would_on_a_server(folder):
+    folder.write("a.sh", "true")
+    folder.write("job.yaml", """
+        steps:
+          - {id: fetch, bash: fetch}
+          - {id: file, type: script, language: bash, file: a.sh, cwd: .}
+          - {id: use, bash: echo $TOTAL}
+    """)  # fmt: skip
+    test = "a: {stubs: {fetch: %s, use: {}}, real: file, expect: {status: succeeded}}"
+    folder.passes(test % "{files: {a.sh: 'true'}}")
+    assert "cannot read the script" in folder.fails(test % "{}")
+    assert "not in its environment" in folder.fails(test % "{files: {a.sh: 'true'}, variables: {TOTAL: 1}}")
+
+
+@pytest.mark.parametrize(
+    ("url", "query", "right", "wrong"),
+    [
+        ("postgresql://db.invalid/a", "select count(*), max(n) as Most from t", "{count: 1, most: 2}", "{n: 1}"),
+        ("sqlite:///a.db", "select count(*) from t", "{'count(*)': 1}", "{total: 1}"),
+        ("oracle://db.invalid/a", 'select total, 1 as "one" from t', "{TOTAL: 1, one: 1}", "{total: 1}"),
+    ],
+)
+def test_a_stub_has_the_columns_as_its_database_names_them(folder, url, query, right, wrong):
+    folder.write("connections.yaml", f"books: {{url: '{url}'}}")
+    folder.write("job.bpmn", chain(task("a", "sql", {"connection": "books", "sql": query, "shape": "row"})))
+    test = "a: {stubs: {a: {result: %s}}, expect: {status: succeeded}}"
+    folder.passes(test % right)
+    assert "the query has no column" in folder.fails(test % wrong)
+
+
+def test_a_stub_fails_only_as_its_node_can(folder):
+    folder.write("job.yaml", f"""
+        steps:
+          - {{id: get, type: http, url: "{URL}", catch: []}}
+          - {{id: post, type: http, url: "{URL}", method: POST, catch: []}}
+    """)  # fmt: skip
+    folder.passes("""
+        a GET may be given up: {stubs: {get: {error: x, code: http_504}, post: {}}, expect: {status: succeeded}}
+        a POST may have been done:
+          stubs: {get: {}, post: {error: x, code: http_504}}
+          expect: {status: running, error_code: unknown_outcome}
+        a lost outcome is no error to catch:
+          stubs: {get: {}, post: {error: x, code: unknown_outcome}}
+          expect: {status: running, error_code: unknown_outcome}
+        nor is a request that timed out:
+          stubs: {get: {}, post: {error: x, code: timeout}}
+          expect: {status: running, error_code: unknown_outcome}
+    """)
+    output = folder.fails("a: {stubs: {get: {error: down, code: 503}, post: {}}, expect: {status: succeeded}}")
+    assert "no http node fails with the code 503" in output
+
+
+def test_an_environments_tests_run_with_it(folder):
+    folder.write("job.yaml", "steps: [{set: {place: '${market}'}}]\nparameters: {market: {type: string, value: SH}}")
+    folder.write("environments/prod/job.yaml", "parameters: {market: {value: SZ}}")
+    folder.write("environments/prod/job.test.yaml", "only there: {expect: {variables: {place: SH}}}")
+    assert "1 passed" in folder.passes("a: {expect: {status: succeeded}}")
+    assert "1 passed, 1 failed" in folder.fails("a: {expect: {status: succeeded}}", env="prod")
 
 
 def test_a_secret_is_never_printed(folder):
