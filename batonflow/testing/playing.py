@@ -77,11 +77,17 @@ def _start_ms(case: Case, folder: Folder) -> int:
     job = folder.jobs[case.job]
     if case.test.at:
         return moment_ms(case.test.at, case, job)
+    fire = _first_fire(case, folder, case.job)
+    return fire[0] if fire else days_of(job).first_instant(day) * 1000
+
+
+def _first_fire(case: Case, folder: Folder, job: str) -> tuple[int, str] | None:
+    """Its time and trigger."""
+    day, triggers = date_of(case), folder.jobs[job].timed_triggers
     try:
-        fires = fires_of(folder, case.job, day, day)
+        return min(((ms, name) for name in triggers for ms in fires_of(folder, job, day, day, name)[:1]), default=None)
     except Refusal:  # such as a date beyond its calendar, for which it can still be started by hand
-        fires = []
-    return fires[0] if fires else days_of(job).first_instant(day) * 1000
+        return None
 
 
 class _Player:
@@ -139,7 +145,10 @@ class _Player:
                 yield self._case.problem("messages", f"nothing received the message {message.name}: {reason}")
 
     async def _start(self, job: str) -> int:
-        app, request = self._sandbox.app, StartRequest(self._case.test.variables, None, str(date_of(self._case)))
+        case, folder, app = self._case, self._sandbox.folder, self._sandbox.app
+        fire = None if case.test.at else _first_fire(case, folder, job)
+        variables = (folder.jobs[job].triggers[fire[1]].variables if fire else {}) | case.test.variables
+        request = StartRequest(variables, None, str(date_of(case)))
         await ask_to_start(app, start_message(app, DEFAULT_TENANT, job, request, TESTER.user))
         return _ALL
 

@@ -143,7 +143,7 @@ def test_steps_do_what_they_say(tmp_path, first):
         while run.status == "running" and engine.now < 10**8:
             engine.advance(1)
 
-        assert engine.plans["job"].warnings == [], text
+        assert all("never raises" in each.cause for each in engine.plans["job"].warnings), text  # no task raises `odd`
         assert (run.status, sorted(engine.sent)) == (status, sorted(reading.before)), text
         order = {path: number for number, path in enumerate(engine.sent)}
         assert all(order[earlier] < order[path] for path, each in reading.before.items() for earlier in each), text

@@ -327,6 +327,21 @@ def test_a_stub_fails_only_as_its_node_can(folder):
     assert "no http node fails with the code 503" in output
 
 
+def test_a_run_at_the_first_fire_has_its_triggers_variables(folder):
+    folder.write("job.yaml", """
+        parameters: {market: {type: string, value: none}}
+        triggers:
+          late: {type: cron, expression: 0 18 * * *, variables: {market: HK}}
+          early: {type: cron, expression: 0 15 * * *, variables: {market: SH}}
+        steps: [{type: noop}]
+    """)  # fmt: skip
+    folder.passes("""
+        as scheduled: {expect: {variables: {market: SH}, started_at: "15:00"}}
+        with its own: {variables: {market: SZ}, expect: {variables: {market: SZ}}}
+        by hand: {at: "15:00", expect: {variables: {market: none}}}
+    """)
+
+
 def test_an_environments_tests_run_with_it(folder):
     folder.write("job.yaml", "steps: [{set: {place: '${market}'}}]\nparameters: {market: {type: string, value: SH}}")
     folder.write("environments/prod/job.yaml", "parameters: {market: {value: SZ}}")
