@@ -14,8 +14,8 @@ import aiohttp
 
 from batonflow.connectors.base import Task, TaskFailed
 from batonflow.connectors.durable_files import replace_durably
-from batonflow.connectors.file_patterns import TEMPORARY_PREFIX
 from batonflow.connectors.held_paths import held_destination
+from batonflow.connectors.scratch_folders import scratch_folder
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.limits import MAX_RESULT_BYTES, MIB
 from batonflow.schemas.nodes.http import HttpInputs
@@ -41,6 +41,7 @@ class Download:
             try:
                 # Links may change during a long download.
                 self._destination = self._cleaning.enter_context(held_destination(self._path, self._task.check_path))
+                self._scratch = self._cleaning.enter_context(scratch_folder(self._destination.parent))
                 self._file = self._temporary()
             except BaseException:
                 self.__exit__()
@@ -103,9 +104,7 @@ class Download:
         os.fsync(self._file.fileno())
 
     def _temporary(self) -> BinaryIO:
-        path = self._destination.with_name(TEMPORARY_PREFIX + uuid.uuid4().hex)
-        self._cleaning.callback(path.unlink, missing_ok=True)
-        return self._cleaning.enter_context(path.open("x+b"))
+        return self._cleaning.enter_context((self._scratch / uuid.uuid4().hex).open("x+b"))
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:

@@ -3,8 +3,6 @@
 import asyncio
 import contextlib
 import os
-import shutil
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,8 +10,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from batonflow.connectors.base import PathCheck
 from batonflow.connectors.durable_files import replace_durably
-from batonflow.connectors.file_patterns import TEMPORARY_PREFIX
-from batonflow.connectors.held_paths import held, held_destination, no_follow
+from batonflow.connectors.held_paths import held_destination, no_follow
+from batonflow.connectors.scratch_folders import scratch_folder
 from batonflow.connectors.sql.csv_file import CsvFile
 from batonflow.connectors.sql.fixed_width_file import FixedWidthFile
 from batonflow.connectors.sql.results import Rows
@@ -84,7 +82,7 @@ class Export:
         self._destination = self._held.enter_context(held_destination(self._path, self._check))
         if self._destination.is_dir():
             raise BadInput(f"cannot write {self._path}: it is a folder")
-        self._scratch = self._held.enter_context(held(self._new_folder(self._destination.parent)))
+        self._scratch = self._held.enter_context(scratch_folder(self._destination.parent))
         inputs, name = self._inputs, self._path.name.lower()
         part = self._scratch / self._path.name  # gzip keeps the name in the file
         if name.endswith(".xlsx"):
@@ -92,7 +90,7 @@ class Export:
 
             self._private_folder.mkdir(0o700, parents=True, exist_ok=True)
             self._workbook = self._held.enter_context(part.open("xb"))
-            self._writer = XlsxFile(self._workbook, self._new_folder(self._private_folder))
+            self._writer = XlsxFile(self._workbook, self._held.enter_context(scratch_folder(self._private_folder)))
         elif inputs.widths:
             self._writer = FixedWidthFile(part, inputs, columns)
         else:
@@ -101,11 +99,6 @@ class Export:
         if inputs.header:
             self._writer.write([columns])
         return self._writer
-
-    def _new_folder(self, parent: Path) -> Path:
-        folder = Path(tempfile.mkdtemp(prefix=f"{TEMPORARY_PREFIX}export-", dir=parent))
-        self._held.callback(shutil.rmtree, folder, ignore_errors=True)
-        return folder
 
     def _finish(self, writer: "TextFile | XlsxFile") -> None:
         assert self._scratch

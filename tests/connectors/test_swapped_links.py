@@ -90,7 +90,7 @@ async def test_an_export_stays_in_the_folder_that_was_checked(ground, name):
 async def test_an_export_does_not_read_back_a_link_in_place_of_its_file(ground):
     export = export_to(ground, "a.csv")
     with pytest.raises(BadInput, match="cannot write"):
-        await export.write(Rows(lambda: ground.swap(next(ground.out.glob(".batonflow-export-*/a.csv")))))
+        await export.write(Rows(lambda: ground.swap(next(ground.out.glob(".batonflow-scratch-*/a.csv")))))
     await export.discard()
     export.close()
     assert not os.listdir(ground.out)
