@@ -88,6 +88,7 @@ async def _judged(task: Task[HttpInputs], reply: HttpResponse, saved: dict[str, 
     inputs = task.inputs
     if not reply.ok and not inputs.success:
         raise _failure(task, reply)
+    _refuse_unasked_part(task, reply, len(reply.content))
     result = _result(task, reply) | (saved or {})
     if inputs.success or not inputs.awaits_callback():
         _read_body(task, reply, result)
@@ -101,6 +102,7 @@ async def _judged(task: Task[HttpInputs], reply: HttpResponse, saved: dict[str, 
 async def _judged_download(task: Task[HttpInputs], reply: HttpResponse, download: Download) -> dict[str, Any]:
     """A service may send its error in place of the file, so the body is read back for whatever asks for it."""
     inputs = task.inputs
+    _refuse_unasked_part(task, reply, download.size)
     result = _result(task, reply) | {"file": inputs.save_to, "size": download.size}
     seen, is_output = dict(result), "body" in task.assignment.result_reads
     if is_output or "body" in inputs.success:
@@ -114,6 +116,14 @@ async def _judged_download(task: Task[HttpInputs], reply: HttpResponse, download
     if inputs.success:
         _apply_success_rule(task, reply, seen)
     return dict(seen) if is_output else result
+
+
+def _refuse_unasked_part(task: Task[HttpInputs], reply: HttpResponse, size: int) -> None:
+    """Some services give a page of a list the status 206, so a rule that names it asks for a part too."""
+    inputs = task.inputs
+    if reply.is_partial(size) and "range" not in map(str.lower, inputs.headers) and "206" not in inputs.success:
+        why = ", which is only a part of the body. If a part will do, send a Range header or name 206 in `success`"
+        raise _failure(task, reply, why, judged=False)
 
 
 class _WithoutBody(dict[str, Any]):

@@ -29,6 +29,14 @@ class HttpResponse(msgspec.Struct, frozen=True, gc=False):
     def ok(self) -> bool:
         return 200 <= self.status < 300
 
+    def is_partial(self, size: int) -> bool:
+        """A 206 is, unless its range is the whole body. `size` is that of the body as it was kept."""
+        if self.status != 206:
+            return False
+        length = self.headers.get("Content-Length", "")
+        size = int(length) if length.isdecimal() else size
+        return self.headers.get("Content-Range", "").lower() != f"bytes 0-{size - 1}/{size}"
+
     def text(self, encoding: str = "", errors: str = "strict") -> str:
         """Raises BadInput for bytes that are not in the reply's charset."""
         charset = charset_to_read(self.headers.get("Content-Type", ""), self.content, encoding)

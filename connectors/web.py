@@ -31,6 +31,18 @@ KEEP_ALIVE_SECONDS = 1.0
 _NO_TIMEOUT = aiohttp.ClientTimeout()
 _BEFORE_NEXT_ADDRESS = aiohttp.ClientTimeout(sock_connect=10)
 
+# Under TLS 1.3 these come after the request has left. They end the server's handshake, so it has read none of it.
+_CERTIFICATE_REFUSED = (
+    "CERTIFICATE_REQUIRED",
+    "BAD_CERTIFICATE",
+    "CERTIFICATE_EXPIRED",
+    "CERTIFICATE_REVOKED",
+    "CERTIFICATE_UNKNOWN",
+    "UNSUPPORTED_CERTIFICATE",
+    "UNKNOWN_CA",
+)
+_CERTIFICATE_HINT = "Check the connection's `client_certificate` and `private_key`"
+
 _HAS_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 _WEB_URL = re.compile(r"(https?://[^/?#]+)([^#]*)", re.IGNORECASE)
 _STRAY_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
@@ -65,6 +77,7 @@ class Route(NamedTuple):
     tls: ssl.SSLContext | bool = True
     proxy: URL | None = None
     timeout: aiohttp.ClientTimeout = _NO_TIMEOUT
+    has_certificate: bool = False
 
 
 _DIRECT = Route()
@@ -79,7 +92,7 @@ async def route_of(endpoint: Endpoint, *, also_system: bool = False) -> Route:
     if proxy and connection.proxy_password:
         proxy = proxy.with_password(connection.proxy_password)
     tls = await endpoint.tls_context(also_system=also_system)
-    return Route(tls, proxy, aiohttp.ClientTimeout(connect=connection.timeout))
+    return Route(tls, proxy, aiohttp.ClientTimeout(connect=connection.timeout), bool(connection.client_certificate))
 
 
 _sender: ContextVar[Sender] = ContextVar("sender")
@@ -171,6 +184,7 @@ class WebClient:
         try:
             for url in urls:
                 timeout = route.timeout if url is urls[-1] else _BEFORE_NEXT_ADDRESS
+                response = None
                 try:
                     async with session.request(
                         method,
@@ -192,6 +206,12 @@ class WebClient:
                             raise ValueError(f"it answered {response.status} before it had taken the whole body")
                 except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError) as error:
                     where, cause = name or shown(url), (stream and stream.failure) or _cause(error)
+                    if response is None:
+                        if _tls_alert(error) in _CERTIFICATE_REFUSED:
+                            sender.in_doubt = False
+                            cause = f"it refused the client certificate, or the lack of one. {_CERTIFICATE_HINT}"
+                        elif url.scheme == "https" and not route.has_certificate and _may_want_certificate(error):
+                            cause = f"{cause}. It may want a client certificate. {_CERTIFICATE_HINT}"
                     if sender.in_doubt:
                         raise OutcomeLost(f"{method} {where} was sent, but no whole reply came: {cause}") from None
                     unreached.append(f"{where} ({cause})")
@@ -267,6 +287,21 @@ def _decompressed(content: bytes, coding: str) -> bytes:
     return content
 
 
+def _tls_alert(error: Exception) -> str:
+    """The name of the alert with which the server ended TLS, if it did."""
+    reason = getattr(error.__cause__, "reason", None) or getattr(error, "reason", None)
+    return str(reason).partition("_ALERT_")[2]
+
+
+def _may_want_certificate(error: Exception) -> bool:
+    """Some servers refuse a client that has none with a general alert, or by just closing the connection."""
+    return (
+        _tls_alert(error) == "HANDSHAKE_FAILURE"
+        or isinstance(error, aiohttp.ServerDisconnectedError)
+        or isinstance(error.__cause__, ConnectionResetError | BrokenPipeError)
+    )
+
+
 def _cause(error: Exception) -> str:
     """Our own words for aiohttp's errors, whose text may hold the whole URL."""
     match error:
@@ -291,9 +326,7 @@ def _cause(error: Exception) -> str:
             return f"the reply is not valid HTTP ({' '.join(error.message.split()).removesuffix(' ^')[:300]})"
         case aiohttp.InvalidURL():
             return "the URL is not valid"
-        case OSError() if isinstance(
-            error.__cause__, ssl.SSLError
-        ):  # under TLS 1.3, as a client certificate is refused
+        case OSError() if isinstance(error.__cause__, ssl.SSLError):
             return f"TLS failed ({error.__cause__.reason})"
         case OSError():
             return os.strerror(error.errno).lower() if error.errno else "the connection failed"

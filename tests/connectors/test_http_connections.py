@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import socket
 import ssl
 from urllib.parse import parse_qsl
 
@@ -62,7 +63,7 @@ async def test_a_private_authority_and_a_client_certificate(through, http):
         }
         assert (await through(bank))["status"] == 200
         assert "with TLS" in await http.test(Connection(**bank))
-        with pytest.raises((TaskFailed, OutcomeLost)):  # it must not borrow the session that is still open
+        with pytest.raises((TaskFailed, OutcomeLost), match="`client_certificate`"):  # not by the open session
             await through(trusting)
         for cause, change in {
             "not trusted": {"ca_certificate": None},
@@ -139,3 +140,33 @@ async def test_retry_after_is_read_by_the_servers_clock(call, service, asked, se
     with pytest.raises(TaskFailed) as raised:
         await call()
     assert (raised.value.code, raised.value.retry_after_ms) == ("http_429", seconds * 1000)
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3], ids=["1.2", "1.3"])
+@pytest.mark.parametrize("has_one", [False, True], ids=["missing", "not trusted"])
+async def test_a_refused_client_certificate_fails_with_nothing_sent(through, version, has_one):
+    context = server_context()
+    trustme.CA().configure_trust(context)
+    context.verify_mode, context.maximum_version = ssl.CERT_REQUIRED, version
+    ours = trustme.CA().issue_cert("batch.example")
+    login = {
+        "client_certificate": ours.cert_chain_pems[0].bytes().decode(),
+        "private_key": ours.private_key_pem.bytes().decode(),
+    }
+
+    def refuse(listener):
+        """With an alert, which asyncio's own server does not send."""
+        with listener.accept()[0] as link, contextlib.suppress(OSError):
+            link.settimeout(10)
+            with contextlib.suppress(ssl.SSLError):
+                context.wrap_socket(link.dup(), server_side=True)
+            while link.recv(65536):
+                pass
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(10)
+        serving = asyncio.create_task(asyncio.to_thread(refuse, listener))
+        bank = {"url": f"https://127.0.0.1:{listener.getsockname()[1]}", "ca_certificate": authority_pem()}
+        with pytest.raises(TaskFailed, match=r"nothing was sent.*`client_certificate`"):
+            await through(bank | (login if has_one else {}), method="POST")
+        await serving

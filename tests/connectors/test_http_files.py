@@ -206,3 +206,21 @@ async def test_the_servers_own_files_are_out_of_reach(http, service, tmp_path, f
     with pytest.raises(TaskFailed, match="belongs to the server"):
         await http.run(task)
     assert not service.requests and key.read_text() == "hush"
+
+
+@pytest.mark.parametrize("inputs", [{}, {"save_to": "a.csv"}], ids=["body", "file"])
+async def test_a_part_of_the_body_is_taken_only_if_it_was_asked_for(call, service, folder, inputs):
+    for headers in ({"Content-Range": "bytes 0-3/10"}, {"Content-Range": "bytes 0-9/10"}, {}):
+        service.answer(status=206, body=b"id,a", headers=headers)
+        for more, code in (
+            ({}, "http_rejected"),
+            ({"success": "${result.status < 300}"}, "http_rejected"),
+            ({"method": "POST"}, "bad_output"),
+        ):
+            with pytest.raises(TaskFailed, match="206, which is only a part of the body") as failure:
+                await call(**inputs, **more)
+            assert failure.value.code == code and tree(folder) == {}
+    await call(**inputs, headers={"range": "bytes=0-3"})
+    await call(**inputs, success="${result.status == 206}")
+    service.answer(status=206, body=b"id,a", headers={"Content-Range": "bytes 0-3/4"})
+    assert (await call(**inputs))["status"] == 206
