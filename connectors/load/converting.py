@@ -1,7 +1,7 @@
 """From a source's batches to rows that are ready to store, and those that are not."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -61,13 +61,15 @@ class Converted:
     stored: dict[Column, Array]  # in the table's order
     rows: Batch  # the same rows, as the source has them
     rejected: list[Rejected]
+    merged: Mapping[int, int]  # the source's
 
     @property
     def lines(self) -> Array:
         return self.rows.lines
 
     def __getitem__(self, part: slice) -> "Converted":
-        return Converted(self.place, {column: each[part] for column, each in self.stored.items()}, self.rows[part], [])
+        stored = {column: each[part] for column, each in self.stored.items()}
+        return Converted(self.place, stored, self.rows[part], [], self.merged)
 
 
 class Conversion:
@@ -184,7 +186,7 @@ class Conversion:
         if self._sums:
             self._sums.add(stored, batch)
             self._sums.add_rejected(row.cells for row in rejected if row.cause != looks_like_totals())
-        return Converted(self._place, stored, batch, rejected)
+        return Converted(self._place, stored, batch, rejected, self._source.merged)
 
     def _title(self, column: Column, at: int) -> str:
         name = (self._source.header[at] or "").strip() if self._source.header else ""

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from batonflow.connectors.load.batches import Batch, Cells, is_blank
@@ -49,6 +49,8 @@ class Source:
     point: str = ""  # the decimal mark, if the format fixes it
     likely_point: bool = True  # whether 1.234 may be taken for a fraction when nothing shows the decimal mark
     open_line: Callable[[], int] = int  # once all is read: the last line, if nothing closes its last field, or 0
+    # The first and last line of each row, among those read so far, whose quotes enclose what looks like other rows.
+    merged: Mapping[int, int] = field(default_factory=dict)
 
 
 class Range(NamedTuple):
@@ -149,6 +151,14 @@ class Layout:
         if all(column.is_text for column in self._given):  # a header would be loaded with no complaint
             raise BadInput(say("its first row may be a header or data. Set `header` to true or false"))
         return filled[0], False
+
+    def takes_width(self, width: int) -> bool:
+        """Whether a file with no header could have this many fields."""
+        try:
+            self.fields(None, width)
+        except BadInput:
+            return False
+        return True
 
     def fields(self, header: Cells | None, width: int) -> dict[Column, int]:
         if self._given:

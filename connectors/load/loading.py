@@ -84,10 +84,33 @@ class Load(Execution):
             totals = await self._send(layout, target, sifting=False)
         self._rejects.check_not_all(totals.rows)
         totals.check()
+        stored = self._count_stored(totals.rows, target)
         aside = f", and set {self._rejects.count:,} aside in {self._rejects.name}" if self._rejects.count else ""
         seconds = time.monotonic() - began_at_s
         self._notices.add(f"Sent {totals.rows:,} rows to {self._load.table} in {seconds:.1f} s{aside}")
-        return {"rows": totals.rows, "rejected": self._rejects.count}
+        return {"rows": stored, "rejected": self._rejects.count}
+
+    def _count_stored(self, sent: int, target: Target) -> int:
+        if not target.uncounted:
+            return sent
+        counted = max(sent - target.uncounted, 0)
+        shortfall = say(
+            "{table} counts {counted} of the {sent} rows as stored. A trigger, rule or conflict clause may have "
+            "dropped the others, or put them elsewhere",
+            table=self._load.table,
+            counted=counted,
+            sent=sent,
+        )
+        if self._load.has_control_totals():
+            raise BadInput(
+                say(
+                    "{shortfall}, so `expect_rows` and `expect_sum` cannot be checked. If that is meant, check the "
+                    "totals in a SQL node instead",
+                    shortfall=shortfall,
+                )
+            )
+        self._notices.add(shortfall)
+        return sent if target.may_store_uncounted else counted
 
     async def _send(self, layout: Layout, target: Target, *, sifting: bool) -> ControlTotals:
         """Read the source from its start."""
@@ -151,7 +174,7 @@ class Load(Execution):
                 coming = thread.submit(next, ready, None)
                 batch = found[0]
                 if batch.rejected:
-                    await self._rejects.add(batch.rejected)
+                    await self._rejects.add(batch.rejected, batch.merged)
                 if len(batch.lines):
                     yield found
                 rows += len(batch.lines)

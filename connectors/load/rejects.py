@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from batonflow.connectors.base import Task
 from batonflow.connectors.held_paths import held_destination
@@ -33,8 +33,17 @@ class Rejects:
             with held_destination(self._task.folder() / self.name, self._task.check_path) as file:
                 file.unlink(missing_ok=True)
 
-    async def add(self, rows: Sequence[Rejected]) -> None:
+    async def add(self, rows: Sequence[Rejected], merged: Mapping[int, int]) -> None:
         most = self._task.inputs.max_rejected
+        if joined := next((row for row in rows[: most + 1] if row.line in merged), None):
+            raise BadInput(
+                say(
+                    "{sentence}. Its quotes run on to line {last}, over what looks like other rows. "
+                    "Check both lines for a stray quote",
+                    sentence=joined.sentence(),
+                    last=merged[joined.line],
+                )
+            )
         if not most:
             raise BadInput(rows[0].sentence())
         if unclear := next((row for row in rows if is_ambiguity(row.cause)), None):

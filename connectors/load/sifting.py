@@ -34,7 +34,9 @@ async def _sift_batch(batch: Converted, target: Target, totals: ControlTotals, r
             if half := len(part.lines) // 2:
                 parts += [part[half:], part[:half]]
             else:
-                await rejects.add([Rejected(part.place, part.rows.line(0), "", None, cause, part.rows.row(0))])
+                await rejects.add(
+                    [Rejected(part.place, part.rows.line(0), "", None, cause, part.rows.row(0))], part.merged
+                )
         else:
             await asyncio.to_thread(totals.add, part.stored, len(part.lines))
         await target.release(_SAVEPOINT)

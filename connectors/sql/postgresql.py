@@ -171,8 +171,11 @@ class PostgresSession(Session):
         self._before_call = None
         return Executed(columns or None, _count(self._prepared.get_statusmsg()))
 
-    async def copy_in(self, sql: str, chunks: AsyncIterator[bytes]) -> None:
-        """A task of its own talks to asyncpg, which would leave the COPY open if it were cancelled between chunks."""
+    async def copy_in(self, sql: str, chunks: AsyncIterator[bytes]) -> int:
+        """Gives the server's count of rows.
+
+        A task of its own talks to asyncpg, which would leave the COPY open if it were cancelled between chunks.
+        """
         queue, taken = asyncio.Queue[bytes](), asyncio.Event()
 
         async def queued() -> AsyncIterator[bytes]:
@@ -196,7 +199,7 @@ class PostgresSession(Session):
                 await taken.wait()
         finally:
             queue.put_nowait(b"")
-        await asyncio.shield(copying)
+        return _count(await asyncio.shield(copying))
 
     async def copy_out(self, sql: str, take: Callable[[bytes], Awaitable[None]]) -> None:
         """Likewise. Cancelled just as a chunk arrives, asyncpg would leave the query running on the server."""

@@ -162,9 +162,9 @@ class SqliteSession(ThreadedSession):
             written += self._written_since(before)
         return written
 
-    async def insert_all(self, sql: str, rows: Iterable[Row]) -> None:
-        """For rows that are `storable` already."""
-        await self._call(self._link.executemany, sql, rows)
+    async def insert_all(self, sql: str, rows: Iterable[Row]) -> int:
+        """For rows that are `storable` already. Gives the number that were written."""
+        return int(await self._call(lambda: self._link.executemany(sql, rows).rowcount))
 
     def _set_foreign_keys(self, enforced: bool) -> None:
         """SQLite ignores this pragma in a transaction, and dropping a table would then cascade after all."""

@@ -70,6 +70,9 @@ class LoadInputs(NodeInputs):
     def touches_files(cls, written: Mapping[str, str]) -> bool:
         return "file" in written or "max_rejected" in written
 
+    def has_control_totals(self) -> bool:
+        return self.expect_rows is not UNSET or bool(self.expect_sum)
+
     def key_names(self) -> list[str]:
         names = re.split("[,，]", self.key) if isinstance(self.key, str) else self.key
         return [name.strip() for name in names if name.strip()] if self.mode == "upsert" else []

@@ -246,3 +246,29 @@ async def test_a_pattern_loads_every_file_and_the_log_says_what_was_left_out(loa
     (db.folder / "b.csv").write_text("amount,day,note,id\n1,,,4\n")
     assert (await load(None, "*.csv"))["rows"] == 4
     assert "at the top are left out" in logged(load.last) and "line 6 has the file's totals" in logged(load.last)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        '4,"a,,1\n5,b,,1\n6,c,,1"\n',
+        '4,a,,"1\n5,b,,1\n6,c,,1"\n',
+        '1,"a,,1\n5,b,,1\n6,c",,1\n',
+    ],
+    ids=["too few fields", "a bad value", "refused by the database"],
+)
+async def test_good_rows_between_stray_quotes_are_not_set_aside(load, rows):
+    await load.fails("(?s)line 5.* run on to line 7.* stray quote", f"{CLEAN}{rows}9,z,,1\n", max_rejected=5)
+
+
+async def test_a_bad_row_with_a_true_line_break_is_set_aside(load):
+    assert await load(f'{CLEAN}4,"a,\nb",,x\n9,z,,1\n', max_rejected=1) == {"rows": 4, "rejected": 1}
+
+
+@pytest.mark.parametrize("first", ["9", "9,a", "9,a,b,2025-09-30,1"])
+@pytest.mark.parametrize("columns", [None, {"id": 1, "note": 2, "day": 3, "amount": 4}])
+async def test_a_first_row_of_another_width_is_a_bad_row_like_any_other(load, first, columns):
+    file = CLEAN.replace("id,note,day,amount", first)
+    await load.fails("line 1: it has . fields, and 4 are expected", file, header="false", columns=columns)
+    assert await load(file, header="false", columns=columns, max_rejected=1) == {"rows": 3, "rejected": 1}
+    assert await load.rows() == ROWS

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from batonflow.connectors.load.batches import Array, Batch, Cells, batches_of
+from batonflow.connectors.load.batches import Array, Batch, Cells, batches_of, is_blank
 from batonflow.connectors.load.checking import cleaned
 from batonflow.connectors.load.layout import HEADER_WITHIN, Layout, Source
 from batonflow.connectors.load.sources.lines import Lines
@@ -40,13 +40,31 @@ def read_delimited(name: str, stream: io.BufferedReader, layout: Layout, note: C
     lines.skip(above)
     if has_header:
         lines.skip((records[start + 1][0] if start + 1 < len(records) else len(top)) - above)
-    parser = _Parser(delimiter, len(first), top[above] if records else "", has_header)
+    width = len(first) if has_header else _usual_width([cells for _, cells in records], layout)
+    parser = _Parser(delimiter, width, top[above] if records else "", has_header)
     header = first if has_header else None
-    fields = layout.fields(header, len(first)) if first else {}
+    fields = layout.fields(header, width) if width else {}
     batches = parser.batches(lines)
     return Source(
-        name, fields, batches, header or (), likely_point=delimiter != ";", open_line=lambda: parser.open_line
+        name,
+        fields,
+        batches,
+        header or (),
+        likely_point=delimiter != ";",
+        open_line=lambda: parser.open_line,
+        merged=parser.merged,
     )
+
+
+def _usual_width(top: list[list[str]], layout: Layout) -> int:
+    """Of a file with no header, whose first row may be as bad as any other."""
+    rows = [cells for cells in top if not all(map(is_blank, cells))]
+
+    def merit(width: int) -> tuple[bool, int]:
+        fitting = sum(len(cells) >= width and all(map(is_blank, cells[width:])) for cells in rows)
+        return fitting * 2 >= len(rows) and layout.takes_width(width), fitting
+
+    return max(dict.fromkeys(map(len, rows or top[:1])), key=merit, default=0)
 
 
 def _top_records(top: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -107,6 +125,7 @@ class _Parser:
         self._delimiter = delimiter
         self._width = width
         self.open_line = 0
+        self.merged: dict[int, int] = {}
         between = re.escape(delimiter)
         quoted = r'"(?:[^"\r\n]|"")*"'
         field = rf'(?:{quoted}|[^"{between}\r\n]*)'
@@ -166,9 +185,16 @@ class _Parser:
                 continue
             if cells is None:
                 return
+            if len(written) > 1 and self._look_like_rows(written):
+                self.merged[line] = line + len(written) - 1
             record = "".join(written)
             row = self._with_nulls(cells, record) if "" in cells else cells
             yield line, [_unguarded(cell, record) for cell in row] if '="' in record else row, ""
+
+    def _look_like_rows(self, written: list[str]) -> bool:
+        """The lines of one true row share its delimiters, so the first or the last alone may have them all."""
+        first, *between, last = (line.count(self._delimiter) >= self._width - 1 for line in written)
+        return any(between) or (first and last)
 
     def _with_nulls(self, cells: list[str], written: str) -> Cells:
         if self._quotes_all or self._is_padded or '""' not in written:

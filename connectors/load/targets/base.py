@@ -47,12 +47,16 @@ class Target:
     takes_offsets = False
     is_in_jobs_zone = True
     survives_refusals = True  # its transaction does
+    counts_rows = False  # its count of written rows leaves out those that a trigger or rule dropped
+    may_store_uncounted = False  # as a view's trigger does, so a row that is not counted may still be there
     stage = "batonflow_stage"  # the temporary table of an upsert
 
     def __init__(self, session: Session, inputs: LoadInputs) -> None:
         self._session: Any = session
         self._inputs = inputs
         self._keys: list[Column] = []
+        self.uncounted = 0  # rows that were sent, and that the database does not say it has stored
+        self._uncounted_at: dict[str, int] = {}  # by savepoint
         self._sent_keys = f"{self.stage}_keys"
         if not re.fullmatch(rf"(?:{_NAME})(?:\.(?:{_NAME})){{0,2}}", inputs.table):
             raise BadInput(
@@ -151,12 +155,22 @@ class Target:
         await self._staged()
         await self._check_keys(stage)
         matches = self._pairs(self._keys, "t.", " and ")
+        pairs = f"{stage} s left join {table} t on {matches}"
+        their_key = self._list(self._keys[:1], "t.")
+        paired = matched = 0
+        if self.counts_rows:
+            _, [(paired, matched)] = await self._query(f"select count(*), count({their_key}) from {pairs}")
         if others := [column for column in columns if column not in self._keys]:
-            await self._execute(self._update(others, matches))
-        await self._execute(
+            self._note_written(await self._execute(self._update(others, matches)), matched)
+        inserted = await self._execute(
             f"insert into {table} ({self._list(columns)}) {self._inserting}select {self._list(columns, 's.')} "
-            f"from {stage} s left join {table} t on {matches} where {self._list(self._keys[:1], 't.')} is null"
+            f"from {pairs} where {their_key} is null"
         )
+        self._note_written(inserted, paired - matched)
+
+    def _note_written(self, executed: Executed, due: int) -> None:
+        if due:
+            self.uncounted += max(due - executed.written, 0)
 
     async def _check_keys(self, stage: str) -> None:
         keys = self._list(self._keys)
@@ -185,6 +199,7 @@ class Target:
 
     async def savepoint(self, name: str) -> None:
         await self._execute(f"savepoint {name}")
+        self._uncounted_at[name] = self.uncounted
 
     async def release(self, savepoint: str) -> None:
         await self._execute(f"release savepoint {savepoint}")
@@ -197,6 +212,7 @@ class Target:
             await self._execute(f"rollback to savepoint {savepoint}")
         except Exception:  # a trigger has ended the whole transaction
             raise error from None
+        self.uncounted = self._uncounted_at[savepoint]
         return error.cause if isinstance(error, RowRefused) else " ".join(self._session.explain(error).split())
 
     def _is_about_a_row(self, error: Exception) -> bool:

@@ -21,9 +21,12 @@ _COLUMNS = """
     select attname::text, atttypid, format_type(atttypid, atttypmod), attnotnull from pg_attribute
     where attrelid = to_regclass($1) and attnum > 0 and not attisdropped order by attnum
 """
+# A trigger may pass rows on to the tables that inherit from this one. Partitions are counted with their parent.
+_KIND = "select relkind = 'v', relkind = 'r' and relhassubclass from pg_class where oid = to_regclass($1)"
 
 
 class PostgresTarget(Target):
+    counts_rows = True
     takes_offsets = True
     stage = "pg_temp.batonflow_stage"
     _inserting = "overriding system value "  # as COPY does
@@ -35,6 +38,9 @@ class PostgresTarget(Target):
         for name, oid, declared, required in await self._session.link.fetch(_COLUMNS, self._table):
             self._types[name] = await self._session.text_type(oid, declared)
             columns.append(Column(name, self._types[name].column, declared, required))
+        if columns:
+            self._is_view, has_heirs = await self._session.link.fetchrow(_KIND, self._table)
+            self.may_store_uncounted = self._is_view or has_heirs
         return columns
 
     def value_of(self, text: str, column: Column) -> Any:
@@ -73,7 +79,7 @@ class PostgresTarget(Target):
 
         try:
             sql = f"copy {table} ({self._list(columns)}) from stdin (encoding 'utf8')"
-            await self._session.copy_in(sql, data())
+            stored = await self._session.copy_in(sql, data())
         except asyncpg.PostgresError as error:
             place = re.search(r"COPY .*?, \w+ (\d+)(?:, \w+ ([^:]+))?", getattr(error, "context", None) or "")
             found = [each for each in earlier if place and each[0] < int(place[1])]
@@ -81,6 +87,8 @@ class PostgresTarget(Target):
                 raise
             cause = " ".join(str(error).split()) + (f", in column {place[2]}" if place[2] else "")
             raise refusal(found[-1][1], int(place[1]) - 1 - found[-1][0], cause, self._is_about_a_row(error)) from None
+        # COPY counts every row for a view, whatever its trigger does with it.
+        self.uncounted += sent if self._is_view and table == self._table else sent - stored
 
     def _is_about_a_row(self, error: Exception) -> bool:
         # Bad data, a constraint, a view's check, or a trigger's RAISE.
