@@ -53,14 +53,14 @@ class ScriptConnector(Connector):
         marker = secrets.token_hex(12)
         stem = str(supervisor.setup.scratch / f"script_{marker}")
         input_path, output_path = f"{stem}_input.json", f"{stem}_output"
-        borrowed, files = borrow(assignment.connections or {}, stem, as_text(assignment.run.get("timezone")))
-        exported |= {name: value for name, value in borrowed.items() if name not in inputs.env}
+        borrowed = borrow(assignment.connections or {}, stem, as_text(assignment.run.get("timezone")), marker)
+        exported |= {name: value for name, value in borrowed.variables.items() if name not in inputs.env}
         request = Request(
             marker=marker,
             command=interpreter.launch(continue_on_error=inputs.continue_on_error),
             cwd=str(cwd),
             environment=exported | {MARKER: marker, "BATONFLOW_INPUT": input_path, "BATONFLOW_OUTPUT": output_path},
-            files=files | {input_path: encode_json(assignment.variables or {})},
+            files=borrowed.files | {input_path: encode_json(assignment.variables or {})},
             kept_files={},
             output_path=output_path,
             language=interpreter.language,
@@ -71,6 +71,7 @@ class ScriptConnector(Connector):
             masked_in_results=assignment.masked_in_results or [],
             timeout_ms=assignment.timeout_ms,
             handover=handover,
+            databases=borrowed.databases,
         )
         if inputs.file:
             _name_file(request, cwd / inputs.file, script, interpreter, stem + interpreter.suffix)

@@ -42,6 +42,7 @@ class Request(msgspec.Struct, kw_only=True):
     masked_in_results: list[str]
     timeout_ms: int | None
     handover: Any
+    databases: dict[str, str] = {}  # the URL of each borrowed PostgreSQL connection, by its name
 
 
 class Attempt:
@@ -101,11 +102,21 @@ class Attempt:
         except asyncio.CancelledError:
             if self._stopped is None:
                 raise
+            if doubt := await self._end_statements():
+                await self._log(f"[{doubt}]\n")  # an executor that asked for the stop words the error itself
+                return Ended("lost", f"{self._stopped.error}, and {doubt}")
             return msgspec.structs.replace(self._stopped, how="lost") if process.in_doubt else self._stopped
         if exit_code:
             raise self._failure(exit_code)
         self._check_stdout()
         return Ended("succeeded", values=await self._values())
+
+    async def _end_statements(self) -> str:
+        if not self._request.databases:
+            return ""
+        from batonflow.connectors.script.statements import end_statements  # the driver would slow every start
+
+        return await end_statements(self._request.databases, self._request.marker)
 
     def _write_files(self) -> None:
         request = self._request

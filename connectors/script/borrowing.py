@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from batonflow.connectors.base import TaskFailed
@@ -27,11 +28,19 @@ _KNOWN_TO_LIBPQ = re.compile(
 )
 
 
-def borrow(connections: Mapping[str, Connection], stem: str, zone: str) -> tuple[dict[str, str], dict[str, bytes]]:
-    """The variables, and the files that they name. The files' paths start with `stem`."""
+class Borrowed(NamedTuple):
+    """What a script is given."""
+
+    variables: dict[str, str]
+    files: dict[str, bytes]  # that the variables name
+    databases: dict[str, str]  # the URL of each PostgreSQL connection, by its name
+
+
+def borrow(connections: Mapping[str, Connection], stem: str, zone: str, marker: str) -> Borrowed:
+    """The files' paths start with `stem`. A PostgreSQL session has `marker` in its name, so that it can be found."""
     variables: dict[str, str] = {}
     files: dict[str, bytes] = {}
-    databases = []
+    databases = {}
     for name, connection in connections.items():
         try:
             scheme, _, rest = connection.url.partition("://")
@@ -45,12 +54,19 @@ def borrow(connections: Mapping[str, Connection], stem: str, zone: str) -> tuple
                 if options.pop("ssl", "").lower() in ("true", "1", "yes", "on"):
                     options.setdefault("sslmode", "verify-full")
                 own_zone = {name.lower(): value for name, value in options.items()}.get("timezone")
-                databases.append(_for_libpq(connection, options, own_zone or zone))
+                options["application_name"] = _marked(options.get("application_name", ""), marker)
+                databases[name] = _for_libpq(connection, options, own_zone or zone)
                 rest += _query_for_libpq(options)
             variables[connection_variable(name)] = _with_password(f"{scheme}://{rest}", connection.password)
         except ValueError:
             raise TaskFailed(f"the URL of connection {name} cannot be read", "bad_input") from None
-    return (databases[0] if len(databases) == 1 else {}) | variables, files
+    for_libpq = next(iter(databases.values())) if len(databases) == 1 else {}
+    return Borrowed(for_libpq | variables, files, {name: variables[connection_variable(name)] for name in databases})
+
+
+def _marked(application_name: str, marker: str) -> str:
+    """The marker comes first, as the server keeps only 63 bytes."""
+    return f"batonflow-{marker} {application_name}"[:63].strip()
 
 
 def _with_password(url: str, password: str | None) -> str:

@@ -78,6 +78,9 @@ class ScriptInputs(NodeInputs):
         if "language" in written and not cls.needs(written):
             yield say("the script's language is empty: set scriptFormat, for example to bash")
         yield from check_encoding(written)
+        if "${" in written.get("connections", ""):
+            yield say("`connections` takes no expression: write the connections' names, with commas between")
+            return
         borrowers: dict[str, str] = {}
         for name in listed_names(written.get("connections", "")):
             if (other := borrowers.setdefault(connection_variable(name), name)) != name:
