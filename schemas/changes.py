@@ -97,4 +97,3 @@ class Content(msgspec.Struct):
     edits: list[Edit] = []
     rows: list[Rows] = []
     decisions: list[NodeDecision] = []
-    prunes: bool = False  # the jobs that it deletes must be unused, as for any other definition

@@ -175,6 +175,5 @@ async def _check_still_valid(ctx: Context, change: Change, touched: list[Touched
         refuse_errors(problems)
     except BadInput as error:
         raise Conflict(say("the change is no longer valid: {error}", error=error)) from None
-    gone = [it for it in touched if it.after is None and is_shown(it)]
-    if deleted := {(it.kind, it.name) for it in gone if content.prunes or it.kind is not JOB}:
+    if deleted := {(it.kind, it.name) for it in touched if it.after is None and is_shown(it)}:
         await refuse_if_used(ctx, change, deleted, new_plans=plans)

@@ -30,13 +30,10 @@ async def hold(ctx: Context, held: MustWait, role: Role, intent: audit.Intent) -
         differences = [each for _, each in held.decisions]
     else:
         content, reach = content_of(held.touched, held.batch), reach_of(held.touched, role)
-        content.prunes = intent.action == "apply_bundle"
         differences = await differences_of(app, held.touched, content)
     seen = [each.seen for each in content.decisions]
     digest = hashlib.sha256(
-        msgspec.msgpack.encode(
-            [who.user, who.account, timeless(content), content.prunes, seen, encode_json(differences)]
-        )
+        msgspec.msgpack.encode([who.user, who.account, timeless(content), seen, encode_json(differences)])
     ).hexdigest()
     summary = [f"{each.action} {each.kind} {each.name}" for each in differences]
     item = ChangeItem(

@@ -16,7 +16,7 @@ from batonflow.schemas.versions import CopyRequest, JobState
 from batonflow.services.access import rights
 from batonflow.services.context import Context
 from batonflow.services.definitions import editing
-from batonflow.services.definitions.deleting import remove
+from batonflow.services.definitions.deleting import refuse_if_used, remove
 from batonflow.services.definitions.editing import Expected, View
 from batonflow.services.definitions.kinds import JOBS
 from batonflow.services.definitions.permits import Permits
@@ -86,6 +86,8 @@ async def copy_job(ctx: Context, job: str, body: CopyRequest) -> JobState:
 async def delete_job(ctx: Context, job: str) -> Done:
     """Delete the job and its draft. Its runs, and the versions that they use, stay readable."""
     async with ctx.app.catalog.change() as change:
+        change.need(JOB, ctx.who.tenant, job)
+        await refuse_if_used(ctx, change, {(JOB, job)})
         remove(ctx, change, JOBS, job)
     return Done()
 

@@ -129,3 +129,14 @@ async def test_xml_is_compared_with_a_version_or_the_draft(stack):
     assert await compare(b, draft="true") == ("update", {"c": "delete", "b": "create"})
     await stack.post("jobs/job/flow/compare", b"<oops", status=422)
     await stack.post("jobs/job/flow/compare", b, version=9, status=404)
+
+
+@embedded_only
+async def test_a_job_that_another_needs_is_not_deleted(stack):
+    await stack.publish(ONE)
+    await stack.publish(chain(element("callActivity", "call", calledElement="job")), "parent")
+    await stack.put("jobs/later", {"after": ["job"]})
+    refusal = await stack.call("DELETE", "jobs/job", status=409)
+    assert refusal["detail"] == "job job is used by job later, node call of job parent"
+    for job in ("later", "parent", "job"):
+        await stack.call("DELETE", f"jobs/{job}")
