@@ -1,4 +1,4 @@
-"""Which variables a node reads and sets, and the warning for parallel branches that set the same one."""
+"""Which variables a node reads and sets, and the warnings for parallel branches that share one."""
 
 import contextlib
 import re
@@ -13,6 +13,7 @@ from batonflow.engine.expressions import names_in
 from batonflow.engine.expressions.sums import adds_to
 from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.sql import bound_names
 from batonflow.schemas.sentences import say
 
 _MOST_STEPS = 200_000  # of the search for parallel branches, which is quadratic in a chain of forks
@@ -61,10 +62,14 @@ def check_parallel_writes(reading: Reading, levels: list[Level]) -> None:
                 writers[what].append(node)
         inside[level.container] = {what: any(writes[node][what] for node in nodes) for what, nodes in writers.items()}
         shared = {what: nodes for what, nodes in writers.items() if len(nodes) > 1 and inside[level.container][what]}
-        for fork in level.elements if shared else ():
+        lone = {what: nodes[0] for what, nodes in writers.items() if len(nodes) == 1 and inside[level.container][what]}
+        reads: dict[Node, list[str]] = {}
+        for fork in level.elements if shared or (lone and reading.is_new) else ():
             if steps > 0 and len(branches := _parallel_branches(fork)) > 1:
                 reached = _reached_by(fork, branches)
                 steps -= sum(mask.bit_count() for mask in reached.values()) + sum(map(len, shared.values()))
+                if reading.is_new:
+                    steps -= _check_parallel_reads(reading, level, reached, lone, reads)
                 for what, nodes in list(shared.items()):
                     if pair := _on_different_branches({node: writes[node][what] for node in nodes}, reached):
                         del shared[what]
@@ -75,6 +80,38 @@ def check_parallel_writes(reading: Reading, levels: list[Level]) -> None:
                         )
                         remedy = say("The branch that ends last would win. Give each its own name, in a baton:output")
                         reading.warn(level.elements[pair[1]], cause, remedy)
+
+
+def _check_parallel_reads(
+    reading: Reading, level: Level, reached: dict[Node, int], lone: dict[str, Node], reads: dict[Node, list[str]]
+) -> int:
+    """`lone` has each variable's only writer, and `reads` keeps what was worked out. Returns the steps that it took."""
+    masks, steps = {reached[node] for node in lone.values() if node in reached}, len(lone)
+    for node, branches in reached.items():
+        if node not in level.elements or all(branches & mask for mask in masks):
+            continue
+        if node not in reads:
+            reads[node] = sorted(map(quoted, _reads(level.elements[node], node)))
+        steps += len(reads[node])
+        for what in reads[node]:
+            if (writer := lone.get(what)) and not reached.get(writer, branches) & branches:
+                del lone[what]
+                cause = say("reads {what}, which {node} sets on a parallel branch", what=what, node=mention(writer))
+                reading.warn(level.elements[node], cause, say("Either may come first. Put one after the other"))
+    return steps
+
+
+def _reads(element: Element, node: Node) -> set[str]:
+    """The names in its expressions and in those inside it, but for its loops' items."""
+    parts = [part for part in element.iter("*") if part.tag not in (BPMN + "script", BPMN + "documentation")]
+    texts = [text for part in parts for text in (part.text, *(v for key, v in part.items() if key != "name"))]
+    names: set[str] = set()
+    for text in (*texts, *(flow.condition_text for flow in node.outgoing)):
+        with contextlib.suppress(BadInput):  # a template has syntax of its own
+            names |= names_in(str(text)) if text and "{" in str(text) else set()
+    names.update(name for part in parts if part.get("name") == "sql" for name, _ in bound_names(part.text or ""))
+    names.update(part.get(BATON + "collection", "") for part in parts)
+    return names.difference(part.get(BATON + "item") for part in parts)
 
 
 def _writes(node: Node, element: Element, inside: dict[str, bool]) -> dict[str, bool]:
