@@ -216,9 +216,9 @@ class AdmissionController(PartitionService):
         tell = functools.partial(self._tell, pending_run, partition)
         pool = functools.partial(self._assignments.pool, pending_run.change.tenant, pending_run.change.job)
         if pending_run.change.gate == "conditions":
-            wait = Wait(pending_run.change, pending_run.ticket, pending_run.since, tell)
+            wait = Wait(pending_run.change, pending_run.ticket, pending_run.since, pool, tell)
             self._work[pending_run.id] = pending_run, wait, functools.partial(self.polls.leave, wait)
-            self.polls.join(wait, pool())
+            self.polls.join(wait)
         else:
             evaluation = Evaluation(pending_run.change, pending_run.ticket, self._prober, self._job_looks, pool, tell)
             self._work[pending_run.id] = pending_run, evaluation, self.context.background.spawn(evaluation.run()).cancel

@@ -28,6 +28,7 @@ from batonflow.services.conditions.checks import Check, check_for
 from batonflow.services.conditions.jobs import AwaitedJob, JobKind
 from batonflow.services.conditions.messages import AwaitedMessage
 from batonflow.services.conditions.probing import Prober
+from batonflow.storage.catalog.projects import home_of
 
 _SHORTEST_GAP_MS = 1000  # between the looks that newly arrived runs ask for
 _NOTES_EVERY_SECONDS = 0.1
@@ -48,6 +49,7 @@ class _Poll:
         self.message: MessageKey | None = None
         if isinstance(check.target, AwaitedMessage):
             self.message = check.tenant, check.target.job, check.target.name, check.target.key
+        self.revision: int | None = None  # of the catalog, when its runs were last seen to be in their places
         self.looking = False
         self.woken = False  # during the look, which may therefore have missed the news
         self.began = 0  # of the last finished look
@@ -57,8 +59,12 @@ class _Poll:
 class Wait:
     """One run's stay at the conditions gate."""
 
-    def __init__(self, change: RunChanged, ticket: Ticket, since: int, tell: Callable[[PassGate], None]) -> None:
+    def __init__(
+        self, change: RunChanged, ticket: Ticket, since: int, pool: Callable[[], str], tell: Callable[[PassGate], None]
+    ) -> None:
         self.change = change
+        self.pool = pool
+        self.place = "", ""  # the job's pool and project, as its checks have them
         self.conditions = with_after(ticket.after, ticket.conditions)
         self.kinds = {name: kind_of(each) for name, each in self.conditions.items()}
         self.run = WaitingRun({**change.variables, "run": ticket.run}, ticket.secrets, ticket.host)
@@ -105,7 +111,11 @@ class Polls:
         self._timers: TimerQueue[_Poll] = TimerQueue()
         self._wake = asyncio.Event()
 
-    def join(self, wait: Wait, pool: str) -> None:
+    def _place_of(self, wait: Wait) -> tuple[str, str]:
+        return wait.pool(), home_of(self._prober.app.catalog, wait.change.tenant, wait.change.job)
+
+    def join(self, wait: Wait) -> None:
+        pool, _ = wait.place = self._place_of(wait)
         for name, kind in wait.kinds.items():
             check = check_for(kind, wait.run, pool, self._prober.app.catalog)
             poll = wait.polls[name] = self._polls.get(check) or self._polls.setdefault(check, _Poll(check))
@@ -184,7 +194,21 @@ class Polls:
             await self._clock.sleep_until(self._timers.next_due(_NEVER), self._wake)
 
     async def _look(self, poll: _Poll, began: int) -> None:
-        self._take_in({poll: await poll.check.look(self._prober, poll.observations)}, began)
+        self._follow_moved_jobs(poll)
+        if poll.waits:
+            self._take_in({poll: await poll.check.look(self._prober, poll.observations)}, began)
+
+    def _follow_moved_jobs(self, poll: _Poll) -> None:
+        """A run whose job has another project or pool starts its checks afresh, with what the job may use now."""
+        revision = self._prober.app.catalog.revision
+        if poll.revision == revision:
+            return
+        poll.revision = revision
+        for wait, _ in list(poll.waits):
+            if wait.place != self._place_of(wait):
+                self.leave(wait)
+                wait.judgements, wait.all_met_at = {}, None
+                self.join(wait)
 
     async def _look_at_jobs(self, tenant: str, polls: list[_Poll], began: int) -> None:
         seen = await self._job_looks.look(tenant, [poll.check.target for poll in polls])

@@ -2,6 +2,8 @@
 
 import asyncio
 import base64
+import contextlib
+import sqlite3
 
 import pytest
 
@@ -156,6 +158,39 @@ async def test_a_job_loses_what_it_used_when_its_project_moves(bank, use):
     if status == 200:
         reply = await bank.until(reply, lambda run: "another project" in str(run))
     assert "belongs to another project" in str(reply) and not reply.get("nodes")
+
+
+@pytest.mark.parametrize("moved", ["job", "project"])
+async def test_a_waiting_run_loses_the_connection_that_its_job_has_moved_from(bank, moved):
+    await database(bank, "ledger", "cash")
+    closed = {"c": {"type": "sql", "connection": "ledger", "sql": "select 1 from closed", "every": "PT0.1S"}}
+    for job in ("cash", "cash-asia"):
+        await bank.put(f"jobs/{job}", {"project": "cash" if moved == "job" else job, "conditions": closed})
+    staying, leaving = await bank.start("cash"), await bank.start("cash-asia")
+    await bank.until(leaving, lambda run: "no such table" in str(run))
+    if moved == "job":
+        await bank.put("jobs/cash-asia", {"project": "funds"})
+    else:
+        await bank.put("projects/cash-asia", {"parent": "funds"})
+    await bank.until(leaving, lambda run: "belongs to another project" in str(run))
+    with contextlib.closing(sqlite3.connect(bank.folder / "ledger.db")) as ledger:
+        ledger.execute("create table closed as select 1")
+    await bank.until(staying, lambda run: run["status"] == "succeeded")
+    assert (await bank.run(leaving))["status"] == "pending"
+    await bank.put("jobs/cash-asia", {"project": "cash"})
+    await bank.until(leaving, lambda run: run["status"] == "succeeded")
+
+
+@embedded_only
+async def test_a_waiting_run_is_checked_in_its_projects_new_pool(bank):
+    await bank.put("projects/cash", {"pool": "gone"})
+    (bank.folder / "in.csv").touch()
+    there = {"type": "local_file", "path": str(bank.folder / "in.csv"), "every": "PT0.1S", "stable_for": "PT0S"}
+    await bank.put("jobs/cash", {"project": "cash", "conditions": {"c": there}})
+    run = await bank.start("cash")
+    await bank.until(run, lambda run: "gone" in str(run))
+    await bank.put("projects/cash", {})
+    await bank.until(run, lambda run: run["status"] == "succeeded")
 
 
 @embedded_only
