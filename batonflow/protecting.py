@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import logging
 import os
 import re
 import sys
@@ -11,8 +10,6 @@ from pathlib import Path
 from batonflow.connectors.protection import Protection, files_of_url
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.settings import Settings
-
-log = logging.getLogger(__name__)
 
 # What lies beside a key, as people, certbot and Kubernetes arrange it.
 _OF_CERTIFICATES = re.compile(r".*\.(pem|crt|cer|key|csr|pfx|p12|srl|cnf)([.~-].*)?|README|\.\..+", re.IGNORECASE)
@@ -26,13 +23,25 @@ def state_folder() -> Path:
 
 def _holding_key(key: Path, settings: Settings) -> list[Path]:
     """A renewal puts a new file in the key's place, and only a hidden folder keeps that from a running script."""
+    if not os.path.exists(key):  # whoever needs it says so
+        return [key]
     folders = {key.parent.resolve(), key.resolve().parent}
-    with contextlib.suppress(OSError):
-        if all(_OF_CERTIFICATES.fullmatch(name) for folder in folders for name in os.listdir(folder)):
-            return [folder for folder in folders if folder.parent not in folders]
-    if not any(all(folder.is_relative_to(hidden.resolve()) for folder in folders) for hidden in settings.hide):
-        log.warning("%s is hidden from scripts, but a renewed key may not be. Give it a folder of its own", key)
-    return [key]
+    for folder in sorted(folders):
+        if not any(folder.is_relative_to(hidden.resolve()) for hidden in settings.hide) and (cause := _sharing(folder)):
+            raise BadInput(
+                f"scripts could read a renewed {key}, because {folder} {cause}. Move the key to a folder that holds "
+                f"only certificates and keys, or keep all of that folder from scripts with --hide {folder}"
+            )
+    return [folder for folder in folders if folder.parent not in folders]
+
+
+def _sharing(folder: Path) -> str | None:
+    """Why hiding the whole folder might take something from scripts that they need."""
+    try:
+        others = sorted(name for name in os.listdir(folder) if not _OF_CERTIFICATES.fullmatch(name))
+    except OSError:
+        return "cannot be listed"
+    return f"also holds {others[0]}" if others else None
 
 
 def protection_of(settings: Settings, work_folder: Path) -> Protection:

@@ -11,7 +11,9 @@ from batonflow_sdk import AsyncClient, BatonflowError
 from cryptography.hazmat.primitives import serialization
 from hypothesis import given, strategies
 
+from batonflow.protecting import protection_of
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.settings import Settings
 from batonflow.transport.http import connections
 from batonflow.transport.http.proxies import TrustedProxies
 from batonflow.transport.http.tls import Certificate
@@ -66,6 +68,21 @@ async def test_a_renewal_holds_at_once_and_half_of_one_changes_nothing(secure, t
     assert await served_certificate(secure) == renewed
     key.write_text(next_key.read_text())
     assert await served_certificate(secure) == next_certificate.read_text()
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_key_that_shares_its_folder_is_refused_unless_the_folder_is_hidden(tmp_path, monkeypatch, linked):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    certificate, key = write_pair(shared := tmp_path / "etc")
+    (shared / "notes.txt").touch()
+    if linked:
+        (tmp_path / "live").mkdir()
+        (key := tmp_path / "live/server.key").symlink_to(shared / "server.key")
+    files, work = {"tls_certificate": certificate, "tls_key": key, "data": tmp_path / "data"}, tmp_path / "work"
+    with pytest.raises(BadInput, match=f"also holds notes.txt.*--hide {shared}"):
+        protection_of(Settings(**files), work)
+    protection = protection_of(Settings(**files, hide=(shared,)), work)
+    assert all(protection.forbids(folder / "renewed.key", work, "default") for folder in (shared, key.parent))
 
 
 def test_unusable_files_are_refused_with_their_cause(tmp_path):
