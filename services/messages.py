@@ -20,7 +20,7 @@ from batonflow.schemas.values import Variables, normalise
 from batonflow.services.access import rights
 from batonflow.services.access.principals import check_tenant
 from batonflow.services.app import App
-from batonflow.services.context import Context
+from batonflow.services.context import Context, Principal
 from batonflow.services.message_views import view_all
 from batonflow.services.paging import first_page
 from batonflow.storage.catalog.parameters import parameters_of
@@ -62,9 +62,18 @@ def _refuse_secrets(app: App, tenant: str, name: str, variables: Variables) -> N
 
 
 async def publish(app: App, tenant: str, name: str, request: MessageRequest, sender: str) -> Receipt:
-    """Return once the message is committed."""
-    receipt: Receipt = await app.router.ask(publication(app, tenant, name, request, sender))
+    """Return once the message is committed. Its id is compared only with those of the same sender."""
+    message = publication(app, tenant, name, request, sender)
+    message.id_owner = sender
+    receipt: Receipt = await app.router.ask(message)
     return receipt
+
+
+def _id_owner(who: Principal) -> str:
+    """A sender with narrow rights must not use up another's id. A token that replaces another keeps its ids."""
+    if rights.everywhere(who, "operator") and who.messages is None:
+        return ""
+    return " ".join(["user", who.user, *sorted(who.jobs or ())])
 
 
 async def publish_message(ctx: Context, name: str, body: MessageRequest, query: correlation.PublishQuery) -> Receipt:
@@ -73,6 +82,7 @@ async def publish_message(ctx: Context, name: str, body: MessageRequest, query: 
     rights.need_message(ctx.who, message.name)
     jobs = rights.jobs_with(ctx, "operator")
     message.wait, message.jobs = query.wait, None if jobs is None else sorted(jobs)
+    message.id_owner = _id_owner(ctx.who)
     if query.until == "ended":
         rights.need_action(ctx.who, "read")
         message.until_ended = True

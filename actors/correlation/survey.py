@@ -38,7 +38,9 @@ class Survey:
         self._busy = busy
         self._answers = {each.line: each for each in work.answers() if each.match.kind == "node"}
         self.now = app.clock.now()
-        self.digests = {item: store.digest_of(item.address, item.what.id) for item in work.open(PublishMessage)}
+        self.digests = {
+            item: store.digest_of(item.address, item.what.id_owner, item.what.id) for item in work.open(PublishMessage)
+        }
         self.new = {item: subscription_of(item, self.now) for item in work.open(Subscribe)}
         self.known: dict[bytes, str] = {}  # messages' ids, by digest
         self.waiting: defaultdict[bytes, dict[str, dict[str, Subscription]]] = defaultdict(dict)  # by job and date

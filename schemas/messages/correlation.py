@@ -40,6 +40,7 @@ class PublishMessage(AddressedMessage, tag="publish_message"):
     wait: float = 0  # seconds to hold the reply back while the message is on its way to runs
     jobs: list[str] | None = None  # the only ones that its sender may operate
     until_ended: bool = False  # `wait` is also for those runs to end
+    id_owner: str = ""  # only its messages can be repeats of each other. Empty for all who may send anything
 
 
 class Subscribe(AddressedMessage, tag="subscribe"):

@@ -138,8 +138,9 @@ def address_of(tenant: str, name: str, key: str) -> bytes:
     return hashlib.blake2b(f"{tenant}\0{name}\0{key}".encode(), digest_size=16).digest()
 
 
-def digest_of(address: bytes, sender_id: str) -> bytes:
-    return hashlib.blake2b(address + sender_id.encode(), digest_size=16).digest()
+def digest_of(address: bytes, id_owner: str, sender_id: str) -> bytes:
+    key = hashlib.blake2b(id_owner.encode()).digest() if id_owner else b""
+    return hashlib.blake2b(address + sender_id.encode(), digest_size=16, key=key).digest()
 
 
 def _messages(rows: Sequence[Row]) -> list[StoredMessage]:

@@ -336,3 +336,19 @@ async def test_an_author_uses_only_the_projects_messages(bank, name, status):
         await ann.put("jobs/cash", {"project": "cash", section: use}, status=status)
     for node in (receive(), element("sendTask", "tell", messageRef="m")):
         await ann.publish(with_message(chain(node, job="cash"), name), "cash", status=status)
+
+
+async def test_a_narrow_sender_cannot_use_up_anothers_id(bank):
+    await bank.put("jobs/funds", {"project": "funds", "triggers": {"t": {"type": "message", "message": "paid"}}})
+    ann, fay = await granted(bank, "ann", "operator:cash"), await granted(bank, "fay", "operator:funds", "operator:cash")
+    narrow = [ann, await with_token(fay, jobs=["cash"]), await with_token(bank, messages=["paid"]), fay]
+    hook = (await bank.put("webhooks/bank", {"message": "paid", "id": "7"}))["url"]
+    for outcome in ("accepted", "repeated"):
+        async with bank.session.post(hook, json={}) as reply:
+            assert (await reply.json())["outcome"] == outcome
+    for sender in [*narrow, bank]:
+        first = await send(sender, id="7")
+        assert not first["repeated"] and await send(sender, id="7") == first | {"repeated": True}
+        assert len(first["runs"]) == (sender not in narrow[:2])
+    for same in (await with_token(fay), await with_token(bank, messages=["paid", "more"]), await with_token(bank)):
+        assert (await send(same, id="7"))["repeated"]
