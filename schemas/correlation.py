@@ -61,6 +61,7 @@ class MessageView(msgspec.Struct):
     matches: list[MatchView]
     reason: Annotated[str | None, Meta(description="Why it has matched nothing")]
     variables: Annotated[Variables | None, Meta(description="Only when it is asked for by `message`")] = None
+    may_discard: Annotated[bool, Meta(description="Whether the caller has the right to")] = False
     wording: Wordings = msgspec.UNSET
 
     def __post_init__(self) -> None:

@@ -10,7 +10,7 @@ from batonflow.engine.starts import parse_business_date
 from batonflow.engine.timestamps import DAY_MS, iso
 from batonflow.schemas import correlation
 from batonflow.schemas.correlation import MessageRequest, MessageView, SubscriptionView
-from batonflow.schemas.errors import BadInput, NotFound
+from batonflow.schemas.errors import BadInput, Forbidden, NotFound
 from batonflow.schemas.limits import MAX_KEEP_DAYS, MAX_KEY_LENGTH
 from batonflow.schemas.messages.correlation import DiscardMessage, PublishMessage, Receipt
 from batonflow.schemas.messages.runs import ReadRun
@@ -18,6 +18,7 @@ from batonflow.schemas.requests import Page
 from batonflow.schemas.sentences import at_field, say
 from batonflow.schemas.values import Variables, normalise
 from batonflow.services.access import rights
+from batonflow.services.access.message_rights import MessageRights
 from batonflow.services.access.principals import check_tenant
 from batonflow.services.app import App
 from batonflow.services.context import Context, Principal
@@ -26,6 +27,9 @@ from batonflow.services.paging import first_page
 from batonflow.storage.catalog.parameters import parameters_of
 from batonflow.storage.tables import messages as store
 from batonflow.storage.tables import subscriptions
+
+_READ_AT_A_TIME = 500
+_MOST_READS = 20
 
 
 def publication(app: App, tenant: str, name: str, request: MessageRequest, sender: str) -> PublishMessage:
@@ -109,25 +113,37 @@ def _filters(ctx: Context, name: str | None, key: str | None) -> dict[str, str]:
     return equal
 
 
-def _is_own(ctx: Context, message: store.StoredMessage) -> bool:
-    """A token for some jobs does not see what its owner sent with wider rights."""
-    jobs = ctx.who.jobs
-    within = jobs is None or (message.jobs is not None and jobs.issuperset(message.jobs.split()))
-    return message.sender == ctx.who.user and within
+async def _find(ctx: Context, id: str) -> list[store.StoredMessage]:
+    found = await store.find_messages(ctx.app.database, ctx.who.tenant, [id])
+    return await MessageRights(ctx, "viewer").shown(ctx.app.database, found)
+
+
+async def _search(ctx: Context, query: correlation.MessagesQuery) -> Page[store.StoredMessage]:
+    """Other projects' messages are passed over, but only so many in one request."""
+    database, viewer = ctx.app.database, MessageRights(ctx, "viewer")
+    equal = _filters(ctx, query.name, query.key) | ({"state": query.state} if query.state else {})
+    found: list[store.StoredMessage] = []
+    cursor = query.cursor
+    for count in (query.limit + 1, *[_READ_AT_A_TIME] * _MOST_READS):
+        read = await store.list_messages(database, equal, cursor, count)
+        found += await viewer.shown(database, read)
+        if len(found) > query.limit or len(read) < count:
+            return first_page(found, query.limit, lambda message: message.id)
+        cursor = read[-1].id
+    return Page(found, cursor)
+
+
+async def _views_for(ctx: Context, messages: list[store.StoredMessage]) -> list[MessageView]:
+    views, operator = await view_all(ctx.app, messages, rights.job_filter(ctx)), MessageRights(ctx, "operator")
+    for view, message in zip(views, messages, strict=True):
+        view.may_discard = not ctx.who.narrowed and operator.is_theirs(message)
+    return views
 
 
 async def list_messages(ctx: Context, query: correlation.MessagesQuery) -> Page[MessageView]:
     """Messages, newest first, each with what it did or why it has matched nothing."""
-    if query.message:
-        found = await store.find_messages(ctx.app.database, ctx.who.tenant, [query.message])
-    else:
-        equal = _filters(ctx, query.name, query.key) | ({"state": query.state} if query.state else {})
-        found = await store.list_messages(ctx.app.database, equal, query.cursor, query.limit + 1)
-    page = first_page(found, query.limit, lambda message: message.id)
-    views = await view_all(ctx.app, page.items, rights.job_filter(ctx))
-    if not rights.everywhere(ctx.who, "viewer"):
-        own = {message.id for message in page.items if _is_own(ctx, message)}
-        views = [view for view in views if view.matches or view.message in own]
+    page = Page(await _find(ctx, query.message), None) if query.message else await _search(ctx, query)
+    views = await _views_for(ctx, page.items)
     if query.message and views:
         views[0].variables = (await store.read_variables(ctx.app.database, [query.message])).get(query.message, {})
     return Page(views, page.next)
@@ -135,11 +151,13 @@ async def list_messages(ctx: Context, query: correlation.MessagesQuery) -> Page[
 
 async def discard_message(ctx: Context, message: str) -> MessageView:
     """Keep a message from reaching any further run, a rerun included, and from raising an alert."""
-    found = await store.find_messages(ctx.app.database, ctx.who.tenant, [message])
+    found = await _find(ctx, message)
     if not found:
         raise NotFound(say("there is no message {message}", message=message[:100]))
+    if not MessageRights(ctx, "operator").is_theirs(found[0]):
+        raise Forbidden(say("you may discard only your own messages, and those with a name of a project that you operate"))
     await ctx.app.router.ask(DiscardMessage(ctx.who.tenant, found[0].name, found[0].key, message))
-    [view] = await views_of(ctx.app, ctx.who.tenant, [message])
+    [view] = await _views_for(ctx, await _find(ctx, message))
     return view
 
 

@@ -95,3 +95,9 @@ def projects_with(who: Principal, role: Role) -> list[str]:
         return []
     granted = [grant.project for grant in who.grants if role in INCLUDES[grant.role]]
     return [ROOT_PROJECT] if role in INCLUDES[who.role] else granted
+
+
+def owns_message_name(who: Principal, role: Role, name: str) -> bool:
+    """Only a project that a grant names will do, since an author chooses the names of those below it."""
+    granted = projects_with(who, role)
+    return ROOT_PROJECT in granted or any(name.startswith(f"{project}.") for project in granted)

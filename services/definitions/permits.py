@@ -178,12 +178,8 @@ class Permits:
                 yield say("you may not start a job named {job}, so yours cannot call it", job=called)
 
     def _message_refusal(self, name: str) -> str | None:
-        """Names are the whole tenant's, so with any other a flow could take or forge another project's messages.
-
-        Only a project that a grant names will do, since an author chooses the names of those below it.
-        """
-        granted = rights.projects_with(self._ctx.who, "operator")
-        if not name or ROOT_PROJECT in granted or any(name.startswith(f"{project}.") for project in granted):
+        """Names are the whole tenant's, so with any other a flow could take or forge another project's messages."""
+        if not name or rights.owns_message_name(self._ctx.who, "operator", name):
             return None
         return say(
             "you may use only messages whose names begin with your project's and a dot, and not {name}", name=name

@@ -352,3 +352,22 @@ async def test_a_narrow_sender_cannot_use_up_anothers_id(bank):
         assert len(first["runs"]) == (sender not in narrow[:2])
     for same in (await with_token(fay), await with_token(bank, messages=["paid", "more"]), await with_token(bank)):
         assert (await send(same, id="7"))["repeated"]
+
+
+async def test_a_project_sees_and_discards_its_own_messages_and_no_others(bank):
+    await bank.put("jobs/cash", {"project": "cash", "triggers": {"t": {"type": "message", "message": "all"}}})
+    ann, fay = await granted(bank, "ann", "operator:cash"), await granted(bank, "fay", "operator:funds", "viewer:cash")
+    sent = {"ours": (bank, "cash.paid"), "own": (ann, "other"), "shared": (bank, "all"), "stray": (fay, "cash.paid")}
+    sent |= {f"theirs-{number}": (bank, "funds.nav") for number in range(3)}
+    ids = {key: (await send(sender, key, name))["message"] for key, (sender, name) in sent.items()}
+    listed = {each["key"]: each["may_discard"] for each in (await ann.get("messages"))["items"]}
+    assert listed == {"ours": True, "own": True, "shared": False}
+    first = await ann.get("messages", name="cash.paid", limit=1)
+    assert [each["key"] for each in first["items"]] == ["ours"] and first["next"] is None
+    assert len((await ann.get("messages", limit=2))["items"]) == 2
+    assert (await ann.get("messages", message=ids["theirs-0"]))["items"] == []
+    for caller in (fay, await with_token(ann, jobs=["cash"]), await with_token(ann, messages=["cash.paid"])):
+        await caller.post(f"messages/{ids['ours']}/discard", status=403)
+    for key, status in {"ours": 200, "own": 200, "shared": 403, "stray": 404, "theirs-0": 404}.items():
+        await ann.post(f"messages/{ids[key]}/discard", status=status)
+    assert {each["key"] for each in (await bank.get("messages", state="discarded"))["items"]} == {"ours", "own"}

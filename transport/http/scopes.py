@@ -125,6 +125,7 @@ _SHARED: dict[str, Needed] = {
     "read_project": "read",
     "read_resource": "read",
     "read_snippet": "read",
+    "discard_message": None,
     "create_token": None,
     "list_tokens": None,
     "revoke_token": None,

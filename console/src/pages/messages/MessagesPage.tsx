@@ -7,7 +7,7 @@ import { useGet } from "@/api/hooks";
 import { toJson } from "@/api/json";
 import { t } from "@/i18n";
 import { useQueryParam } from "@/shell/location";
-import { allowsSomewhere, useCan, useSession } from "@/shell/session";
+import { allowsSomewhere, useSession } from "@/shell/session";
 import { Confirm, IconButton } from "@/ui/controls";
 import { DataTable, type Column } from "@/ui/DataTable";
 import { SearchInput } from "@/ui/inputs";
@@ -62,7 +62,6 @@ function Variables({ message, onClose }: { message: string; onClose: () => void 
 }
 
 function Received({ query }: { query: Address & { state: string } }) {
-  const canDiscard = useCan("operator");
   const [shown, show] = useState<string>();
   const [discarding, discard] = useState<string>();
   const empty = Object.values(query).some(Boolean) ? (
@@ -74,9 +73,9 @@ function Received({ query }: { query: Address & { state: string } }) {
       hint={t("Other systems send a message to start a run, meet a condition or reach a waiting node.")}
     />
   );
-  const actions = ({ message, state }: Message) => (
+  const actions = ({ message, state, may_discard }: Message) => (
     <>
-      {canDiscard && state === "kept" && (
+      {may_discard && state === "kept" && (
         <IconButton label={t("Discard")} icon={IconTrash} onClick={() => discard(message)} />
       )}
       <IconButton label={t("Variables")} icon={IconBraces} onClick={() => show(message)} />
