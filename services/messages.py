@@ -155,7 +155,9 @@ async def discard_message(ctx: Context, message: str) -> MessageView:
     if not found:
         raise NotFound(say("there is no message {message}", message=message[:100]))
     if not MessageRights(ctx, "operator").is_theirs(found[0]):
-        raise Forbidden(say("you may discard only your own messages, and those with a name of a project that you operate"))
+        raise Forbidden(
+            say("you may discard only your own messages, and those with a name of a project that you operate")
+        )
     await ctx.app.router.ask(DiscardMessage(ctx.who.tenant, found[0].name, found[0].key, message))
     [view] = await _views_for(ctx, await _find(ctx, message))
     return view

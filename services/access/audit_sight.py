@@ -13,12 +13,14 @@ from batonflow.storage.catalog.kinds import CONNECTION, PARAMETER, Kind
 
 _JOB_IN_REQUEST = re.compile(r"\w+ /api/v1/jobs/([\w-]+)")
 _CHANGE = re.compile(r"(\w+) ([\w-]+): ")
+_ASKED_FOR = re.compile(r"[a-z]+ (\w+) ([\w-]+)$")  # as a change that waits for a second person lists it
+_OF_THE_REVIEW = re.compile(r"change [0-9a-f]+( of |: )")  # who asked, and what became of it
 _OF_A_JOB = ("job", "flow", "draft", "holds", "marks")
 _OWNED: dict[str, Kind[Any]] = {kind.name: kind for kind in (CONNECTION, PARAMETER)}
 
 
 def _may_see_change(ctx: Context, change: str) -> bool:
-    if not (found := _CHANGE.match(change)):
+    if not (found := _CHANGE.match(change) or _ASKED_FOR.match(change)):
         return False
     kind, name = found.groups()
     if kind in _OF_A_JOB:
@@ -36,4 +38,5 @@ def as_seen(ctx: Context, entry: AuditEntry) -> AuditEntry | None:
         changes = [each for each in entry.changes if _may_see_change(ctx, each) or not names_hidden_job(ctx, each)]
         return replace(entry, changes=changes) if rights.on_job(ctx, "auditor", job) else None
     changes = [each for each in entry.changes if _may_see_change(ctx, each)]
-    return replace(entry, changes=changes) if changes else None
+    review = [each for each in entry.changes if _OF_THE_REVIEW.match(each)]
+    return replace(entry, changes=review + changes) if changes else None

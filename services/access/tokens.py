@@ -12,7 +12,7 @@ from batonflow.schemas.access import INCLUDES, NewToken, TokenRequest, TokenView
 from batonflow.schemas.definitions import NamesQuery
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden, NotFound
 from batonflow.schemas.requests import Done, Page
-from batonflow.schemas.sentences import say
+from batonflow.schemas.sentences import at_field, say
 from batonflow.services.access import rights
 from batonflow.services.access.principals import TOKEN_PREFIX
 from batonflow.services.access.records import NARROWED, TOKEN, Token, digest_of
@@ -20,6 +20,7 @@ from batonflow.services.context import Context, Principal
 from batonflow.services.paging import page_of
 from batonflow.storage import audit
 from batonflow.storage.catalog.catalog import Change, Definitions
+from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.tenants import SITE
 
 Name = TypeVar("Name", bound=str)
@@ -89,6 +90,9 @@ async def create_token(ctx: Context, body: TokenRequest) -> NewToken:
     id = secrets.token_hex(8)
     secret = f"{TOKEN_PREFIX}{id}_{secrets.token_urlsafe(32)}"
     token = _narrowed(Token(digest_of(secret), name, who.tenant, role, who.account, now, expiry), body)
+    for job in sorted(token.jobs or ()):
+        if not (ctx.app.catalog.get_if_readable(JOB, who.tenant, job) and rights.on_job(ctx, "viewer", job)):
+            raise BadInput(at_field("jobs", say("there is no {kind} named {name}", kind=say("job"), name=job)))
     async with ctx.app.catalog.change() as change:
         held = change.by_name(TOKEN, SITE).values()
         if sum((other.tenant, other.user) == (token.tenant, token.user) for other in held) >= _MOST_TOKENS:

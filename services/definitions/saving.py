@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from batonflow.engine.plan import Plan
 from batonflow.schemas.definitions import Applied, ApplyQuery, Bundle
 from batonflow.schemas.differences import Difference
-from batonflow.schemas.errors import Problem
+from batonflow.schemas.errors import Forbidden, Problem
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
@@ -95,7 +95,10 @@ class Saving:
         for name, xml in bundle.flows.items():
             current = stored.get_if_readable(FLOW, tenant, name) if may_see(ctx, JOB, name) else None
             if not (current and current.digest == digest_of_xml(xml)):
-                await permits.check_flow(name, self._plans.get(name))
+                await permits.check_flow(name, None)
+                if name in self._plans and (found := permits.problems_of(name, self._plans[name])):
+                    placed = [in_flow(self._bundle, name, problem) for problem in found]
+                    raise Forbidden(str(placed[0]), placed)
 
     async def prepare(self, stored: Definitions) -> None:
         await self._check_permits(stored)

@@ -255,3 +255,40 @@ def test_settings_that_cannot_work_are_refused(tmp_path, wrong, cause):
 
 def test_a_rule_may_name_any_group():
     assert parse_rule(" a=admin@b = viewer:支付@east ") == ("a=admin@b", "viewer", "支付", "east")
+
+
+async def test_two_departments_from_the_directory_under_four_eyes(stack, slapd):
+    people = {name: slapd.add_person(name, uid=name) for name in ("cara", "carl", "fay")}
+    cash = slapd.add_group("cash", people["cara"], people["carl"])
+    slapd.add_group("funds", people["fay"])
+    await stack.restart(**slapd.settings, group_roles=("cash=admin:cash", "funds=admin:funds"))
+    for name in ("cash", "funds"):
+        await stack.put(f"projects/{name}", {})
+    await new_user(stack, "ann", "admin")
+    await new_user(stack, "bob", "admin")
+    await stack.put("tenants/default", {"four_eyes": True})
+    cara, carl, fay = [await logged_in(stack, name, PASSWORD) for name in people]  # no first sign-in waits
+    assert (await stack.get("changes"))["items"] == []
+
+    async def ask(job):
+        return (await cara.post("apply", {"jobs": {job: {"project": "cash", "once": True}}}, status=202))["change"]
+
+    change = await ask("sweep")
+    for caller, status in ((cara, 403), (await with_token(cara), 403), (fay, 404), (carl, 200)):
+        await caller.post(f"changes/{change}/approve", {}, status=status)
+    approval, request = (await carl.get("audit", about="sweep"))["items"]
+    assert (request["user"], request["changes"]) == (
+        "cara",
+        [f"change {change}: waits for approval", "create job sweep"],
+    )
+    assert (approval["user"], approval["changes"][0]) == ("carl", f"change {change} of cara: approved")
+    assert (await fay.get("changes"))["items"] == [] and change not in str(await fay.get("audit"))
+
+    change = await ask("second")
+    slapd.set(cash, member=[people["cara"]])
+    await next_round(stack)  # nor does taking rights away
+    await carl.post(f"changes/{change}/approve", {}, status=401)
+    slapd.set(cash, member=[people["carl"]])
+    await next_round(stack)
+    carl = await logged_in(stack, "carl", PASSWORD)
+    await carl.post(f"changes/{change}/approve", {}, status=403)  # the one who asked has left

@@ -78,6 +78,9 @@ async def test_bad_grants_and_tokens_are_refused(bank):
     assert "no project named csah" in (await bank.put("users/ann", user, status=422))["detail"]
     for narrowed in ({"jobs": []}, {"actions": []}, {"actions": ["launch"]}, {"jobs": ["a,b"]}):
         await bank.post("tokens", {"name": "t", **narrowed}, status=422)
+    ann = await granted(bank, "ann", "operator:cash")
+    for job in ("csah", "funds"):
+        assert f"no job named {job}" in (await ann.post("tokens", {"name": "t", "jobs": [job]}, status=422))["detail"]
 
 
 async def test_a_token_that_only_starts_one_job(bank):
@@ -340,7 +343,10 @@ async def test_an_author_uses_only_the_projects_messages(bank, name, status):
 
 async def test_a_narrow_sender_cannot_use_up_anothers_id(bank):
     await bank.put("jobs/funds", {"project": "funds", "triggers": {"t": {"type": "message", "message": "paid"}}})
-    ann, fay = await granted(bank, "ann", "operator:cash"), await granted(bank, "fay", "operator:funds", "operator:cash")
+    ann, fay = (
+        await granted(bank, "ann", "operator:cash"),
+        await granted(bank, "fay", "operator:funds", "operator:cash"),
+    )
     narrow = [ann, await with_token(fay, jobs=["cash"]), await with_token(bank, messages=["paid"]), fay]
     hook = (await bank.put("webhooks/bank", {"message": "paid", "id": "7"}))["url"]
     for outcome in ("accepted", "repeated"):
@@ -371,3 +377,10 @@ async def test_a_project_sees_and_discards_its_own_messages_and_no_others(bank):
     for key, status in {"ours": 200, "own": 200, "shared": 403, "stray": 404, "theirs-0": 404}.items():
         await ann.post(f"messages/{ids[key]}/discard", status=status)
     assert {each["key"] for each in (await bank.get("messages", state="discarded"))["items"]} == {"ours", "own"}
+
+
+@embedded_only
+async def test_a_refused_apply_names_the_flows_file(bank):
+    ann, xml = await granted(bank, "ann", "author:cash"), with_message(chain(receive(), job="cash"), "funds.nav")
+    refusal = await ann.post("apply", {"flows": {"cash": base64.b64encode(xml).decode()}}, status=403)
+    assert refusal["detail"].startswith("cash.bpmn:") and refusal["problems"][0]["element"] == "wait"

@@ -5,6 +5,7 @@ from playwright.async_api import expect
 from tests.console.conftest import PASSWORD
 from tests.console.editing import button, choose, field, fill, row, submit
 from tests.support.diagrams import chain, element
+from tests.support.messages import receive, send, start_waiting, with_message
 
 
 async def test_a_user_with_grants_sees_and_can_press_only_what_is_theirs(console):
@@ -62,3 +63,47 @@ async def test_a_user_with_grants_sees_and_can_press_only_what_is_theirs(console
     await submit(page, "Done")
     await expect(row(page, "upstream")).to_contain_text("cash · start")
     assert not refused
+
+
+async def test_changes_messages_and_webhooks_show_nothing_of_another_project(console):
+    stack, changes = console.stack, {}
+    for name in ("cash", "funds"):
+        await stack.put(f"projects/{name}", {})
+        await stack.put(f"jobs/{name}", {"project": name})
+        await stack.publish(with_message(chain(receive(), job=name), f"{name}.paid"), name)
+        await stack.put(f"webhooks/{name}", {"message": f"{name}.paid"})
+        await start_waiting(stack, 4711, name)
+        await send(stack, 4117, f"{name}.paid")
+        await console.add_user(f"{name}-admin", "admin")
+    await stack.put("users/mei", {"password": PASSWORD, "grants": [{"role": "author", "project": "cash"}]})
+    await stack.put("tenants/default", {"four_eyes": True})
+    for name in ("cash", "funds"):
+        changes[name] = (await stack.put(f"jobs/{name}", {"project": name, "once": True}, status=202))["change"]
+    page = await console.open("/messages", user="mei")
+    refused = []
+    page.on("response", lambda reply: reply.status == 403 and refused.append(reply.url))
+
+    async def shows(locator):
+        await expect(locator).to_be_visible()
+        assert "funds" not in await page.content()
+
+    mistyped = page.get_by_role("row").filter(has_text="4117")
+    await shows(mistyped.filter(has_text="other keys"))
+    await button(mistyped, "Discard").click()
+    await submit(page, "Discard")
+    await shows(mistyped.filter(has_text="Discarded"))
+    await page.get_by_role("link", name="Awaited").click()
+    await shows(button(page, "Send it"))
+    await expect(page.get_by_role("link", name="Webhooks")).to_have_count(0)
+    for path in ("/webhooks", "/webhooks/cash"):
+        await console.go(page, path)
+        await shows(page.get_by_text("your role cannot see it"))
+    await console.go(page, f"/changes/{changes['funds']}")
+    await shows(page.get_by_text("here is no change"))
+    await console.go(page, "/changes")
+    await shows(link := page.get_by_role("link", name="Job cash: to change"))
+    await link.click()
+    await button(page, "Approve").click()
+    await submit(page, "Approve")
+    await shows(page.get_by_text("Approved", exact=True))
+    assert (await stack.get("jobs/cash"))["once"] and not refused
