@@ -23,8 +23,11 @@ def _manages_tenants(tenant: str, role: TenantRole) -> bool:
 
 
 def active_user(catalog: Definitions, name: str) -> User | None:
+    """Someone whom the directory has shut out counts as disabled. While it only gives no answer, they do not."""
     user = catalog.get(USER, SITE, name)
-    return user if user and user.enabled and not is_disabled(catalog, user.tenant) else None
+    if user is None or not user.enabled or is_disabled(catalog, user.tenant):
+        return None
+    return user if user.source == "local" or catalog.get(CONFIRMATION, SITE, name) else None
 
 
 def _admitted_user(app: App, name: str) -> User | None:
