@@ -4,6 +4,7 @@ from playwright.async_api import expect
 
 from tests.console.conftest import PASSWORD
 from tests.console.editing import button, choose, field, fill, row, submit
+from tests.support.callers import logged_in
 from tests.support.diagrams import chain, element
 from tests.support.messages import receive, send, start_waiting, with_message
 
@@ -77,8 +78,9 @@ async def test_changes_messages_and_webhooks_show_nothing_of_another_project(con
         await console.add_user(f"{name}-admin", "admin")
     await stack.put("users/mei", {"password": PASSWORD, "grants": [{"role": "author", "project": "cash"}]})
     await stack.put("tenants/default", {"four_eyes": True})
+    asker = await logged_in(stack, "cash-admin", PASSWORD)
     for name in ("cash", "funds"):
-        changes[name] = (await stack.put(f"jobs/{name}", {"project": name, "once": True}, status=202))["change"]
+        changes[name] = (await asker.put(f"jobs/{name}", {"project": name, "once": True}, status=202))["change"]
     page = await console.open("/messages", user="mei")
     refused = []
     page.on("response", lambda reply: reply.status == 403 and refused.append(reply.url))

@@ -14,5 +14,5 @@ export default [
     component: lazy(() => import("./Webhooks")),
     nav: { label: t("Webhooks"), icon: IconWebhook, order: 150, group: "define" },
   },
-  { path: "/webhooks/:name", component: lazy(() => import("./Deliveries")) },
+  { path: "/webhooks/:name", role: "viewer", component: lazy(() => import("./Deliveries")) },
 ] satisfies PageEntry[];
