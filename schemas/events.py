@@ -24,6 +24,7 @@ State = Literal[
     "calling",
     "held",
     "parked",  # retried, and waiting for a place in its loop
+    "listening",  # not begun until the messages that came early for it, or for a scope around it, are delivered
     "succeeded",
     "failed",
     "unknown",
@@ -307,6 +308,7 @@ class Subscribed(Event, tag=110):
     node: str
     key: str
     only_new: bool = False  # in a rerun, it does not take the earlier run's messages
+    has_backlog: bool = False  # the visit's work and timers wait for BacklogDelivered
 
 
 class Unsubscribed(Event, tag=111):
@@ -332,6 +334,20 @@ class ScopeInterrupted(Event, tag=114):
     """An event subprocess takes the place of all else in its scope."""
 
     by: int
+
+
+class BacklogDelivered(Event, tag=115):
+    """The subscription has been offered every message that was kept for it when it opened."""
+
+    number: int
+
+
+class MessagePutOff(Event, tag=116):
+    """It was offered to an event-based gateway, for whose other events an older one may be kept."""
+
+    at: int
+    number: int
+    message: str
 
 
 class ApprovalsNoted(Event, tag=130):
@@ -388,6 +404,8 @@ AnyEvent = (
     | MessageTaken
     | Caught
     | ScopeInterrupted
+    | BacklogDelivered
+    | MessagePutOff
     | ApprovalsNoted
 )
 decode_events = msgspec.json.Decoder(list[AnyEvent], float_hook=Decimal).decode

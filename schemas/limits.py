@@ -16,6 +16,8 @@ MAX_MESSAGE_NAME_LENGTH = 200
 MAX_MESSAGE_BYTES = MIB  # of a message's variables, as JSON
 MAX_KEPT_MESSAGES = 100_000  # for each tenant, of those that have matched nothing yet
 MAX_KEPT_BYTES = 256 * MIB  # likewise
+MORE_KEPT_FOR_CONDITIONS = 10_000  # past those limits, for messages whose name a condition has
+MORE_BYTES_FOR_CONDITIONS = 32 * MIB
 MAX_KEEP_DAYS = 90
 
 MAX_DELIVERY_BYTES = MIB  # of what is sent to a webhook

@@ -7,8 +7,10 @@ message or gives it to a second run of the job. Only the messages that are on th
 
 import asyncio
 import functools
+from collections.abc import Iterable
 from typing import Any
 
+from batonflow.actors.correlation.backlogs import Backlogs
 from batonflow.actors.correlation.deliveries import Deliveries, Delivery
 from batonflow.actors.correlation.kept import KeptMessages
 from batonflow.actors.correlation.round import Round
@@ -53,6 +55,7 @@ class Correlator(PartitionService):
         self._app = context.app
         self._rounds = Batcher(self._play_rounds, _LARGEST_ROUND)
         self._deliveries = Deliveries(context.app, context.background, self._on_answer)
+        self._backlogs = Backlogs(self._deliveries)
         self._kept = KeptMessages(context.app.database)
         self._loaded: list[Delivery] = []  # of partitions that are being assigned
         self._ids = Ids()
@@ -68,6 +71,9 @@ class Correlator(PartitionService):
         address = store.address_of(message.tenant, message.name, message.key)
         body = encode_json(message.variables) if type(message) is PublishMessage and message.variables else b""
         self._rounds.add(Item(message, message.partition(self._app.partitions), address, reply, body))
+
+    def on_their_way(self) -> Iterable[Delivery]:
+        return self._deliveries.open
 
     def _on_answer(self, delivery: Delivery) -> None:
         self._rounds.add(Item(delivery, delivery.match.partition, delivery.match.address, ignore))
@@ -90,7 +96,7 @@ class Correlator(PartitionService):
         if tenants := {item.what.tenant for item in work.open(PublishMessage)}:
             await self._app.catalog.ensure_current()
             await self._kept.refresh(sorted(tenants))
-        survey = Survey(self._app, work, self._deliveries.busy)
+        survey = Survey(self._app, work, self._deliveries.busy.keys())
         await survey.read()
         round = Round(self.context, work, survey, self._deliveries, self._kept, self._new_id)
         round.decide()
@@ -101,6 +107,10 @@ class Correlator(PartitionService):
             self._deliveries.send(delivery)
             self._watchers.on_sent(delivery)
         self._watchers.on_answered(round.answered)
+        self._backlogs.answer_delivered()
+        for item in round.with_backlog:
+            if item.is_open:
+                self._backlogs.add(item, self._new_id())
         for message in (*survey.messages.values(), *(message for _, message in round.stored)):
             if message.state == "kept":
                 self._expire_by(message.expires_at)
@@ -138,6 +148,7 @@ class Correlator(PartitionService):
         for delivery in [each for each in self._deliveries.open if each.match.partition in partitions]:
             self._deliveries.remove(delivery)
         self._watchers.on_revoked(partitions)
+        self._backlogs.on_revoked(partitions)
         for item in list(self._rounds.waiting):
             if item.is_open and item.partition in partitions:
                 item.close()(Unavailable(say("the partition has moved to another server")))

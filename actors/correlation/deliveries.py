@@ -38,6 +38,7 @@ class Delivery:
     receiver: Subscription | StartRun
     variables: Variables
     answer: Any = None
+    refusal: Refusal | None = None  # the last, while it is being tried again
 
     @classmethod
     def stored(cls, match: Match, variables: Variables) -> "Delivery":
@@ -61,17 +62,17 @@ class Deliveries:
         self._background = background
         self._answered = answered
         self.open: dict[Delivery, None] = {}
-        self.busy: set[Line] = set()
+        self.busy: dict[Line, Delivery] = {}
 
     def add(self, delivery: Delivery) -> None:
         self.open[delivery] = None
         if delivery.match.kind == "node":
-            self.busy.add(delivery.line)
+            self.busy[delivery.line] = delivery
 
     def remove(self, delivery: Delivery) -> None:
         del self.open[delivery]
         if delivery.match.kind == "node":
-            self.busy.remove(delivery.line)
+            del self.busy[delivery.line]
 
     def send(self, delivery: Delivery, pause_seconds: float = _FIRST_PAUSE_SECONDS) -> None:
         """Its match is committed."""
@@ -86,7 +87,7 @@ class Deliveries:
                 self._background.spawn(send_with_approvals(self._app, receiver.tenant, message, heard))
                 return
         else:
-            message = msgspec.structs.replace(receiver, variables=receiver.variables | delivery.variables)
+            message = msgspec.structs.replace(receiver, variables=delivery.variables | receiver.variables)
             try:
                 seal_secrets(self._app, message)
             except Refusal as refusal:
@@ -96,6 +97,7 @@ class Deliveries:
 
     def _heard(self, delivery: Delivery, pause_seconds: float, answer: Any) -> None:
         if isinstance(answer, Refusal) and not isinstance(answer, _FINAL):
+            delivery.refusal = answer
             longer_seconds = min(pause_seconds * 2, _LONGEST_PAUSE_SECONDS)
             asyncio.get_running_loop().call_later(pause_seconds, self.send, delivery, longer_seconds)
         elif delivery in self.open:

@@ -39,15 +39,19 @@ class KeptMessages:
             usage.count += change
             usage.size += change * message.size
 
-    def refusal(self, message: StoredMessage) -> Overloaded | None:
+    def refusal(self, message: StoredMessage, is_for_condition: bool) -> Overloaded | None:
+        """A condition finds a message only once it is kept, so a flood of others must leave room for it."""
         usage = self._usage[message.tenant]
-        if usage.count < limits.MAX_KEPT_MESSAGES and usage.size + message.size <= limits.MAX_KEPT_BYTES:
+        most, most_bytes = limits.MAX_KEPT_MESSAGES, limits.MAX_KEPT_BYTES
+        if is_for_condition:
+            most, most_bytes = most + limits.MORE_KEPT_FOR_CONDITIONS, most_bytes + limits.MORE_BYTES_FOR_CONDITIONS
+        if usage.count < most and usage.size + message.size <= most_bytes:
             return None
         return Overloaded(
             say(
                 "nothing waits for this message, and the tenant already keeps its limit of {count} such messages "
                 "or {size} MiB. Discard some, or send it again later",
-                count=f"{limits.MAX_KEPT_MESSAGES:,}",
-                size=limits.MAX_KEPT_BYTES // limits.MIB,
+                count=f"{most:,}",
+                size=most_bytes // limits.MIB,
             )
         )

@@ -46,7 +46,7 @@ _KEYS_NAMED = 5
 
 
 class Round:
-    """Writes to the next commit. What follows from that commit is left in `started`, `stored` and `answered`."""
+    """Writes to the next commit. What follows from that commit is left in its public lists."""
 
     def __init__(
         self,
@@ -67,6 +67,7 @@ class Round:
         self._new_id = new_id
         self.started: list[Delivery] = []
         self.stored: list[tuple[Item, StoredMessage]] = []
+        self.with_backlog: list[Item] = []  # subscriptions that are stored, and not yet answered
         self.answered = work.answers()
 
     def decide(self) -> None:
@@ -79,7 +80,10 @@ class Round:
         for item, subscription in survey.new.items():
             if item.is_open:
                 self._batch.put(SUBSCRIPTION, astuple(subscription))
-                reply_after(item.close())
+                if item.what.has_backlog:
+                    self.with_backlog.append(item)
+                else:
+                    reply_after(item.close())
         self._take_answers()
         for message, subscription in survey.offers.values():
             if message.address in open_addresses:
@@ -155,10 +159,11 @@ class Round:
             is_free = (item.address, job) not in self._deliveries.busy and message.may_reach(job)
             if is_free and (subscription := first_for(message, by_date)):
                 self._offer(message, subscription, it.variables)
-        for start in self._starts_for(message):
+        for start in self._starts_for(message, it.variables):
             self._start(message, start, it.variables)
         if len(self.started) == started_before:
-            if refusal := self._kept.refusal(message):
+            conditions = self._app.message_uses.conditions(message.tenant, message.name)
+            if refusal := self._kept.refusal(message, any(message.may_reach(job) for job, _ in conditions)):
                 item.close()(refusal)
                 return
             message.state = "kept"
@@ -169,7 +174,8 @@ class Round:
             self._batch.insert(MESSAGE_VARIABLES, (message.id, item.body))
         self.stored.append((item, message))
 
-    def _starts_for(self, message: StoredMessage) -> Iterator[StartRun]:
+    def _starts_for(self, message: StoredMessage, given: Variables) -> Iterator[StartRun]:
+        """Each has just the variables that go on top of those that the message has `given`."""
         catalog, tenant = self._app.catalog, message.tenant
         for job_name, name in self._app.message_uses.triggers(tenant, message.name):
             job = catalog.need(JOB, tenant, job_name)
@@ -177,7 +183,7 @@ class Round:
             assert isinstance(trigger, MessageTrigger)
             paused = trigger.paused or (tenant, job_name, name) in self._survey.paused
             if message.may_reach(job_name) and not switched_off(catalog, tenant, job_name, job, paused):
-                variables = normalise(trigger.variables)
+                variables = normalise({key: value for key, value in trigger.variables.items() if key not in given})
                 if trigger.key_variable:
                     variables[trigger.key_variable.strip()] = message.key
                 yield StartRun(
@@ -202,9 +208,10 @@ class Round:
     def _catch_up(self, missed: StartForMessage) -> None:
         message = self._survey.messages.get(missed.message)
         if message and message.state in ("kept", "matched"):
-            for start in self._starts_for(message):
+            variables = self._survey.variables.get(message.id, {})
+            for start in self._starts_for(message, variables):
                 if (start.job, start.trigger) == (missed.job, missed.trigger):
-                    self._start(message, start, self._survey.variables.get(message.id, {}))
+                    self._start(message, start, variables)
                     self._set_state(message, "matched")
 
     def _offer(self, message: StoredMessage, to: Subscription, variables: Variables) -> None:

@@ -5,6 +5,7 @@ message need only meet the subscriptions, and stored messages are read only for 
 """
 
 from collections import defaultdict
+from collections.abc import Set
 
 from batonflow.actors.correlation.deliveries import Delivery, Line
 from batonflow.actors.correlation.reruns import message_to_repeat, receiver_of, repeated_runs
@@ -31,7 +32,7 @@ def subscription_of(item: Item, now: int) -> Subscription:
 class Survey:
     """The database as the last round left it."""
 
-    def __init__(self, app: App, work: Work, busy: set[Line]) -> None:
+    def __init__(self, app: App, work: Work, busy: Set[Line]) -> None:
         self._app = app
         self._database = app.database
         self._work = work

@@ -14,6 +14,7 @@ from batonflow.schemas.errors import BadInput, Conflict, NotFound, Refusal
 from batonflow.schemas.events import FORMAT
 from batonflow.schemas.messages import decode_message
 from batonflow.schemas.messages.base import Message
+from batonflow.schemas.messages.correlation import NoteBacklogDelivered, Subscribe
 from batonflow.schemas.messages.runs import Act, ChildChanged, StartRun
 from batonflow.schemas.runs import Failure
 from batonflow.schemas.values import encode_json
@@ -106,6 +107,8 @@ class Outbox:
                 self._committer.batch.delete(OUTBOX, entry.id)
                 if type(entry.message) is StartRun:
                     self._start_answered(entry.partition, entry.message, answer)
+                elif type(entry.message) is Subscribe and entry.message.has_backlog:
+                    self.enqueue(entry.partition, NoteBacklogDelivered(entry.message.run_id, entry.message.number))
         self._send_due()
 
     def _start_answered(self, partition: int, start: StartRun, answer: Any) -> None:

@@ -111,11 +111,14 @@ class RunActor:
         events, effects, outbox = len(step.events), len(step.effects), len(step.outbox)
         try:
             answer = handle(step, message)
+            if step.run.subscription_count:  # a run that is resumed listens again before it works
+                review_subscriptions(step, events)
+            handled = len(step.events)
             advance(step)
             if step.run.resource_claims:
                 release_unneeded(step, events)
             if step.run.subscription_count:
-                review_subscriptions(step, events)
+                review_subscriptions(step, handled)
         except Exception as error:
             if isinstance(error, Refusal) and len(step.events) == events:
                 return error

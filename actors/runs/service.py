@@ -17,6 +17,7 @@ from batonflow.actors.runs.starts import Starts
 from batonflow.actors.runs.turns import Work
 from batonflow.actors.runs.wakes import Wakes
 from batonflow.engine.machine import actions, calls, files, rerun_links, reservations, status, tasks
+from batonflow.engine.machine.backlog import on_backlog_delivered
 from batonflow.engine.machine.messages import on_deliver
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.cluster import Load, QueueView
@@ -24,7 +25,7 @@ from batonflow.schemas.errors import NotFound, Refusal, Unavailable
 from batonflow.schemas.messages import runs
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.base import Message, partition_of_run
-from batonflow.schemas.messages.correlation import DeliverMessage
+from batonflow.schemas.messages.correlation import DeliverMessage, NoteBacklogDelivered
 from batonflow.schemas.messages.files import CheckBorrower, NoteFiles
 from batonflow.schemas.messages.resources import AnswerResourceClaim
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, TaskResult, WriteLog
@@ -73,6 +74,7 @@ _TO_MACHINE: dict[type[Message], Callable[[Step, Any], Any]] = {
     runs.NoteRerun: rerun_links.on_note_rerun,
     runs.PassGate: status.on_pass_gate,
     DeliverMessage: on_deliver,
+    NoteBacklogDelivered: on_backlog_delivered,
     AnswerResourceClaim: tasks.on_resource_answer,
     NoteFiles: files.on_note_files,
     CheckBorrower: claims.check_borrower,

@@ -1,8 +1,10 @@
 """Finds the work that is due on one engine and is not moving just now. `stalls.py` sees whether that lasts."""
 
+import itertools
 from collections.abc import Hashable, Iterator
 from typing import Literal, NamedTuple
 
+from batonflow.actors.correlation.correlator import Correlator
 from batonflow.actors.partitions.lease_session import LeaseSession
 from batonflow.actors.runs.service import Runs
 from batonflow.actors.triggers.scheduler import Scheduler
@@ -35,6 +37,7 @@ class Due(NamedTuple):
 def due_in_memory(session: LeaseSession) -> Iterator[Due]:
     yield from _tasks(session)
     yield from _refused_messages(session)
+    yield from _deliveries(session)
     for (tenant, job, trigger), due_s in session.service(Scheduler).overdue():
         text = say("Trigger {trigger} was due at {time}, and has not fired", trigger=trigger, time=iso(due_s * 1000))
         yield Due("triggers", (trigger, due_s), text, tenant, job)
@@ -81,6 +84,26 @@ def _tasks(session: LeaseSession) -> Iterator[Due]:
         )
         mark = run.id, visit.id, len(visit.attempts)
         yield Due("tasks", mark, text, tenant, job, run.id, visit.node.id, is_alerted=not servers)
+
+
+def _deliveries(session: LeaseSession) -> Iterator[Due]:
+    """Users' messages that have matched a node or a trigger, and have not reached it."""
+    for delivery in itertools.islice(session.service(Correlator).on_their_way(), _MOST_ROWS):
+        match, refusal = delivery.match, delivery.refusal
+        text = (
+            say(
+                "Message {message} is being retried for {receiver}: {cause}",
+                message=match.message,
+                receiver=match.element,
+                cause=refusal,
+            )
+            if refusal
+            else say("Message {message} gets no answer from {receiver}", message=match.message, receiver=match.element)
+        )
+        node = match.element if match.kind == "node" else None
+        yield Due(
+            "messages", (match.message, match.receiver), text, delivery.receiver.tenant, match.job, match.run, node
+        )
 
 
 def _refused_messages(session: LeaseSession) -> Iterator[Due]:

@@ -22,7 +22,7 @@ Guarded = dict[Node, list[Approval]]
 """Each step that names approvers, and each call that leads to such steps."""
 
 _LEAVING = ("approve", "reject", "complete", "skip")
-_NOT_GIVEN = ("ready", "held", "parked", "failed", "cancelled")  # the step is still to be asked, or was rejected
+_NOT_GIVEN = ("ready", "held", "parked", "listening", "failed", "cancelled")  # it is still to be asked, or was rejected
 
 
 def ask_approvers(step: Step, visit: Visit) -> None:

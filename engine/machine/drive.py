@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from batonflow.engine.machine import calls, catching, gateways, kept, listening, loops, messages, places, tasks, timers
 from batonflow.engine.machine.approvals import ask_approvers, check_arrival
+from batonflow.engine.machine.backlog import wait_for_backlog
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.rerun_links import announce_rerun
 from batonflow.engine.machine.state import Run, Visit
@@ -137,8 +138,10 @@ def _begin(step: Step, visit: Visit) -> None:
         try:
             if run.spec.kept and kept.pass_if_kept(step, visit):
                 return
-            if node.listeners and visit.index is None:
+            if node.listeners and visit.index is None and not visit.has_listened:
                 listening.listen(step, visit, node.listeners)
+            if run.backlogs and wait_for_backlog(step, visit):
+                return
             if node.loop and visit.index is None:
                 loops.open_loop(step, visit)
                 return

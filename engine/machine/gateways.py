@@ -39,6 +39,6 @@ def _try_join(step: Step, scope: Visit, node: Node) -> None:
 
 def _more_can_come(scope: Visit, join: Node) -> bool:
     return any(
-        visit.state in ("ready", "held", "parked") if visit.node is join else visit.node in join.upstream
+        visit.state in ("ready", "held", "parked", "listening") if visit.node is join else visit.node in join.upstream
         for visit in scope.inside.values()
     )

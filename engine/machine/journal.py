@@ -75,8 +75,9 @@ def _state_changed(run: Run, event: events.StateChanged) -> None:
         visit.error = visit.ended_at = None
     elif run.awaiting_person:
         run.awaiting_person -= visit.needs_person
-    visit.state = event.state
+    before, visit.state = visit.state, event.state
     if event.state == "ready":
+        visit.has_listened = before == "listening"
         run.ready.append(visit)
         if visit.node.locals and visit.stage == "work":
             variable_events.forget_inputs(visit)
@@ -329,6 +330,23 @@ def _subscribed(run: Run, event: events.Subscribed) -> None:
     visit.subscriptions = {**visit.subscriptions, event.node: event}
     run.subscriptions = run.subscriptions or {}
     run.subscriptions[event.number], run.subscription_count = event, event.number
+    if event.has_backlog:
+        run.backlogs = run.backlogs or {}
+        run.backlogs[event.number] = visit.id
+        visit.backlogs += 1
+
+
+def _backlog_delivered(run: Run, event: events.BacklogDelivered) -> None:
+    number = run.backlogs.pop(event.number)
+    if visit := run.open.get(number) if number else run.root:
+        visit.backlogs -= 1
+        for node, (due, _) in (visit.timers or {}).items():
+            heapq.heappush(run.timer_heap, (due, number, node))
+
+
+def _message_put_off(run: Run, event: events.MessagePutOff) -> None:
+    visit = run.visits[run.subscriptions[event.number].visit]
+    visit.put_off = {**visit.put_off, event.number: event}
 
 
 def _unsubscribed(run: Run, event: events.Unsubscribed) -> None:
@@ -408,6 +426,8 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.StopWithdrawn: _stop_withdrawn,
     events.ScopeCut: _scope_cut,
     events.Subscribed: _subscribed,
+    events.BacklogDelivered: _backlog_delivered,
+    events.MessagePutOff: _message_put_off,
     events.Unsubscribed: _unsubscribed,
     events.MessageTaken: _message_taken,
     events.Caught: _caught,

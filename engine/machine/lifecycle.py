@@ -25,10 +25,12 @@ class Phase(NamedTuple):
 
 STATES: dict[State, Phase] = {
     "ready": Phase(
-        "queued", ("held", "parked", "claiming", "queued", "running", "waiting", "joining", "open", "calling")
+        "queued",
+        ("held", "parked", "listening", "claiming", "queued", "running", "waiting", "joining", "open", "calling"),
     ),
     "held": Phase("held", ("ready",), ("skip",)),
     "parked": Phase("queued", ("ready",), ("skip",)),
+    "listening": Phase("queued", ("ready",), ("skip",)),
     "claiming": Phase("queued", ("queued", "running", "held"), ("skip",)),
     "queued": Phase("queued", ("running", "claiming", "held"), ("skip",)),
     "running": Phase("running", ("waiting", "backoff")),
@@ -43,7 +45,7 @@ STATES: dict[State, Phase] = {
     "skipped": Phase("skipped"),
     "cancelled": Phase("cancelled"),
 }
-HOLDABLE: tuple[State, ...] = ("ready", "parked", "claiming", "queued", "backoff", "failed", "unknown")
+HOLDABLE: tuple[State, ...] = ("ready", "parked", "listening", "claiming", "queued", "backoff", "failed", "unknown")
 
 
 def accepts(visit: Visit, action: str) -> bool:

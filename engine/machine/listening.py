@@ -12,7 +12,7 @@ from batonflow.schemas.events import StateChanged
 
 
 def listen(step: Step, visit: Visit, events: list[Node]) -> None:
-    for event in events:
+    for event in sorted(events, key=lambda each: each.message is not None):  # a subscription looks at the timers
         if event.message:
             messages.subscribe(step, visit, event)
         else:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable
 
 from batonflow.engine.machine.approvals import note_approvals
+from batonflow.engine.machine.backlog import put_off_for_older
 from batonflow.engine.machine.catching import is_listening, occur
 from batonflow.engine.machine.corrections import reads
 from batonflow.engine.machine.names import names_at
@@ -11,9 +12,9 @@ from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.tokens import finish
 from batonflow.engine.message_fields import message_key, message_variables
-from batonflow.engine.plan import MessageSpec, Node, Scope
+from batonflow.engine.plan import Kind, MessageSpec, Node, Scope
 from batonflow.schemas import events
-from batonflow.schemas.errors import BadInput, TooLarge
+from batonflow.schemas.errors import BadInput, TooLarge, Unavailable
 from batonflow.schemas.messages.correlation import DeliverMessage, PublishMessage, Subscribe, Unsubscribe
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, encode_json
@@ -50,13 +51,16 @@ def _open(step: Step, visit: Visit, event: Node, key: str, only_new: bool) -> No
     run, spec = step.run, step.run.spec
     assert event.message
     number, only_new = run.subscription_count + 1, only_new or event.id in visit.heard
-    step.record(events.Subscribed(number, visit.id, event.id, key, only_new))
-    if name := event.message.name:
+    name = event.message.name
+    has_backlog = bool(name and (event is not visit.node or visit.timers))  # nothing can overtake a plain wait
+    step.record(events.Subscribed(number, visit.id, event.id, key, only_new, has_backlog))
+    if name:
         request = Subscribe(
             spec.tenant, name, key, run.id, number, spec.job, spec.business_date, event.id, visit.rerun_key
         )
         request.repeats, request.rerun_of = not event.interrupting, None if only_new else spec.rerun_of
         request.root = spec.caller.root if spec.caller else None
+        request.has_backlog = has_backlog
         step.outbox.append(request)
 
 
@@ -94,8 +98,12 @@ def review_subscriptions(step: Step, first_event: int) -> None:
             subscription = visit.subscriptions[node.id]
             if not is_listening(run, visit, node):
                 _close(step, subscription)
-            elif subscription.number not in run.subscriptions:
+            elif subscription.number not in run.subscriptions and not _is_about_to_subscribe(visit):
                 _open(step, visit, node, subscription.key, subscription.only_new)
+
+
+def _is_about_to_subscribe(visit: Visit) -> bool:
+    return visit.state == "ready" and not visit.has_listened
 
 
 def _correct_key(step: Step, visit: Visit, event: Node, corrected: set[str]) -> None:
@@ -107,7 +115,7 @@ def _correct_key(step: Step, visit: Visit, event: Node, corrected: set[str]) -> 
                 subscribe(step, visit, event, only_new=subscription.only_new)
 
 
-def on_deliver(step: Step, delivery: DeliverMessage) -> bool:
+def on_deliver(step: Step, delivery: DeliverMessage) -> bool | Unavailable:
     """Return whether the subscription takes the message, or took it before."""
     run = step.run
     if (delivery.number, delivery.message) in run.messages_taken:
@@ -122,6 +130,8 @@ def on_deliver(step: Step, delivery: DeliverMessage) -> bool:
         if event.interrupting:
             _open(step, visit, event, subscription.key, subscription.only_new)
         return True
+    if event.kind is Kind.CAUGHT and put_off_for_older(step, visit, delivery):
+        return Unavailable(say("an earlier message is still on its way"))
     # The message is not this run's to refuse, so a secret's name among its variables is only left out.
     variables = {name: value for name, value in delivery.variables.items() if name not in run.spec.secrets}
     step.record(events.MessageTaken(delivery.number, visit.id, event.id, delivery.message))

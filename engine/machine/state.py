@@ -10,7 +10,16 @@ import msgspec
 
 from batonflow.engine.plan import Node, Plan
 from batonflow.engine.run_facts import run_facts
-from batonflow.schemas.events import Acted, EndBegun, RerunReservation, Stage, State, StopBegun, Subscribed
+from batonflow.schemas.events import (
+    Acted,
+    EndBegun,
+    MessagePutOff,
+    RerunReservation,
+    Stage,
+    State,
+    StopBegun,
+    Subscribed,
+)
 from batonflow.schemas.runs import LIVE, Change, Failure, Gate, Kept, RunSpec, Status
 from batonflow.schemas.tasks import Outcome, Share
 from batonflow.schemas.values import Variables
@@ -92,6 +101,9 @@ class Visit(msgspec.Struct, eq=False):
     timers: dict[str, tuple[int, int]] | None = None  # node id to (due, times fired)
     subscriptions: dict[str, Subscribed] = _NOTHING  # by node. Only those in the run's `subscriptions` are open
     heard: frozenset[str] = frozenset()  # the nodes for which it has taken a message
+    backlogs: int = 0  # how many of the run's are its own. Its timers do not fire meanwhile
+    put_off: dict[int, MessagePutOff] = _NOTHING  # by subscription
+    has_listened: bool = False  # it is ready again after `listening`, so its boundary events are set up already
     caught: Variables | None = None
     stop: StopBegun | None = None
     error: Failure | None = None
@@ -216,6 +228,7 @@ class Run:
     replaced_queries: tuple[str, ...] = ()
     subscription_count = 0
     subscriptions: dict[int, Subscribed] = _NOTHING  # the open ones, by number
+    backlogs: dict[int, int] = _NOTHING  # the visit, by the number of each subscription that has a backlog
     received: dict[str, None] = _NOTHING  # the ids of the messages that have had their effect here or in a child
     kept_messages: dict[str, None] = _NOTHING  # those that the visits which this rerun has passed had received
     messages_taken: dict[tuple[int, str], None] = _NOTHING  # by subscription and id, to answer a repeated delivery
@@ -236,7 +249,9 @@ class Run:
         self.visits: list[Visit] | Remembered = [self.root]
         self.open: dict[int, Visit] = {}
         self.ready: deque[Visit] = deque()
-        self.timer_heap: list[tuple[int, int, str]] = []  # may hold timers that are gone
+        self.timer_heap: list[
+            tuple[int, int, str]
+        ] = []  # may hold timers that are gone. A backlog hides its own
         self.holds = set(spec.holds)
         self.own_holds = spec.own_holds  # placed on this run and not on its date, so a rerun takes them over
         self.signals: dict[str, list[Variables]] = {}
@@ -319,7 +334,7 @@ class Run:
         while self.timer_heap:
             due, visit_id, node_id = self.timer_heap[0]
             visit = self.visits[visit_id]
-            if visit.timers and node_id in visit.timers and visit.timers[node_id][0] == due:
+            if visit.timers and node_id in visit.timers and visit.timers[node_id][0] == due and not visit.backlogs:
                 return due, visit, node_id
             heapq.heappop(self.timer_heap)
         return None

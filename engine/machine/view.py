@@ -25,6 +25,7 @@ _REASONS = {
     "joining": "the other branches",
     "held": "a release",
     "parked": "a place in its loop",
+    "listening": "any messages that came early",
 }
 
 WhyQueued = Callable[[Run, Visit], str]

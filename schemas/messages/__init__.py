@@ -34,6 +34,7 @@ AnyMessage = (
     | alerts.RaiseAlert
     | correlation.DeliverMessage
     | correlation.DiscardMessage
+    | correlation.NoteBacklogDelivered
     | correlation.NoteConditionMet
     | correlation.PublishMessage
     | correlation.StartForMessage

@@ -53,6 +53,13 @@ class Subscribe(AddressedMessage, tag="subscribe"):
     repeats: bool = False  # it stays open after a message
     root: str | None = None  # of a called run
     rerun_of: str | None = None
+    has_backlog: bool = False  # the reply waits until kept messages are delivered, and the run is then told so
+
+
+class NoteBacklogDelivered(RunMessage, tag="note_backlog_delivered"):
+    """Follows every Subscribe that has a backlog, even if the subscription has closed meanwhile."""
+
+    number: int
 
 
 class Unsubscribe(AddressedMessage, tag="unsubscribe"):

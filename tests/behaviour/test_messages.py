@@ -140,7 +140,7 @@ async def test_each_message_starts_one_run_while_its_trigger_is_on(stack):
     [view] = (await stack.get("jobs/job/triggers"))["items"]
     assert (view["state"], view["next"], view["description"]["en"]) == ("active", [], "For each message named paid")
     receipts = await asyncio.gather(
-        *(send(stack, 7, id=n % 2, variables={"n": 1}, business_date=DAY) for n in range(6))
+        *(send(stack, 7, id=n % 2, variables={"n": 1, "order": 8}, business_date=DAY) for n in range(6))
     )
     assert sorted(each["repeated"] for each in receipts) == [False] * 2 + [True] * 4
     runs = (await stack.get("runs"))["items"]
@@ -221,6 +221,18 @@ async def test_a_tenant_keeps_only_so_many_messages(stack, monkeypatch):
     await stack.post(f"messages/{kept[0]['message']}/discard", status=404, headers=within("other"))
     await stack.post(f"messages/{kept[0]['message']}/discard")
     await send(stack, 9)
+
+
+async def test_a_full_tenant_still_has_room_for_what_a_condition_needs(stack, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_KEPT_MESSAGES", 1)
+    monkeypatch.setattr(limits, "MORE_KEPT_FOR_CONDITIONS", 2)
+    await define(stack, "job", task("a"), conditions={"prices": {"type": "message", "message": "ready", "key": "SH"}})
+    await send(stack, 1)
+    await send(stack, 2, status=429)
+    await send(stack, "SZ", "ready")
+    await send(stack, "SH", "ready", business_date=DAY)
+    await send(stack, "HK", "ready", status=429)
+    await gates.becomes(stack, await stack.start("job", business_date=DAY), "succeeded")
 
 
 @embedded_only

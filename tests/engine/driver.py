@@ -4,7 +4,7 @@ import itertools
 import random
 
 from batonflow.engine.bpmn import read_plan
-from batonflow.engine.machine import actions, calls, messages, tasks
+from batonflow.engine.machine import actions, backlog, calls, messages, tasks
 from batonflow.engine.machine.drive import advance, create
 from batonflow.engine.machine.journal import replay
 from batonflow.engine.machine.reruns import plan_rerun
@@ -13,7 +13,13 @@ from batonflow.engine.machine.view import encode_view
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.events import decode_events
 from batonflow.schemas.messages.alerts import RaiseAlert
-from batonflow.schemas.messages.correlation import DeliverMessage, PublishMessage, Subscribe, Unsubscribe
+from batonflow.schemas.messages.correlation import (
+    DeliverMessage,
+    NoteBacklogDelivered,
+    PublishMessage,
+    Subscribe,
+    Unsubscribe,
+)
 from batonflow.schemas.messages.runs import Act, Callback, ChildChanged, StartRun
 from batonflow.schemas.messages.tasks import TaskResult
 from batonflow.schemas.runs import RunSpec
@@ -100,10 +106,15 @@ class Engine(World):
                 self.alerts.append(message)
             case Subscribe():
                 self.subscriptions.append(message)
+                if message.has_backlog:
+                    self.end_backlog(message)
             case Unsubscribe():
                 self.closed.add((message.run_id, message.number))
             case PublishMessage():
                 self.published.append(message)
+
+    def end_backlog(self, wait):
+        self.runs[wait.run_id].feed(backlog.on_backlog_delivered, NoteBacklogDelivered(wait.run_id, wait.number))
 
     def open_subscriptions(self):
         return [each for each in self.subscriptions if (each.run_id, each.number) not in self.closed]
@@ -157,6 +168,8 @@ class DrivenRun:
             if may_refuse:
                 return None
             raise
+        messages.review_subscriptions(step, before)
+        before = len(step.events)
         advance(step)
         while step.run.ready and step.run.status == "running":
             advance(step)

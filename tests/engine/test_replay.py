@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import astuple
 
 from batonflow.engine.bpmn import read_plan
-from batonflow.engine.machine import actions, calls, messages, tasks
+from batonflow.engine.machine import actions, backlog, calls, messages, tasks
 from batonflow.engine.machine.catching import is_listening
 from batonflow.engine.machine.drive import advance, create
 from batonflow.engine.machine.journal import APPLY, replay
@@ -17,7 +17,7 @@ from batonflow.engine.machine.state import Attempt, LoopState, Visit
 from batonflow.engine.plan import Node
 from batonflow.schemas.errors import Conflict, Refusal
 from batonflow.schemas.events import Claimed, StateChanged, decode_events
-from batonflow.schemas.messages.correlation import DeliverMessage
+from batonflow.schemas.messages.correlation import DeliverMessage, NoteBacklogDelivered
 from batonflow.schemas.messages.runs import Act, Callback, ChildChanged
 from batonflow.schemas.messages.tasks import Claim, TaskResult
 from batonflow.schemas.runs import FINAL, LIVE, Failure, RunSpec
@@ -133,6 +133,8 @@ class Driver:
         except Refusal:
             assert len(self.step.events) == before
             return
+        messages.review_subscriptions(self.step, before)
+        before = len(self.step.events)
         advance(self.step)
         messages.review_subscriptions(self.step, before)
         self.assignments += [
@@ -160,6 +162,9 @@ class Driver:
     def deliver(self, number):
         self.feed(messages.on_deliver, DeliverMessage(RUN_ID, number, str(next(self.numbers)), {"m": number}))
 
+    def end_backlog(self, number):
+        self.feed(backlog.on_backlog_delivered, NoteBacklogDelivered(RUN_ID, number))
+
     def check_subscriptions(self):
         """Just those are open whose visits could take a message."""
         run = self.run
@@ -172,6 +177,8 @@ class Driver:
         rng, visit = self.rng, self.rng.choice(list(self.run.open.values()) or self.run.visits)
         executor, assignment = rng.choice(self.assignments[-4:]) if self.assignments else (None, None)
         self.step.now += rng.choice([0, 0, 0, 1000, 70_000, 4_000_000])
+        if self.run.backlogs and rng.random() < 0.6:
+            self.end_backlog(rng.choice(list(self.run.backlogs)))
         roll = rng.random()
         if roll < 0.35 and assignment:
             self.report(executor, assignment, rng.choice(["succeeded"] * 4 + ["failed", "lost", "cancelled"]))
@@ -192,6 +199,8 @@ class Driver:
         """Do the one thing that some open visit waits for."""
         run = self.run
         self.step.now += 70_000
+        if run.backlogs:
+            return self.end_backlog(min(run.backlogs))
         if run.holds and not run.ending:
             return self.act("release", min(run.holds))
         for visit in list(run.open.values()):

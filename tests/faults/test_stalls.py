@@ -4,12 +4,14 @@ import asyncio
 
 import pytest
 
+from batonflow.actors.correlation.deliveries import Deliveries
 from batonflow.actors.runs import starts
 from batonflow.actors.runs.wakes import Wakes
 from batonflow.actors.triggers.timetable import Timetable
 from batonflow.monitor import stalls
 from batonflow.storage.databases.database import StoreDown
 from tests.support.diagrams import chain, element, task, timer
+from tests.support.messages import define_waiting, start_waiting
 from tests.support.stacks import cluster_only, embedded_only, eventually
 from tests.support.turnstile import Turnstile
 
@@ -145,3 +147,27 @@ async def test_an_engine_that_cannot_commit_tells_the_channels_itself(stack, ser
     assert (await start)["status"] == "succeeded"
     await alert_for(stack, stalls.SERVER, "the disk is full")
     await stalled(stack, "engine", 0)
+
+
+async def test_a_message_whose_run_cannot_start_raises_an_alert_and_still_starts_it(stack, monkeypatch):
+    await stack.publish(NOWHERE)
+    await stack.put("jobs/job", {"triggers": {"on_paid": {"type": "message", "message": "paid"}}})
+    await stack.start()
+    with monkeypatch.context() as patch:
+        patch.setattr(starts, "MOST_WORKING_RUNS", 1)
+        receipt = await stack.post("messages/paid", {})
+        [alert] = await alert_for(stack, "job", f"Message {receipt['message']} is being retried for on_paid")
+        assert "too many runs" in alert["text"]
+        await stalled(stack, "messages")
+    await stalled(stack, "messages", 0)
+    assert len((await stack.get("runs"))["items"]) == 2
+
+
+async def test_a_message_that_does_not_reach_its_node_raises_an_alert(stack, monkeypatch):
+    await define_waiting(stack)
+    run = await start_waiting(stack, 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Deliveries, "send", lambda self, delivery: None)
+        await stack.post("messages/paid", {"key": 1})
+        [alert] = await alert_for(stack, "job", "gets no answer from wait")
+    assert (alert["run"], alert["node"]) == (run["id"], "wait")

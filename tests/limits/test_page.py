@@ -28,6 +28,9 @@ CONSTANTS = {
     "A message's variables": "batonflow.schemas.limits:MAX_MESSAGE_BYTES",
     "Time that a message is kept": "batonflow.schemas.limits:MAX_KEEP_DAYS",
     "A tenant's messages that have matched nothing yet": "batonflow.schemas.limits:MAX_KEPT_MESSAGES MAX_KEPT_BYTES",
+    "Further ones whose name a condition has": (
+        "batonflow.schemas.limits:MORE_KEPT_FOR_CONDITIONS MORE_BYTES_FOR_CONDITIONS"
+    ),
     "Body of a [webhook](webhooks.md)'s delivery": "batonflow.schemas.limits:MAX_DELIVERY_BYTES",
     "Fields of a form sent to a webhook": "batonflow.schemas.limits:MAX_FORM_FIELDS",
     "NATS message": "batonflow.transport.nats.streams:INCOMING.max_msg_size",
