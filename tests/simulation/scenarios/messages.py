@@ -17,7 +17,9 @@ from tests.support.messages import receive, with_message
 KEYS = ("4711", "4712")
 SENT = 3  # for each key, besides the one that a flow sends
 _LATE = element("boundaryEvent", "late", timer("PT1S"), attachedToRef="wait") + path("late", "end")
+_CANCEL = element("boundaryEvent", "cancel", '<messageEventDefinition messageRef="m"/>', attachedToRef="quick")
 FLOWS = {
+    "cancelled": chain(element("task", "quick"), extra=_CANCEL, job="cancelled"),
     "takes_two": chain(receive("first"), receive("second"), job="takes_two"),
     "takes_one": chain(receive(), job="takes_one"),
     "impatient": chain(receive(), extra=_LATE, job="impatient"),
@@ -47,7 +49,12 @@ class Messages(Scenario):
             work += [
                 start(job, {"order": key}) for job in ("takes_two", "takes_two", "impatient", "impatient", "tells")
             ]
-            work += [self._send("other", "paid", key, "0"), self._terminate(key), self._rerun(key)]
+            work += [
+                self._send("other", "paid", key, "0"),
+                self._terminate(key),
+                self._rerun(key),
+                self._cancel_early(key),
+            ]
             work += [start("takes_one", {"order": key}) for _ in range(SENT - 1)]
         await asyncio.gather(*work)
 
@@ -69,6 +76,10 @@ class Messages(Scenario):
     async def _meet_condition(self):
         run = self.world.stored(await self.world.users.start("when_paid"))
         await self._send(DEFAULT_TENANT, "ready", "", "0", run.spec.business_date)
+
+    async def _cancel_early(self, key):
+        await self._send(DEFAULT_TENANT, "paid", key, "0")
+        await self.world.users.start("cancelled", {"order": key})
 
     async def _terminate(self, key):
         run_id = await self.world.users.start("takes_one", {"order": key})
@@ -109,6 +120,8 @@ class Messages(Scenario):
                 taken += [(id, run_id) for id in ids]
                 if any(sent[id] != [DEFAULT_TENANT, "paid", key] for id in ids):
                     yield f"run {run_id} has a message for another key or tenant"
+                if job == "cancelled" and not ids:
+                    yield f"run {run_id} has outrun the message that cancels it"
                 if ids != sorted(ids):
                     yield f"run {run_id} has its messages out of order"
                 if not rerun_of:
