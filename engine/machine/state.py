@@ -249,9 +249,7 @@ class Run:
         self.visits: list[Visit] | Remembered = [self.root]
         self.open: dict[int, Visit] = {}
         self.ready: deque[Visit] = deque()
-        self.timer_heap: list[
-            tuple[int, int, str]
-        ] = []  # may hold timers that are gone. A backlog hides its own
+        self.timer_heap: list[tuple[int, int, str]] = []  # may hold timers that are gone. A backlog hides its own
         self.holds = set(spec.holds)
         self.own_holds = spec.own_holds  # placed on this run and not on its date, so a rerun takes them over
         self.signals: dict[str, list[Variables]] = {}
