@@ -62,6 +62,8 @@ class _Reasons:
         if same_key:
             return _why_passed_over(message, same_key[0])
         for job, trigger in uses.triggers(tenant, name):
+            if self._may_see(job) and not message.may_reach(job):
+                return say("job {job} has a trigger for it, but the sender may not operate that job", job=job)
             if self._may_see(job):
                 return say(
                     "trigger {trigger} of job {job} could not start a run when it came", trigger=trigger, job=job

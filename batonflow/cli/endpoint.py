@@ -73,10 +73,10 @@ class Endpoint:
                     f"the certificate of {self.url} is not trusted: {cause.verify_message.rstrip('.')}. "
                     "BATONFLOW_URL must have a name that is in it, and BATONFLOW_CA names a private authority's file"
                 ) from None
-            raise Unavailable(
-                f"no answer from {self.url} ({getattr(error, 'reason', error)}). "
-                "Start a server with `batonflow serve`, or set BATONFLOW_URL"
-            ) from None
+            remedy = "Start a server with `batonflow serve`, or set BATONFLOW_URL"
+            if self.url.startswith("http:") and isinstance(cause or error, ConnectionResetError):
+                remedy = "If the server has a certificate, BATONFLOW_URL must begin with https://"
+            raise Unavailable(f"no answer from {self.url} ({cause or error}). {remedy}") from None
 
     @functools.cached_property
     def _opener(self) -> urllib.request.OpenerDirector:

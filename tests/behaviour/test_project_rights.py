@@ -358,6 +358,7 @@ async def test_a_narrow_sender_cannot_use_up_anothers_id(bank):
         assert len(first["runs"]) == (sender not in narrow[:2])
     for same in (await with_token(fay), await with_token(bank, messages=["paid", "more"]), await with_token(bank)):
         assert (await send(same, id="7"))["repeated"]
+    assert "the sender may not operate" in (await bank.get("messages", state="kept"))["items"][0]["reason"]
 
 
 async def test_a_project_sees_and_discards_its_own_messages_and_no_others(bank):

@@ -27,6 +27,8 @@ def test_commands_trust_the_server_and_its_scripts_see_no_key(cli):
         token = (cli.folder / "batonflow-data/token").read_text()
         remote = {"BATONFLOW_URL": f"https://localhost:{port}", "BATONFLOW_TOKEN": token}
         assert "BATONFLOW_CA" in cli("jobs", "list", env=remote, exits=2).stderr
+        plain = remote | {"BATONFLOW_URL": f"http://{HOST}:{port}"}
+        assert "must begin with https://" in cli("jobs", "list", env=plain, exits=2).stderr
         remote["BATONFLOW_CA"] = "ca.pem"
         assert "job" in cli("jobs", "list", env=remote).stdout
         assert (
