@@ -27,7 +27,7 @@ def active_user(catalog: Definitions, name: str) -> User | None:
     user = catalog.get(USER, SITE, name)
     if user is None or not user.enabled or is_disabled(catalog, user.tenant):
         return None
-    return user if user.source == "local" or catalog.get(CONFIRMATION, SITE, name) else None
+    return user if user.source == "local" or catalog.get(CONFIRMATION, SITE, name) is not None else None
 
 
 def _admitted_user(app: App, name: str) -> User | None:
