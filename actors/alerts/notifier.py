@@ -98,7 +98,8 @@ class Notifier(PartitionService):
         id = self._ids.new(now)
         alert = Alert(id, message.job, message.alert, message.key, text, message.run_id, message.node, iso(now))
         level = logging.INFO if alert.kind in ("approval", "change") else logging.WARNING
-        log.log(level, "alert for job %s: %s: %s", alert.job, alert.kind, text, extra={"run": alert.run})
+        about = f" for job {alert.job}" if alert.job else ""
+        log.log(level, "alert%s: %s: %s", about, alert.kind, text, extra={"run": alert.run})
         channels = list(channels_for(self._app.catalog, tenant, alert.job, alert.kind, message.approvers))
         alert.channels = channels = [message.channel] if message.channel else channels
         self.context.committer.batch.insert(store.ALERT, _row(tenant, alert))

@@ -153,6 +153,7 @@ class Round:
             *(digest, jobs, item.partition, survey.now, survey.now + (it.keep_ms or DEFAULT_KEEP_MS)),
             size=len(item.body) + len(jobs or ""),
             state="matched",
+            sender_date=it.sender_date,
         )
         started_before = len(self.started)
         for job, by_date in survey.waiting[item.address].items():
@@ -191,7 +192,7 @@ class Round:
                     job_name,
                     f"message:{message.id}:{name}",
                     variables,
-                    message.business_date or None,
+                    message.business_date or message.sender_date,
                     message.received_at,
                     name,
                     brief=True,

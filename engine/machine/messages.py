@@ -167,7 +167,7 @@ def send(step: Step, visit: Visit) -> None:
         raise BadInput(error.args[0]) from None
     step.value_bytes += len(encode_json(variables))
     id, sender = f"{run.id}:{visit.id}", f"run:{run.id}"
-    step.outbox.append(
-        PublishMessage(run.spec.tenant, message.name, key, id, variables, sender=sender, id_owner=sender)
-    )
+    sent = PublishMessage(run.spec.tenant, message.name, key, id, variables, sender=sender, id_owner=sender)
+    sent.sender_date = run.spec.business_date
+    step.outbox.append(sent)
     finish(step, visit)

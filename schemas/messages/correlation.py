@@ -41,6 +41,7 @@ class PublishMessage(AddressedMessage, tag="publish_message"):
     jobs: list[str] | None = None  # the only ones that its sender may operate
     until_ended: bool = False  # `wait` is also for those runs to end
     id_owner: str = ""  # only its messages can be repeats of each other. Empty for all who may send anything
+    sender_date: str | None = None  # of the run that sent it. A run that it starts has this business date
 
 
 class Subscribe(AddressedMessage, tag="subscribe"):

@@ -14,7 +14,8 @@ CREATE TABLE message (
     received_at BIGINT NOT NULL,
     expires_at BIGINT NOT NULL,
     size INTEGER NOT NULL,
-    state {key} NOT NULL
+    state {key} NOT NULL,
+    sender_date TEXT  -- the business date of the run that sent it
 );
 CREATE INDEX message_by_digest ON message (digest);
 CREATE INDEX message_by_address ON message (address, business_date, id);

@@ -29,6 +29,7 @@ MESSAGE = Table(
         "expires_at": "bigint",
         "size": "integer",
         "state": "text",
+        "sender_date": "text",
     },
 )
 MESSAGE_VARIABLES = Table("message_variables", {"message": "text", "variables": "bytea"})
@@ -70,6 +71,7 @@ class StoredMessage(msgspec.Struct, gc=False):
     expires_at: int
     size: int
     state: MessageState
+    sender_date: str | None
 
     def may_reach(self, job: str) -> bool:
         return self.jobs is None or f" {job} " in self.jobs

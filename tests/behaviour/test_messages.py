@@ -307,3 +307,18 @@ async def test_a_message_for_a_wait_that_has_just_ended_goes_to_the_next(stack):
         return not await database.fetch("SELECT 1 FROM subscription")
 
     await eventually(is_empty)
+
+
+async def test_a_run_that_a_flows_message_starts_has_the_senders_date(stack):
+    await define_waiting(stack, "sender", element("sendTask", "tell", messageRef="m"))
+    await define_waiting(stack, "waiter")
+    await stack.publish(chain(task("a")))
+    await stack.put("jobs/job", {"triggers": ON_PAID})
+    waiter = await start_waiting(stack, 1, "waiter")
+    await stack.start("sender", {"order": 1}, business_date="2024-12-30")
+    await ended(stack, waiter)
+
+    async def started():
+        return (await stack.get("runs", job="job"))["items"]
+
+    assert [run["business_date"] for run in await eventually(started)] == ["2024-12-30"]
