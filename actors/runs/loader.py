@@ -75,11 +75,13 @@ class RunLoader:
             await self._load(self._context.app.journals, run_id, mailbox, beginning)
 
     async def _load(self, journals: Journals, run_id: str, mailbox: Mailbox, beginning: list[Row] | None) -> None:
-        loaded: tuple[Run, Stored] | Refusal = NotFound(say("there is no run {run_id}", run_id=run_id))
+        loaded: tuple[Run, Stored] | Refusal
         reason = self._context.refusals.reason_against(run_id)
         try:
             if beginning and not reason:
                 loaded = await journals.load_from(beginning, self._registry.writer.values_of)
+            else:
+                loaded = NotFound(say("there is no run {run_id}", run_id=run_id))
         except StoreDown:
             raise
         except Exception as error:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from typing import cast, get_args
 
 from batonflow.engine.machine.approvals import note_approvals
 from batonflow.engine.machine.backlog import put_off_for_older
@@ -19,15 +20,11 @@ from batonflow.schemas.messages.correlation import DeliverMessage, PublishMessag
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, encode_json
 
-_ABOUT_A_VISIT = (
-    events.Left,
-    events.Failed,
-    events.StateChanged,
-    events.StopBegun,
-    events.StopWithdrawn,
-    events.ScopeCut,
+_AboutAVisit = (
+    events.Left | events.Failed | events.StateChanged | events.StopBegun | events.StopWithdrawn | events.ScopeCut
 )
-_ABOUT_MANY = (events.StatusChanged, events.EndBegun, events.ScopeInterrupted)
+_ABOUT_A_VISIT = frozenset(get_args(_AboutAVisit))  # a look-up by type is many times quicker than isinstance
+_ABOUT_MANY = frozenset({events.StatusChanged, events.EndBegun, events.ScopeInterrupted})
 
 
 def _key(message: MessageSpec, names: Scope) -> str:
@@ -83,16 +80,17 @@ def review_subscriptions(step: Step, first_event: int) -> None:
     run, visits, concerns_all = step.run, {}, False
     corrected: set[str] = set()
     for event in step.events[first_event:]:
-        if isinstance(event, _ABOUT_A_VISIT):
-            visits[event.visit] = run.find(event.visit)
-        elif isinstance(event, _ABOUT_MANY):
+        if type(event) in _ABOUT_A_VISIT:
+            id = cast(_AboutAVisit, event).visit
+            visits[id] = run.find(id)
+        elif type(event) in _ABOUT_MANY:
             concerns_all = True
-        elif isinstance(event, events.Assigned) and event.change in ("corrected", "inherited"):
+        elif type(event) is events.Assigned and event.change in ("corrected", "inherited"):
             corrected.update(event.values)
     if concerns_all or corrected:
         visits |= {0: run.root, **run.open}
     for visit in visits.values():
-        for node in [run.plan.nodes[id] for id in visit.subscriptions]:
+        for node in [run.plan.nodes[id] for id in visit.subscriptions] if visit.subscriptions else ():
             if corrected and visit.ended_at is None:
                 _correct_key(step, visit, node, corrected)
             subscription = visit.subscriptions[node.id]
