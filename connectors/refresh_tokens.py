@@ -12,8 +12,6 @@ import secrets
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from cryptography.fernet import Fernet, InvalidToken
-
 from batonflow.connectors.base import AskEngine
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.errors import Refusal
@@ -41,6 +39,8 @@ class RefreshToken:
     @contextlib.asynccontextmanager
     async def taken(self, connection: Connection, ask: AskEngine) -> AsyncIterator[None]:
         """No one else uses it meanwhile, as it may work only once. What `value` becomes is stored."""
+        from cryptography.fernet import Fernet, InvalidToken  # slow to import, and most servers never need it
+
         grant, holder = grant_of(connection), secrets.token_hex(8)
         cipher = Fernet(base64.urlsafe_b64encode(_derived(connection, "seal")))
         sealed = await ask(TakeRefreshToken(grant, holder))

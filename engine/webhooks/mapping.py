@@ -12,7 +12,7 @@ from batonflow.engine.expressions import compile_condition, compile_text, is_con
 from batonflow.engine.expressions.coercion import join_texts
 from batonflow.engine.expressions.faults import describe
 from batonflow.engine.inputs.conversion import plain
-from batonflow.engine.message_fields import message_key
+from batonflow.engine.message_fields import message_key, message_name
 from batonflow.engine.plan import Evaluate, Scope
 from batonflow.engine.webhooks.bodies import body_of, fields_of
 from batonflow.engine.webhooks.headers import Headers
@@ -30,6 +30,9 @@ class Mapper:
 
     def __init__(self, webhook: Webhook) -> None:
         self._fields: dict[str, Evaluate] = {}
+        if is_constant(webhook.message):
+            with _naming("message"):
+                message_name(webhook.message)
         for field in ("filter", "message", "key", "id", "business_date", "variables"):
             if written := getattr(webhook, field):
                 with _naming(field):

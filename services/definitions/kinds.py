@@ -14,8 +14,6 @@ from msgspec.structs import replace
 
 from batonflow.engine.calendars import Calendar, calendar_from
 from batonflow.engine.connection_options import option_problems
-from batonflow.engine.expressions import is_constant
-from batonflow.engine.message_fields import message_name
 from batonflow.engine.names import check_name
 from batonflow.engine.parameters import DATED, check_value, convert_plain
 from batonflow.engine.schedules import compile_schedule
@@ -402,9 +400,6 @@ class WebhookKind(DefinitionKind[Webhook]):
     def check(self, checks: Checks, at: str, name: str, webhook: Webhook) -> None:
         with checks.at(at):
             Mapper(webhook)
-        with checks.at(f"{at}.message"):
-            if is_constant(webhook.message):
-                message_name(webhook.message)
 
     def tidied(self, webhook: Webhook) -> Webhook:
         return replace(webhook, url=None)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from lxml import etree
 
+from batonflow.schemas.nodes import NODE_TYPES
 from examples.stand_ins.broker import EXAMPLES
 from examples.stand_ins.exchange import clearing_file
 from tests.support.servers import Process
@@ -33,8 +34,7 @@ def play(cli, *options):
 
 
 def test_every_node_type_has_an_example():
-    modules = {file.stem for file in (EXAMPLES.parent / "schemas" / "nodes").glob("[a-z]*.py")} - {"base"}
-    assert {file.stem for file in (EXAMPLES / "nodes").glob("*.bpmn")} == set(OUTCOMES) == modules
+    assert {file.stem for file in (EXAMPLES / "nodes").glob("*.bpmn")} == set(OUTCOMES) == set(NODE_TYPES)
 
 
 @pytest.mark.parametrize("node_type", OUTCOMES)

@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import contextlib
 import json
 
 import nats
@@ -245,10 +246,15 @@ async def test_events_outlive_a_wipe_and_a_crash(stack, client, nats_server, cra
 
 
 async def test_a_sequence_used_again_after_a_wipe_is_a_new_start(stack, client, nats_server):
+    async def is_taken():
+        with contextlib.suppress(nats.js.errors.NoStreamResponseError):  # a new stream is listed before it listens
+            await send(client, START)
+            return True
+
     await stack.publish(chain(task("a")))
     for expected in (1, 2):
         await drained(client)
-        await send(client, START)
+        await eventually(is_taken)
         await drained(client)
         assert len(await runs(stack)) == expected
         nats_server.wipe()

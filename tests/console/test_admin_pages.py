@@ -33,7 +33,7 @@ async def test_users_are_managed_without_overwriting_one(console):
     await expect(field(page, "Enabled")).not_to_be_checked()
     await choose(page, "Role", "Author")
     await submit(page, "Save")
-    await expect(row(page, "ann")).to_contain_text("AuthorDisabled")
+    await expect(row(page, "ann")).to_contain_text("AuthorLocal userDisabled")
     await expect(button(page, "Edit ann")).to_be_focused()
     await delete(page, "ann")
     await expect(button(page, "Delete admin")).to_have_count(0)

@@ -102,6 +102,7 @@ def test_a_missing_part_never_becomes_another_address(field, body):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
+        ({"message": ""}, "not a valid message name"),
         ({"key": "body.id"}, r"write \$\{body.id\}"),
         ({"key": "${order.id}"}, "there is no order here"),
         ({"filter": "body.a == 1"}, "whole condition"),
@@ -111,7 +112,7 @@ def test_a_missing_part_never_becomes_another_address(field, body):
 )
 def test_a_mistyped_mapping_is_refused_before_any_delivery(fields, cause):
     with pytest.raises(BadInput, match=cause):
-        Mapper(Webhook(message="paid", **fields))
+        Mapper(Webhook(**{"message": "paid"} | fields))
 
 
 def signed_forms(key, body, seconds):

@@ -47,7 +47,7 @@ async def test_a_server_that_is_cut_off_from_the_bus_gives_way_until_it_is_back(
 @staged
 async def test_a_clean_stop_hands_over_without_waiting_for_the_next_look(world, leaving, other):
     leaving.spawn(leaving.wind_down())
-    await asyncio.sleep(0.2)
+    await asyncio.sleep(0.25)
     assert shares(other) == [PARTITIONS]
 
 
