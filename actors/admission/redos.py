@@ -12,6 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from batonflow.actors.admission.dependants import accept_runs
+from batonflow.actors.background import stop_if_cancelled
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.engine.approvals import starters_of
 from batonflow.engine.causes import follow_cause
@@ -29,7 +30,7 @@ from batonflow.services.overrides import withdraw_run
 from batonflow.services.redos.views import causes_of
 from batonflow.services.reservations import take_over
 from batonflow.services.runs import run_caused_by
-from batonflow.storage.tables.redos import REDO, unfinished_redos
+from batonflow.storage.tables.redos import REDO, is_cancelled, unfinished_redos
 from batonflow.storage.tables.runs import statuses_of
 
 _RUNS_AT_A_TIME = 100
@@ -47,12 +48,33 @@ class Redos(PartitionService):
         self._app = context.app
         self._loaded: list[Redo] = []
         self._driven: dict[str, tuple[Redo, asyncio.Task[None]]] = {}
+        self._arriving: dict[asyncio.Task[None], Redo] = {}
+        self._one_at_a_time = asyncio.Lock()
 
     def receive(self, message: Any, reply: ReplyTo) -> None:
-        redo: Redo = message.redo
+        def ended(task: asyncio.Task[None]) -> None:
+            del self._arriving[task]
+            if task.cancelled() or task.exception():
+                reply(Unavailable(say("the server is recovering its state")))
+
+        task = self.context.background.spawn(self._take_unless_cancelled(message.redo, reply))
+        self._arriving[task] = message.redo
+        task.add_done_callback(ended)
+
+    async def _take_unless_cancelled(self, redo: Redo, reply: ReplyTo) -> None:
+        """A request that was sent before a cancel may be delivered after it, and must not undo it."""
+        async with self._one_at_a_time:  # so that no cancel is taken between the read and the write
+            await self.context.committer.flushed()
+            was_cancelled = await is_cancelled(self._app.database, redo)
+            stop_if_cancelled()
+            if was_cancelled and not redo.cancelled_by:
+                reply(None)
+            else:
+                self._take(redo, reply)
+
+    def _take(self, redo: Redo, reply: ReplyTo) -> None:
         for other, task in self._driven.values():
             if other.id == redo.id:
-                redo.cancelled_by = redo.cancelled_by or other.cancelled_by
                 task.cancel()
             elif other.tenant == redo.tenant and other.steps[:1] == redo.steps[:1] and not redo.cancelled_by:
                 reply(Conflict(say("redo {id} of this job and date is under way", id=other.id)))
@@ -142,6 +164,9 @@ class Redos(PartitionService):
             self._spawn(self._loaded.pop())
 
     def on_revoked(self, partitions: set[int]) -> None:
+        for task, redo in self._arriving.items():
+            if self._partition_of(redo) in partitions:
+                task.cancel()
         for id in [id for id, (redo, _) in self._driven.items() if self._partition_of(redo) in partitions]:
             self._driven.pop(id)[1].cancel()
 

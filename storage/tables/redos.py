@@ -27,6 +27,10 @@ async def is_unfinished(session: Session, id: str) -> bool:
     return any(row[0] for row in await session.fetch(_IS_UNFINISHED, id))
 
 
+async def is_cancelled(session: Session, redo: Redo) -> bool:
+    return any(_decode(row[0]).cancelled_by for row in await session.fetch(_READ_REDO, redo.id, redo.tenant))
+
+
 async def unfinished_redos(session: Session, partitions: list[int]) -> list[Redo]:
     return [_decode(row[0]) for row in await session.fetch(_UNFINISHED_REDOS, partitions)]
 

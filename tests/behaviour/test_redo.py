@@ -5,7 +5,10 @@ from unittest.mock import AsyncMock
 
 import pytest
 
+from batonflow.schemas.messages.admission import DriveRedo
+from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.services import outdated
+from batonflow.storage.tables.redos import read_redo
 from tests.support.days import counts, day_becomes, day_of, define_graph, latest, mark_done, runs_of
 from tests.support.diagrams import element, task
 from tests.support.firing import cron, move
@@ -174,6 +177,22 @@ async def test_cancelling_a_redo_starts_nothing_more_and_hides_nothing(stack):
     await day_becomes(stack, a="succeeded", b="outdated", c="outdated")
     await redo_becomes(stack, await redo(stack, "b"), "succeeded")
     assert await counts(stack, "abc") == [2, 2, 2]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+async def test_a_redo_stays_cancelled_when_its_first_request_is_delivered_again(stack, restart):
+    await define_graph(stack, held="a", a={}, b="a")
+    await finish(stack, await stack.start("a", business_date=DAY))
+    await day_becomes(stack, b="succeeded")
+    id = (await redo(stack))["id"]
+    await stack.reaches(await latest(stack, "a"), "work", "waiting")
+    first = DriveRedo(DEFAULT_TENANT, "a", await read_redo(stack.server.app.database, DEFAULT_TENANT, id))
+    await stack.post(f"redos/{id}/cancel", {})
+    if restart:
+        await stack.restart()
+    await stack.server.app.router.ask(first)
+    view = await stack.get(f"redos/{id}")
+    assert (view["status"], view["items"][1]["status"]) == ("cancelled", "skipped")
 
 
 @embedded_only
