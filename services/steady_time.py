@@ -27,6 +27,7 @@ class SteadyTime:
         self._wall_ns, self._elapsed_ns = wall_ns, elapsed_ns
         self._origin = wall_ns() - elapsed_ns()
         self._doubted_since: int | None = None
+        self._doubted_ns = 0  # the size of that leap
         self.unreported: Leap | None = None  # whoever raises the alert clears it
         self.setbacks = 0  # leaps backwards that have lasted
 
@@ -34,7 +35,9 @@ class SteadyTime:
         wall, elapsed = self._wall_ns(), self._elapsed_ns()
         counted = self._origin + elapsed
         if not -_LEAP_NS < wall - counted < _LEAP_NS:
-            if self._doubted_since is None:
+            # A leap to yet another time has not lasted, however long ago the one before it was.
+            if self._doubted_since is None or abs(wall - counted - self._doubted_ns) >= _LEAP_NS:
+                self._doubted_ns = wall - counted
                 self._doubted_since, self.unreported = elapsed, Leap(counted // 1_000_000, wall // 1_000_000)
                 log.warning("the clock has jumped by %+d s", (wall - counted) // 10**9)
             if elapsed - self._doubted_since < DOUBT_SECONDS * 10**9:

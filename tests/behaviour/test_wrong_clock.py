@@ -58,6 +58,21 @@ def test_a_leap_is_believed_only_once_it_has_lasted(wrong_s):
     assert host.steady.setbacks == (wrong_s < 0)
 
 
+@pytest.mark.parametrize(("first_s", "second_s"), [(-DAY, DAY), (DAY, -DAY), (120, DAY), (DAY, 120)])
+def test_a_second_jump_is_doubted_for_as_long_as_the_first(first_s, second_s):
+    host = Host()
+    host.wrong_s = first_s
+    host.error_s()
+    host.passed_s += DOUBT_SECONDS
+    host.wrong_s = second_s
+    assert host.error_s() == pytest.approx(0, abs=5)
+    leap = host.steady.unreported
+    assert (leap.to_ms - leap.from_ms) / 1000 == pytest.approx(second_s, abs=5)
+    host.passed_s += DOUBT_SECONDS
+    host.wrong_s += 10  # a correction is no new jump
+    assert host.error_s() == pytest.approx(second_s + 10, abs=5)
+
+
 @embedded_only
 async def test_a_clock_that_is_a_day_ahead_for_five_seconds_fires_nothing_and_alerts(stack):
     host = Host()
