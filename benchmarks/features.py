@@ -18,6 +18,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import aiohttp
+import asyncpg
 import msgspec
 import nats
 import uvloop
@@ -25,6 +26,7 @@ import uvloop
 from tests.faults.deployment import EVERY_ROLE, Deployment
 from tests.support.diagrams import END, START, chain, diagram, each, element, path, script, task
 from tests.support.mail_server import MailServer
+from tests.support.servers import Postgres
 from tests.support.stacks import TOKEN, eventually
 
 COUNT = {"n": "${n + 1}"}
@@ -115,6 +117,27 @@ async def mail(deployment, api, size):
         }
 
 
+async def sql_loop(deployment, api, size):
+    """One-row writes, ten at a time, beside bare asyncpg with a transaction for each."""
+    with Postgres(fsync="on") as books:
+        async with asyncpg.create_pool(books.url, min_size=10, max_size=10) as pool:
+            await pool.execute("create table fee (id bigint primary key, account text)")
+
+            async def write_bare(numbers):
+                for number in numbers:
+                    async with pool.acquire() as link, link.transaction():
+                        await link.execute("insert into fee values ($1, $2)", number, "A1")
+
+            await api.put("connections/books", {"url": books.url})
+            inputs = {"connection": "books", "sql": "insert into fee values (:item, :account)"}
+            await api.publish(chain(task("write", "sql", inputs, loop=each("${items}"))))
+            run_s = await seconds(finish(api, {"account": "A1", "items": list(range(size))}))
+            numbers = iter(range(size, 2 * size))
+            bare_s = await seconds(asyncio.gather(*(write_bare(numbers) for _ in range(10))))
+            assert await pool.fetchval("select count(*) from fee") == 2 * size
+    return {"run_s": run_s, "bare_s": bare_s}
+
+
 async def apply(deployment, api, size):
     folder = deployment.folder / "jobs"
     folder.mkdir()
@@ -179,6 +202,7 @@ CASES = {
     "variables": (variables, 500_000),
     "log": (log, 10_000_000),
     "mail": (mail, 1000),
+    "sql_loop": (sql_loop, 800),
     "apply": (apply, 100),
     "nats_starts": (nats_starts, 2000),
     "nats_signals": (nats_signals, 2000),
