@@ -32,7 +32,7 @@ from batonflow.services.runs import ask_to_start, need_run, run_caused_by, seal_
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.databases.database import StoreDown
-from batonflow.storage.tables.admission import successes
+from batonflow.storage.tables.admission import runs_for_date, successes
 from batonflow.storage.tables.runs import unfinished_children
 
 MOST_KEPT_BYTES = 128 * MIB
@@ -149,13 +149,25 @@ async def _refuse_if_date_is_done(ctx: Context, earlier: Run) -> None:
     job = ctx.app.catalog.get(JOB, spec.tenant, spec.job)
     if job and job.once and not spec.caller:
         for id in (await successes(ctx.app.database, [((spec.tenant, spec.job), spec.business_date)])).values():
-            raise Conflict(
-                say(
-                    "run {id} has already succeeded for {business_date}. To repeat the date, rerun that",
-                    id=id,
-                    business_date=spec.business_date,
+            if not await _repeats_latest_success(ctx.app, earlier):
+                raise Conflict(
+                    say(
+                        "run {id} has already succeeded for {business_date}. To repeat the date, rerun that",
+                        id=id,
+                        business_date=spec.business_date,
+                    )
                 )
-            )
+
+
+async def _repeats_latest_success(app: App, earlier: Run) -> bool:
+    """Then someone has asked for the date again, as a redo does, and that work is still to be done."""
+    spec = earlier.spec
+    runs = {run.id: run for run in await runs_for_date(app.database, spec.tenant, [spec.job], spec.business_date)}
+    latest = max((run.id for run in runs.values() if run.status == "succeeded" and not run.parent), default=None)
+    run = runs.get(earlier.id)
+    while run and run.id != latest:
+        run = runs.get(run.rerun_of or "")
+    return run is not None
 
 
 def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) -> StartRun:

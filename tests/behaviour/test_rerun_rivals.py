@@ -71,6 +71,15 @@ async def test_once_holds_for_the_rerun_of_a_failed_run(stack):
     assert second["id"] in (await stack.act(failed, "rerun", status=409))["detail"]
 
 
+async def test_under_once_a_failed_repeat_of_a_success_can_be_rerun_until_another_succeeds(stack):
+    await define_held(stack, once=True)
+    success = await finish(stack, await stack.start(business_date=DAY))
+    first = await finish(stack, await stack.act(success, "rerun"), "failed")
+    second = await finish(stack, await stack.act(first, "rerun"), "failed")
+    await finish(stack, await stack.act(second, "rerun"))
+    assert "has already succeeded" in (await stack.act(second, "rerun", status=409))["detail"]
+
+
 async def test_a_later_rerun_takes_over_from_one_that_failed(stack):
     await define_held(stack)
     original = await finish(stack, await stack.start(), "failed")
