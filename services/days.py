@@ -122,8 +122,10 @@ async def _add_state(job: DayJob, upstream: Upstream, newest: str | None, flags:
     elif outcome and outcome.run_id not in upstream.runs:
         job.state, job.run = "skipped", outcome.run_id
     elif upstream.runs:
-        unfinished = [run.id for run in upstream.runs.values() if run.status != "succeeded"]
-        job.run = outcome.run_id if outcome else max(unfinished or upstream.runs)
+        shown = [run.id for run in upstream.runs.values() if run.status != "succeeded"]
+        if shown and not outcome and (of_calls := await upstream.deciding_outcome()) and of_calls.succeeded:
+            shown = upstream.successes  # the calls that failed have been made good
+        job.run = outcome.run_id if outcome else max(shown or upstream.runs)
         job.state, job.inputs_changed = upstream.runs[job.run].status, flags.inputs_changed.get(job.run)
     elif newest:
         job.state, job.run = "skipped", newest

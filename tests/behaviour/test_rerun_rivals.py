@@ -5,6 +5,7 @@ import itertools
 
 import pytest
 
+from tests.support.days import day_becomes, day_of, latest
 from tests.support.diagrams import element, script
 from tests.support.gates import DAY, becomes, define, define_held, finish
 from tests.support.stacks import Api, cluster_only, eventually, visit_of
@@ -42,6 +43,18 @@ async def test_the_old_runs_child_cannot_revive_it(stack):
     parent, child = await failed_family(stack)
     await stack.act(parent, "rerun")
     await stack.act(child, "resume", status=409)
+
+
+async def test_the_day_shows_a_called_job_as_failed_only_until_its_caller_is_rerun(stack):
+    parent, _ = await failed_family(stack)
+    day = parent["business_date"]
+    assert (await day_of(stack, day))["child"]["state"] == "failed"
+    again = await stack.act(parent, "rerun")
+    await day_becomes(stack, day, child="running")
+    second = await finish(stack, await latest(stack, "child"))
+    await becomes(stack, again, "succeeded")
+    shown = (await day_of(stack, day))["child"]
+    assert (shown["state"], shown["run"]) == ("succeeded", second["id"])
 
 
 async def test_a_parent_cannot_resume_a_child_that_was_rerun(stack):
