@@ -91,7 +91,7 @@ class RunFiles:
             copy = await borrower.open(opened) if borrower else None
             async with opened.turn:
                 folder = copy or await self._folders.load(opened, math.inf if work.loan else PATIENCE_SECONDS)
-                known_as = copy.home_folders() if copy else _paths_of(folder)
+                known_as = copy.home_folders() if copy else self._folders.paths_of(folder)
                 use.resumed = work.loan
                 workspace = await in_thread(self._enter, folder, use)
         context, seen = known_as[0], workspace.records
@@ -157,11 +157,6 @@ class RunFiles:
                 folder.abandon(use, workspace)
                 raise
         return workspace
-
-
-def _paths_of(folder: Folder) -> list[PurePath]:
-    root, rewind = folder.main.root, folder.facts.rewind
-    return [root, *(root.with_name(name) for name in (rewind.aliases if rewind else ()))]
 
 
 def _own_source(work: Work) -> str:

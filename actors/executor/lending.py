@@ -101,11 +101,10 @@ class Lender:
         async with opened.door, opened.turn, opened.preparing():
             folder = await self._folders.load(opened)
             await in_thread(folder.lend, _use(request))
-            history, rewind = folder.history, folder.facts.rewind
+            history = folder.history
             has_diverged, length = history.mark(request.mark[0]) != request.mark, history.mark()[0]
         ticket = self._transfers.offer(finder(history, history.journal, folder.versions.records))
-        names = [opened.name, *(rewind.aliases if rewind else ())]
-        return Lent(ticket, length, has_diverged, [str(history.folder.with_name(name)) for name in names])
+        return Lent(ticket, length, has_diverged, [str(path) for path in self._folders.paths_of(folder)])
 
     async def _take_back(self, request: ReturnFiles, opened: OpenFolder) -> None:
         lines = await self._transfers.read(request.server, request.ticket, LINES, 0, request.record_bytes)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, TypeVar
 
 from batonflow.actors.background import Background, stop_if_cancelled
@@ -83,6 +83,12 @@ class OpenFolders:
                 with contextlib.suppress(FileNotFoundError):
                     (self._settings.work_folder / entry).rename(runs / entry)
         return runs
+
+    def paths_of(self, folder: Folder) -> list[PurePath]:
+        """The paths by which variables may know a folder: its own first, then earlier runs' and those before a move."""
+        root, rewind = folder.main.root, folder.facts.rewind
+        names = [root.name, *(rewind.aliases if rewind else ())]
+        return [runs / name for runs in dict.fromkeys((root.parent, self._settings.work_folder)) for name in names]
 
     @contextlib.contextmanager
     def using(self, tenant: str, name: str) -> Iterator[OpenFolder]:

@@ -207,6 +207,27 @@ async def test_a_flow_that_names_a_pool_which_its_tenant_may_not_use_is_refused(
     await stack.publish(flow, **other)
 
 
+@pytest.mark.parametrize("pool", ["default", "b"])
+async def test_a_full_path_from_before_a_tenants_folder_moved_still_finds_the_file(stack, pool):
+    await stack.put("tenants/other", {"pools": ["default", "b"]})
+    await add_host(stack, "b")
+    make = script("make", 'echo 7 > f; echo "file=$PWD/f" > "$BATONFLOW_OUTPUT"')
+    use = script("use", 'echo "total=$(($(cat "$file") * 6))" > "$BATONFLOW_OUTPUT"', pool=pool)
+    await stack.publish(chain(make, element("userTask", "wait"), use), tenant="other")
+    run = await stack.post("jobs/job/runs", {}, tenant="other")
+
+    async def made():
+        return (await stack.get(f"runs/{run['id']}", tenant="other"))["variables"].get("file")
+
+    file = await eventually(made)
+    earlier = {"file": file.replace("/tenants/other/", "/")}
+    assert earlier["file"] != file
+
+    run = await stack.post(f"runs/{run['id']}/nodes/wait/complete", {"variables": earlier}, wait=30, tenant="other")
+
+    assert run["variables"].get("total") == 42, run["error"]
+
+
 async def test_another_tenants_copy_lies_in_its_own_folder_and_goes_with_its_run(stack):
     await stack.put("tenants/other", {"pools": ["default", "b"]})
     await add_host(stack, "b")
