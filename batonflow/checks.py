@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 from batonflow.engine.names import check_name
 from batonflow.engine.schedules.fields import parse_zone
-from batonflow.schemas.errors import BadInput
+from batonflow.schemas.errors import BadInput, Unavailable
 from batonflow.schemas.settings import MAX_PARTITIONS, ROLES, Settings
-from batonflow.storage.databases.database import Database
+from batonflow.storage.databases.database import Database, Session
 from batonflow.storage.tables.leases import any_live
 from batonflow.storage.tables.settings import read_setting, write_setting
 
@@ -103,6 +103,12 @@ def split_address(listen: str) -> tuple[str, int]:
     if not found or int(found[2]) > 65_535:
         raise BadInput(f"cannot listen on {listen}: give HOST:PORT, such as 127.0.0.1:5210 or [::1]:5210")
     return found[1] or "127.0.0.1", int(found[2])
+
+
+async def refuse_older_engines(session: Session) -> None:
+    """Engines of two versions would share the partitions, but not understand each other's messages."""
+    if await any_live(session):
+        raise Unavailable("servers of an older Batonflow are running on this database. To upgrade, stop them all first")
 
 
 async def agree_on_timezone(database: Database, settings: Settings) -> str:

@@ -27,7 +27,7 @@ from batonflow.actors.partitions.service import ServiceFactory
 from batonflow.actors.retention.retention import sweep_folders
 from batonflow.actors.runs.service import Runs
 from batonflow.actors.runs.status_events import StatusEvents
-from batonflow.checks import agree_on_timezone, check_settings, split_address
+from batonflow.checks import agree_on_timezone, check_settings, refuse_older_engines, split_address
 from batonflow.connectors import interpreters
 from batonflow.connectors.base import ConnectorSettings
 from batonflow.monitor.health import Monitor
@@ -229,7 +229,8 @@ class Server(ServerParts):
         return Executor(self.settings, connectors, self.router)
 
     async def _open_services(self, database: Database) -> App:
-        await migrate(database)
+        before_upgrade = None if self.settings.embedded else refuse_older_engines
+        await self._connect_patiently(lambda: migrate(database, before_upgrade))
         vault = await self.open_vault(database)
         self.settings = dataclasses.replace(self.settings, timezone=await agree_on_timezone(database, self.settings))
         partitions = self.router.me.partition_count = await create_partitions(database, self.settings.partitions)

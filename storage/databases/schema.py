@@ -1,10 +1,11 @@
 """Numbered migrations."""
 
 import re
+from collections.abc import Awaitable, Callable
 from importlib import resources
 
 from batonflow.schemas.errors import BadInput
-from batonflow.storage.databases.database import Database
+from batonflow.storage.databases.database import Database, Session
 
 SQLITE_TYPES = {"bytes": "BLOB", "key": "TEXT", "clustered": " WITHOUT ROWID", "unlogged": ""}
 POSTGRES_TYPES = {"bytes": "BYTEA", "key": 'TEXT COLLATE "C"', "clustered": "", "unlogged": "UNLOGGED "}
@@ -27,14 +28,18 @@ def statements_of(migration: str, column_types: dict[str, str]) -> list[str]:
     return list(filter(str.strip, _COMMENT.sub("", migration).format(**column_types).split(";")))
 
 
-async def migrate(database: Database) -> None:
+async def migrate(database: Database, before_upgrade: Callable[[Session], Awaitable[None]] | None = None) -> None:
+    """`before_upgrade` is called if the database has an older schema, and may refuse by raising."""
     migrations = read_migrations()
     async with database.migrating() as transaction:
         await transaction.fetch(CREATE_MIGRATION_TABLE)
         applied = {row[0] for row in await transaction.fetch(APPLIED_MIGRATIONS)}
         if applied - migrations.keys():
             raise BadInput("this database was written by a newer Batonflow. Upgrade this server")
-        for number in sorted(migrations.keys() - applied):
+        missing = sorted(migrations.keys() - applied)
+        if before_upgrade and applied and missing:
+            await before_upgrade(transaction)
+        for number in missing:
             for statement in statements_of(migrations[number], database.column_types):
                 await transaction.fetch(statement)
             await transaction.fetch(_RECORD_MIGRATION, number)
