@@ -31,7 +31,7 @@ class Sample(NamedTuple):
 
     business_date: str
     duration: int
-    started_at: int
+    started_at: int | None  # none if the date was only made up for later
 
 
 def predict(day: Mapping[str, Work], now: int) -> dict[str, Span]:

@@ -91,6 +91,6 @@ class History:
         if is_foreseen and all(isinstance(each, JobCondition) for each in job.conditions.values()):
             return None
         job, zone = self._graph.dated(tenant, name), self._default_zone
-        offsets = [each.started_at - day_begins(job, zone, each.business_date) for each in samples]
-        offsets = [each for each in offsets if 0 <= each < 2 * DAY_MS]  # a backfill says nothing of when files come
+        offsets = [each.started_at - day_begins(job, zone, each.business_date) for each in samples if each.started_at]
+        offsets = [each for each in offsets if 0 <= each < 2 * DAY_MS]  # an old date says nothing of when files come
         return day_begins(job, zone, day) + int(median(offsets)) if offsets else None

@@ -119,3 +119,21 @@ async def test_the_first_and_last_dates_that_can_be_written_are_answered_or_refu
     await define_graph(stack, alone={"deadline": "06:00"}, last={"triggers": EVENING["triggers"], "after": ["alone"]})
     for day in ("0001-01-01", "0001-01-31", "1900-01-31", "9998-12-31", "9999-12-31"):
         assert (await stack.call("GET", f"days/{day}", status=None))[0] in (200, 422), day
+
+
+async def test_a_backfill_does_not_move_the_time_at_which_a_file_is_expected(stack, tmp_path):
+    move_to(stack, "2025-09-01T12:00")
+    file = {"type": "local_file", "path": str(tmp_path / "prices.csv"), "stable_for": "PT0S"}
+    (tmp_path / "prices.csv").write_text("1")
+    waits = EVENING | {"conditions": {"file": file}}
+    await define_graph(stack, queued=waits, free=waits | {"overlap": "allow"})
+    move_to(stack, "2025-09-01T18:00")
+    await stack.post("days/2025-09-01/start", {})
+    await day_becomes(stack, "2025-09-01", queued="succeeded", free="succeeded")
+    move_to(stack, "2025-09-03T11:00")
+    for job in ("queued", "free"):
+        await stack.post(f"jobs/{job}/backfills", {"from": "2025-09-02", "to": "2025-09-02", "trigger": "night"})
+    await day_becomes(stack, "2025-09-02", queued="succeeded", free="succeeded")
+    assert {each["expected_start"][:16] for each in (await day_of(stack, "2025-09-04")).values()} == {
+        "2025-09-04T18:00"
+    }
