@@ -19,6 +19,7 @@ class KnownRun(NamedTuple):
     rerun_of: str | None = None
     parent: str | None = None
     error: str | None = None
+    message_key: str | None = None
 
 
 class Standing(NamedTuple):
@@ -91,7 +92,10 @@ def _of_date(backfill: Backfill, own: list[tuple[Fire, KnownRun | None]], others
 
 
 def standing_of_left_out(backfill: Backfill, day: str, history: History) -> Standing:
-    """The last run of each trigger must have succeeded, as for two markets, unless a start by hand came after it."""
+    """The last run of each trigger must have succeeded, as for two markets, unless a start by hand came after it.
+
+    So must that of each message key, for which no start by hand stands.
+    """
     run = history.latest(backfill.left_out[day])
     others = history.by_date[day]
     by_hand = max((each for each in others if not each.trigger and each.id > run.id), default=None)
@@ -99,8 +103,10 @@ def standing_of_left_out(backfill: Backfill, day: str, history: History) -> Stan
     if decider.status in DONE and not backfill.once:
         since = "" if decider.trigger or decider.parent else decider.id
         fired = (each for each in others if each.trigger and backfill.trigger in (None, each.trigger))
-        last = {each.trigger: each for each in sorted(fired, key=lambda each: (each.status != "terminated", each.id))}
-        decider = max((each for each in last.values() if each.id > since and each.status not in DONE), default=decider)
+        in_order = sorted(fired, key=lambda each: (each.status != "terminated", each.id))
+        last = {(each.trigger, each.message_key): each for each in in_order}
+        owed = (each for each in last.values() if each.message_key or each.id > since)
+        decider = max((each for each in owed if each.status not in DONE), default=decider)
     return Standing(day, None, run, decider)
 
 

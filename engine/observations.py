@@ -56,6 +56,7 @@ class Observation(NamedTuple):
     only_run: str | None = None  # the awaited job has had no other for the date
     is_outdated: bool = False  # a success is there, but does not count
     message: str | None = None  # the id of the one that meets the condition
+    rest_ms: int = 0  # it read so many runs that news should wait this long for the next look
 
 
 class Judgement(NamedTuple):

@@ -123,6 +123,7 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     reason: str = ""  # for a rerun
     followers: str | None = ""  # as in StartRun
     also_started_by: tuple[str, ...] = ()  # whoever started the runs that led to it
+    message_key: str | None = None  # as in StartRun
 
 
 class AttemptView(msgspec.Struct, gc=False):

@@ -110,7 +110,7 @@ async def predict_day(app: App, tenant: str, day: str, what_if: str = "", *, hop
 
 async def _add_state(job: DayJob, upstream: Upstream, newest: str | None, flags: Flags) -> None:
     """Called runs stand for the job only if it has none of its own."""
-    outcomes = await upstream.outcomes(calls=False)
+    outcomes = [] if upstream.is_only_called and not upstream.mark else await upstream.outcomes(calls=False)
     outcome = deciding_outcome(outcomes)
     job.marked_done = str(upstream.mark) if upstream.mark else None
     if outcome and outcome.succeeded:
@@ -122,11 +122,14 @@ async def _add_state(job: DayJob, upstream: Upstream, newest: str | None, flags:
     elif outcome and outcome.run_id not in upstream.runs:
         job.state, job.run = "skipped", outcome.run_id
     elif upstream.runs:
-        shown = [run.id for run in upstream.runs.values() if run.status != "succeeded"]
+        repeated = {run.rerun_of for run in upstream.runs.values()}
+        shown = [run.id for run in upstream.runs.values() if run.status != "succeeded" and run.id not in repeated]
         if shown and not outcome and (of_calls := await upstream.deciding_outcome()) and of_calls.succeeded:
             shown = upstream.successes  # the calls that failed have been made good
         job.run = outcome.run_id if outcome else max(shown or upstream.runs)
         job.state, job.inputs_changed = upstream.runs[job.run].status, flags.inputs_changed.get(job.run)
+        if job.state == "succeeded" and job.run in flags.outdated:  # a child's rerun has inputs of its own
+            job.state, job.outdated = "outdated", flags.outdated[job.run]
     elif newest:
         job.state, job.run = "skipped", newest
 

@@ -190,6 +190,7 @@ def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) 
         rerun_from=body.from_node,
         reason=body.reason,
         also_started_by=starters_of(spec),
+        message_key=spec.message_key,
     )
     seal_secrets(ctx.app, start)
     return start

@@ -35,8 +35,9 @@ class Upstream:
         self.job = job
         self.day = business_date
         self.mark = marks.by_date.get(business_date) if marks else None
-        self.runs = runs  # the job's, but for those that were skipped
-        self._runs = dict(runs)  # with those of the jobs that called it
+        # The job's. One that was skipped counts only if it leaves a key undone, and a mark excuses that.
+        self.runs = {id: run for id, run in runs.items() if run.status != "skipped"} if self.mark else runs
+        self._runs = dict(self.runs)  # with those of the jobs that called it
         self._jobs = {job}
         self._outcomes: dict[bool, list[Outcome]] = {}
 
@@ -45,8 +46,18 @@ class Upstream:
         return max(self.runs, default="")
 
     @property
+    def size(self) -> int:
+        """How many runs it has read."""
+        return len(self._runs)
+
+    @property
     def successes(self) -> list[str]:
         return [run.id for run in self.runs.values() if run.status == "succeeded"]
+
+    @property
+    def is_only_called(self) -> bool:
+        """The rerun of a child still stands for a call."""
+        return all(self._origin(run).parent for run in self.runs.values())
 
     async def deciding_outcome(self) -> Outcome | None:
         return deciding_outcome(await self.outcomes(calls=True))
@@ -89,11 +100,15 @@ class Upstream:
         while wanted := await store.jobs_of(database, {run.parent for run in found if run.parent}) - self._jobs:
             self._jobs |= wanted
             found = await store.runs_for_date(database, self.tenant, wanted, self.day)
-            self._runs |= {run.id: run for run in found}
+            self._runs |= {run.id: run for run in found if run.status != "skipped" or not self._is_marked(run.job)}
         job = self._app.catalog.get(JOB, self.tenant, self.job)
         # One market's run may have cost another's its turn.
         if job and not job.once and len(job.triggers) > 1 and not self.mark:
             self._runs |= {run.id: run for run in await store.skipped_fires(database, self.tenant, self.job, self.day)}
+
+    def _is_marked(self, job: str) -> bool:
+        marks = self._app.catalog.get(MARKS, self.tenant, job)
+        return bool(marks and self.day in marks.by_date)
 
     def _with_origin(self, outcome: Outcome) -> Outcome:
         run = self._runs[outcome.run_id]
@@ -104,6 +119,8 @@ class Upstream:
             rerun=run.rerun_of is not None,
             trigger_variables=trigger.variables if trigger else None,
             scheduled_at=max(run.scheduled_at or 0, origin.scheduled_at or 0),
+            key=run.message_key,
+            fired=bool(run.message_key and not run.rerun_of),
         )
 
     def _origin(self, run: DatedRun) -> DatedRun:
@@ -155,8 +172,8 @@ class Upstream:
 
     async def _with_causes(self, outcomes: dict[str, Outcome]) -> dict[str, Outcome]:
         """Say who started each, and for what. That matters only where some succeeded and others did not."""
-        origins = {id: self._origin(self._runs[id]) for id in outcomes}
-        wanted = {origins[id].id for id, each in outcomes.items() if each.calls or not each.succeeded}
+        origins = {id: self._origin(self._runs[id]) for id, each in outcomes.items() if not each.key}
+        wanted = {origin.id for id, origin in origins.items() if outcomes[id].calls or not outcomes[id].succeeded}
         specs = await self._app.journals.read_specs(list(wanted))
         for id, origin in origins.items():
             spec = specs.get(origin.id)
@@ -169,6 +186,8 @@ class Upstream:
 
 def _outcome_of(run: DatedRun) -> Outcome:
     ended_at = run.ended_at and max(run.ended_at, time_of_id(run.id))  # a slow clock ends no run before its id
+    if ended_at == 0 and run.message_key:  # it is deleted, and only its id tells which of the key's runs came last
+        ended_at = time_of_id(run.id)
     return Outcome(
         run.id, run.status == "succeeded", ended_at, say("run {id}: {status}", id=run.id, status=say(run.status))
     )

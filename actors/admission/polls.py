@@ -170,7 +170,9 @@ class Polls:
 
     def _look_now(self, poll: _Poll) -> None:
         poll.woken = poll.looking
-        self._look_by(poll, 0)
+        # Or a job with many message keys would have all its runs read again at the end of each.
+        rest_ms = max((each.rest_ms for each in poll.observations.values()), default=0)
+        self._look_by(poll, poll.began + rest_ms if rest_ms else 0)
 
     def _look_by(self, poll: _Poll, due: int) -> None:
         """A look that is under way needs no booking: at its end, each run books the next."""

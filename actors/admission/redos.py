@@ -30,6 +30,7 @@ from batonflow.services.overrides import withdraw_run
 from batonflow.services.redos.views import causes_of
 from batonflow.services.reservations import take_over
 from batonflow.services.runs import run_caused_by
+from batonflow.storage.tables.admission import is_key_live
 from batonflow.storage.tables.redos import REDO, is_cancelled, unfinished_redos
 from batonflow.storage.tables.runs import statuses_of
 
@@ -125,6 +126,9 @@ class Redos(PartitionService):
             earlier = loaded[0]
             start.variables, start.sealed = earlier.spec.variables, earlier.spec.sealed
             start.also_started_by = starters_of(earlier.spec)
+            if key := earlier.spec.message_key:
+                start.message_key, day = key, earlier.spec.business_date
+                start.side_by_side = not await is_key_live(app.database, start.tenant, start.job, day, key)
             reservation = RerunReservation(start.job, start.cause)  # so that no one resumes it as well
             if earlier.status in LIVE:
                 with contextlib.suppress(NotFound):  # it was terminated while set aside

@@ -198,6 +198,7 @@ class Round:
                     brief=True,
                     at_once=True,
                     also_started_by=(message.sender,),
+                    message_key=message.key or None,
                 )
 
     def _start(self, message: StoredMessage, start: StartRun, variables: Variables) -> None:

@@ -51,6 +51,8 @@ class StartRun(Message, tag="start"):
     followers: str | None = ""  # None starts none of the jobs that follow it. Other text is a key for their runs
     at_once: bool = False  # even if its scheduled time is still to come
     also_started_by: tuple[str, ...] = ()  # whoever started the runs that led to it
+    message_key: str | None = None  # of the message that starts it, or that started the run that it repeats
+    side_by_side: bool = False  # for a redo: no other run of its key is live, so it need not queue
 
     def partition(self, partitions: int) -> int:
         if self.child_id:

@@ -23,6 +23,7 @@ from batonflow.storage.catalog.schedules import find_calendar
 from batonflow.storage.tables.triggers import paused_triggers
 
 _DATES_NAMED = 5
+_RUNS_PER_REST, _REST_MS = 500, 100
 # The same whether it has no run or a live one, so that only its end is news.
 _NOT_YET = Observation("waiting", say("it has not succeeded yet"))
 
@@ -112,6 +113,8 @@ async def observe_jobs(
                 if target.date
                 else seen[0]
             )
+        if rests := sum(upstreams[day][target.job].size for day in days) // _RUNS_PER_REST:
+            found[target] = found[target]._replace(rest_ms=rests * _REST_MS)
     return found
 
 
@@ -153,6 +156,8 @@ async def _observe_date(app: App, upstream: Upstream, is_after: bool, outdated: 
             )
     if is_after and (unfinished := await _observe_last_fires(app, upstream, outcomes)):
         return unfinished
+    if not app.graph.job(tenant, job).has_inputs:  # then no key's run can become outdated, and one speaks for all
+        successes = [successes[0], *(each for each in successes[1:] if each.caller or not each.key)]
     newest, calls = upstream.newest, int(not is_after)
     used = tuple(UsedRun(job, day, number, each.run_id, newest, calls) for number, each in enumerate(successes))
     is_only = len(upstream.runs) == 1 and not upstream.mark and not app.graph.followed(tenant, job)

@@ -38,7 +38,8 @@ def pin_admission(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
     queries = queries_of(app, spec.tenant, job, spec.variables)
     overlap = job.overlap or ("queue" if (job.timed_triggers if job.triggers else job.after) else "allow")
     is_redo = start.cause.startswith(REDO)
-    if is_redo and overlap == "allow":  # a run that began on the old inputs must not have the last word
+    # A run that began on the old inputs must not have the last word.
+    if is_redo and overlap == "allow" and not start.side_by_side:
         overlap = "queue"
     if not queries and (spec.caller or not (job.conditions or job.after or job.once or overlap != "allow")):
         return

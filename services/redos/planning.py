@@ -120,7 +120,8 @@ class Planner:
         begun = [run.id for run in latest if run.status != "pending" or run.started_at]
         if latest and not begun:
             return bool(upstream.successes)
-        if cause := self._why_not(each.job):
+        has_lost_key = any(run.message_key and run.ended_at == 0 for run in latest)  # no new start could stand for it
+        if cause := say("has a key whose run retention has deleted") if has_lost_key else self._why_not(each.job):
             remedy = "" if each == self._root else say(". Leave it out with `except`")
             raise Conflict(say("cannot redo: job {job} {cause}{remedy}", job=each.job, cause=cause, remedy=remedy))
         self._repeats[each] = begun

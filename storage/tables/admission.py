@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from batonflow.schemas.runs import Status
+from batonflow.schemas.runs import LIVE, Status
 from batonflow.storage.databases.database import Row, Session, Table
 
 PENDING_RUN = Table("applicant", {"run": "text", "part": "integer", "body": "bytea"})
@@ -37,26 +37,32 @@ _SUCCESSES = f"""
     WHERE tenant = $1 AND job = ANY($2) AND business_date = $3 AND status = 'succeeded' AND parent IS NULL
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = id)
 """
-# A success still counts once retention has deleted its run.
+_DATED = "id, job, status, ended_at, parent, rerun_of, trigger_name, scheduled_at, started_at, message_key"
+# A success still counts once retention has deleted its run, and so does a key's want of one.
 _RUNS_FOR_DATE = f"""
-    SELECT id, job, status, ended_at, parent, rerun_of, trigger_name, scheduled_at, started_at FROM run
+    SELECT {_DATED} FROM run
     WHERE tenant = $1 AND job = ANY($2) AND business_date = {_THE_DATE}
         AND status IN ('succeeded', 'pending', 'running', 'failed', 'terminated')
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = coalesce(root, id))
-    UNION ALL SELECT run, job, 'succeeded', succeeded_at, NULL, NULL, NULL, succeeded_at, NULL FROM once
+    UNION ALL SELECT {_DATED} FROM run
+    WHERE tenant = $1 AND job = ANY($2) AND business_date = {_THE_DATE}
+        AND status = 'skipped' AND message_key IS NOT NULL AND rerun_of IS NULL
+    UNION ALL SELECT run, job, 'succeeded', succeeded_at, NULL, NULL, NULL, succeeded_at, NULL, NULL FROM once
     WHERE tenant = $1 AND job = ANY($2) AND business_date = $3 AND NOT EXISTS (SELECT 1 FROM run WHERE id = once.run)
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = once.run)
-    UNION ALL SELECT id, job, status, 0, NULL, rerun_of, trigger_name, {2**62}, NULL FROM deleted_run
-    WHERE tenant = $1 AND job = ANY($2) AND business_date = $3 AND status = 'succeeded' AND parent IS NULL
+    UNION ALL SELECT id, job, status, 0, NULL, rerun_of, trigger_name, {2**62}, NULL, message_key FROM deleted_run
+    WHERE tenant = $1 AND job = ANY($2) AND business_date = $3 AND parent IS NULL
+        AND (status = 'succeeded' OR message_key IS NOT NULL AND (status = 'terminated' OR rerun_of IS NULL))
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = id)
 """
 _LATEST_OF_EACH_JOB = f"SELECT job, max(id), max(ended_at) FROM ({_RUNS_FOR_DATE}) AS dated GROUP BY job"
-_SKIPPED_FIRES = """
-    SELECT id, job, status, ended_at, parent, rerun_of, trigger_name, scheduled_at, started_at FROM run WHERE id IN (
+_SKIPPED_FIRES = f"""
+    SELECT {_DATED} FROM run WHERE id IN (
         SELECT max(id) FROM run WHERE tenant = $1 AND job = $2 AND status = 'skipped' AND business_date = $3
-        AND rerun_of IS NULL AND trigger_name IS NOT NULL GROUP BY trigger_name
+        AND rerun_of IS NULL AND trigger_name IS NOT NULL AND message_key IS NULL GROUP BY trigger_name
     )
 """
+_STATUSES_OF_KEY = "SELECT status FROM run WHERE tenant = $1 AND job = $2 AND business_date = $3 AND message_key = $4"
 _UPDATE_STATISTICS = "ANALYZE run, run_input, superseding_run, once"
 _JOBS_OF = "SELECT DISTINCT job FROM run WHERE id = ANY($1)"
 _NEWEST_OF_EACH_JOB = "SELECT job, max(id) FROM run WHERE tenant = $1 AND business_date = $2 GROUP BY job"
@@ -83,6 +89,7 @@ class DatedRun(NamedTuple):
     trigger: str | None
     scheduled_at: int | None
     started_at: int | None
+    message_key: str | None
 
 
 async def pending_runs_of(session: Session, partitions: list[int]) -> Sequence[Row]:
@@ -119,13 +126,18 @@ async def successes(session: Session, wanted: Collection[tuple[JobKey, str]]) ->
 
 
 async def runs_for_date(session: Session, tenant: str, jobs: Collection[str], business_date: str) -> list[DatedRun]:
-    """All but those that were skipped."""
+    """Of those that were skipped, only the ones that a message with a key started."""
     return [DatedRun(*row) for row in await session.fetch(_RUNS_FOR_DATE, tenant, list(jobs), business_date)]
 
 
 async def skipped_fires(session: Session, tenant: str, job: str, business_date: str) -> list[DatedRun]:
     """The last of each trigger."""
     return [DatedRun(*row) for row in await session.fetch(_SKIPPED_FIRES, tenant, job, business_date)]
+
+
+async def is_key_live(session: Session, tenant: str, job: str, business_date: str, key: str) -> bool:
+    # The status is tested here, or a planner could walk all the date's live runs by their index.
+    return any(row[0] in LIVE for row in await session.fetch(_STATUSES_OF_KEY, tenant, job, business_date, key))
 
 
 async def jobs_of(session: Session, run_ids: Collection[str]) -> set[str]:

@@ -35,6 +35,7 @@ RUN = Table(
         "part": "integer",
         "wake_at": "bigint",
         "backfill": "integer",
+        "message_key": "text",
     },
 )
 # A rerun takes over from a run and its failed children, unless it ends before it starts.
@@ -94,6 +95,7 @@ def run_row(run: Run, wake_at: int | None, damaged: bool = False) -> tuple[Any, 
         partition_of_run(run.id),
         wake_at,
         1 if spec.admission and "backfill" in spec.admission else 0,
+        spec.message_key,
     )
 
 

@@ -57,6 +57,18 @@ async def test_the_day_shows_a_called_job_as_failed_only_until_its_caller_is_rer
     assert (shown["state"], shown["run"]) == ("succeeded", second["id"])
 
 
+async def test_the_day_shows_a_later_call_rather_than_a_childs_rerun(stack):
+    parent, child = await failed_family(stack)
+    day = parent["business_date"]
+    again = await finish(stack, await stack.act(child, "rerun"))
+    assert (await day_becomes(stack, day, child="succeeded"))["child"]["run"] == again["id"]
+    await stack.start(parent["job"], business_date=day)
+    await day_becomes(stack, day, child="running")
+    later = await finish(stack, await latest(stack, "child"), "failed")
+    shown = (await day_of(stack, day))["child"]
+    assert (shown["state"], shown["run"]) == ("failed", later["id"])
+
+
 async def test_a_parent_cannot_resume_a_child_that_was_rerun(stack):
     parent, child = await failed_family(stack)
     again = await finish(stack, await stack.act(child, "rerun"))

@@ -1,0 +1,170 @@
+"""Each key of a message trigger is its own work for the business date."""
+
+from unittest.mock import Mock
+
+from batonflow.engine.backfills import History, KnownRun, standing_of_left_out
+from batonflow.engine.dependencies import Outcome, deciding_outcome
+from batonflow.schemas.backfills import Backfill
+from batonflow.services.conditions import jobs
+from batonflow.storage.tables.retention import delete_old_runs
+from tests.support.days import counts, day_becomes, day_of, define_graph, latest, mark_done, runs_of
+from tests.support.diagrams import element
+from tests.support.gates import DAY, awaits, becomes, define, define_held, finish
+from tests.support.messages import send
+from tests.support.stacks import embedded_only, eventually
+
+ON_PAID = {"t": {"type": "message", "message": "paid"}}
+
+
+async def define_both(stack, **settings):
+    await define_graph(stack, held="a", a={"triggers": ON_PAID, **settings}, b="a")
+
+
+async def run_for(stack, key):
+    [id] = (await send(stack, key, business_date=DAY))["runs"]
+    return {"id": id}
+
+
+async def shown(stack, job="a"):
+    seen = (await day_of(stack))[job]
+    return seen["state"], seen["run"]
+
+
+async def one_of_two_fails(stack):
+    first, second = await run_for(stack, "A"), await run_for(stack, "B")
+    await finish(stack, first, "failed")
+    await finish(stack, second)
+    return first
+
+
+async def delete_old(stack):
+    await stack.idle()
+    await delete_old_runs(stack.server.app.database, stack.clock.now() + 1000, "")
+
+
+async def test_a_failed_key_holds_up_the_date_until_its_run_is_rerun(stack):
+    await define_both(stack)
+    failed = await one_of_two_fails(stack)
+    await awaits(stack, await latest(stack, "b"), failed["id"])
+    await finish(stack, await stack.start("a", business_date=DAY))
+    assert await shown(stack) == ("failed", failed["id"]) and await counts(stack, "b") == [0]
+    await finish(stack, await stack.act(failed, "rerun"))
+    await day_becomes(stack, a="succeeded", b="succeeded")
+
+
+@embedded_only
+async def test_of_several_keys_the_last_message_of_each_must_succeed(stack):
+    await define_both(stack)
+    slow = await run_for(stack, "A")
+    await finish(stack, await run_for(stack, "B"))
+    assert await shown(stack) == ("running", slow["id"])
+    stack.advance(1)
+    failed = await finish(stack, await run_for(stack, "A"), "failed")
+    await finish(stack, slow)
+    assert await shown(stack) == ("failed", failed["id"])
+    await finish(stack, await run_for(stack, "A"))
+    await day_becomes(stack, a="succeeded", b="succeeded")
+
+
+@embedded_only
+async def test_the_only_key_of_a_date_is_a_trigger_that_fires_again(stack):
+    await define_both(stack)
+    await finish(stack, await stack.start("a", business_date=DAY), "failed")
+    done = await finish(stack, await run_for(stack, "A"))
+    await finish(stack, await run_for(stack, "A"), "failed")
+    assert await shown(stack) == ("succeeded", done["id"])
+
+
+@embedded_only
+async def test_under_once_the_date_is_one_work(stack):
+    await define_both(stack, once=True)
+    await finish(stack, await run_for(stack, "A"), "failed")
+    await finish(stack, await run_for(stack, "B"))
+    await becomes(stack, await run_for(stack, "C"), "skipped")
+    await day_becomes(stack, a="succeeded", b="succeeded")
+
+
+async def test_a_skipped_key_counts_until_it_is_rerun(stack):
+    await define_both(stack, overlap="skip")
+    first = await stack.reaches(await run_for(stack, "A"), "work", "waiting")
+    skipped = await becomes(stack, await run_for(stack, "B"), "skipped")
+    await finish(stack, first)
+    assert await shown(stack) == ("skipped", skipped["id"])
+    await finish(stack, await stack.act(skipped, "rerun"))
+    await day_becomes(stack, a="succeeded", b="succeeded")
+
+
+async def test_a_terminated_or_skipped_key_outlives_its_run_until_the_date_is_marked_done(stack):
+    await define_both(stack, overlap="skip")
+    terminated = await stack.reaches(await run_for(stack, "A"), "work", "waiting")
+    skipped = await becomes(stack, await run_for(stack, "B"), "skipped")
+    await stack.act(terminated, "terminate", wait=10)
+    await finish(stack, await run_for(stack, "C"))
+    await delete_old(stack)
+    assert await runs_of(stack, "a") == [] and await shown(stack) == ("skipped", skipped["id"])
+    await finish(stack, await run_for(stack, "B"))
+    await delete_old(stack)
+    assert await shown(stack) == ("terminated", terminated["id"])
+    assert "retention has deleted" in str(await stack.post("jobs/a/redo", {"business_date": DAY}, status=409))
+    await mark_done(stack, "a")
+    await becomes(stack, await run_for(stack, "D"), "skipped")
+    await day_becomes(stack, a="succeeded", b="succeeded")
+
+
+async def test_a_rerun_of_one_key_outdates_dependants_and_a_redo_repeats_every_key_side_by_side(stack):
+    await define_both(stack)
+    runs = [await run_for(stack, key) for key in "ABC"]
+    for run in runs:
+        await finish(stack, run)
+    await day_becomes(stack, b="succeeded")
+    runs[0] = await finish(stack, await stack.act(runs[0], "rerun"))
+    await day_becomes(stack, a="succeeded", b="outdated")
+
+    redo = await stack.post("jobs/a/redo", {"business_date": DAY})
+
+    async def repeats():
+        items = (await stack.get(f"redos/{redo['id']}"))["items"]
+        return items[1]["runs"] and items[0]["runs"]
+
+    again = [await stack.reaches({"id": id}, "work", "waiting") for id in await eventually(repeats)]
+    assert {run["rerun_of"] for run in again} == {run["id"] for run in runs}
+    for run in again:
+        assert await counts(stack, "b") == [1]
+        await finish(stack, run)
+    await day_becomes(stack, a="succeeded", b="succeeded")
+
+
+@embedded_only
+async def test_a_call_for_one_key_does_not_make_good_that_for_another(stack):
+    await define_held(stack, "child")
+    await define(stack, "a", element("callActivity", "call", calledElement="child"), triggers=ON_PAID)
+    for key, status in (("A", "failed"), ("B", "succeeded")):
+        parent = await stack.until(await run_for(stack, key), lambda seen: seen["children"])
+        await stack.idle()
+        await finish(stack, {"id": parent["children"][0]}, status)
+        await becomes(stack, parent, status)
+    assert (await shown(stack, "child"))[0] == "failed"
+
+
+@embedded_only
+async def test_news_that_comes_during_the_rest_after_a_long_look_is_not_lost(stack, monkeypatch):
+    monkeypatch.setattr(jobs, "_RUNS_PER_REST", 1)
+    monkeypatch.setattr(jobs, "_REST_MS", 600_000)
+    await define_both(stack)
+    failed = await finish(stack, await run_for(stack, "A"), "failed")
+    stack.advance(600)
+    await awaits(stack, await latest(stack, "b"), failed["id"])
+    await finish(stack, await stack.act(failed, "rerun"))
+    stack.advance(1200)
+    await day_becomes(stack, b="succeeded")
+
+
+def test_the_date_has_succeeded_only_since_its_slowest_key_did():
+    assert deciding_outcome([Outcome("1", True, 90, "", key="A"), Outcome("2", True, 20, "", key="B")]).ended_at == 90
+
+
+def test_a_backfill_does_not_count_a_date_with_a_failed_key_as_done():
+    failed = KnownRun("1", "failed", DAY, "t", message_key="A")
+    history = History([failed, KnownRun("2", "succeeded", DAY, "t", message_key="B"), KnownRun("3", "succeeded", DAY)])
+    backfill = Mock(Backfill, trigger=None, once=False, left_out={DAY: "3"})
+    assert standing_of_left_out(backfill, DAY, history).decider == failed
