@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from batonflow.schemas.requests import Filled, ReasonRequest, Repeat, Request
+from batonflow.schemas.requests import Filled, MessageChoices, ReasonRequest, Repeat, Request, SameMessages
 from batonflow.schemas.runs import Status
 
 JobState = Literal["expected", Status, "outdated"]
@@ -75,6 +75,7 @@ class RedoRequest(ReasonRequest, kw_only=True):
         default_factory=list, name="except"
     )
     dry_run: bool = False
+    same_messages: SameMessages = False
 
 
 class DatedJob(msgspec.Struct, frozen=True, order=True, gc=False):
@@ -90,6 +91,11 @@ class RedoStep(msgspec.Struct, frozen=True, array_like=True):
     level: int  # it depends only on steps of lower levels
     repeats: list[str]  # the runs to repeat, one for each market or the like. Empty if the job has not run
     effects: list[Repeat]
+    pending: list[str] = []  # runs that had yet to start. They wait for the new success by themselves
+
+    @property
+    def only_waits(self) -> bool:
+        return bool(self.pending) and not self.repeats
 
 
 class Redo(msgspec.Struct):
@@ -135,3 +141,4 @@ class RedoView(RedoSummary):
     items: Annotated[list[RedoItem], Meta(description="Each comes after those that it waits for")]
     accepted: Annotated[list[DatedJob], Meta(description="What `except` leaves as it is")]
     later: Annotated[list[DatedJob], Meta(description="Other dates that used these jobs, and are only flagged")]
+    messages: MessageChoices = []  # only in a dry run

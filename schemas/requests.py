@@ -83,6 +83,9 @@ class SignalRequest(ActionRequest):
     key: Key | None = None
 
 
+SameMessages = Annotated[bool, Meta(description="Use the old messages that the preview lists in `messages`")]
+
+
 class RerunQuery(Request):
     from_node: Annotated[Filled | None, Meta(description="The default is the start")] = msgspec.field(
         default=None, name="from"
@@ -95,6 +98,7 @@ class RerunRequest(RerunQuery):
     key: Key | None = None
     latest: Annotated[bool, Meta(description="Use the published flow, not the earlier run's version")] = False
     drop_corrections: Annotated[bool, Meta(description="Start without the preview's `corrections`")] = False
+    same_messages: SameMessages = False
 
 
 class Repeat(msgspec.Struct):
@@ -114,11 +118,37 @@ class Correction(msgspec.Struct):
     can_keep: Annotated[bool, Meta(description="No node sets it, so the rerun can start with it")]
 
 
+class MessageBrief(msgspec.Struct):
+    message: Annotated[str, Meta(description="Batonflow's own id for it")]
+    name: str
+    key: str
+    sender: str
+    received_at: str
+    expired: Annotated[bool, Meta(description="It reaches only the reruns of runs that have had it")]
+    may_discard: bool
+
+
+class MessageChoice(msgspec.Struct):
+    """Messages of one name and key that a job would get again, although a later one may correct them."""
+
+    job: Annotated[str | None, Meta(description="Null if the caller may not see it")]
+    old: Annotated[list[MessageBrief], Meta(description="The last ten at most")]
+    later: Annotated[list[MessageBrief], Meta(description="The first ten at most that the job has not had")]
+    sent_again: Annotated[bool, Meta(description="The step that sent an old one is repeated too")]
+    hidden: Annotated[bool, Meta(description="Some are left out, as the caller may not see them")]
+
+
+MessageChoices = Annotated[
+    list[MessageChoice], Meta(description="While there are any, it is refused without `same_messages`. At most 100")
+]
+
+
 class RerunPreview(msgspec.Struct):
     repeats: list[Repeat]
     kept: list[str]
     dropped: Annotated[list[Correction], Meta(description="Corrections that the rerun will not have")]
     corrections: Annotated[list[Correction], Meta(description="Corrections that a whole rerun starts with")]
+    messages: MessageChoices
 
 
 class NodeOutput(msgspec.Struct):

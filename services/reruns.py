@@ -2,7 +2,6 @@
 
 import contextlib
 import secrets
-from collections import Counter
 from typing import Any
 
 import msgspec
@@ -12,7 +11,6 @@ from batonflow.engine.forks import may_touch_files
 from batonflow.engine.machine.files import plan_rewind
 from batonflow.engine.machine.reruns import Rerun, plan_rerun
 from batonflow.engine.machine.state import Run
-from batonflow.engine.plan import Node
 from batonflow.schemas.errors import BadInput, Conflict, NotFound, Refusal, Unavailable
 from batonflow.schemas.events import RerunReservation
 from batonflow.schemas.files import FileRewind
@@ -20,13 +18,15 @@ from batonflow.schemas.limits import MIB
 from batonflow.schemas.messages.files import CheckRewind
 from batonflow.schemas.messages.runs import WITHDRAWN, StartRun
 from batonflow.schemas.references import Unread
-from batonflow.schemas.requests import Repeat, RerunPreview, RerunQuery, RerunRequest, WaitQuery
+from batonflow.schemas.requests import MessageChoice, RerunPreview, RerunQuery, RerunRequest, WaitQuery
 from batonflow.schemas.runs import LIVE, RunSummary
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, decode_json, normalise
 from batonflow.services.app import App
 from batonflow.services.approvals import check_rerun
 from batonflow.services.context import Context
+from batonflow.services.effects import Effects
+from batonflow.services.old_messages import message_choices, refuse_unchosen
 from batonflow.services.reservations import take_over
 from batonflow.services.runs import ask_to_start, need_run, run_caused_by, seal_secrets
 from batonflow.storage import audit
@@ -105,14 +105,15 @@ async def preview_rerun(ctx: Context, id: str, query: RerunQuery) -> RerunPrevie
     await _rewind_for(ctx.app, earlier, rerun.repeated)
     dropped = [each for each in rerun.dropped if not each.can_keep]
     corrections = [each for each in rerun.dropped if each.can_keep]
-    return RerunPreview(repeats_of(rerun.repeats), rerun.kept_nodes, dropped, corrections)
+    effects = await Effects().read(ctx.app, earlier, rerun.repeated if query.from_node else None)
+    messages = await _message_choices(ctx, earlier, rerun, query.from_node)
+    return RerunPreview(effects.repeats, rerun.kept_nodes, dropped, corrections, messages)
 
 
-def repeats_of(nodes: Counter[Node]) -> list[Repeat]:
-    return [
-        Repeat(node.id, node.name, node.task.node_type if node.task else node.tag, times)
-        for node, times in nodes.items()
-    ]
+async def _message_choices(ctx: Context, earlier: Run, plan: Rerun, from_node: str | None) -> list[MessageChoice]:
+    kept = {id for entries in plan.kept.values() for entry in entries for id in entry.messages}
+    origins = (await Effects().read(ctx.app, earlier, plan.repeated)).origins if from_node else None
+    return await message_choices(ctx, {earlier.id: earlier.spec.business_date}, kept, origins)
 
 
 async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> msgspec.Raw:
@@ -133,6 +134,8 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
     if existing and is_set_aside:
         raise _already_rerun(existing)
     if not existing:
+        if not body.same_messages:
+            refuse_unchosen(await _message_choices(ctx, earlier, plan, body.from_node))
         start.rewind, host = await _rewind_for(app, earlier, plan.repeated)
         start.host = host or start.host
         if earlier.status != "succeeded":  # whoever reruns such a run means to get its work done once
@@ -140,7 +143,8 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
             await take_over(app, earlier, RerunReservation(start.job, start.cause))
         if (started := decode_json(bytes(await app.router.ask(start)))["id"]).endswith(WITHDRAWN):
             raise Conflict(say("cannot rerun: another action on the run came first. Look at it again"))
-        audit.note(f"run {started}: started" + (f" from {body.from_node}" if body.from_node else ""))
+        how = f" from {body.from_node}" if body.from_node else ""
+        audit.note(f"run {started}: started{how}" + (", with the same messages" if body.same_messages else ""))
     return await ask_to_start(app, msgspec.structs.replace(start, brief=False, wait=query.wait))
 
 

@@ -1,6 +1,6 @@
 """Plans a rerun from a chosen node: which of the earlier run's visits are done again, and which are kept."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +29,6 @@ class Rerun:
     variables: Variables
     kept: dict[str, list[Kept]]
     kept_nodes: list[str]
-    repeats: Counter[Node]
     repeated: set[int]  # the earlier run's visits that it does again; all others are kept
     dropped: list[Correction]
 
@@ -56,7 +55,7 @@ class _Choice:
 
 def visits_with_effects(run: Run) -> list[Visit]:
     return [
-        visit for visit in run.visits[1:] if visit.attempts or visit.child or _has_sent(visit) or _was_kept(run, visit)
+        visit for visit in run.visits[1:] if visit.attempts or visit.child or _has_sent(visit) or was_kept(run, visit)
     ]
 
 
@@ -83,7 +82,6 @@ def plan_rerun(run: Run, journal: list[Event], from_node: str | None, given: Var
         variables,
         kept,
         list(dict.fromkeys(visit.node.id for visit in has_effects if visit not in again)),
-        Counter(visit.node for visit in has_effects if visit in again),
         {visit.id for visit in again},
         _corrections(run, history, lapsed),
     )
@@ -98,7 +96,7 @@ def _corrections(run: Run, history: History, writes: list[Write]) -> list[Correc
     return [Correction(name, value, is_runs and name not in set_by_nodes) for (name, is_runs), value in last.items()]
 
 
-def _was_kept(run: Run, visit: Visit) -> bool:
+def was_kept(run: Run, visit: Visit) -> bool:
     """Its effects happened in an earlier run still."""
     acts = visit.node.kind in (Kind.TASK, Kind.CALL, Kind.SUBPROCESS, Kind.SEND)
     return acts and visit.state == "skipped" and visit.rerun_key in (run.kept_used or {})
@@ -107,7 +105,7 @@ def _was_kept(run: Run, visit: Visit) -> bool:
 def _lacks_its_values(run: Run, visit: Visit) -> bool:
     """An older version kept it inside a pass. Today the scope around a kept visit has an entry too."""
     is_in_pass = visit.index is None and any(at.index is not None for at in visit.outwards())
-    return is_in_pass and _was_kept(run, visit) and visit.scope is not None and visit.scope.kept is None
+    return is_in_pass and was_kept(run, visit) and visit.scope is not None and visit.scope.kept is None
 
 
 def _kept_entries(

@@ -1,18 +1,17 @@
 """Works out which jobs and dates a redo repeats, and in what order."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable
 
 from batonflow.engine.dependencies import latest_of_each_work
 from batonflow.engine.graphs import in_order
-from batonflow.engine.machine.reruns import visits_with_effects
 from batonflow.schemas.days import DatedJob, Redo, RedoStep
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden
 from batonflow.schemas.requests import Repeat
 from batonflow.schemas.runs import LIVE
 from batonflow.schemas.sentences import at_field, say
 from batonflow.services.app import App
-from batonflow.services.reruns import repeats_of
+from batonflow.services.effects import Effects
 from batonflow.services.upstream import Upstream, read_upstreams
 from batonflow.storage.catalog.kinds import FLOW
 from batonflow.storage.tables.inputs import uses_of_date
@@ -38,6 +37,8 @@ class Planner:
         self._uses: dict[str, dict[str, list[DatedJob]]] = {}  # by date and job
         self._after: defaultdict[DatedJob, list[DatedJob]] = defaultdict(list)  # what each waits for in this redo
         self._repeats: dict[DatedJob, list[str]] = {}
+        self._pending: dict[DatedJob, list[str]] = {}  # runs that have yet to start, and so need no repeat
+        self._renewed: set[DatedJob] = set()  # a new success will take the place of what their dependants used
         self._passed: set[DatedJob] = set()  # all that has been decided
         self._later: set[DatedJob] = set()
 
@@ -47,7 +48,7 @@ class Planner:
         reached = [self._root]
         while reached:
             reached = await self._visit(reached)
-            if len(self._repeats) > MOST_STEPS:
+            if len(self._repeats) + len(self._pending) > MOST_STEPS:
                 raise BadInput(
                     say(
                         "a redo may repeat at most {most} runs. Choose an earlier `through`",
@@ -61,13 +62,17 @@ class Planner:
                 )
             )
         levels: dict[DatedJob, int] = {}
-        for each in in_order(sorted(self._repeats), self._after.__getitem__):
+        steps = {
+            each: self._repeats.get(each, []) + self._pending.get(each, []) for each in self._repeats | self._pending
+        }
+        for each in in_order(sorted(steps), self._after.__getitem__):
             levels[each] = max((levels.get(other, 0) + 1 for other in self._after[each]), default=0)
-        effects = await self._effects([id for ids in self._repeats.values() for id in ids])
-        for each in sorted(self._repeats, key=lambda each: (levels[each], each.business_date, each.job)):
-            repeats = [id for id in self._repeats[each] if id in effects]  # retention has deleted the others
-            of_step = [effect for id in repeats for effect in effects[id]]
-            self._redo.steps.append(RedoStep(each.job, each.business_date, levels[each], repeats, of_step))
+        effects = await self._effects([id for ids in steps.values() for id in ids])
+        for each in sorted(steps, key=lambda each: (levels[each], each.business_date, each.job)):
+            repeats = [id for id in self._repeats.get(each, ()) if id in effects]  # retention has deleted the others
+            of_step = [effect for id in steps[each] for effect in effects.get(id, ())]
+            pending = self._pending.get(each, [])
+            self._redo.steps.append(RedoStep(each.job, each.business_date, levels[each], repeats, of_step, pending))
         self._redo.later = sorted(self._later, key=lambda each: (each.business_date, each.job))
 
     async def _visit(self, reached: list[DatedJob]) -> list[DatedJob]:
@@ -89,6 +94,9 @@ class Planner:
         """Return whether it will have a new success, so that the redo goes on to its dependants."""
         outcomes = [outcome for outcome in await upstream.outcomes(calls=False) if outcome.run_id in upstream.runs]
         latest = [upstream.runs[outcome.run_id] for outcome in latest_of_each_work(outcomes)]
+        # A run that has yet to start will wait for the new success by itself.
+        pending = [run.id for run in latest if run.status == "pending" and not run.started_at]
+        begun = [run.id for run in latest if run.id not in pending]
         if each == self._root:
             if not latest and not upstream.mark:
                 raise Conflict(
@@ -104,6 +112,12 @@ class Planner:
                         "cannot redo: run {id} is {status}. Let it end, or terminate it", id=live.id, status=live.status
                     )
                 )
+        elif self._renewed.isdisjoint(self._after[each]) and each.job not in self._left_out:
+            # It lies behind a pending job's first success, so there is nothing to repeat, only to wait for.
+            is_new = bool(pending) and each not in self._pending
+            if is_new:
+                self._pending[each] = pending
+            return is_new
         elif not latest:
             followed = self._app.graph.followed(self._tenant, each.job)
             follows = any(DatedJob(name, each.business_date) in self._repeats for name in followed)
@@ -116,10 +130,12 @@ class Planner:
             self._redo.accepted.append(each)
             self._redo.accepted_runs += (run.id for run in latest)
             return False
-        # A run that has yet to start will wait for the new success by itself.
-        begun = [run.id for run in latest if run.status != "pending" or run.started_at]
+        if pending:
+            self._pending[each] = pending
+        if begun or not latest or upstream.successes:
+            self._renewed.add(each)
         if latest and not begun:
-            return bool(upstream.successes)
+            return True
         has_lost_key = any(run.message_key and run.ended_at == 0 for run in latest)  # no new start could stand for it
         if cause := say("has a key whose run retention has deleted") if has_lost_key else self._why_not(each.job):
             remedy = "" if each == self._root else say(". Leave it out with `except`")
@@ -153,5 +169,5 @@ class Planner:
             for id, run in (await journals.load_all(run_ids[begin : begin + _RUNS_AT_A_TIME])).items():
                 if run.forgotten and (whole := await journals.load_history(id)):
                     run = whole[0]
-                effects[id] = repeats_of(Counter(visit.node for visit in visits_with_effects(run)))
+                effects[id] = (await Effects().read(self._app, run)).repeats
         return effects

@@ -19,6 +19,7 @@ from batonflow.schemas.sentences import at_field, say
 from batonflow.services.access import rights
 from batonflow.services.access.discretion import discreet
 from batonflow.services.context import Context
+from batonflow.services.old_messages import message_choices, refuse_unchosen
 from batonflow.services.paging import first_page
 from batonflow.services.redos.planning import BEYOND_RIGHTS, Planner
 from batonflow.services.redos.views import view_of
@@ -44,10 +45,14 @@ async def start_redo(ctx: Context, job: str, body: RedoRequest) -> RedoView:
     id = "" if body.dry_run else id_prefix(now) + secrets.token_hex(5)
     redo = Redo(id, tenant, job, day, through, ctx.who.user, body.reason, now)
     await Planner(app, redo, body.left_out, rights.job_filter(ctx, "operator")).plan()
+    repeated = {id: step.business_date for step in redo.steps for id in (*step.repeats, *step.pending)}
     if body.dry_run:
-        return await _shown(ctx, redo)
+        return msgspec.structs.replace(await _shown(ctx, redo), messages=await message_choices(ctx, repeated))
+    if not body.same_messages:
+        refuse_unchosen(await message_choices(ctx, repeated))
     accepting = f", accepting {', '.join(body.left_out)}" if body.left_out else ""
-    audit.note(f"redo {id}: {len(redo.steps)} jobs from {day} through {through}{accepting}")
+    same = ", with the same messages" if body.same_messages else ""
+    audit.note(f"redo {id}: {len(redo.steps)} jobs from {day} through {through}{accepting}{same}")
     return await _drive(ctx, redo)
 
 
@@ -63,7 +68,8 @@ async def _find(ctx: Context, id: str, *, to_steer: bool = False) -> Redo:
     redo = await store.read_redo(ctx.app.database, ctx.who.tenant, id)
     if not rights.on_job(ctx, "viewer", redo.job):
         raise NotFound(f"there is no redo {id}")
-    if to_steer and not all(map(rights.job_filter(ctx, "operator"), [redo.job, *(step.job for step in redo.steps)])):
+    jobs = [redo.job, *(step.job for step in redo.steps if not step.only_waits)]
+    if to_steer and not all(map(rights.job_filter(ctx, "operator"), jobs)):
         raise Forbidden(BEYOND_RIGHTS)
     return redo
 
@@ -114,6 +120,9 @@ async def resume_redo(ctx: Context, id: str, body: ReasonRequest) -> RedoView:
         raise Conflict(
             say("cannot resume: {error}. Rerun that run, or mark the job done, and the redo goes on", error=view.error)
         )
+    may_operate = rights.job_filter(ctx, "operator")
+    if not all(may_operate(item.job) for item in view.items if item.status == "failed"):
+        raise Forbidden(BEYOND_RIGHTS)
     for run in failed:
         await steer(app, Act(run, tenant, secrets.token_hex(8), "resume", user=ctx.who.user, reason=body.reason))
     return await _drive(ctx, msgspec.structs.replace(redo, error=None))

@@ -47,6 +47,7 @@ CREATE TABLE message_match (
     PRIMARY KEY (message, receiver)
 );
 CREATE INDEX message_match_by_job ON message_match (address, job, business_date, message) WHERE kind <> 'condition';
+CREATE INDEX message_match_by_tree ON message_match (coalesce(root, run)) WHERE kind = 'node';
 CREATE INDEX message_match_pending ON message_match (part) WHERE pending IS NOT NULL;
 
 -- The nodes that wait for a message.

@@ -32,8 +32,8 @@ async def succeeded(stack, run):
     return run
 
 
-async def rerun(stack, run, node=None):
-    return await succeeded(stack, await stack.post(f"runs/{run['id']}/rerun", {"from": node} if node else {}))
+async def rerun(stack, run, node=None, **fields):
+    return await succeeded(stack, await stack.post(f"runs/{run['id']}/rerun", {"from": node, **fields}))
 
 
 async def test_the_reply_or_a_timer_and_a_cancellation_outlive_a_crash(stack):
@@ -74,7 +74,7 @@ async def test_a_rerun_that_keeps_a_cycles_first_round_goes_on_with_the_second_m
     run = await succeeded(stack, await stack.start("job", {"order": 7, "seen": 0}))
     for node in ("note", "note", "again", None):
         assert run["variables"]["seen"] == 123
-        run = await rerun(stack, run, node)
+        run = await rerun(stack, run, node, same_messages=True)
     assert run["variables"]["seen"] == 123
 
 

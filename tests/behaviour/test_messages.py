@@ -92,10 +92,10 @@ async def test_a_rerun_receives_the_same_messages_until_they_are_discarded(stack
         for _ in range(3):
             variables = await ended(stack, run)
             assert (variables["was"], variables["n"]) == expected
-            last, run = run, await stack.post(f"runs/{run['id']}/rerun", {})
+            last, run = run, await stack.post(f"runs/{run['id']}/rerun", {"same_messages": True})
         await ended(stack, run)
     await stack.post(f"messages/{receipts[3]['message']}/discard")
-    variables = await ended(stack, await stack.post(f"runs/{last['id']}/rerun", {}))
+    variables = await ended(stack, await stack.post(f"runs/{last['id']}/rerun", {"same_messages": True}))
     assert (variables["was"], variables["n"]) == (2, 4)
 
 

@@ -1,7 +1,7 @@
 """Outdated runs, replaced files, and redoing what depends on a job."""
 
 import os
-from unittest.mock import AsyncMock
+from unittest.mock import AsyncMock, patch
 
 import pytest
 
@@ -10,10 +10,12 @@ from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.services import outdated
 from batonflow.storage.tables.redos import read_redo
 from tests.support.days import counts, day_becomes, day_of, define_graph, latest, mark_done, runs_of
-from tests.support.diagrams import element, task
+from tests.support.diagrams import call, chain, element, subprocess, task
+from tests.support.diagrams import each as for_each
 from tests.support.firing import cron, move
 from tests.support.ftp_servers import Pyftpdlib
 from tests.support.gates import DAY, awaits, becomes, define, finish
+from tests.support.messages import with_message
 from tests.support.stacks import embedded_only, eventually
 
 
@@ -82,7 +84,7 @@ async def test_a_live_dependant_is_outdated_when_it_ends_and_a_pending_one_runs_
     await stack.start("a", business_date=DAY)
     old = await stack.reaches(await latest(stack, "b"), "work", "waiting")
     view = await redo(stack)
-    assert listed(view) == ["a 31", "b 31"] and (await stack.run(old))["outdated"] is None
+    assert listed(view) == ["a 31", "b 31", "c 31"] and (await stack.run(old))["outdated"] is None
     new = await latest(stack, "b")
     await awaits(stack, new, "has the place")
     assert (await finish(stack, old))["outdated"]
@@ -348,3 +350,73 @@ async def test_what_is_outdated_is_worked_out_again_only_when_it_may_have_change
     assert await look() == {old}
     await stack.act(await latest(stack, "b"), "rerun")
     assert await look() == {old, new}
+
+
+@pytest.mark.parametrize("had_succeeded", [True, False])
+async def test_a_second_redo_lists_and_waits_for_the_runs_that_the_first_left_pending(stack, had_succeeded):
+    await define_graph(stack, held="bd", a={}, b="a", c="b", d="c")
+    await stack.start("a", business_date=DAY)
+    await finish(stack, await latest(stack, "b"), *([] if had_succeeded else ["failed"]))
+    if had_succeeded:
+        await finish(stack, await latest(stack, "d"))
+    first = await redo(stack)
+    await finish(stack, await latest(stack, "b"), "failed")
+    await redo_becomes(stack, first, "failed")
+    c, d = await latest(stack, "c"), await latest(stack, "d")
+
+    second = await redo(stack)
+    assert listed(second) == ["a 31", "b 31", "c 31", "d 31"]
+    assert [each["runs"] for each in second["items"][2:]] == [[c["id"]], [d["id"]]]
+    assert [each["node"] for each in second["items"][3]["effects"]] == ["last"] * had_succeeded
+    await finish(stack, await latest(stack, "b"))
+    await stack.reaches(d, "work", "waiting")
+    assert (await stack.get(f"redos/{second['id']}"))["status"] == "running"
+    await finish(stack, d)
+    await redo_becomes(stack, second, "succeeded")
+    assert await counts(stack, "abcd") == [3, 3, 1 + had_succeeded, 1 + had_succeeded]
+
+
+def effects(repeats):
+    return {each["node"]: each["times"] for each in repeats}
+
+
+async def test_the_effects_include_what_reruns_from_a_node_have_kept(stack):
+    await define_graph(stack, child={})
+    nets = subprocess("nets", call("pay"), loop=for_each("${nets}"))
+    throw = element("intermediateThrowEvent", "throw", '<messageEventDefinition messageRef="m"/>')
+    flow = chain(nets, element("sendTask", "tell", messageRef="m"), throw, call("report"), call("mail"), job="a")
+    await stack.publish(with_message(flow, key="1"), "a")
+    run = await stack.start("a", {"nets": [1, 2, 3]}, business_date=DAY, wait=20)
+    everything = {"pay": 3, "tell": 1, "throw": 1, "report": 1, "mail": 1}
+    for node in ("report", "mail", "tell", "mail"):
+        assert effects((await redo(stack, dry_run=True))["items"][0]["effects"]) == everything
+        last, run = run, await stack.act(run, "rerun", wait=20, **{"from": node})
+    assert effects((await stack.get(f"runs/{run['id']}/rerun"))["repeats"]) == everything
+    from_report = await stack.get(f"runs/{run['id']}/rerun", **{"from": "report"})
+    assert effects(from_report["repeats"]) == {"report": 1, "mail": 1}
+
+    # As after retention, only the diagram is left to say what is inside the subprocess.
+    journals = stack.server.app.journals
+    load = journals.load_history
+    with patch.object(type(journals), "load_history", lambda _, id: load("0" if id == last["id"] else id)):
+        assert effects((await redo(stack, dry_run=True))["items"][0]["effects"]) == everything | {"pay": 1}
+
+
+@embedded_only
+async def test_the_later_dates_that_are_listed_are_those_that_get_flagged(stack):
+    yesterday = {"type": "job", "job": "nav", "date": "T-1"}
+    await define_graph(
+        stack, a={}, nav={"after": ["a"], "conditions": {"yesterday": yesterday}}, report={"after": ["nav"]}
+    )
+    await mark_done(stack, "nav", "2025-09-30")
+    days = ("2025-10-01", "2025-10-02", "2025-10-03")
+    for day in days:
+        await run_day(stack, "report", day)
+    view = await redo_becomes(stack, await redo(stack, business_date=days[0]), "succeeded")
+    flagged = [
+        f"{job} {day[-2:]}"
+        for day in days
+        for job, each in (await day_of(stack, day)).items()
+        if each["inputs_changed"]
+    ]
+    assert listed(view, "later") == flagged == ["nav 02"]

@@ -3,6 +3,7 @@
 import json
 
 from tests.support.diagrams import chain, task
+from tests.support.messages import receive, with_message
 
 
 def test_a_message_is_sent_listed_and_discarded(served):
@@ -23,3 +24,15 @@ def test_a_message_is_sent_listed_and_discarded(served):
     served("messages", "discard", typo)
     assert served.json("messages", "list", "--name", "piad")["items"][0]["state"] == "discarded"
     assert served.json("messages", "waiting")["items"] == []
+
+
+def test_a_rerun_or_redo_lists_old_and_later_messages_and_needs_a_choice(served):
+    served.write("defs/jobs/book.bpmn", with_message(chain(receive(), job="book"), "priced", "7"))
+    served("apply", "defs")
+    old, later = (served.json("send", "priced", "--key", "7", "-p", f"n={n}")["message"] for n in (1, 2))
+    run = served.json("start", "book", "--business-date", "2027-01-04", "--wait")["id"]
+    for command in (("rerun", run, "--wait"), ("redo", "book", "--business-date", "2027-01-04")):
+        listed = served(*command, "--dry-run").stdout
+        assert old in listed and later in listed and "--same-messages" in listed
+        assert later in served(*command, exits=2).stderr
+        assert served.json(*command, "--same-messages")["status"] == "succeeded"

@@ -1,8 +1,11 @@
 """The pages for messages and webhooks."""
 
+import pytest
 from playwright.async_api import expect
 
 from tests.console.editing import button, field, fill, row, submit
+from tests.support.days import latest
+from tests.support.gates import DAY
 from tests.support.messages import define_waiting, send, start_waiting
 
 
@@ -61,3 +64,29 @@ async def test_a_mapping_is_corrected_on_the_delivery_that_it_refused(console):
     await submit(page, "New URL")
     await expect(page.get_by_label("URL")).not_to_have_value(url)
     assert await deliver() == 404
+
+
+@pytest.mark.parametrize("how", ["Rerun", "Redo"])
+async def test_a_rerun_or_redo_waits_for_the_choice_between_an_old_and_a_later_message(console, how):
+    stack = console.stack
+    await define_waiting(stack)
+    old = (await send(stack, 1, variables={"n": 100}))["message"]
+    await stack.start("job", {"order": 1}, business_date=DAY, wait=20)
+    await send(stack, 1, variables={"n": 200})
+    for expected in (100, 200):
+        run = await latest(stack, "job")
+        page = await console.open(f"/runs/{run['id']}" if how == "Rerun" else f"/today?date={DAY}&job=job", "operator")
+        await button(page, how).click()
+        dialog = page.get_by_role("dialog", name=how)
+        await expect(dialog.get_by_role("group", name="Later")).to_contain_text("paid 1")
+        await expect(button(dialog, how)).to_be_disabled()
+        if expected == 100:
+            await console.photograph(page, f"old-messages-{how}")
+            await field(page, "Use the same messages").click()
+        else:
+            await button(dialog.get_by_role("group", name=f"Old {old}"), "Discard").click()
+            await button(page.get_by_role("dialog", name="Discard"), "Discard").click()
+            await expect(dialog).not_to_contain_text("Old messages")
+        await button(dialog, how).click()
+        await expect(dialog).to_have_count(0)
+        assert (await stack.run(await latest(stack, "job"), wait=20))["variables"]["n"] == expected

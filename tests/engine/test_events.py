@@ -4,7 +4,7 @@ import pytest
 
 from batonflow.engine.bpmn.reader import read_new_plan, read_plan
 from batonflow.engine.machine.messages import on_deliver
-from batonflow.engine.machine.reruns import plan_rerun
+from batonflow.engine.machine.reruns import visits_with_effects
 from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.messages.correlation import DeliverMessage
 from tests.engine.driver import Engine, Fails, Hangs, request
@@ -111,7 +111,7 @@ def test_a_message_is_sent_with_its_inputs_alone_and_a_rerun_counts_it(tag):
     )
     engine, run = start(diagram(START, node, path("start", "tell")))
     assert [(each.name, each.key, each.variables) for each in engine.published] == [("paid", "7", {"total": 14})]
-    assert [node.id for node in plan_rerun(run.step.run, run.journal, None).repeats] == ["tell"]
+    assert [visit.node.id for visit in visits_with_effects(run.step.run)] == ["tell"]
 
 
 def test_a_boundary_message_interrupts_and_a_rerun_from_it_has_its_variables():

@@ -7,6 +7,7 @@ import click
 
 from batonflow.cli.administering import print_items
 from batonflow.cli.client import api_path, call, each_item, json_option, print_json, print_table, say
+from batonflow.cli.old_messages import print_choices, same_messages_option
 from batonflow.cli.options import FILLED, change_options
 
 
@@ -38,12 +39,13 @@ def _effects(item: Any) -> str:
     )
 
 
-def _print(view: Any) -> None:
+def _print(view: Any, same_messages: bool) -> None:
     rows = ([item["job"], item["business_date"], item["status"], _effects(item)] for item in view["items"])
     print_table(["job", "business date", "status", "effects that repeat"], rows)
     for field, title in (("accepted", "Accepted as they are"), ("later", "Other dates that will be flagged")):
         if view[field]:
             say(f"{title}: " + ", ".join(f"{each['job']} {each['business_date']}" for each in view[field]))
+    print_choices(view["messages"], same_messages)
     if view["id"]:
         say(". ".join(filter(None, [f"Redo {view['id']}: {view['status']}", view["error"]])))
 
@@ -53,6 +55,7 @@ def _print(view: Any) -> None:
 @click.option("--business-date", type=FILLED, metavar="DATE", help="The date to redo.")
 @click.option("--through", type=FILLED, metavar="DATE", help="Also redo what depends on it, up to this later date.")
 @click.option("--except", "left_out", multiple=True, metavar="JOB", help="Accept this job as it is. Repeat for more.")
+@same_messages_option
 @click.option("--dry-run", is_flag=True, help="List what would repeat, and start nothing.")
 @click.option("--yes", "-y", is_flag=True, help="At a terminal, do not ask first.")
 @click.option("--detach", is_flag=True, help="Return at once.")
@@ -74,16 +77,22 @@ def command(job: str | None, as_json: bool, tenant: str | None, reason: str | No
     elif given["watch"]:
         view = call("GET", api_path("redos", given["watch"]), query=query)
     elif job and given["business_date"]:
-        asked = {name: given[name] for name in ("business_date", "through", "dry_run")} | {"except": given["left_out"]}
+        asked = {name: given[name] for name in ("business_date", "through", "dry_run", "same_messages")}
+        asked["except"] = given["left_out"]
         path = api_path("jobs", job, "redo")
         if sys.stdin.isatty() and not (given["dry_run"] or given["yes"] or as_json):
-            _print(call("POST", path, asked | {"dry_run": True}, query))
+            _print(plan := call("POST", path, asked | {"dry_run": True}, query), given["same_messages"])
+            if plan["messages"] and not given["same_messages"]:
+                raise click.Abort
             click.confirm("Redo these?", abort=True)
         view = call("POST", path, asked | body, query)
     else:
         raise click.UsageError("give JOB and --business-date, or one of --list, --watch, --resume and --cancel")
     if view["status"] == "running" and not given["detach"]:
         view = _follow(view, tenant)
-    (print_json if as_json else _print)(view)
+    if as_json:
+        print_json(view)
+    else:
+        _print(view, given["same_messages"])
     if view["status"] in ("failed", "cancelled") and not given["cancel"]:
         raise SystemExit(1)

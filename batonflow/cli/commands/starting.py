@@ -5,6 +5,7 @@ import click
 from batonflow.cli.administering import print_page
 from batonflow.cli.client import api_path, call, json_option, print_json, print_table, say
 from batonflow.cli.commands.steering import reason_option, report_run, wait_option
+from batonflow.cli.old_messages import print_choices, same_messages_option
 from batonflow.cli.options import FILLED, business_date_option
 from batonflow.cli.variables import corrections_for, variables_for, variables_option
 
@@ -28,6 +29,7 @@ def start(job: str, texts: dict[str, str], wait: bool, as_json: bool, **request:
 @click.option("--from", type=FILLED, metavar="NODE", help="Keep the results before this node.")
 @click.option("--latest", is_flag=True, help="Use the published flow, not the run's own version.")
 @click.option("--drop-corrections", is_flag=True, help="Start with the variables that the run started with.")
+@same_messages_option
 @click.option("--dry-run", is_flag=True, help="Only list the outside effects that would happen again.")
 @variables_option
 @wait_option
@@ -48,6 +50,8 @@ def rerun(run_id: str, dry_run: bool, texts: dict[str, str], wait: bool, as_json
         if each["name"] not in texts:
             fate = "is dropped" if body["drop_corrections"] else "is kept"
             say(f"The correction of {each['name']} {fate if each['can_keep'] else 'is not kept: a node sets it'}.")
+    if not as_json:
+        print_choices(preview["messages"], body["same_messages"])
     if not dry_run:
         body["variables"] = corrections_for(run_id, texts)
         report_run(call("POST", path, body), wait, as_json)

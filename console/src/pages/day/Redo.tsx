@@ -4,6 +4,7 @@ import { api, type Schemas } from "@/api/client";
 import { useAction, useReadOnce } from "@/api/hooks";
 import { t } from "@/i18n";
 import { useReason } from "@/pages/runs/dialogs";
+import { OldMessages, rereading } from "@/pages/runs/OldMessages";
 import { navigate } from "@/shell/location";
 import { FormDialog } from "@/ui/controls";
 import { DateInput } from "@/ui/inputs";
@@ -19,24 +20,25 @@ function RedoDialog({ job, day, onClose }: DatedJob & { onClose: () => void }) {
   const [reason, reasonInput] = useReason();
   const [through, setThrough] = useState("");
   const [except, setExcept] = useState<string[]>([]);
+  const [same, setSame] = useState(false);
   const asked = { business_date: day, through: through || null, except };
   const redo = (more: object) => api.post("jobs/{job}/redo", { path: { job }, body: { ...asked, ...more } });
   const plan = useReadOnce(["redo", job, asked], () => redo({ dry_run: true }));
-  const act = useAction(() => redo({ reason }), {
+  const act = useAction(() => redo({ reason, same_messages: same }).catch(rereading(plan)), {
     inline: true,
     onSuccess({ id }) {
       onClose();
       navigate(`/today?date=${day}&redo=${id}`);
     },
   });
-  const { items = [], later = [] } = plan.data ?? {};
+  const { items = [], later = [], messages = [] } = plan.data ?? {};
   const laterText = later.slice(0, MOST_LISTED).map((each) => `${each.job} ${each.business_date}`);
   return (
     <FormDialog
       title={t("Redo {job} for {day}", { job, day })}
       submit={t("Redo")}
       action={act}
-      disabled={!plan.data}
+      disabled={!plan.data || (messages.length > 0 && !same)}
       onClose={onClose}
       size="lg"
     >
@@ -67,6 +69,7 @@ function RedoDialog({ job, day, onClose }: DatedJob & { onClose: () => void }) {
         {plan.isPending && <Loading />}
       </Stack>
       <ErrorNote error={plan.error} />
+      <OldMessages choices={messages} same={same} onSame={setSame} onDiscarded={plan.refetch} />
       {later.length > 0 && (
         <Alert color="yellow" p="xs" title={t("Other dates that will be flagged")} className="wraps">
           {laterText.join(", ") + (later.length > MOST_LISTED ? ", …" : "")}

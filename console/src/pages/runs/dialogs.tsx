@@ -8,6 +8,7 @@ import { navigate } from "@/shell/location";
 import { FormDialog } from "@/ui/controls";
 import { JsonInput } from "@/ui/SchemaForm";
 import { ErrorNote, Loaded } from "@/ui/states";
+import { OldMessages, rereading } from "./OldMessages";
 import type { Run } from "./run";
 import { useIdempotencyKey } from "./StartDialog";
 
@@ -88,15 +89,17 @@ export function RerunDialog({ run, from, typed, onClose }: Props & { from?: stri
   const [given, setGiven] = useState(typed?.variables);
   const [unwanted, setUnwanted] = useState<string[]>([]);
   const [latest, setLatest] = useState(false);
+  const [same, setSame] = useState(false);
   const key = useIdempotencyKey();
   const path = { id: run.id };
   const preview = useGet("runs/{id}/rerun", { path, query: { from } });
+  const messages = preview.data?.messages ?? [];
   const corrections = preview.data ? [...preview.data.corrections, ...preview.data.dropped] : [];
   const kept = corrections.filter(({ name, can_keep }) => can_keep && !unwanted.includes(name));
   const variables = { ...Object.fromEntries(kept.map(({ name, value }) => [name, value])), ...given };
   // Those that stay ticked are among the variables.
-  const body = { from, reason, latest, key, variables, drop_corrections: true };
-  const act = useAction(() => api.post("runs/{id}/rerun", { path, body }), {
+  const body = { from, reason, latest, key, variables, drop_corrections: true, same_messages: same };
+  const act = useAction(() => api.post("runs/{id}/rerun", { path, body }).catch(rereading(preview)), {
     inline: true,
     onSuccess: ({ id }) => navigate(`/runs/${id}`),
   });
@@ -105,7 +108,7 @@ export function RerunDialog({ run, from, typed, onClose }: Props & { from?: stri
       title={from ? t("Rerun from {node}", { node: from }) : t("Rerun")}
       submit={t("Rerun")}
       action={act}
-      disabled={!preview.data}
+      disabled={!preview.data || (messages.length > 0 && !same)}
       onClose={onClose}
     >
       <Text size="sm">{t("This starts a new run for {date}.", { date: run.business_date })}</Text>
@@ -128,6 +131,7 @@ export function RerunDialog({ run, from, typed, onClose }: Props & { from?: stri
           )
         }
       </Loaded>
+      <OldMessages choices={messages} same={same} onSame={setSame} onDiscarded={preview.refetch} />
       {corrections.map(({ name, value, can_keep }, index) => {
         const correction = `${name} = ${jsonStart(value, 100)}`;
         return can_keep ? (
