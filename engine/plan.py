@@ -62,6 +62,7 @@ class Loop:
     """A multi-instance or standard loop. It has `items` or `count`."""
 
     sequential: bool = False
+    is_standard: bool = False  # its passes are tries at one thing, and not items
     items: Evaluate | None = None
     count: Evaluate | None = None
     item_name: str | None = None
@@ -91,6 +92,7 @@ class TaskSpec:
     needs: str = ""
     touches_files: bool = False
     adds_to: frozenset[str] = frozenset()  # names that its script adds to, and does not first set to a number
+    is_opaque: bool = False  # a script whose text is not in the diagram
     result_reads: tuple[str, ...] = ()  # the fields of its result that the flow uses
 
 
@@ -148,6 +150,9 @@ class Node:
     outputs: list[tuple[str, Evaluate]] = field(default_factory=list)
     output_reads: dict[str, frozenset[str]] = field(default_factory=dict)
     running_values: dict[str, Change] = field(default_factory=dict)  # the outputs that read the name they set
+    loop_depth: int = 0  # how many multi-instance loops it is in, counting its own. The next two are set only in one
+    input_reads: frozenset[str] = frozenset()  # the names that it reads before its work is done
+    condition_reads: frozenset[str] = frozenset()  # those that its outgoing flows read
 
     @property
     def is_handler(self) -> bool:

@@ -234,6 +234,7 @@ class Assigned(Event, tag=30):
     source: int | None = None  # the call whose child returned them
     order: int = 0  # in a rerun, where the earlier run's journal has them
     writer: int | None = None  # the visit whose work set them
+    node: str | None = None  # in a rerun, the node inside that visit which had set them
 
 
 class PlaceChanged(Event, tag=31):

@@ -70,6 +70,7 @@ class KeptWrite(msgspec.Struct, array_like=True, omit_defaults=True):
     values: list[Any]  # the value or the amount added; if revised, one for each parallel pass outwards, and the run's
     order: int  # its position in the earlier run's journal
     returned: bool = False  # it came from a child
+    node: str | None = None  # the node in a loop that set it, if that is not the visit's own
 
 
 class Kept(msgspec.Struct, array_like=True, omit_defaults=True):

@@ -63,7 +63,7 @@ def _read_standard_loop(reading: Reading, element: Element) -> Loop:
             raise BadInput(say("the loop's condition is still true after {most} passes", most=format(done, ",")))
         return False
 
-    return Loop(sequential=True, count=count, completion=is_over)
+    return Loop(sequential=True, is_standard=True, count=count, completion=is_over)
 
 
 def _read_passes(reading: Reading, element: Element, loop: Loop) -> None:

@@ -11,7 +11,7 @@ from batonflow.engine.bpmn.paths import check_paths, find_upstream
 from batonflow.engine.bpmn.reading import Reading, mention, quoted
 from batonflow.engine.bpmn.slips import check_slips
 from batonflow.engine.bpmn.unsupported import refuse_unsupported
-from batonflow.engine.bpmn.variables import check_parallel_writes, names_read_at_end, note_reads
+from batonflow.engine.bpmn.variables import check_parallel_writes, names_read_at_end, note_reads, note_reads_in_passes
 from batonflow.engine.bpmn.wiring import Level, connect
 from batonflow.engine.inputs import written_input
 from batonflow.engine.plan import Kind, Node, Plan
@@ -49,6 +49,7 @@ def read_plan(xml: bytes, job: str | None = None, *, is_new: bool = False) -> Pl
         check_slips(reading, level)
     find_upstream(reading, levels)
     check_parallel_writes(reading, levels)
+    note_reads_in_passes(levels, declared.messages)
     refuse_unsupported(reading, process)
 
     problems = reading.in_line_order()

@@ -3,11 +3,12 @@
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from batonflow.engine.bpmn import camunda
 from batonflow.engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
 from batonflow.engine.bpmn.reading import Reading, mention, quoted
+from batonflow.engine.bpmn.script_reads import script_reads
 from batonflow.engine.bpmn.wiring import Level
 from batonflow.engine.expressions import names_in
 from batonflow.engine.expressions.sums import adds_to
@@ -19,6 +20,7 @@ from batonflow.schemas.sentences import say
 _MOST_STEPS = 200_000  # of the search for parallel branches, which is quadratic in a chain of forks
 _ADDED_TO = re.compile(r"""\b([A-Za-z_]\w{0,99})["'\])}%]{0,4} {0,2}(?:\+|-[ =$])""")
 _BEGUN = re.compile(r"""\b([A-Za-z_]\w{0,99}) {0,2}= {0,2}(?:[\w.]{1,40}\()?["']?-?[0-9]""")
+_LOOP = BPMN + "multiInstanceLoopCharacteristics"
 _OUTPUTS = (f"{BPMN}extensionElements/{BATON}output", f"{BPMN}extensionElements/*/{CAMUNDA}outputParameter")
 
 
@@ -32,11 +34,52 @@ def note_reads(element: Element, node: Node) -> None:
                 node.running_values[name] = "added" if adds_to(name, texts[0]) else "revised"
     if node.task and (source := element.findtext(BPMN + "script")):
         node.task.adds_to = frozenset(_ADDED_TO.findall(source)).difference(_BEGUN.findall(source))
-    if node.loop and (loop := element.find(BPMN + "multiInstanceLoopCharacteristics")) is not None:
+    if node.loop and (loop := element.find(_LOOP)) is not None:
         sources = [loop.get(BATON + "collection"), loop.get(camunda.COLLECTION)]
         sources += [loop.findtext(BPMN + "loopDataInputRef"), loop.findtext(BPMN + "loopCardinality")]
         with contextlib.suppress(BadInput):
             node.loop.reads = _names(text if "{" in text else f"${{{text}}}" for text in filter(None, sources))
+
+
+def note_reads_in_passes(levels: list[Level], messages: Mapping[str, Element]) -> None:
+    """A pass may take a value from the one before it, which then must not be cleared."""
+    for level in levels:
+        around = sum(each.find(_LOOP) is not None for each in (level.container, *level.container.iterancestors()))
+        for node, element in level.elements.items():
+            node.loop_depth = around + (element.find(_LOOP) is not None)
+            if node.loop_depth:
+                node.input_reads = frozenset(_input_reads(element, node, messages))
+                node.condition_reads = frozenset(_names_in_any(flow.condition_text for flow in node.outgoing))
+
+
+def _input_reads(element: Element, node: Node, messages: Mapping[str, Element]) -> set[str]:
+    outputs = {part for path in _OUTPUTS for found in element.iterfind(path) for part in found.iter("*")}
+    children = element.iterfind(BPMN + "extensionElements") if node.start else element.iterfind("*")
+    parts = [element]
+    for child in children:
+        if not str(child.tag).endswith(("LoopCharacteristics", "}script", "}documentation")):
+            parts += (part for part in child.iter("*") if part not in outputs)
+    references = [part.get("messageRef", "").rpartition(":")[2] for part in parts]
+    parts += [messages[id] for id in references if id in messages]
+    names = _names_in_any(text for part in parts for text in (part.text, *(v for k, v in part.items() if k != "name")))
+    for part in parts:
+        if part.get("name") == "sql":
+            names.update(name for name, _ in bound_names(part.text or ""))
+        elif part.tag == CAMUNDA + "in":
+            names.add(part.get("source", ""))
+    if node.task and node.task.node_type == "script":
+        source = element.findtext(BPMN + "script", "")
+        node.task.is_opaque = not source.strip()
+        names |= node.task.adds_to | script_reads(source, element.get("scriptFormat", ""))
+    return names.union(node.loop.reads if node.loop else ())
+
+
+def _names_in_any(texts: Iterable[object]) -> set[str]:
+    names: set[str] = set()
+    for text in texts:
+        with contextlib.suppress(BadInput):  # a template has syntax of its own
+            names |= names_in(str(text)) if text and "{" in str(text) else set()
+    return names
 
 
 def names_read_at_end(element: Element, node: Node) -> frozenset[str]:
@@ -105,10 +148,7 @@ def _reads(element: Element, node: Node) -> set[str]:
     """The names in its expressions and in those inside it, but for its loops' items."""
     parts = [part for part in element.iter("*") if part.tag not in (BPMN + "script", BPMN + "documentation")]
     texts = [text for part in parts for text in (part.text, *(v for key, v in part.items() if key != "name"))]
-    names: set[str] = set()
-    for text in (*texts, *(flow.condition_text for flow in node.outgoing)):
-        with contextlib.suppress(BadInput):  # a template has syntax of its own
-            names |= names_in(str(text)) if text and "{" in str(text) else set()
+    names = _names_in_any((*texts, *(flow.condition_text for flow in node.outgoing)))
     names.update(name for part in parts if part.get("name") == "sql" for name, _ in bound_names(part.text or ""))
     names.update(part.get(BATON + "collection", "") for part in parts)
     return names.difference(part.get(BATON + "item") for part in parts)

@@ -7,8 +7,9 @@ gateway before the event, or that of the scope around the event subprocess.
 from batonflow.engine.machine.approvals import check_arrival
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.step import Step
-from batonflow.engine.machine.stops import begin_handler, enter_after, fail, failure, hand_over, stop
+from batonflow.engine.machine.stops import ask_for_values, begin_handler, enter_after, fail, failure, hand_over, stop
 from batonflow.engine.machine.tokens import finish, leave
+from batonflow.engine.machine.unset import clear_losers, clear_unfinished
 from batonflow.engine.machine.variables import write
 from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.errors import BadInput
@@ -33,6 +34,7 @@ def occur(step: Step, visit: Visit, event: Node, variables: Variables | None = N
     elif event.handler:
         begin_handler(step, visit, event.handler, variables)
     elif event.kind is Kind.CAUGHT:
+        clear_losers(step, visit, event)
         leave(step, visit, "succeeded", [event.id])
         hand_over(step, variables)
     elif event.interrupting:
@@ -46,7 +48,10 @@ def leave_event(step: Step, visit: Visit) -> None:
     """The token is at an event that has already happened."""
     assert visit.scope
     caught = visit.scope.caught if visit.node.handler else visit.caught
-    if visit.node.message:
+    interrupted = visit.scope.scope if visit.node.handler and visit.node.interrupting else None
+    if interrupted and (doubtful := clear_unfinished(step, interrupted, visit)):
+        ask_for_values(step, visit, doubtful)
+    elif visit.node.message:
         _go_on_with(step, visit, caught)
     else:
         finish(step, visit, caught or (visit.locals and visit.locals.get("result")))

@@ -10,8 +10,19 @@ from batonflow.engine.machine.rerun_links import announce_rerun
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import admit, change_status
 from batonflow.engine.machine.step import Step, World
-from batonflow.engine.machine.stops import close, cut, end_run, fail, failure, interrupt_scope, stopped, throw
+from batonflow.engine.machine.stops import (
+    ask_for_values,
+    close,
+    cut,
+    end_run,
+    fail,
+    failure,
+    interrupt_scope,
+    stopped,
+    throw,
+)
 from batonflow.engine.machine.tokens import finish, move_on
+from batonflow.engine.machine.unset import clear_unfinished
 from batonflow.engine.plan import Kind, Plan
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import Created, Entered, LocalsSet, SignalUsed, StateChanged
@@ -113,6 +124,8 @@ def _review(step: Step, scope: Visit) -> None:
                 _open_subprocess(step, handler)
     elif scope.stop:
         stopped(step, scope)
+    elif scope.cut and (doubtful := clear_unfinished(step, scope)):
+        ask_for_values(step, scope, doubtful, "outputs")
     elif scope is not run.root:
         finish(step, scope)
     elif run.ending is None:

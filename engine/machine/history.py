@@ -23,6 +23,7 @@ class Write:
     change: str | None
     returned: bool
     is_short: bool  # a `VariablesSet`, which writes a running value once even in a parallel pass
+    node: str | None  # the node in a loop that set it
     writer: Visit | None = None  # none for a correction, or a value that came before the start
 
 
@@ -85,8 +86,11 @@ def _writes(run: Run, then: Run, order: int, event: events.VariablesSet | Assign
         holder, layer, change, returned = event.holder, event.layer, event.change, event.source is not None
     elif is_correcting(previous):
         change = "corrected"
+    node = event.node if isinstance(event, Assigned) else None
+    if isinstance(event, Assigned) and event.writer is not None and run.visits[event.writer].node.loop_depth:
+        node = node or run.visits[event.writer].node.id
     seen, held, is_short = then.visits[holder], run.visits[holder], not isinstance(event, Assigned)
     return [
-        Write(order, name, value, look_up(then, seen, name), held, layer, change, returned, is_short)  # type: ignore[arg-type]
+        Write(order, name, value, look_up(then, seen, name), held, layer, change, returned, is_short, node)  # type: ignore[arg-type]
         for name, value in event.values.items()
     ]

@@ -106,6 +106,8 @@ def _left(run: Run, event: events.Left) -> None:
     visit.state, visit.ended_at = event.state, event.at
     if visit.timers:
         visit.timers = None
+    if visit.node.loop_depth and scope.scope and (visit.stop or event.state in _INCIDENT):
+        scope.broken_off |= visit.broken_off if visit.index is not None else {visit.node, *visit.broken_off}
     if scope.loop:
         scope.loop.placeless.discard(visit.id)
         scope.loop.queue.pop(visit.id, None)

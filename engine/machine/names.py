@@ -53,6 +53,12 @@ def look_up(run: Run, visit: Visit, name: str, depth: int = 0) -> Any:
         visit = visit.scope
 
 
+def held_by(run: Run, visit: Visit, name: str) -> Visit:
+    """Where the value is that the visit sees."""
+    holders = (at for at in visit.outwards() if at.has_local(name) or at.mark(name) or name in (at.carried or ()))
+    return next(holders, run.root)
+
+
 def names_at(run: Run, visit: Visit, depth: int = 0) -> Names:
     names = Names()
     names.run, names.visit, names.depth = run, visit, depth

@@ -48,7 +48,7 @@ class Rewind:
             if earlier and earlier.change == write.change:
                 added = write.change == "added"
                 earlier.values = [plus(earlier.values[0], write.values[0])] if added else write.values
-                earlier.order, earlier.returned = write.order, write.returned
+                earlier.order, earlier.returned, earlier.node = write.order, write.returned, write.node
             else:
                 merged.append(write)
                 last[write.name] = write
@@ -79,7 +79,8 @@ class Rewind:
             amount = difference(write.value, write.before) if write.change == "added" else None
             change: Change = "set" if write.change == "set" else "revised" if amount is None else "added"
             value = write.value if amount is None else amount
-            writes.append(kept := KeptWrite(write.name, change, [value], write.order, write.returned))
+            node = write.node if change == "set" and write.node != unit.node.id else None
+            writes.append(kept := KeptWrite(write.name, change, [value], write.order, write.returned, node))
         self._latest[write.holder, write.name] = kept
         if kept.change == "revised":
             self._revised.append((unit, write))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from batonflow.engine.machine.names import look_up
+from batonflow.engine.machine.names import held_by, look_up
 from batonflow.engine.machine.state import ABSENT, Returned, Run, Visit
 
 
@@ -23,16 +23,15 @@ def value_over_default(run: Run, call: Visit, job: str, name: str) -> Any:
 
 
 def _before_siblings(run: Run, at: Visit, name: str, call: Visit, job: str) -> tuple[Any, Returned | None]:
-    value, returned = look_up(run, at, name), _returned(run, at, name)
+    value, returned = look_up(run, at, name), returned_at(run, at, name)
     # One job may hand a value to another through a variable of the parent's own, and through no other.
     while returned and (returned.before is ABSENT or _are_alike(returned.call, call, job)):
         value, returned = returned.before, returned.earlier
     return value, returned
 
 
-def _returned(run: Run, visit: Visit, name: str) -> Returned | None:
-    holders = (at for at in visit.outwards() if at.has_local(name) or at.mark(name) or name in (at.carried or ()))
-    return (next(holders, run.root).returned or {}).get(name)
+def returned_at(run: Run, visit: Visit, name: str) -> Returned | None:
+    return (held_by(run, visit, name).returned or {}).get(name)
 
 
 def _are_alike(earlier: Visit, call: Visit, job: str) -> bool:

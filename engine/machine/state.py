@@ -96,6 +96,7 @@ class Visit(msgspec.Struct, eq=False):
     marks: dict[str, Mark] | None = None
     carried: Variables | None = None  # locals that go on with the token
     returned: dict[str, Returned] | None = None
+    set_in: dict[str, tuple[int, ...]] | None = None  # of the values that it holds: the passes that set each
     corrected: frozenset[str] = frozenset()  # since this loop or call read its inputs
     kept: Kept | None = None
     timers: dict[str, tuple[int, int]] | None = None  # node id to (due, times fired)
@@ -121,6 +122,7 @@ class Visit(msgspec.Struct, eq=False):
     # A scope's own:
     cut: bool = False  # by a terminate end or a completion condition
     interrupted_by: int = 0  # the visit of an event subprocess
+    broken_off: frozenset[Node] = frozenset()  # the nodes, at any depth, that ended unfinished. Kept only in a loop
     inside: dict[int, "Visit"] = _NOTHING
     joins: dict[Node, list["Visit"]] = _NOTHING
 
@@ -154,6 +156,17 @@ class Visit(msgspec.Struct, eq=False):
         while visit.scope is not None:
             yield visit
             visit = visit.scope
+
+    @property
+    def passes(self) -> tuple[int, ...]:
+        """The visits of the multi-instance passes that it is in, outermost first."""
+        passes: tuple[int, ...] = ()
+        at = self
+        while at.scope is not None and at.node.loop_depth:
+            if at.index is not None and at.node.loop and not at.node.loop.is_standard:
+                passes = (at.id, *passes)
+            at = at.scope
+        return passes
 
     @property
     def rerun_key(self) -> str:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from batonflow.engine.machine.names import describe_item
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.unset import clear_unfinished
 from batonflow.engine.machine.variables import publish_passes
 from batonflow.engine.plan import Kind, Node
 from batonflow.schemas import events
@@ -70,11 +71,12 @@ def throw(step: Step, visit: Visit, error: Failure, *, relayed: bool = False) ->
                 step.record(events.LoopCut(ending.scope.id, ending.index))
             if not thrown_on_purpose:
                 fail(step, visit, error)
+            doubtful = clear_unfinished(step, visit) if host is visit and not catcher.handler else []
             close(step, visit, "succeeded" if thrown_on_purpose else "failed")
             if catcher.handler:
                 begin_handler(step, host.scope, catcher.handler, _as_result(error))
             elif host is visit:
-                _take_boundary(step, host, catcher.id, error)
+                _take_boundary(step, host, catcher.id, error, doubtful)
             else:
                 stop(step, host, catcher.id, error)
             return
@@ -122,12 +124,23 @@ def enter_after(step: Step, visit: Visit, node_id: str) -> None:
     step.record(events.Entered(step.now, node_id, visit.scope.id, None, visit.id if visit.carried else None))
 
 
-def _take_boundary(step: Step, host: Visit, boundary: str, error: Failure | None) -> None:
+def _take_boundary(step: Step, host: Visit, boundary: str, error: Failure | None, doubtful: list[str]) -> None:
     enter_after(step, host, boundary)
     if error:
         step.record(events.LocalsSet(step.run.visits[-1].id, {"result": _as_result(error)}))
     elif host.stop:
         hand_over(step, host.stop.message)
+    if doubtful:
+        ask_for_values(step, step.run.visits[-1], doubtful)
+
+
+def ask_for_values(step: Step, visit: Visit, names: list[str], stage: events.Stage = "work") -> None:
+    cause = say(
+        "the pass would go on with the {names} that a script set in another pass, and the script may have been adding"
+        " to it. Retry with a value for this pass, which may be null",
+        names=", ".join(names),
+    )
+    fail(step, visit, failure(visit.node, "bad_output", cause), stage)
 
 
 def stop(
@@ -194,9 +207,10 @@ def stopped_in_doubt(step: Step, visit: Visit) -> None:
 def stopped(step: Step, visit: Visit, state: events.State = "cancelled") -> None:
     if visit.loop:
         publish_passes(step, visit)
+    doubtful = clear_unfinished(step, visit) if visit.stop and visit.stop.then else []
     close(step, visit, "failed" if visit.state == "failed" else state)
     if visit.stop and visit.stop.then:
-        _take_boundary(step, visit, visit.stop.then, visit.stop.error)
+        _take_boundary(step, visit, visit.stop.then, visit.stop.error, doubtful)
 
 
 def interrupted_scope(visit: Visit) -> Visit | None:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from batonflow.engine.machine.names import Names, names_at, names_with_result
+from batonflow.engine.machine.names import Names, names_at
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.stops import close, cut, enter_after, fail, failure, may_go_on, stopped
+from batonflow.engine.machine.unset import CollectedNames
 from batonflow.engine.machine.variables import set_outputs, write_results
 from batonflow.engine.plan import Flow, Kind, Node
 from batonflow.schemas.errors import BadInput
@@ -121,20 +122,22 @@ def _end_pass(step: Step, visit: Visit, state: State, result: Any) -> None:
     loop = visit.node.loop
     assert loop
     try:
-        value = (
-            normalise(loop.collect(_pass_names(step, visit, result))) if loop.collect and state == "succeeded" else None
-        )
+        value = None
+        if loop.collect and state == "succeeded":
+            value = normalise(loop.collect(_pass_names(CollectedNames(), step, visit, result)))
         # The condition is the loop's, so it sees the running values of all passes.
-        enough = loop.completion is not None and loop.completion(_pass_names(step, visit, result, depth=1))
+        enough = loop.completion is not None and loop.completion(_pass_names(Names(), step, visit, result, depth=1))
     except BadInput as error:
         fail(step, visit, failure(visit.node, "bad_expression", str(error)), "flows", result)
     else:
         complete_pass(step, visit, state, value, ends_loop=enough)
 
 
-def _pass_names(step: Step, visit: Visit, result: Any, depth: int = 0) -> Variables:
+def _pass_names(names: Names, step: Step, visit: Visit, result: Any, depth: int = 0) -> Variables:
     assert visit.scope and visit.scope.loop
-    loop, names = visit.scope.loop, names_with_result(step.run, visit, result, depth)
+    loop = visit.scope.loop
+    names.run, names.visit, names.depth = step.run, visit, depth
+    names["result"] = result
     names["nrOfCompletedInstances"] = loop.completed + 1
     names["nrOfActiveInstances"] = loop.started - loop.completed - 1
     return names

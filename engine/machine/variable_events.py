@@ -1,5 +1,7 @@
 """Applying the events that set variables. Nothing here evaluates or decides."""
 
+from collections.abc import Iterable
+
 from batonflow.engine.machine.names import look_up
 from batonflow.engine.machine.siblings import note_returned
 from batonflow.engine.machine.state import Run, Visit
@@ -10,6 +12,8 @@ def variables_set(run: Run, event: events.VariablesSet) -> None:
     run.variables.update(event.values)
     if run.spec.caller:
         run.changed.update(dict.fromkeys(event.values, "set"))
+    if run.root.set_in:
+        _note_passes(run.root, event.values, ())
     if run.root.returned:
         note_returned(run, run.root, event.values, None)
 
@@ -24,7 +28,9 @@ def assigned(run: Run, event: events.Assigned) -> None:
     if event.source is not None or holder.returned:
         note_returned(run, holder, values, None if event.source is None else run.visits[event.source])
     if event.writer is not None:
-        run.set_by.setdefault(run.visits[event.writer].node, set()).update(values)
+        _note_writer(run, holder, run.visits[event.writer], event)
+    elif holder.set_in:
+        _note_passes(holder, values, ())
     for name in values if event.order else ():
         run.kept_order[holder.id, name] = max(event.order, run.kept_order.get((holder.id, name), 0))
     if event.change in ("corrected", "inherited"):
@@ -38,6 +44,30 @@ def assigned(run: Run, event: events.Assigned) -> None:
     else:
         _mark(run, holder, event)
         holder.locals = {**(holder.locals or {}), **values}
+
+
+def _note_writer(run: Run, holder: Visit, writer: Visit, event: events.Assigned) -> None:
+    node = run.plan.nodes[event.node] if event.node else writer.node
+    names: Iterable[str] = event.values
+    if event.change == "set":
+        run.set_by.setdefault(node, set()).update(names)
+    else:  # a value that has only ever been built on is no one pass's
+        names = [name for name in names if name in (holder.set_in or ())]
+        if node.call and node in run.set_by:
+            run.set_by[node].difference_update(event.values)
+    passes = writer.passes
+    if len(passes) < node.loop_depth and not (node.loop and node.loop.collect_into in event.values):
+        passes += (writer.id,)  # it stands for passes inside it, which were parallel or which a rerun has kept
+    _note_passes(holder, names, passes)
+
+
+def _note_passes(holder: Visit, names: Iterable[str], passes: tuple[int, ...]) -> None:
+    if passes:
+        holder.set_in = holder.set_in or {}
+        holder.set_in.update(dict.fromkeys(names, passes))
+    elif holder.set_in:
+        for name in names:
+            holder.set_in.pop(name, None)
 
 
 def _mark(run: Run, holder: Visit, event: events.Assigned) -> None:
@@ -96,4 +126,5 @@ def end_pass(visit: Visit) -> None:
             returned = visit.returned and visit.returned.get(name)
             loop.written[name] = (rank, visit.locals[name], returned.call if returned else None)
     visit.marks = {name: mark for name, mark in visit.marks.items() if mark == "corrected"}
+    visit.set_in = None
     forget_inputs(visit)

@@ -66,13 +66,15 @@ def holders_of_running(visit: Visit, name: str) -> list[Holder]:
     return holders
 
 
-def write(step: Step, visit: Visit, values: Variables, source: Visit | None = None, order: int = 0) -> None:
+def write(
+    step: Step, visit: Visit, values: Variables, source: Visit | None = None, order: int = 0, node: str | None = None
+) -> None:
     """Set normalised values, for which there is room. `source` is the call whose child returned them."""
     by_holder: dict[Holder, Variables] = defaultdict(dict)
     for name, value in values.items():
         by_holder[holder_of(visit, name)][name] = value
     for (holder, layer), held in by_holder.items():
-        step.record(Assigned(holder.id, held, layer, "set", source.id if source else None, order, visit.id))
+        step.record(Assigned(holder.id, held, layer, "set", source.id if source else None, order, visit.id, node))
 
 
 def write_results(step: Step, visit: Visit, values: Variables) -> None:
@@ -110,6 +112,7 @@ def evaluate_outputs(
     events: dict[tuple[Holder, Change], Assigned] = {}
     values: Variables = {}
     own: Variables = {}
+    writer = visit.id if visit.node.loop_depth else None
     for depth in range(max(map(len, holders.values()), default=0)):
         due = [(name, each if depth < len(holders[name]) else constant(values[name])) for name, each in outputs]
         for position, (name, _) in enumerate(outputs if depth else ()):
@@ -123,7 +126,9 @@ def evaluate_outputs(
             if depth < len(holders[name]):
                 holder, layer = holders[name][depth]
                 change = "set" if visit.has_local(name) else running.get(name, "set")
-                event = events.setdefault(((holder, layer), change), Assigned(holder.id, {}, layer, change))
+                event = events.setdefault(
+                    ((holder, layer), change), Assigned(holder.id, {}, layer, change, writer=writer)
+                )
                 event.values[name] = value
     step.make_room(values)
     return list(events.values())

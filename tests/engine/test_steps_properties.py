@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import zlib
 
 import pytest
@@ -18,6 +19,17 @@ def answer(path):
     return zlib.crc32(path.encode()) % 9
 
 
+def is_refused(path):
+    return path.startswith("bad") or (path.startswith("flaky") and answer(path) < 4)
+
+
+def results_of(step):
+    """The variables that a task, or the tasks in a group or loop, set whenever all goes well."""
+    yield from (name for name in step.get("set", ()) if name != "total")
+    for inner in step.get("steps", ()):
+        yield from results_of(inner)
+
+
 class Generator:
     """Where work runs side by side, its order is free. So no error leaves it, and it tests no changing variable."""
 
@@ -25,13 +37,22 @@ class Generator:
         self.rng, self.numbers = random.Random(seed), itertools.count()
 
     def steps(self, depth, items=(), shared=False, may_fail=True, least=1):
-        return [self.step(depth, items, shared, may_fail) for _ in range(self.rng.randint(least, 3))]
+        steps = []
+        for _ in range(self.rng.randint(least, 3)):
+            steps.append(step := self.step(depth, items, shared, may_fail))
+            if "catch" in step and (names := list(results_of(step))):  # it shows what the step has left
+                id = f"s{next(self.numbers)}"
+                url = f"{SERVICE}good/{id}" + "".join(f"/${{{item}}}" for item in items)
+                url += "".join(f"/${{{name} == null ? 'null' : {name}}}" for name in names)
+                steps.append({"id": id, "type": "http", "url": url, "set": {"total": "${total + result}"}})
+        return steps
 
     def step(self, depth, items, shared, may_fail):
         rng, id = self.rng, f"s{next(self.numbers)}"
         kinds = ["task", "task", "task", "set", "wait", *["fail"] * (may_fail and rng.random() < 0.3)]
         kind = rng.choice(kinds + ["if", "if", "parallel", "for_each", "for_each", "group"] * (depth > 0))
         codes = rng.sample(["odd", "even", "else"], rng.randint(1, 3)) if rng.random() < 0.3 else []
+        codes = ["else"] if items and not shared and rng.random() < 0.5 else codes
         inner_may_fail = may_fail or "else" in codes
         if kind == "set":
             return {"set": {"total": "${total + 100}"}}
@@ -47,9 +68,12 @@ class Generator:
             branches = [self.steps(depth - 1, items, True, False) for _ in range(rng.randint(1, 3))]
             return {"parallel": [each[0] if len(each) == 1 else each for each in branches]}
         if kind == "task":
-            path = "/".join(["bad" if inner_may_fail and rng.random() < 0.2 else "good", id])
+            outcomes = ["flaky", "flaky", "good"] if items else ["bad", *["good"] * 4]
+            path = "/".join([rng.choice(outcomes) if inner_may_fail else "good", id])
             url = SERVICE + path + "".join(f"/${{{item}}}" for item in items)
             step = {"id": id, "type": "http", "url": url, "set": {"total": "${total + result}"}}
+            if not shared:
+                step["set"][f"got_{id}"] = "${result}"
         elif kind == "group":
             step = {"steps": self.steps(depth - 1, items, shared, inner_may_fail)}
         else:
@@ -70,8 +94,9 @@ class Raised(Exception):
 class Reading:
     """`before` has each call that is made, with the calls that must have come just before it."""
 
-    def __init__(self, fixed):
-        self.names, self.before, self.latest = {"total": 0, "fixed": fixed, **LISTS}, {}, set()
+    def __init__(self, names):
+        self.names, self.before, self.latest = dict(names), {}, set()
+        self.passes, self.set_in, self.cleared = (), {}, 0
 
     def steps(self, steps):
         for step in steps if isinstance(steps, list) else [steps]:
@@ -82,14 +107,20 @@ class Reading:
                 handler = catch if isinstance(catch, list) else catch.get(error.args[0], catch.get("else"))
                 if handler is None:
                     raise
+                for name in results_of(step):
+                    if any(theirs != own for theirs, own in zip(self.set_in.get(name, ()), self.passes, strict=False)):
+                        self.names[name] = "null"
+                        self.cleared += 1
                 self.steps(handler)
 
     def step(self, step):
         if "url" in step:
-            path = step["url"].removeprefix(SERVICE).replace("$", "").format_map(self.names)
+            path = re.sub(r"\$\{(\w+).*?}", lambda name: str(self.names[name[1]]), step["url"].removeprefix(SERVICE))
             self.before[path], self.latest = self.latest, {path}
-            if path.startswith("bad"):
+            if is_refused(path):
                 raise Raised("refused")
+            for name in results_of(step):
+                self.names[name], self.set_in[name] = answer(path), self.passes
             self.names["total"] += answer(path)
         elif "set" in step:
             self.names["total"] += 100
@@ -103,7 +134,11 @@ class Reading:
             items = step["for_each"] if isinstance(step["for_each"], list) else LISTS[step["for_each"]]
             passes = [({step["as"]: item}, step["steps"]) for item in items]
             for together in [passes] if "width" in step else ([each] for each in passes):
-                self.side_by_side(together)
+                self.passes += (object(),)
+                try:
+                    self.side_by_side(together)
+                finally:
+                    self.passes = self.passes[:-1]
         elif "steps" in step:
             self.steps(step["steps"])
 
@@ -118,28 +153,32 @@ class Reading:
 
 
 def service(path):
-    if path.startswith("bad"):
+    if is_refused(path):
         raise Fails
     return answer(path)
 
 
 @pytest.mark.parametrize("first", range(0, 200, 50))
 def test_steps_do_what_they_say(tmp_path, first):
-    outcomes = set()
+    outcomes, cleared = set(), 0
     for seed in range(first, first + 50):
-        steps = Generator(seed).steps(depth=3)
+        if seed % 4:
+            steps = Generator(seed).steps(depth=3)
+        else:
+            steps = [{"id": "all", "for_each": [1, 2, 3, 4], "as": "n", "steps": Generator(seed).steps(2, ("n",))}]
         text = yaml.safe_dump({"steps": steps}, default_flow_style=seed % 2 == 0, sort_keys=seed % 3 == 0)
         (tmp_path / "job.yaml").write_text(text)
         xml = read_folder(tmp_path).flows["job"]
         check_layout(xml)
 
-        reading, status = Reading(seed), "succeeded"
+        names = {"total": 0, "fixed": seed, **LISTS, **dict.fromkeys(re.findall(r"got_\w+", text), "first")}
+        reading, status = Reading(names), "succeeded"
         try:
             reading.steps(steps)
         except Raised:
             status = "failed"
         engine = Engine(service, seed, reloads=False)
-        run = engine.start(xml, total=0, fixed=seed, **LISTS)
+        run = engine.start(xml, **names)
         while run.status == "running" and engine.now < 10**8:
             engine.advance(1)
 
@@ -149,4 +188,6 @@ def test_steps_do_what_they_say(tmp_path, first):
         assert all(order[earlier] < order[path] for path, each in reading.before.items() for earlier in each), text
         assert status == "failed" or run.variables["total"] == reading.names["total"], text
         outcomes.add(status)
+        cleared += reading.cleared
     assert outcomes == {"succeeded", "failed"}
+    assert cleared
