@@ -395,3 +395,25 @@ def test_random_stubs_end_when_and_how_their_sum_says(folder, seed):
         expect = {"status": status, "attempts": attempts, "ended_at": f"{minutes // 60:02}:{minutes % 60:02}"}
         tests[f"t{number}"] = {"stubs": stubs, "variables": {"number": number}, "expect": expect}
     folder.passes(json.dumps(tests))
+
+
+def test_a_caught_error_leaves_null_in_its_pass(folder):
+    steps = """
+        parameters: {total: {type: integer, value: 0}}
+        steps:
+          - {id: fetch, bash: "true"}
+          - for_each: [visa, amex, jcb]
+            collect: {counts: "${loaded}"}
+            steps:
+              - {type: load, connection: books, table: t, file: "${item}.csv", set: {loaded: "${result.rows}"},
+                 catch: {file_not_found: []}}
+              - set: {total: "${total + loaded}"}
+    """
+    folder.write("job.yaml", steps)
+    folder.passes("""
+        the second file is missing:
+          stubs:
+            fetch: {files: {visa.csv: "n\\n1\\n2\\n3", jcb.csv: "n\\n1"}}
+            load: {passes: [{result: {rows: 3}}, {}, {result: {rows: 1}}]}
+          expect: {variables: {total: 4, counts: [3, null, 1]}}
+    """)
