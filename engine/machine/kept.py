@@ -77,5 +77,7 @@ def _write_again(step: Step, visit: Visit, kept: KeptWrite) -> None:
 
     evaluate = adding(name, kept.values[0]) if kept.change == "added" else revised
     for event in evaluate_outputs(step, visit, None, [(name, evaluate)], {name: kept.change}):
+        if kept.change == "added" and _is_overtaken(run, run.visits[event.holder], kept):
+            continue
         event.order = kept.order if kept.change == "revised" else 0
         step.record(event)

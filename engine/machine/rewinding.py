@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 from batonflow.engine.machine.history import History, Write
+from batonflow.engine.machine.precedence import Precedence
 from batonflow.engine.machine.state import ABSENT, Run, Visit
-from batonflow.engine.machine.variables import difference, plus
+from batonflow.engine.machine.variables import difference, holder_of, plus
 from batonflow.engine.plan import Kind
 from batonflow.schemas.errors import Conflict
 from batonflow.schemas.runs import Change, KeptWrite
@@ -29,6 +30,9 @@ class Rewind:
         self._latest: dict[tuple[Visit, str], KeptWrite | None] = {}  # none if that write is not kept
         self._revised: list[tuple[Visit, Write]] = []
         self._repeated_writers: dict[str, list[Visit]] = defaultdict(list)
+        self._precedence = Precedence()
+        self._setters = self._overtaken_setters()  # the last visit that set each value outright
+        self._repeated_since: dict[tuple[Visit, str], Visit] = {}  # a repeated one that has changed it since
         for write in history.writes:
             if write.writer is None:
                 self._correct(write)
@@ -37,7 +41,23 @@ class Rewind:
             else:
                 self._latest[write.holder, write.name] = None
                 self._repeated_writers[write.name].append(write.writer)
+                self._repeated_since[write.holder, write.name] = write.writer
+                if write.change == "set":
+                    self._setters[write.holder, write.name] = write.writer
         self.variables |= given
+
+    def _overtaken_setters(self) -> dict[tuple[Visit, str], Visit]:
+        """If the earlier run was a rerun, it left out each kept value that a later one had already replaced."""
+        if not self._run.spec.kept:
+            return {}
+        written = {(write.writer, write.name) for write in self._history.writes}
+        return {
+            (holder_of(visit, write.name)[0], write.name): visit
+            for visit in self._run.visits[1:]
+            if visit.kept and visit not in self._units
+            for write in visit.kept.writes
+            if write.change == "set" and (visit, write.name) not in written
+        }
 
     def writes_of(self, unit: Visit) -> list[KeptWrite]:
         """The visit's writes, with each stretch of like changes to a name made one."""
@@ -72,18 +92,47 @@ class Rewind:
             return
         writes = self._writes[unit]
         is_outer = not write.is_short and any(at.is_parallel_pass for at in scopes[: scopes.index(write.holder)])
+        stands_alone = self._stands_alone(unit, write, is_outer)
         if is_outer and write.change != "set":  # the same running value again, for a scope further out
             kept = next(each for each in reversed(writes) if each.name == write.name)
             kept.values += [write.value] if kept.change == "revised" else []
         else:
-            amount = difference(write.value, write.before) if write.change == "added" else None
-            change: Change = "set" if write.change == "set" else "revised" if amount is None else "added"
+            amount = difference(write.value, write.before) if write.change == "added" and not stands_alone else None
+            change: Change = "set" if stands_alone else "revised" if amount is None else "added"
             value = write.value if amount is None else amount
             node = write.node if change == "set" and write.node != unit.node.id else None
             writes.append(kept := KeptWrite(write.name, change, [value], write.order, write.returned, node))
         self._latest[write.holder, write.name] = kept
         if kept.change == "revised":
             self._revised.append((unit, write))
+        elif kept.change == "set":
+            self._setters[write.holder, write.name] = unit
+            self._repeated_since.pop((write.holder, write.name), None)
+
+    def _stands_alone(self, unit: Visit, write: Write, is_outer: bool) -> bool:
+        """Whether to keep the value itself, rather than how it changed the one before.
+
+        A rerun may come to this visit before the one on another branch that set the value which it changed.
+        """
+        key, is_set = (write.holder, write.name), write.change == "set"
+        setter = self._setters.get(key)
+        if setter is None or (is_set and setter in self._units):
+            return is_set
+        if is_set and not any(at.node.is_handler for at in unit.outwards()):
+            return True  # of two parallel branches, the one that is repeated ends last
+        if self._precedence.holds(setter, unit):
+            return is_set
+        if is_outer or setter not in self._units or key in self._repeated_since:
+            raise Conflict(
+                say(
+                    "cannot rerun from there: {id}, which would be kept, changed {name} after {id2} had, on another "
+                    "branch, and the rerun cannot keep that order. Rerun the whole run",
+                    id=unit.node.id,
+                    name=write.name,
+                    id2=self._repeated_since.get(key, setter).node.id,
+                )
+            )
+        return True
 
     def _correct(self, write: Write) -> None:
         """A correction takes the place of the value that it corrected. If that is worked out again, it lapses."""
