@@ -87,6 +87,7 @@ class Kept(msgspec.Struct, array_like=True, omit_defaults=True):
     items: str | None = None  # a digest of the loop's list, whose passes are kept by their position
     caught: Variables | None = None  # the message's variables or the error that it was entered for
     messages: list[str] = []  # the ids of those that it received, or that anything inside it did
+    inside: list[str] = []  # in a subprocess's first entry: the nodes that any of its kept visits had reached
 
 
 class RunSpec(msgspec.Struct, omit_defaults=True):

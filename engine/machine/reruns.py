@@ -116,6 +116,7 @@ def _kept_entries(
     bound: set[Visit | None] = set()  # the scopes whose passes must be those of the earlier run
     by_place: dict[str, list[tuple[Visit, Kept]]] = defaultdict(list)
     received: dict[Visit, list[str]] = defaultdict(list)
+    inside = _reached_inside(run, choice.units)
     for visit, unit in choice.units.items():
         if ids := history.received.get(visit.id, []) + (visit.kept.messages if visit.kept else []):
             received[unit] += ids
@@ -132,6 +133,7 @@ def _kept_entries(
             entry = Kept(
                 went_to, writes=rewind.writes_of(visit), carried=visit.carried, messages=received.get(visit, [])
             )
+            entry.inside = sorted(inside.pop(node, ()))
             if scope and scope.loop and visit.index is not None:
                 entry.collected = scope.loop.collected.get(visit.index)
                 entry.ends_loop = scope.loop.cut_by == visit.index
@@ -200,6 +202,7 @@ def _choose(run: Run, from_node: str, history: History) -> _Choice:
     if from_node not in run.plan.nodes:
         raise NotFound(say("the flow has no node {from_node}", from_node=from_node))
     chosen = [visit for visit in run.visits[1:] if visit.node.id == from_node]
+    _check_not_inside_kept(run, from_node)
     if not chosen:
         raise Conflict(say("cannot rerun from {from_node}: no token reached it", from_node=from_node))
     around = {at for visit in chosen for at in visit.outwards() if at is not visit}
@@ -245,6 +248,36 @@ def _choose(run: Run, from_node: str, history: History) -> _Choice:
                     )
                 )
     return choice
+
+
+def _kept_inside(run: Run) -> dict[str, list[str]]:
+    """By subprocess, the nodes whose work this rerun kept without having visits of them."""
+    places = (run.spec.kept or {}).items()
+    return {place.partition(" ")[0]: entry.inside for place, entries in places for entry in entries if entry.inside}
+
+
+def _reached_inside(run: Run, units: dict[Visit, Visit]) -> dict[Node, set[str]]:
+    earlier, reached = _kept_inside(run), defaultdict[Node, set[str]](set)
+    for visit, unit in units.items():
+        if visit.node is not unit.node:
+            reached[unit.node].add(visit.node.id)
+        if visit.kept and not visit.kept.repeats:
+            reached[unit.node].update(earlier.get(visit.node.id, ()))
+    return reached
+
+
+def _check_not_inside_kept(run: Run, from_node: str) -> None:
+    """Otherwise the node would be repeated in only some of a loop's passes."""
+    for id, inside in _kept_inside(run).items():
+        if from_node in inside:
+            raise Conflict(
+                say(
+                    "cannot rerun from {from_node}: this rerun kept its work as a part of {id}. Rerun from {id}, "
+                    "or from {from_node} in the run that did the work",
+                    from_node=from_node,
+                    id=id,
+                )
+            )
 
 
 def _stays_interrupted(scope: Visit | None, choice: _Choice) -> bool:

@@ -126,7 +126,7 @@ class Rewind:
             raise Conflict(
                 say(
                     "cannot rerun from there: {id}, which would be kept, changed {name} after {id2} had, on another "
-                    "branch, and the rerun cannot keep that order. Rerun the whole run",
+                    "branch, and the rerun cannot keep that order. Rerun from a later node, or start a new run",
                     id=unit.node.id,
                     name=write.name,
                     id2=self._repeated_since.get(key, setter).node.id,

@@ -124,3 +124,23 @@ def test_a_rerun_that_another_branch_would_end_at_once_is_refused():
     engine.advance(minutes=1)
     with pytest.raises(Conflict, match="would stop it at once"):
         run.rerun("pay")
+
+
+def test_a_rerun_from_inside_a_loop_that_was_kept_says_where_to_go():
+    run = Engine(bank).start(chain(per_client(GET, SEND, sequential=True), task("close")), clients=CLIENTS)
+    with pytest.raises(Conflict, match="kept its work as a part of each"):
+        run.rerun("close").rerun("send")
+
+
+@both_kinds
+def test_a_rerun_of_a_rerun_never_repeats_a_node_in_only_some_passes(sequential):
+    choice = element("exclusiveGateway", "which", default="which-other") + task("rare") + task("other")
+    flows = path("first", "get", "which", "other") + path("which", "rare", when="${client == 'bob'}")
+    loop = each("clients", "client", sequential)
+    flow = chain(element("subProcess", "each", loop, element("startEvent", "first"), GET, choice, flows))
+    run = Engine(bank).start(flow, clients=CLIENTS)
+    for _ in range(2):
+        run = run.rerun("rare").expect("succeeded")
+        with pytest.raises(Conflict, match="kept its work as a part of each"):
+            run.rerun("get")
+    run.rerun("each").rerun("get").expect("succeeded")
