@@ -83,6 +83,7 @@ async def test_a_message_for_a_failed_run_is_kept_until_it_is_resumed(stack):
     handler = event_subprocess("on", on_message("cancel"))
     await stack.publish(declared(chain(element("userTask", "go"), work, WAIT, extra=handler)))
     run = await start_waiting(stack, 1)
+    await stack.reaches(run, "go", "waiting")
     assert (await stack.act(run, "complete", "go", wait=20))["status"] == "failed"
     await becomes(stack, await send(stack, 1, "cancel"), "kept")
     await stack.act(run, "resume", variables={"missing": 1})
