@@ -16,7 +16,7 @@ AwaitedState = Literal["met", "waiting", "error"]
 
 
 class Ticket(msgspec.Struct, omit_defaults=True):
-    """Pinned when the run is created, but for the last three fields, which the run adds at each gate."""
+    """Pinned when the run is created, but for the last four fields, which the run adds at each gate."""
 
     overlap: Overlap = "allow"
     once: bool = False
@@ -29,6 +29,9 @@ class Ticket(msgspec.Struct, omit_defaults=True):
     conditions: dict[str, Condition] = {}
     after: tuple[str, ...] = ()
     secrets: dict[str, str | None] = {}  # each of the job's, with the sealed value that came with the start
+    checked_with: tuple[str, ...] = ()  # the variables that its conditions use, which no message may change
+    required: tuple[str, ...] = ()  # required parameters that are left to its messages
+    given: tuple[str, ...] = ()  # by the start or an operator, so that no message replaces them
     resumed: bool = False  # it has run before
     host: str | None = None
     run: dict[str, Any] = {}  # what expressions see as `run`

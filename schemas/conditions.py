@@ -67,7 +67,7 @@ class AfterCondition(JobCondition, frozen=True, kw_only=True, tag="job"):
 
 
 class MessageCondition(BaseCondition, frozen=True, kw_only=True, tag="message"):
-    """Met once a message has come whose key or business date names the run's date."""
+    """Met once a message has come whose key or business date names the run's date. The run gets its variables."""
 
     message: Annotated[str, Meta(description="The message's name")]
     key: Annotated[str, Meta(description="The message's key. It may hold ${...}, as in ${run.business_date}")] = ""

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from batonflow.schemas.runs import Change, Failure, Gate, RunSpec, Status
+from batonflow.schemas.runs import Change, Failure, Gate, MessageInputs, RunSpec, Status
 from batonflow.schemas.tasks import Outcome
 from batonflow.schemas.values import Variables
 
@@ -358,6 +358,12 @@ class ApprovalsNoted(Event, tag=130):
     replaced_above: tuple[str, ...]
 
 
+class MessagesRead(Event, tag=135):
+    """The run starts on these messages. Their values are in the `VariablesSet` before it."""
+
+    inputs: MessageInputs
+
+
 AnyEvent = (
     Created
     | StatusChanged
@@ -408,5 +414,6 @@ AnyEvent = (
     | BacklogDelivered
     | MessagePutOff
     | ApprovalsNoted
+    | MessagesRead
 )
 decode_events = msgspec.json.Decoder(list[AnyEvent], float_hook=Decimal).decode

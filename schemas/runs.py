@@ -90,6 +90,22 @@ class Kept(msgspec.Struct, array_like=True, omit_defaults=True):
     inside: list[str] = []  # in a subprocess's first entry: the nodes that any of its kept visits had reached
 
 
+class MessageInput(msgspec.Struct):
+    """The message that met a condition when the run started."""
+
+    condition: str
+    name: str
+    key: str
+    message: str
+    dates: tuple[str, ...]  # the run's business date, and "" if a message with none meets the condition too
+    sender: str | None  # if the run took a variable from it
+
+
+class MessageInputs(msgspec.Struct):
+    messages: list[MessageInput]
+    names: list[str]  # the variables that they set, and the sql parameters, which were read after them
+
+
 class RunSpec(msgspec.Struct, omit_defaults=True):
     """All that is pinned when a run is created."""
 
@@ -126,6 +142,8 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     followers: str | None = ""  # as in StartRun
     also_started_by: tuple[str, ...] = ()  # whoever started the runs that led to it
     message_key: str | None = None  # as in StartRun
+    given: tuple[str, ...] = ()  # those of `declared` that came with the start, so that no message replaces them
+    message_inputs: MessageInputs | None = None  # for a rerun from a node: the earlier run's
 
 
 class AttemptView(msgspec.Struct, gc=False):
@@ -173,7 +191,7 @@ class RunFlags(msgspec.Struct, kw_only=True, gc=False):
     """They come last in a run's JSON, where `services/flags.py` fills them in."""
 
     outdated: Annotated[str | None, Meta(description="Why its success no longer counts")] = None
-    inputs_changed: Annotated[str | None, Meta(description="A replaced file, or a redone earlier date")] = None
+    inputs_changed: Annotated[str | None, Meta(description="A replaced input, or a redone earlier date")] = None
 
 
 class RunSummary(RunFlags, gc=False):

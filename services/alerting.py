@@ -28,7 +28,7 @@ _HEADINGS = {
     "unknown_outcome": "needs a decision",
     "approval": "waits for an approval",
     "conditions_gave_up": "gave up waiting for its conditions",
-    "input_replaced": "used a file that has been replaced",
+    "input_replaced": "used a file or message that has been replaced",
     "missed_fire": "missed its time",
     "broken_trigger": "has a broken trigger",
     "wrong_clock": "met a wrong clock",

@@ -72,7 +72,11 @@ async def _starters(app: App, run_ids: list[str]) -> set[str]:
     for _ in range(MAX_CALL_DEPTH):
         if not run_ids:
             break
-        new = {name for spec in (await app.journals.read_specs(run_ids)).values() for name in starters_of(spec)} - found
+        specs = await app.journals.read_specs(run_ids)
+        for id in [id for id, spec in specs.items() if spec.gates and not spec.caller]:
+            if loaded := await app.journals.load(id):  # the senders of its conditions' messages came later
+                specs[id] = loaded[0].spec
+        new = {name for spec in specs.values() for name in starters_of(spec)} - found
         found |= new
         run_ids = [name.removeprefix(_SENT_BY_RUN) for name in new if name.startswith(_SENT_BY_RUN)]
     return found

@@ -18,6 +18,7 @@ from batonflow.schemas.sentences import say
 from batonflow.schemas.values import normalise
 from batonflow.services.access import rights
 from batonflow.services.conditions import kind_of
+from batonflow.services.conditions.pinning import left_to_messages
 from batonflow.services.context import Context
 from batonflow.storage.catalog.catalog import Unreadable
 from batonflow.storage.catalog.kinds import FLOW, JOB
@@ -33,7 +34,8 @@ def _runs_of(ctx: Context, job_name: str, job: Job, name: str, day: date) -> lis
         return []
     try:
         given = normalise(job.triggers[name].variables)
-        parameters, error = resolve_parameters(catalog, tenant, job, day.isoformat(), given, job_zone(job, zone)), None
+        later, error = left_to_messages(ctx.app, tenant, job, given), None
+        parameters = resolve_parameters(catalog, tenant, job, day.isoformat(), given, job_zone(job, zone), later)
     except BadInput as refusal:
         parameters, error = {}, str(refusal)
     published = catalog.get(FLOW, tenant, job_name)

@@ -54,7 +54,7 @@ def _parse_keep_ms(text: str) -> int:
 
 
 def _refuse_secrets(app: App, tenant: str, name: str, variables: Variables) -> None:
-    for job, _ in app.message_uses.triggers(tenant, name):
+    for job, _ in (*app.message_uses.triggers(tenant, name), *app.message_uses.conditions(tenant, name)):
         for variable, parameter in parameters_of(app.catalog, tenant, job).items():
             if parameter.type == "secret" and variable in variables:
                 raise BadInput(

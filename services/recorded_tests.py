@@ -14,7 +14,7 @@ from batonflow.engine.recorded_stubs import RecordedStubs
 from batonflow.schemas.conditions import FileCondition, SqlCondition
 from batonflow.schemas.errors import BadInput, Conflict, NotFound, TooLarge
 from batonflow.schemas.events import Assigned, Entered, Event, PassCompleted, VariablesSet
-from batonflow.schemas.job_tests import ConditionStub, Expectation, JobTest, RecordedTest, Stub
+from batonflow.schemas.job_tests import ConditionStub, Expectation, JobTest, MessageStub, RecordedTest, Stub
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.limits import MAX_DIAGRAM_BYTES
 from batonflow.schemas.references import Unread
@@ -49,9 +49,10 @@ async def record_test(ctx: Context, id: str) -> RecordedTest:
     notes = list(recorded.notes)
     if run.status == "terminated":
         notes.append("the run was terminated, which a test does not repeat")
+    inputs, day = run.message_inputs or spec.message_inputs, date.fromisoformat(spec.business_date)
     test = JobTest(
         job=spec.job,
-        business_date=date.fromisoformat(spec.business_date),
+        business_date=day,
         at=f"{datetime.fromtimestamp((run.started_at or 0) // 1000, ZoneInfo(spec.timezone))}",
         variables=_given(ctx.app, run, job, at_start),
         conditions={
@@ -59,6 +60,9 @@ async def record_test(ctx: Context, id: str) -> RecordedTest:
             for name, each in job.conditions.items()
             if isinstance(each, FileCondition | SqlCondition)
         },
+        messages=[
+            MessageStub(name=each.name, key=each.key, business_date=day) for each in (inputs.messages if inputs else ())
+        ],
         stubs=recorded.stubs,
         expect=Expectation(
             status=run.status,

@@ -11,6 +11,7 @@ from batonflow.engine.forks import may_touch_files
 from batonflow.engine.machine.files import plan_rewind
 from batonflow.engine.machine.reruns import Rerun, plan_rerun
 from batonflow.engine.machine.state import Run
+from batonflow.engine.message_inputs import defaulted, kept_inputs
 from batonflow.schemas.errors import BadInput, Conflict, NotFound, Refusal, Unavailable
 from batonflow.schemas.events import RerunReservation
 from batonflow.schemas.files import FileRewind
@@ -196,6 +197,10 @@ def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) 
         also_started_by=starters_of(spec),
         message_key=spec.message_key,
     )
+    chosen = {*given, *(earlier.corrected_names if body.from_node else () if body.drop_corrections else corrections)}
+    start.defaulted = defaulted(spec, but=chosen)
+    if body.from_node:
+        start.message_inputs = kept_inputs(earlier.message_inputs or spec.message_inputs, chosen)
     seal_secrets(ctx.app, start)
     return start
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import msgspec
 
 from batonflow.actors.admission.job_looks import JobLooks
+from batonflow.actors.admission.message_values import read_message_values
 from batonflow.engine.observations import Observation
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.admission import Awaited, Ticket
@@ -65,7 +66,8 @@ async def evaluate(prober: Prober, queries: dict[str, Parameter], run: WaitingRu
 class Evaluation:
     """Reads one run's sql parameters. Like a task, it waits for as long as there is no executor.
 
-    For a run that has just got its concurrency slot, it then checks that no job which it awaited has run again.
+    For a run that has just got its concurrency slot, it first reads the variables of its messages, and at the end
+    checks that no job which it awaited has run again.
     """
 
     def __init__(
@@ -88,7 +90,7 @@ class Evaluation:
         self._checked_at: str | None = None
 
     def awaited(self) -> list[Awaited]:
-        waiting_for = say("the values of {queries}", queries=", ".join(self._ticket.queries))
+        waiting_for = say("the values of {queries}", queries=", ".join(self._ticket.queries or self._ticket.conditions))
         return [Awaited("parameters", waiting_for, "waiting", self._seen, self._checked_at)]
 
     def observations(self) -> dict[str, Observation]:
@@ -107,10 +109,15 @@ class Evaluation:
         run = WaitingRun({**self._change.variables, "run": self._ticket.run}, self._ticket.secrets)
         while True:
             try:
-                values = await evaluate(self._prober, self._ticket.queries, run, self._pool())
+                sent = await read_message_values(self._prober.app, self._ticket, run)
+                if sent is None:
+                    return self._tell(PassGate(run_id, turn, "again"))
+                queries = {name: each for name, each in self._ticket.queries.items() if name not in sent.values}
+                informed = run._replace(names=run.names | sent.values | {"run": self._ticket.run})
+                values = sent.values | await evaluate(self._prober, queries, informed, self._pool())
                 if not await self._jobs_still_hold():
                     return self._tell(PassGate(run_id, turn, "again"))
-                return self._tell(PassGate(run_id, turn, "pass", values))
+                return self._tell(PassGate(run_id, turn, "pass", values, messages=sent.messages))
             except Unavailable as refusal:
                 before, self._seen, self._checked_at = self._seen, str(refusal), iso(self._prober.app.clock.now())
                 if self._seen != before:

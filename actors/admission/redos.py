@@ -16,6 +16,7 @@ from batonflow.actors.background import stop_if_cancelled
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.engine.approvals import starters_of
 from batonflow.engine.causes import follow_cause
+from batonflow.engine.message_inputs import defaulted, variables_to_repeat
 from batonflow.schemas.days import Redo, RedoStep
 from batonflow.schemas.errors import BadInput, Conflict, NotFound, Overloaded, Refusal, Unavailable
 from batonflow.schemas.events import RerunReservation
@@ -124,7 +125,8 @@ class Redos(PartitionService):
             return id
         if start.rerun_of and (loaded := await app.journals.load(start.rerun_of)):
             earlier = loaded[0]
-            start.variables, start.sealed = earlier.spec.variables, earlier.spec.sealed
+            start.variables, start.sealed = variables_to_repeat(earlier.spec), earlier.spec.sealed
+            start.defaulted = defaulted(earlier.spec)
             start.also_started_by = starters_of(earlier.spec)
             if key := earlier.spec.message_key:
                 start.message_key, day = key, earlier.spec.business_date

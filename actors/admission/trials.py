@@ -18,7 +18,7 @@ from batonflow.schemas.sentences import say
 from batonflow.services.conditions import kind_of
 from batonflow.services.conditions.base import WaitingRun
 from batonflow.services.conditions.checks import check_for, internal_error
-from batonflow.services.conditions.pinning import queries_of, queries_used
+from batonflow.services.conditions.pinning import left_to_messages, queries_of, queries_used
 from batonflow.services.conditions.probing import Prober
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.catalog.kinds import CONNECTION, FLOW, JOB
@@ -83,7 +83,8 @@ class Trials(PartitionService):
         job = app.graph.dated(tenant, message.job)
         timezone = job_zone(job, app.settings.timezone)
         day = message.business_date or business_date_of(app.clock.now(), timezone, job.day_starts)
-        names = resolve_parameters(app.catalog, tenant, job, day, message.variables, timezone)
+        later = left_to_messages(app, tenant, job, message.variables)
+        names = resolve_parameters(app.catalog, tenant, job, day, message.variables, timezone, later)
         names["run"] = run_facts(tenant, message.job, flow.version if flow else None, day, timezone)
         parameters = parameters_of(app.catalog, tenant, job)
         given = seal_given(app.vault, parameters, message.variables)

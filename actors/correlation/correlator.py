@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from batonflow.actors.correlation.backlogs import Backlogs
+from batonflow.actors.correlation.corrections import Corrections
 from batonflow.actors.correlation.deliveries import Deliveries, Delivery
 from batonflow.actors.correlation.kept import KeptMessages
 from batonflow.actors.correlation.round import Round
@@ -31,6 +32,7 @@ from batonflow.schemas.messages.correlation import (
     StartForMessage,
     Subscribe,
     Unsubscribe,
+    WatchMessage,
 )
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import encode_json
@@ -48,7 +50,7 @@ _EXPIRY_PAUSE_MS = 1000  # so that messages that came together expire together
 class Correlator(PartitionService):
     """Serves the names and keys of this server's partitions."""
 
-    handles = (PublishMessage, Subscribe, Unsubscribe, NoteConditionMet, StartForMessage, DiscardMessage)
+    handles = (PublishMessage, Subscribe, Unsubscribe, NoteConditionMet, WatchMessage, StartForMessage, DiscardMessage)
 
     def __init__(self, context: PartitionContext) -> None:
         super().__init__(context)
@@ -98,11 +100,14 @@ class Correlator(PartitionService):
             await self._kept.refresh(sorted(tenants))
         survey = Survey(self._app, work, self._deliveries.busy.keys())
         await survey.read()
-        round = Round(self.context, work, survey, self._deliveries, self._kept, self._new_id)
+        corrections = Corrections(self.context)
+        await corrections.read(work, survey.messages)
+        round = Round(self.context, work, survey, corrections, self._deliveries, self._kept, self._new_id)
         round.decide()
         await self.context.committer.flushed()
+        on_their_way = {delivery.match.message for delivery in round.started}
         for item, message in round.stored:
-            self._acknowledge(item, message)
+            self._acknowledge(item, message, message.id in on_their_way)
         for delivery in round.started:
             self._deliveries.send(delivery)
             self._watchers.on_sent(delivery)
@@ -115,13 +120,13 @@ class Correlator(PartitionService):
             if message.state == "kept":
                 self._expire_by(message.expires_at)
 
-    def _acknowledge(self, item: Item, message: StoredMessage) -> None:
+    def _acknowledge(self, item: Item, message: StoredMessage, is_on_its_way: bool) -> None:
         # A condition that misses this finds the message at its next check.
         for job, _ in self._app.message_uses.conditions(message.tenant, message.name):
             self._app.router.send(MessageCame(message.tenant, job, message.name, message.key), ignore)
         if not item.is_open:
             return
-        if item.what.wait and message.state == "matched":
+        if item.what.wait and is_on_its_way:
             self._watchers.add(item, message.id)
         else:
             item.close()(Receipt(message.id))

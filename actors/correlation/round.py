@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import msgspec
 from msgspec.structs import astuple
 
+from batonflow.actors.correlation.corrections import Corrections
 from batonflow.actors.correlation.deliveries import Deliveries, Delivery
 from batonflow.actors.correlation.kept import KeptMessages
 from batonflow.actors.correlation.reruns import receiver_of
@@ -24,6 +25,7 @@ from batonflow.schemas.messages.correlation import (
     StartForMessage,
     Subscribe,
     Unsubscribe,
+    WatchMessage,
 )
 from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.sentences import say
@@ -53,6 +55,7 @@ class Round:
         context: PartitionContext,
         work: Work,
         survey: Survey,
+        corrections: Corrections,
         deliveries: Deliveries,
         kept: KeptMessages,
         new_id: Callable[[], str],
@@ -62,6 +65,7 @@ class Round:
         self._batch = context.committer.batch
         self._work = work
         self._survey = survey
+        self._corrections = corrections
         self._deliveries = deliveries
         self._kept = kept
         self._new_id = new_id
@@ -89,6 +93,10 @@ class Round:
             if message.address in open_addresses:
                 self._offer(message, subscription, survey.variables.get(message.id, {}))
                 self._set_state(message, "matched")
+        for item in work.open(WatchMessage):
+            for note in self._corrections.watch(item):
+                self._note_condition(note, survey.messages.get(note.message))
+            reply_after(item.close())
         for item in work.open(PublishMessage):
             self._publish(item)
         for item in work.open(StartForMessage):
@@ -99,7 +107,7 @@ class Round:
             self._batch.delete(SUBSCRIPTION, item.address, it.job, it.business_date, it.run_id, it.number)
             reply_after(item.close())
         for item in work.open(NoteConditionMet):
-            self._note_condition(item.what)
+            self._note_condition(item.what, survey.messages.get(item.what.message))
             reply_after(item.close())
         for item in work.open(DiscardMessage):
             reply_after(item.close(), self._discard(item))
@@ -162,7 +170,10 @@ class Round:
                 self._offer(message, subscription, it.variables)
         for start in self._starts_for(message, it.variables):
             self._start(message, start, it.variables)
-        if len(self.started) == started_before:
+        met = self._corrections.on_message(message, it.variables)
+        for note in met:
+            self._note_condition(note, message)
+        if len(self.started) == started_before and not met:
             conditions = self._app.message_uses.conditions(message.tenant, message.name)
             if refusal := self._kept.refusal(message, any(message.may_reach(job) for job, _ in conditions)):
                 item.close()(refusal)
@@ -226,8 +237,8 @@ class Round:
         self._deliveries.add(delivery)
         self.started.append(delivery)
 
-    def _note_condition(self, note: NoteConditionMet) -> None:
-        if message := self._survey.messages.get(note.message):
+    def _note_condition(self, note: NoteConditionMet, message: StoredMessage | None) -> None:
+        if message:
             receiver = f"{note.run_id} condition {note.condition}"
             where = message.address, note.job, message.business_date, note.condition, note.run_id, None, None
             self._batch.put(MESSAGE_MATCH, (message.id, receiver, "condition", *where, message.partition, None))

@@ -50,5 +50,5 @@ class Work:
     def named_messages(self) -> list[str]:
         """The stored ones whose state the items may change."""
         kinds = Expiry, correlation.DiscardMessage, correlation.NoteConditionMet, correlation.StartForMessage
-        named = [item.what.message for item in self.open(*kinds)]
+        named = [item.what.message for item in self.open(*kinds, correlation.WatchMessage)]
         return named + [each.match.message for each in self.answers() if not each.was_taken]

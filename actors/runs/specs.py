@@ -16,7 +16,7 @@ from batonflow.schemas.values import Variables
 from batonflow.services.access.principals import check_tenant
 from batonflow.services.app import App
 from batonflow.services.conditions.jobs import awaited_job
-from batonflow.services.conditions.pinning import pin_admission
+from batonflow.services.conditions.pinning import left_to_messages, pin_admission
 from batonflow.storage.catalog.kinds import FLOW, HOLDS, JOB, MARKS
 from batonflow.storage.catalog.parameters import parameters_of, resolve_parameters, seal_given
 from batonflow.storage.catalog.schedules import job_zone
@@ -57,6 +57,7 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         folder=start.folder,
         rewind=start.rewind,
         rerun_from=start.rerun_from,
+        message_inputs=start.message_inputs,
         reason=start.reason,
         file_history=True,
         followers=start.followers,
@@ -105,11 +106,16 @@ def pin_parameters(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
     spec.declared = tuple(parameters)
     spec.secrets = tuple(name for name, parameter in parameters.items() if parameter.type == "secret")
     spec.variables = {name: value for name, value in start.variables.items() if name not in spec.secrets}
+    if start.variables:
+        spec.given = tuple(name for name in parameters if name in spec.variables and name not in start.defaulted)
     try:
         spec.sealed = (start.sealed or {}) | seal_given(app.vault, parameters, start.variables) or None
         shared = _fitting_containers(spec.variables, parameters) if start.caller else {}
         given = spec.variables | {name: type(value)() for name, value in shared.items()}
-        spec.variables = resolve_parameters(app.catalog, spec.tenant, job, spec.business_date, given, spec.timezone)
+        later = () if start.caller else left_to_messages(app, spec.tenant, job, given)
+        spec.variables = resolve_parameters(
+            app.catalog, spec.tenant, job, spec.business_date, given, spec.timezone, later
+        )
         spec.variables.update(shared)
         for name in spec.secrets:
             if parameters[name].required and not parameters[name].value and name not in (spec.sealed or ()):

@@ -309,6 +309,13 @@ def _conditions_updated(run: Run, event: events.ConditionsUpdated) -> None:
     run.spec = replace(run.spec, gates=event.gates, admission=event.admission, watched=True)
 
 
+def _messages_read(run: Run, event: events.MessagesRead) -> None:
+    """Whoever chose the run's values must not approve them, so the senders count as having started it."""
+    run.message_inputs = event.inputs
+    senders = (each.sender for each in event.inputs.messages if each.sender)
+    run.spec = replace(run.spec, also_started_by=tuple(dict.fromkeys((*run.spec.also_started_by, *senders))))
+
+
 def _files_noted(run: Run, event: events.FilesNoted) -> None:
     run.file_records = event.records
 
@@ -415,6 +422,7 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.ConditionsUpdated: _conditions_updated,
     events.HoldChanged: _hold_changed,
     events.QueriesReplaced: _queries_replaced,
+    events.MessagesRead: _messages_read,
     events.ApprovalsNoted: _approvals_noted,
     events.SignalHeld: _signal_held,
     events.SignalUsed: _signal_used,

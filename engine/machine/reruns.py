@@ -13,6 +13,7 @@ from batonflow.engine.machine.loops import digest_of
 from batonflow.engine.machine.names import describe_item
 from batonflow.engine.machine.rewinding import Rewind
 from batonflow.engine.machine.state import Run, Visit
+from batonflow.engine.message_inputs import variables_to_repeat
 from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.events import Event
@@ -69,7 +70,7 @@ def plan_rerun(run: Run, journal: list[Event], from_node: str | None, given: Var
     visits, given = run.visits[1:], given or {}
     history = read_history(run, journal)
     if from_node is None:
-        again, variables, kept, lapsed = set(visits), run.spec.variables | given, {}, history.writes
+        again, variables, kept, lapsed = set(visits), variables_to_repeat(run.spec) | given, {}, history.writes
     else:
         choice = _choose(run, from_node, history)
         rewind = Rewind(run, history, choice.units, given)

@@ -20,7 +20,7 @@ from batonflow.schemas.events import (
     StopBegun,
     Subscribed,
 )
-from batonflow.schemas.runs import LIVE, Change, Failure, Gate, Kept, RunSpec, Status
+from batonflow.schemas.runs import LIVE, Change, Failure, Gate, Kept, MessageInputs, RunSpec, Status
 from batonflow.schemas.tasks import Outcome, Share
 from batonflow.schemas.values import Variables
 
@@ -239,6 +239,8 @@ class Run:
     arrivals: dict[tuple[int, str], int] = _NOTHING  # files.py's counts of those visits
     has_freed_places = False
     replaced_queries: tuple[str, ...] = ()
+    corrected_names: tuple[str, ...] = ()  # the run's variables that an action has set
+    message_inputs: MessageInputs | None = None
     subscription_count = 0
     subscriptions: dict[int, Subscribed] = _NOTHING  # the open ones, by number
     backlogs: dict[int, int] = _NOTHING  # the visit, by the number of each subscription that has a backlog

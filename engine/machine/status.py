@@ -6,10 +6,21 @@ from typing import Any
 from batonflow.engine.machine.reservations import reserve_children
 from batonflow.engine.machine.state import Run
 from batonflow.engine.machine.step import Step
+from batonflow.engine.message_inputs import defaulted
 from batonflow.schemas.errors import BadInput
-from batonflow.schemas.events import Entered, GateNoted, HostPinned, QueriesReplaced, StatusChanged, VariablesSet
+from batonflow.schemas.events import (
+    Entered,
+    GateNoted,
+    HostPinned,
+    MessagesRead,
+    QueriesReplaced,
+    StatusChanged,
+    VariablesSet,
+)
+from batonflow.schemas.messages.correlation import WatchMessage
 from batonflow.schemas.messages.runs import ChildChanged, NoteRerun, PassGate, RunChanged
-from batonflow.schemas.runs import FINAL, Failure, Gate, Status
+from batonflow.schemas.runs import FINAL, Failure, Gate, MessageInputs, Status
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 
 # Any other field of a condition may name a variable.
@@ -69,10 +80,13 @@ def _add_ticket(change: RunChanged, run: Run) -> None:
     elif change.gate == "conditions":
         ticket.update(conditions=conditions, after=after, run=run.facts(), host=run.host)
     elif change.gate == "place" and run.started_at is None:
-        # An awaited job may have been rerun while this run queued, so only these conditions are checked again.
-        on_jobs = {name: each for name, each in conditions.items() if each["type"] == "job"}
-        if queries or on_jobs or after:
-            ticket.update(queries=queries, conditions=on_jobs, after=after, run=run.facts())
+        # While it queued, an awaited job may have been rerun or a message corrected. Only these are checked again.
+        types = ("job",) if run.spec.rerun_from else ("job", "message")
+        again = {name: each for name, each in conditions.items() if each["type"] in types}
+        if queries or again or after:
+            ticket.update(queries=queries, conditions=again, after=after, run=run.facts())
+        if any(each["type"] == "message" for each in again.values()):
+            ticket["given"] = sorted({*run.spec.variables} - {*defaulted(run.spec)} | {*run.corrected_names})
     if "run" in ticket:
         change.variables = dict(run.variables)
     change.admission = ticket
@@ -105,9 +119,26 @@ def _start(step: Step) -> None:
     first_start = run.started_at is None
     change_status(step, "running")
     if first_start:
+        if inputs := run.message_inputs or run.spec.message_inputs:
+            _watch_messages(step, inputs)
         step.record(Entered(step.now, run.plan.start.id))
     else:
         step.review.extend(visit for visit in (run.root, *run.open.values()) if visit.state == "open")
+
+
+def _watch_messages(step: Step, inputs: MessageInputs) -> None:
+    run, spec = step.run, step.run.spec
+    step.outbox += (
+        WatchMessage(spec.tenant, it.name, it.key, it.message, run.id, spec.job, it.condition, it.dates, spec.rerun_of)
+        for it in inputs.messages
+    )
+
+
+def _check_required(run: Run, values: Variables) -> None:
+    if run.gate == "place" and run.started_at is None:
+        for name in (run.spec.admission or {}).get("required", ()):
+            if values.get(name, run.variables.get(name)) in (None, ""):
+                raise BadInput(say("parameter {name}: it is required, and no message gave it a value", name=name))
 
 
 def _first_gate(run: Run) -> Gate | None:
@@ -138,6 +169,8 @@ def reconsider(step: Step, given: Variables) -> None:
     mentioned = re.findall(r"\w+", " ".join(map(str, filter(None, texts))))
     if run.status == "pending" and run.gate != "start_time" and (replaced or given.keys() & mentioned):
         admit_afresh(step)
+    elif run.status == "pending" and run.gate == "place" and any(it["type"] == "message" for it in conditions.values()):
+        admit_afresh(step)  # admission must hear which variables the messages may no longer set
 
 
 def on_pass_gate(step: Step, message: PassGate) -> None:
@@ -149,11 +182,14 @@ def on_pass_gate(step: Step, message: PassGate) -> None:
             step.record(GateNoted(message.awaited))
     elif message.verdict == "pass":
         try:
+            _check_required(run, message.variables)
             if message.variables:
                 step.record(VariablesSet(step.fit_variables(message.variables)))
         except BadInput as error:
             change_status(step, "failed", Failure("bad_parameter", str(error)), run.gate)
         else:
+            if message.messages:
+                step.record(MessagesRead(MessageInputs(message.messages, list(message.variables))))
             if message.host and not run.host:
                 step.record(HostPinned(message.host, awaited=True))
             admit(step)

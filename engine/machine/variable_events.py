@@ -39,6 +39,8 @@ def assigned(run: Run, event: events.Assigned) -> None:
         holder.carried = {**(holder.carried or {}), **values}
     elif holder is run.root:
         run.variables.update(values)
+        if event.change == "corrected":
+            run.corrected_names = tuple(dict.fromkeys((*run.corrected_names, *values)))
         if run.spec.caller:
             _note_changes(run, event)
     else:

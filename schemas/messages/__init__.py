@@ -36,6 +36,7 @@ AnyMessage = (
     | correlation.DiscardMessage
     | correlation.NoteBacklogDelivered
     | correlation.NoteConditionMet
+    | correlation.WatchMessage
     | correlation.PublishMessage
     | correlation.StartForMessage
     | correlation.Subscribe

@@ -91,6 +91,17 @@ class NoteConditionMet(AddressedMessage, tag="note_condition_met"):
     condition: str
 
 
+class WatchMessage(AddressedMessage, tag="watch_message"):
+    """A run has started on this message."""
+
+    message: str
+    run_id: str
+    job: str
+    condition: str
+    dates: tuple[str, ...]  # as in MessageInput
+    rerun_of: str | None
+
+
 class StartForMessage(AddressedMessage, tag="start_for_message"):
     """Has a trigger catch up with a message that it missed."""
 

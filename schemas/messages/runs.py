@@ -7,7 +7,19 @@ import msgspec
 from batonflow.schemas.events import Acted, ConditionsUpdated, RerunReservation
 from batonflow.schemas.files import FileRewind
 from batonflow.schemas.messages.base import JobMessage, Message, RunMessage, partition_of_run, partition_of_text
-from batonflow.schemas.runs import Approval, Caller, Change, Failure, Gate, Kept, NodeAction, Person, Status
+from batonflow.schemas.runs import (
+    Approval,
+    Caller,
+    Change,
+    Failure,
+    Gate,
+    Kept,
+    MessageInput,
+    MessageInputs,
+    NodeAction,
+    Person,
+    Status,
+)
 from batonflow.schemas.values import Variables
 
 RunAction = Literal["terminate", "resume"]
@@ -53,6 +65,8 @@ class StartRun(Message, tag="start"):
     also_started_by: tuple[str, ...] = ()  # whoever started the runs that led to it
     message_key: str | None = None  # of the message that starts it, or that started the run that it repeats
     side_by_side: bool = False  # for a redo: no other run of its key is live, so it need not queue
+    defaulted: tuple[str, ...] = ()  # for a rerun: the parameters that no one gave, though `variables` may have them
+    message_inputs: MessageInputs | None = None
 
     def partition(self, partitions: int) -> int:
         if self.child_id:
@@ -139,6 +153,7 @@ class PassGate(RunMessage, tag="pass_gate"):
     error: Failure | None = None
     awaited: Any = None  # with "wait": what was seen
     host: str | None = None  # with "pass": where the awaited files are
+    messages: list[MessageInput] = []  # with "pass": those that `variables` come from
 
 
 class RunChanged(JobMessage, tag="run_changed"):

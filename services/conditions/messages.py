@@ -13,7 +13,7 @@ from batonflow.schemas.errors import BadInput
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun, naming
-from batonflow.storage.tables.messages import address_of, latest_for_condition
+from batonflow.storage.tables.messages import address_of, newest_for_condition
 
 _compiled_key = functools.lru_cache(1024)(compile_text)
 
@@ -24,6 +24,10 @@ class AwaitedMessage(NamedTuple):
     job: str
     business_date: str
     key_names_date: bool  # so a message with no business date counts too
+
+    @property
+    def dates(self) -> tuple[str, ...]:
+        return (self.business_date, "") if self.key_names_date else (self.business_date,)
 
 
 class MessageKind(ConditionKind[MessageCondition, AwaitedMessage]):
@@ -63,15 +67,13 @@ class MessageKind(ConditionKind[MessageCondition, AwaitedMessage]):
     @staticmethod
     async def observe(target: AwaitedMessage, look: Look) -> Observation:
         database, address = look.prober.app.database, address_of(look.tenant, target.name, target.key)
-        dated = await latest_for_condition(database, address, target.business_date, target.job)
-        message = dated or await latest_for_condition(database, address, "", target.job)
-        if message is None:
-            return Observation("waiting", say("it has not come"))
-        if not dated and not target.key_names_date:
+        if message := await newest_for_condition(database, address, target.dates, target.job):
+            return Observation("met", say("message {message} has come", message=message.id), message=message.id)
+        if await newest_for_condition(database, address, [""], target.job):
             return Observation(
                 "waiting", say("one has come, but neither its key nor its `business_date` names the date")
             )
-        return Observation("met", say("message {message} has come", message=message.id), message=message.id)
+        return Observation("waiting", say("it has not come"))
 
 
 def _holds_date(key: str, business_date: str) -> bool:

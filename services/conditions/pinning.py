@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from batonflow.engine.causes import FOLLOW, REDO, is_backfill
 from batonflow.schemas.admission import Ticket
-from batonflow.schemas.conditions import Condition
+from batonflow.schemas.conditions import Condition, MessageCondition
 from batonflow.schemas.events import ConditionsUpdated
 from batonflow.schemas.jobs import Job
 from batonflow.schemas.messages.runs import FIRE, StartRun
@@ -25,13 +25,35 @@ def queries_of(app: App, tenant: str, job: Job, given: Variables) -> dict[str, P
     return {name: each for name, each in parameters.items() if each.type == "sql" and name not in given}
 
 
-def queries_used(conditions: Iterable[Condition], queries: dict[str, Parameter]) -> dict[str, Parameter]:
-    """The sql parameters that the conditions may read, with those that these bind in turn."""
+def _names_used(conditions: Iterable[Condition], queries: dict[str, Parameter]) -> set[str]:
     used = {name for condition in conditions for name in kind_of(condition).variables()}
     for name in reversed(queries):
         if name in used:
             used.update(bound for bound, _ in bound_names(as_text(queries[name].value)))
+    return used
+
+
+def queries_used(conditions: Iterable[Condition], queries: dict[str, Parameter]) -> dict[str, Parameter]:
+    """The sql parameters that the conditions may read, with those that these bind in turn."""
+    used = _names_used(conditions, queries)
     return {name: query for name, query in queries.items() if name in used}
+
+
+def _has_message(conditions: dict[str, Condition]) -> bool:
+    return any(isinstance(each, MessageCondition) for each in conditions.values())
+
+
+def left_to_messages(app: App, tenant: str, job: Job, given: Variables) -> tuple[str, ...]:
+    """The required parameters that have no value yet, and may get one from a message condition."""
+    if not (job.conditions and _has_message(job.conditions)):
+        return ()
+    needed_first = _names_used(job.conditions.values(), queries_of(app, tenant, job, given))
+    return tuple(
+        name
+        for name, each in parameters_of(app.catalog, tenant, job).items()
+        if each.required and each.value is None and each.type not in ("secret", "sql")
+        if name not in given and name not in needed_first
+    )
 
 
 def pin_admission(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
@@ -48,6 +70,7 @@ def pin_admission(spec: RunSpec, start: StartRun, job: Job, app: App) -> None:
     else:
         ticket = Ticket(overlap, job.once, bool(spec.rerun_of), queries=queries, conditions=job.conditions)
         ticket.after = tuple(dict.fromkeys(job.after))
+        ticket.required = left_to_messages(app, spec.tenant, job, spec.variables)
         ticket.backfill = is_backfill(start.cause, start.started_by) or is_redo
         if start.cause.startswith((FOLLOW, REDO)):  # a follower gives way to a run that was started by hand
             ticket.once = start.started_by is None
@@ -71,6 +94,8 @@ def _pin_gates(spec: RunSpec, ticket: Ticket) -> None:
         ticket.secrets = {name: (spec.sealed or {}).get(name) for name in spec.secrets}
     # Whatever the run waits for may change what its queries find, so they are read once it has its place.
     needs_place = ticket.once or ticket.overlap != "allow" or bool(queries and (ticket.conditions or ticket.after))
+    if ticket.required or _has_message(ticket.conditions):  # its messages are read there too
+        needs_place, ticket.checked_with = True, tuple(sorted(_names_used(ticket.conditions.values(), queries)))
     if needs_place:
         early = queries_used(ticket.conditions.values(), queries)
         ticket.late = tuple(name for name in queries if name not in early)

@@ -20,6 +20,7 @@ from batonflow.services.definitions.deleting import refuse_if_used, remove
 from batonflow.services.definitions.editing import Expected, View
 from batonflow.services.definitions.kinds import JOBS
 from batonflow.services.definitions.permits import Permits
+from batonflow.services.definitions.receivers import stored_receivers
 from batonflow.services.definitions.references import References
 from batonflow.services.paging import page_of
 from batonflow.storage.catalog.catalog import Definitions
@@ -102,7 +103,8 @@ async def save_job(ctx: Context, job: str, body: Job, expected: Expected) -> Vie
 
     Each warning comes as a Batonflow-Warning header, percent-encoded so that a comma only ever parts two of them.
     """
-    return editing.view_of(JOBS, *await editing.save(ctx, JOBS, job, body, expected))
+    stored, warnings = await editing.save(ctx, JOBS, job, body, expected)
+    return editing.view_of(JOBS, stored, warnings + await stored_receivers(ctx, job, stored))
 
 
 async def enable_job(ctx: Context, job: str) -> JobState:

@@ -10,8 +10,9 @@ from batonflow.engine.graphs import add_components, way_between
 from batonflow.engine.inputs import written_input, written_references
 from batonflow.engine.machine.reach import called_job
 from batonflow.engine.parameters import DATED, has_default
+from batonflow.engine.plan import Kind as NodeKind
 from batonflow.engine.plan import Node, Plan
-from batonflow.schemas.conditions import Condition, JobCondition, SqlCondition
+from batonflow.schemas.conditions import Condition, JobCondition, MessageCondition, SqlCondition
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.jobs import Job
@@ -80,6 +81,7 @@ class References:
         for node, kind, name in (*named, *calls):
             yield from (Problem(cause, "", node.id, node.line, None, "warning") for cause in self._missing(kind, name))
         yield from self._missing_trigger(job, plan.start)
+        yield from received_twice(self._definitions.get(JOB, self._tenant, job) or Job(), plan)
         home = home_of(self._definitions, self._tenant, job)
         for node, kind, name in named_by(plan):
             try:
@@ -144,6 +146,23 @@ class References:
     def _awaited_by(self, name: str) -> list[str]:
         job = self._definitions.get(JOB, self._tenant, name) or Job()
         return job.after + job.jobs_in_conditions()
+
+
+def received_twice(job: Job, plan: Plan) -> Iterator[Problem]:
+    """Each node that receives a message for which the job has a condition too."""
+    on_messages = ((name, each) for name, each in job.conditions.items() if isinstance(each, MessageCondition))
+    conditions = {" ".join(each.message.split()): name for name, each in on_messages}
+    for node in plan.nodes.values() if conditions else ():
+        if node.message and node.kind is not NodeKind.SEND and node.message.name in conditions:
+            cause = say(
+                "node {node} takes the oldest message {message} that the job has not had, but the condition {name} "
+                "gives the run the variables of the newest",
+                node=node.id,
+                message=node.message.name,
+                name=conditions[node.message.name],
+            )
+            remedy = say("Remove the node, unless it waits for another message")
+            yield Problem(cause, remedy, node.id, node.line, None, "warning")
 
 
 def _rule(parameter: Parameter) -> tuple[str, str | None]:

@@ -22,6 +22,7 @@ from batonflow.services.definitions.kinds import KINDS, DefinitionKind
 from batonflow.services.definitions.origins import Origins
 from batonflow.services.definitions.permits import Permits, may_see
 from batonflow.services.definitions.pools import pool_warnings
+from batonflow.services.definitions.receivers import stored_receivers
 from batonflow.services.definitions.references import compile_flows, overridden_dates, possible_parents
 from batonflow.services.definitions.snippet_versions import NewVersions
 from batonflow.services.definitions.validation import WithBundle, problems_in
@@ -54,6 +55,9 @@ class Saving:
         """Call it first, outside the change, since other changes wait for that."""
         self._plans, self._problems = await asyncio.to_thread(compile_flows, self._bundle)
         await self._check_stored_calls()
+        for name, job in self._bundle.jobs.items():
+            for problem in () if name in self._bundle.flows else await stored_receivers(self._ctx, name, job):
+                self._add_problem(problem)
 
     async def _check_stored_calls(self) -> None:
         """A job's dates may clash with those of a parent or child whose flow is not in the bundle."""

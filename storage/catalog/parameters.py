@@ -1,7 +1,7 @@
 """The parameters that a job has, and their values on a business date."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import date
 
 from batonflow.engine.parameters import Sources, convert_plain, resolve
@@ -45,10 +45,11 @@ def resolve_parameters(
     business_date: str,
     given: Mapping[str, object],
     timezone: str,
+    later: Collection[str] = (),
 ) -> Variables:
     """The variables that a run would start with. It does no I/O, and raises BadInput naming each parameter at fault.
 
-    Secrets are left out, and so are `sql` parameters unless they are given.
+    Secrets are left out, and so are `sql` parameters unless they are given, and those that come `later`.
     """
     try:
         day = date.fromisoformat(business_date)
@@ -62,7 +63,10 @@ def resolve_parameters(
         lambda reference: find_snippet(definitions, tenant, reference).text,
         timezone,
     )
-    return resolve(parameters_of(definitions, tenant, job), given, sources)
+    parameters = parameters_of(definitions, tenant, job)
+    if later:
+        parameters = {name: each for name, each in parameters.items() if name not in later}
+    return resolve(parameters, given, sources)
 
 
 def convert_given(

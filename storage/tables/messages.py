@@ -134,6 +134,10 @@ _LATEST_FOR_CONDITION = f"""
     {_MESSAGES} WHERE address = $1 AND business_date = $2 AND (state = 'kept' OR state = 'matched')
     AND (jobs IS NULL OR replace(jobs, $3, '') <> jobs) ORDER BY id DESC LIMIT 1
 """
+_KEPT_FOR_CONDITION = f"""
+    {_MESSAGES} WHERE address = $1 AND business_date = $2 AND state = 'kept'
+    AND (jobs IS NULL OR replace(jobs, $3, '') <> jobs) ORDER BY id DESC LIMIT 100
+"""
 
 
 def address_of(tenant: str, name: str, key: str) -> bytes:
@@ -235,9 +239,22 @@ async def next_to_expire(session: Session, partitions: list[int], limit: int) ->
     return await session.fetch(_NEXT_TO_EXPIRE, partitions, limit)
 
 
-async def latest_for_condition(session: Session, address: bytes, business_date: str, job: str) -> StoredMessage | None:
-    found = _messages(await session.fetch(_LATEST_FOR_CONDITION, address, business_date, f" {job} "))
-    return found[0] if found else None
+async def _for_condition(
+    session: Session, sql: str, address: bytes, dates: Sequence[str], job: str
+) -> list[StoredMessage]:
+    return [each for day in dates for each in _messages(await session.fetch(sql, address, day, f" {job} "))]
+
+
+async def newest_for_condition(
+    session: Session, address: bytes, dates: Sequence[str], job: str
+) -> StoredMessage | None:
+    found = await _for_condition(session, _LATEST_FOR_CONDITION, address, dates, job)
+    return max(found, key=lambda each: each.id, default=None)
+
+
+async def kept_for_condition(session: Session, address: bytes, dates: Sequence[str], job: str) -> list[StoredMessage]:
+    """The newest of those that would meet it, and have matched nothing."""
+    return await _for_condition(session, _KEPT_FOR_CONDITION, address, dates, job)
 
 
 async def list_messages(session: Session, equal: dict[str, str], before: str | None, limit: int) -> list[StoredMessage]:

@@ -151,6 +151,23 @@ def test_messages_reach_waits_conditions_and_triggers(folder):
     assert "nothing received the message paid" in output and "'A17'" in output
 
 
+def test_a_condition_gives_the_variables_of_the_newest_message(folder):
+    folder.write("job.bpmn", chain(task("work")))
+    folder.write("job.yaml", """
+        parameters: {rate: {type: integer, required: true}}
+        conditions: {rates: {type: message, message: rates, key: "${run.business_date}"}}
+    """)  # fmt: skip
+    folder.passes("""
+        corrected:
+          business_date: 2025-09-30
+          at: "10:00"
+          messages:
+            - {name: rates, key: 2025-09-30, variables: {rate: 2}}
+            - {name: rates, key: 2025-09-30, variables: {rate: "3"}}
+          expect: {variables: {rate: 3}}
+    """)
+
+
 def test_conditions_and_sql_parameters(folder):
     folder.write("job.bpmn", chain(task("work")))
     folder.write("job.yaml", """

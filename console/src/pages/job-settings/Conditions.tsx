@@ -51,7 +51,7 @@ const FIELDS: Record<string, FieldHint> = {
     t("SQL query"),
     t("Met by a row, or by a count that is not zero. :run.business_date and :name bind values"),
   ),
-  message: { label: t("Message name"), description: "" },
+  message: { label: t("Message name"), description: t("The run gets the variables of the newest one for its date") },
   key: {
     label: t("Message key"),
     description: t(

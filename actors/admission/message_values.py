@@ -1,0 +1,65 @@
+"""The variables that a run takes from the messages that meet its conditions, as it starts."""
+
+from typing import NamedTuple
+
+from batonflow.schemas.admission import Ticket
+from batonflow.schemas.conditions import MessageCondition
+from batonflow.schemas.errors import BadInput
+from batonflow.schemas.runs import MessageInput
+from batonflow.schemas.sentences import say
+from batonflow.schemas.values import Variables
+from batonflow.services.app import App
+from batonflow.services.conditions.base import WaitingRun
+from batonflow.services.conditions.messages import MessageKind
+from batonflow.storage.catalog.parameters import convert_given, parameters_of
+from batonflow.storage.tables.messages import address_of, newest_for_condition, read_variables
+
+
+class MessageValues(NamedTuple):
+    values: Variables
+    messages: list[MessageInput]
+
+
+async def read_message_values(app: App, ticket: Ticket, run: WaitingRun) -> MessageValues | None:
+    """None if a condition is met no longer. Raises BadInput for a value that the run cannot take."""
+    found = MessageValues({}, [])
+    for name, condition in ticket.conditions.items():
+        if not isinstance(condition, MessageCondition):
+            continue
+        awaited = MessageKind(condition).target(run)
+        address = address_of(ticket.run["tenant"], awaited.name, awaited.key)
+        message = await newest_for_condition(app.database, address, awaited.dates, awaited.job)
+        if message is None:
+            return None
+        variables = (await read_variables(app.database, [message.id])).get(message.id, {})
+        try:
+            values = _accepted(app, ticket, run, variables)
+        except BadInput as error:
+            raise BadInput(
+                say(
+                    "condition {name}, message {message}: {error}. Send a corrected message, and resume the run",
+                    name=name,
+                    message=message.id,
+                    error=error,
+                )
+            ) from None
+        found.values.update(values)
+        sender = message.sender if values else None
+        found.messages.append(MessageInput(name, awaited.name, awaited.key, message.id, awaited.dates, sender))
+    return found
+
+
+def _accepted(app: App, ticket: Ticket, run: WaitingRun, variables: Variables) -> Variables:
+    tenant, job, day, zone = (ticket.run[fact] for fact in ("tenant", "job", "business_date", "timezone"))
+    parameters, given = parameters_of(app.catalog, tenant, job), set(ticket.given)
+    for name in variables:
+        if name in run.secrets or (name in parameters and parameters[name].type == "secret"):
+            raise BadInput(
+                say("a message cannot give the secret {name}, since its variables are stored in clear", name=name)
+            )
+    wanted = {name: value for name, value in variables.items() if name not in given}
+    values = convert_given(app.catalog, tenant, job, day, wanted, zone)
+    for name in ticket.checked_with:
+        if name in values and values[name] != run.names.get(name):
+            raise BadInput(say("it would change {name}, with which the run's conditions were checked", name=name))
+    return values
