@@ -39,9 +39,10 @@ class UsedRun(NamedTuple):
     job: str
     business_date: str
     number: int  # among the job's successes for that date
-    run_id: str
+    run_id: str  # or a mark's id. Empty if the condition was waived
     newest: str  # the job's newest run for that date, whatever became of it
     calls: int  # 1 if called runs count
+    last_end: int | None = None  # of the job's successes so far, if a run is missing and may yet succeed
 
 
 class Observation(NamedTuple):

@@ -74,10 +74,10 @@ class Statistics(msgspec.Struct):
     days: list[DayStatistics]
 
 
-RunGroup = Literal["decision", "person", "failed", "waiting", "running", "succeeded", "terminated", "rerun"]
+RunGroup = Literal["decision", "person", "failed", "waiting", "running", "outdated", "succeeded", "terminated", "rerun"]
 """A run is in one at most. Of those still running, `decision` has the ones with a failed or unknown node, and `person`
 the others that stand at an approval or a hold. `rerun` has the failed and terminated runs that a rerun has taken
-over from."""
+over from, and the outdated successes that a later run has replaced."""
 
 
 class OverviewQuery(Request):

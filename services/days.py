@@ -7,6 +7,7 @@ from typing import get_args
 
 from batonflow.engine.causes import fire_cause
 from batonflow.engine.dependencies import deciding_outcome, standing_successes
+from batonflow.engine.flags import Flags
 from batonflow.engine.graphs import in_order
 from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.engine.starts import parse_business_date
@@ -30,7 +31,7 @@ from batonflow.storage.catalog.kinds import JOB, MARKS
 from batonflow.storage.catalog.schedules import job_zone
 from batonflow.storage.tables.admission import newest_of_each_job
 from batonflow.storage.tables.durations import date_has_run
-from batonflow.storage.tables.inputs import Flags, flags_of
+from batonflow.storage.tables.inputs import flags_of
 
 _JOBS_AT_A_TIME = 500
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from batonflow.storage.databases.database import Session
-from batonflow.storage.tables.inputs import direct_inputs, flags_from, stamps_of
+from batonflow.storage.tables.inputs import direct_inputs, outdated_on, stamps_of
 
 WORTH_KEEPING = 200  # outdated runs
 _MOST_DATES = 64
@@ -30,7 +30,7 @@ class OutdatedRuns:
     async def among(self, tenant: str, successes: Mapping[str, list[str]]) -> Mapping[str, str]:
         """Why, for those of these runs that are outdated, and perhaps for others. The runs are given by date."""
         others = [day for day in successes if (tenant, day) not in self._kept]
-        found = (await flags_from(self._database, tenant, others)).outdated if others else {}
+        found = await outdated_on(self._database, tenant, others) if others else {}
         if len(found) < WORTH_KEEPING:
             successes = {day: ids for day, ids in successes.items() if day not in others}
         return ChainMap(*[await self._of_date(tenant, day, ids) for day, ids in successes.items()], found)
@@ -38,7 +38,7 @@ class OutdatedRuns:
     async def _of_date(self, tenant: str, day: str, run_ids: list[str]) -> dict[str, str]:
         stamps, answer = await stamps_of(self._database, tenant, day), self._kept.get((tenant, day))
         if not answer or answer.stamps != stamps or await self._misses_any(answer.outdated, run_ids):
-            answer = _Answer(stamps, (await flags_from(self._database, tenant, [day])).outdated)
+            answer = _Answer(stamps, await outdated_on(self._database, tenant, [day]))
         self._kept.pop((tenant, day), None)
         if len(answer.outdated) >= WORTH_KEEPING:
             self._kept[tenant, day] = answer

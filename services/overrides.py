@@ -22,7 +22,7 @@ from batonflow.services.runs import take_action
 from batonflow.services.upstream import read_upstream
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB, MARKS
-from batonflow.storage.tables.inputs import flags_of, newest_superseding
+from batonflow.storage.tables.inputs import flags_of
 
 MOST_MARKS = 1000  # of one job. The oldest gives way
 
@@ -49,7 +49,7 @@ async def mark_done(ctx: Context, job: str, body: MarkDoneRequest) -> Done:
             say("cannot mark {day} done: run {id} is running. Let it end, or terminate it", day=day, id=running.id)
         )
     now = app.clock.now()
-    mark = Mark(max(id_prefix(now), f"{upstream.newest}~"), now, ctx.who.user, body.reason)
+    mark = Mark(max(id_prefix(now), upstream.newest and f"{upstream.newest}~"), now, ctx.who.user, body.reason)
     pending = [run.id for run in own if run.status == "pending"]
     for id in pending:
         await withdraw_run(app, tenant, id, mark.user, str(mark))
@@ -74,11 +74,10 @@ async def mark_done(ctx: Context, job: str, body: MarkDoneRequest) -> Done:
 
 async def _accept(app: App, tenant: str, job: str, run_ids: list[str]) -> bool:
     """Return whether any of them had a flag."""
-    up_to = await newest_superseding(app.database, tenant, run_ids)
     flags = await flags_of(app.database, tenant, run_ids)
-    flagged = [id for id in run_ids if id in flags.outdated or id in flags.inputs_changed]
+    flagged = [id for id in run_ids if id in flags.newest_cause]
     if flagged:
-        await app.router.ask(AcceptRuns(tenant, job, flagged, up_to))
+        await app.router.ask(AcceptRuns(tenant, job, flagged, max(flags.newest_cause[id] for id in flagged)))
     for id in flagged:
         audit.note(f"run {id}: accepted as it is")
     return bool(flagged)

@@ -1,7 +1,9 @@
 """A business date at a glance, and statistics over many."""
 
 import asyncio
+import heapq
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, timedelta
@@ -9,6 +11,7 @@ from operator import attrgetter
 from typing import get_args
 
 from batonflow.engine.calendars.spellings import parse_date
+from batonflow.engine.dependencies import latest_of_each_work
 from batonflow.engine.schedules.business_days import business_date_of, business_days
 from batonflow.engine.starts import parse_business_date
 from batonflow.engine.timestamps import iso
@@ -26,10 +29,13 @@ from batonflow.schemas.operations import (
 from batonflow.services.access import rights
 from batonflow.services.access.discretion import discreet_alert
 from batonflow.services.context import Context
+from batonflow.services.flags import add_flags
+from batonflow.services.upstream import read_upstreams
 from batonflow.storage.catalog.catalog import Unreadable
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import firing_zone, job_zone, schedule_in, switched_off
 from batonflow.storage.tables import overview as store
+from batonflow.storage.tables.inputs import outdated_on
 from batonflow.storage.tables.triggers import paused_triggers
 
 
@@ -95,6 +101,23 @@ def _present(ctx: Context, today: str) -> store.Scope:
     return scope
 
 
+async def _successes_by_group(ctx: Context, scope: store.Scope) -> dict[RunGroup, list[str]]:
+    """Empty if none is outdated. An outdated one needs attention only until a later run has taken its place."""
+    app, groups = ctx.app, defaultdict[RunGroup, list[str]](list)
+    if not (outdated := await outdated_on(app.database, scope.tenant, {scope.day, *scope.own_dates.values()})):
+        return {}
+    rows, jobs, latest = await store.successes(app.database, scope), defaultdict(set), set[str]()
+    for id, job, day in rows:
+        if id in outdated:
+            jobs[day].add(job)
+    for day, names in jobs.items():
+        for upstream in (await read_upstreams(app, scope.tenant, day, names)).values():
+            latest.update(each.run_id for each in latest_of_each_work(await upstream.outcomes(calls=False)))
+    for id, _, _ in rows:
+        groups["succeeded" if id not in outdated else "outdated" if id in latest else "rerun"].append(id)
+    return groups
+
+
 async def read_overview(ctx: Context, query: OverviewQuery) -> Overview:
     """What is expected, waiting, running, late, missed, failed or in need of a decision, now or on a business date."""
     database, limit = ctx.app.database, query.limit
@@ -107,6 +130,13 @@ async def read_overview(ctx: Context, query: OverviewQuery) -> Overview:
     late = [discreet_alert(ctx, alert) for alert in late]
     counts = {group: found[group] for group in get_args(RunGroup)}
     runs = {group: await store.list_group(database, scope, group, limit) if found[group] else [] for group in counts}
+    if regrouped := await _successes_by_group(ctx, scope):
+        counts["succeeded"], runs["succeeded"] = 0, []
+    for group, ids in regrouped.items():
+        counts[group] += len(ids)
+        listed = runs[group] + await store.list_runs(database, heapq.nlargest(limit, ids))
+        runs[group] = heapq.nlargest(limit, listed, key=attrgetter("id"))
+    await add_flags(ctx, runs["outdated"])
     counts |= {"expected": len(expected), "late": len(late), "missed": len(missed)}
     earlier = await store.unfinished_before(database, scope)
     return Overview(scope.day, today, counts, runs, expected[:limit], late[:limit], earlier, missed[:limit])

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from batonflow.actors.admission.dependants import accept_runs, tell_dependants
-from batonflow.actors.admission.inputs import record_inputs
+from batonflow.actors.admission.inputs import record_inputs, record_used, waived_jobs
 from batonflow.actors.admission.job_looks import JobLooks
 from batonflow.actors.admission.polls import Polls, Wait
 from batonflow.actors.admission.queries import Evaluation
@@ -213,7 +213,7 @@ class AdmissionController(PartitionService):
             self._to_review.pop(key, None)
 
     def _start_work(self, pending_run: PendingRun, partition: int) -> None:
-        tell = functools.partial(self._tell, pending_run, partition)
+        tell = functools.partial(self._take_verdict, pending_run, partition)
         pool = functools.partial(self._assignments.pool, pending_run.change.tenant, pending_run.change.job)
         if pending_run.change.gate == "conditions":
             wait = Wait(pending_run.change, pending_run.ticket, pending_run.since, pool, tell)
@@ -226,6 +226,22 @@ class AdmissionController(PartitionService):
     def _stop_work(self, run_id: str) -> None:
         if work := self._work.pop(run_id, None):
             work[2]()
+
+    def _take_verdict(self, pending_run: PendingRun, partition: int, message: PassGate) -> None:
+        """A run that passes with jobs waived first has a look at those, to record what it goes without."""
+        change = pending_run.change
+        if message.verdict != "pass" or not (waived := waived_jobs(change, pending_run.ticket)):
+            self._tell(pending_run, partition, message)
+            return
+        work = self._work[pending_run.id]
+
+        async def look_and_tell() -> None:
+            seen = await self._job_looks.look(change.tenant, waived)
+            if self._work.get(pending_run.id) is work:
+                record_used(self.context, change, (seen[target] for target in waived))
+                self._tell(pending_run, partition, message)
+
+        self.context.background.spawn(look_and_tell())
 
     def _tell(self, pending_run: PendingRun, partition: int, message: PassGate) -> None:
         self.context.outbox.enqueue(partition, message)

@@ -12,6 +12,7 @@ from batonflow.schemas.messages.admission import LookAgain
 from batonflow.schemas.messages.base import JobMessage, partition_of_run
 from batonflow.schemas.runs import LIVE
 from batonflow.services.following import follower_starts
+from batonflow.storage.catalog.kinds import MARKS
 from batonflow.storage.tables.inputs import (
     ACCEPTED_RUN,
     ANY_DATE,
@@ -46,6 +47,8 @@ def tell_dependants(context: PartitionContext, step: Step) -> None:
         return  # the first run of a follower changes nothing for its dependants until it ends
     homes = {JobMessage(tenant, name).partition(app.partitions) for name in dependants}
     step.outbox += (LookAgain(home, tenant, job, day) for home in sorted(homes))
+    if run.status == "succeeded" and (run.actions or _is_marked(context, tenant, job, day)):
+        _stamp(context, _home_of(context, step), tenant, day)  # its dependants may have gone ahead without it
     if run.status == "skipped" and supersedes:
         context.committer.batch.delete(SUPERSEDING_RUN, run.id)
         _stamp(context, _home_of(context, step), tenant, day)
@@ -61,6 +64,11 @@ def accept_runs(context: PartitionContext, partition: int, tenant: str, run_ids:
     _stamp(context, partition, tenant, ANY_DATE)
     for home in range(context.app.partitions):
         context.outbox.enqueue(partition, LookAgain(home, tenant))
+
+
+def _is_marked(context: PartitionContext, tenant: str, job: str, day: str) -> bool:
+    marks = context.app.catalog.get(MARKS, tenant, job)
+    return marks is not None and day in marks.by_date
 
 
 def _home_of(context: PartitionContext, step: Step) -> int:

@@ -26,10 +26,14 @@ def plan_waiver(step: Step, act: Act) -> Callable[[], None]:
             raise Conflict(say("cannot waive {name}: it has been waived", name=name))
         awaited = ", ".join([*after, *conditions])[:500] or "none"
         raise NotFound(say("the run has no condition {name}. It has {awaited}", name=str(name)[:100], awaited=awaited))
-    left = {
+    left: dict[str, object] = {
         "conditions": {key: each for key, each in conditions.items() if key != name},
         "after": [each for each in after if each != name],
     }
+    if name in conditions:
+        left["waived_conditions"] = {**admission.get("waived_conditions", {}), name: conditions[name]}
+    else:
+        left["waived_after"] = [*admission.get("waived_after", ()), name]
 
     def change() -> None:
         step.record(ConditionsUpdated(run.spec.gates, admission | left))

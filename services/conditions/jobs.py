@@ -12,6 +12,7 @@ from batonflow.engine.observations import Observation, UsedRun
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.conditions import AfterCondition, JobCondition
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.runs import LIVE
 from batonflow.schemas.sentences import at_field, joined, say
 from batonflow.schemas.values import Variables
 from batonflow.services.app import App
@@ -37,6 +38,7 @@ class AwaitedJob(NamedTuple):
     period: str | None
     calendar: str | None
     is_after: bool
+    is_waived: bool = False  # then it is always met, and the look only notes what the run goes without
 
     def may_concern(self, business_date: str) -> bool:
         return business_date == self.business_date or bool(self.date or self.period)
@@ -105,7 +107,9 @@ async def observe_jobs(
     outdated = await known.among(tenant, {day: ids for day, ids in successes.items() if ids})
     for target, days in dates.items():
         seen = [await _observe_date(app, upstreams[day][target.job], target.is_after, outdated) for day in days]
-        if target.period:
+        if target.is_waived:
+            found[target] = _observe_waived(target, [upstreams[day][target.job] for day in days], seen)
+        elif target.period:
             found[target] = _observe_period(days, seen)
         else:
             found[target] = (
@@ -116,6 +120,29 @@ async def observe_jobs(
         if rests := sum(upstreams[day][target.job].size for day in days) // _RUNS_PER_REST:
             found[target] = found[target]._replace(rest_ms=rests * _REST_MS)
     return found
+
+
+def _observe_waived(target: AwaitedJob, upstreams: list[Upstream], seen: list[Observation]) -> Observation:
+    used: list[UsedRun] = []
+    for upstream, each in zip(upstreams, seen, strict=True):
+        missing = UsedRun(
+            target.job, upstream.day, 0, "", upstream.newest, int(not target.is_after), _last_end(upstream)
+        )
+        used += each.used if each.state == "met" else [missing]
+    return Observation("met", "", used=tuple(used))
+
+
+def _last_end(upstream: Upstream) -> int:
+    """A run that retention has deleted counts as having ended at 1."""
+    return max((run.ended_at or 1 for run in upstream.runs.values() if run.status == "succeeded"), default=0)
+
+
+def _may_yet_succeed(upstream: Upstream) -> bool:
+    """Whether a run is missing from a date that counts as done. A trigger that is only firing again is no such case."""
+    if upstream.mark:
+        return True
+    unfinished = [run for run in upstream.runs.values() if run.status in ("failed", *LIVE)]
+    return bool(unfinished) and not any(run.status in LIVE and (run.trigger or run.parent) for run in unfinished)
 
 
 def _observe_period(days: list[str], seen: list[Observation]) -> Observation:
@@ -159,7 +186,10 @@ async def _observe_date(app: App, upstream: Upstream, is_after: bool, outdated: 
     if not app.graph.job(tenant, job).has_inputs:  # then no key's run can become outdated, and one speaks for all
         successes = [successes[0], *(each for each in successes[1:] if each.caller or not each.key)]
     newest, calls = upstream.newest, int(not is_after)
-    used = tuple(UsedRun(job, day, number, each.run_id, newest, calls) for number, each in enumerate(successes))
+    last_end = _last_end(upstream) if _may_yet_succeed(upstream) else None
+    used = tuple(
+        UsedRun(job, day, number, each.run_id, newest, calls, last_end) for number, each in enumerate(successes)
+    )
     is_only = len(upstream.runs) == 1 and not upstream.mark and not app.graph.followed(tenant, job)
     return Observation("met", outcome.seen, used=used, only_run=newest if is_only else None)
 

@@ -99,6 +99,15 @@ async def list_group(session: Session, scope: Scope, group: RunGroup, limit: int
     return sorted(map(summary_of, rows), key=lambda run: run.id, reverse=True)[:limit]
 
 
+async def successes(session: Session, scope: Scope) -> list[Row]:
+    """Rows of (id, job, business date)."""
+    return await scope.select(session, "id, job, business_date", "AND status = 'succeeded'")
+
+
+async def list_runs(session: Session, ids: list[str]) -> list[RunSummary]:
+    return list(map(summary_of, await session.fetch(f"SELECT {SUMMARY_COLUMNS} FROM run WHERE id = ANY($1)", ids)))
+
+
 async def unfinished_before(session: Session, scope: Scope) -> dict[str, int]:
     earlier: Counter[str] = Counter()
     for day, job, status, count in await session.fetch(_UNFINISHED, scope.tenant):

@@ -332,14 +332,14 @@ async def test_what_is_outdated_is_worked_out_again_only_when_it_may_have_change
     await run_day(stack, "c")
     await redo_becomes(stack, await redo(stack), "succeeded")
     await stack.idle()
-    known, spy = outdated.OutdatedRuns(stack.server.app.database), AsyncMock(wraps=outdated.flags_from)
+    known, spy = outdated.OutdatedRuns(stack.server.app.database), AsyncMock(wraps=outdated.outdated_on)
     old, new = (run["id"] for run in await runs_of(stack, "c"))
 
     async def look():
         return {old, new} & (await known.among("default", {DAY: [old, new]})).keys()
 
     assert await look() == {old}
-    monkeypatch.setattr(outdated, "flags_from", spy)
+    monkeypatch.setattr(outdated, "outdated_on", spy)
     assert await look() == {old} and not spy.called
     await stack.act(await latest(stack, "a"), "rerun")
     assert await look() == {old, new}

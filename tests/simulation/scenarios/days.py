@@ -24,7 +24,7 @@ from batonflow.services.context import Context, Principal
 from batonflow.services.redos.use_cases import cancel_redo, read_redo, start_redo
 from batonflow.storage.catalog.catalog import Catalog
 from batonflow.storage.catalog.kinds import JOB
-from batonflow.storage.tables.inputs import flags_from
+from batonflow.storage.tables.inputs import outdated_on
 from tests.simulation.outsiders import BUSINESS_DATE
 from tests.simulation.scenarios.base import Scenario, one_task
 from tests.simulation.servers import PARTITIONS, Plans
@@ -84,7 +84,7 @@ class Days(Scenario):
             ]:
                 with contextlib.suppress(Conflict):
                     await self._redo(min(stale), may_cancel=False)
-        self._flagged = set((await flags_from(world.direct, DEFAULT_TENANT, [BUSINESS_DATE])).outdated)
+        self._flagged = set(await outdated_on(world.direct, DEFAULT_TENANT, [BUSINESS_DATE]))
         self._views = [await read_redo(self._ctx, id) for id in self._redos]
 
     async def _rerun(self, name):

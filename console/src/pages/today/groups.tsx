@@ -19,6 +19,7 @@ export const GROUPS = {
   failed: { label: t("Failed"), color: "red", status: "failed" },
   late: { label: t("Late"), color: "pink", status: "" },
   missed: { label: t("Missed fires"), color: "orange", status: "" },
+  outdated: { label: t("Outdated"), color: "orange", status: "succeeded" },
   terminated: { label: t("Terminated"), color: "gray", status: "terminated" },
   waiting: { label: t("Waiting"), color: "yellow", status: "pending" },
   running: { label: t("Running"), color: "blue", status: "running" },
@@ -69,6 +70,7 @@ function Awaited({ run }: { run: Run }) {
 
 function explanation(run: Run, group: GroupName, inFull: boolean): ReactNode {
   if (inFull && run.waiting_for === "conditions") return <Awaited run={run} />;
+  if (group === "outdated") return run.outdated;
   if (group === "decision") return t("A node has failed, or its outcome is unknown");
   return group === "person" ? t("A node is held, or waits for an approval") : noteOf(run);
 }
