@@ -115,6 +115,8 @@ class Redo(msgspec.Struct):
     later: list[DatedJob] = []
     cancelled_by: str = ""
     error: str | None = None  # why a run could not be created
+    stops_at: list[DatedJob] = []
+    flagged_inputs: list[DatedJob] = []
 
 
 class RedoItem(msgspec.Struct):
@@ -139,6 +141,8 @@ class RedoSummary(msgspec.Struct):
 
 class RedoView(RedoSummary):
     items: Annotated[list[RedoItem], Meta(description="Each comes after those that it waits for")]
+    stops_at: Annotated[list[DatedJob], Meta(description="Dates that are marked done, so the redo goes no further")]
+    flagged_inputs: Annotated[list[DatedJob], Meta(description="What it starts on that is flagged, and is not redone")]
     accepted: Annotated[list[DatedJob], Meta(description="What `except` leaves as it is")]
     later: Annotated[list[DatedJob], Meta(description="Other dates that used these jobs, and are only flagged")]
     messages: MessageChoices = []  # only in a dry run

@@ -12,6 +12,7 @@ from batonflow.schemas.runs import LIVE
 from batonflow.schemas.sentences import at_field, say
 from batonflow.services.app import App
 from batonflow.services.effects import Effects
+from batonflow.services.redos.edges import by_date, flagged_inputs, marks_after, with_their_users
 from batonflow.services.upstream import Upstream, read_upstreams
 from batonflow.storage.catalog.kinds import FLOW
 from batonflow.storage.tables.inputs import uses_of_date
@@ -73,7 +74,15 @@ class Planner:
             of_step = [effect for id in steps[each] for effect in effects.get(id, ())]
             pending = self._pending.get(each, [])
             self._redo.steps.append(RedoStep(each.job, each.business_date, levels[each], repeats, of_step, pending))
-        self._redo.later = sorted(self._later, key=lambda each: (each.business_date, each.job))
+        await self._add_edges()
+
+    async def _add_edges(self) -> None:
+        app, tenant, redo = self._app, self._tenant, self._redo
+        later = await with_their_users(app, tenant, self._later) - self._passed
+        repeated = [id for step in redo.steps for id in step.repeats]
+        redo.later = by_date(later)
+        redo.stops_at = by_date(marks_after(app, tenant, self._renewed) - self._passed - later)
+        redo.flagged_inputs = by_date(await flagged_inputs(app, tenant, repeated, self._passed))
 
     async def _visit(self, reached: list[DatedJob]) -> list[DatedJob]:
         """Decide on these, and return what depends on them."""

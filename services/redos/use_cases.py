@@ -60,6 +60,8 @@ async def _shown(ctx: Context, redo: Redo) -> RedoView:
     view, shown = await view_of(ctx.app, redo), rights.job_filter(ctx)
     view.items = [each for each in view.items if shown(each.job)]
     view.accepted, view.later = ([each for each in jobs if shown(each.job)] for jobs in (view.accepted, view.later))
+    view.stops_at = [each for each in view.stops_at if shown(each.job)]
+    view.flagged_inputs = [each for each in view.flagged_inputs if shown(each.job)]
     view.error = discreet(ctx, view.error)
     return view
 

@@ -37,7 +37,17 @@ async def view_of(app: App, redo: Redo) -> RedoView:
     error = redo.error or (f"job {stopped.job} is {stopped.status} for {stopped.business_date}" if stopped else None)
     asked = redo.id or None, redo.job, redo.business_date, redo.through
     by = redo.user, redo.reason, iso(redo.created_at)
-    return RedoView(*asked, _status(redo, items, error), error, *by, items, redo.accepted, redo.later)
+    return RedoView(
+        *asked,
+        _status(redo, items, error),
+        error,
+        *by,
+        items,
+        redo.stops_at,
+        redo.flagged_inputs,
+        redo.accepted,
+        redo.later,
+    )
 
 
 def _status(redo: Redo, items: list[RedoItem], error: str | None) -> RedoStatus:

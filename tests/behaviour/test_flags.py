@@ -28,7 +28,7 @@ async def flagged(stack, dates=DATES):
 
 async def test_a_flag_passes_down_a_chain_of_dates_until_its_first_run_is_accepted(stack):
     nav = {"after": ["a"], **awaiting("nav", date="T-1")}
-    await define_graph(stack, a={}, nav=nav, monthly=awaiting("nav", period="month"), invoice="monthly")
+    await define_graph(stack, a={}, nav=nav, monthly=awaiting("nav", period="month"), invoice={"after": ["monthly"]})
     await mark_done(stack, "nav", "2025-09-30")
     for day in DATES[:3]:
         await run_day(stack, "nav", day)
@@ -112,7 +112,7 @@ async def test_a_success_after_a_mark_counts_as_running_again(stack, has_succeed
 
 @embedded_only
 async def test_resuming_a_run_that_a_later_success_had_made_good_counts_as_running_again(stack):
-    await define_graph(stack, held="up", up={}, down="up")
+    await define_graph(stack, held="up", up={}, down={"after": ["up"]})
     up = await fail_up(stack)
     await finish(stack, await stack.start("up", business_date=DATES[0]))
     await day_becomes(stack, DATES[0], down="succeeded")
@@ -122,7 +122,7 @@ async def test_resuming_a_run_that_a_later_success_had_made_good_counts_as_runni
 
 @embedded_only
 async def test_a_date_that_was_marked_done_with_no_run_can_be_started_and_fail(stack):
-    await define_graph(stack, held="up", up={}, down="up")
+    await define_graph(stack, held="up", up={}, down={"after": ["up"]})
     await mark_done(stack, "up", DATES[0])
     await day_becomes(stack, DATES[0], down="succeeded")
     await fail_up(stack)
@@ -131,7 +131,9 @@ async def test_a_date_that_was_marked_done_with_no_run_can_be_started_and_fail(s
 
 @pytest.mark.parametrize("how", ["resume", "rerun", "start"])
 async def test_a_success_after_a_waiver_flags_the_run_that_went_without_it(stack, how):
-    await define_graph(stack, held="up", up={}, down="up", last="down", next=awaiting("up", date="T-1"))
+    await define_graph(
+        stack, held="up", up={}, down={"after": ["up"]}, last={"after": ["down"]}, next=awaiting("up", date="T-1")
+    )
     up = await fail_up(stack)
     for run in (await latest(stack, "down"), await stack.start("next", business_date=DATES[1])):
         await stack.post(f"runs/{run['id']}/conditions/up/waive", {})

@@ -10,6 +10,13 @@ from batonflow.cli.client import api_path, call, each_item, json_option, print_j
 from batonflow.cli.old_messages import print_choices, same_messages_option
 from batonflow.cli.options import FILLED, change_options
 
+_NOTES = {
+    "accepted": "Accepted as they are",
+    "later": "Other dates that will be flagged",
+    "stops_at": "The redo stops at these, which are marked done",
+    "flagged_inputs": "These inputs are flagged, so redo or accept them first",
+}
+
 
 def _progress(view: Any) -> str:
     counts = Counter(item["status"].replace("_", " ") for item in view["items"])
@@ -42,7 +49,7 @@ def _effects(item: Any) -> str:
 def _print(view: Any, same_messages: bool) -> None:
     rows = ([item["job"], item["business_date"], item["status"], _effects(item)] for item in view["items"])
     print_table(["job", "business date", "status", "effects that repeat"], rows)
-    for field, title in (("accepted", "Accepted as they are"), ("later", "Other dates that will be flagged")):
+    for field, title in _NOTES.items():
         if view[field]:
             say(f"{title}: " + ", ".join(f"{each['job']} {each['business_date']}" for each in view[field]))
     print_choices(view["messages"], same_messages)

@@ -129,7 +129,9 @@ class Days(Scenario):
             self._counting[id] = self._counting[id] | counting if gate == "place" else set()
 
     def _check_start(self, id, job):
-        used = self._used[id] = dict(self.world.rows("SELECT job, used FROM run_input WHERE run = $1", id))
+        used = self._used[id] = dict(
+            self.world.rows("SELECT job, used FROM run_input WHERE run = $1 AND used <> ''", id)
+        )
         waived = {each.node for each in self.world.stored(id).actions.values() if each.action == "waive"}
         for other in self._awaits.get(job, ()):
             if other not in waived and used.get(other) not in self._counting[id]:

@@ -16,6 +16,25 @@ export const MOST_LISTED = 200;
 export const effectsOf = ({ effects }: Schemas["RedoItem"]) =>
   effects.map(({ node, name, type, times }) => `${name || node} (${type})${times > 1 ? ` × ${times}` : ""}`).join(", ");
 
+const NOTES = [
+  ["flagged_inputs", t("These inputs are flagged, so redo or accept them first")],
+  ["stops_at", t("The redo stops at these, which are marked done")],
+  ["later", t("Other dates that will be flagged")],
+] as const;
+
+/** What the redo leaves as it is. */
+export function RedoNotes({ redo }: { redo: Schemas["RedoView"] }) {
+  return NOTES.filter(([field]) => redo[field].length > 0).map(([field, title]) => (
+    <Alert key={field} color="yellow" p="xs" title={title} className="wraps">
+      {redo[field]
+        .slice(0, MOST_LISTED)
+        .map((each) => `${each.job} ${each.business_date}`)
+        .join(", ")}
+      {redo[field].length > MOST_LISTED && ", …"}
+    </Alert>
+  ));
+}
+
 function RedoDialog({ job, day, onClose }: DatedJob & { onClose: () => void }) {
   const [reason, reasonInput] = useReason();
   const [through, setThrough] = useState("");
@@ -31,8 +50,7 @@ function RedoDialog({ job, day, onClose }: DatedJob & { onClose: () => void }) {
       navigate(`/today?date=${day}&redo=${id}`);
     },
   });
-  const { items = [], later = [], messages = [] } = plan.data ?? {};
-  const laterText = later.slice(0, MOST_LISTED).map((each) => `${each.job} ${each.business_date}`);
+  const { items = [], messages = [] } = plan.data ?? {};
   return (
     <FormDialog
       title={t("Redo {job} for {day}", { job, day })}
@@ -70,11 +88,7 @@ function RedoDialog({ job, day, onClose }: DatedJob & { onClose: () => void }) {
       </Stack>
       <ErrorNote error={plan.error} />
       <OldMessages choices={messages} same={same} onSame={setSame} onDiscarded={plan.refetch} />
-      {later.length > 0 && (
-        <Alert color="yellow" p="xs" title={t("Other dates that will be flagged")} className="wraps">
-          {laterText.join(", ") + (later.length > MOST_LISTED ? ", …" : "")}
-        </Alert>
-      )}
+      {plan.data && <RedoNotes redo={plan.data} />}
       <DateInput label={t("Also redo later dates, up to")} min={day} value={through} onChange={setThrough} />
       {reasonInput}
     </FormDialog>

@@ -9,7 +9,7 @@ import { useQueryParam } from "@/shell/location";
 import { useCan } from "@/shell/session";
 import { Loaded } from "@/ui/states";
 import { StatusBadge } from "@/ui/status";
-import { MOST_LISTED } from "./Redo";
+import { MOST_LISTED, RedoNotes } from "./Redo";
 
 const POLLING = { refetchInterval: 3000 };
 
@@ -17,8 +17,9 @@ function Items({ id }: { id: string }) {
   const redo = useGet("redos/{id}", { path: { id } }, POLLING);
   return (
     <Loaded query={redo}>
-      {({ items }) => (
+      {({ items, ...rest }) => (
         <Stack gap={2} mah={260} style={{ overflow: "auto" }}>
+          <RedoNotes redo={{ items, ...rest }} />
           {items.slice(0, MOST_LISTED).map(({ job, business_date, status, runs }) => (
             <Group key={`${job} ${business_date}`} gap="xs">
               <StatusBadge state={status === "not_started" ? "queued" : status} />
