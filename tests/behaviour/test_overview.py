@@ -42,6 +42,7 @@ async def test_each_run_is_in_one_group_and_counts_go_past_the_limit(stack):
 
     overview = await eventually(settled)
     assert {group: [run["job"] for run in runs] for group, runs in overview["runs"].items()} == {
+        "outdated": [],
         "decision": ["half"],
         "person": ["asks"],
         "failed": ["bad"],
