@@ -419,4 +419,4 @@ async def test_the_later_dates_that_are_listed_are_those_that_get_flagged(stack)
         for job, each in (await day_of(stack, day)).items()
         if each["inputs_changed"]
     ]
-    assert listed(view, "later") == flagged == ["nav 02"]
+    assert listed(view, "later") == flagged == ["nav 02", "report 02", "nav 03", "report 03"]

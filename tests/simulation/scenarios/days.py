@@ -137,6 +137,10 @@ class Days(Scenario):
             if other not in waived and used.get(other) not in self._counting[id]:
                 yield f"run {id} of {job} started on an outdated or missing success of {other}"
 
+    def _only_waits(self, view, item):
+        """A redo also lists a run that was pending already, and starts no other for it."""
+        return item.runs and all(self.world.stored(id).spec.reason != view.reason for id in item.runs)
+
     def broken_promises(self):
         if self._flagged & self._used.keys() != (stale := set(filter(self._is_stale, self._used))):
             yield f"the runs {sorted(stale)} are outdated, and {sorted(self._flagged)} are flagged"
@@ -147,7 +151,7 @@ class Days(Scenario):
         for view in self._views:
             ran, listed = (
                 Counter(spec.job for spec in specs if spec.reason == view.reason),
-                Counter(each.job for each in view.items),
+                Counter(each.job for each in view.items if not self._only_waits(view, each)),
             )
             if (ran - listed) if view.status == "cancelled" else (ran != listed or view.status != "succeeded"):
                 yield f"redo {view.id} is {view.status}. It listed {listed}, and ran {ran}"
