@@ -12,7 +12,6 @@ from batonflow.actors.runs.assignments import Assignments
 from batonflow.engine.durations import parse_duration_ms
 from batonflow.engine.observations import FilesSeen, Observation, judge_files
 from batonflow.engine.schedules.business_days import business_days
-from batonflow.engine.timestamps import id_prefix
 from batonflow.schemas.errors import Refusal, Unavailable
 from batonflow.schemas.messages.admission import WatchFiles
 from batonflow.schemas.messages.alerts import RaiseAlert
@@ -25,7 +24,7 @@ from batonflow.services.conditions.probing import Prober
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.catalog.projects import home_of
 from batonflow.storage.catalog.schedules import job_zone
-from batonflow.storage.tables.inputs import FILE_WATCH, REPLACED_FILE, watches_of
+from batonflow.storage.tables.inputs import FILE_WATCH, note_replaced, watches_of
 from batonflow.storage.tables.runs import read_summary
 
 LONGEST_WATCH_DAYS = 7
@@ -154,7 +153,7 @@ class FileWatches(PartitionService):
         run = await read_summary(self._app.database, asked.tenant, asked.run_id)
         if run and run.started_at:  # one that still queues will read the new files
             note = say("condition {name}: {error}", name=asked.name, error=note)
-            self.context.committer.batch.put(REPLACED_FILE, (run.id, note, f"{id_prefix(self._app.clock.now())}~"))
+            note_replaced(self.context.committer.batch, run.id, note, self._app.clock.now())
             redo = f"batonflow redo {asked.job} --business-date {asked.business_date}"
             text = say(
                 "For {business_date}, after the run had started, {note}. To use it: {redo}",

@@ -11,7 +11,7 @@ from batonflow.schemas.messages.correlation import NoteConditionMet, PublishMess
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 from batonflow.storage.tables import messages as store
-from batonflow.storage.tables.inputs import REPLACED_FILE
+from batonflow.storage.tables.inputs import note_replaced
 from batonflow.storage.tables.message_watches import MESSAGE_WATCH, Watch, watches_for
 from batonflow.storage.tables.messages import StoredMessage
 
@@ -84,7 +84,7 @@ class Corrections:
             cause = say("message {message} came with different variables", message=message.id)
             note = say("condition {name}: {error}", name=watch.condition, error=cause)
             batch.put(MESSAGE_WATCH, astuple(watch))
-            batch.put(REPLACED_FILE, (watch.run, note))
+            note_replaced(batch, watch.run, note, self._context.app.clock.now())
             text = say(
                 "For {business_date}, after the run had started, {note}. To use it: {redo}",
                 business_date=watch.business_date,

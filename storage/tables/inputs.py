@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from batonflow.engine.flags import Cause, Flags, spread
 from batonflow.engine.timestamps import id_prefix
-from batonflow.storage.databases.database import Row, Session, Table
+from batonflow.storage.databases.database import Batch, Row, Session, Table
 
 RUN_INPUT = Table(
     "run_input",
@@ -125,6 +125,11 @@ _USES_OF_DATE = """
 _WATCHES_OF = "SELECT body FROM file_watch WHERE part = ANY($1)"
 
 
+def note_replaced(batch: Batch, run_id: str, note: str, now: int) -> None:
+    """A file or a message that the run started on has come again."""
+    batch.put(REPLACED_FILE, (run_id, note, f"{id_prefix(now)}~"))
+
+
 async def _changed_inputs(session: Session, tenant: str, dates: Collection[str]) -> list[Cause]:
     causes, rows = [], await session.fetch(_CHANGED_INPUTS, tenant, list(dates)) if dates else ()
     for run, job, day, own_date, used, again, ended_at, accepted_up_to in rows:
@@ -148,7 +153,7 @@ async def flags_of(session: Session, tenant: str, run_ids: Collection[str]) -> F
     causes, asked, own_notes = await _changed_inputs(session, tenant, dates), set(run_ids), {}
     for run, note, id, job, day in await session.fetch(_REPLACED_FILES, tenant):
         if run in asked or day in dates:
-            causes.append(Cause(id, run, f"job {job} had a file replaced for {day}: {note}", False))
+            causes.append(Cause(id, run, f"job {job} had an input replaced for {day}: {note}", False))
             own_notes[run] = note
     uses = await session.fetch(_USERS_ON_DATES, list({cause.run for cause in causes}), list(dates)) if causes else ()
     flags = spread(causes, uses)

@@ -73,7 +73,7 @@ async def test_the_flag_of_a_replaced_file_passes_on(stack, tmp_path):
     file.write_text("2000")
     stack.advance(31)
     c = await stack.until(await latest(stack, "c"), lambda seen: seen["inputs_changed"])
-    assert "job a had a file replaced for 2030-01-07" in c["inputs_changed"] and not c["outdated"]
+    assert "job a had an input replaced for 2030-01-07" in c["inputs_changed"] and not c["outdated"]
     await mark_done(stack, "b", "2030-01-07")
     assert (await flagged(stack, ["2030-01-07"])).keys() == {"a 07"}
 
