@@ -125,6 +125,7 @@ class Node:
     name: str = ""
     line: int = 0
     is_step: bool = False  # read from a job's `steps`, whose author has seen neither its tag nor its line
+    has_made_id: bool = False  # of a step that was given none. In another version, the id may be another step's
     outgoing: list[Flow] = field(default_factory=list)  # in document order, without the default
     default: Flow | None = None
     incoming: int = 0
@@ -186,6 +187,10 @@ class Plan:
     start: Node
     nodes: dict[str, Node]  # by id, at every depth
     warnings: list[Problem] = field(default_factory=list)
+
+    def names(self, id: str) -> bool:
+        """Whether its author gave a node this id, which then means the same in other versions."""
+        return id in self.nodes and not self.nodes[id].has_made_id
 
     @functools.cached_property
     def approval_steps(self) -> list[Node]:

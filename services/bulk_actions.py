@@ -108,6 +108,14 @@ async def hold_for_date(ctx: Context, job: str, day: str, node: str, body: Reaso
         plan = await ctx.app.plans.get(tenant, job, change.need(FLOW, tenant, job).version)
         if node not in plan.nodes:
             raise NotFound(say("the flow has no node {node}", node=node))
+        if not plan.names(node):
+            raise BadInput(
+                say(
+                    "{node} is not an id that the step was given, so an edit could move the hold to another step. "
+                    "Give the step an id, or hold an earlier step that has one, or start",
+                    node=node,
+                )
+            )
         change.put(HOLDS, tenant, job, _with(change.get(HOLDS, tenant, job) or Holds(), hold))
     bulk = BulkRequest(action="hold", node=node, job=job, business_date=day, reason=body.reason)
     reply = await act_on_many(ctx, bulk, for_date=True)

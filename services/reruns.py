@@ -31,7 +31,7 @@ from batonflow.services.old_messages import message_choices, refuse_unchosen
 from batonflow.services.reservations import take_over
 from batonflow.services.runs import ask_to_start, need_run, run_caused_by, seal_secrets
 from batonflow.storage import audit
-from batonflow.storage.catalog.kinds import JOB
+from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.admission import runs_for_date, successes
 from batonflow.storage.tables.runs import unfinished_children
@@ -126,6 +126,8 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
     earlier, plan = await _plan(ctx, id, body.from_node, normalise(body.variables or {}))
     await check_rerun(ctx, earlier, plan.repeated, body)
     app, start = ctx.app, _start_message(ctx, earlier, plan, body)
+    if body.latest and start.holds:
+        await _carry_holds(app, earlier, start)
     if is_set_aside := _ended_set_aside(await need_run(ctx, id), earlier):
         start.cause = f"rerun:{id}"  # its journal takes no reservation, so one cause keeps two reruns apart
     audit.note_run(id, earlier.spec, "rerun", body.from_node, body.variables or {})
@@ -147,6 +149,18 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
         how = f" from {body.from_node}" if body.from_node else ""
         audit.note(f"run {started}: started{how}" + (", with the same messages" if body.same_messages else ""))
     return await ask_to_start(app, msgspec.structs.replace(start, brief=False, wait=query.wait))
+
+
+async def _carry_holds(app: App, earlier: Run, start: StartRun) -> None:
+    """In another version, an id that was made for a step may be another's. Such a hold gets a name that no node has."""
+    was, latest = earlier.spec.version, app.catalog.get(FLOW, start.tenant, start.job)
+    if latest is None:
+        return
+    start.version = latest.version  # or one that is published meanwhile would go unchecked
+    if latest.version != was:
+        plans = earlier.plan, await app.plans.get(start.tenant, start.job, latest.version)
+        made = {id for plan in plans for id in start.holds if id in plan.nodes and not plan.names(id)}
+        start.holds = tuple(f"{id}@{was}" if id in made else id for id in start.holds)
 
 
 async def _refuse_if_date_is_done(ctx: Context, earlier: Run) -> None:

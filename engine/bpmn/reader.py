@@ -38,8 +38,8 @@ def read_plan(xml: bytes, job: str | None = None, *, is_new: bool = False) -> Pl
         _read_nodes(reading, level, declared)
         levels += [Level(element, node) for node, element in level.elements.items() if node.kind is Kind.SUBPROCESS]
     nodes = {node_id: node for level in levels for node_id, node in level.nodes.items()}
-    for node in nodes.values() if root.get("targetNamespace") == STEPS_NAMESPACE else ():
-        node.is_step = True
+    if root.get("targetNamespace") == STEPS_NAMESPACE:
+        _mark_steps(nodes, set(root.get(f"{{{STEPS_NAMESPACE}}}madeIds", "").split()))
     _check_ids(reading, levels)
     for level in levels:
         _check_starts(reading, level)
@@ -107,6 +107,14 @@ def _read_node(reading: Reading, element: Element, node: Node, declared: Declare
     if node.tag in ACTIVITIES or node.kind in (Kind.BOUNDARY, Kind.CAUGHT, Kind.WAIT):
         node.outputs.extend(read_outputs(reading, element))
     note_reads(element, node)
+
+
+def _mark_steps(nodes: dict[str, Node], made_ids: set[str]) -> None:
+    """The parts of a step have its id, a dot and more."""
+    for id, node in nodes.items():
+        while id and id not in made_ids:
+            id = id.rpartition(".")[0]
+        node.is_step, node.has_made_id = True, bool(id)
 
 
 def _check_ids(reading: Reading, levels: list[Level]) -> None:

@@ -338,7 +338,11 @@ class Run:
 
     def stray_holds(self) -> list[str]:
         """Holds on nodes that this version of the flow lacks. Any node may be the one meant, so they stop all."""
-        return sorted(node for node in self.holds if node not in self.plan.nodes)
+        return sorted(id for id in self.holds if not (self.plan.names(id) or self._is_held_here(id)))
+
+    def _is_held_here(self, id: str) -> bool:
+        """A hold that was placed on the run itself means what this version calls so."""
+        return id in self.own_holds and id in self.plan.nodes
 
     def is_held(self, node: Node) -> bool:
         return node.id in self.holds or bool(self.stray_holds())

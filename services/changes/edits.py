@@ -20,6 +20,7 @@ from batonflow.services.definitions.checks import refuse_errors
 from batonflow.services.definitions.deleting import refuse_if_used
 from batonflow.services.definitions.differences import definition_difference, flow_difference, snippet_difference
 from batonflow.services.definitions.kinds import KINDS
+from batonflow.services.definitions.live_runs import why_not_switch
 from batonflow.services.definitions.references import compile_flows
 from batonflow.services.definitions.validation import problems_in
 from batonflow.services.four_eyes import Touched, is_shown
@@ -27,6 +28,7 @@ from batonflow.storage.catalog.catalog import Change
 from batonflow.storage.catalog.drafts import DRAFT
 from batonflow.storage.catalog.flows import FLOW_TABLE, read_xml
 from batonflow.storage.catalog.kinds import FLOW, JOB, SNIPPET, SNIPPET_VERSION, Kind
+from batonflow.storage.catalog.origins import ORIGIN
 from batonflow.storage.catalog.snippets import EDITION, add_version, split_reference
 from batonflow.storage.catalog.tenants import SITE
 from batonflow.storage.databases.database import Batch, Table
@@ -161,7 +163,7 @@ def _write(change: Change, it: Touched) -> None:
 
 
 async def _check_still_valid(ctx: Context, change: Change, touched: list[Touched], content: Content) -> None:
-    """What it refers to may have been deleted meanwhile, and what it deletes may have come into use."""
+    """What it refers to may have been deleted meanwhile, what it deletes may have come into use, and runs begun."""
     sections: dict[str, Any] = {
         kind.section: {it.name: kind.redacted(it.after) for it in touched if it.kind is kind.stored and it.after}
         for kind in KINDS
@@ -175,5 +177,10 @@ async def _check_still_valid(ctx: Context, change: Change, touched: list[Touched
         refuse_errors(problems)
     except BadInput as error:
         raise Conflict(say("the change is no longer valid: {error}", error=error)) from None
+    moved = (it for it in touched if it.kind is ORIGIN and it.before and it.after)
+    if cause := await why_not_switch(
+        ctx, change, {it.name: it.before for it in moved if it.before.env != it.after.env}
+    ):
+        raise Conflict(cause)
     if deleted := {(it.kind, it.name) for it in touched if it.after is None and is_shown(it)}:
         await refuse_if_used(ctx, change, deleted, new_plans=plans)

@@ -2,11 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from batonflow.engine.machine.reach import called_job
-from batonflow.engine.plan import Node, Plan
+from batonflow.engine.plan import Plan
 from batonflow.engine.timestamps import iso
 from batonflow.schemas.definitions import Bundle
 from batonflow.schemas.errors import Conflict
@@ -14,11 +13,11 @@ from batonflow.schemas.sentences import joined, say
 from batonflow.schemas.versions import Deletion
 from batonflow.services.context import Context
 from batonflow.services.definitions.kinds import JOBS, KINDS, DefinitionKind, Reference
+from batonflow.services.definitions.live_runs import NAMED_IN_FLOWS, live_users, used_by
 from batonflow.services.definitions.permits import may_see
-from batonflow.services.definitions.references import named_by
 from batonflow.storage.catalog.catalog import Change, Definitions
 from batonflow.storage.catalog.drafts import drop_draft
-from batonflow.storage.catalog.kinds import CONNECTION, DELETION, FLOW, JOB, MARKS, RESOURCE, SNIPPET, Kind
+from batonflow.storage.catalog.kinds import DELETION, FLOW, JOB, MARKS, Kind
 from batonflow.storage.catalog.origins import ORIGIN, origin_name
 
 _USERS_SHOWN = 10
@@ -44,7 +43,7 @@ async def refuse_if_used(
     saved: Bundle | None = None,
     new_plans: Mapping[str, Plan] = {},
 ) -> None:
-    """By what stays, once the bundle is `saved`. A diagram counts if it names the definition outright."""
+    """By what stays once the bundle is `saved`, or by a live run. A diagram counts if it names it outright."""
     tenant, hidden = ctx.who.tenant, say("a job of another project")
     users: dict[Reference, list[str]] = defaultdict(list)
     for user in sorted(KINDS, key=lambda each: each is not JOBS):  # jobs first
@@ -55,15 +54,18 @@ async def refuse_if_used(
             for used in {*user.references(body), *awaited}.intersection(leaving):
                 words = say("{name} {each}", name=say(user.stored.name), each=each)
                 users[used].append(words if may_see(ctx, user.stored, each) else hidden)
-    in_flows = any(kind in (CONNECTION, SNIPPET, RESOURCE, JOB) for kind, _ in leaving)
+    in_flows = any(kind in NAMED_IN_FLOWS for kind, _ in leaving)
     for job in sorted({*stored.names(FLOW, tenant), *new_plans}) if in_flows else ():
         if (JOB, job) not in leaving:
             plan = new_plans.get(job) or await ctx.app.plans.get(tenant, job, stored.need(FLOW, tenant, job).version)
-            for node, kind, name in _used_by(plan):
+            for node, kind, name in used_by(plan):
                 if (kind, name) in leaving:
                     words = say("node {id} of job {job}", id=node.id, job=job)
                     users[kind, name].append(words if may_see(ctx, JOB, job) else hidden)
             await asyncio.sleep(0)
+    if not users:
+        async for used, words in live_users(ctx, stored, leaving, saved.jobs if saved else {}):
+            users[used].append(words)
     for (kind, used_name), found in users.items():
         more = say(" and {count} more", count=len(found) - _USERS_SHOWN) if len(found) > _USERS_SHOWN else ""
         raise Conflict(
@@ -75,8 +77,3 @@ async def refuse_if_used(
                 more=more,
             )
         )
-
-
-def _used_by(plan: Plan) -> Iterator[tuple[Node, Kind[Any], str]]:
-    yield from named_by(plan)
-    yield from ((node, JOB, name) for node in plan.nodes.values() if (name := called_job(node)))

@@ -1,6 +1,6 @@
 """What an apply owes to earlier applies of its folder: the definitions that have left it, and its environment."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from batonflow.engine.plan import Plan
@@ -11,9 +11,10 @@ from batonflow.schemas.sentences import say
 from batonflow.services.context import Context
 from batonflow.services.definitions.deleting import refuse_if_used, remove
 from batonflow.services.definitions.kinds import JOBS, KINDS, SNIPPETS, DefinitionKind
+from batonflow.services.definitions.live_runs import why_not_switch
 from batonflow.services.definitions.permits import Permits, may_see
 from batonflow.storage.catalog.catalog import Change, Definitions
-from batonflow.storage.catalog.kinds import JOB
+from batonflow.storage.catalog.kinds import FLOW, JOB, Kind
 from batonflow.storage.catalog.origins import ORIGIN, Origin, origin_name
 
 _KINDS = {kind.stored.name: kind for kind in (*KINDS, SNIPPETS)}
@@ -67,6 +68,18 @@ class Origins:
         elif other:
             cause = say("these definitions were last applied with --env {env}. Give that again, or --no-env", env=other)
             yield Problem(cause, severity="warning" if dry_run else "error")
+
+    async def live_run_problems(self, changed: Collection[tuple[Kind[Any], str]], *, dry_run: bool) -> list[Problem]:
+        if (source := self._bundle.source) is None:
+            return []
+        switched = {}
+        for key, (kind, name) in self._held.items():
+            if (origin := self._origin(key)) and origin.env != (source.env or ""):
+                is_changed = (kind.stored, name) in changed or (kind is JOBS and (FLOW, name) in changed)
+                if is_changed or (self._is_ours(origin) and self._is_callers(kind, name)):
+                    switched[key] = origin
+        cause = await why_not_switch(self._ctx, self._stored, switched)
+        return [Problem(cause, severity="warning" if dry_run else "error")] if cause else []
 
     def _is_ours(self, origin: Origin) -> bool:
         """It came from this folder, or from one around it."""

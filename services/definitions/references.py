@@ -94,7 +94,7 @@ class References:
             yield Problem(cause, "", node.id, node.line, None, "warning")
         for day, nodes in (self._definitions.get(HOLDS, self._tenant, job) or Holds()).by_date.items():
             for held in nodes:
-                if held not in plan.nodes:
+                if not plan.names(held):
                     cause = say(
                         "{held} is held for {day}, and this flow has no such node, so that date's runs will wait",
                         held=held,

@@ -137,6 +137,8 @@ class Saving:
         self._origins = Origins(self._ctx, self._bundle, stored)
         self._problems += self._origins.environment_problems(dry_run=query.dry_run)
         refuse_errors(self._problems)
+        self._problems += await self._origins.live_run_problems(self._changed, dry_run=query.dry_run)
+        refuse_errors(self._problems)
         if query.prune:
             self._differences += await self._origins.prune(self._plans)
 

@@ -64,6 +64,14 @@ _UNFINISHED_CHILDREN = (
     "SELECT id FROM run WHERE root = $2 AND parent = $1 AND status IN ('pending', 'running', 'failed')"
 )
 _FAILED_DESCENDANTS = "SELECT id FROM run WHERE root = $1 AND status = 'failed'"
+_LIVE_RUNS = "SELECT id, job, version FROM run WHERE tenant = $1 AND status IN ('pending', 'running') ORDER BY id"
+_UNFINISHED_RUNS = f"""
+    SELECT id, job FROM run WHERE tenant = $1 AND job = ANY($2) AND status IN ('pending', 'running', 'failed')
+    AND (status <> 'failed' OR {RERUN_AS} IS NULL AND (parent IS NULL OR EXISTS (
+        SELECT 1 FROM run AS top WHERE top.id = run.root AND top.status IN ('running', 'failed')
+    )))
+    ORDER BY status DESC, id DESC LIMIT $3
+"""
 _STATUSES = """
     SELECT id, status FROM run WHERE id = ANY($1) UNION ALL SELECT id, status FROM deleted_run WHERE id = ANY($1)
 """
@@ -169,6 +177,16 @@ async def read_row(session: Session, run_id: str) -> dict[str, Any] | None:
 
 async def unfinished_children(session: Session, run_id: str, root: str) -> list[str]:
     return [row[0] for row in await session.fetch(_UNFINISHED_CHILDREN, run_id, root)]
+
+
+async def live_runs(session: Session, tenant: str) -> Sequence[Row]:
+    """Rows of (id, job, version)."""
+    return await session.fetch(_LIVE_RUNS, tenant)
+
+
+async def unfinished_runs(session: Session, tenant: str, jobs: list[str], limit: int) -> Sequence[Row]:
+    """Rows of (id, job): the live runs, and then the failed ones that are still to be dealt with."""
+    return await session.fetch(_UNFINISHED_RUNS, tenant, jobs, limit)
 
 
 async def failed_descendants(session: Session, root: str) -> list[str]:

@@ -15,7 +15,8 @@ _LABEL_HEIGHT = 44
 _HEAD = f"""<?xml version="1.0" encoding="UTF-8"?>
 <definitions xmlns="{BPMN[1:-1]}" xmlns:baton="{BATON[1:-1]}"
     xmlns:bpmndi="http://www.omg.org/spec/BPMN/20100524/DI" xmlns:dc="http://www.omg.org/spec/DD/20100524/DC"
-    xmlns:di="http://www.omg.org/spec/DD/20100524/DI" id="steps.definitions" targetNamespace="{STEPS_NAMESPACE}">
+    xmlns:di="http://www.omg.org/spec/DD/20100524/DI" id="steps.definitions" targetNamespace="{STEPS_NAMESPACE}"
+    xmlns:steps="{STEPS_NAMESPACE}"{{made_ids}}>
 <process id="steps.process" isExecutable="true">"""
 
 
@@ -39,6 +40,7 @@ class Sheet:
     def __init__(self) -> None:
         self.process: Markup = []
         self.layout: list[str] = []
+        self.made_ids: list[str] = []  # of the steps that were given none
         self._declared: dict[str, str] = {}
 
     def declare(self, tag: str, id: str, settings: dict[str, str]) -> str:
@@ -48,7 +50,8 @@ class Sheet:
 
     def finished(self) -> tuple[bytes, list[int]]:
         """The XML, and for each of its lines up to the end of the process, the line of YAML."""
-        pieces = [(_HEAD, self.process[0][1]), *self.process]
+        head = _HEAD.format(made_ids=attributes({"steps:madeIds": " ".join(self.made_ids)}))
+        pieces = [(head, self.process[0][1]), *self.process]
         lines = [line for text, line in pieces for _ in range(text.count("\n") + 1)]
         parts = [
             *(text for text, _ in pieces),

@@ -150,7 +150,8 @@ class _Reader:
         if not step.id and (kind in ("set", "fail") or isinstance(step, steps.If | steps.Parallel | steps.Group)):
             id = kind if kind in ("set", "fail") else f"{kind}.{_first_id(node)}"
             self._made[id] += 1
-            return f"{id}.{self._made[id]}" if self._made[id] > 1 or "." not in id else id
+            self.sheet.made_ids.append(f"{id}.{self._made[id]}" if self._made[id] > 1 or "." not in id else id)
+            return self.sheet.made_ids[-1]
         id, line = step.id or kind, node.key_lines.get("id", node.line)
         if not _ID.fullmatch(id):
             rule = f"Use up to {MAX_NAME_LENGTH} of a-z, A-Z, 0-9, - and _, with a letter first. `name` takes any text"
@@ -161,6 +162,7 @@ class _Reader:
             cause = f"line {self._ids[id]} also has the id {id}" if step.id else f"this is not the only {kind} step"
             self.report(line, f"{cause}. Give this step an id of its own", "id")
         self._ids.setdefault(id, line)
+        self.sheet.made_ids += [] if step.id else [id]
         return id
 
     def _task(self, node: Node, given: Fields, kind: str) -> Block | None:
