@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from batonflow.engine.machine import messages, timers
 from batonflow.engine.machine.approvals import check_approvals, note_approvals
 from batonflow.engine.machine.by_hand import plan_leaving
+from batonflow.engine.machine.catching import can_occur, occur
 from batonflow.engine.machine.corrections import plan_correction
 from batonflow.engine.machine.lifecycle import HOLDABLE, STATES, accepts
 from batonflow.engine.machine.overrides import plan_waiver, plan_withdrawal
@@ -16,6 +17,7 @@ from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import admit_afresh, change_status, reconsider, revive
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.stops import end_run, failure, may_go_on, throw
+from batonflow.engine.machine.timeouts import restart_around, restart_in
 from batonflow.engine.plan import Kind
 from batonflow.schemas.errors import BadInput, CheckFirst, Conflict, NotFound
 from batonflow.schemas.events import Acted, HoldChanged, Retried, SignalHeld, State, StateChanged, StopWithdrawn
@@ -25,7 +27,7 @@ from batonflow.schemas.sentences import joined, say
 
 Planned = Callable[[], None]
 """Makes the change that an action asks for, once nothing is left that could refuse it."""
-_REVIVING = ("resume", "retry", "complete", "skip")
+_REVIVING = ("resume", "retry", "complete", "skip", "fire")
 
 
 def on_act(step: Step, act: Act) -> None:
@@ -137,6 +139,7 @@ def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> Planned:
 
     def change() -> None:
         correct()
+        restart_around(step, visits)
         for visit in visits:
             lost = bool(visit.attempts) and visit.attempts[-1].outcome == "lost"
             if lost:
@@ -260,13 +263,21 @@ def _fire(step: Step, act: Act) -> Planned:
         visit for visit in (run.root, *run.open.values()) if visit.timers and node in visit.timers and not visit.stop
     ]
     armed = [visit for visit in armed if act.visit in (None, visit.id)]
-    if not armed or run.status != "running":
+    event = run.plan.nodes[node]
+    gives_up = run.status == "failed" and event.interrupting and bool(armed) and can_occur(armed[0], event)
+    if not armed or (run.status != "running" and not gives_up):
         raise _refusal(run, act)
     correct = plan_correction(step, armed[:1], act.variables)
 
     def change() -> None:
         correct()
-        timers.fire(step, armed[0], node)
+        if armed[0].failed_inside and event.interrupting:
+            restart_in(step, [at.scope for at in armed[0].outwards() if at.scope])
+        if gives_up:  # a failed run listens to nothing, and may have to queue before it does again
+            occur(step, armed[0], event)
+            revive(step)
+        else:
+            timers.fire(step, armed[0], node)
 
     return change
 

@@ -10,6 +10,7 @@ from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import revive
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.stops import fail, failure, interrupted_scope, stopped
+from batonflow.engine.machine.timeouts import restart_around
 from batonflow.engine.machine.tokens import end_despite_stop, finish, move_on
 from batonflow.engine.machine.variables import holder_of, set_outputs, write
 from batonflow.engine.plan import Evaluate
@@ -40,6 +41,7 @@ def plan_leaving(step: Step, act: Act, visit: Visit, state: State) -> Callable[[
     def change() -> None:
         step.record(LeftByHand(visit.id, act.user))
         correct()
+        restart_around(step, [visit])
         if visit.stop and not goes_on:
             if state == "skipped":
                 stopped(step, visit)

@@ -12,6 +12,7 @@ from batonflow.engine.machine.state import ABSENT, Visit
 from batonflow.engine.machine.status import revive
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.stops import become_unknown, catchers_at, fail, failure, stopped, stopped_in_doubt, throw
+from batonflow.engine.machine.timeouts import restart_around
 from batonflow.engine.machine.tokens import finish, outruns_stop
 from batonflow.engine.machine.variables import adding, difference, evaluate_outputs, write
 from batonflow.engine.plan import Evaluate, Scope
@@ -127,6 +128,7 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
     if visit.state != "calling":
         if news.status in ("failed", "terminated") and news.unresolved != "unknown":
             return
+        restart_around(step, [visit])
         step.record(StateChanged(visit.id, "calling"))  # the child was resumed
         take_places(step, visit, may_wait=False)
         revive(step)
@@ -152,8 +154,22 @@ def _child_stopped(step: Step, visit: Visit, news: ChildChanged) -> None:
         step.record(StopWithdrawn(visit.id))
         cause = f"run {news.child} was stopped early, and a node in it had failed"
         fail(step, visit, failure(visit.node, "child_terminated", cause))
+    elif news.unresolved == "failed" and visit.state != "failed" and _is_stopped_by_timer(step, visit):
+        become_unknown(step, visit, f"run {news.child} was stopped early, and a node in it had failed")
     else:
         stopped(step, visit)
+
+
+def _is_stopped_by_timer(step: Step, visit: Visit) -> bool:
+    run, host = step.run, [at for at in visit.outwards() if at.stop][-1]
+    assert host.stop and host.scope
+    if run.ending:
+        return False
+    if host.scope.interrupted_by:
+        event = run.visits[host.scope.interrupted_by].node.start
+    else:
+        event = run.plan.nodes.get(host.stop.then or "")
+    return bool(event and event.timer)
 
 
 def _take_results(step: Step, visit: Visit, news: ChildChanged) -> None:

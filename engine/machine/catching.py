@@ -18,7 +18,11 @@ from batonflow.schemas.values import Variables
 
 
 def is_listening(run: Run, visit: Visit, event: Node) -> bool:
-    if run.status != "running" or run.ending or visit.stop or visit.ended_at is not None:
+    return run.status == "running" and not run.ending and can_occur(visit, event)
+
+
+def can_occur(visit: Visit, event: Node) -> bool:
+    if visit.stop or visit.ended_at is not None:
         return False
     if event.handler:
         return not (visit.cut or visit.interrupted_by)

@@ -72,6 +72,7 @@ def _state_changed(run: Run, event: events.StateChanged) -> None:
     visit = run.visits[event.visit]
     if visit.state in _INCIDENT:
         run.incident_count -= 1
+        _count_failure(run, visit, -1)
         visit.error = visit.ended_at = None
     elif run.awaiting_person:
         run.awaiting_person -= visit.needs_person
@@ -101,6 +102,7 @@ def _left(run: Run, event: events.Left) -> None:
         _leave_join(visit)
     elif visit.state in _INCIDENT:
         run.incident_count -= 1
+        _count_failure(run, visit, -1)
     elif run.awaiting_person:
         run.awaiting_person -= visit.needs_person
     visit.state, visit.ended_at = event.state, event.at
@@ -130,9 +132,25 @@ def _failed(run: Run, event: events.Failed) -> None:
     if visit.state not in _INCIDENT:
         run.incident_count += 1
         run.awaiting_person -= visit.needs_person
+    _count_failure(run, visit, -1)
     visit.state, visit.error, visit.stage, visit.result = event.state, event.error, event.stage, event.result
+    _count_failure(run, visit, 1)
     if event.state == "failed":
         visit.ended_at, visit.timers = event.at, None
+
+
+def _count_failure(run: Run, visit: Visit, change: int) -> None:
+    scope = visit.scope if visit.state == "failed" else None
+    while scope:
+        scope.failed_inside += change
+        if not scope.failed_inside:
+            _requeue_timers(run, scope)
+        scope = scope.scope
+
+
+def _requeue_timers(run: Run, visit: Visit) -> None:
+    for node, (due, _) in (visit.timers or {}).items():
+        heapq.heappush(run.timer_heap, (due, visit.id, node))
 
 
 def _retried(run: Run, event: events.Retried) -> None:
@@ -349,8 +367,7 @@ def _backlog_delivered(run: Run, event: events.BacklogDelivered) -> None:
     number = run.backlogs.pop(event.number)
     if visit := run.open.get(number) if number else run.root:
         visit.backlogs -= 1
-        for node, (due, _) in (visit.timers or {}).items():
-            heapq.heappush(run.timer_heap, (due, number, node))
+        _requeue_timers(run, visit)
 
 
 def _message_put_off(run: Run, event: events.MessagePutOff) -> None:

@@ -21,7 +21,7 @@ from batonflow.schemas import events, runs, sentences
 from batonflow.schemas.pausing import may_pause, pausing
 from batonflow.schemas.values import Variables, decode_json, encode_json
 
-SNAPSHOT_FORMAT = 1
+SNAPSHOT_FORMAT = 2
 
 Snapshot = tuple[list[str], str, dict[str, Any], dict[str, dict[str, Any]], list[int], int]
 """The ids of the large values that it names, the spec, the run's fields, each visit's, and which of how many it has."""

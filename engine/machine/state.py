@@ -121,6 +121,7 @@ class Visit(msgspec.Struct, eq=False):
     child_status: Status = "running"
     # A scope's own:
     cut: bool = False  # by a terminate end or a completion condition
+    failed_inside: int = 0  # open visits at any depth. No timer interrupts the scope meanwhile
     interrupted_by: int = 0  # the visit of an event subprocess
     broken_off: frozenset[Node] = frozenset()  # the nodes, at any depth, that ended unfinished. Kept only in a loop
     inside: dict[int, "Visit"] = _NOTHING
@@ -264,7 +265,7 @@ class Run:
         self.visits: list[Visit] | Remembered = [self.root]
         self.open: dict[int, Visit] = {}
         self.ready: deque[Visit] = deque()
-        self.timer_heap: list[tuple[int, int, str]] = []  # may hold timers that are gone. A backlog hides its own
+        self.timer_heap: list[tuple[int, int, str]] = []  # may hold timers that are gone, and lack suspended ones
         self.holds = set(spec.holds)
         self.own_holds = spec.own_holds  # placed on this run and not on its date, so a rerun takes them over
         self.signals: dict[str, list[Variables]] = {}
@@ -351,7 +352,8 @@ class Run:
         while self.timer_heap:
             due, visit_id, node_id = self.timer_heap[0]
             visit = self.visits[visit_id]
-            if visit.timers and node_id in visit.timers and visit.timers[node_id][0] == due and not visit.backlogs:
+            is_suspended = visit.backlogs or (visit.failed_inside and self.plan.nodes[node_id].interrupting)
+            if visit.timers and node_id in visit.timers and visit.timers[node_id][0] == due and not is_suspended:
                 return due, visit, node_id
             heapq.heappop(self.timer_heap)
         return None

@@ -6,6 +6,7 @@ from typing import Any
 from batonflow.engine.machine.reservations import reserve_children
 from batonflow.engine.machine.state import Run
 from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.timeouts import restart_in
 from batonflow.engine.message_inputs import defaulted
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import (
@@ -123,7 +124,9 @@ def _start(step: Step) -> None:
             _watch_messages(step, inputs)
         step.record(Entered(step.now, run.plan.start.id))
     else:
-        step.review.extend(visit for visit in (run.root, *run.open.values()) if visit.state == "open")
+        scopes = [visit for visit in (run.root, *run.open.values()) if visit.state == "open"]
+        restart_in(step, scopes)  # the wait for a place must not use up a resumed run's time
+        step.review.extend(scopes)
 
 
 def _watch_messages(step: Step, inputs: MessageInputs) -> None:

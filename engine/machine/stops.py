@@ -94,6 +94,13 @@ def catchers_at(host: Visit) -> list[Node]:
     return [*host.node.catchers, *(start for start in starts if start and not (start.timer or start.message))]
 
 
+def is_caught_around(step: Step, visit: Visit, code: str) -> bool:
+    """Whether anything, in this run or a caller, would catch an error thrown beside the visit."""
+    caller, hosts = step.run.spec.caller, [host for host in visit.outwards() if host.index is None]
+    codes = {each.error_code for host in hosts for each in catchers_at(host) if each not in visit.node.catchers}
+    return not {None, code}.isdisjoint([*codes, *(caller.catches if caller else ())])
+
+
 def _as_result(error: Failure) -> Variables:
     return {"code": error.code, "message": error.message, "node": error.node}
 

@@ -5,9 +5,11 @@ from batonflow.engine.machine.catching import is_listening, occur
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.stops import fail, failure, is_caught_around
 from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import TimerSet
+from batonflow.schemas.sentences import say
 
 
 def arm(step: Step, visit: Visit, event: Node, times_fired: int = 0) -> bool:
@@ -30,9 +32,25 @@ def fire(step: Step, visit: Visit, node_id: str) -> None:
         return
     if not is_listening(step.run, visit, event):
         return
+    is_wait = visit.node.kind is Kind.WAIT and visit.state == "waiting"
+    if is_wait and (code := _only_throws(event)) and not is_caught_around(step, visit, code):
+        # A retry of the error end could only throw again. One of the wait itself waits again.
+        fail(step, visit, failure(visit.node, code, say("its time to wait ran out")))
+        return
     occur(step, visit, event)
     if not event.interrupting:
         try:
             arm(step, visit, event, times_fired)
         except BadInput:
             return  # the variables no longer give a time, so the cycle ends
+
+
+def _only_throws(event: Node) -> str | None:
+    """The error's code, if the event is an interrupting boundary that leads straight to an error end."""
+    if event.kind is not Kind.BOUNDARY or not event.interrupting or event.outputs or len(event.targets()) != 1:
+        return None
+    [end] = event.targets()
+    if end.is_step and end.start:  # a step's error end has a subprocess of its own
+        end = end.start.targets()[0]
+    is_plain = end.kind is Kind.THROW and not any(flow.condition for flow in event.outgoing)
+    return (end.error_code or "error") if is_plain else None
