@@ -94,11 +94,15 @@ def catchers_at(host: Visit) -> list[Node]:
     return [*host.node.catchers, *(start for start in starts if start and not (start.timer or start.message))]
 
 
-def is_caught_around(step: Step, visit: Visit, code: str) -> bool:
-    """Whether anything, in this run or a caller, would catch an error thrown beside the visit."""
-    caller, hosts = step.run.spec.caller, [host for host in visit.outwards() if host.index is None]
-    codes = {each.error_code for host in hosts for each in catchers_at(host) if each not in visit.node.catchers}
-    return not {None, code}.isdisjoint([*codes, *(caller.catches if caller else ())])
+def is_safely_caught(step: Step, visit: Visit, code: str) -> bool:
+    """Whether this run or a caller would catch an error thrown beside the visit, and cancel no failed node by it."""
+    for host in visit.outwards():
+        for catcher in catchers_at(host) if host.index is None else ():
+            if catcher.error_code in (None, code) and catcher not in visit.node.catchers:
+                assert host.scope
+                return not (host.scope if catcher.handler else host).failed_inside
+    caller = step.run.spec.caller
+    return bool(caller and (None in caller.catches or code in caller.catches)) and not step.run.root.failed_inside
 
 
 def _as_result(error: Failure) -> Variables:

@@ -5,7 +5,7 @@ from batonflow.engine.machine.catching import is_listening, occur
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
-from batonflow.engine.machine.stops import fail, failure, is_caught_around
+from batonflow.engine.machine.stops import fail, failure, is_safely_caught
 from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import TimerSet
@@ -33,7 +33,7 @@ def fire(step: Step, visit: Visit, node_id: str) -> None:
     if not is_listening(step.run, visit, event):
         return
     is_wait = visit.node.kind is Kind.WAIT and visit.state == "waiting"
-    if is_wait and (code := _only_throws(event)) and not is_caught_around(step, visit, code):
+    if is_wait and (code := _only_throws(event)) and not is_safely_caught(step, visit, code):
         # A retry of the error end could only throw again. One of the wait itself waits again.
         fail(step, visit, failure(visit.node, code, say("its time to wait ran out")))
         return

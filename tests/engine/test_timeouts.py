@@ -159,3 +159,10 @@ def test_so_does_a_wait_whose_timer_leads_straight_to_an_error_end():
     caught = element("boundaryEvent", "caught", "<errorEventDefinition/>", attachedToRef="child")
     run = engine.start(chain(call("child"), extra=caught)).after(60).expect("succeeded")
     run.children[0].expect("failed", sign="cancelled")
+
+
+def test_a_wait_that_times_out_does_not_cancel_a_failed_step_beside_it(steps):
+    branches = f"[{{id: pay, type: http, url: '{SERVICE}pay'}}, {{id: sign, approval: Pay, timeout: PT1H}}]"
+    run = failing_once().start(steps(f"- {{steps: [{{parallel: {branches}}}], catch: {{timeout: []}}}}")).after(60)
+    run.expect("failed", pay="failed").act("resume").expect("running", pay="succeeded", sign="waiting")
+    run.after(60).expect("succeeded")
