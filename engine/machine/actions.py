@@ -17,7 +17,7 @@ from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import admit_afresh, change_status, reconsider, revive
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.stops import end_run, failure, may_go_on, throw
-from batonflow.engine.machine.timeouts import restart_around, restart_in
+from batonflow.engine.machine.timeouts import CutOffPassed, refuse_past_cut_off, restart_around, restart_in
 from batonflow.engine.plan import Kind
 from batonflow.schemas.errors import BadInput, CheckFirst, Conflict, NotFound
 from batonflow.schemas.events import Acted, HoldChanged, Retried, SignalHeld, State, StateChanged, StopWithdrawn
@@ -80,7 +80,11 @@ def _resume_for_parent(step: Step, act: Act) -> None:
     except (BadInput, Conflict) as error:
         if run.status != "failed" or len(step.events) > before:
             raise
-        change_status(step, "failed", Failure("bad_correction", f"a correction from its parent: {error}"), run.gate)
+        if isinstance(error, CutOffPassed):
+            cause = Failure("timeout", str(error))
+        else:
+            cause = Failure("bad_correction", f"a correction from its parent: {error}")
+        change_status(step, "failed", cause, run.gate)
 
 
 def _carry_out(step: Step, act: Act) -> None:
@@ -135,6 +139,7 @@ def _terminate(step: Step, act: Act) -> Planned:
 
 
 def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> Planned:
+    refuse_past_cut_off(step, visits)
     correct = plan_correction(step, visits, act.variables, inherited=not act.user and act.action == "resume")
 
     def change() -> None:

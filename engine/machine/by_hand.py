@@ -10,7 +10,7 @@ from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import revive
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.stops import fail, failure, interrupted_scope, stopped
-from batonflow.engine.machine.timeouts import restart_around
+from batonflow.engine.machine.timeouts import refuse_past_cut_off, restart_around
 from batonflow.engine.machine.tokens import end_despite_stop, finish, move_on
 from batonflow.engine.machine.variables import holder_of, set_outputs, write
 from batonflow.engine.plan import Evaluate
@@ -23,6 +23,7 @@ from batonflow.schemas.values import Variables
 
 def plan_leaving(step: Step, act: Act, visit: Visit, state: State) -> Callable[[], None]:
     """Return what takes the token past its node, or raise a refusal."""
+    refuse_past_cut_off(step, [visit])
     given, node = dict(act.variables), visit.node
     was_awaited = visit.state == "waiting" and state == "succeeded"
     goes_on = not was_awaited and (not visit.stop or (state == "succeeded" and _timer_to_undo(step.run, visit)))

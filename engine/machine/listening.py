@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from batonflow.engine.machine import messages, timeouts, timers
+from batonflow.engine.machine import messages, timers
 from batonflow.engine.machine.catching import leave_event
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.tokens import finish
-from batonflow.engine.plan import Kind, Node
+from batonflow.engine.plan import Node
 from batonflow.schemas.events import StateChanged
 
 
@@ -15,8 +15,6 @@ def listen(step: Step, visit: Visit, events: list[Node]) -> None:
     for event in sorted(events, key=lambda each: each.message is not None):  # a subscription looks at the timers
         if event.message:
             messages.subscribe(step, visit, event)
-        elif visit.round and event.kind is Kind.BOUNDARY and event.interrupting:  # a retry
-            timeouts.restart(step, visit, event)
         else:
             timers.arm(step, visit, event)
 

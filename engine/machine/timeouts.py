@@ -1,32 +1,49 @@
 """The timers that would interrupt a failed node. They do not fire meanwhile, and start afresh after the decision."""
 
-import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
-from batonflow.engine.plan import Node
-from batonflow.schemas.errors import BadInput
+from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.events import TimerSet
+from batonflow.schemas.sentences import say
 
 
-def restart(step: Step, visit: Visit, event: Node) -> None:
-    """A time that has passed is dropped, or it would cancel the retry before that had begun."""
-    assert event.timer
-    due = event.timer.due(names_at(step.run, visit), step.now, 0, step.run.spec.timezone)
-    step.record(TimerSet(visit.id, event.id, due if due is not None and due > step.now else None))
+class CutOffPassed(Conflict):
+    """A timer with a fixed time, which no fresh start can put off, is due."""
+
+
+def refuse_past_cut_off(step: Step, visits: Iterable[Visit]) -> None:
+    """The work would begin after its cut-off, only for the timer to cancel it halfway."""
+    for _, id, due in _afresh(step, _around(visits)):
+        if due is not None and due <= step.now:
+            raise CutOffPassed(say("the time of timer {id} has passed. Fire it to take its path", id=id))
 
 
 def restart_in(step: Step, scopes: Iterable[Visit]) -> None:
-    for scope in scopes:
-        for event in [step.run.plan.nodes[id] for id in scope.timers or ()]:
-            if event.interrupting and scope.state == "open":
-                with contextlib.suppress(BadInput):  # the variables no longer give a time, so it keeps the old one
-                    restart(step, scope, event)
+    for scope, id, due in list(_afresh(step, scopes)):
+        step.record(TimerSet(scope.id, id, due))
 
 
 def restart_around(step: Step, visits: Iterable[Visit]) -> None:
     """Call it just before the visits are taken up again."""
+    restart_in(step, _around(visits))
+
+
+def _around(visits: Iterable[Visit]) -> Iterable[Visit]:
     failed = (visit for visit in visits if visit.state == "failed")
-    restart_in(step, dict.fromkeys(at.scope for visit in failed for at in visit.outwards() if at.scope))
+    return dict.fromkeys(at.scope for visit in failed for at in visit.outwards() if at.scope)
+
+
+def _afresh(step: Step, scopes: Iterable[Visit]) -> Iterator[tuple[Visit, str, int | None]]:
+    """Each interrupting timer of the scopes, and when it would be due if it started now."""
+    run = step.run
+    for scope in scopes:
+        for id in scope.timers or ():
+            event = run.plan.nodes[id]
+            if event.timer and event.interrupting and scope.state == "open":
+                try:
+                    yield scope, id, event.timer.due(names_at(run, scope), step.now, 0, run.spec.timezone)
+                except BadInput:
+                    continue  # the variables no longer give a time, so it keeps the old one

@@ -4,6 +4,7 @@ import pytest
 
 from batonflow.definitions import read_folder
 from batonflow.engine.machine.status import on_pass_gate
+from batonflow.schemas.errors import Conflict
 from batonflow.schemas.messages.runs import PassGate
 from tests.engine.driver import SERVICE, Engine, Fails, request
 from tests.support.diagrams import (
@@ -103,10 +104,29 @@ def test_the_timer_fires_once_a_message_has_cancelled_the_failed_node():
     run.act("signal", "off").expect("succeeded", other="succeeded")
 
 
-@pytest.mark.parametrize(("node", "host"), [(subprocess("host", SIGN), "host"), (SIGN, "sign")])
-def test_a_time_that_has_passed_does_not_overtake_a_resume(node, host):
-    run = Engine().start(chain(node, extra=late(host, HALF_PAST))).act("reject", "sign").after(90)
-    run.act("resume").expect_waiting("sign")
+CUT_OFF = chain(subprocess("host", PAY, SIGN), extra=late("host", HALF_PAST))
+
+
+@pytest.mark.parametrize("action", [("resume",), ("retry", "pay"), ("skip", "pay"), ("complete", "pay")])
+def test_nothing_goes_on_past_a_cut_off(action):
+    engine = failing_once()
+    run = engine.start(CUT_OFF).after(90)
+    with pytest.raises(Conflict, match="the time of timer late has passed"):
+        run.act(*action)
+    run.act("fire", "late").expect("succeeded", other="succeeded")
+    assert engine.sent == ["pay", "other"]
+
+
+def test_a_parents_resume_does_not_take_its_child_past_a_cut_off():
+    engine = failing_once().publish(CUT_OFF, "child")
+    engine.start(chain(call("child"))).after(90).act("resume").expect("failed", child="failed")
+    assert engine.sent == ["pay"]
+
+
+def test_a_cut_off_from_a_variable_can_be_put_off():
+    flow = chain(subprocess("host", PAY, SIGN), extra=late("host", timer("${until}", "timeDate")))
+    run = failing_once().start(flow, until="1970-01-01T00:30").after(90)
+    run.act("set_variables", until="1970-01-01T03:00").act("resume").expect_waiting("sign")
 
 
 def test_a_time_that_is_still_ahead_stays():
