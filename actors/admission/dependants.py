@@ -36,7 +36,8 @@ def tell_dependants(context: PartitionContext, step: Step) -> None:
     if not dependants or not any(type(event) is StatusChanged for event in step.events):
         return
     run, tenant, job, day = step.run, spec.tenant, spec.job, spec.business_date
-    supersedes = spec.started_by is not None or spec.caller is not None
+    # A message with a key is new work, unlike a trigger that only fires again.
+    supersedes = spec.started_by is not None or spec.caller is not None or spec.message_key is not None
     if type(step.events[0]) is Created:
         if supersedes:
             context.committer.batch.put(SUPERSEDING_RUN, (run.id, tenant, day, job, spec.caller and spec.caller.root))

@@ -35,9 +35,9 @@ ANY_DATE = ""
 FILE_WATCH = Table("file_watch", {"run": "text", "name": "text", "part": "integer", "body": "bytea"}, 2)
 REPLACED_FILE = Table("replaced_file", {"run": "text", "note": "text", "cause": "text"})
 
-# A call supersedes only if a person asked for its root, just as a trigger that fires again supersedes nothing.
+# A call supersedes only if a person or a message's key started its root. A trigger that fires again supersedes nothing.
 _SUPERSEDES = """(s.root IS NULL OR EXISTS (
-    SELECT 1 FROM run WHERE id = s.root AND (trigger_name IS NULL OR rerun_of IS NOT NULL)
+    SELECT 1 FROM run WHERE id = s.root AND (trigger_name IS NULL OR rerun_of IS NOT NULL OR message_key IS NOT NULL)
 ))"""
 _SUPERSEDED_INPUTS = f"""
     SELECT i.run, i.job, i.business_date, i.own_date, i.used, again.run AS again, CAST(0 AS BIGINT) FROM (

@@ -1,6 +1,9 @@
 """Each key of a message trigger is its own work for the business date."""
 
+from datetime import date, timedelta
 from unittest.mock import Mock
+
+import pytest
 
 from batonflow.engine.backfills import History, KnownRun, standing_of_left_out
 from batonflow.engine.dependencies import Outcome, deciding_outcome
@@ -8,7 +11,7 @@ from batonflow.schemas.backfills import Backfill
 from batonflow.services.conditions import jobs
 from batonflow.storage.tables.retention import delete_old_runs
 from tests.support.days import counts, day_becomes, day_of, define_graph, latest, mark_done, runs_of
-from tests.support.diagrams import element
+from tests.support.diagrams import element, task
 from tests.support.gates import DAY, awaits, becomes, define, define_held, finish
 from tests.support.messages import send
 from tests.support.stacks import embedded_only, eventually
@@ -109,6 +112,40 @@ async def test_a_terminated_or_skipped_key_outlives_its_run_until_the_date_is_ma
     await mark_done(stack, "a")
     await becomes(stack, await run_for(stack, "D"), "skipped")
     await day_becomes(stack, a="succeeded", b="succeeded")
+
+
+@pytest.mark.parametrize("key", ["A", "B"])
+async def test_a_late_message_outdates_dependants_and_flags_later_dates(stack, key):
+    await define_both(stack)
+    await define(stack, "next", task("a"), conditions={"b": {"type": "job", "job": "b", "date": "T-1"}})
+    await finish(stack, await run_for(stack, "A"))
+    await day_becomes(stack, b="succeeded")
+    next_day = str(date.fromisoformat(DAY) + timedelta(1))
+    later = await becomes(stack, await stack.start("next", business_date=next_day), "succeeded")
+    late = await finish(stack, await run_for(stack, key))
+    assert late["id"] in (await day_becomes(stack, a="succeeded", b="outdated"))["b"]["outdated"]
+    assert (await stack.run(later))["inputs_changed"] and await counts(stack, "b") == [1]
+    await stack.post("jobs/b/redo", {"business_date": DAY})
+    await day_becomes(stack, a="succeeded", b="succeeded")
+
+
+@embedded_only
+async def test_a_late_key_outdates_those_that_used_a_job_that_it_calls(stack):
+    await define(stack, "child", task("a"))
+    await define(stack, "a", element("callActivity", "call", calledElement="child"), triggers=ON_PAID)
+    await define(stack, "b", task("a"), conditions={"child": {"type": "job", "job": "child"}})
+    await becomes(stack, await run_for(stack, "A"), "succeeded")
+    used = await becomes(stack, await stack.start("b", business_date=DAY), "succeeded")
+    await becomes(stack, await run_for(stack, "B"), "succeeded")
+    assert (await stack.run(used))["outdated"]
+
+
+@embedded_only
+async def test_a_late_message_without_a_key_outdates_nothing(stack):
+    await define_both(stack)
+    for _ in range(2):
+        await finish(stack, await run_for(stack, ""))
+        await day_becomes(stack, a="succeeded", b="succeeded")
 
 
 async def test_a_rerun_of_one_key_outdates_dependants_and_a_redo_repeats_every_key_side_by_side(stack):
