@@ -8,6 +8,7 @@ from batonflow.actors.alerts.deadlines import Deadlines
 from batonflow.actors.alerts.notifier import Notifier
 from batonflow.actors.alerts.summaries import Summaries
 from batonflow.actors.correlation.correlator import Correlator
+from batonflow.actors.correlation.overtaken import OvertakenReruns
 from batonflow.actors.delays.delays import Delays
 from batonflow.actors.refresh_tokens import RefreshTokens
 from batonflow.actors.resources.keeper import ResourceKeeper
@@ -30,4 +31,5 @@ PARTITION_SERVICES = (
     Backfills,
     ResourceKeeper,
     Correlator,
+    OvertakenReruns,
 )

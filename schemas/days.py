@@ -117,6 +117,7 @@ class Redo(msgspec.Struct):
     error: str | None = None  # why a run could not be created
     stops_at: list[DatedJob] = []
     flagged_inputs: list[DatedJob] = []
+    same_messages: bool = False
 
 
 class RedoItem(msgspec.Struct):

@@ -94,7 +94,8 @@ async def predict_day(app: App, tenant: str, day: str, what_if: str = "", *, hop
 
     names = list(in_order(sorted(present), awaited_by))
     upstreams = await read_upstreams(app, tenant, day, names)
-    runs = [id for name in names if graph.job(tenant, name).has_inputs for id in upstreams[name].runs]
+    with_inputs = {name for name in names if graph.job(tenant, name).has_inputs}
+    runs = [id for name in names for id, run in upstreams[name].runs.items() if name in with_inputs or run.rerun_of]
     flags, jobs = await flags_of(app.database, tenant, runs), []
     for count, name in enumerate(names):
         last_s = graph.due(tenant, name, day).last_s

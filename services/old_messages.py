@@ -40,7 +40,7 @@ async def message_choices(
     lines: defaultdict[_Line, list[Received]] = defaultdict(list)
     for begin in range(0, len(ids), _RUNS_AT_A_TIME):
         for each in await received_by(database, ids[begin : begin + _RUNS_AT_A_TIME]):
-            if each.message not in kept:
+            if each.message not in kept and not each.is_discarded:
                 lines[_Line(each.address, each.job, dates.get(each.run) or dates[each.root or ""])].append(each)
     received = [each for of_line in lines.values() for each in of_line]
     resent = await _sent_again(database, received, dates.keys() if origins is None else origins)

@@ -210,6 +210,7 @@ def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) 
         reason=body.reason,
         also_started_by=starters_of(spec),
         message_key=spec.message_key,
+        same_messages=body.same_messages,
     )
     chosen = {*given, *(earlier.corrected_names if body.from_node else () if body.drop_corrections else corrections)}
     start.defaulted = defaulted(spec, but=chosen)

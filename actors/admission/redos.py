@@ -189,6 +189,7 @@ def _starts_of(redo: Redo, step: RedoStep) -> list[StartRun]:
             brief=True,
             reason=redo.reason,
             followers=None,
+            same_messages=redo.same_messages,
         )
         for cause, repeats in causes_of(redo, step).items()
     ]

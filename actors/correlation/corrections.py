@@ -84,15 +84,22 @@ class Corrections:
             cause = say("message {message} came with different variables", message=message.id)
             note = say("condition {name}: {error}", name=watch.condition, error=cause)
             batch.put(MESSAGE_WATCH, astuple(watch))
-            note_replaced(batch, watch.run, note, self._context.app.clock.now())
-            text = say(
-                "For {business_date}, after the run had started, {note}. To use it: {redo}",
-                business_date=watch.business_date,
-                note=note,
-                redo=f"batonflow redo {watch.job} --business-date {watch.business_date}",
-            )
-            alerts[watch.job, watch.business_date] = RaiseAlert(
-                message.tenant, watch.job, "input_replaced", f"{watch.run}:{message.id}", text, watch.run
+            alerts[watch.job, watch.business_date] = flag_corrected(
+                self._context, message.tenant, watch.job, watch.business_date, watch.run, message.id, note
             )
         for alert in alerts.values():
             self._context.outbox.enqueue(message.partition, alert)
+
+
+def flag_corrected(
+    context: PartitionContext, tenant: str, job: str, day: str, run_id: str, message: str, note: str
+) -> RaiseAlert:
+    """Returns the alert, for the caller to raise."""
+    note_replaced(context.committer.batch, run_id, note, context.app.clock.now())
+    text = say(
+        "For {business_date}, after the run had started, {note}. To use it: {redo}",
+        business_date=day,
+        note=note,
+        redo=f"batonflow redo {job} --business-date {day}",
+    )
+    return RaiseAlert(tenant, job, "input_replaced", f"{run_id}:{message}", text, run_id)

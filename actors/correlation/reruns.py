@@ -3,6 +3,7 @@
 from batonflow.storage.databases.database import Database
 from batonflow.storage.tables import messages as store
 from batonflow.storage.tables.messages import StoredMessage
+from batonflow.storage.tables.run_families import families_of
 from batonflow.storage.tables.subscriptions import Subscription
 
 
@@ -14,11 +15,12 @@ async def repeated_runs(database: Database, subscriptions: list[Subscription]) -
     """For each of their runs, those that it repeats. A called run repeats what its root does."""
     firsts = {each.run: each.rerun_of or each.root for each in subscriptions if each.rerun_of or each.root}
     earlier = await store.earlier_runs(database, sorted(filter(None, set(firsts.values()))))
+    families = await families_of(database, {*earlier.values(), *(it.rerun_of for it in subscriptions if it.rerun_of)})
     repeated: dict[str, list[str]] = {}
     for each in subscriptions:
         chain, run = [], each.rerun_of or earlier.get(each.root or "")
         while run:
-            chain.append(run)
+            chain += families[run]
             run = earlier.get(run)
         if chain:
             repeated[each.run] = chain

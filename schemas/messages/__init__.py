@@ -32,6 +32,7 @@ AnyMessage = (
     | admission.TryConnection
     | admission.WatchFiles
     | alerts.RaiseAlert
+    | correlation.CheckOvertaken
     | correlation.DeliverMessage
     | correlation.DiscardMessage
     | correlation.NoteBacklogDelivered

@@ -102,6 +102,15 @@ class WatchMessage(AddressedMessage, tag="watch_message"):
     rerun_of: str | None
 
 
+class CheckOvertaken(RunMessage, tag="check_overtaken"):
+    """A rerun has succeeded, and its nodes or its children's have received messages."""
+
+    tenant: str
+    job: str
+    business_date: str
+    chosen_at: int  # when a person chose the old messages over all that had come by then, or 0
+
+
 class StartForMessage(AddressedMessage, tag="start_for_message"):
     """Has a trigger catch up with a message that it missed."""
 

@@ -67,6 +67,7 @@ class StartRun(Message, tag="start"):
     side_by_side: bool = False  # for a redo: no other run of its key is live, so it need not queue
     defaulted: tuple[str, ...] = ()  # for a rerun: the parameters that no one gave, though `variables` may have them
     message_inputs: MessageInputs | None = None
+    same_messages: bool = False  # for a rerun: a person chose the old messages over any later ones
 
     def partition(self, partitions: int) -> int:
         if self.child_id:

@@ -183,8 +183,8 @@ async def _observe_date(app: App, upstream: Upstream, is_after: bool, outdated: 
             )
     if is_after and (unfinished := await _observe_last_fires(app, upstream, outcomes)):
         return unfinished
-    if not app.graph.job(tenant, job).has_inputs:  # then no key's run can become outdated, and one speaks for all
-        successes = [successes[0], *(each for each in successes[1:] if each.caller or not each.key)]
+    if not app.graph.job(tenant, job).has_inputs:  # then only a rerun can be flagged, and one key speaks for the rest
+        successes = [successes[0], *(each for each in successes[1:] if each.caller or each.rerun or not each.key)]
     newest, calls = upstream.newest, int(not is_after)
     last_end = _last_end(upstream) if _may_yet_succeed(upstream) else None
     used = tuple(

@@ -43,7 +43,7 @@ async def start_redo(ctx: Context, job: str, body: RedoRequest) -> RedoView:
             at_field("through", say("{through} is before the business date, {day}", through=through, day=day))
         )
     id = "" if body.dry_run else id_prefix(now) + secrets.token_hex(5)
-    redo = Redo(id, tenant, job, day, through, ctx.who.user, body.reason, now)
+    redo = Redo(id, tenant, job, day, through, ctx.who.user, body.reason, now, same_messages=body.same_messages)
     await Planner(app, redo, body.left_out, rights.job_filter(ctx, "operator")).plan()
     repeated = {id: step.business_date for step in redo.steps for id in (*step.repeats, *step.pending)}
     if body.dry_run:

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 from batonflow.storage.databases.database import Session
 from batonflow.storage.tables.messages import MESSAGE, StoredMessage
+from batonflow.storage.tables.run_families import families_of
 
 _RECEIVED_BY_TREES = """
     SELECT m.id, m.address, used.job, used.run, used.root, m.sender, m.sender_id,
-        EXISTS (SELECT 1 FROM message WHERE address = m.address AND id > m.id)
+        EXISTS (SELECT 1 FROM message WHERE address = m.address AND id > m.id), m.state = 'discarded'
     FROM message_match AS used JOIN message AS m ON m.id = used.message
-    WHERE used.kind = 'node' AND coalesce(used.root, used.run) = ANY($1) AND m.state <> 'discarded'
+    WHERE used.kind = 'node' AND coalesce(used.root, used.run) = ANY($1)
 """
 _NOT_HAD = f"""
     SELECT {", ".join(MESSAGE.columns)} FROM message
@@ -27,18 +28,19 @@ class Received(NamedTuple):
     address: bytes
     job: str
     run: str
-    root: str | None
+    root: str | None  # in a result, the run that was asked about
     sender: str
     sender_id: str
     has_later: bool  # for any job or date
+    is_discarded: bool
 
 
 async def received_by(session: Session, run_ids: list[str]) -> list[Received]:
-    """What nodes received in these runs and, for those that are roots, in all that they called. None is discarded."""
-    wanted = set(run_ids)
-    trees = wanted | {row[0] for row in await session.fetch(_ROOTS, run_ids)}
+    """What nodes received in these runs and in all that they called."""
+    wanted = {member: id for id, family in (await families_of(session, run_ids)).items() for member in family}
+    trees = {*wanted, *(row[0] for row in await session.fetch(_ROOTS, run_ids))}
     found = (Received(*row) for row in await session.fetch(_RECEIVED_BY_TREES, list(trees)))
-    return [each for each in found if each.run in wanted or each.root in wanted]
+    return [each._replace(root=id) for each in found if (id := wanted.get(each.run) or wanted.get(each.root or ""))]
 
 
 async def not_had(session: Session, address: bytes, job: str, day: str, after: str, limit: int) -> list[StoredMessage]:

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.callers import granted, with_token
-from tests.support.days import latest
+from tests.support.days import day_of, latest
 from tests.support.diagrams import call, chain, element, task
 from tests.support.gates import DAY
 from tests.support.messages import define_waiting, receive, send
@@ -67,6 +67,98 @@ async def test_it_is_refused_until_the_person_has_chosen(stack, how, waiter):
     await ask(stack, how, again)
     corrected = await result(stack)
     assert corrected["variables"]["n"] == 200 and await preview(stack, corrected) == []
+
+
+@embedded_only
+async def test_the_rerun_of_a_child_passes_the_old_messages_to_the_jobs_that_it_calls(stack):
+    await define_waiting(stack, "leaf")
+    await stack.publish(chain(element("callActivity", "call", calledElement="leaf"), job="child"), "child")
+    await stack.publish(chain(call("first"), call("second")))
+    await send(stack, 1, variables={"n": 50})
+    old, run = await first_run(stack)
+    later, child = await correct(stack), {"id": run["children"][1]}
+    for _ in range(2):
+        again = await ask(stack, "rerun", child, same_messages=True)
+        assert (await stack.run(again, wait=5))["variables"]["n"] == 100
+        assert await preview(stack, child) == [("leaf", [old], [later])]
+        child = again
+
+
+@embedded_only
+async def test_a_rerun_gets_what_only_the_rerun_of_its_child_received(stack):
+    await define_waiting(stack, "child")
+    await stack.publish(chain(call("call")))
+    run = await stack.until(await stack.start("job", {"order": 1}), lambda seen: seen["children"])
+    await stack.idle()
+    await stack.act(run, "terminate", wait=10)
+    old = (await send(stack, 1, variables={"n": 100}))["message"]
+    await ask(stack, "rerun", {"id": run["children"][0]})
+    await result(stack, "child")
+    later = await correct(stack)
+    again = await ask(stack, "rerun", run, same_messages=True)
+    assert (await stack.run(again, wait=5))["variables"]["n"] == 100
+    assert await preview(stack, run) == [("child", [old], [later])]
+
+
+@pytest.mark.parametrize("how", ["rerun", "redo"])
+@pytest.mark.parametrize("waiter", ["job", "child"])
+@pytest.mark.parametrize("held_first", [True, False])
+@embedded_only
+async def test_a_correction_that_comes_after_the_check_flags_the_rerun(stack, how, waiter, held_first):
+    nodes = [element("userTask", "work"), receive() if waiter == "job" else call("call")]
+    await define_waiting(stack, "child")
+    await define_waiting(stack, "job", *(nodes if held_first else nodes[::-1]))
+
+    async def with_meanwhile(n, discard=False):
+        await stack.idle()
+        run = await stack.reaches(await latest(stack, "job"), "work", "waiting")
+        late = n and (await send(stack, 1, variables={"n": n}))["message"]
+        if discard:
+            await stack.post(f"messages/{old}/discard")
+        await stack.act(run, "complete", "work", wait=20)
+        await stack.idle()
+        stack.advance(1)
+        return late, await result(stack)
+
+    old = (await send(stack, 1, variables={"n": 100}))["message"]
+    await stack.start("job", {"order": 1}, business_date=DAY)
+    _, run = await with_meanwhile(None)
+    await ask(stack, how, run)
+    late, flagged = await with_meanwhile(200)
+    assert flagged["variables"]["n"] == 100 and late in (flagged["inputs_changed"] or "")
+    assert late in (await day_of(stack))["job"]["inputs_changed"]
+    await ask(stack, how, flagged, same_messages=True)
+    assert not (await with_meanwhile(100))[1]["inputs_changed"]
+    [alert] = [each for each in (await stack.get("alerts"))["items"] if each["kind"] == "input_replaced"]
+    assert alert["run"] == flagged["id"]
+    if not held_first:  # it has the old message by the time that is discarded
+        await ask(stack, how, await result(stack), same_messages=True)
+        assert (await with_meanwhile(300, discard=True))[1]["inputs_changed"]
+
+
+@embedded_only
+async def test_an_instalment_that_the_rerun_takes_is_no_correction(stack):
+    await define_waiting(stack, "job", receive(), element("userTask", "work"), receive("next"))
+    await send(stack, 1, variables={"n": 100})
+    run = await stack.reaches(await stack.start("job", {"order": 1}), "work", "waiting")
+    await stack.act(run, "terminate", wait=10)
+    again = await stack.reaches(await ask(stack, "rerun", run), "work", "waiting")
+    await correct(stack)
+    await stack.act(again, "complete", "work", wait=20)
+    await stack.idle()
+    assert not (await result(stack))["inputs_changed"]
+
+
+@embedded_only
+async def test_a_rerun_from_a_call_gives_that_child_its_own_old_message(stack):
+    await define_waiting(stack, "child")
+    await stack.publish(chain(call("first"), call("second")))
+    await send(stack, 1, variables={"n": 50})
+    _, run = await first_run(stack)
+    await correct(stack)
+    for _ in range(2):
+        run = await ask(stack, "rerun", run, same_messages=True, **{"from": "second"})
+        assert (await result(stack))["variables"]["n"] == 100
 
 
 async def test_only_a_message_that_the_job_has_missed_for_that_date_counts(stack):

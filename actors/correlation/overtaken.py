@@ -1,0 +1,76 @@
+"""Flags a rerun that has succeeded on an old message, although one with other variables came after it was asked for.
+
+Only its end tells a correction from an instalment that one of its later nodes takes.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+from batonflow.actors.correlation.corrections import flag_corrected
+from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.engine.machine.step import Step
+from batonflow.engine.timestamps import id_prefix
+from batonflow.schemas.errors import Unavailable
+from batonflow.schemas.events import StatusChanged
+from batonflow.schemas.messages.correlation import CheckOvertaken
+from batonflow.schemas.sentences import say
+from batonflow.services.batching import Batcher
+from batonflow.services.messaging.router import ReplyTo
+from batonflow.storage.tables.messages import earlier_runs, read_variables
+from batonflow.storage.tables.repeated_messages import not_had, received_by
+
+_MOST_COMPARED = 100
+
+
+class OvertakenReruns(PartitionService):
+    """Serves the reruns of this server's partitions."""
+
+    handles = (CheckOvertaken,)
+
+    def __init__(self, context: PartitionContext) -> None:
+        super().__init__(context)
+        self._checks = Batcher(self._check)
+        context.observers.append(_ask_for_check)
+
+    def receive(self, message: Any, reply: ReplyTo) -> None:
+        self._checks.add((message, reply))
+
+    async def run(self) -> None:
+        await self._checks.run()
+
+    async def _check(self, checks: list[tuple[CheckOvertaken, ReplyTo]]) -> None:
+        context = self.context
+        for it, reply in checks:
+            later, partition = await self._later_message(it), it.partition(context.app.partitions)
+            if partition not in context.owned:
+                reply(Unavailable(say("the partition has moved to another server")))
+                continue
+            if later:
+                note = say("message {message} came with different variables", message=later)
+                alert = flag_corrected(context, it.tenant, it.job, it.business_date, it.run_id, later, note)
+                context.outbox.enqueue(partition, alert)
+            context.committer.reply_after(reply)
+
+    async def _later_message(self, it: CheckOvertaken) -> str | None:
+        database = self.context.app.database
+        earlier = await earlier_runs(database, [it.run_id])
+        old = {each.message for each in await received_by(database, list(earlier.values()))}
+        lines: defaultdict[tuple[bytes, str], list[str]] = defaultdict(list)
+        for each in await received_by(database, [it.run_id]):
+            if each.has_later and each.message in old:
+                lines[each.address, each.job].append(each.message)
+        for line, used in sorted(lines.items()):
+            after = max(min(used), id_prefix(it.chosen_at))
+            later = [each.id for each in await not_had(database, *line, it.business_date, after, _MOST_COMPARED)]
+            variables = await read_variables(database, used + later)
+            for id in later:
+                if all(variables.get(id) != variables.get(each) for each in used):
+                    return id
+        return None
+
+
+def _ask_for_check(step: Step) -> None:
+    run, spec = step.run, step.run.spec
+    if spec.rerun_of and run.received and run.status == "succeeded" and StatusChanged in map(type, step.events):
+        chosen_at = run.created_at if spec.same_messages else 0
+        step.outbox.append(CheckOvertaken(run.id, spec.tenant, spec.job, spec.business_date, chosen_at))
