@@ -196,7 +196,13 @@ class Night:
         self.exchange.stalls_uploads = True
         await self.operate("holds", "release", JOB, DATE, "upload", "--reason", "the review is done")
         await eventually(lambda: any(file.stat().st_size for file in inbox.iterdir()), PATIENCE_SECONDS)
-        [uploader] = [node for node in self.cluster.nodes if node.talks_to(self.exchange.port)]
+
+        def sole_client():
+            """For a moment, the other server may be checking whether the clearing file was replaced."""
+            clients = [node for node in self.cluster.nodes if node.talks_to(self.exchange.port)]
+            return len(clients) == 1 and clients[0]
+
+        uploader = await eventually(sole_client, PATIENCE_SECONDS)
         await uploader.kill()
         self.exchange.stalls_uploads = False
         assert [file.name for file in inbox.iterdir() if not file.name.startswith(".")] == []

@@ -148,13 +148,13 @@ class Night:
 
     async def redo_while_a_server_dies(self):
         """The server dies inside the transaction of `nav`, which waits for our lock on the books."""
-        await self.command("holds", "add", "nav", DATE, "sql")
+        await self.command("holds", "add", "nav", DATE, "start")
         await self.command("holds", "add", "fee-invoice", DATE, "add")
         await self.command("redo", "clearing", "--business-date", DATE, "--reason", "corrected", "--yes", "--detach")
         await self.until(lambda seen: seen["nav"]["state"] == seen["fee-invoice"]["state"] == "running")
         with contextlib.closing(sqlite3.connect(self.books.path)) as lock:
             lock.execute("begin immediate")
-            await self.command("holds", "release", "nav", DATE, "sql")
+            await self.command("holds", "release", "nav", DATE, "start")
             await (await eventually(self.server_at_the_books, PATIENCE_SECONDS)).kill()
         await self.until(lambda seen: seen["nav"]["state"] == "succeeded")
         await self.command("holds", "release", "fee-invoice", DATE, "add")

@@ -49,7 +49,7 @@ async def test_no_secret_reaches_the_log(stack):
 async def test_filters_and_pages(stack):
     for number in range(5):
         await stack.publish(chain(task("a")), f"job_{number}")
-        stack.advance(3600)
+        stack.advance(10)  # after a jump of minutes, an entry can be sealed before its request is over
     everything, paged, cursor = await entries(stack), [], ""
     while cursor is not None:
         page = await stack.get("audit", limit=2, cursor=cursor)

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.diagrams import chain, each, task
+from tests.support.diagrams import chain, each, element, task
 from tests.support.stacks import cluster_only, embedded_only, eventually, states, visit_of
 from tests.support.turnstile import Turnstile
 
@@ -212,13 +212,15 @@ async def test_an_unknown_resource_is_refused_and_nothing_changes(stack, path, b
 @embedded_only
 async def test_a_resource_in_use_stays_and_an_old_version_that_outlives_it_fails_clearly(stack):
     await define(stack, books=0)
-    await stack.publish(chain(task("a", resources="books")))
+    await stack.publish(chain(element("userTask", "sign"), task("a", resources="books")))
     assert "node a of job job" in (await stack.call("DELETE", "resources/books", status=409))["detail"]
-    run = await stack.start()
+    run = await stack.reaches(await stack.start(), "sign", "waiting")
     await stack.publish(chain(task("a")))
+    assert run["id"] in (await stack.call("DELETE", "resources/books", status=409))["detail"]
+    await stack.act(run, "reject", "sign", reason="not yet", wait=20)
     await stack.call("DELETE", "resources/books")
 
-    assert "there is no resource named books" in (await stack.run(run, wait=20))["error"]
+    assert "there is no resource named books" in (await stack.act(run, "skip", "sign", wait=20))["error"]
     await define(stack, books=1)
     assert states(await stack.act(run, "resume", wait=20), "a") == ["succeeded"]
 

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import gzip
+import zlib
 
 import pytest
 
@@ -118,6 +119,12 @@ async def test_a_backup_never_vouches_for_a_key_that_cannot_restore_it(stack, tm
     assert "NOT the one in" in (await backups.back_up(file, data, stack.database, "an older key", False))[1]
 
 
+def unpacked(data):
+    """Some bits of a gzip file mean nothing, so flipping one does no damage."""
+    with contextlib.suppress(OSError, EOFError, zlib.error):
+        return gzip.decompress(data)
+
+
 @embedded_only
 async def test_a_damaged_file_is_refused_and_nothing_is_written(stack, tmp_path):
     await stack.play(chain(task("a")))
@@ -125,7 +132,12 @@ async def test_a_damaged_file_is_refused_and_nothing_is_written(stack, tmp_path)
     good = (tmp_path / "good").read_bytes()
     cut = [good[:length] for length in (0, 5, len(good) // 2, len(good) - 1)]
     flipped = [good[:at] + bytes([good[at] ^ 0x10]) + good[at + 1 :] for at in range(20, len(good), 41)]
-    for damaged in (*cut, *flipped, b"SQLite format 3\0", gzip.compress(b"other")):
+    for damaged in (
+        *cut,
+        *(each for each in flipped if unpacked(each) != unpacked(good)),
+        b"SQLite format 3\0",
+        gzip.compress(b"other"),
+    ):
         (tmp_path / "bad").write_bytes(damaged)
         with pytest.raises(BadInput, match="damaged"):
             await backups.restore(tmp_path / "bad", tmp_path / "new", None, None)
