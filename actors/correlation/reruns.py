@@ -3,7 +3,7 @@
 from batonflow.storage.databases.database import Database
 from batonflow.storage.tables import messages as store
 from batonflow.storage.tables.messages import StoredMessage
-from batonflow.storage.tables.run_families import families_of
+from batonflow.storage.tables.run_families import families_of, roots_of
 from batonflow.storage.tables.subscriptions import Subscription
 
 
@@ -15,7 +15,8 @@ async def repeated_runs(database: Database, subscriptions: list[Subscription]) -
     """For each of their runs, those that it repeats. A called run repeats what its root does."""
     firsts = {each.run: each.rerun_of or each.root for each in subscriptions if each.rerun_of or each.root}
     earlier = await store.earlier_runs(database, sorted(filter(None, set(firsts.values()))))
-    families = await families_of(database, {*earlier.values(), *(it.rerun_of for it in subscriptions if it.rerun_of)})
+    originals = {*earlier.values(), *(it.rerun_of for it in subscriptions if it.rerun_of)}
+    families = await families_of(database, originals, await roots_of(database, originals))
     repeated: dict[str, list[str]] = {}
     for each in subscriptions:
         chain, run = [], each.rerun_of or earlier.get(each.root or "")

@@ -148,14 +148,14 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
 
 def _child_stopped(step: Step, visit: Visit, news: ChildChanged) -> None:
     assert visit.scope
+    cause = f"run {news.child} was stopped early, and a node in it had failed"
     if news.unresolved == "unknown":
         stopped_in_doubt(step, visit)
     elif news.unresolved == "failed" and visit.scope.cut and not (step.run.ending or visit.scope.stop):
         step.record(StopWithdrawn(visit.id))
-        cause = f"run {news.child} was stopped early, and a node in it had failed"
         fail(step, visit, failure(visit.node, "child_terminated", cause))
     elif news.unresolved == "failed" and visit.state != "failed" and _is_stopped_by_timer(step, visit):
-        become_unknown(step, visit, f"run {news.child} was stopped early, and a node in it had failed")
+        become_unknown(step, visit, cause)
     else:
         stopped(step, visit)
 

@@ -81,8 +81,7 @@ def throw(step: Step, visit: Visit, error: Failure, *, relayed: bool = False) ->
                 stop(step, host, catcher.id, error)
             return
     fail(step, visit, error)
-    caller = step.run.spec.caller
-    if (thrown_on_purpose or relayed) and caller and (None in caller.catches or error.code in caller.catches):
+    if (thrown_on_purpose or relayed) and _caller_catches(step, error.code):
         close(step, visit, "failed")
         end_run(step, "failed", error)
 
@@ -101,8 +100,12 @@ def is_safely_caught(step: Step, visit: Visit, code: str) -> bool:
             if catcher.error_code in (None, code) and catcher not in visit.node.catchers:
                 assert host.scope
                 return not (host.scope if catcher.handler else host).failed_inside
+    return _caller_catches(step, code) and not step.run.root.failed_inside
+
+
+def _caller_catches(step: Step, code: str) -> bool:
     caller = step.run.spec.caller
-    return bool(caller and (None in caller.catches or code in caller.catches)) and not step.run.root.failed_inside
+    return bool(caller and (None in caller.catches or code in caller.catches))
 
 
 def _as_result(error: Failure) -> Variables:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from batonflow.storage.databases.database import Session
 from batonflow.storage.tables.messages import MESSAGE, StoredMessage
-from batonflow.storage.tables.run_families import families_of
+from batonflow.storage.tables.run_families import families_of, roots_of
 
 _RECEIVED_BY_TREES = """
     SELECT m.id, m.address, used.job, used.run, used.root, m.sender, m.sender_id,
@@ -20,7 +20,6 @@ _NOT_HAD = f"""
     ORDER BY id LIMIT $6
 """
 _CALLERS = "SELECT id, parent FROM run WHERE id = ANY($1) AND parent IS NOT NULL"
-_ROOTS = "SELECT root FROM run WHERE id = ANY($1) AND root IS NOT NULL"
 
 
 class Received(NamedTuple):
@@ -37,8 +36,9 @@ class Received(NamedTuple):
 
 async def received_by(session: Session, run_ids: list[str]) -> list[Received]:
     """What nodes received in these runs and in all that they called."""
-    wanted = {member: id for id, family in (await families_of(session, run_ids)).items() for member in family}
-    trees = {*wanted, *(row[0] for row in await session.fetch(_ROOTS, run_ids))}
+    roots = await roots_of(session, run_ids)
+    wanted = {member: id for id, family in (await families_of(session, run_ids, roots)).items() for member in family}
+    trees = {*wanted, *roots.values()}
     found = (Received(*row) for row in await session.fetch(_RECEIVED_BY_TREES, list(trees)))
     return [each._replace(root=id) for each in found if (id := wanted.get(each.run) or wanted.get(each.root or ""))]
 

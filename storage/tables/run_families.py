@@ -1,7 +1,7 @@
 """The runs that did part of a run's work, although their `root` does not name it."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from batonflow.engine.graphs import reachable
 from batonflow.storage.databases.database import Session
@@ -16,10 +16,14 @@ _RERUNS_OF_CHILDREN = """
 """
 
 
-async def families_of(session: Session, run_ids: Collection[str]) -> dict[str, list[str]]:
+async def roots_of(session: Session, run_ids: Collection[str]) -> dict[str, str]:
+    """The root of each run that was called."""
+    return {row[0]: row[1] for row in await session.fetch(_ROOTS, list(run_ids))} if run_ids else {}
+
+
+async def families_of(session: Session, run_ids: Collection[str], roots: Mapping[str, str]) -> dict[str, list[str]]:
     """For each run: itself, all below it if it was called, and the reruns that went on for its unfinished children."""
     below: defaultdict[str, list[str]] = defaultdict(list)
-    roots = {row[0]: row[1] for row in await session.fetch(_ROOTS, list(run_ids))} if run_ids else {}
     for parent, id in await session.fetch(_CALLS, list(set(roots.values()))) if roots else ():
         below[parent].append(id)
     trees = [id for id in run_ids if id not in roots]

@@ -150,9 +150,15 @@ class _Reader:
         if not step.id and (kind in ("set", "fail") or isinstance(step, steps.If | steps.Parallel | steps.Group)):
             id = kind if kind in ("set", "fail") else f"{kind}.{_first_id(node)}"
             self._made[id] += 1
-            self.sheet.made_ids.append(f"{id}.{self._made[id]}" if self._made[id] > 1 or "." not in id else id)
-            return self.sheet.made_ids[-1]
-        id, line = step.id or kind, node.key_lines.get("id", node.line)
+            id = f"{id}.{self._made[id]}" if self._made[id] > 1 or "." not in id else id
+        else:
+            id = step.id or kind
+            self._claim_id(id, step, node.key_lines.get("id", node.line), kind)
+        if not step.id:
+            self.sheet.made_ids.append(id)
+        return id
+
+    def _claim_id(self, id: str, step: steps.Step, line: int, kind: str) -> None:
         if not _ID.fullmatch(id):
             rule = f"Use up to {MAX_NAME_LENGTH} of a-z, A-Z, 0-9, - and _, with a letter first. `name` takes any text"
             self.report(line, f"{id[:60]!r} cannot be an id. {rule}", "id")
@@ -162,8 +168,6 @@ class _Reader:
             cause = f"line {self._ids[id]} also has the id {id}" if step.id else f"this is not the only {kind} step"
             self.report(line, f"{cause}. Give this step an id of its own", "id")
         self._ids.setdefault(id, line)
-        self.sheet.made_ids += [] if step.id else [id]
-        return id
 
     def _task(self, node: Node, given: Fields, kind: str) -> Block | None:
         node_type = "script" if kind in LANGUAGES else str(given[kind].value).lower() if kind == "type" else kind
