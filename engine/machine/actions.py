@@ -16,8 +16,14 @@ from batonflow.engine.machine.reach import nodes_ahead
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import admit_afresh, change_status, reconsider, revive
 from batonflow.engine.machine.step import Step
-from batonflow.engine.machine.stops import end_run, failure, may_go_on, throw
-from batonflow.engine.machine.timeouts import CutOffPassed, refuse_past_cut_off, restart_around, restart_in
+from batonflow.engine.machine.stops import end_run, failure, is_called_off, may_go_on, throw
+from batonflow.engine.machine.timeouts import (
+    CutOffPassed,
+    cannot_retry,
+    refuse_past_cut_off,
+    restart_around,
+    restart_in,
+)
 from batonflow.engine.plan import Kind
 from batonflow.schemas.errors import BadInput, CheckFirst, Conflict, NotFound
 from batonflow.schemas.events import Acted, HoldChanged, Retried, SignalHeld, State, StateChanged, StopWithdrawn
@@ -169,16 +175,19 @@ def _resume(step: Step, act: Act) -> Planned:
     failed = [visit for visit in run.open.values() if visit.state == "failed" and not visit.stop]
     if run.spec.failure:
         raise Conflict(say("cannot resume: the run could not be set up. Correct its job, and rerun it"))
+    wanted = [visit for visit in failed if not is_called_off(run, visit)]
+    if failed and not wanted and act.user:
+        raise Conflict(cannot_retry(failed[0]))
     # Its work is done and only its result was lost, so repeating it takes a decision about that very node.
     # A parent, which has no user, is never refused: it hears of the failure again instead.
     # The same goes for a run whose work a rerun has reserved.
-    repeatable = [visit for visit in failed if not _lost_its_result(visit) and not run.binding_reservations]
+    repeatable = [visit for visit in wanted if not _lost_its_result(visit) and not run.binding_reservations]
     if failed and not repeatable and act.user:
         raise Conflict(
             say(
                 "cannot resume: {id} did its work, but its result could not be kept. Complete it by hand, or "
                 "retry that node to do the work again",
-                id=failed[0].node.id,
+                id=wanted[0].node.id,
             )
         )
     if not failed and run.status != "failed":
@@ -190,13 +199,10 @@ def _retry(step: Step, act: Act) -> Planned:
     visits = _targets(step.run, act, "retry", "failed")
     if visits[0].state == "unknown":  # each needs a decision of its own
         del visits[1:]
-    if (stop := visits[0].stop) and not may_go_on(stop):
-        raise Conflict(
-            say(
-                "cannot retry {node}: all around it has been stopped. Skip it if the work did not happen", node=act.node
-            )
-        )
-    return _retry_visits(step, act, visits)
+    wanted = [each for each in visits if (may_go_on(each.stop) if each.stop else not is_called_off(step.run, each))]
+    if not wanted:
+        raise Conflict(cannot_retry(visits[0]))
+    return _retry_visits(step, act, wanted)
 
 
 def _complete(step: Step, act: Act) -> Planned:

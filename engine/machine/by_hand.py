@@ -23,7 +23,7 @@ from batonflow.schemas.values import Variables
 
 def plan_leaving(step: Step, act: Act, visit: Visit, state: State) -> Callable[[], None]:
     """Return what takes the token past its node, or raise a refusal."""
-    refuse_past_cut_off(step, [visit])
+    refuse_past_cut_off(step, [visit], repeats=False)
     given, node = dict(act.variables), visit.node
     was_awaited = visit.state == "waiting" and state == "succeeded"
     goes_on = not was_awaited and (not visit.stop or (state == "succeeded" and _timer_to_undo(step.run, visit)))
@@ -49,7 +49,7 @@ def plan_leaving(step: Step, act: Act, visit: Visit, state: State) -> Callable[[
             else:
                 end_despite_stop(step, visit)
             return
-        for at in [at for at in visit.outwards() if at.stop]:
+        for at in [at for at in visit.outwards() if at.stop and visit.stop]:
             step.record(StopWithdrawn(at.id))
         if was_awaited:
             if visit.attempts:
@@ -137,7 +137,7 @@ def _timer_to_undo(run: Run, visit: Visit) -> bool:
     """Whether a timer was to replace this work, which was stopped in doubt, and has cancelled nothing else."""
     assert visit.stop
     host = visit if visit.stop.then else interrupted_scope(visit)
-    if not (host and host.stop) or host.stop.error or host.stop.message is not None:
+    if not (host and host.stop) or host.cut or host.stop.error or host.stop.message is not None:
         return False
     path = list(visit.outwards())
     others = (each for each in run.visits[host.id :] if each.stop and not each.stop.then and each not in path)

@@ -149,22 +149,27 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
 def _child_stopped(step: Step, visit: Visit, news: ChildChanged) -> None:
     assert visit.scope
     cause = f"run {news.child} was stopped early, and a node in it had failed"
+    has_failed = news.unresolved == "failed" or (news.status == "failed" and not news.caught)
     if news.unresolved == "unknown":
         stopped_in_doubt(step, visit)
-    elif news.unresolved == "failed" and visit.scope.cut and not (step.run.ending or visit.scope.stop):
+    elif not has_failed or visit.state == "failed":  # only a person's decision stops a failed call
+        stopped(step, visit)
+    elif step.run.ending:
+        if step.run.spec.caller and not news.caught:  # so that its own caller hears of the failure
+            fail(step, visit, failure(visit.node, "child_terminated", cause))
+        stopped(step, visit)
+    elif visit.scope.cut and not (visit.scope.stop or visit.scope.interrupted_by):
         step.record(StopWithdrawn(visit.id))
         fail(step, visit, failure(visit.node, "child_terminated", cause))
-    elif news.unresolved == "failed" and visit.state != "failed" and _is_stopped_by_timer(step, visit):
-        become_unknown(step, visit, cause)
-    else:
+    elif news.caught and not _is_stopped_by_timer(step, visit):
         stopped(step, visit)
+    else:
+        become_unknown(step, visit, cause)
 
 
 def _is_stopped_by_timer(step: Step, visit: Visit) -> bool:
     run, host = step.run, [at for at in visit.outwards() if at.stop][-1]
     assert host.stop and host.scope
-    if run.ending:
-        return False
     if host.scope.interrupted_by:
         event = run.visits[host.scope.interrupted_by].node.start
     else:

@@ -12,6 +12,7 @@ from batonflow.engine.machine.status import admit, change_status
 from batonflow.engine.machine.step import Step, World
 from batonflow.engine.machine.stops import (
     ask_for_values,
+    awaits_its_scope,
     close,
     cut,
     end_run,
@@ -74,7 +75,8 @@ def advance(step: Step) -> None:
                 return
         else:
             for visit in run.open.values():
-                if visit.state not in _STILL or (visit.stop and visit.child):
+                is_still = visit.state in _STILL or (run.incident_count and awaits_its_scope(visit))
+                if not is_still or (visit.stop and visit.child):
                     return
             _fail_run(step)
     review.clear()
@@ -113,7 +115,7 @@ def _review(step: Step, scope: Visit) -> None:
         return
     if scope.cut and scope.scope and scope.scope.cut and not scope.inside:
         stopped(step, scope)
-    elif scope.loop and not scope.stop:
+    elif scope.loop and (not scope.stop or (scope.cut and scope.loop.queue)):
         loops.advance_loop(step, scope)
     elif scope.inside:
         if scope.joins and not scope.stop:

@@ -9,7 +9,7 @@ also become an incident, or close as `succeeded`, `skipped`, `cancelled`, `faile
 from typing import NamedTuple
 
 from batonflow.engine.machine.state import Run, Visit
-from batonflow.engine.machine.stops import may_go_on
+from batonflow.engine.machine.stops import is_called_off, may_go_on
 from batonflow.engine.plan import Kind
 from batonflow.schemas.events import State
 from batonflow.schemas.runs import FINAL, NodeAction, VisitState
@@ -64,7 +64,7 @@ def offered_actions(run: Run, visit: Visit) -> list[NodeAction]:
     if run.rerun_as:
         return []
     actions = [action for action in STATES[visit.state].accepts if accepts(visit, action)]
-    if run.ending or run.status in FINAL:
+    if run.ending or run.status in FINAL or (visit.state == "failed" and is_called_off(run, visit)):
         return [action for action in actions if action != "retry"]
     if visit.stop:
         return [action for action in actions if action != "retry" or may_go_on(visit.stop)]

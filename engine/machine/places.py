@@ -25,7 +25,7 @@ def free_places(step: Step, visit: Visit) -> None:
 
 
 def _has_failed(visit: Visit) -> bool:
-    if visit.state != "open" or visit.stop or not visit.inside:
+    if visit.state != "open" or (visit.stop and not visit.cut) or not visit.inside:
         return visit.state == "failed"
     if (loop := visit.loop) and visit.node.loop and not visit.node.loop.sequential:
         return len(loop.placeless) == len(visit.inside) and not loop.queue and (loop.cut or loop.started == loop.total)

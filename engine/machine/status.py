@@ -1,11 +1,13 @@
 """A run's status: its way through the gates of admission, and who hears of each change."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from batonflow.engine.machine.reservations import reserve_children
-from batonflow.engine.machine.state import Run
+from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.step import Step
+from batonflow.engine.machine.stops import caller_catches
 from batonflow.engine.machine.timeouts import restart_in
 from batonflow.engine.message_inputs import defaulted
 from batonflow.schemas.errors import BadInput
@@ -52,8 +54,13 @@ def change_status(step: Step, status: Status, error: Failure | None = None, gate
                 if change != "set" and name not in spec.caller.unshared
             }
         elif status == "terminated":
-            states = {visit.state for visit in run.visits if visit.stop}
+            stopped = [visit for visit in run.visits if visit.stop]
+            states = {visit.state for visit in stopped}
+            news.caught = _uncaught(run, stopped) is None
             news.unresolved = "unknown" if "unknown" in states else "failed" if "failed" in states else None
+        elif status == "failed" and error and caller_catches(run, error.code):
+            uncaught = _uncaught(run, run.open.values())  # catching the one would hide the other
+            news.error, news.caught = uncaught or error, uncaught is None
         step.outbox.append(news)
     if status == "failed":
         reserve_children(step)
@@ -67,6 +74,11 @@ def change_status(step: Step, status: Status, error: Failure | None = None, gate
         elif status == "succeeded" and spec.admission and spec.admission.get("once"):
             change.admission = {"once": True}
         step.outbox.append(change)
+
+
+def _uncaught(run: Run, visits: Iterable[Visit]) -> Failure | None:
+    errors = (visit.error for visit in visits if visit.state == "failed")
+    return next((error for error in errors if error and not caller_catches(run, error.code)), None)
 
 
 def _add_ticket(change: RunChanged, run: Run) -> None:

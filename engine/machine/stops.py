@@ -5,12 +5,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from batonflow.engine.machine.names import describe_item
-from batonflow.engine.machine.state import Visit
+from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.unset import clear_unfinished
 from batonflow.engine.machine.variables import publish_passes
 from batonflow.engine.plan import Kind, Node
 from batonflow.schemas import events
+from batonflow.schemas.files import FILES_LOST
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.runs import FINAL, Failure, Status
@@ -61,7 +62,7 @@ def throw(step: Step, visit: Visit, error: Failure, *, relayed: bool = False) ->
     passes: list[Visit] = []
     for host in visit.outwards():
         assert host.scope
-        if host.scope.cut:
+        if host.scope.cut and host.id != host.scope.interrupted_by:
             break
         if host.index is not None:
             passes.append(host)
@@ -81,9 +82,9 @@ def throw(step: Step, visit: Visit, error: Failure, *, relayed: bool = False) ->
                 stop(step, host, catcher.id, error)
             return
     fail(step, visit, error)
-    if (thrown_on_purpose or relayed) and _caller_catches(step, error.code):
+    if (thrown_on_purpose or relayed) and caller_catches(step.run, error.code):
         close(step, visit, "failed")
-        end_run(step, "failed", error)
+        stop(step, step.run.root, error=error)
 
 
 def catchers_at(host: Visit) -> list[Node]:
@@ -100,11 +101,22 @@ def is_safely_caught(step: Step, visit: Visit, code: str) -> bool:
             if catcher.error_code in (None, code) and catcher not in visit.node.catchers:
                 assert host.scope
                 return not (host.scope if catcher.handler else host).failed_inside
-    return _caller_catches(step, code) and not step.run.root.failed_inside
+    return caller_catches(step.run, code) and not step.run.root.failed_inside
 
 
-def _caller_catches(step: Step, code: str) -> bool:
-    caller = step.run.spec.caller
+def _has_catcher(run: Run, visit: Visit, code: str) -> bool:
+    """Whether the error would be caught if nothing were being stopped."""
+    for host in visit.outwards():
+        assert host.scope
+        starts = [each.start for each in host.scope.handlers if each.start]
+        for event in (*host.node.catchers, *starts):
+            if not (event.timer or event.message) and event.error_code in (None, code):
+                return True
+    return caller_catches(run, code)
+
+
+def caller_catches(run: Run, code: str) -> bool:
+    caller = run.spec.caller
     return bool(caller and (None in caller.catches or code in caller.catches))
 
 
@@ -126,11 +138,16 @@ def begin_handler(step: Step, scope: Visit, handler: Node, caught: Variables | N
 
 
 def interrupt_scope(step: Step, handler: Visit) -> None:
-    assert handler.scope
+    assert handler.scope and handler.node.start
     step.record(events.ScopeInterrupted(handler.id))
     for visit in list(handler.scope.inside.values()):
         if visit is not handler:
-            stop(step, visit)
+            stop(step, visit, spares=not handler.node.start.timer)
+
+
+def awaits_its_scope(visit: Visit) -> bool:
+    """Whether it is an event subprocess that has to wait until all else in its scope has ended."""
+    return visit.state == "waiting" and visit.node.is_handler
 
 
 def enter_after(step: Step, visit: Visit, node_id: str) -> None:
@@ -158,31 +175,97 @@ def ask_for_values(step: Step, visit: Visit, names: list[str], stage: events.Sta
 
 
 def stop(
-    step: Step, visit: Visit, then: str | None = None, error: Failure | None = None, message: Variables | None = None
+    step: Step,
+    visit: Visit,
+    then: str | None = None,
+    error: Failure | None = None,
+    message: Variables | None = None,
+    *,
+    spares: bool = False,
 ) -> None:
-    """Cancel a visit and all inside it. It closes, and `then` is taken, only when its work has really stopped."""
-    run, first_time = step.run, visit.stop is None
+    """Cancel a visit and all inside it. It closes, and `then` is taken, only when its work has really stopped.
+
+    An error or a message `spares` what needs a decision. A timer meets a failed node only if a person has fired it.
+    """
+    first_time, spares = visit.stop is None, spares or error is not None or message is not None
+    if spares and first_time and visit.state == "failed":
+        _leave_failed(step, visit)
+        return
     step.record(events.StopBegun(visit.id, then, error, message))
     if visit.state == "open":
-        stop_inside(step, visit)
+        stop_inside(step, visit, spares=spares)
         step.review.append(visit)
     elif visit.state == "running":
         step.stop_attempt(visit)
     elif visit.child and visit.child_status not in FINAL:
         if first_time:
-            reason = f"its call in run {run.id} was cancelled"
-            step.outbox.append(Act(visit.child, run.spec.tenant, f"stop:{visit.id}", "terminate", reason=reason))
+            _terminate_child(step, visit)
     elif visit.child and visit.state == "unknown":
         stopped_in_doubt(step, visit)
     else:
         if visit.state == "unknown" and visit.attempts:  # its executor may be alive after all
             step.stop_attempt(visit)
-        task_stopped(step, visit)
+        (stopped_in_doubt if spares and visit.state == "unknown" else task_stopped)(step, visit)
 
 
-def stop_inside(step: Step, scope: Visit) -> None:
+def stop_inside(step: Step, scope: Visit, *, spares: bool = False) -> None:
     for visit in list(scope.inside.values()):
-        stop(step, visit)
+        stop(step, visit, spares=spares)
+
+
+def _terminate_child(step: Step, visit: Visit) -> None:
+    assert visit.child
+    reason = f"its call in run {step.run.id} was cancelled"
+    step.outbox.append(Act(visit.child, step.run.spec.tenant, f"stop:{visit.id}", "terminate", reason=reason))
+
+
+def _leave_failed(step: Step, visit: Visit) -> None:
+    """What stops the scopes around it takes effect only after a decision, from which no token goes on."""
+    around = list(visit.outwards())
+    while around and not _is_stopped_from_outside(around[-1]):
+        around.pop()
+    for at in around:
+        if at.scope and not at.scope.cut:
+            step.record(events.ScopeCut(at.scope.id))
+    if visit.child and visit.child_status not in FINAL and is_called_off(step.run, visit):
+        _terminate_child(step, visit)
+
+
+def _is_stopped_from_outside(visit: Visit) -> bool:
+    assert visit.scope
+    return bool(visit.scope.stop) or visit.scope.interrupted_by not in (0, visit.id)
+
+
+def is_called_off(run: Run, visit: Visit) -> bool:
+    """Whether a message or a timer has stopped a scope around the visit, so that its work must not begin again."""
+    for at in visit.outwards():
+        assert at.scope
+        if at.scope.stop and at.scope.stop.then and not at.scope.stop.error:
+            return True
+        if at.scope.interrupted_by not in (0, at.id) and (handler := run.open.get(at.scope.interrupted_by)):
+            start = handler.node.start
+            if start and (start.timer or start.message):
+                return True
+    return False
+
+
+def failed_while_stopping(step: Step, visit: Visit, code: str, cause: str) -> None:
+    """The task has failed by itself. That counts if it would have needed a decision a moment earlier."""
+    run, task, began = step.run, visit.node.task, visit.stop
+    assert task and began
+    if code in ("bad_output", FILES_LOST):  # nothing retries or catches these
+        counts = began.then is None or may_go_on(began)
+    else:
+        counts = began.then is None and visit.failures > task.retries and not _has_catcher(run, visit, code)
+    if not counts or _may_have_taken_effect(visit):
+        task_stopped(step, visit)
+        return
+    fail(step, visit, failure(visit.node, code, cause))
+    if run.ending:
+        stopped(step, visit)
+    else:
+        step.record(events.StopWithdrawn(visit.id))
+        _leave_failed(step, visit)
 
 
 def task_stopped(step: Step, visit: Visit) -> None:
@@ -219,6 +302,14 @@ def stopped_in_doubt(step: Step, visit: Visit) -> None:
 
 
 def stopped(step: Step, visit: Visit, state: events.State = "cancelled") -> None:
+    if visit.scope is None:  # the run's caller catches the error
+        assert visit.stop
+        error = visit.stop.error
+        step.record(events.StopWithdrawn(visit.id))
+        step.review.append(visit)
+        if not step.run.ending:
+            end_run(step, "failed", error)
+        return
     if visit.loop:
         publish_passes(step, visit)
     doubtful = clear_unfinished(step, visit) if visit.stop and visit.stop.then else []
@@ -245,7 +336,7 @@ def cut(step: Step, scope: Visit) -> None:
         if visit.state == "open" and not visit.stop:
             cut(step, visit)
         elif visit.stop or visit.state not in ("failed", "unknown"):
-            stop(step, visit)
+            stop(step, visit, spares=True)
     step.review.append(scope)
 
 

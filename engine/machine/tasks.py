@@ -211,7 +211,10 @@ def on_result(step: Step, message: TaskResult) -> None:
             _succeed(step, visit, message)
     elif visit.stop:
         step.end_attempt(visit, message.outcome, message.error)
-        stops.task_stopped(step, visit)
+        if message.outcome == "failed":
+            stops.failed_while_stopping(step, visit, message.code, message.error or "it failed")
+        else:
+            stops.task_stopped(step, visit)
     elif message.outcome == "accepted":
         assert visit.node.task
         step.end_attempt(visit, "accepted")
@@ -350,6 +353,6 @@ def on_callback(step: Step, callback: Callback) -> None:
             finish(step, visit, variables, variables)
     elif visit.stop:
         step.end_attempt(visit, "failed", callback.message or _CALLED_BACK_WITH_FAILURE)
-        stops.task_stopped(step, visit)
+        stops.failed_while_stopping(step, visit, "callback_failed", callback.message or _CALLED_BACK_WITH_FAILURE)
     else:
         _attempt_failed(step, visit, "callback_failed", callback.message or _CALLED_BACK_WITH_FAILURE)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from batonflow.engine.machine.catching import can_occur
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
@@ -14,11 +15,21 @@ class CutOffPassed(Conflict):
     """A timer with a fixed time, which no fresh start can put off, is due."""
 
 
-def refuse_past_cut_off(step: Step, visits: Iterable[Visit]) -> None:
+def refuse_past_cut_off(step: Step, visits: list[Visit], *, repeats: bool = True) -> None:
     """The work would begin after its cut-off, only for the timer to cancel it halfway."""
-    for _, id, due in _afresh(step, _around(visits)):
-        if due is not None and due <= step.now:
+    for scope, id, due in _afresh(step, _around(visits)):
+        if due is None or due > step.now:
+            continue
+        if can_occur(scope, step.run.plan.nodes[id]):
             raise CutOffPassed(say("the time of timer {id} has passed. Fire it to take its path", id=id))
+        if repeats:  # its scope is ending anyway, so the timer cannot be fired
+            raise CutOffPassed(cannot_retry(next(each for each in visits if scope in _around([each]))))
+
+
+def cannot_retry(visit: Visit) -> str:
+    return say(
+        "cannot retry {node}: all around it has been stopped. Skip it if the work did not happen", node=visit.node.id
+    )
 
 
 def restart_in(step: Step, scopes: Iterable[Visit]) -> None:

@@ -135,6 +135,7 @@ class ChildChanged(RunMessage, tag="child_changed"):
     unresolved: Literal["failed", "unknown"] | None = None  # it was terminated with such a node
     values_of: str | None = None  # the root whose large values `variables` refers to
     messages: list[str] = []  # the ids of those that it and its children have received
+    caught: bool = False  # its callers catch the errors of all the nodes that it ended with
 
 
 class PinHost(RunMessage, tag="pin_host"):

@@ -97,11 +97,12 @@ def test_a_reminder_still_fires():
     failing_once().start(chain(BESIDE, extra=nag)).after(60).expect("running", pay="failed", nag="succeeded")
 
 
-def test_the_timer_fires_once_a_message_has_cancelled_the_failed_node():
+def test_the_timer_starts_afresh_once_a_node_that_a_message_called_off_is_skipped():
     off = element("boundaryEvent", "off", on_message("off"), attachedToRef="host") + path("off", "idle")
     extra = off + element("userTask", "idle") + event_subprocess("on", HOUR, request("other"))
     run = failing_once().start(with_messages(chain(BESIDE, extra=extra), off="1")).after(90)
-    run.act("signal", "off").expect("succeeded", other="succeeded")
+    run.act("signal", "off").expect("failed").act("skip", "pay").after(59).expect_waiting("idle")
+    run.after(1).expect("succeeded", other="succeeded")
 
 
 CUT_OFF = chain(subprocess("host", PAY, SIGN), extra=late("host", HALF_PAST))
