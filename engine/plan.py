@@ -193,6 +193,10 @@ class Plan:
         return id in self.nodes and not self.nodes[id].has_made_id
 
     @functools.cached_property
+    def has_loops(self) -> bool:
+        return any(node.loop for node in self.nodes.values())
+
+    @functools.cached_property
     def approval_steps(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.approvers]
 

@@ -111,12 +111,12 @@ class Executor:
 
         self.background.spawn(later())
 
-    def _start_worker(self, spare: bool = False) -> None:
+    def _start_worker(self, spare_for: asyncio.Task[Any] | None = None) -> None:
         self._workers_starting += 1
-        self.background.spawn(self._work_through(spare))
+        self.background.spawn(self._work_through(spare_for))
 
-    async def _work_through(self, spare: bool) -> None:
-        """A spare worker gets its turn only when a task has to wait.
+    async def _work_through(self, spare_for: asyncio.Task[Any] | None) -> None:
+        """A spare worker takes over from one whose task has to wait.
 
         It assumes that the rest will wait too, and starts a worker for each, so they begin in one round of the loop.
         """
@@ -124,12 +124,12 @@ class Executor:
         assert worker
         self._workers_starting -= 1
         unstarted, clock = self._unstarted, self._loop.time
-        for _ in range(len(unstarted) - 1 if spare else 0):
+        for _ in range(len(unstarted) - 1 if spare_for and not spare_for.done() else 0):
             self._start_worker()
         while unstarted:
             work = unstarted.popleft()
             if unstarted and not self._workers_starting:
-                self._start_worker(spare=True)
+                self._start_worker(spare_for=worker)
             work.started_at_s = clock()
             if work.started_at_s - work.assigned_at_s > self._claim_timeout_seconds / 2:
                 del self._held[work.assignment.claim]

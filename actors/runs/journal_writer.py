@@ -70,7 +70,7 @@ class JournalWriter:
     def write_events(self, batch: Batch, run: Run, stored: Stored, events: list[Event]) -> int:
         """Return how many bytes that took."""
         format, body, size = FORMAT, encode_json(events) if run.variable_bytes < _FEW_BYTES else b"", 0
-        if not 0 < len(body) < LARGE_BYTES:
+        if not body or (len(body) >= LARGE_BYTES and max(map(len, map(encode_json, events))) >= LARGE_BYTES):
             values = self.values_of(run.share.tree)
             references, stored_before, self._value_bytes = values.references, values.bytes_stored, 0
             refer = functools.partial(values.refer, run.id, functools.partial(self._store, values))

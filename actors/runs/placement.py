@@ -17,18 +17,18 @@ class Placement:
     def __init__(self, app: App) -> None:
         self._peers = app.router.peers
         self._catalog = app.catalog
-        self._pool_at = functools.lru_cache(1024)(self._find_pool)  # every task asks
+        self._queue_at = functools.lru_cache(4096)(self._find_queue)  # every task asks
         self.assignments = Assignments(app)
         self.resources = ResourceNeeds(app)
 
-    def _find_pool(self, tenant: str, job: str, revision: int) -> str:
-        return self.assignments.pool(tenant, job)
+    def _find_queue(self, tenant: str, job: str, pool: str | None, needs: str, revision: int) -> Queue:
+        return Queue(pool or self.assignments.pool(tenant, job), needs)
 
     def queue_of(self, run: Run, visit: Visit) -> Queue:
-        task = visit.node.task
+        task, spec = visit.node.task, run.spec
         assert task
-        pool = task.pool or self._pool_at(run.spec.tenant, run.spec.job, self._catalog.revision)
-        return Queue(pool, task.needs, self._host_for(run, pool, task.needs) if task.touches_files else "")
+        queue = self._queue_at(spec.tenant, spec.job, task.pool, task.needs, self._catalog.revision)
+        return queue._replace(host=self._host_for(run, queue.pool, task.needs)) if task.touches_files else queue
 
     def _host_for(self, run: Run, pool: str, needs: str) -> str:
         """A file task stays on its folder's home, unless the executors there are up and none of them can run it."""
@@ -64,13 +64,13 @@ class Placement:
         return peer is not None and self.suits(peer, run, visit)
 
     def suits(self, server: Presence, run: Run, visit: Visit) -> bool:
-        task = visit.node.task
+        task, spec = visit.node.task, run.spec
         assert task
         if task.needs and task.needs not in server.offers:
             return False
-        if task.touches_files and run.host and run.host != server.host and self.queue_of(run, visit).host:
-            return False
-        # A child asks the root of its tree for the host, which takes a claim by message.
-        if task.touches_files and not run.host and run.spec.caller:
-            return False
-        return (task.pool or self._pool_at(run.spec.tenant, run.spec.job, self._catalog.revision)) in server.pools
+        if task.touches_files:
+            if run.host and run.host != server.host and self.queue_of(run, visit).host:
+                return False
+            if not run.host and spec.caller:  # it asks the root of its tree, which takes a claim by message
+                return False
+        return self._queue_at(spec.tenant, spec.job, task.pool, task.needs, self._catalog.revision).pool in server.pools

@@ -25,7 +25,7 @@ def replay(run_id: str, plan: Plan, created: events.Created, later: Iterable[eve
 
 
 def apply_all(run: Run, stored: Iterable[events.Event]) -> None:
-    for event in with_pass_values(run, stored):
+    for event in with_pass_values(run, stored) if run.plan.has_loops else stored:
         APPLY[type(event)](run, event)
 
 

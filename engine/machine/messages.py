@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from typing import cast, get_args
+from typing import get_args
 
 from batonflow.engine.machine.approvals import note_approvals
 from batonflow.engine.machine.backlog import put_off_for_older
@@ -81,8 +81,9 @@ def review_subscriptions(step: Step, first_event: int) -> None:
     corrected: set[str] = set()
     for event in step.events[first_event:]:
         if type(event) in _ABOUT_A_VISIT:
-            id = cast(_AboutAVisit, event).visit
-            visits[id] = run.find(id)
+            visit = run.find(event.visit)  # type: ignore[union-attr]
+            if visit.subscriptions:
+                visits[visit.id] = visit
         elif type(event) in _ABOUT_MANY:
             concerns_all = True
         elif type(event) is events.Assigned and event.change in ("corrected", "inherited"):

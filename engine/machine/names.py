@@ -11,6 +11,7 @@ from batonflow.schemas.values import Variables, as_text
 
 _FEW_VARIABLES = 30  # a copy of so few costs less than one look-up through Names
 _LONGEST_ITEM = 80
+_COUNTERS = frozenset({"nrOfInstances", "nrOfCompletedInstances", "nrOfActiveInstances", "loopCounter"})
 
 
 class Names(dict[str, Any]):
@@ -44,8 +45,10 @@ def look_up(run: Run, visit: Visit, name: str, depth: int = 0) -> Any:
             return visit.carried[name]
         if visit.scope is None:
             return run.variables.get(name, ABSENT)
-        if (visit.loop or visit.index is not None) and name in (counters := loop_names(visit)):
-            return counters[name]
+        loop = visit.node.loop
+        may_be_own = loop and (name in _COUNTERS or name == loop.item_name) and (visit.loop or visit.index is not None)
+        if may_be_own and name in (own := loop_names(visit)):
+            return own[name]
         if shared:
             depth -= 1
         elif visit.scope.loop and name in visit.scope.loop.outside:
@@ -66,11 +69,16 @@ def names_at(run: Run, visit: Visit, depth: int = 0) -> Names:
 
 
 def names_with_result(run: Run, visit: Visit, result: Any, depth: int = 0) -> Variables:
-    if visit.sees_only_variables and len(run.variables) < _FEW_VARIABLES:
-        return {**run.variables, "run": run.facts(), "result": result}
-    names = names_at(run, visit, depth)
-    names["result"] = result
+    names = Names(result=result)
+    names.run, names.visit, names.depth = run, visit, depth
     return names
+
+
+def variables_with_result(run: Run, visit: Visit, result: Any) -> Variables:
+    """The same, for a visit that sees only the run's variables."""
+    if len(run.variables) < _FEW_VARIABLES:
+        return {**run.variables, "run": run.facts(), "result": result}
+    return names_with_result(run, visit, result)
 
 
 def variables_at(run: Run, visit: Visit) -> Variables:

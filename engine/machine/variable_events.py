@@ -54,9 +54,11 @@ def _note_writer(run: Run, holder: Visit, writer: Visit, event: events.Assigned)
     if event.change == "set":
         run.set_by.setdefault(node, set()).update(names)
     else:  # a value that has only ever been built on is no one pass's
-        names = [name for name in names if name in (holder.set_in or ())]
         if node.call and node in run.set_by:
             run.set_by[node].difference_update(event.values)
+        if holder.set_in is None:
+            return
+        names = [name for name in names if name in holder.set_in]
     passes = writer.passes
     if len(passes) < node.loop_depth and not (node.loop and node.loop.collect_into in event.values):
         passes += (writer.id,)  # it stands for passes inside it, which were parallel or which a rerun has kept

@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from batonflow.engine.expressions import compile_text
-from batonflow.engine.machine.names import look_up, names_with_result
+from batonflow.engine.machine.names import look_up, names_with_result, variables_with_result
 from batonflow.engine.machine.state import ABSENT, Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.plan import Evaluate
@@ -29,6 +29,8 @@ _sum = compile_text("${value + amount}")
 
 def difference(after: Any, before: Any) -> Any:
     """What was added, or None if these are not numbers."""
+    if type(after) is int and type(before) is int:
+        return after - before
     if before is ABSENT or before is None or Unread in (type(after), type(before)):
         return None
     try:
@@ -38,7 +40,8 @@ def difference(after: Any, before: Any) -> Any:
 
 
 def plus(value: Any, amount: Any) -> Any:
-    return normalise(_sum({"value": value, "amount": amount}))
+    are_whole = type(value) is int and type(amount) is int
+    return normalise(value + amount if are_whole else _sum({"value": value, "amount": amount}))
 
 
 def holder_of(visit: Visit, name: str) -> Holder:
@@ -97,7 +100,7 @@ def set_outputs(step: Step, visit: Visit, result: Any, outputs: Sequence[tuple[s
         for event in evaluate_outputs(step, visit, result, outputs, running):
             step.record(event)
         return
-    values = _evaluate(names_with_result(run, visit, result), outputs)
+    values = _evaluate(variables_with_result(run, visit, result), outputs)
     step.make_room(values)
     step.record(VariablesSet(values))
 
@@ -106,30 +109,30 @@ def evaluate_outputs(
     step: Step, visit: Visit, result: Any, outputs: Sequence[tuple[str, Evaluate]], running: Mapping[str, Change]
 ) -> list[Assigned]:
     """The events that set these outputs, innermost scope first. It changes nothing, and raises BadInput."""
-    holders = {
-        name: holders_of_running(visit, name) if name in running else [holder_of(visit, name)] for name, _ in outputs
-    }
+    own = values = _evaluate(names_with_result(step.run, visit, result), outputs)
+    holders = {name: holders_of_running(visit, name) if name in running else [holder_of(visit, name)] for name in own}
     events: dict[tuple[Holder, Change], Assigned] = {}
-    values: Variables = {}
-    own: Variables = {}
     writer = visit.id if visit.node.loop_depth else None
     for depth in range(max(map(len, holders.values()), default=0)):
-        due = [(name, each if depth < len(holders[name]) else constant(values[name])) for name, each in outputs]
-        for position, (name, _) in enumerate(outputs if depth else ()):
-            # A sum takes the pass's own share, which another running value of all passes would distort.
-            if running.get(name) == "added" and depth < len(holders[name]):
-                share = difference(own[name], look_up(step.run, visit, name))
-                due[position] = due[position] if share is None else (name, adding(name, share))
-        values = _evaluate(names_with_result(step.run, visit, result, depth), due)
-        own = own or values
+        if depth:
+            due = []
+            for name, evaluate in outputs:
+                if depth >= len(holders[name]):
+                    evaluate = constant(values[name])
+                # A sum takes the pass's own share, which another running value of all passes would distort.
+                elif running[name] == "added":
+                    share = difference(own[name], look_up(step.run, visit, name))
+                    evaluate = evaluate if share is None else adding(name, share)
+                due.append((name, evaluate))
+            values = _evaluate(names_with_result(step.run, visit, result, depth), due)
         for name, value in values.items():
             if depth < len(holders[name]):
-                holder, layer = holders[name][depth]
+                holder = holders[name][depth]
                 change = "set" if visit.has_local(name) else running.get(name, "set")
-                event = events.setdefault(
-                    ((holder, layer), change), Assigned(holder.id, {}, layer, change, writer=writer)
-                )
-                event.values[name] = value
+                if event := events.get((holder, change)):
+                    event.values[name] = value
+                else:
+                    events[holder, change] = Assigned(holder[0].id, {name: value}, holder[1], change, writer=writer)
     step.make_room(values)
     return list(events.values())
 
