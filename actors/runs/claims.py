@@ -8,14 +8,13 @@ from batonflow.actors.runs.actor import RunActor, feed_and_answer
 from batonflow.actors.runs.registry import RunRegistry
 from batonflow.engine.machine import tasks
 from batonflow.engine.machine.state import Run, Visit
-from batonflow.engine.machine.step import OfferTask, Step
+from batonflow.engine.machine.step import OfferedSlot, OfferTask, Step
 from batonflow.schemas.errors import NotFound, Refusal, Unavailable
 from batonflow.schemas.events import HostPinned
 from batonflow.schemas.messages.files import CheckBorrower
 from batonflow.schemas.messages.runs import PinHost
 from batonflow.schemas.messages.tasks import Claim, Heartbeat, ResultAndClaim, host_of
 from batonflow.schemas.sentences import say
-from batonflow.schemas.tasks import TaskAssignment
 from batonflow.services.messaging import logins
 from batonflow.services.messaging.router import ReplyTo
 
@@ -81,21 +80,19 @@ def on_result_and_claim(registry: RunRegistry, actor: RunActor, message: ResultA
     result, run, step = message.report, actor.run, actor.step
     executor, ended = result.executor, run.open.get(result.visit)
     last = ended.attempts[-1] if ended and ended.state == "running" else None
-    effects = len(step.effects)
-    answer: Refusal | TaskAssignment | None = actor.feed(tasks.on_result, result)
-    if answer is None and last and last.claim == result.claim and last.executor == executor:
-        for visit in [run.visits[effect.visit] for effect in step.effects[effects:] if type(effect) is OfferTask]:
-            if registry.placement.runs_on(executor, run, visit):
-                claim = Claim(run.id, visit.id, executor, message.claim, len(visit.attempts) + 1)
-                answer = actor.feed(tasks.on_claim, claim)
-                break
-    elif answer is None:  # a repeat, which may only get what the first one got
-        for visit in run.open.values():
-            claim = Claim(run.id, visit.id, executor, message.claim, len(visit.attempts))
-            if visit.state == "running" and tasks.attempt_number(run, claim) == claim.attempt:
-                on_claim(registry, actor, claim, reply)
-                return
-    actor.answer(reply, answer)
+    if last and last.claim == result.claim and last.executor == executor:
+        slot = step.offered_slot = OfferedSlot(executor, message.claim)
+        refusal = actor.feed(tasks.on_result, result)
+        step.offered_slot = None
+        actor.answer(reply, refusal or slot.assignment)
+        return
+    refusal = actor.feed(tasks.on_result, result)
+    for visit in () if refusal else run.open.values():  # a repeat, which may only get what the first one got
+        claim = Claim(run.id, visit.id, executor, message.claim, len(visit.attempts))
+        if visit.state == "running" and tasks.attempt_number(run, claim) == claim.attempt:
+            on_claim(registry, actor, claim, reply)
+            return
+    actor.answer(reply, refusal)
 
 
 def on_heartbeat(actor: RunActor, heartbeat: Heartbeat, reply: ReplyTo) -> None:

@@ -49,6 +49,7 @@ class ServerWorld:
         self.executor = context.executor.id if context.executor else ""
         self.outcomes = context.counters.attempts
         self.secrets, self.equip = placement.assignments.secrets, placement.assignments.equip
+        self.runs_on = placement.runs_on
         self.resources_for = placement.resources.resources_for
         self.tenants_with_resources: Container[str] = ()
         self.take_slot, self.give_back_slot = dispatcher.take_slot, dispatcher.give_back_slot

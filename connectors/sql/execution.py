@@ -1,6 +1,6 @@
 import asyncio
 import itertools
-from collections import ChainMap, deque
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -33,8 +33,8 @@ class Execution:
         self._pool = pool
         self._dialect = pool.sessions.dialect
         self._mode: Mode = "read" if inputs.safe_to_repeat() else "autocommit" if inputs.autocommit else "write"
-        plain = ChainMap[str, Any](inputs.params or {}, {"run": assignment.run}, assignment.variables or {})
-        self._scope = ChainMap(*plain.maps, assignment.secrets or {})
+        plain = {**(assignment.variables or {}), "run": assignment.run, **(inputs.params or {})}
+        self._scope = assignment.secrets | plain if assignment.secrets else plain
         is_empty = statements_optional and not inputs.sql
         found = () if is_empty else split_statements(inputs.sql, self._dialect, inputs.autocommit)
         self._statements = [with_names(statement, plain, self._dialect) for statement in found]

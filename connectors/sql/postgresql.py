@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import functools
 import re
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -121,7 +122,7 @@ class PostgresSession(Session):
             [(scale, point)] = await self._link.fetch(_MONEY_FORMAT)
             types = [dataclasses.replace(t, scale=scale, point=point) if t.kind == "money" else t for t in types]
             self._prepared = await self._link.prepare(sql, name="")
-        return [dataclasses.replace(inferred, zone=zone) for inferred in types]
+        return [_in_zone(inferred, zone) for inferred in types]
 
     @property
     def link(self) -> Any:
@@ -295,6 +296,11 @@ class PostgresSession(Session):
         return (
             super().explain(error) + (f", in {place[1]} of the data" if place else "") + (f". {hint}" if hint else "")
         )
+
+
+@functools.lru_cache(256)
+def _in_zone(column: ColumnType, zone: str) -> ColumnType:
+    return dataclasses.replace(column, zone=zone)
 
 
 def _count(status: str | None) -> int:

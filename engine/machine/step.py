@@ -3,6 +3,8 @@
 from collections.abc import Container, Iterable
 from typing import Any, NamedTuple, Protocol
 
+from msgspec import Struct
+
 from batonflow.engine.machine.journal import APPLY
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.schemas.errors import BadInput
@@ -24,6 +26,9 @@ class World(Protocol):
 
     def take_slot(self, run: Run, visit: Visit) -> str | None:
         """Reserve a slot on this server's executor and return the claim's id, if it can run this task now."""
+
+    def runs_on(self, executor: str, run: Run, visit: Visit) -> bool:
+        """Whether this executor of another server can run the task."""
 
     def give_back_slot(self, claim: str) -> None: ...
 
@@ -69,6 +74,14 @@ class StopTask(NamedTuple):
     claim: str
 
 
+class OfferedSlot(Struct, eq=False, gc=False):
+    """The slot that a task has just left on another server's executor. The run's next task may have it."""
+
+    executor: str
+    claim: str
+    assignment: TaskAssignment | None = None  # once a task has it
+
+
 Effect = TaskAssignment | OfferTask | StopTask
 """What happens once a step is committed. A TaskAssignment starts a task on this server."""
 
@@ -76,7 +89,7 @@ Effect = TaskAssignment | OfferTask | StopTask
 class Step:
     """Collects what one run does between two commits."""
 
-    __slots__ = ("effects", "events", "now", "outbox", "review", "run", "value_bytes", "world")
+    __slots__ = ("effects", "events", "now", "offered_slot", "outbox", "review", "run", "value_bytes", "world")
 
     def __init__(self, run: Run, world: World, now_ms: int) -> None:
         self.run = run
@@ -86,6 +99,7 @@ class Step:
         self.effects: list[Effect] = []  # released after the commit
         self.outbox: list[Message] = []  # stored in the commit
         self.review: list[Visit] = []  # scopes that a token has just left
+        self.offered_slot: OfferedSlot | None = None
         self.value_bytes = 0  # about how much of users' data its events and messages hold
 
     def record(self, event: Event) -> None:

@@ -42,6 +42,9 @@ def queue(step: Step, visit: Visit) -> None:
         return
     if claim := step.world.take_slot(step.run, visit):
         begin_locally(step, visit, claim)
+    elif (slot := step.offered_slot) and step.world.runs_on(slot.executor, step.run, visit):
+        step.offered_slot = None
+        slot.assignment = _begin_attempt(step, visit, slot.executor, slot.claim)
     else:
         step.record(StateChanged(visit.id, "queued"))
         step.effects.append(OfferTask(visit.id))
@@ -128,7 +131,11 @@ def _assignment(step: Step, visit: Visit, attempt: int, claim: str) -> TaskAssig
     if task.touches_files:
         assignment.files = access_for(step, visit, attempt)
     if inputs.uses_variables():
-        assignment.variables = variables_at(run, visit)
+        assignment.variables = {  # without large ones that it cannot read, or each pass would be sent its loop's list
+            name: value
+            for name, value in variables_at(run, visit).items()
+            if inputs.may_read(name) or not step.world.is_stored(run, value)
+        }
     if inputs.awaits_callback():
         assignment.callback_token = _callback_token(run, key)
     try:

@@ -60,6 +60,10 @@ class NodeInputs(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         """Whether the connector reads the run's variables. They never include secrets."""
         return False
 
+    def may_read(self, variable: str) -> bool:
+        """If it uses variables: false for one that it surely does not, which then need not travel to its executor."""
+        return True
+
     def secret_names(self) -> list[str]:
         """Names that the connector may look up among the run's secrets. Those that are no secret are ignored."""
         return []

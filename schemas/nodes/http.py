@@ -100,3 +100,6 @@ class HttpInputs(NodeInputs):
 
     def uses_variables(self) -> bool:
         return self.sends_variables() or bool(self.success)
+
+    def may_read(self, variable: str) -> bool:
+        return self.sends_variables() or variable in self.success or "\\" in self.success  # an escape may hide a name

@@ -1,3 +1,4 @@
+import functools
 import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
@@ -26,6 +27,15 @@ _WRITE_IN_WITH = re.compile(r"[()]\s*(?:insert|update|delete|merge|replace)\s+[^
 def bound_names(sql: str, *, values_only: bool = False) -> list[tuple[str, str]]:
     """The variable and field of each `:name.field` and `{{name.field}}`, even in quotes, as no dialect is known."""
     return [(name, field) for colon, name, field in _BOUND_NAME.findall(sql) if colon or not values_only]
+
+
+@functools.lru_cache(512)
+def _has_only_queries(sql: str) -> bool:
+    for statement in _NOT_CODE.sub(" _ ", sql).lower().split(";"):
+        verb = re.search(r"[a-z]+", statement)
+        if verb and (verb[0] not in QUERY_VERBS or (verb[0] == "with" and _WRITE_IN_WITH.search(statement))):
+            return False
+    return True
 
 
 def delimiter_named(written: str) -> str:
@@ -108,16 +118,13 @@ class SqlInputs(NodeInputs):
 
     def safe_to_repeat(self) -> bool:
         """True exactly when the connector runs everything in a read-only transaction."""
-        if self.writes or self.autocommit:
-            return False
-        for statement in _NOT_CODE.sub(" _ ", self.sql).lower().split(";"):
-            verb = re.search(r"[a-z]+", statement)
-            if verb and (verb[0] not in QUERY_VERBS or (verb[0] == "with" and _WRITE_IN_WITH.search(statement))):
-                return False
-        return True
+        return not (self.writes or self.autocommit) and _has_only_queries(self.sql)
 
     def uses_variables(self) -> bool:
         return ":" in self.sql or "{{" in self.sql or bool(self.text_parameter)
+
+    def may_read(self, variable: str) -> bool:
+        return variable in self.sql or bool(self.text_parameter)
 
     def secret_names(self) -> list[str]:
         return list(dict.fromkeys(name for name, _ in bound_names(self.sql, values_only=True)))
