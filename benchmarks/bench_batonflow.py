@@ -117,8 +117,8 @@ class Batonflow:
         else:
             base = self.serve(stack, "server", *options)
         self.api = f"{base}/api/v1"
-        self.message_url = URL(f"{self.api}/messages/paid?wait=60&until=ended")
-        self.run_urls = {kind: URL(f"{self.api}/jobs/{kind}/runs?wait=60") for kind in h.STEPS}
+        self.message_url = URL(f"{self.api}/messages/paid?wait=60&until=ended&nodes=false")
+        self.run_urls = {kind: URL(f"{self.api}/jobs/{kind}/runs?wait=60&nodes=false") for kind in h.STEPS}
 
         await h.retry(lambda: self.call("GET", f"{base}/readyz"))
         for kind in (*h.STEPS, "addressed"):

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from batonflow.schemas.limits import MAX_WAIT_SECONDS
-from batonflow.schemas.requests import Filled, PageQuery, Request
+from batonflow.schemas.requests import Filled, PageQuery, Request, WithNodes
 from batonflow.schemas.sentences import Wordings, keep_wording
 from batonflow.schemas.values import Variables
 
@@ -29,6 +29,7 @@ class PublishQuery(Request):
     until: Annotated[
         Literal["delivered", "ended"], Meta(description="With ended, it also waits for those runs, and returns them")
     ] = "delivered"
+    nodes: WithNodes = True
 
 
 class MessagesQuery(PageQuery):

@@ -37,8 +37,15 @@ class PageQuery(Request):
     cursor: str | None = None
 
 
+WithNodes = Annotated[bool, Meta(description="False leaves the run's `nodes` empty, which makes the reply quicker")]
+
+
 class WaitQuery(Request):
     wait: Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the run to end")] = 0
+
+
+class RunQuery(WaitQuery):
+    nodes: WithNodes = True
 
 
 class RunsQuery(PageQuery):

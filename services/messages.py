@@ -89,12 +89,13 @@ async def publish_message(ctx: Context, name: str, body: MessageRequest, query: 
     message.id_owner = _id_owner(ctx.who)
     if query.until == "ended":
         rights.need_action(ctx.who, "read")
-        message.until_ended = True
+        message.until_ended, message.nodes = True, query.nodes
     receipt: Receipt = await ctx.app.router.ask(message)
     if receipt.repeated and query.wait:
         matches = await store.read_matches(ctx.app.database, [receipt.message])
         receipt.runs = [each.run for each in matches if each.run and (jobs is None or each.job in jobs)]
-        reads = [ReadRun(run, ctx.who.tenant, query.wait) for run in receipt.runs if message.until_ended]
+        ended = receipt.runs if message.until_ended else []
+        reads = [ReadRun(run, ctx.who.tenant, query.wait, nodes=query.nodes) for run in ended]
         receipt.results = list(await asyncio.gather(*map(ctx.app.router.ask, reads)))
     return receipt
 

@@ -10,7 +10,7 @@ from batonflow.schemas.errors import BadInput
 from batonflow.schemas.load_preview import LoadPreview, LoadPreviewRequest
 from batonflow.schemas.messages.admission import TryLoad
 from batonflow.schemas.nodes.load import LoadInputs
-from batonflow.schemas.requests import ExpressionReply, ExpressionRequest, TemplateReply, TemplateRequest, WaitQuery
+from batonflow.schemas.requests import ExpressionReply, ExpressionRequest, RunQuery, TemplateReply, TemplateRequest
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, decode_json, normalise
 from batonflow.services.access import rights
@@ -73,7 +73,7 @@ async def _names_of_run(ctx: Context, body: TemplateRequest) -> Variables:
     app, tenant = ctx.app, ctx.who.tenant
     if body.run:
         replayed = await replay_run(ctx, body.run)
-        view = decode_json(bytes(await read_run(ctx, body.run, WaitQuery())))
+        view = decode_json(bytes(await read_run(ctx, body.run, RunQuery())))
         return {**view["variables"], "run": replayed.facts()}
     if not body.job:
         return {}

@@ -12,7 +12,7 @@ from batonflow.engine.starts import parse_business_date, parse_start_time_ms
 from batonflow.schemas.access import Role
 from batonflow.schemas.errors import CheckFirst, Conflict, NotFound, Refusal
 from batonflow.schemas.messages.runs import Act, Action, Callback, FindWaitingCall, StartRun
-from batonflow.schemas.requests import ActionRequest, CallbackRequest, Page, RunsQuery, StartRequest, WaitQuery
+from batonflow.schemas.requests import ActionRequest, CallbackRequest, Page, RunQuery, RunsQuery, StartRequest
 from batonflow.schemas.runs import RunSummary
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import normalise
@@ -81,12 +81,12 @@ async def ask_to_start(app: App, start: StartRun) -> msgspec.Raw:
     return view
 
 
-async def start_run(ctx: Context, job: str, body: StartRequest, query: WaitQuery) -> msgspec.Raw:
+async def start_run(ctx: Context, job: str, body: StartRequest, query: RunQuery) -> msgspec.Raw:
     """Start a run, and reply once it is committed. The same key again returns the same run."""
     if body.at:  # it is read in the job's timezone, and this server may have missed a change
         await ctx.app.catalog.refresh()
     message = start_message(ctx.app, ctx.who.tenant, job, body, ctx.who.user)
-    message.wait = query.wait
+    message.wait, message.nodes = query.wait, query.nodes
     return await ask_to_start(ctx.app, message)
 
 

@@ -9,7 +9,7 @@ from batonflow.engine.machine.state import Run
 from batonflow.engine.machine.view import encode_view, views_of
 from batonflow.schemas.errors import BadInput, NotFound, Refusal
 from batonflow.schemas.messages.runs import NoteRerun, ReadRun, Wake
-from batonflow.schemas.requests import Page, VisitsQuery, WaitQuery
+from batonflow.schemas.requests import Page, RunQuery, VisitsQuery
 from batonflow.schemas.runs import LIVE, VisitView
 from batonflow.schemas.sentences import say
 from batonflow.services.context import Context
@@ -44,12 +44,12 @@ async def replay_run(ctx: Context, id: str) -> Run:
     return (await _load(ctx, id))[0]
 
 
-async def read_run(ctx: Context, id: str, query: WaitQuery) -> msgspec.Raw:
+async def read_run(ctx: Context, id: str, query: RunQuery) -> msgspec.Raw:
     """A run. With `wait`, the reply comes once it is neither pending nor running, or the time is up."""
     return await with_flags(ctx, await _read_view(ctx, id, query))
 
 
-async def _read_view(ctx: Context, id: str, query: WaitQuery) -> msgspec.Raw:
+async def _read_view(ctx: Context, id: str, query: RunQuery) -> msgspec.Raw:
     # Whatever goes wrong here, the engine is asked instead: it waits out an outage, and reports a damaged run.
     with contextlib.suppress(StoreDown, Refusal):
         summary = await read_summary(ctx.app.database, ctx.who.tenant, known_run_id(id))
@@ -58,8 +58,9 @@ async def _read_view(ctx: Context, id: str, query: WaitQuery) -> msgspec.Raw:
             if summary.rerun_as and summary.rerun_as not in run.reruns:
                 await _tell_of_rerun(ctx, run, summary.rerun_as)
             if run.is_at_rest and run.status == summary.status:
-                return msgspec.Raw(encode_view(run, stored.sequence))
-    view: msgspec.Raw = await ctx.app.router.ask(ReadRun(known_run_id(id), ctx.who.tenant, query.wait))
+                return msgspec.Raw(encode_view(run, stored.sequence, nodes=query.nodes))
+    read = ReadRun(known_run_id(id), ctx.who.tenant, query.wait, nodes=query.nodes)
+    view: msgspec.Raw = await ctx.app.router.ask(read)
     return view
 
 

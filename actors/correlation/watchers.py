@@ -47,7 +47,8 @@ class Watchers:
         watcher, run = self._watchers.get(delivery.match.message), delivery.match.run
         if watcher and run and watcher.item.what.until_ended and run not in watcher.views:
             watcher.views[run] = None
-            read = ReadRun(run, watcher.item.what.tenant, max(0, watcher.until_s - self._loop.time()))
+            message = watcher.item.what
+            read = ReadRun(run, message.tenant, max(0, watcher.until_s - self._loop.time()), nodes=message.nodes)
             self._router.send(read, functools.partial(self._on_view, delivery.match.message, run))
 
     def on_answered(self, answered: list[Delivery]) -> None:

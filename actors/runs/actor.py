@@ -23,6 +23,7 @@ from batonflow.schemas.errors import Refusal, Unavailable
 from batonflow.schemas.limits import COMMIT_BYTES
 from batonflow.schemas.messages.servers import StopWork
 from batonflow.schemas.messages.tasks import TaskResult
+from batonflow.schemas.runs import LIVE
 from batonflow.schemas.sentences import say
 from batonflow.schemas.tasks import TaskAssignment
 from batonflow.services.messaging.router import ReplyTo, ignore
@@ -34,6 +35,9 @@ log = logging.getLogger(__name__)
 
 Summary = tuple[int, int, int, int | None]
 """The run's row is written again only when one of these changes. The last is when to wake it."""
+
+Viewer = tuple[ReplyTo, bool]
+"""Where a view of the run is to go, and whether it lists the run's visits."""
 
 
 class RunActor:
@@ -64,14 +68,15 @@ class RunActor:
         self._rows: list[tuple[Callable[[Batch, Table, Any], None], Table, Any]] = []
         self._passed_over_s: float | None = None  # since when it has had something that a commit had to leave out
         self._goes_on = False  # its inbox holds the cue to take its next steps
-        self._viewers: list[ReplyTo] = []  # they get the run as the next commit leaves it
+        self._viewers: list[Viewer] = []  # they get the run as the next commit leaves it
+        self._is_followed = False  # a watcher may be waiting for any change, and not just for the run's end
         self._in_flight: tuple[list[Effect], list[tuple[ReplyTo, Any]]] | None = None
         self._summary: Summary | None = None
         self.step = step
         self.run = step.run
         self.dropped = False  # it takes no more messages
         self.silences: dict[tuple[int, int], float] = {}  # seconds without a heartbeat, by visit and attempt
-        self.watchers: dict[ReplyTo, tuple[asyncio.TimerHandle, bool]] = {}
+        self.watchers: dict[Viewer, tuple[asyncio.TimerHandle, bool]] = {}
         self.idle_since_s = 0.0
         self.weight = 0  # bytes of the variables that it was started with
         self._damaged = False  # a handler failed halfway, so its state in memory cannot be trusted
@@ -176,35 +181,37 @@ class RunActor:
         self._rows.append((write, table, row))
         self._enlist()
 
-    def show(self, reply: ReplyTo, wait: float, seen: int | None = None) -> None:
+    def show(self, reply: ReplyTo, wait: float, seen: int | None = None, nodes: bool = True) -> None:
         """Answer with the run within `wait` seconds: once it has come to rest or, given `seen`, once it has changed."""
+        viewer = reply, nodes
         if (
             wait > 0
             and not self.dropped
             and (not self.run.is_at_rest if seen is None else seen == self._stored.sequence)
         ):
-            timer = asyncio.get_running_loop().call_later(wait, self._stop_watching, reply)
-            self.watchers[reply] = timer, seen is not None
+            timer = asyncio.get_running_loop().call_later(wait, self._stop_watching, viewer)
+            self.watchers[viewer] = timer, seen is not None
+            self._is_followed |= seen is not None
         else:
-            self._answer_with_view(reply)
+            self._answer_with_view(viewer)
 
-    def _answer_with_view(self, reply: ReplyTo) -> None:
+    def _answer_with_view(self, viewer: Viewer) -> None:
         if self.run.resource_claims and not self.dropped:
-            self._placement.resources.look_up_holders(self.run, functools.partial(self._add_viewer_late, reply))
+            self._placement.resources.look_up_holders(self.run, functools.partial(self._add_viewer_late, viewer))
         else:
-            self._viewers.append(reply)
+            self._viewers.append(viewer)
             self._enlist()
 
-    def _add_viewer_late(self, reply: ReplyTo) -> None:
+    def _add_viewer_late(self, viewer: Viewer) -> None:
         if self.dropped:
-            reply(Unavailable(say("the run is being loaded again")))
+            viewer[0](Unavailable(say("the run is being loaded again")))
             return
-        self._viewers.append(reply)
+        self._viewers.append(viewer)
         self._enlist()
 
-    def _stop_watching(self, reply: ReplyTo) -> None:
-        self.watchers.pop(reply)[0].cancel()
-        self._answer_with_view(reply)
+    def _stop_watching(self, viewer: Viewer) -> None:
+        self.watchers.pop(viewer)[0].cancel()
+        self._answer_with_view(viewer)
 
     def write_to(self, batch: Batch) -> int:
         step, inbox = self.step, self._inbox
@@ -225,10 +232,7 @@ class RunActor:
                 size += self._writer.write_message(self.run, message)
             step.outbox = []
         if self._viewers:
-            view = self._view()
-            size += len(view) if isinstance(view, msgspec.Raw) else 0
-            self._replies += [(reply, view) for reply in self._viewers]
-            self._viewers = []
+            size += self._write_views()
         self._in_flight = step.effects, self._replies
         step.effects, self._replies, self._enlisted = [], [], False
         if snapshot_is_due(self._stored) and not self.dropped:  # first, while its state is just what is written
@@ -262,11 +266,16 @@ class RunActor:
         summary = (run.turn, run.incident_count, run.awaiting_person, wake_at)
         if summary != self._summary or run.incident_count:
             self._write_summary(batch, summary)
-        for reply, (_, any_change) in list(self.watchers.items()):
-            if any_change or self.run.is_at_rest:
-                self._stop_watching(reply)
+        if self._is_followed or (self.watchers and run.status not in LIVE):
+            self._tell_watchers()
         step.events.clear()
         return size
+
+    def _tell_watchers(self) -> None:
+        self._is_followed = False
+        for viewer, (_, any_change) in list(self.watchers.items()):
+            if any_change or self.run.is_at_rest:
+                self._stop_watching(viewer)
 
     def _write_summary(self, batch: Batch, summary: Summary) -> None:
         """Most steps change neither the run's status nor its incidents, and concern only its journal."""
@@ -281,13 +290,24 @@ class RunActor:
                 log.exception("an observer could not handle the run's events", extra={"run": run.id})
 
     def _unanswered(self) -> list[ReplyTo]:
-        return [reply for reply, _ in self._replies] + self._viewers
+        return [reply for reply, _ in (*self._replies, *self._viewers)]
 
-    def _view(self) -> msgspec.Raw | Refusal:
+    def _write_views(self) -> int:
+        views: dict[bool, msgspec.Raw | Refusal] = {}
+        size = 0
+        for reply, nodes in self._viewers:
+            if nodes not in views:
+                view = views[nodes] = self._view(nodes)
+                size += len(view) if isinstance(view, msgspec.Raw) else 0
+            self._replies.append((reply, views[nodes]))
+        self._viewers = []
+        return size
+
+    def _view(self, nodes: bool) -> msgspec.Raw | Refusal:
         if self.dropped:
             return Unavailable(say("the run is being loaded again"))
         try:
-            return msgspec.Raw(encode_view(self.run, self._stored.sequence, self._placement.why_queued))
+            return msgspec.Raw(encode_view(self.run, self._stored.sequence, self._placement.why_queued, nodes=nodes))
         except Exception as error:
             log.exception("the run cannot be shown", extra={"run": self.run.id})
             return Refusal(say("run {id} cannot be shown: {error}", id=self.run.id, error=repr(error)))
@@ -318,8 +338,8 @@ class RunActor:
     def drop(self) -> None:
         self.dropped = True
         self._turns.abandon(self._inbox)
-        for reply in list(self.watchers):
-            self._stop_watching(reply)
+        for viewer in list(self.watchers):
+            self._stop_watching(viewer)
 
     def on_lease_lost(self) -> None:
         """Its last commit may or may not have happened."""

@@ -48,13 +48,15 @@ _Since = dict[tuple[str, Queue], int | None]
 def _read(registry: RunRegistry, actor: RunActor, message: runs.ReadRun | runs.Act, reply: ReplyTo) -> None:
     if message.tenant != actor.run.spec.tenant:
         actor.answer(reply, NotFound(say("there is no run {run_id}", run_id=message.run_id)))
-    elif isinstance(message, runs.Act) and (refusal := actor.feed(actions.on_act, message)):
+    elif isinstance(message, runs.ReadRun):
+        actor.show(reply, message.wait, message.seen, message.nodes)
+    elif refusal := actor.feed(actions.on_act, message):
         actor.answer(reply, refusal)
     else:
-        if isinstance(message, runs.Act) and message.audit:
+        if message.audit:
             spec = actor.run.spec
             actor.also_write(Batch.put, AUDIT, row_of_action(message.audit, message, spec.job, spec.business_date))
-        actor.show(reply, message.wait, message.seen if isinstance(message, runs.ReadRun) else None)
+        actor.show(reply, message.wait)
 
 
 def _write_log(registry: RunRegistry, actor: RunActor, message: WriteLog, reply: ReplyTo) -> None:

@@ -124,7 +124,8 @@ class Starts:
         elif reply and start.message.brief:
             self._committer.reply_after(reply, _brief(run_id))
         elif reply:  # an earlier version may have put the run in another partition
-            self._app.router.send(ReadRun(run_id, start.message.tenant, start.message.wait), reply)
+            message = start.message
+            self._app.router.send(ReadRun(run_id, message.tenant, message.wait, nodes=message.nodes), reply)
 
     async def _create(self, start: _Start, earliest: EarliestTimes) -> None:
         registry, message, now = self._registry, start.message, self._app.clock.now()
@@ -157,9 +158,9 @@ class Starts:
         if message.brief:
             actor.answer(reply, _brief(run_id))
         elif actor.is_behind:  # it is shown once it has taken its first steps
-            actor.submit(_show, message.wait, reply)
+            actor.submit(_show, message, reply)
         else:
-            actor.show(reply, message.wait)
+            _show(actor, message, reply)
 
     def _withdraw(self, start: _Start) -> None:
         if start.reply:
@@ -175,8 +176,8 @@ class Starts:
         return lambda _: self._committed.append(digest)
 
 
-def _show(actor: RunActor, wait: float, reply: ReplyTo) -> None:
-    actor.show(reply, wait)
+def _show(actor: RunActor, start: StartRun, reply: ReplyTo) -> None:
+    actor.show(reply, start.wait, nodes=start.nodes)
 
 
 def _brief(run_id: str) -> msgspec.Raw:

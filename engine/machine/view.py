@@ -31,8 +31,8 @@ _REASONS = {
 WhyQueued = Callable[[Run, Visit], str]
 
 
-def encode_view(run: Run, revision: int, why_queued: WhyQueued | None = None) -> bytes:
-    return encode_json(view_of(run, revision, why_queued))
+def encode_view(run: Run, revision: int, why_queued: WhyQueued | None = None, *, nodes: bool = True) -> bytes:
+    return encode_json(view_of(run, revision, why_queued) if nodes else _run_view(run, revision, []))
 
 
 def view_of(run: Run, revision: int, why_queued: WhyQueued | None = None) -> RunView:

@@ -42,6 +42,7 @@ class PublishMessage(AddressedMessage, tag="publish_message"):
     until_ended: bool = False  # `wait` is also for those runs to end
     id_owner: str = ""  # only its messages can be repeats of each other. Empty for all who may send anything
     sender_date: str | None = None  # of the run that sent it. A run that it starts has this business date
+    nodes: bool = True  # with `until_ended`: whether the runs in the reply list their visits
 
 
 class Subscribe(AddressedMessage, tag="subscribe"):

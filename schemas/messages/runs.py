@@ -68,6 +68,7 @@ class StartRun(Message, tag="start"):
     defaulted: tuple[str, ...] = ()  # for a rerun: the parameters that no one gave, though `variables` may have them
     message_inputs: MessageInputs | None = None
     same_messages: bool = False  # for a rerun: a person chose the old messages over any later ones
+    nodes: bool = True  # whether the reply lists the run's visits
 
     def partition(self, partitions: int) -> int:
         if self.child_id:
@@ -83,6 +84,7 @@ class ReadRun(RunMessage, tag="read"):
     tenant: str
     wait: float = 0
     seen: int | None = None  # wait for a revision other than this one, rather than for the run's end
+    nodes: bool = True  # whether the reply lists its visits
 
 
 class Wake(RunMessage, tag="wake"):

@@ -14,7 +14,7 @@ from aiohttp import web
 from batonflow.schemas.errors import Refusal
 from batonflow.schemas.limits import MIB
 from batonflow.schemas.messages.runs import ReadRun
-from batonflow.schemas.requests import LogQuery, Request, WaitQuery
+from batonflow.schemas.requests import LogQuery, Request, RunQuery
 from batonflow.schemas.runs import FINAL
 from batonflow.services.flags import with_flags
 from batonflow.services.logs import log_text, pieces_after
@@ -68,7 +68,7 @@ async def _stream(call: Call, events: AsyncIterator[bytes]) -> web.StreamRespons
 async def watch_run(call: Call, id: str) -> web.StreamResponse:
     """A `run` event holding the run, at once and after each change. The stream lasts 30 seconds."""
     ask, tenant = call.app.router.ask, call.who.tenant
-    first = await read_run(call, id, WaitQuery())
+    first = await read_run(call, id, RunQuery())
 
     async def views() -> AsyncIterator[bytes]:
         view, sent = bytes(first), b""
