@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from batonflow.schemas.runs import Change, Failure, Gate, MessageInputs, RunSpec, Status
+from batonflow.schemas.runs import Change, CutOff, Failure, Gate, MessageInputs, RunSpec, Status
 from batonflow.schemas.tasks import Outcome
 from batonflow.schemas.values import Variables
 
@@ -132,6 +132,7 @@ class StopBegun(Event, tag=14):
     then: str | None = None  # the boundary event to take once the work has stopped
     error: Failure | None = None
     message: Variables | None = None  # the variables of the message that stops it
+    pauses: bool = False  # it stays open once its work has stopped, and fails with the error
 
 
 class EndBegun(Event, tag=15):
@@ -364,6 +365,19 @@ class MessagesRead(Event, tag=135):
     inputs: MessageInputs
 
 
+class TimedOut(Event, tag=140):
+    """No work begins in the scope, because of a timeout that nothing catches. With no code, work may begin again."""
+
+    visit: int
+    code: str = ""
+
+
+class CutOffMoved(Event, tag=141):
+    """The run's callers now give it another cut-off."""
+
+    cut_off: CutOff | None
+
+
 AnyEvent = (
     Created
     | StatusChanged
@@ -415,5 +429,7 @@ AnyEvent = (
     | MessagePutOff
     | ApprovalsNoted
     | MessagesRead
+    | TimedOut
+    | CutOffMoved
 )
 decode_events = msgspec.json.Decoder(list[AnyEvent], float_hook=Decimal).decode

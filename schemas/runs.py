@@ -47,6 +47,14 @@ class Person(NamedTuple):
     groups: tuple[str, ...] = ()
 
 
+class CutOff(msgspec.Struct, frozen=True, array_like=True):
+    """The fixed time of an interrupting timer around a call."""
+
+    at: int
+    run: str
+    timer: str
+
+
 class Caller(msgspec.Struct, frozen=True, array_like=True):
     """The call activity that a child run answers to."""
 
@@ -60,6 +68,7 @@ class Caller(msgspec.Struct, frozen=True, array_like=True):
     item: str | None = None  # of each loop around the call and its callers, in words
     priority: int = 0
     kept_messages: tuple[str, ...] = ()  # in a rerun: those that the tree's kept visits received
+    cut_off: CutOff | None = None  # the earliest, among all its callers
 
 
 class KeptWrite(msgspec.Struct, array_like=True, omit_defaults=True):

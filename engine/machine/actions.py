@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from batonflow.engine.machine import messages, timers
+from batonflow.engine.machine import cut_offs, messages, timers
 from batonflow.engine.machine.approvals import check_approvals, note_approvals
 from batonflow.engine.machine.by_hand import plan_leaving
 from batonflow.engine.machine.catching import can_occur, occur
@@ -17,9 +17,11 @@ from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import admit_afresh, change_status, reconsider, revive
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.stops import end_run, failure, is_called_off, may_go_on, throw
+from batonflow.engine.machine.time_limits import time_out
 from batonflow.engine.machine.timeouts import (
     CutOffPassed,
     cannot_retry,
+    refuse_past_callers_cut_off,
     refuse_past_cut_off,
     restart_around,
     restart_in,
@@ -80,6 +82,8 @@ def _resume_for_parent(step: Step, act: Act) -> None:
     # What the child adds to a running value is added to the parent's, corrected or not.
     given = {name: value for name, value in act.variables.items() if run.changed.get(name) != "added"}
     given = {name: value for name, value in given.items() if name not in run.spec.secrets}
+    if run.status == "failed" and run.spec.caller:
+        cut_offs.take_cut_off(step, act)
     before = len(step.events)
     try:
         _carry_out(step, replace(act, variables=step.accept_variables(given)))
@@ -99,7 +103,10 @@ def _carry_out(step: Step, act: Act) -> None:
     step.record(Acted(step.now, act.request, act.action, act.node, act.user, act.reason))
     if act.action == "signal":
         note_approvals(step, act)
+    before = cut_offs.of_children(step) if run.children and (act.variables or act.action == "move_cut_off") else None
     change()
+    if before:
+        cut_offs.tell_children(step, before)
     if act.variables and run.started_at is None:
         reconsider(step, act.variables)
 
@@ -142,6 +149,23 @@ def _terminate(step: Step, act: Act) -> Planned:
     who = f" by {act.user}" if act.user else ""
     error = Failure("terminated", f"terminated{who}" + (f": {act.reason}" if act.reason else ""))
     return lambda: end_run(step, "terminated", error)
+
+
+def _time_out(step: Step, act: Act) -> Planned:
+    """Its caller's timeout. A run that has failed meanwhile has nothing to stop."""
+    run = step.run
+
+    def change() -> None:
+        if run.status == "pending":
+            change_status(step, "failed", Failure("timeout", say("its caller's time ran out")), run.gate)
+        elif run.status == "running":
+            time_out(step, run.root, "timeout")
+
+    return change
+
+
+def _move_cut_off(step: Step, act: Act) -> Planned:
+    return lambda: cut_offs.take_cut_off(step, act)
 
 
 def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> Planned:
@@ -278,6 +302,8 @@ def _fire(step: Step, act: Act) -> Planned:
     gives_up = run.status == "failed" and event.interrupting and bool(armed) and can_occur(armed[0], event)
     if not armed or (run.status != "running" and not gives_up):
         raise _refusal(run, act)
+    if gives_up:
+        refuse_past_callers_cut_off(step)
     correct = plan_correction(step, armed[:1], act.variables)
 
     def change() -> None:
@@ -337,6 +363,8 @@ def _release(step: Step, act: Act) -> Planned:
 
 _PLANNERS: dict[str, Callable[[Step, Act], Planned]] = {
     "terminate": _terminate,
+    "time_out": _time_out,
+    "move_cut_off": _move_cut_off,
     "resume": _resume,
     "set_variables": _set_variables,
     "retry": _retry,

@@ -1,9 +1,12 @@
 """Call activities: a child run for each visit, and what its changes of status mean for the caller."""
 
+import contextlib
 from typing import Any
 
 from batonflow.engine.approvals import starters_of
+from batonflow.engine.machine import timers
 from batonflow.engine.machine.corrections import reads, with_derived_locals
+from batonflow.engine.machine.cut_offs import cut_off_for
 from batonflow.engine.machine.files import place_of_call
 from batonflow.engine.machine.names import describe_item, look_up, names_at, variables_at
 from batonflow.engine.machine.places import take_places
@@ -11,7 +14,17 @@ from batonflow.engine.machine.siblings import value_over_default
 from batonflow.engine.machine.state import ABSENT, Visit
 from batonflow.engine.machine.status import revive
 from batonflow.engine.machine.step import Step
-from batonflow.engine.machine.stops import become_unknown, catchers_at, fail, failure, stopped, stopped_in_doubt, throw
+from batonflow.engine.machine.stops import (
+    become_unknown,
+    catchers_at,
+    fail,
+    failure,
+    paused,
+    stopped,
+    stopped_in_doubt,
+    throw,
+)
+from batonflow.engine.machine.time_limits import time_out_child
 from batonflow.engine.machine.timeouts import restart_around
 from batonflow.engine.machine.tokens import finish, outruns_stop
 from batonflow.engine.machine.variables import adding, difference, evaluate_outputs, write
@@ -20,7 +33,7 @@ from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import Called, ChildHeard, StateChanged, StopWithdrawn
 from batonflow.schemas.limits import MAX_CALL_DEPTH, MAX_VARIABLES_BYTES, MIB
 from batonflow.schemas.messages.runs import ANY_VISIT, Act, ChildChanged, StartRun
-from batonflow.schemas.runs import FINAL, Caller, Change
+from batonflow.schemas.runs import FINAL, LIVE, Caller, Change
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, as_text, normalise
 
@@ -30,8 +43,9 @@ def call(step: Step, visit: Visit) -> None:
     if visit.child and visit.child_status == "failed":
         request = f"resume:{visit.child_turn}"
         reason = f"run {run.id} was resumed"
+        given, cut_off = _corrections(step, visit), cut_off_for(step, visit)
         step.outbox.append(
-            Act(visit.child, spec.tenant, request, "resume", None, _corrections(step, visit), reason=reason)
+            Act(visit.child, spec.tenant, request, "resume", None, given, reason=reason, cut_off=cut_off)
         )
     elif not visit.child or visit.child_status in FINAL:
         try:
@@ -92,7 +106,8 @@ def _start_child(step: Step, visit: Visit) -> None:
     item = ", ".join(filter(None, [spec.caller.item if spec.caller else None, describe_item(visit)])) or None
     root, place = run.facts()["root"], place_of_call(run, visit)
     had = spec.caller.kept_messages if spec.caller else tuple(run.kept_messages)
-    caller = Caller(run.id, visit.id, root, depth, sorted(catches, key=str), unshared, place, item, spec.priority, had)
+    codes, cut_off = sorted(catches, key=str), cut_off_for(step, visit)
+    caller = Caller(run.id, visit.id, root, depth, codes, unshared, place, item, spec.priority, had, cut_off)
     step.outbox.append(
         StartRun(
             spec.tenant,
@@ -121,6 +136,14 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
     # To its caller, a child that cannot be resumed is over: a retry starts a new one.
     status = "terminated" if news.status == "failed" and not news.resumable else news.status
     step.record(ChildHeard(visit.id, news.turn, status, news.messages))
+    if visit.stop and visit.stop.pauses:
+        if status in LIVE:  # a resume may have overtaken the timeout
+            time_out_child(step, visit)
+            return
+        if status == "failed":
+            paused(step, visit)
+            return
+        step.record(StopWithdrawn(visit.id))
     if visit.stop and not (news.status == "succeeded" and outruns_stop(step, visit)):
         if visit.child_status in FINAL and news.status != "succeeded":
             _child_stopped(step, visit, news)
@@ -129,6 +152,8 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
         if news.status in ("failed", "terminated") and news.unresolved != "unknown":
             return
         restart_around(step, [visit])
+        if visit.state == "failed":
+            _restart_own_timers(step, visit)
         step.record(StateChanged(visit.id, "calling"))  # the child was resumed
         take_places(step, visit, may_wait=False)
         revive(step)
@@ -144,6 +169,13 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
         throw(step, visit, failure(visit.node, news.error.code, news.error.message))
     elif news.status in FINAL:
         throw(step, visit, failure(visit.node, "child_terminated", f"run {news.child} was {news.status}"))
+
+
+def _restart_own_timers(step: Step, visit: Visit) -> None:
+    for event in visit.node.listeners if visit.index is None else ():
+        if event.timer:
+            with contextlib.suppress(BadInput):  # the variables no longer give a time
+                timers.arm(step, visit, event)
 
 
 def _child_stopped(step: Step, visit: Visit, news: ChildChanged) -> None:

@@ -32,7 +32,7 @@ from batonflow.schemas.runs import FINAL, MARKED_DONE, Failure, RunSpec
 from batonflow.schemas.values import encode_json, normalise
 
 STEPS_AT_A_TIME = 2000  # then the run yields, so that a flow that spins cannot starve the others
-_STILL = ("joining", "open", "failed")
+_STILL = ("joining", "open", "failed", "parked")
 
 
 def create(run_id: str, plan: Plan, spec: RunSpec, world: World, now_ms: int) -> Step:
@@ -143,7 +143,7 @@ def _begin(step: Step, visit: Visit) -> None:
         end_run(step, "failed", failure(node, "too_many_steps", cause))
     elif run.holds and run.is_held(node):
         step.record(StateChanged(visit.id, "held"))
-    elif run.has_freed_places and not places.take_places(step, visit):
+    elif run.has_freed_places and not places.may_begin(step, visit):
         pass
     elif visit.stage == "outputs":
         finish(step, visit, visit.result)
@@ -155,6 +155,8 @@ def _begin(step: Step, visit: Visit) -> None:
                 return
             if node.listeners and visit.index is None and not visit.has_listened:
                 listening.listen(step, visit, node.listeners)
+                if timers.is_too_late(step, visit):
+                    return
             if run.backlogs and wait_for_backlog(step, visit):
                 return
             if node.loop and visit.index is None:

@@ -248,6 +248,17 @@ def _scope_cut(run: Run, event: events.ScopeCut) -> None:
         scope.loop.cut = True
 
 
+def _timed_out(run: Run, event: events.TimedOut) -> None:
+    scope = run.visits[event.visit]
+    scope.timed_out, run.has_freed_places = event.code, True
+    _requeue_timers(run, scope)
+
+
+def _cut_off_moved(run: Run, event: events.CutOffMoved) -> None:
+    assert run.spec.caller
+    run.spec = replace(run.spec, caller=replace(run.spec.caller, cut_off=event.cut_off))
+
+
 def _called(run: Run, event: events.Called) -> None:
     visit = run.visits[event.visit]
     if visit.child:
@@ -459,4 +470,6 @@ APPLY: dict[type[events.Event], Callable[[Run, Any], None]] = {
     events.MessageTaken: _message_taken,
     events.Caught: _caught,
     events.ScopeInterrupted: _scope_interrupted,
+    events.TimedOut: _timed_out,
+    events.CutOffMoved: _cut_off_moved,
 }

@@ -28,9 +28,9 @@ STATES: dict[State, Phase] = {
         "queued",
         ("held", "parked", "listening", "claiming", "queued", "running", "waiting", "joining", "open", "calling"),
     ),
-    "held": Phase("held", ("ready",), ("skip",)),
-    "parked": Phase("queued", ("ready",), ("skip",)),
-    "listening": Phase("queued", ("ready",), ("skip",)),
+    "held": Phase("held", ("ready", "calling"), ("skip",)),
+    "parked": Phase("queued", ("ready", "calling"), ("skip",)),
+    "listening": Phase("queued", ("ready", "calling"), ("skip",)),
     "claiming": Phase("queued", ("queued", "running", "held"), ("skip",)),
     "queued": Phase("queued", ("running", "claiming", "held"), ("skip",)),
     "running": Phase("running", ("waiting", "backoff")),
@@ -52,7 +52,8 @@ def accepts(visit: Visit, action: str) -> bool:
     """A visit that is being stopped takes no action, unless its work is in doubt."""
     if action in ("approve", "reject") and visit.node.tag != "userTask":
         return False
-    if action in ("complete", "skip") and visit.node.kind is Kind.EVENT_GATEWAY:  # which way would the token go?
+    goes_on = not (visit.scope and visit.scope.cut)
+    if action in ("complete", "skip") and visit.node.kind is Kind.EVENT_GATEWAY and goes_on:  # but which way?
         return False
     if action == "complete" and visit.state == "waiting" and visit.node.is_handler:
         return False

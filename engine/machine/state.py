@@ -122,6 +122,7 @@ class Visit(msgspec.Struct, eq=False):
     # A scope's own:
     cut: bool = False  # by a terminate end or a completion condition
     failed_inside: int = 0  # open visits at any depth. No timer interrupts the scope meanwhile
+    timed_out: str = ""  # the code of an uncaught timeout. The same goes for timers meanwhile, and no work begins
     interrupted_by: int = 0  # the visit of an event subprocess
     broken_off: frozenset[Node] = frozenset()  # the nodes, at any depth, that ended unfinished. Kept only in a loop
     inside: dict[int, "Visit"] = _NOTHING
@@ -238,7 +239,7 @@ class Run:
     replaced_children: tuple[str, ...] = ()  # a retry of their call has started another
     forgotten: dict[tuple[str, State], int] = _NOTHING  # how many visits, by node and state
     arrivals: dict[tuple[int, str], int] = _NOTHING  # files.py's counts of those visits
-    has_freed_places = False
+    has_freed_places = False  # or a scope has timed out. Until then, places.py need not be asked
     replaced_queries: tuple[str, ...] = ()
     corrected_names: tuple[str, ...] = ()  # the run's variables that an action has set
     message_inputs: MessageInputs | None = None
@@ -352,7 +353,8 @@ class Run:
         while self.timer_heap:
             due, visit_id, node_id = self.timer_heap[0]
             visit = self.visits[visit_id]
-            is_suspended = visit.backlogs or (visit.failed_inside and self.plan.nodes[node_id].interrupting)
+            is_stalled = visit.failed_inside or visit.timed_out
+            is_suspended = visit.backlogs or (is_stalled and self.plan.nodes[node_id].interrupting)
             if visit.timers and node_id in visit.timers and visit.timers[node_id][0] == due and not is_suspended:
                 return due, visit, node_id
             heapq.heappop(self.timer_heap)

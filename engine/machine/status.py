@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from batonflow.engine.machine.cut_offs import passed_above
 from batonflow.engine.machine.reservations import reserve_children
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.step import Step
@@ -18,6 +19,7 @@ from batonflow.schemas.events import (
     MessagesRead,
     QueriesReplaced,
     StatusChanged,
+    TimedOut,
     VariablesSet,
 )
 from batonflow.schemas.messages.correlation import WatchMessage
@@ -130,6 +132,9 @@ def admit_afresh(step: Step) -> None:
 def _start(step: Step) -> None:
     run = step.run
     first_start = run.started_at is None
+    if not first_start and (cause := passed_above(step)):  # while it waited for its place
+        change_status(step, "failed", Failure("timeout", cause), run.gate)
+        return
     change_status(step, "running")
     if first_start:
         if inputs := run.message_inputs or run.spec.message_inputs:
@@ -165,6 +170,8 @@ def revive(step: Step) -> None:
     run = step.run
     if run.status != "failed":
         return
+    if run.root.timed_out:
+        step.record(TimedOut(run.root.id))
     if run.started_at is None:
         admit_afresh(step)
     elif "place" in run.spec.gates:

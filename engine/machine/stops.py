@@ -18,6 +18,8 @@ from batonflow.schemas.runs import FINAL, Failure, Status
 from batonflow.schemas.sentences import Sentence, joined, say
 from batonflow.schemas.values import Variables
 
+_STOPPED_UNDER_WAY = "it was stopped while under way"
+
 
 def close(step: Step, visit: Visit, state: events.State) -> None:
     """End a token without taking any flow."""
@@ -187,7 +189,7 @@ def stop(
 
     An error or a message `spares` what needs a decision. A timer meets a failed node only if a person has fired it.
     """
-    first_time, spares = visit.stop is None, spares or error is not None or message is not None
+    first_time, spares = visit.stop is None or visit.stop.pauses, spares or error is not None or message is not None
     if spares and first_time and visit.state == "failed":
         _leave_failed(step, visit)
         return
@@ -200,6 +202,8 @@ def stop(
     elif visit.child and visit.child_status not in FINAL:
         if first_time:
             _terminate_child(step, visit)
+        if visit.state not in ("calling", "failed", "unknown"):  # a retry that must not resume the child after all
+            step.record(events.StateChanged(visit.id, "calling"))
     elif visit.child and visit.state == "unknown":
         stopped_in_doubt(step, visit)
     else:
@@ -253,7 +257,7 @@ def failed_while_stopping(step: Step, visit: Visit, code: str, cause: str) -> No
     """The task has failed by itself. That counts if it would have needed a decision a moment earlier."""
     run, task, began = step.run, visit.node.task, visit.stop
     assert task and began
-    if code in ("bad_output", FILES_LOST):  # nothing retries or catches these
+    if began.pauses or code in ("bad_output", FILES_LOST):  # nothing retries or catches these
         counts = began.then is None or may_go_on(began)
     else:
         counts = began.then is None and visit.failures > task.retries and not _has_catcher(run, visit, code)
@@ -269,7 +273,22 @@ def failed_while_stopping(step: Step, visit: Visit, code: str, cause: str) -> No
 
 
 def task_stopped(step: Step, visit: Visit) -> None:
-    (stopped_in_doubt if _may_have_taken_effect(visit) else stopped)(step, visit)
+    if visit.stop and visit.stop.pauses:
+        paused(step, visit)
+    else:
+        (stopped_in_doubt if _may_have_taken_effect(visit) else stopped)(step, visit)
+
+
+def paused(step: Step, visit: Visit) -> None:
+    assert visit.stop and visit.stop.error
+    error, task = visit.stop.error, visit.node.task
+    step.record(events.StopWithdrawn(visit.id))
+    if not _may_have_taken_effect(visit):
+        fail(step, visit, error)
+    elif task and task.fail_on_unknown:
+        fail(step, visit, unknown_outcome(visit, _STOPPED_UNDER_WAY))
+    else:
+        become_unknown(step, visit, _STOPPED_UNDER_WAY)
 
 
 def _may_have_taken_effect(visit: Visit) -> bool:
@@ -289,7 +308,7 @@ def stopped_in_doubt(step: Step, visit: Visit) -> None:
     run, task = step.run, visit.node.task
     alerted = visit.state == "unknown"
     if not alerted:
-        become_unknown(step, visit, "it was stopped while under way")
+        become_unknown(step, visit, _STOPPED_UNDER_WAY)
     if (run.ending and run.ending.status == "terminated") or (task and task.fail_on_unknown):
         if not alerted and visit.error:  # no incident stays open to raise it
             spec, node = run.spec, visit.node.id
@@ -326,7 +345,7 @@ def interrupted_scope(visit: Visit) -> Visit | None:
 
 def may_go_on(stop: events.StopBegun) -> bool:
     """Whether stopped work can be taken up again. Not if a message stopped it, which would then be lost."""
-    return stop.then is not None and stop.message is None
+    return stop.pauses or (stop.then is not None and stop.message is None)
 
 
 def cut(step: Step, scope: Visit) -> None:

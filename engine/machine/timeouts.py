@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from batonflow.engine.machine.catching import can_occur
+from batonflow.engine.machine.cut_offs import passed_above
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
 from batonflow.schemas.errors import BadInput, Conflict
-from batonflow.schemas.events import TimerSet
+from batonflow.schemas.events import TimedOut, TimerSet
 from batonflow.schemas.sentences import say
 
 
@@ -17,6 +18,8 @@ class CutOffPassed(Conflict):
 
 def refuse_past_cut_off(step: Step, visits: list[Visit], *, repeats: bool = True) -> None:
     """The work would begin after its cut-off, only for the timer to cancel it halfway."""
+    if step.run.status == "failed" or any(visit.state == "failed" for visit in visits):
+        refuse_past_callers_cut_off(step)
     for scope, id, due in _afresh(step, _around(visits)):
         if due is None or due > step.now:
             continue
@@ -24,6 +27,11 @@ def refuse_past_cut_off(step: Step, visits: list[Visit], *, repeats: bool = True
             raise CutOffPassed(say("the time of timer {id} has passed. Fire it to take its path", id=id))
         if repeats:  # its scope is ending anyway, so the timer cannot be fired
             raise CutOffPassed(cannot_retry(next(each for each in visits if scope in _around([each]))))
+
+
+def refuse_past_callers_cut_off(step: Step) -> None:
+    if cause := passed_above(step):
+        raise CutOffPassed(cause)
 
 
 def cannot_retry(visit: Visit) -> str:
@@ -39,12 +47,21 @@ def restart_in(step: Step, scopes: Iterable[Visit]) -> None:
 
 def restart_around(step: Step, visits: Iterable[Visit]) -> None:
     """Call it just before the visits are taken up again."""
-    restart_in(step, _around(visits))
+    scopes = _around(visits)
+    restart_in(step, scopes)
+    for scope in scopes:
+        if scope.timed_out and scope.scope:  # the process is timed by its caller, which must first hear that it failed
+            step.record(TimedOut(scope.id))
 
 
 def _around(visits: Iterable[Visit]) -> Iterable[Visit]:
-    failed = (visit for visit in visits if visit.state == "failed")
-    return dict.fromkeys(at.scope for visit in failed for at in visit.outwards() if at.scope)
+    """The scopes whose timers wait for a decision on these visits."""
+    return dict.fromkeys(
+        at.scope
+        for visit in visits
+        for at in visit.outwards()
+        if at.scope and (visit.state == "failed" or (visit.state == "unknown" and at.scope.timed_out))
+    )
 
 
 def _afresh(step: Step, scopes: Iterable[Visit]) -> Iterator[tuple[Visit, str, int | None]]:

@@ -1,11 +1,12 @@
 """Arming and firing timers."""
 
 from batonflow.engine.machine import tasks
-from batonflow.engine.machine.catching import is_listening, occur
+from batonflow.engine.machine.catching import can_occur, is_listening, occur
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.stops import fail, failure, is_safely_caught
+from batonflow.engine.machine.time_limits import time_out
 from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import TimerSet
@@ -21,6 +22,14 @@ def arm(step: Step, visit: Visit, event: Node, times_fired: int = 0) -> bool:
     return due is not None
 
 
+def is_too_late(step: Step, visit: Visit) -> bool:
+    """Whether a timer that has just been set on the work is about to stop it, so that it is better not begun."""
+    if visit.node.kind not in (Kind.TASK, Kind.CALL, Kind.SEND) or visit.backlogs:
+        return False
+    events = (step.run.plan.nodes[id] for id, (due, _) in (visit.timers or {}).items() if due <= step.now)
+    return any(event.interrupting and can_occur(visit, event) for event in events)
+
+
 def fire(step: Step, visit: Visit, node_id: str) -> None:
     assert visit.timers
     times_fired = visit.timers[node_id][1] + 1
@@ -32,10 +41,15 @@ def fire(step: Step, visit: Visit, node_id: str) -> None:
         return
     if not is_listening(step.run, visit, event):
         return
-    is_wait = visit.node.kind is Kind.WAIT and visit.state == "waiting"
-    if is_wait and (code := _only_throws(event)) and not is_safely_caught(step, visit, code):
-        # A retry of the error end could only throw again. One of the wait itself waits again.
-        fail(step, visit, failure(visit.node, code, say("its time to wait ran out")))
+    gives_up = visit.failed_inside or visit.timed_out  # then a person has fired it
+    if not gives_up and (code := _only_throws(event)) and not is_safely_caught(step, visit, code):
+        # A retry of the error end could only throw again, so it is the work that fails.
+        if visit.node.kind is Kind.WAIT and visit.state == "waiting":
+            fail(step, visit, failure(visit.node, code, say("its time to wait ran out")))
+            return
+        time_out(step, visit, code)
+        if visit.timed_out:  # the timer stays, to be started afresh or fired
+            step.record(TimerSet(visit.id, node_id, step.now))
         return
     occur(step, visit, event)
     if not event.interrupting:

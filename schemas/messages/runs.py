@@ -11,6 +11,7 @@ from batonflow.schemas.runs import (
     Approval,
     Caller,
     Change,
+    CutOff,
     Failure,
     Gate,
     Kept,
@@ -23,7 +24,10 @@ from batonflow.schemas.runs import (
 from batonflow.schemas.values import Variables
 
 RunAction = Literal["terminate", "resume"]
-Action = Literal[NodeAction, RunAction, "signal", "set_variables", "update_conditions", "waive", "withdraw"]
+CallersAction = Literal["time_out", "move_cut_off"]
+Action = Literal[
+    NodeAction, RunAction, CallersAction, "signal", "set_variables", "update_conditions", "waive", "withdraw"
+]
 AuditRow = tuple[str, str, int, str, str, str, bytes]
 
 CALLERS = ""  # stands in for a node's id
@@ -112,6 +116,7 @@ class Act(RunMessage, tag="act"):
     approvals: dict[str, list[Approval]] = {}  # in other runs: by the node that calls them, and under CALLERS
     also_started_by: tuple[str, ...] = ()  # whoever started the runs whose messages led to this one
     replaced_above: tuple[str, ...] = ()  # those of `variables` that have another value in an approved caller
+    cut_off: CutOff | None = None  # for `move_cut_off`, and a caller's `resume`
 
 
 class Callback(RunMessage, tag="callback"):
