@@ -41,6 +41,10 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
     def has_inputs(self) -> bool:
         return bool(self.after or self.conditions)
 
+    def may_be_flagged(self, *, is_rerun: bool) -> bool:
+        """Whether a run of it can be outdated, or have changed inputs. Any rerun can be overtaken by a message."""
+        return is_rerun or self.has_inputs
+
     @property
     def timed_triggers(self) -> dict[str, TimedTrigger]:
         """Those that say on which dates it runs."""

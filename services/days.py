@@ -94,8 +94,10 @@ async def predict_day(app: App, tenant: str, day: str, what_if: str = "", *, hop
 
     names = list(in_order(sorted(present), awaited_by))
     upstreams = await read_upstreams(app, tenant, day, names)
-    with_inputs = {name for name in names if graph.job(tenant, name).has_inputs}
-    runs = [id for name in names for id, run in upstreams[name].runs.items() if name in with_inputs or run.rerun_of]
+    runs: list[str] = []
+    for name in names:
+        may_be_flagged = graph.job(tenant, name).may_be_flagged
+        runs += (id for id, run in upstreams[name].runs.items() if may_be_flagged(is_rerun=bool(run.rerun_of)))
     flags, jobs = await flags_of(app.database, tenant, runs), []
     for count, name in enumerate(names):
         last_s = graph.due(tenant, name, day).last_s

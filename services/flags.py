@@ -30,7 +30,9 @@ async def add_flags(ctx: Context, runs: Sequence[RunSummary] | Collection[_Shown
     """A live run that began on an old success is outdated only once it has succeeded."""
     app, tenant = ctx.app, ctx.who.tenant
     jobs = {name: app.graph.job(tenant, name) for name in {run.job for run in runs}}
-    if with_inputs := [run for run in runs if run.started_at and (jobs[run.job].has_inputs or run.rerun_of)]:
+    if with_inputs := [
+        run for run in runs if run.started_at and jobs[run.job].may_be_flagged(is_rerun=bool(run.rerun_of))
+    ]:
         flags = await flags_of(app.database, tenant, [run.id for run in with_inputs])
         for run in with_inputs:
             run.outdated = discreet(ctx, flags.outdated.get(run.id)) if run.status == "succeeded" else None

@@ -183,8 +183,9 @@ async def _observe_date(app: App, upstream: Upstream, is_after: bool, outdated: 
             )
     if is_after and (unfinished := await _observe_last_fires(app, upstream, outcomes)):
         return unfinished
-    if not app.graph.job(tenant, job).has_inputs:  # then only a rerun can be flagged, and one key speaks for the rest
-        successes = [successes[0], *(each for each in successes[1:] if each.caller or each.rerun or not each.key)]
+    may_be_flagged = app.graph.job(tenant, job).may_be_flagged  # one key speaks for all the others that cannot be
+    others = (each for each in successes[1:] if each.caller or not each.key or may_be_flagged(is_rerun=each.rerun))
+    successes = [successes[0], *others]
     newest, calls = upstream.newest, int(not is_after)
     last_end = _last_end(upstream) if _may_yet_succeed(upstream) else None
     used = tuple(
