@@ -154,6 +154,7 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     given: tuple[str, ...] = ()  # those of `declared` that came with the start, so that no message replaces them
     message_inputs: MessageInputs | None = None  # for a rerun from a node: the earlier run's
     same_messages: bool = False  # as in StartRun
+    call_path: str = ""  # as in StartRun
 
 
 class AttemptView(msgspec.Struct, gc=False):

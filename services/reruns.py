@@ -211,6 +211,7 @@ def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) 
         also_started_by=starters_of(spec),
         message_key=spec.message_key,
         same_messages=body.same_messages,
+        call_path=spec.call_path,
     )
     chosen = {*given, *(earlier.corrected_names if body.from_node else () if body.drop_corrections else corrections)}
     start.defaulted = defaulted(spec, but=chosen)

@@ -126,7 +126,7 @@ class Redos(PartitionService):
         if start.rerun_of and (loaded := await app.journals.load(start.rerun_of)):
             earlier = loaded[0]
             start.variables, start.sealed = variables_to_repeat(earlier.spec), earlier.spec.sealed
-            start.defaulted = defaulted(earlier.spec)
+            start.defaulted, start.call_path = defaulted(earlier.spec), earlier.spec.call_path
             start.also_started_by = starters_of(earlier.spec)
             if key := earlier.spec.message_key:
                 start.message_key, day = key, earlier.spec.business_date

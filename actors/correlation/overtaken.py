@@ -54,17 +54,19 @@ class OvertakenReruns(PartitionService):
     async def _later_message(self, it: CheckOvertaken) -> str | None:
         database = self.context.app.database
         earlier = await earlier_runs(database, [it.run_id])
-        old = {each.message for each in await received_by(database, list(earlier.values()))}
+        old = {each.message for each in await received_by(database, list(earlier.values()))}.difference(it.kept)
         lines: defaultdict[tuple[bytes, str], list[str]] = defaultdict(list)
-        for each in await received_by(database, [it.run_id]):
+        received = await received_by(database, [it.run_id])
+        for each in received:
             if each.has_later and each.message in old:
                 lines[each.address, each.job].append(each.message)
         for line, used in sorted(lines.items()):
             after = max(min(used), id_prefix(it.chosen_at))
             later = [each.id for each in await not_had(database, *line, it.business_date, after, _MOST_COMPARED)]
-            variables = await read_variables(database, used + later)
+            had = [each.message for each in received if (each.address, each.job) == line] if later else []
+            variables = await read_variables(database, had + later)
             for id in later:
-                if all(variables.get(id) != variables.get(each) for each in used):
+                if all(variables.get(id) != variables.get(each) for each in had):
                     return id
         return None
 
@@ -73,4 +75,6 @@ def _ask_for_check(step: Step) -> None:
     run, spec = step.run, step.run.spec
     if spec.rerun_of and run.received and run.status == "succeeded" and StatusChanged in map(type, step.events):
         chosen_at = run.created_at if spec.same_messages else 0
-        step.outbox.append(CheckOvertaken(run.id, spec.tenant, spec.job, spec.business_date, chosen_at))
+        step.outbox.append(
+            CheckOvertaken(run.id, spec.tenant, spec.job, spec.business_date, chosen_at, list(run.kept_messages))
+        )

@@ -34,7 +34,11 @@ async def message_to_repeat(database: Database, subscription: Subscription, earl
     taken = await store.taken_by_runs(database, subscription, [tree, *earlier])
     if not subscription.repeats and any(each.receiver == receiver_of(subscription) for each in taken):
         return None  # the request to subscribe has come twice
-    had = {each.message for each in taken if tree in (each.run, each.root)}
+    # A match that does not name its call may have gone to a child at another place already.
+    unplaced = await store.read_matches(database, [each.message for each in taken if each.place != subscription.place])
+    of_job = (each for each in (*taken, *unplaced) if each.kind == "node" and each.job == subscription.job)
+    had = {each.message for each in of_job if tree in (each.run, each.root)}
+    taken.sort(key=lambda each: each.place != subscription.place)
     for id in dict.fromkeys(each.message for each in taken if each.message not in had):
         for message in await store.read_messages(database, [id]):
             if message.state != "discarded":

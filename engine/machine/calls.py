@@ -1,6 +1,7 @@
 """Call activities: a child run for each visit, and what its changes of status mean for the caller."""
 
 import contextlib
+import hashlib
 from typing import Any
 
 from batonflow.engine.approvals import starters_of
@@ -35,7 +36,7 @@ from batonflow.schemas.limits import MAX_CALL_DEPTH, MAX_VARIABLES_BYTES, MIB
 from batonflow.schemas.messages.runs import ANY_VISIT, Act, ChildChanged, StartRun
 from batonflow.schemas.runs import FINAL, LIVE, Caller, Change
 from batonflow.schemas.sentences import say
-from batonflow.schemas.values import Variables, as_text, normalise
+from batonflow.schemas.values import Variables, as_text, encode_json, normalise
 
 
 def call(step: Step, visit: Visit) -> None:
@@ -123,8 +124,20 @@ def _start_child(step: Step, visit: Visit) -> None:
             brief=True,
             folder=run.facts()["folder"],
             also_started_by=starters_of(spec),
+            call_path=f"<{_name_in_reruns(visit)}{spec.call_path}",
         )
     )
+
+
+def _name_in_reruns(call: Visit) -> str:
+    """A pass goes by its item, since a rerun may have another list."""
+    name = call.node.id
+    for at in call.outwards():
+        if at.index is not None and at.scope and at.scope.loop:
+            items = at.scope.loop.items
+            item = hashlib.blake2b(encode_json(items[at.index]), digest_size=8).hexdigest() if items else at.index
+            name += f" {item}"
+    return name
 
 
 def on_child_changed(step: Step, news: ChildChanged) -> None:

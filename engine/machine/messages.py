@@ -52,9 +52,8 @@ def _open(step: Step, visit: Visit, event: Node, key: str, only_new: bool) -> No
     has_backlog = bool(name and (event is not visit.node or visit.timers))  # nothing can overtake a plain wait
     step.record(events.Subscribed(number, visit.id, event.id, key, only_new, has_backlog))
     if name:
-        request = Subscribe(
-            spec.tenant, name, key, run.id, number, spec.job, spec.business_date, event.id, visit.rerun_key
-        )
+        place = visit.rerun_key + spec.call_path
+        request = Subscribe(spec.tenant, name, key, run.id, number, spec.job, spec.business_date, event.id, place)
         request.repeats, request.rerun_of = not event.interrupting, None if only_new else spec.rerun_of
         request.root = spec.caller.root if spec.caller else None
         request.has_backlog = has_backlog

@@ -51,7 +51,7 @@ class Subscribe(AddressedMessage, tag="subscribe"):
     job: str
     business_date: str
     node: str
-    place: str  # the visit's `rerun_key`, by which a rerun receives the same message again
+    place: str  # the visit's `rerun_key` and its run's `call_path`, by which a rerun receives the same message again
     repeats: bool = False  # it stays open after a message
     root: str | None = None  # of a called run
     rerun_of: str | None = None
@@ -110,6 +110,7 @@ class CheckOvertaken(RunMessage, tag="check_overtaken"):
     job: str
     business_date: str
     chosen_at: int  # when a person chose the old messages over all that had come by then, or 0
+    kept: list[str] = []  # the messages of the work that it did not repeat
 
 
 class StartForMessage(AddressedMessage, tag="start_for_message"):

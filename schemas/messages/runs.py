@@ -73,6 +73,7 @@ class StartRun(Message, tag="start"):
     message_inputs: MessageInputs | None = None
     same_messages: bool = False  # for a rerun: a person chose the old messages over any later ones
     nodes: bool = True  # whether the reply lists the run's visits
+    call_path: str = ""  # of a child or its rerun: the calls that lead to it, innermost first, each after a `<`
 
     def partition(self, partitions: int) -> int:
         if self.child_id:

@@ -115,7 +115,7 @@ _NEXT_FOR_JOB = f"""
     AND (jobs IS NULL OR replace(jobs, $7, '') <> jobs) ORDER BY id LIMIT 1
 """
 _TAKEN_BY_RUNS = f"""
-    {_MATCHES} WHERE address = $1 AND job = $2 AND kind <> 'condition' AND element = $3 AND place = $4
+    {_MATCHES} WHERE address = $1 AND job = $2 AND kind <> 'condition' AND element = $3 AND place = ANY($4)
     AND (run = ANY($5) OR root = ANY($5)) ORDER BY message
 """
 _MISSED_BY_TRIGGER = f"""
@@ -203,7 +203,9 @@ async def next_for_job(
 
 async def taken_by_runs(session: Session, like: Subscription, run_ids: list[str]) -> list[Match]:
     """What these runs, and those that they called, received at the same place. The oldest message comes first."""
-    return _matches(await session.fetch(_TAKEN_BY_RUNS, like.address, like.job, like.node, like.place, run_ids))
+    parts = like.place.split("<")  # an older version stored none of the calls that lead to it, or only the innermost
+    places = ["<".join(parts[: count + 1]) for count in range(len(parts))]
+    return _matches(await session.fetch(_TAKEN_BY_RUNS, like.address, like.job, like.node, places, run_ids))
 
 
 def trigger_receiver(job: str, trigger: str) -> str:
