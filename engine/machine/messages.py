@@ -80,7 +80,7 @@ def review_subscriptions(step: Step, first_event: int) -> None:
     corrected: set[str] = set()
     for event in step.events[first_event:]:
         if type(event) in _ABOUT_A_VISIT:
-            visit = run.find(event.visit)  # type: ignore[union-attr]
+            visit = run.find(event.visit)  # type: ignore[attr-defined]
             if visit.subscriptions:
                 visits[visit.id] = visit
         elif type(event) in _ABOUT_MANY:
