@@ -9,12 +9,14 @@ RESTATE_SERVER_VERSION := 1.8.1
 AIRFLOW_VERSION := 3.4.1
 
 # What `make bench` measures. A peer is NAME or NAME:MODE; benchmarks/README.md lists them, and the sizes.
-PEERS ?= batonflow batonflow:embedded restate dbos spiff
+PEERS ?= batonflow batonflow:embedded restate dbos spiff airflow
+ENGINES = $(filter-out airflow,$(PEERS))
+WITH_AIRFLOW = $(filter airflow,$(PEERS))
 WORKLOADS ?= W1 W2 W3 W4 W5 K
 SIZES = $(if $(SECONDS),--seconds $(SECONDS)) $(if $(REPEATS),--repeats $(REPEATS)) \
 	$(if $(SAMPLES),--samples $(SAMPLES)) $(if $(PARKED),--parked $(PARKED)) $(if $(OTHERS),--others $(OTHERS))
 
-.PHONY: help run demo console test lint bench bench-airflow chart peers constraints
+.PHONY: help run demo console test lint bench chart peers constraints
 .NOTPARALLEL:
 
 help:
@@ -23,8 +25,7 @@ help:
 	@echo 'make console      install Batonflow into .venv and build its web console, which needs Node.js 18 or later'
 	@echo 'make test         install what the tests need and run them; ARGS goes to pytest'
 	@echo 'make lint         check style, types and the direction of imports'
-	@echo 'make bench        measure Batonflow beside other engines; see benchmarks/README.md'
-	@echo 'make bench-airflow  measure tasks and jobs in a row beside Airflow'
+	@echo 'make bench        measure Batonflow beside other engines and Airflow; see benchmarks/README.md'
 	@echo 'make chart        draw the last `make bench` for the manual'
 	@echo 'make constraints  pin the newest versions of all dependencies in constraints.txt'
 
@@ -71,14 +72,16 @@ lint: .venv/.installed-dev console/node_modules/.installed
 	@sh scripts/check-source.sh
 	cd console && npm run --silent lint
 
-bench: .venv/.installed $(if $(filter-out batonflow%,$(PEERS)),peers)
+bench: .venv/.installed $(if $(filter-out batonflow%,$(ENGINES)),peers) \
+		$(if $(WITH_AIRFLOW),.venv/.installed-dev .venv-airflow/.installed-$(AIRFLOW_VERSION))
 	@sh scripts/install-packages.sh postgresql nats-server iproute2 || true
+ifneq ($(ENGINES),)
 	@$(BIN)/python benchmarks/compare.py --peers-python $(PEERS_VENV)/bin/python \
-		--peers $(PEERS) --workloads $(WORKLOADS) $(SIZES)
-
-bench-airflow: .venv/.installed-dev .venv-airflow/.installed-$(AIRFLOW_VERSION)
-	@sh scripts/install-packages.sh postgresql nats-server || true
-	@$(BIN)/python benchmarks/beside_airflow.py .venv-airflow/bin/airflow $(ARGS)
+		--peers $(ENGINES) --workloads $(WORKLOADS) $(SIZES)
+endif
+ifneq ($(WITH_AIRFLOW),)
+	@$(BIN)/python benchmarks/beside_airflow.py .venv-airflow/bin/airflow $(if $(REPEATS),--repeats $(REPEATS))
+endif
 
 chart: $(PEERS_VENV)/.installed
 	@$(PEERS_VENV)/bin/python benchmarks/chart.py build/bench.json docs/images/performance.svg

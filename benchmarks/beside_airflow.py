@@ -1,6 +1,6 @@
 """Tasks in a row and jobs in a row, on Batonflow and then on Airflow. Prints one JSON line for each.
 
-    make bench-airflow
+    make bench PEERS=airflow
 
 scripts  one flow of --scripts Python tasks, each printing a line. Batonflow starts an interpreter for each, and Airflow
          runs a PythonOperator, which needs none
