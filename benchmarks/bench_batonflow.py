@@ -14,6 +14,7 @@ from pathlib import Path
 
 import harness as h
 import msgspec
+import nats
 from yarl import URL
 
 COMMAND = Path(sys.executable).with_name("batonflow")
@@ -102,12 +103,14 @@ class Batonflow:
         self.env = {"BATONFLOW_TOKEN": token, "BATONFLOW_SECRET_KEY": secrets.token_urlsafe()}
         self.headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         self.parked = {}
+        self.nats = None
 
     async def start(self, stack):
         # After the kill, the claims of the dead server would otherwise stand for a minute.
         options = ["--claim-timeout", 3] if self.workload == "K" else []
         if self.args.mode != "embedded":
-            options += ["--nats", await stack.nats()]
+            self.nats = await stack.nats()
+            options += ["--nats", self.nats]
             database = ["--database", await stack.postgres(*(SLOW_DISK if self.args.mode == "slow-disk" else ()))]
         if self.args.mode == "remote":
             base = self.serve(stack, "server", *options, *database, "--roles", "api,engine")
@@ -151,7 +154,7 @@ class Batonflow:
         return self.args.others
 
     def start_waiting(self, id):
-        if self.workload != "W6":
+        if self.workload not in ("W6", "W7"):
             return self.start_run(f"{self.api}/jobs/parked/runs", id)
         body = msgspec.json.encode({"key": id, "variables": {"n": 0, "order": id}})
         return self.call("POST", f"{self.api}/jobs/addressed/runs", body)
@@ -163,10 +166,35 @@ class Batonflow:
         run, body = self.parked.pop(id), msgspec.json.encode({"key": id, "id": id})
         results = read_receipt(await self.call("POST", self.message_url, body)).results
         # With none, the message came early and was kept.
-        return result_of(results[0] if results else await self.call("GET", f"{self.api}/runs/{run}?wait=60"))
+        return result_of(results[0]) if results else await self.read_result(run)
+
+    async def resume_by_nats(self, ids, inflight):
+        """Each message is acknowledged by JetStream. The time ends with the last run's status event."""
+        runs = [self.parked.pop(id) for id in ids]
+        live, over, client = set(runs), asyncio.Event(), await nats.connect(self.nats)
+
+        async def note_end(event):
+            live.discard(read_started(event.data).id)
+            if not live:
+                over.set()
+
+        def publish(id):
+            return stream.publish("batonflow.in.default.message.paid", msgspec.json.encode({"key": id, "id": id}))
+
+        await client.subscribe("batonflow.events.default.addressed.succeeded", cb=note_end)
+        stream, began = client.jetstream(), time.perf_counter()
+        await h.each(ids, publish, inflight)
+        await over.wait()
+        seconds = time.perf_counter() - began
+        await client.close()
+        await h.each(runs, lambda run: h.expect("parked", self.read_result(run)), inflight)
+        return seconds
+
+    async def read_result(self, run):
+        return result_of(await self.call("GET", f"{self.api}/runs/{run}?wait=60&nodes=false"))
 
     async def resume(self, id):
-        if self.workload == "W6":
+        if self.workload in ("W6", "W7"):
             return await self.resume_by_message(id)
         url = f"{self.api}/runs/{self.parked.pop(id)}/nodes/callback/complete?wait=60"
         deadline = time.monotonic() + 60

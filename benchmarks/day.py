@@ -47,8 +47,7 @@ class Server:
         self.token, address = secrets.token_urlsafe(), f"{HOST}:{free_port()}"
         cluster = ()
         if mode == "cluster":
-            self.database = await self.stack.postgres()
-            cluster = "--database", self.database, "--nats", await self.stack.nats()
+            cluster = "--database", await self.stack.postgres(), "--nats", await self.stack.nats()
         self.stack.spawn(
             *(Path(sys.executable).with_name("batonflow"), "serve", "--data", f"{self.stack.dir}/data"),
             *("--listen", address, *cluster),
