@@ -43,6 +43,10 @@ class Kind(enum.IntEnum):
 class Timer(Protocol):
     """A timer event's definition."""
 
+    @property
+    def is_relative(self) -> bool:
+        """Whether it is known to count from its start, and so is never a cut-off."""
+
     def due(self, scope: Scope, now_ms: int, times_fired: int, timezone: str) -> int | None:
         """When it next fires, in epoch milliseconds, or None if it has no fire left."""
 

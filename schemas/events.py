@@ -366,10 +366,11 @@ class MessagesRead(Event, tag=135):
 
 
 class TimedOut(Event, tag=140):
-    """No work begins in the scope, because of a timeout that nothing catches. With no code, work may begin again."""
+    """No work begins in the scope, because a timer's path cannot be taken. With no code, work may begin again."""
 
     visit: int
     code: str = ""
+    by: str = ""  # the timer, unless it is a caller's
 
 
 class CutOffMoved(Event, tag=141):

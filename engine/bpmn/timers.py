@@ -32,6 +32,10 @@ class _Schedule:
     milliseconds: int = 0
     repeats: int | None = 1
 
+    @property
+    def is_relative(self) -> bool:
+        return self.start is None
+
     def due(self, scope: Scope, now_ms: int, times_fired: int, timezone: str) -> int | None:
         if self.repeats is not None and times_fired >= self.repeats:
             return None
@@ -73,6 +77,10 @@ class _Schedule:
 class _Computed:
     evaluate: Evaluate
     parse: Callable[[str], _Schedule]
+
+    @property
+    def is_relative(self) -> bool:
+        return self.parse is _duration
 
     def schedule(self, scope: Scope) -> _Schedule:
         return self.parse(as_text(normalise(self.evaluate(scope))).strip())

@@ -21,10 +21,10 @@ from batonflow.engine.machine.time_limits import time_out
 from batonflow.engine.machine.timeouts import (
     CutOffPassed,
     cannot_retry,
+    give_time,
     refuse_past_callers_cut_off,
     refuse_past_cut_off,
     restart_around,
-    restart_in,
 )
 from batonflow.engine.plan import Kind
 from batonflow.schemas.errors import BadInput, CheckFirst, Conflict, NotFound
@@ -308,8 +308,8 @@ def _fire(step: Step, act: Act) -> Planned:
 
     def change() -> None:
         correct()
-        if armed[0].failed_inside and event.interrupting:
-            restart_in(step, [at.scope for at in armed[0].outwards() if at.scope])
+        if (armed[0].failed_inside or armed[0].timed_out) and event.interrupting:
+            give_time(step, [at.scope for at in armed[0].outwards() if at.scope])
         if gives_up:  # a failed run listens to nothing, and may have to queue before it does again
             occur(step, armed[0], event)
             revive(step)

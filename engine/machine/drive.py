@@ -63,7 +63,7 @@ def advance(step: Step) -> None:
             if steps and _must_yield(step, steps):
                 return
             steps += 1
-            timers.fire(step, timer[1], timer[2])
+            (timers.fall_due if timer[1].failed_inside else timers.fire)(step, timer[1], timer[2])
         elif ready:
             if steps and _must_yield(step, steps):
                 return

@@ -250,7 +250,7 @@ def _scope_cut(run: Run, event: events.ScopeCut) -> None:
 
 def _timed_out(run: Run, event: events.TimedOut) -> None:
     scope = run.visits[event.visit]
-    scope.timed_out, run.has_freed_places = event.code, True
+    scope.timed_out, scope.timed_out_by, run.has_freed_places = event.code, event.by, True
     _requeue_timers(run, scope)
 
 

@@ -121,8 +121,9 @@ class Visit(msgspec.Struct, eq=False):
     child_status: Status = "running"
     # A scope's own:
     cut: bool = False  # by a terminate end or a completion condition
-    failed_inside: int = 0  # open visits at any depth. No timer interrupts the scope meanwhile
-    timed_out: str = ""  # the code of an uncaught timeout. The same goes for timers meanwhile, and no work begins
+    failed_inside: int = 0  # open visits at any depth. No timer takes its interrupting path meanwhile
+    timed_out: str = ""  # the error's code. The same goes for timers meanwhile, and no work begins
+    timed_out_by: str = ""  # the timer, unless it is a caller's
     interrupted_by: int = 0  # the visit of an event subprocess
     broken_off: frozenset[Node] = frozenset()  # the nodes, at any depth, that ended unfinished. Kept only in a loop
     inside: dict[int, "Visit"] = _NOTHING
@@ -353,8 +354,9 @@ class Run:
         while self.timer_heap:
             due, visit_id, node_id = self.timer_heap[0]
             visit = self.visits[visit_id]
-            is_stalled = visit.failed_inside or visit.timed_out
-            is_suspended = visit.backlogs or (is_stalled and self.plan.nodes[node_id].interrupting)
+            is_suspended: object = visit.backlogs
+            if (visit.failed_inside or visit.timed_out) and (event := self.plan.nodes[node_id]).interrupting:
+                is_suspended = is_suspended or visit.timed_out or (event.timer and event.timer.is_relative)
             if visit.timers and node_id in visit.timers and visit.timers[node_id][0] == due and not is_suspended:
                 return due, visit, node_id
             heapq.heappop(self.timer_heap)

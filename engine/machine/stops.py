@@ -142,6 +142,8 @@ def begin_handler(step: Step, scope: Visit, handler: Node, caught: Variables | N
 def interrupt_scope(step: Step, handler: Visit) -> None:
     assert handler.scope and handler.node.start
     step.record(events.ScopeInterrupted(handler.id))
+    if (timer := step.run.plan.nodes.get(handler.scope.timed_out_by)) and timer.handler:  # that timer is gone now
+        step.record(events.TimedOut(handler.scope.id))
     for visit in list(handler.scope.inside.values()):
         if visit is not handler:
             stop(step, visit, spares=not handler.node.start.timer)

@@ -1,4 +1,7 @@
-"""A timeout that nothing catches cancels nothing. Each node under it stops and fails in place, ready to be resumed."""
+"""A timeout that nothing catches cancels nothing, and nor does a cut-off over a failed node.
+
+Each node under it stops and fails in place, ready to be resumed.
+"""
 
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
@@ -12,9 +15,9 @@ from batonflow.schemas.sentences import say
 _TAKES_TIME = (Kind.TASK, Kind.CALL, Kind.SEND, Kind.WAIT, Kind.TIMER, Kind.EVENT_GATEWAY)
 
 
-def time_out(step: Step, host: Visit, code: str) -> None:
+def time_out(step: Step, host: Visit, code: str, timer: str = "") -> None:
     if host.state == "open":
-        step.record(TimedOut(host.id, code))
+        step.record(TimedOut(host.id, code, timer))
     _pause(step, host, host, code)
 
 
@@ -51,6 +54,8 @@ def _error(visit: Visit, host: Visit, code: str) -> Failure:
         cause = say("its time ran out")
     elif host.scope:
         cause = say("the time for {node} ran out", node=host.node.id)
+    elif host.timed_out_by:
+        cause = say("the run's time ran out")
     else:
         cause = say("its caller's time ran out")
     return failure(visit.node, code, cause)

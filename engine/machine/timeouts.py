@@ -1,6 +1,6 @@
-"""The timers that would interrupt a failed node. They do not fire meanwhile, and start afresh after the decision."""
+"""The timers that would interrupt a failed node. Their paths wait for the decision, which starts them afresh."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from batonflow.engine.machine.catching import can_occur
 from batonflow.engine.machine.cut_offs import passed_above
@@ -47,14 +47,17 @@ def restart_in(step: Step, scopes: Iterable[Visit]) -> None:
 
 def restart_around(step: Step, visits: Iterable[Visit]) -> None:
     """Call it just before the visits are taken up again."""
-    scopes = _around(visits)
+    give_time(step, _around(visits))
+
+
+def give_time(step: Step, scopes: Collection[Visit]) -> None:
     restart_in(step, scopes)
     for scope in scopes:
-        if scope.timed_out and scope.scope:  # the process is timed by its caller, which must first hear that it failed
+        if scope.timed_out and (scope.scope or scope.timed_out_by):  # a caller must first hear that the run has failed
             step.record(TimedOut(scope.id))
 
 
-def _around(visits: Iterable[Visit]) -> Iterable[Visit]:
+def _around(visits: Iterable[Visit]) -> Collection[Visit]:
     """The scopes whose timers wait for a decision on these visits."""
     return dict.fromkeys(
         at.scope

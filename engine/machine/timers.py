@@ -1,5 +1,7 @@
 """Arming and firing timers."""
 
+import contextlib
+
 from batonflow.engine.machine import tasks
 from batonflow.engine.machine.catching import can_occur, is_listening, occur
 from batonflow.engine.machine.names import names_at
@@ -30,6 +32,22 @@ def is_too_late(step: Step, visit: Visit) -> bool:
     return any(event.interrupting and can_occur(visit, event) for event in events)
 
 
+def fall_due(step: Step, scope: Visit, node_id: str) -> None:
+    """The scope has a failed node. A cut-off stops the other work on time, and only its path waits for a person."""
+    event = step.run.plan.nodes[node_id]
+    if not event.interrupting:
+        fire(step, scope, node_id)
+        return
+    assert event.timer
+    due = None
+    with contextlib.suppress(BadInput):  # the variables no longer give a time, so it keeps the old one
+        due = event.timer.due(names_at(step.run, scope), step.now + 1, 0, step.run.spec.timezone)
+    if due is not None and due > step.now:  # the decision would start it afresh
+        step.record(TimerSet(scope.id, node_id, due))
+    else:
+        time_out(step, scope, _only_throws(event) or "timeout", node_id)
+
+
 def fire(step: Step, visit: Visit, node_id: str) -> None:
     assert visit.timers
     times_fired = visit.timers[node_id][1] + 1
@@ -47,7 +65,7 @@ def fire(step: Step, visit: Visit, node_id: str) -> None:
         if visit.node.kind is Kind.WAIT and visit.state == "waiting":
             fail(step, visit, failure(visit.node, code, say("its time to wait ran out")))
             return
-        time_out(step, visit, code)
+        time_out(step, visit, code, node_id)
         if visit.timed_out:  # the timer stays, to be started afresh or fired
             step.record(TimerSet(visit.id, node_id, step.now))
         return
