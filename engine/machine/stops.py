@@ -96,11 +96,12 @@ def catchers_at(host: Visit) -> list[Node]:
     return [*host.node.catchers, *(start for start in starts if start and not (start.timer or start.message))]
 
 
-def is_safely_caught(step: Step, visit: Visit, code: str) -> bool:
-    """Whether this run or a caller would catch an error thrown beside the visit, and cancel no failed node by it."""
+def is_safely_caught(step: Step, visit: Visit, timer: Node, code: str) -> bool:
+    """Whether this run or a caller would catch an error on the timer's path, and cancel no failed node by it."""
+    passed = () if timer.handler else visit.node.catchers  # a boundary's path is outside the visit
     for host in visit.outwards():
         for catcher in catchers_at(host) if host.index is None else ():
-            if catcher.error_code in (None, code) and catcher not in visit.node.catchers:
+            if catcher.error_code in (None, code) and catcher not in passed:
                 assert host.scope
                 return not (host.scope if catcher.handler else host).failed_inside
     return caller_catches(step.run, code) and not step.run.root.failed_inside

@@ -60,7 +60,7 @@ def fire(step: Step, visit: Visit, node_id: str) -> None:
     if not is_listening(step.run, visit, event):
         return
     gives_up = visit.failed_inside or visit.timed_out  # then a person has fired it
-    if not gives_up and (code := _only_throws(event)) and not is_safely_caught(step, visit, code):
+    if not gives_up and (code := _only_throws(event)) and not is_safely_caught(step, visit, event, code):
         # A retry of the error end could only throw again, so it is the work that fails.
         if visit.node.kind is Kind.WAIT and visit.state == "waiting":
             fail(step, visit, failure(visit.node, code, say("its time to wait ran out")))
@@ -78,8 +78,9 @@ def fire(step: Step, visit: Visit, node_id: str) -> None:
 
 
 def _only_throws(event: Node) -> str | None:
-    """The error's code, if the event is an interrupting boundary that leads straight to an error end."""
-    if event.kind is not Kind.BOUNDARY or not event.interrupting or event.outputs or len(event.targets()) != 1:
+    """The error's code, if the event interrupts an activity or a scope and leads straight to an error end."""
+    interrupts = event.interrupting and (event.kind is Kind.BOUNDARY or event.handler)
+    if not interrupts or event.outputs or event.handlers or len(event.targets()) != 1:
         return None
     [end] = event.targets()
     if end.is_step and end.start:  # a step's error end has a subprocess of its own

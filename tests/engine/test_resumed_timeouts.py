@@ -8,7 +8,7 @@ from batonflow.engine.machine.step import StopTask
 from batonflow.schemas.errors import Conflict
 from batonflow.schemas.messages.runs import PassGate, StartRun
 from tests.engine.driver import SERVICE, Engine, Hangs, request
-from tests.support.diagrams import call, chain, each, element, path, subprocess, task, timer
+from tests.support.diagrams import call, chain, each, element, event_subprocess, path, subprocess, task, timer
 from tests.support.steps import written
 
 FIRST, LAST, BOOK, SIGN = request("first"), request("last"), request("book"), element("userTask", "sign")
@@ -40,8 +40,23 @@ class Slow(Engine):
             super().deliver(message)
 
 
+def limit_inside(*nodes, when=HOUR):
+    return event_subprocess(
+        "on", when, *nodes, element("endEvent", "over", '<errorEventDefinition errorRef="timeout"/>')
+    )
+
+
 def start(engine, shape, *nodes, when=HOUR, **variables):
     engine.publish(chain(*nodes), "child").publish(chain(call("down")), "middle")
+    if shape == "process with a handler":
+        return engine.start(chain(*nodes, BOOK, extra=limit_inside(when=when)), **variables)
+    if shape.endswith("with a handler"):
+        engine.publish(chain(*nodes, extra=limit_inside(when=when)), "child")
+        loop = each("${items}") if "pass" in shape else ""
+        host = (
+            call("host") if "child" in shape else subprocess("host", *nodes, loop=loop, inside=limit_inside(when=when))
+        )
+        return engine.start(chain(host, BOOK), items=[1], **variables)
     host = {
         "group": subprocess("host", *nodes),
         "nested": subprocess("host", subprocess("inner", *nodes)),
@@ -57,7 +72,10 @@ def innermost(run):
     return innermost(run.children[0]) if run.children else run
 
 
-shapes = pytest.mark.parametrize("shape", ["group", "nested", "loop", "call", "call of a call", "call in a group"])
+HANDLERS = [f"{scope} with a handler" for scope in ("process", "group", "pass", "child")]
+shapes = pytest.mark.parametrize(
+    "shape", ["group", "nested", "loop", "call", "call of a call", "call in a group", *HANDLERS]
+)
 
 
 @shapes
@@ -90,7 +108,10 @@ def test_work_that_succeeds_meanwhile_is_kept_and_nothing_begins_after_it(shape)
 
 @shapes
 def test_if_that_was_the_last_of_the_work_the_run_goes_on(shape):
-    start(Slow("succeeded"), shape, request("slow")).after(60).expect("succeeded", book="succeeded")
+    run = start(Slow("succeeded"), shape, request("slow")).after(60)
+    if "process" in shape:  # `book` is under the timer too
+        run.act("resume")
+    run.expect("succeeded", book="succeeded")
 
 
 @shapes
@@ -163,6 +184,36 @@ def test_firing_the_timer_gives_the_work_up(shape):
     run = start(Slow(), shape, SIGN).after(60).act("fire", "host_late")
     run.expect("failed", host="cancelled", host_over="failed")
     assert [child.status for child in run.children] in ([], ["terminated"])
+
+
+@pytest.mark.parametrize("shape", HANDLERS)
+def test_so_does_firing_an_event_subprocesss_timer(shape):
+    run = start(Slow(), shape, SIGN).after(60)
+    innermost(run).act("fire", "on_start").expect("failed", over="failed").act("skip", "over")
+    assert run.status == "succeeded"
+
+
+@pytest.mark.parametrize(
+    "catch",
+    [
+        element("boundaryEvent", "caught", "<errorEventDefinition/>", attachedToRef="host"),
+        event_subprocess("caught", "<errorEventDefinition/>", LAST),
+    ],
+)
+@pytest.mark.parametrize("host", [subprocess("host", SIGN, inside=limit_inside()), call("host")])
+def test_an_event_subprocesss_error_is_still_caught_outside_its_scope(host, catch):
+    engine = Slow().publish(chain(SIGN, extra=limit_inside()), "child")
+    engine.start(chain(host, extra=catch)).after(60).expect("succeeded", caught="succeeded")
+
+
+def test_but_not_by_another_event_subprocess_of_that_scope():
+    catch = event_subprocess("caught", "<errorEventDefinition/>", LAST)
+    Slow().start(chain(SIGN, extra=limit_inside() + catch)).after(60).expect("failed", sign="failed", caught="")
+
+
+def test_an_event_subprocess_that_does_work_first_still_cancels_its_scope():
+    run = Slow().start(chain(SIGN, extra=limit_inside(LAST))).after(60)
+    run.expect("failed", sign="cancelled", last="succeeded", over="failed")
 
 
 @shapes
