@@ -13,9 +13,13 @@ def defaulted(spec: RunSpec, but: Collection[str] = ()) -> tuple[str, ...]:
     return tuple(name for name in spec.declared if name not in spec.given and name not in but)
 
 
-def variables_to_repeat(spec: RunSpec) -> Variables:
-    """A rerun from a node has kept what its gates gave the earlier run. A whole rerun of it reads that afresh."""
+def variables_to_repeat(spec: RunSpec, read: MessageInputs | None) -> Variables:
+    """A rerun from a node has kept what its gates gave the earlier run. A whole rerun of it reads that afresh.
+
+    So it does a given value that the messages which the run has `read` had changed.
+    """
     kept = set(spec.message_inputs.names if spec.message_inputs else ())
+    kept.update(name for name in (read.names if read else ()) if name in (spec.given_at or ()))
     return {name: value for name, value in spec.variables.items() if name not in kept}
 
 

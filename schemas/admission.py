@@ -34,6 +34,7 @@ class Ticket(msgspec.Struct, omit_defaults=True):
     checked_with: tuple[str, ...] = ()  # the variables that its conditions use, which no message may change
     required: tuple[str, ...] = ()  # required parameters that are left to its messages
     given: tuple[str, ...] = ()  # by the start or an operator, so that no message replaces them
+    given_at: dict[str, int] = {}  # when a rerun was given some of those. A message that changes one since does
     resumed: bool = False  # it has run before
     host: str | None = None
     run: dict[str, Any] = {}  # what expressions see as `run`

@@ -156,6 +156,9 @@ class RerunPreview(msgspec.Struct):
     dropped: Annotated[list[Correction], Meta(description="Corrections that the rerun will not have")]
     corrections: Annotated[list[Correction], Meta(description="Corrections that a whole rerun starts with")]
     messages: MessageChoices
+    replaced_by: Annotated[
+        str | None, Meta(description="The run of a later message with its key. If set, it needs `same_messages`")
+    ] = None
 
 
 class NodeOutput(msgspec.Struct):

@@ -155,6 +155,7 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     message_inputs: MessageInputs | None = None  # for a rerun from a node: the earlier run's
     same_messages: bool = False  # as in StartRun
     call_path: str = ""  # as in StartRun
+    given_at: dict[str, int] | None = None  # as in StartRun
 
 
 class AttemptView(msgspec.Struct, gc=False):

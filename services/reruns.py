@@ -33,7 +33,7 @@ from batonflow.services.runs import ask_to_start, need_run, run_caused_by, seal_
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.databases.database import StoreDown
-from batonflow.storage.tables.admission import runs_for_date, successes
+from batonflow.storage.tables.admission import replacing_run, runs_for_date, successes
 from batonflow.storage.tables.runs import unfinished_children
 
 MOST_KEPT_BYTES = 128 * MIB
@@ -108,7 +108,8 @@ async def preview_rerun(ctx: Context, id: str, query: RerunQuery) -> RerunPrevie
     corrections = [each for each in rerun.dropped if each.can_keep]
     effects = await Effects().read(ctx.app, earlier, rerun.repeated if query.from_node else None)
     messages = await _message_choices(ctx, earlier, rerun, query.from_node)
-    return RerunPreview(effects.repeats, rerun.kept_nodes, dropped, corrections, messages)
+    replaced_by = await replacing_run(ctx.app.database, ctx.who.tenant, id)
+    return RerunPreview(effects.repeats, rerun.kept_nodes, dropped, corrections, messages, replaced_by)
 
 
 async def _message_choices(ctx: Context, earlier: Run, plan: Rerun, from_node: str | None) -> list[MessageChoice]:
@@ -138,6 +139,7 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
         raise _already_rerun(existing)
     if not existing:
         if not body.same_messages:
+            await _refuse_if_replaced(ctx, id)
             refuse_unchosen(await _message_choices(ctx, earlier, plan, body.from_node))
         start.rewind, host = await _rewind_for(app, earlier, plan.repeated)
         start.host = host or start.host
@@ -149,6 +151,17 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
         how = f" from {body.from_node}" if body.from_node else ""
         audit.note(f"run {started}: started{how}" + (", with the same messages" if body.same_messages else ""))
     return await ask_to_start(app, msgspec.structs.replace(start, brief=False, wait=query.wait))
+
+
+async def _refuse_if_replaced(ctx: Context, id: str) -> None:
+    if later := await replacing_run(ctx.app.database, ctx.who.tenant, id):
+        raise Conflict(
+            say(
+                "cannot rerun: a later message with the same key has started run {later}. Rerun that one or, to act on "
+                "the old message, give `--same-messages` (`same_messages` in the API)",
+                later=later,
+            )
+        )
 
 
 async def _carry_holds(app: App, earlier: Run, start: StartRun) -> None:
@@ -215,10 +228,19 @@ def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) 
     )
     chosen = {*given, *(earlier.corrected_names if body.from_node else () if body.drop_corrections else corrections)}
     start.defaulted = defaulted(spec, but=chosen)
+    start.given_at = _times_given(earlier, chosen, given, ctx.app.clock.now())
     if body.from_node:
         start.message_inputs = kept_inputs(earlier.message_inputs or spec.message_inputs, chosen)
     seal_secrets(ctx.app, start)
     return start
+
+
+def _times_given(earlier: Run, chosen: set[str], given: Variables, now: int) -> dict[str, int] | None:
+    """A correction that is carried over dates from the earlier run's last action."""
+    if not (earlier.message_inputs or earlier.spec.message_inputs):
+        return earlier.spec.given_at
+    corrected_at = max((act.at for act in earlier.actions.values() if act.action != "rerun"), default=now)
+    return (earlier.spec.given_at or {}) | {name: now if name in given else corrected_at for name in chosen} or None
 
 
 async def _rewind_for(app: App, earlier: Run, repeated: set[int]) -> tuple[FileRewind | None, str | None]:

@@ -24,7 +24,7 @@ from batonflow.services.flags import add_flags
 from batonflow.services.four_eyes import MustWait
 from batonflow.services.held_nodes import add_decision, may_wait
 from batonflow.services.paging import first_page
-from batonflow.services.reservations import clear_reservations
+from batonflow.services.reservations import clear_reservations, refuse_if_replaced
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.parameters import parameters_of, seal_given
@@ -130,7 +130,8 @@ async def take_action(
 
 
 async def steer(app: App, act: Act) -> msgspec.Raw:
-    """Take an action, unless a rerun has taken over the work that it would revive."""
+    """Take an action, unless a rerun or a later message's run has taken over the work that it would revive."""
+    await refuse_if_replaced(app, act)
     if act.action in ("resume", "retry"):
         await clear_reservations(app, act)
     while True:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from batonflow.engine.timestamps import id_prefix
 from batonflow.schemas.admission import Ticket
 from batonflow.schemas.conditions import MessageCondition
 from batonflow.schemas.errors import BadInput
@@ -10,9 +11,9 @@ from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 from batonflow.services.app import App
 from batonflow.services.conditions.base import WaitingRun
-from batonflow.services.conditions.messages import MessageKind
+from batonflow.services.conditions.messages import AwaitedMessage, MessageKind
 from batonflow.storage.catalog.parameters import convert_given, parameters_of
-from batonflow.storage.tables.messages import address_of, newest_for_condition, read_variables
+from batonflow.storage.tables.messages import StoredMessage, address_of, newest_for_condition, read_variables
 
 
 class MessageValues(NamedTuple):
@@ -32,8 +33,9 @@ async def read_message_values(app: App, ticket: Ticket, run: WaitingRun) -> Mess
         if message is None:
             return None
         variables = (await read_variables(app.database, [message.id])).get(message.id, {})
+        given = set(ticket.given) - await _changed_since_given(app, ticket, awaited, message, variables)
         try:
-            values = _accepted(app, ticket, run, variables)
+            values = _accepted(app, ticket, run, variables, given)
         except BadInput as error:
             raise BadInput(
                 say(
@@ -49,9 +51,23 @@ async def read_message_values(app: App, ticket: Ticket, run: WaitingRun) -> Mess
     return found
 
 
-def _accepted(app: App, ticket: Ticket, run: WaitingRun, variables: Variables) -> Variables:
+async def _changed_since_given(
+    app: App, ticket: Ticket, awaited: AwaitedMessage, newest: StoredMessage, variables: Variables
+) -> set[str]:
+    """A person overrules the value that had been sent by then, and not one that its sender has changed since."""
+    changed = set()
+    for name, at in ticket.given_at.items():
+        if name in variables and (since := id_prefix(at + 1)) < newest.id:
+            known = await newest_for_condition(app.database, newest.address, awaited.dates, awaited.job, before=since)
+            sent = (await read_variables(app.database, [known.id])).get(known.id, {}) if known else {}
+            if name not in sent or sent[name] != variables[name]:
+                changed.add(name)
+    return changed
+
+
+def _accepted(app: App, ticket: Ticket, run: WaitingRun, variables: Variables, given: set[str]) -> Variables:
     tenant, job, day, zone = (ticket.run[fact] for fact in ("tenant", "job", "business_date", "timezone"))
-    parameters, given = parameters_of(app.catalog, tenant, job), set(ticket.given)
+    parameters = parameters_of(app.catalog, tenant, job)
     for name in variables:
         if name in run.secrets or (name in parameters and parameters[name].type == "secret"):
             raise BadInput(

@@ -125,7 +125,8 @@ class Redos(PartitionService):
             return id
         if start.rerun_of and (loaded := await app.journals.load(start.rerun_of)):
             earlier = loaded[0]
-            start.variables, start.sealed = variables_to_repeat(earlier.spec), earlier.spec.sealed
+            start.variables = variables_to_repeat(earlier.spec, earlier.message_inputs)
+            start.sealed, start.given_at = earlier.spec.sealed, earlier.spec.given_at
             start.defaulted, start.call_path = defaulted(earlier.spec), earlier.spec.call_path
             start.also_started_by = starters_of(earlier.spec)
             if key := earlier.spec.message_key:

@@ -64,6 +64,7 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         also_started_by=start.also_started_by,
         message_key=None if job.once else start.message_key,  # `once` makes the date one piece of work
         same_messages=start.same_messages,
+        given_at=start.given_at,
         call_path=start.call_path,
         priority=job.priority or (start.caller.priority if start.caller else 0),
     )

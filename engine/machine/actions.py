@@ -35,7 +35,7 @@ from batonflow.schemas.sentences import joined, say
 
 Planned = Callable[[], None]
 """Makes the change that an action asks for, once nothing is left that could refuse it."""
-_REVIVING = ("resume", "retry", "complete", "skip", "fire")
+REVIVING = ("resume", "retry", "complete", "skip", "fire")
 
 
 def on_act(step: Step, act: Act) -> None:
@@ -64,7 +64,7 @@ def on_act(step: Step, act: Act) -> None:
         )
     if run.plan.approval_steps or act.approvals:
         check_approvals(run, act)
-    if run.binding_reservations and act.user and act.action in _REVIVING:
+    if run.binding_reservations and act.user and act.action in REVIVING:
         raise CheckFirst("a rerun may have taken over")
     if act.action == "resume" and not act.user:
         _resume_for_parent(step, act)

@@ -70,7 +70,8 @@ def plan_rerun(run: Run, journal: list[Event], from_node: str | None, given: Var
     visits, given = run.visits[1:], given or {}
     history = read_history(run, journal)
     if from_node is None:
-        again, variables, kept, lapsed = set(visits), variables_to_repeat(run.spec) | given, {}, history.writes
+        variables = variables_to_repeat(run.spec, run.message_inputs) | given
+        again, kept, lapsed = set(visits), {}, history.writes
     else:
         choice = _choose(run, from_node, history)
         rewind = Rewind(run, history, choice.units, given)

@@ -102,6 +102,8 @@ def _add_ticket(change: RunChanged, run: Run) -> None:
             ticket.update(queries=queries, conditions=again, after=after, run=run.facts())
         if any(each["type"] == "message" for each in again.values()):
             ticket["given"] = sorted({*run.spec.variables} - {*defaulted(run.spec)} | {*run.corrected_names})
+            if times := run.spec.given_at:
+                ticket["given_at"] = {name: at for name, at in times.items() if name not in run.corrected_names}
     if "run" in ticket:
         change.variables = dict(run.variables)
     change.admission = ticket

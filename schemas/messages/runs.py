@@ -74,6 +74,9 @@ class StartRun(Message, tag="start"):
     same_messages: bool = False  # for a rerun: a person chose the old messages over any later ones
     nodes: bool = True  # whether the reply lists the run's visits
     call_path: str = ""  # of a child or its rerun: the calls that lead to it, innermost first, each after a `<`
+    given_at: dict[str, int] | None = (
+        None  # for a rerun: when a person chose each value
+    )
 
     def partition(self, partitions: int) -> int:
         if self.child_id:

@@ -31,6 +31,11 @@ class MessageUses:
     def conditions(self, tenant: str, message: str) -> Collection[Use]:
         return self._find(MessageCondition, tenant, message)
 
+    def has_triggers(self, tenant: str) -> bool:
+        while self._unread:
+            self._read(*self._unread.pop())
+        return any(uses for (kind, owner, _), uses in self._uses.items() if kind is MessageTrigger and owner == tenant)
+
     def _find(self, kind: type, tenant: str, message: str) -> Collection[Use]:
         while self._unread:
             self._read(*self._unread.pop())

@@ -132,7 +132,7 @@ _NEXT_TO_EXPIRE = """
 """
 _LATEST_FOR_CONDITION = f"""
     {_MESSAGES} WHERE address = $1 AND business_date = $2 AND (state = 'kept' OR state = 'matched')
-    AND (jobs IS NULL OR replace(jobs, $3, '') <> jobs) ORDER BY id DESC LIMIT 1
+    AND (jobs IS NULL OR replace(jobs, $3, '') <> jobs) AND id < $4 ORDER BY id DESC LIMIT 1
 """
 _KEPT_FOR_CONDITION = f"""
     {_MESSAGES} WHERE address = $1 AND business_date = $2 AND state = 'kept'
@@ -242,15 +242,15 @@ async def next_to_expire(session: Session, partitions: list[int], limit: int) ->
 
 
 async def _for_condition(
-    session: Session, sql: str, address: bytes, dates: Sequence[str], job: str
+    session: Session, sql: str, address: bytes, dates: Sequence[str], job: str, *more: str
 ) -> list[StoredMessage]:
-    return [each for day in dates for each in _messages(await session.fetch(sql, address, day, f" {job} "))]
+    return [each for day in dates for each in _messages(await session.fetch(sql, address, day, f" {job} ", *more))]
 
 
 async def newest_for_condition(
-    session: Session, address: bytes, dates: Sequence[str], job: str
+    session: Session, address: bytes, dates: Sequence[str], job: str, before: str = "g"
 ) -> StoredMessage | None:
-    found = await _for_condition(session, _LATEST_FOR_CONDITION, address, dates, job)
+    found = await _for_condition(session, _LATEST_FOR_CONDITION, address, dates, job, before)
     return max(found, key=lambda each: each.id, default=None)
 
 

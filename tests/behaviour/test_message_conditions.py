@@ -193,3 +193,20 @@ async def test_saving_warns_of_a_node_that_receives_the_same_message(stack):
         assert "takes the oldest" in unquote(reply.headers["Batonflow-Warning"])
     assert "takes the oldest" in str(await stack.post("apply", {"jobs": {"job": JOB}}))
     assert "takes the oldest" in str(await stack.publish(flow))
+
+
+@pytest.mark.parametrize("start_from", [{}, {"from": "b"}])
+async def test_a_value_given_in_a_rerun_holds_until_a_message_changes_it(stack, start_from):
+    async def redo_after(**variables):
+        stack.advance(1)
+        await send(stack, **variables)
+        return (await result(stack, await redo(stack)))["rate"]
+
+    await define(stack, "job", task("a"), task("b"), **JOB)
+    await send(stack, rate=2)
+    run = await becomes(stack, await start(stack), "succeeded")
+    await send(stack, rate=3)
+    assert await result(stack, await rerun(stack, run, variables={"rate": 5}, **start_from)) == {"rate": 5}
+    assert await redo_after(rate=3, note="sent again") == 5
+    assert await redo_after(rate=4) == 4
+    assert await redo_after(rate=3) == 3

@@ -205,3 +205,15 @@ def test_a_backfill_does_not_count_a_date_with_a_failed_key_as_done():
     history = History([failed, KnownRun("2", "succeeded", DAY, "t", message_key="B"), KnownRun("3", "succeeded", DAY)])
     backfill = Mock(Backfill, trigger=None, once=False, left_out={DAY: "3"})
     assert standing_of_left_out(backfill, DAY, history).decider == failed
+
+
+async def test_a_run_that_a_later_message_has_replaced_acts_only_on_request(stack):
+    await define_both(stack)
+    old, other = [await finish(stack, await run_for(stack, key), "failed") for key in "AB"]
+    later = await finish(stack, await run_for(stack, "A"))
+    for action, node in (("resume", None), ("retry", "last"), ("skip", "last"), ("rerun", None)):
+        assert later["id"] in (await stack.act(old, action, node, status=409))["detail"]
+    assert (await stack.get(f"runs/{old['id']}/rerun"))["replaced_by"] == later["id"]
+    assert (await stack.act(other, "resume", variables={"code": 0}, wait=20))["status"] == "succeeded"
+    chosen = await finish(stack, await stack.act(old, "rerun", same_messages=True), "failed")
+    assert (await stack.act(chosen, "resume", variables={"code": 0}, wait=20))["status"] == "succeeded"

@@ -52,6 +52,8 @@ def rerun(run_id: str, dry_run: bool, texts: dict[str, str], wait: bool, as_json
             say(f"The correction of {each['name']} {fate if each['can_keep'] else 'is not kept: a node sets it'}.")
     if not as_json:
         print_choices(preview["messages"], body["same_messages"])
+        if later := preview["replaced_by"]:
+            say(f"A later message with the same key has started run {later}. This rerun would act on the old one.")
     if not dry_run:
         body["variables"] = corrections_for(run_id, texts)
         report_run(call("POST", path, body), wait, as_json)

@@ -94,6 +94,7 @@ export function RerunDialog({ run, from, typed, onClose }: Props & { from?: stri
   const path = { id: run.id };
   const preview = useGet("runs/{id}/rerun", { path, query: { from } });
   const messages = preview.data?.messages ?? [];
+  const replacedBy = preview.data?.replaced_by;
   const corrections = preview.data ? [...preview.data.corrections, ...preview.data.dropped] : [];
   const kept = corrections.filter(({ name, can_keep }) => can_keep && !unwanted.includes(name));
   const variables = { ...Object.fromEntries(kept.map(({ name, value }) => [name, value])), ...given };
@@ -108,7 +109,7 @@ export function RerunDialog({ run, from, typed, onClose }: Props & { from?: stri
       title={from ? t("Rerun from {node}", { node: from }) : t("Rerun")}
       submit={t("Rerun")}
       action={act}
-      disabled={!preview.data || (messages.length > 0 && !same)}
+      disabled={!preview.data || ((messages.length > 0 || !!replacedBy) && !same)}
       onClose={onClose}
     >
       <Text size="sm">{t("This starts a new run for {date}.", { date: run.business_date })}</Text>
@@ -131,6 +132,11 @@ export function RerunDialog({ run, from, typed, onClose }: Props & { from?: stri
           )
         }
       </Loaded>
+      {replacedBy && (
+        <Alert color="orange" p="xs" title={t("A later message with the same key has started run {id}", { id: replacedBy })}>
+          <Checkbox label={t("Act on the old message")} checked={same} onChange={() => setSame(!same)} />
+        </Alert>
+      )}
       <OldMessages choices={messages} same={same} onSame={setSame} onDiscarded={preview.refetch} />
       {corrections.map(({ name, value, can_keep }, index) => {
         const correction = `${name} = ${jsonStart(value, 100)}`;
