@@ -5,7 +5,8 @@ from playwright.async_api import expect
 
 from tests.console.editing import button, field, fill, row, submit
 from tests.support.days import latest
-from tests.support.gates import DAY
+from tests.support.diagrams import task
+from tests.support.gates import DAY, define
 from tests.support.messages import define_waiting, send, start_waiting
 
 
@@ -90,3 +91,20 @@ async def test_a_rerun_or_redo_waits_for_the_choice_between_an_old_and_a_later_m
         await button(dialog, how).click()
         await expect(dialog).to_have_count(0)
         assert (await stack.run(await latest(stack, "job"), wait=20))["variables"]["n"] == expected
+
+
+async def test_a_rerun_of_a_run_that_a_later_message_has_replaced_must_be_confirmed(console):
+    stack = console.stack
+    await define(stack, "job", task("a"), triggers={"t": {"type": "message", "message": "paid"}})
+    old, later = [(await send(stack, 1, variables={"n": n}, business_date=DAY))["runs"][0] for n in (100, 200)]
+    await stack.run({"id": old}, wait=20)
+    page = await console.open(f"/runs/{old}", "operator")
+    await button(page, "Rerun").click()
+    dialog = page.get_by_role("dialog", name="Rerun")
+    await expect(dialog).to_contain_text(later)
+    await expect(button(dialog, "Rerun")).to_be_disabled()
+    await field(page, "Act on the old message").click()
+    await button(dialog, "Rerun").click()
+    await expect(dialog).to_have_count(0)
+    rerun = await stack.run(await latest(stack, "job"), wait=20)
+    assert (rerun["rerun_of"], rerun["variables"]["n"]) == (old, 100)

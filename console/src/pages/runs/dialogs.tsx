@@ -133,7 +133,11 @@ export function RerunDialog({ run, from, typed, onClose }: Props & { from?: stri
         }
       </Loaded>
       {replacedBy && (
-        <Alert color="orange" p="xs" title={t("A later message with the same key has started run {id}", { id: replacedBy })}>
+        <Alert
+          color="orange"
+          p="xs"
+          title={t("A later message with the same key has started run {id}", { id: replacedBy })}
+        >
           <Checkbox label={t("Act on the old message")} checked={same} onChange={() => setSame(!same)} />
         </Alert>
       )}
