@@ -12,7 +12,7 @@ AIRFLOW_VERSION := 3.4.1
 PEERS ?= batonflow batonflow:embedded restate dbos spiff airflow
 ENGINES = $(filter-out airflow,$(PEERS))
 WITH_AIRFLOW = $(filter airflow,$(PEERS))
-WORKLOADS ?= W1 W2 W3 W4 W5 W6 W7 K
+WORKLOADS ?= W1 W2 W3 W4 W5 W6 K
 SIZES = $(if $(SECONDS),--seconds $(SECONDS)) $(if $(REPEATS),--repeats $(REPEATS)) \
 	$(if $(SAMPLES),--samples $(SAMPLES)) $(if $(PARKED),--parked $(PARKED)) $(if $(OTHERS),--others $(OTHERS))
 

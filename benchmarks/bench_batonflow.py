@@ -154,7 +154,7 @@ class Batonflow:
         return self.args.others
 
     def start_waiting(self, id):
-        if self.workload not in ("W6", "W7"):
+        if self.workload != "W6":
             return self.start_run(f"{self.api}/jobs/parked/runs", id)
         body = msgspec.json.encode({"key": id, "variables": {"n": 0, "order": id}})
         return self.call("POST", f"{self.api}/jobs/addressed/runs", body)
@@ -194,7 +194,7 @@ class Batonflow:
         return result_of(await self.call("GET", f"{self.api}/runs/{run}?wait=60&nodes=false"))
 
     async def resume(self, id):
-        if self.workload in ("W6", "W7"):
+        if self.workload == "W6":
             return await self.resume_by_message(id)
         url = f"{self.api}/runs/{self.parked.pop(id)}/nodes/callback/complete?wait=60"
         deadline = time.monotonic() + 60

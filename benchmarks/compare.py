@@ -19,8 +19,8 @@ MEASURES = [
     ("W5 resumes/s", "W5", "resumes_per_s", True),
     ("W5 idle memory (PSS), MB", "W5", "idle_pss_mb", False),
     ("W6 resumes by message/s", "W6", "resumes_per_s", True),
+    ("W6 the same, sent by NATS", "W6", "nats_resumes_per_s", True),
     ("W6 server's growth while they wait, MB", "W6", "server_growth_mb", None),
-    ("W7 resumes by NATS message/s", "W7", "resumes_per_s", True),
     ("K flows that survive, of 20", "K", "survived", True),
 ]
 

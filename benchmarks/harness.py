@@ -27,8 +27,7 @@ from aiohttp import web
 from stack import HOST, Stack, free_port, retry
 
 STEPS = {"chain": 10, "http": 5, "fanout": 100, "short": 3, "parked": 2}
-PARKING = ("W5", "W6", "W7")
-NAMES = {"W1": "chain", "W2": "http", "W3": "fanout", "W4": "short", **dict.fromkeys(PARKING, "parked"), "K": "kill9"}
+NAMES = {"W1": "chain", "W2": "http", "W3": "fanout", "W4": "short", "W5": "parked", "W6": "parked", "K": "kill9"}
 _sessions = {}
 
 
@@ -163,15 +162,12 @@ async def latency(peer, n):
 async def parked(peer, stack, n, inflight):
     """A peer with `crowd` first leaves that many other flows waiting."""
 
-    async def resume_all(ids):
-        """Return how long that took."""
-        if peer.workload == "W7" and getattr(peer, "nats", None):
-            return await peer.resume_by_nats(ids, inflight)
-        return await each(ids, lambda id: expect("parked", peer.resume(id)), inflight)
+    def resume(id):
+        return expect("parked", peer.resume(id))
 
     warm, ids = [new_id() for _ in range(inflight)], [new_id() for _ in range(n)]
     await each(warm, peer.park, inflight)
-    await resume_all(warm)
+    await each(warm, resume, inflight)
     await stack.settle(5)
     (rss0, pss0), server0 = stack.memory(), server_memory(stack)
     others = await peer.crowd(inflight) if hasattr(peer, "crowd") else 0
@@ -179,7 +175,7 @@ async def parked(peer, stack, n, inflight):
     settled = await stack.settle()
     rss1, pss1 = stack.memory()
     waiting, cpu = n + others, stack.cpu()
-    return {
+    figures = {
         "n": n,
         "waiting": waiting,
         "idle_rss_mb": rss0 / 2**20,
@@ -188,9 +184,16 @@ async def parked(peer, stack, n, inflight):
         "rss_kb_per_flow": (rss1 - rss0) / waiting / 1024,
         "pss_kb_per_flow": (pss1 - pss0) / waiting / 1024,
         "server_growth_mb": (server_memory(stack) - server0) / 2**20,
-        "resumes_per_s": n / await resume_all(ids),
+        "resumes_per_s": n / await each(ids, resume, inflight),
         "cpu_ms_per_resume": (stack.cpu() - cpu) / n * 1000,
     }
+    figures["nats_resumes_per_s"] = figures["resumes_per_s"]  # an engine with no NATS is compared as it is
+    if peer.workload == "W6" and getattr(peer, "nats", None):
+        ids = [new_id() for _ in range(n)]
+        await each(ids, peer.park, inflight)
+        await stack.settle()
+        figures["nats_resumes_per_s"] = n / await peer.resume_by_nats(ids, inflight)
+    return figures
 
 
 def server_memory(stack):
@@ -230,7 +233,7 @@ async def running(peer, sink=False):
 
 async def measure(peer, w, a):
     kind, runs = NAMES[w], []
-    if w in (*PARKING, "K"):  # a fresh stack for each repeat
+    if w in ("W5", "W6", "K"):  # a fresh stack for each repeat
         for _ in range(1 if w == "K" else a.repeats):
             async with running(peer) as stack:
                 runs.append(await (kill9(peer, stack) if w == "K" else parked(peer, stack, a.parked, a.inflight)))
