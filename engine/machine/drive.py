@@ -91,6 +91,9 @@ def _advance_at_rest(step: Step) -> None:
     if run.ending:
         while step.review:
             _review(step, step.review.pop())
+    elif run.status == "pending" and run.started_at is not None:
+        while (timer := run.next_cut_off()) and timer[0] <= step.now:
+            timers.fall_due(step, timer[1], timer[2])
     elif (due := run.due_at()) is not None and due <= step.now:
         admit(step)
 

@@ -362,6 +362,21 @@ class Run:
             heapq.heappop(self.timer_heap)
         return None
 
+    def next_cut_off(self) -> tuple[int, Visit, str] | None:
+        """The next timer that may have a fixed time, of those around a child that is at work."""
+        calls = (visit for visit in self.open.values() if visit.state == "calling" and not visit.stop)
+        hosts = dict.fromkeys(at for call in calls for at in (*call.outwards(), self.root))
+        timers = (
+            (due, host, id)
+            for host in hosts
+            for id, (due, _) in (host.timers or {}).items()
+            if not (host.timed_out or host.backlogs)
+            and (event := self.plan.nodes[id]).interrupting
+            and event.timer
+            and not event.timer.is_relative
+        )
+        return min(timers, key=lambda timer: timer[0], default=None)
+
     def has_work(self) -> bool:
         """Whether it must stay in memory: it has a step to take, a task to hand out or a claim to watch."""
         if self.ready and self.status == "running":
@@ -375,5 +390,8 @@ class Run:
         """When the clock next moves it."""
         if self.status == "running":
             timer = self.next_timer()
+            return timer[0] if timer else None
+        if self.status == "pending" and self.started_at is not None:  # its children do not wait for its place
+            timer = self.next_cut_off()
             return timer[0] if timer else None
         return self.spec.scheduled_at if self.gate == "start_time" and self.status == "pending" else None

@@ -3,7 +3,7 @@
 import contextlib
 
 from batonflow.engine.machine import tasks
-from batonflow.engine.machine.catching import can_occur, is_listening, occur
+from batonflow.engine.machine.catching import can_occur, occur
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
@@ -33,7 +33,7 @@ def is_too_late(step: Step, visit: Visit) -> bool:
 
 
 def fall_due(step: Step, scope: Visit, node_id: str) -> None:
-    """The scope has a failed node. A cut-off stops the other work on time, and only its path waits for a person."""
+    """The scope waits for a decision, or its run for a place. A cut-off stops the work on time, and its path waits."""
     event = step.run.plan.nodes[node_id]
     if not event.interrupting:
         fire(step, scope, node_id)
@@ -42,10 +42,12 @@ def fall_due(step: Step, scope: Visit, node_id: str) -> None:
     due = None
     with contextlib.suppress(BadInput):  # the variables no longer give a time, so it keeps the old one
         due = event.timer.due(names_at(step.run, scope), step.now + 1, 0, step.run.spec.timezone)
-    if due is not None and due > step.now:  # the decision would start it afresh
+    if due is not None and due > step.now:  # the end of the wait would start it afresh
         step.record(TimerSet(scope.id, node_id, due))
-    else:
+    elif scope.failed_inside:
         time_out(step, scope, _only_throws(event) or "timeout", node_id)
+    else:
+        fire(step, scope, node_id)
 
 
 def fire(step: Step, visit: Visit, node_id: str) -> None:
@@ -57,7 +59,7 @@ def fire(step: Step, visit: Visit, node_id: str) -> None:
         if not visit.stop:
             tasks.on_own_timer(step, visit)
         return
-    if not is_listening(step.run, visit, event):
+    if step.run.ending or not can_occur(visit, event):
         return
     gives_up = visit.failed_inside or visit.timed_out  # then a person has fired it
     if not gives_up and (code := _only_throws(event)) and not is_safely_caught(step, visit, event, code):

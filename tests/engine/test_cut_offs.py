@@ -74,19 +74,34 @@ def test_and_one_that_is_brought_forward(flow):
         innermost(run).act("resume")
 
 
+class Queueing(Engine):
+    def create(self, id, job, variables, **pinned):
+        return super().create(id, job, variables, gates=["place"], **pinned)
+
+
+def let_in(run):
+    run.feed(on_pass_gate, PassGate(run.id, run.step.run.turn, "pass"))
+    return run.after(0)
+
+
+@pytest.mark.parametrize("flow", ["group", "call", "event subprocess"])
+def test_a_caller_that_waits_for_its_place_still_stops_its_child_in_time(flow):
+    nap = element("intermediateCatchEvent", "nap", timer("PT40M"))
+    run = let_in(failed(FLOWS[flow], (PAY, nap, BOOK), Queueing))
+    let_in(let_in(run.children[0]).act("resume"))
+    assert run.step.run.due_at() == 30 * 60_000
+    run.after(30).after(30).expect("pending")
+    assert run.engine.sent == ["pay", "pay"]
+    let_in(run).expect("succeeded", other="succeeded")
+
+
 def test_a_child_that_gets_its_place_too_late_does_not_start_again():
-    class Queueing(Engine):
-        def create(self, id, job, variables, **pinned):
-            return super().create(id, job, variables, gates=["place"], **pinned)
-
-    def let_in(run):
-        run.feed(on_pass_gate, PassGate(run.id, run.step.run.turn, "pass"))
-        return run.after(0)
-
     run = let_in(failed(FLOWS["group"], kind=Queueing))
     child = let_in(run.children[0]).act("resume")
-    run.expect("pending").after(90)
-    assert (let_in(child).status, run.engine.sent) == ("failed", ["pay"])
+    run.expect("pending").engine.now += 90 * 60_000  # the child hears first
+    child.feed(on_pass_gate, PassGate(child.id, child.step.run.turn, "pass"))
+    run.engine.play()
+    assert (child.status, run.engine.sent) == ("failed", ["pay"])
 
 
 def test_a_task_does_not_begin_past_its_own_cut_off():
