@@ -96,6 +96,8 @@ class TaskSpec:
     needs: str = ""
     touches_files: bool = False
     adds_to: frozenset[str] = frozenset()  # names that its script adds to, and does not first set to a number
+    sets: frozenset[str] = frozenset()  # names that its work seems to set
+    running_values: dict[str, Change] = field(default_factory=dict)  # those of them that it also reads
     is_opaque: bool = False  # a script whose text is not in the diagram
     result_reads: tuple[str, ...] = ()  # the fields of its result that the flow uses
 
@@ -155,9 +157,14 @@ class Node:
     outputs: list[tuple[str, Evaluate]] = field(default_factory=list)
     output_reads: dict[str, frozenset[str]] = field(default_factory=dict)
     running_values: dict[str, Change] = field(default_factory=dict)  # the outputs that read the name they set
-    loop_depth: int = 0  # how many multi-instance loops it is in, counting its own. The next two are set only in one
+    loop_depth: int = 0  # how many multi-instance loops it is in, counting its own. The rest are set only in one
     input_reads: frozenset[str] = frozenset()  # the names that it reads before its work is done
     condition_reads: frozenset[str] = frozenset()  # those that its outgoing flows read
+    work_reads: frozenset[str] = frozenset()  # those of `input_reads` that its result may be made from
+    sets_unnamed: bool = False  # its work may set variables other than its outputs
+    # In a parallel pass, names whose value from outside the loop goes into what would replace it:
+    overwrites: frozenset[str] = frozenset()  # in an output
+    work_builds_on: frozenset[str] = frozenset()  # in its work, should that set them
 
     @property
     def is_handler(self) -> bool:
@@ -203,6 +210,15 @@ class Plan:
     @functools.cached_property
     def approval_steps(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.approvers]
+
+    @functools.cached_property
+    def running_values(self) -> dict[str, Change]:
+        """The names that its outputs build on, or its scripts add to."""
+        tasks = [node.task for node in self.nodes.values() if node.task]
+        changes: dict[str, Change] = {name: "added" for task in tasks for name in task.adds_to & task.sets}
+        for node in self.nodes.values():
+            changes.update((name, how) for name, how in node.running_values.items() if changes.get(name) != "revised")
+        return changes
 
     @functools.cached_property
     def declared(self) -> list[str]:

@@ -168,6 +168,7 @@ class ChildHeard(Event, tag=20):
     turn: int
     status: Status
     messages: list[str] = []  # the ids of those that the child's tree has received
+    built_on: Variables | None = None  # the running values that lack its share, as in `ChildChanged`
 
 
 class HostPinned(Event, tag=21):

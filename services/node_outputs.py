@@ -3,6 +3,7 @@
 import asyncio
 
 from batonflow.engine.bpmn.later_reads import needed_from
+from batonflow.engine.machine.shares import SHARE, lacking_shares
 from batonflow.schemas.errors import NotFound
 from batonflow.schemas.requests import NodeOutput, Page
 from batonflow.schemas.sentences import say
@@ -12,7 +13,7 @@ from batonflow.storage.catalog.flows import read_xml
 
 
 async def list_node_outputs(ctx: Context, id: str, node: str) -> Page[NodeOutput]:
-    """The node's outputs, and the variables that later nodes read and the run lacks."""
+    """The node's outputs and shares, and the variables that later nodes read and the run lacks."""
     run = await replay_run(ctx, id)
     spec, found = run.spec, run.plan.nodes.get(node)
     if found is None:
@@ -20,4 +21,7 @@ async def list_node_outputs(ctx: Context, id: str, node: str) -> Page[NodeOutput
     xml = await read_xml(ctx.app.database, spec.tenant, spec.job, spec.version)
     known = {*run.variables, *spec.secrets}
     needed = await asyncio.to_thread(needed_from, xml, run.plan, found, known, run.set_by.get(found, set()))
+    for visit in run.open.values():
+        for name, was in lacking_shares(run, visit).items() if visit.node is found else ():
+            needed[name if was is None else name + SHARE] = needed.pop(name, [])
     return Page([NodeOutput(name, readers) for name, readers in needed.items()])

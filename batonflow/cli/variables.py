@@ -7,6 +7,8 @@ import click
 
 from batonflow.cli.client import api_path, call
 
+_NULLS = {"null": None, '"null"': "null"}
+
 
 def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     pairs = {}
@@ -23,13 +25,17 @@ variables_option = click.option(
 )
 
 
-def variables_for(job: str, texts: dict[str, str], ask: Callable[[str, str], Any] = call) -> dict[str, Any]:
-    """A declared parameter goes as text, for the server to read as its type."""
+def undeclared_value(text: str) -> Any:
     from batonflow.engine.typed_text import typed_from_text
 
+    return _NULLS[text.strip()] if text.strip() in _NULLS else typed_from_text(text)
+
+
+def variables_for(job: str, texts: dict[str, str], ask: Callable[[str, str], Any] = call) -> dict[str, Any]:
+    """A declared parameter goes as text, for the server to read as its type."""
     definition = ask("GET", api_path("jobs", job)) if texts else {}
     declared = {*definition.get("parameters", ()), *definition.get("shared_parameters", ())}
-    return {name: text if name in declared else typed_from_text(text) for name, text in texts.items()}
+    return {name: text if name in declared else undeclared_value(text) for name, text in texts.items()}
 
 
 def corrections_for(run_id: str, texts: dict[str, str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from batonflow.engine.bpmn.activities import read_approvers, read_call, read_out
 from batonflow.engine.bpmn.document import choose_process, line_of, parse, refusal
 from batonflow.engine.bpmn.events import Declared, find_declared, has_definition, read_event
 from batonflow.engine.bpmn.loops import read_loop
+from batonflow.engine.bpmn.lost_updates import check_lost_updates
 from batonflow.engine.bpmn.messages import read_message
 from batonflow.engine.bpmn.names import ACTIVITIES, BPMN, EVENTS, IGNORED, KINDS, STEPS_NAMESPACE, Element, split
 from batonflow.engine.bpmn.paths import check_paths, find_upstream
@@ -50,6 +51,7 @@ def read_plan(xml: bytes, job: str | None = None, *, is_new: bool = False) -> Pl
     find_upstream(reading, levels)
     check_parallel_writes(reading, levels)
     note_reads_in_passes(levels, declared.messages)
+    check_lost_updates(reading, levels)
     refuse_unsupported(reading, process)
 
     problems = reading.in_line_order()

@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 
 from batonflow.engine.bpmn import camunda
 from batonflow.engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
@@ -14,31 +15,63 @@ from batonflow.engine.expressions import names_in
 from batonflow.engine.expressions.sums import adds_to
 from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.nodes.script import listed_names
 from batonflow.schemas.nodes.sql import bound_names
 from batonflow.schemas.sentences import say
 
 _MOST_STEPS = 200_000  # of the search for parallel branches, which is quadratic in a chain of forks
 _ADDED_TO = re.compile(r"""\b([A-Za-z_]\w{0,99})["'\])}%]{0,4} {0,2}(?:\+|-[ =$])""")
+_ADDED_ON_RIGHT = re.compile(
+    r"""\b([A-Za-z_]\w{0,99}) {0,2}=[^=\n;]{1,200}?\+ {0,2}(?:\$\{?|%)?\1\b(?!\}? {0,2}[*/])"""
+)
+_SET = re.compile(r"""\b([A-Za-z_]\w{0,99})(?:(?:["']\])? {0,2}[-+]?=(?!=)|["'] {0,2}[:,])""")
 _BEGUN = re.compile(r"""\b([A-Za-z_]\w{0,99}) {0,2}= {0,2}(?:[\w.]{1,40}\()?["']?-?[0-9]""")
 _LOOP = BPMN + "multiInstanceLoopCharacteristics"
+_INPUT = f"{BPMN}extensionElements/{BATON}input"
+_SUCCESS = f"{_INPUT}[@name='success']"
 _OUTPUTS = (f"{BPMN}extensionElements/{BATON}output", f"{BPMN}extensionElements/*/{CAMUNDA}outputParameter")
 
 
 def note_reads(element: Element, node: Node) -> None:
     """Record the names that the node's outputs, its script's sums and its loop's list read."""
+    written: dict[str, str] = {}
     for output in (found for path in _OUTPUTS for found in element.iterfind(path)):
         name, texts = output.get("name", "").strip(), [str(text).strip() for text in output.itertext()]
         with contextlib.suppress(BadInput):  # it was reported when the output was compiled
             node.output_reads[name] = _names(texts)
+            written[name] = texts[0] if texts else ""
             if name in node.output_reads[name] and name != "result":
                 node.running_values[name] = "added" if adds_to(name, texts[0]) else "revised"
+    if len(written) > 1:
+        _note_indirect_running(node, {name: written[name] for name, _ in node.outputs if name in written})
     if node.task and (source := element.findtext(BPMN + "script")):
-        node.task.adds_to = frozenset(_ADDED_TO.findall(source)).difference(_BEGUN.findall(source))
+        added_to = (*_ADDED_TO.findall(source), *_ADDED_ON_RIGHT.findall(source))
+        node.task.adds_to = frozenset(added_to).difference(_BEGUN.findall(source))
+        node.task.sets = frozenset(_SET.findall(source))
+        node.task.running_values = dict.fromkeys(node.task.adds_to & node.task.sets, "added")
     if node.loop and (loop := element.find(_LOOP)) is not None:
         sources = [loop.get(BATON + "collection"), loop.get(camunda.COLLECTION)]
         sources += [loop.findtext(BPMN + "loopDataInputRef"), loop.findtext(BPMN + "loopCardinality")]
         with contextlib.suppress(BadInput):
             node.loop.reads = _names(text if "{" in text else f"${{{text}}}" for text in filter(None, sources))
+
+
+def _note_indirect_running(node: Node, sources: dict[str, str]) -> None:
+    """An output may read its own name through an earlier one, as `total: ${next}` after `next: ${total + x}`."""
+    sources.pop("result", None)
+    read: set[str] = set()
+    for name, source in sources.items():
+        if name in read and node.running_values.get(name) != "added":
+            sums: set[str] = set()
+            others: set[str] = set()
+            for earlier in takewhile(name.__ne__, sources):
+                reads = node.output_reads[earlier]
+                if name in reads or reads & sums or reads & others:
+                    is_sum = earlier not in reads and adds_to(name, sources[earlier], sums, others)
+                    (sums if is_sum else others).add(earlier)
+            if node.output_reads[name] & (sums | others):
+                node.running_values[name] = "added" if adds_to(name, source, sums, others) else "revised"
+        read |= node.output_reads[name]
 
 
 def note_reads_in_passes(levels: list[Level], messages: Mapping[str, Element]) -> None:
@@ -48,12 +81,28 @@ def note_reads_in_passes(levels: list[Level], messages: Mapping[str, Element]) -
         for node, element in level.elements.items():
             node.loop_depth = around + (element.find(_LOOP) is not None)
             if node.loop_depth:
-                node.input_reads = frozenset(_input_reads(element, node, messages))
+                node.input_reads = node.work_reads = frozenset(_input_reads(element, node, messages))
+                if (rule := element.find(_SUCCESS)) is not None:
+                    node.work_reads = frozenset(_input_reads(element, node, messages, rule))
                 node.condition_reads = frozenset(_names_in_any(flow.condition_text for flow in node.outgoing))
+                _note_unnamed(element, node)
 
 
-def _input_reads(element: Element, node: Node, messages: Mapping[str, Element]) -> set[str]:
+def _note_unnamed(element: Element, node: Node) -> None:
+    if node.task:
+        inputs = {each.get("name"): (each.text or "").strip() for each in element.iterfind(_INPUT)}
+        node.task.sets = node.task.sets.union(listed_names(inputs.get("into", "")))
+        is_asked_to = inputs.keys() & {"into", "set_variables"} or inputs.get("mode", "sync") != "sync"
+        node.sets_unnamed = node.task.node_type in ("script", "bean") or bool(is_asked_to)
+    elif node.call:
+        node.sets_unnamed = node.call.return_all
+    else:
+        node.sets_unnamed = node.kind is Kind.WAIT or (node.message is not None and node.kind is not Kind.SEND)
+
+
+def _input_reads(element: Element, node: Node, messages: Mapping[str, Element], *ignored: Element) -> set[str]:
     outputs = {part for path in _OUTPUTS for found in element.iterfind(path) for part in found.iter("*")}
+    outputs.update(ignored)
     children = element.iterfind(BPMN + "extensionElements") if node.start else element.iterfind("*")
     parts = [element]
     for child in children:
@@ -70,7 +119,9 @@ def _input_reads(element: Element, node: Node, messages: Mapping[str, Element]) 
     if node.task and node.task.node_type == "script":
         source = element.findtext(BPMN + "script", "")
         node.task.is_opaque = not source.strip()
-        names |= node.task.adds_to | script_reads(source, element.get("scriptFormat", ""))
+        reads = script_reads(source, element.get("scriptFormat", ""))
+        node.task.running_values = dict.fromkeys(reads & node.task.sets, "revised") | node.task.running_values
+        names |= node.task.adds_to | reads
     return names.union(node.loop.reads if node.loop else ())
 
 

@@ -13,6 +13,7 @@ from batonflow.engine.machine.corrections import plan_correction
 from batonflow.engine.machine.lifecycle import HOLDABLE, STATES, accepts
 from batonflow.engine.machine.overrides import plan_waiver, plan_withdrawal
 from batonflow.engine.machine.reach import nodes_ahead
+from batonflow.engine.machine.shares import refuse_shares
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import admit_afresh, change_status, reconsider, revive
 from batonflow.engine.machine.step import Step
@@ -73,6 +74,8 @@ def on_act(step: Step, act: Act) -> None:
         raise BadInput(
             say("{secret} is a secret, which a run never stores. Change the job's parameter instead", secret=secret)
         )
+    if act.action != "complete":
+        refuse_shares(act.variables)
     _carry_out(step, replace(act, variables=step.accept_variables(act.variables)))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from batonflow.engine.machine.corrections import plan_correction, reads
 from batonflow.engine.machine.names import names_with_result
+from batonflow.engine.machine.shares import lacking_shares, refuse_shares, take_shares
 from batonflow.engine.machine.stale import check_script_values, stale_names
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.status import revive
@@ -12,7 +13,7 @@ from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.stops import fail, failure, interrupted_scope, stopped
 from batonflow.engine.machine.timeouts import refuse_past_cut_off, restart_around
 from batonflow.engine.machine.tokens import end_despite_stop, finish, move_on
-from batonflow.engine.machine.variables import holder_of, set_outputs, write
+from batonflow.engine.machine.variables import adding, evaluate_outputs, holder_of, set_outputs, write
 from batonflow.engine.plan import Evaluate
 from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.events import LeftByHand, State, StopWithdrawn
@@ -27,6 +28,11 @@ def plan_leaving(step: Step, act: Act, visit: Visit, state: State) -> Callable[[
     given, node = dict(act.variables), visit.node
     was_awaited = visit.state == "waiting" and state == "succeeded"
     goes_on = not was_awaited and (not visit.stop or (state == "succeeded" and _timer_to_undo(step.run, visit)))
+    if goes_on and state == "succeeded":
+        shares = take_shares(step.run, visit, given)
+    else:
+        refuse_shares(given)
+        shares = {}
     takes_result = state == "succeeded" and not was_awaited and _uses_result(visit)
     has_result = takes_result and "result" in given and "result" not in dict(node.outputs)
     result = given.pop("result") if has_result else visit.result if visit.stage != "work" else given or None
@@ -35,8 +41,10 @@ def plan_leaving(step: Step, act: Act, visit: Visit, state: State) -> Callable[[
     # The values are the node's own outputs, apart from those that the node only reads or adds to.
     corrections = {name: given.pop(name) for name in list(given) if not was_awaited and _is_correction(visit, name)}
     correct = plan_correction(step, [visit], corrections)
-    outputs = _worked_out(visit, set(given), set(corrections), has_result) if goes_on and state == "succeeded" else []
-    stale = stale_names(step.run, visit).difference(act.variables, dict(outputs)) if goes_on else set()
+    # An output that adds to what the work has added still has its own share to add.
+    settled = {*corrections, *(shares.keys() - lacking_shares(step.run, visit).keys())} if shares else set(corrections)
+    outputs = _worked_out(visit, set(given), settled, has_result) if goes_on and state == "succeeded" else []
+    stale = stale_names(step.run, visit).difference(act.variables, shares, dict(outputs)) if goes_on else set()
     check_script_values(step.run, act, visit, stale)
 
     def change() -> None:
@@ -56,7 +64,7 @@ def plan_leaving(step: Step, act: Act, visit: Visit, state: State) -> Callable[[
                 step.end_attempt(visit)
             finish(step, visit, given, given)
         else:
-            _leave(step, visit, state, dict.fromkeys(sorted(stale)) | given, outputs, result)
+            _leave(step, visit, state, dict.fromkeys(sorted(stale)) | given, shares, outputs, result)
         revive(step)
 
     return change
@@ -101,11 +109,15 @@ def _worked_out(visit: Visit, known: set[str], corrected: set[str], has_result: 
     """The outputs that the given values or result decide. A running value must not go without this node's share."""
     node, outputs, known = visit.node, [], set(known)
     lacking = set() if has_result else {"result"}
+    wanted = node.running_values.keys() - known - corrected
+    for name, _ in reversed(node.outputs):  # and the outputs that those are made from
+        if name in wanted:
+            wanted |= node.output_reads.get(name, frozenset()) - known - corrected
     for name, evaluate in () if visit.is_loop or visit.stage == "flows" else node.outputs:
         needs, is_running = node.output_reads.get(name, {"result"}), name in node.running_values
         if name in known | corrected:
             continue
-        if has_result or (not needs & lacking and (needs & known or is_running)):
+        if has_result or (not needs & lacking and (needs & known or name in wanted)):
             outputs.append((name, evaluate))
             known.add(name)
         elif is_running:
@@ -145,10 +157,19 @@ def _timer_to_undo(run: Run, visit: Visit) -> bool:
 
 
 def _leave(
-    step: Step, visit: Visit, state: State, values: Variables, outputs: list[tuple[str, Evaluate]], result: Any
+    step: Step,
+    visit: Visit,
+    state: State,
+    values: Variables,
+    shares: Variables,
+    outputs: list[tuple[str, Evaluate]],
+    result: Any,
 ) -> None:
     write(step, visit, values)
     try:
+        sums = [(name, adding(name, amount)) for name, amount in shares.items()]
+        for event in evaluate_outputs(step, visit, None, sums, dict.fromkeys(shares, "added")) if sums else ():
+            step.record(event)
         if outputs:
             set_outputs(step, visit, result, outputs)
     except BadInput as error:

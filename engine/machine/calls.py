@@ -28,7 +28,14 @@ from batonflow.engine.machine.stops import (
 from batonflow.engine.machine.time_limits import time_out_child
 from batonflow.engine.machine.timeouts import restart_around
 from batonflow.engine.machine.tokens import finish, outruns_stop
-from batonflow.engine.machine.variables import adding, difference, evaluate_outputs, write
+from batonflow.engine.machine.variables import (
+    adding,
+    difference,
+    evaluate_outputs,
+    is_number,
+    refuse_lost_updates,
+    write,
+)
 from batonflow.engine.plan import Evaluate, Scope
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.events import Called, ChildHeard, StateChanged, StopWithdrawn
@@ -148,7 +155,8 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
         return
     # To its caller, a child that cannot be resumed is over: a retry starts a new one.
     status = "terminated" if news.status == "failed" and not news.resumable else news.status
-    step.record(ChildHeard(visit.id, news.turn, status, news.messages))
+    built_on = news.built_on if news.built_on and _shares_variables(visit) else None
+    step.record(ChildHeard(visit.id, news.turn, status, news.messages, built_on))
     if visit.stop and visit.stop.pauses:
         if status in LIVE:  # a resume may have overtaken the timeout
             time_out_child(step, visit)
@@ -182,6 +190,10 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
         throw(step, visit, failure(visit.node, news.error.code, news.error.message))
     elif news.status in FINAL:
         throw(step, visit, failure(visit.node, "child_terminated", f"run {news.child} was {news.status}"))
+
+
+def _shares_variables(visit: Visit) -> bool:
+    return visit.node.call is not None and visit.node.call.pass_all and visit.node.call.return_all
 
 
 def _restart_own_timers(step: Step, visit: Visit) -> None:
@@ -230,15 +242,33 @@ def _take_results(step: Step, visit: Visit, news: ChildChanged) -> None:
         updates = {name: _update(name, *running[name], news.variables[name]) for name in running}
         try:
             plain = step.fit_variables({name: news.variables[name] for name in news.changed if name not in running})
+            refuse_lost_updates(step.run, visit, plain, visit.node.work_builds_on)
             outputs = [(name, evaluate) for name, (_, evaluate) in updates.items()]
             events = evaluate_outputs(step, visit, None, outputs, {name: how for name, (how, _) in updates.items()})
         except BadInput as error:
-            fail(step, visit, failure(visit.node, "bad_output", str(error)))
+            _drop_results(step, visit, news, error)
             return
         write(step, visit, plain, visit)
         for event in events:
             step.record(event)
+    elif news.running and call.pass_all:
+        node = visit.node
+        copied = [name for name, _ in node.outputs if "result" in node.output_reads.get(name, ["result"])]
+        try:
+            refuse_lost_updates(step.run, visit, news.variables, {*copied} & {*news.running} - {*node.running_values})
+        except BadInput as error:
+            _drop_results(step, visit, news, error)
+            return
     finish(step, visit, news.variables)
+
+
+def _drop_results(step: Step, visit: Visit, news: ChildChanged, error: BadInput) -> None:
+    if news.running and _shares_variables(visit):
+        built_on = {
+            name: was if how == "added" and is_number(was) else None for name, (how, was) in news.running.items()
+        }
+        step.record(ChildHeard(visit.id, news.turn, news.status, built_on=built_on))
+    fail(step, visit, failure(visit.node, "bad_output", str(error)))
 
 
 def _update(name: str, change: Change, before: Any, after: Any) -> tuple[Change, Evaluate]:

@@ -264,13 +264,15 @@ def _called(run: Run, event: events.Called) -> None:
     if visit.child:
         run.replaced_children += (visit.child,)
     visit.child, visit.child_turn, visit.child_status = event.child, 0, "running"
-    visit.child_job = event.job
+    visit.child_job, visit.built_on = event.job, None
     run.children.append(event.child)
 
 
 def _child_heard(run: Run, event: events.ChildHeard) -> None:
     visit = run.visits[event.visit]
     visit.child_turn, visit.child_status = event.turn, event.status
+    if event.built_on is not None:
+        visit.built_on = event.built_on
     if event.messages:
         run.received = _with(run.received, event.messages)
 

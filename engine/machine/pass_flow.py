@@ -20,7 +20,7 @@ def with_inner(nodes: Iterable[Node]) -> Iterator[Node]:
             yield from with_inner(reachable([node.start], Node.successors))
 
 
-def _hides(node: Node, name: str) -> bool:
+def hides(node: Node, name: str) -> bool:
     return name in dict(node.locals) or (node.loop is not None and name == node.loop.item_name)
 
 
@@ -30,7 +30,7 @@ def surely_sets(run: Run, node: Node, name: str) -> bool:
 
 
 def _sets_inside(run: Run, node: Node, name: str) -> bool:
-    if not node.start or _hides(node, name):
+    if not node.start or hides(node, name):
         return False
     nodes = list(in_order([node.start], Node.targets))
     setters = {each for each in nodes if surely_sets(run, each, name)}
@@ -58,7 +58,7 @@ def reads_first(run: Run, node: Node, name: str) -> bool:
     """Whether it may use the value that the name had before it began, as with a running value, a cursor or a flag."""
     if name in node.input_reads:
         return True
-    if node.start and not _hides(node, name):
+    if node.start and not hides(node, name):
         early = reachable([node.start], lambda each: _before_setting(run, each, name))
         for each in early:
             if reads_first(run, each, name) or (name in each.condition_reads and not surely_sets(run, each, name)):

@@ -119,6 +119,7 @@ class Visit(msgspec.Struct, eq=False):
     child_job: str = ""
     child_turn: int = 0
     child_status: Status = "running"
+    built_on: Variables | None = None  # the running values that lack its child's share
     # A scope's own:
     cut: bool = False  # by a terminate end or a completion condition
     failed_inside: int = 0  # open visits at any depth. No timer takes its interrupting path meanwhile
@@ -252,6 +253,7 @@ class Run:
     messages_taken: dict[tuple[int, str], None] = _NOTHING  # by subscription and id, to answer a repeated delivery
     approvals_elsewhere: dict[str, str] = _NOTHING  # these two gather what ApprovalsNoted has
     replaced_above: tuple[str, ...] = ()
+    built_by: dict[Node, dict[str, Change]] = _NOTHING  # the running values that each call in a loop has changed
 
     def __init__(self, id: str, plan: Plan, spec: RunSpec, at: int) -> None:
         self.id = id

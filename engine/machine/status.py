@@ -6,6 +6,7 @@ from typing import Any
 
 from batonflow.engine.machine.cut_offs import passed_above
 from batonflow.engine.machine.reservations import reserve_children
+from batonflow.engine.machine.shares import built_on
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.stops import caller_catches
@@ -63,6 +64,8 @@ def change_status(step: Step, status: Status, error: Failure | None = None, gate
         elif status == "failed" and error and caller_catches(run, error.code):
             uncaught = _uncaught(run, run.open.values())  # catching the one would hide the other
             news.error, news.caught = uncaught or error, uncaught is None
+        if status in ("failed", "terminated"):
+            news.built_on = built_on(run)
         step.outbox.append(news)
     if status == "failed":
         reserve_children(step)

@@ -54,6 +54,10 @@ def _note_writer(run: Run, holder: Visit, writer: Visit, event: events.Assigned)
     if event.change == "set":
         run.set_by.setdefault(node, set()).update(names)
     else:  # a value that has only ever been built on is no one pass's
+        if node.call and event.change in ("added", "revised"):
+            run.built_by = run.built_by or {}
+            built = [name for name in names if name not in node.running_values]
+            run.built_by.setdefault(node, {}).update(dict.fromkeys(built, event.change))
         if node.call and node in run.set_by:
             run.set_by[node].difference_update(event.values)
         if holder.set_in is None:

@@ -6,13 +6,13 @@ is worked out once for the pass and once more for each scope around it, so that 
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from decimal import Decimal
 from typing import Any
 
 from batonflow.engine.expressions import compile_text
 from batonflow.engine.machine.names import look_up, names_with_result, variables_with_result
-from batonflow.engine.machine.state import ABSENT, Visit
+from batonflow.engine.machine.state import ABSENT, Run, Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.plan import Evaluate
 from batonflow.schemas.errors import BadInput
@@ -37,6 +37,10 @@ def difference(after: Any, before: Any) -> Any:
         return normalise(_difference({"after": after, "before": before}))
     except BadInput:
         return None
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in (int, Decimal)
 
 
 def plus(value: Any, amount: Any) -> Any:
@@ -87,6 +91,8 @@ def write_results(step: Step, visit: Visit, values: Variables) -> None:
         before = look_up(step.run, visit, name)
         if {type(before), type(values[name])} <= {int, Decimal}:
             sums[name] = adding(name, difference(values[name], before))
+    if visit.node.work_builds_on:
+        refuse_lost_updates(step.run, visit, values, visit.node.work_builds_on.difference(sums))
     events = evaluate_outputs(step, visit, None, sorted(sums.items()), dict.fromkeys(sums, "added")) if sums else []
     write(step, visit, {name: value for name, value in values.items() if name not in sums})
     for event in events:
@@ -97,12 +103,37 @@ def set_outputs(step: Step, visit: Visit, result: Any, outputs: Sequence[tuple[s
     """Set all of these outputs or, raising BadInput, none. Each sees those before it."""
     run, running = step.run, visit.node.running_values
     if not visit.sees_only_variables or (running and run.spec.caller):
-        for event in evaluate_outputs(step, visit, result, outputs, running):
+        events = evaluate_outputs(step, visit, result, outputs, running)
+        if visit.node.overwrites:
+            for event in events:
+                refuse_lost_updates(run, visit, event.values, visit.node.overwrites, even_unset=True)
+        for event in events:
             step.record(event)
         return
     values = _evaluate(variables_with_result(run, visit, result), outputs)
     step.make_room(values)
     step.record(VariablesSet(values))
+
+
+def refuse_lost_updates(
+    run: Run, visit: Visit, values: Variables, names: Set[str], *, even_unset: bool = False
+) -> None:
+    """These names' new values were made from the old. Raise BadInput if a parallel pass took one from outside."""
+    for name in sorted(names & values.keys()):
+        holder, layer = holder_of(visit, name)
+        if layer != "variable" or not holder.is_parallel_pass or holder.mark(name) == "set":
+            continue
+        loops = (at.scope.loop for at in holder.outwards() if at.is_parallel_pass and at.scope)
+        before = look_up(run, visit, name)
+        is_changed = even_unset if before is ABSENT else before != values[name]
+        if is_changed and any(loop and loop.total > 1 for loop in loops):
+            raise BadInput(
+                say(
+                    "{name} was made from its value outside a parallel loop, so what other passes make of it would be "
+                    "lost. Let one output read {name} and set it, or use another name, or make the loop sequential",
+                    name=name,
+                )
+            )
 
 
 def evaluate_outputs(

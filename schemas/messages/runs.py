@@ -147,6 +147,7 @@ class ChildChanged(RunMessage, tag="child_changed"):
     values_of: str | None = None  # the root whose large values `variables` refers to
     messages: list[str] = []  # the ids of those that it and its children have received
     caught: bool = False  # its callers catch the errors of all the nodes that it ended with
+    built_on: Variables = {}  # unless it succeeded: the parent's values that it builds on, each sum as it was given
 
 
 class PinHost(RunMessage, tag="pin_host"):

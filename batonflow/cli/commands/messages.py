@@ -5,8 +5,7 @@ import click
 from batonflow.cli.administering import Columns, print_page, time_of
 from batonflow.cli.client import api_path, call, json_option, print_json, say
 from batonflow.cli.options import FILLED
-from batonflow.cli.variables import variables_option
-from batonflow.engine.typed_text import typed_from_text
+from batonflow.cli.variables import undeclared_value, variables_option
 
 _DELIVERY_SECONDS = 5
 _name_option = click.option("--name", type=FILLED, help="Only those of this name.")
@@ -24,7 +23,7 @@ _limit_option = click.option("--limit", type=click.IntRange(1, 1000), default=50
 @json_option
 def send(name: str, key: str | None, texts: dict[str, str], id: str | None, as_json: bool, **body: str | None) -> None:
     """Publish a message, which starts runs, meets conditions or reaches waiting nodes."""
-    variables = {variable: typed_from_text(text) for variable, text in texts.items()}
+    variables = {variable: undeclared_value(text) for variable, text in texts.items()}
     request = {"key": key or "", "id": id or secrets.token_hex(16), "variables": variables, **body}
     receipt = call("POST", api_path("messages", name), request, query={"wait": _DELIVERY_SECONDS})
     if as_json:

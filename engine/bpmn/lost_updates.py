@@ -1,0 +1,141 @@
+"""Finds where a parallel pass sets a name to something that it made from that name's value outside the loop.
+
+Only one pass's value would be kept. Where that is certain, the flow is refused. A script, child or message may have
+set the name afresh earlier in the pass, so the state machine has the last word.
+"""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+
+from batonflow.engine.bpmn.reading import Reading, quoted
+from batonflow.engine.bpmn.wiring import Level
+from batonflow.engine.graphs import reachable
+from batonflow.engine.plan import Node
+from batonflow.schemas.sentences import say
+
+Origin = tuple[str, bool]
+"""A name from outside the loop, and whether its value has gone through a node's work."""
+Origins = dict[str, frozenset[Origin]]
+"""What each name that the pass may have set is made from."""
+Point = tuple[Node, bool]
+"""A node, and whether the token has come to its end."""
+
+_ANY = "*"  # among the names: work that does not declare what it sets has gone before
+_OWN: Origin = ("", False)  # on some path, the pass has set the name afresh
+_MOST_STEPS = 1_000_000
+_ORDERS = re.compile(r"[<>]|\b[lg][te]\b")
+
+
+def check_lost_updates(reading: Reading, levels: list[Level]) -> None:
+    loops = [node for level in levels for node in level.elements if node.loop and not node.loop.sequential]
+    if not loops:
+        return
+    search = _Search(levels)
+    for loop in loops:
+        search.follow(loop)
+    for (node, name), is_certain in search.found.items():
+        node.overwrites |= {name}
+        if is_certain:
+            cause = say(
+                "makes {name} from its value outside a parallel loop, so what other passes make of it would be lost",
+                name=quoted(name),
+            )
+            remedy = say(
+                "Let one output read {name} and set it, as in {example}, or use another name, or make the loop "
+                "sequential",
+                name=name,
+                example=f"${{{name} + x}}",
+            )
+            reading.refuse_if_new(search.elements[node], cause, remedy)
+
+
+def _origins(state: Origins, names: Iterable[str]) -> frozenset[Origin]:
+    return frozenset(origin for name in names for origin in state.get(name, [(name, False)]))
+
+
+class _Search:
+    def __init__(self, levels: list[Level]) -> None:
+        self.elements = {node: element for level in levels for node, element in level.elements.items()}
+        self.found: dict[tuple[Node, str], bool] = {}  # each with whether it is certain
+        self._owners = {node: level.owner for level in levels for node in level.elements}
+        self._steps = _MOST_STEPS
+        self._compared: dict[Node, set[str]] = defaultdict(set)
+        for node in self.elements:
+            if node.loop_depth and any(_ORDERS.search(flow.condition_text) for flow in node.outgoing):
+                self._note_comparisons(node)
+
+    def _note_comparisons(self, choice: Node) -> None:
+        """In `if x > most, set most to x`, the old value decides the new one."""
+        branches = [choice.reached_from([target]) for target in choice.targets()] if self._steps > 0 else []
+        self._steps -= sum(map(len, branches))
+        for branch in branches:
+            own = branch.difference(*(other for other in branches if other is not branch))
+            for node in reachable(own, _inside):
+                for name, reads in node.output_reads.items():
+                    if name in choice.condition_reads and name not in reads and reads & choice.condition_reads:
+                        self._compared[node].add(name)
+
+    def follow(self, loop: Node) -> None:
+        states: dict[Point, Origins] = {(loop, False): {}}
+        pending, found = deque(states), {}
+        while pending and self._steps > 0:
+            node, has_ended = point = pending.popleft()
+            state = dict(states[point])
+            if has_ended:
+                found[node] = dict(self._end(loop, node, state))
+            else:
+                hidden = [*dict(node.locals), *filter(None, [node.loop and node.loop.item_name])]
+                state.update(dict.fromkeys(hidden, frozenset([_OWN])))
+            for then in self._next(loop, node, has_ended):
+                self._steps -= len(state) + 1
+                known = states.get(then, state)
+                merged = {name: _origins(known, [name]) | _origins(state, [name]) for name in (*known, *state)}
+                if merged != states.get(then):
+                    states[then] = merged
+                    if then not in pending:
+                        pending.append(then)
+        for node, names in found.items():
+            for name, is_certain in names.items():
+                self.found[node, name] = is_certain or self.found.get((node, name), False)
+
+    def _next(self, loop: Node, node: Node, has_ended: bool) -> Iterator[Point]:
+        if not has_ended:
+            yield (node.start, False) if node.start else (node, True)
+        if node is loop:
+            return
+        # A boundary is taken before the node has set anything, or after a subprocess has set some of it.
+        beside = (*node.listeners, *node.catchers, *node.handlers) if node.start or not has_ended else ()
+        yield from ((each, False) for each in (*beside, *(node.targets() if has_ended else ())))
+        if has_ended and not node.targets() and (owner := self._owners[node]):
+            yield owner, True
+
+    def _end(self, loop: Node, node: Node, state: Origins) -> Iterator[tuple[str, bool]]:
+        """Change `state` as the node does, and give the names that it overwrites."""
+        inputs = () if node.start else node.work_reads - (loop.loop.reads if node is loop and loop.loop else set())
+        work = frozenset((name, True) for name, _ in _origins(state, inputs) if name)
+        if node.sets_unnamed or node.call:
+            node.work_builds_on |= {name for name, _ in work} if node.task or node.call else set()
+            state.update({_ANY: frozenset()} if node.sets_unnamed else {})
+            for name in node.task.sets if node.task else ():
+                state[name] = _origins(state, [name]) | work
+        for name, _ in node.outputs:
+            reads, before = node.output_reads.get(name, frozenset(["result"])), _origins(state, [name])
+            origins = _origins(state, reads - {"result"}) | (work if "result" in reads else frozenset())
+            if name not in node.running_values:
+                is_lost = (name, False) in origins or (name, True) in origins or name in self._compared[node]
+            else:  # of what it reads, only running values are worked out again for the run
+                others = _origins(state, reads.difference(node.running_values))
+                is_lost = node.running_values[name] == "revised" and (name, False) in others
+            if is_lost and (name, False) in before:
+                yield name, _OWN not in before and _ANY not in state
+            if name in node.running_values:
+                state[name] = before | (origins - {_OWN})
+            else:
+                state[name] = frozenset(origin for origin in origins if origin[0] != name) | {_OWN}
+        if node.loop and node.loop.collect_into:
+            state[node.loop.collect_into] = frozenset([_OWN])
+
+
+def _inside(node: Node) -> set[Node]:
+    return reachable([node.start], Node.successors) if node.start else set()
