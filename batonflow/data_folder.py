@@ -7,7 +7,6 @@ from pathlib import Path
 
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.settings import Settings
-from batonflow.storage.databases.sqlite import has_data_key
 
 DATABASE_FILE = "batonflow.db"
 TOKEN_FILE = "token"
@@ -25,6 +24,8 @@ def check_not_moved(folder: Path) -> None:
 
 
 def with_generated_secrets(settings: Settings) -> Settings:
+    from batonflow.storage.databases.sqlite import has_data_key  # client commands import this module too
+
     (settings.data / DATABASE_FILE).touch(0o600)
     token = settings.token or _kept_secret(settings.data / TOKEN_FILE)
     key = settings.secret_key or read_secret(settings.data / KEY_FILE)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from batonflow.protecting import state_folder
+from batonflow.state_folder import state_folder
 
 log = logging.getLogger(__name__)
 

@@ -10,15 +10,10 @@ from pathlib import Path
 from batonflow.connectors.protection import Protection, files_of_url
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.settings import Settings
+from batonflow.state_folder import state_folder
 
 # What lies beside a key, as people, certbot and Kubernetes arrange it.
 _OF_CERTIFICATES = re.compile(r".*\.(pem|crt|cer|key|csr|pfx|p12|srl|cnf)([.~-].*)?|README|\.\..+", re.IGNORECASE)
-
-
-def state_folder() -> Path:
-    """It holds the admin token of each server that this user runs."""
-    base = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA") or Path.home() / ".local" / "state"
-    return Path(base) / "batonflow"
 
 
 def _holding_key(key: Path, settings: Settings) -> list[Path]:

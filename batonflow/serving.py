@@ -13,7 +13,7 @@ from typing import NoReturn, TypeVar
 import anyio
 
 from batonflow.connectors.base import TaskFailed
-from batonflow.connectors.script import ScriptConnector
+from batonflow.connectors.script.connector import ScriptConnector
 from batonflow.local_servers import advertised
 from batonflow.monitor.logs import set_up_logging
 from batonflow.protecting import hide_secrets_in_command_line

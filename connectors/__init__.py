@@ -13,7 +13,7 @@ CONNECTORS = {
     "load": "batonflow.connectors.load:LoadConnector",
     "mail": "batonflow.connectors.mail.connector:MailConnector",
     "noop": "batonflow.connectors.noop:NoopConnector",
-    "script": "batonflow.connectors.script:ScriptConnector",
+    "script": "batonflow.connectors.script.connector:ScriptConnector",
     "sql": "batonflow.connectors.sql:SqlConnector",
 }
 

@@ -3,20 +3,22 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Generic, TypeVar
 
 import msgspec
 
 from batonflow.connectors.held_paths import open_checked
 from batonflow.connectors.protection import SPOOL_FOLDER, Protection, files_of_url, runs_folder
-from batonflow.schemas.connections import Connection
-from batonflow.schemas.messages.base import Message
 from batonflow.schemas.names import DEFAULT_TENANT
-from batonflow.schemas.tasks import TaskAssignment
 from batonflow.schemas.values import Variables
 
+if TYPE_CHECKING:  # they would load every message's type into each supervisor of scripts
+    from batonflow.schemas.connections import Connection
+    from batonflow.schemas.messages.base import Message
+    from batonflow.schemas.tasks import TaskAssignment
+
 Inputs = TypeVar("Inputs")
-AskEngine = Callable[[Message], Awaitable[Any]]
+AskEngine = Callable[["Message"], Awaitable[Any]]
 PathCheck = Callable[[str | Path], None]
 """Raises TaskFailed for a local path that the work must not reach."""
 
@@ -67,7 +69,7 @@ class ConnectorSettings:
         if "\0" not in str(path) and self.protection.forbids(path, self.work_folder, tenant):
             raise TaskFailed(f"{path} belongs to the server or to another tenant", "forbidden_path")
 
-    def check_connection(self, connection: Connection, tenant: str) -> None:
+    def check_connection(self, connection: "Connection", tenant: str) -> None:
         for path in files_of_url(connection.url):
             self.check_path(path, tenant)
 
@@ -75,7 +77,7 @@ class ConnectorSettings:
 class Task(msgspec.Struct, Generic[Inputs], eq=False, gc=False):
     """One attempt, as a connector sees it."""
 
-    assignment: TaskAssignment
+    assignment: "TaskAssignment"
     inputs: Inputs
     settings: ConnectorSettings
     # True while a timeout, cancellation or unexpected error would leave the work's outcome unknown.
@@ -154,7 +156,7 @@ class Connector:
         """
         raise NotImplementedError
 
-    async def test(self, connection: Connection) -> str:
+    async def test(self, connection: "Connection") -> str:
         """Reach the server and say what was found, or raise TaskFailed."""
         raise NotImplementedError
 

@@ -20,7 +20,6 @@ from batonflow.cli.sessions import read_session
 from batonflow.data_folder import TOKEN_FILE, read_secret
 from batonflow.schemas.errors import BadInput, Refusal, Unauthorized, Unavailable, refusal_for
 from batonflow.schemas.limits import MAX_REQUEST_BYTES
-from batonflow.schemas.requests import ProblemDocument
 from batonflow.schemas.settings import DEFAULT_LISTEN
 from batonflow.schemas.values import decode_json, encode_json
 
@@ -105,6 +104,8 @@ class Endpoint:
         return context
 
     def _refusal(self, reply: http.client.HTTPResponse) -> Refusal:
+        from batonflow.schemas.requests import ProblemDocument  # with most of the API's types
+
         if location := reply.getheader("Location"):
             return BadInput(f"{self.url} redirects to {location}. Set BATONFLOW_URL to the server's own address")
         try:

@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from batonflow.protecting import state_folder
+from batonflow.state_folder import state_folder
 
 
 def _file_of(url: str) -> Path:

@@ -2,16 +2,15 @@
 
 import posixpath
 
-from batonflow.connectors import script
 from batonflow.connectors.base import Task, TaskFailed
 from batonflow.connectors.interpreters import Interpreter
-from batonflow.connectors.script import environment
+from batonflow.connectors.script import connector, environment
 from batonflow.schemas.nodes.script import ScriptInputs, canonical_language, encoding_problems
 from batonflow.testing.files import StubFiles
 
 
 def check_start(task: Task[ScriptInputs], files: StubFiles) -> None:
-    inputs, language = task.inputs, canonical_language(script.language_of(task.inputs))
+    inputs, language = task.inputs, canonical_language(connector.language_of(task.inputs))
     interpreter, folder = Interpreter(language, (language,)), task.settings.work_folder
     for problem in encoding_problems(inputs.encoding):
         raise TaskFailed(problem, "bad_input")
@@ -23,7 +22,7 @@ def check_start(task: Task[ScriptInputs], files: StubFiles) -> None:
             raise TaskFailed(f"a relative path lies in the run's folder, where {error}", "bad_input") from None
     _, left_out = environment.build(task, environment.inherited(), interpreter)
     if not inputs.file:
-        source = script.read_source(task, interpreter, folder)
+        source = connector.read_source(task, interpreter, folder)
         if left_out:
-            script.refuse_if_needed(task, interpreter, folder, source, left_out)
-    script.arguments(inputs.args, interpreter)
+            connector.refuse_if_needed(task, interpreter, folder, source, left_out)
+    connector.arguments(inputs.args, interpreter)

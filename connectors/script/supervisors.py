@@ -26,7 +26,10 @@ from batonflow.schemas.names import DEFAULT_TENANT
 
 log = logging.getLogger(__name__)
 
-_PROGRAM = "from batonflow.connectors.script.supervisor import main; main()"
+# What imports make lives for ever, so the collector need look at it neither now nor at the exit.
+_PROGRAM = (
+    "import gc; gc.disable(); from batonflow.connectors.script.supervisor import main; gc.freeze(); gc.enable(); main()"
+)
 _EXIT_SECONDS = 2
 _PIPE_BYTES = 4096  # the least that a pipe holds
 _IS_LINUX = sys.platform == "linux"
