@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 import weakref
+from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
@@ -22,6 +23,11 @@ _CACHED_STATEMENTS = 512
 # A plan made while a table is still empty is kept until its first ANALYZE, and would scan it as it fills.
 _PREFER_INDEXES = "SET enable_seqscan = off; SET jit = off"
 _BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'"
+# asyncpg would look these up on each new connection, with a query that costs more than connecting does.
+_ARRAY_TYPES = [
+    defaultdict(lambda: None, oid=oid, name=name, ns="pg_catalog", elemtype=item_oid, elemdelim=",")
+    for oid, name, item_oid in ((1007, "_int4", 23), (1016, "_int8", 20))
+]
 
 
 def check_encoding(link: Any) -> None:
@@ -48,6 +54,7 @@ class Links:
         self._open.add(link)
         try:
             check_encoding(link)
+            link.get_settings().register_data_types(_ARRAY_TYPES)
             if not await is_pooled(link):  # or else settings and statements would end up in others' sessions
                 await link.execute(_PREFER_INDEXES)
                 link._stmt_cache.set_max_size(_CACHED_STATEMENTS)
