@@ -1,5 +1,6 @@
 """A run with large variables is shown whole, and any run is let go of once it has ended."""
 
+import asyncio
 import gc
 import weakref
 
@@ -30,7 +31,8 @@ def state_of(stack, run):
 
 
 async def is_freed(state):
-    def gone():
+    async def gone():
+        await asyncio.sleep(0.1)  # a collection stops the server too, which needs its turns to let go
         gc.collect()
         return state() is None
 

@@ -51,7 +51,7 @@ async def test_numbers_keep_every_digit_on_the_way_in_and_out(console):
     await button(page, "Run now").click()
     await field(page, "Other variables").fill('{"id": 12345678901234567890123, "sum": 0.12345678901234567890}')
     await button(page, "Start").click()
-    await expect(page.locator("header")).to_contain_text("Waits for a person")
+    await expect(page.locator(".page-header")).to_contain_text("Waits for a person")
     await expect(shape(page, "approve")).to_have_text("approve")
     await page.get_by_role("button", name="approve waits for a person").click()
     await expect(button(page, "Approve")).to_be_visible()

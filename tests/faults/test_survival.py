@@ -1,6 +1,7 @@
 """Scripts outlive the server that started them."""
 
 import asyncio
+import contextlib
 import json
 import os
 import shutil
@@ -34,8 +35,17 @@ def has_ended(server):
     return any(b'"ended"' in file.read_bytes() for file in server.data.glob("runs/.scripts/*/*/*.attempt"))
 
 
+def contents_under(folder):
+    """A supervisor whose last script has ended deletes its own files meanwhile."""
+    for parent, _, names in os.walk(folder):
+        for file in filter(Path.is_file, (Path(parent, name) for name in names)):
+            with contextlib.suppress(FileNotFoundError):
+                yield file.read_bytes()
+
+
 def newer_build(folder):
-    shutil.copytree(Path(batonflow.__file__).parent, folder / "batonflow", ignore=shutil.ignore_patterns("static"))
+    ignored = shutil.ignore_patterns("static", "*.pyc.*")  # another process may be writing bytecode
+    shutil.copytree(Path(batonflow.__file__).parent, folder / "batonflow", ignore=ignored)
     return str(folder)
 
 
@@ -71,7 +81,7 @@ async def test_a_script_runs_through_sigterm_kill_and_an_upgrade_and_ends_with_n
     await server.kill()
     (tmp_path / "go4").touch()
     await eventually(lambda: has_ended(server))
-    assert not any(SECRET.encode() in file.read_bytes() for file in server.data.rglob("*") if file.is_file())
+    assert not any(SECRET.encode() in content for content in contents_under(server.data))
     await server.launch()
 
     run = await ends(server, run)
