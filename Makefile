@@ -51,7 +51,7 @@ test: .venv/.installed-dev
 	@$(MAKE) --no-print-directory build/pure-ftpd || echo 'The test against Pure-FTPd will be skipped.'
 	@$(MAKE) --no-print-directory build/old-sqlite || echo 'The tests on SQLite 3.34 will be skipped.'
 	@$(MAKE) --no-print-directory build/new-nats || echo 'The tests on a current nats-server will be skipped.'
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest -n 5 --dist worksteal $(ARGS)
 
 # Installing Pure-FTPd would remove vsftpd, so its packages are only unpacked.
 build/pure-ftpd:

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from batonflow.services.conditions.probing import Prober
-from tests.support.databases import db, everywhere, mariadb  # noqa: F401
+from tests.support.databases import db, everywhere  # noqa: F401
 from tests.support.diagrams import element, script, task
 from tests.support.ftp_servers import PASSWORD, AsyncSsh, Pyftpdlib
 from tests.support.gates import DAY, awaits, becomes, checks_again, define, define_held, finish

@@ -12,6 +12,8 @@ from tests.support.callers import PASSWORD, Caller, bearer, logged_in, new_user,
 from tests.support.diagrams import chain, element, task
 from tests.support.stacks import cluster_only, embedded_only
 
+pytestmark = pytest.mark.real_hashes
+
 
 async def link_token(stack):
     line = await on_server_start(stack.server.app, stack.url)

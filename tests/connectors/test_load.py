@@ -12,7 +12,7 @@ from tests.support import databases, loads
 from tests.support.databases import HOSTILE, cancelled, everywhere, numbers, on, servers
 from tests.support.tasks import logged
 
-db, mariadb, load = databases.db, databases.mariadb, loads.load
+db, load = databases.db, loads.load
 HEADER = "id,note,day,amount\n"
 GOOD = HEADER + "1,000001,2025-09-30,10.50\n2,清算,20250929,-0.25\n3,,,\n"
 ROWS = [

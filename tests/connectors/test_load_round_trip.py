@@ -11,7 +11,7 @@ from tests.connectors import test_sql_types as kinds
 from tests.support import databases, loads
 from tests.support.databases import everywhere
 
-db, mariadb, load = databases.db, databases.mariadb, loads.load
+db, load = databases.db, loads.load
 COMMON = {"bigint": kinds.integers(64), "text": kinds.TEXT, "date": kinds.DATES, "boolean": st.booleans()}
 OF_SERVERS = {"smallint": kinds.integers(16), "decimal(38,10)": kinds.decimals(38, 10), "time(6)": kinds.TIMES}
 OF_SERVERS |= {"double precision": kinds.FLOATS, "varchar(80)": kinds.TEXT, "decimal(4,4)": kinds.decimals(4, 4)}

@@ -5,7 +5,7 @@ from decimal import Decimal
 from tests.support import databases
 from tests.support.databases import HOSTILE, everywhere, on, servers
 
-db, mariadb = databases.db, databases.mariadb
+db = databases.db
 
 
 @everywhere

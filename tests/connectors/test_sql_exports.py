@@ -23,7 +23,7 @@ from tests.support import databases
 from tests.support.databases import HOSTILE, cancelled, everywhere, numbers, on
 from tests.support.tasks import make_task
 
-db, mariadb = databases.db, databases.mariadb
+db = databases.db
 
 
 @everywhere

@@ -15,7 +15,7 @@ from tests.support.databases import HOSTILE, cancelled, on, servers
 from tests.support.programs import require
 from tests.support.tasks import logged
 
-db, mariadb = databases.db, databases.mariadb
+db = databases.db
 
 SCRIPTS = {
     "postgresql": r"""\set ON_ERROR_STOP on

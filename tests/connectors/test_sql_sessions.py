@@ -14,7 +14,7 @@ from tests.support import databases
 from tests.support.databases import cancelled, everywhere, numbers, on, servers
 from tests.support.servers import HOST, free_port
 
-db, mariadb = databases.db, databases.mariadb
+db = databases.db
 
 
 @servers

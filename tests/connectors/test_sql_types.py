@@ -15,7 +15,7 @@ from batonflow.schemas.values import normalise
 from tests.support import databases
 from tests.support.databases import HOSTILE, everywhere, on, servers
 
-db, mariadb = databases.db, databases.mariadb
+db = databases.db
 SHANGHAI = "Asia/Shanghai"
 
 

@@ -13,11 +13,13 @@ from playwright.async_api import async_playwright, expect
 from batonflow.transport.http.routes.console import STATIC
 from tests.support.programs import require
 from tests.support.proxy import Nginx
-from tests.support.stacks import Stack
+from tests.support.web import Service
 
 SOURCE = Path(__file__).parents[2] / "console"
 PASSWORD = "a long password"
 PATIENCE_MS = 20_000
+# No page lives long enough to repay the optimising compilers.
+CHROMIUM_OPTIONS = ["--disable-gpu", "--js-flags=--max-opt=1"]
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -88,12 +90,34 @@ class Console:
             await page.screenshot(path=Path(folder, f"{name}.png"), animations="disabled")
 
 
-@pytest_asyncio.fixture
-async def console(built_console, tmp_path, request):
+def pytest_itemcollected(item):
+    """The browser outlasts a test, and works only on the event loop that started it."""
+    if "console" in item.fixturenames:
+        item.add_marker(pytest.mark.asyncio(loop_scope="session"), append=False)
+
+
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def browser():
+    """Shared by every test in this process. Each page has a context of its own, with its own cookies and cache."""
+    chromium = require("chromium-headless-shell")
+    async with (
+        async_playwright() as playwright,
+        await playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_OPTIONS) as browser,
+    ):
+        yield browser
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def service():
+    async with Service() as service:
+        yield service
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def console(built_console, browser, new_stack, request):
     """The test fails if a page throws an exception or breaks the Content-Security-Policy."""
-    chromium = require("chromium")
     is_proxied = getattr(request, "param", None) == "proxied"
-    stack = Stack(tmp_path, *map(request.getfixturevalue, ("postgres_url", "nats_url") if is_proxied else ()))
+    stack = new_stack(is_proxied)
     async with contextlib.AsyncExitStack() as started:
         started.push_async_callback(stack.close)
         proxy = started.enter_context(Nginx()) if is_proxied else None
@@ -102,10 +126,9 @@ async def console(built_console, tmp_path, request):
             await stack.add_server(listen=proxy.backends[1], public_url=proxy.url)
         else:
             await stack.restart()
-        playwright = await started.enter_async_context(async_playwright())
-        browser = await playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
         opened = Console(stack, browser, proxy)
         yield opened
-        await browser.close()
+        for context in browser.contexts:
+            await context.close()
         assert not proxy or proxy.backends_used() == set(proxy.backends)
     assert opened.faults == []

@@ -8,7 +8,6 @@ from batonflow.connectors import load_connector
 from batonflow.connectors.base import ConnectorSettings, TaskFailed
 from batonflow.schemas.connections import Connection
 from batonflow.schemas.nodes.sql import SqlInputs
-from tests.support.mariadb import MariaDB
 from tests.support.tasks import make_task
 
 HOSTILE = "a'b\"c\\ \n; drop table t; -- ${x} :x {{x}} %s ? ../<b> 清算😀"
@@ -46,12 +45,6 @@ class Database:
             await self.connector.run(task)
         assert '"books"' in str(failure.value) and not task.in_doubt
         return str(failure.value)
-
-
-@pytest.fixture(scope="session")
-def mariadb():
-    with MariaDB() as server:
-        yield server
 
 
 @pytest.fixture

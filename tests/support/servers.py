@@ -4,8 +4,10 @@ Each class is a context manager that starts on entry and cleans up on exit. `sta
 `resume` block until done; from a running event loop that must keep going, call them through `asyncio.to_thread`.
 """
 
+import asyncio
 import collections
 import contextlib
+import functools
 import itertools
 import os
 import pwd
@@ -20,6 +22,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import asyncpg
 import psutil
 
 from tests.support.programs import require
@@ -52,6 +55,19 @@ def free_port() -> int:
             _reservations.popleft().close()
         return port
     raise RuntimeError("found no free loopback port")
+
+
+def run_apart(coroutine):
+    """Block until it is done, whether or not this thread has a running event loop."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
+
+
+@functools.cache
+def _memory_folder() -> str | None:
+    """Making and deleting a database's hundreds of files costs far less there. A container's is often too small."""
+    memory = "/dev/shm"
+    return memory if os.access(memory, os.W_OK) and shutil.disk_usage(memory).free > 4 << 30 else None
 
 
 def accepts_connections(port: int) -> bool:
@@ -138,9 +154,10 @@ class Process:
 class Server:
     """A server that keeps its port and folder across restarts. A subclass supplies `start`."""
 
-    def __init__(self):
+    def __init__(self, *, in_memory=False):
         self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix=f"batonflow-{type(self).__name__.lower()}-"))
+        prefix = f"batonflow-{type(self).__name__.lower()}-"
+        self.folder = Path(tempfile.mkdtemp(prefix=prefix, dir=_memory_folder() if in_memory else None))
         self.process = None
 
     def __enter__(self):
@@ -184,11 +201,12 @@ class Postgres(Server):
 
     def __init__(self, **settings):
         self._programs = Path(require("initdb")).resolve().parent
-        super().__init__()
+        super().__init__(in_memory=True)
         self.url = self._url_of("postgres")
         self._numbers = itertools.count(1)
         # Commits survive kill -9 without fsync; only a power cut would lose them.
-        self._settings = {"fsync": "off", "max_connections": 300, "dynamic_shared_memory_type": "mmap", **settings}
+        self._settings = {"fsync": "off", "max_connections": 300, "dynamic_shared_memory_type": "mmap"}
+        self._settings |= {"shared_buffers": "32MB", "max_wal_size": "128MB", **settings}
         self._run_as = {"cwd": self.folder}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             nobody = pwd.getpwnam("nobody")
@@ -217,13 +235,25 @@ class Postgres(Server):
         """Run a statement; the result has one line a row, with `|` between columns."""
         return self._run("psql", "-XAtq", "-d", url or self.url, "-c", statement).strip()
 
-    def create_database(self) -> str:
+    def create_database(self, copy_of: str = "template1") -> str:
         name = f"test_{next(self._numbers)}"
-        self.sql(f"create database {name}")
+        self._administer(f"create database {name} template {copy_of.rpartition('/')[2]} strategy file_copy")
         return self._url_of(name)
 
     def drop_database(self, url: str):
-        self.sql(f"drop database {url.rpartition('/')[2]} with (force)")
+        self._administer(f"drop database {url.rpartition('/')[2]} with (force)")
+
+    def _administer(self, statement):
+        """Starting psql would cost more than the statement does."""
+
+        async def run():
+            session = await asyncpg.connect(self.url, ssl=False)
+            try:
+                await session.execute(statement)
+            finally:
+                await session.close()
+
+        run_apart(run())
 
     def _url_of(self, database):
         return f"postgresql://postgres@{HOST}:{self.port}/{database}"
@@ -241,7 +271,7 @@ class Nats(Server):
     def __init__(self, config: str = "", *, program=None, limits: str = ""):
         self._program = program or require("nats-server")
         self._limits = limits
-        super().__init__()
+        super().__init__(in_memory=True)
         self.config = config
         self.url = f"nats://{HOST}:{self.port}"
         self._store = self.folder / "store"
