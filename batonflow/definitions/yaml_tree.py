@@ -17,6 +17,7 @@ _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _QUOTE = "Put quotes around a value that starts with * & ! @ ` % { or [, or that holds a colon and a space"
 _BACKSLASH = "Between double quotes a backslash starts an escape, so put a Windows path in single quotes"
 _INSIDE_BRACES = "Inside {...} or [...], put quotes around a value that holds a comma or ${...}"
+_SEARCHED_BYTES = 2000  # of a line, since the search for a slip is quadratic
 _SLIPS = {
     "^ *\t": "Indent with spaces, not tabs",
     "^```": "Remove the ``` lines",
@@ -64,7 +65,8 @@ def parse_yaml(data: bytes, file: str = "") -> Node:
 
 
 def _remedy(data: bytes, line: int) -> str:
-    nearby = b"\n".join(data.splitlines()[max(line - 2, 0) : line]).decode(errors="replace")
+    lines = data.splitlines()[max(line - 2, 0) : line]
+    nearby = b"\n".join(each[:_SEARCHED_BYTES] for each in lines).decode(errors="replace")
     found = (remedy for pattern, remedy in _SLIPS.items() if re.search(pattern, nearby, re.MULTILINE))
     return next(found, f"Check its indent. {_QUOTE}")
 
