@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -99,7 +100,7 @@ def pytest_itemcollected(item):
 @pytest_asyncio.fixture(scope="session", loop_scope="session")
 async def browser():
     """Shared by every test in this process. Each page has a context of its own, with its own cookies and cache."""
-    chromium = require("chromium-headless-shell")
+    chromium = shutil.which("chromium-headless-shell") or require("chromium")  # the first is lighter
     async with (
         async_playwright() as playwright,
         await playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_OPTIONS) as browser,
