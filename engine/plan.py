@@ -157,7 +157,7 @@ class Node:
     outputs: list[tuple[str, Evaluate]] = field(default_factory=list)
     output_reads: dict[str, frozenset[str]] = field(default_factory=dict)
     running_values: dict[str, Change] = field(default_factory=dict)  # the outputs that read the name they set
-    loop_depth: int = 0  # how many multi-instance loops it is in, counting its own. The rest are set only in one
+    loop_depth: int = 0  # how many multi-instance loops it is in, counting its own
     input_reads: frozenset[str] = frozenset()  # the names that it reads before its work is done
     condition_reads: frozenset[str] = frozenset()  # those that its outgoing flows read
     work_reads: frozenset[str] = frozenset()  # those of `input_reads` that its result may be made from
@@ -184,6 +184,8 @@ class Node:
 
     def __repr__(self) -> str:
         name = f' "{self.name}"' if self.name else ""
+        if self.is_step and self.loop and self.has_made_id:  # its id is made from that of its first step
+            return f"loop{name} ({self.id})"
         if self.is_step:
             return f"step {self.id}" if self.name in ("", self.id) else f"step{name} ({self.id})"
         return f"{self.tag}{name} ({self.id}, line {self.line})"
@@ -198,6 +200,7 @@ class Plan:
     start: Node
     nodes: dict[str, Node]  # by id, at every depth
     warnings: list[Problem] = field(default_factory=list)
+    overwrites: frozenset[str] = frozenset()  # names that it makes from their first value, but not as running values
 
     def names(self, id: str) -> bool:
         """Whether its author gave a node this id, which then means the same in other versions."""

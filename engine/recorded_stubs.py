@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from batonflow.engine.inputs import written_input
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.plan import Evaluate, Kind, Node
 from batonflow.schemas.errors import BadInput
@@ -140,6 +141,9 @@ class RecordedStubs:
             elif "result" in node.output_reads.get(name, ["result"]):
                 self.notes[f"{name} is worked out from the result of {node.id}, which is not recorded. Add it"] = None
         node_type = node.task.node_type if node.task else ""
+        if node.task and "result" in (rule := written_input(node.task.build_inputs, "success").strip()):
+            cause = f"the success rule of {node.id} reads its result, which is not recorded"
+            self.notes[f"{cause}. Add a `result` that meets {' '.join(rule.split())}"] = None
         if node_type == "sql":
             return Stub(result=_sql_result(node, result, written))
         if node_type == "script":

@@ -169,6 +169,7 @@ class ChildHeard(Event, tag=20):
     status: Status
     messages: list[str] = []  # the ids of those that the child's tree has received
     built_on: Variables | None = None  # the running values that lack its share, as in `ChildChanged`
+    overwritten: list[str] | None = None  # for a run that must tell its own caller
 
 
 class HostPinned(Event, tag=21):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from batonflow.engine.bpmn.reading import Reading, quoted
 from batonflow.engine.bpmn.wiring import Level
-from batonflow.engine.graphs import reachable
+from batonflow.engine.graphs import add_components, reachable
 from batonflow.engine.plan import Node
 from batonflow.schemas.sentences import say
 
@@ -27,13 +27,15 @@ _MOST_STEPS = 1_000_000
 _ORDERS = re.compile(r"[<>]|\b[lg][te]\b")
 
 
-def check_lost_updates(reading: Reading, levels: list[Level]) -> None:
+def check_lost_updates(reading: Reading, levels: list[Level]) -> frozenset[str]:
+    """Return the names that the whole flow overwrites so, which matters if a parallel pass calls it."""
     loops = [node for level in levels for node in level.elements if node.loop and not node.loop.sequential]
-    if not loops:
-        return
+    has_circle = _has_circle([node for level in levels for node in level.elements])
+    if not (loops or has_circle):
+        return frozenset()
     search = _Search(levels)
     for loop in loops:
-        search.follow(loop)
+        search.follow(loop, loop)
     for (node, name), is_certain in search.found.items():
         node.overwrites |= {name}
         if is_certain:
@@ -48,6 +50,29 @@ def check_lost_updates(reading: Reading, levels: list[Level]) -> None:
                 example=f"${{{name} + x}}",
             )
             reading.refuse_if_new(search.elements[node], cause, remedy)
+    if has_circle and levels[0].starts:
+        search.follow(levels[0].starts[0], None)
+    return frozenset(search.from_caller)
+
+
+def _has_circle(nodes: list[Node]) -> bool:
+    """Whether any name can feed itself, whatever the order. It spares most flows the search."""
+    sources: dict[str, set[str]] = defaultdict(set)
+    compared = {name for node in nodes if _compares(node) for name in node.condition_reads}
+    for node in nodes:
+        for name in node.task.sets - node.task.adds_to if node.task else ():
+            sources[name] |= node.work_reads
+        for name, reads in node.output_reads.items():
+            made_from = reads | node.work_reads if "result" in reads else reads
+            sources[name] |= made_from - {name} if name in node.running_values else made_from | ({name} & compared)
+    components: dict[str, str] = {}
+    for name in sources:
+        add_components(name, lambda each: sources.get(each, ()), components)
+    return any(components[name] == components[each] for name in sources for each in sources[name])
+
+
+def _compares(node: Node) -> bool:
+    return any(_ORDERS.search(flow.condition_text) for flow in node.outgoing)
 
 
 def _origins(state: Origins, names: Iterable[str]) -> frozenset[Origin]:
@@ -58,11 +83,13 @@ class _Search:
     def __init__(self, levels: list[Level]) -> None:
         self.elements = {node: element for level in levels for node, element in level.elements.items()}
         self.found: dict[tuple[Node, str], bool] = {}  # each with whether it is certain
+        self.from_caller: set[str] = set()
         self._owners = {node: level.owner for level in levels for node in level.elements}
         self._steps = _MOST_STEPS
         self._compared: dict[Node, set[str]] = defaultdict(set)
+        outputs = {name for node in self.elements for name in node.output_reads if name not in node.running_values}
         for node in self.elements:
-            if node.loop_depth and any(_ORDERS.search(flow.condition_text) for flow in node.outgoing):
+            if _compares(node) and not outputs.isdisjoint(node.condition_reads):
                 self._note_comparisons(node)
 
     def _note_comparisons(self, choice: Node) -> None:
@@ -76,8 +103,9 @@ class _Search:
                     if name in choice.condition_reads and name not in reads and reads & choice.condition_reads:
                         self._compared[node].add(name)
 
-    def follow(self, loop: Node) -> None:
-        states: dict[Point, Origins] = {(loop, False): {}}
+    def follow(self, first: Node, loop: Node | None) -> None:
+        """Through one pass of the loop or, if there is none, through the whole flow."""
+        states: dict[Point, Origins] = {(first, False): {}}
         pending, found = deque(states), {}
         while pending and self._steps > 0:
             node, has_ended = point = pending.popleft()
@@ -85,7 +113,7 @@ class _Search:
             if has_ended:
                 found[node] = dict(self._end(loop, node, state))
             else:
-                hidden = [*dict(node.locals), *filter(None, [node.loop and node.loop.item_name])]
+                hidden = [*dict(node.locals), *([node.loop.item_name] if node.loop and node.loop.item_name else [])]
                 state.update(dict.fromkeys(hidden, frozenset([_OWN])))
             for then in self._next(loop, node, has_ended):
                 self._steps -= len(state) + 1
@@ -97,9 +125,12 @@ class _Search:
                         pending.append(then)
         for node, names in found.items():
             for name, is_certain in names.items():
-                self.found[node, name] = is_certain or self.found.get((node, name), False)
+                if loop:
+                    self.found[node, name] = is_certain or self.found.get((node, name), False)
+                elif is_certain:
+                    self.from_caller.add(name)
 
-    def _next(self, loop: Node, node: Node, has_ended: bool) -> Iterator[Point]:
+    def _next(self, loop: Node | None, node: Node, has_ended: bool) -> Iterator[Point]:
         if not has_ended:
             yield (node.start, False) if node.start else (node, True)
         if node is loop:
@@ -110,15 +141,20 @@ class _Search:
         if has_ended and not node.targets() and (owner := self._owners[node]):
             yield owner, True
 
-    def _end(self, loop: Node, node: Node, state: Origins) -> Iterator[tuple[str, bool]]:
+    def _end(self, loop: Node | None, node: Node, state: Origins) -> Iterator[tuple[str, bool]]:
         """Change `state` as the node does, and give the names that it overwrites."""
-        inputs = () if node.start else node.work_reads - (loop.loop.reads if node is loop and loop.loop else set())
+        inputs = () if node.start else node.work_reads - (node.loop.reads if node is loop and node.loop else set())
         work = frozenset((name, True) for name, _ in _origins(state, inputs) if name)
         if node.sets_unnamed or node.call:
-            node.work_builds_on |= {name for name, _ in work} if node.task or node.call else set()
-            state.update({_ANY: frozenset()} if node.sets_unnamed else {})
+            if loop:
+                node.work_builds_on |= {name for name, _ in work} if node.task or node.call else set()
+                state.update({_ANY: frozenset()} if node.sets_unnamed else {})
             for name in node.task.sets if node.task else ():
-                state[name] = _origins(state, [name]) | work
+                assert node.task
+                before = _origins(state, [name])
+                if not loop and (name, True) in work and name not in node.task.adds_to:
+                    yield name, _OWN not in before
+                state[name] = before | work | (set() if name in node.task.adds_to else {_OWN})
         for name, _ in node.outputs:
             reads, before = node.output_reads.get(name, frozenset(["result"])), _origins(state, [name])
             origins = _origins(state, reads - {"result"}) | (work if "result" in reads else frozenset())

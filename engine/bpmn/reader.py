@@ -51,13 +51,13 @@ def read_plan(xml: bytes, job: str | None = None, *, is_new: bool = False) -> Pl
     find_upstream(reading, levels)
     check_parallel_writes(reading, levels)
     note_reads_in_passes(levels, declared.messages)
-    check_lost_updates(reading, levels)
+    overwrites = check_lost_updates(reading, levels)
     refuse_unsupported(reading, process)
 
     problems = reading.in_line_order()
     if any(problem.severity == "error" for problem in problems):
         raise refusal(*problems)
-    return Plan(process_id, _name_of(process), levels[0].starts[0], nodes, problems)
+    return Plan(process_id, _name_of(process), levels[0].starts[0], nodes, problems, overwrites)
 
 
 def _read_nodes(reading: Reading, level: Level, declared: Declared) -> None:

@@ -80,12 +80,13 @@ def note_reads_in_passes(levels: list[Level], messages: Mapping[str, Element]) -
         around = sum(each.find(_LOOP) is not None for each in (level.container, *level.container.iterancestors()))
         for node, element in level.elements.items():
             node.loop_depth = around + (element.find(_LOOP) is not None)
-            if node.loop_depth:
+            node.condition_reads = frozenset(_names_in_any(flow.condition_text for flow in node.outgoing))
+            _note_unnamed(element, node)
+            # Outside a loop, they matter only for what a caller's loop would get back.
+            if node.loop_depth or node.outputs or (node.task and node.task.sets):
                 node.input_reads = node.work_reads = frozenset(_input_reads(element, node, messages))
                 if (rule := element.find(_SUCCESS)) is not None:
                     node.work_reads = frozenset(_input_reads(element, node, messages, rule))
-                node.condition_reads = frozenset(_names_in_any(flow.condition_text for flow in node.outgoing))
-                _note_unnamed(element, node)
 
 
 def _note_unnamed(element: Element, node: Node) -> None:
@@ -120,7 +121,8 @@ def _input_reads(element: Element, node: Node, messages: Mapping[str, Element], 
         source = element.findtext(BPMN + "script", "")
         node.task.is_opaque = not source.strip()
         reads = script_reads(source, element.get("scriptFormat", ""))
-        node.task.running_values = dict.fromkeys(reads & node.task.sets, "revised") | node.task.running_values
+        for name in reads & node.task.sets:
+            node.task.running_values.setdefault(name, "revised")
         names |= node.task.adds_to | reads
     return names.union(node.loop.reads if node.loop else ())
 

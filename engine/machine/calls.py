@@ -156,7 +156,9 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
     # To its caller, a child that cannot be resumed is over: a retry starts a new one.
     status = "terminated" if news.status == "failed" and not news.resumable else news.status
     built_on = news.built_on if news.built_on and _shares_variables(visit) else None
-    step.record(ChildHeard(visit.id, news.turn, status, news.messages, built_on))
+    step.record(
+        ChildHeard(visit.id, news.turn, status, news.messages, built_on, _overwritten_for_caller(step, visit, news))
+    )
     if visit.stop and visit.stop.pauses:
         if status in LIVE:  # a resume may have overtaken the timeout
             time_out_child(step, visit)
@@ -194,6 +196,12 @@ def on_child_changed(step: Step, news: ChildChanged) -> None:
 
 def _shares_variables(visit: Visit) -> bool:
     return visit.node.call is not None and visit.node.call.pass_all and visit.node.call.return_all
+
+
+def _overwritten_for_caller(step: Step, visit: Visit, news: ChildChanged) -> list[str] | None:
+    if not (news.overwritten and step.run.spec.caller and _shares_variables(visit)):
+        return None
+    return [name for name in news.overwritten if step.run.changed.get(name) != "set"]
 
 
 def _restart_own_timers(step: Step, visit: Visit) -> None:
@@ -238,11 +246,12 @@ def _take_results(step: Step, visit: Visit, news: ChildChanged) -> None:
     call = visit.node.call
     assert call
     if call.return_all:
-        running = news.running if call.pass_all else {}
+        running, overwritten = (news.running, news.overwritten) if call.pass_all else ({}, [])
         updates = {name: _update(name, *running[name], news.variables[name]) for name in running}
         try:
             plain = step.fit_variables({name: news.variables[name] for name in news.changed if name not in running})
-            refuse_lost_updates(step.run, visit, plain, visit.node.work_builds_on)
+            if overwritten or visit.node.work_builds_on:
+                refuse_lost_updates(step.run, visit, plain, visit.node.work_builds_on.union(overwritten))
             outputs = [(name, evaluate) for name, (_, evaluate) in updates.items()]
             events = evaluate_outputs(step, visit, None, outputs, {name: how for name, (how, _) in updates.items()})
         except BadInput as error:
@@ -251,11 +260,12 @@ def _take_results(step: Step, visit: Visit, news: ChildChanged) -> None:
         write(step, visit, plain, visit)
         for event in events:
             step.record(event)
-    elif news.running and call.pass_all:
+    elif (news.running or news.overwritten) and call.pass_all:
         node = visit.node
         copied = [name for name, _ in node.outputs if "result" in node.output_reads.get(name, ["result"])]
+        built = {*news.running, *news.overwritten}.difference(node.running_values)
         try:
-            refuse_lost_updates(step.run, visit, news.variables, {*copied} & {*news.running} - {*node.running_values})
+            refuse_lost_updates(step.run, visit, news.variables, built.intersection(copied))
         except BadInput as error:
             _drop_results(step, visit, news, error)
             return
@@ -263,11 +273,11 @@ def _take_results(step: Step, visit: Visit, news: ChildChanged) -> None:
 
 
 def _drop_results(step: Step, visit: Visit, news: ChildChanged, error: BadInput) -> None:
-    if news.running and _shares_variables(visit):
+    if (news.running or news.overwritten) and _shares_variables(visit):
         built_on = {
             name: was if how == "added" and is_number(was) else None for name, (how, was) in news.running.items()
         }
-        step.record(ChildHeard(visit.id, news.turn, news.status, built_on=built_on))
+        step.record(ChildHeard(visit.id, news.turn, news.status, built_on=built_on | dict.fromkeys(news.overwritten)))
     fail(step, visit, failure(visit.node, "bad_output", str(error)))
 
 

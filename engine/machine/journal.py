@@ -273,6 +273,8 @@ def _child_heard(run: Run, event: events.ChildHeard) -> None:
     visit.child_turn, visit.child_status = event.turn, event.status
     if event.built_on is not None:
         visit.built_on = event.built_on
+    if event.overwritten:
+        run.overwritten = tuple(dict.fromkeys((*run.overwritten, *event.overwritten)))
     if event.messages:
         run.received = _with(run.received, event.messages)
 

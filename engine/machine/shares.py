@@ -23,7 +23,14 @@ def built_on(run: Run) -> Variables:
         name: given[name] if change == "added" and is_number(given[name]) else None
         for name, change in (changes | run.changed).items()
         if change != "set" and name in given and name not in run.spec.caller.unshared
-    }
+    } | dict.fromkeys(sorted(overwritten(run)))
+
+
+def overwritten(run: Run) -> set[str]:
+    """The caller's variables that a child makes anew from their value, other than as running values."""
+    assert run.spec.caller
+    names = run.plan.overwrites.union(run.overwritten)
+    return {name for name in names if name in run.spec.variables and name not in run.spec.caller.unshared}
 
 
 def lacking_shares(run: Run, visit: Visit) -> Variables:

@@ -253,6 +253,7 @@ class Run:
     messages_taken: dict[tuple[int, str], None] = _NOTHING  # by subscription and id, to answer a repeated delivery
     approvals_elsewhere: dict[str, str] = _NOTHING  # these two gather what ApprovalsNoted has
     replaced_above: tuple[str, ...] = ()
+    overwritten: tuple[str, ...] = ()  # the names that its children have made anew from their value
     built_by: dict[Node, dict[str, Change]] = _NOTHING  # the running values that each call in a loop has changed
 
     def __init__(self, id: str, plan: Plan, spec: RunSpec, at: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from batonflow.engine.machine.cut_offs import passed_above
 from batonflow.engine.machine.reservations import reserve_children
-from batonflow.engine.machine.shares import built_on
+from batonflow.engine.machine.shares import built_on, overwritten
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.engine.machine.step import Step
 from batonflow.engine.machine.stops import caller_catches
@@ -56,6 +56,8 @@ def change_status(step: Step, status: Status, error: Failure | None = None, gate
                 for name, change in run.changed.items()
                 if change != "set" and name not in spec.caller.unshared
             }
+            if run.plan.overwrites or run.overwritten:
+                news.overwritten = sorted(overwritten(run).intersection(run.changed).difference(news.running))
         elif status == "terminated":
             stopped = [visit for visit in run.visits if visit.stop]
             states = {visit.state for visit in stopped}

@@ -74,9 +74,7 @@ class StartRun(Message, tag="start"):
     same_messages: bool = False  # for a rerun: a person chose the old messages over any later ones
     nodes: bool = True  # whether the reply lists the run's visits
     call_path: str = ""  # of a child or its rerun: the calls that lead to it, innermost first, each after a `<`
-    given_at: dict[str, int] | None = (
-        None  # for a rerun: when a person chose each value
-    )
+    given_at: dict[str, int] | None = None  # for a rerun: when a person chose each value
 
     def partition(self, partitions: int) -> int:
         if self.child_id:
@@ -148,6 +146,7 @@ class ChildChanged(RunMessage, tag="child_changed"):
     messages: list[str] = []  # the ids of those that it and its children have received
     caught: bool = False  # its callers catch the errors of all the nodes that it ended with
     built_on: Variables = {}  # unless it succeeded: the parent's values that it builds on, each sum as it was given
+    overwritten: list[str] = []  # of `changed`, those made from the parent's value that are not `running`
 
 
 class PinHost(RunMessage, tag="pin_host"):

@@ -8,6 +8,7 @@ from batonflow.definitions import read_folder
 from batonflow.engine.bpmn import read_plan
 from batonflow.engine.bpmn.reader import read_new_plan
 from batonflow.engine.machine.shares import lacking_shares
+from batonflow.engine.recorded_stubs import RecordedStubs
 from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.values import decode_json, encode_json
 from tests.engine.driver import SERVICE, Engine, Fails
@@ -222,3 +223,40 @@ def test_null_on_the_command_line():
     texts = {"r": "null", "word": '"null"', "declared": "null"}
     read = variables_for("job", texts, lambda *_: {"parameters": ["declared"]})
     assert read == {"r": None, "word": "null", "declared": "null"}
+
+
+@pytest.mark.parametrize("body", [*LOST, "a script"])
+def test_a_childs_lost_update_fails_a_parallel_call(flow, body):
+    steps = LOST.get(body, [bash('echo "total=$(expr $total \\* $item)"')])
+    engine = Work().publish(flow(*steps), "child")
+    run = engine.start(flow(loop(ADDERS["child"])), total=0).expect("failed")
+    assert "would be lost" in run.step.run.error.message
+    engine.start(flow(loop(ADDERS["child"], width=1)), total=0).expect("succeeded")
+    engine.publish(flow({"call": "child"}), "middle")
+    engine.start(flow(loop(ADDERS["grandchild"])), total=0).expect("failed")
+
+
+def test_nor_is_its_share_dropped_by_completing(flow):
+    engine = Work(1).publish(flow(*LOST["two steps"]), "child")
+    run = engine.start(flow(loop(ADDERS["child"], width=1)), total=0)
+    with pytest.raises(Conflict, match="total would lack"):
+        run.act("complete", "add")
+    assert run.act("complete", "add", total=1).variables["total"] == 6
+
+
+def test_a_childs_scratch_name_is_no_lost_update(flow):
+    child = flow(bash('echo "n=$item"'), {"set": {"m": "${n + 1}"}}, {"set": {"n": "${m - 1}"}})
+    engine = Work(script=lambda names: {"n": names["item"]}).publish(child, "child")
+    assert engine.start(flow(loop(ADDERS["child"])), n=0).expect("succeeded").variables["n"] == 3
+
+
+def test_a_loop_with_no_id_is_not_taken_for_its_first_step(flow):
+    run = Work().start(flow({"for_each": "missing", "steps": [get("pre")]}))
+    assert run.step.run.error.message.startswith('loop "for each item" (for_each.pre): ')
+
+
+def test_a_recorded_test_says_what_a_success_rule_needs(flow):
+    run = Work().start(flow(get("ask", "1") | {"success": "${result.body.ok}"}, get("plain", "1")))
+    assert list(RecordedStubs(run.step.run, run.journal).notes) == [
+        "the success rule of ask reads its result, which is not recorded. Add a `result` that meets ${result.body.ok}"
+    ]
