@@ -173,6 +173,8 @@ def _claimed(run: Run, event: events.Claimed) -> None:
     visit = run.visits[event.visit]
     visit.state = "running"
     visit.attempts = (*visit.attempts, Attempt(event.at, event.executor, event.claim, event.repeatable, visit.round))
+    if visit.node.task and visit.node.task.running_values:
+        variable_events.note_script_start(run, visit)
 
 
 def _attempt_ended(run: Run, event: events.AttemptEnded) -> None:

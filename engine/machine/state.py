@@ -119,7 +119,7 @@ class Visit(msgspec.Struct, eq=False):
     child_job: str = ""
     child_turn: int = 0
     child_status: Status = "running"
-    built_on: Variables | None = None  # the running values that lack its child's share
+    built_on: Variables | None = None  # the running values that its script or failed child began with
     # A scope's own:
     cut: bool = False  # by a terminate end or a completion condition
     failed_inside: int = 0  # open visits at any depth. No timer takes its interrupting path meanwhile

@@ -1,6 +1,7 @@
 """Applying the events that set variables. Nothing here evaluates or decides."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 
 from batonflow.engine.machine.names import look_up
 from batonflow.engine.machine.siblings import note_returned
@@ -117,6 +118,13 @@ def _note_correction(run: Run, holder: Visit, event: events.Assigned) -> None:
                 visit.loop.outside.pop(name, None)
             elif visit.locals and visit.marks and visit.mark(name) == "running":
                 del visit.locals[name], visit.marks[name]
+
+
+def note_script_start(run: Run, visit: Visit) -> None:
+    """A script's share is what it adds to the number that it was given, which a parallel branch may change."""
+    assert visit.node.task
+    sums = (name for name, change in visit.node.task.running_values.items() if change == "added")
+    visit.built_on = {name: was for name in sums if type(was := look_up(run, visit, name)) in (int, Decimal)}
 
 
 def forget_inputs(visit: Visit) -> None:

@@ -90,7 +90,7 @@ def write_results(step: Step, visit: Visit, values: Variables) -> None:
     for name in visit.node.task.adds_to.intersection(values) if visit.node.task else ():
         before = look_up(step.run, visit, name)
         if {type(before), type(values[name])} <= {int, Decimal}:
-            sums[name] = adding(name, difference(values[name], before))
+            sums[name] = adding(name, difference(values[name], (visit.built_on or {}).get(name, before)))
     if visit.node.work_builds_on:
         refuse_lost_updates(step.run, visit, values, visit.node.work_builds_on.difference(sums))
     events = evaluate_outputs(step, visit, None, sorted(sums.items()), dict.fromkeys(sums, "added")) if sums else []

@@ -260,3 +260,9 @@ def test_a_recorded_test_says_what_a_success_rule_needs(flow):
     assert list(RecordedStubs(run.step.run, run.journal).notes) == [
         "the success rule of ask reads its result, which is not recorded. Add a `result` that meets ${result.body.ok}"
     ]
+
+
+def test_scripts_on_parallel_branches_add_up(flow):
+    branches = {"parallel": [ADDERS["script"], ADDERS["script"] | {"id": "more"}]}
+    assert Work().start(flow(branches), total=100, item=1).variables["total"] == 102
+    assert Work().start(flow(loop(branches)), total=100).variables["total"] == 112
