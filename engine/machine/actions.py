@@ -233,7 +233,17 @@ def _retry(step: Step, act: Act) -> Planned:
 
 
 def _complete(step: Step, act: Act) -> Planned:
-    return plan_leaving(step, act, _targets(step.run, act, "complete")[0], "succeeded")
+    """A call's work is then done, so its failed child must not be resumed. After `skip` it still may be."""
+    visit = _targets(step.run, act, "complete")[0]
+    leave = plan_leaving(step, act, visit, "succeeded")
+
+    def change() -> None:
+        if visit.child and visit.child_status == "failed":
+            reason = f"its call in run {step.run.id} was completed by hand"
+            step.outbox.append(Act(visit.child, step.run.spec.tenant, f"stop:{visit.id}", "terminate", reason=reason))
+        leave()
+
+    return change
 
 
 def _approval(step: Step, act: Act) -> Visit:
