@@ -82,7 +82,8 @@ class Users:
 
     async def act(self, run_id, action, node=None, visit=None):
         request = f"{self._world.random.getrandbits(48):x}"
-        app = SimpleNamespace(router=self._world, database=self._world.direct)
+        uses = SimpleNamespace(has_triggers=lambda tenant: True)
+        app = SimpleNamespace(router=self._world, database=self._world.direct, message_uses=uses)
         try:
             await steer(app, Act(run_id, DEFAULT_TENANT, request, action, node, user="operator", visit=visit))
         except Conflict as refusal:
