@@ -1,6 +1,7 @@
 """Reruns: new runs, linked to an earlier one, with its business date."""
 
 import contextlib
+import functools
 import secrets
 from typing import Any
 
@@ -200,6 +201,17 @@ async def _repeats_latest_success(app: App, earlier: Run) -> bool:
     while run and run.id != latest:
         run = runs.get(run.rerun_of or "")
     return run is not None
+
+
+async def take_corrections(app: App, start: StartRun, earlier: Run) -> None:
+    """For a redo, which starts with them as a whole rerun does."""
+    if earlier.actions and (loaded := await app.journals.load_history(earlier.id)):
+        plan = await app.journals.in_slices(functools.partial(plan_rerun, *loaded, None))
+        await _read_kept_values(app, earlier, plan)
+        corrections = {each.name: each.value for each in plan.dropped if each.can_keep}
+        start.variables |= corrections
+        start.defaulted = defaulted(earlier.spec, but=corrections)
+        start.given_at = _times_given(earlier, set(corrections), {}, app.clock.now())
 
 
 def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) -> StartRun:

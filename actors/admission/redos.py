@@ -29,6 +29,7 @@ from batonflow.schemas.values import decode_json, encode_json
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.services.overrides import withdraw_run
 from batonflow.services.redos.views import causes_of
+from batonflow.services.reruns import take_corrections
 from batonflow.services.reservations import take_over
 from batonflow.services.runs import run_caused_by
 from batonflow.storage.tables.admission import is_key_live
@@ -129,6 +130,7 @@ class Redos(PartitionService):
             start.sealed, start.given_at = earlier.spec.sealed, earlier.spec.given_at
             start.defaulted, start.call_path = defaulted(earlier.spec), earlier.spec.call_path
             start.also_started_by = starters_of(earlier.spec)
+            await take_corrections(app, start, earlier)
             if key := earlier.spec.message_key:
                 start.message_key, day = key, earlier.spec.business_date
                 start.side_by_side = not await is_key_live(app.database, start.tenant, start.job, day, key)

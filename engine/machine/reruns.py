@@ -321,7 +321,7 @@ def _check_not_ending(visit: Visit, from_node: str, chosen: list[Visit]) -> None
                 )
             )
     if visit.node.kind in (Kind.TERMINATE, Kind.THROW):
-        scope = visit.scope
+        scope = _ended_by(visit)
         if scope and (scope.scope is None or any(scope in each.outwards() for each in chosen)):
             raise Conflict(
                 say(
@@ -331,3 +331,16 @@ def _check_not_ending(visit: Visit, from_node: str, chosen: list[Visit]) -> None
                     id=visit.node.id,
                 )
             )
+
+
+def _ended_by(end: Visit) -> Visit | None:
+    """The scope that an end event has stopped. For an error, that is all up to where it was caught."""
+    for host in end.outwards() if end.node.kind is Kind.THROW else ():
+        assert host.scope
+        codes = (None, end.node.error_code or "error")
+        if host.index is None and any(each.error_code in codes for each in host.node.catchers):
+            return host
+        starts = (handler.start for handler in host.scope.handlers if handler is not host.node)
+        if any(start and not (start.timer or start.message) and start.error_code in codes for start in starts):
+            return host.scope
+    return end.scope

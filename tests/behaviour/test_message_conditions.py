@@ -210,3 +210,15 @@ async def test_a_value_given_in_a_rerun_holds_until_a_message_changes_it(stack, 
     assert await redo_after(rate=3, note="sent again") == 5
     assert await redo_after(rate=4) == 4
     assert await redo_after(rate=3) == 3
+
+
+async def test_a_redo_keeps_an_operators_correction_until_a_message_changes_it(stack):
+    await define_held(stack, **JOB)
+    await send(stack, rate=2)
+    run = await stack.reaches(await start(stack), "work", "waiting")
+    await stack.act(run, "variables", variables={"rate": 5})
+    await finish(stack, run)
+    assert (await finish(stack, await redo(stack)))["variables"]["rate"] == 5
+    stack.advance(1)
+    await send(stack, rate=3)
+    assert (await finish(stack, await redo(stack)))["variables"]["rate"] == 3

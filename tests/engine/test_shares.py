@@ -266,3 +266,10 @@ def test_scripts_on_parallel_branches_add_up(flow):
     branches = {"parallel": [ADDERS["script"], ADDERS["script"] | {"id": "more"}]}
     assert Work().start(flow(branches), total=100, item=1).variables["total"] == 102
     assert Work().start(flow(loop(branches)), total=100).variables["total"] == 112
+
+
+def test_a_rerun_is_refused_if_another_branchs_error_would_cancel_its_node(flow):
+    branches = {"parallel": [get("load", "1"), [get("check", "2"), {"fail": "breaks"}]]}
+    run = Work(1).start(flow({"id": "group", "steps": [branches], "catch": {"breaks": []}})).expect("failed")
+    with pytest.raises(Conflict, match="would stop it at once"):
+        run.rerun("load")
