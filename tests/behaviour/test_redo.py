@@ -250,7 +250,7 @@ async def test_a_file_that_comes_again_flags_its_run_only_if_its_content_differs
         await define_graph(stack, a={"conditions": {"file": {"type": kind, "stable_for": "PT0S", **where}}}, b="a")
         run = await becomes(stack, await stack.start("a"), "succeeded")
         await stored(b'"contents":{')
-        await stack.idle()  # a task of b that the crash cut off would wait out its claim
+        await becomes(stack, await latest(stack, "b"), "succeeded")  # or the crash could leave it to wait out a claim
         send("100", 1_700_001_000)
         await stack.restart(crash=True)
         await stored(b"1700001000")
