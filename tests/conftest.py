@@ -16,7 +16,7 @@ from batonflow.services.access import passwords
 from batonflow.storage import vault
 from tests.support import templates
 from tests.support.mariadb import MariaDB
-from tests.support.servers import Nats, Postgres
+from tests.support.servers import Nats, Postgres, Server
 from tests.support.stacks import Stack
 from tests.support.web import Service
 
@@ -24,6 +24,7 @@ from tests.support.web import Service
 settings.register_profile("repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("repeatable")
 
+Server.for_tests = True
 gc.set_threshold(50_000, 20, 20)  # as in a server
 vault._derive = functools.lru_cache(vault._derive)  # scrypt, of the same key and salt in every copy of a template
 _QUICK_HASHER = PasswordHasher(time_cost=1, memory_cost=64, parallelism=1)

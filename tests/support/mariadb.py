@@ -13,7 +13,7 @@ class MariaDB(Server):
 
     def __init__(self):
         self._programs = {name: require(name) for name in ("mariadb-install-db", "mariadbd", "mariadb")}
-        super().__init__(in_memory=True)
+        super().__init__(in_memory=self.for_tests)
         self._numbers = itertools.count(1)
 
     def start(self):

@@ -154,6 +154,8 @@ class Process:
 class Server:
     """A server that keeps its port and folder across restarts. A subclass supplies `start`."""
 
+    for_tests = False  # set by conftest.py. Benchmarks use these servers too, and need a real disk and usual sizes
+
     def __init__(self, *, in_memory=False):
         self.port = free_port()
         prefix = f"batonflow-{type(self).__name__.lower()}-"
@@ -201,12 +203,12 @@ class Postgres(Server):
 
     def __init__(self, **settings):
         self._programs = Path(require("initdb")).resolve().parent
-        super().__init__(in_memory=True)
+        super().__init__(in_memory=self.for_tests)
         self.url = self._url_of("postgres")
         self._numbers = itertools.count(1)
         # Commits survive kill -9 without fsync; only a power cut would lose them.
         self._settings = {"fsync": "off", "max_connections": 300, "dynamic_shared_memory_type": "mmap"}
-        self._settings |= {"shared_buffers": "32MB", "max_wal_size": "128MB", **settings}
+        self._settings |= ({"shared_buffers": "32MB", "max_wal_size": "128MB"} if self.for_tests else {}) | settings
         self._run_as = {"cwd": self.folder}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             nobody = pwd.getpwnam("nobody")
@@ -271,7 +273,7 @@ class Nats(Server):
     def __init__(self, config: str = "", *, program=None, limits: str = ""):
         self._program = program or require("nats-server")
         self._limits = limits
-        super().__init__(in_memory=True)
+        super().__init__(in_memory=self.for_tests)
         self.config = config
         self.url = f"nats://{HOST}:{self.port}"
         self._store = self.folder / "store"
