@@ -179,9 +179,9 @@ class Bench:
         async with self.opened(f"/runs/{run}", f"{shape('approve')}.tone-yellow") as (page, times["open"]):
             tab = page.get_by_role("tab", name="Variables")
             times["show"] = await self.reaction(page, tab.click, "[role=tabpanel]", "account-00000000")
-            times["select"] = await self.reaction(page, page.locator(shape("approve")).click, ".inspector", "Mark done")
+            times["select"] = await self.reaction(page, page.locator(shape("approve")).click, ".inspector", "Approve")
             times["complete"] = await self.reaction(
-                page, page.get_by_role("button", name="Mark done").click, "header [data-status=succeeded]"
+                page, page.get_by_role("button", name="Approve", exact=True).click, "header [data-status=succeeded]"
             )
         return times
 

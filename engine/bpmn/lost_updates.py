@@ -117,9 +117,10 @@ class _Search:
                 state.update(dict.fromkeys(hidden, frozenset([_OWN])))
             for then in self._next(loop, node, has_ended):
                 self._steps -= len(state) + 1
-                known = states.get(then, state)
-                merged = {name: _origins(known, [name]) | _origins(state, [name]) for name in (*known, *state)}
-                if merged != states.get(then):
+                merged = state
+                if (known := states.get(then)) is not None:
+                    merged = {name: _origins(known, [name]) | _origins(state, [name]) for name in known | state}
+                if merged != known:
                     states[then] = merged
                     if then not in pending:
                         pending.append(then)
