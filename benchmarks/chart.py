@@ -12,6 +12,7 @@ SHOWN = ("steps_per_s", "flows_per_s", "p50_ms", "resumes_per_s", "idle_pss_mb")
 NAMES = {
     "batonflow": "Batonflow",
     "batonflow:embedded": "Batonflow, embedded",
+    "batonflow:remote": "Batonflow, separate executor",
     "restate": "Restate",
     "dbos": "DBOS",
     "spiff": "SpiffWorkflow",
@@ -21,8 +22,9 @@ OURS, OTHERS = "#1c7ed6", "#adb5bd"
 
 def draw(results):
     measures = [measure for measure in MEASURES if measure[2] in SHOWN and measure[1] in results]
-    chart = Figure(figsize=(11.5, 5.4), layout="constrained")
-    panels = chart.subplots(3, 2).flat
+    rows = (len(measures) + 1) // 2
+    chart = Figure(figsize=(11.5, 1.8 * rows), layout="constrained")
+    panels = chart.subplots(rows, 2).flat
     for panel, (heading, workload, field, more_is_better) in zip(panels, measures, strict=False):
         values = {peer: result[field] for peer, result in results[workload].items() if result}
         colours = [OURS if peer.startswith("batonflow") else OTHERS for peer in values]
