@@ -31,9 +31,10 @@ class Handover(msgspec.Struct):
     source: str  # which tells how its changes to files are to be read
     loan: Loan | None
     log_sequence: int  # of the last piece of the log before the script's own
+    language: str = ""
 
     def assignment(self) -> TaskAssignment:
-        inputs = ScriptInputs(language="", source=self.source)
+        inputs = ScriptInputs(language=self.language, source=self.source)
         whose = self.run_id, self.visit, self.attempt, self.claim, self.node_id
         return TaskAssignment(*whose, inputs.node_type, inputs, "", self.run, files=self.files)
 

@@ -1,6 +1,7 @@
 """One assigned task: its log, its time limit, the guard on its files, and the result that says how it ended."""
 
 import asyncio
+import functools
 import os
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -11,6 +12,8 @@ import msgspec
 from batonflow.actors.executor.handover import Handover
 from batonflow.actors.executor.logs import LogSender
 from batonflow.connectors.base import OutcomeLost, Task, TaskFailed, timed_out
+from batonflow.connectors.script.connector import language_of
+from batonflow.engine.bpmn.script_reads import script_reads
 from batonflow.engine.masking import HIDDEN_IN_RESULT, DataMask, Mask
 from batonflow.schemas.errors import BadInput
 from batonflow.schemas.files import Lane
@@ -25,6 +28,7 @@ from batonflow.storage.run_files.versions import Versions, apart, are_rivals, is
 Deliver = Callable[[TaskResult, ReplyTo], None]
 StopReason = Literal["timeout", "stop"]
 _LONGEST_ERROR = 8000
+_reads = functools.lru_cache(16)(script_reads)  # each pass of a loop has the same script
 
 
 class FileGuard:
@@ -107,7 +111,8 @@ class Work(Task[Any], kw_only=True):
     async def handover(self) -> Any:
         given, sequence = self.assignment, await self.log_sender.flush() if self.log_sender else 0
         whose = given.run_id, given.visit, given.attempt, given.claim, given.node_id
-        return msgspec.to_builtins(Handover(*whose, given.run, given.files, self.source, self.loan, sequence))
+        script = self.source, self.loan, sequence, language_of(self.inputs)
+        return msgspec.to_builtins(Handover(*whose, given.run, given.files, *script))
 
     def _log_sender(self) -> LogSender:
         self.log_sender = self.log_sender or self.open_log(self.assignment)
@@ -148,6 +153,8 @@ class Work(Task[Any], kw_only=True):
                 message.locals = normalise(self.locals) if self.locals else None
             except BadInput as error:
                 raise TaskFailed(f"the work was done, but its result cannot be kept: {error}", "bad_output") from None
+            if self.outputs and self.source and assignment.files and assignment.files.place.lane:
+                message.built_on = sorted(_reads(self.source, language_of(self.inputs)) & self.outputs.keys()) or None
             if assignment.masked_in_results:
                 mask = DataMask(assignment.masked_in_results)
                 message.result, message.outputs, message.locals = mask.value(

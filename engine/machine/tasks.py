@@ -257,7 +257,7 @@ def _succeed(step: Step, visit: Visit, message: TaskResult) -> None:
                 step, visit, stops.failure(visit.node, "bad_output", f"what the script set cannot be kept: {error}")
             )
             return
-    finish(step, visit, message.result, outputs)
+    finish(step, visit, message.result, outputs, message.built_on)
 
 
 def _attempt_failed(step: Step, visit: Visit, code: str, message: str, retry_after_ms: int = 0) -> None:

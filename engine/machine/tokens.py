@@ -16,12 +16,14 @@ from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables, normalise
 
 
-def finish(step: Step, visit: Visit, result: Any = None, variables: Variables | None = None) -> None:
+def finish(
+    step: Step, visit: Visit, result: Any = None, variables: Variables | None = None, built_on: list[str] | None = None
+) -> None:
     """The node's work is done: set its outputs and move on."""
     node = visit.node
     if variables:
         try:
-            write_results(step, visit, step.fit_variables(variables))
+            write_results(step, visit, step.fit_variables(variables), built_on or ())
         except BadInput as error:
             fail(step, visit, failure(node, "bad_output", str(error)))
             return

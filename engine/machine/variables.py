@@ -84,16 +84,23 @@ def write(
         step.record(Assigned(holder.id, held, layer, "set", source.id if source else None, order, visit.id, node))
 
 
-def write_results(step: Step, visit: Visit, values: Variables) -> None:
-    """Set what a node's work has set. What a script added to a number counts as it would in an output."""
+def write_results(step: Step, visit: Visit, values: Variables, built_on: Sequence[str] = ()) -> None:
+    """Set what a node's work has set. What a script added to a number counts as it would in an output.
+
+    `built_on` are the names whose old values it read, as its executor saw. A script file's text is known only there.
+    """
     sums = {}
     for name in visit.node.task.adds_to.intersection(values) if visit.node.task else ():
         before = look_up(step.run, visit, name)
         if {type(before), type(values[name])} <= {int, Decimal}:
             sums[name] = adding(name, difference(values[name], (visit.built_on or {}).get(name, before)))
-    if visit.node.work_builds_on:
-        refuse_lost_updates(step.run, visit, values, visit.node.work_builds_on.difference(sums))
-    events = evaluate_outputs(step, visit, None, sorted(sums.items()), dict.fromkeys(sums, "added")) if sums else []
+    if visit.node.work_builds_on or built_on:
+        refuse_lost_updates(step.run, visit, values, visit.node.work_builds_on.union(built_on).difference(sums))
+    changes: dict[str, Change] = dict.fromkeys(sums, "added")
+    for name in built_on if step.run.spec.caller else ():  # its caller then sees if another child has changed it too
+        if name in values and name not in sums and holder_of(visit, name)[0] is step.run.root:
+            sums[name], changes[name] = constant(values[name]), "revised"
+    events = evaluate_outputs(step, visit, None, sorted(sums.items()), changes) if sums else []
     write(step, visit, {name: value for name, value in values.items() if name not in sums})
     for event in events:
         step.record(event)

@@ -39,6 +39,7 @@ class TaskResult(TaskMessage, tag="report"):
     locals: Variables | None = None  # set with setVariableLocal
     undelivered: str | None = None
     retry_after_ms: int = 0  # the least wait before a retry
+    built_on: list[str] | None = None  # in a loop or on a branch: the outputs whose old values a script's text reads
 
 
 class WriteLog(TaskMessage, tag="log"):
