@@ -208,6 +208,8 @@ async def test_a_long_run_is_summarised_paged_and_read_without_an_engine(stack):
 
 @embedded_only
 async def test_a_long_run_holds_and_loads_only_its_recent_past(stack, monkeypatch):
+    # On a busy machine, the first snapshot could come before there is enough to forget. Its size then delays the next.
+    monkeypatch.setattr("batonflow.actors.runs.turns.TURN_SECONDS", 60)
     await stack.publish(chain(plain("add", {"n": "${n + 1}"}, each("items", sequential=True)), WAIT))
     run = await stack.reaches(await stack.start(variables={"n": 0, "items": [0] * 20_000}), "wait", "waiting")
     assert len(list(runs_of(stack.server).actors[run["id"]].run.visits)) < 3000
