@@ -23,11 +23,13 @@ from batonflow.engine.machine.timeouts import (
     CutOffPassed,
     cannot_retry,
     give_time,
+    has_own_timers_put_off,
     refuse_past_callers_cut_off,
     refuse_past_cut_off,
+    refuse_past_own_cut_off,
     restart_around,
 )
-from batonflow.engine.plan import Kind
+from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.errors import BadInput, CheckFirst, Conflict, NotFound
 from batonflow.schemas.events import Acted, HoldChanged, Retried, SignalHeld, State, StateChanged, StopWithdrawn
 from batonflow.schemas.messages.runs import Act
@@ -173,6 +175,7 @@ def _move_cut_off(step: Step, act: Act) -> Planned:
 
 def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> Planned:
     refuse_past_cut_off(step, visits)
+    refuse_past_own_cut_off(step, visits, act.variables)
     correct = plan_correction(step, visits, act.variables, inherited=not act.user and act.action == "resume")
 
     def change() -> None:
@@ -310,26 +313,56 @@ def _fire(step: Step, act: Act) -> Planned:
     armed = [
         visit for visit in (run.root, *run.open.values()) if visit.timers and node in visit.timers and not visit.stop
     ]
-    armed = [visit for visit in armed if act.visit in (None, visit.id)]
     event = run.plan.nodes[node]
-    gives_up = run.status == "failed" and event.interrupting and bool(armed) and can_occur(armed[0], event)
-    if not armed or (run.status != "running" and not gives_up):
-        raise _refusal(run, act)
+    if event.timer and event.interrupting:
+        hosts = (visit for visit in run.open.values() if event in visit.node.listeners)
+        armed += (visit for visit in hosts if has_own_timers_put_off(visit) and not _lost_its_result(visit))
+    host = next((visit for visit in armed if act.visit in (None, visit.id)), None)
+    if host is None:
+        raise _cannot_fire(run, act, event)
+    is_stalled = event.interrupting and bool(host.failed_inside or host.timed_out or host.state == "failed")
+    # A failed run listens to nothing, and may have to queue before it does again. A failed node has no timer.
+    is_deaf = run.status == "failed" or (run.status == "pending" and is_stalled)
+    gives_up = host.state == "failed" or (is_deaf and event.interrupting and can_occur(host, event))
+    if run.status != "running" and not gives_up:
+        raise _cannot_fire(run, act, event)
     if gives_up:
         refuse_past_callers_cut_off(step)
-    correct = plan_correction(step, armed[:1], act.variables)
+    correct = plan_correction(step, [host], act.variables)
 
     def change() -> None:
         correct()
-        if (armed[0].failed_inside or armed[0].timed_out) and event.interrupting:
-            give_time(step, [at.scope for at in armed[0].outwards() if at.scope])
-        if gives_up:  # a failed run listens to nothing, and may have to queue before it does again
-            occur(step, armed[0], event)
+        if is_stalled:
+            give_time(step, [at.scope for at in host.outwards() if at.scope])
+        if gives_up:
+            occur(step, host, event)
             revive(step)
         else:
-            timers.fire(step, armed[0], node)
+            timers.fire(step, host, node)
 
     return change
+
+
+def _cannot_fire(run: Run, act: Act, event: Node) -> Conflict:
+    """A boundary has no token of its own until its path is taken, so the cause lies with its activity."""
+    hosts = [visit for visit in run.visits[1:] if event in visit.node.listeners and visit.index is None]
+    host = next((visit for visit in reversed(hosts) if act.visit in (None, visit.id)), None)
+    if host is None or not event.timer or (host.stop and host.id not in run.open):
+        return _refusal(run, act)
+    node = host.node.id
+    if host.stop and host.stop.then == event.id and host.state == "unknown":
+        cause = say("it has fired. Skip {node} to take its path, or complete {node} if the work happened", node=node)
+    elif host.stop:
+        cause = say("{node} is being stopped already", node=node)
+    elif host.state == "failed" and host.id in run.open:
+        cause = say("{node} has failed, and the path can no longer be taken. Skip or complete {node}", node=node)
+    elif host.state == "held":
+        cause = say("{node} is held. Release it first", node=node)
+    elif host.id in run.open and run.status != "running":
+        cause = say("the run is {status}", status=say(run.status))
+    else:
+        cause = say("{node} is {state}", node=node, state=say(STATES[host.state].shown_as))
+    return Conflict(say("cannot fire {id}: {cause}", id=event.id, cause=cause))
 
 
 def _hold(step: Step, act: Act) -> Planned:

@@ -39,7 +39,10 @@ def passed_above(step: Step) -> str | None:
     """Why the run cannot be taken up again, if a caller's cut-off has passed."""
     if (cut_off := _inherited(step.run)) and cut_off.at <= step.now:
         return say(
-            "the time of timer {id} in run {run} has passed. Go on from there", id=cut_off.timer, run=cut_off.run
+            "the time of timer {id} in run {run} has passed. Take its path with `batonflow fire {run} {id}`. If that "
+            "run has gone on without this one, rerun this one instead",
+            id=cut_off.timer,
+            run=cut_off.run,
         )
     return None
 

@@ -7,9 +7,11 @@ from batonflow.engine.machine.cut_offs import passed_above
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
+from batonflow.engine.plan import Kind
 from batonflow.schemas.errors import BadInput, Conflict
 from batonflow.schemas.events import TimedOut, TimerSet
 from batonflow.schemas.sentences import say
+from batonflow.schemas.values import Variables
 
 
 class CutOffPassed(Conflict):
@@ -24,9 +26,38 @@ def refuse_past_cut_off(step: Step, visits: list[Visit], *, repeats: bool = True
         if due is None or due > step.now:
             continue
         if can_occur(scope, step.run.plan.nodes[id]):
-            raise CutOffPassed(say("the time of timer {id} has passed. Fire it to take its path", id=id))
+            raise _to_be_fired(id)
         if repeats:  # its scope is ending anyway, so the timer cannot be fired
             raise CutOffPassed(cannot_retry(next(each for each in visits if scope in _around([each]))))
+
+
+def refuse_past_own_cut_off(step: Step, visits: list[Visit], given: Variables) -> None:
+    """A call's timer would terminate the failed child at once, and leave the call in doubt."""
+    run = step.run
+    for visit in visits:
+        if visit.child_status != "failed" or not has_own_timers_put_off(visit):
+            continue
+        names = names_at(run, visit)
+        names.update(given)
+        for event in visit.node.listeners:
+            if event.timer and event.interrupting:
+                try:
+                    due = event.timer.due(names, step.now, 0, run.spec.timezone)
+                except BadInput:
+                    continue  # the retry fails with that cause
+                if due is not None and due <= step.now:
+                    raise _to_be_fired(event.id)
+
+
+def has_own_timers_put_off(visit: Visit) -> bool:
+    """Failed work has no timers until it is retried, but a person may take the path of one on its boundary."""
+    is_work = visit.node.kind in (Kind.TASK, Kind.CALL, Kind.SEND) and visit.stage == "work"
+    is_ending = visit.stop or (visit.scope and visit.scope.cut)
+    return is_work and visit.state == "failed" and visit.index is None and not (is_ending or visit.inside)
+
+
+def _to_be_fired(timer: str) -> CutOffPassed:
+    return CutOffPassed(say("the time of timer {id} has passed. Fire it to take its path", id=timer))
 
 
 def refuse_past_callers_cut_off(step: Step) -> None:

@@ -43,3 +43,32 @@ async def test_the_child_is_resumed_only_once_the_cut_off_is_put_off(stack):
     await stack.idle()
     await stack.act(child, "resume")
     await finish(stack, run, child)
+
+
+async def failed_past_cut_off(stack):
+    await stack.publish(chain(task("pay", outputs={"paid": "${amount}"}), job="child"), "child")
+    late = element("boundaryEvent", "late", timer("${until}", "timeDate"), attachedToRef="call")
+    await stack.publish(chain(call("call"), extra=late + task("other") + path("late", "other")))
+    run = await stack.start("job", {"until": iso(stack.server.app.clock.now() + 1_800_000)})
+    [child] = (await stack.until(run, lambda seen: seen["status"] == "failed"))["children"]
+    stack.advance(3601)
+    return run, {"id": child}
+
+
+@embedded_only
+async def test_the_refusals_past_a_calls_own_cut_off_lead_to_its_path(stack):
+    run, child = await failed_past_cut_off(stack)
+    assert f"`batonflow fire {run['id']} late`" in (await stack.act(child, "resume", status=409))["detail"]
+    assert "Fire it" in (await stack.act(run, "resume", status=409))["detail"]
+    await stack.act(run, "fire", "late")
+    assert states(await stack.until(run, lambda seen: seen["status"] == "succeeded"), "other") == ["succeeded"]
+    assert (await stack.run(child))["status"] == "terminated"
+
+
+@embedded_only
+async def test_a_child_whose_call_was_skipped_is_rerun_instead(stack):
+    run, child = await failed_past_cut_off(stack)
+    await stack.act(run, "skip", "call")
+    assert "rerun this one" in (await stack.act(child, "resume", status=409))["detail"]
+    again = await stack.act(child, "rerun", variables={"amount": 5})
+    assert (await stack.until(again, lambda seen: seen["status"] == "succeeded"))["variables"]["paid"] == 5

@@ -1,5 +1,7 @@
 """No work begins past a timer with a fixed time, in its own run or in one that it called."""
 
+import re
+
 import pytest
 
 from batonflow.engine.machine.status import on_pass_gate
@@ -109,12 +111,73 @@ def test_a_task_does_not_begin_past_its_own_cut_off():
     assert (run.status, run.engine.sent) == ("succeeded", ["other"])
 
 
-@pytest.mark.parametrize("node", [PAY, call("pay")])
-def test_nor_is_it_repeated(node):
-    run = failed(chain(node, extra=late("pay"))).after(90).act("resume")
-    if run.children:
-        run.expect("running", pay="unknown").act("skip", "pay")
+@pytest.mark.parametrize("action", [("resume",), ("fire", "late")])
+def test_nor_is_it_repeated(action):
+    run = failed(chain(PAY, extra=late("pay"))).after(90).act(*action)
     assert (run.status, run.engine.sent) == ("succeeded", ["pay", "other"])
+
+
+def follow(run, *action):
+    """Runs the `fire` command that the action's refusal names."""
+    with pytest.raises(Conflict) as refusal:
+        run.act(*action)
+    id, node = re.search(r"`batonflow fire (\S+) (\S+)`", str(refusal.value)).groups()
+    return run.engine.runs[id].act("fire", node)
+
+
+@pytest.mark.parametrize("flow", FLOWS)
+@pytest.mark.parametrize("action", [("resume",), ("retry", "pay"), ("skip", "pay"), ("complete", "pay")])
+def test_the_command_in_a_childs_refusal_takes_the_timers_path(flow, action):
+    run = failed(FLOWS[flow]).after(90)
+    follow(innermost(run), *action)
+    assert (run.status, innermost(run).status, run.engine.sent) == ("succeeded", "terminated", ["pay", "other"])
+
+
+@pytest.mark.parametrize("action", [("resume",), ("retry", "down")])
+def test_a_call_is_not_retried_past_its_own_cut_off(action):
+    run = failed(FLOWS["call"]).after(90)
+    with pytest.raises(Conflict, match="timer late has passed. Fire it"):
+        run.act(*action)
+    run.act("fire", "late").expect("succeeded", down="failed", other="succeeded")
+
+
+def test_unless_the_retry_gives_a_later_time():
+    run = failed(FLOWS["call"]).after(90).act("resume", until="1970-01-01T03:00")
+    assert (run.status, run.engine.sent) == ("succeeded", ["pay", "pay", "book"])
+
+
+def test_the_command_works_while_another_branch_goes_on():
+    run = failed(chain(call("down"), extra=late("down") + SIGN + path("start", "sign"))).after(90)
+    follow(run.children[0], "resume").expect("running", other="succeeded").complete("sign").expect("succeeded")
+
+
+@pytest.mark.parametrize("host", [call("host"), subprocess("host", call("down"))])
+def test_and_while_the_caller_waits_for_its_place(host):
+    broken = request("broken", "${missing}") + path("start", "broken")
+    run = let_in(failed(chain(host, extra=late("host") + broken), kind=Queueing))
+    child = let_in(run.children[0])
+    run.after(90).act("skip", "broken").expect("pending")
+    let_in(follow(child, "resume")).expect("succeeded", other="succeeded")
+
+
+def test_firing_a_calls_timer_gives_the_group_around_it_its_time_afresh():
+    slow = element("boundaryEvent", "slow", timer("PT1H"), attachedToRef="host")
+    host = subprocess("host", call("down"), inside=late("down") + SIGN + path("other", "sign"))
+    failed(chain(host, extra=slow)).after(90).act("fire", "late").after(59).expect_waiting("sign")
+
+
+def test_a_timer_is_not_fired_over_work_that_was_done():
+    run = Engine().start(chain(request("pay", outputs={"x": "${missing}"}), extra=late("pay", timer("PT1H"))))
+    with pytest.raises(Conflict, match="Skip or complete pay"):
+        run.act("fire", "late")
+    run.act("complete", "pay", x=1).expect("succeeded", other="")
+
+
+def test_a_timer_that_has_left_its_call_in_doubt_names_the_decision():
+    run = failed(FLOWS["call"], [subprocess("part", PAY, inside=SIGN + path("part_start", "sign"))]).after(90)
+    with pytest.raises(Conflict, match="it has fired. Skip down to take its path"):
+        run.act("fire", "late")
+    run.act("skip", "down").expect("succeeded", other="succeeded")
 
 
 def test_a_failed_node_can_be_skipped_where_the_timer_can_no_longer_be_fired():
