@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from batonflow.engine.machine import cut_offs, messages, timers
 from batonflow.engine.machine.approvals import check_approvals, note_approvals
 from batonflow.engine.machine.by_hand import plan_leaving
+from batonflow.engine.machine.cancelled_work import NeedsRerun, refuse_if_cancelled, refuse_to_throw_again
 from batonflow.engine.machine.catching import can_occur, occur
 from batonflow.engine.machine.corrections import plan_correction
 from batonflow.engine.machine.lifecycle import HOLDABLE, STATES, accepts
@@ -97,6 +98,8 @@ def _resume_for_parent(step: Step, act: Act) -> None:
             raise
         if isinstance(error, CutOffPassed):
             cause = Failure("timeout", str(error))
+        elif isinstance(error, NeedsRerun) and run.error:
+            cause = Failure(run.error.code, str(error), run.error.node)
         else:
             cause = Failure("bad_correction", f"a correction from its parent: {error}")
         change_status(step, "failed", cause, run.gate)
@@ -175,6 +178,8 @@ def _move_cut_off(step: Step, act: Act) -> Planned:
 
 def _retry_visits(step: Step, act: Act, visits: list[Visit]) -> Planned:
     refuse_past_cut_off(step, visits)
+    if act.user or step.run.status == "failed":  # a parent hears only of a run that has failed
+        refuse_to_throw_again(step, visits)
     refuse_past_own_cut_off(step, visits, act.variables)
     correct = plan_correction(step, visits, act.variables, inherited=not act.user and act.action == "resume")
 
@@ -226,6 +231,8 @@ def _resume(step: Step, act: Act) -> Planned:
 
 
 def _retry(step: Step, act: Act) -> Planned:
+    if not _visits(step.run, act, "failed", "unknown"):
+        refuse_if_cancelled(step, act.node)
     visits = _targets(step.run, act, "retry", "failed")
     if visits[0].state == "unknown":  # each needs a decision of its own
         del visits[1:]

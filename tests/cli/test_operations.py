@@ -1,5 +1,5 @@
 from tests.cli.support import publish, states
-from tests.support.diagrams import element, script, task
+from tests.support.diagrams import chain, element, path, script, subprocess, task, timer
 from tests.support.web import closed_port
 
 
@@ -58,3 +58,19 @@ def test_a_connection_is_tried_from_a_file_without_being_saved(served):
     assert url.rpartition(":")[2] in tried.stderr
     assert "no connection named other" in served("connection", "test", "other", "--from", "unsaved", exits=2).stderr
     served("connection", "test", "files", exits=2)
+
+
+def test_the_command_in_a_refused_resume_does_the_work_that_a_timer_cancelled(served):
+    late = element("boundaryEvent", "late", timer("PT1H"), attachedToRef="host") + path("late", "tell", "over")
+    over = element("endEvent", "over", '<errorEventDefinition errorRef="timeout"/>')
+    host = subprocess("host", task("first"), element("userTask", "sign"))
+    served("apply", served.write("cut/cut.bpmn", chain(host, extra=late + task("tell") + over, job="cut")))
+    run = served.json("start", "cut")["id"]
+    while states(served.json("show", run)).get("sign") != "waiting":
+        pass
+    served("fire", run, "late")
+    command = served("resume", run, exits=2).stderr.split("`")[1].split()
+    again = served.json(*command[1:])["id"]
+    served("approve", again, "sign")
+    seen = served.json("show", again)
+    assert (seen["status"], states(seen)["first"], "tell" in states(seen)) == ("succeeded", "skipped", False)
