@@ -80,6 +80,7 @@ class RecordedStubs:
         by_node: dict[str, dict[Passes, list[Stub]]] = defaultdict(lambda: defaultdict(list))
         for visit in run.visits[1:]:
             if not visit.is_loop and (stubs := list(self._stubs_of(visit))):
+                _note_rule_met(visit.node, stubs)
                 passes = tuple(each.index for each in visit.outwards() if each.index is not None)[::-1]
                 by_node[visit.node.id][passes] += stubs
         self.stubs = {node: _nested(by_passes) for node, by_passes in by_node.items()}
@@ -141,9 +142,6 @@ class RecordedStubs:
             elif "result" in node.output_reads.get(name, ["result"]):
                 self.notes[f"{name} is worked out from the result of {node.id}, which is not recorded. Add it"] = None
         node_type = node.task.node_type if node.task else ""
-        if node.task and "result" in (rule := written_input(node.task.build_inputs, "success").strip()):
-            cause = f"the success rule of {node.id} reads its result, which is not recorded"
-            self.notes[f"{cause}. Add a `result` that meets {' '.join(rule.split())}"] = None
         if node_type == "sql":
             return Stub(result=_sql_result(node, result, written))
         if node_type == "script":
@@ -153,6 +151,16 @@ class RecordedStubs:
         if isinstance(result, dict):
             result = {name: value for name, value in result.items() if name not in _FIELDS_THAT_FOLLOW} or None
         return Stub(result=result)
+
+
+def _note_rule_met(node: Node, stubs: list[Stub]) -> None:
+    """A run records that a reply met the success rule, and not the reply. An async call's comes before its outcome."""
+    task = node.task
+    if task and task.node_type == "http" and "result" in written_input(task.build_inputs, "success"):
+        may_call_back = written_input(task.build_inputs, "mode").strip() not in ("", "sync")
+        for stub in stubs:
+            was_accepted = may_call_back and stub.code in (None, "timeout", "unknown_outcome")
+            stub.meets_rule = was_accepted or (stub.error is None and not stub.unknown)
 
 
 def _sql_result(node: Node, result: Any, written: Variables) -> Any:

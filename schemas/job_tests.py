@@ -27,6 +27,7 @@ class Stub(Written, kw_only=True):
     takes: Annotated[str | None, Meta(description="How long it takes, as an ISO 8601 duration")] = None
     files: Annotated[dict[str, str], Meta(description="The files that it writes, each with its text")] = {}
     by: Annotated[str | None, Meta(description="The user or group that decides. The default is an approver")] = None
+    meets_rule: Annotated[bool, Meta(description="An HTTP reply counts as meeting the node's success rule")] = False
     passes: Annotated["list[list[Stub]]", Meta(description="In a loop, a stub for each pass")] = []
 
 

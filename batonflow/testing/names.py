@@ -28,7 +28,7 @@ _STUB_FIELDS = {
     "call": (*_FAILING, "variables", "files"),
     "noop": _FAILING,
     "script": (*_FAILING, "unknown", "result", "variables", "files"),
-    "http": (*_FAILING, "unknown", "result", "variables"),
+    "http": (*_FAILING, "unknown", "result", "variables", "meets_rule"),
     "bean": (*_FAILING, "unknown", "variables"),
     "chat": (*_FAILING, "unknown"),
     "sql": (*_FAILING, "unknown", "result", "files"),

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from batonflow.actors.executor.work import Work
 from batonflow.connectors import CONNECTORS, Connectors
@@ -77,9 +78,9 @@ class Nodes(Connector):
             is_harmless = assignment.node_type == "noop" and not stubs.key(job, node)
             stub = Stub() if is_harmless else stubs.take(job, node, run.id, passes)
             if stub.code == "timeout":
-                stub = _outlasting(assignment.timeout_ms)
+                stub = replace(_outlasting(assignment.timeout_ms), meets_rule=stub.meets_rule)
             elif stub.code == "unknown_outcome":  # which only `onUnknown` makes an error of
-                stub = Stub(unknown=True, takes=stub.takes)
+                stub = Stub(unknown=True, takes=stub.takes, meets_rule=stub.meets_rule)
             result = await stand_ins.STAND_INS.get(assignment.node_type, stand_ins.as_given)(
                 self._attempt(work, stub, inputs)
             )

@@ -18,6 +18,7 @@ from batonflow.testing.stubs import BadStub
 
 _ERROR_CODES = {"http": "unreachable", "bean": "bean_failed", "chat": "chat_refused"}
 _LEAVING_DOUBT = {f"http_{status}": status for status in FROM_A_PROXY}  # so the connector must judge them
+_ANY_REPLY = "${true || result.status == 206}"  # only a rule that names 206 takes a partial reply
 
 
 class _StubClient(WebClient):
@@ -72,7 +73,9 @@ async def call(attempt: Attempt) -> Any:
     if inputs.sends_files():
         body = inputs.body if isinstance(inputs.body, dict) else ""
         task.inputs = replace(inputs, body_file=None, files=None, body=body)
-    task.inputs = replace(task.inputs, save_to=None)
+    if attempt.stub.meets_rule and not inputs.success:
+        raise BadStub("it has `meets_rule`, but the node has no success rule")
+    task.inputs = replace(task.inputs, save_to=None, success=_ANY_REPLY if attempt.stub.meets_rule else inputs.success)
     result = await connector.run(task)
     if inputs.save_to is None:
         return result
