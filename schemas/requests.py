@@ -90,7 +90,7 @@ class SignalRequest(ActionRequest):
     key: Key | None = None
 
 
-SameMessages = Annotated[bool, Meta(description="Use the old messages that the preview lists in `messages`")]
+SameMessages = Annotated[bool, Meta(description="Use the old messages that the preview lists")]
 
 
 class RerunQuery(Request):
@@ -150,6 +150,15 @@ MessageChoices = Annotated[
 ]
 
 
+class CorrectedCondition(msgspec.Struct):
+    """A message condition whose old values a rerun from a node would keep."""
+
+    condition: str
+    old: Annotated[str, Meta(description="The message that gave the values")]
+    later: Annotated[str, Meta(description="The newest message, which a whole rerun would read")]
+    variables: Annotated[list[str], Meta(description="The names whose values differ")]
+
+
 class RerunPreview(msgspec.Struct):
     repeats: list[Repeat]
     kept: list[str]
@@ -159,6 +168,9 @@ class RerunPreview(msgspec.Struct):
     replaced_by: Annotated[
         str | None, Meta(description="The run of a later message with its key. If set, it needs `same_messages`")
     ] = None
+    corrected_conditions: Annotated[
+        list[CorrectedCondition], Meta(description="If there are any, it needs `same_messages`, and is flagged")
+    ] = []
 
 
 class NodeOutput(msgspec.Struct):

@@ -27,6 +27,7 @@ from batonflow.schemas.values import Variables, decode_json, normalise
 from batonflow.services.app import App
 from batonflow.services.approvals import check_rerun
 from batonflow.services.context import Context
+from batonflow.services.corrected_conditions import corrected_conditions, refuse_old_values
 from batonflow.services.effects import Effects
 from batonflow.services.old_messages import message_choices, refuse_unchosen
 from batonflow.services.reservations import take_over
@@ -110,7 +111,8 @@ async def preview_rerun(ctx: Context, id: str, query: RerunQuery) -> RerunPrevie
     effects = await Effects().read(ctx.app, earlier, rerun.repeated if query.from_node else None)
     messages = await _message_choices(ctx, earlier, rerun, query.from_node)
     replaced_by = await replacing_run(ctx.app.database, ctx.who.tenant, id)
-    return RerunPreview(effects.repeats, rerun.kept_nodes, dropped, corrections, messages, replaced_by)
+    corrected = await corrected_conditions(ctx.app.database, earlier) if query.from_node else []
+    return RerunPreview(effects.repeats, rerun.kept_nodes, dropped, corrections, messages, replaced_by, corrected)
 
 
 async def _message_choices(ctx: Context, earlier: Run, plan: Rerun, from_node: str | None) -> list[MessageChoice]:
@@ -141,6 +143,8 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
     if not existing:
         if not body.same_messages:
             await _refuse_if_replaced(ctx, id)
+            if body.from_node:
+                refuse_old_values(await corrected_conditions(app.database, earlier))
             refuse_unchosen(await _message_choices(ctx, earlier, plan, body.from_node))
         start.rewind, host = await _rewind_for(app, earlier, plan.repeated)
         start.host = host or start.host

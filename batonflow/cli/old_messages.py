@@ -27,3 +27,13 @@ def print_choices(choices: list[Any], same_messages: bool) -> None:
     print_table(["job", "which", "message", "name", "key", "sender", "received"], rows)
     if not same_messages:
         say("Discard each wrong one with `batonflow messages discard`, or give --same-messages.")
+
+
+def print_corrected_conditions(corrected: list[Any], same_messages: bool) -> None:
+    if not corrected:
+        return
+    say("Later messages have corrected these values. This rerun would keep the old ones, and be flagged for that:")
+    rows = [[each["condition"], ", ".join(each["variables"]), each["old"], each["later"]] for each in corrected]
+    print_table(["condition", "variables", "old message", "later message"], rows)
+    if not same_messages:
+        say("Leave out --from to use the new values, or give --same-messages.")

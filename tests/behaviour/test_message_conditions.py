@@ -31,6 +31,10 @@ async def rerun(stack, run, **fields):
     return await stack.post(f"runs/{run['id']}/rerun", fields)
 
 
+async def corrected(stack, run, **query):
+    return (await stack.get(f"runs/{run['id']}/rerun", **query))["corrected_conditions"]
+
+
 async def redo(stack):
     redone = await stack.post("jobs/job/redo", {"business_date": DAY})
 
@@ -122,18 +126,35 @@ async def test_a_correction_flags_the_run_once_and_a_redo_takes_it(stack):
 
 async def test_only_a_rerun_from_a_node_keeps_the_old_values(stack):
     await define(stack, "job", task("a"), task("b"), **JOB)
-    await send(stack, rate=2, stale=True)
+    old = (await send(stack, rate=2, stale=True))["message"]
     run = await becomes(stack, await start(stack), "succeeded")
-    await send(stack, rate=3)
+    later = (await send(stack, rate=3))["message"]
     for _ in range(2):
-        run = await rerun(stack, run, **{"from": "b"})
+        assert await corrected(stack, run) == []
+        assert await corrected(stack, run, **{"from": "b"}) == [
+            {"condition": "rates", "old": old, "later": later, "variables": ["rate", "stale"]}
+        ]
+        detail = (await stack.act(run, "rerun", status=409, **{"from": "b"}))["detail"]
+        assert f"{later} has corrected rate, stale" in detail and "--same-messages" in detail
+        run = await rerun(stack, run, same_messages=True, **{"from": "b"})
         assert await result(stack, run) == {"rate": 2, "stale": True}
-        await flagged(stack, run)
+        assert later in await flagged(stack, run)
     run = await rerun(stack, run)
     assert await result(stack, run) == {"rate": 3}
     run = await rerun(stack, run, variables={"rate": 1})
     assert await result(stack, run) == {"rate": 1}
     assert await result(stack, await redo(stack)) == {"rate": 1}
+
+
+async def test_a_repeat_a_discarded_message_or_another_dates_corrects_nothing(stack):
+    await define(stack, "job", task("a"), task("b"), **JOB)
+    await send(stack, rate=2)
+    run = await becomes(stack, await start(stack), "succeeded")
+    await send(stack, rate=2)
+    await send(stack, day="2020-01-02", rate=4)
+    await stack.post(f"messages/{(await send(stack, rate=3))['message']}/discard")
+    assert await corrected(stack, run, **{"from": "b"}) == []
+    assert await result(stack, await rerun(stack, run, **{"from": "b"})) == {"rate": 2}
 
 
 async def test_the_order_of_defaults_messages_given_values_and_queries(stack, tmp_path):
@@ -195,7 +216,7 @@ async def test_saving_warns_of_a_node_that_receives_the_same_message(stack):
     assert "takes the oldest" in str(await stack.publish(flow))
 
 
-@pytest.mark.parametrize("start_from", [{}, {"from": "b"}])
+@pytest.mark.parametrize("start_from", [{}, {"from": "b", "same_messages": True}])
 async def test_a_value_given_in_a_rerun_holds_until_a_message_changes_it(stack, start_from):
     async def redo_after(**variables):
         stack.advance(1)

@@ -36,3 +36,17 @@ def test_a_rerun_or_redo_lists_old_and_later_messages_and_needs_a_choice(served)
         assert old in listed and later in listed and "--same-messages" in listed
         assert later in served(*command, exits=2).stderr
         assert served.json(*command, "--same-messages")["status"] == "succeeded"
+
+
+def test_a_rerun_from_a_node_tells_of_a_corrected_condition_before_it_acts(served):
+    served.write(
+        "priced/priced.yaml", "conditions: {rates: {type: message, message: rates}}\nsteps: [{id: a, set: {x: 1}}]"
+    )
+    served("apply", "priced")
+    day = "--business-date", "2026-03-02"
+    served("send", "rates", *day, "-p", "rate=2")
+    run = served.json("start", "priced", *day, "--wait")["id"]
+    later = served.json("send", "rates", *day, "-p", "rate=3")["message"]
+    assert later in served("rerun", run, "--from", "a", "--dry-run").stdout
+    assert "--same-messages" in served("rerun", run, "--from", "a", exits=2).stderr
+    assert served.json("rerun", run, "--from", "a", "--same-messages", "--wait")["variables"]["rate"] == 2

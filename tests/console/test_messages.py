@@ -3,6 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
+from tests.console.canvas import shape
 from tests.console.editing import button, field, fill, row, submit
 from tests.support.days import latest
 from tests.support.diagrams import task
@@ -108,3 +109,23 @@ async def test_a_rerun_of_a_run_that_a_later_message_has_replaced_must_be_confir
     await expect(dialog).to_have_count(0)
     rerun = await stack.run(await latest(stack, "job"), wait=20)
     assert (rerun["rerun_of"], rerun["variables"]["n"]) == (old, 100)
+
+
+async def test_a_rerun_from_a_node_says_that_it_keeps_a_corrected_value(console):
+    stack = console.stack
+    await define(stack, "job", task("a"), task("b"), conditions={"rates": {"type": "message", "message": "paid"}})
+    await send(stack, "", variables={"n": 100}, business_date=DAY)
+    run = await stack.start("job", business_date=DAY, wait=20)
+    later = (await send(stack, "", variables={"n": 200}, business_date=DAY))["message"]
+    page = await console.open(f"/runs/{run['id']}", "operator")
+    await shape(page, "b").click()
+    await button(page, "Rerun from here…").click()
+    dialog = page.get_by_role("dialog", name="Rerun from b")
+    await expect(dialog).to_contain_text(f"Message {later} has corrected n for the condition rates.")
+    await expect(button(dialog, "Rerun")).to_be_disabled()
+    await console.photograph(page, "corrected-condition")
+    await field(page, "Keep the old values").click()
+    await button(dialog, "Rerun").click()
+    await expect(dialog).to_have_count(0)
+    rerun = await stack.until(await latest(stack, "job"), lambda seen: seen["inputs_changed"])
+    assert (rerun["rerun_of"], rerun["variables"]["n"]) == (run["id"], 100)

@@ -136,7 +136,7 @@ def test_the_command_in_a_childs_refusal_takes_the_timers_path(flow, action):
 @pytest.mark.parametrize("action", [("resume",), ("retry", "down")])
 def test_a_call_is_not_retried_past_its_own_cut_off(action):
     run = failed(FLOWS["call"]).after(90)
-    with pytest.raises(Conflict, match="timer late has passed. Fire it"):
+    with pytest.raises(Conflict, match="Fire it to take its path"):
         run.act(*action)
     run.act("fire", "late").expect("succeeded", down="failed", other="succeeded")
 
@@ -175,7 +175,7 @@ def test_a_timer_is_not_fired_over_work_that_was_done():
 
 def test_a_timer_that_has_left_its_call_in_doubt_names_the_decision():
     run = failed(FLOWS["call"], [subprocess("part", PAY, inside=SIGN + path("part_start", "sign"))]).after(90)
-    with pytest.raises(Conflict, match="it has fired. Skip down to take its path"):
+    with pytest.raises(Conflict, match="Skip down to take its path"):
         run.act("fire", "late")
     run.act("skip", "down").expect("succeeded", other="succeeded")
 

@@ -5,7 +5,7 @@ import click
 from batonflow.cli.administering import print_page
 from batonflow.cli.client import api_path, call, json_option, print_json, print_table, say
 from batonflow.cli.commands.steering import reason_option, report_run, wait_option
-from batonflow.cli.old_messages import print_choices, same_messages_option
+from batonflow.cli.old_messages import print_choices, print_corrected_conditions, same_messages_option
 from batonflow.cli.options import FILLED, business_date_option
 from batonflow.cli.variables import corrections_for, variables_for, variables_option
 
@@ -52,6 +52,7 @@ def rerun(run_id: str, dry_run: bool, texts: dict[str, str], wait: bool, as_json
             say(f"The correction of {each['name']} {fate if each['can_keep'] else 'is not kept: a node sets it'}.")
     if not as_json:
         print_choices(preview["messages"], body["same_messages"])
+        print_corrected_conditions(preview["corrected_conditions"], body["same_messages"])
         if later := preview["replaced_by"]:
             say(f"A later message with the same key has started run {later}. This rerun would act on the old one.")
     if not dry_run:

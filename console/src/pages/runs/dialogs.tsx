@@ -1,4 +1,4 @@
-import { Alert, Button, Checkbox, List, Text, TextInput } from "@mantine/core";
+import { Alert, Button, Checkbox, List, Stack, Text, TextInput } from "@mantine/core";
 import { useState } from "react";
 import { api } from "@/api/client";
 import { useAction, useGet } from "@/api/hooks";
@@ -95,6 +95,7 @@ export function RerunDialog({ run, from, typed, onClose }: Props & { from?: stri
   const preview = useGet("runs/{id}/rerun", { path, query: { from } });
   const messages = preview.data?.messages ?? [];
   const replacedBy = preview.data?.replaced_by;
+  const corrected = preview.data?.corrected_conditions ?? [];
   const corrections = preview.data ? [...preview.data.corrections, ...preview.data.dropped] : [];
   const kept = corrections.filter(({ name, can_keep }) => can_keep && !unwanted.includes(name));
   const variables = { ...Object.fromEntries(kept.map(({ name, value }) => [name, value])), ...given };
@@ -109,7 +110,7 @@ export function RerunDialog({ run, from, typed, onClose }: Props & { from?: stri
       title={from ? t("Rerun from {node}", { node: from }) : t("Rerun")}
       submit={t("Rerun")}
       action={act}
-      disabled={!preview.data || ((messages.length > 0 || !!replacedBy) && !same)}
+      disabled={!preview.data || ((messages.length > 0 || corrected.length > 0 || !!replacedBy) && !same)}
       onClose={onClose}
     >
       <Text size="sm">{t("This starts a new run for {date}.", { date: run.business_date })}</Text>
@@ -139,6 +140,23 @@ export function RerunDialog({ run, from, typed, onClose }: Props & { from?: stri
           title={t("A later message with the same key has started run {id}", { id: replacedBy })}
         >
           <Checkbox label={t("Act on the old message")} checked={same} onChange={() => setSame(!same)} />
+        </Alert>
+      )}
+      {corrected.length > 0 && (
+        <Alert color="orange" p="xs" title={t("Old values would be kept")}>
+          <Stack gap="xs">
+            {corrected.map(({ condition, later, variables }) => (
+              <Text key={condition} size="sm" className="wraps">
+                {t("Message {later} has corrected {names} for the condition {condition}.", {
+                  later,
+                  names: variables.join(", "),
+                  condition,
+                })}
+              </Text>
+            ))}
+            <Text size="sm">{t("To use the new values, rerun the whole run. This rerun would be flagged.")}</Text>
+            <Checkbox label={t("Keep the old values")} checked={same} onChange={() => setSame(!same)} />
+          </Stack>
         </Alert>
       )}
       <OldMessages choices={messages} same={same} onSame={setSame} onDiscarded={preview.refetch} />
