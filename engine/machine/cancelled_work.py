@@ -125,7 +125,8 @@ def _best_start(run: Run, found: _Cancelled) -> tuple[Node, list[Visit]]:
 def _has_done_work(visit: Visit) -> bool:
     """A child that was cancelled may have done a part of its work."""
     is_work = visit.node.kind in (Kind.TASK, Kind.SEND, Kind.WAIT) and not visit.is_loop
-    return bool(visit.child) or (is_work and (visit.state in ("succeeded", "unknown") or bool(visit.kept)))
+    is_kept = visit.kept is not None and not visit.kept.repeats
+    return bool(visit.child) or (is_work and (visit.state in ("succeeded", "unknown") or is_kept))
 
 
 def _repeated_from(run: Run, node: Node, done: list[Visit]) -> list[Visit]:

@@ -55,6 +55,13 @@ def test_the_named_rerun_does_only_what_was_not_done(host, extra, action):
     assert (follow(run, text).status, run.engine.sent) == ("succeeded", ["slow", "last", "book"])
 
 
+def test_a_rerun_that_times_out_again_is_given_directions_too():
+    run = timed_out(subprocess("host", FIRST, element("userTask", "sign")))
+    again = follow(run, refusal(run)).after(60)
+    assert (text := refusal(again)).endswith("--from sign`")
+    assert (follow(again, text).complete("sign").status, run.engine.sent) == ("succeeded", ["book"])
+
+
 def test_a_task_with_the_timer_on_itself():
     run = timed_out(request("host", "slow"))
     assert (follow(run, refusal(run)).status, run.engine.sent) == ("succeeded", ["slow", "book"])

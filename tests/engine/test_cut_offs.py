@@ -146,6 +146,16 @@ def test_unless_the_retry_gives_a_later_time():
     assert (run.status, run.engine.sent) == ("succeeded", ["pay", "pay", "book"])
 
 
+def test_past_two_callers_cut_offs_the_directions_lead_to_the_outer_one():
+    engine = Engine().publish(chain(request("pay", "${missing}")), "child")
+    engine.publish(chain(call("down"), extra=late("down", timer("1970-01-01T00:10", "timeDate"))), "middle")
+    run = engine.start(chain(call("down", "middle"), extra=late("down")), until="1970-01-01T00:30").after(90)
+    with pytest.raises(Conflict, match=f"batonflow fire {run.children[0].id} late"):
+        innermost(run).act("resume")
+    follow(run.children[0], "fire", "late")
+    assert (run.status, engine.sent) == ("succeeded", ["other"])
+
+
 def test_the_command_works_while_another_branch_goes_on():
     run = failed(chain(call("down"), extra=late("down") + SIGN + path("start", "sign"))).after(90)
     follow(run.children[0], "resume").expect("running", other="succeeded").complete("sign").expect("succeeded")
