@@ -140,6 +140,13 @@ class RedoSummary(msgspec.Struct):
     created_at: str
 
 
+class ReplacedRun(msgspec.Struct):
+    """A run to repeat, whose key a later message has brought for another business date."""
+
+    run: str
+    later: Annotated[str, Meta(description="The run that the later message started")]
+
+
 class RedoView(RedoSummary):
     items: Annotated[list[RedoItem], Meta(description="Each comes after those that it waits for")]
     stops_at: Annotated[list[DatedJob], Meta(description="Dates that are marked done, so the redo goes no further")]
@@ -147,3 +154,7 @@ class RedoView(RedoSummary):
     accepted: Annotated[list[DatedJob], Meta(description="What `except` leaves as it is")]
     later: Annotated[list[DatedJob], Meta(description="Other dates that used these jobs, and are only flagged")]
     messages: MessageChoices = []  # only in a dry run
+    replaced: Annotated[
+        list[ReplacedRun],
+        Meta(description="In a dry run. With any, it needs `same_messages`. At most 100"),
+    ] = []

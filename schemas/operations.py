@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta
 
 from batonflow.schemas.alerts import Alert
-from batonflow.schemas.requests import Failing, Filled, ReasonRequest, Request
+from batonflow.schemas.requests import DespiteLaterRun, Failing, Filled, ReasonRequest, Request
 from batonflow.schemas.runs import RunSummary, Status
 from batonflow.schemas.sentences import Wordings, keep_wording
 
@@ -39,6 +39,7 @@ class BulkRequest(ReasonRequest, kw_only=True):
         Meta(description="The ids of the runs, instead of a filter"),
     ] = None
     dry_run: Annotated[bool, Meta(description="Only list the runs that match")] = False
+    same_messages: DespiteLaterRun = False
 
 
 class BulkOutcome(msgspec.Struct):

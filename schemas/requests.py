@@ -80,10 +80,16 @@ class ReasonRequest(Request):
     reason: Reason = ""
 
 
+DespiteLaterRun = Annotated[
+    bool, Meta(description="Go on although a later message with the run's key has started a run for another date")
+]
+
+
 class ActionRequest(Request):
     variables: Variables | None = None
     reason: Reason = ""
     visit: Annotated[int | None, Meta(description="Which token, where the node has several")] = None
+    same_messages: DespiteLaterRun = False
 
 
 class SignalRequest(ActionRequest):

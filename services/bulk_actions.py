@@ -62,10 +62,12 @@ async def act_on_many(ctx: Context, body: BulkRequest, *, for_date: bool = False
     outcomes = [BulkOutcome(run.id, run.job, run.business_date, run.status) for run in await _matching(ctx, body)]
     request, who = secrets.token_hex(8), ctx.who
     held = MustWait(who.tenant) if may_wait(ctx.app, who.tenant, body.action) else None
+    if body.same_messages:
+        audit.note("with the same messages")
 
     async def act(outcome: BulkOutcome) -> None:
         asked = Act(outcome.id, who.tenant, request, body.action, body.node, {}, who.user, body.reason)
-        asked.for_date, asked.audit = for_date, audit.current_row()
+        asked.for_date, asked.same_messages, asked.audit = for_date, body.same_messages, audit.current_row()
         try:
             await add_approvals(ctx, asked)
             await (add_decision(ctx.app, held, asked) if held else steer(ctx.app, asked))

@@ -55,6 +55,8 @@ async def add_decision(app: App, held: MustWait, act: Act) -> None:
         FieldChange("state", visit["state"], "skipped" if act.action == "skip" else "succeeded"),
         *(FieldChange(f"variables.{name}", run["variables"].get(name), new) for name, new in act.variables.items()),
     ]
+    if act.same_messages:
+        fields.append(FieldChange("same_messages", False, True))
     place = " ".join(filter(None, [f"{run['job']}/{act.node}", visit.get("item"), run["business_date"], run["id"]]))
     held.decisions.append((NodeDecision(encode_json(act), _seen(visit)), Difference("node", place, "update", fields)))
     held.jobs.add(run["job"])

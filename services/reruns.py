@@ -29,12 +29,13 @@ from batonflow.services.approvals import check_rerun
 from batonflow.services.context import Context
 from batonflow.services.effects import Effects
 from batonflow.services.old_messages import message_choices, refuse_unchosen
+from batonflow.services.replaced_runs import refuse_replaced_rerun, replacement_of
 from batonflow.services.reservations import take_over
 from batonflow.services.runs import ask_to_start, need_run, run_caused_by, seal_secrets
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import FLOW, JOB
 from batonflow.storage.databases.database import StoreDown
-from batonflow.storage.tables.admission import replacing_run, runs_for_date, successes
+from batonflow.storage.tables.admission import runs_for_date, successes
 from batonflow.storage.tables.runs import unfinished_children
 
 MOST_KEPT_BYTES = 128 * MIB
@@ -109,7 +110,8 @@ async def preview_rerun(ctx: Context, id: str, query: RerunQuery) -> RerunPrevie
     corrections = [each for each in rerun.dropped if each.can_keep]
     effects = await Effects().read(ctx.app, earlier, rerun.repeated if query.from_node else None)
     messages = await _message_choices(ctx, earlier, rerun, query.from_node)
-    replaced_by = await replacing_run(ctx.app.database, ctx.who.tenant, id)
+    replacement = await replacement_of(ctx.app, ctx.who.tenant, id)
+    replaced_by = replacement.later if replacement else None
     return RerunPreview(effects.repeats, rerun.kept_nodes, dropped, corrections, messages, replaced_by)
 
 
@@ -140,7 +142,7 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
         raise _already_rerun(existing)
     if not existing:
         if not body.same_messages:
-            await _refuse_if_replaced(ctx, id)
+            await refuse_replaced_rerun(app, ctx.who.tenant, id)
             refuse_unchosen(await _message_choices(ctx, earlier, plan, body.from_node))
         start.rewind, host = await _rewind_for(app, earlier, plan.repeated)
         start.host = host or start.host
@@ -152,17 +154,6 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
         how = f" from {body.from_node}" if body.from_node else ""
         audit.note(f"run {started}: started{how}" + (", with the same messages" if body.same_messages else ""))
     return await ask_to_start(app, msgspec.structs.replace(start, brief=False, wait=query.wait))
-
-
-async def _refuse_if_replaced(ctx: Context, id: str) -> None:
-    if later := await replacing_run(ctx.app.database, ctx.who.tenant, id):
-        raise Conflict(
-            say(
-                "cannot rerun: a later message with the same key has started run {later}. Rerun that one or, to act on "
-                "the old message, give `--same-messages` (`same_messages` in the API)",
-                later=later,
-            )
-        )
 
 
 async def _carry_holds(app: App, earlier: Run, start: StartRun) -> None:
@@ -235,6 +226,7 @@ def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) 
         reason=body.reason,
         also_started_by=starters_of(spec),
         message_key=spec.message_key,
+        date_named=spec.date_named,
         same_messages=body.same_messages,
         call_path=spec.call_path,
     )

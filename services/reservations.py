@@ -6,7 +6,6 @@ runs: either that has created the rerun, or from then on it never will. So no lo
 any point.
 """
 
-from batonflow.engine.machine.actions import REVIVING
 from batonflow.engine.machine.state import Run
 from batonflow.schemas.errors import Conflict, NotFound
 from batonflow.schemas.events import RerunReservation
@@ -15,23 +14,7 @@ from batonflow.schemas.runs import FINAL
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json
 from batonflow.services.app import App
-from batonflow.storage.tables.admission import replacing_run
 from batonflow.storage.tables.runs import failed_descendants, read_summary
-
-
-async def refuse_if_replaced(app: App, act: Act) -> None:
-    """A later message with its key may have been sent to make a failed run good."""
-    if act.action in REVIVING and app.message_uses.has_triggers(act.tenant):
-        later = await replacing_run(app.database, act.tenant, act.run_id, if_failed=True)
-        if later:
-            raise Conflict(
-                say(
-                    "cannot {action}: a later message with the same key has started run {later}, so the work could be "
-                    "done twice. Terminate this run or, if both messages are to act, rerun it with `--same-messages`",
-                    action=say(act.action),
-                    later=later,
-                )
-            )
 
 
 async def clear_reservations(app: App, act: Act) -> None:

@@ -24,7 +24,8 @@ from batonflow.services.flags import add_flags
 from batonflow.services.four_eyes import MustWait
 from batonflow.services.held_nodes import add_decision, may_wait
 from batonflow.services.paging import first_page
-from batonflow.services.reservations import clear_reservations, refuse_if_replaced
+from batonflow.services.replaced_runs import refuse_if_replaced
+from batonflow.services.reservations import clear_reservations
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.parameters import parameters_of, seal_given
@@ -120,6 +121,9 @@ async def take_action(
     variables, who = normalise(body.variables or {}), ctx.who
     request = keyed_request(node, key) if key else secrets.token_hex(8)
     act = Act(known_run_id(id), who.tenant, request, action, node, variables, who.user, body.reason, body.visit, wait)
+    if body.same_messages:
+        act.same_messages = True
+        audit.note("with the same messages")
     await add_approvals(ctx, act)
     if may_wait(ctx.app, who.tenant, action):
         await add_decision(ctx.app, held := MustWait(who.tenant), act)

@@ -133,6 +133,7 @@ class Redos(PartitionService):
             await take_corrections(app, start, earlier)
             if key := earlier.spec.message_key:
                 start.message_key, day = key, earlier.spec.business_date
+                start.date_named = earlier.spec.date_named
                 start.side_by_side = not await is_key_live(app.database, start.tenant, start.job, day, key)
             reservation = RerunReservation(start.job, start.cause)  # so that no one resumes it as well
             if earlier.status in LIVE:

@@ -210,6 +210,7 @@ class Round:
                     at_once=True,
                     also_started_by=(message.sender,),
                     message_key=message.key or None,
+                    date_named=bool(message.business_date),
                 )
 
     def _start(self, message: StoredMessage, start: StartRun, variables: Variables) -> None:

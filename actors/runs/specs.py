@@ -63,6 +63,7 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         followers=start.followers,
         also_started_by=start.also_started_by,
         message_key=None if job.once else start.message_key,  # `once` makes the date one piece of work
+        date_named=start.date_named,
         same_messages=start.same_messages,
         given_at=start.given_at,
         call_path=start.call_path,

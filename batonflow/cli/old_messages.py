@@ -1,4 +1,4 @@
-"""The choice between old and later messages, for `rerun` and `redo`."""
+"""The choice between old and later messages, for the commands that repeat or revive a run."""
 
 from typing import Any
 

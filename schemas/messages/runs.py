@@ -75,6 +75,7 @@ class StartRun(Message, tag="start"):
     nodes: bool = True  # whether the reply lists the run's visits
     call_path: str = ""  # of a child or its rerun: the calls that lead to it, innermost first, each after a `<`
     given_at: dict[str, int] | None = None  # for a rerun: when a person chose each value
+    date_named: bool = False  # the message of `message_key` gave the business date itself
 
     def partition(self, partitions: int) -> int:
         if self.child_id:
@@ -95,6 +96,13 @@ class ReadRun(RunMessage, tag="read"):
 
 class Wake(RunMessage, tag="wake"):
     """Tells a run to fire the timers that are due."""
+
+
+class CalledTotals(msgspec.Struct):
+    """The running values of the jobs that a node calls, at any depth."""
+
+    changes: dict[str, Change] = {}
+    is_partial: bool = False  # one of the jobs is not published, or its name is not known yet
 
 
 class Act(RunMessage, tag="act"):
@@ -119,6 +127,8 @@ class Act(RunMessage, tag="act"):
     also_started_by: tuple[str, ...] = ()  # whoever started the runs whose messages led to this one
     replaced_above: tuple[str, ...] = ()  # those of `variables` that have another value in an approved caller
     cut_off: CutOff | None = None  # for `move_cut_off`, and a caller's `resume`
+    same_messages: bool = False  # a person chose to go on, despite a run with its key for another date
+    called: CalledTotals | None = None  # for `complete`
 
 
 class Callback(RunMessage, tag="callback"):

@@ -23,6 +23,7 @@ from batonflow.services.old_messages import message_choices, refuse_unchosen
 from batonflow.services.paging import first_page
 from batonflow.services.redos.planning import BEYOND_RIGHTS, Planner
 from batonflow.services.redos.views import view_of
+from batonflow.services.replaced_runs import refuse_replaced_redo, replaced_in_redo
 from batonflow.services.runs import steer
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
@@ -46,9 +47,12 @@ async def start_redo(ctx: Context, job: str, body: RedoRequest) -> RedoView:
     redo = Redo(id, tenant, job, day, through, ctx.who.user, body.reason, now, same_messages=body.same_messages)
     await Planner(app, redo, body.left_out, rights.job_filter(ctx, "operator")).plan()
     repeated = {id: step.business_date for step in redo.steps for id in (*step.repeats, *step.pending)}
+    replaced = await replaced_in_redo(app, tenant, [id for step in redo.steps for id in step.repeats])
     if body.dry_run:
-        return msgspec.structs.replace(await _shown(ctx, redo), messages=await message_choices(ctx, repeated))
+        messages = await message_choices(ctx, repeated)
+        return msgspec.structs.replace(await _shown(ctx, redo), messages=messages, replaced=replaced)
     if not body.same_messages:
+        refuse_replaced_redo(replaced)
         refuse_unchosen(await message_choices(ctx, repeated))
     accepting = f", accepting {', '.join(body.left_out)}" if body.left_out else ""
     same = ", with the same messages" if body.same_messages else ""

@@ -63,13 +63,6 @@ _SKIPPED_FIRES = f"""
     )
 """
 _STATUSES_OF_KEY = "SELECT status FROM run WHERE tenant = $1 AND job = $2 AND business_date = $3 AND message_key = $4"
-_REPLACING_RUNS = """
-    SELECT later.id, later.status, own.status, top.status FROM run AS own
-    JOIN run AS top ON top.id = coalesce(own.root, own.id)
-    JOIN run AS later ON later.tenant = top.tenant AND later.job = top.job AND later.business_date = top.business_date
-        AND later.message_key = top.message_key
-    WHERE own.id = $1 AND own.tenant = $2 AND later.id > top.id AND later.rerun_of IS NULL
-"""
 _UPDATE_STATISTICS = "ANALYZE run, run_input, superseding_run, once"
 _JOBS_OF = "SELECT DISTINCT job FROM run WHERE id = ANY($1)"
 _NEWEST_OF_EACH_JOB = "SELECT job, max(id) FROM run WHERE tenant = $1 AND business_date = $2 GROUP BY job"
@@ -145,12 +138,6 @@ async def skipped_fires(session: Session, tenant: str, job: str, business_date: 
 async def is_key_live(session: Session, tenant: str, job: str, business_date: str, key: str) -> bool:
     # The status is tested here, or a planner could walk all the date's live runs by their index.
     return any(row[0] in LIVE for row in await session.fetch(_STATUSES_OF_KEY, tenant, job, business_date, key))
-
-
-async def replacing_run(session: Session, tenant: str, run_id: str, *, if_failed: bool = False) -> str | None:
-    """The last run that a later message has started, with the key and date of this run or of its root."""
-    rows = await session.fetch(_REPLACING_RUNS, run_id, tenant)
-    return max((row[0] for row in rows if row[1] != "skipped" and (not if_failed or "failed" in row[2:])), default=None)
 
 
 async def jobs_of(session: Session, run_ids: Collection[str]) -> set[str]:

@@ -36,6 +36,7 @@ RUN = Table(
         "wake_at": "bigint",
         "backfill": "integer",
         "message_key": "text",
+        "date_named": "integer",
     },
 )
 # A rerun takes over from a run and its failed children, unless it ends before it starts.
@@ -104,6 +105,7 @@ def run_row(run: Run, wake_at: int | None, damaged: bool = False) -> tuple[Any, 
         wake_at,
         1 if spec.admission and "backfill" in spec.admission else 0,
         spec.message_key,
+        1 if spec.date_named else None,
     )
 
 

@@ -9,6 +9,8 @@ from batonflow.engine.backfills import History, KnownRun, standing_of_left_out
 from batonflow.engine.dependencies import Outcome, deciding_outcome
 from batonflow.schemas.backfills import Backfill
 from batonflow.services.conditions import jobs
+from batonflow.storage.databases.schema import POSTGRES_TYPES
+from batonflow.storage.tables import replaced_runs
 from batonflow.storage.tables.retention import delete_old_runs
 from tests.support.days import counts, day_becomes, day_of, define_graph, latest, mark_done, runs_of
 from tests.support.diagrams import element, task
@@ -217,3 +219,76 @@ async def test_a_run_that_a_later_message_has_replaced_acts_only_on_request(stac
     assert (await stack.act(other, "resume", variables={"code": 0}, wait=20))["status"] == "succeeded"
     chosen = await finish(stack, await stack.act(old, "rerun", same_messages=True), "failed")
     assert (await stack.act(chosen, "resume", variables={"code": 0}, wait=20))["status"] == "succeeded"
+
+
+async def fails_before_midnight(stack, first=None, second=None):
+    """The key's first run fails, and a message of the next day starts one that succeeds."""
+    await define_held(stack, "a", triggers=ON_PAID)
+    [id] = (await send(stack, 4711, business_date=first))["runs"]
+    old = await finish(stack, {"id": id}, "failed")
+    stack.advance(24 * 3600)
+    [id] = (await send(stack, 4711, business_date=second))["runs"]
+    later = await finish(stack, {"id": id})
+    assert old["business_date"] != later["business_date"]
+    return old, later
+
+
+@pytest.mark.parametrize("dates", [(None, None), ("2020-01-01", None), (None, "2020-01-01")])
+async def test_a_message_on_another_date_may_be_the_same_work_unless_both_name_their_dates(stack, dates):
+    old, later = await fails_before_midnight(stack, *dates)
+    for action, node in (("resume", None), ("retry", "last"), ("skip", "last"), ("complete", "last"), ("rerun", None)):
+        refusal = (await stack.act(old, action, node, status=409))["detail"]
+        assert later["id"] in refusal and "--same-messages" in refusal
+    assert (await stack.get(f"runs/{old['id']}/rerun"))["replaced_by"] == later["id"]
+    [outcome] = (await stack.post("runs/actions", {"action": "resume", "job": "a"}))["items"]
+    assert later["id"] in outcome["refusal"]
+    resumed = await stack.act(old, "resume", variables={"code": 0}, same_messages=True, wait=20)
+    assert resumed["status"] == "succeeded"
+    assert "with the same messages" in str((await stack.get("audit"))["items"][0])
+
+
+async def test_messages_that_name_different_dates_are_different_work_in_reruns_too(stack):
+    old, _ = await fails_before_midnight(stack, "2020-01-01", "2020-01-02")
+    assert (await stack.get(f"runs/{old['id']}/rerun"))["replaced_by"] is None
+    await becomes(stack, await stack.act(old, "resume"), "failed")
+    again = await finish(stack, await stack.act(old, "rerun"), "failed")
+    await finish(stack, await run_for(stack, 4711))
+    redo = await stack.post("jobs/a/redo", {"business_date": "2020-01-01"})
+    [id] = redo["items"][0]["runs"]
+    redone = await finish(stack, {"id": id}, "failed")
+    assert redone["rerun_of"] == again["id"]
+    await send(stack, 4711, business_date="2020-01-03")
+    assert (await stack.act(redone, "resume", variables={"code": 0}, wait=20))["status"] == "succeeded"
+
+
+async def test_a_redo_of_the_earlier_date_needs_the_same_choice(stack):
+    old, later = await fails_before_midnight(stack)
+    asked = {"business_date": old["business_date"]}
+    plan = await stack.post("jobs/a/redo", asked | {"dry_run": True})
+    assert plan["replaced"] == [{"run": old["id"], "later": later["id"]}]
+    assert later["id"] in (await stack.post("jobs/a/redo", asked, status=409))["detail"]
+    [id] = (await stack.post("jobs/a/redo", asked | {"same_messages": True}))["items"][0]["runs"]
+    assert (await finish(stack, {"id": id}))["rerun_of"] == old["id"]
+
+
+@pytest.mark.parametrize(("dates", "refused"), [((None, None), True), (("2020-01-01", "2020-01-02"), False)])
+async def test_the_later_run_still_counts_once_retention_has_deleted_it(stack, dates, refused):
+    old, later = await fails_before_midnight(stack, *dates)
+    await delete_old(stack)
+    await stack.get(f"runs/{later['id']}", status=404)
+    bulk = {"action": "skip", "node": "last", "job": "a"}
+    [outcome] = (await stack.post("runs/actions", bulk))["items"]
+    assert (later["id"] in (outcome["refusal"] or "")) == refused
+    await stack.post("runs/actions", bulk | {"same_messages": True})
+    await becomes(stack, old, "succeeded")
+
+
+async def test_later_runs_are_looked_up_by_their_key(stack):
+    database = stack.server.app.database
+    async with database.transaction() as session:
+        if is_postgres := database.column_types is POSTGRES_TYPES:
+            await session.fetch("SET LOCAL enable_seqscan = off")  # it would rather read an empty table
+        explain = "EXPLAIN" if is_postgres else "EXPLAIN QUERY PLAN"
+        rows = await session.fetch(f"{explain} {replaced_runs._REPLACEMENTS}", ["a"], "default")
+    plan = " ".join(row[-1] for row in rows)
+    assert " run_of_key" in plan and " deleted_run_of_key" in plan, plan

@@ -36,3 +36,15 @@ def test_a_rerun_or_redo_lists_old_and_later_messages_and_needs_a_choice(served)
         assert old in listed and later in listed and "--same-messages" in listed
         assert later in served(*command, exits=2).stderr
         assert served.json(*command, "--same-messages")["status"] == "succeeded"
+
+
+def test_a_run_whose_key_came_again_on_another_date_needs_a_choice(served):
+    served.write("defs/jobs/pay.yaml", "triggers: {t: {type: message, message: paid}}\nsteps: [{bash: 'exit $code'}]")
+    served("apply", "defs")
+    [old] = served.json("send", "paid", "--key", "7", "-p", "code=1", "--business-date", "2020-01-01")["runs"]
+    served("logs", old, "--follow")
+    [later] = served.json("send", "paid", "--key", "7", "-p", "code=0")["runs"]
+    assert later in served("resume", old, exits=2).stderr
+    assert later in served("redo", "pay", "--business-date", "2020-01-01", "--dry-run").stdout
+    assert later in served("bulk", "resume", "--job", "pay", "--status", "failed", exits=1).stdout
+    assert served.json("resume", old, "-p", "code=0", "--same-messages", "--wait")["status"] == "succeeded"

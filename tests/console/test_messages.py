@@ -5,9 +5,10 @@ from playwright.async_api import expect
 
 from tests.console.editing import button, field, fill, row, submit
 from tests.support.days import latest
-from tests.support.diagrams import task
+from tests.support.diagrams import script, task
 from tests.support.gates import DAY, define
 from tests.support.messages import define_waiting, send, start_waiting
+from tests.support.stacks import eventually
 
 
 async def test_an_operator_sees_why_a_message_waits_and_sends_the_right_one(console):
@@ -108,3 +109,27 @@ async def test_a_rerun_of_a_run_that_a_later_message_has_replaced_must_be_confir
     await expect(dialog).to_have_count(0)
     rerun = await stack.run(await latest(stack, "job"), wait=20)
     assert (rerun["rerun_of"], rerun["variables"]["n"]) == (old, 100)
+
+
+@pytest.mark.parametrize("how", ["Resume", "Skip", "Redo"])
+async def test_a_run_whose_key_came_again_on_another_date_goes_on_only_once_confirmed(console, how):
+    stack = console.stack
+    await define(stack, "job", script("a", "exit $code"), triggers={"t": {"type": "message", "message": "paid"}})
+    [old] = (await send(stack, 1, variables={"code": 1}, business_date=DAY))["runs"]
+    assert (await stack.run({"id": old}, wait=20))["status"] == "failed"
+    [later] = (await send(stack, 1, variables={"code": 0}))["runs"]
+    await stack.post(f"runs/{old}/variables", {"variables": {"code": 0}})
+    page = await console.open(f"/today?date={DAY}&job=job" if how == "Redo" else f"/runs/{old}", "operator")
+    await button(page, how).click()
+    place = page.get_by_role("dialog") if how != "Skip" else page.locator("body")
+    if how == "Resume":
+        await button(place, how).click()
+    await expect(place).to_contain_text(later)
+    await place.get_by_label("Act on the old message").click()
+    await button(place, how).click()
+
+    async def date_is_done():
+        return [run for run in (await stack.get("runs", business_date=DAY))["items"] if run["status"] == "succeeded"]
+
+    [done] = await eventually(date_is_done)
+    assert old in (done["id"], done["rerun_of"])

@@ -53,6 +53,10 @@ def _print(view: Any, same_messages: bool) -> None:
         if view[field]:
             say(f"{title}: " + ", ".join(f"{each['job']} {each['business_date']}" for each in view[field]))
     print_choices(view["messages"], same_messages)
+    for each in view["replaced"]:
+        say(f"Run {each['run']} would act on an old message. A later one with its key has started run {each['later']}.")
+    if view["replaced"] and not same_messages:
+        say("If both messages are to act, give --same-messages.")
     if view["id"]:
         say(". ".join(filter(None, [f"Redo {view['id']}: {view['status']}", view["error"]])))
 
@@ -89,7 +93,7 @@ def command(job: str | None, as_json: bool, tenant: str | None, reason: str | No
         path = api_path("jobs", job, "redo")
         if sys.stdin.isatty() and not (given["dry_run"] or given["yes"] or as_json):
             _print(plan := call("POST", path, asked | {"dry_run": True}, query), given["same_messages"])
-            if plan["messages"] and not given["same_messages"]:
+            if (plan["messages"] or plan["replaced"]) and not given["same_messages"]:
                 raise click.Abort
             click.confirm("Redo these?", abort=True)
         view = call("POST", path, asked | body, query)

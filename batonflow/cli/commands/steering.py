@@ -6,6 +6,7 @@ import click
 
 from batonflow.cli.administering import print_page
 from batonflow.cli.client import api_path, call, json_option, print_json, print_table, say
+from batonflow.cli.old_messages import same_messages_option
 from batonflow.cli.options import FILLED, failing_option
 from batonflow.cli.variables import corrections_for, variables_option
 from batonflow.cli.wording import View, run_line
@@ -27,6 +28,8 @@ def _steering_command(action: str, help: str, *, on_node: bool = True, sets_vari
         decorators += [click.argument("node"), click.option("--visit", type=click.IntRange(1), help=visit_help)]
     if sets_variables:
         decorators += [variables_option, wait_option]
+    if action in ("resume", "retry", "complete", "skip", "fire"):
+        decorators.append(same_messages_option)
     for decorate in reversed([*decorators, reason_option, json_option]):
         decorate(act)
     return click.command(action, help=help)(act)
@@ -82,6 +85,7 @@ def set_variables(run_id: str, texts: dict[str, str], reason: str, as_json: bool
 @failing_option
 @click.option("--business-date", type=FILLED, metavar="DATE")
 @click.option("--dry-run", is_flag=True, help="Only list the runs that match.")
+@same_messages_option
 @reason_option
 @json_option
 def bulk(as_json: bool, **body: Any) -> None:

@@ -50,13 +50,13 @@ function RedoDialog({ job, day, onClose }: DatedJob & { onClose: () => void }) {
       navigate(`/today?date=${day}&redo=${id}`);
     },
   });
-  const { items = [], messages = [] } = plan.data ?? {};
+  const { items = [], messages = [], replaced = [] } = plan.data ?? {};
   return (
     <FormDialog
       title={t("Redo {job} for {day}", { job, day })}
       submit={t("Redo")}
       action={act}
-      disabled={!plan.data || (messages.length > 0 && !same)}
+      disabled={!plan.data || (messages.length + replaced.length > 0 && !same)}
       onClose={onClose}
       size="lg"
     >
@@ -87,6 +87,18 @@ function RedoDialog({ job, day, onClose }: DatedJob & { onClose: () => void }) {
         {plan.isPending && <Loading />}
       </Stack>
       <ErrorNote error={plan.error} />
+      {replaced.length > 0 && (
+        <Alert color="orange" p="xs" title={t("Later messages with the same keys have started runs for other dates")}>
+          <Stack gap={2} mb="xs" mah={200} style={{ overflow: "auto" }}>
+            {replaced.map(({ run, later }) => (
+              <Text key={run} size="sm">
+                {t("Run {later} may have done the work of run {run}.", { run, later })}
+              </Text>
+            ))}
+          </Stack>
+          <Checkbox label={t("Act on the old messages")} checked={same} onChange={() => setSame(!same)} />
+        </Alert>
+      )}
       <OldMessages choices={messages} same={same} onSame={setSame} onDiscarded={plan.refetch} />
       {plan.data && <RedoNotes redo={plan.data} />}
       <DateInput label={t("Also redo later dates, up to")} min={day} value={through} onChange={setThrough} />

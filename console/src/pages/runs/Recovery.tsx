@@ -7,6 +7,7 @@ import { ErrorNote } from "@/ui/states";
 import { CompleteDialog, RerunDialog, VariablesInput, type Typed } from "./dialogs";
 import { ACTIONS, canChange, isLive, type Action, type Run, type Visit } from "./run";
 import type { Picked } from "./RunDiagram";
+import { useSameMessages } from "./SameMessages";
 
 type Props = { run: Run; node: Picked; visit: Visit | undefined; onRecovered: () => void };
 
@@ -23,9 +24,11 @@ export function Recovery(props: Props) {
   const [typed, setTyped] = useState<Typed>({});
   const [withVariables, setWithVariables] = useState(false);
   const [dialog, setDialog] = useState<"complete" | "rerun">();
+  const choice = useSameMessages();
   async function send(action: Action, given: Typed) {
     const path = { id: run.id, node: node.id, action };
-    await api.post("runs/{id}/nodes/{node}/{action}", { path, body: { ...given, visit: visit?.visit } });
+    const body = { ...given, visit: visit?.visit, same_messages: choice.same };
+    await api.post("runs/{id}/nodes/{node}/{action}", { path, body }).catch(choice.onRefusal);
     setTyped({});
     if (action !== "hold") onRecovered();
   }
@@ -76,6 +79,7 @@ export function Recovery(props: Props) {
         </Anchor>
       )}
       <ErrorNote error={act.error} />
+      {!dialog && choice.input}
       {dialog === "rerun" && <RerunDialog run={run} from={node.id} typed={typed} onClose={close} />}
       {dialog === "complete" && (
         <CompleteDialog
@@ -84,7 +88,9 @@ export function Recovery(props: Props) {
           typed={typed}
           send={(given) => send("complete", given)}
           onClose={close}
-        />
+        >
+          {choice.input}
+        </CompleteDialog>
       )}
     </Stack>
   );

@@ -1,5 +1,5 @@
 import { Alert, Button, Checkbox, List, Text, TextInput } from "@mantine/core";
-import { useState } from "react";
+import { useState, type ReactNode } from "react";
 import { api } from "@/api/client";
 import { useAction, useGet } from "@/api/hooks";
 import { jsonStart } from "@/api/json";
@@ -10,6 +10,7 @@ import { JsonInput } from "@/ui/SchemaForm";
 import { ErrorNote, Loaded } from "@/ui/states";
 import { OldMessages, rereading } from "./OldMessages";
 import type { Run } from "./run";
+import { useSameMessages } from "./SameMessages";
 import { useIdempotencyKey } from "./StartDialog";
 
 type Props = { run: Run; onClose: () => void };
@@ -68,7 +69,9 @@ export function ReasonedButton(props: Reasoned) {
 
 export function RunActionDialog({ run, action, onClose }: Props & { action: "terminate" | "resume" }) {
   const [reason, reasonInput] = useReason();
-  const act = useAction(() => api.post("runs/{id}/{action}", { path: { id: run.id, action }, body: { reason } }), {
+  const choice = useSameMessages();
+  const request = { path: { id: run.id, action }, body: { reason, same_messages: choice.same } };
+  const act = useAction(() => api.post("runs/{id}/{action}", request).catch(choice.onRefusal), {
     inline: true,
     onSuccess: onClose,
   });
@@ -80,6 +83,7 @@ export function RunActionDialog({ run, action, onClose }: Props & { action: "ter
         {ending ? t("Its work is stopped, and the run cannot be resumed.") : t("Every failed node is tried again.")}
       </Text>
       {reasonInput}
+      {choice.input}
     </FormDialog>
   );
 }
@@ -206,10 +210,15 @@ export function VariableDialog({ run, name: given, onClose }: Props & { name: st
   );
 }
 
-type CompleteProps = Props & { node: string; typed: Typed; send: (typed: Typed) => Promise<unknown> };
+type CompleteProps = Props & {
+  node: string;
+  typed: Typed;
+  send: (typed: Typed) => Promise<unknown>;
+  children: ReactNode;
+};
 
 /** Asks for the values that the node would have set. One that is left empty is not sent. */
-export function CompleteDialog({ run, node, typed, send, onClose }: CompleteProps) {
+export function CompleteDialog({ run, node, typed, send, onClose, children }: CompleteProps) {
   const [reason, reasonInput] = useReason(typed.reason);
   const [given, setGiven] = useState(typed.variables ?? {});
   const outputs = useGet("runs/{id}/nodes/{node}/outputs", { path: { id: run.id, node } });
@@ -240,6 +249,7 @@ export function CompleteDialog({ run, node, typed, send, onClose }: CompleteProp
         />
       ))}
       {reasonInput}
+      {children}
     </FormDialog>
   );
 }

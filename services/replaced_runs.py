@@ -1,0 +1,75 @@
+"""Keeps a run from doing work that the run of a later message with its key may have done."""
+
+from collections.abc import Sequence
+
+from batonflow.engine.machine.actions import REVIVING
+from batonflow.schemas.days import ReplacedRun
+from batonflow.schemas.errors import Conflict
+from batonflow.schemas.messages.runs import Act
+from batonflow.schemas.sentences import say
+from batonflow.services.app import App
+from batonflow.storage.tables.replaced_runs import Replacement, replacements
+
+_MOST_LISTED = 100
+
+
+async def replacement_of(app: App, tenant: str, run_id: str) -> Replacement | None:
+    return (await replacements(app.database, tenant, [run_id])).get(run_id)
+
+
+async def refuse_if_replaced(app: App, act: Act) -> None:
+    """A later message with its key may have been sent to make a failed run good."""
+    if act.action not in REVIVING or not app.message_uses.has_triggers(act.tenant):
+        return
+    found = await replacement_of(app, act.tenant, act.run_id)
+    if not (found and found.has_failed):
+        return
+    if found.is_same_date:
+        raise Conflict(
+            say(
+                "cannot {action}: a later message with the same key has started run {later}, so the work could be "
+                "done twice. Terminate this run or, if both messages are to act, rerun it with `--same-messages`",
+                action=say(act.action),
+                later=found.later,
+            )
+        )
+    if not act.same_messages:
+        raise Conflict(
+            say(
+                "cannot {action}: a later message with the same key has started run {later} for another business "
+                "date, so the work could be done twice. If it is the same work, terminate this run. If both "
+                "messages are to act, give `--same-messages` (`same_messages` in the API)",
+                action=say(act.action),
+                later=found.later,
+            )
+        )
+
+
+async def refuse_replaced_rerun(app: App, tenant: str, run_id: str) -> None:
+    if found := await replacement_of(app, tenant, run_id):
+        raise Conflict(
+            say(
+                "cannot rerun: a later message with the same key has started run {later}. Rerun that one or, to act on "
+                "the old message, give `--same-messages` (`same_messages` in the API)",
+                later=found.later,
+            )
+        )
+
+
+async def replaced_in_redo(app: App, tenant: str, repeated: Sequence[str]) -> list[ReplacedRun]:
+    """Within a date, a redo already takes the last run of each key."""
+    found = await replacements(app.database, tenant, repeated)
+    return [ReplacedRun(id, each.later) for id, each in sorted(found.items()) if not each.is_same_date][:_MOST_LISTED]
+
+
+def refuse_replaced_redo(replaced: list[ReplacedRun]) -> None:
+    if replaced:
+        raise Conflict(
+            say(
+                "cannot redo: it would repeat run {run}, and a later message with the same key has started run {later} "
+                "for another business date. A dry run lists all such runs. To act on the old messages, give "
+                "`--same-messages` (`same_messages` in the API)",
+                run=replaced[0].run,
+                later=replaced[0].later,
+            )
+        )
