@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -98,6 +98,9 @@ class TaskSpec:
     adds_to: frozenset[str] = frozenset()  # names that its script adds to, and does not first set to a number
     sets: frozenset[str] = frozenset()  # names that its work seems to set
     running_values: dict[str, Change] = field(default_factory=dict)  # those of them that it also reads
+    script_reads: frozenset[str] = frozenset()  # this and the next two are known only in a loop
+    rebuilds: dict[str, bool] = field(default_factory=dict)  # names that it reads and gives back, True if made anew
+    changes_only: frozenset[str] | None = None  # all that its script may change, if the text shows that
     is_opaque: bool = False  # a script whose text is not in the diagram
     result_reads: tuple[str, ...] = ()  # the fields of its result that the flow uses
 
@@ -217,11 +220,7 @@ class Plan:
     @functools.cached_property
     def running_values(self) -> dict[str, Change]:
         """The names that its outputs build on, or its scripts add to."""
-        tasks = [node.task for node in self.nodes.values() if node.task]
-        changes: dict[str, Change] = {name: "added" for task in tasks for name in task.adds_to & task.sets}
-        for node in self.nodes.values():
-            changes.update((name, how) for name, how in node.running_values.items() if changes.get(name) != "revised")
-        return changes
+        return running_values_of(self.nodes.values())
 
     @functools.cached_property
     def declared(self) -> list[str]:
@@ -229,3 +228,11 @@ class Plan:
         names = {name for node in self.nodes.values() for name, _ in node.outputs + node.locals}
         loops = [node.loop for node in self.nodes.values() if node.loop]
         return sorted(names | {name for loop in loops for name in (loop.item_name, loop.collect_into) if name})
+
+
+def running_values_of(nodes: Collection[Node]) -> dict[str, Change]:
+    tasks = [node.task for node in nodes if node.task]
+    changes: dict[str, Change] = {name: "added" for task in tasks for name in task.adds_to & task.sets}
+    for node in nodes:
+        changes.update((name, how) for name, how in node.running_values.items() if changes.get(name) != "revised")
+    return changes

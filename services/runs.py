@@ -19,6 +19,7 @@ from batonflow.schemas.values import normalise
 from batonflow.services.access import rights
 from batonflow.services.app import App
 from batonflow.services.approvals import add_approvals
+from batonflow.services.called_totals import add_called_totals
 from batonflow.services.context import Context
 from batonflow.services.flags import add_flags
 from batonflow.services.four_eyes import MustWait
@@ -138,6 +139,8 @@ async def steer(app: App, act: Act) -> msgspec.Raw:
     await refuse_if_replaced(app, act)
     if act.action in ("resume", "retry"):
         await clear_reservations(app, act)
+    elif act.action == "complete":
+        await add_called_totals(app, act)
     while True:
         try:
             view: msgspec.Raw = await app.router.ask(act)

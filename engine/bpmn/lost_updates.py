@@ -1,17 +1,19 @@
 """Finds where a parallel pass sets a name to something that it made from that name's value outside the loop.
 
 Only one pass's value would be kept. Where that is certain, the flow is refused. A script, child or message may have
-set the name afresh earlier in the pass, so the state machine has the last word.
+set the name afresh earlier in the pass, so the state machine has the last word. Where a script's text suggests the
+loss, there is a warning meanwhile.
 """
 
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from enum import IntEnum
 
 from batonflow.engine.bpmn.reading import Reading, quoted
 from batonflow.engine.bpmn.wiring import Level
 from batonflow.engine.graphs import add_components, reachable
-from batonflow.engine.plan import Node
+from batonflow.engine.plan import Node, TaskSpec
 from batonflow.schemas.sentences import say
 
 Origin = tuple[str, bool]
@@ -22,9 +24,16 @@ Point = tuple[Node, bool]
 """A node, and whether the token has come to its end."""
 
 _ANY = "*"  # among the names: work that does not declare what it sets has gone before
+_READ = "<"  # among the names: what scripts have read from outside, each with whether no such work had gone before
 _OWN: Origin = ("", False)  # on some path, the pass has set the name afresh
 _MOST_STEPS = 1_000_000
 _ORDERS = re.compile(r"[<>]|\b[lg][te]\b")
+
+
+class _Sureness(IntEnum):
+    POSSIBLE = 0
+    LIKELY = 1
+    CERTAIN = 2
 
 
 def check_lost_updates(reading: Reading, levels: list[Level]) -> frozenset[str]:
@@ -36,23 +45,34 @@ def check_lost_updates(reading: Reading, levels: list[Level]) -> frozenset[str]:
     search = _Search(levels)
     for loop in loops:
         search.follow(loop, loop)
-    for (node, name), is_certain in search.found.items():
-        node.overwrites |= {name}
-        if is_certain:
+    for (node, name), sureness in search.found.items():
+        if name in dict(node.outputs):  # what a script sets is checked by `work_builds_on`
+            node.overwrites |= {name}
+        if sureness:
             cause = say(
                 "makes {name} from its value outside a parallel loop, so what other passes make of it would be lost",
                 name=quoted(name),
             )
-            remedy = say(
-                "Let one output read {name} and set it, as in {example}, or use another name, or make the loop "
-                "sequential",
-                name=name,
-                example=f"${{{name} + x}}",
-            )
-            reading.refuse_if_new(search.elements[node], cause, remedy)
+            report = reading.refuse_if_new if sureness is _Sureness.CERTAIN else reading.warn
+            report(search.elements[node], cause, _remedy(node, name))
     if has_circle and levels[0].starts:
         search.follow(levels[0].starts[0], None)
     return frozenset(search.from_caller)
+
+
+def _remedy(node: Node, name: str) -> str:
+    if node.task and name in node.task.rebuilds:
+        return say(
+            "Let the script set only its share, under another name, and give {name} an output such as {example}, or "
+            "make the loop sequential",
+            name=name,
+            example=f"${{{name} + share}}",
+        )
+    return say(
+        "Let one output read {name} and set it, as in {example}, or use another name, or make the loop sequential",
+        name=name,
+        example=f"${{{name} + x}}",
+    )
 
 
 def _has_circle(nodes: list[Node]) -> bool:
@@ -82,7 +102,7 @@ def _origins(state: Origins, names: Iterable[str]) -> frozenset[Origin]:
 class _Search:
     def __init__(self, levels: list[Level]) -> None:
         self.elements = {node: element for level in levels for node, element in level.elements.items()}
-        self.found: dict[tuple[Node, str], bool] = {}  # each with whether it is certain
+        self.found: dict[tuple[Node, str], _Sureness] = {}
         self.from_caller: set[str] = set()
         self._owners = {node: level.owner for level in levels for node in level.elements}
         self._steps = _MOST_STEPS
@@ -111,7 +131,7 @@ class _Search:
             node, has_ended = point = pending.popleft()
             state = dict(states[point])
             if has_ended:
-                found[node] = dict(self._end(loop, node, state))
+                found[node] = dict(sorted(self._end(loop, node, state)))
             else:
                 hidden = [*dict(node.locals), *([node.loop.item_name] if node.loop and node.loop.item_name else [])]
                 state.update(dict.fromkeys(hidden, frozenset([_OWN])))
@@ -125,10 +145,10 @@ class _Search:
                     if then not in pending:
                         pending.append(then)
         for node, names in found.items():
-            for name, is_certain in names.items():
+            for name, sureness in names.items():
                 if loop:
-                    self.found[node, name] = is_certain or self.found.get((node, name), False)
-                elif is_certain:
+                    self.found[node, name] = max(sureness, self.found.get((node, name), sureness))
+                elif sureness is _Sureness.CERTAIN:
                     self.from_caller.add(name)
 
     def _next(self, loop: Node | None, node: Node, has_ended: bool) -> Iterator[Point]:
@@ -142,19 +162,22 @@ class _Search:
         if has_ended and not node.targets() and (owner := self._owners[node]):
             yield owner, True
 
-    def _end(self, loop: Node | None, node: Node, state: Origins) -> Iterator[tuple[str, bool]]:
+    def _end(self, loop: Node | None, node: Node, state: Origins) -> Iterator[tuple[str, _Sureness]]:
         """Change `state` as the node does, and give the names that it overwrites."""
         inputs = () if node.start else node.work_reads - (node.loop.reads if node is loop and node.loop else set())
         work = frozenset((name, True) for name, _ in _origins(state, inputs) if name)
         if node.sets_unnamed or node.call:
             if loop:
                 node.work_builds_on |= {name for name, _ in work} if node.task or node.call else set()
-                state.update({_ANY: frozenset()} if node.sets_unnamed else {})
-            for name in node.task.sets if node.task else ():
+                if node.task and node.task.node_type == "script" and not node.task.is_opaque:
+                    yield from _script_in_pass(node.task, state)
+                is_known = node.task is not None and node.task.changes_only is not None
+                state.update({_ANY: frozenset()} if node.sets_unnamed and not is_known else {})
+            for name in _set_by(node.task) if node.task else ():
                 assert node.task
                 before = _origins(state, [name])
                 if not loop and (name, True) in work and name not in node.task.adds_to:
-                    yield name, _OWN not in before
+                    yield name, _Sureness.POSSIBLE if _OWN in before else _Sureness.CERTAIN
                 state[name] = before | work | (set() if name in node.task.adds_to else {_OWN})
         for name, _ in node.outputs:
             reads, before = node.output_reads.get(name, frozenset(["result"])), _origins(state, [name])
@@ -165,13 +188,38 @@ class _Search:
                 others = _origins(state, reads.difference(node.running_values))
                 is_lost = node.running_values[name] == "revised" and (name, False) in others
             if is_lost and (name, False) in before:
-                yield name, _OWN not in before and _ANY not in state
+                yield name, _sureness(state, name)
             if name in node.running_values:
                 state[name] = before | (origins - {_OWN})
             else:
                 state[name] = frozenset(origin for origin in origins if origin[0] != name) | {_OWN}
         if node.loop and node.loop.collect_into:
             state[node.loop.collect_into] = frozenset([_OWN])
+
+
+def _set_by(task: TaskSpec) -> frozenset[str]:
+    """A name that the script has read, and does not give back changed, still has the value from before."""
+    return task.sets if task.changes_only is None else (task.sets - task.script_reads) | task.changes_only
+
+
+def _script_in_pass(task: TaskSpec, state: Origins) -> Iterator[tuple[str, _Sureness]]:
+    """Note what the script reads from outside the loop, and give the names that it makes from that."""
+    is_first = _ANY not in state
+    outside = [name for name in task.script_reads if (name, False) in _origins(state, [name])]
+    state[_READ] = state.get(_READ, frozenset()).union((name, is_first) for name in outside)
+    for name, is_made_anew in task.rebuilds.items():
+        if name in outside:
+            yield name, min(_sureness(state, name), _Sureness.CERTAIN if is_made_anew else _Sureness.LIKELY)
+
+
+def _sureness(state: Origins, name: str) -> _Sureness:
+    """That the pass has built on the name's value from outside the loop."""
+    read = state.get(_READ, frozenset())
+    if _OWN in _origins(state, [name]):
+        return _Sureness.POSSIBLE
+    if _ANY not in state or ((name, True) in read and (name, False) not in read):
+        return _Sureness.CERTAIN
+    return _Sureness.LIKELY if (name, False) in read else _Sureness.POSSIBLE
 
 
 def _inside(node: Node) -> set[Node]:

@@ -39,6 +39,19 @@ def script_reads(source: str, language: str) -> set[str]:
     return names
 
 
+def is_shell(language: str) -> bool:
+    return _BARE.get(language.lower()) is _SHELL
+
+
+def names_in_command(command: str) -> set[str]:
+    """Every name that a shell command reads, be it the run's or the script's own."""
+    return set(_SHELL[0].findall(_with_dollars(command)))
+
+
+def _with_dollars(text: str) -> str:
+    return _ARITHMETIC.sub(lambda found: _OPERAND.sub(r"$\1", found[0]), text)
+
+
 def _take(statement: str, bare: _Bare, own: set[str]) -> set[str]:
     """Return what the statement reads of the run's, and add what it assigns to `own`."""
     read = {name for name in bare[0].findall(statement) if name not in own}
@@ -69,8 +82,7 @@ def _shell_reads(lines: list[str]) -> set[str]:
     """A name that is assigned only on some condition may still have the run's value."""
     names: set[str] = set()
     blocks = [_Block(set())]
-    text = _ARITHMETIC.sub(lambda found: _OPERAND.sub(r"$\1", found[0]), "\n".join(lines))
-    for command in re.split(r"[;\n]", text):
+    for command in re.split(r"[;\n]", _with_dollars("\n".join(lines))):
         if len(blocks) > 1 and (branch := _NEXT_BRANCH.match(command)):
             blocks[-1].begin_branch(is_else=bool(branch[1]))
             command = command[branch.end() :]

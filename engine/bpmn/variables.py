@@ -10,6 +10,7 @@ from batonflow.engine.bpmn import camunda
 from batonflow.engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
 from batonflow.engine.bpmn.reading import Reading, mention, quoted
 from batonflow.engine.bpmn.script_reads import script_reads
+from batonflow.engine.bpmn.script_writes import not_sums, script_writes
 from batonflow.engine.bpmn.wiring import Level
 from batonflow.engine.expressions import names_in
 from batonflow.engine.expressions.sums import adds_to
@@ -46,7 +47,8 @@ def note_reads(element: Element, node: Node) -> None:
         _note_indirect_running(node, {name: written[name] for name, _ in node.outputs if name in written})
     if node.task and (source := element.findtext(BPMN + "script")):
         added_to = (*_ADDED_TO.findall(source), *_ADDED_ON_RIGHT.findall(source))
-        node.task.adds_to = frozenset(added_to).difference(_BEGUN.findall(source))
+        others = not_sums(source, element.get("scriptFormat", ""))
+        node.task.adds_to = frozenset(added_to).difference(_BEGUN.findall(source), others)
         node.task.sets = frozenset(_SET.findall(source))
         node.task.running_values = dict.fromkeys(node.task.adds_to & node.task.sets, "added")
     if node.loop and (loop := element.find(_LOOP)) is not None:
@@ -124,6 +126,10 @@ def _input_reads(element: Element, node: Node, messages: Mapping[str, Element], 
         for name in reads & node.task.sets:
             node.task.running_values.setdefault(name, "revised")
         names |= node.task.adds_to | reads
+        if node.loop_depth:
+            writes = script_writes(source, element.get("scriptFormat", ""))
+            node.task.rebuilds = {name: how for name, how in writes.rebuilt.items() if name not in node.task.adds_to}
+            node.task.script_reads, node.task.changes_only = frozenset(reads), writes.only
     return names.union(node.loop.reads if node.loop else ())
 
 

@@ -29,7 +29,7 @@ def plan_leaving(step: Step, act: Act, visit: Visit, state: State) -> Callable[[
     was_awaited = visit.state == "waiting" and state == "succeeded"
     goes_on = not was_awaited and (not visit.stop or (state == "succeeded" and _timer_to_undo(step.run, visit)))
     if goes_on and state == "succeeded":
-        shares = take_shares(step.run, visit, given)
+        shares = take_shares(step.run, visit, given, act.called)
     else:
         refuse_shares(given)
         shares = {}
@@ -42,7 +42,8 @@ def plan_leaving(step: Step, act: Act, visit: Visit, state: State) -> Callable[[
     corrections = {name: given.pop(name) for name in list(given) if not was_awaited and _is_correction(visit, name)}
     correct = plan_correction(step, [visit], corrections)
     # An output that adds to what the work has added still has its own share to add.
-    settled = {*corrections, *(shares.keys() - lacking_shares(step.run, visit).keys())} if shares else set(corrections)
+    of_work = lacking_shares(step.run, visit, act.called) if shares else {}
+    settled = {*corrections, *(shares.keys() - of_work.keys())}
     outputs = _worked_out(visit, set(given), settled, has_result) if goes_on and state == "succeeded" else []
     stale = stale_names(step.run, visit).difference(act.variables, shares, dict(outputs)) if goes_on else set()
     check_script_values(step.run, act, visit, stale)

@@ -11,7 +11,7 @@ from batonflow.schemas.values import Variables, as_text
 
 _FEW_VARIABLES = 30  # a copy of so few costs less than one look-up through Names
 _LONGEST_ITEM = 80
-_COUNTERS = frozenset({"nrOfInstances", "nrOfCompletedInstances", "nrOfActiveInstances", "loopCounter"})
+COUNTERS = frozenset({"nrOfInstances", "nrOfCompletedInstances", "nrOfActiveInstances", "loopCounter"})
 
 
 class Names(dict[str, Any]):
@@ -46,7 +46,7 @@ def look_up(run: Run, visit: Visit, name: str, depth: int = 0) -> Any:
         if visit.scope is None:
             return run.variables.get(name, ABSENT)
         loop = visit.node.loop
-        may_be_own = loop and (name in _COUNTERS or name == loop.item_name) and (visit.loop or visit.index is not None)
+        may_be_own = loop and (name in COUNTERS or name == loop.item_name) and (visit.loop or visit.index is not None)
         if may_be_own and name in (own := loop_names(visit)):
             return own[name]
         if shared:

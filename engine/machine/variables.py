@@ -90,6 +90,9 @@ def write_results(step: Step, visit: Visit, values: Variables, built_on: Sequenc
     `built_on` are the names whose old values it read, as its executor saw. A script file's text is known only there.
     """
     sums = {}
+    if built_on:
+        same = {name for name in built_on if name in values and _is_handed_back(step.run, visit, name, values[name])}
+        values = {name: value for name, value in values.items() if name not in same}
     for name in visit.node.task.adds_to.intersection(values) if visit.node.task else ():
         before = look_up(step.run, visit, name)
         if {type(before), type(values[name])} <= {int, Decimal}:
@@ -104,6 +107,17 @@ def write_results(step: Step, visit: Visit, values: Variables, built_on: Sequenc
     write(step, visit, {name: value for name, value in values.items() if name not in sums})
     for event in events:
         step.record(event)
+
+
+def _is_handed_back(run: Run, visit: Visit, name: str, value: Any) -> bool:
+    """A script has read it and changed nothing. If that counted as setting it, the pass would keep its later shares."""
+    if visit.node.task and name in visit.node.task.adds_to:
+        return False
+    holder, layer = holder_of(visit, name)
+    if layer != "variable" or not holder.is_parallel_pass or visit.has_local(name):
+        return False
+    before = look_up(run, visit, name)
+    return type(before) is type(value) and before == value
 
 
 def set_outputs(step: Step, visit: Visit, result: Any, outputs: Sequence[tuple[str, Evaluate]]) -> None:
