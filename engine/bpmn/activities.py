@@ -8,6 +8,7 @@ from batonflow.engine.bpmn.names import BATON, BPMN, Element, nearest
 from batonflow.engine.bpmn.reading import Reading, quoted
 from batonflow.engine.durations import parse_duration_ms
 from batonflow.engine.inputs import FixedInputs, compile_inputs
+from batonflow.engine.inputs.compiler import pattern_problems
 from batonflow.engine.names import check_name
 from batonflow.engine.plan import Call, Evaluate, Node, Scope, TaskSpec
 from batonflow.schemas.errors import BadInput, Problem
@@ -93,6 +94,9 @@ def read_task(reading: Reading, element: Element) -> TaskSpec:
         else:
             task.fixed_inputs = task.build_inputs.inputs if isinstance(task.build_inputs, FixedInputs) else None
             task.needs, task.touches_files = inputs_type.needs(written), inputs_type.touches_files(written)
+            for problem in pattern_problems(task.build_inputs):
+                cause = say("is not valid: {cause}", cause=problem.cause)
+                reading.refuse_if_new(places.get(problem.element or "", element), cause, say("Correct the input"))
     task.result_reads = _result_reads(element)
     task.retries = reading.integer(element, BATON + "retries", task.retries, 0, MAX_RETRIES)
     task.retry_delay_ms = reading.setting(element, BATON + "retryDelay", parse_duration_ms, task.retry_delay_ms)

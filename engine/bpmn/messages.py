@@ -22,6 +22,7 @@ def read_message(reading: Reading, element: Element, holder: Element, node: Node
     try:
         if reference:
             node.message = _compile(reference, known)
+            reading.check_patterns(element, "messageRef", _written_key(known[reference.rpartition(":")[2]]))
     except BadInput as error:
         cause = say("has a bad {field}: {cause}", field="messageRef", cause=error)
         report = reading.refuse_if_new if node.tag == "receiveTask" else reading.error

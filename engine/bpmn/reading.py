@@ -10,6 +10,7 @@ from typing import Literal, TypeVar
 from batonflow.engine.bpmn.document import line_of, refusal
 from batonflow.engine.bpmn.names import BPMN, Element, display
 from batonflow.engine.expressions import compile_condition, compile_text, is_constant
+from batonflow.engine.expressions.patterns import check_date_patterns
 from batonflow.engine.plan import Evaluate, Node, Scope
 from batonflow.schemas.errors import BadInput, Problem
 from batonflow.schemas.sentences import say
@@ -123,14 +124,18 @@ class Reading:
     def compiled(self, element: Element, what: str, compile_: Callable[[str], T], source: str) -> T | None:
         """Return `compile_(source)`, or report its BadInput and return None."""
         try:
-            return compile_(source)
+            compiled = compile_(source)
         except BadInput as error:
-            self.error(
-                element,
-                say("has a bad {field}: {cause}", field=say(what), cause=error),
-                say("Correct the {what}", what=say(what)),
-            )
+            self.error(element, *_bad(what, error))
             return None
+        self.check_patterns(element, what, source)
+        return compiled
+
+    def check_patterns(self, element: Element, what: str, source: str) -> None:
+        try:
+            check_date_patterns(source)
+        except BadInput as error:
+            self.refuse_if_new(element, *_bad(what, error))
 
     def setting(self, element: Element, name: str, parse: Callable[[str], T], default: T) -> T:
         text = self.attribute(element, name)
@@ -197,6 +202,10 @@ class Reading:
                 say("Write a plain name, without ${...}"),
             )
         return name
+
+
+def _bad(what: str, error: BadInput) -> tuple[str, str]:
+    return say("has a bad {field}: {cause}", field=say(what), cause=error), say("Correct the {what}", what=say(what))
 
 
 def _boolean(text: str) -> bool:

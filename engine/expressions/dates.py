@@ -66,6 +66,10 @@ def in_zone(moment: datetime, zone: tzinfo | None) -> datetime:
     return moment
 
 
+def check_pattern(pattern: str) -> None:
+    _split_pattern(pattern)
+
+
 def has_time(pattern: str) -> bool:
     return any(letter and letter in "HhmsSaXZ" for letter, _ in _split_pattern(pattern))
 

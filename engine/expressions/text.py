@@ -39,6 +39,11 @@ def names_in(source: str) -> set[str]:
     return {branch.value for tree in trees for branch in walk(tree) if branch.form == "name"}
 
 
+def expressions_in(source: str, *, escapes: bool = True) -> list[tuple[str, Tree]]:
+    """Each as it is written, and parsed."""
+    return [part for part in _scan(source, escapes) if isinstance(part, _Expression)]
+
+
 def split_text(source: str, *, escapes: bool = True) -> list[str | Evaluate]:
     """The text's plain parts, none empty, and its expressions, in order. `escapes` makes `\\${` plain text."""
     return [part if isinstance(part, str) else _compile(part) for part in _scan(source, escapes)]
@@ -79,7 +84,7 @@ def compile_condition(source: str) -> Callable[[Scope], bool]:
     return holds
 
 
-def _refusal(source: str, error: Exception) -> BadInput:
+def refusal_in(source: str, error: Exception) -> BadInput:
     return BadInput(f"in {excerpt(source)}: {cause_of(error)}")
 
 
@@ -101,7 +106,7 @@ def _scan(source: str, escapes: bool = True) -> list[str | _Expression]:
                 raise Fault(f"one text cannot mix ${{...}} and #{{...}}. For plain text, write \\{match[2]}")
             tree, position = parse_expression(source, match.end())
         except FAILURES as error:
-            raise _refusal(source[start:], error) from None
+            raise refusal_in(source[start:], error) from None
         parts.append(_Expression(source[start:position], tree))
     parts.append("".join([*plain, source[position:]]))
     return [part for part in parts if part]
@@ -111,7 +116,7 @@ def _compile(expression: _Expression) -> Evaluate:
     try:
         return _placed(expression.source, build(expression.tree))
     except FAILURES as error:
-        raise _refusal(expression.source, error) from None
+        raise refusal_in(expression.source, error) from None
 
 
 def _placed(source: str, inner: Evaluate) -> Evaluate:
@@ -119,6 +124,6 @@ def _placed(source: str, inner: Evaluate) -> Evaluate:
         try:
             return inner(scope)
         except FAILURES as error:
-            raise _refusal(source, error) from None
+            raise refusal_in(source, error) from None
 
     return evaluate

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,6 +12,7 @@ from msgspec import inspect
 
 from batonflow.engine.expressions import compile_condition, compile_text, is_constant, split_text
 from batonflow.engine.expressions.faults import excerpt, suggestion
+from batonflow.engine.expressions.patterns import check_date_patterns
 from batonflow.engine.expressions.text import FAILURES, cause_of
 from batonflow.engine.inputs.bodies import compile_body
 from batonflow.engine.inputs.conversion import Convert, alternatives, converter
@@ -120,6 +121,22 @@ def names_read(build: Build) -> tuple[set[str], set[str]]:
         elif syntax not in _PASSED_ON and not is_constant(text.replace("\\", "/")):
             in_expressions.update(_WORD.findall(text))  # syntaxes differ in their escapes, so err towards more
     return in_expressions, in_templates
+
+
+def pattern_problems(build: Build) -> Iterator[Problem]:
+    """The inputs with a date pattern that is written out and is wrong. Each problem's `element` is its input."""
+    inputs_type, given = _written[build]
+    for name, text in given.items():
+        field = _fields(inputs_type)[name]
+        try:
+            if field.syntax == "template":
+                from batonflow.engine.templates import compile_template
+
+                compile_template(text).check_date_patterns()
+            elif field.syntax not in _PASSED_ON or field.checked_as == "condition":
+                check_date_patterns(text, escapes=field.syntax != "path")
+        except BadInput as error:
+            yield _naming(name, error)
 
 
 def expressions_naming(build: Build, names: frozenset[str]) -> list[Evaluate]:

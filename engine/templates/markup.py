@@ -8,6 +8,7 @@ from batonflow.engine.expressions.faults import Fault, excerpt, suggestion
 from batonflow.engine.expressions.text import FAILURES, cause_of
 from batonflow.engine.templates import terms
 from batonflow.engine.templates.parser import Parser, snake_case
+from batonflow.engine.templates.patterns import pattern_faults
 from batonflow.engine.templates.rendering import DEFAULT_SETTINGS, Compute, PlacedFault
 from batonflow.engine.templates.terms import Term
 from batonflow.engine.templates.values import ARITHMETIC
@@ -33,6 +34,7 @@ class Token:
     binds: list[str] = field(default_factory=list)  # loop variables
     reads: set[str] = field(default_factory=set)
     loops: set[str] = field(default_factory=set)  # those that it reads as loop variables
+    pattern_faults: list[str] = field(default_factory=list)
     has_body: bool = False
     spans_lines: bool = False
     weight: int = 1  # in steps
@@ -87,7 +89,7 @@ def _read_markup(source: str, opening: re.Match[str]) -> tuple[Token, int]:
     parser.require("}" if name == "${" else "end")
     if name == "@" and parser.text == "/>":
         token.has_body = False
-    token.reads, token.loops = parser.names, parser.loops
+    token.reads, token.loops, token.pattern_faults = parser.names, parser.loops, parser.pattern_faults
     token.weight += parser.tokens // _WORDS_IN_A_STEP
     return token, parser.end
 
@@ -188,7 +190,9 @@ def _setting(parser: Parser, token: Token) -> None:
             )
         )
     parser.expect("=")
-    _value(parser, token)
+    value = parser.expression()
+    parser.pattern_faults += pattern_faults(token.text, [value])
+    token.values.append(value.required())
 
 
 _READERS: dict[str, Callable[[Parser, Token], None]] = {

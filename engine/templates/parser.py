@@ -5,6 +5,7 @@ from batonflow.engine.expressions.faults import Fault, excerpt
 from batonflow.engine.expressions.numbers import parse_decimal
 from batonflow.engine.expressions.tokens import TokenReader
 from batonflow.engine.templates import terms, values
+from batonflow.engine.templates.patterns import pattern_faults
 from batonflow.engine.templates.rendering import Compute
 from batonflow.engine.templates.terms import Term
 from batonflow.schemas.sentences import say
@@ -95,6 +96,7 @@ class Parser(TokenReader):
     def __init__(self, source: str, start: int, *, in_tag: bool) -> None:
         self.in_tag = in_tag
         self.names: set[str] = set()
+        self.pattern_faults: list[str] = []
         self.loops: set[str] = set()  # names that must be loop variables, as x in x?index
         self.brackets = 0
         super().__init__(source, start)
@@ -173,7 +175,9 @@ class Parser(TokenReader):
             name = snake_case(self.name())
             if name in terms.LOOP_BUILT_INS:
                 self.loops.add(term.source)
-            return terms.built_in(name, term, self.built_in_arguments(name))
+            arguments = self.built_in_arguments(name)
+            self.pattern_faults += pattern_faults(name, arguments)
+            return terms.built_in(name, term, arguments)
         if self.accept("!"):
             # As in FreeMarker, the default reaches as far as it can: a!1 + 2 is a!(1 + 2).
             is_bare = self.kind not in _STARTS_A_VALUE or self.at_named_argument()
@@ -253,6 +257,7 @@ class Parser(TokenReader):
             inner.require("}")
             self.names |= inner.names
             self.loops |= inner.loops
+            self.pattern_faults += inner.pattern_faults
             self.tokens += inner.tokens
             position = inner.end
         parts.append(_constant(text[position:]).compute)

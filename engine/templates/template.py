@@ -24,6 +24,12 @@ class Template:
     names: frozenset[str]  # the variables that it may read
     _body: Step
     _macros: dict[str, Macro]
+    _pattern_fault: PlacedFault | None
+
+    def check_date_patterns(self) -> None:
+        """Raise the BadInput that rendering would. Compiling does not, since a stored flow must still load."""
+        if self._pattern_fault:
+            raise _refusal(self.source, self._pattern_fault)
 
     def render(self, data: Scope, *, html: bool, escape: Callable[[str], str] = escape_html) -> str:
         """With `html`, values are escaped unless they are marked ?no_esc. `escape` suits that to other markup."""
@@ -41,12 +47,13 @@ def compile_template(source: str) -> Template:
         raise BadInput(say("the template is longer than {most} characters", most=format(MAX_TEMPLATE_LENGTH, ",")))
     try:
         tokens = read_tokens(source)
+        faulty = next((PlacedFault(each.position, cause) for each in tokens for cause in each.pattern_faults), None)
         strip_white_space(tokens)
         builder = Builder(tokens)
         body = builder.whole_template()
     except PlacedFault as fault:
         raise _refusal(source, fault) from None
-    return Template(source, frozenset(builder.names - builder.macros.keys()), body, builder.macros)
+    return Template(source, frozenset(builder.names - builder.macros.keys()), body, builder.macros, faulty)
 
 
 def _refusal(source: str, fault: PlacedFault) -> BadInput:

@@ -11,6 +11,7 @@ import msgspec
 from batonflow.engine.expressions import compile_condition, compile_text, is_constant, names_in, split_text
 from batonflow.engine.expressions.coercion import join_texts
 from batonflow.engine.expressions.faults import describe
+from batonflow.engine.expressions.patterns import check_date_patterns
 from batonflow.engine.inputs.conversion import plain
 from batonflow.engine.message_fields import message_key, message_name
 from batonflow.engine.plan import Evaluate, Scope
@@ -22,6 +23,7 @@ from batonflow.schemas.values import Variables, encode_json, normalise
 from batonflow.schemas.webhooks import Mapped, Sample, Webhook
 
 _NAMES = frozenset({"body", "headers", "query"})
+_MAPPED = ("filter", "message", "key", "id", "business_date", "variables")
 _ID_HEADERS = ("idempotency-key", "webhook-id", "x-github-delivery")  # a sender keeps these when it tries again
 
 
@@ -33,7 +35,7 @@ class Mapper:
         if is_constant(webhook.message):
             with _naming("message"):
                 message_name(webhook.message)
-        for field in ("filter", "message", "key", "id", "business_date", "variables"):
+        for field in _MAPPED:
             if written := getattr(webhook, field):
                 with _naming(field):
                     self._fields[field] = _COMPILERS.get(field, _whole_text)(written)
@@ -56,6 +58,23 @@ class Mapper:
     def _value(self, field: str, scope: Scope) -> Any:
         with _naming(field):
             return self._fields[field](scope) if field in self._fields else None
+
+
+def check_new_webhook(webhook: Webhook) -> None:
+    """Adds what only one that is being saved must pass."""
+    Mapper(webhook)
+    for field in _MAPPED:
+        with _naming(field):
+            for text in _texts(getattr(webhook, field)):
+                check_date_patterns(text)
+
+
+def _texts(written: Any) -> Iterator[str]:
+    if isinstance(written, str):
+        yield written
+    elif isinstance(written, dict | list):
+        for each in written.values() if isinstance(written, dict) else written:
+            yield from _texts(each)
 
 
 def mapper_of(webhook: Webhook) -> Mapper:

@@ -15,6 +15,7 @@ from batonflow.connectors.file_patterns import FileInfo, find_local
 from batonflow.connectors.held_paths import open_checked
 from batonflow.engine.durations import parse_duration_ms
 from batonflow.engine.expressions import names_in
+from batonflow.engine.expressions.patterns import check_date_patterns
 from batonflow.engine.inputs import compile_pattern
 from batonflow.engine.observations import FilesSeen, Judgement, Observation, judge_files, observe_files
 from batonflow.schemas.conditions import FileCondition
@@ -54,6 +55,7 @@ class FileKind(ConditionKind[FileCondition, Files]):
                     if re.search(r"[\x00-\x1f]", text.strip()):
                         raise BadInput(say("it holds a control character, as when a backslash is read as an escape"))
                     _compiled_path(text.strip())
+                    check_date_patterns(text, escapes=False)
         for field in ("stable_for", "min_age"):
             if (text := getattr(self.condition, field)) is not None:
                 with naming(field):

@@ -5,6 +5,7 @@ import re
 from typing import NamedTuple
 
 from batonflow.engine.expressions import names_in
+from batonflow.engine.expressions.patterns import check_date_patterns
 from batonflow.engine.expressions.text import compile_text, is_constant
 from batonflow.engine.message_fields import message_key, message_name
 from batonflow.engine.observations import Observation
@@ -38,6 +39,7 @@ class MessageKind(ConditionKind[MessageCondition, AwaitedMessage]):
             message_name(self.condition.message)
         with naming("key"):
             _compiled_key(self.condition.key)
+            check_date_patterns(self.condition.key)
 
     def variables(self) -> set[str]:
         return names_in(self.condition.key)

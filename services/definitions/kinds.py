@@ -21,7 +21,7 @@ from batonflow.engine.schedules.business_days import business_days
 from batonflow.engine.schedules.closed_weekdays import closed_weekday_warning
 from batonflow.engine.schedules.fields import parse_time, parse_zone
 from batonflow.engine.urls import check_address, destination, is_web_address, without_password
-from batonflow.engine.webhooks.mapping import Mapper
+from batonflow.engine.webhooks.mapping import check_new_webhook
 from batonflow.schemas.alerts import Channel
 from batonflow.schemas.calendars import CalendarDefinition
 from batonflow.schemas.conditions import Condition, JobCondition
@@ -399,7 +399,7 @@ class WebhookKind(DefinitionKind[Webhook]):
 
     def check(self, checks: Checks, at: str, name: str, webhook: Webhook) -> None:
         with checks.at(at):
-            Mapper(webhook)
+            check_new_webhook(webhook)
 
     def tidied(self, webhook: Webhook) -> Webhook:
         return replace(webhook, url=None)

@@ -53,6 +53,8 @@ class Rewrite:
     def local(self, name: str, value: Evaluate | str) -> str:
         """Work a value out when the node is entered, and return the text that reads it."""
         evaluate = compile_text(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            self._reading.check_patterns(self.element, "expression", value)
         self._reading.added_locals.setdefault(self.element, []).append((name, evaluate))
         return f"${{{name}}}"
 
