@@ -18,6 +18,7 @@ from batonflow.schemas.values import as_text, normalise
 from batonflow.services.app import App
 from batonflow.storage.catalog.kinds import FLOW
 from batonflow.storage.catalog.parameters import parameters_of
+from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.tables.runs import read_summary
 
 _Call = tuple[str | None, frozenset[str]]
@@ -28,8 +29,15 @@ async def add_called_totals(app: App, act: Act) -> None:
     summary = await read_summary(app.database, act.tenant, act.run_id)
     if summary is None:
         return
-    node = (await app.plans.get(act.tenant, summary.job, summary.version)).nodes.get(act.node or "")
-    if node and (node.call or node.start) and (loaded := await app.journals.load(act.run_id)):
+    try:
+        node = (await app.plans.get(act.tenant, summary.job, summary.version)).nodes.get(act.node or "")
+        loaded = await app.journals.load(act.run_id) if node and (node.call or node.start) else None
+    except StoreDown:
+        raise
+    except Exception:  # the run's engine says what is wrong with it or, if it can go on, asks for the shares
+        act.called = CalledTotals(is_partial=True)
+        return
+    if node and loaded:
         act.called = await called_totals(app, loaded[0], node, act.visit)
 
 
