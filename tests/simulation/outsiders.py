@@ -13,6 +13,7 @@ from batonflow.schemas.names import DEFAULT_TENANT
 from batonflow.schemas.values import decode_json
 from batonflow.services.runs import steer
 from tests.simulation.scenarios.base import STORM_SECONDS
+from tests.simulation.servers import Plans
 
 BUSINESS_DATE = "2027-01-15"
 
@@ -83,7 +84,8 @@ class Users:
     async def act(self, run_id, action, node=None, visit=None):
         request = f"{self._world.random.getrandbits(48):x}"
         uses = SimpleNamespace(has_triggers=lambda tenant: True)
-        app = SimpleNamespace(router=self._world, database=self._world.direct, message_uses=uses)
+        world = self._world
+        app = SimpleNamespace(router=world, database=world.direct, plans=Plans(world.plans), message_uses=uses)
         try:
             await steer(app, Act(run_id, DEFAULT_TENANT, request, action, node, user="operator", visit=visit))
         except Conflict as refusal:
