@@ -95,7 +95,7 @@ class TaskSpec:
     uses_connections: bool = False
     needs: str = ""
     touches_files: bool = False
-    adds_to: frozenset[str] = frozenset()  # names that its script adds to, and does not first set to a number
+    adds_to: frozenset[str] = frozenset()  # names that its script only adds to
     sets: frozenset[str] = frozenset()  # names that its work seems to set
     running_values: dict[str, Change] = field(default_factory=dict)  # those of them that it also reads
     script_reads: frozenset[str] = frozenset()  # this and the next two are known only in a loop

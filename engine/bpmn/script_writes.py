@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from batonflow.engine.bpmn.script_reads import is_shell, names_in_command, script_reads
-from batonflow.engine.expressions.sums import adds_to
-from batonflow.engine.expressions.text import FAILURES
 
 _NAME = r"([A-Za-z_]\w{0,99})"
 _OUTPUT = "BATONFLOW_OUTPUT"
@@ -25,7 +23,6 @@ _PRINTS = re.compile(r"\s*(?:(?:then|do|else|\{)\s+)*(?:echo|printf)\b")
 _OWN_DEFAULT = re.compile(rf"""\b{_NAME}="?\$\{{\1:?[-=][^}}$]{{0,100}}\}}"?(?=[\s;]|$)""")
 _SETS_UNSEEN = re.compile(r"(?:^|[;&|]|\b(?:then|do|else))[ \t]{0,40}(?:source|eval|\.)[ \t]", re.MULTILINE)
 _FILLS = re.compile(r"\b(?:read|declare|typeset|readonly|mapfile|readarray|let|printf -v)\b([^;\n<]{0,200})")
-_ARITHMETIC_RESULT = re.compile(rf"""\b{_NAME}="?\$\(\(([\w\s$+*/%(){{}}-]{{1,200}})\)\)""")
 _LONGEST_READ = 100_000
 
 
@@ -35,19 +32,6 @@ class ScriptWrites:
 
     rebuilt: dict[str, bool] = field(default_factory=dict)  # names that it reads and gives. True if made from that
     only: frozenset[str] | None = None  # all that it may change, if it plainly prints each one's name
-
-
-def not_sums(source: str, language: str) -> set[str]:
-    """Names that a shell script works out from their own value in another way, as in `n=$((2 * n + x))`."""
-    names = set()
-    for name, written in _ARITHMETIC_RESULT.findall(source) if is_shell(language) else ():
-        formula = re.sub(r"[${}]", "", written)
-        try:
-            if name in re.findall(r"\w+", formula) and not adds_to(name, f"${{{formula}}}"):
-                names.add(name)
-        except FAILURES:  # the shell has operators that expressions lack
-            continue
-    return names
 
 
 def script_writes(source: str, language: str) -> ScriptWrites:

@@ -10,7 +10,8 @@ from batonflow.engine.bpmn import camunda
 from batonflow.engine.bpmn.names import BATON, BPMN, CAMUNDA, Element
 from batonflow.engine.bpmn.reading import Reading, mention, quoted
 from batonflow.engine.bpmn.script_reads import script_reads
-from batonflow.engine.bpmn.script_writes import not_sums, script_writes
+from batonflow.engine.bpmn.script_sums import script_sums
+from batonflow.engine.bpmn.script_writes import script_writes
 from batonflow.engine.bpmn.wiring import Level
 from batonflow.engine.expressions import names_in
 from batonflow.engine.expressions.sums import adds_to
@@ -21,12 +22,7 @@ from batonflow.schemas.nodes.sql import bound_names
 from batonflow.schemas.sentences import say
 
 _MOST_STEPS = 200_000  # of the search for parallel branches, which is quadratic in a chain of forks
-_ADDED_TO = re.compile(r"""\b([A-Za-z_]\w{0,99})["'\])}%]{0,4} {0,2}(?:\+|-[ =$])""")
-_ADDED_ON_RIGHT = re.compile(
-    r"""\b([A-Za-z_]\w{0,99}) {0,2}=[^=\n;]{1,200}?\+ {0,2}(?:\$\{?|%)?\1\b(?!\}? {0,2}[*/])"""
-)
 _SET = re.compile(r"""\b([A-Za-z_]\w{0,99})(?:(?:["']\])? {0,2}[-+]?=(?!=)|["'] {0,2}[:,])""")
-_BEGUN = re.compile(r"""\b([A-Za-z_]\w{0,99}) {0,2}= {0,2}(?:[\w.]{1,40}\()?["']?-?[0-9]""")
 _LOOP = BPMN + "multiInstanceLoopCharacteristics"
 _INPUT = f"{BPMN}extensionElements/{BATON}input"
 _SUCCESS = f"{_INPUT}[@name='success']"
@@ -46,9 +42,7 @@ def note_reads(element: Element, node: Node) -> None:
     if len(written) > 1:
         _note_indirect_running(node, {name: written[name] for name, _ in node.outputs if name in written})
     if node.task and (source := element.findtext(BPMN + "script")):
-        added_to = (*_ADDED_TO.findall(source), *_ADDED_ON_RIGHT.findall(source))
-        others = not_sums(source, element.get("scriptFormat", ""))
-        node.task.adds_to = frozenset(added_to).difference(_BEGUN.findall(source), others)
+        node.task.adds_to = script_sums(source)
         node.task.sets = frozenset(_SET.findall(source))
         node.task.running_values = dict.fromkeys(node.task.adds_to & node.task.sets, "added")
     if node.loop and (loop := element.find(_LOOP)) is not None:

@@ -158,3 +158,16 @@ async def test_a_right_script_is_taken_and_adds_up(stack, publish, body):
     assert (await publish("job", loop(*RIGHT[body], width=3)))["warnings"] == []
     run = await stack.start("job", {"total": 100}, wait=20)
     assert (run["status"], run["variables"]["total"]) == ("succeeded", 106)
+
+
+@embedded_only
+@pytest.mark.parametrize(
+    ("formula", "total"), [("total + item", 106), ("2 * total + item", None), ("total + total // 100 * item", None)]
+)
+async def test_a_python_script_adds_its_share_or_fails_its_pass(stack, publish, formula, total):
+    source = f"""import os
+total, item = int(os.environ["total"]), int(os.environ["item"])
+open(os.environ["BATONFLOW_OUTPUT"], "w").write(f"total={{{formula}}}")"""
+    await publish("job", loop({"id": "add", "python": source}, width=3))
+    run = await stack.start("job", {"total": 100}, wait=20)
+    assert (run["status"], run["variables"]["total"]) == (("succeeded", total) if total else ("failed", 100))

@@ -255,11 +255,11 @@ def test_a_loop_with_no_id_is_not_taken_for_its_first_step(flow):
     assert run.step.run.error.message.startswith('loop "for each item" (for_each.pre): ')
 
 
-def test_a_recorded_test_says_what_a_success_rule_needs(flow):
+def test_a_recorded_test_notes_which_reply_met_a_success_rule(flow):
     run = Work().start(flow(get("ask", "1") | {"success": "${result.body.ok}"}, get("plain", "1")))
-    assert list(RecordedStubs(run.step.run, run.journal).notes) == [
-        "the success rule of ask reads its result, which is not recorded. Add a `result` that meets ${result.body.ok}"
-    ]
+    recorded = RecordedStubs(run.step.run, run.journal)
+    assert (recorded.stubs["ask"][0].meets_rule, recorded.stubs["plain"][0].meets_rule) == (True, False)
+    assert not recorded.notes
 
 
 def test_scripts_on_parallel_branches_add_up(flow):
