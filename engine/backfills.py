@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from batonflow.schemas.backfills import Backfill, Fire
+from batonflow.schemas.runs import LIVE
 
 DONE = ("succeeded", "deleted")  # the second is a success that retention has deleted
 
@@ -20,6 +21,7 @@ class KnownRun(NamedTuple):
     parent: str | None = None
     error: str | None = None
     message_key: str | None = None
+    message_digest: str | None = None
 
 
 class Standing(NamedTuple):
@@ -94,7 +96,7 @@ def _of_date(backfill: Backfill, own: list[tuple[Fire, KnownRun | None]], others
 def standing_of_left_out(backfill: Backfill, day: str, history: History) -> Standing:
     """The last run of each trigger must have succeeded, as for two markets, unless a start by hand came after it.
 
-    So must that of each message key, for which no start by hand stands.
+    So must that of each message key, for which no start by hand stands, and no message with other variables.
     """
     run = history.latest(backfill.left_out[day])
     others = history.by_date[day]
@@ -105,7 +107,10 @@ def standing_of_left_out(backfill: Backfill, day: str, history: History) -> Stan
         fired = (each for each in others if each.trigger and backfill.trigger in (None, each.trigger))
         in_order = sorted(fired, key=lambda each: (each.status != "terminated", each.id))
         last = {(each.trigger, each.message_key): each for each in in_order}
-        owed = (each for each in last.values() if each.message_key or each.id > since)
+        keyed = [each for each in in_order if each.message_key and each.status != "terminated"]
+        instalments = {(each.trigger, each.message_key, each.message_digest): each for each in keyed}
+        owed = [each for each in last.values() if each.message_key or each.id > since]
+        owed += (*instalments.values(), *(each for each in keyed if each.status in LIVE))
         decider = max((each for each in owed if each.status not in DONE), default=decider)
     return Standing(day, None, run, decider)
 

@@ -4,6 +4,7 @@ from batonflow.schemas.messages.runs import FIRE
 
 FOLLOW = "follow:"
 REDO = "redo:"
+MESSAGE = "message:"
 
 
 def fire_cause(trigger: str, instant: int, key: str | None = None) -> str:

@@ -7,9 +7,14 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from batonflow.engine.same_work import UNCALLED, Label, Work, labels_of, labels_of_same_work
+from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 
 _run_id = attrgetter("run_id")
+_origin = attrgetter("origin")
+
+Key = tuple[str | None, str]
+"""A message's name and key."""
 
 
 class Outcome(NamedTuple):
@@ -26,7 +31,11 @@ class Outcome(NamedTuple):
     trigger_variables: Variables | None = None  # None if it does not go back to a trigger
     start_variables: Variables | None = None  # of a caller that was started by hand
     scheduled_at: int = 0  # its own, or that of the run that it repeats if that is later
-    key: str | None = None  # of the message that it goes back to
+    key: Key | None = None  # of the message that it goes back to
+    digest: str | None = None  # of that message's variables
+    origin: str = ""  # the first run of its line of reruns, which tells the order of the messages
+    terminated: bool = False
+    advice: str | None = None  # what a person is to decide, if it stands in the way despite a later message
 
     @property
     def work(self) -> Work:
@@ -40,35 +49,53 @@ class Outcome(NamedTuple):
 def deciding_outcome(outcomes: Sequence[Outcome]) -> Outcome | None:
     """The latest that stands in the way, or else the latest success. None if there are none."""
     groups = _by_key(outcomes)
-    has_many_keys = len(groups) - (None in groups) > 1
-    blocking = [each for key, group in groups.items() for each in _blocking(key, group, has_many_keys)]
-    if blocking or not has_many_keys:
-        return max(blocking or [each for each in outcomes if each.succeeded], key=_run_id, default=None)
+    blocking = [each for key, group in groups.items() for each in (_blocking_key(group) if key else _blocking(group))]
+    if blocking:
+        last = max(blocking, key=_run_id)
+        return _with_advice(last, groups[last.key]) if last.key and last.ended_at is not None else last
+    if not any(groups):
+        return max((each for each in outcomes if each.succeeded), key=_run_id, default=None)
+    ended_at = max(each.ended_at or 0 for each in outcomes if each.succeeded and each.key)
     latest = standing_successes(outcomes)
-    return latest[0]._replace(ended_at=max(each.ended_at or 0 for each in latest))  # when the last key was done
+    return latest[0]._replace(ended_at=max(ended_at, *(each.ended_at or 0 for each in latest)))  # of the slowest key
 
 
 def standing_successes(outcomes: Sequence[Outcome]) -> list[Outcome]:
     """The successes that a job's dependants use."""
-    return latest_of_each_work([each for each in outcomes if each.succeeded])
+    return _latest(outcomes, only_successes=True)
 
 
 def latest_of_each_work(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    """Usually one, but two for a job that runs for two markets, and one for each message key. The newest is first."""
+    """Usually one, but two for a job that runs for two markets, and one for each instalment of each message key.
+
+    The newest is first.
+    """
+    return _latest(outcomes, only_successes=False)
+
+
+def earlier_instalments(latest: Sequence[Outcome]) -> dict[str, str]:
+    """Of `latest_of_each_work`, the runs whose key has come again with other variables, each with the key's last."""
+    last = {each.key: each.run_id for each in sorted(latest, key=_origin) if each.key}
+    return {each.run_id: last[each.key] for each in latest if each.key and last[each.key] != each.run_id}
+
+
+def _latest(outcomes: Sequence[Outcome], *, only_successes: bool) -> list[Outcome]:
     latest: list[Outcome] = []
     for key, group in _by_key(outcomes).items():
         if len(group) == 1:
-            latest += group
+            latest += group if group[0].succeeded or not only_successes else ()
             continue
-        later: set[Label] = set()
-        for outcome in sorted(group, key=_run_id, reverse=True):
-            if outcome.key == key and later.isdisjoint(labels_of_same_work(outcome.work)):
-                latest.append(outcome)
-            later.update(labels_of(outcome.work))
+        for tries in _instalments(group) if key else [group]:
+            later: set[Label] = set()
+            for outcome in sorted(tries, key=_run_id, reverse=True):
+                if outcome.succeeded or not only_successes:
+                    if outcome.key == key and later.isdisjoint(labels_of_same_work(outcome.work)):
+                        latest.append(outcome)
+                    later.update(labels_of(outcome.work))
     return sorted(latest, key=_run_id, reverse=True)
 
 
-def _by_key(outcomes: Sequence[Outcome]) -> dict[str | None, list[Outcome]]:
+def _by_key(outcomes: Sequence[Outcome]) -> dict[Key | None, list[Outcome]]:
     """Only a key's own runs stand for it. But a date's only key is the whole job, so it stands for those with none."""
     groups = defaultdict(list)
     for outcome in outcomes:
@@ -76,6 +103,37 @@ def _by_key(outcomes: Sequence[Outcome]) -> dict[str | None, list[Outcome]]:
     if len(groups) == 2 and None in groups:
         groups[None] = list(outcomes)
     return groups
+
+
+def _instalments(group: list[Outcome]) -> list[list[Outcome]]:
+    """A key's runs, by their messages' variables, without the tries that were given up for a later message's success.
+
+    Nothing tells a correction from the next instalment, so it takes terminating the last try to give one up.
+    """
+    by_digest, last_success = defaultdict(list), dict[Label, str]()
+    for each in sorted(group, key=_origin):
+        by_digest[each.digest].append(each)
+        if each.succeeded:
+            last_success |= dict.fromkeys(labels_of(each.work), each.origin)
+    for tries in by_digest.values():
+        last = max(tries, key=_run_id)
+        same = set(labels_of_same_work(last.work))
+        if last.terminated and not last.succeeded and any(last_success.get(each, "") > last.origin for each in same):
+            tries[:] = (each for each in tries if each.succeeded or same.isdisjoint(labels_of(each.work)))
+    return list(by_digest.values())
+
+
+def _with_advice(outcome: Outcome, group: list[Outcome]) -> Outcome:
+    later = max((each for each in group if each.succeeded and each.origin > outcome.origin), key=_origin, default=None)
+    if later is None:
+        return outcome
+    advice = say(
+        "{seen}. A later message with its key has succeeded in run {later}. If that replaces it, terminate it or, if "
+        "it was skipped, mark the date done. If both are to act, resume or rerun it with `--same-messages`",
+        seen=outcome.seen,
+        later=later.run_id,
+    )
+    return outcome._replace(seen=advice, advice=advice)
 
 
 class _Successes(NamedTuple):
@@ -91,7 +149,15 @@ class _Successes(NamedTuple):
         )
 
 
-def _blocking(key: str | None, group: list[Outcome], has_many_keys: bool) -> list[Outcome]:
+def _blocking_key(group: list[Outcome]) -> list[Outcome]:
+    unfinished = [each for each in group if not each.succeeded]
+    if len(unfinished) in (0, len(group)):
+        return unfinished
+    live = [each for each in unfinished if each.ended_at is None]
+    return live + [each for tries in _instalments(group) for each in _blocking(tries, group[0].key)]
+
+
+def _blocking(group: list[Outcome], key: Key | None = None) -> list[Outcome]:
     unfinished = [each for each in group if not each.succeeded and each.key == key]
     if len(unfinished) in (0, len(group)):
         return unfinished
@@ -101,16 +167,16 @@ def _blocking(key: str | None, group: list[Outcome], has_many_keys: bool) -> lis
             one = _Successes(each.run_id, each.run_id, each.ended_at or 0)
             for label in labels_of(each.work):
                 successes[label] = one.plus(successes.get(label, one))
-    return [each for each in unfinished if not _is_made_good(each, successes, has_many_keys)]
+    return [each for each in unfinished if not _is_made_good(each, successes)]
 
 
-def _is_made_good(outcome: Outcome, successes: dict[Label, _Successes], has_many_keys: bool) -> bool:
+def _is_made_good(outcome: Outcome, successes: dict[Label, _Successes]) -> bool:
     labels = [label for label in labels_of_same_work(outcome.work) if label in successes]
     if not labels:
         return False
     alike = reduce(_Successes.plus, (successes[label] for label in labels))
-    if outcome.fired and outcome.key and has_many_keys:  # an earlier message's success says nothing about this one
-        return alike.last_id > outcome.run_id
+    if outcome.key and (alike.last_id > outcome.run_id or not outcome.rerun):
+        return alike.last_id > outcome.run_id  # an earlier message's success says nothing about this one
     if outcome.ended_at is not None and alike.last_end > outcome.ended_at:
         return True
     if outcome.fired:  # or a job that fires often would hardly ever count as done

@@ -29,6 +29,9 @@ class DayJob(msgspec.Struct, gc=False):
     critical: Annotated[bool, Meta(description="It is on the path to a deadline, or else to the day's end")] = False
     deadline: str | None = None
     late: Annotated[bool, Meta(description="It ended after its deadline, or is expected to")] = False
+    advice: Annotated[str | None, Meta(description="What to decide, if a later message has not made its run good")] = (
+        None
+    )
 
 
 class DayQuery(Request):
@@ -76,6 +79,9 @@ class RedoRequest(ReasonRequest, kw_only=True):
     )
     dry_run: bool = False
     same_messages: SameMessages = False
+    latest_messages: Annotated[
+        bool, Meta(description="Of a key's messages with different variables, repeat only the last one's run")
+    ] = False
 
 
 class DatedJob(msgspec.Struct, frozen=True, order=True, gc=False):
@@ -118,6 +124,7 @@ class Redo(msgspec.Struct):
     stops_at: list[DatedJob] = []
     flagged_inputs: list[DatedJob] = []
     same_messages: bool = False
+    latest_messages: bool = False
 
 
 class RedoItem(msgspec.Struct):
@@ -141,7 +148,7 @@ class RedoSummary(msgspec.Struct):
 
 
 class ReplacedRun(msgspec.Struct):
-    """A run to repeat, whose key a later message has brought for another business date."""
+    """A run whose key a later message has brought again."""
 
     run: str
     later: Annotated[str, Meta(description="The run that the later message started")]
@@ -157,4 +164,11 @@ class RedoView(RedoSummary):
     replaced: Annotated[
         list[ReplacedRun],
         Meta(description="In a dry run. With any, it needs `same_messages`. At most 100"),
+    ] = []
+    instalments: Annotated[
+        list[ReplacedRun],
+        Meta(
+            description="In a dry run, runs whose key has come again on their date with other variables. With any, it "
+            "needs `same_messages` to repeat them, or `latest_messages` to leave them out. At most 100"
+        ),
     ] = []

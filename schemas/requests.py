@@ -81,7 +81,7 @@ class ReasonRequest(Request):
 
 
 DespiteLaterRun = Annotated[
-    bool, Meta(description="Go on although a later message with the run's key has started a run for another date")
+    bool, Meta(description="Go on although a later message with the run's key has started another run")
 ]
 
 

@@ -117,6 +117,7 @@ async def _add_state(job: DayJob, upstream: Upstream, newest: str | None, flags:
     outcomes = [] if upstream.is_only_called and not upstream.mark else await upstream.outcomes(calls=False)
     outcome = deciding_outcome(outcomes)
     job.marked_done = str(upstream.mark) if upstream.mark else None
+    job.advice = outcome.advice if outcome else None
     if outcome and outcome.succeeded:
         used = [each.run_id for each in standing_successes(outcomes) if each.run_id in upstream.runs]
         job.run = next((id for id in used if id in flags.outdated), used[0] if used else None)

@@ -14,6 +14,7 @@ from batonflow.schemas.messages.admission import AcceptRuns
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.requests import ActionRequest, Done, ReasonRequest
 from batonflow.schemas.sentences import say
+from batonflow.schemas.triggers import MessageTrigger
 from batonflow.services.app import App
 from batonflow.services.approvals import check_override
 from batonflow.services.context import Context
@@ -40,16 +41,17 @@ async def withdraw_run(app: App, tenant: str, run_id: str, user: str, reason: st
 async def mark_done(ctx: Context, job: str, body: MarkDoneRequest) -> Done:
     """The date counts as succeeded without a run, and a pending run ends. A flagged success is accepted as it is."""
     app, tenant, day = ctx.app, ctx.who.tenant, parse_business_date(body.business_date)
-    app.catalog.need(JOB, tenant, job)
+    definition = app.catalog.need(JOB, tenant, job)
     await check_override(ctx, job, day, "marking the date done")
+    now = app.clock.now()  # before the look, so that the mark covers no run that starts after it
     upstream = await read_upstream(app, tenant, day, job)
     own = [run for run in upstream.runs.values() if not run.parent]
     if running := next((run for run in own if run.status == "running"), None):
         raise Conflict(
             say("cannot mark {day} done: run {id} is running. Let it end, or terminate it", day=day, id=running.id)
         )
-    now = app.clock.now()
-    mark = Mark(max(id_prefix(now), upstream.newest and f"{upstream.newest}~"), now, ctx.who.user, body.reason)
+    covered = upstream.newest and f"{upstream.newest}~", upstream.mark.id if upstream.mark else ""
+    mark = Mark(max(id_prefix(now), *covered), now, ctx.who.user, body.reason)
     pending = [run.id for run in own if run.status == "pending"]
     for id in pending:
         await withdraw_run(app, tenant, id, mark.user, str(mark))
@@ -63,7 +65,8 @@ async def mark_done(ctx: Context, job: str, body: MarkDoneRequest) -> Done:
         change.put(MARKS, tenant, job, Marks(dict(list(marks.items())[-MOST_MARKS:])))
         audit.note(f"job {job}: marked done for {day}")
     for run in (await read_upstream(app, tenant, day, job)).runs.values():
-        if run.status == "pending" and not run.parent:  # it came meanwhile
+        is_new_work = isinstance(definition.triggers.get(run.trigger or ""), MessageTrigger) and not definition.once
+        if run.status == "pending" and not (run.parent or is_new_work):  # it came meanwhile
             with contextlib.suppress(Conflict):
                 await withdraw_run(app, tenant, run.id, mark.user, str(mark))
     for start in follower_starts(app, tenant, job, day, starters=(mark.user,)) if body.dependants else ():

@@ -1,6 +1,6 @@
 """Keeps a run from doing work that the run of a later message with its key may have done."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from batonflow.engine.machine.actions import REVIVING
 from batonflow.schemas.days import ReplacedRun
@@ -19,7 +19,7 @@ async def replacement_of(app: App, tenant: str, run_id: str) -> Replacement | No
 
 async def refuse_if_replaced(app: App, act: Act) -> None:
     """A later message with its key may have been sent to make a failed run good."""
-    if act.action not in REVIVING or not app.message_uses.has_triggers(act.tenant):
+    if act.action not in REVIVING or act.same_messages or not app.message_uses.has_triggers(act.tenant):
         return
     found = await replacement_of(app, act.tenant, act.run_id)
     if not (found and found.has_failed):
@@ -28,36 +28,37 @@ async def refuse_if_replaced(app: App, act: Act) -> None:
         raise Conflict(
             say(
                 "cannot {action}: a later message with the same key has started run {later}, so the work could be "
-                "done twice. Terminate this run or, if both messages are to act, rerun it with `--same-messages`",
+                "done twice. If that message replaces this one, terminate this run. If both messages are to act, give "
+                "`--same-messages` (`same_messages` in the API)",
                 action=say(act.action),
                 later=found.later,
             )
         )
-    if not act.same_messages:
-        raise Conflict(
-            say(
-                "cannot {action}: a later message with the same key has started run {later} for another business "
-                "date, so the work could be done twice. If it is the same work, terminate this run. If both "
-                "messages are to act, give `--same-messages` (`same_messages` in the API)",
-                action=say(act.action),
-                later=found.later,
-            )
+    raise Conflict(
+        say(
+            "cannot {action}: a later message with the same key has started run {later} for another business "
+            "date, so the work could be done twice. If it is the same work, terminate this run and mark its date done. "
+            "If both messages are to act, give `--same-messages` (`same_messages` in the API)",
+            action=say(act.action),
+            later=found.later,
         )
+    )
 
 
 async def refuse_replaced_rerun(app: App, tenant: str, run_id: str) -> None:
     if found := await replacement_of(app, tenant, run_id):
         raise Conflict(
             say(
-                "cannot rerun: a later message with the same key has started run {later}. Rerun that one or, to act on "
-                "the old message, give `--same-messages` (`same_messages` in the API)",
+                "cannot rerun: a later message with the same key has started run {later}. If that message replaces "
+                "this one, go on with that run, and terminate this one if it has failed. To act on the old message, "
+                "give `--same-messages` (`same_messages` in the API)",
                 later=found.later,
             )
         )
 
 
 async def replaced_in_redo(app: App, tenant: str, repeated: Sequence[str]) -> list[ReplacedRun]:
-    """Within a date, a redo already takes the last run of each key."""
+    """Those of the same date are the planner's `instalments`."""
     found = await replacements(app.database, tenant, repeated)
     return [ReplacedRun(id, each.later) for id, each in sorted(found.items()) if not each.is_same_date][:_MOST_LISTED]
 
@@ -71,5 +72,22 @@ def refuse_replaced_redo(replaced: list[ReplacedRun]) -> None:
                 "`--same-messages` (`same_messages` in the API)",
                 run=replaced[0].run,
                 later=replaced[0].later,
+            )
+        )
+
+
+def listed_instalments(instalments: Mapping[str, str]) -> list[ReplacedRun]:
+    return [ReplacedRun(*each) for each in sorted(instalments.items())[:_MOST_LISTED]]
+
+
+def refuse_unchosen_instalments(instalments: list[ReplacedRun]) -> None:
+    if instalments:
+        raise Conflict(
+            say(
+                "cannot redo: runs {run} and {later} come from messages with the same key and different variables. A "
+                "dry run lists all such runs. To repeat both, give `--same-messages`. To repeat only the later, give "
+                "`--latest-messages` (`same_messages` and `latest_messages` in the API)",
+                run=instalments[0].run,
+                later=instalments[0].later,
             )
         )

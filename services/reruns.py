@@ -231,6 +231,8 @@ def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) 
         also_started_by=starters_of(spec),
         message_key=spec.message_key,
         date_named=spec.date_named,
+        message_work=spec.message_work,
+        message_digest=spec.message_digest,
         same_messages=body.same_messages,
         call_path=spec.call_path,
     )

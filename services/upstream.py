@@ -35,8 +35,8 @@ class Upstream:
         self.job = job
         self.day = business_date
         self.mark = marks.by_date.get(business_date) if marks else None
-        # The job's. One that was skipped counts only if it leaves a key undone, and a mark excuses that.
-        self.runs = {id: run for id, run in runs.items() if run.status != "skipped"} if self.mark else runs
+        # The job's. One that was skipped counts only if it leaves a key undone, and a later mark excuses that.
+        self.runs = {id: run for id, run in runs.items() if not self._is_excused(run)} if self.mark else runs
         self._runs = dict(self.runs)  # with those of the jobs that called it
         self._jobs = {job}
         self._outcomes: dict[bool, list[Outcome]] = {}
@@ -100,15 +100,15 @@ class Upstream:
         while wanted := await store.jobs_of(database, {run.parent for run in found if run.parent}) - self._jobs:
             self._jobs |= wanted
             found = await store.runs_for_date(database, self.tenant, wanted, self.day)
-            self._runs |= {run.id: run for run in found if run.status != "skipped" or not self._is_marked(run.job)}
+            self._runs |= {run.id: run for run in found if not self._is_excused(run)}
         job = self._app.catalog.get(JOB, self.tenant, self.job)
         # One market's run may have cost another's its turn.
         if job and not job.once and len(job.triggers) > 1 and not self.mark:
             self._runs |= {run.id: run for run in await store.skipped_fires(database, self.tenant, self.job, self.day)}
 
-    def _is_marked(self, job: str) -> bool:
-        marks = self._app.catalog.get(MARKS, self.tenant, job)
-        return bool(marks and self.day in marks.by_date)
+    def _is_excused(self, run: DatedRun) -> bool:
+        marks = self._app.catalog.get(MARKS, self.tenant, run.job) if run.status == "skipped" else None
+        return bool(marks and (mark := marks.by_date.get(self.day)) and run.id < mark.id)
 
     def _with_origin(self, outcome: Outcome) -> Outcome:
         run = self._runs[outcome.run_id]
@@ -119,8 +119,10 @@ class Upstream:
             rerun=run.rerun_of is not None,
             trigger_variables=trigger.variables if trigger else None,
             scheduled_at=max(run.scheduled_at or 0, origin.scheduled_at or 0),
-            key=run.message_key,
-            fired=bool(run.message_key and not run.rerun_of),
+            key=(run.message_work, run.message_key) if run.message_key else None,
+            digest=run.message_digest,
+            origin=origin.id,
+            terminated=outcome.terminated or run.status == "terminated",
         )
 
     def _origin(self, run: DatedRun) -> DatedRun:
@@ -165,7 +167,8 @@ class Upstream:
             else say("run {id} has not made all its calls", id=shown.id)
         )
         ended_at = None if None in ends else max(filter(None, ends))
-        return Outcome(latest[self._origin(top).id].id, not missing, ended_at, seen, top.job, len(calls))
+        id, terminated = latest[self._origin(top).id].id, {run.status for run in missing} == {"terminated"}
+        return Outcome(id, not missing, ended_at, seen, top.job, len(calls), terminated=terminated)
 
     async def _load(self, ids: Collection[str]) -> dict[str, Run]:
         return await self._app.journals.load_all(list(ids))

@@ -134,6 +134,7 @@ class Redos(PartitionService):
             if key := earlier.spec.message_key:
                 start.message_key, day = key, earlier.spec.business_date
                 start.date_named = earlier.spec.date_named
+                start.message_work, start.message_digest = earlier.spec.message_work, earlier.spec.message_digest
                 start.side_by_side = not await is_key_live(app.database, start.tenant, start.job, day, key)
             reservation = RerunReservation(start.job, start.cause)  # so that no one resumes it as well
             if earlier.status in LIVE:

@@ -13,6 +13,7 @@ from batonflow.actors.correlation.reruns import receiver_of
 from batonflow.actors.correlation.survey import Survey, closes, first_for
 from batonflow.actors.correlation.work import Expiry, Item, Work
 from batonflow.actors.partitions.service import PartitionContext
+from batonflow.engine.message_work import digest_of, work_of
 from batonflow.engine.timestamps import DAY_MS
 from batonflow.schemas.correlation import MessageState
 from batonflow.schemas.errors import NotFound, Unavailable
@@ -198,7 +199,7 @@ class Round:
                 variables = normalise({key: value for key, value in trigger.variables.items() if key not in given})
                 if trigger.key_variable:
                     variables[trigger.key_variable.strip()] = message.key
-                yield StartRun(
+                start = StartRun(
                     tenant,
                     job_name,
                     f"message:{message.id}:{name}",
@@ -209,9 +210,12 @@ class Round:
                     brief=True,
                     at_once=True,
                     also_started_by=(message.sender,),
-                    message_key=message.key or None,
                     date_named=bool(message.business_date),
                 )
+                if message.key:
+                    start.message_key, start.message_digest = message.key, digest_of(given)
+                    start.message_work = work_of(job, name, message.name)
+                yield start
 
     def _start(self, message: StoredMessage, start: StartRun, variables: Variables) -> None:
         assert start.trigger

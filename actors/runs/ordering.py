@@ -24,12 +24,16 @@ async def earliest_id_times(app: App, starts: Iterable[StartRun]) -> EarliestTim
     """A job that has neither inputs nor dependants costs no query."""
     now, graph = app.clock.now(), app.graph
     jobs: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    times: EarliestTimes = {}
     for start in starts:
+        if start.message_key and (marks := app.catalog.get(MARKS, start.tenant, start.job)):
+            day = start.business_date or _date_at(app, start, now)
+            if mark := marks.by_date.get(day):  # which would cover a run with a lower id
+                times[start.tenant, start.job, day] = 1 + time_of_id(mark.id)
         if start.started_by is None or start.caller:
             continue
         if graph.job(start.tenant, start.job).has_inputs or graph.dependants(start.tenant, start.job):
             jobs[start.tenant, start.business_date or _date_at(app, start, now)].add(start.job)
-    times = {}
     for (tenant, day), names in jobs.items():
         accepted = time_of_id(await newest_accepted(app.database, tenant, day, id_prefix(now)) or "0")
         rows = await latest_of_each_job(app.database, tenant, names, day)

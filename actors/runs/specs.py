@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Mapping
 
-from batonflow.engine.causes import FOLLOW
+from batonflow.engine.causes import FOLLOW, MESSAGE
 from batonflow.engine.schedules.business_days import business_date_of
 from batonflow.schemas.errors import BadInput, Conflict, NotFound
 from batonflow.schemas.firing import LEAP_SECONDS
@@ -64,6 +64,8 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         also_started_by=start.also_started_by,
         message_key=None if job.once else start.message_key,  # `once` makes the date one piece of work
         date_named=start.date_named,
+        message_work=start.message_work,
+        message_digest=start.message_digest,
         same_messages=start.same_messages,
         given_at=start.given_at,
         call_path=start.call_path,
@@ -75,7 +77,8 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
     pin_parameters(spec, start, job, app)
     pin_admission(spec, start, job, app)
     if start.started_by is None:
-        _skip_if_marked_done(spec, app)
+        if job.once or not start.cause.startswith(MESSAGE):  # a message brings work that no mark knew of
+            _skip_if_marked_done(spec, app)
     elif job.conditions and not (start.caller or start.trigger or start.cause.startswith(FOLLOW)):
         _refuse_unknown_dates(spec, job, app)
     return spec

@@ -76,6 +76,8 @@ class StartRun(Message, tag="start"):
     call_path: str = ""  # of a child or its rerun: the calls that lead to it, innermost first, each after a `<`
     given_at: dict[str, int] | None = None  # for a rerun: when a person chose each value
     date_named: bool = False  # the message of `message_key` gave the business date itself
+    message_work: str | None = None  # its name, and the trigger's if the job has several for that name
+    message_digest: str | None = None  # of its variables
 
     def partition(self, partitions: int) -> int:
         if self.child_id:
@@ -127,7 +129,7 @@ class Act(RunMessage, tag="act"):
     also_started_by: tuple[str, ...] = ()  # whoever started the runs whose messages led to this one
     replaced_above: tuple[str, ...] = ()  # those of `variables` that have another value in an approved caller
     cut_off: CutOff | None = None  # for `move_cut_off`, and a caller's `resume`
-    same_messages: bool = False  # a person chose to go on, despite a run with its key for another date
+    same_messages: bool = False  # a person chose to go on, despite the run of a later message with its key
     called: CalledTotals | None = None  # for `complete`
 
 

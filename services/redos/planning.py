@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from batonflow.engine.dependencies import latest_of_each_work
+from batonflow.engine.dependencies import earlier_instalments, latest_of_each_work
 from batonflow.engine.graphs import in_order
 from batonflow.schemas.days import DatedJob, Redo, RedoStep
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden
@@ -42,6 +42,7 @@ class Planner:
         self._renewed: set[DatedJob] = set()  # a new success will take the place of what their dependants used
         self._passed: set[DatedJob] = set()  # all that has been decided
         self._later: set[DatedJob] = set()
+        self.instalments: dict[str, str] = {}  # as `earlier_instalments`. A person must say whether they repeat
 
     async def plan(self) -> None:
         if self._root.job in self._left_out:
@@ -102,7 +103,8 @@ class Planner:
     async def _decide(self, each: DatedJob, upstream: Upstream) -> bool:
         """Return whether it will have a new success, so that the redo goes on to its dependants."""
         outcomes = [outcome for outcome in await upstream.outcomes(calls=False) if outcome.run_id in upstream.runs]
-        latest = [upstream.runs[outcome.run_id] for outcome in latest_of_each_work(outcomes)]
+        standing = latest_of_each_work(outcomes)
+        latest = [upstream.runs[outcome.run_id] for outcome in standing]
         # A run that has yet to start will wait for the new success by itself.
         pending = [run.id for run in latest if run.status == "pending" and not run.started_at]
         begun = [run.id for run in latest if run.id not in pending]
@@ -115,7 +117,8 @@ class Planner:
                         business_date=each.business_date,
                     )
                 )
-            if live := next((run for run in latest if run.status in LIVE), None):
+            keyed = (upstream.runs[outcome.run_id] for outcome in outcomes if outcome.key)
+            if live := next((run for run in (*latest, *keyed) if run.status in LIVE), None):
                 raise Conflict(
                     say(
                         "cannot redo: run {id} is {status}. Let it end, or terminate it", id=live.id, status=live.status
@@ -145,12 +148,23 @@ class Planner:
             self._renewed.add(each)
         if latest and not begun:
             return True
-        has_lost_key = any(run.message_key and run.ended_at == 0 for run in latest)  # no new start could stand for it
+        begun = self._chosen(upstream, begun, earlier_instalments(standing))
+        # No new start could stand for it.
+        has_lost_key = any(upstream.runs[id].message_key and upstream.runs[id].ended_at == 0 for id in begun)
         if cause := say("has a key whose run retention has deleted") if has_lost_key else self._why_not(each.job):
             remedy = "" if each == self._root else say(". Leave it out with `except`")
             raise Conflict(say("cannot redo: job {job} {cause}{remedy}", job=each.job, cause=cause, remedy=remedy))
         self._repeats[each] = begun
         return True
+
+    def _chosen(self, upstream: Upstream, begun: list[str], earlier: dict[str, str]) -> list[str]:
+        """The success of an instalment that is left out is accepted as it is, or it would stay outdated."""
+        found = {id: earlier[id] for id in begun if id in earlier}
+        self.instalments |= found
+        if self._redo.same_messages and not self._redo.latest_messages:
+            return begun
+        self._redo.accepted_runs += (id for id in found if upstream.runs[id].status in ("succeeded", "running"))
+        return [id for id in begun if id not in found]
 
     def _why_not(self, job: str) -> str | None:
         if self._app.catalog.get(FLOW, self._tenant, job) is None:

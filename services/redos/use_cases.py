@@ -23,7 +23,12 @@ from batonflow.services.old_messages import message_choices, refuse_unchosen
 from batonflow.services.paging import first_page
 from batonflow.services.redos.planning import BEYOND_RIGHTS, Planner
 from batonflow.services.redos.views import view_of
-from batonflow.services.replaced_runs import refuse_replaced_redo, replaced_in_redo
+from batonflow.services.replaced_runs import (
+    listed_instalments,
+    refuse_replaced_redo,
+    refuse_unchosen_instalments,
+    replaced_in_redo,
+)
 from batonflow.services.runs import steer
 from batonflow.storage import audit
 from batonflow.storage.catalog.kinds import JOB
@@ -45,17 +50,23 @@ async def start_redo(ctx: Context, job: str, body: RedoRequest) -> RedoView:
         )
     id = "" if body.dry_run else id_prefix(now) + secrets.token_hex(5)
     redo = Redo(id, tenant, job, day, through, ctx.who.user, body.reason, now, same_messages=body.same_messages)
-    await Planner(app, redo, body.left_out, rights.job_filter(ctx, "operator")).plan()
+    redo.latest_messages = body.latest_messages
+    planner = Planner(app, redo, body.left_out, rights.job_filter(ctx, "operator"))
+    await planner.plan()
+    instalments = listed_instalments(planner.instalments)
     repeated = {id: step.business_date for step in redo.steps for id in (*step.repeats, *step.pending)}
     replaced = await replaced_in_redo(app, tenant, [id for step in redo.steps for id in step.repeats])
     if body.dry_run:
         messages = await message_choices(ctx, repeated)
-        return msgspec.structs.replace(await _shown(ctx, redo), messages=messages, replaced=replaced)
+        view = await _shown(ctx, redo)
+        return msgspec.structs.replace(view, messages=messages, replaced=replaced, instalments=instalments)
     if not body.same_messages:
+        refuse_unchosen_instalments([] if body.latest_messages else instalments)
         refuse_replaced_redo(replaced)
         refuse_unchosen(await message_choices(ctx, repeated))
     accepting = f", accepting {', '.join(body.left_out)}" if body.left_out else ""
     same = ", with the same messages" if body.same_messages else ""
+    same += ", with only the latest message of each key" if body.latest_messages else ""
     audit.note(f"redo {id}: {len(redo.steps)} jobs from {day} through {through}{accepting}{same}")
     return await _drive(ctx, redo)
 

@@ -37,7 +37,8 @@ _SUCCESSES = f"""
     WHERE tenant = $1 AND job = ANY($2) AND business_date = $3 AND status = 'succeeded' AND parent IS NULL
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = id)
 """
-_DATED = "id, job, status, ended_at, parent, rerun_of, trigger_name, scheduled_at, started_at, message_key"
+_MESSAGE = "message_key, message_work, message_digest"
+_DATED = f"id, job, status, ended_at, parent, rerun_of, trigger_name, scheduled_at, started_at, {_MESSAGE}"
 # A success still counts once retention has deleted its run, and so does a key's want of one.
 _RUNS_FOR_DATE = f"""
     SELECT {_DATED} FROM run
@@ -47,10 +48,11 @@ _RUNS_FOR_DATE = f"""
     UNION ALL SELECT {_DATED} FROM run
     WHERE tenant = $1 AND job = ANY($2) AND business_date = {_THE_DATE}
         AND status = 'skipped' AND message_key IS NOT NULL AND rerun_of IS NULL
-    UNION ALL SELECT run, job, 'succeeded', succeeded_at, NULL, NULL, NULL, succeeded_at, NULL, NULL FROM once
+    UNION ALL SELECT run, job, 'succeeded', succeeded_at, NULL, NULL, NULL, succeeded_at, NULL, NULL, NULL, NULL
+    FROM once
     WHERE tenant = $1 AND job = ANY($2) AND business_date = $3 AND NOT EXISTS (SELECT 1 FROM run WHERE id = once.run)
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = once.run)
-    UNION ALL SELECT id, job, status, 0, NULL, rerun_of, trigger_name, {2**62}, NULL, message_key FROM deleted_run
+    UNION ALL SELECT id, job, status, 0, NULL, rerun_of, trigger_name, {2**62}, NULL, {_MESSAGE} FROM deleted_run
     WHERE tenant = $1 AND job = ANY($2) AND business_date = $3 AND parent IS NULL
         AND (status = 'succeeded' OR message_key IS NOT NULL AND (status = 'terminated' OR rerun_of IS NULL))
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = id)
@@ -90,6 +92,8 @@ class DatedRun(NamedTuple):
     scheduled_at: int | None
     started_at: int | None
     message_key: str | None
+    message_work: str | None
+    message_digest: str | None
 
 
 async def pending_runs_of(session: Session, partitions: list[int]) -> Sequence[Row]:

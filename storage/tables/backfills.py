@@ -37,13 +37,14 @@ _RUNNING_BACKFILLS = f"SELECT {_COLUMNS}, fires FROM backfill WHERE status = 'ru
 _READ_BACKFILL = f"SELECT {_COLUMNS}, fires FROM backfill WHERE tenant = $1 AND job = $2 AND id = $3"
 _LIST_PAGE = f"SELECT {_COLUMNS} FROM backfill WHERE tenant = $1 AND job = $2 AND id < $3 ORDER BY id DESC LIMIT $4"
 _READ_HISTORY = """
-    SELECT id, status, business_date, trigger_name, rerun_of, parent, error, message_key FROM run
+    SELECT id, status, business_date, trigger_name, rerun_of, parent, error, message_key, message_digest FROM run
     WHERE tenant = $1 AND job = $2 AND business_date BETWEEN $3 AND $4
     AND status IN ('pending', 'running', 'succeeded', 'failed', 'terminated', 'skipped')
     AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = id)
     UNION ALL
     SELECT id, CASE status WHEN 'succeeded' THEN 'deleted' ELSE status END, business_date, trigger_name, rerun_of,
-        parent, 'retention has deleted it. Start the date by hand, or give the backfill a key', message_key
+        parent, 'retention has deleted it. Start the date by hand, or give the backfill a key',
+        message_key, message_digest
     FROM deleted_run WHERE tenant = $1 AND job = $2 AND business_date BETWEEN $3 AND $4
     AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = id)
 """

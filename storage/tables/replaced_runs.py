@@ -1,4 +1,4 @@
-"""The runs that later messages have started with a run's key, which may have done its work."""
+"""The runs that later messages have started with a run's name and key, which may have done its work."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ _LATER_RUNS = """
     FROM run AS own
     JOIN run AS top ON top.id = coalesce(own.root, own.id)
     JOIN {table} AS later ON later.tenant = top.tenant AND later.job = top.job AND later.message_key = top.message_key
-        AND later.id > top.id
+        AND later.id > top.id AND later.message_work = top.message_work
     WHERE own.id = ANY($1) AND own.tenant = $2 AND later.message_key IS NOT NULL
         AND later.rerun_of IS NULL AND later.status <> 'skipped'
         AND (later.business_date = top.business_date OR later.date_named IS NULL OR top.date_named IS NULL)

@@ -27,7 +27,8 @@ _DELETE_JOURNALS = (
 )
 _REMEMBER_DELETED_RUNS = """
     INSERT INTO deleted_run
-    SELECT id, tenant, job, business_date, status, trigger_name, rerun_of, parent, message_key, date_named
+    SELECT id, tenant, job, business_date, status, trigger_name, rerun_of, parent, message_key, date_named,
+        message_work, message_digest
     FROM run WHERE id = ANY($1) ON CONFLICT DO NOTHING
 """
 _PAGE_OF_OLD_MESSAGES = f"SELECT id FROM message WHERE id > $1 AND id < $2 ORDER BY id LIMIT {_RUNS_AT_A_TIME}"

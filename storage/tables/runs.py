@@ -37,6 +37,8 @@ RUN = Table(
         "backfill": "integer",
         "message_key": "text",
         "date_named": "integer",
+        "message_work": "text",
+        "message_digest": "text",
     },
 )
 # A rerun takes over from a run and its failed children, unless it ends before it starts.
@@ -106,6 +108,8 @@ def run_row(run: Run, wake_at: int | None, damaged: bool = False) -> tuple[Any, 
         1 if spec.admission and "backfill" in spec.admission else 0,
         spec.message_key,
         1 if spec.date_named else None,
+        spec.message_work,
+        spec.message_digest,
     )
 
 

@@ -72,12 +72,13 @@ async def test_of_several_keys_the_last_message_of_each_must_succeed(stack):
 
 
 @embedded_only
-async def test_the_only_key_of_a_date_is_a_trigger_that_fires_again(stack):
+async def test_the_only_key_of_a_date_stands_for_a_start_by_hand_but_not_for_its_next_message(stack):
     await define_both(stack)
     await finish(stack, await stack.start("a", business_date=DAY), "failed")
     done = await finish(stack, await run_for(stack, "A"))
-    await finish(stack, await run_for(stack, "A"), "failed")
     assert await shown(stack) == ("succeeded", done["id"])
+    failed = await finish(stack, await run_for(stack, "A"), "failed")
+    assert await shown(stack) == ("failed", failed["id"])
 
 
 @embedded_only
@@ -112,7 +113,6 @@ async def test_a_terminated_or_skipped_key_outlives_its_run_until_the_date_is_ma
     assert await shown(stack) == ("terminated", terminated["id"])
     assert "retention has deleted" in str(await stack.post("jobs/a/redo", {"business_date": DAY}, status=409))
     await mark_done(stack, "a")
-    await becomes(stack, await run_for(stack, "D"), "skipped")
     await day_becomes(stack, a="succeeded", b="succeeded")
 
 
@@ -199,7 +199,12 @@ async def test_news_that_comes_during_the_rest_after_a_long_look_is_not_lost(sta
 
 
 def test_the_date_has_succeeded_only_since_its_slowest_key_did():
-    assert deciding_outcome([Outcome("1", True, 90, "", key="A"), Outcome("2", True, 20, "", key="B")]).ended_at == 90
+    assert (
+        deciding_outcome(
+            [Outcome("1", True, 90, "", key=("paid", "A")), Outcome("2", True, 20, "", key=("paid", "B"))]
+        ).ended_at
+        == 90
+    )
 
 
 def test_a_backfill_does_not_count_a_date_with_a_failed_key_as_done():

@@ -9,7 +9,7 @@ from batonflow.cli.wording import local_time
 
 def _note(job: Any) -> str:
     late = job["late"] and ("missed its deadline" if job["state"] == "succeeded" else "will miss its deadline")
-    return "; ".join(filter(None, [late, job["outdated"], job["inputs_changed"], job["marked_done"]]))
+    return "; ".join(filter(None, [late, job["outdated"], job["inputs_changed"], job["marked_done"], job["advice"]]))
 
 
 def _print(day: Any) -> None:

@@ -57,6 +57,10 @@ def _print(view: Any, same_messages: bool) -> None:
         say(f"Run {each['run']} would act on an old message. A later one with its key has started run {each['later']}.")
     if view["replaced"] and not same_messages:
         say("If both messages are to act, give --same-messages.")
+    for each in view["instalments"]:
+        say(f"The key of run {each['run']} has come again with other variables, in run {each['later']}.")
+    if view["instalments"]:
+        say("--same-messages repeats both. --latest-messages repeats only the later, and leaves the earlier as it is.")
     if view["id"]:
         say(". ".join(filter(None, [f"Redo {view['id']}: {view['status']}", view["error"]])))
 
@@ -67,6 +71,7 @@ def _print(view: Any, same_messages: bool) -> None:
 @click.option("--through", type=FILLED, metavar="DATE", help="Also redo what depends on it, up to this later date.")
 @click.option("--except", "left_out", multiple=True, metavar="JOB", help="Accept this job as it is. Repeat for more.")
 @same_messages_option
+@click.option("--latest-messages", is_flag=True, help="Of a key's messages, repeat only the last one's run.")
 @click.option("--dry-run", is_flag=True, help="List what would repeat, and start nothing.")
 @click.option("--yes", "-y", is_flag=True, help="At a terminal, do not ask first.")
 @click.option("--detach", is_flag=True, help="Return at once.")
@@ -89,11 +94,12 @@ def command(job: str | None, as_json: bool, tenant: str | None, reason: str | No
         view = call("GET", api_path("redos", given["watch"]), query=query)
     elif job and given["business_date"]:
         asked = {name: given[name] for name in ("business_date", "through", "dry_run", "same_messages")}
-        asked["except"] = given["left_out"]
+        asked |= {"except": given["left_out"], "latest_messages": given["latest_messages"]}
         path = api_path("jobs", job, "redo")
         if sys.stdin.isatty() and not (given["dry_run"] or given["yes"] or as_json):
             _print(plan := call("POST", path, asked | {"dry_run": True}, query), given["same_messages"])
-            if (plan["messages"] or plan["replaced"]) and not given["same_messages"]:
+            instalments = plan["instalments"] and not given["latest_messages"]
+            if (plan["messages"] or plan["replaced"] or instalments) and not given["same_messages"]:
                 raise click.Abort
             click.confirm("Redo these?", abort=True)
         view = call("POST", path, asked | body, query)

@@ -97,6 +97,7 @@ export function JobPanel({ job, day, jobs, onSelect }: Omit<ViewProps, "selected
           rows={[
             [t("Run"), run && <RunLink id={run} />],
             [t("Marked done"), job.marked_done],
+            [t("To decide"), job.advice],
             [t("Usually takes"), job.usual_ms == null ? t("Not known yet") : formatDuration(job.usual_ms)],
             [
               state === "succeeded" ? t("Ended") : t("Expected end"),

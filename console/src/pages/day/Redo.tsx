@@ -1,4 +1,4 @@
-import { Alert, Button, Checkbox, Stack, Text } from "@mantine/core";
+import { Alert, Button, Checkbox, Radio, Stack, Text } from "@mantine/core";
 import { useState } from "react";
 import { api, type Schemas } from "@/api/client";
 import { useAction, useReadOnce } from "@/api/hooks";
@@ -40,23 +40,25 @@ function RedoDialog({ job, day, onClose }: DatedJob & { onClose: () => void }) {
   const [through, setThrough] = useState("");
   const [except, setExcept] = useState<string[]>([]);
   const [same, setSame] = useState(false);
-  const asked = { business_date: day, through: through || null, except };
+  const [repeated, setRepeated] = useState(""); // which instalments
+  const chosen = { same_messages: repeated === "all", latest_messages: repeated === "latest" };
+  const asked = { business_date: day, through: through || null, except, ...chosen };
   const redo = (more: object) => api.post("jobs/{job}/redo", { path: { job }, body: { ...asked, ...more } });
   const plan = useReadOnce(["redo", job, asked], () => redo({ dry_run: true }));
-  const act = useAction(() => redo({ reason, same_messages: same }).catch(rereading(plan)), {
+  const act = useAction(() => redo({ reason, same_messages: same || chosen.same_messages }).catch(rereading(plan)), {
     inline: true,
     onSuccess({ id }) {
       onClose();
       navigate(`/today?date=${day}&redo=${id}`);
     },
   });
-  const { items = [], messages = [], replaced = [] } = plan.data ?? {};
+  const { items = [], messages = [], replaced = [], instalments = [] } = plan.data ?? {};
   return (
     <FormDialog
       title={t("Redo {job} for {day}", { job, day })}
       submit={t("Redo")}
       action={act}
-      disabled={!plan.data || (messages.length + replaced.length > 0 && !same)}
+      disabled={!plan.data || (messages.length + replaced.length > 0 && !same) || (instalments.length > 0 && !repeated)}
       onClose={onClose}
       size="lg"
     >
@@ -97,6 +99,21 @@ function RedoDialog({ job, day, onClose }: DatedJob & { onClose: () => void }) {
             ))}
           </Stack>
           <Checkbox label={t("Act on the old messages")} checked={same} onChange={() => setSame(!same)} />
+        </Alert>
+      )}
+      {instalments.length > 0 && (
+        <Alert color="orange" p="xs" title={t("Some keys have come again with other variables")}>
+          <Stack gap={2} mb="xs" mah={200} style={{ overflow: "auto" }}>
+            {instalments.map(({ run, later }) => (
+              <Text key={run} size="sm">
+                {t("Run {later} may have done the work of run {run}.", { run, later })}
+              </Text>
+            ))}
+          </Stack>
+          <Radio.Group value={repeated} onChange={setRepeated}>
+            <Radio value="all" mb={6} label={t("Repeat the run of each message")} />
+            <Radio value="latest" label={t("Repeat only the run of each key's last message")} />
+          </Radio.Group>
         </Alert>
       )}
       <OldMessages choices={messages} same={same} onSame={setSame} onDiscarded={plan.refetch} />

@@ -3,15 +3,14 @@ import { useState } from "react";
 import { ApiError } from "@/api/client";
 import { t } from "@/i18n";
 
-const OTHER_DATE =
-  "cannot {action}: a later message with the same key has started run {later} for another business date";
+const LATER_RUN = "cannot {action}: a later message with the same key has started run {later}";
 
 /** The choice appears only once the server has refused, since the refusal names the run to look at first. */
 export function useSameMessages() {
   const [asked, setAsked] = useState(false);
   const [same, setSame] = useState(false);
   function onRefusal(error: unknown): never {
-    if (error instanceof ApiError && error.code?.startsWith(OTHER_DATE)) setAsked(true);
+    if (error instanceof ApiError && error.code?.startsWith(LATER_RUN)) setAsked(true);
     throw error;
   }
   const input = asked && (
