@@ -53,12 +53,26 @@ def test_a_rerun_from_a_node_tells_of_a_corrected_condition_before_it_acts(serve
 
 
 def test_a_run_whose_key_came_again_on_another_date_needs_a_choice(served):
-    served.write("defs/jobs/pay.yaml", "triggers: {t: {type: message, message: paid}}\nsteps: [{bash: 'exit $code'}]")
+    served.write("defs/jobs/pay.yaml", "triggers: {t: {type: message, message: owed}}\nsteps: [{bash: 'exit $code'}]")
     served("apply", "defs")
-    [old] = served.json("send", "paid", "--key", "7", "-p", "code=1", "--business-date", "2020-01-01")["runs"]
+    [old] = served.json("send", "owed", "--key", "7", "-p", "code=1", "--business-date", "2020-01-01")["runs"]
     served("logs", old, "--follow")
-    [later] = served.json("send", "paid", "--key", "7", "-p", "code=0")["runs"]
+    [later] = served.json("send", "owed", "--key", "7", "-p", "code=0")["runs"]
     assert later in served("resume", old, exits=2).stderr
     assert later in served("redo", "pay", "--business-date", "2020-01-01", "--dry-run").stdout
     assert later in served("bulk", "resume", "--job", "pay", "--status", "failed", exits=1).stdout
     assert served.json("resume", old, "-p", "code=0", "--same-messages", "--wait")["status"] == "succeeded"
+
+
+def test_the_day_and_a_redo_say_what_to_decide_about_instalments(served):
+    served.write("parts/part.yaml", "triggers: {t: {type: message, message: part}}\nsteps: [{bash: 'exit $code'}]")
+    served("apply", "parts")
+    day, runs = ("--business-date", "2020-02-03"), []
+    for code in (1, 0):
+        runs += served.json("send", "part", "--key", "7", "-p", f"code={code}", *day)["runs"]
+        served("logs", runs[-1], "--follow")
+    assert "--same-messages" in served("day", day[1]).stdout
+    assert runs[0] in served("redo", "part", *day, "--dry-run").stdout
+    assert "--latest-messages" in served("redo", "part", *day, exits=2).stderr
+    [item] = served.json("redo", "part", *day, "--latest-messages")["items"]
+    assert len(item["runs"]) == 1 and "failed" in served("day", day[1]).stdout
