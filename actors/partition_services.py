@@ -9,6 +9,7 @@ from batonflow.actors.alerts.notifier import Notifier
 from batonflow.actors.alerts.summaries import Summaries
 from batonflow.actors.correlation.correlator import Correlator
 from batonflow.actors.correlation.overtaken import OvertakenReruns
+from batonflow.actors.correlation.reminders import Reminders
 from batonflow.actors.delays.delays import Delays
 from batonflow.actors.refresh_tokens import RefreshTokens
 from batonflow.actors.resources.keeper import ResourceKeeper
@@ -32,4 +33,5 @@ PARTITION_SERVICES = (
     ResourceKeeper,
     Correlator,
     OvertakenReruns,
+    Reminders,
 )

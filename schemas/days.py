@@ -92,10 +92,12 @@ class RedoStep(msgspec.Struct, frozen=True, array_like=True):
     repeats: list[str]  # the runs to repeat, one for each market or the like. Empty if the job has not run
     effects: list[Repeat]
     pending: list[str] = []  # runs that had yet to start. They wait for the new success by themselves
+    senders: list[str] = []  # the jobs of earlier steps, of its date, whose messages start it
+    stage: int = 0  # its runs are created once the messages of earlier stages have done their work
 
     @property
     def only_waits(self) -> bool:
-        return bool(self.pending) and not self.repeats
+        return bool(self.pending or self.senders) and not self.repeats
 
 
 class Redo(msgspec.Struct):
@@ -118,6 +120,7 @@ class Redo(msgspec.Struct):
     stops_at: list[DatedJob] = []
     flagged_inputs: list[DatedJob] = []
     same_messages: bool = False
+    is_waiting: bool = False  # for the runs that its messages start, before it creates the rest
 
 
 class RedoItem(msgspec.Struct):
@@ -125,7 +128,7 @@ class RedoItem(msgspec.Struct):
     business_date: str
     effects: list[Repeat]
     runs: list[str]
-    status: Literal["not_started", Status]
+    status: Literal["not_started", Status, "outdated"]
 
 
 class RedoSummary(msgspec.Struct):

@@ -50,6 +50,10 @@ class Job(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True,
         """Those that say on which dates it runs."""
         return {name: each for name, each in self.triggers.items() if not isinstance(each, MessageTrigger)}
 
+    @property
+    def has_message_trigger(self) -> bool:
+        return any(isinstance(each, MessageTrigger) for each in self.triggers.values())
+
     def jobs_in_conditions(self) -> list[str]:
         """Those that its conditions await on its own business date."""
         return [each.job for each in self.conditions.values() if isinstance(each, JobCondition) and each.is_same_date]

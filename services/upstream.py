@@ -16,7 +16,9 @@ from batonflow.storage.tables.admission import DatedRun
 
 async def read_upstreams(app: App, tenant: str, business_date: str, jobs: Collection[str]) -> dict[str, "Upstream"]:
     runs: dict[str, dict[str, DatedRun]] = {job: {} for job in jobs}
-    for run in await store.runs_for_date(app.database, tenant, jobs, business_date) if jobs else ():
+    has_messages = any(app.graph.job(tenant, job).has_message_trigger for job in jobs)
+    read = store.runs_and_promises if has_messages else store.runs_for_date
+    for run in await read(app.database, tenant, jobs, business_date) if jobs else ():
         runs[run.job].setdefault(run.id, run)
     return {job: Upstream(app, tenant, job, business_date, own) for job, own in runs.items()}
 
@@ -34,6 +36,7 @@ class Upstream:
         self.tenant = tenant
         self.job = job
         self.day = business_date
+        self.is_promised = runs.pop("", None) is not None  # a run that a flow's message starts is live or to come
         self.mark = marks.by_date.get(business_date) if marks else None
         # The job's. One that was skipped counts only if it leaves a key undone, and a mark excuses that.
         self.runs = {id: run for id, run in runs.items() if run.status != "skipped"} if self.mark else runs

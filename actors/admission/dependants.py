@@ -9,9 +9,10 @@ from batonflow.engine.observations import UsedRun
 from batonflow.engine.timestamps import id_prefix
 from batonflow.schemas.events import Created, StatusChanged
 from batonflow.schemas.messages.admission import LookAgain
-from batonflow.schemas.messages.base import JobMessage, partition_of_run
+from batonflow.schemas.messages.base import partition_of_run
 from batonflow.schemas.runs import LIVE
 from batonflow.services.following import follower_starts
+from batonflow.services.promises import is_started_by_flow, promise_run, wakes_for_dependants
 from batonflow.storage.catalog.kinds import MARKS
 from batonflow.storage.tables.inputs import (
     ACCEPTED_RUN,
@@ -21,6 +22,7 @@ from batonflow.storage.tables.inputs import (
     RUN_INPUT,
     SUPERSEDING_RUN,
 )
+from batonflow.storage.tables.promises import PROMISE
 
 _NEVER_SUPERSEDED = "~"  # sorts after every run's id
 
@@ -33,6 +35,11 @@ def tell_dependants(context: PartitionContext, step: Step) -> None:
         context.committer.batch.put(RUN_INPUT, (step.run.id, *kept, spec.tenant, spec.business_date))
         _stamp(context, _home_of(context, step), spec.tenant, spec.business_date)
     dependants = app.graph.dependants(spec.tenant, spec.job)
+    if spec.trigger and is_started_by_flow(spec):
+        if step.run.status not in LIVE:
+            context.committer.batch.delete(PROMISE, step.run.id, spec.job)
+        elif dependants:
+            promise_run(context.committer.batch, step.run.id, spec.tenant, spec.job, spec.business_date)
     if not dependants or not any(type(event) is StatusChanged for event in step.events):
         return
     run, tenant, job, day = step.run, spec.tenant, spec.job, spec.business_date
@@ -46,8 +53,7 @@ def tell_dependants(context: PartitionContext, step: Step) -> None:
             step.outbox += follower_starts(app, tenant, job, day, spec.followers, spec.started_by, starters_of(spec))
     if run.status in LIVE and not (supersedes or spec.trigger or run.actions):
         return  # the first run of a follower changes nothing for its dependants until it ends
-    homes = {JobMessage(tenant, name).partition(app.partitions) for name in dependants}
-    step.outbox += (LookAgain(home, tenant, job, day) for home in sorted(homes))
+    step.outbox += wakes_for_dependants(app, tenant, job, day)
     if run.status == "succeeded" and (run.actions or _is_marked(context, tenant, job, day)):
         _stamp(context, _home_of(context, step), tenant, day)  # its dependants may have gone ahead without it
     if run.status == "skipped" and supersedes:

@@ -1,6 +1,7 @@
 """Carries out the redos of every job whose partition this server owns.
 
 A redo only creates its runs, each after those that it depends on. From then on their own conditions keep the order.
+No condition waits for a message that is yet to be sent, so what comes after a job that messages start is created later.
 """
 
 import asyncio
@@ -22,13 +23,14 @@ from batonflow.schemas.errors import BadInput, Conflict, NotFound, Overloaded, R
 from batonflow.schemas.events import RerunReservation
 from batonflow.schemas.messages.admission import DriveRedo
 from batonflow.schemas.messages.base import JobMessage
+from batonflow.schemas.messages.correlation import RemindOfCorrection
 from batonflow.schemas.messages.runs import WITHDRAWN, ChangeReservations, StartRun
 from batonflow.schemas.runs import LIVE
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import decode_json, encode_json
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.services.overrides import withdraw_run
-from batonflow.services.redos.views import causes_of
+from batonflow.services.redos.views import causes_of, items_of
 from batonflow.services.reruns import take_corrections
 from batonflow.services.reservations import take_over
 from batonflow.services.runs import run_caused_by
@@ -37,6 +39,8 @@ from batonflow.storage.tables.redos import REDO, is_cancelled, unfinished_redos
 from batonflow.storage.tables.runs import statuses_of
 
 _RUNS_AT_A_TIME = 100
+_FIRST_PAUSE_SECONDS = 0.02
+_LONGEST_PAUSE_SECONDS = 2
 
 _ForRun = Callable[[Redo, StartRun], Awaitable[str]]
 
@@ -102,11 +106,47 @@ class Redos(PartitionService):
             await self._for_each_run(redo, redo.steps[::-1], self._withdraw)
             await self._for_each_run(redo, [step for step in redo.steps if not step.repeats], self._follow_again)
         else:
-            started = await self._for_each_run(redo, redo.steps, self._start)
-            if redo.accepted_runs and not redo.error:
-                accept_runs(self.context, self._partition_of(redo), redo.tenant, redo.accepted_runs, max(started))
+            await self._start_in_stages(redo)
         del self._driven[redo.id]
         self._save(redo, unfinished=False)
+        if redo.cancelled_by or redo.error:
+            self._remind_of_corrections(redo)
+
+    async def _start_in_stages(self, redo: Redo) -> None:
+        started: list[str] = []
+        last = max(step.stage for step in redo.steps)
+        for stage in range(last + 1):
+            started += await self._for_each_run(redo, [step for step in redo.steps if step.stage == stage], self._start)
+            if redo.error:
+                return
+            self._accept(redo, started)
+            has_sends = any(step.senders and step.stage == stage for step in redo.steps)
+            if has_sends and (stage < last or redo.accepted_runs):
+                started += await self._await_sent_runs(redo, stage)
+                self._accept(redo, started)
+
+    def _accept(self, redo: Redo, started: list[str]) -> None:
+        if redo.accepted_runs:
+            accept_runs(self.context, self._partition_of(redo), redo.tenant, redo.accepted_runs, max(started))
+
+    async def _await_sent_runs(self, redo: Redo, stage: int) -> list[str]:
+        """Return them once they and their senders have succeeded. A failed one may yet be resumed."""
+        redo.is_waiting, pause_seconds = True, _FIRST_PAUSE_SECONDS
+        self._save(redo, unfinished=True)
+        while True:
+            steps = zip(redo.steps, await items_of(self._app, redo), strict=True)
+            stop_if_cancelled()
+            items = [item for step, item in steps if step.senders and step.stage == stage]
+            if all(item.status == "succeeded" for item in items):
+                return [id for item in items for id in item.runs]
+            await asyncio.sleep(pause_seconds)
+            pause_seconds = min(pause_seconds * 1.5, _LONGEST_PAUSE_SECONDS)
+
+    def _remind_of_corrections(self, redo: Redo) -> None:
+        for step in redo.steps:
+            if self._app.graph.job(redo.tenant, step.job).conditions:
+                for id in step.repeats:
+                    self.context.outbox.enqueue(self._partition_of(redo), RemindOfCorrection(id, redo.tenant))
 
     async def _for_each_run(self, redo: Redo, steps: list[RedoStep], act: _ForRun) -> list[str]:
         """A level at a time. It stops at a refusal, as the later levels would not wait for the missing run."""

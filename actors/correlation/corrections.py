@@ -4,11 +4,11 @@ from collections import defaultdict
 
 from msgspec.structs import astuple
 
+from batonflow.actors.correlation.reminders import correction_alert, correction_note, due_to_repeat
 from batonflow.actors.correlation.work import Item, Work
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.correlation import NoteConditionMet, PublishMessage, WatchMessage
-from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 from batonflow.storage.tables import messages as store
 from batonflow.storage.tables.inputs import note_replaced
@@ -25,15 +25,18 @@ class Corrections:
         self._newest: dict[Item, StoredMessage] = {}
         self._kept: dict[Item, list[StoredMessage]] = {}
         self._variables: dict[str, Variables] = {}
+        self._due_to_repeat: set[str] = set()
 
     async def read(self, work: Work, messages: dict[str, StoredMessage]) -> None:
         """Adds to `messages` those whose state may change."""
         app, stored = self._context.app, dict[tuple[str, str], Watch]()
+        watched: defaultdict[str, set[str]] = defaultdict(set)  # runs, by tenant
         for item in work.open(PublishMessage):
             where = item.address, item.what.business_date or ""
             if where not in self._watches and app.message_uses.conditions(item.what.tenant, item.what.name):
                 found = {(each.run, each.condition): each for each in await watches_for(app.database, *where)}
                 self._watches[where] = {key: stored.setdefault(key, each) for key, each in found.items()}
+                watched[item.what.tenant].update(run for run, _ in found)
         compared = {id for each in stored.values() for id in (each.used, each.seen)}
         for item in work.open(WatchMessage):
             it: WatchMessage = item.what
@@ -43,8 +46,12 @@ class Corrections:
             if newest and newest.id > it.message:
                 self._newest[item] = messages.setdefault(newest.id, newest)
                 compared.add(newest.id)
+                watched[it.tenant].add(it.run_id)
             compared.add(it.message)
         self._variables = await store.read_variables(app.database, sorted(compared))
+        for tenant, runs in watched.items():
+            if runs:
+                self._due_to_repeat |= await due_to_repeat(app.database, tenant, sorted(runs))
 
     def watch(self, item: Item) -> list[NoteConditionMet]:
         """A correction may have come while the run was starting, or before a rerun that keeps its values."""
@@ -81,14 +88,14 @@ class Corrections:
             if self._variables.get(message.id, {}) in (self._variables.get(id, {}) for id in (watch.used, watch.seen)):
                 continue
             watch.seen = message.id
-            cause = say("message {message} came with different variables", message=message.id)
-            note = say("condition {name}: {error}", name=watch.condition, error=cause)
+            note = correction_note(watch)
             batch.put(MESSAGE_WATCH, astuple(watch))
             alerts[watch.job, watch.business_date] = flag_corrected(
                 self._context, message.tenant, watch.job, watch.business_date, watch.run, message.id, note
             )
         for alert in alerts.values():
-            self._context.outbox.enqueue(message.partition, alert)
+            if alert.run_id not in self._due_to_repeat:
+                self._context.outbox.enqueue(message.partition, alert)
 
 
 def flag_corrected(
@@ -96,10 +103,4 @@ def flag_corrected(
 ) -> RaiseAlert:
     """Returns the alert, for the caller to raise."""
     note_replaced(context.committer.batch, run_id, note, context.app.clock.now())
-    text = say(
-        "For {business_date}, after the run had started, {note}. To use it: {redo}",
-        business_date=day,
-        note=note,
-        redo=f"batonflow redo {job} --business-date {day}",
-    )
-    return RaiseAlert(tenant, job, "input_replaced", f"{run_id}:{message}", text, run_id)
+    return correction_alert(tenant, job, day, run_id, message, note)

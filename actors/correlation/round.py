@@ -31,6 +31,7 @@ from batonflow.schemas.messages.runs import StartRun
 from batonflow.schemas.sentences import say
 from batonflow.schemas.triggers import MessageTrigger
 from batonflow.schemas.values import Variables, encode_json, normalise
+from batonflow.services.promises import is_started_by_flow, promise_run, wakes_for_dependants
 from batonflow.storage.catalog.kinds import JOB
 from batonflow.storage.catalog.schedules import switched_off
 from batonflow.storage.tables.messages import (
@@ -41,6 +42,7 @@ from batonflow.storage.tables.messages import (
     StoredMessage,
     trigger_receiver,
 )
+from batonflow.storage.tables.promises import PROMISE
 from batonflow.storage.tables.subscriptions import SUBSCRIPTION, Subscription
 
 DEFAULT_KEEP_MS = 7 * DAY_MS
@@ -89,6 +91,7 @@ class Round:
                 else:
                     reply_after(item.close())
         self._take_answers()
+        self._release_promises()
         for message, subscription in survey.offers.values():
             if message.address in open_addresses:
                 self._offer(message, subscription, survey.variables.get(message.id, {}))
@@ -138,6 +141,16 @@ class Round:
         for id in sorted({id for id, _ in declined} - still_matched):
             if (message := self._survey.messages.get(id)) and message.state == "matched":
                 self._set_state(message, "kept")
+
+    def _release_promises(self) -> None:
+        partitions = {}
+        for delivery in self.answered:
+            if isinstance(start := delivery.receiver, StartRun) and is_started_by_flow(start):
+                self._batch.delete(PROMISE, start.cause, start.job)
+                partitions[start.tenant, start.job, start.business_date or ""] = delivery.match.partition
+        for dated_job, partition in partitions.items():
+            for wake in wakes_for_dependants(self._app, *dated_job):
+                self._context.outbox.enqueue(partition, wake)
 
     def _alert_unstarted(self, delivery: Delivery, start: StartRun) -> None:
         text = say(
@@ -215,6 +228,8 @@ class Round:
 
     def _start(self, message: StoredMessage, start: StartRun, variables: Variables) -> None:
         assert start.trigger
+        if is_started_by_flow(start):
+            promise_run(self._batch, start.cause, start.tenant, start.job, start.business_date or "")
         where = message.address, start.job, message.business_date, start.trigger, None, None, None, message.partition
         match = Match(message.id, trigger_receiver(start.job, start.trigger), "trigger", *where, encode_json(start))
         self._deliver(Delivery(match, start, variables))

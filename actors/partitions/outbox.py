@@ -14,11 +14,12 @@ from batonflow.schemas.errors import BadInput, Conflict, NotFound, Refusal
 from batonflow.schemas.events import FORMAT
 from batonflow.schemas.messages import decode_message
 from batonflow.schemas.messages.base import Message
-from batonflow.schemas.messages.correlation import NoteBacklogDelivered, Subscribe
+from batonflow.schemas.messages.correlation import NoteBacklogDelivered, PublishMessage, Subscribe
 from batonflow.schemas.messages.runs import Act, ChildChanged, StartRun
 from batonflow.schemas.runs import Failure
 from batonflow.schemas.values import encode_json
 from batonflow.services.app import App
+from batonflow.services.promises import promise_message, release_message
 from batonflow.storage.tables.outbox import OUTBOX, undelivered
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,8 @@ class Outbox:
     def enqueue(self, partition: int, message: Message) -> int:
         """Store the message in the next commit, and deliver it after that. Return its size."""
         entry = _Entry(self._ids.new(self._app.clock.now()), partition, message)
+        if type(message) is PublishMessage:
+            promise_message(self._app, self._committer.batch, message)
         body = encode_json(message)
         self._committer.batch.put(OUTBOX, (entry.id, partition, FORMAT, body))
         self._committer.after(functools.partial(self._deliver, entry))
@@ -109,6 +112,9 @@ class Outbox:
                     self._start_answered(entry.partition, entry.message, answer)
                 elif type(entry.message) is Subscribe and entry.message.has_backlog:
                     self.enqueue(entry.partition, NoteBacklogDelivered(entry.message.run_id, entry.message.number))
+                elif type(entry.message) is PublishMessage:
+                    for wake in release_message(self._app, self._committer.batch, entry.message):
+                        self.enqueue(entry.partition, wake)
         self._send_due()
 
     def _start_answered(self, partition: int, start: StartRun, answer: Any) -> None:

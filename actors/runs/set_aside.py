@@ -21,6 +21,7 @@ from batonflow.storage.audit import AUDIT, row_of_action
 from batonflow.storage.databases.database import StoreDown
 from batonflow.storage.replaying import Stored
 from batonflow.storage.tables import runs
+from batonflow.storage.tables.promises import PROMISE
 from batonflow.storage.tables.resource_claims import claim_numbers_of
 
 _LAST_TURN = 2**31  # later than any change of status that the run has told of
@@ -61,6 +62,7 @@ async def terminate(context: PartitionContext, act: Act) -> Refusal | None:
     if (partition := partition_of_run(id)) not in context.owned:
         return Unavailable(say("the partition has moved to another server"))
     context.committer.batch.put(runs.RUN, row)
+    context.committer.batch.delete(PROMISE, id, run["job"])
     if act.audit:
         context.committer.batch.put(AUDIT, row_of_action(act.audit, act, run["job"], run["business_date"]))
     for message in news:

@@ -39,6 +39,7 @@ AnyMessage = (
     | correlation.NoteConditionMet
     | correlation.WatchMessage
     | correlation.PublishMessage
+    | correlation.RemindOfCorrection
     | correlation.StartForMessage
     | correlation.Subscribe
     | correlation.Unsubscribe

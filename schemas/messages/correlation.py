@@ -43,6 +43,7 @@ class PublishMessage(AddressedMessage, tag="publish_message"):
     id_owner: str = ""  # only its messages can be repeats of each other. Empty for all who may send anything
     sender_date: str | None = None  # of the run that sent it. A run that it starts has this business date
     nodes: bool = True  # with `until_ended`: whether the runs in the reply list their visits
+    promised: list[str] = []  # of a flow's: the jobs that it holds up until it is stored
 
 
 class Subscribe(AddressedMessage, tag="subscribe"):
@@ -111,6 +112,12 @@ class CheckOvertaken(RunMessage, tag="check_overtaken"):
     business_date: str
     chosen_at: int  # when a person chose the old messages over all that had come by then, or 0
     kept: list[str] = []  # the messages of the work that it did not repeat
+
+
+class RemindOfCorrection(RunMessage, tag="remind_of_correction"):
+    """The run's repeat has been called off."""
+
+    tenant: str
 
 
 class StartForMessage(AddressedMessage, tag="start_for_message"):

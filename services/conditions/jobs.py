@@ -165,6 +165,8 @@ async def _observe_date(app: App, upstream: Upstream, is_after: bool, outdated: 
     tenant, job, day = upstream.tenant, upstream.job, upstream.day
     outcomes = await upstream.outcomes(calls=not is_after)
     outcome = deciding_outcome(outcomes)
+    if upstream.is_promised and (outcome is None or outcome.succeeded):
+        return _NOT_YET
     if outcome is None:
         if app.catalog.get(FLOW, tenant, job) is None:
             return Observation("error", say("there is no published job named {job}", job=job))

@@ -15,6 +15,7 @@ from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
 from batonflow.services.conditions.base import ConditionKind, Look, WaitingRun, naming
 from batonflow.storage.tables.messages import address_of, newest_for_condition
+from batonflow.storage.tables.promises import is_on_its_way
 
 _compiled_key = functools.lru_cache(1024)(compile_text)
 
@@ -69,6 +70,8 @@ class MessageKind(ConditionKind[MessageCondition, AwaitedMessage]):
     @staticmethod
     async def observe(target: AwaitedMessage, look: Look) -> Observation:
         database, address = look.prober.app.database, address_of(look.tenant, target.name, target.key)
+        if target.key_names_date and await is_on_its_way(database, address, target.business_date):
+            return Observation("waiting", say("a flow has sent one, which is on its way"))
         if message := await newest_for_condition(database, address, target.dates, target.job):
             return Observation("met", say("message {message} has come", message=message.id), message=message.id)
         if await newest_for_condition(database, address, [""], target.job):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from batonflow.engine.dependencies import latest_of_each_work
-from batonflow.engine.graphs import in_order
+from batonflow.engine.graphs import in_order, reachable
 from batonflow.schemas.days import DatedJob, Redo, RedoStep
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden
 from batonflow.schemas.requests import Repeat
@@ -13,9 +13,11 @@ from batonflow.schemas.sentences import at_field, say
 from batonflow.services.app import App
 from batonflow.services.effects import Effects
 from batonflow.services.redos.edges import by_date, flagged_inputs, marks_after, with_their_users
+from batonflow.services.redos.sends import jobs_started_by, runs_started_by
 from batonflow.services.upstream import Upstream, read_upstreams
 from batonflow.storage.catalog.kinds import FLOW
 from batonflow.storage.tables.inputs import uses_of_date
+from batonflow.storage.tables.messages import earlier_runs
 
 MOST_STEPS = 50_000
 _RUNS_AT_A_TIME = 200
@@ -42,6 +44,9 @@ class Planner:
         self._renewed: set[DatedJob] = set()  # a new success will take the place of what their dependants used
         self._passed: set[DatedJob] = set()  # all that has been decided
         self._later: set[DatedJob] = set()
+        self._senders: defaultdict[DatedJob, list[DatedJob]] = defaultdict(list)  # whose messages start each
+        self._users: set[DatedJob] = set()  # those that depend on a step, other than through its messages
+        self._tried: dict[DatedJob, list[str]] = {}  # all the runs of each
 
     async def plan(self) -> None:
         if self._root.job in self._left_out:
@@ -63,18 +68,39 @@ class Planner:
                 )
             )
         levels: dict[DatedJob, int] = {}
+        stages: dict[DatedJob, int] = {}
         steps = {
             each: self._repeats.get(each, []) + self._pending.get(each, []) for each in self._repeats | self._pending
         }
         for each in in_order(sorted(steps), self._after.__getitem__):
             levels[each] = max((levels.get(other, 0) + 1 for other in self._after[each]), default=0)
+            stages[each] = max(
+                (stages.get(other, 0) + (other in self._senders) for other in self._after[each]), default=0
+            )
         effects = await self._effects([id for ids in steps.values() for id in ids])
         for each in sorted(steps, key=lambda each: (levels[each], each.business_date, each.job)):
-            repeats = [id for id in self._repeats.get(each, ()) if id in effects]  # retention has deleted the others
+            repeats = [id for id in await self._to_repeat(each) if id in effects]  # retention has deleted the others
             of_step = [effect for id in steps[each] for effect in effects.get(id, ())]
             pending = self._pending.get(each, [])
-            self._redo.steps.append(RedoStep(each.job, each.business_date, levels[each], repeats, of_step, pending))
+            senders = [sender.job for sender in self._senders.get(each, ())]
+            self._redo.steps.append(
+                RedoStep(each.job, each.business_date, levels[each], repeats, of_step, pending, senders, stages[each])
+            )
         await self._add_edges()
+
+    async def _to_repeat(self, each: DatedJob) -> list[str]:
+        """The runs that a repeated send starts afresh are not repeated as well."""
+        begun, senders = self._repeats.get(each, []), self._senders.get(each)
+        if not senders:
+            return begun
+        if each not in self._users:
+            return []
+        if not self._is_allowed(each.job):
+            raise Forbidden(BEYOND_RIGHTS)
+        sent = await runs_started_by(self._app, self._tenant, [id for it in senders for id in self._tried[it]], each)
+        earlier = await earlier_runs(self._app.database, begun)
+        lines = {id: reachable([id], lambda it: [earlier[it]] if it in earlier else []) for id in begun}
+        return [id for id in begun if sent.isdisjoint(lines[id])]
 
     async def _add_edges(self) -> None:
         app, tenant, redo = self._app, self._tenant, self._redo
@@ -94,10 +120,30 @@ class Planner:
             for name, upstream in (await read_upstreams(self._app, self._tenant, day, names)).items():
                 each = DatedJob(name, day)
                 if each not in self._passed and await self._decide(each, upstream):
-                    for dependant in sorted(await self._dependants(each)):
-                        self._after[dependant].append(each)
-                        onward[dependant] = None
+                    self._tried[each] = list(upstream.runs)
+                    dependants, started = await self._dependants(each), await self._started_by(each)
+                    self._users |= dependants
+                    for other in sorted(dependants | started):
+                        self._after[other].append(each)
+                        onward[other] = None
+                    for other in sorted(started):
+                        self._note_sender(each, other)
         return [each for each in onward if each not in self._passed]
+
+    async def _started_by(self, sender: DatedJob) -> set[DatedJob]:
+        """A message that leads back to an earlier step is not followed."""
+        if sender not in self._renewed:
+            return set()
+        jobs = await jobs_started_by(self._app, self._tenant, sender.job, self._tried[sender])
+        above = reachable([sender], lambda each: self._after.get(each, ())) if jobs else set()
+        return {DatedJob(job, sender.business_date) for job in jobs} - above
+
+    def _note_sender(self, sender: DatedJob, started: DatedJob) -> None:
+        if started.job not in self._left_out:
+            self._senders[started].append(sender)
+        elif not self._why_not(started.job):
+            cause = say("a message from {sender} starts {job} in any case", sender=sender.job, job=started.job)
+            raise BadInput(at_field("except", cause))
 
     async def _decide(self, each: DatedJob, upstream: Upstream) -> bool:
         """Return whether it will have a new success, so that the redo goes on to its dependants."""
@@ -130,9 +176,12 @@ class Planner:
         elif not latest:
             followed = self._app.graph.followed(self._tenant, each.job)
             follows = any(DatedJob(name, each.business_date) in self._repeats for name in followed)
+            # A run that a message starts brings its followers by itself.
+            follows = follows and not any(DatedJob(name, each.business_date) in self._senders for name in followed)
             if not follows or upstream.mark or each.job in self._left_out or self._why_not(each.job):
                 return False
-        if not self._is_allowed(each.job):
+        is_only_started = each in self._senders and each not in self._users
+        if not is_only_started and not self._is_allowed(each.job):
             raise Forbidden(BEYOND_RIGHTS)
         self._passed.add(each)
         if each.job in self._left_out:
@@ -145,7 +194,8 @@ class Planner:
             self._renewed.add(each)
         if latest and not begun:
             return True
-        has_lost_key = any(run.message_key and run.ended_at == 0 for run in latest)  # no new start could stand for it
+        # No new start could stand for such a key.
+        has_lost_key = not is_only_started and any(run.message_key and run.ended_at == 0 for run in latest)
         if cause := say("has a key whose run retention has deleted") if has_lost_key else self._why_not(each.job):
             remedy = "" if each == self._root else say(". Leave it out with `except`")
             raise Conflict(say("cannot redo: job {job} {cause}{remedy}", job=each.job, cause=cause, remedy=remedy))

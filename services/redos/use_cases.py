@@ -86,7 +86,7 @@ async def _drive(ctx: Context, redo: Redo) -> RedoView:
     await app.router.ask(DriveRedo(redo.tenant, redo.job, redo))
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
-            while await store.is_unfinished(app.database, redo.id):
+            while await store.is_creating_runs(app.database, redo.id):
                 await asyncio.sleep(0.02)
     return await _shown(ctx, await store.read_redo(app.database, redo.tenant, redo.id))
 
@@ -131,7 +131,7 @@ async def resume_redo(ctx: Context, id: str, body: ReasonRequest) -> RedoView:
         raise Forbidden(BEYOND_RIGHTS)
     for run in failed:
         await steer(app, Act(run, tenant, secrets.token_hex(8), "resume", user=ctx.who.user, reason=body.reason))
-    return await _drive(ctx, msgspec.structs.replace(redo, error=None))
+    return await _drive(ctx, msgspec.structs.replace(redo, error=None, is_waiting=False))
 
 
 async def cancel_redo(ctx: Context, id: str, body: ReasonRequest) -> RedoView:
@@ -139,4 +139,4 @@ async def cancel_redo(ctx: Context, id: str, body: ReasonRequest) -> RedoView:
     redo = await _find(ctx, id, to_steer=True)
     if (await view_of(ctx.app, redo)).status == "succeeded":
         raise Conflict(say("cannot cancel: the redo has succeeded"))
-    return await _drive(ctx, msgspec.structs.replace(redo, cancelled_by=ctx.who.user, error=None))
+    return await _drive(ctx, msgspec.structs.replace(redo, cancelled_by=ctx.who.user, error=None, is_waiting=False))

@@ -55,6 +55,11 @@ _RUNS_FOR_DATE = f"""
         AND (status = 'succeeded' OR message_key IS NOT NULL AND (status = 'terminated' OR rerun_of IS NULL))
         AND NOT EXISTS (SELECT 1 FROM early_run WHERE run = id)
 """
+# One statement, or a promise could turn into a run between two reads and be missed by both.
+_RUNS_AND_PROMISES = f"""{_RUNS_FOR_DATE}
+    UNION ALL SELECT '', job, 'pending', NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM promise
+    WHERE tenant = $1 AND job = ANY($2) AND business_date = $3 GROUP BY job
+"""
 _LATEST_OF_EACH_JOB = f"SELECT job, max(id), max(ended_at) FROM ({_RUNS_FOR_DATE}) AS dated GROUP BY job"
 _SKIPPED_FIRES = f"""
     SELECT {_DATED} FROM run WHERE id IN (
@@ -128,6 +133,11 @@ async def successes(session: Session, wanted: Collection[tuple[JobKey, str]]) ->
 async def runs_for_date(session: Session, tenant: str, jobs: Collection[str], business_date: str) -> list[DatedRun]:
     """Of those that were skipped, only the ones that a message with a key started."""
     return [DatedRun(*row) for row in await session.fetch(_RUNS_FOR_DATE, tenant, list(jobs), business_date)]
+
+
+async def runs_and_promises(session: Session, tenant: str, jobs: Collection[str], business_date: str) -> list[DatedRun]:
+    """Adds a run with no id for each job for which a flow's message has work to come."""
+    return [DatedRun(*row) for row in await session.fetch(_RUNS_AND_PROMISES, tenant, list(jobs), business_date)]
 
 
 async def skipped_fires(session: Session, tenant: str, job: str, business_date: str) -> list[DatedRun]:

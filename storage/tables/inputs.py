@@ -32,6 +32,7 @@ SUPERSEDING_RUN = Table(
 ACCEPTED_RUN = Table("accepted_run", {"run": "text", "up_to": "text"})
 DATE_STAMP = Table("date_stamp", {"tenant": "text", "business_date": "text", "part": "integer", "stamp": "text"}, 3)
 ANY_DATE = ""
+_EVER = "g"  # sorts after every id
 FILE_WATCH = Table("file_watch", {"run": "text", "name": "text", "part": "integer", "body": "bytea"}, 2)
 REPLACED_FILE = Table("replaced_file", {"run": "text", "note": "text", "cause": "text"})
 
@@ -42,7 +43,8 @@ _SUPERSEDES = """(s.root IS NULL OR EXISTS (
 _SUPERSEDED_INPUTS = f"""
     SELECT i.run, i.job, i.business_date, i.own_date, i.used, again.run AS again, CAST(0 AS BIGINT) FROM (
         SELECT business_date, job, root IS NULL AS is_own, max(run) AS run FROM superseding_run AS s
-        WHERE tenant = $1 AND business_date = ANY($2) AND {_SUPERSEDES} GROUP BY business_date, job, root IS NULL
+        WHERE tenant = $1 AND business_date = ANY($2) AND run < $3 AND {_SUPERSEDES}
+        GROUP BY business_date, job, root IS NULL
     ) AS again CROSS JOIN run_input AS i
     WHERE i.tenant = $1 AND i.business_date = again.business_date AND i.job = again.job AND i.newest < again.run
         AND (again.is_own OR i.calls = 1) AND i.used <> ''
@@ -130,19 +132,19 @@ def note_replaced(batch: Batch, run_id: str, note: str, now: int) -> None:
     batch.put(REPLACED_FILE, (run_id, note, f"{id_prefix(now)}~"))
 
 
-async def _changed_inputs(session: Session, tenant: str, dates: Collection[str]) -> list[Cause]:
-    causes, rows = [], await session.fetch(_CHANGED_INPUTS, tenant, list(dates)) if dates else ()
+async def _changed_inputs(session: Session, tenant: str, dates: Collection[str], before: str = _EVER) -> list[Cause]:
+    causes, rows = [], await session.fetch(_CHANGED_INPUTS, tenant, list(dates), before) if dates else ()
     for run, job, day, own_date, used, again, ended_at, accepted_up_to in rows:
         id = max(again, f"{id_prefix(ended_at)}~")
-        if id > (accepted_up_to or ""):
+        if before > id > (accepted_up_to or ""):
             what = "ran again" if used else "was waived, and has since succeeded"
             causes.append(Cause(id, run, f"job {job} {what} for {day}, as run {again}", bool(used) and day == own_date))
     return causes
 
 
-async def outdated_on(session: Session, tenant: str, dates: Collection[str]) -> dict[str, str]:
-    """Why, for each outdated run of these dates. With none, it is one short query."""
-    causes = [cause for cause in await _changed_inputs(session, tenant, dates) if cause.outdates]
+async def outdated_on(session: Session, tenant: str, dates: Collection[str], before: str = _EVER) -> dict[str, str]:
+    """Why, for each run of these dates that was outdated before that id. With none, it is one short query."""
+    causes = [cause for cause in await _changed_inputs(session, tenant, dates, before) if cause.outdates]
     uses = await session.fetch(_USERS_AT_ANY_DEPTH, [cause.run for cause in causes]) if causes else ()
     return spread(causes, uses).outdated
 

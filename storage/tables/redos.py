@@ -9,8 +9,10 @@ from batonflow.storage.databases.database import Session, Table
 REDO = Table("redo", {"id": "text", "tenant": "text", "part": "integer", "unfinished": "integer", "body": "bytea"})
 
 _READ_REDO = "SELECT body FROM redo WHERE id = $1 AND tenant = $2"
-_IS_UNFINISHED = "SELECT unfinished FROM redo WHERE id = $1"
+_IF_UNFINISHED = "SELECT body FROM redo WHERE id = $1 AND unfinished = 1"
 _UNFINISHED_REDOS = "SELECT body FROM redo WHERE part = ANY($1) AND unfinished = 1"
+_UNFINISHED_OF_TENANT = "SELECT body FROM redo WHERE tenant = $1 AND unfinished = 1"
+_LAST_END = "SELECT ended_at FROM run WHERE id = ANY($1)"
 _LIST_REDOS = "SELECT body FROM redo WHERE tenant = $1 AND id < $2 ORDER BY id DESC LIMIT $3"
 
 _decode = msgspec.json.Decoder(Redo).decode
@@ -23,8 +25,9 @@ async def read_redo(session: Session, tenant: str, id: str) -> Redo:
     return _decode(rows[0][0])
 
 
-async def is_unfinished(session: Session, id: str) -> bool:
-    return any(row[0] for row in await session.fetch(_IS_UNFINISHED, id))
+async def is_creating_runs(session: Session, id: str) -> bool:
+    """Not while it only waits for the runs that its messages start."""
+    return any(not _decode(row[0]).is_waiting for row in await session.fetch(_IF_UNFINISHED, id))
 
 
 async def is_cancelled(session: Session, redo: Redo) -> bool:
@@ -33,6 +36,14 @@ async def is_cancelled(session: Session, redo: Redo) -> bool:
 
 async def unfinished_redos(session: Session, partitions: list[int]) -> list[Redo]:
     return [_decode(row[0]) for row in await session.fetch(_UNFINISHED_REDOS, partitions)]
+
+
+async def unfinished_redos_of(session: Session, tenant: str) -> list[Redo]:
+    return [_decode(row[0]) for row in await session.fetch(_UNFINISHED_OF_TENANT, tenant)]
+
+
+async def last_end(session: Session, run_ids: list[str]) -> int:
+    return max((row[0] or 0 for row in await session.fetch(_LAST_END, run_ids)), default=0)
 
 
 async def list_redos(session: Session, tenant: str, before: str | None, limit: int) -> list[Redo]:
