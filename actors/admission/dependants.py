@@ -35,7 +35,7 @@ def tell_dependants(context: PartitionContext, step: Step) -> None:
         context.committer.batch.put(RUN_INPUT, (step.run.id, *kept, spec.tenant, spec.business_date))
         _stamp(context, _home_of(context, step), spec.tenant, spec.business_date)
     dependants = app.graph.dependants(spec.tenant, spec.job)
-    if spec.trigger and is_started_by_flow(spec):
+    if is_sent := bool(spec.trigger) and is_started_by_flow(spec):
         if step.run.status not in LIVE:
             context.committer.batch.delete(PROMISE, step.run.id, spec.job)
         elif dependants:
@@ -43,8 +43,8 @@ def tell_dependants(context: PartitionContext, step: Step) -> None:
     if not dependants or not any(type(event) is StatusChanged for event in step.events):
         return
     run, tenant, job, day = step.run, spec.tenant, spec.job, spec.business_date
-    # A message with a key is new work, unlike a trigger that only fires again.
-    supersedes = spec.started_by is not None or spec.caller is not None or spec.message_key is not None
+    # A message with a key, or from a flow, is new work, unlike a trigger that only fires again.
+    supersedes = spec.started_by is not None or spec.caller is not None or spec.message_key is not None or is_sent
     if type(step.events[0]) is Created:
         if supersedes:
             context.committer.batch.put(SUPERSEDING_RUN, (run.id, tenant, day, job, spec.caller and spec.caller.root))

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from batonflow.actors.admission.dependants import accept_runs
 from batonflow.actors.background import stop_if_cancelled
+from batonflow.actors.correlation.reminders import awaits_message
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
 from batonflow.engine.approvals import starters_of
 from batonflow.engine.causes import follow_cause
@@ -144,9 +145,9 @@ class Redos(PartitionService):
 
     def _remind_of_corrections(self, redo: Redo) -> None:
         for step in redo.steps:
-            if self._app.graph.job(redo.tenant, step.job).conditions:
-                for id in step.repeats:
-                    self.context.outbox.enqueue(self._partition_of(redo), RemindOfCorrection(id, redo.tenant))
+            if step.repeats and awaits_message(self._app, redo.tenant, step.job):
+                reminder = RemindOfCorrection(redo.tenant, step.job, step.business_date)
+                self.context.outbox.enqueue(self._partition_of(redo), reminder)
 
     async def _for_each_run(self, redo: Redo, steps: list[RedoStep], act: _ForRun) -> list[str]:
         """A level at a time. It stops at a refusal, as the later levels would not wait for the missing run."""

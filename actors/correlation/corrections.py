@@ -30,13 +30,13 @@ class Corrections:
     async def read(self, work: Work, messages: dict[str, StoredMessage]) -> None:
         """Adds to `messages` those whose state may change."""
         app, stored = self._context.app, dict[tuple[str, str], Watch]()
-        watched: defaultdict[str, set[str]] = defaultdict(set)  # runs, by tenant
+        watched: defaultdict[str, list[Watch]] = defaultdict(list)  # by tenant
         for item in work.open(PublishMessage):
             where = item.address, item.what.business_date or ""
             if where not in self._watches and app.message_uses.conditions(item.what.tenant, item.what.name):
                 found = {(each.run, each.condition): each for each in await watches_for(app.database, *where)}
                 self._watches[where] = {key: stored.setdefault(key, each) for key, each in found.items()}
-                watched[item.what.tenant].update(run for run, _ in found)
+                watched[item.what.tenant] += found.values()
         compared = {id for each in stored.values() for id in (each.used, each.seen)}
         for item in work.open(WatchMessage):
             it: WatchMessage = item.what
@@ -46,18 +46,17 @@ class Corrections:
             if newest and newest.id > it.message:
                 self._newest[item] = messages.setdefault(newest.id, newest)
                 compared.add(newest.id)
-                watched[it.tenant].add(it.run_id)
+                watched[it.tenant].append(_watch_of(item))
             compared.add(it.message)
         self._variables = await store.read_variables(app.database, sorted(compared))
-        for tenant, runs in watched.items():
-            if runs:
-                self._due_to_repeat |= await due_to_repeat(app.database, tenant, sorted(runs))
+        for tenant, watches in watched.items():
+            if watches:
+                self._due_to_repeat |= await due_to_repeat(app, tenant, watches)
 
     def watch(self, item: Item) -> list[NoteConditionMet]:
         """A correction may have come while the run was starting, or before a rerun that keeps its values."""
         it: WatchMessage = item.what
-        batch, day = self._context.committer.batch, it.dates[0]
-        watch = Watch(it.run_id, it.condition, item.address, day, it.job, int("" in it.dates), it.message, it.message)
+        batch, watch = self._context.committer.batch, _watch_of(item)
         batch.put(MESSAGE_WATCH, astuple(watch))
         if it.rerun_of:
             batch.delete(MESSAGE_WATCH, it.rerun_of, it.condition)
@@ -96,6 +95,12 @@ class Corrections:
         for alert in alerts.values():
             if alert.run_id not in self._due_to_repeat:
                 self._context.outbox.enqueue(message.partition, alert)
+
+
+def _watch_of(item: Item) -> Watch:
+    it: WatchMessage = item.what
+    day, takes_undated = it.dates[0], int("" in it.dates)
+    return Watch(it.run_id, it.condition, item.address, day, it.job, takes_undated, it.message, it.message)
 
 
 def flag_corrected(

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from batonflow.schemas.messages.base import Message, RunMessage, partition_of_text
+from batonflow.schemas.messages.base import JobMessage, Message, RunMessage, partition_of_text
 from batonflow.schemas.runs import Approval
 from batonflow.schemas.values import Variables
 
@@ -114,10 +114,10 @@ class CheckOvertaken(RunMessage, tag="check_overtaken"):
     kept: list[str] = []  # the messages of the work that it did not repeat
 
 
-class RemindOfCorrection(RunMessage, tag="remind_of_correction"):
-    """The run's repeat has been called off."""
+class RemindOfCorrection(JobMessage, tag="remind_of_correction"):
+    """A run that would have used the newest messages has been called off."""
 
-    tenant: str
+    business_date: str
 
 
 class StartForMessage(AddressedMessage, tag="start_for_message"):

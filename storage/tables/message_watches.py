@@ -1,7 +1,5 @@
 """The messages that runs have started on, so that a correction finds those runs."""
 
-from collections.abc import Collection
-
 import msgspec
 
 from batonflow.storage.databases.database import Session, Table
@@ -38,8 +36,17 @@ class Watch(msgspec.Struct, gc=False):
 _WATCHES = f"SELECT {', '.join(MESSAGE_WATCH.columns)} FROM message_watch WHERE address = $1"
 _OF_DATE = f"{_WATCHES} AND business_date = $2"
 _TAKING_UNDATED = f"{_WATCHES} AND takes_undated = 1"
-_CORRECTED = f"SELECT {', '.join(MESSAGE_WATCH.columns)} FROM message_watch WHERE run = $1 AND seen <> used"
-_RERUNS = "SELECT rerun_of, status, started_at FROM run WHERE rerun_of = ANY($1) AND rerun_of IS NOT NULL"
+_OF_JOB = f"""
+    SELECT {", ".join(f"w.{column}" for column in MESSAGE_WATCH.columns)},
+        EXISTS (SELECT 1 FROM replaced_file WHERE run = w.run)
+    FROM run AS r CROSS JOIN message_watch AS w
+    WHERE r.tenant = $1 AND r.job = $2 AND r.status IN ('succeeded', 'running', 'failed', 'terminated')
+        AND r.business_date = $3 AND w.run = r.id ORDER BY w.run
+"""
+_UNSTARTED = """
+    SELECT rerun_of FROM run WHERE tenant = $1 AND job = $2 AND status = 'pending' AND business_date = $3
+        AND started_at IS NULL AND (rerun_of IS NOT NULL OR trigger_name IS NULL AND parent IS NULL)
+"""
 
 
 async def watches_for(session: Session, address: bytes, business_date: str) -> list[Watch]:
@@ -50,11 +57,13 @@ async def watches_for(session: Session, address: bytes, business_date: str) -> l
     return [Watch(*row) for row in await query]
 
 
-async def corrected_watches(session: Session, run_id: str) -> list[Watch]:
-    return [Watch(*row) for row in await session.fetch(_CORRECTED, run_id)]
+async def corrected_watches(session: Session, tenant: str, job: str, business_date: str) -> list[Watch]:
+    """For each address, that of the date's last run, if it is flagged for a correction."""
+    rows = await session.fetch(_OF_JOB, tenant, job, business_date)
+    last = {watch.address: (watch, row[-1]) for row in rows if (watch := Watch(*row[:-1]))}
+    return [watch for watch, is_flagged in last.values() if is_flagged and watch.seen != watch.used]
 
 
-async def with_pending_rerun(session: Session, run_ids: Collection[str]) -> set[str]:
-    """Those that have a rerun that has yet to start."""
-    rows = await session.fetch(_RERUNS, list(run_ids))
-    return {id for id, status, started_at in rows if status == "pending" and not started_at}
+async def about_to_repeat(session: Session, tenant: str, job: str, business_date: str) -> set[str | None]:
+    """The runs whose reruns have yet to start, and None for such a run that no trigger or call has started."""
+    return {row[0] for row in await session.fetch(_UNSTARTED, tenant, job, business_date)}

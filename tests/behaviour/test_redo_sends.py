@@ -270,3 +270,34 @@ async def test_the_alert_comes_when_the_repeat_is_called_off(stack, how):
         await stack.act(await latest(stack, "cons"), "terminate")
     assert await eventually(lambda: alerted(stack, "cons")) == [old["id"]]
     assert (await stack.run(old))["inputs_changed"]
+
+
+@embedded_only
+async def test_a_start_by_hand_puts_off_the_alert_too(stack):
+    await define(stack, "feed", task("work"), conditions={**FED["conditions"], **MADE})
+    made = await send(stack, DAY, "made")
+    await run_feed(stack, "feed")
+    old = await latest(stack, "feed")
+    await stack.post(f"messages/{made['message']}/discard", {})
+    pending = await stack.start("feed", business_date=DAY)
+    await supply(stack, 2)
+    assert await alerted(stack, "feed") == []
+    await stack.act(pending, "terminate")
+    assert await eventually(lambda: alerted(stack, "feed")) == [old["id"]]
+
+
+async def test_a_cancelled_redo_leaves_what_it_had_yet_to_start_outdated_and_alerted(stack):
+    await define_sender(stack, "feed", "line", key="", **FED)
+    await define_sender(stack, "line", "made", TELL, HOLD, key="${run.business_date}", **on("line"))
+    await define(stack, "cons", task("work"), after=["line"], conditions=MADE)
+    await run_feed(stack, None)
+    await finish(stack, await latest(stack, "line"))
+    old = await becomes(stack, await latest(stack, "cons"), "succeeded")
+    await supply(stack, 2)
+    view = await redo(stack)
+    await stack.until(old, lambda seen: seen["inputs_changed"])
+    assert await alerted(stack, "cons") == []
+    await stack.post(f"redos/{view['id']}/cancel", {})
+    assert await eventually(lambda: alerted(stack, "cons")) == [old["id"]]
+    await finish(stack, await latest(stack, "line"))
+    await day_becomes(stack, line="succeeded", cons="outdated")
