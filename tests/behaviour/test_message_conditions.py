@@ -89,7 +89,7 @@ async def test_a_run_that_queues_reads_its_message_when_it_starts(stack):
     await stack.restart()
     assert (await finish(stack, first))["variables"] == {"rate": 2, "fee": 2, "code": 0}
     assert (await finish(stack, second))["variables"] == {"rate": 3, "fee": 9, "code": 0}
-    assert [alert["run"] for alert in await alerts(stack)] == [first["id"]]
+    assert await flagged(stack, first) and await alerts(stack) == []
 
 
 async def test_a_run_whose_message_is_discarded_while_it_queues_waits_again(stack):

@@ -7,6 +7,8 @@ import pytest
 from batonflow.actors.correlation.correlator import Correlator
 from batonflow.actors.correlation.deliveries import Deliveries
 from batonflow.schemas.messages.correlation import PublishMessage
+from batonflow.storage.databases.schema import POSTGRES_TYPES
+from batonflow.storage.tables import admission, promises, redos
 from tests.support.days import counts, day_becomes, define_graph, latest, mark_done, runs_of
 from tests.support.diagrams import call, chain, each, element, extensions, script, subprocess, task
 from tests.support.gates import DAY, awaits, becomes, define, finish
@@ -301,3 +303,22 @@ async def test_a_cancelled_redo_leaves_what_it_had_yet_to_start_outdated_and_ale
     assert await eventually(lambda: alerted(stack, "cons")) == [old["id"]]
     await finish(stack, await latest(stack, "line"))
     await day_becomes(stack, line="succeeded", cons="outdated")
+
+
+@pytest.mark.parametrize(
+    ("sql", "values", "index"),
+    [
+        (admission._RUNS_AND_PROMISES, ["default", ["a"], DAY], "promise_by_job"),
+        (promises._FOR_ADDRESS, [b"a", DAY], "promise_by_address"),
+        (promises._STARTED_BY, [["run:a"], "a"], "message_by_sender"),
+        (redos._UNFINISHED_OF_TENANT, ["default"], "redo_unfinished"),
+    ],
+    ids=["job", "address", "sender", "redo"],
+)
+async def test_the_look_ups_have_indexes(stack, sql, values, index):
+    database = stack.server.app.database
+    async with database.transaction() as session:
+        if is_postgres := database.column_types is POSTGRES_TYPES:
+            await session.fetch("SET LOCAL enable_seqscan = off")  # it would rather read an empty table
+        rows = await session.fetch(f"{'EXPLAIN' if is_postgres else 'EXPLAIN QUERY PLAN'} {sql}", *values)
+    assert index in " ".join(row[-1] for row in rows)

@@ -53,11 +53,11 @@ def test_a_rerun_from_a_node_tells_of_a_corrected_condition_before_it_acts(serve
 
 
 def test_a_run_whose_key_came_again_on_another_date_needs_a_choice(served):
-    served.write("defs/jobs/pay.yaml", "triggers: {t: {type: message, message: paid}}\nsteps: [{bash: 'exit $code'}]")
+    served.write("defs/jobs/pay.yaml", "triggers: {t: {type: message, message: due}}\nsteps: [{bash: 'exit $code'}]")
     served("apply", "defs")
-    [old] = served.json("send", "paid", "--key", "7", "-p", "code=1", "--business-date", "2020-01-01")["runs"]
+    [old] = served.json("send", "due", "--key", "7", "-p", "code=1", "--business-date", "2020-01-01")["runs"]
     served("logs", old, "--follow")
-    [later] = served.json("send", "paid", "--key", "7", "-p", "code=0")["runs"]
+    [later] = served.json("send", "due", "--key", "7", "-p", "code=0")["runs"]
     assert later in served("resume", old, exits=2).stderr
     assert later in served("redo", "pay", "--business-date", "2020-01-01", "--dry-run").stdout
     assert later in served("bulk", "resume", "--job", "pay", "--status", "failed", exits=1).stdout

@@ -8,7 +8,8 @@ import { Panel } from "@/pages/today/Panel";
 import { useQueryParam } from "@/shell/location";
 import { useCan } from "@/shell/session";
 import { Loaded } from "@/ui/states";
-import { StatusBadge } from "@/ui/status";
+import { DotBadge, StatusBadge } from "@/ui/status";
+import { JOB_STATES } from "./jobs";
 import { MOST_LISTED, RedoNotes } from "./Redo";
 
 const POLLING = { refetchInterval: 3000 };
@@ -22,7 +23,11 @@ function Items({ id }: { id: string }) {
           <RedoNotes redo={{ items, ...rest }} />
           {items.slice(0, MOST_LISTED).map(({ job, business_date, status, runs }) => (
             <Group key={`${job} ${business_date}`} gap="xs">
-              <StatusBadge state={status === "not_started" ? "queued" : status} />
+              {status === "outdated" ? (
+                <DotBadge {...JOB_STATES.outdated} />
+              ) : (
+                <StatusBadge state={status === "not_started" ? "queued" : status} />
+              )}
               {job} <time>{business_date}</time>
               {runs.map((run) => (
                 <RunLink key={run} id={run} />
