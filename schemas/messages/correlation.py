@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from batonflow.schemas.messages.base import Message, RunMessage, partition_of_text
+from batonflow.schemas.messages.base import JobMessage, Message, RunMessage, partition_of_text
 from batonflow.schemas.runs import Approval
 from batonflow.schemas.values import Variables
 
@@ -43,6 +43,7 @@ class PublishMessage(AddressedMessage, tag="publish_message"):
     id_owner: str = ""  # only its messages can be repeats of each other. Empty for all who may send anything
     sender_date: str | None = None  # of the run that sent it. A run that it starts has this business date
     nodes: bool = True  # with `until_ended`: whether the runs in the reply list their visits
+    promised: list[str] = []  # of a flow's: the jobs that it holds up until it is stored
 
 
 class Subscribe(AddressedMessage, tag="subscribe"):
@@ -111,6 +112,12 @@ class CheckOvertaken(RunMessage, tag="check_overtaken"):
     business_date: str
     chosen_at: int  # when a person chose the old messages over all that had come by then, or 0
     kept: list[str] = []  # the messages of the work that it did not repeat
+
+
+class RemindOfCorrection(JobMessage, tag="remind_of_correction"):
+    """A run that would have used the newest messages has been called off."""
+
+    business_date: str
 
 
 class StartForMessage(AddressedMessage, tag="start_for_message"):

@@ -36,6 +36,17 @@ class Watch(msgspec.Struct, gc=False):
 _WATCHES = f"SELECT {', '.join(MESSAGE_WATCH.columns)} FROM message_watch WHERE address = $1"
 _OF_DATE = f"{_WATCHES} AND business_date = $2"
 _TAKING_UNDATED = f"{_WATCHES} AND takes_undated = 1"
+_OF_JOB = f"""
+    SELECT {", ".join(f"w.{column}" for column in MESSAGE_WATCH.columns)},
+        EXISTS (SELECT 1 FROM replaced_file WHERE run = w.run)
+    FROM run AS r CROSS JOIN message_watch AS w
+    WHERE r.tenant = $1 AND r.job = $2 AND r.status IN ('succeeded', 'running', 'failed', 'terminated')
+        AND r.business_date = $3 AND w.run = r.id ORDER BY w.run
+"""
+_UNSTARTED = """
+    SELECT rerun_of FROM run WHERE tenant = $1 AND job = $2 AND status = 'pending' AND business_date = $3
+        AND started_at IS NULL AND (rerun_of IS NOT NULL OR trigger_name IS NULL AND parent IS NULL)
+"""
 
 
 async def watches_for(session: Session, address: bytes, business_date: str) -> list[Watch]:
@@ -44,3 +55,15 @@ async def watches_for(session: Session, address: bytes, business_date: str) -> l
         session.fetch(_OF_DATE, address, business_date) if business_date else session.fetch(_TAKING_UNDATED, address)
     )
     return [Watch(*row) for row in await query]
+
+
+async def corrected_watches(session: Session, tenant: str, job: str, business_date: str) -> list[Watch]:
+    """For each address, that of the date's last run, if it is flagged for a correction."""
+    rows = await session.fetch(_OF_JOB, tenant, job, business_date)
+    last = {watch.address: (watch, row[-1]) for row in rows if (watch := Watch(*row[:-1]))}
+    return [watch for watch, is_flagged in last.values() if is_flagged and watch.seen != watch.used]
+
+
+async def about_to_repeat(session: Session, tenant: str, job: str, business_date: str) -> set[str | None]:
+    """The runs whose reruns have yet to start, and None for such a run that no trigger or call has started."""
+    return {row[0] for row in await session.fetch(_UNSTARTED, tenant, job, business_date)}
