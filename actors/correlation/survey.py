@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Set
 
 from batonflow.actors.correlation.deliveries import Delivery, Line
-from batonflow.actors.correlation.reruns import message_to_repeat, receiver_of, repeated_runs
+from batonflow.actors.correlation.reruns import Repeats, receiver_of, repeated_runs
 from batonflow.actors.correlation.work import Item, Work
 from batonflow.schemas.messages.correlation import PublishMessage, StartForMessage, Subscribe
 from batonflow.schemas.values import Variables
@@ -37,6 +37,7 @@ class Survey:
         self._database = app.database
         self._work = work
         self._busy = busy
+        self._repeats = Repeats(app)
         self._answers = {each.line: each for each in work.answers() if each.match.kind == "node"}
         self.now = app.clock.now()
         self.digests = {
@@ -104,7 +105,7 @@ class Survey:
                 await self._find_repeat(subscription, earlier)
 
     async def _find_repeat(self, subscription: Subscription, earlier: list[str] | None) -> None:
-        if earlier and (message := await message_to_repeat(self._database, subscription, earlier)):
+        if earlier and (message := await self._repeats.message_for(subscription, earlier)):
             self.offers[subscription.address, subscription.job] = message, subscription
 
     async def _find_next(self, address: bytes, job: str) -> None:

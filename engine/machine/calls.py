@@ -1,7 +1,6 @@
 """Call activities: a child run for each visit, and what its changes of status mean for the caller."""
 
 import contextlib
-import hashlib
 from typing import Any
 
 from batonflow.engine.approvals import starters_of
@@ -9,6 +8,7 @@ from batonflow.engine.machine import timers
 from batonflow.engine.machine.corrections import reads, with_derived_locals
 from batonflow.engine.machine.cut_offs import cut_off_for
 from batonflow.engine.machine.files import place_of_call
+from batonflow.engine.machine.message_places import place_of
 from batonflow.engine.machine.names import describe_item, look_up, names_at, variables_at
 from batonflow.engine.machine.places import take_places
 from batonflow.engine.machine.siblings import value_over_default
@@ -43,7 +43,7 @@ from batonflow.schemas.limits import MAX_CALL_DEPTH, MAX_VARIABLES_BYTES, MIB
 from batonflow.schemas.messages.runs import ANY_VISIT, Act, ChildChanged, StartRun
 from batonflow.schemas.runs import FINAL, LIVE, Caller, Change
 from batonflow.schemas.sentences import say
-from batonflow.schemas.values import Variables, as_text, encode_json, normalise
+from batonflow.schemas.values import Variables, as_text, normalise
 
 
 def call(step: Step, visit: Visit) -> None:
@@ -131,20 +131,9 @@ def _start_child(step: Step, visit: Visit) -> None:
             brief=True,
             folder=run.facts()["folder"],
             also_started_by=starters_of(spec),
-            call_path=f"<{_name_in_reruns(visit)}{spec.call_path}",
+            call_path=f"<{place_of(run, visit, visit.node)}",
         )
     )
-
-
-def _name_in_reruns(call: Visit) -> str:
-    """A pass goes by its item, since a rerun may have another list."""
-    name = call.node.id
-    for at in call.outwards():
-        if at.index is not None and at.scope and at.scope.loop:
-            items = at.scope.loop.items
-            item = hashlib.blake2b(encode_json(items[at.index]), digest_size=8).hexdigest() if items else at.index
-            name += f" {item}"
-    return name
 
 
 def on_child_changed(step: Step, news: ChildChanged) -> None:

@@ -8,6 +8,7 @@ from batonflow.engine.machine.approvals import note_approvals
 from batonflow.engine.machine.backlog import put_off_for_older
 from batonflow.engine.machine.catching import is_listening, occur
 from batonflow.engine.machine.corrections import reads
+from batonflow.engine.machine.message_places import place_of
 from batonflow.engine.machine.names import names_at
 from batonflow.engine.machine.state import Visit
 from batonflow.engine.machine.step import Step
@@ -52,7 +53,7 @@ def _open(step: Step, visit: Visit, event: Node, key: str, only_new: bool) -> No
     has_backlog = bool(name and (event is not visit.node or visit.timers))  # nothing can overtake a plain wait
     step.record(events.Subscribed(number, visit.id, event.id, key, only_new, has_backlog))
     if name:
-        place = visit.rerun_key + spec.call_path
+        place = place_of(run, visit, event)
         request = Subscribe(spec.tenant, name, key, run.id, number, spec.job, spec.business_date, event.id, place)
         request.repeats, request.rerun_of = not event.interrupting, None if only_new else spec.rerun_of
         request.root = spec.caller.root if spec.caller else None

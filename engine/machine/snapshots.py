@@ -26,7 +26,7 @@ SNAPSHOT_FORMAT = 2
 Snapshot = tuple[list[str], str, dict[str, Any], dict[str, dict[str, Any]], list[int], int]
 """The ids of the large values that it names, the spec, the run's fields, each visit's, and which of how many it has."""
 
-_NOT_STORED = ("id", "plan", "spec", "share", "visits", "_facts")
+_NOT_STORED = ("id", "plan", "spec", "share", "visits", "_facts", "pass_names")
 _PLAIN = (type(None), bool, int, float, Decimal)
 _SHORT_TEXT = 200
 _COLLECTIONS: dict[str, Any] = {each.__name__: each for each in (list, tuple, set, frozenset, deque)}

@@ -255,6 +255,7 @@ class Run:
     replaced_above: tuple[str, ...] = ()
     overwritten: tuple[str, ...] = ()  # the names that its children have made anew from their value
     built_by: dict[Node, dict[str, Change]] = _NOTHING  # the running values that each call in a loop has changed
+    pass_names: dict[int, tuple[list[Any], list[str]]] = _NOTHING  # message_places.py's cache, by the loop's visit
 
     def __init__(self, id: str, plan: Plan, spec: RunSpec, at: int) -> None:
         self.id = id

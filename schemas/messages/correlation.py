@@ -51,7 +51,7 @@ class Subscribe(AddressedMessage, tag="subscribe"):
     job: str
     business_date: str
     node: str
-    place: str  # the visit's `rerun_key` and its run's `call_path`, by which a rerun receives the same message again
+    place: str  # as message_places.py names it. By this, a rerun receives the same message again
     repeats: bool = False  # it stays open after a message
     root: str | None = None  # of a called run
     rerun_of: str | None = None

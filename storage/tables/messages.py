@@ -114,9 +114,12 @@ _NEXT_FOR_JOB = f"""
     ), '') AND (state = 'kept' OR state = 'matched') AND expires_at > $6
     AND (jobs IS NULL OR replace(jobs, $7, '') <> jobs) ORDER BY id LIMIT 1
 """
+_TAKEN_AT = f"""
+    {_MATCHES} WHERE address = $1 AND job = $2 AND kind <> 'condition' AND place = $3
+    AND (run = ANY($4) OR root = ANY($4)) ORDER BY message
+"""
 _TAKEN_BY_RUNS = f"""
-    {_MATCHES} WHERE address = $1 AND job = $2 AND kind <> 'condition' AND element = $3 AND place = ANY($4)
-    AND (run = ANY($5) OR root = ANY($5)) ORDER BY message
+    {_MATCHES} WHERE address = $1 AND kind <> 'condition' AND place IS NOT NULL AND (run = ANY($2) OR root = ANY($2))
 """
 _MISSED_BY_TRIGGER = f"""
     {_MESSAGES} WHERE tenant = $1 AND name = $2 AND id > $3 AND expires_at > $4 AND state <> 'discarded'
@@ -201,11 +204,14 @@ async def next_for_job(
     return _messages(await session.fetch(_NEXT_FOR_JOB, address, business_date, job, *undone, now, f" {job} "))
 
 
-async def taken_by_runs(session: Session, like: Subscription, run_ids: list[str]) -> list[Match]:
+async def taken_at(session: Session, like: Subscription, run_ids: list[str]) -> list[Match]:
     """What these runs, and those that they called, received at the same place. The oldest message comes first."""
-    parts = like.place.split("<")  # an older version stored none of the calls that lead to it, or only the innermost
-    places = ["<".join(parts[: count + 1]) for count in range(len(parts))]
-    return _matches(await session.fetch(_TAKEN_BY_RUNS, like.address, like.job, like.node, places, run_ids))
+    return _matches(await session.fetch(_TAKEN_AT, like.address, like.job, like.place, run_ids))
+
+
+async def taken_by_runs(session: Session, address: bytes, run_ids: list[str]) -> list[Match]:
+    """What any node of these runs, and of those that they called, received."""
+    return _matches(await session.fetch(_TAKEN_BY_RUNS, address, run_ids))
 
 
 def trigger_receiver(job: str, trigger: str) -> str:

@@ -49,6 +49,10 @@ class Subscription(msgspec.Struct, array_like=True, gc=False):
         return self.address, self.job, self.business_date, self.run, self.number
 
     @property
+    def tree(self) -> str:
+        return self.root or self.run
+
+    @property
     def turn(self) -> tuple[str, int]:
         """The oldest run goes first."""
         return self.run, self.number
