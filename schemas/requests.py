@@ -147,7 +147,7 @@ class MessageChoice(msgspec.Struct):
     job: Annotated[str | None, Meta(description="Null if the caller may not see it")]
     old: Annotated[list[MessageBrief], Meta(description="The last ten at most")]
     later: Annotated[list[MessageBrief], Meta(description="The first ten at most that the job has not had")]
-    sent_again: Annotated[bool, Meta(description="The step that sent an old one is repeated too")]
+    sent_again: Annotated[bool, Meta(description="The step that sent or asked for an old one is repeated too")]
     hidden: Annotated[bool, Meta(description="Some are left out, as the caller may not see them")]
 
 

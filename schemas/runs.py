@@ -157,6 +157,7 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     call_path: str = ""  # as in StartRun
     given_at: dict[str, int] | None = None  # as in StartRun
     date_named: bool = False  # as in StartRun
+    prompts: tuple[str, ...] = ()  # as in StartRun
 
 
 class AttemptView(msgspec.Struct, gc=False):

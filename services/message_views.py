@@ -52,6 +52,11 @@ class _Reasons:
             return say("nothing waited for it before it expired")
         if message.state != "kept":
             return None
+        if message.reply_to and all(map(self._may_see, (message.reply_jobs or "").split())):
+            return say(
+                "it answers a repeated request of run {run}, and is kept from the job's other runs",
+                run=message.reply_to,
+            )
         tenant, name, uses = message.tenant, message.name, self._app.message_uses
         if name not in self._by_name:
             self._by_name[name] = await self._waiting({"tenant": tenant, "name": name})

@@ -12,7 +12,7 @@ from batonflow.services.access import rights
 from batonflow.services.access.message_rights import MessageRights
 from batonflow.services.context import Context
 from batonflow.storage.databases.database import Session
-from batonflow.storage.tables.messages import StoredMessage, earlier_runs, read_messages
+from batonflow.storage.tables.messages import Origin, StoredMessage, earlier_runs, origins_in, read_messages
 from batonflow.storage.tables.repeated_messages import Received, callers_of, not_had, received_by
 
 MOST_CHOICES = 100
@@ -48,7 +48,7 @@ async def message_choices(
     for line, of_line in sorted(lines.items(), key=lambda pair: min(each.message for each in pair[1])):
         old, later = sorted({each.message for each in of_line}), []
         if any(each.has_later for each in of_line):
-            later = await not_had(database, *line, old[0], _MOST_OF_A_KIND)
+            later = await not_had(database, *line, old[0], _MOST_OF_A_KIND, ids)
         if later or not resent.isdisjoint(old):
             old = old if later else [id for id in old if id in resent]
             messages = sorted(await read_messages(database, old[-_MOST_OF_A_KIND:]), key=lambda each: each.id)
@@ -68,18 +68,18 @@ async def _with_earlier_runs(database: Session, dates: Mapping[str, str]) -> dic
 
 
 async def _sent_again(database: Session, received: list[Received], origins: Set[str]) -> set[str]:
-    """Those whose sending is repeated too, so that the later message is sure to come only after the choice."""
-    from_runs = [each for each in received if each.sender.startswith("run:")]
-    callers = await callers_of(database, list({each.sender.removeprefix("run:") for each in from_runs}))
+    """Those whose sending, or a request that led to it, is repeated too. A later message will come after the choice."""
+    sends = {each.message: origins_in(each.origins) for each in received}
+    callers = await callers_of(database, list({each.run for chain in sends.values() for each in chain}))
 
-    def origins_of(each: Received) -> Iterator[str]:
-        yield each.sender_id
-        run: str | None = each.sender.removeprefix("run:")
+    def names_of(send: Origin) -> Iterator[str]:
+        yield f"{send.run}:{send.visit}"
+        run: str | None = send.run
         while run:
             yield run
             run = callers.get(run)
 
-    return {each.message for each in from_runs if any(origin in origins for origin in origins_of(each))}
+    return {id for id, chain in sends.items() if any(name in origins for send in chain for name in names_of(send))}
 
 
 async def _shown(
@@ -121,7 +121,9 @@ def refuse_unchosen(choices: list[MessageChoice]) -> None:
 def _describe(choice: MessageChoice) -> str:
     old = _named(choice.old)
     if choice.sent_again and not choice.later:
-        return say("a node would get {old} again, although the step that sent it is repeated too", old=old)
+        return say(
+            "a node would get {old} again, although the step that sent it or asked for it is repeated too", old=old
+        )
     return say(
         "a node would get {old} again, although {later} came later", old=old, later=_named(choice.later, are_new=True)
     )

@@ -233,6 +233,7 @@ def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) 
         date_named=spec.date_named,
         same_messages=body.same_messages,
         call_path=spec.call_path,
+        prompts=spec.prompts,
     )
     chosen = {*given, *(earlier.corrected_names if body.from_node else () if body.drop_corrections else corrections)}
     start.defaulted = defaulted(spec, but=chosen)

@@ -129,7 +129,7 @@ class Redos(PartitionService):
             start.variables = variables_to_repeat(earlier.spec, earlier.message_inputs)
             start.sealed, start.given_at = earlier.spec.sealed, earlier.spec.given_at
             start.defaulted, start.call_path = defaulted(earlier.spec), earlier.spec.call_path
-            start.also_started_by = starters_of(earlier.spec)
+            start.also_started_by, start.prompts = starters_of(earlier.spec), earlier.spec.prompts
             await take_corrections(app, start, earlier)
             if key := earlier.spec.message_key:
                 start.message_key, day = key, earlier.spec.business_date

@@ -14,6 +14,7 @@ from batonflow.actors.correlation.backlogs import Backlogs
 from batonflow.actors.correlation.corrections import Corrections
 from batonflow.actors.correlation.deliveries import Deliveries, Delivery
 from batonflow.actors.correlation.kept import KeptMessages
+from batonflow.actors.correlation.late_replies import LateReplies
 from batonflow.actors.correlation.round import Round
 from batonflow.actors.correlation.survey import Survey
 from batonflow.actors.correlation.watchers import Watchers
@@ -32,6 +33,7 @@ from batonflow.schemas.messages.correlation import (
     StartForMessage,
     Subscribe,
     Unsubscribe,
+    WatchForReply,
     WatchMessage,
 )
 from batonflow.schemas.sentences import say
@@ -50,7 +52,16 @@ _EXPIRY_PAUSE_MS = 1000  # so that messages that came together expire together
 class Correlator(PartitionService):
     """Serves the names and keys of this server's partitions."""
 
-    handles = (PublishMessage, Subscribe, Unsubscribe, NoteConditionMet, WatchMessage, StartForMessage, DiscardMessage)
+    handles = (
+        PublishMessage,
+        Subscribe,
+        Unsubscribe,
+        NoteConditionMet,
+        WatchMessage,
+        WatchForReply,
+        StartForMessage,
+        DiscardMessage,
+    )
 
     def __init__(self, context: PartitionContext) -> None:
         super().__init__(context)
@@ -102,7 +113,9 @@ class Correlator(PartitionService):
         await survey.read()
         corrections = Corrections(self.context)
         await corrections.read(work, survey.messages)
-        round = Round(self.context, work, survey, corrections, self._deliveries, self._kept, self._new_id)
+        late = LateReplies(self.context, survey.replies)
+        await late.read(work)
+        round = Round(self.context, work, survey, corrections, late, self._deliveries, self._kept, self._new_id)
         round.decide()
         await self.context.committer.flushed()
         on_their_way = {delivery.match.message for delivery in round.started}

@@ -1,6 +1,7 @@
 """Flags a rerun that has succeeded on an old message, although one with other variables came after it was asked for.
 
-Only its end tells a correction from an instalment that one of its later nodes takes.
+Only its end tells a correction from an instalment that one of its later nodes takes. If it made a request before it
+received an old message, the correlator is asked to watch for a new reply.
 """
 
 from collections import defaultdict
@@ -8,16 +9,17 @@ from typing import Any
 
 from batonflow.actors.correlation.corrections import flag_corrected
 from batonflow.actors.partitions.service import PartitionContext, PartitionService
+from batonflow.engine.machine.requests import Requests
 from batonflow.engine.machine.step import Step
-from batonflow.engine.timestamps import id_prefix
+from batonflow.engine.timestamps import id_prefix, time_of_id
 from batonflow.schemas.errors import Unavailable
 from batonflow.schemas.events import StatusChanged
-from batonflow.schemas.messages.correlation import CheckOvertaken
+from batonflow.schemas.messages.correlation import CheckOvertaken, WatchForReply
 from batonflow.schemas.sentences import say
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
 from batonflow.storage.tables.messages import earlier_runs, read_variables
-from batonflow.storage.tables.repeated_messages import not_had, received_by
+from batonflow.storage.tables.repeated_messages import Received, not_had, received_by
 
 _MOST_COMPARED = 100
 
@@ -41,7 +43,12 @@ class OvertakenReruns(PartitionService):
     async def _check(self, checks: list[tuple[CheckOvertaken, ReplyTo]]) -> None:
         context = self.context
         for it, reply in checks:
-            later, partition = await self._later_message(it), it.partition(context.app.partitions)
+            database, partition = context.app.database, it.partition(context.app.partitions)
+            earlier = await earlier_runs(database, [it.run_id])
+            old = {each.message for each in await received_by(database, list(earlier.values()))}.difference(it.kept)
+            received = await received_by(database, [it.run_id])
+            later = await self._later_message(it, received, old)
+            watches = [] if later else await self._watches(it, received, old)
             if partition not in context.owned:
                 reply(Unavailable(say("the partition has moved to another server")))
                 continue
@@ -49,20 +56,49 @@ class OvertakenReruns(PartitionService):
                 note = say("message {message} came with different variables", message=later)
                 alert = flag_corrected(context, it.tenant, it.job, it.business_date, it.run_id, later, note)
                 context.outbox.enqueue(partition, alert)
+            for watch in watches:
+                context.outbox.enqueue(partition, watch)
             context.committer.reply_after(reply)
 
-    async def _later_message(self, it: CheckOvertaken) -> str | None:
+    async def _watches(self, it: CheckOvertaken, received: list[Received], old: set[str]) -> list[WatchForReply]:
+        begun, requests = id_prefix(time_of_id(it.run_id)), dict[str, Requests | None]()
+        watches: dict[tuple[bytes, str], WatchForReply] = {}
+        for each in sorted(received):
+            is_old = each.message in old or (each.message < begun and each.message not in it.kept)
+            if is_old and await self._follows_request(each, requests):
+                whose = it.run_id, it.job, it.business_date, each.job
+                watches[each.address, each.job] = WatchForReply(
+                    it.tenant, each.name, each.key, *whose, each.message, bool(it.chosen_at)
+                )
+        return list(watches.values())
+
+    async def _follows_request(self, received: Received, known: dict[str, Requests | None]) -> bool:
+        journals = self.context.app.journals
+
+        async def requests_of(id: str) -> Requests | None:
+            if id not in known:
+                loaded = await journals.load_history(id)
+                known[id] = await journals.in_slices(lambda: Requests(*loaded)) if loaded else None
+            return known[id]
+
+        requests = await requests_of(received.run)
+        if requests and requests.before_message(received.message):
+            return True
+        while requests and (caller := requests.caller):
+            if (requests := await requests_of(caller[0])) and requests.before_call(caller[1]):
+                return True
+        return False
+
+    async def _later_message(self, it: CheckOvertaken, received: list[Received], old: set[str]) -> str | None:
         database = self.context.app.database
-        earlier = await earlier_runs(database, [it.run_id])
-        old = {each.message for each in await received_by(database, list(earlier.values()))}.difference(it.kept)
         lines: defaultdict[tuple[bytes, str], list[str]] = defaultdict(list)
-        received = await received_by(database, [it.run_id])
         for each in received:
             if each.has_later and each.message in old:
                 lines[each.address, each.job].append(each.message)
         for line, used in sorted(lines.items()):
             after = max(min(used), id_prefix(it.chosen_at))
-            later = [each.id for each in await not_had(database, *line, it.business_date, after, _MOST_COMPARED)]
+            come = await not_had(database, *line, it.business_date, after, _MOST_COMPARED, [it.run_id])
+            later = [each.id for each in come if not (it.chosen_at and each.is_reply_for(line[1]))]
             had = [each.message for each in received if (each.address, each.job) == line] if later else []
             variables = await read_variables(database, had + later)
             for id in later:

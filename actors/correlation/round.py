@@ -9,6 +9,7 @@ from msgspec.structs import astuple
 from batonflow.actors.correlation.corrections import Corrections
 from batonflow.actors.correlation.deliveries import Deliveries, Delivery
 from batonflow.actors.correlation.kept import KeptMessages
+from batonflow.actors.correlation.late_replies import LateReplies
 from batonflow.actors.correlation.reruns import receiver_of
 from batonflow.actors.correlation.survey import Survey, closes, first_for
 from batonflow.actors.correlation.work import Expiry, Item, Work
@@ -25,6 +26,7 @@ from batonflow.schemas.messages.correlation import (
     StartForMessage,
     Subscribe,
     Unsubscribe,
+    WatchForReply,
     WatchMessage,
 )
 from batonflow.schemas.messages.runs import StartRun
@@ -45,6 +47,7 @@ from batonflow.storage.tables.subscriptions import SUBSCRIPTION, Subscription
 
 DEFAULT_KEEP_MS = 7 * DAY_MS
 _KEYS_NAMED = 5
+_OUT_OF_TURN = "-"  # as a match's date, so that the job's older messages do not count as used up
 
 
 class Round:
@@ -56,6 +59,7 @@ class Round:
         work: Work,
         survey: Survey,
         corrections: Corrections,
+        late_replies: LateReplies,
         deliveries: Deliveries,
         kept: KeptMessages,
         new_id: Callable[[], str],
@@ -66,6 +70,7 @@ class Round:
         self._work = work
         self._survey = survey
         self._corrections = corrections
+        self._late_replies = late_replies
         self._deliveries = deliveries
         self._kept = kept
         self._new_id = new_id
@@ -96,6 +101,9 @@ class Round:
         for item in work.open(WatchMessage):
             for note in self._corrections.watch(item):
                 self._note_condition(note, survey.messages.get(note.message))
+            reply_after(item.close())
+        for item in work.open(WatchForReply):
+            self._late_replies.watch(item)
             reply_after(item.close())
         for item in work.open(PublishMessage):
             self._publish(item)
@@ -163,12 +171,18 @@ class Round:
             state="matched",
             sender_date=it.sender_date,
         )
-        started_before = len(self.started)
+        message.origins = " ".join(map(":".join, survey.replies.origins.get(item, ()))) or None
+        if addressee := survey.replies.addressees.get(item):
+            message.reply_to, message.reply_jobs = addressee.root, f" {' '.join(addressee.jobs)} "
+        started_before, reached = len(self.started), set()
         for job, by_date in survey.waiting[item.address].items():
-            is_free = (item.address, job) not in self._deliveries.busy and message.may_reach(job)
-            if is_free and (subscription := first_for(message, by_date)):
-                self._offer(message, subscription, it.variables)
+            subscription = survey.askers.get((item, job)) if message.is_reply_for(job) else first_for(message, by_date)
+            if subscription and message.may_reach(job):
+                reached.add(job)
+                if (item.address, job) not in self._deliveries.busy:
+                    self._offer(message, subscription, it.variables)
         for start in self._starts_for(message, it.variables):
+            reached.add(start.job)
             self._start(message, start, it.variables)
         met = self._corrections.on_message(message, it.variables)
         for note in met:
@@ -180,6 +194,7 @@ class Round:
                 return
             message.state = "kept"
             self._kept.note(message, 1)
+        self._late_replies.on_message(message, it.variables, reached)
         survey.known[digest] = message.id
         self._batch.insert(MESSAGE, astuple(message))
         if item.body:
@@ -211,6 +226,7 @@ class Round:
                     also_started_by=(message.sender,),
                     message_key=message.key or None,
                     date_named=bool(message.business_date),
+                    prompts=(message.id,),
                 )
 
     def _start(self, message: StoredMessage, start: StartRun, variables: Variables) -> None:
@@ -229,7 +245,8 @@ class Round:
                     self._set_state(message, "matched")
 
     def _offer(self, message: StoredMessage, to: Subscription, variables: Variables) -> None:
-        where = message.address, to.job, message.business_date, to.node, to.run, to.root, to.place
+        day = _OUT_OF_TURN if message.is_reply_for(to.job) else message.business_date
+        where = message.address, to.job, day, to.node, to.run, to.root, to.place
         match = Match(message.id, receiver_of(to), "node", *where, message.partition, encode_json(to))
         self._deliver(Delivery(match, to, variables))
 

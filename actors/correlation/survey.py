@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Set
 
 from batonflow.actors.correlation.deliveries import Delivery, Line
+from batonflow.actors.correlation.replies import Replies
 from batonflow.actors.correlation.reruns import Repeats, receiver_of, repeated_runs
 from batonflow.actors.correlation.work import Item, Work
 from batonflow.schemas.messages.correlation import PublishMessage, StartForMessage, Subscribe
@@ -15,6 +16,7 @@ from batonflow.schemas.values import Variables
 from batonflow.services.app import App
 from batonflow.storage.tables import messages as store
 from batonflow.storage.tables.messages import Match, StoredMessage
+from batonflow.storage.tables.replies import addresses_with_replies, replies_not_taken
 from batonflow.storage.tables.subscriptions import Subscription, first_in_each_line
 from batonflow.storage.tables.triggers import paused_among
 
@@ -47,6 +49,8 @@ class Survey:
         self.known: dict[bytes, str] = {}  # messages' ids, by digest
         self.waiting: defaultdict[bytes, dict[str, dict[str, Subscription]]] = defaultdict(dict)  # by job and date
         self.offers: dict[Line, Offer] = {}  # of stored messages
+        self.replies = Replies(app)
+        self.askers: dict[tuple[Item, str], Subscription] = {}  # that wait for new replies, by those and the job
         self.too_early: list[Item] = []  # reruns' subscriptions, while it is not known who has the last message
         self.messages: dict[str, StoredMessage] = {}
         self.matches: list[Match] = []  # of the messages that were declined
@@ -62,9 +66,17 @@ class Survey:
         await self._find_repeats(in_use)
         early = {(each.address, each.job) for each in self.new.values() if each.address in in_use} - self._busy
         self._line_up(list(self.new.values()))
-        for address, job in sorted(early | self._answers.keys()):
-            if (address, job) not in self.offers and self.waiting[address].get(job):
-                await self._find_next(address, job)
+        lines = [line for line in sorted(early | self._answers.keys()) if self.waiting[line[0]].get(line[1])]
+        lines = [line for line in lines if line not in self.offers]
+        with_replies = await addresses_with_replies(database, sorted({address for address, _ in lines}), self.now)
+        for line in lines:
+            if not (line[0] in with_replies and await self._find_reply(*line)):
+                await self._find_next(*line)
+        await self.replies.read(list(self.digests))
+        for item, (root, jobs) in self.replies.addressees.items():
+            for job in jobs:
+                if waiter := await self.replies.waiter(item.address, job, root, self.new.values(), self._is_open):
+                    self.askers[item, job] = waiter
         self.messages = {each.id: each for each in await store.read_messages(database, work.named_messages())}
         for line, (message, subscription) in self.offers.items():
             self.offers[line] = self.messages.setdefault(message.id, message), subscription
@@ -75,12 +87,17 @@ class Survey:
         self.variables = await store.read_variables(database, to_send)
         await self._find_paused()
 
+    def _is_open(self, subscription: Subscription) -> bool:
+        answer = self._answers.get((subscription.address, subscription.job))
+        return not (answer and closes(answer) and answer.match.receiver == receiver_of(subscription))
+
+    def _declined(self, line: Line) -> Match | None:
+        answer = self._answers.get(line)
+        return answer.match if answer and not answer.was_taken else None
+
     def _line_up(self, subscriptions: list[Subscription]) -> None:
         """Keep the first for each address, job and date."""
-        for each in subscriptions:
-            answer = self._answers.get((each.address, each.job))
-            if answer and closes(answer) and answer.match.receiver == receiver_of(each):
-                continue
+        for each in filter(self._is_open, subscriptions):
             by_date = self.waiting[each.address].setdefault(each.job, {})
             first = by_date.get(each.business_date)
             if first is None or each.turn < first.turn:
@@ -108,9 +125,17 @@ class Survey:
         if earlier and (message := await self._repeats.message_for(subscription, earlier)):
             self.offers[subscription.address, subscription.job] = message, subscription
 
+    async def _find_reply(self, address: bytes, job: str) -> bool:
+        for reply in await replies_not_taken(self._database, address, job, self._declined((address, job)), self.now):
+            if waiter := await self.replies.waiter(
+                address, job, reply.reply_to or "", self.new.values(), self._is_open
+            ):
+                self.offers[address, job] = reply, waiter
+                return True
+        return False
+
     async def _find_next(self, address: bytes, job: str) -> None:
-        by_date, answer = self.waiting[address][job], self._answers.get((address, job))
-        declined = answer.match if answer and not answer.was_taken else None
+        by_date, declined = self.waiting[address][job], self._declined((address, job))
         found: list[StoredMessage] = []
         for day in ("", *by_date):
             found += await store.next_for_job(self._database, address, day, job, declined, self.now)

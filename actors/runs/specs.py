@@ -67,6 +67,7 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         same_messages=start.same_messages,
         given_at=start.given_at,
         call_path=start.call_path,
+        prompts=start.prompts,
         priority=job.priority or (start.caller.priority if start.caller else 0),
     )
     spec.holds = spec.own_holds = start.holds

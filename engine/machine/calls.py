@@ -132,6 +132,7 @@ def _start_child(step: Step, visit: Visit) -> None:
             folder=run.facts()["folder"],
             also_started_by=starters_of(spec),
             call_path=f"<{place_of(run, visit, visit.node)}",
+            prompts=run.prompts(),
         )
     )
 

@@ -1,7 +1,7 @@
 """Names the place where a message is received, so that a rerun can tell whose each old message is.
 
-A place has a part for the waiting run and one for each run above it, joined by `<`. A part is a node's id and the name of
-each pass around it. Both go from the inside outwards.
+A place has a part for the waiting run and one for each run above it, joined by `<`. A part is a node's id and the
+name of each pass around it. Both go from the inside outwards.
 """
 
 import hashlib

@@ -167,6 +167,6 @@ def send(step: Step, visit: Visit) -> None:
     step.value_bytes += len(encode_json(variables))
     id, sender = f"{run.id}:{visit.id}", f"run:{run.id}"
     sent = PublishMessage(run.spec.tenant, message.name, key, id, variables, sender=sender, id_owner=sender)
-    sent.sender_date = run.spec.business_date
+    sent.sender_date, sent.sender_root, sent.prompts = run.spec.business_date, run.share.tree, run.prompts()
     step.outbox.append(sent)
     finish(step, visit)

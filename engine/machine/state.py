@@ -1,6 +1,7 @@
 """A run's state: slotted objects, changed in place by events alone."""
 
 import heapq
+import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
 from types import MappingProxyType
@@ -79,6 +80,7 @@ class LoopState(msgspec.Struct, eq=False):
 
 
 _NOTHING: Any = MappingProxyType({})
+_MOST_PROMPTS = 4
 
 
 class Visit(msgspec.Struct, eq=False):
@@ -319,6 +321,14 @@ class Run:
                 spec.folder,
             )
         return self._facts
+
+    def prompts(self) -> tuple[str, ...]:
+        """The messages that it may be answering: the last that it received, and those that it began on."""
+        if not (self.received or self.kept_messages or self.message_inputs):
+            return self.spec.prompts
+        received = itertools.chain(reversed(self.received), reversed(self.kept_messages))
+        met = (each.message for each in self.message_inputs.messages) if self.message_inputs else ()
+        return *itertools.islice(received, _MOST_PROMPTS), *met, *self.spec.prompts
 
     @property
     def binding_reservations(self) -> tuple[RerunReservation, ...]:

@@ -37,6 +37,7 @@ AnyMessage = (
     | correlation.DiscardMessage
     | correlation.NoteBacklogDelivered
     | correlation.NoteConditionMet
+    | correlation.WatchForReply
     | correlation.WatchMessage
     | correlation.PublishMessage
     | correlation.StartForMessage

@@ -43,6 +43,8 @@ class PublishMessage(AddressedMessage, tag="publish_message"):
     id_owner: str = ""  # only its messages can be repeats of each other. Empty for all who may send anything
     sender_date: str | None = None  # of the run that sent it. A run that it starts has this business date
     nodes: bool = True  # with `until_ended`: whether the runs in the reply list their visits
+    sender_root: str = ""  # of the run that sent it
+    prompts: tuple[str, ...] = ()  # the messages that it may answer, the latest first
 
 
 class Subscribe(AddressedMessage, tag="subscribe"):
@@ -111,6 +113,17 @@ class CheckOvertaken(RunMessage, tag="check_overtaken"):
     business_date: str
     chosen_at: int  # when a person chose the old messages over all that had come by then, or 0
     kept: list[str] = []  # the messages of the work that it did not repeat
+
+
+class WatchForReply(AddressedMessage, tag="watch_for_reply"):
+    """A rerun has succeeded on a message that is older than a request which it made."""
+
+    run_id: str
+    job: str
+    business_date: str
+    receiver: str  # the job whose node had the message
+    used: str
+    is_chosen: bool  # a person asked for the old messages
 
 
 class StartForMessage(AddressedMessage, tag="start_for_message"):

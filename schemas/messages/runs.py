@@ -76,6 +76,7 @@ class StartRun(Message, tag="start"):
     call_path: str = ""  # of a child or its rerun: the calls that lead to it, innermost first, each after a `<`
     given_at: dict[str, int] | None = None  # for a rerun: when a person chose each value
     date_named: bool = False  # the message of `message_key` gave the business date itself
+    prompts: tuple[str, ...] = ()  # the messages that led to it, the latest first
 
     def partition(self, partitions: int) -> int:
         if self.child_id:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import NamedTuple
 
 import msgspec
 
@@ -30,6 +31,9 @@ MESSAGE = Table(
         "size": "integer",
         "state": "text",
         "sender_date": "text",
+        "origins": "text",
+        "reply_to": "text",
+        "reply_jobs": "text",
     },
 )
 MESSAGE_VARIABLES = Table("message_variables", {"message": "text", "variables": "bytea"})
@@ -53,6 +57,18 @@ MESSAGE_MATCH = Table(
 )
 
 
+class Origin(NamedTuple):
+    """A flow's sending of a message."""
+
+    root: str
+    run: str
+    visit: str
+
+
+def origins_in(text: str | None) -> list[Origin]:
+    return [Origin(*each.split(":")) for each in (text or "").split()]
+
+
 class StoredMessage(msgspec.Struct, gc=False):
     """A row of `MESSAGE`."""
 
@@ -72,9 +88,20 @@ class StoredMessage(msgspec.Struct, gc=False):
     size: int
     state: MessageState
     sender_date: str | None
+    origins: str | None = None
+    reply_to: str | None = None
+    reply_jobs: str | None = None
 
     def may_reach(self, job: str) -> bool:
         return self.jobs is None or f" {job} " in self.jobs
+
+    def is_reply_for(self, job: str) -> bool:
+        """Whether, of this job's runs, only those of the root `reply_to` may take it."""
+        return f" {job} " in (self.reply_jobs or "")
+
+    def led_to_by(self) -> list[Origin]:
+        """Its own sending, and then that of the messages which it answers."""
+        return origins_in(self.origins)
 
 
 class Match(msgspec.Struct, gc=False):
@@ -112,7 +139,8 @@ _NEXT_FOR_JOB = f"""
         SELECT message FROM message_match WHERE address = $1 AND job = $3 AND business_date = $2
         AND kind <> 'condition' AND (message <> $4 OR receiver <> $5) ORDER BY message DESC LIMIT 1
     ), '') AND (state = 'kept' OR state = 'matched') AND expires_at > $6
-    AND (jobs IS NULL OR replace(jobs, $7, '') <> jobs) ORDER BY id LIMIT 1
+    AND (jobs IS NULL OR replace(jobs, $7, '') <> jobs)
+    AND (reply_jobs IS NULL OR replace(reply_jobs, $7, '') = reply_jobs) ORDER BY id LIMIT 1
 """
 _TAKEN_AT = f"""
     {_MATCHES} WHERE address = $1 AND job = $2 AND kind <> 'condition' AND place = $3

@@ -7,7 +7,7 @@ from batonflow.storage.tables.messages import MESSAGE, StoredMessage
 from batonflow.storage.tables.run_families import families_of, roots_of
 
 _RECEIVED_BY_TREES = """
-    SELECT m.id, m.address, used.job, used.run, used.root, m.sender, m.sender_id,
+    SELECT m.id, m.address, used.job, used.run, used.root, m.origins, m.name, m.correlation_key,
         EXISTS (SELECT 1 FROM message WHERE address = m.address AND id > m.id), m.state = 'discarded'
     FROM message_match AS used JOIN message AS m ON m.id = used.message
     WHERE used.kind = 'node' AND coalesce(used.root, used.run) = ANY($1)
@@ -16,6 +16,7 @@ _NOT_HAD = f"""
     SELECT {", ".join(MESSAGE.columns)} FROM message
     WHERE address = $1 AND business_date = ANY($2) AND id > $3 AND state <> 'discarded'
     AND (jobs IS NULL OR replace(jobs, $5, '') <> jobs)
+    AND (reply_jobs IS NULL OR replace(reply_jobs, $5, '') = reply_jobs OR reply_to = ANY($7))
     AND NOT EXISTS (SELECT 1 FROM message_match WHERE message = message.id AND job = $4 AND kind <> 'condition')
     ORDER BY id LIMIT $6
 """
@@ -28,8 +29,9 @@ class Received(NamedTuple):
     job: str
     run: str
     root: str | None  # in a result, the run that was asked about
-    sender: str
-    sender_id: str
+    origins: str | None
+    name: str
+    key: str
     has_later: bool  # for any job or date
     is_discarded: bool
 
@@ -43,11 +45,15 @@ async def received_by(session: Session, run_ids: list[str]) -> list[Received]:
     return [each._replace(root=id) for each in found if (id := wanted.get(each.run) or wanted.get(each.root or ""))]
 
 
-async def not_had(session: Session, address: bytes, job: str, day: str, after: str, limit: int) -> list[StoredMessage]:
-    """Those that are for the job on this date and have not reached it, expired ones too. The oldest comes first."""
-    return [
-        StoredMessage(*row) for row in await session.fetch(_NOT_HAD, address, ["", day], after, job, f" {job} ", limit)
-    ]
+async def not_had(
+    session: Session, address: bytes, job: str, day: str, after: str, limit: int, roots: list[str]
+) -> list[StoredMessage]:
+    """Those that are for the job on this date and have not reached it, expired ones too. The oldest comes first.
+
+    Replies that are kept for other roots are left out.
+    """
+    rows = await session.fetch(_NOT_HAD, address, ["", day], after, job, f" {job} ", limit, roots)
+    return [StoredMessage(*row) for row in rows]
 
 
 async def callers_of(session: Session, run_ids: list[str]) -> dict[str, str]:

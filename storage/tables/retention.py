@@ -23,6 +23,7 @@ _DELETE_JOURNALS = (
     "DELETE FROM snapshot WHERE run = ANY($1)",
     "DELETE FROM past_visits WHERE run = ANY($1)",
     "DELETE FROM message_watch WHERE run = ANY($1)",
+    "DELETE FROM reply_watch WHERE run = ANY($1)",
     "DELETE FROM large_value WHERE root = ANY($1)",
 )
 _REMEMBER_DELETED_RUNS = """

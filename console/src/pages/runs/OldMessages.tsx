@@ -38,7 +38,7 @@ export function OldMessages({ choices, same, onSame, onDiscarded }: Props) {
               {job && <Text size="sm">{job}</Text>}
               {old.map((each) => line(t("Old"), each))}
               {later.map((each) => line(each.expired ? t("Later, expired") : t("Later"), each))}
-              {sent_again && <Text size="sm">{t("The step that sent it is repeated, and sends a later one.")}</Text>}
+              {sent_again && <Text size="sm">{t("The step that sent it or asked for it is repeated.")}</Text>}
               {hidden && <Text size="sm">{t("There is a message that you may not see.")}</Text>}
             </Stack>
           ))}

@@ -1,0 +1,19 @@
+-- The sends that led to a flow's message, its own first, each as `root:run:visit`.
+ALTER TABLE message ADD COLUMN origins TEXT;
+-- It answers a repeated request of this root. In these jobs, each between spaces, no other run may have it.
+ALTER TABLE message ADD COLUMN reply_to {key};
+ALTER TABLE message ADD COLUMN reply_jobs TEXT;
+CREATE INDEX message_by_reply ON message (address, expires_at) WHERE reply_to IS NOT NULL;
+
+-- The reruns that repeated a request and went on with an old message, so that a new reply may still come.
+CREATE TABLE reply_watch (
+    address {bytes} NOT NULL,
+    run {key} NOT NULL,
+    receiver {key} NOT NULL,  -- the job whose node had the message
+    job TEXT NOT NULL,
+    business_date TEXT NOT NULL,
+    used TEXT NOT NULL,
+    is_chosen INTEGER NOT NULL,
+    PRIMARY KEY (address, run, receiver)
+);
+CREATE INDEX reply_watch_by_run ON reply_watch (run);
