@@ -31,7 +31,7 @@ from batonflow.storage.catalog.kinds import JOB, MARKS
 from batonflow.storage.catalog.schedules import job_zone
 from batonflow.storage.tables.admission import newest_of_each_job
 from batonflow.storage.tables.durations import date_has_run
-from batonflow.storage.tables.inputs import flags_of
+from batonflow.storage.tables.inputs import flags_of, with_replaced_input
 
 _JOBS_AT_A_TIME = 500
 
@@ -94,7 +94,7 @@ async def predict_day(app: App, tenant: str, day: str, what_if: str = "", *, hop
 
     names = list(in_order(sorted(present), awaited_by))
     upstreams = await read_upstreams(app, tenant, day, names)
-    runs: list[str] = []
+    runs = await with_replaced_input(app.database, tenant, day)
     for name in names:
         may_be_flagged = graph.job(tenant, name).may_be_flagged
         runs += (id for id, run in upstreams[name].runs.items() if may_be_flagged(is_rerun=bool(run.rerun_of)))

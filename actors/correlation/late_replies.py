@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from msgspec.structs import astuple
 
+from batonflow.actors.correlation.deliveries import Delivery
 from batonflow.actors.correlation.replies import Replies
 from batonflow.actors.correlation.work import Item, Work
 from batonflow.actors.partitions.service import PartitionContext
@@ -16,6 +17,7 @@ from batonflow.storage.tables.inputs import note_replaced
 from batonflow.storage.tables.messages import StoredMessage, read_variables
 from batonflow.storage.tables.repeated_messages import not_had
 from batonflow.storage.tables.replies import REPLY_WATCH, ReplyWatch, reply_watches
+from batonflow.storage.tables.subscriptions import Subscription
 
 _MOST_COMPARED = 100
 
@@ -32,7 +34,9 @@ class LateReplies:
 
     async def read(self, work: Work) -> None:
         database = self._context.app.database
-        watches = await reply_watches(database, sorted({item.address for item in work.open(PublishMessage)}))
+        addresses = {item.address for item in work.open(PublishMessage)}
+        addresses.update(each.match.address for each in work.answers() if each.match.kind == "node")
+        watches = await reply_watches(database, sorted(addresses))
         for watch in watches:
             self._watches[watch.address].append(watch)
         for item in work.open(WatchForReply):
@@ -48,20 +52,35 @@ class LateReplies:
     def watch(self, item: Item) -> None:
         it: WatchForReply = item.what
         watch = ReplyWatch(item.address, it.run_id, it.receiver, it.job, it.business_date, it.used, int(it.is_chosen))
+        self._watches[item.address].append(watch)
         if reply := next((each for each in self._come[item] if self._may_be_reply(each, watch)), None):
             self._flag(watch, reply)
         else:
             self._context.committer.batch.put(REPLY_WATCH, astuple(watch))
-            self._watches[item.address].append(watch)
 
     def on_message(self, message: StoredMessage, variables: Variables, reached: set[str]) -> None:
         """`reached` has the jobs that have a run to take it."""
-        for watch in list(self._watches.get(message.address, ())):
+        for watch in self._watches.get(message.address, ()):
             self._variables[message.id] = variables
-            if watch.receiver not in reached and self._may_be_reply(message, watch):
-                self._watches[message.address].remove(watch)
-                self._context.committer.batch.delete(REPLY_WATCH, watch.address, watch.run, watch.receiver)
+            if not watch.suspect and watch.receiver not in reached and self._may_be_reply(message, watch):
                 self._flag(watch, message)
+
+    def on_taken(self, delivery: Delivery) -> None:
+        """The message that flagged a rerun was not discarded in time."""
+        context, match, by = self._context, delivery.match, delivery.receiver
+        for watch in self._watches.get(match.address, ()):
+            if isinstance(by, Subscription) and (watch.suspect, watch.receiver) == (match.message, by.job):
+                note = say("message {message} may be the reply to run {run}", message=match.message, run=watch.run)
+                note_replaced(context.committer.batch, by.tree, note, context.app.clock.now())
+                text = say(
+                    "For {business_date}, the run has taken a message that may not be its own: {note}. If so, run "
+                    "{discard} and rerun it with `--from` the node that waits",
+                    business_date=by.business_date,
+                    note=note,
+                    discard=f"batonflow messages discard {match.message}",
+                )
+                alert = RaiseAlert(by.tenant, by.job, "input_replaced", f"{by.tree}:{match.message}", text, by.run)
+                context.outbox.enqueue(match.partition, alert)
 
     def _may_be_reply(self, message: StoredMessage, watch: ReplyWatch) -> bool:
         """One that is kept for the rerun can mislead no other run, so it matters only if it is a surprise."""
@@ -73,7 +92,8 @@ class LateReplies:
         return is_for_date and message.may_reach(watch.receiver) and (asker is None or asker.id == watch.run)
 
     def _flag(self, watch: ReplyWatch, reply: StoredMessage) -> None:
-        context = self._context
+        context, watch.suspect = self._context, reply.id
+        context.committer.batch.put(REPLY_WATCH, astuple(watch))
         note = say("message {message} may be the reply to the request that it repeated", message=reply.id)
         note_replaced(context.committer.batch, watch.run, note, context.app.clock.now())
         text = say(

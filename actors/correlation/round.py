@@ -137,6 +137,7 @@ class Round:
             if delivery.was_taken:
                 match.pending, match.run = None, match.run or msgspec.json.decode(delivery.answer)["id"]
                 self._batch.put(MESSAGE_MATCH, astuple(match))
+                self._late_replies.on_taken(delivery)
                 continue
             self._batch.delete(MESSAGE_MATCH, match.message, match.receiver)
             declined.add((match.message, match.receiver))

@@ -6,7 +6,7 @@ name of each pass around it. Both go from the inside outwards.
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from batonflow.engine.graphs import reachable
@@ -94,11 +94,11 @@ class Outlook:
         """In the visit's own pass, and without going round a cycle again."""
         run, around = self._run, set(self._visit.outwards())
 
-        def in_same_pass(visits: Iterable[Visit]) -> list[Visit]:
+        def in_same_pass(visits: list[Visit]) -> list[Visit]:
             return [it for it in pausing(visits) if all(at.index is None or at in around for at in it.outwards())]
 
-        tokens = in_same_pass(run.open.values())
-        passed = {each.node for each in in_same_pass(run.visits)}
+        tokens = in_same_pass(list(run.open.values()))
+        passed = {each.node for each in in_same_pass(list(run.visits))}
         starts = [node for each in tokens for node in (each.node, *each.node.listeners)]
         starts += (handler.start for each in (run.root, *tokens) for handler in each.handlers if handler.start)
         starts += (each.node.start for each in tokens if each.is_loop and each not in around and each.node.start)

@@ -14,6 +14,7 @@ CREATE TABLE reply_watch (
     business_date TEXT NOT NULL,
     used TEXT NOT NULL,
     is_chosen INTEGER NOT NULL,
+    suspect TEXT,  -- the message that has flagged it, and flags any other run of the job that takes it
     PRIMARY KEY (address, run, receiver)
 );
 CREATE INDEX reply_watch_by_run ON reply_watch (run);

@@ -130,6 +130,11 @@ def note_replaced(batch: Batch, run_id: str, note: str, now: int) -> None:
     batch.put(REPLACED_FILE, (run_id, note, f"{id_prefix(now)}~"))
 
 
+async def with_replaced_input(session: Session, tenant: str, day: str) -> list[str]:
+    """Any run may be among them, whatever its job waits for."""
+    return [row[0] for row in await session.fetch(_REPLACED_FILES, tenant) if row[4] == day]
+
+
 async def _changed_inputs(session: Session, tenant: str, dates: Collection[str]) -> list[Cause]:
     causes, rows = [], await session.fetch(_CHANGED_INPUTS, tenant, list(dates)) if dates else ()
     for run, job, day, own_date, used, again, ended_at, accepted_up_to in rows:

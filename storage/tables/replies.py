@@ -18,6 +18,7 @@ REPLY_WATCH = Table(
         "business_date": "text",
         "used": "text",
         "is_chosen": "integer",
+        "suspect": "text",
     },
     3,
 )
@@ -33,6 +34,7 @@ class ReplyWatch(msgspec.Struct, gc=False):
     business_date: str
     used: str
     is_chosen: int
+    suspect: str | None = None
 
 
 _WATCHES = f"""

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.days import latest
+from tests.support.days import day_of, latest
 from tests.support.diagrams import call, chain, element, extensions, script, task, with_messages
 from tests.support.messages import send, subscribed
 from tests.support.stacks import embedded_only, eventually
@@ -235,3 +235,23 @@ async def test_a_rerun_that_takes_the_reply_to_the_first_request_is_flagged_by_a
     await let_go(stack, again)
     [alert] = await eventually(lambda: alerts(stack))
     assert alert["run"] == again["id"] and new["message"] in alert["text"]
+
+
+async def test_a_run_that_takes_the_outside_reply_to_a_rerun_is_flagged_too(stack):
+    await define(stack, "asker", ASK, BACK)
+    await send(stack, "ACME", "quote", variables={"got": 10})
+    await got(stack, await start(stack, 0))
+    await got(stack, await redo(stack))
+    stray = (await send(stack, "ACME", "quote", variables={"got": 10}))["message"]
+    await eventually(lambda: alerts(stack))
+    second = await start(stack, 1)
+    await got(stack, second)
+
+    async def is_alerted():
+        return second["id"] in [each["run"] for each in await alerts(stack)]
+
+    await eventually(is_alerted)
+    assert stray in (await day_of(stack, DAYS[1]))["asker"]["inputs_changed"]
+    await send(stack, "ACME", "quote", variables={"got": 20})
+    await stack.post(f"messages/{stray}/discard")
+    assert await got(stack, await stack.post(f"runs/{second['id']}/rerun", {"from": "back"})) == 20
