@@ -159,6 +159,7 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     date_named: bool = False  # as in StartRun
     message_work: str | None = None  # as in StartRun
     message_digest: str | None = None  # as in StartRun
+    prompts: tuple[str, ...] = ()  # as in StartRun
 
 
 class AttemptView(msgspec.Struct, gc=False):

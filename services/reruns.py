@@ -235,6 +235,7 @@ def _start_message(ctx: Context, earlier: Run, plan: Rerun, body: RerunRequest) 
         message_digest=spec.message_digest,
         same_messages=body.same_messages,
         call_path=spec.call_path,
+        prompts=spec.prompts,
     )
     chosen = {*given, *(earlier.corrected_names if body.from_node else () if body.drop_corrections else corrections)}
     start.defaulted = defaulted(spec, but=chosen)

@@ -44,6 +44,8 @@ class PublishMessage(AddressedMessage, tag="publish_message"):
     sender_date: str | None = None  # of the run that sent it. A run that it starts has this business date
     nodes: bool = True  # with `until_ended`: whether the runs in the reply list their visits
     promised: list[str] = []  # of a flow's: the jobs that it holds up until it is stored
+    sender_root: str = ""  # of the run that sent it
+    prompts: tuple[str, ...] = ()  # the messages that it may answer, the latest first
 
 
 class Subscribe(AddressedMessage, tag="subscribe"):
@@ -52,7 +54,7 @@ class Subscribe(AddressedMessage, tag="subscribe"):
     job: str
     business_date: str
     node: str
-    place: str  # the visit's `rerun_key` and its run's `call_path`, by which a rerun receives the same message again
+    place: str  # as message_places.py names it. By this, a rerun receives the same message again
     repeats: bool = False  # it stays open after a message
     root: str | None = None  # of a called run
     rerun_of: str | None = None
@@ -118,6 +120,17 @@ class RemindOfCorrection(JobMessage, tag="remind_of_correction"):
     """A run that would have used the newest messages has been called off."""
 
     business_date: str
+
+
+class WatchForReply(AddressedMessage, tag="watch_for_reply"):
+    """A rerun has succeeded on a message that is older than a request which it made."""
+
+    run_id: str
+    job: str
+    business_date: str
+    receiver: str  # the job whose node had the message
+    used: str
+    is_chosen: bool  # a person asked for the old messages
 
 
 class StartForMessage(AddressedMessage, tag="start_for_message"):

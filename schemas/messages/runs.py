@@ -78,6 +78,7 @@ class StartRun(Message, tag="start"):
     date_named: bool = False  # the message of `message_key` gave the business date itself
     message_work: str | None = None  # its name, and the trigger's if the job has several for that name
     message_digest: str | None = None  # of its variables
+    prompts: tuple[str, ...] = ()  # the messages that led to it, the latest first
 
     def partition(self, partitions: int) -> int:
         if self.child_id:
