@@ -36,10 +36,12 @@ class Outcome(NamedTuple):
     origin: str = ""  # the first run of its line of reruns, which tells the order of the messages
     terminated: bool = False
     advice: str | None = None  # what a person is to decide, if it stands in the way despite a later message
+    message: str | None = None  # its trigger's, if the job's triggers have several
 
     @property
     def work(self) -> Work:
-        return Work(self.caller, self.trigger_variables, self.start_variables)
+        variables = {**(self.trigger_variables or {}), "": self.message} if self.message else self.trigger_variables
+        return Work(self.caller, variables, self.start_variables)
 
     def stands_for_fire(self, variables: Variables, at: int) -> bool:
         """Whether it is that fire's run, or a later one for the same work."""

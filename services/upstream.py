@@ -6,6 +6,7 @@ from collections.abc import Collection
 from batonflow.engine.dependencies import Outcome, deciding_outcome
 from batonflow.engine.machine.reach import may_still_call
 from batonflow.engine.machine.state import Run
+from batonflow.engine.message_work import telling_name
 from batonflow.engine.timestamps import time_of_id
 from batonflow.schemas.sentences import say
 from batonflow.services.app import App
@@ -126,6 +127,7 @@ class Upstream:
             digest=run.message_digest,
             origin=origin.id,
             terminated=outcome.terminated or run.status == "terminated",
+            message=telling_name(job, origin.trigger) if job and origin.trigger and len(job.triggers) > 1 else None,
         )
 
     def _origin(self, run: DatedRun) -> DatedRun:

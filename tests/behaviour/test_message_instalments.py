@@ -78,6 +78,19 @@ async def test_messages_with_different_names_are_different_work(stack, variables
     assert {run["rerun_of"] for run in again} == {paid["id"], refunded["id"]}
 
 
+@pytest.mark.parametrize("key", ["", "A"])
+async def test_a_message_with_no_key_is_not_made_good_by_one_of_another_name(stack, key):
+    await define_graph(
+        stack, held="a", a={"triggers": ON_PAID | {"r": {"type": "message", "message": "refunded"}}}, b="a"
+    )
+    paid = await finish(stack, await run_for(stack, ""), "failed")
+    await finish(stack, await run_for(stack, key, "refunded"))
+    await stack.idle()
+    assert await shown(stack) == ("failed", paid["id"]) and await counts(stack, "b") == [0]
+    await finish(stack, await run_for(stack, ""))
+    await day_becomes(stack, a="succeeded", b="succeeded")
+
+
 async def test_two_triggers_for_one_name_do_not_replace_each_other(stack):
     triggers = {name: {"type": "message", "message": "paid", "variables": {"market": name}} for name in ("SH", "SZ")}
     await define_held(stack, "a", triggers=triggers)

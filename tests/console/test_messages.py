@@ -154,3 +154,26 @@ async def test_a_run_whose_key_came_again_on_another_date_goes_on_only_once_conf
 
     [done] = await eventually(date_is_done)
     assert old in (done["id"], done["rerun_of"])
+
+
+@pytest.mark.parametrize(("choice", "amounts"), [("of each message", [5, 100]), ("each key's last message", [5])])
+async def test_a_redo_asks_which_instalments_to_repeat(console, choice, amounts):
+    stack = console.stack
+    await define(stack, "job", task("a"), triggers={"t": {"type": "message", "message": "paid"}})
+    for amount in (100, 5):
+        [id] = (await send(stack, 1, variables={"amount": amount}, business_date=DAY))["runs"]
+        await stack.run({"id": id}, wait=20)
+    page = await console.open(f"/today?date={DAY}&job=job", "operator")
+    await button(page, "Redo").click()
+    dialog = page.get_by_role("dialog")
+    await expect(dialog).to_contain_text(f"Run {id} may have done the work")
+    await expect(button(dialog, "Redo")).to_be_disabled()
+    await dialog.get_by_label(choice).click()
+    await button(dialog, "Redo").click()
+
+    async def repeated():
+        reruns = [run for run in (await stack.get("runs", business_date=DAY))["items"] if run["rerun_of"]]
+        return len(reruns) == len(amounts) and reruns
+
+    runs = [await stack.run(run, wait=20) for run in await eventually(repeated)]
+    assert sorted(run["variables"]["amount"] for run in runs) == amounts
