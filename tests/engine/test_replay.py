@@ -251,7 +251,7 @@ class Driver:
 
 
 def snapshot(run):
-    derived = ("plan", "ready", "timer_heap", "variable_bytes", "_facts", "visits")
+    derived = ("plan", "ready", "timer_heap", "variable_bytes", "_facts", "pass_names", "visits")
     state = {name: value for name, value in vars(run).items() if name not in derived}
     ready = {visit.id for visit in run.ready if visit.state == "ready"}
     return plain([state, [astuple(visit) for visit in run.visits], ready, run.due_at()])

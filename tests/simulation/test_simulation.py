@@ -93,8 +93,7 @@ def test_it_fails_if_being_outdated_does_not_spread(monkeypatch):
 
 
 def test_it_fails_if_a_success_wakes_no_one(monkeypatch):
-    look_again = dependants.LookAgain
-    monkeypatch.setattr(dependants, "LookAgain", lambda home, tenant, *job: look_again(home, tenant, "no such job"))
+    monkeypatch.setattr(dependants, "wakes_for_dependants", lambda *arguments: [])
     assert some_seed_finds("stuck", Days)
 
 
