@@ -37,6 +37,7 @@ class Outcome(NamedTuple):
     terminated: bool = False
     advice: str | None = None  # what a person is to decide, if it stands in the way despite a later message
     message: str | None = None  # its trigger's, if the job's triggers have several
+    missed: bool = False  # it is a message that has started no run, and `run_id` is that message's id
 
     @property
     def work(self) -> Work:
@@ -55,6 +56,8 @@ def deciding_outcome(outcomes: Sequence[Outcome]) -> Outcome | None:
     if blocking:
         last = max(blocking, key=_run_id)
         return _with_advice(last, groups[last.key]) if last.key and last.ended_at is not None else last
+    if missed := [each for each in outcomes if each.missed]:
+        return max(missed, key=_run_id)
     if not any(groups):
         return max((each for each in outcomes if each.succeeded), key=_run_id, default=None)
     ended_at = max(each.ended_at or 0 for each in outcomes if each.succeeded and each.key)
@@ -101,9 +104,10 @@ def _by_key(outcomes: Sequence[Outcome]) -> dict[Key | None, list[Outcome]]:
     """Only a key's own runs stand for it. But a date's only key is the whole job, so it stands for those with none."""
     groups = defaultdict(list)
     for outcome in outcomes:
-        groups[outcome.key].append(outcome)
+        if not outcome.missed:
+            groups[outcome.key].append(outcome)
     if len(groups) == 2 and None in groups:
-        groups[None] = list(outcomes)
+        groups[None] = [each for each in outcomes if not each.missed]
     return groups
 
 

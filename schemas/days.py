@@ -29,9 +29,7 @@ class DayJob(msgspec.Struct, gc=False):
     critical: Annotated[bool, Meta(description="It is on the path to a deadline, or else to the day's end")] = False
     deadline: str | None = None
     late: Annotated[bool, Meta(description="It ended after its deadline, or is expected to")] = False
-    advice: Annotated[str | None, Meta(description="What to decide, if a later message has not made its run good")] = (
-        None
-    )
+    advice: Annotated[str | None, Meta(description="What to decide, if a message holds up the date")] = None
 
 
 class DayQuery(Request):

@@ -32,6 +32,7 @@ from batonflow.storage.catalog.schedules import job_zone
 from batonflow.storage.tables.admission import newest_of_each_job
 from batonflow.storage.tables.durations import date_has_run
 from batonflow.storage.tables.inputs import flags_of, with_replaced_input
+from batonflow.storage.tables.missed_messages import jobs_with_misses
 
 _JOBS_AT_A_TIME = 500
 
@@ -84,6 +85,8 @@ async def predict_day(app: App, tenant: str, day: str, what_if: str = "", *, hop
     graph, newest = app.graph, await newest_of_each_job(app.database, tenant, day)
     marked = [name for name, marks in app.catalog.by_name(MARKS, tenant).items() if day in marks.by_date]
     present = {*await _due_jobs(app, tenant, day), *newest, *marked}
+    if triggered := app.message_uses.triggered_jobs(tenant):
+        present |= triggered.intersection(await jobs_with_misses(app.database, tenant, day))
     waits_for: dict[str, list[str]] = {}
 
     def awaited_by(name: str) -> list[str]:
@@ -114,7 +117,8 @@ async def predict_day(app: App, tenant: str, day: str, what_if: str = "", *, hop
 
 async def _add_state(job: DayJob, upstream: Upstream, newest: str | None, flags: Flags) -> None:
     """Called runs stand for the job only if it has none of its own."""
-    outcomes = [] if upstream.is_only_called and not upstream.mark else await upstream.outcomes(calls=False)
+    has_own = not upstream.is_only_called or upstream.mark or upstream.missed
+    outcomes = await upstream.outcomes(calls=False) if has_own else []
     outcome = deciding_outcome(outcomes)
     job.marked_done = str(upstream.mark) if upstream.mark else None
     job.advice = outcome.advice if outcome else None
@@ -125,8 +129,8 @@ async def _add_state(job: DayJob, upstream: Upstream, newest: str | None, flags:
         job.state = "outdated" if job.outdated else "succeeded"
         job.inputs_changed = next(filter(None, map(flags.inputs_changed.get, used)), None)
     elif outcome and outcome.run_id not in upstream.runs:
-        job.state, job.run = "skipped", outcome.run_id
-    elif upstream.runs:
+        job.state, job.run = "skipped", None if outcome.missed else outcome.run_id
+    elif upstream.runs.keys() - upstream.void:
         repeated = {run.rerun_of for run in upstream.runs.values()}
         shown = [run.id for run in upstream.runs.values() if run.status != "succeeded" and run.id not in repeated]
         if shown and not outcome and (of_calls := await upstream.deciding_outcome()) and of_calls.succeeded:
@@ -135,7 +139,7 @@ async def _add_state(job: DayJob, upstream: Upstream, newest: str | None, flags:
         job.state, job.inputs_changed = upstream.runs[job.run].status, flags.inputs_changed.get(job.run)
         if job.state == "succeeded" and job.run in flags.outdated:  # a child's rerun has inputs of its own
             job.state, job.outdated = "outdated", flags.outdated[job.run]
-    elif newest:
+    elif newest or upstream.missed:
         job.state, job.run = "skipped", newest
 
 

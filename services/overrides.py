@@ -51,7 +51,8 @@ async def mark_done(ctx: Context, job: str, body: MarkDoneRequest) -> Done:
             say("cannot mark {day} done: run {id} is running. Let it end, or terminate it", day=day, id=running.id)
         )
     covered = upstream.newest and f"{upstream.newest}~", upstream.mark.id if upstream.mark else ""
-    mark = Mark(max(id_prefix(now), *covered), now, ctx.who.user, body.reason)
+    missed = (f"{each.id}~" for each in upstream.missed)
+    mark = Mark(max(id_prefix(now), *covered, *missed), now, ctx.who.user, body.reason)
     pending = [run.id for run in own if run.status == "pending"]
     for id in pending:
         await withdraw_run(app, tenant, id, mark.user, str(mark))

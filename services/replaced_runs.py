@@ -1,4 +1,4 @@
-"""Keeps a run from doing work that the run of a later message with its key may have done."""
+"""Keeps a run from doing work that the run of a later message with its key may have done, or that is called off."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,9 @@ from batonflow.schemas.errors import Conflict
 from batonflow.schemas.messages.runs import Act
 from batonflow.schemas.sentences import say
 from batonflow.services.app import App
+from batonflow.services.void_messages import Void, void_runs
 from batonflow.storage.tables.replaced_runs import Replacement, replacements
+from batonflow.storage.tables.runs import read_row, statuses_of
 
 _MOST_LISTED = 100
 
@@ -17,10 +19,33 @@ async def replacement_of(app: App, tenant: str, run_id: str) -> Replacement | No
     return (await replacements(app.database, tenant, [run_id])).get(run_id)
 
 
+async def _void_of(app: App, tenant: str, run_id: str, *, only_failed: bool = False) -> Void | None:
+    run = await read_row(app.database, run_id)
+    if not run or run["tenant"] != tenant:
+        return None
+    if only_failed and "failed" not in (await statuses_of(app.database, [run_id, run["root"] or run_id])).values():
+        return None
+    return (await void_runs(app, [run_id])).get(run_id)
+
+
+def _superseded(action: str, void: Void) -> Conflict:
+    return Conflict(
+        say(
+            "cannot {action}: message {message}, which started it, is superseded by run {later}, so the work could be "
+            "done twice. To act on the old message, give `--same-messages` (`same_messages` in the API)",
+            action=say(action),
+            message=void.message,
+            later=max(void.repeats).id,
+        )
+    )
+
+
 async def refuse_if_replaced(app: App, act: Act) -> None:
     """A later message with its key may have been sent to make a failed run good."""
     if act.action not in REVIVING or act.same_messages or not app.message_uses.has_triggers(act.tenant):
         return
+    if (void := await _void_of(app, act.tenant, act.run_id, only_failed=True)) and void.repeats:
+        raise _superseded(act.action, void)
     found = await replacement_of(app, act.tenant, act.run_id)
     if not (found and found.has_failed):
         return
@@ -46,6 +71,16 @@ async def refuse_if_replaced(app: App, act: Act) -> None:
 
 
 async def refuse_replaced_rerun(app: App, tenant: str, run_id: str) -> None:
+    if app.message_uses.has_triggers(tenant) and (void := await _void_of(app, tenant, run_id)):
+        if void.repeats:
+            raise _superseded("rerun", void)
+        raise Conflict(
+            say(
+                "cannot rerun: message {message}, which started it, is discarded. To act on it all the same, give "
+                "`--same-messages` (`same_messages` in the API)",
+                message=void.message,
+            )
+        )
     if found := await replacement_of(app, tenant, run_id):
         raise Conflict(
             say(

@@ -148,6 +148,8 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
             if body.from_node:
                 refuse_old_values(await corrected_conditions(app.database, earlier))
             refuse_unchosen(await _message_choices(ctx, earlier, plan, body.from_node))
+        if body.from_node and app.message_uses.has_triggers(ctx.who.tenant):
+            start.repeated_steps = tuple(sorted((await Effects().read(app, earlier, plan.repeated)).origins))
         start.rewind, host = await _rewind_for(app, earlier, plan.repeated)
         start.host = host or start.host
         if earlier.status != "succeeded":  # whoever reruns such a run means to get its work done once

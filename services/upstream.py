@@ -1,7 +1,7 @@
 """Reading all that was tried for a job on a business date, to tell whether it has succeeded."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from batonflow.engine.dependencies import Outcome, deciding_outcome
 from batonflow.engine.machine.reach import may_still_call
@@ -10,6 +10,7 @@ from batonflow.engine.message_work import telling_name
 from batonflow.engine.timestamps import time_of_id
 from batonflow.schemas.sentences import say
 from batonflow.services.app import App
+from batonflow.services.void_messages import void_among, void_runs
 from batonflow.storage.catalog.kinds import JOB, MARKS
 from batonflow.storage.tables import admission as store
 from batonflow.storage.tables.admission import DatedRun
@@ -19,9 +20,13 @@ async def read_upstreams(app: App, tenant: str, business_date: str, jobs: Collec
     runs: dict[str, dict[str, DatedRun]] = {job: {} for job in jobs}
     has_messages = any(app.graph.job(tenant, job).has_message_trigger for job in jobs)
     read = store.runs_and_promises if has_messages else store.runs_for_date
+    missed: defaultdict[str, list[DatedRun]] = defaultdict(list)
     for run in await read(app.database, tenant, jobs, business_date) if jobs else ():
-        runs[run.job].setdefault(run.id, run)
-    return {job: Upstream(app, tenant, job, business_date, own) for job, own in runs.items()}
+        if not (has_messages and run.is_missed):
+            runs[run.job].setdefault(run.id, run)
+        elif app.graph.job(tenant, run.job).has_message_trigger:
+            missed[run.job].append(run)
+    return {job: Upstream(app, tenant, job, business_date, own, missed.get(job, ())) for job, own in runs.items()}
 
 
 async def read_upstream(app: App, tenant: str, business_date: str, job: str) -> "Upstream":
@@ -31,7 +36,9 @@ async def read_upstream(app: App, tenant: str, business_date: str, job: str) -> 
 class Upstream:
     """One look at a job's business date."""
 
-    def __init__(self, app: App, tenant: str, job: str, business_date: str, runs: dict[str, DatedRun]) -> None:
+    def __init__(
+        self, app: App, tenant: str, job: str, business_date: str, runs: dict[str, DatedRun], missed: Sequence[DatedRun]
+    ) -> None:
         marks = app.catalog.get(MARKS, tenant, job)
         self._app = app
         self.tenant = tenant
@@ -42,6 +49,8 @@ class Upstream:
         # The job's. One that was skipped counts only if it leaves a key undone, and a later mark excuses that.
         self.runs = {id: run for id, run in runs.items() if not self._is_excused(run)} if self.mark else runs
         self._runs = dict(self.runs)  # with those of the jobs that called it
+        self.missed = missed
+        self.void: set[str] = set()  # the runs that `outcomes` has left out, as their messages are void
         self._jobs = {job}
         self._outcomes: dict[bool, list[Outcome]] = {}
 
@@ -69,8 +78,39 @@ class Upstream:
     async def outcomes(self, *, calls: bool) -> list[Outcome]:
         """`calls` says whether runs that another job called count."""
         if calls not in self._outcomes:
-            self._outcomes[calls] = self._with_mark(await self._read_outcomes(calls))
+            self._outcomes[calls] = self._with_mark(await self._with_messages(await self._read_outcomes(calls)))
         return self._outcomes[calls]
+
+    async def _with_messages(self, outcomes: list[Outcome]) -> list[Outcome]:
+        """A missed message is work not done, and a void one is no work."""
+        voids = await void_runs(self._app, self._in_doubt(outcomes))
+        # A message may be discarded for another job's sake, so its run's failure is still for a person to close.
+        void = {id for id, each in voids.items() if each.is_replaced or (each.is_discarded and self._is_given_up(id))}
+        if void and all(each.run_id in void for each in outcomes):
+            void.difference_update(each.run_id for each in outcomes if each.succeeded)
+        self.void |= void
+        kept = [each for each in outcomes if each.run_id not in void] if void else outcomes
+        return kept + await self._missed_outcomes() if self.missed else kept
+
+    def _in_doubt(self, outcomes: list[Outcome]) -> list[str]:
+        """The ended runs that may have a message, and stand in the way. A success does so only by being outdated."""
+        jobs = {name: self._app.graph.job(self.tenant, name) for name in self._jobs}
+        has_inputs = {name: job.has_inputs for name, job in jobs.items() if job.has_message_trigger}
+        ended = (each for each in outcomes if each.ended_at is not None and (each.caller or self.job) in has_inputs)
+        return [each.run_id for each in ended if not each.succeeded or has_inputs[each.caller or self.job]]
+
+    def _is_given_up(self, run_id: str) -> bool:
+        return self._runs[run_id].status in ("terminated", "skipped")
+
+    async def _missed_outcomes(self) -> list[Outcome]:
+        successes = [run for run in self.runs.values() if run.status == "succeeded" and not run.parent]
+        if successes and self._app.graph.job(self.tenant, self.job).once:
+            return []
+        # Messages with no key are tries at one piece of work.
+        last_try = {run.trigger: run.id for run in sorted(map(self._origin, successes)) if not run.message_key}
+        missed = [each for each in self.missed if each.message_key or each.id > last_try.get(each.trigger, "")]
+        voids = await void_among(self._app, {each.id for each in missed})
+        return [_outcome_of_miss(each) for each in missed if not (each.id in voids and voids[each.id].is_final)]
 
     def _with_mark(self, outcomes: list[Outcome]) -> list[Outcome]:
         """A mark makes good all that went wrong before it, and stands for a success if there is none."""
@@ -190,6 +230,16 @@ class Upstream:
                 start_variables=spec.variables if spec and outcomes[id].calls and not origin.trigger else None,
             )
         return outcomes
+
+
+def _outcome_of_miss(missed: DatedRun) -> Outcome:
+    advice = say(
+        "trigger {trigger} has missed message {message}. Resume the trigger with `--catch-up all`, discard the "
+        "message, or mark the date done",
+        trigger=missed.trigger,
+        message=missed.id,
+    )
+    return Outcome(missed.id, False, time_of_id(missed.id), advice, advice=advice, missed=True)
 
 
 def _outcome_of(run: DatedRun) -> Outcome:

@@ -6,6 +6,7 @@ from batonflow.actors.partitions.service import PartitionContext
 from batonflow.engine.approvals import starters_of
 from batonflow.engine.machine.step import Step
 from batonflow.engine.observations import UsedRun
+from batonflow.engine.plan import Kind
 from batonflow.engine.timestamps import id_prefix
 from batonflow.schemas.events import Created, StatusChanged
 from batonflow.schemas.messages.admission import LookAgain
@@ -40,6 +41,8 @@ def tell_dependants(context: PartitionContext, step: Step) -> None:
             context.committer.batch.delete(PROMISE, step.run.id, spec.job)
         elif dependants:
             promise_run(context.committer.batch, step.run.id, spec.tenant, spec.job, spec.business_date)
+    if spec.rerun_of and step.run.status == "succeeded" and any(type(event) is StatusChanged for event in step.events):
+        _wake_behind_sends(context, step)
     if not dependants or not any(type(event) is StatusChanged for event in step.events):
         return
     run, tenant, job, day = step.run, spec.tenant, spec.job, spec.business_date
@@ -61,6 +64,14 @@ def tell_dependants(context: PartitionContext, step: Step) -> None:
         _stamp(context, _home_of(context, step), tenant, day)
         if any(app.graph.dependants(tenant, name) for name in dependants):
             step.outbox += (LookAgain(home, tenant) for home in range(app.partitions))
+
+
+def _wake_behind_sends(context: PartitionContext, step: Step) -> None:
+    """The runs that its earlier messages started no longer hold up their jobs."""
+    spec, app = step.run.spec, context.app
+    if any(node.kind in (Kind.SEND, Kind.CALL) for node in step.run.plan.nodes.values()):
+        for job in sorted(app.message_uses.triggered_jobs(spec.tenant)):
+            step.outbox += wakes_for_dependants(app, spec.tenant, job, spec.business_date)
 
 
 def accept_runs(context: PartitionContext, partition: int, tenant: str, run_ids: list[str], up_to: str) -> None:

@@ -10,6 +10,7 @@ from batonflow.actors.correlation.corrections import Corrections
 from batonflow.actors.correlation.deliveries import Deliveries, Delivery
 from batonflow.actors.correlation.kept import KeptMessages
 from batonflow.actors.correlation.late_replies import LateReplies
+from batonflow.actors.correlation.misses import Misses
 from batonflow.actors.correlation.reruns import receiver_of
 from batonflow.actors.correlation.survey import Survey, closes, first_for
 from batonflow.actors.correlation.work import Expiry, Item, Work
@@ -77,6 +78,7 @@ class Round:
         self._deliveries = deliveries
         self._kept = kept
         self._new_id = new_id
+        self._misses = Misses(context)
         self.started: list[Delivery] = []
         self.stored: list[tuple[Item, StoredMessage]] = []
         self.with_backlog: list[Item] = []  # subscriptions that are stored, and not yet answered
@@ -142,11 +144,14 @@ class Round:
                 match.pending, match.run = None, match.run or msgspec.json.decode(delivery.answer)["id"]
                 self._batch.put(MESSAGE_MATCH, astuple(match))
                 self._late_replies.on_taken(delivery)
+                if isinstance(receiver, StartRun) and receiver.was_missed:
+                    self._misses.caught_up(match.message, receiver, match.partition)
                 continue
             self._batch.delete(MESSAGE_MATCH, match.message, match.receiver)
             declined.add((match.message, match.receiver))
             if isinstance(receiver, StartRun):
                 self._alert_unstarted(delivery, receiver)
+                self._misses.note(match.message, receiver, match.partition)
         still_matched = {each.message for each in self._survey.matches if (each.message, each.receiver) not in declined}
         for id in sorted({id for id, _ in declined} - still_matched):
             if (message := self._survey.messages.get(id)) and message.state == "matched":
@@ -196,9 +201,13 @@ class Round:
                 reached.add(job)
                 if (item.address, job) not in self._deliveries.busy:
                     self._offer(message, subscription, it.variables)
+        missed = []
         for start in self._starts_for(message, it.variables):
-            reached.add(start.job)
-            self._start(message, start, it.variables)
+            if self._is_switched_off(start):
+                missed.append(start)
+            else:
+                reached.add(start.job)
+                self._start(message, start, it.variables)
         met = self._corrections.on_message(message, it.variables)
         for note in met:
             self._note_condition(note, message)
@@ -209,6 +218,8 @@ class Round:
                 return
             message.state = "kept"
             self._kept.note(message, 1)
+        for start in missed:
+            self._misses.note(message.id, start, message.partition)
         self._late_replies.on_message(message, it.variables, reached)
         survey.known[digest] = message.id
         self._batch.insert(MESSAGE, astuple(message))
@@ -223,8 +234,7 @@ class Round:
             job = catalog.need(JOB, tenant, job_name)
             trigger = job.triggers[name]
             assert isinstance(trigger, MessageTrigger)
-            paused = trigger.paused or (tenant, job_name, name) in self._survey.paused
-            if message.may_reach(job_name) and not switched_off(catalog, tenant, job_name, job, paused):
+            if message.may_reach(job_name):
                 variables = normalise({key: value for key, value in trigger.variables.items() if key not in given})
                 if trigger.key_variable:
                     variables[trigger.key_variable.strip()] = message.key
@@ -247,6 +257,12 @@ class Round:
                     start.message_work = work_of(job, name, message.name)
                 yield start
 
+    def _is_switched_off(self, start: StartRun) -> bool:
+        assert start.trigger
+        job = self._app.catalog.need(JOB, start.tenant, start.job)
+        paused = job.triggers[start.trigger].paused or (start.tenant, start.job, start.trigger) in self._survey.paused
+        return switched_off(self._app.catalog, start.tenant, start.job, job, paused) is not None
+
     def _start(self, message: StoredMessage, start: StartRun, variables: Variables) -> None:
         assert start.trigger
         if is_started_by_flow(start):
@@ -260,7 +276,8 @@ class Round:
         if message and message.state in ("kept", "matched"):
             variables = self._survey.variables.get(message.id, {})
             for start in self._starts_for(message, variables):
-                if (start.job, start.trigger) == (missed.job, missed.trigger):
+                if (start.job, start.trigger) == (missed.job, missed.trigger) and not self._is_switched_off(start):
+                    start.was_missed = True
                     self._start(message, start, variables)
                     self._set_state(message, "matched")
 
@@ -288,6 +305,8 @@ class Round:
         if message is None or message.address != item.address:
             return NotFound(say("there is no message {message}", message=item.what.message))
         self._set_state(message, "discarded")
+        for job, day in self._survey.held_up[message.id]:
+            self._misses.wake(message.tenant, job, day, message.partition)
         return None
 
     def _expire(self) -> None:

@@ -11,7 +11,7 @@ from batonflow.actors.correlation.deliveries import Delivery, Line
 from batonflow.actors.correlation.replies import Replies
 from batonflow.actors.correlation.reruns import Repeats, receiver_of, repeated_runs
 from batonflow.actors.correlation.work import Item, Work
-from batonflow.schemas.messages.correlation import PublishMessage, StartForMessage, Subscribe
+from batonflow.schemas.messages.correlation import DiscardMessage, PublishMessage, StartForMessage, Subscribe
 from batonflow.schemas.values import Variables
 from batonflow.services.app import App
 from batonflow.storage.tables import messages as store
@@ -19,6 +19,7 @@ from batonflow.storage.tables.messages import Match, StoredMessage
 from batonflow.storage.tables.replies import addresses_with_replies, replies_not_taken
 from batonflow.storage.tables.subscriptions import Subscription, first_in_each_line
 from batonflow.storage.tables.triggers import paused_among
+from batonflow.storage.tables.void_messages import dates_of
 
 Offer = tuple[StoredMessage, Subscription]
 
@@ -56,6 +57,7 @@ class Survey:
         self.matches: list[Match] = []  # of the messages that were declined
         self.variables: dict[str, Variables] = {}
         self.paused: set[tuple[str, str, str]] = set()  # triggers, by tenant, job and name
+        self.held_up: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)  # jobs and dates, by message
 
     async def read(self) -> None:
         database, work = self._database, self._work
@@ -86,6 +88,8 @@ class Survey:
         to_send += (item.what.message for item in work.open(StartForMessage))
         self.variables = await store.read_variables(database, to_send)
         await self._find_paused()
+        for id, job, day in await dates_of(database, [item.what.message for item in work.open(DiscardMessage)]):
+            self.held_up[id].append((job, day))
 
     def _is_open(self, subscription: Subscription) -> bool:
         answer = self._answers.get((subscription.address, subscription.job))

@@ -79,6 +79,8 @@ class StartRun(Message, tag="start"):
     message_work: str | None = None  # its name, and the trigger's if the job has several for that name
     message_digest: str | None = None  # of its variables
     prompts: tuple[str, ...] = ()  # the messages that led to it, the latest first
+    was_missed: bool = False  # its trigger is catching up with its message
+    repeated_steps: tuple[str, ...] = ()  # for a rerun from a node: each as `run:visit`, or a call by its child
 
     def partition(self, partitions: int) -> int:
         if self.child_id:

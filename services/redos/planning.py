@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from batonflow.engine.dependencies import earlier_instalments, latest_of_each_work
+from batonflow.engine.dependencies import Outcome, earlier_instalments, latest_of_each_work
 from batonflow.engine.graphs import in_order, reachable
 from batonflow.schemas.days import DatedJob, Redo, RedoStep
 from batonflow.schemas.errors import BadInput, Conflict, Forbidden
@@ -15,6 +15,7 @@ from batonflow.services.effects import Effects
 from batonflow.services.redos.edges import by_date, flagged_inputs, marks_after, with_their_users
 from batonflow.services.redos.sends import jobs_started_by, runs_started_by
 from batonflow.services.upstream import Upstream, read_upstreams
+from batonflow.services.void_messages import void_runs
 from batonflow.storage.catalog.kinds import FLOW
 from batonflow.storage.tables.inputs import uses_of_date
 from batonflow.storage.tables.messages import earlier_runs
@@ -99,9 +100,11 @@ class Planner:
         if not self._is_allowed(each.job):
             raise Forbidden(BEYOND_RIGHTS)
         sent = await runs_started_by(self._app, self._tenant, [id for it in senders for id in self._tried[it]], each)
-        earlier = await earlier_runs(self._app.database, begun)
-        lines = {id: reachable([id], lambda it: [earlier[it]] if it in earlier else []) for id in begun}
-        return [id for id in begun if sent.isdisjoint(lines[id])]
+        earlier = await earlier_runs(self._app.database, tried := self._tried[each])
+        lines = {id: reachable([id], lambda it: [earlier[it]] if it in earlier else []) for id in tried}
+        afresh = {id for id in tried if not sent.isdisjoint(lines[id])}
+        self.instalments = {id: last for id, last in self.instalments.items() if id not in afresh}
+        return [id for id in begun if id not in afresh]
 
     async def _add_edges(self) -> None:
         app, tenant, redo = self._app, self._tenant, self._redo
@@ -149,7 +152,10 @@ class Planner:
     async def _decide(self, each: DatedJob, upstream: Upstream) -> bool:
         """Return whether it will have a new success, so that the redo goes on to its dependants."""
         outcomes = [outcome for outcome in await upstream.outcomes(calls=False) if outcome.run_id in upstream.runs]
-        standing = latest_of_each_work(outcomes)
+        void = await self._void(upstream, outcomes)
+        # If nothing else is left, they still tell that the job has run.
+        standing = latest_of_each_work([it for it in outcomes if it.run_id not in void] or outcomes)
+        void_successes = [id for id in sorted(void) if upstream.runs[id].status in ("succeeded", "running")]
         latest = [upstream.runs[outcome.run_id] for outcome in standing]
         # A run that has yet to start will wait for the new success by itself.
         pending = [run.id for run in latest if run.status == "pending" and not run.started_at]
@@ -189,7 +195,7 @@ class Planner:
         self._passed.add(each)
         if each.job in self._left_out:
             self._redo.accepted.append(each)
-            self._redo.accepted_runs += (run.id for run in latest)
+            self._redo.accepted_runs += (*(run.id for run in latest), *void_successes)
             return False
         if pending:
             self._pending[each] = pending
@@ -199,13 +205,26 @@ class Planner:
             return True
         has_lost_key = False  # no new start could stand for such a key
         if not is_only_started:
+            self._redo.accepted_runs += void_successes
+            if begun and void.issuperset(begun) and each not in self._senders:
+                raise self._refusal(each, say("has only runs whose messages are discarded or superseded"))
+            begun = [id for id in begun if id not in void]
             begun = self._chosen(upstream, begun, earlier_instalments(standing))
             has_lost_key = any(upstream.runs[id].message_key and upstream.runs[id].ended_at == 0 for id in begun)
         if cause := say("has a key whose run retention has deleted") if has_lost_key else self._why_not(each.job):
-            remedy = "" if each == self._root else say(". Leave it out with `except`")
-            raise Conflict(say("cannot redo: job {job} {cause}{remedy}", job=each.job, cause=cause, remedy=remedy))
+            raise self._refusal(each, cause)
         self._repeats[each] = begun
         return True
+
+    def _refusal(self, each: DatedJob, cause: str) -> Conflict:
+        remedy = "" if each == self._root else say(". Leave it out with `except`")
+        return Conflict(say("cannot redo: job {job} {cause}{remedy}", job=each.job, cause=cause, remedy=remedy))
+
+    async def _void(self, upstream: Upstream, outcomes: list[Outcome]) -> set[str]:
+        """The runs that are not to be repeated, as their messages are discarded or superseded."""
+        if not self._app.graph.job(self._tenant, upstream.job).has_message_trigger:
+            return set()
+        return {id for id, it in (await void_runs(self._app, [it.run_id for it in outcomes])).items() if it.is_final}
 
     def _chosen(self, upstream: Upstream, begun: list[str], earlier: dict[str, str]) -> list[str]:
         """The success of an instalment that is left out is accepted as it is, or it would stay outdated."""

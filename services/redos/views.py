@@ -9,6 +9,7 @@ from batonflow.engine.timestamps import id_prefix, iso, time_of_id
 from batonflow.schemas.days import DatedJob, Redo, RedoItem, RedoStatus, RedoStep, RedoView
 from batonflow.schemas.runs import LIVE, Status
 from batonflow.services.app import App
+from batonflow.services.redos.blockers import mark_blockers
 from batonflow.services.redos.sends import COMING, UNSTARTED, runs_started_by
 from batonflow.services.upstream import Upstream, read_upstream, read_upstreams
 from batonflow.storage.tables.inputs import outdated_on
@@ -32,6 +33,8 @@ async def view_of(app: App, redo: Redo) -> RedoView:
     error = redo.error or (f"job {stopped.job} is {stopped.status} for {stopped.business_date}" if stopped else None)
     if redo.id and not redo.cancelled_by and all(item.status == "succeeded" for item in items):
         error = await _mark_outdated(app, redo.tenant, items) or error
+    elif redo.id and not redo.cancelled_by and not error:
+        error = await mark_blockers(app, redo.tenant, items)
     asked = redo.id or None, redo.job, redo.business_date, redo.through
     by = redo.user, redo.reason, iso(redo.created_at)
     return RedoView(

@@ -36,6 +36,12 @@ class MessageUses:
             self._read(*self._unread.pop())
         return any(uses for (kind, owner, _), uses in self._uses.items() if kind is MessageTrigger and owner == tenant)
 
+    def triggered_jobs(self, tenant: str) -> set[str]:
+        if not self.has_triggers(tenant):
+            return set()
+        own = (uses for (kind, owner, _), uses in self._uses.items() if kind is MessageTrigger and owner == tenant)
+        return {job for uses in own for job, _ in uses}
+
     def _find(self, kind: type, tenant: str, message: str) -> Collection[Use]:
         while self._unread:
             self._read(*self._unread.pop())

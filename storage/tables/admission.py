@@ -61,6 +61,8 @@ _RUNS_FOR_DATE = f"""
 _RUNS_AND_PROMISES = f"""{_RUNS_FOR_DATE}
     UNION ALL SELECT '', job, 'pending', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM promise
     WHERE tenant = $1 AND job = ANY($2) AND business_date = $3 GROUP BY job
+    UNION ALL SELECT message, job, 'skipped', NULL, NULL, NULL, trigger_name, NULL, NULL, message_key, NULL, NULL
+    FROM missed_message WHERE tenant = $1 AND job = ANY($2) AND business_date = $3
 """
 _LATEST_OF_EACH_JOB = f"SELECT job, max(id), max(ended_at) FROM ({_RUNS_FOR_DATE}) AS dated GROUP BY job"
 _SKIPPED_FIRES = f"""
@@ -99,6 +101,11 @@ class DatedRun(NamedTuple):
     message_key: str | None
     message_work: str | None
     message_digest: str | None
+
+    @property
+    def is_missed(self) -> bool:
+        """It is no run, but a message that has started none, and `id` is that message's."""
+        return self.status == "skipped" and self.ended_at is None
 
 
 async def pending_runs_of(session: Session, partitions: list[int]) -> Sequence[Row]:
@@ -140,7 +147,7 @@ async def runs_for_date(session: Session, tenant: str, jobs: Collection[str], bu
 
 
 async def runs_and_promises(session: Session, tenant: str, jobs: Collection[str], business_date: str) -> list[DatedRun]:
-    """Adds a run with no id for each job for which a flow's message has work to come."""
+    """Adds a run with no id for each job for which a flow's message has work to come, and the missed messages."""
     return [DatedRun(*row) for row in await session.fetch(_RUNS_AND_PROMISES, tenant, list(jobs), business_date)]
 
 

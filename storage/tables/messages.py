@@ -149,11 +149,6 @@ _TAKEN_AT = f"""
 _TAKEN_BY_RUNS = f"""
     {_MATCHES} WHERE address = $1 AND kind <> 'condition' AND place IS NOT NULL AND (run = ANY($2) OR root = ANY($2))
 """
-_MISSED_BY_TRIGGER = f"""
-    {_MESSAGES} WHERE tenant = $1 AND name = $2 AND id > $3 AND expires_at > $4 AND state <> 'discarded'
-    AND NOT EXISTS (SELECT 1 FROM message_match AS used WHERE used.message = message.id AND receiver = $5)
-    ORDER BY id LIMIT $6
-"""
 _EARLIER_RUNS = "SELECT id, rerun_of FROM run WHERE id = ANY($1)"
 _COUNT_KEPT = """
     SELECT count(*), coalesce(sum(size), 0) FROM message WHERE tenant = $1 AND state = 'kept' AND state <> 'matched'
@@ -244,14 +239,6 @@ async def taken_by_runs(session: Session, address: bytes, run_ids: list[str]) ->
 
 def trigger_receiver(job: str, trigger: str) -> str:
     return f"{job} trigger {trigger}"
-
-
-async def missed_by_trigger(
-    session: Session, tenant: str, name: str, job: str, trigger: str, after: str, now: int, limit: int
-) -> list[StoredMessage]:
-    """Those that have started no run of it and have not expired, oldest first."""
-    receiver = trigger_receiver(job, trigger)
-    return _messages(await session.fetch(_MISSED_BY_TRIGGER, tenant, name, after, now, receiver, limit))
 
 
 async def earlier_runs(session: Session, run_ids: list[str]) -> dict[str, str]:

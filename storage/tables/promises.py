@@ -16,6 +16,7 @@ _STARTED_BY = """
     SELECT sent.name, started.element, started.run FROM message AS sent
     LEFT JOIN message_match AS started ON started.message = sent.id AND started.kind = 'trigger' AND started.job = $2
     WHERE sent.sender = ANY($1) AND sent.sender_date IS NOT NULL
+        AND (sent.state <> 'discarded' OR started.message IS NOT NULL)
 """
 
 

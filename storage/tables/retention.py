@@ -34,7 +34,8 @@ _REMEMBER_DELETED_RUNS = """
 """
 _PAGE_OF_OLD_MESSAGES = f"SELECT id FROM message WHERE id > $1 AND id < $2 ORDER BY id LIMIT {_RUNS_AT_A_TIME}"
 _DELETABLE_MESSAGES = """
-    SELECT id FROM message WHERE id = ANY($1) AND state <> 'kept' AND expires_at < $2 AND NOT EXISTS (
+    SELECT id FROM message WHERE id = ANY($1) AND state <> 'kept' AND expires_at < $2
+    AND NOT EXISTS (SELECT 1 FROM missed_message AS missed WHERE missed.message = message.id) AND NOT EXISTS (
         SELECT 1 FROM message_match AS used WHERE used.message = message.id  -- a rerun may need it
         AND (pending IS NOT NULL OR EXISTS (SELECT 1 FROM run WHERE run.id = used.run))
     )
@@ -55,6 +56,10 @@ _DELETE_CAUSES = "DELETE FROM cause WHERE digest = ANY($1) AND NOT EXISTS (SELEC
 _FORGET_DELETED_RUNS = f"""
     DELETE FROM deleted_run WHERE id IN (SELECT id FROM deleted_run WHERE id < $1 LIMIT {_ROWS_AT_A_TIME})
     RETURNING 1
+"""
+_FORGET_MISSED_MESSAGES = f"""
+    DELETE FROM missed_message
+    WHERE message IN (SELECT message FROM missed_message WHERE message < $1 LIMIT {_ROWS_AT_A_TIME}) RETURNING 1
 """
 _DELETE_OLD_ONCE_RECORDS = f"""
     DELETE FROM once WHERE (tenant, job, business_date) IN
@@ -145,6 +150,7 @@ async def delete_old_records(session: Session, before_ms: int, position: int) ->
     """The other kinds of record, in turn from position 0. Return where to go on, or None at the end."""
     deletions = (
         (_FORGET_DELETED_RUNS, id_prefix(before_ms)),
+        (_FORGET_MISSED_MESSAGES, id_prefix(before_ms)),
         (_DELETE_OLD_ONCE_RECORDS, before_ms),
         (_DELETE_OLD_ALERTS, before_ms),
         (_DELETE_OLD_MISSES, before_ms),
