@@ -11,6 +11,7 @@ from batonflow.schemas.admission import Ticket
 from batonflow.schemas.conditions import Condition, JobCondition, with_after
 from batonflow.schemas.days import DatedJob, RedoItem
 from batonflow.schemas.errors import BadInput
+from batonflow.schemas.runs import Status
 from batonflow.services.app import App
 from batonflow.services.conditions.jobs import awaited_job
 from batonflow.services.upstream import read_upstreams
@@ -45,7 +46,7 @@ def _awaited(app: App, tenant: str, conditions: Iterable[Condition], day: str) -
             yield from ((DatedJob(target.job, each), not target.is_after) for each in target.dates(app, tenant))
 
 
-async def _failed(app: App, tenant: str, awaited: list[_Awaited]) -> dict[_Awaited, tuple[Outcome, str]]:
+async def _failed(app: App, tenant: str, awaited: list[_Awaited]) -> dict[_Awaited, tuple[Outcome, Status]]:
     jobs: defaultdict[str, set[str]] = defaultdict(set)
     for each, _ in awaited:
         jobs[each.business_date].add(each.job)
