@@ -160,6 +160,7 @@ class RunSpec(msgspec.Struct, omit_defaults=True):
     message_work: str | None = None  # as in StartRun
     message_digest: str | None = None  # as in StartRun
     prompts: tuple[str, ...] = ()  # as in StartRun
+    resends: tuple[str, ...] = ()  # as in StartRun
 
 
 class AttemptView(msgspec.Struct, gc=False):

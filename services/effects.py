@@ -6,7 +6,7 @@ from collections.abc import Set
 from batonflow.engine.machine.kept_effects import originals_of, possible_effects
 from batonflow.engine.machine.reruns import visits_with_effects, was_kept
 from batonflow.engine.machine.state import Run, Visit
-from batonflow.engine.plan import Node
+from batonflow.engine.plan import Kind, Node
 from batonflow.schemas.requests import Repeat
 from batonflow.services.app import App
 
@@ -22,7 +22,7 @@ class _Tally:
 
 class Effects:
     def __init__(self) -> None:
-        self.origins: set[str] = set()  # the children, and the visits as a sent message's id names them
+        self.origins: set[str] = set()  # the children, and the sends as a sent message's id names them
         self._nodes: dict[str, Node] = {}
         self._times: Counter[str] = Counter()
 
@@ -62,7 +62,8 @@ class Effects:
                 tally.kept.add(visit)
             else:
                 self._add(tally, visit.node)
-                self.origins.add(visit.child or f"{run.id}:{visit.id}")
+                if visit.child or visit.node.kind is Kind.SEND:
+                    self.origins.add(visit.child or f"{run.id}:{visit.id}")
 
     def _add(self, tally: _Tally, node: Node) -> None:
         self._nodes.setdefault(node.id, node)

@@ -8,8 +8,10 @@ from batonflow.engine.timestamps import iso
 from batonflow.schemas.correlation import MatchView, MessageView
 from batonflow.schemas.sentences import say
 from batonflow.services.app import App
+from batonflow.services.superseded import Senders
 from batonflow.storage.tables import messages as store
 from batonflow.storage.tables.messages import StoredMessage
+from batonflow.storage.tables.senders import Sender
 from batonflow.storage.tables.subscriptions import Subscription, list_subscriptions
 
 _KEYS_COMPARED = 50
@@ -24,7 +26,8 @@ async def view_all(
     for match in await store.read_matches(app.database, [each.id for each in messages]):
         if may_see(match.job):
             matches[match.message].append(MatchView(match.kind, match.job, match.element, match.run, not match.pending))
-    reasons = _Reasons(app, may_see)
+    superseded = await Senders(app).superseded(each for each in messages if each.state in ("kept", "expired"))
+    reasons = _Reasons(app, may_see, superseded)
     return [
         MessageView(
             *(each.id, each.name, each.key, each.sender_id, each.business_date or None, each.sender),
@@ -38,8 +41,9 @@ async def view_all(
 
 
 class _Reasons:
-    def __init__(self, app: App, may_see: Callable[[str], bool]) -> None:
+    def __init__(self, app: App, may_see: Callable[[str], bool], superseded: dict[str, Sender]) -> None:
         self._app = app
+        self._superseded = superseded
         self._may_see = may_see
         self._by_name: dict[str, list[Subscription]] = {}
 
@@ -48,15 +52,17 @@ class _Reasons:
         return [each for each in found if self._may_see(each.job)]
 
     async def why_unmatched(self, message: StoredMessage) -> str | None:
+        if rerun := self._superseded.get(message.id):
+            if not self._may_see(rerun.job):
+                return say("it is superseded, as a rerun repeats the step that sent it or led to it")
+            return say("it is superseded, as run {run} repeats the step that sent it or led to it", run=rerun.id)
         if message.state == "expired":
             return say("nothing waited for it before it expired")
         if message.state != "kept":
             return None
-        if message.reply_to and all(map(self._may_see, (message.reply_jobs or "").split())):
-            return say(
-                "it answers a repeated request of run {run}, and is kept from the job's other runs",
-                run=message.reply_to,
-            )
+        for job, root in message.askers().items():
+            if self._may_see(job):
+                return say("it answers a request of run {run}, and is kept from the job's other runs", run=root)
         tenant, name, uses = message.tenant, message.name, self._app.message_uses
         if name not in self._by_name:
             self._by_name[name] = await self._waiting({"tenant": tenant, "name": name})

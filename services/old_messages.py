@@ -11,9 +11,10 @@ from batonflow.schemas.sentences import joined, say
 from batonflow.services.access import rights
 from batonflow.services.access.message_rights import MessageRights
 from batonflow.services.context import Context
+from batonflow.services.superseded import Senders
 from batonflow.storage.databases.database import Session
 from batonflow.storage.tables.messages import Origin, StoredMessage, earlier_runs, origins_in, read_messages
-from batonflow.storage.tables.repeated_messages import Received, callers_of, not_had, received_by
+from batonflow.storage.tables.repeated_messages import Received, callers_of, received_by
 
 MOST_CHOICES = 100
 _MOST_OF_A_KIND = 10
@@ -34,13 +35,15 @@ async def message_choices(
 
     A rerun from a node gives the messages that it has `kept`, and the `origins` of the effects that it repeats.
     """
-    database = ctx.app.database
+    database, senders = ctx.app.database, Senders(ctx.app)
     dates = await _with_earlier_runs(database, dates)
     ids = list(dates)
     lines: defaultdict[_Line, list[Received]] = defaultdict(list)
     for begin in range(0, len(ids), _RUNS_AT_A_TIME):
-        for each in await received_by(database, ids[begin : begin + _RUNS_AT_A_TIME]):
-            if each.message not in kept and not each.is_discarded:
+        some = await received_by(database, ids[begin : begin + _RUNS_AT_A_TIME])
+        await senders.read(it.run for each in some for it in origins_in(each.origins))
+        for each in some:
+            if not (each.message in kept or each.is_discarded or await senders.repeater_of(origins_in(each.origins))):
                 lines[_Line(each.address, each.job, dates.get(each.run) or dates[each.root or ""])].append(each)
     received = [each for of_line in lines.values() for each in of_line]
     resent = await _sent_again(database, received, dates.keys() if origins is None else origins)
@@ -48,7 +51,7 @@ async def message_choices(
     for line, of_line in sorted(lines.items(), key=lambda pair: min(each.message for each in pair[1])):
         old, later = sorted({each.message for each in of_line}), []
         if any(each.has_later for each in of_line):
-            later = await not_had(database, *line, old[0], _MOST_OF_A_KIND, ids)
+            later = await senders.missed(*line, old[0], _MOST_OF_A_KIND, dates)
         if later or not resent.isdisjoint(old):
             old = old if later else [id for id in old if id in resent]
             messages = sorted(await read_messages(database, old[-_MOST_OF_A_KIND:]), key=lambda each: each.id)

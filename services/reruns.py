@@ -143,6 +143,8 @@ async def rerun(ctx: Context, id: str, body: RerunRequest, query: WaitQuery) -> 
     if existing and is_set_aside:
         raise _already_rerun(existing)
     if not existing:
+        if body.from_node:
+            start.resends = tuple(sorted((await Effects().read(app, earlier, plan.repeated)).origins))
         if not body.same_messages:
             await refuse_replaced_rerun(app, ctx.who.tenant, id)
             if body.from_node:

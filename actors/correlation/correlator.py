@@ -113,7 +113,7 @@ class Correlator(PartitionService):
         await survey.read()
         corrections = Corrections(self.context)
         await corrections.read(work, survey.messages)
-        late = LateReplies(self.context, survey.replies)
+        late = LateReplies(self.context, survey.senders)
         await late.read(work)
         round = Round(self.context, work, survey, corrections, late, self._deliveries, self._kept, self._new_id)
         round.decide()

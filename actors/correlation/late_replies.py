@@ -5,7 +5,6 @@ from collections import defaultdict
 from msgspec.structs import astuple
 
 from batonflow.actors.correlation.deliveries import Delivery
-from batonflow.actors.correlation.replies import Replies
 from batonflow.actors.correlation.work import Item, Work
 from batonflow.actors.partitions.service import PartitionContext
 from batonflow.engine.timestamps import id_prefix, time_of_id
@@ -13,9 +12,9 @@ from batonflow.schemas.messages.alerts import RaiseAlert
 from batonflow.schemas.messages.correlation import PublishMessage, WatchForReply
 from batonflow.schemas.sentences import say
 from batonflow.schemas.values import Variables
+from batonflow.services.superseded import Senders
 from batonflow.storage.tables.inputs import note_replaced
 from batonflow.storage.tables.messages import StoredMessage, read_variables
-from batonflow.storage.tables.repeated_messages import not_had
 from batonflow.storage.tables.replies import REPLY_WATCH, ReplyWatch, reply_watches
 from batonflow.storage.tables.subscriptions import Subscription
 
@@ -25,9 +24,9 @@ _MOST_COMPARED = 100
 class LateReplies:
     """One round's."""
 
-    def __init__(self, context: PartitionContext, replies: Replies) -> None:
+    def __init__(self, context: PartitionContext, senders: Senders) -> None:
         self._context = context
-        self._replies = replies
+        self._senders = senders
         self._watches: defaultdict[bytes, list[ReplyWatch]] = defaultdict(list)
         self._come: dict[Item, list[StoredMessage]] = {}  # while the rerun was still running
         self._variables: dict[str, Variables] = {}
@@ -43,9 +42,8 @@ class LateReplies:
             it: WatchForReply = item.what
             after = max(it.used, id_prefix(time_of_id(it.run_id)))
             line = item.address, it.receiver, it.business_date
-            self._come[item] = await not_had(database, *line, after, _MOST_COMPARED, [it.run_id])
+            self._come[item] = await self._senders.missed(*line, after, _MOST_COMPARED, [it.run_id])
         come = [each for messages in self._come.values() for each in messages]
-        await self._replies.read_askers(it.root for each in come for it in each.led_to_by())
         used = [each.used for each in (*watches, *(item.what for item in self._come))]
         self._variables = await read_variables(database, used + [each.id for each in come])
 
@@ -86,10 +84,10 @@ class LateReplies:
         """One that is kept for the rerun can mislead no other run, so it matters only if it is a surprise."""
         if message.is_reply_for(watch.receiver):
             differs = self._variables.get(message.id, {}) != self._variables.get(watch.used, {})
-            return message.reply_to == watch.run and differs and not watch.is_chosen
-        asker = self._replies.askers(message.led_to_by()).get(watch.job)
+            return message.askers()[watch.receiver] == watch.run and differs and not watch.is_chosen
+        asker = self._senders.nearest(message.led_to_by()).get(watch.job)
         is_for_date = message.business_date in ("", watch.business_date)
-        return is_for_date and message.may_reach(watch.receiver) and (asker is None or asker.id == watch.run)
+        return is_for_date and message.may_reach(watch.receiver) and (asker is None or asker.root == watch.run)
 
     def _flag(self, watch: ReplyWatch, reply: StoredMessage) -> None:
         context, watch.suspect = self._context, reply.id

@@ -18,8 +18,9 @@ from batonflow.schemas.messages.correlation import CheckOvertaken, WatchForReply
 from batonflow.schemas.sentences import say
 from batonflow.services.batching import Batcher
 from batonflow.services.messaging.router import ReplyTo
+from batonflow.services.superseded import Senders
 from batonflow.storage.tables.messages import earlier_runs, read_variables
-from batonflow.storage.tables.repeated_messages import Received, not_had, received_by
+from batonflow.storage.tables.repeated_messages import Received, received_by
 
 _MOST_COMPARED = 100
 
@@ -97,7 +98,7 @@ class OvertakenReruns(PartitionService):
                 lines[each.address, each.job].append(each.message)
         for line, used in sorted(lines.items()):
             after = max(min(used), id_prefix(it.chosen_at))
-            come = await not_had(database, *line, it.business_date, after, _MOST_COMPARED, [it.run_id])
+            come = await Senders(self.context.app).missed(*line, it.business_date, after, _MOST_COMPARED, [it.run_id])
             later = [each.id for each in come if not (it.chosen_at and each.is_reply_for(line[1]))]
             had = [each.message for each in received if (each.address, each.job) == line] if later else []
             variables = await read_variables(database, had + later)

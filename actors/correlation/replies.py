@@ -1,97 +1,99 @@
-"""Keeps a flow's reply to a repeated request for the run that asked. Another run would take it for its own."""
+"""Traces a flow's message to the sends that led to it, and keeps a reply for the run that asked."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 from batonflow.actors.correlation.work import Item
+from batonflow.engine.awaited_replies import nodes_still_open
+from batonflow.engine.machine.reach import called_job
 from batonflow.schemas.messages.correlation import PublishMessage
 from batonflow.services.app import App
+from batonflow.services.superseded import Senders
+from batonflow.storage.catalog.kinds import FLOW
 from batonflow.storage.tables import messages as store
-from batonflow.storage.tables.messages import Origin
-from batonflow.storage.tables.replies import Asker, all_waiting, read_askers
+from batonflow.storage.tables.messages import Origin, StoredMessage
+from batonflow.storage.tables.replies import all_waiting
+from batonflow.storage.tables.senders import Sender
 from batonflow.storage.tables.subscriptions import Subscription
 
 _MOST_ORIGINS = 8  # taken over from each message, so that a long exchange does not make them grow
 
 
-class Addressee(NamedTuple):
-    root: str
-    jobs: list[str]  # those whose nodes had the earlier reply
-
-
 class Replies:
     """One round's."""
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, senders: Senders) -> None:
         self._app = app
         self._database = app.database
-        self._askers: dict[str, Asker] = {}
+        self._senders = senders
+        self._awaiting: dict[tuple[str, str, int, str, int, str, str], set[str]] = {}
+        self._waiting: dict[tuple[bytes, str, str], list[Subscription]] = {}
         self.origins: dict[Item, list[Origin]] = {}  # of each new message from a flow, the nearest first
-        self.addressees: dict[Item, Addressee] = {}
+        self.addressees: dict[Item, dict[str, str]] = {}  # the root that asked, by each job that may wait for it
 
     async def read(self, published: list[Item]) -> None:
-        database, from_flows = self._database, [item for item in published if item.what.sender_root]
-        prompts = await store.read_messages(database, list({id for item in from_flows for id in item.what.prompts}))
-        earlier = {each.id: each.led_to_by()[:_MOST_ORIGINS] for each in prompts}
+        from_flows = [item for item in published if item.what.sender_root]
+        ids = list({id for item in from_flows for id in item.what.prompts})
+        prompts = {each.id: each for each in await store.read_messages(self._database, ids) if each.origins}
+        superseded = await self._senders.superseded(prompts.values())
+        await self._senders.read(item.what.id.split(":")[0] for item in from_flows if prompts)
         for item in from_flows:
             it: PublishMessage = item.what
-            own = Origin(it.sender_root, *it.id.split(":"))
-            self.origins[item] = list(
-                dict.fromkeys([own, *(each for id in it.prompts for each in earlier.get(id, ()))])
-            )
-        in_use = await store.addresses_in_use(database, sorted({item.address for item in from_flows}))
-        from_flows = [item for item in from_flows if item.address in in_use]
-        await self.read_askers(each.root for item in from_flows for each in self.origins[item])
-        for item in from_flows:
-            if addressee := await self._addressee(item):
-                self.addressees[item] = addressee
+            last: dict[bytes, StoredMessage] = {}  # a run that serves many requests answers the last
+            for id in filter(prompts.__contains__, it.prompts):
+                last.setdefault(prompts[id].address, prompts[id])
+            answered = list(last.values())
+            if any(each.id in superseded for each in answered) and await self._senders.chose_same_messages(
+                it.sender_root
+            ):
+                answered = [each for each in answered if each.id not in superseded]  # so its own messages stand
+            run, visit = it.id.split(":")
+            own = Origin(it.sender_root, run, visit, quote(it.sender_node, safe=""))
+            earlier = (each for prompt in answered for each in prompt.led_to_by()[:_MOST_ORIGINS])
+            self.origins[item] = list(dict.fromkeys([own, *earlier]))
+            for send in self._senders.nearest(self.origins[item]).values():
+                if send != own:
+                    for job in await self._jobs_awaiting(send, it.name):
+                        self.addressees.setdefault(item, {}).setdefault(job, send.root)
 
-    async def read_askers(self, roots: Iterable[str]) -> None:
-        self._askers |= await read_askers(self._database, set(roots) - self._askers.keys())
+    async def _jobs_awaiting(self, send: Origin, name: str) -> set[str]:
+        """The jobs in the sender's tree that may wait for that name. With none, the send was no request for it."""
+        root = self._senders.runs[send.root]
+        sender = self._senders.runs.get(send.run, root)
+        key = root.tenant, root.job, root.version, sender.job, sender.version, send.node, name
+        if key not in self._awaiting:
+            self._awaiting[key] = await self._search_flows(root, sender, unquote(send.node), name)
+        return self._awaiting[key]
 
-    def askers(self, origins: list[Origin]) -> dict[str, Asker]:
-        """For each job, the nearest of its runs. A run that serves many requests answers the last."""
-        found: dict[str, Asker] = {}
-        for each in origins:
-            if asker := self._askers.get(each.root):
-                found.setdefault(asker.job, asker)
+    async def _search_flows(self, root: Sender, sender: Sender, send_id: str, name: str) -> set[str]:
+        app, found = self._app, set()
+        unread = {root.job: root.version, sender.job: sender.version}
+        seen = set(unread)
+        while unread:
+            job, version = unread.popitem()
+            plan = await app.plans.get(root.tenant, job, version)
+            for node in nodes_still_open(plan, send_id if job == sender.job else None):
+                if node.message and node.message.name == name:
+                    found.add(job)
+                elif (callee := called_job(node)) and callee not in seen:
+                    seen.add(callee)
+                    if flow := app.catalog.get_if_readable(FLOW, root.tenant, callee):
+                        unread[callee] = flow.version
         return found
-
-    async def _addressee(self, item: Item) -> Addressee | None:
-        """The asker that has had a reply here already, if it or a run on the way from it is a rerun."""
-        database, is_repeat = self._database, False
-        for asker in self.askers(self.origins[item]).values():
-            if is_repeat := is_repeat or bool(asker.rerun_of):
-                line = {asker.id, *(await store.earlier_runs(database, [asker.id])).values()}
-                taken = await store.taken_by_runs(database, item.address, list(line))
-                had = await store.read_messages(database, list({each.message for each in taken}))
-                replies = {each.id for each in had if any({it.root, it.run} & line for it in each.led_to_by())}
-                if jobs := sorted({each.job for each in taken if each.message in replies}):
-                    return Addressee(asker.id, jobs)
-        return None
 
     async def waiter(
         self, address: bytes, job: str, root: str, new: Iterable[Subscription], is_open: Callable[[Subscription], bool]
     ) -> Subscription | None:
-        """The first subscription that a reply to this root is for. Those that are `new` are not yet stored."""
-        await self.read_askers([root])
-        if not (asker := self._askers.get(root)):
-            return None
-        waiting = await all_waiting(self._database, address, job, asker.business_date)
-        waiting += (each for each in new if (each.address, each.job) == (address, job))
-        for each in sorted(filter(is_open, waiting), key=lambda each: each.turn):
-            if await self._goes_on_for(each.tree, root):
-                return each
-        return None
+        """The first subscription of this root, or of a rerun that goes on for it. Those that are `new` are not stored.
 
-    async def _goes_on_for(self, tree: str, root: str) -> bool:
-        """A rerun from a node may have kept the request. A whole one has made its own."""
-        while tree != root:
-            await self.read_askers([tree])
-            if not ((run := self._askers.get(tree)) and run.rerun_of):
-                return False
-            spec = (await self._app.journals.read_specs([tree])).get(tree)
-            if not (spec and spec.rerun_from):
-                return False
-            tree = run.rerun_of
-        return True
+        A rerun that repeats the request has superseded the reply, so it need not be told from one that keeps it.
+        """
+        await self._senders.read([root])
+        if not (asker := self._senders.runs.get(root)):
+            return None
+        if (line := (address, job, asker.business_date)) not in self._waiting:
+            waiting = await all_waiting(self._database, *line)
+            waiting += (each for each in new if (each.address, each.job) == (address, job))
+            self._waiting[line] = sorted(filter(is_open, waiting), key=lambda each: each.turn)
+            await self._senders.read(each.tree for each in waiting)
+        return next((each for each in self._waiting[line] if root in self._senders.lineage(each.tree)), None)

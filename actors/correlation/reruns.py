@@ -6,6 +6,7 @@ from collections import defaultdict
 from batonflow.engine.machine.message_places import Outlook, parts_of, passes_of
 from batonflow.engine.machine.state import Run, Visit
 from batonflow.services.app import App
+from batonflow.services.superseded import Senders
 from batonflow.storage.databases.database import Database, StoreDown
 from batonflow.storage.tables import messages as store
 from batonflow.storage.tables.messages import Match, StoredMessage
@@ -39,8 +40,9 @@ async def repeated_runs(database: Database, subscriptions: list[Subscription]) -
 class Repeats:
     """One round's. A place gets its own old messages, or else those whose place the rerun will not come to."""
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, senders: Senders) -> None:
         self._app = app
+        self._senders = senders
         self._runs: dict[str, Run | None] = {}
         self._unended: dict[Visit, set[str]] = {}
 
@@ -56,10 +58,16 @@ class Repeats:
             matches = await store.read_matches(database, [id])
             if not any(_is_had(each, subscription) for each in matches):
                 for message in await store.read_messages(database, [id]):
-                    if message.state != "discarded":
+                    if await self._is_still_for(subscription, message):
                         return message
                     is_corrected = True
         return None if is_corrected else await self._left_over(subscription, earlier, has_own=bool(own))
+
+    async def _is_still_for(self, subscription: Subscription, message: StoredMessage) -> bool:
+        if message.state == "discarded":
+            return False
+        is_superseded = await self._senders.repeater_of(message.led_to_by())
+        return not is_superseded or await self._senders.chose_same_messages(subscription.tree)
 
     async def _left_over(self, subscription: Subscription, earlier: list[str], has_own: bool) -> StoredMessage | None:
         database, tree, own_passes = self._app.database, subscription.tree, passes_of(subscription.place)
@@ -91,7 +99,7 @@ class Repeats:
 
         for id in await self._app.journals.in_slices(unclaimed):
             for message in await store.read_messages(database, [id]):
-                if message.state != "discarded" and message.may_reach(subscription.job):
+                if message.may_reach(subscription.job) and await self._is_still_for(subscription, message):
                     matches = await store.read_matches(database, [id]) if is_moved else []
                     if not any(each.job == subscription.job and each.kind != "condition" for each in matches):
                         return message

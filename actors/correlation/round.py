@@ -187,10 +187,11 @@ class Round:
             sender_date=it.sender_date,
         )
         message.origins = " ".join(map(":".join, survey.replies.origins.get(item, ()))) or None
-        if addressee := survey.replies.addressees.get(item):
-            message.reply_to, message.reply_jobs = addressee.root, f" {' '.join(addressee.jobs)} "
+        if askers := survey.replies.addressees.get(item):
+            message.reply_to, message.reply_jobs = " ".join(askers.values()), f" {' '.join(askers)} "
+        stands = item not in survey.superseded
         started_before, reached = len(self.started), set()
-        for job, by_date in survey.waiting[item.address].items():
+        for job, by_date in survey.waiting[item.address].items() if stands else ():
             subscription = survey.askers.get((item, job)) if message.is_reply_for(job) else first_for(message, by_date)
             if subscription and message.may_reach(job):
                 reached.add(job)
@@ -209,7 +210,8 @@ class Round:
                 return
             message.state = "kept"
             self._kept.note(message, 1)
-        self._late_replies.on_message(message, it.variables, reached)
+        if stands:
+            self._late_replies.on_message(message, it.variables, reached)
         survey.known[digest] = message.id
         self._batch.insert(MESSAGE, astuple(message))
         if item.body:
@@ -296,7 +298,8 @@ class Round:
             message = self._survey.messages.get(item.what.message)
             if message and message.state == "kept":
                 self._set_state(message, "expired")
-                expired[message.tenant, message.name].append(message)
+                if item not in self._survey.superseded:
+                    expired[message.tenant, message.name].append(message)
             self._context.committer.reply_after(item.close())
         for messages in expired.values():
             self._context.outbox.enqueue(messages[0].partition, _expiry_alert(messages))

@@ -10,10 +10,11 @@ from collections.abc import Set
 from batonflow.actors.correlation.deliveries import Delivery, Line
 from batonflow.actors.correlation.replies import Replies
 from batonflow.actors.correlation.reruns import Repeats, receiver_of, repeated_runs
-from batonflow.actors.correlation.work import Item, Work
+from batonflow.actors.correlation.work import Expiry, Item, Work
 from batonflow.schemas.messages.correlation import PublishMessage, StartForMessage, Subscribe
 from batonflow.schemas.values import Variables
 from batonflow.services.app import App
+from batonflow.services.superseded import Senders
 from batonflow.storage.tables import messages as store
 from batonflow.storage.tables.messages import Match, StoredMessage
 from batonflow.storage.tables.replies import addresses_with_replies, replies_not_taken
@@ -39,7 +40,8 @@ class Survey:
         self._database = app.database
         self._work = work
         self._busy = busy
-        self._repeats = Repeats(app)
+        self.senders = Senders(app)
+        self._repeats = Repeats(app, self.senders)
         self._answers = {each.line: each for each in work.answers() if each.match.kind == "node"}
         self.now = app.clock.now()
         self.digests = {
@@ -49,8 +51,9 @@ class Survey:
         self.known: dict[bytes, str] = {}  # messages' ids, by digest
         self.waiting: defaultdict[bytes, dict[str, dict[str, Subscription]]] = defaultdict(dict)  # by job and date
         self.offers: dict[Line, Offer] = {}  # of stored messages
-        self.replies = Replies(app)
+        self.replies = Replies(app, self.senders)
         self.askers: dict[tuple[Item, str], Subscription] = {}  # that wait for new replies, by those and the job
+        self.superseded: set[Item] = set()  # new messages, and those that expire
         self.too_early: list[Item] = []  # reruns' subscriptions, while it is not known who has the last message
         self.messages: dict[str, StoredMessage] = {}
         self.matches: list[Match] = []  # of the messages that were declined
@@ -72,20 +75,35 @@ class Survey:
         for line in lines:
             if not (line[0] in with_replies and await self._find_reply(*line)):
                 await self._find_next(*line)
-        await self.replies.read(list(self.digests))
-        for item, (root, jobs) in self.replies.addressees.items():
-            for job in jobs:
-                if waiter := await self.replies.waiter(item.address, job, root, self.new.values(), self._is_open):
-                    self.askers[item, job] = waiter
+        await self._trace_new_messages()
         self.messages = {each.id: each for each in await store.read_messages(database, work.named_messages())}
         for line, (message, subscription) in self.offers.items():
             self.offers[line] = self.messages.setdefault(message.id, message), subscription
+        expiring = {item: it for item in work.open(Expiry) if (it := self.messages.get(item.what.message))}
+        superseded = await self.senders.superseded(expiring.values())
+        self.superseded.update(item for item, each in expiring.items() if each.id in superseded)
         declined = [each.match.message for each in work.answers() if not each.was_taken]
         self.matches = await store.read_matches(database, declined)
         to_send = [message.id for message, _ in self.offers.values()]
         to_send += (item.what.message for item in work.open(StartForMessage))
         self.variables = await store.read_variables(database, to_send)
         await self._find_paused()
+
+    async def _trace_new_messages(self) -> None:
+        replies = self.replies
+        await replies.read(list(self.digests))
+        # One that answers nothing and that nothing waits for is looked at when a wait comes.
+        traced = {item: each for item, each in replies.origins.items() if len(each) > 1 or self.waiting[item.address]}
+        await self.senders.read(it.run for each in traced.values() for it in each)
+        for item, origins in traced.items():
+            if await self.senders.repeater_of(origins):
+                self.superseded.add(item)
+                continue
+            for job, root in replies.addressees.get(item, {}).items():
+                if job in self.waiting[item.address] and (
+                    waiter := await replies.waiter(item.address, job, root, self.new.values(), self._is_open)
+                ):
+                    self.askers[item, job] = waiter
 
     def _is_open(self, subscription: Subscription) -> bool:
         answer = self._answers.get((subscription.address, subscription.job))
@@ -126,10 +144,9 @@ class Survey:
             self.offers[subscription.address, subscription.job] = message, subscription
 
     async def _find_reply(self, address: bytes, job: str) -> bool:
-        for reply in await replies_not_taken(self._database, address, job, self._declined((address, job)), self.now):
-            if waiter := await self.replies.waiter(
-                address, job, reply.reply_to or "", self.new.values(), self._is_open
-            ):
+        replies = await replies_not_taken(self._database, address, job, self._declined((address, job)), self.now)
+        for reply in await self.senders.standing(replies):
+            if waiter := await self.replies.waiter(address, job, reply.askers()[job], self.new.values(), self._is_open):
                 self.offers[address, job] = reply, waiter
                 return True
         return False
@@ -138,7 +155,10 @@ class Survey:
         by_date, declined = self.waiting[address][job], self._declined((address, job))
         found: list[StoredMessage] = []
         for day in ("", *by_date):
-            found += await store.next_for_job(self._database, address, day, job, declined, self.now)
+            page = await store.next_for_job(self._database, address, day, job, declined, self.now)
+            while page and not (standing := await self.senders.standing(page)):
+                page = await store.further_for_job(self._database, page[-1], job, self.now)
+            found += standing if page else ()
         message = min(found, key=lambda each: each.id, default=None)
         if message and (subscription := first_for(message, by_date)):
             self.offers[address, job] = message, subscription

@@ -70,6 +70,7 @@ def spec_for(start: StartRun, app: App, now: int) -> RunSpec:
         given_at=start.given_at,
         call_path=start.call_path,
         prompts=start.prompts,
+        resends=start.resends,
         priority=job.priority or (start.caller.priority if start.caller else 0),
     )
     spec.holds = spec.own_holds = start.holds

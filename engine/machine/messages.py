@@ -168,5 +168,6 @@ def send(step: Step, visit: Visit) -> None:
     id, sender = f"{run.id}:{visit.id}", f"run:{run.id}"
     sent = PublishMessage(run.spec.tenant, message.name, key, id, variables, sender=sender, id_owner=sender)
     sent.sender_date, sent.sender_root, sent.prompts = run.spec.business_date, run.share.tree, run.prompts()
+    sent.sender_node = visit.node.id
     step.outbox.append(sent)
     finish(step, visit)

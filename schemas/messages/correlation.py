@@ -46,6 +46,7 @@ class PublishMessage(AddressedMessage, tag="publish_message"):
     promised: list[str] = []  # of a flow's: the jobs that it holds up until it is stored
     sender_root: str = ""  # of the run that sent it
     prompts: tuple[str, ...] = ()  # the messages that it may answer, the latest first
+    sender_node: str = ""
 
 
 class Subscribe(AddressedMessage, tag="subscribe"):

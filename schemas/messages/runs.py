@@ -79,6 +79,7 @@ class StartRun(Message, tag="start"):
     message_work: str | None = None  # its name, and the trigger's if the job has several for that name
     message_digest: str | None = None  # of its variables
     prompts: tuple[str, ...] = ()  # the messages that led to it, the latest first
+    resends: tuple[str, ...] = ()  # for a rerun from a node: the children and the sends (`run:visit`) that it repeats
 
     def partition(self, partitions: int) -> int:
         if self.child_id:

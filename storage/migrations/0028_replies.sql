@@ -1,7 +1,7 @@
--- The sends that led to a flow's message, its own first, each as `root:run:visit`.
+-- The sends that led to a flow's message, its own first, each as `root:run:visit:node`.
 ALTER TABLE message ADD COLUMN origins TEXT;
--- It answers a repeated request of this root. In these jobs, each between spaces, no other run may have it.
-ALTER TABLE message ADD COLUMN reply_to {key};
+-- The roots whose requests it answers, one for each of these jobs, in which no other run may have it.
+ALTER TABLE message ADD COLUMN reply_to TEXT;
 ALTER TABLE message ADD COLUMN reply_jobs TEXT;
 CREATE INDEX message_by_reply ON message (address, expires_at) WHERE reply_to IS NOT NULL;
 

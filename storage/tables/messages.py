@@ -63,6 +63,7 @@ class Origin(NamedTuple):
     root: str
     run: str
     visit: str
+    node: str = ""  # percent-encoded
 
 
 def origins_in(text: str | None) -> list[Origin]:
@@ -95,8 +96,11 @@ class StoredMessage(msgspec.Struct, gc=False):
     def may_reach(self, job: str) -> bool:
         return self.jobs is None or f" {job} " in self.jobs
 
+    def askers(self) -> dict[str, str]:
+        """By job, the root whose request it answers. No other run of that job may take it."""
+        return dict(zip((self.reply_jobs or "").split(), (self.reply_to or "").split(), strict=True))
+
     def is_reply_for(self, job: str) -> bool:
-        """Whether, of this job's runs, only those of the root `reply_to` may take it."""
         return f" {job} " in (self.reply_jobs or "")
 
     def led_to_by(self) -> list[Origin]:
@@ -133,14 +137,20 @@ _READ_VARIABLES = "SELECT message, variables FROM message_variables WHERE messag
 _READ_MATCHES = f"{_MATCHES} WHERE message = ANY($1)"
 _PENDING_MATCHES = f"{_MATCHES} WHERE part = ANY($1) AND pending IS NOT NULL"
 _ADDRESSES_IN_USE = f"SELECT address FROM message WHERE address = ANY($1) LIMIT {_MOST_SAMPLED}"
+_OPEN_TO_JOB = """
+    (state = 'kept' OR state = 'matched') AND expires_at > {now} AND (jobs IS NULL OR replace(jobs, {job}, '') <> jobs)
+    AND (reply_jobs IS NULL OR replace(reply_jobs, {job}, '') = reply_jobs)
+"""
 # A job takes the messages of one address and date in order, so all up to the last that it took are used up.
 _NEXT_FOR_JOB = f"""
     {_MESSAGES} WHERE address = $1 AND business_date = $2 AND id > coalesce((
         SELECT message FROM message_match WHERE address = $1 AND job = $3 AND business_date = $2
         AND kind <> 'condition' AND (message <> $4 OR receiver <> $5) ORDER BY message DESC LIMIT 1
-    ), '') AND (state = 'kept' OR state = 'matched') AND expires_at > $6
-    AND (jobs IS NULL OR replace(jobs, $7, '') <> jobs)
-    AND (reply_jobs IS NULL OR replace(reply_jobs, $7, '') = reply_jobs) ORDER BY id LIMIT 1
+    ), '') AND {_OPEN_TO_JOB.format(now="$6", job="$7")} ORDER BY id LIMIT 1
+"""
+_FURTHER_FOR_JOB = f"""
+    {_MESSAGES} WHERE address = $1 AND business_date = $2 AND id > $3
+    AND {_OPEN_TO_JOB.format(now="$4", job="$5")} ORDER BY id LIMIT 200
 """
 _TAKEN_AT = f"""
     {_MATCHES} WHERE address = $1 AND job = $2 AND kind <> 'condition' AND place = $3
@@ -230,6 +240,12 @@ async def next_for_job(
     """The oldest message that the job has not had, or none. A match that was `declined` does not count."""
     undone = (declined.message, declined.receiver) if declined else ("", "")
     return _messages(await session.fetch(_NEXT_FOR_JOB, address, business_date, job, *undone, now, f" {job} "))
+
+
+async def further_for_job(session: Session, after: StoredMessage, job: str, now: int) -> list[StoredMessage]:
+    """Some of those that follow one which `next_for_job` has found, oldest first."""
+    rows = await session.fetch(_FURTHER_FOR_JOB, after.address, after.business_date, after.id, now, f" {job} ")
+    return _messages(rows)
 
 
 async def taken_at(session: Session, like: Subscription, run_ids: list[str]) -> list[Match]:

@@ -16,7 +16,6 @@ _NOT_HAD = f"""
     SELECT {", ".join(MESSAGE.columns)} FROM message
     WHERE address = $1 AND business_date = ANY($2) AND id > $3 AND state <> 'discarded'
     AND (jobs IS NULL OR replace(jobs, $5, '') <> jobs)
-    AND (reply_jobs IS NULL OR replace(reply_jobs, $5, '') = reply_jobs OR reply_to = ANY($7))
     AND NOT EXISTS (SELECT 1 FROM message_match WHERE message = message.id AND job = $4 AND kind <> 'condition')
     ORDER BY id LIMIT $6
 """
@@ -45,14 +44,9 @@ async def received_by(session: Session, run_ids: list[str]) -> list[Received]:
     return [each._replace(root=id) for each in found if (id := wanted.get(each.run) or wanted.get(each.root or ""))]
 
 
-async def not_had(
-    session: Session, address: bytes, job: str, day: str, after: str, limit: int, roots: list[str]
-) -> list[StoredMessage]:
-    """Those that are for the job on this date and have not reached it, expired ones too. The oldest comes first.
-
-    Replies that are kept for other roots are left out.
-    """
-    rows = await session.fetch(_NOT_HAD, address, ["", day], after, job, f" {job} ", limit, roots)
+async def not_had(session: Session, address: bytes, job: str, day: str, after: str, limit: int) -> list[StoredMessage]:
+    """Those that are for the job on this date and have not reached it, expired ones too. The oldest comes first."""
+    rows = await session.fetch(_NOT_HAD, address, ["", day], after, job, f" {job} ", limit)
     return [StoredMessage(*row) for row in rows]
 
 

@@ -1,6 +1,4 @@
-"""The replies to repeated requests, and the reruns that may still get one."""
-
-from collections.abc import Collection
+"""The replies that are kept for the runs that asked, and the reruns that may still get one."""
 
 import msgspec
 
@@ -54,20 +52,6 @@ _NOT_TAKEN = f"""
 _WAITING = f"""
     SELECT {", ".join(SUBSCRIPTION.columns)} FROM subscription WHERE address = $1 AND job = $2 AND business_date = $3
 """
-_ASKERS = "SELECT id, job, business_date, rerun_of FROM run WHERE id = ANY($1)"
-
-
-class Asker(msgspec.Struct, gc=False):
-    """A root whose tree has sent a message."""
-
-    id: str
-    job: str
-    business_date: str
-    rerun_of: str | None
-
-
-async def read_askers(session: Session, ids: Collection[str]) -> dict[str, Asker]:
-    return {row[0]: Asker(*row) for row in await session.fetch(_ASKERS, list(ids))} if ids else {}
 
 
 async def reply_watches(session: Session, addresses: list[bytes]) -> list[ReplyWatch]:

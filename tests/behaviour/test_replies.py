@@ -223,7 +223,7 @@ async def test_a_message_for_another_run_flags_nothing(stack, case):
 
 
 @embedded_only
-async def test_a_rerun_that_takes_the_reply_to_the_first_request_is_flagged_by_another(stack):
+async def test_a_rerun_does_not_take_the_reply_to_the_first_request(stack):
     await define(stack, "asker", ASK, GO, BACK)
     await define_quoter(stack)
     first = await start(stack, 0)
@@ -231,10 +231,11 @@ async def test_a_rerun_that_takes_the_reply_to_the_first_request_is_flagged_by_a
     await stack.act(first, "terminate", wait=10)
     stack.advance(1)
     again = await stack.post(f"runs/{first['id']}/rerun", {"variables": {"amt": 7}})
-    new = (await quotes(stack, 2))[1]
+    await quotes(stack, 2)
     await let_go(stack, again)
-    [alert] = await eventually(lambda: alerts(stack))
-    assert alert["run"] == again["id"] and new["message"] in alert["text"]
+    assert await got(stack, again) == 70
+    await stack.idle()
+    assert not await alerts(stack)
 
 
 async def test_a_run_that_takes_the_outside_reply_to_a_rerun_is_flagged_too(stack):

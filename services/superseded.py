@@ -1,0 +1,110 @@
+"""Works out which of flows' messages are superseded: a rerun has started that repeats a send which led to them.
+
+It is read from the runs and never stored, so it holds for a message that comes late, and a rerun that is called off
+leaves nothing to undo. A message from outside has no origins, and costs no query.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
+
+from batonflow.engine.graphs import reachable
+from batonflow.services.app import App
+from batonflow.storage.tables.messages import Origin, StoredMessage
+from batonflow.storage.tables.repeated_messages import not_had
+from batonflow.storage.tables.senders import Sender, with_reruns
+
+_PAGE = 100
+
+
+class Senders:
+    """It remembers what it has read, so it serves one round or request."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        self._asked: set[str] = set()
+        self._reruns: defaultdict[str, set[str]] = defaultdict(set)
+        self._resends: dict[str, frozenset[str] | None] = {}
+        self.runs: dict[str, Sender] = {}
+
+    async def read(self, run_ids: Iterable[str]) -> None:
+        """With all that called them, that they repeat and that repeat them."""
+        while wanted := set(run_ids) - self._asked:
+            self._asked |= wanted
+            found = await with_reruns(self._app.database, wanted)
+            for run in found:
+                self.runs[run.id] = run
+                if run.rerun_of:
+                    self._reruns[run.rerun_of].add(run.id)
+            run_ids = [id for run in found for id in (run.id, run.parent, run.rerun_of) if id]
+
+    def nearest(self, origins: list[Origin]) -> dict[str, Origin]:
+        """The last send of each job. A run that serves many requests answers the last. Their runs must be read."""
+        found: dict[str, Origin] = {}
+        for each in origins:
+            if root := self.runs.get(each.root):
+                found.setdefault(root.job, each)
+        return found
+
+    def lineage(self, run_id: str) -> set[str]:
+        """It and the runs whose work it does: those that it repeats or was called by, and so on."""
+
+        def above(id: str) -> Iterable[str]:
+            return filter(None, (run.parent, run.rerun_of)) if (run := self.runs.get(id)) else ()
+
+        return reachable([run_id], above)
+
+    async def superseded(self, messages: Iterable[StoredMessage]) -> dict[str, Sender]:
+        """The rerun that has superseded each, by the message's id."""
+        origins = {each.id: each.led_to_by() for each in messages}
+        await self.read(it.run for each in origins.values() for it in each)
+        return {id: rerun for id, each in origins.items() if (rerun := await self.repeater_of(each))}
+
+    async def standing(self, messages: list[StoredMessage]) -> list[StoredMessage]:
+        superseded = await self.superseded(messages)
+        return [each for each in messages if each.id not in superseded]
+
+    async def missed(
+        self, address: bytes, job: str, day: str, after: str, limit: int, roots: Container[str]
+    ) -> list[StoredMessage]:
+        """As `not_had`, without those that are superseded or that answer other roots than these."""
+        found: list[StoredMessage] = []
+        while len(found) < limit and (page := await not_had(self._app.database, address, job, day, after, _PAGE)):
+            theirs = [each for each in page if not each.is_reply_for(job) or each.askers()[job] in roots]
+            found += await self.standing(theirs)
+            if len(page) < _PAGE:
+                break
+            after = page[-1].id
+        return found[:limit]
+
+    async def repeater_of(self, origins: list[Origin]) -> Sender | None:
+        await self.read(each.run for each in origins)
+        for send in self.nearest(origins).values() if self._reruns else ():
+            lineage = self.lineage(send.run)
+            for rerun in self._reruns_after(send.run, lineage):
+                resends = await self._resends_of(rerun.id)
+                if resends is None or f"{send.run}:{send.visit}" in resends or not resends.isdisjoint(lineage):
+                    return rerun
+        return None
+
+    def _reruns_after(self, run_id: str, lineage: set[str]) -> Iterator[Sender]:
+        """Those of the run and its callers, and later ones of the runs that those repeat."""
+
+        def reruns_of(id: str) -> Iterable[str]:
+            return self._reruns.get(id, ())
+
+        callers = reachable([run_id], lambda id: filter(None, [run.parent if (run := self.runs.get(id)) else None]))
+        direct = reachable(callers, reruns_of)
+        for id in sorted(reachable(lineage, reruns_of) - lineage):
+            if self.runs[id].started_at is not None and (id in direct or id > run_id):
+                yield self.runs[id]
+
+    async def _resends_of(self, rerun_id: str) -> frozenset[str] | None:
+        """None for a whole rerun, which repeats every send."""
+        if rerun_id not in self._resends:
+            spec = (await self._app.journals.read_specs([rerun_id])).get(rerun_id)
+            self._resends[rerun_id] = frozenset(spec.resends) if spec and spec.rerun_from else None
+        return self._resends[rerun_id]
+
+    async def chose_same_messages(self, run_id: str) -> bool:
+        spec = (await self._app.journals.read_specs([run_id])).get(run_id)
+        return bool(spec and spec.same_messages)

@@ -1,0 +1,28 @@
+"""The runs that have sent messages, with their callers and reruns."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from batonflow.storage.databases.database import Session
+
+_RUNS = "SELECT id, tenant, job, version, business_date, parent, rerun_of, started_at FROM run"
+_WITH_RERUNS = f"{_RUNS} WHERE id = ANY($1) UNION ALL {_RUNS} WHERE rerun_of = ANY($1)"
+
+
+class Sender(msgspec.Struct, gc=False):
+    """Part of a row of `RUN`."""
+
+    id: str
+    tenant: str
+    job: str
+    version: int
+    business_date: str
+    parent: str | None
+    rerun_of: str | None
+    started_at: int | None
+
+
+async def with_reruns(session: Session, ids: Collection[str]) -> list[Sender]:
+    """These runs, and those that repeat them directly."""
+    return [Sender(*row) for row in await session.fetch(_WITH_RERUNS, list(ids))]

@@ -1,0 +1,202 @@
+"""No wait takes a message from work that has since been repeated, or the reply to another run's request."""
+
+import pytest
+
+from tests.behaviour.test_replies import (
+    ASK,
+    BACK,
+    DAYS,
+    GO,
+    QUOTE,
+    define,
+    define_quoter,
+    got,
+    hear,
+    let_go,
+    quoters,
+    quotes,
+    redo,
+    start,
+    tell,
+)
+from tests.support.days import latest
+from tests.support.diagrams import call, task
+from tests.support.messages import becomes, send, shown, subscribed
+from tests.support.stacks import embedded_only, eventually
+
+
+async def define_sender(stack, *nodes, shape="trigger"):
+    """`asker` sends, `quoter` answers and `sum` collects."""
+    await define(stack, "asker", *nodes or [ASK])
+    await define_quoter(stack, shape)
+    await define(stack, "sum", BACK)
+
+
+async def ended(stack, run):
+    assert (await stack.run(run, wait=10))["status"] == "succeeded"
+    return run
+
+
+async def rerun(stack, run, amount, **fields):
+    return await ended(stack, await stack.post(f"runs/{run['id']}/rerun", {"variables": {"amt": amount}, **fields}))
+
+
+async def collected(stack):
+    return await got(stack, await stack.start("sum", business_date=DAYS[0]))
+
+
+@pytest.mark.parametrize("waiter", ["asker", "child"])
+async def test_the_late_reply_to_a_terminated_run_goes_to_no_other(stack, waiter):
+    await define(stack, "child", BACK)
+    await define(stack, "asker", ASK, BACK if waiter == "asker" else call("call"))
+    await define_quoter(stack, "held")
+    first = await start(stack, 0)
+    [quoter] = await quoters(stack, 1)
+    await stack.act(first, "terminate", wait=10)
+    await let_go(stack, quoter)
+    await quotes(stack, 1)
+    second = await stack.start("asker", {"amt": 7}, business_date=DAYS[0])
+    await let_go(stack, (await quoters(stack, 2))[1])
+    assert await got(stack, second) == 70
+    assert first["id"] in (await quotes(stack, 2))[0]["reason"]
+
+
+async def test_an_older_run_that_waits_leaves_the_reply_to_the_run_that_asked(stack):
+    await define(stack, "asker", ASK, BACK)
+    await stack.put("jobs/asker", {"overlap": "allow"})
+    await define_quoter(stack, "held")
+    runs = []
+    for day in (0, 1):
+        runs.append(await start(stack, day))
+        await subscribed(stack, runs[day])
+        asked = await quoters(stack, day + 1)
+    for day in (1, 0):
+        await let_go(stack, asked[day])
+        assert await got(stack, runs[day]) == 10 * (day + 1)
+
+
+@embedded_only
+async def test_a_run_that_is_past_its_wait_hands_on_to_the_next_date_through_another_job(stack):
+    await define(stack, "asker", BACK, ASK)
+    await define_quoter(stack)
+    await send(stack, "ACME", "quote", variables={"got": 0})
+    assert [await got(stack, await start(stack, day)) for day in range(3)] == [0, 10, 20]
+
+
+@embedded_only
+async def test_the_rerun_of_a_child_gets_the_reply_to_its_parent(stack):
+    await define(stack, "child", GO, BACK)
+    await define(stack, "asker", ASK, call("call"))
+    await define_quoter(stack)
+    run = await stack.until(await start(stack, 0), lambda seen: seen["children"])
+    await quotes(stack, 1)
+    await stack.act(run, "terminate", wait=10)
+    again = await stack.post(f"runs/{run['children'][0]}/rerun", {})
+    await let_go(stack, again)
+    assert await got(stack, again) == 10
+
+
+@pytest.mark.parametrize("sender", ["asker", "inner"])
+async def test_a_wait_takes_the_answer_to_the_repeated_send(stack, sender):
+    await define(stack, "inner", ASK)
+    await define_sender(stack, ASK if sender == "asker" else call("call", "inner"))
+    first = await ended(stack, await start(stack, 0))
+    [old] = await quotes(stack, 1)
+    again = await rerun(stack, first, 7)
+    await quotes(stack, 2)
+    assert await collected(stack) == 70
+    assert again["id"] in (await shown(stack, old))["reason"]
+
+
+async def test_a_redo_takes_neither_its_old_message_nor_the_middle_one(stack):
+    await define_sender(stack)
+    await stack.put("jobs/sum", {"after": ["asker", "quoter"]})
+    first = await ended(stack, await start(stack, 0))
+    assert await got(stack, await eventually(lambda: latest(stack, "sum"))) == 10
+    await rerun(stack, first, 2)
+    await quotes(stack, 2)
+    await redo(stack)
+    last = (await quotes(stack, 3))[2]
+    [match] = (await becomes(stack, last, "matched"))["matches"]
+    assert await got(stack, {"id": match["run"]}) == 20
+    assert (await quotes(stack, 3))[1]["state"] == "kept"
+
+
+async def test_a_late_answer_to_the_old_send_passes_a_run_that_waits(stack):
+    await define_sender(stack, shape="held")
+    first = await ended(stack, await start(stack, 0))
+    await quoters(stack, 1)
+    await rerun(stack, first, 7)
+    total = await stack.start("sum")
+    await subscribed(stack, total)
+    for count, quoter in enumerate(await quoters(stack, 2), 1):
+        await let_go(stack, quoter)
+        await quotes(stack, count)
+    assert await got(stack, total) == 70
+
+
+@pytest.mark.parametrize("sender", ["asker", "inner"])
+@pytest.mark.parametrize(("nodes", "expected"), [(["end1"], 10), (["ask"], 70), (["end1", "ask"], 70)])
+@embedded_only
+async def test_a_rerun_from_a_node_supersedes_only_what_it_repeats(stack, sender, nodes, expected):
+    await define(stack, "inner", ASK)
+    await define_sender(stack, ASK if sender == "asker" else call("ask", "inner"), task("end1"))
+    run = await ended(stack, await start(stack, 0))
+    for node in nodes:
+        run = await rerun(stack, run, 7, **{"from": node})
+    await stack.idle()
+    assert await collected(stack) == expected
+
+
+@embedded_only
+async def test_a_cancelled_redo_supersedes_nothing(stack):
+    await define_sender(stack)
+    await ended(stack, await start(stack, 0))
+    await stack.put("jobs/asker", {"conditions": {"open": {"type": "message", "message": "open"}}})
+    asked = await stack.post("jobs/asker/redo", {"business_date": DAYS[0]})
+    await stack.post(f"redos/{asked['id']}/cancel")
+    await stack.idle()
+    assert (await stack.run({"id": asked["items"][0]["runs"][0]}))["status"] == "skipped"
+    assert await collected(stack) == 10
+
+
+@pytest.mark.parametrize(("same", "expected"), [(True, 10), (False, 70)])
+@embedded_only
+async def test_only_a_rerun_that_chose_the_same_messages_has_it_again_and_passes_it_on(stack, same, expected):
+    await define_sender(stack)
+    await define(stack, "sum", BACK, tell("on", "relayed", got="${got}"))
+    await define(stack, "last", hear("in", "relayed"))
+    first = await ended(stack, await start(stack, 0))
+    await collected(stack)
+    await rerun(stack, first, 7)
+    await stack.idle()
+    assert await got(stack, await rerun(stack, await latest(stack, "sum"), 0, same_messages=same)) == expected
+    assert await got(stack, await stack.start("last")) == expected
+
+
+@embedded_only
+async def test_a_run_that_serves_many_keeps_its_answer_to_another_job(stack):
+    await define(stack, "other", ASK)
+    await define(stack, "asker", ASK, GO, BACK)
+    await define(stack, "quoter", hear("one", "wanted"), hear("two", "wanted"), QUOTE)
+    other = await ended(stack, await stack.start("other", {"amt": 5}))
+    await stack.start("quoter")
+    await stack.idle()
+    run = await start(stack, 0)
+    await quotes(stack, 1)
+    await rerun(stack, other, 6)
+    await let_go(stack, run)
+    assert await got(stack, run) == 10
+
+
+@embedded_only
+async def test_a_superseded_message_expires_without_an_alert(stack):
+    await define_sender(stack)
+    first = await ended(stack, await start(stack, 0))
+    [old] = await quotes(stack, 1)
+    again = await rerun(stack, first, 7)
+    await collected(stack)
+    stack.advance(8 * 86_400)
+    assert again["id"] in (await becomes(stack, old, "expired"))["reason"]
+    await stack.idle()
+    assert "message_expired" not in [each["kind"] for each in (await stack.get("alerts"))["items"]]
